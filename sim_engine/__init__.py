@@ -1,0 +1,41 @@
+"""The world of a replay: workloads, the event loop and metrics. It knows no particular policy."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from sim_engine.errors import InputError, PolicyError, SchedlabError
+
+if TYPE_CHECKING:
+    from sim_engine.result import Result
+    from sim_engine.simulation import Simulation, simulate
+    from sim_engine.workloads.generator import generate_workload
+    from sim_engine.workloads.reading import read_workload
+    from sim_engine.workloads.workload import Workload
+
+__all__ = [
+    "InputError",
+    "PolicyError",
+    "Result",
+    "SchedlabError",
+    "Simulation",
+    "Workload",
+    "generate_workload",
+    "read_workload",
+    "simulate",
+]
+
+# Imported on first use, so that the errors cost the command line no import of Numba.
+_HOMES = {
+    "Result": "result",
+    "Simulation": "simulation",
+    "simulate": "simulation",
+    "generate_workload": "workloads.generator",
+    "read_workload": "workloads.reading",
+    "Workload": "workloads.workload",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

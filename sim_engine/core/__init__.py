@@ -1,0 +1,1 @@
+"""The event loop, its state, and the services that stages call."""

@@ -1,0 +1,89 @@
+"""Building a run's state from a workload and a policy's stages."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sim_engine.core.queue import GROUP
+from sim_engine.core.state import Batch, Effect, Events, Interruptions, Queue, Releases, Scorer, Selector, State
+from sim_engine.core.streams import stream
+from sim_engine.native import Floats, Ints
+from sim_engine.workloads.workload import Workload
+
+ROOM = 8 * GROUP  # the first length of arrays that grow on demand
+
+_JOB_INTS = ("running", "finished", "status", "place", "size", "user")
+_JOB_FLOATS = ("submit", "limit", "estimate", "start", "planned_end", "stretch", "ran_before", "end", "rate")
+
+
+class PolicyStages(NamedTuple):
+    """Fresh stages for one run."""
+
+    estimator: Scorer
+    order: Scorer
+    selector: Selector
+
+
+def ints(length: int = ROOM) -> Ints:
+    return np.zeros(length, np.int64)
+
+
+def floats(length: int = ROOM) -> Floats:
+    return np.zeros(length, np.float64)
+
+
+def _log_arrays(workload: Workload, overrun: bool) -> dict[str, Any]:
+    return {
+        "log_submit": workload.submit,
+        "log_size": workload.size,
+        "log_user": workload.user_number,
+        "log_limit": workload.limit,
+        "work": workload.runtime.copy() if overrun else np.minimum(workload.runtime, workload.limit),
+    }
+
+
+def new_state(workload: Workload, stages: PolicyStages, effects: Sequence[Effect], seed: int, overrun: bool) -> State:
+    for number, effect in enumerate(effects):
+        effect.number = number
+    groups = ROOM // GROUP
+    state = State(
+        now=workload.submit[0],
+        origin=workload.submit[0],
+        machine_size=workload.machine_size,
+        free=workload.machine_size,
+        policy_stream=stream(seed, "policy"),
+        queue=Queue(
+            job=ints(),
+            key=floats(),
+            size=ints(),
+            estimate=floats(),
+            least_size=ints(groups),
+            least_estimate=floats(groups),
+            loose=ints(groups),
+        ),
+        releases=Releases(time=floats(), size=ints()),
+        events=Events(time=floats(), code=ints()),
+        interruptions=Interruptions(job=ints(), start=floats(), end=floats()),
+        single=Batch(job=ints(1), key=floats(1), stop=1),
+        effects=effects,
+        has_effects=bool(effects),
+        **stages._asdict(),
+        **{name: ints(len(workload)) for name in _JOB_INTS},
+        **{name: floats(len(workload)) for name in _JOB_FLOATS},
+        **_log_arrays(workload, overrun),
+    )
+    state._job_ids = workload.jobs["job_id"]
+    return state
+
+
+def extend_state(state: State, workload: Workload, overrun: bool) -> None:
+    """Switch to a longer workload that agrees with the old one on every job that has arrived."""
+    added = len(workload) - len(state.log_submit)
+    log = _log_arrays(workload, overrun)
+    log["work"][: state.arrived] = state.work[: state.arrived]
+    for name, array in log.items():
+        setattr(state, name, array)
+    for name in _JOB_INTS + _JOB_FLOATS:
+        setattr(state, name, np.pad(getattr(state, name), (0, added)))
+    state._job_ids = workload.jobs["job_id"]

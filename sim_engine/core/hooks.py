@@ -1,0 +1,37 @@
+"""How the engine tells effects what happens, and asks them what may start.
+
+An effect's function receives one of these events with a subject:
+
+    BEGIN    once, at the first submit, before anything arrives; no subject
+    TIMER    a timer of its own is due; the subject is what it gave to `effects.set_effect_timer`
+    STARTED  the subject job has started an attempt
+    STOPPED  the subject job has finished or was interrupted
+    PERMIT   raise `state.not_before` to the earliest time from then on at which the subject job may start
+"""
+
+from sim_engine.core.state import State, View
+from sim_engine.native import call_stage, cast, compiled, inlined
+
+BEGIN, TIMER, STARTED, STOPPED, PERMIT = range(5)
+
+
+@compiled
+def notify(state: State, event: int, subject: int) -> None:
+    for number in range(len(state.effects)):
+        call_stage(state.effects[number], state, event, subject)
+
+
+@compiled
+def _ask_effects(state: State, job: int, time: float) -> float:
+    state.not_before = time
+    while True:  # one effect's answer may fall where another objects
+        notify(state, PERMIT, job)
+        if state.not_before == time:
+            return time
+        time = state.not_before
+
+
+@inlined
+def permitted(view: View, job: int, time: float) -> float:
+    """The earliest time from `time` on at which every effect lets the job start."""
+    return _ask_effects(cast(view, State), job, time) if view.has_effects else time

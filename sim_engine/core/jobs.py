@@ -1,0 +1,103 @@
+"""A job's life: arrival, start, an outlived plan, finish. Policies propose starts; this module checks them."""
+
+import math
+
+from sim_engine.core.events import COMPLETION, EXPIRY, push
+from sim_engine.core.hooks import STARTED, STOPPED, notify, permitted
+from sim_engine.core.queue import dequeue, enqueue
+from sim_engine.core.releases import add_release, drop_release, time_when_free
+from sim_engine.core.state import FINISHED, QUEUED, RUNNING, State, View
+from sim_engine.native import call_python, call_stage, cast, compiled, inlined
+
+GRACE = 60.0  # seconds that a job is first given when it outlives its limit
+
+
+@inlined
+def fits(view: View, job: int) -> bool:
+    """Whether the job can start now."""
+    return view.size[job] <= view.free and permitted(view, job, view.now) == view.now
+
+
+@inlined
+def earliest(view: View, job: int) -> float:
+    """The job's earliest start if running jobs keep to their planned ends and nothing else starts."""
+    return permitted(view, job, time_when_free(view, view.size[job]))
+
+
+@inlined
+def admit(state: State) -> None:
+    """Reveal the next job of the log and queue it."""
+    job = state.arrived
+    state.arrived += 1
+    state.submit[job], state.size[job], state.user[job] = state.now, state.log_size[job], state.log_user[job]
+    state.estimate[job] = state.limit[job] = state.log_limit[job]
+    if state.estimator.function:
+        state.single.job[0] = job
+        call_stage(state.estimator, state, state.single)
+        estimate = state.estimate[job] = state.single.key[0]
+        if not 0 < estimate < math.inf:
+            call_python(state, "refuse_estimate", job, estimate)
+    state.status[job] = QUEUED
+    enqueue(state, job)
+
+
+@inlined
+def plan_end(state: State, job: int, planned_end: float) -> None:
+    state.planned_end[job] = planned_end
+    add_release(state.releases, planned_end, state.size[job])
+    if planned_end < state.end[job]:
+        push(state.events, planned_end, EXPIRY, job)
+
+
+@compiled
+def start(view: View, job: int) -> None:
+    """Start a waiting job, or raise a PolicyError that says why it cannot start."""
+    state = cast(view, State)
+    if not (0 <= job < state.arrived and state.status[job] == QUEUED and fits(state, job)):
+        call_python(state, "refuse_start", job)
+    dequeue(state, job)
+    state.status[job], state.start[job] = RUNNING, state.now
+    state.free -= state.size[job]
+    state.running[state.running_count], state.place[job] = job, state.running_count
+    state.running_count += 1
+    state.end[job] = state.now + state.work[job]
+    push(state.events, state.end[job], COMPLETION, job)
+    plan_end(state, job, state.now + state.estimate[job])
+    if state.has_effects:
+        state.rate[job], state.stretch[job] = 1.0, 0.0
+        notify(state, STARTED, job)
+
+
+@inlined
+def vacate(state: State, job: int) -> None:
+    """Take a running job off the machine."""
+    state.free += state.size[job]
+    drop_release(state.releases, state.planned_end[job], state.size[job])
+    state.running_count -= 1
+    last = state.running[state.running_count]
+    state.running[state.place[job]], state.place[last] = last, state.place[job]
+
+
+@inlined
+def finish(state: State, job: int) -> None:
+    vacate(state, job)
+    state.status[job] = FINISHED
+    state.finished[state.finished_count] = job
+    state.finished_count += 1
+    if state.has_effects:
+        notify(state, STOPPED, job)
+
+
+@compiled
+def replan_end(state: State, job: int, planned_end: float) -> None:
+    """Give a running job another planned end, and let selectors know that their plans are void."""
+    drop_release(state.releases, state.planned_end[job], state.size[job])
+    plan_end(state, job, planned_end)
+    state.upsets += 1
+
+
+@compiled
+def expire(state: State, job: int) -> None:
+    """A job has outlived its planned end. Expect it at its limit; past that, expect the overrun to double."""
+    deadline = state.start[job] + state.limit[job] + state.stretch[job]
+    replan_end(state, job, deadline if deadline > state.now else state.now + max(GRACE, state.now - deadline))

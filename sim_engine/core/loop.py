@@ -1,0 +1,71 @@
+"""The event loop. At each instant: all completions, then timers, then all arrivals, then one scheduling pass."""
+
+import math
+
+from sim_engine.core.events import COMPLETION, EFFECT_TIMER, EXPIRY, KIND_SHIFT, SUBJECT_MASK, pop
+from sim_engine.core.hooks import TIMER
+from sim_engine.core.jobs import admit, expire, finish
+from sim_engine.core.state import RUNNING, State
+from sim_engine.native import call_stage, compiled, inlined
+
+# What a selector returns. After NEED_DECISION it is called again, and goes on from a cursor of its own.
+PASS_OVER, NEED_DECISION = range(2)
+
+# Why `advance` returns, besides NEED_DECISION.
+DONE, REACHED, STALLED, OUT_OF_STEPS = range(2, 6)
+
+
+@inlined
+def _next_event(state: State) -> float:
+    """The time of the next event. Events of a job that has since changed pace or stopped are dropped."""
+    events = state.events
+    while events.count:
+        time, kind, job = events.time[0], events.code[0] >> KIND_SHIFT, events.code[0] & SUBJECT_MASK
+        if not state.upsets or kind > EXPIRY:
+            return time
+        if state.status[job] == RUNNING and time == (state.end[job] if kind == COMPLETION else state.planned_end[job]):
+            return time
+        pop(events)
+    return math.inf
+
+
+@inlined
+def _handle_event(state: State) -> None:
+    kind, subject = state.events.code[0] >> KIND_SHIFT, state.events.code[0] & SUBJECT_MASK
+    pop(state.events)
+    if kind == COMPLETION:
+        finish(state, subject)
+    elif kind == EXPIRY:
+        expire(state, subject)
+    elif kind >= EFFECT_TIMER:
+        call_stage(state.effects[kind - EFFECT_TIMER], state, TIMER, subject)
+
+
+@compiled
+def advance(state: State, until: float, steps: int) -> int:
+    """Handle at most `steps` instants, none later than `until`."""
+    jobs = len(state.log_submit)
+    while True:
+        if state.in_pass and call_stage(state.selector, state) == NEED_DECISION:
+            return NEED_DECISION
+        state.in_pass = False
+        if state.finished_count == jobs:
+            return DONE
+
+        now = min(_next_event(state), state.log_submit[state.arrived] if state.arrived < jobs else math.inf)
+        if now > until:
+            return REACHED
+        if now == math.inf:
+            return STALLED
+        if steps == 0:
+            return OUT_OF_STEPS
+        steps -= 1
+        state.instants += 1
+        state.now = now
+
+        while _next_event(state) == now:
+            _handle_event(state)
+        while state.arrived < jobs and state.log_submit[state.arrived] == now:
+            admit(state)
+        state.in_pass = state.queue.count > 0
+        state.queue.stale = state.order.changes_with_time

@@ -1,0 +1,164 @@
+"""Everything that a run knows. Times are seconds on the log's clock; sizes are processors.
+
+A job is its index in arrival order, so the smaller index wins a tie.
+"""
+
+from typing import NoReturn
+
+import pyarrow as pa
+
+from sim_engine.errors import PolicyError
+from sim_engine.native import Block, Floats, Ints, Stage, Stages
+
+# View.status
+FUTURE, QUEUED, RUNNING, FINISHED = range(4)
+
+
+class Batch(Block):
+    """Jobs to score: a scorer sets `key[i]` for `job[i]`, for `first <= i < stop`."""
+
+    job: Ints
+    key: Floats
+    first: int
+    stop: int
+
+
+class Queue(Batch):
+    """Waiting jobs in slots `first` to `stop`, ascending by (key, job). A job that leaves makes a gap."""
+
+    size: Ints  # per slot; GAP where the slot is empty
+    estimate: Floats  # per slot
+    least_size: Ints  # per group of slots: lower bounds, which let a search skip the group
+    least_estimate: Floats
+    loose: Ints  # per group: 1 if its bounds may be lower than they need to be
+    count: int  # waiting jobs
+    stale: bool  # keys have changed with time since the last sort
+
+
+class Releases(Block):
+    """Processors that running jobs plan to free, summed by planned end, ascending."""
+
+    time: Floats
+    size: Ints
+    count: int
+    cursor: int  # where the last query stopped; the next one usually wants a place close by
+    passed: int  # sum of `size` before the cursor
+
+
+class Events(Block):
+    """A binary heap ordered by (time, code)."""
+
+    time: Floats
+    code: Ints
+    count: int
+
+
+class Interruptions(Block):
+    """Attempts that ended without finishing their job. A job's last attempt is its `start` and `end`."""
+
+    job: Ints
+    start: Floats
+    end: Floats
+    count: int
+
+
+class Scorer(Stage):
+    """A number per job: `function(stage, view, batch)`. Orders and run-time estimates are scorers."""
+
+    changes_with_time: bool
+
+
+class Selector(Stage):
+    """One scheduling pass: `function(stage, view)` starts jobs and returns PASS_OVER or NEED_DECISION."""
+
+
+class Effect(Stage):
+    """A part of the world: `function(stage, state, event, subject)`; `core.effects` lists the events."""
+
+    number: int  # its place in `State.effects`
+
+
+class View(Block):
+    """What a real scheduler knows. A job's entries are zero until it arrives."""
+
+    now: float
+    origin: float  # the first submit
+    machine_size: int
+    free: int
+    arrived: int  # jobs so far
+    upsets: int  # times that a running job broke with its plan other than by finishing early
+    policy_stream: int  # seed of the policy's random numbers
+    has_effects: bool
+
+    queue: Queue
+    releases: Releases
+    order: Scorer  # absent: first come, first served
+    running: Ints  # the first `running_count` are the running jobs, in no order
+    running_count: int
+    finished: Ints  # the first `finished_count` are the finished jobs, earliest first
+    finished_count: int
+
+    # Per job
+    status: Ints
+    place: Ints  # its slot in the queue, or in `running`
+    submit: Floats
+    size: Ints
+    user: Ints  # numbered by first appearance; -1 if unknown
+    limit: Floats
+    estimate: Floats  # the run time that planning assumes
+    start: Floats  # of the current attempt
+    planned_end: Floats  # later than `now` while the job runs
+    stretch: Floats  # time that effects have added to the limit of the current attempt
+    ran_before: Floats  # time spent in interrupted attempts, which is not wait
+
+
+class State(View):
+    """The view, and what only the engine and its effects may see."""
+
+    # Per job, from the log
+    log_submit: Floats
+    log_size: Ints
+    log_user: Ints
+    log_limit: Floats
+    work: Floats  # seconds at full speed that the current or next attempt needs
+
+    end: Floats  # per job; recomputed only when its rate changes
+    rate: Floats  # per job: work done per second; kept only when there are effects
+    events: Events
+    interruptions: Interruptions
+    single: Batch  # scratch for scoring one job
+
+    estimator: Scorer  # absent: the estimate is the limit
+    selector: Selector
+    effects: Stages
+    not_before: float  # carries the question and the answer of the PERMIT event
+    in_pass: bool  # the selector is waiting for a decision
+    instants: int  # handled so far
+
+    _job_ids: pa.ChunkedArray
+
+    def name_of(self, job: int) -> str:
+        return f"job {self._job_ids[job].as_py()}"
+
+    def refuse_start(self, job: int) -> NoReturn:
+        if not 0 <= job < self.arrived:
+            raise PolicyError(f"the policy started job number {job}, but only {self.arrived} have arrived.")
+        if self.status[job] != QUEUED:
+            reason = "it is already running" if self.status[job] == RUNNING else "it has finished"
+        elif self.size[job] > self.free:
+            reason = f"it needs {self.size[job]} processors and {self.free} of {self.machine_size} are free"
+        else:
+            reason = f"an effect holds it until {self.not_before:.15g}"
+        raise PolicyError(f"the policy started {self.name_of(job)} at time {self.now:.15g}, but {reason}.")
+
+    def refuse_key(self, job: int) -> NoReturn:
+        raise PolicyError(
+            f"the order gave NaN for {self.name_of(job)} at time {self.now:.15g}. "
+            "Look for 0/0, 0*inf or the logarithm of a negative number; wait is 0 on arrival."
+        )
+
+    def refuse_estimate(self, job: int, estimate: float) -> NoReturn:
+        raise PolicyError(f"the estimate for {self.name_of(job)} is {estimate}; it must be positive and finite.")
+
+    def refuse_timer(self, time: float) -> NoReturn:
+        raise PolicyError(f"a timer was set for {time:.15g} at time {self.now:.15g}; it must lie in the future.")

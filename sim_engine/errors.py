@@ -1,0 +1,33 @@
+"""The errors that a user can mend, and help with wording them."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class SchedlabError(Exception):
+    """Base of the errors that the command line prints without a traceback."""
+
+
+class InputError(SchedlabError, ValueError):
+    """A file, key or value is wrong. The message names it and the remedy."""
+
+
+class PolicyError(SchedlabError, RuntimeError):
+    """A policy asked for the impossible, raised an exception or never finished."""
+
+
+def suggest(name: object, known: Iterable[str]) -> str:
+    """A sentence that points from an unknown name to the nearest known one, or lists them."""
+    names = list(known)
+    nearest = difflib.get_close_matches(str(name).lower(), names, n=1)
+    if nearest:
+        return f"Did you mean '{nearest[0]}'?"
+    if not names:
+        return "There are none to choose from."
+    return f"Choose from: {', '.join(names[:24])}{', ...' if len(names) > 24 else ''}."
+
+
+def excerpt(value: object, width: int = 60) -> str:
+    """A value as it is quoted in a message: escaped, and cut when long."""
+    text = repr(value)
+    return text if len(text) <= width else text[: width - 3] + "..."

@@ -1,0 +1,61 @@
+"""Every metric's name, unit and formula."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+SLOWDOWN_BOUND = 10.0  # seconds
+
+SIZE_CLASSES = {"tiny": 1 / 64, "small": 1 / 16, "medium": 1 / 4, "large": 1.0}
+"""Each class holds the jobs above the one before it, up to this share of the machine."""
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    unit: str
+    formula: str
+    pooling: Literal["per job", "per second", "max", "sum"] = "per job"  # how windows combine
+    maximize: bool = False
+    needs_users: bool = False
+    size_class: str | None = None
+
+    @property
+    def weight(self) -> str:
+        """The metric that weighs a window's value in a pooled mean."""
+        if self.pooling == "per second":
+            return "makespan"
+        return f"jobs_{self.size_class}" if self.size_class else "jobs"
+
+
+OVERALL = (
+    Metric("jobs", "jobs", "number of measured jobs", "sum", maximize=True),
+    Metric("mean_wait", "s", "mean of wait, the time spent queued"),
+    Metric("median_wait", "s", "median of wait"),
+    Metric("p99_wait", "s", "99th percentile of wait, interpolated linearly"),
+    Metric("max_wait", "s", "maximum of wait", "max"),
+    Metric("mean_response", "s", "mean of end - submit"),
+    Metric("mean_bounded_slowdown", "", "mean of max(1, (wait + run) / max(run, 10 s))"),
+    Metric("utilization", "", "busy processor-seconds / (machine size * makespan)", "per second", maximize=True),
+    Metric("makespan", "s", "last end - first submit", "sum"),
+    Metric(
+        "loss_of_capacity",
+        "",
+        "integral of min(idle processors, processors wanted by the queue) / (machine size * makespan)",
+        "per second",
+    ),
+    Metric(
+        "user_fairness",
+        "",
+        "Jain's index, sum(x)^2 / (users * sum(x^2)), of the users' mean bounded slowdowns x",
+        maximize=True,
+        needs_users=True,
+    ),
+    Metric("jobs_killed", "jobs", "jobs cut at their limit", "sum"),
+    Metric("unfinished_work", "processor-s", "sum of size * (logged run time - limit) over the killed jobs", "sum"),
+)
+
+METRICS = {metric.name: metric for metric in OVERALL} | {
+    f"{metric.name}_{name}": replace(metric, name=f"{metric.name}_{name}", size_class=name)
+    for name in SIZE_CLASSES
+    for metric in OVERALL
+}

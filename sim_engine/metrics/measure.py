@@ -1,0 +1,91 @@
+"""Metrics from a finished schedule."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from sim_engine.metrics.definitions import METRICS, SIZE_CLASSES, SLOWDOWN_BOUND
+from sim_engine.metrics.occupancy import occupancy
+from sim_engine.native import Floats, Ints
+from sim_engine.workloads.workload import Workload
+
+
+class Schedule(NamedTuple):
+    """What happened to each job, and the attempts that were interrupted."""
+
+    start: Floats
+    end: Floats
+    wait: Floats
+    cut: Floats  # seconds of the logged run time that lay beyond the limit
+    interrupted_job: Ints
+    interrupted_start: Floats
+    interrupted_end: Floats
+
+    def attempts(self) -> tuple[Ints, Floats, Floats]:
+        """Job, start and end of every attempt, the interrupted ones first."""
+        return (
+            np.concatenate([self.interrupted_job, np.arange(len(self.start))]),
+            np.concatenate([self.interrupted_start, self.start]),
+            np.concatenate([self.interrupted_end, self.end]),
+        )
+
+
+def measure(workload: Workload, schedule: Schedule) -> dict[str, float]:
+    measured = workload.measured
+    bounds = np.array(list(SIZE_CLASSES.values())) * workload.machine_size
+    size_class = np.zeros(len(workload), np.int64)
+    for bound in bounds[:-1]:
+        size_class += workload.size > bound
+
+    submit, end, wait = workload.submit[measured], schedule.end[measured], schedule.wait[measured]
+    response = end - submit
+    slowdown = np.maximum(1, response / np.maximum(response - wait, SLOWDOWN_BOUND))
+    unfinished = schedule.cut[measured] * workload.size[measured]
+    columns = (submit, end, wait, slowdown, unfinished, workload.user_number[measured])
+
+    period = float(submit[0]), float(end.max())
+    busy, lost = occupancy(workload, size_class, schedule.attempts(), period)
+    values = _job_metrics(*columns) | {"utilization": float(busy.sum()), "loss_of_capacity": float(lost.sum())}
+    for number, name in enumerate(SIZE_CLASSES):
+        members = np.flatnonzero(size_class[measured] == number)
+        part = _job_metrics(*(column[members] for column in columns))
+        part |= {"utilization": float(busy[number]), "loss_of_capacity": float(lost[number])}
+        values |= {f"{metric}_{name}": value for metric, value in part.items()}
+    return {name: values.get(name, math.nan) for name in METRICS}
+
+
+def _job_metrics(
+    submit: Floats, end: Floats, wait: Floats, slowdown: Floats, unfinished: Floats, user: Ints
+) -> dict[str, float]:
+    totals = {
+        "jobs": len(wait),
+        "jobs_killed": int(np.count_nonzero(unfinished)),
+        "unfinished_work": float(unfinished.sum()),
+    }
+    if not len(wait):
+        return totals
+    ordered = np.sort(wait)
+    return totals | {
+        "mean_wait": float(wait.mean()),
+        "median_wait": _quantile(ordered, 0.5),
+        "p99_wait": _quantile(ordered, 0.99),
+        "max_wait": float(ordered[-1]),
+        "mean_response": float((end - submit).mean()),
+        "mean_bounded_slowdown": float(slowdown.mean()),
+        "makespan": float(end.max() - submit[0]),
+        "user_fairness": _fairness(user, slowdown),
+    }
+
+
+def _quantile(ordered: Floats, share: float) -> float:
+    """As `np.quantile`, whose fixed cost would exceed the replay of a short window."""
+    place = share * (len(ordered) - 1)
+    below, above = ordered[math.floor(place)], ordered[math.ceil(place)]
+    return float(below + (above - below) * (place % 1))
+
+
+def _fairness(user: Ints, slowdown: Floats) -> float:
+    counts, sums = np.bincount(user + 1)[1:], np.bincount(user + 1, slowdown)[1:]  # bin 0 is the unknown user
+    means = sums[counts > 0] / counts[counts > 0]
+    return float(means.sum() ** 2 / (len(means) * (means**2).sum())) if len(means) else math.nan

@@ -1,0 +1,92 @@
+"""The shares of the machine's time that were used, and lost while jobs waited, by size class."""
+
+import math
+
+import numpy as np
+
+from sim_engine.metrics.definitions import SIZE_CLASSES
+from sim_engine.native import Block, Floats, Ints, compiled
+from sim_engine.workloads.workload import Workload
+
+_CLASSES = len(SIZE_CLASSES)
+
+
+class _Timeline(Block):
+    machine_size: int
+    begin: float  # the measured period
+    until: float
+    submit: Floats  # per job
+    size: Ints
+    size_class: Ints
+    job: Ints  # per attempt; the last `len(submit)` are the jobs' final attempts
+    start: Floats
+    end: Floats
+    by_start: Ints
+    by_end: Ints
+    wanted: Ints  # per class: processors that queued jobs ask for
+    busy: Floats  # per class: processor-seconds
+    lost: Floats
+
+
+@compiled
+def _integrate(line: _Timeline) -> None:
+    jobs, attempts = len(line.submit), len(line.job)
+    submitted = started = ended = wanted = 0
+    idle, before = line.machine_size, line.begin
+    while ended < attempts:
+        next_submit = line.submit[submitted] if submitted < jobs else math.inf
+        next_start = line.start[line.by_start[started]] if started < attempts else math.inf
+        now = min(next_submit, next_start, line.end[line.by_end[ended]])
+        length = min(now, line.until) - max(before, line.begin)
+        if length > 0 and wanted > 0:
+            lost_per_wanted = length * min(idle, wanted) / wanted
+            for size_class in range(_CLASSES):
+                line.lost[size_class] += lost_per_wanted * line.wanted[size_class]
+        before = now
+
+        if now == next_submit:
+            job = submitted
+            change = line.size[job]
+            submitted += 1
+        elif now == next_start:
+            attempt = line.by_start[started]
+            job = line.job[attempt]
+            change = -line.size[job]
+            idle -= line.size[job]
+            inside = min(line.end[attempt], line.until) - max(now, line.begin)
+            line.busy[line.size_class[job]] += line.size[job] * max(inside, 0.0)
+            started += 1
+        else:
+            attempt = line.by_end[ended]
+            job = line.job[attempt]
+            change = line.size[job] if attempt < attempts - jobs else 0  # an interrupted job queues again
+            idle += line.size[job]
+            ended += 1
+        wanted += change
+        line.wanted[line.size_class[job]] += change
+
+
+def occupancy(
+    workload: Workload, size_class: Ints, attempts: tuple[Ints, Floats, Floats], period: tuple[float, float]
+) -> tuple[Floats, Floats]:
+    """Utilisation and loss of capacity per class over `period`. Loss is shared out by queued processors."""
+    job, start, end = attempts
+    line = _Timeline(
+        machine_size=workload.machine_size,
+        begin=period[0],
+        until=period[1],
+        submit=workload.submit,
+        size=workload.size,
+        size_class=size_class,
+        job=job,
+        start=start,
+        end=end,
+        by_start=np.argsort(start, kind="stable"),
+        by_end=np.argsort(end, kind="stable"),
+        wanted=np.zeros(_CLASSES, np.int64),
+        busy=np.zeros(_CLASSES),
+        lost=np.zeros(_CLASSES),
+    )
+    _integrate(line)
+    capacity = workload.machine_size * (period[1] - period[0])
+    return line.busy / capacity, line.lost / capacity

@@ -1,0 +1,120 @@
+"""Compiling annotated functions on first use, with a disk cache that cannot go stale."""
+
+import functools
+import hashlib
+import inspect
+import sys
+import types
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core.registry import CPUDispatcher
+from numba.extending import overload_method
+
+from sim_engine.folders import cache_folder
+from sim_engine.native.block import Block, numba_type
+from sim_engine.native.layout import BlockType
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_ENGINE = __name__.partition(".")[0]
+
+
+class Kernel(CPUDispatcher):
+    """A Numba function with the one signature that its annotations give, compiled or loaded when first needed."""
+
+    def __init__(self, function: Callable[..., Any], cache: bool, **options: bool) -> None:
+        fixed = {"nopython": True, "error_model": "numpy", "no_cfunc_wrapper": True, "boundscheck": None}
+        super().__init__(function, targetoptions=fixed | options)
+        self._wants_cache = cache
+
+    def _prepare(self) -> Any:
+        if not self.overloads:
+            if self._wants_cache:
+                self._open_cache()
+            *arguments, result = map(numba_type, inspect.get_annotations(self.py_func, eval_str=True).values())
+            self.compile(result(*arguments))
+            self.disable_compile()
+        return next(iter(self.overloads.values()))
+
+    def _open_cache(self) -> None:
+        # Numba checks only a function's own file, so it would run the old code after an edit to a callee.
+        packages = sorted({_ENGINE, self.py_func.__module__.partition(".")[0]})
+        name = "-".join([*map(_source_digest, packages), *["checked"] * bool(numba.config.BOUNDSCHECK)])
+        settings: Any = numba.config
+        users_choice, settings.CACHE_DIR = settings.CACHE_DIR, str(cache_folder() / "compiled" / name)
+        try:
+            self.enable_caching()
+        finally:
+            settings.CACHE_DIR = users_choice
+
+    def get_call_template(self, args: Any, kws: Any) -> Any:
+        self._prepare()
+        return super().get_call_template(args, kws)
+
+    def _compile_for_args(self, *args: Any, **kws: Any) -> Any:
+        self._prepare()
+        return self
+
+    @functools.cached_property
+    def address(self) -> int:
+        """The machine code's address, for `Stage.function`."""
+        result = self._prepare()
+        return result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
+
+
+@functools.cache
+def _source_digest(package: str) -> str:
+    module = Path(inspect.getfile(sys.modules[package]))
+    digest = hashlib.sha256(numba.__version__.encode())
+    for path in sorted(module.parent.rglob("*.py")) if module.name == "__init__.py" else [module]:
+        digest.update(path.read_bytes())
+    return digest.hexdigest()[:16]
+
+
+def compiled(function: Function) -> Function:
+    """Compile a function of blocks and numbers. It cannot allocate: scratch space lives in blocks."""
+    return cast(Function, Kernel(function, cache=True, _nrt=False))
+
+
+def inlined(function: Function) -> Function:
+    """Like `compiled`, for a small function that is merged into its callers."""
+    return cast(Function, Kernel(function, cache=True, _nrt=False, forceinline=True))
+
+
+def allocating(function: Function) -> Function:
+    """Like `compiled`, for a function off the hot path that makes lists or arrays."""
+    return cast(Function, Kernel(function, cache=True))
+
+
+def methods(block: type[Block]) -> None:
+    """Let compiled code call the block's compiled methods, as Python can."""
+    for name, member in vars(block).items():
+        if isinstance(member, Kernel):
+            overload_method(BlockType, name)(_forward(block, member))
+
+
+def _forward(block: type[Block], method: Kernel) -> Callable[..., Any]:
+    def choose(self, *arguments):  # type: ignore[no-untyped-def]  # Numba wants both signatures alike
+        return (lambda self, *arguments: method(self, *arguments)) if self == block._numba_type_ else None
+
+    return choose
+
+
+def specialize(template: Callable[..., Any], label: str, names: dict[str, Any], cache: bool, **kinds: Any) -> Kernel:
+    """Compile a copy of `template` with other values for some global `names` and other argument `kinds`.
+
+    Unlike a closure, the copy can be cached; `label` must then stand for everything that `names` holds. The copy
+    may allocate, since it runs users' code.
+    """
+    function = types.FunctionType(template.__code__, template.__globals__ | names, template.__name__)
+    function.__qualname__ = f"{template.__name__}_{label}"
+    function.__annotations__ = template.__annotations__ | kinds
+    return Kernel(function, cache)
+
+
+def address_of(function: Callable[..., Any]) -> int:
+    """The address of a `compiled` function, for `Stage.function`."""
+    return cast(Kernel, function).address

@@ -1,0 +1,116 @@
+"""One policy on one workload with one seed: run it whole, or pause it, copy it and go on."""
+
+import copy
+import math
+from collections.abc import Sequence
+from typing import Protocol, Self
+
+import pyarrow as pa
+
+from sim_engine.core import loop
+from sim_engine.core.allocation import PolicyStages, extend_state, new_state
+from sim_engine.core.hooks import BEGIN, notify
+from sim_engine.core.state import Effect
+from sim_engine.errors import InputError, PolicyError, SchedlabError
+from sim_engine.result import Result
+from sim_engine.workloads.workload import Workload
+
+_STEPS_PER_CALL = 1024  # compiled code cannot see Ctrl-C, so it hands back control this often
+
+
+class Policy(Protocol):
+    def build(self) -> PolicyStages: ...
+
+
+class Simulation:
+    """A replay that can pause between instants, be copied and resume.
+
+    `overrun` lets jobs run past their limits. `max_events` bounds the instants handled, so that a runaway policy
+    fails in the same place on every computer; the default is a million plus 100 per job.
+    """
+
+    def __init__(
+        self,
+        workload: Workload,
+        policy: Policy,
+        *,
+        seed: int = 0,
+        overrun: bool = False,
+        max_events: int | None = None,
+        effects: Sequence[Effect] = (),
+    ) -> None:
+        if isinstance(policy, str):
+            raise InputError(f"the policy is the text {policy!r}; pass policies.make({policy!r}).")
+        self.workload = workload
+        self.state = new_state(workload, policy.build(), copy.deepcopy(tuple(effects)), seed, overrun)
+        self._overrun = overrun
+        self._max_events = max_events
+        if effects:
+            notify(self.state, BEGIN, 0)
+
+    @property
+    def now(self) -> float:
+        """The last instant handled, on the log's clock."""
+        return self.state.now
+
+    @property
+    def done(self) -> bool:
+        return self.state.finished_count == len(self.workload)
+
+    @property
+    def needs_decision(self) -> bool:
+        """Whether the selector has paused in mid-pass. Write the answer into `state.selector`, then `run` again."""
+        return self.state.in_pass
+
+    def run(self, until: float = math.inf) -> Self:
+        """Go on to the end, to the last instant up to `until`, or to the next decision."""
+        state = self.state
+        budget = 1_000_000 + 100 * len(self.workload) if self._max_events is None else self._max_events
+        while True:
+            try:
+                stop = loop.advance(state, float(until), min(_STEPS_PER_CALL, max(0, budget - state.instants)))
+            except (SchedlabError, MemoryError):
+                raise
+            except Exception as error:
+                raise PolicyError(f"at time {state.now:.15g} a stage raised {type(error).__name__}: {error}") from error
+            if stop == loop.STALLED:
+                first = state.name_of(state.queue.job[state.queue.first])
+                raise PolicyError(
+                    f"the policy never started {first}: at time {state.now:.15g} the machine is idle, "
+                    f"nothing more will happen, and the queue holds {state.queue.count}."
+                )
+            if stop != loop.OUT_OF_STEPS:
+                return self
+            if state.instants >= budget:
+                raise PolicyError(
+                    f"the replay used its budget of {budget:,} events with {state.finished_count:,} of "
+                    f"{len(self.workload):,} jobs finished. Raise max_events if the policy needs that many."
+                )
+
+    def copy(self) -> Self:
+        """An independent replay in the same state."""
+        twin = copy.copy(self)
+        twin.state = copy.deepcopy(self.state, {id(self.state._job_ids): self.state._job_ids})
+        return twin
+
+    def add_jobs(self, jobs: pa.Table) -> None:
+        """Add jobs, with the workload's columns, that are submitted after `now`."""
+        workload = self.workload.with_jobs(jobs)
+        first = min(jobs["submit"].to_numpy(), default=math.inf)
+        if first < self.now or (first == self.now and self.state.instants):
+            raise InputError(f"a job submitted at {first:.15g} cannot join a replay that is at {self.now:.15g}.")
+        self.workload = workload
+        extend_state(self.state, workload, self._overrun)
+
+    def result(self) -> Result:
+        """Run to the end, if that is still to do, and return the outcome."""
+        if not self.run().done:
+            raise PolicyError("the policy is waiting for a decision; drive it with Simulation.run.")
+        return Result(self.workload, self.state, self._overrun)
+
+
+def simulate(
+    workload: Workload, policy: Policy, *, seed: int = 0, overrun: bool = False, max_events: int | None = None
+) -> Result:
+    """Replay a workload under a policy. The options are those of `Simulation`."""
+    return Simulation(workload, policy, seed=seed, overrun=overrun, max_events=max_events).result()

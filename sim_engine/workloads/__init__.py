@@ -1,0 +1,1 @@
+"""Workloads: reading, generating and reshaping them."""

@@ -1,0 +1,89 @@
+"""A synthetic workload: users who repeat a few applications, in bursts, mostly on weekdays and in daytime."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sim_engine.core.streams import stream
+from sim_engine.errors import InputError, excerpt
+from sim_engine.units import HOUR, MINUTE, WEEK
+from sim_engine.workloads.workload import Workload, check_machine_size
+
+MAX_JOBS = 50_000_000
+
+_APPLICATIONS_PER_USER = 6
+_MEAN_BURST = 3.0  # jobs of one application submitted in a row
+_BURST_GAP = 2 * MINUTE
+_SERIAL_SHARE = 0.25
+_POWER_OF_TWO_SHARE = 0.75
+_FAILING_SHARE = 0.12  # jobs that end within minutes, whatever they asked for
+_LIMITS = np.array([5, 10, 15, 30, 60, 120, 180, 240, 360, 480, 720, 1080, 1440, 2880]) * MINUTE
+
+
+def generate_workload(
+    jobs: int = 20_000, machine_size: int = 256, load: float = 0.8, users: int = 100, seed: int = 0
+) -> Workload:
+    """Generate `jobs` jobs whose offered load is `load`. Time 0 is a Monday's midnight; times are whole seconds."""
+    check_machine_size(machine_size)
+    for name, value, low, high in (("jobs", jobs, 2, MAX_JOBS), ("users", users, 1, 1_000_000)):
+        if not isinstance(value, int | np.integer) or not low <= value <= high:
+            raise InputError(f"{name} is {excerpt(value)}; give a whole number from {low} to {high:,}.")
+    if not 0.01 <= load <= 100:
+        raise InputError(f"the load is {load}; give a number from 0.01 to 100, such as 0.8.")
+    random = np.random.default_rng(stream(seed, "workload"))
+
+    applications = users * _APPLICATIONS_PER_USER
+    size = _sizes(random, applications, machine_size)
+    typical = np.clip(np.exp(random.normal(math.log(40 * MINUTE), 1.5, applications)) * size**0.15, 20, 20 * HOUR)
+    asked = typical * np.exp(np.abs(random.normal(0.9, 0.7, applications)))
+    limit = _LIMITS[np.minimum(np.searchsorted(_LIMITS, asked), len(_LIMITS) - 1)]
+
+    activity = 1 / np.arange(1, users + 1) ** 0.8
+    burst = np.cumsum(random.random(jobs) < 1 / _MEAN_BURST)
+    bursts = burst[-1] + 1
+    user = random.choice(users, bursts, p=activity / activity.sum())
+    application = (user * _APPLICATIONS_PER_USER + random.integers(_APPLICATIONS_PER_USER, size=bursts))[burst]
+
+    runtime = typical[application] * np.exp(random.normal(0, 0.6, jobs))
+    failing = random.random(jobs) < _FAILING_SHARE
+    runtime[failing] = np.minimum(runtime[failing], np.exp(random.normal(math.log(30), 1.0, failing.sum())))
+    runtime = np.ceil(np.minimum(runtime, limit[application]))
+
+    span = float((runtime * size[application]).sum() / (machine_size * load))
+    workload = Workload.from_arrays(
+        submit=_submit_times(random, burst, span),
+        runtime=runtime,
+        size=size[application],
+        limit=limit[application],
+        user=user[burst] + 1,
+        machine_size=machine_size,
+        name="generated",
+    )
+    return replace(workload, jobs=workload.jobs.set_column(0, "job_id", [np.arange(1, jobs + 1)]), synthetic=True)
+
+
+def _sizes(random: np.random.Generator, count: int, machine_size: int) -> NDArray[np.int64]:
+    """A quarter serial; the rest spread over the logarithm of size, thinning towards the whole machine."""
+    exponent = 1 + random.beta(1.3, 1.8, count) * (math.log2(machine_size) - 1)
+    exponent = np.where(random.random(count) < _POWER_OF_TWO_SHARE, np.rint(exponent), exponent)
+    size = np.clip(np.rint(2**exponent), 1, machine_size).astype(np.int64)
+    return np.where(random.random(count) < _SERIAL_SHARE, 1, size)
+
+
+def _submit_times(random: np.random.Generator, burst: NDArray[np.int64], span: float) -> NDArray[np.float64]:
+    """Bursts begin as a Poisson process with daily and weekly cycles. The first job comes at 0, the last at `span`."""
+    hours = np.arange(7 * 24) + 0.5
+    intensity = (1 + 0.7 * np.cos(2 * np.pi * (hours - 14) / 24)) * np.where(hours < 5 * 24, 1, 0.45)
+    clock, passed = np.arange(7 * 24 + 1) * HOUR, np.concatenate([[0], np.cumsum(intensity)]) / intensity.sum()
+    total = span // WEEK + np.interp(span % WEEK, clock, passed)
+    weeks, share = np.divmod(random.uniform(0, total, burst[-1] + 1), 1)
+    begins = weeks * WEEK + np.interp(share, passed, clock)
+
+    gaps = np.cumsum(random.exponential(_BURST_GAP, len(burst)))
+    submit = np.floor((begins[burst] + gaps - gaps[np.searchsorted(burst, burst)]) % span)
+    first = submit.argmin()
+    submit[first] = -1
+    submit[submit.argmax()], submit[first] = math.ceil(span), 0
+    return submit

@@ -1,0 +1,208 @@
+"""A table of jobs that are fit to replay, with the machine that they run on and the account of the rest."""
+
+import hashlib
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import ArrayLike, NDArray
+
+from sim_engine.errors import InputError, excerpt
+
+MAX_MACHINE_SIZE = 10**9
+MAX_TIME = 1e15  # seconds; below this, float64 still holds every whole second
+
+_TIMES = ("submit", "runtime", "limit")
+
+
+def check_machine_size(size: object) -> None:
+    if isinstance(size, bool) or not isinstance(size, int | np.integer) or not 1 <= size <= MAX_MACHINE_SIZE:
+        raise InputError(f"the machine size is {excerpt(size)}; give a whole number from 1 to {MAX_MACHINE_SIZE:,}.")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Workload:
+    """Jobs in submit order. The columns `job_id`, `submit`, `runtime`, `size`, `limit` and `user` are always there.
+
+    The first `warmup_jobs` and the last `cooldown_jobs` are simulated but not measured.
+    """
+
+    jobs: pa.Table
+    machine_size: int
+    name: str = "workload"
+    set_aside: Mapping[str, int] = field(default_factory=dict)  # rows of the log that are not in `jobs`, by reason
+    warnings: tuple[str, ...] = ()
+    synthetic: bool = False
+    warmup_jobs: int = 0
+    cooldown_jobs: int = 0
+
+    def __post_init__(self) -> None:
+        check_machine_size(self.machine_size)
+        if len(self) <= self.warmup_jobs + self.cooldown_jobs:
+            raise InputError(f"{self.name} has no jobs to measure.")
+        rules = {
+            "submit": ((self.submit >= 0) & (self.submit <= MAX_TIME), f"from 0 to {MAX_TIME:g}"),
+            "runtime": ((self.runtime > 0) & (self.runtime <= MAX_TIME), f"above 0 and at most {MAX_TIME:g}"),
+            "limit": ((self.limit > 0) & (self.limit <= MAX_TIME), f"above 0 and at most {MAX_TIME:g}"),
+            "size": ((self.size >= 1) & (self.size <= self.machine_size), f"from 1 to {self.machine_size}"),
+        }
+        for column, (valid, rule) in rules.items():
+            if not valid.all():
+                job = self.jobs.slice(int(valid.argmin()), 1).to_pylist()[0]
+                raise InputError(f"{self.name}: job {job['job_id']} has {column} {job[column]}; it must be {rule}.")
+        if (self.submit[1:] < self.submit[:-1]).any():
+            raise InputError(f"{self.name}: jobs must be in submit order; Workload.from_arrays sorts them.")
+
+    @classmethod
+    def from_arrays(
+        cls,
+        *,
+        submit: ArrayLike,
+        runtime: ArrayLike,
+        size: ArrayLike,
+        machine_size: int,
+        limit: ArrayLike | None = None,
+        user: ArrayLike | None = None,
+        job_id: ArrayLike | None = None,
+        name: str = "workload",
+    ) -> Self:
+        """A workload from one value per job, in any order. The limit defaults to the run time; ids count from 1."""
+        count = np.size(submit)
+        given = {
+            "job_id": np.arange(1, count + 1) if job_id is None else job_id,
+            "submit": submit,
+            "runtime": runtime,
+            "size": size,
+            "limit": runtime if limit is None else limit,
+            "user": np.full(count, -1) if user is None else user,
+        }
+        try:
+            table = pa.table({key: _typed(key, np.array(values)) for key, values in given.items()})
+        except (pa.ArrowException, ValueError) as error:
+            raise InputError(f"{name}: give one number per job in each column, and whole sizes ({error}).") from None
+        return cls(_in_submit_order(table), machine_size, name)
+
+    def __len__(self) -> int:
+        return self.jobs.num_rows
+
+    def __repr__(self) -> str:
+        return f"<Workload {self.name}: {len(self):,} jobs on {self.machine_size:,} processors>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {item.name: getattr(self, item.name) for item in fields(self)}
+
+    def _column(self, name: str) -> NDArray[Any]:
+        array = self.jobs[name].to_numpy()
+        array.flags.writeable = False
+        return array
+
+    @cached_property
+    def submit(self) -> NDArray[np.float64]:
+        return self._column("submit")
+
+    @cached_property
+    def runtime(self) -> NDArray[np.float64]:
+        """As logged, so possibly beyond the limit."""
+        return self._column("runtime")
+
+    @cached_property
+    def limit(self) -> NDArray[np.float64]:
+        return self._column("limit")
+
+    @cached_property
+    def size(self) -> NDArray[np.int64]:
+        return self._column("size")
+
+    @cached_property
+    def user_number(self) -> NDArray[np.int64]:
+        """Users numbered from 0 by first appearance, which says nothing of later jobs; -1 where unknown."""
+        users = self._column("user")
+        known = users >= 0
+        _, first, inverse = np.unique(users[known], return_index=True, return_inverse=True)
+        numbers = np.full(len(users), -1, np.int64)
+        numbers[known] = np.argsort(np.argsort(first))[inverse]
+        numbers.flags.writeable = False
+        return numbers
+
+    @property
+    def has_users(self) -> bool:
+        """Whether the log tells users apart. One value throughout is a placeholder."""
+        return bool(self.user_number.max() > 0)
+
+    @property
+    def jobs_read(self) -> int:
+        return len(self) + sum(self.set_aside.values())
+
+    @property
+    def measured(self) -> slice:
+        return slice(self.warmup_jobs, len(self) - self.cooldown_jobs)
+
+    @property
+    def load(self) -> float:
+        """Offered load: work up to the limits, over what the machine can do between the first and last submit."""
+        span = self.submit[-1] - self.submit[0]
+        work = (np.minimum(self.runtime, self.limit) * self.size).sum()
+        return float(work / (self.machine_size * span)) if span else math.inf
+
+    @cached_property
+    def digest(self) -> str:
+        """A hash of all that a replay depends on."""
+        digest = hashlib.sha256(repr((int(self.machine_size), self.warmup_jobs, self.cooldown_jobs)).encode())
+        for column in (self.submit, self.runtime, self.limit, self.size, self.user_number):
+            digest.update(np.ascontiguousarray(column).data)
+        return digest.hexdigest()
+
+    def window(self, start: float, end: float, warmup: float = 0.0, cooldown: float = 0.0) -> Self:
+        """Measure the jobs submitted in [start, end), among those of `warmup` seconds before and `cooldown` after."""
+        if not (start < end and warmup >= 0 and cooldown >= 0):
+            raise InputError("a window must start before it ends, and its warm-up and cool-down cannot be negative.")
+        first, begin, stop, last = map(int, np.searchsorted(self.submit, [start - warmup, start, end, end + cooldown]))
+        if begin == stop:
+            raise InputError(
+                f"{self.name} has no jobs from {start:.15g} to {end:.15g}; "
+                f"its submits run from {self.submit[0]:.15g} to {self.submit[-1]:.15g}."
+            )
+        jobs = self.jobs.slice(first, last - first)
+        return replace(self, jobs=jobs, set_aside={}, warmup_jobs=begin - first, cooldown_jobs=last - stop)
+
+    def time_at(self, share: float) -> float:
+        """The time that lies this share of the way from the first submit to the last."""
+        return float(self.submit[0] + share * (self.submit[-1] - self.submit[0]))
+
+    def split(self, train: float) -> tuple[Self, Self]:
+        """The jobs of the first `train` share of the time, and the rest."""
+        if not 0 < train < 1:
+            raise InputError(f"the training share is {train}; it must lie between 0 and 1.")
+        return self.window(-math.inf, self.time_at(train)), self.window(self.time_at(train), math.inf)
+
+    def at_load(self, load: float) -> Self:
+        """The same jobs with every gap between submits scaled alike, so that the offered load is `load`."""
+        if not 0 < load < math.inf:
+            raise InputError(f"the load is {load}; it must be positive, such as 0.9.")
+        if self.load == math.inf:
+            raise InputError(f"{self.name}: all jobs are submitted at once, so there is no load to scale.")
+        offsets = (self.submit - self.submit[0]) * (self.load / load)
+        whole_seconds = not (self.submit % 1).any()
+        submit = self.submit[0] + (np.rint(offsets) if whole_seconds else offsets)
+        return replace(self, jobs=self.jobs.set_column(self.jobs.column_names.index("submit"), "submit", [submit]))
+
+    def with_jobs(self, jobs: pa.Table) -> Self:
+        """This workload and more jobs. At equal submit times the new ones come last."""
+        if self.warmup_jobs or self.cooldown_jobs:
+            raise InputError("jobs cannot be added to a window with a warm-up or a cool-down.")
+        both = pa.concat_tables([self.jobs, jobs], promote_options="default")
+        return replace(self, jobs=_in_submit_order(both))
+
+
+def _typed(name: str, values: NDArray[Any]) -> pa.Array:
+    array = pa.array(values)
+    return array if name == "job_id" else array.cast(pa.float64() if name in _TIMES else pa.int64())
+
+
+def _in_submit_order(table: pa.Table) -> pa.Table:
+    submit = table["submit"].to_numpy()
+    return table.take(np.argsort(submit, kind="stable")) if (submit[1:] < submit[:-1]).any() else table
