@@ -1,0 +1,58 @@
+"""Selection without reservations."""
+
+from policies.registry import STAGES, StageKind, register
+from sim_engine.core.jobs import fits, start
+from sim_engine.core.loop import PASS_OVER
+from sim_engine.core.queue import find_small, order_queue
+from sim_engine.core.state import Selector, View
+from sim_engine.native import address_of, compiled, inlined
+
+
+@inlined
+def worth_a_pass(view: View) -> bool:
+    """Order the queue and return True, unless that would be wasted because no job has free processors."""
+    if view.queue.stale and find_small(view, 0) < 0:
+        return False
+    order_queue(view)
+    return True
+
+
+@inlined
+def start_heads(view: View) -> None:
+    """Start jobs from the front of the queue until one does not fit."""
+    queue = view.queue
+    while queue.count and fits(view, queue.job[queue.first]):
+        start(view, queue.job[queue.first])
+
+
+@compiled
+def _in_order(stage: Selector, view: View) -> int:
+    if worth_a_pass(view):
+        start_heads(view)
+    return PASS_OVER
+
+
+@compiled
+def _first_fit(stage: Selector, view: View) -> int:
+    slot = find_small(view, 0) if worth_a_pass(view) else -1
+    while slot >= 0:
+        if fits(view, view.queue.job[slot]):
+            start(view, view.queue.job[slot])
+        slot = find_small(view, slot + 1)
+    return PASS_OVER
+
+
+register(
+    STAGES["backfill"],
+    StageKind("none", "Start jobs strictly in order.", (), lambda: Selector(function=address_of(_in_order)), __file__),
+)
+register(
+    STAGES["backfill"],
+    StageKind(
+        "first-fit",
+        "Start every job that fits, in order, with no reservation.",
+        (),
+        lambda: Selector(function=address_of(_first_fit)),
+        __file__,
+    ),
+)

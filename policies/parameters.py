@@ -1,0 +1,71 @@
+"""Typed parameters of stages, taken from function signatures."""
+
+import contextlib
+import inspect
+import math
+import typing
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, Literal
+
+from sim_engine.errors import InputError, excerpt
+from sim_engine.units import Duration, parse_duration
+
+Kind = Literal["float", "int", "bool", "duration", "order"]
+
+_KINDS: dict[Any, Kind] = {float: "float", int: "int", bool: "bool", Duration: "duration"}
+_WORDS = {"float": "a number", "int": "a whole number", "bool": "true or false", "order": "an order"}
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    kind: Kind
+    default: Any  # None: a value must be given
+    minimum: float = -math.inf
+
+    @property
+    def annotation(self) -> type:
+        """The type of its field in a block."""
+        return {"int": int, "bool": bool}.get(self.kind, float)
+
+    def check(self, key: str, value: Any) -> Any:
+        """The value in its proper type. Numbers may come as text."""
+        if self.kind == "duration":
+            try:
+                return parse_duration(value)
+            except InputError as error:
+                raise InputError(f"{key}: {error}") from None
+        if self.kind == "bool" and str(value).lower() in ("true", "false"):
+            return str(value).lower() == "true"
+        number = math.nan
+        if isinstance(value, Real | str) and not isinstance(value, bool):
+            with contextlib.suppress(ValueError, OverflowError):
+                number = float(value)
+        if number >= self.minimum and self.kind == "float":
+            return number
+        if number >= self.minimum and self.kind == "int" and number.is_integer() and abs(number) <= 2**53:
+            return int(number)
+        bound = f" of at least {self.minimum:g}" if self.minimum > -math.inf else ""
+        raise InputError(f"{key} is {excerpt(value)}; it must be {_WORDS[self.kind]}{bound}.")
+
+
+def parameters_of(function: Callable[..., Any]) -> tuple[Parameter, ...]:
+    """The parameters after the first. Each one's type is its annotation, or else that of its default."""
+    hints = typing.get_type_hints(function, include_extras=True)
+    declared = list(inspect.signature(function).parameters.values())
+    if not declared or any(item.kind != item.POSITIONAL_OR_KEYWORD for item in declared):
+        raise InputError(f"{function.__name__} must take a job or a cluster, then plain parameters (no * or **).")
+    parameters = []
+    for item in declared[1:]:
+        default = None if item.default is item.empty else item.default
+        kind = _KINDS.get(hints.get(item.name, type(default)))
+        if kind is None or item.name.startswith("_"):
+            raise InputError(
+                f"{function.__name__}: parameter '{item.name}' must be a float, int, bool or Duration, "
+                "and its name cannot start with an underscore."
+            )
+        checked = None if default is None else Parameter(item.name, kind, None).check(item.name, default)
+        parameters.append(Parameter(item.name, kind, checked))
+    return tuple(parameters)

@@ -1,0 +1,117 @@
+"""A policy from a name and settings: checked, complete, and able to build its stages."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from policies import plugins
+from policies.orders.formula import formula_kind, looks_like_formula
+from policies.registry import PRESETS, ROLES, STAGES, StageKind
+from sim_engine.core.allocation import PolicyStages
+from sim_engine.errors import InputError, excerpt, suggest
+
+SAME_ORDER = "queue"  # as a backfill order: that of the queue
+
+_DEFAULTS = {"estimate": "limit", "order": "fcfs", "backfill": "easy"}
+
+
+@dataclass(frozen=True)
+class Policy:
+    """`settings` names each stage and every parameter's value, under dotted keys such as `backfill.depth`."""
+
+    name: str
+    settings: Mapping[str, Any]
+
+    def build(self) -> PolicyStages:
+        return PolicyStages(*(self._stage(role, role) for role in ROLES))
+
+    def _stage(self, key: str, role: str) -> Any:
+        kind = _kind(key, role, self.settings[key])
+        values = {}
+        for parameter in kind.parameters:
+            inner = f"{key}.{parameter.name}"
+            values[parameter.name] = value = self.settings[inner]
+            if parameter.kind == "order":
+                values[parameter.name] = None if value == SAME_ORDER else self._stage(inner, "order")
+        return kind.build(**values)
+
+
+def make(name: str | os.PathLike[str] = "easy", settings: Mapping[str, Any] | None = None, /, **stages: Any) -> Policy:
+    """The preset `name`, or the policy that a `.py` file defines, changed by `settings` and keyword arguments.
+
+        make("easy", {"backfill.depth": 2}, order="wfp3")
+
+    Choosing another stage for a role drops the parameters that the preset gave to its own.
+    """
+    name = os.fspath(name)
+    if name.endswith(".py"):
+        base = plugins.policy_in(name)
+    elif name.lower() in PRESETS:
+        base = PRESETS[name.lower()].settings
+    else:
+        roles = [role for role in ROLES if name in STAGES[role]]
+        hint = f"It is a stage: use the policy easy and set {roles[0]}={name}." if roles else suggest(name, PRESETS)
+        raise InputError(f"there is no policy {excerpt(name)}. {hint}")
+    given = override(override(_DEFAULTS, flatten(base)), flatten({**(settings or {}), **stages}))
+    complete: dict[str, Any] = {}
+    for role in ROLES:
+        _resolve(role, role, given, complete)
+    for key in given.keys() - complete.keys():
+        raise InputError(_unknown_key(key, complete))
+    return Policy(name, complete)
+
+
+def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Dotted keys from nested ones: `order: {name: weighted, size: 1}` sets `order` and `order.size`."""
+    flat = {}
+    for key, value in settings.items():
+        dotted = prefix[:-1] if prefix and key == "name" else f"{prefix}{key}"
+        flat |= flatten(value, f"{dotted}.") if isinstance(value, Mapping) else {dotted: value}
+    return flat
+
+
+def override(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """`base` with `changes`, less the parameters of the stages that they replace."""
+    replaced = tuple(f"{key}." for key, value in changes.items() if key in base and base[key] != value)
+    return {key: value for key, value in base.items() if not key.startswith(replaced)} | dict(changes)
+
+
+def _kind(key: str, role: str, name: Any) -> StageKind:
+    if isinstance(name, str) and name.lower() in STAGES[role]:
+        return STAGES[role][name.lower()]
+    if role == "order" and isinstance(name, str) and looks_like_formula(name):
+        try:
+            return formula_kind(name)
+        except InputError as error:
+            raise InputError(f"{key}: {error}") from None
+    raise InputError(f"{key}: there is no {role} {excerpt(name)}. {suggest(name, STAGES[role])}")
+
+
+def _resolve(key: str, role: str, given: Mapping[str, Any], complete: dict[str, Any]) -> None:
+    kind = _kind(key, role, given[key])
+    complete[key] = kind.name
+    for parameter in kind.parameters:
+        inner = f"{key}.{parameter.name}"
+        value = given.get(inner, parameter.default)
+        if value is None:
+            raise InputError(f"{inner} has no value, and {excerpt(kind.name)} needs one. {_near(parameter.name, kind)}")
+        if parameter.kind != "order":
+            complete[inner] = parameter.check(inner, value)
+        elif value == SAME_ORDER:
+            complete[inner] = value
+        else:
+            _resolve(inner, "order", {**given, inner: value}, complete)
+
+
+def _near(name: str, kind: StageKind) -> str:
+    return f"Set it, or if '{name}' is misspelt: {kind.summary}" if kind.source == "formula" else "Set it."
+
+
+def _unknown_key(key: str, complete: Mapping[str, Any]) -> str:
+    owner, _, parameter = key.rpartition(".")
+    if owner not in complete:
+        return f"a policy has no setting {excerpt(key)}. {suggest(key, complete)}"
+    known = [other.rpartition(".")[2] for other in complete if other.rpartition(".")[0] == owner]
+    hint = suggest(parameter, known) if known else "It takes none."
+    return f"{key}: {owner} {excerpt(complete[owner])} has no parameter {excerpt(parameter)}. {hint}"

@@ -1,0 +1,22 @@
+"""Names for combinations of stages."""
+
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+from policies.registry import PRESETS, Preset, register
+
+
+def preset(name: str, settings: Mapping[str, Any], summary: str = "") -> None:
+    """Name a policy. The settings are those of `make`, and change those of `easy`."""
+    register(PRESETS, Preset(name, summary, dict(settings), sys._getframe(1).f_code.co_filename))
+
+
+preset("fcfs", {"backfill": "none"}, "First come, first served, with no backfilling.")
+preset("first-fit", {"backfill": "first-fit"}, "Start every job that fits, oldest first; reserve nothing.")
+preset("easy", {}, "First come, first served, with EASY backfilling.")
+preset("conservative", {"backfill": "conservative"}, "Every job keeps the reservation it gets on arrival, or better.")
+preset("replan", {"backfill": "replan"}, "Plan the whole queue afresh at every pass.")
+preset("sjf", {"order": "sjf"}, "Shortest estimate first, with EASY backfilling.")
+preset("wfp", {"order": "wfp3"}, "The WFP3 order with EASY backfilling.")
+preset("f1", {"order": "f1"}, "The F1 order with EASY backfilling.")

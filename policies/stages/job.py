@@ -1,0 +1,61 @@
+"""A job as the author of a stage sees it."""
+
+from typing import NamedTuple
+
+from sim_engine.core.state import View
+from sim_engine.core.streams import uniform
+from sim_engine.native import inlined
+
+
+class Job(NamedTuple):
+    """Times are seconds since the first submit of the replay."""
+
+    number: int  # 0 for the first job to arrive, and so on
+    submit: float
+    size: int
+    limit: float  # the time that the user asked for
+    estimate: float  # the run time that planning assumes: the limit, unless an estimate stage says otherwise
+    user: int  # numbered from 0 by first appearance; -1 if unknown
+    random: float  # in [0, 1), fixed by the job and the seed
+    machine_size: int
+    wait: float  # time spent queued so far
+    now: float
+
+
+class TimelessJob(NamedTuple):
+    """A `Job` without what changes with time, so that a stage which promises not to look at it cannot."""
+
+    number: int
+    submit: float
+    size: int
+    limit: float
+    estimate: float
+    user: int
+    random: float
+    machine_size: int
+
+
+@inlined
+def describe_timeless(view: View, job: int) -> TimelessJob:
+    return TimelessJob(
+        job,
+        view.submit[job] - view.origin,
+        view.size[job],
+        view.limit[job],
+        view.estimate[job],
+        view.user[job],
+        uniform(view.policy_stream, job),
+        view.machine_size,
+    )
+
+
+@inlined
+def describe(view: View, job: int, queued_until: float) -> Job:
+    wait = queued_until - view.submit[job] - (view.ran_before[job] if view.has_effects else 0.0)
+    number, submit, size, limit, estimate, user, random, machine_size = describe_timeless(view, job)
+    return Job(number, submit, size, limit, estimate, user, random, machine_size, wait, view.now - view.origin)
+
+
+@inlined
+def describe_waiting(view: View, job: int) -> Job:
+    return describe(view, job, view.now)

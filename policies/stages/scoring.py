@@ -1,0 +1,91 @@
+"""Orders and estimates: plain functions of a job."""
+
+from collections.abc import Callable
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+from policies.stages.function import StageFunction
+from policies.stages.job import describe_timeless, describe_waiting
+from sim_engine.core.state import Batch, Scorer, State, View
+from sim_engine.errors import PolicyError, excerpt
+from sim_engine.native import address_of, call_python, compiled, parameters
+
+# Filled in for each copy of the template below.
+_function: Any = None
+_describe: Any = None
+
+
+def _score(stage: Any, view: View, batch: Batch) -> int:
+    values = parameters(stage.values)
+    for at in range(batch.first, batch.stop):
+        batch.key[at] = 1.0 * _function(_describe(view, batch.job[at]), *values)
+    return 0
+
+
+class _PythonScorer(Scorer):
+    _code: StageFunction
+    _values: dict[str, Any]
+
+    def score(self, state: State, batch: Batch) -> None:
+        view, describe = state._as(View), describe_waiting if self.changes_with_time else describe_timeless
+        for at, job in enumerate(batch.job[batch.first : batch.stop].tolist(), batch.first):
+            key = self._code.call(describe(view, job), self._values)
+            if not isinstance(key, Real):
+                name = self._code.function.__name__
+                raise PolicyError(f"{self._code.source}: '{name}' returned {excerpt(key)}; it must return a number.")
+            batch.key[at] = key
+
+
+@compiled
+def _score_in_python(stage: _PythonScorer, view: View, batch: Batch) -> int:
+    call_python(stage, "score", view, batch)
+    return 0
+
+
+class ScorerBuilder:
+    """Makes scorers from one function. It is compiled once; values of its parameters are data."""
+
+    def __init__(self, code: StageFunction, changes_with_time: bool, compiled: bool = True) -> None:
+        self._code, self._changes_with_time, self._compiled = code, changes_with_time, compiled
+
+    @cached_property
+    def _machine_code(self) -> tuple[type[Scorer], int]:
+        describe = describe_waiting if self._changes_with_time else describe_timeless
+        return self._code.compile(_score, Scorer, _describe=describe)
+
+    def __call__(self, /, **values: Any) -> Scorer:
+        if self._compiled:
+            stage, address = self._machine_code
+            return stage(function=address, changes_with_time=self._changes_with_time, values=self._code.values(values))
+        scorer = _PythonScorer(function=address_of(_score_in_python), changes_with_time=self._changes_with_time)
+        scorer._code, scorer._values = self._code, values
+        return scorer
+
+
+def _scorer(role: str, function: Any, name: str | None, changes_with_time: bool, compiled: bool) -> Any:
+    def register(function: Callable[..., float]) -> Callable[..., float]:
+        code = StageFunction(function)
+        code.register(role, name, ScorerBuilder(code, changes_with_time, compiled))
+        return function
+
+    return register if function is None else register(function)
+
+
+def order(
+    function: Callable[..., float] | None = None,
+    *,
+    name: str | None = None,
+    changes_with_time: bool = True,
+    compiled: bool = True,
+) -> Any:
+    """Register `function(job, parameter=default, ...)` as an order. The job with the lowest value goes first.
+
+    With `changes_with_time=False` each job is scored once, which is faster, and `job` lacks `wait` and `now`.
+    """
+    return _scorer("order", function, name, changes_with_time, compiled)
+
+
+def estimate(function: Callable[..., float] | None = None, *, name: str | None = None, compiled: bool = True) -> Any:
+    """Register `function(job, parameter=default, ...)` as the run time that planning assumes, asked on arrival."""
+    return _scorer("estimate", function, name, False, compiled)

@@ -1,0 +1,70 @@
+"""What every policy must satisfy. A stage or preset joins by being registered."""
+
+import pickle
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import policies
+from policies.registry import PRESETS, STAGES
+from sim_engine import Simulation, generate_workload, simulate
+from tests.support.workloads import crowded, peak_use
+
+policies.load(Path(__file__).parents[2] / "conf" / "example_policy.py")
+
+CASES = {name: (name, {}) for name in PRESETS}
+CASES |= {f"{role}={name}": ("easy", {role: name}) for role, kinds in STAGES.items() for name in kinds}
+CASES["formula"] = ("easy", {"order": "-(wait/estimate)**a * size", "order.a": 2, "backfill.order": "random"})
+CASES["weighted"] = ("easy", {"order": "weighted", "order.estimate": -1, "order.starvation": 300, "backfill.depth": 3})
+
+WORKLOADS = [crowded(1), crowded(2, count=300, machine_size=32), generate_workload(400, 64, load=0.9, seed=3)]
+
+pytestmark = [pytest.mark.parametrize("workload", WORKLOADS), pytest.mark.parametrize("case", CASES)]
+
+
+@pytest.fixture
+def policy(case):
+    return policies.make(*CASES[case])
+
+
+@pytest.mark.parametrize("overrun", [False, True])
+def test_schedule_is_possible_and_complete(policy, workload, overrun):
+    result = simulate(workload, policy, overrun=overrun)
+    start, end = result.jobs["start"].to_numpy(), result.jobs["end"].to_numpy()
+    assert peak_use(result.attempts) <= workload.machine_size
+    assert (start >= workload.submit).all()
+    assert result.jobs["job_id"] == workload.jobs["job_id"]
+    assert end - start == pytest.approx(workload.runtime if overrun else np.minimum(workload.runtime, workload.limit))
+
+
+def test_repeatable_also_after_pickling(policy, workload):
+    again = simulate(pickle.loads(pickle.dumps(workload)), pickle.loads(pickle.dumps(policy)), seed=5)
+    assert simulate(workload, policy, seed=5).jobs == again.jobs
+
+
+def test_pausing_and_copying_change_nothing(policy, workload):
+    expected = simulate(workload, policy).jobs
+    first = Simulation(workload, policy).run(until=workload.time_at(0.3))
+    second = first.copy().run(until=workload.time_at(0.7))
+    third = second.copy()
+    assert second.result().jobs == expected
+    del second
+    assert third.result().jobs == expected
+    assert first.result().jobs == expected
+
+
+@pytest.mark.parametrize("share", [0.2, 0.5, 0.8])
+def test_blind_to_true_run_times_and_future_arrivals(policy, workload, share):
+    """Change all that has not happened by some moment; the decisions up to that moment must stay."""
+    jobs = simulate(workload, policy).jobs
+    start, end = jobs["start"].to_numpy(), jobs["end"].to_numpy()
+    moment = np.sort(start)[int(share * len(start))]
+    least = np.maximum(moment - start, 0) + 0.5  # any run time above this is still unfinished at the moment
+    others = least + np.random.default_rng(0).random(len(start)) * workload.limit
+    table = workload.jobs.set_column(2, "runtime", [np.where(end > moment, others, workload.runtime)])
+    arrived = int(np.searchsorted(workload.submit, moment, "right"))
+
+    changed = simulate(replace(workload, jobs=table.slice(0, arrived)), policy).jobs["start"].to_numpy()
+    assert np.minimum(changed, moment + 1e-3).tolist() == np.minimum(start[:arrived], moment + 1e-3).tolist()
