@@ -31,16 +31,23 @@ class Schedule(NamedTuple):
         )
 
 
+def size_classes(size: Ints, machine_size: int) -> Ints:
+    """Each job's place in SIZE_CLASSES."""
+    size_class = np.zeros(len(size), np.int64)
+    for share in list(SIZE_CLASSES.values())[:-1]:
+        size_class += size > share * machine_size
+    return size_class
+
+
+def bounded_slowdown(response: Floats, wait: Floats) -> Floats:
+    return np.maximum(1, response / np.maximum(response - wait, SLOWDOWN_BOUND))
+
+
 def measure(workload: Workload, schedule: Schedule) -> dict[str, float]:
     measured = workload.measured
-    bounds = np.array(list(SIZE_CLASSES.values())) * workload.machine_size
-    size_class = np.zeros(len(workload), np.int64)
-    for bound in bounds[:-1]:
-        size_class += workload.size > bound
-
+    size_class = size_classes(workload.size, workload.machine_size)
     submit, end, wait = workload.submit[measured], schedule.end[measured], schedule.wait[measured]
-    response = end - submit
-    slowdown = np.maximum(1, response / np.maximum(response - wait, SLOWDOWN_BOUND))
+    slowdown = bounded_slowdown(end - submit, wait)
     unfinished = schedule.cut[measured] * workload.size[measured]
     columns = (submit, end, wait, slowdown, unfinished, workload.user_number[measured])
 

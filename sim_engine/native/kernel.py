@@ -42,7 +42,7 @@ class Kernel(CPUDispatcher):
     def _open_cache(self) -> None:
         # Numba checks only a function's own file, so it would run the old code after an edit to a callee.
         packages = sorted({_ENGINE, self.py_func.__module__.partition(".")[0]})
-        name = "-".join([*map(_source_digest, packages), *["checked"] * bool(numba.config.BOUNDSCHECK)])
+        name = "-".join([*map(source_digest, packages), *["checked"] * bool(numba.config.BOUNDSCHECK)])
         settings: Any = numba.config
         users_choice, settings.CACHE_DIR = settings.CACHE_DIR, str(cache_folder() / "compiled" / name)
         try:
@@ -66,7 +66,8 @@ class Kernel(CPUDispatcher):
 
 
 @functools.cache
-def _source_digest(package: str) -> str:
+def source_digest(package: str) -> str:
+    """A hash of an imported package's source files and of Numba's version."""
     module = Path(inspect.getfile(sys.modules[package]))
     digest = hashlib.sha256(numba.__version__.encode())
     for path in sorted(module.parent.rglob("*.py")) if module.name == "__init__.py" else [module]:
@@ -97,8 +98,11 @@ def methods(block: type[Block]) -> None:
 
 
 def _forward(block: type[Block], method: Kernel) -> Callable[..., Any]:
-    def choose(self, *arguments):  # type: ignore[no-untyped-def]  # Numba wants both signatures alike
-        return (lambda self, *arguments: method(self, *arguments)) if self == block._numba_type_ else None
+    def call(self: Any, *arguments: Any) -> Any:
+        return method(self, *arguments)
+
+    def choose(self: Any, *arguments: Any) -> Any:
+        return call if self == block._numba_type_ else None
 
     return choose
 

@@ -1,0 +1,1 @@
+"""Studies as Slurm or PBS jobs."""

@@ -1,0 +1,59 @@
+"""`schedlab list`."""
+
+import sys
+from contextlib import redirect_stdout
+from typing import Any
+
+from orchestrator.cli.options import Json, Plugins
+
+
+def list_everything(plugins: Plugins = None, as_json: Json = False) -> None:
+    """List every policy, stage, metric and public log."""
+    import policies
+    from orchestrator.cli.output import print_json, print_table
+    from policies.orders.formula import VARIABLES
+    from policies.registry import PRESETS, STAGES
+    from sim_engine.metrics.definitions import METRICS, OVERALL, SIZE_CLASSES
+    from sim_engine.workloads.catalogue import CATALOGUE
+    from sweeps.report.table import Table
+
+    with redirect_stdout(sys.stderr):
+        for path in plugins or ():
+            policies.load(path)
+    stages: dict[str, dict[str, Any]] = {
+        role: {
+            name: {
+                "summary": kind.summary,
+                "parameters": {item.name: {"type": item.kind, "default": item.default} for item in kind.parameters},
+            }
+            for name, kind in kinds.items()
+        }
+        for role, kinds in STAGES.items()
+    }
+    stages["order"]["(a formula)"] = {"summary": f"Arithmetic on {', '.join(VARIABLES)}.", "parameters": {}}
+    if as_json:
+        print_json(
+            {
+                "policies": {
+                    name: {"summary": item.summary, "settings": item.settings} for name, item in PRESETS.items()
+                },
+                "stages": stages,
+                "metrics": {name: {"unit": item.unit, "formula": item.formula} for name, item in METRICS.items()},
+                "logs": {name: {"file": entry.file, "credit": entry.credit} for name, entry in CATALOGUE.items()},
+            }
+        )
+        return
+
+    tables = [Table(["policy", ""], [[name, preset.summary] for name, preset in PRESETS.items()])]
+    for role, kinds in stages.items():
+        rows = [
+            [name, kind["summary"], " ".join(f"{key}={item['default']}" for key, item in kind["parameters"].items())]
+            for name, kind in kinds.items()
+        ]
+        tables.append(Table([role, "lowest value first" * (role == "order"), "parameters"], rows))
+    by_size = f"also by size, as {', '.join(f'NAME_{name}' for name in SIZE_CLASSES)}"
+    tables.append(Table(["metric", by_size, "unit"], [[item.name, item.formula, item.unit] for item in OVERALL]))
+    tables.append(Table(["log", "credit"], [[name, entry.credit] for name, entry in CATALOGUE.items()]))
+    for table in tables:
+        print_table(table, wrap=True)
+        print()

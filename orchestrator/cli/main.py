@@ -1,0 +1,33 @@
+"""The `schedlab` command."""
+
+import os
+import sys
+
+import typer
+
+from orchestrator.cli import listing, results, simulate, submit, sweep
+from sim_engine.errors import SchedlabError
+
+app = typer.Typer(
+    help="An experiment platform for HPC scheduling.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (simulate.simulate, sweep.sweep, submit.submit, results.report, results.compare, results.rerun):
+    app.command()(command)
+app.command()(results.track)
+app.command()(results.ui)
+app.command("list")(listing.list_everything)
+
+
+def main() -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # idle BLAS threads spin on the workers' cores
+    try:
+        app(prog_name="schedlab")
+    except SchedlabError as error:
+        if os.environ.get("SCHEDLAB_DEBUG"):
+            raise
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(getattr(error, "status", 2))

@@ -1,0 +1,18 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+StudyFile = Annotated[Path, Argument(metavar="STUDY", help="The study's YAML file.")]
+Folder = Annotated[Path, Argument(metavar="DIR", help="A study's folder.")]
+Trace = Annotated[str | None, Option(metavar="LOG", help="Use this log in place of the study's workloads.")]
+Trials = Annotated[int | None, Option(min=1, metavar="N", help="Short for --set search.trials=N.")]
+Out = Annotated[Path | None, Option(metavar="DIR", help="The study's folder. Default: runs/NAME-HASH.")]
+Changes = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a key; may be repeated.")]
+FailFast = Annotated[bool, Option("--fail-fast", help="Stop at the first simulation that fails.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
+JobsOut = Annotated[Path | None, Option(metavar="FILE", help="Write the per-job table, as .csv or .parquet.")]
+Plugins = Annotated[list[Path] | None, Option("--plugin", metavar="FILE", help="Load a policy file; may be repeated.")]
+Force = Annotated[bool, Option("--force", help="Replace output files that exist.")]

@@ -1,0 +1,93 @@
+"""Printing and saving what commands produce."""
+
+import json
+import math
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from rich import box
+from rich.console import Console
+from rich.table import Table as RichTable
+
+from sim_engine import InputError
+from sim_engine.metrics.definitions import OVERALL, SIZE_CLASSES
+from sweeps.files import replacing
+from sweeps.report.table import Table, metric_cell
+
+JOB_FORMATS = (".csv", ".parquet")
+
+
+def warn(messages: Iterable[str]) -> None:
+    for message in messages:
+        print(f"Warning: {message.rstrip('.')}.", file=sys.stderr)
+
+
+def print_json(content: Mapping[str, Any]) -> None:
+    def plain(value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {key: plain(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [plain(item) for item in value]
+        if isinstance(value, float) and not math.isfinite(value):
+            return None if math.isnan(value) else str(value)
+        return value
+
+    print(json.dumps(plain(content), indent=2))
+
+
+def print_table(table: Table, wrap: bool = False) -> None:
+    """Where the terminal is narrow, headings break at their separators and text wraps; a number is never cut."""
+    console = Console(markup=False, highlight=False, emoji=False)
+    texts, header = table.texts, list(table.header)
+
+    def width() -> int:
+        columns = zip(header, *texts, strict=True)
+        return sum(2 + max(len(line) for text in column for line in text.split("\n")) for column in columns)
+
+    if not console.is_terminal:
+        console.width = 120 if wrap else width()
+    elif width() > console.width and not wrap:
+        header = [text.replace("_", "_\n").replace(".", ".\n") for text in header]
+        console.width = max(console.width, width())
+    shown = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    for place, (text, numeric) in enumerate(zip(header, table.numeric, strict=True)):
+        shown.add_column(text, justify="right" if numeric else "left", no_wrap=place == 0, overflow="fold")
+    for row in texts:
+        shown.add_row(*row)
+    console.print(shown)
+
+
+def metrics_table(metrics: Mapping[str, float]) -> Table:
+    suffixes = ["", *(f"_{name}" for name in SIZE_CLASSES)]
+    rows: Any = [
+        [item.name, *(metric_cell(item.name, metrics[item.name + end]) for end in suffixes)] for item in OVERALL
+    ]
+    return Table(["metric", "all jobs", *SIZE_CLASSES], rows)
+
+
+def check_target(path: Path | None, suffixes: tuple[str, ...], force: bool) -> None:
+    """Refuse an output file before the work is done."""
+    if path and path.suffix.lower() not in suffixes:
+        raise InputError(f"{path}: the name must end in {' or '.join(suffixes)}.")
+    if path and path.exists() and not force:
+        raise InputError(f"{path} exists. Choose another name, or replace it with --force.")
+
+
+@contextmanager
+def writing_to(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{path} cannot be written: {error.strerror or error}.") from error
+
+
+def write_jobs(jobs: pa.Table, path: Path) -> None:
+    import pyarrow.csv
+    import pyarrow.parquet
+
+    with writing_to(path), replacing(path) as partial:
+        (pyarrow.csv.write_csv if path.suffix.lower() == ".csv" else pyarrow.parquet.write_table)(jobs, partial)

@@ -1,0 +1,114 @@
+"""The commands that work on finished studies."""
+
+import os
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from orchestrator.cli.options import Folder, Force, JobsOut, Json
+from orchestrator.errors import RunError
+from orchestrator.tracking.places import RUNS
+from sim_engine.errors import InputError
+
+
+def report(
+    folder: Folder,
+    user_names: Annotated[bool, Option("--user-names", help="Name users as the log does, not by rank.")] = False,
+) -> None:
+    """Write a study's HTML report, figures and tables."""
+    from orchestrator.cli.output import writing_to
+    from sweeps.folder import StudyFolder
+    from sweeps.report.study_report import write_report
+
+    with writing_to(folder):
+        print(write_report(StudyFolder.finished(folder), user_names))
+
+
+def compare(
+    folders: Annotated[list[Path], Argument(metavar="DIR...", help="Two or more studies' folders.")],
+    out: Annotated[Path | None, Option(metavar="DIR", help="Also write a page, with its figure, here.")] = None,
+    force: Force = False,
+) -> None:
+    """Set studies side by side."""
+    from orchestrator.cli.output import print_table, writing_to
+    from sweeps.folder import MANIFEST, REPORT, StudyFolder
+    from sweeps.report.compare import Comparison
+    from sweeps.report.summary import PERIOD_NAMES
+
+    if out and ((out / MANIFEST).exists() or ((out / REPORT).exists() and not force)):
+        raise InputError(f"{out} holds a report already. Choose another folder; --force replaces a comparison.")
+    comparison = Comparison([StudyFolder.finished(folder) for folder in folders])
+    print(f"Picks and baselines on the {PERIOD_NAMES[comparison.period]} period\n")
+    print_table(comparison.table())
+    print("", *comparison.notes, sep="\n")
+    if out:
+        with writing_to(out):
+            print(f"Report: {comparison.write(out)}")
+
+
+def rerun(
+    folder: Folder,
+    trial: Annotated[str, Argument(metavar="TRIAL", help="A trial's number, or a baseline's label.")],
+    jobs_out: JobsOut = None,
+    force: Force = False,
+    as_json: Json = False,
+) -> None:
+    """Repeat one trial alone, in this process, and write its per-job table.
+
+    This runs the folder's copies of the study's policy files. The table goes to DIR/reruns unless --jobs-out is given.
+    """
+    from orchestrator.cli import output
+    from sweeps.folder import StudyFolder
+    from sweeps.report.table import Table, metric_cell
+    from sweeps.rerun import repeat
+
+    output.check_target(jobs_out, output.JOB_FORMATS, force)
+    with redirect_stdout(sys.stderr):
+        again = repeat(StudyFolder.finished(folder), trial)
+    path = jobs_out or folder / "reruns" / f"{again.file_name}.parquet"
+    output.write_jobs(again.jobs, path)
+    if as_json:
+        head = {"policy": again.entry.label, "settings": again.entry.settings, "jobs": str(path)}
+        output.print_json(head | {"matches_stored": again.matches, **again.scores})
+    else:
+        print(f"{again.entry.label}: {' '.join(f'{key}={value}' for key, value in again.entry.settings.items())}\n")
+        rows = [[name, *(metric_cell(name, own[name]) for own in again.scores.values())] for name in again.metrics]
+        output.print_table(Table(["metric", *again.scores], rows))  # type: ignore[arg-type]
+        print(f"\nJobs: {path}" + "\nEvery stored score came out the same." * again.matches)
+    if not again.matches:
+        raise RunError("the scores differ from the stored ones: the code has changed, or the policy is not repeatable.")
+
+
+def track(
+    folder: Folder,
+    uri: Annotated[
+        str | None, Option(metavar="URL", help="An MLflow server, or 'local'. Default: the study's.")
+    ] = None,
+) -> None:
+    """Rebuild a study's view in MLflow from its folder."""
+    from sweeps.folder import REPORT, StudyFolder
+
+    study = StudyFolder.finished(folder)
+    if not (folder / REPORT).exists():
+        report(folder)
+    from orchestrator.tracking.track import track as log
+
+    print(f"MLflow: {log(study, None if uri == 'local' else uri or study.study.tracking.uri)}")
+
+
+def ui(
+    folder: Annotated[Path, Argument(metavar="[DIR]", help="The folder of runs, or a study's folder.")] = RUNS,
+    port: Annotated[int | None, Option(min=1, max=65535, help="Default: 5000, or any free one.")] = None,
+    private: Annotated[
+        bool | None, Option("--socket/--no-socket", help="Serve on a private socket. Default: over SSH, yes.")
+    ] = None,
+) -> None:
+    """Browse runs in the MLflow UI."""
+    from orchestrator.tracking.ui import serve
+
+    remote = any(name in os.environ for name in ("SSH_CONNECTION", "SLURM_JOB_ID", "PBS_JOBID"))
+    has_screen = sys.platform == "darwin" or "DISPLAY" in os.environ or "WAYLAND_DISPLAY" in os.environ
+    serve(folder, port, remote if private is None else private, open_browser=has_screen and sys.stdout.isatty())

@@ -1,0 +1,107 @@
+"""`schedlab sweep`."""
+
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from orchestrator.cli.options import Changes, FailFast, Out, StudyFile, Trace, Trials
+from orchestrator.errors import RunError
+from sim_engine.errors import InputError
+
+if TYPE_CHECKING:
+    from sweeps.folder import StudyFolder
+    from sweeps.study.plan import Plan
+
+_FRONT_ROWS = 12
+
+
+def sweep(
+    study: StudyFile,
+    trace: Trace = None,
+    trials: Trials = None,
+    workers: Annotated[
+        int | None,
+        Option(min=0, max=100_000, metavar="N", help="Ray actors; 0 runs in this process. Default: one per CPU."),
+    ] = None,
+    out: Out = None,
+    address: Annotated[
+        str | None, Option(metavar="RAY", envvar="RAY_ADDRESS", help="Join the Ray cluster at HOST:PORT, or auto.")
+    ] = None,
+    changes: Changes = None,
+    fail_fast: FailFast = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Check the study and say what it would run.")] = False,
+) -> None:
+    """Run a study, or resume or extend it."""
+    from orchestrator.driver import executor_for, run_study
+
+    plan, path = prepare(study, trace, trials, out, changes)
+    print(_describe(plan, path), flush=True)
+    if not dry_run:
+        publish(run_study(plan, path, lambda: executor_for(plan, workers, address), fail_fast))
+
+
+def prepare(
+    study: Path, trace: str | None, trials: int | None, out: Path | None, changes: list[str] | None
+) -> "tuple[Plan, Path]":
+    """The checked plan, and its folder."""
+    from orchestrator.cli.output import warn
+    from orchestrator.store.store import check_folder, default_folder
+    from sweeps.documents import parse_assignments
+    from sweeps.study.loading import load_plan
+
+    plan = load_plan(study, parse_assignments(changes or ()) | ({"search.trials": trials} if trials else {}), trace)
+    warn(f"{workload.name}: {warning}" for workload in plan.workloads for warning in workload.warnings)
+    path = out or default_folder(plan)
+    check_folder(path, plan)
+    return plan, path
+
+
+def _describe(plan: "Plan", path: Path) -> str:
+    lines = [
+        f"{item.name}{' (synthetic)' * item.synthetic}: {len(item):,} of {item.jobs_read:,} jobs on "
+        f"{item.machine_size:,} processors, offered load {item.load:.2f}"
+        for item in plan.workloads
+    ]
+    train, held_out = len(plan.in_period("train")), len(plan.in_period("held_out"))
+    lines.append(
+        f"{plan.trials:,} trials of {plan.study.search.sampler}; simulations per policy: {train:,} in training, "
+        f"{held_out:,} held out; results in {path}"
+    )
+    return "\n".join(lines)
+
+
+def publish(folder: "StudyFolder") -> None:
+    """Write the report, update MLflow and print the front. The results are safe whatever happens here."""
+    from orchestrator.cli.output import print_table, warn
+    from orchestrator.tracking.places import RUNS, STORE, store_for
+    from sweeps.report.entries import Results
+    from sweeps.report.study_report import write_report
+    from sweeps.report.summary import PERIOD_NAMES, front_table, thinned_front, verdict
+
+    results, quoted = Results(folder), shlex.quote(str(folder.path))
+    links = []
+    try:
+        links.append(f"Report: {write_report(folder)}")
+    except (OSError, InputError) as error:
+        warn([f"the report was not written ({error}). Try again with: schedlab report {quoted}"])
+    if (tracking := folder.study.tracking).enabled:
+        from orchestrator.tracking.track import track
+
+        try:
+            track(folder, tracking.uri)
+            shared = store_for(folder.path) == RUNS / STORE
+            links.append(
+                f"MLflow: {tracking.uri or ('make ui, or schedlab ui' if shared else f'schedlab ui {quoted}')}"
+            )
+        except (RunError, InputError) as error:
+            warn([f"{error}\nThe results are safe. Try again with: schedlab track {quoted}"])
+
+    shown = thinned_front(results, _FRONT_ROWS)
+    some = f" ({len(shown)} of {len(results.chosen)} trials)" * (len(shown) < len(results.chosen))
+    print(f"\nThe front{some} and the baselines on the {PERIOD_NAMES[results.period]} period\n")
+    print_table(front_table(results, shown, [results.period]))
+    print("", *filter(None, [verdict(results), *results.notes()]), "", *links, sep="\n")
+    if not results.counts["complete"]:
+        raise RunError(f"every trial failed. The first: {folder.trials['error'][0].as_py()}")

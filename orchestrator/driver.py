@@ -1,0 +1,125 @@
+"""The loop that joins a campaign, an executor and a store."""
+
+import signal
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+from orchestrator.errors import RunError, StoppedError
+from orchestrator.execution.executor import Executor, InProcess
+from orchestrator.progress import ProgressDisplay
+from orchestrator.store.store import Store, writing
+from sweeps.campaign import Campaign
+from sweeps.folder import StudyFolder
+from sweeps.study.plan import Plan
+from sweeps.tasks import Outcome
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGHUP)
+
+_DRAIN_SECONDS = 3.0  # for batches that are under way when a run stops
+
+
+def executor_for(plan: Plan, workers: int | None, address: str | None) -> AbstractContextManager[Executor]:
+    """With 0 workers, this process; otherwise Ray, with one worker per CPU unless told."""
+    if workers == 0:
+        return nullcontext(InProcess(plan))
+    from orchestrator.execution.on_ray import ray_pool
+
+    return ray_pool(plan, workers, address)
+
+
+def run_study(
+    plan: Plan, path: Path, open_executor: Callable[[], AbstractContextManager[Executor]], fail_fast: bool = False
+) -> StudyFolder:
+    """Run, resume or extend a study in its folder. The executor is opened only if there is something to run."""
+    try:
+        with writing(path, plan) as earlier:
+            if not (earlier and earlier.manifest["finished"] and earlier.manifest["trials"] == plan.trials):
+                with closing(Store(path, plan, earlier)) as store, ProgressDisplay(plan.trials) as display:
+                    _Run(plan, store, display, fail_fast).to_the_end(open_executor)
+    except OSError as error:
+        raise RunError(
+            f"{path} cannot be written: {error.strerror or error}. What was stored is safe; "
+            "once there is room, the same command resumes the study."
+        ) from error
+    return StudyFolder(path)
+
+
+class _Run:
+    def __init__(self, plan: Plan, store: Store, display: ProgressDisplay, fail_fast: bool) -> None:
+        self._campaign = Campaign(plan, store.stored(), store.has_jobs)
+        self._store, self._display, self._fail_fast = store, display, fail_fast
+        self._new = 0
+        self._signal: int | None = None
+        self._failure: str | None = None
+
+    def to_the_end(self, open_executor: Callable[[], AbstractContextManager[Executor]]) -> None:
+        campaign = self._campaign
+        if campaign.outcomes:
+            self._display.say(f"Resuming with {len(campaign.outcomes):,} stored simulations.")
+        if len(self._store.manifest["versions"]) > 1:
+            self._display.say("Warning: some results come from other code or libraries; the manifest lists them.")
+        while campaign.advance() and not campaign.ready:
+            pass
+        if not campaign.done:
+            with open_executor() as executor, self._catching_signals():
+                self._drive(executor)
+                self._store.flush()
+        if self._store.full:
+            raise self._store.full
+        if self._failure:
+            raise RunError(self._failure)
+        if self._signal:
+            raise StoppedError(self._signal, len(campaign.outcomes))
+        self._store.finish(campaign)
+
+    def _drive(self, executor: Executor) -> None:
+        campaign, warned = self._campaign, False
+        supply = campaign.plan.study.search.trials_in_flight * len(campaign.scenarios["train"])
+        while not (self._signal or self._failure or self._store.full):
+            more = campaign.advance(16)
+            if campaign.done:
+                break
+            self._take(executor.exchange(campaign.ready, 0.0 if more else 0.1))
+            workers = executor.workers
+            self._display.update(campaign.scored, self._new, workers)
+            if workers > 1 and 2 * workers > supply and not warned and campaign.plan.trials > len(campaign.trials):
+                warned = True
+                self._display.say(f"Warning: only {supply} simulations can be in flight. Raise search.in_flight.")
+        deadline = time.monotonic() + _DRAIN_SECONDS
+        while executor.busy and time.monotonic() < deadline:
+            self._take(executor.exchange(deque(), 0.1))
+        self._display.update(campaign.scored, self._new, executor.workers, last=True)
+
+    def _take(self, outcomes: list[Outcome]) -> None:
+        self._store.add(outcomes)
+        self._new += len(outcomes)
+        for outcome in outcomes:
+            if outcome.error:
+                who = self._campaign.label_of(outcome.task_id)
+                self._display.failure(who, outcome.error)
+                if self._fail_fast:
+                    self._failure = f"{who} failed, and --fail-fast is on. The same command goes on from here."
+            self._campaign.record(outcome)
+
+    @contextmanager
+    def _catching_signals(self) -> Iterator[None]:
+        """Stop in good order at the first signal, and at once at the second Ctrl-C."""
+
+        def note(number: int, frame: Any) -> None:
+            if self._signal and number == signal.SIGINT:
+                raise KeyboardInterrupt
+            self._signal = number
+
+        is_main = threading.current_thread() is threading.main_thread()
+        wanted = [number for number in STOP_SIGNALS if is_main and signal.getsignal(number) != signal.SIG_IGN]
+        previous = {number: signal.signal(number, note) for number in wanted}
+        try:
+            yield
+        finally:
+            for number, handler in previous.items():
+                signal.signal(number, handler)

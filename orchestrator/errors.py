@@ -1,0 +1,28 @@
+"""Ways in which a run ends early, each with its exit status."""
+
+import signal
+
+from sim_engine.errors import SchedlabError
+
+TRY_AGAIN = 75  # EX_TEMPFAIL of sysexits.h
+
+
+class RunError(SchedlabError):
+    """The input was sound, but the run failed."""
+
+    status = 1
+
+
+class ClusterLostError(RunError):
+    """Ray has gone away. The same command may well succeed."""
+
+    status = TRY_AGAIN
+
+
+class StoppedError(RunError):
+    """A signal asked the run to stop, and it has saved its results."""
+
+    def __init__(self, number: int, saved: int) -> None:
+        name = signal.Signals(number).name
+        super().__init__(f"stopped by {name} with {saved:,} simulations saved. The same command resumes the study.")
+        self.status = 128 + number

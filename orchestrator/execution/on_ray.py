@@ -1,0 +1,132 @@
+"""The pool on Ray: a local Ray that starts by itself, or an existing cluster."""
+
+import logging
+import os
+import socket
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
+
+from orchestrator.errors import ClusterLostError, RunError
+from orchestrator.execution import ray_setup
+from orchestrator.execution.actor import SimulationActor
+from orchestrator.execution.pool import Pool, WorkerLostError
+from orchestrator.offline import RAY_RESOURCES, go_offline
+from orchestrator.provenance import code_digest
+from sim_engine import InputError
+from sweeps.study.plan import Plan
+from sweeps.tasks import Evaluator, Outcome, Task
+
+go_offline()
+
+import ray  # noqa: E402
+
+_START_ATTEMPTS = 3  # Ray's start-up timeouts are fixed, and fire on a loaded machine
+_QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
+
+
+@contextmanager
+def ray_pool(plan: Plan, workers: int | None, address: str | None) -> Iterator[Pool]:
+    Evaluator(plan).warm_up()  # the actors then find the machine code in the disk cache
+    room = sum(workload.jobs.nbytes for workload in plan.workloads)
+    with join_ray(address) if address else local_ray(workers or ray_setup.usable_cpus(), room):
+        yield Pool(_RayTransport(plan), workers, plan.study.limits.timeout)
+
+
+@contextmanager
+def _environment(values: dict[str, str]) -> Iterator[None]:
+    before = dict(os.environ)
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        os.environ.clear()
+        os.environ.update(before)
+
+
+@contextmanager
+def local_ray(cpus: int, room: int = 0) -> Iterator[None]:
+    """A Ray on loopback with a token of its own and `room` bytes for shared data. Its processes end with this one."""
+    with ExitStack() as stack:
+        folder = stack.enter_context(ray_setup.short_folder())
+        stack.enter_context(_environment(ray_setup.new_token(folder / "token")))
+        stack.callback(ray.shutdown)
+        ray._raylet.AuthenticationTokenLoader.instance().reset_cache()  # an earlier Ray of this process had another
+        for attempts_left in reversed(range(_START_ATTEMPTS)):
+            try:
+                with _environment(ray_setup.node_environment(folder)):
+                    ray.init(
+                        address="local",
+                        num_cpus=cpus,
+                        num_gpus=0,
+                        resources=dict(RAY_RESOURCES),
+                        object_store_memory=ray_setup.OBJECT_STORE_BYTES + 2 * room,
+                        include_dashboard=False,
+                        _temp_dir=str(folder),
+                        _node_ip_address=ray_setup.LOOPBACK,
+                        **_QUIET,
+                    )
+                break
+            except Exception as error:
+                ray.shutdown()
+                if not attempts_left:
+                    raise RunError(f"Ray did not start ({error}). Try again, or use --workers 0.") from error
+        yield
+
+
+@contextmanager
+def join_ray(address: str) -> Iterator[None]:
+    host, _, port = address.rpartition(":")
+    if address != "auto" and ("/" in address or not host or not port.isdigit() or int(port) > 65535):
+        raise InputError(f"--address is {address!r}; give HOST:PORT of the head, or auto, on a node of the cluster.")
+    try:
+        if address == "auto":
+            address = ray._private.services.get_ray_address_from_environment("auto", None)
+            host, _, port = address.rpartition(":")
+        socket.create_connection((host, int(port)), timeout=20).close()  # Ray would retry for minutes
+        ray_setup.use_address(ray_setup.address_towards(host))
+        ray.init(address=address, **_QUIET)
+    except (OSError, ray.exceptions.RayError) as error:
+        raise ClusterLostError(f"the Ray cluster at {address} cannot be joined: {error}") from error
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+class _RayTransport:
+    def __init__(self, plan: Plan) -> None:
+        self._plan = ray.put(plan)  # workloads and policy files travel in it
+        self._actor: Any = ray.remote(num_cpus=1)(SimulationActor)
+
+    def capacity(self) -> int:
+        try:
+            return int(ray.cluster_resources().get("CPU", 0))
+        except ray.exceptions.RayError as error:
+            raise ClusterLostError(f"the Ray cluster has stopped answering: {error}") from error
+
+    def start(self) -> Any:
+        return self._actor.remote(self._plan, code_digest())
+
+    def stop(self, handle: Any) -> None:
+        with suppress(ray.exceptions.RayError, ValueError):
+            ray.kill(handle)
+
+    def call(self, handle: Any, tasks: Sequence[Task]) -> Any:
+        return handle.run.remote(tasks)
+
+    def wait(self, calls: list[Any], timeout: float) -> list[Any]:
+        if not calls:
+            time.sleep(timeout)
+            return []
+        first, others = ray.wait(calls, timeout=timeout)
+        return first + ray.wait(others, num_returns=len(others), timeout=0)[0] if first and others else first
+
+    def answer(self, call: Any) -> tuple[list[Outcome], float]:
+        try:
+            return ray.get(call)
+        except ray.exceptions.RayTaskError as error:
+            raise RunError(f"a worker failed: {type(error.cause).__name__}: {error.cause}") from error
+        except ray.exceptions.RayError as error:
+            raise WorkerLostError(str(error)) from error

@@ -1,0 +1,74 @@
+"""The environment in which Ray's processes start: offline, private, and on the CPUs that are ours."""
+
+import os
+import secrets
+import socket
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from orchestrator.offline import OFFLINE, private_home
+from sim_engine.folders import cache_folder
+
+LOOPBACK = "127.0.0.1"
+OBJECT_STORE_BYTES = 256 << 20  # beyond the workloads; Ray would take 30% of the node's memory
+
+_LONGEST_FOLDER = 39  # a socket's path holds 107 bytes, and Ray appends about 64
+
+
+def usable_cpus() -> int:
+    """The CPUs that this process may use: Ray itself ignores both affinity and batch allocations."""
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    granted = os.environ.get("SLURM_CPUS_ON_NODE") or (os.environ.get("NCPUS") if "PBS_JOBID" in os.environ else None)
+    return min(cpus, int(granted)) if granted and granted.isdigit() else cpus
+
+
+@contextmanager
+def short_folder() -> Iterator[Path]:
+    """A private temporary folder whose path is short enough for Ray's sockets."""
+    parent = tempfile.gettempdir()
+    fits = len(os.fsencode(parent)) + len("/sl-12345678") <= _LONGEST_FOLDER
+    with tempfile.TemporaryDirectory(
+        prefix="sl-", dir=parent if fits else "/tmp", ignore_cleanup_errors=True
+    ) as folder:
+        yield Path(folder)
+
+
+def new_token(path: Path) -> dict[str, str]:
+    """Write a token that only this user can read, and return the variables that make Ray demand it."""
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
+        file.write(secrets.token_hex(32))
+    return token_environment(path)
+
+
+def token_environment(path: Path) -> dict[str, str]:
+    os.environ.pop("RAY_AUTH_TOKEN", None)  # it would take precedence
+    return {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN_PATH": str(path)}
+
+
+def node_environment(folder: Path) -> dict[str, str]:
+    """The variables for Ray's own processes on one node."""
+    return OFFLINE | {
+        "SCHEDLAB_CACHE": str(cache_folder()),  # found through the real HOME
+        "SCHEDLAB_NODE_FOLDER": str(folder),
+        "HOME": private_home(folder),
+        "PYTHONUSERBASE": os.environ.get("PYTHONUSERBASE") or os.path.expanduser("~/.local"),
+        "RAY_worker_niceness": "0",
+        **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), "1"),
+    }
+
+
+def address_towards(host: str) -> str:
+    """This node's address on its route to `host`. No packet is sent."""
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
+        probe.connect((host, 9))
+        return probe.getsockname()[0]
+
+
+def use_address(address: str) -> None:
+    """Let Ray span nodes, with this node at `address`. Left alone, it asks for the route to a public server."""
+    from ray._private import ray_constants, services
+
+    ray_constants.ENABLE_RAY_CLUSTER = True
+    services.node_ip_address_from_perspective = lambda _=None: address

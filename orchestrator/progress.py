@@ -1,0 +1,70 @@
+"""What a sweep shows while it runs, on standard error."""
+
+import sys
+import time
+from collections import deque
+from typing import Self
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
+
+from sim_engine.units import format_duration
+
+_FAILURES_SHOWN = 20
+_RATE_SECONDS = 10.0  # the rate is taken over about this long
+
+
+class ProgressDisplay:
+    """A bar on a terminal; elsewhere, such as in a batch job's log, a line at growing intervals."""
+
+    def __init__(self, trials: int) -> None:
+        self._console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+        self._live = sys.stderr.isatty()
+        columns = (TextColumn("trials"), BarColumn(), MofNCompleteColumn(), TextColumn("{task.description}"))
+        self._bar = Progress(*columns, console=self._console, disable=not self._live, auto_refresh=False)
+        self._task = self._bar.add_task("starting", total=trials)
+        self._trials = trials
+        self._began = self._next_update = time.monotonic()
+        self._next_line = self._began + 10
+        self._history: deque[tuple[float, int, int]] = deque()
+        self._failed: set[str] = set()
+
+    def __enter__(self) -> Self:
+        if self._live:
+            self._bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._live:
+            self._bar.stop()
+
+    def say(self, message: str) -> None:
+        self._console.print(message)
+
+    def failure(self, who: str, error: str) -> None:
+        if who not in self._failed:
+            self._failed.add(who)
+            if len(self._failed) <= _FAILURES_SHOWN:
+                self.say(f"{who} failed: {error}")
+            elif len(self._failed) == _FAILURES_SHOWN + 1:
+                self.say("More trials have failed; the column 'error' of the trial table gives each reason.")
+
+    def update(self, trials: int, simulations: int, workers: int, last: bool = False) -> None:
+        now = time.monotonic()
+        if now < self._next_update and not last:
+            return
+        self._next_update = now + 0.2
+        self._history.append((now, trials, simulations))
+        while len(self._history) > 2 and (now - self._history[1][0] > _RATE_SECONDS or not self._history[1][2]):
+            self._history.popleft()
+        then, trials_then, simulations_then = self._history[0]
+        status = f"{workers} worker{'s' * (workers != 1)}"
+        if trials > trials_then and simulations > simulations_then:
+            rate, left = (trials - trials_then) / (now - then), self._trials - trials
+            status += f", {rate:.3g} trials/s, {(simulations - simulations_then) / (now - then):,.0f} simulations/s"
+            status += f", {format_duration(round(left / rate))} left"
+        status += f", {len(self._failed)} failed" if self._failed else ""
+        self._bar.update(self._task, completed=trials, description=status, refresh=self._live)
+        if not self._live and (last or now >= self._next_line):
+            self._next_line = now + max(10, min(300, (now - self._began) / 5))
+            self.say(f"trials {trials}/{self._trials}: {status}")

@@ -1,0 +1,23 @@
+"""Which code produced a result."""
+
+import hashlib
+import platform
+from importlib import metadata
+
+import policies
+import sim_engine
+import sweeps
+from sim_engine.native.kernel import source_digest
+
+_LIBRARIES = ("schedlab", "numba", "numpy", "pyarrow", "optuna", "rustuna", "ray", "mlflow")
+
+
+def code_digest() -> str:
+    """A hash of the code that decides results."""
+    digests = "".join(source_digest(package.__name__) for package in (sim_engine, policies, sweeps))
+    return hashlib.sha256(digests.encode()).hexdigest()[:16]
+
+
+def versions() -> dict[str, str]:
+    installed = {name: metadata.version(name) for name in _LIBRARIES}
+    return {"code": code_digest(), "python": platform.python_version(), **installed}

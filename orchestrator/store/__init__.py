@@ -1,0 +1,1 @@
+"""Writing a study's folder. `sweeps.folder` reads it."""

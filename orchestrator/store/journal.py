@@ -1,0 +1,89 @@
+"""Outcomes in the order that they came, until the study's tables are written.
+
+After a line that names the format, the file is a run of records: length, CRC-32, and an Arrow table. A torn record
+fails its checksum and ends the run. The file is kept longer than its records, so that when the disk fills there is
+still room for the results in hand.
+"""
+
+import os
+import struct
+import zlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from sim_engine import InputError
+from sim_engine.metrics.definitions import METRICS
+from sweeps.files import write_file
+from sweeps.tables import metric_columns
+from sweeps.tasks import Outcome
+
+JOURNAL = "journal.bin"
+RESERVE = 4 << 20  # bytes: about 7,000 outcomes
+
+_MAGIC = b"schedlab journal 1\n"
+_HEAD = struct.Struct("<II")
+
+
+def outcomes_in(table: pa.Table) -> Iterator[Outcome]:
+    """The outcomes in a record, or in a table of simulations. A metric that the table lacks is NaN."""
+    values = np.full((len(table), len(METRICS)), np.nan)
+    for place, name in enumerate(METRICS):
+        if name in table.schema.names:
+            values[:, place] = table[name].to_numpy()
+    for task_id, error, row in zip(table["task_id"].to_pylist(), table["error"].to_pylist(), values, strict=True):
+        yield Outcome(task_id, None if error else row, error)
+
+
+class Journal:
+    def __init__(self, path: Path) -> None:
+        if not path.exists():
+            write_file(path, _MAGIC)
+        self._file = path.open("r+b", buffering=0)
+        self._end = len(_MAGIC)
+        if self._file.read(self._end) != _MAGIC:
+            self._file.close()
+            raise InputError(f"{path} is damaged, or was written by a later schedlab. Upgrade, or move it away.")
+
+    def read(self) -> Iterator[Outcome]:
+        """Every outcome so far. This must be read to its end before anything is appended."""
+        size = os.fstat(self._file.fileno()).st_size
+        while self._end + _HEAD.size <= size:
+            length, checksum = _HEAD.unpack(os.pread(self._file.fileno(), _HEAD.size, self._end))
+            payload = os.pread(self._file.fileno(), min(length, size), self._end + _HEAD.size)
+            if not payload or zlib.crc32(payload) != checksum:
+                return
+            self._end += _HEAD.size + length
+            yield from outcomes_in(pa.ipc.open_stream(payload).read_all())
+
+    def append(self, outcomes: Sequence[Outcome]) -> None:
+        table = pa.table(
+            {
+                "task_id": pa.array([outcome.task_id for outcome in outcomes], pa.string()),
+                "error": pa.array([outcome.error for outcome in outcomes], pa.string()),
+                **metric_columns([outcome.values for outcome in outcomes]),
+            }
+        )
+        sink = pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, table.schema) as writer:
+            writer.write_table(table)
+        payload = sink.getvalue().to_pybytes()
+        self._write(_HEAD.pack(len(payload), zlib.crc32(payload)) + payload, self._end)
+        self._end += _HEAD.size + len(payload)
+
+    def reserve(self) -> None:
+        """Keep room ahead of the records. This is where a full disk shows, as an OSError."""
+        size = os.fstat(self._file.fileno()).st_size
+        if size < self._end + RESERVE:
+            self._write(bytes(self._end + RESERVE + (RESERVE >> 4) - size), size)
+
+    def _write(self, data: bytes, offset: int) -> None:
+        rest = memoryview(data)
+        while rest:
+            rest = rest[os.pwrite(self._file.fileno(), rest, offset + len(data) - len(rest)) :]
+        os.fsync(self._file.fileno())
+
+    def close(self) -> None:
+        self._file.close()

@@ -1,0 +1,77 @@
+"""What a folder says of its study, and whether a study may continue in it."""
+
+import itertools
+import sys
+import uuid
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from orchestrator.provenance import versions
+from sim_engine import InputError
+from sim_engine.errors import excerpt
+from sweeps.folder import FORMAT_VERSION, StudyFolder
+from sweeps.study.plan import Plan
+
+
+def new_manifest(plan: Plan, earlier: dict[str, Any] | None) -> dict[str, Any]:
+    used = list(earlier["versions"]) if earlier else []
+    return {
+        "format_version": FORMAT_VERSION,
+        "id": earlier["id"] if earlier else uuid.uuid4().hex,
+        "created": earlier["created"] if earlier else datetime.now(UTC).isoformat(timespec="seconds"),
+        "finished": False,
+        "command": sys.argv[1:],
+        "versions": used if versions() in used else [*used, versions()],
+        "study": plan.study.model_dump(mode="json"),
+        "trials": plan.trials,
+        "integer_parameters": [axis.key for axis in plan.space.axes if axis.whole],
+        "workloads": [
+            {
+                "name": workload.name,
+                "sha256": workload.digest,
+                "machine_size": int(workload.machine_size),
+                "jobs_read": workload.jobs_read,
+                "jobs_simulated": len(workload),
+                "set_aside": dict(workload.set_aside),
+                "synthetic": workload.synthetic,
+                "warnings": list(workload.warnings),
+            }
+            for workload in plan.workloads
+        ],
+        "plugins": [{"name": Path(plugin.path).name, "sha256": plugin.digest} for plugin in plan.plugins],
+    }
+
+
+def check_same_study(folder: StudyFolder, plan: Plan) -> None:
+    """Refuse a plan that differs from the folder's in anything but more trials."""
+    old, new = folder.manifest, new_manifest(plan, None)
+    differences = list(_differences(folder.study.identity(), plan.study.identity()))
+    for key, noun in (("workloads", "the workload"), ("plugins", "the policy file")):
+        for before, after in itertools.zip_longest(old[key], new[key]):
+            if before is None or after is None:
+                differences.append(f"{noun} {(before or after)['name']} was {'removed' if before else 'added'}")
+            elif before["sha256"] != after["sha256"]:
+                differences.append(f"{noun} {after['name']} has changed")
+    if differences:
+        listed = "; ".join(differences[:5]) + ("; and more" if len(differences) > 5 else "")
+        raise InputError(
+            f"{folder.path} holds another study: {listed}. Undo that, or choose another folder with --out."
+        )
+    if plan.trials < old["trials"]:
+        raise InputError(
+            f"{folder.path} is a study of {old['trials']:,} trials, which can grow but not shrink to {plan.trials:,}. "
+            f"Ask for at least {old['trials']}, or choose another folder with --out."
+        )
+
+
+def _differences(old: Any, new: Any, key: str = "") -> Iterator[str]:
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        old, new = dict(enumerate(old)), dict(enumerate(new))
+    if isinstance(old, dict) and isinstance(new, dict):
+        for name in old | new:
+            yield from _differences(old.get(name), new.get(name), f"{key}.{name}" if key else name)
+    elif old != new:
+        before, after = ("unset" if value is None else excerpt(value) for value in (old, new))
+        yield f"{key} was {before} and is now {after}"

@@ -1,0 +1,137 @@
+"""The one writer of a study's folder."""
+
+import json
+import os
+import re
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from orchestrator.store.journal import JOURNAL, Journal, outcomes_in
+from orchestrator.store.lock import LOCK, only_writer
+from orchestrator.store.manifest import check_same_study, new_manifest
+from orchestrator.tracking.places import RUNS
+from sim_engine import InputError
+from sweeps import folder as layout
+from sweeps.campaign import Campaign
+from sweeps.files import PARTIAL, replacing, write_file
+from sweeps.folder import StudyFolder
+from sweeps.study.plan import Plan
+from sweeps.tables import baseline_table, simulation_tables, trial_table
+from sweeps.tasks import Outcome
+
+BATCH = "batch"  # the folder of job scripts and their logs
+
+_FLUSH_SECONDS = 0.5
+_FLUSH_OUTCOMES = 2000
+
+
+def default_folder(plan: Plan) -> Path:
+    """The same study finds its folder again, and a changed one gets another."""
+    return RUNS / f"{re.sub(r'[^A-Za-z0-9_]+', '-', plan.study.name).strip('-')[:60] or 'study'}-{plan.fingerprint[:8]}"
+
+
+def check_folder(path: Path, plan: Plan) -> StudyFolder | None:
+    """The study that `plan` would continue at `path`, if any. Refuses a folder that holds anything else."""
+    if (path / layout.MANIFEST).exists():
+        check_same_study(earlier := StudyFolder(path), plan)
+        return earlier
+    if path.exists() and (
+        not path.is_dir()
+        or any(not name.startswith(PARTIAL) and name not in (LOCK, BATCH) for name in os.listdir(path))
+    ):
+        raise InputError(f"{path} exists and is not a study's folder. Choose a new or empty one with --out.")
+    return None
+
+
+def _write_table(path: Path, table: pa.Table) -> None:
+    with replacing(path) as partial:
+        pq.write_table(table, partial, compression="zstd")
+
+
+class Store:
+    def __init__(self, path: Path, plan: Plan, earlier: StudyFolder | None) -> None:
+        self.path = path
+        self._earlier = earlier
+        self._unsaved: list[Outcome] = []
+        self._last_flush = time.monotonic()
+        self.full: OSError | None = None  # why no more can be stored
+        self.manifest: dict[str, Any] = new_manifest(plan, earlier.manifest if earlier else None)
+
+        for leftover in [*path.glob(f"{PARTIAL}*"), *path.glob(f"*/{PARTIAL}*")]:
+            leftover.unlink()
+        self._write_manifest()
+        for number, workload in enumerate(plan.workloads):
+            if not (path / layout.workload_file(number)).exists():
+                _write_table(path / layout.workload_file(number), workload.jobs)
+        for number, plugin in enumerate(plan.plugins):
+            write_file(path / layout.plugin_file(number), plugin.text)
+        self._journal = Journal(path / JOURNAL)
+
+    def _write_manifest(self) -> None:
+        write_file(self.path / layout.MANIFEST, json.dumps(self.manifest, indent=2) + "\n")
+
+    def stored(self) -> Iterator[Outcome]:
+        """The outcomes of earlier runs. Read them before adding any."""
+        if self._earlier and (self.path / layout.SIMULATIONS).exists():
+            yield from outcomes_in(self._earlier.read(layout.SIMULATIONS))
+        yield from self._journal.read()
+        self._journal.reserve()
+
+    def has_jobs(self, task_id: str) -> bool:
+        return (self.path / layout.jobs_file(task_id)).exists()
+
+    def add(self, outcomes: Sequence[Outcome]) -> None:
+        """Keep outcomes; they are on disk within half a second. If the disk is full, `full` says so."""
+        self._unsaved += outcomes
+        try:
+            for outcome in outcomes:
+                if outcome.jobs is not None:
+                    _write_table(self.path / layout.jobs_file(outcome.task_id), outcome.jobs)
+            if len(self._unsaved) >= _FLUSH_OUTCOMES or time.monotonic() - self._last_flush >= _FLUSH_SECONDS:
+                self.flush()
+                self._journal.reserve()
+        except OSError as error:
+            self.full = error
+
+    def flush(self) -> None:
+        if self._unsaved:
+            self._journal.append(self._unsaved)
+        self._unsaved, self._last_flush = [], time.monotonic()
+
+    def finish(self, campaign: Campaign) -> None:
+        """Write the tables, which then replace the journal."""
+        self.flush()
+        pieces = simulation_tables(campaign)
+        first = next(pieces)
+        with replacing(self.path / layout.SIMULATIONS) as partial:  # noqa: SIM117
+            with pq.ParquetWriter(partial, first.schema, compression="zstd") as writer:
+                writer.write_table(first)
+                for piece in pieces:
+                    writer.write_table(piece)
+        _write_table(self.path / layout.TRIALS, trial_table(campaign.plan, campaign.trials))
+        _write_table(self.path / layout.BASELINES, baseline_table(campaign.baselines))
+        self.manifest["finished"] = True
+        self._write_manifest()
+        (self.path / JOURNAL).unlink()
+
+    def close(self) -> None:
+        with closing(self._journal):
+            self.flush()
+
+
+@contextmanager
+def writing(path: Path, plan: Plan) -> Iterator[StudyFolder | None]:
+    """Become the only writer of the plan's folder, and yield the study that is there already, if any."""
+    check_folder(path, plan)  # before the lock, which would leave a file in a folder that is not ours
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{path} cannot be made: {error.strerror}. Choose another folder with --out.") from None
+    with only_writer(path):
+        yield check_folder(path, plan)

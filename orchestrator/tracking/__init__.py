@@ -1,0 +1,1 @@
+"""MLflow, as a view of study folders that can be rebuilt from them."""

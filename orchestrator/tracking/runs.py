@@ -1,0 +1,105 @@
+"""One MLflow run per study, with child runs for its baselines and trials."""
+
+import json
+import math
+import tempfile
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from mlflow import MlflowClient
+from mlflow.entities import Metric, Param, RunTag
+
+from policies.policy import flatten
+from sim_engine.metrics.definitions import OVERALL
+from sweeps import folder as layout
+from sweeps.report.entries import Entry, Results
+from sweeps.report.table import to_csv
+
+STUDY_TAG = "schedlab.study"
+
+SaveArtifact = Callable[[str, Path, str], None]  # run id, file, folder among the run's artifacts
+
+
+def log_study(client: MlflowClient, experiment: str, results: Results, save: SaveArtifact) -> str:
+    """Log a study in place of any earlier view of it, and return the id of its run."""
+    folder, study = results.folder, results.study
+    stale, token = [], None
+    while page := client.search_runs([experiment], f"tags.`{STUDY_TAG}` = '{folder.manifest['id']}'", page_token=token):
+        stale += [run.info.run_id for run in page]
+        if not (token := page.token):
+            break
+
+    tags = {STUDY_TAG: folder.manifest["id"]}
+    if any(workload["synthetic"] for workload in folder.manifest["workloads"]):
+        tags["synthetic"] = "true"
+    configuration = study.model_dump(
+        mode="json", exclude={"tracking", "workloads", "policy", "space"}, exclude_none=True
+    )
+    params = flatten(configuration) | {
+        "workloads": ", ".join(workload["name"] for workload in folder.manifest["workloads"]),
+        "policy": study.policy,
+        "space": {key: item.model_dump(exclude_defaults=True) for key, item in study.space.items()},
+    }
+    totals = {f"trials_{state}": count for state, count in results.counts.items()} | {"front_size": len(results.front)}
+    own_tags = {
+        "kind": "study",
+        "folder": str(folder.path.resolve()),
+        "mlflow.note.content": "\n\n".join(results.notes()),
+    }
+    parent = _log_run(client, experiment, study.name, params, totals, tags | own_tags)
+    _log_artifacts(parent, results, save)
+
+    every = study.tracking.trials == "all"
+    trials = (
+        (Entry(row) for batch in folder.trials.to_batches(1000) for row in batch.to_pylist())
+        if every
+        else results.chosen
+    )
+    for entry in (*results.baselines, *trials):
+        names = dict.fromkeys([*results.metrics, *(metric.name for metric in OVERALL)])
+        metrics = {f"{period}_{name}": entry.score(period, name) for period in ("train", "held_out") for name in names}
+        kind = "baseline" if entry.is_baseline else "front" if entry.row["on_front"] else "trial"
+        own_tags = {"mlflow.parentRunId": parent, "kind": kind, "state": entry.row["state"]}
+        own_tags |= {"error": entry.row["error"][:5000]} if entry.row["error"] else {}
+        child = _log_run(client, experiment, entry.label, entry.settings | entry.params, metrics, tags | own_tags)
+        client.set_terminated(child, {"failed": "FAILED", "pruned": "KILLED"}.get(entry.row["state"], "FINISHED"))
+    client.set_terminated(parent)
+    for run in stale:
+        client.delete_run(run)
+    return parent
+
+
+def _log_run(
+    client: MlflowClient,
+    experiment: str,
+    name: str,
+    params: Mapping[str, Any],
+    metrics: Mapping[str, float],
+    tags: Mapping[str, str],
+) -> str:
+    now = int(time.time() * 1000)
+    # The tag comes with the run, so that a run cut short is found and replaced the next time.
+    run = client.create_run(experiment, run_name=name[:250], tags={STUDY_TAG: tags[STUDY_TAG]}).info.run_id
+    client.log_batch(
+        run,
+        [Metric(key, value, now, 0) for key, value in metrics.items() if not math.isnan(value)],
+        [Param(key, (value if isinstance(value, str) else json.dumps(value))[:6000]) for key, value in params.items()],
+        [RunTag(key, value[:8000]) for key, value in tags.items() if key != STUDY_TAG and value],
+    )
+    return run
+
+
+def _log_artifacts(run: str, results: Results, save: SaveArtifact) -> None:
+    path = results.folder.path
+    for name in (layout.REPORT, layout.TRIALS, layout.BASELINES, layout.MANIFEST):
+        if (path / name).exists():
+            save(run, path / name, "")
+    for pattern in (f"{layout.FIGURES}/*.png", f"{layout.TABLES}/*.csv"):
+        for file in sorted(path.glob(pattern)):
+            save(run, file, file.parent.name)
+    with tempfile.TemporaryDirectory() as scratch:  # MLflow's pages show CSV, but not Parquet
+        table, file = results.core_trial_table(), Path(scratch, "trials.csv")
+        file.write_text(to_csv(table.column_names, zip(*table.to_pydict().values(), strict=True)), encoding="utf-8")
+        save(run, file, "")

@@ -1,0 +1,211 @@
+"""The course of a study, as a machine that hands out tasks and takes their outcomes in any order.
+
+Trial i is asked, and pruned, knowing exactly the trials up to i - K. So the outcome of a study depends on neither the
+number of workers nor their timing, and resuming it is running it again with some outcomes already known.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from sim_engine import PolicyError
+from sim_engine.native import Floats
+from sweeps.scores import Pooling, objective_values, violations
+from sweeps.search.front import front_of, picks_of
+from sweeps.search.pruning import Pruner
+from sweeps.search.samplers import make_sampler
+from sweeps.study.plan import Plan, baseline_label, digest_of, make_policy
+from sweeps.tasks import Outcome, Task
+
+Phase = Literal["first", "train", "held_out"]
+
+
+@dataclass(slots=True, eq=False)
+class Candidate:
+    """A trial or a baseline."""
+
+    label: str
+    trial: int | None
+    params: Mapping[str, Any]
+    settings: Mapping[str, Any]
+    digest: str
+    known_to_pruner: int = 0
+    phase: Phase = "train"  # the last one begun
+    pending: int = 0
+    state: Literal["running", "complete", "pruned", "failed"] = "running"
+    error: str | None = None
+    first: Floats | None = None  # scores on the first windows, the training period and the held-out period
+    train: Floats | None = None
+    held_out: Floats | None = None
+    violation: float = 0.0  # the sum over the constraints that it breaks
+    on_front: bool = False
+    picked: bool = False  # its held-out jobs are kept for the report
+
+    @property
+    def feasible(self) -> bool:
+        return self.state == "complete" and self.violation == 0
+
+
+class Campaign:
+    """`ready` holds the tasks to run. Report each outcome to `record`, then call `advance`, until `done`."""
+
+    def __init__(
+        self, plan: Plan, known: Iterable[Outcome] = (), has_jobs: Callable[[str], bool] = lambda task_id: False
+    ) -> None:
+        self.plan = plan
+        self.outcomes = {outcome.task_id: outcome for outcome in known}
+        self.ready: deque[Task] = deque()
+        self.trials: list[Candidate] = []
+        self.told = 0
+        self.scored = 0  # trials whose training is over, told or not
+
+        study, train = plan.study, plan.in_period("train")
+        windows = study.search.prune.windows if study.search.prune else 0
+        self.scenarios: dict[Phase, list[int]] = {
+            "first": [number for number in train if plan.scenarios[number].window < windows],
+            "train": train,
+            "held_out": plan.in_period("held_out"),
+        }
+        self._pooling = {phase: Pooling([plan.scenarios[n] for n in some]) for phase, some in self.scenarios.items()}
+        self._pruner = Pruner(study.search.prune.share) if study.search.prune else None
+        self._sampler = make_sampler(study, plan.space)
+        self._total = plan.trials
+        self._has_jobs = has_jobs
+        self._waiting: dict[str, list[Candidate]] = {}
+        self._searching = True
+
+        self.baselines = [self._candidate(baseline_label(entry), None, entry, {}) for entry in study.baselines]
+        self._baseline_scores: dict[str, Floats] | None = None
+        for baseline in self.baselines:
+            self._begin(baseline, "train")
+
+    @property
+    def done(self) -> bool:
+        return not self._searching and not self._waiting
+
+    def label_of(self, task_id: str) -> str:
+        """Who waits for a task."""
+        return self._waiting[task_id][0].label
+
+    def record(self, outcome: Outcome) -> None:
+        self.outcomes[outcome.task_id] = outcome._replace(jobs=None)
+        for candidate in self._waiting.pop(outcome.task_id):
+            candidate.pending -= 1
+            if not candidate.pending:
+                self._conclude(candidate)
+
+    def advance(self, steps: int = 64) -> bool:
+        """Ask and tell up to `steps` times, so that workers are not left idle meanwhile. Return whether more is due."""
+        for _ in range(steps):
+            if len(self.trials) < min(self._total, self.told + self.plan.study.search.trials_in_flight):
+                self._ask()
+            elif self.told < len(self.trials) and self.trials[self.told].state != "running" and self._has_baselines():
+                self._tell(self.trials[self.told])
+            else:
+                if self._searching and self.told == self._total:
+                    self._searching = False
+                    self._hold_out()
+                return False
+        return True
+
+    def _candidate(
+        self, label: str, trial: int | None, entry: Mapping[str, Any], params: Mapping[str, Any]
+    ) -> Candidate:
+        settings = make_policy(entry, params).settings
+        return Candidate(label, trial, params, settings, digest_of(settings))
+
+    def _ask(self) -> None:
+        number = len(self.trials)
+        trial = self._candidate(f"trial {number}", number, self.plan.study.policy, self._sampler.ask())
+        self.trials.append(trial)
+        trial.known_to_pruner = self._pruner.known if self._pruner else 0
+        self._begin(trial, "first" if self._pruner else "train")
+
+    def _begin(self, candidate: Candidate, phase: Phase) -> None:
+        candidate.phase = phase
+        keep_jobs = phase == "held_out" and candidate.picked
+        for scenario in self.scenarios[phase]:
+            task_id = self.plan.task_id(candidate.digest, scenario)
+            known = self.outcomes.get(task_id)
+            if known is None or (keep_jobs and not known.error and not self._has_jobs(task_id)):
+                if task_id not in self._waiting:
+                    self.ready.append(Task(task_id, candidate.settings, scenario, keep_jobs))
+                self._waiting.setdefault(task_id, []).append(candidate)
+                candidate.pending += 1
+        if not candidate.pending:
+            self._conclude(candidate)
+
+    def outcomes_of(self, candidate: Candidate, phase: Phase) -> list[Outcome]:
+        return [self.outcomes[self.plan.task_id(candidate.digest, scenario)] for scenario in self.scenarios[phase]]
+
+    def _conclude(self, candidate: Candidate) -> None:
+        phase = candidate.phase
+        outcomes = self.outcomes_of(candidate, phase)
+        candidate.error = next((outcome.error for outcome in outcomes if outcome.error), None)
+        if not candidate.error:
+            setattr(candidate, phase, self._pooling[phase](np.array([outcome.values for outcome in outcomes])))
+        if phase == "held_out":
+            return
+        if phase == "first" and self._pruner and candidate.first is not None:
+            if not self._pruner.is_poor(objective_values(self.plan.study, candidate.first), candidate.known_to_pruner):
+                self._begin(candidate, "train")
+                return
+            candidate.state = "pruned"
+        else:
+            candidate.state = "failed" if candidate.error else "complete"
+        self.scored += candidate.trial is not None
+
+    def _has_baselines(self) -> bool:
+        """Constraints may be relative to baselines, so no trial is told before those are scored."""
+        if self._baseline_scores is None and all(baseline.state != "running" for baseline in self.baselines):
+            needed = {constraint.relative_to for constraint in self.plan.study.constraints}
+            for baseline in self.baselines:
+                if baseline.error and baseline.label in needed:
+                    raise PolicyError(
+                        f"a constraint needs the baseline {baseline.label}, which failed: {baseline.error}"
+                    )
+            self._baseline_scores = {item.label: item.train for item in self.baselines if item.train is not None}
+            for baseline in self.baselines:
+                self._judge(baseline)
+        return self._baseline_scores is not None
+
+    def _judge(self, candidate: Candidate) -> tuple[list[float] | None, list[float]]:
+        """A candidate's objective values and constraint violations."""
+        if candidate.train is None:
+            return None, []
+        values = objective_values(self.plan.study, candidate.train).tolist()
+        shares = violations(self.plan.study, candidate.train, self._baseline_scores or {})
+        if not np.isfinite([*values, *shares]).all():
+            candidate.state, candidate.error = "failed", "an objective or constraint has no value in training."
+            return None, []
+        candidate.violation = sum(max(share, 0.0) for share in shares)
+        return values, shares
+
+    def _tell(self, trial: Candidate) -> None:
+        self._sampler.tell(*self._judge(trial), pruned=trial.state == "pruned")
+        if self._pruner and trial.first is not None:
+            self._pruner.remember(objective_values(self.plan.study, trial.first), trial.violation > 0)
+        self.told += 1
+
+    def _hold_out(self) -> None:
+        """Choose the front from training scores alone, then try it and the baselines on the held-out period."""
+        study = self.plan.study
+        complete = [trial for trial in self.trials if trial.state == "complete"]
+        feasible = [trial for trial in complete if trial.feasible]
+        points = np.array([objective_values(study, trial.train) for trial in feasible if trial.train is not None])
+        rows = front_of(points)
+        front = [feasible[row] for row in rows]
+        closest = sorted(complete, key=lambda trial: trial.violation)[:1]
+        picks = [front[row] for row in picks_of(points[rows])] if front else closest
+        picks += [baseline for baseline in self.baselines if baseline.train is not None]
+        for candidate in front:
+            candidate.on_front = True
+        for candidate in picks:
+            candidate.picked = True
+        if self.scenarios["held_out"]:
+            # Picks come first, so that a task which they share with an equal policy keeps its jobs.
+            for candidate in dict.fromkeys([*picks, *(complete if study.search.held_out == "all" else front)]):
+                self._begin(candidate, "held_out")

@@ -1,0 +1,102 @@
+"""Reading a study's folder. Nothing in it is run, except its policy files by `StudyFolder.plan`."""
+
+import json
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from policies.plugins import Plugin
+from sim_engine import InputError, Workload
+from sweeps.documents import BadKeyError, validate
+from sweeps.search.space import Axis, Space
+from sweeps.study.plan import Plan
+from sweeps.study.schema import Study
+
+FORMAT_VERSION = 1
+
+MANIFEST = "manifest.json"
+TRIALS = "trials.parquet"
+BASELINES = "baselines.parquet"
+SIMULATIONS = "simulations/part-0.parquet"
+JOBS = "jobs"
+INPUTS = "inputs"
+REPORT = "report.html"
+FIGURES = "figures"
+TABLES = "tables"
+
+
+def workload_file(number: int) -> str:
+    return f"{INPUTS}/workload-{number}.parquet"
+
+
+def plugin_file(number: int) -> str:
+    return f"{INPUTS}/plugin-{number}.py"
+
+
+def jobs_file(task_id: str) -> str:
+    return f"{JOBS}/{task_id}.parquet"
+
+
+class StudyFolder:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+        try:
+            self.manifest: dict[str, Any] = json.loads((self.path / MANIFEST).read_bytes())
+            version = self.manifest["format_version"]
+            if version > FORMAT_VERSION:
+                raise InputError(
+                    f"{path} has format version {version}; this schedlab reads {FORMAT_VERSION}. Upgrade it."
+                )
+            self.study = validate(Study, self.manifest["study"])
+        except OSError as error:
+            raise InputError(f"{path} is not a study's folder: {MANIFEST} cannot be read ({error.strerror}).") from None
+        except (json.JSONDecodeError, UnicodeError, KeyError, TypeError, BadKeyError) as error:
+            raise InputError(f"{self.path / MANIFEST} is damaged ({error}). Restore it from a copy.") from None
+
+    @classmethod
+    def finished(cls, path: str | os.PathLike[str]) -> "StudyFolder":
+        folder = cls(path)
+        if not folder.manifest["finished"]:
+            raise InputError(f"the study in {path} has not finished. Run its command again to resume it.")
+        return folder
+
+    def read(self, name: str, columns: list[str] | None = None) -> pa.Table:
+        try:
+            with pq.ParquetFile(self.path / name) as file:
+                return file.read(columns)
+        except (OSError, pa.ArrowException) as error:
+            raise InputError(f"{self.path / name} is missing or damaged ({error}). Restore it from a copy.") from None
+
+    @cached_property
+    def trials(self) -> pa.Table:
+        return self.read(TRIALS)
+
+    @cached_property
+    def baselines(self) -> pa.Table:
+        return self.read(BASELINES)
+
+    @property
+    def has_held_out(self) -> bool:
+        return self.study.periods.train < 1
+
+    @cached_property
+    def space(self) -> Space:
+        whole = self.manifest["integer_parameters"]
+        return Space(tuple(Axis(key, dimension, key in whole) for key, dimension in self.study.space.items()))
+
+    def plan(self) -> Plan:
+        """The study as it ran, from the copies of its inputs."""
+        workloads = tuple(
+            Workload(self.read(workload_file(number)), entry["machine_size"], entry["name"], entry["set_aside"])
+            for number, entry in enumerate(self.manifest["workloads"])
+        )
+        plugins = tuple(Plugin.read(self.path / plugin_file(number)) for number in range(len(self.manifest["plugins"])))
+        recorded = [entry["sha256"] for entry in (*self.manifest["workloads"], *self.manifest["plugins"])]
+        inputs: list[Workload | Plugin] = [*workloads, *plugins]
+        if [item.digest for item in inputs] != recorded:
+            raise InputError(f"a file in {self.path / INPUTS} has changed since the study ran. Restore it from a copy.")
+        return Plan(self.study, workloads, plugins, self.space)

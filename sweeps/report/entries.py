@@ -1,0 +1,129 @@
+"""The trials and baselines of a finished study, as reports and MLflow show them."""
+
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from sim_engine.metrics.definitions import METRICS
+from sim_engine.native import Floats
+from sweeps.folder import StudyFolder
+from sweeps.search.front import picks_of
+from sweeps.study.plan import Period
+
+ALWAYS_SHOWN = ("p99_wait", "max_wait")  # a good mean is easy to buy with starvation
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One row of the trial table or the baseline table."""
+
+    row: Mapping[str, Any]
+
+    @property
+    def is_baseline(self) -> bool:
+        return "baseline" in self.row
+
+    @property
+    def label(self) -> str:
+        return self.row["baseline"] if self.is_baseline else f"trial {self.row['trial']}"
+
+    @property
+    def params(self) -> dict[str, Any]:
+        return {key[6:]: value for key, value in self.row.items() if key.startswith("param_") and value is not None}
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return json.loads(self.row["settings"])
+
+    def score(self, period: Period, metric: str) -> float:
+        value = self.row.get(f"{period}_{metric}")
+        return math.nan if value is None else value
+
+
+class Results:
+    def __init__(self, folder: StudyFolder) -> None:
+        self.folder = folder
+        self.study = folder.study
+        self.objectives = [objective.metric for objective in self.study.objectives]
+        self.signs = np.array([objective.sign for objective in self.study.objectives])
+        self.period: Period = "held_out" if folder.has_held_out else "train"  # the one to report on
+
+    @cached_property
+    def metrics(self) -> list[str]:
+        """The metrics that every table shows."""
+        constrained = [constraint.metric for constraint in self.study.constraints]
+        return list(dict.fromkeys([*self.objectives, *constrained, *ALWAYS_SHOWN]))
+
+    @cached_property
+    def baselines(self) -> list[Entry]:
+        return [Entry(row) for row in self.folder.baselines.to_pylist()]
+
+    def _trials(self, column: str) -> list[Entry]:
+        """The trials marked in a column, best first on the first objective in training."""
+        entries = map(Entry, self.folder.trials.filter(self.folder.trials[column]).to_pylist())
+        return sorted(entries, key=lambda entry: self.signs[0] * entry.score("train", self.objectives[0]))
+
+    @cached_property
+    def front(self) -> list[Entry]:
+        return self._trials("on_front")
+
+    @cached_property
+    def picks(self) -> list[Entry]:
+        """The trials that are looked at closely, the balanced one first. They were chosen on training scores."""
+        if not self.front:
+            return self._trials("picked")
+        return [self.front[row] for row in picks_of(self.points(self.front, "train") * self.signs)]
+
+    @cached_property
+    def chosen(self) -> list[Entry]:
+        """The front; or, if no trial meets the constraints, the one that comes closest."""
+        return self.front or self.picks
+
+    def points(self, entries: list[Entry], period: Period) -> Floats:
+        scores = [[entry.score(period, metric) for metric in self.objectives] for entry in entries]
+        return np.array(scores, float).reshape(len(entries), len(self.objectives))
+
+    def trial_points(self, period: Period) -> Floats:
+        """Every trial's objectives; NaN where it has none."""
+        return np.column_stack([self.folder.trials[f"{period}_{name}"].to_numpy() for name in self.objectives])
+
+    @cached_property
+    def feasible(self) -> Any:
+        return self.folder.trials["feasible"].to_numpy(zero_copy_only=False)
+
+    @cached_property
+    def counts(self) -> dict[str, int]:
+        states = self.folder.trials["state"].to_pylist()
+        return {state: states.count(state) for state in ("complete", "pruned", "failed")}
+
+    def core_trial_table(self) -> pa.Table:
+        """The trial table without the metrics that this study does not show."""
+        hidden = {f"{period}_{name}" for period in ("train", "held_out") for name in METRICS.keys() - set(self.metrics)}
+        return self.folder.trials.select([name for name in self.folder.trials.column_names if name not in hidden])
+
+    def notes(self) -> list[str]:
+        """What a reader must know to read the numbers rightly."""
+        notes = []
+        for workload in self.folder.manifest["workloads"]:
+            notes += [f"{workload['name']} is synthetic."] * workload["synthetic"]
+            notes += [f"{workload['name']}: {warning}." for warning in workload["warnings"]]
+        if not self.folder.has_held_out:
+            notes.append("No period is held out: these scores are those that the search saw, and flatter it.")
+        if not self.front and self.picks:
+            notes.append("No trial meets the constraints in training. The one that comes closest is shown.")
+        if self.counts["failed"]:
+            notes.append(f"{self.counts['failed']:,} trials failed; the trial table gives each reason.")
+        shown = [*self.chosen, *self.baselines]
+        notes += [f"{entry.label} failed: {entry.row['error']}" for entry in shown if entry.row["error"]]
+        for entry in shown:
+            if killed := np.nan_to_num(entry.score(self.period, "jobs_killed")):
+                jobs = entry.score(self.period, "jobs")
+                notes.append(f"{killed:,.0f} of {jobs:,.0f} jobs outran their limit and were cut there.")
+                break
+        return notes

@@ -1,0 +1,112 @@
+"""The picks against the baselines, job for job, on the held-out period of one workload."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sim_engine.metrics.definitions import METRICS, SIZE_CLASSES
+from sim_engine.metrics.measure import bounded_slowdown, size_classes
+from sim_engine.native import Floats, Ints
+from sweeps import folder as layout
+from sweeps.report.entries import Entry, Results
+from sweeps.statistics import Interval, mean_difference, quantile_difference, time_blocks
+
+USERS_SHOWN = 15
+
+_STANDARD = ("mean_bounded_slowdown", "mean_wait", "p99_wait")
+_QUANTILES = {"median_wait": 0.5, "p99_wait": 0.99}
+
+
+class Difference(NamedTuple):
+    trial: str
+    baseline: str
+    metric: str
+    theirs: float  # the baseline's value
+    interval: Interval  # of the trial's value minus that
+
+    @property
+    def verdict(self) -> str:
+        if np.isnan(self.interval.low):
+            return "too little data"
+        return "better" if self.interval.high < 0 else "worse" if self.interval.low > 0 else "no clear difference"
+
+
+class Group(NamedTuple):
+    name: str
+    jobs: int
+    mean_wait: dict[str, float]  # by policy
+
+
+class JobComparison:
+    """Every policy ran the same jobs in the same windows, so their tables match row for row."""
+
+    def __init__(self, results: Results, workload: int) -> None:
+        entry = results.folder.manifest["workloads"][workload]
+        self.name: str = entry["name"]
+        self.picks, self.baselines = (
+            [item for item in some if not item.row["error"]] for some in (results.picks, results.baselines)
+        )
+        self._results = results
+        simulations = results.folder.read(layout.SIMULATIONS, ["trial", "baseline", "workload", "period", "task_id"])
+        rows = simulations.filter((pc.field("period") == "held_out") & (pc.field("workload") == self.name))
+        self._tables = {item.label: self._jobs_of(item, rows) for item in (*self.picks, *self.baselines)}
+        self._jobs = next(iter(self._tables.values()))
+        self._size_class = size_classes(self._jobs["size"].to_numpy(), entry["machine_size"])
+
+    def _jobs_of(self, entry: Entry, simulations: pa.Table) -> pa.Table:
+        key = "baseline" if entry.is_baseline else "trial"
+        tasks = simulations.filter(pc.field(key) == entry.row[key])["task_id"].to_pylist()
+        columns = ["submit", "end", "wait", "size", "user"]
+        return pa.concat_tables(self._results.folder.read(layout.jobs_file(task), columns) for task in tasks)
+
+    def _per_job(self, label: str, metric: str) -> Floats:
+        submit, end, wait = (self._tables[label][name].to_numpy() for name in ("submit", "end", "wait"))
+        if metric == "mean_bounded_slowdown":
+            return bounded_slowdown(end - submit, wait)
+        return end - submit if metric == "mean_response" else wait
+
+    def differences(self) -> Iterator[Difference]:
+        """For the standard metrics, and for each objective that is a mean or a quantile over jobs."""
+        for name in dict.fromkeys([*self._results.objectives, *_STANDARD]):
+            size_class = METRICS[name].size_class
+            metric = name.removesuffix(f"_{size_class}")
+            members = self._size_class == list(SIZE_CLASSES).index(size_class) if size_class else self._size_class >= 0
+            if not (metric.startswith("mean_") or metric in _QUANTILES) or not members.any():
+                continue
+            block = time_blocks(self._jobs["submit"].to_numpy()[members])
+            for pick in self.picks:
+                for baseline in self.baselines:
+                    ours, theirs = (self._per_job(item.label, metric)[members] for item in (pick, baseline))
+                    if share := _QUANTILES.get(metric):
+                        value, interval = np.quantile(theirs, share), quantile_difference(ours, theirs, block, share)
+                    else:
+                        value, interval = theirs.mean(), mean_difference(ours, theirs, block)
+                    yield Difference(pick.label, baseline.label, name, float(value), interval)
+
+    def _groups(self, names: list[str], group: Ints) -> list[Group]:
+        counts = np.bincount(group, minlength=len(names))
+        sums = {label: np.bincount(group, self._per_job(label, "mean_wait"), len(names)) for label in self._tables}
+        seeds = self._results.study.replay.seeds
+        return [
+            Group(name, int(counts[at]) // seeds, {label: float(own[at] / counts[at]) for label, own in sums.items()})
+            for at, name in enumerate(names)
+            if counts[at]
+        ]
+
+    def by_size(self) -> list[Group]:
+        return self._groups(list(SIZE_CLASSES), self._size_class)
+
+    def by_user(self, real_names: bool) -> list[Group]:
+        """Users by falling number of jobs, who are named by that rank unless `real_names`. None if the log has none."""
+        users, first, group, counts = np.unique(self._jobs["user"].to_numpy(), True, True, True)
+        if (users >= 0).sum() < 2:
+            return []
+        order = np.lexsort((first, -counts))
+        names = [
+            "unknown" if users[at] < 0 else f"user {users[at]}" if real_names else f"user #{rank + 1}"
+            for rank, at in enumerate(order)
+        ]
+        return self._groups(names, np.argsort(order)[group])

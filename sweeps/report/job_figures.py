@@ -1,0 +1,55 @@
+"""Figures of the picks against the baselines, job for job."""
+
+import itertools
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from sweeps.report.job_analysis import USERS_SHOWN, Difference, Group
+from sweeps.report.style import COLOURS, add_legend, metric_axis, panels, time_unit
+
+
+def _offsets(count: int) -> list[float]:
+    return ((np.arange(count) - (count - 1) / 2) * 0.8 / count).tolist()
+
+
+def interval_figure(differences: list[Difference]) -> Figure:
+    trials, baselines, metrics = (list(dict.fromkeys(item[at] for item in differences)) for at in range(3))
+    figure, grid = panels(len(metrics), height=0.9 + 0.14 * len(baselines) * (len(trials) + 1))
+    for axes, metric in zip(grid, metrics, strict=True):
+        own = [item for item in differences if item.metric == metric]
+        unit = metric_axis(
+            axes, "x", str(metric), np.array([np.median([abs(item.theirs) for item in own])]), "change in "
+        )
+        for trial, offset, colour in zip(trials, _offsets(len(trials)), itertools.cycle(COLOURS)):
+            estimate, low, high = np.array([item.interval for item in own if item.trial == trial]).T / unit
+            rows = np.arange(len(baselines)) + offset
+            axes.hlines(rows, low, high, color=colour)
+            axes.scatter(estimate, rows, s=16, color=colour, label=trial)
+        axes.axvline(0, color="black", linewidth=0.8)
+        axes.set_yticks(range(len(baselines)), [f"against {str(name)[:24]}" for name in baselines])
+        axes.set_ylim(len(baselines) - 0.5, -0.5)
+    add_legend(figure)
+    return figure
+
+
+def _draw_groups(axes: Axes, groups: list[Group], trials: list[str], baseline: str) -> None:
+    changes = np.array([[group.mean_wait[trial] - group.mean_wait[baseline] for group in groups] for trial in trials])
+    unit, name = time_unit(np.abs(changes).max())
+    for trial, change, offset, colour in zip(trials, changes, _offsets(len(trials)), itertools.cycle(COLOURS)):
+        axes.barh(np.arange(len(groups)) + offset, change / unit, 0.8 / len(trials), color=colour, label=trial)
+    axes.axvline(0, color="black", linewidth=0.8)
+    axes.set_yticks(range(len(groups)), [f"{group.name} ({group.jobs:,})" for group in groups])
+    axes.set(xlabel=f"change in mean wait against {baseline[:24]} ({name})", ylim=(len(groups) - 0.5, -0.5))
+
+
+def gains_figure(sizes: list[Group], users: list[Group], trials: list[str], baseline: str) -> Figure:
+    figure, grid = panels(1 + bool(users), width=4.8, height=4.2 if users else 2.6)
+    _draw_groups(grid[0], sizes, trials, baseline)
+    grid[0].set_title("By job size (jobs)")
+    if users:
+        _draw_groups(grid[1], users[:USERS_SHOWN], trials, baseline)
+        grid[1].set_title("The busiest users (jobs)")
+    add_legend(figure)
+    return figure

@@ -1,0 +1,41 @@
+"""A self-contained HTML page, whose figures and tables are also saved as files."""
+
+import base64
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import jinja2
+from matplotlib.figure import Figure
+
+from sweeps.files import write_file
+from sweeps.folder import FIGURES, REPORT, TABLES
+from sweeps.report.style import render
+from sweeps.report.table import Table
+
+
+@dataclass
+class Section:
+    name: str  # of its files
+    title: str
+    text: list[str] = field(default_factory=list)
+    figure: Figure | None = None
+    table: Table | None = None
+    folded: bool = False  # the table opens on a click
+
+
+def write_page(folder: Path, title: str, lead: list[str], notes: list[str], sections: list[Section]) -> Path:
+    images = {}
+    for section in sections:
+        if section.figure:
+            png = render(section.figure, "png")
+            images[section.name] = base64.b64encode(png).decode()
+            write_file(folder / FIGURES / f"{section.name}.png", png)
+            section.figure.set_layout_engine("none")  # it is laid out now, and doing so again takes as long as drawing
+            write_file(folder / FIGURES / f"{section.name}.pdf", render(section.figure, "pdf"))
+        if section.table:
+            write_file(folder / TABLES / f"{section.name}.csv", section.table.csv())
+            write_file(folder / TABLES / f"{section.name}.tex", section.table.latex())
+    source = Path(__file__).with_name("page.html").read_text(encoding="utf-8")
+    template = jinja2.Environment(autoescape=True, trim_blocks=True).from_string(source)
+    write_file(folder / REPORT, template.render(title=title, lead=lead, notes=notes, sections=sections, images=images))
+    return folder / REPORT

@@ -1,0 +1,82 @@
+"""One replay over time: utilisation, queue length and a Gantt chart."""
+
+import bisect
+import heapq
+from collections.abc import Iterator
+
+import numpy as np
+from matplotlib.collections import PolyCollection
+from matplotlib.figure import Figure
+
+from sim_engine import Result
+from sim_engine.native import Floats, Ints
+from sweeps.report.style import BLUE, RED, render, time_unit
+
+GANTT_JOBS = 50_000  # beyond this, jobs are thinner than a pixel anyway
+_BINS = 600
+
+
+def mean_level(begin: Floats, end: Floats, amount: Floats, edges: Floats) -> Floats:
+    """Per bin, the time average of the sum of `amount` over the intervals that are open."""
+    times = np.concatenate([begin, end])
+    order = np.argsort(times, kind="stable")
+    level = np.concatenate([amount, -amount])[order].cumsum()
+    area = np.concatenate([[0], (level[:-1] * np.diff(times[order])).cumsum()])
+    return np.diff(np.interp(edges, times[order], area)) / np.diff(edges)
+
+
+def lay_out(start: Floats, end: Floats, size: Ints, machine_size: int) -> Iterator[tuple[int, int, int]]:
+    """Yield (job, first processor, past the last). The engine only counts processors; this gives out the lowest free."""
+    free: list[tuple[int, int]] = [(0, machine_size)]
+    running: list[tuple[float, int, int]] = []
+    for job in np.argsort(start, kind="stable").tolist():
+        while running and running[0][0] <= start[job]:
+            _, low, high = heapq.heappop(running)
+            at = bisect.bisect(free, (low, high))
+            if at < len(free) and free[at][0] == high:
+                high = free.pop(at)[1]
+            if at and free[at - 1][1] == low:
+                at -= 1
+                low = free.pop(at)[0]
+            free.insert(at, (low, high))
+        missing = int(size[job])
+        while missing:
+            low, stop = free.pop(0)
+            high = min(stop, low + missing)
+            free[:0] = [(high, stop)] * (high < stop)
+            missing -= high - low
+            heapq.heappush(running, (end[job], low, high))
+            yield job, low, high
+
+
+def schedule_figure(result: Result, title: str, kind: str) -> bytes:
+    """The figure as a file of the given kind, such as "png". Call it inside `house_style`."""
+    machine_size = result.workload.machine_size
+    submit, start, end, size = (result.jobs[name].to_numpy() for name in ("submit", "start", "end", "size"))
+    measured = result.workload.measured
+    edges = np.linspace(submit[measured][0], end[measured].max(), _BINS + 1)
+    unit, unit_name = time_unit((edges[-1] - edges[0]) / 2)
+    clock = (edges - result.workload.submit[measured][0]) / unit
+
+    figure = Figure(figsize=(11, 7), layout="constrained")
+    top, middle, bottom = figure.subplots(3, sharex=True, height_ratios=(1, 1, 3))
+    top.stairs(mean_level(start, end, size / machine_size, edges), clock, fill=True, color=BLUE)
+    top.set(ylabel="utilisation", ylim=(0, 1), title=title)
+    middle.stairs(mean_level(submit, start, np.ones(len(size)), edges), clock, fill=True, color=RED)
+    middle.set(ylabel="jobs waiting", ylim=(0, None))
+
+    drawn = np.sort(np.argsort(start, kind="stable")[:GANTT_JOBS])
+    job, low, high = np.array(list(lay_out(start[drawn], end[drawn], size[drawn], machine_size))).T
+    left, right = ((times[drawn][job] - edges[0]) / unit for times in (start, end))
+    corners = np.stack([[left, low], [right, low], [right, high], [left, high]]).transpose(2, 0, 1)
+    boxes = PolyCollection(list(corners), array=job * 7 % 20, cmap="tab20", linewidths=0, rasterized=len(job) > 5000)
+    bottom.add_collection(boxes)
+    cut = f"; the chart shows the first {GANTT_JOBS:,} jobs" * (len(start) > GANTT_JOBS)
+    bottom.set(
+        ylabel="processors",
+        xlabel=f"{unit_name} from the first submit{cut}",
+        xlim=(0, clock[-1]),
+        ylim=(0, machine_size),
+    )
+    bottom.grid(False)
+    return render(figure, kind)

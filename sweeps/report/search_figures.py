@@ -1,0 +1,100 @@
+"""Figures of the trials' scores."""
+
+import itertools
+from collections.abc import Mapping
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from sim_engine.native import Floats, Ints
+from sweeps.report.entries import Entry, Results
+from sweeps.report.style import BLUE, COLOURS, GREY, MARKERS, ORANGE, add_legend, metric_axis, panels
+from sweeps.report.summary import PERIOD_NAMES
+from sweeps.study.plan import Period
+
+
+def metric_pairs(results: Results) -> list[tuple[str, str]]:
+    """Up to three pairs to plot. A lone objective is set against the longest wait."""
+    metrics = (
+        results.objectives
+        if len(results.objectives) > 1
+        else list(dict.fromkeys([*results.objectives, "max_wait", "p99_wait"]))[:2]
+    )
+    return list(itertools.combinations(metrics, 2))[:3]
+
+
+def scores(entries: list[Entry], period: Period, metric: str) -> Floats:
+    return np.array([entry.score(period, metric) for entry in entries])
+
+
+def draw_baselines(axes: Axes, baselines: list[Entry], x: Floats, y: Floats) -> None:
+    for baseline, marker, *point in zip(baselines, itertools.cycle(MARKERS), x, y, strict=False):
+        axes.scatter(
+            *point, marker=marker, s=42, color=ORANGE, edgecolor="black", lw=0.6, label=baseline.label, zorder=4
+        )
+
+
+def pareto_figure(results: Results) -> Figure:
+    periods: list[Period] = ["train", "held_out"] if results.folder.has_held_out else ["train"]
+    cases = list(itertools.product(metric_pairs(results), periods))
+    figure, grid = panels(len(cases), columns=2, width=4.8, height=3.7)
+    for axes, (pair, period) in zip(grid, cases, strict=True):
+        every = [results.folder.trials[f"{period}_{metric}"].to_numpy() for metric in pair]
+        shown = [scores([*results.chosen, *results.baselines], period, metric) for metric in pair]
+        for side, metric, all_values, values in zip("xy", pair, every, shown, strict=True):
+            unit = metric_axis(axes, side, metric, np.concatenate([all_values, values]))
+            values /= unit
+            every["xy".index(side)] = all_values / unit
+        count = len(results.chosen)
+        others = ~results.folder.trials["on_front"].to_numpy(zero_copy_only=False) & np.isfinite(every[0])
+        for feasible, label, colour in ((False, "breaks a constraint", "#EBCFC4"), (True, "other trials", GREY)):
+            if (some := others & (results.feasible == feasible)).any():
+                axes.scatter(every[0][some], every[1][some], s=7, color=colour, lw=0, label=label, rasterized=True)
+        label = "front of the training period" if results.front else "closest to the constraints"
+        axes.scatter(shown[0][:count], shown[1][:count], s=20, color=BLUE, label=label, zorder=3)
+        draw_baselines(axes, results.baselines, shown[0][count:], shown[1][count:])
+        for pick in results.picks:
+            at = results.chosen.index(pick)
+            point = shown[0][at], shown[1][at]
+            axes.scatter(*point, s=80, facecolor="none", edgecolor=BLUE, label="picks", zorder=3)
+            axes.annotate(str(pick.row["trial"]), point, (5, 5), textcoords="offset points", color=BLUE, zorder=5)
+        axes.set_title(f"{PERIOD_NAMES[period].capitalize()} period")
+    add_legend(figure)
+    return figure
+
+
+def hypervolume_figure(counts: Ints, volumes: Floats) -> Figure:
+    figure, (axes,) = panels(1, height=2.4)
+    axes.plot(counts, volumes, color=BLUE, marker="o" if len(counts) < 3 else "", drawstyle="steps-post")
+    axes.set(xlabel="trials", ylabel="hypervolume (share of the box)", xlim=(0, None))
+    return figure
+
+
+def importance_figure(shares: Mapping[str, Mapping[str, float]]) -> Figure:
+    keys = list(next(iter(shares.values())))
+    figure, (axes,) = panels(1, height=0.8 + 0.17 * len(keys) * (len(shares) + 0.5))
+    height = 0.8 / len(shares)
+    for place, ((objective, own), colour) in enumerate(zip(shares.items(), itertools.cycle(COLOURS))):
+        rows = np.arange(len(keys)) - 0.4 + (place + 0.5) * height
+        axes.barh(rows, list(own.values()), height, color=colour, label=objective)
+    axes.set_yticks(range(len(keys)), keys)
+    axes.set(xlabel="share of importance", ylim=(len(keys) - 0.5, -0.5))
+    add_legend(figure, 3)
+    return figure
+
+
+def generalization_figure(results: Results) -> Figure:
+    figure, grid = panels(len(results.objectives))
+    count = len(results.chosen)
+    for axes, metric in zip(grid, results.objectives, strict=True):
+        entries = [*results.chosen, *results.baselines]
+        x, y = scores(entries, "train", metric), scores(entries, "held_out", metric)
+        unit = metric_axis(axes, "x", metric, np.concatenate([x, y]), "training ")
+        metric_axis(axes, "y", metric, np.concatenate([x, y]), "held-out ")
+        axes.scatter(x[:count] / unit, y[:count] / unit, s=20, color=BLUE, label="front", zorder=3)
+        draw_baselines(axes, results.baselines, x[count:] / unit, y[count:] / unit)
+        ends = np.array([np.nanmin([x, y]), np.nanmax([x, y])]) / unit
+        axes.plot(ends, ends, color=GREY, linestyle="--", label="equal")
+    add_legend(figure)
+    return figure

@@ -1,0 +1,151 @@
+"""The report of one study."""
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+
+from sweeps.folder import StudyFolder
+from sweeps.report import job_figures, search_figures
+from sweeps.report.entries import Results
+from sweeps.report.job_analysis import Difference, JobComparison
+from sweeps.report.page import Section, write_page
+from sweeps.report.search_analysis import hypervolume_trace, importances
+from sweeps.report.style import house_style
+from sweeps.report.summary import front_table, verdict
+from sweeps.report.table import Cell, Table, metric_cell, percent_cell
+from sweeps.statistics import BLOCKS, LEVEL
+
+
+def write_report(folder: StudyFolder, user_names: bool = False) -> Path:
+    """Write `report.html`, `figures/` and `tables/` in the study's folder."""
+    results = Results(folder)
+    with house_style():
+        sections = [_front(results)]
+        if folder.has_held_out and all(
+            any(not item.row["error"] for item in some) for some in (results.picks, results.baselines)
+        ):
+            for workload in range(len(folder.manifest["workloads"])):
+                sections += _job_sections(results, workload, user_names)
+        sections += [*_search_sections(results), _inputs(results)]
+        return write_page(folder.path, results.study.name, [describe(results)], results.notes(), sections)
+
+
+def describe(results: Results) -> str:
+    study, counts = results.study, results.counts
+    workloads = ", ".join(workload["name"] for workload in results.folder.manifest["workloads"])
+    goals = ", ".join(f"{'maximise' if item.sign < 0 else 'minimise'} {item.metric}" for item in study.objectives)
+    states = ", ".join(f"{count:,} {state}" for state, count in counts.items() if count)
+    split = f" The search saw the first {study.periods.train:.0%} of the time." * results.folder.has_held_out
+    return f"{sum(counts.values()):,} trials ({states}) of {study.search.sampler} on {workloads}, to {goals}.{split}"
+
+
+def _front(results: Results) -> Section:
+    text = [
+        "The front holds the trials that meet the constraints and that no other beats on every objective in training. "
+        "The picks are its balanced point and its best on each objective.",
+        verdict(results),
+    ]
+    table = front_table(results, results.chosen, ["train", "held_out"] if results.folder.has_held_out else ["train"])
+    figure = search_figures.pareto_figure(results)
+    return Section("pareto", "Pareto front and baselines", text, figure, table, folded=len(table.rows) > 30)
+
+
+def _search_sections(results: Results) -> Iterator[Section]:
+    if results.folder.has_held_out and results.chosen:
+        text = (
+            "The two periods differ in load, which moves every policy. The front has been fitted to chance where it "
+            "moves further from the line than the baselines do."
+        )
+        yield Section(
+            "generalization", "Training against held-out", [text], search_figures.generalization_figure(results)
+        )
+    if results.feasible.any():
+        counts, volumes = hypervolume_trace(results)
+        text = (
+            "The share of a fixed box of training scores that the trials so far beat. If it is still rising at the "
+            "end, more trials will help. The box is this study's own, so the values compare with no other's."
+        )
+        rows = [[Cell(int(n), f"{n:,}"), Cell(float(v), f"{v:.3f}")] for n, v in zip(counts, volumes, strict=True)]
+        figure = search_figures.hypervolume_figure(counts, volumes)
+        yield Section(
+            "hypervolume", "Progress of the search", [text], figure, Table(["trials", "hypervolume"], rows), True
+        )
+    if shares := importances(results):
+        text = "How far each parameter sets the best tenth of the trials apart from the rest, by PED-ANOVA."
+        cells = [[key, *(Cell(own[key], f"{own[key]:.2f}") for own in shares.values())] for key in results.study.space]
+        table = Table(["parameter", *shares], cells)  # type: ignore[arg-type]
+        yield Section(
+            "importance", "Parameter importance", [text], search_figures.importance_figure(shares), table, True
+        )
+
+
+def _difference_row(item: Difference) -> list[str | Cell]:
+    share = item.interval.estimate / item.theirs if item.theirs else math.nan
+    bounds = [metric_cell(item.metric, value, signed=True) for value in item.interval]
+    return [
+        item.trial,
+        item.baseline,
+        item.metric,
+        metric_cell(item.metric, item.theirs),
+        *bounds,
+        percent_cell(share),
+        item.verdict,
+    ]
+
+
+def _job_sections(results: Results, workload: int, user_names: bool) -> Iterator[Section]:
+    jobs = JobComparison(results, workload)
+    several = len(results.folder.manifest["workloads"]) > 1
+    suffix, on = (f"-{workload}", f" on {jobs.name}") if several else ("", "")
+
+    differences = list(jobs.differences())
+    text = (
+        f"Pick minus baseline on the same held-out jobs; below zero is better. The {LEVEL:.0%} intervals resample "
+        f"{BLOCKS} blocks of time, and each holds for itself, not for all at once. A maximum has no such interval."
+    )
+    header = ["trial", "baseline", "metric", "baseline value", "change", "low", "high", "change %", "verdict"]
+    table = Table(header, [_difference_row(item) for item in differences])
+    yield Section(
+        f"intervals{suffix}",
+        f"Against each baseline{on}",
+        [text],
+        job_figures.interval_figure(differences),
+        table,
+        True,
+    )
+
+    sizes, users = jobs.by_size(), jobs.by_user(user_names)
+    trials, baseline = [pick.label for pick in jobs.picks], jobs.baselines[0].label
+    lines = [f"Held-out mean wait against the first baseline, {baseline}; the table has the others."]
+    for trial in trials if users else ():
+        changes = [user.mean_wait[trial] - user.mean_wait[baseline] for user in users]
+        gain, lose = sum(change < 0 for change in changes), sum(change > 0 for change in changes)
+        lines[0] += f" With {trial}, {gain} of {len(users)} users wait less and {lose} wait longer."
+    lines += ["The log does not tell users apart."] * (not users)
+    rows: list[list[str | Cell]] = [
+        [
+            group.name,
+            Cell(group.jobs, f"{group.jobs:,}"),
+            *(metric_cell("mean_wait", x) for x in group.mean_wait.values()),
+        ]
+        for group in (*sizes, *users)
+    ]
+    table = Table(["group", "jobs", *sizes[0].mean_wait], rows)
+    figure = job_figures.gains_figure(sizes, users, trials, baseline)
+    yield Section(f"gains{suffix}", f"Who gains and who loses{on}", lines, figure, table, True)
+
+
+def _inputs(results: Results) -> Section:
+    manifest = results.folder.manifest
+    rows = [
+        [
+            workload["name"],
+            *(Cell(workload[key], f"{workload[key]:,}") for key in ("machine_size", "jobs_read", "jobs_simulated")),
+            ", ".join(f"{reason}: {count:,}" for reason, count in workload["set_aside"].items()),
+            workload["sha256"][:12],
+        ]
+        for workload in manifest["workloads"]
+    ]
+    text = [", ".join(f"{name} {version}" for name, version in used.items()) for used in manifest["versions"]]
+    header = ["workload", "processors", "jobs read", "jobs simulated", "set aside", "sha256"]
+    return Section("inputs", "Inputs", [f"Seed {results.study.seed}.", *text], table=Table(header, rows))

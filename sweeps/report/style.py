@@ -1,0 +1,85 @@
+"""What all figures share. They are drawn without pyplot, so they need no screen and keep no global state."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+
+from sim_engine.metrics.definitions import METRICS
+from sim_engine.native import Floats
+from sim_engine.units import DAY, HOUR, MINUTE
+
+# Okabe and Ito's colours, which stay apart under colour blindness.
+BLUE, ORANGE, GREEN, RED, PURPLE, SKY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9"
+COLOURS = (BLUE, ORANGE, GREEN, PURPLE, SKY, RED)
+GREY = "#BBBBBB"
+MARKERS = "sD^vP*X<>h"
+
+_SETTINGS: Any = {
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.titlesize": 10,
+    "grid.color": "#EEEEEE",
+    "font.size": 9,
+    "legend.frameon": False,
+    "pdf.fonttype": 42,
+    "text.parse_math": False,  # labels come from users
+}
+
+
+@contextmanager
+def house_style() -> Iterator[None]:
+    """Draw and save figures inside this."""
+    with matplotlib.rc_context(_SETTINGS):
+        yield
+
+
+def panels(count: int, columns: int = 3, width: float = 3.6, height: float = 3.2) -> tuple[Figure, list[Axes]]:
+    columns = min(count, columns)
+    rows = -(-count // columns)
+    figure = Figure(figsize=(max(6.0, width * columns), height * rows + 0.4), layout="constrained")
+    return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
+
+
+def add_legend(figure: Figure, columns: int = 5) -> None:
+    """One legend below all panels."""
+    entries = {
+        text: handle for axes in figure.axes for handle, text in zip(*axes.get_legend_handles_labels(), strict=True)
+    }
+    texts = [text if len(text) <= 32 else text[:29] + "..." for text in entries]
+    figure.legend(entries.values(), texts, loc="outside lower center", ncols=columns)
+
+
+def time_unit(seconds: float) -> tuple[float, str]:
+    return next(
+        ((size, name) for size, name in ((DAY, "days"), (HOUR, "hours"), (MINUTE, "minutes")) if seconds >= 3 * size),
+        (1.0, "s"),
+    )
+
+
+def metric_axis(axes: Axes, side: str, metric: str, values: Floats, prefix: str = "") -> float:
+    """Label an axis for a metric and return the unit to divide by. A wide range of values gets a log scale."""
+    values = values[np.isfinite(values)]
+    unit, name = time_unit(np.median(values) if len(values) else 0) if METRICS[metric].unit == "s" else (1.0, "")
+    axis = axes.xaxis if side == "x" else axes.yaxis
+    axis.set_label_text(f"{prefix}{metric}" + f" ({name})" * bool(name))
+    if len(values) and values.min() > 0 and values.max() > 6 * values.min():
+        axes.set(**{f"{side}scale": "log"})
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if values.max() < 300 * values.min() else (1,)))
+        axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
+        axis.set_minor_formatter(NullFormatter())
+    return unit
+
+
+def render(figure: Figure, kind: str) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format=kind, dpi=150, metadata={"CreationDate": None} if kind == "pdf" else None)
+    return buffer.getvalue()

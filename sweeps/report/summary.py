@@ -1,0 +1,66 @@
+"""The front beside the baselines."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from policies.registry import STAGES
+from sim_engine.units import format_duration
+from sweeps.report.entries import Entry, Results
+from sweeps.report.table import Cell, Table, format_number, metric_cell
+from sweeps.study.plan import Period
+
+PERIOD_NAMES = {"train": "training", "held_out": "held-out"}
+
+
+def param_cell(entry: Entry, key: str) -> str | Cell:
+    value: Any = entry.params.get(key, "")
+    if isinstance(value, str | bool):
+        return str(value)
+    owner, _, name = key.rpartition(".")
+    stage = STAGES.get(owner.rpartition(".")[2], {}).get(entry.settings.get(owner, ""))
+    is_duration = stage and any(item.name == name and item.kind == "duration" for item in stage.parameters)
+    return Cell(value, format_duration(value) if is_duration else format_number(value))
+
+
+def thinned_front(results: Results, most: int) -> list[Entry]:
+    """The picks, and others spread evenly along the front."""
+    chosen = results.chosen
+    spread = np.linspace(0, len(chosen) - 1, max(0, min(len(chosen), most - len(results.picks)))).round()
+    return [entry for at, entry in enumerate(chosen) if len(chosen) <= most or at in spread or entry in results.picks]
+
+
+def front_table(results: Results, trials: list[Entry], periods: list[Period]) -> Table:
+    """Trials, then baselines. The last period gets every shown metric, and an earlier one the objectives."""
+    columns = [(p, name) for p in periods for name in (results.metrics if p == periods[-1] else results.objectives)]
+    keys = list(results.study.space)
+    header = [f"{PERIOD_NAMES[period]} {name}" if len(periods) > 1 else name for period, name in columns]
+    rows = [
+        [
+            entry.label,
+            *(metric_cell(name, entry.score(period, name)) for period, name in columns),
+            *(param_cell(entry, key) for key in keys),
+        ]
+        for entry in (*trials, *results.baselines)
+    ]
+    return Table(["policy", *header, *keys], rows)
+
+
+def verdict(results: Results) -> str:
+    """One sentence on how the front fares against the baselines in the reported period."""
+    ours, theirs = (
+        results.points(some, results.period) * results.signs for some in (results.chosen, results.baselines)
+    )
+    if not len(ours) or not len(theirs):
+        return ""
+    wins = (ours[:, None] <= theirs).all(axis=2) & (ours[:, None] < theirs).any(axis=2)
+    counts = [
+        f"{baseline.label}: {count}"
+        for baseline, count, point in zip(results.baselines, wins.sum(axis=0), theirs, strict=True)
+        if not math.isnan(point.sum())
+    ]
+    return (
+        f"Of these {len(ours)} trials, those that beat a baseline on every objective in the "
+        f"{PERIOD_NAMES[results.period]} period: {', '.join(counts)}."
+    )

@@ -1,0 +1,84 @@
+"""Tables for people, in the forms that they are read in. Users' text stays text in each."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from sim_engine.metrics.definitions import METRICS
+from sim_engine.units import format_duration
+
+_LATEX = {mark: f"\\{mark}" for mark in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "^": r"\textasciicircum{}",
+    "~": r"\textasciitilde{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",
+    "*": "{*}",
+    "\n": " ",
+}
+
+
+class Cell(NamedTuple):
+    """A number, exact for CSV and rounded for the eye."""
+
+    value: float
+    text: str
+
+
+def format_number(value: float) -> str:
+    if not math.isfinite(value):
+        return "-" if math.isnan(value) else str(value)
+    return f"{value:,.0f}" if abs(value) >= 999.5 else f"{value:.3g}"
+
+
+def metric_cell(metric: str, value: float, signed: bool = False) -> Cell:
+    text = format_duration(value) if METRICS[metric].unit == "s" and math.isfinite(value) else format_number(value)
+    return Cell(value, "+" * (signed and value > 0) + text)
+
+
+def percent_cell(share: float) -> Cell:
+    return Cell(100 * share, f"{share:+,.0%}" if math.isfinite(share) else "-")
+
+
+def to_csv(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> str:
+    def plain(item: Any) -> Any:
+        if isinstance(item, Cell):
+            return "" if math.isnan(item.value) else item.value
+        return "'" + item if isinstance(item, str) and re.match(r"[=+\-@\t\r]", item) else item  # not a formula
+
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows([plain(item) for item in row] for row in (header, *rows))
+    return text.getvalue()
+
+
+@dataclass(frozen=True)
+class Table:
+    header: Sequence[str]
+    rows: Sequence[Sequence[str | Cell]]
+
+    @property
+    def texts(self) -> list[list[str]]:
+        return [[item.text if isinstance(item, Cell) else item for item in row] for row in self.rows]
+
+    @property
+    def numeric(self) -> list[bool]:
+        return [any(isinstance(row[at], Cell) for row in self.rows) for at in range(len(self.header))]
+
+    def csv(self) -> str:
+        return to_csv(self.header, self.rows)
+
+    def latex(self) -> str:
+        """A tabular that needs the booktabs package."""
+        head, *body = (
+            " & ".join(text.translate(str.maketrans(_LATEX)) for text in row) + r" \\"
+            for row in (self.header, *self.texts)
+        )
+        columns = "".join("r" if numeric else "l" for numeric in self.numeric)
+        lines = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", head, r"\midrule", *body, r"\bottomrule"]
+        return "\n".join([*lines, r"\end{tabular}", ""])

@@ -1,0 +1,1 @@
+"""Choosing trials: spaces, samplers, pruning and the Pareto front."""

@@ -1,0 +1,75 @@
+"""Optuna's samplers, adjusted for long studies with many trials in flight."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from optuna import Study, samplers
+from optuna.trial import FrozenTrial, TrialState
+
+from sweeps.search.space import Space
+from sweeps.study.schema import Search
+
+
+class _Generations(samplers.BaseGASampler):
+    """Chooses new parents whenever a population's worth of trials has finished, whichever generation bred them.
+
+    Optuna's own bookkeeping ignores a trial that finishes after its generation has filled, which with K in flight is
+    K - 1 trials per generation, and it scans all trials at each ask. With one in flight, the two agree.
+    """
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self._generation = 0
+        self._parents: list[FrozenTrial] = []
+        self._finished: list[int] = []
+
+    def after_trial(self, study: Study, trial: FrozenTrial, state: TrialState, values: Sequence[float] | None) -> None:
+        super().after_trial(study, trial, state, values)
+        if state == TrialState.COMPLETE:
+            self._finished.append(trial.number)
+
+    def get_trial_generation(self, study: Study, trial: FrozenTrial) -> int:
+        if self.population_size and len(self._finished) >= self.population_size:
+            self._generation += 1
+            self._parents = sorted(self.select_parent(study, self._generation), key=lambda parent: parent.number)
+            self._finished = []
+        return self._generation
+
+    def get_population(self, study: Study, generation: int) -> list[FrozenTrial]:
+        trials = study.get_trials(deepcopy=False)
+        return [trials[number] for number in self._finished]
+
+    def get_parent_population(self, study: Study, generation: int) -> list[FrozenTrial]:
+        return list(self._parents)
+
+
+class _NSGAII(_Generations, samplers.NSGAIISampler):
+    pass
+
+
+class _NSGAIII(_Generations, samplers.NSGAIIISampler):
+    pass
+
+
+class _QMC(samplers.QMCSampler):
+    """Draws every axis, used or not, so that conditional ones are quasi-random too."""
+
+    def __init__(self, space: Space, seed: int) -> None:
+        super().__init__(scramble=True, seed=seed)
+        self._distributions = {axis.key: axis.distribution() for axis in space.axes}
+
+    def infer_relative_search_space(self, study: Study, trial: FrozenTrial) -> dict[str, Any]:
+        return self._distributions
+
+
+def optuna_sampler(search: Search, space: Space, seed: int) -> samplers.BaseSampler:
+    match search.sampler:
+        case "nsga2":
+            return _NSGAII(population_size=search.population, seed=seed)
+        case "nsga3":
+            return _NSGAIII(population_size=search.population, seed=seed)
+        case "tpe":
+            return samplers.TPESampler(seed=seed)
+        case "qmc":
+            return _QMC(space, seed)
+    return samplers.RandomSampler(seed=seed)

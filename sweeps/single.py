@@ -1,0 +1,67 @@
+"""One replay as the command line describes it: a log, a policy and `KEY=VALUE` changes."""
+
+import math
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from pydantic import Field
+
+import policies
+from policies.registry import ROLES
+from sim_engine import InputError, Result, generate_workload, read_workload, simulate
+from sim_engine.errors import excerpt, suggest
+from sweeps.documents import Number, Seconds, Section, Whole, parse_assignments, validate
+
+GENERATED = "generated"
+
+
+class Options(Section):
+    seed: Whole = Field(0, ge=0)
+    overrun: bool = False
+    max_events: Whole | None = Field(None, ge=1)
+    load: Number | None = Field(None, gt=0)
+    start: Seconds = 0  # these two count from the first submit
+    end: Seconds | None = None
+    warmup: Seconds = 0
+
+
+class SingleReplay:
+    def __init__(self, log: str, policy: str, machine_size: int | None, assignments: Sequence[str]) -> None:
+        changes = {key.removeprefix("policy."): value for key, value in parse_assignments(assignments).items()}
+        settings = {key: changes.pop(key) for key in list(changes) if key.partition(".")[0] in ROLES}
+        for key in changes.keys() - Options.model_fields.keys():
+            raise InputError(f"--set has no key {excerpt(key)}. {suggest(key, [*ROLES, *Options.model_fields])}")
+        self._options = options = validate(Options, changes)
+        self.policy = policies.make(policy, settings)
+
+        if log == GENERATED and not os.path.exists(log):
+            self._log = generate_workload(machine_size=machine_size or 256, seed=options.seed)
+        else:
+            self._log = read_workload(log, machine_size)
+        self.workload = self._log.at_load(options.load) if options.load else self._log
+        if options.start or options.end is not None:
+            first, length = self.workload.submit[0], math.inf if options.end is None else options.end
+            self.workload = self.workload.window(first + options.start, first + length, options.warmup)
+
+    def run(self) -> Result:
+        options = self._options
+        return simulate(
+            self.workload, self.policy, seed=options.seed, overrun=options.overrun, max_events=options.max_events
+        )
+
+    def account(self) -> dict[str, Any]:
+        """What was replayed, and what became of every row of the log."""
+        outside = len(self._log) - len(self.workload)
+        return {
+            "workload": self.workload.name,
+            "synthetic": self.workload.synthetic,
+            "machine_size": self.workload.machine_size,
+            "load": self.workload.load,
+            "policy": self.policy.name,
+            "settings": dict(self.policy.settings),
+            "jobs_read": self._log.jobs_read,
+            "jobs_simulated": len(self.workload),
+            "set_aside": dict(self._log.set_aside) | ({"outside_window": outside} if outside else {}),
+            "warnings": list(self.workload.warnings),
+        }

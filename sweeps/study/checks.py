@@ -1,0 +1,144 @@
+"""What can be known to be wrong with a study before anything runs."""
+
+import itertools
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from policies import Policy
+from sim_engine import InputError
+from sim_engine.errors import excerpt, suggest
+from sim_engine.metrics.definitions import METRICS, SIZE_CLASSES
+from sim_engine.metrics.measure import size_classes
+from sweeps.documents import BadKeyError, at_key
+from sweeps.search.space import Axis, Space
+from sweeps.study.plan import Plan, baseline_label, make_policy
+from sweeps.study.schema import MAX_TRIALS, Study
+
+_MAX_CORNERS = 2000
+
+
+def check_policies(study: Study) -> Space:
+    """Make every policy that the study can ask for, as far as they differ in kind, and return the typed space."""
+    labels = [baseline_label(entry) for entry in study.baselines]
+    for place, entry in enumerate(study.baselines):
+        with at_key("baselines", place):
+            make_policy(entry)
+            if labels.index(labels[place]) < place:
+                raise InputError(f"two baselines are called {excerpt(labels[place])}. Give one a 'label'.")
+    for place, constraint in enumerate(study.constraints):
+        if constraint.relative_to is not None and constraint.relative_to not in labels:
+            problem = (
+                f"there is no baseline {excerpt(constraint.relative_to)}. {suggest(constraint.relative_to, labels)}"
+            )
+            raise BadKeyError(("constraints", place, "relative_to"), problem)
+    _check_conditions(study)
+
+    whole = {key for key, dimension in study.space.items() if dimension.type == "int"}
+    for params in _corners(study):
+        settings = _make(study, params).settings
+        whole |= {key for key in params if study.space[key].choices is None and type(settings[key]) is int}
+    axes = []
+    for key, dimension in study.space.items():
+        if key in whole and (
+            dimension.type == "float" or any(x and x % 1 for x in (dimension.low, dimension.high, dimension.step))
+        ):
+            raise BadKeyError(("space", key), "it takes whole numbers, so low, high and step must be whole.")
+        if study.search.sampler == "grid" and not (
+            dimension.choices or dimension.step or dimension.points or key in whole
+        ):
+            raise BadKeyError(("space", key), "a grid needs 'points' or 'step' for a range of floats.")
+        if study.search.sampler != "grid" and dimension.points:
+            raise BadKeyError(
+                ("space", key, "points"), "only a grid uses it. Remove it, or set search.sampler to grid."
+            )
+        axes.append(Axis(key, dimension, key in whole))
+    space = Space(tuple(axes))
+    if study.search.sampler == "grid" and space.grid_size() > MAX_TRIALS:
+        raise BadKeyError(("space",), f"the grid has over {MAX_TRIALS:,} points. Thin it, or use the qmc sampler.")
+    return space
+
+
+def _check_conditions(study: Study) -> None:
+    earlier: dict[str, tuple[Any, ...]] = {}
+    for key, dimension in study.space.items():
+        for other, values in dimension.when.items():
+            with at_key("space", key, "when"):
+                if other not in earlier:
+                    raise InputError(f"{excerpt(other)} must be a list of choices above it. {suggest(other, earlier)}")
+                for value in set(values) - set(earlier[other]):
+                    raise InputError(f"{other} is never {excerpt(value)}. {suggest(value, map(str, earlier[other]))}")
+                if not values:
+                    raise InputError(f"list at least one value of {other}.")
+        if dimension.choices:
+            earlier[key] = dimension.choices
+
+
+def _corners(study: Study) -> Iterator[dict[str, Any]]:
+    """Each combination of choices with all ranges low, then high. Where those are too many, each choice and a sample."""
+    lists = {key: dimension.choices for key, dimension in study.space.items() if dimension.choices}
+    combinations: list[Any] = list(itertools.islice(itertools.product(*lists.values()), _MAX_CORNERS + 1))
+    if len(combinations) > _MAX_CORNERS:
+        random, count = np.random.default_rng(0), max(_MAX_CORNERS, *map(len, lists.values()))
+        columns = [[values[at % len(values)] for at in random.permutation(count)] for values in lists.values()]
+        combinations = list(zip(*columns, strict=True))
+    for combination, end in itertools.product(combinations, ("low", "high")):
+        chosen = dict(zip(lists, combination, strict=True))
+        params: dict[str, Any] = {}
+        for key, dimension in study.space.items():
+            if Axis(key, dimension, False).applies(params):
+                params[key] = chosen.get(key, getattr(dimension, end))
+        yield params
+
+
+def _make(study: Study, params: Mapping[str, Any]) -> Policy:
+    try:
+        return make_policy(study.policy, params)
+    except InputError as error:
+        message = str(error)
+    subject = message.split()[0].rstrip(":")
+    named = [key for key in (*params, *study.policy) if key == subject or f"no setting {excerpt(key)}" in message]
+    if named and named[0] in params:
+        varies = any(key in params for key in ("policy", named[0].rpartition(".")[0])) and "no parameter" in message
+        hint = " If it applies to some choices only, say which with 'when'." * varies
+        raise BadKeyError(("space", named[0]), message.removeprefix(f"{subject}: ") + hint)
+    if named:
+        raise BadKeyError(("policy", named[0]), message.removeprefix(f"{subject}: "))
+    raise BadKeyError(("space", "policy") if "policy" in params else ("policy",), message)
+
+
+def compile_stages(study: Study) -> None:
+    """Compile, or load, every stage that the study can ask for."""
+    made = [*map(make_policy, study.baselines), *(make_policy(study.policy, params) for params in _corners(study))]
+    kinds = {tuple(value for value in policy.settings.values() if isinstance(value, str)): policy for policy in made}
+    for policy in kinds.values():
+        policy.build()
+
+
+def check_plan(plan: Plan) -> None:
+    """Check what needs the workloads, then compile, which shows the mistakes in users' stages."""
+    study = plan.study
+    metrics = [objective.metric for objective in study.objectives]
+    if len(set(metrics)) < len(metrics):
+        raise BadKeyError(("objectives",), "a metric appears twice.")
+    for section in ("objectives", "constraints"):
+        for place, entry in enumerate(getattr(study, section)):
+            with at_key(section, place):
+                _check_metric(entry.metric, plan)
+    windows = 1 + max(plan.scenarios[number].window for number in plan.in_period("train"))
+    if study.search.prune and study.search.prune.windows >= windows:
+        problem = f"it must be below the number of training windows, {windows}. Set a shorter periods.window."
+        raise BadKeyError(("search", "prune", "windows"), problem)
+    compile_stages(study)
+
+
+def _check_metric(name: str, plan: Plan) -> None:
+    metric = METRICS[name]
+    for workload in plan.workloads:
+        if metric.needs_users and not workload.has_users:
+            raise InputError(f"{name} needs the column 'user', and {workload.name} does not tell users apart.")
+        if metric.size_class:
+            sizes = workload.size[workload.submit <= workload.time_at(plan.study.periods.train)]
+            if list(SIZE_CLASSES).index(metric.size_class) not in size_classes(sizes, workload.machine_size):
+                raise InputError(f"{workload.name} has no {metric.size_class} jobs in its training period.")

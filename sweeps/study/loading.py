@@ -1,0 +1,101 @@
+"""From a study file and the command line's changes to a plan that has been checked whole."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from policies.plugins import Plugin
+from policies.policy import flatten, override
+from sim_engine import InputError, Workload, generate_workload, read_workload
+from sim_engine.errors import excerpt
+from sweeps.documents import BadKeyError, Document, Key, at_key, validate
+from sweeps.study.checks import check_plan, check_policies
+from sweeps.study.plan import Plan
+from sweeps.study.schema import Generator, Study
+
+
+def load_plan(path: str | os.PathLike[str], changes: Mapping[str, Any] | None = None, trace: str | None = None) -> Plan:
+    """Read a study with its workloads and policy files. `trace` replaces its workloads."""
+    document = Document(path)
+    content = {str(key).lower(): value for key, value in document.content.items()}
+    content = {"name": document.path.stem} | (content if len(content) == len(document.content) else document.content)
+    if trace is not None:
+        changes = {
+            "workloads": [{"trace": os.path.abspath(trace) if os.path.isfile(trace) else trace}],
+            **(changes or {}),
+        }
+    with document.blame():
+        for dotted, value in (changes or {}).items():
+            document.forget_line(_assign(content, dotted, value))
+        study = validate(Study, content)
+        folder = document.path.parent
+        plugins = []
+        for place, name in enumerate(study.plugins):
+            with at_key("plugins", place):
+                plugins.append(Plugin.read(folder / os.path.expanduser(name)))
+                plugins[-1].install()
+        space = check_policies(study)
+        plan = Plan(study, _workloads(study, folder), tuple(plugins), space)
+        check_plan(plan)
+    return plan
+
+
+def _assign(content: dict[str, Any], dotted: str, value: Any) -> Key:
+    """Set a dotted key. Below `policy` and `space`, names themselves hold dots."""
+    head, _, rest = dotted.partition(".")
+    if head == "policy" and rest:
+        policy = content.get("policy") or {}
+        base = flatten(policy) if isinstance(policy, dict) else {"name": policy}
+        content["policy"] = override(base, flatten({rest: value}))
+        return head, rest
+    parts = dotted.split(".")
+    if head == "space" and rest:
+        name, _, last = rest.rpartition(".")
+        inside = (
+            isinstance(space := content.get("space"), dict) and name in space and not isinstance(value, dict | list)
+        )
+        parts = [head, name, last] if inside and value is not None else [head, rest]
+        if value is None and isinstance(space, dict):
+            space.pop(rest, None)
+            return tuple(parts)
+    node: Any = content
+    for depth, part in enumerate(parts):
+        place: Any = part
+        if isinstance(node, list) and re.fullmatch(r"\d{1,9}", part) and int(part) < len(node):
+            place = int(part)
+        elif isinstance(node, dict):
+            place = next((known for known in node if str(known).lower() == part.lower()), part)
+        else:
+            raise BadKeyError((), f"--set {dotted}: '{'.'.join(parts[:depth])}' has no part '{part}'. Set it whole.")
+        inner = node.get(place) if isinstance(node, dict) else node[place]
+        if head == "workloads" and depth == 1 and isinstance(inner, str):
+            inner = {"trace": inner}
+        # Copy on the way down, since an alias may share the part with another key.
+        node[place] = (
+            value if depth == len(parts) - 1 else inner.copy() if isinstance(inner, dict | list) else inner or {}
+        )
+        node = node[place]
+    return tuple(parts)
+
+
+def _workloads(study: Study, folder: Path) -> tuple[Workload, ...]:
+    workloads: dict[str, Workload] = {}
+    for place, entry in enumerate(study.workloads):
+        with at_key("workloads", place):
+            if entry.trace is None:
+                size = {"machine_size": study.machine.size} if study.machine.size else {}
+                source = generate_workload(**(entry.generate or Generator()).model_dump() | size)
+            else:
+                beside = folder / os.path.expanduser(entry.trace)
+                is_path = os.path.isfile(beside) or "." in entry.trace or "/" in entry.trace
+                source = read_workload(beside if is_path else entry.trace, study.machine.size)
+            name = entry.name or source.name
+            scaled = [(f"{name}@{load:g}", source.at_load(load)) for load in entry.load]
+            for label, workload in scaled or [(name, source)]:
+                if label in workloads:
+                    raise InputError(f"two workloads are called {excerpt(label)}. Give each a 'name'.")
+                workloads[label] = replace(workload, name=label)
+    return tuple(workloads.values())

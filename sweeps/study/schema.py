@@ -1,0 +1,237 @@
+"""The keys of a study file. docs/studies.md describes each."""
+
+import math
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from sim_engine.errors import excerpt, suggest
+from sim_engine.metrics.definitions import METRICS
+from sim_engine.units import parse_duration
+from sweeps.documents import BadKeyError, Number, Seconds, Section, Whole, lower_case
+
+STUDY_VERSION = 1
+MAX_TRIALS = 1_000_000
+
+
+def _metric(name: str) -> str:
+    if name not in METRICS:
+        raise ValueError(f"there is no metric {excerpt(name)}. {suggest(name, METRICS)}")
+    return name
+
+
+def _scalar(value: Any) -> Any:
+    if not isinstance(value, str | int | float) or value != value:
+        raise ValueError(f"{excerpt(value)} must be a name, a formula, a number, true or false.")
+    return "inf" if value == math.inf else "-inf" if value == -math.inf else value  # JSON has no infinity
+
+
+def _amount(value: Any) -> Any:
+    return parse_duration(value) if isinstance(value, str) and value.strip()[-1:].isalpha() else value
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _policy(value: Any) -> Any:
+    from policies.policy import flatten
+
+    return {"name": value} if isinstance(value, str) else flatten(value) if isinstance(value, Mapping) else value
+
+
+def _bytes(value: Any) -> Any:
+    match = re.fullmatch(r"([\d.]+)\s*([MGT])I?B?", str(value).strip().upper())
+    if not match and not (isinstance(value, int) and value >= 1 << 20):
+        raise ValueError(f"{excerpt(value)} is not an amount of memory. Write it as 500M or 4G.")
+    return int(float(match[1]) * 1024 ** (2 + "MGT".index(match[2]))) if match else value
+
+
+MetricName = Annotated[str, lower_case, AfterValidator(_metric)]
+Scalar = Annotated[Any, AfterValidator(_scalar)]
+Amount = Annotated[Number, BeforeValidator(_amount)]  # a number or a duration
+PolicyEntry = Annotated[dict[str, Scalar], BeforeValidator(_policy)]  # `name`, and settings that change that preset
+Name = Annotated[str, Field(min_length=1, max_length=200)]
+listed = BeforeValidator(_listed)
+
+
+class Generator(Section):
+    jobs: Whole = 20_000
+    machine_size: Whole = 256
+    load: Number = 0.8
+    users: Whole = 100
+    seed: Whole = 0
+
+
+class WorkloadEntry(Section):
+    trace: str | None = None
+    generate: Generator | None = None
+    load: Annotated[tuple[Annotated[Number, Field(gt=0)], ...], listed] = ()
+    name: Name | None = None
+
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        return {"trace": value} if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if self.trace is not None and self.generate is not None:
+            raise ValueError("give either 'trace' or 'generate', not both.")
+        return self
+
+
+class Machine(Section):
+    size: Whole | None = Field(None, ge=1)
+
+
+class Replay(Section):
+    overrun: bool = False
+    seeds: Whole = Field(1, ge=1, le=1000)
+    max_events: Whole | None = Field(None, ge=1)
+
+
+class Periods(Section):
+    train: Number = Field(0.6, gt=0, le=1)
+    window: Seconds | None = Field(None, gt=0)
+    warmup: Seconds = 0
+    cooldown: Seconds = 0
+
+
+class Dimension(Section):
+    choices: tuple[Scalar, ...] | None = Field(None, min_length=1, max_length=10_000)
+    low: Amount | None = None
+    high: Amount | None = None
+    type: Annotated[Literal["float", "int"], lower_case] | None = None
+    log: bool = False
+    step: Amount | None = Field(None, gt=0)
+    points: Whole | None = Field(None, ge=2, le=10_000)
+    when: dict[str, Annotated[tuple[Scalar, ...], listed]] = Field(default_factory=dict)
+
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        return {"choices": value} if isinstance(value, list) else value
+
+    @model_validator(mode="after")
+    def _one_form(self) -> Self:
+        if self.choices is not None:
+            if self.log or any(item is not None for item in (self.low, self.high, self.type, self.step, self.points)):
+                raise ValueError("'choices' cannot be combined with the keys of a range.")
+            if len(set(self.choices)) < len(self.choices):
+                raise ValueError("a choice appears twice.")
+        elif self.low is None or self.high is None:
+            raise ValueError("give a list of choices, or both 'low' and 'high'.")
+        elif not 0 < self.high - self.low < math.inf:
+            raise ValueError(f"low ({self.low:g}) must be below high ({self.high:g}).")
+        elif self.log and self.low <= 0:
+            raise ValueError(f"with 'log', low ({self.low:g}) must be above 0.")
+        elif self.step and (self.log or self.points):
+            raise ValueError("'step' cannot be combined with 'log' or 'points'.")
+        elif self.step and self.step > self.high - self.low:
+            raise ValueError(f"step ({self.step:g}) is wider than the range.")
+        return self
+
+
+class Objective(Section):
+    metric: MetricName
+    direction: Annotated[Literal["minimize", "maximize"], lower_case] | None = None
+
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        return {"metric": value} if isinstance(value, str) else value
+
+    @property
+    def sign(self) -> float:
+        """The factor that makes it something to minimise."""
+        return -1.0 if (self.direction == "maximize" if self.direction else METRICS[self.metric].maximize) else 1.0
+
+
+class Constraint(Section):
+    metric: MetricName
+    min: Amount | None = None
+    max: Amount | None = None
+    relative_to: str | None = None  # a baseline, whose training score multiplies the bounds
+
+    @model_validator(mode="after")
+    def _has_bound(self) -> Self:
+        if self.min is None and self.max is None:
+            raise ValueError("give 'min', 'max' or both.")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError(f"min ({self.min:g}) is above max ({self.max:g}).")
+        return self
+
+
+class Pruning(Section):
+    windows: Whole = Field(1, ge=1)
+    share: Number = Field(0.25, gt=0, le=1)
+
+
+class Search(Section):
+    sampler: Annotated[Literal["nsga2", "nsga3", "tpe", "qmc", "random", "grid"], lower_case] = "nsga2"
+    backend: Annotated[Literal["optuna", "rustuna"], lower_case] = "optuna"
+    trials: Whole | None = Field(None, ge=1, le=MAX_TRIALS)
+    population: Whole = Field(50, ge=2, le=10_000)
+    in_flight: Whole | None = Field(None, ge=1, le=100_000)
+    prune: Pruning | None = None
+    held_out: Annotated[Literal["front", "all"], lower_case] = "front"
+
+    @model_validator(mode="after")
+    def _supported(self) -> Self:
+        if self.backend == "rustuna" and self.sampler not in ("nsga2", "tpe", "random"):
+            raise BadKeyError(
+                ("search", "backend"), f"Rustuna has no {self.sampler}. Use optuna, or nsga2, tpe or random."
+            )
+        return self
+
+    @property
+    def trials_in_flight(self) -> int:
+        """K. Without pruning, a sampler that ignores results gives the same trials for any K, so it gets a large one."""
+        blind = self.sampler in ("qmc", "random", "grid") and self.prune is None
+        return self.in_flight or (4096 if blind else 16 if self.sampler == "tpe" else 64)
+
+
+class Limits(Section):
+    timeout: Seconds = Field(3600, gt=0, le=30 * 86400)
+    memory: Annotated[int, BeforeValidator(_bytes)] | None = None
+
+
+class Tracking(Section):
+    enabled: bool = True
+    trials: Annotated[Literal["front", "all"], lower_case] = "front"
+    experiment: Name = "schedlab"
+    uri: str | None = Field(None, pattern=r"^https?://")
+
+
+def _version(version: int) -> int:
+    if version != STUDY_VERSION:
+        raise ValueError(f"this schedlab reads version {STUDY_VERSION}, not {version}. Upgrade it, or mend the key.")
+    return version
+
+
+class Study(Section):
+    version: Annotated[Whole, AfterValidator(_version)] = STUDY_VERSION
+    name: Name = "study"
+    seed: Whole = Field(0, ge=0, lt=2**32)
+    plugins: Annotated[tuple[str, ...], listed] = ()
+    workloads: Annotated[tuple[WorkloadEntry, ...], listed, Field(min_length=1)] = (WorkloadEntry(),)
+    machine: Machine = Machine()
+    replay: Replay = Replay()
+    periods: Periods = Periods()
+    policy: PolicyEntry = Field(default_factory=lambda: {"name": "easy"})
+    space: dict[str, Dimension] = Field(default_factory=dict, max_length=100)
+    objectives: Annotated[tuple[Objective, ...], listed, Field(min_length=1, max_length=8)] = (
+        Objective(metric="mean_bounded_slowdown"),
+        Objective(metric="max_wait"),
+    )
+    constraints: Annotated[tuple[Constraint, ...], listed] = ()
+    baselines: Annotated[tuple[PolicyEntry, ...], listed, Field(max_length=100)] = ({"name": "easy"},)
+    search: Search = Search()
+    limits: Limits = Limits()
+    tracking: Tracking = Tracking()
+
+    def identity(self) -> dict[str, Any]:
+        """The keys that decide results, defaults included. Files count by their content, which is not here."""
+        ignored: Any = dict.fromkeys(("version", "name", "plugins", "limits", "tracking"), True)
+        ignored |= {"search": {"trials"}, "workloads": {"__all__": {"trace"}}}
+        return self.model_dump(mode="json", exclude=ignored) | {"order_of_space": " ".join(self.space)}

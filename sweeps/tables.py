@@ -1,0 +1,102 @@
+"""A finished study's Arrow tables. docs/results.md describes the columns."""
+
+import json
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from sim_engine.metrics.definitions import METRICS
+from sim_engine.native import Floats
+from sweeps.campaign import Campaign, Candidate, Phase
+from sweeps.search.space import Axis
+from sweeps.study.plan import Plan
+
+_NOTHING = np.full(len(METRICS), np.nan)
+_CANDIDATES_PER_PIECE = 2000
+_SIMULATION_KEYS = {
+    "trial": pa.int64(),
+    "baseline": pa.string(),
+    "task_id": pa.string(),
+    "workload": pa.string(),
+    "period": pa.string(),
+    "window": pa.int64(),
+    "seed": pa.int64(),
+    "window_start": pa.float64(),
+    "window_end": pa.float64(),
+    "error": pa.string(),
+}
+
+
+def metric_columns(rows: Sequence[Floats | None], prefix: str = "") -> dict[str, pa.Array]:
+    """One column per metric, null where there is no value."""
+    matrix = np.array([_NOTHING if row is None else row for row in rows]).reshape(-1, len(METRICS)).T.copy()
+    return {
+        prefix + name: pa.array(column, mask=np.isnan(column)) for name, column in zip(METRICS, matrix, strict=True)
+    }
+
+
+def settings_json(settings: Mapping[str, Any]) -> str:
+    """Settings that `policies.make` accepts, with infinities as text, which JSON lacks."""
+    return json.dumps({key: str(value) if value in (math.inf, -math.inf) else value for key, value in settings.items()})
+
+
+def _param_column(axis: Axis, candidates: Sequence[Candidate]) -> pa.Array:
+    values = [candidate.params.get(axis.key) for candidate in candidates]
+    kinds = set(map(type, axis.dimension.choices)) if axis.dimension.choices else {int if axis.whole else float}
+    for allowed, kind in (({bool}, pa.bool_()), ({int}, pa.int64()), ({int, float}, pa.float64())):
+        if kinds <= allowed and all(abs(choice) <= 2**53 for choice in axis.dimension.choices or ()):
+            return pa.array(values, kind)
+    return pa.array([None if value is None else str(value) for value in values], pa.string())
+
+
+def _score_columns(candidates: Sequence[Candidate]) -> dict[str, pa.Array]:
+    return {
+        "state": pa.array([candidate.state for candidate in candidates], pa.string()),
+        "feasible": pa.array([candidate.feasible for candidate in candidates], pa.bool_()),
+        "error": pa.array([candidate.error for candidate in candidates], pa.string()),
+        "settings": pa.array([settings_json(candidate.settings) for candidate in candidates], pa.string()),
+        **metric_columns([candidate.train for candidate in candidates], "train_"),
+        **metric_columns([candidate.held_out for candidate in candidates], "held_out_"),
+    }
+
+
+def trial_table(plan: Plan, trials: Sequence[Candidate]) -> pa.Table:
+    return pa.table(
+        {
+            "trial": pa.array([trial.trial for trial in trials], pa.int64()),
+            "on_front": pa.array([trial.on_front for trial in trials], pa.bool_()),
+            "picked": pa.array([trial.picked for trial in trials], pa.bool_()),
+            **{f"param_{axis.key}": _param_column(axis, trials) for axis in plan.space.axes},
+            **_score_columns(trials),
+        }
+    )
+
+
+def baseline_table(baselines: Sequence[Candidate]) -> pa.Table:
+    return pa.table(
+        {"baseline": pa.array([item.label for item in baselines], pa.string()), **_score_columns(baselines)}
+    )
+
+
+def simulation_tables(campaign: Campaign) -> Iterator[pa.Table]:
+    """One row per candidate and simulation, baselines first, in pieces of bounded size."""
+    plan, candidates = campaign.plan, [*campaign.baselines, *campaign.trials]
+    for first in range(0, len(candidates), _CANDIDATES_PER_PIECE):
+        keys, values = [], []
+        for candidate in candidates[first : first + _CANDIDATES_PER_PIECE]:
+            who = (candidate.trial, candidate.label if candidate.trial is None else None)
+            phases: list[Phase] = ["train", "held_out"] if candidate.phase == "held_out" else [candidate.phase]
+            for phase in phases:
+                for number, outcome in zip(
+                    campaign.scenarios[phase], campaign.outcomes_of(candidate, phase), strict=True
+                ):
+                    scenario = plan.scenarios[number]
+                    keys.append(
+                        (*who, outcome.task_id, plan.workloads[scenario.workload].name, *scenario[1:6], outcome.error)
+                    )
+                    values.append(outcome.values)
+        columns = zip(_SIMULATION_KEYS.items(), zip(*keys, strict=True), strict=True)
+        yield pa.table({name: pa.array(column, kind) for (name, kind), column in columns} | metric_columns(values))
