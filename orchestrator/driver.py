@@ -12,7 +12,7 @@ from typing import Any
 from orchestrator.errors import RunError, StoppedError
 from orchestrator.execution.executor import Executor, InProcess
 from orchestrator.progress import ProgressDisplay
-from orchestrator.store.store import Store, writing
+from orchestrator.store.store import Store, is_done, writing
 from sweeps.campaign import Campaign
 from sweeps.folder import StudyFolder
 from sweeps.study.plan import Plan
@@ -38,7 +38,7 @@ def run_study(
     """Run, resume or extend a study in its folder. The executor is opened only if there is something to run."""
     try:
         with writing(path, plan) as earlier:
-            if not (earlier and earlier.manifest["finished"] and earlier.manifest["trials"] == plan.trials):
+            if not is_done(earlier, plan):
                 with closing(Store(path, plan, earlier)) as store, ProgressDisplay(plan.trials) as display:
                     _Run(plan, store, display, fail_fast).to_the_end(open_executor)
     except OSError as error:

@@ -91,7 +91,14 @@ class StudyFolder:
     def plan(self) -> Plan:
         """The study as it ran, from the copies of its inputs."""
         workloads = tuple(
-            Workload(self.read(workload_file(number)), entry["machine_size"], entry["name"], entry["set_aside"])
+            Workload(
+                self.read(workload_file(number)),
+                entry["machine_size"],
+                entry["name"],
+                entry["set_aside"],
+                tuple(entry["warnings"]),
+                entry["synthetic"],
+            )
             for number, entry in enumerate(self.manifest["workloads"])
         )
         plugins = tuple(Plugin.read(self.path / plugin_file(number)) for number in range(len(self.manifest["plugins"])))

@@ -1,6 +1,8 @@
-"""Intervals for the difference between two policies that ran the same jobs.
+"""Intervals for the ratio between two policies that ran the same jobs.
 
-Waits are correlated in time, so what is resampled is blocks of time, the same ones for both policies.
+Waits are correlated in time, so what is resampled is blocks of time, the same ones for both policies. A few congested
+spells decide any difference in seconds, and intervals for that miss too often; they scale both policies alike, so
+the ratio is far steadier.
 """
 
 from typing import NamedTuple
@@ -9,7 +11,7 @@ import numpy as np
 
 from sim_engine.native import Floats, Ints
 
-BLOCKS = 12
+BLOCKS = 8
 MIN_BLOCKS = 5  # that hold jobs; with fewer there is no interval
 RESAMPLES = 2000
 LEVEL = 0.95
@@ -17,7 +19,7 @@ LEVEL = 0.95
 
 class Interval(NamedTuple):
     estimate: float
-    low: float  # NaN where there is too little data
+    low: float  # NaN where the data support no interval
     high: float
 
 
@@ -32,38 +34,43 @@ def _draws(blocks: int) -> Ints:
     return np.random.default_rng(0).multinomial(blocks, np.full(blocks, 1 / blocks), RESAMPLES)
 
 
-def mean_difference(ours: Floats, theirs: Floats, block: Ints) -> Interval:
-    """The mean of `ours - theirs`, with a symmetric studentised bootstrap interval, which copes with skew."""
-    sums, counts = np.bincount(block, ours - theirs), np.bincount(block)
-    estimate = float(sums.sum() / counts.sum())
-    if len(counts) < MIN_BLOCKS:
-        return Interval(estimate, np.nan, np.nan)
-    draws = np.vstack([np.ones(len(counts)), _draws(len(counts))])  # row 0 is the sample itself
-    means = draws @ sums / (draws @ counts)
-    errors = np.sqrt((draws * (sums - means[:, None] * counts) ** 2).sum(axis=1)) / (draws @ counts)
-    if errors[0] == 0:
-        return Interval(estimate, estimate, estimate)
+def _around(ours: float, theirs: float, reach: float) -> Interval:
+    """The interval that reaches this far to either side on a log scale."""
+    ratio = 1.0 if ours == theirs else ours / theirs if theirs else np.inf
+    if not (ours and theirs and reach < 100):
+        return Interval(float(ratio), np.nan, np.nan)
+    return Interval(float(ratio), float(ratio * np.exp(-reach)), float(ratio * np.exp(reach)))
+
+
+def mean_ratio(ours: Floats, theirs: Floats, block: Ints) -> Interval:
+    """The ratio of two means, with a symmetric studentised bootstrap interval on its logarithm."""
+    our_sums, their_sums = np.bincount(block, ours), np.bincount(block, theirs)
+    draws = np.vstack([np.ones(len(our_sums)), _draws(len(our_sums))])  # row 0 is the sample itself
+    our_total, their_total = draws @ our_sums, draws @ their_sums
     with np.errstate(divide="ignore", invalid="ignore"):
-        ratios = np.nan_to_num(np.abs(means[1:] - estimate) / errors[1:], posinf=np.inf)
-    reach = float(np.quantile(ratios, LEVEL, method="higher") * errors[0])
-    return Interval(estimate, estimate - reach, estimate + reach)
+        logs = np.log(our_total / their_total)
+        influence = our_sums / our_total[:, None] - their_sums / their_total[:, None]
+        errors = np.sqrt((draws * influence**2).sum(axis=1))
+        distances = np.nan_to_num(np.abs(logs[1:] - logs[0]) / errors[1:], nan=np.inf, posinf=np.inf)
+    reach = 0.0 if errors[0] < 1e-12 else np.quantile(distances, LEVEL, method="higher") * errors[0]
+    return _around(our_total[0], their_total[0], reach if len(our_sums) >= MIN_BLOCKS else np.nan)
 
 
-def quantile_difference(ours: Floats, theirs: Floats, block: Ints, share: float) -> Interval:
-    """The difference of two quantiles, plus or minus Student's t times its bootstrap standard error."""
+def quantile_ratio(ours: Floats, theirs: Floats, block: Ints, share: float) -> Interval:
+    """The ratio of two quantiles. Its logarithm gets Student's t times the bootstrap's root mean square error."""
     from scipy.special import stdtrit
 
-    estimate = float(np.quantile(ours, share) - np.quantile(theirs, share))
-    blocks = int(block.max()) + 1
-    if blocks < MIN_BLOCKS:
-        return Interval(estimate, np.nan, np.nan)
-    draws = _draws(blocks)
-    error = np.std(_resampled_quantile(ours, block, draws, share) - _resampled_quantile(theirs, block, draws, share))
-    reach = float(stdtrit(blocks - 1, (1 + LEVEL) / 2) * error * np.sqrt(blocks / (blocks - 1)))
-    return Interval(estimate, estimate - reach, estimate + reach)
+    blocks, reach = int(block.max()) + 1, np.nan
+    if blocks >= MIN_BLOCKS:
+        draws = np.vstack([np.ones(blocks, np.int64), _draws(blocks)])
+        with np.errstate(divide="ignore", invalid="ignore"):
+            logs = np.log(_quantiles(ours, block, draws, share) / _quantiles(theirs, block, draws, share))
+            error = np.sqrt(np.mean((logs[1:] - logs[0]) ** 2) * blocks / (blocks - 1))
+        reach = stdtrit(blocks - 1, (1 + LEVEL) / 2) * error
+    return _around(float(np.quantile(ours, share)), float(np.quantile(theirs, share)), reach)
 
 
-def _resampled_quantile(values: Floats, block: Ints, draws: Ints, share: float) -> Floats:
+def _quantiles(values: Floats, block: Ints, draws: Ints, share: float) -> Floats:
     """The quantile in every resample at once, by bisection on rank, without building the resamples."""
     order = np.argsort(values)
     ranks = [np.flatnonzero(block[order] == number) for number in range(draws.shape[1])]

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-StudyFile = Annotated[Path, Argument(metavar="STUDY", help="The study's YAML file.")]
+StudyFile = Annotated[Path, Argument(metavar="STUDY", help="The study's YAML file, or its folder to resume it.")]
 Folder = Annotated[Path, Argument(metavar="DIR", help="A study's folder.")]
 Trace = Annotated[str | None, Option(metavar="LOG", help="Use this log in place of the study's workloads.")]
 Trials = Annotated[int | None, Option(min=1, metavar="N", help="Short for --set search.trials=N.")]

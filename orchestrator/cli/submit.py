@@ -1,1 +1,75 @@
-def submit() -> None: ...
+"""`schedlab submit`."""
+
+import shlex
+import sys
+import time
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from orchestrator.cli.options import Changes, FailFast, Out, Trace, Trials
+from orchestrator.cli.sweep import prepare
+from orchestrator.errors import RunError
+from sim_engine.errors import InputError
+
+
+def submit(
+    study: Annotated[Path | None, Argument(metavar="STUDY", help="The study's YAML file, or its folder.")] = None,
+    nodes: Annotated[int, Option(min=1, max=10_000, metavar="N", help="Nodes to ask for.")] = 1,
+    time_limit: Annotated[
+        str | None, Option("--time", metavar="TIME", help="Per job, as 2h or HH:MM:SS. Default: 1h.")
+    ] = None,
+    site: Annotated[str | None, Option(metavar="PROFILE", help="A YAML file, or a name in conf/sites.")] = None,
+    cpus: Annotated[
+        int | None, Option(min=1, metavar="N", help="CPUs per node. Default: the profile's, or all.")
+    ] = None,
+    trace: Trace = None,
+    trials: Trials = None,
+    out: Out = None,
+    changes: Changes = None,
+    fail_fast: FailFast = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Print the job script, and write nothing.")] = False,
+    check: Annotated[bool, Option("--check", help="Test the site with a short job, and wait for it.")] = False,
+) -> None:
+    """Run a study as a Slurm or PBS job, which requeues itself until the study is done."""
+    from orchestrator.batch.check import PASSED, site_check_plan
+    from orchestrator.batch.script import SCRIPT, job_script, parse_time_limit
+    from orchestrator.batch.site import load_site
+    from orchestrator.batch.systems import LOG, SYSTEMS
+    from orchestrator.cli.output import writing_to
+    from orchestrator.store.store import BATCH, enrol
+    from orchestrator.tracking.places import RUNS
+    from sweeps.files import write_file
+    from sweeps.tasks import Evaluator
+
+    if (study is None) != check:
+        raise InputError("give either a study to submit, or --check.")
+    profile = load_site(site)
+    profile = profile.model_copy(update={"cpus": cpus or profile.cpus} | ({"max_requeues": 0} if check else {}))
+    seconds = parse_time_limit(time_limit or ("4m" if check else "1h"))
+    if study:
+        plan, path = prepare(study, trace, trials, out, changes)
+    else:
+        plan, path = site_check_plan(), out or RUNS / time.strftime("site-check-%Y%m%d-%H%M%S")
+    text = job_script(path, profile, nodes, seconds, ["--check"] if check else ["--fail-fast"] * fail_fast)
+    if dry_run:
+        print(text, end="")
+        return
+
+    Evaluator(plan).warm_up()  # compile here, not on the allocation's time
+    script, log = path / BATCH / SCRIPT, path / BATCH / LOG
+    with writing_to(path):
+        if not enrol(path, plan) and not check:
+            print(f"The study in {path} has finished already. Ask for more trials to extend it.")
+            return
+        write_file(script, text)
+    if not check:
+        print(f"Submitted job {SYSTEMS[profile.scheduler].submit(script)}. Results will be in {path}")
+        print(f"Follow it with: tail -F {shlex.quote(str(log))}")
+        return
+    print("Waiting for the test job, which takes under two minutes once it starts.", file=sys.stderr)
+    SYSTEMS[profile.scheduler].submit(script, wait=True)
+    print(report := log.read_text(errors="replace") if log.exists() else "", end="")
+    if PASSED not in report:
+        raise RunError(f"the site check has not passed. Its log is {log}.")

@@ -49,9 +49,15 @@ def prepare(
     from orchestrator.cli.output import warn
     from orchestrator.store.store import check_folder, default_folder
     from sweeps.documents import parse_assignments
-    from sweeps.study.loading import load_plan
+    from sweeps.folder import StudyFolder
+    from sweeps.study.loading import load_plan, reload_plan
 
-    plan = load_plan(study, parse_assignments(changes or ()) | ({"search.trials": trials} if trials else {}), trace)
+    if study.is_dir():
+        if trace or changes or out:
+            raise InputError(f"{study} is a folder, whose study is fixed; only --trials can change it.")
+        plan, out = reload_plan(StudyFolder(study), trials), study
+    else:
+        plan = load_plan(study, parse_assignments(changes or ()) | ({"search.trials": trials} if trials else {}), trace)
     warn(f"{workload.name}: {warning}" for workload in plan.workloads for warning in workload.warnings)
     path = out or default_folder(plan)
     check_folder(path, plan)
@@ -72,8 +78,8 @@ def _describe(plan: "Plan", path: Path) -> str:
     return "\n".join(lines)
 
 
-def publish(folder: "StudyFolder") -> None:
-    """Write the report, update MLflow and print the front. The results are safe whatever happens here."""
+def publish(folder: "StudyFolder") -> bool:
+    """Write the report, update MLflow and print the front. A failure of the first two only warns, and gives False."""
     from orchestrator.cli.output import print_table, warn
     from orchestrator.tracking.places import RUNS, STORE, store_for
     from sweeps.report.entries import Results
@@ -105,3 +111,4 @@ def publish(folder: "StudyFolder") -> None:
     print("", *filter(None, [verdict(results), *results.notes()]), "", *links, sep="\n")
     if not results.counts["complete"]:
         raise RunError(f"every trial failed. The first: {folder.trials['error'][0].as_py()}")
+    return len(links) == 1 + tracking.enabled

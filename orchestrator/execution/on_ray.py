@@ -31,7 +31,11 @@ def ray_pool(plan: Plan, workers: int | None, address: str | None) -> Iterator[P
     Evaluator(plan).warm_up()  # the actors then find the machine code in the disk cache
     room = sum(workload.jobs.nbytes for workload in plan.workloads)
     with join_ray(address) if address else local_ray(workers or ray_setup.usable_cpus(), room):
-        yield Pool(_RayTransport(plan), workers, plan.study.limits.timeout)
+        yield pool_on_current_ray(plan, workers)
+
+
+def pool_on_current_ray(plan: Plan, workers: int | None) -> Pool:
+    return Pool(_RayTransport(plan), workers, plan.study.limits.timeout)
 
 
 @contextmanager

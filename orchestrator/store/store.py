@@ -135,3 +135,19 @@ def writing(path: Path, plan: Plan) -> Iterator[StudyFolder | None]:
         raise InputError(f"{path} cannot be made: {error.strerror}. Choose another folder with --out.") from None
     with only_writer(path):
         yield check_folder(path, plan)
+
+
+def is_done(earlier: StudyFolder | None, plan: Plan) -> bool:
+    return earlier is not None and earlier.manifest["finished"] and earlier.manifest["trials"] == plan.trials
+
+
+def enrol(path: Path, plan: Plan) -> bool:
+    """Store a study and its inputs for a job to run later, whatever then becomes of the original files.
+
+    Return False if the study has been run already.
+    """
+    with writing(path, plan) as earlier:
+        if is_done(earlier, plan):
+            return False
+        Store(path, plan, earlier).close()
+    return True

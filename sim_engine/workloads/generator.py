@@ -16,6 +16,8 @@ MAX_JOBS = 50_000_000
 _APPLICATIONS_PER_USER = 6
 _MEAN_BURST = 3.0  # jobs of one application submitted in a row
 _BURST_GAP = 2 * MINUTE
+_SHIFT_WEEKS = 0.4
+_GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 _SERIAL_SHARE = 0.25
 _POWER_OF_TWO_SHARE = 0.75
 _FAILING_SHARE = 0.12  # jobs that end within minutes, whatever they asked for
@@ -36,7 +38,7 @@ def generate_workload(
 
     applications = users * _APPLICATIONS_PER_USER
     size = _sizes(random, applications, machine_size)
-    typical = np.clip(np.exp(random.normal(math.log(40 * MINUTE), 1.5, applications)) * size**0.15, 20, 20 * HOUR)
+    typical = np.clip(np.exp(random.normal(math.log(40 * MINUTE), 1.5, applications)) * size**0.1, 20, 10 * HOUR)
     asked = typical * np.exp(np.abs(random.normal(0.9, 0.7, applications)))
     limit = _LIMITS[np.minimum(np.searchsorted(_LIMITS, asked), len(_LIMITS) - 1)]
 
@@ -51,9 +53,10 @@ def generate_workload(
     runtime[failing] = np.minimum(runtime[failing], np.exp(random.normal(math.log(30), 1.0, failing.sum())))
     runtime = np.ceil(np.minimum(runtime, limit[application]))
 
-    span = float((runtime * size[application]).sum() / (machine_size * load))
+    work = np.bincount(burst, runtime * size[application])
+    span = float(work.sum() / (machine_size * load))
     workload = Workload.from_arrays(
-        submit=_submit_times(random, burst, span),
+        submit=_submit_times(random, burst, work, span),
         runtime=runtime,
         size=size[application],
         limit=limit[application],
@@ -66,19 +69,26 @@ def generate_workload(
 
 def _sizes(random: np.random.Generator, count: int, machine_size: int) -> NDArray[np.int64]:
     """A quarter serial; the rest spread over the logarithm of size, thinning towards the whole machine."""
-    exponent = 1 + random.beta(1.3, 1.8, count) * (math.log2(machine_size) - 1)
+    exponent = 1 + random.beta(1.3, 2.2, count) * (math.log2(machine_size) - 1)
     exponent = np.where(random.random(count) < _POWER_OF_TWO_SHARE, np.rint(exponent), exponent)
     size = np.clip(np.rint(2**exponent), 1, machine_size).astype(np.int64)
     return np.where(random.random(count) < _SERIAL_SHARE, 1, size)
 
 
-def _submit_times(random: np.random.Generator, burst: NDArray[np.int64], span: float) -> NDArray[np.float64]:
-    """Bursts begin as a Poisson process with daily and weekly cycles. The first job comes at 0, the last at `span`."""
+def _submit_times(
+    random: np.random.Generator, burst: NDArray[np.int64], work: NDArray[np.float64], span: float
+) -> NDArray[np.float64]:
+    """Bursts begin with daily and weekly cycles. The first job comes at 0, and the last at `span`.
+
+    Were bursts independent, a few huge ones would overload some months, which real users avoid by holding back. So
+    bursts of like work are spread evenly, by the golden ratio, and then each is shifted at random by days.
+    """
     hours = np.arange(7 * 24) + 0.5
     intensity = (1 + 0.7 * np.cos(2 * np.pi * (hours - 14) / 24)) * np.where(hours < 5 * 24, 1, 0.45)
     clock, passed = np.arange(7 * 24 + 1) * HOUR, np.concatenate([[0], np.cumsum(intensity)]) / intensity.sum()
     total = span // WEEK + np.interp(span % WEEK, clock, passed)
-    weeks, share = np.divmod(random.uniform(0, total, burst[-1] + 1), 1)
+    even = total * (random.random() + np.argsort(np.argsort(work, kind="stable")) * _GOLDEN_RATIO)
+    weeks, share = np.divmod((even + random.normal(0, _SHIFT_WEEKS, len(work))) % total, 1)
     begins = weeks * WEEK + np.interp(share, passed, clock)
 
     gaps = np.cumsum(random.exponential(_BURST_GAP, len(burst)))

@@ -12,7 +12,7 @@ from sim_engine.metrics.measure import bounded_slowdown, size_classes
 from sim_engine.native import Floats, Ints
 from sweeps import folder as layout
 from sweeps.report.entries import Entry, Results
-from sweeps.statistics import Interval, mean_difference, quantile_difference, time_blocks
+from sweeps.statistics import Interval, mean_ratio, quantile_ratio, time_blocks
 
 USERS_SHOWN = 15
 
@@ -20,18 +20,18 @@ _STANDARD = ("mean_bounded_slowdown", "mean_wait", "p99_wait")
 _QUANTILES = {"median_wait": 0.5, "p99_wait": 0.99}
 
 
-class Difference(NamedTuple):
+class Contrast(NamedTuple):
     trial: str
     baseline: str
     metric: str
     theirs: float  # the baseline's value
-    interval: Interval  # of the trial's value minus that
+    interval: Interval  # of the trial's value over that
 
     @property
     def verdict(self) -> str:
         if np.isnan(self.interval.low):
-            return "too little data"
-        return "better" if self.interval.high < 0 else "worse" if self.interval.low > 0 else "no clear difference"
+            return "no interval"
+        return "better" if self.interval.high < 1 else "worse" if self.interval.low > 1 else "no clear difference"
 
 
 class Group(NamedTuple):
@@ -68,7 +68,7 @@ class JobComparison:
             return bounded_slowdown(end - submit, wait)
         return end - submit if metric == "mean_response" else wait
 
-    def differences(self) -> Iterator[Difference]:
+    def contrasts(self) -> Iterator[Contrast]:
         """For the standard metrics, and for each objective that is a mean or a quantile over jobs."""
         for name in dict.fromkeys([*self._results.objectives, *_STANDARD]):
             size_class = METRICS[name].size_class
@@ -81,10 +81,10 @@ class JobComparison:
                 for baseline in self.baselines:
                     ours, theirs = (self._per_job(item.label, metric)[members] for item in (pick, baseline))
                     if share := _QUANTILES.get(metric):
-                        value, interval = np.quantile(theirs, share), quantile_difference(ours, theirs, block, share)
+                        value, interval = np.quantile(theirs, share), quantile_ratio(ours, theirs, block, share)
                     else:
-                        value, interval = theirs.mean(), mean_difference(ours, theirs, block)
-                    yield Difference(pick.label, baseline.label, name, float(value), interval)
+                        value, interval = theirs.mean(), mean_ratio(ours, theirs, block)
+                    yield Contrast(pick.label, baseline.label, name, float(value), interval)
 
     def _groups(self, names: list[str], group: Ints) -> list[Group]:
         counts = np.bincount(group, minlength=len(names))

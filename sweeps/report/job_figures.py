@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from sweeps.report.job_analysis import USERS_SHOWN, Difference, Group
+from sweeps.report.job_analysis import USERS_SHOWN, Contrast, Group
 from sweeps.report.style import COLOURS, add_legend, metric_axis, panels, time_unit
 
 
@@ -14,20 +14,18 @@ def _offsets(count: int) -> list[float]:
     return ((np.arange(count) - (count - 1) / 2) * 0.8 / count).tolist()
 
 
-def interval_figure(differences: list[Difference]) -> Figure:
-    trials, baselines, metrics = (list(dict.fromkeys(item[at] for item in differences)) for at in range(3))
+def interval_figure(contrasts: list[Contrast]) -> Figure:
+    trials, baselines, metrics = (list(dict.fromkeys(item[at] for item in contrasts)) for at in range(3))
     figure, grid = panels(len(metrics), height=0.9 + 0.14 * len(baselines) * (len(trials) + 1))
     for axes, metric in zip(grid, metrics, strict=True):
-        own = [item for item in differences if item.metric == metric]
-        unit = metric_axis(
-            axes, "x", str(metric), np.array([np.median([abs(item.theirs) for item in own])]), "change in "
-        )
+        own = [item for item in contrasts if item.metric == metric]
+        metric_axis(axes, "x", str(metric), np.array([0.5, 2, *np.ravel([item.interval for item in own])]), ratio=True)
         for trial, offset, colour in zip(trials, _offsets(len(trials)), itertools.cycle(COLOURS)):
-            estimate, low, high = np.array([item.interval for item in own if item.trial == trial]).T / unit
+            estimate, low, high = np.array([item.interval for item in own if item.trial == trial]).T
             rows = np.arange(len(baselines)) + offset
             axes.hlines(rows, low, high, color=colour)
             axes.scatter(estimate, rows, s=16, color=colour, label=trial)
-        axes.axvline(0, color="black", linewidth=0.8)
+        axes.axvline(1, color="black", linewidth=0.8)
         axes.set_yticks(range(len(baselines)), [f"against {str(name)[:24]}" for name in baselines])
         axes.set_ylim(len(baselines) - 0.5, -0.5)
     add_legend(figure)

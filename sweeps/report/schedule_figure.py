@@ -26,7 +26,7 @@ def mean_level(begin: Floats, end: Floats, amount: Floats, edges: Floats) -> Flo
 
 
 def lay_out(start: Floats, end: Floats, size: Ints, machine_size: int) -> Iterator[tuple[int, int, int]]:
-    """Yield (job, first processor, past the last). The engine only counts processors; this gives out the lowest free."""
+    """Yield (job, first processor, past the last). The engine only counts; this gives out the lowest free."""
     free: list[tuple[int, int]] = [(0, machine_size)]
     running: list[tuple[float, int, int]] = []
     for job in np.argsort(start, kind="stable").tolist():

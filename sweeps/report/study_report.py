@@ -1,13 +1,12 @@
 """The report of one study."""
 
-import math
 from collections.abc import Iterator
 from pathlib import Path
 
 from sweeps.folder import StudyFolder
 from sweeps.report import job_figures, search_figures
 from sweeps.report.entries import Results
-from sweeps.report.job_analysis import Difference, JobComparison
+from sweeps.report.job_analysis import Contrast, JobComparison
 from sweeps.report.page import Section, write_page
 from sweeps.report.search_analysis import hypervolume_trace, importances
 from sweeps.report.style import house_style
@@ -79,18 +78,9 @@ def _search_sections(results: Results) -> Iterator[Section]:
         )
 
 
-def _difference_row(item: Difference) -> list[str | Cell]:
-    share = item.interval.estimate / item.theirs if item.theirs else math.nan
-    bounds = [metric_cell(item.metric, value, signed=True) for value in item.interval]
-    return [
-        item.trial,
-        item.baseline,
-        item.metric,
-        metric_cell(item.metric, item.theirs),
-        *bounds,
-        percent_cell(share),
-        item.verdict,
-    ]
+def _contrast_row(item: Contrast) -> list[str | Cell]:
+    changes = [percent_cell(ratio - 1) for ratio in item.interval]
+    return [item.trial, item.baseline, item.metric, metric_cell(item.metric, item.theirs), *changes, item.verdict]
 
 
 def _job_sections(results: Results, workload: int, user_names: bool) -> Iterator[Section]:
@@ -98,18 +88,18 @@ def _job_sections(results: Results, workload: int, user_names: bool) -> Iterator
     several = len(results.folder.manifest["workloads"]) > 1
     suffix, on = (f"-{workload}", f" on {jobs.name}") if several else ("", "")
 
-    differences = list(jobs.differences())
+    contrasts = list(jobs.contrasts())
     text = (
-        f"Pick minus baseline on the same held-out jobs; below zero is better. The {LEVEL:.0%} intervals resample "
+        f"Pick over baseline on the same held-out jobs; below 1 is better. The {LEVEL:.0%} intervals resample "
         f"{BLOCKS} blocks of time, and each holds for itself, not for all at once. A maximum has no such interval."
     )
-    header = ["trial", "baseline", "metric", "baseline value", "change", "low", "high", "change %", "verdict"]
-    table = Table(header, [_difference_row(item) for item in differences])
+    header = ["trial", "baseline", "metric", "baseline value", "change %", "low %", "high %", "verdict"]
+    table = Table(header, [_contrast_row(item) for item in contrasts])
     yield Section(
         f"intervals{suffix}",
         f"Against each baseline{on}",
         [text],
-        job_figures.interval_figure(differences),
+        job_figures.interval_figure(contrasts),
         table,
         True,
     )

@@ -65,13 +65,14 @@ def time_unit(seconds: float) -> tuple[float, str]:
     )
 
 
-def metric_axis(axes: Axes, side: str, metric: str, values: Floats, prefix: str = "") -> float:
+def metric_axis(axes: Axes, side: str, metric: str, values: Floats, prefix: str = "", ratio: bool = False) -> float:
     """Label an axis for a metric and return the unit to divide by. A wide range of values gets a log scale."""
     values = values[np.isfinite(values)]
     unit, name = time_unit(np.median(values) if len(values) else 0) if METRICS[metric].unit == "s" else (1.0, "")
+    unit, name = (1.0, "ratio") if ratio else (unit, name)
     axis = axes.xaxis if side == "x" else axes.yaxis
     axis.set_label_text(f"{prefix}{metric}" + f" ({name})" * bool(name))
-    if len(values) and values.min() > 0 and values.max() > 6 * values.min():
+    if len(values) and values.min() > 0 and (ratio or values.max() > 6 * values.min()):
         axes.set(**{f"{side}scale": "log"})
         axis.set_major_locator(LogLocator(subs=(1, 2, 5) if values.max() < 300 * values.min() else (1,)))
         axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))

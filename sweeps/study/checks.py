@@ -76,7 +76,7 @@ def _check_conditions(study: Study) -> None:
 
 
 def _corners(study: Study) -> Iterator[dict[str, Any]]:
-    """Each combination of choices with all ranges low, then high. Where those are too many, each choice and a sample."""
+    """Each combination of choices with all ranges low, then high. If too many, a sample that has every choice."""
     lists = {key: dimension.choices for key, dimension in study.space.items() if dimension.choices}
     combinations: list[Any] = list(itertools.islice(itertools.product(*lists.values()), _MAX_CORNERS + 1))
     if len(combinations) > _MAX_CORNERS:

@@ -12,6 +12,7 @@ from policies.policy import flatten, override
 from sim_engine import InputError, Workload, generate_workload, read_workload
 from sim_engine.errors import excerpt
 from sweeps.documents import BadKeyError, Document, Key, at_key, validate
+from sweeps.folder import StudyFolder
 from sweeps.study.checks import check_plan, check_policies
 from sweeps.study.plan import Plan
 from sweeps.study.schema import Generator, Study
@@ -41,6 +42,18 @@ def load_plan(path: str | os.PathLike[str], changes: Mapping[str, Any] | None = 
         plan = Plan(study, _workloads(study, folder), tuple(plugins), space)
         check_plan(plan)
     return plan
+
+
+def reload_plan(folder: StudyFolder, trials: int | None) -> Plan:
+    """The study in a folder, from the copies of its inputs there, possibly with more trials."""
+    plan = folder.plan()
+    for plugin in plan.plugins:
+        plugin.install()
+    if trials is None:
+        return plan
+    content = plan.study.model_dump(mode="json")
+    _assign(content, "search.trials", trials)
+    return replace(plan, study=validate(Study, content))
 
 
 def _assign(content: dict[str, Any], dotted: str, value: Any) -> Key:

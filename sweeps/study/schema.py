@@ -186,7 +186,7 @@ class Search(Section):
 
     @property
     def trials_in_flight(self) -> int:
-        """K. Without pruning, a sampler that ignores results gives the same trials for any K, so it gets a large one."""
+        """K. Without pruning, a sampler that ignores results gives the same trials for any K, so its K is large."""
         blind = self.sampler in ("qmc", "random", "grid") and self.prune is None
         return self.in_flight or (4096 if blind else 16 if self.sampler == "tpe" else 64)
 

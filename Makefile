@@ -1,0 +1,59 @@
+PYTHON ?= python3
+CONF ?= conf/quickstart.yaml
+BIN := .venv/bin
+READY := .venv/.ready
+# After `make bundle`, nothing needs a package index.
+OFFLINE := $(if $(wildcard wheels/*.whl),--no-index --find-links wheels)
+
+# $(call flag,--trace,TRACE) gives --trace 'the value', or nothing if the variable is empty.
+quote = '$(subst ','\'',$(1))'
+flag = $(if $(value $(2)),$(1) $(call quote,$(value $(2))))
+STUDY = $(call quote,$(value CONF)) $(call flag,--trace,TRACE) $(call flag,--trials,TRIALS) $(call flag,--out,OUT)
+
+# Only the command line sets these: shells export names such as TIME and PORT for other ends.
+$(foreach name,TRACE TRIALS OUT WORKERS NODES TIME SITE DIR PORT CQSIM ARGS,$(eval $(name) =))
+
+.PHONY: help setup sweep submit report ui test lint bench bundle lock
+
+help: ## Show this list
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-7s %s\n", $$1, $$2 }' Makefile
+
+setup: $(READY) ## Create .venv from the locked versions
+
+$(READY): requirements.lock pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("schedlab needs Python 3.11 or later: make PYTHON=...")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --no-deps $(OFFLINE) -r requirements.lock
+	$(BIN)/pip install --quiet --no-deps $(OFFLINE) --config-settings editable_mode=compat -e .
+	$(BIN)/python -m compileall -q sim_engine policies sweeps orchestrator
+	@touch $@
+
+sweep: $(READY) ## Run a study: CONF=file [TRACE=log] [TRIALS=n] [WORKERS=n] [OUT=dir] [ARGS=...]
+	$(BIN)/schedlab sweep $(STUDY) $(call flag,--workers,WORKERS) $(ARGS)
+
+submit: $(READY) ## Run it as a Slurm or PBS job: CONF=file NODES=n TIME=2h [SITE=profile]
+	$(BIN)/schedlab submit $(STUDY) $(call flag,--nodes,NODES) $(call flag,--time,TIME) $(call flag,--site,SITE) $(ARGS)
+
+report: $(READY) ## Write a study's report again: DIR=folder
+	$(BIN)/schedlab report $(call flag,,DIR) $(ARGS)
+
+ui: $(READY) ## Browse runs in MLflow: [DIR=folder] [PORT=n]
+	$(BIN)/schedlab ui $(call flag,,DIR) $(call flag,--port,PORT) $(ARGS)
+
+test: $(READY) ## Run the tests; those of real logs need SCHEDLAB_DATA
+	$(BIN)/pytest $(ARGS)
+
+lint: $(READY) ## Ruff, mypy and the direction of imports
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(READY) ## Measure the engine against its targets: [CQSIM=checkout]; ARGS=--help lists more
+	$(BIN)/python -m benchmarks $(call flag,--cqsim,CQSIM) $(ARGS)
+
+bundle: $(READY) ## Gather wheels in wheels/, for a centre with no package index
+	$(BIN)/pip download --quiet --no-deps --only-binary :all: --dest wheels $(ARGS) -r requirements.lock 'setuptools>=77'
+
+lock: ## Bring requirements.lock into line with pyproject.toml; needs uv
+	uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 --no-header --no-annotate -o requirements.lock

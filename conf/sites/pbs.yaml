@@ -1,0 +1,8 @@
+# A PBS Pro site. Copy this, fill it in, and try it: schedlab submit --check --site NAME --nodes 2
+version: 1
+scheduler: pbs
+account: # the project to charge
+queue:
+cpus: 32 # per node; PBS needs this
+modules: [] # such as [python/3.11]: those that were loaded for `make setup`
+directives: [] # such as ["-l filesystems=home:scratch"]

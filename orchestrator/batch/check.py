@@ -1,0 +1,91 @@
+"""The test of a new site: every node joins and replays as the first does, and then a small study runs.
+
+python -m orchestrator.batch.check FOLDER CLUSTER NODES
+"""
+
+import socket
+import sys
+import time
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+from orchestrator.cli.sweep import publish
+from orchestrator.driver import run_study
+from orchestrator.errors import RunError
+from orchestrator.execution.actor import SimulationActor
+from orchestrator.provenance import code_digest
+from sim_engine import SchedlabError, generate_workload
+from sweeps.documents import validate
+from sweeps.folder import StudyFolder
+from sweeps.study.checks import check_policies
+from sweeps.study.plan import Plan, make_policy
+from sweeps.study.schema import Study
+from sweeps.tasks import Evaluator, Task
+
+PASSED = "The site check has passed."
+
+_JOIN_SECONDS = 60
+
+
+def site_check_plan() -> Plan:
+    content = {
+        "name": "site check",
+        "workloads": {"generate": {"jobs": 2000}},
+        "policy": {"order": "weighted"},
+        "space": {"order.estimate": {"low": -2, "high": 0}},
+        "search": {"sampler": "random", "trials": 40},
+    }
+    study = validate(Study, content)
+    return Plan(study, (generate_workload(jobs=2000),), (), check_policies(study))
+
+
+def _probe(plan: Plan, code: str, task: Task) -> tuple[str, bytes]:
+    outcome = SimulationActor(plan, code).run([task])[0][0]
+    return socket.gethostname(), b"" if outcome.values is None else outcome.values.tobytes()
+
+
+def _check_nodes(plan: Plan, expected: int) -> None:
+    import ray
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+    deadline = time.monotonic() + _JOIN_SECONDS
+    while len(nodes := [node for node in ray.nodes() if node["Alive"]]) < expected:
+        if time.monotonic() > deadline:
+            raise RunError(
+                f"only {len(nodes)} of {expected} nodes joined in {_JOIN_SECONDS} s. All must see the study's folder "
+                "and this Python, and reach each other on any TCP port; try host_suffix in the site profile."
+            )
+        time.sleep(0.5)
+    task = Task("probe", make_policy({"name": "easy"}).settings, 0)
+    ours, probe = Evaluator(plan).run(task).values, ray.remote(num_cpus=1)(_probe)
+    places = [NodeAffinitySchedulingStrategy(node["NodeID"], soft=False) for node in nodes]
+    calls: list[Any] = [probe.options(scheduling_strategy=place).remote(plan, code_digest(), task) for place in places]
+    for node, call in zip(nodes, calls, strict=True):
+        try:
+            name, theirs = ray.get(call)
+        except ray.exceptions.RayError as error:
+            raise RunError(f"the node at {node['NodeManagerAddress']} cannot replay: {error}") from error
+        if ours is None or theirs != ours.tobytes():
+            raise RunError(f"{name} replays to other results than the first node.")
+        print(f"ok: {name} at {node['NodeManagerAddress']}, {node['Resources']['CPU']:g} CPUs, replays alike")
+
+
+def main() -> None:
+    from orchestrator.execution.on_ray import join_ray, pool_on_current_ray
+
+    folder, cluster, nodes = sys.argv[1:]
+    try:
+        plan = StudyFolder(folder).plan()
+        with join_ray(cluster):
+            _check_nodes(plan, int(nodes))
+            finished = run_study(plan, Path(folder), lambda: nullcontext(pool_on_current_ray(plan, None)), True)
+        if not publish(finished):
+            raise RunError("the study ran, but its report or its view in MLflow could not be written.")
+    except SchedlabError as error:
+        sys.exit(f"The site check has failed: {error}")
+    print(PASSED)
+
+
+if __name__ == "__main__":
+    main()

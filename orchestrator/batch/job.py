@@ -1,0 +1,148 @@
+"""What a job script runs: Ray over the allocation, the study on it, and a requeue if the study is left unfinished."""
+
+import argparse
+import json
+import os
+import secrets
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+from orchestrator.batch.node import HEAD, ray_node, serve_as_worker
+from orchestrator.batch.script import SCRIPT
+from orchestrator.batch.systems import SYSTEMS
+from orchestrator.errors import TRY_AGAIN, ClusterLostError
+from orchestrator.execution import ray_setup
+from orchestrator.processes import child_process, exit_on_signals
+from orchestrator.store.store import BATCH
+from sim_engine import SchedlabError
+from sweeps.folder import MANIFEST
+
+_ATTEMPTS = 3  # within one allocation, before trying another
+_SAVE_SECONDS = 15
+_BYTES_PER_JOB = 100
+
+
+def _arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("scheduler", choices=SYSTEMS)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--seconds", type=float, required=True, help="after which to save and requeue")
+    parser.add_argument("--max-requeues", type=int, required=True)
+    parser.add_argument("--cpus", type=int)
+    parser.add_argument("--host-suffix", default="")
+    parser.add_argument("--fail-fast", action="store_true")
+    parser.add_argument("--check", action="store_true", help="test every node first")
+    parser.add_argument("--join", nargs=2, metavar=("CLUSTER", "TOKEN_FILE"), help="be one of the other nodes")
+    return parser.parse_args()
+
+
+def _say(message: str) -> None:
+    print(f"[{time.strftime('%F %T')}] {message}", flush=True)
+
+
+class Job:
+    def __init__(self, arguments: argparse.Namespace) -> None:
+        self._arguments = arguments
+        self._system = SYSTEMS[arguments.scheduler]
+        self._script = arguments.folder / BATCH / SCRIPT
+        self._deadline = time.monotonic() + arguments.seconds
+        self._signal: int | None = None
+        self._preempted = False
+        self.cpus = min(ray_setup.usable_cpus(), arguments.cpus or sys.maxsize)
+        workloads = json.loads((arguments.folder / MANIFEST).read_bytes())["workloads"]
+        self.room = _BYTES_PER_JOB * sum(workload["jobs_simulated"] for workload in workloads)
+
+    def _note(self, number: int, frame: Any) -> None:
+        self._signal = signal.SIGTERM if signal.SIGTERM in (self._signal, number) else number
+
+    @property
+    def _must_leave(self) -> bool:
+        return self._signal is not None or self._preempted or time.monotonic() >= self._deadline
+
+    def run(self) -> int:
+        """Return the job's exit status."""
+        for number in (signal.SIGUSR1, signal.SIGTERM):
+            signal.signal(number, self._note)
+        for _attempt in range(_ATTEMPTS):
+            try:
+                status = self._attempt()
+            except ClusterLostError as error:
+                _say(str(error))
+                status = TRY_AGAIN
+            if status == 0 or (status in (1, 2) and not self._must_leave):
+                return status
+            if self._must_leave:
+                break
+            _say(f"The study ended early, with status {status}.")
+
+        if self._signal == signal.SIGTERM and not (self._preempted or self._system.is_preempted()):
+            _say("Stopped by the batch system; the results so far are saved.")
+        elif self._system.restarts() >= self._arguments.max_requeues:
+            _say("The study is unfinished, and the job has used up its requeues. Submit it again to go on.")
+        else:
+            _say("The results so far are saved; requeueing.")
+            self._system.requeue(self._script)
+        return TRY_AGAIN
+
+    def _attempt(self) -> int:
+        """Start Ray everywhere, run the study, and end all of it. Return the study's exit status."""
+        arguments, system, others = self._arguments, self._system, self._system.other_nodes()
+        address = ray_setup.LOOPBACK
+        if others:
+            suffix = arguments.host_suffix
+            address = ray_setup.address_towards(others[0] + suffix if suffix else system.host_of(others[0]))
+        token = self._script.with_name(f"token-{secrets.token_hex(4)}")
+        with ExitStack() as stack:
+            access = ray_setup.new_token(token)
+            stack.callback(token.unlink, missing_ok=True)
+            head = stack.enter_context(ray_node(address, self.cpus, self.room, token, HEAD))
+            _say(f"Job {system.job_id()}: Ray's head is {socket.gethostname()} ({head.cluster}), {self.cpus} CPUs.")
+
+            shell = ["/bin/bash", *self._script.read_text().partition("\n")[0].split()[1:]]
+            join = [*shell, str(self._script), "--join", head.cluster, str(token)]
+            prefixes = system.launchers(others) if others else []
+            launchers = [stack.enter_context(child_process([*prefix, *join], os.environ)) for prefix in prefixes]
+
+            study = ["orchestrator", "sweep", str(arguments.folder), "--address", head.cluster]
+            if arguments.check:
+                study = ["orchestrator.batch.check", str(arguments.folder), head.cluster, str(1 + len(others))]
+            command = [sys.executable, "-P", "-m", *study, *["--fail-fast"] * arguments.fail_fast]
+            driver = stack.enter_context(child_process(command, os.environ | access | {"PYTHONUNBUFFERED": "1"}))
+            return self._watch(driver, head.process, launchers)
+
+    def _watch(
+        self, driver: subprocess.Popen[bytes], head: subprocess.Popen[bytes], launchers: list[subprocess.Popen[bytes]]
+    ) -> int:
+        while driver.poll() is None and head.poll() is None and not self._must_leave:
+            if any(launcher.poll() is not None for launcher in launchers):
+                launchers = [launcher for launcher in launchers if launcher.returncode is None]
+                self._preempted = self._system.is_preempted()  # Slurm's notice of it goes to the steps alone
+            time.sleep(0.2)
+        if driver.poll() is None:
+            driver.send_signal(signal.SIGUSR1)
+            with suppress(subprocess.TimeoutExpired):
+                driver.wait(_SAVE_SECONDS)
+        return driver.returncode if driver.returncode == 0 or (driver.returncode and head.poll() is None) else TRY_AGAIN
+
+
+def main() -> None:
+    arguments = _arguments()
+    try:
+        job = Job(arguments)
+        if arguments.join:
+            with exit_on_signals():
+                serve_as_worker(arguments.join[0], job.cpus, job.room, Path(arguments.join[1]))
+        else:
+            sys.exit(job.run())
+    except (SchedlabError, OSError) as error:
+        sys.exit(f"Error on {socket.gethostname()}: {error}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,56 @@
+"""The job script. All that it does is set up the environment and hand over to `orchestrator.batch.job`."""
+
+import math
+import os
+import re
+import shlex
+import sys
+from pathlib import Path
+
+from orchestrator.batch.site import Site
+from orchestrator.batch.systems import SYSTEMS, Request
+from sim_engine import InputError
+from sim_engine.errors import excerpt
+from sim_engine.units import parse_duration
+
+SCRIPT = "job.sh"
+SHORTEST = 120  # seconds
+
+
+def parse_time_limit(text: str) -> int:
+    """Seconds from `2h`, or from `HH:MM:SS` or `D-HH:MM:SS`. A bare number is refused: Slurm would read minutes."""
+    if match := re.fullmatch(r"(?:(\d{1,4})-)?(\d{1,6}):([0-5]\d):([0-5]\d)", text.strip()):
+        seconds = float(
+            sum(int(part or 0) * unit for part, unit in zip(match.groups(), (86400, 3600, 60, 1), strict=True))
+        )
+    elif text.strip()[-1:].isalpha():
+        seconds = parse_duration(text)
+    else:
+        raise InputError(f"--time is {excerpt(text)}; give it a unit, as in 90m or 2h, or write HH:MM:SS.")
+    if not SHORTEST <= seconds < math.inf:
+        raise InputError(f"--time is {excerpt(text)}; it must be finite, and at least 2m for Ray to start and stop.")
+    return math.ceil(seconds)
+
+
+def job_script(folder: Path, site: Site, nodes: int, seconds: int, flags: list[str]) -> str:
+    """The script that runs the study in `folder`. `flags` go to `orchestrator.batch.job`."""
+    name = "sl-" + re.sub(r"[^A-Za-z0-9_]+", "-", folder.resolve().name)[:60]
+    request = Request(name, nodes, seconds, int(min(site.margin, seconds / 4)), site)
+    command = [sys.executable, "-P", "-m", "orchestrator.batch.job", site.scheduler, str(folder.resolve()), *flags]
+    command += [f"--seconds={seconds - request.margin}", f"--max-requeues={site.max_requeues}"]
+    command += [f"--cpus={site.cpus}"] * bool(site.cpus) + [f"--host-suffix={site.host_suffix}"] * bool(
+        site.host_suffix
+    )
+    cache = os.environ.get("SCHEDLAB_CACHE")
+    lines = [
+        "#!/bin/bash -l" if site.modules else "#!/bin/bash",
+        *SYSTEMS[site.scheduler].directives(request),
+        "",
+        "trap '' USR1  # until the program below listens for it",
+        *(f"module load {module} || exit" for module in site.modules),
+        *([f"export SCHEDLAB_CACHE={shlex.quote(os.path.abspath(cache))}"] if cache else []),
+        f"cd {shlex.quote(os.getcwd())} || exit",
+        "# The other nodes run this script too, with arguments that make them join the first.",
+        f'exec {shlex.join(command)} "$@"',
+    ]
+    return "\n".join(lines) + "\n"
