@@ -67,8 +67,10 @@ class _Run:
             pass
         if not campaign.done:
             with open_executor() as executor, self._catching_signals():
-                self._drive(executor)
-                self._store.flush()
+                try:
+                    self._drive(executor)
+                finally:
+                    self._store.flush()  # now, since leaving a broken cluster can take long
         if self._store.full:
             raise self._store.full
         if self._failure:

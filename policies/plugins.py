@@ -32,10 +32,11 @@ class Plugin(NamedTuple):
         return hashlib.sha256(self.text.encode()).hexdigest()
 
     def install(self) -> None:
-        """Register its stages and presets, in place of those of an earlier version of the file."""
+        """Register its stages and presets, in place of those of an earlier version of the file, or of a copy."""
         if _installed.get(self.path) == self.text:
             return
-        self.uninstall()
+        for path in [self.path, *(path for path, text in _installed.items() if text == self.text)]:
+            Plugin(path, self.text).uninstall()
         module = types.ModuleType(f"schedlab_plugin_{self.digest[:16]}")
         module.__file__ = self.path
         sys.modules[module.__name__] = module

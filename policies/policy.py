@@ -64,7 +64,7 @@ def make(name: str | os.PathLike[str] = "easy", settings: Mapping[str, Any] | No
 
 def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Dotted keys from nested ones: `order: {name: weighted, size: 1}` sets `order` and `order.size`."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in settings.items():
         dotted = prefix[:-1] if prefix and key == "name" else f"{prefix}{key}"
         flat |= flatten(value, f"{dotted}.") if isinstance(value, Mapping) else {dotted: value}

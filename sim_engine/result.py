@@ -17,7 +17,7 @@ class Result:
     def __init__(self, workload: Workload, state: State, overrun: bool) -> None:
         self.workload = workload
         record = state.interruptions
-        self._interrupted = tuple(column[: record.count] for column in (record.job, record.start, record.end))
+        self._interrupted = record.job[: record.count], record.start[: record.count], record.end[: record.count]
         self._start, self._end, self._ran_before = state.start, state.end, state.ran_before
         self._overrun = overrun
 

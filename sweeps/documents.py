@@ -48,13 +48,14 @@ def _no_bool(value: Any) -> Any:
 Whole = Annotated[int, pydantic.BeforeValidator(_no_bool)]
 Number = Annotated[float, pydantic.BeforeValidator(_no_bool), pydantic.Field(allow_inf_nan=False)]
 Seconds = Annotated[float, pydantic.BeforeValidator(parse_duration), pydantic.Field(allow_inf_nan=False)]
+listed = pydantic.BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
 lower_case = pydantic.BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 
 
 class Section(pydantic.BaseModel):
     """A mapping with fixed keys, in any letter case. A key left empty takes its default."""
 
-    model_config = pydantic.ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+    model_config = pydantic.ConfigDict(extra="forbid", frozen=True, validate_default=True, coerce_numbers_to_str=True)
 
     @classmethod
     def expand(cls, value: Any) -> Any:
@@ -123,7 +124,7 @@ def parse_yaml(text: str | bytes, lines: dict[Key, int] | None = None) -> Any:
         for event in yaml.parse(text, yaml.SafeLoader):  # without recursion, unlike the steps below
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
             if depth > MAX_DEPTH:
-                raise InputError(f", line {event.start_mark.line + 1}: it nests deeper than {MAX_DEPTH} levels.")
+                raise InputError(f"it nests deeper than {MAX_DEPTH} levels.")
         if root := yaml.compose(text, yaml.SafeLoader):
             _survey(root, {} if lines is None else lines)
         return yaml.safe_load(text)

@@ -42,7 +42,8 @@ def repeat(folder: StudyFolder, name: str) -> Repetition:
     plan = folder.plan()
     evaluator = Evaluator(plan)
     settings = make_policy(entry.settings).settings
-    scores, tables, matches = {}, [], True
+    scores: dict[str, dict[str, float]] = {}
+    tables, matches = [], True
     periods: tuple[Period, ...] = ("train", "held_out") if folder.has_held_out else ("train",)
     for period in periods:
         numbers, rows = plan.in_period(period), []

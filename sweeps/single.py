@@ -17,10 +17,10 @@ GENERATED = "generated"
 
 
 class Options(Section):
-    seed: Whole = Field(0, ge=0)
+    seed: Whole = Field(default=0, ge=0)
     overrun: bool = False
-    max_events: Whole | None = Field(None, ge=1)
-    load: Number | None = Field(None, gt=0)
+    max_events: Whole | None = Field(default=None, ge=1)
+    load: Number | None = Field(default=None, gt=0)
     start: Seconds = 0  # these two count from the first submit
     end: Seconds | None = None
     warmup: Seconds = 0

@@ -8,6 +8,11 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from orchestrator.offline import go_offline
+
+go_offline()
+os.environ.pop("RAY_ADDRESS", None)
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -29,11 +34,20 @@ def reference(data):
     return data.parent / "reference"
 
 
+@pytest.fixture(autouse=True)
+def _forget_policy_files():
+    from policies import plugins
+
+    before = set(plugins._installed)
+    yield
+    for path in plugins._installed.keys() - before:
+        plugins.Plugin(path, "").uninstall()
+
+
 @pytest.fixture
 def plugin(tmp_path):
     """Write a policy file and load it for one test."""
     import policies
-    from policies.plugins import Plugin
 
     path = tmp_path / "mine.py"
 
@@ -42,5 +56,4 @@ def plugin(tmp_path):
         policies.load(path)
         return path
 
-    yield load
-    Plugin(str(path.resolve()), "").uninstall()
+    return load

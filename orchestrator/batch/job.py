@@ -19,6 +19,7 @@ from orchestrator.batch.systems import SYSTEMS
 from orchestrator.errors import TRY_AGAIN, ClusterLostError
 from orchestrator.execution import ray_setup
 from orchestrator.processes import child_process, exit_on_signals
+from orchestrator.store.lock import HEARTBEAT, SILENCE, only_writer
 from orchestrator.store.store import BATCH
 from sim_engine import SchedlabError
 from sweeps.folder import MANIFEST
@@ -69,12 +70,15 @@ class Job:
         """Return the job's exit status."""
         for number in (signal.SIGUSR1, signal.SIGTERM):
             signal.signal(number, self._note)
+        self._settle_lock(patience=SILENCE + 2 * HEARTBEAT)
         for _attempt in range(_ATTEMPTS):
             try:
                 status = self._attempt()
             except ClusterLostError as error:
                 _say(str(error))
                 status = TRY_AGAIN
+            with suppress(SchedlabError, OSError):
+                self._settle_lock(patience=0)
             if status == 0 or (status in (1, 2) and not self._must_leave):
                 return status
             if self._must_leave:
@@ -89,6 +93,11 @@ class Job:
             _say("The results so far are saved; requeueing.")
             self._system.requeue(self._script)
         return TRY_AGAIN
+
+    def _settle_lock(self, patience: float) -> None:
+        """A driver that was killed leaves its name in the lock, which other nodes respect until it lapses."""
+        with only_writer(self._arguments.folder, patience):
+            pass
 
     def _attempt(self) -> int:
         """Start Ray everywhere, run the study, and end all of it. Return the study's exit status."""

@@ -35,12 +35,12 @@ class Site(Section):
     )
     account: Word | None = None
     queue: Word | None = None
-    cpus: Whole | None = Field(None, ge=1)  # per node; unset asks Slurm for whole nodes
+    cpus: Whole | None = Field(default=None, ge=1)  # per node; unset asks Slurm for whole nodes
     modules: Annotated[tuple[Word, ...], listed] = ()
     directives: Annotated[tuple[Annotated[str, AfterValidator(_directive)], ...], listed] = ()
     host_suffix: Word | None = None  # added to a node's name to reach it on the fast network
-    margin: Seconds = Field(120, ge=10)  # before the time limit, to save and requeue
-    max_requeues: Whole = Field(20, ge=0)
+    margin: Seconds = Field(default=120, ge=10)  # before the time limit, to save and requeue
+    max_requeues: Whole = Field(default=20, ge=0)
 
 
 def load_site(name: str | None) -> Site:

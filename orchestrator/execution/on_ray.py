@@ -3,9 +3,11 @@
 import logging
 import os
 import socket
+import threading
 import time
+from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Any
 
 from orchestrator.errors import ClusterLostError, RunError
@@ -19,10 +21,12 @@ from sweeps.study.plan import Plan
 from sweeps.tasks import Evaluator, Outcome, Task
 
 go_offline()
+os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"  # no stray call may start a Ray without these settings
 
 import ray  # noqa: E402
 
 _START_ATTEMPTS = 3  # Ray's start-up timeouts are fixed, and fire on a loaded machine
+_HEAD_SECONDS = 45  # Ray itself ends the process after 60
 _QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
 
 
@@ -30,12 +34,15 @@ _QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False
 def ray_pool(plan: Plan, workers: int | None, address: str | None) -> Iterator[Pool]:
     Evaluator(plan).warm_up()  # the actors then find the machine code in the disk cache
     room = sum(workload.jobs.nbytes for workload in plan.workloads)
-    with join_ray(address) if address else local_ray(workers or ray_setup.usable_cpus(), room):
-        yield pool_on_current_ray(plan, workers)
+    cluster = join_ray(address) if address else local_ray(workers or ray_setup.usable_cpus(), room)
+    with cluster, pool_on_current_ray(plan, workers) as pool:
+        yield pool
 
 
-def pool_on_current_ray(plan: Plan, workers: int | None) -> Pool:
-    return Pool(_RayTransport(plan), workers, plan.study.limits.timeout)
+@contextmanager
+def pool_on_current_ray(plan: Plan, workers: int | None) -> Iterator[Pool]:
+    with closing(_RayTransport(plan)) as transport:
+        yield Pool(transport, workers, plan.study.limits.timeout)
 
 
 @contextmanager
@@ -56,7 +63,8 @@ def local_ray(cpus: int, room: int = 0) -> Iterator[None]:
         folder = stack.enter_context(ray_setup.short_folder())
         stack.enter_context(_environment(ray_setup.new_token(folder / "token")))
         stack.callback(ray.shutdown)
-        ray._raylet.AuthenticationTokenLoader.instance().reset_cache()  # an earlier Ray of this process had another
+        native: Any = ray._raylet
+        native.AuthenticationTokenLoader.instance().reset_cache()  # an earlier Ray of this process had another token
         for attempts_left in reversed(range(_START_ATTEMPTS)):
             try:
                 with _environment(ray_setup.node_environment(folder)):
@@ -100,22 +108,40 @@ def join_ray(address: str) -> Iterator[None]:
 
 
 class _RayTransport:
+    """Calls that need Ray's head block for a minute if it has died, so a thread makes them, and the driver can save."""
+
     def __init__(self, plan: Plan) -> None:
         self._plan = ray.put(plan)  # workloads and policy files travel in it
         self._actor: Any = ray.remote(num_cpus=1)(SimulationActor)
+        self._cpus = int(ray.cluster_resources().get("CPU", 0))
+        self._asked = time.monotonic()
+        self._errands: threading.Thread | None = None
+        self._doomed: deque[Any] = deque()
 
     def capacity(self) -> int:
-        try:
-            return int(ray.cluster_resources().get("CPU", 0))
-        except ray.exceptions.RayError as error:
-            raise ClusterLostError(f"the Ray cluster has stopped answering: {error}") from error
+        if not (self._errands and self._errands.is_alive()):
+            self._errands = threading.Thread(target=self._ask_head, daemon=True)
+            self._asked = time.monotonic()
+            self._errands.start()
+        elif time.monotonic() - self._asked > _HEAD_SECONDS:
+            raise ClusterLostError(f"Ray's head has not answered for {_HEAD_SECONDS} s. The same command resumes.")
+        return self._cpus
+
+    def _ask_head(self) -> None:
+        with suppress(ray.exceptions.RayError, ValueError):
+            while self._doomed:
+                ray.kill(self._doomed.popleft())
+            self._cpus = int(ray.cluster_resources().get("CPU", 0))
+
+    def close(self) -> None:
+        if self._errands:
+            self._errands.join(2)
 
     def start(self) -> Any:
         return self._actor.remote(self._plan, code_digest())
 
     def stop(self, handle: Any) -> None:
-        with suppress(ray.exceptions.RayError, ValueError):
-            ray.kill(handle)
+        self._doomed.append(handle)
 
     def call(self, handle: Any, tasks: Sequence[Task]) -> Any:
         return handle.run.remote(tasks)

@@ -38,7 +38,7 @@ def log_study(client: MlflowClient, experiment: str, results: Results, save: Sav
         mode="json", exclude={"tracking", "workloads", "policy", "space"}, exclude_none=True
     )
     params = flatten(configuration) | {
-        "workloads": ", ".join(workload["name"] for workload in folder.manifest["workloads"]),
+        "workloads": results.workload_names,
         "policy": study.policy,
         "space": {key: item.model_dump(exclude_defaults=True) for key, item in study.space.items()},
     }
@@ -48,7 +48,7 @@ def log_study(client: MlflowClient, experiment: str, results: Results, save: Sav
         "folder": str(folder.path.resolve()),
         "mlflow.note.content": "\n\n".join(results.notes()),
     }
-    parent = _log_run(client, experiment, study.name, params, totals, tags | own_tags)
+    parent = _log_run(client, experiment, f"{study.name} on {results.workload_names}", params, totals, tags | own_tags)
     _log_artifacts(parent, results, save)
 
     every = study.tracking.trials == "all"

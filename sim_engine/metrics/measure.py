@@ -1,7 +1,7 @@
 """Metrics from a finished schedule."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -49,7 +49,7 @@ def measure(workload: Workload, schedule: Schedule) -> dict[str, float]:
     submit, end, wait = workload.submit[measured], schedule.end[measured], schedule.wait[measured]
     slowdown = bounded_slowdown(end - submit, wait)
     unfinished = schedule.cut[measured] * workload.size[measured]
-    columns = (submit, end, wait, slowdown, unfinished, workload.user_number[measured])
+    columns: tuple[Any, ...] = (submit, end, wait, slowdown, unfinished, workload.user_number[measured])
 
     period = float(submit[0]), float(end.max())
     busy, lost = occupancy(workload, size_class, schedule.attempts(), period)

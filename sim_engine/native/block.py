@@ -108,7 +108,7 @@ def _accessor(field: Field, annotation: Any) -> property:
         block._table.view(np.float64 if annotation is float else np.int64)[word] = value
 
     def set_array(block: Block, value: Any) -> None:
-        array = block._held[name] = np.require(value, np.float64 if annotation == Floats else np.int64, "CA")
+        array = block._held[name] = np.require(value, np.float64 if annotation == Floats else np.int64, ["C", "A"])
         block._table[word : word + 2] = array.ctypes.data, len(array)
 
     def set_stages(block: Block, stages: Stages) -> None:

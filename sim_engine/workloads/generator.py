@@ -43,7 +43,7 @@ def generate_workload(
     limit = _LIMITS[np.minimum(np.searchsorted(_LIMITS, asked), len(_LIMITS) - 1)]
 
     activity = 1 / np.arange(1, users + 1) ** 0.8
-    burst = np.cumsum(random.random(jobs) < 1 / _MEAN_BURST)
+    burst: NDArray[np.int64] = np.cumsum(random.random(jobs) < 1 / _MEAN_BURST, dtype=np.int64)
     bursts = burst[-1] + 1
     user = random.choice(users, bursts, p=activity / activity.sum())
     application = (user * _APPLICATIONS_PER_USER + random.integers(_APPLICATIONS_PER_USER, size=bursts))[burst]
@@ -53,7 +53,7 @@ def generate_workload(
     runtime[failing] = np.minimum(runtime[failing], np.exp(random.normal(math.log(30), 1.0, failing.sum())))
     runtime = np.ceil(np.minimum(runtime, limit[application]))
 
-    work = np.bincount(burst, runtime * size[application])
+    work = np.bincount(burst, runtime * size[application]).astype(np.float64)
     span = float(work.sum() / (machine_size * load))
     workload = Workload.from_arrays(
         submit=_submit_times(random, burst, work, span),

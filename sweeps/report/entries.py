@@ -52,6 +52,7 @@ class Results:
         self.study = folder.study
         self.objectives = [objective.metric for objective in self.study.objectives]
         self.signs = np.array([objective.sign for objective in self.study.objectives])
+        self.workload_names = ", ".join(workload["name"] for workload in folder.manifest["workloads"])
         self.period: Period = "held_out" if folder.has_held_out else "train"  # the one to report on
 
     @cached_property

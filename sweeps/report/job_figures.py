@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from sweeps.report.job_analysis import USERS_SHOWN, Contrast, Group
-from sweeps.report.style import COLOURS, add_legend, metric_axis, panels, time_unit
+from sweeps.report.style import PICK_COLOURS, add_legend, metric_axis, panels, time_unit
 
 
 def _offsets(count: int) -> list[float]:
@@ -20,7 +20,7 @@ def interval_figure(contrasts: list[Contrast]) -> Figure:
     for axes, metric in zip(grid, metrics, strict=True):
         own = [item for item in contrasts if item.metric == metric]
         metric_axis(axes, "x", str(metric), np.array([0.5, 2, *np.ravel([item.interval for item in own])]), ratio=True)
-        for trial, offset, colour in zip(trials, _offsets(len(trials)), itertools.cycle(COLOURS)):
+        for trial, offset, colour in zip(trials, _offsets(len(trials)), itertools.cycle(PICK_COLOURS)):
             estimate, low, high = np.array([item.interval for item in own if item.trial == trial]).T
             rows = np.arange(len(baselines)) + offset
             axes.hlines(rows, low, high, color=colour)
@@ -28,6 +28,8 @@ def interval_figure(contrasts: list[Contrast]) -> Figure:
         axes.axvline(1, color="black", linewidth=0.8)
         axes.set_yticks(range(len(baselines)), [f"against {str(name)[:24]}" for name in baselines])
         axes.set_ylim(len(baselines) - 0.5, -0.5)
+        axes.set_xlim(min(0.48, axes.get_xlim()[0]), max(2.1, axes.get_xlim()[1]))
+        axes.tick_params(labelleft=grid.index(axes) % 3 == 0)
     add_legend(figure)
     return figure
 
@@ -35,7 +37,7 @@ def interval_figure(contrasts: list[Contrast]) -> Figure:
 def _draw_groups(axes: Axes, groups: list[Group], trials: list[str], baseline: str) -> None:
     changes = np.array([[group.mean_wait[trial] - group.mean_wait[baseline] for group in groups] for trial in trials])
     unit, name = time_unit(np.abs(changes).max())
-    for trial, change, offset, colour in zip(trials, changes, _offsets(len(trials)), itertools.cycle(COLOURS)):
+    for trial, change, offset, colour in zip(trials, changes, _offsets(len(trials)), itertools.cycle(PICK_COLOURS)):
         axes.barh(np.arange(len(groups)) + offset, change / unit, 0.8 / len(trials), color=colour, label=trial)
     axes.axvline(0, color="black", linewidth=0.8)
     axes.set_yticks(range(len(groups)), [f"{group.name} ({group.jobs:,})" for group in groups])

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,7 +10,7 @@ from matplotlib.figure import Figure
 
 from sim_engine.native import Floats, Ints
 from sweeps.report.entries import Entry, Results
-from sweeps.report.style import BLUE, COLOURS, GREY, MARKERS, ORANGE, add_legend, metric_axis, panels
+from sweeps.report.style import BLUE, COLOURS, GREY, MARKERS, ORANGE, PICK_COLOURS, add_legend, metric_axis, panels
 from sweeps.report.summary import PERIOD_NAMES
 from sweeps.study.plan import Period
 
@@ -29,9 +30,9 @@ def scores(entries: list[Entry], period: Period, metric: str) -> Floats:
 
 
 def draw_baselines(axes: Axes, baselines: list[Entry], x: Floats, y: Floats) -> None:
-    for baseline, marker, *point in zip(baselines, itertools.cycle(MARKERS), x, y, strict=False):
+    for baseline, marker, across, up in zip(baselines, itertools.cycle(MARKERS), x, y, strict=False):
         axes.scatter(
-            *point, marker=marker, s=42, color=ORANGE, edgecolor="black", lw=0.6, label=baseline.label, zorder=4
+            across, up, marker=marker, s=42, color=ORANGE, edgecolor="black", lw=0.6, label=baseline.label, zorder=4
         )
 
 
@@ -54,11 +55,10 @@ def pareto_figure(results: Results) -> Figure:
         label = "front of the training period" if results.front else "closest to the constraints"
         axes.scatter(shown[0][:count], shown[1][:count], s=20, color=BLUE, label=label, zorder=3)
         draw_baselines(axes, results.baselines, shown[0][count:], shown[1][count:])
-        for pick in results.picks:
+        for pick, colour in zip(results.picks, itertools.cycle(PICK_COLOURS)):
             at = results.chosen.index(pick)
-            point = shown[0][at], shown[1][at]
-            axes.scatter(*point, s=80, facecolor="none", edgecolor=BLUE, label="picks", zorder=3)
-            axes.annotate(str(pick.row["trial"]), point, (5, 5), textcoords="offset points", color=BLUE, zorder=5)
+            ring: Any = {"s": 90, "facecolor": "none", "edgecolor": colour, "lw": 1.6, "zorder": 5}
+            axes.scatter(shown[0][at], shown[1][at], label=f"pick: {pick.label}", **ring)
         axes.set_title(f"{PERIOD_NAMES[period].capitalize()} period")
     add_legend(figure)
     return figure

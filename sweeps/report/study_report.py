@@ -31,11 +31,11 @@ def write_report(folder: StudyFolder, user_names: bool = False) -> Path:
 
 def describe(results: Results) -> str:
     study, counts = results.study, results.counts
-    workloads = ", ".join(workload["name"] for workload in results.folder.manifest["workloads"])
     goals = ", ".join(f"{'maximise' if item.sign < 0 else 'minimise'} {item.metric}" for item in study.objectives)
     states = ", ".join(f"{count:,} {state}" for state, count in counts.items() if count)
     split = f" The search saw the first {study.periods.train:.0%} of the time." * results.folder.has_held_out
-    return f"{sum(counts.values()):,} trials ({states}) of {study.search.sampler} on {workloads}, to {goals}.{split}"
+    trials = f"{sum(counts.values()):,} trials ({states}) of {study.search.sampler}"
+    return f"{trials} on {results.workload_names}, to {goals}.{split}"
 
 
 def _front(results: Results) -> Section:
@@ -52,8 +52,8 @@ def _front(results: Results) -> Section:
 def _search_sections(results: Results) -> Iterator[Section]:
     if results.folder.has_held_out and results.chosen:
         text = (
-            "The two periods differ in load, which moves every policy. The front has been fitted to chance where it "
-            "moves further from the line than the baselines do."
+            "The two periods differ in load, which moves every policy. Where the front leads the baselines in "
+            "training and not in the held-out period, the search has fitted chance."
         )
         yield Section(
             "generalization", "Training against held-out", [text], search_figures.generalization_figure(results)

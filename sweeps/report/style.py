@@ -18,6 +18,7 @@ from sim_engine.units import DAY, HOUR, MINUTE
 # Okabe and Ito's colours, which stay apart under colour blindness.
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9"
 COLOURS = (BLUE, ORANGE, GREEN, PURPLE, SKY, RED)
+PICK_COLOURS = (GREEN, PURPLE, RED, SKY, "#000000")  # apart from the front's blue and the baselines' orange
 GREY = "#BBBBBB"
 MARKERS = "sD^vP*X<>h"
 

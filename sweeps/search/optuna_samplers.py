@@ -31,7 +31,7 @@ class _Generations(samplers.BaseGASampler):
     def get_trial_generation(self, study: Study, trial: FrozenTrial) -> int:
         if self.population_size and len(self._finished) >= self.population_size:
             self._generation += 1
-            self._parents = sorted(self.select_parent(study, self._generation), key=lambda parent: parent.number)
+            self._parents = self.select_parent(study, self._generation)
             self._finished = []
         return self._generation
 
@@ -40,7 +40,9 @@ class _Generations(samplers.BaseGASampler):
         return [trials[number] for number in self._finished]
 
     def get_parent_population(self, study: Study, generation: int) -> list[FrozenTrial]:
-        return list(self._parents)
+        # Like Optuna: in the order of selection the first time, and by number from then on.
+        parents, self._parents = self._parents, sorted(self._parents, key=lambda parent: parent.number)
+        return parents
 
 
 class _NSGAII(_Generations, samplers.NSGAIISampler):

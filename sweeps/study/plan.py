@@ -118,7 +118,9 @@ def scenarios_of(study: Study, workloads: tuple[Workload, ...]) -> tuple[Scenari
             for window, at in enumerate(np.flatnonzero(np.diff(np.searchsorted(workload.submit, edges)))):
                 cooldown = min(periods.cooldown, end - edges[at + 1])  # training never sees a held-out job
                 scenarios += [
-                    Scenario(number, period, window, study.seed + seed, *edges[at : at + 2], periods.warmup, cooldown)
+                    Scenario(
+                        number, period, window, study.seed + seed, edges[at], edges[at + 1], periods.warmup, cooldown
+                    )
                     for seed in range(study.replay.seeds)
                 ]
     return tuple(scenarios)

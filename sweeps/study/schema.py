@@ -7,10 +7,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from policies.policy import flatten
 from sim_engine.errors import excerpt, suggest
 from sim_engine.metrics.definitions import METRICS
 from sim_engine.units import parse_duration
-from sweeps.documents import BadKeyError, Number, Seconds, Section, Whole, lower_case
+from sweeps.documents import BadKeyError, Number, Seconds, Section, Whole, listed, lower_case
 
 STUDY_VERSION = 1
 MAX_TRIALS = 1_000_000
@@ -32,13 +33,7 @@ def _amount(value: Any) -> Any:
     return parse_duration(value) if isinstance(value, str) and value.strip()[-1:].isalpha() else value
 
 
-def _listed(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
-
-
 def _policy(value: Any) -> Any:
-    from policies.policy import flatten
-
     return {"name": value} if isinstance(value, str) else flatten(value) if isinstance(value, Mapping) else value
 
 
@@ -54,7 +49,6 @@ Scalar = Annotated[Any, AfterValidator(_scalar)]
 Amount = Annotated[Number, BeforeValidator(_amount)]  # a number or a duration
 PolicyEntry = Annotated[dict[str, Scalar], BeforeValidator(_policy)]  # `name`, and settings that change that preset
 Name = Annotated[str, Field(min_length=1, max_length=200)]
-listed = BeforeValidator(_listed)
 
 
 class Generator(Section):
@@ -83,30 +77,30 @@ class WorkloadEntry(Section):
 
 
 class Machine(Section):
-    size: Whole | None = Field(None, ge=1)
+    size: Whole | None = Field(default=None, ge=1)
 
 
 class Replay(Section):
     overrun: bool = False
-    seeds: Whole = Field(1, ge=1, le=1000)
-    max_events: Whole | None = Field(None, ge=1)
+    seeds: Whole = Field(default=1, ge=1, le=1000)
+    max_events: Whole | None = Field(default=None, ge=1)
 
 
 class Periods(Section):
-    train: Number = Field(0.6, gt=0, le=1)
-    window: Seconds | None = Field(None, gt=0)
+    train: Number = Field(default=0.6, gt=0, le=1)
+    window: Seconds | None = Field(default=None, gt=0)
     warmup: Seconds = 0
     cooldown: Seconds = 0
 
 
 class Dimension(Section):
-    choices: tuple[Scalar, ...] | None = Field(None, min_length=1, max_length=10_000)
+    choices: tuple[Scalar, ...] | None = Field(default=None, min_length=1, max_length=10_000)
     low: Amount | None = None
     high: Amount | None = None
     type: Annotated[Literal["float", "int"], lower_case] | None = None
     log: bool = False
-    step: Amount | None = Field(None, gt=0)
-    points: Whole | None = Field(None, ge=2, le=10_000)
+    step: Amount | None = Field(default=None, gt=0)
+    points: Whole | None = Field(default=None, ge=2, le=10_000)
     when: dict[str, Annotated[tuple[Scalar, ...], listed]] = Field(default_factory=dict)
 
     @classmethod
@@ -163,16 +157,16 @@ class Constraint(Section):
 
 
 class Pruning(Section):
-    windows: Whole = Field(1, ge=1)
-    share: Number = Field(0.25, gt=0, le=1)
+    windows: Whole = Field(default=1, ge=1)
+    share: Number = Field(default=0.25, gt=0, le=1)
 
 
 class Search(Section):
     sampler: Annotated[Literal["nsga2", "nsga3", "tpe", "qmc", "random", "grid"], lower_case] = "nsga2"
     backend: Annotated[Literal["optuna", "rustuna"], lower_case] = "optuna"
-    trials: Whole | None = Field(None, ge=1, le=MAX_TRIALS)
-    population: Whole = Field(50, ge=2, le=10_000)
-    in_flight: Whole | None = Field(None, ge=1, le=100_000)
+    trials: Whole | None = Field(default=None, ge=1, le=MAX_TRIALS)
+    population: Whole = Field(default=50, ge=2, le=10_000)
+    in_flight: Whole | None = Field(default=None, ge=1, le=100_000)
     prune: Pruning | None = None
     held_out: Annotated[Literal["front", "all"], lower_case] = "front"
 
@@ -192,7 +186,7 @@ class Search(Section):
 
 
 class Limits(Section):
-    timeout: Seconds = Field(3600, gt=0, le=30 * 86400)
+    timeout: Seconds = Field(default=3600, gt=0, le=30 * 86400)
     memory: Annotated[int, BeforeValidator(_bytes)] | None = None
 
 
@@ -200,7 +194,7 @@ class Tracking(Section):
     enabled: bool = True
     trials: Annotated[Literal["front", "all"], lower_case] = "front"
     experiment: Name = "schedlab"
-    uri: str | None = Field(None, pattern=r"^https?://")
+    uri: str | None = Field(default=None, pattern=r"^https?://")
 
 
 def _version(version: int) -> int:
@@ -212,7 +206,7 @@ def _version(version: int) -> int:
 class Study(Section):
     version: Annotated[Whole, AfterValidator(_version)] = STUDY_VERSION
     name: Name = "study"
-    seed: Whole = Field(0, ge=0, lt=2**32)
+    seed: Whole = Field(default=0, ge=0, lt=2**32)
     plugins: Annotated[tuple[str, ...], listed] = ()
     workloads: Annotated[tuple[WorkloadEntry, ...], listed, Field(min_length=1)] = (WorkloadEntry(),)
     machine: Machine = Machine()

@@ -1,0 +1,127 @@
+import json
+import sys
+
+import pyarrow.csv
+import pytest
+
+from orchestrator.cli.main import main
+from tests.support.studies import write_study
+from tests.support.system import run
+
+LOG = """; MaxProcs: 4
+1 0 0 100 2 -1 -1 2 100 -1 1 -1 1 1 1 -1 -1 -1
+2 10 0 50 4 -1 -1 4 50 -1 1 -1 1 1 1 -1 -1 -1
+3 20 0 4 1 -1 -1 1 -1 -1 1 -1 1 1 1 -1 -1 -1
+4 30 0 0 1 -1 -1 1 10 -1 1 -1 1 1 1 -1 -1 -1
+"""
+
+
+@pytest.fixture
+def schedlab(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "log.swf").write_text(LOG)
+
+    def call(*arguments, status=0):
+        monkeypatch.setattr(sys, "argv", ["schedlab", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        output = capsys.readouterr()
+        assert stop.value.code == status, output.err
+        return output
+
+    return call
+
+
+def test_simulate_prints_one_json_object(schedlab, tmp_path):
+    (tmp_path / "noisy.py").write_text("print('hello')")
+    output = schedlab("simulate", "log.swf", "--policy=fcfs", "--json", "--plugin=noisy.py", "--jobs-out=jobs.csv")
+    answer = json.loads(output.out, parse_constant=pytest.fail)
+    assert (answer["jobs_read"], answer["jobs_simulated"], answer["set_aside"]) == (4, 3, {"no_runtime": 1})
+    assert (answer["max_wait"], answer["makespan"], answer["user_fairness"]) == (130, 154, None)
+    assert "knows the future" in output.err
+    assert pyarrow.csv.read_csv("jobs.csv")["start"].to_pylist() == [0, 100, 150]
+
+
+def test_simulate_takes_settings_and_a_window(schedlab, tmp_path):
+    def answer(*options):
+        return json.loads(schedlab("simulate", "log.swf", "--json", *options).out)
+
+    assert answer("--set", "backfill=none", "--set", "order=-wait / estimate**2")["max_wait"] == 94
+    assert answer("--machine-size=8")["max_wait"] == 0
+    window = answer("--set=start=15", "--set=warmup=6", "--plot=replay.png")
+    assert (window["jobs"], window["jobs_simulated"], window["set_aside"]["outside_window"]) == (1, 2, 1)
+    assert (tmp_path / "replay.png").read_bytes().startswith(b"\x89PNG")
+    assert "(synthetic), 256 processors, offered load 0.50" in schedlab("simulate", "generated", "--set=load=0.5").out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("simulate gone.swf", "gone.swf is neither a file"),
+        ("simulate log.swf --policy eazy", "Did you mean 'easy'"),
+        ("simulate log.swf --set ordr=sjf", "Did you mean 'order'"),
+        ("simulate log.swf --set load=-1", "load: the value is -1"),
+        ("simulate log.swf --jobs-out log.swf", "must end in .csv or .parquet"),
+        ("simulate log.swf --jobs-out kept.csv", "kept.csv exists"),
+        ("sweep gone.yaml", "gone.yaml cannot be read"),
+        ("sweep log.swf", "log.swf"),
+        ("report .", "not a study's folder"),
+        ("ui", "has no MLflow store"),
+        ("submit", "either a study"),
+    ],
+)
+def test_bad_input_gets_one_message_and_status_2(schedlab, tmp_path, arguments, words):
+    (tmp_path / "kept.csv").write_text("mine")
+    output = schedlab(*arguments.split(), status=2)
+    assert output.out == ""
+    assert words in output.err
+    assert output.err.count("\n") == 1
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["kept.csv", "log.swf"]
+
+
+def test_list(schedlab):
+    listed = json.loads(schedlab("list", "--json").out)
+    assert {"fcfs", "easy", "conservative", "replan", "sjf", "wfp", "f1"} <= listed["policies"].keys()
+    assert listed["stages"]["backfill"]["easy"]["parameters"]["depth"] == {"type": "int", "default": 1}
+    assert "starvation=inf" in schedlab("list").out
+
+
+def test_from_a_sweep_to_its_comparison(schedlab, tmp_path):
+    study = write_study(tmp_path)
+    assert "30 trials of nsga2" in schedlab("sweep", study, "--dry-run").out
+    assert not (tmp_path / "runs").exists()
+    table = schedlab("sweep", study, "--workers=0").out.partition("held-out period")[2]
+    assert all(word in table for word in ("trial ", "easy", "sjf", "max_wait", "p99_wait", "synthetic"))
+    (folder,) = (tmp_path / "runs").iterdir()
+    assert "Resuming" in schedlab("sweep", folder, "--workers=0", "--trials=35").err
+    schedlab("sweep", study, "--workers=0", "--out=other", "--set=search.sampler=random")
+    assert "hypervolume" in schedlab("compare", folder, "other", "--out=both").out
+    assert "holds a report" in schedlab("compare", folder, "other", "--out=other", "--force", status=2).err
+    again = json.loads(schedlab("rerun", folder, "34", "--json").out)
+    assert again["matches_stored"]
+    assert (tmp_path / again["jobs"]).exists()
+
+
+def test_failed_trials_are_shown_and_the_rest_go_on(schedlab, tmp_path):
+    study = write_study(
+        tmp_path, policy=None, space={"order": ["sjf", "wait / wait", "ljf"]}, search={"sampler": "grid"}
+    )
+    output = schedlab("sweep", study, "--workers=0", "--out=out", "--fail-fast", status=1)
+    assert "trial 1 failed: the order gave NaN for job" in output.err
+    assert not (tmp_path / "out/trials.parquet").exists()
+    assert "1 trials failed" in schedlab("sweep", study, "--workers=0", "--out=out").out
+    assert "gave NaN" in schedlab("rerun", "out", "1", status=2).err
+    assert "every trial failed" in schedlab("sweep", study, "--workers=0", "--set=space.order=[size/0*0]", status=1).err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "unwanted"), [(["--help"], "numba numpy pyarrow ray"), (["sweep", "study.yaml"], "ray mlflow optuna")]
+)
+def test_help_and_bad_studies_import_nothing_heavy(tmp_path, arguments, unwanted):
+    write_study(tmp_path, objectives="speed")
+    program = "import sys, atexit; atexit.register(lambda: print(*sys.modules)); import orchestrator.__main__"
+    modules = run(
+        sys.executable, "-c", program, *arguments, cwd=tmp_path, status=2 * (len(arguments) - 1)
+    ).stdout.split()
+    assert "typer" in modules
+    assert set(unwanted.split()) & set(modules) == set()

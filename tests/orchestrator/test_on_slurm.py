@@ -1,0 +1,109 @@
+"""Jobs on a real two-node Slurm."""
+
+import re
+
+import pytest
+
+from tests.support.studies import WatchedStudy, tables
+from tests.support.system import SCHEDLAB, run, two_nodes, until
+
+
+@pytest.fixture(scope="module")
+def slurm():
+    with two_nodes(slurm=True) as nodes:
+        yield nodes
+
+
+class Job:
+    def __init__(self, slurm, study, out, *options):
+        self.slurm, self.out = slurm, out
+        command = [*SCHEDLAB, "submit", study.path, "--nodes=2", "--time=10m", "--out", out, *options]
+        self.id = re.search(r"Submitted job (\d+)", run(*slurm.on("n1", study.folder), *command).stdout)[1]
+
+    def field(self, name):
+        return re.search(rf"\b{name}=(\S+)", run(*self.slurm.on("n1"), "scontrol", "show", "job", self.id).stdout)[1]
+
+    def log(self):
+        path = self.out / "batch" / "job.log"
+        return path.read_text() if path.exists() else ""
+
+    def wait_for(self, condition):
+        until(condition, 240, self.log)
+
+    def finish(self):
+        self.wait_for(lambda: self.field("JobState") not in ("PENDING", "RUNNING", "COMPLETING"))
+        assert self.field("JobState") == "COMPLETED", self.log()
+        assert not list((self.out / "batch").glob("token*"))
+
+
+def assert_nothing_is_left(slurm):
+    def left():
+        return [command for command in slurm.processes().values() if re.search("ray|python|srun", command)]
+
+    until(lambda: not left(), 15, left)
+
+
+def test_two_studies_share_two_nodes_and_match_one_local_worker(slurm, tmp_path):
+    study = WatchedStudy(tmp_path)
+    jobs = [Job(slurm, study, tmp_path / name, "--cpus=1") for name in ("plain", "it's $(odd); `a` name")]
+    for file in study.inputs.iterdir():
+        file.unlink()  # what was submitted is kept in the study's folder
+    jobs[0].wait_for(lambda: sorted(host for host, _ in set(study.seen())) == ["n1", "n1", "n2", "n2"])
+    study.release()
+    for job in jobs:
+        job.finish()
+        assert tables(job.out) == study.expected
+        assert "n2 has joined with 1 CPUs" in job.log()
+        assert (job.out / "report.html").exists()
+    assert_nothing_is_left(slurm)
+
+
+def test_a_job_outlives_its_processes_its_time_limit_and_preemption(slurm, tmp_path):
+    study = WatchedStudy(tmp_path, trials=2000)
+    job = Job(slurm, study, tmp_path / "out", "--cpus=1")
+
+    def both_nodes_work_again():
+        count = len(study.seen())
+        job.wait_for(lambda: study.hosts_since(count + 2) == {"n1", "n2"})
+
+    both_nodes_work_again()
+    slurm.kill(pid for pid, command in slurm.processes("n2").items() if "raylet/raylet" in command)
+    job.wait_for(lambda: job.log().count("n2 has joined") == 2)
+    both_nodes_work_again()
+
+    slurm.kill(pid for pid, command in slurm.processes("n1").items() if "orchestrator sweep" in command)
+    job.wait_for(lambda: job.log().count("Resuming") == 1)
+    both_nodes_work_again()
+    assert job.field("Restarts") == "0"
+
+    run(*slurm.on("n1"), "scancel", "--signal=USR1", "--batch", job.id)  # what Slurm sends near the time limit
+    job.wait_for(lambda: job.log().count("Resuming") == 2)
+    both_nodes_work_again()
+    assert job.field("Restarts") == "1"
+
+    run(*slurm.on("n1", tmp_path), "sbatch", "--partition=urgent", "--nodes=2", "--exclusive", "--wrap=true")
+    job.wait_for(lambda: job.field("Restarts") == "2")
+    study.release()
+    job.finish()
+    assert tables(job.out) == study.expected
+    assert_nothing_is_left(slurm)
+
+
+def test_a_cancelled_job_saves_and_stays_cancelled(slurm, tmp_path):
+    study = WatchedStudy(tmp_path)
+    job = Job(slurm, study, tmp_path / "out", "--cpus=1")
+    job.wait_for(lambda: len(study.seen()) > 30)
+    run(*slurm.on("n1"), "scancel", job.id)
+    job.wait_for(lambda: job.field("JobState") == "CANCELLED")
+    assert_nothing_is_left(slurm)
+    assert job.field("Restarts") == "0"
+    study.release()
+    assert "Resuming" in run(*SCHEDLAB, "sweep", job.out, "--workers=0").stderr
+    assert tables(job.out) == study.expected
+
+
+def test_the_site_check(slurm, tmp_path):
+    output = run(*slurm.on("n1", tmp_path), *SCHEDLAB, "submit", "--check", "--nodes=2").stdout
+    assert sorted(re.findall(r"ok: (n\d) at 192.0.2.\d, \d CPUs", output)) == ["n1", "n2"]
+    assert "The site check has passed." in output
+    assert (tmp_path / "runs/mlflow/mlflow.db").exists()

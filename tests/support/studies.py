@@ -1,0 +1,76 @@
+"""Small studies for tests."""
+
+from contextlib import nullcontext
+
+import pyarrow.parquet as pq
+import yaml
+
+from orchestrator.driver import run_study
+from orchestrator.execution.executor import InProcess
+from sweeps.study.loading import load_plan
+
+SMALL = {
+    "workloads": [{"generate": {"jobs": 400, "machine_size": 32, "users": 6, "load": 0.9}}],
+    "periods": {"window": "1d", "warmup": "12h"},
+    "policy": {"order": "weighted"},
+    "space": {"order.estimate": {"low": -2, "high": 1}, "order.size": {"low": -1, "high": 1}},
+    "baselines": ["easy", "sjf"],
+    "search": {"trials": 30, "population": 6, "in_flight": 8},
+    "tracking": {"enabled": False},
+}
+
+# Slows each simulation while the file `slow` exists, and notes who ran it. Neither changes a result.
+WITNESS = """
+import os, socket, time
+from policies import estimate
+
+@estimate(compiled=False)
+def witness(job):
+    if job.number == 0 and os.path.exists({folder!r} + "/slow"):
+        with open({folder!r} + "/witness", "a") as file:
+            print(socket.gethostname(), os.getpid(), file=file)
+        time.sleep(0.1)
+    return job.limit
+"""
+
+
+def write_study(folder, **changes):
+    path = folder / "study.yaml"
+    path.write_text(
+        yaml.safe_dump({key: value for key, value in (SMALL | changes).items() if value is not None}, sort_keys=False)
+    )
+    return path
+
+
+def run_here(study, out, changes=None, **options):
+    plan = load_plan(study, changes)
+    return run_study(plan, out, lambda: nullcontext(InProcess(plan)), **options)
+
+
+def tables(folder):
+    names = ["trials.parquet", "baselines.parquet", "simulations"]
+    return {name: pq.read_table(folder / name) for name in names}
+
+
+class WatchedStudy:
+    """A study that runs slowly until it is released, with the tables of an undisturbed run to compare."""
+
+    def __init__(self, folder, trials=400):
+        self.folder, self.inputs = folder, folder / "inputs"
+        self.inputs.mkdir()
+        (self.inputs / "witness.py").write_text(WITNESS.format(folder=str(folder)))
+        policy, search = SMALL["policy"] | {"estimate": "witness"}, SMALL["search"] | {"trials": trials}
+        self.path = write_study(self.inputs, plugins=["witness.py"], policy=policy, search=search, periods=None)
+        self.expected = tables(run_here(self.path, folder / "undisturbed").path)
+        (folder / "witness").touch()
+        (folder / "slow").touch()
+
+    def seen(self):
+        """(host, process id) of every simulation begun while slow."""
+        return [(line.split()[0], int(line.split()[1])) for line in (self.folder / "witness").read_text().splitlines()]
+
+    def hosts_since(self, count):
+        return {host for host, _ in self.seen()[count:]}
+
+    def release(self):
+        (self.folder / "slow").unlink()

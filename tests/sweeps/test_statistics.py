@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+
+from benchmarks.coverage import coverage
+from sweeps.statistics import _draws, _quantiles, mean_ratio, quantile_ratio, time_blocks
+
+
+def correlated_waits(random, count=4000):
+    """Two policies' waits under one slowly drifting congestion. Their means and quantiles have the ratio 0.8."""
+    drift = np.convolve(random.normal(size=(3, count + 99)).ravel(), np.ones(100) / 10, "same").reshape(3, -1)[
+        :, :count
+    ]
+    own = np.exp(0.6 * drift[0] + 0.4 * drift[1:]) * random.exponential(size=(2, count))
+    return 0.8 * own[0], own[1]
+
+
+def test_intervals_cover_a_known_ratio_where_resampling_jobs_does_not():
+    random, block, hits = np.random.default_rng(0), time_blocks(np.arange(4000.0)), []
+    for _ in range(300):
+        ours, theirs = correlated_waits(random)
+        intervals = [mean_ratio(ours, theirs, block), quantile_ratio(ours, theirs, block, 0.99)]
+        intervals.append(mean_ratio(ours, theirs, random.permutation(block)))
+        hits.append([interval.low <= 0.8 <= interval.high for interval in intervals])
+    mean, quantile, scattered = np.mean(hits, axis=0)
+    assert 0.91 <= mean <= 0.99
+    assert 0.88 <= quantile <= 0.995
+    assert scattered < 0.7
+
+
+def test_coverage_on_real_replays():
+    assert (coverage("wfp", load=0.7, slices=100, jobs=4000) >= 0.88).all()
+
+
+def test_resampled_quantiles_equal_those_of_the_resamples_themselves():
+    random = np.random.default_rng(1)
+    values, block, draws = random.integers(0, 50, 300).astype(float), random.integers(0, 8, 300), _draws(8)[:50]
+    expected = [np.quantile(np.repeat(values, counts[block]), 0.9, method="inverted_cdf") for counts in draws]
+    assert _quantiles(values, block, draws, 0.9).tolist() == expected
+
+
+def test_data_that_support_no_interval():
+    waits, block = np.arange(80.0), np.arange(80) // 10
+    assert mean_ratio(waits, waits, block) == (1, 1, 1)
+    assert mean_ratio(waits * 0, waits * 0, block) == pytest.approx((1, np.nan, np.nan), nan_ok=True)
+    assert mean_ratio(waits, waits * 0, block) == pytest.approx((np.inf, np.nan, np.nan), nan_ok=True)
+    assert np.isnan(
+        [mean_ratio(waits, waits + 1, block // 4).low, quantile_ratio(waits, waits, block // 4, 0.5).low]
+    ).all()
