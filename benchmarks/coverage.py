@@ -34,7 +34,3 @@ def main() -> None:
             print(
                 f"{policy:14}{load:<6}" + "".join(f"{share:24.0%}" for share in coverage(policy, load, 300)), flush=True
             )
-
-
-if __name__ == "__main__":
-    main()

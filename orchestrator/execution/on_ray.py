@@ -41,7 +41,7 @@ def ray_pool(plan: Plan, workers: int | None, address: str | None) -> Iterator[P
 
 @contextmanager
 def pool_on_current_ray(plan: Plan, workers: int | None) -> Iterator[Pool]:
-    with closing(_RayTransport(plan)) as transport:
+    with closing(RayTransport(plan)) as transport:
         yield Pool(transport, workers, plan.study.limits.timeout)
 
 
@@ -107,7 +107,7 @@ def join_ray(address: str) -> Iterator[None]:
         ray.shutdown()
 
 
-class _RayTransport:
+class RayTransport:
     """Calls that need Ray's head block for a minute if it has died, so a thread makes them, and the driver can save."""
 
     def __init__(self, plan: Plan) -> None:

@@ -94,7 +94,7 @@ def test_hypervolume_grows_and_importance_finds_the_parameter_that_matters(tmp_p
         {"periods": {"train": 1}, "constraints": {"metric": "max_wait", "max": 0}},
         {
             "workloads": {"generate": {"jobs": 300, "users": 1}, "load": [0.02, 0.9]},
-            "objectives": ["mean_wait_medium", "median_wait", "loss_of_capacity"],
+            "objectives": ["mean_wait_tiny", "median_wait", "loss_of_capacity"],
             "replay": {"seeds": 2},
             "search": {"sampler": "grid", "held_out": "all"},
             "space": {

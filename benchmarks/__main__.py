@@ -1,0 +1,22 @@
+"""Run some of the benchmarks; by default, that of the engine."""
+
+import argparse
+import importlib
+from pathlib import Path
+
+from sim_engine import SchedlabError
+
+SUITES = ("engine", "quickstart", "driver", "throughput", "search", "coverage")
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=", ".join(SUITES))
+    parser.add_argument("--cqsim", type=Path, help="a checkout of CQSim to time beside the engine")
+    arguments = parser.parse_args()
+    for suite in arguments.suites or ["engine"]:
+        if suite not in SUITES:
+            parser.error(f"there is no suite {suite!r}; choose from {', '.join(SUITES)}")
+        try:
+            importlib.import_module(f"benchmarks.{suite}").main(*[arguments.cqsim] * (suite == "engine"))
+        except SchedlabError as error:
+            parser.exit(2, f"Error: {error}\n")

@@ -1,0 +1,14 @@
+"""The quickstart study on KTH, from the command to the printed front, with Ray, the report and MLflow."""
+
+import tempfile
+from pathlib import Path
+
+from benchmarks.measuring import SCHEDLAB, run_process, show
+
+QUICKSTART = Path(__file__).parents[1] / "conf" / "quickstart.yaml"
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        command = [*SCHEDLAB, "sweep", QUICKSTART, "--trace=kth-sp2", "--trials=2000", "--workers=2", "--out", scratch]
+        show("2,000 trials on kth-sp2 with two workers", run_process(command).seconds, "s", at_most=120)
