@@ -92,21 +92,21 @@ def _measure(backend: str, windows: int, call_seconds: float) -> None:
         began = time.perf_counter()
         run_study(plan, Path(scratch), lambda: nullcontext(Pool(workers, None, 3600)))
         rate = len(workers.times) / (time.perf_counter() - began)
-    fifths = np.diff(np.quantile(workers.times, np.linspace(0, 1, 6)))
+    halves = np.diff(np.quantile(workers.times, [0.1, 0.55, 1]))  # the first tenth is sampled at random, which is quick
     show(
         f"NSGA-II of {backend}, {windows} simulations per trial",
         rate,
         "simulations/s",
-        at_least=5000 if windows > 1 else None,
+        at_least=5000 if windows == 10 else None,
     )
-    show("  time for the last fifth against the second", fifths[4] / fifths[1], "times")
+    show("  time for the later half against the earlier", halves[1] / halves[0], "times")
     show("  peak memory", resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9, "GB", at_most=1.5)
 
 
 def main() -> None:
     call_seconds = _seconds_per_call()
     show("the driver's CPU time per call to a Ray actor", 1000 * call_seconds, "ms")
-    for windows, backend in itertools.product((10, 1), ("optuna", "rustuna")):
+    for windows, backend in itertools.product((10, 2), ("optuna", "rustuna")):
         run_process([sys.executable, "-m", __name__, backend, windows, call_seconds], stdout=None)
 
 

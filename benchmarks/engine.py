@@ -3,6 +3,7 @@
 import functools
 import gzip
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -54,22 +55,9 @@ def _cqsim_rate(checkout: Path, scratch: Path) -> float:
     log = locate("kth-sp2")
     content = gzip.decompress(log.read_bytes()) if log.suffix == ".gz" else log.read_bytes()
     (scratch / "data" / "InputFiles" / "kth.swf").write_bytes(content)
-    command = [
-        sys.executable,
-        "cqsim.py",
-        "-j",
-        "kth.swf",
-        "-n",
-        "kth.swf",
-        "-R",
-        10**6,
-        "-b",
-        1,
-        "-w",
-        1,
-        "-W",
-        "1,0,0",
-    ]
+    settings = scratch / "src" / "Config" / "config_sys.set"  # its least logging; the flag for that has no effect
+    settings.write_text(re.sub(r"debug_lvl=\d", "debug_lvl=1", settings.read_text()))
+    command = [sys.executable, *"cqsim.py -j kth.swf -n kth.swf -R 1000000 -b 1 -w 1 -W 1 -W 0 -W 0".split()]  # noqa: SIM905
     seconds = run_process(command, cwd=scratch / "src").seconds
     return len((scratch / "data" / "Results" / "kth.rst").read_text().splitlines()) / seconds
 

@@ -81,9 +81,9 @@ class _Run:
 
     def _drive(self, executor: Executor) -> None:
         campaign, warned = self._campaign, False
-        supply = campaign.plan.study.search.trials_in_flight * len(campaign.scenarios["train"])
+        supply = campaign.plan.simulations_in_flight
         while not (self._signal or self._failure or self._store.full):
-            more = campaign.advance(16)
+            more = campaign.advance(max(16, 8 * executor.workers))  # enough for a batch each; then see to the workers
             if campaign.done:
                 break
             self._take(executor.exchange(campaign.ready, 0.0 if more else 0.1))
@@ -102,8 +102,9 @@ class _Run:
         self._new += len(outcomes)
         for outcome in outcomes:
             if outcome.error:
-                who = self._campaign.label_of(outcome.task_id)
-                self._display.failure(who, outcome.error)
+                candidate = self._campaign.waiting_for(outcome.task_id)
+                who, params = candidate.label, ", ".join(f"{key}={value}" for key, value in candidate.params.items())
+                self._display.failure(who, outcome.error + f" ({params})" * bool(params))
                 if self._fail_fast:
                     self._failure = f"{who} failed, and --fail-fast is on. The same command goes on from here."
             self._campaign.record(outcome)

@@ -86,9 +86,8 @@ class Campaign:
     def done(self) -> bool:
         return not self._searching and not self._waiting
 
-    def label_of(self, task_id: str) -> str:
-        """Who waits for a task."""
-        return self._waiting[task_id][0].label
+    def waiting_for(self, task_id: str) -> Candidate:
+        return self._waiting[task_id][0]
 
     def record(self, outcome: Outcome) -> None:
         self.outcomes[outcome.task_id] = outcome._replace(jobs=None)

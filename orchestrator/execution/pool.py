@@ -118,7 +118,7 @@ class Pool:
             return
         staff = [worker for worker in self._workers if worker.ready and worker.alone_since is None]
         per_second = 1 / max(self._seconds_per_task, 1e-6)
-        fair_share = len(ready) // (CALLS_PER_WORKER * len(staff) or 1)
+        fair_share = len(ready) // (len(staff) + 2)  # a little less than each worker's, so that they end together
         size = max(1, int(min(max(fair_share, SHORTEST_BATCH * per_second), LONGEST_BATCH * per_second, 1000)))
         # Where tasks are long and few, one that waited behind another would leave a worker idle.
         depth = CALLS_PER_WORKER if len(ready) >= len(staff) * size else 1

@@ -21,9 +21,10 @@ from sweeps.tables import metric_columns
 from sweeps.tasks import Outcome
 
 JOURNAL = "journal.bin"
-RESERVE = 4 << 20  # bytes: about 7,000 outcomes
 
 _MAGIC = b"schedlab journal 1\n"
+_LEAST_RESERVE, _MOST_RESERVE = 4 << 20, 64 << 20  # bytes
+_BYTES_PER_OUTCOME = 8 * len(METRICS) + 100
 _HEAD = struct.Struct("<II")
 
 
@@ -38,7 +39,9 @@ def outcomes_in(table: pa.Table) -> Iterator[Outcome]:
 
 
 class Journal:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, in_hand: int = 0) -> None:
+        """`in_hand` is the most outcomes that can be under way at once."""
+        self._reserve = min(max(in_hand * _BYTES_PER_OUTCOME, _LEAST_RESERVE), _MOST_RESERVE)
         if not path.exists():
             write_file(path, _MAGIC)
         self._file = path.open("r+b", buffering=0)
@@ -76,8 +79,8 @@ class Journal:
     def reserve(self) -> None:
         """Keep room ahead of the records. This is where a full disk shows, as an OSError."""
         size = os.fstat(self._file.fileno()).st_size
-        if size < self._end + RESERVE:
-            self._write(bytes(self._end + RESERVE + (RESERVE >> 4) - size), size)
+        if size < self._end + self._reserve:
+            self._write(bytes(self._end + self._reserve + (self._reserve >> 4) - size), size)
 
     def _write(self, data: bytes, offset: int) -> None:
         rest = memoryview(data)

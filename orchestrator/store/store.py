@@ -71,7 +71,7 @@ class Store:
                 _write_table(path / layout.workload_file(number), workload.jobs)
         for number, plugin in enumerate(plan.plugins):
             write_file(path / layout.plugin_file(number), plugin.text)
-        self._journal = Journal(path / JOURNAL)
+        self._journal = Journal(path / JOURNAL, plan.simulations_in_flight + _FLUSH_OUTCOMES)
 
     def _write_manifest(self) -> None:
         write_file(self.path / layout.MANIFEST, json.dumps(self.manifest, indent=2) + "\n")

@@ -14,7 +14,8 @@ from sim_engine.workloads.workload import Workload
 ROOM = 8 * GROUP  # the first length of arrays that grow on demand
 
 _JOB_INTS = ("running", "finished", "status", "place", "size", "user")
-_JOB_FLOATS = ("submit", "limit", "estimate", "start", "planned_end", "stretch", "ran_before", "end", "rate")
+_JOB_FLOATS = ("submit", "limit", "estimate", "planned_end", "stretch", "rate")
+_RESULT_FLOATS = ("start", "end", "ran_before")  # these outlive the state
 
 
 class PolicyStages(NamedTuple):
@@ -31,6 +32,13 @@ def ints(length: int = ROOM) -> Ints:
 
 def floats(length: int = ROOM) -> Floats:
     return np.zeros(length, np.float64)
+
+
+def _job_arrays(jobs: int) -> dict[str, Any]:
+    """Rows of one large allocation, which malloc reuses. Many small ones cost a page fault per page in every run."""
+    rows = np.zeros((len(_JOB_INTS + _JOB_FLOATS), jobs))
+    arrays = [*rows[: len(_JOB_INTS)].view(np.int64), *rows[len(_JOB_INTS) :], *np.zeros((len(_RESULT_FLOATS), jobs))]
+    return dict(zip(_JOB_INTS + _JOB_FLOATS + _RESULT_FLOATS, arrays, strict=True))
 
 
 def _log_arrays(workload: Workload, overrun: bool) -> dict[str, Any]:
@@ -69,8 +77,7 @@ def new_state(workload: Workload, stages: PolicyStages, effects: Sequence[Effect
         effects=effects,
         has_effects=bool(effects),
         **stages._asdict(),
-        **{name: ints(len(workload)) for name in _JOB_INTS},
-        **{name: floats(len(workload)) for name in _JOB_FLOATS},
+        **_job_arrays(len(workload)),
         **_log_arrays(workload, overrun),
     )
     state._job_ids = workload.jobs["job_id"]
@@ -84,6 +91,6 @@ def extend_state(state: State, workload: Workload, overrun: bool) -> None:
     log["work"][: state.arrived] = state.work[: state.arrived]
     for name, array in log.items():
         setattr(state, name, array)
-    for name in _JOB_INTS + _JOB_FLOATS:
+    for name in _JOB_INTS + _JOB_FLOATS + _RESULT_FLOATS:
         setattr(state, name, np.pad(getattr(state, name), (0, added)))
     state._job_ids = workload.jobs["job_id"]

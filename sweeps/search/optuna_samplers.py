@@ -22,11 +22,19 @@ class _Generations(samplers.BaseGASampler):
         self._generation = 0
         self._parents: list[FrozenTrial] = []
         self._finished: list[int] = []
+        self._shared: dict[str, Any] | None = None  # the distributions that every finished trial has used
 
     def after_trial(self, study: Study, trial: FrozenTrial, state: TrialState, values: Sequence[float] | None) -> None:
         super().after_trial(study, trial, state, values)
         if state == TrialState.COMPLETE:
             self._finished.append(trial.number)
+            before = self._shared if self._shared is not None else dict(sorted(trial.distributions.items()))
+            self._shared = {
+                key: item for key, item in before.items() if key in trial.distributions and not item.single()
+            }
+
+    def infer_relative_search_space(self, study: Study, trial: FrozenTrial) -> dict[str, Any]:
+        return self._shared or {}
 
     def get_trial_generation(self, study: Study, trial: FrozenTrial) -> int:
         if self.population_size and len(self._finished) >= self.population_size:

@@ -70,6 +70,10 @@ class Plan:
             return min(self.space.grid_size(), search.trials or self.space.grid_size())
         return search.trials or DEFAULT_TRIALS
 
+    @property
+    def simulations_in_flight(self) -> int:
+        return min(self.trials, self.study.search.trials_in_flight) * len(self.in_period("train"))
+
     @cached_property
     def scenarios(self) -> tuple[Scenario, ...]:
         return scenarios_of(self.study, self.workloads)
