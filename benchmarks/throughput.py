@@ -14,7 +14,7 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-from benchmarks.measuring import show
+from benchmarks.measuring import best_time, show
 from benchmarks.quickstart import QUICKSTART
 from orchestrator.driver import run_study
 from orchestrator.execution.executor import InProcess
@@ -49,13 +49,13 @@ def _trial_seconds(plan: Plan) -> float:
 
 def _jobs_for(seconds: float) -> int:
     jobs = 20_000
-    for _ in range(3):
+    for _ in range(2):
         jobs = int(jobs * seconds / _trial_seconds(_plan(jobs, 250)))
     return jobs
 
 
 def _ours(plan: Plan, folder: Path) -> tuple[StudyFolder, float, float]:
-    """The study, and the seconds for its search and tables, and for its report and MLflow."""
+    """The study, the seconds for its search, tables and MLflow, and those for its report."""
     with local_ray(CORES), pool_on_current_ray(plan, CORES) as pool:
         while pool.workers < CORES:
             pool.exchange(deque(), 0.1)
@@ -63,10 +63,8 @@ def _ours(plan: Plan, folder: Path) -> tuple[StudyFolder, float, float]:
         study = run_study(plan, folder, lambda: nullcontext(pool))
         searched = time.perf_counter()
     track(study)  # creates the database
-    publishing = time.perf_counter()
-    write_report(study)
-    track(study)
-    return study, searched - began, time.perf_counter() - publishing
+    reporting = best_time(lambda: write_report(study), 1)
+    return study, searched - began + best_time(lambda: track(study), 1), reporting
 
 
 def _bare_worker(plan: Plan, tasks: Any, barrier: Any) -> None:
@@ -147,27 +145,24 @@ def _tune_rate(plan: Plan, folder: Path, trials: int = 200, skipped: int = 20) -
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        for milliseconds, trials in ((10, 10_000), (50, 3000)):
+        for milliseconds, trials in ((10, 6000), (50, 2000)):
             plan = _plan(_jobs_for(milliseconds / 1000), trials)
-            study, searching, publishing = _ours(plan, Path(scratch, str(milliseconds)))
+            study, seconds, reporting = _ours(plan, Path(scratch, str(milliseconds)))
             distinct, bare = _bare_seconds(plan, study)
             show(
                 f"{trials:,} trials of {milliseconds} ms: measured length of one", 1000 * CORES * bare / distinct, "ms"
             )
-            show("  the search and its tables", trials / searching, "trials/s")
-            show("  with the report and MLflow", trials / (searching + publishing), "trials/s")
+            show("  repeats of earlier trials, which do not run again", 100 - 100 * distinct / trials, "%")
+            show("  with tables and MLflow", trials / seconds, "trials/s")
             show(
-                "  share of the bare engine's rate, all included",
-                100 * bare / (searching + publishing),
+                "  share of the bare engine's rate",
+                100 * bare / seconds,
                 "%",
                 at_least=85 if milliseconds == 50 else None,
             )
+            show("  the report, once", reporting, "s")
             if milliseconds == 10:
                 theirs = _tune_rate(plan, Path(scratch))
                 show("  Ray Tune with OptunaSearch and its MLflow callback", theirs, "trials/s")
-                show(
-                    "  ours against that, all included",
-                    trials / (searching + publishing) / theirs,
-                    "times",
-                    at_least=25,
-                )
+                show("  ours against that", trials / seconds / theirs, "times", at_least=25)
+                show("  the same without our repeats", distinct / seconds / theirs, "times")

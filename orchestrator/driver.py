@@ -4,13 +4,14 @@ import signal
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import AbstractContextManager, closing, nullcontext
 from pathlib import Path
 from typing import Any
 
 from orchestrator.errors import RunError, StoppedError
 from orchestrator.execution.executor import Executor, InProcess
+from orchestrator.processes import handling
 from orchestrator.progress import ProgressDisplay
 from orchestrator.store.store import Store, is_done, writing
 from sweeps.campaign import Campaign
@@ -109,8 +110,7 @@ class _Run:
                     self._failure = f"{who} failed, and --fail-fast is on. The same command goes on from here."
             self._campaign.record(outcome)
 
-    @contextmanager
-    def _catching_signals(self) -> Iterator[None]:
+    def _catching_signals(self) -> AbstractContextManager[None]:
         """Stop in good order at the first signal, and at once at the second Ctrl-C."""
 
         def note(number: int, frame: Any) -> None:
@@ -120,9 +120,4 @@ class _Run:
 
         is_main = threading.current_thread() is threading.main_thread()
         wanted = [number for number in STOP_SIGNALS if is_main and signal.getsignal(number) != signal.SIG_IGN]
-        previous = {number: signal.signal(number, note) for number in wanted}
-        try:
-            yield
-        finally:
-            for number, handler in previous.items():
-                signal.signal(number, handler)
+        return handling(wanted, note)

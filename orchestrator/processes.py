@@ -1,4 +1,4 @@
-"""Child processes that do not outlive their use. Only processes that were started here are ever signalled."""
+"""Signals, and child processes that do not outlive their use. No other process is ever signalled."""
 
 import ctypes
 import os
@@ -6,8 +6,8 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any, NoReturn
 
 _PR_SET_PDEATHSIG = 1
@@ -44,7 +44,17 @@ def child_process(
 
 
 @contextmanager
-def exit_on_signals() -> Iterator[None]:
+def handling(numbers: Iterable[int], handler: Callable[[int, Any], None]) -> Iterator[None]:
+    """Handle these signals inside the block."""
+    previous = {number: signal.signal(number, handler) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, earlier in previous.items():
+            signal.signal(number, earlier)
+
+
+def exit_on_signals() -> AbstractContextManager[None]:
     """Turn the first signal that asks for an end into SystemExit, so that clean-up runs, undisturbed by others."""
     numbers = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
 
@@ -53,9 +63,4 @@ def exit_on_signals() -> Iterator[None]:
             signal.signal(other, lambda *_: None)
         sys.exit(0 if number == signal.SIGINT else 128 + number)
 
-    previous = {number: signal.signal(number, leave) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
+    return handling(numbers, leave)

@@ -29,7 +29,7 @@ Word = Annotated[str, AfterValidator(_word)]
 
 
 class Site(Section):
-    version: Literal[1] = 1
+    version: Whole = Field(default=1, ge=1, le=1)
     scheduler: Annotated[Literal["slurm", "pbs"], lower_case] = Field(
         default_factory=lambda: "pbs" if shutil.which("qsub") and not shutil.which("sbatch") else "slurm"
     )

@@ -1,5 +1,6 @@
 """The `schedlab` command."""
 
+import io
 import os
 import sys
 
@@ -24,6 +25,8 @@ app.command("list")(listing.list_everything)
 
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # idle BLAS threads spin on the workers' cores
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the locale cannot spell is no reason to fail
     try:
         app(prog_name="schedlab")
     except SchedlabError as error:

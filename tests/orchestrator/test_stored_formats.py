@@ -1,0 +1,34 @@
+"""What earlier releases stored must open. The samples are never regenerated; a new format adds one."""
+
+import shutil
+from contextlib import nullcontext
+from pathlib import Path
+
+import pytest
+
+from orchestrator.driver import run_study
+from orchestrator.execution.executor import InProcess
+from sweeps.folder import StudyFolder
+from sweeps.report.study_report import write_report
+from sweeps.rerun import repeat
+from sweeps.study.loading import reload_plan
+from sweeps.tasks import Evaluator
+
+
+@pytest.fixture
+def sample(tmp_path):
+    """Four grid trials, finished, and then extended to six and interrupted with the fifth in the journal."""
+    return shutil.copytree(Path(__file__).parents[1] / "samples" / "study-1", tmp_path / "study")
+
+
+def test_a_folder_of_format_1_resumes_reports_and_reruns(sample, monkeypatch):
+    ran, run = [], Evaluator.run
+    monkeypatch.setattr(Evaluator, "run", lambda self, task: ran.append(task) or run(self, task))
+    before = StudyFolder(sample).trials
+    plan = reload_plan(StudyFolder(sample), None)
+    assert plan.fingerprint.startswith("1fd13bfd")
+    folder = run_study(plan, sample, lambda: nullcontext(InProcess(plan)))
+    assert [task.settings["order.a"] for task in ran if plan.scenarios[task.scenario].period == "train"] == [6]
+    assert folder.trials["train_mean_wait"][:4] == before["train_mean_wait"]
+    assert all(repeat(folder, name).matches for name in ("0", "4", "easy"))
+    assert "6 trials" in write_report(folder).read_text()

@@ -1,0 +1,63 @@
+"""The manual's examples run, and it names every key."""
+
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+from orchestrator.batch.site import Site
+from policies.registry import PRESETS, STAGES
+from sweeps.documents import Section
+from sweeps.study import schema
+from sweeps.study.loading import load_plan
+from tests.support.system import run
+
+ROOT = Path(__file__).parents[1]
+PAGES = {path.name: path.read_text() for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+
+
+def examples(language):
+    found = [
+        (name, code) for name, text in PAGES.items() for code in re.findall(rf"```{language}\n(.*?)```", text, re.S)
+    ]
+    return [pytest.param(code, id=name) for name, code in found]
+
+
+@pytest.mark.parametrize("code", examples("python"))
+def test_python_examples(code, tmp_path):
+    (tmp_path / "example.py").write_text(code)
+    as_policy = ["-m", "orchestrator", "simulate", "generated", "--set=end=2d", "--policy"] * ("@order" in code)
+    assert "mean_wait" in run(sys.executable, *as_policy, "example.py", cwd=tmp_path).stdout + code
+
+
+@pytest.mark.parametrize("code", examples("yaml"))
+def test_study_examples(code, tmp_path):
+    (tmp_path / "example.yaml").write_text(code)
+    assert load_plan(tmp_path / "example.yaml").trials >= 1
+
+
+def test_every_key_and_stage_is_in_the_manual():
+    sections = [item for item in vars(schema).values() if isinstance(item, type) and issubclass(item, Section)]
+    wanted = {
+        "studies.md": [key for section in sections for key in section.model_fields],
+        "clusters.md": list(Site.model_fields),
+        "policies.md": [
+            name
+            for table in (PRESETS, *STAGES.values())
+            for name, item in table.items()
+            if "conf" not in Path(item.source).parts
+        ],
+    }
+    for page, names in wanted.items():
+        code = " ".join(re.findall(r"`([^`\n]+)`", PAGES[page]))
+        assert [name for name in names if not re.search(rf"\b{re.escape(name)}\b", code)] == [], page
+
+
+def test_links_lead_somewhere():
+    for name, text in PAGES.items():
+        for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text):
+            path = (ROOT / ("" if name == "README.md" else "docs") / (target or name)).resolve()
+            assert path.exists(), (name, target)
+            if anchor:
+                assert anchor in [line.lstrip("# ").lower().replace(" ", "-") for line in path.read_text().splitlines()]
