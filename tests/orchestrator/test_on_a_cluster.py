@@ -1,6 +1,5 @@
-"""Sweeps that join an existing two-node Ray cluster. SCHEDLAB_TEST_KILLS=20 runs the long form of the kill tests."""
+"""Sweeps that join an existing two-node Ray cluster."""
 
-import os
 import random
 import subprocess
 import sys
@@ -12,9 +11,9 @@ import pytest
 
 from orchestrator.execution.ray_setup import new_token
 from tests.support.studies import WatchedStudy, tables
-from tests.support.system import SCHEDLAB, background, run, two_nodes, until
+from tests.support.system import LONG, SCHEDLAB, background, run, two_nodes, until
 
-KILLS = int(os.environ.get("SCHEDLAB_TEST_KILLS", "2"))
+KILLS = 20 if LONG else 2
 NODE = Path(__file__).parents[1] / "support" / "ray_node.py"
 
 

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tests.support.studies import WatchedStudy, tables
-from tests.support.system import SCHEDLAB, run, two_nodes, until
+from tests.support.system import LONG, SCHEDLAB, run, two_nodes, until
 
 
 @pytest.fixture(scope="module")
@@ -107,3 +107,20 @@ def test_the_site_check(slurm, tmp_path):
     assert sorted(re.findall(r"ok: (n\d) at 192.0.2.\d, \d CPUs", output)) == ["n1", "n2"]
     assert "The site check has passed." in output
     assert (tmp_path / "runs/mlflow/mlflow.db").exists()
+
+
+@pytest.mark.skipif(not LONG, reason="waits for a real time limit: set SCHEDLAB_TEST_LONG=1")
+def test_a_job_outlives_a_failed_node_and_a_real_time_limit(slurm, tmp_path):
+    study = WatchedStudy(tmp_path, trials=2500)
+    job = Job(slurm, study, tmp_path / "out", "--cpus=1", "--time=3m")
+    job.wait_for(lambda: study.hosts_since(0) == {"n1", "n2"})
+    slurm.kill(pid for pid, command in slurm.processes("n2").items() if "slurmd " not in command)
+    run(*slurm.on("n1"), "scontrol", "update", "nodename=n2", "state=down", "reason=test")  # it returns by itself
+    count = len(study.seen())
+    job.wait_for(lambda: len(study.seen()) > count + 200)
+    assert (job.field("Restarts"), job.field("NodeList")) == ("0", "n1")
+    job.wait_for(lambda: job.field("Restarts") == "1")
+    study.release()
+    job.finish()
+    assert tables(job.out) == study.expected
+    assert_nothing_is_left(slurm)

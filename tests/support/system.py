@@ -14,6 +14,7 @@ import pytest
 
 from orchestrator.offline import OFFLINE
 
+LONG = bool(os.environ.get("SCHEDLAB_TEST_LONG"))
 SCHEDLAB = [sys.executable, "-m", "orchestrator"]
 
 
