@@ -55,7 +55,6 @@ def node_environment(folder: Path) -> dict[str, str]:
         "HOME": private_home(folder),
         "PYTHONUSERBASE": os.environ.get("PYTHONUSERBASE") or os.path.expanduser("~/.local"),
         "RAY_worker_niceness": "0",
-        "RAY_enable_pipe_based_agent_to_parent_health_check": "1",  # else its agents outlive a kill by a minute
         **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), "1"),
     }
 

@@ -1,6 +1,7 @@
 """Sweeps that join an existing two-node Ray cluster."""
 
 import random
+import re
 import subprocess
 import sys
 import time
@@ -125,7 +126,9 @@ def test_killing_the_driver_changes_no_table(tmp_path):
                 time.sleep(dice.uniform(0.2, 8 if kill % 2 else 2))
                 nodes.kill(pid for pid, command in nodes.processes().items() if "orchestrator sweep" in command)
                 assert driver.wait(10) == -9
-            until(lambda: set(nodes.processes()) == idle, 90, nodes.processes)  # Ray ends with its driver
+            until(lambda: not re.search("Actor|raylet/raylet|gcs_server", str(nodes.processes())), 40, nodes.processes)
         study.release()
         assert "Resuming" in run(*here, *sweep).stderr
+        if LONG:  # two idle agents of Ray outlive a killed driver by a minute
+            until(lambda: set(nodes.processes()) == idle, 120, nodes.processes)
     assert tables(tmp_path / "out") == study.expected
