@@ -64,7 +64,6 @@ class Pool:
         self._next_census = 0.0
         self._last_staffed = time.monotonic()
         self._failed_starts = 0
-        self.lost = 0  # workers that died
 
     @property
     def workers(self) -> int:
@@ -136,7 +135,6 @@ class Pool:
         self._transport.stop(worker.handle)
         self._workers.remove(worker)
         self._next_census = 0.0
-        self.lost += 1
         for call in worker.calls:
             del self._callee[call]
         self._failed_starts += not worker.ready
