@@ -1,4 +1,4 @@
-"""Durations as people write them."""
+"""Durations and amounts as people write them."""
 
 import math
 import re
@@ -17,6 +17,8 @@ Duration = Annotated[float, "duration"]
 
 _UNITS = {"s": 1.0, "m": MINUTE, "h": HOUR, "d": DAY, "w": WEEK, "y": YEAR}
 _WITH_UNIT = re.compile(r"(.*[\d.])\s*([smhdwy])", re.IGNORECASE)
+_PREFIXES = "KMGTP"
+_WITH_PREFIX = re.compile(rf"(.*[\d.])\s*(?:([{_PREFIXES}])i?)?B?", re.IGNORECASE)
 
 
 def parse_duration(value: object) -> float:
@@ -41,3 +43,22 @@ def format_duration(seconds: float) -> str:
     unit = next((unit for unit in "dhm" if abs(seconds) >= 2 * _UNITS[unit]), "s")
     amount = seconds / _UNITS[unit]
     return f"{amount:.3g}{unit}" if abs(amount) < 100 else f"{amount:.0f}{unit}"
+
+
+def parse_amount(value: object) -> float:
+    """A number, or text such as `192G` or `1.5TiB`. Every prefix is a power of 1,024, as in Slurm and PBS."""
+    match = _WITH_PREFIX.fullmatch(str(value).strip())
+    try:
+        amount = float(match[1]) * 1024 ** (1 + _PREFIXES.index(match[2].upper()) if match[2] else 0) if match else -1
+    except ValueError:
+        amount = -1
+    if not 0 <= amount < math.inf:
+        raise InputError(f"{excerpt(value)} is not an amount. Write a number, with K, M, G, T or P for bytes, as 192G.")
+    return amount
+
+
+def format_bytes(amount: float) -> str:
+    """Bytes to three digits, in the largest unit that they fill."""
+    power = next((power for power in range(len(_PREFIXES), 0, -1) if amount >= 1024**power), 0)
+    scaled = amount / 1024**power
+    return (f"{scaled:.3g}" if scaled < 100 else f"{scaled:.0f}") + ("B" if not power else _PREFIXES[power - 1])

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from policies.plugins import Plugin
 from sim_engine import InputError, Workload
-from sweeps.documents import BadKeyError, validate
+from sim_engine.documents import BadKeyError, validate
 from sweeps.search.space import Axis, Space
 from sweeps.study.plan import Plan
 from sweeps.study.schema import Study

@@ -10,8 +10,8 @@ from pydantic import Field
 import policies
 from policies.registry import ROLES
 from sim_engine import InputError, Result, generate_workload, read_workload, simulate
+from sim_engine.documents import Number, Seconds, Section, Whole, parse_assignments, validate
 from sim_engine.errors import excerpt, suggest
-from sweeps.documents import Number, Seconds, Section, Whole, parse_assignments, validate
 
 GENERATED = "generated"
 

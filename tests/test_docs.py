@@ -8,7 +8,7 @@ import pytest
 
 from orchestrator.batch.site import Site
 from policies.registry import PRESETS, STAGES
-from sweeps.documents import Section
+from sim_engine.documents import Section
 from sweeps.study import schema
 from sweeps.study.loading import load_plan
 from tests.support.system import run

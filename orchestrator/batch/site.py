@@ -7,8 +7,8 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
+from sim_engine.documents import Document, Seconds, Section, Whole, listed, lower_case, validate
 from sim_engine.errors import InputError, excerpt
-from sweeps.documents import Document, Seconds, Section, Whole, listed, lower_case, validate
 
 SITES = Path("conf/sites")
 

@@ -48,7 +48,7 @@ def prepare(
     """The checked plan, and its folder."""
     from orchestrator.cli.output import warn
     from orchestrator.store.store import check_folder, default_folder
-    from sweeps.documents import parse_assignments
+    from sim_engine.documents import parse_assignments
     from sweeps.folder import StudyFolder
     from sweeps.study.loading import load_plan, reload_plan
 

@@ -39,6 +39,7 @@ class Workload:
     synthetic: bool = False
     warmup_jobs: int = 0
     cooldown_jobs: int = 0
+    local_epoch: float | None = None  # time 0 of the log, in seconds since 1970 by the site's wall clock; if known
 
     def __post_init__(self) -> None:
         check_machine_size(self.machine_size)

@@ -8,10 +8,10 @@ import numpy as np
 
 from policies import Policy
 from sim_engine import InputError
+from sim_engine.documents import BadKeyError, at_key
 from sim_engine.errors import excerpt, suggest
 from sim_engine.metrics.definitions import METRICS, SIZE_CLASSES
 from sim_engine.metrics.measure import size_classes
-from sweeps.documents import BadKeyError, at_key
 from sweeps.search.space import Axis, Space
 from sweeps.study.plan import Plan, baseline_label, make_policy
 from sweeps.study.schema import MAX_TRIALS, Study

@@ -10,8 +10,8 @@ from typing import Any
 from policies.plugins import Plugin
 from policies.policy import flatten, override
 from sim_engine import InputError, Workload, generate_workload, read_workload
+from sim_engine.documents import BadKeyError, Document, Key, at_key, validate
 from sim_engine.errors import excerpt
-from sweeps.documents import BadKeyError, Document, Key, at_key, validate
 from sweeps.folder import StudyFolder
 from sweeps.study.checks import check_plan, check_policies
 from sweeps.study.plan import Plan

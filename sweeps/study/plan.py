@@ -14,8 +14,8 @@ import policies
 from policies.plugins import Plugin
 from policies.policy import override
 from sim_engine import InputError, Workload
+from sim_engine.documents import BadKeyError
 from sim_engine.errors import excerpt
-from sweeps.documents import BadKeyError
 from sweeps.search.space import Space
 from sweeps.study.schema import Study
 

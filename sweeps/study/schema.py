@@ -8,10 +8,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from policies.policy import flatten
+from sim_engine.documents import BadKeyError, Number, Seconds, Section, Whole, listed, lower_case
 from sim_engine.errors import excerpt, suggest
 from sim_engine.metrics.definitions import METRICS
 from sim_engine.units import parse_duration
-from sweeps.documents import BadKeyError, Number, Seconds, Section, Whole, listed, lower_case
 
 STUDY_VERSION = 1
 MAX_TRIALS = 1_000_000

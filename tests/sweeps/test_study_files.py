@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from sim_engine import InputError
-from sweeps.documents import parse_assignments
+from sim_engine.documents import parse_assignments
 from sweeps.study.loading import load_plan
 
 CONF = Path(__file__).parents[2] / "conf"

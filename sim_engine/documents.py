@@ -11,7 +11,7 @@ import pydantic
 import yaml
 
 from sim_engine.errors import InputError, excerpt, suggest
-from sim_engine.units import parse_duration
+from sim_engine.units import parse_amount, parse_duration
 
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 20
@@ -48,6 +48,7 @@ def _no_bool(value: Any) -> Any:
 Whole = Annotated[int, pydantic.BeforeValidator(_no_bool)]
 Number = Annotated[float, pydantic.BeforeValidator(_no_bool), pydantic.Field(allow_inf_nan=False)]
 Seconds = Annotated[float, pydantic.BeforeValidator(parse_duration), pydantic.Field(allow_inf_nan=False)]
+Quantity = Annotated[float, pydantic.BeforeValidator(parse_amount)]
 listed = pydantic.BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
 lower_case = pydantic.BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 
