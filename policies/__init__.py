@@ -1,4 +1,4 @@
-"""Decisions: a policy is an estimate, an order and a way of backfilling, each swappable and tunable."""
+"""Decisions: a policy is an estimate, an order, a way of backfilling and a placement, each swappable and tunable."""
 
 from policies.plugins import load
 from policies.policy import Policy, make
@@ -8,7 +8,7 @@ from policies.stages.job import Job
 from policies.stages.scoring import estimate, order
 from sim_engine.units import Duration
 
-from policies import backfilling, estimates, orders  # isort: skip  # registers the built-in stages
+from policies import backfilling, estimates, orders, placement  # isort: skip  # registers the built-in stages
 
 __all__ = [
     "Cluster",
@@ -23,5 +23,6 @@ __all__ = [
     "make",
     "order",
     "orders",
+    "placement",
     "preset",
 ]

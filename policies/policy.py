@@ -13,7 +13,7 @@ from sim_engine.errors import InputError, excerpt, suggest
 
 SAME_ORDER = "queue"  # as a backfill order: that of the queue
 
-_DEFAULTS = {"estimate": "limit", "order": "fcfs", "backfill": "easy"}
+_DEFAULTS = {"estimate": "limit", "order": "fcfs", "backfill": "easy"}  # `place` is absent unless it is chosen
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Policy:
     settings: Mapping[str, Any]
 
     def build(self) -> PolicyStages:
-        return PolicyStages(*(self._stage(role, role) for role in ROLES))
+        return PolicyStages(*(self._stage(role, role) for role in ROLES if role in self.settings))
 
     def _stage(self, key: str, role: str) -> Any:
         kind = _kind(key, role, self.settings[key])
@@ -56,7 +56,8 @@ def make(name: str | os.PathLike[str] = "easy", settings: Mapping[str, Any] | No
     given = override(override(_DEFAULTS, flatten(base)), flatten({**(settings or {}), **stages}))
     complete: dict[str, Any] = {}
     for role in ROLES:
-        _resolve(role, role, given, complete)
+        if role in given:
+            _resolve(role, role, given, complete)
     for key in given.keys() - complete.keys():
         raise InputError(_unknown_key(key, complete))
     return Policy(name, complete)
@@ -111,7 +112,7 @@ def _near(name: str, kind: StageKind) -> str:
 def _unknown_key(key: str, complete: Mapping[str, Any]) -> str:
     owner, _, parameter = key.rpartition(".")
     if owner not in complete:
-        return f"a policy has no setting {excerpt(key)}. {suggest(key, complete)}"
+        return f"a policy has no setting {excerpt(key)}. {suggest(key, dict.fromkeys([*complete, *ROLES]))}"
     known = [other.rpartition(".")[2] for other in complete if other.rpartition(".")[0] == owner]
     hint = suggest(parameter, known) if known else "It takes none."
     return f"{key}: {owner} {excerpt(complete[owner])} has no parameter {excerpt(parameter)}. {hint}"

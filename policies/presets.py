@@ -20,3 +20,13 @@ preset("replan", {"backfill": "replan"}, "Plan the whole queue afresh at every p
 preset("sjf", {"order": "sjf"}, "Shortest estimate first, with EASY backfilling.")
 preset("wfp", {"order": "wfp3"}, "The WFP3 order with EASY backfilling.")
 preset("f1", {"order": "f1"}, "The F1 order with EASY backfilling.")
+preset(
+    "slurm",
+    {"order": "multifactor", "backfill": "slurm"},
+    "Slurm's multifactor priority and backfill scheduler, with Slurm's defaults.",
+)
+preset(
+    "class-aware",
+    {"order": "class-aware", "backfill": "preemptive"},
+    "A head start per class of job; on-demand jobs go first and may preempt.",
+)

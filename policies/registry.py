@@ -9,7 +9,7 @@ from policies.parameters import Parameter
 from sim_engine.errors import InputError
 from sim_engine.native import Stage
 
-ROLES = ("estimate", "order", "backfill")
+ROLES = ("estimate", "order", "backfill", "place")
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from sim_engine.errors import InputError, PolicyError, SchedlabError
 
 if TYPE_CHECKING:
+    from sim_engine.machine.model import Machine, read_machine
     from sim_engine.result import Result
     from sim_engine.simulation import Simulation, simulate
     from sim_engine.workloads.generator import generate_workload
@@ -14,18 +15,22 @@ if TYPE_CHECKING:
 
 __all__ = [
     "InputError",
+    "Machine",
     "PolicyError",
     "Result",
     "SchedlabError",
     "Simulation",
     "Workload",
     "generate_workload",
+    "read_machine",
     "read_workload",
     "simulate",
 ]
 
 # Imported on first use, so that the errors cost the command line no import of Numba.
 _HOMES = {
+    "Machine": "machine.model",
+    "read_machine": "machine.model",
     "Result": "result",
     "Simulation": "simulation",
     "simulate": "simulation",

@@ -7,17 +7,18 @@ import numpy as np
 import pyarrow as pa
 
 from sim_engine.core.state import State
+from sim_engine.metrics.breakdown import by_class, by_resource
 from sim_engine.metrics.measure import Schedule, measure
 from sim_engine.workloads.workload import Workload
 
 
 class Result:
-    """`metrics`, `jobs` and `attempts` are each computed when first asked for."""
+    """Each part is computed when first asked for."""
 
     def __init__(self, workload: Workload, state: State, overrun: bool) -> None:
         self.workload = workload
         record = state.interruptions
-        self._interrupted = record.job[: record.count], record.start[: record.count], record.end[: record.count]
+        self._interrupted = [column[: record.count] for column in (record.job, record.start, record.end, record.lost)]
         self._start, self._end, self._ran_before = state.start, state.end, state.ran_before
         self._overrun = overrun
 
@@ -34,11 +35,25 @@ class Result:
         return measure(self.workload, self._schedule)
 
     @cached_property
+    def classes(self) -> Mapping[str, Mapping[str, float]]:
+        """Some metrics for each value of the column `job_class`, if the workload has it."""
+        return by_class(self.workload, self._schedule)
+
+    @cached_property
+    def resources(self) -> Mapping[str, float]:
+        """The utilisation of each resource of a described machine, other than its processors."""
+        return by_resource(self.workload, self._schedule)
+
+    @cached_property
     def jobs(self) -> pa.Table:
         """One row per job, in submit order. `start` is that of the last attempt."""
         log, schedule = self.workload.jobs, self._schedule
         measured = np.zeros(len(log), bool)
         measured[self.workload.measured] = True
+        classes = {}
+        if "job_class" in log.column_names:
+            interruptions = np.bincount(schedule.interrupted_job, minlength=len(log))
+            classes = {"job_class": log["job_class"], "interruptions": interruptions}
         return pa.table(
             {
                 "job_id": log["job_id"],
@@ -51,6 +66,7 @@ class Result:
                 "wait": schedule.wait,
                 "killed": schedule.cut > 0,
                 "measured": measured,
+                **classes,
             }
         )
 

@@ -7,7 +7,7 @@ from typing import Protocol, Self
 
 import pyarrow as pa
 
-from sim_engine.core import loop
+from sim_engine.core import ledger, loop
 from sim_engine.core.allocation import PolicyStages, extend_state, new_state
 from sim_engine.core.hooks import BEGIN, notify
 from sim_engine.core.state import Effect
@@ -45,6 +45,8 @@ class Simulation:
         self.state = new_state(workload, policy.build(), copy.deepcopy(tuple(effects)), seed, overrun)
         self._overrun = overrun
         self._max_events = max_events
+        if self.state.has_ledger:
+            ledger.ask(self.state, ledger.BEGIN, 0)
         if effects:
             notify(self.state, BEGIN, 0)
 

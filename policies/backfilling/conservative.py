@@ -4,16 +4,18 @@ import math
 
 from policies.backfilling.profile import Profile, change, forget_last, forget_past, new_profile, place, reset
 from policies.registry import STAGES, StageKind, register
-from sim_engine.core.allocation import floats
+from sim_engine.core.allocation import floats, ints
 from sim_engine.core.jobs import fits, start
+from sim_engine.core.ledger import UNBOOK, ask, book, within_limits
 from sim_engine.core.loop import PASS_OVER
 from sim_engine.core.queue import GAP, order_queue
 from sim_engine.core.state import Selector, View
-from sim_engine.native import Block, Floats, address_of, call_python, compiled, inlined
+from sim_engine.native import Block, Floats, Ints, address_of, call_python, compiled, inlined
 
 
 class Reservations(Block):
     start: Floats  # per job
+    booked: Ints  # per job, with a ledger: 1 while it holds a booking
     earliest: float  # of the waiting jobs
 
 
@@ -40,11 +42,63 @@ def _place_jobs(stage: Conservative, view: View, first_job: int, stop_job: int, 
 
 
 @compiled
+def _book_jobs(stage: Conservative, view: View, held: bool) -> None:
+    """Book afresh, in queue order, the jobs that hold a booking, or those that hold none."""
+    queue, starts = view.queue, stage.reservations.start
+    for slot in range(queue.first, queue.stop):
+        job = queue.job[slot]
+        if queue.size[slot] != GAP and stage.reservations.booked[job] == held and within_limits(view, job):
+            ask(view, UNBOOK, job)
+            starts[job], stage.reservations.booked[job] = book(view, job), 1
+
+
+@compiled
+def _drop_bookings(stage: Conservative, view: View, every: bool) -> bool:
+    """Drop all bookings, or those of the jobs that a limit now holds. Return whether there were any."""
+    queue, booked, dropped = view.queue, stage.reservations.booked, False
+    for slot in range(queue.first, queue.stop):
+        job = queue.job[slot]
+        if queue.size[slot] != GAP and booked[job] and (every or not within_limits(view, job)):
+            ask(view, UNBOOK, job)
+            booked[job], dropped = 0, True
+    return dropped
+
+
+@compiled
+def _with_ledger(stage: Conservative, view: View) -> None:
+    """The same rule, with the plan in the ledger. A job gets its reservation when it is eligible and within limits."""
+    queue, reservations = view.queue, stage.reservations
+    if stage.upsets != view.upsets or reservations.earliest < view.now:
+        _drop_bookings(stage, view, True)
+    freed = stage.finished < view.finished_count
+    stage.finished, stage.upsets = view.finished_count, view.upsets
+    while True:
+        if freed:
+            _book_jobs(stage, view, True)
+        _book_jobs(stage, view, False)
+        reservations.earliest = math.inf
+        for slot in range(queue.first, queue.stop):
+            job = queue.job[slot]
+            if queue.size[slot] != GAP and reservations.booked[job]:
+                if reservations.start[job] == view.now and fits(view, job):
+                    reservations.booked[job] = 0
+                    start(view, job)
+                else:
+                    reservations.earliest = min(reservations.earliest, reservations.start[job])
+        freed = view.has_limits and _drop_bookings(stage, view, False)
+        if not freed:
+            return
+
+
+@compiled
 def _conservative(stage: Conservative, view: View) -> int:
     profile, queue, reservations, now = stage.profile, view.queue, stage.reservations, view.now
     while len(reservations.start) < view.arrived:
         call_python(reservations, "grow")
     order_queue(view)
+    if view.has_ledger:
+        _with_ledger(stage, view)
+        return PASS_OVER
 
     if stage.upsets != view.upsets or reservations.earliest < now:
         # A job has outlived its plan, or a reservation could not be kept. No promise holds, so begin again.
@@ -74,8 +128,10 @@ def _conservative(stage: Conservative, view: View) -> int:
 
 
 def _build() -> Conservative:
-    reservations = Reservations(start=floats())
-    return Conservative(function=address_of(_conservative), profile=new_profile(), reservations=reservations, upsets=-1)
+    reservations = Reservations(start=floats(), booked=ints())
+    return Conservative(
+        function=address_of(_conservative), profile=new_profile(), reservations=reservations, upsets=-1, books_many=True
+    )
 
 
 register(

@@ -1,6 +1,7 @@
 """EASY backfilling: the first jobs that cannot start get reservations, and later ones may not delay those."""
 
 import math
+from typing import Any
 
 from policies.backfilling.greedy import start_heads, worth_a_pass
 from policies.backfilling.profile import Profile, change, has_room_now, new_profile, place, reset
@@ -9,13 +10,15 @@ from policies.registry import STAGES, StageKind, register
 from sim_engine.core.allocation import floats, ints
 from sim_engine.core.batches import score, sort
 from sim_engine.core.jobs import earliest, fits, start
+from sim_engine.core.ledger import CLEAR, ask, book, within_limits
 from sim_engine.core.loop import PASS_OVER
 from sim_engine.core.queue import GAP, find, find_small
 from sim_engine.core.releases import free_at
 from sim_engine.core.state import Batch, Scorer, Selector, View
 from sim_engine.native import address_of, call_python, compiled, inlined
+from sim_engine.workloads.workload import Workload
 
-_EVERY_JOB = 1 << 53
+EVERY_JOB = 1 << 53
 
 
 class Easy(Selector):
@@ -23,38 +26,58 @@ class Easy(Selector):
     has_own_order: bool
     order: Scorer
     candidates: Batch
-    profile: Profile  # used when depth > 1
+    profile: Profile  # used when depth > 1, unless there is a ledger
+    uses_profile: bool
 
     # The tightest moment of the plan: a job that runs past `shadow` must fit in `spare` processors.
     shadow: float
     spare: int
 
+    def prepare(self, workload: Workload) -> None:
+        self.order.prepare(workload)
+
+    def knows_every_job(self) -> bool:
+        return self.order.knows_every_job()
+
 
 @inlined
-def _harmless(stage: Easy, view: View, job: int) -> bool:
+def harmless(stage: Easy, view: View, job: int) -> bool:
     """Whether a job can start now and delay no reservation."""
     size, end = view.size[job], view.now + view.estimate[job]
     if end > stage.shadow and size > stage.spare:
         return False
-    return fits(view, job) and (stage.depth == 1 or has_room_now(stage.profile, size, end))
+    return fits(view, job) and (not stage.uses_profile or has_room_now(stage.profile, size, end))
 
 
 @inlined
-def _backfill(stage: Easy, view: View, job: int) -> None:
+def backfill_job(stage: Easy, view: View, job: int) -> None:
     size, end = view.size[job], view.now + view.estimate[job]
     start(view, job)
     if end > stage.shadow:
         stage.spare -= size
-    if stage.depth > 1:
+    if stage.uses_profile:
         change(stage.profile, view.now, end, -size)
 
 
 @inlined
-def _next_harmless(stage: Easy, view: View, slot: int) -> int:
+def next_harmless(stage: Easy, view: View, slot: int) -> int:
     slot = find(view, slot, stage.shadow, stage.spare)
-    while slot >= 0 and not _harmless(stage, view, view.queue.job[slot]):
+    while slot >= 0 and not harmless(stage, view, view.queue.job[slot]):
         slot = find(view, slot + 1, stage.shadow, stage.spare)
     return slot
+
+
+@inlined
+def reserve(stage: Easy, view: View, job: int) -> float:
+    return place(stage.profile, view, job, math.inf) if stage.uses_profile else book(view, job)
+
+
+@inlined
+def note_shadow(stage: Easy, view: View, job: int, begin: float) -> None:
+    """Record the first reservation, which rules most jobs out by their size and estimate alone."""
+    stage.shadow, stage.spare = begin, free_at(view, begin) - view.size[job]
+    if view.has_ledger and view.ledger.top_speed != 1:  # a job may need less than its estimate
+        stage.shadow = (view.now + (begin - view.now) * view.ledger.top_speed) * (1 + 1e-12)
 
 
 @compiled
@@ -64,21 +87,22 @@ def _reserve_many(stage: Easy, view: View, hope: int) -> int:
     Room only shrinks, so planning stops once no job is left that could start now. `hope` is the first slot that
     may hold one; the result is the first such slot among the jobs left over, or -1.
     """
-    queue, profile = view.queue, stage.profile
-    reset(profile, view)
+    queue = view.queue
+    if stage.uses_profile:
+        reset(stage.profile, view)
     stage.shadow, stage.spare = math.inf, GAP
     slot, reserved = queue.first, 0
     while reserved < stage.depth:
         job = queue.job[slot]
-        if slot == hope and _harmless(stage, view, job):
-            _backfill(stage, view, job)
-        elif queue.size[slot] != GAP:
-            begin = place(profile, view, job, math.inf)
+        if slot == hope and harmless(stage, view, job):
+            backfill_job(stage, view, job)
+        elif queue.size[slot] != GAP and within_limits(view, job):
+            begin = reserve(stage, view, job)
             reserved += 1
             if reserved == 1:
-                stage.shadow, stage.spare = begin, free_at(view, begin) - view.size[job]
+                note_shadow(stage, view, job, begin)
         slot += 1
-        hope = _next_harmless(stage, view, max(hope, slot))
+        hope = next_harmless(stage, view, max(hope, slot))
         if hope < 0:
             break
     return hope
@@ -93,17 +117,17 @@ def _backfill_in_own_order(stage: Easy, view: View, slot: int) -> None:
             call_python(candidates, "grow")
         candidates.job[candidates.stop], candidates.key[candidates.stop] = view.queue.job[slot], 0.0
         candidates.stop += 1
-        slot = _next_harmless(stage, view, slot + 1)
+        slot = next_harmless(stage, view, slot + 1)
     if stage.order.function:
         score(stage.order, view, candidates)
     sort(candidates)
     for at in range(candidates.stop):
-        if _harmless(stage, view, candidates.job[at]):
-            _backfill(stage, view, candidates.job[at])
+        if harmless(stage, view, candidates.job[at]):
+            backfill_job(stage, view, candidates.job[at])
 
 
 @compiled
-def _easy(stage: Easy, view: View) -> int:
+def easy_pass(stage: Easy, view: View) -> int:
     if not worth_a_pass(view):
         return PASS_OVER
     start_heads(view)
@@ -111,11 +135,12 @@ def _easy(stage: Easy, view: View) -> int:
     if queue.count < 2 or view.free == 0:
         return PASS_OVER
 
-    if stage.depth == 1:
+    stage.uses_profile = stage.depth > 1 and not view.has_ledger
+    if stage.depth == 1 and not view.has_ledger:
         head = queue.job[queue.first]
         stage.shadow = earliest(view, head)
         stage.spare = free_at(view, stage.shadow) - view.size[head]
-        slot = _next_harmless(stage, view, queue.first + 1)
+        slot = next_harmless(stage, view, queue.first + 1)
     else:
         slot = find_small(view, queue.first + 1)
         if slot >= 0:
@@ -123,22 +148,29 @@ def _easy(stage: Easy, view: View) -> int:
 
     if slot >= 0 and stage.has_own_order:
         _backfill_in_own_order(stage, view, slot)
-        return PASS_OVER
+        slot = -1
     while slot >= 0:
-        _backfill(stage, view, queue.job[slot])
-        slot = _next_harmless(stage, view, slot + 1)
+        backfill_job(stage, view, queue.job[slot])
+        slot = next_harmless(stage, view, slot + 1)
+    if view.has_ledger:
+        ask(view, CLEAR, 0)
     return PASS_OVER
 
 
+def easy_fields(depth: int, order: Scorer | None = None) -> dict[str, Any]:
+    """All of an `Easy` but its function."""
+    return {
+        "depth": depth,
+        "books_many": depth > 1,
+        "has_own_order": order is not None,
+        "order": order or Scorer(),
+        "candidates": Batch(job=ints(), key=floats()),
+        "profile": new_profile(),
+    }
+
+
 def _build(depth: int, order: Scorer | None) -> Easy:
-    return Easy(
-        function=address_of(_easy),
-        depth=depth,
-        has_own_order=order is not None,
-        order=order or Scorer(),
-        candidates=Batch(job=ints(), key=floats()),
-        profile=new_profile(),
-    )
+    return Easy(function=address_of(easy_pass), **easy_fields(depth, order))
 
 
 register(
@@ -157,7 +189,7 @@ register(
         "replan",
         "Give every job its earliest slot afresh at each pass, in order: EASY with no limit on depth.",
         (),
-        lambda: _build(_EVERY_JOB, None),
+        lambda: _build(EVERY_JOB, None),
         __file__,
     ),
 )

@@ -2,8 +2,9 @@
 
 from policies.registry import STAGES, StageKind, register
 from sim_engine.core.jobs import fits, start
+from sim_engine.core.ledger import within_limits
 from sim_engine.core.loop import PASS_OVER
-from sim_engine.core.queue import find_small, order_queue
+from sim_engine.core.queue import GAP, find_small, order_queue
 from sim_engine.core.state import Selector, View
 from sim_engine.native import address_of, compiled, inlined
 
@@ -27,8 +28,15 @@ def start_heads(view: View) -> None:
 
 @compiled
 def _in_order(stage: Selector, view: View) -> int:
-    if worth_a_pass(view):
-        start_heads(view)
+    if not worth_a_pass(view):
+        return PASS_OVER
+    start_heads(view)
+    queue = view.queue
+    for slot in range(queue.first, queue.stop if view.has_limits else 0):  # pass over the jobs that limits hold
+        if queue.size[slot] != GAP and within_limits(view, queue.job[slot]):
+            if not fits(view, queue.job[slot]):
+                break
+            start(view, queue.job[slot])
     return PASS_OVER
 
 

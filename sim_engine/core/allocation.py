@@ -1,13 +1,29 @@
 """Building a run's state from a workload and a policy's stages."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sim_engine.core.queue import GROUP
-from sim_engine.core.state import Batch, Effect, Events, Interruptions, Queue, Releases, Scorer, Selector, State
+from sim_engine.core.state import (
+    Batch,
+    Dependencies,
+    Effect,
+    Events,
+    Interruptions,
+    Ledger,
+    Limits,
+    Placer,
+    Queue,
+    Releases,
+    Scorer,
+    Selector,
+    State,
+)
 from sim_engine.core.streams import stream
+from sim_engine.errors import InputError
 from sim_engine.native import Floats, Ints
 from sim_engine.workloads.workload import Workload
 
@@ -24,6 +40,7 @@ class PolicyStages(NamedTuple):
     estimator: Scorer
     order: Scorer
     selector: Selector
+    placer: Placer | None = None
 
 
 def ints(length: int = ROOM) -> Ints:
@@ -32,6 +49,13 @@ def ints(length: int = ROOM) -> Ints:
 
 def floats(length: int = ROOM) -> Floats:
     return np.zeros(length, np.float64)
+
+
+# Stand-ins that nothing reads, shared by all runs.
+_NO_LEDGER = Ledger(limits=Limits(by_size=ints(0), counter=ints(0), left=ints(0)))
+_NO_DEPENDENCIES = Dependencies(
+    first=ints(0), successor=ints(0), unfinished=ints(0), think_time=floats(0), eligible=floats(0)
+)
 
 
 def _job_arrays(jobs: int) -> dict[str, Any]:
@@ -51,9 +75,20 @@ def _log_arrays(workload: Workload, overrun: bool) -> dict[str, Any]:
     }
 
 
+def _machine_parts(workload: Workload, stages: PolicyStages) -> dict[str, Any]:
+    parts = {"ledger": _NO_LEDGER, "dependencies": _NO_DEPENDENCIES, "saves_every": math.inf}
+    if workload.machine is None:
+        return parts
+    from sim_engine.resources.building import machine_parts
+
+    return parts | machine_parts(workload, stages.selector.books_many, stages.placer or Placer())
+
+
 def new_state(workload: Workload, stages: PolicyStages, effects: Sequence[Effect], seed: int, overrun: bool) -> State:
     for number, effect in enumerate(effects):
         effect.number = number
+    for stage in filter(None, stages):
+        stage.prepare(workload)
     groups = ROOM // GROUP
     state = State(
         now=workload.submit[0],
@@ -72,11 +107,14 @@ def new_state(workload: Workload, stages: PolicyStages, effects: Sequence[Effect
         ),
         releases=Releases(time=floats(), size=ints()),
         events=Events(time=floats(), code=ints()),
-        interruptions=Interruptions(job=ints(), start=floats(), end=floats()),
+        interruptions=Interruptions(job=ints(), start=floats(), end=floats(), lost=floats()),
         single=Batch(job=ints(1), key=floats(1), stop=1),
         effects=effects,
         has_effects=bool(effects),
-        **stages._asdict(),
+        estimator=stages.estimator,
+        order=stages.order,
+        selector=stages.selector,
+        **_machine_parts(workload, stages),
         **_job_arrays(len(workload)),
         **_log_arrays(workload, overrun),
     )
@@ -86,6 +124,9 @@ def new_state(workload: Workload, stages: PolicyStages, effects: Sequence[Effect
 
 def extend_state(state: State, workload: Workload, overrun: bool) -> None:
     """Switch to a longer workload that agrees with the old one on every job that has arrived."""
+    stages = (state.estimator, state.order, state.selector)
+    if workload.machine or any(stage.knows_every_job() for stage in stages):
+        raise InputError("jobs cannot be added to a replay on a described machine, or with this policy.")
     added = len(workload) - len(state.log_submit)
     log = _log_arrays(workload, overrun)
     log["work"][: state.arrived] = state.work[: state.arrived]

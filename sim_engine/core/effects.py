@@ -37,13 +37,20 @@ def interrupt(state: State, job: int, saved_work: float) -> None:
     """End a running job's attempt and queue it again, with its priority and `saved_work` seconds less to do."""
     if state.status[job] != RUNNING or not 0 <= saved_work < state.work[job]:
         raise ValueError("interrupt needs a running job, and less saved work than its attempt had to do")
+    requeue(state, job, saved_work, state.rate[job])
+
+
+@compiled
+def requeue(state: State, job: int, progress: float, rate: float) -> None:
+    """As `interrupt`, unchecked. `progress` is negative if the job has more to do than before this attempt."""
     record = state.interruptions
     if record.count == len(record.job):
         call_python(record, "grow")
     record.job[record.count], record.start[record.count], record.end[record.count] = job, state.start[job], state.now
+    record.lost[record.count] = state.now - state.start[job] - progress / rate
     record.count += 1
     vacate(state, job)
-    state.work[job] -= saved_work
+    state.work[job] -= progress
     state.ran_before[job] += state.now - state.start[job]
     state.status[job] = QUEUED
     state.upsets += 1

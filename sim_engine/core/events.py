@@ -4,7 +4,7 @@ from sim_engine.core.state import Events, State, View
 from sim_engine.native import call_python, cast, compiled, inlined
 
 # Kinds. The timers of effect number n have the kind EFFECT_TIMER + n.
-COMPLETION, EXPIRY, WAKE_UP, EFFECT_TIMER = range(4)
+COMPLETION, EXPIRY, WAKE_UP, ELIGIBLE, LEDGER_TIMER, EFFECT_TIMER = range(6)
 
 KIND_SHIFT = 40
 SUBJECT_MASK = (1 << KIND_SHIFT) - 1

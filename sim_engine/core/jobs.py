@@ -2,8 +2,10 @@
 
 import math
 
+from sim_engine.core.dependencies import arrive, release_successors
 from sim_engine.core.events import COMPLETION, EXPIRY, push
 from sim_engine.core.hooks import STARTED, STOPPED, notify, permitted
+from sim_engine.core.ledger import EARLIEST, FITS, RELEASE, REPLAN, TAKE, ask, record, within_limits
 from sim_engine.core.queue import dequeue, enqueue
 from sim_engine.core.releases import add_release, drop_release, time_when_free
 from sim_engine.core.state import FINISHED, QUEUED, RUNNING, State, View
@@ -15,12 +17,17 @@ GRACE = 60.0  # seconds that a job is first given when it outlives its limit
 @inlined
 def fits(view: View, job: int) -> bool:
     """Whether the job can start now."""
-    return view.size[job] <= view.free and permitted(view, job, view.now) == view.now
+    if view.size[job] > view.free or permitted(view, job, view.now) != view.now:
+        return False
+    return not view.has_ledger or (within_limits(view, job) and ask(view, FITS, job) == 1)
 
 
 @inlined
 def earliest(view: View, job: int) -> float:
     """The job's earliest start if running jobs keep to their planned ends and nothing else starts."""
+    if view.has_ledger:
+        ask(view, EARLIEST, job)
+        return view.ledger.time
     return permitted(view, job, time_when_free(view, view.size[job]))
 
 
@@ -37,8 +44,11 @@ def admit(state: State) -> None:
         estimate = state.estimate[job] = state.single.key[0]
         if not 0 < estimate < math.inf:
             call_python(state, "refuse_estimate", job, estimate)
-    state.status[job] = QUEUED
-    enqueue(state, job)
+    if state.has_dependencies:
+        arrive(state, job)
+    else:
+        state.status[job] = QUEUED
+        enqueue(state, job)
 
 
 @inlined
@@ -60,11 +70,18 @@ def start(view: View, job: int) -> None:
     state.free -= state.size[job]
     state.running[state.running_count], state.place[job] = job, state.running_count
     state.running_count += 1
-    state.end[job] = state.now + state.work[job]
-    push(state.events, state.end[job], COMPLETION, job)
-    plan_end(state, job, state.now + state.estimate[job])
-    if state.has_effects:
+    work, estimate = state.work[job], state.estimate[job]
+    if state.has_ledger:
+        record(state, TAKE, job)
+        speed = state.rate[job] = state.ledger.speed
+        work, estimate = work / speed, estimate / speed
+        state.stretch[job] = state.limit[job] / speed - state.limit[job]
+    elif state.has_effects:
         state.rate[job], state.stretch[job] = 1.0, 0.0
+    state.end[job] = state.now + work
+    push(state.events, state.end[job], COMPLETION, job)
+    plan_end(state, job, state.now + estimate)
+    if state.has_effects:
         notify(state, STARTED, job)
 
 
@@ -76,6 +93,8 @@ def vacate(state: State, job: int) -> None:
     state.running_count -= 1
     last = state.running[state.running_count]
     state.running[state.place[job]], state.place[last] = last, state.place[job]
+    if state.has_ledger:
+        record(state, RELEASE, job)
 
 
 @inlined
@@ -84,6 +103,8 @@ def finish(state: State, job: int) -> None:
     state.status[job] = FINISHED
     state.finished[state.finished_count] = job
     state.finished_count += 1
+    if state.has_dependencies:
+        release_successors(state, job)
     if state.has_effects:
         notify(state, STOPPED, job)
 
@@ -93,6 +114,8 @@ def replan_end(state: State, job: int, planned_end: float) -> None:
     """Give a running job another planned end, and let selectors know that their plans are void."""
     drop_release(state.releases, state.planned_end[job], state.size[job])
     plan_end(state, job, planned_end)
+    if state.has_ledger:
+        ask(state, REPLAN, job)
     state.upsets += 1
 
 

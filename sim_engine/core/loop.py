@@ -2,9 +2,20 @@
 
 import math
 
-from sim_engine.core.events import COMPLETION, EFFECT_TIMER, EXPIRY, KIND_SHIFT, SUBJECT_MASK, pop
+from sim_engine.core.dependencies import make_eligible
+from sim_engine.core.events import (
+    COMPLETION,
+    EFFECT_TIMER,
+    ELIGIBLE,
+    EXPIRY,
+    KIND_SHIFT,
+    LEDGER_TIMER,
+    SUBJECT_MASK,
+    pop,
+)
 from sim_engine.core.hooks import TIMER
 from sim_engine.core.jobs import admit, expire, finish
+from sim_engine.core.ledger import TICK, ask
 from sim_engine.core.state import RUNNING, State
 from sim_engine.native import call_stage, compiled, inlined
 
@@ -37,6 +48,10 @@ def _handle_event(state: State) -> None:
         finish(state, subject)
     elif kind == EXPIRY:
         expire(state, subject)
+    elif kind == ELIGIBLE:
+        make_eligible(state, subject)
+    elif kind == LEDGER_TIMER:
+        ask(state, TICK, 0)
     elif kind >= EFFECT_TIMER:
         call_stage(state.effects[kind - EFFECT_TIMER], state, TIMER, subject)
 
@@ -62,10 +77,11 @@ def advance(state: State, until: float, steps: int) -> int:
         steps -= 1
         state.instants += 1
         state.now = now
+        if state.order.changes_with_time and now >= state.order.valid_until:
+            state.queue.stale = True
 
         while _next_event(state) == now:
             _handle_event(state)
         while state.arrived < jobs and state.log_submit[state.arrived] == now:
             admit(state)
         state.in_pass = state.queue.count > 0
-        state.queue.stale = state.order.changes_with_time

@@ -67,14 +67,14 @@ def enqueue(state: State, job: int) -> None:
         _close_gaps(state, 0)
     if queue.stop == len(queue.job):
         call_python(queue, "grow")
-    if order.changes_with_time:
+    if order.changes_with_time and state.now >= order.valid_until:
         queue.stale = True
     elif order.function:
         state.single.job[0] = job
         score(order, state, state.single)
         key = state.single.key[0]
     last = queue.stop - 1
-    if queue.count == 0 or order.changes_with_time or precedes(queue.key[last], queue.job[last], key, job):
+    if queue.count == 0 or queue.stale or precedes(queue.key[last], queue.job[last], key, job):
         _put(state, queue.stop, job, key)
         queue.stop += 1
     else:

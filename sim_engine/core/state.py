@@ -3,15 +3,18 @@
 A job is its index in arrival order, so the smaller index wins a tie.
 """
 
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import pyarrow as pa
 
 from sim_engine.errors import PolicyError
 from sim_engine.native import Block, Floats, Ints, Stage, Stages
 
+if TYPE_CHECKING:
+    from sim_engine.workloads.workload import Workload
+
 # View.status
-FUTURE, QUEUED, RUNNING, FINISHED = range(4)
+FUTURE, QUEUED, RUNNING, FINISHED, HELD = range(5)
 
 
 class Batch(Block):
@@ -59,17 +62,69 @@ class Interruptions(Block):
     job: Ints
     start: Floats
     end: Floats
+    lost: Floats  # seconds on the machine that the interruption cost the job
     count: int
 
 
-class Scorer(Stage):
+class Dependencies(Block):
+    """Each job's successors are `successor[first[job] : first[job + 1]]`."""
+
+    first: Ints
+    successor: Ints
+    unfinished: Ints  # per job: its predecessors that have not finished
+    think_time: Floats  # per job: the pause after the last of them
+    eligible: Floats  # per job: when it joins the queue, once that is known
+
+
+class Limits(Block):
+    """Caps on what may run at once. Each job draws on one counter per column: its size, or 1."""
+
+    by_size: Ints  # per column
+    counter: Ints  # per job and column
+    left: Ints  # per counter
+
+
+class PolicyStage(Stage):
+    def prepare(self, workload: "Workload") -> None:
+        """Called before the run. A stage may take what jobs state on submission, and what the machine says."""
+
+    def knows_every_job(self) -> bool:
+        """Whether it keeps arrays per job, which jobs added later would be missing from."""
+        return type(self).prepare is not PolicyStage.prepare
+
+
+class Scorer(PolicyStage):
     """A number per job: `function(stage, view, batch)`. Orders and run-time estimates are scorers."""
 
     changes_with_time: bool
+    valid_until: float  # an order that changes only now and then sets this to the time of its next change
 
 
-class Selector(Stage):
+class Selector(PolicyStage):
     """One scheduling pass: `function(stage, view)` starts jobs and returns PASS_OVER or NEED_DECISION."""
+
+    books_many: bool  # it holds more than one reservation at a time
+
+
+class Placer(PolicyStage):
+    """Which nodes a job gets: `function(stage, batch)` puts first those that it prefers. Absent: the lowest numbers.
+
+    The batch lists the nodes, or types of whole nodes, that have room, keyed by what the job would leave unused there.
+    """
+
+
+class Ledger(Stage):
+    """What is free of every resource: `function(stage, view, request, job)`; `core.ledger` lists the requests."""
+
+    time: float  # answers
+    speed: float
+    top_speed: float
+    usable_types: int  # a mask of the node types that FITS may use
+    limits: Limits
+
+    def shortage(self, state: "State", job: int) -> str:
+        """Why a job does not fit now."""
+        raise NotImplementedError
 
 
 class Effect(Stage):
@@ -84,12 +139,17 @@ class View(Block):
     now: float
     origin: float  # the first submit
     machine_size: int
-    free: int
+    free: int  # processors that no running job has asked for
     arrived: int  # jobs so far
     upsets: int  # times that a running job broke with its plan other than by finishing early
     policy_stream: int  # seed of the policy's random numbers
     has_effects: bool
+    has_ledger: bool  # the machine is more than a count of processors
+    has_limits: bool
+    has_dependencies: bool
 
+    ledger: Ledger
+    dependencies: Dependencies
     queue: Queue
     releases: Releases
     order: Scorer  # absent: first come, first served
@@ -108,7 +168,7 @@ class View(Block):
     estimate: Floats  # the run time that planning assumes
     start: Floats  # of the current attempt
     planned_end: Floats  # later than `now` while the job runs
-    stretch: Floats  # time that effects have added to the limit of the current attempt
+    stretch: Floats  # time that effects and slow nodes have added to the limit of the current attempt
     ran_before: Floats  # time spent in interrupted attempts, which is not wait
 
 
@@ -123,7 +183,7 @@ class State(View):
     work: Floats  # seconds at full speed that the current or next attempt needs
 
     end: Floats  # per job; recomputed only when its rate changes
-    rate: Floats  # per job: work done per second; kept only when there are effects
+    rate: Floats  # per job: work done per second; kept only when there are effects or a ledger
     events: Events
     interruptions: Interruptions
     single: Batch  # scratch for scoring one job
@@ -134,6 +194,8 @@ class State(View):
     not_before: float  # carries the question and the answer of the PERMIT event
     in_pass: bool  # the selector is waiting for a decision
     instants: int  # handled so far
+    saves_every: float  # seconds of work between the points from which a preempted job goes on; 0: any point
+    restart_cost: float  # seconds of work that each attempt after a preemption adds
 
     _job_ids: pa.ChunkedArray
 
@@ -143,10 +205,14 @@ class State(View):
     def refuse_start(self, job: int) -> NoReturn:
         if not 0 <= job < self.arrived:
             raise PolicyError(f"the policy started job number {job}, but only {self.arrived} have arrived.")
-        if self.status[job] != QUEUED:
+        if self.status[job] == HELD:
+            reason = "it waits for the jobs that it depends on"
+        elif self.status[job] != QUEUED:
             reason = "it is already running" if self.status[job] == RUNNING else "it has finished"
         elif self.size[job] > self.free:
             reason = f"it needs {self.size[job]} processors and {self.free} of {self.machine_size} are free"
+        elif self.has_ledger and self.not_before <= self.now:
+            reason = self.ledger.shortage(self, job)
         else:
             reason = f"an effect holds it until {self.not_before:.15g}"
         raise PolicyError(f"the policy started {self.name_of(job)} at time {self.now:.15g}, but {reason}.")

@@ -24,6 +24,8 @@ class Metric:
         """The metric that weighs a window's value in a pooled mean."""
         if self.pooling == "per second":
             return "makespan"
+        if self.name.endswith("_on_demand"):
+            return "jobs_on_demand"
         return f"jobs_{self.size_class}" if self.size_class else "jobs"
 
 
@@ -54,8 +56,18 @@ OVERALL = (
     Metric("unfinished_work", "processor-s", "sum of size * (logged run time - limit) over the killed jobs", "sum"),
 )
 
+UNDIVIDED = (
+    Metric("interruptions", "", "attempts that were ended early, as by preemption", "sum"),
+    Metric("lost_work", "processor-s", "sum of size * time on the machine that interruptions added", "sum"),
+    Metric("jobs_on_demand", "jobs", "number of measured on-demand jobs", "sum", maximize=True),
+    Metric("mean_wait_on_demand", "s", "mean wait of the on-demand jobs"),
+    Metric("p99_wait_on_demand", "s", "99th percentile of that wait"),
+)
+"""Metrics that are not also given by size class."""
+
 METRICS = {metric.name: metric for metric in OVERALL} | {
     f"{metric.name}_{name}": replace(metric, name=f"{metric.name}_{name}", size_class=name)
     for name in SIZE_CLASSES
     for metric in OVERALL
 }
+METRICS |= {metric.name: metric for metric in UNDIVIDED}

@@ -21,6 +21,7 @@ class Schedule(NamedTuple):
     interrupted_job: Ints
     interrupted_start: Floats
     interrupted_end: Floats
+    interrupted_loss: Floats  # seconds on the machine
 
     def attempts(self) -> tuple[Ints, Floats, Floats]:
         """Job, start and end of every attempt, the interrupted ones first."""
@@ -59,7 +60,21 @@ def measure(workload: Workload, schedule: Schedule) -> dict[str, float]:
         part = _job_metrics(*(column[members] for column in columns))
         part |= {"utilization": float(busy[number]), "loss_of_capacity": float(lost[number])}
         values |= {f"{metric}_{name}": value for metric, value in part.items()}
+    values |= _preemption_metrics(workload, schedule)
     return {name: values.get(name, math.nan) for name in METRICS}
+
+
+def _preemption_metrics(workload: Workload, schedule: Schedule) -> dict[str, float]:
+    job, measured = schedule.interrupted_job, workload.measured
+    counted = (job >= measured.start) & (job < measured.stop)
+    lost = workload.size[job[counted]] @ schedule.interrupted_loss[counted]
+    values = {"interruptions": int(counted.sum()), "lost_work": float(lost), "jobs_on_demand": 0}
+    if "job_class" in workload.jobs.column_names:
+        wait = np.sort(schedule.wait[measured][workload.on_demand[measured]])
+        if len(wait):
+            values["jobs_on_demand"] = len(wait)
+            values |= {"mean_wait_on_demand": float(wait.mean()), "p99_wait_on_demand": _quantile(wait, 0.99)}
+    return values
 
 
 def _job_metrics(

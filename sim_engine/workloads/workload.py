@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -13,10 +13,18 @@ from numpy.typing import ArrayLike, NDArray
 
 from sim_engine.errors import InputError, excerpt
 
+if TYPE_CHECKING:
+    from sim_engine.machine.model import Machine
+    from sim_engine.machine.requests import Requests
+
 MAX_MACHINE_SIZE = 10**9
 MAX_TIME = 1e15  # seconds; below this, float64 still holds every whole second
+ON_DEMAND = "on-demand"  # as a `job_class`
 
 _TIMES = ("submit", "runtime", "limit")
+_READ_BY_POLICIES = ("job_class", "account", "nice")
+_READ_BY_MACHINES = ("nodes", "memory", "gpus", "ssd", "partition", "qos", "reservation", "user_name", "user")
+_READ_FOR_DEPENDENCIES = ("job_id", "depends_on", "think_time")
 
 
 def check_machine_size(size: object) -> None:
@@ -40,6 +48,7 @@ class Workload:
     warmup_jobs: int = 0
     cooldown_jobs: int = 0
     local_epoch: float | None = None  # time 0 of the log, in seconds since 1970 by the site's wall clock; if known
+    machine: "Machine | None" = None  # set by `on`; without one, the machine is a count of processors
 
     def __post_init__(self) -> None:
         check_machine_size(self.machine_size)
@@ -96,6 +105,9 @@ class Workload:
     def __getstate__(self) -> dict[str, Any]:
         return {item.name: getattr(self, item.name) for item in fields(self)}
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self
+
     def _column(self, name: str) -> NDArray[Any]:
         array = self.jobs[name].to_numpy()
         array.flags.writeable = False
@@ -129,6 +141,41 @@ class Workload:
         numbers.flags.writeable = False
         return numbers
 
+    def texts(self, column: str) -> tuple[list[str], NDArray[np.int64]]:
+        """A column's distinct values as text, by first appearance, and each job's place among them. Unknown is ""."""
+        if column not in self.jobs.column_names:
+            return [""], np.zeros(len(self), np.int64)
+        coded = self.jobs[column].cast(pa.string()).fill_null("").combine_chunks().dictionary_encode()
+        names = ["" if name == "-1" else name for name in coded.dictionary.to_pylist()]
+        return names, coded.indices.to_numpy().astype(np.int64)
+
+    def amounts(self, column: str) -> NDArray[np.float64]:
+        """What each job asks for of a resource; 0 where the log does not say."""
+        if column not in self.jobs.column_names:
+            return np.zeros(len(self))
+        kind = self.jobs[column].type
+        if not (pa.types.is_integer(kind) or pa.types.is_floating(kind)):
+            raise InputError(f"{self.name}: the column '{column}' must hold numbers, and holds {kind}.")
+        return np.fmax(self.jobs[column].to_numpy().astype(np.float64), 0)
+
+    @cached_property
+    def on_demand(self) -> NDArray[np.bool_]:
+        names, codes = self.texts("job_class")
+        return (np.array(names) == ON_DEMAND)[codes]
+
+    @cached_property
+    def requests(self) -> "Requests":
+        """What the jobs ask of `machine`."""
+        from sim_engine.machine.requests import Requests
+
+        return Requests(self)
+
+    def on(self, machine: "Machine") -> "Workload":
+        """The same log on a described machine. Jobs that could never start there are set aside."""
+        from sim_engine.machine.admission import admit_to
+
+        return admit_to(machine, self)
+
     @property
     def has_users(self) -> bool:
         """Whether the log tells users apart. One value throughout is a placeholder."""
@@ -155,6 +202,15 @@ class Workload:
         digest = hashlib.sha256(repr((int(self.machine_size), self.warmup_jobs, self.cooldown_jobs)).encode())
         for column in (self.submit, self.runtime, self.limit, self.size, self.user_number):
             digest.update(np.ascontiguousarray(column).data)
+        columns = list(_READ_BY_POLICIES)
+        if self.machine:
+            digest.update(self.machine.canonical().encode())
+            columns += [*_READ_BY_MACHINES, *self.machine.pools, *_READ_FOR_DEPENDENCIES * self.machine.dependencies]
+        for name in columns:
+            if name in self.jobs.column_names:
+                digest.update(name.encode())
+                for piece in range(0, len(self), 1 << 16):
+                    digest.update(repr(self.jobs[name].slice(piece, 1 << 16).to_pylist()).encode())
         return digest.hexdigest()
 
     def window(self, start: float, end: float, warmup: float = 0.0, cooldown: float = 0.0) -> Self:

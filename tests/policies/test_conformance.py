@@ -10,6 +10,7 @@ import pytest
 import policies
 from policies.registry import PRESETS, STAGES
 from sim_engine import Simulation, generate_workload, simulate
+from tests.support.machines import with_columns
 from tests.support.workloads import crowded, peak_use
 
 policies.load(Path(__file__).parents[2] / "conf" / "example_policy.py")
@@ -20,6 +21,7 @@ CASES["formula"] = ("easy", {"order": "-(wait/estimate)**a * size", "order.a": 2
 CASES["weighted"] = ("easy", {"order": "weighted", "order.estimate": -1, "order.starvation": 300, "backfill.depth": 3})
 
 WORKLOADS = [crowded(1), crowded(2, count=300, machine_size=32), generate_workload(400, 64, load=0.9, seed=3)]
+WORKLOADS = [with_columns(item, job_class=np.resize(["gpu", "capacity", ""], len(item))) for item in WORKLOADS]
 
 pytestmark = [pytest.mark.parametrize("workload", WORKLOADS), pytest.mark.parametrize("case", CASES)]
 

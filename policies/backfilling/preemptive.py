@@ -1,0 +1,110 @@
+"""EASY backfilling in which on-demand jobs start at once, if need be by preempting others."""
+
+import math
+
+import numpy as np
+
+from policies.backfilling.easy import Easy, easy_fields, easy_pass
+from policies.job_classes import BATCH_CLASSES, by_class
+from policies.parameters import Parameter
+from policies.registry import STAGES, StageKind, register
+from sim_engine.core.allocation import ints
+from sim_engine.core.batches import sort
+from sim_engine.core.events import wake_at
+from sim_engine.core.jobs import fits, start
+from sim_engine.core.ledger import within_limits
+from sim_engine.core.preemption import lift, lower, preempt
+from sim_engine.core.state import HELD, QUEUED, View
+from sim_engine.native import Ints, address_of, call_python, compiled
+from sim_engine.workloads.workload import Workload
+
+
+class Preemptive(Easy):
+    grace: float
+    urgent: Ints  # the on-demand jobs, ascending
+    served: int  # how many of the first of those have started
+    alarmed: int  # and how many have had a wake-up set for the end of their grace
+    lives: Ints  # per job: how often it may still be preempted
+
+    _lives: dict[str, float]
+
+    def prepare(self, workload: Workload) -> None:
+        lives = by_class(workload, self._lives, on_demand=-1)
+        self.urgent, self.lives = np.flatnonzero(lives < 0), np.maximum(lives, 0)
+
+    def knows_every_job(self) -> bool:
+        return True
+
+
+@compiled
+def _make_room(stage: Preemptive, view: View, job: int) -> None:
+    """Preempt just enough jobs for this one to fit, or none. Those that started last lose least, and go first."""
+    victims = stage.candidates
+    while len(victims.job) < view.running_count:
+        call_python(victims, "grow")
+    victims.stop = 0
+    for at in range(view.running_count):
+        if stage.lives[view.running[at]]:
+            victims.job[victims.stop], victims.key[victims.stop] = view.running[at], view.start[view.running[at]]
+            victims.stop += 1
+    sort(victims)
+    first = victims.stop
+    while first > 0 and not fits(view, job):
+        first -= 1
+        lift(view, victims.job[first])
+    possible = fits(view, job)
+
+    chosen = 0
+    for at in range(first, victims.stop):  # spare those that it turns out not to need, oldest first
+        lower(view, victims.job[at])
+        if possible and not fits(view, job):
+            lift(view, victims.job[at])
+            victims.job[chosen] = victims.job[at]
+            chosen += 1
+    for at in range(chosen):
+        lower(view, victims.job[at])
+        stage.lives[victims.job[at]] -= 1
+        preempt(view, victims.job[at])
+
+
+@compiled
+def _preemptive(stage: Preemptive, view: View) -> int:
+    for at in range(stage.served, len(stage.urgent)):
+        job = stage.urgent[at]
+        if job >= view.arrived:
+            break
+        if view.status[job] == QUEUED and within_limits(view, job):
+            if view.now >= view.submit[job] + stage.grace and not fits(view, job):
+                _make_room(stage, view, job)
+            if fits(view, job):
+                start(view, job)
+        waits = view.status[job] == QUEUED or view.status[job] == HELD
+        if waits and at >= stage.alarmed and view.now < view.submit[job] + stage.grace < math.inf:
+            wake_at(view, view.submit[job] + stage.grace)
+        stage.alarmed = max(stage.alarmed, at + 1)
+        stage.served += at == stage.served and not waits and not view.has_effects
+    return easy_pass(stage, view)
+
+
+def _build(depth: int, grace: float, **lives: int) -> Preemptive:
+    stage = Preemptive(
+        function=address_of(_preemptive), **easy_fields(depth), grace=grace, urgent=ints(0), lives=ints(0)
+    )
+    stage._lives = dict(lives)
+    return stage
+
+
+register(
+    STAGES["backfill"],
+    StageKind(
+        "preemptive",
+        "EASY, but an on-demand job that has waited `grace` preempts others: each as often as its class allows.",
+        (
+            Parameter("depth", "int", 1, minimum=1),
+            Parameter("grace", "duration", 0.0),
+            *(Parameter(name, "int", 0 if name == "capability" else 2, minimum=0) for name in BATCH_CLASSES),
+        ),
+        _build,
+        __file__,
+    ),
+)

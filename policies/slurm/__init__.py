@@ -1,0 +1,1 @@
+"""Slurm's fair share, and its configuration files. The stages are `orders.multifactor` and `backfilling.slurm`."""

@@ -1,0 +1,139 @@
+"""Each user's fair-share factor from the usage so far, by Slurm's classic formula or by Fair Tree."""
+
+import math
+
+import numpy as np
+
+from policies.slurm.associations import AS_PARENT, Associations
+from sim_engine.core.allocation import floats, ints
+from sim_engine.core.batches import sort
+from sim_engine.core.state import Batch
+from sim_engine.core.usage import Usage
+from sim_engine.native import Block, Floats, Ints, compiled, inlined
+
+
+class ShareTree(Block):
+    """Nodes are numbered as in `Associations`, so that sorting by (key, number) puts users before accounts."""
+
+    users: int
+    parent: Ints
+    share: Floats  # of the siblings' total, or AS_PARENT
+    first_child: Ints  # per node, and one more: where its children lie in `children`
+    children: Batch  # each node's, best first as of the last ranking
+
+    used: Floats  # per node, with all below it
+    factor: Floats  # per node; the result, for users
+
+    # Scratch
+    entitled: Floats
+    effective: Floats
+    visits: Batch
+    frames: Ints  # where to go on, and where to stop, in each level above the current one
+
+
+def new_share_tree(tree: Associations) -> ShareTree:
+    nodes = len(tree.parent)
+    totals = np.bincount(tree.parent[1:], np.maximum(tree.shares[1:], 0), nodes)[tree.parent]
+    children = 1 + np.argsort(tree.parent[1:], kind="stable")
+    return ShareTree(
+        users=tree.users,
+        parent=tree.parent,
+        share=np.where(tree.shares == AS_PARENT, AS_PARENT, tree.shares / np.maximum(totals, 1)),
+        first_child=np.searchsorted(tree.parent[children], np.arange(nodes + 1)),
+        children=Batch(job=children, key=floats(nodes)),
+        **{name: floats(nodes) for name in ("used", "factor", "entitled", "effective")},
+        visits=Batch(job=ints(nodes), key=floats(nodes)),
+        frames=ints(2 * nodes),
+    )
+
+
+@inlined
+def _sum_up(tree: ShareTree, usage: Usage) -> None:
+    used, nodes = tree.used, len(tree.used)
+    for node in range(nodes):
+        used[node] = usage.amount[node]
+    for node in range(1, tree.users + 1):
+        used[tree.parent[node]] += used[node]
+    for node in range(nodes - 1, tree.users, -1):
+        used[tree.parent[node]] += used[node]
+
+
+@inlined
+def _descend(tree: ShareTree, node: int) -> None:
+    parent, share = tree.parent[node], tree.share[node]
+    used = tree.used[node] / tree.used[0] if tree.used[0] > 0 else 0.0
+    if share == AS_PARENT:
+        tree.entitled[node], tree.effective[node] = tree.entitled[parent], tree.effective[parent]
+    else:
+        tree.entitled[node] = tree.entitled[parent] * share
+        tree.effective[node] = used + (tree.effective[parent] - used) * share if parent else used
+
+
+@compiled
+def classic(tree: ShareTree, usage: Usage, dampening: float) -> None:
+    """2^(-effective usage / normalised shares / dampening)."""
+    _sum_up(tree, usage)
+    tree.entitled[0], tree.effective[0] = 1.0, 1.0 * (tree.used[0] > 0)
+    for node in range(tree.users + 1, len(tree.used)):
+        _descend(tree, node)
+    for node in range(1, tree.users + 1):
+        _descend(tree, node)
+        entitled = tree.entitled[node]
+        tree.factor[node] = 2.0 ** (-tree.effective[node] / entitled / dampening) if entitled > 0 else 0.0
+
+
+@inlined
+def _level_fair_share(tree: ShareTree, node: int) -> float:
+    share = tree.share[node]
+    if share == 0:
+        return 0.0
+    if share == AS_PARENT or tree.used[node] == 0:
+        return math.inf
+    return share / (tree.used[node] / tree.used[tree.parent[node]])
+
+
+@inlined
+def _visit_children(tree: ShareTree, node: int) -> None:
+    """Sort a node's children, which are nearly sorted from last time, and add them to the visits."""
+    children, visits = tree.children, tree.visits
+    children.first, children.stop = tree.first_child[node], tree.first_child[node + 1]
+    for at in range(children.first, children.stop):
+        children.key[at] = -_level_fair_share(tree, children.job[at])
+    sort(children)
+    for at in range(children.first, children.stop):
+        visits.job[visits.stop], visits.key[visits.stop] = children.job[at], children.key[at]
+        visits.stop += 1
+
+
+@compiled
+def fair_tree(tree: ShareTree, usage: Usage) -> None:
+    """Rank users depth first, with siblings in order of shares over usage. The factor is rank over users.
+
+    Tied users share a rank, tied accounts pool their children, and a user tied with an account ranks with its best.
+    """
+    _sum_up(tree, usage)
+    visits = tree.visits
+    visits.stop = 0
+    _visit_children(tree, 0)
+    at, stop, depth = 0, visits.stop, 0
+    rank = unranked = tree.users
+    tied = False
+    while at < stop or depth > 0:
+        if at == stop:
+            depth -= 1
+            at, stop, tied = tree.frames[2 * depth], tree.frames[2 * depth + 1], False
+        elif visits.job[at] <= tree.users:
+            rank = rank if tied else unranked
+            tree.factor[visits.job[at]] = rank / tree.users
+            unranked -= 1
+            at += 1
+            tied = at < stop and visits.key[at] == visits.key[at - 1]
+        else:
+            visits.first, level, pooled = visits.stop, visits.key[at], 0
+            while at < stop and visits.key[at] == level:
+                _visit_children(tree, visits.job[at])
+                at, pooled = at + 1, pooled + 1
+            if pooled > 1:
+                sort(visits)
+            tree.frames[2 * depth], tree.frames[2 * depth + 1] = at, stop
+            at, stop, depth = visits.first, visits.stop, depth + 1

@@ -1,0 +1,67 @@
+"""How the engine and selectors ask about resources other than a count of processors.
+
+A run on a machine that has any has a ledger. Its function receives one of these requests with a job:
+
+    BEGIN     once, at the first submit; no job
+    TICK      a timer of its own is due; no job
+    FITS      1 if the job has all it needs from now until its planned end, beside all that is booked
+    EARLIEST  set `time` to the earliest start at which that holds
+    BOOK      as EARLIEST, and hold the resources from then on
+    UNBOOK    give up the job's booking, if it has one
+    CLEAR     give up every booking; no job
+    TAKE      the job starts, as FITS has just allowed; set `speed` to that of its slowest node
+    RELEASE   the job stops
+    RESTORE   undo RELEASE, with nothing started since
+    REPLAN    the job has a new planned end
+"""
+
+from sim_engine.core.state import View
+from sim_engine.native import call_stage, compiled, inlined
+
+BEGIN, TICK, FITS, EARLIEST, BOOK, UNBOOK, CLEAR, TAKE, RELEASE, RESTORE, REPLAN = range(11)
+
+EVERY_TYPE = -1  # as a mask of node types
+
+
+@inlined
+def ask(view: View, request: int, job: int) -> int:
+    return call_stage(view.ledger, view, request, job)
+
+
+@inlined
+def book(view: View, job: int) -> float:
+    """Hold a waiting job's earliest slot, and return its start."""
+    ask(view, BOOK, job)
+    return view.ledger.time
+
+
+@compiled
+def _has_quota(view: View, job: int) -> bool:
+    limits = view.ledger.limits
+    for column in range(len(limits.by_size)):
+        counter = limits.counter[job * len(limits.by_size) + column]
+        if limits.left[counter] < (view.size[job] if limits.by_size[column] else 1):
+            return False
+    return True
+
+
+@inlined
+def within_limits(view: View, job: int) -> bool:
+    """Whether the limits on running jobs let it start. If not, it gets no reservation and holds nobody up."""
+    return not view.has_limits or _has_quota(view, job)
+
+
+@compiled
+def count_towards_limits(view: View, job: int, sign: int) -> None:
+    limits = view.ledger.limits
+    for column in range(len(limits.by_size)):
+        counter = limits.counter[job * len(limits.by_size) + column]
+        limits.left[counter] -= sign * (view.size[job] if limits.by_size[column] else 1)
+
+
+@inlined
+def record(view: View, request: int, job: int) -> None:
+    """Tell the ledger, with its limits, of TAKE, RELEASE or RESTORE."""
+    ask(view, request, job)
+    if view.has_limits:
+        count_towards_limits(view, job, -1 if request == RELEASE else 1)

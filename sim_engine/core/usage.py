@@ -1,0 +1,49 @@
+"""The processor time that jobs have used, as a scheduler's accounting sees it: older use counts for less."""
+
+import math
+
+from sim_engine.core.state import State, View
+from sim_engine.native import Block, Floats, Ints, cast, compiled, inlined
+
+
+class Usage(Block):
+    """Processor-seconds per payer up to the time `until`, halved every `half_life`."""
+
+    payer: Ints  # per job
+    amount: Floats  # per payer
+    half_life: float  # infinite: nothing is forgotten
+    until: float
+    finished: int  # how many finished jobs and interrupted attempts are charged in full
+    interrupted: int
+
+
+@inlined
+def _charge(usage: Usage, view: View, job: int, start: float, end: float, until: float) -> None:
+    start, end = max(start, usage.until), min(end, until)
+    if start < end:
+        seconds, decay = end - start, math.log(2.0) / usage.half_life
+        if decay > 0:
+            seconds = -math.expm1(-decay * seconds) / decay * math.exp(decay * (end - until))
+        usage.amount[usage.payer[job]] += view.size[job] * seconds
+
+
+@compiled
+def update_usage(usage: Usage, view: View, until: float) -> None:
+    """Bring the amounts up to a time that is not after now."""
+    if until <= usage.until:
+        return
+    state = cast(view, State)  # for the ends that lie in the past
+    kept = 0.5 ** ((until - usage.until) / usage.half_life)
+    for payer in range(len(usage.amount)):
+        usage.amount[payer] *= kept
+    for at in range(view.running_count):
+        _charge(usage, view, view.running[at], view.start[view.running[at]], until, until)
+    for at in range(usage.finished, view.finished_count):
+        job = view.finished[at]
+        _charge(usage, view, job, view.start[job], state.end[job], until)
+        usage.finished += state.end[job] <= until
+    attempts = state.interruptions
+    for at in range(usage.interrupted, attempts.count):
+        _charge(usage, view, attempts.job[at], attempts.start[at], attempts.end[at], until)
+        usage.interrupted += attempts.end[at] <= until
+    usage.until = until

@@ -1,0 +1,103 @@
+"""Putting a log on a machine, and setting aside the jobs that could never start there."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sim_engine.errors import InputError
+from sim_engine.machine.calendar import on_the_logs_clock, starts_of
+from sim_engine.machine.limits import check_users_are_known
+from sim_engine.machine.model import Machine
+from sim_engine.workloads.workload import Workload
+
+Rows = NDArray[np.bool_]
+
+
+def admit_to(machine: Machine, workload: Workload) -> Workload:
+    if workload.warmup_jobs or workload.cooldown_jobs:
+        raise InputError("put the whole log on the machine, and cut windows from the result.")
+    size = machine.processors or workload.machine_size
+    machine = on_the_logs_clock(machine, workload)
+    workload = _without(workload, {"larger_than_machine": workload.size > size})
+    workload = replace(workload, machine_size=size, machine=None if machine.is_plain else machine)
+    if workload.machine is None:
+        return workload
+    for name in machine.pools:
+        if name not in workload.jobs.column_names:
+            raise InputError(
+                f"the pool '{name}' needs a column of that name, and {workload.name} has none. "
+                "Map a column of the log to it, add a synthetic demand, or remove the pool."
+            )
+    check_users_are_known(workload)
+    workload = _with_partition_times(workload, machine)
+    workload = _without(workload, dict(_impossible(workload, machine)))
+    return replace(workload, warnings=(*workload.warnings, *_remarks(workload, machine)))
+
+
+def _without(workload: Workload, reasons: dict[str, Rows]) -> Workload:
+    keep, set_aside = np.ones(len(workload), bool), dict(workload.set_aside)
+    for reason, bad in reasons.items():
+        if count := int(np.count_nonzero(bad & keep)):
+            set_aside[reason] = set_aside.get(reason, 0) + count
+            keep &= ~bad
+    if not keep.any():
+        account = ", ".join(f"{reason}: {count:,}" for reason, count in set_aside.items())
+        raise InputError(f"{workload.name}: no job can run on this machine ({account}). Check its sizes and units.")
+    return workload if keep.all() else replace(workload, jobs=workload.jobs.filter(keep), set_aside=set_aside)
+
+
+def _with_partition_times(workload: Workload, machine: Machine) -> Workload:
+    """Give the jobs that state no limit that of their partition."""
+    jobs = workload.jobs
+    if "limit_unknown" not in jobs.column_names:
+        return workload
+    times = np.array([partition.max_time or 0 for partition in machine.partitions.values()] + [0])
+    time, unknown = times[workload.requests.named_partition], jobs["limit_unknown"].to_numpy()
+    if not (given := unknown & (time > 0)).any():
+        return workload
+    for name, values in {"limit": np.where(given, time, workload.limit), "limit_unknown": unknown & ~given}.items():
+        jobs = jobs.set_column(jobs.column_names.index(name), name, [values])
+    remark = f"{np.count_nonzero(given):,} of the jobs that request no time get their partition's max_time instead"
+    return replace(workload, jobs=jobs, warnings=(*workload.warnings, remark))
+
+
+def _impossible(workload: Workload, machine: Machine) -> Iterator[tuple[str, Rows]]:
+    requests = workload.requests
+    shapes = requests.shapes
+    yield "no_such_nodes", shapes.types == 0
+    yield "no_partition", (requests.partition < 0) & bool(machine.partitions)
+    yield "larger_than_pool", (requests.pool_demand > requests.pool_capacity).any(axis=1)
+    counters = requests.counters
+    yield "larger_than_limit", (workload.size[:, None] * counters.by_size > counters.capacity[counters.counter]).any(1)
+
+    speed = np.zeros(len(workload))
+    for at, kind in enumerate(requests.types.values()):
+        speed = np.maximum(speed, (shapes.types >> at & 1) * kind.speed)
+    squeezed = np.zeros(len(workload), bool)
+    for window in (*(item for item in machine.maintenance if item.announced), *machine.reservations.values()):
+        if window.every and len(starts_of(window, workload)):
+            taken = machine.taken_by(window)
+            left = (requests.counts - [taken.get(name, 0) for name in requests.types]) * bool(taken)
+            too_long = workload.limit > speed * (window.every - window.duration)
+            squeezed |= too_long & (requests.hosts(shapes.types, shapes.nodes, left) == 0)
+    yield "between_windows", squeezed
+
+
+def _remarks(workload: Workload, machine: Machine) -> Iterator[str]:
+    requests = workload.requests
+    for name in ("memory", "gpus", "ssd"):
+        if machine.nodes and name not in (*requests.resources, *machine.pools) and workload.amounts(name).any():
+            yield f"the machine does not state its {name}, so the jobs' demand for it is ignored"
+    for column, names, fate in (
+        ("partition", machine.partitions, "they go to the first that takes them"),
+        ("qos", machine.qos, "they have priority 0 and no limits"),
+    ):
+        values, codes = workload.texts(column)
+        strange = [at for at, value in enumerate(values) if value and value not in names]
+        if names and strange:
+            count = np.count_nonzero(np.isin(codes, strange))
+            yield f"{count:,} jobs name a {column} that the machine lacks, such as '{values[strange[0]]}'; {fate}"
+    if machine.dependencies and (unknown := requests.edges.unknown):
+        yield f"{unknown:,} dependencies name a job that is not replayed, and count as met"

@@ -1,0 +1,218 @@
+"""The keys of a machine file. docs/machines.md describes each."""
+
+import json
+import math
+import os
+from collections.abc import Mapping
+from datetime import date, datetime
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from sim_engine.documents import BadKeyError, Document, Number, Quantity, Seconds, Section, Whole, listed, validate
+from sim_engine.errors import InputError, excerpt, suggest
+from sim_engine.units import parse_duration
+from sim_engine.workloads.workload import MAX_MACHINE_SIZE
+
+MACHINE_VERSION = 1
+MAX_NODE_TYPES = 62
+MAX_SHARED_NODES = 100_000
+MAX_AMOUNT = 2.0**60
+
+NODE_RESOURCES = ("cores", "memory", "gpus", "ssd")
+ROOT = "root"
+
+
+def _version(version: int) -> int:
+    if version != MACHINE_VERSION:
+        raise ValueError(f"this schedlab reads version {MACHINE_VERSION}, not {version}. Upgrade it, or mend the key.")
+    return version
+
+
+def _moment(value: Any) -> float | datetime:
+    if isinstance(value, date):
+        value = value.isoformat()
+    try:
+        seconds = parse_duration(value)
+    except InputError:
+        seconds = math.inf
+    try:
+        return seconds if seconds < math.inf else datetime.fromisoformat(str(value)).replace(tzinfo=None)
+    except ValueError:
+        raise ValueError(f"{excerpt(value)} is neither a date, as 2022-03-07 08:00, nor a duration, as 30d.") from None
+
+
+Count = Annotated[Whole, Field(ge=1, le=MAX_MACHINE_SIZE)]
+Capacity = Annotated[Quantity, Field(le=MAX_AMOUNT)]
+Priority = Annotated[Whole, Field(ge=0, lt=2**32)]
+Shares = Priority | Literal["parent"]
+Names = Annotated[tuple[str, ...], listed]
+
+
+class NodeType(Section):
+    count: Count
+    cores: Count = 1
+    memory: Capacity = 0
+    gpus: Annotated[Number, Field(ge=0, le=MAX_MACHINE_SIZE)] = 0
+    ssd: Capacity = 0
+    speed: Number = Field(default=1, ge=1e-3, le=1e3)
+    shared: bool = False
+
+
+class Capped(Section):
+    """Limits on what runs at once, of all the jobs that the section covers and of each user's."""
+
+    max_running: Count | None = None
+    max_in_use: Count | None = None
+    user_max_running: Count | None = None
+    user_max_in_use: Count | None = None
+
+
+class Partition(Capped):
+    nodes: Names = ()
+    min_size: Count = 1
+    max_size: Count | None = None
+    max_time: Seconds | None = Field(default=None, gt=0)
+    priority: Priority = 1
+    tier: Whole = Field(default=1, ge=0, le=65535)
+
+
+class Qos(Capped):
+    priority: Priority = 0
+
+
+class Account(Capped):
+    parent: str = ROOT
+    shares: Shares = 1
+    users: dict[str, Shares] = Field(default_factory=dict)
+
+
+class Window(Section):
+    start: Annotated[float | datetime, BeforeValidator(_moment)]
+    duration: Seconds = Field(gt=0)
+    every: Seconds | None = None
+    size: Count | None = None
+    nodes: dict[str, Count] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _leaves_a_gap(self) -> Self:
+        if self.every is not None and self.every <= self.duration:
+            raise ValueError("'every' must be longer than 'duration'.")
+        return self
+
+
+class Maintenance(Window):
+    announced: bool = True
+
+
+class Reservation(Window):
+    users: Names = ()
+    accounts: Names = ()
+
+
+class Preemption(Section):
+    saves_every: Seconds | None = None
+    restart: Seconds = 0
+
+
+class Machine(Capped):
+    version: Annotated[Whole, AfterValidator(_version)] = MACHINE_VERSION
+    size: Count | None = None
+    nodes: dict[str, NodeType] = Field(default_factory=dict, max_length=MAX_NODE_TYPES)
+    pools: dict[str, Capacity] = Field(default_factory=dict, max_length=64)
+    partitions: dict[str, Partition] = Field(default_factory=dict)
+    qos: dict[str, Qos] = Field(default_factory=dict)
+    accounts: dict[str, Account] = Field(default_factory=dict)
+    maintenance: Annotated[tuple[Maintenance, ...], listed] = ()
+    reservations: dict[str, Reservation] = Field(default_factory=dict)
+    preemption: Preemption = Preemption()
+    dependencies: bool = False
+    origin: Number | None = None  # the time on the log's clock from which windows count; the first submit by default
+
+    @property
+    def processors(self) -> int | None:
+        """None if the log decides."""
+        return sum(kind.count * kind.cores for kind in self.nodes.values()) or self.size
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it says no more than a number of processors."""
+        return self.model_dump(exclude_defaults=True).keys() <= {"size"}
+
+    def canonical(self) -> str:
+        """The keys that differ from their defaults, so that keys added later change no hash."""
+        return json.dumps(self.model_dump(mode="json", exclude_defaults=True))
+
+    def taken_by(self, window: Window) -> dict[str, int]:
+        """The nodes of each type that a window takes; none if it closes the machine. Bare processors are type ""."""
+        return {"": window.size} if window.size else window.nodes
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        self._check_nodes()
+        self._check_accounts()
+        for name, partition in self.partitions.items():
+            for kind in partition.nodes:
+                self._check_type(("partitions", name, "nodes"), kind)
+            if partition.min_size > (partition.max_size or math.inf):
+                raise BadKeyError(("partitions", name, "min_size"), "it is above max_size.")
+        for place, closure in enumerate(self.maintenance):
+            self._check_window(("maintenance", place), closure)
+        for name, reservation in self.reservations.items():
+            self._check_window(("reservations", name), reservation)
+            taken = self.taken_by(reservation)
+            if len(taken) != 1 or any(self.nodes[kind].shared for kind in taken if kind):
+                problem = "give 'size', or 'nodes' of one type that is not shared. To close nodes, use maintenance."
+                raise BadKeyError(("reservations", name), problem)
+        return self
+
+    def _check_nodes(self) -> None:
+        if self.nodes and self.size not in (None, self.processors):
+            raise BadKeyError(("size",), f"it is {self.size:,}, but the nodes have {self.processors:,} cores. Drop it.")
+        if (self.processors or 0) > MAX_MACHINE_SIZE:
+            raise BadKeyError(("nodes",), f"they have over {MAX_MACHINE_SIZE:,} cores.")
+        if sum(kind.count for kind in self.nodes.values() if kind.shared) > MAX_SHARED_NODES:
+            raise BadKeyError(("nodes",), f"over {MAX_SHARED_NODES:,} of them are shared.")
+        for name, kind in self.nodes.items():
+            if not kind.memory and any(other.memory for other in self.nodes.values()):
+                raise BadKeyError(("nodes", name), "give 'memory' for every type of node, or for none.")
+
+    def _check_type(self, key: tuple[str | int, ...], kind: str) -> None:
+        if kind not in self.nodes:
+            raise BadKeyError(key, f"there is no type of node {excerpt(kind)}. {suggest(kind, self.nodes)}")
+
+    def _check_window(self, key: tuple[str | int, ...], window: Window) -> None:
+        if window.size and self.nodes:
+            raise BadKeyError((*key, "size"), "this machine has nodes; say how many of each type under 'nodes'.")
+        if window.size and window.size > (self.size or math.inf):
+            raise BadKeyError((*key, "size"), f"it is {window.size:,}, and the machine has {self.size:,}.")
+        for kind, count in window.nodes.items():
+            self._check_type((*key, "nodes"), kind)
+            if count > self.nodes[kind].count:
+                raise BadKeyError((*key, "nodes", kind), f"it is {count:,}, and there are {self.nodes[kind].count:,}.")
+
+    def _check_accounts(self) -> None:
+        for name in self.accounts:
+            self.lineage(name)
+
+    def lineage(self, account: str) -> list[str]:
+        """The account and those above it, without the root."""
+        line: list[str] = []
+        while account != ROOT:
+            if account in line:
+                raise BadKeyError(("accounts", account, "parent"), "the account lies below itself.")
+            if line and account not in self.accounts:
+                problem = f"there is no account {excerpt(account)}. {suggest(account, [ROOT, *self.accounts])}"
+                raise BadKeyError(("accounts", line[-1], "parent"), problem)
+            line.append(account)
+            account = self.accounts[account].parent if account in self.accounts else ROOT
+        return line
+
+
+def read_machine(source: str | os.PathLike[str] | Mapping[str, Any]) -> Machine:
+    """A machine from its YAML file, or from a mapping of the same keys."""
+    if isinstance(source, Mapping):
+        return validate(Machine, source)
+    document = Document(source)
+    with document.blame():
+        return validate(Machine, document.content)

@@ -1,0 +1,57 @@
+"""Figures by class of job and by resource, whose names depend on the log and the machine."""
+
+import numpy as np
+
+from sim_engine.metrics.measure import Schedule, bounded_slowdown
+from sim_engine.native import Floats, Ints
+from sim_engine.workloads.workload import Workload
+
+UNCLASSED = "other"
+
+
+def by_group(
+    names: list[str], group: Ints, wait: Floats, slowdown: Floats, interruptions: Ints
+) -> dict[str, dict[str, float]]:
+    """For each group that has jobs, in the order of their names."""
+    groups = {name: group == at for at, name in enumerate(names)}
+    return {
+        name: {
+            "jobs": int(members.sum()),
+            "mean_wait": float(wait[members].mean()),
+            "p99_wait": float(np.quantile(wait[members], 0.99)),
+            "max_wait": float(wait[members].max()),
+            "mean_bounded_slowdown": float(slowdown[members].mean()),
+            "interruptions": int(interruptions[members].sum()),
+        }
+        for name, members in sorted(groups.items())
+        if members.any()
+    }
+
+
+def by_class(workload: Workload, schedule: Schedule) -> dict[str, dict[str, float]]:
+    if "job_class" not in workload.jobs.column_names:
+        return {}
+    names, codes = workload.texts("job_class")
+    distinct, merged = np.unique([name or UNCLASSED for name in names], return_inverse=True)
+    measured, wait = workload.measured, schedule.wait
+    slowdown = bounded_slowdown(schedule.end - workload.submit, wait)
+    columns = merged[codes], wait, slowdown, np.bincount(schedule.interrupted_job, minlength=len(workload))
+    return by_group(distinct.tolist(), *(column[measured] for column in columns))
+
+
+def by_resource(workload: Workload, schedule: Schedule) -> dict[str, float]:
+    """The share of each resource that jobs asked for and held, over the period of `utilization`."""
+    if not (machine := workload.machine):
+        return {}
+    capacities = {
+        name: sum(kind.count * getattr(kind, name) for kind in machine.nodes.values())
+        for name in ("memory", "gpus", "ssd")
+    }
+    first, last = workload.submit[workload.measured][0], schedule.end[workload.measured].max()
+    job, start, end = schedule.attempts()
+    seconds = np.clip(end, first, last) - np.clip(start, first, last)
+    return {
+        name: float(workload.amounts(name)[job] @ seconds / (capacity * (last - first)))
+        for name, capacity in (capacities | machine.pools).items()
+        if capacity
+    }

@@ -1,0 +1,26 @@
+"""Words for why a job cannot start."""
+
+from sim_engine.core.state import State
+from sim_engine.native import Ints
+from sim_engine.workloads.workload import Workload
+
+
+def limit_shortage(state: State, job: int) -> str | None:
+    limits = state.ledger.limits
+    for column, by_size in enumerate(limits.by_size):
+        left = limits.left[limits.counter[job * len(limits.by_size) + column]]
+        if by_size and left < state.size[job]:
+            return f"it needs {state.size[job]} processors and a limit on those in use leaves it {left}"
+        if left < 1:
+            return "a limit on the number of running jobs is reached"
+    return None
+
+
+def pool_shortage(workload: Workload, job: int, free: Ints) -> str | None:
+    assert workload.machine
+    requests = workload.requests
+    for pool, (name, capacity) in enumerate(workload.machine.pools.items()):
+        if requests.pool_demand[job, pool] > free[pool]:
+            left = capacity * free[pool] / requests.pool_capacity[pool]
+            return f"it needs {workload.amounts(name)[job]:g} of {name} and {left:g} of {capacity:g} are free"
+    return None

@@ -1,0 +1,126 @@
+"""Small machines, and crowded workloads that ask for all they have."""
+
+from dataclasses import replace
+
+import numpy as np
+
+import policies
+from policies.slurm import fair_share
+from policies.slurm.associations import associations_of
+from sim_engine import read_machine, simulate
+from sim_engine.core.usage import Usage
+from tests.support.workloads import crowded, jobs
+
+POOLS = {"burst_buffer": 10, "license_a": 2, "pooled_memory": 64}
+WHOLE = {
+    "thin": {"count": 4, "cores": 2, "memory": 8},
+    "fat": {"count": 2, "cores": 4, "memory": 32, "ssd": 4},
+}
+SHARED = {
+    "cpu": {"count": 3, "cores": 4, "memory": 16, "shared": True},
+    "gpu": {"count": 2, "cores": 2, "memory": 32, "gpus": 2, "shared": True},
+}
+SPEEDS = {
+    "old": {"count": 3, "cores": 2, "speed": 0.5},
+    "new": {"count": 2, "cores": 2, "speed": 2},
+    "gpu": {"count": 2, "cores": 3, "gpus": 2, "shared": True},
+}
+MACHINES = {
+    "pools": {"pools": POOLS},
+    "whole nodes": {"nodes": WHOLE, "pools": {"burst_buffer": 10}},
+    "shared nodes": {"nodes": SHARED, "pools": {"license_a": 2}},
+    "speeds": {"nodes": SPEEDS},
+    "partitions": {
+        "nodes": SHARED,
+        "partitions": {
+            "a": {"nodes": ["cpu"], "max_size": 6, "max_time": 150, "user_max_running": 2, "priority": 4},
+            "b": {"nodes": ["gpu"], "max_running": 3, "tier": 2},
+            "all": {"min_size": 2, "priority": 2},
+        },
+    },
+    "limits": {
+        "user_max_in_use": 9,
+        "qos": {"high": {"user_max_running": 1, "priority": 10}, "low": {"max_in_use": 8, "priority": 1}},
+        "accounts": {"top": {"max_running": 3}, "x": {"parent": "top", "max_in_use": 10}, "y": {"parent": "top"}},
+    },
+    "dependencies": {"dependencies": True, "pools": {"burst_buffer": 10}},
+    "windows": {
+        "maintenance": [
+            {"start": 200, "duration": 50, "every": 600},
+            {"start": 100, "duration": 300, "size": 5},
+            {"start": 430, "duration": 70, "announced": False},
+        ],
+        "reservations": {"course": {"start": 50, "duration": 250, "size": 6, "users": [1]}},
+    },
+    "everything": {
+        "nodes": SPEEDS,
+        "pools": POOLS,
+        "partitions": {"a": {"nodes": ["old", "new"]}, "b": {"nodes": ["gpu", "new"], "priority": 3}, "all": {}},
+        "user_max_running": 3,
+        "dependencies": True,
+        "maintenance": [
+            {"start": 90, "duration": 200, "nodes": {"gpu": 1, "old": 1}},
+            {"start": 150, "duration": 100, "nodes": {"gpu": 1}, "announced": False},
+            {"start": 700, "duration": 30},
+        ],
+        "reservations": {"course": {"start": 20, "duration": 300, "every": 900, "nodes": {"new": 1}, "users": [2]}},
+    },
+}
+
+
+def with_columns(workload, **columns):
+    table = workload.jobs
+    for name, values in columns.items():
+        table = table.append_column(name, [list(values) if isinstance(values, tuple) else values])
+    return replace(workload, jobs=table)
+
+
+def demanding(seed, count=30, span=None):
+    workload, random = crowded(seed, count, machine_size=16, span=span), np.random.default_rng(seed + 1)
+    ids = workload.jobs["job_id"].to_pylist()
+
+    def draw(*choices):
+        return random.choice(choices, count).tolist()
+
+    return with_columns(
+        workload,
+        nodes=np.minimum(draw(-1, -1, -1, 1, 2), workload.size),
+        memory=draw(0, 0, 2, 8, 12, 24),
+        gpus=draw(0, 0, 0, 0, 0.5, 1, 2),
+        ssd=draw(0, 0, 0, 0, 0, 4),
+        burst_buffer=draw(0, 0, 3, 6, 10),
+        license_a=draw(0, 0, 1, 2),
+        pooled_memory=draw(0, 16, 40),
+        partition=draw("", "", "a", "b"),
+        qos=draw("", "high", "low"),
+        account=draw("x", "y", "z"),
+        reservation=draw("", "", "", "", "course"),
+        depends_on=[" ".join(map(str, random.choice(ids[:row] or [999], draw(0, 0, 1, 2)[0]))) for row in range(count)],
+        think_time=draw(0, 0, 20),
+        job_class=draw("on-demand", "capability", "capacity", "capacity", "gpu", ""),
+    )
+
+
+def on(workload, machine):
+    """The workload there, and the machine with the origin that its windows then have."""
+    machine = {"origin": float(workload.submit[0])} | machine
+    return workload.on(read_machine(machine)), machine
+
+
+def attempt_starts(workload, name="easy", settings=None, **options):
+    attempts = simulate(workload, policies.make(name, settings), **options).attempts
+    starts = {job: [] for job in workload.jobs["job_id"].to_pylist()}
+    for job, start in zip(attempts["job_id"].to_pylist(), attempts["start"].to_pylist(), strict=True):
+        starts[job].append(start)
+    return list(starts.values())
+
+
+def factors_of(accounts, usage, fair_tree=True):
+    """The engine's fair-share factors, by user name, for a tree and each user's usage."""
+    first = next(user for account in accounts.values() for user in account.get("users", ()))
+    workload = with_columns(jobs(1, (0, 1, 1)), user_name=[first]).on(read_machine({"accounts": accounts}))
+    associations = associations_of(workload)
+    tree = fair_share.new_share_tree(associations)
+    used = Usage(payer=[], amount=[usage.get(user, 0) for _, user in associations.names])
+    fair_share.fair_tree(tree, used) if fair_tree else fair_share.classic(tree, used, 1.0)
+    return {user: factor for (_, user), factor in zip(associations.names, tree.factor.tolist(), strict=True) if user}

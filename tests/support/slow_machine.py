@@ -1,0 +1,280 @@
+"""The rules of a replay on a described machine, written to be obviously right. It shares no code with the engine.
+
+Every question is answered from the list of all stays, booked or running, by trying every moment that could matter.
+"""
+
+import math
+from dataclasses import dataclass, field
+
+from tests.support.slow_model import ORDERS
+
+RESOURCES = ("cores", "memory", "gpus", "ssd")
+
+
+@dataclass(eq=False)
+class Job:
+    row: int
+    facts: dict
+    work: float
+    estimate: float
+    partition: str | None = None
+    nodes: int = 0
+    part: dict = field(default_factory=dict)
+    types: list = field(default_factory=list)
+    eligible: float = math.inf
+    stay: "Stay | None" = None
+    end: float = math.inf
+    attempts: list = field(default_factory=list)
+
+    def __getattr__(self, name):
+        return self.facts.get(name, 0)
+
+
+@dataclass(eq=False)
+class Stay:
+    begin: float
+    end: float
+    takes: dict  # amounts by place: a pool, a type of whole nodes, a reservation, or (type, node, resource)
+    speed: float = 1
+
+
+class SlowMachine:
+    def __init__(self, workload, machine, order="fcfs", place="first-fit", overrun=False, factor=1):
+        """`machine` is the mapping of a machine file, with plain numbers, and times counted from the first submit."""
+        self.machine, self.order, self.place = machine, order, place
+        self.types = machine.get("nodes") or {"": {"count": workload.machine_size}}
+        self.types = {name: {"cores": 1, "speed": 1, "shared": False} | kind for name, kind in self.types.items()}
+        self.largest = {r: most for r in RESOURCES if (most := max(kind.get(r, 0) for kind in self.types.values()))}
+        self.jobs = [
+            Job(row, job, job["runtime"] if overrun else min(job["runtime"], job["limit"]), factor * job["limit"])
+            for row, job in enumerate(workload.jobs.to_pylist())
+        ]
+        for job in self.jobs:
+            self.route(job)
+        self.capacity = {"open": 0, **machine.get("pools", {}), **dict.fromkeys(machine.get("reservations", {}), 0)}
+        for name, kind in self.types.items():
+            self.capacity[name] = kind["count"]
+            self.capacity |= {(name, n, r): kind.get(r, 0) for n in range(kind["count"]) for r in self.largest}
+        self.windows = self.lay_out_windows(machine.get("origin", self.jobs[0].submit))
+        self.queue, self.running, self.booked, self.finished = [], [], {}, []
+
+    def route(self, job):
+        partitions = self.machine.get("partitions") or {None: {}}
+        for name in [job.facts["partition"]] if job.facts.get("partition") in partitions else partitions:
+            rules = partitions[name]
+            fits_size = rules.get("min_size", 1) <= job.size <= rules.get("max_size", math.inf)
+            if fits_size and job.limit <= rules.get("max_time", math.inf) and self.split(job, rules):
+                job.partition = name
+                return
+        raise AssertionError(f"{job} should have been set aside")
+
+    def split(self, job, rules):
+        totals = {r: job.size if r == "cores" else job.facts.get(r, 0) for r in self.largest}
+        counts = [max(math.ceil(totals[r] / max(kind.get(r, 0), 1e-3)) for r in totals) for kind in self.types.values()]
+        stated = job.facts.get("nodes", 0) > 0 and "nodes" in self.machine
+        for nodes in [job.facts["nodes"]] if stated else sorted(counts):
+            part = {
+                r: -(-total // nodes) if r == "cores" else math.ceil(1000 * total / nodes) / 1000
+                for r, total in totals.items()
+            }
+            job.nodes, job.part, job.types = nodes, part, []
+            able = {name: kind for name, kind in self.types.items() if name in rules.get("nodes", self.types)}
+            able = {name: kind for name, kind in able.items() if all(part[r] <= kind.get(r, 0) for r in part)}
+            for name, kind in able.items():
+                if sum(other["count"] for other in able.values() if other["shared"] == kind["shared"]) >= nodes:
+                    job.types.append(name)
+            if job.types:
+                return True
+        return False
+
+    def lay_out_windows(self, origin):
+        """(when the scheduler learns of it, stay)."""
+        windows, closed = [], dict.fromkeys(self.types, 0)
+        named = [
+            *self.machine.get("reservations", {}).items(),
+            *((None, w) for w in self.machine.get("maintenance", [])),
+        ]
+        for name, window in named:
+            nodes = {"": window["size"]} if "size" in window else window.get("nodes", {})
+            takes = {} if nodes else {"open": 1}
+            for kind, count in nodes.items():
+                for _ in range(count * self.types[kind]["shared"]):
+                    closed[kind] += 1
+                    takes[kind, -closed[kind] % self.types[kind]["count"], "cores"] = self.types[kind]["cores"]
+                takes |= {kind: count} | ({name: -count} if name else {})
+            for repeat in range(int(30_000 // window["every"]) if "every" in window else 1):
+                begin = origin + window["start"] + repeat * window.get("every", 0)
+                known = -math.inf if window.get("announced", True) else begin
+                windows.append((known, Stay(begin, begin + window["duration"], takes)))
+        return windows
+
+    def stays(self):
+        known = [stay for when, stay in self.windows if when <= self.now]
+        return [
+            stay for stay in (*known, *(job.stay for job in self.running), *self.booked.values()) if stay.end > self.now
+        ]
+
+    def free(self, place, begin, end, stays):
+        stays = [stay for stay in stays if place in stay.takes]
+        moments = {begin} | {time for stay in stays for time in (stay.begin, stay.end) if begin < time < end}
+        used = (sum(stay.takes[place] for stay in stays if stay.begin <= time < stay.end) for time in moments)
+        return round(self.capacity[place] - max(used), 6)
+
+    def reservation_of(self, job):
+        reservations = self.machine.get("reservations", {})
+        mine = [name for name, window in reservations.items() if job.user in window.get("users", [])]
+        return job.facts["reservation"] if job.facts.get("reservation") in reservations else next(iter(mine), None)
+
+    def stay_at(self, job, begin, usable=None):
+        """Where the job would run if it started then, or None."""
+        stays = self.stays()
+        pools = {name: job.facts[name] for name in self.machine.get("pools", {}) if job.facts[name]} | {"open": 0}
+        options = []
+        if name := self.reservation_of(job):
+            kind = next(iter(self.machine["reservations"][name].get("nodes", [""])))
+            options += [(self.types[kind]["speed"], {name: job.nodes, kind: 0})] * (kind in job.types)
+        tiers = dict.fromkeys((kind["speed"], kind["shared"]) for kind in self.types.values())
+        for speed, shared in sorted(tiers, key=lambda tier: -tier[0]):
+            kinds = [n for n in job.types if self.types[n]["shared"] == shared and (usable is None or n in usable)]
+            if speed in [self.types[n]["speed"] for n in kinds]:
+                options.append((speed, [n for n in kinds if self.types[n]["speed"] >= speed]))
+        for speed, where in options:
+            end = begin + job.estimate / speed
+            takes = where if isinstance(where, dict) else self.pick(job, where, begin, end, stays)
+            if takes and all(
+                self.free(place, begin, end, stays) >= amount for place, amount in (takes | pools).items()
+            ):
+                return Stay(begin, end, takes | pools, speed)
+        return None
+
+    def pick(self, job, kinds, begin, end, stays):
+        nodes = []
+        for name in kinds:
+            kind = self.types[name]
+            for node in range(kind["count"] if kind["shared"] else max(0, self.free(name, begin, end, stays))):
+                free = {
+                    r: self.free((name, node, r), begin, end, stays) if kind["shared"] else kind.get(r, 0)
+                    for r in job.part
+                }
+                if all(free[r] >= job.part[r] for r in free if job.part[r]):
+                    nodes.append((sum((free[r] - job.part[r]) / self.largest[r] for r in free), name, node))
+        if self.place == "best-fit":
+            nodes.sort(key=lambda node: round(node[0], 9))
+        takes = {}
+        for _, name, node in nodes[: job.nodes]:
+            if self.types[name]["shared"]:
+                takes |= {(name, node, r): amount for r, amount in job.part.items() if amount}
+            else:
+                takes[name] = takes.get(name, 0) + 1
+        return takes if len(nodes) >= job.nodes else None
+
+    def earliest(self, job):
+        moments = {time for stay in self.stays() for time in (stay.begin, stay.end) if time > self.now}
+        return next(filter(None, (self.stay_at(job, time) for time in sorted({self.now} | moments))))
+
+    def within_limits(self, job):
+        def above(account):
+            parent = self.machine.get("accounts", {}).get(account, {}).get("parent")
+            return [account, *(above(parent) if parent else [])]
+
+        def sections(job):
+            named = [
+                ("partitions", job.partition),
+                ("qos", job.qos),
+                *(("accounts", own) for own in above(job.account)),
+            ]
+            return {None: self.machine} | {key: self.machine.get(key[0], {}).get(key[1], {}) for key in named}
+
+        for key, rules in sections(job).items():
+            for prefix in ("", "user_"):
+                peers = [j for j in (*self.running, job) if key in sections(j) and (not prefix or j.user == job.user)]
+                if len(peers) > rules.get(prefix + "max_running", math.inf):
+                    return False
+                if sum(peer.size for peer in peers) > rules.get(prefix + "max_in_use", math.inf):
+                    return False
+        return True
+
+    def try_start(self, job, usable=None):
+        stay = self.within_limits(job) and self.stay_at(job, self.now, usable)
+        if stay:
+            self.start(job, stay)
+        return bool(stay)
+
+    def start(self, job, stay):
+        self.queue.remove(job)
+        self.running.append(job)
+        job.stay, job.end = stay, self.now + job.work / stay.speed
+        job.attempts.append(self.now)
+
+    def key(self, job):
+        waited = self.now - job.submit
+        return ORDERS[self.order](job.size, job.estimate, waited, job.submit - self.jobs[0].submit)
+
+    def alarms(self):
+        return []
+
+    def run(self, select):
+        """The starts of each job's attempts."""
+        self.now = -math.inf
+        ids = {str(job.job_id): job for job in self.jobs}
+        while len(self.finished) < len(self.jobs):
+            waiting = [job for job in self.jobs if not job.attempts and job not in self.queue]
+            for job in waiting:
+                before = [ids[name] for name in (job.depends_on or "").split() if name in ids]
+                before *= self.machine.get("dependencies", False)
+                job.eligible = max([job.submit, *(other.end + job.think_time for other in before)])
+            times = [time for job in waiting for time in (job.submit, job.eligible)]
+            times += [time for job in self.running for time in (job.end, job.stay.end)]
+            times += [time for _, stay in self.windows for time in (stay.begin, stay.end)]
+            event = min(time for time in [*times, math.inf] if time > self.now)
+            self.now = min(time for time in [event, *self.alarms()] if time > self.now)
+            self.at_event = self.now == event
+
+            self.ended = [job for job in self.running if job.end == self.now]
+            self.running = [job for job in self.running if job not in self.ended]
+            self.finished += self.ended
+            self.upset = any(when == self.now for when, _ in self.windows)
+            for job in [job for job in self.running if job.stay.end == self.now]:
+                self.extend(job)
+            self.queue += [job for job in waiting if job.eligible == self.now]
+            self.sort_queue()
+            select()
+        return [job.attempts for job in self.jobs]
+
+    def sort_queue(self):
+        self.queue.sort(key=lambda job: (self.key(job), job.row))
+
+    def extend(self, job):
+        stay, self.upset = job.stay, True
+        overdue = self.now - (stay.begin + job.limit / stay.speed)
+        stay.end = self.now - overdue if overdue < 0 else self.now + max(60, overdue)
+        if (name := self.reservation_of(job)) in stay.takes:
+            stay.takes[next(iter(self.machine["reservations"][name].get("nodes", [""])))] = stay.takes.pop(name)
+
+    def none(self):
+        for job in list(self.queue):
+            if self.within_limits(job) and not self.try_start(job):
+                return
+
+    def easy(self, depth=1):
+        for job in list(self.queue):
+            if not self.try_start(job) and self.within_limits(job) and len(self.booked) < depth:
+                self.booked[job] = self.earliest(job)
+        self.booked = {}
+
+    def conservative(self):
+        if self.upset:
+            self.booked = {}
+        freed = self.ended
+        while True:
+            held = [job for job in self.queue if job in self.booked and freed]
+            for job in held + [job for job in self.queue if job not in self.booked]:
+                if self.within_limits(job):
+                    self.booked.pop(job, None)
+                    self.booked[job] = self.earliest(job)
+            for job in list(self.queue):
+                if job in self.booked and self.booked[job].begin == self.now and self.within_limits(job):
+                    self.start(job, self.booked.pop(job))
+            freed = [self.booked.pop(job) for job in list(self.booked) if not self.within_limits(job)]
+            if not freed:
+                return
