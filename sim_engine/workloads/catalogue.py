@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from sim_engine.errors import InputError, suggest
 from sim_engine.folders import cache_folder
-from sim_engine.workloads.swf import read_swf
 
 ARCHIVE = "https://www.cs.huji.ac.il/labs/parallel/workload"
 ARCHIVE_CREDIT = (
@@ -23,16 +22,20 @@ class Entry(NamedTuple):
     credit: str
     archive_folder: str | None = None  # None: the archive does not offer this file
     synthetic: bool = False
+    machine_size: int | None = None  # for a log that does not state it
 
 
 CATALOGUE = {
+    "alibaba-gpu": Entry("openb_pod_list_default.csv", "Alibaba Group"),
     "cea-curie": Entry("CEA-Curie-2011-2.1-cln.swf.gz", "Joseph Emeras, CEA/CNRS", "l_cea_curie"),
     "ctc-sp2": Entry("CTC-SP2-1996-3.1-cln.swf.gz", "Dan Dwyer and Steve Hotovy", "l_ctc_sp2"),
     "hpc2n": Entry("HPC2N-2002-2.2-cln.swf.gz", "Ake Sandgren", "l_hpc2n"),
     "kth-sp2": Entry("KTH-SP2-1996-2.1-cln.swf.gz", "Lars Malinowsky", "l_kth_sp2"),
     "llnl-thunder": Entry("LLNL-Thunder-2007-1.1-cln.swf.gz", "Moe Jette, LLNL", "l_llnl_thunder"),
     "lublin-256": Entry("synthetic-lublin_256.swf.gz", "Uri Lublin, Hebrew University", synthetic=True),
+    "mira-2018": Entry("lumos_mira.csv.gz", "ALCF and DIR-LAB", machine_size=49_152),
     "nasa-ipsc": Entry("NASA-iPSC-1993-3.1-cln.swf.gz", "Bill Nitzberg", "l_nasa_ipsc"),
+    "philly": Entry("philly_df_schedule.csv.gz", "Microsoft and DIR-LAB"),
     "ricc": Entry("RICC-2010-2.swf.gz", "Motoyoshi Kurokawa, RIKEN", "l_ricc"),
     "sdsc-blue": Entry("SDSC-BLUE-2000-4.2-cln.swf.gz", "Travis Earheart and Nancy Wilkins-Diehr", "l_sdsc_blue"),
     "sdsc-sp2": Entry(
@@ -42,8 +45,15 @@ CATALOGUE = {
     ),
     "theta-2022": Entry("theta_2022.swf.gz", "ALCF and the SPEAR group"),
     "theta-2023": Entry("theta_2023.swf.gz", "ALCF and the SPEAR group"),
+    "theta-gpu": Entry("lumos_thetagpu.csv.gz", "ALCF and DIR-LAB"),
     "unilu-gaia": Entry("UniLu-Gaia-2014-1.swf.gz", "Joseph Emeras, SnT"),
 }
+
+
+def entry_of(path: Path) -> Entry | None:
+    return next(
+        (entry for entry in CATALOGUE.values() if path.name in (entry.file, entry.file.removesuffix(".gz"))), None
+    )
 
 
 def locate(log: str | os.PathLike[str]) -> Path:
@@ -69,6 +79,9 @@ def _download(entry: Entry, target: Path) -> None:
     import http.client
     import urllib.request
 
+    from sim_engine.workloads.detection import read_log
+    from sim_engine.workloads.rows import Options
+
     remedy = f"put {entry.file} in {target.parent} or under $SCHEDLAB_DATA"
     if entry.archive_folder is None:
         raise InputError(f"this log has no download address; {remedy}. Credit: {entry.credit}.")
@@ -80,7 +93,7 @@ def _download(entry: Entry, target: Path) -> None:
         try:
             with urllib.request.urlopen(url, timeout=60) as response, partial.open("wb") as file:
                 shutil.copyfileobj(response, file)
-            read_swf(partial)  # an error page or half a file must not enter the cache
+            read_log(partial, None, Options())  # an error page or half a file must not enter the cache
         except (OSError, http.client.HTTPException, InputError) as error:
             cause = "the answer is not a whole log" if isinstance(error, InputError) else error
             raise InputError(f"{url} could not be downloaded ({cause}). Fetch it in a browser and {remedy}.") from None

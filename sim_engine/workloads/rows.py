@@ -1,54 +1,82 @@
 """From the rows of a log, whatever its format, to a workload that accounts for each of them."""
 
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from sim_engine.errors import InputError
-from sim_engine.workloads.workload import Workload
+from sim_engine.workloads.columns import ALWAYS, KNOWN, LICENSE, SWF_CODES, blank
+from sim_engine.workloads.workload import MAX_MACHINE_SIZE, Workload
+
+UNSTATED_SIZE = "the log does not state the machine's size"
+UNIX_TIMES = 3e8  # seconds; no log is 9 years old at its first job, and none dates from before 1980
+
+
+class Options(NamedTuple):
+    """What the user tells a reader."""
+
+    columns: Sequence[str] = ()
+    mapping: Mapping[str, str] = {}
+    flops: float | None = None
 
 
 class Rows(NamedTuple):
-    """What a reader returns. Columns are those of a workload, in file order, with -1 for unknown."""
+    """What a reader returns. Columns are those of a workload, in file order: NumPy arrays, or Arrow for text."""
 
-    columns: dict[str, NDArray[Any]]
-    machine_size: int | None  # as the log states it
-    warnings: list[str]
+    columns: dict[str, Any]
+    machine_size: int | None = None  # as the log states it
+    warnings: Sequence[str] = ()
+    set_aside: Mapping[str, int] = {}  # rows that the reader has left out
+    reasons: Mapping[str, NDArray[np.bool_]] = {}  # rows that are still to be left out
+    local_epoch: float | None = None
+    synthetic: bool = False
+
+
+def nothing_left(name: object, set_aside: Mapping[str, int]) -> InputError:
+    account = ", ".join(f"{reason}: {count:,}" for reason, count in set_aside.items())
+    remedy = "Check the machine size" if "larger_than_machine" in set_aside else "Give a log of jobs that ran and ended"
+    return InputError(f"{name}: no row can be replayed ({account}). {remedy}.")
 
 
 def to_workload(rows: Rows, name: str, machine_size: int | None) -> Workload:
     """Set aside the rows that cannot be replayed, each under its first reason. This empties `rows.columns`."""
     columns, warnings = rows.columns, list(rows.warnings)
     keep = np.ones(len(columns["submit"]), bool)
-    set_aside: dict[str, int] = {}
+    set_aside = Counter(rows.set_aside)
 
     def drop(reason: str, bad: NDArray[np.bool_]) -> None:
         if count := int(np.count_nonzero(bad & keep)):
-            set_aside[reason] = count
+            set_aside[reason] += count
             keep[bad] = False
         if not keep.any():
-            account = ", ".join(f"{reason}: {count:,}" for reason, count in set_aside.items())
-            raise InputError(f"{name}: no row can be replayed ({account}). Check the log and the machine size.")
+            raise nothing_left(name, set_aside)
 
+    for reason, bad in rows.reasons.items():
+        drop(reason, bad)
     drop("no_runtime", columns["runtime"] <= 0)
     drop("no_size", columns["size"] <= 0)
     drop("negative_submit", columns["submit"] < 0)
     machine_size = machine_size or rows.machine_size
     if not machine_size:
+        wait = columns["recorded_wait"][keep] if "recorded_wait" in columns else np.full(np.count_nonzero(keep), -1.0)
         machine_size = _infer_machine_size(
-            *(columns[key][keep] for key in ("submit", "recorded_wait", "runtime", "size"))
+            columns["submit"][keep], wait, columns["runtime"][keep], columns["size"][keep]
         )
-        warnings.append(
-            f"the log does not state the machine's size; using {machine_size:,}, the most that it shows in use at "
-            "once. Give the machine size if you know it"
-        )
+        basis = "the most that it shows in use at once" if (wait >= 0).any() else "the size of its largest job"
+        warnings.append(f"{UNSTATED_SIZE}; using {machine_size:,}, {basis}. Give the machine size if you know it")
+    if not 0 < machine_size <= MAX_MACHINE_SIZE:
+        raise InputError(f"{name} implies a machine of {machine_size:,}, above {MAX_MACHINE_SIZE:,}. Give its size.")
     drop("larger_than_machine", columns["size"] > machine_size)
 
     no_limit = columns["limit"] <= 0
     if count := int(np.count_nonzero(no_limit & keep)):
         columns["limit"] = np.where(no_limit, columns["runtime"], columns["limit"])
+        columns["limit_unknown"] = no_limit
         warnings.append(
             f"{count:,} of {np.count_nonzero(keep):,} jobs request no time, so their run time is their limit: "
             "for them the scheduler knows the future"
@@ -56,11 +84,32 @@ def to_workload(rows: Rows, name: str, machine_size: int | None) -> Workload:
 
     kept = np.flatnonzero(keep)
     kept = kept[np.argsort(columns["submit"][kept], kind="stable")]
-    ids = np.sort(columns["job_id"][kept])
-    if count := int(np.count_nonzero(ids[1:] == ids[:-1])):
+    taken = {key: _take(columns.pop(key), kept) for key in list(columns)}
+    table = pa.table({key: column for key, column in taken.items() if not _is_empty(key, column)})
+    if count := _repeats(taken["job_id"]):
         warnings.append(f"{count:,} rows repeat the job number of another row; each is replayed as a job of its own")
-    table = pa.table({key: columns.pop(key)[kept] for key in list(columns)})
-    return Workload(table, machine_size, name, set_aside, tuple(warnings))
+    epoch = 0.0 if rows.local_epoch is None and taken["submit"][0] >= UNIX_TIMES else rows.local_epoch
+    return Workload(table, machine_size, name, dict(set_aside), tuple(warnings), rows.synthetic, local_epoch=epoch)
+
+
+def _take(column: Any, rows: NDArray[np.int64]) -> Any:
+    return column[rows] if isinstance(column, np.ndarray) else column.take(rows)
+
+
+def _is_empty(name: str, column: Any) -> bool:
+    """Whether an optional column says nothing. Those of SWF and those that the user names always stay."""
+    if name in (*ALWAYS, *SWF_CODES, "recorded_wait") or not (name in KNOWN or name.startswith(LICENSE)):
+        return False
+    return bool(
+        (column == blank(name)).all() if isinstance(column, np.ndarray) else pc.all(pc.equal(column, "")).as_py()
+    )
+
+
+def _repeats(ids: Any) -> int:
+    if not isinstance(ids, np.ndarray):
+        return len(ids) - pc.count_distinct(ids).as_py()
+    ids = np.sort(ids)
+    return int(np.count_nonzero(ids[1:] == ids[:-1]))
 
 
 def _infer_machine_size(submit: NDArray[Any], wait: NDArray[Any], runtime: NDArray[Any], size: NDArray[Any]) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sim_engine.errors import InputError, excerpt
-from sim_engine.workloads.lines import read_lines
+from sim_engine.workloads.lines import Source
 from sim_engine.workloads.rows import Rows
 from sim_engine.workloads.workload import MAX_TIME
 
@@ -42,11 +42,21 @@ _SIZE_KEY = re.compile(r"\s*;+\s*(MaxProcs|MaxNodes)\s*:[\s;,]*(\d{1,3}(?:,\d{3}
 _MAX_TITLE_LINES = 20
 
 
-def read_swf(path: Path) -> Rows:
+def has_rows(source: Source) -> bool:
+    """Whether the first line that is mostly numbers begins with 18 of them."""
+    for _, line in source.head:
+        words = re.split(r"[\s,;]+", line.strip(), maxsplit=99)
+        if words[0] and 2 * sum(map(_is_number, words)) > len(words):
+            return len(words) >= len(FIELDS) and all(map(_is_number, words[: len(FIELDS)]))
+    return False
+
+
+def read_swf(source: Source) -> Rows:
+    path = source.path
     parser = _Parser(path)
     parts: dict[str, list[NDArray[np.generic]]] = {name: [] for name in (*_WHOLE, *_TIMES, "size")}
-    for first, lines in read_lines(path):
-        table = parser.parse(first, lines)
+    for first, text in source.runs():
+        table = parser.parse(first, text.split("\n"))
         for name, field in _TIMES.items():
             parts[name].append(table[:, field].copy())
         for name, field in _WHOLE.items():

@@ -1,0 +1,126 @@
+"""A batch of a table's rows as the file spells them. A value that cannot be read is blamed on its line."""
+
+import math
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple, NoReturn, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from sim_engine.errors import InputError, excerpt
+from sim_engine.workloads.spellings import BARE_NUMBER, UNKNOWN, Spelling
+
+MAX_RESOURCES = 256  # kinds of resource that one log may name
+
+_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+
+
+def flags(array: pa.Array) -> NDArray[np.bool_]:
+    return array.to_numpy(zero_copy_only=False)
+
+
+def matches(texts: pa.Array, pattern: str) -> NDArray[np.bool_]:
+    return flags(pc.match_substring_regex(texts, pattern))
+
+
+@dataclass(frozen=True)
+class Cells:
+    path: Path
+    lines: NDArray[np.int64]
+    columns: Mapping[str, pa.Array]
+    place: str = "line"
+    remedy: str = "Mend it, or leave it empty if it is unknown."
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def only(self, rows: NDArray[np.bool_]) -> Self:
+        if rows.all():
+            return self
+        mask = pa.array(rows)
+        columns = {name: column.filter(mask) for name, column in self.columns.items()}
+        return replace(self, lines=self.lines[rows], columns=columns)
+
+    def refuse(self, row: int, name: str, problem: str) -> NoReturn:
+        value = excerpt(self.columns[name].slice(row, 1).cast(pa.string())[0].as_py())
+        raise InputError(f"{self.path}, {self.place} {self.lines[row]}: {name} is {value}, {problem}. {self.remedy}")
+
+    def text(self, name: str) -> pa.Array:
+        column = self.columns[name]
+        if pa.types.is_floating(column.type):
+            with suppress(pa.ArrowInvalid):  # whole numbers, such as ids, that a gap has turned into floats
+                column = pc.if_else(pc.is_nan(column), None, column).cast(pa.int64())
+        return pc.ascii_trim_whitespace(column.cast(pa.string()).fill_null(""))
+
+    def distinct(self, name: str) -> tuple[pa.Array, NDArray[np.int32]]:
+        """The different texts of a column, and for each row the place of its own."""
+        encoded = self.columns[name].cast(pa.string()).fill_null("").dictionary_encode()
+        return pc.utf8_trim_whitespace(encoded.dictionary), encoded.indices.to_numpy()
+
+    def numbers(self, name: str, spelling: Spelling, unit: float = 1.0) -> NDArray[np.float64]:
+        """NaN where unknown. `unit` is that of bare numbers."""
+        column = self.columns[name]
+        if pa.types.is_timestamp(column.type) or pa.types.is_duration(column.type):
+            ticks, per_second = column.cast(pa.int64()).fill_null(0).to_numpy(), int(_PER_SECOND[column.type.unit])
+            values = np.where(flags(column.is_null()), np.nan, ticks // per_second + ticks % per_second / per_second)
+        elif pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
+            values = _scaled(column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False), unit)
+        else:
+            values = self._parse(name, spelling, unit)
+        if (bad := np.abs(values) > spelling.largest).any():
+            self.refuse(int(bad.argmax()), name, f"which is beyond {spelling.largest:g}")
+        if spelling.whole and (bad := np.abs(values - np.rint(values)) > 0).any():
+            self.refuse(int(bad.argmax()), name, "which is not a whole number")
+        return values
+
+    def _parse(self, name: str, spelling: Spelling, unit: float) -> NDArray[np.float64]:
+        texts, places = self.distinct(name)
+        values, done = np.full(len(texts), np.nan), matches(texts, BARE_NUMBER)
+        values[done] = _scaled(texts.filter(done).cast(pa.float64()).to_numpy(), unit)
+        if spelling.common and not done.all() and (common := matches(texts, spelling.common)).any():
+            with suppress(pa.ArrowInvalid):  # such as the 30th of February, which is then met alone
+                values[common] = spelling.in_bulk(texts.filter(common))
+                done = done | common
+        for place, text in zip(np.flatnonzero(~done), texts.filter(~done).to_pylist(), strict=True):
+            try:
+                values[place] = math.nan if text.lower() in UNKNOWN else spelling.parse(text)
+            except (ValueError, OverflowError):
+                self.refuse(int((places == place).argmax()), name, f"which is not {spelling.wanted}")
+        return values[places]
+
+    def records(self, name: str, parse: Callable[[str], Mapping[str, float]], wanted: str) -> dict[str, NDArray[Any]]:
+        """A column whose cells each hold several numbers, as a column per key with NaN where a cell lacks it."""
+        texts, places = self.distinct(name)
+        found: dict[str, NDArray[np.float64]] = {}
+        for place, text in enumerate(texts.to_pylist()):
+            try:
+                record = parse(text)
+            except (ValueError, OverflowError):
+                self.refuse(int((places == place).argmax()), name, f"which is not {wanted}")
+            for key, value in record.items():
+                if key not in found:
+                    if len(found) == MAX_RESOURCES:
+                        problem = f"which brings the kinds of resource above {MAX_RESOURCES}"
+                        self.refuse(int((places == place).argmax()), name, problem)
+                    found[key] = np.full(len(texts), np.nan)
+                found[key][place] = value
+        return {key: values[places] for key, values in found.items()}
+
+
+def _scaled(values: NDArray[np.float64], unit: float) -> NDArray[np.float64]:
+    with np.errstate(over="ignore"):
+        return values * unit if unit >= 1 else values / round(1 / unit)  # so that 1,700 ms are exactly 1.7 s
+
+
+class Sheet(NamedTuple):
+    """A table in a file: its columns' names, and a way to read some of the columns, once."""
+
+    path: Path
+    names: list[str]
+    batches: Callable[[Collection[str]], Iterator[Cells]]
+    warnings: list[str]

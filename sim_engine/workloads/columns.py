@@ -1,0 +1,38 @@
+"""The columns that a workload may have, whatever its log's format."""
+
+import re
+from typing import Any
+
+ALWAYS = ("job_id", "submit", "runtime", "size", "limit", "user")
+TEXTS = ("user_name", "account", "partition", "qos", "state", "reservation", "job_class", "depends_on")
+IN_BYTES = ("memory", "ssd", "burst_buffer", "pooled_memory")
+LICENSE = "license_"
+SWF_CODES = ("group", "executable", "queue")
+WHOLES = ("size", "user", "nodes", "nice", *SWF_CODES)
+KNOWN = (
+    *ALWAYS,
+    "recorded_wait",
+    "eligible",
+    "limit_unknown",
+    *TEXTS,
+    "think_time",
+    "nodes",
+    "gpus",
+    *IN_BYTES,
+    "power",
+    "energy",
+    "nice",
+    *SWF_CODES,
+)
+
+_MINUS_ONE = ("submit", "runtime", "size", "limit", "user", "recorded_wait", "eligible", "nodes", *SWF_CODES)
+
+
+def blank(name: str) -> Any:
+    """What stands for "unknown" or "none" in a column."""
+    return "" if name in TEXTS else -1 if name in _MINUS_ONE else 0
+
+
+def plain(name: str) -> str:
+    """A heading without letter case, spaces and punctuation, so that `Submit Time` is `submit_time`."""
+    return re.sub(r"[\W_]+", "", name.lower())

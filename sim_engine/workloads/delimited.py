@@ -1,0 +1,264 @@
+"""Text tables: finding the header, and splitting lines into cells."""
+
+import csv
+import itertools
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import NamedTuple, NoReturn
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from sim_engine.errors import InputError, excerpt
+from sim_engine.workloads.cells import Cells, Sheet, flags
+from sim_engine.workloads.columns import plain
+from sim_engine.workloads.lines import MAX_LINE, Run, Source
+
+MAX_TITLE_LINES = 20
+MAX_COLUMNS = 4096
+
+_USUAL = "|,;\t"
+_DASHES = re.compile(r" *-+( +-+)+ *")
+_QUOTED_BATCH = 20_000
+
+
+class Header(NamedTuple):
+    names: list[str]
+    delimiter: str  # empty for fixed width
+    line: int = 0  # the last line that is not data; 0 where the user gave the names
+    text: str = ""
+    trailing: bool = False  # every line ends with the delimiter
+    spans: Sequence[tuple[int, int]] = ()
+    titles: Sequence[int] = ()
+
+
+def _split(line: str, delimiter: str) -> list[str]:
+    try:
+        return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+    except (csv.Error, TypeError, ValueError):
+        return line.split(delimiter)
+
+
+def _delimiters(line: str) -> list[str]:
+    """The usual delimiters that a line holds, and its commonest runs of punctuation."""
+    others = Counter(re.findall(r'[^\w"]+', line[:4096].strip())).most_common(2)
+    return list(dict.fromkeys([mark for mark in _USUAL if mark in line] + [mark for mark, _ in others]))
+
+
+def find_header(source: Source, is_known: Callable[[str], bool]) -> Header | None:
+    """The first line with two known names. Failing that, the first line of words with as many fields as the next."""
+    lines = [(number, line) for number, line in source.head if len(line) <= 64 * MAX_COLUMNS]
+    best, fallback = None, None
+    titles: list[int] = []
+    for (number, line), (below, following) in zip(lines, [*lines[1:], (0, "")], strict=False):
+        if _DASHES.fullmatch(following):
+            spans = [match.span() for match in re.finditer("-+", following)]
+            names = [line[begin:end].strip() for begin, end in spans]
+            if any(map(is_known, names)):
+                return Header(names, "", below, line, spans=spans, titles=titles)
+        most = 1
+        for delimiter in _delimiters(line):
+            names = [name.strip() for name in _split(line, delimiter)][: MAX_COLUMNS + 1]
+            header = Header(names, delimiter, number, line, titles=list(titles))
+            fits = len(_split(following, delimiter)) == len(names)
+            if (known := sum(map(is_known, names))) > most and (fits or delimiter in _USUAL or known > len(names) / 2):
+                best, most = header, known
+            if fits and delimiter in _USUAL and not any(re.fullmatch(r"[-\d.:]+", name) for name in names):
+                fallback = fallback or (header if any(names) and not line.startswith("#") else None)
+        if best and (most > 2 or len(_split(following, best.delimiter)) == len(best.names)):
+            break
+        titles += [number] * bool(line.strip(_USUAL + " ") and not line.startswith("#"))
+        if len(titles) > MAX_TITLE_LINES:
+            break
+    found = best or fallback
+    return found._replace(names=found.names[:-1], trailing=True) if found and found.text.endswith("|") else found
+
+
+def given_header(source: Source, names: Sequence[str]) -> Header:
+    """The header of a file that lacks one. The delimiter is that which most lines hold about often enough."""
+    lines = [line for _, line in source.head if not line.startswith("#")] or [""]
+
+    def misfit(mark: str) -> float:
+        return float(np.median([abs(line.count(mark) + 1 - len(names)) for line in lines]))
+
+    marks = [*_USUAL, *_delimiters(lines[0]), *re.findall(r"[^\w\s:.\-]", lines[0][:200])]
+    delimiter = min(marks, key=lambda mark: (misfit(mark) > 1 or mark not in lines[0], mark != "|", misfit(mark)))
+    if delimiter not in lines[0] or not delimiter.strip(" "):
+        raise InputError(
+            f"{source.path}: its lines do not split into the {len(names)} columns given. Check the list. "
+            "A table of fixed width needs its header; sacct -P writes one that does not."
+        )
+    trailing = all(line.endswith(delimiter) for line in lines) and all(
+        line.count(delimiter) >= len(names) - 1 for line in lines
+    )
+    trailing &= any(line.count(delimiter) == len(names) for line in lines)
+    number, first = next(item for item in source.head if item[1] == lines[0])
+    if [plain(name) for name in first.split(delimiter)[: len(names)]] == [plain(name) for name in names]:
+        return Header(list(names), delimiter, number, first, trailing)
+    return Header(list(names), delimiter, trailing=trailing)
+
+
+def open_sheet(source: Source, header: Header, free_text: Collection[str] = (), remedy: str = Cells.remedy) -> Sheet:
+    """`free_text` names the columns that may hold the delimiter, or a line break, without quotes."""
+    if len(header.names) > MAX_COLUMNS:
+        raise InputError(f"{source.path} has more than {MAX_COLUMNS:,} columns. Keep those that describe the jobs.")
+    splitter = _Splitter(source, header, free_text, remedy)
+    if header.titles:
+        splitter.warnings.append(f"text above the header was skipped (line {', '.join(map(str, header.titles))})")
+    return Sheet(source.path, header.names, splitter.batches, splitter.warnings)
+
+
+class _Splitter:
+    def __init__(self, source: Source, header: Header, free_text: Collection[str], remedy: str) -> None:
+        self.source, self.header, self.remedy = source, header, remedy
+        self.warnings: list[str] = []
+        self._width = len(header.names) + header.trailing
+        self._free = [place for place, name in enumerate(header.names) if name in free_text]
+        self._wanted: dict[str, int] = {}
+        self._short_rows = 0
+
+    def batches(self, wanted: Collection[str]) -> Iterator[Cells]:
+        names, delimiter = self.header.names, self.header.delimiter
+        self._wanted = {name: names.index(name) for name in wanted}
+        runs = self.source.runs(self.header.line)
+        if self._free and delimiter and self.header.line:
+            runs = self._rejoined(runs)
+        may_quote = len(delimiter) == 1 and (delimiter in ",;\t" or not self._free or '"' in self.header.text)
+        for first, text in runs:
+            if may_quote and '"' in text and re.search(f'(?m)(^|{re.escape(delimiter)}) *"', text):
+                yield from self._quoted(first, itertools.chain([(first, text)], runs))
+                break
+            lines = pc.split_pattern(pa.array([text]), "\n").flatten()
+            numbers = np.arange(first, first + len(lines))
+            yield self._delimited(lines, numbers) if delimiter else self._fixed(lines, numbers)
+        if self._short_rows:
+            self.warnings.append(f"{self._short_rows:,} rows lack the last column, {names[-1]}")
+
+    def _cells(self, numbers: NDArray[np.int64], columns: dict[str, pa.Array]) -> Cells:
+        return Cells(self.source.path, numbers, columns, remedy=self.remedy)
+
+    def _is_data(self, lines: pa.Array) -> NDArray[np.bool_]:
+        """Neither blank, nor a header that comes again where files were joined."""
+        content = pc.ascii_ltrim(lines, " \t" + (re.sub(r"[^\0-~]", "", self.header.delimiter) or "-"))
+        return flags(pc.and_(pc.not_equal(content, ""), pc.not_equal(lines, self.header.text)))
+
+    def _fixed(self, lines: pa.Array, numbers: NDArray[np.int64]) -> Cells:
+        keep = self._is_data(lines) & ~flags(pc.starts_with(lines, "#"))
+        lines, numbers, spans = lines.filter(keep), numbers[keep], self.header.spans
+        is_ascii = pc.all(pc.string_is_ascii(lines)).as_py()
+        if not is_ascii:  # sacct pads by bytes, and an editor by characters
+            by_bytes = pc.less(pc.utf8_length(lines), len(self.header.text))
+            padded = pc.replace_substring_regex(lines, r"[\x{80}-\x{7ff}]", r"\0" + "\x01")
+            padded = pc.replace_substring_regex(padded, r"[\x{800}-\x{ffff}]", r"\0" + "\x01" * 2)
+            padded = pc.replace_substring_regex(padded, r"[\x{10000}-\x{10ffff}]", r"\0" + "\x01" * 3)
+            lines = pc.if_else(
+                pc.and_(by_bytes, pc.equal(pc.binary_length(lines), len(self.header.text))), padded, lines
+            )
+
+        def cut(begin: int, end: int) -> pa.Array:
+            if is_ascii:
+                return pc.binary_slice(lines.view(pa.binary()), begin, end).view(pa.string())
+            return pc.replace_substring(pc.utf8_slice_codeunits(lines, begin, end), "\x01", "")
+
+        gaps = [cut(end, end + 1) for _, end in spans]
+        bad = flags(pc.not_equal(pc.ascii_trim(pc.binary_join_element_wise(*gaps, ""), " "), ""))
+        if bad.any():
+            line = excerpt(lines[int(bad.argmax())].as_py().strip())
+            raise InputError(
+                f"{self.source.path}, line {numbers[bad.argmax()]}: {line} does not line up with the dashes under "
+                f"the header. {self.remedy}"
+            )
+        columns = {name: pc.ascii_trim(cut(*spans[place]), " ") for name, place in self._wanted.items()}
+        return self._cells(numbers, columns)
+
+    def _delimited(self, lines: pa.Array, numbers: NDArray[np.int64]) -> Cells:
+        fields = pc.split_pattern(lines, self.header.delimiter)
+        values, offsets = fields.flatten(), fields.offsets.to_numpy()
+        surplus = np.diff(offsets) - self._width
+        keep = self._is_data(lines) & ~(flags(pc.starts_with(lines, "#")) & (surplus != 0))
+        begins, surplus, numbers = offsets[:-1][keep], surplus[keep], numbers[keep]
+        short = (surplus == -1) & (self.header.line == 0)
+        bad = ((surplus < 0) & ~short) | ((surplus > 0) & (len(self._free) != 1))
+        if self.header.trailing:
+            bad |= flags(pc.not_equal(values.take(begins + self._width + surplus - 1), ""))
+        if bad.any():
+            row = int(bad.argmax())
+            self._refuse(numbers[row], lines.filter(keep)[row].as_py(), self._width + surplus[row])
+        self._short_rows += int(short.sum())
+        surplus, columns = np.maximum(surplus, 0), {}
+        for name, place in self._wanted.items():
+            at = begins + place + (surplus if self._free and place > self._free[0] else 0)
+            if place == len(self.header.names) - 1 and short.any():
+                columns[name] = values.take(pa.array(at, mask=short)).fill_null("")
+            elif self._free == [place] and surplus.any():
+                ends = np.concatenate([[0], np.cumsum(surplus + 1)])
+                parts = values.take(np.repeat(at - ends[:-1], surplus + 1) + np.arange(ends[-1]))
+                columns[name] = pc.binary_join(pa.ListArray.from_arrays(ends, parts), self.header.delimiter)
+            else:
+                columns[name] = values.take(at)
+        return self._cells(numbers, columns)
+
+    def _rejoined(self, runs: Iterator[Run]) -> Iterator[Run]:
+        """Make one line of a row that breaks inside SubmitLine. Blank lines keep the numbering."""
+        names, delimiter = [plain(name) for name in self.header.names], self.header.delimiter
+        if "submitline" not in names:
+            yield from runs
+            return
+        before, needed = names.index("submitline"), self._width - 1
+        carried: list[str] = []
+        first = 0
+        for first, text in runs:
+            first, lines = first - len(carried), carried + text.split("\n")
+            row, marks = 0, -1
+            for place, line in enumerate(lines):
+                count = line.count(delimiter)
+                ends_row = before == needed and marks >= needed and 2 * count < needed
+                if (ends_row or (before <= marks < needed and count < needed)) and len(lines[row]) <= MAX_LINE:
+                    lines[row], lines[place], marks = f"{lines[row]} {line}", "", marks + count
+                else:
+                    row, marks = place, count
+            carried = lines[row:]
+            yield first, "\n".join(lines[:row])
+            first += row
+        yield first, "\n".join(carried)
+
+    def _quoted(self, first: int, runs: Iterator[Run]) -> Iterator[Cells]:
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
+        lines = (line + "\n" for _, text in runs for line in text.split("\n"))
+        reader = csv.reader(lines, delimiter=self.header.delimiter, skipinitialspace=True, strict=True)
+        heading, places = _split(self.header.text, self.header.delimiter), list(self._wanted.values())
+
+        def rows() -> Iterator[tuple[int, list[str]]]:
+            number = first
+            try:
+                for row in reader:
+                    if len(row) == self._width and row != heading and any(row):
+                        yield number, [row[place] for place in places]
+                    elif row != heading and "".join(row).strip() and not row[0].startswith("#"):
+                        self._refuse(number, self.header.delimiter.join(row), len(row))
+                    number = first + reader.line_num
+            except csv.Error as error:
+                raise InputError(
+                    f"{self.source.path}, line {number}: its quotes do not pair up ({error}). {self.remedy}"
+                ) from None
+
+        stream = rows()
+        while batch := list(itertools.islice(stream, _QUOTED_BATCH)):
+            columns = zip(self._wanted, zip(*(row for _, row in batch), strict=True), strict=True)
+            numbers = np.array([number for number, _ in batch])
+            yield self._cells(numbers, {name: pa.array(column, pa.string()) for name, column in columns})
+
+    def _refuse(self, number: int, line: str, fields: int) -> NoReturn:
+        origin = "the header has" if self.header.line else "the columns given are"
+        cause = ""
+        if fields > self._width and len(self._free) > 1:
+            cause = f" Any of {', '.join(self.header.names[place] for place in self._free)} may hold the delimiter."
+        elif fields == self._width:
+            cause = " It does not end with the delimiter, as the other lines do."
+        raise InputError(
+            f"{self.source.path}, line {number}: {excerpt(line)} has {fields - self.header.trailing} fields, and "
+            f"{origin} {len(self.header.names)}.{cause} {self.remedy.replace(Cells.remedy, 'Mend or remove the line.')}"
+        )

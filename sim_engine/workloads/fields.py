@@ -1,0 +1,172 @@
+"""Which column of a table holds what: by well-known names, or by the user's mapping."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sim_engine.errors import InputError, excerpt, suggest
+from sim_engine.units import DAY, HOUR, MINUTE
+from sim_engine.workloads import spellings
+from sim_engine.workloads.cells import Cells
+from sim_engine.workloads.columns import IN_BYTES, LICENSE, TEXTS, WHOLES, plain
+
+MOMENTS = ("submit", "eligible", "start", "end")
+DURATIONS = ("runtime", "limit", "recorded_wait", "think_time")
+
+_NODES = "nodes nnodes num_nodes node_num node_count nodes_alloc num_nodes_alloc nodes_used nodes_req nodes_requested"
+_GPUS = "gpus ngpus num_gpus num_gpu gpu_num gpu_count num_gpus_alloc gpus_req gpus_requested"
+NAMES = {
+    key: [plain(name) for name in names.split()]
+    for key, names in {
+        "job_id": "job_id job_number job id",
+        "submit": "submit submit_time submission_time submitted submitted_time subtime arrival arrival_time "
+        "queued_time queued_timestamp",
+        "eligible": "eligible eligible_time",
+        "start": "start start_time starting_time started begin_time start_timestamp",
+        "end": "end end_time finish finish_time ended completion_time end_timestamp",
+        "runtime": "runtime execution_time elapsed elapsed_time duration",
+        "limit": "limit time_limit requested_time req_time walltime wallclock_req walltime_req requested_walltime",
+        "recorded_wait": "recorded_wait wait wait_time waiting_time",
+        "size": "size processors procs nprocs num_procs num_processors cpus ncpus num_cpus cpu_num alloc_cpus cores "
+        "ncores num_cores num_cores_alloc requested_processors processors_req req_procs req_cpus num_cores_req "
+        f"requested_number_of_resources {_NODES} {_GPUS}",
+        "nodes": _NODES,
+        "gpus": _GPUS,
+        "user": "user user_name user_id uid owner",
+        "account": "account project project_name",
+        "partition": "partition queue queue_name",
+        "qos": "qos",
+        "state": "state job_state status",
+        "reservation": "reservation",
+        "job_class": "job_class",
+        "cluster": "cluster",
+        "memory": "memory mem mem_req",
+        "ssd": "ssd",
+        "burst_buffer": "burst_buffer",
+        "pooled_memory": "pooled_memory",
+        "power": "power",
+        "energy": "energy",
+        "nice": "nice",
+        "depends_on": "depends_on",
+        "think_time": "think_time",
+    }.items()
+}
+
+_TIME_UNITS = {
+    name: seconds
+    for names, seconds in {
+        "ns": 1e-9,
+        "us": 1e-6,
+        "ms milliseconds": 1e-3,
+        "s sec secs second seconds": 1.0,
+        "m min mins minute minutes": MINUTE,
+        "h hr hrs hour hours": HOUR,
+        "d day days": DAY,
+    }.items()
+    for name in names.split()
+}
+_BYTE_UNITS = {"b": 1.0, "bytes": 1.0} | {
+    prefix + ending: 1024.0**power for power, prefix in enumerate("kmgtp", 1) for ending in ("", "b", "ib")
+}
+_OTHER_UNITS = {"power": {"w": 1.0, "kw": 1e3}, "energy": {"j": 1.0, "kj": 1e3, "wh": HOUR, "kwh": 1e3 * HOUR}}
+_OWN_UNITS = {"memreq": _BYTE_UNITS["mb"]}  # NREL's Eagle data set
+
+
+class Field(NamedTuple):
+    column: str
+    unit: float = 1.0
+
+
+def _is_text(key: str) -> bool:
+    return key in (*TEXTS, "job_id", "user", "cluster")
+
+
+def _units(key: str) -> Mapping[str, float]:
+    if key in MOMENTS or key in DURATIONS:
+        return _TIME_UNITS
+    if _is_text(key) or key in WHOLES:
+        return {}
+    return _OTHER_UNITS.get(key, {"milli": 1e-3} if key == "gpus" else _BYTE_UNITS)
+
+
+_HEADINGS: dict[str, list[tuple[str, int, float]]] = {}  # heading: key, rank among the key's names, unit
+for _key, _names in NAMES.items():
+    for _rank, _name in enumerate(_names):
+        for _ending, _unit in {"": _OWN_UNITS.get(_name, 1.0), **_units(_key)}.items():
+            if len(_ending) != 1 or _ending in "shwj":
+                _HEADINGS.setdefault(_name + _ending, []).append((_key, _rank, _unit))
+
+
+def is_known(heading: str) -> bool:
+    return plain(heading) in _HEADINGS
+
+
+def by_name(path: Path, names: Sequence[str], taken: Mapping[str, Field]) -> dict[str, Field]:
+    """The well-known columns, for the keys that are not taken. A name may end in its unit, as `Run time (min)`."""
+    found: dict[str, tuple[int, Field]] = {}
+    used = {field.column: key for key, field in taken.items()}
+    for name in names:
+        if name.lower().startswith(LICENSE) and name not in used:
+            found[LICENSE + name[len(LICENSE) :]] = 0, Field(name)
+        for key, rank, unit in _HEADINGS.get(plain(name), ()):
+            if key in taken or (name in used and not {key, used[name]} <= {"size", "nodes", "gpus"}):
+                continue
+            if key in found and found[key][0] == rank:
+                raise InputError(
+                    f"{path}: both {excerpt(found[key][1].column)} and {excerpt(name)} could be the {key}. "
+                    f"Rename one, or choose with --map {key}=COLUMN."
+                )
+            if key not in found or rank < found[key][0]:
+                found[key] = rank, Field(name, unit)
+    return {key: field for key, (_, field) in found.items()}
+
+
+def by_mapping(path: Path, names: Sequence[str], mapping: Mapping[str, str]) -> dict[str, Field]:
+    """The user's choices, each `COLUMN` or `COLUMN:UNIT`."""
+    fields = {}
+    for given, text in mapping.items():
+        key = {"wait": "recorded_wait", "user_name": "user"}.get(given.lower(), given)
+        key = key.lower() if key.lower() in NAMES else key
+        if not re.fullmatch(r"[A-Za-z][\w.@-]{0,99}", key) or key == "limit_unknown":
+            raise InputError(f"{excerpt(given)} cannot name a column. Use letters, digits and _, such as burst_buffer.")
+        column, unit = text, ""
+        if text not in names and ":" in text:
+            column, unit = (part.strip() for part in text.rsplit(":", 1))
+        found = [name for name in names if name == column] or [name for name in names if plain(name) == plain(column)]
+        if len(found) != 1:
+            problem = "several columns are" if found else "no column is"
+            hint = "Rename one." if found else suggest(column, names)
+            raise InputError(f"{path}: {problem} called {excerpt(column)}, which is to be the {key}. {hint}")
+        if unit and unit.lower() not in _units(key):
+            hint = suggest(unit, _units(key)) if _units(key) else "It takes none."
+            raise InputError(f"{excerpt(unit)} is not a unit of {key}. {hint}")
+        named = next((unit for known, _, unit in _HEADINGS.get(plain(column), ()) if known == key), 1.0)
+        fields[key] = Field(found[0], _units(key)[unit.lower()] if unit else named)
+    return fields
+
+
+def first_word(texts: pa.Array) -> pa.Array:
+    """A state without its reason: the number in `CANCELLED by 1300` is a person's."""
+    encoded = texts.dictionary_encode()
+    return pc.utf8_upper(pc.replace_substring_regex(encoded.dictionary, r"(?s)\s.*", "")).take(encoded.indices)
+
+
+def read_fields(cells: Cells, fields: Mapping[str, Field]) -> dict[str, Any]:
+    """A batch for a `Gatherer`."""
+    batch = {}
+    for key, (column, unit) in fields.items():
+        if _is_text(key):
+            batch[key] = first_word(cells.text(column)) if key == "state" else cells.text(column)
+        else:
+            batch[key] = cells.numbers(column, _spelling(key), unit)
+    return batch
+
+
+def _spelling(key: str) -> spellings.Spelling:
+    kinds = {MOMENTS: spellings.MOMENT, DURATIONS: spellings.DURATION, WHOLES: spellings.WHOLE}
+    other = spellings.BYTES if key in IN_BYTES else spellings.NUMBER
+    return next((spelling for keys, spelling in kinds.items() if key in keys), other)

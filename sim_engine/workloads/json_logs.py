@@ -1,0 +1,23 @@
+"""Logs that are one JSON document."""
+
+import json
+from typing import Any
+
+from sim_engine.errors import InputError
+from sim_engine.workloads.lines import Source
+
+
+def is_json(source: Source) -> bool:
+    start = "".join("".join(line[:200] for _, line in source.head[:3]).split())
+    return start.startswith(('{"', "[{", "{}", "[]"))
+
+
+def read_json(source: Source) -> Any:
+    text = source.text()
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}"
+        raise InputError(f"{source.path}, {place}: this is not valid JSON ({error.msg}). Mend it.") from None
+    except (RecursionError, ValueError):
+        raise InputError(f"{source.path} nests too deeply, or holds too long a number. Is this a log?") from None
