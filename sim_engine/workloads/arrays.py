@@ -1,0 +1,61 @@
+"""The columns that only some logs have, as arrays."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from sim_engine.workloads.workload import Workload
+
+BYTE_DEMANDS = ("memory", "ssd", "burst_buffer", "pooled_memory")
+
+
+def numbers(workload: Workload, name: str, unknown: float = 0.0) -> NDArray[np.float64]:
+    """A column of numbers, which is `unknown` throughout if the log lacks it."""
+    if name not in workload.jobs.column_names:
+        return np.full(len(workload), unknown, np.float64)
+    return workload.jobs[name].cast(pa.float64(), safe=False).fill_null(unknown).to_numpy()
+
+
+def labels(workload: Workload, name: str) -> tuple[list[str], NDArray[np.int64]]:
+    """The distinct texts of a column, by first appearance, and each job's place among them. Unknown is ""."""
+    if name not in workload.jobs.column_names:
+        return [""], np.zeros(len(workload), np.int64)
+    coded = workload.jobs[name].fill_null("").combine_chunks().dictionary_encode()
+    return coded.dictionary.to_pylist(), coded.indices.to_numpy().astype(np.int64)
+
+
+def demand_names(workload: Workload) -> list[str]:
+    """The columns of resources beside processors that some job asks for."""
+    known = (*BYTE_DEMANDS, "gpus", "power")
+    names = [name for name in workload.jobs.column_names if name in known or name.startswith("license_")]
+    return [name for name in names if numbers(workload, name).any()]
+
+
+def has_limit(workload: Workload) -> NDArray[np.bool_]:
+    """Per job, whether its limit was requested, and is not its run time standing in."""
+    if "limit_unknown" in workload.jobs.column_names:
+        return numbers(workload, "limit_unknown") == 0
+    return np.full(len(workload), (workload.limit != workload.runtime).any())
+
+
+def groups(*columns: NDArray[Any]) -> NDArray[np.int64]:
+    """Number from 0 the distinct rows of the columns, in the order of their values."""
+    order = np.lexsort(columns[::-1])
+    changes = np.any([column[order][1:] != column[order][:-1] for column in columns], axis=0)
+    group = np.zeros(len(order), np.int64)
+    group[order[1:]] = np.cumsum(changes)
+    return group
+
+
+def applications(workload: Workload) -> NDArray[np.int64]:
+    """Logs name no programs, so an application is one user's jobs of one size and one requested limit."""
+    return groups(workload.user_number, workload.size, np.where(has_limit(workload), workload.limit, 0))
+
+
+def with_column(workload: Workload, name: str, values: Any) -> Workload:
+    jobs, names = workload.jobs, workload.jobs.column_names
+    jobs = jobs.set_column(names.index(name), name, [values]) if name in names else jobs.append_column(name, [values])
+    return replace(workload, jobs=jobs)

@@ -1,0 +1,66 @@
+"""Classes of job, told apart by what is requested at submission.
+
+These are rules and not clusters: clustering finds as many groups as it is asked for in any log, and a group's meaning
+changes from log to log. A rule can be checked by eye, and finds nothing where there is nothing.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from sim_engine.units import format_bytes
+from sim_engine.workloads.arrays import BYTE_DEMANDS, demand_names, numbers
+from sim_engine.workloads.workload import Workload
+
+CLASSES = ("gpu", "capability", "data-heavy", "capacity")  # a job is in the first whose rule it meets
+
+_CAPABILITY_PARTS = 5  # a fifth of the machine
+_HEAVY_FACTOR = 4
+_HEAVY_FLOOR = 4.0 * 2**30  # bytes per processor; less is not heavy, however little the others ask for
+
+
+class Classification(NamedTuple):
+    place: NDArray[np.int64]  # per job, in CLASSES
+    rules: dict[str, str]  # per class that can be told, in words and with this log's numbers
+    missing: dict[str, tuple[str, ...]]  # per class that cannot be told: the columns of which it needs one
+
+    @property
+    def names(self) -> pa.Array:
+        return pa.array(CLASSES).take(self.place)
+
+
+def classify(workload: Workload) -> Classification:
+    """Each job's class. Run times, waits and outcomes play no part."""
+    rules, missing = {}, dict[str, tuple[str, ...]]()
+    if "gpus" in workload.jobs.column_names:
+        rules["gpu"] = "asks for a GPU"
+    else:
+        missing["gpu"] = ("gpus",)
+
+    wide = max(2, math.ceil(workload.machine_size / _CAPABILITY_PARTS))
+    rules["capability"] = f"{wide:,} processors or more"
+
+    heavy = np.zeros(len(workload), bool)
+    lines = {name: _heavy_line(workload, name) for name in demand_names(workload) if name in BYTE_DEMANDS}
+    for name, line in lines.items():
+        heavy |= numbers(workload, name) >= line * workload.size
+    if lines:
+        amounts = " or ".join(f"{format_bytes(line)} of {name}" for name, line in lines.items())
+        rules["data-heavy"] = f"at least {amounts} per processor"
+    else:
+        missing["data-heavy"] = BYTE_DEMANDS
+
+    rules["capacity"] = "all other jobs"
+    place = np.select([numbers(workload, "gpus") > 0, workload.size >= wide, heavy], [0, 1, 2], 3)
+    return Classification(place, rules, missing)
+
+
+def _heavy_line(workload: Workload, name: str) -> float:
+    """Some times what is asked for with the median processor. Every job uses memory, so there 0 means unstated."""
+    amount = numbers(workload, name) / workload.size
+    stated = amount > 0 if name == "memory" else np.ones(len(amount), bool)
+    usual = np.quantile(amount[stated], 0.5, weights=workload.size[stated], method="inverted_cdf")
+    return max(_HEAVY_FLOOR, _HEAVY_FACTOR * float(usual))
