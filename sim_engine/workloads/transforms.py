@@ -1,0 +1,196 @@
+"""Seeded additions to a log: demands that it does not record, on-demand jobs and classes."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+from pydantic import AfterValidator, Field, model_validator
+
+from sim_engine.core.streams import stream
+from sim_engine.documents import BadKeyError, Number, Quantity, Seconds, Section, Whole, listed, lower_case, validate
+from sim_engine.workloads.arrays import applications, labels, numbers, with_column
+from sim_engine.workloads.classes import classify
+from sim_engine.workloads.workload import MAX_MACHINE_SIZE, Workload
+
+ON_DEMAND = "on-demand"
+MAX_AMOUNT = 2.0**60
+
+
+def _ends(values: tuple[float, ...]) -> tuple[float, ...]:
+    if len(values) not in (1, 2) or values[0] > values[-1]:
+        raise ValueError(f"it is {list(values)}; give one amount, or the lowest and the highest, as [1, 4].")
+    if values[-1] > MAX_AMOUNT:
+        raise ValueError(f"{values[-1]:g} is too much; the most is {MAX_AMOUNT:.3g}.")
+    return values[0], values[-1]
+
+
+Range = Annotated[tuple[Quantity, ...], listed, AfterValidator(_ends)]
+Share = Annotated[Number, Field(ge=0, le=1)]
+Per = Annotated[Literal["job", "node", "processor"], lower_case]
+By = Annotated[Literal["job", "application", "user"], lower_case]
+Noise = Annotated[Number, Field(ge=0, le=1)]
+
+
+class Demand(Section):
+    """`share` of the jobs ask for `amount`, and the others for `others`."""
+
+    amount: Range
+    share: Share = 1.0
+    others: Range = (0.0, 0.0)
+    log: bool = False  # draw `amount` evenly over its logarithm
+    per: Per = "job"
+    node_size: Whole = Field(default=1, ge=1, le=MAX_MACHINE_SIZE)  # for jobs whose nodes the log does not give
+    by: By = "job"  # what is chosen, and draws an amount, as one
+    noise: Noise = 0.0  # each job's relative deviation from that amount
+    replace: bool = False
+
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        return value if isinstance(value, Mapping | Section) else {"amount": value}
+
+    @model_validator(mode="after")
+    def _log_needs_a_low_end(self) -> Self:
+        if self.log and not self.amount[0]:
+            raise ValueError("with 'log' the amount cannot start at 0; give a lowest amount, as [1G, 5T].")
+        return self
+
+
+class NodeDemand(Demand):
+    per: Per = "node"
+
+
+class PowerDemand(NodeDemand):
+    by: By = "application"
+    noise: Noise = 0.03
+
+
+class OnDemand(Section):
+    share: Share  # of the jobs that qualify
+    max_size: Whole | None = Field(default=None, ge=1)
+    max_limit: Seconds | None = None
+    by: By = "job"
+
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        return value if isinstance(value, Mapping | Section) else {"share": value}
+
+
+class Additions(Section):
+    burst_buffer: Demand | None = None
+    ssd: NodeDemand | None = None
+    gpus: NodeDemand | None = None
+    power: PowerDemand | None = None
+    on_demand: OnDemand | None = None
+    classes: bool = False
+    seed: Whole = Field(default=0, ge=0)
+
+
+def add_demands(workload: Workload, additions: Additions | Mapping[str, Any]) -> Workload:
+    """The workload with what `additions` asks for. Each addition has random streams of its own."""
+    if not isinstance(additions, Additions):
+        additions = validate(Additions, additions)
+    made_up = []
+    for name in ("burst_buffer", "ssd", "gpus", "power"):
+        if demand := getattr(additions, name):
+            amounts = _demand(workload, name, demand, additions.seed)
+            workload = with_column(workload, name, amounts)
+            made_up.append(f"{name} ({np.count_nonzero(amounts):,} jobs)")
+    if additions.on_demand:
+        chosen = _on_demand(workload, additions.on_demand, additions.seed)
+        workload = _with_class(workload, chosen, ON_DEMAND)
+        made_up.append(f"the job_class {ON_DEMAND} ({np.count_nonzero(chosen):,} jobs)")
+    if made_up:
+        warning = f"synthetic, made up with seed {additions.seed} for {len(workload):,} jobs: {', '.join(made_up)}"
+        workload = replace(workload, synthetic=True, warnings=(*workload.warnings, warning))
+    if additions.classes:
+        found = classify(workload)
+        lacks = [
+            f"no job is classed as {name}, since the log gives no {' or '.join(columns)}"
+            for name, columns in found.missing.items()
+        ]
+        workload = _with_class(workload, _unclassed(workload), found.names)
+        workload = replace(workload, warnings=(*workload.warnings, *lacks))
+    return workload
+
+
+def _random(seed: int, name: str, purpose: str) -> np.random.Generator:
+    return np.random.default_rng(stream(seed, f"add.{name}.{purpose}"))
+
+
+def _demand(workload: Workload, name: str, demand: Demand, seed: int) -> NDArray[np.float64]:
+    if numbers(workload, name).any() and not demand.replace:
+        raise BadKeyError((name,), f"{workload.name} has this column already. Drop the key, or give 'replace: true'.")
+    group = _groups(workload, name, demand.by)
+    chosen = _choose(group, np.ones(len(group), bool), demand.share, _random(seed, name, "jobs"))
+    place = _random(seed, name, "amounts").random(group.max() + 1)[group]
+    noise = 1 + demand.noise * _random(seed, name, "noise").standard_normal(len(group))
+
+    def draw(ends: tuple[float, ...], log: bool) -> NDArray[np.float64]:
+        low, high = ends
+        whole = name == "gpus" and low % 1 == high % 1 == 0
+        top = high + whole  # rounding down then gives `high` its turn
+        amount = noise * (low * (top / low) ** place if log else low + (top - low) * place)
+        return np.clip(np.floor(amount) if whole else amount, low, high)
+
+    nodes = numbers(workload, "nodes")
+    nodes = np.where(nodes > 0, nodes, np.ceil(workload.size / demand.node_size))
+    units = {"job": 1.0, "node": nodes, "processor": workload.size}[demand.per]
+    total = units * np.where(chosen, draw(demand.amount, demand.log), draw(demand.others, False))
+    return total if name == "power" else np.ceil(total * (1 - 2.0**-52))  # 0.07 * 100 must not become 8
+
+
+def _on_demand(workload: Workload, rule: OnDemand, seed: int) -> NDArray[np.bool_]:
+    qualifies = _unclassed(workload)
+    if not qualifies.any():
+        raise BadKeyError(("on_demand",), f"every job of {workload.name} has a job_class already. Drop the key.")
+    for key, values, most in (
+        ("max_size", workload.size, rule.max_size),
+        ("max_limit", workload.limit, rule.max_limit),
+    ):
+        if most is not None:
+            least = values[qualifies].min()
+            if least > most:
+                problem = f"at {most:.15g} no job of {workload.name} qualifies. Give at least {least:.15g}."
+                raise BadKeyError(("on_demand", key), problem)
+            qualifies &= values <= most
+    return _choose(_groups(workload, "on_demand", rule.by), qualifies, rule.share, _random(seed, "on_demand", "jobs"))
+
+
+def _groups(workload: Workload, name: str, by: str) -> NDArray[np.int64]:
+    if by == "user" and not workload.has_users:
+        raise BadKeyError((name, "by"), f"{workload.name} has no column 'user'. Choose by job or by application.")
+    if by == "user":
+        return workload.user_number + 1
+    return applications(workload) if by == "application" else np.arange(len(workload))
+
+
+def _choose(
+    group: NDArray[np.int64], qualifies: NDArray[np.bool_], share: float, random: np.random.Generator
+) -> NDArray[np.bool_]:
+    """Whole groups in random order, each if it fits in the share; then the smallest other, if that comes nearer."""
+    order = random.permutation(group.max() + 1)
+    counts = np.bincount(group[qualifies], minlength=len(order))[order]
+    wanted = round(share * int(counts.sum()))
+    taken = np.cumsum(counts) <= wanted
+    short = wanted - int(counts[taken].sum())
+    for place in np.flatnonzero(~taken & (counts <= short)).tolist():
+        if counts[place] <= short:
+            taken[place] = True
+            short -= int(counts[place])
+    smallest = np.where(taken, np.inf, counts).argmin()
+    taken[smallest] |= counts[smallest] < 2 * short
+    return np.isin(group, order[taken]) & qualifies
+
+
+def _unclassed(workload: Workload) -> NDArray[np.bool_]:
+    names, index = labels(workload, "job_class")
+    return np.array([not name for name in names])[index]
+
+
+def _with_class(workload: Workload, where: NDArray[np.bool_], names: str | pa.Array) -> Workload:
+    known, index = labels(workload, "job_class")
+    return with_column(workload, "job_class", pc.if_else(where, names, pa.array(known, pa.string()).take(index)))
