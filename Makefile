@@ -11,9 +11,9 @@ flag = $(if $(value $(2)),$(1) $(call quote,$(value $(2))))
 STUDY = $(call quote,$(value CONF)) $(call flag,--trace,TRACE) $(call flag,--trials,TRIALS) $(call flag,--out,OUT)
 
 # Only the command line sets these: shells export names such as TIME and PORT for other ends.
-$(foreach name,TRACE TRIALS OUT WORKERS NODES TIME SITE DIR PORT CQSIM ARGS,$(eval $(name) =))
+$(foreach name,TRACE SLURMCONF DUMPS TRIALS OUT WORKERS NODES TIME SITE DIR PORT CQSIM ARGS,$(eval $(name) =))
 
-.PHONY: help setup sweep submit report ui test lint bench bundle lock
+.PHONY: help setup sweep tune submit report ui test lint bench bundle lock
 
 help: ## Show this list
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-7s %s\n", $$1, $$2 }' Makefile
@@ -30,6 +30,12 @@ $(READY): requirements.lock pyproject.toml
 
 sweep: $(READY) ## Run a study: CONF=file [TRACE=log] [TRIALS=n] [WORKERS=n] [OUT=dir] [ARGS=...]
 	$(BIN)/schedlab sweep $(STUDY) $(call flag,--workers,WORKERS) $(ARGS)
+
+tune: $(READY) ## Advise on Slurm's settings: TRACE=log [SLURMCONF=file] [DUMPS='files'] [TRIALS=n] [OUT=dir]
+	@test -n $(call quote,$(value TRACE)) || { echo 'Name the log: make tune TRACE=jobs.txt' >&2; exit 2; }
+	$(BIN)/schedlab tune $(call flag,,TRACE) $(call flag,--slurm-conf,SLURMCONF) \
+		$(foreach DUMP,$(value DUMPS),$(call flag,--slurm-dump,DUMP)) $(call flag,--trials,TRIALS) \
+		$(call flag,--workers,WORKERS) $(call flag,--out,OUT) $(ARGS)
 
 submit: $(READY) ## Run it as a Slurm or PBS job: CONF=file NODES=n TIME=2h [SITE=profile]
 	$(BIN)/schedlab submit $(STUDY) $(call flag,--nodes,NODES) $(call flag,--time,TIME) $(call flag,--site,SITE) $(ARGS)

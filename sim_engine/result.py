@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +19,9 @@ class Result:
     def __init__(self, workload: Workload, state: State, overrun: bool) -> None:
         self.workload = workload
         record = state.interruptions
-        self._interrupted = [column[: record.count] for column in (record.job, record.start, record.end, record.lost)]
+        self._interrupted: list[Any] = [
+            column[: record.count] for column in (record.job, record.start, record.end, record.lost)
+        ]
         self._start, self._end, self._ran_before = state.start, state.end, state.ran_before
         self._overrun = overrun
 

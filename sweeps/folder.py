@@ -10,13 +10,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from policies.plugins import Plugin
-from sim_engine import InputError, Workload
+from sim_engine import InputError, Machine, Workload
 from sim_engine.documents import BadKeyError, validate
 from sweeps.search.space import Axis, Space
 from sweeps.study.plan import Plan
 from sweeps.study.schema import Study
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 MANIFEST = "manifest.json"
 TRIALS = "trials.parquet"
@@ -24,6 +24,8 @@ BASELINES = "baselines.parquet"
 SIMULATIONS = "simulations/part-0.parquet"
 JOBS = "jobs"
 INPUTS = "inputs"
+TUNING = "tuning.json"
+ADVICE = "advice.json"
 REPORT = "report.html"
 FIGURES = "figures"
 TABLES = "tables"
@@ -31,6 +33,10 @@ TABLES = "tables"
 
 def workload_file(number: int) -> str:
     return f"{INPUTS}/workload-{number}.parquet"
+
+
+def machine_file(number: int) -> str:
+    return f"{INPUTS}/machine-{number}.json"
 
 
 def plugin_file(number: int) -> str:
@@ -88,6 +94,13 @@ class StudyFolder:
         whole = self.manifest["integer_parameters"]
         return Space(tuple(Axis(key, dimension, key in whole) for key, dimension in self.study.space.items()))
 
+    def _machine(self, number: int) -> Machine:
+        path = self.path / machine_file(number)
+        try:
+            return validate(Machine, json.loads(path.read_bytes()))
+        except (OSError, ValueError) as error:
+            raise InputError(f"{path} is missing or damaged ({error}). Restore it from a copy.") from None
+
     def plan(self) -> Plan:
         """The study as it ran, from the copies of its inputs."""
         workloads = tuple(
@@ -98,6 +111,7 @@ class StudyFolder:
                 entry["set_aside"],
                 tuple(entry["warnings"]),
                 entry["synthetic"],
+                machine=self._machine(number) if entry.get("has_machine") else None,
             )
             for number, entry in enumerate(self.manifest["workloads"])
         )

@@ -1,19 +1,18 @@
 """One replay as the command line describes it: a log, a policy and `KEY=VALUE` changes."""
 
 import math
-import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pydantic import Field
 
 import policies
+from policies.policy import flatten, override
 from policies.registry import ROLES
-from sim_engine import InputError, Result, generate_workload, read_workload, simulate
+from sim_engine import InputError, Result, simulate
 from sim_engine.documents import Number, Seconds, Section, Whole, parse_assignments, validate
 from sim_engine.errors import excerpt, suggest
-
-GENERATED = "generated"
+from sweeps.site import Site
 
 
 class Options(Section):
@@ -27,18 +26,23 @@ class Options(Section):
 
 
 class SingleReplay:
-    def __init__(self, log: str, policy: str, machine_size: int | None, assignments: Sequence[str]) -> None:
+    def __init__(self, site: Site, assignments: Sequence[str]) -> None:
         changes = {key.removeprefix("policy."): value for key, value in parse_assignments(assignments).items()}
         settings = {key: changes.pop(key) for key in list(changes) if key.partition(".")[0] in ROLES}
+        additions = _additions({key: changes.pop(key) for key in list(changes) if key.partition(".")[0] == "add"})
         for key in changes.keys() - Options.model_fields.keys():
-            raise InputError(f"--set has no key {excerpt(key)}. {suggest(key, [*ROLES, *Options.model_fields])}")
+            raise InputError(f"--set has no key {excerpt(key)}. {suggest(key, [*ROLES, *Options.model_fields, 'add'])}")
         self._options = options = validate(Options, changes)
-        self.policy = policies.make(policy, settings)
+        name, own = site.policy or ("easy", {})
+        self.policy = policies.make(name, override(own, flatten(settings)))
 
-        if log == GENERATED and not os.path.exists(log):
-            self._log = generate_workload(machine_size=machine_size or 256, seed=options.seed)
-        else:
-            self._log = read_workload(log, machine_size)
+        log = site.read(options.seed)
+        if additions is not None:
+            from sim_engine.workloads.transforms import add_demands
+
+            log = add_demands(log, additions)
+        self._log = site.place(log)
+        self.warnings = [*self._log.warnings, *site.warnings]
         self.workload = self._log.at_load(options.load) if options.load else self._log
         if options.start or options.end is not None:
             first, length = self.workload.submit[0], math.inf if options.end is None else options.end
@@ -63,5 +67,21 @@ class SingleReplay:
             "jobs_read": self._log.jobs_read,
             "jobs_simulated": len(self.workload),
             "set_aside": dict(self._log.set_aside) | ({"outside_window": outside} if outside else {}),
-            "warnings": list(self.workload.warnings),
+            "warnings": self.warnings,
         }
+
+
+def _additions(changes: Mapping[str, Any]) -> dict[str, Any] | None:
+    """The mapping that the keys `add` and `add.KEY` stand for."""
+    nested: dict[str, Any] = {}
+    for dotted, value in flatten(changes).items():
+        *path, last = dotted.split(".")
+        node = nested
+        for part in path:
+            node = node.setdefault(part, {})
+            if not isinstance(node, dict):
+                raise InputError(f"--set {dotted}: '{part}' is already set whole. Give all its keys in one way.")
+        node[last] = value
+    if not isinstance(nested.get("add", {}), dict):
+        raise InputError("--set add takes keys, as in add.classes=true.")
+    return nested.get("add")

@@ -42,7 +42,7 @@ def _around(ours: float, theirs: float, reach: float) -> Interval:
     return Interval(float(ratio), float(ratio * np.exp(-reach)), float(ratio * np.exp(reach)))
 
 
-def mean_ratio(ours: Floats, theirs: Floats, block: Ints) -> Interval:
+def mean_ratio(ours: Floats, theirs: Floats, block: Ints, level: float = LEVEL) -> Interval:
     """The ratio of two means, with a symmetric studentised bootstrap interval on its logarithm."""
     our_sums, their_sums = np.bincount(block, ours), np.bincount(block, theirs)
     draws = np.vstack([np.ones(len(our_sums)), _draws(len(our_sums))])  # row 0 is the sample itself
@@ -52,11 +52,11 @@ def mean_ratio(ours: Floats, theirs: Floats, block: Ints) -> Interval:
         influence = our_sums / our_total[:, None] - their_sums / their_total[:, None]
         errors = np.sqrt((draws * influence**2).sum(axis=1))
         distances = np.nan_to_num(np.abs(logs[1:] - logs[0]) / errors[1:], nan=np.inf, posinf=np.inf)
-    reach = 0.0 if errors[0] < 1e-12 else np.quantile(distances, LEVEL, method="higher") * errors[0]
+    reach = 0.0 if errors[0] < 1e-12 else np.quantile(distances, level, method="higher") * errors[0]
     return _around(our_total[0], their_total[0], reach if len(our_sums) >= MIN_BLOCKS else np.nan)
 
 
-def quantile_ratio(ours: Floats, theirs: Floats, block: Ints, share: float) -> Interval:
+def quantile_ratio(ours: Floats, theirs: Floats, block: Ints, share: float, level: float = LEVEL) -> Interval:
     """The ratio of two quantiles. Its logarithm gets Student's t times the bootstrap's root mean square error."""
     from scipy.special import stdtrit
 
@@ -66,7 +66,7 @@ def quantile_ratio(ours: Floats, theirs: Floats, block: Ints, share: float) -> I
         with np.errstate(divide="ignore", invalid="ignore"):
             logs = np.log(_quantiles(ours, block, draws, share) / _quantiles(theirs, block, draws, share))
             error = np.sqrt(np.mean((logs[1:] - logs[0]) ** 2) * blocks / (blocks - 1))
-        reach = stdtrit(blocks - 1, (1 + LEVEL) / 2) * error
+        reach = stdtrit(blocks - 1, (1 + level) / 2) * error
     return _around(float(np.quantile(ours, share)), float(np.quantile(theirs, share)), reach)
 
 

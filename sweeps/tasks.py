@@ -39,7 +39,7 @@ class Evaluator:
 
     def warm_up(self) -> None:
         """Compile or load all the code that tasks will need, so that none of that counts against their time."""
-        compile_stages(self._plan.study)
+        compile_stages(self._plan)
         one_job = Workload.from_arrays(submit=[0], runtime=[1], size=[1], machine_size=1)
         _ = simulate(one_job, policies.make("fcfs")).metrics
 

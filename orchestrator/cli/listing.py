@@ -13,7 +13,7 @@ def list_everything(plugins: Plugins = None, as_json: Json = False) -> None:
     from orchestrator.cli.output import print_json, print_table
     from policies.orders.formula import VARIABLES
     from policies.registry import PRESETS, STAGES
-    from sim_engine.metrics.definitions import METRICS, OVERALL, SIZE_CLASSES
+    from sim_engine.metrics.definitions import METRICS, OVERALL, SIZE_CLASSES, UNDIVIDED
     from sim_engine.workloads.catalogue import CATALOGUE
     from sweeps.report.table import Table
 
@@ -53,6 +53,7 @@ def list_everything(plugins: Plugins = None, as_json: Json = False) -> None:
         tables.append(Table([role, "lowest value first" * (role == "order"), "parameters"], rows))
     by_size = f"also by size, as {', '.join(f'NAME_{name}' for name in SIZE_CLASSES)}"
     tables.append(Table(["metric", by_size, "unit"], [[item.name, item.formula, item.unit] for item in OVERALL]))
+    tables.append(Table(["metric", "", "unit"], [[item.name, item.formula, item.unit] for item in UNDIVIDED]))
     tables.append(Table(["log", "credit"], [[name, entry.credit] for name, entry in CATALOGUE.items()]))
     for table in tables:
         print_table(table, wrap=True)

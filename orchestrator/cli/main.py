@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from orchestrator.cli import listing, results, simulate, submit, sweep
+from orchestrator.cli import listing, results, simulate, submit, sweep, tune
 from sim_engine.errors import SchedlabError
 
 app = typer.Typer(
@@ -16,7 +16,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (simulate.simulate, sweep.sweep, submit.submit, results.report, results.compare, results.rerun):
+for command in (
+    simulate.simulate,
+    sweep.sweep,
+    tune.tune,
+    submit.submit,
+    results.report,
+    results.compare,
+    results.rerun,
+):
     app.command()(command)
 app.command()(results.track)
 app.command()(results.ui)

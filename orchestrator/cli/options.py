@@ -16,3 +16,17 @@ Json = Annotated[bool, Option("--json", help="Print one JSON object and nothing 
 JobsOut = Annotated[Path | None, Option(metavar="FILE", help="Write the per-job table, as .csv or .parquet.")]
 Plugins = Annotated[list[Path] | None, Option("--plugin", metavar="FILE", help="Load a policy file; may be repeated.")]
 Force = Annotated[bool, Option("--force", help="Replace output files that exist.")]
+MachineSize = Annotated[int | None, Option(min=1, metavar="N", help="Processors. Default: as the log says.")]
+MachineFile = Annotated[Path | None, Option("--machine", metavar="FILE", help="A machine file.")]
+SlurmConf = Annotated[Path | None, Option(metavar="FILE", help="Take the machine and the policy from a slurm.conf.")]
+SlurmDumps = Annotated[
+    list[Path] | None,
+    Option("--slurm-dump", metavar="FILE", help="Shares or QOS, from sacctmgr or sshare; may be repeated."),
+]
+Workers = Annotated[
+    int | None,
+    Option(min=0, max=100_000, metavar="N", help="Ray actors; 0 runs in this process. Default: one per CPU."),
+]
+Address = Annotated[
+    str | None, Option(metavar="RAY", envvar="RAY_ADDRESS", help="Join the Ray cluster at HOST:PORT, or auto.")
+]

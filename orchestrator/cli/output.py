@@ -1,7 +1,5 @@
 """Printing and saving what commands produce."""
 
-import json
-import math
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -15,7 +13,7 @@ from rich.table import Table as RichTable
 
 from sim_engine import InputError
 from sim_engine.metrics.definitions import OVERALL, SIZE_CLASSES
-from sweeps.files import replacing
+from sweeps.files import replacing, to_json
 from sweeps.report.table import Table, metric_cell
 
 JOB_FORMATS = (".csv", ".parquet")
@@ -27,16 +25,7 @@ def warn(messages: Iterable[str]) -> None:
 
 
 def print_json(content: Mapping[str, Any]) -> None:
-    def plain(value: Any) -> Any:
-        if isinstance(value, Mapping):
-            return {key: plain(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [plain(item) for item in value]
-        if isinstance(value, float) and not math.isfinite(value):
-            return None if math.isnan(value) else str(value)
-        return value
-
-    print(json.dumps(plain(content), indent=2))
+    print(to_json(content))
 
 
 def print_table(table: Table, wrap: bool = False) -> None:
@@ -67,6 +56,11 @@ def metrics_table(metrics: Mapping[str, float]) -> Table:
         [item.name, *(metric_cell(item.name, metrics[item.name + end]) for end in suffixes)] for item in OVERALL
     ]
     return Table(["metric", "all jobs", *SIZE_CLASSES], rows)
+
+
+def class_table(classes: Mapping[str, Mapping[str, float]]) -> Table:
+    rows: Any = [[name, *(metric_cell(*item) for item in figures.items())] for name, figures in classes.items()]
+    return Table(["class", *next(iter(classes.values()))], rows)
 
 
 def check_target(path: Path | None, suffixes: tuple[str, ...], force: bool) -> None:

@@ -7,15 +7,33 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from orchestrator.cli.options import Changes, Force, JobsOut, Json, Plugins
+from orchestrator.cli.options import (
+    Changes,
+    Force,
+    JobsOut,
+    Json,
+    MachineFile,
+    MachineSize,
+    Plugins,
+    SlurmConf,
+    SlurmDumps,
+)
+from orchestrator.cli.reading import Columns, Flops, Format, Maps, reading_options
 
 
 def simulate(
     log: Annotated[str, Argument(metavar="LOG", help="A log's path or catalogue name, or 'generated'.")],
-    policy: Annotated[str, Option(metavar="NAME", help="A preset, or a .py file that defines a policy.")] = "easy",
-    machine_size: Annotated[
-        int | None, Option(min=1, metavar="N", help="Processors. Default: as the log says.")
+    policy: Annotated[
+        str | None, Option(metavar="NAME", help="A preset, or a .py file. Default: easy, or slurm with its files.")
     ] = None,
+    machine_size: MachineSize = None,
+    machine: MachineFile = None,
+    slurm_conf: SlurmConf = None,
+    slurm_dumps: SlurmDumps = None,
+    log_format: Format = None,
+    columns: Columns = None,
+    maps: Maps = None,
+    flops: Flops = None,
     changes: Changes = None,
     plugins: Plugins = None,
     jobs_out: JobsOut = None,
@@ -26,22 +44,25 @@ def simulate(
     """Replay one log under one policy.
 
     --set takes the policy's settings, such as order=sjf or backfill.depth=2, and seed, overrun, max_events, load,
-    start, end and warmup.
+    start, end, warmup and add.KEY.
     """
     import policies
     from orchestrator.cli import output
     from sweeps.files import write_file
     from sweeps.single import SingleReplay
+    from sweeps.site import Site
 
     output.check_target(jobs_out, output.JOB_FORMATS, force)
     output.check_target(plot, (".png", ".pdf", ".svg"), force)
     with redirect_stdout(sys.stderr):  # a policy file may print
         for path in plugins or ():
             policies.load(path)
-        replay = SingleReplay(log, policy, machine_size, changes or ())
-        output.warn(replay.workload.warnings)
+        reading = reading_options(log_format, columns, maps, flops)
+        site = Site(log, reading, machine_size, machine, slurm_conf, slurm_dumps or (), policy)
+        replay = SingleReplay(site, changes or ())
+        output.warn(replay.warnings)
         result = replay.run()
-    title = f"{policy} on {replay.workload.name}" + " (synthetic)" * replay.workload.synthetic
+    title = f"{replay.policy.name} on {replay.workload.name}" + " (synthetic)" * replay.workload.synthetic
     if jobs_out:
         output.write_jobs(result.jobs, jobs_out)
     if plot:
@@ -53,9 +74,16 @@ def simulate(
 
     account = replay.account()
     if as_json:
-        output.print_json({**account, **result.metrics})
+        output.print_json({**account, **result.metrics, "classes": result.classes, "resources": result.resources})
         return
     aside = "".join(f", {count:,} set aside as {reason}" for reason, count in account["set_aside"].items())
     print(f"{title}, {account['machine_size']:,} processors, offered load {account['load']:.2f}")
     print(f"{account['jobs_read']:,} jobs read: {account['jobs_simulated']:,} simulated{aside}\n")
     output.print_table(output.metrics_table(result.metrics))
+    if result.classes:
+        print()
+        output.print_table(output.class_table(result.classes))
+    if count := result.metrics["interruptions"]:
+        print(f"\n{count:,} interruptions lost {result.metrics['lost_work']:,.0f} processor-seconds.")
+    if result.resources:
+        print("\nUtilisation: " + ", ".join(f"{name} {share:.1%}" for name, share in result.resources.items()))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from orchestrator.cli.options import Changes, FailFast, Out, StudyFile, Trace, Trials
+from orchestrator.cli.options import Address, Changes, FailFast, Out, StudyFile, Trace, Trials, Workers
 from orchestrator.errors import RunError
 from sim_engine.errors import InputError
 
@@ -21,14 +21,9 @@ def sweep(
     study: StudyFile,
     trace: Trace = None,
     trials: Trials = None,
-    workers: Annotated[
-        int | None,
-        Option(min=0, max=100_000, metavar="N", help="Ray actors; 0 runs in this process. Default: one per CPU."),
-    ] = None,
+    workers: Workers = None,
     out: Out = None,
-    address: Annotated[
-        str | None, Option(metavar="RAY", envvar="RAY_ADDRESS", help="Join the Ray cluster at HOST:PORT, or auto.")
-    ] = None,
+    address: Address = None,
     changes: Changes = None,
     fail_fast: FailFast = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Check the study and say what it would run.")] = False,
@@ -78,18 +73,16 @@ def _describe(plan: "Plan", path: Path) -> str:
     return "\n".join(lines)
 
 
-def publish(folder: "StudyFolder") -> bool:
-    """Write the report, update MLflow and print the front. A failure of the first two only warns, and gives False."""
-    from orchestrator.cli.output import print_table, warn
+def report_and_track(folder: "StudyFolder", user_names: bool = False) -> list[str]:
+    """Write the report and update MLflow. Return where each is; a failure only warns."""
+    from orchestrator.cli.output import warn
     from orchestrator.tracking.places import RUNS, STORE, store_for
-    from sweeps.report.entries import Results
     from sweeps.report.study_report import write_report
-    from sweeps.report.summary import PERIOD_NAMES, front_table, thinned_front, verdict
 
-    results, quoted = Results(folder), shlex.quote(str(folder.path))
+    quoted = shlex.quote(str(folder.path))
     links = []
     try:
-        links.append(f"Report: {write_report(folder)}")
+        links.append(f"Report: {write_report(folder, user_names)}")
     except (OSError, InputError) as error:
         warn([f"the report was not written ({error}). Try again with: schedlab report {quoted}"])
     if (tracking := folder.study.tracking).enabled:
@@ -104,6 +97,16 @@ def publish(folder: "StudyFolder") -> bool:
         except (RunError, InputError) as error:
             warn([f"{error}\nThe results are safe. Try again with: schedlab track {quoted}"])
 
+    return links
+
+
+def publish(folder: "StudyFolder") -> bool:
+    """Write the report, update MLflow and print the front. A failure of the first two only warns, and gives False."""
+    from orchestrator.cli.output import print_table
+    from sweeps.report.entries import Results
+    from sweeps.report.summary import PERIOD_NAMES, front_table, thinned_front, verdict
+
+    results, links = Results(folder), report_and_track(folder)
     shown = thinned_front(results, _FRONT_ROWS)
     some = f" ({len(shown)} of {len(results.chosen)} trials)" * (len(shown) < len(results.chosen))
     print(f"\nThe front{some} and the baselines on the {PERIOD_NAMES[results.period]} period\n")
@@ -111,4 +114,4 @@ def publish(folder: "StudyFolder") -> bool:
     print("", *filter(None, [verdict(results), *results.notes()]), "", *links, sep="\n")
     if not results.counts["complete"]:
         raise RunError(f"every trial failed. The first: {folder.trials['error'][0].as_py()}")
-    return len(links) == 1 + tracking.enabled
+    return len(links) == 1 + folder.study.tracking.enabled

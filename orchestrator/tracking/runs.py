@@ -35,13 +35,17 @@ def log_study(client: MlflowClient, experiment: str, results: Results, save: Sav
     if any(workload["synthetic"] for workload in folder.manifest["workloads"]):
         tags["synthetic"] = "true"
     configuration = study.model_dump(
-        mode="json", exclude={"tracking", "workloads", "policy", "space"}, exclude_none=True
+        mode="json", exclude={"tracking", "workloads", "policy", "space", "machine"}, exclude_none=True
     )
-    params = flatten(configuration) | {
-        "workloads": results.workload_names,
-        "policy": study.policy,
-        "space": {key: item.model_dump(exclude_defaults=True) for key, item in study.space.items()},
-    }
+    params = (
+        flatten(configuration)
+        | {f"machine.{key}": value for key, value in _machine(results).items()}
+        | {
+            "workloads": results.workload_names,
+            "policy": study.policy,
+            "space": {key: item.model_dump(exclude_defaults=True) for key, item in study.space.items()},
+        }
+    )
     totals = {f"trials_{state}": count for state, count in results.counts.items()} | {"front_size": len(results.front)}
     own_tags = {
         "kind": "study",
@@ -93,7 +97,7 @@ def _log_run(
 
 def _log_artifacts(run: str, results: Results, save: SaveArtifact) -> None:
     path = results.folder.path
-    for name in (layout.REPORT, layout.TRIALS, layout.BASELINES, layout.MANIFEST):
+    for name in (layout.REPORT, layout.TRIALS, layout.BASELINES, layout.ADVICE):
         if (path / name).exists():
             save(run, path / name, "")
     for pattern in (f"{layout.FIGURES}/*.png", f"{layout.TABLES}/*.csv"):
@@ -103,3 +107,12 @@ def _log_artifacts(run: str, results: Results, save: SaveArtifact) -> None:
         table, file = results.core_trial_table(), Path(scratch, "trials.csv")
         file.write_text(to_csv(table.column_names, zip(*table.to_pydict().values(), strict=True)), encoding="utf-8")
         save(run, file, "")
+        manifest, file = results.folder.manifest, Path(scratch, layout.MANIFEST)
+        file.write_text(json.dumps(manifest | {"study": manifest["study"] | {"machine": _machine(results)}}, indent=2))
+        save(run, file, "")
+
+
+def _machine(results: Results) -> dict[str, Any]:
+    """Without the keys that name people."""
+    personal: Any = {"accounts": True, "reservations": {"__all__": {"users", "accounts"}}}
+    return results.study.machine.model_dump(mode="json", exclude_defaults=True, exclude=personal)

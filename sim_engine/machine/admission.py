@@ -12,7 +12,7 @@ from sim_engine.machine.limits import check_users_are_known
 from sim_engine.machine.model import Machine
 from sim_engine.workloads.workload import Workload
 
-Rows = NDArray[np.bool_]
+Rows = NDArray[np.bool_] | np.bool_
 
 
 def admit_to(machine: Machine, workload: Workload) -> Workload:

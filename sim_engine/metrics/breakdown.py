@@ -1,5 +1,7 @@
 """Figures by class of job and by resource, whose names depend on the log and the machine."""
 
+from typing import Any
+
 import numpy as np
 
 from sim_engine.metrics.measure import Schedule, bounded_slowdown
@@ -35,7 +37,12 @@ def by_class(workload: Workload, schedule: Schedule) -> dict[str, dict[str, floa
     distinct, merged = np.unique([name or UNCLASSED for name in names], return_inverse=True)
     measured, wait = workload.measured, schedule.wait
     slowdown = bounded_slowdown(schedule.end - workload.submit, wait)
-    columns = merged[codes], wait, slowdown, np.bincount(schedule.interrupted_job, minlength=len(workload))
+    columns: tuple[Any, ...] = (
+        merged[codes],
+        wait,
+        slowdown,
+        np.bincount(schedule.interrupted_job, minlength=len(workload)),
+    )
     return by_group(distinct.tolist(), *(column[measured] for column in columns))
 
 

@@ -14,9 +14,8 @@ from sim_engine.core.streams import stream
 from sim_engine.documents import BadKeyError, Number, Quantity, Seconds, Section, Whole, listed, lower_case, validate
 from sim_engine.workloads.arrays import applications, labels, numbers, with_column
 from sim_engine.workloads.classes import classify
-from sim_engine.workloads.workload import MAX_MACHINE_SIZE, Workload
+from sim_engine.workloads.workload import MAX_MACHINE_SIZE, ON_DEMAND, Workload
 
-ON_DEMAND = "on-demand"
 MAX_AMOUNT = 2.0**60
 
 

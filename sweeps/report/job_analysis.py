@@ -6,13 +6,16 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
+from sim_engine.metrics.breakdown import UNCLASSED, by_group
 from sim_engine.metrics.definitions import METRICS, SIZE_CLASSES
 from sim_engine.metrics.measure import bounded_slowdown, size_classes
 from sim_engine.native import Floats, Ints
+from sim_engine.workloads.workload import ON_DEMAND
 from sweeps import folder as layout
 from sweeps.report.entries import Entry, Results
-from sweeps.statistics import Interval, mean_ratio, quantile_ratio, time_blocks
+from sweeps.statistics import LEVEL, Interval, mean_ratio, quantile_ratio, time_blocks
 
 USERS_SHOWN = 15
 
@@ -59,36 +62,37 @@ class JobComparison:
     def _jobs_of(self, entry: Entry, simulations: pa.Table) -> pa.Table:
         key = "baseline" if entry.is_baseline else "trial"
         tasks = simulations.filter(pc.field(key) == entry.row[key])["task_id"].to_pylist()
-        columns = ["submit", "end", "wait", "size", "user"]
-        return pa.concat_tables(self._results.folder.read(layout.jobs_file(task), columns) for task in tasks)
+        return pa.concat_tables(self._results.folder.read(layout.jobs_file(task)) for task in tasks)
 
-    def _per_job(self, label: str, metric: str) -> Floats:
+    def per_job(self, label: str, metric: str) -> Floats:
         submit, end, wait = (self._tables[label][name].to_numpy() for name in ("submit", "end", "wait"))
         if metric == "mean_bounded_slowdown":
             return bounded_slowdown(end - submit, wait)
         return end - submit if metric == "mean_response" else wait
 
-    def contrasts(self) -> Iterator[Contrast]:
+    def contrasts(self, level: float = LEVEL) -> Iterator[Contrast]:
         """For the standard metrics, and for each objective that is a mean or a quantile over jobs."""
         for name in dict.fromkeys([*self._results.objectives, *_STANDARD]):
             size_class = METRICS[name].size_class
             metric = name.removesuffix(f"_{size_class}")
             members = self._size_class == list(SIZE_CLASSES).index(size_class) if size_class else self._size_class >= 0
+            if name.endswith("_on_demand"):
+                metric, members = name.removesuffix("_on_demand"), self._classes() == ON_DEMAND
             if not (metric.startswith("mean_") or metric in _QUANTILES) or not members.any():
                 continue
             block = time_blocks(self._jobs["submit"].to_numpy()[members])
             for pick in self.picks:
                 for baseline in self.baselines:
-                    ours, theirs = (self._per_job(item.label, metric)[members] for item in (pick, baseline))
+                    ours, theirs = (self.per_job(item.label, metric)[members] for item in (pick, baseline))
                     if share := _QUANTILES.get(metric):
-                        value, interval = np.quantile(theirs, share), quantile_ratio(ours, theirs, block, share)
+                        value, interval = np.quantile(theirs, share), quantile_ratio(ours, theirs, block, share, level)
                     else:
-                        value, interval = theirs.mean(), mean_ratio(ours, theirs, block)
+                        value, interval = theirs.mean(), mean_ratio(ours, theirs, block, level)
                     yield Contrast(pick.label, baseline.label, name, float(value), interval)
 
-    def _groups(self, names: list[str], group: Ints) -> list[Group]:
+    def groups(self, names: list[str], group: Ints) -> list[Group]:
         counts = np.bincount(group, minlength=len(names))
-        sums = {label: np.bincount(group, self._per_job(label, "mean_wait"), len(names)) for label in self._tables}
+        sums = {label: np.bincount(group, self.per_job(label, "mean_wait"), len(names)) for label in self._tables}
         seeds = self._results.study.replay.seeds
         return [
             Group(name, int(counts[at]) // seeds, {label: float(own[at] / counts[at]) for label, own in sums.items()})
@@ -96,8 +100,27 @@ class JobComparison:
             if counts[at]
         ]
 
+    def _classes(self) -> NDArray[np.str_]:
+        return np.array([name or UNCLASSED for name in self._jobs["job_class"].to_pylist()])
+
+    def by_class(self) -> dict[str, dict[str, dict[str, float]]]:
+        """Figures by policy, then by class of job; nothing if the workload has no classes."""
+        if "job_class" not in self._jobs.column_names:
+            return {}
+        names, group = np.unique(self._classes(), return_inverse=True)
+        return {
+            label: by_group(
+                names.tolist(),
+                group,
+                self.per_job(label, "mean_wait"),
+                self.per_job(label, "mean_bounded_slowdown"),
+                table["interruptions"].to_numpy(),
+            )
+            for label, table in self._tables.items()
+        }
+
     def by_size(self) -> list[Group]:
-        return self._groups(list(SIZE_CLASSES), self._size_class)
+        return self.groups(list(SIZE_CLASSES), self._size_class)
 
     def by_user(self, real_names: bool) -> list[Group]:
         """Users by falling number of jobs, who are named by that rank unless `real_names`. None if the log has none."""
@@ -109,4 +132,4 @@ class JobComparison:
             "unknown" if users[at] < 0 else f"user {users[at]}" if real_names else f"user #{rank + 1}"
             for rank, at in enumerate(order)
         ]
-        return self._groups(names, np.argsort(order)[group])
+        return self.groups(names, np.argsort(order)[group])

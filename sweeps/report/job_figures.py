@@ -7,7 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from sweeps.report.job_analysis import USERS_SHOWN, Contrast, Group
-from sweeps.report.style import PICK_COLOURS, add_legend, metric_axis, panels, time_unit
+from sweeps.report.style import BLUE, GREY, ORANGE, PICK_COLOURS, add_legend, metric_axis, panels, time_unit
+
+_CLASSES_SHOWN = 12
 
 
 def _offsets(count: int) -> list[float]:
@@ -51,5 +53,20 @@ def gains_figure(sizes: list[Group], users: list[Group], trials: list[str], base
     if users:
         _draw_groups(grid[1], users[:USERS_SHOWN], trials, baseline)
         grid[1].set_title("The busiest users (jobs)")
+    add_legend(figure)
+    return figure
+
+
+def class_figure(by_policy: dict[str, dict[str, dict[str, float]]]) -> Figure:
+    names = list(next(iter(by_policy.values())))[:_CLASSES_SHOWN]
+    figure, grid = panels(2, width=4.8, height=0.9 + 0.13 * len(names) * (len(by_policy) + 1))
+    for axes, metric in zip(grid, ("mean_wait", "p99_wait"), strict=True):
+        waits = np.array([[classes[name][metric] for name in names] for classes in by_policy.values()])
+        unit, word = time_unit(waits.max())
+        colours = itertools.cycle((*PICK_COLOURS[:4], BLUE, ORANGE, GREY, "black"))
+        for label, own, offset, colour in zip(by_policy, waits, _offsets(len(waits)), colours, strict=False):
+            axes.barh(np.arange(len(names)) + offset, own / unit, 0.8 / len(waits), color=colour, label=label)
+        axes.set_yticks(range(len(names)), [name[:24] for name in names])
+        axes.set(xlabel=f"{metric} ({word})", ylim=(len(names) - 0.5, -0.5))
     add_legend(figure)
     return figure

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from sweeps.folder import StudyFolder
+from sweeps.files import to_json, write_file
+from sweeps.folder import ADVICE, TUNING, StudyFolder
 from sweeps.report import job_figures, search_figures
 from sweeps.report.entries import Results
 from sweeps.report.job_analysis import Contrast, JobComparison
@@ -13,13 +14,20 @@ from sweeps.report.style import house_style
 from sweeps.report.summary import front_table, verdict
 from sweeps.report.table import Cell, Table, metric_cell, percent_cell
 from sweeps.statistics import BLOCKS, LEVEL
+from sweeps.tuning.advice import Advice
+from sweeps.tuning.report import advice_sections
 
 
 def write_report(folder: StudyFolder, user_names: bool = False) -> Path:
     """Write `report.html`, `figures/` and `tables/` in the study's folder."""
     results = Results(folder)
     with house_style():
-        sections = [_front(results)]
+        sections = []
+        if (folder.path / TUNING).exists():
+            advice = Advice(results, user_names)
+            write_file(folder.path / ADVICE, to_json(advice.content()) + "\n")
+            sections = advice_sections(advice, results.study.periods.train)
+        sections.append(_front(results))
         if folder.has_held_out and all(
             any(not item.row["error"] for item in some) for some in (results.picks, results.baselines)
         ):
@@ -83,6 +91,16 @@ def _contrast_row(item: Contrast) -> list[str | Cell]:
     return [item.trial, item.baseline, item.metric, metric_cell(item.metric, item.theirs), *changes, item.verdict]
 
 
+def _class_table(by_policy: dict[str, dict[str, dict[str, float]]]) -> Table:
+    first = next(iter(by_policy.values()))
+    rows: list[list[str | Cell]] = [
+        [name, label, *(metric_cell(metric, value) for metric, value in classes[name].items())]
+        for name in first
+        for label, classes in by_policy.items()
+    ]
+    return Table(["class", "policy", *next(iter(first.values()))], rows)
+
+
 def _job_sections(results: Results, workload: int, user_names: bool) -> Iterator[Section]:
     jobs = JobComparison(results, workload)
     several = len(results.folder.manifest["workloads"]) > 1
@@ -103,6 +121,16 @@ def _job_sections(results: Results, workload: int, user_names: bool) -> Iterator
         table,
         True,
     )
+
+    if classes := jobs.by_class():
+        text = "Held-out jobs by their class. With several seeds, the counts are sums over them."
+        yield Section(
+            f"classes{suffix}",
+            f"Each class of job{on}",
+            [text],
+            job_figures.class_figure(classes),
+            _class_table(classes),
+        )
 
     sizes, users = jobs.by_size(), jobs.by_user(user_names)
     trials, baseline = [pick.label for pick in jobs.picks], jobs.baselines[0].label

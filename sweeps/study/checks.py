@@ -8,6 +8,7 @@ import numpy as np
 
 from policies import Policy
 from sim_engine import InputError
+from sim_engine.core.allocation import new_state
 from sim_engine.documents import BadKeyError, at_key
 from sim_engine.errors import excerpt, suggest
 from sim_engine.metrics.definitions import METRICS, SIZE_CLASSES
@@ -108,12 +109,18 @@ def _make(study: Study, params: Mapping[str, Any]) -> Policy:
     raise BadKeyError(("space", "policy") if "policy" in params else ("policy",), message)
 
 
-def compile_stages(study: Study) -> None:
-    """Compile, or load, every stage that the study can ask for."""
+def compile_stages(plan: Plan) -> None:
+    """Compile, or load, all that the study can ask for. A policy that needs a column that a log lacks says so here."""
+    study = plan.study
     made = [*map(make_policy, study.baselines), *(make_policy(study.policy, params) for params in _corners(study))]
-    kinds = {tuple(value for value in policy.settings.values() if isinstance(value, str)): policy for policy in made}
-    for policy in kinds.values():
-        policy.build()
+    kinds = {
+        tuple(value if isinstance(value, str) else (value > 0, value > 1) for value in policy.settings.values()): policy
+        for policy in made
+    }
+    for policy, workload in itertools.product(kinds.values(), plan.workloads):
+        stages = policy.build()
+        if workload.machine or any(stage and stage.knows_every_job() for stage in stages):
+            new_state(workload, stages, (), 0, False)
 
 
 def check_plan(plan: Plan) -> None:
@@ -130,7 +137,7 @@ def check_plan(plan: Plan) -> None:
     if study.search.prune and study.search.prune.windows >= windows:
         problem = f"it must be below the number of training windows, {windows}. Set a shorter periods.window."
         raise BadKeyError(("search", "prune", "windows"), problem)
-    compile_stages(study)
+    compile_stages(plan)
 
 
 def _check_metric(name: str, plan: Plan) -> None:
@@ -138,6 +145,8 @@ def _check_metric(name: str, plan: Plan) -> None:
     for workload in plan.workloads:
         if metric.needs_users and not workload.has_users:
             raise InputError(f"{name} needs the column 'user', and {workload.name} does not tell users apart.")
+        if name.endswith("_on_demand") and not workload.on_demand.any():
+            raise InputError(f"{name} needs jobs whose job_class is on-demand, and {workload.name} has none.")
         if metric.size_class:
             sizes = workload.size[workload.submit <= workload.time_at(plan.study.periods.train)]
             if list(SIZE_CLASSES).index(metric.size_class) not in size_classes(sizes, workload.machine_size):

@@ -9,9 +9,10 @@ from typing import Any
 
 from policies.plugins import Plugin
 from policies.policy import flatten, override
-from sim_engine import InputError, Workload, generate_workload, read_workload
+from sim_engine import InputError, Workload, generate_workload, read_machine, read_workload
 from sim_engine.documents import BadKeyError, Document, Key, at_key, validate
 from sim_engine.errors import excerpt
+from sim_engine.workloads.transforms import add_demands
 from sweeps.folder import StudyFolder
 from sweeps.study.checks import check_plan, check_policies
 from sweeps.study.plan import Plan
@@ -29,10 +30,12 @@ def load_plan(path: str | os.PathLike[str], changes: Mapping[str, Any] | None = 
             **(changes or {}),
         }
     with document.blame():
+        folder = document.path.parent
+        _read_machine_file(content, folder)
         for dotted, value in (changes or {}).items():
             document.forget_line(_assign(content, dotted, value))
+            _read_machine_file(content, Path())
         study = validate(Study, content)
-        folder = document.path.parent
         plugins = []
         for place, name in enumerate(study.plugins):
             with at_key("plugins", place):
@@ -42,6 +45,26 @@ def load_plan(path: str | os.PathLike[str], changes: Mapping[str, Any] | None = 
         plan = Plan(study, _workloads(study, folder), tuple(plugins), space)
         check_plan(plan)
     return plan
+
+
+def plan_for(workload: Workload, content: Mapping[str, Any], changes: Mapping[str, Any]) -> Plan:
+    """A study of a workload that is in hand, and on its machine already."""
+    content = dict(content)
+    for dotted, value in changes.items():
+        if dotted.partition(".")[0].lower() in ("workloads", "machine", "plugins"):
+            raise InputError(f"--set {dotted}: this command has options of its own for the log and the machine.")
+        _assign(content, dotted, value)
+    study = validate(Study, content)
+    plan = Plan(study, (workload,), (), check_policies(study))
+    check_plan(plan)
+    return plan
+
+
+def _read_machine_file(content: dict[str, Any], folder: Path) -> None:
+    if isinstance(content.get("machine"), str):
+        with at_key("machine"):
+            machine = read_machine(folder / os.path.expanduser(content["machine"]))
+        content["machine"] = machine.model_dump(mode="json", exclude_defaults=True)
 
 
 def reload_plan(folder: StudyFolder, trials: int | None) -> Plan:
@@ -96,15 +119,17 @@ def _assign(content: dict[str, Any], dotted: str, value: Any) -> Key:
 
 def _workloads(study: Study, folder: Path) -> tuple[Workload, ...]:
     workloads: dict[str, Workload] = {}
+    processors = study.machine.processors
     for place, entry in enumerate(study.workloads):
         with at_key("workloads", place):
             if entry.trace is None:
-                size = {"machine_size": study.machine.size} if study.machine.size else {}
+                size = {"machine_size": processors} if processors else {}
                 source = generate_workload(**(entry.generate or Generator()).model_dump() | size)
             else:
                 beside = folder / os.path.expanduser(entry.trace)
                 is_path = os.path.isfile(beside) or "." in entry.trace or "/" in entry.trace
-                source = read_workload(beside if is_path else entry.trace, study.machine.size)
+                source = read_workload(beside if is_path else entry.trace, processors, **entry.reading)
+            source = (add_demands(source, entry.add) if entry.add else source).on(study.machine)
             name = entry.name or source.name
             scaled = [(f"{name}@{load:g}", source.at_load(load)) for load in entry.load]
             for label, workload in scaled or [(name, source)]:

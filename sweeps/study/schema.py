@@ -10,11 +10,15 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from policies.policy import flatten
 from sim_engine.documents import BadKeyError, Number, Seconds, Section, Whole, listed, lower_case
 from sim_engine.errors import excerpt, suggest
+from sim_engine.machine.model import Machine
 from sim_engine.metrics.definitions import METRICS
 from sim_engine.units import parse_duration
+from sim_engine.workloads.transforms import Additions
 
 STUDY_VERSION = 1
 MAX_TRIALS = 1_000_000
+
+_READING = {"format", "columns", "mapping", "flops"}
 
 
 def _metric(name: str) -> str:
@@ -64,6 +68,11 @@ class WorkloadEntry(Section):
     generate: Generator | None = None
     load: Annotated[tuple[Annotated[Number, Field(gt=0)], ...], listed] = ()
     name: Name | None = None
+    format: str | None = None
+    columns: str | tuple[str, ...] | None = None
+    mapping: dict[str, str] | None = None
+    flops: Number | None = Field(default=None, gt=0)
+    add: Additions | None = None
 
     @classmethod
     def expand(cls, value: Any) -> Any:
@@ -73,11 +82,14 @@ class WorkloadEntry(Section):
     def _one_source(self) -> Self:
         if self.trace is not None and self.generate is not None:
             raise ValueError("give either 'trace' or 'generate', not both.")
+        if self.reading and self.trace is None:
+            raise ValueError(f"'{next(iter(self.reading))}' says how to read a log, so it needs 'trace'.")
         return self
 
-
-class Machine(Section):
-    size: Whole | None = Field(default=None, ge=1)
+    @property
+    def reading(self) -> dict[str, Any]:
+        """Keyword arguments of `read_workload`."""
+        return self.model_dump(include=_READING, exclude_none=True)
 
 
 class Replay(Section):
@@ -227,5 +239,9 @@ class Study(Section):
     def identity(self) -> dict[str, Any]:
         """The keys that decide results, defaults included. Files count by their content, which is not here."""
         ignored: Any = dict.fromkeys(("version", "name", "plugins", "limits", "tracking"), True)
-        ignored |= {"search": {"trials"}, "workloads": {"__all__": {"trace"}}}
-        return self.model_dump(mode="json", exclude=ignored) | {"order_of_space": " ".join(self.space)}
+        ignored |= {"search": {"trials"}, "workloads": {"__all__": {"trace", "add", *_READING}}}
+        machine = self.machine.model_dump(mode="json", exclude_defaults=True)
+        return self.model_dump(mode="json", exclude=ignored) | {
+            "machine": machine,
+            "order_of_space": " ".join(self.space),
+        }

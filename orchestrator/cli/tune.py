@@ -1,0 +1,121 @@
+"""`schedlab tune`."""
+
+import sys
+from contextlib import redirect_stdout
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from orchestrator.cli.options import (
+    Address,
+    Changes,
+    Json,
+    MachineFile,
+    MachineSize,
+    Out,
+    SlurmConf,
+    SlurmDumps,
+    Trials,
+    Workers,
+)
+from orchestrator.cli.reading import Columns, Flops, Format, Maps, reading_options
+
+if TYPE_CHECKING:
+    from sweeps.tuning.advice import Advice
+    from sweeps.tuning.record import TuningRecord
+
+
+def tune(
+    log: Annotated[str, Argument(metavar="LOG", help="The site's log: a path or a catalogue name.")],
+    slurm_conf: SlurmConf = None,
+    slurm_dumps: SlurmDumps = None,
+    machine: MachineFile = None,
+    machine_size: MachineSize = None,
+    policy: Annotated[
+        str | None, Option(metavar="NAME", help="Today's policy, if it is not Slurm's. Default: the closest preset.")
+    ] = None,
+    log_format: Format = None,
+    columns: Columns = None,
+    maps: Maps = None,
+    flops: Flops = None,
+    trials: Trials = None,
+    workers: Workers = None,
+    out: Out = None,
+    address: Address = None,
+    changes: Changes = None,
+    user_names: Annotated[bool, Option("--user-names", help="Name users and accounts, not their ranks.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Stop after comparing the replay with the log.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Find Slurm settings that would have served a log's users better.
+
+    --set takes the keys of a study file, such as objectives or space.order.qos=null.
+    """
+    from orchestrator.cli import output
+    from orchestrator.cli.sweep import report_and_track
+    from orchestrator.driver import executor_for, run_study
+    from orchestrator.store.store import check_folder, default_folder
+    from sim_engine.documents import parse_assignments
+    from sweeps.report.entries import Results
+    from sweeps.site import Site
+    from sweeps.tuning.advice import Advice
+    from sweeps.tuning.search import prepare_search
+
+    given = parse_assignments(changes or ()) | ({"search.trials": trials} if trials else {})
+    site = Site(
+        log,
+        reading_options(log_format, columns, maps, flops),
+        machine_size,
+        machine,
+        slurm_conf,
+        slurm_dumps or (),
+        policy,
+    )
+    with redirect_stdout(sys.stderr if as_json else sys.stdout):
+        plan, record = prepare_search(site, given)
+        path, workload = out or default_folder(plan), plan.workloads[0]
+        check_folder(path, plan)
+        output.warn([*workload.warnings, *site.warnings])
+        account = {"jobs_read": workload.jobs_read, "jobs_simulated": len(workload), "set_aside": workload.set_aside}
+        aside = "".join(f", {count:,} set aside as {reason}" for reason, count in workload.set_aside.items())
+        title = workload.name + " (synthetic)" * workload.synthetic
+        print(f"{title}: {len(workload):,} of {workload.jobs_read:,} jobs{aside}")
+        _print_match(record)
+        content = record.content()
+        if not dry_run:
+            print(f"\nSearching with {plan.trials:,} trials; results in {path}", flush=True)
+            folder = run_study(plan, path, lambda: executor_for(plan, workers, address))
+            with output.writing_to(path):
+                record.write(path)
+            links = report_and_track(folder, user_names)
+            advice = Advice(Results(folder), user_names)
+            _print_advice(advice)
+            print("", *links, sep="\n")
+            content = advice.content() | {"folder": str(path)}
+    if as_json:
+        output.print_json({"workload": workload.name, "synthetic": workload.synthetic, **account, **content})
+
+
+def _print_match(record: "TuningRecord") -> None:
+    from orchestrator.cli.output import print_table
+    from sweeps.tuning.report import findings, match_table, match_verdict
+
+    if record.steps:
+        print("\nThe replay of today's settings against the recorded waits\n")
+        print_table(match_table(record))
+    print("", *findings(record), match_verdict(record), sep="\n", flush=True)
+
+
+def _print_advice(advice: "Advice") -> None:
+    from orchestrator.cli.output import print_table
+    from sweeps.tuning.report import group_table, option_table, tallies
+
+    if advice.options:
+        print(f"\nPoints of the front against today on the held-out period, with {advice.level:.1%} intervals\n")
+        print_table(option_table(advice))
+    if option := advice.featured:
+        print(f"\nWho gains and who loses with {option.label}\n")
+        print_table(group_table(advice, option))
+        print("", *tallies(advice, option), sep="\n")
+        print(f"\nFor {option.label}, set in slurm.conf:\n", *option.lines, sep="\n    ")
+    print(f"\n{advice.conclusion}")

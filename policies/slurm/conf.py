@@ -1,0 +1,125 @@
+"""The syntax of slurm.conf. Values are taken one by one, so that those which nobody took can be listed."""
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple, NoReturn
+
+from sim_engine.errors import InputError, excerpt
+from sim_engine.units import DAY, HOUR, MINUTE
+
+MAX_BYTES = 16 << 20
+MAX_FILES = 200
+
+_RECORDS = ("nodename", "partitionname", "nodeset", "downnodes", "frontendname")
+_PAIR = re.compile(r'\s*([A-Za-z][\w.]*)\s*=\s?("[^"]*"|(?![A-Za-z]\w*\s*=)\S*|(?<==)\S*|)')
+_TIME = re.compile(r"(?:(\d{1,6})-)?(\d{1,9})(?::(\d{1,9}))?(?::(\d{1,9}))?")
+
+
+class Value(NamedTuple):
+    key: str  # as it is spelt
+    text: str
+    where: str
+
+    def refuse(self, wanted: str) -> NoReturn:
+        raise InputError(f"{self.where}: {self.key} is {excerpt(self.text)}; it must be {wanted}.")
+
+    def whole(self, low: int = 0, high: int = 2**32 - 1) -> int:
+        if not re.fullmatch(r"-?[0-9]{1,12}", self.text) or not low <= int(self.text) <= high:
+            self.refuse(f"a whole number from {low:,} to {high:,}")
+        return int(self.text)
+
+    def yes(self) -> bool:
+        if self.text.lower() not in ("yes", "no", "true", "false", "1", "0"):
+            self.refuse("YES or NO")
+        return self.text.lower() in ("yes", "true", "1")
+
+    def seconds(self) -> float:
+        """Minutes, minutes:seconds, hours:minutes:seconds, or days- before hours[:minutes[:seconds]]."""
+        if self.text.lower() in ("infinite", "unlimited"):
+            return math.inf
+        if not (match := _TIME.fullmatch(self.text)):
+            self.refuse("a time such as 90, 12:00:00 or 7-0")
+        parts = [int(part) for part in match.groups()[1:] if part]
+        units = (HOUR, MINUTE, 1.0) if match[1] or len(parts) == 3 else (MINUTE, 1.0)
+        return int(match[1] or 0) * DAY + sum(part * unit for part, unit in zip(parts, units, strict=False))
+
+    def options(self) -> "Entries":
+        """A list such as `bf_window=2880,defer`."""
+        pairs = (item.partition("=") for item in self.text.split(",") if item)
+        return Entries({key.lower(): Value(key, text, self.where) for key, _, text in pairs})
+
+
+@dataclass
+class Entries:
+    """Values by their key in lower case."""
+
+    values: dict[str, Value] = field(default_factory=dict)
+
+    def take(self, key: str) -> Value | None:
+        return self.values.pop(key.lower(), None)
+
+    def left(self) -> list[str]:
+        return [value.key + f"={value.text}" * bool(value.text) for value in self.values.values()]
+
+
+@dataclass
+class SlurmConf:
+    settings: Entries = field(default_factory=Entries)
+    records: dict[str, list[Entries]] = field(default_factory=lambda: {kind: [] for kind in _RECORDS})
+    unread: list[str] = field(default_factory=list)  # included files that are not there
+
+
+def read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            raw = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
+    text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace")
+    if len(raw) > MAX_BYTES or "\0" in text:
+        raise InputError(f"{path} is not plain text of at most {MAX_BYTES >> 20} MiB. Is it the right file?")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _lines(path: Path, opened: list[Path], unread: list[str]) -> Iterator[tuple[str, str]]:
+    """Each statement with its place, through included files. One that has moved with this file is found beside it."""
+    opened.append(path)
+    if len(opened) > MAX_FILES:
+        raise InputError(f"{opened[0]} includes over {MAX_FILES} files. Does {path.name} include itself?")
+    pending = ""
+    for number, raw in enumerate([*read_text(path).split("\n"), ""], 1):
+        line = pending + re.split(r"(?<!\\)#", raw, maxsplit=1)[0].strip()
+        line, pending = ("", line[:-1]) if line.endswith("\\") else (line, "")
+        if match := re.fullmatch(r"include\s+(\S.*)", line, re.IGNORECASE):
+            places = (path.parent / Path(match[1]).name, path.parent / match[1])
+            found = next((place for place in places[:: 1 if match[1][0] == "/" else -1] if place.is_file()), None)
+            unread += [match[1]] * (found is None)
+            yield from _lines(found, opened, unread) if found else ()
+        elif line:
+            yield f"{path}, line {number}", line
+
+
+def parse_conf(path: Path) -> SlurmConf:
+    conf = SlurmConf()
+    defaults: dict[str, dict[str, Value]] = {kind: {} for kind in _RECORDS}
+    for where, line in _lines(path, [], conf.unread):
+        values, at = {}, 0
+        while at < len(line):
+            if not (match := _PAIR.match(line, at)):
+                raise InputError(
+                    f"{where}: {excerpt(line[at:].strip())} is not KEY=VALUE. Mend it, or put # before it."
+                )
+            values[match[1].lower()], at = Value(match[1], match[2].strip('"'), where), match.end()
+        kind = next(iter(values))
+        if kind not in _RECORDS:
+            conf.settings.values |= values
+        elif values[kind].text.upper() == "DEFAULT":
+            defaults[kind] |= values
+        else:
+            conf.records[kind].append(Entries(defaults[kind] | values))
+    if not conf.settings.values and not conf.records["nodename"]:
+        raise InputError(f"{path} holds no settings. Give the slurm.conf that the controller uses.")
+    return conf

@@ -1,0 +1,166 @@
+"""The nodes, partitions and licences of a slurm.conf, as keys of a machine file."""
+
+import math
+import re
+from collections import Counter
+from typing import Any, NamedTuple
+
+from policies.slurm.conf import Entries, SlurmConf, Value
+from policies.slurm.hostlist import expand_hosts
+from sim_engine.errors import InputError, excerpt
+from sim_engine.machine.model import MAX_NODE_TYPES
+
+_MEGABYTE = 1 << 20
+_ADDRESSING = ("NodeAddr", "NodeHostname", "BcastAddr", "Port", "Reason", "CpuBind", "Hidden")
+_HARMLESS = {"state=up", "oversubscribe=no", "shared=no", "maxnodes=unlimited", "allowgroups=all", "preemptmode=off"}
+
+
+class _Node(NamedTuple):
+    weight: int  # Slurm prefers the lowest
+    cores: int
+    memory: int
+    gpus: int
+
+
+class Hardware(NamedTuple):
+    keys: dict[str, Any]
+    partition_qos: dict[str, str]
+    left: list[str]  # what is not modelled
+
+
+def _hosts(value: Value) -> list[str]:
+    try:
+        return expand_hosts(value.text)
+    except InputError as error:
+        raise InputError(f"{value.where}: {error}") from None
+
+
+def _node(record: Entries, counts_memory: bool, left: list[str]) -> _Node:
+    def number(*keys: str, low: int = 1) -> int:
+        values = [value.whole(low) for key in keys if (value := record.take(key))]
+        return values[0] if values else low
+
+    boards, per_board = number("Boards"), number("SocketsPerBoard")
+    threads = max(number("Sockets"), boards * per_board) * number("CoresPerSocket") * number("ThreadsPerCore")
+    cores = number("CPUs", "Procs", low=0) or threads
+    memory = max(number("RealMemory") - number("MemSpecLimit", low=0), 1) * _MEGABYTE
+    gpus = 0
+    for item in re.sub(r"\(.*?\)", "", gres.text).split(",") if (gres := record.take("Gres")) else ():
+        if match := re.fullmatch(r"gpu(?::[^:]*?[^:\d][^:]*)?(?::(\d{1,6}))?", item, re.IGNORECASE):
+            gpus += int(match[1] or 1)
+        elif item:
+            left.append(f"NodeName: Gres={item}")
+    return _Node(number("Weight", low=0), cores, memory * counts_memory, gpus)
+
+
+def _take_nodes(conf: SlurmConf, counts_memory: bool, left: list[str]) -> tuple[dict[str, _Node], dict[str, list[str]]]:
+    """The nodes by name, and the hosts that each name in a partition's list stands for."""
+    nodes: dict[str, _Node] = {}
+    groups: dict[str, list[str]] = {}
+    featured: dict[str, list[str]] = {}
+    for record in conf.records["nodename"]:
+        hosts, state = _hosts(record.values.pop("nodename")), record.take("State")
+        if state and state.text.upper() == "FUTURE":
+            groups |= {host: [] for host in hosts}
+            record.values.clear()
+            continue
+        nodes |= dict.fromkeys(hosts, _node(record, counts_memory, left))
+        for feature in (
+            features.text.split(",") if (features := record.take("Features") or record.take("Feature")) else ()
+        ):
+            featured.setdefault(feature, []).extend(hosts)
+    left += ["NodeName: Features"] * bool(featured)
+    groups |= {host: [host] for host in nodes} | {"ALL": list(nodes)}
+    for record in conf.records["nodeset"]:
+        listed, feature_ = record.take("Nodes"), record.take("Feature")
+        members = _members(listed, groups) if listed else []
+        groups[record.values.pop("nodeset").text] = members + featured.get(feature_.text if feature_ else "", [])
+    return nodes, groups
+
+
+def _members(value: Value, groups: dict[str, list[str]]) -> list[str]:
+    names = ["ALL"] if value.text.upper() == "ALL" else _hosts(value)
+    for name in names:
+        if name not in groups:
+            raise InputError(
+                f"{value.where}: no NodeName line defines {excerpt(name)}. Put included files beside this one."
+            )
+    return [host for name in names for host in groups[name]]
+
+
+def _partition(record: Entries) -> dict[str, Any]:
+    both = record.take("Priority")
+    factor, tier = record.take("PriorityJobFactor") or both, record.take("PriorityTier") or both
+    time = value.seconds() if (value := record.take("MaxTime")) else math.inf
+    return {
+        "priority": factor.whole(0, 65535) if factor else None,
+        "tier": tier.whole(0, 65535) if tier else None,
+        "max_time": time if 0 < time < math.inf else None,
+    }
+
+
+def take_hardware(conf: SlurmConf) -> Hardware:
+    """Nodes that are alike, and lie in the same partitions, form a type, named after the first of them."""
+    left: list[str] = []
+    select, parameters = conf.settings.take("SelectType"), conf.settings.take("SelectTypeParameters")
+    options = parameters.text.upper().split(",") if parameters else []
+    left += [f"SelectTypeParameters={item}" for item in options if not re.fullmatch(r"CR_(CPU|CORE)?_?(MEMORY)?", item)]
+    nodes, groups = _take_nodes(conf, any(item.endswith("MEMORY") for item in options), left)
+
+    partitions: dict[str, dict[str, Any]] = {}
+    homes: dict[str, set[str]] = {host: set() for host in nodes}
+    exclusive, partition_qos = set(), dict[str, str]()
+    for record in conf.records["partitionname"]:
+        name, listed, default = record.values.pop("partitionname").text, record.take("Nodes"), record.take("Default")
+        hosts = _members(listed, groups) if listed else []
+        for host in hosts:
+            homes[host].add(name)
+        for key in ("oversubscribe", "shared"):
+            if key in record.values and record.values[key].text.upper() == "EXCLUSIVE":
+                exclusive.add(name)
+                record.take(key)
+        partition_qos |= {name: value.text} if (value := record.take("QOS")) else {}
+        own = {name: _partition(record)} if hosts else {}
+        partitions = own | partitions if default and default.yes() else partitions | own
+
+    used = [host for host in sorted(nodes, key=lambda host: nodes[host].weight) if homes[host] or not partitions]
+    kinds = {host: (*nodes[host][1:], frozenset(homes[host])) for host in used}
+    names, counts = {kind: host for host, kind in reversed(kinds.items())}, Counter(kinds.values())
+    if len(counts) > MAX_NODE_TYPES:
+        raise InputError(
+            f"the nodes are of {len(counts)} kinds, and at most {MAX_NODE_TYPES} can be modelled. Merge some."
+        )
+    linear = select is not None and select.text.lower() == "select/linear"
+    types = {
+        names[kind]: {
+            "count": count,
+            **dict(zip(("cores", "memory", "gpus"), kind, strict=False)),
+            "shared": not (linear or (kind[3] and kind[3] <= exclusive)),
+        }
+        for kind, count in counts.items()
+    }
+    for name, partition in partitions.items():
+        partition["nodes"] = [names[kind] for kind in counts if name in kind[3]]
+        if name in exclusive and any(types[kind]["shared"] for kind in partition["nodes"]):
+            left.append(f"PartitionName={name}: OverSubscribe=EXCLUSIVE on nodes that another partition shares")
+    return Hardware(
+        {"nodes": types, "partitions": partitions, "pools": _licences(conf)}, partition_qos, left + _left(conf)
+    )
+
+
+def _licences(conf: SlurmConf) -> dict[str, int]:
+    pools, value = {}, conf.settings.take("Licenses") or Value("", "", "")
+    for item in filter(None, value.text.split(",")):
+        name, _, count = item.replace("*", ":").partition(":")
+        pools[f"license_{name}"] = Value(f"the count of {name}", count or "1", value.where).whole()
+    return pools
+
+
+def _left(conf: SlurmConf) -> list[str]:
+    left = ["DownNodes"] * bool(conf.records["downnodes"])
+    for kind, label in (("nodename", "NodeName"), ("partitionname", "PartitionName")):
+        for record in conf.records[kind]:
+            for key in _ADDRESSING:
+                record.take(key)
+            left += [f"{label}: {item}" for item in record.left() if item.lower() not in _HARMLESS]
+    return left

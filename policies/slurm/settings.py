@@ -1,0 +1,107 @@
+"""Between the lines of slurm.conf and the settings of the preset `slurm`, in both directions."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from policies.slurm.conf import Entries, Value
+from sim_engine.units import DAY, HOUR, MINUTE
+
+_WEIGHTS = {
+    "order.age": "PriorityWeightAge",
+    "order.size": "PriorityWeightJobSize",
+    "order.fairshare": "PriorityWeightFairshare",
+    "order.partition": "PriorityWeightPartition",
+    "order.qos": "PriorityWeightQOS",
+}
+_TIMES = {
+    "order.max_age": "PriorityMaxAge",
+    "order.half_life": "PriorityDecayHalfLife",
+    "order.calc_period": "PriorityCalcPeriod",
+}
+_FLAGS = {"order.small_relative_to_time": ("SMALL_RELATIVE_TO_TIME", True), "order.fair_tree": ("NO_FAIR_TREE", False)}
+_SCHEDULER = {  # with the seconds in a unit, and the least value
+    "backfill.bf_interval": ("bf_interval", 1, 1),
+    "backfill.bf_window": ("bf_window", 60, 1),
+    "backfill.bf_max_job_test": ("bf_max_job_test", 1, 1),
+    "backfill.bf_max_job_user": ("bf_max_job_user", 1, 0),
+    "backfill.queue_depth": ("default_queue_depth", 1, 1),
+}
+_NOTHING = Value("", "", "")
+
+
+def take_settings(conf: Entries) -> tuple[dict[str, Any], list[str]]:
+    """The settings that differ from Slurm's defaults, and the flags and parameters that have none."""
+    settings: dict[str, Any] = {}
+    for key, name in _WEIGHTS.items():
+        settings |= {key: value.whole()} if (value := conf.take(name)) else {}
+    for key, name in _TIMES.items():
+        if value := conf.take(name):
+            settings[key] = value.seconds() if value.seconds() < math.inf else value.refuse("finite")
+    if value := conf.take("PriorityFavorSmall"):
+        settings["order.favor_small"] = value.yes()
+    if value := conf.take("FairShareDampeningFactor"):
+        settings["order.dampening"] = value.whole(1)
+    flags = (conf.take("PriorityFlags") or _NOTHING).options()
+    flags.take("FAIR_TREE")
+    if "depth_oblivious" in flags.values:
+        settings["order.fair_tree"] = False
+    settings |= {key: meaning for key, (name, meaning) in _FLAGS.items() if flags.take(name)}
+    if (conf.take("PriorityType") or _NOTHING).text.lower() == "priority/basic":
+        settings = {}
+
+    parameters = (conf.take("SchedulerParameters") or _NOTHING).options()
+    backfills = (conf.take("SchedulerType") or _NOTHING).text.lower() != "sched/builtin"
+    for key, (name, unit, least) in _SCHEDULER.items():
+        value = parameters.take(name)
+        if value and (name, value.text) == ("bf_interval", "-1"):
+            backfills = False
+        elif value:
+            settings[key] = unit * value.whole(least)
+    settings |= {} if backfills else {"backfill.bf_max_job_test": 0}
+    left = [
+        *(f"PriorityFlags={item}" for item in flags.left()),
+        *(f"SchedulerParameters={item}" for item in parameters.left()),
+    ]
+    return settings, left
+
+
+def _time(seconds: float) -> str:
+    days, hours, minutes = int(seconds // DAY), int(seconds % DAY // HOUR), int(seconds % HOUR // MINUTE)
+    return f"{days}-{hours:02}:{minutes:02}:{int(seconds % MINUTE):02}"
+
+
+def conf_lines(old: Mapping[str, Any], new: Mapping[str, Any], written: Mapping[str, str]) -> list[str]:
+    """The lines that turn the complete settings `old` into `new`.
+
+    `written` is the present file's text by key in lower case. What else its lists of flags hold is kept.
+    """
+    changed = {key: value for key, value in new.items() if old.get(key) != value}
+    lines = [f"{name}={changed[key]}" for key, name in _WEIGHTS.items() if key in changed]
+    lines += [f"{name}={_time(changed[key])}" for key, name in _TIMES.items() if key in changed]
+    if "order.favor_small" in changed:
+        lines.append(f"PriorityFavorSmall={'YES' if changed['order.favor_small'] else 'NO'}")
+    if "order.dampening" in changed:
+        lines.append(f"FairShareDampeningFactor={changed['order.dampening']}")
+
+    def edited(name: str, items: Mapping[str, str | None]) -> list[str]:
+        lowered = [key.lower() for key in items]
+        kept = [
+            item for item in written.get(name.lower(), "").split(",") if item.partition("=")[0].lower() not in lowered
+        ]
+        return [f"{name}={','.join(filter(None, [*kept, *items.values()]))}"] if items else []
+
+    flags = {
+        name: name if changed[key] == meaning else None for key, (name, meaning) in _FLAGS.items() if key in changed
+    }
+    lines += edited("PriorityFlags", flags)
+    if lines and written.get("prioritytype", "").lower() != "priority/multifactor":
+        lines.insert(0, "PriorityType=priority/multifactor")
+
+    if old.get("backfill.bf_max_job_test") == 0 and new["backfill.bf_max_job_test"]:
+        lines.append("SchedulerType=sched/backfill")
+        changed["backfill.bf_interval"] = new["backfill.bf_interval"]
+    parameters = {
+        name: f"{name}={round(changed[key] / unit)}" for key, (name, unit, _) in _SCHEDULER.items() if key in changed
+    }
+    return lines + edited("SchedulerParameters", parameters)

@@ -1,0 +1,83 @@
+"""A log, its machine and its scheduler, as the command line names them."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from policies.registry import PRESETS
+from sim_engine import InputError, Workload, generate_workload, read_workload
+
+if TYPE_CHECKING:
+    from policies.slurm.site import SlurmSite
+    from sim_engine import Machine
+
+GENERATED = "generated"
+
+
+@dataclass(frozen=True)
+class Site:
+    log: str
+    reading: Mapping[str, Any]  # keyword arguments of `read_workload`
+    machine_size: int | None = None
+    machine_file: Path | None = None
+    slurm_conf: Path | None = None
+    slurm_dumps: Sequence[Path] = ()
+    policy_name: str | None = None
+
+    @cached_property
+    def slurm(self) -> "SlurmSite | None":
+        if not (self.slurm_conf or self.slurm_dumps):
+            return None
+        from policies.slurm.site import read_slurm
+
+        return read_slurm(self.slurm_conf, self.slurm_dumps)
+
+    @cached_property
+    def _own_machine(self) -> "Machine | None":
+        from sim_engine import read_machine
+
+        return read_machine(self.machine_file) if self.machine_file else None
+
+    @property
+    def policy(self) -> tuple[str, dict[str, Any]] | None:
+        """A name and its settings, if anything says which policy runs."""
+        if self.slurm and (self.policy_name or "slurm").lower() == "slurm":
+            return "slurm", {**PRESETS["slurm"].settings, **self.slurm.settings}
+        return (self.policy_name, {}) if self.policy_name else None
+
+    @property
+    def warnings(self) -> list[str]:
+        left = self.slurm.not_modelled if self.slurm else ()
+        return [f"not modelled: {'; '.join(left)}"] if left else []
+
+    def machine_for(self, log: Workload | None) -> "Machine | None":
+        """Each key of a machine file replaces what Slurm's files say of it."""
+        own = self._own_machine if self.machine_file else None
+        if not self.slurm:
+            return own
+        machine = self.slurm.machine if log is None else self.slurm.machine_for(log)
+        if own is None:
+            return machine
+        from sim_engine import read_machine
+
+        keys = machine.model_dump(exclude_defaults=True, exclude={"nodes", "partitions"} if own.processors else None)
+        return read_machine(keys | own.model_dump(exclude_unset=True))
+
+    def read(self, seed: int = 0) -> Workload:
+        """The log, not yet on its machine."""
+        machine = self.machine_for(None)
+        size = (machine and machine.processors) or self.machine_size
+        if self.machine_size not in (None, size):
+            raise InputError(
+                f"--machine-size is {self.machine_size:,}, but the machine has {size:,} processors. Drop it."
+            )
+        if self.log == GENERATED and not os.path.exists(self.log):
+            return generate_workload(machine_size=size or 256, seed=seed)
+        return read_workload(self.log, size, **self.reading)
+
+    def place(self, log: Workload) -> Workload:
+        machine = self.machine_for(log)
+        return log if machine is None else log.on(machine)
