@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from sim_engine.workloads.generator import generate_workload
     from sim_engine.workloads.reading import read_workload
     from sim_engine.workloads.workload import Workload
+    from sim_engine.workloads.writing import write_workload
 
 __all__ = [
     "InputError",
@@ -25,6 +26,7 @@ __all__ = [
     "read_machine",
     "read_workload",
     "simulate",
+    "write_workload",
 ]
 
 # Imported on first use, so that the errors cost the command line no import of Numba.
@@ -37,6 +39,7 @@ _HOMES = {
     "generate_workload": "workloads.generator",
     "read_workload": "workloads.reading",
     "Workload": "workloads.workload",
+    "write_workload": "workloads.writing",
 }
 
 

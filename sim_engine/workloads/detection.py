@@ -1,14 +1,14 @@
 """Knowing a log's format by its content, and handing it to that format's reader."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 from sim_engine.errors import InputError
 from sim_engine.workloads import fields
 from sim_engine.workloads.cells import Sheet
 from sim_engine.workloads.columns import plain
-from sim_engine.workloads.delimited import Header, find_header, given_header, open_sheet
-from sim_engine.workloads.formats import alcf, alibaba, philly, swf, table
+from sim_engine.workloads.delimited import MAX_TITLE_LINES, Header, find_header, given_header, open_sheet
+from sim_engine.workloads.formats import alcf, alibaba, batsim, own_csv, pbs, philly, sacct, swf, table
+from sim_engine.workloads.json_logs import is_json, read_json
 from sim_engine.workloads.lines import Source, open_log
 from sim_engine.workloads.rows import Options, Rows
 from sim_engine.workloads.workload import Workload
@@ -16,39 +16,88 @@ from sim_engine.workloads.workload import Workload
 FORMATS = ("swf", "sacct", "pbs", "alcf", "batsim", "philly", "alibaba", "table")
 
 _TABLES = {
-    "alcf": (alcf.is_alcf, alcf.read_alcf),
-    "alibaba": (alibaba.is_alibaba, alibaba.read_alibaba),
-    "philly": (philly.is_philly, philly.read_philly),
-    "table": (lambda names: True, table.read_table),
+    "sacct": sacct.read_sacct,
+    "alcf": alcf.read_alcf,
+    "alibaba": alibaba.read_alibaba,
+    "philly": philly.read_philly,
+    "table": table.read_table,
 }
 _HEADINGS = {plain(name) for name in (*alcf.HEADINGS, *alibaba.HEADINGS)}
 
 
-def read_log(path: Path, format: str | None, options: Options) -> Rows | Callable[[str, int | None], Workload]:
+def read_log(path: Path, format: str | None, options: Options) -> Rows | Workload:
+    """A log's rows, or the workload itself where schedlab has stored one."""
+    if path.is_dir() and format in (None, "pbs"):
+        _refuse_unused(path, "PBS accounting", options)
+        return pbs.read_pbs_folder(path)
     with open_log(path) as source:
-        header = _header(source, options)
+        if source.start.startswith(b"PAR1") and b"\0" in source.start:
+            return _read_parquet(source, format, options)
+        if format == "pbs" or (format is None and pbs.is_pbs(source)):
+            _refuse_unused(path, "PBS accounting", options)
+            return pbs.read_pbs(source)
+        if format == "batsim" or (format in (None, "philly") and is_json(source) and not swf.has_rows(source)):
+            _refuse_unused(path, "JSON", options)
+            content = read_json(source)
+            if format == "philly" or (format is None and isinstance(content, list)):
+                return philly.read_philly_json(path, content)
+            return batsim.read_batsim(path, content, options)
+        header = None if format == "swf" else _header(source, options)
         if format == "swf" or (format is None and _is_swf(source, header, options)):
+            _refuse_unused(path, "SWF", options)
             return swf.read_swf(source)
         if header is None:
-            raise InputError(f"{path} has no header. Name its columns with --columns.")
-        return _read_sheet(open_sheet(source, header), format, options)
+            raise InputError(
+                f"{path} has no header. Name its columns in order with --columns, such as --columns JobID,Submit,... "
+                + f"If it is from sacct, you may export it anew with: {sacct.COMMAND}" * (format in (None, "sacct"))
+            )
+        kind = format or _kind(header.names, header.delimiter in ("", "|"))
+        if kind == "sacct":
+            sheet = open_sheet(source, header, sacct.free_text(header.names, header.delimiter), sacct.REMEDY)
+        else:
+            sheet = open_sheet(source, header)
+        return _read_sheet(sheet, kind, options)
+
+
+def _refuse_unused(path: Path, kind: str, options: Options) -> None:
+    if options.columns or options.mapping:
+        raise InputError(f"{path} is read as {kind}, which has no columns to name. Leave out --columns and --map.")
+
+
+def _read_parquet(source: Source, format: str | None, options: Options) -> Rows | Workload:
+    from sim_engine.workloads.formats.parquet import ParquetLog
+
+    if options.columns or format not in (None, *_TABLES):
+        raise InputError(f"{source.path} is Parquet, which names its own columns. Leave out --columns and --format.")
+    log = ParquetLog(source)
+    if log.is_ours and not (format or options.mapping):
+        return log.workload()
+    sheet = log.sheet()
+    rows = _read_sheet(sheet, format or _kind(sheet.names, False), options)
+    return rows._replace(synthetic=True) if log.is_synthetic else rows
 
 
 def _header(source: Source, options: Options) -> Header | None:
     if options.columns:
         return given_header(source, options.columns)
     mapped = {plain(part) for text in options.mapping.values() for part in (text, text.rpartition(":")[0])} - {""}
-    return find_header(source, lambda name: fields.is_known(name) or plain(name) in _HEADINGS or plain(name) in mapped)
+    names = _HEADINGS | mapped
+    return find_header(source, lambda name: fields.is_known(name) or sacct.is_known(name) or plain(name) in names)
 
 
 def _is_swf(source: Source, header: Header | None, options: Options) -> bool:
     """Rows of 18 numbers are SWF, unless a header says that they hold the jobs' times in other places."""
     if options.columns or (options.mapping and header):
         return False
-    if header is None or not swf.has_rows(source):
-        return header is None or (header.text.lstrip().startswith(";") and header.delimiter != ";")
-    if len(header.names) < len(swf.FIELDS) or header.text.lstrip().startswith("; "):
+    if not swf.has_rows(source):
+        if header is None:  # what is not plainly a table gets SWF's complaint
+            lines = [line for _, line in source.head[:MAX_TITLE_LINES] if not line.lstrip().startswith(";")]
+            return not any(2 <= line.count(mark) < most for line in lines for mark, most in (("|", 999), (",", 12)))
+        return header.text.lstrip().startswith(";") and header.delimiter != ";"
+    if header is None or len(header.names) < len(swf.FIELDS) or header.text.lstrip().startswith("; "):
         return True
+    if _kind(header.names, False) != "table" or own_csv.is_own_csv(header.names):
+        return False
     try:
         found = fields.by_name(source.path, header.names, {})
     except InputError:
@@ -57,6 +106,13 @@ def _is_swf(source: Source, header: Header | None, options: Options) -> bool:
     return bool(table.lacking(found)) or places == [1, 3]
 
 
-def _read_sheet(sheet: Sheet, format: str | None, options: Options) -> Rows:
-    name = format or next(name for name, (knows, _) in _TABLES.items() if knows(sheet.names))
-    return _TABLES[name][1](sheet, options)
+def _kind(names: list[str], in_sacct_layout: bool) -> str:
+    tests = {"alcf": alcf.is_alcf, "alibaba": alibaba.is_alibaba, "philly": philly.is_philly}
+    other = "sacct" if sacct.is_sacct(names, in_sacct_layout) else "table"
+    return next((kind for kind, knows in tests.items() if knows(names)), other)
+
+
+def _read_sheet(sheet: Sheet, kind: str, options: Options) -> Rows:
+    if kind == "table" and own_csv.is_own_csv(sheet.names):
+        return own_csv.read_own_csv(sheet, options)
+    return _TABLES[kind](sheet, options)

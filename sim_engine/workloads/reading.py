@@ -8,7 +8,7 @@ from dataclasses import replace
 from sim_engine.errors import InputError, excerpt, suggest
 from sim_engine.workloads.catalogue import entry_of, locate
 from sim_engine.workloads.detection import FORMATS, read_log
-from sim_engine.workloads.rows import UNSTATED_SIZE, Options, to_workload
+from sim_engine.workloads.rows import UNSTATED_SIZE, Options, on_machine, to_workload
 from sim_engine.workloads.workload import Workload, check_machine_size
 
 _OTHER_NAMES = {"csv": "table", "slurm": "sacct", "torque": "pbs", "parquet": None}
@@ -35,8 +35,8 @@ def read_workload(
     path = locate(log)
     name, entry = os.path.basename(os.path.normpath(log)), entry_of(path)
     rows = read_log(path, kind, options)
-    if callable(rows):
-        return rows(name, machine_size)
+    if isinstance(rows, Workload):
+        return replace(rows if machine_size is None else on_machine(rows, machine_size), name=name)
     if entry and entry.machine_size and not (machine_size or rows.machine_size or "size" in options.mapping):
         note = f"{UNSTATED_SIZE}; using {entry.machine_size:,}, which the catalogue gives"
         rows = rows._replace(machine_size=entry.machine_size, warnings=[*rows.warnings, note])

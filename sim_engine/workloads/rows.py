@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -90,6 +91,24 @@ def to_workload(rows: Rows, name: str, machine_size: int | None) -> Workload:
         warnings.append(f"{count:,} rows repeat the job number of another row; each is replayed as a job of its own")
     epoch = 0.0 if rows.local_epoch is None and taken["submit"][0] >= UNIX_TIMES else rows.local_epoch
     return Workload(table, machine_size, name, dict(set_aside), tuple(warnings), rows.synthetic, local_epoch=epoch)
+
+
+def on_machine(workload: Workload, machine_size: int) -> Workload:
+    """A stored workload on another machine."""
+    fits, set_aside = workload.size <= machine_size, dict(workload.set_aside)
+    if count := int(np.count_nonzero(~fits)):
+        set_aside["larger_than_machine"] = set_aside.get("larger_than_machine", 0) + count
+    if not fits.any():
+        raise nothing_left(workload.name, set_aside)
+    return replace(
+        workload,
+        jobs=workload.jobs.filter(fits),
+        machine_size=machine_size,
+        set_aside=set_aside,
+        warnings=tuple(warning for warning in workload.warnings if not warning.startswith(UNSTATED_SIZE)),
+        warmup_jobs=int(fits[: workload.measured.start].sum()),
+        cooldown_jobs=int(fits[workload.measured.stop :].sum()),
+    )
 
 
 def _take(column: Any, rows: NDArray[np.int64]) -> Any:

@@ -4,20 +4,16 @@ import json
 import math
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from sim_engine.errors import InputError, excerpt
 from sim_engine.workloads.cells import Cells, Sheet
 from sim_engine.workloads.columns import ALWAYS
 from sim_engine.workloads.lines import MAX_LINES, MAX_TEXT, Source
-from sim_engine.workloads.rows import UNSTATED_SIZE, nothing_left
 from sim_engine.workloads.workload import Workload
 
 VERSION = 1
@@ -53,6 +49,8 @@ def _damage(path: Path) -> Iterator[None]:
 
 class ParquetLog:
     def __init__(self, source: Source) -> None:
+        import pyarrow.parquet as pq
+
         self.path = source.path
         with _damage(self.path):
             self._file = pq.ParquetFile(source.binary(), page_checksum_verification=True)
@@ -65,6 +63,10 @@ class ParquetLog:
     @property
     def is_ours(self) -> bool:
         return _KEY in (self._schema.metadata or {})
+
+    @property
+    def is_synthetic(self) -> bool:
+        return self.is_ours and self._facts()["synthetic"]
 
     def sheet(self) -> Sheet:
         return Sheet(self.path, self._names, self._batches, [])
@@ -91,8 +93,8 @@ class ParquetLog:
                 "Rename it, or choose another with --map."
             ) from None
 
-    def workload(self, name: str, machine_size: int | None) -> Workload:
-        """The workload that `write_parquet` stored, on another machine if one is given."""
+    def workload(self) -> Workload:
+        """The workload that `write_parquet` stored."""
         facts = self._facts()
         with _damage(self.path):
             jobs = self._file.read().replace_schema_metadata().combine_chunks()
@@ -105,8 +107,7 @@ class ParquetLog:
                 )
         if (np.diff(jobs["submit"].to_numpy()) < 0).any():
             jobs = jobs.sort_by("submit")
-        workload = Workload(jobs, name=name, **facts)
-        return workload if machine_size is None else _on_machine(workload, machine_size)
+        return Workload(jobs, name=self.path.name, **facts)
 
     def _facts(self) -> dict[str, Any]:
         try:
@@ -132,24 +133,9 @@ class ParquetLog:
         raise InputError(f"{self.path}: its {_KEY.decode()} metadata is damaged. Convert the log again.")
 
 
-def _on_machine(workload: Workload, machine_size: int) -> Workload:
-    fits, set_aside = workload.size <= machine_size, dict(workload.set_aside)
-    if count := int(np.count_nonzero(~fits)):
-        set_aside["larger_than_machine"] = set_aside.get("larger_than_machine", 0) + count
-    if not fits.any():
-        raise nothing_left(workload.name, set_aside)
-    return replace(
-        workload,
-        jobs=pc.filter(workload.jobs, pa.array(fits)),
-        machine_size=machine_size,
-        set_aside=set_aside,
-        warnings=tuple(warning for warning in workload.warnings if not warning.startswith(UNSTATED_SIZE)),
-        warmup_jobs=int(fits[: workload.measured.start].sum()),
-        cooldown_jobs=int(fits[workload.measured.stop :].sum()),
-    )
-
-
 def write_parquet(workload: Workload, path: Path) -> list[str]:
+    import pyarrow.parquet as pq
+
     facts = {key: getattr(workload, key) for key in _FACTS} | {"set_aside": dict(workload.set_aside)}
     facts["local_epoch"] = None if workload.local_epoch is None else float(workload.local_epoch)
     jobs = workload.jobs.replace_schema_metadata({_KEY: json.dumps({"version": VERSION, **facts}, default=int)})

@@ -1,17 +1,25 @@
 """The Standard Workload Format: one job per line in 18 numbers, with `;` before comments and header keys."""
 
 import re
+from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import datetime, timedelta
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
+from zoneinfo import ZoneInfo
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from sim_engine.errors import InputError, excerpt
 from sim_engine.workloads.lines import Source
-from sim_engine.workloads.rows import Rows
+from sim_engine.workloads.rows import UNIX_TIMES, Rows
 from sim_engine.workloads.workload import MAX_TIME
 
+VERSION = 1  # of what schedlab's own note in the header means
+NOTE = "written by schedlab, format"
 FIELDS = (
     "job number",
     "submit time",
@@ -36,10 +44,14 @@ _TIMES = {"submit": 1, "runtime": 3, "limit": 8, "recorded_wait": 2}
 _WHOLE = {"job_id": 0, "user": 11, "group": 12, "executable": 13, "queue": 14}
 _ALLOCATED, _REQUESTED = 4, 7
 _WHOLE_FIELDS = [*_WHOLE.values(), _ALLOCATED, _REQUESTED]
+_OPTIONAL_FIELDS = (6, 9, 15, 16, 17)
 _USED_FIELDS = [*_WHOLE_FIELDS, *_TIMES.values()]
 
 _SIZE_KEY = re.compile(r"\s*;+\s*(MaxProcs|MaxNodes)\s*:[\s;,]*(\d{1,3}(?:,\d{3})+(?!\d)|\d{1,18})", re.IGNORECASE)
+_TIME_KEY = re.compile(r"\s*;+\s*(UnixStartTime|TimeZoneString|TimeZone)\s*:(.{0,200})", re.IGNORECASE)
+_OWN_NOTE = re.compile(rf"\s*;\s*Note: {NOTE} (\d{{1,9}})(, synthetic)?", re.IGNORECASE)
 _MAX_TITLE_LINES = 20
+_ABSURD_MEMORY = 256 << 30  # bytes per processor; 256 MiB taken for KB
 
 
 def has_rows(source: Source) -> bool:
@@ -52,21 +64,72 @@ def has_rows(source: Source) -> bool:
 
 
 def read_swf(source: Source) -> Rows:
-    path = source.path
-    parser = _Parser(path)
-    parts: dict[str, list[NDArray[np.generic]]] = {name: [] for name in (*_WHOLE, *_TIMES, "size")}
+    parser = _Parser(source.path)
+    parts: dict[str, list[NDArray[Any]]] = defaultdict(list)
     for first, text in source.runs():
-        table = parser.parse(first, text.split("\n"))
-        for name, field in _TIMES.items():
-            parts[name].append(table[:, field].copy())
-        for name, field in _WHOLE.items():
-            parts[name].append(table[:, field].astype(np.int64))
-        requested = table[:, _REQUESTED]
-        parts["size"].append(np.where(requested > 0, requested, table[:, _ALLOCATED]).astype(np.int64))
+        for name, column in _columns(parser.parse(first, text)).items():
+            parts[name].append(column)
     if not parser.seen_job:
-        raise InputError(f"{path} holds no jobs. An SWF log has one job per line, in {len(FIELDS)} numbers.")
+        raise InputError(f"{source.path} holds no jobs. An SWF log has one job per line, in {len(FIELDS)} numbers.")
     columns = {name: np.concatenate(parts.pop(name)) for name in list(parts)}
-    return Rows(columns, parser.sizes.get("maxprocs") or parser.sizes.get("maxnodes"), parser.warnings)
+
+    preceding = columns["depends_on"]
+    is_filler = len(preceding) > 2 and (preceding == preceding[0]).all()
+    if is_filler or not (preceding > 0).any():
+        del columns["depends_on"], columns["think_time"]
+    for name in columns.keys() & {"partition", "depends_on"}:
+        numbers = pa.array(columns[name], mask=columns[name] < (name == "depends_on"))
+        columns[name] = numbers.cast(pa.string()).fill_null("")
+    if 2 * np.count_nonzero(columns["memory"] >= _ABSURD_MEMORY * columns["size"].clip(1)) > len(preceding):
+        del columns["memory"]
+        parser.warnings.append(
+            "most jobs ask for 256 GiB per processor or more, so memory is not in KB and is left out"
+        )
+    return Rows(
+        columns,
+        parser.sizes.get("maxprocs") or parser.sizes.get("maxnodes"),
+        parser.warnings,
+        local_epoch=_local_epoch(parser.keys, columns["submit"]),
+        synthetic=parser.synthetic,
+    )
+
+
+def _columns(table: NDArray[np.float64]) -> dict[str, NDArray[Any]]:
+    """Nonsense in a field that a replay can do without counts as unknown."""
+    columns: dict[str, NDArray[Any]] = {name: table[:, field].astype(np.int64) for name, field in _WHOLE.items()}
+    columns |= {name: table[:, field].copy() for name, field in _TIMES.items()}
+    columns["size"] = np.where(table[:, _REQUESTED] > 0, table[:, _REQUESTED], table[:, _ALLOCATED]).astype(np.int64)
+    used, asked, partition, preceding, think = (
+        np.where(np.abs(values := table[:, field]) <= MAX_TIME, values, -1) for field in _OPTIONAL_FIELDS
+    )
+    return columns | {
+        "memory": np.where(asked > 0, asked, used).clip(0) * 1024 * columns["size"].clip(0),
+        "partition": partition.astype(np.int64),
+        "depends_on": preceding.astype(np.int64),
+        "think_time": think.clip(0),
+    }
+
+
+def _local_epoch(keys: Mapping[str, str], submit: NDArray[np.float64]) -> float | None:
+    """Time 0 by the site's clock, in the season that the log begins in. A log without a zone is taken as UTC."""
+    first = submit.min(where=submit >= 0, initial=MAX_TIME)
+    stated = _leading_number(keys.get("unixstarttime", ""))
+    if "schedlab" in keys:
+        return stated
+    start = 0.0 if first >= UNIX_TIMES else stated if stated and stated > 0 else None
+    if start is None:
+        return None
+    try:
+        zone = ZoneInfo(keys.get("timezonestring", "").split()[0].strip(",;"))
+        offset = datetime.fromtimestamp(start or first, zone).utcoffset() or timedelta()
+    except (LookupError, ValueError, OSError, OverflowError):
+        offset = timedelta(seconds=(_leading_number(keys.get("timezone", "")) or 0))
+    return start + offset.total_seconds() * (abs(offset) < timedelta(days=1))
+
+
+def _leading_number(text: str) -> float | None:
+    match = re.match(r"[\s;,]*([-+]?\d{1,12}(\.\d+)?)(?!\d)", text)
+    return float(match[1]) if match else None
 
 
 class _Parser:
@@ -75,18 +138,23 @@ class _Parser:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.sizes: dict[str, int] = {}
+        self.keys: dict[str, str] = {}
+        self.synthetic = False
         self.warnings: list[str] = []
         self.seen_job = False
         self._titles: list[tuple[int, str]] = []
         self._separator: str | None = None  # a spreadsheet's comma or semicolon
 
-    def parse(self, first: int, lines: list[str]) -> NDArray[np.float64]:
+    def parse(self, first: int, text: str) -> NDArray[np.float64]:
+        lines = text.split("\n")
+        if self.seen_job and ";" not in text and not text.isspace() and text:  # rows only, as nearly always
+            with suppress(ValueError):
+                return self._numbers(lines)
         rows, numbers = [], []
         for number, line in enumerate(lines, first):
             start = line.lstrip()[:1]
             if start == ";":
-                if (match := _SIZE_KEY.match(line)) and (size := int(match[2].replace(",", ""))):
-                    self.sizes.setdefault(match[1].lower(), size)
+                self._note(number, line)
             elif start and (self.seen_job or self._is_first_job(number, line)):
                 rows.append(line)
                 numbers.append(number)
@@ -104,6 +172,20 @@ class _Parser:
             except ValueError:
                 rows, numbers = rows[:half], numbers[:half]
         self._refuse(numbers[0], rows[0])
+
+    def _note(self, number: int, line: str) -> None:
+        if (match := _SIZE_KEY.match(line)) and (size := int(match[2].replace(",", ""))):
+            self.sizes.setdefault(match[1].lower(), size)
+        elif match := _TIME_KEY.match(line):
+            self.keys.setdefault(match[1].lower(), match[2])
+        elif match := _OWN_NOTE.match(line):
+            if int(match[1]) != VERSION:
+                raise InputError(
+                    f"{self.path}, line {number}: it has format version {match[1]}, and this schedlab reads {VERSION}. "
+                    "Upgrade schedlab."
+                )
+            self.keys["schedlab"] = match[1]
+            self.synthetic |= bool(match[2])
 
     def _is_first_job(self, number: int, line: str) -> bool:
         """Tell a title or column headings above the jobs from a job, even from a damaged one."""

@@ -1,0 +1,14 @@
+"""Telling what a format cannot hold."""
+
+from collections.abc import Collection
+
+from sim_engine.workloads.columns import ALWAYS
+from sim_engine.workloads.workload import Workload
+
+
+def left_out(workload: Workload, format: str, held: Collection[str]) -> list[str]:
+    """`held` names the columns that the format has, beside those of every workload."""
+    lost = [name for name in workload.jobs.column_names if name not in (*ALWAYS, *held)]
+    lost += ["the count of rows set aside"] * bool(workload.set_aside)
+    lost += ["which jobs only warm up or cool down"] * bool(workload.warmup_jobs or workload.cooldown_jobs)
+    return [f"{format} cannot hold {', '.join(lost)}; Parquet can"] if lost else []

@@ -1,0 +1,96 @@
+"""A workload as plain CSV. What holds for the whole log is in constant columns, which any spreadsheet keeps."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sim_engine.errors import InputError
+from sim_engine.workloads import fields
+from sim_engine.workloads.cells import Cells, Sheet, flags
+from sim_engine.workloads.columns import ALWAYS, TEXTS
+from sim_engine.workloads.formats.losses import left_out
+from sim_engine.workloads.gathering import Gatherer
+from sim_engine.workloads.rows import Options, Rows
+from sim_engine.workloads.spellings import DURATION, WHOLE
+from sim_engine.workloads.workload import Workload
+
+VERSION = 1
+
+_MARK = "schedlab_format"
+_FACTS = {_MARK: WHOLE, "machine_size": WHOLE, "synthetic": WHOLE, "local_epoch": DURATION}
+_FORMULA = r"[=+\-@\t\r']"
+
+
+def is_own_csv(names: list[str]) -> bool:
+    return {*_FACTS, *ALWAYS} <= {name.lower() for name in names}
+
+
+def as_text(texts: Any) -> Any:
+    """With an apostrophe before what a spreadsheet would take for a formula."""
+    return pc.replace_substring_regex(texts, f"^{_FORMULA}", r"'\0", max_replacements=1)
+
+
+def read_own_csv(sheet: Sheet, options: Options) -> Rows:
+    """No row is set aside for its state here, since each was a job of a workload."""
+    names = {name if name.lower() not in (*_FACTS, *ALWAYS, *TEXTS) else name.lower(): name for name in sheet.names}
+    names.pop("", None)
+    columns = {key: fields.Field(name) for key, name in names.items() if key not in (*_FACTS, "limit_unknown")}
+    columns |= fields.by_mapping(sheet.path, sheet.names, options.mapping)
+    gatherer, facts = Gatherer(sheet.path), dict[str, float]()
+    for cells in sheet.batches({*names.values(), *(field.column for field in columns.values())}):
+        if not len(cells):
+            continue
+        for key in _FACTS:
+            facts[key] = _constant(cells, names[key], key, facts.get(key))
+        if facts[_MARK] != VERSION:
+            raise InputError(
+                f"{sheet.path} has format version {facts[_MARK]:g}, and this schedlab reads {VERSION}. "
+                "Upgrade schedlab."
+            )
+        batch = fields.read_fields(cells, columns)
+        for key in batch.keys() & {*TEXTS, "job_id"}:
+            batch[key] = pc.replace_substring_regex(batch[key], f"^'({_FORMULA})", r"\1", max_replacements=1)
+        if "limit_unknown" in names:
+            unknown = flags(pc.equal(pc.ascii_lower(cells.text(names["limit_unknown"])), "true"))
+            batch["limit"] = np.where(unknown, -1, batch["limit"])
+        gatherer.add(batch)
+    gatherer.warnings += sheet.warnings
+    size, epoch = facts.get("machine_size", np.nan), facts.get("local_epoch", np.nan)
+    return gatherer.rows(
+        machine_size=int(size) if size > 0 else None,
+        local_epoch=None if np.isnan(epoch) else epoch,
+        synthetic=facts.get("synthetic", 0) > 0,
+    )
+
+
+def _constant(cells: Cells, name: str, key: str, before: float | None) -> float:
+    values = cells.numbers(name, _FACTS[key])
+    first = float(values[0]) if before is None else before
+    if (other := (values != first) & ~(np.isnan(values) & np.isnan(first))).any():
+        cells.refuse(int(other.argmax()), name, "which differs from the rows above")
+    return first
+
+
+def write_csv(workload: Workload, path: Path) -> list[str]:
+    import pyarrow.csv
+
+    columns = {}
+    for name in workload.jobs.column_names:
+        column = workload.jobs[name]
+        if name in (*TEXTS, "job_id") and pa.types.is_string(column.type):
+            columns[name] = as_text(column)
+        elif name == "limit_unknown" or pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
+            columns[name] = column
+    held = [name for name in columns if name not in _FACTS and name[:1].isalpha()]
+    facts = {
+        "machine_size": pa.scalar(workload.machine_size, pa.int64()),
+        "synthetic": pa.scalar(int(workload.synthetic)),
+        "local_epoch": pa.scalar(workload.local_epoch, pa.float64()),
+        _MARK: pa.scalar(VERSION),
+    }
+    constants = {name: pa.repeat(value, len(workload)) for name, value in facts.items()}
+    pyarrow.csv.write_csv(pa.table({name: columns[name] for name in held} | constants), path)
+    return left_out(workload, "CSV", held)

@@ -1,0 +1,300 @@
+"""What Slurm's sacct prints. Sizes are the CPUs that a job was given."""
+
+import math
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from sim_engine.errors import InputError
+from sim_engine.units import HOUR, MINUTE
+from sim_engine.workloads import fields
+from sim_engine.workloads.cells import Cells, Sheet, flags, matches
+from sim_engine.workloads.columns import LICENSE
+from sim_engine.workloads.gathering import Gatherer, first_known
+from sim_engine.workloads.rows import Options, Rows
+from sim_engine.workloads.spellings import BATCH_DURATION, COUNT, JOULES, MOMENT, UNKNOWN, count, prefixed
+
+COMMAND = (
+    "SLURM_TIME_FORMAT=standard sacct -a -X -D -P --noconvert -S now-365days -E now -o JobID,JobIDRaw,Cluster,User,"
+    "Account,Partition,QOS,Reservation,Submit,Eligible,Start,End,ElapsedRaw,Suspended,TimelimitRaw,State,NNodes,NCPUS,"
+    "ReqTRES,AllocTRES,ConsumedEnergyRaw > jobs.sacct"
+)
+REMEDY = f"Export the log with: {COMMAND}"
+MAX_EXPANDED = 4_000_000  # jobs that rows of several array tasks may stand for
+
+_MEBIBYTE = 1 << 20
+_PER_CPU = (1 << 31) * _MEBIBYTE  # a flag that some versions print as part of the amount
+_NAMES = ("user", "account", "partition", "qos", "reservation")
+_CPUS = ("alloccpus", "ncpus", "reqcpus")
+_NODES = ("nnodes", "allocnodes", "reqnodes")
+_TRES = ("alloctres", "reqtres")
+_OTHERS = (
+    "jobid jobidraw cluster uid submit eligible start end elapsed elapsedraw suspended timelimit timelimitraw state "
+    "reqmem nodelist licenses consumedenergy consumedenergyraw"
+)
+_READ = {*_NAMES, *_CPUS, *_NODES, *_TRES, *_OTHERS.split()}
+_FREE_TEXT = "jobname submitline workdir constraints comment admincomment systemcomment extra stdout stderr stdin"
+_LISTS = "alloctres reqtres nodelist licenses flags"
+_UNREAD = (
+    "exitcode derivedexitcode group gid priority cputime cputimeraw usercpu systemcpu totalcpu maxrss maxvmsize "
+    "averss avecpu ntasks maxdiskread maxdiskwrite maxpages wckey reason planned reserved allocgres reqgres flags"
+)
+_HEADINGS = _READ | set(f"{_FREE_TEXT} {_UNREAD}".split())
+_CUT_STATES = (
+    "BOOT_FAIL CANCELLED COMPLETED DEADLINE NODE_FAIL OUT_OF_MEMORY PENDING PREEMPTED REQUEUED RUNNING TIMEOUT"
+)
+_NOT_STARTED = pa.array(["PENDING", "REVOKED"])
+_NOT_ENDED = pa.array(["RUNNING", "SUSPENDED", "COMPLETING", "CONFIGURING"])
+
+
+def _field(heading: str) -> str:
+    """sacct cuts a heading to its column's width, which leaves Timelimit of TimelimitRaw, and so on."""
+    name = heading.lower()
+    longer = [known for known in _READ if len(name) >= 8 and known.startswith(name)]
+    return name if name in _HEADINGS or not longer else min(longer, key=len)
+
+
+def is_known(heading: str) -> bool:
+    return _field(heading) in _HEADINGS
+
+
+def is_sacct(names: list[str], in_its_layout: bool) -> bool:
+    """`in_its_layout`: the file has bars or a fixed width. Otherwise it must have ids, by which steps are told."""
+    if any(fields.is_known(name) and not is_known(name) for name in names) or sum(map(is_known, names)) < 2:
+        return False
+    return in_its_layout or bool({"jobid", "jobidraw"} & set(map(_field, names)))
+
+
+def free_text(names: list[str], delimiter: str) -> list[str]:
+    """The columns that may hold the delimiter, since sacct escapes nothing."""
+    risky = _FREE_TEXT.split() + _LISTS.split() * (delimiter == ",")
+    return [name for name in names if name.lower() in risky]
+
+
+def read_sacct(sheet: Sheet, options: Options) -> Rows:
+    names = {_field(name): name for name in reversed(sheet.names) if _field(name) in _READ}
+    mapped = fields.by_mapping(sheet.path, sheet.names, options.mapping)
+    needs = {
+        "JobID": {"jobid", "jobidraw"},
+        "Submit": {"submit"},
+        "Elapsed": {"elapsed", "elapsedraw", "runtime", *["end"] * ("start" in names)},
+        "NCPUS": {*_CPUS, *_NODES, *_TRES, "size"},
+    }
+    if missing := [name for name, choices in needs.items() if not choices & {*names, *mapped}]:
+        raise InputError(f"{sheet.path}: this sacct output cannot be replayed without {', '.join(missing)}. {REMEDY}")
+    reader = _Reader(Gatherer(sheet.path), names, mapped)
+    for cells in sheet.batches({*names.values(), *(field.column for field in mapped.values())}):
+        reader.read(cells)
+    reader.gatherer.warnings += sheet.warnings + reader.warnings()
+    return reader.gatherer.rows(named_users="user" in names, drop_duplicates=True)
+
+
+class _Reader:
+    def __init__(self, gatherer: Gatherer, names: Mapping[str, str], mapped: Mapping[str, fields.Field]) -> None:
+        self.gatherer, self.names, self.mapped = gatherer, names, mapped
+        self._has_cpus = bool({*_CPUS, *_TRES} & names.keys()) or "size" in mapped
+        self._cut: set[str] = set()
+        self._array_rows = self._tasks = self._clock_changes = 0
+
+    def warnings(self) -> list[str]:
+        notes = {
+            f"sacct cut values of {', '.join(sorted(self._cut))} short, so names may have merged and resources are "
+            "missing. sacct -P prints them whole": self._cut,
+            f"{self._array_rows:,} rows stand for several tasks of an array; they count as {self._tasks:,} jobs": (
+                self._array_rows
+            ),
+            f"the clocks changed while {self._clock_changes:,} jobs ran. Run times are right, but a wait across a "
+            "change is an hour off. SLURM_TIME_FORMAT=%s avoids that": self._clock_changes,
+            "no column counts CPUs, so a job's size is its nodes": not self._has_cpus,
+        }
+        return [note for note, applies in notes.items() if applies]
+
+    def _numbers(self, cells: Cells, name: str, *spelling: Any) -> Any:
+        return cells.numbers(self.names[name], *spelling) if name in self.names else None
+
+    def _text(self, cells: Cells, name: str) -> Any:
+        return cells.text(self.names[name]) if name in self.names else None
+
+    def read(self, cells: Cells) -> None:
+        steps = self._steps(cells)
+        self.gatherer.count("job_step", np.count_nonzero(steps))
+        cells = cells.only(~steps)
+        if not len(cells):
+            return
+        batch = {"job_id": self._ids(cells), "cluster": self._text(cells, "cluster"), "state": self._states(cells)}
+        for name in _NAMES:
+            batch[name] = self._text(cells, name)
+            if batch[name] is not None and pc.any(pc.ends_with(batch[name], "+")).as_py():
+                self._cut.add(self.names[name])
+        if batch["user"] is None:
+            batch["user"] = self._text(cells, "uid")
+        batch |= self._times(cells) | self._resources(cells) | fields.read_fields(cells, self.mapped)
+
+        nothing = np.zeros(len(cells), bool)
+        never = nothing if batch["start"] is None else ~(batch["start"] > 0)
+        running = nothing if batch["end"] is None else ~(batch["end"] > 0)
+        if batch["state"] is not None:
+            never = never | flags(pc.is_in(batch["state"], _NOT_STARTED))
+            running = running | flags(pc.is_in(batch["state"], _NOT_ENDED))
+        if "nodelist" in self.names:
+            never = never | flags(pc.starts_with(self._text(cells, "nodelist"), "None assi"))
+        if (several := flags(pc.match_substring(batch["job_id"], "[")) & ~never & ~running).any():
+            rows, ids = self._tasks_of(cells, batch["job_id"], several)
+            batch = {key: column.take(rows) for key, column in batch.items() if column is not None} | {"job_id": ids}
+            never, running = never[rows], running[rows]
+        self.gatherer.add(batch, {"never_started": never, "still_running": running})
+
+    def _steps(self, cells: Cells) -> NDArray[np.bool_]:
+        """A step has a dot in its id. If the id is cut before that, it is known by the fields that only jobs have."""
+        steps, unsure = np.zeros(len(cells), bool), np.ones(len(cells), bool)
+        for name in ("jobid", "jobidraw"):
+            if (ids := self._text(cells, name)) is not None:
+                if (bad := ~matches(ids, r"^\d+(_(\d+|\[.*)?|\+\d*)?(\.\S*)?\+?$")).any():
+                    cells.refuse(int(bad.argmax()), self.names[name], "which is not the id of a job or a step")
+                steps |= flags(pc.match_substring(ids, "."))
+                unsure &= flags(pc.ends_with(ids, "+"))
+        if (unsure := unsure & ~steps).any():
+            signs = [name for name in ("user", "partition", "timelimit", "timelimitraw") if name in self.names]
+            if not signs:
+                problem = "which is cut short, so that it may be a job or a step"
+                cells.refuse(int(unsure.argmax()), self.names.get("jobid") or self.names["jobidraw"], problem)
+            steps |= unsure & np.logical_and.reduce([flags(pc.equal(self._text(cells, name), "")) for name in signs])
+        return steps
+
+    def _ids(self, cells: Cells) -> pa.Array:
+        ids, raw = self._text(cells, "jobid"), self._text(cells, "jobidraw")
+        if ids is None or raw is None:
+            return raw if ids is None else ids
+        return pc.if_else(pc.ends_with(ids, "+"), raw, ids)
+
+    def _states(self, cells: Cells) -> pa.Array | None:
+        if "state" not in self.names:
+            return None
+        texts, places = cells.distinct(self.names["state"])
+        return pa.array(map(_state, texts.to_pylist()), pa.string()).take(places)
+
+    def _times(self, cells: Cells) -> dict[str, Any]:
+        times = {name: self._numbers(cells, name, MOMENT) for name in fields.MOMENTS}
+        elapsed = self._numbers(cells, "elapsedraw" if "elapsedraw" in self.names else "elapsed", BATCH_DURATION)
+        if times["start"] is not None and times["end"] is not None:
+            suspended = self._numbers(cells, "suspended", BATCH_DURATION)
+            between = times["end"] - times["start"] - (0 if suspended is None else np.nan_to_num(suspended))
+            if elapsed is not None:
+                self._clock_changes += int(np.count_nonzero(np.abs(between - elapsed) == HOUR))
+            elapsed = first_known(elapsed, between)
+        limit = self._numbers(
+            cells, "timelimitraw" if "timelimitraw" in self.names else "timelimit", BATCH_DURATION, MINUTE
+        )
+        return times | {"runtime": elapsed, "limit": limit}
+
+    def _resources(self, cells: Cells) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for name in (*_TRES, "licenses"):
+            if name in self.names:
+                parse = _licenses if name == "licenses" else _tres
+                for key, values in cells.records(self.names[name], parse, "a list such as cpu=4,mem=8G").items():
+                    found[key] = first_known(found.get(key), values)
+        if (cut := found.pop("cut", None)) is not None and cut.any():
+            self._cut.add("TRES")
+        cpus = [self._numbers(cells, name, COUNT) for name in _CPUS]
+        nodes = [self._numbers(cells, name, COUNT) for name in _NODES]
+        found["nodes"] = first_known(found.get("nodes"), *nodes, positive=True)  # NNodes may be rounded, as 1.07K
+        found["size"] = first_known(*cpus[:2], found.get("size"), cpus[2], positive=True)
+        if found["size"] is None:
+            found["size"] = np.full(len(cells), np.nan) if self._has_cpus else found["nodes"]
+        if "reqmem" in self.names:
+            asked = cells.records(self.names["reqmem"], _requested_memory, "an amount such as 4000M, 2Gc or 64Gn")
+            shares = {"": 1, "c": found["size"], "n": np.nan if found["nodes"] is None else found["nodes"]}
+            totals = [amount * shares[per] for per, amount in asked.items()]
+            found["memory"] = first_known(found.get("memory"), *totals)
+        energy = self._numbers(
+            cells, "consumedenergyraw" if "consumedenergyraw" in self.names else "consumedenergy", JOULES
+        )
+        if energy is not None:
+            energy = np.where(energy < 1e18, energy, np.nan)  # Slurm's "no value" is nearly 2^64
+        return found | {"energy": first_known(energy, found.get("energy"))}
+
+    def _tasks_of(self, cells: Cells, ids: pa.Array, several: NDArray[np.bool_]) -> tuple[NDArray[np.int64], pa.Array]:
+        """With a row for each task of rows such as `12_[4-9]`: the rows' places, and their ids."""
+        rows, names = [], []
+        for row, text in enumerate(ids.to_pylist()):
+            tasks = [text]
+            if several[row]:
+                ranges = _task_ranges(text)
+                self._array_rows, self._tasks = self._array_rows + 1, self._tasks + sum(map(len, ranges))
+                if not all(ranges) or not ranges or self._tasks > MAX_EXPANDED:
+                    problem = f"which is no whole list of tasks, or brings such tasks above {MAX_EXPANDED:,}"
+                    cells.refuse(row, self.names.get("jobid") or self.names["jobidraw"], problem)
+                tasks = [f"{text.partition('_')[0]}_{task}" for part in ranges for task in part]
+            rows += [row] * len(tasks)
+            names += tasks
+        return np.array(rows), pa.array(names, pa.string())
+
+
+def _task_ranges(text: str) -> list[range]:
+    match = re.fullmatch(r"\d+_\[(.*?)(?:%\d+)?\]", text)
+    parts = (
+        [re.fullmatch(r"(\d{1,9})(?:-(\d{1,9})(?::([1-9]\d{0,8}))?)?", part) for part in match[1].split(",")]
+        if match
+        else []
+    )
+    return [range(int(part[1]), int(part[2] or part[1]) + 1, int(part[3] or 1)) if part else range(0) for part in parts]
+
+
+def _state(text: str) -> str:
+    word = text.upper().partition(" ")[0]
+    whole = [state for state in _CUT_STATES.split() if word.endswith("+") and state.startswith(word[:-1])]
+    return whole[0] if len(whole) == 1 else word.rstrip("+")
+
+
+@lru_cache(1 << 16)
+def _tres(text: str) -> dict[str, float]:
+    """The resources in a list such as `cpu=12,gres/gpu=2,mem=62.50G,node=1`."""
+    items = [] if text.lower() in UNKNOWN else text.split(",")
+    found: dict[str, float] = {"cut": 1.0} if text.endswith("+") else {}
+    typed_gpus = []
+    for item in items[: -1 if found else None]:
+        key, value = item.split("=")
+        kind, _, name = key.lower().partition("/")
+        if kind in ("cpu", "node"):
+            found["size" if kind == "cpu" else "nodes"] = count(value)
+        elif kind == "mem":
+            found["memory"] = _without_flag(prefixed(value, bare=_MEBIBYTE))
+        elif kind == "bb":
+            found["burst_buffer"] = found.get("burst_buffer", 0) + prefixed(value, bare=_MEBIBYTE)
+        elif kind == "energy":
+            found["energy"] = energy if (energy := prefixed(value, 1000)) < 1e18 else math.nan
+        elif kind == "license":
+            found[LICENSE + key.partition("/")[2]] = count(value)
+        elif (kind, name) == ("gres", "gpu"):
+            found["gpus"] = count(value)
+        elif kind == "gres" and name.startswith("gpu:"):
+            typed_gpus.append(count(value))
+    return ({"gpus": sum(typed_gpus)} if typed_gpus and "cut" not in found else {}) | found
+
+
+def _licenses(text: str) -> dict[str, float]:
+    items = [item.partition(":") for item in text.split(",") if item and not item.endswith("+")]
+    return {LICENSE + name: count(number or "1") for name, _, number in items}
+
+
+def _without_flag(amount: float) -> float:
+    return amount if amount < _PER_CPU else math.nan
+
+
+def _requested_memory(text: str) -> dict[str, float]:
+    """The amount, under `c` if it is per CPU, `n` if per node, and the empty key if it is the job's total."""
+    if text.lower() in UNKNOWN or text.endswith("?"):
+        return {}
+    per = text[-1].lower() if text[-1] in "cnCN" else ""
+    number = text[: -1 if per else None]
+    amount = prefixed(number, bare=_MEBIBYTE)
+    if amount >= _PER_CPU and number[-1] in "Mm":
+        return {"c": _without_flag(amount - _PER_CPU)}
+    return {per: _without_flag(amount)}
