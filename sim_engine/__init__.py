@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from sim_engine.errors import InputError, PolicyError, SchedlabError
 
 if TYPE_CHECKING:
+    from sim_engine.evalys import evalys_table
     from sim_engine.machine.model import Machine, read_machine
     from sim_engine.result import Result
     from sim_engine.simulation import Simulation, simulate
@@ -22,6 +23,7 @@ __all__ = [
     "SchedlabError",
     "Simulation",
     "Workload",
+    "evalys_table",
     "generate_workload",
     "read_machine",
     "read_workload",
@@ -33,6 +35,7 @@ __all__ = [
 _HOMES = {
     "Machine": "machine.model",
     "read_machine": "machine.model",
+    "evalys_table": "evalys",
     "Result": "result",
     "Simulation": "simulation",
     "simulate": "simulation",

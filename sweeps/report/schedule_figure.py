@@ -1,15 +1,12 @@
 """One replay over time: utilisation, queue length and a Gantt chart."""
 
-import bisect
-import heapq
-from collections.abc import Iterator
-
 import numpy as np
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 
 from sim_engine import Result
-from sim_engine.native import Floats, Ints
+from sim_engine.native import Floats
+from sim_engine.processors import lay_out
 from sweeps.report.style import BLUE, RED, render, time_unit
 
 GANTT_JOBS = 50_000  # beyond this, jobs are thinner than a pixel anyway
@@ -23,30 +20,6 @@ def mean_level(begin: Floats, end: Floats, amount: Floats, edges: Floats) -> Flo
     level = np.concatenate([amount, -amount])[order].cumsum()
     area = np.concatenate([[0], (level[:-1] * np.diff(times[order])).cumsum()])
     return np.diff(np.interp(edges, times[order], area)) / np.diff(edges)
-
-
-def lay_out(start: Floats, end: Floats, size: Ints, machine_size: int) -> Iterator[tuple[int, int, int]]:
-    """Yield (job, first processor, past the last). The engine only counts; this gives out the lowest free."""
-    free: list[tuple[int, int]] = [(0, machine_size)]
-    running: list[tuple[float, int, int]] = []
-    for job in np.argsort(start, kind="stable").tolist():
-        while running and running[0][0] <= start[job]:
-            _, low, high = heapq.heappop(running)
-            at = bisect.bisect(free, (low, high))
-            if at < len(free) and free[at][0] == high:
-                high = free.pop(at)[1]
-            if at and free[at - 1][1] == low:
-                at -= 1
-                low = free.pop(at)[0]
-            free.insert(at, (low, high))
-        missing = int(size[job])
-        while missing:
-            low, stop = free.pop(0)
-            high = min(stop, low + missing)
-            free[:0] = [(high, stop)] * (high < stop)
-            missing -= high - low
-            heapq.heappush(running, (end[job], low, high))
-            yield job, low, high
 
 
 def schedule_figure(result: Result, title: str, kind: str) -> bytes:

@@ -1,0 +1,61 @@
+"""`schedlab trace convert` and `schedlab trace get`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from orchestrator.cli.options import Force
+from orchestrator.cli.reading import Columns, Flops, Format, Maps, reading_options
+from sim_engine.errors import InputError, excerpt, suggest
+
+
+def convert(
+    log: Annotated[str, Argument(metavar="LOG", help="A log's path or catalogue name, or 'generated'.")],
+    out: Annotated[
+        Path, Argument(metavar="OUT", help="A .parquet, .swf, .json (Batsim) or .csv file; .gz may follow.")
+    ],
+    anonymize: Annotated[bool, Option("--anonymize", help="Put numbers in place of all names and ids.")] = False,
+    batsim_version: Annotated[int, Option(min=4, max=5, metavar="N", help="The Batsim that a .json is for.")] = 5,
+    machine_size: Annotated[
+        int | None, Option(min=1, metavar="N", help="Processors. Default: as the log says.")
+    ] = None,
+    format: Format = None,
+    columns: Columns = None,
+    maps: Maps = None,
+    flops: Flops = None,
+    force: Force = False,
+) -> None:
+    """Write a log's replayable jobs in another format."""
+    from orchestrator.cli import output
+    from sim_engine import generate_workload, read_workload
+    from sim_engine.workloads.catalogue import locate
+    from sim_engine.workloads.writing import check_output, write_workload
+
+    options = reading_options(format, columns, maps, flops)
+    check_output(out, force, batsim_version)
+    if log == "generated" and not Path(log).is_file():
+        workload = generate_workload(machine_size=machine_size) if machine_size else generate_workload()
+    else:
+        if out.exists() and out.samefile(locate(log)):
+            raise InputError(f"{out} is the log itself, and converting keeps only a part of it. Choose another name.")
+        workload = read_workload(log, machine_size, **options)
+    output.warn(workload.warnings)
+    notes = write_workload(workload, out, anonymize=anonymize, batsim_version=batsim_version, force=force)
+    aside = "".join(f", {count:,} set aside as {reason}" for reason, count in workload.set_aside.items())
+    labels = " (synthetic)" * workload.synthetic + " (anonymised)" * anonymize
+    print(f"{workload.jobs_read:,} jobs read: {len(workload):,} written to {out}{labels}{aside}")
+    for note in notes:
+        print(f"Note: {note}.")
+
+
+def get(name: Annotated[str, Argument(metavar="NAME", help="A name from `schedlab list`, such as kth-sp2.")]) -> None:
+    """Download a public log, unless it is here already. Prints its path, and on standard error its credit and terms."""
+    from sim_engine.workloads.catalogue import CATALOGUE, download, find
+
+    if (entry := CATALOGUE.get(name.lower())) is None:
+        raise InputError(f"{excerpt(name)} is not the name of a public log. {suggest(name, CATALOGUE)}")
+    if path := find(entry):
+        print(entry.notice, file=sys.stderr)
+    print(path or download(entry))

@@ -1,0 +1,66 @@
+"""A replay as the per-job table that Batsim writes and evalys reads."""
+
+from collections import defaultdict
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sim_engine.native import Ints
+from sim_engine.processors import lay_out
+from sim_engine.result import Result
+from sim_engine.workloads.formats.own_csv import as_text
+
+
+def evalys_table(result: Result) -> pa.Table:
+    """One row per attempt, to be saved as CSV for `evalys.jobset.JobSet.from_csv`.
+
+    A job's later attempts are called ID#1, ID#2 and so on, and count as submitted when the one before was interrupted.
+    Processors are handed out here, lowest first.
+    """
+    workload, job = result.workload, _jobs_of_attempts(result)
+    order = np.lexsort((result.attempts["start"].to_numpy(), job))
+    attempts, job = result.attempts.take(order), job[order]
+    start, end, size, finished = (attempts[name].to_numpy() for name in ("start", "end", "size", "finished"))
+    retry = np.arange(len(job)) - np.searchsorted(job, job)
+    submit = np.where(retry > 0, np.roll(end, 1), workload.submit[job])
+
+    intervals: list[list[str]] = [[] for _ in job]
+    for row, low, high in lay_out(start, end, size, int(size.sum())):
+        intervals[row].append(f"{low}-{high - 1}" if high - low > 1 else str(low))
+    suffixes = pa.array([f"#{number}" if number else "" for number in retry.tolist()])
+    name = workload.name + " (synthetic)" * workload.synthetic
+    with np.errstate(divide="ignore", invalid="ignore"):
+        stretch = (end - submit) / (end - start)
+    return pa.table(
+        {
+            "job_id": as_text(pc.binary_join_element_wise(attempts["job_id"].cast(pa.string()), suffixes, "")),
+            "workload_name": as_text(pa.array([name.encode(errors="replace")], pa.string())).take(np.zeros_like(job)),
+            "submission_time": submit,
+            "requested_number_of_resources": size,
+            "requested_time": workload.limit[job],
+            "success": (finished & ~result.jobs["killed"].to_numpy()[job]).astype(np.int64),
+            "starting_time": start,
+            "execution_time": end - start,
+            "finish_time": end,
+            "waiting_time": start - submit,
+            "turnaround_time": end - submit,
+            "stretch": stretch,
+            "allocated_resources": [" ".join(parts) for parts in intervals],
+        }
+    )
+
+
+def _jobs_of_attempts(result: Result) -> Ints:
+    """Each attempt's row in the workload. Ids may repeat, so an interrupted attempt is matched by its times too."""
+    jobs = result.jobs
+    interrupted = result.attempts.slice(0, len(result.attempts) - len(jobs))
+    rows = np.flatnonzero(pc.is_in(jobs["job_id"], interrupted["job_id"].combine_chunks()).to_numpy())
+    candidates = defaultdict(list)
+    for row, job in zip(rows.tolist(), jobs.take(rows).to_pylist(), strict=True):
+        candidates[job["job_id"]].append((row, job))
+    found = [
+        next(row for row, job in candidates[it["job_id"]] if job["submit"] <= it["start"] and it["end"] <= job["start"])
+        for it in interrupted.to_pylist()
+    ]
+    return np.concatenate([np.array(found, np.int64), np.arange(len(jobs))])
