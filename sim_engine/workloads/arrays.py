@@ -7,9 +7,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from sim_engine.workloads.columns import IN_BYTES, LICENSE
 from sim_engine.workloads.workload import Workload
-
-BYTE_DEMANDS = ("memory", "ssd", "burst_buffer", "pooled_memory")
 
 
 def numbers(workload: Workload, name: str, unknown: float = 0.0) -> NDArray[np.float64]:
@@ -29,16 +28,19 @@ def labels(workload: Workload, name: str) -> tuple[list[str], NDArray[np.int64]]
 
 def demand_names(workload: Workload) -> list[str]:
     """The columns of resources beside processors that some job asks for."""
-    known = (*BYTE_DEMANDS, "gpus", "power")
-    names = [name for name in workload.jobs.column_names if name in known or name.startswith("license_")]
+    known = (*IN_BYTES, "gpus", "power")
+    names = [name for name in workload.jobs.column_names if name in known or name.startswith(LICENSE)]
     return [name for name in names if numbers(workload, name).any()]
 
 
 def has_limit(workload: Workload) -> NDArray[np.bool_]:
     """Per job, whether its limit was requested, and is not its run time standing in."""
-    if "limit_unknown" in workload.jobs.column_names:
-        return numbers(workload, "limit_unknown") == 0
-    return np.full(len(workload), (workload.limit != workload.runtime).any())
+    return numbers(workload, "limit_unknown") == 0
+
+
+def work(workload: Workload) -> NDArray[np.float64]:
+    """Per job, the processor-seconds that a replay runs."""
+    return np.minimum(workload.runtime, workload.limit) * workload.size
 
 
 def groups(*columns: NDArray[Any]) -> NDArray[np.int64]:
@@ -51,7 +53,7 @@ def groups(*columns: NDArray[Any]) -> NDArray[np.int64]:
 
 
 def applications(workload: Workload) -> NDArray[np.int64]:
-    """Logs name no programs, so an application is one user's jobs of one size and one requested limit."""
+    """Few logs name programs, so an application is one user's jobs of one size and one requested limit."""
     return groups(workload.user_number, workload.size, np.where(has_limit(workload), workload.limit, 0))
 
 

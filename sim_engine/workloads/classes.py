@@ -5,6 +5,7 @@ changes from log to log. A rule can be checked by eye, and finds nothing where t
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from sim_engine.units import format_bytes
-from sim_engine.workloads.arrays import BYTE_DEMANDS, demand_names, numbers
+from sim_engine.workloads.arrays import demand_names, numbers
+from sim_engine.workloads.columns import IN_BYTES
 from sim_engine.workloads.workload import Workload
 
 CLASSES = ("gpu", "capability", "data-heavy", "capacity")  # a job is in the first whose rule it meets
@@ -44,18 +46,23 @@ def classify(workload: Workload) -> Classification:
     rules["capability"] = f"{wide:,} processors or more"
 
     heavy = np.zeros(len(workload), bool)
-    lines = {name: _heavy_line(workload, name) for name in demand_names(workload) if name in BYTE_DEMANDS}
+    lines = {name: _heavy_line(workload, name) for name in demand_names(workload) if name in IN_BYTES}
     for name, line in lines.items():
         heavy |= numbers(workload, name) >= line * workload.size
     if lines:
         amounts = " or ".join(f"{format_bytes(line)} of {name}" for name, line in lines.items())
         rules["data-heavy"] = f"at least {amounts} per processor"
     else:
-        missing["data-heavy"] = BYTE_DEMANDS
+        missing["data-heavy"] = IN_BYTES
 
     rules["capacity"] = "all other jobs"
     place = np.select([numbers(workload, "gpus") > 0, workload.size >= wide, heavy], [0, 1, 2], 3)
     return Classification(place, rules, missing)
+
+
+def either(columns: Sequence[str]) -> str:
+    """Names the columns of which a class needs one."""
+    return f"the column {', '.join(columns[:-1])}{' or ' * (len(columns) > 1)}{columns[-1]}"
 
 
 def _heavy_line(workload: Workload, name: str) -> float:

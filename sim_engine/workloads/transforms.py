@@ -13,7 +13,7 @@ from pydantic import AfterValidator, Field, model_validator
 from sim_engine.core.streams import stream
 from sim_engine.documents import BadKeyError, Number, Quantity, Seconds, Section, Whole, listed, lower_case, validate
 from sim_engine.workloads.arrays import applications, labels, numbers, with_column
-from sim_engine.workloads.classes import classify
+from sim_engine.workloads.classes import classify, either
 from sim_engine.workloads.workload import MAX_MACHINE_SIZE, ON_DEMAND, Workload
 
 MAX_AMOUNT = 2.0**60
@@ -108,8 +108,7 @@ def add_demands(workload: Workload, additions: Additions | Mapping[str, Any]) ->
     if additions.classes:
         found = classify(workload)
         lacks = [
-            f"no job is classed as {name}, since the log gives no {' or '.join(columns)}"
-            for name, columns in found.missing.items()
+            f"no job is classed as {name}, which needs {either(columns)}" for name, columns in found.missing.items()
         ]
         workload = _with_class(workload, _unclassed(workload), found.names)
         workload = replace(workload, warnings=(*workload.warnings, *lacks))

@@ -116,7 +116,7 @@ def test_real_columns_are_not_overwritten_unasked():
     classed = add_demands(log, {"classes": True})
     assert classed.jobs["job_class"].to_pylist() == ["urgent", "gpu", "capability"]
     assert not classed.synthetic
-    assert "data-heavy, since the log gives no memory" in classed.warnings[0]
+    assert "data-heavy, which needs the column memory, ssd, burst_buffer or pooled_memory" in classed.warnings[0]
     with pytest.raises(InputError, match="job_class already"):
         add_demands(classed, {"on_demand": 0.5})
 
