@@ -10,8 +10,10 @@ if TYPE_CHECKING:
     from sim_engine.machine.model import Machine, read_machine
     from sim_engine.result import Result
     from sim_engine.simulation import Simulation, simulate
+    from sim_engine.workloads.fitting.model import fit_workload
     from sim_engine.workloads.generator import generate_workload
     from sim_engine.workloads.reading import read_workload
+    from sim_engine.workloads.transforms import add_demands
     from sim_engine.workloads.workload import Workload
     from sim_engine.workloads.writing import write_workload
 
@@ -23,7 +25,9 @@ __all__ = [
     "SchedlabError",
     "Simulation",
     "Workload",
+    "add_demands",
     "evalys_table",
+    "fit_workload",
     "generate_workload",
     "read_machine",
     "read_workload",
@@ -39,6 +43,8 @@ _HOMES = {
     "Result": "result",
     "Simulation": "simulation",
     "simulate": "simulation",
+    "add_demands": "workloads.transforms",
+    "fit_workload": "workloads.fitting.model",
     "generate_workload": "workloads.generator",
     "read_workload": "workloads.reading",
     "Workload": "workloads.workload",

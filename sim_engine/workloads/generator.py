@@ -9,19 +9,30 @@ from numpy.typing import NDArray
 from sim_engine.core.streams import stream
 from sim_engine.errors import InputError, excerpt
 from sim_engine.units import HOUR, MINUTE, WEEK
+from sim_engine.workloads.cycles import MONDAY
 from sim_engine.workloads.workload import Workload, check_machine_size
 
 MAX_JOBS = 50_000_000
+GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 
 _APPLICATIONS_PER_USER = 6
 _MEAN_BURST = 3.0  # jobs of one application submitted in a row
 _BURST_GAP = 2 * MINUTE
 _SHIFT_WEEKS = 0.4
-_GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 _SERIAL_SHARE = 0.25
 _POWER_OF_TWO_SHARE = 0.75
 _FAILING_SHARE = 0.12  # jobs that end within minutes, whatever they asked for
 _LIMITS = np.array([5, 10, 15, 30, 60, 120, 180, 240, 360, 480, 720, 1080, 1440, 2880]) * MINUTE
+
+
+def check_count(name: str, value: object, low: int, high: int) -> None:
+    if not isinstance(value, int | np.integer) or not low <= value <= high:
+        raise InputError(f"{name} is {excerpt(value)}; give a whole number from {low} to {high:,}.")
+
+
+def check_load(load: float) -> None:
+    if not 0.01 <= load <= 100:
+        raise InputError(f"the load is {load}; give a number from 0.01 to 100, such as 0.8.")
 
 
 def generate_workload(
@@ -29,11 +40,9 @@ def generate_workload(
 ) -> Workload:
     """Generate `jobs` jobs whose offered load is `load`. Time 0 is a Monday's midnight; times are whole seconds."""
     check_machine_size(machine_size)
-    for name, value, low, high in (("jobs", jobs, 2, MAX_JOBS), ("users", users, 1, 1_000_000)):
-        if not isinstance(value, int | np.integer) or not low <= value <= high:
-            raise InputError(f"{name} is {excerpt(value)}; give a whole number from {low} to {high:,}.")
-    if not 0.01 <= load <= 100:
-        raise InputError(f"the load is {load}; give a number from 0.01 to 100, such as 0.8.")
+    check_count("jobs", jobs, 2, MAX_JOBS)
+    check_count("users", users, 1, 1_000_000)
+    check_load(load)
     random = np.random.default_rng(stream(seed, "workload"))
 
     applications = users * _APPLICATIONS_PER_USER
@@ -64,7 +73,8 @@ def generate_workload(
         machine_size=machine_size,
         name="generated",
     )
-    return replace(workload, jobs=workload.jobs.set_column(0, "job_id", [np.arange(1, jobs + 1)]), synthetic=True)
+    numbered = workload.jobs.set_column(0, "job_id", [np.arange(1, jobs + 1)])
+    return replace(workload, jobs=numbered, synthetic=True, local_epoch=MONDAY)
 
 
 def _sizes(random: np.random.Generator, count: int, machine_size: int) -> NDArray[np.int64]:
@@ -87,7 +97,7 @@ def _submit_times(
     intensity = (1 + 0.7 * np.cos(2 * np.pi * (hours - 14) / 24)) * np.where(hours < 5 * 24, 1, 0.45)
     clock, passed = np.arange(7 * 24 + 1) * HOUR, np.concatenate([[0], np.cumsum(intensity)]) / intensity.sum()
     total = span // WEEK + np.interp(span % WEEK, clock, passed)
-    even = total * (random.random() + np.argsort(np.argsort(work, kind="stable")) * _GOLDEN_RATIO)
+    even = total * (random.random() + np.argsort(np.argsort(work, kind="stable")) * GOLDEN_RATIO)
     weeks, share = np.divmod((even + random.normal(0, _SHIFT_WEEKS, len(work))) % total, 1)
     begins = weeks * WEEK + np.interp(share, passed, clock)
 

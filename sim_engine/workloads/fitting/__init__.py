@@ -1,0 +1,1 @@
+"""Synthetic workloads fitted to a log."""
