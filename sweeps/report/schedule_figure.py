@@ -5,21 +5,12 @@ from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 
 from sim_engine import Result
-from sim_engine.native import Floats
+from sim_engine.metrics.levels import mean_level
 from sim_engine.processors import lay_out
 from sweeps.report.style import BLUE, RED, render, time_unit
 
 GANTT_JOBS = 50_000  # beyond this, jobs are thinner than a pixel anyway
 _BINS = 600
-
-
-def mean_level(begin: Floats, end: Floats, amount: Floats, edges: Floats) -> Floats:
-    """Per bin, the time average of the sum of `amount` over the intervals that are open."""
-    times = np.concatenate([begin, end])
-    order = np.argsort(times, kind="stable")
-    level = np.concatenate([amount, -amount])[order].cumsum()
-    area = np.concatenate([[0], (level[:-1] * np.diff(times[order])).cumsum()])
-    return np.diff(np.interp(edges, times[order], area)) / np.diff(edges)
 
 
 def schedule_figure(result: Result, title: str, kind: str) -> bytes:

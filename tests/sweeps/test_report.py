@@ -6,10 +6,10 @@ import pytest
 
 import policies
 from sim_engine import simulate
+from sim_engine.metrics.levels import mean_level
 from sim_engine.processors import lay_out
 from sweeps.report.compare import Comparison
 from sweeps.report.entries import Results
-from sweeps.report.schedule_figure import mean_level
 from sweeps.report.search_analysis import hypervolume_trace, importances
 from sweeps.report.study_report import write_report
 from sweeps.report.table import Cell, Table
