@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from orchestrator.cli import listing, results, simulate, submit, sweep, trace_files, tune
+from orchestrator.cli import listing, results, simulate, submit, sweep, trace_analysis, trace_files, tune
 from sim_engine.errors import SchedlabError
 
 app = typer.Typer(
@@ -29,7 +29,9 @@ for command in (
 app.command()(results.track)
 app.command()(results.ui)
 app.command("list")(listing.list_everything)
-trace = typer.Typer(help="Convert and fetch logs.", no_args_is_help=True, rich_markup_mode=None)
+trace = typer.Typer(help="Inspect, convert, fetch and imitate logs.", no_args_is_help=True, rich_markup_mode=None)
+trace.command()(trace_analysis.inspect)
+trace.command()(trace_analysis.generate)
 trace.command()(trace_files.convert)
 trace.command()(trace_files.get)
 app.add_typer(trace, name="trace")

@@ -1,0 +1,110 @@
+"""`schedlab trace inspect` and `schedlab trace generate`."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from orchestrator.cli.options import Force, Json
+from orchestrator.cli.reading import Columns, Flops, Format, Maps, reading_options
+from sim_engine.errors import InputError
+
+if TYPE_CHECKING:
+    from sim_engine import Workload
+
+Log = Annotated[str, Argument(metavar="LOG", help="A log's path or catalogue name, or 'generated'.")]
+MachineSize = Annotated[int | None, Option(min=1, metavar="N", help="Processors. Default: as the log says.")]
+
+_TERMINAL_ROWS = 5
+
+
+def inspect(
+    log: Log,
+    as_json: Json = False,
+    out: Annotated[Path | None, Option(metavar="DIR", help="Also write a page with plots into this folder.")] = None,
+    names: Annotated[bool, Option("--names", help="Show the names of users and accounts, not pseudonyms.")] = False,
+    machine_size: MachineSize = None,
+    format: Format = None,
+    columns: Columns = None,
+    maps: Maps = None,
+    flops: Flops = None,
+    force: Force = False,
+) -> None:
+    """Describe a log: its rows, load, cycles, sizes, limits, users and classes of job."""
+    from orchestrator.cli import output
+    from sim_engine.workloads.summary import summarize
+    from sweeps.report import workload_tables as tables
+
+    if out:
+        from sweeps.report.workload_page import page_files, write_workload_page
+
+        for path in page_files(out):
+            output.check_target(path, (path.suffix,), force)
+    workload = _read(log, machine_size, reading_options(format, columns, maps, flops))
+    summary = summarize(workload, names)
+    if out:
+        with output.writing_to(out):
+            page = write_workload_page(out, workload, summary)
+    if as_json:
+        output.print_json(summary)
+        return
+    print(tables.title(summary))
+    for lines in (tables.account_lines, tables.load_lines, tables.cycle_lines, tables.size_lines, tables.limit_lines):
+        print(*lines(summary), sep="\n")
+    groups = tables.group_tables(summary, _TERMINAL_ROWS)
+    for table in (tables.spread_table(summary), tables.class_table(summary), *groups.values()):
+        print()
+        output.print_table(table, wrap=True)
+    if out:
+        print(f"\nPlots: {page}")
+
+
+def generate(
+    log: Log,
+    out: Annotated[Path, Argument(metavar="OUT", help="The file to write, as .parquet, .swf, .csv or .json.")],
+    jobs: Annotated[int | None, Option(metavar="N", help="Default: as many as the log has.")] = None,
+    load: Annotated[float | None, Option(metavar="X", help="The offered load. Default: the log's.")] = None,
+    seed: Annotated[int, Option(min=0, metavar="N", help="Each seed gives another workload.")] = 0,
+    machine_size: MachineSize = None,
+    format: Format = None,
+    columns: Columns = None,
+    maps: Maps = None,
+    flops: Flops = None,
+    force: Force = False,
+) -> None:
+    """Write a synthetic workload that is fitted to a log, and show how close it comes."""
+    from orchestrator.cli import output
+    from sim_engine import fit_workload, write_workload
+    from sim_engine.workloads.catalogue import locate
+    from sim_engine.workloads.fitting.closeness import distances, traits
+    from sim_engine.workloads.writing import check_output
+    from sweeps.report.workload_tables import closeness_tables
+
+    if os.path.exists(out) and not _is_generated(log) and os.path.samefile(locate(log), out):
+        raise InputError(f"{out} is the log itself. Choose another name.")
+    check_output(out, force)
+    real = _read(log, machine_size, reading_options(format, columns, maps, flops))
+    synthetic = fit_workload(real).generate(jobs, load, seed)
+    output.warn(write_workload(synthetic, out, force=force))
+    print(f"{out}: {len(synthetic):,} synthetic jobs for {synthetic.machine_size:,} processors, {synthetic.name}")
+    for table in closeness_tables(distances(real, synthetic), traits(real), traits(synthetic)):
+        print()
+        output.print_table(table)
+
+
+def _is_generated(log: str) -> bool:
+    from sweeps.single import GENERATED
+
+    return log == GENERATED and not os.path.exists(log)
+
+
+def _read(log: str, machine_size: int | None, options: dict[str, Any]) -> "Workload":
+    from orchestrator.cli import output
+    from sim_engine import generate_workload, read_workload
+
+    if _is_generated(log):
+        return generate_workload(machine_size=machine_size or 256)
+    workload = read_workload(log, machine_size, **options)
+    output.warn(workload.warnings)
+    return workload
