@@ -33,6 +33,7 @@ class Slurm(Easy):
     types: Ints  # per job: the mask of its partition's node types
     all_types: int
     tested: Ints  # per user, after one for the unknown: jobs tested in this cycle
+    changes: int  # that the last cycle knew of, if it started nothing; else -1
     next_cycle: float  # wake-ups that are set
     cycle_after_priorities: float
 
@@ -137,9 +138,12 @@ def _slurm(stage: Slurm, view: View) -> int:
         return PASS_OVER
     waiting = view.queue.count
     is_cycle = stage.interval == 0 or _first_cycle_from(stage, view.now) == view.now
-    _start_in_order(stage, view, waiting if is_cycle else stage.queue_depth)
-    if is_cycle and stage.depth and find_small(view, 0) >= 0:
-        _cycle(stage, view)
+    changes = view.arrived + view.finished_count + view.timers + view.queue.reorders
+    if changes != stage.changes or not is_cycle:
+        _start_in_order(stage, view, waiting if is_cycle else stage.queue_depth)
+        if is_cycle and stage.depth and find_small(view, 0) >= 0:
+            _cycle(stage, view)
+        stage.changes = changes if is_cycle and view.queue.count == waiting else -1
     if stage.interval == 0 or find_small(view, 0) < 0:
         return PASS_OVER
 

@@ -11,6 +11,7 @@ from sim_engine.core.events import (
     KIND_SHIFT,
     LEDGER_TIMER,
     SUBJECT_MASK,
+    WAKE_UP,
     pop,
 )
 from sim_engine.core.hooks import TIMER
@@ -46,7 +47,9 @@ def _handle_event(state: State) -> None:
     pop(state.events)
     if kind == COMPLETION:
         finish(state, subject)
-    elif kind == EXPIRY:
+        return
+    state.timers += kind != WAKE_UP
+    if kind == EXPIRY:
         expire(state, subject)
     elif kind == ELIGIBLE:
         make_eligible(state, subject)

@@ -104,7 +104,9 @@ def _resort(view: View) -> None:
     if queue.stop - queue.first > queue.count:
         _close_gaps(view, queue.first)
     score(view.order, view, queue)
-    for slot in range(sort(queue), queue.stop):
+    moved = sort(queue)
+    queue.reorders += moved < queue.stop
+    for slot in range(moved, queue.stop):
         if view.place[queue.job[slot]] != slot:
             _put(view, slot, queue.job[slot], queue.key[slot])
     queue.stale = False

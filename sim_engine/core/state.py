@@ -36,6 +36,7 @@ class Queue(Batch):
     loose: Ints  # per group: 1 if its bounds may be lower than they need to be
     count: int  # waiting jobs
     stale: bool  # keys have changed with time since the last sort
+    reorders: int  # sorts that have moved a job
 
 
 class Releases(Block):
@@ -142,6 +143,7 @@ class View(Block):
     free: int  # processors that no running job has asked for
     arrived: int  # jobs so far
     upsets: int  # times that a running job broke with its plan other than by finishing early
+    timers: int  # handled so far, other than the policy's own
     policy_stream: int  # seed of the policy's random numbers
     has_effects: bool
     has_ledger: bool  # the machine is more than a count of processors

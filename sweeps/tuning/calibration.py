@@ -21,6 +21,7 @@ GUESSES = ("slurm", "easy", "wfp", "sjf", "first-fit")
 
 _CLOSE_ENOUGH = 0.1  # for the quick model of shared nodes to stand in for the exact one
 _LEAST_KNOWN = 0.5
+_MOST_OVERFULL = 0.05
 
 Policy = tuple[str, Mapping[str, Any]]
 
@@ -148,6 +149,10 @@ def _findings(workload: Workload) -> Iterator[tuple[str, str, Workload]]:
         yield from [("held jobs", finding, workload)] * bool(finding)
 
     recorded = Recorded(workload)
+    if (share := recorded.overfull(workload.machine_size)) > _MOST_OVERFULL:
+        finding = f"the recorded starts overfill the machine {share:.0%} of the time, so nothing is inferred from them"
+        yield "nothing more", finding, workload
+        return
     if downtimes := recorded.downtimes():
         origin = 0.0 if machine.origin is None else machine.origin
         windows = [

@@ -33,6 +33,10 @@ class Recorded:
         self.time, steps = np.unique([self.start, self.end], return_inverse=True)
         self.use = np.bincount(steps.ravel(), np.concatenate([self.size, -self.size])).cumsum().astype(np.int64)
 
+    def overfull(self, machine_size: int) -> float:
+        """The share of the time for which clearly more was in use than there is."""
+        return float(np.average(self.use[:-1] > 1.05 * machine_size, weights=np.diff(self.time)))
+
     def waiting_at(self, times: Floats) -> Ints:
         return np.searchsorted(self.submit, times, "right") - np.searchsorted(np.sort(self.start), times, "right")
 

@@ -23,7 +23,7 @@ def test_against_the_slow_model(machine, settings, costs):
         expected = slow.run(slow.select)
         assert attempt_starts(workload, "class-aware", settings) == expected, f"seed {seed}"
         preempted += sum(len(attempts) - 1 for attempts in expected)
-    assert preempted
+    assert preempted or machine == "limits"  # which seldom let the machine fill
 
 
 @pytest.mark.parametrize(

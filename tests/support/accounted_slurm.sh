@@ -32,7 +32,7 @@ export -f start_munge
 start_munge
 
 mount -t tmpfs tmpfs database
-database=(--no-defaults --datadir="$dir/database" --user=root --innodb-log-file-size=8M --innodb-buffer-pool-size=32M
+database=(--no-defaults --datadir="$dir/database" --tmpdir="$dir/state" --user=root --innodb-log-file-size=8M --innodb-buffer-pool-size=32M
     --innodb-flush-log-at-trx-commit=0 --innodb-use-native-aio=0)
 mariadb-install-db "${database[@]}" --skip-test-db --skip-name-resolve >/dev/null
 mariadbd "${database[@]}" --skip-grant-tables --bind-address=127.0.0.1 --socket="$dir/database.sock" &

@@ -16,6 +16,7 @@ from sim_engine import generate_workload
 DAY = 86_400
 BEGIN = 1_704_067_200  # 2024-01-01, a Monday
 CORES = 16
+SLOWER = 4  # than the generator's jobs, so that a year has few enough for a test
 PARTITIONS = {"batch": (48, 1), "short": (16, 2)}  # nodes and priority
 QOS = {"low": 0, "normal": 50, "high": 100}
 MAINTENANCE = [(BEGIN + day * DAY, BEGIN + day * DAY + 12 * 3600) for day in range(30, 400, 60)]
@@ -73,12 +74,15 @@ def _schedule(jobs, capacity, weights, random):
 
 def _jobs(load, alike, random):
     for seed, (partition, (capacity, _)) in enumerate(PARTITIONS.items()):
-        count = 2000 / (generate_workload(2000, capacity, load, 20, seed).submit[-1] / (365 * DAY))
+        count = 0.93 * 2000 / (generate_workload(2000, capacity, load, 20, seed).submit[-1] / (365 * DAY / SLOWER))
         rows = generate_workload(int(count), capacity, load, 20, seed).jobs.to_pylist()
         jobs = []
         for row in rows:
-            submit, held = BEGIN + int(row["submit"]), int(random.random() < 0.08) * int(random.integers(600, DAY))
-            job = {"nodes": row["size"], "runtime": int(row["runtime"]), "limit": int(row["limit"])}
+            submit, held = (
+                BEGIN + SLOWER * int(row["submit"]),
+                int(random.random() < 0.08) * int(random.integers(600, DAY)),
+            )
+            job = {"nodes": row["size"], "runtime": SLOWER * int(row["runtime"]), "limit": SLOWER * int(row["limit"])}
             job |= {"user": row["user"], "qos": ["normal", "normal", "low", "high"][row["user"] % 4]}
             job |= {"nodes": 4, "runtime": 5400, "limit": 7200} if alike else {}
             jobs.append(job | {"partition": partition, "submit": submit, "eligible": submit + held})
@@ -106,7 +110,7 @@ def write_site(folder, load=0.8, weights=POOR, alike=False):
     conf += ["SelectType=select/cons_tres", "SchedulerParameters=bf_continue,bf_max_job_test=500"]
     for name, (nodes, priority) in PARTITIONS.items():
         conf.append(f"NodeName={name}[1-{nodes}] CPUs={CORES}")
-        conf.append(f"PartitionName={name} Nodes={name}[1-{nodes}] MaxTime=2-0 PriorityJobFactor={priority}")
+        conf.append(f"PartitionName={name} Nodes={name}[1-{nodes}] MaxTime=8-0 PriorityJobFactor={priority}")
     (folder / "slurm.conf").write_text("\n".join(conf) + "\n")
     (folder / "qos.txt").write_text("Name|Priority\n" + "".join(f"{name}|{own}\n" for name, own in QOS.items()))
     return [folder / "sacct.txt", "--slurm-conf", folder / "slurm.conf", "--slurm-dump", folder / "qos.txt"]

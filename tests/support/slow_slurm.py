@@ -49,12 +49,12 @@ def classic(children, shares, usage):
 
 
 class SlowSlurm(SlowMachine):
-    """A cycle follows each event, start and recalculation of priorities, whether or not it can do anything."""
+    """A cycle follows each event, start and change of order, whether or not it can do anything."""
 
     def __init__(self, workload, machine, settings, **options):
         super().__init__(workload, machine, **options)
         self.settings = {key.partition(".")[2]: value for key, value in settings.items()}
-        self.cycles = set()
+        self.cycles, self.last_seen = set(), None
         accounts = {job.account: {} for job in self.jobs} | machine.get("accounts", {})
         self.children = {name: [] for name in ("root", *accounts)}
         self.shares = {name: account.get("shares", 1) for name, account in accounts.items()}
@@ -103,6 +103,8 @@ class SlowSlurm(SlowMachine):
         values, waiting = self.settings, len(self.queue)
         interval = values["bf_interval"]
         is_cycle = not interval or self.now % interval == 0
+        if is_cycle and not self.at_event and self.queue == self.last_seen:
+            return
         usable, left = set(self.types), math.inf if is_cycle else values["queue_depth"]
         for job in list(self.queue):
             if left and self.within_limits(job):
@@ -119,6 +121,7 @@ class SlowSlurm(SlowMachine):
                 if not self.try_start(job) and (stay := self.earliest(job)).begin <= self.now + values["bf_window"]:
                     self.booked[job] = stay
         self.booked = {}
+        self.last_seen = list(self.queue) if is_cycle and len(self.queue) == waiting else None
         if interval and (not is_cycle or len(self.queue) < waiting):
             self.cycles.add((self.now // interval + 1) * interval)
 
