@@ -6,7 +6,18 @@ from pathlib import Path
 
 from sim_engine import SchedlabError
 
-SUITES = ("engine", "reading", "quickstart", "driver", "throughput", "search", "coverage", "fitting")
+SUITES = (
+    "engine",
+    "machines",
+    "reading",
+    "tune",
+    "quickstart",
+    "driver",
+    "throughput",
+    "search",
+    "coverage",
+    "fitting",
+)
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)

@@ -28,7 +28,9 @@ RATES = (
 _COMPILE_EVERYTHING = """
 import policies, sim_engine
 from policies.registry import STAGES
-workload = sim_engine.generate_workload(10)
+workload = sim_engine.add_demands(sim_engine.generate_workload(10), {"classes": True, "power": 1})
+for machine in ({"pools": {"power": 999}}, {"maintenance": {"start": 0, "duration": 1}}):
+    sim_engine.simulate(workload.on(sim_engine.read_machine(machine)), policies.make("easy"))
 for role, kinds in STAGES.items():
     for name in kinds:
         sim_engine.simulate(workload, policies.make("easy", {role: name})).metrics

@@ -1,5 +1,9 @@
 """Decisions: a policy is an estimate, an order, a way of backfilling and a placement, each swappable and tunable."""
 
+from collections.abc import Iterable
+from os import PathLike
+from typing import TYPE_CHECKING
+
 from policies.plugins import load
 from policies.policy import Policy, make
 from policies.presets import preset
@@ -9,6 +13,9 @@ from policies.stages.scoring import estimate, order
 from sim_engine.units import Duration
 
 from policies import backfilling, estimates, orders, placement  # isort: skip  # registers the built-in stages
+
+if TYPE_CHECKING:
+    from policies.slurm.site import SlurmSite
 
 __all__ = [
     "Cluster",
@@ -25,4 +32,12 @@ __all__ = [
     "orders",
     "placement",
     "preset",
+    "read_slurm",
 ]
+
+
+def read_slurm(conf: "str | PathLike[str] | None", dumps: "Iterable[str | PathLike[str]]" = ()) -> "SlurmSite":
+    """The machine and the settings of the preset `slurm` that a slurm.conf, and sacctmgr's or sshare's output, give."""
+    from policies.slurm.site import site_of  # only now, since it costs an import of pydantic
+
+    return site_of(conf, dumps)

@@ -25,7 +25,7 @@ class BadKeyError(InputError):
 
     def __init__(self, key: Key, problem: str) -> None:
         super().__init__(f"{'.'.join(map(str, key))}: {problem}" if key else problem)
-        self.key = key
+        self.key, self.problem = key, problem
 
 
 @contextmanager
@@ -37,6 +37,15 @@ def at_key(*key: str | int) -> Iterator[None]:
         raise
     except InputError as error:
         raise BadKeyError(key, str(error)) from error
+
+
+@contextmanager
+def below_key(*key: str | int) -> Iterator[None]:
+    """The keys of mistakes that are met inside lie below this one."""
+    try:
+        yield
+    except BadKeyError as error:
+        raise BadKeyError((*key, *error.key), error.problem) from error
 
 
 def _no_bool(value: Any) -> Any:
@@ -191,7 +200,9 @@ def validate(model: type[AnySection], content: Any) -> AnySection:
         raise BadKeyError(key, "this key is required.")
     if kind == "value_error":
         cause = error["ctx"]["error"]
-        raise cause if isinstance(cause, BadKeyError) else BadKeyError(key, str(cause))
+        if isinstance(cause, BadKeyError):  # from a section's own check, which counts keys from that section
+            raise BadKeyError((*key, *cause.key), cause.problem)
+        raise BadKeyError(key, str(cause))
     wanted = "Input should be keys with values" if kind == "model_type" else error["msg"]
     wanted = wanted.replace("Input should", "it should").replace("tuple", "list").partition(", unable")[0]
     raise BadKeyError(key, f"the value is {excerpt(error['input'])}, but {wanted[0].lower()}{wanted[1:]}.")

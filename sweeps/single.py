@@ -10,7 +10,7 @@ import policies
 from policies.policy import flatten, override
 from policies.registry import ROLES
 from sim_engine import InputError, Result, simulate
-from sim_engine.documents import Number, Seconds, Section, Whole, parse_assignments, validate
+from sim_engine.documents import Number, Seconds, Section, Whole, below_key, parse_assignments, validate
 from sim_engine.errors import excerpt, suggest
 from sweeps.site import Site
 
@@ -40,7 +40,8 @@ class SingleReplay:
         if additions is not None:
             from sim_engine.workloads.transforms import add_demands
 
-            log = add_demands(log, additions)
+            with below_key("add"):
+                log = add_demands(log, additions)
         self._log = site.place(log)
         self.warnings = [*self._log.warnings, *site.warnings]
         self.workload = self._log.at_load(options.load) if options.load else self._log

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from policies import read_slurm
 from policies.registry import PRESETS
 from sim_engine import InputError, Workload, generate_workload, read_workload
 
@@ -29,11 +30,7 @@ class Site:
 
     @cached_property
     def slurm(self) -> "SlurmSite | None":
-        if not (self.slurm_conf or self.slurm_dumps):
-            return None
-        from policies.slurm.site import read_slurm
-
-        return read_slurm(self.slurm_conf, self.slurm_dumps)
+        return read_slurm(self.slurm_conf, self.slurm_dumps) if self.slurm_conf or self.slurm_dumps else None
 
     @cached_property
     def _own_machine(self) -> "Machine | None":

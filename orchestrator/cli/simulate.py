@@ -37,6 +37,7 @@ def simulate(
     changes: Changes = None,
     plugins: Plugins = None,
     jobs_out: JobsOut = None,
+    evalys: Annotated[Path | None, Option(metavar="FILE", help="Write the .csv that evalys reads.")] = None,
     plot: Annotated[Path | None, Option(metavar="FILE", help="Draw the replay, as .png, .pdf or .svg.")] = None,
     force: Force = False,
     as_json: Json = False,
@@ -53,6 +54,7 @@ def simulate(
     from sweeps.site import Site
 
     output.check_target(jobs_out, output.JOB_FORMATS, force)
+    output.check_target(evalys, (".csv",), force)
     output.check_target(plot, (".png", ".pdf", ".svg"), force)
     with redirect_stdout(sys.stderr):  # a policy file may print
         for path in plugins or ():
@@ -65,6 +67,10 @@ def simulate(
     title = f"{replay.policy.name} on {replay.workload.name}" + " (synthetic)" * replay.workload.synthetic
     if jobs_out:
         output.write_jobs(result.jobs, jobs_out)
+    if evalys:
+        from sim_engine import evalys_table
+
+        output.write_jobs(evalys_table(result), evalys)
     if plot:
         from sweeps.report.schedule_figure import schedule_figure
         from sweeps.report.style import house_style

@@ -77,6 +77,8 @@ def conf_lines(old: Mapping[str, Any], new: Mapping[str, Any], written: Mapping[
     `written` is the present file's text by key in lower case. What else its lists of flags hold is kept.
     """
     changed = {key: value for key, value in new.items() if old.get(key) != value}
+    if written.get("prioritytype", "").lower() == "priority/basic" and any(key.startswith("order.") for key in changed):
+        changed |= {key: value for key, value in new.items() if key.startswith("order.")}  # idle lines would wake up
     lines = [f"{name}={changed[key]}" for key, name in _WEIGHTS.items() if key in changed]
     lines += [f"{name}={_time(changed[key])}" for key, name in _TIMES.items() if key in changed]
     if "order.favor_small" in changed:

@@ -40,7 +40,7 @@ class SlurmSite:
         return self.machine.model_copy(update={"pools": pools})
 
 
-def read_slurm(conf: str | os.PathLike[str] | None, dumps: Iterable[str | os.PathLike[str]] = ()) -> SlurmSite:
+def site_of(conf: str | os.PathLike[str] | None, dumps: Iterable[str | os.PathLike[str]] = ()) -> SlurmSite:
     """Read a slurm.conf, and any outputs of `sacctmgr` and `sshare`."""
     parsed = SlurmConf() if conf is None else parse_conf(Path(conf))
     written = {key: value.text for key, value in parsed.settings.values.items()}

@@ -18,14 +18,6 @@ def numbers(workload: Workload, name: str, unknown: float = 0.0) -> NDArray[np.f
     return workload.jobs[name].cast(pa.float64(), safe=False).fill_null(unknown).to_numpy()
 
 
-def labels(workload: Workload, name: str) -> tuple[list[str], NDArray[np.int64]]:
-    """The distinct texts of a column, by first appearance, and each job's place among them. Unknown is ""."""
-    if name not in workload.jobs.column_names:
-        return [""], np.zeros(len(workload), np.int64)
-    coded = workload.jobs[name].fill_null("").combine_chunks().dictionary_encode()
-    return coded.dictionary.to_pylist(), coded.indices.to_numpy().astype(np.int64)
-
-
 def demand_names(workload: Workload) -> list[str]:
     """The columns of resources beside processors that some job asks for."""
     known = (*IN_BYTES, "gpus", "power")

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from sim_engine.metrics.levels import mean_level
 from sim_engine.native import Floats, Ints
 from sim_engine.units import DAY, HOUR, MINUTE, WEEK
-from sim_engine.workloads.arrays import demand_names, has_limit, labels, numbers, work
+from sim_engine.workloads.arrays import demand_names, has_limit, numbers, work
 from sim_engine.workloads.classes import CLASSES, classify
 from sim_engine.workloads.cycles import relative_rates
 from sim_engine.workloads.workload import Workload
@@ -149,7 +149,7 @@ def _classes(workload: Workload) -> Summary:
 
 def _group(workload: Workload, column: str, show_names: bool) -> Summary | None:
     """How many values a column has, and those with the most work."""
-    names, place = labels(workload, column)
+    names, place = workload.texts(column)
     if column in _CODES and not any(names) and _CODES[column] in workload.jobs.column_names:
         codes, place = np.unique(workload.jobs[_CODES[column]].to_numpy(), return_inverse=True)
         names = [str(code) if code >= 0 and len(codes) > 1 else "" for code in codes.tolist()]

@@ -12,7 +12,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from sim_engine.core.streams import stream
 from sim_engine.documents import BadKeyError, Number, Quantity, Seconds, Section, Whole, listed, lower_case, validate
-from sim_engine.workloads.arrays import applications, labels, numbers, with_column
+from sim_engine.workloads.arrays import applications, numbers, with_column
 from sim_engine.workloads.classes import classify, either
 from sim_engine.workloads.workload import MAX_MACHINE_SIZE, ON_DEMAND, Workload
 
@@ -185,10 +185,10 @@ def _choose(
 
 
 def _unclassed(workload: Workload) -> NDArray[np.bool_]:
-    names, index = labels(workload, "job_class")
+    names, index = workload.texts("job_class")
     return np.array([not name for name in names])[index]
 
 
 def _with_class(workload: Workload, where: NDArray[np.bool_], names: str | pa.Array) -> Workload:
-    known, index = labels(workload, "job_class")
+    known, index = workload.texts("job_class")
     return with_column(workload, "job_class", pc.if_else(where, names, pa.array(known, pa.string()).take(index)))

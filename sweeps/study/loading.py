@@ -10,7 +10,7 @@ from typing import Any
 from policies.plugins import Plugin
 from policies.policy import flatten, override
 from sim_engine import InputError, Workload, generate_workload, read_machine, read_workload
-from sim_engine.documents import BadKeyError, Document, Key, at_key, validate
+from sim_engine.documents import BadKeyError, Document, Key, at_key, below_key, validate
 from sim_engine.errors import excerpt
 from sim_engine.workloads.transforms import add_demands
 from sweeps.folder import StudyFolder
@@ -123,13 +123,18 @@ def _workloads(study: Study, folder: Path) -> tuple[Workload, ...]:
     for place, entry in enumerate(study.workloads):
         with at_key("workloads", place):
             if entry.trace is None:
-                size = {"machine_size": processors} if processors else {}
-                source = generate_workload(**(entry.generate or Generator()).model_dump() | size)
+                generator = entry.generate or Generator()
+                keeps_own = study.machine.nodes and "machine_size" in generator.model_fields_set
+                size = {"machine_size": processors} if processors and not keeps_own else {}
+                source = generate_workload(**generator.model_dump() | size)
             else:
                 beside = folder / os.path.expanduser(entry.trace)
                 is_path = os.path.isfile(beside) or "." in entry.trace or "/" in entry.trace
                 source = read_workload(beside if is_path else entry.trace, processors, **entry.reading)
-            source = (add_demands(source, entry.add) if entry.add else source).on(study.machine)
+            if entry.add:
+                with below_key("workloads", place, "add"):
+                    source = add_demands(source, entry.add)
+            source = source.on(study.machine)
             name = entry.name or source.name
             scaled = [(f"{name}@{load:g}", source.at_load(load)) for load in entry.load]
             for label, workload in scaled or [(name, source)]:

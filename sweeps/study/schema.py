@@ -185,9 +185,7 @@ class Search(Section):
     @model_validator(mode="after")
     def _supported(self) -> Self:
         if self.backend == "rustuna" and self.sampler not in ("nsga2", "tpe", "random"):
-            raise BadKeyError(
-                ("search", "backend"), f"Rustuna has no {self.sampler}. Use optuna, or nsga2, tpe or random."
-            )
+            raise BadKeyError(("backend",), f"Rustuna has no {self.sampler}. Use optuna, or nsga2, tpe or random.")
         return self
 
     @property

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import policies
-from policies.slurm.site import read_slurm
+from policies import read_slurm
 from sim_engine import Simulation, Workload, simulate
 from tests.support.accounted_slurm import accounted_slurm
 from tests.support.machines import factors_of, with_columns

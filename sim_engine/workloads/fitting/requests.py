@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from sim_engine.native import Floats, Ints
-from sim_engine.workloads.arrays import demand_names, groups, has_limit, labels, numbers
+from sim_engine.workloads.arrays import demand_names, groups, has_limit, numbers
 from sim_engine.workloads.classes import CLASSES
 from sim_engine.workloads.columns import IN_BYTES, LICENSE
 from sim_engine.workloads.fitting.histograms import COMMON
@@ -28,7 +28,7 @@ def distinct_requests(workload: Workload) -> tuple[pa.Table, Ints]:
     for name in demand_names(workload):
         amounts = numbers(workload, name)
         columns[name] = _coarse(amounts) if name in (*IN_BYTES, "power") else amounts
-    texts = {name: labels(workload, name) for name in ("account", "partition", "qos", "job_class") if name in present}
+    texts = {name: workload.texts(name) for name in ("account", "partition", "qos", "job_class") if name in present}
 
     request = groups(*columns.values(), *(index for _, index in texts.values()))
     _, example = np.unique(request, return_index=True)

@@ -1,0 +1,195 @@
+import contextlib
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import policies
+from policies.slurm.hostlist import expand_hosts
+from policies.slurm.settings import conf_lines
+from sim_engine import InputError
+
+CONF = """\
+# a comment
+ClusterName=demo
+SlurmctldHost=head(10.0.0.1)
+selecttype=select/cons_tres   # in any letter case
+SelectTypeParameters=CR_Core_Memory,CR_LLN
+SchedulerParameters=bf_continue,bf_interval=60,bf_window=2880,\\
+bf_max_job_test=200,default_queue_depth=50
+PriorityType=priority/multifactor
+PriorityFlags=NO_FAIR_TREE,MAX_TRES
+PriorityDecayHalfLife=14-0
+PriorityMaxAge=1-12
+PriorityCalcPeriod=10
+PriorityFavorSmall=YES
+PriorityWeightAge = 1000 PriorityWeightQOS=2000
+PriorityWeightFairshare=10000
+PriorityWeightTRES=CPU=1000
+PriorityWeightAssoc=0
+PreemptType=preempt/qos
+AccountingStorageEnforce=limits,qos
+Licenses=ansys:4,matlab
+Include /etc/slurm/nodes.conf
+PartitionName=DEFAULT MaxTime=1-00:00:00 State=UP
+PartitionName=gpu Nodes=gpus PriorityTier=2 QOS=gpu
+PartitionName=batch Nodes=cn[001-004,010],big1 Default=YES PriorityJobFactor=5 AllowAccounts=physics
+PartitionName=long Nodes=cn[001-002] MaxTime=INFINITE
+"""
+NODES = """\
+NodeName=DEFAULT Sockets=2 CoresPerSocket=8 ThreadsPerCore=2 RealMemory=64000
+NodeName=big1 CPUs=64 RealMemory=1000000 Weight=10
+NodeName=cn[001-004,010] State=UNKNOWN
+NodeName=g[1-2] Gres=gpu:a100:2(S:0),gpu:2,nvme:1 Features="volta,ib"
+NodeName=spare[1-9] State=FUTURE CPUs=1
+NodeSet=gpus Feature=volta
+"""
+QOS = """\
+Name|Priority|GrpTRES|MaxJobsPU|MaxWall|UsageFactor
+normal|0||||1.000000
+gpu|50|cpu=40,mem=1T|2|01:00:00|1.000000
+"""
+SHARES = (
+    "Account|User|RawShares\nroot||\n physics||10\n  physics|ann|parent\n  optics||3\n   optics|bob|2\n biology||5\n"
+)
+
+
+def site_of(folder, conf=CONF, dumps=(QOS, SHARES), **files):
+    for name, text in {"slurm.conf": conf, "nodes.conf": NODES, **dict(enumerate(dumps)), **files}.items():
+        (folder / str(name)).write_bytes(text.encode())
+    return policies.read_slurm(folder / "slurm.conf", [folder / str(at) for at in range(len(dumps))])
+
+
+def test_settings(tmp_path):
+    assert site_of(tmp_path).settings == {
+        **{"order.age": 1000, "order.fairshare": 10_000, "order.qos": 2000, "order.favor_small": True},
+        **{"order.max_age": 129_600, "order.half_life": 1_209_600, "order.calc_period": 600, "order.fair_tree": False},
+        **{"backfill.bf_interval": 60, "backfill.bf_window": 172_800, "backfill.bf_max_job_test": 200},
+        "backfill.queue_depth": 50,
+    }
+
+
+def test_machine(tmp_path):
+    usual = {"cores": 32, "memory": 64_000 * 2**20, "shared": True}
+    machine = site_of(tmp_path).machine.model_dump(exclude_defaults=True)
+    assert list(machine["nodes"].items()) == [
+        ("cn001", usual | {"count": 2}),
+        ("cn003", usual | {"count": 3}),
+        ("g1", usual | {"count": 2, "gpus": 4}),
+        ("big1", {"count": 1, "cores": 64, "memory": 10**6 * 2**20, "shared": True}),
+    ]
+    assert list(machine["partitions"].items()) == [
+        ("batch", {"nodes": ("cn001", "cn003", "big1"), "max_time": 86_400, "priority": 5}),
+        ("gpu", {"nodes": ("g1",), "max_time": 86_400, "tier": 2, "max_in_use": 40, "user_max_running": 2}),
+        ("long", {"nodes": ("cn001",)}),
+    ]
+    assert machine["pools"] == {"license_ansys": 4, "license_matlab": 1}
+    assert machine["accounts"] == {
+        "root": {},
+        "physics": {"shares": 10, "users": {"ann": "parent"}},
+        "optics": {"parent": "physics", "shares": 3, "users": {"bob": 2}},
+        "biology": {"shares": 5},
+    }
+
+
+def test_all_that_bears_on_scheduling_and_is_not_modelled_is_listed(tmp_path):
+    assert set(site_of(tmp_path).not_modelled) == {
+        *("PriorityFlags=MAX_TRES", "SchedulerParameters=bf_continue", "SelectTypeParameters=CR_LLN"),
+        *("PriorityWeightTRES=CPU=1000", "PreemptType=preempt/qos", "NodeName: Gres=nvme:1", "NodeName: Features"),
+        *("PartitionName: AllowAccounts=physics", "QOS: GrpTRES", "QOS: MaxWall"),
+    }
+    without = " ".join(site_of(tmp_path, CONF + "Include gone.conf", dumps=()).not_modelled)
+    for part in ("sacctmgr -P show qos", "sacctmgr -P show assoc", "QOS=gpu", "gone.conf, which is not there"):
+        assert part in without
+
+
+@pytest.mark.parametrize(
+    ("conf", "settings", "shared"),
+    [
+        ("PriorityType=priority/basic\nPriorityWeightAge=5\nSelectType=select/linear", {}, False),
+        ("SchedulerType=sched/builtin", {"backfill.bf_max_job_test": 0}, True),
+        ("SchedulerParameters=bf_interval=-1", {"backfill.bf_max_job_test": 0}, True),
+        ("PartitionName=p Nodes=ALL OverSubscribe=EXCLUSIVE", {}, False),
+        ("PriorityMaxAge=30:15\nPriorityDecayHalfLife=0", {"order.max_age": 1815, "order.half_life": 0}, True),
+    ],
+)
+def test_switches(tmp_path, conf, settings, shared):
+    site = site_of(tmp_path, f"NodeName=n[1-2] CPUs=2 RealMemory=5\n{conf}")
+    assert (site.settings, site.machine.nodes["n1"].shared, site.machine.nodes["n1"].memory) == (settings, shared, 0)
+    assert site.machine.qos["gpu"].user_max_running is None  # limits are not enforced
+
+
+@pytest.mark.parametrize(
+    "change", [lambda text: "\ufeff" + text.replace("\n", "\r\n"), lambda text: text.replace("\n", " \n\n")]
+)
+def test_files_as_people_save_them(tmp_path, change):
+    conf = CONF.replace("\\\n", "")
+    assert site_of(tmp_path, change(conf), (change(QOS), change("Shares\n" + SHARES))) == site_of(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("conf", "dump", "message"),
+    [
+        ("PriorityWeightAge=lots", QOS, "slurm.conf, line 1: PriorityWeightAge is 'lots'; it must be a whole number"),
+        ("\nPriorityMaxAge=7d", QOS, "line 2: PriorityMaxAge is '7d'; it must be a time"),
+        ("just words", QOS, "line 1: 'just words' is not KEY=VALUE"),
+        ("NodeName=n[1-", QOS, "line 1: .* brackets do not pair up"),
+        ("NodeName=n[1-9999][1-9999]", QOS, "names over 1,000,000 hosts"),
+        ("NodeName=n1\nPartitionName=p Nodes=n2", QOS, "line 2: no NodeName line defines 'n2'"),
+        ("Include slurm.conf", QOS, "include itself"),
+        ("# nothing", QOS, "holds no settings"),
+        (CONF, "JobID|State\n1|COMPLETED", "lists neither shares nor QOS"),
+        (CONF, "Name|Priority\nnormal", "line 2: it has 1 fields, and the header has 2"),
+        (CONF, "      Name   Priority\n---------- ----------\ninteracti+          5", "Run the command again with -P"),
+        (CONF, "Cluster|Account|User|Share\na|root||1\nb|root||1", "holds several clusters"),
+    ],
+)
+def test_bad_files(tmp_path, conf, dump, message):
+    with pytest.raises(InputError, match=message):
+        site_of(tmp_path, conf, [dump])
+
+
+def test_host_lists():
+    assert expand_hosts("a[08-10,3]b[1,2],c") == [f"a{x}b{y}" for x in ("08", "09", "10", "3") for y in "12"] + ["c"]
+
+
+EDITS = st.lists(
+    st.tuples(st.floats(0, 1), st.integers(0, 4), st.text("=[]-,:|#\\\"' \n019aZ(\x00é", max_size=3)), max_size=4
+)
+
+
+@given(EDITS, st.sampled_from(range(4)))
+def test_damaged_files_give_a_usable_site_or_a_clear_error(tmp_path_factory, edits, which):
+    texts = [CONF, NODES, QOS, SHARES]
+    for share, cut, insert in edits:
+        at = int(share * len(texts[which]))
+        texts[which] = texts[which][:at] + insert + texts[which][at + cut :]
+    with contextlib.suppress(InputError):
+        site = site_of(tmp_path_factory.mktemp("site"), texts[0], texts[2:], **{"nodes.conf": texts[1]})
+        assert policies.make("slurm", site.settings).settings.items() >= site.settings.items()
+
+
+SETTINGS = st.fixed_dictionaries(
+    {},
+    optional={
+        **dict.fromkeys(("order.age", "order.size", "order.qos", "order.fairshare"), st.integers(0, 10**6)),
+        **dict.fromkeys(("order.favor_small", "order.small_relative_to_time", "order.fair_tree"), st.booleans()),
+        **dict.fromkeys(
+            ("order.max_age", "order.half_life", "backfill.bf_window"), st.integers(1, 10**4).map(lambda n: 60 * n)
+        ),
+        **dict.fromkeys(("backfill.bf_max_job_test", "backfill.bf_interval"), st.integers(1, 1000)),
+    },
+)
+
+
+@given(
+    SETTINGS,
+    st.sampled_from([CONF, "SchedulerType=sched/builtin\n", "PriorityType=priority/basic\nPriorityWeightAge=7\n"]),
+)
+def test_the_advised_lines_read_back_as_the_advised_settings_and_keep_the_rest(tmp_path_factory, changes, conf):
+    folder = tmp_path_factory.mktemp("site")
+    site = site_of(folder, conf)
+    old, new = (policies.make("slurm", settings).settings for settings in (site.settings, site.settings | changes))
+    edited = site_of(folder, conf + "\n".join(conf_lines(old, new, site.written)))
+    assert policies.make("slurm", edited.settings).settings == new
+    assert set(edited.not_modelled) == set(site.not_modelled)

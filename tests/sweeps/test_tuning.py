@@ -1,0 +1,185 @@
+import json
+import re
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import policies
+from sim_engine import InputError, generate_workload, read_machine, simulate
+from sim_engine.machine.pooling import pooled
+from sweeps.folder import StudyFolder
+from sweeps.report.job_analysis import Contrast
+from sweeps.report.study_report import write_report
+from sweeps.statistics import Interval
+from sweeps.tuning.advice import Option
+from sweeps.tuning.calibration import Match, calibrate
+from sweeps.tuning.recorded import Downtime, Recorded
+from tests.support.generated_site import write_site
+from tests.support.machines import with_columns
+from tests.support.system import SCHEDLAB, run
+from tests.support.workloads import jobs, starts
+
+HOUR, DAY = 3600, 86_400
+QUIET = ["--workers=0", "--set=tracking.enabled=false"]
+
+
+def recorded_under(policy, machine=None, workload=None, release=None):
+    """A log of what a policy did on a machine, which the log does not mention. Jobs were held until `release`."""
+    workload = workload or generate_workload(4000, 64, load=0.75, seed=2)
+    real = workload if machine is None else workload.on(read_machine(machine))
+    if release is not None:
+        table = real.jobs.set_column(1, "submit", [release])
+        real = replace(real, jobs=table.take(np.argsort(release, kind="stable")))
+    start = simulate(real, policies.make(policy)).jobs.sort_by("job_id")["start"].to_numpy()
+    return with_columns(workload, recorded_wait=start - workload.submit)
+
+
+def test_downtime_is_found_and_told_from_a_surprise():
+    windows = [{"start": "9d", "duration": "12h"}, {"start": "20d", "duration": "3d", "announced": False}]
+    found = Recorded(recorded_under("easy", {"maintenance": windows})).downtimes()
+    announced, surprise = ([span for span in found if span.end == end] for end in (9.5 * DAY, 23 * DAY))
+    assert [(span.announced, span.start <= 9 * DAY) for span in announced] == [(True, True)]
+    assert [span.start >= 20 * DAY for span in surprise] == [True]
+    assert Recorded(recorded_under("easy")).downtimes() == []
+    crash = with_columns(jobs(2, (0, 100, 2, 9 * HOUR), (1, 5, 1), (2, 5, 1)), recorded_wait=[0.0, HOUR - 1, HOUR])
+    assert Recorded(crash).downtimes() == [Downtime(100, HOUR, False)]
+
+
+def test_the_usable_size_is_lowered_only_on_evidence():
+    assert Recorded(recorded_under("easy")).usable_size(80) == 64
+    assert Recorded(recorded_under("easy")).usable_size(64) == 64
+    light = replace(generate_workload(2000, 64, load=0.5), machine_size=10_000)
+    assert Recorded(recorded_under("easy", workload=light)).usable_size(10_000) == 10_000
+
+
+@pytest.mark.parametrize("policy", ["easy", "wfp", "conservative", "first-fit"])
+def test_no_job_counts_as_held_that_only_waited_its_turn(policy):
+    log = recorded_under(policy)
+    assert np.mean(Recorded(log).releases(64, []) > log.submit) < 0.005
+
+
+def test_held_jobs_are_found_and_never_overstated():
+    workload = generate_workload(4000, 64, load=0.5, seed=2)
+    release = workload.submit + (np.arange(4000) % 10 == 0) * 2.0 * DAY
+    log = recorded_under("first-fit", workload=workload, release=release)
+    found = Recorded(log).releases(64, [])
+    assert (found <= np.maximum(release, log.submit)).mean() > 0.995
+    assert (found - log.submit).sum() > 0.75 * (release - log.submit).sum()
+
+
+def test_calibration_recovers_the_policy_the_downtime_and_the_size():
+    log = recorded_under("wfp", {"maintenance": {"start": "5d", "duration": "1d", "every": "2w"}})
+    calibration = calibrate(replace(log, machine_size=80), None, None, 0.6)
+    assert (calibration.policy[0], calibration.workload.machine_size, calibration.doubts) == ("wfp", 64, [])
+    assert calibration.steps[0].match.errors[0] < -0.5
+
+
+def test_a_replay_that_is_off_or_cannot_be_checked_is_unreliable():
+    assert "mean wait is off by -" in calibrate(recorded_under("fcfs"), None, ("first-fit", {}), 0.6).doubts[0]
+    assert "too few waits" in calibrate(generate_workload(500), None, None, 0.6).doubts[0]
+    impossible = calibrate(with_columns(generate_workload(2000), recorded_wait=np.zeros(2000)), None, None, 0.6)
+    assert "overfill the machine" in impossible.steps[-1].finding
+    assert [Match(1000, mean, 5000, 5000).errors for mean in (1250, 1050)] == [(0.25, 0), (0, 0)]
+    with pytest.raises(InputError, match="come at once"):
+        calibrate(jobs(1, (0, 1, 1)), None, None, 0.6)
+
+
+def test_pooling_ignores_packing_and_keeps_the_totals():
+    machine = read_machine({"nodes": {"n": {"count": 2, "cores": 4, "gpus": 1, "shared": True}}})
+    workload = with_columns(jobs(8, (0, 10, 3), (0, 10, 3), (0, 10, 2)), gpus=[0, 0, 0]).on(machine)
+    assert (starts(workload), starts(pooled(workload))) == ([0, 0, 10], [0, 0, 0])
+    assert starts(pooled(with_columns(jobs(8, *[(0, 10, 1)] * 3), gpus=[1, 1, 1]).on(machine))) == [0, 0, 10]
+
+
+@pytest.mark.parametrize(
+    ("today", "mean", "p99", "longest", "verdict"),
+    [
+        (3600, (0.7, 0.6, 0.8), (1, 0.8, 1.2), 1, "better"),
+        (3600, (0.7, 0.4, 1.1), (1, 0.8, 1.2), 1, "no reliable gain"),
+        (3600, (0.98, 0.97, 0.99), (1, 0.8, 1.2), 1, "no reliable gain"),
+        (20, (0.5, 0.4, 0.6), (1, 0.8, 1.2), 1, "no reliable gain"),
+        (3600, (0.7, 0.6, 0.8), (1.3, 0.8, 2), 1, "trade-off"),
+        (3600, (0.7, 0.6, 0.8), (1, 0.8, 1.2), 1.5, "trade-off"),
+    ],
+)
+def test_verdicts(today, mean, p99, longest, verdict):
+    contrasts = [
+        Contrast("", "", name, today, Interval(*own)) for name, own in (("mean_wait", mean), ("p99_wait", p99))
+    ]
+    assert Option("", {}, [], contrasts, (DAY, longest * DAY)).verdict == verdict
+
+
+@pytest.fixture(scope="module")
+def tuned(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("site")
+    command = [*SCHEDLAB, "tune", *write_site(folder), *QUIET, "--trials=60", "--out", folder / "out"]
+    return folder, command, json.loads(run(*command, "--json").stdout)
+
+
+def test_a_year_with_poor_weights_is_reproduced_and_improved(tuned):
+    folder, command, advice = tuned
+    match = advice["calibration"][-1]
+    assert advice["reliable"]
+    assert match["replayed_mean"] == pytest.approx(match["recorded_mean"], rel=0.1)
+    assert match["replayed_p90"] == pytest.approx(match["recorded_p90"], rel=0.1)
+    assert [step["step"] for step in advice["calibration"]] == ["as logged", "held jobs", "downtime"]
+    assert advice["not_modelled"] == ["SchedulerParameters=bf_continue"]
+
+    best = next(option for option in advice["options"] if option["label"] == advice["recommended"])
+    assert best["changes"]["mean_wait"]["ratio"] < 0.75
+    assert min(change["high"] for name, change in best["changes"].items() if name != "max_wait") < 1
+    assert list(best["mean_wait_by"]) == ["size", "partition", "qos", "account", "user"]
+    for groups in best["mean_wait_by"].values():
+        mean = np.average([group["today"] for group in groups], weights=[group["jobs"] for group in groups])
+        assert mean == pytest.approx(best["changes"]["mean_wait"]["today"])
+
+    edited = folder / "edited.conf"
+    edited.write_text((folder / "slurm.conf").read_text() + "\n".join(best["slurm_conf"]))
+    assert policies.make("slurm", policies.read_slurm(edited).settings).settings == best["settings"]
+    log, *_, dump = command[4:9]
+    waits = [
+        json.loads(run(*SCHEDLAB, "simulate", log, "--slurm-conf", conf, "--slurm-dump", dump, "--json").stdout)[
+            "mean_wait"
+        ]
+        for conf in (folder / "slurm.conf", edited)
+    ]
+    assert waits[1] < 0.8 * waits[0]
+
+
+def test_the_same_command_prints_the_stored_advice_and_names_nobody(tuned):
+    folder, command, advice = tuned
+    printed = run(*command).stdout
+    assert (
+        printed.index("against the recorded waits")
+        < printed.index("set in slurm.conf")
+        < printed.index(advice["conclusion"])
+    )
+    shown = [
+        printed,
+        *((folder / "out" / name).read_text() for name in ("report.html", "advice.json", "manifest.json")),
+    ]
+    assert not any(re.search(r"(person|project)\d", text) for text in shown)
+    copy = StudyFolder(shutil.copytree(folder / "out", folder / "copy"))
+    assert ">user person1<" in write_report(copy, user_names=True).read_text()
+
+
+def test_where_no_setting_matters_there_is_no_advice(tmp_path):
+    printed = run(*SCHEDLAB, "tune", *write_site(tmp_path, alike=True), *QUIET, "--trials=40", cwd=tmp_path).stdout
+    assert "The replay is within 25%" in printed
+    assert "No setting that was tried is reliably better" in printed
+    assert "slurm.conf:" not in printed
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--set=periods.train=1"], "advice is judged on a held-out period"),
+        (["--set=machine.size=4"], "options of its own"),
+        (["--slurm-conf=missing.conf"], "missing.conf cannot be read"),
+    ],
+)
+def test_bad_input(tmp_path, options, message):
+    assert message in run(*SCHEDLAB, "tune", "generated", *options, status=2, cwd=tmp_path).stderr
+    assert not list(tmp_path.iterdir())
