@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple, NoReturn, Self
+from typing import NamedTuple, NoReturn, Self
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from sim_engine.errors import InputError, excerpt
-from sim_engine.workloads.spellings import BARE_NUMBER, UNKNOWN, Spelling
+from sim_engine.workloads.spellings import BARE_NUMBER, MAX_AMOUNT, MOMENT, UNKNOWN, Spelling
 
 MAX_RESOURCES = 256  # kinds of resource that one log may name
 
@@ -70,6 +70,8 @@ class Cells:
             values = np.where(flags(column.is_null()), np.nan, ticks // per_second + ticks % per_second / per_second)
         elif pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
             values = _scaled(column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False), unit)
+        elif len(column) and (uniform := _uniform(column, spelling, unit)) is not None:
+            values = uniform
         else:
             values = self._parse(name, spelling, unit)
         if (bad := np.abs(values) > spelling.largest).any():
@@ -80,36 +82,72 @@ class Cells:
 
     def _parse(self, name: str, spelling: Spelling, unit: float) -> NDArray[np.float64]:
         texts, places = self.distinct(name)
-        values, done = np.full(len(texts), np.nan), matches(texts, BARE_NUMBER)
-        values[done] = _scaled(texts.filter(done).cast(pa.float64()).to_numpy(), unit)
-        if spelling.common and not done.all() and (common := matches(texts, spelling.common)).any():
+        values, left, rest = np.full(len(texts), np.nan), np.arange(len(texts)), texts
+
+        def bare(numbers: pa.Array) -> NDArray[np.float64]:
+            return _scaled(numbers.cast(pa.float64()).to_numpy(), unit)
+
+        ways = [(None, bare), *([(spelling.common, spelling.in_bulk)] if spelling.common else []), (BARE_NUMBER, bare)]
+        for pattern, read in ways:
+            fits = flags(pc.ascii_is_decimal(rest)) if pattern is None else matches(rest, pattern)
             with suppress(pa.ArrowInvalid):  # such as the 30th of February, which is then met alone
-                values[common] = spelling.in_bulk(texts.filter(common))
-                done = done | common
-        for place, text in zip(np.flatnonzero(~done), texts.filter(~done).to_pylist(), strict=True):
+                if fits.all():
+                    values[left] = read(rest)
+                    return values[places]
+                if fits.any():
+                    values[left[fits]] = read(rest.filter(fits))
+                    left, rest = left[~fits], rest.filter(~fits)
+        for place, text in zip(left, rest.to_pylist(), strict=True):
             try:
                 values[place] = math.nan if text.lower() in UNKNOWN else spelling.parse(text)
             except (ValueError, OverflowError):
                 self.refuse(int((places == place).argmax()), name, f"which is not {spelling.wanted}")
         return values[places]
 
-    def records(self, name: str, parse: Callable[[str], Mapping[str, float]], wanted: str) -> dict[str, NDArray[Any]]:
-        """A column whose cells each hold several numbers, as a column per key with NaN where a cell lacks it."""
+    def records(
+        self, name: str, parse: Callable[[str], Mapping[str, float]], wanted: str, separator: str | None = None
+    ) -> dict[str, NDArray[np.float64]]:
+        """A column whose cells each hold several numbers, as a column per key with NaN where a cell lacks it.
+
+        With a separator a cell is a list, whose items are parsed alone and summed.
+        """
         texts, places = self.distinct(name)
+        items, item_at, owner = texts, np.arange(len(texts)), np.arange(len(texts))
+        if separator:
+            lists = pc.split_pattern(texts, separator)
+            encoded, owner = lists.flatten().dictionary_encode(), lists.value_parent_indices().to_numpy()
+            items, item_at = encoded.dictionary, encoded.indices.to_numpy()
         found: dict[str, NDArray[np.float64]] = {}
-        for place, text in enumerate(texts.to_pylist()):
+        for place, text in enumerate(items.to_pylist()):
             try:
-                record = parse(text)
+                for key, value in ({} if text.lower() in UNKNOWN else parse(text)).items():
+                    if key not in found:
+                        found[key] = np.full(len(items), np.nan)
+                    found[key][place] = value
+                    if value > MAX_AMOUNT:
+                        raise OverflowError
+                problem = len(found) > MAX_RESOURCES and f"which brings the kinds of resource above {MAX_RESOURCES}"
             except (ValueError, OverflowError):
-                self.refuse(int((places == place).argmax()), name, f"which is not {wanted}")
-            for key, value in record.items():
-                if key not in found:
-                    if len(found) == MAX_RESOURCES:
-                        problem = f"which brings the kinds of resource above {MAX_RESOURCES}"
-                        self.refuse(int((places == place).argmax()), name, problem)
-                    found[key] = np.full(len(texts), np.nan)
-                found[key][place] = value
-        return {key: values[places] for key, values in found.items()}
+                problem = f"which is not {wanted}"
+            if problem:
+                self.refuse(int((places == owner[(item_at == place).argmax()]).argmax()), name, problem)
+        for key, values in found.items():
+            given = np.flatnonzero(~np.isnan(values)[item_at])
+            sums = np.bincount(owner[given], values[item_at[given]], len(texts))
+            found[key] = np.where(np.bincount(owner[given], minlength=len(texts)), sums, np.nan)[places]
+        return found
+
+
+def _uniform(texts: pa.Array, spelling: Spelling, unit: float) -> NDArray[np.float64] | None:
+    """A short cut for a column that is all digits, or all timestamps to the second."""
+    if texts.null_count:
+        return None
+    if pc.all(pc.ascii_is_decimal(texts)).as_py():
+        return _scaled(texts.cast(pa.float64()).to_numpy(), unit)
+    if spelling is MOMENT and pc.all(pc.equal(pc.binary_length(texts), len("2001-02-03T04:05:06"))).as_py():
+        with suppress(pa.ArrowInvalid):
+            return texts.cast(pa.timestamp("s")).cast(pa.int64()).to_numpy().astype(np.float64)
+    return None
 
 
 def _scaled(values: NDArray[np.float64], unit: float) -> NDArray[np.float64]:

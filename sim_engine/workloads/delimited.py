@@ -10,6 +10,7 @@ from typing import NamedTuple, NoReturn
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv
 from numpy.typing import NDArray
 
 from sim_engine.errors import InputError, excerpt
@@ -78,15 +79,13 @@ def find_header(source: Source, is_known: Callable[[str], bool]) -> Header | Non
 
 
 def given_header(source: Source, names: Sequence[str]) -> Header:
-    """The header of a file that lacks one. The delimiter is that which most lines hold about often enough."""
+    """The header of a file that lacks one. The delimiter is the likeliest that the first row holds often enough."""
     lines = [line for _, line in source.head if not line.startswith("#")] or [""]
 
-    def misfit(mark: str) -> float:
-        return float(np.median([abs(line.count(mark) + 1 - len(names)) for line in lines]))
-
-    marks = [*_USUAL, *_delimiters(lines[0]), *re.findall(r"[^\w\s:.\-]", lines[0][:200])]
-    delimiter = min(marks, key=lambda mark: (misfit(mark) > 1 or mark not in lines[0], mark != "|", misfit(mark)))
-    if delimiter not in lines[0] or not delimiter.strip(" "):
+    unusual = [mark for mark, _ in Counter(re.findall(r"[^\w\s:.,=/+-]+", lines[0][:4096])).most_common(2)]
+    marks = [mark for mark in ("|", "\t", ";", *unusual, ",") if mark in lines[0]]
+    enough = [mark for mark in marks if lines[0].count(mark) >= len(names) - 2 and mark.strip("\"'") == mark]
+    if not (delimiter := next(iter(enough or [mark for mark in marks if mark in _USUAL]), "")):
         raise InputError(
             f"{source.path}: its lines do not split into the {len(names)} columns given. Check the list. "
             "A table of fixed width needs its header; sacct -P writes one that does not."
@@ -131,6 +130,9 @@ class _Splitter:
             if may_quote and '"' in text and re.search(f'(?m)(^|{re.escape(delimiter)}) *"', text):
                 yield from self._quoted(first, itertools.chain([(first, text)], runs))
                 break
+            if (cells := self._in_bulk(first, text)) is not None:
+                yield cells
+                continue
             lines = pc.split_pattern(pa.array([text]), "\n").flatten()
             numbers = np.arange(first, first + len(lines))
             yield self._delimited(lines, numbers) if delimiter else self._fixed(lines, numbers)
@@ -140,10 +142,40 @@ class _Splitter:
     def _cells(self, numbers: NDArray[np.int64], columns: dict[str, pa.Array]) -> Cells:
         return Cells(self.source.path, numbers, columns, remedy=self.remedy)
 
+    def _in_bulk(self, first: int, text: str) -> Cells | None:
+        """The cells of a run in which every line is a row with the right number of fields; else None."""
+        if len(self.header.delimiter.encode()) != 1 or text.startswith("\ufeff"):
+            return None
+        names, content = [str(place) for place in range(self._width)], text.encode()
+        read = [names[place] for place in {0, *self._wanted.values(), *[self._width - 1] * self.header.trailing}]
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.py_buffer(content),
+                pyarrow.csv.ReadOptions(use_threads=False, block_size=len(content) + 1, column_names=names),
+                pyarrow.csv.ParseOptions(delimiter=self.header.delimiter, quote_char=False, ignore_empty_lines=False),
+                pyarrow.csv.ConvertOptions(
+                    check_utf8=False, column_types=dict.fromkeys(read, pa.string()), include_columns=read
+                ),
+            )
+        except pa.ArrowException:
+            return None
+        columns = {
+            int(name): table[name].chunk(0) if table[name].num_chunks == 1 else table[name].combine_chunks()
+            for name in read
+        }
+        blank_or_header = pc.is_in(pc.ascii_trim_whitespace(columns[0]), pa.array(["", self.header.names[0]]))
+        if pc.any(blank_or_header).as_py() or (
+            self.header.trailing and pc.any(pc.not_equal(columns[self._width - 1], "")).as_py()
+        ):
+            return None
+        return self._cells(
+            np.arange(first, first + len(table)), {name: columns[at] for name, at in self._wanted.items()}
+        )
+
     def _is_data(self, lines: pa.Array) -> NDArray[np.bool_]:
         """Neither blank, nor a header that comes again where files were joined."""
         content = pc.ascii_ltrim(lines, " \t" + (re.sub(r"[^\0-~]", "", self.header.delimiter) or "-"))
-        return flags(pc.and_(pc.not_equal(content, ""), pc.not_equal(lines, self.header.text)))
+        return flags(pc.and_(pc.not_equal(content, ""), pc.not_equal(pc.utf8_ltrim(lines, "\ufeff"), self.header.text)))
 
     def _fixed(self, lines: pa.Array, numbers: NDArray[np.int64]) -> Cells:
         keep = self._is_data(lines) & ~flags(pc.starts_with(lines, "#"))
@@ -182,6 +214,7 @@ class _Splitter:
         begins, surplus, numbers = offsets[:-1][keep], surplus[keep], numbers[keep]
         short = (surplus == -1) & (self.header.line == 0)
         bad = ((surplus < 0) & ~short) | ((surplus > 0) & (len(self._free) != 1))
+        bad |= surplus >= max(2, self._width - 2)  # two rows on one line, which free text must not swallow
         if self.header.trailing:
             bad |= flags(pc.not_equal(values.take(begins + self._width + surplus - 1), ""))
         if bad.any():
@@ -208,6 +241,7 @@ class _Splitter:
             yield from runs
             return
         before, needed = names.index("submitline"), self._width - 1
+        row_start = re.compile(rf"\d[\w.+-]*{re.escape(delimiter)}")
         carried: list[str] = []
         first = 0
         for first, text in runs:
@@ -215,7 +249,7 @@ class _Splitter:
             row, marks = 0, -1
             for place, line in enumerate(lines):
                 count = line.count(delimiter)
-                ends_row = before == needed and marks >= needed and 2 * count < needed
+                ends_row = before == needed and marks >= needed and 2 * count < needed and not row_start.match(line)
                 if (ends_row or (before <= marks < needed and count < needed)) and len(lines[row]) <= MAX_LINE:
                     lines[row], lines[place], marks = f"{lines[row]} {line}", "", marks + count
                 else:

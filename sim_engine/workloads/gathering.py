@@ -96,13 +96,16 @@ class Gatherer:
                 f"the log mixes {len(names)} clusters ({excerpt(', '.join(sorted(names)))}), which are replayed as "
                 "one machine. Export one cluster at a time"
             )
-        reasons = {"duplicate": _duplicates(columns, cluster)} if drop_duplicates else {}
+        ids = columns["job_id"]
+        codes = ids if isinstance(ids, np.ndarray) else _codes(ids)[1]
+        reasons = {"duplicate": _duplicates(columns, codes, cluster)} if drop_duplicates else {}
         order = dict.fromkeys([*(name for name in KNOWN if name in columns), *columns])
         return Rows(
             {name: columns[name] for name in order},
             warnings=self.warnings,
             set_aside=self.set_aside,
             reasons=reasons,
+            id_codes=codes,
             **facts,
         )
 
@@ -126,7 +129,7 @@ def _as_numbers(texts: Any) -> Any:
     """Whole numbers if all the texts are, else the texts."""
     if not all(matches(chunk, _WHOLE_TEXT).all() for chunk in texts.chunks):
         return texts
-    if pc.any(pc.ends_with(texts, "0")).as_py() and pc.any(pc.match_substring(texts, ".")).as_py():
+    if pc.any(pc.match_substring(texts, ".")).as_py():
         texts = pc.replace_substring_regex(texts, r"\.0+$", "")
     return texts.cast(pa.int64()).to_numpy()
 
@@ -144,11 +147,10 @@ def _users(texts: pa.ChunkedArray, named: bool) -> dict[str, Any]:
     return {"user": np.where(unknown, -1, np.cumsum(~unknown))[places], "user_name": texts}
 
 
-def _duplicates(columns: Mapping[str, Any], cluster: pa.ChunkedArray | None) -> NDArray[np.bool_]:
+def _duplicates(columns: Mapping[str, Any], codes: NDArray[Any], cluster: pa.ChunkedArray | None) -> NDArray[np.bool_]:
     """Rows that a later row repeats, as where two dumps overlap: the same cluster, id, submit and start."""
     ids = columns["job_id"]
     found = np.zeros(len(ids), bool)
-    codes = ids if isinstance(ids, np.ndarray) else _codes(ids)[1]
     ordered = np.sort(codes)
     suspects = np.flatnonzero(np.isin(codes, ordered[1:][ordered[1:] == ordered[:-1]]))
     if len(suspects) and not isinstance(ids, np.ndarray):  # an id that is blank or cut short tells nothing

@@ -36,6 +36,7 @@ class Rows(NamedTuple):
     reasons: Mapping[str, NDArray[np.bool_]] = {}  # rows that are still to be left out
     local_epoch: float | None = None
     synthetic: bool = False
+    id_codes: NDArray[Any] | None = None  # where ids are texts: numbers that are equal where they are
 
 
 def nothing_left(name: object, set_aside: Mapping[str, int]) -> InputError:
@@ -85,9 +86,11 @@ def to_workload(rows: Rows, name: str, machine_size: int | None) -> Workload:
 
     kept = np.flatnonzero(keep)
     kept = kept[np.argsort(columns["submit"][kept], kind="stable")]
-    taken = {key: _take(columns.pop(key), kept) for key in list(columns)}
+    in_order = len(kept) == len(keep) and bool((kept[1:] > kept[:-1]).all())
+    taken = {key: columns.pop(key) if in_order else _take(columns.pop(key), kept) for key in list(columns)}
     table = pa.table({key: column for key, column in taken.items() if not _is_empty(key, column)})
-    if count := _repeats(taken["job_id"]):
+    ids = np.sort(taken["job_id"] if rows.id_codes is None else rows.id_codes[kept])
+    if count := int(np.count_nonzero(ids[1:] == ids[:-1])):
         warnings.append(f"{count:,} rows repeat the job number of another row; each is replayed as a job of its own")
     epoch = 0.0 if rows.local_epoch is None and taken["submit"][0] >= UNIX_TIMES else rows.local_epoch
     return Workload(table, machine_size, name, dict(set_aside), tuple(warnings), rows.synthetic, local_epoch=epoch)
@@ -124,15 +127,10 @@ def _is_empty(name: str, column: Any) -> bool:
     )
 
 
-def _repeats(ids: Any) -> int:
-    if not isinstance(ids, np.ndarray):
-        return len(ids) - pc.count_distinct(ids).as_py()
-    ids = np.sort(ids)
-    return int(np.count_nonzero(ids[1:] == ids[:-1]))
-
-
 def _infer_machine_size(submit: NDArray[Any], wait: NDArray[Any], runtime: NDArray[Any], size: NDArray[Any]) -> int:
     known = wait >= 0
-    start = (submit + wait)[known]
-    times, changes = np.concatenate([start, start + runtime[known]]), np.concatenate([size[known], -size[known]])
-    return int(changes[np.lexsort((changes, times))].cumsum().max(initial=size.max()))
+    start, held = (submit + wait)[known], size[known]
+    end = start + runtime[known]
+    by_start, by_end = np.argsort(start), np.argsort(end)
+    released = np.concatenate([[0], held[by_end].cumsum()])[np.searchsorted(end[by_end], start[by_start], "right")]
+    return int((held[by_start].cumsum() - released).max(initial=size.max()))

@@ -5,6 +5,7 @@ import threading
 
 import pytest
 
+from orchestrator.cli.trace_files import get
 from sim_engine import InputError, read_workload
 from sim_engine.workloads.catalogue import CATALOGUE, locate
 
@@ -34,6 +35,31 @@ def test_downloads_once_with_credit(archive, capsys):
     assert "Lars Malinowsky" in capsys.readouterr().err
     (archive / FILE).unlink()
     assert len(read_workload("KTH-SP2")) == 1
+
+
+def test_get_gives_path_credit_and_terms(archive, tmp_path, capsys):
+    (archive.parent / "philly_df_schedule.csv").write_text(",run_time,wait_time,submit_time,gpu_num\n0,5,0,0,8\n")
+    for downloads in (True, False):
+        get("Philly")
+        out, err = capsys.readouterr()
+        assert out == f"{tmp_path}/cache/logs/philly_df_schedule.csv\n"
+        assert ("Credit: Microsoft" in err, "Terms: " in err, "Downloading" in err) == (True, True, downloads)
+    assert read_workload("philly").size.tolist() == [8]
+    with pytest.raises(InputError, match="Did you mean 'philly'"):
+        get("phily")
+    with pytest.raises(InputError, match="no download address"):
+        get("theta-2022")
+
+
+def test_plain_text_that_is_cut_short_is_not_kept(archive, tmp_path, monkeypatch):
+    def first_half(handler, source, target):
+        target.write(source.read()[:-10])
+
+    monkeypatch.setattr(http.server.SimpleHTTPRequestHandler, "copyfile", first_half)
+    (archive.parent / "lumos_mira.csv").write_text("submit,runtime,size\n" + "0,1000,10\n" * 2)
+    with pytest.raises(InputError, match="cut short"):
+        get("mira-2018")
+    assert list((tmp_path / "cache" / "logs").iterdir()) == []
 
 
 def test_the_data_folder_comes_first(archive, tmp_path, monkeypatch):

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv
 
 from sim_engine.errors import InputError
 from sim_engine.workloads import fields
@@ -75,8 +76,6 @@ def _constant(cells: Cells, name: str, key: str, before: float | None) -> float:
 
 
 def write_csv(workload: Workload, path: Path) -> list[str]:
-    import pyarrow.csv
-
     columns = {}
     for name in workload.jobs.column_names:
         column = workload.jobs[name]

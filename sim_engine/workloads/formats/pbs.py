@@ -18,7 +18,7 @@ from sim_engine.workloads.cells import Cells, flags, matches
 from sim_engine.workloads.gathering import Gatherer, first_known
 from sim_engine.workloads.lines import Source, open_log
 from sim_engine.workloads.rows import Rows
-from sim_engine.workloads.spellings import BATCH_DURATION, BYTES, UNKNOWN, WHOLE
+from sim_engine.workloads.spellings import BATCH_DURATION, BYTES, WHOLE
 
 _RECORD = r"^\d\d/\d\d/\d{4} \d\d:\d\d:\d\d;[A-Za-z];[^;]*(;|$)"
 _QUOTED = re.compile(r"""=(["'])(.*?)\1(?= [\w.-]+=|\s*$)""")  # inner quotes may lack an escape
@@ -204,12 +204,12 @@ def _zone(dates: pa.Array, end: NDArray[np.float64]) -> float | None:
 def _resources(cells: Cells) -> dict[str, Any]:
     select = cells.records(f"{_REQUEST}select", _select, "a request such as 2:ncpus=8+1:ncpus=4")
     nodes = cells.records(f"{_REQUEST}nodes", _nodes, "a request such as 4:ppn=8")
-    hosts = cells.records("exec_host", _hosts, "a list such as n1/0*8+n2/0-3")
+    hosts = _hosts(cells)
     listed = cells.records(f"{_REQUEST}nodect", _node_count, "a number")
     ncpus, procs, *gpus = (cells.numbers(_REQUEST + key, WHOLE) for key in ("ncpus", "procs", "ngpus", "gpus", "gpu"))
     with_select = np.where(select["nodes"] > 0, ncpus, np.nan) if select else None  # Torque's ncpus may be just 1
     size = first_known(with_select, select.get("size"), nodes.get("size"), procs, positive=True)
-    size = first_known(size, np.fmax(ncpus, hosts.get("size", np.nan)), nodes.get("nodes"), positive=True)
+    size = first_known(size, np.fmax(ncpus, hosts["size"]), nodes.get("nodes"), positive=True)
     memory, each = (cells.numbers(_REQUEST + key, _SIZE) for key in ("mem", "pmem"))
     return {
         "size": size,
@@ -228,7 +228,7 @@ def _whole(text: str) -> int:
 def _chunks(text: str) -> list[tuple[int, Mapping[str, str]]]:
     """The parts of a request, each with its number of copies and its settings."""
     chunks: list[tuple[int, Mapping[str, str]]] = []
-    for chunk in [] if text.lower() in UNKNOWN else text.partition("#")[0].split("+"):
+    for chunk in text.partition("#")[0].split("+"):
         words = chunk.split(":")
         settings = {key.lower(): value for key, equals, value in (word.partition("=") for word in words) if equals}
         chunks.append((_whole(words[0]) if words[0].isdigit() else 1, settings))
@@ -237,8 +237,7 @@ def _chunks(text: str) -> list[tuple[int, Mapping[str, str]]]:
 
 @lru_cache(1 << 14)
 def _select(text: str) -> dict[str, float]:
-    if not (chunks := _chunks(text)):
-        return {}
+    chunks = _chunks(text)
     return {
         "nodes": sum(copies for copies, _ in chunks),
         "size": sum(copies * _whole(chunk.get("ncpus", "0")) for copies, chunk in chunks),
@@ -249,8 +248,7 @@ def _select(text: str) -> dict[str, float]:
 
 @lru_cache(1 << 14)
 def _nodes(text: str) -> dict[str, float]:
-    if not (chunks := _chunks(text)):
-        return {}
+    chunks = _chunks(text)
     states_cpus = any("ppn" in chunk for _, chunk in chunks)
     return {
         "nodes": sum(copies for copies, _ in chunks),
@@ -263,14 +261,28 @@ def _node_count(text: str) -> dict[str, float]:
     return {"nodes": int(match[0])} if (match := re.match(r"[0-9]{1,9}", text)) else {}
 
 
-@lru_cache(1 << 12)
-def _slots(text: str) -> int:
-    if "*" in text:
-        return _whole(text.partition("*")[2])
+def _slots(text: str) -> float:
     ranges = [part.partition("-") for part in (text or "0").split(",")]
-    return sum(_whole(last or first) - _whole(first) + 1 for first, _, last in ranges)
+    try:
+        if "*" in text:
+            return _whole(text.partition("*")[2])
+        return sum(_whole(last or first) - _whole(first) + 1 for first, _, last in ranges)
+    except ValueError:
+        return np.nan
 
 
-def _hosts(text: str) -> dict[str, float]:
-    parts = [part.partition("/") for part in text.split("+") if part]
-    return {"nodes": len({host for host, _, _ in parts}), "size": sum(_slots(slots) for _, _, slots in parts)}
+def _hosts(cells: Cells) -> dict[str, NDArray[np.float64]]:
+    """The CPUs and the different hosts in lists such as `n1/0+n1/1`, `n1/0*13` and `n1/0-3`."""
+    texts, places = cells.distinct("exec_host")
+    lists = pc.split_pattern(texts, "+")
+    items, owner = lists.flatten(), lists.value_parent_indices().to_numpy()
+    pairs = pc.split_pattern(items, "/", max_splits=1)
+    parts, offsets, named = pairs.flatten(), pairs.offsets.to_numpy(), flags(pc.not_equal(items, ""))
+    hosts = parts.take(offsets[:-1]).dictionary_encode()
+    slots = parts.take(pa.array(offsets[:-1] + 1, mask=np.diff(offsets) < 2)).fill_null("").dictionary_encode()
+    cpus = np.array([_slots(text) for text in slots.dictionary.to_pylist()])[slots.indices.to_numpy()] * named
+    different = np.unique((owner * len(hosts.dictionary) + hosts.indices.to_numpy())[named]) // len(hosts.dictionary)
+    return {
+        "size": np.bincount(owner, cpus, len(texts))[places],
+        "nodes": np.bincount(different, minlength=len(texts)).astype(float)[places],
+    }

@@ -18,7 +18,7 @@ from sim_engine.workloads.cells import Cells, Sheet, flags, matches
 from sim_engine.workloads.columns import LICENSE
 from sim_engine.workloads.gathering import Gatherer, first_known
 from sim_engine.workloads.rows import Options, Rows
-from sim_engine.workloads.spellings import BATCH_DURATION, COUNT, JOULES, MOMENT, UNKNOWN, count, prefixed
+from sim_engine.workloads.spellings import BATCH_DURATION, COUNT, JOULES, MOMENT, count, prefixed
 
 COMMAND = (
     "SLURM_TIME_FORMAT=standard sacct -a -X -D -P --noconvert -S now-365days -E now -o JobID,JobIDRaw,Cluster,User,"
@@ -49,6 +49,7 @@ _HEADINGS = _READ | set(f"{_FREE_TEXT} {_UNREAD}".split())
 _CUT_STATES = (
     "BOOT_FAIL CANCELLED COMPLETED DEADLINE NODE_FAIL OUT_OF_MEMORY PENDING PREEMPTED REQUEUED RUNNING TIMEOUT"
 )
+_ID = r"^\d+(_(\d+|\[.*)?|\+\d*)?(\.\S*)?\+?$"
 _NOT_STARTED = pa.array(["PENDING", "REVOKED"])
 _NOT_ENDED = pa.array(["RUNNING", "SUSPENDED", "COMPLETING", "CONFIGURING"])
 
@@ -155,8 +156,9 @@ class _Reader:
         steps, unsure = np.zeros(len(cells), bool), np.ones(len(cells), bool)
         for name in ("jobid", "jobidraw"):
             if (ids := self._text(cells, name)) is not None:
-                if (bad := ~matches(ids, r"^\d+(_(\d+|\[.*)?|\+\d*)?(\.\S*)?\+?$")).any():
-                    cells.refuse(int(bad.argmax()), self.names[name], "which is not the id of a job or a step")
+                odd = np.flatnonzero(~flags(pc.ascii_is_decimal(ids)))
+                if len(bad := odd[~matches(ids.take(odd), _ID)]):
+                    cells.refuse(int(bad[0]), self.names[name], "which is not the id of a job or a step")
                 steps |= flags(pc.match_substring(ids, "."))
                 unsure &= flags(pc.ends_with(ids, "+"))
         if (unsure := unsure & ~steps).any():
@@ -197,11 +199,12 @@ class _Reader:
         found: dict[str, Any] = {}
         for name in (*_TRES, "licenses"):
             if name in self.names:
-                parse = _licenses if name == "licenses" else _tres
-                for key, values in cells.records(self.names[name], parse, "a list such as cpu=4,mem=8G").items():
+                parse = _license if name == "licenses" else _resource
+                for key, values in cells.records(self.names[name], parse, "a list such as cpu=4,mem=8G", ",").items():
                     found[key] = first_known(found.get(key), values)
-        if (cut := found.pop("cut", None)) is not None and cut.any():
+        if found.pop("cut", None) is not None:
             self._cut.add("TRES")
+        found["gpus"] = first_known(found.get("gpus"), found.pop("typed_gpus", None))  # the plain count includes them
         cpus = [self._numbers(cells, name, COUNT) for name in _CPUS]
         nodes = [self._numbers(cells, name, COUNT) for name in _NODES]
         found["nodes"] = first_known(found.get("nodes"), *nodes, positive=True)  # NNodes may be rounded, as 1.07K
@@ -216,9 +219,9 @@ class _Reader:
         energy = self._numbers(
             cells, "consumedenergyraw" if "consumedenergyraw" in self.names else "consumedenergy", JOULES
         )
-        if energy is not None:
-            energy = np.where(energy < 1e18, energy, np.nan)  # Slurm's "no value" is nearly 2^64
-        return found | {"energy": first_known(energy, found.get("energy"))}
+        if (energy := first_known(energy, found.get("energy"))) is not None:
+            found["energy"] = np.where(energy < 1e18, energy, np.nan)  # Slurm's "no value" is nearly 2^64
+        return found
 
     def _tasks_of(self, cells: Cells, ids: pa.Array, several: NDArray[np.bool_]) -> tuple[NDArray[np.int64], pa.Array]:
         """With a row for each task of rows such as `12_[4-9]`: the rows' places, and their ids."""
@@ -254,34 +257,29 @@ def _state(text: str) -> str:
 
 
 @lru_cache(1 << 16)
-def _tres(text: str) -> dict[str, float]:
-    """The resources in a list such as `cpu=12,gres/gpu=2,mem=62.50G,node=1`."""
-    items = [] if text.lower() in UNKNOWN else text.split(",")
-    found: dict[str, float] = {"cut": 1.0} if text.endswith("+") else {}
-    typed_gpus = []
-    for item in items[: -1 if found else None]:
-        key, value = item.split("=")
-        kind, _, name = key.lower().partition("/")
-        if kind in ("cpu", "node"):
-            found["size" if kind == "cpu" else "nodes"] = count(value)
-        elif kind == "mem":
-            found["memory"] = _without_flag(prefixed(value, bare=_MEBIBYTE))
-        elif kind == "bb":
-            found["burst_buffer"] = found.get("burst_buffer", 0) + prefixed(value, bare=_MEBIBYTE)
-        elif kind == "energy":
-            found["energy"] = energy if (energy := prefixed(value, 1000)) < 1e18 else math.nan
-        elif kind == "license":
-            found[LICENSE + key.partition("/")[2]] = count(value)
-        elif (kind, name) == ("gres", "gpu"):
-            found["gpus"] = count(value)
-        elif kind == "gres" and name.startswith("gpu:"):
-            typed_gpus.append(count(value))
-    return ({"gpus": sum(typed_gpus)} if typed_gpus and "cut" not in found else {}) | found
+def _resource(item: str) -> dict[str, float]:
+    """One item of a list such as `cpu=12,gres/gpu=2,mem=62.50G,node=1`."""
+    if item.endswith("+"):
+        return {"cut": 1}
+    key, value = item.split("=")
+    kind, _, name = key.partition("/")
+    kind = kind.lower()
+    if kind in ("cpu", "node"):
+        return {"size" if kind == "cpu" else "nodes": count(value)}
+    if kind in ("mem", "bb"):
+        return {"memory" if kind == "mem" else "burst_buffer": _without_flag(prefixed(value, bare=_MEBIBYTE))}
+    if kind == "energy":
+        return {"energy": prefixed(value, 1000)}
+    if kind == "license":
+        return {LICENSE + name: count(value)}
+    if kind == "gres" and name.lower().partition(":")[0] == "gpu":
+        return {"typed_gpus" if ":" in name else "gpus": count(value)}
+    return {}
 
 
-def _licenses(text: str) -> dict[str, float]:
-    items = [item.partition(":") for item in text.split(",") if item and not item.endswith("+")]
-    return {LICENSE + name: count(number or "1") for name, _, number in items}
+def _license(item: str) -> dict[str, float]:
+    name, _, number = item.partition(":")
+    return {"cut": 1} if item.endswith("+") else {LICENSE + name: count(number or "1")}
 
 
 def _without_flag(amount: float) -> float:
@@ -290,7 +288,7 @@ def _without_flag(amount: float) -> float:
 
 def _requested_memory(text: str) -> dict[str, float]:
     """The amount, under `c` if it is per CPU, `n` if per node, and the empty key if it is the job's total."""
-    if text.lower() in UNKNOWN or text.endswith("?"):
+    if text.endswith("?"):
         return {}
     per = text[-1].lower() if text[-1] in "cnCN" else ""
     number = text[: -1 if per else None]

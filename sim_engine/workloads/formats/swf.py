@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping
-from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any, NoReturn
@@ -11,6 +10,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.csv
 from numpy.typing import NDArray
 
 from sim_engine.errors import InputError, excerpt
@@ -51,6 +51,7 @@ _SIZE_KEY = re.compile(r"\s*;+\s*(MaxProcs|MaxNodes)\s*:[\s;,]*(\d{1,3}(?:,\d{3}
 _TIME_KEY = re.compile(r"\s*;+\s*(UnixStartTime|TimeZoneString|TimeZone)\s*:(.{0,200})", re.IGNORECASE)
 _OWN_NOTE = re.compile(rf"\s*;\s*Note: {NOTE} (\d{{1,9}})(, synthetic)?", re.IGNORECASE)
 _MAX_TITLE_LINES = 20
+_SPACE = ord(" ")
 _ABSURD_MEMORY = 256 << 30  # bytes per processor; 256 MiB taken for KB
 
 
@@ -146,12 +147,10 @@ class _Parser:
         self._separator: str | None = None  # a spreadsheet's comma or semicolon
 
     def parse(self, first: int, text: str) -> NDArray[np.float64]:
-        lines = text.split("\n")
-        if self.seen_job and ";" not in text and not text.isspace() and text:  # rows only, as nearly always
-            with suppress(ValueError):
-                return self._numbers(lines)
+        if self.seen_job and not self._separator and ";" not in text and (table := _in_bulk(text)) is not None:
+            return table
         rows, numbers = [], []
-        for number, line in enumerate(lines, first):
+        for number, line in enumerate(text.split("\n"), first):
             start = line.lstrip()[:1]
             if start == ";":
                 self._note(number, line)
@@ -205,8 +204,10 @@ class _Parser:
 
     def _numbers(self, rows: list[str]) -> NDArray[np.float64]:
         comments = None if self._separator == ";" else ";"
+        if not self._separator and len(rows) > 1 and (table := _in_bulk("\n".join(rows))) is not None:
+            return table
         table = np.loadtxt(rows, usecols=range(len(FIELDS)), delimiter=self._separator, comments=comments, ndmin=2)
-        if not (np.abs(table[:, _USED_FIELDS]) <= MAX_TIME).all() or (table[:, _WHOLE_FIELDS] % 1).any():
+        if not _in_range(table):
             raise ValueError
         return table
 
@@ -223,6 +224,33 @@ class _Parser:
         raise InputError(
             f"{self.path}, line {number}: {problem}. Mend it (-1 means unknown), or start the line with ';' to skip it."
         )
+
+
+def _in_bulk(text: str) -> NDArray[np.float64] | None:
+    """Rows that are all sound and have equally many fields, several times faster than `loadtxt`; else None."""
+    marks = np.frombuffer(b"\n" + text.encode().replace(b"\t", b" ") + b"\n", np.uint8)
+    if (spare := (marks[1:] == _SPACE) & (marks[:-1] <= _SPACE)).any():
+        marks = np.compress(~spare, marks[1:])
+    names = [f"f{field}" for field in range(len(FIELDS))]
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.py_buffer(marks),
+            pyarrow.csv.ReadOptions(use_threads=False, block_size=len(marks) + 1, autogenerate_column_names=True),
+            pyarrow.csv.ParseOptions(delimiter=" ", quote_char=False),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.float64()), include_columns=names, null_values=[]
+            ),
+        )
+    except pa.ArrowException:
+        return None
+    numbers = np.array([column.to_numpy() for column in table.columns]).T
+    return numbers if _in_range(numbers) else None
+
+
+def _in_range(table: NDArray[np.float64]) -> bool:
+    return all((np.abs(table[:, field]) <= MAX_TIME).all() for field in _USED_FIELDS) and all(
+        (np.trunc(table[:, field]) == table[:, field]).all() for field in _WHOLE_FIELDS
+    )
 
 
 def _is_number(word: str) -> bool:

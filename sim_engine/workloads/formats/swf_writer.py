@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv
 from numpy.typing import NDArray
 
 from sim_engine.workloads.columns import SWF_CODES
@@ -18,8 +19,6 @@ _STATUS = {"COMPLETED": 1, "PASS": 1, "SUCCEEDED": 1, "CANCELLED": 5, "KILLED": 
 
 
 def write_swf(workload: Workload, path: Path) -> list[str]:
-    import pyarrow.csv
-
     jobs, notes = workload.jobs, list[str]()
     unknown = np.full(len(workload), -1)
     numbered = []

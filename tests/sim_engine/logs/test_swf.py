@@ -153,3 +153,31 @@ def test_damage_gives_a_workload_or_a_clear_error(tmp_path_factory, place, remov
     except InputError as error:
         outcome = str(error)
     assert "log.swf" in outcome
+
+
+def test_optional_fields(read):
+    def line(job, used, asked, partition, preceding, think):
+        return f"{job} 0 0 9 2 -1 {used} 2 9 {asked} 1 1 1 1 1 {partition} {preceding} {think}\n"
+
+    jobs = read(
+        line(1, 5, 10, 0, -1, -1) + line(2, 5, -1, 3, 1, 60) + line(3, "nan", "inf", -1, -1, -1)
+    ).jobs.to_pydict()
+    assert (jobs["memory"], jobs["partition"]) == ([20480, 10240, 0], ["0", "3", ""])
+    assert (jobs["depends_on"], jobs["think_time"]) == (["", "1", ""], [0, 60, 0])
+    filler = read("".join(line(job, -1, 2**31, -1, 1, 1) for job in range(3)))
+    assert filler.jobs.column_names == read(CLEAN).jobs.column_names
+    assert "memory is not in KB" in filler.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("header", "submit", "epoch"),
+    [
+        ("", 5, None),
+        ("; UnixStartTime: 0", 5, None),
+        ("; UnixStartTime: 0", 1_600_000_000, 0),
+        ("; UnixStartTime: 1600000000\n; TimeZone: 3600\n; TimeZoneString: Europe/Stockholm", 5, 1_600_007_200),
+        ("; UnixStartTime: 1600000000\n; TimeZone: -3600\n; TimeZoneString: ../nowhere", 5, 1_599_996_400),
+    ],
+)
+def test_local_epoch(read, header, submit, epoch):
+    assert read(f"{header}\n{row(submit=submit)}").local_epoch == epoch

@@ -1,0 +1,82 @@
+"""The command that the errors recommend, and sacct's other layouts, on a real Slurm."""
+
+import pytest
+
+from sim_engine import InputError, read_workload
+from sim_engine.workloads.formats.sacct import COMMAND
+from tests.support.accounted_slurm import accounted_slurm
+from tests.support.system import until
+
+CONF = """\
+SelectTypeParameters=CR_CPU_Memory
+DefMemPerCPU=10
+GresTypes=gpu
+Licenses=matlab:4
+AccountingStorageTRES=gres/gpu,license/matlab
+AccountingStorageEnforce=associations,qos
+NodeName=n[1-2] CPUs=8 RealMemory=4000 Gres=gpu:2
+PartitionName=normal Nodes=ALL Default=YES
+PartitionName=short Nodes=ALL MaxTime=20
+"""
+ACCOUNTS = ["add qos high", "add account physics", "add user ada,bo account=physics qos=normal,high defaultqos=normal"]
+GRES = {"gres.conf": "Name=gpu File=/dev/null\nName=gpu File=/dev/zero\n"}
+SUBMISSIONS = [
+    ("ada", "-N2 -n6 -t 1-02:03:00 --mem=1536M --gres=gpu:1 -L matlab:2 --qos=high -J 'a|b' --wrap 'srun sleep 2'"),
+    ("bo", "-p short -t 5 --array=1-2 --mem-per-cpu=100M -c2 --wrap 'sleep 2; exit 1'"),
+    ("bo", "--wrap 'sleep 2'"),
+    ("ada", "-t 7 --wrap 'sleep 600'"),
+    ("ada", "-t 7 --array=1-5 --exclusive --nodes=2 --wrap true"),
+]
+FIELDS = "JobID,User,Partition,Submit,Start,End,Elapsed,Timelimit,State,NNodes,NCPUS,ReqMem"
+
+
+def test_what_a_real_sacct_prints(tmp_path):
+    with accounted_slurm(CONF, ["ada", "bo"], ACCOUNTS, GRES) as slurm:
+        for user, options in SUBMISSIONS:
+            slurm.run("bash", "-c", f"sbatch {options}", user=user)
+
+        def states():
+            return sorted(slurm.run("sacct", "-aXnP", "-o", "State").split())
+
+        until(lambda: states() == ["COMPLETED"] * 2 + ["FAILED"] * 2 + ["PENDING", "RUNNING"], 60, states)
+        slurm.run("bash", "-c", COMMAND)
+        workload = read_workload(slurm.work / "jobs.sacct", 16)
+
+        def export(options, **reading):
+            (tmp_path / "dump").write_text(slurm.run("bash", "-c", f"{options} -a"))
+            return read_workload(tmp_path / "dump", 16, **reading)
+
+        others = [
+            export(f"sacct -o {FIELDS}"),
+            export(f"sacct -p -o {FIELDS},JobName,AllocTRES"),
+            export(f"sacct -P --delimiter=';' --units=K -o {FIELDS}"),
+            export(f"sacct -nP -o {FIELDS}", columns=FIELDS),
+            export(COMMAND.removesuffix(" > jobs.sacct").replace("standard", "%s")),
+        ]
+        with pytest.raises(InputError, match=r"cannot be replayed without Submit, Elapsed\. Export the log with"):
+            export("sacct")
+
+    assert workload.set_aside == {"never_started": 1, "still_running": 1}
+    jobs = workload.jobs.sort_by("job_id").to_pydict()
+    assert all(2 <= runtime < 30 for runtime in jobs["runtime"])
+    assert all(eligible >= submit for eligible, submit in zip(jobs["eligible"], jobs["submit"], strict=True))
+    wanted = {
+        "job_id": ["1", "2_1", "2_2", "3"],
+        "size": [6, 2, 2, 1],
+        "limit": [93780, 300, 300, jobs["runtime"][3]],
+        "limit_unknown": [False, False, False, True],
+        "user_name": ["ada", "bo", "bo", "bo"],
+        "account": ["physics"] * 4,
+        "partition": ["normal", "short", "short", "normal"],
+        "qos": ["high", "normal", "normal", "normal"],
+        "state": ["COMPLETED", "FAILED", "FAILED", "COMPLETED"],
+        "nodes": [2, 1, 1, 1],
+        "gpus": [2, 0, 0, 0],
+        "memory": [megabytes << 20 for megabytes in (3072, 200, 200, 10)],
+        "license_matlab": [2, 0, 0, 0],
+    }
+    assert {name: jobs[name] for name in wanted} == wanted
+    same = ["job_id", "runtime", "limit", "size", "nodes", "memory", "recorded_wait", "user_name", "state"]
+    for other in others:
+        assert other.jobs.select(same).to_pylist() == workload.jobs.select(same).to_pylist()
+    assert others[0].set_aside["job_step"] >= 5

@@ -1,0 +1,152 @@
+import pytest
+
+from sim_engine import InputError
+from sim_engine.workloads.formats import sacct
+from tests.support import logs
+
+DAY = "2024-03-01T"
+MIDNIGHT = 1709251200
+PLAIN = {"JobID": "1", "Submit": f"{DAY}00:00:00", "Start": f"{DAY}00:01:00", "End": f"{DAY}00:11:00", "NCPUS": "8"}
+
+
+def dump(*rows, **shared):
+    rows = [PLAIN | shared | row for row in rows or [{}]]
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    return "\n".join("|".join(line) for line in [names, *([row.get(name, "") for name in names] for row in rows)])
+
+
+def column(workload, name):
+    return workload.jobs[name].to_pylist()
+
+
+def test_columns(read):
+    names = {"User": "ada", "Account": "physics", "Partition": "gpu", "QOS": "high", "Reservation": "course"}
+    tres = "billing=9,bb/lua=2G,cpu=8,energy=5,gres/gpu:a100=2,gres/gpu:v100=1,gres/gpumem=9G,license/x=3,mem=62.50G"
+    times = {"Eligible": f"{DAY}00:00:30", "Timelimit": "1-02:03:04", "State": "CANCELLED by 1300"}
+    workload = read(dump(**names, **times, AllocTRES=tres, NNodes="2", ReqCPUS="1", ConsumedEnergy="1.5K"))
+    assert workload.jobs.to_pylist() == [
+        {"job_id": 1, "submit": MIDNIGHT, "runtime": 600, "size": 8, "limit": 93784, "user": 1, "recorded_wait": 60}
+        | {"eligible": MIDNIGHT + 30, "user_name": "ada", "account": "physics", "partition": "gpu", "qos": "high"}
+        | {"state": "CANCELLED", "reservation": "course", "nodes": 2, "gpus": 3, "memory": 62.5 * 2**30}
+        | {"burst_buffer": 2**31, "energy": 1500, "license_x": 3}
+    ]
+    assert (workload.machine_size, workload.local_epoch) == (8, 0)
+
+
+def test_every_row_is_accounted_for(read):
+    rows = [{"JobID": name} for name in ("1", "1.batch", "1.0", "2_3", "2_3.extern", "4+0", "4+1", "4+1.0")]
+    rows += [
+        {"JobID": "5_[4-9%2]", "State": "PENDING", "Start": "Unknown", "End": "Unknown"},
+        {"JobID": "6", "Start": "None", "State": "CANCELLED by 0"},
+        {"JobID": "7", "End": PLAIN["Start"], "NodeList": "None assigned"},
+        {"JobID": "8", "State": "RUNNING"},
+        {"JobID": "9", "End": "Unknown"},
+        {"JobID": "10", "End": PLAIN["Start"]},
+        {"JobID": "11", "NCPUS": "0.00K"},
+    ]
+    workload = read(dump(*rows, State="COMPLETED"))
+    assert column(workload, "job_id") == ["1", "2_3", "4+0", "4+1"]
+    assert workload.set_aside == {"job_step": 4, "never_started": 3, "still_running": 2, "no_runtime": 1, "no_size": 1}
+    assert workload.jobs_read == len(rows)
+
+
+def test_a_row_of_several_tasks(read, monkeypatch):
+    workload = read(dump({"JobID": "5_[1,4-8:2%2]"}, {"JobID": "6"}))
+    assert column(workload, "job_id") == ["5_1", "5_4", "5_6", "5_8", "6"]
+    assert "1 rows stand for several tasks of an array; they count as 4 jobs" in workload.warnings
+    for tasks in ("5_[1-999999999]", "5_[3-1]", "5_[1,3"):
+        with pytest.raises(InputError, match="line 2: JobID"):
+            read(dump(JobID=tasks))
+
+
+def test_requeued_jobs_stay_and_overlapping_dumps_do_not(read):
+    again = {"Submit": PLAIN["End"], "Start": f"{DAY}00:12:00", "End": f"{DAY}00:13:00", "State": "COMPLETED"}
+    text = dump({"State": "REQUEUED"}, again, {"Cluster": "b"}, Cluster="a")
+    workload = read(f"{text}\n{text}")
+    assert (workload.runtime.tolist(), workload.set_aside) == ([600, 600, 60], {"duplicate": 3})
+    assert "mixes 2 clusters ('a, b')" in workload.warnings[0]
+
+
+@pytest.mark.parametrize("name", ["Timelimit", "TimelimitRaw"])
+def test_limits(read, name):
+    words = ["UNLIMITED", "Partition_Limit", "Partition_limit", "INVALID", "", "30", "05:30", "2-03", "2-03:04"]
+    workload = read(dump(*({"JobID": str(number), name: word} for number, word in enumerate(words))))
+    assert workload.limit.tolist() == [600] * 5 + [1800, 330, 183600, 183840]
+    assert column(workload, "limit_unknown") == [True] * 5 + [False] * 4
+
+
+def test_elapsed_wins_over_a_change_of_the_clocks(read):
+    workload = read(dump(Elapsed="01:10:00"))
+    assert workload.runtime.tolist() == [4200]
+    assert "the clocks changed" in workload.warnings[0]
+    assert read(dump(Suspended="00:04:00")).runtime.tolist() == [360]
+
+
+def test_free_text(read):
+    text = dump({"JobName": 'a|"b|c', "User": "ada"}, {"JobID": "2", "JobName": "#", "User": "bo"})
+    assert column(read(text), "user_name") == ["ada", "bo"]
+    assert column(read(text, mapping={"job_class": "JobName"}), "job_class") == ['a|"b|c', "#"]
+    with pytest.raises(InputError, match=r"line 2: .* Any of JobName, WorkDir may hold the delimiter"):
+        read(dump(JobName="a|b", WorkDir="/"))
+    with pytest.raises(InputError, match=r"line 2: .* has 11 fields"):
+        read(dump({}, {"JobID": "2"}, JobName="x").replace("x\n", "x"))
+
+
+@pytest.mark.parametrize("after", [{}, {"User": "ada"}])
+def test_line_breaks_in_submit_line(read, after):
+    rows = [{"SubmitLine": "sbatch --wrap 'a\n\n  b | c'"} | after, {"JobID": "2", "SubmitLine": "x\ny"} | after]
+    assert column(read(dump(*rows)), "job_id") == [1, 2]
+    with pytest.raises(InputError, match="line 7: NCPUS is 'many'"):
+        read(dump(*rows, {"JobID": "3", "NCPUS": "many"}))
+    with pytest.raises(InputError, match=r"line 7: '3\|2024' has 2 fields"):
+        read(dump(*rows) + "\n3|2024")
+
+
+FIXED = """\
+       JobID  Partition              Submit    Elapsed      NCPUS      State  AllocTRES
+------------ ---------- ------------------- ---------- ---------- ---------- ----------
+16325776_10+ general-c+ 2024-03-01T00:00:00   00:10:00          4 OUT_OF_ME+ billing=4+
+16325776_10+            2024-03-01T00:00:00   00:10:00          4 CANCELLED+ cpu=4,mem+
+16325776_10+ general-c+ 2024-03-01T00:00:00   00:10:00          4 CANCELLED+ billing=4+
+16261988.ba+            2024-03-01T00:00:00   00:10:00          4  COMPLETED cpu=4,mem+
+"""
+
+
+def test_values_that_a_fixed_width_cuts(read):
+    workload = read(FIXED)
+    assert (column(workload, "state"), workload.set_aside) == (["OUT_OF_MEMORY", "CANCELLED"], {"job_step": 2})
+    assert "cut values of Partition, TRES short" in workload.warnings[0]
+    with pytest.raises(InputError, match=r"line 3: .* may be a job or a step"):
+        read(FIXED.replace("Partition", "  JobName"))
+    with pytest.raises(InputError, match=r"line 4: .* does not line up"):
+        read(FIXED.replace("+            2024", "+ 2024", 1))
+
+
+def test_without_a_header(read):
+    names = [*PLAIN, "Partition"]
+    text = "# from the login node\n" + dump({"Partition": "a"}, {"JobID": "2"}).partition("\n")[2].removesuffix("|")
+    for columns in (names, ", ".join(names).lower(), "JobID%20," + ",".join(names[1:])):
+        assert column(read(text, columns=columns), "partition") == ["a", ""]
+    with pytest.raises(InputError, match=r"has no header\. Name its columns in order with --columns"):
+        read(text)
+    with pytest.raises(InputError, match=r"line 2: .* has 6 fields, and the columns given are 8"):
+        read(text, columns=[*names, "QOS", "User"])
+    assert len(read(logs.sacct(logs.JOBS), columns=list(logs.sacct_fields(logs.JOBS[0])))) == 4
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "JobID           JobName  Partition    Account  AllocCPUS      State ExitCode \n"
+        "------------ ---------- ---------- ---------- ---------- ---------- -------- \n"
+        "1                  wrap     normal       root          1  COMPLETED      0:0 \n",
+        "JobID|JobName|Partition|Account|AllocCPUS|State|ExitCode|\n1|wrap|normal|root|1|COMPLETED|0:0|\n",
+        dump(Submit="Ystday 12:00"),
+        dump(AllocTRES="cpu=four"),
+    ],
+    ids=["default", "parsable", "relative times", "bad TRES"],
+)
+def test_a_dump_that_cannot_be_replayed_is_answered_with_the_command(read, text):
+    with pytest.raises(InputError) as error:
+        read(text)
+    assert str(error.value).endswith(sacct.COMMAND)
