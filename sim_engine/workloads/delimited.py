@@ -14,7 +14,7 @@ import pyarrow.csv
 from numpy.typing import NDArray
 
 from sim_engine.errors import InputError, excerpt
-from sim_engine.workloads.cells import Cells, Sheet, flags
+from sim_engine.workloads.cells import Cells, Sheet, flags, matches
 from sim_engine.workloads.columns import plain
 from sim_engine.workloads.lines import MAX_LINE, Run, Source
 
@@ -62,6 +62,8 @@ def find_header(source: Source, is_known: Callable[[str], bool]) -> Header | Non
                 return Header(names, "", below, line, spans=spans, titles=titles)
         most = 1
         for delimiter in _delimiters(line):
+            if most > 1 and delimiter not in _USUAL:
+                break
             names = [name.strip() for name in _split(line, delimiter)][: MAX_COLUMNS + 1]
             header = Header(names, delimiter, number, line, titles=list(titles))
             fits = len(_split(following, delimiter)) == len(names)
@@ -118,6 +120,7 @@ class _Splitter:
         self._free = [place for place, name in enumerate(header.names) if name in free_text]
         self._wanted: dict[str, int] = {}
         self._short_rows = 0
+        self._grouped: dict[str, bool] = {}  # whether a column's points could all mark thousands
 
     def batches(self, wanted: Collection[str]) -> Iterator[Cells]:
         names, delimiter = self.header.names, self.header.delimiter
@@ -136,10 +139,16 @@ class _Splitter:
             lines = pc.split_pattern(pa.array([text]), "\n").flatten()
             numbers = np.arange(first, first + len(lines))
             yield self._delimited(lines, numbers) if delimiter else self._fixed(lines, numbers)
+        if doubtful := sorted(name for name, grouped in self._grouped.items() if grouped):
+            self.warnings.append(f"the points in {', '.join(doubtful)} are read as decimal points, not as thousands")
         if self._short_rows:
             self.warnings.append(f"{self._short_rows:,} rows lack the last column, {names[-1]}")
 
     def _cells(self, numbers: NDArray[np.int64], columns: dict[str, pa.Array]) -> Cells:
+        for name, column in columns.items() if self.header.delimiter == ";" else ():  # as many languages save CSV
+            dotted = column.filter(pc.match_substring(column, "."))
+            if len(dotted) and self._grouped.get(name, True):
+                self._grouped[name] = bool(matches(dotted, r"^ *[1-9]\d{0,2}\.\d{3} *$").all())
         return Cells(self.source.path, numbers, columns, remedy=self.remedy)
 
     def _in_bulk(self, first: int, text: str) -> Cells | None:

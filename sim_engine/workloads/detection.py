@@ -33,10 +33,12 @@ def read_log(path: Path, format: str | None, options: Options) -> Rows | Workloa
     with open_log(path) as source:
         if source.start.startswith(b"PAR1") and b"\0" in source.start:
             return _read_parquet(source, format, options)
+        if not source.start:
+            raise InputError(f"{path} holds no jobs: it is empty. Check the command or the export that wrote it.")
         if format == "pbs" or (format is None and pbs.is_pbs(source)):
             _refuse_unused(path, "PBS accounting", options)
             return pbs.read_pbs(source)
-        if format == "batsim" or (format in (None, "philly") and is_json(source) and not swf.has_rows(source)):
+        if format == "batsim" or (format in (None, "philly") and is_json(source) and not swf.first_row(source)):
             _refuse_unused(path, "JSON", options)
             content = read_json(source)
             if format == "philly" or (format is None and isinstance(content, list)):
@@ -89,14 +91,14 @@ def _is_swf(source: Source, header: Header | None, options: Options) -> bool:
     """Rows of 18 numbers are SWF, unless a header says that they hold the jobs' times in other places."""
     if options.columns or (options.mapping and header):
         return False
-    if not swf.has_rows(source):
-        if header is None:  # what is not plainly a table gets SWF's complaint
-            lines = [line for _, line in source.head[:MAX_TITLE_LINES] if not line.lstrip().startswith(";")]
-            return not any(2 <= line.count(mark) < most for line in lines for mark, most in (("|", 999), (",", 12)))
-        return header.text.lstrip().startswith(";") and header.delimiter != ";"
-    if header is None or len(header.names) < len(swf.FIELDS) or header.text.lstrip().startswith("; "):
+    if (row := swf.first_row(source)) is None:  # what is not plainly a table gets SWF's complaint
+        lines = [line for _, line in source.head if not line.lstrip().startswith(";")][:MAX_TITLE_LINES]
+        if header is None:
+            return not any(line.count("|") >= 2 or 2 <= line.count(",") < len(swf.FIELDS) - 4 for line in lines)
+        return header.text.lstrip().startswith(";") and not any(";" in line for line in lines)
+    if header is None or len(header.names) < len(swf.FIELDS) or not header.delimiter or header.delimiter not in row:
         return True
-    if _kind(header.names, False) != "table" or own_csv.is_own_csv(header.names):
+    if own_csv.is_own_csv(header.names):
         return False
     try:
         found = fields.by_name(source.path, header.names, {})

@@ -2,16 +2,19 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from sim_engine.errors import InputError, excerpt, suggest
-from sim_engine.units import DAY, HOUR, MINUTE
+from sim_engine.units import HOUR
 from sim_engine.workloads import spellings
-from sim_engine.workloads.cells import Cells
+from sim_engine.workloads.cells import Cells, flags
 from sim_engine.workloads.columns import IN_BYTES, LICENSE, TEXTS, WHOLES, plain
 
 MOMENTS = ("submit", "eligible", "start", "end")
@@ -56,29 +59,20 @@ NAMES = {
     }.items()
 }
 
-_TIME_UNITS = {
-    name: seconds
-    for names, seconds in {
-        "ns": 1e-9,
-        "us": 1e-6,
-        "ms milliseconds": 1e-3,
-        "s sec secs second seconds": 1.0,
-        "m min mins minute minutes": MINUTE,
-        "h hr hrs hour hours": HOUR,
-        "d day days": DAY,
-    }.items()
-    for name in names.split()
-}
 _BYTE_UNITS = {"b": 1.0, "bytes": 1.0} | {
     prefix + ending: 1024.0**power for power, prefix in enumerate("kmgtp", 1) for ending in ("", "b", "ib")
 }
 _OTHER_UNITS = {"power": {"w": 1.0, "kw": 1e3}, "energy": {"j": 1.0, "kj": 1e3, "wh": HOUR, "kwh": 1e3 * HOUR}}
 _OWN_UNITS = {"memreq": _BYTE_UNITS["mb"]}  # NREL's Eagle data set
+_SUMS = pa.array([spell(word) for word in ("total", "totals", "sum") for spell in (str.lower, str.title, str.upper)])
+_YEAR_5000 = 1e11  # in seconds; as milliseconds it is 1973
+_FIRST_LINES = 200
 
 
 class Field(NamedTuple):
     column: str
     unit: float = 1.0
+    certain: bool = False  # the user has given the unit
 
 
 def _is_text(key: str) -> bool:
@@ -87,7 +81,7 @@ def _is_text(key: str) -> bool:
 
 def _units(key: str) -> Mapping[str, float]:
     if key in MOMENTS or key in DURATIONS:
-        return _TIME_UNITS
+        return spellings.TIME_UNITS
     if _is_text(key) or key in WHOLES:
         return {}
     return _OTHER_UNITS.get(key, {"milli": 1e-3} if key == "gpus" else _BYTE_UNITS)
@@ -145,25 +139,49 @@ def by_mapping(path: Path, names: Sequence[str], mapping: Mapping[str, str]) -> 
             hint = suggest(unit, _units(key)) if _units(key) else "It takes none."
             raise InputError(f"{excerpt(unit)} is not a unit of {key}. {hint}")
         named = next((unit for known, _, unit in _HEADINGS.get(plain(column), ()) if known == key), 1.0)
-        fields[key] = Field(found[0], _units(key)[unit.lower()] if unit else named)
+        fields[key] = Field(found[0], _units(key)[unit.lower()] if unit else named, bool(unit))
     return fields
 
 
 def first_word(texts: pa.Array) -> pa.Array:
     """A state without its reason: the number in `CANCELLED by 1300` is a person's."""
     encoded = texts.dictionary_encode()
-    return pc.utf8_upper(pc.replace_substring_regex(encoded.dictionary, r"(?s)\s.*", "")).take(encoded.indices)
+    return pc.utf8_upper(pc.replace_substring_regex(encoded.dictionary, r"(?s)[\s\pZ].*", "")).take(encoded.indices)
 
 
 def read_fields(cells: Cells, fields: Mapping[str, Field]) -> dict[str, Any]:
     """A batch for a `Gatherer`."""
     batch = {}
-    for key, (column, unit) in fields.items():
+    for key, (column, unit, certain) in fields.items():
         if _is_text(key):
             batch[key] = first_word(cells.text(column)) if key == "state" else cells.text(column)
+        elif key in MOMENTS and not certain:
+            batch[key] = moments(cells, key, column, unit)
         else:
             batch[key] = cells.numbers(column, _spelling(key), unit)
+    if "job_id" in batch and (sums := flags(pc.is_in(batch["job_id"], _SUMS))).any():
+        replace(cells, remedy="Remove it.").refuse(
+            int(sums.argmax()), fields["job_id"].column, "so the row is not a job"
+        )
     return batch
+
+
+def moments(cells: Cells, key: str, column: str, unit: float = 1.0) -> NDArray[np.float64]:
+    """Times, unless their size shows that they are not seconds."""
+    times = cells.numbers(column, spellings.MOMENT, unit)
+    if (late := times > _YEAR_5000).any():
+        remedy = f"If it is in milliseconds, give --map {key}={column}:ms."
+        replace(cells, remedy=remedy).refuse(int(late.argmax()), column, "which is too late to be seconds")
+    known = np.flatnonzero(times > 0)
+    if key == "submit" and len(cells) and cells.lines[0] <= _FIRST_LINES and _are_spreadsheet_days(times[known]):
+        remedy = f"Save dates as YYYY-MM-DD HH:MM:SS, or give --map {key}={column}:s if it is in seconds."
+        replace(cells, remedy=remedy).refuse(int(known[0]), column, "which looks like a spreadsheet's count of days")
+    return times
+
+
+def _are_spreadsheet_days(times: NDArray[np.float64]) -> bool:
+    """Days since 1900, for dates from 1990 to 2050."""
+    return bool(len(times) and times.min() >= 32_874 and times.max() <= 54_789 and (times % 1).any())
 
 
 def _spelling(key: str) -> spellings.Spelling:

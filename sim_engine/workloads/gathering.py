@@ -15,6 +15,8 @@ from sim_engine.workloads.cells import MAX_RESOURCES, flags, matches
 from sim_engine.workloads.columns import ALWAYS, KNOWN, WHOLES, blank
 from sim_engine.workloads.lines import MAX_LINES
 from sim_engine.workloads.rows import Rows, nothing_left
+from sim_engine.workloads.spellings import UNKNOWN
+from sim_engine.workloads.workload import MAX_TIME
 
 _WHOLE_TEXT = r"^(0|-?[1-9]\d{0,17})(\.0+)?$"
 
@@ -118,7 +120,7 @@ class Gatherer:
             [np.full(size, np.nan) if part is None else part for part, size in zip(parts, lengths, strict=True)]
         )
         values[np.isnan(values) if name == "nice" else ~(values >= 0)] = blank(name)
-        return values.astype(np.int64) if name in WHOLES else values
+        return values.clip(-MAX_TIME, MAX_TIME).astype(np.int64) if name in WHOLES else values
 
 
 def _only(column: Any, keep: NDArray[np.bool_]) -> Any:
@@ -142,7 +144,8 @@ def _codes(texts: pa.ChunkedArray) -> tuple[pa.Array, NDArray[np.int32]]:
 def _users(texts: pa.ChunkedArray, named: bool) -> dict[str, Any]:
     names, places = _codes(texts)
     unknown = flags(pc.equal(names, ""))
-    if not named and isinstance(ids := _as_numbers(pa.chunked_array([pc.if_else(unknown, "-1", names)])), np.ndarray):
+    numbers = pc.if_else(pc.is_in(pc.ascii_lower(names), pa.array(list(UNKNOWN))), "-1", names)
+    if not named and isinstance(ids := _as_numbers(pa.chunked_array([numbers])), np.ndarray):
         return {"user": np.maximum(ids, -1)[places]}
     return {"user": np.where(unknown, -1, np.cumsum(~unknown))[places], "user_name": texts}
 

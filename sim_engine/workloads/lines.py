@@ -37,12 +37,15 @@ class Source:
         self._pieces = self._read_pieces()
         self._ahead: list[str] = []
 
+    def look_ahead(self) -> Iterator[tuple[int, str]]:
+        """The lines of the first two megabytes that are not blank, with their numbers."""
+        self._ahead = self._ahead or list(itertools.islice(self._pieces, 2))
+        lines = enumerate(io.StringIO("".join(self._ahead)), 1)
+        return ((number, line.removesuffix("\n")) for number, line in lines if line.strip())
+
     @cached_property
     def head(self) -> list[tuple[int, str]]:
-        """The first lines that are not blank, with their numbers."""
-        self._ahead = list(itertools.islice(self._pieces, 2))
-        lines = enumerate("".join(self._ahead).split("\n"), 1)
-        return list(itertools.islice(((number, line) for number, line in lines if line.strip()), _HEAD))
+        return list(itertools.islice(self.look_ahead(), _HEAD))
 
     def runs(self, after: int = 0) -> Iterator[Run]:
         """The lines after line `after`."""

@@ -17,11 +17,25 @@ from sim_engine.workloads.workload import MAX_TIME
 MAX_AMOUNT = 1e24
 BARE_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 UNKNOWN = frozenset({"", "-", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "unknown", "<na>", "\\n"})
+TIME_UNITS = {
+    name: seconds
+    for names, seconds in {
+        "ns": 1e-9,
+        "us": 1e-6,
+        "ms milliseconds": 1e-3,
+        "s sec secs second seconds": 1.0,
+        "m min mins minute minutes": MINUTE,
+        "h hr hrs hour hours": HOUR,
+        "d day days": DAY,
+    }.items()
+    for name in names.split()
+}
 
 _NO_LIMIT = re.compile(r"unlimited|infinite|inf|invalid|partition_limit|partition_?\w*\+", re.IGNORECASE)
 _CLOCK = re.compile(r"(?:(\d+)(?:-| days?,? ))?(\d+)(?::([0-5]?\d))?(?::([0-5]?\d))?(\.\d+)?", re.ASCII)
 _YEAR_FIRST = re.compile(r"(\d{4})/(\d\d)/(\d\d)")
 _DAY_FIRST = re.compile(r"(\d\d)\.(\d\d)\.(\d{4})")
+_WITH_UNIT = re.compile(r"(\d+\.?\d*)\s*([a-z]+)", re.ASCII | re.IGNORECASE)
 _PREFIXED = re.compile(r"(\d+\.?\d*)([KMGTP]?)", re.ASCII | re.IGNORECASE)
 
 
@@ -64,11 +78,23 @@ def _moments(texts: pa.Array) -> NDArray[np.float64]:
     return texts.cast(pa.timestamp("us")).cast(pa.int64()).to_numpy() / 1e6
 
 
+def _with_unit(text: str) -> tuple[str, str]:
+    """A text that is not a bare number must name its unit, or that of its column would be lost."""
+    if not (match := _WITH_UNIT.fullmatch(text)):
+        raise ValueError
+    return match[1], match[2].lower()
+
+
+def _amount(text: str) -> float:
+    return parse_amount("".join(_with_unit(text)))
+
+
 def _duration(text: str, two_parts: bool = False) -> float:
     if _NO_LIMIT.fullmatch(text):
         return math.nan
     if not (match := _CLOCK.fullmatch(text)):
-        return parse_duration(text)
+        number, unit = _with_unit(text)
+        return float(number) * TIME_UNITS[unit] if unit in TIME_UNITS else parse_duration(text)
     days, first, second, third, fraction = (float(part or 0) for part in match.groups())
     if match[4] or (match[1] and not match[5]):
         return days * DAY + first * HOUR + second * MINUTE + third + fraction
@@ -101,7 +127,7 @@ _COMMON_DURATION = r"^(\d{1,6}-)?\d{1,9}:[0-5]\d:[0-5]\d$"
 NUMBER = Spelling("a number, written with a decimal point and no grouping", _refuse, MAX_AMOUNT)
 WHOLE = Spelling("a whole number", _refuse, whole=True)
 COUNT = Spelling("a whole number", count, whole=True)
-BYTES = Spelling("an amount such as 4096 or 16G", parse_amount, MAX_AMOUNT)
+BYTES = Spelling("an amount such as 4096 or 16G", _amount, MAX_AMOUNT)
 JOULES = Spelling("an energy such as 5200 or 5.2K", lambda text: prefixed(text, 1000), MAX_AMOUNT)
 MOMENT = Spelling(
     "a time in seconds or as YYYY-MM-DD HH:MM:SS",

@@ -8,14 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from sim_engine.errors import InputError
+from sim_engine.errors import InputError, excerpt
 from sim_engine.workloads import fields
-from sim_engine.workloads.cells import Cells, Sheet, flags
-from sim_engine.workloads.columns import ALWAYS, TEXTS
+from sim_engine.workloads.cells import Cells, Sheet, flags, matches
+from sim_engine.workloads.columns import ALWAYS, KNOWN, TEXTS, plain
 from sim_engine.workloads.formats.losses import left_out
 from sim_engine.workloads.gathering import Gatherer
 from sim_engine.workloads.rows import Options, Rows
-from sim_engine.workloads.spellings import DURATION, WHOLE
+from sim_engine.workloads.spellings import BARE_NUMBER, DURATION, WHOLE
 from sim_engine.workloads.workload import Workload
 
 VERSION = 1
@@ -26,7 +26,7 @@ _FORMULA = r"[=+\-@\t\r']"
 
 
 def is_own_csv(names: list[str]) -> bool:
-    return {*_FACTS, *ALWAYS} <= {name.lower() for name in names}
+    return {plain(name) for name in (*_FACTS, *ALWAYS)} <= set(map(plain, names))
 
 
 def as_text(texts: Any) -> Any:
@@ -36,14 +36,21 @@ def as_text(texts: Any) -> Any:
 
 def read_own_csv(sheet: Sheet, options: Options) -> Rows:
     """No row is set aside for its state here, since each was a job of a workload."""
-    names = {name if name.lower() not in (*_FACTS, *ALWAYS, *TEXTS) else name.lower(): name for name in sheet.names}
+    ours = {plain(key): key for key in (*_FACTS, *KNOWN)}
+    names = {ours.get(plain(name), name): name for name in sheet.names}
     names.pop("", None)
-    columns = {key: fields.Field(name) for key, name in names.items() if key not in (*_FACTS, "limit_unknown")}
+    columns = {
+        key: fields.Field(name, certain=True) for key, name in names.items() if key not in (*_FACTS, "limit_unknown")
+    }
     columns |= fields.by_mapping(sheet.path, sheet.names, options.mapping)
     gatherer, facts = Gatherer(sheet.path), dict[str, float]()
     for cells in sheet.batches({*names.values(), *(field.column for field in columns.values())}):
         if not len(cells):
             continue
+        for key in [] if facts else [key for key in columns if key in names and key not in KNOWN]:
+            if not matches(cells.text(names[key]), f"^$|{BARE_NUMBER}").all():
+                gatherer.warnings.append(f"the column {excerpt(key)} does not hold numbers, and is left out")
+                del columns[key]
         for key in _FACTS:
             facts[key] = _constant(cells, names[key], key, facts.get(key))
         if facts[_MARK] != VERSION:

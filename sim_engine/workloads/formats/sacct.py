@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -15,10 +16,10 @@ from sim_engine.errors import InputError
 from sim_engine.units import HOUR, MINUTE
 from sim_engine.workloads import fields
 from sim_engine.workloads.cells import Cells, Sheet, flags, matches
-from sim_engine.workloads.columns import LICENSE
+from sim_engine.workloads.columns import LICENSE, plain
 from sim_engine.workloads.gathering import Gatherer, first_known
 from sim_engine.workloads.rows import Options, Rows
-from sim_engine.workloads.spellings import BATCH_DURATION, COUNT, JOULES, MOMENT, count, prefixed
+from sim_engine.workloads.spellings import BATCH_DURATION, COUNT, JOULES, count, prefixed
 
 COMMAND = (
     "SLURM_TIME_FORMAT=standard sacct -a -X -D -P --noconvert -S now-365days -E now -o JobID,JobIDRaw,Cluster,User,"
@@ -49,6 +50,7 @@ _HEADINGS = _READ | set(f"{_FREE_TEXT} {_UNREAD}".split())
 _CUT_STATES = (
     "BOOT_FAIL CANCELLED COMPLETED DEADLINE NODE_FAIL OUT_OF_MEMORY PENDING PREEMPTED REQUEUED RUNNING TIMEOUT"
 )
+_REPLACED = {"limit": ("timelimit", "timelimitraw"), "runtime": ("elapsed", "elapsedraw"), "memory": ("reqmem",)}
 _ID = r"^\d+(_(\d+|\[.*)?|\+\d*)?(\.\S*)?\+?$"
 _NOT_STARTED = pa.array(["PENDING", "REVOKED"])
 _NOT_ENDED = pa.array(["RUNNING", "SUSPENDED", "COMPLETING", "CONFIGURING"])
@@ -79,8 +81,9 @@ def free_text(names: list[str], delimiter: str) -> list[str]:
 
 
 def read_sacct(sheet: Sheet, options: Options) -> Rows:
-    names = {_field(name): name for name in reversed(sheet.names) if _field(name) in _READ}
     mapped = fields.by_mapping(sheet.path, sheet.names, options.mapping)
+    replaced = {name for key in mapped for name in _REPLACED.get(key, (key,))}
+    names = {field: name for name in reversed(sheet.names) if (field := _field(plain(name))) in _READ - replaced}
     needs = {
         "JobID": {"jobid", "jobidraw"},
         "Submit": {"submit"},
@@ -158,7 +161,11 @@ class _Reader:
             if (ids := self._text(cells, name)) is not None:
                 odd = np.flatnonzero(~flags(pc.ascii_is_decimal(ids)))
                 if len(bad := odd[~matches(ids.take(odd), _ID)]):
-                    cells.refuse(int(bad[0]), self.names[name], "which is not the id of a job or a step")
+                    cells.refuse(
+                        int(bad[0]),
+                        self.names[name],
+                        "which is not the id of a job or a step (for other tables, give --format table)",
+                    )
                 steps |= flags(pc.match_substring(ids, "."))
                 unsure &= flags(pc.ends_with(ids, "+"))
         if (unsure := unsure & ~steps).any():
@@ -182,7 +189,9 @@ class _Reader:
         return pa.array(map(_state, texts.to_pylist()), pa.string()).take(places)
 
     def _times(self, cells: Cells) -> dict[str, Any]:
-        times = {name: self._numbers(cells, name, MOMENT) for name in fields.MOMENTS}
+        times = {
+            key: fields.moments(cells, key, self.names[key]) if key in self.names else None for key in fields.MOMENTS
+        }
         elapsed = self._numbers(cells, "elapsedraw" if "elapsedraw" in self.names else "elapsed", BATCH_DURATION)
         if times["start"] is not None and times["end"] is not None:
             suspended = self._numbers(cells, "suspended", BATCH_DURATION)
@@ -193,6 +202,16 @@ class _Reader:
         limit = self._numbers(
             cells, "timelimitraw" if "timelimitraw" in self.names else "timelimit", BATCH_DURATION, MINUTE
         )
+        if "timelimitraw" not in self.names and (limits := self._text(cells, "timelimit")) is not None:
+            bare, name = (
+                flags(pc.ascii_is_decimal(pc.replace_substring(limits, ".", ""))) & (limit > 0),
+                self.names["timelimit"],
+            )
+            if bare.any():
+                remedy = f"Give --map limit={name}:min, or {name}:s for seconds."
+                replace(cells, remedy=remedy).refuse(
+                    int(bare.argmax()), name, "without a unit, which sacct never prints"
+                )
         return times | {"runtime": elapsed, "limit": limit}
 
     def _resources(self, cells: Cells) -> dict[str, Any]:
@@ -251,7 +270,7 @@ def _task_ranges(text: str) -> list[range]:
 
 
 def _state(text: str) -> str:
-    word = text.upper().partition(" ")[0]
+    word = "".join(text.upper().split()[:1])
     whole = [state for state in _CUT_STATES.split() if word.endswith("+") and state.startswith(word[:-1])]
     return whole[0] if len(whole) == 1 else word.rstrip("+")
 

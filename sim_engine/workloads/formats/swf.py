@@ -1,5 +1,6 @@
 """The Standard Workload Format: one job per line in 18 numbers, with `;` before comments and header keys."""
 
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Mapping
@@ -55,13 +56,14 @@ _SPACE = ord(" ")
 _ABSURD_MEMORY = 256 << 30  # bytes per processor; 256 MiB taken for KB
 
 
-def has_rows(source: Source) -> bool:
-    """Whether the first line that is mostly numbers begins with 18 of them."""
-    for _, line in source.head:
-        words = re.split(r"[\s,;]+", line.strip(), maxsplit=99)
-        if words[0] and 2 * sum(map(_is_number, words)) > len(words):
-            return len(words) >= len(FIELDS) and all(map(_is_number, words[: len(FIELDS)]))
-    return False
+def first_row(source: Source) -> str | None:
+    """The first line that is mostly numbers, if it begins with 18 of them."""
+    lines = (line for _, line in source.look_ahead() if not line.lstrip().startswith(";"))
+    for line in itertools.islice(lines, _MAX_TITLE_LINES + 1):
+        words = re.split(r"[\s,;]+", line.strip(), maxsplit=999)
+        if 2 * sum(map(_is_number, words)) > len(words):
+            return line if len(words) >= len(FIELDS) and all(map(_is_number, words[: len(FIELDS)])) else None
+    return None
 
 
 def read_swf(source: Source) -> Rows:

@@ -12,12 +12,10 @@ from numpy.typing import NDArray
 from sim_engine.errors import InputError, excerpt
 from sim_engine.workloads.cells import Cells, Sheet, flags
 from sim_engine.workloads.columns import plain
-from sim_engine.workloads.fields import MOMENTS, NAMES, Field, by_mapping, by_name, read_fields
+from sim_engine.workloads.fields import NAMES, Field, by_mapping, by_name, read_fields
 from sim_engine.workloads.gathering import Gatherer, first_known
 from sim_engine.workloads.rows import Options, Rows
 from sim_engine.workloads.spellings import utc_offset
-
-_YEAR_5000 = 1e11  # in seconds; as milliseconds it is 1973
 
 
 def has_columns(names: list[str], wanted: str) -> bool:
@@ -66,12 +64,6 @@ def read_table(sheet: Sheet, options: Options) -> Rows:
     offset = None
     for cells in sheet.batches({field.column for field in fields.values()}):
         batch = read_fields(cells, fields)
-        for key in MOMENTS:
-            if key in batch and (late := batch[key] > _YEAR_5000).any():
-                problem = (
-                    f"which is too late to be seconds (for milliseconds, give --map {key}={fields[key].column}:ms)"
-                )
-                cells.refuse(int(late.argmax()), fields[key].column, problem)
         for key in ("start", "end", "eligible"):
             if key in batch:  # where times are dates, 1970 stands for "never"
                 batch[key] = np.where((batch[key] <= 0) & (batch["submit"] > 0), np.nan, batch[key])

@@ -69,10 +69,26 @@ def test_requeued_jobs_stay_and_overlapping_dumps_do_not(read):
 
 @pytest.mark.parametrize("name", ["Timelimit", "TimelimitRaw"])
 def test_limits(read, name):
-    words = ["UNLIMITED", "Partition_Limit", "Partition_limit", "INVALID", "", "30", "05:30", "2-03", "2-03:04"]
+    words = [
+        "UNLIMITED",
+        "Partition_Limit",
+        "Partition_limit",
+        "INVALID",
+        "",
+        "30" if name == "TimelimitRaw" else "30:00",
+        "05:30",
+        "2-03",
+        "2-03:04",
+    ]
     workload = read(dump(*({"JobID": str(number), name: word} for number, word in enumerate(words))))
     assert workload.limit.tolist() == [600] * 5 + [1800, 330, 183600, 183840]
     assert column(workload, "limit_unknown") == [True] * 5 + [False] * 4
+
+
+def test_a_bare_timelimit_needs_a_unit(read):
+    with pytest.raises(InputError, match="line 2: Timelimit is '30', without a unit"):
+        read(dump(Timelimit="30"))
+    assert read(dump(Timelimit="30"), mapping={"limit": "Timelimit:min"}).limit.tolist() == [1800]
 
 
 def test_elapsed_wins_over_a_change_of_the_clocks(read):

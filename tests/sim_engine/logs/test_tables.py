@@ -23,6 +23,7 @@ MAPPING = {"submit": "when:ms", "runtime": "took:h", "limit": "asked:min", "size
         "Jobs of 2023, all users\n\n" + CLEAN,
         "# exported today\n" + CLEAN.replace("\n", "\n,,,,,,,\n\n"),
         CLEAN.replace(",", " , ").replace("\n", ",\n"),
+        CLEAN.replace(",", ", ").replace(" 90,", " 1.5 hours,"),
         CLEAN.replace("Job ID", "JOB_ID").rstrip(),
         CLEAN.replace("\n", ",remark\n").replace("0,remark", '0,"two\nlines, ""quoted"""'),
         "\n".join(CLEAN.splitlines()[row] for row in (0, 1, 2, 0, 3, 4)),
@@ -73,6 +74,9 @@ def test_a_mapping_with_units_and_further_columns(read):
         ("submit,runtime,size\n01/02/2024 10:00,5,1", {}, "line 2: submit is '01/02/2024 10:00'"),
         ("submit,runtime,size\n2023-02-30 10:00:00,5,1", {}, "line 2: submit is '2023-02-30 10:00:00'"),
         ("submit,runtime,size\n1700000000000,5,1", {}, "--map submit=submit:ms"),
+        ("submit,runtime,size\n45244.93,5,1", {}, "a spreadsheet's count of days"),
+        ("job,submit,runtime,size\n1,0,5,1\nTotal,0,5,1", {}, "line 3: job is 'Total', so the row is not a job"),
+        ("submit,runtime_min,size\n0,1_0,1", {}, "line 2: runtime_min is '1_0'"),
         ("submit,runtime,size\n0,12:30,1", {}, "line 2: runtime is '12:30'"),
         ("submit;runtime;size\n0;1,234;1", {}, "line 2: runtime is '1,234'"),
         ("submit,runtime,size\n0,5,1\n\n0,5,1.5", {}, "line 4: size is '1.5', which is not a whole number"),
@@ -92,6 +96,7 @@ def test_doubtful_columns_are_pointed_out(read):
     warnings = " ".join(read("submit,runtime,limit,nodes,mem,x\n0,3000,60,2,4000,1", mapping={"gpu": "x"}).warnings)
     for words in ("--map limit=limit:min", "--map memory=mem:MB", "size is its nodes", "if you meant gpus"):
         assert words in warnings
+    assert "points in runtime are read as decimal" in read("submit;runtime;size\n0.25;1.500;1").warnings[0]
 
 
 def test_every_row_is_accounted_for(read):

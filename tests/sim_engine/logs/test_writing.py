@@ -56,6 +56,9 @@ def test_csv_keeps_every_column_and_runs_no_formula(workload, tmp_path):
     assert write_workload(workload, tmp_path / "a.csv") == ["CSV cannot hold the count of rows set aside; Parquet can"]
     assert '''"'=secret()"''' in (tmp_path / "a.csv").read_text()
     assert read_workload(tmp_path / "a.csv").jobs.to_pydict() == workload.jobs.to_pydict()
+    head, _, rows = (tmp_path / "a.csv").read_text().partition("\n")
+    (tmp_path / "a.csv").write_text(head.replace("schedlab_", "Schedlab ") + ",Remarks\n" + rows.replace("\n", ",ok\n"))
+    assert facts(read_workload(tmp_path / "a.csv")) == facts(workload)
 
 
 def test_swf_says_what_it_loses(workload, tmp_path):
