@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from sim_engine import InputError
@@ -166,3 +168,7 @@ def test_a_dump_that_cannot_be_replayed_is_answered_with_the_command(read, text)
     with pytest.raises(InputError) as error:
         read(text)
     assert str(error.value).endswith(sacct.COMMAND)
+
+
+def test_the_manual_gives_the_same_command():
+    assert sacct.COMMAND in (Path(__file__).parents[3] / "docs" / "logs.md").read_text()
