@@ -18,7 +18,7 @@ def _seconds(workload: Workload, policy: str, repeats: int, settings: Mapping[st
 
 
 def _pools(log: Workload, repeats: int) -> None:
-    """Every job asks for all three. The plain and the described replays take turns, since the computer's pace drifts."""
+    """Every job asks for all three. The two replays take turns, since the computer's pace drifts."""
     demanding = add_demands(log, {name: {"amount": [0.2, 1], "per": "processor"} for name in _POOLS})
     for label, share in (("spare", 1.0), ("scarce", 0.7)):
         described = demanding.on(read_machine({"pools": dict.fromkeys(_POOLS, share * log.machine_size)}))

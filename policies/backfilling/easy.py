@@ -10,11 +10,11 @@ from policies.registry import STAGES, StageKind, register
 from sim_engine.core.allocation import floats, ints
 from sim_engine.core.batches import score, sort
 from sim_engine.core.jobs import earliest, fits, start
-from sim_engine.core.ledger import CLEAR, ask, book, within_limits
+from sim_engine.core.ledger import CLEAR, SEEK, ask, book, within_limits
 from sim_engine.core.loop import PASS_OVER
 from sim_engine.core.queue import GAP, find, find_small
 from sim_engine.core.releases import free_at
-from sim_engine.core.state import Batch, Scorer, Selector, View
+from sim_engine.core.state import QUEUED, Batch, Scorer, Selector, View
 from sim_engine.native import address_of, call_python, compiled, inlined
 from sim_engine.workloads.workload import Workload
 
@@ -32,6 +32,11 @@ class Easy(Selector):
     # The tightest moment of the plan: a job that runs past `shadow` must fit in `spare` processors.
     shadow: float
     spare: int
+
+    # As of the end of the last pass that reserved
+    head: int
+    arrived: int
+    changes: int
 
     def prepare(self, workload: Workload) -> None:
         self.order.prepare(workload)
@@ -60,10 +65,17 @@ def backfill_job(stage: Easy, view: View, job: int) -> None:
 
 
 @inlined
+def _next_candidate(stage: Easy, view: View, slot: int) -> int:
+    if view.has_ledger and view.ledger.seeks:
+        return ask(view, SEEK, slot)
+    return find(view, slot, stage.shadow, stage.spare)
+
+
+@inlined
 def next_harmless(stage: Easy, view: View, slot: int) -> int:
-    slot = find(view, slot, stage.shadow, stage.spare)
+    slot = _next_candidate(stage, view, slot)
     while slot >= 0 and not harmless(stage, view, view.queue.job[slot]):
-        slot = find(view, slot + 1, stage.shadow, stage.spare)
+        slot = _next_candidate(stage, view, slot + 1)
     return slot
 
 
@@ -126,6 +138,24 @@ def _backfill_in_own_order(stage: Easy, view: View, slot: int) -> None:
             backfill_job(stage, view, candidates.job[at])
 
 
+@inlined
+def _changes(view: View) -> int:
+    """A count that rises with all but arrivals."""
+    return 2 * view.finished_count + view.running_count + view.timers + 2 * view.upsets + view.queue.reorders
+
+
+@inlined
+def _first_untried(stage: Easy, view: View) -> int:
+    """If jobs have only arrived since the last pass, the one reservation stands, and those it ruled out stay out."""
+    queue = view.queue
+    if stage.changes != _changes(view) or stage.head != queue.job[queue.first] or view.has_effects:
+        return queue.first + 1
+    slot = queue.stop
+    for job in range(stage.arrived, view.arrived):
+        slot = min(slot, view.place[job]) if view.status[job] == QUEUED else slot
+    return slot
+
+
 @compiled
 def easy_pass(stage: Easy, view: View) -> int:
     if not worth_a_pass(view):
@@ -136,15 +166,14 @@ def easy_pass(stage: Easy, view: View) -> int:
         return PASS_OVER
 
     stage.uses_profile = stage.depth > 1 and not view.has_ledger
-    if stage.depth == 1 and not view.has_ledger:
+    is_simple = stage.depth == 1 and (not view.has_ledger or view.ledger.seeks) and not view.has_limits
+    slot = find_small(view, _first_untried(stage, view) if is_simple else queue.first + 1)
+    if slot >= 0 and is_simple:
         head = queue.job[queue.first]
-        stage.shadow = earliest(view, head)
-        stage.spare = free_at(view, stage.shadow) - view.size[head]
-        slot = next_harmless(stage, view, queue.first + 1)
-    else:
-        slot = find_small(view, queue.first + 1)
-        if slot >= 0:
-            slot = _reserve_many(stage, view, slot)
+        note_shadow(stage, view, head, book(view, head) if view.has_ledger else earliest(view, head))
+        slot = next_harmless(stage, view, slot)
+    elif slot >= 0:
+        slot = _reserve_many(stage, view, slot)
 
     if slot >= 0 and stage.has_own_order:
         _backfill_in_own_order(stage, view, slot)
@@ -154,6 +183,7 @@ def easy_pass(stage: Easy, view: View) -> int:
         slot = next_harmless(stage, view, slot + 1)
     if view.has_ledger:
         ask(view, CLEAR, 0)
+    stage.head, stage.arrived, stage.changes = queue.job[queue.first], view.arrived, _changes(view)
     return PASS_OVER
 
 
@@ -161,6 +191,7 @@ def easy_fields(depth: int, order: Scorer | None = None) -> dict[str, Any]:
     """All of an `Easy` but its function."""
     return {
         "depth": depth,
+        "head": -1,
         "books_many": depth > 1,
         "has_own_order": order is not None,
         "order": order or Scorer(),

@@ -5,6 +5,7 @@ A run on a machine that has any has a ledger. Its function receives one of these
     BEGIN     once, at the first submit; no job
     TICK      a timer of its own is due; no job
     FITS      1 if the job has all it needs from now until its planned end, beside all that is booked
+    SEEK      given a slot of the queue, the first from there on whose job passes FITS, or -1; only if it `seeks`
     EARLIEST  set `time` to the earliest start at which that holds
     BOOK      as EARLIEST, and hold the resources from then on
     UNBOOK    give up the job's booking, if it has one
@@ -18,7 +19,7 @@ A run on a machine that has any has a ledger. Its function receives one of these
 from sim_engine.core.state import View
 from sim_engine.native import call_stage, compiled, inlined
 
-BEGIN, TICK, FITS, EARLIEST, BOOK, UNBOOK, CLEAR, TAKE, RELEASE, RESTORE, REPLAN = range(11)
+BEGIN, TICK, FITS, SEEK, EARLIEST, BOOK, UNBOOK, CLEAR, TAKE, RELEASE, RESTORE, REPLAN = range(12)
 
 EVERY_TYPE = -1  # as a mask of node types
 

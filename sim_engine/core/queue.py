@@ -133,8 +133,8 @@ def _matches(size: int, end: float, free: int, deadline: float, spare: int) -> b
 
 
 @compiled
-def _find_by_group(view: View, slot: int, deadline: float, spare: int) -> int:
-    queue, now, free = view.queue, view.now, view.free
+def _find_by_group(view: View, slot: int, free: int, deadline: float, spare: int) -> int:
+    queue, now = view.queue, view.now
     for group in range(slot >> GROUP_SHIFT, ((queue.stop - 1) >> GROUP_SHIFT) + 1):
         if _matches(queue.least_size[group], now + queue.least_estimate[group], free, deadline, spare):
             for at in range(max(slot, group << GROUP_SHIFT), min((group + 1) << GROUP_SHIFT, queue.stop)):
@@ -146,18 +146,23 @@ def _find_by_group(view: View, slot: int, deadline: float, spare: int) -> int:
 
 
 @inlined
-def find(view: View, slot: int, deadline: float, spare: int) -> int:
-    """The first slot from `slot` on, or -1, whose job has free processors and ends by `deadline` or fits in `spare`."""
-    queue, now, free = view.queue, view.now, view.free
+def find_within(view: View, slot: int, free: int, deadline: float, spare: int) -> int:
+    """The first slot from `slot` on, or -1, whose job fits in `free`, and ends by `deadline` or fits in `spare`."""
+    queue, now = view.queue, view.now
     slot = max(slot, queue.first)
     if free == 0:
         return -1
     if queue.stop - slot > GROUP:
-        return _find_by_group(view, slot, deadline, spare)
+        return _find_by_group(view, slot, free, deadline, spare)
     for at in range(slot, queue.stop):
         if _matches(queue.size[at], now + queue.estimate[at], free, deadline, spare):
             return at
     return -1
+
+
+@inlined
+def find(view: View, slot: int, deadline: float, spare: int) -> int:
+    return find_within(view, slot, view.free, deadline, spare)
 
 
 @inlined

@@ -121,6 +121,7 @@ class Ledger(Stage):
     speed: float
     top_speed: float
     usable_types: int  # a mask of the node types that FITS may use
+    seeks: bool
     limits: Limits
 
     def shortage(self, state: "State", job: int) -> str:

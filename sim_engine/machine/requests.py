@@ -102,6 +102,12 @@ class Requests:
         return np.array(columns, np.int64).reshape(len(columns), len(self._workload)).T.copy()
 
     @cached_property
+    def pool_reach(self) -> Floats:
+        """Per pool, the most processors that any job has for each unit of it, with a margin for rounding."""
+        with np.errstate(divide="ignore"):
+            return (self._workload.size[:, None] / self.pool_demand).max(axis=0) * (1 + 1e-9)
+
+    @cached_property
     def shapes(self) -> Shapes:
         return self._shapes(np.arange(len(self._workload)), self.partition_types)
 

@@ -71,6 +71,8 @@ def _pool_ledger(workload: Workload, limits: Limits) -> PoolLedger:
         top_speed=1.0,
         limits=limits,
         demand=workload.requests.pool_demand.ravel(),
+        seeks=True,
+        reach=workload.requests.pool_reach,
         until=np.empty(len(workload)),
         holders=Holders(time=floats(), job=ints()),
         free=capacity.copy(),

@@ -6,7 +6,8 @@ With nothing else booked, what is free only grows with time. So a reservation is
 import math
 
 from sim_engine.core.hooks import permitted
-from sim_engine.core.ledger import BOOK, CLEAR, EARLIEST, FITS, RELEASE, REPLAN, RESTORE, TAKE
+from sim_engine.core.ledger import BOOK, CLEAR, EARLIEST, FITS, RELEASE, REPLAN, RESTORE, SEEK, TAKE
+from sim_engine.core.queue import find_within
 from sim_engine.core.releases import count_below, free_at, time_when_free
 from sim_engine.core.state import Ledger, State, View
 from sim_engine.native import Block, Floats, Ints, call_python, compiled, inlined, move
@@ -25,6 +26,7 @@ class Holders(Block):
 
 class PoolLedger(Ledger):
     demand: Ints  # per job and pool
+    reach: Floats  # per pool: no job gets more processors than this for each unit of it
     until: Floats  # per job: its time in `holders`
     holders: Holders
     free: Ints  # per pool
@@ -117,14 +119,36 @@ def _find_earliest(ledger: PoolLedger, view: View, job: int) -> None:
         _spare_at(ledger, job, ledger.time)
 
 
+@inlined
+def _fits(ledger: PoolLedger, view: View, job: int) -> bool:
+    spared = (view.size[job] <= ledger.spare_size) & _covers(ledger.spare, ledger, job)
+    return _covers(ledger.free, ledger, job) & (spared | (view.now + view.estimate[job] <= ledger.shadow))
+
+
+@inlined
+def _widest(ledger: PoolLedger, amounts: Ints, size: int) -> int:
+    """A bound on the size of a job that these amounts can serve, which lets the queue's index skip the others."""
+    bound = 1.0 * size
+    for pool in range(len(amounts)):
+        bound = min(bound, (amounts[pool] + 0.5) * ledger.reach[pool])
+    return int(bound)
+
+
+@inlined
+def _seek(ledger: PoolLedger, view: View, slot: int) -> int:
+    free, spare = _widest(ledger, ledger.free, view.free), _widest(ledger, ledger.spare, ledger.spare_size)
+    slot = find_within(view, slot, free, ledger.shadow, spare)
+    while slot >= 0 and not _fits(ledger, view, view.queue.job[slot]):
+        slot = find_within(view, slot + 1, free, ledger.shadow, spare)
+    return slot
+
+
 @compiled
 def serve_pools(ledger: PoolLedger, view: View, request: int, job: int) -> int:
     if request == FITS:
-        if view.now + view.estimate[job] <= ledger.shadow:
-            return _covers(ledger.free, ledger, job)
-        return view.size[job] <= ledger.spare_size and _covers(ledger.free, ledger, job) & _covers(
-            ledger.spare, ledger, job
-        )
+        return _fits(ledger, view, job)
+    if request == SEEK:
+        return _seek(ledger, view, job)
     if request == TAKE:
         end = view.now + view.estimate[job]
         if end > ledger.shadow:
