@@ -19,6 +19,7 @@ from sim_engine.workloads.spellings import UNKNOWN
 from sim_engine.workloads.workload import MAX_TIME
 
 _WHOLE_TEXT = r"^(0|-?[1-9]\d{0,17})(\.0+)?$"
+_WEIGHTS = np.cumprod(np.full(256, 0x9E3779B97F4A7C15, np.uint64))  # of an id's bytes; they wrap around
 
 
 def first_known(*choices: NDArray[np.float64] | None, positive: bool = False) -> Any:
@@ -99,7 +100,7 @@ class Gatherer:
                 "one machine. Export one cluster at a time"
             )
         ids = columns["job_id"]
-        codes = ids if isinstance(ids, np.ndarray) else _codes(ids)[1]
+        codes = ids if isinstance(ids, np.ndarray) else _id_codes(ids)
         reasons = {"duplicate": _duplicates(columns, codes, cluster)} if drop_duplicates else {}
         order = dict.fromkeys([*(name for name in KNOWN if name in columns), *columns])
         return Rows(
@@ -141,6 +142,31 @@ def _codes(texts: pa.ChunkedArray) -> tuple[pa.Array, NDArray[np.int32]]:
     return encoded.chunks[-1].dictionary, np.concatenate([chunk.indices.to_numpy() for chunk in encoded.chunks])
 
 
+def _id_codes(ids: pa.ChunkedArray) -> NDArray[np.int64]:
+    """Numbers that are equal where the texts are. Nearly all differ, and a hash table of millions of them is slow."""
+    prints = np.concatenate([_fingerprints(chunk) for chunk in ids.chunks if len(chunk)])
+    codes, alike = np.arange(len(ids)), _repeated(prints)
+    if len(alike):
+        codes[alike] = -1 - _codes(ids.take(alike))[1]
+    return codes
+
+
+def _fingerprints(texts: pa.Array) -> NDArray[np.uint64]:
+    _, offsets, content = texts.buffers()
+    ends = np.frombuffer(offsets, np.int32)[texts.offset : texts.offset + len(texts) + 1]
+    marks, ends = np.frombuffer(content or b"", np.uint8)[ends[0] : ends[-1]], ends - ends[0]
+    places = np.arange(len(marks), dtype=np.int32) - np.repeat(ends[:-1], np.diff(ends))
+    sums = np.concatenate([np.zeros(1, np.uint64), np.cumsum(marks * _WEIGHTS[places & 255])])
+    return np.diff(sums[ends])
+
+
+def _repeated(values: NDArray[Any], nearly_sorted: bool = False) -> NDArray[np.int64]:
+    """The places of the values that occur more than once."""
+    ordered = np.sort(values, stable=nearly_sorted)
+    twice = np.unique(ordered[1:][ordered[1:] == ordered[:-1]])
+    return np.flatnonzero(flags(pc.is_in(pa.array(values), pa.array(twice))) if len(twice) else [])
+
+
 def _users(texts: pa.ChunkedArray, named: bool) -> dict[str, Any]:
     names, places = _codes(texts)
     unknown = flags(pc.equal(names, ""))
@@ -154,8 +180,7 @@ def _duplicates(columns: Mapping[str, Any], codes: NDArray[Any], cluster: pa.Chu
     """Rows that a later row repeats, as where two dumps overlap: the same cluster, id, submit and start."""
     ids = columns["job_id"]
     found = np.zeros(len(ids), bool)
-    ordered = np.sort(codes)
-    suspects = np.flatnonzero(np.isin(codes, ordered[1:][ordered[1:] == ordered[:-1]]))
+    suspects = _repeated(codes, nearly_sorted=True)
     if len(suspects) and not isinstance(ids, np.ndarray):  # an id that is blank or cut short tells nothing
         suspects = suspects[~matches(ids.take(suspects).combine_chunks(), r"^$|\+$")]
     if len(suspects):

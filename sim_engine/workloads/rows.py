@@ -89,7 +89,7 @@ def to_workload(rows: Rows, name: str, machine_size: int | None) -> Workload:
     in_order = len(kept) == len(keep) and bool((kept[1:] > kept[:-1]).all())
     taken = {key: columns.pop(key) if in_order else _take(columns.pop(key), kept) for key in list(columns)}
     table = pa.table({key: column for key, column in taken.items() if not _is_empty(key, column)})
-    ids = np.sort(taken["job_id"] if rows.id_codes is None else rows.id_codes[kept])
+    ids = np.sort(taken["job_id"] if rows.id_codes is None else rows.id_codes[kept], stable=True)
     if count := int(np.count_nonzero(ids[1:] == ids[:-1])):
         warnings.append(f"{count:,} rows repeat the job number of another row; each is replayed as a job of its own")
     epoch = 0.0 if rows.local_epoch is None and taken["submit"][0] >= UNIX_TIMES else rows.local_epoch

@@ -158,7 +158,7 @@ class _Reader:
         """A step has a dot in its id. If the id is cut before that, it is known by the fields that only jobs have."""
         steps, unsure = np.zeros(len(cells), bool), np.ones(len(cells), bool)
         for name in ("jobid", "jobidraw"):
-            if (ids := self._text(cells, name)) is not None:
+            if unsure.any() and (ids := self._text(cells, name)) is not None:
                 odd = np.flatnonzero(~flags(pc.ascii_is_decimal(ids)))
                 if len(bad := odd[~matches(ids.take(odd), _ID)]):
                     cells.refuse(
@@ -217,10 +217,15 @@ class _Reader:
     def _resources(self, cells: Cells) -> dict[str, Any]:
         found: dict[str, Any] = {}
         for name in (*_TRES, "licenses"):
-            if name in self.names:
-                parse = _license if name == "licenses" else _resource
-                for key, values in cells.records(self.names[name], parse, "a list such as cpu=4,mem=8G", ",").items():
-                    found[key] = first_known(found.get(key), values)
+            rows = np.ones(len(cells), bool)
+            if name == "reqtres" and "memory" in found and "cut" not in found:  # it adds nothing to a full AllocTRES
+                rows = np.isnan(found["memory"])
+            if name in self.names and rows.any():
+                parse, wanted = _license if name == "licenses" else _resource, "a list such as cpu=4,mem=8G"
+                for key, values in cells.only(rows).records(self.names[name], parse, wanted, ",").items():
+                    column = np.full(len(cells), np.nan)
+                    column[rows] = values
+                    found[key] = first_known(found.get(key), column)
         if found.pop("cut", None) is not None:
             self._cut.add("TRES")
         found["gpus"] = first_known(found.get("gpus"), found.pop("typed_gpus", None))  # the plain count includes them

@@ -35,6 +35,13 @@ def test_columns(read):
     assert (workload.machine_size, workload.local_epoch) == (8, 0)
 
 
+def test_what_was_allocated_wins_over_what_was_asked(read):
+    given = ["cpu=8,mem=2G", "cpu=8", ""]
+    rows = [{"JobID": str(number), "AllocTRES": tres} for number, tres in enumerate(given)]
+    workload = read(dump(*rows, NCPUS="", ReqTRES="cpu=1,mem=1G"))
+    assert (column(workload, "size"), column(workload, "memory")) == ([8, 8, 1], [2**31, 2**30, 2**30])
+
+
 def test_every_row_is_accounted_for(read):
     rows = [{"JobID": name} for name in ("1", "1.batch", "1.0", "2_3", "2_3.extern", "4+0", "4+1", "4+1.0")]
     rows += [
@@ -66,6 +73,8 @@ def test_requeued_jobs_stay_and_overlapping_dumps_do_not(read):
     text = dump({"State": "REQUEUED"}, again, {"Cluster": "b"}, Cluster="a")
     workload = read(f"{text}\n{text}")
     assert (workload.runtime.tolist(), workload.set_aside) == ([600, 600, 60], {"duplicate": 3})
+    tasks = read(dump(*({"JobID": name} for name in ("1_2", "2_1", "1_2", "12_1"))))
+    assert (column(tasks, "job_id"), tasks.set_aside) == (["2_1", "1_2", "12_1"], {"duplicate": 1})
     assert "mixes 2 clusters ('a, b')" in workload.warnings[0]
 
 
