@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from policies import read_slurm
 from policies.registry import PRESETS
 from sim_engine import InputError, Workload, generate_workload, read_workload
+from sim_engine.workloads.catalogue import locate
 
 if TYPE_CHECKING:
     from policies.slurm.site import SlurmSite
@@ -63,6 +64,15 @@ class Site:
         keys = machine.model_dump(exclude_defaults=True, exclude={"nodes", "partitions"} if own.processors else None)
         return read_machine(keys | own.model_dump(exclude_unset=True))
 
+    @property
+    def _is_generated(self) -> bool:
+        return self.log == GENERATED and not os.path.exists(self.log)
+
+    def protect(self, out: Path) -> None:
+        """Refuse to write over the log, even with --force."""
+        if os.path.exists(out) and not self._is_generated and os.path.samefile(locate(self.log), out):
+            raise InputError(f"{out} is the log itself. Choose another name.")
+
     def read(self, seed: int = 0) -> Workload:
         """The log, not yet on its machine."""
         machine = self.machine_for(None)
@@ -71,7 +81,7 @@ class Site:
             raise InputError(
                 f"--machine-size is {self.machine_size:,}, but the machine has {size:,} processors. Drop it."
             )
-        if self.log == GENERATED and not os.path.exists(self.log):
+        if self._is_generated:
             return generate_workload(machine_size=size or 256, seed=seed)
         return read_workload(self.log, size, **self.reading)
 

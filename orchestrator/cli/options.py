@@ -30,3 +30,4 @@ Workers = Annotated[
 Address = Annotated[
     str | None, Option(metavar="RAY", envvar="RAY_ADDRESS", help="Join the Ray cluster at HOST:PORT, or auto.")
 ]
+UserNames = Annotated[bool, Option("--user-names", help="Show the names of users and accounts, not pseudonyms.")]

@@ -1,17 +1,16 @@
 """`schedlab trace inspect` and `schedlab trace generate`."""
 
-import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from orchestrator.cli.options import Force, Json
+from orchestrator.cli.options import Force, Json, UserNames
 from orchestrator.cli.reading import Columns, Flops, Format, Maps, reading_options
-from sim_engine.errors import InputError
 
 if TYPE_CHECKING:
     from sim_engine import Workload
+    from sweeps.site import Site
 
 Log = Annotated[str, Argument(metavar="LOG", help="A log's path or catalogue name, or 'generated'.")]
 MachineSize = Annotated[int | None, Option(min=1, metavar="N", help="Processors. Default: as the log says.")]
@@ -23,7 +22,7 @@ def inspect(
     log: Log,
     as_json: Json = False,
     out: Annotated[Path | None, Option(metavar="DIR", help="Also write a page with plots into this folder.")] = None,
-    names: Annotated[bool, Option("--names", help="Show the names of users and accounts, not pseudonyms.")] = False,
+    names: UserNames = False,
     machine_size: MachineSize = None,
     format: Format = None,
     columns: Columns = None,
@@ -35,13 +34,14 @@ def inspect(
     from orchestrator.cli import output
     from sim_engine.workloads.summary import summarize
     from sweeps.report import workload_tables as tables
+    from sweeps.site import Site
 
     if out:
         from sweeps.report.workload_page import page_files, write_workload_page
 
         for path in page_files(out):
             output.check_target(path, (path.suffix,), force)
-    workload = _read(log, machine_size, reading_options(format, columns, maps, flops))
+    workload = _read(Site(log, reading_options(format, columns, maps, flops), machine_size))
     summary = summarize(workload, names)
     if out:
         with output.writing_to(out):
@@ -76,15 +76,15 @@ def generate(
     """Write a synthetic workload that is fitted to a log, and show how close it comes."""
     from orchestrator.cli import output
     from sim_engine import fit_workload, write_workload
-    from sim_engine.workloads.catalogue import locate
     from sim_engine.workloads.fitting.closeness import distances, traits
     from sim_engine.workloads.writing import check_output
     from sweeps.report.workload_tables import closeness_tables
+    from sweeps.site import Site
 
-    if os.path.exists(out) and not _is_generated(log) and os.path.samefile(locate(log), out):
-        raise InputError(f"{out} is the log itself. Choose another name.")
+    site = Site(log, reading_options(format, columns, maps, flops), machine_size)
+    site.protect(out)
     check_output(out, force)
-    real = _read(log, machine_size, reading_options(format, columns, maps, flops))
+    real = _read(site)
     synthetic = fit_workload(real).generate(jobs, load, seed)
     output.warn(write_workload(synthetic, out, force=force))
     print(f"{out}: {len(synthetic):,} synthetic jobs for {synthetic.machine_size:,} processors, {synthetic.name}")
@@ -93,18 +93,9 @@ def generate(
         output.print_table(table)
 
 
-def _is_generated(log: str) -> bool:
-    from sweeps.single import GENERATED
-
-    return log == GENERATED and not os.path.exists(log)
-
-
-def _read(log: str, machine_size: int | None, options: dict[str, Any]) -> "Workload":
+def _read(site: "Site") -> "Workload":
     from orchestrator.cli import output
-    from sim_engine import generate_workload, read_workload
 
-    if _is_generated(log):
-        return generate_workload(machine_size=machine_size or 256)
-    workload = read_workload(log, machine_size, **options)
+    workload = site.read()
     output.warn(workload.warnings)
     return workload

@@ -29,18 +29,13 @@ def convert(
 ) -> None:
     """Write a log's replayable jobs in another format."""
     from orchestrator.cli import output
-    from sim_engine import generate_workload, read_workload
-    from sim_engine.workloads.catalogue import locate
     from sim_engine.workloads.writing import check_output, write_workload
+    from sweeps.site import Site
 
-    options = reading_options(format, columns, maps, flops)
+    site = Site(log, reading_options(format, columns, maps, flops), machine_size)
     check_output(out, force, batsim_version)
-    if log == "generated" and not Path(log).is_file():
-        workload = generate_workload(machine_size=machine_size) if machine_size else generate_workload()
-    else:
-        if out.exists() and out.samefile(locate(log)):
-            raise InputError(f"{out} is the log itself, and converting keeps only a part of it. Choose another name.")
-        workload = read_workload(log, machine_size, **options)
+    site.protect(out)
+    workload = site.read()
     output.warn(workload.warnings)
     notes = write_workload(workload, out, anonymize=anonymize, batsim_version=batsim_version, force=force)
     aside = "".join(f", {count:,} set aside as {reason}" for reason, count in workload.set_aside.items())

@@ -16,6 +16,7 @@ from orchestrator.cli.options import (
     SlurmConf,
     SlurmDumps,
     Trials,
+    UserNames,
     Workers,
 )
 from orchestrator.cli.reading import Columns, Flops, Format, Maps, reading_options
@@ -43,7 +44,7 @@ def tune(
     out: Out = None,
     address: Address = None,
     changes: Changes = None,
-    user_names: Annotated[bool, Option("--user-names", help="Name users and accounts, not their ranks.")] = False,
+    user_names: UserNames = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Stop after comparing the replay with the log.")] = False,
     as_json: Json = False,
 ) -> None:

@@ -13,7 +13,10 @@ from sim_engine.workloads.workload import Workload
 
 MAX_REPEATS = 100_000
 
-_HORIZON = YEAR  # after the last submit, up to which windows repeat
+
+def horizon_of(workload: Workload) -> float:
+    """The time up to which repeating windows are laid out."""
+    return float(workload.submit[-1] + YEAR)
 
 
 def on_the_logs_clock(machine: Machine, workload: Workload) -> Machine:
@@ -53,7 +56,7 @@ def starts_of(window: Window, workload: Workload) -> Floats:
     starts = np.array([start])
     if window.every:
         first = max(0, math.floor((workload.submit[0] - start) / window.every))
-        stop = math.ceil((workload.submit[-1] + _HORIZON - start) / window.every)
+        stop = math.ceil((horizon_of(workload) - start) / window.every) + 1
         if stop - first > MAX_REPEATS:
             raise InputError(f"a window repeats over {MAX_REPEATS:,} times in {workload.name}. Lengthen its 'every'.")
         starts = start + window.every * np.arange(first, max(first, stop))

@@ -8,7 +8,7 @@ import numpy as np
 from sim_engine.core.allocation import floats, ints
 from sim_engine.core.ledger import EVERY_TYPE
 from sim_engine.core.state import Batch, Dependencies, Limits, Placer
-from sim_engine.machine.calendar import starts_of
+from sim_engine.machine.calendar import horizon_of, starts_of
 from sim_engine.machine.graph import Edges
 from sim_engine.machine.model import Machine, Maintenance
 from sim_engine.machine.requests import Requests
@@ -182,5 +182,9 @@ def _calendar(workload: Workload, machine: Machine, hardware: Hardware) -> Calen
         rows.append(np.hstack([np.repeat(spans, len(changes), axis=0), np.tile(changes, (len(spans), 1))]))
     table = np.concatenate(rows)
     known_at, begin, end, counter, amount = table[np.lexsort((table[:, 1], table[:, 0]))].T
-    edges = np.unique([begin, end])
-    return Calendar(known_at=known_at, begin=begin, end=end, counter=counter, amount=amount, edges=edges)
+    repeats = any(window.every for window in (*machine.reservations.values(), *machine.maintenance))
+    horizon = horizon_of(workload) if repeats else math.inf
+    edges = np.unique(np.concatenate([begin, end, [horizon] * repeats]))
+    return Calendar(
+        known_at=known_at, begin=begin, end=end, counter=counter, amount=amount, edges=edges, horizon=horizon
+    )

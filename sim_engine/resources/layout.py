@@ -4,9 +4,12 @@ Counter OPEN is 0, and below that during maintenance of the whole machine. The p
 then each type of whole nodes, whose nodes need no names, and last each resource of each shared node.
 """
 
+from typing import NoReturn
+
 import numpy as np
 
 from sim_engine.core.state import Batch, Ledger, Placer, State
+from sim_engine.errors import PolicyError
 from sim_engine.native import Block, Floats, Ints
 from sim_engine.resources.shortages import limit_shortage, pool_shortage
 from sim_engine.resources.timelines import Timelines, least
@@ -87,6 +90,7 @@ class Calendar(Block):
     applied: int
     edges: Floats  # ascending: every begin and end
     passed: int
+    horizon: float  # an edge, after which repeating windows are missing; infinite if none repeats
 
 
 class Planner(Ledger):
@@ -111,3 +115,9 @@ class Planner(Ledger):
             return "it would run during maintenance"
         nodes = f"it needs {self.demands.nodes[job]} nodes, and fewer have room for it until {end:.15g}"
         return limit_shortage(state, job) or pool_shortage(self._workload, job, free) or nodes
+
+    def refuse_horizon(self, state: State) -> NoReturn:
+        raise PolicyError(
+            f"{state.name_of(state.queue.job[state.queue.first])} still waits a year after the last submit. "
+            "Is its estimate longer than the gaps between the machine's repeating windows?"
+        )

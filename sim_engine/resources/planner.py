@@ -10,7 +10,7 @@ from sim_engine.core.events import LEDGER_TIMER, set_timer
 from sim_engine.core.hooks import permitted
 from sim_engine.core.ledger import BEGIN, BOOK, CLEAR, EARLIEST, FITS, RELEASE, REPLAN, RESTORE, TAKE, TICK, UNBOOK
 from sim_engine.core.state import State, View
-from sim_engine.native import cast, compiled, inlined
+from sim_engine.native import call_python, cast, compiled, inlined
 from sim_engine.resources.layout import FIRST_POOL, OPEN, Planner
 from sim_engine.resources.nodes import choose_nodes, part_of, when_shared, when_whole
 from sim_engine.resources.timelines import change, first_room, has_room
@@ -168,6 +168,8 @@ def _replan(planner: Planner, view: View, job: int) -> None:
 @compiled
 def _turn_calendar(planner: Planner, view: View) -> None:
     calendar = planner.calendar
+    if view.now >= calendar.horizon and view.queue.count:
+        call_python(planner, "refuse_horizon", view)
     while calendar.applied < len(calendar.known_at) and calendar.known_at[calendar.applied] <= view.now:
         at = calendar.applied
         change(planner.lines, calendar.counter[at], view.now, calendar.begin[at], calendar.end[at], calendar.amount[at])

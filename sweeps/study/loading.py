@@ -12,6 +12,7 @@ from policies.policy import flatten, override
 from sim_engine import InputError, Workload, generate_workload, read_machine, read_workload
 from sim_engine.documents import BadKeyError, Document, Key, at_key, below_key, validate
 from sim_engine.errors import excerpt
+from sim_engine.workloads.catalogue import CATALOGUE
 from sim_engine.workloads.transforms import add_demands
 from sweeps.folder import StudyFolder
 from sweeps.study.checks import check_plan, check_policies
@@ -26,7 +27,7 @@ def load_plan(path: str | os.PathLike[str], changes: Mapping[str, Any] | None = 
     content = {"name": document.path.stem} | (content if len(content) == len(document.content) else document.content)
     if trace is not None:
         changes = {
-            "workloads": [{"trace": os.path.abspath(trace) if os.path.isfile(trace) else trace}],
+            "workloads": [{"trace": os.path.abspath(trace) if _is_local(trace, Path(trace)) else trace}],
             **(changes or {}),
         }
     with document.blame():
@@ -117,6 +118,10 @@ def _assign(content: dict[str, Any], dotted: str, value: Any) -> Key:
     return tuple(parts)
 
 
+def _is_local(log: str, path: Path) -> bool:
+    return os.path.isfile(path) or (os.path.isdir(path) and log.lower() not in CATALOGUE)
+
+
 def _workloads(study: Study, folder: Path) -> tuple[Workload, ...]:
     workloads: dict[str, Workload] = {}
     processors = study.machine.processors
@@ -129,7 +134,7 @@ def _workloads(study: Study, folder: Path) -> tuple[Workload, ...]:
                 source = generate_workload(**generator.model_dump() | size)
             else:
                 beside = folder / os.path.expanduser(entry.trace)
-                is_path = os.path.isfile(beside) or "." in entry.trace or "/" in entry.trace
+                is_path = _is_local(entry.trace, beside) or "." in entry.trace or "/" in entry.trace
                 source = read_workload(beside if is_path else entry.trace, processors, **entry.reading)
             if entry.add:
                 with below_key("workloads", place, "add"):

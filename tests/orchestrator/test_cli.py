@@ -125,3 +125,30 @@ def test_help_and_bad_studies_import_nothing_heavy(tmp_path, arguments, unwanted
     ).stdout.split()
     assert "typer" in modules
     assert set(unwanted.split()) & set(modules) == set()
+
+
+def test_simulate_on_a_machine_with_added_demands(schedlab, tmp_path):
+    (tmp_path / "m.yaml").write_text("size: 8\npools: {burst_buffer: 10G}")
+    options = ["--machine=m.yaml", "--set=add.burst_buffer=6G", "--set=add.classes=true", "--evalys=out.csv"]
+    answer = json.loads(schedlab("simulate", "log.swf", "--json", *options).out)
+    assert (answer["machine_size"], answer["synthetic"], answer["max_wait"]) == (8, True, 130)
+    assert answer["resources"] == {"burst_buffer": pytest.approx(0.6)}
+    assert sum(own["jobs"] for own in answer["classes"].values()) == 3
+    assert pyarrow.csv.read_csv("out.csv")["starting_time"].to_pylist() == [0, 100, 150]
+    assert "Utilisation: burst_buffer 60.0%" in schedlab("simulate", "log.swf", *options[:3]).out
+    assert "the machine has 8" in schedlab("simulate", "log.swf", options[0], "--machine-size=4", status=2).err
+    assert "add.gpus.share: " in schedlab("simulate", "log.swf", "--set=add.gpus={amount: 1, share: 2}", status=2).err
+
+
+def test_simulate_with_slurms_files_and_a_table_that_needs_a_mapping(schedlab, tmp_path):
+    (tmp_path / "jobs.csv").write_text("at,took,cpus\n0,2,4\n1,1,1\n2,1,4\n")
+    (tmp_path / "slurm.conf").write_text(
+        "NodeName=n[1-2] CPUs=2\nPriorityWeightJobSize=100\nTopologyPlugin=topology/tree"
+    )
+    (tmp_path / "m.yaml").write_text("maintenance: {start: 0, duration: 1}")
+    command = ["simulate", "jobs.csv", "--map=submit=at", "--map=runtime=took:min", "--slurm-conf=slurm.conf", "--json"]
+    answer = json.loads(schedlab(*command).out)
+    assert (answer["policy"], answer["machine_size"], answer["max_wait"]) == ("slurm", 4, 179)
+    assert "not modelled: TopologyPlugin=topology/tree" in answer["warnings"]
+    assert json.loads(schedlab(*command, "--set=order.size=0").out)["max_wait"] == 178
+    assert json.loads(schedlab(*command, "--machine=m.yaml").out)["max_wait"] == 180

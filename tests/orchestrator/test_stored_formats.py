@@ -1,5 +1,6 @@
 """What earlier releases stored must open. The samples are never regenerated; a new format adds one."""
 
+import json
 import shutil
 from contextlib import nullcontext
 from pathlib import Path
@@ -32,3 +33,21 @@ def test_a_folder_of_format_1_resumes_reports_and_reruns(sample, monkeypatch):
     assert folder.trials["train_mean_wait"][:4] == before["train_mean_wait"]
     assert all(repeat(folder, name).matches for name in ("0", "4", "easy"))
     assert "6 trials" in write_report(folder).read_text()
+
+
+def test_a_tuned_folder_of_format_2_extends_reruns_and_gives_its_advice_again(tmp_path):
+    path = shutil.copytree(Path(__file__).parents[1] / "samples" / "study-2", tmp_path / "study")
+    stored = json.loads((path / "advice.json").read_text())
+    assert "The replay against the log" in write_report(StudyFolder(path)).read_text()
+    again = json.loads((path / "advice.json").read_text())
+    assert {key: again[key] for key in stored if key != "options"} == {
+        key: stored[key] for key in stored if key != "options"
+    }
+    assert [option["slurm_conf"] for option in again["options"]] == [
+        option["slurm_conf"] for option in stored["options"]
+    ]
+    plan = reload_plan(StudyFolder(path), 3)
+    assert plan.workloads[0].machine.partitions
+    assert all(
+        repeat(run_study(plan, path, lambda: nullcontext(InProcess(plan))), name).matches for name in ("0", "today")
+    )

@@ -52,7 +52,7 @@ def test_inspect_says_what_the_log_cannot_tell(trace):
     assert all(part in text for part in ("gives no date", "records no waits", "needs the column memory", "user-2"))
     assert "grace" not in text
     assert "\x1b" not in text
-    assert "grace" in trace("inspect", "log.csv", "--map=runtime=took", "--names").out
+    assert "grace" in trace("inspect", "log.csv", "--map=runtime=took", "--user-names").out
     assert "generated (synthetic)" in trace("inspect", "generated").out
 
 

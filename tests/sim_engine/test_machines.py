@@ -125,6 +125,13 @@ def test_every_job_that_could_never_start_is_set_aside_by_reason():
     assert (len(described), described.jobs_read, described.machine_size) == (1, 7, 8)
 
 
+def test_a_job_that_fits_no_gap_fails_the_replay():
+    workload = placed(jobs(1, (0, 400_000, 1)), {"maintenance": {"start": 0, "duration": "1d", "every": "1w"}})
+    assert starts(workload) == [86_400]
+    with pytest.raises(PolicyError, match="job 1 still waits a year after the last submit"):
+        starts(workload, "easy", {"estimate": "scaled", "estimate.factor": 2})
+
+
 def test_a_job_without_a_limit_gets_its_partitions():
     workload = jobs(1, (0, 10, 1), (0, 10, 1))
     machine = {"partitions": {"a": {"max_time": "1h"}}}
