@@ -6,6 +6,9 @@ from pathlib import Path
 
 import pytest
 
+import policies
+from sim_engine.machine import model
+from sim_engine.workloads import transforms
 from orchestrator.batch.site import Site
 from policies.registry import PRESETS, STAGES
 from sim_engine.documents import Section
@@ -38,9 +41,15 @@ def test_study_examples(code, tmp_path):
 
 
 def test_every_key_and_stage_is_in_the_manual():
-    sections = [item for item in vars(schema).values() if isinstance(item, type) and issubclass(item, Section)]
+    def keys(module):
+        sections = [item for item in vars(module).values() if isinstance(item, type) and issubclass(item, Section)]
+        return [key for section in sections if section.__module__ == module.__name__ for key in section.model_fields]
+
     wanted = {
-        "studies.md": [key for section in sections for key in section.model_fields],
+        "studies.md": keys(schema),
+        "machines.md": keys(model),
+        "workloads.md": keys(transforms),
+        "slurm.md": [key.partition(".")[2] for key in policies.make("slurm").settings if "." in key],
         "clusters.md": list(Site.model_fields),
         "policies.md": [
             name
