@@ -47,7 +47,7 @@ ui: $(READY) ## Browse runs in MLflow: [DIR=folder] [PORT=n]
 	$(BIN)/schedlab ui $(call flag,,DIR) $(call flag,--port,PORT) $(ARGS)
 
 test: $(READY) ## Run the tests; those of real logs need SCHEDLAB_DATA
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
 
 lint: $(READY) ## Ruff, mypy and the direction of imports
 	$(BIN)/ruff check .

@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 
 import policies
-from sim_engine.machine import model
-from sim_engine.workloads import transforms
 from orchestrator.batch.site import Site
 from policies.registry import PRESETS, STAGES
 from sim_engine.documents import Section
+from sim_engine.machine import model
+from sim_engine.workloads import transforms
 from sweeps.study import schema
 from sweeps.study.loading import load_plan
 from tests.support.system import run

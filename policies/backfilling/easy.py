@@ -18,7 +18,7 @@ from sim_engine.core.state import QUEUED, Batch, Scorer, Selector, View
 from sim_engine.native import address_of, call_python, compiled, inlined
 from sim_engine.workloads.workload import Workload
 
-EVERY_JOB = 1 << 53
+_EVERY_JOB = 1 << 53
 
 
 class Easy(Selector):
@@ -157,7 +157,7 @@ def _first_untried(stage: Easy, view: View) -> int:
 
 
 @compiled
-def easy_pass(stage: Easy, view: View) -> int:
+def _easy(stage: Easy, view: View) -> int:
     if not worth_a_pass(view):
         return PASS_OVER
     start_heads(view)
@@ -200,8 +200,8 @@ def easy_fields(depth: int, order: Scorer | None = None) -> dict[str, Any]:
     }
 
 
-def _build(depth: int, order: Scorer | None) -> Easy:
-    return Easy(function=address_of(easy_pass), **easy_fields(depth, order))
+def new_easy(depth: int, order: Scorer | None = None) -> Easy:
+    return Easy(function=address_of(_easy), **easy_fields(depth, order))
 
 
 register(
@@ -210,7 +210,7 @@ register(
         "easy",
         "Reserve for the first `depth` jobs that cannot start; try the rest in `order`, if they delay none of those.",
         (Parameter("depth", "int", 1, minimum=1), Parameter("order", "order", "queue")),
-        _build,
+        new_easy,
         __file__,
     ),
 )
@@ -220,7 +220,7 @@ register(
         "replan",
         "Give every job its earliest slot afresh at each pass, in order: EASY with no limit on depth.",
         (),
-        lambda: _build(EVERY_JOB, None),
+        lambda: new_easy(_EVERY_JOB, None),
         __file__,
     ),
 )

@@ -4,22 +4,24 @@ import math
 
 import numpy as np
 
-from policies.backfilling.easy import Easy, easy_fields, easy_pass
+from policies.backfilling.easy import Easy, new_easy
 from policies.job_classes import BATCH_CLASSES, by_class
 from policies.parameters import Parameter
 from policies.registry import STAGES, StageKind, register
-from sim_engine.core.allocation import ints
+from sim_engine.core.allocation import floats, ints
 from sim_engine.core.batches import sort
 from sim_engine.core.events import wake_at
 from sim_engine.core.jobs import fits, start
 from sim_engine.core.ledger import within_limits
 from sim_engine.core.preemption import lift, lower, preempt
-from sim_engine.core.state import HELD, QUEUED, View
-from sim_engine.native import Ints, address_of, call_python, compiled
+from sim_engine.core.state import HELD, QUEUED, Batch, Selector, View
+from sim_engine.native import Ints, address_of, call_python, call_stage, compiled
 from sim_engine.workloads.workload import Workload
 
 
-class Preemptive(Easy):
+class Preemptive(Selector):
+    easy: Easy
+    victims: Batch  # scratch
     grace: float
     urgent: Ints  # the on-demand jobs, ascending
     served: int  # how many of the first of those have started
@@ -39,7 +41,7 @@ class Preemptive(Easy):
 @compiled
 def _make_room(stage: Preemptive, view: View, job: int) -> None:
     """Preempt just enough jobs for this one to fit, or none. Those that started last lose least, and go first."""
-    victims = stage.candidates
+    victims = stage.victims
     while len(victims.job) < view.running_count:
         call_python(victims, "grow")
     victims.stop = 0
@@ -83,12 +85,18 @@ def _preemptive(stage: Preemptive, view: View) -> int:
             wake_at(view, view.submit[job] + stage.grace)
         stage.alarmed = max(stage.alarmed, at + 1)
         stage.served += at == stage.served and not waits and not view.has_effects
-    return easy_pass(stage, view)
+    return call_stage(stage.easy, view)
 
 
 def _build(depth: int, grace: float, **lives: int) -> Preemptive:
     stage = Preemptive(
-        function=address_of(_preemptive), **easy_fields(depth), grace=grace, urgent=ints(0), lives=ints(0)
+        function=address_of(_preemptive),
+        easy=new_easy(depth),
+        books_many=depth > 1,
+        victims=Batch(job=ints(), key=floats()),
+        grace=grace,
+        urgent=ints(0),
+        lives=ints(0),
     )
     stage._lives = dict(lives)
     return stage

@@ -27,8 +27,18 @@ class Kernel(CPUDispatcher):
 
     def __init__(self, function: Callable[..., Any], cache: bool, **options: bool) -> None:
         fixed = {"nopython": True, "error_model": "numpy", "no_cfunc_wrapper": True, "boundscheck": None}
-        super().__init__(function, targetoptions=fixed | options)
-        self._wants_cache = cache
+        super().__init__(function, targetoptions=fixed | {"no_cpython_wrapper": True} | options)
+        self._wants_cache, self._options = cache, options
+
+    def __call__(self, *arguments: Any) -> Any:
+        return CPUDispatcher.__call__(self._for_python, *arguments)
+
+    @functools.cached_property
+    def _for_python(self) -> "Kernel":
+        """A twin with the wrapper that Python needs. Few functions are called so, and wrappers are slow to compile."""
+        twin = Kernel(_copy(self.py_func, "python"), self._wants_cache, **self._options, no_cpython_wrapper=False)
+        twin._prepare()
+        return twin
 
     def _prepare(self) -> Any:
         if not self.overloads:
@@ -53,10 +63,6 @@ class Kernel(CPUDispatcher):
     def get_call_template(self, args: Any, kws: Any) -> Any:
         self._prepare()
         return super().get_call_template(args, kws)
-
-    def _compile_for_args(self, *args: Any, **kws: Any) -> Any:
-        self._prepare()
-        return self
 
     @functools.cached_property
     def address(self) -> int:
@@ -113,10 +119,17 @@ def specialize(template: Callable[..., Any], label: str, names: dict[str, Any], 
     Unlike a closure, the copy can be cached; `label` must then stand for everything that `names` holds. The copy
     may allocate, since it runs users' code.
     """
-    function = types.FunctionType(template.__code__, template.__globals__ | names, template.__name__)
-    function.__qualname__ = f"{template.__name__}_{label}"
+    function = _copy(template, label, names)
     function.__annotations__ = template.__annotations__ | kinds
     return Kernel(function, cache)
+
+
+def _copy(function: Any, label: str, names: dict[str, Any] | None = None) -> Any:
+    """The same code under a name of its own in the cache."""
+    known = function.__globals__ | names if names else function.__globals__
+    twin = types.FunctionType(function.__code__, known, function.__name__, closure=function.__closure__)
+    twin.__qualname__, twin.__annotations__ = f"{function.__qualname__}_{label}", function.__annotations__
+    return twin
 
 
 def address_of(function: Callable[..., Any]) -> int:

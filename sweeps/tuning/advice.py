@@ -110,7 +110,7 @@ class Advice:
             text = "No setting that was tried is reliably better than today's on the held-out period. Change nothing."
         else:
             gains = ", ".join(f"{item.metric} {item.interval.estimate - 1:+.0%}" for item in option.gains)
-            text = f"The settings of {option.label} are reliably better than today's on the held-out period: {gains}."
+            text = f"Replayed on the held-out period, the settings of {option.label} clearly beat today's: {gains}."
             if option.losses:
                 text = (
                     "No setting that was tried is reliably better than today's without a loss. "

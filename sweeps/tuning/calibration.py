@@ -22,6 +22,7 @@ GUESSES = ("slurm", "easy", "wfp", "sjf", "first-fit")
 _CLOSE_ENOUGH = 0.1  # for the quick model of shared nodes to stand in for the exact one
 _LEAST_KNOWN = 0.5
 _MOST_OVERFULL = 0.05
+_MOST_REFUSED = 0.05
 
 Policy = tuple[str, Mapping[str, Any]]
 
@@ -68,6 +69,7 @@ class Calibration:
     workload: Workload
     policy: Policy
     train: float
+    refused: float  # the share of the work that the machine sets aside
     steps: list[Step] = field(default_factory=list)
     waits: tuple[Floats, Floats] | None = None  # recorded and replayed, per job
 
@@ -79,9 +81,12 @@ class Calibration:
     @property
     def doubts(self) -> list[str]:
         """Why advice from this replay is unreliable."""
+        doubts = [f"{self.refused:.0%} of the log's work cannot run on the machine as described"] * (
+            self.refused > _MOST_REFUSED
+        )
         if (held_out := self.held_out) is None or math.isnan(held_out.recorded_mean):
-            return ["the log records too few waits to check the replay against"]
-        return [
+            return [*doubts, "the log records too few waits to check the replay against"]
+        return doubts + [
             f"the replay's {name} wait is off by {error:+.0%} {period}"
             for period, match in (("over the whole log", self.steps[-1].match), ("in the held-out period", held_out))
             for name, error in zip(("mean", "90th-percentile"), match.errors, strict=True)
@@ -92,13 +97,14 @@ class Calibration:
 def calibrate(log: Workload, machine: Machine | None, policy: Policy | None, train: float) -> Calibration:
     """`log` is not yet on the machine. Choices among models, such as of a missing policy, see training alone."""
     exact = _as_run(log, machine or Machine())
+    refused = float(1 - (exact.size @ exact.runtime) / (log.size @ log.runtime))
     if exact.submit[0] == exact.submit[-1]:
         raise InputError(f"all jobs of {log.name} come at once, so no period can be held out. Give a longer log.")
     if (
         "recorded_wait" not in log.jobs.column_names
         or np.mean(exact.jobs["recorded_wait"].to_numpy() >= 0) < _LEAST_KNOWN
     ):
-        return Calibration(pooled(exact), policy or (GUESSES[0], {}), train)
+        return Calibration(pooled(exact), policy or (GUESSES[0], {}), train, refused)
 
     def distance(workload: Workload, policy: Policy) -> float:
         return Match.of(*_waits(workload.split(train)[0], policy)).distance
@@ -116,7 +122,7 @@ def calibrate(log: Workload, machine: Machine | None, policy: Policy | None, tra
 
     waits = [_waits(workload, policy) for _, _, workload in models]
     steps = [Step(name, finding, Match.of(*own)) for (name, finding, _), own in zip(models, waits, strict=True)]
-    return Calibration(models[-1][2], policy, train, steps, waits[-1])
+    return Calibration(models[-1][2], policy, train, refused, steps, waits[-1])
 
 
 def _waits(workload: Workload, policy: Policy) -> tuple[Floats, Floats]:

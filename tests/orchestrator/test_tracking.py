@@ -21,7 +21,9 @@ from tests.support.system import SCHEDLAB, background, need, run, two_nodes
 @pytest.fixture(scope="module")
 def tracked(tmp_path_factory):
     place = tmp_path_factory.mktemp("tracked")
-    folder = run_here(write_study(place, name="watched"), place / "out")
+    folder = run_here(
+        write_study(place, name="watched", machine={"accounts": {"optics": {"users": {"grace": 2}}}}), place / "out"
+    )
     write_report(folder)
     track(folder)
     return folder
@@ -61,6 +63,12 @@ def test_a_run_per_study_with_children_for_baselines_and_front(tracked, tmp_path
     best = results.front[0]
     assert runs[best.label].data.metrics["held_out_max_wait"] == best.score("held_out", "max_wait")
     assert float(runs[best.label].data.params["order.size"]) == best.params["order.size"]
+
+
+def test_a_machines_accounts_stay_out_of_mlflow(tracked):
+    files = [path for path in (tracked.path / "mlflow").rglob("*") if path.suffix in (".db", ".json", ".csv")]
+    assert {"mlflow.db", "manifest.json"} <= {path.name for path in files}
+    assert not any(b"grace" in path.read_bytes() or b"optics" in path.read_bytes() for path in files)
 
 
 def test_tracking_again_replaces_the_view_and_can_show_every_trial(moved, tmp_path):

@@ -54,7 +54,7 @@ def test_the_cache_is_used_and_sees_an_edit_to_a_callee(tmp_path):
     (tmp_path / "toy/__init__.py").write_text(
         head + "from toy.callee import inner\n@compiled\ndef outer() -> int:\n    return inner()\n"
     )
-    program = "import toy; print(toy.outer(), len(toy.outer.stats.cache_hits))"
+    program = "import toy; print(toy.outer(), len(toy.outer._for_python.stats.cache_hits))"
     environment = os.environ | {"SCHEDLAB_CACHE": str(tmp_path / "cache"), "PYTHONDONTWRITEBYTECODE": "1"}
     outputs = []
     for value in (1, 1, 2):

@@ -1,7 +1,9 @@
 import json
 import re
+import shlex
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -79,6 +81,8 @@ def test_calibration_recovers_the_policy_the_downtime_and_the_size():
 def test_a_replay_that_is_off_or_cannot_be_checked_is_unreliable():
     assert "mean wait is off by -" in calibrate(recorded_under("fcfs"), None, ("first-fit", {}), 0.6).doubts[0]
     assert "too few waits" in calibrate(generate_workload(500), None, None, 0.6).doubts[0]
+    narrow = read_machine({"max_in_use": 16})
+    assert "cannot run on the machine" in calibrate(recorded_under("easy"), narrow, None, 0.6).doubts[0]
     impossible = calibrate(with_columns(generate_workload(2000), recorded_wait=np.zeros(2000)), None, None, 0.6)
     assert "overfill the machine" in impossible.steps[-1].finding
     assert [Match(1000, mean, 5000, 5000).errors for mean in (1250, 1050)] == [(0.25, 0), (0, 0)]
@@ -170,6 +174,15 @@ def test_where_no_setting_matters_there_is_no_advice(tmp_path):
     assert "The replay is within 25%" in printed
     assert "No setting that was tried is reliably better" in printed
     assert "slurm.conf:" not in printed
+
+
+def test_make_passes_every_file():
+    variables = ["TRACE=my log", "SLURMCONF=s.conf", "DUMPS=a b", "TRIALS=5"]
+    printed = run(
+        "make", "--dry-run", "--old-file=.venv/.ready", "tune", *variables, cwd=Path(__file__).parents[2]
+    ).stdout
+    words = shlex.split(printed.partition("schedlab tune")[2].replace("\\\n", ""))
+    assert words == ["my log", "--slurm-conf", "s.conf", "--slurm-dump", "a", "--slurm-dump", "b", "--trials", "5"]
 
 
 @pytest.mark.parametrize(
