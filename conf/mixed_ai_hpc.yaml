@@ -7,7 +7,7 @@ machine: machines/mixed.yaml
 workloads:
   - name: ai-and-hpc
     generate: {jobs: 30000, machine_size: 256} # so that the widest job fits on the GPU nodes
-    load: 0.65
+    load: 0.5
     add:
       gpus: {share: 0.2, amount: 0.25, per: processor, by: application}
       burst_buffer: {share: 0.1, amount: [8G, 64G], per: processor, by: application}
