@@ -11,6 +11,7 @@ SUITES = (
     "machines",
     "reading",
     "tune",
+    "environment",
     "quickstart",
     "driver",
     "throughput",

@@ -1,0 +1,99 @@
+"""EASY backfilling in which someone else picks the jobs. The pass pauses at each pick that can matter.
+
+First come picks from the front of the queue, each of which starts, until one cannot and gets the reservation. Then come
+picks among the jobs that would not delay it, until none is left. Always taking the first on offer is `easy`.
+"""
+
+from policies.backfilling.easy import Easy, backfill_job, easy_fields, next_harmless, note_shadow
+from policies.backfilling.greedy import worth_a_pass
+from sim_engine.core.allocation import ints
+from sim_engine.core.jobs import earliest, fits, start
+from sim_engine.core.ledger import CLEAR, ask, book, within_limits
+from sim_engine.core.loop import NEED_DECISION, PASS_OVER
+from sim_engine.core.queue import GAP, find_small
+from sim_engine.core.state import View
+from sim_engine.native import Ints, address_of, compiled, inlined
+
+
+class Choices(Easy):
+    starvation: float  # a job that has waited this long is picked without asking
+    offer: Ints  # the first `offered` are the jobs to pick from, in queue order; 0 between passes
+    offered: int
+    backfilling: bool
+    answer: int  # a place in `offer`
+
+
+def new_choices(window: int, starvation: float) -> Choices:
+    return Choices(function=address_of(_choose), **easy_fields(1), starvation=starvation, offer=ints(window))
+
+
+@inlined
+def waited(view: View, job: int) -> float:
+    return view.now - view.submit[job] - view.ran_before[job]
+
+
+@compiled
+def _anything_fits(view: View) -> bool:
+    slot = find_small(view, 0)
+    while slot >= 0 and not fits(view, view.queue.job[slot]):
+        slot = find_small(view, slot + 1)
+    return slot >= 0
+
+
+@compiled
+def _make_offer(stage: Choices, view: View) -> None:
+    """Nothing is offered once no job can start, since a reservation lasts only for its pass."""
+    queue, stage.offered = view.queue, 0
+    if stage.backfilling:
+        slot = next_harmless(stage, view, 0)
+        while slot >= 0 and stage.offered < len(stage.offer):
+            stage.offer[stage.offered] = queue.job[slot]
+            stage.offered += 1
+            slot = next_harmless(stage, view, slot + 1)
+    elif _anything_fits(view):
+        for slot in range(queue.first, queue.stop):
+            if queue.size[slot] != GAP and within_limits(view, queue.job[slot]):
+                stage.offer[stage.offered] = queue.job[slot]
+                stage.offered += 1
+                if stage.offered == len(stage.offer):
+                    break
+
+
+@inlined
+def _forced(stage: Choices, view: View) -> int:
+    """The place of the pick, if there is nothing to decide; else -1."""
+    longest = 0
+    for at in range(1, stage.offered):
+        longest = at if waited(view, stage.offer[at]) > waited(view, stage.offer[longest]) else longest
+    return longest if stage.offered == 1 or waited(view, stage.offer[longest]) >= stage.starvation else -1
+
+
+@compiled
+def _take(stage: Choices, view: View, job: int) -> None:
+    if stage.backfilling:
+        backfill_job(stage, view, job)
+    elif fits(view, job):
+        start(view, job)
+    else:
+        note_shadow(stage, view, job, book(view, job) if view.has_ledger else earliest(view, job))
+        stage.backfilling, stage.head = True, job
+
+
+@compiled
+def _choose(stage: Choices, view: View) -> int:
+    if stage.offered:
+        _take(stage, view, stage.offer[stage.answer])
+    elif not worth_a_pass(view):
+        return PASS_OVER
+    while True:
+        _make_offer(stage, view)
+        if stage.offered == 0:
+            break
+        place = _forced(stage, view)
+        if place < 0:
+            return NEED_DECISION
+        _take(stage, view, stage.offer[place])
+    stage.backfilling = False
+    if view.has_ledger:
+        ask(view, CLEAR, 0)
+    return PASS_OVER

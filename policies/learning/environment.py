@@ -1,0 +1,153 @@
+"""A replay as a Gymnasium environment."""
+
+import math
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import gymnasium
+import numpy as np
+from numpy.typing import NDArray
+
+from policies.learning.choices import Choices, new_choices
+from policies.learning.observations import ENCODINGS, new_observer
+from policies.learning.rewards import AT_ONCE, at_the_end
+from policies.parameters import Parameter
+from policies.policy import Policy, flatten, make
+from sim_engine import InputError, Result, Simulation, Workload, generate_workload, read_workload
+from sim_engine.core.allocation import PolicyStages
+from sim_engine.errors import excerpt, suggest
+from sim_engine.metrics.definitions import METRICS
+
+MAX_OBSERVATION = 10_000_000  # numbers
+
+Observation = NDArray[np.float32]
+
+
+class _Asking(NamedTuple):
+    """A policy whose selector is the agent."""
+
+    others: Policy
+    choices: Choices
+
+    def build(self) -> PolicyStages:
+        return self.others.build()._replace(selector=self.choices)
+
+
+def open_workload(workload: Workload | str | os.PathLike[str]) -> Workload:
+    if isinstance(workload, Workload):
+        return workload
+    return generate_workload() if workload == "generated" and not os.path.exists(workload) else read_workload(workload)
+
+
+def _whole(name: str, value: Any) -> int:
+    return Parameter(name, "int", None, minimum=1).check(name, value)
+
+
+class SchedulingEnv(gymnasium.Env[Observation, Any]):
+    """The action is a place in the window of jobs on offer. docs/learning.md describes the arguments."""
+
+    def __init__(
+        self,
+        workload: Workload | str | os.PathLike[str] = "generated",
+        *,
+        observation: str = "running",
+        reward: str | Sequence[str] = "capability",
+        window: int = 50,
+        slots: int = 32,
+        episode_jobs: int | None = None,
+        starvation: float | str = math.inf,
+        settings: Mapping[str, Any] | None = None,
+        render_mode: None = None,
+    ) -> None:
+        if observation not in ENCODINGS:
+            raise InputError(f"there is no observation {excerpt(observation)}. {suggest(observation, ENCODINGS)}")
+        self._is_vector = not isinstance(reward, str)
+        self._rewards = [reward] if isinstance(reward, str) else list(reward)
+        for name in self._rewards or [""]:
+            if name not in AT_ONCE and name not in METRICS:
+                raise InputError(f"there is no reward {excerpt(name)}. {suggest(name, [*AT_ONCE, *METRICS])}")
+        if any(key.partition(".")[0] == "backfill" for key in flatten(settings or {})):
+            raise InputError("settings: the agent takes the place of 'backfill'. Set estimate, order or place.")
+        self._policy = make("easy", settings)
+        self._window, self._slots = _whole("window", window), _whole("slots", slots)
+        self._starvation = Parameter("starvation", "duration", None).check("starvation", starvation)
+        self.workload = open_workload(workload)
+        self._episode_jobs = len(self.workload) if episode_jobs is None else _whole("episode_jobs", episode_jobs)
+        if self._episode_jobs > len(self.workload):
+            raise InputError(f"episode_jobs is {episode_jobs:,}, but {self.workload.name} has {len(self.workload):,}.")
+
+        self._encoding = ENCODINGS[observation]
+        self._shape = self._encoding.shape(self._window, self._slots, self.workload.machine_size)
+        if math.prod(self._shape) > MAX_OBSERVATION:
+            raise InputError(
+                f"an observation would have over {MAX_OBSERVATION:,} numbers. Choose a smaller kind or window."
+            )
+        self.observation_space = gymnasium.spaces.Box(0, 1, self._shape, np.float32)
+        self.action_space = gymnasium.spaces.Discrete(self._window)
+        self.reward_space = gymnasium.spaces.Box(-np.inf, np.inf, (len(self._rewards),) * self._is_vector, np.float64)
+        self.result: Result | None = None  # of the last episode that ended
+        self._simulation: Simulation | None = None
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observation, dict[str, Any]]:
+        """Begin on an empty machine, at the job `options["first_job"]` or else at a random one."""
+        super().reset(seed=seed)
+        episode = self._episode(dict(options or {}))
+        self._choices = new_choices(self._window, self._starvation)
+        self._observer = new_observer(episode, math.prod(self._shape), self._slots)
+        policy = _Asking(self._policy, self._choices)
+        self._simulation = Simulation(episode, policy, seed=int(self.np_random.integers(2**32))).run()
+        return self._observe(self._simulation)
+
+    def _episode(self, options: dict[str, Any]) -> Workload:
+        starts = len(self.workload) - self._episode_jobs + 1
+        first = options.pop("first_job", None)
+        for key in options:
+            raise InputError(f"reset has no option {excerpt(key)}. {suggest(key, ['first_job'])}")
+        if first is None:
+            first = int(self.np_random.integers(starts))
+        elif not isinstance(first, int | np.integer) or not 0 <= first < starts:
+            raise InputError(f"first_job is {excerpt(first)}; it must be a whole number from 0 to {starts - 1:,}.")
+        if starts == 1:
+            return self.workload
+        jobs = self.workload.jobs.slice(first, self._episode_jobs)
+        return replace(self.workload, jobs=jobs, set_aside={}, warmup_jobs=0, cooldown_jobs=0)
+
+    def step(self, action: int) -> tuple[Observation, Any, bool, bool, dict[str, Any]]:
+        """A place that is masked counts as place 0, and `info["masked"]` says so."""
+        if (simulation := self._simulation) is None:
+            raise gymnasium.error.ResetNeeded("no episode is under way; call reset.")
+        place = np.asarray(action)
+        if place.shape or place.dtype.kind not in "iu" or not 0 <= place < self._window:
+            raise InputError(
+                f"the action is {excerpt(action)}; it must be a whole number from 0 to {self._window - 1}."
+            )
+        choices, offered = self._choices, self._choices.offered
+        masked = bool(place >= max(offered, 1))
+        choices.answer = 0 if masked else int(place)
+        rewards = [
+            AT_ONCE[name](choices, simulation.state) if offered and name in AT_ONCE else 0.0 for name in self._rewards
+        ]
+        simulation.run()
+        observation, info = self._observe(simulation)
+        info["masked"] = masked
+        if over := not simulation.needs_decision:
+            self._simulation, self.result = None, simulation.result()
+            info["metrics"] = metrics = dict(self.result.metrics)
+            rewards = [
+                own if name in AT_ONCE else at_the_end(name, metrics)
+                for name, own in zip(self._rewards, rewards, strict=True)
+            ]
+        return observation, np.array(rewards, np.float64) if self._is_vector else float(rewards[0]), over, False, info
+
+    def action_masks(self) -> NDArray[np.bool_]:
+        """Which places hold a job. An episode in which nothing is left to decide still allows place 0."""
+        return np.arange(self._window) < (max(self._choices.offered, 1) if self._simulation else 1)
+
+    def _observe(self, simulation: Simulation) -> tuple[Observation, dict[str, Any]]:
+        self._encoding.fill(self._observer, self._choices, simulation.state)
+        info = {"time": simulation.now, "backfilling": self._choices.backfilling, "action_mask": self.action_masks()}
+        return self._observer.values.astype(np.float32).reshape(self._shape), info

@@ -1,0 +1,72 @@
+"""Several episodes side by side in one process. Gymnasium's own vector environments cannot carry vector rewards."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+from numpy.typing import NDArray
+
+from policies.learning.environment import Observation, SchedulingEnv, open_workload
+from sim_engine import InputError, Workload
+
+Flags = NDArray[np.bool_]
+
+
+class SchedulingVectorEnv(VectorEnv[Observation, Any, Any]):
+    """They share one copy of the workload. The step after an episode's last begins the next, and ignores its action."""
+
+    def __init__(
+        self, num_envs: int, workload: Workload | str | os.PathLike[str] = "generated", **options: Any
+    ) -> None:
+        if num_envs < 1:
+            raise InputError(f"num_envs is {num_envs}; it must be at least 1.")
+        shared = open_workload(workload)
+        self.envs = [SchedulingEnv(shared, **options) for _ in range(num_envs)]
+        self.num_envs, self.metadata = num_envs, {"autoreset_mode": AutoresetMode.NEXT_STEP}
+        self.single_observation_space, self.single_action_space = (
+            self.envs[0].observation_space,
+            self.envs[0].action_space,
+        )
+        self.observation_space = batch_space(self.single_observation_space, num_envs)
+        self.action_space = batch_space(self.single_action_space, num_envs)
+        self._over = np.zeros(num_envs, bool)
+
+    def reset(
+        self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observation, dict[str, Any]]:
+        """One seed n stands for n, n + 1 and so on."""
+        seeds = (
+            seed if isinstance(seed, Sequence) else [None if seed is None else seed + at for at in range(self.num_envs)]
+        )
+        observations, infos = zip(
+            *(env.reset(seed=own, options=options) for env, own in zip(self.envs, seeds, strict=True)), strict=True
+        )
+        self._over[:] = False
+        return np.stack(observations), self._gather(infos)
+
+    def step(self, actions: Any) -> tuple[Observation, NDArray[np.float64], Flags, Flags, dict[str, Any]]:
+        actions = np.asarray(actions)
+        if actions.dtype.kind not in "iu" or actions not in self.action_space:  # before any episode has moved
+            raise InputError(f"give {self.num_envs} whole numbers, each a place in the window.")
+        rewards = np.zeros((self.num_envs, *self.envs[0].reward_space.shape))
+        observations, infos = [], []
+        for at, env in enumerate(self.envs):
+            if self._over[at]:
+                (observation, info), self._over[at] = env.reset(), False
+            else:
+                observation, rewards[at], self._over[at], _, info = env.step(actions[at])
+            observations.append(observation)
+            infos.append(info)
+        return np.stack(observations), rewards, self._over.copy(), np.zeros(self.num_envs, bool), self._gather(infos)
+
+    def action_masks(self) -> Flags:
+        return np.stack([env.action_masks() for env in self.envs])
+
+    def _gather(self, infos: Sequence[dict[str, Any]]) -> dict[str, Any]:
+        gathered: dict[str, Any] = {}
+        for at, info in enumerate(infos):
+            self._add_info(gathered, info, at)
+        return gathered
