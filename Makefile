@@ -23,7 +23,8 @@ setup: $(READY) ## Create .venv from the locked versions
 $(READY): requirements.lock pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("schedlab needs Python 3.11 or later: make PYTHON=...")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-deps $(OFFLINE) -r requirements.lock
+	$(BIN)/pip install --quiet --no-deps --no-compile $(OFFLINE) -r requirements.lock
+	$(BIN)/python -W ignore -m compileall -qq -j 0 .venv/lib || true # some packages hold files for other Pythons
 	$(BIN)/pip install --quiet --no-deps $(OFFLINE) --config-settings editable_mode=compat -e .
 	$(BIN)/python -m compileall -q sim_engine policies sweeps orchestrator
 	@touch $@
@@ -47,7 +48,7 @@ ui: $(READY) ## Browse runs in MLflow: [DIR=folder] [PORT=n]
 	$(BIN)/schedlab ui $(call flag,,DIR) $(call flag,--port,PORT) $(ARGS)
 
 test: $(READY) ## Run the tests; those of real logs need SCHEDLAB_DATA
-	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: $(READY) ## Ruff, mypy and the direction of imports
 	$(BIN)/ruff check .

@@ -25,17 +25,6 @@ RATES = (
     ("ricc", "wfp", None),
 )
 
-_COMPILE_EVERYTHING = """
-import policies, sim_engine
-from policies.registry import STAGES
-workload = sim_engine.add_demands(sim_engine.generate_workload(10), {"classes": True, "power": 1})
-for machine in ({"pools": {"power": 999}}, {"maintenance": {"start": 0, "duration": 1}}):
-    sim_engine.simulate(workload.on(sim_engine.read_machine(machine)), policies.make("easy"))
-for role, kinds in STAGES.items():
-    for name in kinds:
-        sim_engine.simulate(workload, policies.make("easy", {role: name})).metrics
-"""
-
 
 def replay_seconds(workload: Workload, policy: str, repeats: int) -> float:
     """Setting up the state and running the loop; neither reading the log nor the metrics."""
@@ -79,7 +68,7 @@ def main(cqsim: Path | None) -> None:
 def _measure(cqsim: Path | None, scratch: Path) -> None:
     # Child processes come first: their peak memory would count what this one holds when it starts them.
     cold = os.environ | {"SCHEDLAB_CACHE": str(scratch / "cache")}
-    seconds = run_process([sys.executable, "-c", _COMPILE_EVERYTHING], env=cold).seconds
+    seconds = run_process([sys.executable, "-m", "benchmarks.compile_everything"], env=cold).seconds
     show("compiling every stage, once", seconds, "s", at_most=60)
     command = [*SCHEDLAB, "simulate", locate("kth-sp2")]
     whole = min(run_process(command, env=cold).seconds for _ in range(3))

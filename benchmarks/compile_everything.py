@@ -1,0 +1,13 @@
+"""Run every stage and both ledgers once, which fills the cache of compiled code."""
+
+import policies
+from policies.registry import STAGES
+from sim_engine import add_demands, generate_workload, read_machine, simulate
+
+if __name__ == "__main__":
+    workload = add_demands(generate_workload(10), {"classes": True, "power": 1})
+    for machine in ({"pools": {"power": 999}}, {"maintenance": {"start": 0, "duration": 1}}):
+        simulate(workload.on(read_machine(machine)), policies.make("easy"))
+    for role, kinds in STAGES.items():
+        for name in kinds:
+            _ = simulate(workload, policies.make("easy", {role: name})).metrics
