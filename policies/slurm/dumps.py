@@ -1,5 +1,6 @@
 """Accounts, shares and QOS from the output of `sacctmgr` and `sshare`, as keys of a machine file."""
 
+import csv
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -122,18 +123,28 @@ def _key(heading: str) -> str:
     return re.sub(r"\W", "", heading).lower()
 
 
+def _cells(line: str, mark: str) -> list[str]:
+    """Slurm quotes nothing, but a spreadsheet may."""
+    try:
+        return next(csv.reader([line], delimiter=mark))
+    except csv.Error:
+        return line.split(mark)
+
+
 def _table(lines: list[tuple[str, str]]) -> Iterator[Entries]:
     """Parsable output, or fixed width above a dashed line. Titles may precede the header."""
     for at, (_, header) in enumerate(lines[:20]):
-        mark = next((mark for mark in "|\t;," if mark in header), None)
+        mark = next((mark for mark in "|\t;," if mark in header), "|")
         rule = lines[at + 1][1] if at + 1 < len(lines) and re.fullmatch(r"[- ]+", lines[at + 1][1]) else ""
         spans = [slice(*match.span()) for match in re.finditer("-+", rule)]
-        headings = [header[span].strip() for span in spans] or header.split(mark or "|")
+        headings = [header[span].strip() for span in spans] or _cells(header, mark)
         keys = set(map(_key, headings))
         if not ({"name", "priority"} <= keys or ("account" in keys and keys & {"share", "rawshares", "fairshare"})):
             continue
         for where, line in lines[at + 1 + bool(spans) :]:
-            cells = [line[span] for span in spans] or line.split(mark or "|")
+            cells = [line[span] for span in spans] or _cells(line, mark)
+            if not "".join(cells).strip():
+                continue
             if len(cells) != len(headings):
                 raise InputError(f"{where}: it has {len(cells)} fields, and the header has {len(headings)}.")
             row = {}

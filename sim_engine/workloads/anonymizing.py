@@ -7,9 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sim_engine.workloads.classes import CLASSES
 from sim_engine.workloads.columns import KNOWN, LICENSE, SWF_CODES, TEXTS
 from sim_engine.workloads.numbering import codes, first_places
-from sim_engine.workloads.workload import Workload
+from sim_engine.workloads.workload import ON_DEMAND, Workload
 
 _STATES = (
     "BOOT_FAIL CANCELLED COMPLETED DEADLINE FAILED KILLED NODE_FAIL OUT_OF_MEMORY PASS PREEMPTED REQUEUED RESIZING "
@@ -37,6 +38,9 @@ def anonymized(workload: Workload) -> tuple[Workload, list[str]]:
             numbers = pa.array(codes(jobs[name]))
             labels = pc.binary_join_element_wise(name.removesuffix("_name"), numbers.cast(pa.string()), "")
             columns[name] = pc.if_else(pc.less(numbers, 0), "", labels)
+            if name == "job_class":  # policies know these by name
+                known = pc.is_in(jobs[name], pa.array([*CLASSES, ON_DEMAND]))
+                columns[name] = pc.if_else(known, jobs[name], columns[name])
         elif name in KNOWN:
             columns[name] = jobs[name]
         elif name.startswith(LICENSE) and pa.types.is_floating(jobs[name].type):

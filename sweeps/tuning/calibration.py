@@ -157,7 +157,7 @@ def _findings(workload: Workload) -> Iterator[tuple[str, str, Workload]]:
     recorded = Recorded(workload)
     if (share := recorded.overfull(workload.machine_size)) > _MOST_OVERFULL:
         finding = f"the recorded starts overfill the machine {share:.0%} of the time, so nothing is inferred from them"
-        yield "nothing more", finding, workload
+        yield "no inference", finding, workload
         return
     if downtimes := recorded.downtimes():
         origin = 0.0 if machine.origin is None else machine.origin

@@ -17,13 +17,13 @@ from sweeps.report.study_report import write_report
 from tests.support.studies import run_here, write_study
 from tests.support.system import SCHEDLAB, background, need, run, two_nodes
 
+MACHINE = {"accounts": {"optics": {"users": {"grace": 2}}}}
+
 
 @pytest.fixture(scope="module")
 def tracked(tmp_path_factory):
     place = tmp_path_factory.mktemp("tracked")
-    folder = run_here(
-        write_study(place, name="watched", machine={"accounts": {"optics": {"users": {"grace": 2}}}}), place / "out"
-    )
+    folder = run_here(write_study(place, name="watched", machine=MACHINE), place / "out")
     write_report(folder)
     track(folder)
     return folder
@@ -96,7 +96,7 @@ def test_a_moved_store_serves_its_artifacts_and_takes_studies_as_a_remote_server
         )
         assert artifact("watched on generated", "trials.csv").count(b"\n") == 31
 
-        track(run_here(write_study(tmp_path, name="second"), moved.path, {"search.trials": 31}))
+        track(run_here(write_study(tmp_path, name="second", machine=MACHINE), moved.path, {"search.trials": 31}))
         assert "second on generated" in runs_in(client)  # without a restart of the server
         other = run_here(write_study(tmp_path, name="remote"), tmp_path / "other")
         run(*SCHEDLAB, "track", other.path, "--uri", uri)

@@ -1,7 +1,7 @@
 import pytest
 
 import policies
-from sim_engine import InputError, read_machine, simulate
+from sim_engine import InputError, read_machine, read_workload, simulate, write_workload
 from tests.support.machines import MACHINES, attempt_starts, demanding, on, with_columns
 from tests.support.slow_slurm import SlowPreemptive
 from tests.support.workloads import crowded, jobs, peak_use, starts
@@ -60,3 +60,9 @@ def test_without_on_demand_jobs_it_is_easy():
     assert starts(with_columns(workload, job_class=["gpu"] * 200), "class-aware") == starts(workload)
     with pytest.raises(InputError, match="needs the column 'job_class'"):
         starts(workload, "class-aware")
+
+
+def test_an_anonymised_log_replays_the_same(tmp_path):
+    workload = demanding(3, 100, span=200)
+    write_workload(workload, tmp_path / "log.parquet", anonymize=True)
+    assert starts(read_workload(tmp_path / "log.parquet"), "class-aware") == starts(workload, "class-aware")

@@ -149,6 +149,11 @@ def test_bad_files(tmp_path, conf, dump, message):
         site_of(tmp_path, conf, [dump])
 
 
+def test_a_dump_that_a_spreadsheet_has_saved(tmp_path):
+    quoted = "".join('"' + line.replace("|", '","') + '"\n,,,,,\n' for line in QOS.splitlines())
+    assert site_of(tmp_path, dumps=(quoted, SHARES)) == site_of(tmp_path)
+
+
 def test_host_lists():
     assert expand_hosts("a[08-10,3]b[1,2],c") == [f"a{x}b{y}" for x in ("08", "09", "10", "3") for y in "12"] + ["c"]
 

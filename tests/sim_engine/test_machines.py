@@ -183,12 +183,12 @@ def test_an_impossible_start_names_the_resource(plugin, machine, reason):
 @pytest.mark.parametrize("machine", [{"pools": {"a": 3}}, {"nodes": {"n": {"count": 1, "cores": 4}}}])
 def test_a_users_stage_is_told_of_every_resource(plugin, machine):
     plugin(
-        "@backfill(compiled=False)\ndef patient(cluster):\n    for job in cluster.queue():\n"
+        "@backfill(compiled=False)\ndef asking(cluster):\n    for job in cluster.queue():\n"
         "        if cluster.fits(job):\n            cluster.start(job)\n"
         "        else:\n            assert cluster.earliest(job) == 30\n"
     )
     workload = placed(jobs(4, (0, 10, 1, 30), (0, 100, 1)), machine, a=[2, 2])
-    assert starts(workload, "easy", {"backfill": "patient"}) == [0, 10]
+    assert starts(workload, "easy", {"backfill": "asking"}) == [0, 10]
 
 
 @pytest.mark.parametrize(

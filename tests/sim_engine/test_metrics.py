@@ -6,7 +6,7 @@ import pytest
 
 import policies
 from sim_engine import Workload, simulate
-from sim_engine.metrics.definitions import METRICS, OVERALL, SIZE_CLASSES
+from sim_engine.metrics.definitions import METRICS, OVERALL, SIZE_CLASSES, UNDIVIDED
 from tests.support.workloads import crowded, jobs
 
 
@@ -105,5 +105,5 @@ def test_mean_wait_of_an_m_m_c_queue_follows_erlang_c():
 
 def test_the_manual_gives_every_formula():
     manual = (Path(__file__).parents[2] / "docs" / "metrics.md").read_text()
-    assert [m.name for m in OVERALL if f"`{m.name}`" not in manual or m.formula not in manual] == []
-    assert len(METRICS) == len(OVERALL) * (1 + len(SIZE_CLASSES))
+    assert [m.name for m in (*OVERALL, *UNDIVIDED) if f"`{m.name}`" not in manual or m.formula not in manual] == []
+    assert len(METRICS) == len(OVERALL) * (1 + len(SIZE_CLASSES)) + len(UNDIVIDED)

@@ -1,5 +1,7 @@
 """Small workloads for tests."""
 
+from dataclasses import replace
+
 import numpy as np
 
 import policies
@@ -38,3 +40,8 @@ def peak_use(attempts):
     start, end, size = (attempts[name].to_numpy() for name in ("start", "end", "size"))
     changes = sorted([*zip(start, size, strict=True), *zip(end, -size, strict=True)])
     return max(np.cumsum([change for _, change in changes]))
+
+
+def plain_digest(workload):
+    """Of the columns that every format keeps."""
+    return replace(workload, jobs=workload.jobs.select(["job_id", "submit", "runtime", "size", "limit", "user"])).digest

@@ -179,7 +179,13 @@ def test_where_no_setting_matters_there_is_no_advice(tmp_path):
 def test_make_passes_every_file():
     variables = ["TRACE=my log", "SLURMCONF=s.conf", "DUMPS=a b", "TRIALS=5"]
     printed = run(
-        "make", "--dry-run", "--old-file=.venv/.ready", "tune", *variables, cwd=Path(__file__).parents[2]
+        "make",
+        "--dry-run",
+        "--no-print-directory",
+        "--old-file=.venv/.ready",
+        "tune",
+        *variables,
+        cwd=Path(__file__).parents[2],
     ).stdout
     words = shlex.split(printed.partition("schedlab tune")[2].replace("\\\n", ""))
     assert words == ["my log", "--slurm-conf", "s.conf", "--slurm-dump", "a", "--slurm-dump", "b", "--trials", "5"]

@@ -193,6 +193,8 @@ class _Reader:
             key: fields.moments(cells, key, self.names[key]) if key in self.names else None for key in fields.MOMENTS
         }
         elapsed = self._numbers(cells, "elapsedraw" if "elapsedraw" in self.names else "elapsed", BATCH_DURATION)
+        if "elapsedraw" in self.names and (broken := np.floor(elapsed) < elapsed).any():
+            cells.refuse(int(broken.argmax()), self.names["elapsedraw"], "but sacct prints whole seconds there")
         if times["start"] is not None and times["end"] is not None:
             suspended = self._numbers(cells, "suspended", BATCH_DURATION)
             between = times["end"] - times["start"] - (0 if suspended is None else np.nan_to_num(suspended))

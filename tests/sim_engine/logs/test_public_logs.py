@@ -5,6 +5,7 @@ import time
 import pytest
 
 from sim_engine import InputError, read_workload, write_workload
+from tests.support.workloads import plain_digest
 
 XDMOD = (
     "JobID,JobIDRaw,Cluster,Partition,QOS,Account,Group,GID,User,UID,Submit,Eligible,Start,End,Elapsed,ExitCode,State,"
@@ -60,8 +61,8 @@ def test_loads_and_survives_conversion(data, tmp_path, name):
     for ending, workload in {"parquet": whole, "swf": part, "json": part, "csv": part}.items():
         write_workload(workload, tmp_path / f"out.{ending}")
         again = read_workload(tmp_path / f"out.{ending}")
-        assert (again.digest, again.synthetic, again.local_epoch) == (
-            workload.digest,
+        assert (plain_digest(again), again.synthetic, again.local_epoch) == (
+            plain_digest(workload),
             whole.synthetic,
             whole.local_epoch,
         )

@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from sim_engine import InputError, generate_workload, read_workload, write_workload
+from tests.support.workloads import plain_digest
 
 ENDINGS = ["parquet", "swf", "json", "csv", "swf.gz", "csv.xz", "json.bz2", "parquet.gz"]
 SAMPLES = Path(__file__).parents[2] / "samples"
@@ -27,7 +28,7 @@ def workload(read):
 
 
 def facts(workload):
-    return workload.digest, workload.machine_size, workload.synthetic, workload.local_epoch
+    return plain_digest(workload), workload.machine_size, workload.synthetic, workload.local_epoch
 
 
 @pytest.mark.parametrize("ending", ENDINGS)
