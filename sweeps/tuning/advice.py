@@ -18,6 +18,7 @@ from sweeps.tuning.search import LEEWAY, LEEWAY_ON_MAX_WAIT
 
 ADVICE_VERSION = 1
 WORTHWHILE = 0.05  # the least gain, as a share of today's value
+PROMISING = 0.25
 
 Verdict = Literal["better", "trade-off", "no reliable gain"]
 
@@ -105,9 +106,22 @@ class Advice:
         return self.recommended or next((option for option in self.options if option.gains), None)
 
     @property
+    def _hint(self) -> str:
+        """Of a large gain that the log is too short to confirm."""
+        changes = [item for option in self.options if not option.losses for item in option.contrasts]
+        best = min(changes, key=lambda item: item.interval.estimate, default=None)
+        if not best or best.interval.estimate > 1 - PROMISING or not _noticeable(best.metric, best.theirs * PROMISING):
+            return ""
+        return (
+            f" Those of {best.trial} look better ({best.metric} {best.interval.estimate - 1:+.0%}), but that period "
+            "is too short or too uneven to be sure. A longer log may settle it."
+        )
+
+    @property
     def conclusion(self) -> str:
         if not (option := self.featured):
-            text = "No setting that was tried is reliably better than today's on the held-out period. Change nothing."
+            text = "No setting that was tried is reliably better than today's on the held-out period."
+            text += self._hint or " Change nothing."
         else:
             gains = ", ".join(f"{item.metric} {item.interval.estimate - 1:+.0%}" for item in option.gains)
             text = f"Replayed on the held-out period, the settings of {option.label} clearly beat today's: {gains}."

@@ -16,7 +16,7 @@ from sim_engine import generate_workload
 DAY = 86_400
 BEGIN = 1_704_067_200  # 2024-01-01, a Monday
 CORES = 16
-SLOWER = 4  # than the generator's jobs, so that a year has few enough for a test
+SLOWER = 2  # than the generator's jobs, so that a year has few enough for a test
 PARTITIONS = {"batch": (48, 1), "short": (16, 2)}  # nodes and priority
 QOS = {"low": 0, "normal": 50, "high": 100}
 MAINTENANCE = [(BEGIN + day * DAY, BEGIN + day * DAY + 12 * 3600) for day in range(30, 400, 60)]
@@ -84,7 +84,7 @@ def _jobs(load, alike, random):
             )
             job = {"nodes": row["size"], "runtime": SLOWER * int(row["runtime"]), "limit": SLOWER * int(row["limit"])}
             job |= {"user": row["user"], "qos": ["normal", "normal", "low", "high"][row["user"] % 4]}
-            job |= {"nodes": 4, "runtime": 5400, "limit": 7200} if alike else {}
+            job |= {"nodes": 4, "runtime": 2700, "limit": 3600} if alike else {}
             jobs.append(job | {"partition": partition, "submit": submit, "eligible": submit + held})
         yield jobs, capacity
 
@@ -110,7 +110,7 @@ def write_site(folder, load=0.8, weights=POOR, alike=False):
     conf += ["SelectType=select/cons_tres", "SchedulerParameters=bf_continue,bf_max_job_test=500"]
     for name, (nodes, priority) in PARTITIONS.items():
         conf.append(f"NodeName={name}[1-{nodes}] CPUs={CORES}")
-        conf.append(f"PartitionName={name} Nodes={name}[1-{nodes}] MaxTime=8-0 PriorityJobFactor={priority}")
+        conf.append(f"PartitionName={name} Nodes={name}[1-{nodes}] MaxTime=4-0 PriorityJobFactor={priority}")
     (folder / "slurm.conf").write_text("\n".join(conf) + "\n")
     (folder / "qos.txt").write_text("Name|Priority\n" + "".join(f"{name}|{own}\n" for name, own in QOS.items()))
     return [folder / "sacct.txt", "--slurm-conf", folder / "slurm.conf", "--slurm-dump", folder / "qos.txt"]

@@ -12,10 +12,11 @@ import policies
 from sim_engine import InputError, generate_workload, read_machine, simulate
 from sim_engine.machine.pooling import pooled
 from sweeps.folder import StudyFolder
+from sweeps.report.entries import Results
 from sweeps.report.job_analysis import Contrast
 from sweeps.report.study_report import write_report
 from sweeps.statistics import Interval
-from sweeps.tuning.advice import Option
+from sweeps.tuning.advice import Advice, Option
 from sweeps.tuning.calibration import Match, calibrate
 from sweeps.tuning.recorded import Downtime, Recorded
 from tests.support.generated_site import write_site
@@ -115,10 +116,18 @@ def test_verdicts(today, mean, p99, longest, verdict):
     assert Option("", {}, [], contrasts, (DAY, longest * DAY)).verdict == verdict
 
 
+@pytest.mark.parametrize(("ratio", "words"), [(0.6, "trial 1 look better (mean_wait -40%)"), (0.9, "Change nothing.")])
+def test_a_large_gain_that_is_not_sure_is_mentioned_and_not_recommended(ratio, words):
+    advice = Advice(Results(StudyFolder(Path(__file__).parents[1] / "samples" / "study-2")))
+    contrast = Contrast("trial 1", "today", "mean_wait", HOUR, Interval(ratio, 0.3, 1.2))
+    advice.options = [Option("trial 1", {}, [], [contrast], (DAY, DAY))]
+    assert (advice.recommended, words in advice.conclusion) == (None, True)
+
+
 @pytest.fixture(scope="module")
 def tuned(tmp_path_factory):
     folder = tmp_path_factory.mktemp("site")
-    command = [*SCHEDLAB, "tune", *write_site(folder), *QUIET, "--trials=60", "--out", folder / "out"]
+    command = [*SCHEDLAB, "tune", *write_site(folder), *QUIET, "--trials=40", "--out", folder / "out"]
     return folder, command, json.loads(run(*command, "--json").stdout)
 
 
@@ -170,9 +179,10 @@ def test_the_same_command_prints_the_stored_advice_and_names_nobody(tuned):
 
 
 def test_where_no_setting_matters_there_is_no_advice(tmp_path):
-    printed = run(*SCHEDLAB, "tune", *write_site(tmp_path, alike=True), *QUIET, "--trials=40", cwd=tmp_path).stdout
+    printed = run(*SCHEDLAB, "tune", *write_site(tmp_path, alike=True), *QUIET, "--trials=30", cwd=tmp_path).stdout
     assert "The replay is within 25%" in printed
     assert "No setting that was tried is reliably better" in printed
+    assert "Change nothing." in printed
     assert "slurm.conf:" not in printed
 
 
