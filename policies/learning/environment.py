@@ -87,6 +87,7 @@ class SchedulingEnv(gymnasium.Env[Observation, Any]):
         self.observation_space = gymnasium.spaces.Box(0, 1, self._shape, np.float32)
         self.action_space = gymnasium.spaces.Discrete(self._window)
         self.reward_space = gymnasium.spaces.Box(-np.inf, np.inf, (len(self._rewards),) * self._is_vector, np.float64)
+        self._places = np.arange(self._window)
         self.result: Result | None = None  # of the last episode that ended
         self._simulation: Simulation | None = None
 
@@ -97,7 +98,7 @@ class SchedulingEnv(gymnasium.Env[Observation, Any]):
         super().reset(seed=seed)
         episode = self._episode(dict(options or {}))
         self._choices = new_choices(self._window, self._starvation)
-        self._observer = new_observer(episode, math.prod(self._shape), self._slots)
+        self._observer = new_observer(episode, self._encoding, math.prod(self._shape), self._slots)
         policy = _Asking(self._policy, self._choices)
         self._simulation = Simulation(episode, policy, seed=int(self.np_random.integers(2**32))).run()
         return self._observe(self._simulation)
@@ -120,14 +121,14 @@ class SchedulingEnv(gymnasium.Env[Observation, Any]):
         """A place that is masked counts as place 0, and `info["masked"]` says so."""
         if (simulation := self._simulation) is None:
             raise gymnasium.error.ResetNeeded("no episode is under way; call reset.")
-        place = np.asarray(action)
-        if place.shape or place.dtype.kind not in "iu" or not 0 <= place < self._window:
+        place = action if type(action) is int else np.asarray(action).tolist()
+        if type(place) is not int or not 0 <= place < self._window:
             raise InputError(
                 f"the action is {excerpt(action)}; it must be a whole number from 0 to {self._window - 1}."
             )
         choices, offered = self._choices, self._choices.offered
-        masked = bool(place >= max(offered, 1))
-        choices.answer = 0 if masked else int(place)
+        masked = place >= max(offered, 1)
+        choices.answer = 0 if masked else place
         rewards = [
             AT_ONCE[name](choices, simulation.state) if offered and name in AT_ONCE else 0.0 for name in self._rewards
         ]
@@ -145,7 +146,7 @@ class SchedulingEnv(gymnasium.Env[Observation, Any]):
 
     def action_masks(self) -> NDArray[np.bool_]:
         """Which places hold a job. An episode in which nothing is left to decide still allows place 0."""
-        return np.arange(self._window) < (max(self._choices.offered, 1) if self._simulation else 1)
+        return self._places < (max(self._choices.offered, 1) if self._simulation else 1)
 
     def _observe(self, simulation: Simulation) -> tuple[Observation, dict[str, Any]]:
         self._encoding.fill(self._observer, self._choices, simulation.state)

@@ -18,11 +18,12 @@ TIME_SCALE = 6 * HOUR
 
 _MEMORY_SCALE = 4.0 * 2**30  # bytes per processor
 _NAME_SCALE = 50.0
-_TRAITS = 5  # per job: on demand, memory, user, group, executable
+_TRAITS = 4  # per job: memory, user, group, executable
 
 
 class Observer(Block):
     values: Floats
+    on_demand: Floats  # per job
     traits: Floats  # per job and trait
     slots: int
     running: Batch  # scratch
@@ -33,16 +34,21 @@ class Encoding(NamedTuple):
     fill: Callable[[Observer, Choices, View], None]
 
 
-def new_observer(workload: Workload, length: int, slots: int) -> Observer:
+def new_observer(workload: Workload, encoding: Encoding, length: int, slots: int) -> Observer:
+    traits = _traits(workload) if encoding.fill is _jobs else floats(0)
     return Observer(
-        values=floats(length), traits=traits_of(workload), slots=slots, running=Batch(job=ints(), key=floats())
+        values=floats(length),
+        on_demand=workload.on_demand,
+        traits=traits,
+        slots=slots,
+        running=Batch(job=ints(), key=floats()),
     )
 
 
-def traits_of(workload: Workload) -> Floats:
+def _traits(workload: Workload) -> Floats:
     """Names count by first appearance, so that nothing depends on later jobs."""
     memory = workload.amounts("memory") / workload.size
-    columns = [workload.on_demand, memory / (memory + _MEMORY_SCALE)]
+    columns = [memory / (memory + _MEMORY_SCALE)]
     for column in ("user", "account" if "account" in workload.jobs.column_names else "group", "executable"):
         names, codes = workload.texts(column)
         numbers = np.cumsum(known := np.array(names) != "") * known
@@ -64,7 +70,7 @@ def _begin(observer: Observer, choices: Choices, view: View) -> int:
     for at in range(choices.offered):
         job = choices.offer[at]
         values[4 * at], values[4 * at + 1] = view.size[job] / view.machine_size, _squash(view.estimate[job])
-        values[4 * at + 2], values[4 * at + 3] = observer.traits[_TRAITS * job], _squash(waited(view, job))
+        values[4 * at + 2], values[4 * at + 3] = observer.on_demand[job], _squash(waited(view, job))
     return 4 * len(choices.offer)
 
 
@@ -114,8 +120,8 @@ def _jobs(observer: Observer, choices: Choices, view: View) -> None:
         job, row = choices.offer[at], 8 * at
         values[row], values[row + 1] = _squash(waited(view, job)), _squash(view.estimate[job])
         values[row + 2] = view.size[job] / view.machine_size
-        for trait in range(1, _TRAITS):
-            values[row + 2 + trait] = observer.traits[_TRAITS * job + trait]
+        for trait in range(_TRAITS):
+            values[row + 3 + trait] = observer.traits[_TRAITS * job + trait]
         values[row + 7] = fits(view, job)
 
 

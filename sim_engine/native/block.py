@@ -99,17 +99,18 @@ class Block:
 
 
 def _accessor(field: Field, annotation: Any) -> property:
-    name, word = field.name, field.word
+    name, word, item = field.name, field.word, np.float64 if annotation == Floats else np.int64
 
     def get_scalar(block: Block) -> Any:
-        return annotation(block._table.view(np.float64 if annotation is float else np.int64)[word])
+        return annotation((block._table.view(np.float64) if annotation is float else block._table).item(word))
 
     def set_scalar(block: Block, value: Any) -> None:
-        block._table.view(np.float64 if annotation is float else np.int64)[word] = value
+        (block._table.view(np.float64) if annotation is float else block._table)[word] = value
 
     def set_array(block: Block, value: Any) -> None:
-        array = block._held[name] = np.require(value, np.float64 if annotation == Floats else np.int64, ["C", "A"])
-        block._table[word : word + 2] = array.ctypes.data, len(array)
+        array = np.asarray(value, item, "C")
+        array = block._held[name] = array if array.flags.aligned else array.copy()
+        block._table[word], block._table[word + 1] = array.ctypes.data, len(array)
 
     def set_stages(block: Block, stages: Stages) -> None:
         addresses = np.array([stage._address for stage in stages], np.int64)

@@ -161,7 +161,7 @@ class Workload:
     @cached_property
     def on_demand(self) -> NDArray[np.bool_]:
         names, codes = self.texts("job_class")
-        return (np.array(names) == ON_DEMAND)[codes]
+        return np.array([name == ON_DEMAND for name in names])[codes]
 
     @cached_property
     def requests(self) -> "Requests":
