@@ -13,7 +13,7 @@ from policies.learning.weights import SUFFIX, open_weights
 from policies.plugins import Plugin
 from sim_engine import InputError, Machine, Workload
 from sim_engine.documents import BadKeyError, validate
-from sim_engine.effects.files import open_file
+from sim_engine.files import open_file
 from sweeps.search.space import Axis, Space
 from sweeps.study.plan import Period, Plan
 from sweeps.study.schema import Study

@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 
 from policies.learning.design import Design, Vector, split
-from sim_engine.effects.files import digest_of, split_reference
 from sim_engine.errors import InputError
+from sim_engine.files import digest_of, split_reference
 
 WEIGHTS_VERSION = 1
 SUFFIX = ".safetensors"

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from sim_engine.effects.files import open_file
-from sim_engine.effects.tables import read_cells
 from sim_engine.errors import InputError, excerpt
+from sim_engine.files import open_file
+from sim_engine.tables import read_cells
 from sim_engine.workloads.cells import Cells, matches
 from sim_engine.workloads.columns import plain
 from sim_engine.workloads.spellings import MOMENT, NUMBER, UNKNOWN

@@ -13,13 +13,13 @@ from sim_engine.effects.admission import without_refused
 from sim_engine.effects.contention.settings import Contention
 from sim_engine.effects.energy.power import Power
 from sim_engine.effects.energy.rates import Carbon, Price
-from sim_engine.effects.files import DataFile, open_file
 from sim_engine.effects.interference.settings import Interference
 from sim_engine.effects.malleability.settings import Malleability
 from sim_engine.effects.midplanes.settings import Midplanes
 from sim_engine.effects.resilience.settings import Alarms, Checkpoint, Corruption, Failures, Io, Replication
 from sim_engine.effects.section import EffectSection
 from sim_engine.errors import InputError, excerpt
+from sim_engine.files import DataFile, open_file
 from sim_engine.units import parse_duration
 from sim_engine.workloads.workload import Workload
 

@@ -9,10 +9,10 @@ import pyarrow as pa
 
 from sim_engine import Workload
 from sim_engine.documents import BadKeyError, at_key, below_key, validate
-from sim_engine.effects.files import DataFile, open_file, split_reference
 from sim_engine.effects.interference.calibration.settings import Calibration
 from sim_engine.effects.interference.calibration.timings import read_timings
 from sim_engine.effects.settings import Effects
+from sim_engine.files import DataFile, open_file, split_reference
 from sim_engine.network.applications.results import MIX_METRICS
 from sim_engine.network.applications.settings import SYNTHETIC_KEYS
 from sweeps.folder import JOBS

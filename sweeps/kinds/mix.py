@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from sim_engine import InputError, Workload
 from sim_engine.documents import BadKeyError, below_key
-from sim_engine.effects.files import DataFile
+from sim_engine.files import DataFile
 from sim_engine.network.applications.results import MIX_METRICS, MixResult
 from sim_engine.network.applications.settings import SYNTHETIC_KEYS, Job, Mix, read_mix
 from sweeps.folder import JOBS, LINKS

@@ -16,9 +16,9 @@ from policies.plugins import Plugin
 from policies.policy import override
 from sim_engine import InputError, Workload
 from sim_engine.documents import BadKeyError
-from sim_engine.effects.files import DataFile
 from sim_engine.effects.settings import Effects, effect_keys
 from sim_engine.errors import excerpt
+from sim_engine.files import DataFile
 from sweeps.kinds import SECTIONS
 from sweeps.search.space import Space
 from sweeps.study.schema import MAX_TRIALS, Study

@@ -11,7 +11,6 @@ import pytest
 from orchestrator.driver import executor_for, run_study
 from sim_engine import InputError
 from sim_engine.documents import parse_assignments
-from sim_engine.effects.files import open_file
 from sim_engine.effects.interference.calibration.fitting import Sample, agreement
 from sim_engine.effects.interference.calibration.mixes import measure_mix
 from sim_engine.effects.interference.calibration.settings import Calibration
@@ -19,6 +18,7 @@ from sim_engine.effects.interference.calibration.timings import read_timings
 from sim_engine.effects.interference.coefficients import FITTED, Coefficients
 from sim_engine.effects.interference.patterns import PATTERNS
 from sim_engine.effects.settings import read_effects
+from sim_engine.files import open_file
 from sim_engine.network.settings import Network
 from sweeps.report.calibration_report import findings, fits_in
 from sweeps.report.entries import Results

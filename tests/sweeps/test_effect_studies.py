@@ -6,8 +6,7 @@ import pickle
 import pytest
 
 import policies
-from sim_engine import InputError, simulate
-from sim_engine.effects import files
+from sim_engine import InputError, files, simulate
 from sweeps.folder import StudyFolder
 from sweeps.report.entries import Entry
 from sweeps.report.summary import param_cell

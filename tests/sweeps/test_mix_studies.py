@@ -10,8 +10,7 @@ import numpy as np
 import pyarrow.csv
 import pytest
 
-from sim_engine import InputError, run_mix
-from sim_engine.effects import files
+from sim_engine import InputError, files, run_mix
 from sim_engine.network.applications.rank import Rank
 from sim_engine.network.applications.results import MIX_METRICS
 from sim_engine.network.applications.settings import Job, Mix

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sim_engine.effects.files import DataFile
 from sim_engine.effects.slowdowns import SLOWDOWN_COLUMNS, read_slowdowns
-from sim_engine.effects.tables import as_name, read_columns
+from sim_engine.files import DataFile
 from sim_engine.native import Floats, Ints
+from sim_engine.tables import as_name, read_columns
 from sim_engine.workloads.cells import Cells
 
 _COLUMNS = {"application": ("app",), "partner": ("corunner",), **SLOWDOWN_COLUMNS}

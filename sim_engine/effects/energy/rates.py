@@ -12,9 +12,9 @@ from sim_engine.documents import BadKeyError, Number, Whole, at_key
 from sim_engine.effects.energy.hours import NO_CALENDAR, NOON_TO_MIDNIGHT, Hours, epoch_of, seconds_of_day
 from sim_engine.effects.energy.series import Series, date_of, offset_at, read_series, weeks_to_shift, zone_named
 from sim_engine.effects.energy.steps import Steps
-from sim_engine.effects.files import open_file, split_reference
 from sim_engine.effects.section import EffectSection
 from sim_engine.errors import InputError, excerpt
+from sim_engine.files import open_file, split_reference
 from sim_engine.native import address_of
 from sim_engine.units import HOUR, WEEK, format_duration
 from sim_engine.workloads.workload import Workload

@@ -8,10 +8,10 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from sim_engine.effects.files import DataFile
-from sim_engine.effects.tables import read_cells
 from sim_engine.errors import InputError, excerpt, suggest
+from sim_engine.files import DataFile
 from sim_engine.native import Floats
+from sim_engine.tables import read_cells
 from sim_engine.units import DAY, WEEK
 from sim_engine.workloads.cells import Cells, matches
 from sim_engine.workloads.columns import plain

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sim_engine.documents import BadKeyError
-from sim_engine.effects.files import DataFile, open_file
 from sim_engine.effects.nodes import check_node_count
 from sim_engine.effects.resilience.calendar import ALARM, WIDE_FAILURE, Incidents, Listed, Renewals, Source
 from sim_engine.effects.resilience.logs import (
@@ -21,6 +20,7 @@ from sim_engine.effects.resilience.logs import (
 )
 from sim_engine.effects.resilience.settings import Alarms, Failures
 from sim_engine.errors import InputError
+from sim_engine.files import DataFile, open_file
 from sim_engine.machine.nodes import node_count
 from sim_engine.native import Floats, Ints
 from sim_engine.units import DAY, WEEK, YEAR, format_duration

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from sim_engine.documents import BadKeyError
-from sim_engine.effects.files import DataFile
 from sim_engine.effects.resilience.calendar import FAILURE, WIDE_FAILURE, Incidents
-from sim_engine.effects.tables import as_name, read_columns
 from sim_engine.errors import InputError, excerpt
+from sim_engine.files import DataFile
 from sim_engine.native import Floats, Ints
+from sim_engine.tables import as_name, read_columns
 from sim_engine.units import DAY, WEEK
 from sim_engine.workloads.cells import Cells, matches
 from sim_engine.workloads.fields import refuse_spreadsheet_days

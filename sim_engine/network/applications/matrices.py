@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from sim_engine.documents import Quantity
-from sim_engine.effects.files import MAX_BYTES, DataFile, open_file
 from sim_engine.errors import InputError, excerpt
+from sim_engine.files import MAX_BYTES, DataFile, open_file
 from sim_engine.native import Floats, Ints
 from sim_engine.network.applications.patterns import Count
 from sim_engine.network.applications.rank import Operations, Rank

@@ -9,8 +9,8 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_serializer, model_validator
 
 from sim_engine.documents import BadKeyError, Number, Section, Whole, parse_assignments, validate
-from sim_engine.effects.files import split_reference
 from sim_engine.errors import InputError, excerpt
+from sim_engine.files import split_reference
 from sim_engine.network.settings import Network
 from sim_engine.units import parse_duration
 

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 import pydantic
 
 from sim_engine.documents import BadKeyError, Section, at_key, validate
-from sim_engine.effects.files import DataFile, open_file
 from sim_engine.errors import InputError, describe_failure, excerpt, suggest
+from sim_engine.files import DataFile, open_file
 from sim_engine.network.applications import matrices, models, patterns
 from sim_engine.network.applications.rank import Operations
 from sim_engine.network.applications.settings import MAX_RANKS, Job, parse_seconds

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from sim_engine.documents import BadKeyError, at_key, below_key
-from sim_engine.effects.files import DataFile
 from sim_engine.errors import InputError
+from sim_engine.files import DataFile
 from sim_engine.network.applications.matrices import measured
 from sim_engine.network.applications.programs import DeadlockError
 from sim_engine.network.applications.settings import MAX_RANKS, Job, Mix

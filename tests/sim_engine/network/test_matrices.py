@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from sim_engine import InputError
-from sim_engine.effects.files import open_file
+from sim_engine.files import open_file
 from sim_engine.network.applications.matrices import read_matrix
 from sim_engine.network.applications.preparing import prepare
 from sim_engine.network.applications.settings import read_mix

@@ -5,15 +5,15 @@ import re
 import numpy as np
 import pyarrow as pa
 
-from sim_engine.effects.files import DataFile
 from sim_engine.effects.interference.calibration.observations import Observed, table_of
 from sim_engine.effects.interference.calibration.settings import MAX_MIXES
 from sim_engine.effects.interference.patterns import PATTERNS
 from sim_engine.effects.interference.traits import place_among
 from sim_engine.effects.slowdowns import SLOWDOWN_COLUMNS, read_slowdowns
-from sim_engine.effects.tables import as_name, read_columns
 from sim_engine.errors import InputError
+from sim_engine.files import DataFile
 from sim_engine.native import Floats, Ints
+from sim_engine.tables import as_name, read_columns
 from sim_engine.workloads.cells import Cells
 from sim_engine.workloads.spellings import NUMBER
 

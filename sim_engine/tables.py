@@ -6,8 +6,8 @@ from collections.abc import Callable, Collection, Mapping
 import numpy as np
 import pyarrow as pa
 
-from sim_engine.effects.files import DataFile
 from sim_engine.errors import InputError, excerpt
+from sim_engine.files import DataFile
 from sim_engine.workloads.cells import Cells
 from sim_engine.workloads.columns import plain
 from sim_engine.workloads.delimited import find_header, open_sheet

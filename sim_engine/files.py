@@ -1,4 +1,4 @@
-"""Files that effects read, such as prices and failure logs.
+"""Files that settings name, such as prices, failure logs and traffic matrices.
 
 Settings refer to one as `PATH` or `PATH#DIGEST`. A file that this process holds is found by the digest alone, so a
 study that keeps its files works where they are not.
