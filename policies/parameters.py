@@ -6,7 +6,7 @@ import math
 import os
 import typing
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any, Literal
 
@@ -15,7 +15,7 @@ from sim_engine.units import Duration, parse_duration
 
 Kind = Literal["float", "int", "bool", "duration", "order", "estimate", "weights", "shares"]
 
-_KINDS: dict[Any, Kind] = {float: "float", int: "int", bool: "bool", Duration: "duration"}
+_KINDS: dict[Any, Kind] = {float: "float", int: "int", bool: "bool"}
 _WORDS = {
     "float": "a number",
     "int": "a whole number",
@@ -33,6 +33,7 @@ class Parameter:
     default: Any  # None: a value must be given
     minimum: float = -math.inf
     maximum: float = math.inf
+    meaning: str = field(default="", kw_only=True)  # for the reference
 
     @property
     def annotation(self) -> type:
@@ -87,7 +88,10 @@ def shares_in(value: Any) -> list[float]:
 
 
 def parameters_of(function: Callable[..., Any]) -> tuple[Parameter, ...]:
-    """The parameters after the first. Each one's type is its annotation, or else that of its default."""
+    """The parameters after the first. Each one's type is its annotation, or else that of its default.
+
+    `Annotated[float, "what it means"]` also gives it a meaning.
+    """
     hints = typing.get_type_hints(function, include_extras=True)
     declared = list(inspect.signature(function).parameters.values())
     if not declared or any(item.kind != item.POSITIONAL_OR_KEYWORD for item in declared):
@@ -95,12 +99,21 @@ def parameters_of(function: Callable[..., Any]) -> tuple[Parameter, ...]:
     parameters = []
     for item in declared[1:]:
         default = None if item.default is item.empty else item.default
-        kind = _KINDS.get(hints.get(item.name, type(default)))
+        kind, meaning = _declared(hints.get(item.name, type(default)))
         if kind is None or item.name.startswith("_"):
             raise InputError(
                 f"{function.__name__}: parameter '{item.name}' must be a float, int, bool or Duration, "
                 "and its name cannot start with an underscore."
             )
         checked = None if default is None else Parameter(item.name, kind, None).check(item.name, default)
-        parameters.append(Parameter(item.name, kind, checked))
+        parameters.append(Parameter(item.name, kind, checked, meaning=meaning))
     return tuple(parameters)
+
+
+def _declared(hint: Any) -> tuple[Kind | None, str]:
+    if typing.get_origin(hint) is not typing.Annotated:
+        return _KINDS.get(hint), ""
+    base, *marks = typing.get_args(hint)
+    _, duration_mark = typing.get_args(Duration)
+    meaning = " ".join(mark for mark in marks if isinstance(mark, str) and mark != duration_mark)
+    return "duration" if duration_mark in marks else _KINDS.get(base), meaning

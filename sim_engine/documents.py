@@ -76,7 +76,10 @@ def only_version(known: int) -> pydantic.AfterValidator:
 
 
 class Section(pydantic.BaseModel):
-    """A mapping with fixed keys, in any letter case. A key left empty takes its default."""
+    """A mapping with fixed keys, in any letter case. A key left empty takes its default.
+
+    The text that follows a field is its meaning in docs/reference/keys.md.
+    """
 
     model_config = pydantic.ConfigDict(extra="forbid", frozen=True, validate_default=True, coerce_numbers_to_str=True)
 

@@ -1,4 +1,4 @@
-"""The manual's examples run, and it names every key."""
+"""The manual's examples run, and it explains every key."""
 
 import re
 import sys
@@ -6,17 +6,16 @@ from pathlib import Path
 
 import pytest
 
-import policies
 from orchestrator.batch.site import Site
+from orchestrator.reference.keys import keys_of
 from orchestrator.reference.pages import pages
 from policies.learning.defaults import AGENTS
 from policies.registry import PRESETS, STAGES
-from sim_engine.documents import Section
 from sim_engine.effects.settings import Effects, described_effects
-from sim_engine.machine import model
-from sim_engine.workloads import transforms
-from sweeps.study import schema
+from sim_engine.workflows.model import Model
+from sweeps.reproduction.claims import ClaimFile
 from sweeps.study.loading import load_plan
+from sweeps.study.schema import Study
 from tests.support.system import run
 
 ROOT = Path(__file__).parents[1]
@@ -44,31 +43,28 @@ def test_study_examples(code, tmp_path):
     assert load_plan(tmp_path / "example.yaml").trials >= 1
 
 
-def test_every_key_and_stage_is_in_the_manual():
-    def keys(module):
-        sections = [item for item in vars(module).values() if isinstance(item, type) and issubclass(item, Section)]
-        return [key for section in sections if section.__module__ == module.__name__ for key in section.model_fields]
+@pytest.mark.parametrize("section", [Study, Site, Model, ClaimFile])
+def test_every_key_has_a_meaning(section):
+    assert [key.name for key in keys_of(section) if not key.meaning and key.name not in described_effects()] == []
 
-    training = [*schema.Training.model_fields, *schema.AgentEntry.model_fields]
+
+def built_in(table):
+    return {name: item for name, item in table.items() if Path(item.source).is_relative_to(ROOT / "policies")}
+
+
+def test_every_parameter_has_a_meaning():
+    kinds = [kind for table in STAGES.values() for kind in built_in(table).values()]
+    assert [(kind.name, item.name) for kind in kinds for item in kind.parameters if not item.meaning] == []
+
+
+def test_every_effect_agent_and_stage_is_in_the_manual():
     wanted = {
-        "studies.md": [key for key in keys(schema) if key not in training and key not in Effects.model_fields],
         "effects.md": list(Effects.model_fields),
-        "training.md": training,
         "agents.md": list(AGENTS),
-        "machines.md": keys(model),
-        "workloads.md": keys(transforms),
-        "slurm.md": [key.partition(".")[2] for key in policies.make("slurm").settings if "." in key],
-        "clusters.md": list(Site.model_fields),
-        "policies.md": [
-            name
-            for table in (PRESETS, *STAGES.values())
-            for name, item in table.items()
-            if "conf" not in Path(item.source).parts
-        ],
+        "policies.md": [name for table in (PRESETS, *STAGES.values()) for name in built_in(table)],
     }
-    wanted[None] = [key for effect in described_effects().values() for key in effect["parameters"]]
     for page, names in wanted.items():
-        code = " ".join(re.findall(r"`([^`\n]+)`", PAGES[page] if page else "\n".join(PAGES.values())))
+        code = " ".join(re.findall(r"`([^`\n]+)`", PAGES[page]))
         assert [name for name in names if not re.search(rf"\b{re.escape(name)}(?!\w)", code)] == [], page
 
 

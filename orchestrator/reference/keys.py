@@ -1,8 +1,12 @@
 """Every key of a YAML file, from the section that checks it."""
 
+import ast
+import functools
+import inspect
 import types
 from collections.abc import Iterator
 from datetime import datetime
+from itertools import pairwise
 from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
 
 from pydantic.fields import FieldInfo
@@ -20,15 +24,37 @@ class Key(NamedTuple):
     name: str
     values: str
     default: str
+    meaning: str
 
 
-def keys_of(section: type[Section], prefix: str = "") -> Iterator[Key]:
+def keys_of(section: type[Section], prefix: str = "", listed: dict[type, str] | None = None) -> Iterator[Key]:
+    """A section that stands under several keys is written out at the first, which `listed` remembers."""
+    listed = {} if listed is None else listed
     for name, field in section.model_fields.items():
-        if inner := _section_in(field.annotation):
-            yield from keys_of(inner[0], f"{prefix}{name}{inner[1]}.")
-        else:
+        meaning = next((found for base in section.__mro__ if (found := _meanings(base).get(name))), "")
+        if not (inner := _section_in(field.annotation)):
             values = _describe(field.annotation, [field])
-            yield Key(prefix + name, values, _default(field, values.startswith("duration")))
+            yield Key(prefix + name, values, _default(field, values.startswith("duration")), meaning)
+            continue
+        kind, path = inner[0], f"{prefix}{name}{inner[1]}"
+        values = f"the keys of {code(listed[kind])}" if kind in listed else "the keys below"
+        yield Key(path, values, "required" * field.is_required(), meaning)
+        if listed.setdefault(kind, path) == path:
+            yield from keys_of(kind, f"{path}.", listed)
+
+
+@functools.cache
+def _meanings(section: type) -> dict[str, str]:
+    """The text that follows each field. Pydantic can collect it too, but would then read the source at every start."""
+    if not issubclass(section, Section) or section.__pydantic_generic_metadata__["origin"]:
+        return {}
+    (definition,) = ast.parse(inspect.getsource(section)).body
+    assert isinstance(definition, ast.ClassDef)
+    return {
+        ast.unparse(field.target): " ".join(str(text.value.value).split())
+        for field, text in pairwise(definition.body)
+        if isinstance(field, ast.AnnAssign) and isinstance(text, ast.Expr) and isinstance(text.value, ast.Constant)
+    }
 
 
 def _section_in(kind: Any) -> tuple[type[Section], str] | None:

@@ -53,7 +53,7 @@ def pages() -> dict[str, str]:
 
 
 def _key_table(keys: Iterator[Key]) -> str:
-    return to_markdown(["Key", "Values", "Default"], ([code(key.name), key.values, key.default] for key in keys))
+    return to_markdown(["Key", "Values", "Default", "Meaning"], ([code(key.name), *key[1:]] for key in keys))
 
 
 def _keys() -> Iterator[str]:
@@ -61,15 +61,15 @@ def _keys() -> Iterator[str]:
     yield (
         f"{_NOTE} `[]` marks the items of a list and `NAME` a name of your own. A duration is in seconds, or as `90m`, "
         "`12h` or `5y`, and an amount may be written as `5T`. Where no default stands, the key is off or its value "
-        "follows from others, as the page that is linked says."
+        "follows from others."
     )
     effects = described_effects()
 
     def topic(key: Key) -> str:
-        return first if (first := key.name.partition(".")[0]) in _TOPICS or first in effects else ""
+        return first if (first := key.name.partition(".")[0]) in _TOPICS else ""
 
     refused = {f"{kind}.{name}" for kind in ("mix", "calibration") for name in SYNTHETIC_KEYS}
-    offered = (key for key in keys_of(Study) if key.name not in refused)
+    offered = (key for key in keys_of(Study) if key.name not in refused and key.name not in effects)
     for name, keys in groupby(sorted(offered, key=topic), topic):
         yield f"## {name or 'A study'}"
         summary = f"An [effect](../effects.md). {effects[name]['summary']} " if name in effects else ""
@@ -100,7 +100,7 @@ def _settings(values: dict[str, object]) -> str:
 def _parameter(parameter: Parameter) -> str:
     default = "" if parameter.default is None else f"={literal(parameter.default, parameter.kind == 'duration')}"
     kind = bounded(parameter.kind, [("≥", parameter.minimum), ("≤", parameter.maximum)])
-    return f"{code(parameter.name + default)} ({kind})"
+    return f"{code(parameter.name + default)} ({kind}): {parameter.meaning}"
 
 
 def _policies() -> Iterator[str]:
