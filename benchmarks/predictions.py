@@ -6,7 +6,7 @@ import numpy as np
 
 import policies
 from benchmarks.measuring import best_time, show
-from sim_engine import Workload, read_workload, simulate
+from sim_engine import Workload, read_machine, read_workload, simulate
 
 _LOGS = ("kth-sp2", "sdsc-sp2", "ctc-sp2", "sdsc-blue")
 _PREDICTORS = ("limit", "last-two", "trip", "regression", "quantile")
@@ -27,6 +27,9 @@ def main() -> None:
     for predictor in _PREDICTORS:
         rate = _speed(logs["kth-sp2"], predictor)
         show(f"easy++ with {predictor} on kth-sp2", rate, "jobs/s", at_least=_TARGETS.get(predictor, 100_000))
+    suspending = logs["kth-sp2"].on(read_machine({"preemption": {"saves_every": 0}}))
+    seconds = best_time(lambda: simulate(suspending, policies.make("round-robin")), 5)
+    show("round-robin on kth-sp2", len(suspending) / seconds, "jobs/s")
     for name, log in logs.items():
         print(f"\n{name}")
         kept = np.random.default_rng(0).random((8, len(log))) > 0.001

@@ -9,7 +9,7 @@ from policies.forecasting.scoring import forecast
 from policies.learning import agent, registration  # noqa: F401
 from policies.plugins import load
 from policies.policy import Policy, make
-from policies.prediction.round_robin import preferential_round_robin
+from policies.prediction.processor_sharing import preferential_round_robin
 from policies.presets import preset
 from policies.speculation.sequences import optimal_requests
 from policies.stages.cluster import Cluster, backfill

@@ -19,6 +19,7 @@ from sim_engine.machine.nodes import has_shared_nodes
 from sim_engine.workloads.workload import Workload
 
 _PLAN_AHEAD = ("mcts", "predictive", "oracle-predictive", "genetic")
+_PREEMPT = ("preemptive", "round-robin")
 _IGNORE_ESTIMATES = {"backfill": ("none", "first-fit"), "order": ("fcfs", "random", "class-aware")}
 # The last three read no estimate either, but the pass that follows an outlived one may find the queue in another order.
 _ORDERS_WITHOUT_ESTIMATES = (*_IGNORE_ESTIMATES["order"], "multifactor", "alignment", "latest-submit")
@@ -85,6 +86,7 @@ _UNREAD = (
         lambda _, all_: not all_.workload.on_demand.any(),
         "no job is on-demand",
     ),
+    _Unread("round-robin", "cycle", lambda own, _: own["trust"] == 1, "its trust is 1"),
     _Unread("dvfs", "carbon", lambda own, _: own["dear"] == 1, "its dear is 1"),
 )
 
@@ -109,7 +111,7 @@ def _idle_stages(combination: Combination) -> Iterator[Remark]:
     if settings.get("place") == "fault-aware" and not (settings["place.memory"] or effects.alarms):
         yield _idle("place", "fault-aware", "place.memory is 0 and there are no alarms")
     if correct and settings.get("correct.reschedule", True) and estimate == "limit":
-        interrupts = effects.failures or effects.corruption or settings["backfill"] == "preemptive"
+        interrupts = effects.failures or effects.corruption or settings["backfill"] in _PREEMPT
         if not (interrupts or effects.checkpoint):  # after which a job has an estimate below its limit
             yield _idle("correct", correct, "the estimate is the limit")
     if (
@@ -121,7 +123,16 @@ def _idle_stages(combination: Combination) -> Iterator[Remark]:
         yield _idle(
             "estimate", estimate, f"neither order={settings['order']} nor backfill={settings['backfill']} reads it"
         )
-    if settings["order"] == "latest-submit" and correct != "resubmit" and settings["backfill"] != "batch-list":
+    if settings["backfill"] == "round-robin":
+        if settings["backfill.trust"] == 0 and settings["order"] != "fcfs":
+            yield Remark(f"backfill=round-robin never follows order={settings['order']}, since backfill.trust is 0")
+        if estimate != "limit" and settings["order"] == "predicted":
+            yield Remark(f"backfill=round-robin ranks jobs by order.predictor, and not by estimate={estimate}")
+    if (
+        settings["order"] == "latest-submit"
+        and correct != "resubmit"
+        and settings["backfill"] not in ("batch-list", "round-robin")
+    ):
         yield Remark("order=latest-submit is fcfs here, since nothing is resubmitted without correct=resubmit")
     for key, name in settings.items():
         if name == "predicted" and (by := settings[f"{key}.by"]) in _ORDERS_WITHOUT_ESTIMATES:
@@ -175,7 +186,7 @@ def effect_remarks(combination: Combination) -> list[Remark]:
     heeds_alarms = settings.get("place") == "fault-aware" or "migrate" in settings or combination.observes_effects
     if effects.alarms and not (heeds_alarms or (effects.checkpoint and effects.checkpoint.on_alarm)):
         remarks.append(Remark("nothing heeds the alarms without place=fault-aware, migrate or checkpoint.on_alarm"))
-    interrupts = backfill == "preemptive" or settings.get("correct") == "resubmit"
+    interrupts = backfill in _PREEMPT or settings.get("correct") == "resubmit"
     if effects.checkpoint and not (interrupts or effects.failures or effects.corruption):
         remarks.append(Remark("checkpoints only take time here, since no job ever goes back to one"))
     if effects.power:

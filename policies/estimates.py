@@ -1,5 +1,7 @@
 """The run time that planning assumes. A job is killed at its limit, whatever the estimate."""
 
+from typing import Annotated
+
 from policies.registry import STAGES, StageKind, register
 from policies.stages.job import Job
 from policies.stages.scoring import estimate
@@ -9,6 +11,6 @@ register(STAGES["estimate"], StageKind("limit", "The time that the user asked fo
 
 
 @estimate
-def scaled(job: Job, factor: float = 1.0) -> float:
+def scaled(job: Job, factor: Annotated[float, "multiplies the limit"] = 1.0) -> float:
     """factor * limit."""
     return factor * job.limit

@@ -27,6 +27,11 @@ preset(
     {"backfill.order": "sjf", "estimate": "last-two", "correct": "stepwise", "correct.reschedule": False},
     "easy-sjbf on the mean of each user's last two run times, corrected in steps.",
 )
+preset(
+    "round-robin",
+    {"order": "predicted", "backfill": "round-robin"},
+    "Preferential round robin: the shortest predicted jobs for half of the time, and all jobs in turn for the rest.",
+)
 preset("random-agent", {"backfill": "random"}, "An agent that picks at random: what a trained one must beat.")
 preset(
     "slurm",

@@ -14,7 +14,7 @@ from sim_engine.core.batches import sort
 from sim_engine.core.events import wake_at
 from sim_engine.core.jobs import fits, start
 from sim_engine.core.ledger import within_limits
-from sim_engine.core.preemption import lift, lower, preempt
+from sim_engine.core.preemption import make_room
 from sim_engine.core.state import HELD, QUEUED, Batch, Effect, Selector, View
 from sim_engine.effects.section import refuse_beside
 from sim_engine.native import Ints, address_of, call_python, call_stage, compiled
@@ -44,8 +44,8 @@ class Preemptive(Selector):
 
 
 @compiled
-def _make_room(stage: Preemptive, view: View, job: int) -> None:
-    """Preempt just enough jobs for this one to fit, or none. Those that started last lose least, and go first."""
+def _preempt_for(stage: Preemptive, view: View, job: int) -> None:
+    """Those that started last lose least, and go first."""
     victims = stage.victims
     while len(victims.job) < view.running_count:
         call_python(victims, "grow")
@@ -55,24 +55,8 @@ def _make_room(stage: Preemptive, view: View, job: int) -> None:
             victims.job[victims.stop], victims.key[victims.stop] = view.running[at], view.start[view.running[at]]
             victims.stop += 1
     sort(victims)
-    first = victims.stop
-    while first > 0 and not fits(view, job):
-        first -= 1
-        lift(view, victims.job[first])
-    possible = fits(view, job)
-
-    chosen = 0
-    for at in range(first, victims.stop):  # spare those that it turns out not to need, oldest first
-        lower(view, victims.job[at])
-        if possible and not fits(view, job):
-            lift(view, victims.job[at])
-            victims.job[chosen] = victims.job[at]
-            chosen += 1
-    for at in range(chosen):
-        lower(view, victims.job[at])
-    for at in range(chosen):  # only now, since an effect may answer one preemption by moving another victim's end
+    for at in range(make_room(victims, view, job)):
         stage.lives[victims.job[at]] -= 1
-        preempt(view, victims.job[at])
 
 
 @compiled
@@ -83,7 +67,7 @@ def _preemptive(stage: Preemptive, view: View) -> int:
             break
         if view.status[job] == QUEUED and within_limits(view, job):
             if view.now >= view.submit[job] + stage.grace and not fits(view, job):
-                _make_room(stage, view, job)
+                _preempt_for(stage, view, job)
             if fits(view, job):
                 start(view, job)
         waits = view.status[job] == QUEUED or view.status[job] == HELD
@@ -114,9 +98,18 @@ register(
         "preemptive",
         "EASY, but an on-demand job that has waited `grace` preempts others: each as often as its class allows.",
         (
-            Parameter("depth", "int", 1, minimum=1),
-            Parameter("grace", "duration", 0.0),
-            *(Parameter(name, "int", 0 if name == "capability" else 2, minimum=0) for name in BATCH_CLASSES),
+            Parameter("depth", "int", 1, minimum=1, meaning="reservations of the EASY backfilling that follows"),
+            Parameter("grace", "duration", 0.0, meaning="how long an on-demand job waits before it preempts"),
+            *(
+                Parameter(
+                    name,
+                    "int",
+                    0 if name == "capability" else 2,
+                    minimum=0,
+                    meaning="how often a job of this class may be preempted",
+                )
+                for name in BATCH_CLASSES
+            ),
         ),
         _build,
         __file__,

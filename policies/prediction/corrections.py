@@ -32,7 +32,7 @@ def _doubling(stage: Corrector, view: View, batch: Batch) -> int:
 
 
 def _register(name: str, summary: str, build: Callable[[bool], Corrector]) -> None:
-    parameters = (Parameter("reschedule", "bool", True),)
+    parameters = (Parameter("reschedule", "bool", True, meaning="whether a scheduling pass follows each correction"),)
     register(
         STAGES["correct"], StageKind(name, summary, parameters, lambda reschedule: build(not reschedule), __file__)
     )

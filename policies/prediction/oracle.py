@@ -6,7 +6,7 @@ from policies.draws import ORACLE_DRAWS
 from policies.parameters import Parameter
 from policies.registry import ORACLE, STAGES, StageKind, register
 from sim_engine.core.state import Batch, Scorer, State, View
-from sim_engine.core.streams import uniform
+from sim_engine.core.streams import normal
 from sim_engine.native import address_of, cast, compiled
 
 _MOST_LOG_ERROR = 30.0
@@ -20,12 +20,8 @@ class _Oracle(Scorer):
 @compiled
 def _foresee(stage: _Oracle, view: View, batch: Batch) -> int:
     job = batch.job[0]
-    first, second = (
-        uniform(view.policy_stream, ORACLE_DRAWS + 2 * job),
-        uniform(view.policy_stream, ORACLE_DRAWS + 2 * job + 1),
-    )
-    normal = math.sqrt(-2 * math.log(1 - first)) * math.cos(2 * math.pi * second)  # Box and Muller's
-    factor = math.exp(max(-_MOST_LOG_ERROR, min(stage.bias + stage.error * normal, _MOST_LOG_ERROR)))
+    log_error = stage.bias + stage.error * normal(view.policy_stream, ORACLE_DRAWS + 2 * job)
+    factor = math.exp(max(-_MOST_LOG_ERROR, min(log_error, _MOST_LOG_ERROR)))
     batch.key[0] = min(cast(view, State).work[job] * factor, view.limit[job])
     return 0
 
@@ -35,7 +31,17 @@ register(
     StageKind(
         ORACLE,
         "The true run time, times exp(bias + error * a normal draw). No real scheduler knows it.",
-        (Parameter("error", "float", 0.0, minimum=0, maximum=10), Parameter("bias", "float", 0.0, -10, 10)),
+        (
+            Parameter(
+                "error",
+                "float",
+                0.0,
+                minimum=0,
+                maximum=10,
+                meaning="the deviation of the logarithm of guess over truth",
+            ),
+            Parameter("bias", "float", 0.0, -10, 10, meaning="the mean of that logarithm"),
+        ),
         lambda **values: _Oracle(function=address_of(_foresee), **values),
         __file__,
     ),

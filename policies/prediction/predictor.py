@@ -13,6 +13,12 @@ from sim_engine.workloads.arrays import applications, groups
 from sim_engine.workloads.workload import Workload
 
 RECENT = 8  # run times kept per user
+BY_REQUEST = Parameter(
+    "by_request",
+    "bool",
+    False,
+    meaning="jobs of the same user, size and limit count as one user, which works without names",
+)
 
 
 class Predictor(Scorer):
@@ -61,8 +67,7 @@ def register_predictor(name: str, summary: str, parameters: tuple[Parameter, ...
         stage._name, stage._by_request = name, by_request
         return stage
 
-    own = (*parameters, Parameter("by_request", "bool", False))
-    register(STAGES["estimate"], StageKind(name, summary, own, named, __file__))
+    register(STAGES["estimate"], StageKind(name, summary, (*parameters, BY_REQUEST), named, __file__))
 
 
 @inlined

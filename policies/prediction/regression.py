@@ -7,7 +7,7 @@ from policies.parameters import Parameter
 from policies.prediction.descent import Linear, learn, new_linear, predict
 from policies.prediction.predictor import Predictor, earlier, known, next_finished, register_predictor
 from sim_engine.core.allocation import floats
-from sim_engine.core.jobs import run_time
+from sim_engine.core.jobs import end_of, run_time
 from sim_engine.core.state import Batch, View
 from sim_engine.native import Floats, address_of, compiled, inlined
 from sim_engine.units import DAY, WEEK
@@ -69,7 +69,7 @@ def _predict(stage: Regression, view: View, batch: Batch) -> int:
         seconds, totals = run_time(view, job), _TOTALS * stage.user[job]
         stage.totals[totals + _RUN_TIMES] += seconds
         stage.totals[totals + _SIZES] += view.size[job]
-        stage.totals[totals + _LAST_END] = view.start[job] + seconds
+        stage.totals[totals + _LAST_END] = end_of(view, job)
         _load(stage, job)
         learn(stage.model, seconds, 1 + math.log(1 + view.size[job] * seconds))
         job = next_finished(stage, view)
@@ -92,8 +92,10 @@ register_predictor(
     "regression",
     "Online regression on the user's history; an overestimate costs `over` * seconds^2, an underestimate its seconds.",
     (
-        Parameter("rate", "float", 1000.0, minimum=0, maximum=1e9),
-        Parameter("over", "float", 0.001, minimum=0, maximum=1e9),
+        Parameter("rate", "float", 1000.0, minimum=0, maximum=1e9, meaning="the learning rate"),
+        Parameter(
+            "over", "float", 0.001, minimum=0, maximum=1e9, meaning="the loss of an overestimate, per second squared"
+        ),
     ),
     _build,
 )

@@ -85,7 +85,7 @@ register(
     StageKind(
         "trust",
         "(1 - trust) * submit + trust * estimate: first come, first served at 0, and shortest first at 1.",
-        (Parameter("trust", "float", 0.5, minimum=0, maximum=1),),
+        (Parameter("trust", "float", 0.5, minimum=0, maximum=1, meaning="the weight of the estimate"),),
         lambda trust: _Trust(function=address_of(_blend), trust=trust),
         __file__,
     ),
@@ -95,7 +95,10 @@ register(
     StageKind(
         "predicted",
         "The order `by`, on the guesses of `predictor`. Reservations keep to the policy's own estimate.",
-        (Parameter("predictor", "estimate", "last-two"), Parameter("by", "order", "sjf")),
+        (
+            Parameter("predictor", "estimate", "last-two", meaning="guesses once per job, when that is first ranked"),
+            Parameter("by", "order", "sjf", meaning="ranks the jobs, with the guess for their estimate"),
+        ),
         _predicted,
         __file__,
     ),

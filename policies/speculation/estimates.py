@@ -8,19 +8,20 @@ from typing import Any
 import numpy as np
 
 from policies.parameters import Parameter
-from policies.prediction.predictor import learning_groups
+from policies.prediction.latest import Latest, kept, new_latest, ranked, remember
+from policies.prediction.predictor import BY_REQUEST, learning_groups
 from policies.registry import STAGES, StageKind, register
 from policies.speculation.sequences import COSTS, Costs, Programme, best_requests, new_programme, solve
 from sim_engine.core.allocation import floats, ints
 from sim_engine.core.state import Batch, Effect, Scorer, State, View
 from sim_engine.errors import InputError
-from sim_engine.native import Block, Floats, Ints, address_of, call_python, cast, compiled, inlined, move
+from sim_engine.native import Block, Floats, Ints, address_of, call_python, cast, compiled, inlined
 from sim_engine.workloads.workload import Workload
 
 _POINTS = 200  # of a stated law
 
 
-class Steps(Block):
+class Attempts(Block):
     """Sequences of attempts, end to end."""
 
     milestone: Floats
@@ -32,8 +33,7 @@ class Speculation(Scorer):
     """It also plays the jobs' part, and so keeps their hidden run times. A request uses those of finished jobs only."""
 
     programme: Programme
-    steps: Steps
-    memory: int
+    steps: Attempts
     margin: float
     mean_only: bool
 
@@ -44,10 +44,7 @@ class Speculation(Scorer):
     whole: Floats  # its run time from scratch
     user: Ints  # -1 for nobody
 
-    # Per user
-    finished: Ints
-    recent: Floats  # a ring of the latest run times
-    ordered: Floats  # the same, ascending
+    run_times: Latest  # a series per user
     seen: int  # of `View.finished`
 
     _costs: Costs
@@ -66,15 +63,14 @@ class Speculation(Scorer):
         self.user = np.full(count, -1)
         if not stated.any() or workload.has_users or self._by_request:
             self.user = learning_groups(workload, "mean" if self.mean_only else "speculative", self._by_request)
-        users = self.user.max() + 1
-        self.finished, self.recent, self.ordered = ints(users), floats(self.memory * users), floats(self.memory * users)
+        self.run_times = new_latest(self.user.max() + 1, self.run_times.memory)
         self.user = np.where(workload.on_demand, -1, self.user)
 
         kinds, kind = np.unique(np.column_stack([law, workload.limit])[stated], axis=0, return_inverse=True)
         sequences = [_stated(texts[int(at)], limit, self._costs, self.mean_only) for at, limit in kinds.tolist()]
         edges = np.cumsum([0, *(len(milestones) for milestones, _ in sequences)])
         self.step[stated], self.stop[stated] = edges[kind], edges[kind + 1]
-        self.steps = Steps(
+        self.steps = Attempts(
             milestone=np.concatenate([*(milestones for milestones, _ in sequences), floats()]),
             saves=np.concatenate([*(saves for _, saves in sequences), ints()]),
             count=edges[-1],
@@ -98,31 +94,13 @@ def _stated(text: str, limit: float, costs: Costs, mean_only: bool) -> tuple[tup
 
 
 @inlined
-def _remember(stage: Speculation, user: int, seconds: float) -> None:
-    first, held = stage.memory * user, min(stage.finished[user], stage.memory)
-    oldest, ordered = first + stage.finished[user] % stage.memory, stage.ordered
-    at = first + held
-    if held == stage.memory:
-        at = first
-        while ordered[at] != stage.recent[oldest]:
-            at += 1
-        move(ordered, at, at + 1, first + held - 1 - at)
-        at = first + held - 1
-    while at > first and ordered[at - 1] > seconds:
-        ordered[at] = ordered[at - 1]
-        at -= 1
-    ordered[at] = stage.recent[oldest] = seconds
-    stage.finished[user] += 1
-
-
-@inlined
 def _learn_sequence(stage: Speculation, view: View, job: int) -> None:
     """The next of m + 1 like jobs is the longest with chance 1 / (m + 1). That share of the law goes to the limit."""
     programme, steps, user, limit = stage.programme, stage.steps, stage.user[job], view.limit[job]
-    held = min(stage.finished[user], stage.memory) if user >= 0 else 0
+    held = kept(stage.run_times, user) if user >= 0 else 0
     count, total = 0, 0.0
     for at in range(held + 1):
-        seconds = min(stage.ordered[stage.memory * user + at] * stage.margin, limit) if at < held else limit
+        seconds = min(ranked(stage.run_times, user, at) * stage.margin, limit) if at < held else limit
         total += seconds if at < held or not held else 0.0
         if count == 0 or seconds > programme.value[count - 1]:
             programme.value[count], programme.tail[count] = seconds, (held + 1 - at) / (held + 1)
@@ -163,7 +141,7 @@ def time_to_save(stage: Speculation, job: int) -> float:
 def _first_request(stage: Speculation, view: View, batch: Batch) -> int:
     for at in range(stage.seen, view.finished_count):
         if stage.user[view.finished[at]] >= 0:
-            _remember(stage, stage.user[view.finished[at]], stage.whole[view.finished[at]])
+            remember(stage.run_times, stage.user[view.finished[at]], stage.whole[view.finished[at]])
     stage.seen = view.finished_count
     job, work = batch.job[0], cast(view, State).work
     if stage.stop[job] == 0:
@@ -179,21 +157,21 @@ def _build(learn: bool, by_request: bool, memory: int, margin: float = 1.0, **gi
     stage = Speculation(
         function=address_of(_first_request),
         programme=new_programme(costs, memory + 1),
-        steps=Steps(milestone=(), saves=()),
-        memory=memory,
+        steps=Attempts(milestone=(), saves=()),
+        run_times=new_latest(0, memory),
         margin=margin,
         mean_only=not given,
         is_sequence=bool(given),
-        **dict.fromkeys(("step", "stop", "saved", "whole", "user", "finished", "recent", "ordered"), ()),
+        **dict.fromkeys(("step", "stop", "saved", "whole", "user"), ()),
     )
     stage._costs, stage._learn, stage._by_request = costs, learn, by_request
     return stage
 
 
 _LEARNING = (
-    Parameter("learn", "bool", False),
-    Parameter("memory", "int", 20, minimum=1, maximum=200),
-    Parameter("by_request", "bool", False),
+    Parameter("learn", "bool", False, meaning="ignore the laws that jobs state"),
+    Parameter("memory", "int", 20, minimum=1, maximum=200, meaning="finished jobs kept per user"),
+    BY_REQUEST,
 )
 
 register(
@@ -201,7 +179,18 @@ register(
     StageKind(
         "speculative",
         "Requests that cost least, at alpha * time asked + beta * time used + gamma each; stop the job after each.",
-        (*COSTS, Parameter("margin", "float", 1.1, minimum=1, maximum=1000), *_LEARNING),
+        (
+            *COSTS,
+            Parameter(
+                "margin",
+                "float",
+                1.1,
+                minimum=1,
+                maximum=1000,
+                meaning="multiplies the run times that a law is learnt from",
+            ),
+            *_LEARNING,
+        ),
         _build,
         __file__,
         needs_correct="resubmit",

@@ -59,7 +59,7 @@ register(
     StageKind(
         "resubmit",
         "Stop it, and queue it again with its next speculative request, or else with `factor` times its last.",
-        (Parameter("factor", "float", 2.0, minimum=1.01),),
+        (Parameter("factor", "float", 2.0, minimum=1.01, meaning="each request over the one before, up to the limit"),),
         lambda factor: Resubmit(function=address_of(_resubmit), factor=factor, exempt=()),
         __file__,
     ),

@@ -19,11 +19,23 @@ if TYPE_CHECKING:
     from sim_engine.workloads.laws import Law
 
 COSTS = (
-    Parameter("alpha", "float", 1.0, minimum=0, maximum=1e9),
-    Parameter("beta", "float", 1.0, minimum=0, maximum=1e9),
-    Parameter("gamma", "duration", 0.0),
-    Parameter("checkpoint", "duration", math.inf),
-    Parameter("restart", "duration", 0.0),
+    Parameter("alpha", "float", 1.0, minimum=0, maximum=1e9, meaning="the cost of a second asked for"),
+    Parameter(
+        "beta",
+        "float",
+        1.0,
+        minimum=0,
+        maximum=1e9,
+        meaning="the cost of a second used; 0 for a cloud that bills the reservation",
+    ),
+    Parameter("gamma", "duration", 0.0, meaning="the cost of an attempt"),
+    Parameter(
+        "checkpoint",
+        "duration",
+        math.inf,
+        meaning="the time to save the work, if an attempt ends with that; inf: never",
+    ),
+    Parameter("restart", "duration", 0.0, meaning="the time to load the last checkpoint, in each later attempt"),
 )
 
 

@@ -36,7 +36,7 @@ from sim_engine.workloads.workload import Workload
 ROOM = 8 * GROUP  # the first length of arrays that grow on demand
 
 _JOB_INTS = ("running", "finished", "status", "place", "size", "user")
-_JOB_FLOATS = ("submit", "limit", "planned_end", "stretch", "rate")
+_JOB_FLOATS = ("submit", "limit", "planned_end", "stretch", "rate", "done_before")
 _RESULT_FLOATS = ("start", "end", "ran_before", "estimate")  # these outlive the state
 
 

@@ -80,6 +80,7 @@ def requeue(state: State, job: int, progress: float, estimate: float) -> None:
     if state.has_effects and state.progress.asked[job]:
         state.size[job], state.progress.asked[job] = state.progress.asked[job], 0
     state.work[job] -= progress
+    state.done_before[job] += progress
     state.estimate[job] = estimate
     state.ran_before[job] += state.now - state.start[job]
     state.status[job] = QUEUED

@@ -33,9 +33,22 @@ def earliest(view: View, job: int) -> float:
 
 
 @inlined
+def end_of(view: View, job: int) -> float:
+    """When a finished job ended. NaN for any other job, since no scheduler knows that."""
+    return cast(view, State).end[job] if view.status[job] == FINISHED else math.nan
+
+
+@inlined
 def run_time(view: View, job: int) -> float:
-    """How long a finished job's last attempt took. NaN for any other job, since no scheduler knows that."""
-    return cast(view, State).end[job] - view.start[job] if view.status[job] == FINISHED else math.nan
+    """A finished job's last attempt, and the work that earlier ones had saved for it. 0 if it was given up on."""
+    last = end_of(view, job) - view.start[job]
+    return last + cast(view, State).done_before[job] if view.upsets and last > 0 else last
+
+
+@inlined
+def waited(view: View, job: int, until: float) -> float:
+    """All the time that the job has spent queued, if it is still queued at `until`."""
+    return until - view.submit[job] - view.ran_before[job]
 
 
 @inlined

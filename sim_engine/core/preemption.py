@@ -3,10 +3,10 @@
 import math
 
 from sim_engine.core.effects import requeue
-from sim_engine.core.jobs import work_left
+from sim_engine.core.jobs import fits, work_left
 from sim_engine.core.ledger import RELEASE, RESTORE, record
-from sim_engine.core.state import RUNNING, State, View
-from sim_engine.native import cast, compiled
+from sim_engine.core.state import RUNNING, Batch, State, View
+from sim_engine.native import cast, compiled, shared
 
 LEAST_ESTIMATE = 1.0  # seconds
 
@@ -44,3 +44,29 @@ def preempt(view: View, job: int) -> None:
     if state.has_effects and state.progress.saved[job] > 0:
         progress = max(progress, state.progress.saved[job])
     requeue(state, job, progress, max(state.estimate[job] - progress, LEAST_ESTIMATE))
+
+
+@shared
+def make_room(victims: Batch, view: View, job: int) -> int:
+    """Preempt just enough running jobs for this one to fit, or none. The last of `victims` go first.
+
+    Return how many were preempted. They are then the first of `victims`, whose other entries are void.
+    """
+    first = victims.stop
+    while first > 0 and not fits(view, job):
+        first -= 1
+        lift(view, victims.job[first])
+    possible = fits(view, job)
+
+    chosen = 0
+    for at in range(first, victims.stop):  # spare those that it turns out not to need
+        lower(view, victims.job[at])
+        if possible and not fits(view, job):
+            lift(view, victims.job[at])
+            victims.job[chosen] = victims.job[at]
+            chosen += 1
+    for at in range(chosen):
+        lower(view, victims.job[at])
+    for at in range(chosen):  # only now, since an effect may answer one preemption by moving another victim's end
+        preempt(view, victims.job[at])
+    return chosen

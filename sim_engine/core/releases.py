@@ -5,14 +5,20 @@ from sim_engine.native import Floats, call_python, inlined, move
 
 
 @inlined
-def count_below(times: Floats, count: int, time: float) -> int:
-    """How many of the first `count` ascending times lie before `time`. No branch depends on the data."""
-    base = 0
+def place_among(times: Floats, first: int, count: int, time: float) -> int:
+    """Where `time` belongs among `count` ascending times from `first` on. No branch depends on the data."""
+    base = first
     while count > 1:
         half = count >> 1
         base += half * (times[base + half - 1] < time)
         count -= half
     return base + (count == 1 and times[base] < time)
+
+
+@inlined
+def count_below(times: Floats, count: int, time: float) -> int:
+    """How many of the first `count` ascending times lie before `time`."""
+    return place_among(times, 0, count, time)
 
 
 @inlined

@@ -65,6 +65,7 @@ def reshape(view: View, job: int, size: int, factor: float) -> None:
     dequeue(state, job)
     state.size[job], state.resized, state.reshaped = size, True, True
     state.work[job] *= factor
+    state.done_before[job] *= factor
     state.limit[job] *= factor
     state.estimate[job] *= factor
     if state.rerun_if_failed:

@@ -264,6 +264,7 @@ class State(View):
     log_limit: Floats
     work: Floats  # seconds at full speed that the current or next attempt needs
 
+    done_before: Floats  # per job: seconds at full speed that its interrupted attempts have taken off `work`
     end: Floats  # per job; recomputed only when its rate changes
     rate: Floats  # per job: work done per second; kept only when there are effects or a ledger
     dependencies: Dependencies

@@ -1,6 +1,7 @@
 """Named random streams. A draw depends on the seed, the name and its index, never on what else was drawn."""
 
 import hashlib
+import math
 
 import numpy as np
 
@@ -19,3 +20,10 @@ def uniform(stream: int, index: int) -> float:
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return float((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53
+
+
+@inlined
+def normal(stream: int, index: int) -> float:
+    """A standard normal draw from the uniform ones `index` and `index + 1`, by Box and Muller's method."""
+    radius = math.sqrt(-2 * math.log(1 - uniform(stream, index)))
+    return radius * math.cos(2 * math.pi * uniform(stream, index + 1))

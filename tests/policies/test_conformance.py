@@ -10,7 +10,7 @@ import pytest
 import policies
 from policies.policy import knows_the_future
 from policies.registry import PRESETS, STAGES
-from sim_engine import Simulation, generate_workload, simulate
+from sim_engine import Simulation, generate_workload, read_machine, simulate
 from tests.support.agents import some_weights
 from tests.support.effects import effects_for
 from tests.support.machines import with_columns
@@ -62,6 +62,8 @@ def effects(policy):
 @pytest.fixture
 def workload(log, policy):
     """The stages of workflows get the jobs of each instant as one: moldable in part, or with some dependencies."""
+    if policy.settings["backfill"] == "round-robin":
+        return log.on(read_machine({"preemption": {"saves_every": 0}}))
     if sizes_tasks(policy):
         parallelism = np.resize([0, 3, 100], len(log))
         columns = {"depends_on": [""] * len(log), "parallelism": parallelism, "serial": 0.1 * (parallelism > 0)}
@@ -83,7 +85,12 @@ def test_schedule_is_possible_and_complete(policy, workload, effects, overrun):
     if effects:
         assert result.metrics["jobs_killed"] == (0 if overrun else (sized.runtime > sized.limit).sum())
     else:
-        assert end - start == pytest.approx(sized.runtime if overrun else np.minimum(sized.runtime, sized.limit))
+        ran = (
+            end - workload.submit - result.jobs["wait"].to_numpy()
+            if policy.settings["backfill"] == "round-robin"
+            else end - start
+        )
+        assert ran == pytest.approx(sized.runtime if overrun else np.minimum(sized.runtime, sized.limit))
 
 
 def test_repeatable_also_after_pickling(policy, workload, effects):
@@ -121,7 +128,7 @@ def test_blind_to_true_run_times_and_future_arrivals(policy, workload, effects, 
     for name, began, ended in attempts_by(result, moment):  # any run time above `least` is unfinished at the moment
         least[rows[name]] = max(least[rows[name]], ended - began + 0.5)
     least *= workload.limit / jobs["limit"].to_numpy()  # at the size that the job states
-    if effects:  # a job may have got further than its time on the machine says, so only lengthen it
+    if effects or policy.settings["backfill"] == "round-robin":  # a job may be further than any one attempt says
         least = workload.runtime
     others = least + np.random.default_rng(0).random(len(start)) * workload.limit
     table = workload.jobs.set_column(2, "runtime", [np.where(end > moment, others, workload.runtime)])

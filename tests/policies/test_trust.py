@@ -1,4 +1,4 @@
-"""Orders that trust predictions in part, and preferential round robin against its proven ratios."""
+"""Orders that trust predictions in part."""
 
 import csv
 
@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import policies
-from policies import preferential_round_robin
 from policies.policy import knows_the_future
 from sim_engine import InputError, simulate
 from sweeps.report.entries import Results
@@ -61,43 +60,9 @@ def test_a_backfill_order_on_an_oracle_matches_the_slow_model():
         assert starts(crowded(seed), "easy", settings) == SlowPredicted(crowded(seed), backfill_order="sjf").starts()
 
 
-def shared_slowly(lengths, guesses, trust):
-    left, ends, now = dict(enumerate(lengths)), np.zeros(len(lengths)), 0
-    while left:
-        favourite = min(left, key=lambda job: guesses[job])
-        rates = {job: (1 - trust) / len(left) + trust * (job == favourite) for job in left}
-        step, first = min((left[job] / rate, job) for job, rate in rates.items() if rate)
-        ends[first] = now = now + step
-        left = {job: work - step * rates[job] for job, work in left.items() if job != first}
-    return ends
-
-
-def test_round_robin_on_two_jobs():
-    assert preferential_round_robin([1, 2], [1, 2]).sum() == pytest.approx(13 / 3)
-    assert preferential_round_robin([1, 2], [2, 1]).sum() == pytest.approx(17 / 3)
-    assert preferential_round_robin([1, 2], [1, 2], 1).sum() == 4
-    assert preferential_round_robin([1, 2], [1, 2], 0).tolist() == [2, 3]
-
-
-def test_round_robin_matches_a_slow_model_and_keeps_its_ratios():
-    random = np.random.default_rng(0)
-    for case in range(300):
-        count, trust = random.integers(1, 25), random.uniform(0.02, 0.98)
-        lengths = random.integers(1, 4, count) if case % 2 else 1 + random.pareto(1.1, count)
-        guesses = [lengths, lengths + random.normal(0, 1, count), -lengths][case % 3]
-        ends = preferential_round_robin(lengths, guesses, trust)
-        assert ends == pytest.approx(shared_slowly(lengths, guesses, trust))
-        ratio, error = ends.sum() / np.cumsum(np.sort(lengths)).sum(), np.abs(lengths - guesses).sum()
-        assert 1 - 1e-9 <= ratio <= min((1 + 2 * error / count) / trust, 2 / (1 - trust))
-        assert error or ratio <= (1 + trust) / (2 * trust)
-
-
 @pytest.mark.parametrize(
     ("action", "message"),
     [
-        (lambda: preferential_round_robin([1, 2], [1]), "for each of 1 to"),
-        (lambda: preferential_round_robin([1], [1], 1.5), "trust is 1.5"),
-        (lambda: preferential_round_robin([0], [1]), "runtime 0"),
         (lambda: policies.make("easy", order={"name": "predicted", "by": "fcfs"}).build(), "uses the estimate"),
         (lambda: policies.make("easy", order={"name": "predicted", "predictor": "speculative"}).build(), "requests"),
         (lambda: starts(jobs(1, (0, 1, 1)), "easy", {"order": "predicted"}), "predictor.by_request"),

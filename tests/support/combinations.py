@@ -27,6 +27,7 @@ ON_MACHINES = MACHINES | {
     "maintenance": {"maintenance": [{"start": 150, "duration": 40, "every": 700}], "pools": {"burst_buffer": 10}},
     "preemption": {"preemption": {"saves_every": 20, "restart": 5}, "max_running": 6},
 }
+SUSPENSIONS = [{"saves_every": 0}, {"saves_every": 0, "restart": 2}, {"saves_every": 3}]  # which round robin needs
 
 # Values that suit jobs of 10 to 200 s on 16 processors; None leaves a key out. Switches and choices need no entry.
 VALUES = {
@@ -67,6 +68,7 @@ VALUES = {
 }
 # A search keeps the rules whatever its budget.
 BUDGETS = {"iterations": [0, 4], "generations": [0, 3], "population": [4], "scenarios": [1, 2], "alternatives": [1, 4]}
+BUDGETS["cycle"] = [20, 45, 600]  # and round robin whatever its cycle, but only a short one slices these jobs
 
 
 class Case(NamedTuple):
@@ -134,7 +136,7 @@ def _effect(random, name):
     return {key: value for key, value in keys.items() if value is not None}
 
 
-def _workload(random, machine, has_tasks):
+def _workload(random, machine, has_tasks, suspends):
     log = demanding(int(random.integers(2**31)), int(_one_of(random, [8, 30, 60])))
     if random.random() < 0.4:  # times that do not tie, and that round
         log = with_column(log, "runtime", log.runtime * random.uniform(0.8, 1.2, len(log)))
@@ -151,7 +153,8 @@ def _workload(random, machine, has_tasks):
             serial=0.1 * (parallelism > 0),
             failures=random.choice([0, 0, 1, 2], len(log)) * (random.random() < 0.3),
         )
-    return log.on(read_machine({"origin": float(log.submit[0])} | ON_MACHINES[machine])) if machine else log
+    keys = ON_MACHINES.get(machine, {}) | ({"preemption": _one_of(random, SUSPENSIONS)} if suspends else {})
+    return log.on(read_machine({"origin": float(log.submit[0])} | keys)) if keys else log
 
 
 SUBJECTS = [*(f"{role}={name}" for role in ROLES for name in _built_in(role)), *EFFECTS]
@@ -187,7 +190,7 @@ def draw(subject, number):
         effects["delays"] = "kill"
     machine = _one_of(random, list(ON_MACHINES)) if random.random() < 0.6 else ""
     overrun = "delays" not in effects and random.random() < 0.15
-    workload = _workload(random, machine, has_tasks)
+    workload = _workload(random, machine, has_tasks, chosen.get("backfill") == "round-robin")
     return Case(workload, settings, _less_the_refused(effects, workload, subject), overrun, number, machine)
 
 

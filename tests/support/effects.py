@@ -19,7 +19,7 @@ _BY_NAME_OR_ROLE = {
     "price-aware": _POWER | {"price.off_peak": 1, "price.peak": 3, "price.peak_hours": "0:20-12"},
 }
 
-NEED_MORE = {"agent", "batch-list", *_BY_NAME_OR_ROLE}
+NEED_MORE = {"agent", "batch-list", "round-robin", *_BY_NAME_OR_ROLE}
 """The stages that cannot run on a plain log."""
 
 

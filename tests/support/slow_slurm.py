@@ -142,7 +142,7 @@ class SlowPreemptive(SlowMachine):
 
     def fits_without(self, job, victims):
         running, self.running = self.running, [other for other in self.running if other not in victims]
-        fits, self.running = self.stay_at(job, self.now), running
+        fits, self.running = self.within_limits(job) and self.stay_at(job, self.now), running
         return fits
 
     def select(self):
@@ -151,16 +151,19 @@ class SlowPreemptive(SlowMachine):
                 able = [own for own in self.running if own.job_class != "on-demand"]
                 able = [own for own in able if len(own.attempts) <= self.own(own, "backfill")]
                 able.sort(key=lambda own: (own.attempts[-1], own.row))
-                suffixes = (able[first:] for first in range(len(able), -1, -1))
-                victims = next((some for some in suffixes if self.fits_without(job, some)), [])
-                for victim in list(victims):
-                    if self.fits_without(job, [own for own in victims if own is not victim]):
-                        victims.remove(victim)
-                for victim in victims:
-                    self.preempt(victim)
+                self.make_room(job, able)
             self.try_start(job)
         self.sort_queue()
         self.easy()
+
+    def make_room(self, job, able):
+        suffixes = (able[first:] for first in range(len(able), -1, -1))
+        victims = next((some for some in suffixes if self.fits_without(job, some)), [])
+        for victim in list(victims):
+            if self.fits_without(job, [own for own in victims if own is not victim]):
+                victims.remove(victim)
+        for victim in victims:
+            self.preempt(victim)
 
     def preempt(self, job):
         costs = self.machine.get("preemption", {})

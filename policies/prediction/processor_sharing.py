@@ -1,4 +1,4 @@
-"""After Purohit, Svitkina and Kumar (NeurIPS 2018): preferential round robin on one shared processor.
+"""Preferential round robin as it is proven: the limit of `backfill=round-robin` on one processor, as its cycle shrinks.
 
 All jobs run side by side on the engine, and an effect gives each its share of the processor as its rate.
 """

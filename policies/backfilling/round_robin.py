@@ -1,0 +1,160 @@
+"""Preferential round robin in slices of time, after Purohit, Svitkina and Kumar (NeurIPS 2018).
+
+Each cycle has a trusted turn, in which jobs rank by the policy's order, and a fair turn, in which they rank by how
+long ago they last had one. In both, a job that waits preempts those that rank behind it.
+"""
+
+import math
+from collections.abc import Mapping
+
+from policies.parameters import Parameter
+from policies.registry import STAGES, StageKind, register
+from sim_engine.core.allocation import floats, ints
+from sim_engine.core.batches import score, sort
+from sim_engine.core.events import wake_at
+from sim_engine.core.jobs import fits, start
+from sim_engine.core.loop import PASS_OVER
+from sim_engine.core.preemption import make_room
+from sim_engine.core.queue import GAP, order_queue
+from sim_engine.core.state import QUEUED, RUNNING, Batch, Effect, Selector, View
+from sim_engine.effects.section import refuse_beside
+from sim_engine.errors import InputError
+from sim_engine.native import Floats, address_of, call_python, compiled, inlined
+from sim_engine.units import MINUTE, format_duration
+from sim_engine.workloads.workload import Workload
+
+_NAME = "backfill=round-robin"
+_SHORTEST_CYCLE = 0.001
+
+
+class RoundRobin(Selector):
+    trust: float
+    cycle: float
+
+    is_fair: bool  # the current turn, which lasts from `since` to `until`
+    since: float
+    until: float
+    alarm: float  # the latest wake-up that it has set
+    served: Floats  # per job: the end of the last fair turn that it ran for whole
+
+    ranked: Batch  # scratch: the jobs that run or wait
+    victims: Batch  # scratch
+
+    def prepare(self, workload: Workload) -> None:
+        self.served = floats(len(workload))
+        if self.trust == 1:  # there are no turns, so it preempts only when something has happened
+            return
+        preemption = workload.machine.preemption if workload.machine else None
+        if preemption is None or preemption.saves_every is None:
+            raise InputError(
+                f"{_NAME} stops jobs after every turn, and on this machine they would start afresh and never finish. "
+                "Set machine.preemption.saves_every=0 for jobs that can be suspended."
+            )
+        turn, needed = max(self.trust, 1 - self.trust) * self.cycle, preemption.restart + preemption.saves_every
+        if turn <= needed:
+            raise InputError(
+                f"{_NAME} has turns of at most {format_duration(turn)}, but a job needs {format_duration(needed)} to "
+                "restart and save, so it might never finish. Raise backfill.cycle."
+            )
+
+    def connect(self, effects: Mapping[str, Effect]) -> None:
+        refuse_beside(effects, "midplanes", _NAME, "it chooses victims by size, not by their boxes")
+
+
+@inlined
+def _begin_turn(stage: RoundRobin, view: View) -> None:
+    """Cycles count from the first submit. Turns in which no job waited have passed unnoticed."""
+    for at in range(view.running_count if stage.is_fair else 0):
+        if view.start[view.running[at]] <= stage.since:
+            stage.served[view.running[at]] = stage.until
+    number = math.floor((view.now - view.origin) / stage.cycle)
+    while view.origin + (number + 1) * stage.cycle <= view.now:  # the division has rounded down
+        number += 1
+    stage.since = view.origin + (number + stage.trust) * stage.cycle
+    stage.is_fair = stage.since <= view.now
+    stage.until = view.origin + (number + 1) * stage.cycle if stage.is_fair else stage.since
+
+
+@inlined
+def _rank(stage: RoundRobin, view: View) -> None:
+    ranked, queue = stage.ranked, view.queue
+    while len(ranked.job) < view.running_count + queue.count:
+        call_python(ranked, "grow")
+        call_python(stage.victims, "grow")
+    ranked.stop = view.running_count
+    for at in range(ranked.stop):
+        ranked.job[at], ranked.key[at] = view.running[at], 0.0
+    if not stage.is_fair and view.order.function:
+        order_queue(view)
+        score(view.order, view, ranked)
+    for slot in range(queue.first, queue.stop):
+        if queue.size[slot] != GAP:
+            ranked.job[ranked.stop], ranked.key[ranked.stop] = queue.job[slot], queue.key[slot]
+            ranked.stop += 1
+    for at in range(ranked.stop if stage.is_fair else 0):
+        job = ranked.job[at]
+        ranked.key[at] = max(stage.served[job], view.eligible[job] if view.has_dependencies else view.submit[job])
+    sort(ranked)
+
+
+@inlined
+def _list_victims(stage: RoundRobin, view: View, behind: int) -> int:
+    """List the running jobs that rank from place `behind` on, and return the processors that they hold."""
+    ranked, victims, held = stage.ranked, stage.victims, 0
+    victims.stop = 0
+    for at in range(behind, ranked.stop):
+        if view.status[ranked.job[at]] == RUNNING:
+            victims.job[victims.stop] = ranked.job[at]
+            victims.stop += 1
+            held += view.size[ranked.job[at]]
+    return held
+
+
+@compiled
+def _round_robin(stage: RoundRobin, view: View) -> int:
+    if view.now >= stage.until:
+        _begin_turn(stage, view)
+    _rank(stage, view)
+    room = view.free + _list_victims(stage, view, 0)  # the processors that no job ahead of this one holds
+    for at in range(stage.ranked.stop):
+        job = stage.ranked.job[at]
+        if view.status[job] == QUEUED and view.size[job] <= room:
+            if not fits(view, job):
+                _list_victims(stage, view, at + 1)
+                make_room(stage.victims, view, job)
+            if fits(view, job):
+                start(view, job)
+        room -= view.size[job] if view.status[job] == RUNNING else 0
+    if view.queue.count and view.running_count and stage.alarm < stage.until < math.inf:
+        stage.alarm = stage.until
+        wake_at(view, stage.until)
+    return PASS_OVER
+
+
+def _build(trust: float, cycle: float) -> RoundRobin:
+    if not _SHORTEST_CYCLE <= cycle < math.inf:
+        raise InputError(f"backfill.cycle is {cycle:g}; it must be finite, and at least {_SHORTEST_CYCLE} s.")
+    return RoundRobin(
+        function=address_of(_round_robin),
+        trust=trust,
+        cycle=cycle,
+        until=math.inf if trust == 1 else -math.inf,
+        served=(),
+        ranked=Batch(job=ints(), key=floats()),
+        victims=Batch(job=ints(), key=floats()),
+    )
+
+
+register(
+    STAGES["backfill"],
+    StageKind(
+        "round-robin",
+        "Share time by preemption: for the share `trust` of each `cycle` jobs run in order, and for the rest in turn.",
+        (
+            Parameter("trust", "float", 0.5, minimum=0, maximum=1, meaning="the share of the time for the order"),
+            Parameter("cycle", "duration", 10 * MINUTE, meaning="one turn for the order and one of round robin"),
+        ),
+        _build,
+        __file__,
+    ),
+)
