@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from policies.forecasting.clusters import IO_SCALE, MOST_CLUSTERS, Clusters, join, new_clusters
+from policies.forecasting.decayed import decayed_over
 from policies.forecasting.drift import THRESHOLD, page_hinkley
 from policies.forecasting.history import IO_FRACTION, History, positive
-from policies.forecasting.running import running_over
 from policies.parameters import duration
 from sim_engine.core.allocation import floats
 from sim_engine.native import Block, Floats, Ints, compiled
@@ -55,9 +55,9 @@ def characterize(
 def _statistics(times: Floats, values: Floats, half_life: float) -> Summary | None:
     if not len(times):
         return None
-    running = running_over(times, values, half_life)
-    quantiles = {"median": running.quantile(0.5), "p90": running.quantile(0.9)}
-    return {"jobs": len(times), "mean": running.mean, "variance": running.variance, **quantiles}
+    decayed = decayed_over(times, values, half_life)
+    quantiles = {"median": decayed.quantile(0.5), "p90": decayed.quantile(0.9)}
+    return {"jobs": len(times), "mean": decayed.mean, "variance": decayed.variance, **quantiles}
 
 
 def _members(place: Ints, count: int) -> list[Ints]:

@@ -2,6 +2,7 @@
 
 import math
 
+from policies.forecasting.decayed import decay
 from sim_engine.core.allocation import floats, ints
 from sim_engine.native import Block, Floats, Ints, compiled, inlined
 
@@ -27,12 +28,6 @@ class Clusters(Block):
 def new_clusters(count: int, half_life: float) -> Clusters:
     centres = {name: floats(count) for name in ("weight", "size", "runtime", "io")}
     return Clusters(half_life=half_life, joined=ints(count), members=ints(count * MEMBERS), **centres)
-
-
-@inlined
-def decay(elapsed: float, half_life: float) -> float:
-    """What is left of a weight."""
-    return 0.5 ** (elapsed / half_life) if elapsed > 0 else 1.0
 
 
 @compiled

@@ -26,6 +26,14 @@ def positive(key: str, value: object, most: float = math.inf, whole: bool = Fals
     return float(value)
 
 
+def _run_times(result: Result) -> Floats:
+    """As they were measured, or else as logged: the last attempt of an interrupted job may be any part of its work."""
+    workload = result.workload
+    start, end, wait, killed = (result.jobs[name].to_numpy() for name in ("start", "end", "wait", "killed"))
+    logged = np.where(killed, np.minimum(workload.runtime, workload.limit), workload.runtime)
+    return np.where(wait < start - workload.submit, logged, end - start)
+
+
 class History:
     """Times count from the first submit. `until` is by default the last one."""
 
@@ -45,10 +53,10 @@ class History:
         self.submit = submit[submit <= self.until]
         self.size = workload.size[: len(self.submit)].astype(np.float64)
 
-        start, end = (result.jobs[name].to_numpy() for name in ("start", "end"))
+        end = result.jobs["end"].to_numpy()
         self._end = end - self._origin
         self.finished = np.argsort(end, kind="stable")[: np.count_nonzero(self._end <= self.until)]  # earliest first
-        self.end, self.runtime = self._end[self.finished], (end - start)[self.finished]
+        self.end, self.runtime = self._end[self.finished], _run_times(result)[self.finished]
 
     @cached_property
     def io_fraction(self) -> Floats | None:

@@ -14,7 +14,7 @@ class HoltWinters(Block):
     hours: int  # observed so far
 
 
-class _Trial(Block):
+class _Rolling(Block):
     model: HoltWinters
     values: Floats
     forecasts: Floats
@@ -54,14 +54,14 @@ def predict(model: HoltWinters, horizon: int) -> float:
 
 
 @compiled
-def _roll(trial: _Trial) -> None:
-    for hour in range(len(trial.values)):
-        observe(trial.model, trial.values[hour])
-        trial.forecasts[hour] = predict(trial.model, trial.horizon)
+def _roll(rolling: _Rolling) -> None:
+    for hour in range(len(rolling.values)):
+        observe(rolling.model, rolling.values[hour])
+        rolling.forecasts[hour] = predict(rolling.model, rolling.horizon)
 
 
 def rolling_forecasts(model: HoltWinters, values: Floats, horizon: int) -> Floats:
     """Item t forecasts hour t + `horizon` from the values up to hour t."""
-    trial = _Trial(model=model, values=values, forecasts=floats(len(values)), horizon=horizon)
-    _roll(trial)
-    return trial.forecasts
+    rolling = _Rolling(model=model, values=values, forecasts=floats(len(values)), horizon=horizon)
+    _roll(rolling)
+    return rolling.forecasts

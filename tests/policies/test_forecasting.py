@@ -8,10 +8,10 @@ import pytest
 
 import policies
 from policies.forecasting.clusters import MEMBERS, draw_job, join, new_clusters
+from policies.forecasting.decayed import decayed_over
 from policies.forecasting.drift import page_hinkley
 from policies.forecasting.history import History
 from policies.forecasting.holt_winters import new_holt_winters, rolling_forecasts
-from policies.forecasting.running import running_over
 from policies.forecasting.scoring import GAINS, holt_winters, methods
 from sim_engine import InputError, Workload, generate_workload, read_workflow, simulate
 from sim_engine.units import DAY, HOUR
@@ -27,17 +27,17 @@ def replay(workload):
 
 
 @pytest.mark.parametrize("half_life", [math.inf, 50.0])
-def test_running_statistics_equal_weighted_batch_ones(half_life):
+def test_decayed_statistics_equal_weighted_batch_ones(half_life):
     for seed in range(20):
         random = np.random.default_rng(seed)
         times, values = np.sort(random.integers(0, 500, 201)) * 1.0, 1 + random.lognormal(4, 2, 201)
-        running, weights = running_over(times, values, half_life), 0.5 ** ((times[-1] - times) / half_life)
+        decayed, weights = decayed_over(times, values, half_life), 0.5 ** ((times[-1] - times) / half_life)
         mean = np.average(values, weights=weights)
-        assert running.mean == pytest.approx(mean)
-        assert running.variance == pytest.approx(np.average((values - mean) ** 2, weights=weights))
+        assert decayed.mean == pytest.approx(mean)
+        assert decayed.variance == pytest.approx(np.average((values - mean) ** 2, weights=weights))
         for share in (0.1, 0.5, 0.9):
             exact = np.quantile(values, share, weights=weights, method="inverted_cdf")
-            assert exact <= running.quantile(share) <= exact * 2 ** (1 / 8)
+            assert exact <= decayed.quantile(share) <= exact * 2 ** (1 / 8)
 
 
 def test_undecayed_users_equal_batch_ones_and_have_the_pseudonyms_of_inspect():
@@ -206,6 +206,17 @@ def test_later_arrivals_and_ends_change_nothing(share):
     )
     assert known(other) == known(LOG)
     assert known(replace(LOG, jobs=other.jobs.set_column(2, "runtime", [LOG.runtime / 2]))) != known(LOG)
+
+
+def test_a_job_that_was_interrupted_counts_with_its_whole_run_time():
+    log = jobs(1, (0, 1000, 1, 1000, 1), (990, 50, 1, 50, 2), (5000, 1, 1, 1, 2))
+    log = with_columns(log, job_class=["batch", "on-demand", "batch"])
+    result = simulate(
+        log, policies.make("easy", backfill="preemptive"), effects={"checkpoint": {"cost": 1, "interval": 100}}
+    )
+    assert result.jobs["end"][0].as_py() - result.jobs["start"][0].as_py() < 200
+    users = policies.characterize(result, names=True)["users"]
+    assert {user["name"]: user["runtime"]["mean"] for user in users} == {"1": 1000, "2": 50}
 
 
 def test_a_log_of_one_job():

@@ -4,15 +4,14 @@ import math
 
 import numpy as np
 
-from policies.forecasting.clusters import decay
 from sim_engine.core.allocation import floats
-from sim_engine.native import Block, Floats, compiled
+from sim_engine.native import Block, Floats, compiled, inlined
 
 _PER_DOUBLING = 8  # bins, so a quantile is at most 9% too high
 _BINS = 32 * _PER_DOUBLING  # the first takes all values up to 1, and the last all from 2**32 on
 
 
-class Running(Block):
+class Decayed(Block):
     half_life: float
     time: float  # of the latest value
     weight: float
@@ -35,23 +34,29 @@ class _Stream(Block):
     value: Floats
 
 
+@inlined
+def decay(elapsed: float, half_life: float) -> float:
+    """What is left of a weight."""
+    return 0.5 ** (elapsed / half_life) if elapsed > 0 else 1.0
+
+
 @compiled
-def _add(running: Running, stream: _Stream) -> None:
+def _add(decayed: Decayed, stream: _Stream) -> None:
     for at in range(len(stream.time)):
-        left, value = decay(stream.time[at] - running.time, running.half_life), stream.value[at]
-        running.time, running.weight = stream.time[at], running.weight * left + 1
-        step = value - running.mean
-        running.mean += step / running.weight
-        running.squares = running.squares * left + step * step * (1 - 1 / running.weight)
+        left, value = decay(stream.time[at] - decayed.time, decayed.half_life), stream.value[at]
+        decayed.time, decayed.weight = stream.time[at], decayed.weight * left + 1
+        step = value - decayed.mean
+        decayed.mean += step / decayed.weight
+        decayed.squares = decayed.squares * left + step * step * (1 - 1 / decayed.weight)
         for place in range(_BINS):
-            running.bin_weight[place] *= left
+            decayed.bin_weight[place] *= left
         place = min(math.ceil(_PER_DOUBLING * math.log2(max(value, 1.0))), _BINS - 1)
-        running.bin_weight[place] += 1
-        running.bin_top[place] = max(running.bin_top[place], value)
+        decayed.bin_weight[place] += 1
+        decayed.bin_top[place] = max(decayed.bin_top[place], value)
 
 
-def running_over(times: Floats, values: Floats, half_life: float) -> Running:
+def decayed_over(times: Floats, values: Floats, half_life: float) -> Decayed:
     """The statistics after one pass over values at ascending times."""
-    running = Running(half_life=half_life, bin_weight=floats(_BINS), bin_top=floats(_BINS))
-    _add(running, _Stream(time=times, value=values))
-    return running
+    decayed = Decayed(half_life=half_life, bin_weight=floats(_BINS), bin_top=floats(_BINS))
+    _add(decayed, _Stream(time=times, value=values))
+    return decayed
