@@ -2,7 +2,7 @@
 
     capture(copy, view)             once per decision: which jobs are live
     expect(copy, ...)               if wanted: a job that is to arrive
-    rewind(copy, view)              once per trial: go back to the view's present
+    rewind(copy, view)              once per try: go back to the view's present
     run_ahead(copy, until, steps)   as `advance`, beginning with a pass at that moment
 
 The copy holds the queued and running jobs, numbered from 0 in arrival order. A running job ends at its planned end, and

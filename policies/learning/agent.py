@@ -149,7 +149,12 @@ def _random(window: int, starvation: float) -> Agent:
     return new_agent(window, starvation, epsilon=1.0)
 
 
-_STARVATION = Parameter("starvation", "duration", math.inf)
+_STARVATION = Parameter(
+    "starvation",
+    "duration",
+    math.inf,
+    meaning="The guard: a job on offer that has waited this long is picked without asking.",
+)
 
 register(
     STAGES["backfill"],
@@ -157,10 +162,22 @@ register(
         "agent",
         "EASY in which trained `weights` pick each job to start, reserve or backfill.",
         (
-            Parameter("weights", "weights", None),
+            Parameter(
+                "weights",
+                "weights",
+                None,
+                meaning="The [file](../training.md#weights-as-a-policy). It brings its own guard and other stages.",
+            ),
             _STARVATION,
-            Parameter("preference", "shares", "even"),
-            Parameter("sample", "bool", False),
+            Parameter(
+                "preference",
+                "shares",
+                "even",
+                meaning="With several rewards: a weight for each, as `0.2,0.8`, or the first one's share of two.",
+            ),
+            Parameter(
+                "sample", "bool", False, meaning="Draw from the softmax of the scores, and do not take the highest."
+            ),
         ),
         _trained,
         __file__,
@@ -171,7 +188,7 @@ register(
     StageKind(
         "random",
         "EASY in which each of those picks is drawn evenly from the first `window` jobs on offer.",
-        (Parameter("window", "int", 50, minimum=1, maximum=MAX_WINDOW), _STARVATION),
+        (Parameter("window", "int", 50, minimum=1, maximum=MAX_WINDOW, meaning="The most jobs on offer."), _STARVATION),
         _random,
         __file__,
     ),

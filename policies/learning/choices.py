@@ -4,8 +4,11 @@ First come picks from the front of the queue, each of which starts, until one ca
 picks among the jobs that would not delay it, until none is left. Always taking the first on offer is `easy`.
 """
 
+import math
+
 from policies.backfilling.easy import Easy, backfill_job, easy_fields, next_harmless, note_shadow
 from policies.backfilling.greedy import worth_a_pass
+from policies.waiting import waited
 from sim_engine.core.allocation import ints
 from sim_engine.core.jobs import earliest, fits, start
 from sim_engine.core.ledger import CLEAR, ask, book, within_limits
@@ -25,11 +28,6 @@ class Choices(Easy):
 
 def new_choices(window: int, starvation: float) -> Choices:
     return Choices(function=address_of(_choose), **easy_fields(1), starvation=starvation, offer=ints(window))
-
-
-@inlined
-def waited(view: View, job: int) -> float:
-    return view.now - view.submit[job] - view.ran_before[job]
 
 
 @compiled
@@ -62,10 +60,12 @@ def _make_offer(stage: Choices, view: View) -> None:
 @inlined
 def _forced(stage: Choices, view: View) -> int:
     """The place of the pick, if there is nothing to decide; else -1."""
-    longest = 0
-    for at in range(1, stage.offered):
-        longest = at if waited(view, stage.offer[at]) > waited(view, stage.offer[longest]) else longest
-    return longest if stage.offered == 1 or waited(view, stage.offer[longest]) >= stage.starvation else -1
+    place, longest = 0, -math.inf
+    for at in range(stage.offered):
+        wait = waited(view, stage.offer[at], view.now)
+        if wait > longest:
+            place, longest = at, wait
+    return place if stage.offered == 1 or longest >= stage.starvation else -1
 
 
 @compiled

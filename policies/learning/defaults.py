@@ -31,7 +31,7 @@ ALGORITHMS: dict[str, dict[str, Any]] = {
 }
 
 
-class Kind(NamedTuple):
+class AgentKind(NamedTuple):
     summary: str
     defaults: Mapping[str, Any]
 
@@ -48,21 +48,23 @@ _EVOLVED = _KERNEL | {
 }
 
 AGENTS = {
-    "pg": Kind("REINFORCE, after CQGym.", {"algorithm": "pg"}),
-    "a2c": Kind("Advantage actor-critic, after CQGym.", {"algorithm": "a2c"}),
-    "ppo": Kind(
+    "pg": AgentKind("REINFORCE, after CQGym.", {"algorithm": "pg"}),
+    "a2c": AgentKind("Advantage actor-critic, after CQGym.", {"algorithm": "a2c"}),
+    "ppo": AgentKind(
         "Proximal policy optimisation, after CQGym.", {"algorithm": "ppo", "learning_rate": 0.001, "updates": 80}
     ),
-    "dql": Kind(
+    "dql": AgentKind(
         "Deep Q-learning with replay and a target network, after CQGym.",
         {"algorithm": "dql", "network": "kernel", "learning_rate": 0.001, "updates": 100, "episodes": 4},
     ),
-    "dras-pg": Kind("DRAS with policy gradients: a state per node, and the curriculum.", _DRAS | {"algorithm": "pg"}),
-    "dras-dql": Kind(
+    "dras-pg": AgentKind(
+        "DRAS with policy gradients: a state per node, and the curriculum.", _DRAS | {"algorithm": "pg"}
+    ),
+    "dras-dql": AgentKind(
         "DRAS with Q-learning, which scores one job at a time.",
         _DRAS | {"algorithm": "dql", "network": "kernel", "learning_rate": 0.001, "updates": 100, "episodes": 4},
     ),
-    "rlscheduler": Kind(
+    "rlscheduler": AgentKind(
         "RLScheduler: a kernel network of 961 parameters, PPO and trajectory filtering.",
         {
             **_KERNEL,
@@ -76,7 +78,7 @@ AGENTS = {
             "updates": 60,
         },
     ),
-    "mrsch": Kind(
+    "mrsch": AgentKind(
         "MRSch: direct future prediction of each resource's use, weighted by a dynamic goal.",
         {
             "algorithm": "dfp",
@@ -90,11 +92,11 @@ AGENTS = {
             "updates": 100,
         },
     ),
-    "morl": Kind(
+    "morl": AgentKind(
         "One network for several objectives, whose weights are set when it is used.",
         _EVOLVED | {"reward": ("mean_bounded_slowdown", "max_wait"), "episodes": 24, "episode_jobs": 1024},
     ),
-    "es": Kind(
+    "es": AgentKind(
         "Evolution strategies on any of the networks, within the study's constraints.", _EVOLVED | {"penalty": 1.5}
     ),
 }

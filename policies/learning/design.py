@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from policies.learning.observations import Sight
+from policies.learning.seeds import Purpose, random_for
 
 HORIZONS = (1, 2, 4, 8, 16, 32)  # picks ahead that the network `future` predicts
 
@@ -115,4 +116,4 @@ def initial(shapes: Shapes, random: np.random.Generator, outputs: tuple[str, ...
 
 
 def untrained(design: Design, seed: int) -> Vector:
-    return initial(design.shapes, np.random.default_rng([seed, 0]), ("scores", "expectation", "action"))
+    return initial(design.shapes, random_for(seed, Purpose.POLICY_START), ("scores", "expectation", "action"))

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from policies.learning.choices import Choices, waited
+from policies.learning.choices import Choices
 from policies.learning.observer import Observer, clear_rest, describe_units, list_running, squash
+from policies.waiting import waited
 from sim_engine.core.batches import sort
 from sim_engine.core.jobs import fits
 from sim_engine.core.state import View
@@ -43,7 +44,7 @@ def _begin(observer: TraitObserver, choices: Choices, view: View) -> int:
     for at in range(choices.offered):
         job = choices.offer[at]
         values[4 * at], values[4 * at + 1] = view.size[job] / view.machine_size, squash(view.estimate[job])
-        values[4 * at + 2], values[4 * at + 3] = observer.traits[job], squash(waited(view, job))
+        values[4 * at + 2], values[4 * at + 3] = observer.traits[job], squash(waited(view, job, view.now))
     return clear_rest(observer, choices)
 
 
@@ -87,7 +88,7 @@ def observe_jobs(observer: TraitObserver, choices: Choices, view: View) -> int:
     clear_rest(observer, choices)
     for at in range(choices.offered):
         job, row = choices.offer[at], 8 * at
-        values[row], values[row + 1] = squash(waited(view, job)), squash(view.estimate[job])
+        values[row], values[row + 1] = squash(waited(view, job, view.now)), squash(view.estimate[job])
         values[row + 2] = view.size[job] / view.machine_size
         for trait in range(_TRAITS):
             values[row + 3 + trait] = observer.traits[_TRAITS * job + trait]

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import gymnasium
@@ -27,7 +27,7 @@ MAX_OBSERVATION = 10_000_000  # numbers
 _NO_SCARCITY = no_scarcity()
 _COLUMNS = {"nodes": 2, "jobs": 8}  # of the observations that are matrices
 
-Observation = NDArray[np.float32]
+Seen = NDArray[np.float32]  # an observation, as Gymnasium hands it out
 
 
 def open_workload(workload: Workload | str | os.PathLike[str]) -> Workload:
@@ -40,7 +40,7 @@ def _whole(name: str, value: Any) -> int:
     return Parameter(name, "int", None, minimum=1).check(name, value)
 
 
-class SchedulingEnv(gymnasium.Env[Observation, Any]):
+class SchedulingEnv(gymnasium.Env[Seen, Any]):
     """The action is a place in the window of jobs on offer. docs/learning.md describes the arguments."""
 
     def __init__(
@@ -57,12 +57,14 @@ class SchedulingEnv(gymnasium.Env[Observation, Any]):
         effects: Mapping[str, Any] | None = None,
         render_mode: None = None,
     ) -> None:
-        if observation not in ENCODINGS:
+        if observation not in tuple(ENCODINGS):
             raise InputError(f"there is no observation {excerpt(observation)}. {suggest(observation, ENCODINGS)}")
-        self._is_vector = not isinstance(reward, str)
-        self._rewards = [reward] if isinstance(reward, str) else list(reward)
+        self._is_vector = isinstance(reward, Iterable) and not isinstance(reward, str)
+        self._rewards: list[Any] = list(reward) if self._is_vector else [reward]
         for name in self._rewards or [""]:
             check_reward(name)
+        if settings and not isinstance(settings, Mapping):
+            raise InputError(f"settings is {excerpt(settings)}; give keys with values, as in {{'order': 'sjf'}}.")
         if any(key.partition(".")[0] == "backfill" for key in flatten(settings or {})):
             raise InputError("settings: the agent takes the place of 'backfill'. Set estimate, order or place.")
         self._policy = make("easy", settings)
@@ -94,9 +96,7 @@ class SchedulingEnv(gymnasium.Env[Observation, Any]):
         self.result: Result | None = None  # of the last episode that ended
         self._simulation: Simulation | None = None
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Observation, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Seen, dict[str, Any]]:
         """Begin on an empty machine, at the job `options["first_job"]` or else at a random one."""
         super().reset(seed=seed)
         episode = self._episode(dict(options or {}))
@@ -123,7 +123,7 @@ class SchedulingEnv(gymnasium.Env[Observation, Any]):
             raise InputError(f"first_job is {excerpt(first)}; it must be a whole number from 0 to {starts - 1:,}.")
         return self.workload if starts == 1 else piece(self.workload, first, self._episode_jobs)
 
-    def step(self, action: int) -> tuple[Observation, Any, bool, bool, dict[str, Any]]:
+    def step(self, action: int) -> tuple[Seen, Any, bool, bool, dict[str, Any]]:
         """A place that is masked counts as place 0, and `info["masked"]` says so."""
         if (simulation := self._simulation) is None:
             raise gymnasium.error.ResetNeeded("no episode is under way; call reset.")
@@ -161,7 +161,7 @@ class SchedulingEnv(gymnasium.Env[Observation, Any]):
         """Which places hold a job. An episode in which nothing is left to decide still allows place 0."""
         return self._places < (max(self._choices.offered, 1) if self._simulation else 1)
 
-    def _observe(self, simulation: Simulation) -> tuple[Observation, dict[str, Any]]:
+    def _observe(self, simulation: Simulation) -> tuple[Seen, dict[str, Any]]:
         self._fill(self._observer, self._choices, simulation.state)
         info = {"time": simulation.now, "backfilling": self._choices.backfilling, "action_mask": self.action_masks()}
         return self._observer.values.astype(np.float32).reshape(self._shape), info

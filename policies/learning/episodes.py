@@ -34,25 +34,31 @@ def _on_the_clock_of(log: Workload, made: Workload) -> Workload:
     return replace(with_column(made, "submit", made.submit + log.submit[0]), local_epoch=log.local_epoch)
 
 
+def _independent(log: Workload, drawn: Workload) -> Workload:
+    """Jobs that are drawn one by one follow no others, on a machine that obeys dependencies too."""
+    obeys = log.machine and log.machine.dependencies
+    return with_column(drawn, "depends_on", [""] * len(drawn)) if obeys else drawn
+
+
 class Episodes:
     """Draws from one log. The same arguments give the same episode in any process."""
 
     def __init__(self, log: Workload, effects: "Effects | None" = None) -> None:
         self._log, self._effects = log, effects
-        self.hard_starts = functools.cache(self._hard_starts)
-        self._imitation = functools.cache(self._synthetic)
+        self._hard_starts = functools.cache(self._find_hard_starts)
+        self._synthetic = functools.cache(self._make_synthetic)
 
     def draw(self, source: Source, jobs: int, seed: int) -> Workload:
         random, log = np.random.default_rng(seed), self._log
         if source == "synthetic":
-            log = self._imitation(int(random.integers(_SYNTHETIC_LOGS)))
+            log = self._synthetic(int(random.integers(_SYNTHETIC_LOGS)))
         jobs = min(jobs, len(log))
         if source == "sampled":
             return self._sampled(jobs, random)
-        first = random.choice(self.hard_starts(jobs)) if source == "filtered" else random.integers(len(log) - jobs + 1)
+        first = random.choice(self._hard_starts(jobs)) if source == "filtered" else random.integers(len(log) - jobs + 1)
         return piece(log, int(first), jobs)
 
-    def _hard_starts(self, jobs: int) -> Ints:
+    def _find_hard_starts(self, jobs: int) -> Ints:
         """RLScheduler's filter: pieces whose slowdown under SJF lies from the median to twice the mean."""
         starts = np.unique(np.linspace(0, len(self._log) - jobs, _SURVEYED).astype(np.int64))
         sjf = policies.make("sjf")
@@ -67,12 +73,12 @@ class Episodes:
         table = log.jobs.take(random.choice(len(log), jobs, replace=False))
         submit = log.submit[0] + np.cumsum(random.exponential(gap, jobs))
         table = table.set_column(table.column_names.index("submit"), "submit", [submit])
-        return _with_jobs(log, table.drop_columns([name for name in table.column_names if name == "depends_on"]))
+        return _independent(log, _with_jobs(log, table))
 
-    def _synthetic(self, seed: int) -> Workload:
+    def _make_synthetic(self, seed: int) -> Workload:
         from sim_engine import fit_workload
 
-        made = fit_workload(self._log).generate(seed=seed)
+        made = _independent(self._log, fit_workload(self._log).generate(seed=seed))
         if self._effects:
             made = _on_the_clock_of(self._log, made)
         return made.on(self._log.machine) if self._log.machine else made

@@ -22,18 +22,31 @@ HorizonWeights = Annotated[tuple[Annotated[Number, Field(ge=0)], ...], Field(max
 
 class Header(Section):
     version: Whole
+    """Of the format."""
     agent: str = Field(max_length=100)
+    """The name of the agent that was trained."""
     network: NetworkName
+    """How its layers are arranged, as in `Design`."""
     hidden: Widths
+    """The widths of the layers."""
     pair_filter: bool
+    """Whether it has DRAS's filter."""
     observation: ObservationName
+    """What it sees."""
     window: Window
+    """The most jobs on offer."""
     slots: Slots
+    """How finely it sees the machine."""
     resources: tuple[str, ...] = Field(min_length=1)
+    """Those that it sees, the processors first."""
     objectives: tuple[str, ...]
+    """Its rewards if there are several, and else none."""
     horizon_weights: HorizonWeights
+    """For the network `future`, one per horizon, and else none."""
     settings: dict[str, str | bool | int | float]
+    """Those of the policy that it was trained in."""
     trained: dict[str, Any]
+    """The workloads, rewards, seed and update that it comes from. Only people read it."""
 
 
 def read_header(content: Any, known: int) -> Header:

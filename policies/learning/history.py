@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from policies.learning.choices import Choices, waited
+from policies.learning.choices import Choices
 from policies.learning.observer import Observer, clear_rest
+from policies.waiting import waited
 from sim_engine.core.allocation import floats
 from sim_engine.core.jobs import fits, run_time
 from sim_engine.core.queue import GAP
@@ -30,8 +31,7 @@ class HistoryObserver(Observer):
     pace: Floats  # per such number: a running mean of 1 / run time, which is what a second's wait adds to slowdown
     typical: Floats  # per such number, on the log scale: 1 / pace; 1 until a job has finished, as is `last`
     last: Floats  # the latest run time
-    width: Floats  # per job, on log scales: its size, and its estimate once it has been on offer
-    length: Floats
+    width: Floats  # per job: its size on a log scale
     seen: int  # finished jobs that these count
 
 
@@ -40,7 +40,7 @@ def history_fields(workload: Workload, resources: tuple[str, ...]) -> dict[str, 
     kin = np.column_stack([application, application.max() + 2 + workload.user_number]).ravel()
     width = np.log(workload.size) / math.log(workload.machine_size + 1)
     unknown = {name: np.ones(kin.max() + 1) for name in ("typical", "last")}
-    return {"kin": kin, "pace": floats(kin.max() + 1), **unknown, "width": width, "length": floats(len(workload))}
+    return {"kin": kin, "pace": floats(kin.max() + 1), **unknown, "width": width}
 
 
 @inlined
@@ -66,16 +66,17 @@ def observe_history(observer: HistoryObserver, choices: Choices, view: View) -> 
     values, queue, longest, work = observer.values, view.queue, 0.0, 0.0
     for slot in range(queue.first, queue.stop):
         if queue.size[slot] != GAP:
-            longest, work = max(longest, waited(view, queue.job[slot])), work + queue.size[slot] * queue.estimate[slot]
+            longest, work = (
+                max(longest, waited(view, queue.job[slot], view.now)),
+                work + queue.size[slot] * queue.estimate[slot],
+            )
     for at in range(choices.offered):
         job, row = choices.offer[at], observer.per_job * at
-        wait, size, application = waited(view, job), view.size[job], observer.kin[2 * job]
+        wait, size, application = waited(view, job, view.now), view.size[job], observer.kin[2 * job]
         values[row], values[row + 1], values[row + 2] = _scale(wait), wait / (wait + DAY), wait / max(longest, 1.0)
         values[row + 3], values[row + 4] = observer.width[job], size / view.machine_size
         values[row + 5], values[row + 6] = fits(view, job), _scale(time_when_free(view, size) - view.now)
-        if not observer.length[job]:
-            observer.length[job] = _scale(view.estimate[job])
-        length, user, known = observer.length[job], observer.kin[2 * job + 1], observer.pace[application] > 0
+        length, user, known = _scale(view.estimate[job]), observer.kin[2 * job + 1], observer.pace[application] > 0
         nearest = application if known else user
         values[row + 7], values[row + 8], values[row + 9] = length, known, min(length, observer.last[nearest])
         values[row + 10], values[row + 11] = min(length, observer.typical[nearest]), min(length, observer.typical[user])

@@ -1,4 +1,4 @@
-"""Every hyperparameter of training, checked. docs/training.md describes each."""
+"""Every hyperparameter of training, checked."""
 
 import math
 from collections.abc import Mapping
@@ -28,64 +28,118 @@ def _commas(value: Any) -> Any:
 
 Count = Annotated[Whole, Field(ge=1, le=1_000_000)]
 Positive = Annotated[Number, Field(gt=0)]
-Size = Annotated[Number, Field(ge=0)]
+NonNegative = Annotated[Number, Field(ge=0)]
 
 
 class Recipe(Section):
     """How one agent is trained. The keys of other algorithms than its own keep their zeros, and may not be given."""
 
     name: Annotated[str, lower_case]
+    """The [agent](../agents.md) whose defaults the other keys have."""
     algorithm: Annotated[Literal["pg", "a2c", "ppo", "dql", "dfp", "es"], lower_case]
+    """REINFORCE, advantage actor-critic, PPO, deep Q-learning, direct future prediction or evolution strategies. A key
+    of another algorithm is refused."""
 
     network: NetworkName
+    """`window`: layers from the whole observation to a score per place. `kernel`: the same layers score each job from
+    its row and the context. `future`: MRSch's."""
     hidden: Annotated[Widths, BeforeValidator(_commas)]
+    """The widths of the layers, also as text such as `32,16`."""
     pair_filter: bool = False
+    """DRAS's shared filter over each pair of inputs, and hidden layers without bias. It needs the observation `nodes`
+    and one reward."""
     observation: ObservationName
+    """[What the agent sees](../learning.md#observations)."""
     window: Window
-    slots: Slots = 32  # running jobs, or rows per resource, that describe the machine
+    """The most jobs on offer."""
+    slots: Slots = 32
+    """Running jobs in the observation `running`, and rows per resource in `nodes` and `resources`, each an equal share
+    of the machine."""
 
     reward: Annotated[
         tuple[Annotated[str, lower_case, AfterValidator(check_reward)], ...], listed, Field(min_length=1, max_length=8)
     ]
+    """[What a pick earns](../learning.md#rewards). With several, the network is conditioned on their weights."""
     settings: Annotated[
         dict[str, str | bool | int | float],
         BeforeValidator(lambda value: flatten(value) if isinstance(value, Mapping) else value),
     ] = Field(default_factory=dict)
+    """The policy's stages other than `backfill`. The weights keep them."""
     starvation: Seconds | None = None
-    penalty: Size  # on breaking the study's constraints, in the fitness and in the choice of checkpoint
+    """The guard: a job on offer that has waited this long is picked without asking. The weights keep it. Absent, there
+    is none."""
+    penalty: NonNegative
+    """What breaking the study's `constraints` costs in [fitness](../training.md#episodes-and-fitness)."""
 
     updates: Annotated[Whole, Field(ge=0, le=1_000_000)]
-    episodes: Annotated[Whole, Field(ge=1, le=100_000)]  # per update; for es, pairs of opposite perturbations
+    """Of the network, not counting those of imitation."""
+    episodes: Annotated[Whole, Field(ge=1, le=100_000)]
+    """Per update. For `es`, each is played by two opposite perturbations."""
     episode_jobs: Annotated[Whole, Field(ge=2)]
+    """Jobs per episode."""
     validations: Count = 15
+    """How often the network is judged on the validation period, evenly spaced."""
     learning_rate: Positive
-    final_rate: Share = 0.2  # the rates fall linearly to this share
-    imitate: str | None = None  # an order
+    """Of Adam, at the first update."""
+    final_rate: Share = 0.2
+    """The share of the learning rates that is left at the last update. They fall linearly."""
+    imitate: str | None = None
+    """An [order](policies.md#order) whose picks are learned first. Absent, learning begins from random weights."""
     imitation_updates: Count = 20
+    """Updates spent on `imitate`."""
     curriculum: bool = False
-    filtering: Share = 0  # of the updates that see only RLScheduler's hard pieces
+    """DRAS's: 9% of the updates on sampled jobs with Poisson arrivals, 9% on the log, and 82% on [fitted
+    workloads](../workloads.md#fitted-workloads)."""
+    filtering: Share = 0
+    """RLScheduler's: this first share of the updates sees only episodes whose slowdown under `sjf` lies from the median
+    to twice the mean."""
 
-    discount: Share = 0  # per decision
-    horizon: Seconds = 0  # rewards this much later count 1/e as much; 0 for no such discount
-    repeats: Annotated[Whole, Field(ge=0, le=1000)] = 0  # plays of each episode, which are each other's baseline
-    accrue: bool = False  # pay a metric as it accrues, if it can be, and not at the episode's end
-    entropy: Size = 0
-    max_gradient: Size = 0  # its norm; 0 for no limit
-    standardize: bool = False  # the returns of each update
-    trace_decay: Share = 0  # the lambda of generalised advantage estimation
-    critic_rate: Size = 0
-    clip: Size = 0
+    discount: Share = 0
+    """For `pg`, `a2c`, `ppo` and `dql`: a reward counts this many times as much for each pick that it lies ahead."""
+    horizon: Seconds = 0
+    """For `pg`, `a2c`, `ppo` and `dql`: a reward counts 1/e as much for each such span of simulated time that it lies
+    ahead; 0 for no such discount."""
+    repeats: Annotated[Whole, Field(ge=0, le=1000)] = 0
+    """For `pg`, `a2c` and `ppo`: plays of each episode. Each is paid a metric less what the others were paid at the
+    same time."""
+    accrue: bool = False
+    """For `pg`, `a2c`, `ppo` and `dql`: pay mean wait, response or slowdown as the jobs run it up, and an effect's
+    costs as they arise, and not all at the end."""
+    entropy: NonNegative = 0
+    """For `pg`, `a2c` and `ppo`: the weight of the bonus for entropy."""
+    max_gradient: NonNegative = 0
+    """For `pg`, `a2c` and `ppo`: the norm to which a longer gradient is cut; 0 for no limit."""
+    standardize: bool = False
+    """For `pg`: give the returns of each update a mean of 0 and a deviation of 1."""
+    trace_decay: Share = 0
+    """For `a2c` and `ppo`: λ of generalised advantage estimation."""
+    critic_rate: NonNegative = 0
+    """For `a2c` and `ppo`: the critic's learning rate."""
+    clip: NonNegative = 0
+    """For `ppo`: how far from 1 the ratio of a pick's new and old probabilities still gains."""
     epochs: Annotated[Whole, Field(ge=0, le=1000)] = 0
+    """For `ppo`: the most rounds through an update's picks."""
     minibatch: Annotated[Whole, Field(ge=0, le=65_536)] = 0
-    target_kl: Size = 0  # an update ends once the policy has moved this far
-    epsilon_decay: Share = 0  # per update, from 1
+    """For `ppo`, `dql` and `dfp`: picks per gradient step."""
+    target_kl: NonNegative = 0
+    """For `ppo`: an update ends once the policy has moved this far, in Kullback-Leibler divergence."""
+    epsilon_decay: Share = 0
+    """For `dql` and `dfp`: the share of random picks falls by this factor per update, from 1, or from 0.2 after
+    imitation."""
     epsilon_end: Share = 0
-    memory: Annotated[Whole, Field(ge=0, le=10_000_000)] = 0  # decisions kept for replay
-    steps: Annotated[Whole, Field(ge=0, le=100_000)] = 0  # of gradient descent per update
-    target_every: Annotated[Whole, Field(ge=0)] = 0  # updates between copies to the target network
+    """For `dql` and `dfp`: the least share of random picks."""
+    memory: Annotated[Whole, Field(ge=0, le=10_000_000)] = 0
+    """For `dql` and `dfp`: picks kept for replay."""
+    steps: Annotated[Whole, Field(ge=0, le=100_000)] = 0
+    """For `dql` and `dfp`: gradient steps per update."""
+    target_every: Annotated[Whole, Field(ge=0)] = 0
+    """For `dql`: updates between copies to the target network."""
     horizon_weights: Annotated[HorizonWeights, BeforeValidator(_commas)] = ()
-    sigma: Size = 0  # of the perturbations
-    weight_decay: Size = 0
+    """For `dfp`: the weights of the predictions for 1, 2, 4, 8, 16 and 32 picks ahead."""
+    sigma: NonNegative = 0
+    """For `es`: the standard deviation of the perturbations."""
+    weight_decay: NonNegative = 0
+    """For `es`: each update shrinks the weights by this share, times the learning rate."""
 
     @classmethod
     def expand(cls, value: Any) -> Any:

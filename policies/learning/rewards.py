@@ -4,8 +4,9 @@ import math
 from collections.abc import Collection, Mapping
 
 from policies.demands import share_of
-from policies.learning.choices import Choices, waited
+from policies.learning.choices import Choices
 from policies.learning.scarcity import Scarcity, weigh
+from policies.waiting import waited
 from sim_engine.core.jobs import fits
 from sim_engine.core.queue import GAP
 from sim_engine.core.state import View
@@ -15,6 +16,7 @@ from sim_engine.native import compiled, inlined
 from sim_engine.units import HOUR
 
 AT_ONCE = ("capability", "capacity", "goal")
+_CAPABILITY, _CAPACITY, _GOAL = range(len(AT_ONCE))
 
 _LEAST_LONGEST_WAIT = 6 * HOUR
 
@@ -25,9 +27,9 @@ def _capability(view: View, job: int, starts: bool) -> float:
     queue, longest = view.queue, _LEAST_LONGEST_WAIT
     for slot in range(queue.first, queue.stop):
         if queue.size[slot] != GAP:
-            longest = max(longest, waited(view, queue.job[slot]))
+            longest = max(longest, waited(view, queue.job[slot], view.now))
     busy = view.machine_size - view.free + view.size[job] * starts
-    return ((busy + view.size[job]) / view.machine_size + waited(view, job) / longest) / 3
+    return ((busy + view.size[job]) / view.machine_size + waited(view, job, view.now) / longest) / 3
 
 
 @inlined
@@ -55,13 +57,13 @@ def earned(reward: int, scarcity: Scarcity, choices: Choices, view: View) -> flo
     """The reward with this place in AT_ONCE, for the answer that is about to be taken."""
     job = choices.offer[choices.answer]
     starts = fits(view, job)
-    if reward == 2:
+    if reward == _GOAL:
         return _goal(scarcity, view, job, starts)
-    return _capacity(view, job, starts) if reward else _capability(view, job, starts)
+    return _capacity(view, job, starts) if reward == _CAPACITY else _capability(view, job, starts)
 
 
 def check_reward(name: str) -> str:
-    if name not in AT_ONCE and name not in METRICS:
+    if name not in (*AT_ONCE, *METRICS):
         raise InputError(f"there is no reward {excerpt(name)}. {suggest(name, [*AT_ONCE, *METRICS])}")
     return name
 

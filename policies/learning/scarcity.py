@@ -3,8 +3,9 @@
 from typing import Any
 
 from policies.demands import Demands, count_use, demands_of, no_demands, share_of
-from policies.learning.choices import Choices, waited
+from policies.learning.choices import Choices
 from policies.learning.observer import Observer, clear_rest, describe_units, list_running, squash
+from policies.waiting import waited
 from sim_engine.core.allocation import floats
 from sim_engine.core.batches import sort
 from sim_engine.core.jobs import fits
@@ -65,7 +66,7 @@ def observe_resources(observer: ResourceObserver, choices: Choices, view: View) 
     demands, count, first = scarcity.demands, len(scarcity.goal), clear_rest(observer, choices)
     for at in range(choices.offered):
         job, row = choices.offer[at], observer.per_job * at
-        values[row], values[row + 1] = squash(waited(view, job)), squash(view.estimate[job])
+        values[row], values[row + 1] = squash(waited(view, job, view.now)), squash(view.estimate[job])
         values[row + FITS] = fits(view, job)
         for resource in range(count):
             values[row + FITS + 1 + resource] = share_of(demands, job, resource)

@@ -9,13 +9,13 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
-from policies.learning.environment import Observation, SchedulingEnv, open_workload
+from policies.learning.environment import SchedulingEnv, Seen, open_workload
 from sim_engine import InputError, Workload
 
 Flags = NDArray[np.bool_]
 
 
-class SchedulingVectorEnv(VectorEnv[Observation, Any, Any]):
+class SchedulingVectorEnv(VectorEnv[Seen, Any, Any]):
     """They share one copy of the workload. The step after an episode's last begins the next, and ignores its action."""
 
     def __init__(
@@ -36,18 +36,20 @@ class SchedulingVectorEnv(VectorEnv[Observation, Any, Any]):
 
     def reset(
         self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Observation, dict[str, Any]]:
+    ) -> tuple[Seen, dict[str, Any]]:
         """One seed n stands for n, n + 1 and so on."""
         seeds = (
             seed if isinstance(seed, Sequence) else [None if seed is None else seed + at for at in range(self.num_envs)]
         )
+        if len(seeds) != self.num_envs:
+            raise InputError(f"there are {len(seeds)} seeds; give one, or one for each of {self.num_envs} episodes.")
         observations, infos = zip(
             *(env.reset(seed=own, options=options) for env, own in zip(self.envs, seeds, strict=True)), strict=True
         )
         self._over[:] = False
         return np.stack(observations), self._gather(infos)
 
-    def step(self, actions: Any) -> tuple[Observation, NDArray[np.float64], Flags, Flags, dict[str, Any]]:
+    def step(self, actions: Any) -> tuple[Seen, NDArray[np.float64], Flags, Flags, dict[str, Any]]:
         actions = np.asarray(actions)
         if actions.dtype.kind not in "iu" or actions not in self.action_space:  # before any episode has moved
             raise InputError(f"give {self.num_envs} whole numbers, each a place in the window.")

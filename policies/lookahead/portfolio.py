@@ -6,6 +6,7 @@ Action 0 keeps the queue's order. The others go through the heuristics for the f
 import math
 
 from policies.registry import STAGES
+from policies.waiting import waited
 from sim_engine.core.allocation import floats, ints
 from sim_engine.core.batches import sort
 from sim_engine.core.hooks import announce
@@ -75,8 +76,7 @@ def _line_up(portfolio: Portfolio, view: View, action: int) -> None:
         starving = count
         for slot in range(queue.first, queue.stop):
             job = queue.job[slot]
-            waited = view.now - view.submit[job] - view.ran_before[job]
-            if queue.size[slot] != GAP and (waited >= portfolio.starvation) == wanted:
+            if queue.size[slot] != GAP and (waited(view, job, view.now) >= portfolio.starvation) == wanted:
                 lineup.job[count], lineup.key[count] = job, 0.0
                 count += 1
     if starving > 1:

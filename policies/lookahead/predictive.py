@@ -25,7 +25,7 @@ _MOST = 1_000_000
 _PLAYED = -1
 
 
-class Rollout(Selector):
+class Playout(Selector):
     """The selector of the copy: one action, then EASY. It pauses the copy once every job has started."""
 
     portfolio: Portfolio
@@ -34,7 +34,7 @@ class Rollout(Selector):
 
 
 class Predictive(Selector):
-    rollout: Rollout
+    playout: Playout
     copy: Lookahead
     placeholders: Placeholders
     scenarios: int
@@ -61,12 +61,12 @@ class Predictive(Selector):
 
 
 @compiled
-def _roll_out(rollout: Rollout, view: View) -> int:
-    if rollout.action == _PLAYED:
-        call_stage(rollout.easy, view)
+def _play_out(playout: Playout, view: View) -> int:
+    if playout.action == _PLAYED:
+        call_stage(playout.easy, view)
     else:
-        call_stage(rollout.portfolio, view, rollout.action, PLAY)
-        rollout.action = _PLAYED
+        call_stage(playout.portfolio, view, playout.action, PLAY)
+        playout.action = _PLAYED
     is_over = view.queue.count == 0 and cast(view, Lookahead).log_submit[view.arrived] == math.inf
     return NEED_DECISION if is_over else PASS_OVER
 
@@ -92,7 +92,7 @@ def _find_choices(stage: Predictive) -> None:
     stage.choices = 0
     for alternative in range(len(stage.action)):
         action = sorting_all(alternative - 1) if alternative else KEEP_ORDER
-        fingerprint, at = call_stage(stage.rollout.portfolio, stage.copy, action, TRY), 0
+        fingerprint, at = call_stage(stage.playout.portfolio, stage.copy, action, TRY), 0
         while at < stage.choices and stage.fingerprint[at] != fingerprint:
             at += 1
         if at == stage.choices:
@@ -114,7 +114,7 @@ def _choose(stage: Predictive, view: View) -> int:
         copy.expected = 0
         call_stage(stage.placeholders, view, copy, scenario)
         for at in range(stage.choices):
-            stage.rollout.action = stage.action[at]
+            stage.playout.action = stage.action[at]
             steps = 2 * (call_address(stage.rewind, copy, view) + copy.expected)  # an arrival and an end for each
             run_ahead(copy, math.inf, steps)
             stage.cost[at] += _cost(stage, view.now)
@@ -131,7 +131,7 @@ def _predictive(stage: Predictive, view: View) -> int:
     if find_small(view, 0) >= 0:
         order_queue(view)
         action = call_address(stage.choose, stage, view) if view.queue.count > 1 else KEEP_ORDER
-        call_stage(stage.rollout.portfolio, view, action, PLAY)
+        call_stage(stage.playout.portfolio, view, action, PLAY)
     return PASS_OVER
 
 
@@ -147,11 +147,11 @@ def _planner(placeholders: Placeholders, values: dict[str, Any], **fields: int) 
             "no more. Choose another, or queue."
         )
     portfolio, count = new_portfolio(1, values["starvation"]), values["alternatives"]
-    rollout = Rollout(function=address_of(_roll_out), portfolio=portfolio, easy=new_easy(1))
+    playout = Playout(function=address_of(_play_out), portfolio=portfolio, easy=new_easy(1))
     return Predictive(
         function=address_of(_predictive),
-        rollout=rollout,
-        copy=new_lookahead(rollout, then),
+        playout=playout,
+        copy=new_lookahead(playout, then),
         placeholders=placeholders,
         slowdown=values["slowdown"],
         wait=values["wait"],
@@ -185,23 +185,78 @@ def _with_the_log(**values: Any) -> Predictive:
 
 
 _PLANNING = (
-    Parameter("alternatives", "int", 1 + HEURISTICS, minimum=1, maximum=1 + HEURISTICS),
-    Parameter("then", "order", "sjf"),
-    Parameter("horizon", "duration", 4 * HOUR),
-    Parameter("slowdown", "float", 1.0, minimum=0, maximum=_MOST),
-    Parameter("wait", "float", 10.0, minimum=0, maximum=_MOST),
-    Parameter("backlog", "float", 300.0, minimum=0, maximum=_MOST),
-    Parameter("starvation", "duration", 3 * DAY),
+    Parameter(
+        "alternatives",
+        "int",
+        1 + HEURISTICS,
+        minimum=1,
+        maximum=1 + HEURISTICS,
+        meaning="How many are tried: the queue's order, `sjf`, `ljf`, `smallest-area`, `wfp3`, and so on. "
+        "With 1 the stage is `easy`, but for the guard.",
+    ),
+    Parameter(
+        "then",
+        "order",
+        "sjf",
+        meaning="The order in the copy after the first pass, or `queue`. It cannot use classes, accounts or graphs.",
+    ),
+    Parameter("horizon", "duration", 4 * HOUR, meaning="How far ahead jobs arrive in the copy; at most `7d`."),
+    Parameter(
+        "slowdown",
+        "float",
+        1.0,
+        minimum=0,
+        maximum=_MOST,
+        meaning="The cost of each job's further wait over max(estimate, 10 s).",
+    ),
+    Parameter(
+        "wait", "float", 10.0, minimum=0, maximum=_MOST, meaning="The cost of each job's further wait, per hour."
+    ),
+    Parameter(
+        "backlog",
+        "float",
+        300.0,
+        minimum=0,
+        maximum=_MOST,
+        meaning="The cost of the work left after the horizon, per hour of the whole machine.",
+    ),
+    Parameter(
+        "starvation",
+        "duration",
+        3 * DAY,
+        meaning="The guard: jobs that have waited this long go first, oldest first; `inf` turns it off.",
+    ),
 )
 _FORECASTING = (
-    Parameter("forecast", "float", 1.0, minimum=0, maximum=100),
-    Parameter("scenarios", "int", 4, minimum=1, maximum=1000),
-    Parameter("weekly", "bool", True),
-    Parameter("alpha", "float", 0.03, minimum=0, maximum=1),
-    Parameter("beta", "float", 0.0, minimum=0, maximum=1),
-    Parameter("gamma", "float", 0.05, minimum=0, maximum=1),
-    Parameter("clusters", "int", 8, minimum=1, maximum=MOST_CLUSTERS),
-    Parameter("half_life", "duration", WEEK),
+    Parameter(
+        "forecast",
+        "float",
+        1.0,
+        minimum=0,
+        maximum=100,
+        meaning="Multiplies the forecast rates; 0 looks ahead without placeholders.",
+    ),
+    Parameter("scenarios", "int", 4, minimum=1, maximum=1000, meaning="Streams of placeholders per choice."),
+    Parameter("weekly", "bool", True, meaning="Forecast with a period of 168 hours, and not of 24."),
+    Parameter(
+        "alpha",
+        "float",
+        0.03,
+        minimum=0,
+        maximum=1,
+        meaning="The gain of [the forecast's](../forecasts.md#hourly-forecasts) level.",
+    ),
+    Parameter("beta", "float", 0.0, minimum=0, maximum=1, meaning="The gain of its trend."),
+    Parameter("gamma", "float", 0.05, minimum=0, maximum=1, meaning="The gain of its season."),
+    Parameter(
+        "clusters",
+        "int",
+        8,
+        minimum=1,
+        maximum=MOST_CLUSTERS,
+        meaning="The most [clusters](../forecasts.md#characterisation) that placeholders are drawn from.",
+    ),
+    Parameter("half_life", "duration", WEEK, meaning="A finished job's weight in its cluster halves in this time."),
 )
 
 register(

@@ -1,5 +1,6 @@
-"""What a rollout is worth. Each reward lies between 0 and 1, and more is better."""
+"""What an iteration of the tree search is worth. Each reward lies between 0 and 1, and more is better."""
 
+from policies.waiting import waited
 from sim_engine.core.state import QUEUED
 from sim_engine.lookahead import Lookahead
 from sim_engine.metrics.definitions import SLOWDOWN_BOUND
@@ -35,7 +36,7 @@ def value_of(rewards: Rewards, copy: Lookahead, began: float) -> float:
                 continue
             start = end + owed / copy.machine_size  # when a full machine would have done all the work before it
             owed += copy.size[job] * run
-        wait = start - copy.submit[job] - copy.ran_before[job]
+        wait = waited(copy, job, start)
         jobs += 1
         waits += wait
         slowdowns += max(1.0, (wait + run) / max(run, SLOWDOWN_BOUND))

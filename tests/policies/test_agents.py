@@ -222,6 +222,14 @@ def test_the_curriculum_keeps_a_machines_demands():
         assert simulate(episode, policies.make("easy")).metrics["pool_utilization"] > 0
 
 
+@pytest.mark.parametrize("source", ["sampled", "synthetic"])
+def test_the_curriculum_draws_independent_jobs_from_a_log_with_dependencies(source):
+    chain = ["", *map(str, BUSY.jobs["job_id"].to_pylist()[:-1])]
+    log = with_columns(BUSY, depends_on=chain).on(read_machine({"dependencies": True}))
+    episode = Episodes(log).draw(source, 200, 0)
+    assert starts(episode) == starts(replace(episode, machine=None))
+
+
 def test_weights_are_a_policy_that_needs_neither_jax_nor_its_file(tmp_path):
     path = stored(tmp_path, some_weights("es", settings={"order": "sjf", "backfill.starvation": 7200}))
     policy = policies.make(path)

@@ -125,7 +125,7 @@ def test_running_slots_hold_all_that_the_nodes_do_in_a_length_that_no_machine_ch
     assert TIME_SCALE == 6 * HOUR  # as the manual says
 
 
-@pytest.mark.parametrize("observation", ["running", "nodes", "jobs"])
+@pytest.mark.parametrize("observation", ["running", "nodes", "jobs", "resources", "history"])
 def test_an_agent_sees_neither_true_run_times_nor_later_jobs(observation):
     workload = with_columns(crowded(2, 100, span=200), memory=np.arange(100) * 2.0**30)
     moment = workload.submit[50]
@@ -208,6 +208,8 @@ def test_the_vector_environment_equals_gymnasiums(reward):
     assert ended > 3
     with pytest.raises(InputError, match="give 3 whole numbers"):
         ours.step([0, 0, 4])
+    with pytest.raises(InputError, match="there are 2 seeds"):
+        ours.reset(seed=[1, 2])
 
 
 @pytest.mark.parametrize(
@@ -216,6 +218,10 @@ def test_the_vector_environment_equals_gymnasiums(reward):
         ({"observation": "node"}, "Did you mean 'nodes'"),
         ({"reward": ["capability", "mean_weight"]}, "Did you mean 'mean_wait'"),
         ({"reward": []}, "there is no reward"),
+        ({"reward": None}, "there is no reward None"),
+        ({"reward": [["goal"]]}, "there is no reward"),
+        ({"observation": ["jobs"]}, "there is no observation"),
+        ({"settings": "sjf"}, "settings is 'sjf'; give keys with values"),
         ({"window": 0}, "window is 0"),
         ({"window": 10**8}, "over 10,000,000 numbers"),
         ({"episode_jobs": 6}, "episode_jobs is 6, but workload has 5"),

@@ -1,5 +1,6 @@
 """What all learners share: parameters under Adam, a state that can be stored, and imitation."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ from policies.learning.learners.models import for_design, scores, taken
 from policies.learning.recipes import Recipe
 from policies.learning.rewards import AT_ONCE
 from policies.learning.rollouts import Experience
+from policies.learning.seeds import Purpose, random_for
 from sim_engine.native import Floats
 
 _IMITATION_RATE = 0.01
@@ -40,7 +42,7 @@ def _imitation_gradient(design: Design, vector: Any, batch: Batch) -> Any:
     return jax.value_and_grad(loss)(vector)
 
 
-class Learner:
+class Learner(ABC):
     """Everything that changes is an array in `state`, and randomness follows from the seed and the update's number.
 
     So a learner that is given a stored state goes on exactly as the one that stored it.
@@ -64,13 +66,13 @@ class Learner:
     def epsilon(self, update: int) -> float:
         return 0.0
 
+    @abstractmethod
     def learn(self, update: int, episodes: Sequence[Experience], fitness: Floats) -> Mapping[str, float]:
         """Take one update from the episodes of `vectors`, with the fitness of each play. Return figures for curves."""
-        raise NotImplementedError
 
     def imitate(self, update: int, episodes: Sequence[Experience]) -> Mapping[str, float]:
         """Raise the probability, under the softmax of the scores, of the picks that a teacher made."""
-        batches, random, losses = Batches(self.design, joined(episodes)), self.random(update, 1), []
+        batches, random, losses = Batches(self.design, joined(episodes)), self.random(update, Purpose.IMITATION), []
         for _ in range(_IMITATION_STEPS if len(batches) else 0):
             batch = batches.take(random.integers(len(batches), size=_IMITATION_BATCH), _IMITATION_BATCH)
             loss, gradient = _imitation_gradient(self.design, self.state["policy"], batch)
@@ -78,8 +80,8 @@ class Learner:
             losses.append(float(loss))
         return {"loss": float(np.mean(losses))} if losses else {}
 
-    def random(self, update: int, purpose: int = 2) -> np.random.Generator:
-        return np.random.default_rng([self.seed, purpose, update])
+    def random(self, update: int, purpose: Purpose = Purpose.UPDATE) -> np.random.Generator:
+        return random_for(self.seed, purpose, update)
 
     def pace(self, update: int) -> float:
         """The factor on the learning rates."""

@@ -14,6 +14,7 @@ from policies.learning.learners.models import critic_shapes, for_design, scores,
 from policies.learning.recipes import Recipe
 from policies.learning.rewards import AT_ONCE
 from policies.learning.rollouts import Experience
+from policies.learning.seeds import Purpose
 from sim_engine.native import Floats
 
 _CRITIC_BATCH = 512
@@ -100,7 +101,7 @@ class Reinforce(Learner):
 class ActorCritic(Reinforce):
     def __init__(self, recipe: Recipe, design: Design, seed: int) -> None:
         super().__init__(recipe, design, seed)
-        self.state["critic"] = initial(critic_shapes(design), self.random(0, 3), ("value",))
+        self.state["critic"] = initial(critic_shapes(design), self.random(0, Purpose.CRITIC_START), ("value",))
 
     def learn(self, update: int, episodes: Sequence[Experience], fitness: Floats) -> Mapping[str, float]:
         recipe, batches = self.recipe, self._batches(episodes)
@@ -108,7 +109,7 @@ class ActorCritic(Reinforce):
         surprise = self.rewards_of(batches.experience) + discounts * np.append(value[1:], 0) - value
         advantage = discounted(surprise, discounts * recipe.trace_decay)
         figures, losses = self._improve(update, batches, _standardized(advantage)), []
-        for chosen, batch in batches.chunks(_CRITIC_BATCH, self.random(update, 4)):
+        for chosen, batch in batches.chunks(_CRITIC_BATCH, self.random(update, Purpose.CRITIC_UPDATE)):
             target = padded((advantage + value)[chosen], _CRITIC_BATCH)
             loss, gradient = _critic_gradient(self.design, self.state["critic"], batch, target)
             self.descend("critic", gradient, recipe.critic_rate * self.pace(update), recipe.max_gradient)

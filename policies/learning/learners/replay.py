@@ -1,5 +1,6 @@
 """Learners that explore at random and descend on samples of their latest decisions."""
 
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -40,6 +41,6 @@ class ReplayLearner(Learner):
         """The new experience as it is to be remembered."""
         return new
 
+    @abstractmethod
     def _gradient(self, memory: Batches, chosen: Ints) -> tuple[Any, Any]:
         """The loss on these decisions, and its gradient."""
-        raise NotImplementedError
