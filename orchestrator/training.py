@@ -45,14 +45,15 @@ class TrainingLoop:
             self._checkpoints.save(trainer.runs.values(), now=True)
 
     def _news(self, run_id: str) -> tuple[int, bool]:
+        """What there is to tell of a run: its last validated update, or -1, and whether it has finished."""
         run = self.trainer.runs[run_id]
         if len(self.trainer.runs) > _FEW_RUNS:
             return -1, run.finished
         return next((int(point["update"]) for point in reversed(run.curve) if "validation" in point), -1), run.finished
 
     def _tell(self, display: ProgressDisplay) -> None:
-        for attempt in (attempt for attempts in self.trainer.attempts.values() for attempt in attempts):
-            run, news = attempt.run, self._news(attempt.run.id)
+        for candidate in self.trainer.candidates:
+            run, news = candidate.run, self._news(candidate.run.id)
             if news != self._shown.get(run.id, (-1, False)) and (run.finished or news[0] >= 0):
                 self._shown[run.id] = news
                 point = run.best_point if run.finished else run.curve[news[0]]
@@ -63,6 +64,6 @@ class TrainingLoop:
                 ]
                 figures = ", ".join(f"{name} {metric_cell(name, value).text}" for name, value in metrics)
                 display.say(
-                    f"{attempt.label} {'keeps' if run.finished else 'at'} update {point['update']} of {run.total}; "
+                    f"{candidate.label} {'keeps' if run.finished else 'at'} update {point['update']} of {run.total}; "
                     f"on the validation period: {figures}, fitness {point['validation']:.4g}"
                 )

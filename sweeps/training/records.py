@@ -10,46 +10,46 @@ from policies.policy import WEIGHTS
 from sim_engine.metrics.definitions import METRICS
 from sweeps.campaign import Contender
 from sweeps.folder import CURVES, OWN_OBJECTIVES, TRAINING_RUNS, trained_file
-from sweeps.training.trainer import Attempt, Trainer
+from sweeps.training.trainer import Candidate, Trainer
 
 _FIGURES = ("train", "validation", "loss", "entropy")
 
 
-def contenders(attempt: Attempt) -> Iterator[Contender]:
+def contenders(candidate: Candidate) -> Iterator[Contender]:
     """A trained agent as a policy; one with several objectives, at weights from one to another."""
-    run, weights = attempt.run, attempt.run.weights()
-    entry = {"backfill": "agent", WEIGHTS: weights.reference(trained_file(attempt.agent, run.seed))}
+    run, weights = candidate.run, candidate.run.weights()
+    entry = {"backfill": "agent", WEIGHTS: weights.reference(trained_file(candidate.agent, run.seed))}
     even, *others = run.preferences(2)
     for preference in sorted([even, *others], reverse=True):
         shares = ",".join(f"{share:.3g}" for share in preference)
         at, settings = ("", {}) if preference == even else (f"@{shares}", {"backfill.preference": shares})
-        yield Contender(entry | settings | {"label": attempt.label + at}, attempt.agent + at, run.seed, weights)
+        yield Contender(entry | settings | {"label": candidate.label + at}, candidate.agent + at, run.seed, weights)
 
 
 def training_tables(trainer: Trainer) -> dict[str, pa.Table]:
     """By file name."""
-    attempts = [attempt for attempts in trainer.attempts.values() for attempt in attempts]
+    candidates = trainer.candidates
     runs = [
         {
-            "run": attempt.label,
-            "agent": attempt.agent,
-            "trial": attempt.trial,
-            "seed": attempt.run.seed,
-            "searched": json.dumps(attempt.params),
-            "recipe": json.dumps(attempt.run.recipe.in_use()),
-            "parameters": attempt.run.design.size,
-            "updates": attempt.run.updates,
-            "diverged": attempt.run.updates < attempt.run.total or "validation" not in attempt.run.curve[-1],
-            "decisions": attempt.run.curve[-1]["decisions"],
-            "seconds": attempt.run.seconds,
-            "best_update": attempt.run.best_point["update"],
-            "untrained_validation": attempt.run.curve[0]["validation"],
-            "validation": attempt.run.best_point["validation"],
-            "weights": trained_file(attempt.agent, attempt.run.seed) if attempt.trial is None else None,
+            "run": candidate.label,
+            "agent": candidate.agent,
+            "trial": candidate.trial,
+            "seed": candidate.run.seed,
+            "searched": json.dumps(candidate.params),
+            "recipe": json.dumps(candidate.run.recipe.in_use()),
+            "parameters": candidate.run.design.size,
+            "updates": candidate.run.updates,
+            "diverged": candidate.run.updates < candidate.run.total or "validation" not in candidate.run.curve[-1],
+            "decisions": candidate.run.curve[-1]["decisions"],
+            "seconds": candidate.run.seconds,
+            "best_update": candidate.run.best_point["update"],
+            "untrained_validation": candidate.run.curve[0]["validation"],
+            "validation": candidate.run.best_point["validation"],
+            "weights": trained_file(candidate.agent, candidate.run.seed) if candidate.trial is None else None,
         }
-        for attempt in attempts
+        for candidate in candidates
     ]
-    points = [{"run": attempt.label, **point} for attempt in attempts for point in attempt.run.curve]
+    points = [{"run": candidate.label, **point} for candidate in candidates for point in candidate.run.curve]
     figures = dict.fromkeys([*_FIGURES, *(key for key in points[0] if key.startswith("validation_"))], pa.float64())
     curves = pa.schema({"run": pa.string(), "update": pa.int64(), "decisions": pa.int64()} | figures)
     table = pa.Table.from_pylist(runs)
@@ -61,13 +61,13 @@ def training_tables(trainer: Trainer) -> dict[str, pa.Table]:
 
 
 def _own_objectives(trainer: Trainer) -> Iterator[dict[str, object]]:
-    for attempt, number, jobs, report in trainer.tests:
-        for place, reward in enumerate(attempt.run.recipe.reward):
+    for candidate, number, jobs, report in trainer.tests:
+        for place, reward in enumerate(candidate.run.recipe.reward):
             scores = [float(played.scores[place]) for played in report.plays]
             sign = 1 if reward in AT_ONCE or METRICS[reward].maximize else -1
             yield {
-                "agent": attempt.agent,
-                "seed": attempt.run.seed,
+                "agent": candidate.agent,
+                "seed": candidate.run.seed,
                 "workload": trainer.plan.workloads[number].name,
                 "reward": reward,
                 "episode_jobs": jobs,

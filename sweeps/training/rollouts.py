@@ -1,5 +1,6 @@
 """A rollout as a unit of work, and the object that a worker keeps to run many."""
 
+import functools
 import math
 import time
 from collections.abc import Mapping
@@ -38,7 +39,7 @@ class Rollout(NamedTuple):
     references: tuple[policies.Policy, ...] = ()  # they play it too, for comparison
 
 
-class Report(NamedTuple):
+class RolloutReport(NamedTuple):
     plays: list[Played]
     references: list[Mapping[str, float]]  # metrics
     seconds: float  # of processor time
@@ -68,25 +69,34 @@ def warm_up(plan: Plan, recipe: Recipe) -> None:
             play(episode, player, AT_ONCE[:1], keep=True, seed=plan.study.seed, effects=effects)
 
 
+def _averaged(plays: list[Played]) -> Played:
+    """The first, with the mean scores of those that had a pick to make."""
+    scores = [played.scores for played in plays if played.decisions] or [plays[0].scores]
+    return plays[0]._replace(scores=np.mean(scores, axis=0))
+
+
 class Playground:
+    """Runs a plan's rollouts, and keeps what it has prepared to draw their episodes."""
+
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self._episodes: dict[int, Episodes] = {}
 
-    def run(self, rollout: Rollout) -> Report:
+    def run(self, rollout: Rollout) -> RolloutReport:
         began, replay, episodes = time.process_time(), self._plan.study.replay, self._episodes_of(rollout)
         options: dict[str, Any] = {"seed": rollout.seed, "overrun": replay.overrun, "max_events": replay.max_events}
-        options["effects"] = self._plan.effects(rollout.workload)
-        plays = []
-        for player in rollout.players:
-            own = [play(episode, player, rollout.rewards, rollout.keep, **options) for episode in episodes]
-            plays.append(
-                own[0]._replace(
-                    scores=np.mean([played.scores for played in own if played.decisions] or [own[0].scores], axis=0)
-                )
+        effects = functools.partial(self._plan.effects, rollout.workload)
+        plays = [
+            _averaged(
+                [play(one, player, rollout.rewards, rollout.keep, effects=effects(), **options) for one in episodes]
             )
-        references = [simulate(episodes[0], policy, **options).metrics for policy in rollout.references]
-        return Report(plays, references, time.process_time() - began)
+            for player in rollout.players
+        ]
+        references = [  # a baseline may change the study's effects
+            simulate(episodes[0], policy, effects=effects(policy.settings), **options).metrics
+            for policy in rollout.references
+        ]
+        return RolloutReport(plays, references, time.process_time() - began)
 
     def _episodes_of(self, rollout: Rollout) -> list[Workload]:
         number, jobs = rollout.workload, rollout.jobs

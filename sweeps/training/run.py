@@ -4,7 +4,7 @@ import json
 import math
 import time
 from collections.abc import Generator, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,17 +15,20 @@ from policies.learning.episodes import Source
 from policies.learning.recipes import Recipe
 from policies.learning.rewards import AT_ONCE
 from policies.learning.rollouts import Experience, Player
+from policies.learning.seeds import Purpose, random_for
 from policies.learning.weights import Weights, new_weights
+from sim_engine.native import Floats
 from sweeps.study.plan import Plan, digest_of
 from sweeps.training.fitness import Fitness
-from sweeps.training.rollouts import Report, Rollout
+from sweeps.training.rollouts import Rollout, RolloutReport
 
-Routine = Generator[list[Rollout], list[Report], None]
+if TYPE_CHECKING:
+    from policies.learning.learners import Learner
+
+Routine = Generator[list[Rollout], list[RolloutReport], None]
 Checkpoint = tuple[dict[str, Any], str]  # arrays, and JSON
 
-CURRICULUM: dict[Source, float] = {"sampled": 0.09, "real": 0.18, "synthetic": 1.0}  # the share at which each ends
-
-_PURPOSE = 5  # of the seed's streams, beside the learner's own
+_CURRICULUM: dict[Source, float] = {"sampled": 0.09, "real": 0.18, "synthetic": 1.0}  # the share at which each ends
 
 
 class Run:
@@ -88,7 +91,7 @@ class Run:
             return
         from policies.learning.learners import new_learner
 
-        self._learner = learner = new_learner(self.recipe, self.design, self.seed)
+        learner = new_learner(self.recipe, self.design, self.seed)
         learner.state |= self._arrays
         self._arrays = learner.state
         spaced = np.linspace(self._imitations, self.total, min(self.recipe.validations, self.total) + 1)
@@ -98,29 +101,26 @@ class Run:
                 yield from self._validate(learner.vector)
             if self.updates == self.total:
                 break
-            yield from self._update()
+            yield from self._update(learner)
         self._arrays, self.finished = {}, True
-        del self._learner
 
     def _source(self, update: int) -> Source:
         share = update / max(self.recipe.updates, 1)
         if update >= 0 and self.recipe.curriculum:
-            return next(source for source, end in CURRICULUM.items() if share < end)
+            return next(source for source, end in _CURRICULUM.items() if share < end)
         return "filtered" if 0 <= share < self.recipe.filtering else "real"
 
-    def _rollouts(self, update: int) -> list[Rollout]:
+    def _rollouts(self, learner: "Learner", update: int) -> list[Rollout]:
         """Those of the learner's update, which is negative during imitation."""
-        recipe, learner, random = self.recipe, self._learner, np.random.default_rng([self.seed, _PURPOSE, self.updates])
+        recipe, random = self.recipe, random_for(self.seed, Purpose.EPISODES, self.updates)
         keep = update < 0 or learner.needs_experience
         scales = keep and any(name not in AT_ONCE for name in recipe.reward)
         references = (*self._fitness.references, *[policies.make("sjf")] * scales)
         options: dict[str, Any] = {"teacher": recipe.imitate}
         networks: Sequence[Sequence[Vector | None]] = [(None,)] * recipe.episodes
         if update >= 0:
-            options, networks = (
-                {"samples": learner.samples, "epsilon": learner.epsilon(update)},
-                learner.vectors(update),
-            )
+            options = {"samples": learner.samples, "epsilon": learner.epsilon(update)}
+            networks = learner.vectors(update)
         rollouts = []
         for place, vectors in enumerate(networks):
             count = len(self.design.objectives)
@@ -140,29 +140,29 @@ class Run:
             )
         return rollouts
 
-    def _update(self) -> Routine:
+    def _update(self, learner: "Learner") -> Routine:
         update = self.updates - self._imitations
-        rollouts = self._rollouts(update)
+        rollouts = self._rollouts(learner, update)
         reports = yield rollouts
         began, fitness = time.process_time(), self._judge(rollouts, reports)
         episodes = [own for report in reports for own in self._experiences(report)] if rollouts[0].keep else []
         decisions = sum(played.decisions for report in reports for played in report.plays)
         figures: Mapping[str, float] = {}
         if decisions and update < 0:
-            figures = self._learner.imitate(self.updates, episodes)
+            figures = learner.imitate(self.updates, episodes)
         elif decisions:
-            figures = self._learner.learn(update, episodes, fitness)
+            figures = learner.learn(update, episodes, fitness)
         decisions += int(self.curve[-1]["decisions"])
         self.curve.append({"update": self.updates + 1, "decisions": decisions, "train": fitness.mean(), **figures})
         self.seconds += time.process_time() - began
 
-    def _experiences(self, report: Report) -> list[Experience]:
+    def _experiences(self, report: RolloutReport) -> list[Experience]:
         """A metric is paid as a multiple of SJF's on the same episode, or a few congested ones would drown the rest."""
         plays: list[Any] = [played.experience for played in report.plays]
         scales = [1 if name in AT_ONCE else 1 + abs(report.references[-1][name]) for name in self.recipe.reward]
         return [play._replace(rewards=play.rewards / np.array(scales, np.float32)) for play in plays]
 
-    def _judge(self, rollouts: list[Rollout], reports: list[Report]) -> Any:
+    def _judge(self, rollouts: list[Rollout], reports: list[RolloutReport]) -> Floats:
         """The fitness per rollout and player."""
         self.seconds += sum(report.seconds for report in reports)
         return np.array(
@@ -182,12 +182,11 @@ class Run:
                 f"{self.id}-v{self.updates}-{number}",
                 number,
                 "validation",
-                0,
-                self.seed,
-                players,
-                self.recipe.reward,
-                False,
-                self._fitness.references,
+                jobs=0,
+                seed=self.seed,
+                players=players,
+                rewards=self.recipe.reward,
+                references=self._fitness.references,
             )
             for number in range(len(self._plan.workloads))
         ]

@@ -15,11 +15,11 @@ from sweeps.search.samplers import make_sampler
 from sweeps.study.checks import hyperparameter_search
 from sweeps.study.plan import Plan
 from sweeps.study.schema import AgentEntry
-from sweeps.training.rollouts import Report, Rollout
+from sweeps.training.rollouts import Rollout, RolloutReport
 from sweeps.training.run import Checkpoint, Routine, Run
 
 
-class Attempt(NamedTuple):
+class Candidate(NamedTuple):
     """A run in its role: a trial of hyperparameters, or one of an agent's seeds with those that were chosen."""
 
     agent: str
@@ -46,12 +46,14 @@ class Trainer:
         self.plan, self._stored = plan, stored
         self.ready: deque[Any] = deque()
         self.runs: dict[str, Run] = {}
-        self.attempts: dict[str, list[Attempt]] = {entry.title: [] for entry in plan.study.training.agents}
-        self.tests: list[tuple[Attempt, int, int, Report]] = []  # per workload and `jobs`: trained, untrained, random
+        self._by_agent: dict[str, list[Candidate]] = {entry.title: [] for entry in plan.study.training.agents}
+        self.tests: list[
+            tuple[Candidate, int, int, RolloutReport]
+        ] = []  # per workload and `jobs`: trained, untrained, random
         self._seeds = range(plan.study.seed, plan.study.seed + plan.study.training.seeds)
         self._waiting: deque[Routine] = deque()
         self._active: list[_Active] = []
-        self._reports: dict[str, Report] = {}
+        self._reports: dict[str, RolloutReport] = {}
         self._courses: dict[Iterator[Run], Run | None] = dict.fromkeys(map(self._course, plan.study.training.agents))
         self._tested = False
         self._see_to_courses()
@@ -61,8 +63,13 @@ class Trainer:
         return self._tested and not self._active and not self._waiting
 
     @property
-    def finals(self) -> list[Attempt]:
-        return [attempt for attempts in self.attempts.values() for attempt in attempts if attempt.trial is None]
+    def candidates(self) -> list[Candidate]:
+        """Those so far, agent by agent."""
+        return [candidate for own in self._by_agent.values() for candidate in own]
+
+    @property
+    def finals(self) -> list[Candidate]:
+        return [candidate for candidate in self.candidates if candidate.trial is None]
 
     @property
     def expected_updates(self) -> int:
@@ -73,7 +80,7 @@ class Trainer:
             for entry in self.plan.study.training.agents
         )
 
-    def record(self, rollout_id: str, report: Report) -> None:
+    def record(self, rollout_id: str, report: RolloutReport) -> None:
         self._reports[rollout_id] = report
 
     def advance(self, most_runs: int) -> bool:
@@ -121,33 +128,33 @@ class Trainer:
 
     def _course(self, entry: AgentEntry) -> Iterator[Run]:
         """Start an agent's runs, yielding each one that has to finish before the next step."""
-        attempts, params = self.attempts[entry.title], {}
+        candidates, params = self._by_agent[entry.title], {}
         if entry.space:
             sampler, total = make_sampler(*hyperparameter_search(self.plan.study, entry)), self._trials(entry)
             for told in range(total):
-                while len(attempts) < min(total, told + entry.in_flight):
+                while len(candidates) < min(total, told + entry.in_flight):
                     params = sampler.ask()
-                    attempts.append(
-                        Attempt(entry.title, len(attempts), params, self._run(entry.recipe(params), self._seeds[0]))
+                    candidates.append(
+                        Candidate(entry.title, len(candidates), params, self._run(entry.recipe(params), self._seeds[0]))
                     )
-                yield attempts[told].run
-                sampler.tell([-attempts[told].run.best_point["validation"]], [], pruned=False)
-            params = dict(max(attempts, key=lambda attempt: attempt.run.best_point["validation"]).params)
-        finals = [Attempt(entry.title, None, params, self._run(entry.recipe(params), seed)) for seed in self._seeds]
-        attempts += finals
-        yield from (attempt.run for attempt in finals)
+                yield candidates[told].run
+                sampler.tell([-candidates[told].run.best_point["validation"]], [], pruned=False)
+            params = dict(max(candidates, key=lambda candidate: candidate.run.best_point["validation"]).params)
+        finals = [Candidate(entry.title, None, params, self._run(entry.recipe(params), seed)) for seed in self._seeds]
+        candidates += finals
+        yield from (candidate.run for candidate in finals)
 
     def _test(self) -> Routine:
         """Each agent on its own objective, beside its untrained self and random picks with its window and guard."""
         cases = [
-            (attempt, number, jobs)
-            for attempt in self.finals
+            (candidate, number, jobs)
+            for candidate in self.finals
             for number in range(len(self.plan.workloads))
-            for jobs in (attempt.run.recipe.episode_jobs, 0)
+            for jobs in (candidate.run.recipe.episode_jobs, 0)
         ]
         rollouts = []
-        for attempt, number, jobs in cases:
-            run, even = attempt.run, attempt.run.preferences(1)[0]
+        for candidate, number, jobs in cases:
+            run, even = candidate.run, candidate.run.preferences(1)[0]
             players = (
                 run.player(run.best, even),
                 run.player(untrained(run.design, run.seed), even),
@@ -155,7 +162,9 @@ class Trainer:
             )
             period: Any = "held_out" if self.plan.study.periods.train < 1 else "validation"
             rollouts.append(
-                Rollout(f"{attempt.label}-{number}-{jobs}", number, period, jobs, run.seed, players, run.recipe.reward)
+                Rollout(
+                    f"{candidate.label}-{number}-{jobs}", number, period, jobs, run.seed, players, run.recipe.reward
+                )
             )
         reports = yield rollouts
         self.tests = [(*case, report) for case, report in zip(cases, reports, strict=True)]

@@ -17,11 +17,12 @@ from policies.learning.observer import Observation
 from policies.learning.rollouts import Player, play
 from sim_engine import InputError, generate_workload, simulate
 from sim_engine.effects.settings import read_effects
-from sweeps.folder import OWN_OBJECTIVES
+from sweeps.folder import CURVES, OWN_OBJECTIVES
 from sweeps.study.loading import load_plan
 from tests.support.agents import HOUR, SCENE, design_of, some_weights
 from tests.support.machines import with_columns
 from tests.support.studies import run_here, write_study
+from tests.support.workloads import jobs
 
 NAME = "policies:schedlab/Scheduling-v0"
 LOG = generate_workload(200, 24, load=0.9, users=4, seed=1)
@@ -150,6 +151,18 @@ def test_the_observation_at_a_scene(tmp_path):
     assert context[history.CONTEXT :] == pytest.approx([drawn, room / 1600, 1 / 3, 0, 0.1, 0, 0, 0, 0.2])
 
 
+def test_history_shows_the_estimate_that_is_left_after_an_interruption(tmp_path):
+    """The first job is on offer at 0, and again when its node has failed, with hours of its work saved."""
+    (tmp_path / "failures.csv").write_text(f"time,node,repair\n{5 * HOUR + 60},0,1\n")
+    effects = {"failures.log": str(tmp_path / "failures.csv"), "checkpoint": {"cost": 1, "interval": "1h"}}
+    options = {"workload": jobs(1, (0, 8 * HOUR, 1), (0, 10, 1)), "window": 2, "effects": effects}
+    logarithmic, *_ = episode(gymnasium.make(NAME, observation="history", **options))
+    squashed, *_ = episode(gymnasium.make(NAME, observation="running", **options))
+    estimates = 6 * HOUR * squashed[:, 1] / (1 - squashed[:, 1])
+    assert estimates == pytest.approx([8 * HOUR, 3 * HOUR], rel=0.01)
+    assert 10 * np.expm1(12 * logarithmic[:, 7]) == pytest.approx(estimates, rel=1e-4)
+
+
 def test_the_observation_is_blind_to_what_no_scheduler_knows(tmp_path):
     """Later failures, prices that are not yet published, and the run times and watts of jobs that have not started."""
     moment, random = LOG.time_at(0.4), np.random.default_rng(0)
@@ -234,6 +247,21 @@ def test_a_study_trains_with_effects_and_with_stages_that_need_them(tmp_path):
     assert [row["trained"] for row in whole] == pytest.approx(
         [rows["es/0"][f"held_out_{name}"] for name in agent["reward"]]
     )
+
+
+def test_a_constraint_is_relative_to_a_baseline_with_its_own_effects(tmp_path):
+    """The agent draws ten times what the baseline does, whatever it picks."""
+    keys = {
+        "power": {"node_watts": 1000, "idle_watts": 0},
+        "baselines": [{"name": "easy", "label": "frugal", "power.node_watts": 100}],
+        "constraints": [{"metric": "energy_joules", "max": 1, "relative_to": "frugal"}],
+    }
+    folder = run_here(
+        training(tmp_path, {"updates": 0, "penalty": 1}, objectives="mean_bounded_slowdown", **keys), tmp_path / "out"
+    )
+    (point,) = folder.read(CURVES).to_pylist()
+    slowdown = math.log1p(point["validation_mean_bounded_slowdown"])
+    assert point["validation"] == pytest.approx(-slowdown - math.log(10), abs=0.1)
 
 
 @pytest.mark.parametrize(

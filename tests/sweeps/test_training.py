@@ -81,12 +81,12 @@ def mixed(tmp_path_factory):
 
 def test_the_order_of_answers_changes_nothing_and_the_seed_does(mixed):
     finals = train(mixed.plan(), random.Random(0)).finals
-    assert [attempt.run.weights().content for attempt in finals] == [
+    assert [candidate.run.weights().content for candidate in finals] == [
         (mixed.path / f"weights/{agent}-{seed}.safetensors").read_bytes()
         for agent in ("ppo", "dql", "morl", "es")
         for seed in (0, 1)
     ]
-    assert len({attempt.run.best.tobytes() for attempt in finals}) == 8
+    assert len({candidate.run.best.tobytes() for candidate in finals}) == 8
 
 
 def test_a_run_that_is_killed_again_and_again_ends_the_same(mixed, tmp_path, monkeypatch):
@@ -152,7 +152,7 @@ def test_weights_do_not_depend_on_held_out_jobs(tmp_path):
             TINY | {"name": "es", "label": "hard", "filtering": 1, "episode_jobs": 600},
         ]
         plan = load_plan(only_training(tmp_path, *agents, workloads=[{"trace": f"{name}.parquet", "name": "log"}]))
-        found.append([(attempt.run.weights().digest, attempt.run.curve) for attempt in train(plan).finals])
+        found.append([(candidate.run.weights().digest, candidate.run.curve) for candidate in train(plan).finals])
     assert found[0] == found[1] != found[2]
 
 
