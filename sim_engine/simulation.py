@@ -70,6 +70,7 @@ class Simulation:
         self.state = new_state(workload, stages, self._effects, seed, overrun)
         self._overrun = overrun
         self._max_events = max_events
+        self._timers = sum(effect.timers for effect in self._effects.values())
         if self.state.has_ledger:
             ledger.ask(self.state, ledger.BEGIN, 0)
         if self._effects:
@@ -98,8 +99,7 @@ class Simulation:
     def run(self, until: float = math.inf) -> Self:
         """Go on to the end, to the last instant up to `until`, or to the next decision."""
         state = self.state
-        budget = 1_000_000 + 100 * len(self.workload) + sum(effect.timers for effect in self._effects.values())
-        budget = budget if self._max_events is None else self._max_events
+        budget = 1_000_000 + 100 * len(self.workload) + self._timers if self._max_events is None else self._max_events
         while True:
             try:
                 stop = loop.advance(state, float(until), min(_STEPS_PER_CALL, max(0, budget - state.instants)))

@@ -28,8 +28,7 @@ class Key(NamedTuple):
 
 
 def keys_of(section: type[Section], prefix: str = "", listed: dict[type, str] | None = None) -> Iterator[Key]:
-    """A section that stands under several keys is written out at the first, which `listed` remembers."""
-    listed = {} if listed is None else listed
+    """With `listed`, which remembers where, a section that stands under several keys is written out at the first."""
     for name, field in section.model_fields.items():
         meaning = next((found for base in section.__mro__ if (found := _meanings(base).get(name))), "")
         if not (inner := _section_in(field.annotation)):
@@ -37,9 +36,10 @@ def keys_of(section: type[Section], prefix: str = "", listed: dict[type, str] | 
             yield Key(prefix + name, values, _default(field, values.startswith("duration")), meaning)
             continue
         kind, path = inner[0], f"{prefix}{name}{inner[1]}"
-        values = f"the keys of {code(listed[kind])}" if kind in listed else "the keys below"
+        first = path if listed is None else listed.setdefault(kind, path)
+        values = "the keys below" if first == path else f"the keys of {code(first)}"
         yield Key(path, values, "required" * field.is_required(), meaning)
-        if listed.setdefault(kind, path) == path:
+        if first == path:
             yield from keys_of(kind, f"{path}.", listed)
 
 

@@ -69,7 +69,7 @@ def _keys() -> Iterator[str]:
         return first if (first := key.name.partition(".")[0]) in _TOPICS else ""
 
     refused = {f"{kind}.{name}" for kind in ("mix", "calibration") for name in SYNTHETIC_KEYS}
-    offered = (key for key in keys_of(Study) if key.name not in refused and key.name not in effects)
+    offered = (key for key in keys_of(Study, listed={}) if key.name not in refused and key.name not in effects)
     for name, keys in groupby(sorted(offered, key=topic), topic):
         yield f"## {name or 'A study'}"
         summary = f"An [effect](../effects.md). {effects[name]['summary']} " if name in effects else ""
@@ -81,7 +81,7 @@ def _keys() -> Iterator[str]:
         ("A workflow", "workflows.md", Model),
         ("Published claims", "reproduce.md", ClaimFile),
     ):
-        yield from (f"## {title}", f"See [{page}](../{page}).", _key_table(keys_of(section)))
+        yield from (f"## {title}", f"See [{page}](../{page}).", _key_table(keys_of(section, listed={})))
 
 
 def _of_any_agent(key: Key) -> Key:

@@ -4,7 +4,7 @@ import math
 
 from policies.forecasting.clusters import Clusters, draw_job, join
 from policies.forecasting.holt_winters import HoltWinters, observe, predict
-from sim_engine.core.jobs import run_time
+from sim_engine.core.jobs import end_of, run_time
 from sim_engine.core.queue import GAP
 from sim_engine.core.state import State, View
 from sim_engine.core.streams import uniform
@@ -56,7 +56,7 @@ def learn(stage: Forecaster, view: View) -> int:
     stage.this_hour += _newcomers(stage, view)
     for at in range(stage.finished, view.finished_count):
         job = view.finished[at]
-        join(stage.clusters, job, view.start[job] + run_time(view, job), view.size[job], run_time(view, job), 0.0)
+        join(stage.clusters, job, end_of(view, job), view.size[job], run_time(view, job), 0.0)
     stage.arrived, stage.finished = view.arrived, view.finished_count
     return 0
 

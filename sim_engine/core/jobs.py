@@ -46,12 +46,6 @@ def run_time(view: View, job: int) -> float:
 
 
 @inlined
-def waited(view: View, job: int, until: float) -> float:
-    """All the time that the job has spent queued, if it is still queued at `until`."""
-    return until - view.submit[job] - view.ran_before[job]
-
-
-@inlined
 def admit(state: State) -> None:
     """Reveal the next job of the log and queue it."""
     job = state.arrived
