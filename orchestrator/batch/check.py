@@ -78,7 +78,7 @@ def main() -> None:
         plan = StudyFolder(folder).plan()
         with join_ray(cluster):
             _check_nodes(plan, int(nodes))
-            finished = run_study(plan, Path(folder), lambda: pool_on_current_ray(plan, None), True)
+            finished = run_study(plan, Path(folder), lambda: pool_on_current_ray(plan, None), fail_fast=True)
         if not publish(finished):
             raise RunError("the study ran, but its report or its view in MLflow could not be written.")
     except SchedlabError as error:

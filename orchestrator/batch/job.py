@@ -14,20 +14,21 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.batch.node import HEAD, ray_node, serve_as_worker
-from orchestrator.batch.script import SCRIPT
 from orchestrator.batch.systems import SYSTEMS
 from orchestrator.errors import TRY_AGAIN, ClusterLostError
 from orchestrator.execution import ray_setup
+from orchestrator.places import BATCH, SCRIPT
 from orchestrator.processes import child_process, exit_on_signals
 from orchestrator.store.lock import HEARTBEAT, SILENCE, only_writer
 from sim_engine import SchedlabError
 
-# As in the store, whose import would load the whole engine into this idle process on every node.
-_BATCH, _MANIFEST = "batch", "manifest.json"
+# As in sweeps.folder, whose import would load the whole engine into this idle process on every node.
+_MANIFEST = "manifest.json"
 
 _ATTEMPTS = 3  # within one allocation, before trying another
+_FINAL = (1, 2)  # a failed run and bad input, which another attempt would meet again
 _SAVE_SECONDS = 15
-_BYTES_PER_JOB = 100
+_BYTES_PER_JOB = 100  # of a workload, in Ray's object store
 
 
 def _arguments() -> argparse.Namespace:
@@ -52,7 +53,7 @@ class Job:
     def __init__(self, arguments: argparse.Namespace) -> None:
         self._arguments = arguments
         self._system = SYSTEMS[arguments.scheduler]
-        self._script = arguments.folder / _BATCH / SCRIPT
+        self._script = arguments.folder / BATCH / SCRIPT
         self._deadline = time.monotonic() + arguments.seconds
         self._signal: int | None = None
         self._preempted = False
@@ -82,10 +83,11 @@ class Job:
                 self._settle_lock(patience=0)
             if status == 0:
                 _say("The job has done its work. Any word above of killed tasks is from ending Ray on the other nodes.")
-            if status == 0 or (status in (1, 2) and not self._must_leave):
                 return status
             if self._must_leave:
                 break
+            if status in _FINAL:
+                return status
             _say(f"The study ended early, with status {status}.")
 
         if self._signal == signal.SIGTERM and not (self._preempted or self._system.is_preempted()):

@@ -16,8 +16,10 @@ from orchestrator.execution import ray_setup
 from orchestrator.offline import RAY_RESOURCES
 from orchestrator.processes import child_process
 
+HEAD = ("--head", "--port=0", "--include-dashboard=false")
+
 _START_SECONDS = 120
-_RESTARTS = 5
+_STARTS = 5
 _FREE_PORTS = ("--min-worker-port=0", "--max-worker-port=0", "--dashboard-agent-listen-port=0")
 
 
@@ -44,13 +46,10 @@ def ray_node(address: str, cpus: int, room: int, token: Path, options: Sequence[
             yield RayNode(process, announcement.read_text().strip())
 
 
-HEAD = ("--head", "--port=0", "--include-dashboard=false")
-
-
 def serve_as_worker(cluster: str, cpus: int, room: int, token: Path) -> None:
     """Lend this node's CPUs to the cluster for as long as its head answers, starting Ray again if it dies."""
     host, _, port = cluster.rpartition(":")
-    for _attempt in range(_RESTARTS):
+    for _attempt in range(_STARTS):
         try:
             with ray_node(ray_setup.address_towards(host), cpus, room, token, [f"--address={cluster}"]) as node:
                 print(f"{socket.gethostname()} has joined with {cpus} CPUs.", flush=True)

@@ -13,7 +13,6 @@ from sim_engine import InputError
 from sim_engine.errors import excerpt
 from sim_engine.units import parse_duration
 
-SCRIPT = "job.sh"
 SHORTEST = 120  # seconds
 
 
@@ -38,9 +37,10 @@ def job_script(folder: Path, site: Site, nodes: int, seconds: int, flags: list[s
     request = Request(name, nodes, seconds, int(min(site.margin, seconds / 4)), site)
     command = [sys.executable, "-P", "-m", "orchestrator.batch.job", site.scheduler, str(folder.resolve()), *flags]
     command += [f"--seconds={seconds - request.margin}", f"--max-requeues={site.max_requeues}"]
-    command += [f"--cpus={site.cpus}"] * bool(site.cpus) + [f"--host-suffix={site.host_suffix}"] * bool(
-        site.host_suffix
-    )
+    if site.cpus:
+        command.append(f"--cpus={site.cpus}")
+    if site.host_suffix:
+        command.append(f"--host-suffix={site.host_suffix}")
     cache = os.environ.get("SCHEDLAB_CACHE")
     lines = [
         "#!/bin/bash -l" if site.modules else "#!/bin/bash",

@@ -9,9 +9,8 @@ from typing import NamedTuple, Protocol
 
 from orchestrator.batch.site import Site
 from orchestrator.errors import RunError
+from orchestrator.places import LOG
 from sim_engine import InputError
-
-LOG = "job.log"
 
 
 class Request(NamedTuple):

@@ -52,10 +52,10 @@ for command in (
     results.report,
     results.compare,
     results.rerun,
+    results.track,
+    results.ui,
 ):
     app.command()(command)
-app.command()(results.track)
-app.command()(results.ui)
 app.command("list")(listing.list_everything)
 trace = typer.Typer(
     help="Inspect, convert, fetch, forecast and imitate logs.", no_args_is_help=True, rich_markup_mode=None

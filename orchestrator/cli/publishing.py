@@ -16,7 +16,7 @@ _FRONT_ROWS = 12
 def report_and_track(folder: "StudyFolder", user_names: bool = False) -> list[str]:
     """Write the report and update MLflow. Return where each is; a failure only warns."""
     from orchestrator.cli.output import warn
-    from orchestrator.tracking.places import RUNS, STORE, store_for
+    from orchestrator.places import MLFLOW, RUNS, mlflow_store
     from sweeps.report.study_report import write_report
 
     quoted = shlex.quote(str(folder.path))
@@ -30,7 +30,7 @@ def report_and_track(folder: "StudyFolder", user_names: bool = False) -> list[st
 
         try:
             track(folder, tracking.uri)
-            shared = store_for(folder.path) == RUNS / STORE
+            shared = mlflow_store(folder.path) == RUNS / MLFLOW
             links.append(f"MLflow: {tracking.uri or ('schedlab ui' if shared else f'schedlab ui {quoted}')}")
         except (RunError, InputError) as error:
             warn([f"{error}\nThe results are safe. Try again with: schedlab track {quoted}"])

@@ -30,8 +30,8 @@ def reproduce(
     """Rerun the published comparisons, or resume that, and set each claim beside our result."""
     from orchestrator.cli.output import print_table, warn
     from orchestrator.driver import executor_for
+    from orchestrator.places import RUNS
     from orchestrator.reproduction import CSV, MARKDOWN, Reproduction
-    from orchestrator.tracking.places import RUNS
     from sweeps.report.table import Table
     from sweeps.reproduction import table
     from sweeps.reproduction.claims import Claims

@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 from orchestrator.cli.options import Folder, Force, JobsOut, Json
 from orchestrator.errors import RunError
-from orchestrator.tracking.places import RUNS
+from orchestrator.places import RUNS
 from sim_engine.errors import InputError
 
 

@@ -1,5 +1,6 @@
 """`schedlab speedup`."""
 
+import math
 from typing import Any
 
 from orchestrator.cli.options import Changes, Json
@@ -23,7 +24,7 @@ def speedup(changes: Changes = None, as_json: Json = False) -> None:
         return
 
     def cell(name: str, value: float) -> Cell:
-        is_time = name in ("cost", "interval") and value == value
+        is_time = name in ("cost", "interval") and not math.isnan(value)
         return Cell(value, format_duration(value) if is_time else format_number(value))
 
     best = found["best"]

@@ -35,12 +35,12 @@ def submit(
 ) -> None:
     """Run a study as a Slurm or PBS job, which requeues itself until the study is done."""
     from orchestrator.batch.check import PASSED, site_check_plan
-    from orchestrator.batch.script import SCRIPT, job_script, parse_time_limit
+    from orchestrator.batch.script import job_script, parse_time_limit
     from orchestrator.batch.site import load_site
-    from orchestrator.batch.systems import LOG, SYSTEMS
+    from orchestrator.batch.systems import SYSTEMS
     from orchestrator.cli.output import writing_to
-    from orchestrator.store.store import BATCH, enrol
-    from orchestrator.tracking.places import RUNS
+    from orchestrator.places import BATCH, LOG, RUNS, SCRIPT
+    from orchestrator.store.store import enrol
     from sweeps.files import write_file
     from sweeps.tasks import Evaluator
 

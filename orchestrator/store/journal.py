@@ -15,7 +15,6 @@ import numpy as np
 import pyarrow as pa
 
 from sim_engine import InputError
-from sim_engine.metrics.definitions import METRICS
 from sweeps.files import write_file
 from sweeps.tables import metric_columns
 from sweeps.tasks import Outcome
@@ -38,7 +37,7 @@ def outcomes_in(table: pa.Table, metrics: Collection[str]) -> Iterator[Outcome]:
 
 
 class Journal:
-    def __init__(self, path: Path, in_hand: int = 0, metrics: Collection[str] = METRICS) -> None:
+    def __init__(self, path: Path, in_hand: int, metrics: Collection[str]) -> None:
         """`in_hand` is the most outcomes that can be under way at once."""
         self._metrics = metrics
         self._reserve = min(max(in_hand * (8 * len(metrics) + 100), _LEAST_RESERVE), _MOST_RESERVE)

@@ -12,10 +12,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from orchestrator.places import BATCH, RUNS
 from orchestrator.store.journal import JOURNAL, Journal, outcomes_in
 from orchestrator.store.lock import LOCK, only_writer
 from orchestrator.store.manifest import check_same_study, new_manifest
-from orchestrator.tracking.places import RUNS
 from sim_engine import InputError
 from sweeps import folder as layout
 from sweeps.campaign import Campaign, Contender
@@ -26,8 +26,6 @@ from sweeps.tables import baseline_table, simulation_tables, trial_table
 from sweeps.tasks import Outcome
 from sweeps.training.records import contenders, training_tables
 from sweeps.training.trainer import Trainer
-
-BATCH = "batch"  # the folder of job scripts and their logs
 
 _FLUSH_SECONDS = 0.5
 _FLUSH_OUTCOMES = 2000

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from orchestrator.errors import RunError
 from orchestrator.offline import go_offline
+from orchestrator.places import ARTIFACTS, DATABASE, mlflow_store
 from orchestrator.store.lock import only_writer
-from orchestrator.tracking.places import ARTIFACTS, DATABASE, store_for
 from sim_engine import InputError
 from sweeps.files import replacing
 from sweeps.folder import StudyFolder
@@ -36,7 +36,7 @@ def track(folder: StudyFolder, uri: str | None = None) -> str:
     """Log a finished study, in place of any earlier view of it there. Return the server's address or the store."""
     if uri and not uri.startswith(("http://", "https://")):
         raise InputError(f"the MLflow address is {uri!r}; it must start with http:// or https://.")
-    results, where = Results(folder), uri or str(store_for(folder.path))
+    results, where = Results(folder), uri or str(mlflow_store(folder.path))
     logging.getLogger("alembic").setLevel(logging.ERROR)
     try:
         if uri:
@@ -50,7 +50,8 @@ def track(folder: StudyFolder, uri: str | None = None) -> str:
     except InputError:
         raise
     except Exception as error:  # MLflow passes on those of its database and of HTTP
-        raise RunError(f"MLflow at {where} was not updated: {str(error).splitlines()[0][:300]}") from error
+        reason = str(error).partition("\n")[0][:300]
+        raise RunError(f"MLflow at {where} was not updated: {reason}") from error
     return where
 
 
@@ -76,7 +77,8 @@ def _track_locally(results: Results, store: Path) -> None:
         copy = Path(scratch, DATABASE)
         if (store / DATABASE).exists():
             shutil.copyfile(store / DATABASE, copy)
-        _set_journal_mode(copy, "WAL")  # spares each of MLflow's many commits a wait for the disk
+        with closing(sqlite3.connect(copy)) as connection:
+            connection.execute("PRAGMA journal_mode=WAL")  # spares each of MLflow's many commits a wait for the disk
         client = MlflowClient(f"sqlite:///{copy}")
         # Under this scheme a server finds artifacts relative to the store, which can therefore move.
         log_study(client, _experiment(client, name, f"mlflow-artifacts:/{place}"), results, save)
@@ -85,8 +87,3 @@ def _track_locally(results: Results, store: Path) -> None:
             with closing(sqlite3.connect(copy)) as source:
                 source.execute("VACUUM INTO ?", [str(whole)])
             shutil.copyfile(whole, partial)
-
-
-def _set_journal_mode(database: Path, mode: str) -> None:
-    with closing(sqlite3.connect(database)) as connection:
-        connection.execute(f"PRAGMA journal_mode={mode}")

@@ -16,8 +16,8 @@ from urllib.parse import quote
 from orchestrator.errors import RunError
 from orchestrator.execution.ray_setup import LOOPBACK, short_folder
 from orchestrator.offline import OFFLINE
+from orchestrator.places import ARTIFACTS, DATABASE, MLFLOW, mlflow_store
 from orchestrator.processes import child_process, exit_on_signals
-from orchestrator.tracking.places import ARTIFACTS, DATABASE, STORE, store_for
 from sim_engine import InputError
 
 DEFAULT_PORT = 5000
@@ -25,7 +25,7 @@ _START_SECONDS = 120
 
 
 def _find_store(folder: Path) -> Path:
-    for store in (folder / STORE, folder, store_for(folder)):
+    for store in (folder / MLFLOW, folder, mlflow_store(folder)):
         if (store / DATABASE).exists():
             return store.resolve()
     raise InputError(f"{folder} has no MLflow store. Run a sweep first, or 'schedlab track DIR' for a finished study.")

@@ -26,7 +26,7 @@ class Cluster:
         dashboard = ["--include-dashboard=true", "--dashboard-port=8265"]
         self.address = self.start("n1", "192.0.2.1", "--head", "--port=0", *dashboard)
 
-    def spawn(self, node, *command, **options):
+    def spawn(self, node, *command):
         """Everything started here ends with the namespaces."""
         log = self.stack.enter_context((self.nodes.folder / "output").open("a"))
         process = subprocess.Popen([*self.nodes.on(node), *self.access, *map(str, command)], stdout=log, stderr=log)

@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+import socket
 import subprocess
 
 import pytest
@@ -122,8 +123,6 @@ def test_a_full_disk_loses_no_result(tmp_path):
 
 
 def test_an_address_where_no_ray_is(tmp_path):
-    import socket
-
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         sweep = [*SCHEDLAB, "sweep", write_study(tmp_path), "--out", tmp_path / "out"]

@@ -1,4 +1,5 @@
 import errno
+import itertools
 import json
 import os
 import shutil
@@ -32,17 +33,18 @@ def ran(monkeypatch):
 def test_a_journal_cut_anywhere_keeps_its_whole_records(tmp_path):
     path = tmp_path / "journal"
     outcomes = [Outcome("a", np.arange(len(METRICS), dtype=float)), Outcome("b", None, "oh"), Outcome("c", None, "no")]
-    journal, ends = Journal(path), []
+    journal, ends = Journal(path, 0, METRICS), []
     for outcome in outcomes:
         journal.append([outcome])
         ends.append(path.stat().st_size)
     journal.close()
     whole = path.read_bytes()
-    for cut in [*ends, ends[0] + 3, ends[1] - 1, ends[2] - 100]:
-        path.write_bytes(whole[:cut] + bytes(200 * (cut % 2)) if cut not in (ends[1] - 1,) else whole[:cut])
+    torn = [*itertools.product([*ends, ends[0] + 3, ends[2] - 100], (0, 200)), (ends[1] - 1, 0)]
+    for cut, reserve in torn:
+        path.write_bytes(whole[:cut] + bytes(reserve))
         kept = [outcome.task_id for outcome, end in zip(outcomes, ends, strict=True) if end <= cut]
         for expected in (kept, [*kept, "d"]):
-            journal = Journal(path)
+            journal = Journal(path, 0, METRICS)
             read = list(journal.read())
             assert [outcome.task_id for outcome in read] == expected
             assert read[0].values.tolist() == outcomes[0].values.tolist()
