@@ -46,7 +46,7 @@ def run_study(
     except OSError as error:
         raise RunError(
             f"{path} cannot be written: {error.strerror or error}. What was stored is safe; "
-            "once there is room, the same command resumes the study."
+            "once that is mended, the same command resumes the study."
         ) from error
     return StudyFolder(path)
 

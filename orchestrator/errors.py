@@ -4,13 +4,15 @@ import signal
 
 from sim_engine.errors import SchedlabError
 
+FAILED = 1
+BAD_INPUT = 2
 TRY_AGAIN = 75  # EX_TEMPFAIL of sysexits.h
 
 
 class RunError(SchedlabError):
     """The input was sound, but the run failed."""
 
-    status = 1
+    status = FAILED
 
 
 class ClusterLostError(RunError):

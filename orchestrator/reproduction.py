@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.driver import run_study
-from orchestrator.errors import RunError
+from orchestrator.errors import FAILED, RunError
 from orchestrator.execution.executor import Executor
 from orchestrator.provenance import versions
 from orchestrator.store.lock import LOCK, only_writer
@@ -132,7 +132,7 @@ class Reproduction:
             try:
                 folder = run_study(meter.plan, self.path / study, lambda: open_executor(meter.plan))
             except RunError as error:
-                if error.status != RunError.status:  # stopped, or without its cluster
+                if error.status != FAILED:  # stopped, or without its cluster
                     raise
                 self.failures |= dict.fromkeys(keys, str(error))
                 self._write()

@@ -15,7 +15,7 @@ from typing import Any
 
 from orchestrator.batch.node import HEAD, ray_node, serve_as_worker
 from orchestrator.batch.systems import SYSTEMS
-from orchestrator.errors import TRY_AGAIN, ClusterLostError
+from orchestrator.errors import BAD_INPUT, FAILED, TRY_AGAIN, ClusterLostError
 from orchestrator.execution import ray_setup
 from orchestrator.places import BATCH, SCRIPT
 from orchestrator.processes import child_process, exit_on_signals
@@ -26,7 +26,6 @@ from sim_engine import SchedlabError
 _MANIFEST = "manifest.json"
 
 _ATTEMPTS = 3  # within one allocation, before trying another
-_FINAL = (1, 2)  # a failed run and bad input, which another attempt would meet again
 _SAVE_SECONDS = 15
 _BYTES_PER_JOB = 100  # of a workload, in Ray's object store
 
@@ -86,7 +85,7 @@ class Job:
                 return status
             if self._must_leave:
                 break
-            if status in _FINAL:
+            if status in (FAILED, BAD_INPUT):  # another attempt would end the same way
                 return status
             _say(f"The study ended early, with status {status}.")
 

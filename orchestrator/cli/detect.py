@@ -1,5 +1,6 @@
 """`schedlab detect`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -123,17 +124,14 @@ def bit_flips(
     from orchestrator.cli import output
     from sim_engine.detection.bit_flips import flip_bits
     from sim_engine.documents import parse_assignments
-    from sweeps.files import write_file
     from sweeps.report.table import Cell, Table
 
     output.check_target(plot, output.FIGURE_FORMATS, force)
     found = flip_bits(parse_assignments(changes or ()))
     if plot:
         from sweeps.report.recall_figure import recall_figure
-        from sweeps.report.style import house_style
 
-        with house_style(), output.writing_to(plot):
-            write_file(plot, recall_figure(found["detectors"], plot.suffix[1:].lower()))
+        output.write_figure(partial(recall_figure, found["detectors"]), plot)
     if as_json:
         output.print_json(found)
         return

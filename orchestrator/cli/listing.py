@@ -1,7 +1,5 @@
 """`schedlab list`."""
 
-import sys
-from contextlib import redirect_stdout
 from typing import Any
 
 from orchestrator.cli.options import Json, Plugins
@@ -10,7 +8,7 @@ from orchestrator.cli.options import Json, Plugins
 def list_everything(plugins: Plugins = None, as_json: Json = False) -> None:
     """List every policy, agent, stage, effect, metric, network and public log."""
     import policies
-    from orchestrator.cli.output import print_json, print_table
+    from orchestrator.cli.output import print_json, print_table, running_users_code
     from policies.learning.defaults import AGENTS
     from policies.learning.recipes import Recipe
     from policies.orders.formula import VARIABLES
@@ -24,7 +22,7 @@ def list_everything(plugins: Plugins = None, as_json: Json = False) -> None:
     from sim_engine.workloads.catalogue import CATALOGUE
     from sweeps.report.table import Table
 
-    with redirect_stdout(sys.stderr):
+    with running_users_code():
         for path in plugins or ():
             policies.load(path)
     stages: dict[str, dict[str, Any]] = {

@@ -5,7 +5,7 @@ import gc
 import io
 import os
 import sys
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 
@@ -28,6 +28,7 @@ from orchestrator.cli import (
     tune,
     workflow,
 )
+from orchestrator.errors import BAD_INPUT, RunError
 from sim_engine.errors import SchedlabError
 
 app = typer.Typer(
@@ -96,7 +97,15 @@ def main() -> None:
     try:
         app(prog_name="schedlab")
     except SchedlabError as error:
-        if os.environ.get("SCHEDLAB_DEBUG"):
+        _fail(error, str(error), error.status if isinstance(error, RunError) else BAD_INPUT)
+    except OSError as error:  # even asking whether a path exists fails if it is forbidden, or too long
+        if error.filename is None:
             raise
-        print(f"Error: {error}", file=sys.stderr)
-        sys.exit(getattr(error, "status", 2))
+        _fail(error, f"{error.filename} cannot be used: {error.strerror}.", BAD_INPUT)
+
+
+def _fail(error: Exception, message: str, status: int) -> NoReturn:
+    if os.environ.get("SCHEDLAB_DEBUG"):
+        raise error
+    print(f"Error: {message}", file=sys.stderr)
+    sys.exit(status)

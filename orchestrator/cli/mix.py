@@ -40,7 +40,8 @@ def run_jobs(
     if twice := "jobs" if "jobs" in keys else "placement" if placement and "placement" in keys else None:
         raise InputError(f"{twice} is given by its own option and by --set. Keep one.")
     given = {"jobs": jobs, "placement": placement} | keys
-    mix = read_mix({key: value for key, value in given.items() if value is not None})
+    with output.running_users_code():
+        mix = read_mix({key: value for key, value in given.items() if value is not None})
     for key, why in mix.unread.items():
         raise InputError(f"{key}: {why} Drop it.")
     for path in (jobs_out, links_out):
@@ -49,7 +50,8 @@ def run_jobs(
 
     from sim_engine import run_mix
 
-    result = run_mix(mix, seed)
+    with output.running_users_code():
+        result = run_mix(mix, seed)
     rows = result.jobs.to_pylist()
     warnings = scale_notes(rows)
     output.warn(warnings)

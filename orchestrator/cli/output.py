@@ -3,8 +3,8 @@
 import math
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from rich.table import Table as RichTable
 
 from sim_engine import InputError
 from sim_engine.metrics.definitions import BOUNDS, METRICS, OVERALL, SIZE_CLASSES
-from sweeps.files import replacing, to_json
+from sweeps.files import replacing, to_json, write_file
 from sweeps.report.table import Table, metric_cell
 
 TABLE_FORMATS = (".csv", ".parquet")
@@ -25,6 +25,17 @@ FIGURE_FORMATS = (".png", ".pdf", ".svg")
 def warn(messages: Iterable[str]) -> None:
     for message in messages:
         print(f"Warning: {message.rstrip('.')}.", file=sys.stderr)
+
+
+@contextmanager
+def running_users_code(plugins: Iterable[Path] | None = None) -> Iterator[None]:
+    """Load these policy files. What any file of the user's prints in the block stays out of the command's output."""
+    with redirect_stdout(sys.stderr):
+        for path in plugins or ():
+            import policies
+
+            policies.load(path)
+        yield
 
 
 def print_json(content: Mapping[str, Any]) -> None:
@@ -101,9 +112,31 @@ def writing_to(path: Path) -> Iterator[None]:
         raise InputError(f"{path} cannot be written: {error.strerror or error}.") from error
 
 
-def write_table(table: pa.Table, path: Path) -> None:
+def write_table(table: pa.Table, path: Path, is_escaped: bool = False) -> None:
+    """In CSV, text that a spreadsheet would take for a formula gets an apostrophe, unless it `is_escaped` already."""
     import pyarrow.csv
     import pyarrow.parquet
 
     with writing_to(path), replacing(path) as partial:
-        (pyarrow.csv.write_csv if path.suffix.lower() == ".csv" else pyarrow.parquet.write_table)(table, partial)
+        if path.suffix.lower() == ".csv":
+            pyarrow.csv.write_csv(table if is_escaped else _escaped(table), partial)
+        else:
+            pyarrow.parquet.write_table(table, partial)
+
+
+def _escaped(table: pa.Table) -> pa.Table:
+    from sim_engine.workloads.formats.own_csv import as_text
+
+    def column(values: pa.ChunkedArray) -> pa.ChunkedArray:
+        kind = values.type.value_type if pa.types.is_dictionary(values.type) else values.type
+        return as_text(values.cast(kind)) if kind in (pa.string(), pa.large_string()) else values
+
+    return pa.table([column(values) for values in table.columns], table.column_names)
+
+
+def write_figure(draw: Callable[[str], bytes], path: Path) -> None:
+    """`draw` is given the name of the file's format."""
+    from sweeps.report.style import house_style
+
+    with house_style(), writing_to(path):
+        write_file(path, draw(path.suffix[1:].lower()))

@@ -50,7 +50,8 @@ def petri(
         if target:
             output.write_table(table, target)
     if as_json:
-        about = {"workload": workload.name, "synthetic": workload.synthetic, "jobs_read": workload.jobs_read}
+        about = {"workload": workload.name, "synthetic": workload.synthetic, "machine_size": workload.machine_size}
+        about |= {"jobs_read": workload.jobs_read, "jobs_simulated": len(workload) - sum(result.set_aside.values())}
         about |= {"settings": result.settings.model_dump(), "set_aside": {**workload.set_aside, **result.set_aside}}
         output.print_json(about | {"warnings": warnings} | result.metrics)
         return

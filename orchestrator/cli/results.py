@@ -2,7 +2,6 @@
 
 import os
 import sys
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
@@ -65,8 +64,9 @@ def rerun(
     from sweeps.rerun import repeat
 
     output.check_target(jobs_out, output.TABLE_FORMATS, force)
-    with redirect_stdout(sys.stderr):
-        again = repeat(study := StudyFolder.finished(folder), trial)
+    study = StudyFolder.finished(folder)
+    with output.running_users_code():
+        again = repeat(study, trial)
     table = study.study.kind.tables[0]
     path = jobs_out or folder / "reruns" / f"{again.file_name}.parquet"
     output.write_table(again.jobs, path)

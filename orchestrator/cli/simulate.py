@@ -1,7 +1,6 @@
 """`schedlab simulate`."""
 
-import sys
-from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -49,21 +48,19 @@ def simulate(
     --set takes the policy's settings, such as order=sjf or backfill.depth=2, and seed, overrun, max_events, load,
     start, end, warmup and add.KEY.
     """
-    import policies
     from orchestrator.cli import output
-    from sweeps.files import write_file
     from sweeps.report.workload_tables import set_aside_text
     from sweeps.single import SingleReplay
     from sweeps.site import Site
 
-    output.check_target(jobs_out, output.TABLE_FORMATS, force)
-    output.check_target(evalys, (".csv",), force)
-    output.check_target(plot, output.FIGURE_FORMATS, force)
-    with redirect_stdout(sys.stderr):  # a policy file may print
-        for path in plugins or ():
-            policies.load(path)
-        reading = reading_options(log_format, columns, maps, flops)
-        site = Site(log, reading, machine_size, machine, slurm_conf, slurm_dumps or (), policy)
+    reading = reading_options(log_format, columns, maps, flops)
+    site = Site(log, reading, machine_size, machine, slurm_conf, slurm_dumps or (), policy)
+    for path, formats in ((jobs_out, output.TABLE_FORMATS), (evalys, (".csv",)), (plot, output.FIGURE_FORMATS)):
+        if path:
+            output.check_target(path, formats, force)
+            site.protect(path)
+    output.keep_apart(jobs_out, evalys)
+    with output.running_users_code(plugins):
         replay = SingleReplay(site, changes or ())
         output.warn(replay.warnings)
         result = replay.run()
@@ -73,13 +70,11 @@ def simulate(
     if evalys:
         from sim_engine import evalys_table
 
-        output.write_table(evalys_table(result), evalys)
+        output.write_table(evalys_table(result), evalys, is_escaped=True)
     if plot:
         from sweeps.report.schedule_figure import schedule_figure
-        from sweeps.report.style import house_style
 
-        with house_style(), output.writing_to(plot):
-            write_file(plot, schedule_figure(result, title, plot.suffix[1:].lower()))
+        output.write_figure(partial(schedule_figure, result, title), plot)
 
     account = replay.account(result)
     if as_json:

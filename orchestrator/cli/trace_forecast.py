@@ -1,12 +1,10 @@
 """`schedlab trace forecast`."""
 
-import sys
-from contextlib import redirect_stdout
 from typing import Annotated
 
 from typer import Option
 
-from orchestrator.cli.options import Changes, Json, Log, MachineFile, MachineSize, UserNames
+from orchestrator.cli.options import Changes, Json, Log, MachineFile, MachineSize, Plugins, UserNames
 from orchestrator.cli.reading import Columns, Flops, Format, Maps, reading_options
 
 _VERSION = 1
@@ -28,6 +26,7 @@ def forecast(
     as_json: Json = False,
     user_names: UserNames = False,
     changes: Changes = None,
+    plugins: Plugins = None,
     machine_size: MachineSize = None,
     machine: MachineFile = None,
     log_format: Format = None,
@@ -46,7 +45,7 @@ def forecast(
     from sweeps.single import SingleReplay
     from sweeps.site import Site
 
-    with redirect_stdout(sys.stderr):  # a policy file may print
+    with output.running_users_code(plugins):
         site = Site(log, reading_options(log_format, columns, maps, flops), machine_size, machine, policy_name=policy)
         replay = SingleReplay(site, changes or ())
         output.warn(replay.warnings)

@@ -64,21 +64,14 @@ def tune(
     from sweeps.tuning.search import prepare_search
 
     given = parse_assignments(changes or ()) | ({"search.trials": trials} if trials else {})
-    site = Site(
-        log,
-        reading_options(log_format, columns, maps, flops),
-        machine_size,
-        machine,
-        slurm_conf,
-        slurm_dumps or (),
-        policy,
-    )
+    reading = reading_options(log_format, columns, maps, flops)
+    site = Site(log, reading, machine_size, machine, slurm_conf, slurm_dumps or (), policy)
     with redirect_stdout(sys.stderr if as_json else sys.stdout):
         plan, record = prepare_search(site, given)
         path, workload = out or default_folder(plan), plan.workloads[0]
         check_folder(path, plan)
-        output.warn([*workload.warnings, *site.warnings])
-        account = {"jobs_read": workload.jobs_read, "jobs_simulated": len(workload), "set_aside": workload.set_aside}
+        warnings = [*workload.warnings, *site.warnings]
+        output.warn(warnings)
         aside = set_aside_text(workload.set_aside)
         title = workload.name + " (synthetic)" * workload.synthetic
         print(f"{title}: {len(workload):,} of {workload.jobs_read:,} jobs{aside}")
@@ -95,7 +88,9 @@ def tune(
             print("", *links, sep="\n")
             content = advice.content() | {"folder": str(path)}
     if as_json:
-        output.print_json({"workload": workload.name, "synthetic": workload.synthetic, **account, **content})
+        about = {"workload": workload.name, "synthetic": workload.synthetic, "machine_size": workload.machine_size}
+        account = {"jobs_read": workload.jobs_read, "jobs_simulated": len(workload), "set_aside": workload.set_aside}
+        output.print_json({**about, **account, "warnings": warnings, **content})
 
 
 def _print_match(record: "TuningRecord") -> None:

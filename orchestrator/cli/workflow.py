@@ -1,7 +1,5 @@
 """`schedlab workflow` and `schedlab trace learn`."""
 
-import sys
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
@@ -29,16 +27,13 @@ def workflow(
     --set takes the policy's settings, such as allocate=amdahl, and runs, at, every, seed, history, mtbf and
     speedup.KEY.
     """
-    import policies
     from orchestrator.cli import output
     from sim_engine import InputError, Machine, Workload, read_machine
     from sweeps.site import Site
     from sweeps.workflow import WorkflowReplay
 
     output.check_target(jobs_out, output.TABLE_FORMATS, force)
-    with redirect_stdout(sys.stderr):  # a policy file may print
-        for path in plugins or ():
-            policies.load(path)
+    with output.running_users_code(plugins):
         on: Machine | Workload
         if among is None:
             on = read_machine(machine or {})

@@ -3,6 +3,7 @@ import sys
 
 import numpy as np
 import pyarrow.csv
+import pyarrow.parquet
 import pytest
 
 from tests.support.studies import write_study
@@ -66,6 +67,10 @@ def test_simulate_takes_settings_and_a_window(schedlab, tmp_path):
         ("submit --check --site slurm", "`schedlab init` puts templates there"),
         ("init kept.csv", "cannot be written: Not a directory"),
         ("sweep log.swf", "log.swf"),
+        pytest.param(f"sweep {'x' * 300}", "cannot be used: File name too long", id="a long name"),
+        ("simulate kept.csv --jobs-out kept.csv --force", "is the log itself"),
+        ("simulate kept.csv --evalys ./kept.csv --force", "is the log itself"),
+        ("simulate log.swf --jobs-out new.csv --evalys new.csv", "named for two files"),
         ("report .", "not a study's folder"),
         ("ui", "has no MLflow store"),
         ("submit", "either a study"),
@@ -78,6 +83,31 @@ def test_bad_input_gets_one_message_and_status_2(schedlab, tmp_path, arguments, 
     assert words in output.err
     assert output.err.count("\n") == 1
     assert sorted(path.name for path in tmp_path.iterdir()) == ["kept.csv", "log.swf"]
+    assert (tmp_path / "kept.csv").read_text() == "mine"
+
+
+def test_a_logs_text_is_no_formula_in_csv(schedlab, tmp_path):
+    (tmp_path / "log.csv").write_text("job_id,submit,runtime,size\n=1+1,0,5,1\nplain,1,5,1\n")
+    schedlab("simulate", "log.csv", "--jobs-out=jobs.csv", "--evalys=evalys.csv")
+    for name in ("jobs.csv", "evalys.csv"):
+        assert pyarrow.csv.read_csv(name)["job_id"].to_pylist() == ["'=1+1", "plain"]
+    schedlab("simulate", "log.csv", "--jobs-out=jobs.parquet")
+    assert pyarrow.parquet.read_table("jobs.parquet")["job_id"].to_pylist() == ["=1+1", "plain"]
+
+
+def test_a_skeleton_that_prints_leaves_the_json_whole(schedlab, tmp_path):
+    (tmp_path / "loud.py").write_text("print('read')\ndef loud(me):\n    print('run')\n    yield me.allreduce(8)\n")
+    output = schedlab("network", "--topology=dragonfly:p=2,a=4,h=2", "--job=loud.py:ranks=2", "--json")
+    assert len(json.loads(output.out)["jobs"]) == 1
+    assert {"read", "run"} <= set(output.err.split())
+
+
+@pytest.mark.parametrize("command", ["simulate", "petri", "tune --dry-run", "trace inspect", "trace forecast"])
+def test_every_command_accounts_for_a_log_under_the_same_keys(schedlab, command):
+    answer = json.loads(schedlab(*command.split(), "log.swf", "--json").out)
+    assert (answer["workload"], answer["synthetic"], answer["machine_size"]) == ("log.swf", False, 4)
+    assert (answer["jobs_read"], answer["jobs_simulated"], answer["set_aside"]) == (4, 3, {"no_runtime": 1})
+    assert "knows the future" in answer["warnings"][0]
 
 
 def test_init_overwrites_nothing(schedlab, tmp_path):
@@ -235,6 +265,7 @@ def test_models(schedlab, tmp_path):
     outputs = [schedlab(*net, f"--set=power.cap={cap}", "--json").out for cap in (300, 400)]
     runs = [json.loads(text, parse_constant=pytest.fail) for text in outputs]
     assert [(run["peak_watts"], run["set_aside"].get("above_cap")) for run in runs] == [(300, 1), (400, None)]
+    assert [run["jobs_simulated"] for run in runs] == [2, 3]
     assert "energy_joules" in schedlab(*net, "--jobs-out=jobs.csv", "--timeline-out=timeline.csv").out
     assert pyarrow.csv.read_csv("jobs.csv")["start"].to_pylist() == [0, 100, 150]
 

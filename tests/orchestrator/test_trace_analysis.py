@@ -97,6 +97,12 @@ def test_forecast_prints_one_json_object(trace):
     assert [(score["horizon"], score["origins"]) for score in found["series"]["work"]] == [(2, 0)]
 
 
+def test_forecast_takes_a_policy_file(trace, tmp_path):
+    (tmp_path / "mine.py").write_text("from policies import order\n@order(compiled=False)\ndef mine(job): return 0\n")
+    found = json.loads(trace("forecast", "log.swf", "--plugin=mine.py", "--set=order=mine", "--json").out)
+    assert found["settings"]["order"] == "mine"
+
+
 def test_forecast_shows_names_only_if_asked(trace):
     command = ["forecast", "log.csv", "--machine-size=4", "--map=runtime=took"]
     hidden = trace(*command).out
