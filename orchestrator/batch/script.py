@@ -22,10 +22,14 @@ def parse_time_limit(text: str) -> int:
         seconds = float(
             sum(int(part or 0) * unit for part, unit in zip(match.groups(), (86400, 3600, 60, 1), strict=True))
         )
-    elif text.strip()[-1:].isalpha():
-        seconds = parse_duration(text)
     else:
-        raise InputError(f"--time is {excerpt(text)}; give it a unit, as in 90m or 2h, or write HH:MM:SS.")
+        unclear = InputError(f"--time is {excerpt(text)}; give it a unit, as in 90m or 2h, or write HH:MM:SS.")
+        if not text.strip()[-1:].isalpha():
+            raise unclear
+        try:
+            seconds = parse_duration(text)
+        except InputError:
+            raise unclear from None
     if not SHORTEST <= seconds < math.inf:
         raise InputError(f"--time is {excerpt(text)}; it must be finite, and at least 2m for Ray to start and stop.")
     return math.ceil(seconds)

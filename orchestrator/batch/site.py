@@ -8,9 +8,10 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from orchestrator.shipped import CONF
-from sim_engine.documents import Document, Seconds, Section, Whole, listed, lower_case, validate
+from sim_engine.documents import Document, Seconds, Section, Whole, listed, lower_case, only_version, validate
 from sim_engine.errors import InputError, excerpt
 
+PROFILE_VERSION = 1
 SITES = CONF / "sites"
 
 
@@ -30,18 +31,30 @@ Word = Annotated[str, AfterValidator(_word)]
 
 
 class Site(Section):
-    version: Whole = Field(default=1, ge=1, le=1)
+    version: Annotated[Whole, only_version(PROFILE_VERSION)] = 1
+    """Of this format."""
     scheduler: Annotated[Literal["slurm", "pbs"], lower_case] = Field(
         default_factory=lambda: "pbs" if shutil.which("qsub") and not shutil.which("sbatch") else "slurm"
     )
+    """The batch system. If absent, it is `pbs` where the PATH has `qsub` and no `sbatch`."""
     account: Word | None = None
+    """The project to charge. If absent, the batch system chooses."""
     queue: Word | None = None
-    cpus: Whole | None = Field(default=None, ge=1)  # per node; unset asks Slurm for whole nodes
+    """Slurm's partition, or the queue of PBS. If absent, the batch system chooses."""
+    cpus: Whole | None = Field(default=None, ge=1)
+    """CPUs per node, which `--cpus` replaces. PBS needs it. If absent, Slurm is asked for whole nodes."""
     modules: Annotated[tuple[Word, ...], listed] = ()
+    """Environment modules to load on every node: those that were loaded when schedlab was installed."""
     directives: Annotated[tuple[Annotated[str, AfterValidator(_directive)], ...], listed] = ()
-    host_suffix: Word | None = None  # added to a node's name to reach it on the fast network
-    margin: Seconds = Field(default=120, ge=10)  # before the time limit, to save and requeue
+    """Further `#SBATCH` or `#PBS` lines, such as `--qos=long`. For PBS, a `select=` here replaces the usual one, and
+    needs `mpiprocs=1`."""
+    host_suffix: Word | None = None
+    """Added to a node's name to reach it on the fast network, such as `-ib`. If absent, nodes are reached at the
+    addresses that the batch system knows."""
+    margin: Seconds = Field(default=120, ge=10)
+    """How long before its time limit a job saves and requeues; at most a quarter of the limit."""
     max_requeues: Whole = Field(default=20, ge=0)
+    """How often a job may [requeue itself](../clusters.md#inside-the-job) before it leaves the study unfinished."""
 
 
 def load_site(name: str | None) -> Site:

@@ -38,7 +38,7 @@ def submit(
     from orchestrator.batch.script import job_script, parse_time_limit
     from orchestrator.batch.site import load_site
     from orchestrator.batch.systems import SYSTEMS
-    from orchestrator.cli.output import writing_to
+    from orchestrator.cli.output import running_users_code, warn, writing_to
     from orchestrator.places import BATCH, LOG, RUNS, SCRIPT
     from orchestrator.store.store import enrol
     from sweeps.files import write_file
@@ -50,8 +50,11 @@ def submit(
     profile = profile.model_copy(update={"cpus": cpus or profile.cpus} | ({"max_requeues": 0} if check else {}))
     seconds = parse_time_limit(time_limit or ("4m" if check else "1h"))
     if study:
-        plan, path = prepare(study, trace, trials, out, changes, agents)
+        with running_users_code():
+            plan, path = prepare(study, trace, trials, out, changes, agents)
     else:
+        if trace or trials or changes or agents:
+            warn(["--check runs a study of its own, and ignores --trace, --trials, --set and --agent"])
         plan, path = site_check_plan(), out or RUNS / time.strftime("site-check-%Y%m%d-%H%M%S")
     text = job_script(path, profile, nodes, seconds, ["--check"] if check else ["--fail-fast"] * fail_fast)
     if dry_run:
@@ -69,6 +72,7 @@ def submit(
         print(f"Submitted job {SYSTEMS[profile.scheduler].submit(script)}. Results will be in {path}")
         print(f"Follow it with: tail -F {shlex.quote(str(log))}")
         return
+    log.unlink(missing_ok=True)  # Slurm appends to it, and an earlier check in this folder may have passed
     print("Waiting for the test job, which takes under two minutes once it starts.", file=sys.stderr)
     SYSTEMS[profile.scheduler].submit(script, wait=True)
     print(report := log.read_text(errors="replace") if log.exists() else "", end="")

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from orchestrator.batch.check import PASSED
 from orchestrator.batch.script import job_script, parse_time_limit
 from orchestrator.batch.site import load_site
 from sim_engine import InputError
@@ -97,6 +98,11 @@ def test_a_profile_cannot_add_commands(site, text, words):
         site(text)
 
 
+def test_a_later_profile_is_refused_as_such(site):
+    with pytest.raises(InputError, match="reads version 1, not 2"):
+        site("version: 2")
+
+
 def test_shipped_profiles_load(monkeypatch):
     monkeypatch.chdir(Path(__file__).parents[2])
     assert [load_site(name).scheduler for name in ("slurm", "pbs")] == ["slurm", "pbs"]
@@ -105,15 +111,26 @@ def test_shipped_profiles_load(monkeypatch):
 def test_time_limits():
     assert [parse_time_limit(text) for text in ("2h", "48:00:00", "1-00:00:30")] == [7200, 172800, 86430]
     for text in ("120", "2:00", "30s", "inf", "soon"):
-        with pytest.raises(InputError):
+        with pytest.raises(InputError, match=f"--time is '{text}'"):
             parse_time_limit(text)
 
 
-def test_a_dry_run_prints_the_script_and_writes_nothing(tmp_path):
-    output = run(*SCHEDLAB, "submit", write_study(tmp_path), "--nodes=3", "--time=90m", "--dry-run", cwd=tmp_path)
-    assert output.stdout.startswith("#!/bin/bash\n#SBATCH")
-    assert "--nodes=3\n" in output.stdout
-    assert os.listdir(tmp_path) == ["study.yaml"]
+def test_a_dry_run_prints_the_script_alone_and_writes_nothing(schedlab, tmp_path):
+    (tmp_path / "loud.py").write_text("print('hello')")
+    output = schedlab("submit", write_study(tmp_path, plugins="loud.py"), "--nodes=3", "--time=90m", "--dry-run")
+    assert output.out.startswith("#!/bin/bash\n#SBATCH")
+    assert "--nodes=3\n" in output.out
+    assert sorted(os.listdir(tmp_path)) == ["loud.py", "study.yaml"]
+    assert "ignores --trace" in schedlab("submit", "--check", "--trace=kth-sp2", "--dry-run").err
+
+
+def test_a_check_does_not_pass_by_the_log_of_an_earlier_one(schedlab, tmp_path, monkeypatch):
+    """The stand-in for sbatch appends its job's last words to the log, as Slurm does."""
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    for words, status in ((PASSED, 0), ("The site check has failed.", 1)):
+        (tmp_path / "sbatch").write_text(f"#!/bin/sh\necho '{words}' >>job.log\necho 7\nexit {status}\n")
+        (tmp_path / "sbatch").chmod(0o755)
+        assert schedlab("submit", "--check", "--out=check", status=status).out == f"{words}\n"
 
 
 def test_a_pbs_job_runs_on_both_nodes_and_submits_its_successor(tmp_path):
