@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
 from sim_engine.units import format_duration
+from sweeps.report.table import format_number
 
 _FAILURES_SHOWN = 20
 _RATE_SECONDS = 10.0  # the rate is taken over about this long
@@ -62,9 +63,8 @@ class ProgressDisplay:
         status = f"{workers} worker{'s' * (workers != 1)}"
         if trials > trials_then and simulations > simulations_then:
             rate, left = (trials - trials_then) / (now - then), max(0, self._trials - trials)
-            status += (
-                f", {rate:.3g} {self._steps}/s, {(simulations - simulations_then) / (now - then):,.0f} {self._tasks}/s"
-            )
+            status += f", {format_number(rate)} {self._steps}/s"
+            status += f", {format_number((simulations - simulations_then) / (now - then))} {self._tasks}/s"
             status += f", {format_duration(round(left / rate))} left"
         status += f", {len(self._failed)} failed" if self._failed else ""
         self._bar.update(self._task, completed=trials, description=status, refresh=self._live)

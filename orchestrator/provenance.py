@@ -9,7 +9,10 @@ import sim_engine
 import sweeps
 from sim_engine.native.kernel import source_digest
 
-_LIBRARIES = ("schedlab", "numba", "numpy", "pyarrow", "optuna", "rustuna", "ray", "mlflow")
+_LIBRARIES = (
+    *("schedlab", "numba", "numpy", "pyarrow", "scipy", "scikit-learn", "moocore"),
+    *("optuna", "rustuna", "jax", "optax", "ray", "mlflow"),
+)
 
 
 def code_digest() -> str:

@@ -103,7 +103,8 @@ def local_ray(cpus: int, room: int = 0) -> Iterator[None]:
 def join_ray(address: str) -> Iterator[None]:
     host, _, port = address.rpartition(":")
     if address != "auto" and ("/" in address or not host or not port.isdigit() or int(port) > 65535):
-        raise InputError(f"--address is {address!r}; give HOST:PORT of the head, or auto, on a node of the cluster.")
+        source = "RAY_ADDRESS" if os.environ.get("RAY_ADDRESS") == address else "--address"
+        raise InputError(f"{source} is {address!r}; give HOST:PORT of the head, or auto, on a node of the cluster.")
     try:
         if address == "auto":
             address = ray._private.services.get_ray_address_from_environment("auto", None)

@@ -16,7 +16,7 @@ from urllib.parse import quote
 from orchestrator.errors import RunError
 from orchestrator.execution.ray_setup import LOOPBACK, short_folder
 from orchestrator.offline import OFFLINE
-from orchestrator.places import ARTIFACTS, DATABASE, MLFLOW, mlflow_store
+from orchestrator.places import ARTIFACTS, DATABASE, MLFLOW, RUNS, mlflow_store
 from orchestrator.processes import child_process, exit_on_signals
 from sim_engine import InputError
 
@@ -25,7 +25,8 @@ _START_SECONDS = 120
 
 
 def _find_store(folder: Path) -> Path:
-    for store in (folder / MLFLOW, folder, mlflow_store(folder)):
+    above = [parent / MLFLOW for parent in folder.resolve().parents if parent.name == RUNS.name]  # of another project
+    for store in (folder / MLFLOW, folder, mlflow_store(folder), *above):
         if (store / DATABASE).exists():
             return store.resolve()
     raise InputError(f"{folder} has no MLflow store. Run a sweep first, or 'schedlab track DIR' for a finished study.")

@@ -1,11 +1,13 @@
 import json
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow.csv
 import pyarrow.parquet
 import pytest
 
+from orchestrator import progress
 from tests.support.studies import write_study
 from tests.support.system import run
 from tests.support.workflows import wfformat
@@ -145,6 +147,16 @@ def test_from_a_sweep_to_its_comparison(schedlab, tmp_path):
     again = json.loads(schedlab("rerun", folder, "34", "--json").out)
     assert again["matches_stored"]
     assert (tmp_path / again["jobs"]).exists()
+
+
+def test_a_fast_sweeps_rate_is_written_out(monkeypatch, capsys):
+    clock = SimpleNamespace(now=0)
+    monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    display = progress.ProgressDisplay(9000)
+    display.update(1, 2, workers=64)
+    clock.now = 2
+    display.update(3001, 6002, workers=64, last=True)
+    assert "64 workers, 1,500 trials/s, 3,000 simulations/s, 4s left" in capsys.readouterr().err
 
 
 def test_failed_trials_are_shown_and_the_rest_go_on(schedlab, tmp_path):

@@ -122,6 +122,12 @@ def test_a_full_disk_loses_no_result(tmp_path):
     assert tables(tmp_path / "out") == study.expected
 
 
+def test_a_wrong_address_is_put_down_to_its_source(schedlab, tmp_path, monkeypatch):
+    monkeypatch.setenv("RAY_ADDRESS", "http://127.0.0.1:8265")  # as for `ray job submit`
+    assert "RAY_ADDRESS is 'http:" in schedlab("sweep", write_study(tmp_path), status=2).err
+    assert "--address is 'head'" in schedlab("sweep", write_study(tmp_path), "--address=head", status=2).err
+
+
 def test_an_address_where_no_ray_is(tmp_path):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))

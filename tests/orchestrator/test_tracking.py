@@ -7,10 +7,12 @@ import socket
 import stat
 import subprocess
 import urllib.request
+from pathlib import Path
 
 import pytest
 
 from orchestrator.tracking.track import MlflowClient, track
+from orchestrator.tracking.ui import _find_store
 from sweeps.folder import StudyFolder
 from sweeps.report.entries import Results
 from sweeps.report.study_report import write_report
@@ -118,6 +120,14 @@ def test_a_moved_store_serves_its_artifacts_and_takes_studies_as_a_remote_server
         assert artifact("remote on generated", "report.html") == (other.path / "report.html").read_bytes()
     with pytest.raises(ConnectionRefusedError):
         socket.create_connection(("127.0.0.1", int(uri.rpartition(":")[2])))
+
+
+def test_the_ui_finds_a_studys_store_from_any_folder(tmp_path, monkeypatch):
+    for name in ("study", "mlflow"):
+        (tmp_path / "runs" / name).mkdir(parents=True)
+    (tmp_path / "runs/mlflow/mlflow.db").touch()
+    monkeypatch.chdir(tmp_path / "runs/study")
+    assert _find_store(Path()) == tmp_path.resolve() / "runs/mlflow"
 
 
 def test_an_unreachable_server_costs_no_result(tmp_path):
