@@ -87,7 +87,9 @@ def corruption(
     changes: Changes = None,
     as_json: Json = False,
 ) -> None:
-    """Find values that stray from their prediction, and choose processes to replicate.
+    """Find values that stray from their prediction.
+
+    This also chooses the processes to replicate.
 
     --set takes predictor (last, linear or acceleration), window, factor, tolerance, processes, replica_share and every.
     """
@@ -117,7 +119,7 @@ def bit_flips(
     force: Force = False,
     as_json: Json = False,
 ) -> None:
-    """Measure the corruption detector on bit flips in the heat equation.
+    """Test `corruption` on bit flips in the heat equation.
 
     --set takes the keys of `corruption`, and side, steps, flips and seed.
     """

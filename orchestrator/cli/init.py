@@ -10,7 +10,9 @@ from orchestrator.shipped import CONF, shipped_files
 
 
 def init(
-    folder: Annotated[Path, Argument(metavar="[DIR]", help="The project's folder. Default: this one.")] = Path(),
+    folder: Annotated[
+        Path, Argument(metavar="DIR", show_default=False, help="The project's folder. Default: this one.")
+    ] = Path(),
 ) -> None:
     """Copy the shipped studies into DIR/conf. Files that exist are kept."""
     from orchestrator.cli.output import writing_to

@@ -6,7 +6,10 @@ from orchestrator.cli.options import Json, Plugins
 
 
 def list_everything(plugins: Plugins = None, as_json: Json = False) -> None:
-    """List every policy, agent, stage, effect, metric, network and public log."""
+    """List what there is to choose from.
+
+    That is every policy, agent, stage, effect, metric, network and public log.
+    """
     import policies
     from orchestrator.cli.output import print_json, print_table, running_users_code
     from policies.learning.defaults import AGENTS

@@ -59,7 +59,9 @@ def network(
     force: Force = False,
     as_json: Json = False,
 ) -> None:
-    """Simulate an interconnect flit by flit, under synthetic traffic or a mix of jobs.
+    """Simulate an interconnect flit by flit.
+
+    It carries synthetic traffic, or with --job a mix of jobs.
 
     --set takes seed and the keys of routers, routings and the window, such as packet_flits, vcs, warmup and cycles.
     """

@@ -1,4 +1,4 @@
-"""The options that say how to read a log, for every command that takes one."""
+"""The options that say how to read a log, for every command whose argument is one."""
 
 from collections.abc import Sequence
 from typing import Annotated, Any

@@ -14,20 +14,27 @@ CLAIMS = Path("conf/reproduce/claims.yaml")
 
 
 def reproduce(
-    claims: Annotated[Path, Argument(metavar="[CLAIMS]", help="The file of claims.")] = CLAIMS,
+    claims: Annotated[Path, Argument(metavar="CLAIMS", help="The file of claims.")] = CLAIMS,
     only: Annotated[
         list[str] | None, Option(metavar="NAMES", help="Run only these comparisons, with commas between them.")
     ] = None,
     full: Annotated[bool, Option("--full", help="Run the studies at their full size.")] = False,
     workers: Annotated[
         int | None,
-        Option(min=0, max=100_000, metavar="N", help="Ray actors. Default: none, or with --full one per CPU."),
+        Option(
+            min=0, max=100_000, metavar="N", help="Ray actors. Default: 0, or with --full or --address one per CPU."
+        ),
     ] = None,
-    out: Annotated[Path | None, Option(metavar="DIR", help="Default: runs/reproduce, or runs/reproduce-full.")] = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="The results' folder. Default: runs/reproduce, or runs/reproduce-full.")
+    ] = None,
     address: Address = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Check the comparisons and list them.")] = False,
 ) -> None:
-    """Rerun the published comparisons, or resume that, and set each claim beside our result."""
+    """Set each published claim beside our result.
+
+    This runs the comparisons that have no result yet.
+    """
     from orchestrator.cli.output import print_table, warn
     from orchestrator.driver import executor_for
     from orchestrator.places import RUNS

@@ -7,16 +7,13 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from orchestrator.cli.options import Folder, Force, JobsOut, Json
+from orchestrator.cli.options import Folder, Force, JobsOut, Json, UserNames
 from orchestrator.errors import RunError
 from orchestrator.places import RUNS
 from sim_engine.errors import InputError
 
 
-def report(
-    folder: Folder,
-    user_names: Annotated[bool, Option("--user-names", help="Name users as the log does, not by rank.")] = False,
-) -> None:
+def report(folder: Folder, user_names: UserNames = False) -> None:
     """Write a study's HTML report, figures and tables."""
     from orchestrator.cli.output import writing_to
     from sweeps.folder import StudyFolder
@@ -54,9 +51,10 @@ def rerun(
     force: Force = False,
     as_json: Json = False,
 ) -> None:
-    """Repeat one trial alone, in this process, and write its per-job table.
+    """Repeat one trial, and write its per-job table.
 
-    This runs the folder's copies of the study's policy files. The table goes to DIR/reruns unless --jobs-out is given.
+    This runs the folder's copies of the study's policy files, in this process. The table goes to DIR/reruns unless
+    --jobs-out is given.
     """
     from orchestrator.cli import output
     from sweeps.folder import StudyFolder
@@ -100,10 +98,12 @@ def track(
 
 
 def ui(
-    folder: Annotated[Path, Argument(metavar="[DIR]", help="The folder of runs, or a study's folder.")] = RUNS,
-    port: Annotated[int | None, Option(min=1, max=65535, help="Default: 5000, or any free one.")] = None,
+    folder: Annotated[Path, Argument(metavar="DIR", help="The folder of runs, or a study's folder.")] = RUNS,
+    port: Annotated[
+        int | None, Option(min=1, max=65535, metavar="N", help="The port to browse. Default: 5000, or any free one.")
+    ] = None,
     private: Annotated[
-        bool | None, Option("--socket/--no-socket", help="Serve on a private socket. Default: over SSH, yes.")
+        bool | None, Option("--socket/--no-socket", help="Serve on a private socket. Default: over SSH or in a job.")
     ] = None,
 ) -> None:
     """Browse runs in the MLflow UI."""

@@ -18,7 +18,8 @@ def submit(
     study: Annotated[Path | None, Argument(metavar="STUDY", help="The study's YAML file, or its folder.")] = None,
     nodes: Annotated[int, Option(min=1, max=10_000, metavar="N", help="Nodes to ask for.")] = 1,
     time_limit: Annotated[
-        str | None, Option("--time", metavar="TIME", help="Per job, as 2h or HH:MM:SS. Default: 1h.")
+        str | None,
+        Option("--time", metavar="TIME", help="Per job, as 2h or HH:MM:SS. Default: 1h, or with --check 4m."),
     ] = None,
     site: Annotated[str | None, Option(metavar="PROFILE", help="A YAML file, or a name in conf/sites.")] = None,
     cpus: Annotated[
@@ -33,7 +34,10 @@ def submit(
     dry_run: Annotated[bool, Option("--dry-run", help="Print the job script, and write nothing.")] = False,
     check: Annotated[bool, Option("--check", help="Test the site with a short job, and wait for it.")] = False,
 ) -> None:
-    """Run a study as a Slurm or PBS job, which requeues itself until the study is done."""
+    """Run a study as a Slurm or PBS job.
+
+    The job requeues itself until the study is done.
+    """
     from orchestrator.batch.check import PASSED, site_check_plan
     from orchestrator.batch.script import job_script, parse_time_limit
     from orchestrator.batch.site import load_site

@@ -27,7 +27,10 @@ def inspect(
     flops: Flops = None,
     force: Force = False,
 ) -> None:
-    """Describe a log: its rows, load, cycles, sizes, limits, users and classes of job."""
+    """Describe a log.
+
+    This shows its rows, load, cycles, sizes, limits, users and classes of job.
+    """
     from orchestrator.cli import output
     from sim_engine.workloads.summary import summarize
     from sweeps.report import workload_tables as tables
@@ -60,7 +63,7 @@ def inspect(
 def generate(
     log: Log,
     out: Annotated[Path, Argument(metavar="OUT", help="The file to write, as .parquet, .swf, .csv or .json.")],
-    jobs: Annotated[int | None, Option(metavar="N", help="Default: as many as the log has.")] = None,
+    jobs: Annotated[int | None, Option(metavar="N", help="How many to make. Default: as many as the log has.")] = None,
     load: Annotated[float | None, Option(metavar="X", help="The offered load. Default: the log's.")] = None,
     seed: Annotated[int, Option(min=0, metavar="N", help="Each seed gives another workload.")] = 0,
     machine_size: MachineSize = None,
@@ -70,7 +73,7 @@ def generate(
     flops: Flops = None,
     force: Force = False,
 ) -> None:
-    """Write a synthetic workload that is fitted to a log, and show how close it comes."""
+    """Imitate a log, and show how close the synthetic jobs come."""
     from orchestrator.cli import output
     from sim_engine import fit_workload, write_workload
     from sim_engine.workloads.fitting.closeness import distances, traits

@@ -12,17 +12,22 @@ _VERSION = 1
 
 def forecast(
     log: Log,
-    policy: Annotated[str | None, Option(metavar="NAME", help="That replays the log. Default: easy.")] = None,
+    policy: Annotated[
+        str | None, Option(metavar="NAME", help="A preset, a .py file or weights. Default: easy.")
+    ] = None,
     until: Annotated[
         str | None, Option(metavar="TIME", help="Know only this long after the first submit. Default: to the last.")
     ] = None,
-    period: Annotated[int, Option(metavar="HOURS", help="Of the season: 24 or 168.")] = 168,
+    period: Annotated[int, Option(metavar="HOURS", help="The length of the season: 24 or 168.")] = 168,
     horizons: Annotated[
-        list[int] | None, Option("--horizon", metavar="HOURS", help="May be repeated. Default: 1, 6, 24 and 168.")
+        list[int] | None,
+        Option("--horizon", metavar="HOURS", help="How far ahead; may be repeated. Default: 1, 6, 24 and 168."),
     ] = None,
-    half_life: Annotated[str, Option(metavar="TIME", help="Of a job's weight; inf forgets nothing.")] = "7d",
+    half_life: Annotated[
+        str, Option(metavar="TIME", help="In this time a job's weight halves; inf forgets nothing.")
+    ] = "7d",
     clusters: Annotated[int, Option(metavar="N", help="The most clusters of jobs.")] = 8,
-    threshold: Annotated[float, Option(metavar="X", help="Of the drift test, in standard deviations.")] = 8.0,
+    threshold: Annotated[float, Option(metavar="X", help="The drift test's threshold, in standard deviations.")] = 8.0,
     as_json: Json = False,
     user_names: UserNames = False,
     changes: Changes = None,
@@ -34,7 +39,9 @@ def forecast(
     maps: Maps = None,
     flops: Flops = None,
 ) -> None:
-    """Replay a log, and show its users, clusters and drifts, and how well its hours can be forecast.
+    """Show how well a log's hours can be forecast.
+
+    This replays the log, and also shows its users, clusters and drifts.
 
     --set takes what it takes for simulate.
     """

@@ -17,7 +17,10 @@ def train(
     fail_fast: FailFast = False,
     dry_run: DryRun = False,
 ) -> None:
-    """Train a study's agents, or resume that, and compare them with its baselines on the held-out period."""
+    """Train a study's agents, or resume that.
+
+    They are then compared with its baselines on the held-out period.
+    """
     plan, path = prepare(study, trace, trials, out, changes, agents)
     if not plan.study.training:
         raise InputError(f"{study} has no key 'training'. Add it, or name an agent, as in --agent ppo.")

@@ -48,7 +48,7 @@ def tune(
     dry_run: Annotated[bool, Option("--dry-run", help="Stop after comparing the replay with the log.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Find Slurm settings that would have served a log's users better.
+    """Find Slurm settings that serve a log's users better.
 
     --set takes the keys of a study file, such as objectives or space.order.qos=null.
     """

@@ -25,7 +25,7 @@ def workflow(
     """Schedule a workflow, alone or among batch jobs.
 
     --set takes the policy's settings, such as allocate=amdahl, and runs, at, every, seed, history, mtbf and
-    speedup.KEY.
+    speedup.KEY. It also takes the keys of effects.
     """
     from orchestrator.cli import output
     from sim_engine import InputError, Machine, Workload, read_machine

@@ -112,6 +112,14 @@ def test_every_command_accounts_for_a_log_under_the_same_keys(schedlab, command)
     assert "knows the future" in answer["warnings"][0]
 
 
+@pytest.mark.parametrize("group", ["", "trace", "detect"])
+def test_help_cuts_no_summary_short(schedlab, group, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    commands = schedlab(*group.split(), "--help").out.partition("Commands:")[2].strip().splitlines()
+    assert commands
+    assert [line for line in commands if line.endswith("...")] == []
+
+
 def test_init_overwrites_nothing(schedlab, tmp_path):
     assert "cd 'my lab' && schedlab sweep conf/quickstart.yaml" in schedlab("init", "my lab").out
     edited, linked, removed = (
