@@ -44,9 +44,10 @@ if __name__ == "__main__":
     parser.add_argument("--booksim", type=Path, help="a BookSim 2 binary to time beside the flit-level network")
     arguments = parser.parse_args()
     rivals = {"engine": [arguments.cqsim], "network": [arguments.booksim]}
-    for suite in arguments.suites or [name for name, (path,) in rivals.items() if path] or ["engine"]:
-        if suite not in SUITES:
-            parser.error(f"there is no suite {suite!r}; choose from {', '.join(SUITES)}")
+    suites = arguments.suites or [name for name, (path,) in rivals.items() if path] or ["engine"]
+    if unknown := [suite for suite in suites if suite not in SUITES]:
+        parser.error(f"there is no suite {unknown[0]!r}; choose from {', '.join(SUITES)}")
+    for suite in suites:
         try:
             importlib.import_module(f"benchmarks.{suite}").main(*rivals.get(suite, []))
         except SchedlabError as error:

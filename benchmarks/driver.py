@@ -6,7 +6,6 @@ they would be, and each call costs the CPU time that a call to a real actor is m
 
 import itertools
 import pickle
-import resource
 import sys
 import tempfile
 import time
@@ -99,7 +98,7 @@ def _measure(backend: str, windows: int, call_seconds: float) -> None:
         at_least=5000 if windows == 10 else None,
     )
     show("  time for the later half against the earlier", halves[1] / halves[0], "times")
-    show("  peak memory", peak_gigabytes(resource.getrusage(resource.RUSAGE_SELF)), "GB", at_most=1.5)
+    show("  peak memory", peak_gigabytes(), "GB", at_most=1.5)
 
 
 def main() -> None:

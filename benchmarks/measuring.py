@@ -1,10 +1,10 @@
 """What the benchmarks share."""
 
 import gc
-import os
 import resource
 import subprocess
 import sys
+import tempfile
 import time
 import timeit
 from collections.abc import Callable, Sequence
@@ -16,6 +16,17 @@ Value = TypeVar("Value")
 SCHEDLAB = [sys.executable, "-m", "orchestrator"]
 CONF = Path(__file__).parents[1] / "conf"
 QUICKSTART = CONF / "quickstart.yaml"
+
+_GIGABYTES_PER_UNIT = (1 if sys.platform == "darwin" else 1024) / 1e9  # of ru_maxrss
+_BETWEEN = """
+import resource, subprocess, sys, time
+answer, *command = sys.argv[1:]
+began = time.perf_counter()
+status = subprocess.call(command)
+with open(answer, "w") as file:
+    print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=file)
+sys.exit(status != 0)
+"""
 
 
 def show(name: str, value: float, unit: str, at_least: float | None = None, at_most: float | None = None) -> None:
@@ -49,15 +60,17 @@ class Usage(NamedTuple):
     gigabytes: float  # peak resident memory
 
 
-def peak_gigabytes(usage: resource.struct_rusage) -> float:
-    return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+def peak_gigabytes() -> float:
+    """Of this process, which `run_process` should have started."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * _GIGABYTES_PER_UNIT
 
 
 def run_process(command: Sequence[Any], **options: Any) -> Usage:
-    began = time.perf_counter()
-    options = {"stdout": subprocess.DEVNULL} | options
-    with subprocess.Popen([str(part) for part in command], **options) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(f"{command} failed")
-    return Usage(time.perf_counter() - began, peak_gigabytes(usage))
+    """A process's peak memory counts that of the one that started it, so a small one in between does that."""
+    with tempfile.NamedTemporaryFile("r") as answer:
+        between = [sys.executable, "-I", "-S", "-c", _BETWEEN, answer.name, *map(str, command)]
+        options = {"stdout": subprocess.DEVNULL} | options
+        if subprocess.run(between, **options).returncode:
+            raise RuntimeError(f"{command} failed")
+        seconds, peak = map(float, answer.read().split())
+    return Usage(seconds, peak * _GIGABYTES_PER_UNIT)
