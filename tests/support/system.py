@@ -18,6 +18,33 @@ LONG = bool(os.environ.get("SCHEDLAB_TEST_LONG"))
 STARTUP = Path(__file__).with_name("startup")  # conftest.py puts it on every Python's path
 SCHEDLAB = [sys.executable, "-P", "-m", "orchestrator"]  # like the command, it imports nothing from the working folder
 
+_SLURM_CONF = """\
+ClusterName=test
+SlurmUser=root
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+MpiDefault=none
+SelectType=select/cons_tres
+SelectTypeParameters=CR_CPU
+SlurmdParameters=config_overrides
+SchedulerParameters=sched_interval=1,batch_sched_delay=0
+ReturnToService=2
+MailProg=/bin/true
+StateSaveLocation={folder}/state
+SlurmdSpoolDir={folder}/spool-%n
+SlurmctldPidFile={folder}/slurmctld.pid
+SlurmdPidFile={folder}/slurmd-%n.pid
+"""
+_TWO_NODES_CONF = """\
+SlurmctldHost=n1
+AuthInfo=socket={folder}/munge.sock,cred_expire=5
+PreemptType=preempt/partition_prio
+PreemptMode=CANCEL
+NodeName=n[1-2] CPUs=2
+PartitionName=normal Nodes=ALL Default=YES GraceTime=20
+PartitionName=urgent Nodes=ALL PriorityTier=2
+"""
+
 
 def need(*programs, namespaces=False):
     """Skip without these, unless SCHEDLAB_TEST_SYSTEM=required."""
@@ -55,6 +82,44 @@ def until(condition, seconds=120, explain=lambda: "", every=0.1):
     return value
 
 
+@contextmanager
+def namespaces(script, folder):
+    """Run a script as process 1 of new namespaces until it has made `folder/ready`, and yield its id outside them.
+
+    Every process inside ends with it.
+    """
+    command = ["unshare", "--pid", "--mount-proc", "--net", "--uts", "--fork", "--kill-child", "bash", script, folder]
+    environment = os.environ | OFFLINE | {"SLURM_CONF": f"{folder}/slurm.conf"}
+    log = folder / "log"
+    with log.open("w") as file, subprocess.Popen(command, stdout=file, stderr=file, env=environment) as holder:
+        children = Path(f"/proc/{holder.pid}/task/{holder.pid}/children")
+        try:
+            until(lambda: (folder / "ready").exists() or holder.poll() is not None, explain=log.read_text)
+            assert holder.poll() is None, log.read_text()
+            yield int(children.read_text())
+        finally:
+            if holder.poll() is None:  # unshare outlives every process inside, so none writes to the folder after
+                os.kill(int(children.read_text() or holder.pid), signal.SIGKILL)
+
+
+def entering(init):
+    """The prefix that runs a command in those namespaces."""
+    return ["nsenter", f"--target={init}", "--mount", "--net", "--uts", "--pid"]
+
+
+def slurm_conf(folder, *texts):
+    """What any Slurm in namespaces needs, and then these texts. A key in one replaces the same key in those before."""
+
+    def key(line):
+        return line.partition("=")[0].strip().lower()
+
+    lines = _SLURM_CONF.format(folder=folder).splitlines()
+    for text in texts:
+        given = set(map(key, text.splitlines()))
+        lines = [line for line in lines if key(line) not in given] + text.splitlines()
+    return "\n".join(lines) + "\n"
+
+
 class TwoNodes:
     def __init__(self, folder, init):
         self.folder, self._init = folder, init
@@ -62,9 +127,8 @@ class TwoNodes:
 
     def on(self, node, cwd="/"):
         """The prefix that runs a command on a node."""
-        outer = ["nsenter", f"--target={self._init}", "--mount", "--net", "--uts", "--pid"]
         inner = ["nsenter", f"--target={self.n2_holder}", "--net", "--uts"] * (node == "n2")
-        return [*outer, *inner, "env", "-C", str(cwd), f"SLURM_CONF={self.folder}/slurm.conf"]
+        return [*entering(self._init), *inner, "env", "-C", str(cwd), f"SLURM_CONF={self.folder}/slurm.conf"]
 
     def processes(self, node=None):
         """Command lines by process id, as the namespace numbers them. All descend from `two_nodes`."""
@@ -87,17 +151,12 @@ class TwoNodes:
 
 @contextmanager
 def two_nodes(slurm=False):
-    """Every process in the namespaces ends with their process 1."""
+    """The hosts n1 and n2, and if asked a Slurm on them."""
     need("ip", "nsenter", *["slurmctld", "slurmd", "sbatch", "munged"] * slurm, namespaces=True)
-    with tempfile.TemporaryDirectory() as name, open(Path(name, "log"), "w") as log:
-        folder, script = Path(name), Path(__file__).with_name("two_nodes.sh")
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
         (folder / "tmp").mkdir()
-        unshare = ["unshare", "--pid", "--mount-proc", "--net", "--uts", "--fork", "--kill-child"]
-        environment = os.environ | OFFLINE | {"SLURM_CONF": f"{folder}/slurm.conf"}
-        command = [*unshare, "bash", script, folder, *["slurm"] * slurm]
-        with subprocess.Popen(command, stdout=log, stderr=log, env=environment) as holder:
-            try:
-                until((folder / "ready").exists, 60, (folder / "log").read_text)
-                yield TwoNodes(folder, int(Path(f"/proc/{holder.pid}/task/{holder.pid}/children").read_text()))
-            finally:
-                holder.send_signal(signal.SIGKILL)
+        if slurm:
+            (folder / "slurm.conf").write_text(slurm_conf(folder, _TWO_NODES_CONF.format(folder=folder)))
+        with namespaces(Path(__file__).with_name("two_nodes.sh"), folder) as init:
+            yield TwoNodes(folder, init)
