@@ -13,19 +13,21 @@ from sim_engine import InputError
 from sim_engine.errors import excerpt
 from sim_engine.units import parse_duration
 
-SCRIPT = "job.sh"
 SHORTEST = 120  # seconds
+
+
+def _seconds_in(text: str) -> float | None:
+    if match := re.fullmatch(r"(?:(\d{1,4})-)?(\d{1,6}):([0-5]\d):([0-5]\d)", text):
+        return sum(int(part or 0) * unit for part, unit in zip(match.groups(), (86400, 3600, 60, 1), strict=True))
+    try:
+        return parse_duration(text) if text[-1:].isalpha() else None
+    except InputError:
+        return None
 
 
 def parse_time_limit(text: str) -> int:
     """Seconds from `2h`, or from `HH:MM:SS` or `D-HH:MM:SS`. A bare number is refused: Slurm would read minutes."""
-    if match := re.fullmatch(r"(?:(\d{1,4})-)?(\d{1,6}):([0-5]\d):([0-5]\d)", text.strip()):
-        seconds = float(
-            sum(int(part or 0) * unit for part, unit in zip(match.groups(), (86400, 3600, 60, 1), strict=True))
-        )
-    elif text.strip()[-1:].isalpha():
-        seconds = parse_duration(text)
-    else:
+    if (seconds := _seconds_in(text.strip())) is None:
         raise InputError(f"--time is {excerpt(text)}; give it a unit, as in 90m or 2h, or write HH:MM:SS.")
     if not SHORTEST <= seconds < math.inf:
         raise InputError(f"--time is {excerpt(text)}; it must be finite, and at least 2m for Ray to start and stop.")
@@ -38,9 +40,10 @@ def job_script(folder: Path, site: Site, nodes: int, seconds: int, flags: list[s
     request = Request(name, nodes, seconds, int(min(site.margin, seconds / 4)), site)
     command = [sys.executable, "-P", "-m", "orchestrator.batch.job", site.scheduler, str(folder.resolve()), *flags]
     command += [f"--seconds={seconds - request.margin}", f"--max-requeues={site.max_requeues}"]
-    command += [f"--cpus={site.cpus}"] * bool(site.cpus) + [f"--host-suffix={site.host_suffix}"] * bool(
-        site.host_suffix
-    )
+    if site.cpus:
+        command.append(f"--cpus={site.cpus}")
+    if site.host_suffix:
+        command.append(f"--host-suffix={site.host_suffix}")
     cache = os.environ.get("SCHEDLAB_CACHE")
     lines = [
         "#!/bin/bash -l" if site.modules else "#!/bin/bash",

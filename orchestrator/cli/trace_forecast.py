@@ -1,12 +1,10 @@
 """`schedlab trace forecast`."""
 
-import sys
-from contextlib import redirect_stdout
 from typing import Annotated
 
 from typer import Option
 
-from orchestrator.cli.options import Changes, Json, Log, MachineFile, MachineSize, UserNames
+from orchestrator.cli.options import Changes, Json, Log, MachineFile, MachineSize, Plugins, UserNames
 from orchestrator.cli.reading import Columns, Flops, Format, Maps, reading_options
 
 _VERSION = 1
@@ -14,20 +12,26 @@ _VERSION = 1
 
 def forecast(
     log: Log,
-    policy: Annotated[str | None, Option(metavar="NAME", help="That replays the log. Default: easy.")] = None,
+    policy: Annotated[
+        str | None, Option(metavar="NAME", help="A preset, a .py file or weights. Default: easy.")
+    ] = None,
     until: Annotated[
         str | None, Option(metavar="TIME", help="Know only this long after the first submit. Default: to the last.")
     ] = None,
-    period: Annotated[int, Option(metavar="HOURS", help="Of the season: 24 or 168.")] = 168,
+    period: Annotated[int, Option(metavar="HOURS", help="The length of the season: 24 or 168.")] = 168,
     horizons: Annotated[
-        list[int] | None, Option("--horizon", metavar="HOURS", help="May be repeated. Default: 1, 6, 24 and 168.")
+        list[int] | None,
+        Option("--horizon", metavar="HOURS", help="How far ahead; may be repeated. Default: 1, 6, 24 and 168."),
     ] = None,
-    half_life: Annotated[str, Option(metavar="TIME", help="Of a job's weight; inf forgets nothing.")] = "7d",
+    half_life: Annotated[
+        str, Option(metavar="TIME", help="In this time a job's weight halves; inf forgets nothing.")
+    ] = "7d",
     clusters: Annotated[int, Option(metavar="N", help="The most clusters of jobs.")] = 8,
-    threshold: Annotated[float, Option(metavar="X", help="Of the drift test, in standard deviations.")] = 8.0,
+    threshold: Annotated[float, Option(metavar="X", help="The drift test's threshold, in standard deviations.")] = 8.0,
     as_json: Json = False,
     user_names: UserNames = False,
     changes: Changes = None,
+    plugins: Plugins = None,
     machine_size: MachineSize = None,
     machine: MachineFile = None,
     log_format: Format = None,
@@ -35,7 +39,9 @@ def forecast(
     maps: Maps = None,
     flops: Flops = None,
 ) -> None:
-    """Replay a log, and show its users, clusters and drifts, and how well its hours can be forecast.
+    """Show how well a log's hours can be forecast.
+
+    This replays the log, and also shows its users, clusters and drifts.
 
     --set takes what it takes for simulate.
     """
@@ -46,7 +52,7 @@ def forecast(
     from sweeps.single import SingleReplay
     from sweeps.site import Site
 
-    with redirect_stdout(sys.stderr):  # a policy file may print
+    with output.running_users_code(plugins):
         site = Site(log, reading_options(log_format, columns, maps, flops), machine_size, machine, policy_name=policy)
         replay = SingleReplay(site, changes or ())
         output.warn(replay.warnings)

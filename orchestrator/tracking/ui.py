@@ -16,8 +16,8 @@ from urllib.parse import quote
 from orchestrator.errors import RunError
 from orchestrator.execution.ray_setup import LOOPBACK, short_folder
 from orchestrator.offline import OFFLINE
+from orchestrator.places import ARTIFACTS, DATABASE, MLFLOW, RUNS, mlflow_store
 from orchestrator.processes import child_process, exit_on_signals
-from orchestrator.tracking.places import ARTIFACTS, DATABASE, STORE, store_for
 from sim_engine import InputError
 
 DEFAULT_PORT = 5000
@@ -25,7 +25,8 @@ _START_SECONDS = 120
 
 
 def _find_store(folder: Path) -> Path:
-    for store in (folder / STORE, folder, store_for(folder)):
+    above = [parent / MLFLOW for parent in folder.resolve().parents if parent.name == RUNS.name]  # of another project
+    for store in (folder / MLFLOW, folder, mlflow_store(folder), *above):
         if (store / DATABASE).exists():
             return store.resolve()
     raise InputError(f"{folder} has no MLflow store. Run a sweep first, or 'schedlab track DIR' for a finished study.")
