@@ -66,7 +66,6 @@ def main(cqsim: Path | None) -> None:
 
 
 def _measure(cqsim: Path | None, scratch: Path) -> None:
-    # Child processes come first: their peak memory would count what this one holds when it starts them.
     cold = os.environ | {"SCHEDLAB_CACHE": str(scratch / "cache")}
     seconds = run_process([sys.executable, "-m", "benchmarks.compile_everything"], env=cold).seconds
     show("compiling every stage, once", seconds, "s", at_most=60)

@@ -1,6 +1,7 @@
 """YAML files that people write, read within limits and checked so that every error names its line and key."""
 
 import os
+import re
 import typing
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -143,6 +144,17 @@ def _lowered(key: Key) -> Key:
     return tuple(str(part).lower() for part in key)
 
 
+class _Loader(yaml.SafeLoader):
+    """A number with a leading zero, such as the account 01234, stays text. YAML would take it for octal."""
+
+
+def _whole_number(loader: _Loader, node: yaml.ScalarNode) -> int | str:
+    return node.value if re.fullmatch(r"0\d+", node.value) else loader.construct_yaml_int(node)
+
+
+_Loader.add_constructor("tag:yaml.org,2002:int", _whole_number)
+
+
 def parse_yaml(text: str | bytes, lines: dict[Key, int] | None = None) -> Any:
     """Plain data from YAML. `lines` receives the line of every key."""
     try:
@@ -153,7 +165,7 @@ def parse_yaml(text: str | bytes, lines: dict[Key, int] | None = None) -> Any:
                 raise InputError(f"it nests deeper than {MAX_DEPTH} levels.")
         if root := yaml.compose(text, yaml.SafeLoader):
             _survey(root, {} if lines is None else lines)
-        return yaml.safe_load(text)
+        return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         hint = "Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else "Check its indents and quotes."

@@ -20,7 +20,7 @@ def _command(name: str, command: Any) -> Iterator[str]:
     if not hasattr(command, "commands"):
         yield f"## {name}"
         yield inspect.cleandoc(command.help)
-        rows = [[code(_usage(item)), item.help or ""] for item in command.params if not item.hidden]
+        rows = [[code(_usage(item)), _meaning(item)] for item in command.params if not item.hidden]
         yield to_markdown(["Argument", "Meaning"], rows)
     for word, inner in getattr(command, "commands", {}).items():
         yield from _command(f"{name} {word}", inner) if not inner.hidden else ()
@@ -30,7 +30,13 @@ def _usage(parameter: Any) -> str:
     value = parameter.metavar or parameter.name.upper()
     if parameter.param_type_name == "argument":
         return value
-    return " ".join([", ".join(parameter.opts), *[value] * (not parameter.is_flag)])
+    return " ".join([", ".join([*parameter.opts, *parameter.secondary_opts]), *[value] * (not parameter.is_flag)])
+
+
+def _meaning(parameter: Any) -> str:
+    takes_value = parameter.param_type_name == "option" and not parameter.is_flag
+    default = f" Default: {code(parameter.default)}." if takes_value and parameter.default is not None else ""
+    return (parameter.help or "") + default
 
 
 def members(package: ModuleType) -> str:

@@ -77,7 +77,7 @@ def _keys() -> Iterator[str]:
         yield f"{summary}See [{page}](../{page})."
         yield _key_table(_of_any_agent(key) for key in keys)
     for title, page, section in (
-        ("A site's profile", "clusters.md", Site),
+        ("Site profiles", "clusters.md", Site),
         ("A workflow", "workflows.md", Model),
         ("Published claims", "reproduce.md", ClaimFile),
     ):

@@ -107,11 +107,13 @@ class Store:
 
     def add_training(self, trainer: Trainer) -> list[Contender]:
         """Write the weights and tables of finished training, and return the agents as policies."""
-        for attempt in trainer.finals:
-            write_file(self.path / layout.trained_file(attempt.agent, attempt.run.seed), attempt.run.weights().content)
+        for candidate in trainer.finals:
+            write_file(
+                self.path / layout.trained_file(candidate.agent, candidate.run.seed), candidate.run.weights().content
+            )
         for name, table in training_tables(trainer).items():
             _write_table(self.path / name, table)
-        return [contender for attempt in trainer.finals for contender in contenders(attempt)]
+        return [contender for candidate in trainer.finals for contender in contenders(candidate)]
 
     def flush(self) -> None:
         if self._unsaved:

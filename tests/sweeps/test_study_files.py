@@ -141,3 +141,8 @@ def test_the_fingerprint_follows_what_decides_results(load):
     assert len({load(TINY, change).fingerprint for change in same}) == 1
     other = ["name=x", "seed=1", "workloads.generate.seed=1", "search.in_flight=3", "policy.order=sjf"]
     assert len({load(TINY, change).fingerprint for change in other}) == len(other)
+
+
+def test_a_leading_zero_does_not_make_a_number_octal(load):
+    study = load(TINY + "\nname: 01234\nseed: 010").study
+    assert (study.name, study.seed) == ("01234", 10)
