@@ -65,6 +65,18 @@ def _holds_any(ledger: PoolLedger, job: int) -> bool:
 
 
 @inlined
+def _count_holder(ledger: PoolLedger, job: int, at: int, sign: int) -> None:
+    """Update the sums for a job that has joined the holders at this place or, with the sign -1, left it."""
+    free, passed, demand, pools = ledger.free, ledger.passed, ledger.demand, len(ledger.free)
+    is_passed = at < ledger.holders.cursor
+    for pool in range(pools):
+        amount = sign * demand[job * pools + pool]
+        free[pool] -= amount
+        passed[pool] += amount * is_passed
+    ledger.holders.cursor += sign * is_passed
+
+
+@inlined
 def _hold(ledger: PoolLedger, job: int, until: float) -> None:
     holders = ledger.holders
     if holders.count == len(holders.time):
@@ -74,9 +86,7 @@ def _hold(ledger: PoolLedger, job: int, until: float) -> None:
     move(holders.job, at + 1, at, holders.count - at)
     holders.time[at], holders.job[at], ledger.until[job] = until, job, until
     holders.count += 1
-    _add(ledger.free, ledger, job, -1)
-    _add(ledger.passed, ledger, job, at < holders.cursor)
-    holders.cursor += at < holders.cursor
+    _count_holder(ledger, job, at, 1)
 
 
 @inlined
@@ -88,9 +98,7 @@ def _give_back(ledger: PoolLedger, job: int) -> None:
     holders.count -= 1
     move(holders.time, at, at + 1, holders.count - at)
     move(holders.job, at, at + 1, holders.count - at)
-    _add(ledger.free, ledger, job, 1)
-    _add(ledger.passed, ledger, job, -(at < holders.cursor))
-    holders.cursor -= at < holders.cursor
+    _count_holder(ledger, job, at, -1)
 
 
 @inlined
@@ -121,8 +129,11 @@ def _find_earliest(ledger: PoolLedger, view: View, job: int) -> None:
 
 @inlined
 def _fits(ledger: PoolLedger, view: View, job: int) -> bool:
-    spared = (view.size[job] <= ledger.spare_size) & _covers(ledger.spare, ledger, job)
-    return _covers(ledger.free, ledger, job) & (spared | (view.now + view.estimate[job] <= ledger.shadow))
+    if not _covers(ledger.free, ledger, job):
+        return False
+    if view.now + view.estimate[job] <= ledger.shadow:
+        return True
+    return view.size[job] <= ledger.spare_size and _covers(ledger.spare, ledger, job)
 
 
 @inlined
