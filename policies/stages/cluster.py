@@ -9,7 +9,7 @@ from policies.stages.job import Job, describe, describe_waiting
 from sim_engine.core import events, jobs
 from sim_engine.core.loop import PASS_OVER
 from sim_engine.core.queue import GAP, order_queue
-from sim_engine.core.state import RUNNING, Selector, View
+from sim_engine.core.state import QUEUED, RUNNING, Selector, View
 from sim_engine.native import (
     Block,
     address_of,
@@ -55,8 +55,9 @@ class Cluster(Block):
 
     @compiled
     def fits(self: "Cluster", job: Job) -> bool:
-        """Whether a waiting job can start now."""
-        return jobs.fits(_view_with(self, job), job.number)
+        """Whether a job is waiting and can start now."""
+        view = _view_with(self, job)
+        return view.status[job.number] == QUEUED and jobs.fits(view, job.number)
 
     @compiled
     def earliest(self: "Cluster", job: Job) -> float:

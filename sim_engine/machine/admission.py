@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 from sim_engine.errors import InputError, excerpt
 from sim_engine.machine.calendar import on_the_logs_clock, starts_of
 from sim_engine.machine.limits import check_users_are_known
-from sim_engine.machine.model import Machine
+from sim_engine.machine.model import ROOT, Machine, MachineWindow
+from sim_engine.machine.nodes import BESIDE_CORES
+from sim_engine.workloads.arrays import with_column
 from sim_engine.workloads.workload import Workload
 
 Rows = NDArray[np.bool_] | np.bool_
@@ -29,6 +31,12 @@ def admit_to(machine: Machine, workload: Workload) -> Workload:
             raise InputError(
                 f"the pool '{name}' needs a column of that name, and {workload.name} has none. "
                 "Map a column of the log to it, add a synthetic demand, or remove the pool."
+            )
+    for name, reservation in machine.reservations.items():
+        if reservation.size and reservation.size > size:
+            raise InputError(
+                f"the reservation '{name}' has the size {reservation.size:,}, and {workload.name} runs on {size:,} "
+                "processors. Lower it, or give the machine's 'size'."
             )
     check_users_are_known(workload)
     workload = _with_partition_times(workload, machine)
@@ -80,10 +88,10 @@ def _with_partition_times(workload: Workload, machine: Machine) -> Workload:
     time, unknown = times[workload.requests.named_partition], jobs["limit_unknown"].to_numpy()
     if not (given := unknown & (time > 0)).any():
         return workload
-    for name, values in {"limit": np.where(given, time, workload.limit), "limit_unknown": unknown & ~given}.items():
-        jobs = jobs.set_column(jobs.column_names.index(name), name, [values])
+    workload = with_column(workload, "limit", np.where(given, time, workload.limit))
+    workload = with_column(workload, "limit_unknown", unknown & ~given)
     remark = f"{np.count_nonzero(given):,} of the jobs that request no time get their partition's max_time instead"
-    return replace(workload, jobs=jobs, warnings=(*workload.warnings, remark))
+    return replace(workload, warnings=(*workload.warnings, remark))
 
 
 def _impossible(workload: Workload, machine: Machine) -> Iterator[tuple[str, Rows]]:
@@ -94,23 +102,36 @@ def _impossible(workload: Workload, machine: Machine) -> Iterator[tuple[str, Row
     yield "larger_than_pool", (requests.pool_demand > requests.pool_capacity).any(axis=1)
     counters = requests.counters
     yield "larger_than_limit", (workload.size[:, None] * counters.by_size > counters.capacity[counters.counter]).any(1)
-
-    speed = np.zeros(len(workload))
-    for at, kind in enumerate(requests.types.values()):
-        speed = np.maximum(speed, (shapes.types >> at & 1) * kind.speed)
     squeezed = np.zeros(len(workload), bool)
-    for window in (*(item for item in machine.maintenance if item.announced), *machine.reservations.values()):
-        if window.every and len(starts_of(window, workload)):
-            taken = machine.taken_by(window)
-            left = (requests.counts - [taken.get(name, 0) for name in requests.types]) * bool(taken)
-            too_long = workload.limit > speed * (window.every - window.duration)
-            squeezed |= too_long & (requests.hosts(shapes.types, shapes.nodes, left) == 0)
+    for window in machine.maintenance:
+        if window.announced:
+            squeezed |= _too_long_for_gaps(workload, machine, window)
+    for number, reservation in enumerate(machine.reservations.values()):
+        runs_inside = (requests.reservation == number) & _fits_inside(workload, machine, reservation)
+        squeezed |= _too_long_for_gaps(workload, machine, reservation) & ~runs_inside
     yield "between_windows", squeezed
+
+
+def _too_long_for_gaps(workload: Workload, machine: Machine, window: MachineWindow) -> Rows:
+    """The jobs that need nodes which the window takes, for longer than it leaves them."""
+    if not (window.every and len(starts_of(window, workload))):
+        return np.False_
+    requests, taken = workload.requests, machine.taken_by(window)
+    left = (requests.counts - [taken.get(name, 0) for name in requests.types]) * bool(taken)
+    fits_beside = requests.hosts(requests.shapes.types, requests.shapes.nodes, left) > 0
+    return (workload.limit > requests.top_speed * window.gap) & ~fits_beside
+
+
+def _fits_inside(workload: Workload, machine: Machine, reservation: MachineWindow) -> Rows:
+    requests, shapes = workload.requests, workload.requests.shapes
+    ((name, nodes),) = machine.taken_by(reservation).items()
+    suits = shapes.types >> list(requests.types).index(name) & 1 == 1
+    return suits & (shapes.nodes <= nodes) & (workload.limit <= requests.types[name].speed * reservation.duration)
 
 
 def _remarks(workload: Workload, machine: Machine) -> Iterator[str]:
     requests = workload.requests
-    for name in ("memory", "gpus", "ssd"):
+    for name in BESIDE_CORES:
         if machine.nodes and name not in (*requests.resources, *machine.pools) and workload.amounts(name).any():
             yield f"the machine does not state its {name}, so the jobs' demand for it is ignored"
     for column, names, fate in (
@@ -122,5 +143,12 @@ def _remarks(workload: Workload, machine: Machine) -> Iterator[str]:
         if names and strange:
             count = np.count_nonzero(np.isin(codes, strange))
             yield f"{count:,} jobs name a {column} that the machine lacks, such as '{values[strange[0]]}'; {fate}"
+    for column, sections in (("qos", machine.qos), ("account", machine.accounts)):
+        capped = [name for name, section in sections.items() if section.is_capped and name != ROOT]
+        if capped and workload.texts(column)[0] == [""]:
+            yield f"no job states its {column}, so the limits of '{capped[0]}' hold none back"
+    for number, (name, reservation) in enumerate(machine.reservations.items()):
+        if (reservation.users or reservation.accounts) and not (requests.reservation == number).any():
+            yield f"no job may use the reservation '{name}'; spell its users and accounts as the log does"
     if machine.dependencies and (unknown := requests.edges.unknown):
         yield f"{unknown:,} dependencies name a job that is not replayed, and count as met"

@@ -6,7 +6,7 @@ from datetime import datetime
 import numpy as np
 
 from sim_engine.errors import InputError
-from sim_engine.machine.model import Machine, Window
+from sim_engine.machine.model import Machine, MachineWindow
 from sim_engine.native import Floats
 from sim_engine.units import YEAR
 from sim_engine.workloads.workload import Workload
@@ -21,8 +21,7 @@ def horizon_of(workload: Workload) -> float:
 
 def on_the_logs_clock(machine: Machine, workload: Workload) -> Machine:
     """The machine with every start as a time since a fixed origin, so that it suits any part of the log."""
-    windows = [*machine.maintenance, *machine.reservations.values()]
-    if not windows:
+    if not (windows := machine.windows):
         return machine
     dates = [window.start for window in windows if isinstance(window.start, datetime)]
     epoch = workload.local_epoch
@@ -32,14 +31,14 @@ def on_the_logs_clock(machine: Machine, workload: Workload) -> Machine:
             "Give the time since its first submit, such as 30d."
         )
 
-    def absolute(window: Window) -> float:
+    def absolute(window: MachineWindow) -> float:
         if isinstance(window.start, datetime):
             return (window.start - datetime(1970, 1, 1)).total_seconds() - (epoch or 0)
         return window.start + (workload.submit[0] if machine.origin is None else machine.origin)
 
     origin = float(min(map(absolute, windows)))
 
-    def moved(window: Window) -> Window:
+    def moved(window: MachineWindow) -> MachineWindow:
         return window.model_copy(update={"start": float(absolute(window) - origin)})
 
     reservations = {name: moved(window) for name, window in machine.reservations.items()}
@@ -47,7 +46,7 @@ def on_the_logs_clock(machine: Machine, workload: Workload) -> Machine:
     return machine.model_copy(update={"origin": origin, "maintenance": maintenance, "reservations": reservations})
 
 
-def starts_of(window: Window, workload: Workload) -> Floats:
+def starts_of(window: MachineWindow, workload: Workload) -> Floats:
     """When each occurrence begins that is not over by the first submit."""
     assert workload.machine
     assert workload.machine.origin is not None

@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from sim_engine.errors import InputError
-from sim_engine.machine.model import Capped
+from sim_engine.machine.model import ROOT, Capped
 from sim_engine.native import Ints
 from sim_engine.workloads.workload import Workload
 
 _ENDLESS = 1 << 60
 _KEYS = {"max_running": False, "max_in_use": True, "user_max_running": False, "user_max_in_use": True}
+"""Each limit, and whether a job counts with its size."""
 
 
 class Counters(NamedTuple):
@@ -27,6 +28,8 @@ def _scopes(workload: Workload) -> Iterator[tuple[Sequence[Capped], Ints]]:
     machine, requests = workload.machine, workload.requests
     assert machine
     yield [machine], np.zeros(len(workload), np.int64)
+    if ROOT in machine.accounts:
+        yield [machine.accounts[ROOT]], np.zeros(len(workload), np.int64)
     yield list(machine.partitions.values()), requests.partition
     yield list(machine.qos.values()), requests.qos
     names, codes = workload.texts("account")

@@ -1,4 +1,4 @@
-"""The keys of a machine file. docs/machines.md describes each."""
+"""The keys of a machine file."""
 
 import json
 import math
@@ -30,7 +30,6 @@ MAX_NODE_TYPES = 62
 MAX_SHARED_NODES = 100_000
 MAX_AMOUNT = 2.0**60
 
-NODE_RESOURCES = ("cores", "memory", "gpus", "ssd")
 ROOT = "root"
 
 
@@ -56,48 +55,83 @@ Names = Annotated[tuple[str, ...], listed]
 
 class NodeType(Section):
     count: Count
+    """Nodes of this type."""
     cores: Count = 1
+    """Per node, in the unit of the log's sizes, so 1 for a log that counts nodes."""
     memory: Capacity = 0
+    """Bytes per node, for every type or for none. A resource that no type has is ignored, with a warning."""
     gpus: Annotated[Number, Field(ge=0, le=MAX_MACHINE_SIZE)] = 0
+    """Per node."""
     ssd: Capacity = 0
+    """Bytes of local storage per node."""
     speed: Number = Field(default=1, ge=1e-3, le=1e3)
+    """Relative to the nodes on which the log's run times hold."""
     shared: bool = False
+    """Whether several jobs may use one node."""
 
 
 class Capped(Section):
     """Limits on what runs at once, of all the jobs that the section covers and of each user's."""
 
     max_running: Count | None = None
+    """The most of its jobs that may run at once. Absent: any number."""
     max_in_use: Count | None = None
+    """The most processors that its jobs may hold at once. Absent: any number."""
     user_max_running: Count | None = None
+    """As `max_running`, for each user."""
     user_max_in_use: Count | None = None
+    """As `max_in_use`, for each user."""
+
+    @property
+    def is_capped(self) -> bool:
+        return any(getattr(self, key) for key in Capped.model_fields)
 
 
 class Partition(Capped):
     nodes: Names = ()
+    """The types of node that it may use. Absent: all. Partitions may overlap."""
     min_size: Count = 1
+    """The fewest processors of a job that it takes."""
     max_size: Count | None = None
+    """The most processors of a job that it takes. Absent: any number."""
     max_time: Seconds | None = Field(default=None, gt=0)
+    """The longest limit that it takes. A job that names it and requests no time gets this. Absent: any."""
     priority: Priority = 1
+    """Its factor in the [`multifactor` order](../slurm.md#priority) is this over the highest."""
     tier: Whole = Field(default=1, ge=0, le=65535)
+    """In the `multifactor` order, the jobs of a higher tier go first."""
 
 
 class Qos(Capped):
     priority: Priority = 0
+    """Its factor in the [`multifactor` order](../slurm.md#priority) is this over the highest."""
 
 
 class Account(Capped):
     parent: str = ROOT
+    """The account above it. An account's limits also cover those below it, and those of `root` every job."""
     shares: Shares = 1
+    """Among its siblings, for [fair share](../slurm.md#priority). With `parent`, its children count as its parent's."""
     users: dict[str, Shares] = Field(default_factory=dict)
+    """Each user's shares, or `parent` for the account's own standing. A user who is not listed has one."""
 
 
-class Window(Section):
-    start: Annotated[float | datetime, BeforeValidator(_moment)]
+class MachineWindow(Section):
+    start: Annotated[float | datetime, BeforeValidator(_moment), Field(description="duration or date")]
+    """A time since `origin`, as `30d`, or a date by the log's clock, as `2022-03-07 08:00`."""
     duration: Seconds = Field(gt=0)
+    """Its length."""
     every: Seconds | None = None
+    """Its period. Absent: it comes once."""
     size: Count | None = None
+    """The processors that it takes, on a machine without `nodes`."""
     nodes: dict[str, Count] = Field(default_factory=dict)
+    """How many nodes of each type it takes. Maintenance with neither this nor `size` closes the machine."""
+
+    @property
+    def gap(self) -> float:
+        """From the end of one occurrence to the start of the next."""
+        return self.every - self.duration if self.every else math.inf
 
     @model_validator(mode="after")
     def _leaves_a_gap(self) -> Self:
@@ -106,40 +140,63 @@ class Window(Section):
         return self
 
 
-class Maintenance(Window):
+class Maintenance(MachineWindow):
     announced: bool = True
+    """If false, the scheduler learns of it as it begins, and running jobs go on."""
 
 
-class Reservation(Window):
+class Reservation(MachineWindow):
     users: Names = ()
+    """Whose jobs may use it, besides those that name it in the column `reservation`."""
     accounts: Names = ()
+    """Likewise, by the column `account`."""
 
 
 class Preemption(Section):
     saves_every: Seconds | None = None
+    """The work between the points from which a preempted job goes on; 0 for any point. Absent: it starts afresh."""
     restart: Seconds = 0
+    """The work that each attempt after a preemption adds."""
 
 
 class Machine(Capped):
     """The nodes, pools, partitions and limits that `read_machine` gives, for `Workload.on`."""
 
     version: Annotated[Whole, only_version(MACHINE_VERSION)] = MACHINE_VERSION
+    """Of this format."""
     size: Count | None = None
+    """Processors, if there are no `nodes`. Absent: as many as the log says."""
     nodes: dict[str, NodeType] = Field(default_factory=dict, max_length=MAX_NODE_TYPES)
+    """A type of node, of at most 62."""
     pools: dict[str, Capacity] = Field(default_factory=dict, max_length=64)
+    """The capacity of each pool, from which a job takes the log's [column](../logs.md#columns) of that name, such as
+    `burst_buffer`, `pooled_memory`, `license_ansys` or `power`."""
     partitions: dict[str, Partition] = Field(default_factory=dict)
+    """A partition, or queue. A job is in the one that it names, or else in the first that takes it."""
     qos: dict[str, Qos] = Field(default_factory=dict)
+    """A quality of service, for the jobs that name it in the column `qos`."""
     accounts: dict[str, Account] = Field(default_factory=dict)
+    """An account, for the jobs that name it in the column `account`."""
     maintenance: Annotated[tuple[Maintenance, ...], listed] = ()
+    """A [window](../machines.md#windows) in which nodes take no job."""
     reservations: dict[str, Reservation] = Field(default_factory=dict)
+    """A [window](../machines.md#windows) that keeps `size`, or whole `nodes` of one type, for some jobs."""
     preemption: Preemption = Preemption()
+    """[What a preemption costs](../machines.md#on-demand-jobs-and-preemption)."""
     dependencies: bool = False
-    origin: Number | None = None  # the time on the log's clock from which windows count; the first submit by default
+    """Whether to obey the column `depends_on`."""
+    origin: Number | None = None
+    """The time on the log's clock, in seconds, from which windows count. Absent: the first submit."""
 
     @property
     def processors(self) -> int | None:
         """None if the log decides."""
         return sum(kind.count * kind.cores for kind in self.nodes.values()) or self.size
+
+    @property
+    def windows(self) -> list[Reservation | Maintenance]:
+        """The reservations first."""
+        return [*self.reservations.values(), *self.maintenance]
 
     @property
     def is_plain(self) -> bool:
@@ -150,7 +207,7 @@ class Machine(Capped):
         """The keys that differ from their defaults, so that keys added later change no hash."""
         return json.dumps(self.model_dump(mode="json", exclude_defaults=True))
 
-    def taken_by(self, window: Window) -> dict[str, int]:
+    def taken_by(self, window: MachineWindow) -> dict[str, int]:
         """The nodes of each type that a window takes; none if it closes the machine. Bare processors are type ""."""
         return {"": window.size} if window.size else window.nodes
 
@@ -188,7 +245,7 @@ class Machine(Capped):
         if kind not in self.nodes:
             raise BadKeyError(key, f"there is no type of node {excerpt(kind)}. {suggest(kind, self.nodes)}")
 
-    def _check_window(self, key: tuple[str | int, ...], window: Window) -> None:
+    def _check_window(self, key: tuple[str | int, ...], window: MachineWindow) -> None:
         if window.size and self.nodes:
             raise BadKeyError((*key, "size"), "this machine has nodes; say how many of each type under 'nodes'.")
         if window.size and window.size > (self.size or math.inf):

@@ -3,6 +3,14 @@
 from sim_engine.native import Ints
 from sim_engine.workloads.workload import Workload
 
+BESIDE_CORES = ("memory", "gpus", "ssd")  # what else a node has
+
+
+def node_totals(workload: Workload) -> dict[str, float]:
+    """How much of each of those all nodes have together."""
+    kinds = workload.machine.nodes.values() if workload.machine else ()
+    return {name: sum(kind.count * getattr(kind, name) for kind in kinds) for name in BESIDE_CORES}
+
 
 def node_count(workload: Workload) -> int:
     nodes = workload.machine.nodes if workload.machine else {}

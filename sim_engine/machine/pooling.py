@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from sim_engine.machine.model import read_machine
+from sim_engine.machine.nodes import has_shared_nodes, node_totals
 from sim_engine.workloads.workload import Workload
 
 
@@ -14,11 +15,10 @@ def pooled(workload: Workload) -> Workload:
     That leaves out how jobs pack onto nodes. A workload whose machine shares no node is returned as it is.
     """
     machine = workload.machine
-    if machine is None or not any(kind.shared for kind in machine.nodes.values()):
+    if machine is None or not has_shared_nodes(workload):
         return workload
     keys = machine.model_dump(exclude_defaults=True)
-    for name in ("memory", "gpus", "ssd"):
-        total = sum(kind.count * getattr(kind, name) for kind in machine.nodes.values())
+    for name, total in node_totals(workload).items():
         if total and workload.amounts(name).any():
             keys["pools"] = {name: total} | keys.get("pools", {})
     keys["nodes"] = {

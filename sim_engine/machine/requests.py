@@ -7,7 +7,8 @@ import numpy as np
 
 from sim_engine.machine.graph import Edges, edges_of
 from sim_engine.machine.limits import Counters, counters_of
-from sim_engine.machine.model import MAX_AMOUNT, NODE_RESOURCES, NodeType, Partition
+from sim_engine.machine.model import MAX_AMOUNT, NodeType, Partition
+from sim_engine.machine.nodes import BESIDE_CORES
 from sim_engine.native import Floats, Ints
 from sim_engine.workloads.workload import Workload
 
@@ -29,14 +30,14 @@ class Shapes(NamedTuple):
 
 
 class Requests:
-    """A machine without nodes counts as one type of node with one core."""
+    """Of one workload on its machine. A machine without nodes counts as one type of node with one core."""
 
     def __init__(self, workload: Workload) -> None:
         assert workload.machine
         self._workload, self._machine = workload, workload.machine
         self.types = self._machine.nodes or {"": NodeType(count=workload.machine_size)}
         self.counts = np.array([kind.count for kind in self.types.values()])
-        largest = {name: max(getattr(kind, name) for kind in self.types.values()) for name in NODE_RESOURCES}
+        largest = {name: max(getattr(kind, name) for kind in self.types.values()) for name in ("cores", *BESIDE_CORES)}
         self.resources = {name: amount for name, amount in largest.items() if amount}
         self.capacity = np.array(  # per type and resource
             [[self._count(name, getattr(kind, name)) for name in self.resources] for kind in self.types.values()]
@@ -112,9 +113,9 @@ class Requests:
         return self._shapes(np.arange(len(self._workload)), self.partition_types)
 
     @cached_property
-    def kind(self) -> Ints:
+    def group(self) -> Ints:
         """A number that jobs share if they ask for the same, whatever their limits."""
-        kind = np.zeros(len(self._workload), np.int64)
+        group = np.zeros(len(self._workload), np.int64)
         for column in (
             self.shapes.nodes,
             self.shapes.types,
@@ -124,8 +125,17 @@ class Requests:
         ):
             if column.min() < column.max():
                 values, codes = np.unique(column, return_inverse=True)
-                kind = np.unique(kind * len(values) + codes, return_inverse=True)[1]
-        return kind
+                group = np.unique(group * len(values) + codes, return_inverse=True)[1]
+        return group
+
+    @cached_property
+    def top_speed(self) -> Floats:
+        """Per job, that of the slowest node that it needs on an empty machine; 0 if no nodes can hold it."""
+        speeds, shapes = np.zeros(len(self._workload)), self.shapes
+        for speed in sorted({kind.speed for kind in self.types.values()}):
+            fast = sum(1 << at for at, kind in enumerate(self.types.values()) if kind.speed >= speed)
+            speeds[self.hosts(shapes.types & fast, shapes.nodes, self.counts) > 0] = speed
+        return speeds
 
     @cached_property
     def one_node_per_processor(self) -> bool:

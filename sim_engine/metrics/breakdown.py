@@ -1,9 +1,8 @@
 """Figures by class of job and by resource, whose names depend on the log and the machine."""
 
-from typing import Any
-
 import numpy as np
 
+from sim_engine.machine.nodes import node_totals
 from sim_engine.metrics.measure import bounded_slowdown
 from sim_engine.metrics.schedule import Schedule
 from sim_engine.native import Floats, Ints
@@ -38,28 +37,19 @@ def by_class(workload: Workload, schedule: Schedule) -> dict[str, dict[str, floa
     distinct, merged = np.unique([name or UNCLASSED for name in names], return_inverse=True)
     measured, wait = workload.measured, schedule.wait
     slowdown = bounded_slowdown(schedule.end - workload.submit, wait)
-    columns: tuple[Any, ...] = (
-        merged[codes],
-        wait,
-        slowdown,
-        np.bincount(schedule.interrupted.job, minlength=len(workload)),
-    )
-    return by_group(distinct.tolist(), *(column[measured] for column in columns))
+    group, interruptions = merged[codes], np.bincount(schedule.interrupted.job, minlength=len(workload))
+    return by_group(distinct.tolist(), group[measured], wait[measured], slowdown[measured], interruptions[measured])
 
 
 def by_resource(workload: Workload, schedule: Schedule) -> dict[str, float]:
     """The share of each resource that jobs asked for and held, over the period of `utilization`."""
     if not (machine := workload.machine):
         return {}
-    capacities = {
-        name: sum(kind.count * getattr(kind, name) for kind in machine.nodes.values())
-        for name in ("memory", "gpus", "ssd")
-    }
+    capacities = {name: total for name, total in node_totals(workload).items() if total} | machine.pools
     first, last = schedule.period
     job, start, end, _ = schedule.stays
     seconds = np.clip(end, first, last) - np.clip(start, first, last)
     return {
-        name: float(workload.amounts(name)[job] @ seconds / (capacity * (last - first)))
-        for name, capacity in (capacities | machine.pools).items()
-        if capacity
+        name: float(workload.amounts(name)[job] @ seconds / (capacity * (last - first))) if capacity else 0.0
+        for name, capacity in capacities.items()
     }

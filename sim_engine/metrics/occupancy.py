@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from sim_engine.metrics.definitions import SIZE_CLASSES
+from sim_engine.metrics.levels import area_until
 from sim_engine.metrics.schedule import Stays
 from sim_engine.native import Block, Floats, Ints, compiled
 from sim_engine.workloads.workload import Workload
@@ -12,7 +13,7 @@ from sim_engine.workloads.workload import Workload
 _CLASSES = len(SIZE_CLASSES)
 
 
-class _Timeline(Block):
+class _Occupancy(Block):
     machine_size: int
     begin: float  # the measured period
     until: float
@@ -31,47 +32,47 @@ class _Timeline(Block):
 
 
 @compiled
-def _integrate(line: _Timeline) -> None:
-    jobs, stays = len(line.submit), len(line.job)
+def _integrate(tally: _Occupancy) -> None:
+    jobs, stays = len(tally.submit), len(tally.job)
     submitted = started = ended = wanted = 0
-    idle, before = line.machine_size, line.begin
+    idle, before = tally.machine_size, tally.begin
     while ended < stays:
-        next_submit = line.submit[submitted] if submitted < jobs else math.inf
-        next_start = line.start[line.by_start[started]] if started < stays else math.inf
-        now = min(next_submit, next_start, line.end[line.by_end[ended]])
-        length = min(now, line.until) - max(before, line.begin)
+        next_submit = tally.submit[submitted] if submitted < jobs else math.inf
+        next_start = tally.start[tally.by_start[started]] if started < stays else math.inf
+        now = min(next_submit, next_start, tally.end[tally.by_end[ended]])
+        length = min(now, tally.until) - max(before, tally.begin)
         if length > 0 and wanted > 0:
             lost_per_wanted = length * min(idle, wanted) / wanted
             for size_class in range(_CLASSES):
-                line.lost[size_class] += lost_per_wanted * line.wanted[size_class]
+                tally.lost[size_class] += lost_per_wanted * tally.wanted[size_class]
         before = now
 
         if now == next_submit:
             job = submitted
-            change = line.size[job]
+            change = tally.size[job]
             submitted += 1
         elif now == next_start:
-            stay = line.by_start[started]
-            job = line.job[stay]
-            change = -line.size[job]
-            idle -= line.held[stay]
-            inside = min(line.end[stay], line.until) - max(now, line.begin)
-            line.busy[line.size_class[job]] += line.held[stay] * max(inside, 0.0)
+            stay = tally.by_start[started]
+            job = tally.job[stay]
+            change = -tally.size[job]
+            idle -= tally.held[stay]
+            inside = min(tally.end[stay], tally.until) - max(now, tally.begin)
+            tally.busy[tally.size_class[job]] += tally.held[stay] * max(inside, 0.0)
             started += 1
         else:
-            stay = line.by_end[ended]
-            job = line.job[stay]
-            change = line.size[job] if stay < stays - jobs else 0  # an interrupted job queues again
-            idle += line.held[stay]
+            stay = tally.by_end[ended]
+            job = tally.job[stay]
+            change = tally.size[job] if stay < stays - jobs else 0  # an interrupted job queues again
+            idle += tally.held[stay]
             ended += 1
         wanted += change
-        line.wanted[line.size_class[job]] += change
+        tally.wanted[tally.size_class[job]] += change
 
 
 def occupancy(workload: Workload, size_class: Ints, stays: Stays, period: tuple[float, float]) -> tuple[Floats, Floats]:
     """Utilisation and loss of capacity per class over `period`. Loss is shared out by queued processors."""
     job, start, end, held = stays
-    line = _Timeline(
+    tally = _Occupancy(
         machine_size=workload.machine_size,
         begin=period[0],
         until=period[1],
@@ -88,9 +89,9 @@ def occupancy(workload: Workload, size_class: Ints, stays: Stays, period: tuple[
         busy=np.zeros(_CLASSES),
         lost=np.zeros(_CLASSES),
     )
-    _integrate(line)
+    _integrate(tally)
     capacity = workload.machine_size * (period[1] - period[0])
-    return line.busy / capacity, line.lost / capacity
+    return tally.busy / capacity, tally.lost / capacity
 
 
 def stranded_share(workload: Workload, stays: Stays, period: tuple[float, float]) -> float:
@@ -112,8 +113,6 @@ def stranded_share(workload: Workload, stays: Stays, period: tuple[float, float]
 
 def utilization_during(stays: Stays, machine_size: int, start: Floats, end: Floats) -> Floats:
     """The mean share of the machine that was held, from each start to its end. NaN where they are equal."""
-    edges, places = np.unique(np.concatenate([stays.start, stays.end]), return_inverse=True)
-    held = np.cumsum(np.bincount(places, np.concatenate([stays.size, -stays.size])))
-    used = np.append(0, np.cumsum(held[:-1] * np.diff(edges)))
+    before, after = area_until(stays.start, stays.end, stays.size, np.array([start, end]))
     with np.errstate(invalid="ignore"):
-        return (np.interp(end, edges, used) - np.interp(start, edges, used)) / (end - start) / machine_size
+        return (after - before) / (end - start) / machine_size

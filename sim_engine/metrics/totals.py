@@ -11,7 +11,7 @@ from sim_engine.workloads.workload import Workload
 
 _CLASSES = len(SIZE_CLASSES)
 _WAIT, _RESPONSE, _SLOWDOWN, _UNFINISHED, _KILLED, _SUMS = range(6)
-_STRETCH = 1024  # jobs that are summed apart, which keeps rounding errors as small as NumPy's
+_CHUNK = 1024  # jobs that are summed apart, which keeps rounding errors as small as NumPy's
 
 
 class _Totals(Block):
@@ -35,8 +35,8 @@ class _Totals(Block):
 @compiled
 def _add_up(totals: _Totals) -> None:
     partial, jobs = totals.partial, len(totals.submit)
-    for first in range(0, jobs, _STRETCH):
-        for job in range(first, min(first + _STRETCH, jobs)):
+    for first in range(0, jobs, _CHUNK):
+        for job in range(first, min(first + _CHUNK, jobs)):
             kind, wait, response = totals.size_class[job], totals.wait[job], totals.end[job] - totals.submit[job]
             slowdown = max(1.0, response / max(response - wait, SLOWDOWN_BOUND))
             partial[kind * _SUMS + _WAIT] += wait

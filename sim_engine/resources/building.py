@@ -13,8 +13,8 @@ from sim_engine.machine.calendar import horizon_of, starts_of
 from sim_engine.machine.graph import Edges
 from sim_engine.machine.model import Machine, Maintenance
 from sim_engine.machine.requests import Requests
-from sim_engine.native import address_of
-from sim_engine.resources.layout import FIRST_POOL, OPEN, Calendar, Claims, Demands, Hardware, Memo, Planner
+from sim_engine.native import Ints, address_of
+from sim_engine.resources.layout import FIRST_POOL, OPEN, Claims, Hardware, Memo, Planner, PlannerDemands, WindowChanges
 from sim_engine.resources.planner import serve_plan
 from sim_engine.resources.pools import Holders, PoolLedger, serve_pools
 from sim_engine.resources.timelines import new_timelines
@@ -50,7 +50,7 @@ def machine_parts(workload: Workload, books_many: bool, placer: Placer) -> dict[
 def _needs_a_plan(machine: Machine, requests: Requests) -> bool:
     """Whether anything but pools can keep a job from free processors."""
     kind, *others = requests.types.values()
-    if machine.maintenance or machine.reservations or others or kind.shared or kind.speed != 1 or kind.cores > 1:
+    if machine.windows or others or kind.shared or kind.speed != 1 or kind.cores > 1:
         return True
     return bool(machine.nodes) and not requests.one_node_per_processor
 
@@ -90,7 +90,7 @@ def _pool_ledger(workload: Workload, limits: Limits) -> PoolLedger:
 def _planner(workload: Workload, machine: Machine, limits: Limits, placer: Placer) -> Planner:
     requests, jobs = workload.requests, len(workload)
     hardware, capacity = _hardware(machine, requests)
-    shapes, kinds = requests.shapes, int(requests.kind.max()) + 1
+    shapes, groups = requests.shapes, int(requests.group.max()) + 1
     shared = sum(kind.shared << at for at, kind in enumerate(requests.types.values()))
     widths = np.maximum(len(requests.types), shapes.nodes * (shapes.types & shared > 0))
     first = np.cumsum(widths) - widths
@@ -101,13 +101,13 @@ def _planner(workload: Workload, machine: Machine, limits: Limits, placer: Place
         limits=limits,
         lines=new_timelines(capacity),
         hardware=hardware,
-        demands=Demands(
+        demands=PlannerDemands(
             nodes=shapes.nodes,
             part=shapes.part.ravel(),
             types=shapes.types,
             pool=requests.pool_demand.ravel(),
             reservation=requests.reservation,
-            kind=requests.kind,
+            group=requests.group,
         ),
         claims=Claims(
             first=first,
@@ -117,10 +117,10 @@ def _planner(workload: Workload, machine: Machine, limits: Limits, placer: Place
         ),
         memo=Memo(
             era=1,
-            **{name: ints(kinds) for name in ("failed_era", "found_era")},
-            **{name: floats(kinds) for name in ("failed_estimate", "found_estimate", "found_time")},
+            **{name: ints(groups) for name in ("failed_era", "found_era")},
+            **{name: floats(groups) for name in ("failed_estimate", "found_estimate", "found_time")},
         ),
-        calendar=_calendar(workload, machine, hardware),
+        windows=_window_changes(workload, machine, hardware),
         placer=placer,
         candidates=Batch(job=ints(len(capacity)), key=floats(len(capacity))),
         ready=floats(len(capacity)),
@@ -129,7 +129,7 @@ def _planner(workload: Workload, machine: Machine, limits: Limits, placer: Place
     )
 
 
-def _hardware(machine: Machine, requests: Requests) -> tuple[Hardware, Any]:
+def _hardware(machine: Machine, requests: Requests) -> tuple[Hardware, Ints]:
     """With the capacity of every counter."""
     kinds = list(requests.types.values())
     capacity = [0, *requests.pool_capacity, *[0] * len(machine.reservations)]
@@ -165,12 +165,12 @@ def _hardware(machine: Machine, requests: Requests) -> tuple[Hardware, Any]:
     return hardware, np.array(capacity, np.int64)
 
 
-def _calendar(workload: Workload, machine: Machine, hardware: Hardware) -> Calendar:
+def _window_changes(workload: Workload, machine: Machine, hardware: Hardware) -> WindowChanges:
     """Windows close shared nodes from the last one down, each window the next ones."""
     types = workload.requests.types
     closed = dict.fromkeys(types, 0)
     rows = [np.empty((0, 5))]
-    for number, window in enumerate([*machine.reservations.values(), *machine.maintenance]):
+    for number, window in enumerate(machine.windows):
         changes = [] if machine.taken_by(window) else [(OPEN, -1)]
         for name, count in machine.taken_by(window).items():
             kind, first = types[name], hardware.counter[list(types).index(name)]
@@ -188,9 +188,9 @@ def _calendar(workload: Workload, machine: Machine, hardware: Hardware) -> Calen
         rows.append(np.hstack([np.repeat(spans, len(changes), axis=0), np.tile(changes, (len(spans), 1))]))
     table = np.concatenate(rows)
     known_at, begin, end, counter, amount = table[np.lexsort((table[:, 1], table[:, 0]))].T
-    repeats = any(window.every for window in (*machine.reservations.values(), *machine.maintenance))
+    repeats = any(window.every for window in machine.windows)
     horizon = horizon_of(workload) if repeats else math.inf
     edges = np.unique(np.concatenate([begin, end, [horizon] * repeats]))
-    return Calendar(
+    return WindowChanges(
         known_at=known_at, begin=begin, end=end, counter=counter, amount=amount, edges=edges, horizon=horizon
     )

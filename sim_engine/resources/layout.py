@@ -13,6 +13,7 @@ from sim_engine.errors import PolicyError
 from sim_engine.native import Block, Floats, Ints
 from sim_engine.resources.shortages import limit_shortage, pool_shortage
 from sim_engine.resources.timelines import Timelines, least
+from sim_engine.units import format_duration
 from sim_engine.workloads.workload import Workload
 
 OPEN, FIRST_POOL = range(2)
@@ -39,7 +40,7 @@ class Hardware(Block):
     reserved_type: Ints  # per reservation
 
 
-class Demands(Block):
+class PlannerDemands(Block):
     """Per job, as in `machine.requests`."""
 
     nodes: Ints
@@ -47,7 +48,7 @@ class Demands(Block):
     types: Ints
     pool: Ints
     reservation: Ints
-    kind: Ints
+    group: Ints
 
 
 class Claims(Block):
@@ -67,7 +68,7 @@ class Claims(Block):
 
 
 class Memo(Block):
-    """Per kind of job, what the last searches found. While room only shrinks, a longer job fares no better."""
+    """Per group of like jobs, what the last searches found. While room only shrinks, a longer job fares no better."""
 
     era: int  # rises whenever room may have grown
     now: float
@@ -79,7 +80,7 @@ class Memo(Block):
     found_time: Floats
 
 
-class Calendar(Block):
+class WindowChanges(Block):
     """Changes to counters over spans of time, by the time at which the scheduler learns of them."""
 
     known_at: Floats
@@ -96,10 +97,10 @@ class Calendar(Block):
 class Planner(Ledger):
     lines: Timelines
     hardware: Hardware
-    demands: Demands
+    demands: PlannerDemands
     claims: Claims
     memo: Memo
-    calendar: Calendar
+    windows: WindowChanges
     placer: Placer
     candidates: Batch  # scratch: counters that have room
     ready: Floats  # scratch per shared node: the earliest time at which it has room
@@ -116,8 +117,13 @@ class Planner(Ledger):
         nodes = f"it needs {self.demands.nodes[job]} nodes, and fewer have room for it until {end:.15g}"
         return limit_shortage(state, job) or pool_shortage(self._workload, job, free) or nodes
 
-    def refuse_horizon(self, state: State) -> NoReturn:
-        raise PolicyError(
-            f"{state.name_of(state.queue.job[state.queue.first])} still waits a year after the last submit. "
-            "Is its estimate longer than the gaps between the machine's repeating windows?"
-        )
+    def refuse_horizon(self, state: State, job: int) -> NoReturn:
+        assert self._workload.machine
+        problem = f"{state.name_of(job)} still waits a year after the last submit, where repeating windows end."
+        gap = min(window.gap for window in self._workload.machine.windows)
+        if state.estimate[job] > gap:
+            raise PolicyError(
+                f"{problem} Its estimate is {format_duration(state.estimate[job])}, and a window leaves gaps of "
+                f"{format_duration(gap)}. Use shorter estimates, or lengthen that window's 'every'."
+            )
+        raise PolicyError(f"{problem} Check that they leave room for it together, or list them without 'every'.")

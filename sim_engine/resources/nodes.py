@@ -40,7 +40,10 @@ def _left_over(planner: Planner, job: int, kind: int, counter: int, begin: float
 
 @compiled
 def choose_nodes(planner: Planner, job: int, types: int, begin: float, end: float) -> bool:
-    """Write the job's claims for a span of time, if enough nodes have room. Nothing is taken yet."""
+    """Write the job's claims for a span of time, if enough nodes have room. Nothing is taken yet.
+
+    A placer sorts a `Batch`, so the candidates' counters stand in its field `job`.
+    """
     hardware, candidates, claims, lines = planner.hardware, planner.candidates, planner.claims, planner.lines
     wanted, ranks = planner.demands.nodes[job], planner.placer.function != 0
     found = candidates.stop = 0
@@ -98,6 +101,7 @@ def when_whole(planner: Planner, job: int, types: int, begin: float, length: flo
 
 @inlined
 def _when_node(planner: Planner, job: int, counter: int, begin: float, length: float) -> float:
+    """The earliest time from `begin` on that all of one shared node's resources agree to."""
     resource = agreed = 0
     while agreed < planner.hardware.resources and begin < math.inf:
         amount = part_of(planner, job, resource)

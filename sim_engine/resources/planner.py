@@ -8,7 +8,20 @@ import math
 
 from sim_engine.core.events import LEDGER_TIMER, set_timer
 from sim_engine.core.hooks import permitted
-from sim_engine.core.ledger import BEGIN, BOOK, CLEAR, EARLIEST, FITS, RELEASE, REPLAN, RESTORE, TAKE, TICK, UNBOOK
+from sim_engine.core.ledger import (
+    BEGIN,
+    BOOK,
+    CLEAR,
+    EARLIEST,
+    EVERY_TYPE,
+    FITS,
+    RELEASE,
+    REPLAN,
+    RESTORE,
+    TAKE,
+    TICK,
+    UNBOOK,
+)
 from sim_engine.core.state import State, View
 from sim_engine.native import call_python, cast, compiled, inlined
 from sim_engine.resources.layout import FIRST_POOL, OPEN, Planner
@@ -70,7 +83,7 @@ def _try(planner: Planner, job: int, option: int, usable: int, begin: float, est
 def _when(planner: Planner, view: View, job: int, option: int, begin: float, before: float) -> float:
     """The earliest start with an option from `begin` on; or some time that is not earlier than `before`."""
     hardware, lines = planner.hardware, planner.lines
-    length = view.estimate[job] / _speed_of(planner, job, option, -1)
+    length = view.estimate[job] / _speed_of(planner, job, option, EVERY_TYPE)
     types = planner.demands.types[job] & hardware.tier_types[max(option, 0)]
     settled = math.nan  # the last time that the nodes agreed to
     while begin < before:
@@ -98,33 +111,34 @@ def _when(planner: Planner, view: View, job: int, option: int, begin: float, bef
 @compiled
 def _find_earliest(planner: Planner, view: View, job: int) -> int:
     """Set `time`, and return the option that gives it."""
-    memo, kind, begin = planner.memo, planner.demands.kind[job], view.now
-    if memo.found_era[kind] == memo.era and view.estimate[job] >= memo.found_estimate[kind] and not view.is_gated:
-        begin = memo.found_time[kind]
+    memo, group, begin = planner.memo, planner.demands.group[job], view.now
+    if memo.found_era[group] == memo.era and view.estimate[job] >= memo.found_estimate[group] and not view.is_gated:
+        begin = memo.found_time[group]
     planner.time, best = math.inf, 0
     for option in range(IN_RESERVATION, len(planner.hardware.tier_speed)):
-        if _speed_of(planner, job, option, -1) > 0:
+        if _speed_of(planner, job, option, EVERY_TYPE) > 0:
             time = _when(planner, view, job, option, begin, planner.time)
             if time < planner.time:
                 planner.time, best = time, option
-    memo.found_era[kind], memo.found_estimate[kind], memo.found_time[kind] = memo.era, view.estimate[job], planner.time
+    memo.found_era[group], memo.found_estimate[group] = memo.era, view.estimate[job]
+    memo.found_time[group] = planner.time
     return best
 
 
 @compiled
 def _fits(planner: Planner, view: View, job: int) -> bool:
-    memo, kind, estimate = planner.memo, planner.demands.kind[job], view.estimate[job]
+    memo, group, estimate = planner.memo, planner.demands.group[job], view.estimate[job]
     if planner.claims.slot[job]:
         return planner.claims.begin[job] == view.now
     if planner.fitted == job:
         return True
-    if memo.failed_era[kind] == memo.era and estimate >= memo.failed_estimate[kind]:
+    if memo.failed_era[group] == memo.era and estimate >= memo.failed_estimate[group]:
         return False
     for option in range(IN_RESERVATION, len(planner.hardware.tier_speed)):
         if _try(planner, job, option, planner.usable_types, view.now, estimate):
             planner.fitted = job
             return True
-    memo.failed_era[kind], memo.failed_estimate[kind] = memo.era, estimate
+    memo.failed_era[group], memo.failed_estimate[group] = memo.era, estimate
     return False
 
 
@@ -166,19 +180,19 @@ def _replan(planner: Planner, view: View, job: int) -> None:
 
 
 @compiled
-def _turn_calendar(planner: Planner, view: View) -> None:
-    calendar = planner.calendar
-    if view.now >= calendar.horizon and view.queue.count:
-        call_python(planner, "refuse_horizon", view)
-    while calendar.applied < len(calendar.known_at) and calendar.known_at[calendar.applied] <= view.now:
-        at = calendar.applied
-        change(planner.lines, calendar.counter[at], view.now, calendar.begin[at], calendar.end[at], calendar.amount[at])
-        view.upsets += calendar.known_at[at] == view.now
-        calendar.applied += 1
-    while calendar.passed < len(calendar.edges) and calendar.edges[calendar.passed] <= view.now:
-        calendar.passed += 1
-    if calendar.passed < len(calendar.edges):
-        set_timer(cast(view, State), calendar.edges[calendar.passed], LEDGER_TIMER, 0)
+def _pass_windows(planner: Planner, view: View) -> None:
+    windows = planner.windows
+    if view.now >= windows.horizon and view.queue.count:
+        call_python(planner, "refuse_horizon", view, view.queue.job[view.queue.first])
+    while windows.applied < len(windows.known_at) and windows.known_at[windows.applied] <= view.now:
+        at = windows.applied
+        change(planner.lines, windows.counter[at], view.now, windows.begin[at], windows.end[at], windows.amount[at])
+        view.upsets += windows.known_at[at] == view.now
+        windows.applied += 1
+    while windows.passed < len(windows.edges) and windows.edges[windows.passed] <= view.now:
+        windows.passed += 1
+    if windows.passed < len(windows.edges):
+        set_timer(cast(view, State), windows.edges[windows.passed], LEDGER_TIMER, 0)
 
 
 @compiled
@@ -194,12 +208,14 @@ def serve_plan(planner: Planner, view: View, request: int, job: int) -> int:
         _find_earliest(planner, view, job)
     elif request == BOOK:
         option = _find_earliest(planner, view, job)
-        if planner.time < math.inf and _try(planner, job, option, -1, planner.time, view.estimate[job]):
+        if planner.time < math.inf and _try(planner, job, option, EVERY_TYPE, planner.time, view.estimate[job]):
             _apply(planner, job, view.now, -1)
             claims.booked[claims.booked_count] = job
             claims.booked_count += 1
             claims.slot[job] = claims.booked_count
     elif request == TAKE:
+        if view.now >= planner.windows.horizon:  # it was not in the queue when the horizon passed
+            call_python(planner, "refuse_horizon", view, job)
         planner.speed = claims.speed[job]
         if claims.slot[job]:
             _strike_booking(planner, job)
@@ -218,5 +234,5 @@ def serve_plan(planner: Planner, view: View, request: int, job: int) -> int:
     elif request == REPLAN:
         _replan(planner, view, job)
     elif request == BEGIN or request == TICK:
-        _turn_calendar(planner, view)
+        _pass_windows(planner, view)
     return 0

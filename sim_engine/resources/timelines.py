@@ -9,7 +9,7 @@ from sim_engine.native import Block, Floats, Ints, call_python, compiled, inline
 _FIRST_ROOM = 8
 
 
-class Steps(Block):
+class StepStore(Block):
     """`free[i]` holds from `time[i]` to `time[i + 1]`."""
 
     time: Floats
@@ -20,7 +20,7 @@ class Steps(Block):
 class Timelines(Block):
     """Counter c has the steps from `first[c]` to `stop[c]`, whose time is infinite, within `base[c]` to `top[c]`."""
 
-    steps: Steps
+    steps: StepStore
     first: Ints
     stop: Ints
     base: Ints
@@ -32,7 +32,7 @@ def new_timelines(capacity: Ints) -> Timelines:
     base = np.arange(len(capacity)) * _FIRST_ROOM
     time, free = np.zeros(2 * _FIRST_ROOM * len(capacity)), np.zeros(2 * _FIRST_ROOM * len(capacity), np.int64)
     time[base], time[base + 1], free[base] = -math.inf, math.inf, capacity
-    steps = Steps(time=time, free=free, used=_FIRST_ROOM * len(capacity))
+    steps = StepStore(time=time, free=free, used=_FIRST_ROOM * len(capacity))
     return Timelines(steps=steps, first=base.copy(), stop=base + 1, base=base, top=base + _FIRST_ROOM)
 
 

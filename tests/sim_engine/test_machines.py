@@ -128,8 +128,56 @@ def test_every_job_that_could_never_start_is_set_aside_by_reason():
 def test_a_job_that_fits_no_gap_fails_the_replay():
     workload = placed(jobs(1, (0, 400_000, 1)), {"maintenance": {"start": 0, "duration": "1d", "every": "1w"}})
     assert starts(workload) == [86_400]
-    with pytest.raises(PolicyError, match="job 1 still waits a year after the last submit"):
+    with pytest.raises(PolicyError, match=r"job 1 still waits a year .* estimate is 9.26d, .* leaves gaps of 6d"):
         starts(workload, "easy", {"estimate": "scaled", "estimate.factor": 2})
+
+
+def test_no_job_starts_beyond_the_last_repeat_of_a_window():
+    machine = {"dependencies": True, "maintenance": {"start": "1d", "duration": "1d", "every": "10d"}}
+    workload = placed(jobs(1, (0, 10, 1), (0, 10, 1)), machine, depends_on=["", "1"], think_time=[0, 731.5 * 86_400])
+    with pytest.raises(PolicyError, match="job 2 still waits a year after the last submit"):
+        starts(workload)
+
+
+def test_a_job_that_fits_no_gap_may_still_fit_its_own_reservation():
+    machine = {"reservations": {"r": {"start": 0, "duration": 900, "every": 1000, "size": 2, "users": 1}}}
+    described = placed(jobs(2, (0, 500, 2, 500, 1), (0, 500, 1, 500, 2), (0, 901, 1, 901, 1), (0, 9, 1, 9, 2)), machine)
+    assert (described.set_aside, starts(described)) == ({"between_windows": 2}, [0, 900])
+
+
+def test_a_gap_must_hold_a_job_at_the_speed_of_the_nodes_that_it_needs():
+    nodes = {"fast": {"count": 1}, "slow": {"count": 1, "speed": 0.5}}
+    machine = {"nodes": nodes, "maintenance": {"start": 0, "duration": 100, "every": 1000}}
+    described = placed(jobs(2, (0, 500, 2), (0, 500, 1)), machine)
+    assert (described.set_aside, starts(described)) == ({"between_windows": 1}, [100])
+
+
+def test_the_limits_of_the_root_account_cover_every_job():
+    machine = {"accounts": {"root": {"max_running": 1}, "a": {}}}
+    assert starts(placed(jobs(3, *[(0, 10, 1)] * 3), machine, account=["a", "b", ""])) == [0, 10, 20]
+
+
+def test_a_pool_may_be_empty():
+    described = placed(jobs(2, (0, 10, 1), (0, 10, 1)), {"pools": {"a": 0, "b": 2}}, a=[0, 1], b=[1, 1])
+    result = simulate(described, policies.make("easy"))
+    assert (result.resources, result.metrics["pool_utilization"]) == ({"a": 0, "b": 0.5}, 0.25)
+
+
+@pytest.mark.parametrize(
+    ("machine", "warning"),
+    [
+        ({"qos": {"low": {"max_running": 1}}}, "no job states its qos, so the limits of 'low' hold none back"),
+        ({"accounts": {"a": {"max_in_use": 1}}}, "no job states its account"),
+        (
+            {"reservations": {"r": {"start": 0, "duration": 5, "size": 1, "users": "ann"}}},
+            "may use the reservation 'r'",
+        ),
+    ],
+)
+def test_keys_that_reach_no_job_are_warned_of(machine, warning):
+    workload = jobs(2, (0, 10, 1))
+    assert warning in placed(workload, machine).warnings[0]
+    assert not placed(workload, machine, qos=["low"], account=["a"], user_name=["ann"]).warnings
 
 
 def test_a_job_without_a_limit_gets_its_partitions():
@@ -191,6 +239,16 @@ def test_a_users_stage_is_told_of_every_resource(plugin, machine):
     assert starts(workload, "easy", {"backfill": "asking"}) == [0, 10]
 
 
+def test_asking_whether_a_running_job_fits_leaves_it_on_its_nodes(plugin):
+    plugin(
+        "@backfill(compiled=False)\ndef curious(cluster):\n    for job in cluster.queue():\n"
+        "        if cluster.fits(job):\n            cluster.start(job)\n"
+        "    cluster.memory['fits'] = [cluster.fits(job) for job in cluster.running()]\n"
+    )
+    machine = {"nodes": {"n": {"count": 2, "cores": 4, "shared": True}}}
+    assert starts(placed(jobs(8, (0, 100, 3, 200), (150, 10, 8)), machine), "easy", {"backfill": "curious"}) == [0, 150]
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -219,6 +277,7 @@ def test_a_bad_file_names_its_line_and_key(tmp_path, text, message):
     [
         ({"pools": {"burst_buffer": 1}}, {}, "the pool 'burst_buffer' needs a column of that name"),
         ({"pools": {"a": 1}}, {"a": ["x", "y"]}, "the column 'a' must hold numbers"),
+        ({"reservations": {"r": {"start": 0, "duration": 5, "size": 2}}}, {}, "'r' has the size 2, and .* runs on 1"),
         ({"user_max_running": 1}, {}, "limits per user need the column 'user'"),
         ({"dependencies": True}, {}, "need the column 'depends_on'"),
         ({"dependencies": True}, {"depends_on": ["2", ""]}, "job 1 depends on job 2, which is not submitted before it"),
