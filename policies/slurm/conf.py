@@ -1,6 +1,7 @@
 """The syntax of slurm.conf. Values are taken one by one, so that those which nobody took can be listed."""
 
 import math
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -87,8 +88,15 @@ def read_text(path: Path) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
+def _included(name: str, folder: Path) -> Path | None:
+    """A copy that has moved with the including file goes before an absolute path, which is the cluster's."""
+    beside, named = folder / Path(name).name, folder / name
+    places = (beside, named) if Path(name).is_absolute() else (named, beside)
+    return next((place for place in places if os.path.isfile(place)), None)
+
+
 def _lines(path: Path, opened: list[Path], unread: list[str]) -> Iterator[tuple[str, str]]:
-    """Each statement with its place, through included files. One that has moved with this file is found beside it."""
+    """Each statement with its place, through included files."""
     opened.append(path)
     if len(opened) > MAX_FILES:
         raise InputError(f"{opened[0]} includes over {MAX_FILES} files. Does {path.name} include itself?")
@@ -97,10 +105,10 @@ def _lines(path: Path, opened: list[Path], unread: list[str]) -> Iterator[tuple[
         line = pending + re.split(r"(?<!\\)#", raw, maxsplit=1)[0].strip()
         line, pending = ("", line[:-1]) if line.endswith("\\") else (line, "")
         if match := re.fullmatch(r"include\s+(\S.*)", line, re.IGNORECASE):
-            places = (path.parent / Path(match[1]).name, path.parent / match[1])
-            found = next((place for place in places[:: 1 if match[1][0] == "/" else -1] if place.is_file()), None)
-            unread += [match[1]] * (found is None)
-            yield from _lines(found, opened, unread) if found else ()
+            if found := _included(match[1], path.parent):
+                yield from _lines(found, opened, unread)
+            else:
+                unread.append(match[1])
         elif line:
             yield f"{path}, line {number}", line
 

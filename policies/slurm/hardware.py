@@ -12,6 +12,7 @@ from sim_engine.machine.model import MAX_NODE_TYPES
 
 _MEGABYTE = 1 << 20
 _ADDRESSING = ("NodeAddr", "NodeHostname", "BcastAddr", "Port", "Reason", "CpuBind", "Hidden")
+_IN_SERVICE = ("", "UNKNOWN", "IDLE", "UP")
 _HARMLESS = {"state=up", "oversubscribe=no", "shared=no", "maxnodes=unlimited", "allowgroups=all", "preemptmode=off"}
 
 
@@ -22,7 +23,7 @@ class _Node(NamedTuple):
     gpus: int
 
 
-class Hardware(NamedTuple):
+class MachineKeys(NamedTuple):
     keys: dict[str, Any]
     partition_qos: dict[str, str]
     left: list[str]  # what is not modelled
@@ -44,13 +45,18 @@ def _node(record: Entries, counts_memory: bool, left: list[str]) -> _Node:
     threads = max(number("Sockets"), boards * per_board) * number("CoresPerSocket") * number("ThreadsPerCore")
     cores = number("CPUs", "Procs", low=0) or threads
     memory = max(number("RealMemory") - number("MemSpecLimit", low=0), 1) * _MEGABYTE
+    return _Node(number("Weight", low=0), cores, memory * counts_memory, _gpus(record.take("Gres") or ABSENT, left))
+
+
+def _gpus(gres: Value, left: list[str]) -> int:
+    """From items such as `gpu`, `gpu:2`, `gpu:a100` and `gpu:3090:8(S:0)`. Only a last number is a count."""
     gpus = 0
-    for item in re.sub(r"\(.*?\)", "", gres.text).split(",") if (gres := record.take("Gres")) else ():
-        if match := re.fullmatch(r"gpu(?::[^:]*?[^:\d][^:]*)?(?::(\d{1,6}))?", item, re.IGNORECASE):
+    for item in re.sub(r"\(.*?\)", "", gres.text).split(","):
+        if match := re.fullmatch(r"gpu(?::[^:]+)??(?::(\d{1,6}))?", item, re.IGNORECASE):
             gpus += int(match[1] or 1)
         elif item:
             left.append(f"NodeName: Gres={item}")
-    return _Node(number("Weight", low=0), cores, memory * counts_memory, gpus)
+    return gpus
 
 
 def _take_nodes(conf: SlurmConf, counts_memory: bool, left: list[str]) -> tuple[dict[str, _Node], dict[str, list[str]]]:
@@ -59,15 +65,16 @@ def _take_nodes(conf: SlurmConf, counts_memory: bool, left: list[str]) -> tuple[
     groups: dict[str, list[str]] = {}
     featured: dict[str, list[str]] = {}
     for record in conf.records["nodename"]:
-        hosts, state = _hosts(record.values.pop("nodename")), record.take("State")
-        if state and state.text.upper() == "FUTURE":
+        hosts, state = _hosts(record.values.pop("nodename")), (record.take("State") or ABSENT).text
+        if state.upper() == "FUTURE":
             groups |= {host: [] for host in hosts}
             record.values.clear()
             continue
+        if state.upper() not in _IN_SERVICE:
+            left.append(f"NodeName: State={state}")
         nodes |= dict.fromkeys(hosts, _node(record, counts_memory, left))
-        for feature in (
-            features.text.split(",") if (features := record.take("Features") or record.take("Feature")) else ()
-        ):
+        features = record.take("Features") or record.take("Feature") or ABSENT
+        for feature in filter(None, features.text.split(",")):
             featured.setdefault(feature, []).extend(hosts)
     left += ["NodeName: Features"] * bool(featured)
     groups |= {host: [host] for host in nodes} | {"ALL": list(nodes)}
@@ -99,13 +106,24 @@ def _partition(record: Entries) -> dict[str, Any]:
     }
 
 
-def take_hardware(conf: SlurmConf) -> Hardware:
+def _take_selection(conf: SlurmConf, left: list[str]) -> tuple[bool, bool]:
+    """Whether jobs get whole nodes, and whether they consume memory.
+
+    On shared nodes Slurm's default is CR_Core_Memory, which means something only if the nodes state their memory.
+    """
+    linear = (conf.settings.take("SelectType") or ABSENT).text.lower() == "select/linear"
+    options = [item for item in (conf.settings.take("SelectTypeParameters") or ABSENT).text.upper().split(",") if item]
+    left += [f"SelectTypeParameters={item}" for item in options if not re.fullmatch(r"CR_(CPU|CORE)?_?(MEMORY)?", item)]
+    if options or linear:
+        return linear, any(item.endswith("MEMORY") for item in options)
+    return linear, all("realmemory" in record.values for record in conf.records["nodename"])
+
+
+def take_hardware(conf: SlurmConf) -> MachineKeys:
     """Nodes that are alike, and lie in the same partitions, form a type, named after the first of them."""
     left: list[str] = []
-    select, parameters = conf.settings.take("SelectType"), conf.settings.take("SelectTypeParameters")
-    options = parameters.text.upper().split(",") if parameters else []
-    left += [f"SelectTypeParameters={item}" for item in options if not re.fullmatch(r"CR_(CPU|CORE)?_?(MEMORY)?", item)]
-    nodes, groups = _take_nodes(conf, any(item.endswith("MEMORY") for item in options), left)
+    linear, counts_memory = _take_selection(conf, left)
+    nodes, groups = _take_nodes(conf, counts_memory, left)
 
     partitions: dict[str, dict[str, Any]] = {}
     homes: dict[str, set[str]] = {host: set() for host in nodes}
@@ -130,7 +148,6 @@ def take_hardware(conf: SlurmConf) -> Hardware:
         raise InputError(
             f"the nodes are of {len(counts)} kinds, and at most {MAX_NODE_TYPES} can be modelled. Merge some."
         )
-    linear = select is not None and select.text.lower() == "select/linear"
     types = {
         names[kind]: {
             "count": count,
@@ -143,7 +160,7 @@ def take_hardware(conf: SlurmConf) -> Hardware:
         partition["nodes"] = [names[kind] for kind in counts if name in kind[3]]
         if name in exclusive and any(types[kind]["shared"] for kind in partition["nodes"]):
             left.append(f"PartitionName={name}: OverSubscribe=EXCLUSIVE on nodes that another partition shares")
-    return Hardware(
+    return MachineKeys(
         {"nodes": types, "partitions": partitions, "pools": _licences(conf)}, partition_qos, left + _left(conf)
     )
 

@@ -12,7 +12,7 @@ from policies.slurm.dumps import COMMANDS, Accounting
 from policies.slurm.hardware import take_hardware
 from policies.slurm.settings import take_settings
 from sim_engine.errors import InputError
-from sim_engine.machine.model import Machine, read_machine
+from sim_engine.machine.model import Capped, Machine, read_machine
 from sim_engine.workloads.workload import Workload
 
 # Keys that have no bearing on when a job starts. Any other that the model does not take is listed.
@@ -24,7 +24,7 @@ _PLUMBING = re.compile(
     r".*(prolog|epilog|timeout).*|inactivelimit|killwait|waittime|killonbadexit|fastschedule"
 )
 _IDLE = re.compile(r".*=(0|no|none|off|.*/none)", re.IGNORECASE)
-_LIMITS = ("max_running", "max_in_use", "user_max_running", "user_max_in_use")
+_LIMITS = tuple(Capped.model_fields)
 
 
 @dataclass(frozen=True)

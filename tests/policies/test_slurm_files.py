@@ -1,4 +1,5 @@
 import contextlib
+import math
 
 import pytest
 from hypothesis import given
@@ -115,8 +116,34 @@ def test_all_that_bears_on_scheduling_and_is_not_modelled_is_listed(tmp_path):
 )
 def test_switches(tmp_path, conf, settings, shared):
     site = site_of(tmp_path, f"NodeName=n[1-2] CPUs=2 RealMemory=5\n{conf}")
-    assert (site.settings, site.machine.nodes["n1"].shared, site.machine.nodes["n1"].memory) == (settings, shared, 0)
+    assert (site.settings, site.machine.nodes["n1"].shared) == (settings, shared)
     assert site.machine.qos["gpu"].user_max_running is None  # limits are not enforced
+
+
+@pytest.mark.parametrize(
+    ("conf", "megabytes"),
+    [
+        ("", 5),
+        ("SelectType=select/cons_tres", 5),
+        ("SelectTypeParameters=CR_Core", 0),
+        ("SelectType=select/linear", 0),
+        ("SelectType=select/linear\nSelectTypeParameters=CR_Memory", 5),
+        ("NodeName=unstated", 0),
+    ],
+)
+def test_memory_is_consumed_by_default_on_shared_nodes(tmp_path, conf, megabytes):
+    assert site_of(tmp_path, f"NodeName=n1 RealMemory=5\n{conf}").machine.nodes["n1"].memory == megabytes << 20
+
+
+@pytest.mark.parametrize(("gres", "gpus"), [("gpu", 1), ("gpu:4", 4), ("gpu:a100", 1), ("gpu:3090:8,gpu:2080ti:2", 10)])
+def test_gpus_of_any_type(tmp_path, gres, gpus):
+    site = site_of(tmp_path, f"NodeName=n1 Gres={gres}", dumps=())
+    assert (site.machine.nodes["n1"].gpus, site.not_modelled) == (gpus, ())
+
+
+def test_nodes_that_are_out_of_service_are_listed(tmp_path):
+    site = site_of(tmp_path, "NodeName=n1 State=idle\nNodeName=n2 State=DRAIN Reason=fan", dumps=())
+    assert site.not_modelled == ("NodeName: State=DRAIN",)
 
 
 @pytest.mark.parametrize(
@@ -182,7 +209,8 @@ SETTINGS = st.fixed_dictionaries(
         **dict.fromkeys(
             ("order.max_age", "order.half_life", "backfill.bf_window"), st.integers(1, 10**4).map(lambda n: 60 * n)
         ),
-        **dict.fromkeys(("backfill.bf_max_job_test", "backfill.bf_interval"), st.integers(1, 1000)),
+        "backfill.bf_max_job_test": st.integers(0, 1000),
+        "backfill.bf_interval": st.integers(1, 1000),
     },
 )
 
@@ -204,3 +232,18 @@ def test_advice_to_use_fair_tree_drops_each_flag_that_turns_it_off(tmp_path):
     site = site_of(tmp_path, "PriorityType=priority/multifactor\nPriorityFlags=DEPTH_OBLIVIOUS,MAX_TRES,NO_FAIR_TREE\n")
     old = policies.make("slurm", site.settings).settings
     assert conf_lines(old, old | {"order.fair_tree": True}, site.written) == ["PriorityFlags=MAX_TRES"]
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "line"),
+    [
+        ("backfill.bf_max_job_test", 0, "SchedulerType=sched/builtin"),
+        ("backfill.bf_window", math.inf, "# Slurm has no setting for backfill.bf_window=inf"),
+        ("backfill.bf_interval", 0, "# Slurm has no setting for backfill.bf_interval=0"),
+        ("order.half_life", math.inf, "# Slurm has no setting for order.half_life=inf"),
+        ("order.calc_period", 0, "# Slurm has no setting for order.calc_period=0"),
+    ],
+)
+def test_advice_holds_no_line_that_slurm_would_refuse(key, value, line):
+    old = policies.make("slurm").settings
+    assert conf_lines(old, old | {key: value}, {}) == [line]
