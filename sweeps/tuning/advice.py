@@ -139,12 +139,11 @@ class Advice:
             return {}
         jobs, plan = self._jobs, self._results.folder.plan()
         later = plan.workloads[0].window(plan.scenarios[plan.in_period("held_out")[0]].start, np.inf)
+        users = "user" if later.texts("user_name")[0] == [""] else "user_name"
         groups = {"size": jobs.by_size()}
         for column in ("partition", "qos", "account", "user"):
-            names, codes = later.texts(
-                "user_name" if column == "user" and later.texts("user_name")[0] != [""] else column
-            )
-            if len(names) > 1 and self._results.study.replay.seeds == 1:
+            names, codes = later.texts(users if column == "user" else column)
+            if len(names) > 1 and len(codes) == len(jobs.submit):  # not with several seeds, or refused jobs
                 order = np.argsort(-np.bincount(codes), kind="stable")
                 hidden = column in ("account", "user") and not self._user_names
                 labels = [

@@ -9,11 +9,12 @@ import numpy as np
 
 import policies
 from sim_engine import InputError, Machine, Workload, read_machine, simulate
+from sim_engine.machine.calendar import on_the_logs_clock
 from sim_engine.machine.model import Maintenance
 from sim_engine.machine.pooling import pooled
 from sim_engine.native import Floats
 from sim_engine.units import MINUTE, format_duration
-from sweeps.tuning.recorded import Recorded
+from sweeps.tuning.evidence import Downtime, RecordedSchedule
 
 TOLERANCE = 0.25
 NEGLIGIBLE = MINUTE  # a difference in wait that a scheduler's own delays explain
@@ -24,7 +25,7 @@ _LEAST_KNOWN = 0.5
 _MOST_OVERFULL = 0.05
 _MOST_REFUSED = 0.05
 
-Policy = tuple[str, Mapping[str, Any]]
+NamedPolicy = tuple[str, Mapping[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -65,9 +66,9 @@ class Step(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Calibration:
+class CalibratedReplay:
     workload: Workload
-    policy: Policy
+    policy: NamedPolicy
     train: float
     refused: float  # the share of the work that the machine sets aside
     steps: list[Step] = field(default_factory=list)
@@ -81,9 +82,9 @@ class Calibration:
     @property
     def doubts(self) -> list[str]:
         """Why advice from this replay is unreliable."""
-        doubts = [f"{self.refused:.0%} of the log's work cannot run on the machine as described"] * (
-            self.refused > _MOST_REFUSED
-        )
+        doubts = []
+        if self.refused > _MOST_REFUSED:
+            doubts.append(f"{self.refused:.0%} of the log's work cannot run on the machine as described")
         if (held_out := self.held_out) is None or math.isnan(held_out.recorded_mean):
             return [*doubts, "the log records too few waits to check the replay against"]
         return doubts + [
@@ -94,7 +95,7 @@ class Calibration:
         ]
 
 
-def calibrate(log: Workload, machine: Machine | None, policy: Policy | None, train: float) -> Calibration:
+def calibrate(log: Workload, machine: Machine | None, policy: NamedPolicy | None, train: float) -> CalibratedReplay:
     """`log` is not yet on the machine. Choices among models, such as of a missing policy, see training alone."""
     exact = _as_run(log, machine or Machine())
     refused = float(1 - (exact.size @ exact.runtime) / (log.size @ log.runtime))
@@ -104,9 +105,9 @@ def calibrate(log: Workload, machine: Machine | None, policy: Policy | None, tra
         "recorded_wait" not in log.jobs.column_names
         or np.mean(exact.jobs["recorded_wait"].to_numpy() >= 0) < _LEAST_KNOWN
     ):
-        return Calibration(pooled(exact), policy or (GUESSES[0], {}), train, refused)
+        return CalibratedReplay(pooled(exact), policy or (GUESSES[0], {}), train, refused)
 
-    def distance(workload: Workload, policy: Policy) -> float:
+    def distance(workload: Workload, policy: NamedPolicy) -> float:
         return Match.of(*_waits(workload.split(train)[0], policy)).distance
 
     found = [("as logged", "", exact), *_findings(exact)]
@@ -122,10 +123,10 @@ def calibrate(log: Workload, machine: Machine | None, policy: Policy | None, tra
 
     waits = [_waits(workload, policy) for _, _, workload in models]
     steps = [Step(name, finding, Match.of(*own)) for (name, finding, _), own in zip(models, waits, strict=True)]
-    return Calibration(models[-1][2], policy, train, refused, steps, waits[-1])
+    return CalibratedReplay(models[-1][2], policy, train, refused, steps, waits[-1])
 
 
-def _waits(workload: Workload, policy: Policy) -> tuple[Floats, Floats]:
+def _waits(workload: Workload, policy: NamedPolicy) -> tuple[Floats, Floats]:
     """Recorded and replayed. Jobs run as long as they really did, also where that is past their limit."""
     result = simulate(workload, policies.make(*policy), overrun=True)
     return workload.jobs["recorded_wait"].to_numpy(), result.jobs["wait"].to_numpy()
@@ -152,21 +153,16 @@ def _findings(workload: Workload) -> Iterator[tuple[str, str, Workload]]:
     states_release = "eligible" in workload.jobs.column_names
     if states_release:
         workload, finding = _released(workload, workload.jobs["eligible"].to_numpy(), "by the log's eligible times")
-        yield from [("held jobs", finding, workload)] * bool(finding)
+        if finding:
+            yield "held jobs", finding, workload
 
-    recorded = Recorded(workload)
+    recorded = RecordedSchedule(workload)
     if (share := recorded.overfull(workload.machine_size)) > _MOST_OVERFULL:
         finding = f"the recorded starts overfill the machine {share:.0%} of the time, so nothing is inferred from them"
         yield "no inference", finding, workload
         return
     if downtimes := recorded.downtimes():
-        origin = 0.0 if machine.origin is None else machine.origin
-        windows = [
-            Maintenance(start=max(0.0, start - origin), duration=end - max(start, origin), announced=announced)
-            for start, end, announced in downtimes
-            if end > origin
-        ]
-        machine = machine.model_copy(update={"origin": origin, "maintenance": (*machine.maintenance, *windows)})
+        machine = _with_downtimes(machine, workload, downtimes)
         workload = replace(workload, machine=machine)
         total, drained = sum(end - start for start, end, _ in downtimes), sum(span.announced for span in downtimes)
         yield (
@@ -181,16 +177,24 @@ def _findings(workload: Workload) -> Iterator[tuple[str, str, Workload]]:
         finding = f"{usable:,} of {workload.machine_size:,} processors were usable"
         workload = workload.on(machine.model_copy(update={"size": usable}))
         yield "usable size", finding, workload
-    if not (
-        states_release
-        or machine.pools
-        or machine.dependencies
-        or (workload.machine and len(workload.requests.counters.by_size))
-    ):
-        recorded, release = Recorded(workload), workload.submit.copy()
+    has_limits = workload.machine and len(workload.requests.counters.by_size)
+    if not (states_release or machine.pools or machine.dependencies or has_limits):  # else those may explain a wait
+        recorded, release = RecordedSchedule(workload), workload.submit.copy()
         release[recorded.known] = recorded.releases(workload.machine_size, downtimes)
         workload, finding = _released(workload, release, "going by the idle processors that they passed up")
-        yield from [("held jobs", finding, workload)] * bool(finding)
+        if finding:
+            yield "held jobs", finding, workload
+
+
+def _with_downtimes(machine: Machine, workload: Workload, downtimes: list[Downtime]) -> Machine:
+    """The origin is the start of the machine's first window, and moves if a downtime lies before that."""
+    origin = machine.origin or 0.0
+    windows = [
+        Maintenance(start=0, duration=end - start, announced=announced).model_copy(update={"start": start - origin})
+        for start, end, announced in downtimes
+    ]
+    machine = machine.model_copy(update={"origin": origin, "maintenance": (*machine.maintenance, *windows)})
+    return on_the_logs_clock(machine, workload) if downtimes[0].start < origin else machine
 
 
 def _released(workload: Workload, release: Floats, evidence: str) -> tuple[Workload, str]:

@@ -13,7 +13,7 @@ from sim_engine.units import WEEK
 from sweeps.files import write_file
 from sweeps.folder import TUNING
 from sweeps.site import Site
-from sweeps.tuning.calibration import Calibration, Match, Step
+from sweeps.tuning.calibration import CalibratedReplay, Match, Step
 
 TUNING_VERSION = 1
 
@@ -29,12 +29,10 @@ class TuningRecord:
     doubts: list[str]
     not_modelled: list[str]
     written: dict[str, str]  # the lines of slurm.conf that advice may have to edit
-    course: list[
-        list[float]
-    ]  # per span of time: its middle since the first submit, and recorded and replayed mean wait
+    course: list[list[float]]  # per span: its middle since the first submit, and recorded and replayed mean wait
 
     @classmethod
-    def of(cls, calibration: Calibration, site: Site) -> "TuningRecord":
+    def of(cls, calibration: CalibratedReplay, site: Site) -> "TuningRecord":
         written = site.slurm.written if site.slurm else {}
         return cls(
             calibration.policy[0],
@@ -68,11 +66,13 @@ class TuningRecord:
             content["steps"] = [Step(name, finding, Match(**match)) for name, finding, match in content["steps"]]
             content["held_out"] = content["held_out"] and Match(**content["held_out"])
             return cls(**content)
-        except (OSError, json.JSONDecodeError, UnicodeError, KeyError, TypeError, AttributeError) as error:
+        except InputError:
+            raise
+        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             raise InputError(f"{folder / TUNING} is damaged ({error}). Run the same 'schedlab tune' again.") from None
 
 
-def _course(calibration: Calibration) -> list[list[float]]:
+def _course(calibration: CalibratedReplay) -> list[list[float]]:
     if calibration.waits is None:
         return []
     known = calibration.waits[0] >= 0

@@ -12,7 +12,7 @@ from sweeps.site import Site
 from sweeps.study.loading import plan_for
 from sweeps.study.plan import Plan
 from sweeps.study.schema import Periods
-from sweeps.tuning.calibration import Calibration, calibrate
+from sweeps.tuning.calibration import CalibratedReplay, calibrate
 from sweeps.tuning.record import TuningRecord
 
 TODAY = "today"
@@ -37,7 +37,7 @@ def prepare_search(site: Site, changes: Mapping[str, Any]) -> tuple[Plan, Tuning
     return plan_for(calibration.workload, _study(calibration), changes), TuningRecord.of(calibration, site)
 
 
-def _study(calibration: Calibration) -> dict[str, Any]:
+def _study(calibration: CalibratedReplay) -> dict[str, Any]:
     """The content of a study file, but for the workload. Settings that cannot matter here are left as they are."""
     workload, (name, settings) = calibration.workload, calibration.policy
     today = policies.make(name, settings).settings

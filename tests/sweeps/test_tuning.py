@@ -10,7 +10,7 @@ import pytest
 
 import policies
 from policies.slurm.dumps import COMMANDS
-from sim_engine import InputError, generate_workload, read_machine, simulate
+from sim_engine import InputError, generate_workload, read_machine, simulate, write_workload
 from sim_engine.machine.pooling import pooled
 from sim_engine.workloads.formats import sacct
 from sweeps.folder import StudyFolder
@@ -20,7 +20,8 @@ from sweeps.report.study_report import write_report
 from sweeps.statistics import Interval
 from sweeps.tuning.advice import Advice, Option
 from sweeps.tuning.calibration import Match, calibrate
-from sweeps.tuning.recorded import Downtime, Recorded
+from sweeps.tuning.evidence import Downtime, RecordedSchedule
+from sweeps.tuning.record import TuningRecord
 from tests.support.generated_site import write_site
 from tests.support.machines import with_columns
 from tests.support.system import SCHEDLAB, run
@@ -43,33 +44,33 @@ def recorded_under(policy, machine=None, workload=None, release=None):
 
 def test_downtime_is_found_and_told_from_a_surprise():
     windows = [{"start": "9d", "duration": "12h"}, {"start": "20d", "duration": "3d", "announced": False}]
-    found = Recorded(recorded_under("easy", {"maintenance": windows})).downtimes()
+    found = RecordedSchedule(recorded_under("easy", {"maintenance": windows})).downtimes()
     announced, surprise = ([span for span in found if span.end == end] for end in (9.5 * DAY, 23 * DAY))
     assert [(span.announced, span.start <= 9 * DAY) for span in announced] == [(True, True)]
     assert [span.start >= 20 * DAY for span in surprise] == [True]
-    assert Recorded(recorded_under("easy")).downtimes() == []
+    assert RecordedSchedule(recorded_under("easy")).downtimes() == []
     crash = with_columns(jobs(2, (0, 100, 2, 9 * HOUR), (1, 5, 1), (2, 5, 1)), recorded_wait=[0.0, HOUR - 1, HOUR])
-    assert Recorded(crash).downtimes() == [Downtime(100, HOUR, False)]
+    assert RecordedSchedule(crash).downtimes() == [Downtime(100, HOUR, False)]
 
 
 def test_the_usable_size_is_lowered_only_on_evidence():
-    assert Recorded(recorded_under("easy")).usable_size(80) == 64
-    assert Recorded(recorded_under("easy")).usable_size(64) == 64
+    assert RecordedSchedule(recorded_under("easy")).usable_size(80) == 64
+    assert RecordedSchedule(recorded_under("easy")).usable_size(64) == 64
     light = replace(generate_workload(2000, 64, load=0.5), machine_size=10_000)
-    assert Recorded(recorded_under("easy", workload=light)).usable_size(10_000) == 10_000
+    assert RecordedSchedule(recorded_under("easy", workload=light)).usable_size(10_000) == 10_000
 
 
 @pytest.mark.parametrize("policy", ["easy", "wfp", "conservative", "first-fit"])
 def test_no_job_counts_as_held_that_only_waited_its_turn(policy):
     log = recorded_under(policy)
-    assert np.mean(Recorded(log).releases(64, []) > log.submit) < 0.005
+    assert np.mean(RecordedSchedule(log).releases(64, []) > log.submit) < 0.005
 
 
 def test_held_jobs_are_found_and_never_overstated():
     workload = generate_workload(4000, 64, load=0.5, seed=2)
     release = workload.submit + (np.arange(4000) % 10 == 0) * 2.0 * DAY
     log = recorded_under("first-fit", workload=workload, release=release)
-    found = Recorded(log).releases(64, [])
+    found = RecordedSchedule(log).releases(64, [])
     assert (found <= np.maximum(release, log.submit)).mean() > 0.995
     assert (found - log.submit).sum() > 0.75 * (release - log.submit).sum()
 
@@ -79,6 +80,19 @@ def test_calibration_recovers_the_policy_the_downtime_and_the_size():
     calibration = calibrate(replace(log, machine_size=80), None, None, 0.6)
     assert (calibration.policy[0], calibration.workload.machine_size, calibration.doubts) == ("wfp", 64, [])
     assert calibration.steps[0].match.errors[0] < -0.5
+
+
+def test_downtime_counts_before_the_machines_own_first_window():
+    log = recorded_under("easy", {"maintenance": {"start": "5d", "duration": "2d"}})
+    later = read_machine({"maintenance": {"start": "1y", "duration": "1h"}})
+    before, after = calibrate(log, later, ("easy", {}), 0.6).steps[:2]
+    assert (before.match.errors[0] < -0.25, after.name, abs(after.match.errors[0]) < 0.1) == (True, "downtime", True)
+
+
+def test_a_damaged_record_is_named(tmp_path):
+    (tmp_path / "tuning.json").write_text('{"version": 1, "steps": [["as logged"]]}')
+    with pytest.raises(InputError, match=r"tuning\.json is damaged"):
+        TuningRecord.read(tmp_path)
 
 
 def test_a_replay_that_is_off_or_cannot_be_checked_is_unreliable():
@@ -192,6 +206,14 @@ def test_where_no_setting_matters_there_is_no_advice(tmp_path):
     assert "No setting that was tried is reliably better" in printed
     assert "Change nothing." in printed
     assert "slurm.conf:" not in printed
+
+
+def test_advice_is_given_although_an_effect_refuses_jobs(tmp_path):
+    write_workload(generate_workload(200, 16, users=3), tmp_path / "log.swf")
+    changes = ["power.node_watts=100", "power.cap=750", "constraints=[]", "search.sampler=random"]
+    options = [*QUIET, *(f"--set={change}" for change in changes), "--trials=1", "--json"]
+    advice = json.loads(in_this_process("tune", "log.swf", *options, cwd=tmp_path).stdout)
+    assert list(advice["options"][0]["mean_wait_by"]) == ["size"]
 
 
 def test_make_passes_every_file():

@@ -20,7 +20,7 @@ class Downtime(NamedTuple):
     announced: bool
 
 
-class Recorded:
+class RecordedSchedule:
     """The jobs whose start is known, and the processors in use: `use[i]` from `time[i]` to `time[i + 1]`."""
 
     def __init__(self, workload: Workload) -> None:
