@@ -32,7 +32,7 @@ class Conservative(Selector):
 
 @inlined
 def _place_jobs(stage: Conservative, view: View, first_job: int, stop_job: int, held: bool) -> None:
-    """Give the waiting jobs in a range of numbers their earliest slots, in queue order."""
+    """Give the waiting jobs in a range of numbers their earliest slots, in queue order. If `held`, they have one."""
     queue, reservations = view.queue, stage.reservations
     for slot in range(queue.first, queue.stop):
         job = queue.job[slot]

@@ -211,7 +211,10 @@ register(
     StageKind(
         "easy",
         "Reserve for the first `depth` jobs that cannot start; try the rest in `order`, if they delay none of those.",
-        (Parameter("depth", "int", 1, minimum=1), Parameter("order", "order", "queue")),
+        (
+            Parameter("depth", "int", 1, minimum=1, meaning="How many jobs get a reservation."),
+            Parameter("order", "order", "queue", meaning="In which the others are tried; `queue` for the policy's."),
+        ),
         new_easy,
         __file__,
     ),
@@ -222,7 +225,7 @@ register(
         "replan",
         "Give every job its earliest slot afresh at each pass, in order: EASY with no limit on depth.",
         (),
-        lambda: new_easy(_EVERY_JOB, None),
+        lambda: new_easy(_EVERY_JOB),
         __file__,
     ),
 )

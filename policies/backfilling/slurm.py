@@ -34,7 +34,7 @@ class Slurm(Easy):
     types: Ints  # per job: the mask of its partition's node types
     all_types: int
     tested: Ints  # per user, after one for the unknown: jobs tested in this cycle
-    changes: int  # that the last cycle knew of, if it started nothing; else -1
+    known_changes: int  # those that the last cycle knew of, if it started nothing; else -1
     next_cycle: float  # wake-ups that are set
     cycle_after_priorities: float
 
@@ -141,11 +141,11 @@ def _slurm(stage: Slurm, view: View) -> int:
     waiting = view.queue.count
     is_cycle = stage.interval == 0 or _first_cycle_from(stage, view.now) == view.now
     changes = view.arrived + view.finished_count + view.timers + view.queue.reorders
-    if changes != stage.changes or not is_cycle:
+    if changes != stage.known_changes or not is_cycle:
         _start_in_order(stage, view, waiting if is_cycle else stage.queue_depth)
         if is_cycle and stage.depth and find_small(view, 0) >= 0:
             _cycle(stage, view)
-        stage.changes = changes if is_cycle and view.queue.count == waiting else -1
+        stage.known_changes = changes if is_cycle and view.queue.count == waiting else -1
     if stage.interval == 0 or find_small(view, 0) < 0:
         return PASS_OVER
 
@@ -177,18 +177,31 @@ def _build(bf_interval: float, bf_window: float, bf_max_job_test: int, bf_max_jo
     )
 
 
+_PARAMETERS = (
+    Parameter(
+        "bf_interval",
+        "duration",
+        30.0,
+        meaning="A cycle runs at the next multiple of this after any event, start or change of order; 0 for at once.",
+    ),
+    Parameter("bf_window", "duration", DAY, meaning="A job that cannot start within this gets no reservation."),
+    Parameter(
+        "bf_max_job_test",
+        "int",
+        500,
+        minimum=0,
+        meaning="The jobs that a cycle starts or reserves, in order; 0 switches backfilling off.",
+    ),
+    Parameter("bf_max_job_user", "int", 0, minimum=0, meaning="The jobs of one user that a cycle tries; 0 for all."),
+    Parameter("queue_depth", "int", 100, minimum=1, meaning="The jobs that are tried in order at each event."),
+)
+
 register(
     STAGES["backfill"],
     StageKind(
         "slurm",
         "Start jobs in order at each event; every `bf_interval`, plan `bf_max_job_test` jobs `bf_window` ahead.",
-        (
-            Parameter("bf_interval", "duration", 30.0),
-            Parameter("bf_window", "duration", DAY),
-            Parameter("bf_max_job_test", "int", 500, minimum=0),
-            Parameter("bf_max_job_user", "int", 0, minimum=0),
-            Parameter("queue_depth", "int", 100, minimum=1),
-        ),
+        _PARAMETERS,
         _build,
         __file__,
     ),

@@ -38,7 +38,10 @@ register(
     StageKind(
         "class-aware",
         "On-demand jobs first; then submit - the head start of the job's class.",
-        tuple(Parameter(name, "duration", 0.0) for name in BATCH_CLASSES),
+        tuple(
+            Parameter(name, "duration", 0.0, meaning="A job of this class ranks as if submitted so much earlier.")
+            for name in BATCH_CLASSES
+        ),
         _build,
         __file__,
     ),

@@ -27,7 +27,7 @@ _OF_ONE = {"abs": np.abs, "ceil": np.ceil, "exp": np.exp, "floor": np.floor, "sq
 _OF_ONE |= {"log": np.log, "log2": np.log2, "log10": np.log10}
 _OF_MANY = {"max": np.maximum, "min": np.minimum}
 _FUNCTIONS: dict[str, Any] = _OF_ONE | _OF_MANY
-_ARITHMETIC = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Mod: "%", ast.Pow: "**"}
+_ARITHMETIC = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Mod: "%"}
 _COMPARISONS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="}
 
 

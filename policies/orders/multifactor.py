@@ -70,11 +70,10 @@ def _size_factor(workload: Workload, favor_small: bool, relative_to_time: bool) 
     processors = nodes = workload.size / workload.machine_size
     if workload.machine and workload.machine.nodes:
         nodes = workload.requests.shapes.nodes / workload.requests.counts.sum()
-    share = (
-        np.maximum(processors, nodes) / np.ceil(workload.limit / MINUTE)
-        if relative_to_time
-        else (processors + nodes) / 2
-    )
+    if relative_to_time:
+        share = np.maximum(processors, nodes) / np.ceil(workload.limit / MINUTE)
+    else:
+        share = (processors + nodes) / 2
     return 1 - share if favor_small else share
 
 
@@ -116,21 +115,41 @@ def _build(**values: Any) -> Multifactor:
     return stage
 
 
+def _weight(name: str, factor: str) -> Parameter:
+    return Parameter(name, "int", 0, minimum=0, meaning=f"The weight of {factor}.")
+
+
+_PARAMETERS = (
+    _weight("age", "min(1, time since the job became eligible / `max_age`)"),
+    _weight("size", "the mean of the job's shares of the nodes and of the processors"),
+    _weight("fairshare", "its user's [fair-share factor](../slurm.md#priority)"),
+    _weight("partition", "its partition's priority over the highest"),
+    _weight("qos", "its QOS's priority over the highest"),
+    Parameter("max_age", "duration", 7 * DAY, meaning="The wait at which the age factor reaches 1."),
+    Parameter("favor_small", "bool", False, meaning="Use 1 - the size factor."),
+    Parameter(
+        "small_relative_to_time",
+        "bool",
+        False,
+        meaning="The size factor is the larger of the two shares, over the limit in minutes.",
+    ),
+    Parameter("half_life", "duration", 7 * DAY, meaning="Of the usage that fair share counts; 0 forgets nothing."),
+    Parameter(
+        "calc_period",
+        "duration",
+        5 * MINUTE,
+        meaning="Age and fair share are as of the last multiple of this; 0 for always fresh.",
+    ),
+    Parameter("fair_tree", "bool", True, meaning="Fair Tree, or else the classic formula."),
+    Parameter("dampening", "int", 1, minimum=1, meaning="The d of the classic formula."),
+)
+
 register(
     STAGES["order"],
     StageKind(
         "multifactor",
         "Slurm's priority: the partition's tier, then a weighted sum of age, size, fair share, partition and QOS.",
-        (
-            *(Parameter(name, "int", 0, minimum=0) for name in ("age", "size", "fairshare", "partition", "qos")),
-            Parameter("max_age", "duration", 7 * DAY),
-            Parameter("favor_small", "bool", False),
-            Parameter("small_relative_to_time", "bool", False),
-            Parameter("half_life", "duration", 7 * DAY),
-            Parameter("calc_period", "duration", 5 * MINUTE),
-            Parameter("fair_tree", "bool", True),
-            Parameter("dampening", "int", 1, minimum=1),
-        ),
+        _PARAMETERS,
         _build,
         __file__,
     ),

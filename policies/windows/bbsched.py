@@ -20,7 +20,7 @@ RELEASE_RISE, RELEASE_LOSS = 0.3, 0.1
 _TIE = MARGIN - 1  # between utilisations
 
 
-class Evolution(Stage):
+class SubsetEvolution(Stage):
     """`function(evolution, view, window, front)` adds what a genetic search finds to the front."""
 
     generations: int
@@ -30,7 +30,7 @@ class Evolution(Stage):
 
 
 class BBSched(Search):
-    evolution: Evolution
+    evolution: SubsetEvolution
     front: Front
     budget: int  # subsets that enumeration may try before it gives way to the search
     ssd: bool
@@ -50,7 +50,7 @@ class BBSched(Search):
 
 
 @compiled
-def _evolve(evolution: Evolution, view: View, window: Window, front: Front) -> int:
+def _evolve(evolution: SubsetEvolution, view: View, window: Window, front: Front) -> int:
     parent, child, count, size = evolution.parent, evolution.child, window.candidates, len(evolution.parent)
     for generation in range(evolution.generations + 1):
         for member in range(size):
@@ -129,7 +129,7 @@ def _bbsched(search: BBSched, view: View, window: Window) -> int:
 def _build(
     window: int, patience: float, population: int, generations: int, mutation: float, exact: bool, **rule: float
 ) -> Windowed:
-    evolution = Evolution(
+    evolution = SubsetEvolution(
         function=address_of(_evolve),
         generations=generations,
         mutation=mutation,
@@ -143,22 +143,31 @@ def _build(
     return windowed(search, window, patience)
 
 
+_PARAMETERS = (
+    settings.window_length(MAX_SUBSET),
+    settings.patience(50.0),
+    *settings.effort(population=20, generations=500),
+    settings.chance("mutation", 0.0005, "that each bit of a child flips"),
+    Parameter("exact", "bool", True, meaning="Enumerate the subsets where that is no more work than the search."),
+    Parameter(
+        "factor",
+        "float",
+        2.0,
+        0,
+        1e6,
+        meaning="By [the paper's rule](../windows.md#bbsched), a point must gain this many times what it loses.",
+    ),
+    Parameter("ssd", "bool", True, meaning="Whether SSD counts where types of node differ in it."),
+    Parameter("ssd_factor", "float", 4.0, 0, 1e6, meaning="In place of `factor` where SSD counts."),
+    Parameter("release_rule", "bool", False, meaning="Choose by the released code's rule, and not the paper's."),
+)
+
 register(
     STAGES["backfill"],
     StageKind(
         "bbsched",
         "Of the first `window` jobs, start a subset from the Pareto front of processors, pools and SSD; then EASY.",
-        (
-            settings.window_length(MAX_SUBSET),
-            settings.patience(50.0),
-            *settings.effort(population=20, generations=500),
-            settings.chance("mutation", 0.0005),
-            Parameter("exact", "bool", True),
-            Parameter("factor", "float", 2.0, 0, 1e6),
-            Parameter("ssd", "bool", True),
-            Parameter("ssd_factor", "float", 4.0, 0, 1e6),
-            Parameter("release_rule", "bool", False),
-        ),
+        _PARAMETERS,
         _build,
         __file__,
     ),

@@ -13,8 +13,11 @@ from sim_engine.native import Block, Floats, Ints, Stage, address_of, call_pytho
 from sim_engine.units import HOUR
 
 
-class Steps(Block):
-    """From `time[i]` on, `free[i * resources + r]` is free. `time[count]` is infinite."""
+class PooledProfile(Block):
+    """From `time[i]` on, `free[i * resources + r]` is free. `time[count]` is infinite.
+
+    Unlike backfilling's `Profile` it holds every resource and never joins steps, since each plan is used once.
+    """
 
     time: Floats
     free: Ints
@@ -27,17 +30,17 @@ class Decoder(Stage):
     survey: Stage  # `function(survey, view, window, decoder)`
     cost: float
     penalty: float  # per hour of the longest wait
-    base: Steps  # beside the running jobs
-    plan: Steps
+    base: PooledProfile  # beside the running jobs
+    plan: PooledProfile
     ready: Floats  # per place in the window: its start if it went first
     least_cost: float  # if every job started then
 
     def prepare(self, resources: int) -> None:
-        self.base, self.plan = _new_steps(resources), _new_steps(resources)
+        self.base, self.plan = _new_profile(resources), _new_profile(resources)
 
 
-def _new_steps(resources: int) -> Steps:
-    return Steps(time=floats(64), free=ints(64 * resources))
+def _new_profile(resources: int) -> PooledProfile:
+    return PooledProfile(time=floats(64), free=ints(64 * resources))
 
 
 @inlined
@@ -51,13 +54,13 @@ def _slowdown(view: View, job: int, wait: float) -> float:
 
 
 @inlined
-def _split(steps: Steps, resources: int, step: int, time: float) -> None:
+def _split(profile: PooledProfile, resources: int, step: int, time: float) -> None:
     """Make `step` begin at `time`, which lies after the step before it."""
-    if steps.time[step] > time:
-        move(steps.time, step + 1, step, steps.count + 1 - step)
-        move(steps.free, step * resources, (step - 1) * resources, (steps.count + 1 - step) * resources)
-        steps.time[step] = time
-        steps.count += 1
+    if profile.time[step] > time:
+        move(profile.time, step + 1, step, profile.count + 1 - step)
+        move(profile.free, step * resources, (step - 1) * resources, (profile.count + 1 - step) * resources)
+        profile.time[step] = time
+        profile.count += 1
 
 
 @compiled
@@ -135,7 +138,7 @@ def new_decoder(length: int, penalty: float) -> Decoder:
         function=address_of(_decode),
         survey=Stage(function=address_of(_survey)),
         penalty=penalty,
-        base=_new_steps(0),
-        plan=_new_steps(0),
+        base=_new_profile(0),
+        plan=_new_profile(0),
         ready=floats(length),
     )

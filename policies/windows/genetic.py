@@ -187,11 +187,13 @@ register(
         "Plan the first `window` jobs in the order with the least predicted slowdown and longest wait; fill the gaps.",
         (
             settings.window_length(MAX_WINDOW),
-            Parameter("penalty", "float", 1.0, 0, 1e6),
+            Parameter("penalty", "float", 1.0, 0, 1e6, meaning="The cost of each hour of the longest predicted wait."),
             *settings.effort(population=40, generations=50),
-            settings.chance("crossover", 0.9),
-            settings.chance("mutation", 0.2),
-            Parameter("exact", "bool", True),
+            settings.chance("crossover", 0.9, "that a child is bred by order crossover"),
+            settings.chance("mutation", 0.2, "that two of a child's jobs swap"),
+            Parameter(
+                "exact", "bool", True, meaning="Enumerate the orders where that is no more work than the search."
+            ),
         ),
         _build,
         __file__,

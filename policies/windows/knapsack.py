@@ -77,7 +77,9 @@ register(
         (
             settings.window_length(MAX_SUBSET),
             settings.patience(),
-            Parameter("pool_weight", "float", 1.0, 0, 1e6),
+            Parameter(
+                "pool_weight", "float", 1.0, 0, 1e6, meaning="Of each pool's utilisation; that of processors has 1."
+            ),
         ),
         _build,
         __file__,

@@ -18,7 +18,7 @@ def ssd_differs(workload: Workload) -> bool:
     return workload.machine is not None and len({kind.ssd for kind in workload.machine.nodes.values()}) > 1
 
 
-def describe(window: Window, workload: Workload) -> None:
+def set_columns(window: Window, workload: Workload) -> None:
     window.demands = demands_of(workload)
     window.pooled = len(window.demands.capacity)
     if ssd_differs(workload) and not any(kind.shared for kind in workload.requests.types.values()):

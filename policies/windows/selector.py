@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 from policies.backfilling.easy import Easy, new_easy
 from policies.backfilling.greedy import worth_a_pass
-from policies.windows.gate import Gate, new_gate
-from policies.windows.room import describe, measure_room
+from policies.windows.room import measure_room, set_columns
+from policies.windows.starter import Starter, new_starter
 from policies.windows.window import Search, Window, new_window
 from sim_engine.core.allocation import ints
 from sim_engine.core.jobs import fits
@@ -23,7 +23,7 @@ class Round(Stage):
 
     window: Window
     search: Search
-    gate: Gate
+    starter: Starter
     patience: float
     passed_over: Ints  # per job
     overdue: int  # the job that is being forced, or -1
@@ -34,7 +34,7 @@ class Windowed(Selector):
     easy: Easy
 
     def prepare(self, workload: Workload) -> None:
-        describe(self.round.window, workload)
+        set_columns(self.round.window, workload)
         self.round.search.prepare(workload, self.round.window)
         self.round.passed_over = ints(len(workload))
 
@@ -57,7 +57,7 @@ def _round(stage: Round, view: View) -> int:
                 stage.overdue = job
         slot += 1
     if stage.overdue >= 0:
-        return call_stage(stage.gate, view, stage.overdue, True)
+        return call_stage(stage.starter, view, stage.overdue, True)
 
     left, again = window.count, True
     while again:
@@ -69,7 +69,7 @@ def _round(stage: Round, view: View) -> int:
             measure_room(window, view)
             call_stage(search, view, window)
         for at in range(window.picks):
-            started += call_stage(stage.gate, view, window.pick[at], search.plans)
+            started += call_stage(stage.starter, view, window.pick[at], search.plans)
         left -= started
         again = started > 0 and not search.plans and (search.picks_one or started < window.picks)
 
@@ -84,8 +84,8 @@ def _round(stage: Round, view: View) -> int:
 def _windowed(stage: Windowed, view: View) -> int:
     if not worth_a_pass(view):
         return PASS_OVER
-    gate = stage.round.gate
-    gate.reserved = slot = 0
+    starter = stage.round.starter
+    starter.reserved = slot = 0
     in_rounds = True
     while True:
         slot = find_small(view, slot)
@@ -93,12 +93,12 @@ def _windowed(stage: Windowed, view: View) -> int:
             break
         if in_rounds:
             in_rounds, slot = call_stage(stage.round, view) == 1, 0
-        elif gate.reserved:
-            call_stage(gate, view, view.queue.job[slot], False)
+        elif starter.reserved:
+            call_stage(starter, view, view.queue.job[slot], False)
             slot += 1
         else:
             return call_stage(stage.easy, view)
-    if gate.reserved and view.has_ledger:
+    if starter.reserved and view.has_ledger:
         ask(view, CLEAR, 0)
     return PASS_OVER
 
@@ -108,7 +108,7 @@ def windowed(search: Search, window: int, patience: float = math.inf) -> Windowe
         function=address_of(_round),
         window=new_window(window),
         search=search,
-        gate=new_gate(),
+        starter=new_starter(),
         patience=patience,
         passed_over=ints(0),
         overdue=-1,

@@ -9,31 +9,31 @@ from sim_engine.core.state import View
 from sim_engine.native import Stage, address_of, compiled
 
 
-class Gate(Stage):
+class Starter(Stage):
     profile: Profile  # holds the reservations, unless there is a ledger
     reserved: int  # jobs, in this pass
 
 
 @compiled
-def _offer(gate: Gate, view: View, job: int, reserves: bool) -> int:
+def _offer(starter: Starter, view: View, job: int, reserves: bool) -> int:
     """Start a job and return 1, if it fits and delays no reservation. If not, it may get one."""
     size, end = view.size[job], view.now + view.estimate[job]
-    uses_profile = gate.reserved > 0 and not view.has_ledger
-    if fits(view, job) and (not uses_profile or has_room_now(gate.profile, size, end)):
+    uses_profile = starter.reserved > 0 and not view.has_ledger
+    if fits(view, job) and (not uses_profile or has_room_now(starter.profile, size, end)):
         start(view, job)
         if uses_profile:
-            change(gate.profile, view.now, end, -size)
+            change(starter.profile, view.now, end, -size)
         return 1
     if reserves and within_limits(view, job):
         if view.has_ledger:
             book(view, job)
         else:
             if not uses_profile:
-                reset(gate.profile, view)
-            place(gate.profile, view, job, math.inf)
-        gate.reserved += 1
+                reset(starter.profile, view)
+            place(starter.profile, view, job, math.inf)
+        starter.reserved += 1
     return 0
 
 
-def new_gate() -> Gate:
-    return Gate(function=address_of(_offer), profile=new_profile())
+def new_starter() -> Starter:
+    return Starter(function=address_of(_offer), profile=new_profile())
