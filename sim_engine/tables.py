@@ -10,7 +10,8 @@ from sim_engine.errors import InputError, excerpt
 from sim_engine.files import DataFile
 from sim_engine.workloads.cells import Cells
 from sim_engine.workloads.columns import plain
-from sim_engine.workloads.delimited import find_header, open_sheet
+from sim_engine.workloads.delimited import open_sheet
+from sim_engine.workloads.headers import find_header
 from sim_engine.workloads.lines import open_log
 
 MAX_ROWS = 20_000_000

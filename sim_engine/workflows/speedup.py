@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from sim_engine.native import Floats, Ints
-from sim_engine.workloads.columns import SHARE, STEP
+from sim_engine.workloads.columns import SHARE, STEP, set_columns
 from sim_engine.workloads.workload import MAX_MACHINE_SIZE, Workload
 
 
@@ -86,7 +86,7 @@ def pool_laws(workload: Workload) -> dict[str, PoolLaw]:
 
 def resized(workload: Workload, sizes: Ints, amounts: Mapping[str, Floats] | None = None) -> Workload:
     """The workload with these sizes and amounts of pools for its moldable tasks, whose run times and limits follow."""
-    curves, jobs = Curves.of(workload), workload.jobs
+    curves = Curves.of(workload)
     sizes = np.clip(sizes, curves.least, curves.most)
     time = curves.time(sizes)
     columns: dict[str, Any] = {}
@@ -101,10 +101,8 @@ def resized(workload: Workload, sizes: Ints, amounts: Mapping[str, Floats] | Non
         columns = held | {name: part / (1 + delay) for name, part in parts.items()}  # the same law, about new amounts
     factor = time / curves.time(workload.size)
     columns |= {"size": sizes, "runtime": workload.runtime * factor, "limit": workload.limit * factor}
-    for name, values in columns.items():
-        if name in jobs.column_names:
-            jobs = jobs.set_column(jobs.column_names.index(name), name, [values])
-    molded = replace(workload, jobs=jobs)
+    present = {name: values for name, values in columns.items() if name in workload.jobs.column_names}
+    molded = replace(workload, jobs=set_columns(workload.jobs, present))
     if molded.machine:
         from sim_engine.machine.admission import check_tasks
 

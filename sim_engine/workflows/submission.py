@@ -25,7 +25,7 @@ from sim_engine.workflows.model import Model, Speedup
 from sim_engine.workflows.options import Submission
 from sim_engine.workflows.speedup import Curves
 from sim_engine.workflows.wfformat import holds_json, read_wfformat
-from sim_engine.workloads.columns import ALWAYS, SHARE, STEP, blank
+from sim_engine.workloads.columns import ALWAYS, SHARE, STEP, blank, set_columns
 from sim_engine.workloads.workload import Workload, check_machine_size
 
 MAX_FAILURES = 1_000_000
@@ -172,7 +172,7 @@ def _table(graph: Graph, run: str, submit: float) -> pa.Table:
 
 def _among(log: Workload, tasks: pa.Table) -> pa.Table:
     """Both tables in submit order, each with blanks for the columns of the other."""
-    jobs = log.jobs.set_column(log.jobs.column_names.index("job_id"), "job_id", log.jobs["job_id"].cast(pa.string()))
+    jobs = set_columns(log.jobs, {"job_id": log.jobs["job_id"].cast(pa.string())})
     if "depends_on" in jobs.column_names and not (log.machine and log.machine.dependencies):
         jobs = jobs.drop_columns("depends_on")
     columns = {}

@@ -114,7 +114,7 @@ def download(entry: Entry) -> Path:
     import http.client
     import urllib.request
 
-    from sim_engine.workloads.detection import read_log
+    from sim_engine.workloads.recognition import read_log
     from sim_engine.workloads.rows import Options
 
     target, mirror = cache_folder() / "logs" / entry.names[bool(entry.address)], os.environ.get("SCHEDLAB_ARCHIVE")

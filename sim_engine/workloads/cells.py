@@ -80,8 +80,8 @@ class Cells:
         else:
             values = self._parse(name, spelling, unit)
         self.refuse_any(np.abs(values) > spelling.largest, name, f"which is beyond {spelling.largest:g}")
-        if spelling.whole and (bad := np.abs(values - np.rint(values)) > 0).any():
-            self.refuse(int(bad.argmax()), name, "which is not a whole number")
+        if spelling.whole:
+            self.refuse_any(np.abs(values - np.rint(values)) > 0, name, "which is not a whole number")
         return values
 
     def _parse(self, name: str, spelling: Spelling, unit: float) -> NDArray[np.float64]:

@@ -13,7 +13,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from sim_engine.units import format_bytes
-from sim_engine.workloads.arrays import demand_names, numbers
+from sim_engine.workloads.arrays import demand_names
 from sim_engine.workloads.columns import IN_BYTES
 from sim_engine.workloads.workload import Workload
 
@@ -48,7 +48,7 @@ def classify(workload: Workload) -> Classification:
     heavy = np.zeros(len(workload), bool)
     lines = {name: _heavy_line(workload, name) for name in demand_names(workload) if name in IN_BYTES}
     for name, line in lines.items():
-        heavy |= numbers(workload, name) >= line * workload.size
+        heavy |= workload.amounts(name) >= line * workload.size
     if lines:
         amounts = " or ".join(f"{format_bytes(line)} of {name}" for name, line in lines.items())
         rules["data-heavy"] = f"at least {amounts} per processor"
@@ -56,7 +56,7 @@ def classify(workload: Workload) -> Classification:
         missing["data-heavy"] = IN_BYTES
 
     rules["capacity"] = "all other jobs"
-    place = np.select([numbers(workload, "gpus") > 0, workload.size >= wide, heavy], [0, 1, 2], 3)
+    place = np.select([workload.amounts("gpus") > 0, workload.size >= wide, heavy], [0, 1, 2], 3)
     return Classification(place, rules, missing)
 
 
@@ -67,7 +67,7 @@ def either(columns: Sequence[str]) -> str:
 
 def _heavy_line(workload: Workload, name: str) -> float:
     """Some times what is asked for with the median processor. Every job uses memory, so there 0 means unstated."""
-    amount = numbers(workload, name) / workload.size
+    amount = workload.amounts(name) / workload.size
     stated = amount > 0 if name == "memory" else np.ones(len(amount), bool)
     usual = np.quantile(amount[stated], 0.5, weights=workload.size[stated], method="inverted_cdf")
     return max(_HEAVY_FLOOR, _HEAVY_FACTOR * float(usual))

@@ -1,7 +1,10 @@
 """The columns that a workload may have, whatever its log's format."""
 
 import re
+from collections.abc import Mapping
 from typing import Any
+
+import pyarrow as pa
 
 ALWAYS = ("job_id", "submit", "runtime", "size", "limit", "user")
 TEXTS = (
@@ -61,3 +64,11 @@ def blank(name: str) -> Any:
 def plain(name: str) -> str:
     """A heading without letter case, spaces and punctuation, so that `Submit Time` is `submit_time`."""
     return re.sub(r"[\W_]+", "", name.lower())
+
+
+def set_columns(table: pa.Table, columns: Mapping[str, Any]) -> pa.Table:
+    """The table with these columns, each in the place of the one of its name, or else at the end."""
+    for name, values in columns.items():
+        place = table.schema.get_field_index(name)
+        table = table.set_column(place, name, [values]) if place >= 0 else table.append_column(name, [values])
+    return table

@@ -63,14 +63,19 @@ class Cycle:
 
     def share_at(self, clock: Floats, first: float, last: float) -> Floats:
         """The share of the arrivals from `first` to `last` that is expected by each reading of the clock."""
-        begin, end = self._weeks(np.array([first, last]))
-        return (self._weeks(clock) - begin) / (end - begin)
+        begin, end = self.weeks_by(np.array([first, last]))
+        return (self.weeks_by(clock) - begin) / (end - begin)
 
     def clock_at(self, share: Floats, first: float, last: float) -> Floats:
         """The inverse of `share_at`."""
-        begin, end = self._weeks(np.array([first, last]))
-        weeks, part = np.divmod(begin + share * (end - begin), 1)
-        return weeks * WEEK + np.interp(part, self._passed, _EDGES)
+        begin, end = self.weeks_by(np.array([first, last]))
+        return self.clock_after(begin + share * (end - begin))
 
-    def _weeks(self, clock: Floats) -> Floats:
+    def weeks_by(self, clock: Floats) -> Floats:
+        """How many weeks' worth of arrivals are expected by each reading of the clock."""
         return clock // WEEK + np.interp(clock % WEEK, _EDGES, self._passed)
+
+    def clock_after(self, weeks: Floats) -> Floats:
+        """The inverse of `weeks_by`."""
+        whole, part = np.divmod(weeks, 1)
+        return whole * WEEK + np.interp(part, self._passed, _EDGES)

@@ -88,12 +88,18 @@ def _units(key: str) -> Mapping[str, float]:
     return _OTHER_UNITS.get(key, {"milli": 1e-3} if key == "gpus" else _BYTE_UNITS)
 
 
-_HEADINGS: dict[str, list[tuple[str, int, float]]] = {}  # heading: key, rank among the key's names, unit
-for _key, _names in NAMES.items():
-    for _rank, _name in enumerate(_names):
-        for _ending, _unit in {"": _OWN_UNITS.get(_name, 1.0), **_units(_key)}.items():
-            if len(_ending) != 1 or _ending in "shwj":
-                _HEADINGS.setdefault(_name + _ending, []).append((_key, _rank, _unit))
+def _headings() -> dict[str, list[tuple[str, int, float]]]:
+    """What each heading may hold: a key, the heading's rank among that key's names, and the unit."""
+    headings: dict[str, list[tuple[str, int, float]]] = {}
+    for key, names in NAMES.items():
+        for rank, name in enumerate(names):
+            for ending, unit in {"": _OWN_UNITS.get(name, 1.0), **_units(key)}.items():
+                if len(ending) != 1 or ending in "shwj":  # other letters alone are too easily something else
+                    headings.setdefault(name + ending, []).append((key, rank, unit))
+    return headings
+
+
+_HEADINGS = _headings()
 
 
 def is_known(heading: str) -> bool:
@@ -160,22 +166,24 @@ def read_fields(cells: Cells, fields: Mapping[str, Field]) -> dict[str, Any]:
             batch[key] = moments(cells, key, column, unit)
         else:
             batch[key] = cells.numbers(column, _spelling(key), unit)
-    if "job_id" in batch and (sums := flags(pc.is_in(batch["job_id"], _SUMS))).any():
-        replace(cells, remedy="Remove it.").refuse(
-            int(sums.argmax()), fields["job_id"].column, "so the row is not a job"
-        )
+    if "job_id" in batch:
+        is_sum = flags(pc.is_in(batch["job_id"], _SUMS))
+        replace(cells, remedy="Remove it.").refuse_any(is_sum, fields["job_id"].column, "so the row is not a job")
     return batch
 
 
 def moments(cells: Cells, key: str, column: str, unit: float = 1.0) -> NDArray[np.float64]:
     """Times, unless their size shows that they are not seconds."""
     times = cells.numbers(column, spellings.MOMENT, unit)
-    if (late := times > _YEAR_5000).any():
-        remedy = f"If it is in milliseconds, give --map {key}={column}:ms."
-        replace(cells, remedy=remedy).refuse(int(late.argmax()), column, "which is too late to be seconds")
+    refuse_milliseconds(cells, column, times, f"give --map {key}={column}:ms")
     if key == "submit" and len(cells) and cells.lines[0] <= _FIRST_LINES:
         refuse_spreadsheet_days(cells, column, times, f"give --map {key}={column}:s if it is in seconds")
     return times
+
+
+def refuse_milliseconds(cells: Cells, column: str, times: NDArray[np.float64], remedy: str) -> None:
+    cells = replace(cells, remedy=f"If it is in milliseconds, {remedy}.")
+    cells.refuse_any(times > _YEAR_5000, column, "which is too late to be seconds")
 
 
 def refuse_spreadsheet_days(cells: Cells, column: str, times: NDArray[np.float64], otherwise: str) -> None:
@@ -183,7 +191,7 @@ def refuse_spreadsheet_days(cells: Cells, column: str, times: NDArray[np.float64
     known = times[times > 0]
     if len(known) and known.min() >= 32_874 and known.max() <= 54_789 and (known % 1).any():
         cells = replace(cells, remedy=f"Save dates as YYYY-MM-DD HH:MM:SS, or {otherwise}.")
-        cells.refuse(int((times > 0).argmax()), column, "which looks like a spreadsheet's count of days")
+        cells.refuse_any(times > 0, column, "which looks like a spreadsheet's count of days")
 
 
 def _spelling(key: str) -> spellings.Spelling:

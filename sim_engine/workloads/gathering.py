@@ -14,7 +14,8 @@ from sim_engine.errors import InputError, excerpt
 from sim_engine.workloads.cells import MAX_RESOURCES, flags, matches
 from sim_engine.workloads.columns import ALWAYS, KNOWN, WHOLES, blank
 from sim_engine.workloads.lines import MAX_LINES
-from sim_engine.workloads.rows import Rows, nothing_left
+from sim_engine.workloads.rows import Rows
+from sim_engine.workloads.setting_aside import Reasons, nothing_left, sift
 from sim_engine.workloads.spellings import UNKNOWN
 from sim_engine.workloads.workload import MAX_TIME
 
@@ -26,10 +27,10 @@ def first_known(*choices: NDArray[np.float64] | None, positive: bool = False) ->
     """For each row the first choice that is known, or positive. None if there is no choice."""
     result = None
     for choice in choices:
-        if choice is not None:
-            result = (
-                choice if result is None else np.where(result > 0 if positive else result == result, result, choice)
-            )
+        if result is None:
+            result = choice
+        elif choice is not None:
+            result = np.where(result > 0 if positive else ~np.isnan(result), result, choice)
     return result
 
 
@@ -51,7 +52,7 @@ class Gatherer:
         if rows:
             self.set_aside[reason] += int(rows)
 
-    def add(self, batch: Mapping[str, Any], reasons: Mapping[str, NDArray[np.bool_]] | None = None) -> None:
+    def add(self, batch: Mapping[str, Any], reasons: Reasons | None = None) -> None:
         """Take a batch, less the rows that have a reason to be set aside."""
         columns = {name: column for name, column in batch.items() if column is not None}
         submit, start, end = columns["submit"], columns.pop("start", None), columns.pop("end", None)
@@ -69,9 +70,7 @@ class Gatherer:
             raise InputError(f"{self.path} exceeds {MAX_LINES:,} jobs or {MAX_RESOURCES} kinds of resource. Split it.")
 
         keep = np.ones(len(submit), bool)
-        for reason, bad in {**(reasons or {}), "no_submit": np.isnan(submit)}.items():
-            self.count(reason, np.count_nonzero(bad & keep))
-            keep &= ~bad
+        self.set_aside.update(sift(keep, {**(reasons or {}), "no_submit": np.isnan(submit)}))
         if keep.all():
             self._batches.append(columns)
         elif keep.any():

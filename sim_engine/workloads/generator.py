@@ -8,12 +8,13 @@ from numpy.typing import NDArray
 
 from sim_engine.core.streams import stream
 from sim_engine.errors import InputError, excerpt
-from sim_engine.units import HOUR, MINUTE, WEEK
-from sim_engine.workloads.cycles import MONDAY
+from sim_engine.units import HOUR, MINUTE
+from sim_engine.workloads.columns import set_columns
+from sim_engine.workloads.cycles import MONDAY, Cycle
 from sim_engine.workloads.workload import Workload, check_machine_size
 
 MAX_JOBS = 50_000_000
-GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
+GOLDEN_STEP = (math.sqrt(5) - 1) / 2  # its multiples fill a circle evenly, however many are taken
 
 _APPLICATIONS_PER_USER = 6
 _MEAN_BURST = 3.0  # jobs of one application submitted in a row
@@ -73,7 +74,7 @@ def generate_workload(
         machine_size=machine_size,
         name="generated",
     )
-    numbered = workload.jobs.set_column(0, "job_id", [np.arange(1, jobs + 1)])
+    numbered = set_columns(workload.jobs, {"job_id": np.arange(1, jobs + 1)})
     return replace(workload, jobs=numbered, synthetic=True, local_epoch=MONDAY)
 
 
@@ -94,12 +95,10 @@ def _submit_times(
     bursts of like work are spread evenly, by the golden ratio, and then each is shifted at random by days.
     """
     hours = np.arange(7 * 24) + 0.5
-    intensity = (1 + 0.7 * np.cos(2 * np.pi * (hours - 14) / 24)) * np.where(hours < 5 * 24, 1, 0.45)
-    clock, passed = np.arange(7 * 24 + 1) * HOUR, np.concatenate([[0], np.cumsum(intensity)]) / intensity.sum()
-    total = span // WEEK + np.interp(span % WEEK, clock, passed)
-    even = total * (random.random() + np.argsort(np.argsort(work, kind="stable")) * GOLDEN_RATIO)
-    weeks, share = np.divmod((even + random.normal(0, _SHIFT_WEEKS, len(work))) % total, 1)
-    begins = weeks * WEEK + np.interp(share, passed, clock)
+    cycle = Cycle((1 + 0.7 * np.cos(2 * np.pi * (hours - 14) / 24)) * np.where(hours < 5 * 24, 1, 0.45))
+    total = cycle.weeks_by(np.array(span))
+    even = total * (random.random() + np.argsort(np.argsort(work, kind="stable")) * GOLDEN_STEP)
+    begins = cycle.clock_after((even + random.normal(0, _SHIFT_WEEKS, len(work))) % total)
 
     gaps = np.cumsum(random.exponential(_BURST_GAP, len(burst)))
     submit = np.floor((begins[burst] + gaps - gaps[np.searchsorted(burst, burst)]) % span)

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from sim_engine.errors import InputError, excerpt, suggest
 from sim_engine.workloads.catalogue import entry_of, locate
-from sim_engine.workloads.detection import FORMATS, read_log
+from sim_engine.workloads.recognition import FORMATS, read_log
 from sim_engine.workloads.rows import UNSTATED_SIZE, Options, on_machine, to_workload
 from sim_engine.workloads.workload import Workload, check_machine_size
 

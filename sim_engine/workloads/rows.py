@@ -11,10 +11,13 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from sim_engine.errors import InputError
+from sim_engine.workloads.arrays import peak_use
 from sim_engine.workloads.columns import ALWAYS, KNOWN, LICENSE, SWF_CODES, blank
+from sim_engine.workloads.setting_aside import Reasons, nothing_left, sift, without
 from sim_engine.workloads.workload import MAX_MACHINE_SIZE, Workload
 
 UNSTATED_SIZE = "the log does not state the machine's size"
+KNOWS_THE_FUTURE = "the scheduler knows the future"  # in each warning of jobs that request no time
 UNIX_TIMES = 3e8  # seconds; no log is 9 years old at its first job, and none dates from before 1980
 
 
@@ -39,30 +42,25 @@ class Rows(NamedTuple):
     id_codes: NDArray[Any] | None = None  # where ids are texts: numbers that are equal where they are
 
 
-def nothing_left(name: object, set_aside: Mapping[str, int]) -> InputError:
-    account = ", ".join(f"{reason}: {count:,}" for reason, count in set_aside.items())
-    remedy = "Check the machine size" if "larger_than_machine" in set_aside else "Give a log of jobs that ran and ended"
-    return InputError(f"{name}: no row can be replayed ({account}). {remedy}.")
-
-
 def to_workload(rows: Rows, name: str, machine_size: int | None) -> Workload:
     """Set aside the rows that cannot be replayed, each under its first reason. This empties `rows.columns`."""
     columns, warnings = rows.columns, list(rows.warnings)
     keep = np.ones(len(columns["submit"]), bool)
     set_aside = Counter(rows.set_aside)
 
-    def drop(reason: str, bad: NDArray[np.bool_]) -> None:
-        if count := int(np.count_nonzero(bad & keep)):
-            set_aside[reason] += count
-            keep[bad] = False
+    def drop(reasons: Reasons) -> None:
+        set_aside.update(sift(keep, reasons))
         if not keep.any():
             raise nothing_left(name, set_aside)
 
-    for reason, bad in rows.reasons.items():
-        drop(reason, bad)
-    drop("no_runtime", columns["runtime"] <= 0)
-    drop("no_size", columns["size"] <= 0)
-    drop("negative_submit", columns["submit"] < 0)
+    drop(rows.reasons)
+    drop(
+        {
+            "no_runtime": columns["runtime"] <= 0,
+            "no_size": columns["size"] <= 0,
+            "negative_submit": columns["submit"] < 0,
+        }
+    )
     machine_size = machine_size or rows.machine_size
     if not machine_size:
         wait = columns["recorded_wait"][keep] if "recorded_wait" in columns else np.full(np.count_nonzero(keep), -1.0)
@@ -73,7 +71,7 @@ def to_workload(rows: Rows, name: str, machine_size: int | None) -> Workload:
         warnings.append(f"{UNSTATED_SIZE}; using {machine_size:,}, {basis}. Give the machine size if you know it")
     if not 0 < machine_size <= MAX_MACHINE_SIZE:
         raise InputError(f"{name} implies a machine of {machine_size:,}, above {MAX_MACHINE_SIZE:,}. Give its size.")
-    drop("larger_than_machine", columns["size"] > machine_size)
+    drop({"larger_than_machine": columns["size"] > machine_size})
 
     no_limit = columns["limit"] <= 0
     if count := int(np.count_nonzero(no_limit & keep)):
@@ -81,7 +79,7 @@ def to_workload(rows: Rows, name: str, machine_size: int | None) -> Workload:
         columns["limit_unknown"] = no_limit
         warnings.append(
             f"{count:,} of {np.count_nonzero(keep):,} jobs request no time, so their run time is their limit: "
-            "for them the scheduler knows the future"
+            f"for them {KNOWS_THE_FUTURE}"
         )
 
     kept = np.flatnonzero(keep)
@@ -98,20 +96,9 @@ def to_workload(rows: Rows, name: str, machine_size: int | None) -> Workload:
 
 def on_machine(workload: Workload, machine_size: int) -> Workload:
     """A stored workload on another machine."""
-    fits, set_aside = workload.size <= machine_size, dict(workload.set_aside)
-    if count := int(np.count_nonzero(~fits)):
-        set_aside["larger_than_machine"] = set_aside.get("larger_than_machine", 0) + count
-    if not fits.any():
-        raise nothing_left(workload.name, set_aside)
-    return replace(
-        workload,
-        jobs=workload.jobs.filter(fits),
-        machine_size=machine_size,
-        set_aside=set_aside,
-        warnings=tuple(warning for warning in workload.warnings if not warning.startswith(UNSTATED_SIZE)),
-        warmup_jobs=int(fits[: workload.measured.start].sum()),
-        cooldown_jobs=int(fits[workload.measured.stop :].sum()),
-    )
+    rest, _ = without(workload, {"larger_than_machine": workload.size > machine_size}, "machine")
+    warnings = tuple(warning for warning in workload.warnings if not warning.startswith(UNSTATED_SIZE))
+    return replace(rest, machine_size=machine_size, warnings=warnings)
 
 
 def _take(column: Any, rows: NDArray[np.int64]) -> Any:
@@ -129,8 +116,5 @@ def _is_empty(name: str, column: Any) -> bool:
 
 def _infer_machine_size(submit: NDArray[Any], wait: NDArray[Any], runtime: NDArray[Any], size: NDArray[Any]) -> int:
     known = wait >= 0
-    start, held = (submit + wait)[known], size[known]
-    end = start + runtime[known]
-    by_start, by_end = np.argsort(start), np.argsort(end)
-    released = np.concatenate([[0], held[by_end].cumsum()])[np.searchsorted(end[by_end], start[by_start], "right")]
-    return int((held[by_start].cumsum() - released).max(initial=size.max()))
+    start = (submit + wait)[known]
+    return max(peak_use(start, start + runtime[known], size[known]), int(size.max()))

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from sim_engine.metrics.levels import mean_level
 from sim_engine.native import Floats, Ints
 from sim_engine.units import DAY, HOUR, MINUTE, WEEK
-from sim_engine.workloads.arrays import demand_names, has_limit, numbers, work
+from sim_engine.workloads.arrays import demand_names, has_limit, numbers, peak_use, work
 from sim_engine.workloads.classes import CLASSES, classify
 from sim_engine.workloads.cycles import relative_rates
 from sim_engine.workloads.workload import Workload
@@ -55,7 +55,7 @@ def summarize(workload: Workload, names: bool = False) -> Summary:
         "sizes": _spread(size) | {"serial": _mean(size == 1), "power_of_two": _mean(size & (size - 1) == 0)},
         "runtimes": _spread(workload.runtime),
         "limits": _limits(workload),
-        "demands": {name: _spread(_positive(numbers(workload, name))) for name in demand_names(workload)},
+        "demands": {name: _spread(_positive(workload.amounts(name))) for name in demand_names(workload)},
         "classes": _classes(workload),
         **{key: _group(workload, column, names) for key, column in GROUPS.items()},
     }
@@ -86,7 +86,7 @@ def _first_submit(workload: Workload) -> str | None:
 
 def _schedule(workload: Workload) -> tuple[Floats, Floats, Floats] | None:
     """The starts, ends and sizes that the log records, if it does so for nearly all of the work."""
-    wait = numbers(workload, "recorded_wait", -1)
+    wait = numbers(workload, "recorded_wait")
     known, logged = wait >= 0, workload.runtime * workload.size
     if logged[known].sum() < _NEARLY_ALL * logged.sum():
         return None
@@ -95,16 +95,14 @@ def _schedule(workload: Workload) -> tuple[Floats, Floats, Floats] | None:
 
 
 def _recorded(workload: Workload) -> Summary | None:
-    wait = numbers(workload, "recorded_wait", -1)
+    wait = numbers(workload, "recorded_wait")
     if not (wait >= 0).any():
         return None
     recorded: Summary = {"waits": _spread(wait[wait >= 0]), "utilization": None, "peak": None}
     if schedule := _schedule(workload):
         start, end, size = schedule
-        changes = np.concatenate([size, -size])
-        in_use = changes[np.lexsort((changes, np.concatenate([start, end])))].cumsum()
         recorded["utilization"] = float((end - start) @ size / (workload.machine_size * end.max()))
-        recorded["peak"] = int(in_use.max())
+        recorded["peak"] = peak_use(start, end, size)
     return recorded
 
 

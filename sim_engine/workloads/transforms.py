@@ -25,9 +25,11 @@ from sim_engine.documents import (
 from sim_engine.errors import excerpt
 from sim_engine.machine.model import MAX_AMOUNT
 from sim_engine.units import WEEK
-from sim_engine.workloads.arrays import applications, groups, has_limit, numbers, with_column
+from sim_engine.workloads.arrays import applications, groups, requested_limit, with_column
 from sim_engine.workloads.classes import classify, either
+from sim_engine.workloads.columns import set_columns
 from sim_engine.workloads.laws import Law, Weight
+from sim_engine.workloads.rows import KNOWS_THE_FUTURE
 from sim_engine.workloads.workload import MAX_MACHINE_SIZE, ON_DEMAND, Workload
 
 
@@ -98,7 +100,7 @@ class Users(Section):
         return value if isinstance(value, Mapping | Section) else {"count": value}
 
 
-class Kind(Law):
+class JobKind(Law):
     weight: Weight = 1.0  # against the other kinds
 
     @classmethod
@@ -107,7 +109,7 @@ class Kind(Law):
 
 
 class Runtimes(Section):
-    kinds: Annotated[tuple[Kind, ...], listed, Field(min_length=1, max_length=100)]
+    kinds: Annotated[tuple[JobKind, ...], listed, Field(min_length=1, max_length=100)]
     by: By = "job"
 
     @classmethod
@@ -177,7 +179,7 @@ def add_demands(workload: Workload, additions: Additions | Mapping[str, Any]) ->
         workload = _with_runtimes(workload, additions.runtimes, additions.seed)
         made_up.append("every run time and limit")
     for name in ("burst_buffer", "ssd", "gpus", "power"):
-        if getattr(named, name) and numbers(workload, name).any():
+        if getattr(named, name) and workload.amounts(name).any():
             problem = f"{workload.name} has the column '{name}' already. Give that key instead, with 'replace: true'."
             raise BadKeyError(("bbsched",), problem)
         if demand := getattr(additions, name) or getattr(named, name):
@@ -210,7 +212,7 @@ def _with_users(workload: Workload, rule: Users, seed: int) -> Workload:
     """Each campaign goes to one user, the k-th with a weight of 1 / k. No run time and no later job is looked at."""
     if workload.has_users and not rule.replace:
         raise BadKeyError(("users",), f"{workload.name} has users already. Drop the key, or give 'replace: true'.")
-    request = groups(workload.size, np.where(has_limit(workload), workload.limit, 0))
+    request = groups(workload.size, requested_limit(workload))
     order = np.argsort(request, kind="stable")
     opens = (np.diff(request[order], prepend=-1) > 0) | (np.diff(workload.submit[order], prepend=0) > rule.gap)
     opener = np.empty(len(order), np.int64)
@@ -233,15 +235,13 @@ def _with_runtimes(workload: Workload, rule: Runtimes, seed: int) -> Workload:
         "limit": np.array([kind.longest for kind in rule.kinds])[chosen],
         "runtime_law": pa.array([kind.text for kind in rule.kinds]).take(chosen),
     }
-    for name, values in columns.items():
-        workload = with_column(workload, name, values)
     outdated = [name for name in ("limit_unknown", "recorded_wait") if name in workload.jobs.column_names]
-    warnings = tuple(warning for warning in workload.warnings if "the scheduler knows the future" not in warning)
-    return replace(workload, jobs=workload.jobs.drop_columns(outdated), warnings=warnings)
+    warnings = tuple(warning for warning in workload.warnings if KNOWS_THE_FUTURE not in warning)
+    return replace(workload, jobs=set_columns(workload.jobs, columns).drop_columns(outdated), warnings=warnings)
 
 
 def _demand(workload: Workload, name: str, demand: Demand, seed: int) -> NDArray[np.float64]:
-    if numbers(workload, name).any() and not demand.replace:
+    if workload.amounts(name).any() and not demand.replace:
         raise BadKeyError((name,), f"{workload.name} has this column already. Drop the key, or give 'replace: true'.")
     group = _groups(workload, name, demand.by)
     chosen = _choose(group, np.ones(len(group), bool), demand.share, _random(seed, name, "jobs"))
@@ -255,7 +255,7 @@ def _demand(workload: Workload, name: str, demand: Demand, seed: int) -> NDArray
         amount = noise * (low * (top / low) ** place if log else low + (top - low) * place)
         return np.clip(np.floor(amount) if whole else amount, low, high)
 
-    nodes = numbers(workload, "nodes")
+    nodes = workload.amounts("nodes")
     nodes = np.where(nodes > 0, nodes, np.ceil(workload.size / demand.node_size))
     units = {"job": 1.0, "node": nodes, "processor": workload.size}[demand.per]
     total = units * np.where(chosen, draw(demand.amount, demand.log), draw(demand.others, False))

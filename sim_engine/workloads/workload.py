@@ -12,7 +12,7 @@ import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 
 from sim_engine.errors import InputError, excerpt
-from sim_engine.workloads.columns import SHARE, STEP
+from sim_engine.workloads.columns import SHARE, STEP, set_columns
 
 if TYPE_CHECKING:
     from sim_engine.machine.model import Machine
@@ -274,7 +274,11 @@ class Workload:
         offsets = (self.submit - self.submit[0]) * (self.load / load)
         whole_seconds = not (self.submit % 1).any()
         submit = self.submit[0] + (np.rint(offsets) if whole_seconds else offsets)
-        return replace(self, jobs=self.jobs.set_column(self.jobs.column_names.index("submit"), "submit", [submit]))
+        columns = {"submit": submit}
+        if "eligible" in self.jobs.column_names:  # a job is held for as long as before
+            eligible = self._column("eligible")
+            columns["eligible"] = np.where(eligible >= 0, submit + (eligible - self.submit), -1)
+        return replace(self, jobs=set_columns(self.jobs, columns))
 
     def with_jobs(self, jobs: pa.Table) -> Self:
         """This workload and more jobs. At equal submit times the new ones come last."""

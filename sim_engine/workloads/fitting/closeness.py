@@ -6,7 +6,7 @@ import numpy as np
 
 from sim_engine.native import Floats
 from sim_engine.units import DAY
-from sim_engine.workloads.arrays import applications, demand_names, has_limit, numbers, work
+from sim_engine.workloads.arrays import applications, demand_names, has_limit, work
 from sim_engine.workloads.cycles import relative_rates
 from sim_engine.workloads.workload import Workload
 
@@ -51,7 +51,7 @@ def _amounts(workload: Workload) -> dict[str, Floats]:
         "share of limit used": np.minimum(1, workload.runtime / workload.limit)[limited],
         "work": work(workload),
         "gap between submits": np.diff(workload.submit),
-        **{name: numbers(workload, name) for name in demand_names(workload)},
+        **{name: workload.amounts(name) for name in demand_names(workload)},
     }
 
 

@@ -16,7 +16,8 @@ from sim_engine.workloads.cycles import MONDAY, Cycle, week_clock
 from sim_engine.workloads.fitting.histograms import COMMON, Histograms, ranks
 from sim_engine.workloads.fitting.requests import distinct_requests
 from sim_engine.workloads.fitting.sessions import Activity, Drawn, Grouping, changes
-from sim_engine.workloads.generator import GOLDEN_RATIO, check_count, check_load
+from sim_engine.workloads.generator import GOLDEN_STEP, check_count, check_load
+from sim_engine.workloads.rows import KNOWS_THE_FUTURE
 from sim_engine.workloads.workload import Workload
 
 MAX_JOBS = 10_000_000
@@ -62,13 +63,13 @@ class WorkloadModel:
         gaps = np.concatenate([np.diff(clock, prepend=0)[follows], np.zeros(len(silent))])
         self._gaps = Histograms(np.concatenate([owner[follows], silent]), gaps + 1)
 
-        begins, weight = clock[~follows], _weights(np.bincount(session, job_work).astype(np.float64))
+        begins, heaviness = clock[~follows], _heaviness(np.bincount(session, job_work).astype(np.float64))
         # Light sessions hold most of the jobs, so their cycle counts jobs; the others count once each.
-        arrivals = clock[weight[session] == 0], begins[weight == 1], begins[weight == 2]
+        arrivals = clock[heaviness[session] == 0], begins[heaviness == 1], begins[heaviness == 2]
         self._cycles = [Cycle.fit(times, *ends) for times in arrivals]
 
         self._periods = periods = int(np.clip(round((ends[1] - ends[0]) / _PERIOD), 1, len(log)))
-        share = np.choose(weight, [cycle.share_at(begins, *ends) for cycle in self._cycles])
+        share = np.choose(heaviness, [cycle.share_at(begins, *ends) for cycle in self._cycles])
         period = np.minimum(share * periods, periods - 1).astype(np.int64)[session]
         self._period_work = np.bincount(period, job_work, periods)
         self._activity = Activity(owner, request, period, periods, grouping)
@@ -122,7 +123,7 @@ class WorkloadModel:
         whole = len(session) - self._jobs
         last = session[whole:] - session[whole]
         place = np.argsort(np.lexsort((session_work[session[whole] :], np.log2(np.bincount(last)).astype(np.int64))))
-        priority = (random.random() + place * GOLDEN_RATIO) % 1
+        priority = (random.random() + place * GOLDEN_STEP) % 1
         return np.concatenate([np.arange(whole), whole + np.argsort(priority[last], kind="stable")[: jobs - whole]])
 
     def _submit_times(
@@ -135,7 +136,7 @@ class WorkloadModel:
         place = ((period + random.random(len(period))) / self._periods + random.random(turn[-1] + 1)[turn]) % 1
         share = (turn + place * np.minimum(1, passes - turn)) / passes
         clocks = [cycle.clock_at(share, self._first, self._first + span) for cycle in self._cycles]
-        begins = np.choose(_weights(session_work), clocks) - self._first
+        begins = np.choose(_heaviness(session_work), clocks) - self._first
 
         gaps = self._gaps.at(self._owner[drawn.request], random.random(len(session))) - 1
         elapsed = np.cumsum(np.rint(gaps) if self._whole_seconds else gaps)
@@ -149,7 +150,7 @@ class WorkloadModel:
         limit = requests["limit"].to_numpy()
         if count := np.count_nonzero(limit == 0):
             columns |= {"limit": np.where(limit > 0, limit, runtime), "limit_unknown": limit == 0}
-            warnings.append(f"{count:,} jobs request no time, as in the log: for them the scheduler knows the future")
+            warnings.append(f"{count:,} jobs request no time, as in the log: for them {KNOWS_THE_FUTURE}")
         return Workload(
             pa.table(columns),
             self._machine_size,
@@ -167,7 +168,7 @@ def _pools(log: Workload, application: Ints) -> Ints:
     return groups(np.where(common, application, -1), np.floor(np.log2(log.size)), limit_octave)
 
 
-def _weights(session_work: Floats) -> Ints:
+def _heaviness(session_work: Floats) -> Ints:
     """Per session, 0 for light, 1 for medium and 2 for heavy."""
     order = np.argsort(session_work, kind="stable")
     return np.searchsorted(_WORK_SHARES, session_work[order].cumsum() / session_work.sum())[np.argsort(order)]

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from sim_engine.native import Floats, Ints
-from sim_engine.workloads.arrays import demand_names, groups, has_limit, numbers
+from sim_engine.workloads.arrays import demand_names, groups, numbers, requested_limit
 from sim_engine.workloads.classes import CLASSES
 from sim_engine.workloads.columns import IN_BYTES, LICENSE
 from sim_engine.workloads.fitting.histograms import COMMON
@@ -20,12 +20,12 @@ def distinct_requests(workload: Workload) -> tuple[pa.Table, Ints]:
     users = workload.user_number if workload.has_users else np.full(len(workload), -1)
     columns = {
         "size": workload.size,
-        "limit": _coarse(np.where(has_limit(workload), workload.limit, 0)),
+        "limit": _coarse(requested_limit(workload)),
         "user": np.where(users < 0, -1, users + 1),
     }
-    columns |= {name: numbers(workload, name, -1).astype(np.int64) for name in ("nodes", "queue") if name in present}
+    columns |= {name: numbers(workload, name).astype(np.int64) for name in ("nodes", "queue") if name in present}
     for name in demand_names(workload):
-        amounts = numbers(workload, name)
+        amounts = workload.amounts(name)
         columns[name] = _coarse(amounts) if name in (*IN_BYTES, "power") else amounts
     texts = {name: workload.texts(name) for name in ("account", "partition", "qos", "job_class") if name in present}
 

@@ -15,6 +15,7 @@ import pyarrow.csv
 from numpy.typing import NDArray
 
 from sim_engine.errors import InputError, excerpt
+from sim_engine.workloads.delimited import MAX_TITLE_LINES
 from sim_engine.workloads.lines import Source
 from sim_engine.workloads.rows import UNIX_TIMES, Rows
 from sim_engine.workloads.workload import MAX_TIME
@@ -51,7 +52,6 @@ _USED_FIELDS = [*_WHOLE_FIELDS, *_TIMES.values()]
 _SIZE_KEY = re.compile(r"\s*;+\s*(MaxProcs|MaxNodes)\s*:[\s;,]*(\d{1,3}(?:,\d{3})+(?!\d)|\d{1,18})", re.IGNORECASE)
 _TIME_KEY = re.compile(r"\s*;+\s*(UnixStartTime|TimeZoneString|TimeZone)\s*:(.{0,200})", re.IGNORECASE)
 _OWN_NOTE = re.compile(rf"\s*;\s*Note: {NOTE} (\d{{1,9}})(, synthetic)?", re.IGNORECASE)
-_MAX_TITLE_LINES = 20
 _SPACE = ord(" ")
 _ABSURD_MEMORY = 256 << 30  # bytes per processor; 256 MiB taken for KB
 
@@ -59,7 +59,7 @@ _ABSURD_MEMORY = 256 << 30  # bytes per processor; 256 MiB taken for KB
 def first_row(source: Source) -> str | None:
     """The first line that is mostly numbers, if it begins with 18 of them."""
     lines = (line for _, line in source.look_ahead() if not line.lstrip().startswith(";"))
-    for line in itertools.islice(lines, _MAX_TITLE_LINES + 1):
+    for line in itertools.islice(lines, MAX_TITLE_LINES + 1):
         words = re.split(r"[\s,;]+", line.strip(), maxsplit=999)
         if 2 * sum(map(_is_number, words)) > len(words):
             return line if len(words) >= len(FIELDS) and all(map(_is_number, words[: len(FIELDS)])) else None
@@ -193,7 +193,7 @@ class _Parser:
         words = re.split(r"[\s,;]+", line.strip())
         if 2 * sum(map(_is_number, words)) <= len(words):
             self._titles.append((number, line))
-            if len(self._titles) > _MAX_TITLE_LINES:
+            if len(self._titles) > MAX_TITLE_LINES:
                 self._refuse(*self._titles[0])
             return False
         if self._titles:

@@ -6,8 +6,9 @@ from sim_engine.errors import InputError
 from sim_engine.workloads import fields
 from sim_engine.workloads.cells import Sheet
 from sim_engine.workloads.columns import plain
-from sim_engine.workloads.delimited import MAX_TITLE_LINES, Header, find_header, given_header, open_sheet
+from sim_engine.workloads.delimited import MAX_TITLE_LINES, Header, open_sheet
 from sim_engine.workloads.formats import alcf, alibaba, batsim, own_csv, pbs, philly, sacct, swf, table
+from sim_engine.workloads.headers import find_header, given_header
 from sim_engine.workloads.json_logs import is_json, read_json
 from sim_engine.workloads.lines import Source, open_log
 from sim_engine.workloads.rows import Options, Rows
