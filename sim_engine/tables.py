@@ -1,6 +1,7 @@
 """Small tables with a header, read as people save them."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 
 import numpy as np
@@ -22,11 +23,16 @@ def as_name(text: str) -> str:
     return re.sub(r"^(\d+)\.0+$", r"\1", text)
 
 
-def read_cells(file: DataFile, is_known: Callable[[str], bool]) -> Cells:
-    """Every column, under the file's own heading. `is_known` helps to tell the header from a title."""
+def read_cells(file: DataFile, is_known: Callable[[str], bool], all_matter: bool = False) -> Cells:
+    """Every column, under the file's own heading. `is_known` helps to tell the header from a title.
+
+    Of columns with one heading the first is read, and if `all_matter` they are refused.
+    """
     with open_log(file.path, file.content) as source:
         if not (header := find_header(source, is_known)):
             raise InputError(f"{file.path} has no header. Its first line must name the columns.")
+        if all_matter and (repeated := [name for name, count in Counter(header.names).items() if name and count > 1]):
+            raise InputError(f"{file.path}: several columns are called {excerpt(repeated[0])}. Rename them.")
         sheet = open_sheet(source, header, remedy="Mend it.")
         batches, rows = [], 0
         for cells in sheet.batches(dict.fromkeys(sheet.names)):

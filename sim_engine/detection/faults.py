@@ -48,7 +48,7 @@ class FaultSettings(Section):
 
     @model_validator(mode="after")
     def _all_used(self) -> Self:
-        for key in sorted(self.unused & self.model_fields_set):
+        if key := min(self.unused & self.model_fields_set, default=None):
             owner = next(method for method, keys in _OWN_KEYS.items() if key in keys)
             raise BadKeyError((key,), f"the method {self.method} does not use it. Drop it, or set method to {owner}.")
         return self

@@ -13,6 +13,7 @@ from sim_engine.files import open_file
 from sim_engine.tables import read_cells
 from sim_engine.workloads.cells import Cells, matches
 from sim_engine.workloads.columns import plain
+from sim_engine.workloads.fields import refuse_milliseconds
 from sim_engine.workloads.spellings import MOMENT, NUMBER, UNKNOWN
 
 Floats = NDArray[np.float64]  # as in `native`, whose import of Numba nothing here needs
@@ -52,13 +53,14 @@ class Readings:
 
 
 def read_readings(path: str | os.PathLike[str]) -> Readings:
-    cells = read_cells(open_file(os.fspath(path)), lambda heading: plain(heading) in _ROLES)
+    cells = read_cells(open_file(os.fspath(path)), lambda heading: plain(heading) in _ROLES, all_matter=True)
     named: dict[str, str] = {}
     for heading in cells.columns:
         if (role := _ROLES.get(plain(heading))) and named.setdefault(role, heading) != heading:
             raise InputError(f"{path}: both {excerpt(named[role])} and {excerpt(heading)} give the {role}. Keep one.")
-    for role in (role for role in ("time", "node") if role not in named):
-        raise InputError(f"{path} has no column {role}; its columns are {excerpt(', '.join(cells.columns), 300)}.")
+    for role in ("time", "node"):
+        if role not in named:
+            raise InputError(f"{path} has no column {role}; its columns are {excerpt(', '.join(cells.columns), 300)}.")
     others = [heading for heading in cells.columns if heading and plain(heading) not in _ROLES]
     ignored = [heading for heading in others if _is_words(cells, heading)]
     sensors = [heading for heading in others if heading not in ignored]
@@ -66,6 +68,7 @@ def read_readings(path: str | os.PathLike[str]) -> Readings:
         raise InputError(f"{path} has {len(sensors):,} columns of sensors. Give from 1 to {MAX_SENSORS}.")
 
     time = cells.numbers(named["time"], MOMENT)
+    refuse_milliseconds(cells, named["time"], time, "divide it by 1,000")
     nodes, node = _names(cells, named["node"])
     cells.refuse_any(~(time >= 0), named["time"], "and every row needs a time of 0 or more")
     cells.refuse_any((node == 0) & (nodes[0] == ""), named["node"], "and every row needs a node")
@@ -75,8 +78,8 @@ def read_readings(path: str | os.PathLike[str]) -> Readings:
     cells.refuse_any(repeated, named["node"], "which has a row for this time already")
 
     values = np.column_stack([cells.numbers(sensor, NUMBER) for sensor in sensors])[order]
-    for place in np.flatnonzero(np.isnan(values).all(axis=0)):
-        raise InputError(f"{path}: the sensor {excerpt(sensors[place])} has no readings. Remove its column.")
+    if (silent := np.isnan(values).all(axis=0)).any():
+        raise InputError(f"{path}: the sensor {excerpt(sensors[silent.argmax()])} has no readings. Remove its column.")
     faulty = None
     if "faulty" in named:
         labels = cells.numbers(named["faulty"], _LABEL)

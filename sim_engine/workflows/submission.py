@@ -104,8 +104,12 @@ def _runs(source: Source, options: Submission) -> Iterator[Graph]:
             model = validate(Model, document.content)
     with at_key("history"):
         spans = expected_spans(_believed(model, options))
+    warnings: tuple[str, ...] = ()
+    if isinstance(options.history, tuple) and (unseen := [name for name in model.tasks if name not in spans]):
+        types = excerpt(", ".join(unseen))
+        warnings = (f"the history has no task of the types {types}, so expected-rank takes their limits for paths",)
     for run in range(options.runs):
-        yield draw(model, stream(options.seed, f"workflow {run}"), spans)
+        yield draw(model, stream(options.seed, f"workflow {run}"), spans)._replace(warnings=warnings)
 
 
 def _believed(model: Model, options: Submission) -> Model:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from sim_engine.effects.interference.patterns import NAMES as _COMMUNICATION
 from sim_engine.workloads.classes import CLASSES
 from sim_engine.workloads.columns import KNOWN, LICENSE, SWF_CODES, TEXTS, plain
-from sim_engine.workloads.numbering import codes, first_places
+from sim_engine.workloads.numbering import codes, predecessor_rows
 from sim_engine.workloads.rows import KNOWS_THE_FUTURE
 from sim_engine.workloads.workload import ON_DEMAND, Workload
 
@@ -59,7 +59,7 @@ def anonymized(workload: Workload) -> tuple[Workload, list[str]]:
 
 def _dependencies(jobs: pa.Table) -> pa.Array:
     """By the new numbers. Jobs that are not in the log are left out."""
-    lists = pc.split_pattern(jobs["depends_on"].fill_null("").combine_chunks(), " ")
-    rows = first_places(lists.flatten(), jobs["job_id"])
+    lists = pc.utf8_split_whitespace(jobs["depends_on"].fill_null("").combine_chunks())
+    rows = predecessor_rows(lists.flatten(), lists.value_parent_indices().to_numpy(), jobs["job_id"])
     ends = np.concatenate([[0], np.cumsum(rows >= 0)])[lists.offsets.to_numpy()]
     return pc.binary_join(pa.ListArray.from_arrays(ends, pa.array(rows[rows >= 0] + 1).cast(pa.string())), " ")

@@ -1,4 +1,4 @@
-"""Numbers in place of names."""
+"""Numbers in place of names, for the files that cannot or must not hold them."""
 
 from typing import Any
 
@@ -15,7 +15,14 @@ def codes(column: pa.ChunkedArray) -> NDArray[np.int64]:
     return places.to_numpy().astype(np.int64) + 1
 
 
-def first_places(names: Any, ids: pa.ChunkedArray) -> NDArray[np.int64]:
-    """For each name the first row that has it as its id, or -1."""
-    rows = pc.index_in(names, ids.cast(pa.string()).combine_chunks())
-    return rows.fill_null(-1).to_numpy().astype(np.int64)
+def predecessor_rows(names: Any, after: NDArray[np.int64], ids: pa.ChunkedArray) -> NDArray[np.int64]:
+    """The row of each job that the job in row `after` names, or -1 if the log lacks it.
+
+    As in a replay, that is the latest earlier row with this id. If there are only later ones, it is the first.
+    """
+    coded = ids.cast(pa.string()).fill_null("").combine_chunks().dictionary_encode()
+    wanted = np.asarray(pc.index_in(names, coded.dictionary).fill_null(-1), np.int64)
+    keys = np.sort(coded.indices.to_numpy().astype(np.int64) * len(ids) + np.arange(len(ids)))  # by id, then by row
+    first, following = np.searchsorted(keys, [wanted * len(ids), wanted * len(ids) + after])
+    known = (wanted >= 0) & np.asarray(pc.not_equal(names, ""))
+    return np.where(known, keys[np.maximum(first, following - 1)] % len(ids), -1)

@@ -235,6 +235,8 @@ def _with_runtimes(workload: Workload, rule: Runtimes, seed: int) -> Workload:
         "limit": np.array([kind.longest for kind in rule.kinds])[chosen],
         "runtime_law": pa.array([kind.text for kind in rule.kinds]).take(chosen),
     }
+    if "energy" in workload.jobs.column_names:  # a job draws the same power as before
+        columns["energy"] = workload.amounts("energy") * runtime / workload.runtime
     outdated = [name for name in ("limit_unknown", "recorded_wait") if name in workload.jobs.column_names]
     warnings = tuple(warning for warning in workload.warnings if KNOWS_THE_FUTURE not in warning)
     return replace(workload, jobs=set_columns(workload.jobs, columns).drop_columns(outdated), warnings=warnings)

@@ -222,3 +222,15 @@ def test_bad_series(tmp_path, content, message):
     path.write_bytes(content) if isinstance(content, bytes) else np.save(path, content)
     with pytest.raises(InputError, match=message):
         find_corruption(path)
+
+
+@pytest.mark.parametrize(
+    ("table", "words"),
+    [
+        ("time,node,heat,heat\n0,a,1,2", "several columns are called 'heat'"),
+        ("time,node,heat\n1714557600000,a,1", "line 2: time is '1714557600000', which is too late to be seconds"),
+    ],
+)
+def test_readings_that_would_be_misread(saved, table, words):
+    with pytest.raises(InputError, match=words):
+        read_readings(saved(table))

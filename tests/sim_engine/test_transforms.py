@@ -166,3 +166,8 @@ def test_made_up_users_keep_campaigns_and_know_neither_run_times_nor_later_jobs(
     assert again.jobs["user"].to_pylist() == user[:1000].tolist()
     with pytest.raises(InputError, match="has users already"):
         add_demands(LOG, {"users": 30})
+
+
+def test_new_run_times_keep_the_power_that_a_logged_energy_implies():
+    log = with_columns(jobs(4, (0, 10, 1), (0, 20, 1)), energy=[3000.0, 0])
+    assert add_demands(log, {"runtimes": {"values": [50]}}).jobs["energy"].to_pylist() == [15_000, 0]

@@ -274,3 +274,15 @@ def test_a_stored_workflow_keeps_its_meaning_and_each_column_counts_in_its_diges
     assert makespan(read_workload(tmp_path / "tasks.parquet"), "moldable") == makespan(workload, "moldable")
     for name in ("expected_rank", "failures", "serial", "communication", "parallelism"):
         assert with_column(workload, name, workload.amounts(name) / 2 + 0.25).digest != workload.digest
+
+
+def test_types_that_no_earlier_run_has_are_pointed_out(saved):
+    earlier = saved(wfformat("1.5", [("split_1", 1, []), ("work_2", 1, ["split_1"]), ("other_3", 1, ["work_2"])]))
+    (warning,) = read_workflow(MODEL, 4, history=[earlier]).warnings
+    assert "no task of the types 'fix, check, end'" in warning
+
+
+def test_a_stored_task_is_not_set_aside_on_a_smaller_machine(saved, tmp_path):
+    write_workload(read_workflow(saved(wfformat("1.5", DIAMOND)), 3), tmp_path / "run.parquet")
+    with pytest.raises(InputError, match="the task 'w1/b', of size 2, can never start"):
+        read_workload(tmp_path / "run.parquet", 1)

@@ -3,6 +3,7 @@ import pytest
 
 from sim_engine import InputError, Workload, generate_workload
 from sim_engine.units import DAY, HOUR, format_duration, parse_duration
+from sim_engine.workloads.arrays import with_column
 from tests.support.workloads import jobs
 
 TEN = jobs(4, *[(100 * i, 50, 2) for i in range(10)])
@@ -92,3 +93,8 @@ def test_durations(text, seconds):
 def test_what_is_not_a_duration(text):
     with pytest.raises(InputError, match="not a duration"):
         parse_duration(text)
+
+
+def test_load_scaling_keeps_how_long_a_job_was_held():
+    held = with_column(jobs(1, (0, 50, 1), (100, 50, 1), (200, 100, 1)), "eligible", [-1.0, 100, 230])
+    assert held.at_load(2).jobs["eligible"].to_pylist() == [-1, 50, 130]

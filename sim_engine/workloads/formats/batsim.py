@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sim_engine.errors import InputError, excerpt
+from sim_engine.workloads.arrays import has_limit
 from sim_engine.workloads.formats.losses import left_out
 from sim_engine.workloads.gathering import Gatherer
 from sim_engine.workloads.rows import Options, Rows
@@ -168,14 +169,13 @@ def write_batsim(workload: Workload, path: Path, version: int) -> list[str]:
         ids = pa.array(np.arange(1, len(ids) + 1)).cast(pa.string())
         notes.append("Batsim needs ids that differ and have no ! or #, so the jobs are numbered from 1")
     delays, profile = np.unique(workload.runtime, return_inverse=True)
-    unknown = jobs["limit_unknown"].to_numpy() if "limit_unknown" in jobs.column_names else False
     users = jobs["user"].to_numpy()
     table = {
         "id": ids,
         "subtime": workload.submit,
         "res": workload.size,
         "profile": pa.array(profile).cast(pa.string()),
-        "walltime": np.where(unknown, -1, workload.limit),
+        "walltime": np.where(has_limit(workload), workload.limit, -1),
         "user": users if users.max() <= MAX_TIME else workload.user_number,
     }
 

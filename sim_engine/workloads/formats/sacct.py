@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -19,7 +19,7 @@ from sim_engine.workloads.cells import Cells, Sheet, flags, matches
 from sim_engine.workloads.columns import LICENSE, plain
 from sim_engine.workloads.gathering import Gatherer, first_known
 from sim_engine.workloads.rows import Options, Rows
-from sim_engine.workloads.spellings import BATCH_DURATION, COUNT, JOULES, count, prefixed
+from sim_engine.workloads.spellings import BATCH_DURATION, COUNT, JOULES, Spelling, count, prefixed
 
 COMMAND = (
     "SLURM_TIME_FORMAT=standard sacct -a -X -D -P --noconvert -S now-365days -E now -o JobID,JobIDRaw,Cluster,User,"
@@ -82,15 +82,17 @@ def free_text(names: list[str], delimiter: str) -> list[str]:
 
 def read_sacct(sheet: Sheet, options: Options) -> Rows:
     mapped = fields.by_mapping(sheet.path, sheet.names, options.mapping)
-    replaced = {name for key in mapped for name in _REPLACED.get(key, (key,))}
+    known = mapped.keys() & fields.NAMES.keys()  # the other keys name columns of the user's own
+    replaced = {name for key in known for name in _REPLACED.get(key, (key,))}
     names = {field: name for name in reversed(sheet.names) if (field := _field(plain(name))) in _READ - replaced}
+    present = {*names, *known}
     needs = {
         "JobID": {"jobid", "jobidraw"},
         "Submit": {"submit"},
-        "Elapsed": {"elapsed", "elapsedraw", "runtime", *["end"] * ("start" in names)},
+        "Elapsed": {"elapsed", "elapsedraw", "runtime", *["end"] * ("start" in present)},
         "NCPUS": {*_CPUS, *_NODES, *_TRES, "size"},
     }
-    if missing := [name for name, choices in needs.items() if not choices & {*names, *mapped}]:
+    if missing := [name for name, choices in needs.items() if not choices & present]:
         raise InputError(f"{sheet.path}: this sacct output cannot be replayed without {', '.join(missing)}. {REMEDY}")
     reader = _Reader(Gatherer(sheet.path), names, mapped)
     for cells in sheet.batches({*names.values(), *(field.column for field in mapped.values())}):
@@ -103,6 +105,7 @@ class _Reader:
     def __init__(self, gatherer: Gatherer, names: Mapping[str, str], mapped: Mapping[str, fields.Field]) -> None:
         self.gatherer, self.names, self.mapped = gatherer, names, mapped
         self._has_cpus = bool({*_CPUS, *_TRES} & names.keys()) or "size" in mapped
+        self._id_column = names.get("jobid") or names["jobidraw"]
         self._cut: set[str] = set()
         self._array_rows = self._tasks = self._clock_changes = 0
 
@@ -119,8 +122,10 @@ class _Reader:
         }
         return [note for note, applies in notes.items() if applies]
 
-    def _numbers(self, cells: Cells, name: str, *spelling: Any) -> Any:
-        return cells.numbers(self.names[name], *spelling) if name in self.names else None
+    def _numbers(self, cells: Cells, choices: Sequence[str], spelling: Spelling, unit: float = 1.0) -> Any:
+        """The first of these fields that the dump has, or None."""
+        name = next((self.names[choice] for choice in choices if choice in self.names), None)
+        return None if name is None else cells.numbers(name, spelling, unit)
 
     def _text(self, cells: Cells, name: str) -> Any:
         return cells.text(self.names[name]) if name in self.names else None
@@ -138,7 +143,8 @@ class _Reader:
                 self._cut.add(self.names[name])
         if batch["user"] is None:
             batch["user"] = self._text(cells, "uid")
-        batch |= self._times(cells) | self._resources(cells) | fields.read_fields(cells, self.mapped)
+        mapped = fields.read_fields(cells, self.mapped)
+        batch |= self._times(cells, mapped) | self._resources(cells) | mapped
 
         nothing = np.zeros(len(cells), bool)
         never = nothing if batch["start"] is None else ~(batch["start"] > 0)
@@ -148,7 +154,8 @@ class _Reader:
             running = running | flags(pc.is_in(batch["state"], _NOT_ENDED))
         if "nodelist" in self.names:
             never = never | flags(pc.starts_with(self._text(cells, "nodelist"), "None assi"))
-        if (several := flags(pc.match_substring(batch["job_id"], "[")) & ~never & ~running).any():
+        ran = ~never & ~running & (batch["runtime"] > 0)
+        if (several := flags(pc.match_substring(batch["job_id"], "[")) & ran).any():
             rows, ids = self._tasks_of(cells, batch["job_id"], several)
             batch = {key: column.take(rows) for key, column in batch.items() if column is not None} | {"job_id": ids}
             never, running = never[rows], running[rows]
@@ -160,19 +167,17 @@ class _Reader:
         for name in ("jobid", "jobidraw"):
             if unsure.any() and (ids := self._text(cells, name)) is not None:
                 odd = np.flatnonzero(~flags(pc.ascii_is_decimal(ids)))
-                if len(bad := odd[~matches(ids.take(odd), _ID)]):
-                    cells.refuse(
-                        int(bad[0]),
-                        self.names[name],
-                        "which is not the id of a job or a step (for other tables, give --format table)",
-                    )
-                steps |= flags(pc.match_substring(ids, "."))
+                odd_ids = ids.take(odd)
+                if len(bad := odd[~matches(odd_ids, _ID)]):
+                    problem = "which is not the id of a job or a step (for other tables, give --format table)"
+                    cells.refuse(int(bad[0]), self.names[name], problem)
+                is_list = flags(pc.match_substring(odd_ids, "["))  # of tasks; a long one ends in dots
+                steps[odd] |= flags(pc.match_substring(odd_ids, ".")) & ~is_list
                 unsure &= flags(pc.ends_with(ids, "+"))
         if (unsure := unsure & ~steps).any():
             signs = [name for name in ("user", "partition", "timelimit", "timelimitraw") if name in self.names]
             if not signs:
-                problem = "which is cut short, so that it may be a job or a step"
-                cells.refuse(int(unsure.argmax()), self.names.get("jobid") or self.names["jobidraw"], problem)
+                cells.refuse_any(unsure, self._id_column, "which is cut short, so that it may be a job or a step")
             steps |= unsure & np.logical_and.reduce([flags(pc.equal(self._text(cells, name), "")) for name in signs])
         return steps
 
@@ -188,33 +193,30 @@ class _Reader:
         texts, places = cells.distinct(self.names["state"])
         return pa.array(map(_state, texts.to_pylist()), pa.string()).take(places)
 
-    def _times(self, cells: Cells) -> dict[str, Any]:
+    def _times(self, cells: Cells, mapped: Mapping[str, Any]) -> dict[str, Any]:
         times = {
-            key: fields.moments(cells, key, self.names[key]) if key in self.names else None for key in fields.MOMENTS
+            key: fields.moments(cells, key, self.names[key]) if key in self.names else mapped.get(key)
+            for key in fields.MOMENTS
         }
-        elapsed = self._numbers(cells, "elapsedraw" if "elapsedraw" in self.names else "elapsed", BATCH_DURATION)
-        if "elapsedraw" in self.names and (broken := np.floor(elapsed) < elapsed).any():
-            cells.refuse(int(broken.argmax()), self.names["elapsedraw"], "but sacct prints whole seconds there")
+        elapsed = self._numbers(cells, ["elapsedraw", "elapsed"], BATCH_DURATION)
+        if "elapsedraw" in self.names:
+            problem = "but sacct prints whole seconds there"
+            cells.refuse_any(np.floor(elapsed) < elapsed, self.names["elapsedraw"], problem)
         if times["start"] is not None and times["end"] is not None:
-            suspended = self._numbers(cells, "suspended", BATCH_DURATION)
+            suspended = self._numbers(cells, ["suspended"], BATCH_DURATION)
             between = times["end"] - times["start"] - (0 if suspended is None else np.nan_to_num(suspended))
             if elapsed is not None:
                 self._clock_changes += int(np.count_nonzero(np.abs(between - elapsed) == HOUR))
             elapsed = first_known(elapsed, between)
-        limit = self._numbers(
-            cells, "timelimitraw" if "timelimitraw" in self.names else "timelimit", BATCH_DURATION, MINUTE
-        )
-        if "timelimitraw" not in self.names and (limits := self._text(cells, "timelimit")) is not None:
-            bare, name = (
-                flags(pc.ascii_is_decimal(pc.replace_substring(limits, ".", ""))) & (limit > 0),
-                self.names["timelimit"],
-            )
-            if bare.any():
-                remedy = f"Give --map limit={name}:min, or {name}:s for seconds."
-                replace(cells, remedy=remedy).refuse(
-                    int(bare.argmax()), name, "without a unit, which sacct never prints"
-                )
-        return times | {"runtime": elapsed, "limit": limit}
+        return times | {"runtime": elapsed, "limit": self._limits(cells)}
+
+    def _limits(self, cells: Cells) -> Any:
+        limit = self._numbers(cells, ["timelimitraw", "timelimit"], BATCH_DURATION, MINUTE)
+        if "timelimitraw" not in self.names and (name := self.names.get("timelimit")):
+            bare = flags(pc.ascii_is_decimal(pc.replace_substring(cells.text(name), ".", ""))) & (limit > 0)
+            cells = replace(cells, remedy=f"Give --map limit={name}:min, or {name}:s for seconds.")
+            cells.refuse_any(bare, name, "without a unit, which sacct never prints")
+        return limit
 
     def _resources(self, cells: Cells) -> dict[str, Any]:
         found: dict[str, Any] = {}
@@ -231,20 +233,22 @@ class _Reader:
         if found.pop("cut", None) is not None:
             self._cut.add("TRES")
         found["gpus"] = first_known(found.get("gpus"), found.pop("typed_gpus", None))  # the plain count includes them
-        cpus = [self._numbers(cells, name, COUNT) for name in _CPUS]
-        nodes = [self._numbers(cells, name, COUNT) for name in _NODES]
+        cpus = [self._numbers(cells, [name], COUNT) for name in _CPUS]
+        nodes = [self._numbers(cells, [name], COUNT) for name in _NODES]
         found["nodes"] = first_known(found.get("nodes"), *nodes, positive=True)  # NNodes may be rounded, as 1.07K
         found["size"] = first_known(*cpus[:2], found.get("size"), cpus[2], positive=True)
         if found["size"] is None:
             found["size"] = np.full(len(cells), np.nan) if self._has_cpus else found["nodes"]
         if "reqmem" in self.names:
             asked = cells.records(self.names["reqmem"], _requested_memory, "an amount such as 4000M, 2Gc or 64Gn")
-            shares = {"": 1, "c": found["size"], "n": np.nan if found["nodes"] is None else found["nodes"]}
-            totals = [amount * shares[per] for per, amount in asked.items()]
+            counts = {
+                "": 1,
+                "c": found["size"] if self._has_cpus else np.nan,
+                "n": np.nan if found["nodes"] is None else found["nodes"],
+            }
+            totals = [amount * counts[per] for per, amount in asked.items()]
             found["memory"] = first_known(found.get("memory"), *totals)
-        energy = self._numbers(
-            cells, "consumedenergyraw" if "consumedenergyraw" in self.names else "consumedenergy", JOULES
-        )
+        energy = self._numbers(cells, ["consumedenergyraw", "consumedenergy"], JOULES)
         if (energy := first_known(energy, found.get("energy"))) is not None:
             found["energy"] = np.where(energy < 1e18, energy, np.nan)  # Slurm's "no value" is nearly 2^64
         return found
@@ -259,7 +263,7 @@ class _Reader:
                 self._array_rows, self._tasks = self._array_rows + 1, self._tasks + sum(map(len, ranges))
                 if not all(ranges) or not ranges or self._tasks > MAX_EXPANDED:
                     problem = f"which is no whole list of tasks, or brings such tasks above {MAX_EXPANDED:,}"
-                    cells.refuse(row, self.names.get("jobid") or self.names["jobidraw"], problem)
+                    cells.refuse(row, self._id_column, problem)
                 tasks = [f"{text.partition('_')[0]}_{task}" for part in ranges for task in part]
             rows += [row] * len(tasks)
             names += tasks

@@ -75,6 +75,11 @@ def read_swf(source: Source) -> Rows:
     if not parser.seen_job:
         raise InputError(f"{source.path} holds no jobs. An SWF log has one job per line, in {len(FIELDS)} numbers.")
     columns = {name: np.concatenate(parts.pop(name)) for name in list(parts)}
+    if wider := parser.wider_lines:
+        parser.warnings.append(
+            f"{len(wider):,} rows have more fields than the first job, from line {wider[0]} on, and only their first "
+            f"{len(FIELDS)} are read. Check them for a gap inside a number, or for two jobs on one line"
+        )
 
     preceding = columns["depends_on"]
     is_filler = len(preceding) > 2 and (preceding == preceding[0]).all()
@@ -147,6 +152,8 @@ class _Parser:
         self.seen_job = False
         self._titles: list[tuple[int, str]] = []
         self._separator: str | None = None  # a spreadsheet's comma or semicolon
+        self._width = len(FIELDS)  # of the first job's row
+        self.wider_lines: list[int] = []
 
     def parse(self, first: int, text: str) -> NDArray[np.float64]:
         if self.seen_job and not self._separator and ";" not in text and (table := _in_bulk(text)) is not None:
@@ -161,10 +168,17 @@ class _Parser:
                 numbers.append(number)
         if not rows:
             return np.empty((0, len(FIELDS)))
+        if not self._separator and len(rows) > 1 and (table := _in_bulk("\n".join(rows))) is not None:
+            return table
         try:
-            return self._numbers(rows)
+            table = self._numbers(rows)
         except ValueError:
-            pass
+            self._refuse(*self._first_bad(numbers, rows))
+        widths = np.array([len(self._words(row)) for row in rows])
+        self.wider_lines += np.array(numbers)[widths > self._width].tolist()
+        return table
+
+    def _first_bad(self, numbers: list[int], rows: list[str]) -> tuple[int, str]:
         while len(rows) > 1:  # halve the run until the first bad line is left
             half = len(rows) // 2
             try:
@@ -172,7 +186,7 @@ class _Parser:
                 rows, numbers = rows[half:], numbers[half:]
             except ValueError:
                 rows, numbers = rows[:half], numbers[:half]
-        self._refuse(numbers[0], rows[0])
+        return numbers[0], rows[0]
 
     def _note(self, number: int, line: str) -> None:
         if (match := _SIZE_KEY.match(line)) and (size := int(match[2].replace(",", ""))):
@@ -201,20 +215,21 @@ class _Parser:
             self.warnings.append(f"text above the first job was skipped (line {skipped})")
         if len(line.partition(";")[0].replace(", ", ",").split()) < len(FIELDS):
             self._separator = next((mark for mark in ";," if line.count(mark) >= len(FIELDS) - 1), None)
-        self.seen_job = True
+        self.seen_job, self._width = True, len(self._words(line))
         return True
+
+    def _words(self, line: str) -> list[str]:
+        return (line if self._separator == ";" else line.partition(";")[0]).split(self._separator)
 
     def _numbers(self, rows: list[str]) -> NDArray[np.float64]:
         comments = None if self._separator == ";" else ";"
-        if not self._separator and len(rows) > 1 and (table := _in_bulk("\n".join(rows))) is not None:
-            return table
         table = np.loadtxt(rows, usecols=range(len(FIELDS)), delimiter=self._separator, comments=comments, ndmin=2)
         if not _in_range(table):
             raise ValueError
         return table
 
     def _refuse(self, number: int, line: str) -> NoReturn:
-        words = (line if self._separator == ";" else line.partition(";")[0]).split(self._separator)
+        words = self._words(line)
         problem = f"{excerpt(line.strip())} is not a row of {len(FIELDS)} numbers"
         if len(words) < len(FIELDS):
             problem = f"{excerpt(line.strip())} has {len(words)} fields, and an SWF row has {len(FIELDS)}"

@@ -9,10 +9,11 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from numpy.typing import NDArray
 
+from sim_engine.workloads.arrays import has_limit
 from sim_engine.workloads.columns import SWF_CODES
 from sim_engine.workloads.formats.losses import left_out
 from sim_engine.workloads.formats.swf import NOTE, VERSION
-from sim_engine.workloads.numbering import codes, first_places
+from sim_engine.workloads.numbering import codes, predecessor_rows
 from sim_engine.workloads.workload import MAX_TIME, Workload
 
 _STATUS = {"COMPLETED": 1, "PASS": 1, "SUCCEEDED": 1, "CANCELLED": 5, "KILLED": 5, "RUNNING": -1, "": -1}  # else 0
@@ -49,9 +50,7 @@ def write_swf(workload: Workload, path: Path) -> list[str]:
         unknown,
         unknown,
         workload.size,
-        np.where(jobs["limit_unknown"].to_numpy(), -1, workload.limit)
-        if "limit_unknown" in jobs.column_names
-        else workload.limit,
+        np.where(has_limit(workload), workload.limit, -1),
         np.where(memory > 0, memory, -1),
         _status(jobs["state"]) if "state" in jobs.column_names else unknown,
         *map(numbers, ("user", group, "executable", "queue", "partition")),
@@ -112,7 +111,7 @@ def _status(states: pa.ChunkedArray) -> NDArray[np.int64]:
 def _preceding(jobs: pa.Table, ids: NDArray[np.int64], notes: list[str]) -> NDArray[np.int64]:
     named = jobs["depends_on"].fill_null("")
     first = pc.replace_substring_regex(named, " .*", "")
-    rows = first_places(first, jobs["job_id"])
+    rows = predecessor_rows(first, np.arange(len(jobs)), jobs["job_id"])
     if lost := np.count_nonzero(
         pc.not_equal(named, "").to_numpy() & ((rows < 0) | pc.not_equal(first, named).to_numpy())
     ):

@@ -17,6 +17,8 @@ from sim_engine.workloads.gathering import Gatherer, first_known
 from sim_engine.workloads.rows import Options, Rows
 from sim_engine.workloads.spellings import utc_offset
 
+_STEPS = (".batch", ".extern")
+
 
 def has_columns(names: list[str], wanted: str) -> bool:
     return {plain(name) for name in wanted.split()} <= set(map(plain, names))
@@ -70,8 +72,8 @@ def read_table(sheet: Sheet, options: Options) -> Rows:
         if offset is None and len(cells):
             offset = _zone_offset(cells, fields["submit"].column)
         reasons = unfinished(batch)
-        for reason, state in (("never_started", "PENDING"), ("still_running", "RUNNING")):
-            if "state" in batch:
+        if "state" in batch:
+            for reason, state in (("never_started", "PENDING"), ("still_running", "RUNNING")):
                 reasons[reason] = flags(pc.equal(batch["state"], state)) | reasons.get(reason, False)
         gatherer.add(batch, reasons)
     gatherer.warnings += sheet.warnings
@@ -99,6 +101,9 @@ def _doubts(columns: Mapping[str, Any], fields: Mapping[str, Field], options: Op
         doubts.append(
             f"no job has 16 MiB of memory. If it is not in bytes, give --map memory={fields['memory'].column}:MB"
         )
+    ids = columns["job_id"]
+    if not isinstance(ids, np.ndarray) and (steps := sum(pc.sum(pc.ends_with(ids, end)).as_py() for end in _STEPS)):
+        doubts.append(f"{steps:,} rows look like steps of Slurm jobs, and count as jobs. If so, give --format sacct")
     size = fields["size"].column
     if "size" not in options.mapping and plain(size) in (*NAMES["nodes"], *NAMES["gpus"]):
         doubts.append(f"no column counts processors, so a job's size is its {size}")

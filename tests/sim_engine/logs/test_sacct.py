@@ -186,3 +186,37 @@ def test_the_manual_gives_the_same_command():
 def test_a_thousands_point_is_not_taken_for_a_fraction(read):
     with pytest.raises(InputError, match=r"line 2: ElapsedRaw is '1\.284', but sacct prints whole seconds"):
         read(dump({"ElapsedRaw": "1.284"}))
+
+
+@pytest.mark.parametrize("tasks", ["5_[1-1000]", "5_[1,3,5...]", "5_[1-10+"])
+def test_an_array_that_was_cancelled_in_the_queue_is_one_row(read, tasks):
+    """Older versions give such a row the time of cancelling as its start and its end."""
+    workload = read(dump({}, {"JobID": tasks, "End": PLAIN["Start"], "State": "CANCELLED by 1"}, User="ada"))
+    assert workload.set_aside == {"no_runtime": 1}
+
+
+def test_a_shortened_list_of_tasks_is_not_taken_for_a_step(read):
+    with pytest.raises(InputError, match=r"line 3: JobID .* no whole list of tasks"):
+        read(dump({}, {"JobID": "5_[1,3,5...]"}))
+
+
+def test_memory_per_cpu_is_unknown_without_a_count_of_cpus(read):
+    rows = [f"{job}|{DAY}00:00:00|00:10:00|2|{asked}" for job, asked in enumerate(["1Gc", "1Gn"])]
+    assert column(read("\n".join(["JobID|Submit|Elapsed|NNodes|ReqMem", *rows])), "memory") == [0, 2**31]
+
+
+def test_a_mapped_start_gives_the_run_time(read):
+    text = dump(Began=f"{DAY}00:02:00", Suspended="00:01:00")
+    workload = read(text, mapping={"start": "Began"})
+    assert (workload.runtime.tolist(), column(workload, "recorded_wait")) == ([480], [120])
+
+
+def test_a_column_of_ones_own_does_not_replace_a_field_of_that_name(read):
+    workload = read(dump(Priority="7"), mapping={"jobid": "Priority"})
+    assert (column(workload, "job_id"), column(workload, "jobid")) == ([1], [7])
+
+
+def test_steps_in_another_table_are_pointed_out(read):
+    text = dump({}, {"JobID": "1.batch"}, Wait="60")
+    assert any("1 rows look like steps of Slurm jobs" in warning for warning in read(text).warnings)
+    assert read(text, format="sacct").set_aside == {"job_step": 1}

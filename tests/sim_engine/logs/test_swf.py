@@ -184,3 +184,11 @@ def test_optional_fields(read):
 )
 def test_local_epoch(read, header, submit, epoch):
     assert read(f"{header}\n{row(submit=submit)}").local_epoch == epoch
+
+
+@pytest.mark.parametrize("separator", [" ", ",", ";"])
+@pytest.mark.parametrize("odd", [row(2) + row(3), row(2, run="1 200")], ids=["two rows", "a gap in a number"])
+def test_a_row_with_more_fields_than_the_first_is_pointed_out(read, odd, separator):
+    rows = "\n".join([row(1), odd, row(4)]).replace(" ", separator)
+    (warning,) = read(f"; MaxProcs: 8\n{rows}").warnings
+    assert warning.startswith("1 rows have more fields than the first job, from line 3 on")

@@ -138,3 +138,11 @@ def test_parquet_that_was_changed(tmp_path):
             read_workload(path)
     as_table = read_workload(path, format="table")
     assert (as_table.set_aside, as_table.synthetic) == ({"no_size": 1}, True)
+
+
+@pytest.mark.parametrize(("ending", "anonymize"), [("parquet", True), ("swf", False)])
+def test_a_dependency_on_a_repeated_id_stays_with_the_latest_run(read, tmp_path, ending, anonymize):
+    rows = ["a,0,5,1,", "a,1,50,1,", "b,2,5,1,a", "a,3,5,1,", ",4,5,1,", "c,5,5,1,"]
+    log = read("\n".join(["id,submit,runtime,size,depends_on", *rows]))
+    write_workload(log, tmp_path / f"a.{ending}", anonymize=anonymize)
+    assert read_workload(tmp_path / f"a.{ending}").jobs["depends_on"].to_pylist() == ["", "", "2", "", "", ""]
