@@ -108,7 +108,10 @@ def _balance(
 for _name, (_alpha, _beta) in _MODELS.items():
     _mu = (_alpha + _beta + 1 - math.sqrt((_alpha + _beta + 1) ** 2 - 4 * _beta)) / (2 * _beta)
     _summary = f"The fastest size within `alpha` times the least area, up to `mu` of the machine: the {_name} model."
-    _parameters = (Parameter("alpha", "float", _alpha, minimum=1), Parameter("mu", "float", _mu, minimum=0))
+    _parameters = (
+        Parameter("alpha", "float", _alpha, minimum=1, meaning="The most area of a task, as a multiple of its least."),
+        Parameter("mu", "float", _mu, minimum=0, meaning="The largest share of the machine for one task, rounded up."),
+    )
     register(STAGES["allocate"], StageKind(_name, _summary, _parameters, Online, __file__))
 register(STAGES["allocate"], StageKind("lpa", "The size with the best guarantee under failures.", (), Lpa, __file__))
 register(

@@ -134,7 +134,7 @@ register(
     StageKind(
         "time-area",
         "Round the programme that balances a known graph's critical path against its area; up to `mu` of a resource.",
-        (Parameter("mu", "float", 1 - 1 / GOLDEN, minimum=0),),
+        (Parameter("mu", "float", 1 - 1 / GOLDEN, minimum=0, meaning="The largest share of a resource for one task."),),
         TimeArea,
         __file__,
     ),

@@ -21,9 +21,13 @@ class FlipSettings(CorruptionSettings):
     processes: Whole = Field(default=16, ge=1)
     replica_share: Share = 0.25
     side: Whole = Field(default=64, ge=8, le=256)
+    """Values along each side of the plate."""
     steps: Whole = Field(default=400, ge=10, le=2000)
-    flips: Whole = Field(default=2000, ge=1, le=100_000)  # per bit
+    """Of the solver."""
+    flips: Whole = Field(default=2000, ge=1, le=100_000)
+    """How many values are drawn. Each bit of each is flipped."""
     seed: Whole = Field(default=0, ge=0)
+    """Of those values."""
 
     @property
     def first_step(self) -> int:

@@ -21,12 +21,19 @@ _ROUNDING = 8  # units in the last place by which a prediction of exact data can
 
 class CorruptionSettings(Section):
     predictor: Annotated[Literal["last", "linear", "acceleration"], lower_case] = "acceleration"
+    """From the last three values, a being the newest: `last` is a, `linear` 2a - b, and `acceleration` 3a - 3b + c."""
     window: Whole = Field(default=5, ge=1, le=10_000)
+    """The steps over which a process's largest error is taken."""
     factor: Number = Field(default=3, ge=1, le=1e12)
+    """The radius is this many times that error, plus what `tolerance` adds."""
     tolerance: Share = 1e-6
+    """The share of the last step's largest magnitude that is added to the radius."""
     processes: Whole = Field(default=1, ge=1)
+    """Each owns an equal run of the values, in row-major order."""
     replica_share: Share = 0
+    """The share of the processes, those with the largest recent errors, that is listed in `replicas`."""
     every: Whole = Field(default=10, ge=1)
+    """The steps between choices of replicas."""
 
     @property
     def warm_up(self) -> int:

@@ -30,17 +30,29 @@ _OWN_KEYS = {
 
 class FaultSettings(Section):
     method: Annotated[Literal["void", "peers", "distance", "mahalanobis"], lower_case] = "void"
+    """[What makes a reading anomalous](../detection.md#faulty-nodes)."""
     successive: Whole = Field(default=3, ge=1)
+    """A node is flagged while this many of its last readings are all anomalous."""
     repeat: Seconds = Field(default=HOUR, ge=1e-3)
+    """The time between the alarms of a node that stays flagged."""
     train: Seconds = Field(default=DAY, gt=0)
+    """For all but `peers`: the start of the table that is taken as healthy, and not judged."""
     dimensions: Whole = Field(default=3, ge=2, le=4)
+    """For `void`: the axes of the grid."""
     bins: Whole = Field(default=12, ge=4, le=32)
+    """For `void`: cells along each axis."""
     threshold: Whole = Field(default=5, ge=1)
+    """For `void`: a cell is void if it and its neighbours hold fewer healthy readings."""
     min_void: Whole = Field(default=3, ge=1)
+    """For `void`: the fewest adjoining cells that make a void."""
     period: Seconds | None = Field(default=None, ge=1e-3)
+    """For `peers`: the time between a node's readings; without it, only readings of one time are compared."""
     set_size: Whole = Field(default=16, ge=4, le=256)
+    """For `peers`: about how many nodes are clustered together."""
     bandwidth: Number = Field(default=1.5, ge=0.01, le=1000)
+    """For `peers`: the radius of a cluster, over the root of the number of sensors."""
     tolerance: Share = 0.01
+    """For `peers`: the least scale of a sensor, as a share of its median."""
 
     @property
     def unused(self) -> set[str]:

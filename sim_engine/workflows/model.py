@@ -1,4 +1,4 @@
-"""The keys of a dynamic workflow's file. docs/workflows.md describes each."""
+"""The keys of a dynamic workflow's file."""
 
 from collections.abc import Iterable, Mapping
 from functools import cached_property
@@ -27,8 +27,11 @@ class Spread(Section, Generic[Value]):
     """One of some values, or any from `low` to `high`, each as likely as the next."""
 
     choices: tuple[Value, ...] = ()
+    """Equally likely values. One value or the list may stand alone in place of these keys."""
     low: Value | None = None
+    """In place of `choices`: the least value of a uniform draw."""
     high: Value | None = None
+    """The largest value of that draw."""
 
     @classmethod
     def expand(cls, value: Any) -> Any:
@@ -78,7 +81,11 @@ def _check_resources(key: str, names: Iterable[str]) -> None:
 
 class PoolSpeedup(Section):
     share: Number = Field(gt=0, le=1)
+    """The part of the time on one processor that the pool's work takes at the task's stated demand. It may stand alone
+    in place of these keys."""
     step: Quantity | None = Field(default=None, gt=0, allow_inf_nan=False)
+    """Amounts are multiples of this, or of the demand if that is less or this is absent. A task that states no demand
+    has one step."""
 
     @classmethod
     def expand(cls, value: Any) -> Any:
@@ -87,9 +94,13 @@ class PoolSpeedup(Section):
 
 class Speedup(Section):
     serial: Share = 0
+    """The part of the time on one processor that more processors do not shorten."""
     communication: Number = Field(default=0, ge=0, le=1000)
+    """The part of that time which each further processor adds."""
     parallelism: Size = MAX_MACHINE_SIZE
+    """The most processors that the task can use."""
     pools: dict[str, PoolSpeedup] = Field(default_factory=dict, max_length=MAX_MOLDABLE_POOLS)
+    """Up to four of the machine's pools that the task is [moldable in](../workflows.md#moldable-in-pools)."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -113,8 +124,11 @@ class Speedup(Section):
 
 class Outcome(Section):
     probability: Share = 1
+    """That this outcome happens. Those of one type add up to at most 1."""
     spawn: dict[str, Spread[Count]] = Field(default_factory=dict)
+    """For each type, how many such tasks become ready. A type's name alone stands for one task."""
     join: str | None = None
+    """A type that runs when the spawned tasks, and all that they lead to, have finished; without it, none."""
 
     @classmethod
     def expand(cls, value: Any) -> Any:
@@ -129,10 +143,16 @@ class Outcome(Section):
 
 class TaskType(Section):
     runtime: Spread[Runtime]
+    """At the stated size. The largest value is the task's limit."""
     size: Spread[Size] = Spread[Size](choices=(1,))
+    """Processors."""
     speedup: Speedup | None = None
+    """Makes the task [moldable](../workflows.md#moldable-tasks); without it, the task is rigid."""
     demands: dict[str, Quantity] = Field(default_factory=dict)
+    """Amounts of `memory`, `gpus`, `ssd`, `burst_buffer`, `pooled_memory`, `power` or `license_NAME`, per task."""
     then: Annotated[tuple[Outcome, ...], listed] = ()
+    """What may follow when the task finishes: outcomes, of which at most one happens. A type's name alone spawns one
+    such task."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -144,8 +164,11 @@ class TaskType(Section):
 
 class Model(Section):
     version: Annotated[Whole, only_version(MODEL_VERSION)] = MODEL_VERSION
+    """Of this format."""
     start: str
+    """The type of the first task."""
     tasks: dict[str, TaskType] = Field(min_length=1, max_length=MAX_TYPES)
+    """The types of task, up to 500."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -1,4 +1,4 @@
-"""How a workflow is submitted. docs/workflows.md describes each key."""
+"""How a workflow is submitted."""
 
 from typing import Annotated, Any
 
@@ -22,9 +22,17 @@ def _history(value: Any) -> Any:
 
 class Submission(Section):
     runs: Whole = Field(default=1, ge=1, le=MAX_RUNS)
+    """How often the workflow is submitted. A dynamic one is drawn afresh for each run."""
     at: Seconds = 0
+    """The first run's submit, counted from the log's first."""
     every: Seconds = 0
+    """The time between runs."""
     seed: Whole = Field(default=0, ge=0)
+    """Of the graphs and the failures, which every policy meets alike."""
     history: Annotated[int | tuple[str, ...], BeforeValidator(_history)] = 0
+    """Earlier runs from which `expected-rank` learns: files in WfFormat, or how many to draw. With 0 it is told the
+    model."""
     speedup: Speedup | None = None
+    """Makes every task [moldable](../workflows.md#moldable-tasks), in place of the model's own `speedup`."""
     mtbf: Seconds | None = Field(default=None, gt=0)
+    """A processor's mean time between [errors](../workflows.md#submitting); without it, no attempt fails."""

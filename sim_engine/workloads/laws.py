@@ -36,16 +36,24 @@ Weight = Annotated[Number, Field(gt=0, le=1e15)]
 
 
 class Law(Section):
-    """A continuous law is cut to lie between `low` and `high`. Its `mean` and `deviation` are those before the cut."""
+    """A distribution of run time. A continuous one is cut to lie between `low` and `high`."""
 
     law: Annotated[Family, lower_case] = "discrete"
+    """The family, which decides [which keys it takes](../speculation.md#laws)."""
     values: Annotated[tuple[Length, ...], listed, Field(max_length=MAX_VALUES)] = ()
+    """The run times of a discrete law."""
     weights: Annotated[tuple[Weight, ...], listed] = ()
+    """One for each of the `values`; without them, all are equally likely."""
     mean: Length | None = None
+    """Before the cut at `low` and `high`."""
     deviation: Length | None = None
+    """The standard deviation, before the cut."""
     shape: Number | None = Field(default=None, ge=0.1, le=100)
+    """Of a Weibull or Pareto law."""
     low: Length | None = None
+    """The shortest run time of a continuous law; without it, 0."""
     high: Length | None = None
+    """The longest run time of a continuous law."""
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:

@@ -47,17 +47,24 @@ By = Annotated[Literal["job", "application", "user"], lower_case]
 
 
 class Demand(Section):
-    """`share` of the jobs ask for `amount`, and the others for `others`."""
-
     amount: Range
+    """One amount, or `[lowest, highest]` to draw evenly. It may stand alone in place of these keys."""
     share: Share = 1.0
+    """Of the jobs that ask for `amount`. By job it is exact, and a larger share keeps the jobs of a smaller one."""
     others: Range = (0.0, 0.0)
-    log: bool = False  # draw `amount` evenly over its logarithm
+    """The amount or range of the other jobs."""
+    log: bool = False
+    """Draw `amount` evenly over its logarithm."""
     per: Per = "job"
-    node_size: Whole = Field(default=1, ge=1, le=MAX_MACHINE_SIZE)  # for jobs whose nodes the log does not give
-    by: By = "job"  # what is chosen, and draws an amount, as one
-    noise: Share = 0.0  # each job's relative deviation from that amount
+    """What the amounts are for. The column holds each job's total."""
+    node_size: Whole = Field(default=1, ge=1, le=MAX_MACHINE_SIZE)
+    """Processors per node, where the log does not give a job's `nodes`."""
+    by: By = "job"
+    """What is chosen, and draws its amount, as one. An application is one user's jobs of one size and limit."""
+    noise: Share = 0.0
+    """The relative standard deviation of each job's amount around that draw, kept within the range."""
     replace: bool = False
+    """Replace a column that the log has, which is otherwise an error."""
 
     @classmethod
     def expand(cls, value: Any) -> Any:
@@ -80,10 +87,14 @@ class PowerDemand(NodeDemand):
 
 
 class OnDemand(Section):
-    share: Share  # of the jobs that qualify
+    share: Share
+    """Of the jobs that qualify; one that has a class does not. It may stand alone in place of these keys."""
     max_size: Whole | None = Field(default=None, ge=1)
+    """Only jobs up to this size qualify; without it, any size."""
     max_limit: Seconds | None = None
+    """Only jobs up to this limit qualify; without it, any limit."""
     by: By = "job"
+    """What is chosen as one."""
 
     @classmethod
     def expand(cls, value: Any) -> Any:
@@ -92,8 +103,11 @@ class OnDemand(Section):
 
 class Users(Section):
     count: Whole = Field(ge=2, le=1_000_000)
-    gap: Seconds = WEEK  # a longer one between jobs of one size and limit ends a campaign
+    """How many users. It may stand alone in place of these keys."""
+    gap: Seconds = WEEK
+    """A longer time between jobs of one size and limit ends a campaign, which is one user's."""
     replace: bool = False
+    """Replace the users that the log has, which is otherwise an error."""
 
     @classmethod
     def expand(cls, value: Any) -> Any:
@@ -101,7 +115,8 @@ class Users(Section):
 
 
 class JobKind(Law):
-    weight: Weight = 1.0  # against the other kinds
+    weight: Weight = 1.0
+    """How likely this kind is, against the others."""
 
     @classmethod
     def expand(cls, value: Any) -> Any:
@@ -110,7 +125,9 @@ class JobKind(Law):
 
 class Runtimes(Section):
     kinds: Annotated[tuple[JobKind, ...], listed, Field(min_length=1, max_length=100)]
+    """Kinds of job, each with its [law](../speculation.md#laws). The list may stand alone in place of these keys."""
     by: By = "job"
+    """What is given a kind as one. Each job draws its own run time."""
 
     @classmethod
     def expand(cls, value: Any) -> Any:
@@ -148,15 +165,27 @@ def _bbsched_name(name: str) -> str:
 
 class Additions(Section):
     bbsched: Annotated[str, AfterValidator(_bbsched_name)] | None = None
+    """`S1` to `S7`: the `burst_buffer`, and from S5 on the `ssd`, of a [workload after
+    BBSched's](../windows.md#workloads-s1-to-s7)."""
     burst_buffer: Demand | None = None
+    """A demand for burst buffer, in bytes."""
     ssd: NodeDemand | None = None
+    """A demand for the nodes' SSDs, in bytes."""
     gpus: NodeDemand | None = None
+    """A demand for GPUs."""
     power: PowerDemand | None = None
+    """The power that jobs draw, in watts."""
     users: Users | None = None
+    """Make up users, before all else."""
     runtimes: Runtimes | None = None
+    """Replace every run time by a draw from a law, and every limit by that law's longest value."""
     on_demand: OnDemand | None = None
+    """Give some jobs the `job_class` `on-demand`."""
     classes: bool = False
+    """After all else, give each job without a `job_class` its [class](../workloads.md#classes-of-job). This alone makes
+    nothing synthetic."""
     seed: Whole = Field(default=0, ge=0)
+    """Of all additions. Each has random streams of its own, so adding one never changes another's draws."""
 
     @model_validator(mode="after")
     def _one_source_each(self) -> Self:
