@@ -25,7 +25,7 @@ from sim_engine.workflows.model import Model, Speedup
 from sim_engine.workflows.options import Submission
 from sim_engine.workflows.speedup import Curves
 from sim_engine.workflows.wfformat import holds_json, read_wfformat
-from sim_engine.workloads.columns import ALWAYS, SHARE, STEP, blank
+from sim_engine.workloads.columns import ALWAYS, SHARE, STEP, blank, set_columns
 from sim_engine.workloads.workload import Workload, check_machine_size
 
 MAX_FAILURES = 1_000_000
@@ -104,8 +104,12 @@ def _runs(source: Source, options: Submission) -> Iterator[Graph]:
             model = validate(Model, document.content)
     with at_key("history"):
         spans = expected_spans(_believed(model, options))
+    warnings: tuple[str, ...] = ()
+    if isinstance(options.history, tuple) and (unseen := [name for name in model.tasks if name not in spans]):
+        types = excerpt(", ".join(unseen))
+        warnings = (f"the history has no task of the types {types}, so expected-rank takes their limits for paths",)
     for run in range(options.runs):
-        yield draw(model, stream(options.seed, f"workflow {run}"), spans)
+        yield draw(model, stream(options.seed, f"workflow {run}"), spans)._replace(warnings=warnings)
 
 
 def _believed(model: Model, options: Submission) -> Model:
@@ -172,7 +176,7 @@ def _table(graph: Graph, run: str, submit: float) -> pa.Table:
 
 def _among(log: Workload, tasks: pa.Table) -> pa.Table:
     """Both tables in submit order, each with blanks for the columns of the other."""
-    jobs = log.jobs.set_column(log.jobs.column_names.index("job_id"), "job_id", log.jobs["job_id"].cast(pa.string()))
+    jobs = set_columns(log.jobs, {"job_id": log.jobs["job_id"].cast(pa.string())})
     if "depends_on" in jobs.column_names and not (log.machine and log.machine.dependencies):
         jobs = jobs.drop_columns("depends_on")
     columns = {}

@@ -25,9 +25,11 @@ from sim_engine.documents import (
 from sim_engine.errors import excerpt
 from sim_engine.machine.model import MAX_AMOUNT
 from sim_engine.units import WEEK
-from sim_engine.workloads.arrays import applications, groups, has_limit, numbers, with_column
+from sim_engine.workloads.arrays import applications, groups, requested_limit, with_column
 from sim_engine.workloads.classes import classify, either
+from sim_engine.workloads.columns import set_columns
 from sim_engine.workloads.laws import Law, Weight
+from sim_engine.workloads.rows import KNOWS_THE_FUTURE
 from sim_engine.workloads.workload import MAX_MACHINE_SIZE, ON_DEMAND, Workload
 
 
@@ -45,17 +47,24 @@ By = Annotated[Literal["job", "application", "user"], lower_case]
 
 
 class Demand(Section):
-    """`share` of the jobs ask for `amount`, and the others for `others`."""
-
     amount: Range
+    """One amount, or `[lowest, highest]` to draw evenly. It may stand alone in place of these keys."""
     share: Share = 1.0
+    """Of the jobs that ask for `amount`. By job it is exact, and a larger share keeps the jobs of a smaller one."""
     others: Range = (0.0, 0.0)
-    log: bool = False  # draw `amount` evenly over its logarithm
+    """The amount or range of the other jobs."""
+    log: bool = False
+    """Draw `amount` evenly over its logarithm."""
     per: Per = "job"
-    node_size: Whole = Field(default=1, ge=1, le=MAX_MACHINE_SIZE)  # for jobs whose nodes the log does not give
-    by: By = "job"  # what is chosen, and draws an amount, as one
-    noise: Share = 0.0  # each job's relative deviation from that amount
+    """What the amounts are for. The column holds each job's total."""
+    node_size: Whole = Field(default=1, ge=1, le=MAX_MACHINE_SIZE)
+    """Processors per node, where the log does not give a job's `nodes`."""
+    by: By = "job"
+    """What is chosen, and draws its amount, as one. An application is one user's jobs of one size and limit."""
+    noise: Share = 0.0
+    """The relative standard deviation of each job's amount around that draw, kept within the range."""
     replace: bool = False
+    """Replace a column that the log has, which is otherwise an error."""
 
     @classmethod
     def expand(cls, value: Any) -> Any:
@@ -78,10 +87,14 @@ class PowerDemand(NodeDemand):
 
 
 class OnDemand(Section):
-    share: Share  # of the jobs that qualify
+    share: Share
+    """Of the jobs that qualify; one that has a class does not. It may stand alone in place of these keys."""
     max_size: Whole | None = Field(default=None, ge=1)
+    """Only jobs up to this size qualify; without it, any size."""
     max_limit: Seconds | None = None
+    """Only jobs up to this limit qualify; without it, any limit."""
     by: By = "job"
+    """What is chosen as one."""
 
     @classmethod
     def expand(cls, value: Any) -> Any:
@@ -90,16 +103,20 @@ class OnDemand(Section):
 
 class Users(Section):
     count: Whole = Field(ge=2, le=1_000_000)
-    gap: Seconds = WEEK  # a longer one between jobs of one size and limit ends a campaign
+    """How many users. It may stand alone in place of these keys."""
+    gap: Seconds = WEEK
+    """A longer time between jobs of one size and limit ends a campaign, which is one user's."""
     replace: bool = False
+    """Replace the users that the log has, which is otherwise an error."""
 
     @classmethod
     def expand(cls, value: Any) -> Any:
         return value if isinstance(value, Mapping | Section) else {"count": value}
 
 
-class Kind(Law):
-    weight: Weight = 1.0  # against the other kinds
+class JobKind(Law):
+    weight: Weight = 1.0
+    """How likely this kind is, against the others."""
 
     @classmethod
     def expand(cls, value: Any) -> Any:
@@ -107,8 +124,10 @@ class Kind(Law):
 
 
 class Runtimes(Section):
-    kinds: Annotated[tuple[Kind, ...], listed, Field(min_length=1, max_length=100)]
+    kinds: Annotated[tuple[JobKind, ...], listed, Field(min_length=1, max_length=100)]
+    """Kinds of job, each with its [law](../speculation.md#laws). The list may stand alone in place of these keys."""
     by: By = "job"
+    """What is given a kind as one. Each job draws its own run time."""
 
     @classmethod
     def expand(cls, value: Any) -> Any:
@@ -146,15 +165,27 @@ def _bbsched_name(name: str) -> str:
 
 class Additions(Section):
     bbsched: Annotated[str, AfterValidator(_bbsched_name)] | None = None
+    """`S1` to `S7`: the `burst_buffer`, and from S5 on the `ssd`, of a [workload after
+    BBSched's](../windows.md#workloads-s1-to-s7)."""
     burst_buffer: Demand | None = None
+    """A demand for burst buffer, in bytes."""
     ssd: NodeDemand | None = None
+    """A demand for the nodes' SSDs, in bytes."""
     gpus: NodeDemand | None = None
+    """A demand for GPUs."""
     power: PowerDemand | None = None
+    """The power that jobs draw, in watts."""
     users: Users | None = None
+    """Make up users, before all else."""
     runtimes: Runtimes | None = None
+    """Replace every run time by a draw from a law, and every limit by that law's longest value."""
     on_demand: OnDemand | None = None
+    """Give some jobs the `job_class` `on-demand`."""
     classes: bool = False
+    """After all else, give each job without a `job_class` its [class](../workloads.md#classes-of-job). This alone makes
+    nothing synthetic."""
     seed: Whole = Field(default=0, ge=0)
+    """Of all additions. Each has random streams of its own, so adding one never changes another's draws."""
 
     @model_validator(mode="after")
     def _one_source_each(self) -> Self:
@@ -177,7 +208,7 @@ def add_demands(workload: Workload, additions: Additions | Mapping[str, Any]) ->
         workload = _with_runtimes(workload, additions.runtimes, additions.seed)
         made_up.append("every run time and limit")
     for name in ("burst_buffer", "ssd", "gpus", "power"):
-        if getattr(named, name) and numbers(workload, name).any():
+        if getattr(named, name) and workload.amounts(name).any():
             problem = f"{workload.name} has the column '{name}' already. Give that key instead, with 'replace: true'."
             raise BadKeyError(("bbsched",), problem)
         if demand := getattr(additions, name) or getattr(named, name):
@@ -210,7 +241,7 @@ def _with_users(workload: Workload, rule: Users, seed: int) -> Workload:
     """Each campaign goes to one user, the k-th with a weight of 1 / k. No run time and no later job is looked at."""
     if workload.has_users and not rule.replace:
         raise BadKeyError(("users",), f"{workload.name} has users already. Drop the key, or give 'replace: true'.")
-    request = groups(workload.size, np.where(has_limit(workload), workload.limit, 0))
+    request = groups(workload.size, requested_limit(workload))
     order = np.argsort(request, kind="stable")
     opens = (np.diff(request[order], prepend=-1) > 0) | (np.diff(workload.submit[order], prepend=0) > rule.gap)
     opener = np.empty(len(order), np.int64)
@@ -233,15 +264,15 @@ def _with_runtimes(workload: Workload, rule: Runtimes, seed: int) -> Workload:
         "limit": np.array([kind.longest for kind in rule.kinds])[chosen],
         "runtime_law": pa.array([kind.text for kind in rule.kinds]).take(chosen),
     }
-    for name, values in columns.items():
-        workload = with_column(workload, name, values)
+    if "energy" in workload.jobs.column_names:  # a job draws the same power as before
+        columns["energy"] = workload.amounts("energy") * runtime / workload.runtime
     outdated = [name for name in ("limit_unknown", "recorded_wait") if name in workload.jobs.column_names]
-    warnings = tuple(warning for warning in workload.warnings if "the scheduler knows the future" not in warning)
-    return replace(workload, jobs=workload.jobs.drop_columns(outdated), warnings=warnings)
+    warnings = tuple(warning for warning in workload.warnings if KNOWS_THE_FUTURE not in warning)
+    return replace(workload, jobs=set_columns(workload.jobs, columns).drop_columns(outdated), warnings=warnings)
 
 
 def _demand(workload: Workload, name: str, demand: Demand, seed: int) -> NDArray[np.float64]:
-    if numbers(workload, name).any() and not demand.replace:
+    if workload.amounts(name).any() and not demand.replace:
         raise BadKeyError((name,), f"{workload.name} has this column already. Drop the key, or give 'replace: true'.")
     group = _groups(workload, name, demand.by)
     chosen = _choose(group, np.ones(len(group), bool), demand.share, _random(seed, name, "jobs"))
@@ -255,7 +286,7 @@ def _demand(workload: Workload, name: str, demand: Demand, seed: int) -> NDArray
         amount = noise * (low * (top / low) ** place if log else low + (top - low) * place)
         return np.clip(np.floor(amount) if whole else amount, low, high)
 
-    nodes = numbers(workload, "nodes")
+    nodes = workload.amounts("nodes")
     nodes = np.where(nodes > 0, nodes, np.ceil(workload.size / demand.node_size))
     units = {"job": 1.0, "node": nodes, "processor": workload.size}[demand.per]
     total = units * np.where(chosen, draw(demand.amount, demand.log), draw(demand.others, False))
