@@ -9,8 +9,11 @@ from numpy.typing import NDArray
 
 from sim_engine.errors import InputError, excerpt
 from sim_engine.metrics.schedule import Refused
-from sim_engine.native import Ints
+from sim_engine.native import Floats, Ints
 from sim_engine.workloads.workload import Workload
+
+# The columns of the nodes that a job holds beyond its need: for its replicas, and to fill a box of midplanes
+REPLICAS, ROUNDED_BY = "replica_nodes", "rounded_by"
 
 
 def enlarged(workload: Workload, added: Ints, column: str) -> Workload:
@@ -22,6 +25,11 @@ def enlarged(workload: Workload, added: Ints, column: str) -> Workload:
         jobs = jobs.set_column(jobs.column_names.index(name), name, [columns[name]])
     jobs = jobs.drop_columns([column] * (column in jobs.column_names)).append_column(column, [added])
     return replace(workload, jobs=jobs)
+
+
+def added_nodes(workload: Workload) -> Floats:
+    """Per job, by all calls of `enlarged`."""
+    return workload.amounts(REPLICAS) + workload.amounts(ROUNDED_BY)
 
 
 def without_refused(workload: Workload, reasons: Mapping[str, NDArray[np.bool_]]) -> tuple[Workload, Refused | None]:

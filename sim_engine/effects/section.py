@@ -26,6 +26,10 @@ class EffectSection(Section):
     columns: ClassVar[tuple[str, ...]] = ()  # of the workload, that it reads if they are there
     files: ClassVar[tuple[str, ...]] = ()  # the keys whose values are for `files.open_file`
 
+    def is_changed(self, key: str) -> bool:
+        """Whether it has another value than its default."""
+        return bool(getattr(self, key) != type(self).model_fields[key].default)
+
     def settled(self, workload: Workload, others: "Effects") -> Self:
         """Refuse what cannot work, and fill in what depends on the whole log, so that its windows agree.
 
@@ -34,7 +38,7 @@ class EffectSection(Section):
         return self
 
     def notes(self, workload: Workload) -> list[str]:
-        """What a reader of the results must know, such as which inputs are synthetic."""
+        """What a reader of the results must know, such as which inputs are synthetic. The jobs are enlarged."""
         return []
 
     def refusals(self, workload: Workload, seed: int) -> dict[str, NDArray[np.bool_]]:

@@ -96,13 +96,18 @@ class Effects(Section):
                 settled = settled.model_copy(update={name: section.settled(workload, settled)})
         return settled
 
+    def enlarged(self, workload: Workload) -> Workload:
+        """With the jobs' replicas, and in whole boxes."""
+        workload = self.replication.replicated(workload) if self.replication else workload
+        return self.midplanes.rounded(workload) if self.midplanes else workload
+
     def notes(self, workload: Workload) -> list[str]:
+        workload = self.enlarged(workload)
         return [note for _, section in self._sections() for note in section.notes(workload)]
 
     def admit(self, workload: Workload, seed: int) -> "tuple[Workload, Refused | None]":
-        """The jobs as they will run, with their replicas and in whole boxes, and those that never could."""
-        workload = self.replication.replicated(workload) if self.replication else workload
-        workload = self.midplanes.rounded(workload) if self.midplanes else workload
+        """The jobs as they will run, and those that never could."""
+        workload = self.enlarged(workload)
         reasons = [section.refusals(workload, seed) for _, section in self._sections()]
         return without_refused(workload, {reason: bad for some in reasons for reason, bad in some.items()})
 

@@ -60,11 +60,13 @@ def test_placement_and_migration_each_spare_jobs():
     assert struck("fault-aware") < struck("easy", place="fault-aware") < struck("easy")
 
 
-def test_a_job_avoids_a_node_with_an_alarm_before_one_that_failed_lately(tmp_path):
+@pytest.mark.parametrize("memory", ["1d", "inf"])
+def test_a_job_avoids_a_node_with_an_alarm_before_one_that_failed_lately(tmp_path, memory):
+    policy = policies.make("easy", {"place": "fault-aware", "place.memory": memory})
     effects = scripted(tmp_path, [(1, 1), (2050, 0), (2060, 1)], [(1990, 0)])
     for size, end in ((1, 2100), (2, 2060), (3, 2050)):
         workload = jobs(3, (0, 1, 1), (2000, 100, size))
-        attempts = simulate(workload, policies.make("easy", place="fault-aware"), effects=effects).attempts
+        attempts = simulate(workload, policy, effects=effects).attempts
         assert min(time for time in attempts["end"].to_pylist() if time > 2000) == end
 
 

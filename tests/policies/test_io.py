@@ -170,6 +170,7 @@ def test_a_table_gives_the_jobs_bytes(tmp_path):
         "1 of 3 jobs are not in the table of I/O, and do none",
         "1 jobs cannot move their bytes within their run time, and move fewer",
     ]
+    assert "io.fraction changes nothing" in read_effects(effects | {"io.fraction": 0.3}).notes(workload)[-1]
     (tmp_path / "io.csv").write_text("job_id,bytes\n2,1\n2,5\n")
     with pytest.raises(InputError, match=r"io.file: .*line 3: job_id is '2', which has a row already"):
         simulate(workload, policies.make("easy"), effects=effects)

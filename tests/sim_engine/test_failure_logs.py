@@ -107,6 +107,24 @@ def test_bad_tables(tmp_path, text, message):
         laid(jobs(4, (0, 10, 1)), log=str(tmp_path / "log.csv"))
 
 
+@pytest.mark.parametrize(
+    ("text", "lacking"),
+    [("time,node,repair\n5,0,9\n6,1,9\n", 0), ("time,node,repair\n5,0,9\n6,1,\n", 1), ("time,node,mttr\n5,0,9\n", 1)],
+)
+def test_the_note_counts_the_failures_that_get_the_default_repair(tmp_path, text, lacking):
+    (tmp_path / "log.csv").write_text(text)
+    (note,) = policies.make().warnings(jobs(2, (0, 10, 1)), {"failures.log": str(tmp_path / "log.csv")})
+    assert note.endswith("; 1 rows state no repair, and take failures.repair") == lacking
+
+
+@pytest.mark.parametrize(("time", "is_idle"), [(50, True), (95, False), (150, False), (201, True)])
+def test_alarms_that_all_miss_the_workload_are_named(tmp_path, time, is_idle):
+    (tmp_path / "alarms.csv").write_text(f"time,node\n{time},0\n")
+    effects = {"failures.node_mtbf": 1e6, "alarms": {"file": str(tmp_path / "alarms.csv"), "lead": 10}}
+    notes = policies.make("fault-aware").warnings(jobs(2, (100, 100, 1)), effects)
+    assert ("no alarm of the file falls in the time of workload" in notes) == is_idle
+
+
 def test_infinitehbd(data):
     log, events = read_failures(open_file(HBD, data), None), json.loads((data / HBD).read_text())
     assert (len(log.time), len(set(log.node)), log.nodes) == (584, 231, 400)

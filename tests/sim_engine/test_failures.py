@@ -194,6 +194,22 @@ def test_a_job_for_which_enough_nodes_are_never_up_is_given_up_on(policy):
     assert result.jobs["killed"].to_pylist() == [False, True, True, False, False]
 
 
+def test_a_job_that_never_started_has_no_part_in_the_means_over_what_jobs_did(listed):
+    effects = {
+        "failures": {"log": listed((5, 0, 1000), (20, 0, 1000), (30, 0, 1000)), "give_up": 1},
+        "power": {"node_watts": 100, "cap": 1000},
+        "interference": True,
+    }
+    metrics = simulate(jobs(2, (0, 1, 1), (10, 10, 2)), EASY, effects=effects).metrics
+    assert [metrics[name] for name in ("jobs_abandoned", "power_accuracy", "mean_groups")] == [1, 1, 1]
+
+
+def test_give_up_counts_the_returns_to_a_point_after_the_first(listed):
+    failures = {"log": listed(*((10 * turn, 0, 1) for turn in range(1, 9))), "give_up": 3}
+    metrics = simulate(jobs(1, (0, 100, 1)), EASY, effects={"failures": failures}).metrics
+    assert (metrics["jobs_abandoned"], metrics["interruptions"]) == (1, 4)
+
+
 def test_a_preempted_job_keeps_its_checkpoint():
     workload = with_columns(jobs(1, (0, 300, 1), (250, 10, 1)), job_class=["capacity", "on-demand"])
     effects = {"checkpoint": {"interval": 100, "cost": 10, "restart": 5}}

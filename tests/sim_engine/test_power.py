@@ -76,6 +76,35 @@ def test_the_log_comes_first_then_the_table_then_node_watts(tmp_path):
     assert effects.power.max_watts == 40
 
 
+ENLARGING = [{"failures.node_mtbf": 1e12, "replication": True}, {"midplanes.grid": 1}]
+
+
+@pytest.mark.parametrize("effects", ENLARGING)
+@pytest.mark.parametrize(("figure", "value"), [("node_watts", 100), ("power", 200), ("energy", 2000)])
+def test_nodes_that_an_effect_adds_draw_what_the_table_says_of_the_others(tmp_path, effects, figure, value):
+    power = {"table": write_rows(tmp_path / "t.csv", f"job_id,{figure}", [(1, value)])}
+    assert run(jobs(4, (0, 10, 2)), power=power, **effects).metrics["peak_watts"] == 400
+
+
+def test_the_warning_counts_jobs_that_only_their_replicas_put_above_the_cap():
+    log, effects = jobs(4, (0, 10, 2), (0, 10, 1)), ENLARGING[0] | {"power": {"node_watts": 100, "cap": 300}}
+    assert run(log, **effects).metrics["jobs_refused"] == 1
+    assert any(note.startswith("1 jobs can never fit") for note in policies.make().warnings(log, effects))
+
+
+def test_a_bad_table_is_found_before_the_run_whatever_else_is_given(tmp_path):
+    power = {"node_watts": 3, "max_watts": 4, "table": write_rows(tmp_path / "t.csv", "job_id,volts", [(1, 1)])}
+    with pytest.raises(InputError, match=r"power\.table: .* needs one of the columns"):
+        read_effects({"power": power}).settled(jobs(1, (0, 1, 1)))
+
+
+@pytest.mark.parametrize(("time", "is_late"), [(0, False), (105, False), (1_700_000_000, True)])
+def test_a_file_of_caps_that_begins_after_the_log_is_named(tmp_path, time, is_late):
+    power = {"node_watts": 3, "cap_file": write_rows(tmp_path / "caps.csv", "time,cap", [(time, 50)])}
+    notes = policies.make().warnings(jobs(1, (100, 10, 1)), {"power": power})
+    assert notes == ["power.cap_file begins only after the time of workload"] * is_late
+
+
 def test_made_up_power_is_labelled_and_alike_within_an_application():
     log = jobs(1, *[(job, 1, 1, 1 + job % 7, job % 20) for job in range(400)])
     log, power = with_columns(log, executable=np.arange(400) % 40), {"node_watts": 100, "spread": 0.5}
@@ -213,6 +242,7 @@ def test_bad_keys(effects, message):
         ("price.file", "Report,\n,\ntime,price\n44939.5,1\n44940,2\n", "line 4.*Unix times since 1980"),
         ("power.cap_file", "time,cap\n1,\n", "no other row has a cap"),
         ("power.cap_file", "time,cap\n2023-01-01,1\n", "no calendar"),
+        ("power.cap_file", "time,cap\n44927,1\n44939.5,2\n", "line 2.*spreadsheet's count of days"),
         ("power.table", "job_id,watts\n7,1\n", "no job of workload has a job_id"),
         ("power.table", "job_id,watts\n1,-1\n", "line 2.*negative"),
         ("power.table", "job_id,volts\n1,1\n", "needs one of the columns node_watts"),

@@ -45,9 +45,9 @@ class Contention(EffectSection):
         if self.model == "table":
             if not is_given:
                 raise BadKeyError(("model",), "it is table, but there is no table. Set contention.measurements=FILE.")
-            for key in _TRAIT_KEYS:
-                if (value := getattr(self, key)) != Contention.model_fields[key].default:
-                    raise BadKeyError((key,), f"it is {value:g}, but the model table has no such trait. Drop it.")
+            for key in filter(self.is_changed, _TRAIT_KEYS):
+                problem = f"it is {getattr(self, key):g}, but the model table has no such trait. Drop it."
+                raise BadKeyError((key,), problem)
         elif is_given and not self.pretrain:
             raise BadKeyError(("pretrain",), "it is false, so nothing reads the measurements. Set model to table.")
         for column in (*PRESSURES, *SENSITIVITIES):

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sim_engine.effects.admission import added_nodes
 from sim_engine.effects.draws import draws_for, job_normals, numbers_of
 from sim_engine.errors import InputError
 from sim_engine.files import DataFile
@@ -59,12 +60,10 @@ def longest_stays(workload: Workload) -> Floats:
     return slowest
 
 
-def _per_node(workload: Workload, figure: str, values: Floats) -> Floats:
-    return (
-        values
-        if figure == "node_watts"
-        else values / nodes_of(workload) / (workload.runtime if figure == "energy" else 1)
-    )
+def _per_node(workload: Workload, figure: str, values: Floats, nodes: Floats) -> Floats:
+    if figure == "node_watts":
+        return values
+    return values / nodes / (workload.runtime if figure == "energy" else 1)
 
 
 def logged_watts(workload: Workload) -> Floats:
@@ -72,14 +71,17 @@ def logged_watts(workload: Workload) -> Floats:
     watts = np.zeros(len(workload))
     for figure in ("power", "energy"):
         if figure in workload.jobs.column_names:
-            watts = np.where(watts > 0, watts, _per_node(workload, figure, workload.amounts(figure)))
+            watts = np.where(
+                watts > 0, watts, _per_node(workload, figure, workload.amounts(figure), nodes_of(workload))
+            )
     return watts
 
 
 def measured_watts(workload: Workload, table: Measured) -> Floats:
-    """Per node; 0 where the table does not say."""
+    """Per node; 0 where the table does not say. It was measured without the nodes that effects add."""
     names, codes = workload.texts(user_column(workload) if table.key == "user" else table.key)
-    return _per_node(workload, table.figure, np.array([table.means.get(name, 0.0) for name in names])[codes])
+    values = np.array([table.means.get(name, 0.0) for name in names])[codes]
+    return _per_node(workload, table.figure, values, nodes_of(workload) - added_nodes(workload))
 
 
 def application_columns(workload: Workload) -> tuple[Ints, Ints, Ints]:

@@ -39,7 +39,7 @@ class Meter(Effect):
     sleep: Sleep
     readings: Readings
     has_nodes: bool  # else a processor is one
-    guessed: Floats  # per job, if anything plans with profiles: its expected watts when it started
+    guessed: Floats  # per job, if anything plans with profiles: its expected watts when it started, or 0
 
     _workload: Workload
     _learns: bool
@@ -79,8 +79,8 @@ class Meter(Effect):
             above = watts > caps * (1 + 10 * SLACK)
             values["time_above_cap"] = float(np.diff(edges)[above].sum())
             values["cap_excess_watts"] = float((watts - caps)[above].max(initial=0))
-        if len(self.guessed):
-            guess, truth = self.guessed[workload.measured], self.load.watts[workload.measured]
+        if len(started := np.flatnonzero(self.guessed[workload.measured])):
+            guess, truth = self.guessed[workload.measured][started], self.load.watts[workload.measured][started]
             values["power_accuracy"] = float((np.minimum(guess, truth) / np.maximum(guess, truth)).mean())
         return values
 

@@ -13,6 +13,7 @@ from sim_engine.effects.energy.hours import NO_CALENDAR, NOON_TO_MIDNIGHT, Hours
 from sim_engine.effects.energy.series import read_caps
 from sim_engine.effects.energy.steps import Steps, highest_for
 from sim_engine.effects.section import EffectSection
+from sim_engine.effects.spans import span_of
 from sim_engine.errors import InputError
 from sim_engine.files import open_file
 from sim_engine.machine.nodes import has_shared_nodes, node_count
@@ -60,7 +61,7 @@ class Power(EffectSection):
         for key, other in (("off_watts", "off_after"), ("boot_time", "off_after"), ("boot_watts", "boot_time")):
             if getattr(self, key) and not getattr(self, other):
                 raise BadKeyError((key,), f"it has no effect without '{other}'. Set that too.")
-        if self.peak_hours != NOON_TO_MIDNIGHT and self.peak_cap is None:
+        if self.is_changed("peak_hours") and self.peak_cap is None:
             raise BadKeyError(("peak_hours",), "it has no effect without 'peak_cap'. A price has hours of its own.")
         if self.cap_file and self.peak_cap is not None:
             raise BadKeyError(("peak_cap",), "'cap_file' says already when the cap changes. Drop one of the two.")
@@ -73,14 +74,14 @@ class Power(EffectSection):
             raise BadKeyError(("max_watts",), f"it is {self.max_watts:g}, below node_watts, {self.node_watts:g}.")
         return self
 
-    def _from_table(self, workload: Workload, table: str) -> Floats:
+    def _measured(self) -> jobs.Measured | None:
         with at_key("table"):
-            return jobs.measured_watts(workload, open_file(table).parsed(jobs.read_measured))
+            return open_file(self.table).parsed(jobs.read_measured) if self.table else None
 
     def _known(self, workload: Workload) -> Floats:
         """Per job and node; 0 where neither the log nor the table says."""
-        watts = jobs.logged_watts(workload)
-        return np.where(watts > 0, watts, self._from_table(workload, self.table)) if self.table else watts
+        watts, table = jobs.logged_watts(workload), self._measured()
+        return np.where(watts > 0, watts, jobs.measured_watts(workload, table)) if table else watts
 
     def _watts(self, workload: Workload, seed: int | None) -> Floats:
         """Per job and node. With no seed, the most that any seed gives."""
@@ -114,12 +115,12 @@ class Power(EffectSection):
             key = "cap" if least == self.cap else "cap_file" if self.cap_file else "peak_cap"
             problem = f"{least:,.15g} W is less than the idle machine draws, {floor:,.15g} W. Give the total."
             raise BadKeyError((key,), problem)
+        table = self._measured()
         if self.node_watts and self.max_watts:
             return self
         known = self._known(workload)
-        if self.table and not self._from_table(workload, self.table).any():
-            key = open_file(self.table).parsed(jobs.read_measured).key
-            raise BadKeyError(("table",), f"no job of {workload.name} has a {key} that it lists.")
+        if table and not jobs.measured_watts(workload, table).any():
+            raise BadKeyError(("table",), f"no job of {workload.name} has a {table.key} that it lists.")
         if not (self.node_watts or known.all()):
             problem = f"{np.count_nonzero(known == 0):,} jobs of {workload.name} have no figure of their own."
             raise BadKeyError(("node_watts",), f"{problem} Say what a busy node draws, such as 300.")
@@ -145,6 +146,8 @@ class Power(EffectSection):
             notes.append("the log does not tell users apart, so power profiles go by the jobs' sizes and limits")
         if caps and caps.period and workload.local_epoch is None:
             notes.append(NO_CALENDAR)
+        if caps and self.cap_file and caps.time[1] > span_of(workload)[1]:
+            notes.append(f"power.cap_file begins only after the time of {workload.name}")
         if caps and (count := np.count_nonzero(self._too_hungry(workload, caps, None))):
             some = f"up to {count:,}" if self.spread else f"{count:,}"
             notes.append(f"{some} jobs can never fit the power cap; see jobs_refused and unfinished_work")

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from sim_engine.core.state import Effect
     from sim_engine.effects.settings import Effects
 
-_OF_A_FILE = ("column", "scale", "zone", "log_zone", "shift_weeks", "repeat")
+_OF_A_FILE = ("column", "scale", "zone", "log_zone", "shift_weeks", "repeat", "log_offset")
 
 
 def _known_zone(name: str) -> str:
@@ -64,8 +64,8 @@ class _Rates(EffectSection):
         if given not in (["flat"], ["off_peak", "peak"], ["file"]):
             found = f"it has {' and '.join(given)}" if given else "it has no values"
             raise ValueError(f"{found}. Give 'flat', or 'off_peak' and 'peak', or 'file', in {self.unit}.")
-        for key, other in (("peak_hours", "peak"), *((key, "file") for key in (*_OF_A_FILE, "log_offset"))):
-            if getattr(self, key) != type(self).model_fields[key].default and other not in given:
+        for key, other in (("peak_hours", "peak"), *((key, "file") for key in _OF_A_FILE)):
+            if self.is_changed(key) and other not in given:
                 raise BadKeyError((key,), f"it has no effect without '{other}'. Drop it.")
         return self
 

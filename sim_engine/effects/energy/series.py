@@ -15,6 +15,7 @@ from sim_engine.tables import read_cells
 from sim_engine.units import DAY, WEEK
 from sim_engine.workloads.cells import Cells, matches
 from sim_engine.workloads.columns import plain
+from sim_engine.workloads.fields import refuse_spreadsheet_days
 from sim_engine.workloads.rows import UNIX_TIMES
 from sim_engine.workloads.spellings import BARE_NUMBER, MOMENT, NUMBER
 
@@ -138,6 +139,7 @@ def read_caps(file: DataFile) -> tuple[Floats, Floats, bool]:
     if zoned or bare.any() != bare.all():
         problem = "but all times must be dates without a zone, or all seconds on the log's clock"
         cells.refuse(int((bare != bare[0]).argmax()), when, problem)
+    refuse_spreadsheet_days(cells, when, time, "round them if they are seconds")
     return *_in_order(cells, when, time, np.where(np.isnan(watts), math.inf, watts)), not bare[0]
 
 

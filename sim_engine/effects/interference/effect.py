@@ -38,7 +38,7 @@ class Interfering(Effect):
     delay: Floats  # the part of them that it would not have needed under the reference,
     crowded: Floats  # and the part that it would not have needed alone
     earlier_delay: Floats  # before this attempt
-    groups: Ints  # that it last ran on
+    groups: Ints  # that it last ran on; 0 if it never started
     overran: Ints
 
     def _slowdowns(self, part: Floats) -> Floats:
@@ -62,7 +62,7 @@ class Interfering(Effect):
             "light_interference_slowdown": np.nan if heavy.all() else float(slowdown[~heavy].mean()),
             "mean_neighbor_slowdown": float(crowding.mean()),
             "interference_delay": float(self.delay[workload.measured] @ workload.size[workload.measured]),
-            "mean_groups": float(groups.mean()),
+            "mean_groups": float(groups[groups > 0].mean()) if groups.any() else np.nan,
             "jobs_overrun": int(self.overran[workload.measured].sum()),
         }
 

@@ -128,7 +128,7 @@ class Interference(EffectSection):
         for key, column, values in zip(("fraction", "patterns", "heavy"), COLUMNS, stated(workload), strict=True):
             if np.any(values < 0):
                 made_up.append(column)
-            elif getattr(self, key) != Interference.model_fields[key].default:
+            elif self.is_changed(key):
                 notes.append(f"interference: every job has a {column}, so the key {key} changes nothing")
         if made_up:
             notes.append(f"interference: how jobs communicate is synthetic, for want of {', '.join(made_up)}")

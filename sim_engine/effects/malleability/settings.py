@@ -35,9 +35,9 @@ class Malleability(EffectSection):
     def settled(self, workload: Workload, others: "Effects") -> Self:
         replaced = ["shrink", "grow"] * has_any(workload, _RANGE)
         replaced += ["efficiency"] * (has_any(workload, _CURVE) and not workload.has_workflows)
-        for key in replaced:
-            if (value := getattr(self, key)) != Malleability.model_fields[key].default:
-                raise BadKeyError((key,), f"it is {value:g}, but the columns of {workload.name} say that. Drop it.")
+        for key in filter(self.is_changed, replaced):
+            problem = f"it is {getattr(self, key):g}, but the columns of {workload.name} say that. Drop it."
+            raise BadKeyError((key,), problem)
         least, most, serial = map(workload.amounts, (*_RANGE, "serial"))
         rules = {
             "min_size": (least <= workload.size, "at most its size"),

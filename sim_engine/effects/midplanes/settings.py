@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from pydantic import BeforeValidator, Field, model_validator
 
 from sim_engine.documents import BadKeyError, Number, Share, at_key, lower_case
-from sim_engine.effects.admission import enlarged
+from sim_engine.effects.admission import ROUNDED_BY, enlarged
 from sim_engine.effects.draws import job_draws
 from sim_engine.effects.midplanes.boxes import MIRA, WIRINGS, Sides, build_boxes, read_shapes, read_sides, sizes_of
 from sim_engine.effects.section import EffectSection
@@ -47,7 +47,7 @@ class Midplanes(EffectSection):
     def _consistent(self) -> Self:
         self.layout()
         for key, wirings in (("sensitive", ("mesh", "cfca")), ("mesh_overhead", ("mesh",))):
-            if self.wiring not in wirings and getattr(self, key) != Midplanes.model_fields[key].default:
+            if self.wiring not in wirings and self.is_changed(key):
                 problem = f"it has no effect with the wiring {self.wiring}, which slows no job."
                 raise BadKeyError((key,), f"{problem} Drop it, or set wiring to {' or '.join(wirings)}.")
         return self
@@ -77,14 +77,13 @@ class Midplanes(EffectSection):
             if machine.reservations or any(window.size or window.nodes for window in machine.maintenance):
                 problem = "the machine's reservations or maintenance take some nodes, and do not say which midplanes."
                 raise BadKeyError((), f"{problem} Drop them, or close the whole machine.")
-            grown = self.rounded(others.replication.replicated(workload) if others.replication else workload)
-            if exceeds_machine(grown):
+            if exceeds_machine(others.enlarged(workload)):
                 raise BadKeyError((), "rounded up to boxes, some jobs exceed a queue's size or a limit. Raise those.")
         return self
 
     def notes(self, workload: Workload) -> list[str]:
         notes = []
-        if count := np.count_nonzero(self.rounded(workload).size > workload.size):
+        if count := np.count_nonzero(workload.amounts(ROUNDED_BY)):
             notes.append(f"midplanes: {count:,} jobs are rounded up to the size of a box, and count at that size")
         if self.wiring != "torus" and 0 < self.sensitive < 1:
             notes.append("midplanes: the choice of sensitive jobs is synthetic")
@@ -92,8 +91,6 @@ class Midplanes(EffectSection):
 
     def rounded(self, workload: Workload) -> Workload:
         """Each job at the size of the smallest box that holds it, if any does."""
-        from sim_engine.effects.midplanes.effect import ROUNDED_BY
-
         nodes = self._nodes(workload)
         size = nodes[np.minimum(np.searchsorted(nodes, workload.size), len(nodes) - 1)]
         return enlarged(workload, np.maximum(size - workload.size, 0), ROUNDED_BY)

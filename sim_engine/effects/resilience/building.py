@@ -7,16 +7,18 @@ import numpy as np
 
 from sim_engine.core.allocation import floats, ints
 from sim_engine.core.state import Effect, Sharer
+from sim_engine.effects.admission import REPLICAS
 from sim_engine.effects.contention.effect import Sharing
 from sim_engine.effects.draws import job_draws
 from sim_engine.effects.resilience import corruption, failures, phases, settings
 from sim_engine.effects.resilience.activities import MOVING, Account, Activities, Level
 from sim_engine.effects.resilience.calendar import Listed, Predictor, Renewals, new_calendar
-from sim_engine.effects.resilience.laws import law_of, listed_alarms, span_of
+from sim_engine.effects.resilience.laws import law_of, listed_alarms
 from sim_engine.effects.resilience.outages import Failures, Health, Outages
 from sim_engine.effects.resilience.transfers import FileSystem, Transfers
 from sim_engine.effects.resilience.volumes import demands, phases_of
 from sim_engine.effects.settings import Effects
+from sim_engine.effects.spans import span_of
 from sim_engine.machine.nodes import node_count, nodes_per_job
 from sim_engine.native import Floats, address_of
 from sim_engine.reliability import daly_interval, young_interval
@@ -27,7 +29,7 @@ _MOST_EXTRA_TIMERS = 200_000_000
 
 
 def _replicas(workload: Workload, effects: Effects) -> Floats:
-    return workload.amounts(settings.REPLICAS) if effects.replication else floats(len(workload))
+    return workload.amounts(REPLICAS) if effects.replication else floats(len(workload))
 
 
 def _corruption_rates(workload: Workload, effects: Effects) -> tuple[Floats, Floats]:

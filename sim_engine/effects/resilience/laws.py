@@ -19,6 +19,7 @@ from sim_engine.effects.resilience.logs import (
     read_failures,
 )
 from sim_engine.effects.resilience.settings import Alarms, Failures
+from sim_engine.effects.spans import span_of
 from sim_engine.errors import InputError
 from sim_engine.files import DataFile, open_file
 from sim_engine.machine.nodes import node_count
@@ -43,11 +44,6 @@ class Law(NamedTuple):
     def wide_job_rate(self, nodes: Ints) -> Floats:
         """For a job whose nodes lie together."""
         return np.ceil(nodes / self.width) * self.wide_rate
-
-
-def span_of(workload: Workload) -> tuple[float, float]:
-    """The least that a replay can last."""
-    return float(workload.submit[0]), float((workload.submit + np.minimum(workload.runtime, workload.limit)).max())
 
 
 def _log(failures: Failures) -> FailureLog:
@@ -128,7 +124,7 @@ def _node_seconds(failures: Failures, workload: Workload, logged: Incidents) -> 
 
 
 def describe_log(failures: Failures, workload: Workload) -> str:
-    logged, skipped = _logged(failures, workload), _log(failures).skipped
+    logged, log = _logged(failures, workload), _log(failures)
     mtbf = _node_seconds(failures, workload, logged) / len(logged.time)
     mean = f"{mtbf / YEAR:.2g}y" if mtbf > YEAR else format_duration(mtbf)
     text = f"failures replay a log of {len(logged.time):,}, one per node in {mean}"
@@ -136,7 +132,11 @@ def describe_log(failures: Failures, workload: Workload) -> str:
         text += f", from another machine of {overlay.log_nodes:,} nodes, shifted by {overlay.shift:,} weeks"
         if (copies := overlay.copies(node_count(workload))) > 1:
             text += f" and laid {copies} times side by side, {overlay.gap} weeks apart"
-    return text + f"; {skipped:,} rows name no node and are left out" * bool(skipped)
+    if log.skipped:
+        text += f"; {log.skipped:,} rows name no node and are left out"
+    if unstated := np.isnan(log.repair).sum():
+        text += f"; {unstated:,} rows state no repair, and take failures.repair"
+    return text
 
 
 def law_of(failures: Failures, workload: Workload, seed: int) -> Law:
@@ -179,3 +179,11 @@ def listed_alarms(alarms: Alarms, workload: Workload) -> Incidents | None:
     time = on_clock(log, workload.local_epoch)
     listed = Incidents.of(time, own_nodes(file, log, node_count(workload)), ALARM, time + alarms.lead)
     return Incidents.joined(listed.only(listed.until >= workload.submit[0]))
+
+
+def describe_alarms(alarms: Alarms, workload: Workload) -> list[str]:
+    if (listed := listed_alarms(alarms, workload)) is None:
+        return ["alarms come from an emulated predictor, which is told the failures"]
+    if not (listed.time <= span_of(workload)[1]).any():
+        return [f"no alarm of the file falls in the time of {workload.name}"]
+    return []

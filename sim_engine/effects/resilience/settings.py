@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
 from sim_engine.documents import BadKeyError, Number, Quantity, Seconds, Share, Whole, at_key
-from sim_engine.effects.admission import enlarged
+from sim_engine.effects.admission import REPLICAS, enlarged
 from sim_engine.effects.section import EffectSection
 from sim_engine.errors import InputError, excerpt
 from sim_engine.machine.admission import exceeds_machine
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from sim_engine.core.state import Effect
     from sim_engine.effects.settings import Effects
 
-REPLICAS = "replica_nodes"  # the column that replication adds
 LEAST_INTERVAL = 1.0  # seconds
 GIVE_UP = 1000
 
@@ -124,14 +123,16 @@ class Alarms(EffectSection):
 
         if not others.failures:
             raise BadKeyError((), "there is nothing to warn of. Set failures.node_mtbf or failures.log.")
-        if self.file and self.recall != Alarms.model_fields["recall"].default:
+        if self.file and self.is_changed("recall"):
             raise BadKeyError(("recall",), "the file's alarms have the recall that they have. Drop this key.")
         with at_key("file"):
             listed_alarms(self, workload)
         return self
 
     def notes(self, workload: Workload) -> list[str]:
-        return [] if self.file else ["alarms come from an emulated predictor, which is told the failures"]
+        from sim_engine.effects.resilience.laws import describe_alarms
+
+        return describe_alarms(self, workload)
 
 
 class Checkpoint(_OnActivities):

@@ -66,8 +66,11 @@ def phases_of(io: Io, workload: Workload, seed: int) -> tuple[Ints, Floats]:
 def describe_io(io: Io, workload: Workload) -> list[str]:
     if not (stated := stated_io(io, workload)):
         return ["phases of I/O are synthetic"] * (io.fraction > 0)
-    absent, capped = np.isnan(stated[0]).sum(), (_shares(io, workload, stated[0]) > MAX_SHARE).sum()
-    return [
-        *[f"{absent:,} of {len(workload):,} jobs are not in the table of I/O, and do none"] * bool(absent),
-        *[f"{capped:,} jobs cannot move their bytes within their run time, and move fewer"] * bool(capped),
-    ]
+    volume, notes = stated[0], []
+    if absent := np.isnan(volume).sum():
+        notes.append(f"{absent:,} of {len(workload):,} jobs are not in the table of I/O, and do none")
+    if capped := (_shares(io, workload, volume) > MAX_SHARE).sum():
+        notes.append(f"{capped:,} jobs cannot move their bytes within their run time, and move fewer")
+    if io.is_changed("fraction"):
+        notes.append("io.fraction changes nothing, since the jobs' bytes are stated")
+    return notes
