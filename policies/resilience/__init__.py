@@ -1,5 +1,5 @@
 """Decisions about failures and I/O: which nodes a job gets, which jobs migrate, and who may transfer."""
 
-from policies.resilience import migration, placement, sharing
+from policies.resilience import bandwidth, migration, placement
 
-__all__ = ["migration", "placement", "sharing"]
+__all__ = ["bandwidth", "migration", "placement"]

@@ -10,7 +10,7 @@ from sim_engine.core.allocation import floats
 from sim_engine.core.state import Controller, Effect, View
 from sim_engine.effects.nodes import FREE, SHARED
 from sim_engine.effects.resilience.migration import can_move, is_suspect, migrate
-from sim_engine.effects.resilience.outages import Failures
+from sim_engine.effects.resilience.outages import Failing
 from sim_engine.effects.section import needed
 from sim_engine.errors import InputError
 from sim_engine.native import Stage, address_of, cast, compiled
@@ -24,7 +24,7 @@ class Migrator(Controller):
     table: Table
 
     def connect(self, effects: Mapping[str, Effect]) -> None:
-        self.failures = failures = needed(effects, "failures", Failures, "migrate=knapsack", "failures.node_mtbf=5y")
+        self.failures = failures = needed(effects, "failures", Failing, "migrate=knapsack", "failures.node_mtbf=5y")
         if (failures.nodes.owner == SHARED).any():
             raise InputError("migrate=knapsack moves jobs between whole nodes, and this machine has shared ones.")
         if not failures.health.precision:
@@ -39,7 +39,7 @@ class Migrator(Controller):
 @compiled
 def _migrate_most_at_risk(stage: Migrator, view: View, after: bool) -> int:
     """A job weighs its suspect nodes, and is worth the processor-seconds that moving is expected to save."""
-    failures, items = cast(stage.failures, Failures), stage.items
+    failures, items = cast(stage.failures, Failing), stage.items
     health, nodes = failures.health, failures.nodes
     items.count, room = 0, health.spares
     for at in range(health.suspect_count if after else 0):

@@ -7,7 +7,7 @@ from policies.registry import STAGES, StageKind, register
 from sim_engine.core.batches import sort
 from sim_engine.core.state import Batch, Effect, Placer, View
 from sim_engine.effects.nodes import SHARED
-from sim_engine.effects.resilience.outages import Failures, Health
+from sim_engine.effects.resilience.outages import Failing, Health
 from sim_engine.effects.section import needed
 from sim_engine.errors import InputError
 from sim_engine.native import Stage, address_of, compiled
@@ -23,7 +23,7 @@ class FaultAware(Placer):
     _memory: float
 
     def connect(self, effects: Mapping[str, Effect]) -> None:
-        failures = needed(effects, "failures", Failures, "place=fault-aware", "failures.node_mtbf=5y")
+        failures = needed(effects, "failures", Failing, "place=fault-aware", "failures.node_mtbf=5y")
         if (failures.nodes.owner == SHARED).any():
             raise InputError("place=fault-aware chooses among whole nodes, and this machine has shared ones.")
         failures.nodes.chooser = Wary(function=address_of(_safest_first), health=failures.health, memory=self._memory)
@@ -38,7 +38,7 @@ def _safest_first(stage: Wary, view: View, job: int, nodes: Batch) -> int:
         risk = max(0.0, 1 - (view.now - health.failed_at[node]) / stage.memory) if stage.memory > 0 else 0.0
         if health.suspect_until[node] >= view.now and health.suspect_from[node] < end:
             risk += 2
-        nodes.key[at] = risk = risk if risk > 0 else 0.0  # with no failure and endless memory it is NaN
+        nodes.key[at] = risk
         if risk == 0:
             nodes.job[at], nodes.key[at], nodes.job[safe], nodes.key[safe] = nodes.job[safe], nodes.key[safe], node, 0.0
             safe += 1

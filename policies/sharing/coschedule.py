@@ -26,7 +26,7 @@ from sim_engine.native import Ints, address_of, call_python, call_stage, compile
 from sim_engine.workloads.workload import Workload
 
 if TYPE_CHECKING:
-    from sim_engine.effects.contention.effect import Sharing
+    from sim_engine.effects.contention.effect import Contending
 
 
 class Coschedule(Selector):
@@ -48,7 +48,7 @@ class Coschedule(Selector):
     hosts: Ints  # per column
 
     _name: str
-    _forecast: Callable[["Sharing"], Forecast]
+    _forecast: Callable[["Contending"], Forecast]
 
     def prepare(self, workload: Workload) -> None:
         self.easy.prepare(workload)
@@ -58,11 +58,11 @@ class Coschedule(Selector):
             self.pools, self.spare = len(self.capacity), ints(len(self.capacity))
 
     def connect(self, effects: Mapping[str, Effect]) -> None:
-        from sim_engine.effects.contention.effect import Sharing
+        from sim_engine.effects.contention.effect import Contending
 
         self.easy.order.connect(effects)
-        sharing = needed(effects, "contention", Sharing, self._name, "contention=true")
-        self.monitor, self.forecast = sharing.allow_pairs(self._name), self._forecast(sharing)
+        contending = needed(effects, "contention", Contending, self._name, "contention=true")
+        self.monitor, self.forecast = contending.allow_pairs(self._name), self._forecast(contending)
         if "power" in effects:
             meter_in(effects, self._name).model.pairs = True
 
@@ -184,7 +184,9 @@ def _coschedule(stage: Coschedule, view: View) -> int:
     return PASS_OVER
 
 
-def _build(name: str, forecast: Callable[["Sharing"], Forecast], window: int, order: Scorer, **keys: Any) -> Coschedule:
+def _build(
+    name: str, forecast: Callable[["Contending"], Forecast], window: int, order: Scorer, **keys: Any
+) -> Coschedule:
     stage = Coschedule(
         function=address_of(_coschedule),
         easy=new_easy(1, order),
@@ -208,7 +210,7 @@ for _kind in (
         "coschedule",
         "EASY; then the first `window` jobs join running ones, if learnt bounds keep both slowdowns in `tolerance`.",
         (*_COMMON, _TOLERANCE, Parameter("risk", "float", 0.05, 0.001, 0.5), Parameter("explore", "float", 0.03, 0, 1)),
-        lambda risk, **keys: _build("coschedule", lambda sharing: new_learner(sharing.monitor, risk), **keys),
+        lambda risk, **keys: _build("coschedule", lambda contending: new_learner(contending.monitor, risk), **keys),
         __file__,
     ),
     StageKind(

@@ -10,7 +10,7 @@ from sim_engine.effects.contention.monitor import RESOURCES, Monitor
 from sim_engine.native import Floats, Ints, Stage, address_of, compiled, inlined
 
 if TYPE_CHECKING:
-    from sim_engine.effects.contention.effect import Sharing
+    from sim_engine.effects.contention.effect import Contending
 
 _TERMS = 4 + 2 * RESOURCES
 _PER_APPLICATION = 2 + RESOURCES
@@ -30,7 +30,7 @@ class Forecast(Stage):
     bound: float
 
 
-class Learner(Forecast):
+class PairLearner(Forecast):
     """Bayesian linear regression of slowdown - 1, with an independent normal belief about each weight."""
 
     monitor: Monitor
@@ -54,14 +54,14 @@ class Oracle(Forecast):
 
 
 @inlined
-def _term(learner: Learner, term: int, index: int, value: float) -> None:
+def _term(learner: PairLearner, term: int, index: int, value: float) -> None:
     learner.index[term], learner.value[term] = index, value
     learner.expected += learner.weight[index] * value
     learner.variance += (learner.prior[term] - learner.learnt[index]) * value * value
 
 
 @compiled
-def _regress(learner: Learner, own: int, other: int) -> None:
+def _regress(learner: PairLearner, own: int, other: int) -> None:
     """For two applications. Pairs are numbered so that those of the first n applications come first."""
     monitor, first = learner.monitor, 1 + RESOURCES + own * _PER_APPLICATION
     pair = own * own + own + other if own >= other else other * other + own
@@ -79,7 +79,7 @@ def _regress(learner: Learner, own: int, other: int) -> None:
 
 
 @compiled
-def _learn(learner: Learner) -> None:
+def _learn(learner: PairLearner) -> None:
     coruns = learner.monitor.coruns
     for at in range(learner.seen, coruns.count):
         _regress(learner, coruns.application[at], coruns.partner[at])
@@ -96,7 +96,7 @@ def _learn(learner: Learner) -> None:
 
 
 @compiled
-def _predict(learner: Learner, job: int, partner: int) -> int:
+def _predict(learner: PairLearner, job: int, partner: int) -> int:
     monitor = learner.monitor
     if learner.seen < monitor.coruns.count:
         _learn(learner)
@@ -111,11 +111,11 @@ def _foresee(oracle: Oracle, job: int, partner: int) -> int:
     return 0
 
 
-def new_learner(monitor: Monitor, risk: float) -> Learner:
+def new_learner(monitor: Monitor, risk: float) -> PairLearner:
     applications = len(monitor.stops)
     first_pair = 1 + RESOURCES + applications * _PER_APPLICATION
     weights = first_pair + min(applications**2, _MOST_PAIRS)
-    return Learner(
+    return PairLearner(
         function=address_of(_predict),
         monitor=monitor,
         risk=risk,
@@ -129,8 +129,8 @@ def new_learner(monitor: Monitor, risk: float) -> Learner:
     )
 
 
-def new_oracle(sharing: "Sharing") -> Oracle:
-    return Oracle(function=address_of(_foresee), truth=sharing.truth)
+def new_oracle(contending: "Contending") -> Oracle:
+    return Oracle(function=address_of(_foresee), truth=contending.truth)
 
 
 def no_forecast() -> Forecast:

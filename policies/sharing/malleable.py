@@ -11,7 +11,7 @@ from sim_engine.core.batches import sort
 from sim_engine.core.resizing import resize, start_with
 from sim_engine.core.state import Batch, Controller, Effect, View
 from sim_engine.effects.energy.cap import Cap, no_cap, room_to_grow
-from sim_engine.effects.malleability.effect import Resizing, Shapes, new_shapes, time_on
+from sim_engine.effects.malleability.effect import Elasticity, Resizing, new_elasticity, time_on
 from sim_engine.effects.section import needed
 from sim_engine.errors import InputError
 from sim_engine.native import address_of, compiled, inlined
@@ -21,7 +21,7 @@ _NAME = "resize: malleable"
 
 
 class Malleable(Controller):
-    shapes: Shapes
+    elasticity: Elasticity
     payback: float
     lend: bool
     head: Head
@@ -30,31 +30,31 @@ class Malleable(Controller):
     hopefuls: Batch  # the jobs that may grow, keyed by the seconds that they would gain
 
     def connect(self, effects: Mapping[str, Effect]) -> None:
-        self.shapes = needed(effects, "malleability", Resizing, _NAME, "malleability=true").allow_resizing(_NAME)
+        self.elasticity = needed(effects, "malleability", Resizing, _NAME, "malleability=true").allow_resizing(_NAME)
         if other := getattr(effects.get("contention"), "paired_by", None):
             raise InputError(f"{_NAME} cannot resize the pairs of {other}. Drop one of the two.")
         self.cap = getattr(effects.get("power"), "cap", self.cap)
-        jobs = len(self.shapes.least)
+        jobs = len(self.elasticity.least)
         self.portions, self.hopefuls = new_portions(jobs), Batch(job=ints(jobs), key=floats(jobs))
 
 
 @compiled
 def _admit_head(stage: Malleable, view: View) -> bool:
     """Start the head if it lacks only processors, and it and the running jobs can do without so many."""
-    shapes, portions, head = stage.shapes, stage.portions, first_waiting(view)
+    elasticity, portions, head = stage.elasticity, stage.portions, first_waiting(view)
     if head == NOBODY or view.size[head] <= view.free:
         return False
     missing, portions.count = view.size[head] - view.free, 0
-    slack = max(0, view.size[head] - shapes.least[head])
+    slack = max(0, view.size[head] - elasticity.least[head])
     for at in range(view.running_count):
         job = view.running[at]
-        if view.size[job] > shapes.least[job]:
-            enter(portions, job, view.size[job], shapes.least[job])
-            slack += view.size[job] - shapes.least[job]
+        if view.size[job] > elasticity.least[job]:
+            enter(portions, job, view.size[job], elasticity.least[job])
+            slack += view.size[job] - elasticity.least[job]
     if slack < missing:
         return False
-    enter(portions, head, view.size[head], min(view.size[head], shapes.least[head]))
-    share_out(portions, shapes, missing)
+    enter(portions, head, view.size[head], min(view.size[head], elasticity.least[head]))
+    share_out(portions, elasticity, missing)
     size = portions.size[head]
     if not would_fit(view, head, size, size - view.free):
         return False
@@ -70,10 +70,10 @@ def _admit_head(stage: Malleable, view: View) -> bool:
 @inlined
 def _profit(stage: Malleable, view: View, job: int, size: int) -> float:
     """The seconds by which growing brings the planned end forward, less what it must repay."""
-    shapes = stage.shapes
-    left = max(0.0, view.planned_end[job] - max(view.now, shapes.resumes[job]))
-    saved = left * (1 - time_on(shapes, job, size) / time_on(shapes, job, view.size[job]))
-    return saved - stage.payback * shapes.pause * (shapes.changed[job] < view.now)
+    elasticity = stage.elasticity
+    left = max(0.0, view.planned_end[job] - max(view.now, elasticity.resumes[job]))
+    saved = left * (1 - time_on(elasticity, job, size) / time_on(elasticity, job, view.size[job]))
+    return saved - stage.payback * elasticity.pause * (elasticity.changed[job] < view.now)
 
 
 @compiled
@@ -85,7 +85,7 @@ def _largest(stage: Malleable, view: View, job: int) -> int:
         if limits.by_size[column]:
             room = min(room, limits.left[limits.counter[job * len(limits.by_size) + column]])
     room = room_to_grow(stage.cap, view, job, room) if stage.cap.function and room > 0 else room
-    most = stage.shapes.most[job] if stage.lend or head.job == NOBODY else stage.shapes.asked[job]
+    most = stage.elasticity.most[job] if stage.lend or head.job == NOBODY else stage.elasticity.asked[job]
     return max(size, min(size + room, most))
 
 
@@ -98,13 +98,13 @@ def _plan_growth(stage: Malleable, view: View) -> None:
         job = hopefuls.job[at]
         if view.planned_end[job] > shadow:
             enter(portions, job, view.size[job], _largest(stage, view, job))
-    share_out(portions, stage.shapes, min(view.free, stage.head.spare))
+    share_out(portions, stage.elasticity, min(view.free, stage.head.spare))
     portions.count = 0
     for at in range(hopefuls.stop):
         job = hopefuls.job[at]
         goal = portions.size[job] if view.planned_end[job] > shadow else _largest(stage, view, job)
         enter(portions, job, view.size[job], goal)
-    share_out(portions, stage.shapes, view.free)
+    share_out(portions, stage.elasticity, view.free)
 
 
 @compiled
@@ -130,7 +130,7 @@ def _grow(stage: Malleable, view: View) -> None:
     hopefuls.stop = 0
     for at in range(view.running_count):
         job = view.running[at]
-        if view.size[job] < stage.shapes.most[job] and _profit(stage, view, job, _largest(stage, view, job)) > 0:
+        if view.size[job] < stage.elasticity.most[job] and _profit(stage, view, job, _largest(stage, view, job)) > 0:
             hopefuls.job[hopefuls.stop] = job
             hopefuls.stop += 1
     while hopefuls.stop:
@@ -156,7 +156,7 @@ def _control(stage: Malleable, view: View, after: bool) -> int:
 def _build(payback: float, lend: bool) -> Malleable:
     return Malleable(
         function=address_of(_control),
-        shapes=new_shapes(Curves(floats(0), floats(0), floats(0), ints(0), ints(0)), 0.0),
+        elasticity=new_elasticity(Curves(floats(0), floats(0), floats(0), ints(0), ints(0)), 0.0),
         payback=payback,
         lend=lend,
         head=Head(),

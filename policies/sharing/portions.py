@@ -3,7 +3,7 @@
 from sim_engine.core.allocation import floats, ints
 from sim_engine.core.events import pop, push
 from sim_engine.core.state import Events
-from sim_engine.effects.malleability.effect import Shapes, time_on
+from sim_engine.effects.malleability.effect import Elasticity, time_on
 from sim_engine.native import Block, Ints, compiled, inlined
 
 
@@ -26,27 +26,27 @@ def enter(portions: Portions, job: int, size: int, goal: int) -> None:
 
 
 @inlined
-def _gain(shapes: Shapes, job: int, size: int) -> float:
+def _gain(elasticity: Elasticity, job: int, size: int) -> float:
     """The speed-up that one more processor adds. It never rises with the size, and a linear curve gives exactly 1."""
-    if size + 1 > shapes.parallelism[job]:
-        return max(0.0, 1 / time_on(shapes, job, size + 1) - 1 / time_on(shapes, job, size))
-    serial, communication = shapes.serial[job], shapes.communication[job] * size
+    if size + 1 > elasticity.parallelism[job]:
+        return max(0.0, 1 / time_on(elasticity, job, size + 1) - 1 / time_on(elasticity, job, size))
+    serial, communication = elasticity.serial[job], elasticity.communication[job] * size
     area, next_area = 1 + (serial + communication) * (size - 1), 1 + serial * size + communication * (size + 1)
     return max(0.0, 1 - serial - communication * (size + 1)) / (area * next_area)
 
 
 @compiled
-def _offer(portions: Portions, shapes: Shapes, job: int, step: int) -> None:
+def _offer(portions: Portions, elasticity: Elasticity, job: int, step: int) -> None:
     """Rank the job by the last processor of its next step."""
     size, goal = portions.size[job], portions.goal[job]
     if goal > size:
-        push(portions.heap, -_gain(shapes, job, min(size + step, goal) - 1), 0, job)
+        push(portions.heap, -_gain(elasticity, job, min(size + step, goal) - 1), 0, job)
     elif goal < size:
-        push(portions.heap, _gain(shapes, job, max(size - step, goal)), 0, job)
+        push(portions.heap, _gain(elasticity, job, max(size - step, goal)), 0, job)
 
 
 @compiled
-def share_out(portions: Portions, shapes: Shapes, amount: int) -> None:
+def share_out(portions: Portions, elasticity: Elasticity, amount: int) -> None:
     """Move sizes towards their goals, all up or all down, by `amount` in all or as far as they go.
 
     The outcome is that of moving one processor at a time where most is gained or least is lost, with ties to the
@@ -57,12 +57,12 @@ def share_out(portions: Portions, shapes: Shapes, amount: int) -> None:
     while amount > 0 and jobs > 0:
         step, heap.count = max(1, amount // (2 * jobs)), 0
         for at in range(portions.count):
-            _offer(portions, shapes, portions.job[at], step)
+            _offer(portions, elasticity, portions.job[at], step)
         while heap.count and amount > heap.count * (step - 1):
             job = heap.code[0]
             pop(heap)
             change = max(-step, min(portions.goal[job] - portions.size[job], step))
             portions.size[job] += change
             amount -= abs(change)
-            _offer(portions, shapes, job, step)
+            _offer(portions, elasticity, job, step)
         jobs = heap.count

@@ -6,7 +6,7 @@ import os
 from collections.abc import Collection, Iterator, Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_args
 
-from pydantic import field_validator
+from pydantic import ValidationInfo, field_validator
 
 from sim_engine.documents import BadKeyError, Section, at_key, below_key, lower_case, validate
 from sim_engine.effects.admission import without_refused
@@ -49,7 +49,7 @@ class Effects(Section):
 
     @field_validator("*", mode="before")
     @classmethod
-    def _switch(cls, value: Any, info: Any) -> Any:
+    def _switch(cls, value: Any, info: ValidationInfo) -> Any:
         is_switch = isinstance(value, bool) and info.field_name in _KINDS
         return ({} if value else None) if is_switch else value
 

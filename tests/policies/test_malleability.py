@@ -10,7 +10,7 @@ from policies.registry import STAGES
 from policies.sharing.portions import new_portions, share_out
 from sim_engine import InputError, Workload, read_machine, simulate
 from sim_engine.effects.leeway import leeway
-from sim_engine.effects.malleability.effect import new_shapes
+from sim_engine.effects.malleability.effect import new_elasticity
 from sim_engine.effects.settings import read_effects
 from sim_engine.workflows.speedup import Curves
 from sweeps.folder import StudyFolder
@@ -90,7 +90,7 @@ def test_large_steps_end_where_single_processors_would():
         size, goal = (low, high)[::sign]
         portions.job, portions.count, portions.size, portions.goal = np.arange(count), count, size.copy(), goal
         amount = random.integers(0, 1.2 * (high - low).sum() + 1)
-        share_out(portions, new_shapes(curves, 0), amount)
+        share_out(portions, new_elasticity(curves, 0), amount)
         job = np.repeat(np.arange(count), high - low)
         speeds = [(n := np.arange(a, b + 1)) / (1 + s * (n - 1)) for a, b, s in zip(low, high, serial, strict=True)]
         taken = job[np.lexsort((job, -sign * np.concatenate([*map(np.diff, speeds)])))[:amount]]

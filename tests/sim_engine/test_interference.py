@@ -132,11 +132,10 @@ def test_foreseeing_tells_what_a_start_will_do_and_changes_nothing():
         foresee(neighbors, state, 4, Batch(job=nodes, key=np.zeros(22)), 22)
     assert use.any()
     assert np.array_equal(neighbors.loads.use, use)
-    rise = neighbors_of(simulation.run(until=20)).slowdown - before
-    assert (neighbors.own, neighbors.harm, neighbors.worst) == pytest.approx(
-        (rise[4], rise[:4] @ log.size[:4], rise[:4].max())
-    )
-    assert neighbors.worst > 0.01
+    after, running = neighbors_of(simulation.run(until=20)).slowdown, [0, 2, 3]  # all of which outlast the job
+    lost = 100 * after[4] * (1 - before[running] / after[running]) @ log.size[running]
+    assert (neighbors.own, neighbors.lost) == pytest.approx((after[4], lost))
+    assert lost > 10
     assert simulation.result().jobs == twin.result().jobs
 
 

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 _NO_TABLE = Measurements((), ints(0), ints(0), floats(0))
 
 
-class Sharing(Effect):
+class Contending(Effect):
     monitor: Monitor  # the part that policies may keep
     truth: Truth
     tenants: Tenants
@@ -92,88 +92,88 @@ class Sharing(Effect):
 
 
 @compiled
-def _account(sharing: Sharing, now: float, job: int, slowdown: float) -> None:
-    before, seconds = sharing.slowdown[job], now - sharing.since[job]
+def _account(effect: Contending, now: float, job: int, slowdown: float) -> None:
+    before, seconds = effect.slowdown[job], now - effect.since[job]
     if before > 0 and seconds > 0:
-        sharing.delay[job] += seconds * (1 - 1 / before)
-        sharing.worst[job] = max(sharing.worst[job], before)
-    sharing.slowdown[job], sharing.since[job] = slowdown, now
+        effect.delay[job] += seconds * (1 - 1 / before)
+        effect.worst[job] = max(effect.worst[job], before)
+    effect.slowdown[job], effect.since[job] = slowdown, now
 
 
 @compiled
-def _slow_down(sharing: Sharing, state: State, job: int, slowdown: float) -> None:
-    if slowdown != sharing.slowdown[job]:
-        _account(sharing, state.now, job, slowdown)
-        set_pace(sharing, state, job, 1 / max(1.0, slowdown))
+def _slow_down(effect: Contending, state: State, job: int, slowdown: float) -> None:
+    if slowdown != effect.slowdown[job]:
+        _account(effect, state.now, job, slowdown)
+        set_pace(effect, state, job, 1 / max(1.0, slowdown))
 
 
 @compiled
-def _report_corun(sharing: Sharing, job: int) -> None:
-    monitor, coruns, slowdown = sharing.monitor, sharing.monitor.coruns, sharing.slowdown[job]
+def _report_corun(effect: Contending, job: int) -> None:
+    monitor, coruns, slowdown = effect.monitor, effect.monitor.coruns, effect.slowdown[job]
     if coruns.count == len(coruns.slowdown):
         call_python(coruns, "grow")
     at = coruns.count
-    radius, angle = uniform(sharing.monitor_stream, 2 * at), uniform(sharing.monitor_stream, 2 * at + 1)
+    radius, angle = uniform(effect.monitor_stream, 2 * at), uniform(effect.monitor_stream, 2 * at + 1)
     normal = math.sqrt(-2 * math.log1p(-radius)) * math.cos(2 * math.pi * angle)
     coruns.application[at], coruns.partner[at] = monitor.application[job], monitor.application[monitor.partner[job]]
-    coruns.slowdown[at], coruns.bound[at] = slowdown * math.exp(sharing.monitor_error * normal), monitor.bound[job]
+    coruns.slowdown[at], coruns.bound[at] = slowdown * math.exp(effect.monitor_error * normal), monitor.bound[job]
     coruns.count += 1
     if monitor.expected[job]:
-        sharing.predictions[job] += 1
-        sharing.error[job] += abs(monitor.expected[job] - slowdown)
-        sharing.covered[job] += slowdown <= monitor.bound[job]
+        effect.predictions[job] += 1
+        effect.error[job] += abs(monitor.expected[job] - slowdown)
+        effect.covered[job] += slowdown <= monitor.bound[job]
 
 
 @compiled
-def _stop(sharing: Sharing, state: State, job: int) -> None:
-    monitor = sharing.monitor
+def _stop(effect: Contending, state: State, job: int) -> None:
+    monitor = effect.monitor
     application, partner = monitor.application[job], monitor.partner[job]
     monitor.stops[application] += 1
     for resource in range(RESOURCES):
-        at, pressure = application * RESOURCES + resource, pressure_of(sharing.truth, job, resource, 1.0)
+        at, pressure = application * RESOURCES + resource, pressure_of(effect.truth, job, resource, 1.0)
         monitor.pressure[at] += (pressure - monitor.pressure[at]) / monitor.stops[application]
     if partner != ALONE:
-        _report_corun(sharing, job)
-        _report_corun(sharing, partner)
+        _report_corun(effect, job)
+        _report_corun(effect, partner)
         monitor.partner[job] = monitor.partner[partner] = ALONE
         resize(state, partner, monitor.size[partner])
-        _slow_down(sharing, state, partner, 0.0)
-    _account(sharing, state.now, job, 0.0)
+        _slow_down(effect, state, partner, 0.0)
+    _account(effect, state.now, job, 0.0)
 
 
 @compiled
-def _pace_tenants(sharing: Sharing, state: State, job: int) -> None:
+def _pace_tenants(effect: Contending, state: State, job: int) -> None:
     """Set the pace of all that run on the nodes that a job has taken or left."""
-    planner, tenants = cast(state.ledger, Planner), sharing.tenants
-    sharing.changes += 1
+    planner, tenants = cast(state.ledger, Planner), effect.tenants
+    effect.changes += 1
     for own in range(planner.claims.first[job], planner.claims.stop[job]):
         claim = tenants.first[planner.claims.counter[own]]
         while claim != END:
             tenant = tenants.job[claim]
-            if sharing.visited[tenant] != sharing.changes:
-                sharing.visited[tenant] = sharing.changes
-                _slow_down(sharing, state, tenant, worst_slowdown(tenants, planner, sharing.truth, tenant))
+            if effect.visited[tenant] != effect.changes:
+                effect.visited[tenant] = effect.changes
+                _slow_down(effect, state, tenant, worst_slowdown(tenants, planner, effect.truth, tenant))
             claim = tenants.following[claim]
 
 
 @compiled
-def _contend(sharing: Sharing, state: State, event: int, job: int) -> int:
+def _contend(effect: Contending, state: State, event: int, job: int) -> int:
     if event == BEGIN:
-        call_python(sharing, "begin", state)
+        call_python(effect, "begin", state)
     if event != STARTED and event != STOPPED:
         return 0
-    partner, planner = sharing.monitor.partner[job], cast(state.ledger, Planner)
+    partner, planner = effect.monitor.partner[job], cast(state.ledger, Planner)
     if event == STOPPED:
-        _stop(sharing, state, job)
+        _stop(effect, state, job)
     elif partner != ALONE:
-        _slow_down(sharing, state, job, pair_slowdown(sharing.truth, job, partner))
-        _slow_down(sharing, state, partner, pair_slowdown(sharing.truth, partner, job))
-    if sharing.has_shared_nodes and on_shared_nodes(planner, job):
+        _slow_down(effect, state, job, pair_slowdown(effect.truth, job, partner))
+        _slow_down(effect, state, partner, pair_slowdown(effect.truth, partner, job))
+    if effect.has_shared_nodes and on_shared_nodes(planner, job):
         if event == STARTED:
-            move_in(sharing.tenants, planner, job)
+            move_in(effect.tenants, planner, job)
         else:
-            move_out(sharing.tenants, planner, job)
-        _pace_tenants(sharing, state, job)
+            move_out(effect.tenants, planner, job)
+        _pace_tenants(effect, state, job)
     return 0
 
 
@@ -205,11 +205,11 @@ def _truth(keys: "Contention", workload: Workload, seed: int, application: Ints,
     )
 
 
-def new_contention(keys: "Contention", workload: Workload, seed: int) -> Sharing:
+def new_contention(keys: "Contention", workload: Workload, seed: int) -> Contending:
     table = keys.table() or _NO_TABLE
     names, application = applications(workload, keys.application, table.names)
     known = table if keys.pretrain else _NO_TABLE
-    sharing = Sharing(
+    effect = Contending(
         function=address_of(_contend),
         monitor=new_monitor(application, len(names), known[1:]),
         truth=_truth(keys, workload, seed, application, len(names)),
@@ -220,5 +220,5 @@ def new_contention(keys: "Contention", workload: Workload, seed: int) -> Sharing
         **{name: floats(len(workload)) for name in ("slowdown", "since", "worst", "delay", "error")},
         **{name: ints(len(workload)) for name in ("visited", "predictions", "covered")},
     )
-    sharing._scales_with_cores, sharing._paired_by = not has_any(workload, PRESSURES), None
-    return sharing
+    effect._scales_with_cores, effect._paired_by = not has_any(workload, PRESSURES), None
+    return effect

@@ -14,7 +14,7 @@ from sim_engine.core.hooks import BEGIN, PERMIT, RESERVED, RESIZED, STARTED, TIM
 from sim_engine.core.jobs import work_left
 from sim_engine.core.releases import count_below
 from sim_engine.core.state import QUEUED, Batch, Effect, State, View
-from sim_engine.effects.energy.model import CAP_CHANGES, Load, Model, claim_of, slowdown
+from sim_engine.effects.energy.model import CAP_CHANGES, Consumption, PowerModel, claim_of, slowdown
 from sim_engine.effects.energy.profiles import Profiles, new_profiles, safe_watts
 from sim_engine.effects.energy.steps import Steps, highest_for, start_of, step_at, value_of
 from sim_engine.native import Block, Floats, Ints, Stage, address_of, call_python, cast, compiled, inlined, move, shared
@@ -33,8 +33,8 @@ class Claimed(Block):
 class Cap(Stage):
     """`function(cap, state, effect, event, subject)` takes the effect's events. It is absent if there is no cap."""
 
-    model: Model
-    load: Load
+    model: PowerModel
+    consumption: Consumption
     profiles: Profiles
     budget: Steps  # the cap less the idle machine
     least: float  # of those
@@ -79,7 +79,7 @@ def planned_claim(cap: Cap, view: View, job: int) -> float:
 @inlined
 def measured_claim(cap: Cap, view: View, job: int, frequency: float) -> float:
     """Of a running job."""
-    return claim_of(cap.model, view, job, cap.load.watts[job], frequency)
+    return claim_of(cap.model, view, job, cap.consumption.watts[job], frequency)
 
 
 @inlined
@@ -248,13 +248,13 @@ def _guard(cap: Cap, state: State, effect: Effect, event: int, job: int) -> int:
     return 0
 
 
-def new_cap(profiles: Profiles, load: Load, budget: Steps, announced: bool, stay: Floats) -> Cap:
+def new_cap(profiles: Profiles, consumption: Consumption, budget: Steps, announced: bool, stay: Floats) -> Cap:
     """With no jobs in `stay`, one that is absent."""
     jobs = len(stay)
     return Cap(
         function=address_of(_guard) if jobs else 0,
         model=profiles.model,
-        load=load,
+        consumption=consumption,
         profiles=profiles,
         budget=budget,
         least=budget.value.min(),
@@ -271,5 +271,5 @@ def new_cap(profiles: Profiles, load: Load, budget: Steps, announced: bool, stay
 def no_cap() -> Cap:
     """What a policy's stage holds until it is connected."""
     none = floats(0)
-    profiles = new_profiles(Model(nodes=none, size=ints(0)), 0, None)
-    return new_cap(profiles, Load(watts=none, drawn=none, held=none), Steps.flat(math.inf), True, none)
+    profiles = new_profiles(PowerModel(nodes=none, size=ints(0)), 0, None)
+    return new_cap(profiles, Consumption(watts=none, drawn=none, held=none), Steps.flat(math.inf), True, none)

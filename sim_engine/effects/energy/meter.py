@@ -11,7 +11,15 @@ from sim_engine.core.effects import set_pace
 from sim_engine.core.hooks import BEGIN, OUTAGE, PERMIT, QUIET, RESERVED, RESIZED, RETIMED, STARTED, STOPPED, TIMER
 from sim_engine.core.state import FINISHED, RUNNING, Effect, State, View
 from sim_engine.effects.energy.cap import SLACK, Cap
-from sim_engine.effects.energy.model import BOOTED, CAP_CHANGES, Load, Model, above_idle, nodes_for, slowdown
+from sim_engine.effects.energy.model import (
+    BOOTED,
+    CAP_CHANGES,
+    Consumption,
+    PowerModel,
+    above_idle,
+    nodes_for,
+    slowdown,
+)
 from sim_engine.effects.energy.profiles import Profiles, begin_learning, expected_watts
 from sim_engine.effects.energy.sleep import Sleep
 from sim_engine.effects.energy.steps import Steps
@@ -32,13 +40,12 @@ class Readings(Block):
 
 
 class Meter(Effect):
-    model: Model
-    load: Load
+    model: PowerModel
+    consumption: Consumption
     profiles: Profiles
     cap: Cap
     sleep: Sleep
     readings: Readings
-    has_nodes: bool  # else a processor is one
     guessed: Floats  # per job, if anything plans with profiles: its expected watts when it started, or 0
 
     _workload: Workload
@@ -80,7 +87,7 @@ class Meter(Effect):
             values["time_above_cap"] = float(np.diff(edges)[above].sum())
             values["cap_excess_watts"] = float((watts - caps)[above].max(initial=0))
         if len(started := np.flatnonzero(self.guessed[workload.measured])):
-            guess, truth = self.guessed[workload.measured][started], self.load.watts[workload.measured][started]
+            guess, truth = self.guessed[workload.measured][started], self.consumption.watts[workload.measured][started]
             values["power_accuracy"] = float((np.minimum(guess, truth) / np.maximum(guess, truth)).mean())
         return values
 
@@ -91,40 +98,40 @@ def meter_in(effects: Mapping[str, Effect], by: str) -> Meter:
 
 @inlined
 def _free_nodes(meter: Meter) -> float:
-    return max(0.0, meter.model.node_count - meter.load.busy_nodes - meter.load.down_nodes)
+    return max(0.0, meter.model.node_count - meter.consumption.busy_nodes - meter.consumption.down_nodes)
 
 
 @compiled
 def _update(meter: Meter, state: State, job: int) -> None:
     """Follow a change to a job, or to none if it is -1, and take a reading."""
-    model, load, sleep, readings = meter.model, meter.load, meter.sleep, meter.readings
+    model, consumption, sleep, readings = meter.model, meter.consumption, meter.sleep, meter.readings
     runs = job >= 0 and state.status[job] == RUNNING
     if job >= 0:
         nodes = nodes_for(model, state, job) if runs else 0.0
-        load.busy_nodes += nodes - load.held[job]
-        load.held[job] = nodes
+        consumption.busy_nodes += nodes - consumption.held[job]
+        consumption.held[job] = nodes
     if sleep.function:
         call_stage(sleep, state, meter, _free_nodes(meter), job if runs else -1)
     if job >= 0:
-        watts = load.watts[job]
+        watts = consumption.watts[job]
         if model.frequency != 1:
             watts = min(watts, model.idle_watts) + above_idle(model, watts, model.frequency)
-        watts *= load.held[job]
+        watts *= consumption.held[job]
         if sleep.function and not runs:
             sleep.booted[job] = 0.0
         elif sleep.function and sleep.booted[job] > state.now:
-            booting = min(sleep.booting[job], load.held[job])
-            watts = booting * model.boot_watts + (load.held[job] - booting) * model.idle_watts
-        load.busy_watts += watts - load.drawn[job]
-        load.drawn[job] = watts
+            booting = min(sleep.booting[job], consumption.held[job])
+            watts = booting * model.boot_watts + (consumption.held[job] - booting) * model.idle_watts
+        consumption.busy_watts += watts - consumption.drawn[job]
+        consumption.drawn[job] = watts
     if state.running_count == 0:  # so that rounding does not add up
-        load.busy_watts = load.busy_nodes = 0.0
+        consumption.busy_watts = consumption.busy_nodes = 0.0
 
     at = readings.count - (readings.count > 0 and readings.time[readings.count - 1] == state.now)
     if at == len(readings.time):
         call_python(readings, "grow")
     idle = (_free_nodes(meter) - sleep.asleep) * model.idle_watts + sleep.asleep * model.off_watts
-    readings.time[at], readings.watts[at], readings.count = state.now, load.busy_watts + idle, at + 1
+    readings.time[at], readings.watts[at], readings.count = state.now, consumption.busy_watts + idle, at + 1
 
 
 @compiled
@@ -145,13 +152,15 @@ def record(meter: Meter, state: State, event: int, subject: int) -> int:
         _update(meter, state, subject - BOOTED)
         return QUIET
     if event == OUTAGE:
-        meter.load.down_nodes = subject if meter.has_nodes else state.down
+        meter.consumption.down_nodes = subject
     if event == STARTED and model.frequency != 1:
         set_pace(meter, state, subject, 1 / slowdown(model, model.frequency))
     if event == STARTED and len(meter.guessed):
         meter.guessed[subject] = expected_watts(profiles, subject)
     if event == STOPPED and profiles.function and state.status[subject] == FINISHED:
-        state.upsets += call_stage(profiles, state, meter.load, subject) and meter.gates  # plans rest on the estimates
+        state.upsets += (
+            call_stage(profiles, state, meter.consumption, subject) and meter.gates
+        )  # plans rest on the estimates
     is_change = event in (STARTED, STOPPED, RESIZED)
     if is_change or event in (BEGIN, OUTAGE):
         _update(meter, state, subject if is_change else -1)

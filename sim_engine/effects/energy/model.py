@@ -7,7 +7,7 @@ from sim_engine.native import Block, Floats, Ints, inlined
 CAP_CHANGES, FALLS_ASLEEP, BOOTED = range(3)
 
 
-class Model(Block):
+class PowerModel(Block):
     """What any scheduler knows. Watts are those of one node."""
 
     node_count: int
@@ -28,7 +28,7 @@ class Model(Block):
     capped_frequency: float  # that it goes down to, if it must, to meet the cap
 
 
-class Load(Block):
+class Consumption(Block):
     """The truth. A scheduler can measure that of a running job."""
 
     watts: Floats  # per job: on each node, at full frequency
@@ -40,24 +40,24 @@ class Load(Block):
 
 
 @inlined
-def nodes_for(model: Model, view: View, job: int) -> float:
+def nodes_for(model: PowerModel, view: View, job: int) -> float:
     size = view.size[job]
     return model.nodes[job] if size == model.size[job] else model.nodes[job] * size / model.size[job]
 
 
 @inlined
-def above_idle(model: Model, watts: float, frequency: float) -> float:
+def above_idle(model: PowerModel, watts: float, frequency: float) -> float:
     """What a node that draws `watts` at full frequency adds to an idle one at another."""
     return max(0.0, watts - model.idle_watts) * (1 - (1 - model.static_share) * (1 - frequency**3))
 
 
 @inlined
-def slowdown(model: Model, frequency: float) -> float:
+def slowdown(model: PowerModel, frequency: float) -> float:
     return 1 + model.cpu_bound * (1 / frequency - 1)
 
 
 @inlined
-def claim_of(model: Model, view: View, job: int, watts: float, frequency: float) -> float:
+def claim_of(model: PowerModel, view: View, job: int, watts: float, frequency: float) -> float:
     """The most that a job adds to the idle machine, whether it runs or boots."""
     nodes = model.nodes[job] if model.pairs else nodes_for(model, view, job)
     return nodes * max(above_idle(model, watts, frequency), model.boot_watts - model.idle_watts)

@@ -170,13 +170,13 @@ class Power(EffectSection):
     def build(self, workload: Workload, seed: int, others: "Effects", built: "dict[str, Effect]") -> "Effect":
         from sim_engine.effects.energy.cap import new_cap
         from sim_engine.effects.energy.meter import Meter, Readings, record
-        from sim_engine.effects.energy.model import Load, Model
+        from sim_engine.effects.energy.model import Consumption, PowerModel
         from sim_engine.effects.energy.profiles import new_profiles
         from sim_engine.effects.energy.sleep import new_sleep
 
         count, watts, caps = len(workload), self._watts(workload, seed), self._caps(workload)
         same = ("node_watts", "idle_watts", "max_watts", "off_watts", "boot_time", "static_share", "cpu_bound")
-        model = Model(
+        model = PowerModel(
             **{key: getattr(self, key) for key in same},
             **dict.fromkeys(("frequency", "least_frequency", "capped_frequency"), 1.0),
             boot_watts=self.idle_watts if self.boot_watts is None else self.boot_watts,
@@ -184,7 +184,7 @@ class Power(EffectSection):
             nodes=jobs.nodes_of(workload),
             size=workload.size,
         )
-        load = Load(watts=watts, drawn=np.zeros(count), held=np.zeros(count))
+        consumption = Consumption(watts=watts, drawn=np.zeros(count), held=np.zeros(count))
         profiles = new_profiles(model, self.margin, watts if self.profiles == "exact" else None)
         budget = self._budget(workload, caps or Steps.flat(math.inf))
         meter = Meter(
@@ -192,14 +192,13 @@ class Power(EffectSection):
             gates=caps is not None,
             timers=len(budget.time),
             model=model,
-            load=load,
+            consumption=consumption,
             profiles=profiles,
             cap=new_cap(
-                profiles, load, budget, self.cap_announced, jobs.longest_stays(workload) if caps else np.zeros(0)
+                profiles, consumption, budget, self.cap_announced, jobs.longest_stays(workload) if caps else np.zeros(0)
             ),
             sleep=new_sleep(model, self.off_after),
             readings=Readings(time=np.empty(2 * count + 1), watts=np.empty(2 * count + 1)),
-            has_nodes=bool(workload.machine and workload.machine.nodes),
             guessed=np.zeros(0),
         )
         alike = self.max_watts == self.node_watts and (watts == self.node_watts).all()  # then there is nothing to learn

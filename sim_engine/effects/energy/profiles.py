@@ -7,7 +7,7 @@ import numpy as np
 from sim_engine.core.allocation import floats, ints
 from sim_engine.core.state import State
 from sim_engine.effects.energy.jobs import application_columns
-from sim_engine.effects.energy.model import Load, Model
+from sim_engine.effects.energy.model import Consumption, PowerModel
 from sim_engine.native import Floats, Ints, Stage, address_of, compiled, inlined
 from sim_engine.workloads.arrays import groups
 from sim_engine.workloads.workload import Workload
@@ -20,12 +20,12 @@ _PANELS = 32
 
 
 class Profiles(Stage):
-    """`function(profiles, state, load, job)` learns from a finished job. It is absent if nothing is learned.
+    """`function(profiles, state, consumption, job)` learns from a finished job. It is absent if nothing is learned.
 
     Sample 2p is profile p, and sample 2p + 1 holds its runs that are still to be tested.
     """
 
-    model: Model
+    model: PowerModel
     margin: float
     declared: Floats  # per job, if profiles are exact
     profile: Ints  # per job and level; -1 where the log does not say
@@ -96,14 +96,14 @@ def _forget(profiles: Profiles, sample: int) -> None:
 
 
 @compiled
-def _learn(profiles: Profiles, state: State, load: Load, job: int) -> int:
+def _learn(profiles: Profiles, state: State, consumption: Consumption, job: int) -> int:
     """Return whether an estimate may have changed."""
     changed = False
     for at in range(job * _LEVELS, (job + 1) * _LEVELS):
         old, new = 2 * profiles.profile[at], 2 * profiles.profile[at] + 1
         if old < 0:
             continue
-        _pool(profiles, new, 1, load.watts[job], 0.0)
+        _pool(profiles, new, 1, consumption.watts[job], 0.0)
         if profiles.count[new] < BATCH:
             continue
         count, difference = profiles.count[old], profiles.mean[new] - profiles.mean[old]
@@ -118,7 +118,7 @@ def _learn(profiles: Profiles, state: State, load: Load, job: int) -> int:
     return changed
 
 
-def new_profiles(model: Model, margin: float, declared: Floats | None) -> Profiles:
+def new_profiles(model: PowerModel, margin: float, declared: Floats | None) -> Profiles:
     """They assume the peak, unless watts are `declared` or learning is begun."""
     empty = {"profile": ints(0), "count": ints(0), "mean": floats(0), "squares": floats(0)}
     return Profiles(model=model, margin=margin, declared=floats(0) if declared is None else declared, **empty)

@@ -84,13 +84,11 @@ class _Rates(EffectSection):
             return
         (begin, end), shift = self._span(), (self.shift_weeks or 0) * WEEK
         if epoch + first + shift < begin or epoch + last + shift > end:
-            moved = f", or {date_of(epoch + first + shift)} to {date_of(epoch + last + shift)} when shifted" * bool(
-                shift
-            )
+            moved = f", or {date_of(epoch + first + shift)} to {date_of(epoch + last + shift)} when shifted"
             raise InputError(
                 f"{split_reference(self.file)[0]} covers {date_of(begin)} to {date_of(end)}, but the replay of "
-                f"{log} needs {date_of(epoch + first)} to {date_of(epoch + last)}{moved}. Give a longer series, "
-                f"replay less of the log, or set {self.name}.repeat=true to repeat the series by whole weeks."
+                f"{log} needs {date_of(epoch + first)} to {date_of(epoch + last)}{moved if shift else ''}. Give a "
+                f"longer series, replay less of the log, or set {self.name}.repeat=true to repeat it by whole weeks."
             )
 
     def settled(self, workload: Workload, others: "Effects") -> Self:

@@ -3,7 +3,7 @@
 from sim_engine.core.allocation import floats
 from sim_engine.core.effects import pause, set_effect_timer
 from sim_engine.core.state import Effect, State
-from sim_engine.effects.energy.model import BOOTED, FALLS_ASLEEP, Model
+from sim_engine.effects.energy.model import BOOTED, FALLS_ASLEEP, PowerModel
 from sim_engine.native import Block, Floats, Stage, address_of, call_python, compiled
 
 _DUST = 1e-6  # of a node, which rounding may leave
@@ -24,7 +24,7 @@ class Sleep(Stage):
     It is absent if nodes never sleep.
     """
 
-    model: Model
+    model: PowerModel
     after: float
     free: float
     asleep: float
@@ -62,7 +62,7 @@ def _follow(sleep: Sleep, state: State, effect: Effect, free: float, job: int) -
     return 0
 
 
-def new_sleep(model: Model, after: float | None) -> Sleep:
+def new_sleep(model: PowerModel, after: float | None) -> Sleep:
     jobs = len(model.nodes) if after else 0
     return Sleep(
         function=address_of(_follow) if after else 0,

@@ -9,6 +9,7 @@ from sim_engine.core.allocation import floats, ints
 from sim_engine.core.effects import set_pace
 from sim_engine.core.hooks import MOVED, RESIZED, STARTED, STOPPED
 from sim_engine.core.state import RUNNING, Effect, State
+from sim_engine.effects.contention.effect import Contending
 from sim_engine.effects.draws import draws_for
 from sim_engine.effects.interference.model import leave, new_loads, round_time
 from sim_engine.effects.interference.neighbors import KINDS, REFERENCES, Neighbors, join, slowdown_at
@@ -140,7 +141,7 @@ def new_interference(keys: "Interference", workload: Workload, seed: int, built:
     assert isinstance(nodes, Nodes)
     topology, numbers = build_topology(network.topology), np.arange(len(nodes.owner))
     flits, lot = np.where(traits.heavy, keys.heavy_flits, keys.light_flits), draws_for(numbers, seed, "reference nodes")
-    monitor = built["contention"].monitor if "contention" in built else None  # type: ignore[attr-defined]
+    monitor = contending.monitor if isinstance(contending := built.get("contention"), Contending) else None
     neighbors = Neighbors(
         loads=new_loads(
             network, new_traffic(network), keys.coefficients(network.routing), keys.overhead, traits.pattern, flits

@@ -33,9 +33,7 @@ class Neighbors(Block):
 
     # The answers of `foresee`
     own: float  # the job's slowdown
-    harm: float  # the sum over running jobs of their nodes * the rise in their slowdown
-    lost: float  # node-seconds that they would lose before the job or they end, by the estimates
-    worst: float  # the highest rise
+    lost: float  # node-seconds that running jobs would lose before the job or they end, by the estimates
 
 
 @inlined
@@ -90,7 +88,7 @@ def join(neighbors: Neighbors, job: int, count: int) -> bool:
 def foresee(neighbors: Neighbors, view: View, job: int, offered: Batch, count: int) -> None:
     """Answer for a waiting job on the first `count` nodes in `offered.job`, in any order. Nothing else changes."""
     loads = neighbors.loads
-    neighbors.own, neighbors.harm, neighbors.lost, neighbors.worst = 1.0, 0.0, 0.0, 0.0
+    neighbors.own, neighbors.lost = 1.0, 0.0
     if neighbors.slowdown[job]:
         raise ValueError("foresee needs a job that does not run")
     for at in range(count):
@@ -103,7 +101,5 @@ def foresee(neighbors: Neighbors, view: View, job: int, offered: Batch, count: i
         slowdown = slowdown_at(neighbors, other, round_time(loads, other, 1.0, 0.0))
         rise = slowdown - neighbors.slowdown[other]
         overlap = min(view.estimate[job] * neighbors.own, view.planned_end[other] - view.now)
-        neighbors.harm += loads.ranks[other] * rise
         neighbors.lost += loads.ranks[other] * overlap * rise / slowdown
-        neighbors.worst = max(neighbors.worst, rise)
     leave(loads, job)

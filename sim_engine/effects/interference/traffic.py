@@ -1,6 +1,6 @@
 """From a job's nodes and pattern to the load that a round puts on each pipe.
 
-Traffic is first summed by the rows of the `Wiring`, so that all-to-all costs cells squared and not ranks squared.
+Traffic is first summed by the rows of the `Routes`, so that all-to-all costs cells squared and not ranks squared.
 A load is the time that the pipe needs for it, where 1 is what a node's own link needs.
 """
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from sim_engine.core.allocation import floats, ints
 from sim_engine.effects.interference.patterns import MANY_TO_MANY, RING, STENCIL, UNIFORM
-from sim_engine.effects.interference.wiring import build_wiring
+from sim_engine.effects.interference.routes import build_routes
 from sim_engine.native import Block, Floats, Ints, compiled, inlined, shared
 from sim_engine.network.settings import Network
 from sim_engine.network.topologies import GLOBAL, build_topology
@@ -29,7 +29,7 @@ class Sums(Block):
 
 
 class Traffic(Block):
-    # As in `Wiring`; a sparse matrix is each row's start, and the entries' columns and values
+    # As in `Routes`; a sparse matrix is each row's start, and the entries' columns and values
     zones: int
     members: int
     hosts: int
@@ -290,8 +290,8 @@ def _sums(length: int) -> Sums:
 
 def _by_kind(network: Network, on_global: float, on_local: float) -> Floats:
     """Per pipe."""
-    topology, wiring = build_topology(network.topology), build_wiring(network.topology)
-    is_global = np.bincount(wiring.pipe_of[topology.kind == GLOBAL], minlength=wiring.rows.shape[1]) > 0
+    topology, routes = build_topology(network.topology), build_routes(network.topology)
+    is_global = np.bincount(routes.pipe_of[topology.kind == GLOBAL], minlength=routes.rows.shape[1]) > 0
     return np.where(is_global, on_global, on_local)
 
 
@@ -300,26 +300,26 @@ def pipe_latencies(network: Network) -> Floats:
 
 
 def new_traffic(network: Network) -> Traffic:
-    topology, wiring = build_topology(network.topology), build_wiring(network.topology)
-    (rows, pipes), cells = wiring.rows.shape, wiring.zones * wiring.members
+    topology, routes = build_topology(network.topology), build_routes(network.topology)
+    (rows, pipes), cells = routes.rows.shape, routes.zones * routes.members
     bandwidth = _by_kind(network, network.global_bandwidth, network.local_bandwidth)
     return Traffic(
-        zones=wiring.zones,
-        members=wiring.members,
-        hosts=wiring.hosts,
+        zones=routes.zones,
+        members=routes.members,
+        hosts=routes.hosts,
         width=rows // cells,
-        keeps_member=wiring.keeps_member,
+        keeps_member=routes.keeps_member,
         router_of=topology.router_of,
-        cell_of=wiring.cell_of,
-        zone_of=np.arange(cells) // wiring.members,
-        row_start=wiring.rows.indptr,
-        row_pipe=wiring.rows.indices,
-        row_load=wiring.rows.data / (wiring.links * bandwidth)[wiring.rows.indices],
-        landing_start=wiring.landings.indptr,
-        landing_cell=wiring.landings.indices,
-        landing_share=wiring.landings.data,
-        row_latency=wiring.rows @ pipe_latencies(network),
-        links=wiring.links,
+        cell_of=routes.cell_of,
+        zone_of=np.arange(cells) // routes.members,
+        row_start=routes.rows.indptr,
+        row_pipe=routes.rows.indices,
+        row_load=routes.rows.data / (routes.links * bandwidth)[routes.rows.indices],
+        landing_start=routes.landings.indptr,
+        landing_cell=routes.landings.indices,
+        landing_share=routes.landings.data,
+        row_latency=routes.rows @ pipe_latencies(network),
+        links=routes.links,
         bandwidth=bandwidth,
         detours=_DETOURS.get(network.routing, NO_DETOUR),
         adapts=network.routing not in ("valg", "valn"),
@@ -327,7 +327,7 @@ def new_traffic(network: Network) -> Traffic:
         **{name: _sums(pipes) for name in ("loads", "around")},
         **{name: _sums(rows) for name in ("rows", "longer")},
         **{name: _sums(cells) for name in ("sent", "received", "in_cell")},
-        between=_sums(wiring.zones**2),
-        in_zone=_sums(2 * wiring.zones),
+        between=_sums(routes.zones**2),
+        in_zone=_sums(2 * routes.zones),
         on_router=_sums(topology.routers),
     )

@@ -11,7 +11,7 @@ from sim_engine.workflows.speedup import Curves
 from sim_engine.workloads.workload import Workload
 
 
-class Shapes(Block):
+class Elasticity(Block):
     """What a scheduler knows of malleable jobs. The arrays are per job, and the first five those of `Curves`."""
 
     serial: Floats
@@ -26,16 +26,16 @@ class Shapes(Block):
 
 
 class Resizing(Effect):
-    shapes: Shapes
+    elasticity: Elasticity
     steered: bool  # a controller resizes jobs. Without one, a change of size is another effect's affair.
     resizes: Ints  # per job
 
     _by: str
 
-    def allow_resizing(self, by: str) -> Shapes:
+    def allow_resizing(self, by: str) -> Elasticity:
         """For the `connect` of a controller."""
         self.steered, self._by = True, by
-        return self.shapes
+        return self.elasticity
 
     def begin(self, state: State) -> None:
         check_resizable(state, self._by)
@@ -45,33 +45,33 @@ class Resizing(Effect):
 
 
 @inlined
-def time_on(shapes: Shapes, job: int, size: int) -> float:
+def time_on(elasticity: Elasticity, job: int, size: int) -> float:
     """As `Curves.time`."""
-    serial = shapes.serial[job]
-    return (1 - serial) / min(size, shapes.parallelism[job]) + serial + shapes.communication[job] * (size - 1)
+    serial = elasticity.serial[job]
+    return (1 - serial) / min(size, elasticity.parallelism[job]) + serial + elasticity.communication[job] * (size - 1)
 
 
 @compiled
 def _follow_size(resizing: Resizing, state: State, event: int, job: int) -> int:
-    shapes = resizing.shapes
+    elasticity = resizing.elasticity
     if resizing.steered and event == BEGIN:
         call_python(resizing, "begin", state)
     if resizing.steered and (event == STARTED or event == RESIZED):
         size = state.size[job]
-        asked = shapes.asked[job] = state.progress.asked[job] if state.progress.asked[job] else size
-        set_pace(resizing, state, job, time_on(shapes, job, asked) / time_on(shapes, job, size))
-        if event == RESIZED and shapes.changed[job] < state.now:
+        asked = elasticity.asked[job] = state.progress.asked[job] if state.progress.asked[job] else size
+        set_pace(resizing, state, job, time_on(elasticity, job, asked) / time_on(elasticity, job, size))
+        if event == RESIZED and elasticity.changed[job] < state.now:
             resizing.resizes[job] += 1
-            pause(state, job, shapes.pause)
-        shapes.changed[job], shapes.resumes[job] = state.now, state.progress.resumes[job]
+            pause(state, job, elasticity.pause)
+        elasticity.changed[job], elasticity.resumes[job] = state.now, state.progress.resumes[job]
     return 0
 
 
-def new_shapes(curves: Curves, seconds: float) -> Shapes:
+def new_elasticity(curves: Curves, seconds: float) -> Elasticity:
     jobs = len(curves.least)
-    return Shapes(**curves._asdict(), asked=ints(jobs), changed=floats(jobs), resumes=floats(jobs), pause=seconds)
+    return Elasticity(**curves._asdict(), asked=ints(jobs), changed=floats(jobs), resumes=floats(jobs), pause=seconds)
 
 
 def new_malleability(curves: Curves, seconds: float) -> Resizing:
-    shapes = new_shapes(curves, seconds)
-    return Resizing(function=address_of(_follow_size), shapes=shapes, resizes=ints(len(curves.least)))
+    elasticity = new_elasticity(curves, seconds)
+    return Resizing(function=address_of(_follow_size), elasticity=elasticity, resizes=ints(len(curves.least)))

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
 from sim_engine.documents import BadKeyError, Number, Seconds, Share
@@ -95,7 +96,7 @@ def fastest(curves: Curves) -> Ints:
     return curves.first(lambda size: (size >= curves.most) | (curves.time(size + 1) >= curves.time(size)))
 
 
-def _states_curve(workload: Workload) -> np.ndarray:
+def _states_curve(workload: Workload) -> NDArray[np.bool_]:
     """Per job. Beside workflows, the columns are there for the moldable tasks alone."""
     if workload.has_workflows:
         return workload.amounts("parallelism") >= 1

@@ -16,7 +16,7 @@ from sim_engine.native import Floats, Ints, address_of, compiled, inlined, move
 from sim_engine.workloads.workload import Workload
 
 
-class Wiring(Effect):
+class BoxGate(Effect):
     """All of it is known to a scheduler."""
 
     boxes: Boxes
@@ -48,27 +48,27 @@ class Wiring(Effect):
 
 
 @inlined
-def _length(wiring: Wiring, state: State, job: int) -> float:
+def _length(gate: BoxGate, state: State, job: int) -> float:
     speed = state.ledger.top_speed if state.has_ledger else 1.0
-    length = state.estimate[job] / speed * wiring.slowdown[job]
+    length = state.estimate[job] / speed * gate.slowdown[job]
     return min(length, max(state.limit[job], state.estimate[job]) / speed) if state.progress.kills_delayed else length
 
 
 @compiled
-def _survey(wiring: Wiring, state: State, job: int, kind: int, begin: float) -> float:
+def _survey(gate: BoxGate, state: State, job: int, kind: int, begin: float) -> float:
     """Set `ready` to the job's earliest start from `begin` on in each box of a kind, and return the first of them.
 
     Claims come in the order of their beginnings, so a gap that is too short is never looked at again.
     """
-    boxes, ready, length, kinds = wiring.boxes, wiring.ready, _length(wiring, state, job), len(wiring.boxes.first) - 1
+    boxes, ready, length, kinds = gate.boxes, gate.ready, _length(gate, state, job), len(gate.boxes.first) - 1
     for box in range(boxes.first[kind], boxes.first[kind + 1]):
         ready[box] = begin
-    for at in range(state.running_count + wiring.reservations):
+    for at in range(state.running_count + gate.reservations):
         runs = at < state.running_count
-        other = state.running[at] if runs else wiring.reserved[at - state.running_count]
-        since, until = (-math.inf, state.planned_end[other]) if runs else (wiring.begin[other], wiring.end[other])
+        other = state.running[at] if runs else gate.reserved[at - state.running_count]
+        since, until = (-math.inf, state.planned_end[other]) if runs else (gate.begin[other], gate.end[other])
         if other != job and until > begin:
-            row = wiring.box[other] * kinds + kind
+            row = gate.box[other] * kinds + kind
             for place in range(boxes.first_clash[row], boxes.first_clash[row + 1]):
                 box = boxes.clash[place]
                 if since < ready[box] + length:
@@ -80,81 +80,81 @@ def _survey(wiring: Wiring, state: State, job: int, kind: int, begin: float) -> 
 
 
 @compiled
-def _mark_open(wiring: Wiring, state: State, job: int, first_kind: int, begin: float) -> None:
+def _mark_open(gate: BoxGate, state: State, job: int, first_kind: int, begin: float) -> None:
     """Set `is_open` for the boxes of one form: 1 if no other job needs any of it while this one would run."""
-    boxes, kinds, end = wiring.boxes, len(wiring.boxes.first) - 1, begin + _length(wiring, state, job)
-    for box in range(len(wiring.is_open)):
-        wiring.is_open[box] = 1
-    for at in range(state.running_count + wiring.reservations):
+    boxes, kinds, end = gate.boxes, len(gate.boxes.first) - 1, begin + _length(gate, state, job)
+    for box in range(len(gate.is_open)):
+        gate.is_open[box] = 1
+    for at in range(state.running_count + gate.reservations):
         runs = at < state.running_count
-        other = state.running[at] if runs else wiring.reserved[at - state.running_count]
-        overlaps = state.planned_end[other] > begin if runs else wiring.begin[other] < end and wiring.end[other] > begin
+        other = state.running[at] if runs else gate.reserved[at - state.running_count]
+        overlaps = state.planned_end[other] > begin if runs else gate.begin[other] < end and gate.end[other] > begin
         if overlaps and other != job:
-            row = wiring.box[other] * kinds + first_kind
+            row = gate.box[other] * kinds + first_kind
             for place in range(boxes.first_clash[row], boxes.first_clash[row + boxes.sizes]):
-                wiring.is_open[boxes.clash[place]] = 0
+                gate.is_open[boxes.clash[place]] = 0
 
 
 @compiled
-def _choose(wiring: Wiring, state: State, job: int, begin: float) -> None:
+def _choose(gate: BoxGate, state: State, job: int, begin: float) -> None:
     """Give the job, of the boxes that are ready first, the one that blocks the fewest open boxes.
 
     A job keeps the box that was reserved for it at that time, since later reservations rest on that.
     """
-    boxes, kind, kinds = wiring.boxes, wiring.kind[job], len(wiring.boxes.first) - 1
-    begin = _survey(wiring, state, job, kind, begin)
-    if wiring.begin[job] != begin or wiring.ready[wiring.box[job]] != begin:
-        first_kind, fewest = kind - kind % boxes.sizes, len(wiring.is_open) + 1
-        _mark_open(wiring, state, job, first_kind, begin)
+    boxes, kind, kinds = gate.boxes, gate.kind[job], len(gate.boxes.first) - 1
+    begin = _survey(gate, state, job, kind, begin)
+    if gate.begin[job] != begin or gate.ready[gate.box[job]] != begin:
+        first_kind, fewest = kind - kind % boxes.sizes, len(gate.is_open) + 1
+        _mark_open(gate, state, job, first_kind, begin)
         for box in range(boxes.first[kind], boxes.first[kind + 1]):
-            if wiring.is_open[box]:
+            if gate.is_open[box]:
                 row, blocked = box * kinds + first_kind, 0
                 for place in range(boxes.first_clash[row], boxes.first_clash[row + boxes.sizes]):
-                    blocked += wiring.is_open[boxes.clash[place]]
+                    blocked += gate.is_open[boxes.clash[place]]
                 if blocked < fewest:
-                    wiring.box[job], fewest = box, blocked
-    wiring.begin[job], wiring.end[job] = begin, begin + _length(wiring, state, job)
+                    gate.box[job], fewest = box, blocked
+    gate.begin[job], gate.end[job] = begin, begin + _length(gate, state, job)
 
 
 @inlined
-def _unlist(wiring: Wiring, job: int) -> None:
-    for at in range(wiring.reservations):
-        if wiring.reserved[at] == job:
-            wiring.reservations -= 1
-            move(wiring.reserved, at, at + 1, wiring.reservations - at)
+def _unlist(gate: BoxGate, job: int) -> None:
+    for at in range(gate.reservations):
+        if gate.reserved[at] == job:
+            gate.reservations -= 1
+            move(gate.reserved, at, at + 1, gate.reservations - at)
             return
 
 
 @inlined
-def _list(wiring: Wiring, job: int) -> None:
-    at = wiring.reservations
-    while at and wiring.begin[wiring.reserved[at - 1]] > wiring.begin[job]:
-        wiring.reserved[at] = wiring.reserved[at - 1]
+def _list(gate: BoxGate, job: int) -> None:
+    at = gate.reservations
+    while at and gate.begin[gate.reserved[at - 1]] > gate.begin[job]:
+        gate.reserved[at] = gate.reserved[at - 1]
         at -= 1
-    wiring.reserved[at] = job
-    wiring.reservations += 1
+    gate.reserved[at] = job
+    gate.reservations += 1
 
 
 @compiled
-def _guard(wiring: Wiring, state: State, event: int, job: int) -> int:
-    if wiring.instant != state.instants:
-        wiring.instant, wiring.reservations = state.instants, 0
+def _guard(gate: BoxGate, state: State, event: int, job: int) -> int:
+    if gate.instant != state.instants:
+        gate.instant, gate.reservations = state.instants, 0
     if event == PERMIT:
-        state.not_before = _survey(wiring, state, job, wiring.kind[job], state.not_before)
+        state.not_before = _survey(gate, state, job, gate.kind[job], state.not_before)
     elif event == RESERVED or event == STARTED:
-        _unlist(wiring, job)
+        _unlist(gate, job)
         begin = state.now if event == STARTED else state.not_before
         if begin < math.inf:
-            _choose(wiring, state, job, begin)
+            _choose(gate, state, job, begin)
         if event == STARTED:
-            set_pace(wiring, state, job, 1 / wiring.slowdown[job])
+            set_pace(gate, state, job, 1 / gate.slowdown[job])
         elif begin < math.inf:
-            _list(wiring, job)
+            _list(gate, job)
     return 0
 
 
-def new_wiring(boxes: Boxes, kind: Ints, slowdown: Floats) -> Wiring:
-    return Wiring(
+def new_gate(boxes: Boxes, kind: Ints, slowdown: Floats) -> BoxGate:
+    return BoxGate(
         function=address_of(_guard),
         gates=True,
         boxes=boxes,

@@ -99,11 +99,11 @@ class Midplanes(EffectSection):
         return {NO_BOX: workload.size > self._nodes(workload)[-1]}
 
     def build(self, workload: Workload, seed: int, others: "Effects", built: "dict[str, Effect]") -> "Effect":
-        from sim_engine.effects.midplanes.effect import new_wiring
+        from sim_engine.effects.midplanes.effect import new_gate
 
         grid, shapes = self.layout()
         boxes, rank = build_boxes(grid, shapes, self.wiring), np.searchsorted(self._nodes(workload), workload.size)
         is_sensitive = job_draws(workload, seed, "bandwidth-sensitive") < self.sensitive
         is_slowed = is_sensitive & (sizes_of(shapes)[rank] > 1) & (self.wiring == "mesh")
         form = ~is_sensitive * (len(WIRINGS[self.wiring]) - 1)
-        return new_wiring(boxes, form * boxes.sizes + rank, 1 + self.mesh_overhead * is_slowed)
+        return new_gate(boxes, form * boxes.sizes + rank, 1 + self.mesh_overhead * is_slowed)

@@ -22,10 +22,10 @@ class Level(Block):
     cost: Floats
     restart: Floats
     left: Floats
-    worked: Floats  # `Account.worked` when it was taken
+    worked: Floats  # `TimeAccount.worked` when it was taken
 
 
-class Account(Block):
+class TimeAccount(Block):
     """Per job, in processor-seconds."""
 
     worked: Floats  # on work that still stands
@@ -47,7 +47,7 @@ class Activities(Effect):
     furthest: Floats  # the furthest point that it has been rolled back to,
     fruitless: Ints  # and how many times since
     give_up: int
-    account: Account
+    account: TimeAccount
 
     phases: Ints  # of I/O, evenly spaced
     io_fraction: Floats  # of its work

@@ -1,20 +1,20 @@
 """The effects of one run, from their settings."""
 
 import math
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from sim_engine.core.allocation import floats, ints
 from sim_engine.core.state import Effect, Sharer
 from sim_engine.effects.admission import REPLICAS
-from sim_engine.effects.contention.effect import Sharing
+from sim_engine.effects.contention.effect import Contending
 from sim_engine.effects.draws import job_draws
 from sim_engine.effects.resilience import corruption, failures, phases, settings
-from sim_engine.effects.resilience.activities import MOVING, Account, Activities, Level
-from sim_engine.effects.resilience.calendar import Listed, Predictor, Renewals, new_calendar
+from sim_engine.effects.resilience.activities import MOVING, Activities, Level, TimeAccount
+from sim_engine.effects.resilience.calendar import AlarmPredictor, Listed, Renewals, new_calendar
 from sim_engine.effects.resilience.laws import law_of, listed_alarms
-from sim_engine.effects.resilience.outages import Failures, Health, Outages
+from sim_engine.effects.resilience.outages import Failing, Health, Outages
 from sim_engine.effects.resilience.transfers import FileSystem, Transfers
 from sim_engine.effects.resilience.volumes import demands, phases_of
 from sim_engine.effects.settings import Effects
@@ -55,7 +55,7 @@ def _rollback_rates(workload: Workload, effects: Effects) -> tuple[Floats, Float
     return incidents - missed + exposed * law.node_rate * unforeseen, law.wide_job_rate(nodes) * unforeseen
 
 
-def _level(jobs: int, interval: float | str, cost: Any, restart: Any, rate: Floats) -> Level:
+def _level(jobs: int, interval: float | str, cost: ArrayLike, restart: ArrayLike, rate: Floats) -> Level:
     cost, restart = np.broadcast_to(cost, jobs), np.broadcast_to(restart, jobs)
     if interval in ("young", "daly"):
         with np.errstate(divide="ignore"):
@@ -108,7 +108,7 @@ def new_activities(workload: Workload, seed: int, effects: Effects) -> Activitie
         **{name: ints(jobs) for name in ("recovery", "fruitless", "waiting", "is_waiting")},
         **levels,
         give_up=effects.failures.give_up if effects.failures else settings.GIVE_UP,
-        account=Account(
+        account=TimeAccount(
             size=ints(jobs), **{name: floats(jobs) for name in ("worked", "lost", "saving", "recovering", "since")}
         ),
         phases=counts,
@@ -124,7 +124,7 @@ def new_activities(workload: Workload, seed: int, effects: Effects) -> Activitie
 
 def new_failures(
     given: settings.Failures, workload: Workload, seed: int, effects: Effects, built: dict[str, Effect]
-) -> Failures:
+) -> Failing:
     law, alarms, nodes, jobs = law_of(given, workload, seed), effects.alarms, node_count(workload), len(workload)
     (first, last), sources, predictor = span_of(workload), law.sources, None
     rate = 1 / (1 / (law.node_rate + law.wide_rate) + law.usual_repair * (not given.log))  # per node
@@ -133,8 +133,8 @@ def new_failures(
     elif alarms:
         false_rate = alarms.recall * rate * (1 - alarms.precision) / alarms.precision
         false = Renewals(nodes, 1, 1 / false_rate, 1, 0, first, seed, "false alarms") if false_rate else None
-        predictor, rate = Predictor(alarms.recall, alarms.lead, false, seed), 2 * rate + false_rate
-    return Failures(
+        predictor, rate = AlarmPredictor(alarms.recall, alarms.lead, false, seed), 2 * rate + false_rate
+    return Failing(
         function=address_of(failures.follow),
         timers=int(10 * nodes * rate * (last - first)) + min(100 * given.give_up * jobs, _MOST_EXTRA_TIMERS),
         calendar=new_calendar(
@@ -154,7 +154,9 @@ def new_failures(
         **{name: ints(nodes) for name in ("condition", "twin", "leaver", "broken")},
         **{name: floats(nodes) for name in ("back_at", "expected", "due", "leaves_at")},
         replicas=_replicas(workload, effects),
-        partner=sharing.monitor.partner if isinstance(sharing := built.get("contention"), Sharing) else ints(0),
+        partner=contending.monitor.partner
+        if isinstance(contending := built.get("contention"), Contending)
+        else ints(0),
         struck=ints(jobs),
         migrations=ints(jobs),
         watched_from=first,

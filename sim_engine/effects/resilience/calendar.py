@@ -96,7 +96,7 @@ class Listed:
         return self._incidents.only(np.arange(first, self._given))
 
 
-class Predictor(NamedTuple):
+class AlarmPredictor(NamedTuple):
     """Raises an alarm `lead` before the share `recall` of the failures, and before each incident of `false_alarms`."""
 
     recall: float
@@ -124,7 +124,7 @@ class Calendar(Block):
     known_until: float
 
     _sources: list[Source]
-    _predictor: Predictor | None
+    _predictor: AlarmPredictor | None
     _stride: float
     _covered_until: float  # by a log
     _beyond: str  # what to say if the run goes further
@@ -148,7 +148,7 @@ class Calendar(Block):
 
 
 def new_calendar(
-    sources: list[Source], predictor: Predictor | None, origin: float, stride: float, covered: tuple[float, str]
+    sources: list[Source], predictor: AlarmPredictor | None, origin: float, stride: float, covered: tuple[float, str]
 ) -> Calendar:
     calendar = Calendar(**NONE._asdict(), known_until=origin)
     calendar._sources, calendar._predictor, calendar._stride = sources, predictor, stride

@@ -46,7 +46,7 @@ class Outages(Block):
     count: int
 
 
-class Failures(Effect):
+class Failing(Effect):
     calendar: Calendar
     health: Health
     outages: Outages
@@ -59,7 +59,7 @@ class Failures(Effect):
     back_at: Floats  # per node: the true end of its repair
     expected: Floats  # per node: when the scheduler expects it back
     due: Floats  # per node: its timer
-    twin: Ints  # per node of a replicated job: the node with the other copy; see `replicas`
+    twin: Ints  # per node of a replicated job: the node with the other copy, or a mark of `failures.py`
     leaver: Ints  # per node: a job that is migrating away, and can be struck until `leaves_at`
     leaves_at: Floats
     broken: Ints  # the first `broken_count` are the nodes that are BROKEN
@@ -89,8 +89,11 @@ class Failures(Effect):
         }
 
 
+Failures = Failing  # as policies/learning/gauges.py imports it
+
+
 @compiled
-def _plan_return(failures: Failures, state: State, node: int, sign: int) -> None:
+def _plan_return(failures: Failing, state: State, node: int, sign: int) -> None:
     """Enter a node's expected return in the scheduler's plans, or with the sign -1 strike it."""
     nodes, time = failures.nodes, failures.expected[node]
     cores = nodes.cores[nodes.kind[node]]
@@ -108,7 +111,7 @@ def _plan_return(failures: Failures, state: State, node: int, sign: int) -> None
 
 
 @compiled
-def _count_down(failures: Failures, state: State, node: int, sign: int) -> None:
+def _count_down(failures: Failing, state: State, node: int, sign: int) -> None:
     nodes, outages = failures.nodes, failures.outages
     _plan_return(failures, state, node, sign)
     state.free -= sign * nodes.cores[nodes.kind[node]]
@@ -124,12 +127,12 @@ def _count_down(failures: Failures, state: State, node: int, sign: int) -> None:
 
 
 @inlined
-def await_node(failures: Failures, state: State, node: int, time: float) -> None:
+def await_node(failures: Failing, state: State, node: int, time: float) -> None:
     failures.due[node] = timer_at(failures, state, time, node + 1)
 
 
 @compiled
-def take_out(failures: Failures, state: State, node: int) -> None:
+def take_out(failures: Failing, state: State, node: int) -> None:
     """A failed node that no job holds goes for repair, unless that is over already."""
     back_at = failures.back_at[node]
     if back_at <= state.now:
@@ -148,7 +151,7 @@ def take_out(failures: Failures, state: State, node: int) -> None:
 
 
 @compiled
-def review(failures: Failures, state: State, node: int) -> None:
+def review(failures: Failing, state: State, node: int) -> None:
     """A node's timer is due: it is back, or it is late and is now expected after as long again."""
     condition, back_at = failures.condition[node], failures.back_at[node]
     if condition == DOWN and back_at <= state.now:

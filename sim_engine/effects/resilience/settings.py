@@ -89,7 +89,7 @@ class Failures(_OnActivities):
 
         if not (self.log or self.node_mtbf or self.rack_mtbf):
             raise BadKeyError((), "say when nodes fail: give node_mtbf, as 5y, or rack_mtbf, or a log.")
-        with at_key(*["log"] * bool(self.log)):
+        with at_key("log") if self.log else at_key():
             return self.model_copy(update=settle_failures(self, workload))
 
     def notes(self, workload: Workload) -> list[str]:

@@ -5,8 +5,8 @@ import pytest
 from scipy.optimize import linprog
 
 from sim_engine.effects.interference.patterns import PATTERNS
+from sim_engine.effects.interference.routes import build_routes
 from sim_engine.effects.interference.traffic import add_flow, add_pattern, new_traffic, pipe_latencies, route
-from sim_engine.effects.interference.wiring import build_wiring
 from sim_engine.network.settings import Network
 from sim_engine.network.topologies import build_topology
 from tests.support.slow_links import slow_loads
@@ -16,8 +16,8 @@ PLUS, TWO_D = "dragonfly+:p=2,leaves=3,spines=2,h=3,g=4", "dragonfly2d:p=2,rows=
 
 
 def by_pipe(network, loads):
-    wiring = build_wiring(network.topology)
-    return np.bincount(wiring.pipe_of[wiring.pipe_of >= 0], loads[wiring.pipe_of >= 0]) / wiring.links
+    routes = build_routes(network.topology)
+    return np.bincount(routes.pipe_of[routes.pipe_of >= 0], loads[routes.pipe_of >= 0]) / routes.links
 
 
 def fast_loads(traffic, pattern, nodes, slack=0.0):
@@ -38,7 +38,7 @@ def fast_loads(traffic, pattern, nodes, slack=0.0):
 )
 def test_each_link_carries_what_its_paths_bring(topology, routing):
     network, random = Network(topology=topology, routing=routing), np.random.default_rng(0)
-    traffic, pipe_of = new_traffic(network), build_wiring(network.topology).pipe_of
+    traffic, pipe_of = new_traffic(network), build_routes(network.topology).pipe_of
     for pattern in PATTERNS:
         for size in (2, 4, 9, min(19, network.shape.nodes)):
             nodes = random.permutation(network.shape.nodes)[:size].tolist()

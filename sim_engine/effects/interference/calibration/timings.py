@@ -32,11 +32,7 @@ _COLUMNS = {
 
 def _within(cells: Cells, column: str, most: float) -> Floats:
     values = cells.numbers(column, NUMBER)
-    cells.refuse_any(
-        ~((values > 0) & (values <= most)),
-        column,
-        f"but it must be above 0 and at most {most:g}",
-    )
+    cells.refuse_any(~((values > 0) & (values <= most)), column, f"but it must be above 0 and at most {most:g}")
     return values
 
 

@@ -20,7 +20,7 @@ from sim_engine.native import Floats, Ints
 from sim_engine.network.topologies import GLOBAL, LOCAL, Dragonfly, FatTree, Grid, Topology, build_topology
 
 
-class Wiring(NamedTuple):
+class Routes(NamedTuple):
     """A cell has a row for each zone, then one for each way of entering its own: from each member, from each zone."""
 
     zones: int
@@ -99,7 +99,7 @@ def _walk(
 
 
 @functools.lru_cache(maxsize=4)
-def build_wiring(text: str) -> Wiring:
+def build_routes(text: str) -> Routes:
     topology = build_topology(text)
     layout, is_grid = _layout(topology), isinstance(topology, Grid)
     pipe_of, zones = _pipes(topology, layout), int(layout.zone.max()) + 1
@@ -148,4 +148,4 @@ def build_wiring(text: str) -> Wiring:
 
     landings = _matrix(arrived.data, arrived.row, np.maximum(layout.cell[arrived.col], 0), (zones**2, cells))
     cell_of = layout.cell[topology.router_of]
-    return Wiring(zones, members, host_cells, is_grid, cell_of, pipe_of, first_legs + last_legs, landings)
+    return Routes(zones, members, host_cells, is_grid, cell_of, pipe_of, first_legs + last_legs, landings)

@@ -13,10 +13,10 @@ from sim_engine.effects.resilience.transfers import TOLERANCE, Transfers, fill
 from sim_engine.errors import InputError
 from sim_engine.native import address_of, call_python, compiled, inlined
 
-_STEPS = 4096  # into which `max-util` divides the bandwidth, unless whole nodes' demands divide it more coarsely
+_STEPS = 4096  # per transfer, into which `max-util` divides the bandwidth, unless one node's demand is a larger step
 
 
-class Scheduler(Sharer):
+class Arbiter(Sharer):
     ranked: Batch  # places in the list of transfers
     items: Items
     table: Table
@@ -32,7 +32,7 @@ class Scheduler(Sharer):
 
 
 @inlined
-def _begin_ranking(stage: Scheduler, transfers: Transfers) -> Batch:
+def _begin_ranking(stage: Arbiter, transfers: Transfers) -> Batch:
     while len(stage.ranked.job) < transfers.count:
         call_python(stage.ranked, "grow")
     stage.ranked.stop = transfers.count
@@ -53,13 +53,13 @@ def _admit(ranked: Batch, transfers: Transfers) -> None:
 
 
 @compiled
-def _fair(stage: Scheduler, view: View, transfers: Transfers) -> int:
+def _fair(stage: Arbiter, view: View, transfers: Transfers) -> int:
     fill(transfers)
     return 0
 
 
 @compiled
-def _in_proportion(stage: Scheduler, view: View, transfers: Transfers) -> int:
+def _in_proportion(stage: Arbiter, view: View, transfers: Transfers) -> int:
     """Among those whose share is not 0."""
     wanted = 0.0
     for at in range(transfers.count):
@@ -70,13 +70,13 @@ def _in_proportion(stage: Scheduler, view: View, transfers: Transfers) -> int:
 
 
 @compiled
-def _first_come(stage: Scheduler, view: View, transfers: Transfers) -> int:
+def _first_come(stage: Arbiter, view: View, transfers: Transfers) -> int:
     _admit(_begin_ranking(stage, transfers), transfers)
     return 0
 
 
 @compiled
-def _most_delayed_transfer(stage: Scheduler, view: View, transfers: Transfers) -> int:
+def _most_delayed_transfer(stage: Arbiter, view: View, transfers: Transfers) -> int:
     """By the time that each has taken over the time that its bytes so far would have. One that is new counts as 1."""
     ranked = _begin_ranking(stage, transfers)
     for at in range(transfers.count):
@@ -87,7 +87,7 @@ def _most_delayed_transfer(stage: Scheduler, view: View, transfers: Transfers) -
 
 
 @compiled
-def _most_delayed_job(stage: Scheduler, view: View, transfers: Transfers) -> int:
+def _most_delayed_job(stage: Arbiter, view: View, transfers: Transfers) -> int:
     ranked = _begin_ranking(stage, transfers)
     for at in range(transfers.count):
         ranked.key[at] = -transfers.delay[at] / transfers.age[at] if transfers.age[at] > 0 else 0.0
@@ -96,7 +96,7 @@ def _most_delayed_job(stage: Scheduler, view: View, transfers: Transfers) -> int
 
 
 @compiled
-def _most_processors(stage: Scheduler, view: View, transfers: Transfers) -> int:
+def _most_processors(stage: Arbiter, view: View, transfers: Transfers) -> int:
     items, unit = stage.items, max(stage.unit, transfers.bandwidth / _STEPS / transfers.count)
     items.count, capacity = 0, int(transfers.bandwidth / unit * (1 + TOLERANCE / 2))
     for at in range(transfers.count):
@@ -130,7 +130,7 @@ def _sum_of_ends(ranked: Batch, transfers: Transfers, extra: int, waits: bool) -
 
 
 @compiled
-def _adaptive(stage: Scheduler, view: View, transfers: Transfers) -> int:
+def _adaptive(stage: Arbiter, view: View, transfers: Transfers) -> int:
     ranked = _begin_ranking(stage, transfers)
     _admit(ranked, transfers)
     for at in range(transfers.count):
@@ -144,9 +144,9 @@ def _adaptive(stage: Scheduler, view: View, transfers: Transfers) -> int:
 
 
 def _register(name: str, summary: str, function: Callable[..., Any]) -> None:
-    def build() -> Scheduler:
+    def build() -> Arbiter:
         ranked, table = Batch(job=ints(), key=floats()), Table(best=floats())
-        stage = Scheduler(function=address_of(function), ranked=ranked, items=new_items(), table=table)
+        stage = Arbiter(function=address_of(function), ranked=ranked, items=new_items(), table=table)
         stage._name = name
         return stage
 
