@@ -20,18 +20,32 @@ _SIZES = 49  # tried in each round of the search for the best
 
 class Scaling(Section):
     law: Annotated[Literal["amdahl", "gustafson"], lower_case] = "amdahl"
+    """The speed-up on n nodes that never fail, with a for `serial`: 1 / (a + (1 - a) / n), or a + (1 - a) n."""
     serial: Share = 1e-4
+    """The share of the work that one node does alone."""
     node_mtbf: Seconds = Field(default=5 * YEAR, ge=1)
+    """A node's mean time between failures."""
     shape: Number = Field(default=1, ge=0.3, le=10)
+    """Of the Weibull law of the times between the job's failures, whose mean it does not change."""
     downtime: Seconds = 60
+    """The time from a failure until the restart can begin."""
     storage: Annotated[Literal["local", "shared", "none"], lower_case] = "local"
+    """Where checkpoints go. A transfer takes `node_bytes` / `bandwidth` if `local`, and n times that if `shared`. With
+    `none`, the job starts over at each failure."""
     cost: Seconds = Field(default=600, ge=1e-6)
+    """The time to write a checkpoint, beside the transfer."""
     restart: Seconds | None = None
+    """The time to restart, beside the transfer. Absent: `cost`, or 0 without checkpoints."""
     node_bytes: Quantity | None = Field(default=None, gt=0)
+    """Bytes of a checkpoint per node. Absent: there is no transfer."""
     bandwidth: Quantity | None = Field(default=None, gt=0)
+    """Bytes per second of the storage."""
     work: Seconds | None = Field(default=None, gt=0)
+    """Only with `storage: none`: the job's time on one node."""
     max_nodes: Whole = Field(default=10**6, ge=1, le=10**9)
+    """The largest size that is tried."""
     seed: Whole = Field(default=0, ge=0)
+    """Of the simulated failures, with checkpoints and a `shape` other than 1."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

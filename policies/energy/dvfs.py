@@ -100,11 +100,27 @@ register(
         "dvfs",
         "Run jobs at `frequency`, at `dear` in dear hours, and down to `min_frequency` as far as a cap demands.",
         (
-            Parameter("frequency", "float", 1.0, 0.05, 1),
-            Parameter("min_frequency", "float", _TO_MEET_A_CAP["min_frequency"], 0.05, 1),
-            Parameter("step", "float", _TO_MEET_A_CAP["step"], 0.001, 1),
-            Parameter("dear", "float", 1.0, 0.05, 1),
-            Parameter("carbon", "bool", False),
+            Parameter("frequency", "float", 1.0, 0.05, 1, meaning="the usual share of full frequency"),
+            Parameter(
+                "min_frequency",
+                "float",
+                _TO_MEET_A_CAP["min_frequency"],
+                0.05,
+                1,
+                meaning="the lowest share to which a cap may force it",
+            ),
+            Parameter(
+                "step", "float", _TO_MEET_A_CAP["step"], 0.001, 1, meaning="the steps in which a cap lowers that share"
+            ),
+            Parameter(
+                "dear",
+                "float",
+                1.0,
+                0.05,
+                1,
+                meaning="the share in [dear hours](../energy.md#prices-and-carbon), if it is lower",
+            ),
+            Parameter("carbon", "bool", False, meaning="whether hours are dear by carbon, not by price"),
         ),
         _build,
         __file__,

@@ -120,7 +120,16 @@ register(
     StageKind(
         "price-aware",
         "Of the first `window` jobs, start the frugal ones in dear hours and the hungry ones in others; then EASY.",
-        (*_WINDOW, Parameter("greedy", "bool", False), Parameter("carbon", "bool", False)),
+        (
+            *_WINDOW,
+            Parameter(
+                "greedy",
+                "bool",
+                False,
+                meaning="start whatever fits in the order of watts per node, not the best subset",
+            ),
+            Parameter("carbon", "bool", False, meaning="whether hours are dear by carbon, not by price"),
+        ),
         _price_aware,
         __file__,
     ),

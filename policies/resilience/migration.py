@@ -86,7 +86,7 @@ register(
     StageKind(
         "knapsack",
         "Move the jobs that stand to lose most off the nodes with an alarm; each halts for `cost`.",
-        (Parameter("cost", "duration", 2 * MINUTE),),
+        (Parameter("cost", "duration", 2 * MINUTE, meaning="the time for which a job halts while it moves"),),
         _build,
         __file__,
     ),

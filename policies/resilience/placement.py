@@ -59,7 +59,7 @@ register(
     StageKind(
         "fault-aware",
         "The nodes with no alarm, and of those the ones that have not failed within `memory`.",
-        (Parameter("memory", "duration", DAY),),
+        (Parameter("memory", "duration", DAY, meaning="the time after a failure for which its node is avoided"),),
         _build,
         __file__,
     ),

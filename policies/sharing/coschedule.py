@@ -35,7 +35,7 @@ class Coschedule(Selector):
     forecast: Forecast
     tolerance: float
     explore: float
-    trials: int  # pairs that have started with a bound above the tolerance
+    explored: int  # pairs that have started with a bound above the tolerance
 
     head: Head
     pools: int
@@ -96,13 +96,13 @@ def _spares_head(stage: Coschedule, view: View, guest: int, host: int, guest_end
 
 
 @inlined
-def _is_bearable(stage: Coschedule, job: int, partner: int, is_trial: bool) -> bool:
+def _is_bearable(stage: Coschedule, job: int, partner: int, explores: bool) -> bool:
     """Note the job's slowdown beside the partner, and return whether it is within the tolerance."""
     forecast = stage.forecast
     if forecast.function:
         call_stage(forecast, job, partner)
     stage.monitor.expected[job], stage.monitor.bound[job] = forecast.expected, forecast.bound
-    return (forecast.expected if is_trial else forecast.bound) <= stage.tolerance
+    return (forecast.expected if explores else forecast.bound) <= stage.tolerance
 
 
 @compiled
@@ -113,8 +113,8 @@ def _saving(stage: Coschedule, view: View, guest: int, host: int) -> float:
     own = max(0, size - view.size[host])
     if own > view.free or not _spares_head(stage, view, guest, host, now + time, now):
         return 0.0
-    is_trial = stage.trials < stage.explore * view.arrived
-    if not (_is_bearable(stage, host, guest, is_trial) and _is_bearable(stage, guest, host, is_trial)):
+    explores = stage.explored < stage.explore * view.arrived
+    if not (_is_bearable(stage, host, guest, explores) and _is_bearable(stage, guest, host, explores)):
         return 0.0
     host_end = view.planned_end[host] + left * (monitor.bound[host] - 1)
     if not _spares_head(stage, view, guest, host, now + time * monitor.bound[guest], host_end):
@@ -164,7 +164,7 @@ def _start_pairs(stage: Coschedule, view: View) -> bool:
             if _saving(stage, view, guest, host) > 0:
                 if not stage.forecast.function:
                     monitor.expected[guest] = monitor.expected[host] = 0.0
-                stage.trials += max(monitor.bound[guest], monitor.bound[host]) > stage.tolerance
+                stage.explored += max(monitor.bound[guest], monitor.bound[host]) > stage.tolerance
                 join(monitor, view, guest, host)
                 view.upsets += 1
                 _reserve(stage, view)
@@ -202,14 +202,21 @@ def _build(
     return stage
 
 
-_COMMON = (Parameter("window", "int", 20, minimum=1, maximum=1000), Parameter("order", "order", "queue"))
-_TOLERANCE = Parameter("tolerance", "float", 1.3, minimum=1)
+_COMMON = (
+    Parameter("window", "int", 20, minimum=1, maximum=1000, meaning="the waiting jobs that are weighed as partners"),
+    Parameter("order", "order", "queue", meaning="in which EASY tries jobs for backfilling"),
+)
+_TOLERANCE = Parameter("tolerance", "float", 1.3, minimum=1, meaning="the highest slowdown of either job of a pair")
+_LEARNING = (
+    Parameter("risk", "float", 0.05, 0.001, 0.5, meaning="the share of observed slowdowns that may exceed their bound"),
+    Parameter("explore", "float", 0.03, 0, 1, meaning="pairs per job that may start with a bound above the tolerance"),
+)
 
 for _kind in (
     StageKind(
         "coschedule",
         "EASY; then the first `window` jobs join running ones, if learnt bounds keep both slowdowns in `tolerance`.",
-        (*_COMMON, _TOLERANCE, Parameter("risk", "float", 0.05, 0.001, 0.5), Parameter("explore", "float", 0.03, 0, 1)),
+        (*_COMMON, _TOLERANCE, *_LEARNING),
         lambda risk, **keys: _build("coschedule", lambda contending: new_learner(contending.monitor, risk), **keys),
         __file__,
     ),

@@ -171,7 +171,19 @@ register(
     StageKind(
         "malleable",
         "Shrink the jobs that lose least to admit the queue's head; grow those that gain most on idle processors.",
-        (Parameter("payback", "float", 30.0, minimum=1, maximum=1e9), Parameter("lend", "bool", False)),
+        (
+            Parameter(
+                "payback",
+                "float",
+                30.0,
+                minimum=1,
+                maximum=1e9,
+                meaning="growth must bring a job's planned end forward by more than so many pauses",
+            ),
+            Parameter(
+                "lend", "bool", False, meaning="whether jobs may grow beyond their logged size while others wait"
+            ),
+        ),
         _build,
         __file__,
     ),

@@ -43,6 +43,8 @@ class Effects(Section):
     corruption: Corruption | None = None
     io: Io | None = None
     delays: Annotated[Literal["stretch", "kill"], lower_case] = "stretch"
+    """What [an effect's delay](../effects.md) does to a job's limit: `stretch` lengthens it by as much, and `kill` cuts
+    the job there."""
     power: Power | None = None
     price: Price | None = None
     carbon: Carbon | None = None

@@ -127,7 +127,7 @@ def test_foreseeing_tells_what_a_start_will_do_and_changes_nothing():
     simulation = replay(log, topology=SMALL, routing="valn", fraction=0.7, heavy=1, reference="random").run(until=15)
     twin, neighbors, state = simulation.copy(), neighbors_of(simulation), simulation.state
     before, use = neighbors.slowdown.copy(), neighbors.loads.use.copy()
-    free = np.flatnonzero(neighbors.nodes.owner < 0)
+    free, state.estimate[4] = np.flatnonzero(neighbors.nodes.owner < 0), 100  # as it will be on arrival
     for nodes in (free[-22:], free[21::-1]):
         foresee(neighbors, state, 4, Batch(job=nodes, key=np.zeros(22)), 22)
     assert use.any()

@@ -27,14 +27,24 @@ class Contention(EffectSection):
     files = ("measurements",)
 
     model: Annotated[Literal["threshold", "smooth", "queueing", "table"], lower_case] = "threshold"
+    """The [formula](../contention.md#models) of the true slowdown."""
     application: Annotated[Literal["auto", "executable", "user"], lower_case] = "auto"
+    """The column that tells applications apart. `auto` takes the executable if the log has two or more, else the
+    user."""
     pressure: Number = Field(default=1, ge=0, le=100)
+    """A factor on every job's pressures."""
     sensitivity: Number = Field(default=1, ge=0, le=100)
+    """A factor on every job's sensitivities."""
     noise: Number = Field(default=0.1, ge=0, le=2)
+    """The standard deviation of the logarithm of a job's synthetic trait, around its application's."""
     measurements: str | None = None
+    """A file of [measured co-runs](../contention.md#your-own-measurements)."""
     pretrain: bool = True
+    """Whether the learner of `coschedule` knows that file from the start."""
     monitor_error: Share = 0.02
+    """The standard deviation of the logarithm of an observed slowdown, around the true one."""
     tolerance: Number = Field(default=1.3, ge=1)
+    """The slowdown above which a job counts in `over_tolerance_rate`. Policies have their own, `backfill.tolerance`."""
 
     def table(self) -> Measurements | None:
         with at_key("measurements"):

@@ -34,27 +34,49 @@ class Power(EffectSection):
     files: ClassVar = ("table", "cap_file")
 
     node_watts: Annotated[Watts, Field(gt=0)] | None = None
+    """Watts of a busy node, for the jobs that have no figure of their own. Absent: the median job's, if all have
+    one."""
     idle_watts: Watts = 0
+    """Watts of an idle node."""
     max_watts: Annotated[Watts, Field(gt=0)] | None = None
+    """A node's rating in watts, which a cap assumes of an unknown job. Absent: the most that a node draws over the
+    log."""
     table: str | None = None
+    """A file of [measured power](../energy.md#measured-power)."""
     spread: Annotated[Share, Field(lt=1)] = 0
+    """Make up each application's watts, evenly within this share of `node_watts`."""
     noise: Share = 0.03
+    """With `spread`: the relative standard deviation of a job around its application, kept within the spread."""
 
     static_share: Share = 0.3
+    """The share of a job's power above idle that frequency does not change."""
     cpu_bound: Share = 1
+    """The share of a job's run time that frequency does change."""
 
     off_after: Annotated[Seconds, Field(ge=1, le=MAX_TIME)] | None = None
+    """The idle time after which a node [goes off](../energy.md#switching-nodes-off). Absent: never."""
     off_watts: Watts = 0
+    """Watts of a node that is off."""
     boot_time: Annotated[Seconds, Field(le=MAX_TIME)] = 0
+    """The time that such a node takes to boot."""
     boot_watts: Watts | None = None
+    """Watts of a node while it boots. Absent: `idle_watts`."""
 
     cap: Watts | None = None
+    """The [cap](../energy.md#caps) in watts, of the whole machine; at least what it draws when idle. Absent: none."""
     peak_cap: Watts | None = None
+    """The cap in watts during `peak_hours`."""
     peak_hours: Hours = NOON_TO_MIDNIGHT
+    """A part of each day by the log's wall clock, such as `22:30-06:00`."""
     cap_file: str | None = None
+    """A file of [caps over time](../energy.md#caps), in place of `peak_cap`."""
     cap_announced: bool = True
+    """Whether the scheduler knows of the cap's changes beforehand."""
     profiles: Annotated[Literal["learned", "exact", "peak"], lower_case] = "learned"
+    """What the scheduler takes a waiting job to draw: what it has learned from finished ones, the truth, or
+    `max_watts`."""
     margin: Annotated[Number, Field(ge=0, le=100)] = 2
+    """Standard deviations that a cap adds to a learned mean."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -45,18 +45,32 @@ class _Rates(EffectSection):
     known_ahead: ClassVar[float]
 
     flat: Rate | None = None
+    """One value throughout: money per MWh for `price`, grams per kWh for `carbon`."""
     off_peak: Rate | None = None
+    """In place of `flat`: the value outside `peak_hours`."""
     peak: Rate | None = None
+    """The value during `peak_hours`."""
     peak_hours: Hours = NOON_TO_MIDNIGHT
+    """A part of each day by the log's wall clock, such as `22:30-06:00`."""
 
     file: str | None = None
+    """In place of those: a file of [times and values](../energy.md#prices-and-carbon)."""
     column: str | None = None
+    """The heading of its values. Absent: the only one that could be."""
     scale: Annotated[Rate, Field(gt=0)] | None = None
+    """A factor on its values, which is required if their heading names another unit. Absent: 1."""
     zone: Zone | None = None
+    """The time zone of its dates that name none: `Europe/Berlin`, `UTC` or `UTC-6`. Absent: `log_zone`."""
     log_zone: Zone | None = None
+    """The time zone of the log's wall clock. Absent: `zone`. With neither, the file's dates are read on that clock as
+    they stand."""
     shift_weeks: Annotated[Whole, Field(ge=-(10**9), le=10**9)] | None = None
+    """Whole weeks that are added to the log's dates to meet the file's. Absent: those that fit and change the season
+    least."""
     log_offset: Annotated[Number, Field(gt=-24 * HOUR, lt=24 * HOUR)] | None = None
+    """Seconds by which the log's wall clock is ahead of UTC. Absent: those of `log_zone` at the first submit."""
     repeat: bool = False
+    """Whether the series is cut to whole weeks and repeated in both directions."""
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:

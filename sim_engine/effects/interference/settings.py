@@ -73,20 +73,38 @@ class Interference(EffectSection):
     columns = COLUMNS
 
     topology: Annotated[str, AfterValidator(lambda text: str(read_shape(text)))] | None = None
+    """Any of the flit level's, as `theta` or `dragonfly:p=4,a=8,h=4`. The machine is its first nodes. Absent: one that
+    fits."""
     routing: str | None = None
+    """Any of the flit level's. Absent: `ugaln`, or `min` where no detour exists."""
     local_bandwidth: Bandwidth = 1.0
+    """Of a link between routers that is not global, as a share of a node's own link."""
     global_bandwidth: Bandwidth = 1.0
+    """Of a link between a dragonfly's groups, as a share of a node's own link."""
     fraction: Share = 0.2
+    """The share of a job's logged run time that was communication."""
     patterns: Annotated[str, AfterValidator(_checked_mix)] = ",".join(PATTERNS[:4])
+    """The [patterns](../interference.md#jobs) that jobs draw from, with weights if they differ: `stencil=3,ring=1`."""
     heavy: Share = 0.5
+    """The share of the jobs that are heavy communicators."""
     heavy_flits: Flits = 1000
+    """Flits that each rank of a heavy job sends in a round. At 32 bytes a flit, 1,000 are 32 kB."""
     light_flits: Flits = 20
+    """Likewise for the other jobs."""
     overhead: Overhead = OVERHEAD
+    """Cycles that a round spends in software, which no placement changes."""
     reference: Annotated[Literal["contiguous", "random", "own"], lower_case] = "contiguous"
+    """The placement at which a job takes its logged time: the machine's first nodes, random ones, or whichever it
+    gets."""
     reference_use: Share = 0
+    """The share of the time for which other jobs then used each link."""
     sharing: Coefficient | None = None
+    """How much of the others' use of a link delays a job's own flits. Absent: [as fitted](../interference.md#results)
+    for the routing."""
     queueing: Coefficient | None = None
+    """Flit times that a packet waits at a link that others use half of the time. Absent: as fitted."""
     blocking: Coefficient | None = None
+    """How much of the others' backlog a packet waits behind. Absent: as fitted."""
 
     def network(self, workload: Workload) -> Network:
         """The same network at the flit level."""

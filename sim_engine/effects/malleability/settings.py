@@ -28,10 +28,16 @@ class Malleability(EffectSection):
     columns = (*_RANGE, *_CURVE)
 
     share: Share = 1
+    """Of the jobs, the share that have a range of sizes. The others are rigid."""
     shrink: Number = Field(default=2, ge=1, le=MAX_MACHINE_SIZE)
+    """A synthetic range begins at the job's size divided by this."""
     grow: Number = Field(default=2, ge=1, le=MAX_MACHINE_SIZE)
+    """A synthetic range ends at the job's size times this."""
     efficiency: Number = Field(default=0.8, gt=0, le=1)
+    """Of [synthetic curves](../malleability.md#the-jobs): the median job's efficiency at its logged size, or on two
+    processors if that is 1."""
     pause: Seconds = Field(default=60, ge=0)
+    """The time for which a job halts after a change of size."""
 
     def settled(self, workload: Workload, others: "Effects") -> Self:
         replaced = ["shrink", "grow"] * has_any(workload, _RANGE)

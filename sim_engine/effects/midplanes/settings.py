@@ -38,10 +38,16 @@ class Midplanes(EffectSection):
     """Jobs own boxes of midplanes and their cables, as on Blue Gene/Q."""
 
     grid: str = MIRA
+    """The machine's sides in midplanes: up to 6 sides and 1,024 midplanes."""
     shapes: Annotated[Annotated[str, Field(min_length=1, max_length=10_000)] | None, BeforeValidator(_joined)] = None
+    """The boxes on offer, as a list such as `[1x1x2x4, 16]`, where a number stands for every box of so many midplanes;
+    up to 3,000 boxes in all. Absent: Mira's on its grid, and all on any other."""
     wiring: Annotated[Literal["torus", "mesh", "cfca"], lower_case] = "torus"
+    """Which [cables](../partitions.md#the-model) a box takes."""
     sensitive: Share = 0.3
+    """With `mesh` or `cfca`: the share of the jobs that need a torus's bandwidth."""
     mesh_overhead: Number = Field(default=0.3, ge=0, le=10)
+    """With `mesh`: the share that it adds to those jobs' run time."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -20,11 +20,17 @@ _READ_BY_THE_MODEL = (
 
 
 class Calibration(Network):
-    timings: str | None = None  # a user's table, in place of the flit level
-    overhead: Overhead = OVERHEAD  # of those jobs; the flit level has none
+    timings: str | None = None
+    """A file of [your own timings](../interference.md#your-own-timings). Absent: mixes are run at the flit level."""
+    overhead: Overhead = OVERHEAD
+    """With `timings`: cycles that a round of those jobs spends in software."""
     mixes: Annotated[Whole, Field(ge=2, le=MAX_MIXES)] = 70
-    duration: Annotated[Whole, Field(ge=100, le=10**6)] = 10_000  # cycles of a mix, about
+    """How many mixes are run. `periods.train` is the share of them that the fit sees."""
+    duration: Annotated[Whole, Field(ge=100, le=10**6)] = 10_000
+    """About how many cycles a mix runs for."""
     tapers: Annotated[tuple[Bandwidth, ...], listed, Field(min_length=1, max_length=100)] = (1, 0.5, 0.25, 0.125)
+    """Each mix draws one, as a factor on the bandwidth of the global links, or of all between routers if there are
+    none."""
 
     @model_serializer(mode="wrap")
     def _without_traffic(self, dump: Any) -> dict[str, Any]:
