@@ -6,7 +6,7 @@ import os
 from collections.abc import Collection, Iterator, Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_args
 
-from pydantic import field_validator
+from pydantic import ValidationInfo, field_validator
 
 from sim_engine.documents import BadKeyError, Section, at_key, below_key, lower_case, validate
 from sim_engine.effects.admission import without_refused
@@ -43,13 +43,15 @@ class Effects(Section):
     corruption: Corruption | None = None
     io: Io | None = None
     delays: Annotated[Literal["stretch", "kill"], lower_case] = "stretch"
+    """What [an effect's delay](../effects.md) does to a job's limit: `stretch` lengthens it by as much, and `kill` cuts
+    the job there."""
     power: Power | None = None
     price: Price | None = None
     carbon: Carbon | None = None
 
     @field_validator("*", mode="before")
     @classmethod
-    def _switch(cls, value: Any, info: Any) -> Any:
+    def _switch(cls, value: Any, info: ValidationInfo) -> Any:
         is_switch = isinstance(value, bool) and info.field_name in _KINDS
         return ({} if value else None) if is_switch else value
 
@@ -96,13 +98,18 @@ class Effects(Section):
                 settled = settled.model_copy(update={name: section.settled(workload, settled)})
         return settled
 
+    def enlarged(self, workload: Workload) -> Workload:
+        """With the jobs' replicas, and in whole boxes."""
+        workload = self.replication.replicated(workload) if self.replication else workload
+        return self.midplanes.rounded(workload) if self.midplanes else workload
+
     def notes(self, workload: Workload) -> list[str]:
+        workload = self.enlarged(workload)
         return [note for _, section in self._sections() for note in section.notes(workload)]
 
     def admit(self, workload: Workload, seed: int) -> "tuple[Workload, Refused | None]":
-        """The jobs as they will run, with their replicas and in whole boxes, and those that never could."""
-        workload = self.replication.replicated(workload) if self.replication else workload
-        workload = self.midplanes.rounded(workload) if self.midplanes else workload
+        """The jobs as they will run, and those that never could."""
+        workload = self.enlarged(workload)
         reasons = [section.refusals(workload, seed) for _, section in self._sections()]
         return without_refused(workload, {reason: bad for some in reasons for reason, bad in some.items()})
 

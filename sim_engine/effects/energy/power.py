@@ -13,6 +13,7 @@ from sim_engine.effects.energy.hours import NO_CALENDAR, NOON_TO_MIDNIGHT, Hours
 from sim_engine.effects.energy.series import read_caps
 from sim_engine.effects.energy.steps import Steps, highest_for
 from sim_engine.effects.section import EffectSection
+from sim_engine.effects.spans import span_of
 from sim_engine.errors import InputError
 from sim_engine.files import open_file
 from sim_engine.machine.nodes import has_shared_nodes, node_count
@@ -33,34 +34,56 @@ class Power(EffectSection):
     files: ClassVar = ("table", "cap_file")
 
     node_watts: Annotated[Watts, Field(gt=0)] | None = None
+    """Watts of a busy node, for the jobs that have no figure of their own. Absent: the median job's, if all have
+    one."""
     idle_watts: Watts = 0
+    """Watts of an idle node."""
     max_watts: Annotated[Watts, Field(gt=0)] | None = None
+    """A node's rating in watts, which a cap assumes of an unknown job. Absent: the most that a node draws over the
+    log."""
     table: str | None = None
+    """A file of [measured power](../energy.md#measured-power)."""
     spread: Annotated[Share, Field(lt=1)] = 0
+    """Make up each application's watts, evenly within this share of `node_watts`."""
     noise: Share = 0.03
+    """With `spread`: the relative standard deviation of a job around its application, kept within the spread."""
 
     static_share: Share = 0.3
+    """The share of a job's power above idle that frequency does not change."""
     cpu_bound: Share = 1
+    """The share of a job's run time that frequency does change."""
 
     off_after: Annotated[Seconds, Field(ge=1, le=MAX_TIME)] | None = None
+    """The idle time after which a node [goes off](../energy.md#switching-nodes-off). Absent: never."""
     off_watts: Watts = 0
+    """Watts of a node that is off."""
     boot_time: Annotated[Seconds, Field(le=MAX_TIME)] = 0
+    """The time that such a node takes to boot."""
     boot_watts: Watts | None = None
+    """Watts of a node while it boots. Absent: `idle_watts`."""
 
     cap: Watts | None = None
+    """The [cap](../energy.md#caps) in watts, of the whole machine; at least what it draws when idle. Absent: none."""
     peak_cap: Watts | None = None
+    """The cap in watts during `peak_hours`."""
     peak_hours: Hours = NOON_TO_MIDNIGHT
+    """A part of each day by the log's wall clock, such as `22:30-06:00`."""
     cap_file: str | None = None
+    """A file of [caps over time](../energy.md#caps), in place of `peak_cap`."""
     cap_announced: bool = True
+    """Whether the scheduler knows of the cap's changes beforehand."""
     profiles: Annotated[Literal["learned", "exact", "peak"], lower_case] = "learned"
+    """What the scheduler takes a waiting job to draw: what it has learned from finished ones, the truth, or
+    `max_watts`."""
     margin: Annotated[Number, Field(ge=0, le=100)] = 2
+    """Standard deviations that a cap adds to a learned mean."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         for key, other in (("off_watts", "off_after"), ("boot_time", "off_after"), ("boot_watts", "boot_time")):
             if getattr(self, key) and not getattr(self, other):
                 raise BadKeyError((key,), f"it has no effect without '{other}'. Set that too.")
-        if self.peak_hours != NOON_TO_MIDNIGHT and self.peak_cap is None:
+        if self.is_changed("peak_hours") and self.peak_cap is None:
             raise BadKeyError(("peak_hours",), "it has no effect without 'peak_cap'. A price has hours of its own.")
         if self.cap_file and self.peak_cap is not None:
             raise BadKeyError(("peak_cap",), "'cap_file' says already when the cap changes. Drop one of the two.")
@@ -73,14 +96,14 @@ class Power(EffectSection):
             raise BadKeyError(("max_watts",), f"it is {self.max_watts:g}, below node_watts, {self.node_watts:g}.")
         return self
 
-    def _from_table(self, workload: Workload, table: str) -> Floats:
+    def _measured(self) -> jobs.Measured | None:
         with at_key("table"):
-            return jobs.measured_watts(workload, open_file(table).parsed(jobs.read_measured))
+            return open_file(self.table).parsed(jobs.read_measured) if self.table else None
 
     def _known(self, workload: Workload) -> Floats:
         """Per job and node; 0 where neither the log nor the table says."""
-        watts = jobs.logged_watts(workload)
-        return np.where(watts > 0, watts, self._from_table(workload, self.table)) if self.table else watts
+        watts, table = jobs.logged_watts(workload), self._measured()
+        return np.where(watts > 0, watts, jobs.measured_watts(workload, table)) if table else watts
 
     def _watts(self, workload: Workload, seed: int | None) -> Floats:
         """Per job and node. With no seed, the most that any seed gives."""
@@ -114,12 +137,12 @@ class Power(EffectSection):
             key = "cap" if least == self.cap else "cap_file" if self.cap_file else "peak_cap"
             problem = f"{least:,.15g} W is less than the idle machine draws, {floor:,.15g} W. Give the total."
             raise BadKeyError((key,), problem)
+        table = self._measured()
         if self.node_watts and self.max_watts:
             return self
         known = self._known(workload)
-        if self.table and not self._from_table(workload, self.table).any():
-            key = open_file(self.table).parsed(jobs.read_measured).key
-            raise BadKeyError(("table",), f"no job of {workload.name} has a {key} that it lists.")
+        if table and not jobs.measured_watts(workload, table).any():
+            raise BadKeyError(("table",), f"no job of {workload.name} has a {table.key} that it lists.")
         if not (self.node_watts or known.all()):
             problem = f"{np.count_nonzero(known == 0):,} jobs of {workload.name} have no figure of their own."
             raise BadKeyError(("node_watts",), f"{problem} Say what a busy node draws, such as 300.")
@@ -145,6 +168,8 @@ class Power(EffectSection):
             notes.append("the log does not tell users apart, so power profiles go by the jobs' sizes and limits")
         if caps and caps.period and workload.local_epoch is None:
             notes.append(NO_CALENDAR)
+        if caps and self.cap_file and caps.time[1] > span_of(workload)[1]:
+            notes.append(f"power.cap_file begins only after the time of {workload.name}")
         if caps and (count := np.count_nonzero(self._too_hungry(workload, caps, None))):
             some = f"up to {count:,}" if self.spread else f"{count:,}"
             notes.append(f"{some} jobs can never fit the power cap; see jobs_refused and unfinished_work")
@@ -167,13 +192,13 @@ class Power(EffectSection):
     def build(self, workload: Workload, seed: int, others: "Effects", built: "dict[str, Effect]") -> "Effect":
         from sim_engine.effects.energy.cap import new_cap
         from sim_engine.effects.energy.meter import Meter, Readings, record
-        from sim_engine.effects.energy.model import Load, Model
+        from sim_engine.effects.energy.model import Consumption, PowerModel
         from sim_engine.effects.energy.profiles import new_profiles
         from sim_engine.effects.energy.sleep import new_sleep
 
         count, watts, caps = len(workload), self._watts(workload, seed), self._caps(workload)
         same = ("node_watts", "idle_watts", "max_watts", "off_watts", "boot_time", "static_share", "cpu_bound")
-        model = Model(
+        model = PowerModel(
             **{key: getattr(self, key) for key in same},
             **dict.fromkeys(("frequency", "least_frequency", "capped_frequency"), 1.0),
             boot_watts=self.idle_watts if self.boot_watts is None else self.boot_watts,
@@ -181,7 +206,7 @@ class Power(EffectSection):
             nodes=jobs.nodes_of(workload),
             size=workload.size,
         )
-        load = Load(watts=watts, drawn=np.zeros(count), held=np.zeros(count))
+        consumption = Consumption(watts=watts, drawn=np.zeros(count), held=np.zeros(count))
         profiles = new_profiles(model, self.margin, watts if self.profiles == "exact" else None)
         budget = self._budget(workload, caps or Steps.flat(math.inf))
         meter = Meter(
@@ -189,14 +214,13 @@ class Power(EffectSection):
             gates=caps is not None,
             timers=len(budget.time),
             model=model,
-            load=load,
+            consumption=consumption,
             profiles=profiles,
             cap=new_cap(
-                profiles, load, budget, self.cap_announced, jobs.longest_stays(workload) if caps else np.zeros(0)
+                profiles, consumption, budget, self.cap_announced, jobs.longest_stays(workload) if caps else np.zeros(0)
             ),
             sleep=new_sleep(model, self.off_after),
             readings=Readings(time=np.empty(2 * count + 1), watts=np.empty(2 * count + 1)),
-            has_nodes=bool(workload.machine and workload.machine.nodes),
             guessed=np.zeros(0),
         )
         alike = self.max_watts == self.node_watts and (watts == self.node_watts).all()  # then there is nothing to learn

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from sim_engine.core.state import Effect
     from sim_engine.effects.settings import Effects
 
-_OF_A_FILE = ("column", "scale", "zone", "log_zone", "shift_weeks", "repeat")
+_OF_A_FILE = ("column", "scale", "zone", "log_zone", "shift_weeks", "repeat", "log_offset")
 
 
 def _known_zone(name: str) -> str:
@@ -45,18 +45,32 @@ class _Rates(EffectSection):
     known_ahead: ClassVar[float]
 
     flat: Rate | None = None
+    """One value throughout: money per MWh for `price`, grams per kWh for `carbon`."""
     off_peak: Rate | None = None
+    """In place of `flat`: the value outside `peak_hours`."""
     peak: Rate | None = None
+    """The value during `peak_hours`."""
     peak_hours: Hours = NOON_TO_MIDNIGHT
+    """A part of each day by the log's wall clock, such as `22:30-06:00`."""
 
     file: str | None = None
+    """In place of those: a file of [times and values](../energy.md#prices-and-carbon)."""
     column: str | None = None
+    """The heading of its values. Absent: the only one that could be."""
     scale: Annotated[Rate, Field(gt=0)] | None = None
+    """A factor on its values, which is required if their heading names another unit. Absent: 1."""
     zone: Zone | None = None
+    """The time zone of its dates that name none: `Europe/Berlin`, `UTC` or `UTC-6`. Absent: `log_zone`."""
     log_zone: Zone | None = None
+    """The time zone of the log's wall clock. Absent: `zone`. With neither, the file's dates are read on that clock as
+    they stand."""
     shift_weeks: Annotated[Whole, Field(ge=-(10**9), le=10**9)] | None = None
+    """Whole weeks that are added to the log's dates to meet the file's. Absent: those that fit and change the season
+    least."""
     log_offset: Annotated[Number, Field(gt=-24 * HOUR, lt=24 * HOUR)] | None = None
+    """Seconds by which the log's wall clock is ahead of UTC. Absent: those of `log_zone` at the first submit."""
     repeat: bool = False
+    """Whether the series is cut to whole weeks and repeated in both directions."""
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -64,8 +78,8 @@ class _Rates(EffectSection):
         if given not in (["flat"], ["off_peak", "peak"], ["file"]):
             found = f"it has {' and '.join(given)}" if given else "it has no values"
             raise ValueError(f"{found}. Give 'flat', or 'off_peak' and 'peak', or 'file', in {self.unit}.")
-        for key, other in (("peak_hours", "peak"), *((key, "file") for key in (*_OF_A_FILE, "log_offset"))):
-            if getattr(self, key) != type(self).model_fields[key].default and other not in given:
+        for key, other in (("peak_hours", "peak"), *((key, "file") for key in _OF_A_FILE)):
+            if self.is_changed(key) and other not in given:
                 raise BadKeyError((key,), f"it has no effect without '{other}'. Drop it.")
         return self
 
@@ -84,13 +98,11 @@ class _Rates(EffectSection):
             return
         (begin, end), shift = self._span(), (self.shift_weeks or 0) * WEEK
         if epoch + first + shift < begin or epoch + last + shift > end:
-            moved = f", or {date_of(epoch + first + shift)} to {date_of(epoch + last + shift)} when shifted" * bool(
-                shift
-            )
+            moved = f", or {date_of(epoch + first + shift)} to {date_of(epoch + last + shift)} when shifted"
             raise InputError(
                 f"{split_reference(self.file)[0]} covers {date_of(begin)} to {date_of(end)}, but the replay of "
-                f"{log} needs {date_of(epoch + first)} to {date_of(epoch + last)}{moved}. Give a longer series, "
-                f"replay less of the log, or set {self.name}.repeat=true to repeat the series by whole weeks."
+                f"{log} needs {date_of(epoch + first)} to {date_of(epoch + last)}{moved if shift else ''}. Give a "
+                f"longer series, replay less of the log, or set {self.name}.repeat=true to repeat it by whole weeks."
             )
 
     def settled(self, workload: Workload, others: "Effects") -> Self:

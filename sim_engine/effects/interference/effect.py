@@ -9,6 +9,7 @@ from sim_engine.core.allocation import floats, ints
 from sim_engine.core.effects import set_pace
 from sim_engine.core.hooks import MOVED, RESIZED, STARTED, STOPPED
 from sim_engine.core.state import RUNNING, Effect, State
+from sim_engine.effects.contention.effect import Contending
 from sim_engine.effects.draws import draws_for
 from sim_engine.effects.interference.model import leave, new_loads, round_time
 from sim_engine.effects.interference.neighbors import KINDS, REFERENCES, Neighbors, join, slowdown_at
@@ -38,7 +39,7 @@ class Interfering(Effect):
     delay: Floats  # the part of them that it would not have needed under the reference,
     crowded: Floats  # and the part that it would not have needed alone
     earlier_delay: Floats  # before this attempt
-    groups: Ints  # that it last ran on
+    groups: Ints  # that it last ran on; 0 if it never started
     overran: Ints
 
     def _slowdowns(self, part: Floats) -> Floats:
@@ -62,7 +63,7 @@ class Interfering(Effect):
             "light_interference_slowdown": np.nan if heavy.all() else float(slowdown[~heavy].mean()),
             "mean_neighbor_slowdown": float(crowding.mean()),
             "interference_delay": float(self.delay[workload.measured] @ workload.size[workload.measured]),
-            "mean_groups": float(groups.mean()),
+            "mean_groups": float(groups[groups > 0].mean()) if groups.any() else np.nan,
             "jobs_overrun": int(self.overran[workload.measured].sum()),
         }
 
@@ -140,7 +141,7 @@ def new_interference(keys: "Interference", workload: Workload, seed: int, built:
     assert isinstance(nodes, Nodes)
     topology, numbers = build_topology(network.topology), np.arange(len(nodes.owner))
     flits, lot = np.where(traits.heavy, keys.heavy_flits, keys.light_flits), draws_for(numbers, seed, "reference nodes")
-    monitor = built["contention"].monitor if "contention" in built else None  # type: ignore[attr-defined]
+    monitor = contending.monitor if isinstance(contending := built.get("contention"), Contending) else None
     neighbors = Neighbors(
         loads=new_loads(
             network, new_traffic(network), keys.coefficients(network.routing), keys.overhead, traits.pattern, flits

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
 from sim_engine.documents import BadKeyError, Number, Seconds, Share
@@ -27,17 +28,23 @@ class Malleability(EffectSection):
     columns = (*_RANGE, *_CURVE)
 
     share: Share = 1
+    """Of the jobs, the share that have a range of sizes. The others are rigid."""
     shrink: Number = Field(default=2, ge=1, le=MAX_MACHINE_SIZE)
+    """A synthetic range begins at the job's size divided by this."""
     grow: Number = Field(default=2, ge=1, le=MAX_MACHINE_SIZE)
+    """A synthetic range ends at the job's size times this."""
     efficiency: Number = Field(default=0.8, gt=0, le=1)
+    """Of [synthetic curves](../malleability.md#the-jobs): the median job's efficiency at its logged size, or on two
+    processors if that is 1."""
     pause: Seconds = Field(default=60, ge=0)
+    """The time for which a job halts after a change of size."""
 
     def settled(self, workload: Workload, others: "Effects") -> Self:
         replaced = ["shrink", "grow"] * has_any(workload, _RANGE)
         replaced += ["efficiency"] * (has_any(workload, _CURVE) and not workload.has_workflows)
-        for key in replaced:
-            if (value := getattr(self, key)) != Malleability.model_fields[key].default:
-                raise BadKeyError((key,), f"it is {value:g}, but the columns of {workload.name} say that. Drop it.")
+        for key in filter(self.is_changed, replaced):
+            problem = f"it is {getattr(self, key):g}, but the columns of {workload.name} say that. Drop it."
+            raise BadKeyError((key,), problem)
         least, most, serial = map(workload.amounts, (*_RANGE, "serial"))
         rules = {
             "min_size": (least <= workload.size, "at most its size"),
@@ -95,7 +102,7 @@ def fastest(curves: Curves) -> Ints:
     return curves.first(lambda size: (size >= curves.most) | (curves.time(size + 1) >= curves.time(size)))
 
 
-def _states_curve(workload: Workload) -> np.ndarray:
+def _states_curve(workload: Workload) -> NDArray[np.bool_]:
     """Per job. Beside workflows, the columns are there for the moldable tasks alone."""
     if workload.has_workflows:
         return workload.amounts("parallelism") >= 1
