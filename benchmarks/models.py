@@ -4,7 +4,7 @@ import time
 from typing import Any
 
 from benchmarks.measuring import show
-from sim_engine import generate_workload, reliable_speedup, run_petri
+from sim_engine import Workload, generate_workload, reliable_speedup, run_petri
 from sim_engine.units import HOUR
 
 SIZES: dict[str, dict[str, Any]] = {
@@ -37,7 +37,9 @@ def main() -> None:
         print(f"{name:24}{best['nodes']:10,} nodes, speed-up {best['speedup']:8,.0f} of {best['ideal']:,.0f}")
 
     log = generate_workload(jobs=5000, machine_size=128, load=0.8)
-    workload = log.from_arrays(submit=log.submit, runtime=log.runtime, size=log.size, limit=log.limit, machine_size=256)
+    workload = Workload.from_arrays(
+        submit=log.submit, runtime=log.runtime, size=log.size, limit=log.limit, machine_size=256
+    )
     print(f"\n{'synthetic':24}mean response (h), MWh, peak kW, interruptions, node-hours redone, jobs refused")
     for name, settings in NETS.items():
         began = time.process_time()

@@ -15,22 +15,22 @@ from sim_engine.network.settings import Network
 from sim_engine.network.state import (
     NONE,
     Buffer,
-    Calendar,
+    Chunks,
+    Counters,
     Fabric,
+    FreeList,
     Messages,
     Packet,
     Packets,
-    Pool,
     Routes,
-    Tally,
     Wheel,
 )
 from sim_engine.network.topologies import EJECTION, Dragonfly, FatTree, Grid, Topology, build_topology
 
-AnyPool = TypeVar("AnyPool", bound=Pool)
+AnyFreeList = TypeVar("AnyFreeList", bound=FreeList)
 
 _CACHED_LINKS = 2000
-_POOL = 256  # records at first
+_FIRST_RECORDS = 256  # records at first
 _DRAGONFLY_METHODS = {
     "min": routing.MINIMAL,
     "valg": routing.VALIANT,
@@ -47,9 +47,9 @@ def _zeros(count: int) -> Ints:
     return np.zeros(count, np.int64)
 
 
-def _pool(kind: type[AnyPool], words: int = 1) -> AnyPool:
-    columns = {name: _zeros(_POOL * words) for name in inspect.get_annotations(kind)}
-    return kind(free=NONE, next=_zeros(_POOL), **columns)
+def _free_list(kind: type[AnyFreeList], words: int = 1) -> AnyFreeList:
+    columns = {name: _zeros(_FIRST_RECORDS * words) for name in inspect.get_annotations(kind)}
+    return kind(free=NONE, next=_zeros(_FIRST_RECORDS), **columns)
 
 
 def _first_estimates(network: Network, topology: Dragonfly, local_latency: int) -> Ints:
@@ -98,36 +98,36 @@ def _routes(network: Network, topology: Topology, seed: int, class_flits: int, l
 
 
 def build_fabric(network: Network, seed: int) -> Fabric:
-    """The keys of the traffic play no part. Latencies are tallied singly up to `warmup + cycles`."""
+    """The keys of the traffic play no part. Latencies are counted singly up to `warmup + cycles`."""
     topology = build_topology(network.topology)
     nodes, routers, links = topology.nodes, topology.routers, len(topology.kind)
     vcs = network.channels
-    lanes, shift = vcs // network.classes, (vcs - 1).bit_length()
+    lanes, vc_bits = vcs // network.classes, (vcs - 1).bit_length()
     local_latency = network.local_cycles
     latency = np.array([network.node_latency] * 2 + [local_latency, network.global_latency])[topology.kind]
     spacing = 1 / np.array([1, 1, network.local_bandwidth, network.global_bandwidth])[topology.kind]
     longest_queue = math.ceil(vcs * network.buffer_flits * spacing.max())
     horizon = longest_queue + int(latency.max()) + network.router_delay + network.credit_delay + 1
     inputs = vcs * np.bincount(topology.target[topology.kind != EJECTION], minlength=routers)
-    channels, room = links << shift, network.buffer_flits + network.output_flits
-    of_link = {"router": topology.target.repeat(1 << shift), "latency": latency.repeat(1 << shift)}
+    channels, room = links << vc_bits, network.buffer_flits + network.output_flits
+    of_link = {"router": topology.target.repeat(1 << vc_bits), "latency": latency.repeat(1 << vc_bits)}
     return Fabric(
         nodes=nodes,
         vcs=vcs,
         injection_vcs=network.injection_vcs or vcs,
         lanes=lanes,
-        shift=shift,
-        buffer_flits=room,
+        vc_bits=vc_bits,
+        channel_flits=room,
         output_flits=network.output_flits,
         packet_flits=network.packet_flits,
         speedup=network.speedup,
         router_delay=network.router_delay,
         credit_delay=network.credit_delay,
         routes=_routes(network, topology, seed, lanes * room, local_latency),
-        calendar=Calendar(wheel=_pool(Wheel, CHUNK), ends=_zeros(EVENT_KINDS << horizon.bit_length())),
-        messages=_pool(Messages),
-        packets=Packets(free=NONE, next=_zeros(_POOL), records=new_records(Packet, _POOL)),
-        tally=Tally(latencies=_zeros(network.warmup + network.cycles + 1)),
+        wheel=Wheel(chunks=_free_list(Chunks, CHUNK), ends=_zeros(EVENT_KINDS << horizon.bit_length())),
+        messages=_free_list(Messages),
+        packets=Packets(free=NONE, next=_zeros(_FIRST_RECORDS), records=new_records(Packet, _FIRST_RECORDS)),
+        counters=Counters(latencies=_zeros(network.warmup + network.cycles + 1)),
         scattered=links > _CACHED_LINKS,
         kind=topology.kind,
         latency=latency,

@@ -1,4 +1,4 @@
-"""What travels along links, each as one word in a calendar of the coming cycles."""
+"""What travels along links, each as one word in a timing wheel of the coming cycles."""
 
 from sim_engine.native import inlined
 from sim_engine.network.state import NONE, Fabric, take
@@ -13,7 +13,7 @@ MAX_VALUE = (1 << 34) - 1
 @inlined
 def slot_of(fabric: Fabric, cycle: int, kind: int) -> int:
     """Each kind has its own list, since branching on the kind of each event costs more than handling it."""
-    return (cycle * EVENT_KINDS + kind) & (len(fabric.calendar.ends) - 1)
+    return (cycle * EVENT_KINDS + kind) & (len(fabric.wheel.ends) - 1)
 
 
 @inlined
@@ -28,12 +28,12 @@ def value_of(word: int) -> int:
 
 @inlined
 def schedule(fabric: Fabric, cycle: int, kind: int, place: int, value: int) -> None:
-    calendar, wheel, slot = fabric.calendar, fabric.calendar.wheel, slot_of(fabric, cycle, kind)
-    end = calendar.ends[slot]
+    wheel, chunks, slot = fabric.wheel, fabric.wheel.chunks, slot_of(fabric, cycle, kind)
+    end = wheel.ends[slot]
     if end & (CHUNK - 1) == 0:
-        chunk = take(wheel)
-        wheel.next[chunk] = end // CHUNK - 1 if end else NONE
+        chunk = take(chunks)
+        chunks.next[chunk] = end // CHUNK - 1 if end else NONE
         end = chunk * CHUNK
-    wheel.words[end] = value << PLACE_BITS | place
-    calendar.ends[slot] = end + 1
-    calendar.pending += 1
+    chunks.words[end] = value << PLACE_BITS | place
+    wheel.ends[slot] = end + 1
+    wheel.pending += 1

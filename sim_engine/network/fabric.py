@@ -35,18 +35,18 @@ def post(fabric: Fabric, source: int, target: int, flits: int, created: int, tag
 @inlined
 def is_idle(fabric: Fabric) -> bool:
     """Nothing is queued or under way, so `now` may be set to any later cycle."""
-    return fabric.calendar.pending + fabric.busy_count + fabric.sender_count == 0
+    return fabric.wheel.pending + fabric.busy_count + fabric.sender_count == 0
 
 
 @inlined
 def _bit(fabric: Fabric, channel: int) -> int:
-    return 1 << (channel & ((1 << fabric.shift) - 1))
+    return 1 << (channel & ((1 << fabric.vc_bits) - 1))
 
 
 @inlined
 def _roomiest(fabric: Fabric, first: int, count: int) -> int:
     """Of these channels, the unclaimed one with the most credits, or NONE if none has any."""
-    best, most, claimed = NONE, 0, fabric.claimed[first >> fabric.shift]
+    best, most, claimed = NONE, 0, fabric.claimed[first >> fabric.vc_bits]
     for channel in range(first, first + count):
         if fabric.credits[channel] > most and not claimed & _bit(fabric, channel):
             best, most = channel, fabric.credits[channel]
@@ -55,7 +55,7 @@ def _roomiest(fabric: Fabric, first: int, count: int) -> int:
 
 @inlined
 def _launch(fabric: Fabric, channel: int, packet: int) -> None:
-    link = channel >> fabric.shift
+    link = channel >> fabric.vc_bits
     leaves = max(float(fabric.now), fabric.free_at[link])
     fabric.free_at[link] = leaves + fabric.spacing[link]
     ejected = fabric.kind[link] == EJECTION
@@ -68,7 +68,7 @@ def _transmit(fabric: Fabric, channel: int, packet: int) -> None:
     """Send a flit. It names its packet if it is a head bound for a router or a tail bound for a node."""
     ahead = fabric.output_flits - fabric.credits[channel]
     fabric.credits[channel] -= 1
-    fabric.spent[channel >> fabric.shift] += 1
+    fabric.spent[channel >> fabric.vc_bits] += 1
     if ahead < 0:
         _launch(fabric, channel, packet)
     else:
@@ -107,16 +107,16 @@ def _store(fabric: Fabric, channel: int, number: int) -> None:
 
 @compiled
 def _deliver(fabric: Fabric, number: int) -> None:
-    packet, messages, tally = packet_at(fabric, number), fabric.messages, fabric.tally
+    packet, messages, counters = packet_at(fabric, number), fabric.messages, fabric.counters
     message, hops = packet.message, packet.hops
     latency = fabric.now - messages.created[message]
-    tally.packets += 1
-    tally.latency += latency
-    tally.network_latency += fabric.now - packet.sent
-    tally.hops += hops
-    tally.detoured += packet.detoured
-    tally.max_hops, tally.max_latency = max(tally.max_hops, hops), max(tally.max_latency, latency)
-    tally.latencies[min(latency, len(tally.latencies) - 1)] += 1
+    counters.packets += 1
+    counters.latency += latency
+    counters.network_latency += fabric.now - packet.sent
+    counters.hops += hops
+    counters.detoured += packet.detoured
+    counters.max_hops, counters.max_latency = max(counters.max_hops, hops), max(counters.max_latency, latency)
+    counters.latencies[min(latency, len(counters.latencies) - 1)] += 1
     messages.undelivered[message] -= packet.flits
     if messages.undelivered[message] == 0:
         fabric.delivered[fabric.delivered_count] = messages.tag[message]
@@ -127,17 +127,18 @@ def _deliver(fabric: Fabric, number: int) -> None:
 
 @compiled
 def _receive(fabric: Fabric, kind: int) -> None:
-    calendar, wheel, slot = fabric.calendar, fabric.calendar.wheel, events.slot_of(fabric, fabric.now, kind)
-    end, calendar.ends[slot] = calendar.ends[slot], 0
+    """The newest chunk first. So all other traffic has a say in which of two flits counts as the earlier."""
+    wheel, chunks, slot = fabric.wheel, fabric.wheel.chunks, events.slot_of(fabric, fabric.now, kind)
+    end, wheel.ends[slot] = wheel.ends[slot], 0
     while end:
         chunk = (end - 1) // CHUNK
         if fabric.scattered:
             for at in range(0, CHUNK, 8):
-                prefetch(wheel.words, wheel.next[chunk] * CHUNK + at)
+                prefetch(chunks.words, chunks.next[chunk] * CHUNK + at)
             fetch_for_events(fabric, kind, chunk * CHUNK, end)
         for at in range(chunk * CHUNK, end):
-            place, value = events.place_of(wheel.words[at]), events.value_of(wheel.words[at])
-            link = place >> fabric.shift
+            place, value = events.place_of(chunks.words[at]), events.value_of(chunks.words[at])
+            link = place >> fabric.vc_bits
             if kind == CREDIT:
                 if fabric.credits[place] < fabric.output_flits:
                     _release(fabric, place)
@@ -148,15 +149,15 @@ def _receive(fabric: Fabric, kind: int) -> None:
                 _store(fabric, place, value - 1)
             elif kind == EJECTED:
                 fabric.carried[link] += 1
-                fabric.tally.flits += 1
+                fabric.counters.flits += 1
                 schedule(fabric, fabric.now + fabric.credit_delay + fabric.latency[link], CREDIT, place, 0)
                 if value:
                     _deliver(fabric, value - 1)
             else:
                 q_learn(fabric.routes, place, value)
-        calendar.pending -= end - chunk * CHUNK
-        end = (wheel.next[chunk] + 1) * CHUNK
-        give_back(wheel, chunk)
+        wheel.pending -= end - chunk * CHUNK
+        end = (chunks.next[chunk] + 1) * CHUNK
+        give_back(chunks, chunk)
 
 
 @compiled
@@ -167,7 +168,7 @@ def _cut_packet(fabric: Fabric, node: int) -> int:
     messages.unsent[message] -= flits
     packet.message, packet.source, packet.target = message, node, messages.target[message]
     packet.flits = fabric.sending_left[node] = flits
-    packet.hops = packet.stage = packet.detoured = 0
+    packet.hops = packet.vc_class = packet.detoured = 0
     packet.via = packet.entry = NONE
     packet.sent = fabric.now
     return number
@@ -181,7 +182,7 @@ def _inject(fabric: Fabric) -> None:
         node = fabric.senders[at]
         starts = fabric.sending_left[node] == 0
         if starts:
-            fabric.sending_on[node] = _roomiest(fabric, node << fabric.shift, fabric.injection_vcs)
+            fabric.sending_on[node] = _roomiest(fabric, node << fabric.vc_bits, fabric.injection_vcs)
         channel = fabric.sending_on[node]
         if channel != NONE and fabric.credits[channel]:
             _transmit(fabric, channel, _cut_packet(fabric, node) if starts else NONE)
@@ -211,14 +212,14 @@ def _feed_back(fabric: Fabric, packet: Packet, router: int, latency: int, leaves
 @inlined
 def _forward(fabric: Fabric, router: int, channel: int) -> bool:
     """Move a channel's first flit across the switch, if its way is free in this round."""
-    entrance, buffer = channel >> fabric.shift, buffer_at(fabric, channel)
+    entrance, buffer = channel >> fabric.vc_bits, buffer_at(fabric, channel)
     if fabric.read_in[entrance] == fabric.round:
         return False
     number, onward = buffer.first, buffer.onward
     packet, is_head = packet_at(fabric, number), onward == NONE
     if buffer.wanted == NONE:
         buffer.wanted = route(fabric, packet, router)
-    link = buffer.wanted >> fabric.shift
+    link = buffer.wanted >> fabric.vc_bits
     if fabric.written_in[link] == fabric.round:
         return False
     ejected = fabric.kind[link] == EJECTION

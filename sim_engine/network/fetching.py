@@ -18,7 +18,7 @@ def fetch_packet(fabric: Fabric, number: int) -> None:
 @compiled
 def fetch_for_events(fabric: Fabric, kind: int, start: int, end: int) -> None:
     for at in range(start, end):
-        word = fabric.calendar.wheel.words[at]
+        word = fabric.wheel.chunks.words[at]
         if kind == CREDIT:
             prefetch(fabric.credits, place_of(word))
         elif kind == FEEDBACK:

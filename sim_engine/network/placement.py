@@ -19,6 +19,8 @@ from sim_engine.network.topologies import Topology
 PLACEMENTS = ("contiguous", "random-node", "random-router", "random-group", "hybrid")
 CONTIGUOUS, RANDOM_NODE, RANDOM_ROUTER, RANDOM_GROUP, HYBRID = range(5)
 
+_TURNS = (CONTIGUOUS, RANDOM_GROUP, RANDOM_ROUTER, RANDOM_NODE)
+
 
 class Units(Block):
     """What placements need to know of a topology."""
@@ -107,6 +109,12 @@ def placement_number(name: str) -> int:
     return PLACEMENTS.index(name)
 
 
+def _acts_as(method: int, is_heavy: bool) -> int:
+    if method != HYBRID:
+        return method
+    return RANDOM_NODE if is_heavy else CONTIGUOUS
+
+
 def place_jobs(
     topology: Topology,
     sizes: Sequence[int],
@@ -134,10 +142,7 @@ def place_jobs(
             f"the jobs need {sum(sizes):,} nodes, and {topology.shape} has {is_free.sum():,} for them. "
             "Choose smaller jobs or a larger topology."
         )
-    turns = [
-        (int(weighty), 0) if method == HYBRID else (int(method != CONTIGUOUS), -method * (method > RANDOM_NODE))
-        for method, weighty, _ in zip(methods, is_heavy, sizes, strict=True)
-    ]
+    turns = [_TURNS.index(_acts_as(method, weighty)) for method, weighty in zip(methods, is_heavy, strict=True)]
     units, placed = units_of(topology.shape, seed), {}
     for job in sorted(range(len(sizes)), key=turns.__getitem__):
         nodes = np.flatnonzero(is_free)

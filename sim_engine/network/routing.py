@@ -39,45 +39,45 @@ def _step(routes: Routes, router: int, goal: int) -> int:
 
 
 @compiled
-def _spent_in_class(fabric: Fabric, link: int, stage: int) -> int:
-    first = (link << fabric.shift) + stage * fabric.lanes
+def _spent_in_class(fabric: Fabric, link: int, vc_class: int) -> int:
+    first = (link << fabric.vc_bits) + vc_class * fabric.lanes
     spent = 0
     for channel in range(first, first + fabric.lanes):
-        spent += fabric.buffer_flits - fabric.credits[channel]
+        spent += fabric.channel_flits - fabric.credits[channel]
     return spent
 
 
 @compiled
 def _dragonfly(fabric: Fabric, packet: Packet, router: int, goal: int) -> int:
-    """MIN, Valiant, UGAL and PAR. It leaves the class for a local link in `stage`."""
+    """MIN, Valiant, UGAL and PAR. It leaves the class for a local link in `vc_class`."""
     routes = fabric.routes
     method, here, hops, via = routes.method, routes.group_of[router], packet.hops, packet.via
     if via != NONE:
         if not (routes.group_of[via] == here if routes.by_group else via == router):
             return _step(routes, router, via)
         packet.via = NONE
-        packet.stage += not routes.by_group
+        packet.vc_class += not routes.by_group
     link, there = _step(routes, router, goal), routes.group_of[goal]
     chooses = method != MINIMAL and hops <= (method == PAR) and here != there and not packet.detoured
     if hops == 0 or chooses:
-        packet.stage = routes.classes - 2
+        packet.vc_class = routes.classes - 2
     if not chooses:
         return link
     if method == PAR and hops == 0 and fabric.kind[link] != GLOBAL:
-        packet.stage = 0  # below any detour, since it may yet take one
+        packet.vc_class = 0  # below any detour, since it may yet take one
     group = _below(routes, routes.groups - 2)
     group += group >= min(here, there)
     group += group >= max(here, there)
     via = group * routes.members + _below(routes, routes.hosts)
-    detour, stage = _step(routes, router, via), int(method == PAR)
+    detour, vc_class = _step(routes, router, via), int(method == PAR)
     if method != VALIANT:
         straight, around = fabric.spent[link], fabric.spent[detour]
         if link == detour:  # a local link, since they lead to different groups
-            straight = _spent_in_class(fabric, link, packet.stage)
-            around = _spent_in_class(fabric, link, stage)
+            straight = _spent_in_class(fabric, link, packet.vc_class)
+            around = _spent_in_class(fabric, link, vc_class)
         if straight <= routes.factor * around + routes.bias:
             return link
-    packet.via, packet.stage, packet.detoured = via, stage, True
+    packet.via, packet.vc_class, packet.detoured = via, vc_class, True
     return detour
 
 
@@ -99,7 +99,7 @@ def _fpar(fabric: Fabric, packet: Packet, router: int, goal: int) -> int:
     """Class 0 is for the first hop and for detours, and class 1 for the rest."""
     routes = fabric.routes
     hops = packet.hops
-    packet.stage = hops > 0
+    packet.vc_class = hops > 0
     if routes.group_of[router] == routes.group_of[goal]:
         return _step(routes, router, goal)
     row = _row(routes, router, goal)
@@ -109,7 +109,7 @@ def _fpar(fabric: Fabric, packet: Packet, router: int, goal: int) -> int:
         down, out = routes.first_link[router], routes.first_link[router] + routes.hosts
         link = _any_calm(fabric, out if hops == 1 else down, routes.first_link[router + 1] if hops == 1 else out)
         if link != NONE:
-            packet.stage, packet.detoured = 0, True
+            packet.vc_class, packet.detoured = 0, True
     if link == NONE:
         link = routes.steps[start]
         for at in range(start + 1, end):
@@ -149,7 +149,7 @@ def q_learn(routes: Routes, entry: int, observed: int) -> None:
 def _q_adaptive(fabric: Fabric, packet: Packet, router: int, goal: int) -> int:
     routes = fabric.routes
     hops, link, row = packet.hops, _step(routes, router, goal), q_row(fabric, packet, router)
-    packet.stage = hops
+    packet.vc_class = hops
     if row == NONE or hops > 1:
         return link
     if hops == 0:
@@ -190,7 +190,7 @@ def _grid(fabric: Fabric, packet: Packet, router: int, goal: int) -> int:
     down = ahead < 0
     if routes.method == TORUS:
         if packet.via != axis:
-            packet.via, packet.stage = axis, down
+            packet.via, packet.vc_class = axis, down
         down = _chance(routes) < 0.5 if 2 * (ahead % side) == side else 2 * (ahead % side) > side
     return routes.first_link[router] + routes.port[(router * len(routes.sides) + axis) * 2 + down]
 
@@ -202,10 +202,10 @@ def route(fabric: Fabric, packet: Packet, router: int) -> int:
     node, method = packet.target, routes.method
     goal = fabric.router_of[node]
     if router == goal:
-        return (fabric.nodes + node) << fabric.shift
+        return (fabric.nodes + node) << fabric.vc_bits
     if method <= PAR:
         link = _dragonfly(fabric, packet, router, goal)
-        packet.stage += fabric.kind[link] == GLOBAL
+        packet.vc_class += fabric.kind[link] == GLOBAL
     elif method == FPAR:
         link = _fpar(fabric, packet, router, goal)
     elif method == Q_ADAPTIVE:
@@ -215,4 +215,4 @@ def route(fabric: Fabric, packet: Packet, router: int) -> int:
     else:
         link = _grid(fabric, packet, router, goal)
     packet.hops += 1
-    return (link << fabric.shift) + packet.stage * fabric.lanes
+    return (link << fabric.vc_bits) + packet.vc_class * fabric.lanes

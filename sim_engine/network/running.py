@@ -10,7 +10,7 @@ import pyarrow as pa
 from sim_engine.network.building import build_fabric
 from sim_engine.network.results import SATURATED_BELOW, NetworkResult
 from sim_engine.network.settings import Network, read_network
-from sim_engine.network.state import Fabric, Tally
+from sim_engine.network.state import Counters, Fabric
 from sim_engine.network.topologies import KINDS, LOCAL, Topology, build_topology
 from sim_engine.network.traffic import advance, build_sources, drop_backlog
 
@@ -18,8 +18,10 @@ WORK = 2_000_000  # between returns to Python, where Ctrl-C is heard: about a te
 _QUANTILES = {"median_latency": 50, "p95_latency": 95, "p99_latency": 99}
 
 
-def _totals(tally: Tally) -> np.ndarray:
-    return np.array([tally.flits, tally.packets, tally.latency, tally.network_latency, tally.hops, tally.detoured])
+def _totals(counters: Counters) -> np.ndarray:
+    return np.array(
+        [counters.flits, counters.packets, counters.latency, counters.network_latency, counters.hops, counters.detoured]
+    )
 
 
 def link_table(fabric: Fabric, topology: Topology, cycles: int) -> pa.Table:
@@ -55,29 +57,29 @@ def run_network(network: Network | Mapping[str, Any] | None = None, seed: int = 
     """Warm the network up, and measure what it then delivers."""
     network = read_network(network)
     topology, fabric = build_topology(network.topology), build_fabric(network, seed)
-    sources, tally = build_sources(network, topology, seed), fabric.tally
+    sources, counters = build_sources(network, topology, seed), fabric.counters
     end = network.warmup + network.cycles
     edges = np.unique(np.arange(network.slices + 1) * end // network.slices)
     totals = {}
     for stop in sorted({*edges.tolist(), network.warmup}):
         while fabric.now < stop:
             advance(fabric, sources, stop, WORK)
-        totals[stop] = _totals(tally)
+        totals[stop] = _totals(counters)
         if stop == network.warmup:
-            tally.max_hops = tally.max_latency = tally.latencies[:] = fabric.carried[:] = 0
+            counters.max_hops = counters.max_latency = counters.latencies[:] = fabric.carried[:] = 0
     for node in np.flatnonzero(sources.due < end).tolist():
         drop_backlog(sources, node, end)
 
     flits, packets, latency, inside, hops, detoured = (totals[end] - totals[network.warmup]).tolist()
     created, capacity = sources.created * network.packet_flits, topology.nodes * network.cycles
-    links, at_most = link_table(fabric, topology, network.cycles), 100 * np.cumsum(tally.latencies)
+    links, at_most = link_table(fabric, topology, network.cycles), 100 * np.cumsum(counters.latencies)
     of_packets = {
         "mean_latency": latency / max(packets, 1),
         **{name: np.searchsorted(at_most, percent * packets) for name, percent in _QUANTILES.items()},
-        "max_latency": tally.max_latency,
+        "max_latency": counters.max_latency,
         "mean_network_latency": inside / max(packets, 1),
         "mean_hops": hops / max(packets, 1),
-        "max_hops": tally.max_hops,
+        "max_hops": counters.max_hops,
         "detour_rate": detoured / max(packets, 1),
     }
     metrics = {

@@ -1,7 +1,7 @@
 """The state of a flit-level run.
 
-A channel is one virtual channel of one link, numbered link << shift | vc. It stands for both ends: the credits that the
-sender holds, and the buffer at the receiver. Flits are counted, not stored: a buffer is a list of packets, of which
+A channel is one virtual channel of one link, numbered link << vc_bits | vc. It stands for both ends: the credits that
+the sender holds, and the buffer at the receiver. Flits are counted, not stored: a buffer is a list of packets, of which
 only the first can have begun to leave and only the last can be incomplete.
 """
 
@@ -11,7 +11,7 @@ from sim_engine.native.records import record
 NONE = -1
 
 
-class Pool(Block):
+class FreeList(Block):
     """Records that are reused. `next` chains the free ones, and may chain others in lists."""
 
     used: int  # ever
@@ -20,24 +20,24 @@ class Pool(Block):
 
 
 @inlined
-def take(pool: Pool) -> int:
-    item = pool.free
+def take(records: FreeList) -> int:
+    item = records.free
     if item != NONE:
-        pool.free = pool.next[item]
+        records.free = records.next[item]
         return item
-    if pool.used == len(pool.next):
-        call_python(pool, "grow")
-    pool.used += 1
-    return pool.used - 1
+    if records.used == len(records.next):
+        call_python(records, "grow")
+    records.used += 1
+    return records.used - 1
 
 
 @inlined
-def give_back(pool: Pool, item: int) -> None:
-    pool.next[item] = pool.free
-    pool.free = item
+def give_back(records: FreeList, item: int) -> None:
+    records.next[item] = records.free
+    records.free = item
 
 
-class Messages(Pool):
+class Messages(FreeList):
     target: Ints
     created: Ints
     unsent: Ints  # flits not yet cut into packets
@@ -52,7 +52,7 @@ class Packet(Block):
     target: int
     flits: int
     hops: int
-    stage: int  # its class of virtual channels
+    vc_class: int  # its class of virtual channels
     via: int  # the router that a detour heads for; in a torus, the axis of the last hop
     detoured: int
     message: int
@@ -63,7 +63,7 @@ class Packet(Block):
     entry: int  # and the estimate by which that one sent it
 
 
-class Packets(Pool):
+class Packets(FreeList):
     records: Ints
 
 
@@ -80,19 +80,21 @@ class Buffer(Block):
     latency: int  # of its link
 
 
-class Wheel(Pool):
-    """Events by cycle, modulo a horizon. A cycle's events are a chain of chunks of words."""
+class Chunks(FreeList):
+    """Room for events, a word each. A cycle's events of one kind are a chain of chunks."""
 
     words: Ints
 
 
-class Calendar(Block):
-    wheel: Wheel
+class Wheel(Block):
+    """Events by cycle, modulo a horizon."""
+
+    chunks: Chunks
     ends: Ints  # per cycle and kind of event, one past its last word; 0 if it has none
     pending: int
 
 
-class Tally(Block):
+class Counters(Block):
     """What has reached its node."""
 
     flits: int
@@ -146,18 +148,18 @@ class Fabric(Block):
     vcs: int
     injection_vcs: int
     lanes: int  # virtual channels in a class
-    shift: int
-    buffer_flits: int  # of a channel, at both ends
+    vc_bits: int
+    channel_flits: int  # the room in a channel, at both ends
     output_flits: int  # those of them at the sender
     packet_flits: int
     speedup: int
     router_delay: int
     credit_delay: int
     routes: Routes
-    calendar: Calendar
+    wheel: Wheel
     messages: Messages
     packets: Packets
-    tally: Tally
+    counters: Counters
     # By link.
     kind: Ints
     latency: Ints

@@ -1,10 +1,10 @@
-"""Every topology's links, and the paths along them."""
+"""Every topology's links, and the steps that lead along them."""
 
 import functools
 import itertools
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,12 +14,7 @@ KINDS = ("injection", "ejection", "local", "global")
 INJECTION, EJECTION, LOCAL, GLOBAL = range(4)
 
 
-class Path(NamedTuple):
-    share: float  # of the packets between its ends
-    links: tuple[int, ...]
-
-
-class Topology:
+class Topology(ABC):
     """One-way links, by number. Link n leaves node n and link nodes + n reaches it; those between routers follow.
 
     The outer end of a node's link is a node, and every other end a router.
@@ -39,47 +34,13 @@ class Topology:
             column.flags.writeable = False
 
     @property
+    @abstractmethod
     def grid(self) -> tuple[int, int, int]:
         """The nodes as three axes, of which the first runs fastest."""
-        raise NotImplementedError
 
+    @abstractmethod
     def steps(self, router: int, goal: int) -> Sequence[int]:
         """The links among which minimal routing draws evenly. `goal` is another router, and has nodes."""
-        raise NotImplementedError
-
-    def router_paths(self, router: int, goal: int) -> list[Path]:
-        """The minimal paths between two routers."""
-        if router == goal:
-            return [Path(1.0, ())]
-        steps = self.steps(router, goal)
-        return [
-            Path(rest.share / len(steps), (link, *rest.links))
-            for link in steps
-            for rest in self.router_paths(self.target.item(link), goal)
-        ]
-
-    def minimal_paths(self, source: int, target: int) -> list[Path]:
-        """From node to node, their own links included."""
-        return self._with_ends(source, target, self.router_paths(*self.router_of[[source, target]].tolist()))
-
-    def valiant_paths(self, source: int, target: int, by_group: bool = False) -> list[Path]:
-        """From node to node, by way of a random router that has nodes or, in a dragonfly, of a random group."""
-        router, goal = self.router_of[[source, target]].tolist()
-        legs = self._first_legs(router, goal, by_group)
-        onward = functools.cache(lambda via: self.router_paths(via, goal))
-        paths = [
-            Path(leg.share * rest.share, leg.links + rest.links)
-            for leg in legs
-            for rest in onward(self.target.item(leg.links[-1]) if leg.links else router)
-        ]
-        return self._with_ends(source, target, paths)
-
-    def _first_legs(self, router: int, goal: int, by_group: bool) -> list[Path]:
-        vias = np.unique(self.router_of).tolist()
-        return [Path(leg.share / len(vias), leg.links) for via in vias for leg in self.router_paths(router, via)]
-
-    def _with_ends(self, source: int, target: int, paths: list[Path]) -> list[Path]:
-        return [Path(path.share, (source, *path.links, self.nodes + target)) for path in paths]
 
 
 class Dragonfly(Topology):
@@ -157,28 +118,6 @@ class Dragonfly(Topology):
             lists += [self.steps(router, goal) for goal in range(first, first + self.hosts)]
         links = itertools.chain(range(len(self.kind)), *lists)
         return np.cumsum([len(self.kind), *map(len, lists)]), np.fromiter(links, np.int64)
-
-    def _paths_to_group(self, router: int, group: int) -> list[Path]:
-        if router // self.members == group:
-            return [Path(1.0, ())]
-        steps = self.steps_to_group(router, group)
-        return [
-            Path(rest.share / len(steps), (link, *rest.links))
-            for link in steps
-            for rest in self._paths_to_group(self.target.item(link), group)
-        ]
-
-    def _first_legs(self, router: int, goal: int, by_group: bool) -> list[Path]:
-        ends = router // self.members, goal // self.members
-        groups = [group for group in range(self.groups) if group not in ends]
-        if ends[0] == ends[1] or not groups:
-            return [Path(1.0, ())]
-        if by_group:
-            legs = [self._paths_to_group(router, group) for group in groups]
-        else:
-            vias = [group * self.members + host for group in groups for host in range(self.hosts)]
-            legs = [self.router_paths(router, via) for via in vias]
-        return [Path(leg.share / len(legs), leg.links) for paths in legs for leg in paths]
 
 
 def _local_peers(shape: Shape, member: int) -> list[int]:

@@ -18,7 +18,7 @@ _ROUNDING = 1e-6  # seconds of work
 number_of = attrgetter("number")
 
 
-class Job(NamedTuple):
+class NetJob(NamedTuple):
     """Work is in seconds at full speed, and counts down."""
 
     number: int
@@ -50,28 +50,28 @@ class Holding(NamedTuple):
     spare: int  # those whose replica is alive
 
 
-class Load(NamedTuple):
+class PowerUse(NamedTuple):
     """What draws on the power budget."""
 
     nodes: int = 0
     dynamic: float = 0  # watts at full frequency
 
-    def plus(self, nodes: int, dynamic: float) -> "Load":
-        return Load(self.nodes + nodes, self.dynamic + nodes * dynamic) if self.nodes + nodes else Load()
+    def plus(self, nodes: int, dynamic: float) -> "PowerUse":
+        return PowerUse(self.nodes + nodes, self.dynamic + nodes * dynamic) if self.nodes + nodes else PowerUse()
 
 
-class Cluster:
+class ClusterNet:
     """The places, and what the parts of the net share."""
 
     def __init__(self, size: int, settings: NetSettings) -> None:
         self.size, self.settings = size, settings
         names = ("Future", "Queue", "Aside", "Running", "Checkpointing", "Recovering", "Done")
         self.future, self.queue, self.aside, self.running, self.checkpointing, self.recovering, self.done = (
-            Place(name, Job, number_of) for name in names
+            Place(name, NetJob, number_of) for name in names
         )
         self.free, self.busy = Place("FreeNodes", int), Place("BusyNodes", Holding, number_of)
         self.down = Place("DownNodes")
-        self.budget, self.frequency = Place("PowerBudget", Load), Place("Frequency", float)
+        self.budget, self.frequency = Place("PowerBudget", PowerUse), Place("Frequency", float)
 
         petri, power = settings.petri, settings.power
         count = petri.levels if petri.capping == "dvfs" else 1
@@ -80,38 +80,38 @@ class Cluster:
         self._above_idle = settings.static_watts - self._idle
         self._cap = power.cap * (1 + 1e-12) if power and power.cap is not None else math.inf
 
-    def watts(self, load: Load, frequency: float) -> float:
-        return self.size * self._idle + load.nodes * self._above_idle + load.dynamic * frequency**3
+    def watts(self, use: PowerUse, frequency: float) -> float:
+        return self.size * self._idle + use.nodes * self._above_idle + use.dynamic * frequency**3
 
-    def is_within_cap(self, load: Load, frequency: float) -> bool:
-        return self.watts(load, frequency) <= self._cap
+    def is_within_cap(self, use: PowerUse, frequency: float) -> bool:
+        return self.watts(use, frequency) <= self._cap
 
-    def has_power(self, job: Job, load: Load) -> bool:
-        return self.is_within_cap(load.plus(job.nodes, job.dynamic), self.levels[-1])
+    def has_power(self, job: NetJob, use: PowerUse) -> bool:
+        return self.is_within_cap(use.plus(job.nodes, job.dynamic), self.levels[-1])
 
     def _stretch(self, frequency: float) -> float:
         return 1 + self.settings.petri.cpu_bound * (1 / frequency - 1)
 
-    def run(self, job: Job, now: float, frequency: float) -> Token:
+    def run(self, job: NetJob, now: float, frequency: float) -> Token:
         """To Running, until its end or its next checkpoint."""
         return self.running(job._replace(since=now), min(job.left, job.due) * self._stretch(frequency))
 
-    def progressed(self, job: Job, now: float, frequency: float) -> Job:
+    def progressed(self, job: NetJob, now: float, frequency: float) -> NetJob:
         """A job that is taken from Running before its time."""
         work = min((now - job.since) / self._stretch(frequency), job.left, job.due)
         return job._replace(left=job.left - work, due=job.due - work)
 
     def starting(self, name: str, arc: Arc, priority: float = START) -> Transition:
-        def start(now: float, job: Job, free: int, load: Load, frequency: float) -> Iterator[Token]:
+        def start(now: float, job: NetJob, free: int, use: PowerUse, frequency: float) -> Iterator[Token]:
             yield self.free(free - job.nodes)
             yield self.busy(Holding(job.number, job.nodes, job.dynamic, job.nodes * self.settings.petri.replicate))
-            yield self.budget(load.plus(job.nodes, job.dynamic))
+            yield self.budget(use.plus(job.nodes, job.dynamic))
             job = job._replace(start=now, since=now, due=job.interval)
             yield self.recovering(job, job.restart) if job.restart else self.run(job, now, frequency)
 
         arcs = [arc, Arc(self.free), Arc(self.budget), Arc(self.frequency, read=True)]
         return Transition(
-            name, arcs, start, lambda job, free, load, _: job.nodes <= free and self.has_power(job, load), priority
+            name, arcs, start, lambda job, free, use, _: job.nodes <= free and self.has_power(job, use), priority
         )
 
     @property
@@ -119,12 +119,12 @@ class Cluster:
         """The arcs, after that of the job, whose colours `release` takes."""
         return [Arc(self.busy, match=number_of), Arc(self.free), Arc(self.budget)]
 
-    def release(self, holding: Holding, free: int, load: Load) -> list[Token]:
-        return [self.free(free + holding.nodes), self.budget(load.plus(-holding.nodes, holding.dynamic))]
+    def release(self, holding: Holding, free: int, use: PowerUse) -> list[Token]:
+        return [self.free(free + holding.nodes), self.budget(use.plus(-holding.nodes, holding.dynamic))]
 
     def transitions(self) -> list[Transition]:
-        def finish(now: float, job: Job, holding: Holding, free: int, load: Load) -> list[Token]:
-            return [self.done(job._replace(since=now)), *self.release(holding, free, load)]
+        def finish(now: float, job: NetJob, holding: Holding, free: int, use: PowerUse) -> list[Token]:
+            return [self.done(job._replace(since=now)), *self.release(holding, free, use)]
 
         return [
             Transition("arrive", [Arc(self.future)], lambda now, job: [self.queue(job)], priority=ARRIVE),
@@ -133,8 +133,8 @@ class Cluster:
         ]
 
     def marking(self) -> list[Token]:
-        return [self.free(self.size), self.budget(Load()), self.frequency(self.levels[0])]
+        return [self.free(self.size), self.budget(PowerUse()), self.frequency(self.levels[0])]
 
 
-def is_ending(job: Job) -> bool:
+def is_ending(job: NetJob) -> bool:
     return job.left <= job.due + _ROUNDING

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sim_engine.core.streams import stream
-from sim_engine.petri.jobs import COMPLETE, FAIL, ROLL_BACK, Cluster, Holding, Job, Load, is_ending, number_of
+from sim_engine.petri.jobs import COMPLETE, FAIL, ROLL_BACK, ClusterNet, Holding, NetJob, PowerUse, is_ending, number_of
 from sim_engine.petri.net import Arc, Place, Token, Transition
-from sim_engine.petri.settings import Checkpoint, Failures, NetSettings
+from sim_engine.petri.settings import NetCheckpoint, NetFailures, NetSettings
 from sim_engine.reliability import daly_interval, young_interval
 
 
@@ -39,19 +39,19 @@ def interval_for(size: int, settings: NetSettings) -> float:
     return float((young_interval if checkpoint.interval == "young" else daly_interval)(cost, mtbf))
 
 
-def checkpointing(cluster: Cluster, checkpoint: Checkpoint) -> list[Transition]:
+def checkpointing(cluster: ClusterNet, checkpoint: NetCheckpoint) -> list[Transition]:
     petri = cluster.settings.petri
 
-    def begin(now: float, job: Job) -> list[Token]:
+    def begin(now: float, job: NetJob) -> list[Token]:
         cost = petri.local_cost if job.written + 1 < petri.global_every else checkpoint.cost
         return [cluster.checkpointing(job._replace(left=job.left - job.due, since=now), cost)]
 
-    def commit(now: float, job: Job, frequency: float) -> list[Token]:
+    def commit(now: float, job: NetJob, frequency: float) -> list[Token]:
         written = (job.written + 1) % petri.global_every
         job = job._replace(saved=job.left, safe=job.safe if written else job.left, written=written, due=job.interval)
         return [cluster.run(job._replace(writing=job.writing + now - job.since), now, frequency)]
 
-    def resume(now: float, job: Job, frequency: float) -> list[Token]:
+    def resume(now: float, job: NetJob, frequency: float) -> list[Token]:
         return [cluster.run(job._replace(recovering=job.recovering + now - job.since), now, frequency)]
 
     frequency = Arc(cluster.frequency, read=True)
@@ -65,7 +65,7 @@ def checkpointing(cluster: Cluster, checkpoint: Checkpoint) -> list[Transition]:
 class Failing:
     """Each node has a clock. Places only count nodes, so the one that fails is any of those that are up."""
 
-    def __init__(self, cluster: Cluster, failures: Failures, part: str) -> None:
+    def __init__(self, cluster: ClusterNet, failures: NetFailures, part: str) -> None:
         self._cluster, self._failures, self._petri = cluster, failures, cluster.settings.petri
         self._scale = failures.node_mtbf / math.gamma(1 + 1 / failures.shape)
         self._lives, self._victims = (
@@ -89,11 +89,11 @@ class Failing:
                 return
         yield from (self._cluster.free(free - 1), self._cluster.down(None, self._failures.repair))
 
-    def _lose_node(self, now: float, holding: Holding, _: Holding, load: Load) -> Iterator[Token]:
+    def _lose_node(self, now: float, holding: Holding, _: Holding, use: PowerUse) -> Iterator[Token]:
         cluster = self._cluster
         yield cluster.down(None, self._failures.repair)
         yield cluster.busy(holding._replace(nodes=holding.nodes - 1, spare=holding.spare - 2))
-        yield cluster.budget(load.plus(-1, holding.dynamic))
+        yield cluster.budget(use.plus(-1, holding.dynamic))
         if self._victims.integers(holding.nodes) >= holding.spare:
             yield self._blows(Blow(holding.number, self._victims.random() < self._petri.severe))
 
@@ -101,10 +101,10 @@ class Failing:
         life = self._scale * self._lives.weibull(self._failures.shape)
         return [self._cluster.free(free + 1), self._clocks(None, life)]
 
-    def _failing_in(self, place: Place, stopped: Callable[[Job, float, float], Job]) -> Transition:
+    def _failing_in(self, place: Place, stopped: Callable[[NetJob, float, float], NetJob]) -> Transition:
         cluster = self._cluster
 
-        def fail(now: float, blow: Blow, job: Job, frequency: float, *held: Any) -> list[Token]:
+        def fail(now: float, blow: Blow, job: NetJob, frequency: float, *held: Any) -> list[Token]:
             job = stopped(job, now, frequency)
             is_local = job.written > 0 and not blow.severe
             left = job.saved if is_local else job.safe

@@ -11,9 +11,9 @@ from sim_engine.documents import BadKeyError
 from sim_engine.effects.draws import job_draws
 from sim_engine.errors import InputError
 from sim_engine.metrics.measure import bounded_slowdown
-from sim_engine.native import Ints
+from sim_engine.native import Floats, Ints
 from sim_engine.petri import power, resilience
-from sim_engine.petri.jobs import Cluster, Job, Load
+from sim_engine.petri.jobs import ClusterNet, NetJob, PowerUse
 from sim_engine.petri.net import Net, Transition
 from sim_engine.petri.settings import NetSettings, read_settings
 from sim_engine.units import DAY
@@ -40,12 +40,12 @@ class PetriRun:
         if workload.machine:
             raise InputError(f"the net takes a log on a count of nodes, but {workload.name} has more to it.")
         self._workload, self._settings, petri = workload, settings, settings.petri
-        self.cluster = cluster = Cluster(workload.machine_size, settings)
+        self.cluster = cluster = ClusterNet(workload.machine_size, settings)
         self._set_aside = {"too_large_to_replicate": 0, "above_cap": 0}
         self._jobs = list(self._admitted())
         if not any(self._is_measured(job.number) for job in self._jobs):
             if self._set_aside["above_cap"]:
-                idle = cluster.watts(Load(), 1)
+                idle = cluster.watts(PowerUse(), 1)
                 raise BadKeyError(
                     ("power", "cap"), f"no job fits below it; idle, the machine draws {idle:g} W. Raise it."
                 )
@@ -67,17 +67,17 @@ class PetriRun:
         self.net = Net(transitions, marking)
         self._timeline: dict[float, tuple[int, int, float, float]] = {}
 
-    def _admitted(self) -> Iterator[Job]:
+    def _admitted(self) -> Iterator[NetJob]:
         workload, settings, petri = self._workload, self._settings, self._settings.petri
         varying = settings.power.node_watts - settings.static_watts if settings.power else 0
         dynamic = varying * (1 + petri.spread * (2 * job_draws(workload, settings.seed, "petri.power") - 1))
         intervals = {size: resilience.interval_for(size, settings) for size in np.unique(workload.size).tolist()}
         rows = zip(workload.size.tolist(), dynamic.tolist(), self._work.tolist(), strict=True)
         for number, (size, watts, work) in enumerate(rows):
-            job = Job(number, size * (1 + petri.replicate), watts, intervals[size], work, work, work)
+            job = NetJob(number, size * (1 + petri.replicate), watts, intervals[size], work, work, work)
             if job.nodes > workload.machine_size:
                 self._set_aside["too_large_to_replicate"] += self._is_measured(number)
-            elif not self.cluster.has_power(job, Load()):
+            elif not self.cluster.has_power(job, PowerUse()):
                 self._set_aside["above_cap"] += self._is_measured(number)
             else:
                 yield job
@@ -86,15 +86,15 @@ class PetriRun:
         return self._workload.measured.start <= number < self._workload.measured.stop
 
     @property
-    def _work(self) -> Any:
+    def _work(self) -> Floats:
         return np.minimum(self._workload.runtime, self._workload.limit)
 
     def steps(self) -> Iterator[Transition]:
         """Each transition as it fires, until every job is done."""
         cluster, budget = self.cluster, self._settings.max_events or 1_000_000 + 200 * len(self._jobs)
         for count, transition in enumerate(self.net.run(), 1):
-            load, frequency = cluster.budget.first, cluster.frequency.first
-            self._timeline[self.net.now] = load.nodes, len(cluster.down), frequency, cluster.watts(load, frequency)
+            use, frequency = cluster.budget.first, cluster.frequency.first
+            self._timeline[self.net.now] = use.nodes, len(cluster.down), frequency, cluster.watts(use, frequency)
             yield transition
             if len(cluster.done) == len(self._jobs):
                 return
@@ -115,7 +115,7 @@ class PetriRun:
     def result(self) -> PetriResult:
         workload, settings = self._workload, self._settings
         measured = sorted(job for job in self.cluster.done if self._is_measured(job.number))
-        done = dict(zip(Job._fields, map(np.array, zip(*measured, strict=True)), strict=True))
+        done = dict(zip(NetJob._fields, map(np.array, zip(*measured, strict=True)), strict=True))
         rows, end, nodes = done["number"], done["since"], done["nodes"]
         submit = workload.submit[rows]
         wait = np.maximum(done["start"] - submit - done["ran"], 0)

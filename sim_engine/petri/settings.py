@@ -21,19 +21,19 @@ def _interval(value: Any) -> Any:
     raise ValueError(f"it is {excerpt(value)}. Give young, daly or a duration above 0, such as 1h.")
 
 
-class Power(Section):
+class NetPower(Section):
     node_watts: Watts
     idle_watts: Watts = 0
     cap: Watts | None = None
 
 
-class Failures(Section):
+class NetFailures(Section):
     node_mtbf: Seconds = Field(ge=1e-3, le=1e15)
     repair: Seconds = Field(default=HOUR, le=1e15)
     shape: Number = Field(default=1, ge=0.1, le=10)
 
 
-class Checkpoint(Section):
+class NetCheckpoint(Section):
     interval: Annotated[float | Literal["young", "daly"], BeforeValidator(_interval)] = "daly"
     cost: Seconds = Field(default=5 * MINUTE, ge=1e-3, le=1e15)
     restart: Seconds | None = Field(default=None, le=1e15)
@@ -57,9 +57,9 @@ class Methods(Section):
 
 
 class NetSettings(Section):
-    power: Power | None = None
-    failures: Failures | None = None
-    checkpoint: Checkpoint | None = None
+    power: NetPower | None = None
+    failures: NetFailures | None = None
+    checkpoint: NetCheckpoint | None = None
     petri: Methods = Methods()
     seed: Whole = Field(default=0, ge=0)
     max_events: Whole | None = Field(default=None, ge=1)

@@ -10,7 +10,7 @@ from sim_engine import InputError, Workload
 from sim_engine.documents import BadKeyError, below_key
 from sim_engine.files import DataFile
 from sim_engine.network.applications.results import MIX_METRICS, MixResult
-from sim_engine.network.applications.settings import SYNTHETIC_KEYS, Job, Mix, read_mix
+from sim_engine.network.applications.settings import SYNTHETIC_KEYS, Mix, MixJob, read_mix
 from sweeps.folder import JOBS, LINKS
 from sweeps.kinds.kind import Settings
 from sweeps.kinds.model import dotted
@@ -56,7 +56,7 @@ class Mixes(Seeded):
         """Any key of a job that there is, since its skeleton may be changed too. `resolved` checks those."""
         jobs = [f"mix.jobs.{name}" for name in _section(study).jobs]
         asked = [key for key in changes if key.rpartition(".")[0] in jobs and key == key.lower()]
-        return *self.keys, *asked, *(f"{job}.{key}" for job in jobs for key in Job.model_fields)
+        return *self.keys, *asked, *(f"{job}.{key}" for job in jobs for key in MixJob.model_fields)
 
     def own_settings(self, study: Study) -> dict[str, Any]:
         return _flat(_section(study))

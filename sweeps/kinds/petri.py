@@ -9,7 +9,7 @@ from sim_engine.documents import BadKeyError, Section
 from sim_engine.effects.settings import Effects
 from sim_engine.petri.metrics import NET_METRICS
 from sim_engine.petri.running import SYNTHETIC, PetriResult, PetriRun
-from sim_engine.petri.settings import Checkpoint, Failures, Methods, NetSettings, Power, read_settings
+from sim_engine.petri.settings import Methods, NetCheckpoint, NetFailures, NetPower, NetSettings, read_settings
 from sweeps.folder import JOBS
 from sweeps.kinds.kind import Settings
 from sweeps.kinds.model import NO_POLICY, Model, dotted, keys_of
@@ -17,7 +17,7 @@ from sweeps.study.checks import corners
 from sweeps.study.plan import Plan, Scenario
 from sweeps.study.schema import Study
 
-_EFFECTS: dict[str, type[Section]] = {"power": Power, "failures": Failures, "checkpoint": Checkpoint}
+_EFFECTS: dict[str, type[Section]] = {"power": NetPower, "failures": NetFailures, "checkpoint": NetCheckpoint}
 _NEEDS = {
     **dict.fromkeys(("energy_joules", "peak_watts"), "power"),
     **dict.fromkeys(("interruptions", "work_redone", "recovery_time"), "failures"),

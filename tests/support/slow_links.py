@@ -6,6 +6,7 @@ import numpy as np
 
 from sim_engine.effects.interference.patterns import PATTERNS, peers
 from sim_engine.network.topologies import GLOBAL, LOCAL, build_topology
+from tests.support.paths import minimal_paths, valiant_paths
 
 
 @functools.cache
@@ -13,9 +14,9 @@ def _flow(text, routing, source, target):
     topology = build_topology(text)
     is_minimal = routing == "min"
     paths = (
-        topology.minimal_paths(source, target)
+        minimal_paths(topology, source, target)
         if is_minimal
-        else topology.valiant_paths(source, target, routing == "valg")
+        else valiant_paths(topology, source, target, routing == "valg")
     )
     loads = np.zeros(len(topology.kind))
     for path in paths:
@@ -46,7 +47,7 @@ def _latency(network, pattern, nodes):
     topology, first, last = build_topology(network.topology), 0, 0
     for rank, node in enumerate(nodes):
         for peer in peers(pattern, rank, len(nodes)):
-            (path,) = topology.minimal_paths(node, nodes[peer])
+            (path,) = minimal_paths(topology, node, nodes[peer])
             hops = [102 if topology.kind[link] == GLOBAL else 12 for link in path.links[1:-1]]
             turn = hops.index(102) + 1 if 102 in hops else 0
             first, last = max(first, sum(hops[:turn])), max(last, sum(hops[turn:]))

@@ -13,7 +13,7 @@ import pytest
 from sim_engine import InputError, files, run_mix
 from sim_engine.network.applications.rank import Rank
 from sim_engine.network.applications.results import MIX_METRICS
-from sim_engine.network.applications.settings import Job, Mix
+from sim_engine.network.applications.settings import Mix, MixJob
 from sim_engine.network.applications.skeletons import SKELETONS
 from sim_engine.network.settings import Network
 from sweeps.report.compare import Comparison
@@ -180,5 +180,5 @@ def test_the_manual_names_everything():
     parameters = [key for skeleton in SKELETONS.values() for key in skeleton.parameters]
     keys = Mix.model_fields.keys() - Network.model_fields.keys()
     columns = run_mix({"topology": SMALL, "jobs": "ping-pong"}).jobs.column_names
-    names = {*keys, *Job.model_fields, *SKELETONS, *parameters, *operations, *MIX_METRICS, *columns}
+    names = {*keys, *MixJob.model_fields, *SKELETONS, *parameters, *operations, *MIX_METRICS, *columns}
     assert {name.removesuffix("_alone") for name in names} - code == set()

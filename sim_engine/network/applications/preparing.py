@@ -11,10 +11,10 @@ from sim_engine.errors import InputError
 from sim_engine.network.applications.building import Prepared, build_ranks
 from sim_engine.network.applications.execution import advance
 from sim_engine.network.applications.programs import deadlock, expand
-from sim_engine.network.applications.rank import Setting
+from sim_engine.network.applications.rank import World
 from sim_engine.network.applications.recording import COMPUTE, FIRST_COLLECTIVE
 from sim_engine.network.applications.settings import MAX_CYCLES, Mix
-from sim_engine.network.applications.survey import Entry, in_job, survey
+from sim_engine.network.applications.survey import Surveyed, in_job, survey
 from sim_engine.network.building import build_fabric
 from sim_engine.network.placement import group_size, place_jobs
 from sim_engine.network.running import WORK
@@ -41,7 +41,7 @@ def _rehearse(job: Prepared, servers: int) -> None:
         raise deadlock(map(reason, stuck), len(stuck), stuck)
 
 
-def _expanded(mix: Mix, name: str, entry: Entry, seed: int) -> Prepared:
+def _expanded(mix: Mix, name: str, entry: Surveyed, seed: int) -> Prepared:
     """On nodes that count from 0."""
     job, skeleton, arguments, ranks, _ = entry
     rounds, scale = job.rounds or skeleton.rounds, job.scale or mix.scale or skeleton.scale
@@ -49,8 +49,8 @@ def _expanded(mix: Mix, name: str, entry: Entry, seed: int) -> Prepared:
         arguments, rounds = arguments | {"rounds": rounds}, 1
     names = {skeleton.parameters[key].name: value for key, value in arguments.items()}
     per_group = group_size(mix.shape) * job.ranks_per_node
-    setting = Setting(ranks, per_group, len(mix.servers), scale, mix.cycle_ns, stream(seed, f"job {name}"))
-    program = expand(functools.partial(skeleton.function, **names), skeleton.file, setting)
+    world = World(ranks, per_group, len(mix.servers), scale, mix.cycle_ns, stream(seed, f"job {name}"))
+    program = expand(functools.partial(skeleton.function, **names), skeleton.file, world)
     start, computes = job.start * 1e9 / mix.cycle_ns, program.operations & 3 == COMPUTE
     longest = np.add.reduceat((program.operations >> 2) * computes, program.starts[:-1], dtype=float).max()
     if start + rounds * longest > MAX_CYCLES:

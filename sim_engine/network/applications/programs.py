@@ -14,7 +14,7 @@ import numpy as np
 from sim_engine.documents import BadKeyError, Key
 from sim_engine.errors import InputError, describe_failure
 from sim_engine.native import Ints
-from sim_engine.network.applications.rank import Operations, Rank, Setting
+from sim_engine.network.applications.rank import Operations, Rank, World
 from sim_engine.network.applications.recording import FROM_STORAGE, MAX_RANK_OPERATIONS, PUT, WAIT, Recording, too_many
 
 SHOWN = 6  # of the reasons for a deadlock
@@ -64,11 +64,11 @@ def _drive(operations: Operations, me: Rank) -> None:
         raise too_many(MAX_RANK_OPERATIONS, "rank")
 
 
-def expand(skeleton: Callable[[Rank], Operations], file: str, setting: Setting) -> Program:
+def expand(skeleton: Callable[[Rank], Operations], file: str, world: World) -> Program:
     """Run each rank's generator to its end, where the rank waits for all that is still open."""
     recording = Recording()
-    for rank in range(setting.ranks):
-        me = Rank(rank, setting, recording)
+    for rank in range(world.ranks):
+        me = Rank(rank, world, recording)
         try:
             _drive(skeleton(me), me)
             me.wait()

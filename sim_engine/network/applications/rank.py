@@ -29,7 +29,7 @@ MAX_MESSAGE = 1 << 40  # bytes
 MAX_TAG = (1 << 31) - 1
 
 
-class Setting(NamedTuple):
+class World(NamedTuple):
     """What all ranks of a job share."""
 
     ranks: int
@@ -56,10 +56,10 @@ class Rank:
     An operation is written down when it is made. `check_yielded` sees to it that this is the order of the yields.
     """
 
-    def __init__(self, rank: int, setting: Setting, recording: Recording) -> None:
-        self.rank, self.ranks = rank, setting.ranks
-        self.ranks_per_group, self.io_nodes = setting.ranks_per_group, setting.io_nodes
-        self._setting, self._recording = setting, recording
+    def __init__(self, rank: int, world: World, recording: Recording) -> None:
+        self.rank, self.ranks = rank, world.ranks
+        self.ranks_per_group, self.io_nodes = world.ranks_per_group, world.io_nodes
+        self._world, self._recording = world, recording
         self._open: dict[Operation, int] = {}
         self._made: Operation | None = None
         self._transfers = 0
@@ -67,7 +67,7 @@ class Rank:
     @functools.cached_property
     def random(self) -> np.random.Generator:
         """This rank's own."""
-        return np.random.default_rng(stream(self._setting.seed, f"rank {self.rank}"))
+        return np.random.default_rng(stream(self._world.seed, f"rank {self.rank}"))
 
     def grid(self, axes: int) -> tuple[int, ...]:
         """The sides of the ranks as a grid that is as nearly a cube as can be. The first runs fastest."""
@@ -82,7 +82,7 @@ class Rank:
         return self.rank + ((here + step) % sides[axis] - here) * stride
 
     def compute(self, time: float | str) -> Operation:
-        cycles = parse_seconds(time) * self._setting.scale * 1e9 / self._setting.cycle_ns
+        cycles = parse_seconds(time) * self._world.scale * 1e9 / self._world.cycle_ns
         if cycles > MAX_CYCLES:
             raise InputError(f"a time of {excerpt(time)} is more than {MAX_CYCLES:,} cycles. Times are seconds.")
         if round(cycles):
@@ -163,7 +163,7 @@ class Rank:
 
     def _bytes(self, size: float | str) -> int:
         amount = size if type(size) in (int, float) and size >= 0 else parse_amount(size)  # type: ignore[operator]
-        if (scaled := float(amount) * self._setting.scale) > MAX_MESSAGE:
+        if (scaled := float(amount) * self._world.scale) > MAX_MESSAGE:
             raise InputError(f"a size of {excerpt(size)} is more than 1 TiB.")
         return round(scaled)
 

@@ -67,7 +67,7 @@ Placement = Annotated[str, AfterValidator(_placement)]
 Scale = Annotated[Number, Field(gt=0, le=1e6)]
 
 
-class Job(Section):
+class MixJob(Section):
     """Its other keys are the parameters of its skeleton."""
 
     model_config = ConfigDict(extra="allow")
@@ -125,8 +125,8 @@ def _named(jobs: Any) -> Any:
         pairs = [(str(name).lower(), job) for name, job in jobs.items()]
     else:
         pairs = []
-        for job in map(Job.expand, jobs if isinstance(jobs, list | tuple) else [jobs]):
-            keys = dict(job) if isinstance(job, Job) else job
+        for job in map(MixJob.expand, jobs if isinstance(jobs, list | tuple) else [jobs]):
+            keys = dict(job) if isinstance(job, MixJob) else job
             if not isinstance(keys, Mapping):
                 raise InputError(f"{excerpt(job)} is not a job. Give a skeleton's name, or keys with values.")
             keys = {str(key).lower(): value for key, value in keys.items()}
@@ -156,7 +156,7 @@ def _count_or_list(value: Any) -> int | tuple[int, ...]:
 
 
 class Mix(Network):
-    jobs: Annotated[dict[str, Job], BeforeValidator(_named), Field(min_length=1, max_length=MAX_JOBS)]
+    jobs: Annotated[dict[str, MixJob], BeforeValidator(_named), Field(min_length=1, max_length=MAX_JOBS)]
     placement: Placement = "contiguous"
     scale: Scale | None = None
     io_nodes: Annotated[Any, AfterValidator(_count_or_list), Field(description="a count or a list of nodes")] = 0

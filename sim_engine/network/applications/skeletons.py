@@ -18,7 +18,7 @@ from sim_engine.errors import InputError, describe_failure, excerpt, suggest
 from sim_engine.files import DataFile, open_file
 from sim_engine.network.applications import matrices, models, patterns
 from sim_engine.network.applications.rank import Operations
-from sim_engine.network.applications.settings import MAX_RANKS, Job, parse_seconds
+from sim_engine.network.applications.settings import MAX_RANKS, MixJob, parse_seconds
 from sim_engine.units import parse_amount
 
 
@@ -56,18 +56,20 @@ SKELETONS = {
 _SPELLINGS = {name.replace("-", ""): name for name in SKELETONS}
 
 
-def shipped_name(job: Job) -> str | None:
+def shipped_name(job: MixJob) -> str | None:
     return _SPELLINGS.get("".join(filter(str.isalnum, job.skeleton.lower()))) if isinstance(job.skeleton, str) else None
 
 
-def file_keys(job: Job) -> list[str]:
+def file_keys(job: MixJob) -> list[str]:
     of_matrix: list[str] = [
         key for key in ("sizes", "counts") if key in job.parameters and shipped_name(job) == "matrix"
     ]
     return ["skeleton"] if job.is_file else of_matrix
 
 
-def pinned(job: Job, folder: str | os.PathLike[str] = "", as_given: Collection[str] = ()) -> tuple[Job, list[DataFile]]:
+def pinned(
+    job: MixJob, folder: str | os.PathLike[str] = "", as_given: Collection[str] = ()
+) -> tuple[MixJob, list[DataFile]]:
     """Read its files and add their digests to their names. Paths count from `folder`, but for keys `as_given`."""
     files, references = [], {}
     for key in file_keys(job):
@@ -102,13 +104,13 @@ def _own(function: Callable[..., Operations]) -> Skeleton:
         raise InputError(f"{name} must take its rank and then parameters by name, as in '{name}(me, size=1024)'.")
     code = getattr(getattr(function, "func", function), "__code__", None)
     skeleton = Skeleton(function, file=code.co_filename if code else name)
-    for key in sorted(skeleton.parameters.keys() & {"name", *Job.model_fields} - {"rounds"}):
+    for key in sorted(skeleton.parameters.keys() & {"name", *MixJob.model_fields} - {"rounds"}):
         raise InputError(f"{name} has a parameter {key}, which is a key of every job. Rename it.")
     rounds = skeleton.parameters.get("rounds")
     return skeleton._replace(rounds=rounds.default) if rounds and isinstance(rounds.default, int) else skeleton
 
 
-def skeleton_of(job: Job) -> Skeleton:
+def skeleton_of(job: MixJob) -> Skeleton:
     with at_key("skeleton"):
         if callable(job.skeleton):
             return _own(job.skeleton)
@@ -150,11 +152,11 @@ def _like(default: Any, value: Any) -> Any:
     return int(value) if isinstance(default, int) and value % 1 == 0 else value
 
 
-def arguments_of(job: Job, skeleton: Skeleton) -> dict[str, Any]:
+def arguments_of(job: MixJob, skeleton: Skeleton) -> dict[str, Any]:
     """By key, the value of every parameter but `rounds`."""
     known, given = {key: item for key, item in skeleton.parameters.items() if key != "rounds"}, job.parameters
     for key in sorted(given.keys() - known.keys()):
-        raise BadKeyError((key,), f"unknown key. {suggest(key, [*known, *Job.model_fields])}")
+        raise BadKeyError((key,), f"unknown key. {suggest(key, [*known, *MixJob.model_fields])}")
     if not skeleton.file:
         return validate(_section(skeleton.function), given).model_dump()
     arguments = {}

@@ -10,12 +10,12 @@ from sim_engine.errors import InputError
 from sim_engine.files import DataFile
 from sim_engine.network.applications.matrices import measured
 from sim_engine.network.applications.programs import DeadlockError
-from sim_engine.network.applications.settings import MAX_RANKS, Job, Mix
+from sim_engine.network.applications.settings import MAX_RANKS, Mix, MixJob
 from sim_engine.network.applications.skeletons import Skeleton, arguments_of, pinned, shipped_name, skeleton_of
 
 
-class Entry(NamedTuple):
-    job: Job
+class Surveyed(NamedTuple):
+    job: MixJob
     skeleton: Skeleton
     arguments: dict[str, Any]
     ranks: int
@@ -26,7 +26,7 @@ class Entry(NamedTuple):
         return -(-self.ranks // self.job.ranks_per_node)
 
 
-def _own_ranks(job: Job, skeleton: Skeleton, arguments: dict[str, Any]) -> int:
+def _own_ranks(job: MixJob, skeleton: Skeleton, arguments: dict[str, Any]) -> int:
     """Those that follow from the job alone, or 0."""
     ranks = job.ranks or len(job.nodes or ()) * job.ranks_per_node
     if shipped_name(job) == "matrix":
@@ -52,7 +52,7 @@ def in_job(name: str) -> Iterator[None]:
         raise
 
 
-def survey(mix: Mix) -> dict[str, Entry]:
+def survey(mix: Mix) -> dict[str, Surveyed]:
     """All that can be checked without running a skeleton. Jobs of no given size share the nodes that are left."""
     entries = {}
     for name, job in mix.jobs.items():
@@ -60,7 +60,7 @@ def survey(mix: Mix) -> dict[str, Entry]:
             job, files = pinned(job)
             skeleton = skeleton_of(job)
             arguments = arguments_of(job, skeleton)
-            entries[name] = Entry(job, skeleton, arguments, _own_ranks(job, skeleton, arguments), files)
+            entries[name] = Surveyed(job, skeleton, arguments, _own_ranks(job, skeleton, arguments), files)
     unsized = sorted((name for name in entries if not entries[name].ranks), key=lambda n: entries[n].skeleton.ranks)
     room, need = mix.shape.nodes - len(mix.servers), sum(entry.nodes or 1 for entry in entries.values())
     if need > room:

@@ -42,24 +42,24 @@ class Run:
 
     def check_conservation(self):
         """Every credit is held, or stands for a flit that is under way or stored, or is on its way back."""
-        fabric, wheel = self.fabric, self.fabric.calendar.wheel
+        fabric, chunks = self.fabric, self.fabric.wheel.chunks
         words, kinds = [], []
-        for slot in np.flatnonzero(fabric.calendar.ends):
-            end = fabric.calendar.ends[slot]
+        for slot in np.flatnonzero(fabric.wheel.ends):
+            end = fabric.wheel.ends[slot]
             while end:
                 chunk = (end - 1) // 64
-                words += wheel.words[chunk * 64 : end].tolist()
-                end = (wheel.next[chunk] + 1) * 64
+                words += chunks.words[chunk * 64 : end].tolist()
+                end = (chunks.next[chunk] + 1) * 64
             kinds += [slot % 4] * (len(words) - len(kinds))
         kinds, channels = np.array(kinds), np.array(words) & (1 << 26) - 1
         stored = as_records(fabric.buffers, Buffer).stored
         stored = stored + np.maximum(0, fabric.output_flits - fabric.credits)  # at either end
         moving = np.bincount(channels[kinds < 3], minlength=len(fabric.credits))
-        assert (fabric.credits + stored + moving == fabric.buffer_flits).all()
+        assert (fabric.credits + stored + moving == fabric.channel_flits).all()
         assert min(fabric.credits.min(), stored.min()) >= 0
         assert (fabric.spent == (stored + moving).reshape(len(fabric.spent), -1).sum(axis=1)).all()
-        assert fabric.flits_sent == fabric.tally.flits + stored.sum() + (kinds % 2 == 0).sum()
-        assert fabric.calendar.pending == len(words)
+        assert fabric.flits_sent == fabric.counters.flits + stored.sum() + (kinds % 2 == 0).sum()
+        assert fabric.wheel.pending == len(words)
 
     def overload_and_drain(self):
         fabric, sources = self.fabric, self.sources
@@ -69,9 +69,9 @@ class Run:
         assert (sources.due < 1180).mean() > 0.5  # most nodes have a backlog
         sources.due[:] = NEVER
         self.go(100_000)
-        assert fabric.tally.flits == fabric.flits_sent == fabric.packet_flits * sources.drawn.sum()
-        assert (fabric.tally.packets, fabric.claimed.any(), is_idle(fabric)) == (sources.drawn.sum(), False, True)
-        assert (fabric.credits == fabric.buffer_flits).all()
+        assert fabric.counters.flits == fabric.flits_sent == fabric.packet_flits * sources.drawn.sum()
+        assert (fabric.counters.packets, fabric.claimed.any(), is_idle(fabric)) == (sources.drawn.sum(), False, True)
+        assert (fabric.credits == fabric.channel_flits).all()
 
 
 @pytest.mark.parametrize(("topology", "routing", "most_hops"), CASES)
@@ -83,7 +83,7 @@ def test_overload_conserves_flits_and_credits_and_drains(topology, routing, most
     keys |= {"traffic": "adversarial"} if "dragonfly" in topology and lanes == 2 else {}
     run = Run(**keys, vcs=lanes * read_network(keys).classes)
     run.overload_and_drain()
-    assert run.fabric.tally.max_hops <= most_hops
+    assert run.fabric.counters.max_hops <= most_hops
 
 
 @long
@@ -100,7 +100,7 @@ def test_fetching_ahead_changes_nothing():
     runs[0].fabric.scattered = True
     for run in runs:
         run.go(500)
-    assert len({(run.fabric.tally.latency, run.fabric.routes.estimates.tobytes()) for run in runs}) == 1
+    assert len({(run.fabric.counters.latency, run.fabric.routes.estimates.tobytes()) for run in runs}) == 1
 
 
 @pytest.mark.parametrize(("target", "routers", "links"), [(0, 1, 0), (2, 2, 7), (8, 2, 40), (70, 4, 54)])
@@ -109,7 +109,7 @@ def test_a_lone_message_takes_the_delays_and_its_length(target, routers, links, 
     run = Run(silent=True, router_delay=3, node_latency=5, local_latency=7, global_latency=40)
     post(run.fabric, 0, target, flits, 0, 99)
     assert run.deliveries(150) == {99: 2 * 5 + 3 * routers + links + flits - 1}
-    assert (run.fabric.tally.packets, run.fabric.tally.flits) == (math.ceil(flits / 10), flits)
+    assert (run.fabric.counters.packets, run.fabric.counters.flits) == (math.ceil(flits / 10), flits)
 
 
 def test_with_the_defaults_a_packet_takes_what_booksim_was_fitted_to():
@@ -159,7 +159,7 @@ def test_idle_time_and_idle_routers_cost_nothing():
     run.go(10**12)
     post(run.fabric, 0, 1000, 10, run.fabric.now, 0)
     run.go(10**12)
-    assert (run.fabric.tally.packets, run.fabric.now) == (1, 2 * 10**12)
+    assert (run.fabric.counters.packets, run.fabric.now) == (1, 2 * 10**12)
     assert run.fabric.work < 1000
 
 

@@ -13,6 +13,7 @@ from sim_engine.network.settings import ROUTINGS, read_network
 from sim_engine.network.state import Packet
 from sim_engine.network.topologies import GLOBAL, build_topology
 from tests.support.networks import CASES, PLUS, SMALL
+from tests.support.paths import minimal_paths, valiant_paths
 
 
 class Walker:
@@ -21,7 +22,7 @@ class Walker:
         self.fabric, self.topology = build_fabric(network, 0), build_topology(topology)
 
     def spend(self, link, vc, flits):
-        self.fabric.credits[(link << self.fabric.shift) + vc] -= flits
+        self.fabric.credits[(link << self.fabric.vc_bits) + vc] -= flits
         self.fabric.spent[link] += flits
 
     def channels(self, source, target):
@@ -29,7 +30,7 @@ class Walker:
         packet, topology, taken = Packet(source=source, target=target, via=-1), self.topology, []
         router = topology.router_of[source]
         for _ in range(30):
-            link, vc = divmod(route(self.fabric, packet, router), 1 << self.fabric.shift)
+            link, vc = divmod(route(self.fabric, packet, router), 1 << self.fabric.vc_bits)
             assert (topology.source[link], vc < self.fabric.vcs) == (router, True)
             if link == topology.nodes + target:
                 return taken
@@ -41,7 +42,7 @@ class Walker:
         return tuple(link for link, _ in self.channels(source, target))
 
     def minimal(self, source, target):
-        return self.topology.minimal_paths(source, target)[0].links[1:-1]
+        return minimal_paths(self.topology, source, target)[0].links[1:-1]
 
 
 def test_the_cases_have_every_routing_on_every_topology():
@@ -77,9 +78,9 @@ def test_no_cycle_of_channels_and_no_path_too_long(topology, routing, most_hops)
 def test_packets_take_the_listed_paths_in_their_shares(topology, routing):
     walker, count = Walker(topology, routing), 1000
     ends = 1, walker.topology.nodes * 5 // 8 - 3
-    listed = walker.topology.minimal_paths(*ends)
+    listed = minimal_paths(walker.topology, *ends)
     if routing != "min":
-        listed = walker.topology.valiant_paths(*ends, by_group=routing == "valg")
+        listed = valiant_paths(walker.topology, *ends, by_group=routing == "valg")
     shares = Counter()
     for share, links in listed:
         shares[links[1:-1]] += share
@@ -132,7 +133,7 @@ def test_fpar_prefers_calm_minimal_ports_then_calm_detours_then_the_emptiest():
     spent[direct] = 129
     assert lengths() == {6}
     spent[:] = 200
-    emptiest = topology.minimal_paths(0, 6)[-1].links[1:3]
+    emptiest = minimal_paths(topology, 0, 6)[-1].links[1:3]
     spent[list(emptiest)] = 199
     assert walker.links(0, 6)[:2] == emptiest
 

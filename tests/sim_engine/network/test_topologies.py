@@ -12,6 +12,7 @@ from sim_engine import InputError
 from sim_engine.network.settings import read_network
 from sim_engine.network.topologies import GLOBAL, LOCAL, build_topology
 from tests.support.networks import long
+from tests.support.paths import minimal_paths, valiant_paths
 
 
 def walk(h, here, group, member=None):
@@ -67,7 +68,9 @@ def test_dragonfly_loads(h, routing, shift, bound, hops):
         for goal in goals:
             ends = router * p, goal * p
             paths = (
-                topology.minimal_paths(*ends) if routing == "min" else topology.valiant_paths(*ends, routing == "valg")
+                minimal_paths(topology, *ends)
+                if routing == "min"
+                else valiant_paths(topology, *ends, routing == "valg")
             )
             for share, links in paths:
                 for link in links[1:-1]:
@@ -99,7 +102,7 @@ def test_groups_are_joined_evenly_and_both_ways(text, nodes, pair_links):
 
 def test_dragonfly_plus_has_two_hops_within_a_group_and_three_between():
     topology = build_topology("dragonfly+")
-    lengths = [{len(links) - 2 for _, links in topology.minimal_paths(0, node)} for node in (17, 18, 323, 324, 3239)]
+    lengths = [{len(links) - 2 for _, links in minimal_paths(topology, 0, node)} for node in (17, 18, 323, 324, 3239)]
     assert lengths == [{0}, {2}, {2}, {3}, {3}]
 
 
@@ -126,12 +129,12 @@ def test_minimal_paths_are_shortest(text, mean_hops, bound):
     distance = shortest_path(csr_array((np.ones(len(ends[0])), ends)), unweighted=True)
     loads = np.zeros(len(topology.kind))
     for source, target in product(range(topology.nodes), repeat=2):
-        for share, links in topology.minimal_paths(source, target):
+        for share, links in minimal_paths(topology, source, target):
             assert len(links) - 2 == distance[topology.router_of[source], topology.router_of[target]]
             assert all(topology.target[a] == topology.source[b] for a, b in pairwise(links))
             loads[list(links)] += share / topology.nodes
     assert (loads[2 * topology.nodes :].sum() / topology.nodes, 1 / loads.max()) == pytest.approx((mean_hops, bound))
-    assert sum(path.share for path in topology.valiant_paths(0, topology.nodes - 1)) == pytest.approx(1)
+    assert sum(path.share for path in valiant_paths(topology, 0, topology.nodes - 1)) == pytest.approx(1)
 
 
 @pytest.mark.parametrize(
