@@ -72,40 +72,74 @@ Bandwidth = Annotated[Number, Field(ge=0.01, le=1)]
 
 class Network(Section):
     topology: Annotated[str, AfterValidator(lambda text: str(read_shape(text)))] = "dragonfly:p=4,a=8,h=4"
+    """A [topology](../network.md#topologies), as `KIND` or `KIND:SIZE=N,...`."""
     routing: Annotated[str, _one_of("routing", ROUTINGS)] = "min"
+    """A [routing](../network.md#routings) that fits the topology."""
     traffic: Annotated[str, _one_of("traffic", TRAFFIC)] = "uniform"
-    load: Annotated[Number, Field(ge=1e-9, le=1)] = 0.1  # flits per node and cycle
-    shift: Annotated[Whole, Field(ge=1, le=10**9)] = 1  # in groups for `adversarial`, in nodes for `shift`
+    """The [pattern](../network.md#traffic) by which a node picks its targets."""
+    load: Annotated[Number, Field(ge=1e-9, le=1)] = 0.1
+    """Flits that a node creates per cycle."""
+    shift: Annotated[Whole, Field(ge=1, le=10**9)] = 1
+    """How far on a node's target is: in groups for `adversarial`, in nodes for `shift`."""
     arrivals: Annotated[str, _one_of("kind of arrivals", ("random", "periodic"))] = "random"
-    patience: Annotated[Whole, Field(ge=0, le=10**7)] | None = None  # cycles in a node's queue, before it is dropped
+    """`random`: a fixed chance of a packet in each cycle. `periodic`: even intervals from a random start."""
+    patience: Annotated[Whole, Field(ge=0, le=10**7)] | None = None
+    """Cycles in which a packet must reach the head of its node's queue. Otherwise it is dropped, and still counts as
+    offered. If absent, packets wait without limit."""
 
     packet_flits: Annotated[Whole, Field(ge=1, le=4096)] = 10
-    buffer_flits: Annotated[Whole, Field(ge=1, le=4096)] = 256  # at the input, per virtual channel
-    output_flits: Annotated[Whole, Field(ge=0, le=4096)] = 0  # that can wait for its credits at the output
-    vcs: Annotated[Whole, Field(ge=1, le=16)] | None = None  # what the routing needs, and at least 2
-    injection_vcs: Annotated[Whole, Field(ge=1, le=16)] | None = None  # of them take packets from a node; all
+    """Flits in a packet."""
+    buffer_flits: Annotated[Whole, Field(ge=1, le=4096)] = 256
+    """Flits in the input buffer of each virtual channel."""
+    output_flits: Annotated[Whole, Field(ge=0, le=4096)] = 0
+    """Flits of each virtual channel that may cross without a credit, and wait for it at the output."""
+    vcs: Annotated[Whole, Field(ge=1, le=16)] | None = None
+    """Virtual channels of a link: a multiple of the routing's classes, which share them evenly. If absent, one for
+    each class and at least 2."""
+    injection_vcs: Annotated[Whole, Field(ge=1, le=16)] | None = None
+    """How many of its link's virtual channels a node sends on. If absent, all."""
     speedup: Annotated[Whole, Field(ge=1, le=64)] = 2
+    """Flits that a router's input can send, and its output take, in a cycle."""
     router_delay: Delay = 2
+    """Cycles that a router adds to a flit's way."""
     credit_delay: Delay = 2
+    """Cycles that a credit takes beyond its link's latency."""
     node_latency: Latency = 1
-    local_latency: Latency | None = None  # 10 in a dragonfly, else 1
+    """Cycles along the link between a node and its router."""
+    local_latency: Latency | None = None
+    """Cycles along a local link. If absent, 10 in a dragonfly and otherwise 1."""
     global_latency: Latency = 100
-    local_bandwidth: Bandwidth = 1.0  # flits per cycle
+    """Cycles along a link between two groups of a dragonfly."""
+    local_bandwidth: Bandwidth = 1.0
+    """Flits per cycle of a local link. Outside dragonflies, all links between routers are local."""
     global_bandwidth: Bandwidth = 1.0
+    """Flits per cycle of a link between two groups of a dragonfly."""
 
     detour_factor: Annotated[Number, Field(ge=0)] = 2.0
-    detour_bias: Number = 30.0  # flits
-    fpar_threshold: Annotated[Number, Field(ge=0, le=100)] = 50.0  # per cent
+    """UGAL and PAR detour if the minimal port's queue exceeds this times the detour's, plus `detour_bias`."""
+    detour_bias: Number = 30.0
+    """Flits by which that comparison favours the minimal path."""
+    fpar_threshold: Annotated[Number, Field(ge=0, le=100)] = 50.0
+    """Under `fpar`, a port is calm while its queue is at most this percentage of one class's buffers."""
     q_source_gain: Share = 0.2
+    """The least gain for which the first router takes its best port under [Q-adaptive](../network.md#q-adaptive)."""
     q_transit_gain: Share = 0.35
+    """The least gain for which a router of a third group takes the local port that it has drawn."""
     q_epsilon: Share = 0.001
-    q_alpha: Share = 0.2  # the rate of learning when an estimate falls
-    q_beta: Share = 0.04  # and when it rises
-    cycle_ns: Annotated[Number, Field(ge=1, le=1000)] = 1.0  # the tables hold whole nanoseconds
+    """The chance that either of those routers takes a random port instead."""
+    q_alpha: Share = 0.2
+    """The share of the difference by which an estimate falls towards a lower report."""
+    q_beta: Share = 0.04
+    """The share by which it rises towards a higher one."""
+    cycle_ns: Annotated[Number, Field(ge=1, le=1000)] = 1.0
+    """Nanoseconds in a cycle. They set the unit of Q-adaptive's estimates, and convert the times of a mix."""
 
     warmup: Annotated[Whole, Field(ge=0, le=10**7)] = 3000
-    cycles: Annotated[Whole, Field(ge=1, le=10**7)] = 10_000  # measured, after the warm-up
-    slices: Annotated[Whole, Field(ge=1, le=10_000)] = 52  # of the timeline, over both
+    """Cycles before the measurement."""
+    cycles: Annotated[Whole, Field(ge=1, le=10**7)] = 10_000
+    """Cycles that are measured."""
+    slices: Annotated[Whole, Field(ge=1, le=10_000)] = 52
+    """Rows of the timeline, which covers the warm-up too."""
 
     @property
     def shape(self) -> Shape:

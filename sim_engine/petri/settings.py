@@ -23,46 +23,76 @@ def _interval(value: Any) -> Any:
 
 class NetPower(Section):
     node_watts: Watts
+    """Watts of a busy node at full frequency."""
     idle_watts: Watts = 0
+    """Watts of a node that is idle or down."""
     cap: Watts | None = None
+    """Watts that the machine may draw. If absent, there is no cap."""
 
 
 class NetFailures(Section):
     node_mtbf: Seconds = Field(ge=1e-3, le=1e15)
+    """A node's mean time between failures."""
     repair: Seconds = Field(default=HOUR, le=1e15)
+    """How long a failed node is down."""
     shape: Number = Field(default=1, ge=0.1, le=10)
+    """Of the Weibull law of a node's lifetimes; 1 is exponential."""
 
 
 class NetCheckpoint(Section):
     interval: Annotated[float | Literal["young", "daly"], BeforeValidator(_interval)] = "daly"
+    """Work between two checkpoints, or the rule that gives it."""
     cost: Seconds = Field(default=5 * MINUTE, ge=1e-3, le=1e15)
+    """Time to write a global checkpoint."""
     restart: Seconds | None = Field(default=None, le=1e15)
+    """Time to go on from one. If absent, `cost`."""
 
 
 class Methods(Section):
     capping: Annotated[Literal["block", "allocate", "dvfs"], lower_case] = "block"
+    """How `power.cap` is kept. `block`: the first job waits for power. `allocate`: it lets others pass. `dvfs`: all
+    jobs run at the highest frequency that keeps the cap."""
     window: Whole = Field(default=10, ge=1, le=1000)
+    """Under `allocate`, how many jobs that lack only power may stand aside at a time."""
     patience: Seconds = HOUR
+    """How long such a job lets others pass. It does so only once."""
     frequency: Number = Field(default=1, ge=0.01, le=1)
+    """The nodes' frequency, as a share of the full one. Under `dvfs` it is the highest."""
     min_frequency: Number = Field(default=0.5, ge=0.01, le=1)
+    """The lowest frequency of `dvfs`."""
     levels: Whole = Field(default=6, ge=2, le=100)
+    """How many evenly spaced frequencies `dvfs` has."""
     cpu_bound: Share = 1
+    """The share of a job's time that stretches as the frequency falls."""
     static_watts: Watts | None = None
+    """Watts that a busy node draws at any frequency. If absent, `power.idle_watts`."""
     spread: Share = 0
+    """The rest of a busy node's power differs between jobs, uniformly by up to this share."""
     global_every: Whole = Field(default=1, ge=1)
+    """One checkpoint in so many is global, at `checkpoint.cost`, and the others are local."""
     local_cost: Seconds = Field(default=30, le=1e15)
+    """Time to write a local checkpoint."""
     local_restart: Seconds | None = Field(default=None, le=1e15)
+    """Time to go on from a local checkpoint. If absent, `local_cost`."""
     severe: Share = 0.15
+    """The share of failures that lose the local checkpoints."""
     replicate: bool = False
+    """Whether jobs take twice the nodes, and stop only when both of a pair have failed."""
 
 
 class NetSettings(Section):
     power: NetPower | None = None
+    """If absent, the net measures no power."""
     failures: NetFailures | None = None
+    """If absent, no node fails."""
     checkpoint: NetCheckpoint | None = None
+    """If absent, a job that fails starts over."""
     petri: Methods = Methods()
+    """The keys that a replay does not have."""
     seed: Whole = Field(default=0, ge=0)
+    """Of the failures and of the jobs' power."""
     max_events: Whole | None = Field(default=None, ge=1)
+    """Firings after which the run stops and names an unfinished job. If absent, a million and 200 per job."""
 
     @property
     def static_watts(self) -> float:

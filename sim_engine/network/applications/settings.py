@@ -72,17 +72,31 @@ class MixJob(Section):
 
     model_config = ConfigDict(extra="allow")
 
-    skeleton: Annotated[Any, AfterValidator(_skeleton), Field(description="a name or a Python file")]  # or a function
-    function: str | None = None  # in that file, if it has several
+    skeleton: Annotated[Any, AfterValidator(_skeleton), Field(description="a name or a Python file")]
+    """A [shipped skeleton](../applications.md#shipped-skeletons), a `.py` file or, in Python, a function. Its
+    parameters are further keys of the job."""
+    function: str | None = None
+    """Which generator function of that file, if it has several. Names that start with `_` do not count."""
     ranks: Annotated[Whole, Field(ge=1, le=MAX_RANKS)] | None = None
+    """The job's size. If absent, it follows from `nodes`, a `grid` or a matrix, or else is an equal share of the
+    nodes that other jobs leave."""
     ranks_per_node: Annotated[Whole, Field(ge=1, le=1024)] = 1
+    """Consecutive ranks that share a node and its link."""
     nodes: Nodes | None = None
-    placement: Placement | None = None  # the mix's
+    """Its nodes in the order of the ranks, as a list or as `0-7+16`, in place of a placement."""
+    placement: Placement | None = None
+    """How it gets its nodes. If absent, as the mix says."""
     heavy: bool | None = None
-    rounds: Annotated[Whole, Field(ge=1, le=10**9)] | None = None  # the skeleton's
-    scale: Scale | None = None  # the mix's, or else the skeleton's
+    """Whether `hybrid` scatters it. If absent, a job is heavy if it is in the background, or sends at least the
+    jobs' mean of bytes per node."""
+    rounds: Annotated[Whole, Field(ge=1, le=10**9)] | None = None
+    """How often each rank runs the skeleton, with no barrier between. If absent, the skeleton's own number, or 1."""
+    scale: Scale | None = None
+    """Multiplies every size and compute time. If absent, the mix's, or else the skeleton's."""
     start: Time = Field(default=0.0, description="seconds, or a time such as 10us")
+    """When it begins. This time is not scaled."""
     background: bool = False
+    """Whether it repeats its rounds until all jobs have done theirs. Only the first `rounds` are measured."""
 
     @classmethod
     def expand(cls, value: Any) -> Any:
@@ -157,12 +171,21 @@ def _count_or_list(value: Any) -> int | tuple[int, ...]:
 
 class Mix(Network):
     jobs: Annotated[dict[str, MixJob], BeforeValidator(_named), Field(min_length=1, max_length=MAX_JOBS)]
+    """A [job](../applications.md#jobs), of up to 256. They may also be listed, or written as the text that `--job`
+    takes."""
     placement: Placement = "contiguous"
+    """For the jobs that give none: `contiguous`, `random-node`, `random-router`, `random-group` or `hybrid`."""
     scale: Scale | None = None
+    """For the jobs that give none. If absent, each has its skeleton's."""
     io_nodes: Annotated[Any, AfterValidator(_count_or_list), Field(description="a count or a list of nodes")] = 0
+    """The nodes that answer `read` and `write`, which no job gets. A count takes the last nodes of as many equal
+    stretches of the machine."""
     flit_bytes: Annotated[Whole, Field(ge=1, le=1 << 20)] = 32
-    alone: bool = True  # whether each job is also run by itself
-    max_flits: Annotated[Number, Field(ge=1)] = 1e9  # in one run
+    """Bytes in a flit."""
+    alone: bool = True
+    """Whether each job is also run by itself, which the slowdowns need."""
+    max_flits: Annotated[Number, Field(ge=1)] = 1e9
+    """The most that one run may send. More is refused at once, or for a background job when it gets there."""
 
     @model_serializer(mode="wrap")
     def _without_traffic(self, dump: Any) -> dict[str, Any]:
