@@ -1,31 +1,26 @@
 """Measured communication matrices: what the rank of each row sent to the rank of each column."""
 
-import csv
 import math
-import re
-from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
 from sim_engine.documents import Quantity
-from sim_engine.errors import InputError, excerpt
-from sim_engine.files import MAX_BYTES, DataFile, open_file
+from sim_engine.errors import InputError
+from sim_engine.files import DataFile, open_file
 from sim_engine.native import Floats, Ints
+from sim_engine.network.applications.matrix_files import read_matrix
 from sim_engine.network.applications.patterns import Count
 from sim_engine.network.applications.rank import Operations, Rank
 from sim_engine.network.applications.settings import Time
-from sim_engine.workloads.delimited import MAX_COLUMNS, MAX_TITLE_LINES
-from sim_engine.workloads.lines import open_log
 
 MAX_COUNT = 10**12
 
-_CONTENT = re.compile(r'[\s,;|"]*([^\s,;|"#]|#N/A|#[A-Z/0]+[!?])')  # a spreadsheet's error is no comment
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
 @dataclass(frozen=True)
-class Measured:
+class MeasuredRun:
     """Without the diagonal, which never reaches the network."""
 
     size: Floats  # of a pair's mean message
@@ -34,74 +29,7 @@ class Measured:
     largest: float  # of the sizes
 
 
-def _numbers(cells: list[str]) -> Floats | None:
-    try:
-        return np.array(cells, float)
-    except ValueError:
-        return None
-
-
-def _cells(line: str) -> list[str]:
-    """With semicolons a comma is decimal, and a point that could mark thousands is left to be refused."""
-    mark = next((mark for mark in ";\t|," if mark in line), None)
-    line = re.sub(r"\.(?=\d{3}(?!\d))", ". ", line).replace(",", ".") if mark == ";" else line
-    cells = line.replace('"', "").split(mark)
-    with suppress(csv.Error):
-        cells = next(csv.reader([line], delimiter=mark, skipinitialspace=True)) if mark and '"' in line else cells
-    return cells if cells[-1].strip() else cells[:-1]
-
-
-def _lines(file: DataFile) -> list[tuple[int, str]]:
-    """Those that are neither blank nor comments, with their numbers."""
-    lines, length = [], 0
-    with open_log(file.path, file.content) as source:
-        for first, text in source.runs():
-            lines += [item for item in enumerate(text.split("\n"), first) if _CONTENT.match(item[1])]
-            if (length := length + len(text)) > MAX_BYTES or len(lines) > MAX_COLUMNS + MAX_TITLE_LINES:
-                limits = f"{MAX_COLUMNS:,} ranks and {MAX_BYTES >> 20} MiB of text"
-                raise InputError(f"{file.path} is too large: a matrix may have {limits}. Is it the right file?")
-    return lines
-
-
-def _is_heading(cells: list[str], width: int, rows: int) -> bool:
-    """Whether the first of so many rows, of which the last has `width` cells, is a title or names the columns."""
-    is_text = [_numbers([cell]) is None for cell in cells]
-    if (is_text[0] and all(is_text[1:])) or (any(is_text) and len(cells) != width):
-        return True
-    return rows == width + 1 - is_text[0] and _counts_up(cells[is_text[0] :])
-
-
-def read_matrix(file: DataFile) -> Floats:
-    """A square of numbers. It may have a title, and labels above its columns or beside its rows."""
-    lines = _lines(file)
-    width = len(_cells(lines[-1][1])) if lines else 0
-    for _ in range(MAX_TITLE_LINES):
-        lines = lines[1:] if lines and _is_heading(_cells(lines[0][1]), width, len(lines)) else lines
-    if not lines:
-        raise InputError(f"{file.path} has no rows of numbers. Give a row and a column for each rank.")
-    labels = [_cells(line)[0] for _, line in lines] if width == len(lines) + 1 else []
-    has_labels = bool(labels) and (_counts_up(labels) or all(_numbers([label]) is None for label in labels))
-    matrix = np.empty((len(lines), len(lines)))
-    for at, (number, line) in enumerate(lines):
-        if len(cells := _cells(line)[has_labels:]) != len(lines):
-            raise InputError(
-                f"{file.path}, line {number}: it has {len(cells):,} values, and the file has {len(lines):,} rows. "
-                "Give a row and a column for each rank."
-            )
-        if (values := _numbers(cells)) is None or not ((values >= 0) & (values < math.inf)).all():
-            bad = next(cell for cell in cells if (value := _numbers([cell])) is None or not 0 <= value[0] < math.inf)
-            problem = f"{excerpt(bad.replace('. ', '.'))} is not a plain number, 0 or more"
-            raise InputError(f"{file.path}, line {number}: {problem}. Mend it.")
-        matrix[at] = values
-    return matrix
-
-
-def _counts_up(cells: list[str]) -> bool:
-    values = _numbers(cells)
-    return values is not None and len(values) > 0 and values[0] in (0, 1) and bool((np.diff(values) == 1).all())
-
-
-def _measured(sizes: DataFile, counts: DataFile | None) -> Measured:
+def _measured(sizes: DataFile, counts: DataFile | None) -> MeasuredRun:
     total = sizes.parsed(read_matrix)
     count = counts.parsed(read_matrix) if counts else total > 0
     if counts and count.shape != total.shape:
@@ -119,10 +47,10 @@ def _measured(sizes: DataFile, counts: DataFile | None) -> Measured:
     if not sent.any():
         raise InputError(f"in {sizes.path} no rank sends to another. Is it the right file?")
     size = np.where(sent, total / np.maximum(sent, 1), 0)
-    return Measured(size, sent, int(sent.max()), float(size.max()))
+    return MeasuredRun(size, sent, int(sent.max()), float(size.max()))
 
 
-def measured(sizes: str, counts: str | None) -> Measured:
+def measured(sizes: str, counts: str | None) -> MeasuredRun:
     return open_file(sizes).parsed(_measured, open_file(counts) if counts else None)
 
 

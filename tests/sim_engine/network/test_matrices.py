@@ -7,7 +7,7 @@ import pytest
 
 from sim_engine import InputError
 from sim_engine.files import open_file
-from sim_engine.network.applications.matrices import read_matrix
+from sim_engine.network.applications.matrix_files import read_matrix
 from sim_engine.network.applications.preparing import prepare
 from sim_engine.network.applications.settings import read_mix
 
