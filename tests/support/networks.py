@@ -2,6 +2,7 @@
 
 import pytest
 
+from sim_engine.network.events import CHUNK
 from tests.support.system import LONG
 
 long = pytest.mark.skipif(not LONG, reason="runs large networks: set SCHEDLAB_TEST_LONG=1")
@@ -25,3 +26,13 @@ CASES = [
     ("mesh:shape=5x3,p=2", "min", 6),
     ("mesh:k=3,n=3,p=3", "dimension-order", 6),
 ]
+
+
+def places_of_events(wheel, slot):
+    """Where the words of one cycle and kind lie, in the order in which the fabric takes them."""
+    places, end = [], wheel.ends[slot]
+    while end:
+        chunk = (end - 1) // CHUNK
+        places += range(chunk * CHUNK, end)
+        end = (wheel.chunks.next[chunk] + 1) * CHUNK
+    return places

@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 
 from sim_engine.documents import Quantity
+from sim_engine.errors import InputError
 from sim_engine.network.applications.patterns import Algorithm, Count, Sides, along_axis, exchange, sides_of
 from sim_engine.network.applications.rank import Operations, Rank
 from sim_engine.network.applications.settings import Time
@@ -75,6 +76,9 @@ def lammps(
 def nekbone(me: Rank, points: Count = 144, compute: Time = 0, grid: Sides = None) -> Operations:
     """An iteration of conjugate gradients: three sums, and an exchange over the faces, edges and corners of a box."""
     sides = sides_of(me, grid, 3)
+    if len(sides) > 3:
+        raise InputError(f"nekbone's grid is a box, and {grid} has {len(sides)} axes. Give up to three.")
+    sides = (*sides, 1, 1)[:3]
     strides = [math.prod(sides[:axis]) for axis in range(len(sides))]
     here = [me.rank // stride % side for stride, side in zip(strides, sides, strict=True)]
     ways = [[step for step in (-1, 0, 1) if 0 <= at + step < side] for at, side in zip(here, sides, strict=True)]

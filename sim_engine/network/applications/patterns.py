@@ -1,18 +1,26 @@
 """Skeletons of plain patterns of communication."""
 
+import re
 from collections.abc import Sequence
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
-from sim_engine.documents import Quantity, Whole
-from sim_engine.errors import InputError
+from sim_engine.documents import Quantity, Whole, lower_case
+from sim_engine.errors import InputError, excerpt
 from sim_engine.network.applications.rank import Operations, Rank
 from sim_engine.network.applications.settings import Time
 
+
+def _sides(text: str) -> str:
+    if not re.fullmatch(r"[1-9]\d{0,5}(x[1-9]\d{0,5}){0,19}", text):
+        raise InputError(f"it is {excerpt(text)}, and must be up to 20 sides, such as 4x4x8.")
+    return text
+
+
 Count = Annotated[Whole, Field(ge=1, le=10**6)]
-Sides = Annotated[str, Field(pattern=r"^[1-9]\d{0,5}(x[1-9]\d{0,5}){0,19}$")] | None
-Algorithm = Literal["recursive-doubling", "ring", "tree"]
+Sides = Annotated[str, lower_case, AfterValidator(_sides)] | None
+Algorithm = Annotated[Literal["recursive-doubling", "ring", "tree"], lower_case]
 
 
 def sides_of(me: Rank, grid: str | None, axes: int) -> Sequence[int]:

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Mapping
+from numbers import Integral
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -162,11 +163,11 @@ def _fresh_name(keys: Mapping[str, Any], taken: list[str]) -> str:
 
 
 def _count_or_list(value: Any) -> int | tuple[int, ...]:
-    is_count = isinstance(value, int)
+    is_count = isinstance(value, Integral)
     items = [str(item).strip() for item in ([value] if is_count else _node_list(value))]
     if not all(re.fullmatch("[0-9]{1,9}", item) for item in items):
         raise InputError(f"it is {excerpt(value)}, and must be a count, or a list of nodes such as [0, 8].")
-    return value if is_count else tuple(map(int, items))
+    return int(value) if is_count else tuple(map(int, items))
 
 
 class Mix(Network):

@@ -9,6 +9,7 @@ import sys
 import types
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from numbers import Real
 from typing import Any, NamedTuple
 
 import pydantic
@@ -106,8 +107,8 @@ def _own(function: Callable[..., Operations]) -> Skeleton:
     skeleton = Skeleton(function, file=code.co_filename if code else name)
     for key in sorted(skeleton.parameters.keys() & {"name", *MixJob.model_fields} - {"rounds"}):
         raise InputError(f"{name} has a parameter {key}, which is a key of every job. Rename it.")
-    rounds = skeleton.parameters.get("rounds")
-    return skeleton._replace(rounds=rounds.default) if rounds and isinstance(rounds.default, int) else skeleton
+    rounds = skeleton.parameters["rounds"].default if "rounds" in skeleton.parameters else None
+    return skeleton._replace(rounds=math.floor(rounds)) if isinstance(rounds, Real) and rounds % 1 == 0 else skeleton
 
 
 def skeleton_of(job: MixJob) -> Skeleton:

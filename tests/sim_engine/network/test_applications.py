@@ -8,13 +8,14 @@ import numpy as np
 import pytest
 
 from sim_engine import InputError, run_mix
-from sim_engine.network.applications import programs, recording
+from sim_engine.network import events
+from sim_engine.network.applications import execution, programs, recording, running
 from sim_engine.network.applications.preparing import prepare
 from sim_engine.network.applications.programs import DeadlockError
 from sim_engine.network.applications.settings import read_mix
 from sim_engine.network.applications.skeletons import SKELETONS
 from sim_engine.network.settings import Network
-from tests.support.networks import SMALL
+from tests.support.networks import SMALL, places_of_events
 from tests.support.slow_ranks import run_slowly
 from tests.support.system import LONG
 
@@ -226,7 +227,8 @@ def test_storage_is_as_fast_as_the_links_of_its_nodes():
         71: 15_000,
     }
     assert 15_000 < result.job("storage")["runtime"] / NS < 15_500
-    assert not {35, 71} & set(run("storage:write=1", io_nodes=2).ranks["node"].to_pylist())
+    for count in (2, np.int64(2)):
+        assert set(run("storage:write=1", io_nodes=count).ranks["node"].to_pylist()) == set(range(72)) - {35, 71}
 
 
 def test_under_minimal_routing_jobs_in_groups_of_their_own_never_interfere():
@@ -234,8 +236,23 @@ def test_under_minimal_routing_jobs_in_groups_of_their_own_never_interfere():
     together, each = run(*jobs), np.array([run(job).links["flits"].to_numpy() for job in jobs])
     assert np.count_nonzero(each, axis=0).max() == 1
     assert (each.sum(axis=0) == together.links["flits"].to_numpy()).all()
-    assert together.jobs["comm_slowdown"].to_pylist() == pytest.approx([1] * 3, abs=0.01)  # ties may break otherwise
+    assert together.jobs["comm_slowdown"].to_pylist() == pytest.approx([1] * 3, abs=0.01)
     assert run(*jobs, routing="valn").metrics["max_comm_slowdown"] > 1.03
+
+
+def test_only_the_order_of_flits_that_arrive_together_couples_jobs_that_share_no_link(monkeypatch):
+    def with_ties_by_channel(fabric, ranks, _):
+        wheel = fabric.wheel
+        places = places_of_events(wheel, (fabric.now * events.EVENT_KINDS + events.FLIT) % len(wheel.ends))
+        wheel.chunks.words[places] = sorted(wheel.chunks.words[places], key=lambda word: word % 2**events.PLACE_BITS)
+        return execution.advance(fabric, ranks, 1)
+
+    jobs = ["uniform:nodes=0-15,size=1K,rounds=3", "uniform:nodes=16-39,size=1K,rounds=3"]
+    coupled = run(*jobs, seed=1).ranks
+    assert coupled["runtime"] != coupled["runtime_alone"]
+    monkeypatch.setattr(running, "advance", with_ties_by_channel)
+    apart = run(*jobs, seed=1).ranks
+    assert apart["runtime"] == apart["runtime_alone"]
 
 
 def test_a_light_job_beside_a_heavy_one_suffers_more_at_random_than_under_hybrid_placement():
@@ -273,6 +290,7 @@ def test_the_applications_send_what_the_manual_says():
     assert sizes("milc", 16) == {486 * 1024: 16, 8: 2 * 4}
     assert sizes("nekbone", 64, 21) == {144 * 144 * 8: 6, 144 * 8: 12, 8: 8 + 3 * 6}
     assert sizes("nekbone", 64) == {144 * 144 * 8: 3, 144 * 8: 3, 8: 1 + 3 * 6}
+    assert messages(program_of("nekbone:grid=3X2")) == messages(program_of("nekbone:grid=3x2x1"))
     assert sizes("lammps", 64) == {2**17: 18, 8192: 6 + 13 * 3, 3 * 8192: 6, 48: 4 * 6, 8: 6}
 
 
@@ -293,6 +311,15 @@ def test_jobs_without_a_size_share_the_machine_and_seeds_repeat():
         "nodes": [30, 30, 2, 10],
     }
     assert first.ranks == again.ranks != other.ranks
+
+
+@pytest.mark.parametrize(("default", "expected"), [(30, 30), (3e1, 30), (np.int64(30), 30), (None, 1)])
+def test_a_skeleton_that_loops_itself_gets_its_own_default_of_rounds(default, expected):
+    def looping(me, rounds=default):
+        for _ in range(rounds):
+            yield me.put(0, 8)
+
+    assert len(program_of({"skeleton": looping, "ranks": 1}).size) == expected
 
 
 def test_a_file_gives_its_skeletons_and_their_parameters(tmp_path):
@@ -356,6 +383,8 @@ def test_mistakes_in_a_skeleton_name_their_place(tmp_path, monkeypatch, body, me
         (["stencil:sise=4"], {}, "jobs.stencil.sise: unknown key. Did you mean 'size'"),
         (["stencil:size=big"], {}, "jobs.stencil.size: 'big' is not an amount"),
         (["stencil:ranks=8,grid=3x3"], {}, "a grid of 3x3 does not hold 8 ranks"),
+        (["stencil:grid=3*3"], {}, "jobs.stencil.grid: .*such as 4x4x8"),
+        (["nekbone:grid=2x2x2x2"], {}, "2x2x2x2 has 4 axes"),
         (["stencil:nodes=1,2"], {}, "Join nodes with +"),
         (["stencil:nodes=0-3", "milc:nodes=3+4"], {}, "jobs.milc.nodes: node 3 is already in jobs.stencil.nodes"),
         (["stencil:nodes=70-72"], {}, "there is no node 72"),

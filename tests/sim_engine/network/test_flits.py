@@ -16,7 +16,7 @@ from sim_engine.network.settings import ROUTINGS, TRAFFIC, read_network
 from sim_engine.network.state import Buffer
 from sim_engine.network.topologies import build_topology
 from sim_engine.network.traffic import advance, build_sources
-from tests.support.networks import CASES, LARGE, SMALL, long
+from tests.support.networks import CASES, LARGE, SMALL, long, places_of_events
 
 NEVER = 1 << 60
 
@@ -45,11 +45,7 @@ class Run:
         fabric, chunks = self.fabric, self.fabric.wheel.chunks
         words, kinds = [], []
         for slot in np.flatnonzero(fabric.wheel.ends):
-            end = fabric.wheel.ends[slot]
-            while end:
-                chunk = (end - 1) // 64
-                words += chunks.words[chunk * 64 : end].tolist()
-                end = (chunks.next[chunk] + 1) * 64
+            words += chunks.words[places_of_events(fabric.wheel, slot)].tolist()
             kinds += [slot % 4] * (len(words) - len(kinds))
         kinds, channels = np.array(kinds), np.array(words) & (1 << 26) - 1
         stored = as_records(fabric.buffers, Buffer).stored
