@@ -9,6 +9,8 @@ from sim_engine.documents import BadKeyError, Number, Seconds, Section, Share, W
 from sim_engine.errors import InputError, excerpt
 from sim_engine.units import HOUR, MINUTE, parse_duration
 
+_SECTIONS = ("power", "failures", "checkpoint", "petri")
+
 
 def _interval(value: Any) -> Any:
     if str(value).lower() in ("young", "daly"):
@@ -68,7 +70,7 @@ class Methods(Section):
     """Watts that a busy node draws at any frequency. If absent, `power.idle_watts`."""
     spread: Share = 0
     """The rest of a busy node's power differs between jobs, uniformly by up to this share."""
-    global_every: Whole = Field(default=1, ge=1)
+    global_every: Whole = Field(default=1, ge=1, le=10**15)
     """One checkpoint in so many is global, at `checkpoint.cost`, and the others are local."""
     local_cost: Seconds = Field(default=30, le=1e15)
     """Time to write a local checkpoint."""
@@ -119,7 +121,7 @@ class NetSettings(Section):
             "petri.global_every above 1": (petri.global_every > 1, ("local_cost", "local_restart", "severe")),
         }
         for needed, (is_there, keys) in needs.items():
-            for key in () if is_there else petri.model_fields_set.intersection(keys):
+            for key in () if is_there else sorted(petri.model_fields_set.intersection(keys)):
                 raise BadKeyError(("petri", key), f"it does nothing without {needed}. Set that too, or drop it.")
         if power and not power.idle_watts <= self.static_watts <= power.node_watts:
             where = ("power", "idle_watts") if petri.static_watts is None else ("petri", "static_watts")
@@ -134,11 +136,16 @@ class NetSettings(Section):
 
 
 def read_settings(keys: Mapping[str, Any]) -> NetSettings:
-    """From dotted keys."""
+    """From dotted or nested keys. As with an effect, `true` gives a section its defaults and `false` turns it off."""
     nested: dict[str, Any] = {}
-    for dotted, value in keys.items():
+    for dotted, value in sorted(keys.items(), key=lambda item: "." in str(item[0])):  # whole sections first
         name, dot, key = str(dotted).lower().partition(".")
         if name in nested and not (dot and isinstance(nested[name], dict)):
             raise BadKeyError((name,), "it is set both whole and by its keys. Give it in one way.")
-        nested[name] = nested.get(name, {}) | {key: value} if dot else value
+        if dot:
+            nested[name] = nested.get(name, {}) | {key: value}
+        elif name in _SECTIONS and isinstance(value, bool):
+            nested[name] = {} if value else None
+        else:
+            nested[name] = value
     return validate(NetSettings, nested)

@@ -9,7 +9,7 @@ from sim_engine.documents import BadKeyError, Section
 from sim_engine.effects.settings import Effects
 from sim_engine.petri.metrics import NET_METRICS
 from sim_engine.petri.running import SYNTHETIC, PetriResult, PetriRun
-from sim_engine.petri.settings import Methods, NetCheckpoint, NetFailures, NetPower, NetSettings, read_settings
+from sim_engine.petri.settings import Methods, NetCheckpoint, NetFailures, NetPower, read_settings
 from sweeps.folder import JOBS
 from sweeps.kinds.kind import Settings
 from sweeps.kinds.model import NO_POLICY, Model, dotted, keys_of
@@ -57,7 +57,7 @@ class PetriNets(Model):
         return settings
 
     def resolved(self, settings: Settings) -> Settings:
-        net, found = _read(settings), dict[str, Any]()
+        net, found = read_settings(settings), dict[str, Any]()
         for name in _EFFECTS:
             if section := getattr(net, name):
                 found |= dotted(name, section.model_dump(exclude_none=True))
@@ -97,7 +97,7 @@ class PetriNets(Model):
 
     def run(self, plan: Plan, settings: Settings, scenario: Scenario, window: Workload | None) -> _Run:
         assert window is not None
-        net = _read({**settings, "seed": scenario.seed, "max_events": plan.study.replay.max_events})
+        net = read_settings({**settings, "seed": scenario.seed, "max_events": plan.study.replay.max_events})
         is_first = scenario.start <= plan.workloads[scenario.workload].submit[0]  # it agrees with `schedlab petri`
         result = PetriRun(window, net, "" if is_first else f"@{scenario.start!r}").to_the_end()
         return _Run(result.metrics, result, window)
@@ -108,12 +108,6 @@ class PetriNets(Model):
         for name in ("size", "user", "job_class"):
             jobs = jobs.append_column(name, logged[name]) if name in logged.column_names else jobs
         return {JOBS: jobs}
-
-
-def _read(settings: Settings) -> NetSettings:
-    """`NAME: true` turns a section on with its defaults."""
-    on: dict[str, Any] = {key: {} for key, value in settings.items() if value is True and "." not in key}
-    return read_settings(on | {key: value for key, value in settings.items() if key not in on})
 
 
 def _in_use(study: Study) -> set[str]:

@@ -8,7 +8,6 @@ import pytest
 
 import policies
 from sim_engine import InputError, Workload, run_petri, simulate
-from sim_engine.effects.settings import Effects
 from sim_engine.petri.net import Arc, Net, Place, Transition
 from sim_engine.petri.resilience import replicated_mtbf
 from sim_engine.petri.running import PetriRun
@@ -61,7 +60,6 @@ def test_without_cap_or_failures_it_is_the_engines_fcfs(seed):
     assert net.metrics["energy_joules"] == pytest.approx(watts * engine.metrics["makespan"])
 
 
-@pytest.mark.skipif("power" not in Effects.model_fields, reason="needs the effect 'power'")
 def test_under_a_cap_it_is_the_engines_fcfs():
     workload, settings = replace(crowded(5, 80), machine_size=20), POWER | {"power.cap": 3900}
     net, engine = run_petri(workload, settings), simulate(workload, policies.make("fcfs"), effects=settings)
@@ -207,6 +205,13 @@ def test_jobs_that_can_never_finish_are_reported():
         run_petri(jobs(1, (0, 1e-3, 1), (0, 1e6, 1)), {"failures.node_mtbf": 10, "max_events": 500})
 
 
+def test_sections_are_switched_as_effects_are_and_keys_come_in_any_order():
+    failing = {"failures.node_mtbf": 100}
+    assert read_settings(failing | {"checkpoint": True}) == read_settings(failing | {"checkpoint.interval": "daly"})
+    assert read_settings(failing | {"checkpoint": False}) == read_settings(failing)
+    assert read_settings({"failures.repair": 5, "failures": {"node_mtbf": 100}}).failures.repair == 5
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
@@ -219,6 +224,9 @@ def test_jobs_that_can_never_finish_are_reported():
         ({"checkpoint.cost": 5}, "daly needs failures.node_mtbf"),
         ({"checkpoint.cost": 5, "checkpoint.interval": "often"}, "Give young, daly or a duration"),
         ({"power": 1, "power.cap": 1}, "both whole and by its keys"),
+        ({"checkpoint.cost": 5, "checkpoint": False}, "both whole and by its keys"),
+        ({"seed": True}, "seed: it is true"),
+        ({"petri.global_every": 10**400}, "petri.global_every: the value is 1000"),
     ],
 )
 def test_bad_settings(settings, message):
