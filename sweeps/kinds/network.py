@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from sweeps.report.entries import Results
     from sweeps.report.page import Section
 
+_CONDITIONS = ("topology", "traffic", "shift", "load", "arrivals", "patience", "packet_flits", "warmup", "cycles")
+
 
 class Seeded(Model):
     """What the kinds at flit level share."""
@@ -97,10 +99,7 @@ class Networks(Seeded):
 
     def conditions(self, study: Study) -> dict[str, object]:
         own = self.own_settings(study)
-        return {
-            key: study.space.get(f"network.{key}") or own[f"network.{key}"]
-            for key in ("topology", "traffic", "shift", "load", "packet_flits", "warmup", "cycles")
-        }
+        return {key: study.space.get(f"network.{key}") or own.get(f"network.{key}") for key in _CONDITIONS}
 
     def caveats(self, results: "Results") -> list[str]:
         notes = ["The traffic is synthetic."]

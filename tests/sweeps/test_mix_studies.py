@@ -13,9 +13,7 @@ import pytest
 from sim_engine import InputError, files, run_mix
 from sim_engine.network.applications.rank import Rank
 from sim_engine.network.applications.results import MIX_METRICS
-from sim_engine.network.applications.settings import Mix, MixJob
 from sim_engine.network.applications.skeletons import SKELETONS
-from sim_engine.network.settings import Network
 from sweeps.report.compare import Comparison
 from sweeps.report.entries import Results
 from sweeps.report.mix_report import mix_sections
@@ -23,7 +21,8 @@ from sweeps.rerun import repeat
 from sweeps.study.loading import load_plan, reload_plan
 from sweeps.tasks import Evaluator
 from tests.support.networks import SMALL
-from tests.support.studies import run_here, run_interrupted, tables, write_study
+from tests.support.resuming import whole_and_resumed
+from tests.support.studies import run_here, tables, write_study
 from tests.support.system import LONG, SCHEDLAB, run
 
 ROOT = Path(__file__).parents[2]
@@ -62,8 +61,7 @@ def forget(inputs):
 
 def test_a_grid_reports_what_single_runs_give_and_keeps_its_files(inputs, tmp_path, monkeypatch):
     study = write_study(inputs, **GRID)
-    whole, (cut, _) = run_here(study, tmp_path / "whole"), run_interrupted(study, tmp_path / "cut", 5)
-    assert tables(cut.path) == tables(whole.path)
+    whole, cut = whole_and_resumed(study, tmp_path, 5)
     assert not any("differs" in note for note in Comparison([whole, cut]).notes)
     assert any("measured by 0.5" in note for note in Results(whole).notes())
 
@@ -173,12 +171,11 @@ def test_the_list_has_the_skeletons(schedlab):
     assert "\nnekbone " in schedlab("list").out
 
 
-def test_the_manual_names_everything():
+def test_the_manual_names_what_the_reference_does_not():
     page = (ROOT / "docs/applications.md").read_text() + (ROOT / "docs/mix-studies.md").read_text()
     code = set(re.findall(r"[\w+-]+", " ".join(re.findall(r"`([^`\n]+)`", page))))
     operations = [name for name in vars(Rank) if not name.startswith(("_", "check"))]
     parameters = [key for skeleton in SKELETONS.values() for key in skeleton.parameters]
-    keys = Mix.model_fields.keys() - Network.model_fields.keys()
     columns = run_mix({"topology": SMALL, "jobs": "ping-pong"}).jobs.column_names
-    names = {*keys, *MixJob.model_fields, *SKELETONS, *parameters, *operations, *MIX_METRICS, *columns}
+    names = {*SKELETONS, *parameters, *operations, *columns}
     assert {name.removesuffix("_alone") for name in names} - code == set()

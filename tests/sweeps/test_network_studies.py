@@ -15,8 +15,9 @@ from sweeps.report.entries import Results
 from sweeps.report.network_report import network_sections
 from sweeps.rerun import repeat
 from sweeps.statistics import over_seeds
-from sweeps.study.loading import load_plan, reload_plan
-from tests.support.studies import run_here, run_interrupted, tables, write_study
+from sweeps.study.loading import load_plan
+from tests.support.resuming import whole_and_resumed
+from tests.support.studies import run_here, write_study
 
 # Five groups of four nodes, with one link between two: minimal routing carries adversarial loads up to 1/4.
 NETWORK = {"topology": "dragonfly:p=2,a=2,h=2", "packet_flits": 2, "global_latency": 10, "warmup": 300, "cycles": 900}
@@ -77,11 +78,7 @@ def test_the_figures_of_a_grid_hold_what_single_runs_give(tmp_path):
 
 def test_a_search_is_confirmed_on_fresh_seeds_and_resumes(tmp_path):
     study = write_study(tmp_path, **SEARCH)
-    whole = run_here(study, tmp_path / "whole")
-    cut, begun = run_interrupted(study, tmp_path / "cut", 23)
-    assert begun == 1 + len(set(whole.read(SIMULATIONS)["task_id"].to_pylist()))
-    assert tables(cut.path) == tables(whole.path)
-    assert reload_plan(whole, 8).fingerprint == load_plan(study).fingerprint
+    whole, cut = whole_and_resumed(study, tmp_path, 23, more_trials=8)
     assert not whole.manifest["study"].keys() & {"workloads", "periods", "policy"}
     assert whole.manifest["integer_parameters"] == ["network.buffer_flits"]
 
@@ -114,6 +111,14 @@ def test_the_commands_on_one_run_with_one_seed(schedlab, tmp_path):
     assert json.loads(schedlab("rerun", out, 0, "--json").out)["links"].endswith("trial-0.parquet")
     replay = run_here(write_study(tmp_path, space=None), tmp_path / "replay")
     assert "is a replay study, and has no mean_latency" in schedlab("compare", out, replay.path, status=2).err
+
+
+def test_studies_whose_sources_differ_are_not_comparable(tmp_path):
+    study = write_study(tmp_path, **BASE | dict.fromkeys(("replay", "space", "search")))
+    plain = run_here(study, tmp_path / "plain")
+    other = run_here(study, tmp_path / "other", {"network.patience": 0, "network.arrivals": "periodic"})
+    notes = " ".join(Comparison([plain, other]).notes)
+    assert ("in its patience" in notes, "in its arrivals" in notes) == (True, True)
 
 
 def test_a_key_that_a_routing_does_not_read_leaves_its_tasks_alone(tmp_path):

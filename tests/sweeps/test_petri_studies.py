@@ -13,9 +13,10 @@ from sweeps.kinds import SECTIONS, kind_named, metric_named
 from sweeps.report.compare import Comparison
 from sweeps.report.entries import Results
 from sweeps.rerun import repeat
-from sweeps.study.loading import load_plan, reload_plan
+from sweeps.study.loading import load_plan
 from sweeps.tasks import Evaluator
-from tests.support.studies import run_here, run_interrupted, tables, write_study
+from tests.support.resuming import whole_and_resumed
+from tests.support.studies import run_here, write_study
 
 POWER = {"node_watts": 300, "idle_watts": 100}
 PLAIN = {
@@ -57,12 +58,8 @@ def test_a_search_resumes_reruns_and_reports(tmp_path):
     from sweeps.report.study_report import workload_sections
 
     study = write_study(tmp_path, **NET)
-    whole = run_here(study, tmp_path / "whole")
-    cut, begun = run_interrupted(study, tmp_path / "cut", 9)
-    assert begun == 1 + len(set(whole.read(SIMULATIONS)["task_id"].to_pylist()))
-    assert tables(cut.path) == tables(whole.path)
+    whole, _ = whole_and_resumed(study, tmp_path, 9, more_trials=14)
     assert whole.manifest["integer_parameters"] == ["petri.global_every"]
-    assert reload_plan(whole, 14).fingerprint == load_plan(study).fingerprint
     with pytest.raises(InputError, match=r"petri\.spread was 0"):
         run_here(study, whole.path, {"petri.spread": 0.5})
 
