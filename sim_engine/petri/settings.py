@@ -9,6 +9,8 @@ from sim_engine.documents import BadKeyError, Number, Seconds, Section, Share, W
 from sim_engine.errors import InputError, excerpt
 from sim_engine.units import HOUR, MINUTE, parse_duration
 
+_SECTIONS = ("power", "failures", "checkpoint", "petri")
+
 
 def _interval(value: Any) -> Any:
     if str(value).lower() in ("young", "daly"):
@@ -21,48 +23,78 @@ def _interval(value: Any) -> Any:
     raise ValueError(f"it is {excerpt(value)}. Give young, daly or a duration above 0, such as 1h.")
 
 
-class Power(Section):
+class NetPower(Section):
     node_watts: Watts
+    """Watts of a busy node at full frequency."""
     idle_watts: Watts = 0
+    """Watts of a node that is idle or down."""
     cap: Watts | None = None
+    """Watts that the machine may draw. If absent, there is no cap."""
 
 
-class Failures(Section):
+class NetFailures(Section):
     node_mtbf: Seconds = Field(ge=1e-3, le=1e15)
+    """A node's mean time between failures."""
     repair: Seconds = Field(default=HOUR, le=1e15)
+    """How long a failed node is down."""
     shape: Number = Field(default=1, ge=0.1, le=10)
+    """Of the Weibull law of a node's lifetimes; 1 is exponential."""
 
 
-class Checkpoint(Section):
+class NetCheckpoint(Section):
     interval: Annotated[float | Literal["young", "daly"], BeforeValidator(_interval)] = "daly"
+    """Work between two checkpoints, or the rule that gives it."""
     cost: Seconds = Field(default=5 * MINUTE, ge=1e-3, le=1e15)
+    """Time to write a global checkpoint."""
     restart: Seconds | None = Field(default=None, le=1e15)
+    """Time to go on from one. If absent, `cost`."""
 
 
 class Methods(Section):
     capping: Annotated[Literal["block", "allocate", "dvfs"], lower_case] = "block"
+    """How `power.cap` is kept. `block`: the first job waits for power. `allocate`: it lets others pass. `dvfs`: all
+    jobs run at the highest frequency that keeps the cap."""
     window: Whole = Field(default=10, ge=1, le=1000)
+    """Under `allocate`, how many jobs that lack only power may stand aside at a time."""
     patience: Seconds = HOUR
+    """How long such a job lets others pass. It does so only once."""
     frequency: Number = Field(default=1, ge=0.01, le=1)
+    """The nodes' frequency, as a share of the full one. Under `dvfs` it is the highest."""
     min_frequency: Number = Field(default=0.5, ge=0.01, le=1)
+    """The lowest frequency of `dvfs`."""
     levels: Whole = Field(default=6, ge=2, le=100)
+    """How many evenly spaced frequencies `dvfs` has."""
     cpu_bound: Share = 1
+    """The share of a job's time that stretches as the frequency falls."""
     static_watts: Watts | None = None
+    """Watts that a busy node draws at any frequency. If absent, `power.idle_watts`."""
     spread: Share = 0
-    global_every: Whole = Field(default=1, ge=1)
+    """The rest of a busy node's power differs between jobs, uniformly by up to this share."""
+    global_every: Whole = Field(default=1, ge=1, le=10**15)
+    """One checkpoint in so many is global, at `checkpoint.cost`, and the others are local."""
     local_cost: Seconds = Field(default=30, le=1e15)
+    """Time to write a local checkpoint."""
     local_restart: Seconds | None = Field(default=None, le=1e15)
+    """Time to go on from a local checkpoint. If absent, `local_cost`."""
     severe: Share = 0.15
+    """The share of failures that lose the local checkpoints."""
     replicate: bool = False
+    """Whether jobs take twice the nodes, and stop only when both of a pair have failed."""
 
 
 class NetSettings(Section):
-    power: Power | None = None
-    failures: Failures | None = None
-    checkpoint: Checkpoint | None = None
+    power: NetPower | None = None
+    """If absent, the net measures no power."""
+    failures: NetFailures | None = None
+    """If absent, no node fails."""
+    checkpoint: NetCheckpoint | None = None
+    """If absent, a job that fails starts over."""
     petri: Methods = Methods()
+    """The keys that a replay does not have."""
     seed: Whole = Field(default=0, ge=0)
+    """Of the failures and of the jobs' power."""
     max_events: Whole | None = Field(default=None, ge=1)
+    """Firings after which the run stops and names an unfinished job. If absent, a million and 200 per job."""
 
     @property
     def static_watts(self) -> float:
@@ -89,7 +121,7 @@ class NetSettings(Section):
             "petri.global_every above 1": (petri.global_every > 1, ("local_cost", "local_restart", "severe")),
         }
         for needed, (is_there, keys) in needs.items():
-            for key in () if is_there else petri.model_fields_set.intersection(keys):
+            for key in () if is_there else sorted(petri.model_fields_set.intersection(keys)):
                 raise BadKeyError(("petri", key), f"it does nothing without {needed}. Set that too, or drop it.")
         if power and not power.idle_watts <= self.static_watts <= power.node_watts:
             where = ("power", "idle_watts") if petri.static_watts is None else ("petri", "static_watts")
@@ -104,11 +136,16 @@ class NetSettings(Section):
 
 
 def read_settings(keys: Mapping[str, Any]) -> NetSettings:
-    """From dotted keys."""
+    """From dotted or nested keys. As with an effect, `true` gives a section its defaults and `false` turns it off."""
     nested: dict[str, Any] = {}
-    for dotted, value in keys.items():
+    for dotted, value in sorted(keys.items(), key=lambda item: "." in str(item[0])):  # whole sections first
         name, dot, key = str(dotted).lower().partition(".")
         if name in nested and not (dot and isinstance(nested[name], dict)):
             raise BadKeyError((name,), "it is set both whole and by its keys. Give it in one way.")
-        nested[name] = nested.get(name, {}) | {key: value} if dot else value
+        if dot:
+            nested[name] = nested.get(name, {}) | {key: value}
+        elif name in _SECTIONS and isinstance(value, bool):
+            nested[name] = {} if value else None
+        else:
+            nested[name] = value
     return validate(NetSettings, nested)
