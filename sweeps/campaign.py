@@ -86,7 +86,7 @@ class Campaign:
             "held_out": plan.in_period("held_out"),
         }
         self._pooling = {
-            phase: Pooling([plan.scenarios[n] for n in some], self._kind.metrics)
+            phase: Pooling([plan.scenarios[number].series for number in some], self._kind.metrics)
             for phase, some in self.scenarios.items()
         }
         self._pruner = Pruner(study.search.prune.share) if study.search.prune else None
@@ -200,7 +200,10 @@ class Campaign:
         values = objective_values(self.plan.study, candidate.train).tolist()
         shares = violations(self.plan.study, candidate.train, self._baseline_scores or {})
         if not np.isfinite([*values, *shares]).all():
-            candidate.state, candidate.error = "failed", "an objective or constraint has no value in training."
+            if candidate.trial is None:  # a baseline may lack the effect that a metric needs, and has its other scores
+                candidate.violation = np.inf
+            else:
+                candidate.state, candidate.error = "failed", "an objective or constraint has no value in training."
             return None, []
         candidate.violation = sum(max(share, 0.0) for share in shares)
         return values, shares

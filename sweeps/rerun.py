@@ -27,11 +27,23 @@ def _find(results: Results, name: str) -> tuple[Entry, str]:
     trials = results.folder.trials
     if name.isascii() and name.isdigit() and len(name) < 10 and int(name) < len(trials):
         return Entry(trials.slice(int(name), 1).to_pylist()[0]), f"trial-{int(name)}"
+    if not results.study.space and name == results.trials[0].label:
+        return results.trials[0], "trial-0"
     for place, baseline in enumerate([*results.baselines, *results.agents]):
         if baseline.label == name:
             return baseline, f"baseline-{place}"
     labels = "".join(f", or {baseline.label}" for baseline in [*results.baselines, *results.agents[:1]])
     raise InputError(f"{results.folder.path} has no trial {excerpt(name)}. Give 0 to {len(trials) - 1}{labels}.")
+
+
+def _joined(tables: list[pa.Table]) -> pa.Table:
+    """Workloads may differ in their columns, and in whether their ids are numbers or text."""
+    if len({table["job_id"].type for table in tables if "job_id" in table.column_names}) > 1:
+        tables = [
+            table.set_column(table.column_names.index("job_id"), "job_id", table["job_id"].cast(pa.string()))
+            for table in tables
+        ]
+    return pa.concat_tables(tables, promote_options="default")
 
 
 def repeat(folder: StudyFolder, name: str) -> Repetition:
@@ -40,7 +52,7 @@ def repeat(folder: StudyFolder, name: str) -> Repetition:
     entry, file_name = _find(results, name)
     plan = folder.plan()
     evaluator, kind = Evaluator(plan), plan.study.kind
-    _held = entry.open_weights(folder)
+    _held = entry.open_weights(folder)  # the settings find them as long as they are held
     settings = kind.restored(entry.settings)
     scores: dict[str, dict[str, float]] = {}
     tables, matches = [], True
@@ -53,9 +65,9 @@ def repeat(folder: StudyFolder, name: str) -> Repetition:
             for key, value in plan.keys_of(number).items():
                 jobs = jobs.append_column(key, pa.repeat(value, len(jobs)))
             tables.append(jobs)
-        pooled = Pooling([plan.scenarios[number] for number in numbers], kind.metrics)(np.array(rows, float))
+        pooled = Pooling([plan.scenarios[number].series for number in numbers], kind.metrics)(np.array(rows, float))
         stored = np.array([entry.score(period, metric) for metric in kind.metrics])
         matches &= bool((np.isclose(pooled, stored, rtol=1e-12, atol=0) | np.isnan(stored)).all())
         scores[period] = dict(zip(kind.metrics, pooled.tolist(), strict=True))
     metrics = list(dict.fromkeys([*kind.headline, *results.metrics, *filter(kind.metrics.__contains__, RATIOS)]))
-    return Repetition(entry, file_name, metrics, scores, pa.concat_tables(tables), matches)
+    return Repetition(entry, file_name, metrics, scores, _joined(tables), matches)

@@ -1,15 +1,13 @@
 """From the metrics of many simulations to one score per metric, and from scores to objectives and constraints."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from sim_engine.metrics.definitions import BOUNDS, METRICS, Metric
+from sim_engine.metrics.definitions import BOUNDS, Metric
 from sim_engine.native import Floats
-from sweeps.study.plan import Scenario
 from sweeps.study.schema import Study
-
-COLUMN = {name: place for place, name in enumerate(METRICS)}  # of a replay
 
 
 class Pooling:
@@ -19,7 +17,8 @@ class Pooling:
     that was stored without bounds leaves the whole without them.
     """
 
-    def __init__(self, scenarios: Sequence[Scenario], metrics: Mapping[str, Metric] = METRICS) -> None:
+    def __init__(self, series: Sequence[Hashable], metrics: Mapping[str, Metric]) -> None:
+        """`series` has a value for each simulation, which those of one workload and seed share."""
         column, every = {name: place for place, name in enumerate(metrics)}, metrics.values()
         self._weight = np.array([column.get(metric.weight, 0) for metric in every])
         self._summed = np.array([metric.pooling == "sum" for metric in every])
@@ -28,10 +27,9 @@ class Pooling:
         self._bounds = [column[metric.name] for metric in BOUNDS if metric.name in column]
         ratios = [(column[metric.name], column[metric.over]) for metric in every if metric.over]
         self._ratios, self._divisors = np.array(ratios, np.int64).reshape(-1, 2).T
-        groups = [(scenario.workload, scenario.seed) for scenario in scenarios]
-        numbers = {group: number for number, group in enumerate(dict.fromkeys(groups))}
-        self._order = np.argsort([numbers[group] for group in groups], kind="stable")
-        self._starts = np.searchsorted([numbers[groups[at]] for at in self._order], range(len(numbers)))
+        numbers = {item: number for number, item in enumerate(dict.fromkeys(series))}
+        self._order = np.argsort([numbers[item] for item in series], kind="stable")
+        self._starts = np.searchsorted([numbers[series[at]] for at in self._order], range(len(numbers)))
 
     def __call__(self, rows: Floats) -> Floats:
         rows = rows[self._order]
@@ -47,6 +45,12 @@ class Pooling:
         if self._bounds and not known[:, self._bounds[0]].all():
             scores[self._bounds] = np.nan
         return scores
+
+
+def stored_scores(simulations: Sequence[Mapping[str, Any]], metrics: Mapping[str, Metric]) -> Floats:
+    """Pool rows of a folder's table of simulations. An agent's training seeds, each a baseline, count as seeds."""
+    series = [(row["baseline"], row.get("workload"), row["seed"]) for row in simulations]
+    return Pooling(series, metrics)(np.array([[row.get(name) for name in metrics] for row in simulations], float))
 
 
 def objective_values(study: Study, scores: Floats) -> Floats:

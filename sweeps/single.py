@@ -22,12 +22,19 @@ FORESIGHT = "the policy has an oracle: it knows what no real scheduler does, suc
 
 class Options(Section):
     seed: Whole = Field(default=0, ge=0)
+    """Of all that the policy and the effects draw, and of the log `generated`."""
     overrun: bool = False
+    """Let jobs run past their limits."""
     max_events: Whole | None = Field(default=None, ge=1)
+    """Instants after which the replay fails as a runaway; follows from the jobs and effects if absent."""
     load: Number | None = Field(default=None, gt=0)
-    start: Seconds = 0  # these two count from the first submit
+    """Scale the gaps between submits to this offered load."""
+    start: Seconds = 0
+    """Measure the jobs submitted from this long after the first."""
     end: Seconds | None = None
+    """Measure only those submitted before this long after the first; all later ones if absent."""
     warmup: Seconds = 0
+    """Also simulate the jobs of this long before `start`."""
 
 
 class SingleReplay:
@@ -52,8 +59,8 @@ class SingleReplay:
         self.warnings = [*self._log.warnings, *site.warnings, *[FORESIGHT] * knows_the_future(self.policy.settings)]
         self.workload = self._log.at_load(options.load) if options.load else self._log
         if options.start or options.end is not None:
-            first, length = self.workload.submit[0], math.inf if options.end is None else options.end
-            self.workload = self.workload.window(first + options.start, first + length, options.warmup)
+            first, end = self.workload.submit[0], math.inf if options.end is None else options.end
+            self.workload = self.workload.window(first + options.start, first + end, options.warmup)
         self._effects = effects.settled(self.workload, options.overrun)
         self.warnings += self.policy.warnings(self.workload, self._effects)
 

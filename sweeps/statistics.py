@@ -1,10 +1,11 @@
-"""Intervals for the ratio between two policies that ran the same jobs.
+"""Intervals: for the ratio between two policies that ran the same jobs, over seeds, and over groups of jobs.
 
-Waits are correlated in time, so what is resampled is blocks of time, the same ones for both policies. A few congested
-spells decide any difference in seconds, and intervals for that miss too often; they scale both policies alike, so
-the ratio is far steadier.
+Waits are correlated in time, so for a ratio what is resampled is blocks of time, the same ones for both policies. A few
+congested spells decide any difference in seconds, and intervals for that miss too often; they scale both policies
+alike, so the ratio is far steadier.
 """
 
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,8 @@ BLOCKS = 8
 MIN_BLOCKS = 5  # that hold jobs; with fewer there is no interval
 RESAMPLES = 2000
 LEVEL = 0.95
+
+_GROUP_RESAMPLES = 400  # fewer, since each is computed by itself
 
 
 class Interval(NamedTuple):
@@ -71,28 +74,40 @@ def mean_ratio(ours: Floats, theirs: Floats, block: Ints, level: float = LEVEL) 
     return _around(our_total[0], their_total[0], reach if len(our_sums) >= MIN_BLOCKS else np.nan)
 
 
-def seeded_ratio(ours: Floats, theirs: Floats, block: Ints, level: float = LEVEL) -> Interval:
+def seeded_ratio(ours: Floats, theirs: Floats, block: Ints) -> Interval:
     """As `mean_ratio`, where `ours` has a row per seed, and `theirs` may have one for each of those.
 
     A few seeds are too few to resample, so their spread gets Student's t. The two errors add as independent ones.
     """
     theirs = np.atleast_2d(theirs)
-    interval = mean_ratio(ours.mean(axis=0), theirs.mean(axis=0), block, level)
+    interval = mean_ratio(ours.mean(axis=0), theirs.mean(axis=0), block)
     if len(ours) == 1 or np.isnan(interval.low):
         return interval
     ratios = ours.mean(axis=1) / theirs.mean(axis=1)
-    between = _student(len(ours), level) * ratios.std(ddof=1) / ratios.mean() / np.sqrt(len(ours))
+    between = _student(len(ours), LEVEL) * ratios.std(ddof=1) / ratios.mean() / np.sqrt(len(ours))
     return _around(ours.mean(), theirs.mean(), float(np.hypot(np.log(interval.high / interval.estimate), between)))
 
 
-def over_seeds(values: Floats, level: float = LEVEL) -> Interval:
+def over_seeds(values: Floats) -> Interval:
     """The mean of independent runs, with Student's t. Runs without a value are left out."""
     values = values[~np.isnan(values)]
     if len(values) < 2:
         return Interval(float(values[0]) if len(values) else np.nan, np.nan, np.nan)
     mean, error = float(values.mean()), values.std(ddof=1) / np.sqrt(len(values))
-    reach = float(_student(len(values), level) * error)
+    reach = float(_student(len(values), LEVEL) * error)
     return Interval(mean, mean - reach, mean + reach)
+
+
+def over_groups(statistics: Callable[[Ints], Sequence[float]], group: Ints) -> list[Interval]:
+    """Percentile intervals for some statistics of rows. Whole groups are resampled, since their rows go together."""
+    rows = [np.flatnonzero(group == number) for number in np.unique(group)]
+    estimates = statistics(np.arange(len(group)))
+    if len(rows) < MIN_BLOCKS:
+        return [Interval(estimate, np.nan, np.nan) for estimate in estimates]
+    draws = np.random.default_rng(0).integers(len(rows), size=(_GROUP_RESAMPLES, len(rows)))
+    resampled = [statistics(np.concatenate([rows[number] for number in drawn])) for drawn in draws]
+    lows, highs = np.quantile(resampled, [(1 - LEVEL) / 2, (1 + LEVEL) / 2], axis=0)
+    return list(map(Interval, estimates, lows, highs))
 
 
 def quantile_ratio(ours: Floats, theirs: Floats, block: Ints, share: float, level: float = LEVEL) -> Interval:

@@ -86,6 +86,9 @@ def simulation_tables(campaign: Campaign) -> Iterator[pa.Table]:
     """One row per candidate and simulation, baselines first, in pieces of bounded size."""
     plan, candidates = campaign.plan, [*campaign.baselines, *campaign.trials]
     names = [workload.name for workload in plan.workloads] or [""]
+    where = [
+        (names[item.workload], item.period, item.window, item.seed, item.start, item.end) for item in plan.scenarios
+    ]
     absent = [] if plan.workloads else ["workload", "window", "window_start", "window_end"]
     for first in range(0, len(candidates), _CANDIDATES_PER_PIECE):
         keys, values = [], []
@@ -96,11 +99,8 @@ def simulation_tables(campaign: Campaign) -> Iterator[pa.Table]:
                 for number, outcome in zip(
                     campaign.scenarios[phase], campaign.outcomes_of(candidate, phase), strict=True
                 ):
-                    scenario = plan.scenarios[number]
-                    keys.append((*who, outcome.task_id, names[scenario.workload], *scenario[1:6], outcome.error))
+                    keys.append((*who, outcome.task_id, *where[number], outcome.error))
                     values.append(outcome.values)
         columns = zip(_SIMULATION_KEYS.items(), zip(*keys, strict=True), strict=True)
-        metrics = metric_columns(values, plan.study.kind.metrics)
-        yield pa.table({name: pa.array(column, kind) for (name, kind), column in columns} | metrics).drop_columns(
-            absent
-        )
+        arrays = {name: pa.array(column, kind) for (name, kind), column in columns if name not in absent}
+        yield pa.table(arrays | metric_columns(values, plan.study.kind.metrics))

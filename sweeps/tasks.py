@@ -35,7 +35,7 @@ class Evaluator:
 
     def __init__(self, plan: Plan) -> None:
         self._plan, self._kind = plan, plan.study.kind
-        self._windows: dict[tuple[Any, ...], Workload] = {}
+        self._windows: dict[tuple[int, str, int], Workload] = {}
         self._playground = Playground(plan)
         for plugin in plan.plugins:
             plugin.install()
@@ -47,9 +47,10 @@ class Evaluator:
     def replay(self, settings: Mapping[str, Any], number: int) -> Any:
         """One simulation, as the study's kind returns it."""
         scenario = self._plan.scenarios[number]
-        if self._plan.workloads and scenario[:3] not in self._windows:
-            self._windows[scenario[:3]] = window_of(self._plan.workloads, scenario)
-        return self._kind.run(self._plan, settings, scenario, self._windows.get(scenario[:3]))
+        key = scenario.workload, scenario.period, scenario.window
+        if self._plan.workloads and key not in self._windows:
+            self._windows[key] = window_of(self._plan.workloads, scenario)
+        return self._kind.run(self._plan, settings, scenario, self._windows.get(key))
 
     def run(self, task: Task | Rollout) -> Outcome:
         try:
@@ -58,9 +59,6 @@ class Evaluator:
             result = self.replay(task.settings, task.scenario)
             tables = self._kind.tables_of(result) if task.keep_tables else None
             return Outcome(task.id, np.fromiter(result.metrics.values(), float), tables=tables)
-        except SchedlabError as error:
-            if isinstance(error.__cause__, MemoryError):
-                return Outcome(task.id, None, "it ran out of memory.")
-            return Outcome(task.id, None, str(error))
-        except MemoryError:
-            return Outcome(task.id, None, "it ran out of memory.")
+        except (SchedlabError, MemoryError) as error:
+            is_memory = isinstance(error, MemoryError) or isinstance(error.__cause__, MemoryError)
+            return Outcome(task.id, None, "it ran out of memory." if is_memory else str(error))

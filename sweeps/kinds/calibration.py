@@ -99,9 +99,7 @@ class Calibrations(Model):
         if len(seeds) == 1 and study.periods.train < 1:
             raise BadKeyError(("periods", "train"), "there is one mix, so none can be held out. Set it to 1.")
         fitted = min(max(1, round(study.periods.train * len(seeds))), len(seeds) - (study.periods.train < 1))
-        return tuple(
-            Scenario(0, "train" if at < fitted else "held_out", 0, seed, 0, 0, 0, 0) for at, seed in enumerate(seeds)
-        )
+        return tuple(Scenario(0, "train" if at < fitted else "held_out", 0, seed) for at, seed in enumerate(seeds))
 
     def warm_up(self, plan: Plan) -> None:
         if not _section(plan.study).timings:

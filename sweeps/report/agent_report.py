@@ -10,7 +10,6 @@ from sweeps.report.agents import AgentComparison, own_objective_table, run_table
 from sweeps.report.entries import Results
 from sweeps.report.page import Section
 from sweeps.report.style import BLUE, COLOURS, GREY, ORANGE, add_legend, metric_axis, panels
-from sweeps.scores import COLUMN
 from sweeps.statistics import BLOCKS, LEVEL
 
 
@@ -43,7 +42,7 @@ def _standing_figure(comparison: AgentComparison, workload: str, objectives: lis
     metrics = list(dict.fromkeys([comparison.metric, "max_wait", *objectives]))
     figure, grid = panels(len(metrics), columns=2, width=4.6, height=0.9 + 0.24 * len(standings))
     for place, (axes, metric) in enumerate(zip(grid, metrics, strict=True)):
-        values = [standing.scores[:, COLUMN[metric]] for standing in standings]
+        values = [standing.scores[metric] for standing in standings]
         unit = metric_axis(axes, "x", metric, np.concatenate(values))
         for row, (standing, own) in enumerate(zip(standings, values, strict=True)):
             axes.scatter(own / unit, np.full(len(own), row), s=18, color=BLUE if standing.is_agent else ORANGE)

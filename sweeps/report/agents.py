@@ -11,28 +11,25 @@ from sim_engine.metrics.definitions import METRICS
 from sim_engine.native import Floats
 from sweeps import folder as layout
 from sweeps.report.entries import Entry, Results
-from sweeps.report.job_analysis import JobComparison
+from sweeps.report.job_analysis import JOB_MEANS, JobComparison
 from sweeps.report.table import Cell, Table, metric_cell, number_cell, percent_cell
-from sweeps.scores import COLUMN, Pooling
+from sweeps.scores import stored_scores
 from sweeps.statistics import Interval, seeded_ratio, time_blocks
-from sweeps.study.plan import Scenario
 
 TUNED = "tuned"
-
-_PER_JOB = ("mean_bounded_slowdown", "mean_wait", "mean_response")
 
 
 class Standing(NamedTuple):
     name: str
     is_agent: bool
-    scores: Floats  # per seed and metric
+    scores: dict[str, Floats]  # by metric, one per seed
     ratios: list[Interval]  # of `AgentComparison.metric`, over each of its references
 
 
 class AgentComparison:
     def __init__(self, results: Results) -> None:
         self._results = results
-        self.metric = next((name for name in results.objectives if name in _PER_JOB), _PER_JOB[0])
+        self.metric = next((name for name in results.objectives if name in JOB_MEANS), JOB_MEANS[0])
         self.metrics = list(dict.fromkeys([self.metric, *results.with_ratios]))
         groups: dict[str, list[Entry]] = {}
         for entry in results.agents:
@@ -64,19 +61,18 @@ class AgentComparison:
             if self.references:
                 ours = np.array([jobs.per_job(entry.label, self.metric) for entry in entries])
                 ratios = [seeded_ratio(ours, values, block) for values in theirs]
-            yield Standing(
-                name, bool(entries[0].row.get("agent")), np.array([_pooled(entry, rows) for entry in entries]), ratios
-            )
+            own_rows = (rows.filter(pc.field(entry.column) == entry.row[entry.column]) for entry in entries)
+            scores = np.array([stored_scores(own.to_pylist(), METRICS) for own in own_rows])
+            yield Standing(name, bool(entries[0].row.get("agent")), dict(zip(METRICS, scores.T, strict=True)), ratios)
 
     def table(self, workload: str, intervals: bool = True) -> Table:
         """A maximum is that of the worst seed, and every other score the mean over seeds."""
         rows: list[list[str | Cell]] = []
         for name, _, scores, ratios in self.standings[workload]:
-            own = scores[:, COLUMN[self.metric]]
+            own = scores[self.metric]
             spread = " to ".join(metric_cell(self.metric, x).text for x in (own.min(), own.max())) * (len(own) > 1)
             pooled = [
-                (np.max if METRICS[metric].pooling == "max" else np.mean)(scores[:, COLUMN[metric]])
-                for metric in self.metrics
+                (np.max if METRICS[metric].pooling == "max" else np.mean)(scores[metric]) for metric in self.metrics
             ]
             first, *rest = (
                 metric_cell(metric, float(value)) for metric, value in zip(self.metrics, pooled, strict=True)
@@ -88,12 +84,6 @@ class AgentComparison:
         parts = ("", " low", " high") if intervals else ("",)
         against = [f"against {name}{part} %" for name in self.references for part in parts]
         return Table(["policy", self.metric, "over seeds", *self.metrics[1:], *against], rows)
-
-
-def _pooled(entry: Entry, simulations: Any) -> Floats:
-    rows = simulations.filter(pc.field(entry.column) == entry.row[entry.column]).to_pylist()
-    pooling = Pooling([Scenario(0, "train", 0, row["seed"], 0, 0, 0, 0) for row in rows])
-    return pooling(np.array([[row.get(name) for name in METRICS] for row in rows], float))
 
 
 def own_objective_table(results: Results) -> Table:

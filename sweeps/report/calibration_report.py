@@ -20,10 +20,9 @@ from sweeps.report.page import Section
 from sweeps.report.study_report import inputs_section
 from sweeps.report.style import BLUE, GREY, ORANGE, add_legend, panels
 from sweeps.report.table import Cell, Table, format_number, number_cell
-from sweeps.statistics import LEVEL
+from sweeps.statistics import LEVEL, over_groups
 from sweeps.study.plan import Period
 
-_RESAMPLES = 400
 _FEW_JOBS = 30
 _SLOWED = 1.2
 _MOST_PANELS = 12
@@ -98,20 +97,14 @@ def _cells(scores: Agreement) -> list[Cell]:
 
 def _intervals(fit: Fit) -> str:
     """The jobs of a mix are not independent, so whole mixes are resampled."""
-    sample, random = fit.last, np.random.default_rng(0)
-    mix_of = np.unique(sample.jobs["mix"].to_pylist(), return_inverse=True)[1]
-    rows = [np.flatnonzero(mix_of == mix) for mix in range(mix_of.max() + 1)]
-    if len(rows) < 5:
+    predicted, observed = fit.last.predicted(fit.coefficients), fit.last.observed
+    mix_of = np.unique(fit.last.jobs["mix"].to_pylist(), return_inverse=True)[1]
+    error, _, rank = over_groups(lambda rows: agreement(predicted[rows], observed[rows]), mix_of)
+    if np.isnan(error.low):
         return ""
-    predicted, scores = sample.predicted(fit.coefficients), []
-    for drawn in random.integers(len(rows), size=(_RESAMPLES, len(rows))):
-        some = np.concatenate([rows[mix] for mix in drawn])
-        scores.append(agreement(predicted[some], sample.observed[some]))
-    low, high = (Agreement(*row) for row in np.quantile(scores, [(1 - LEVEL) / 2, (1 + LEVEL) / 2], axis=0))
-    ranks = " to ".join(format_number(end.rank_correlation) for end in (low, high))
     return (
-        f"{fit.label}: the fitted model's median error is {low.median_error:.1%} to {high.median_error:.1%}, "
-        f"and its rank correlation {ranks} ({LEVEL:.0%}, resampling mixes)."
+        f"{fit.label}: the fitted model's median error is {error.low:.1%} to {error.high:.1%}, and its rank "
+        f"correlation {format_number(rank.low)} to {format_number(rank.high)} ({LEVEL:.0%}, resampling mixes)."
     )
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from sim_engine import InputError
+from sim_engine.effects.settings import Effects
 from sim_engine.metrics.definitions import RATIOS
 from sweeps.folder import StudyFolder
 from sweeps.report.entries import Results
@@ -18,6 +19,7 @@ from sweeps.report.style import COLOURS, add_legend, house_style, metric_axis, p
 from sweeps.report.table import Cell, Table, count_cell, metric_cell
 from sweeps.search.front import hypervolume
 from sweeps.study.plan import Period
+from sweeps.study.schema import Study
 
 
 class Comparison:
@@ -46,6 +48,11 @@ class Comparison:
             if value != _conditions(folders[0]).get(what)
         ]
         self._comparable = not self.notes
+        self.notes += [
+            f"{name} differs from {names[0]} in its effects, and so may its baselines: {', '.join(keys)}."
+            for name, results in self.studies.items()
+            if (keys := _other_effects(results.study, self._first.study))
+        ]
         self.notes += list(dict.fromkeys(note for results in self.studies.values() for note in results.notes()))
 
     def _hypervolumes(self) -> list[float]:
@@ -104,3 +111,8 @@ def _conditions(folder: StudyFolder) -> dict[str, object]:
         "kind": folder.study.kind.name,
         **folder.study.kind.conditions(folder.study),
     }
+
+
+def _other_effects(one: Study, other: Study) -> list[str]:
+    """The effects that only one of them has, or that they set differently."""
+    return [name for name in Effects.model_fields if getattr(one, name) != getattr(other, name)]

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from policies.learning.weights import Weights, open_weights
 from policies.policy import WEIGHTS, knows_the_future
@@ -18,12 +19,15 @@ from sweeps.folder import TRAINING_RUNS, StudyFolder
 from sweeps.search.front import picks_of
 from sweeps.study.plan import Period
 
+_LONGEST_NAME = 32  # that a legend shows whole
+
 
 @dataclass(frozen=True)
 class Entry:
     """One row of the trial table or the baseline table."""
 
     row: Mapping[str, Any]
+    name: str = ""  # in place of a trial's number
 
     @property
     def is_baseline(self) -> bool:
@@ -36,11 +40,15 @@ class Entry:
 
     @property
     def label(self) -> str:
-        return self.row["baseline"] if self.is_baseline else f"trial {self.row['trial']}"
+        return self.row["baseline"] if self.is_baseline else self.name or f"trial {self.row['trial']}"
 
     @property
     def params(self) -> dict[str, Any]:
-        return {key[6:]: value for key, value in self.row.items() if key.startswith("param_") and value is not None}
+        return {
+            key.removeprefix("param_"): value
+            for key, value in self.row.items()
+            if key.startswith("param_") and value is not None
+        }
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -99,20 +107,34 @@ class Results:
         """Whether the trials are of interest. A study that only trains has one, of its `policy`."""
         return self.kind.searches and (bool(self.study.space) or not self.study.training)
 
-    def _trials(self, column: str) -> list[Entry]:
-        """The trials marked in a column, best first on the first objective in training."""
-        entries = map(Entry, self.folder.trials.filter(self.folder.trials[column]).to_pylist())
-        return sorted(entries, key=lambda entry: self.signs[0] * entry.score("train", self.objectives[0]))
+    def _entries(self, trials: pa.Table) -> list[Entry]:
+        """Without a space, the one trial is named for its policy, as a baseline is, if that tells it from them."""
+        if self.study.space:
+            return list(map(Entry, trials.to_pylist()))
+        name = self.kind.label({} if "policy" in self.kind.refused else self.study.policy)
+        if len(name) > _LONGEST_NAME or name in self.folder.baselines["baseline"].to_pylist():
+            name = "this study"
+        return [Entry(row, name) for row in trials.to_pylist()]
+
+    @cached_property
+    def trials(self) -> list[Entry]:
+        return self._entries(self.folder.trials)
+
+    def _marked(self, column: str) -> list[Entry]:
+        """The trials marked in a column, in the order of `front_of`, on which ties between picks depend."""
+        entries = self._entries(self.folder.trials.filter(self.folder.trials[column]))
+        return [entries[row] for row in np.lexsort((self.points(entries, "train") * self.signs).T[::-1])]
 
     @cached_property
     def front(self) -> list[Entry]:
-        return self._trials("on_front")
+        """Best first on the first objective in training."""
+        return self._marked("on_front")
 
     @cached_property
     def picks(self) -> list[Entry]:
         """The trials that are looked at closely, the balanced one first. They were chosen on training scores."""
         if not self.front:
-            return self._trials("picked")
+            return self._marked("picked")
         return [self.front[row] for row in picks_of(self.points(self.front, "train") * self.signs)]
 
     @cached_property
@@ -129,7 +151,7 @@ class Results:
         return np.column_stack([self.folder.trials[f"{period}_{name}"].to_numpy() for name in self.objectives])
 
     @cached_property
-    def feasible(self) -> Any:
+    def feasible(self) -> NDArray[np.bool_]:
         return self.folder.trials["feasible"].to_numpy(zero_copy_only=False)
 
     @cached_property

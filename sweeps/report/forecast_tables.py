@@ -6,8 +6,7 @@ from typing import Any
 
 from sim_engine.units import DAY, format_duration
 from sim_engine.workloads.summary import Summary
-from sweeps.report.table import Cell, Table, format_number
-from sweeps.report.workload_tables import printable
+from sweeps.report.table import Cell, Table, format_number, printable
 
 _USERS = 5
 _METHODS = ("holt_winters", "seasonal_naive", "running_mean", "last_value")

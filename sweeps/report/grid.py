@@ -26,7 +26,7 @@ def grid_sections(results: Results) -> Iterator[Section]:
     study, trials = results.study, results.folder.trials
     if study.search.sampler != "grid" or len(trials) > _MOST_POINTS * _MOST_LINES:
         return
-    entries = list(map(Entry, trials.to_pylist()))
+    entries = results.trials
     for key in study.space:
         column, lines = trials[f"param_{key}"], dict[str, list[Entry]]()
         for entry in entries:

@@ -1,5 +1,6 @@
 """The picks against the baselines, job for job, on the held-out period of one workload."""
 
+import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -17,11 +18,19 @@ from sim_engine.workloads.workload import ON_DEMAND
 from sweeps import folder as layout
 from sweeps.kinds import metric_named
 from sweeps.report.entries import Entry, Results
+from sweeps.report.table import printable
 from sweeps.statistics import LEVEL, Interval, mean_ratio, quantile_ratio, time_blocks
 
 USERS_SHOWN = 15
-QUANTILES = {"median_wait": 0.5, "p99_wait": 0.99}
+JOB_MEANS = ("mean_bounded_slowdown", "mean_wait", "mean_response")  # that every table of jobs gives
+QUANTILES = {"median_wait": 0.5, "p99_wait": 0.99, "p99_interference_slowdown": 0.99}
 
+_COLUMNS = {  # of the jobs, by the metric that is its mean or a quantile
+    **dict.fromkeys(("mean_wait", "median_wait", "p99_wait"), "wait"),
+    **dict.fromkeys(("mean_interference_slowdown", "p99_interference_slowdown"), "interference_slowdown"),
+    "mean_neighbor_slowdown": "neighbor_slowdown",
+    "mean_groups": "groups",
+}
 _STANDARD = ("mean_bounded_slowdown", "mean_wait", "p99_wait")
 
 
@@ -45,12 +54,15 @@ class Group(NamedTuple):
 
 def per_job(jobs: pa.Table, metric: str) -> Floats:
     """The values of which a metric is the mean or a quantile. They may be a column of its name."""
-    if metric in jobs.column_names:
-        return jobs[metric].to_numpy()
-    submit, end, wait = (jobs[name].to_numpy() for name in ("submit", "end", "wait"))
+    if metric == "mean_response":
+        return jobs["end"].to_numpy() - jobs["submit"].to_numpy()
     if metric == "mean_bounded_slowdown":
-        return bounded_slowdown(end - submit, wait)
-    return end - submit if metric == "mean_response" else wait
+        return bounded_slowdown(per_job(jobs, "mean_response"), jobs["wait"].to_numpy())
+    return jobs[_COLUMNS.get(metric, metric)].to_numpy().astype(float, copy=False)
+
+
+def _has_per_job(jobs: pa.Table, metric: str) -> bool:
+    return metric in JOB_MEANS or _COLUMNS.get(metric) in jobs.column_names
 
 
 def in_common(runs: dict[str, list[pa.Table]]) -> dict[str, pa.Table]:
@@ -83,16 +95,15 @@ class JobComparison:
         self.picks, self.baselines = (
             [item for item in some if not item.row["error"]] for some in (results.picks, results.baselines)
         )
-        self._results = results
+        self._results, self._workload = results, workload
         simulations = results.folder.read(layout.SIMULATIONS, ["trial", "baseline", "workload", "period", "task_id"])
         rows = simulations.filter((pc.field("period") == "held_out") & (pc.field("workload") == self.name))
-        runs = {
+        self.runs = {  # by policy: all the jobs of each simulation
             item.label: self._jobs_of(item, rows)
             for item in (*self.picks, *self.baselines, *others)
             if not item.row["error"]
         }
-        self.runs = runs  # by policy: all the jobs of each simulation
-        self._tables = in_common(runs)
+        self._tables = in_common(self.runs)
         self._jobs = next(iter(self._tables.values()))
         self.submit: Floats = self._jobs["submit"].to_numpy()
         self._size_class = size_classes(self._jobs["size"].to_numpy(), entry["machine_size"])
@@ -104,25 +115,30 @@ class JobComparison:
     def per_job(self, label: str, metric: str) -> Floats:
         return per_job(self._tables[label], metric)
 
+    def _of_some_jobs(self, name: str) -> tuple[str, NDArray[np.bool_]]:
+        """A metric's name without the suffix of a class, and the jobs that it covers."""
+        if size_class := metric_named(name).size_class:
+            return name.removesuffix(f"_{size_class}"), self._size_class == list(SIZE_CLASSES).index(size_class)
+        if name.endswith("_on_demand"):
+            return name.removesuffix("_on_demand"), self._classes() == ON_DEMAND
+        return name, np.ones(len(self.submit), bool)
+
     def contrasts(self, level: float = LEVEL) -> Iterator[Contrast]:
-        """For the standard metrics, and for each objective that is a mean or a quantile over jobs."""
+        """For the standard metrics, and for each objective that is a mean or a quantile of what the jobs store."""
         for name in dict.fromkeys([*self._results.objectives, *_STANDARD]):
-            size_class = metric_named(name).size_class
-            metric = name.removesuffix(f"_{size_class}")
-            members = self._size_class == list(SIZE_CLASSES).index(size_class) if size_class else self._size_class >= 0
-            if name.endswith("_on_demand"):
-                metric, members = name.removesuffix("_on_demand"), self._classes() == ON_DEMAND
-            if not (metric.startswith("mean_") or metric in QUANTILES) or not members.any():
+            metric, members = self._of_some_jobs(name)
+            if not members.any():
                 continue
             block = time_blocks(self.submit[members])
-            for pick in self.picks:
-                for baseline in self.baselines:
-                    ours, theirs = (self.per_job(item.label, metric)[members] for item in (pick, baseline))
-                    if share := QUANTILES.get(metric):
-                        value, interval = np.quantile(theirs, share), quantile_ratio(ours, theirs, block, share, level)
-                    else:
-                        value, interval = theirs.mean(), mean_ratio(ours, theirs, block, level)
-                    yield Contrast(pick.label, baseline.label, name, float(value), interval)
+            for pick, baseline in itertools.product(self.picks, self.baselines):
+                if not all(_has_per_job(self._tables[item.label], metric) for item in (pick, baseline)):
+                    continue
+                ours, theirs = (self.per_job(item.label, metric)[members] for item in (pick, baseline))
+                if share := QUANTILES.get(metric):
+                    value, interval = np.quantile(theirs, share), quantile_ratio(ours, theirs, block, share, level)
+                else:
+                    value, interval = theirs.mean(), mean_ratio(ours, theirs, block, level)
+                yield Contrast(pick.label, baseline.label, name, float(value), interval)
 
     def groups(self, names: list[str], group: Ints) -> list[Group]:
         counts = np.bincount(group, minlength=len(names))
@@ -158,12 +174,22 @@ class JobComparison:
 
     def by_user(self, real_names: bool) -> list[Group]:
         """Users by falling number of jobs, who are named by that rank unless `real_names`. None if the log has none."""
-        users, first, group, counts = np.unique(self._jobs["user"].to_numpy(), True, True, True)
+        users, first, group, counts = np.unique(
+            self._jobs["user"].to_numpy(), return_index=True, return_inverse=True, return_counts=True
+        )
         if (users >= 0).sum() < 2:
             return []
-        order = np.lexsort((first, -counts))
+        order, logged = np.lexsort((first, -counts)), self._user_names() if real_names else {}
         names = [
-            "unknown" if users[at] < 0 else f"user {users[at]}" if real_names else f"user #{rank + 1}"
-            for rank, at in enumerate(order)
+            "unknown" if user < 0 else f"user {logged.get(user, user) if real_names else f'#{rank + 1}'}"
+            for rank, user in enumerate(users[order].tolist())
         ]
         return self.groups(names, np.argsort(order)[group])
+
+    def _user_names(self) -> dict[int, str]:
+        """By the code that stands for each in the column `user`, if the log has names rather than numbers."""
+        log = self._results.folder.read(layout.workload_file(self._workload))
+        if "user_name" not in log.column_names:
+            return {}
+        pairs = log.group_by(["user", "user_name"]).aggregate([]).to_pylist()
+        return {pair["user"]: printable(pair["user_name"]) for pair in pairs if pair["user_name"]}

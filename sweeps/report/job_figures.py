@@ -17,18 +17,21 @@ def _offsets(count: int) -> list[float]:
 
 
 def interval_figure(contrasts: list[Contrast]) -> Figure:
-    trials, baselines, metrics = (list(dict.fromkeys(item[at] for item in contrasts)) for at in range(3))
+    trials = list(dict.fromkeys(item.trial for item in contrasts))
+    baselines = list(dict.fromkeys(item.baseline for item in contrasts))
+    metrics = list(dict.fromkeys(item.metric for item in contrasts))
     figure, grid = panels(len(metrics), height=0.9 + 0.14 * len(baselines) * (len(trials) + 1))
     for axes, metric in zip(grid, metrics, strict=True):
         own = [item for item in contrasts if item.metric == metric]
-        metric_axis(axes, "x", str(metric), np.array([0.5, 2, *np.ravel([item.interval for item in own])]), ratio=True)
+        metric_axis(axes, "x", metric, np.array([0.5, 2, *np.ravel([item.interval for item in own])]), ratio=True)
         for trial, offset, colour in zip(trials, _offsets(len(trials)), itertools.cycle(PICK_COLOURS)):
-            estimate, low, high = np.array([item.interval for item in own if item.trial == trial]).T
-            rows = np.arange(len(baselines)) + offset
+            drawn = [item for item in own if item.trial == trial]
+            estimate, low, high = np.reshape([item.interval for item in drawn], (-1, 3)).T
+            rows = [baselines.index(item.baseline) + offset for item in drawn]
             axes.hlines(rows, low, high, color=colour)
             axes.scatter(estimate, rows, s=16, color=colour, label=trial)
         axes.axvline(1, color="black", linewidth=0.8)
-        axes.set_yticks(range(len(baselines)), [f"against {str(name)[:24]}" for name in baselines])
+        axes.set_yticks(range(len(baselines)), [f"against {name[:24]}" for name in baselines])
         axes.set_ylim(len(baselines) - 0.5, -0.5)
         axes.set_xlim(min(0.48, axes.get_xlim()[0]), max(2.1, axes.get_xlim()[1]))
         axes.tick_params(labelleft=grid.index(axes) % 3 == 0)

@@ -38,11 +38,10 @@ def _brief(value: Any) -> str:
 
 def _by_job(results: Results) -> tuple[Seeds, dict[str, dict[str, Rows]]]:
     """Every trial of a grid that is small enough to draw, or else the picks on fresh seeds; and the baselines."""
-    trials, seeds = results.folder.trials, Seeds(results)
-    is_whole = results.study.search.sampler == "grid" and len(trials) <= _MOST_TRIALS
-    seeds.period = "train" if is_whole else "held_out"
+    is_whole = results.study.search.sampler == "grid" and len(results.folder.trials) <= _MOST_TRIALS
+    seeds = Seeds(results, "train" if is_whole else "held_out")
     jobs: dict[str, dict[str, Rows]] = {}
-    for entry in (*(map(Entry, trials.to_pylist()) if is_whole else results.picks), *results.baselines):
+    for entry in (*(results.trials if is_whole else results.picks), *results.baselines):
         for table in () if entry.row["error"] else seeds.tables(entry, JOBS):
             for row in table.to_pylist():
                 jobs.setdefault(row["job"], {}).setdefault(_label(entry), []).append(row)

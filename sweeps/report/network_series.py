@@ -25,16 +25,14 @@ Scenes = dict[str, Lines]  # by title
 class Seeds:
     """Each trial's and baseline's simulations, by default those of `period`."""
 
-    period: Period = "train"
-
-    def __init__(self, results: Results) -> None:
-        self._folder, self._rows = results.folder, dict[tuple[str, str], list[dict[str, Any]]]()
+    def __init__(self, results: Results, period: Period) -> None:
+        self.period, self._folder = period, results.folder
+        self._rows: dict[tuple[Any, ...], list[dict[str, Any]]] = {}
         for row in results.folder.read(layout.SIMULATIONS).to_pylist():
-            who = f"trial {row['trial']}" if row["baseline"] is None else f"baseline {row['baseline']}"
-            self._rows.setdefault((who, row["period"]), []).append(row)
+            self._rows.setdefault((row["trial"], row["baseline"], row["period"]), []).append(row)
 
     def _simulations(self, entry: Entry, period: Period | None = None) -> list[dict[str, Any]]:
-        return self._rows["baseline " * entry.is_baseline + entry.label, period or self.period]
+        return self._rows[entry.row.get("trial"), entry.row.get("baseline"), period or self.period]
 
     def values(self, entry: Entry, metric: str, period: Period | None = None) -> Floats:
         """One per seed."""
@@ -48,12 +46,10 @@ class NetworkSeries(Seeds):
     """Every trial of a grid that is small enough to draw, or else the picks on fresh seeds; and the baselines."""
 
     def __init__(self, results: Results) -> None:
-        super().__init__(results)
-        is_grid = results.study.search.sampler == "grid"
-        trials = list(map(Entry, results.folder.trials.to_pylist())) if is_grid else []
+        trials = results.trials if results.study.search.sampler == "grid" else []
         scenes = _arranged(trials, [], by_params=True)
         self.is_whole = 0 < len(scenes) <= _MOST_SCENES and len(labels_in(scenes)) <= _MOST_LINES
-        self.period = "train" if self.is_whole else "held_out"
+        super().__init__(results, "train" if self.is_whole else "held_out")
         self.scenes = _arranged(trials if self.is_whole else results.picks, results.baselines, self.is_whole)
         self.has_curves = self.is_whole and any(len(line) > 1 for own in scenes.values() for line in own.values())
 

@@ -26,7 +26,7 @@ def write_report(folder: StudyFolder, user_names: bool = False) -> Path:
     results = Results(folder)
     with house_style():
         sections = results.kind.sections(results, user_names)
-        return write_page(folder.path, results.study.name, [describe(results)], results.notes(), sections)
+        return write_page(folder.path, results.study.name, [_describe(results)], results.notes(), sections)
 
 
 def workload_sections(results: Results, user_names: bool) -> list[Section]:
@@ -36,40 +36,38 @@ def workload_sections(results: Results, user_names: bool) -> list[Section]:
         advice = Advice(results, user_names)
         write_file(folder.path / ADVICE, to_json(advice.content()) + "\n")
         sections = advice_sections(advice, results.study.periods.train)
-    sections += agent_sections(results) if results.study.training else ()
-    sections += [front_section(results), *grid_sections(results)] if results.has_search else ()
-    if (
-        results.has_search
-        and folder.has_held_out
-        and all(any(not item.row["error"] for item in some) for some in (results.picks, results.baselines))
-    ):
-        for workload in range(len(folder.manifest["workloads"])):
-            sections += _job_sections(results, workload, user_names)
-    sections += (
-        search_sections(results, "The two periods differ in load, which moves every policy.")
-        if results.has_search
-        else ()
-    )
+    if results.study.training:
+        sections += agent_sections(results)
+    if results.has_search:
+        sections += [front_section(results), *grid_sections(results)]
+        has_both = all(any(not item.row["error"] for item in some) for some in (results.picks, results.baselines))
+        if folder.has_held_out and has_both:
+            for workload in range(len(folder.manifest["workloads"])):
+                sections += _job_sections(results, workload, user_names)
+        sections += search_sections(results, "The two periods differ in load, which moves every policy.")
     return [*sections, inputs_section(results)]
 
 
-def describe(results: Results) -> str:
-    study, counts = results.study, results.counts
-    goals = ", ".join(f"{'maximise' if item.sign < 0 else 'minimise'} {item.metric}" for item in study.objectives)
-    states = ", ".join(f"{count:,} {state}" for state, count in counts.items() if count)
+def _describe(results: Results) -> str:
+    study, counts, subject = results.study, results.counts, results.workload_names
     split = f" {results.kind.split(study)}" * results.folder.has_held_out
-    trials = f"{sum(counts.values()):,} trials ({states}) of {study.search.sampler}"
-    search = f"{trials} on {results.workload_names}, to {goals}.{split}" * results.has_search
-    if not (training := study.training):
-        return search or f"A {results.kind.name} against {results.workload_names}.{split}"
-    agents, fitted = (
-        ", ".join(entry.title for entry in training.agents),
-        study.periods.train * (1 - training.validation),
-    )
-    return (
-        f"{agents}: trained on the first {fitted:.0%} of the time of {results.workload_names}, with the checkpoint "
-        f"chosen on the next {study.periods.train - fitted:.0%}. {search}"
-    )
+    if not results.kind.searches:
+        return f"A {results.kind.name} against {subject}.{split}"
+    sentences = []
+    if training := study.training:
+        agents = ", ".join(entry.title for entry in training.agents)
+        fitted = study.periods.train * (1 - training.validation)
+        sentences.append(
+            f"{agents}: trained on the first {fitted:.0%} of the time of {subject}, with the checkpoint "
+            f"chosen on the next {study.periods.train - fitted:.0%}."
+        )
+    if study.space:
+        goals = ", ".join(f"{'maximise' if item.sign < 0 else 'minimise'} {item.metric}" for item in study.objectives)
+        states = ", ".join(f"{count:,} {state}" for state, count in counts.items() if count)
+        sentences.append(
+            f"{sum(counts.values()):,} trials ({states}) of {study.search.sampler} on {subject}, to {goals}.{split}"
+        )
+    return " ".join(sentences) or f"One trial, {results.trials[0].label}, on {subject}. Nothing was searched."
 
 
 def front_section(results: Results) -> Section:
@@ -87,6 +85,8 @@ def front_section(results: Results) -> Section:
 
 def search_sections(results: Results, difference: str) -> Iterator[Section]:
     """`difference` says why training and held-out scores differ, other than by the search."""
+    if not results.study.space:
+        return
     if results.folder.has_held_out and results.chosen:
         text = (
             f"{difference} Where the front leads the baselines in "

@@ -54,18 +54,16 @@ def front_table(results: Results, trials: list[Entry], periods: list[Period], ra
 
 
 def verdict(results: Results) -> str:
-    """One sentence on how the front fares against the baselines in the reported period."""
-    ours, theirs = (
-        results.points(some, results.period) * results.signs for some in (results.chosen, results.baselines)
-    )
-    if not len(ours) or not len(theirs):
-        return ""
+    """One sentence on how the front fares against the baselines in the reported period, if there are both."""
+    ours, theirs = (results.points(some, results.period) * results.signs for some in (results.front, results.baselines))
     wins = (ours[:, None] <= theirs).all(axis=2) & (ours[:, None] < theirs).any(axis=2)
     counts = [
         f"{baseline.label}: {count}"
         for baseline, count, point in zip(results.baselines, wins.sum(axis=0), theirs, strict=True)
         if not math.isnan(point.sum())
     ]
+    if not len(ours) or not counts:
+        return ""
     return (
         f"Of the trials on the front ({len(ours)}), those that beat a baseline on every objective in the "
         f"{results.kind.phrase(results.period)}: {', '.join(counts)}."

@@ -59,6 +59,12 @@ def percent_cell(share: float) -> Cell:
     return Cell(100 * share, f"{share:+,.0%}" if math.isfinite(share) else "-")
 
 
+def printable(name: str) -> str:
+    """A name from a log cannot steer the terminal, or swamp a table."""
+    text = name if name.isprintable() else repr(name)[1:-1]
+    return text if len(text) <= 40 else text[:37] + "..."
+
+
 def to_csv(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> str:
     def plain(item: Any) -> Any:
         if isinstance(item, Cell):

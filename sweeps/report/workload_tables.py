@@ -8,7 +8,7 @@ from sim_engine.units import format_bytes, format_duration
 from sim_engine.workloads.classes import either
 from sim_engine.workloads.columns import IN_BYTES
 from sim_engine.workloads.summary import GROUPS, Summary
-from sweeps.report.table import Cell, Table, count_cell, format_number
+from sweeps.report.table import Cell, Table, count_cell, format_number, printable
 
 WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 
@@ -134,9 +134,3 @@ def _share_cells(row: Summary) -> list[Cell]:
     if row["jobs"] is None:
         return [Cell(math.nan, "-")] * 3
     return [count_cell(row["jobs"]), *(Cell(row[key], f"{row[key]:.1%}") for key in ("job_share", "work_share"))]
-
-
-def printable(name: str) -> str:
-    """A name from a log cannot steer the terminal, or swamp a table."""
-    text = name if name.isprintable() else repr(name)[1:-1]
-    return text if len(text) <= 40 else text[:37] + "..."

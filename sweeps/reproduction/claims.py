@@ -1,4 +1,4 @@
-"""The file of published claims. docs/reproduce.md describes its keys."""
+"""The file of published claims."""
 
 import math
 import os
@@ -12,7 +12,7 @@ from sim_engine import InputError
 from sim_engine.documents import BadKeyError, Document, Number, Section, Whole, listed, lower_case, validate
 from sim_engine.errors import excerpt, suggest
 from sweeps.reproduction.probes import PROBES
-from sweeps.study.schema import Name, Scalar
+from sweeps.study.schema.values import Name, Scalar
 
 CLAIMS_VERSION = 1
 
@@ -26,12 +26,19 @@ class Claim(Section):
     """With a row's `against`, figures are changes: -0.25 is a quarter less."""
 
     figure: Number | None = None
-    up_to: Number | None = None  # the paper's best case
+    """The paper's value. A number may stand in place of these keys."""
+    up_to: Number | None = None
+    """Its best case, which is judged as a figure is."""
     between: Range | None = None
+    """The two ends of its range, which may stand in place of these keys."""
     at_least: Number | None = None
+    """A value that the mean is not below."""
     at_most: Number | None = None
-    guarantee: Number | None = None  # that no run exceeds
+    """A value that the mean is not above."""
+    guarantee: Number | None = None
+    """A value that no single run exceeds."""
     direction: Annotated[Literal["lower", "higher"], lower_case] | None = None
+    """Which way it differs from `against`, without a figure. The word may stand in place of these keys."""
 
     @classmethod
     def expand(cls, value: Any) -> Any:
@@ -60,19 +67,33 @@ class Measure(Section):
     """All that decides a row's numbers, given its study."""
 
     metric: Annotated[Name, lower_case]
+    """One of the study's or the probe's, or an agent's `training_seconds`."""
     of: Subject
+    """A label of a baseline, an agent or a probe's series; or a grid's trial by its parameters, as in `{share:
+    fair}`."""
     against: Subject | None = None
-    at: Params = Field(default_factory=dict)  # parameters of each that is a trial
+    """The same for what it is compared with. Figures are then changes: -0.25 is a quarter less."""
+    at: Params = Field(default_factory=dict)
+    """Parameters that both trials share."""
     workload: Name | None = None
-    among: dict[str, Range | str] | None = None  # the jobs whose column `metric` is averaged
+    """Its name, if the study has several."""
+    among: dict[str, Range | str] | None = None
+    """Makes `metric` the mean of a column of the jobs' table, over those with a name or in a range, as in `{job: amg}`
+    or `{size: [64, 128]}`. A range leaves out its lower end."""
     over: Annotated[Literal["blocks", "seeds", "windows", "workloads"], lower_case] = "blocks"
+    """What [the interval](../reproduce.md#reading-it) rests on. `blocks` of time serve means and quantiles over a
+    replay's jobs."""
 
 
 class Row(Measure):
     method: Name
+    """What the row is about, as the table names it."""
     claim: Claim | None = None
+    """What was published, in one of these forms; nothing if absent."""
     basis: Annotated[Literal["abstract", "repository", "recalled"], lower_case] | None = None
+    """Where the claim comes from: the paper's abstract, its authors' repository, or memory."""
     why: Text
+    """Why the result may differ from the claim."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -97,12 +118,20 @@ class Row(Measure):
 
 class Comparison(Section):
     name: str = Field(pattern=r"^[a-z0-9][a-z0-9-]{0,39}$")
+    """For `--only`, in lower-case letters, digits and `-`."""
     study: str | None = None
+    """A [study's](../studies.md) file, counted from this one."""
     probe: str | None = None
+    """In its place, a small experiment on synthetic inputs: `ten-runs`, `round-robin`, `one-long-job`, `sensors` or
+    `bit-flips`."""
     set: dict[str, Any] = Field(default_factory=dict)
+    """Changes to the study, as for `--set`."""
     smaller: dict[str, Any] = Field(default_factory=dict)
+    """Further changes, which `--full` leaves out."""
     every_row: dict[str, Any] = Field(default_factory=dict, exclude=True)
+    """Keys for all rows that do not set them."""
     rows: Annotated[tuple[Row, ...], listed, Field(min_length=1, max_length=1000)]
+    """Each a line of the table."""
 
     @classmethod
     def expand(cls, value: Any) -> Any:
@@ -128,7 +157,9 @@ class Comparison(Section):
 
 class ClaimFile(Section):
     version: Whole = CLAIMS_VERSION
+    """Of this format."""
     comparisons: Annotated[tuple[Comparison, ...], listed, Field(min_length=1, max_length=1000)]
+    """Each a study or a probe, with the rows that are measured on it."""
 
     @classmethod
     def expand(cls, value: Any) -> Any:

@@ -15,20 +15,20 @@ from sim_engine.native import Floats
 from sweeps import folder as layout
 from sweeps.kinds import REPLAY
 from sweeps.report.entries import Entry, Results
-from sweeps.report.job_analysis import QUANTILES, in_common, per_job
+from sweeps.report.job_analysis import JOB_MEANS, QUANTILES, in_common, per_job
 from sweeps.reproduction.claims import Measure, Subject
 from sweeps.reproduction.probes import Probe
-from sweeps.scores import Pooling
+from sweeps.scores import stored_scores
 from sweeps.statistics import Interval, over_seeds, quantile_ratio, seeded_ratio, time_blocks
 from sweeps.study.checks import corners
-from sweeps.study.plan import Period, Plan, Scenario
+from sweeps.study.plan import Period, Plan
 from sweeps.tasks import Evaluator
 
 TRAINING_SECONDS = "training_seconds"  # of an agent's run
 
 _DIGITS = 12  # of a change, so that rounding errors do not tell equal schedules apart
 _OF_ESTIMATES = ("estimate_accuracy", "underestimation_rate")
-_PER_JOB = ("mean_wait", "mean_response", "mean_bounded_slowdown", *QUANTILES, *_OF_ESTIMATES)
+_PER_JOB = (*JOB_MEANS, "median_wait", "p99_wait", *_OF_ESTIMATES)
 
 
 class Finding(NamedTuple):
@@ -58,7 +58,7 @@ def _finding(interval: Interval, row: Measure, largest: float, over: str, maximi
 def _over_runs(row: Measure, ours: Floats, theirs: Floats | None, maximize: bool) -> Finding:
     """A change is the geometric mean of the ratios, run for run."""
     if theirs is None:
-        interval, largest = over_seeds(ours), float(ours.max())
+        interval, largest = over_seeds(ours), float(np.fmax.reduce(ours))
     else:
         with np.errstate(divide="ignore", invalid="ignore"):
             ratios = ours / (theirs if len(ours) in (1, len(theirs)) else theirs.mean())
@@ -169,7 +169,7 @@ class StudyMeter:
             found = [entry for entry in results.agents if entry.row["agent"] == who]
             found = found or [entry for entry in results.baselines if entry.label == who]
         else:
-            found = [entry for entry in map(Entry, results.folder.trials.to_pylist()) if _matches(entry.params, who)]
+            found = [entry for entry in results.trials if _matches(entry.params, who)]
         for entry in found:
             if entry.row["error"]:
                 raise NoValueError(f"{entry.label} failed: {entry.row['error']}")
@@ -194,12 +194,8 @@ class StudyMeter:
             return np.array([run["seconds"] for run in runs])
         if row.among is not None:
             return np.array([self._mean_among(row, group) for group in self._groups(row, entries)])
-        metrics, values = self._kind.metrics, []
-        for group in self._groups(row, entries):
-            seeds = [Scenario(0, self._period, 0, hash((own["baseline"], own["seed"])), 0, 0, 0, 0) for own in group]
-            scores = Pooling(seeds, metrics)(np.array([[own.get(name) for name in metrics] for own in group], float))
-            values.append(scores[self._kind.column[row.metric]])
-        return np.array(values)
+        scores = np.array([stored_scores(group, self._kind.metrics) for group in self._groups(row, entries)])
+        return scores[:, self._kind.column[row.metric]]
 
     def _mean_among(self, row: Measure, simulations: list[dict[str, Any]]) -> float:
         jobs = pa.concat_tables(self._jobs(own, row.metric) for own in simulations)
@@ -223,8 +219,10 @@ class StudyMeter:
             for side, groups in enumerate(sides)
             for at, group in enumerate(groups)
         }
-        most = max(map(len, runs.values()))  # an agent's training seed holds every seed of the replay
-        tables = list(in_common({label: own * (most // len(own)) for label, own in runs.items()}).values())
+        # An agent's training seed holds each window once per seed of the replay, so the others' windows repeat alike.
+        most = max(map(len, runs.values()))
+        runs = {label: [jobs for jobs in own for _ in range(most // len(own))] for label, own in runs.items()}
+        tables = list(in_common(runs).values())
         values = np.array([per_job(table, row.metric) for table in tables], float)
         mine, other = np.split(values, [len(sides[0])])
         other = other if theirs else np.ones_like(mine)
@@ -252,9 +250,9 @@ class StudyMeter:
 
     def _replay(self, simulation: dict[str, Any]) -> pa.Table:
         plan, folder = self.plan, self._results.folder
-        key, table = ("baseline", folder.baselines) if simulation["baseline"] else ("trial", folder.trials)
-        entry = Entry(next(row for row in table.to_pylist() if row[key] == simulation[key]))
-        _held = entry.open_weights(folder)
+        entries = (*self._results.baselines, *self._results.agents, *self._results.trials)
+        entry = next(entry for entry in entries if entry.row[entry.column] == simulation[entry.column])
+        _held = entry.open_weights(folder)  # the settings find them as long as they are held
         number = next(n for n in plan.in_period(self._period) if plan.keys_of(n).items() <= simulation.items())
         result = Evaluator(plan).replay(self._kind.restored(entry.settings), number)
         jobs = self._kind.tables_of(result)[layout.JOBS]

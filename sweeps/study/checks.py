@@ -8,13 +8,16 @@ import numpy as np
 
 from sim_engine import InputError
 from sim_engine.documents import BadKeyError, at_key, below_key
+from sim_engine.effects.settings import effect_keys
 from sim_engine.errors import excerpt, suggest
 from sweeps.search.space import Axis, Space
 from sweeps.study.plan import Plan
-from sweeps.study.schema import MAX_TRIALS, AgentEntry, Search, Study
+from sweeps.study.schema import MAX_TRIALS, AgentEntry, Dimension, Search, Study
 
 _MAX_CORNERS = 2000
 _FIXED = ("name", "algorithm", "reward", "penalty", "settings")  # trials that differ in these cannot be compared
+
+SettingsOf = Callable[[Mapping[str, Any]], Mapping[str, Any]]  # from a trial's parameters to its checked settings
 
 
 def check_policies(study: Study) -> Space:
@@ -40,7 +43,7 @@ def hyperparameter_search(study: Study, entry: AgentEntry) -> tuple[Study, Space
         update={"space": entry.space, "search": Search(sampler=entry.sampler), "objectives": study.objectives[:1]}
     )
     searchable = [key for key in entry.in_use() if key not in _FIXED]
-    for key in entry.space.keys() - set(searchable):
+    for key in (key for key in entry.space if key not in searchable):
         raise BadKeyError(("space", key), f"{entry.name} has no such key to search. {suggest(key, searchable)}")
 
     def settings(params: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -50,11 +53,15 @@ def hyperparameter_search(study: Study, entry: AgentEntry) -> tuple[Study, Space
     return search, _typed_space(search, settings)
 
 
-def _typed_space(study: Study, settings_of: Callable[[Mapping[str, Any]], Mapping[str, Any]]) -> Space:
+def _typed_space(study: Study, settings_of: SettingsOf) -> Space:
     _check_conditions(study)
     whole = {key for key, dimension in study.space.items() if dimension.type == "int"}
+    unchecked = set(study.space)
     for params in corners(study):
         settings = settings_of(params)
+        for key in [key for key in params if key in unchecked]:
+            unchecked.remove(key)
+            _check_durations(key, study.space[key], params, settings_of)
         whole |= {key for key in params if study.space[key].choices is None and type(settings.get(key)) is int}
     axes = []
     for key, dimension in study.space.items():
@@ -75,6 +82,19 @@ def _typed_space(study: Study, settings_of: Callable[[Mapping[str, Any]], Mappin
     if study.search.sampler == "grid" and space.grid_size() > MAX_TRIALS:
         raise BadKeyError(("space",), f"the grid has over {MAX_TRIALS:,} points. Thin it, or use the qmc sampler.")
     return space
+
+
+def _check_durations(key: str, dimension: Dimension, params: Mapping[str, Any], settings_of: SettingsOf) -> None:
+    """Refuse 300W or 5M as an end of a range of watts or bytes, which would otherwise count as weeks or minutes."""
+    for end, text in dimension.durations("low", "high").items():
+        try:
+            own_reading = settings_of({**params, key: text}).get(key)
+            is_time = not isinstance(own_reading, int | float) or own_reading == getattr(dimension, end)
+        except InputError:
+            is_time = not effect_keys({key: text})  # a formula's constant may be a time, though it takes no unit
+        if not is_time:
+            problem = f"{excerpt(text)} reads as a duration here, but {key} is none. Write a plain number."
+            raise BadKeyError(("space", key, end), problem)
 
 
 def _check_conditions(study: Study) -> None:

@@ -1,26 +1,24 @@
 """From a study file and the command line's changes to a plan that has been checked whole."""
 
 import os
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from policies.plugins import Plugin
-from policies.policy import flatten, override
 from sim_engine import InputError, Workload, generate_workload, read_machine, read_workload
-from sim_engine.documents import BadKeyError, Document, Key, at_key, below_key, validate
-from sim_engine.effects.settings import Effects
+from sim_engine.documents import Document, at_key, below_key, validate
 from sim_engine.errors import excerpt
 from sim_engine.workloads.catalogue import CATALOGUE
 from sim_engine.workloads.transforms import add_demands
 from sweeps.folder import StudyFolder
-from sweeps.kinds import REPLAY, SECTIONS
+from sweeps.kinds import REPLAY
 from sweeps.site import SiteMachine
+from sweeps.study.changes import assign
 from sweeps.study.checks import check_plan, check_policies
 from sweeps.study.plan import Plan
-from sweeps.study.schema import DEFAULT_AGENT, Generator, Study, as_list
+from sweeps.study.schema import Generator, Study
 from sweeps.study.slurm import at_site
 from sweeps.study.weights import pin_weights
 
@@ -29,23 +27,23 @@ def load_plan(path: str | os.PathLike[str], changes: Mapping[str, Any] | None = 
     """Read a study with its workloads and policy files. `trace` replaces its workloads."""
     document = Document(path)
     content = {str(key).lower(): value for key, value in document.content.items()}
-    content = {"name": document.path.stem} | (content if len(content) == len(document.content) else document.content)
+    if len(content) < len(document.content):  # a key appears twice, which `validate` will say
+        content = document.content
+    content, changes = {"name": document.path.stem} | content, changes or {}
     if trace is not None:
-        changes = {
-            "workloads": [{"trace": os.path.abspath(trace) if _is_local(trace, Path(trace)) else trace}],
-            **(changes or {}),
-        }
+        log = os.path.abspath(trace) if _is_local(trace, Path(trace)) else trace
+        changes = {"workloads": [{"trace": log}], **changes}
     with document.blame():
         folder = document.path.parent
         _read_machine_file(content, folder)
-        for dotted, value in (changes or {}).items():
-            document.forget_line(_assign(content, dotted, value))
+        for dotted, value in changes.items():
+            document.forget_line(assign(content, dotted, value))
             _read_machine_file(content, Path())
         study = validate(Study, content)
         study.kind.check_study(study)
-        study, site = at_site(study, folder, as_given=(changes or {}).keys())
+        study, site = at_site(study, folder, as_given=changes.keys())
         study, weights = pin_weights(study, folder)
-        study, files = study.kind.pinned(study, folder, (changes or {}).keys())
+        study, files = study.kind.pinned(study, folder, changes.keys())
         plugins = []
         for place, name in enumerate(study.plugins):
             with at_key("plugins", place):
@@ -63,7 +61,7 @@ def plan_for(workload: Workload, content: Mapping[str, Any], changes: Mapping[st
     for dotted, value in changes.items():
         if dotted.partition(".")[0].lower() in ("workloads", "machine", "slurm_conf", "slurm_dumps", "plugins"):
             raise InputError(f"--set {dotted}: this command has options of its own for the log and the machine.")
-        _assign(content, dotted, value)
+        assign(content, dotted, value)
     study = validate(Study, content)
     if study.kind.name != REPLAY:
         raise InputError(f"--set {study.kind.name}: this command replays the log. Write a study for `schedlab sweep`.")
@@ -78,7 +76,7 @@ def _read_machine_file(content: dict[str, Any], folder: Path) -> None:
     if isinstance(content.get("machine"), str):
         with at_key("machine"):
             machine = read_machine(folder / os.path.expanduser(content["machine"]))
-        content["machine"] = machine.model_dump(mode="json", exclude_defaults=True)
+        content["machine"] = machine.model_dump(mode="json", exclude_unset=True)  # a default too replaces Slurm's
 
 
 def reload_plan(folder: StudyFolder, trials: int | None) -> Plan:
@@ -89,50 +87,8 @@ def reload_plan(folder: StudyFolder, trials: int | None) -> Plan:
     if trials is None:
         return plan
     content = plan.study.model_dump(mode="json")
-    _assign(content, "search.trials", trials)
+    assign(content, "search.trials", trials)
     return replace(plan, study=validate(Study, content))
-
-
-def _assign(content: dict[str, Any], dotted: str, value: Any) -> Key:
-    """Set a dotted key. Below `policy` and `space`, names themselves hold dots."""
-    head, _, rest = dotted.partition(".")
-    if head == "policy" and rest:
-        policy = content.get("policy") or {}
-        base = flatten(policy) if isinstance(policy, dict) else {"name": policy}
-        content["policy"] = override(base, flatten({rest: value}))
-        return head, rest
-    parts = dotted.split(".")
-    if head == "space" and rest:
-        name, _, last = rest.rpartition(".")
-        inside = (
-            isinstance(space := content.get("space"), dict) and name in space and not isinstance(value, dict | list)
-        )
-        parts = [head, name, last] if inside and value is not None else [head, rest]
-        if value is None and isinstance(space, dict):
-            space.pop(rest, None)
-            return tuple(parts)
-    node: Any = content
-    for depth, part in enumerate(parts):
-        place: Any = part
-        if isinstance(node, list) and re.fullmatch(r"\d{1,9}", part) and int(part) < len(node):
-            place = int(part)
-        elif isinstance(node, dict):
-            place = next((known for known in node if str(known).lower() == part.lower()), part)
-        else:
-            raise BadKeyError((), f"--set {dotted}: '{'.'.join(parts[:depth])}' has no part '{part}'. Set it whole.")
-        inner = node.get(place) if isinstance(node, dict) else node[place]
-        if depth == 0 and head in (*Effects.model_fields, *SECTIONS) and isinstance(inner, bool):
-            inner = {}
-        if head == "workloads" and depth == 1 and isinstance(inner, str):
-            inner = {"trace": inner}
-        if parts[:2] == ["training", "agents"] and depth == 1 and len(parts) > 2:
-            inner = [{"name": item} if isinstance(item, str) else item for item in as_list(inner or DEFAULT_AGENT)]
-        # Copy on the way down, since an alias may share the part with another key.
-        node[place] = (
-            value if depth == len(parts) - 1 else inner.copy() if isinstance(inner, dict | list) else inner or {}
-        )
-        node = node[place]
-    return tuple(parts)
 
 
 def _is_local(log: str, path: Path) -> bool:

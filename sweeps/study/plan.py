@@ -37,10 +37,15 @@ class Scenario(NamedTuple):
     period: Period
     window: int
     seed: int
-    start: float
-    end: float
-    warmup: float
-    cooldown: float
+    start: float = 0  # on the log's clock. A kind without workloads has only the period and the seed.
+    end: float = 0
+    warmup: float = 0
+    cooldown: float = 0
+
+    @property
+    def series(self) -> tuple[int, int]:
+        """The same for the windows that are pooled into one value."""
+        return self.workload, self.seed
 
 
 def digest_of(value: Any) -> str:
@@ -125,16 +130,19 @@ class Plan:
         return [[self.study.effects.digest(workload)] for workload in self.workloads]
 
     @cached_property
-    def _scenario_digests(self) -> list[bytes]:
+    def _scenario_digests(self) -> list[str]:
         replay = self.study.replay
         shared: list[Any] = [replay.overrun, replay.max_events, [plugin.digest for plugin in self.plugins]]
         shared += [name for name in SECTIONS if name == self.study.kind.name]
         inputs = [[item.digest, *more] for item, more in zip(self.workloads, self.effect_digests, strict=True)] or [[]]
-        return [digest_of([shared, *inputs[item.workload], item[3:]]).encode() for item in self.scenarios]
+        return [
+            digest_of([shared, *inputs[item.workload], [item.seed, item.start, item.end, item.warmup, item.cooldown]])
+            for item in self.scenarios
+        ]
 
     def task_id(self, policy_digest: str, scenario: int) -> str:
         """A hash of everything that decides a simulation's outcome."""
-        return hashlib.sha256(self._scenario_digests[scenario] + policy_digest.encode()).hexdigest()[:24]
+        return hashlib.sha256((self._scenario_digests[scenario] + policy_digest).encode()).hexdigest()[:24]
 
     @property
     def fingerprint(self) -> str:

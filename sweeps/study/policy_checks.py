@@ -47,6 +47,7 @@ def typed_settings(study: Study, params: Mapping[str, Any]) -> Mapping[str, Any]
 
 
 def _make(study: Study, params: Mapping[str, Any]) -> Policy:
+    """A trial's policy. A mistake is put down to the key that its message names, below `space` or `policy`."""
     try:
         return make_policy(study.policy, params)
     except InputError as error:
@@ -62,19 +63,21 @@ def _make(study: Study, params: Mapping[str, Any]) -> Policy:
     raise BadKeyError(("space", "policy") if "policy" in params else ("policy",), message)
 
 
+def _code_needed(policy: Policy) -> tuple[object, ...]:
+    """The same for policies that build the same stages. A number matters only as far as it is above 0, or above 1."""
+    return tuple(
+        (key, value if isinstance(value, str) else (value > 0, value > 1)) for key, value in policy.settings.items()
+    )
+
+
 def compile_stages(plan: Plan) -> None:
     """Compile, or load, all that the study can ask for. A policy that needs a column that a log lacks says so here."""
     study = plan.study
     made = [*map(make_policy, study.baselines), *(make_policy(study.policy, params) for params in corners(study))]
-    kinds = {
-        tuple(
-            (key, value if isinstance(value, str) else (value > 0, value > 1)) for key, value in policy.settings.items()
-        ): policy
-        for policy in made
-    }
+    distinct = {_code_needed(policy): policy for policy in made}
     for policy, number in itertools.product(made, range(len(plan.workloads))):
         plan.effects(number, policy.settings)
-    for policy, (number, workload) in itertools.product(kinds.values(), enumerate(plan.workloads)):
+    for policy, (number, workload) in itertools.product(distinct.values(), enumerate(plan.workloads)):
         if effects := plan.effects(number, policy.settings):
             Simulation(workload, policy, effects=effects)
             continue
@@ -140,9 +143,8 @@ def check_training(plan: Plan) -> None:
                     check_metric(reward, plan)
                     check_effects_for(reward, plan.study.effects.names)
             with at_key("observation"):
-                for name in (
-                    (dimension.choices or ()) if (dimension := entry.space.get("observation")) else [entry.observation]
-                ):
+                searched = entry.space.get("observation")
+                for name in (searched.choices or ()) if searched else [entry.observation]:
                     check_observation(name, plan.study.effects.names)
             hyperparameter_search(plan.study, entry)
     with at_key("training", "validation"):

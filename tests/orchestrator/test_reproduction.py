@@ -18,11 +18,14 @@ from orchestrator import reproduction
 from orchestrator.errors import StoppedError
 from orchestrator.reproduction import Reproduction
 from sim_engine import generate_workload, simulate
+from sweeps.report.entries import Entry
 from sweeps.reproduction import table
 from sweeps.reproduction.claims import Claims, Row
-from sweeps.reproduction.measuring import Finding
+from sweeps.reproduction.measuring import Finding, ProbeMeter, StudyMeter
+from sweeps.reproduction.probes import Probe
 from sweeps.statistics import mean_ratio, time_blocks
 from sweeps.study import loading, policy_checks
+from tests.support.studies import run_here, write_study
 from tests.support.system import LONG
 
 ROOT = Path(__file__).parents[2]
@@ -137,6 +140,24 @@ def test_rows_are_what_direct_replays_give(reproduce):
 def test_verdicts(claim, against, low, high, verdict):
     keys = {"claim": claim, "basis": None if claim is None else "abstract", "against": against, "over": "seeds"}
     assert table.verdict(Row(**ROW | keys), Finding((low + high) / 2, low, high, 5.5, "", False)) == verdict
+
+
+def test_a_run_without_a_value_does_not_break_a_guarantee():
+    row = Row(**ROW | {"of": "a", "against": None, "over": "seeds", "claim": {"guarantee": 3}, "basis": "recalled"})
+    probe = Probe(lambda label, seeds: [[1], [math.nan], [2]], ("a",), {"mean_wait": False}, 3, 3)
+    assert table.verdict(row, ProbeMeter(probe, full=False).measure(row)) == "within the bound"
+
+
+def test_an_agent_meets_a_baseline_in_every_window_whatever_the_replays_seeds(tmp_path):
+    path = write_study(tmp_path, space=None, baselines=["easy", "wfp"], replay={"seeds": 2}, periods={"window": "16h"})
+    plan, folder = loading.load_plan(path), run_here(path, tmp_path / "out")
+    assert len(plan.in_period("held_out")) > 4
+    meter = StudyMeter(plan)
+    meter.read(folder)
+    expected = meter.measure(Row(**ROW)).estimate
+    _, wfp = meter._results.baselines
+    meter._results.agents = [Entry(wfp.row | {"agent": "wfp", "agent_seed": 0})]  # as if it had been trained
+    assert meter.measure(Row(**ROW)).estimate == pytest.approx(expected)
 
 
 def test_less_of_something_good_loses():

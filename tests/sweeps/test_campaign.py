@@ -10,14 +10,17 @@ import policies
 from sim_engine import simulate
 from sim_engine.metrics.definitions import METRICS
 from sweeps.campaign import Campaign
-from sweeps.scores import COLUMN, Pooling
+from sweeps.kinds import REPLAY, kind_named
+from sweeps.scores import Pooling
 from sweeps.search.front import front_of, hypervolume, picks_of
 from sweeps.search.samplers import make_sampler
 from sweeps.study.loading import load_plan
-from sweeps.study.plan import Scenario, window_of
+from sweeps.study.plan import window_of
 from sweeps.tables import simulation_tables, trial_table
 from sweeps.tasks import Evaluator, Outcome
 from tests.support.studies import write_study
+
+COLUMN = kind_named(REPLAY).column
 
 SAMPLERS = [("optuna", name) for name in ("nsga2", "nsga3", "tpe", "qmc", "random")]
 SAMPLERS += [("rustuna", name) for name in ("nsga2", "tpe", "random")]
@@ -139,6 +142,17 @@ def test_with_no_feasible_trial_the_closest_is_shown(plan):
     assert not any(trial.on_front for trial in campaign.trials)
 
 
+def test_a_baseline_without_a_value_for_an_objective_has_not_failed(plan):
+    def evaluate(task):
+        outcome = formula(task)
+        if task.settings["order"] == "fcfs":
+            outcome.values[COLUMN["max_wait"]] = np.nan
+        return outcome
+
+    easy, sjf = drive(plan(), evaluate).baselines
+    assert (easy.state, easy.error, easy.feasible, sjf.feasible) == ("complete", None, False, True)
+
+
 def test_pruning_saves_work_and_keeps_the_front(plan):
     whole, pruned = (drive(plan({"sampler": "qmc", "trials": 300} | extra)) for extra in ({}, {"prune": {}}))
     assert pruned.ran < 0.75 * whole.ran
@@ -163,7 +177,7 @@ def test_workloads_weigh_alike_and_undefined_windows_do_not_count():
     for name, values in {"jobs": [1, 3, 1000], "mean_wait": [8, 4, 1], "max_wait": [8, 9, 2]}.items():
         rows[:, COLUMN[name]] = values
     rows[:, COLUMN["jobs_tiny"]], rows[1, COLUMN["mean_wait_tiny"]] = [0, 2, 0], 7
-    pooled = Pooling([Scenario(workload, "train", 0, 0, 0, 0, 0, 0) for workload in (0, 0, 1)])(rows)
+    pooled = Pooling(["one workload", "one workload", "another"], METRICS)(rows)
     assert pooled[[COLUMN[name] for name in ("mean_wait", "max_wait", "mean_wait_tiny")]].tolist() == [3, 9, 7]
     assert np.isnan(pooled[COLUMN["mean_wait_large"]])
 

@@ -11,8 +11,7 @@ from sweeps.report.compare import Comparison
 from sweeps.report.entries import Results
 from sweeps.report.job_analysis import JobComparison
 from sweeps.report.study_report import front_section
-from sweeps.scores import COLUMN, Pooling
-from sweeps.study.plan import Scenario
+from sweeps.scores import Pooling
 from tests.support.studies import run_here, write_study
 
 
@@ -33,9 +32,9 @@ def test_a_pooled_ratio_is_the_ratio_of_the_pooled_values_and_can_be_an_objectiv
 
 
 def test_a_window_that_was_stored_without_bounds_leaves_the_score_without_them():
-    rows, places = np.ones((2, len(METRICS))), [COLUMN[item.name] for item in BOUNDS]
+    rows, places = np.ones((2, len(METRICS))), [list(METRICS).index(item.name) for item in BOUNDS]
     rows[0, places] = np.nan
-    scores = Pooling([Scenario(0, "train", window, 0, 0, 0, 0, 0) for window in range(2)])(rows)
+    scores = Pooling([0, 0], METRICS)(rows)
     assert np.flatnonzero(np.isnan(scores)).tolist() == places
 
 

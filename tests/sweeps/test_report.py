@@ -6,13 +6,18 @@ import pytest
 
 import policies
 from sim_engine import simulate
+from sim_engine.metrics.definitions import METRICS
 from sim_engine.metrics.levels import mean_level
 from sim_engine.processors import lay_out
 from sweeps.report.compare import Comparison
 from sweeps.report.entries import Results
+from sweeps.report.job_analysis import JobComparison
 from sweeps.report.search_analysis import hypervolume_trace, importances
 from sweeps.report.study_report import write_report
+from sweeps.report.summary import verdict
 from sweeps.report.table import Cell, Table
+from sweeps.rerun import repeat
+from sweeps.tasks import Evaluator
 from tests.support.studies import SMALL, run_here, write_study
 from tests.support.workloads import crowded
 
@@ -68,6 +73,52 @@ def test_intervals_and_groups_agree_with_the_trial_table(folder):
 def test_users_are_named_only_on_request(folder):
     assert "user 770001" not in (folder.path / "report.html").read_text()
     assert "user 770001" in write_report(folder, user_names=True).read_text()
+
+
+def test_users_are_named_as_a_log_with_names_has_them(tmp_path):
+    rows = (f"{40 * n},{30 + n * 37 % 200},{1 + n % 4},{'ada' if n % 3 else 'zoe'}" for n in range(60))
+    (tmp_path / "jobs.csv").write_text("\n".join(["submit,runtime,size,user", *rows]))
+    study = write_study(tmp_path, workloads="jobs.csv", machine={"size": 4}, space=None, periods=None)
+    jobs = JobComparison(Results(run_here(study, tmp_path / "out")), 0)
+    names = [[user.name for user in jobs.by_user(real_names)] for real_names in (True, False)]
+    assert names == [["user ada", "user zoe"], ["user #1", "user #2"]]
+
+
+def test_the_picks_are_those_whose_jobs_were_kept_when_objectives_tie(tmp_path, monkeypatch):
+    objectives, run = ["jobs_killed", "mean_wait", "max_wait"], Evaluator.run
+
+    def tied(self, task):
+        outcome, x = run(self, task), task.settings.get("order.size", 0)
+        outcome.values[[list(METRICS).index(name) for name in objectives]] = 0, 9 - x, 9 + x
+        return outcome
+
+    monkeypatch.setattr(Evaluator, "run", tied)
+    keys = {"space": {"order.size": [0, 3, 1, 2, 4]}, "search": {"sampler": "grid"}, "periods": None}
+    results = Results(run_here(write_study(tmp_path, **keys, objectives=objectives), tmp_path / "out"))
+    kept = [row["trial"] for row in results.folder.trials.to_pylist() if row["picked"]]
+    assert sorted(pick.row["trial"] for pick in results.picks) == kept
+    assert len(JobComparison(results, 0).picks) == len(kept)
+
+
+@pytest.mark.parametrize(("policy", "label"), [("wfp", "wfp"), ("easy", "this study")])
+def test_without_a_space_the_trial_goes_by_its_policy(tmp_path, policy, label):
+    folder = run_here(write_study(tmp_path, policy=policy, space=None, periods=None), tmp_path / "out")
+    assert [pick.label for pick in Results(folder).picks] == [label]
+    assert repeat(folder, label).scores["train"]["mean_wait"] == folder.trials["train_mean_wait"][0].as_py()
+
+
+def test_a_trial_that_breaks_a_constraint_is_not_said_to_be_on_the_front(tmp_path):
+    study = write_study(tmp_path, space=None, periods=None, constraints={"metric": "max_wait", "max": 0})
+    assert verdict(Results(run_here(study, tmp_path / "out"))) == ""
+
+
+def test_a_rerun_joins_workloads_that_differ_in_their_columns_and_ids(tmp_path):
+    (tmp_path / "jobs.csv").write_text("job_id,submit,runtime,size,job_class\na,0,5,1,x\nb,9,5,1,y")
+    workloads = [{"generate": {"jobs": 50}}, "jobs.csv"]
+    folder = run_here(write_study(tmp_path, workloads=workloads, space=None, periods=None), tmp_path / "out")
+    jobs = repeat(folder, "easy").jobs.to_pylist()
+    assert len(jobs) == 52
+    assert [(job["job_id"], job["job_class"]) for job in jobs if job["job_class"]] == [("a", "x"), ("b", "y")]
 
 
 def test_users_text_stays_text():
@@ -126,6 +177,10 @@ def test_comparison(tmp_path, folder):
     assert 0 < volumes["few"] < volumes["many"]
     assert "many" in comparison.write(tmp_path / "page").read_text()
     assert "out differs from few in its workloads" in Comparison([few, folder]).notes[0]
+    metered = run_here(study, tmp_path / "metered", {"search.trials": 1, "power.node_watts": 300})
+    assert (
+        "metered differs from few in its effects, and so may its baselines: power." in Comparison([few, metered]).notes
+    )
 
 
 def test_the_gantt_chart_gives_each_job_its_own_processors():

@@ -62,6 +62,11 @@ def test_the_site_is_the_default_and_a_path_on_the_command_line_counts_from_ther
     assert load_plan(study(policy="wfp")).study.policy == {"name": "wfp"}
 
 
+def test_a_machine_file_that_states_a_default_replaces_slurms_value(study, tmp_path):
+    (tmp_path / "m.yaml").write_text("qos: {}")
+    assert [bool(load_plan(study(machine=own)).study.machine.qos) for own in (None, "m.yaml")] == [True, False]
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [

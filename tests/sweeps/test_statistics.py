@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from benchmarks.coverage import coverage
-from sweeps.statistics import _draws, _quantiles, mean_ratio, quantile_ratio, seeded_ratio, time_blocks
+from sweeps.statistics import _draws, _quantiles, mean_ratio, over_groups, quantile_ratio, seeded_ratio, time_blocks
 
 
 def correlated_waits(random, count=4000):
@@ -67,3 +67,11 @@ def test_what_a_seed_does_to_both_policies_does_not_widen_the_interval():
     worlds = np.array([[1.0], [2.0], [4.0]])
     assert seeded_ratio(worlds * ours, worlds * theirs, block) == pytest.approx(mean_ratio(ours, theirs, block))
     assert seeded_ratio(worlds * ours, worlds[::-1] * theirs, block).high > 2 * mean_ratio(ours, theirs, block).high
+
+
+def test_resampling_groups_gives_the_error_of_the_groups_means():
+    means, group = np.random.default_rng(0).normal(size=100), np.arange(1000) // 10
+    ((estimate, low, high),) = over_groups(lambda rows: [means[group[rows]].mean()], group)
+    assert estimate == pytest.approx(means.mean())
+    assert (high - low) / 2 == pytest.approx(1.96 * means.std() / 10, rel=0.15)
+    assert np.isnan(over_groups(lambda rows: [len(rows)], group // 25)[0].low)

@@ -58,6 +58,15 @@ def test_shipped_studies_load(path, request):
         ("periods: {window: 3 weeks}", "periods.window: '3 weeks' is not a duration"),
         ("periods: {window: 0.01s}", "periods.window: .* over 10,000 windows"),
         ("limits: {memory: lots}", "limits.memory: 'lots' is not an amount"),
+        ("limits: {memory: 0.5M}", "limits.memory: '0.5M' is less than 1M"),
+        ("limits: {memory: 1.2.3G}", "limits.memory: '1.2.3G' is not an amount"),
+        (
+            "constraints: {metric: peak_watts, max: 300W}\npower: {node_watts: 9}",
+            "constraints.0.max: '300W' .* number of W",
+        ),
+        ("constraints: {metric: max_wait, max: 2h, relative_to: easy}", "constraints.0.max: '2h' .* is a multiple"),
+        ("space: {power.node_watts: {low: 200W, high: 300W}}", "space.power.node_watts.low: '200W' reads as a dur"),
+        ("space: {io.bandwidth: {low: 1000, high: 500M}}", "space.io.bandwidth.high: '500M' reads as a duration"),
         ("objectives: [mean_wiat]", "objectives.0.metric: there is no metric 'mean_wiat'. Did you mean 'mean_wait'"),
         ("objectives: [mean_wait, mean_wait]", "appears twice"),
         ("objectives: [user_fairness]", "objectives.0: user_fairness needs the column 'user'"),
@@ -120,6 +129,21 @@ def test_changes_from_the_command_line(load):
         load(text, "search.trails=7")
     with pytest.raises(InputError, match="KEY=VALUE"):
         load(text, "search.trials")
+
+
+def test_the_command_line_reaches_into_shorthands_and_dimensions(load):
+    assert load(TINY, "workloads.0.load=0.9").study.workloads[0].load == (0.9,)
+    text = TINY + "space: {order: {choices: [sjf]}, backfill.depth: {low: 1, high: 9, step: 4}}"
+    space = load(text, "space.backfill.depth.step=null", "SPACE.order.choices=[sjf, fcfs]").study.space
+    assert (space["backfill.depth"].step, space["order"].choices) == (None, ("sjf", "fcfs"))
+
+
+def test_bounds_on_times_may_be_durations(load):
+    space = "space: {order.a: {low: 30m, high: 1W}, checkpoint.interval: {low: 10M, high: 2h}}\n"
+    text = "policy: {order: wait / a}\nfailures: {node_mtbf: 1y}\nconstraints: {metric: max_wait, max: 90M}\n"
+    study = load(TINY + space + text).study
+    assert [(item.low, item.high) for item in study.space.values()] == [(1800, 604_800), (600, 7200)]
+    assert study.constraints[0].max == 5400
 
 
 def test_windows_cover_each_job_once_and_training_sees_no_held_out_job(load):

@@ -9,6 +9,9 @@ import pytest
 import policies
 from sim_engine import simulate
 from sweeps.folder import StudyFolder
+from sweeps.report.entries import Results
+from sweeps.report.job_analysis import JobComparison
+from sweeps.report.job_figures import interval_figure
 from sweeps.report.study_report import write_report
 from sweeps.report.variability import bands_of
 from tests.support.studies import run_here, write_study
@@ -35,3 +38,19 @@ def test_the_report_has_the_policies_that_met_interference(tmp_path):
     rows = list(csv.DictReader((tmp_path / "out/tables/variability.csv").read_text().splitlines()))
     assert {row["policy"] for row in rows} == {"trial 0", "random"}
     assert max(float(row["max"]) for row in rows) > 1
+
+
+def test_intervals_are_of_the_objective_itself_and_only_against_baselines_that_have_it(tmp_path):
+    objectives = ["mean_neighbor_slowdown", "p99_interference_slowdown", "mean_groups", "mean_contention_slowdown"]
+    baselines = [{"place": "random-node", "label": "random"}, {"interference": False, "label": "quiet"}]
+    keys = {"interference": True, "baselines": baselines, "policy": {"place": "contiguous"}, "periods": None}
+    results = Results(run_here(write_study(tmp_path, **keys, space=None, objectives=objectives[:3]), tmp_path / "out"))
+    comparison = JobComparison(results, 0)
+    results.objectives = objectives  # the jobs store nothing of the last
+    contrasts = list(comparison.contrasts())
+    ours, theirs = results.picks[0], results.baselines[0]
+    found = {(item.baseline, item.metric): item.interval.estimate for item in contrasts if item.metric in objectives}
+    assert found == pytest.approx(
+        {("random", name): ours.score("held_out", name) / theirs.score("held_out", name) for name in objectives[:3]}
+    )
+    assert len(interval_figure(contrasts).axes) == 6

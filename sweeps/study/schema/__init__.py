@@ -1,0 +1,8 @@
+"""The keys of a study file, a module for each group of them."""
+
+from sweeps.study.schema.search import MAX_TRIALS, Dimension, Search
+from sweeps.study.schema.study import STUDY_VERSION, Study
+from sweeps.study.schema.training import AgentEntry
+from sweeps.study.schema.workloads import Generator, Periods
+
+__all__ = ["MAX_TRIALS", "STUDY_VERSION", "AgentEntry", "Dimension", "Generator", "Periods", "Search", "Study"]
