@@ -14,7 +14,7 @@ from sim_engine.core.batches import score, sort
 from sim_engine.core.events import wake_at
 from sim_engine.core.jobs import fits, start
 from sim_engine.core.loop import PASS_OVER
-from sim_engine.core.preemption import make_room
+from sim_engine.core.preemption import is_late_to_save, make_room
 from sim_engine.core.queue import GAP, order_queue
 from sim_engine.core.state import QUEUED, RUNNING, Batch, Effect, Selector, View
 from sim_engine.effects.section import refuse_beside
@@ -97,17 +97,17 @@ def _rank(stage: RoundRobin, view: View) -> None:
     sort(ranked)
 
 
-@inlined
-def _list_victims(stage: RoundRobin, view: View, behind: int) -> int:
-    """List the running jobs that rank from place `behind` on, and return the processors that they hold."""
-    ranked, victims, held = stage.ranked, stage.victims, 0
+@compiled
+def _list_victims(stage: RoundRobin, view: View, behind: int) -> None:
+    """List the running jobs that rank from place `behind` on, but for any that might never finish in such turns."""
+    ranked, victims = stage.ranked, stage.victims
+    may_lag = stage.trust < 1 and (view.has_effects or view.has_ledger)
     victims.stop = 0
     for at in range(behind, ranked.stop):
-        if view.status[ranked.job[at]] == RUNNING:
-            victims.job[victims.stop] = ranked.job[at]
+        job = ranked.job[at]
+        if view.status[job] == RUNNING and not (may_lag and is_late_to_save(view, job)):
+            victims.job[victims.stop] = job
             victims.stop += 1
-            held += view.size[ranked.job[at]]
-    return held
 
 
 @compiled
@@ -115,7 +115,9 @@ def _round_robin(stage: RoundRobin, view: View) -> int:
     if view.now >= stage.until:
         _begin_turn(stage, view)
     _rank(stage, view)
-    room = view.free + _list_victims(stage, view, 0)  # the processors that no job ahead of this one holds
+    room = view.free  # the processors that no job ahead of this one holds
+    for at in range(view.running_count):
+        room += view.size[view.running[at]]
     for at in range(stage.ranked.stop):
         job = stage.ranked.job[at]
         if view.status[job] == QUEUED and view.size[job] <= room:

@@ -11,6 +11,7 @@ An effect's function receives one of these events with a subject:
     MOVED    the subject job runs on with as many nodes, some of them others
     RETIMED  the subject job's end has moved. An effect may only set timers in answer.
     OUTAGE   `state.down` has changed; the subject is the number of nodes that are down
+    UNDONE   add to `state.progress.undone` the subject job's seconds of work that it has counted as done ahead of time
     PERMIT   raise `state.not_before` to the earliest time from then on at which the subject job may start; only
              asked if some effect `gates`
     RESERVED the selector holds the start `state.not_before` for the subject job, or none if that is infinite. This
@@ -20,7 +21,7 @@ An effect's function receives one of these events with a subject:
 from sim_engine.core.state import State, View
 from sim_engine.native import call_stage, cast, compiled, inlined
 
-BEGIN, TIMER, STARTED, STOPPED, RESIZED, RETIMED, OUTAGE, PERMIT, RESERVED, MOVED = range(10)
+BEGIN, TIMER, STARTED, STOPPED, RESIZED, RETIMED, OUTAGE, PERMIT, RESERVED, MOVED, UNDONE = range(11)
 QUIET = 1
 
 

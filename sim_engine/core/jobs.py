@@ -4,7 +4,7 @@ import math
 
 from sim_engine.core.dependencies import arrive, release_successors
 from sim_engine.core.events import COMPLETION, EXPIRY, push
-from sim_engine.core.hooks import STARTED, STOPPED, notify, permitted
+from sim_engine.core.hooks import STARTED, STOPPED, UNDONE, notify, permitted
 from sim_engine.core.ledger import EARLIEST, FITS, RELEASE, REPLAN, TAKE, ask, record, within_limits
 from sim_engine.core.queue import dequeue, enqueue
 from sim_engine.core.releases import add_release, drop_release, time_when_free
@@ -143,11 +143,19 @@ def work_left(state: State, job: int) -> float:
 
 
 @compiled
+def work_undone(state: State, job: int) -> float:
+    """What stopping the job now would add to `work_left`, such as the rest of a phase of I/O."""
+    state.progress.undone = 0.0
+    notify(state, UNDONE, job)
+    return state.progress.undone
+
+
+@compiled
 def expire(state: State, job: int) -> None:
     """A job has outlived its planned end. Expect it as the corrector says; past its limit, at twice the overrun."""
     deadline = state.start[job] + state.limit[job] + state.stretch[job]
     if state.progress.kills_delayed and deadline <= state.now:
-        state.progress.unfinished[job], state.end[job] = work_left(state, job), state.now
+        state.progress.unfinished[job], state.end[job] = work_left(state, job) + work_undone(state, job), state.now
         push(state.events, state.now, COMPLETION, job)
         return
     if state.corrector.function and deadline > state.now:

@@ -3,12 +3,14 @@
 import math
 
 from sim_engine.core.effects import requeue
-from sim_engine.core.jobs import fits, work_left
+from sim_engine.core.jobs import fits, work_left, work_undone
 from sim_engine.core.ledger import RELEASE, RESTORE, record
 from sim_engine.core.state import RUNNING, Batch, State, View
-from sim_engine.native import cast, compiled, shared
+from sim_engine.native import cast, compiled, inlined, shared
 
 LEAST_ESTIMATE = 1.0  # seconds
+
+_NOTHING = 1e-9  # seconds of work that rounding may leave
 
 
 @compiled
@@ -27,22 +29,40 @@ def lower(view: View, job: int) -> None:
 
 
 @compiled
-def preempt(view: View, job: int) -> None:
-    """Queue a running job again, with its priority and the work that it has saved. Other jobs may change slots."""
-    state = cast(view, State)
-    if not (0 <= job < state.arrived and state.status[job] == RUNNING):
-        raise ValueError("preempt needs a running job")
+def _kept(state: State, job: int) -> float:
+    """By how much a running job's work would shrink if it were preempted now. Restarting can make that negative."""
     rate = state.rate[job] if state.has_effects or state.has_ledger else 1.0
     restarting = state.restart_cost if state.ran_before[job] > 0 else 0.0
     done = (state.now - state.start[job]) * rate
     if state.has_effects:  # the rate may have changed on the way
-        done = state.work[job] - work_left(state, job)
+        done = state.work[job] - work_left(state, job) - work_undone(state, job)
     saved = max(done - restarting, 0.0)
     if state.saves_every > 0:
         saved = math.floor(saved / state.saves_every) * state.saves_every if saved >= state.saves_every else 0.0
     progress = saved + restarting - state.restart_cost
     if state.has_effects and state.progress.saved[job] > 0:
-        progress = max(progress, state.progress.saved[job])
+        return max(progress, state.progress.saved[job])
+    return progress
+
+
+@inlined
+def is_late_to_save(view: View, job: int) -> bool:
+    """Whether a running job would gain nothing if preempted, though at full speed it would have saved work by now."""
+    state = cast(view, State)
+    if state.now - state.start[job] <= state.restart_cost + state.saves_every:
+        return False
+    return _kept(state, job) <= _NOTHING - state.restart_cost * (state.ran_before[job] == 0)
+
+
+@compiled
+def preempt(view: View, job: int) -> None:
+    """Queue a running job again, with its priority and the work that it has saved. Other jobs may change slots."""
+    state = cast(view, State)
+    if not (0 <= job < state.arrived and state.status[job] == RUNNING):
+        raise ValueError("preempt needs a running job")
+    progress = _kept(state, job)
+    if state.has_effects:  # so that they see how far it got
+        state.end[job] += work_undone(state, job) / state.rate[job]
     requeue(state, job, progress, max(state.estimate[job] - progress, LEAST_ESTIMATE))
 
 

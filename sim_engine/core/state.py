@@ -91,6 +91,7 @@ class Progress(Block):
     saved: Floats  # seconds of work that checkpoints have saved
     asked: Ints  # its size in the queue, if it now holds another number of processors; else 0
     unfinished: Floats  # seconds of work that it was denied
+    undone: float  # the effects' answer to UNDONE
     kills_delayed: bool  # a delay does not stretch a job's limit
 
 

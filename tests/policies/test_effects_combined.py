@@ -60,7 +60,9 @@ def workload_for(name, seed):
         parallelism = np.resize([0, 3, 20], len(log))
         columns = {"depends_on": [""] * len(log), "parallelism": parallelism, "serial": 0.1 * (parallelism > 0)}
         return with_columns(log, workflow=(log.submit // 20_000).astype(str), **columns)
-    return log.on(read_machine({"pools": {"burst_buffer": 10}})) if seed % 2 else log
+    machine = {"pools": {"burst_buffer": 10}} if seed % 2 else {}
+    machine |= {"preemption": {"saves_every": 0}} if name == "round-robin" else {}
+    return log.on(read_machine(machine)) if machine else log
 
 
 def power_from_attempts(simulation, result):

@@ -54,6 +54,7 @@ def test_exact_profiles_never_break_the_cap(name, tmp_path):
     if "rank" in name or name == "catbatch":
         log = drawing(with_columns(replace(crowded(5), local_epoch=0.0), workflow=["a"] * 40, depends_on=[""] * 40), 38)
     log = with_columns(log, job_class=np.resize(["capacity", "on-demand", ""], 40))
+    log = log.on(read_machine({"preemption": {"saves_every": 0}})) if name == "round-robin" else log
     file = write_rows(tmp_path / "cap.csv", "time,cap", [(1300, 310), (1600, 600), (2000, 350), (2500, 500)])
     clock = np.arange(20_000) + log.submit[0]
     minute = (clock + log.local_epoch) // 60

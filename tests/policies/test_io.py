@@ -190,3 +190,22 @@ def test_preempting_one_writer_may_speed_up_the_next_victim():
     )
     assert check_account(simulation).jobs["start"].to_pylist() == [155, 155, 105]
     assert simulation.state.ledger.holders.count == 0
+
+
+@pytest.mark.parametrize(("saves_every", "end", "lost"), [(0, 200, 0), (20, 210, 100)])
+def test_a_job_preempted_in_mid_transfer_has_the_rest_still_to_move(saves_every, end, lost):
+    workload = jobs(10, (0, 150, 10), (70, 50, 10))
+    workload = with_columns(workload, job_class=["capacity", "on-demand"], io_bytes=[1000, 0], io_phases=[1, 1])
+    workload = workload.on(read_machine({"preemption": {"saves_every": saves_every}}))
+    effects = {"io": {"bandwidth": 10, "node_bandwidth": 1}}
+    result = check_account(Simulation(workload, policies.make("class-aware"), effects=effects))
+    assert result.jobs["end"].to_pylist() == pytest.approx([end, 120])
+    assert (result.metrics["lost_work"], result.metrics["io_bytes"]) == pytest.approx((lost, 1000 + lost))
+
+
+def test_a_job_that_reaches_its_limit_in_its_last_transfer_is_killed():
+    workload = with_columns(jobs(20, *[(0, 150, 10, 200)] * 2), io_bytes=[1000, 1000], io_phases=[1, 1])
+    effects = {"io": {"bandwidth": 10, "node_bandwidth": 1}, "delays": "kill"}
+    result = simulate(workload, policies.make("easy"), effects=effects).jobs
+    assert result["end"].to_pylist() == pytest.approx([200, 200])
+    assert result["killed"].to_pylist() == [True, True]

@@ -131,6 +131,20 @@ def test_predictors_learn_whole_run_times_and_not_last_slices(costs):
         assert result.estimates[job] == pytest.approx(min(guess, workload.limit[job]))
 
 
+@pytest.mark.parametrize(
+    ("machine", "effects"),
+    [
+        ({"nodes": {"slow": {"count": 1, "speed": 0.25}}}, {}),
+        ({}, {"checkpoint": {"interval": 2, "cost": 1, "restart": 15}}),
+    ],
+)
+def test_jobs_finish_even_if_no_turn_lets_them_save(machine, effects):
+    workload = jobs(1, *[(0, 40, 1)] * 2).on(read_machine(machine | {"preemption": {"saves_every": 5}}))
+    result = simulate(workload, policies.make("round-robin", sliced(0, 10)), effects=effects, max_events=2000)
+    assert result.metrics["interruptions"] > 4
+    assert not any(result.jobs["killed"].to_pylist())
+
+
 def test_the_shipped_study_keeps_the_proven_ratios(tmp_path):
     study = Path(__file__).parents[2] / "conf" / "round_robin.yaml"
     trials = run_here(study, tmp_path / "out", {"workloads.0.workflow.runs": 3}).trials.to_pylist()

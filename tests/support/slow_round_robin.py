@@ -19,6 +19,13 @@ class SlowRoundRobin(SlowPreemptive):
     def alarms(self):
         return [self.turn[1]] * bool(self.queue and self.running and self.has_turns)
 
+    def may_go(self, job):
+        if job not in self.running or not self.has_turns:
+            return job in self.running
+        costs, held = self.machine["preemption"], self.now - job.attempts[-1]
+        done = held * job.stay.speed - costs.get("restart", 0) * (len(job.attempts) > 1)
+        return held <= costs.get("restart", 0) + costs["saves_every"] or (done > 0 and done >= costs["saves_every"])
+
     def select(self):
         if not self.queue:
             return
@@ -30,7 +37,7 @@ class SlowRoundRobin(SlowPreemptive):
         ranked = sorted(self.running + self.queue, key=lambda job: (key(job), job.row))
         for place, job in enumerate(ranked):
             if job in self.queue:
-                self.make_room(job, [other for other in ranked[place + 1 :] if other in self.running])
+                self.make_room(job, [other for other in ranked[place + 1 :] if self.may_go(other)])
                 self.try_start(job)
 
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from sim_engine.core.effects import pause, set_effect_timer
-from sim_engine.core.hooks import QUIET, RESIZED, RETIMED, STARTED, STOPPED, TIMER
+from sim_engine.core.hooks import QUIET, RESIZED, RETIMED, STARTED, STOPPED, TIMER, UNDONE
 from sim_engine.core.jobs import work_left
 from sim_engine.core.state import QUEUED, RUNNING, Effect, State
 from sim_engine.effects.resilience.activities import (
@@ -20,7 +20,13 @@ from sim_engine.effects.resilience.activities import (
     book_time,
     mark,
 )
-from sim_engine.effects.resilience.transfers import begin_transfer, end_transfer, finished_transfer, share_out
+from sim_engine.effects.resilience.transfers import (
+    begin_transfer,
+    end_transfer,
+    finished_transfer,
+    share_out,
+    transfer_left,
+)
 from sim_engine.native import compiled, inlined, move
 
 SLACK = 1e-6  # seconds of work within which two points of a job are the same
@@ -191,6 +197,10 @@ def follow(jobs: Activities, state: State, event: int, job: int) -> int:
     if event == RETIMED:
         if jobs.activity[job] == COMPUTING:
             _await_stop(jobs, state, job)
+        return QUIET
+    if event == UNDONE:
+        if jobs.activity[job] == DOING_IO:
+            state.progress.undone += transfer_left(jobs.files, state.now, job)
         return QUIET
     if event == STARTED:
         _start(jobs, state, job)

@@ -98,6 +98,15 @@ def end_transfer(files: FileSystem, state: State, job: int) -> None:
 
 
 @inlined
+def transfer_left(files: FileSystem, now: float, job: int) -> float:
+    transfers = files.transfers
+    for at in range(transfers.count):
+        if transfers.job[at] == job:
+            return max(0.0, transfers.left[at] - (now - files.as_of) * transfers.share[at])
+    return 0.0
+
+
+@inlined
 def finished_transfer(files: FileSystem, now: float) -> int:
     """A job whose transfer is over, or -1."""
     for at in range(files.transfers.count):
