@@ -3,6 +3,7 @@
 import numpy as np
 
 from sim_engine.effects.malleability.settings import fastest
+from sim_engine.effects.resilience.volumes import phases_of
 from sim_engine.effects.settings import Effects
 from sim_engine.metrics.bounds import Leeway
 from sim_engine.workloads.workload import Workload
@@ -16,6 +17,9 @@ def leeway(workload: Workload, effects: Effects, seed: int) -> Leeway:
     if effects.malleability:
         curves, size = effects.malleability.curves(workload, seed), workload.size
         time, area = curves.time(fastest(curves)) / curves.time(size), curves.area(curves.least) / curves.area(size)
+        if effects.io:  # a transfer takes no longer on fewer processors
+            share = phases_of(effects.io, workload, seed)[1]
+            area = (1 - share) * area + share * curves.least / size
         if effects.delays == "kill":  # a shrunken job may be cut before its work is done
             area = np.minimum(area, curves.least / size * np.maximum(1, workload.limit / workload.runtime))
     if effects.interference and effects.interference.can_hasten:  # at best, communication takes no time

@@ -169,6 +169,12 @@ def test_jobs_that_grow_or_take_over_processors_keep_to_the_cap(stage, effect, s
     assert 2400 < result.metrics["peak_watts"] <= 2600 + ROUNDING
 
 
+def test_the_bounds_allow_for_shrunken_jobs_whose_transfers_take_no_longer():
+    effects = {"malleability": {"share": 1, "pause": 0, "efficiency": 1}, "io": {"bandwidth": 1e30, "fraction": 0.45}}
+    result = simulate(jobs(16, *[(0, 100, 8)] * 16), policies.make("malleable"), effects=effects)
+    assert result.metrics["makespan_bound"] <= result.metrics["makespan"] < 100 * 8 * 16 / 16
+
+
 def test_catbatch_finishes_its_batch_when_an_earlier_category_is_ready_late():
     columns = {"workflow": ["w"] * 3, "depends_on": ["", "1", ""], "think_time": [0, 5, 0], "failures": [0, 0, 1]}
     tasks = with_columns(jobs(4, (0, 1, 1), (0, 1, 1), (0, 100, 1)), **columns)
