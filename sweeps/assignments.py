@@ -15,6 +15,7 @@ class Assignments(NamedTuple):
 
     policy: dict[str, Any]
     effects: dict[str, Any]
+    machine: dict[str, Any]
     others: dict[str, Any]
 
 
@@ -22,7 +23,8 @@ def split_assignments(assignments: Sequence[str]) -> Assignments:
     changes = {key.removeprefix("policy."): value for key, value in parse_assignments(assignments).items()}
     policy = {key: changes.pop(key) for key in list(changes) if key.partition(".")[0] in ROLES}
     effects = {key: changes.pop(key) for key in effect_keys(changes)}
-    return Assignments(policy, effects, changes)
+    machine = {key: changes.pop(key) for key in list(changes) if key.partition(".")[0].lower() == "machine"}
+    return Assignments(policy, effects, machine, changes)
 
 
 def nested(changes: Mapping[str, Any], last_wins: bool = False) -> dict[str, Any]:

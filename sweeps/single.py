@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from pydantic import Field
@@ -39,13 +40,16 @@ class Options(Section):
 
 class SingleReplay:
     def __init__(self, site: Site, assignments: Sequence[str]) -> None:
-        settings, of_effects, changes = split_assignments(assignments)
+        settings, of_effects, of_machine, changes = split_assignments(assignments)
+        site = replace(site, machine_changes=of_machine) if of_machine else site
         effects = read_effects(of_effects)
         additions = _additions({key: changes.pop(key) for key in list(changes) if key.partition(".")[0] == "add"})
         name, own = site.policy or ("easy", {})
         self.policy = policies.make(name, override(own, flatten(settings)))
         for key in changes.keys() - Options.model_fields.keys():
-            known = dict.fromkeys([*ROLES, *Options.model_fields, "add", *Effects.model_fields, *self.policy.settings])
+            known = dict.fromkeys(
+                [*ROLES, *Options.model_fields, "add", "machine", *Effects.model_fields, *self.policy.settings]
+            )
             raise InputError(f"--set has no key {excerpt(key)}. {suggest(key, known)}")
         self._options = options = validate(Options, changes)
 

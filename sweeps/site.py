@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,6 +18,27 @@ if TYPE_CHECKING:
 
 GENERATED = "generated"
 SLURM = "slurm"  # the preset
+
+
+def own_machine(file: Path | None, changes: Mapping[str, Any]) -> "Machine | None":
+    """The machine of `--machine`, with each `--set machine.KEY` applied as in a study."""
+    if not (file or changes):
+        return None
+    from sim_engine import read_machine
+    from sim_engine.documents import below_key
+
+    machine = read_machine(file or {})
+    if not changes:
+        return machine
+    from sweeps.study.changes import assign
+
+    content = {"machine": machine.model_dump(mode="json", exclude_unset=True)}
+    for dotted, value in changes.items():
+        assign(content, dotted, value)
+        if not isinstance(content["machine"], dict):
+            raise InputError("--set machine takes keys, as in machine.max_running=100. Name a file with --machine.")
+    with below_key("machine"):
+        return read_machine(content["machine"])
 
 
 @dataclass(frozen=True)
@@ -58,6 +79,7 @@ class Site:
     slurm_conf: Path | None = None
     slurm_dumps: Sequence[Path] = ()
     policy_name: str | None = None
+    machine_changes: Mapping[str, Any] = field(default_factory=dict)
 
     @cached_property
     def slurm(self) -> "SlurmSite | None":
@@ -65,11 +87,7 @@ class Site:
 
     @cached_property
     def _machine(self) -> SiteMachine:
-        if not self.machine_file:
-            return SiteMachine(self.slurm, None)
-        from sim_engine import read_machine
-
-        return SiteMachine(self.slurm, read_machine(self.machine_file))
+        return SiteMachine(self.slurm, own_machine(self.machine_file, self.machine_changes))
 
     @property
     def policy(self) -> tuple[str, dict[str, Any]] | None:

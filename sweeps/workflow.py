@@ -1,7 +1,6 @@
 """One replay of a workflow as the command line describes it."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,7 +17,7 @@ from sim_engine.effects.settings import read_effects
 from sim_engine.errors import excerpt, suggest
 from sim_engine.workflows.options import Submission
 from sim_engine.workflows.submission import submit
-from sweeps.assignments import nested, split_assignments
+from sweeps.assignments import Assignments, nested
 
 GRAPH, RUN_TIMES, MODEL = "graph", "run_times", "model"
 
@@ -26,11 +25,10 @@ _ROUNDING = 1e-9
 
 
 class WorkflowReplay:
-    def __init__(self, path: Path, on: Machine | Workload, policy: str, assignments: Sequence[str]) -> None:
-        settings, effects, changes = split_assignments(assignments)
-        self.policy = policies.make(policy, settings)
-        self._effects = read_effects(effects)
-        self._options = _submission(changes)
+    def __init__(self, path: Path, on: Machine | Workload, policy: str, changes: Assignments) -> None:
+        self.policy = policies.make(policy, changes.policy)
+        self._effects = read_effects(changes.effects)
+        self._options = _submission(changes.others)
         self.workload = submit(path, self._options, on)
 
     def run(self) -> Result:
@@ -80,6 +78,6 @@ class WorkflowReplay:
 def _submission(changes: dict[str, Any]) -> Submission:
     for dotted in flatten(changes):
         if (first := dotted.partition(".")[0]) not in Submission.model_fields:
-            hint = suggest(first, [*ROLES, *Submission.model_fields])
+            hint = suggest(first, [*ROLES, "machine", *Submission.model_fields])
             raise InputError(f"--set has no key {excerpt(dotted)}. {hint}")
     return validate(Submission, nested(changes))

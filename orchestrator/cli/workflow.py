@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from orchestrator.cli.options import Changes, Force, JobsOut, Json, MachineFile, MachineSize, Plugins
+from orchestrator.cli.reading import Columns, Flops, Format, Maps, reading_options
 
 _KNOWLEDGE = {"graph": "the whole graph", "run_times": "true run times", "model": "the true model"}
 
@@ -16,6 +17,10 @@ def workflow(
     machine_size: MachineSize = None,
     machine: MachineFile = None,
     among: Annotated[str | None, Option(metavar="LOG", help="Run among the batch jobs of this log.")] = None,
+    log_format: Format = None,
+    columns: Columns = None,
+    maps: Maps = None,
+    flops: Flops = None,
     changes: Changes = None,
     plugins: Plugins = None,
     jobs_out: JobsOut = None,
@@ -25,27 +30,32 @@ def workflow(
     """Schedule a workflow, alone or among batch jobs.
 
     --set takes the policy's settings, such as allocate=amdahl, and runs, at, every, seed, history, mtbf and
-    speedup.KEY. It also takes the keys of effects.
+    speedup.KEY. It also takes machine.KEY and the keys of effects.
     """
     from orchestrator.cli import output
     from sim_engine import InputError, Machine, Workload, read_machine
-    from sweeps.site import Site
+    from sweeps.assignments import split_assignments
+    from sweeps.site import Site, own_machine
     from sweeps.workflow import WorkflowReplay
 
     output.check_target(jobs_out, output.TABLE_FORMATS, force)
+    if among is None and (log_format or columns or maps or flops):
+        raise InputError("--format, --columns, --map and --flops say how to read the log of --among, which is missing.")
     with output.running_users_code(plugins):
+        assignments = split_assignments(changes or ())
         on: Machine | Workload
         if among is None:
-            on = read_machine(machine or {})
+            on = own_machine(machine, assignments.machine) or read_machine({})
             if machine_size and on.processors not in (None, machine_size):
-                raise InputError(f"--machine-size is {machine_size:,}, but {machine} has {on.processors:,}. Drop it.")
+                raise InputError(f"--machine-size is {machine_size:,}, but the machine has {on.processors:,}. Drop it.")
             on = on if on.processors else read_machine(on.model_dump(exclude_defaults=True) | {"size": machine_size})
         else:
-            site = Site(among, {}, machine_size, machine)
+            reading = reading_options(log_format, columns, maps, flops)
+            site = Site(among, reading, machine_size, machine, machine_changes=assignments.machine)
             on = site.place(site.read())
             if jobs_out:
                 site.protect(jobs_out)
-        replay = WorkflowReplay(file, on, policy, changes or ())
+        replay = WorkflowReplay(file, on, policy, assignments)
         result = replay.run()
         account = replay.account(result)
         output.warn(account["warnings"])

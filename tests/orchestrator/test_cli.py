@@ -51,10 +51,36 @@ def test_simulate_takes_settings_and_a_window(schedlab, tmp_path):
     assert "(synthetic), 256 processors, offered load 0.50" in schedlab("simulate", "generated", "--set=load=0.5").out
 
 
+def test_set_changes_the_machine_with_or_without_its_file(schedlab, tmp_path):
+    def answer(*options):
+        return json.loads(schedlab("simulate", "log.swf", "--json", *options).out)
+
+    (tmp_path / "machine.yaml").write_text("size: 8\nmaintenance: [{start: 0, duration: 30}]\n")
+    assert answer("--set=machine.size=8")["max_wait"] == 0
+    assert answer("--set=machine.size=8", "--set=machine.max_running=1")["makespan"] == 154
+    assert answer("--machine=machine.yaml")["max_wait"] == 30
+    assert answer("--machine=machine.yaml", "--set=machine.maintenance.0.duration=45")["max_wait"] == 45
+    sliced = answer("--set=backfill=round-robin", "--set=backfill.cycle=20", "--set=machine.preemption.saves_every=0")
+    assert sliced["interruptions"] > 0 == sliced["lost_work"]
+
+
+def test_a_workflow_takes_changes_to_its_machine_and_a_log_in_any_layout(schedlab, tmp_path):
+    (tmp_path / "bag.yaml").write_text("start: a\ntasks: {a: {runtime: 10}}\n")
+    (tmp_path / "odd.csv").write_text("job_id,when,runtime,size\n1,0,100,2\n")
+    runs = ("workflow", "bag.yaml", "--json", "--set=runs=4", "--set=every=0", "--set=machine.size=2")
+    assert json.loads(schedlab(*runs).out)["makespan"] == 20
+    assert json.loads(schedlab(*runs, "--set=machine.max_running=1").out)["makespan"] == 40
+    assert json.loads(schedlab(*runs, "--among=odd.csv", "--map=submit=when").out)["batch_jobs"] == 1
+    assert "--among, which is missing" in schedlab(*runs, "--map=submit=when", status=2).err
+
+
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
         ("simulate gone.swf", "gone.swf is neither a file"),
+        ("simulate log.swf --set machine.sise=4", "Did you mean 'size'"),
+        ("simulate log.swf --set machine.size=-4", "machine.size: the value is -4"),
+        ("simulate log.swf --set machine=machine.yaml", "Name a file with --machine"),
         ("simulate log.swf --policy eazy", "Did you mean 'easy'"),
         ("simulate log.swf --set ordr=sjf", "Did you mean 'order'"),
         ("simulate log.swf --set load=-1", "load: the value is -1"),
