@@ -6,14 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.batch.site import Site
 from orchestrator.reference.keys import keys_of
-from orchestrator.reference.pages import pages
+from orchestrator.reference.pages import OTHER_KEYS, pages
 from policies.learning.defaults import AGENTS
 from policies.registry import PRESETS, STAGES
 from sim_engine.effects.settings import Effects, described_effects
-from sim_engine.workflows.model import Model
-from sweeps.reproduction.claims import ClaimFile
 from sweeps.study.loading import load_plan
 from sweeps.study.schema import Study
 from tests.support.system import run
@@ -43,7 +40,7 @@ def test_study_examples(code, tmp_path):
     assert load_plan(tmp_path / "example.yaml").trials >= 1
 
 
-@pytest.mark.parametrize("section", [Study, Site, Model, ClaimFile])
+@pytest.mark.parametrize("section", [Study, *(section for _, section in OTHER_KEYS.values())])
 def test_every_key_has_a_meaning(section):
     assert [key.name for key in keys_of(section) if not key.meaning and key.name not in described_effects()] == []
 

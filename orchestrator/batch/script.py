@@ -7,7 +7,7 @@ import shlex
 import sys
 from pathlib import Path
 
-from orchestrator.batch.site import Site
+from orchestrator.batch.site import SiteProfile
 from orchestrator.batch.systems import SYSTEMS, Request
 from sim_engine import InputError
 from sim_engine.errors import excerpt
@@ -34,7 +34,7 @@ def parse_time_limit(text: str) -> int:
     return math.ceil(seconds)
 
 
-def job_script(folder: Path, site: Site, nodes: int, seconds: int, flags: list[str]) -> str:
+def job_script(folder: Path, site: SiteProfile, nodes: int, seconds: int, flags: list[str]) -> str:
     """The script that runs the study in `folder`. `flags` go to `orchestrator.batch.job`."""
     name = "sl-" + re.sub(r"[^A-Za-z0-9_]+", "-", folder.resolve().name)[:60]
     request = Request(name, nodes, seconds, int(min(site.margin, seconds / 4)), site)

@@ -30,7 +30,7 @@ def _directive(text: str) -> str:
 Word = Annotated[str, AfterValidator(_word)]
 
 
-class Site(Section):
+class SiteProfile(Section):
     version: Annotated[Whole, only_version(PROFILE_VERSION)] = 1
     """Of this format."""
     scheduler: Annotated[Literal["slurm", "pbs"], lower_case] = Field(
@@ -57,14 +57,14 @@ class Site(Section):
     """How often a job may [requeue itself](../clusters.md#inside-the-job) before it leaves the study unfinished."""
 
 
-def load_site(name: str | None) -> Site:
+def load_site(name: str | None) -> SiteProfile:
     """The profile at a path, or of that name in conf/sites."""
     if name is None:
-        return Site()
+        return SiteProfile()
     path = next((path for path in (Path(name), SITES / f"{name}.yaml") if path.is_file()), None)
     if path is None:
         remedy = "Copy one from there." if SITES.is_dir() else "`schedlab init` puts templates there."
         raise InputError(f"there is no site profile {excerpt(name)}, as a file or in {SITES}. {remedy}")
     document = Document(path)
     with document.blame():
-        return validate(Site, document.content)
+        return validate(SiteProfile, document.content)

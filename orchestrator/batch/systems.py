@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from orchestrator.batch.site import Site
+from orchestrator.batch.site import SiteProfile
 from orchestrator.errors import RunError
 from orchestrator.places import LOG
 from sim_engine import InputError
@@ -18,7 +18,7 @@ class Request(NamedTuple):
     nodes: int
     seconds: int
     margin: int
-    site: Site
+    site: SiteProfile
 
 
 class BatchSystem(Protocol):

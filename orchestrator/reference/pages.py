@@ -6,7 +6,7 @@ from pathlib import Path
 
 import policies
 import sim_engine
-from orchestrator.batch.site import Site
+from orchestrator.batch.site import SiteProfile
 from orchestrator.cli.main import app
 from orchestrator.reference.interfaces import commands, members
 from orchestrator.reference.keys import Key, keys_of
@@ -15,13 +15,20 @@ from policies.learning.defaults import AGENTS
 from policies.learning.recipes import Recipe
 from policies.parameters import Parameter
 from policies.registry import PRESETS, STAGES
+from sim_engine.detection.bit_flips import FlipSettings
+from sim_engine.detection.corruption import CorruptionSettings
+from sim_engine.detection.faults import FaultSettings
+from sim_engine.detection.synthetic import SensorSettings
+from sim_engine.documents import Section
 from sim_engine.effects.settings import described_effects
 from sim_engine.metrics.definitions import OVERALL, UNDIVIDED, Metric
 from sim_engine.network.applications.settings import SYNTHETIC_KEYS
+from sim_engine.scaling import Scaling
 from sim_engine.workflows.model import Model
 from sweeps.kinds import SECTIONS, kind_named
 from sweeps.report.table import to_markdown
 from sweeps.reproduction.claims import ClaimFile
+from sweeps.single import Options
 from sweeps.study.schema import Study
 
 _NOTE = "`make reference` writes this page from the code."
@@ -37,6 +44,17 @@ _TOPICS = {  # the page that explains the keys below each of a study's; others a
     "malleability": "malleability.md",
     **dict.fromkeys(("failures", "alarms", "checkpoint", "replication", "corruption", "io"), "resilience.md"),
     **dict.fromkeys(("power", "price", "carbon"), "energy.md"),
+}
+OTHER_KEYS: dict[str, tuple[str, type[Section]]] = {  # of other files, and of commands' --set; each with its page
+    "Site profiles": ("clusters.md", SiteProfile),
+    "A workflow": ("workflows.md", Model),
+    "Published claims": ("reproduce.md", ClaimFile),
+    "simulate": ("replay.md", Options),
+    "speedup": ("models.md", Scaling),
+    "detect faults": ("detection.md", FaultSettings),
+    "detect generate": ("detection.md", SensorSettings),
+    "detect corruption": ("detection.md", CorruptionSettings),
+    "detect bit-flips": ("detection.md", FlipSettings),
 }
 _POOLING = {"per job": "by jobs", "per second": "by makespan", "max": "maximum", "sum": "sum"}
 
@@ -61,7 +79,7 @@ def _keys() -> Iterator[str]:
     yield (
         f"{_NOTE} `[]` marks the items of a list and `NAME` a name of your own. A duration is in seconds, or as `90m`, "
         "`12h` or `5y`, and an amount may be written as `5T`. Where no default stands, the key is off or its value "
-        "follows from others."
+        "follows from others. A command's keys are those of its `--set`."
     )
     effects = described_effects()
 
@@ -76,11 +94,7 @@ def _keys() -> Iterator[str]:
         page = _TOPICS[name] if name else "studies.md"
         yield f"{summary}See [{page}](../{page})."
         yield _key_table(_of_any_agent(key) for key in keys)
-    for title, page, section in (
-        ("Site profiles", "clusters.md", Site),
-        ("A workflow", "workflows.md", Model),
-        ("Published claims", "reproduce.md", ClaimFile),
-    ):
+    for title, (page, section) in OTHER_KEYS.items():
         yield from (f"## {title}", f"See [{page}](../{page}).", _key_table(keys_of(section, listed={})))
 
 

@@ -3,6 +3,7 @@
 import math
 
 from policies.demands import amount_of
+from policies.waiting import waited
 from policies.windows.window import Window
 from sim_engine.core.allocation import floats, ints
 from sim_engine.core.jobs import earliest
@@ -41,11 +42,6 @@ class Decoder(Stage):
 
 def _new_profile(resources: int) -> PooledProfile:
     return PooledProfile(time=floats(64), free=ints(64 * resources))
-
-
-@inlined
-def _wait(view: View, job: int, begin: float) -> float:
-    return begin - view.submit[job] - view.ran_before[job]
 
 
 @inlined
@@ -89,7 +85,7 @@ def _survey(stage: Stage, view: View, window: Window, decoder: Decoder) -> int:
         ready = earliest(view, job)
         ready = decoder.ready[at] = ready if ready < math.inf else base.time[base.count - 1]
         _split(base, resources, count_below(base.time, base.count, ready), ready)
-        wait = _wait(view, job, ready)
+        wait = waited(view, job, ready)
         slowdowns, longest = slowdowns + _slowdown(view, job, wait), max(longest, wait)
     decoder.least_cost = slowdowns / window.count + decoder.penalty * longest / HOUR
     return 0
@@ -118,7 +114,7 @@ def _cost(decoder: Decoder, view: View, window: Window, genes: Ints, first: int,
         for step in range(begin, stop):
             for resource in range(resources):
                 free[step * resources + resource] -= amount_of(demands, job, resource)
-        wait = _wait(view, job, time[begin])
+        wait = waited(view, job, time[begin])
         slowdowns, longest = slowdowns + _slowdown(view, job, wait), max(longest, wait)
     return slowdowns / window.count + decoder.penalty * longest / HOUR
 

@@ -190,7 +190,9 @@ def _with_downtimes(machine: Machine, workload: Workload, downtimes: list[Downti
     """The origin is the start of the machine's first window, and moves if a downtime lies before that."""
     origin = machine.origin or 0.0
     windows = [
-        Maintenance(start=0, duration=end - start, announced=announced).model_copy(update={"start": start - origin})
+        Maintenance(start=0, duration=end - start, announced=announced).model_copy(
+            update={"start": float(start - origin)}
+        )
         for start, end, announced in downtimes
     ]
     machine = machine.model_copy(update={"origin": origin, "maintenance": (*machine.maintenance, *windows)})

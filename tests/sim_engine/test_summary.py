@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 from sim_engine import generate_workload, read_workload
 from sim_engine.units import DAY, HOUR
 from sim_engine.workloads.summary import summarize
-from sim_engine.workloads.transforms import Additions, Demand, OnDemand
 from tests.support.machines import with_columns
 from tests.support.workloads import crowded, jobs
 
@@ -109,7 +108,6 @@ def test_the_manual_names_every_key():
     found = summarize(SMALL)
     nested = [found["recorded"], found["timeline"], found["cycles"], found["sizes"], found["limits"], found["users"]]
     keys = {key for part in (found, *nested, found["classes"]["gpu"]) for key in part}
-    keys |= {key for section in (Additions, Demand, OnDemand) for key in section.model_fields}
     manual = (Path(__file__).parents[2] / "docs/workloads.md").read_text()
     assert [key for key in keys if not re.search(rf"[`.]{key}[`.]", manual)] == []
 

@@ -6,9 +6,10 @@ import typer
 
 import policies
 import sim_engine
-from orchestrator.batch.site import Site
+from orchestrator.batch.site import SiteProfile
 from orchestrator.cli.main import app
 from orchestrator.reference.keys import keys_of
+from orchestrator.reference.pages import OTHER_KEYS
 from policies.learning.defaults import AGENTS
 from policies.registry import PRESETS, STAGES
 from sim_engine.metrics.definitions import METRICS
@@ -26,7 +27,9 @@ def public_names():
     """Under each owner, its names. A function's positional arguments come with their places."""
     names = dict(_options("schedlab", typer.main.get_command(app)))
     names |= {"presets": list(PRESETS), "agents": list(AGENTS), "metrics": list(METRICS)}
-    for title, section in (("study", Study), ("site", Site), ("workflow", Model)):
+    sections = {"study": Study, "site": SiteProfile, "workflow": Model}
+    sections |= {title: section for title, (_, section) in OTHER_KEYS.items() if section not in sections.values()}
+    for title, section in sections.items():
         for key in keys_of(section, f"{title}."):
             names.setdefault(key.name.rpartition(".")[0], []).append(key.name.rpartition(".")[2])
     for role, kinds in STAGES.items():

@@ -108,7 +108,7 @@ def _own(function: Callable[..., Operations]) -> Skeleton:
     for key in sorted(skeleton.parameters.keys() & {"name", *MixJob.model_fields} - {"rounds"}):
         raise InputError(f"{name} has a parameter {key}, which is a key of every job. Rename it.")
     rounds = skeleton.parameters["rounds"].default if "rounds" in skeleton.parameters else None
-    return skeleton._replace(rounds=math.floor(rounds)) if isinstance(rounds, Real) and rounds % 1 == 0 else skeleton
+    return skeleton._replace(rounds=int(float(rounds))) if isinstance(rounds, Real) and rounds % 1 == 0 else skeleton
 
 
 def skeleton_of(job: MixJob) -> Skeleton:
