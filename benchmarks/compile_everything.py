@@ -27,11 +27,12 @@ if __name__ == "__main__":
     tasks = {"start": "a", "tasks": {"a": {"runtime": 1}}}
     simulate(read_workflow(tasks, 1, mtbf=0.1), policies.make("catbatch"))
     policies.make("batch-list").build()
+    simulate(workload.on(read_machine({"preemption": {"saves_every": 0}})), policies.make("round-robin"))
     simulate(workload, policies.make("easy"), effects={"midplanes.grid": 1})
     for role, kinds in STAGES.items():
         for name, kind in kinds.items():
             folder = Path(kind.source).parent.name
-            if name != "agent" and folder != "workflows":
+            if name not in ("agent", "round-robin") and folder != "workflows":
                 _ = simulate(workload, policies.make("easy", {role: name}), effects=_EFFECTS.get(folder)).metrics
     for observation in ENCODINGS:
         design = Design("kernel", (8,), Sight(observation, 2, 2))
