@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import policies
-from sim_engine import InputError, Simulation, generate_workload
+from sim_engine import InputError, Simulation, generate_workload, simulate
 from sim_engine.core.usage import update_usage
 from tests.support import slow_slurm
 from tests.support.machines import MACHINES, attempt_starts, demanding, factors_of, on, with_columns
@@ -126,3 +126,11 @@ def test_usage_halves_in_a_half_life():
 def test_fair_share_names_the_column_that_it_lacks():
     with pytest.raises(InputError, match="needs the column 'user'"):
         starts(jobs(1, (0, 1, 1)), "slurm", {"order.fairshare": 1})
+
+
+@pytest.mark.parametrize("interval", [0, 30])
+def test_a_task_that_fails_at_a_cycle_starts_again(interval):
+    columns = {"workflow": ["a", "b", "c"], "depends_on": [""] * 3, "failures": [1, 0, 0]}
+    tasks = with_columns(jobs(2, (0, 60, 1), (30, 10, 2), (30, 90, 1)), **columns)
+    result = simulate(tasks, policies.make("slurm", {"backfill.bf_interval": interval}))
+    assert result.jobs["end"].to_pylist() == [120, 130, 220]
