@@ -11,6 +11,7 @@ from sim_engine.native import cast, compiled, inlined, shared
 LEAST_ESTIMATE = 1.0  # seconds
 
 _NOTHING = 1e-9  # seconds of work that rounding may leave
+_JUST_DUE = 1e-6  # seconds by which rounding, on a clock of years, may make a job seem short of a save
 
 
 @compiled
@@ -38,7 +39,8 @@ def _kept(state: State, job: int) -> float:
         done = state.work[job] - work_left(state, job) - work_undone(state, job)
     saved = max(done - restarting, 0.0)
     if state.saves_every > 0:
-        saved = math.floor(saved / state.saves_every) * state.saves_every if saved >= state.saves_every else 0.0
+        saves = math.floor((saved + _JUST_DUE) / state.saves_every)
+        saved = min(saved, saves * state.saves_every) if saves else 0.0
     progress = saved + restarting - state.restart_cost
     if state.has_effects and state.progress.saved[job] > 0:
         return max(progress, state.progress.saved[job])

@@ -45,6 +45,14 @@ def test_what_a_preemption_costs(costs, end, lost):
     }
 
 
+@pytest.mark.parametrize("effects", [None, {"contention": True}])
+def test_rounding_does_not_cost_a_save_that_is_just_due(effects):
+    workload = with_columns(jobs(1, (1.1, 10, 1), (4.1, 1, 1)), job_class=["capacity", "on-demand"])
+    saving = workload.on(read_machine({"preemption": {"saves_every": 3}}))
+    result = simulate(saving, policies.make("class-aware"), effects=effects)
+    assert result.jobs["end"].to_pylist() == pytest.approx([12.1, 5.1])
+
+
 def test_all_machine_time_is_work_or_counted_as_lost():
     workload = demanding(3, 300, span=900).on(read_machine({"preemption": {"saves_every": 15, "restart": 4}}))
     result = simulate(workload, policies.make("class-aware"), overrun=True)

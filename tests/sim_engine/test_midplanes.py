@@ -18,7 +18,7 @@ from tests.support.workloads import crowded, jobs, starts
 
 LONG = bool(os.environ.get("SCHEDLAB_TEST_LONG"))
 EASY = policies.make("easy")
-REFUSED = ["class-aware", "batch-list", "fault-aware", "coschedule", "malleable"]
+REFUSED = ["class-aware", "batch-list", "fault-aware", "coschedule", "malleable", "round-robin"]
 UNLIKE = ["wfp", "conservative", "slurm", "genetic", "power-cap", "catbatch", POLICIES[-1]]
 
 
