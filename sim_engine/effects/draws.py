@@ -25,8 +25,8 @@ def hashed(names: Sequence[str]) -> Ints:
 
 def numbers_of(workload: Workload, column: str = "job_id") -> Ints:
     """A number for each job's value in a column, which no other row affects."""
-    if pa.types.is_integer(workload.jobs[column].type):
-        return workload.jobs[column].fill_null(-1).to_numpy().astype(np.int64)
+    if pa.types.is_integer((values := workload.jobs[column]).type):
+        return (values.fill_null(-1) if values.null_count else values).to_numpy().astype(np.int64)
     names, codes = workload.texts(column)
     return hashed(names)[codes]
 

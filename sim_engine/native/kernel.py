@@ -25,6 +25,7 @@ from sim_engine.native.pipeline import CalleeCompiler, EntryCompiler, quick_typi
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _ENGINE = __name__.partition(".")[0]
+_TYPED_BY_CLASS = (Block, int, float)  # a list's or tuple's type depends on what it holds
 
 _DEFAULTS = {
     "nopython": True,
@@ -56,9 +57,17 @@ class Kernel(CPUDispatcher):
         compiler = EntryCompiler if entry else CalleeCompiler
         super().__init__(function, targetoptions=_DEFAULTS | options, pipeline_class=compiler)
         self._wants_cache, self._options = cache, options
+        self._accepted: dict[tuple[type, ...], Callable[..., Any]] = {}
 
     def __call__(self, *arguments: Any) -> Any:
-        return CPUDispatcher.__call__(self._for_python, *arguments)
+        """Numba takes longer to check a block's type than most calls take to run, so classes are checked once."""
+        classes = tuple(map(type, arguments))
+        if (unchecked := self._accepted.get(classes)) is not None:
+            return unchecked(*arguments)
+        result = CPUDispatcher.__call__(self._for_python, *arguments)
+        if all(issubclass(kind, _TYPED_BY_CLASS) for kind in classes):
+            self._accepted[classes] = self._for_python._prepare().entry_point
+        return result
 
     @functools.cached_property
     def _for_python(self) -> "Kernel":

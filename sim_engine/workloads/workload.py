@@ -115,6 +115,10 @@ class Workload:
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self
 
+    @cached_property
+    def _column_names(self) -> frozenset[str]:
+        return frozenset(self.jobs.column_names)  # Arrow makes the list anew each time
+
     def _column(self, name: str) -> NDArray[Any]:
         array = self.jobs[name].to_numpy()
         array.flags.writeable = False
@@ -150,18 +154,19 @@ class Workload:
 
     def texts(self, column: str) -> tuple[list[str], NDArray[np.int64]]:
         """A column's distinct values as text, by first appearance, and each job's place among them. Unknown is ""."""
-        if column not in self.jobs.column_names:
+        if column not in self._column_names:
             return [""], np.zeros(len(self), np.int64)
         values = self.jobs[column].combine_chunks()
         if values.null_count or not pa.types.is_integer(values.type):  # else only the distinct ones become text
             values = values.cast(pa.string()).fill_null("")
         coded = values.dictionary_encode()
-        names = ["" if name == "-1" else name for name in map(str, coded.dictionary.to_pylist())]
+        distinct = coded.dictionary.to_numpy(zero_copy_only=False).tolist()
+        names = ["" if name == "-1" else name for name in map(str, distinct)]
         return names, coded.indices.to_numpy().astype(np.int64)
 
     def amounts(self, column: str) -> NDArray[np.float64]:
         """What each job asks for of a resource; 0 where the log does not say."""
-        if column not in self.jobs.column_names:
+        if column not in self._column_names:
             return np.zeros(len(self))
         kind = self.jobs[column].type
         if not (pa.types.is_integer(kind) or pa.types.is_floating(kind)):

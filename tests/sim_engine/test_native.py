@@ -66,6 +66,16 @@ def test_blocks_grow_and_copies_are_independent():
     assert (second.total, second.inner.values.tolist()) == (10.5, [1.5, 2, 3, 4])
 
 
+@pytest.mark.parametrize("wrong", [(Inner(values=[0]), 1.0), (Outer(inner=Inner(values=[0])),), (None, 1.0)])
+def test_wrong_arguments_are_refused_after_right_ones_too(wrong):
+    kernel, outer = Kernel(append, cache=False), Outer(inner=Inner(values=[0]))
+    for value in (1.5, 2.0, 3, 4):
+        kernel(outer, value)
+        with pytest.raises(TypeError):
+            kernel(*wrong)
+    assert outer.inner.values.tolist() == [1.5, 2, 3, 4]
+
+
 @pytest.mark.parametrize("index", [-1, 3])
 def test_these_tests_run_with_bounds_checks(index):
     def read(inner: Inner, index: int) -> float:
