@@ -103,6 +103,8 @@ class Partition(Capped):
 
 
 class Qos(Capped):
+    max_time: Seconds | None = Field(default=None, gt=0)
+    """The limit of its jobs that request no time, unless their partition's is shorter. It refuses no job."""
     priority: Priority = 0
     """Its factor in the [`multifactor` order](../slurm.md#priority) is this over the highest."""
 

@@ -74,6 +74,15 @@ class Requests:
         return chosen
 
     @cached_property
+    def max_time(self) -> Floats:
+        """Per job, the longest limit that the partition which it names and its QOS allow; infinite if none is set."""
+        partitions, qos = (
+            np.array([section.max_time or np.inf for section in sections.values()] + [np.inf])
+            for sections in (self._machine.partitions, self._machine.qos)
+        )
+        return np.minimum(partitions[self.named_partition], qos[self.qos])
+
+    @cached_property
     def partition_types(self) -> Ints:
         masks = [*map(self.mask_of, self._machine.partitions.values()), self.mask_of(Partition())]
         return np.array(masks)[self.partition]
