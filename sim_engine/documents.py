@@ -12,6 +12,7 @@ import pydantic
 import yaml
 
 from sim_engine.errors import InputError, excerpt, suggest
+from sim_engine.inputs import note_read
 from sim_engine.units import parse_amount, parse_duration
 
 MAX_BYTES = 1 << 20
@@ -115,6 +116,7 @@ class Document:
                 raw = file.read(MAX_BYTES + 1)
         except OSError as error:
             raise InputError(f"{path} cannot be read: {error.strerror}.") from None
+        note_read(path)
         if len(raw) > MAX_BYTES:
             raise InputError(f"{path} is larger than {MAX_BYTES >> 20} MiB. Is it the right file?")
         try:
