@@ -39,7 +39,7 @@ class CopyLedger(PoolLedger):
 
     def make_room(self, jobs: int) -> None:
         self.demand, self.until = ints(jobs * len(self.capacity)), floats(jobs)
-        self.limits.counter = ints(jobs * len(self.limits.by_size))
+        self.limits.counter, self.limits.takes = (ints(jobs * len(self.limits.by_size)) for _ in range(2))
 
 
 class Lookahead(State):
@@ -67,7 +67,9 @@ class Lookahead(State):
                 top_speed=1.0,
                 usable_types=EVERY_TYPE,
                 seeks=True,
-                limits=Limits(by_size=counters.by_size, counter=ints(0), left=ints(len(counters.capacity))),
+                limits=Limits(
+                    by_size=counters.by_size, counter=ints(0), takes=ints(0), left=ints(len(counters.capacity))
+                ),
                 stated=requests.pool_demand.ravel(),
                 capacity=requests.pool_capacity,
                 reach=np.full(pools, math.inf),
@@ -157,6 +159,7 @@ def _rewind_ledger(copy: Lookahead, view: View) -> None:
             ledger.demand[job * pools + pool] = ledger.stated[live * pools + pool]
         for column in range(columns):
             counter = limits.counter[job * columns + column] = real.counter[live * columns + column]
+            limits.takes[job * columns + column] = real.takes[live * columns + column]
             limits.left[counter] = real.left[counter]
         if copy.status[job] == RUNNING:
             ask(copy, RESTORE, job)

@@ -70,6 +70,8 @@ def _size_factor(workload: Workload, favor_small: bool, relative_to_time: bool) 
     processors = nodes = workload.size / workload.machine_size
     if workload.machine and workload.machine.nodes:
         nodes = workload.requests.shapes.nodes / workload.requests.counts.sum()
+    if "node_share" in workload.jobs.column_names:  # its shared nodes are pooled
+        nodes = workload.amounts("node_share")
     if relative_to_time:
         share = np.maximum(processors, nodes) / np.ceil(workload.limit / MINUTE)
     else:

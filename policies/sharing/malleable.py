@@ -82,7 +82,7 @@ def _largest(stage: Malleable, view: View, job: int) -> int:
     head, size, limits = stage.head, view.size[job], view.ledger.limits
     room = min(view.free, head.spare) if view.planned_end[job] > head.shadow else view.free
     for column in range(len(limits.by_size)):
-        if limits.by_size[column]:
+        if limits.by_size[column] and limits.takes[job * len(limits.by_size) + column] > 0:
             room = min(room, limits.left[limits.counter[job * len(limits.by_size) + column]])
     room = room_to_grow(stage.cap, view, job, room) if stage.cap.function and room > 0 else room
     most = stage.elasticity.most[job] if stage.lend or head.job == NOBODY else stage.elasticity.asked[job]

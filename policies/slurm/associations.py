@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sim_engine.machine.limits import user_column
 from sim_engine.machine.model import ROOT, Account, Machine
-from sim_engine.machine.requests import user_column
 from sim_engine.native import Floats, Ints
 from sim_engine.workloads.workload import Workload
 
@@ -19,11 +19,16 @@ class Associations(NamedTuple):
     users: int
     parent: Ints
     shares: Floats
-    payer: Ints  # per job: its user's node
+    payer: Ints  # per job: its user's node, or the root if it has no association
+
+
+def _is_closed(machine: Machine, account: str) -> bool:
+    """An account that lists nobody stays open, since some dumps leave the users out."""
+    return machine.only_listed_users and (account not in machine.accounts or bool(machine.accounts[account].users))
 
 
 def associations_of(workload: Workload) -> Associations:
-    """Those of the machine, and those that only the log shows, with one share each.
+    """Those of the machine, and those that only the log shows, with one share each, unless the machine excludes them.
 
     An account with the shares `parent` is left out, and its children count as its parent's.
     """
@@ -38,8 +43,9 @@ def associations_of(workload: Workload) -> Associations:
     for account_code, user_code in zip(*np.divmod(pairs, len(user_names)), strict=True):
         user = user_names[user_code]
         logged.append((account_names[account_code] or home.get(user, ROOT), user))
-        accounts.setdefault(logged[-1][0], Account())
-        shares.setdefault(logged[-1], 1)
+        if logged[-1] in shares or not _is_closed(machine, logged[-1][0]):
+            accounts.setdefault(logged[-1][0], Account())
+            shares.setdefault(logged[-1], 1)
 
     def ranked_line(account: str) -> list[str]:
         return [name for name in machine.lineage(account) if accounts[name].shares != "parent"] + [ROOT]
@@ -56,5 +62,5 @@ def associations_of(workload: Workload) -> Associations:
         len(shares),
         np.array(parent),
         np.array([AS_PARENT if amount == "parent" else amount for amount in amounts], np.float64),
-        np.array([node[pair] for pair in logged])[job_pairs],
+        np.array([node.get(pair, 0) for pair in logged])[job_pairs],
     )

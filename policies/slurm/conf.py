@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple, NoReturn
 
 from sim_engine.errors import InputError, excerpt
+from sim_engine.inputs import note_read
 from sim_engine.units import DAY, HOUR, MINUTE
 
 MAX_BYTES = 16 << 20
@@ -48,9 +49,11 @@ class Value(NamedTuple):
         return int(match[1] or 0) * DAY + sum(part * unit for part, unit in zip(parts, units, strict=False))
 
     def options(self) -> "Entries":
-        """A list such as `bf_window=2880,defer`."""
-        pairs = (item.partition("=") for item in self.text.split(",") if item)
-        return Entries({key.lower(): Value(key, text, self.where) for key, _, text in pairs})
+        """A list such as `bf_window=2880,defer`. Of two items with one name, Slurm finds the first."""
+        entries = Entries()
+        for key, _, text in (item.partition("=") for item in self.text.split(",") if item):
+            entries.values.setdefault(key.lower(), Value(key, text, self.where))
+        return entries
 
 
 ABSENT = Value("", "", "")  # stands in for a key that the file lacks
@@ -82,6 +85,7 @@ def read_text(path: Path) -> str:
             raw = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from None
+    note_read(path)
     text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace")
     if len(raw) > MAX_BYTES or "\0" in text:
         raise InputError(f"{path} is not plain text of at most {MAX_BYTES >> 20} MiB. Is it the right file?")
@@ -102,7 +106,7 @@ def _lines(path: Path, opened: list[Path], unread: list[str]) -> Iterator[tuple[
         raise InputError(f"{opened[0]} includes over {MAX_FILES} files. Does {path.name} include itself?")
     pending = ""
     for number, raw in enumerate([*read_text(path).split("\n"), ""], 1):
-        line = pending + re.split(r"(?<!\\)#", raw, maxsplit=1)[0].strip()
+        line = (pending + re.split(r"(?<!\\)#", raw, maxsplit=1)[0]).strip()
         line, pending = ("", line[:-1]) if line.endswith("\\") else (line, "")
         if match := re.fullmatch(r"include\s+(\S.*)", line, re.IGNORECASE):
             if found := _included(match[1], path.parent):
@@ -124,6 +128,8 @@ def parse_conf(path: Path) -> SlurmConf:
                     f"{where}: {excerpt(line[at:].strip())} is not KEY=VALUE. Mend it, or put # before it."
                 )
             values[match[1].lower()], at = Value(match[1], match[2].strip('"'), where), match.end()
+        if doubled := values.get("schedulerparameters"):  # Slurm searches this text, so a second = does no harm
+            values["schedulerparameters"] = doubled._replace(text=doubled.text.lstrip("="))
         kind = next(iter(values))
         if kind not in _RECORDS:
             conf.settings.values |= values

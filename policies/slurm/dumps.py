@@ -1,100 +1,157 @@
 """Accounts, shares and QOS from the output of `sacctmgr` and `sshare`, as keys of a machine file."""
 
-import csv
+import math
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from policies.slurm.conf import Entries, Value, read_text
+from policies.slurm.conf import ABSENT, Entries, Value
+from policies.slurm.listings import read_rows
 from sim_engine.errors import InputError
-from sim_engine.machine.model import ROOT
+from sim_engine.machine.model import ROOT, TYPED_GPUS
+from sim_engine.workloads.columns import LICENSE
 
 COMMANDS = (
-    "sacctmgr -P show assoc format=Account,User,ParentName,Share,GrpJobs,GrpTRES,MaxJobs",
+    "sacctmgr -P show assoc format=Cluster,Account,User,Partition,ParentName,Share,GrpJobs,GrpTRES,MaxJobs,MaxWall",
     "sacctmgr -P show qos",
 )
 
 _LIMITING = re.compile(r"grp.*|max.*|min.*|preempt|flags|priority|usagefactor|usagethres.*|partition")
-_UNSET = ("", "0", "1.000000", "-1", "unlimited")
+_NO_LIMIT = ("", "-1", "unlimited")
+_UNSET = (*_NO_LIMIT, "0", "1.000000")
+_INHERITED = ("user_max_running", "max_time")
+
+# The headings of a limit on jobs and of one on TRES, by the prefix of their keys in a machine file
+_GROUP = {"": (["grpjobs"], ["grptres"])}
+_ASSOCIATION = _GROUP | {"user_": (["maxjobs"], [])}
+_QOS = _GROUP | {
+    "user_": (["maxjobspu", "maxjobsperuser"], ["maxtrespu", "maxtresperuser"]),
+    "account_": (["maxjobspa", "maxjobsperaccount"], ["maxtrespa", "maxtresperaccount"]),
+}
+
+Keys = dict[str, Any]
 
 
-@dataclass
-class Accounting:
-    accounts: dict[str, dict[str, Any]] = field(default_factory=dict)
-    qos: dict[str, dict[str, Any]] = field(default_factory=dict)
-    left: list[str] = field(default_factory=list)  # what is not modelled
+class Tree(NamedTuple):
+    """One cluster's associations."""
 
-    def read(self, path: Path) -> None:
-        lines = [(f"{path}, line {number}", line) for number, line in enumerate(read_text(path).split("\n"), 1)]
-        lines = [(where, line) for where, line in lines if line.strip() and not line.lstrip().startswith("#")]
-        is_flat_file = any(re.match(r"(Cluster|Parent|QOS) - ", line) for _, line in lines)
-        rows = list(_flat_file(lines) if is_flat_file else _table(lines))
-        if not rows:
-            raise InputError(
-                f"{path} lists neither shares nor QOS under a header. Give the output of 'sshare -a -P', "
-                f"'{COMMANDS[0]}' or '{COMMANDS[1]}'."
-            )
-        if len({value.text for row in rows if (value := row.take("cluster"))}) > 1:
-            raise InputError(f"{path} holds several clusters. Add 'where cluster=NAME' to the sacctmgr command.")
-        for row in rows:
-            if "account" not in row.values:
-                self._add_qos(row)
-        self._add_associations([row for row in rows if "account" in row.values], path)
+    cluster: str  # in lower case; "" if the dump does not say
+    accounts: dict[str, Keys]
+    left: list[str]  # what is not modelled
 
-    def _add_qos(self, row: Entries) -> None:
-        name, priority = _name(row.values.pop("name")), row.take("priority")
-        self.qos[name] = {
-            "priority": priority.whole() if priority and priority.text else 0,
-            **_group_limits(row),
-            "user_max_running": _count(row, "maxjobspu") or _count(row, "maxjobsperuser"),
-            "user_max_in_use": _cpus(row, "maxtrespu") or _cpus(row, "maxtresperuser"),
-        }
-        self._note(row, "QOS")
+    @property
+    def pairs(self) -> set[tuple[str, str]]:
+        """Account and user."""
+        return {(name, user) for name, account in self.accounts.items() for user in account["users"]}
 
-    def _add_associations(self, rows: list[Entries], path: Path) -> None:
-        """Without a column of parents, the indentation of the accounts gives the tree."""
-        above: list[tuple[int, str]] = []
-        running: dict[str, set[int | None]] = {}
-        nested = False
-        for row in rows:
-            cell, user = row.values.pop("account"), row.take("user")
-            name, depth = _name(cell), len(cell.text) - len(cell.text.lstrip())
-            share = row.take("share") or row.take("rawshares") or row.take("fairshare")
-            as_parent = share and share.text in ("parent", "2147483647")
-            shares = "parent" if as_parent else share.whole() if share and share.text else 1
-            account = self.accounts.setdefault(name, {"users": {}})
-            if user and user.text:
-                account["users"][_name(user)] = shares
-                running.setdefault(name, set()).add(_count(row, "maxjobs"))
-            else:
-                parent = row.take("parentname") or row.take("parname")
-                nested |= parent is not None or depth > 0
-                above = [*(item for item in above if item[0] < depth), (depth, name)]
-                inferred = above[-2][1] if len(above) > 1 else account.get("parent", ROOT)
-                account |= {"parent": _name(parent) if parent and parent.text else inferred, "shares": shares}
-                if name != ROOT:
-                    account |= {key: own for key, own in _group_limits(row).items() if own}
-                row.take("maxjobs")  # its users inherit it
-            self._note(row, "association")
-        for name, limits in running.items():
-            if len(limits) == 1 and name != ROOT and None not in limits:
-                self.accounts[name]["user_max_running"] = limits.pop()
-            elif limits != {None}:
-                self.left.append("association: MaxJobs that differs among the users of an account")
-        if len(self.accounts) > 2 and rows and not nested:
-            self.left.append(f"the tree of accounts, since {path.name} has no column ParentName")
 
-    def _note(self, row: Entries, kind: str) -> None:
-        set_ = (
-            item for key, item in row.values.items() if _LIMITING.fullmatch(key) and item.text.lower() not in _UNSET
+class Dump(NamedTuple):
+    qos: dict[str, Keys]
+    trees: list[Tree]
+    left: list[str]  # of the QOS
+
+
+def read_dump(path: Path, with_limits: bool) -> Dump:
+    if not (rows := read_rows(path)):
+        raise InputError(
+            f"{path} lists neither shares nor QOS under a header. Give the output of 'sshare -a -P', "
+            f"'{COMMANDS[0]}' or '{COMMANDS[1]}'."
         )
-        self.left += [f"{kind}: {value.key}" for value in set_]
+    of_qos, associations = ([row for row in rows if ("account" in row.values) == wanted] for wanted in (False, True))
+    qos = {_name(row.values.pop("name")): _qos(row, with_limits) for row in of_qos}
+    trees = [_tree(cluster, own, path, with_limits) for cluster, own in _by_cluster(associations)]
+    return Dump(qos, trees, list(_left(of_qos, "QOS")))
 
 
-def _group_limits(row: Entries) -> dict[str, int | None]:
-    return {"max_running": _count(row, "grpjobs"), "max_in_use": _cpus(row, "grptres")}
+def merged(trees: Iterable[Tree]) -> dict[str, Keys]:
+    """The accounts of several dumps of one cluster. Where they differ, the later one holds."""
+    accounts: dict[str, Keys] = {}
+    for name, account in (item for tree in trees for item in tree.accounts.items()):
+        known = accounts.get(name, {"users": {}})
+        accounts[name] = known | account | {"users": known["users"] | account["users"]}
+    return accounts
+
+
+def _by_cluster(rows: list[Entries]) -> list[tuple[str, list[Entries]]]:
+    """Where clusters are not named, the next one begins with the first account that comes a second time."""
+    clusters: dict[tuple[str, int], list[Entries]] = {}
+    number, seen = 0, set[str]()
+    for row in rows:
+        name = (row.take("cluster") or ABSENT).text.lower()
+        name = "" if name.endswith("+") else name
+        if not name and not row.values.get("user", ABSENT).text:
+            account = _name(row.values["account"])
+            number, seen = (number + 1, set()) if account in seen else (number, seen)
+            seen.add(account)
+        clusters.setdefault((name, 0 if name else number), []).append(row)
+    return [(name, own) for (name, _), own in clusters.items()]
+
+
+def _qos(row: Entries, with_limits: bool) -> Keys:
+    priority, flags = row.take("priority"), row.values.get("flags", ABSENT).options()
+    keys: Keys = {
+        "priority": priority.whole() if priority and priority.text else 0,
+        "before_partition": flags.take("OverPartQOS") is not None,
+        "lifts_max_time": flags.take("PartitionTimeLimit") is not None,
+    }
+    if "flags" in row.values:
+        row.values["flags"] = row.values["flags"]._replace(text=",".join(flags.left()))
+    if "relative" in flags.values:  # its limits are percentages
+        return keys
+    limits = _limits(row, _QOS)
+    return keys | limits if with_limits else keys
+
+
+def _tree(cluster: str, rows: list[Entries], path: Path, with_limits: bool) -> Tree:
+    """Without a column of parents, the indentation of the accounts gives the tree."""
+    accounts: dict[str, Keys] = {}
+    above: list[tuple[int, str]] = []
+    nested = False
+    for row in rows:
+        cell, user = row.values.pop("account"), row.take("user")
+        name, depth = _name(cell), len(cell.text) - len(cell.text.lstrip())
+        share = row.take("share") or row.take("rawshares") or row.take("fairshare")
+        as_parent = share and share.text in ("parent", "2147483647")
+        shares = "parent" if as_parent else share.whole() if share and share.text else 1
+        account = accounts.setdefault(name, {"users": {}})
+        limits = {} if row.values.get("partition", ABSENT).text else _limits(row, _ASSOCIATION)
+        limits = limits if with_limits else {}
+        if user and user.text:
+            account["users"][_name(user)] = shares
+            account.setdefault("user_limits", {}).update({_name(user): limits} if limits else {})
+        else:
+            parent = row.take("parentname") or row.take("parname")
+            nested |= parent is not None or depth > 0
+            above = [*(item for item in above if item[0] < depth), (depth, name)]
+            account |= {"parent": above[-2][1]} if len(above) > 1 else {}
+            account |= {"parent": _name(parent)} if parent and parent.text else {}
+            account |= {"shares": shares, **limits}
+    _drop_inherited(accounts)
+    left = list(_left(rows, "association"))
+    if len(accounts) > 2 and not nested:
+        left.append(f"the tree of accounts, since {path.name} has no column ParentName")
+    return Tree(cluster, accounts, left)
+
+
+def _drop_inherited(accounts: dict[str, Keys]) -> None:
+    """A listing repeats these limits all the way down. Keep each where it is set, so that changing it there works."""
+    shown = {name: dict(account) for name, account in accounts.items()}
+
+    def own(keys: Keys, above: str) -> Keys:
+        return {key: it for key, it in keys.items() if key not in _INHERITED or it != shown.get(above, {}).get(key)}
+
+    for name, account in accounts.items():
+        users = {user: own(limits, name) for user, limits in account.pop("user_limits", {}).items()}
+        accounts[name] = dict(account) if name == ROOT else own(account, account.get("parent", ROOT))
+        if any(users.values()):
+            accounts[name]["user_limits"] = {user: limits for user, limits in users.items() if limits}
+
+
+def _left(rows: list[Entries], kind: str) -> Iterator[str]:
+    for key, value in (item for row in rows for item in row.values.items()):
+        if _LIMITING.fullmatch(key) and value.text.lower() not in _UNSET:
+            yield f"{kind}: {value.key}"
 
 
 def _name(value: Value) -> str:
@@ -103,76 +160,43 @@ def _name(value: Value) -> str:
     return value.text.strip()
 
 
-def _count(row: Entries, key: str) -> int | None:
-    value = row.take(key)
-    return value.whole() if value and value.text.lower() not in ("", "0", "-1", "unlimited") else None
+def _limits(row: Entries, headings: dict[str, tuple[list[str], list[str]]]) -> Keys:
+    """A limit of 0 closes an account or a QOS today. The log's jobs ran all the same, so it counts as none."""
+    keys: Keys = {}
+    for prefix, (of_jobs, of_tres) in headings.items():
+        for value in _stated(row, of_jobs):
+            keys[f"{prefix}max_running"] = value.whole()
+        for heading in (heading for heading in of_tres if heading in row.values):
+            amounts = _take_tres(row, heading)
+            keys |= {f"{prefix}max_in_use": amounts.pop("cpu", None), f"{prefix}max_resources": amounts}
+    for value in _stated(row, ["maxwall", "maxwalldurationperjob"]):
+        keys["max_time"] = value.seconds() if value.seconds() < math.inf else None
+    return {key: limit for key, limit in keys.items() if limit}
 
 
-def _cpus(row: Entries, key: str) -> int | None:
-    """From a list such as `cpu=100,mem=1T`. The rest stays in the row."""
-    if key not in row.values:
-        return None
-    amounts = row.values[key].options()
-    cpus = _count(amounts, "cpu")
-    row.values[key] = row.values[key]._replace(text=",".join(amounts.left()))
-    return cpus
+def _stated(row: Entries, headings: list[str]) -> list[Value]:
+    return [value for heading in headings if (value := row.take(heading)) and value.text.lower() not in _NO_LIMIT]
 
 
-def _key(heading: str) -> str:
-    return re.sub(r"\W", "", heading).lower()
+def _take_tres(row: Entries, heading: str) -> dict[str, int]:
+    """From a list such as `cpu=100,mem=1T`, by the names of a machine file. The rest stays in the row."""
+    items, amounts = row.values[heading].options(), {}
+    for key, value in list(items.values.items()):
+        if (name := _resource(value.key)) and _stated(items, [key]):
+            amounts[name] = _amount(value, name)
+    row.values[heading] = row.values[heading]._replace(text=",".join(items.left()))
+    return {name: amount for name, amount in amounts.items() if amount}
 
 
-def _cells(line: str, mark: str) -> list[str]:
-    """Slurm quotes nothing, but a spreadsheet may."""
-    try:
-        return next(csv.reader([line], delimiter=mark))
-    except csv.Error:
-        return line.split(mark)
+def _resource(tres: str) -> str | None:
+    if match := re.fullmatch(r"gres/gpu:(.+)|license/(.+)", tres, re.IGNORECASE):
+        return TYPED_GPUS + match[1].lower() if match[1] else LICENSE + match[2]
+    return {"cpu": "cpu", "mem": "memory", "node": "nodes", "gres/gpu": "gpus"}.get(tres.lower())
 
 
-def _table(lines: list[tuple[str, str]]) -> Iterator[Entries]:
-    """Parsable output, or fixed width above a dashed line. Titles may precede the header."""
-    for at, (_, header) in enumerate(lines[:20]):
-        mark = next((mark for mark in "|\t;," if mark in header), "|")
-        rule = lines[at + 1][1] if at + 1 < len(lines) and re.fullmatch(r"[- ]+", lines[at + 1][1]) else ""
-        spans = [slice(*match.span()) for match in re.finditer("-+", rule)]
-        headings = [header[span].strip() for span in spans] or _cells(header, mark)
-        keys = set(map(_key, headings))
-        if not ({"name", "priority"} <= keys or ("account" in keys and keys & {"share", "rawshares", "fairshare"})):
-            continue
-        for where, line in lines[at + 1 + bool(spans) :]:
-            cells = [line[span] for span in spans] or _cells(line, mark)
-            if not "".join(cells).strip():
-                continue
-            if len(cells) != len(headings):
-                raise InputError(f"{where}: it has {len(cells)} fields, and the header has {len(headings)}.")
-            row = {}
-            for name, cell in zip(headings, cells, strict=True):
-                indented = _key(name) == "account" and (not spans or cell.endswith(" "))  # not aligned to the right
-                row[_key(name)] = Value(name, cell.rstrip() if indented else cell.strip(), where)
-            yield Entries(row)
-        return
-
-
-def _flat_file(lines: list[tuple[str, str]]) -> Iterator[Entries]:
-    """What `sacctmgr dump` writes, as rows of the tables. Users inherit MaxJobs from the accounts above them."""
-    parent, inherited = ROOT, dict[str, Value | None]()
-    for where, line in lines:
-        if not (match := re.fullmatch(r"(Cluster|Parent|Account|User|QOS) - ('[^']*'|[^:]*)(.*)", line.strip())):
-            raise InputError(f"{where}: a line of 'sacctmgr dump' starts with Cluster, Parent, Account, User or QOS.")
-        kind, name = match[1], Value(match[1], match[2].strip("'"), where)
-        pairs = re.findall(r":(\w+)=('[^']*'|[^:]*)", match[3])
-        row = {key.lower(): Value(key, text.strip("'"), where) for key, text in pairs}
-        most = row.pop("maxjobs", None) or inherited.get(parent)
-        if kind == "Parent":
-            parent = name.text
-        elif kind == "QOS":
-            yield Entries(row | {"name": name})
-        elif kind == "User":
-            yield Entries(
-                row | {"account": name._replace(text=parent), "user": name} | ({"maxjobs": most} if most else {})
-            )
-        else:
-            own = name if kind == "Account" else name._replace(text=ROOT)
-            inherited[own.text] = most
-            yield Entries(row | {"account": own, "parentname": name._replace(text=parent)})
+def _amount(value: Value, resource: str) -> int:
+    """Suffixes are powers of 1,024, and memory without one is in megabytes."""
+    if not (match := re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]{1,6})?)([KMGTP]?)", value.text.upper())):
+        value.refuse("an amount such as 4 or 500G. If it is cut short, run the command again with -P")
+    suffix = match[2] or ("M" if resource == "memory" else " ")
+    return round(float(match[1]) * 1024 ** " KMGTP".index(suffix))

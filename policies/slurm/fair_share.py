@@ -22,7 +22,7 @@ class ShareTree(Block):
     children: Batch  # each node's, best first as of the last ranking
 
     used: Floats  # per node, with all below it
-    factor: Floats  # per node; the result, for users
+    factor: Floats  # per node; the result, for users, and 0 for the root
 
     # Scratch
     entitled: Floats
@@ -52,6 +52,7 @@ def _sum_up(tree: ShareTree, usage: Usage) -> None:
     used, nodes = tree.used, len(tree.used)
     for node in range(nodes):
         used[node] = usage.amount[node]
+    used[0] = 0.0  # jobs without an association are charged to nobody
     for node in range(1, tree.users + 1):
         used[tree.parent[node]] += used[node]
     for node in range(nodes - 1, tree.users, -1):

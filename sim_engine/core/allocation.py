@@ -76,7 +76,7 @@ def _resizes(room: int) -> Resizes:
 _NO_CORRECTOR = Corrector()
 _NO_PROGRESS = _progress(0, 0)
 _NO_RESIZES = _resizes(0)
-_NO_LEDGER = Ledger(limits=Limits(by_size=ints(0), counter=ints(0), left=ints(0)))
+_NO_LEDGER = Ledger(limits=Limits(by_size=ints(0), counter=ints(0), takes=ints(0), left=ints(0)))
 _NO_DEPENDENCIES = Dependencies(
     **{name: ints(0) for name in ("first", "successor", "unfinished", "hidden", "failures")},
     **{name: floats(0) for name in ("think_time", "whole_work")},

@@ -38,12 +38,18 @@ def book(view: View, job: int) -> float:
     return view.ledger.time
 
 
+@inlined
+def _takes(view: View, job: int, column: int) -> int:
+    limits = view.ledger.limits
+    return limits.takes[job * len(limits.by_size) + column] * (view.size[job] if limits.by_size[column] else 1)
+
+
 @compiled
 def _has_quota(view: View, job: int) -> bool:
     limits = view.ledger.limits
     for column in range(len(limits.by_size)):
-        counter = limits.counter[job * len(limits.by_size) + column]
-        if limits.left[counter] < (view.size[job] if limits.by_size[column] else 1):
+        takes = _takes(view, job, column)
+        if takes > 0 and limits.left[limits.counter[job * len(limits.by_size) + column]] < takes:
             return False
     return True
 
@@ -59,7 +65,7 @@ def count_towards_limits(view: View, job: int, sign: int) -> None:
     limits = view.ledger.limits
     for column in range(len(limits.by_size)):
         counter = limits.counter[job * len(limits.by_size) + column]
-        limits.left[counter] -= sign * (view.size[job] if limits.by_size[column] else 1)
+        limits.left[counter] -= sign * abs(_takes(view, job, column))
 
 
 @inlined

@@ -109,10 +109,11 @@ class Dependencies(Block):
 
 
 class Limits(Block):
-    """Caps on what may run at once. Each job draws on one counter per column: its size, or 1."""
+    """Caps on what may run at once. Each job draws on one counter per column."""
 
-    by_size: Ints  # per column
+    by_size: Ints  # per column: whether `takes` is for each processor
     counter: Ints  # per job and column
+    takes: Ints  # likewise; negated where the job counts towards the cap, but is not held by it
     left: Ints  # per counter
 
 

@@ -100,8 +100,7 @@ def _impossible(workload: Workload, machine: Machine) -> Iterator[tuple[str, Row
     yield "no_such_nodes", shapes.types == 0
     yield "no_partition", (requests.partition < 0) & bool(machine.partitions)
     yield "larger_than_pool", (requests.pool_demand > requests.pool_capacity).any(axis=1)
-    counters = requests.counters
-    yield "larger_than_limit", (workload.size[:, None] * counters.by_size > counters.capacity[counters.counter]).any(1)
+    yield "larger_than_limit", requests.counters.too_large(workload.size)
     squeezed = np.zeros(len(workload), bool)
     for window in machine.maintenance:
         if window.announced:

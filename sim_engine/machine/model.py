@@ -3,7 +3,7 @@
 import json
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import date, datetime
 from typing import Annotated, Any, Literal, Self
 
@@ -23,6 +23,7 @@ from sim_engine.documents import (
 )
 from sim_engine.errors import InputError, excerpt, suggest
 from sim_engine.units import parse_duration
+from sim_engine.workloads.columns import DEMANDS, LICENSE
 from sim_engine.workloads.workload import MAX_MACHINE_SIZE
 
 MACHINE_VERSION = 1
@@ -31,6 +32,7 @@ MAX_SHARED_NODES = 100_000
 MAX_AMOUNT = 2.0**60
 
 ROOT = "root"
+TYPED_GPUS = "gpus:"  # before a type, as the name of a resource
 
 
 def _moment(value: Any) -> float | datetime:
@@ -50,6 +52,7 @@ Count = Annotated[Whole, Field(ge=1, le=MAX_MACHINE_SIZE)]
 Capacity = Annotated[Quantity, Field(le=MAX_AMOUNT)]
 Priority = Annotated[Whole, Field(ge=0, lt=2**32)]
 Shares = Priority | Literal["parent"]
+Amounts = dict[str, Annotated[Capacity, Field(gt=0)]]
 Names = Annotated[tuple[str, ...], listed]
 
 
@@ -81,10 +84,24 @@ class Capped(Section):
     """As `max_running`, for each user."""
     user_max_in_use: Count | None = None
     """As `max_in_use`, for each user."""
+    max_resources: Amounts = Field(default_factory=dict)
+    """The most of [another resource](../machines.md#limits) that its jobs may hold at once, as `gpus: 8`."""
+    user_max_resources: Amounts = Field(default_factory=dict)
+    """As `max_resources`, for each user."""
+
+    def limits(self) -> dict[tuple[str, str], float]:
+        """By whom each is for, which is "" for all, "user" or "account", and by what it counts."""
+        found: dict[tuple[str, str], float | None] = {}
+        for scope, prefix in (("", ""), ("user", "user_"), ("account", "account_")):
+            keys = vars(self)
+            found[scope, "jobs"] = keys.get(f"{prefix}max_running")
+            found[scope, "size"] = keys.get(f"{prefix}max_in_use")
+            found |= {(scope, name): most for name, most in keys.get(f"{prefix}max_resources", {}).items()}
+        return {key: most for key, most in found.items() if most}
 
     @property
     def is_capped(self) -> bool:
-        return any(getattr(self, key) for key in Capped.model_fields)
+        return bool(self.limits())
 
 
 class Partition(Capped):
@@ -100,22 +117,41 @@ class Partition(Capped):
     """Its factor in the [`multifactor` order](../slurm.md#priority) is this over the highest."""
     tier: Whole = Field(default=1, ge=0, le=65535)
     """In the `multifactor` order, the jobs of a higher tier go first."""
+    qos: str | None = None
+    """A QOS whose limits cover its jobs too. Partitions that name the same one share its counts."""
 
 
-class Qos(Capped):
+class Terms(Capped):
+    """What a QOS, an account or one user of an account may do."""
+
     max_time: Seconds | None = Field(default=None, gt=0)
     """The limit of its jobs that request no time, unless their partition's is shorter. It refuses no job."""
+
+
+class Qos(Terms):
+    account_max_running: Count | None = None
+    """As `max_running`, for each account."""
+    account_max_in_use: Count | None = None
+    """As `max_in_use`, for each account."""
+    account_max_resources: Amounts = Field(default_factory=dict)
+    """As `max_resources`, for each account."""
+    before_partition: bool = False
+    """Whether `limit_rule: first` asks it before the QOS of its job's partition."""
+    lifts_max_time: bool = False
+    """Whether its jobs may request more than their partition's `max_time`."""
     priority: Priority = 0
     """Its factor in the [`multifactor` order](../slurm.md#priority) is this over the highest."""
 
 
-class Account(Capped):
+class Account(Terms):
     parent: str = ROOT
     """The account above it. An account's limits also cover those below it, and those of `root` every job."""
     shares: Shares = 1
     """Among its siblings, for [fair share](../slurm.md#priority). With `parent`, its children count as its parent's."""
     users: dict[str, Shares] = Field(default_factory=dict)
     """Each user's shares, or `parent` for the account's own standing. A user who is not listed has one."""
+    user_limits: dict[str, Terms] = Field(default_factory=dict)
+    """The limits of one user's jobs in this account."""
 
 
 class MachineWindow(Section):
@@ -179,6 +215,10 @@ class Machine(Capped):
     """A quality of service, for the jobs that name it in the column `qos`."""
     accounts: dict[str, Account] = Field(default_factory=dict)
     """An account, for the jobs that name it in the column `account`."""
+    limit_rule: Literal["all", "first"] = "all"
+    """Whether a job is held by all [limits](../machines.md#limits) that cover it, or, as in Slurm, by the first."""
+    only_listed_users: bool = False
+    """Whether a user whom `accounts` does not list has the [fair-share factor](../slurm.md#priority) 0."""
     maintenance: Annotated[tuple[Maintenance, ...], listed] = ()
     """A [window](../machines.md#windows) in which nodes take no job."""
     reservations: dict[str, Reservation] = Field(default_factory=dict)
@@ -205,6 +245,18 @@ class Machine(Capped):
         """Whether it says no more than a number of processors."""
         return self.model_dump(exclude_defaults=True).keys() <= {"size"}
 
+    @property
+    def limited_resources(self) -> list[str]:
+        """Those that some limit counts, besides jobs and processors."""
+        return sorted({name for _, section in self._capped() for _, name in section.limits()} - {"jobs", "size"})
+
+    def _capped(self) -> Iterator[tuple[tuple[str, ...], Capped]]:
+        yield (), self
+        for key in ("partitions", "qos", "accounts"):
+            yield from (((key, name), section) for name, section in getattr(self, key).items())
+        for name, account in self.accounts.items():
+            yield from ((("accounts", name, "user_limits", user), own) for user, own in account.user_limits.items())
+
     def canonical(self) -> str:
         """The keys that differ from their defaults, so that keys added later change no hash."""
         return json.dumps(self.model_dump(mode="json", exclude_defaults=True))
@@ -217,7 +269,11 @@ class Machine(Capped):
     def _consistent(self) -> Self:
         self._check_nodes()
         self._check_accounts()
+        self._check_limits()
         for name, partition in self.partitions.items():
+            if partition.qos is not None and partition.qos not in self.qos:
+                problem = f"there is no QOS {excerpt(partition.qos)}. {suggest(partition.qos, self.qos)}"
+                raise BadKeyError(("partitions", name, "qos"), problem)
             for kind in partition.nodes:
                 self._check_type(("partitions", name, "nodes"), kind)
             if partition.min_size > (partition.max_size or math.inf):
@@ -256,6 +312,15 @@ class Machine(Capped):
             self._check_type((*key, "nodes"), kind)
             if count > self.nodes[kind].count:
                 raise BadKeyError((*key, "nodes", kind), f"it is {count:,}, and there are {self.nodes[kind].count:,}.")
+
+    def _check_limits(self) -> None:
+        known = ["nodes", *DEMANDS, *self.pools]
+        for key, section in self._capped():
+            for field in ("max_resources", "user_max_resources", "account_max_resources"):
+                for name in vars(section).get(field, ()):
+                    if name not in known and not name.startswith((TYPED_GPUS, LICENSE)):
+                        problem = f"there is no resource {excerpt(name)}. {suggest(name, known)}"
+                        raise BadKeyError((*key, field, name), problem)
 
     def _check_accounts(self) -> None:
         for name in self.accounts:

@@ -4,21 +4,15 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from sim_engine.machine.amounts import units
 from sim_engine.machine.graph import Edges, edges_of
-from sim_engine.machine.limits import Counters, counters_of
-from sim_engine.machine.model import MAX_AMOUNT, NodeType, Partition
+from sim_engine.machine.limits import Counters, counters_of, max_time_of, user_column
+from sim_engine.machine.model import NodeType, Partition
 from sim_engine.machine.nodes import BESIDE_CORES
 from sim_engine.native import Floats, Ints
 from sim_engine.workloads.workload import Workload
-
-_FINE = 1000  # parts into which one unit of a small resource, such as a GPU, can be divided
-
-
-def units(amount: Floats | float, capacity: float) -> Ints:
-    """Amounts in the whole units in which a resource of this capacity is counted, rounded up."""
-    scaled = np.multiply(amount, _FINE if capacity < 1e9 else 1)
-    return np.ceil(np.minimum(scaled, 2 * MAX_AMOUNT) - 1e-6).astype(np.int64)
 
 
 class Shapes(NamedTuple):
@@ -66,7 +60,7 @@ class Requests:
         chosen = np.full(len(workload), -1)
         for at, partition in enumerate(self._machine.partitions.values()):
             allowed = (workload.size >= partition.min_size) & (workload.size <= (partition.max_size or np.inf))
-            allowed &= workload.limit <= (partition.max_time or np.inf)
+            allowed &= (workload.limit <= (partition.max_time or np.inf)) | self._lifts_max_time
             chosen[allowed & (named == at)] = at
             if len(open_ := np.flatnonzero(allowed & (named < 0) & (chosen < 0))):
                 shapes = self._shapes(open_, np.full(len(open_), self.mask_of(partition)))
@@ -75,12 +69,14 @@ class Requests:
 
     @cached_property
     def max_time(self) -> Floats:
-        """Per job, the longest limit that the partition which it names and its QOS allow; infinite if none is set."""
-        partitions, qos = (
-            np.array([section.max_time or np.inf for section in sections.values()] + [np.inf])
-            for sections in (self._machine.partitions, self._machine.qos)
-        )
-        return np.minimum(partitions[self.named_partition], qos[self.qos])
+        """Per job, the longest limit that its named partition, QOS and account allow; infinite if none is set."""
+        own = max_time_of(self._workload, self.named_partition)
+        times = np.array([partition.max_time or np.inf for partition in self._machine.partitions.values()] + [np.inf])
+        return np.where(self._lifts_max_time & (own < np.inf), own, np.minimum(own, times[self.named_partition]))
+
+    @cached_property
+    def _lifts_max_time(self) -> NDArray[np.bool_]:
+        return np.array([qos.lifts_max_time for qos in self._machine.qos.values()] + [False])[self.qos]
 
     @cached_property
     def partition_types(self) -> Ints:
@@ -183,8 +179,3 @@ class Requests:
             better = (types > 0) & ((best.types == 0) | (nodes < best.nodes))
             best.nodes[better], best.part[better], best.types[better] = nodes[better], part[better], types[better]
         return best
-
-
-def user_column(workload: Workload) -> str:
-    """The column by which a machine's keys name users."""
-    return "user_name" if "user_name" in workload.jobs.column_names else "user"

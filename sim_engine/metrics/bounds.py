@@ -63,7 +63,7 @@ def least_needs(workload: Workload, overrun: bool) -> Needs:
 def _pools(workload: Workload) -> Iterator[tuple[str, float]]:
     """With the capacities that a replay counts, which are rounded up."""
     if workload.machine:
-        from sim_engine.machine.requests import units  # only now, since it costs an import of pydantic
+        from sim_engine.machine.amounts import units  # only now, since it costs an import of pydantic
 
         for name, capacity in workload.machine.pools.items():
             if capacity:

@@ -25,7 +25,12 @@ def machine_parts(workload: Workload, books_many: bool, placer: Placer) -> dict[
     """Fields of `State`. The cheaper ledger serves wherever it can."""
     machine, counters = workload.machine, workload.requests.counters
     assert machine
-    limits = Limits(by_size=counters.by_size, counter=counters.counter.ravel(), left=counters.capacity.copy())
+    limits = Limits(
+        by_size=counters.by_size,
+        counter=counters.counter.ravel(),
+        takes=counters.takes.ravel(),
+        left=counters.capacity.copy(),
+    )
     saves_every = machine.preemption.saves_every
     parts: dict[str, Any] = {
         "saves_every": math.inf if saves_every is None else saves_every,

@@ -8,11 +8,12 @@ from sim_engine.workloads.workload import Workload
 def limit_shortage(state: State, job: int) -> str | None:
     limits = state.ledger.limits
     for column, by_size in enumerate(limits.by_size):
-        left = limits.left[limits.counter[job * len(limits.by_size) + column]]
-        if by_size and left < state.size[job]:
-            return f"it needs {state.size[job]} processors and a limit on those in use leaves it {left}"
-        if left < 1:
-            return "a limit on the number of running jobs is reached"
+        at = job * len(limits.by_size) + column
+        left, takes = limits.left[limits.counter[at]], limits.takes[at]
+        if takes > 0 and by_size and left < state.size[job]:
+            return f"it needs {state.size[job]} processors and a limit on those in use leaves it {max(left, 0)}"
+        if takes > 0 and left < takes:
+            return "a limit on the number of running jobs, or on what they hold, is reached"
     return None
 
 

@@ -8,6 +8,7 @@ import pytest
 
 import policies
 from policies import read_slurm
+from policies.slurm.dumps import COMMANDS
 from sim_engine import Simulation, Workload, simulate
 from tests.support.accounted_slurm import accounted_slurm
 from tests.support.machines import factors_of, with_columns
@@ -126,7 +127,7 @@ def test_jobs_start_in_the_predicted_order(slurm):
     [
         "sshare -a",
         "sshare -a -l -P",
-        "sacctmgr -P show assoc format=Account,User,ParentName,Share,GrpJobs,GrpTRES,MaxJobs",
+        COMMANDS[0],
         "sacctmgr -p show assoc tree",
         "sacctmgr show assoc format=Account,User,ParentName,Share",
         "sacctmgr show assoc tree",

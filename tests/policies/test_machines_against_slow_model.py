@@ -3,7 +3,7 @@ from functools import partial
 
 import pytest
 
-from tests.support.machines import MACHINES, attempt_starts, demanding, on
+from tests.support.machines import LIMITS, MACHINES, SITES, attempt_starts, demanding, on
 from tests.support.slow_machine import SlowMachine
 
 BACKFILLS = {
@@ -24,7 +24,7 @@ VARIANTS = [
 
 def compare(machine, backfill, seed, count, order="fcfs", place="first-fit", overrun=False, factor=1):
     settings, select = BACKFILLS[backfill]
-    workload, machine = on(demanding(seed, count), MACHINES[machine])
+    workload, machine = on(demanding(seed, count), (MACHINES | SITES)[machine])
     slow = SlowMachine(workload, machine, order, place, overrun, factor)
     settings = settings | {"order": order, "place": place, "estimate": "scaled", "estimate.factor": factor}
     assert attempt_starts(workload, "easy", settings, overrun=overrun) == slow.run(partial(select, slow)), (
@@ -33,7 +33,7 @@ def compare(machine, backfill, seed, count, order="fcfs", place="first-fit", ove
 
 
 @pytest.mark.parametrize("backfill", BACKFILLS)
-@pytest.mark.parametrize("machine", MACHINES)
+@pytest.mark.parametrize("machine", MACHINES | SITES)
 def test_every_machine_with_every_backfill(machine, backfill):
     for seed, variant in enumerate(VARIANTS):
         compare(machine, backfill, seed, 20 if backfill in ("replan", "conservative") else 30, **variant)
@@ -42,3 +42,11 @@ def test_every_machine_with_every_backfill(machine, backfill):
 @pytest.mark.parametrize("machine", ["pools", "shared nodes", "windows"])
 def test_queues_long_enough_to_use_the_index(machine):
     compare(machine, "easy", 5, 120)
+
+
+@pytest.mark.parametrize("rule", ["all", "first"])
+def test_limits_of_every_kind_on_long_queues(rule):
+    for seed in range(6):
+        workload, machine = on(demanding(seed, 60, span=60), LIMITS | {"limit_rule": rule})
+        slow = SlowMachine(workload, machine)
+        assert attempt_starts(workload, "first-fit") == slow.run(partial(slow.easy, 0)), f"seed {seed}"

@@ -7,7 +7,7 @@ import policies
 from sim_engine import InputError, Simulation, generate_workload, simulate
 from sim_engine.core.usage import update_usage
 from tests.support import slow_slurm
-from tests.support.machines import MACHINES, attempt_starts, demanding, factors_of, on, with_columns
+from tests.support.machines import MACHINES, SITES, attempt_starts, demanding, factors_of, on, with_columns
 from tests.support.workloads import jobs, starts
 
 WEIGHTS = {"order.age": 1000, "order.size": 700, "order.partition": 300, "order.qos": 500, "order.max_age": 400}
@@ -29,10 +29,10 @@ SETTINGS = [
 
 
 @pytest.mark.parametrize("settings", SETTINGS)
-@pytest.mark.parametrize("machine", [None, *MACHINES])
+@pytest.mark.parametrize("machine", [None, *MACHINES, *SITES])
 def test_against_the_slow_model(machine, settings):
     seed = 10 + SETTINGS.index(settings)
-    workload, machine = on(demanding(seed, 20 if machine else 40), MACHINES.get(machine, {}))
+    workload, machine = on(demanding(seed, 20 if machine else 40), (MACHINES | SITES).get(machine, {}))
     slow = slow_slurm.SlowSlurm(workload, machine, policies.make("slurm", settings).settings)
     assert attempt_starts(workload, "slurm", settings) == slow.run(slow.select)
 

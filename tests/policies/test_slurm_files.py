@@ -48,7 +48,7 @@ NodeSet=gpus Feature=volta
 QOS = """\
 Name|Priority|GrpTRES|MaxJobsPU|MaxWall|UsageFactor
 normal|0||||1.000000
-gpu|50|cpu=40,mem=1T|2|01:00:00|1.000000
+gpu|50|cpu=40,mem=1T,billing=9|2|01:00:00|1.000000
 """
 SHARES = (
     "Account|User|RawShares\nroot||\n physics||10\n  physics|ann|parent\n  optics||3\n   optics|bob|2\n biology||5\n"
@@ -81,9 +81,11 @@ def test_machine(tmp_path):
     ]
     assert list(machine["partitions"].items()) == [
         ("batch", {"nodes": ("cn001", "cn003", "big1"), "max_time": 86_400, "priority": 5}),
-        ("gpu", {"nodes": ("g1",), "max_time": 86_400, "tier": 2, "max_in_use": 40, "user_max_running": 2}),
+        ("gpu", {"nodes": ("g1",), "max_time": 86_400, "tier": 2, "qos": "gpu"}),
         ("long", {"nodes": ("cn001",)}),
     ]
+    limits = {"max_in_use": 40, "user_max_running": 2, "max_resources": {"memory": 2**40}, "max_time": 3600}
+    assert machine["qos"] == {"normal": {}, "gpu": limits | {"priority": 50}}
     assert machine["pools"] == {"license_ansys": 4, "license_matlab": 1}
     assert machine["accounts"] == {
         "root": {},
@@ -97,7 +99,7 @@ def test_all_that_bears_on_scheduling_and_is_not_modelled_is_listed(tmp_path):
     assert set(site_of(tmp_path).not_modelled) == {
         *("PriorityFlags=MAX_TRES", "SchedulerParameters=bf_continue", "SelectTypeParameters=CR_LLN"),
         *("PriorityWeightTRES=CPU=1000", "PreemptType=preempt/qos", "NodeName: Gres=nvme:1", "NodeName: Features"),
-        *("PartitionName: AllowAccounts=physics", "QOS: GrpTRES", "QOS: MaxWall"),
+        *("PartitionName: AllowAccounts=physics", "QOS: GrpTRES"),
     }
     without = " ".join(site_of(tmp_path, CONF + "Include gone.conf", dumps=()).not_modelled)
     for part in ("sacctmgr -P show qos", "sacctmgr -P show assoc", "QOS=gpu", "gone.conf, which is not there"):
@@ -168,7 +170,11 @@ def test_files_as_people_save_them(tmp_path, change):
         (CONF, "JobID|State\n1|COMPLETED", "lists neither shares nor QOS"),
         (CONF, "Name|Priority\nnormal", "line 2: it has 1 fields, and the header has 2"),
         (CONF, "      Name   Priority\n---------- ----------\ninteracti+          5", "Run the command again with -P"),
-        (CONF, "Cluster|Account|User|Share\na|root||1\nb|root||1", "holds several clusters"),
+        (
+            CONF,
+            "Cluster|Account|User|Share\na|root||1\nb|root||1",
+            "associations of 'a', 'b', but the site's cluster is 'demo'",
+        ),
     ],
 )
 def test_bad_files(tmp_path, conf, dump, message):

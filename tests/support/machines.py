@@ -24,6 +24,21 @@ SPEEDS = {
     "new": {"count": 2, "cores": 2, "speed": 2},
     "gpu": {"count": 2, "cores": 3, "gpus": 2, "shared": True},
 }
+LIMITS = {
+    "nodes": SHARED,
+    "partitions": {"a": {"qos": "shared"}, "b": {"qos": "shared"}, "c": {"qos": "low"}},
+    "qos": {
+        "shared": {"max_running": 3, "user_max_resources": {"gpus": 2, "memory": 24}},
+        "high": {"before_partition": True, "max_running": 5, "account_max_running": 2, "max_resources": {"nodes": 3}},
+        "low": {"user_max_running": 2, "account_max_in_use": 6, "user_max_resources": {"gpus": 1, "gpus:fast": 0.5}},
+    },
+    "accounts": {
+        "root": {"user_max_running": 2},
+        "top": {"max_running": 2, "user_max_running": 1, "max_resources": {"license_a": 2, "nodes": 2}},
+        "x": {"parent": "top", "user_max_running": 3, "user_limits": {"1": {"user_max_running": 1}}},
+        "y": {"parent": "top", "user_limits": {"2": {"max_in_use": 4}}},
+    },
+}
 MACHINES = {
     "pools": {"pools": POOLS},
     "whole nodes": {"nodes": WHOLE, "pools": {"burst_buffer": 10}},
@@ -65,6 +80,13 @@ MACHINES = {
         "reservations": {"course": {"start": 20, "duration": 300, "every": 900, "nodes": {"new": 1}, "users": [2]}},
     },
 }
+SITES = {  # with the rules of a Slurm site; only the slow models' tests take them
+    "limits by precedence": LIMITS | {"limit_rule": "first"},
+    "users without an association": {
+        "accounts": {"x": {"users": {"0": 2, "1": 1}}, "y": {}},
+        "only_listed_users": True,
+    },
+}
 
 
 def with_columns(workload, **columns):
@@ -97,6 +119,7 @@ def demanding(seed, count=30, span=None):
         depends_on=[" ".join(map(str, random.choice(ids[:row] or [999], draw(0, 0, 1, 2)[0]))) for row in range(count)],
         think_time=draw(0, 0, 20),
         job_class=draw("on-demand", "capability", "capacity", "capacity", "gpu", ""),
+        gpu_type=draw("", "", "fast", "slow"),
     )
 
 

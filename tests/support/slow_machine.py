@@ -5,6 +5,7 @@ Every question is answered from the list of all stays, booked or running, by try
 
 import math
 from dataclasses import dataclass, field
+from functools import reduce
 
 from tests.support.slow_model import ORDERS
 
@@ -28,6 +29,10 @@ class Job:
 
     def __getattr__(self, name):
         return self.facts.get(name, 0)
+
+    def demand(self, resource):
+        name, _, kind = resource.partition(":")
+        return self.facts.get("size" if name == "cores" else name, 0) if kind in ("", self.gpu_type) else 0
 
 
 @dataclass(eq=False)
@@ -172,26 +177,44 @@ class SlowMachine:
         moments = {time for stay in self.stays() for time in (stay.begin, stay.end) if time > self.now}
         return next(filter(None, (self.stay_at(job, time) for time in sorted({self.now} | moments))))
 
+    def sections(self, job):
+        """Those that cover a job, by their path in the machine, in the order in which Slurm asks them."""
+        qos = [self.machine.get("partitions", {}).get(job.partition, {}).get("qos"), job.qos]
+        if self.machine.get("qos", {}).get(job.qos, {}).get("before_partition"):
+            qos.reverse()
+        paths = [(), ("partitions", job.partition), *(("qos", name) for name in qos)]
+        paths += [("accounts", job.account, "user_limits", str(job.user)), ("accounts", job.account)]
+        while paths[-1][1] != "root":
+            paths.append(("accounts", self.machine.get("accounts", {}).get(paths[-1][1], {}).get("parent", "root")))
+        return {path: reduce(lambda keys, key: keys.get(key, {}), path, self.machine) for path in paths}
+
+    def holds(self, job, what):
+        if what == "nodes":
+            kinds = [self.types[name] for name in job.types]
+            return job.nodes * min(job.part["cores"] / kind["cores"] if kind["shared"] else 1 for kind in kinds)
+        return 1 if what == "running" else job.size if what == "in_use" else job.demand(what)
+
     def within_limits(self, job):
-        def above(account):
-            parent = self.machine.get("accounts", {}).get(account, {}).get("parent")
-            return [account, *(above(parent) if parent else [])]
-
-        def sections(job):
-            named = [
-                ("partitions", job.partition),
-                ("qos", job.qos),
-                *(("accounts", own) for own in above(job.account)),
-            ]
-            return {None: self.machine} | {key: self.machine.get(key[0], {}).get(key[1], {}) for key in named}
-
-        for key, rules in sections(job).items():
-            for prefix in ("", "user_"):
-                peers = [j for j in (*self.running, job) if key in sections(j) and (not prefix or j.user == job.user)]
-                if len(peers) > rules.get(prefix + "max_running", math.inf):
-                    return False
-                if sum(peer.size for peer in peers) > rules.get(prefix + "max_in_use", math.inf):
-                    return False
+        set_by_qos, set_by_account = set(), set()
+        for path, rules in self.sections(job).items():
+            kind = path[0] if path and self.machine.get("limit_rule") == "first" else None
+            for prefix in ("", "user_", "account_"):
+                limits = {what: rules.get(f"{prefix}max_{what}") for what in ("running", "in_use")}
+                for what, most in (limits | rules.get(f"{prefix}max_resources", {})).items():
+                    if most is None or (kind in ("qos", "accounts") and (prefix, what) in set_by_qos):
+                        continue
+                    same = {"": [], "user_": ["user"], "account_": ["account"]}[prefix]
+                    if kind == "qos":
+                        set_by_qos.add((prefix, what))
+                    elif kind == "accounts" and prefix:
+                        if what in set_by_account or (what == "running" and ("account_", what) in set_by_qos):
+                            continue
+                        set_by_account.add(what)
+                        same = ["user", "account"]
+                    peers = [j for j in (*self.running, job) if all(j.facts[key] == job.facts[key] for key in same)]
+                    held = sum(self.holds(peer, what) for peer in peers if path in self.sections(peer))
+                    if self.holds(job, what) and held > most + 1e-9:
+                        return False
         return True
 
     def try_start(self, job, usable=None):

@@ -55,14 +55,19 @@ class SlowSlurm(SlowMachine):
         super().__init__(workload, machine, **options)
         self.settings = {key.partition(".")[2]: value for key, value in settings.items()}
         self.cycles, self.last_seen = set(), None
-        accounts = {job.account: {} for job in self.jobs} | machine.get("accounts", {})
+        listed = machine.get("accounts", {})
+        members = {(name, int(user)): own for name in listed for user, own in listed[name].get("users", {}).items()}
+        for job in self.jobs:
+            is_open = job.account in listed and "users" not in listed[job.account]
+            if is_open or not machine.get("only_listed_users"):
+                members.setdefault((job.account, job.user), 1)
+        accounts = {name: own for name, own in ({name: {} for name, _ in members} | listed).items() if name != "root"}
         self.children = {name: [] for name in ("root", *accounts)}
-        self.shares = {name: account.get("shares", 1) for name, account in accounts.items()}
+        self.shares = {name: account.get("shares", 1) for name, account in accounts.items()} | members
         for name, account in accounts.items():
             self.children[account.get("parent", "root")].append(name)
-        for member in {(job.account, job.user) for job in self.jobs}:
+        for member in members:
             self.children[member[0]].append(member)
-            self.shares[member] = 1
 
     def key(self, job):
         values, machine = self.settings, self.machine
@@ -72,7 +77,7 @@ class SlowSlurm(SlowMachine):
         factors = {
             "age": min(1, max(0, time - job.eligible) / values["max_age"]),
             "size": 1 - size if values["favor_small"] else size,
-            "fairshare": values["fairshare"] and self.fair_shares(time)[job.account, job.user],
+            "fairshare": values["fairshare"] and self.fair_shares(time).get((job.account, job.user), 0),
         }
         for factor, key, own, default in (("partition", "partitions", job.partition, 1), ("qos", "qos", job.qos, 0)):
             priorities = {name: rules.get("priority", default) for name, rules in machine.get(key, {}).items()}

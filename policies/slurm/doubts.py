@@ -1,0 +1,48 @@
+"""Signs that a log does not show all that the site ran."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from sim_engine.machine.model import ROOT, Machine
+from sim_engine.workloads.workload import Workload
+
+
+def doubts_about(log: Workload, machine: Machine, written: Mapping[str, str]) -> Iterator[str]:
+    """`written` has the settings of slurm.conf by key in lower case."""
+    yield from _hidden_jobs(log, machine, written.get("privatedata", "").lower().split(","))
+    yield from _hidden_gpus(log, machine, written.get("accountingstoragetres", "").lower())
+
+
+def _hidden_jobs(log: Workload, machine: Machine, private: list[str]) -> Iterator[str]:
+    """The setting that sacct obeys may stand in slurmdbd.conf alone, so the dumps' other users are a sign too."""
+    listed = {user for account in machine.accounts.values() for user in account.users} - {ROOT}
+    is_private = bool({"jobs", "all"} & set(private))
+    if not log.has_users and log.user_number.max() == 0 and (is_private or len(listed) > 1):
+        sign = "slurm.conf has PrivateData=jobs" if is_private else f"the site has {len(listed):,} users"
+        yield (
+            f"the log holds the jobs of one user, and {sign}. Under PrivateData=jobs, sacct -a shows only the caller's "
+            "jobs, so the replay runs on a nearly empty machine and its waits say nothing of the site's. Export the "
+            "log as root, or as an operator of Slurm's database"
+        )
+
+
+def _hidden_gpus(log: Workload, machine: Machine, tracked: str) -> Iterator[str]:
+    if not any(kind.gpus for kind in machine.nodes.values()):
+        return
+    is_tracked, asking = re.search(r"gres/gpu\b", tracked), int((log.amounts("gpus") > 0).sum())
+    if not is_tracked and not asking:
+        yield (
+            "the log hides GPUs: the nodes have some, but AccountingStorageTRES lacks gres/gpu, so no job shows any. "
+            "Jobs never wait for a GPU in the replay, and their waits come out too short. Add SubmitLine to sacct's "
+            "fields, which shows the GPUs that were asked for on the command line"
+        )
+    elif not is_tracked:
+        yield (
+            f"the log may hide GPUs: {asking:,} jobs show some, but AccountingStorageTRES lacks gres/gpu, so those "
+            "that a script asked for with #SBATCH may be missing, and the waits for GPUs may come out too short"
+        )
+    elif not asking:
+        yield (
+            "the nodes have GPUs, but no job of the log shows any, so none waits for a GPU in the replay. Export the "
+            "log with the fields ReqTRES and AllocTRES"
+        )
