@@ -12,10 +12,11 @@ from sim_engine.core.state import Effect, State
 from sim_engine.metrics.bounds import ratio_metrics
 from sim_engine.metrics.breakdown import by_class, by_resource
 from sim_engine.metrics.definitions import RATIOS
-from sim_engine.metrics.measure import estimate_metrics, measure, with_refused
+from sim_engine.metrics.measure import estimate_metrics, measure, not_run, with_refused
 from sim_engine.metrics.occupancy import utilization_during
 from sim_engine.metrics.schedule import Refused, Schedule
 from sim_engine.native import Floats, Ints
+from sim_engine.workloads.holds import as_logged
 from sim_engine.workloads.workload import Workload
 
 if TYPE_CHECKING:
@@ -38,17 +39,19 @@ class Result:
         self,
         workload: Workload,
         state: State,
-        overrun: bool,
         effects: Mapping[str, Effect],
         bounds: Callable[[], dict[str, float]],
         refused: Refused | None = None,
+        was_released: bool = False,
     ) -> None:
-        self.workload = workload
+        """`workload` is in the order of the state. If the replay released it, all tables go back to the log's order."""
+        self._replayed = workload
+        self.workload, self._rows = as_logged(workload) if was_released else (workload, slice(None))
         self._bounds = bounds
-        self._schedule = Schedule(workload, state, overrun)
-        self._overrun = overrun
+        self._schedule = Schedule(workload, state)
         self._effects, self._refused = effects, refused
-        self.estimates = _first_estimates(state)  # per job: the run time that planning assumed on its arrival
+        self._estimates = _first_estimates(state)
+        self.estimates = self._estimates[self._rows]  # per job: the run time that planning assumed on its arrival
         for effect in effects.values():
             effect.close(state)
 
@@ -56,15 +59,15 @@ class Result:
     def metrics(self) -> Mapping[str, float]:
         """Every metric by name, over the measured jobs. One that has no meaning here is NaN."""
         bounds = self._bounds()  # first, so that their memory is free again
-        metrics, machine = measure(self.workload, self._schedule), self.workload.machine
-        metrics |= estimate_metrics(self.workload, self.estimates, self._overrun)
+        metrics, machine = measure(self._replayed, self._schedule), self.workload.machine
+        metrics |= estimate_metrics(self._replayed, self._estimates) | not_run(self._replayed, metrics)
         metrics |= ratio_metrics(bounds, metrics)
         if self._refused or self._schedule.is_cut_short:  # the bounds are those of all the work
             metrics |= dict.fromkeys(RATIOS, math.nan)
         if self._refused:
             metrics = with_refused(metrics, self._refused, self.workload.machine_size)
         for effect in self._effects.values():
-            metrics |= effect.metrics(self.workload, self._schedule)
+            metrics |= effect.metrics(self._replayed, self._schedule)
         if machine and machine.pools:
             metrics["pool_utilization"] = sum(self.resources[name] for name in machine.pools) / len(machine.pools)
         return metrics
@@ -72,27 +75,27 @@ class Result:
     @cached_property
     def classes(self) -> Mapping[str, Mapping[str, float]]:
         """Some metrics for each value of the column `job_class`, if the workload has it."""
-        return by_class(self.workload, self._schedule)
+        return by_class(self._replayed, self._schedule)
 
     @cached_property
     def resources(self) -> Mapping[str, float]:
         """The utilisation of each resource of a described machine, other than its processors."""
-        return by_resource(self.workload, self._schedule)
+        return by_resource(self._replayed, self._schedule)
 
     @cached_property
     def jobs(self) -> pa.Table:
-        """One row per job, in submit order. `start` is that of the last attempt."""
-        log, schedule = self.workload.jobs, self._schedule
+        """One row per job, in the order of `workload.jobs`. `start` is that of the last attempt."""
+        log, schedule = self._replayed.jobs, self._schedule
         measured = np.zeros(len(log), bool)
-        measured[self.workload.measured] = True
+        measured[self._replayed.measured] = True
         classes = {}
         if "job_class" in log.column_names:
             interruptions = np.bincount(schedule.interrupted.job, minlength=len(log))
             classes = {"job_class": log["job_class"], "interruptions": interruptions}
-        return pa.table(
+        table = pa.table(
             {
                 "job_id": log["job_id"],
-                "submit": log["submit"],
+                "submit": self._replayed.logged_submit,
                 "start": schedule.start,
                 "end": schedule.end,
                 "size": log["size"],
@@ -101,17 +104,19 @@ class Result:
                 "wait": schedule.wait,
                 "killed": schedule.cut > 0,
                 "measured": measured,
+                **({} if self._replayed.held is None else {"eligible": log["submit"]}),
                 **classes,
                 **{name: column for effect in self._effects.values() for name, column in effect.columns().items()},
             }
         )
+        return table if isinstance(self._rows, slice) else table.take(self._rows)
 
     @cached_property
     def attempts(self) -> pa.Table:
         """One row per stay on the machine: those that an interruption or a resize ended, then each job's last."""
         job, start, end, size = self._schedule.stays
         finished = np.arange(len(job)) >= len(job) - len(self.workload)
-        job_id = self.workload.jobs["job_id"].take(job)
+        job_id = self._replayed.jobs["job_id"].take(job)
         return pa.table({"job_id": job_id, "start": start, "end": end, "size": size, "finished": finished})
 
     @cached_property
@@ -123,9 +128,10 @@ class Result:
     def utilization_during_jobs(self) -> Floats:
         """Per job, the mean share of the machine that was in use during its last attempt."""
         schedule = self._schedule
-        return utilization_during(schedule.stays, self.workload.machine_size, schedule.start, schedule.end)
+        return utilization_during(schedule.stays, self.workload.machine_size, schedule.start, schedule.end)[self._rows]
 
     @property
     def attempt_rows(self) -> Ints:
         """For each row of `attempts`, that of its job in `jobs`. Ids may repeat."""
-        return self._schedule.stays.job
+        job = self._schedule.stays.job
+        return job if isinstance(self._rows, slice) else np.argsort(self._rows)[job]

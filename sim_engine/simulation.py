@@ -34,9 +34,11 @@ class Policy(Protocol):
 class Simulation:
     """A replay that can pause between instants, be copied and resume.
 
-    `overrun` lets jobs run past their limits. `max_events` bounds the instants handled, so that a runaway policy
-    fails in the same place on every computer; the default is a million plus 100 per job, and more with effects that
-    set timers. `effects` are keys such as `power.node_watts` with their values.
+    `overrun` says whether jobs run past their limits. By default they do only if cutting them would remove over 2% of
+    the log's work. With `unknown_limit="runtime"`, jobs that request no time are planned with their true run times.
+    `max_events` bounds the instants handled, so that a runaway policy fails in the same place on every computer; the
+    default is a million plus 100 per job, and more with effects that set timers. `effects` are keys such as
+    `power.node_watts` with their values.
     """
 
     def __init__(
@@ -45,7 +47,8 @@ class Simulation:
         policy: Policy,
         *,
         seed: int = 0,
-        overrun: bool = False,
+        overrun: bool | None = None,
+        unknown_limit: str = "longest",
         max_events: int | None = None,
         effects: "Effects | Mapping[str, Any] | None" = None,
         built: Mapping[str, Effect] | None = None,
@@ -53,22 +56,26 @@ class Simulation:
         if isinstance(policy, str):
             raise InputError(f"the policy is the text {policy!r}; pass policies.make({policy!r}).")
         stages = policy.build()
-        self._stated = workload  # for the lower bounds, which all policies share
+        world = None
+        if effects:
+            from sim_engine.effects.settings import read_effects  # only now, since it costs an import of pydantic
+
+            world = read_effects(effects)
+            overrun = world.rule_on_overruns(overrun)
+        self._log = workload.under(overrun, unknown_limit)
+        self._stated = workload = self._log.released  # for the lower bounds, which all policies share
         if stages.allocator:
             workload = resized(workload, *stages.allocator.choose(workload))
         self._effects, kills_delayed = copy.deepcopy(dict(built)) if built else {}, False
         self._leeway: Leeway | None = None
         self._refused: Refused | None = None
-        if effects:
-            from sim_engine.effects.settings import read_effects  # only now, since it costs an import of pydantic
-
-            world = read_effects(effects).settled(workload, overrun)
+        if world is not None:
+            world = world.settled(workload, overrun)
             self._leeway, kills_delayed = world.leeway(workload, seed), world.delays == "kill"
             workload, self._refused = world.admit(workload, seed)
             self._effects |= world.build(workload, seed)
         self.workload = workload
-        self.state = new_state(workload, stages, self._effects, seed, overrun)
-        self._overrun = overrun
+        self.state = new_state(workload, stages, self._effects, seed)
         self._max_events = max_events
         self._timers = sum(effect.timers for effect in self._effects.values())
         if self.state.has_ledger:
@@ -130,26 +137,26 @@ class Simulation:
 
     def add_jobs(self, jobs: pa.Table) -> None:
         """Add jobs, with the workload's columns, that are submitted after `now`."""
-        workload = self.workload.with_jobs(jobs)
+        log = self._log.with_jobs(jobs)
         first = min(jobs["submit"].to_numpy(), default=math.inf)
         if first < self.now or (first == self.now and self.state.instants):
             raise InputError(f"a job submitted at {first:.15g} cannot join a replay that is at {self.now:.15g}.")
-        extend_state(self.state, workload, self._overrun)
-        self.workload = self._stated = workload
+        extend_state(self.state, log.released)
+        self._log, self.workload, self._stated = log, log.released, log.released
 
     def result(self) -> Result:
         """Run to the end, if that is still to do, and return the outcome."""
         if not self.run().done:
             raise PolicyError("the policy is waiting for a decision; drive it with Simulation.run.")
         workload = _as_reshaped(self.workload, self.state) if self.state.reshaped else self.workload
-        bounds = partial(_bounds, self._stated, self._overrun, self._leeway)
-        return Result(workload, self.state, self._overrun, self._effects, bounds, self._refused)
+        bounds = partial(_bounds, self._stated, self._leeway)
+        return Result(workload, self.state, self._effects, bounds, self._refused, self._stated is not self._log)
 
 
-def _bounds(stated: Workload, overrun: bool, leeway: Leeway | None) -> dict[str, float]:
+def _bounds(stated: Workload, leeway: Leeway | None) -> dict[str, float]:
     if leeway:
-        return bounds_for(stated, leeway.ease(least_needs(stated, overrun)))
-    return lower_bounds(stated, overrun=overrun)
+        return bounds_for(stated, leeway.ease(least_needs(stated)))
+    return lower_bounds(stated)
 
 
 def _as_reshaped(workload: Workload, state: State) -> Workload:
@@ -170,9 +177,18 @@ def simulate(
     policy: Policy,
     *,
     seed: int = 0,
-    overrun: bool = False,
+    overrun: bool | None = None,
+    unknown_limit: str = "longest",
     max_events: int | None = None,
     effects: "Effects | Mapping[str, Any] | None" = None,
 ) -> Result:
     """Replay a workload under a policy. The options are those of `Simulation`."""
-    return Simulation(workload, policy, seed=seed, overrun=overrun, max_events=max_events, effects=effects).result()
+    return Simulation(
+        workload,
+        policy,
+        seed=seed,
+        overrun=overrun,
+        unknown_limit=unknown_limit,
+        max_events=max_events,
+        effects=effects,
+    ).result()

@@ -42,6 +42,10 @@ def workload_file(number: int) -> str:
     return f"{INPUTS}/workload-{number}.parquet"
 
 
+def refused_file(number: int) -> str:
+    return f"{INPUTS}/refused-{number}.parquet"
+
+
 def machine_file(number: int) -> str:
     return f"{INPUTS}/machine-{number}.json"
 
@@ -136,6 +140,9 @@ class StudyFolder:
                 entry["synthetic"],
                 local_epoch=entry.get("local_epoch"),  # fitted episodes keep the log's hours and weekdays
                 machine=self._machine(number) if entry.get("has_machine") else None,
+                utc_offset=entry.get("utc_offset"),
+                overrun=entry.get("overrun", self.study.replay.overrun),
+                refused=self.read(refused_file(number)) if entry.get("has_refused") else None,
             )
             for number, entry in enumerate(self.manifest["workloads"])
         )

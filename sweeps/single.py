@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -24,8 +24,11 @@ FORESIGHT = "the policy has an oracle: it knows what no real scheduler does, suc
 class Options(Section):
     seed: Whole = Field(default=0, ge=0)
     """Of all that the policy and the effects draw, and of the log `generated`."""
-    overrun: bool = False
-    """Let jobs run past their limits."""
+    overrun: bool | None = None
+    """Whether jobs run past their limits. If absent, they do where cutting them would remove over 2% of the work."""
+    unknown_limit: Literal["longest", "runtime"] = "longest"
+    """How to plan a job that requests no time. `longest`: with the limit of its partition or QOS, else the log's
+    longest limit, else its longest run. `runtime`: with its true run time, which makes the result an oracle's."""
     max_events: Whole | None = Field(default=None, ge=1)
     """Instants after which the replay fails as a runaway; follows from the jobs and effects if absent."""
     load: Number | None = Field(default=None, gt=0)
@@ -59,13 +62,14 @@ class SingleReplay:
 
             with below_key("add"):
                 log = add_demands(log, additions)
-        self._log = site.place(log)
+        overrun = effects.rule_on_overruns(options.overrun)
+        self._log = site.place(log).under(overrun, options.unknown_limit)
         self.warnings = [*self._log.warnings, *site.warnings, *[FORESIGHT] * knows_the_future(self.policy.settings)]
         self.workload = self._log.at_load(options.load) if options.load else self._log
         if options.start or options.end is not None:
             first, end = self.workload.submit[0], math.inf if options.end is None else options.end
             self.workload = self.workload.window(first + options.start, first + end, options.warmup)
-        self._effects = effects.settled(self.workload, options.overrun)
+        self._effects = effects.settled(self.workload.released, options.overrun)
         self.warnings += self.policy.warnings(self.workload, self._effects)
 
     def run(self) -> Result:
@@ -92,7 +96,8 @@ class SingleReplay:
             "policy": self.policy.name,
             "settings": dict(self.policy.settings),
             "effects": self._effects.flat(),
-            "oracle": knows_the_future(self.policy.settings),
+            "oracle": knows_the_future(self.policy.settings) or self.workload.knows_run_times,
+            "overrun": self.workload.overruns,
             "jobs_read": self._log.jobs_read,
             "jobs_simulated": len(simulated),
             "set_aside": dict(self._log.set_aside) | dict(refused) | ({"outside_window": outside} if outside else {}),

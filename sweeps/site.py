@@ -11,6 +11,7 @@ from policies import read_slurm
 from policies.registry import PRESETS
 from sim_engine import InputError, Workload, generate_workload, read_workload
 from sim_engine.workloads.catalogue import locate
+from sweeps.site_machine import SiteMachine
 
 if TYPE_CHECKING:
     from policies.slurm.site import SlurmSite
@@ -18,56 +19,6 @@ if TYPE_CHECKING:
 
 GENERATED = "generated"
 SLURM = "slurm"  # the preset
-
-
-def own_machine(file: Path | None, changes: Mapping[str, Any]) -> "Machine | None":
-    """The machine of `--machine`, with each `--set machine.KEY` applied as in a study."""
-    if not (file or changes):
-        return None
-    from sim_engine import read_machine
-    from sim_engine.documents import below_key
-
-    machine = read_machine(file or {})
-    if not changes:
-        return machine
-    from sweeps.study.changes import assign
-
-    content = {"machine": machine.model_dump(mode="json", exclude_unset=True)}
-    for dotted, value in changes.items():
-        assign(content, dotted, value)
-        if not isinstance(content["machine"], dict):
-            raise InputError("--set machine takes keys, as in machine.max_running=100. Name a file with --machine.")
-    with below_key("machine"):
-        return read_machine(content["machine"])
-
-
-@dataclass(frozen=True)
-class SiteMachine:
-    """What Slurm's files say of a machine, and the user's own keys, each of which replaces theirs."""
-
-    slurm: "SlurmSite | None"
-    own: "Machine | None"
-
-    def for_log(self, log: Workload | None) -> "Machine | None":
-        own = self.own
-        if not self.slurm:
-            return own
-        machine = self.slurm.machine if log is None else self.slurm.machine_for(log)
-        if own is None:
-            return machine
-        from sim_engine import read_machine
-
-        keys = machine.model_dump(exclude_defaults=True, exclude={"nodes", "partitions"} if own.processors else None)
-        return read_machine(keys | own.model_dump(exclude_unset=True))
-
-    def place(self, log: Workload) -> Workload:
-        machine = self.for_log(log)
-        return log if machine is None else log.on(machine)
-
-    @property
-    def warnings(self) -> list[str]:
-        left = self.slurm.not_modelled if self.slurm else ()
-        return [f"not modelled: {'; '.join(left)}"] if left else []
 
 
 @dataclass(frozen=True)
@@ -87,7 +38,7 @@ class Site:
 
     @cached_property
     def _machine(self) -> SiteMachine:
-        return SiteMachine(self.slurm, own_machine(self.machine_file, self.machine_changes))
+        return SiteMachine.of(self.slurm, self.machine_file, self.machine_changes)
 
     @property
     def policy(self) -> tuple[str, dict[str, Any]] | None:

@@ -35,7 +35,8 @@ def workflow(
     from orchestrator.cli import output
     from sim_engine import InputError, Machine, Workload, read_machine
     from sweeps.assignments import split_assignments
-    from sweeps.site import Site, own_machine
+    from sweeps.site import Site
+    from sweeps.site_machine import SiteMachine
     from sweeps.workflow import WorkflowReplay
 
     output.check_target(jobs_out, output.TABLE_FORMATS, force)
@@ -45,7 +46,7 @@ def workflow(
         assignments = split_assignments(changes or ())
         on: Machine | Workload
         if among is None:
-            on = own_machine(machine, assignments.machine) or read_machine({})
+            on = SiteMachine.of(None, machine, assignments.machine).for_log(None) or read_machine({})
             if machine_size and on.processors not in (None, machine_size):
                 raise InputError(f"--machine-size is {machine_size:,}, but the machine has {on.processors:,}. Drop it.")
             on = on if on.processors else read_machine(on.model_dump(exclude_defaults=True) | {"size": machine_size})

@@ -69,6 +69,8 @@ class Store:
         for number, workload in enumerate(plan.workloads):
             if not (path / layout.workload_file(number)).exists():
                 _write_table(path / layout.workload_file(number), workload.jobs)
+            if workload.refused:
+                _write_table(path / layout.refused_file(number), workload.refused)
             if workload.machine:
                 write_file(path / layout.machine_file(number), workload.machine.canonical())
         for number, plugin in enumerate(plan.plugins):

@@ -41,7 +41,7 @@ class Slurm(Easy):
     def prepare(self, workload: Workload) -> None:
         self.types = workload.requests.partition_types if workload.machine else np.ones(len(workload), np.int64)
         self.all_types = np.bitwise_or.reduce(self.types)
-        self.tested = ints(workload.user_number.max() + 2 if self.max_job_user else 0)
+        self.tested = ints(workload.log_user_number.max() + 2 if self.max_job_user else 0)
 
     def knows_every_job(self) -> bool:
         return True

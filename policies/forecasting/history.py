@@ -30,7 +30,7 @@ def _run_times(result: Result) -> Floats:
     """As they were measured, or else as logged: the last attempt of an interrupted job may be any part of its work."""
     workload = result.workload
     start, end, wait, killed = (result.jobs[name].to_numpy() for name in ("start", "end", "wait", "killed"))
-    logged = np.where(killed, np.minimum(workload.runtime, workload.limit), workload.runtime)
+    logged = np.where(killed, workload.replayed_runtime, workload.runtime)
     return np.where(wait < start - workload.submit, logged, end - start)
 
 

@@ -70,7 +70,7 @@ class SchedulingEnv(gymnasium.Env[Seen, Any]):
         self._policy = make("easy", settings)
         self._window, slots = _whole("window", window), _whole("slots", slots)
         self._starvation = duration("starvation", starvation)
-        self.workload = open_workload(workload)
+        self.workload = open_workload(workload).released
         self._episode_jobs = len(self.workload) if episode_jobs is None else _whole("episode_jobs", episode_jobs)
         if self._episode_jobs > len(self.workload):
             raise InputError(f"episode_jobs is {episode_jobs:,}, but {self.workload.name} has {len(self.workload):,}.")

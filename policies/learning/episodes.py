@@ -5,12 +5,12 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
-import pyarrow as pa
 
 import policies
 from sim_engine import Workload, simulate
 from sim_engine.native import Ints
 from sim_engine.workloads.arrays import with_column
+from sim_engine.workloads.columns import set_columns
 
 if TYPE_CHECKING:
     from sim_engine.effects.settings import Effects
@@ -22,11 +22,7 @@ _SYNTHETIC_LOGS = 8
 
 
 def piece(workload: Workload, first: int, jobs: int) -> Workload:
-    return _with_jobs(workload, workload.jobs.slice(first, jobs))
-
-
-def _with_jobs(workload: Workload, jobs: pa.Table) -> Workload:
-    return replace(workload, jobs=jobs, set_aside={}, warmup_jobs=0, cooldown_jobs=0, among_users=workload.has_users)
+    return workload.part(workload.jobs.slice(first, jobs))
 
 
 def _on_the_clock_of(log: Workload, made: Workload) -> Workload:
@@ -72,8 +68,7 @@ class Episodes:
         gap = (log.submit[-1] - log.submit[0]) / len(log)
         table = log.jobs.take(random.choice(len(log), jobs, replace=False))
         submit = log.submit[0] + np.cumsum(random.exponential(gap, jobs))
-        table = table.set_column(table.column_names.index("submit"), "submit", [submit])
-        return _independent(log, _with_jobs(log, table))
+        return _independent(log, log.part(set_columns(table, {"submit": submit, "eligible": submit})))
 
     def _make_synthetic(self, seed: int) -> Workload:
         from sim_engine import fit_workload

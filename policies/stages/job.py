@@ -11,11 +11,11 @@ class Job(NamedTuple):
     """What a stage may know of a job. Times are seconds since the first submit of the replay."""
 
     number: int  # 0 for the first job to arrive, and so on
-    submit: float
+    submit: float  # or the time of its release, if the log shows a hold
     size: int
     limit: float  # the time that the user asked for
     estimate: float  # the run time that planning assumes: the limit, unless an estimate stage says otherwise
-    user: int  # numbered from 0 by first appearance; -1 if unknown
+    user: int  # numbered from 0 by first appearance in the whole log; -1 if unknown
     random: float  # in [0, 1), fixed by the job and the seed
     machine_size: int
     wait: float  # time spent queued so far

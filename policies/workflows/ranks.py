@@ -36,7 +36,7 @@ def _fixed_ranks(workload: Workload) -> Floats:
 
 
 def _oracle_rank(workload: Workload) -> Floats:
-    return -upward_ranks(edges_in(workload), np.minimum(workload.runtime, workload.limit))
+    return -upward_ranks(edges_in(workload), workload.replayed_runtime)
 
 
 task_order("rank", "Within a workflow: -(the longest path of limits from the task on).", _rank)

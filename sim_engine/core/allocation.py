@@ -120,13 +120,13 @@ def blank_parts(jobs: int) -> dict[str, Any]:
     }
 
 
-def _log_arrays(workload: Workload, overrun: bool) -> dict[str, Any]:
+def _log_arrays(workload: Workload) -> dict[str, Any]:
     return {
         "log_submit": workload.submit,
         "log_size": workload.size,
-        "log_user": workload.user_number,
+        "log_user": workload.log_user_number,
         "log_limit": workload.limit,
-        "work": workload.runtime.copy() if overrun else np.minimum(workload.runtime, workload.limit),
+        "work": workload.replayed_runtime.copy(),
     }
 
 
@@ -138,9 +138,7 @@ def _machine_parts(workload: Workload, stages: PolicyStages) -> dict[str, Any]:
     return machine_parts(workload, stages.selector.books_many, stages.placer or Placer())
 
 
-def new_state(
-    workload: Workload, stages: PolicyStages, effects: Mapping[str, Effect], seed: int, overrun: bool
-) -> State:
+def new_state(workload: Workload, stages: PolicyStages, effects: Mapping[str, Effect], seed: int) -> State:
     for number, effect in enumerate(effects.values()):
         effect.number = number
         effect.connect(effects)
@@ -158,7 +156,7 @@ def new_state(
         order=stages.order,
         selector=stages.selector,
         **blank_parts(len(workload)) | _machine_parts(workload, stages),
-        **_log_arrays(workload, overrun),
+        **_log_arrays(workload),
     )
     state.corrector = stages.corrector or _NO_CORRECTOR
     if effects:
@@ -172,13 +170,13 @@ def new_state(
     return state
 
 
-def extend_state(state: State, workload: Workload, overrun: bool) -> None:
+def extend_state(state: State, workload: Workload) -> None:
     """Switch to a longer workload that agrees with the old one on every job that has arrived."""
     stages = (state.estimator, state.order, state.selector, state.corrector)
     if workload.machine or state.has_effects or any(stage.knows_every_job() for stage in stages):
         raise InputError("jobs cannot be added to a replay on a described machine, with effects, or with this policy.")
     added = len(workload) - len(state.log_submit)
-    log = _log_arrays(workload, overrun)
+    log = _log_arrays(workload)
     log["work"][: state.arrived] = state.work[: state.arrived]
     for name, array in log.items():
         setattr(state, name, array)

@@ -247,7 +247,7 @@ class View(Block):
     place: Ints  # its slot in the queue, or in `running`
     submit: Floats
     size: Ints  # while it runs: what it holds now
-    user: Ints  # numbered by first appearance; -1 if unknown
+    user: Ints  # numbered by first appearance in the whole log; -1 if unknown
     limit: Floats
     estimate: Floats  # the run time that planning assumes
     start: Floats  # of the current attempt

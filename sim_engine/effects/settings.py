@@ -87,7 +87,11 @@ class Effects(Section):
             content[name] = value
         return validate(Effects, content)
 
-    def settled(self, workload: Workload, overrun: bool = False) -> Self:
+    def rule_on_overruns(self, overrun: bool | None) -> bool | None:
+        """To kill delayed jobs is to enforce limits, whatever the log suggests."""
+        return False if overrun is None and self.delays == "kill" else overrun
+
+    def settled(self, workload: Workload, overrun: bool | None = None) -> Self:
         """Checked against a workload, and with all that depends on it filled in."""
         if self.delays == "kill" and (overrun or not any(self._sections())):
             problem = "'overrun' lets jobs pass their limits" if overrun else "no effect is on that could delay a job"

@@ -1,17 +1,20 @@
 """Putting a log on a machine, and setting aside the jobs that could never start there."""
 
+import functools
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sim_engine.errors import InputError, excerpt
+from sim_engine.errors import InputError
 from sim_engine.machine.calendar import on_the_logs_clock, starts_of
 from sim_engine.machine.limits import check_users_are_known
 from sim_engine.machine.model import ROOT, Machine, MachineWindow
 from sim_engine.machine.nodes import BESIDE_CORES
 from sim_engine.workloads.arrays import with_column
+from sim_engine.workloads.setting_aside import refuse_tasks, without
+from sim_engine.workloads.time_limits import explained, with_inherited_limits
 from sim_engine.workloads.workload import Workload
 
 Rows = NDArray[np.bool_] | np.bool_
@@ -22,10 +25,10 @@ def admit_to(machine: Machine, workload: Workload) -> Workload:
         raise InputError("put the whole log on the machine, and cut windows from the result.")
     size = machine.processors or workload.machine_size
     machine = on_the_logs_clock(machine, workload)
-    workload = _without(workload, {"larger_than_machine": workload.size > size})
+    workload, _ = without(workload, {"larger_than_machine": workload.size > size}, "machine")
     workload = replace(workload, machine_size=size, machine=None if machine.is_plain else machine)
     if workload.machine is None:
-        return workload
+        return explained(workload)
     for name in machine.pools:
         if name not in workload.jobs.column_names:
             raise InputError(
@@ -39,15 +42,15 @@ def admit_to(machine: Machine, workload: Workload) -> Workload:
                 "processors. Lower it, or give the machine's 'size'."
             )
     check_users_are_known(workload)
-    workload = _with_partition_times(workload, machine)
-    workload = _without(workload, dict(_impossible(workload, machine)))
-    return replace(workload, warnings=(*workload.warnings, *_remarks(workload, machine)))
+    workload = _with_machine_limits(workload, machine)
+    workload, _ = without(workload, dict(_impossible(workload, machine)), "machine")
+    return explained(replace(workload, warnings=(*workload.warnings, *_remarks(workload, machine))))
 
 
 def check_tasks(workload: Workload) -> None:
     """Refuse tasks that do not fit the machine at the sizes that a policy has given them."""
     assert workload.machine
-    _refuse_tasks(workload, dict(_impossible(workload, workload.machine)))
+    refuse_tasks(workload, dict(_impossible(workload, workload.machine)), "machine")
 
 
 def exceeds_machine(workload: Workload) -> bool:
@@ -55,43 +58,18 @@ def exceeds_machine(workload: Workload) -> bool:
     return bool(workload.machine and any(bad.any() for _, bad in _impossible(workload, workload.machine)))
 
 
-def _refuse_tasks(workload: Workload, reasons: dict[str, Rows]) -> None:
-    for reason, bad in reasons.items():
-        if len(tasks := np.flatnonzero(bad & workload.is_task)):
-            task, size = workload.jobs["job_id"][tasks[0]].as_py(), workload.size[tasks[0]]
-            raise InputError(
-                f"{workload.name}: the task {excerpt(task)}, of size {size:,}, can never run on this machine "
-                f"({reason}), so its workflow cannot finish. Enlarge the machine, or shrink the task."
-            )
-
-
-def _without(workload: Workload, reasons: dict[str, Rows]) -> Workload:
-    if workload.has_workflows:
-        _refuse_tasks(workload, reasons)
-    keep, set_aside = np.ones(len(workload), bool), dict(workload.set_aside)
-    for reason, bad in reasons.items():
-        if count := int(np.count_nonzero(bad & keep)):
-            set_aside[reason] = set_aside.get(reason, 0) + count
-            keep &= ~bad
-    if not keep.any():
-        account = ", ".join(f"{reason}: {count:,}" for reason, count in set_aside.items())
-        raise InputError(f"{workload.name}: no job can run on this machine ({account}). Check its sizes and units.")
-    return workload if keep.all() else replace(workload, jobs=workload.jobs.filter(keep), set_aside=set_aside)
-
-
-def _with_partition_times(workload: Workload, machine: Machine) -> Workload:
-    """Give the jobs that state no limit that of their partition."""
-    jobs = workload.jobs
-    if "limit_unknown" not in jobs.column_names:
+def _with_machine_limits(workload: Workload, machine: Machine) -> Workload:
+    """Give the jobs that request no time the limit of their partition or QOS. Where neither has one, shorten the
+    stand-in until the machine takes the job, since a guess must not set a job aside."""
+    if not workload.flags("limit_unknown").any():
         return workload
-    times = np.array([partition.max_time or 0 for partition in machine.partitions.values()] + [0])
-    time, unknown = times[workload.requests.named_partition], jobs["limit_unknown"].to_numpy()
-    if not (given := unknown & (time > 0)).any():
-        return workload
-    workload = with_column(workload, "limit", np.where(given, time, workload.limit))
-    workload = with_column(workload, "limit_unknown", unknown & ~given)
-    remark = f"{np.count_nonzero(given):,} of the jobs that request no time get their partition's max_time instead"
-    return replace(workload, warnings=(*workload.warnings, remark))
+    workload = with_inherited_limits(workload, workload.requests.max_time)
+    times = [partition.max_time or np.inf for partition in machine.partitions.values()]
+    for time in sorted({*times, *(window.gap for window in machine.windows)} - {np.inf}, reverse=True):
+        refused = functools.reduce(np.logical_or, (bad for _, bad in _impossible(workload, machine)))
+        if (too_long := refused & workload.flags("limit_unknown") & (workload.limit > time)).any():
+            workload = with_column(workload, "limit", np.where(too_long, time, workload.limit))
+    return workload
 
 
 def _impossible(workload: Workload, machine: Machine) -> Iterator[tuple[str, Rows]]:

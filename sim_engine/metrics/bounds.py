@@ -15,7 +15,7 @@ from sim_engine.workloads.workload import Workload
 
 _ROUNDING = 1e-9
 
-_known: WeakKeyDictionary[Workload, dict[bool, dict[str, float]]] = WeakKeyDictionary()
+_known: WeakKeyDictionary[Workload, dict[str, float]] = WeakKeyDictionary()
 
 
 class Needs(NamedTuple):
@@ -39,10 +39,10 @@ class Leeway(NamedTuple):
         )
 
 
-def least_needs(workload: Workload, overrun: bool) -> Needs:
+def least_needs(workload: Workload) -> Needs:
     """All but effects that can make a job faster or smaller. What only slows it or holds it back may be left out."""
     machine = workload.machine
-    time = workload.runtime if overrun else np.minimum(workload.runtime, workload.limit)
+    time = workload.replayed_runtime
     if machine and machine.nodes:
         time = time / max(kind.speed for kind in machine.nodes.values())
     held = {name: workload.amounts(name) for name in (machine.pools if machine else ())}
@@ -70,12 +70,12 @@ def _pools(workload: Workload) -> Iterator[tuple[str, float]]:
                 yield name, float(units(capacity, capacity) / units(1, capacity)) or capacity
 
 
-def lower_bounds(workload: Workload, *, overrun: bool = False) -> dict[str, float]:
+def lower_bounds(workload: Workload, *, overrun: bool | None = None) -> dict[str, float]:
     """Bounds on the metrics `makespan` and `mean_response`, for any policy and any sizes of moldable tasks."""
-    known = _known.setdefault(workload, {})
-    if overrun not in known:
-        known[overrun] = bounds_for(workload, least_needs(workload, overrun))
-    return dict(known[overrun])
+    workload = workload.under(overrun).released
+    if workload not in _known:
+        _known[workload] = bounds_for(workload, least_needs(workload))
+    return dict(_known[workload])
 
 
 def ratio_metrics(bounds: Mapping[str, float], metrics: Mapping[str, float]) -> dict[str, float]:
@@ -103,6 +103,8 @@ def bounds_for(workload: Workload, needs: Needs) -> dict[str, float]:
         _shortest_remaining_first(one)
         if_all_came_first = np.sort(area).cumsum().sum() + (time.sum() - area.sum()) / 2 - release.sum()
         makespan, responses = max(makespan, one.end), max(responses, one.responses, if_all_came_first)
+    if workload.held is not None:
+        responses += workload.held[measured].sum()
     return {"makespan": float(makespan), "mean_response": float(responses) / len(time)}
 
 

@@ -36,7 +36,7 @@ def by_class(workload: Workload, schedule: Schedule) -> dict[str, dict[str, floa
     names, codes = workload.texts("job_class")
     distinct, merged = np.unique([name or UNCLASSED for name in names], return_inverse=True)
     measured, wait = workload.measured, schedule.wait
-    slowdown = bounded_slowdown(schedule.end - workload.submit, wait)
+    slowdown = bounded_slowdown(schedule.end - workload.logged_submit, wait)
     group, interruptions = merged[codes], np.bincount(schedule.interrupted.job, minlength=len(workload))
     return by_group(distinct.tolist(), group[measured], wait[measured], slowdown[measured], interruptions[measured])
 

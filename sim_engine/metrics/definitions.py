@@ -19,7 +19,7 @@ class Metric:
     needs_users: bool = False
     size_class: str | None = None
     needs: tuple[str, ...] = ()  # it has a value only with one of these effects
-    over: str | None = None  # for a ratio, the bound that it divides by; it pools as the ratio of the pooled values
+    over: str | None = None  # for a ratio, the metric that it divides by; it pools as the ratio of the pooled values
 
     @property
     def weight(self) -> str:
@@ -33,7 +33,7 @@ class Metric:
 
 OVERALL = (
     Metric("jobs", "jobs", "number of measured jobs", "sum", maximize=True),
-    Metric("mean_wait", "s", "mean of wait, the time spent queued"),
+    Metric("mean_wait", "s", "mean of wait, the time spent held or queued"),
     Metric("median_wait", "s", "median of wait"),
     Metric("p99_wait", "s", "99th percentile of wait, interpolated linearly"),
     Metric("max_wait", "s", "maximum of wait", "max"),
@@ -145,6 +145,20 @@ UNDIVIDED = (
     Metric("power_accuracy", "", "mean of min(guess, draw) / max(guess, draw)", maximize=True, needs=("power",)),
     Metric("energy_cost", "", "integral of power * price", "sum", needs=("price",)),
     Metric("carbon_kg", "kg", "integral of power * carbon intensity", "sum", needs=("carbon",)),
+    Metric("jobs_submitted", "jobs", "measured jobs, and those that the machine or an effect set aside", "sum"),
+    Metric("work_submitted", "processor-s", "sum of size * logged run time over those jobs", "sum"),
+    Metric("jobs_not_run", "", "share of those jobs that were set aside", over="jobs_submitted"),
+    Metric("work_not_run", "", "share of that work that was set aside, cut or killed", over="work_submitted"),
+    Metric("mean_eligible_wait", "s", "mean of wait, less any hold that the log shows"),
+    Metric("p99_eligible_wait", "s", "99th percentile of that wait"),
+    Metric("max_eligible_wait", "s", "maximum of that wait", "max"),
+    Metric(
+        "group_harm",
+        "",
+        "the largest clear rise in the mean wait of an account, partition or QOS, as a share of its mean in the "
+        "column reference_wait",
+        "max",
+    ),
 )
 """Metrics that are not also given by size class."""
 

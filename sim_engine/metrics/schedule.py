@@ -29,8 +29,8 @@ class Refused(NamedTuple):
 class Schedule:
     """It keeps only those arrays of the state that results need."""
 
-    def __init__(self, workload: Workload, state: State, overrun: bool) -> None:
-        self._workload, self._overrun = workload, overrun
+    def __init__(self, workload: Workload, state: State) -> None:
+        self._workload = workload
         self.start, self.end, self._ran_before = state.start, state.end, state.ran_before  # of each last attempt
         self._size = state.size.copy() if state.resized else workload.size
         self._denied = state.progress.unfinished
@@ -41,14 +41,20 @@ class Schedule:
         self.resizes = Stays(changes.job[:count], changes.start[:count], changes.time[:count], changes.size[:count])
 
     @cached_property
-    def wait(self) -> Floats:
+    def eligible_wait(self) -> Floats:
+        """The wait that is the scheduler's doing: since any hold that the log shows."""
         return self.start - self._workload.submit - self._ran_before
+
+    @cached_property
+    def wait(self) -> Floats:
+        held = self._workload.held
+        return self.eligible_wait if held is None else self.eligible_wait + held
 
     @cached_property
     def cut(self) -> Floats:
         """Seconds of the logged run time that each job did not get to do."""
         workload = self._workload
-        cut = np.zeros(len(workload)) if self._overrun else np.maximum(workload.runtime - workload.limit, 0)
+        cut = workload.runtime - workload.replayed_runtime
         return cut + self._denied if len(self._denied) else cut
 
     @property

@@ -16,6 +16,7 @@ _CHUNK = 1024  # jobs that are summed apart, which keeps rounding errors as smal
 
 class _Totals(Block):
     submit: Floats  # per job
+    arrival: Floats  # later than its submit if it was held
     end: Floats
     wait: Floats
     cut: Floats
@@ -44,7 +45,7 @@ def _add_up(totals: _Totals) -> None:
             partial[kind * _SUMS + _SLOWDOWN] += slowdown
             partial[kind * _SUMS + _UNFINISHED] += totals.cut[job] * totals.size[job]
             partial[kind * _SUMS + _KILLED] += totals.cut[job] != 0
-            totals.first_submit[kind] = min(totals.first_submit[kind], totals.submit[job])
+            totals.first_submit[kind] = min(totals.first_submit[kind], totals.arrival[job])
             totals.last_end[kind] = max(totals.last_end[kind], totals.end[job])
             totals.waits[totals.slot[kind]] = wait
             totals.slot[kind] += 1
@@ -61,7 +62,8 @@ def job_metrics(workload: Workload, schedule: Schedule, size_class: Ints) -> lis
     user, counts = workload.user_number[measured], np.bincount(size_class[measured], minlength=_CLASSES)
     stops, cells = counts.cumsum(), (user.max() + 2) * _CLASSES
     totals = _Totals(
-        submit=workload.submit[measured],
+        submit=workload.logged_submit[measured],
+        arrival=workload.submit[measured],
         end=schedule.end[measured],
         wait=schedule.wait[measured],
         cut=schedule.cut[measured],

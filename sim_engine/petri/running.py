@@ -87,7 +87,7 @@ class PetriRun:
 
     @property
     def _work(self) -> Floats:
-        return np.minimum(self._workload.runtime, self._workload.limit)
+        return self._workload.replayed_runtime
 
     def steps(self) -> Iterator[Transition]:
         """Each transition as it fires, until every job is done."""
@@ -117,11 +117,11 @@ class PetriRun:
         measured = sorted(job for job in self.cluster.done if self._is_measured(job.number))
         done = dict(zip(NetJob._fields, map(np.array, zip(*measured, strict=True)), strict=True))
         rows, end, nodes = done["number"], done["since"], done["nodes"]
-        submit = workload.submit[rows]
+        submit = workload.logged_submit[rows]
         wait = np.maximum(done["start"] - submit - done["ran"], 0)
         time = np.array(list(self._timeline))
         busy, down, frequency, watts = map(np.array, zip(*self._timeline.values(), strict=True))
-        first, last = float(submit[0]), float(end.max())
+        first, last = float(workload.submit[rows[0]]), float(end.max())
         lengths, makespan = np.diff(time.clip(first, last), append=last), last - first
         metrics = {
             "jobs": len(rows),
@@ -133,7 +133,7 @@ class PetriRun:
             "makespan": makespan,
             "utilization": busy @ lengths / (workload.machine_size * makespan),
             "jobs_per_day": len(rows) * DAY / makespan,
-            "jobs_killed": (workload.runtime > workload.limit)[rows].sum(),
+            "jobs_killed": (workload.runtime > self._work)[rows].sum(),
             "jobs_refused": sum(self._set_aside.values()),
             "energy_joules": watts @ lengths if settings.power else np.nan,
             "peak_watts": watts[lengths > 0].max() if settings.power else np.nan,
@@ -156,4 +156,4 @@ class PetriRun:
 
 def run_petri(workload: Workload, settings: Mapping[str, Any] | None = None) -> PetriResult:
     """Run a workload, first come first served, through the net that dotted keys describe."""
-    return PetriRun(workload, read_settings(settings or {})).to_the_end()
+    return PetriRun(workload.released, read_settings(settings or {})).to_the_end()

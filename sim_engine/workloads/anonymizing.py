@@ -11,7 +11,7 @@ from sim_engine.effects.interference.patterns import NAMES as _COMMUNICATION
 from sim_engine.workloads.classes import CLASSES
 from sim_engine.workloads.columns import KNOWN, LICENSE, SWF_CODES, TEXTS, plain
 from sim_engine.workloads.numbering import codes, predecessor_rows
-from sim_engine.workloads.rows import KNOWS_THE_FUTURE
+from sim_engine.workloads.time_limits import NO_LIMIT
 from sim_engine.workloads.workload import ON_DEMAND, Workload
 
 _STATES = (
@@ -53,7 +53,7 @@ def anonymized(workload: Workload) -> tuple[Workload, list[str]]:
             columns[f"{LICENSE}{1 + sum(key.startswith(LICENSE) for key in columns)}"] = jobs[name]
         else:
             dropped.append(name)
-    harmless = tuple(warning for warning in workload.warnings if KNOWS_THE_FUTURE in warning)
+    harmless = tuple(warning for warning in workload.warnings if NO_LIMIT in warning)
     return replace(workload, jobs=pa.table(columns), name="workload", warnings=harmless), dropped
 
 

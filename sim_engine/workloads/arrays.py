@@ -33,8 +33,8 @@ def has_any(workload: Workload, columns: Iterable[str]) -> bool:
 
 
 def has_limit(workload: Workload) -> NDArray[np.bool_]:
-    """Per job, whether its limit was requested, and is not its run time standing in."""
-    return numbers(workload, "limit_unknown") <= 0
+    """Per job, whether its limit is its own, and not a stand-in for an unknown one."""
+    return ~workload.flags("limit_unknown")
 
 
 def requested_limit(workload: Workload) -> NDArray[np.float64]:
@@ -44,7 +44,7 @@ def requested_limit(workload: Workload) -> NDArray[np.float64]:
 
 def work(workload: Workload) -> NDArray[np.float64]:
     """Per job, the processor-seconds that a replay runs."""
-    return np.minimum(workload.runtime, workload.limit) * workload.size
+    return workload.replayed_runtime * workload.size
 
 
 def peak_use(start: NDArray[np.float64], end: NDArray[np.float64], size: NDArray[Any]) -> int:

@@ -18,13 +18,18 @@ TEXTS = (
     "depends_on",
     "comm_pattern",
     "comm_class",
+    "gpu_type",
+    "partitions",
+    "cluster",
 )
 IN_BYTES = ("memory", "ssd", "burst_buffer", "pooled_memory")
 DEMANDS = (*IN_BYTES, "gpus", "power")  # beside processors and licences
 LICENSE = "license_"
 SHARE, STEP = "speedup_share_", "speedup_step_"  # before the name of a pool that tasks are moldable in
+HELD, LOG_ROW = "held_for", "log_row"  # of a released log: the seconds that a job was held, and its row before
+INHERITED = "limit_inherited"  # whether a job's limit is that of its partition or QOS
 SWF_CODES = ("group", "executable", "queue")
-WHOLES = ("size", "user", "nodes", "nice", *SWF_CODES)
+WHOLES = ("size", "user", "nodes", "nice", "array", *SWF_CODES)
 KNOWN = (
     *ALWAYS,
     "recorded_wait",
@@ -39,6 +44,7 @@ KNOWN = (
     "energy",
     "nice",
     "comm_fraction",
+    "array",
     *SWF_CODES,
 )
 
@@ -52,6 +58,7 @@ _MINUS_ONE = (
     "eligible",
     "nodes",
     "comm_fraction",
+    "array",
     *SWF_CODES,
 )
 

@@ -9,6 +9,7 @@ from sim_engine.errors import InputError, excerpt, suggest
 from sim_engine.workloads.catalogue import entry_of, locate
 from sim_engine.workloads.recognition import FORMATS, read_log
 from sim_engine.workloads.rows import UNSTATED_SIZE, Options, on_machine, to_workload
+from sim_engine.workloads.time_limits import with_longest_limit
 from sim_engine.workloads.workload import Workload, check_machine_size
 
 _OTHER_NAMES = {"csv": "table", "slurm": "sacct", "torque": "pbs", "parquet": None}
@@ -36,7 +37,8 @@ def read_workload(
     name, entry = os.path.basename(os.path.normpath(log)), entry_of(path)
     rows = read_log(path, kind, options)
     if isinstance(rows, Workload):
-        return replace(rows if machine_size is None else on_machine(rows, machine_size), name=name)
+        stored = with_longest_limit(replace(rows, name=name))
+        return stored if machine_size is None else on_machine(stored, machine_size)
     if entry and entry.machine_size and not (machine_size or rows.machine_size or "size" in options.mapping):
         note = f"{UNSTATED_SIZE}; using {entry.machine_size:,}, which the catalogue gives"
         rows = rows._replace(machine_size=entry.machine_size, warnings=[*rows.warnings, note])

@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 from sim_engine.errors import InputError
 from sim_engine.workloads.arrays import peak_use
 from sim_engine.workloads.columns import ALWAYS, KNOWN, LICENSE, SWF_CODES, blank
-from sim_engine.workloads.setting_aside import Reasons, nothing_left, sift, without
+from sim_engine.workloads.setting_aside import REFUSED_COLUMNS, Reasons, nothing_left, sift, without
+from sim_engine.workloads.time_limits import explained, with_longest_limit
 from sim_engine.workloads.workload import MAX_MACHINE_SIZE, Workload
 
 UNSTATED_SIZE = "the log does not state the machine's size"
-KNOWS_THE_FUTURE = "the scheduler knows the future"  # in each warning of jobs that request no time
 UNIX_TIMES = 3e8  # seconds; no log is 9 years old at its first job, and none dates from before 1980
 
 
@@ -40,6 +40,8 @@ class Rows(NamedTuple):
     local_epoch: float | None = None
     synthetic: bool = False
     id_codes: NDArray[Any] | None = None  # where ids are texts: numbers that are equal where they are
+    utc_offset: float | None = None
+    from_slurm: bool = False
 
 
 def to_workload(rows: Rows, name: str, machine_size: int | None) -> Workload:
@@ -71,16 +73,14 @@ def to_workload(rows: Rows, name: str, machine_size: int | None) -> Workload:
         warnings.append(f"{UNSTATED_SIZE}; using {machine_size:,}, {basis}. Give the machine size if you know it")
     if not 0 < machine_size <= MAX_MACHINE_SIZE:
         raise InputError(f"{name} implies a machine of {machine_size:,}, above {MAX_MACHINE_SIZE:,}. Give its size.")
-    drop({"larger_than_machine": columns["size"] > machine_size})
+    too_large = keep & (columns["size"] > machine_size)
+    refused = pa.table({key: columns[key][too_large] for key in REFUSED_COLUMNS}) if too_large.any() else None
+    drop({"larger_than_machine": too_large})
 
     no_limit = columns["limit"] <= 0
-    if count := int(np.count_nonzero(no_limit & keep)):
-        columns["limit"] = np.where(no_limit, columns["runtime"], columns["limit"])
+    if (no_limit & keep).any():
+        columns["limit"] = np.where(no_limit, columns["runtime"], columns["limit"])  # until the whole log is known
         columns["limit_unknown"] = no_limit
-        warnings.append(
-            f"{count:,} of {np.count_nonzero(keep):,} jobs request no time, so their run time is their limit: "
-            f"for them {KNOWS_THE_FUTURE}"
-        )
 
     kept = np.flatnonzero(keep)
     kept = kept[np.argsort(columns["submit"][kept], kind="stable")]
@@ -91,14 +91,26 @@ def to_workload(rows: Rows, name: str, machine_size: int | None) -> Workload:
     if count := int(np.count_nonzero(ids[1:] == ids[:-1])):
         warnings.append(f"{count:,} rows repeat the job number of another row; each is replayed as a job of its own")
     epoch = 0.0 if rows.local_epoch is None and taken["submit"][0] >= UNIX_TIMES else rows.local_epoch
-    return Workload(table, machine_size, name, dict(set_aside), tuple(warnings), rows.synthetic, local_epoch=epoch)
+    workload = Workload(
+        table,
+        machine_size,
+        name,
+        dict(set_aside),
+        tuple(warnings),
+        rows.synthetic,
+        local_epoch=epoch,
+        refused=refused,
+        utc_offset=rows.utc_offset,
+        from_slurm=rows.from_slurm,
+    )
+    return with_longest_limit(workload)
 
 
 def on_machine(workload: Workload, machine_size: int) -> Workload:
     """A stored workload on another machine."""
     rest, _ = without(workload, {"larger_than_machine": workload.size > machine_size}, "machine")
     warnings = tuple(warning for warning in workload.warnings if not warning.startswith(UNSTATED_SIZE))
-    return replace(rest, machine_size=machine_size, warnings=warnings)
+    return explained(replace(rest, machine_size=machine_size, warnings=warnings))
 
 
 def _take(column: Any, rows: NDArray[np.int64]) -> Any:

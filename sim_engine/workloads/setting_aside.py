@@ -5,10 +5,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from sim_engine.errors import InputError, excerpt
 from sim_engine.workloads.workload import Workload
+
+REFUSED_COLUMNS = ("submit", "size", "runtime")  # of `Workload.refused`
 
 Reasons = Mapping[str, NDArray[np.bool_] | np.bool_]
 """For each reason, in order, the rows that have it."""
@@ -39,6 +42,7 @@ def without(workload: Workload, reasons: Reasons, cause: str) -> tuple[Workload,
         raise InputError(
             f"{workload.name}: no job can ever start ({_account(counts)}). Check the {cause}'s values and units."
         )
+    refused = workload.jobs.select(REFUSED_COLUMNS)[measured].filter(~keep[measured])
     rest = replace(
         workload,
         jobs=workload.jobs.filter(keep),
@@ -46,6 +50,7 @@ def without(workload: Workload, reasons: Reasons, cause: str) -> tuple[Workload,
         warmup_jobs=int(keep[: measured.start].sum()),
         cooldown_jobs=int(keep[measured.stop :].sum()),
         among_users=workload.has_users,
+        refused=pa.concat_tables([workload.refused, refused]) if workload.refused else refused,
     )
     return rest, keep
 

@@ -29,7 +29,7 @@ from sim_engine.workloads.arrays import applications, groups, requested_limit, w
 from sim_engine.workloads.classes import classify, either
 from sim_engine.workloads.columns import set_columns
 from sim_engine.workloads.laws import Law, Weight
-from sim_engine.workloads.rows import KNOWS_THE_FUTURE
+from sim_engine.workloads.time_limits import NO_LIMIT, explained
 from sim_engine.workloads.workload import MAX_MACHINE_SIZE, ON_DEMAND, Workload
 
 
@@ -250,7 +250,7 @@ def _with_users(workload: Workload, rule: Users, seed: int) -> Workload:
     draws = _random(seed, "users", "campaigns").random(len(order))[opener]
     workload = with_column(workload, "user", 1 + np.searchsorted(weights, draws * weights[-1]))
     named = [name for name in workload.jobs.column_names if name == "user_name"]
-    return replace(workload, jobs=workload.jobs.drop_columns(named), among_users=True)
+    return replace(workload, jobs=workload.jobs.drop_columns(named), among_users=True, log_users=None)
 
 
 def _with_runtimes(workload: Workload, rule: Runtimes, seed: int) -> Workload:
@@ -267,8 +267,9 @@ def _with_runtimes(workload: Workload, rule: Runtimes, seed: int) -> Workload:
     if "energy" in workload.jobs.column_names:  # a job draws the same power as before
         columns["energy"] = workload.amounts("energy") * runtime / workload.runtime
     outdated = [name for name in ("limit_unknown", "recorded_wait") if name in workload.jobs.column_names]
-    warnings = tuple(warning for warning in workload.warnings if KNOWS_THE_FUTURE not in warning)
-    return replace(workload, jobs=set_columns(workload.jobs, columns).drop_columns(outdated), warnings=warnings)
+    warnings = tuple(warning for warning in workload.warnings if NO_LIMIT not in warning)
+    jobs = set_columns(workload.jobs, columns).drop_columns(outdated)
+    return explained(replace(workload, jobs=jobs, warnings=warnings))
 
 
 def _demand(workload: Workload, name: str, demand: Demand, seed: int) -> NDArray[np.float64]:

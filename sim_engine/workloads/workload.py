@@ -5,14 +5,14 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 
 from sim_engine.errors import InputError, excerpt
-from sim_engine.workloads.columns import SHARE, STEP, set_columns
+from sim_engine.workloads.columns import HELD, LOG_ROW, SHARE, STEP, set_columns
 
 if TYPE_CHECKING:
     from sim_engine.machine.model import Machine
@@ -21,10 +21,34 @@ if TYPE_CHECKING:
 MAX_MACHINE_SIZE = 10**9
 MAX_TIME = 1e15  # seconds; below this, float64 still holds every whole second
 ON_DEMAND = "on-demand"  # as a `job_class`
+MOST_CUT = 0.02  # of a log's work. If more lies past the jobs' limits, its site did not enforce them.
+KNOWS_THE_FUTURE = "the scheduler knows the future"  # in the warning of a workload whose run times stand in for limits
 
 _TIMES = ("submit", "runtime", "limit")
-_READ_BY_POLICIES = ("job_class", "account", "nice", "runtime_law")
-_READ_BY_MACHINES = ("nodes", "memory", "gpus", "ssd", "partition", "qos", "reservation", "user_name", "user")
+_READ_BY_POLICIES = (
+    "job_class",
+    "account",
+    "nice",
+    "runtime_law",
+    "array",
+    "reference_wait",
+    "node_share",
+    HELD,
+    LOG_ROW,
+)
+_READ_BY_MACHINES = (
+    "nodes",
+    "memory",
+    "gpus",
+    "ssd",
+    "partition",
+    "qos",
+    "reservation",
+    "user_name",
+    "user",
+    "gpu_type",
+    "partitions",
+)
 _READ_FOR_DEPENDENCIES = ("job_id", "depends_on", "think_time")
 _READ_FOR_WORKFLOWS = ("workflow", "expected_rank", "failures", "serial", "communication", "parallelism")
 
@@ -52,6 +76,11 @@ class Workload:
     local_epoch: float | None = None  # time 0 of the log, in seconds since 1970 by the site's wall clock; if known
     machine: "Machine | None" = None  # set by `on`; without one, the machine is a count of processors
     among_users: bool = False  # it is cut from a log that tells users apart, however few it has itself
+    log_users: NDArray[np.int64] | None = None  # the users of the log that it is cut from, by first appearance
+    overrun: bool | None = None  # whether jobs run past their limits; None leaves that to its own jobs
+    refused: pa.Table | None = None  # `submit`, `size` and `runtime` of the jobs that cannot run on its machine
+    utc_offset: float | None = None  # seconds by which the clock of `local_epoch` is ahead of UTC; None if unknown
+    from_slurm: bool = False  # it was read from a dump of Slurm's accounting
 
     def __post_init__(self) -> None:
         check_machine_size(self.machine_size)
@@ -101,7 +130,9 @@ class Workload:
             table = pa.table({key: _typed(key, np.array(values)) for key, values in given.items()})
         except (pa.ArrowException, ValueError) as error:
             raise InputError(f"{name}: give one number per job in each column, and whole sizes ({error}).") from None
-        return cls(_in_submit_order(table), machine_size, name)
+        from sim_engine.workloads.time_limits import explained
+
+        return cast(Self, explained(cls(_in_submit_order(table), machine_size, name)))
 
     def __len__(self) -> int:
         return self.jobs.num_rows
@@ -144,13 +175,99 @@ class Workload:
     @cached_property
     def user_number(self) -> NDArray[np.int64]:
         """Users numbered from 0 by first appearance, which says nothing of later jobs; -1 where unknown."""
+        return _by_first_appearance(self._column("user"))
+
+    @cached_property
+    def log_user_number(self) -> NDArray[np.int64]:
+        """As `user_number`, but in the whole log, so that a user has one number in every part of it."""
+        if self.log_users is None and LOG_ROW not in self._column_names:
+            return self.user_number
+        return _by_first_appearance(np.concatenate([self.users_in_order, self._column("user")]))[
+            len(self.users_in_order) :
+        ]
+
+    @cached_property
+    def users_in_order(self) -> NDArray[np.int64]:
+        """Those of the whole log, by first appearance."""
+        if self.log_users is not None:
+            return self.log_users
         users = self._column("user")
-        known = users >= 0
-        _, first, inverse = np.unique(users[known], return_index=True, return_inverse=True)
-        numbers = np.full(len(users), -1, np.int64)
-        numbers[known] = np.argsort(np.argsort(first))[inverse]
-        numbers.flags.writeable = False
-        return numbers
+        if LOG_ROW in self._column_names:
+            users = users[np.argsort(self._column(LOG_ROW))]
+        return users[np.sort(np.unique(users, return_index=True)[1])]
+
+    def flags(self, column: str) -> NDArray[np.bool_]:
+        """A column of truth values; false where it is missing."""
+        if column not in self._column_names:
+            return np.zeros(len(self), bool)
+        return self.jobs[column].cast(pa.bool_()).fill_null(False).to_numpy()
+
+    @cached_property
+    def _runtime_if_cut(self) -> NDArray[np.float64]:
+        """A limit that only stands in for an unknown one cuts no job."""
+        return np.where(self.flags("limit_unknown"), self.runtime, np.minimum(self.runtime, self.limit))
+
+    @cached_property
+    def logged_work(self) -> float:
+        """The processor-seconds that the log gives for the measured jobs."""
+        return float((self.runtime[self.measured] * self.size[self.measured]).sum())
+
+    @cached_property
+    def share_past_limits(self) -> float:
+        """The share of the work that cutting jobs at their limits would remove."""
+        return float(((self.runtime - self._runtime_if_cut) * self.size).sum() / (self.runtime * self.size).sum())
+
+    @property
+    def overruns(self) -> bool:
+        """Whether a replay lets jobs run past their limits."""
+        return self.share_past_limits > MOST_CUT if self.overrun is None else self.overrun
+
+    @property
+    def replayed_runtime(self) -> NDArray[np.float64]:
+        """Per job, the part of its logged run time that a replay runs."""
+        return self.runtime if self.overruns else self._runtime_if_cut
+
+    @property
+    def knows_run_times(self) -> bool:
+        """Whether true run times stand in for unknown limits, which makes every policy an oracle."""
+        return any(KNOWS_THE_FUTURE in warning for warning in self.warnings)
+
+    def under(self, overrun: bool | None = None, unknown_limit: str = "longest") -> "Workload":
+        """The same jobs under these rules for limits, which are those of `simulate`. They then hold for good."""
+        from sim_engine.workloads.time_limits import under_rules
+
+        rules = overrun, str(unknown_limit)
+        if rules not in self._variants:
+            variant = under_rules(self, *rules)
+            self._variants[rules] = None if variant is self else variant
+        return self._variants[rules] or self
+
+    @cached_property
+    def _variants(self) -> "dict[tuple[bool | None, str], Workload | None]":
+        return {}
+
+    @property
+    def released(self) -> "Workload":
+        """As a replay meets the jobs: a held job's `submit` is the time of its release, and `held` has its hold."""
+        return self._released or self
+
+    @cached_property
+    def _released(self) -> "Workload | None":
+        if "eligible" not in self._column_names or HELD in self._column_names:
+            return None
+        from sim_engine.workloads.holds import release
+
+        return release(self)
+
+    @cached_property
+    def held(self) -> NDArray[np.float64] | None:
+        """Of a released log: the seconds for which each job was held before its `submit`. None if no job was."""
+        return self.amounts(HELD) if HELD in self._column_names else None
+
+    @property
+    def logged_submit(self) -> NDArray[np.float64]:
+        """When each job was submitted, which its wait counts from."""
+        return self.submit if self.held is None else self.submit - self.held
 
     def texts(self, column: str) -> tuple[list[str], NDArray[np.int64]]:
         """A column's distinct values as text, by first appearance, and each job's place among them. Unknown is ""."""
@@ -217,9 +334,9 @@ class Workload:
 
     @property
     def load(self) -> float:
-        """Offered load: work up to the limits, over what the machine can do between the first and last submit."""
+        """Offered load: the work that a replay runs, over what the machine can do from the first to the last submit."""
         span = self.submit[-1] - self.submit[0]
-        work = (np.minimum(self.runtime, self.limit) * self.size).sum()
+        work = (self.replayed_runtime * self.size).sum()
         return float(work / (self.machine_size * span)) if span else math.inf
 
     @cached_property
@@ -228,6 +345,10 @@ class Workload:
         digest = hashlib.sha256(repr((int(self.machine_size), self.warmup_jobs, self.cooldown_jobs)).encode())
         for column in (self.submit, self.runtime, self.limit, self.size, self.user_number):
             digest.update(np.ascontiguousarray(column).data)
+        if (uncut := self.flags("limit_unknown") & (self.runtime > self.limit)).any():
+            digest.update(uncut.tobytes())
+        for column in self.refused.columns if self.refused else ():
+            digest.update(column.to_numpy().tobytes())
         columns = list(_READ_BY_POLICIES)
         if self.machine:
             digest.update(self.machine.canonical().encode())
@@ -240,8 +361,13 @@ class Workload:
                     digest.update(repr(self.jobs[name].slice(piece, 1 << 16).to_pylist()).encode())
         return digest.hexdigest()
 
-    def window(self, start: float, end: float, warmup: float = 0.0, cooldown: float = 0.0) -> Self:
-        """Measure the jobs submitted in [start, end), among those of `warmup` seconds before and `cooldown` after."""
+    def window(self, start: float, end: float, warmup: float = 0.0, cooldown: float = 0.0) -> "Workload":
+        """Measure the jobs that arrive in [start, end), among those of `warmup` seconds before and `cooldown` after.
+
+        A job arrives when it is submitted, or when it is released if the log shows a hold.
+        """
+        if self._released:
+            return self._released.window(start, end, warmup, cooldown)
         if not (start < end and warmup >= 0 and cooldown >= 0):
             raise InputError("a window must start before it ends, and its warm-up and cool-down cannot be negative.")
         first, begin, stop, last = map(int, np.searchsorted(self.submit, [start - warmup, start, end, end + cooldown]))
@@ -250,25 +376,29 @@ class Workload:
                 f"{self.name} has no jobs from {start:.15g} to {end:.15g}; "
                 f"its submits run from {self.submit[0]:.15g} to {self.submit[-1]:.15g}."
             )
+        refused = self.refused
+        if refused:  # those from before the first job or after the last count with that job
+            submit = refused["submit"].to_numpy().clip(self.submit[0], self.submit[-1])
+            refused = refused.filter((start <= submit) & (submit < end))
         jobs = self.jobs.slice(first, last - first)
-        return replace(
-            self,
-            jobs=jobs,
-            set_aside={},
-            warmup_jobs=begin - first,
-            cooldown_jobs=last - stop,
-            among_users=self.has_users,
-        )
+        return self.part(jobs, warmup_jobs=begin - first, cooldown_jobs=last - stop, refused=refused)
+
+    def part(self, jobs: pa.Table, **changes: Any) -> Self:
+        """Some of the jobs, which keep what the whole log decides: users' numbers, and whether jobs overrun."""
+        of_the_log = {"among_users": self.has_users, "log_users": self.users_in_order, "overrun": self.overruns}
+        afresh: dict[str, Any] = {"set_aside": {}, "warmup_jobs": 0, "cooldown_jobs": 0, "refused": None}
+        return replace(self, jobs=jobs, **afresh | of_the_log | changes)
 
     def time_at(self, share: float) -> float:
         """The time that lies this share of the way from the first submit to the last."""
         return float(self.submit[0] + share * (self.submit[-1] - self.submit[0]))
 
-    def split(self, train: float) -> tuple[Self, Self]:
+    def split(self, train: float) -> tuple["Workload", "Workload"]:
         """The jobs of the first `train` share of the time, and the rest."""
         if not 0 < train < 1:
             raise InputError(f"the training share is {train}; it must lie between 0 and 1.")
-        return self.window(-math.inf, self.time_at(train)), self.window(self.time_at(train), math.inf)
+        cut = self.released.time_at(train)
+        return self.window(-math.inf, cut), self.window(cut, math.inf)
 
     def at_load(self, load: float) -> Self:
         """The same jobs with every gap between submits scaled alike, so that the offered load is `load`."""
@@ -276,14 +406,19 @@ class Workload:
             raise InputError(f"the load is {load}; it must be positive, such as 0.9.")
         if self.load == math.inf:
             raise InputError(f"{self.name}: all jobs are submitted at once, so there is no load to scale.")
-        offsets = (self.submit - self.submit[0]) * (self.load / load)
         whole_seconds = not (self.submit % 1).any()
-        submit = self.submit[0] + (np.rint(offsets) if whole_seconds else offsets)
-        columns = {"submit": submit}
-        if "eligible" in self.jobs.column_names:  # a job is held for as long as before
+
+        def scaled(times: NDArray[np.float64]) -> NDArray[np.float64]:
+            offsets = (times - self.submit[0]) * (self.load / load)
+            return self.submit[0] + (np.rint(offsets) if whole_seconds else offsets)
+
+        columns, refused = {"submit": scaled(self.submit)}, self.refused
+        if "eligible" in self._column_names:  # a job is held for as long as before
             eligible = self._column("eligible")
-            columns["eligible"] = np.where(eligible >= 0, submit + (eligible - self.submit), -1)
-        return replace(self, jobs=set_columns(self.jobs, columns))
+            columns["eligible"] = np.where(eligible >= 0, columns["submit"] + (eligible - self.submit), -1)
+        if refused:
+            refused = set_columns(refused, {"submit": scaled(refused["submit"].to_numpy())})
+        return replace(self, jobs=set_columns(self.jobs, columns), refused=refused)
 
     def with_jobs(self, jobs: pa.Table) -> Self:
         """This workload and more jobs. At equal submit times the new ones come last."""
@@ -291,6 +426,15 @@ class Workload:
             raise InputError("jobs cannot be added to a window with a warm-up or a cool-down.")
         both = pa.concat_tables([self.jobs, jobs], promote_options="default")
         return replace(self, jobs=_in_submit_order(both))
+
+
+def _by_first_appearance(users: NDArray[np.int64]) -> NDArray[np.int64]:
+    known = users >= 0
+    _, first, inverse = np.unique(users[known], return_index=True, return_inverse=True)
+    numbers = np.full(len(users), -1, np.int64)
+    numbers[known] = np.argsort(np.argsort(first))[inverse]
+    numbers.flags.writeable = False
+    return numbers
 
 
 def _typed(name: str, values: NDArray[Any]) -> pa.Array:

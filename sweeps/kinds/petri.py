@@ -69,7 +69,7 @@ class PetriNets(Model):
                 if key not in kind.model_fields:
                     problem = f"the net takes only {', '.join(kind.model_fields)} here. Drop it, or drop 'petri'."
                     raise BadKeyError((name, key), problem)
-        foreign: list[tuple[str | int, ...]] = [("replay", "overrun")] * study.replay.overrun
+        foreign: list[tuple[str | int, ...]] = [("replay", "overrun")] * bool(study.replay.overrun)
         foreign += [("machine", key) for key in study.machine.model_dump(exclude_defaults=True) if key != "size"]
         for place, entry in enumerate(study.workloads):
             foreign += [("workloads", place, key) for key in ("workflow", "add") if getattr(entry, key)]

@@ -257,6 +257,6 @@ class StudyMeter:
         result = Evaluator(plan).replay(self._kind.restored(entry.settings), number)
         jobs = self._kind.tables_of(result)[layout.JOBS]
         if self._kind.name == REPLAY:
-            for name, values in estimate_scores(result.workload, result.estimates, self._study.replay.overrun).items():
+            for name, values in estimate_scores(result.workload, result.estimates).items():
                 jobs = jobs.append_column(name, pa.array(values))
         return jobs

@@ -6,6 +6,7 @@ from typing import Any
 from policies.policy import flatten, override
 from sim_engine.documents import BadKeyError, Key
 from sim_engine.effects.settings import Effects
+from sim_engine.errors import excerpt, suggest
 from sweeps.kinds import SECTIONS
 from sweeps.study.schema import Dimension
 from sweeps.study.schema.training import agent_mappings
@@ -28,13 +29,29 @@ def assign(content: dict[str, Any], dotted: str, value: Any) -> Key:
             content["space"] = {key: dimension for key, dimension in space.items() if key != rest}
             return head, rest
     node: Any = content
-    for depth in range(1, len(parts)):
+    depth = 0
+    while (depth := depth + 1) < len(parts := _with_dotted_name(node, parts, depth - 1)):
         place = _place_in(node, parts, depth - 1)
         inner = _written_out(node.get(place) if isinstance(node, dict) else node[place], parts[:depth], parts[depth])
         node[place] = inner.copy() if isinstance(inner, dict | list) else inner or {}  # an alias may share it
         node = node[place]
-    node[_place_in(node, parts, len(parts) - 1)] = value
+    place = _place_in(node, parts, len(parts) - 1)
+    if value is None and head == "machine" and len(parts) > 2 and isinstance(node, dict):
+        if place not in node and len(parts) == 3 and parts[1].lower() != "preemption":
+            raise BadKeyError((), f"--set {dotted}: there is no {excerpt(place)} to remove. {suggest(place, node)}")
+        node.pop(place, None)
+    else:
+        node[place] = value
     return tuple(parts)
+
+
+def _with_dotted_name(node: Any, parts: list[str], depth: int) -> list[str]:
+    """The parts, with those from `depth` on joined if they spell a name in `node`, such as the user `j.doe`."""
+    if isinstance(node, dict) and parts[0] == "machine" and parts[depth] not in node:
+        for stop in range(len(parts), depth + 1, -1):
+            if (name := ".".join(parts[depth:stop])) in node:
+                return [*parts[:depth], name, *parts[stop:]]
+    return parts
 
 
 def _below_space(space: dict[str, Any], key: str, value: Any) -> list[str]:
@@ -55,7 +72,7 @@ def _place_in(node: Any, parts: list[str], depth: int) -> Any:
     if isinstance(node, list) and re.fullmatch(r"\d{1,9}", part) and int(part) < len(node):
         return int(part)
     if isinstance(node, dict):
-        return next((known for known in node if str(known).lower() == part.lower()), part)
+        return next((known for known in node if part not in node and str(known).lower() == part.lower()), part)
     raise BadKeyError((), f"--set {'.'.join(parts)}: '{'.'.join(parts[:depth])}' has no part '{part}'. Set it whole.")
 
 

@@ -14,7 +14,7 @@ from sim_engine.workloads.catalogue import CATALOGUE
 from sim_engine.workloads.transforms import add_demands
 from sweeps.folder import StudyFolder
 from sweeps.kinds import REPLAY
-from sweeps.site import SiteMachine
+from sweeps.site_machine import SiteMachine, split_inner_keys
 from sweeps.study.changes import assign
 from sweeps.study.checks import check_plan, check_policies
 from sweeps.study.plan import Plan
@@ -35,13 +35,16 @@ def load_plan(path: str | os.PathLike[str], changes: Mapping[str, Any] | None = 
         changes = {"workloads": [{"trace": log}], **changes}
     with document.blame():
         folder = document.path.parent
-        _read_machine_file(content, folder)
+        has_site = any(changes.get(key, content.get(key)) for key in ("slurm_conf", "slurm_dumps"))
+        _read_machine_file(content, folder, has_site)
+        changes, inside_machine = split_inner_keys(changes) if has_site else (changes, {})
         for dotted, value in changes.items():
             document.forget_line(assign(content, dotted, value))
-            _read_machine_file(content, Path())
+            _read_machine_file(content, Path(), has_site)
+        own_machine = content.pop("machine") if has_site and isinstance(content.get("machine"), dict) else {}
         study = validate(Study, content)
         study.kind.check_study(study)
-        study, site = at_site(study, folder, as_given=changes.keys())
+        study, site = at_site(study, folder, changes.keys(), SiteMachine(None, own_machine, inside_machine))
         study, weights = pin_weights(study, folder)
         study, files = study.kind.pinned(study, folder, changes.keys())
         plugins = []
@@ -67,16 +70,20 @@ def plan_for(workload: Workload, content: Mapping[str, Any], changes: Mapping[st
         raise InputError(f"--set {study.kind.name}: this command replays the log. Write a study for `schedlab sweep`.")
     study, weights = pin_weights(study, Path())
     study, files = study.pinned(Path())
-    plan = Plan(study, (workload,), (), check_policies(study), weights, files)
+    plan = Plan(study, (_under_rules(study, workload).released,), (), check_policies(study), weights, files)
     check_plan(plan)
     return plan
 
 
-def _read_machine_file(content: dict[str, Any], folder: Path) -> None:
+def _read_machine_file(content: dict[str, Any], folder: Path, has_site: bool) -> None:
+    """Beside Slurm's files its keys are checked later, since they may name what only those have."""
     if isinstance(content.get("machine"), str):
+        path = folder / os.path.expanduser(content["machine"])
         with at_key("machine"):
-            machine = read_machine(folder / os.path.expanduser(content["machine"]))
-        content["machine"] = machine.model_dump(mode="json", exclude_unset=True)  # a default too replaces Slurm's
+            keys = (
+                Document(path).content if has_site else read_machine(path).model_dump(mode="json", exclude_unset=True)
+            )
+        content["machine"] = keys
 
 
 def reload_plan(folder: StudyFolder, trials: int | None) -> Plan:
@@ -123,16 +130,20 @@ def _with_workflow(study: Study, place: int, folder: Path, log: Workload | None)
         return submit(folder / os.path.expanduser(entry.file), entry, study.machine if log is None else log)
 
 
+def _under_rules(study: Study, log: Workload) -> Workload:
+    return log.under(study.effects.rule_on_overruns(study.replay.overrun), study.replay.unknown_limit)
+
+
 def _workloads(study: Study, folder: Path, site: SiteMachine) -> tuple[Workload, ...]:
     workloads: dict[str, Workload] = {}
     for place, entry in enumerate(() if "workloads" in study.kind.refused else study.workloads):
         with at_key("workloads", place):
-            log = None if entry.is_workflow_alone else site.place(_log(study, place, folder))
+            log = None if entry.is_workflow_alone else _under_rules(study, site.place(_log(study, place, folder)))
             source = _with_workflow(study, place, folder, log) if log is None or entry.workflow else log
             name = entry.name or source.name
             scaled = [(f"{name}@{load:g}", source.at_load(load)) for load in entry.load]
             for label, workload in scaled or [(name, source)]:
                 if label in workloads:
                     raise InputError(f"two workloads are called {excerpt(label)}. Give each a 'name'.")
-                workloads[label] = replace(workload, name=label, warnings=(*workload.warnings, *site.warnings))
+                workloads[label] = replace(workload.released, name=label, warnings=(*workload.warnings, *site.warnings))
     return tuple(workloads.values())

@@ -85,7 +85,7 @@ def compile_stages(plan: Plan) -> None:
         if stages.allocator:
             stages.allocator.choose(workload)
         if workload.machine or any(stage and stage.knows_every_job() for stage in stages):
-            new_state(workload, stages, {}, 0, False)
+            new_state(workload, stages, {}, 0)
         for stage in filter(None, stages):
             stage.connect({})
     for place, entry in enumerate(study.training.agents if study.training else ()):

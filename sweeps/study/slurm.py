@@ -2,25 +2,28 @@
 
 import os
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from policies import read_slurm
 from policies.policy import override
 from policies.registry import PRESETS
-from sim_engine.documents import BadKeyError, at_key, validate
-from sweeps.site import SLURM, SiteMachine
+from sim_engine.documents import BadKeyError, at_key, below_key, validate
+from sweeps.site import SLURM
+from sweeps.site_machine import SiteMachine
 from sweeps.study.plan import baseline_label
 from sweeps.study.schema import Study
 
 
-def at_site(study: Study, folder: Path, as_given: Collection[str]) -> tuple[Study, SiteMachine]:
+def at_site(study: Study, folder: Path, as_given: Collection[str], own: SiteMachine) -> tuple[Study, SiteMachine]:
     """The study with the files' machine and settings written out, so that its folder needs the files no more.
 
-    Paths count from `folder`, but for keys `as_given`.
+    Paths count from `folder`, but for keys `as_given`. `own` has the keys of the machine that the user gave
+    beside the files.
     """
     if not (study.slurm_conf or study.slurm_dumps):
-        return study, SiteMachine(None, study.machine)
+        return study, SiteMachine(None, study.machine.model_dump(exclude_unset=True))
 
     def path(key: str, name: str) -> Path:
         return (Path() if key in as_given else folder) / os.path.expanduser(name)
@@ -39,13 +42,13 @@ def at_site(study: Study, folder: Path, as_given: Collection[str]) -> tuple[Stud
     def with_settings(entry: dict[str, Any]) -> dict[str, Any]:
         return {"name": SLURM} | override(today, entry) if _is_slurm(entry) else entry
 
-    given, site = study.model_fields_set, SiteMachine(slurm, study.machine)
+    given, site = study.model_fields_set, replace(own, slurm=slurm)
     policy = with_settings({"name": SLURM} | (study.policy if "policy" in given else {}))
     baselines = tuple(
         with_settings(entry) | {"label": baseline_label(entry)} if _is_slurm(entry) else entry
         for entry in (study.baselines if "baselines" in given else [{"name": SLURM}])
     )
-    with at_key("machine"):
+    with at_key("machine"), below_key("machine"):
         machine = site.for_log(None)
     checked = validate(Study, {"policy": policy, "baselines": baselines})
     return study.model_copy(update={"machine": machine, "policy": checked.policy, "baselines": checked.baselines}), site

@@ -34,7 +34,7 @@ def test_simulate_prints_one_json_object(schedlab, tmp_path):
     assert (answer["max_wait"], answer["makespan"], answer["user_fairness"]) == (130, 154, None)
     assert answer["makespan_ratio"] == 154 / answer["makespan_bound"] > 1
     assert f"makespan is {answer['makespan_ratio']:.3f} times" in schedlab("simulate", "log.swf", "--policy=fcfs").out
-    assert "knows the future" in output.err
+    assert "request no time" in output.err
     assert "Put @order" in schedlab("simulate", "log.swf", "--policy=noisy.py", status=2).err
     assert pyarrow.csv.read_csv("jobs.csv")["start"].to_pylist() == [0, 100, 150]
 
@@ -43,7 +43,9 @@ def test_simulate_takes_settings_and_a_window(schedlab, tmp_path):
     def answer(*options):
         return json.loads(schedlab("simulate", "log.swf", "--json", *options).out)
 
-    assert answer("--set", "backfill=none", "--set", "order=-wait / estimate**2")["max_wait"] == 94
+    shortest_first = "--set", "backfill=none", "--set", "order=-wait / estimate**2"
+    assert answer(*shortest_first)["max_wait"] == 130
+    assert answer(*shortest_first, "--set", "unknown_limit=runtime")["max_wait"] == 94
     assert answer("--machine-size=8")["max_wait"] == 0
     window = answer("--set=start=15", "--set=warmup=6", "--plot=replay.png")
     assert (window["jobs"], window["jobs_simulated"], window["set_aside"]["outside_window"]) == (1, 2, 1)
@@ -135,7 +137,7 @@ def test_every_command_accounts_for_a_log_under_the_same_keys(schedlab, command)
     answer = json.loads(schedlab(*command.split(), "log.swf", "--json").out)
     assert (answer["workload"], answer["synthetic"], answer["machine_size"]) == ("log.swf", False, 4)
     assert (answer["jobs_read"], answer["jobs_simulated"], answer["set_aside"]) == (4, 3, {"no_runtime": 1})
-    assert "knows the future" in answer["warnings"][0]
+    assert "request no time" in answer["warnings"][0]
 
 
 @pytest.mark.parametrize("group", ["", "trace", "detect"])

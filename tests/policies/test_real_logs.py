@@ -20,7 +20,8 @@ def test_every_start_time_of_other_simulators(reference):
     assert len(files) >= 7
     for file in files:
         log, policy = file.name.split(".")[:2]
-        ours = simulate(read_workload(reference.parent / LOGS[log]), policies.make(policy)).jobs
+        workload = read_workload(reference.parent / LOGS[log])
+        ours = simulate(workload, policies.make(policy), overrun=False, unknown_limit="runtime").jobs
         theirs = pyarrow.csv.read_csv(file)
         ours, theirs = ({row["job_id"]: row["start"] for row in table.to_pylist()} for table in (ours, theirs))
         assert ours.keys() == theirs.keys(), file.name

@@ -16,7 +16,7 @@ def test_columns():
     workload = Workload.from_arrays(
         submit=[0, 0, 0, 1], runtime=[5, 20, 5, 9], limit=[5, 20, 5, 8], size=[1, 1, 2, 3], machine_size=4
     )
-    assert evalys_table(simulate(workload, policies.make("fcfs"))).to_pylist()[3] == {
+    assert evalys_table(simulate(workload, policies.make("fcfs"), overrun=False)).to_pylist()[3] == {
         "job_id": "4",
         "workload_name": "workload",
         "submission_time": 1,

@@ -106,8 +106,8 @@ def test_jobs_without_a_limit_stay_without():
         with_columns(LOG, limit=np.where(unknown, LOG.runtime, LOG.limit), limit_unknown=unknown)
     ).generate()
     assert (fitted.jobs["limit_unknown"].to_numpy() == (fitted.size == 1)).all()
-    assert (fitted.limit == fitted.runtime)[fitted.size == 1].all()
-    assert "knows the future" in fitted.warnings[-1]
+    assert (fitted.limit[fitted.size == 1] == fitted.limit[fitted.size > 1].max()).all()
+    assert "request no time" in fitted.warnings[-1]
 
 
 @settings(max_examples=60)

@@ -281,7 +281,7 @@ def test_a_bad_file_names_its_line_and_key(tmp_path, text, message):
         ({"user_max_running": 1}, {}, "limits per user need the column 'user'"),
         ({"dependencies": True}, {}, "need the column 'depends_on'"),
         ({"dependencies": True}, {"depends_on": ["2", ""]}, "job 1 depends on job 2, which is not submitted before it"),
-        ({"pools": {"a": 1}}, {"a": [2, 2]}, r"no job can run on this machine \(larger_than_pool: 2\)"),
+        ({"pools": {"a": 1}}, {"a": [2, 2]}, r"no job can ever start \(larger_than_pool: 2\)"),
     ],
 )
 def test_a_log_that_does_not_suit_the_machine(machine, columns, message):

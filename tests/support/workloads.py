@@ -9,16 +9,16 @@ from sim_engine import Workload, simulate
 
 
 def jobs(machine_size, *rows):
-    """Each row is (submit, runtime, size[, limit[, user]])."""
+    """Each row is (submit, runtime, size[, limit[, user]]). Jobs are cut at their limits."""
     full = [(*row, *(row[1], -1)[len(row) - 3 :]) for row in rows]
     submit, runtime, size, limit, user = zip(*full, strict=True)
     return Workload.from_arrays(
         submit=submit, runtime=runtime, size=size, limit=limit, user=user, machine_size=machine_size
-    )
+    ).under(overrun=False)
 
 
 def crowded(seed, count=40, machine_size=8, span=None):
-    """Few distinct values, so that submits, ends and keys tie all the time. Some jobs outrun their limits."""
+    """Few distinct values, so that submits, ends and keys tie all the time. Some jobs are cut at their limits."""
     random = np.random.default_rng(seed)
     runtime = random.choice([10, 20, 30, 50, 80, 200], count)
     return Workload.from_arrays(
@@ -28,7 +28,7 @@ def crowded(seed, count=40, machine_size=8, span=None):
         limit=np.maximum(10, runtime + random.choice([-120, -10, 0, 0, 10, 30, 100], count)),
         user=random.integers(1, 4, count),
         machine_size=machine_size,
-    )
+    ).under(overrun=False)
 
 
 def starts(workload, name="easy", settings=None, **options):
@@ -44,7 +44,8 @@ def peak_use(attempts):
 
 def plain_digest(workload):
     """Of the columns that every format keeps."""
-    return replace(workload, jobs=workload.jobs.select(["job_id", "submit", "runtime", "size", "limit", "user"])).digest
+    jobs = workload.under(unknown_limit="runtime").jobs.select(["job_id", "submit", "runtime", "size", "limit", "user"])
+    return replace(workload, jobs=jobs, refused=None).digest
 
 
 def untied(seed, count=50, machine_size=16, load=1.5):

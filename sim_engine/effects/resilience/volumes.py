@@ -54,7 +54,7 @@ def _shares(io: Io, workload: Workload, volume: Floats) -> Floats:
 
 def phases_of(io: Io, workload: Workload, seed: int) -> tuple[Ints, Floats]:
     """Per job: its number of phases, and the share of its run time that they take when nothing is in their way."""
-    phases = np.ceil(np.minimum(workload.runtime, workload.limit) / io.period)
+    phases = np.ceil(workload.replayed_runtime / io.period)
     if stated := stated_io(io, workload):
         share = np.minimum(_shares(io, workload, stated[0]), MAX_SHARE)
         phases = np.where(stated[1] >= 1, stated[1], phases)

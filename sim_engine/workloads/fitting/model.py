@@ -1,6 +1,7 @@
 """A model of one log, from which synthetic workloads of any length and load are drawn."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +18,7 @@ from sim_engine.workloads.fitting.histograms import COMMON, Histograms, ranks
 from sim_engine.workloads.fitting.requests import distinct_requests
 from sim_engine.workloads.fitting.sessions import Activity, Drawn, Grouping, changes
 from sim_engine.workloads.generator import GOLDEN_STEP, check_count, check_load
-from sim_engine.workloads.rows import KNOWS_THE_FUTURE
+from sim_engine.workloads.time_limits import with_longest_limit
 from sim_engine.workloads.workload import Workload
 
 MAX_JOBS = 10_000_000
@@ -40,6 +41,7 @@ class WorkloadModel:
 
     def __init__(self, log: Workload) -> None:
         self._name, self._machine_size, self._jobs, self._load = log.name, log.machine_size, len(log), log.load
+        self._overruns = log.overruns
         self._whole_seconds = not ((log.submit % 1).any() or (log.runtime % 1).any())
         self._requests, request = distinct_requests(log)
         _, example = np.unique(request, return_index=True)
@@ -113,7 +115,7 @@ class WorkloadModel:
             quantile = (ranks(pool, score) + within) / np.bincount(pool)[pool]
             runtime = self._used.at(pool, quantile) * np.where(limit > 0, limit, 1)
             runtime = np.maximum(1, np.rint(runtime)) if self._whole_seconds else runtime
-            job_work = size * np.minimum(runtime, np.where(limit > 0, limit, np.inf))
+            job_work = size * (runtime if self._overruns else np.minimum(runtime, np.where(limit > 0, limit, np.inf)))
             shortfall = wanted[drawn.period] / np.bincount(drawn.period, job_work)[drawn.period]
             score += np.clip(np.log(shortfall), -_MAX_TILT, _MAX_TILT)
         return runtime, job_work
@@ -148,10 +150,9 @@ class WorkloadModel:
         columns |= {"submit": submit, "runtime": runtime} | {name: requests[name] for name in requests.column_names}
         warnings = [f"synthetic: every job is drawn, with seed {seed}, from a model of {self._name}"]
         limit = requests["limit"].to_numpy()
-        if count := np.count_nonzero(limit == 0):
+        if (limit == 0).any():
             columns |= {"limit": np.where(limit > 0, limit, runtime), "limit_unknown": limit == 0}
-            warnings.append(f"{count:,} jobs request no time, as in the log: for them {KNOWS_THE_FUTURE}")
-        return Workload(
+        made = Workload(
             pa.table(columns),
             self._machine_size,
             f"fitted to {self._name}",
@@ -159,6 +160,7 @@ class WorkloadModel:
             synthetic=True,
             local_epoch=float(MONDAY + self._first) if self._has_calendar else None,
         )
+        return with_longest_limit(replace(made, overrun=self._overruns))
 
 
 def _pools(log: Workload, application: Ints) -> Ints:

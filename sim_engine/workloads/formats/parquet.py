@@ -28,7 +28,13 @@ _FACTS: dict[str, Any] = {
     "cooldown_jobs": int,
     "local_epoch": float | None,
     "among_users": bool,
+    "overrun": bool | None,
+    "utc_offset": float | None,
+    "from_slurm": bool,
+    "refused": dict | None,
 }
+_OPTIONAL = {"among_users": False, "overrun": None, "utc_offset": None, "from_slurm": False, "refused": None}
+_REFUSED = pa.schema({"submit": pa.float64(), "size": pa.int64(), "runtime": pa.float64()})
 _TYPES = {
     "submit": pa.float64(),
     "runtime": pa.float64(),
@@ -118,19 +124,19 @@ class ParquetLog:
                     f"{self.path} has format version {excerpt(stored['version'])}, and this schedlab reads {VERSION}. "
                     "Upgrade schedlab."
                 )
-            stored.setdefault("among_users", False)  # it is optional
-            facts = {key: stored[key] for key in _FACTS}
+            facts = {key: (_OPTIONAL | stored)[key] for key in _FACTS}
             counts = [facts["warmup_jobs"], facts["cooldown_jobs"], *facts["set_aside"].values()]
             if (
                 all(isinstance(facts[key], kind) for key, kind in _FACTS.items())
                 and all(isinstance(count, int) and count >= 0 for count in counts)
                 and all(isinstance(warning, str) for warning in facts["warnings"])
-                and math.isfinite(facts["local_epoch"] or 0)
+                and math.isfinite((facts["local_epoch"] or 0) + (facts["utc_offset"] or 0))
             ):
-                return facts | {"warnings": tuple(facts["warnings"])}
+                refused = None if facts["refused"] is None else pa.table(facts["refused"], _REFUSED).drop_null()
+                return facts | {"warnings": tuple(facts["warnings"]), "refused": refused}
         except InputError:
             raise
-        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError):
             pass
         raise InputError(f"{self.path}: its {_KEY.decode()} metadata is damaged. Convert the log again.")
 
@@ -139,7 +145,8 @@ def write_parquet(workload: Workload, path: Path) -> list[str]:
     import pyarrow.parquet as pq
 
     facts = {key: getattr(workload, key) for key in _FACTS} | {"set_aside": dict(workload.set_aside)}
-    facts["local_epoch"] = None if workload.local_epoch is None else float(workload.local_epoch)
+    facts |= {key: float(facts[key]) for key in ("local_epoch", "utc_offset") if facts[key] is not None}
+    facts["refused"] = workload.refused.to_pydict() if workload.refused else None
     jobs = workload.jobs.replace_schema_metadata({_KEY: json.dumps({"version": VERSION, **facts}, default=int)})
     pq.write_table(jobs, path, compression="zstd", write_page_checksum=True)
     return []

@@ -1,6 +1,6 @@
 """What a study replays, and how that is cut into simulations."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -81,8 +81,11 @@ class WorkloadEntry(Section):
 
 
 class Replay(Section):
-    overrun: bool = False
-    """Let jobs run past their limits."""
+    overrun: bool | None = None
+    """Whether jobs run past their limits. If absent, they do where cutting them would remove over 2% of the work."""
+    unknown_limit: Literal["longest", "runtime"] = "longest"
+    """How to plan a job that requests no time. `longest`: with the limit of its partition or QOS, else the log's
+    longest limit, else its longest run. `runtime`: with its true run time, which makes the result an oracle's."""
     seeds: Whole = Field(default=1, ge=1, le=1000)
     """Replays of each window, from the study's `seed` on, for policies and effects that draw random numbers."""
     max_events: Whole | None = Field(default=None, ge=1)

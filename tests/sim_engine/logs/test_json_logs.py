@@ -29,7 +29,7 @@ def batsim(*jobs):
 
 def test_delays_and_limits(read):
     workload = read(batsim({"walltime": -1}, {"profile": "fails"}, {"profile": "v4", "walltime": 30}, {"res": 0}))
-    assert (workload.runtime.tolist(), workload.limit.tolist()) == ([10, 2.5, 60], [10, 2.5, 30])
+    assert (workload.runtime.tolist(), workload.limit.tolist()) == ([10, 2.5, 60], [30, 30, 30])
     assert workload.jobs["state"].to_pylist() == ["COMPLETED", "FAILED", "COMPLETED"]
     assert (workload.machine_size, workload.set_aside, workload.synthetic) == (8, {"no_size": 1}, False)
 

@@ -57,7 +57,7 @@ def load(data, name):
 def test_loads_and_survives_conversion(data, tmp_path, name):
     whole = load(data, name)
     assert whole.jobs_read == ROWS[name]
-    part = whole.window(0, whole.submit[:3000][-1] + 1)  # the text formats are slower
+    part = whole.part(whole.jobs.slice(0, 3000))  # the text formats are slower
     for ending, workload in {"parquet": whole, "swf": part, "json": part, "csv": part}.items():
         write_workload(workload, tmp_path / f"out.{ending}")
         again = read_workload(tmp_path / f"out.{ending}")

@@ -63,7 +63,7 @@ def test_what_a_real_sacct_prints(tmp_path):
     wanted = {
         "job_id": ["1", "2_1", "2_2", "3"],
         "size": [6, 2, 2, 1],
-        "limit": [93780, 300, 300, jobs["runtime"][3]],
+        "limit": [93780, 300, 300, 93780],
         "limit_unknown": [False, False, False, True],
         "user_name": ["ada", "bo", "bo", "bo"],
         "account": ["physics"] * 4,

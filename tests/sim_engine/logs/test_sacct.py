@@ -92,7 +92,7 @@ def test_limits(read, name):
         "2-03:04",
     ]
     workload = read(dump(*({"JobID": str(number), name: word} for number, word in enumerate(words))))
-    assert workload.limit.tolist() == [600] * 5 + [1800, 330, 183600, 183840]
+    assert workload.limit.tolist() == [183840] * 5 + [1800, 330, 183600, 183840]
     assert column(workload, "limit_unknown") == [True] * 5 + [False] * 4
 
 

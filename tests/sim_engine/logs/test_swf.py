@@ -93,7 +93,7 @@ def test_machine_size(read):
 
 def test_warnings(read):
     workload = read("; MaxProcs: 8\n" + "\n".join([row(limit=-1), row()]))
-    assert workload.limit.tolist() == [100, 200]
+    assert workload.limit.tolist() == [200, 200]
     assert "1 of 2 jobs request no time" in workload.warnings[0]
     assert "1 rows repeat the job number" in workload.warnings[1]
 

@@ -46,7 +46,7 @@ def test_parquet_loses_nothing(workload, tmp_path):
     for original in (workload, workload.window(1700000005, 1700000006, 100, 100)):
         assert write_workload(original, tmp_path / "a.parquet", force=True) == []
         again = read_workload(tmp_path / "a.parquet")
-        assert again.__getstate__() == original.__getstate__() | {"name": "a.parquet"}
+        assert again.__getstate__() == original.__getstate__() | {"name": "a.parquet", "log_users": None}
     smaller = read_workload(tmp_path / "a.parquet", 3)
     assert (smaller.machine_size, len(smaller)) == (3, 3)
     write_workload(workload, tmp_path / "b.parquet")
@@ -110,7 +110,7 @@ def test_files_of_format_1_still_open(ending):
     assert workload.jobs.select(["submit", "runtime", "limit", "size", "user"]).to_pydict() == {
         "submit": [0, 5.5],
         "runtime": [10, 20],
-        "limit": [10, 30],
+        "limit": [30, 30],  # the first job requests no time
         "size": [2, 8],
         "user": [1, 2],
     }

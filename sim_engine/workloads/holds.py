@@ -1,0 +1,33 @@
+"""Jobs that the log shows as held. A replay meets each when it became eligible, so every policy ages it from then."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sim_engine.workloads.arrays import numbers
+from sim_engine.workloads.columns import HELD, LOG_ROW, set_columns
+from sim_engine.workloads.workload import Workload
+
+
+def holds_in(log: Workload) -> NDArray[np.float64]:
+    """Per job, the seconds from its submit until it was eligible. No hold outlasts the job's recorded start."""
+    wait = numbers(log, "recorded_wait")
+    return np.clip(numbers(log, "eligible") - log.submit, 0, np.where(wait >= 0, wait, np.inf))
+
+
+def release(log: Workload) -> Workload | None:
+    """The log with each held job moved to the time of its release, or None if no job was held."""
+    if not (held := holds_in(log)).any():
+        return None
+    arrival = log.submit + held
+    columns = {"submit": arrival, "eligible": arrival, HELD: held, LOG_ROW: np.arange(len(log))}
+    return replace(log, jobs=set_columns(log.jobs, columns).take(np.argsort(arrival, kind="stable")))
+
+
+def as_logged(released: Workload) -> tuple[Workload, NDArray[np.int64]]:
+    """The inverse of `release`, and for each of its rows that of `released`."""
+    rows = np.argsort(released.jobs[LOG_ROW].to_numpy())
+    submit = np.maximum.accumulate(released.logged_submit[rows].clip(0))  # rounding must not disturb the order
+    jobs = set_columns(released.jobs.take(rows), {"submit": submit}).drop_columns([HELD, LOG_ROW])
+    return replace(released, jobs=jobs), rows

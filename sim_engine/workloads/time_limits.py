@@ -1,0 +1,80 @@
+"""The limits of jobs that request no time, and what a workload's warnings say of its limits."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sim_engine.errors import InputError, excerpt
+from sim_engine.units import format_duration
+from sim_engine.workloads.columns import INHERITED, set_columns
+from sim_engine.workloads.workload import KNOWS_THE_FUTURE, Workload
+
+NO_LIMIT = "jobs request no time"
+"""In each warning about such jobs."""
+
+_NOT_ENFORCED = "limits were not enforced"
+
+
+def with_longest_limit(log: Workload) -> Workload:
+    """Plan the jobs that request no time with the log's longest limit, or with its longest run if it has no limits."""
+    unknown = log.flags("limit_unknown")
+    if not unknown.any():
+        return explained(log)
+    name, values = ("run", log.runtime) if unknown.all() else ("limit", log.limit[~unknown])
+    longest = float(values.max())
+    fate = f"they are planned with the log's longest {name}, {format_duration(longest)}"
+    return _with_limits(log, unknown, np.full(len(log), longest), fate)
+
+
+def with_inherited_limits(log: Workload, inherited: NDArray[np.float64]) -> Workload:
+    """Give the jobs that request no time the limit of their partition or QOS, where that is finite."""
+    unknown = log.flags("limit_unknown")
+    if not (given := unknown & np.isfinite(inherited)).any():
+        return log
+    columns = {
+        "limit": np.where(given, inherited, log.limit),
+        "limit_unknown": unknown & ~given,
+        INHERITED: given | log.flags(INHERITED),
+    }
+    warnings = [warning for warning in log.warnings if NO_LIMIT not in warning]
+    warnings.append(f"{_count(columns[INHERITED])} {NO_LIMIT}, and get the max_time of their partition or QOS")
+    if (rest := columns["limit_unknown"]).any():
+        longest = format_duration(float(log.limit[rest].max()))
+        warnings.append(f"{np.count_nonzero(rest):,} more {NO_LIMIT}, so they are planned with {longest}")
+    return explained(replace(log, jobs=set_columns(log.jobs, columns), warnings=tuple(warnings)))
+
+
+def under_rules(log: Workload, overrun: bool | None, unknown_limit: str) -> Workload:
+    """As `Workload.under`."""
+    if unknown_limit not in ("longest", "runtime"):
+        raise InputError(f"unknown_limit is {excerpt(unknown_limit)}; give 'longest' or 'runtime'.")
+    unknown = log.flags("limit_unknown") | log.flags(INHERITED)
+    if unknown_limit == "runtime" and unknown.any() and not log.knows_run_times:
+        log = _with_limits(log, unknown, log.runtime, f"their run time is their limit: for them {KNOWS_THE_FUTURE}")
+    overrun = log.overruns if overrun is None else bool(overrun)
+    warnings = tuple(warning for warning in log.warnings if overrun or _NOT_ENFORCED not in warning)
+    return log if overrun == log.overrun else replace(log, overrun=overrun, warnings=warnings)
+
+
+def explained(log: Workload) -> Workload:
+    """With a warning if the log itself decides that its jobs overrun, and without one that no longer holds."""
+    if log.overrun is not None:
+        return log
+    warnings = tuple(warning for warning in log.warnings if _NOT_ENFORCED not in warning)
+    if log.overruns:
+        warnings += (
+            f"{log.share_past_limits:.0%} of the log's work lies past the jobs' limits, so {_NOT_ENFORCED}, "
+            "and jobs overrun them in the replay too. overrun=false cuts jobs at their limits",
+        )
+    return log if warnings == log.warnings else replace(log, warnings=warnings)
+
+
+def _with_limits(log: Workload, unknown: NDArray[np.bool_], limits: NDArray[np.float64], fate: str) -> Workload:
+    jobs = set_columns(log.jobs, {"limit": np.where(unknown, limits, log.limit), "limit_unknown": unknown})
+    warnings = [warning for warning in log.warnings if NO_LIMIT not in warning]
+    return explained(replace(log, jobs=jobs, warnings=(*warnings, f"{_count(unknown)} {NO_LIMIT}, so {fate}")))
+
+
+def _count(some: NDArray[np.bool_]) -> str:
+    return f"{np.count_nonzero(some):,} of {len(some):,}"

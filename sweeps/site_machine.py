@@ -1,0 +1,103 @@
+"""One machine from its three sources: Slurm's files, the user's own keys, and `--set machine.KEY`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from sim_engine import InputError, Workload
+from sim_engine.errors import excerpt, suggest
+
+if TYPE_CHECKING:
+    from policies.slurm.site import SlurmSite
+    from sim_engine import Machine
+
+
+@dataclass(frozen=True)
+class SiteMachine:
+    """Each of the user's `own` keys replaces Slurm's whole. Each dotted key of `changes` then changes one value."""
+
+    slurm: "SlurmSite | None"
+    own: Mapping[str, Any] = field(default_factory=dict)  # unchecked, since they may name what only Slurm's files have
+    changes: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, slurm: "SlurmSite | None", file: Path | None, changes: Mapping[str, Any]) -> Self:
+        """From `--machine` and `--set`."""
+        if not (file or changes):
+            return cls(slurm)
+        from sim_engine.documents import Document, below_key
+
+        own: Mapping[str, Any] = {}
+        if file:
+            document = Document(file)
+            own = document.content
+            with document.blame():
+                cls(slurm, own).for_log(None)
+        whole, inner = split_inner_keys(changes)
+        site = cls(slurm, _assigned(own, whole), inner)
+        with below_key("machine"):
+            site.for_log(None)
+        return site
+
+    def for_log(self, log: Workload | None) -> "Machine | None":
+        machine = self.slurm and (self.slurm.machine if log is None else self.slurm.machine_for(log))
+        if not (self.own or self.changes):
+            return machine
+        from sim_engine import read_machine
+
+        given = {str(key).lower() for key, value in self.own.items() if value}
+        replaced = {str(key).lower() for key in self.own}
+        if given & {"size", "nodes"}:  # Slurm's partitions name its own nodes
+            replaced |= {"nodes", "partitions"}
+        keys = (machine.model_dump(exclude_defaults=True, exclude=replaced) if machine else {}) | dict(self.own)
+        changed = read_machine(_assigned(keys, self.changes))
+        if machine and log is not None:
+            self._check_new_names(machine, changed, log)
+        return changed
+
+    def _check_new_names(self, before: "Machine", after: "Machine", log: Workload) -> None:
+        """A misspelt account or QOS would be added, and change nothing."""
+        parents = {"root", *(account.parent for account in after.accounts.values())}
+        for key, column, used in (("accounts", "account", parents), ("qos", "qos", set())):
+            known = dict.fromkeys([*getattr(before, key), *filter(None, log.texts(column)[0])])
+            if key not in map(str.lower, self.own) and (strange := getattr(after, key).keys() - {*known, *used}):
+                raise InputError(
+                    f"--set machine.{key}: neither Slurm's files nor the log has the {column} "
+                    f"{excerpt(min(strange))}. {suggest(min(strange), known)}"
+                )
+
+    def place(self, log: Workload) -> Workload:
+        machine = self.for_log(log)
+        return log if machine is None else log.on(machine)
+
+    @property
+    def warnings(self) -> list[str]:
+        left = self.slurm.not_modelled if self.slurm else ()
+        return [f"not modelled: {'; '.join(left)}"] if left else []
+
+
+def split_inner_keys(changes: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The other changes, and those inside a key of the machine, which have to wait for what Slurm's files say."""
+    others: dict[str, Any] = {}
+    inner: dict[str, Any] = {}
+    for dotted, value in changes.items():
+        if dotted.lower().startswith("machine.") and dotted.count(".") > 1:
+            inner[dotted] = value
+        else:
+            others[dotted] = value
+            inner = {key: old for key, old in inner.items() if not key.lower().startswith(f"{dotted.lower()}.")}
+    return others, inner
+
+
+def _assigned(keys: Mapping[str, Any], changes: Mapping[str, Any]) -> Mapping[str, Any]:
+    if not changes:
+        return keys
+    from sweeps.study.changes import assign
+
+    content = {"machine": dict(keys)}
+    for dotted, value in changes.items():
+        assign(content, dotted, value)
+        if not isinstance(content["machine"], dict):
+            raise InputError("--set machine takes keys, as in machine.max_running=100. Name a file with --machine.")
+    return content["machine"]
