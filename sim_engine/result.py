@@ -45,8 +45,10 @@ class Result:
         was_released: bool = False,
     ) -> None:
         """`workload` is in the order of the state. If the replay released it, all tables go back to the log's order."""
-        self._replayed = workload
-        self.workload, self._rows = as_logged(workload) if was_released else (workload, slice(None))
+        self.workload = self._replayed = workload
+        self._rows: Ints | slice = slice(None)
+        if was_released:
+            self.workload, self._rows = as_logged(workload)
         self._bounds = bounds
         self._schedule = Schedule(workload, state)
         self._effects, self._refused = effects, refused

@@ -41,7 +41,9 @@ class SiteMachine:
         return site
 
     def for_log(self, log: Workload | None) -> "Machine | None":
-        machine = self.slurm and (self.slurm.machine if log is None else self.slurm.machine_for(log))
+        machine = None
+        if self.slurm:
+            machine = self.slurm.machine if log is None else self.slurm.machine_for(log)
         if not (self.own or self.changes):
             return machine
         from sim_engine import read_machine

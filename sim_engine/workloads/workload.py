@@ -1,6 +1,5 @@
 """A table of jobs that are fit to replay, with the machine that they run on and the account of the rest."""
 
-import hashlib
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
@@ -12,7 +11,8 @@ import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 
 from sim_engine.errors import InputError, excerpt
-from sim_engine.workloads.columns import HELD, LOG_ROW, SHARE, STEP, set_columns
+from sim_engine.workloads.columns import HELD, LOG_ROW, set_columns
+from sim_engine.workloads.job_table import JobTable, by_first_appearance
 
 if TYPE_CHECKING:
     from sim_engine.machine.model import Machine
@@ -25,32 +25,6 @@ MOST_CUT = 0.02  # of a log's work. If more lies past the jobs' limits, its site
 KNOWS_THE_FUTURE = "the scheduler knows the future"  # in the warning of a workload whose run times stand in for limits
 
 _TIMES = ("submit", "runtime", "limit")
-_READ_BY_POLICIES = (
-    "job_class",
-    "account",
-    "nice",
-    "runtime_law",
-    "array",
-    "reference_wait",
-    "node_share",
-    HELD,
-    LOG_ROW,
-)
-_READ_BY_MACHINES = (
-    "nodes",
-    "memory",
-    "gpus",
-    "ssd",
-    "partition",
-    "qos",
-    "reservation",
-    "user_name",
-    "user",
-    "gpu_type",
-    "partitions",
-)
-_READ_FOR_DEPENDENCIES = ("job_id", "depends_on", "think_time")
-_READ_FOR_WORKFLOWS = ("workflow", "expected_rank", "failures", "serial", "communication", "parallelism")
 
 
 def check_machine_size(size: object) -> None:
@@ -59,7 +33,7 @@ def check_machine_size(size: object) -> None:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Workload:
+class Workload(JobTable):
     """Jobs in submit order. The columns `job_id`, `submit`, `runtime`, `size`, `limit` and `user` are always there.
 
     The first `warmup_jobs` and the last `cooldown_jobs` are simulated but not measured.
@@ -134,9 +108,6 @@ class Workload:
 
         return cast(Self, explained(cls(_in_submit_order(table), machine_size, name)))
 
-    def __len__(self) -> int:
-        return self.jobs.num_rows
-
     def __repr__(self) -> str:
         return f"<Workload {self.name}: {len(self):,} jobs on {self.machine_size:,} processors>"
 
@@ -147,44 +118,12 @@ class Workload:
         return self
 
     @cached_property
-    def _column_names(self) -> frozenset[str]:
-        return frozenset(self.jobs.column_names)  # Arrow makes the list anew each time
-
-    def _column(self, name: str) -> NDArray[Any]:
-        array = self.jobs[name].to_numpy()
-        array.flags.writeable = False
-        return array
-
-    @cached_property
-    def submit(self) -> NDArray[np.float64]:
-        return self._column("submit")
-
-    @cached_property
-    def runtime(self) -> NDArray[np.float64]:
-        """As logged, so possibly beyond the limit."""
-        return self._column("runtime")
-
-    @cached_property
-    def limit(self) -> NDArray[np.float64]:
-        return self._column("limit")
-
-    @cached_property
-    def size(self) -> NDArray[np.int64]:
-        return self._column("size")
-
-    @cached_property
-    def user_number(self) -> NDArray[np.int64]:
-        """Users numbered from 0 by first appearance, which says nothing of later jobs; -1 where unknown."""
-        return _by_first_appearance(self._column("user"))
-
-    @cached_property
     def log_user_number(self) -> NDArray[np.int64]:
         """As `user_number`, but in the whole log, so that a user has one number in every part of it."""
         if self.log_users is None and LOG_ROW not in self._column_names:
             return self.user_number
-        return _by_first_appearance(np.concatenate([self.users_in_order, self._column("user")]))[
-            len(self.users_in_order) :
-        ]
+        earlier = self.users_in_order
+        return by_first_appearance(np.concatenate([earlier, self._column("user")]))[len(earlier) :]
 
     @cached_property
     def users_in_order(self) -> NDArray[np.int64]:
@@ -195,12 +134,6 @@ class Workload:
         if LOG_ROW in self._column_names:
             users = users[np.argsort(self._column(LOG_ROW))]
         return users[np.sort(np.unique(users, return_index=True)[1])]
-
-    def flags(self, column: str) -> NDArray[np.bool_]:
-        """A column of truth values; false where it is missing."""
-        if column not in self._column_names:
-            return np.zeros(len(self), bool)
-        return self.jobs[column].cast(pa.bool_()).fill_null(False).to_numpy()
 
     @cached_property
     def _runtime_if_cut(self) -> NDArray[np.float64]:
@@ -260,51 +193,9 @@ class Workload:
         return release(self)
 
     @cached_property
-    def held(self) -> NDArray[np.float64] | None:
-        """Of a released log: the seconds for which each job was held before its `submit`. None if no job was."""
-        return self.amounts(HELD) if HELD in self._column_names else None
-
-    @property
-    def logged_submit(self) -> NDArray[np.float64]:
-        """When each job was submitted, which its wait counts from."""
-        return self.submit if self.held is None else self.submit - self.held
-
-    def texts(self, column: str) -> tuple[list[str], NDArray[np.int64]]:
-        """A column's distinct values as text, by first appearance, and each job's place among them. Unknown is ""."""
-        if column not in self._column_names:
-            return [""], np.zeros(len(self), np.int64)
-        values = self.jobs[column].combine_chunks()
-        if values.null_count or not pa.types.is_integer(values.type):  # else only the distinct ones become text
-            values = values.cast(pa.string()).fill_null("")
-        coded = values.dictionary_encode()
-        distinct = coded.dictionary.to_numpy(zero_copy_only=False).tolist()
-        names = ["" if name == "-1" else name for name in map(str, distinct)]
-        return names, coded.indices.to_numpy().astype(np.int64)
-
-    def amounts(self, column: str) -> NDArray[np.float64]:
-        """What each job asks for of a resource; 0 where the log does not say."""
-        if column not in self._column_names:
-            return np.zeros(len(self))
-        kind = self.jobs[column].type
-        if not (pa.types.is_integer(kind) or pa.types.is_floating(kind)):
-            raise InputError(f"{self.name}: the column '{column}' must hold numbers, and holds {kind}.")
-        return np.fmax(self.jobs[column].to_numpy().astype(np.float64), 0)
-
-    @cached_property
     def on_demand(self) -> NDArray[np.bool_]:
         names, codes = self.texts("job_class")
         return np.array([name == ON_DEMAND for name in names])[codes]
-
-    @property
-    def has_workflows(self) -> bool:
-        """If so, dependencies are obeyed on any machine."""
-        return self.jobs.schema.get_field_index("workflow") >= 0
-
-    @cached_property
-    def is_task(self) -> NDArray[np.bool_]:
-        """Per job, whether it is part of a workflow."""
-        names, codes = self.texts("workflow")
-        return np.array([name != "" for name in names])[codes]
 
     @cached_property
     def requests(self) -> "Requests":
@@ -342,24 +233,9 @@ class Workload:
     @cached_property
     def digest(self) -> str:
         """A hash of all that a replay depends on."""
-        digest = hashlib.sha256(repr((int(self.machine_size), self.warmup_jobs, self.cooldown_jobs)).encode())
-        for column in (self.submit, self.runtime, self.limit, self.size, self.user_number):
-            digest.update(np.ascontiguousarray(column).data)
-        if (uncut := self.flags("limit_unknown") & (self.runtime > self.limit)).any():
-            digest.update(uncut.tobytes())
-        for column in self.refused.columns if self.refused else ():
-            digest.update(column.to_numpy().tobytes())
-        columns = list(_READ_BY_POLICIES)
-        if self.machine:
-            digest.update(self.machine.canonical().encode())
-            columns += [*_READ_BY_MACHINES, *self.machine.pools, *_READ_FOR_DEPENDENCIES * self.machine.dependencies]
-            columns += [prefix + name for name in self.machine.pools for prefix in (SHARE, STEP)]
-        for name in (*columns, *_READ_FOR_WORKFLOWS * self.has_workflows):
-            if name in self.jobs.column_names:
-                digest.update(name.encode())
-                for piece in range(0, len(self), 1 << 16):
-                    digest.update(repr(self.jobs[name].slice(piece, 1 << 16).to_pylist()).encode())
-        return digest.hexdigest()
+        from sim_engine.workloads.digest import workload_digest
+
+        return workload_digest(self)
 
     def window(self, start: float, end: float, warmup: float = 0.0, cooldown: float = 0.0) -> "Workload":
         """Measure the jobs that arrive in [start, end), among those of `warmup` seconds before and `cooldown` after.
@@ -385,7 +261,11 @@ class Workload:
 
     def part(self, jobs: pa.Table, **changes: Any) -> Self:
         """Some of the jobs, which keep what the whole log decides: users' numbers, and whether jobs overrun."""
-        of_the_log = {"among_users": self.has_users, "log_users": self.users_in_order, "overrun": self.overruns}
+        of_the_log: dict[str, Any] = {
+            "among_users": self.has_users,
+            "log_users": self.users_in_order,
+            "overrun": self.overruns,
+        }
         afresh: dict[str, Any] = {"set_aside": {}, "warmup_jobs": 0, "cooldown_jobs": 0, "refused": None}
         return replace(self, jobs=jobs, **afresh | of_the_log | changes)
 
@@ -426,15 +306,6 @@ class Workload:
             raise InputError("jobs cannot be added to a window with a warm-up or a cool-down.")
         both = pa.concat_tables([self.jobs, jobs], promote_options="default")
         return replace(self, jobs=_in_submit_order(both))
-
-
-def _by_first_appearance(users: NDArray[np.int64]) -> NDArray[np.int64]:
-    known = users >= 0
-    _, first, inverse = np.unique(users[known], return_index=True, return_inverse=True)
-    numbers = np.full(len(users), -1, np.int64)
-    numbers[known] = np.argsort(np.argsort(first))[inverse]
-    numbers.flags.writeable = False
-    return numbers
 
 
 def _typed(name: str, values: NDArray[Any]) -> pa.Array:

@@ -144,7 +144,7 @@ class ParquetLog:
 def write_parquet(workload: Workload, path: Path) -> list[str]:
     import pyarrow.parquet as pq
 
-    facts = {key: getattr(workload, key) for key in _FACTS} | {"set_aside": dict(workload.set_aside)}
+    facts: dict[str, Any] = {key: getattr(workload, key) for key in _FACTS} | {"set_aside": dict(workload.set_aside)}
     facts |= {key: float(facts[key]) for key in ("local_epoch", "utc_offset") if facts[key] is not None}
     facts["refused"] = workload.refused.to_pydict() if workload.refused else None
     jobs = workload.jobs.replace_schema_metadata({_KEY: json.dumps({"version": VERSION, **facts}, default=int)})
