@@ -16,6 +16,7 @@ BLOCKS = 8
 MIN_BLOCKS = 5  # that hold jobs; with fewer there is no interval
 RESAMPLES = 2000
 LEVEL = 0.95
+LONGEST_WAIT = 0.75  # in blocks; benchmarks/coverage.py gives the coverage on either side of it
 
 _GROUP_RESAMPLES = 400  # fewer, since each is computed by itself
 
@@ -38,6 +39,15 @@ def time_blocks(submit: Floats) -> Ints:
     """Each job's block: the period is cut into equal parts, and those that hold jobs are numbered."""
     edges = np.linspace(submit.min(), submit.max(), BLOCKS + 1)[1:-1]
     return np.unique(np.searchsorted(edges, submit, "right"), return_inverse=True)[1]
+
+
+def outlasts_blocks(longest_wait: float, period: float) -> bool:
+    """Whether a wait ties the blocks of a period together, so that no interval over them can be trusted.
+
+    A policy that starves jobs builds up a backlog which a longer period would show, and which the end of the replay
+    drains. Pass the longest wait since eligibility, of either policy.
+    """
+    return bool(longest_wait > LONGEST_WAIT * period / BLOCKS)
 
 
 def _draws(blocks: int) -> Ints:

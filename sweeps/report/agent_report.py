@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from sweeps import folder as layout
+from sweeps.report.accounts import DOUBTS
 from sweeps.report.agents import AgentComparison, own_objective_table, run_table
 from sweeps.report.entries import Results
 from sweeps.report.page import Section
@@ -23,7 +24,9 @@ def agent_sections(results: Results) -> Iterator[Section]:
             "blocks of time and the spread between seeds; each holds for itself, not for all at once."
         )
         figure, table = _standing_figure(comparison, workload, results.objectives), comparison.table(workload)
-        yield Section("agents" + f"-{number}" * several, f"Agents and baselines on {workload}", [text], figure, table)
+        doubts = dict.fromkeys(DOUBTS[own] for item in comparison.standings[workload] for own in item.doubts if own)
+        name = f"agents-{number}" if several else "agents"
+        yield Section(name, f"Agents and baselines on {workload}", [text, *doubts], figure, table)
     text = (
         f"What each agent was trained for, on the {'held-out' if results.folder.has_held_out else 'validation'} "
         "period: cut into episodes as in training, and whole. "

@@ -10,8 +10,9 @@ import pyarrow.compute as pc
 from sim_engine.metrics.definitions import METRICS
 from sim_engine.native import Floats
 from sweeps import folder as layout
+from sweeps.report.accounts import DIFFERENT_WORK, no_verdict, trusted
 from sweeps.report.entries import Entry, Results
-from sweeps.report.job_analysis import JOB_MEANS, JobComparison
+from sweeps.report.job_analysis import JOB_MEANS, JobComparison, per_job
 from sweeps.report.table import Cell, Table, metric_cell, number_cell, percent_cell
 from sweeps.scores import stored_scores
 from sweeps.statistics import Interval, seeded_ratio, time_blocks
@@ -24,6 +25,7 @@ class Standing(NamedTuple):
     is_agent: bool
     scores: dict[str, Floats]  # by metric, one per seed
     ratios: list[Interval]  # of `AgentComparison.metric`, over each of its references
+    doubts: list[str]  # for each of those, why there is no verdict
 
 
 class AgentComparison:
@@ -52,23 +54,27 @@ class AgentComparison:
         results = self._results
         rows = results.folder.read(layout.SIMULATIONS)
         rows = rows.filter((pc.field("period") == results.period) & (pc.field("workload") == workload))
-        if self.references:
-            jobs = JobComparison(results, number, results.agents)
-            block = time_blocks(jobs.submit)
-            theirs = [jobs.per_job(self._groups[name][0].label, self.metric) for name in self.references]
+        jobs = JobComparison(results, number, results.agents) if self.references else None
         for name, entries in self._groups.items():
-            ratios = []
-            if self.references:
-                ours = np.array([jobs.per_job(entry.label, self.metric) for entry in entries])
-                ratios = [seeded_ratio(ours, values, block) for values in theirs]
+            against = [self._against(jobs, entries, self._groups[other][0]) for other in self.references if jobs]
             own_rows = (rows.filter(pc.field(entry.column) == entry.row[entry.column]) for entry in entries)
             scores = np.array([stored_scores(own.to_pylist(), METRICS) for own in own_rows])
-            yield Standing(name, bool(entries[0].row.get("agent")), dict(zip(METRICS, scores.T, strict=True)), ratios)
+            by_metric = dict(zip(METRICS, scores.T, strict=True))
+            ratios, doubts = [ratio for ratio, _ in against], [doubt for _, doubt in against]
+            yield Standing(name, bool(entries[0].row.get("agent")), by_metric, ratios, doubts)
+
+    def _against(self, jobs: JobComparison, entries: list[Entry], reference: Entry) -> tuple[Interval, str]:
+        doubts = {self._results.doubt(entry, reference, jobs.name) for entry in entries}
+        doubt = DIFFERENT_WORK if DIFFERENT_WORK in doubts else max(doubts)
+        *ours, theirs = jobs.side_by_side([*([reference] if doubt == DIFFERENT_WORK else entries), reference])
+        values = np.array([per_job(table, self.metric) for table in ours])
+        interval = seeded_ratio(values, per_job(theirs, self.metric), time_blocks(theirs["submit"].to_numpy()))
+        return trusted(interval, doubt), doubt
 
     def table(self, workload: str, intervals: bool = True) -> Table:
         """A maximum is that of the worst seed, and every other score the mean over seeds."""
         rows: list[list[str | Cell]] = []
-        for name, _, scores, ratios in self.standings[workload]:
+        for name, _, scores, ratios, doubts in self.standings[workload]:
             own = scores[self.metric]
             spread = " to ".join(metric_cell(self.metric, x).text for x in (own.min(), own.max())) * (len(own) > 1)
             pooled = [
@@ -77,12 +83,13 @@ class AgentComparison:
             first, *rest = (
                 metric_cell(metric, float(value)) for metric, value in zip(self.metrics, pooled, strict=True)
             )
-            changes = [
-                percent_cell(ratio - 1) for interval in ratios for ratio in (interval if intervals else interval[:1])
-            ]
+            changes: list[str | Cell] = []
+            for reference, interval, doubt in zip(self.references, ratios, doubts, strict=True):
+                changes += [percent_cell(ratio - 1) for ratio in (interval if intervals else interval[:1])]
+                changes.append("" if name == reference else no_verdict(doubt) if doubt else interval.verdict(1))
             rows.append([name, first, spread, *rest, *changes])
-        parts = ("", " low", " high") if intervals else ("",)
-        against = [f"against {name}{part} %" for name in self.references for part in parts]
+        parts = (" %", " low %", " high %", ": verdict") if intervals else (" %", ": verdict")
+        against = [f"against {name}{part}" for name in self.references for part in parts]
         return Table(["policy", self.metric, "over seeds", *self.metrics[1:], *against], rows)
 
 

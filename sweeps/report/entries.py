@@ -15,7 +15,9 @@ from policies.learning.weights import Weights, open_weights
 from policies.policy import WEIGHTS, knows_the_future
 from sim_engine.metrics.definitions import RATIOS
 from sim_engine.native import Floats
+from sweeps.equal_work import NotRun
 from sweeps.folder import TRAINING_RUNS, StudyFolder
+from sweeps.report.accounts import Account, Accounts, doubt_between
 from sweeps.search.front import picks_of
 from sweeps.study.plan import Period
 
@@ -66,6 +68,9 @@ class Entry:
         value = self.row.get(f"{period}_{metric}")
         return math.nan if value is None else value
 
+    def not_run(self, period: Period) -> NotRun:
+        return NotRun(*(self.score(period, name) for name in NotRun._fields))
+
 
 class Results:
     def __init__(self, folder: StudyFolder) -> None:
@@ -89,13 +94,33 @@ class Results:
         return list(dict.fromkeys([*self.metrics, *stored]))
 
     @cached_property
+    def accounts(self) -> Accounts:
+        return Accounts(self.folder, self.metrics)
+
+    def _entry(self, row: dict[str, Any], name: str = "") -> Entry:
+        return Entry(self.accounts.with_shares(row), name)
+
+    def accounts_of(self, entry: Entry) -> dict[str, Account]:
+        """By workload, in the reported period."""
+        return self.accounts.of(entry.row, self.period)
+
+    def not_run(self, entry: Entry) -> NotRun:
+        return entry.not_run(self.period)
+
+    def doubt(self, one: Entry, other: Entry, workload: str | None = None) -> str:
+        """Why there is no verdict between the two on a workload, or else on all; nothing if there may be one."""
+        ours, theirs = self.accounts_of(one), self.accounts_of(other)
+        names = [name for name in ours if name in theirs and workload in (None, name)]
+        return doubt_between(map(ours.__getitem__, names), map(theirs.__getitem__, names))
+
+    @cached_property
     def baselines(self) -> list[Entry]:
-        return [Entry(row) for row in self.folder.baselines.to_pylist() if not row.get("agent")]
+        return [self._entry(row) for row in self.folder.baselines.to_pylist() if not row.get("agent")]
 
     @cached_property
     def agents(self) -> list[Entry]:
         """Those that the study trained, one per seed and preference."""
-        return [Entry(row) for row in self.folder.baselines.to_pylist() if row.get("agent")]
+        return [self._entry(row) for row in self.folder.baselines.to_pylist() if row.get("agent")]
 
     @cached_property
     def runs(self) -> list[dict[str, Any]]:
@@ -110,11 +135,11 @@ class Results:
     def _entries(self, trials: pa.Table) -> list[Entry]:
         """Without a space, the one trial is named for its policy, as a baseline is, if that tells it from them."""
         if self.study.space:
-            return list(map(Entry, trials.to_pylist()))
+            return list(map(self._entry, trials.to_pylist()))
         name = self.kind.label({} if "policy" in self.kind.refused else self.study.policy)
         if len(name) > _LONGEST_NAME or name in self.folder.baselines["baseline"].to_pylist():
             name = "this study"
-        return [Entry(row, name) for row in trials.to_pylist()]
+        return [self._entry(row, name) for row in trials.to_pylist()]
 
     @cached_property
     def trials(self) -> list[Entry]:

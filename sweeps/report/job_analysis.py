@@ -2,12 +2,11 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from sim_engine.metrics.breakdown import UNCLASSED, by_group
@@ -17,6 +16,7 @@ from sim_engine.native import Floats, Ints
 from sim_engine.workloads.workload import ON_DEMAND
 from sweeps import folder as layout
 from sweeps.kinds import metric_named
+from sweeps.report.accounts import DIFFERENT_WORK, no_verdict, trusted
 from sweeps.report.entries import Entry, Results
 from sweeps.report.table import printable
 from sweeps.statistics import LEVEL, Interval, mean_ratio, quantile_ratio, time_blocks
@@ -40,16 +40,17 @@ class Contrast(NamedTuple):
     metric: str
     theirs: float  # the baseline's value
     interval: Interval  # of the trial's value over that
+    doubt: str = ""  # why there is no verdict, and no interval
 
     @property
     def verdict(self) -> str:
-        return self.interval.verdict(1)
+        return no_verdict(self.doubt) if self.doubt else self.interval.verdict(1)
 
 
 class Group(NamedTuple):
     name: str
     jobs: int
-    mean_wait: dict[str, float]  # by policy
+    mean_wait: dict[str, float]  # by policy; NaN for one that ran different work
 
 
 def per_job(jobs: pa.Table, metric: str) -> Floats:
@@ -65,10 +66,14 @@ def _has_per_job(jobs: pa.Table, metric: str) -> bool:
     return metric in JOB_MEANS or _COLUMNS.get(metric) in jobs.column_names
 
 
-def in_common(runs: dict[str, list[pa.Table]]) -> dict[str, pa.Table]:
-    """Each policy's simulations as one table, without the jobs that an effect refused to any of the policies."""
+def in_common(runs: Mapping[str, list[pa.Table]]) -> dict[str, pa.Table]:
+    """Each policy's simulations as one table, without the jobs that an effect refused to any of the policies.
+
+    Simulations go by window, then by seed. A policy with one seed meets each of the others' seeds.
+    """
     kept: dict[str, list[pa.Table]] = {label: [] for label in runs}
-    for tables in zip(*runs.values(), strict=True):
+    most = max(map(len, runs.values()))
+    for tables in zip(*([jobs for jobs in own for _ in range(most // len(own))] for own in runs.values()), strict=True):
         if any(table["job_id"] != tables[0]["job_id"] for table in tables):
             rows = [{job: row for row, job in enumerate(_identities(table))} for table in tables]
             common = [job for job in rows[0] if all(job in own for own in rows)]
@@ -80,14 +85,19 @@ def in_common(runs: dict[str, list[pa.Table]]) -> dict[str, pa.Table]:
 
 
 def _identities(jobs: pa.Table) -> Iterator[tuple[object, ...]]:
+    """Not by size, which an effect may change under one policy alone."""
     seen: Counter[tuple[object, ...]] = Counter()
-    for job in zip(*(jobs[name].to_pylist() for name in ("job_id", "submit", "size")), strict=True):
+    for job in zip(*(jobs[name].to_pylist() for name in ("job_id", "submit")), strict=True):
         seen[job] += 1
         yield *job, seen[job]
 
 
+def _classes(jobs: pa.Table) -> NDArray[np.str_]:
+    return np.array([name or UNCLASSED for name in jobs["job_class"].to_pylist()])
+
+
 class JobComparison:
-    """Of the jobs that every policy ran, in the same windows, so that their tables match row for row."""
+    """Groups are of the `peers`, which ran the work of the first baseline, and of the jobs that all of them ran."""
 
     def __init__(self, results: Results, workload: int, others: Sequence[Entry] = ()) -> None:
         entry = results.folder.manifest["workloads"][workload]
@@ -95,70 +105,75 @@ class JobComparison:
         self.picks, self.baselines = (
             [item for item in some if not item.row["error"]] for some in (results.picks, results.baselines)
         )
-        self._results, self._workload = results, workload
-        simulations = results.folder.read(layout.SIMULATIONS, ["trial", "baseline", "workload", "period", "task_id"])
-        rows = simulations.filter((pc.field("period") == "held_out") & (pc.field("workload") == self.name))
-        self.runs = {  # by policy: all the jobs of each simulation
-            item.label: self._jobs_of(item, rows)
-            for item in (*self.picks, *self.baselines, *others)
-            if not item.row["error"]
-        }
-        self._tables = in_common(self.runs)
-        self._jobs = next(iter(self._tables.values()))
+        self._results, self._workload, self._machine_size = results, workload, entry["machine_size"]
+        entries = [item for item in (*self.picks, *self.baselines, *others) if not item.row["error"]]
+        self.runs = {item.label: self._jobs_of(item) for item in entries}  # by policy: the jobs of each simulation
+        self.seeds = {item.label: results.accounts_of(item)[self.name].seeds for item in entries}
+        first = (self.baselines or entries)[0]
+        self.peers = [item.label for item in entries if results.doubt(item, first, self.name) != DIFFERENT_WORK]
+        self._tables = in_common({label: self.runs[label] for label in self.peers})
+        self._repeats = max(self.seeds[label] for label in self.peers)  # of each job in those tables
+        self._jobs = self._tables[first.label]
         self.submit: Floats = self._jobs["submit"].to_numpy()
-        self._size_class = size_classes(self._jobs["size"].to_numpy(), entry["machine_size"])
+        self._size_class = size_classes(self._jobs["size"].to_numpy(), self._machine_size)
 
-    def _jobs_of(self, entry: Entry, simulations: pa.Table) -> list[pa.Table]:
-        tasks = simulations.filter(pc.field(entry.column) == entry.row[entry.column])["task_id"].to_pylist()
-        return [self._results.folder.read(layout.table_file(layout.JOBS, task)) for task in tasks]
+    def _jobs_of(self, entry: Entry) -> list[pa.Table]:
+        simulations = self._results.accounts.simulations(entry.row, "held_out", self.name)
+        return [self._results.folder.read(layout.table_file(layout.JOBS, row["task_id"])) for row in simulations]
 
     def per_job(self, label: str, metric: str) -> Floats:
-        return per_job(self._tables[label], metric)
+        return per_job(self._tables[label], metric) if label in self._tables else np.full(len(self.submit), np.nan)
 
-    def _of_some_jobs(self, name: str) -> tuple[str, NDArray[np.bool_]]:
+    def side_by_side(self, entries: Sequence[Entry]) -> list[pa.Table]:
+        """The jobs that all of these ran, whatever became of them under other policies."""
+        return list(in_common({str(at): self.runs[entry.label] for at, entry in enumerate(entries)}).values())
+
+    def _of_some_jobs(self, name: str, jobs: pa.Table) -> tuple[str, NDArray[np.bool_]]:
         """A metric's name without the suffix of a class, and the jobs that it covers."""
         if size_class := metric_named(name).size_class:
-            return name.removesuffix(f"_{size_class}"), self._size_class == list(SIZE_CLASSES).index(size_class)
+            place = list(SIZE_CLASSES).index(size_class)
+            members = size_classes(jobs["size"].to_numpy(), self._machine_size) == place
+            return name.removesuffix(f"_{size_class}"), members
         if name.endswith("_on_demand"):
-            return name.removesuffix("_on_demand"), self._classes() == ON_DEMAND
-        return name, np.ones(len(self.submit), bool)
+            return name.removesuffix("_on_demand"), _classes(jobs) == ON_DEMAND
+        return name, np.ones(len(jobs), bool)
 
     def contrasts(self, level: float = LEVEL) -> Iterator[Contrast]:
         """For the standard metrics, and for each objective that is a mean or a quantile of what the jobs store."""
+        pairs = []
+        for pick, baseline in itertools.product(self.picks, self.baselines):
+            doubt = self._results.doubt(pick, baseline, self.name)
+            # Between different work only the baseline's own value is shown, and that is of all its jobs.
+            tables = self.side_by_side([baseline if doubt == DIFFERENT_WORK else pick, baseline])
+            pairs.append((pick, baseline, doubt, tables))
         for name in dict.fromkeys([*self._results.objectives, *_STANDARD]):
-            metric, members = self._of_some_jobs(name)
-            if not members.any():
-                continue
-            block = time_blocks(self.submit[members])
-            for pick, baseline in itertools.product(self.picks, self.baselines):
-                if not all(_has_per_job(self._tables[item.label], metric) for item in (pick, baseline)):
+            for pick, baseline, doubt, tables in pairs:
+                metric, members = self._of_some_jobs(name, tables[1])
+                if not (members.any() and all(_has_per_job(table, metric) for table in tables)):
                     continue
-                ours, theirs = (self.per_job(item.label, metric)[members] for item in (pick, baseline))
+                block = time_blocks(tables[1]["submit"].to_numpy()[members])
+                ours, theirs = (per_job(table, metric)[members] for table in tables)
                 if share := QUANTILES.get(metric):
                     value, interval = np.quantile(theirs, share), quantile_ratio(ours, theirs, block, share, level)
                 else:
                     value, interval = theirs.mean(), mean_ratio(ours, theirs, block, level)
-                yield Contrast(pick.label, baseline.label, name, float(value), interval)
+                yield Contrast(pick.label, baseline.label, name, float(value), trusted(interval, doubt), doubt)
 
     def groups(self, names: list[str], group: Ints) -> list[Group]:
         counts = np.bincount(group, minlength=len(names))
-        sums = {label: np.bincount(group, self.per_job(label, "mean_wait"), len(names)) for label in self._tables}
-        seeds = self._results.study.replay.seeds
+        sums = {label: np.bincount(group, self.per_job(label, "mean_wait"), len(names)) for label in self.runs}
         return [
-            Group(name, int(counts[at]) // seeds, {label: float(own[at] / counts[at]) for label, own in sums.items()})
-            for at, name in enumerate(names)
-            if counts[at]
+            Group(name, round(count / self._repeats), {label: float(own[at] / count) for label, own in sums.items()})
+            for at, (name, count) in enumerate(zip(names, counts.tolist(), strict=True))
+            if count
         ]
 
-    def _classes(self) -> NDArray[np.str_]:
-        return np.array([name or UNCLASSED for name in self._jobs["job_class"].to_pylist()])
-
     def by_class(self) -> dict[str, dict[str, dict[str, float]]]:
-        """Figures by policy, then by class of job; nothing if the workload has no classes."""
+        """Figures by peer, then by class of job; nothing if the workload has no classes. Counts are of one replay."""
         if "job_class" not in self._jobs.column_names:
             return {}
-        names, group = np.unique(self._classes(), return_inverse=True)
-        return {
+        names, group = np.unique(_classes(self._jobs), return_inverse=True)
+        found = {
             label: by_group(
                 names.tolist(),
                 group,
@@ -168,6 +183,9 @@ class JobComparison:
             )
             for label, table in self._tables.items()
         }
+        for figures in (figures for classes in found.values() for figures in classes.values()):
+            figures |= {name: figures[name] / self._repeats for name in ("jobs", "interruptions")}
+        return found
 
     def by_size(self) -> list[Group]:
         return self.groups(list(SIZE_CLASSES), self._size_class)

@@ -1,15 +1,18 @@
 """Figures of the picks against the baselines, job for job."""
 
 import itertools
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from sweeps.report.accounts import DIFFERENT_WORK, no_verdict
 from sweeps.report.job_analysis import USERS_SHOWN, Contrast, Group
 from sweeps.report.style import BLUE, GREY, ORANGE, PICK_COLOURS, add_legend, metric_axis, panels, time_unit
 
 _CLASSES_SHOWN = 12
+_REMARK: Any = {"ha": "center", "va": "center", "color": "#666666", "backgroundcolor": "white"}
 
 
 def _offsets(count: int) -> list[float]:
@@ -29,12 +32,19 @@ def interval_figure(contrasts: list[Contrast]) -> Figure:
             estimate, low, high = np.reshape([item.interval for item in drawn], (-1, 3)).T
             rows = [baselines.index(item.baseline) + offset for item in drawn]
             axes.hlines(rows, low, high, color=colour)
-            axes.scatter(estimate, rows, s=16, color=colour, label=trial)
+            axes.scatter([], [], s=16, color=colour, label=trial)
+            faces = ["white" if item.doubt else colour for item in drawn]
+            axes.scatter(estimate, rows, s=16, facecolor=faces, edgecolor=colour, linewidth=0.9, zorder=3)
+        for row, baseline in enumerate(baselines):
+            if all(item.doubt == DIFFERENT_WORK for item in own if item.baseline == baseline):
+                axes.annotate(no_verdict(DIFFERENT_WORK), (0.5, row), xycoords=axes.get_yaxis_transform(), **_REMARK)
         axes.axvline(1, color="black", linewidth=0.8)
         axes.set_yticks(range(len(baselines)), [f"against {name[:24]}" for name in baselines])
         axes.set_ylim(len(baselines) - 0.5, -0.5)
         axes.set_xlim(min(0.48, axes.get_xlim()[0]), max(2.1, axes.get_xlim()[1]))
         axes.tick_params(labelleft=grid.index(axes) % 3 == 0)
+    if any(item.doubt not in ("", DIFFERENT_WORK) for item in contrasts):
+        grid[-1].scatter([], [], s=16, facecolor="white", edgecolor="black", linewidth=0.9, label="hollow: no verdict")
     add_legend(figure)
     return figure
 

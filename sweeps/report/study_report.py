@@ -1,11 +1,13 @@
 """The report of one study."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from sweeps.equal_work import NotRun
 from sweeps.files import to_json, write_file
 from sweeps.folder import ADVICE, TUNING, StudyFolder
 from sweeps.report import job_figures, search_figures
+from sweeps.report.accounts import DOUBTS
 from sweeps.report.agent_report import agent_sections
 from sweeps.report.entries import Results
 from sweeps.report.grid import grid_sections
@@ -14,7 +16,7 @@ from sweeps.report.page import Section, write_page
 from sweeps.report.search_analysis import hypervolume_trace, importances
 from sweeps.report.style import house_style
 from sweeps.report.summary import RATIOS_EXPLAINED, front_table, verdict
-from sweeps.report.table import Cell, Table, count_cell, metric_cell, percent_cell
+from sweeps.report.table import Cell, Table, count_cell, metric_cell, percent_cell, share_cell
 from sweeps.report.variability import variability_sections
 from sweeps.statistics import BLOCKS, LEVEL
 from sweeps.tuning.advice import Advice
@@ -115,9 +117,10 @@ def search_sections(results: Results, difference: str) -> Iterator[Section]:
         )
 
 
-def _contrast_row(item: Contrast) -> list[str | Cell]:
-    changes = [percent_cell(ratio - 1) for ratio in item.interval]
-    return [item.trial, item.baseline, item.metric, metric_cell(item.metric, item.theirs), *changes, item.verdict]
+def _contrast_row(item: Contrast, shares: Mapping[str, NotRun]) -> list[str | Cell]:
+    figures = [metric_cell(item.metric, item.theirs), *(percent_cell(ratio - 1) for ratio in item.interval)]
+    not_run = [share_cell(shares[label].work_not_run) for label in (item.trial, item.baseline)]
+    return [item.trial, item.baseline, item.metric, *figures, item.verdict, *not_run]
 
 
 def _class_table(by_policy: dict[str, dict[str, dict[str, float]]]) -> Table:
@@ -140,34 +143,38 @@ def _job_sections(results: Results, workload: int, user_names: bool) -> Iterator
         f"Pick over baseline on the same held-out jobs; below 1 is better. The {LEVEL:.0%} intervals resample "
         f"{BLOCKS} blocks of time, and each holds for itself, not for all at once. A maximum has no such interval."
     )
+    doubts = dict.fromkeys(DOUBTS[item.doubt] for item in contrasts if item.doubt)
+    shares = {item.label: results.accounts_of(item)[jobs.name].not_run for item in (*jobs.picks, *jobs.baselines)}
     header = ["trial", "baseline", "metric", "baseline value", "change %", "low %", "high %", "verdict"]
-    table = Table(header, [_contrast_row(item) for item in contrasts])
-    yield Section(
-        f"intervals{suffix}",
-        f"Against each baseline{on}",
-        [text],
-        job_figures.interval_figure(contrasts),
-        table,
-        True,
+    table = Table(
+        [*header, "work_not_run", "baseline work_not_run"], [_contrast_row(item, shares) for item in contrasts]
     )
+    figure = job_figures.interval_figure(contrasts)
+    yield Section(f"intervals{suffix}", f"Against each baseline{on}", [text, *doubts], figure, table, True)
+
+    first = jobs.baselines[0].label
+    apart = ", ".join(label for label in jobs.runs if label not in jobs.peers)
+    left_out = [f"These ran other work than {first}, and are left out: {apart}."] if apart else []
 
     if classes := jobs.by_class():
-        text = "Held-out jobs by their class. With several seeds, the counts are sums over them."
+        text = "Held-out jobs by their class. Counts are of one replay; with several seeds, they are means over those."
         yield Section(
             f"classes{suffix}",
             f"Each class of job{on}",
-            [text],
+            [text, *left_out],
             job_figures.class_figure(classes),
             _class_table(classes),
         )
 
-    yield from variability_sections(jobs.runs, suffix, on)
+    yield from variability_sections({label: jobs.runs[label] for label in jobs.peers}, jobs.seeds, suffix, on)
 
     sizes, users = jobs.by_size(), jobs.by_user(user_names)
-    trials, baseline = [pick.label for pick in jobs.picks], jobs.baselines[0].label
-    lines = [f"Held-out mean wait against the first baseline, {baseline}; the table has the others."]
+    trials = [pick.label for pick in jobs.picks if pick.label in jobs.peers]
+    if not trials:
+        return
+    lines = [f"Held-out mean wait against the first baseline, {first}; the table has the others.", *left_out]
     for trial in trials if users else ():
-        changes = [user.mean_wait[trial] - user.mean_wait[baseline] for user in users]
+        changes = [user.mean_wait[trial] - user.mean_wait[first] for user in users]
         gain, lose = sum(change < 0 for change in changes), sum(change > 0 for change in changes)
         lines[0] += f" With {trial}, {gain} of {len(users)} users wait less and {lose} wait longer."
     lines += ["The log does not tell users apart."] * (not users)
@@ -175,12 +182,12 @@ def _job_sections(results: Results, workload: int, user_names: bool) -> Iterator
         [
             group.name,
             count_cell(group.jobs),
-            *(metric_cell("mean_wait", x) for x in group.mean_wait.values()),
+            *(metric_cell("mean_wait", x) for x in map(group.mean_wait.__getitem__, jobs.peers)),
         ]
         for group in (*sizes, *users)
     ]
-    table = Table(["group", "jobs", *sizes[0].mean_wait], rows)
-    figure = job_figures.gains_figure(sizes, users, trials, baseline)
+    table = Table(["group", "jobs", *jobs.peers], rows)
+    figure = job_figures.gains_figure(sizes, users, trials, first)
     yield Section(f"gains{suffix}", f"Who gains and who loses{on}", lines, figure, table, True)
 
 

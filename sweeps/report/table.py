@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from sim_engine.units import format_duration
+from sweeps.equal_work import NotRun, share_text
 from sweeps.kinds import metric_named
 
 _LATEX = {mark: f"\\{mark}" for mark in "&%$#_{}"} | {
@@ -45,7 +46,13 @@ def count_cell(count: int) -> Cell:
     return Cell(count, f"{count:,}")
 
 
+def share_cell(share: float) -> Cell:
+    return Cell(share, share_text(share))
+
+
 def metric_cell(metric: str, value: float, signed: bool = False) -> Cell:
+    if metric in NotRun._fields:
+        return share_cell(value)
     unit = metric_named(metric).unit
     text = format_duration(value) if unit == "s" and math.isfinite(value) else format_number(value)
     if unit in ("J", "W") and 1e3 <= abs(value) < 1e21:

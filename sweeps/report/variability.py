@@ -38,7 +38,9 @@ def bands_of(tables: Sequence[pa.Table]) -> list[Band]:
     ]
 
 
-def variability_sections(runs: Mapping[str, Sequence[pa.Table]], suffix: str, on: str) -> Iterator[Section]:
+def variability_sections(
+    runs: Mapping[str, Sequence[pa.Table]], seeds: Mapping[str, int], suffix: str, on: str
+) -> Iterator[Section]:
     """One, if any policy ran with the effect `interference`."""
     known = {label: bands_of(tables) for label, tables in runs.items() if "utilization" in tables[0].column_names}
     if not any(known.values()):
@@ -46,10 +48,15 @@ def variability_sections(runs: Mapping[str, Sequence[pa.Table]], suffix: str, on
     text = (
         "Held-out jobs of several processors, by the share of the machine in use while they ran. Their slowdown is "
         "against running alone on the same nodes; the last column is against the log, and so includes the placement. "
-        "With several seeds, the counts are sums over them."
+        "Counts are of one replay; with several seeds, they are means over those."
     )
     rows: list[list[str | Cell]] = [
-        [label, _BANDS[place], count_cell(jobs), *(Cell(float(value), f"{value:.3f}") for value in values)]
+        [
+            label,
+            _BANDS[place],
+            count_cell(round(jobs / seeds[label])),
+            *(Cell(float(value), f"{value:.3f}") for value in values),
+        ]
         for label, bands in known.items()
         for place, jobs, *values in bands
     ]

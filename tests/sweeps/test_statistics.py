@@ -28,7 +28,15 @@ def test_intervals_cover_a_known_ratio_where_resampling_jobs_does_not():
 
 
 def test_coverage_on_real_replays():
-    assert (coverage("wfp", load=0.7, slices=100, jobs=4000) >= 0.88).all()
+    hits, trusted = coverage("wfp", load=0.6, slices=100, jobs=6000)
+    assert trusted.mean() > 0.9
+    assert (hits[trusted].mean(axis=0) >= 0.88).all()
+
+
+def test_the_intervals_of_a_policy_that_starves_jobs_miss_and_are_withheld():
+    hits, trusted = coverage("sjf", load=0.9, slices=20, jobs=4000)
+    assert hits[:, 0].mean() < 0.5
+    assert not trusted.any()
 
 
 def test_resampled_quantiles_equal_those_of_the_resamples_themselves():
