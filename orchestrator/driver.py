@@ -12,6 +12,7 @@ from typing import Any
 
 from orchestrator.errors import RunError, StoppedError
 from orchestrator.execution.executor import Executor, InProcess
+from orchestrator.interrupts import STOP_SIGNALS, abandon_task, saving_if_stuck
 from orchestrator.processes import handling
 from orchestrator.progress import ProgressDisplay
 from orchestrator.store.store import Store, is_done, writing
@@ -19,8 +20,6 @@ from sweeps.campaign import Campaign, Contender
 from sweeps.folder import StudyFolder
 from sweeps.study.plan import Plan
 from sweeps.tasks import Outcome
-
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGHUP)
 
 _DRAIN_SECONDS = 3.0  # for batches that are under way when a run stops
 
@@ -65,6 +64,7 @@ class _Run:
             def executor() -> Executor:
                 opened = stack.enter_context(open_executor())
                 stack.enter_context(self._catching_signals())
+                stack.enter_context(saving_if_stuck(self._store.flush))
                 stack.callback(self._store.flush)  # first, since leaving a broken cluster can take long
                 return opened
 
@@ -135,6 +135,7 @@ class _Run:
             if self._signal and number == signal.SIGINT:
                 raise KeyboardInterrupt
             self._signal = number
+            abandon_task(frame)
 
         is_main = threading.current_thread() is threading.main_thread()
         wanted = [number for number in STOP_SIGNALS if is_main and signal.getsignal(number) != signal.SIG_IGN]

@@ -6,6 +6,7 @@ import threading
 from collections import deque
 from typing import Any, NoReturn, Protocol
 
+from orchestrator.interrupts import TaskAbandoned
 from sweeps.study.plan import Plan
 from sweeps.tasks import Evaluator, Outcome, Task
 
@@ -73,4 +74,7 @@ class InProcess:
         self._timeout = plan.study.limits.timeout
 
     def exchange(self, ready: deque[Task], wait: float) -> list[Outcome]:
-        return [run_in_time(self._evaluator, ready.popleft(), self._timeout, or_exit=False)] if ready else []
+        try:
+            return [run_in_time(self._evaluator, ready.popleft(), self._timeout, or_exit=False)] if ready else []
+        except TaskAbandoned:
+            return []

@@ -65,6 +65,7 @@ def call_python(typing_context: Any, block: Any, method: Any, *arguments: Any) -
 
     def generate(context: Any, builder: Any, call: Any, args: Any) -> Any:
         python = context.get_python_api(builder)
+        gil = python.gil_ensure()
 
         def box(kind: Any, value: Any) -> Any:
             if not isinstance(kind, BlockType):
@@ -78,6 +79,7 @@ def call_python(typing_context: Any, block: Any, method: Any, *arguments: Any) -
         result = python.call_method(boxed[0], method.literal_value, boxed[1:])
         for item in (*boxed, result):
             python.decref(item)
+        python.gil_release(gil)
         with cgutils.if_unlikely(builder, cgutils.is_null(builder, result)):
             context.call_conv.return_exc(builder)
         return context.get_dummy_value()

@@ -10,14 +10,13 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.caching import FunctionCache
 from numba.core.registry import CPUDispatcher
-from numba.core.runtime import rtsys
 from numba.extending import overload_method
 
 from sim_engine.collector import collector_paused
 from sim_engine.folders import cache_folder
 from sim_engine.native.block import Block, numba_type
+from sim_engine.native.cache import CodeCache
 from sim_engine.native.layout import BlockType
 from sim_engine.native.linking import Shared
 from sim_engine.native.pipeline import CalleeCompiler, EntryCompiler, quick_typing
@@ -37,14 +36,6 @@ _DEFAULTS = {
     "forceinline": False,
     "_nrt": True,
 }
-
-
-class _Cache(FunctionCache):
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        """Without importing all of Numba's implementations first, which only compiling needs."""
-        rtsys.initialize(context)
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, context)
 
 
 class Kernel(CPUDispatcher):
@@ -71,8 +62,11 @@ class Kernel(CPUDispatcher):
 
     @functools.cached_property
     def _for_python(self) -> "Kernel":
-        """A twin with the wrapper that Python needs. Few functions are called so, and wrappers are slow to compile."""
-        return self._entry_point("python", no_cpython_wrapper=False)
+        """A twin with the wrapper that Python needs. Few functions are called so, and wrappers are slow to compile.
+
+        It releases the GIL, so that another thread can end a process whose compiled code loops.
+        """
+        return self._entry_point("python", no_cpython_wrapper=False, nogil=True)
 
     @functools.cached_property
     def _for_stages(self) -> "Kernel":
@@ -104,7 +98,7 @@ class Kernel(CPUDispatcher):
         settings: Any = numba.config
         users_choice, settings.CACHE_DIR = settings.CACHE_DIR, str(cache_folder() / "compiled" / name)
         try:
-            self._cache = _Cache(self.py_func)
+            self._cache = CodeCache(self.py_func)
         finally:
             settings.CACHE_DIR = users_choice
 

@@ -1,0 +1,108 @@
+"""Ending a command on a signal while it is inside a simulation, even one that never returns.
+
+Python runs a handler only between its own instructions, so compiled code that loops never sees one, and a policy can
+swallow what a handler raises. A thread therefore hears signals too. It can run because compiled code releases the GIL.
+"""
+
+import os
+import select
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from types import FrameType
+from typing import NoReturn
+
+from orchestrator.errors import FAILED
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGHUP)
+
+_GRACE = 1.5  # seconds for which one call may ignore a signal
+_TASK, _COMPILED = "Evaluator.run", "Kernel.__call__"  # by name, since importing them would slow every command
+_SHOW_CURSOR = "\x1b[?25h\n"  # a progress bar hides it
+
+_savers: list[Callable[[], None]] = []
+
+
+class TaskAbandoned(BaseException):
+    """Not an Exception, so that a policy's own handlers let it pass."""
+
+
+def _outermost(frame: FrameType | None, *names: str) -> FrameType | None:
+    stack = traceback.walk_stack(frame) if frame else ()
+    return next(reversed([item for item, _ in stack if item.f_code.co_qualname in names]), None)
+
+
+def abandon_task(frame: FrameType | None) -> None:
+    """For a signal's handler: leave the task that this process is running, if there is one."""
+    if _outermost(frame, _TASK):
+        raise TaskAbandoned
+
+
+@contextmanager
+def saving_if_stuck(save: Callable[[], None]) -> Iterator[None]:
+    """Have the watchdog call this, from its own thread, before it ends the process."""
+    _savers.append(save)
+    try:
+        yield
+    finally:
+        _savers.remove(save)
+
+
+@contextmanager
+def watchdog() -> Iterator[None]:
+    """End the process if a simulation goes on in spite of a signal to stop, or of its timeout."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    previous = signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
+    threading.Thread(target=_watch, args=(reader, threading.get_ident()), daemon=True).start()
+    try:
+        yield
+    finally:
+        signal.set_wakeup_fd(previous)
+        os.close(writer)
+
+
+def _watch(pipe: int, thread: int) -> None:
+    """The pipe gets each signal's number, and is closed when the command ends."""
+
+    def call() -> FrameType | None:
+        return _outermost(sys._current_frames().get(thread), _TASK, _COMPILED)
+
+    stop, is_late, suspect = 0, False, None
+    while True:
+        if select.select([pipe], [], [], _GRACE if stop or is_late else None)[0]:
+            if not (numbers := os.read(pipe, 256)):
+                break
+            if stop and suspect and suspect is call() and signal.SIGINT in numbers:
+                _end(stop)
+            stop = stop or next((number for number in numbers if number in STOP_SIGNALS), 0)
+            is_late = signal.SIGALRM in numbers and signal.getitimer(signal.ITIMER_REAL)[0] == 0
+        elif suspect and suspect is call():
+            _end(stop)
+        else:
+            is_late = False
+        suspect = call()
+    os.close(pipe)
+
+
+def _end(number: int) -> NoReturn:
+    """`number` is the signal's, or 0 for a timeout."""
+    message = (
+        f"stopped by {signal.Signals(number).name} inside a simulation that did not return."
+        if number
+        else "a simulation ran past limits.timeout and cannot be stopped in this process. Mend the policy, or use "
+        "--workers 1 or more, which records it as failed."
+    )
+    with suppress(OSError):
+        for save in _savers:
+            save()
+            message += " The results so far are saved, and the same command resumes the study."
+    with suppress(OSError):
+        os.write(2, f"{_SHOW_CURSOR if os.isatty(2) else ''}Error: {message}\n".encode())
+    os._exit(128 + number if number else FAILED)

@@ -1,0 +1,66 @@
+"""Compiled code on disk. A file that is damaged counts as absent, so its function is compiled and written again."""
+
+import hashlib
+import pickle
+import secrets
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
+from numba.core.serialize import dumps
+
+_SEAL = 4  # bytes
+
+
+def _seal(path: Path, content: bytes | memoryview) -> bytes:
+    """It covers the name too, so one function's code never passes for another's."""
+    return zlib.crc32(content, zlib.crc32(path.name.encode())).to_bytes(_SEAL)
+
+
+class _SealedFiles:
+    """In place of Numba's index and data files: one file for each key, which begins with a checksum.
+
+    Garbled machine code can still be unpickled, and would then crash the process or give wrong results.
+    """
+
+    def __init__(self, folder: str, stem: str) -> None:
+        self._folder, self._stem = Path(folder), stem
+
+    def _path(self, key: Any) -> Path:
+        return self._folder / f"{self._stem}.{hashlib.sha256(repr(key).encode()).hexdigest()[:16]}.code"
+
+    def load(self, key: Any) -> Any:
+        path = self._path(key)
+        try:
+            stored = memoryview(path.read_bytes())
+        except OSError:
+            return None
+        return pickle.loads(stored[_SEAL:]) if stored[:_SEAL] == _seal(path, stored[_SEAL:]) else None
+
+    def save(self, key: Any, code: Any) -> None:
+        path, content = self._path(key), dumps(code)
+        partial = path.with_name(f".partial-{secrets.token_hex(8)}")
+        try:
+            partial.write_bytes(_seal(path, content) + content)
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+class CodeCache(FunctionCache):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file = _SealedFiles(self._cache_path, self._impl.filename_base)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Without importing all of Numba's implementations first, which only compiling needs."""
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        with suppress(OSError):  # with a full disk the code is still there for this process
+            self._save_overload(signature, result)
