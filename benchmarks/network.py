@@ -114,7 +114,7 @@ def _our_speed(keys: dict[str, Any], cycles: int) -> float:
 def speed(booksim: Path | None) -> None:
     _our_speed({}, 1)
     for routing in ("par", "q-adaptive"):
-        ours = _our_speed(published_settings() | {"routing": routing}, 3000)
+        ours = _our_speed(published_settings() | {"routing": routing, "learning": 0}, 3000)
         show(f"1,056 nodes, packets of one flit, {routing}", ours, "flits/s")
     show("theta, ugaln", _our_speed({"topology": "theta", "routing": "ugaln"}, 2000), "flits/s")
     ours = _our_speed({}, 13_000)

@@ -24,7 +24,6 @@ replay: {seeds: 2}
 space:
   network.traffic: [uniform, adversarial]
   network.routing: [q-adaptive, ugalg, ugaln, par, valn]
-  network.warmup: {choices: [25000], when: {network.routing: q-adaptive}} # 800 microseconds to learn in
   network.load: [0.2, 0.45, 0.8, 1.0]
 
 objectives: [accepted_throughput]

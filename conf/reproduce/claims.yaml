@@ -465,9 +465,7 @@ comparisons:
   - name: q-adaptive-uniform
     study: ../q_adaptive.yaml
     smaller:
-      <<: &smaller-dragonfly
-        network.topology: dragonfly:p=3,a=6,h=3
-        space.network.warmup: {choices: [15625], when: {network.routing: q-adaptive}} # 500 microseconds
+      network.topology: dragonfly:p=3,a=6,h=3
       space.network.traffic: [uniform]
       space.network.routing: [q-adaptive, ugalg, par]
       space.network.load: [0.8, 1.0]
@@ -478,7 +476,7 @@ comparisons:
       basis: abstract
       why: >-
         Best cases over loads, patterns and rival routings on 1,056 nodes. Here the loads are fixed beforehand and times
-        are whole cycles of 32 ns. The default budget has 342 nodes, which learn for the claimed 500 µs.
+        are whole cycles of 32 ns. The routers learn until they have settled. The default budget has 342 nodes.
     rows:
       - &throughput
         metric: accepted_throughput
@@ -491,7 +489,7 @@ comparisons:
   - name: q-adaptive-adversarial
     study: ../q_adaptive.yaml
     smaller:
-      <<: *smaller-dragonfly
+      network.topology: dragonfly:p=3,a=6,h=3
       space.network.traffic: [adversarial]
       space.network.routing: [q-adaptive, valn]
       network.detour_bias: null # only UGAL and PAR read it
@@ -512,7 +510,8 @@ comparisons:
       basis: repository
       why: >-
         The claims are read from the authors' plot, for 1,056 nodes. Here messages and computation are a twentieth as
-        long, which leaves less time to learn, and the allreduce is assumed. The default budget has 72 nodes.
+        long, the routers first learn until they have settled, and the allreduce is assumed. The default budget has 72
+        nodes.
     rows:
       - {metric: comm_time, against: {mix.routing: par}, claim: -0.19}
       - {metric: comm_slowdown, claim: 1.05}

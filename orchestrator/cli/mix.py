@@ -7,6 +7,7 @@ from orchestrator.cli import output
 from sim_engine import InputError
 from sim_engine.network.applications.results import SLOWDOWNS, scale_notes
 from sim_engine.network.applications.settings import read_mix
+from sim_engine.network.results import UNSETTLED
 from sweeps.report.table import Cell, Table, count_cell, format_number
 
 
@@ -32,7 +33,6 @@ def run_jobs(
     jobs_out: Path | None,
     links_out: Path | None,
     timeline_out: Path | None,
-    force: bool,
     as_json: bool,
 ) -> None:
     if timeline_out:
@@ -44,9 +44,6 @@ def run_jobs(
         mix = read_mix({key: value for key, value in given.items() if value is not None})
     for key, why in mix.unread.items():
         raise InputError(f"{key}: {why} Drop it.")
-    for path in (jobs_out, links_out):
-        output.check_target(path, output.TABLE_FORMATS, force)
-    output.keep_apart(jobs_out, links_out)
 
     from sim_engine import run_mix
 
@@ -54,6 +51,8 @@ def run_jobs(
         result = run_mix(mix, seed)
     rows = result.jobs.to_pylist()
     warnings = scale_notes(rows)
+    if result.metrics["unsettled"]:
+        warnings.append(f"{UNSETTLED}.")
     output.warn(warnings)
     for target, table in ((jobs_out, result.jobs), (links_out, result.links)):
         if target:
@@ -65,3 +64,5 @@ def run_jobs(
     rate = mix.flit_bytes / mix.cycle_ns
     print(f"{mix.topology}, {mix.shape.nodes:,} nodes, {mix.routing} routing, {rate:.3g} GB/s a node\n")
     output.print_table(_table(rows, mix.alone))
+    if mix.learns:
+        print(f"\nThe routers practised on these jobs for up to {result.metrics['learning_cycles']:,.0f} cycles.")

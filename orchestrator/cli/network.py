@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from orchestrator.cli.options import Changes, Force, Json
+from orchestrator.cli.targets import claim
 
 
 def network(
@@ -69,10 +70,12 @@ def network(
     from sim_engine import InputError
     from sim_engine.documents import parse_assignments
     from sim_engine.errors import excerpt
-    from sim_engine.network.results import NETWORK_METRICS
+    from sim_engine.network.results import LEARNING_METRICS, NETWORK_METRICS, UNSETTLED
     from sim_engine.network.settings import read_network
     from sweeps.report.table import Table, number_cell
 
+    for path in (jobs_out, links_out, timeline_out):
+        claim(path, output.TABLE_FORMATS, force)
     keys = {key.lower(): value for key, value in parse_assignments(changes or ()).items()}
     for key, value in {"topology": topology, "routing": routing, "traffic": traffic, "load": load}.items():
         if value is not None and key in keys:
@@ -84,7 +87,7 @@ def network(
     if jobs:
         from orchestrator.cli.mix import run_jobs
 
-        run_jobs(keys, jobs, placement, seed, jobs_out, links_out, timeline_out, force, as_json)
+        run_jobs(keys, jobs, placement, seed, jobs_out, links_out, timeline_out, as_json)
         return
     if placement or jobs_out:
         raise InputError(f"--{'placement' if placement else 'jobs-out'} is for jobs. Add --job, or drop it.")
@@ -92,9 +95,6 @@ def network(
     if settings.unused:
         run = f"{settings.routing} on a {settings.shape.kind} under {settings.traffic} traffic"
         raise InputError(f"{settings.unused[0]} has no effect on {run}. Drop it.")
-    for path in (links_out, timeline_out):
-        output.check_target(path, output.TABLE_FORMATS, force)
-    output.keep_apart(links_out, timeline_out)
 
     from sim_engine import run_network
 
@@ -107,6 +107,8 @@ def network(
         warnings.append(
             f"The network delivered less than it was offered, so the metrics favour the nodes that got through.{growth}"
         )
+    if metrics["unsettled"]:
+        warnings.append(f"{UNSETTLED}.")
     output.warn(warnings)
     for target, table in ((links_out, result.links), (timeline_out, result.timeline)):
         if target:
@@ -116,5 +118,6 @@ def network(
         output.print_json(about | metrics)
         return
     print(f"{settings.topology}, {result.nodes:,} nodes, {settings.routing} routing, {settings.traffic} traffic\n")
-    rows: Any = [[name, number_cell(value), NETWORK_METRICS[name].unit] for name, value in metrics.items()]
+    shown = {name: value for name, value in metrics.items() if settings.learns or name not in LEARNING_METRICS}
+    rows: Any = [[name, number_cell(value), NETWORK_METRICS[name].unit] for name, value in shown.items()]
     output.print_table(Table(["metric", "value", "unit"], rows))

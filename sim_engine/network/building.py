@@ -97,8 +97,11 @@ def _routes(network: Network, topology: Topology, seed: int, class_flits: int, l
     return Routes(classes=network.classes, stream=stream(seed, "routing"), first_link=topology.first_link, **keys)
 
 
-def build_fabric(network: Network, seed: int) -> Fabric:
-    """The keys of the traffic play no part. Latencies are counted singly up to `warmup + cycles`."""
+def build_fabric(network: Network, seed: int, routes: Routes | None = None) -> Fabric:
+    """The keys of the traffic play no part. Latencies are counted singly up to `warmup + cycles`.
+
+    With the `routes` of an earlier fabric, its routers go on from what they have learned.
+    """
     topology = build_topology(network.topology)
     nodes, routers, links = topology.nodes, topology.routers, len(topology.kind)
     vcs = network.channels
@@ -123,7 +126,7 @@ def build_fabric(network: Network, seed: int) -> Fabric:
         speedup=network.speedup,
         router_delay=network.router_delay,
         credit_delay=network.credit_delay,
-        routes=_routes(network, topology, seed, lanes * room, local_latency),
+        routes=routes or _routes(network, topology, seed, lanes * room, local_latency),
         wheel=Wheel(chunks=_free_list(Chunks, CHUNK), ends=_zeros(EVENT_KINDS << horizon.bit_length())),
         messages=_free_list(Messages),
         packets=Packets(free=NONE, next=_zeros(_FIRST_RECORDS), records=new_records(Packet, _FIRST_RECORDS)),

@@ -11,6 +11,15 @@ if TYPE_CHECKING:
 
 SATURATED_BELOW = 0.96
 
+LEARNING_METRICS = {
+    metric.name: metric
+    for metric in (
+        Metric("learning_cycles", "cycles", "cycles for which routers that learn practised before the run", "max"),
+        Metric("unsettled", "", "1 if they had not settled by then, else 0", "max"),
+    )
+}
+UNSETTLED = "The routers had not settled, so the results depend on how long they learned. Raise the key learning"
+
 _RATE = "flits/node/cycle"
 NETWORK_METRICS = {
     metric.name: metric
@@ -29,6 +38,7 @@ NETWORK_METRICS = {
         Metric("max_hops", "links", "maximum of hops", "max"),
         Metric("detour_rate", "", "share of packets that left a minimal path"),
         Metric("max_link_utilization", "", "flits / (bandwidth * cycles) of the busiest link between routers", "max"),
+        *LEARNING_METRICS.values(),
     )
 }
 

@@ -8,11 +8,12 @@ import numpy as np
 import pyarrow as pa
 
 from sim_engine.network.building import build_fabric
+from sim_engine.network.learning import THROUGHPUT, Learning, Practice, learn
 from sim_engine.network.results import SATURATED_BELOW, NetworkResult
 from sim_engine.network.settings import Network, read_network
-from sim_engine.network.state import Counters, Fabric
+from sim_engine.network.state import Counters, Fabric, Routes
 from sim_engine.network.topologies import KINDS, LOCAL, Topology, build_topology
-from sim_engine.network.traffic import advance, build_sources, drop_backlog
+from sim_engine.network.traffic import Sources, advance, build_sources, drop_backlog
 
 WORK = 2_000_000  # between returns to Python, where Ctrl-C is heard: about a tenth of a second
 _QUANTILES = {"median_latency": 50, "p95_latency": 95, "p99_latency": 99}
@@ -53,22 +54,44 @@ def _timeline(network: Network, edges: np.ndarray, totals: np.ndarray, nodes: in
     )
 
 
+def _run_to(fabric: Fabric, sources: Sources, stop: int) -> None:
+    while fabric.now < stop:
+        advance(fabric, sources, stop, WORK)
+
+
+def _drop_backlogs(sources: Sources, until: int) -> None:
+    for node in np.flatnonzero(sources.due < until).tolist():
+        drop_backlog(sources, node, until)
+
+
+def _trained(network: Network, topology: Topology, seed: int) -> tuple[Routes, Learning]:
+    fabric, sources = build_fabric(network, seed), build_sources(network, topology, seed)
+
+    def practise(cycles: int) -> Practice:
+        before = Practice.of(fabric.now, fabric.counters)
+        _run_to(fabric, sources, fabric.now + cycles)
+        _drop_backlogs(sources, fabric.now)  # or what early mistakes left queued would pass for a higher load
+        return Practice(*np.subtract(Practice.of(fabric.now, fabric.counters), before))
+
+    return fabric.routes, learn(network, practise, THROUGHPUT)
+
+
 def run_network(network: Network | Mapping[str, Any] | None = None, seed: int = 0) -> NetworkResult:
-    """Warm the network up, and measure what it then delivers."""
+    """Let routers that learn settle. Then warm an empty network up, and measure what it delivers."""
     network = read_network(network)
-    topology, fabric = build_topology(network.topology), build_fabric(network, seed)
+    topology = build_topology(network.topology)
+    routes, learning = _trained(network, topology, seed) if network.learns else (None, Learning())
+    fabric = build_fabric(network, seed, routes)
     sources, counters = build_sources(network, topology, seed), fabric.counters
     end = network.warmup + network.cycles
     edges = np.unique(np.arange(network.slices + 1) * end // network.slices)
     totals = {}
     for stop in sorted({*edges.tolist(), network.warmup}):
-        while fabric.now < stop:
-            advance(fabric, sources, stop, WORK)
+        _run_to(fabric, sources, stop)
         totals[stop] = _totals(counters)
         if stop == network.warmup:
             counters.max_hops = counters.max_latency = counters.latencies[:] = fabric.carried[:] = 0
-    for node in np.flatnonzero(sources.due < end).tolist():
-        drop_backlog(sources, node, end)
+    _drop_backlogs(sources, end)
 
     flits, packets, latency, inside, hops, detoured = (totals[end] - totals[network.warmup]).tolist()
     created, capacity = sources.created * network.packet_flits, topology.nodes * network.cycles
@@ -89,6 +112,7 @@ def run_network(network: Network | Mapping[str, Any] | None = None, seed: int = 
         "packets": packets,
         **{name: float(value) if packets else math.nan for name, value in of_packets.items()},
         "max_link_utilization": float(links["utilization"].to_numpy()[topology.kind >= LOCAL].max(initial=0)),
+        **learning._asdict(),
     }
     timeline = _timeline(network, edges, np.array([totals[edge] for edge in edges.tolist()]), topology.nodes)
     return NetworkResult(network, seed, topology.nodes, metrics, links, timeline)

@@ -19,9 +19,10 @@ class Routing(NamedTuple):
     kinds: tuple[str, ...]  # the topologies that it fits
     classes: int  # of virtual channels that keep a dragonfly free of deadlock
     keys: tuple[str, ...] = ()  # that not every routing reads
+    learns: bool = False
 
 
-_Q_KEYS = ("q_source_gain", "q_transit_gain", "q_epsilon", "q_alpha", "q_beta", "cycle_ns")
+_Q_KEYS = ("q_source_gain", "q_transit_gain", "q_epsilon", "q_alpha", "q_beta", "learning", "cycle_ns")
 _UGAL_KEYS = ("detour_factor", "detour_bias")
 ROUTINGS = {
     "min": Routing("A minimal path, drawn at random if there are several.", (*DRAGONFLIES, "fattree", *GRIDS), 2),
@@ -31,7 +32,7 @@ ROUTINGS = {
     "ugaln": Routing("The first router chooses min or valn by its queues.", DRAGONFLIES, 4, _UGAL_KEYS),
     "par": Routing("As ugaln, and the second router may choose again.", DRAGONFLIES, 5, _UGAL_KEYS),
     "fpar": Routing("Each spine detours if its minimal ports are busy.", ("dragonfly+",), 2, ("fpar_threshold",)),
-    "q-adaptive": Routing("Routers learn how long each port takes to each group.", ("dragonfly",), 5, _Q_KEYS),
+    "q-adaptive": Routing("Routers learn how long each port takes to each group.", ("dragonfly",), 5, _Q_KEYS, True),
     "d-mod-k": Routing("Up by the digits of the target's number, then down.", ("fattree",), 1),
     "dimension-order": Routing("Axis by axis, the shorter way.", GRIDS, 2),
 }
@@ -131,6 +132,9 @@ class Network(Section):
     """The share of the difference by which an estimate falls towards a lower report."""
     q_beta: Share = 0.04
     """The share by which it rises towards a higher one."""
+    learning: Annotated[Whole, Field(ge=0, le=10**9)] = 1_000_000
+    """The most cycles for which routers that learn practise before the run. They stop once they have
+    [settled](../network.md#learning). With 0 the run begins with untrained tables."""
     cycle_ns: Annotated[Number, Field(ge=1, le=1000)] = 1.0
     """Nanoseconds in a cycle. They set the unit of Q-adaptive's estimates, and convert the times of a mix."""
 
@@ -149,6 +153,10 @@ class Network(Section):
     def classes(self) -> int:
         """The fewest virtual channels with which no deadlock can form."""
         return 1 if self.shape.kind in ("fattree", "mesh") else ROUTINGS[self.routing].classes
+
+    @property
+    def learns(self) -> bool:
+        return ROUTINGS[self.routing].learns
 
     @property
     def channels(self) -> int:

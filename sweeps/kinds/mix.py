@@ -11,6 +11,7 @@ from sim_engine.documents import BadKeyError, below_key
 from sim_engine.files import DataFile
 from sim_engine.network.applications.results import MIX_METRICS, MixResult
 from sim_engine.network.applications.settings import SYNTHETIC_KEYS, Mix, MixJob, read_mix
+from sim_engine.network.results import LEARNING_METRICS
 from sweeps.folder import JOBS, LINKS
 from sweeps.kinds.kind import Settings
 from sweeps.kinds.model import dotted
@@ -33,7 +34,7 @@ class Mixes(Seeded):
     defaults: ClassVar = {"baselines": (), "objectives": ("mean_comm_time",)}
     keys = tuple(f"mix.{key}" for key in Mix.model_fields if key not in (*SYNTHETIC_KEYS, "jobs"))
     metrics = MIX_METRICS
-    headline = tuple(MIX_METRICS)
+    headline = tuple(name for name in MIX_METRICS if name not in LEARNING_METRICS)
     always_shown = ("mean_comm_time", "max_comm_slowdown", "max_job_slowdown")
     tables = (JOBS, LINKS)
 

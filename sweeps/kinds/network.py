@@ -8,7 +8,7 @@ import pyarrow as pa
 from sim_engine import Workload
 from sim_engine.documents import BadKeyError, below_key
 from sim_engine.effects.settings import Effects
-from sim_engine.network.results import NETWORK_METRICS, NetworkResult
+from sim_engine.network.results import LEARNING_METRICS, NETWORK_METRICS, UNSETTLED, NetworkResult
 from sim_engine.network.settings import Network, read_network
 from sweeps.folder import LINKS, TIMELINE
 from sweeps.kinds.kind import Settings
@@ -18,7 +18,7 @@ from sweeps.study.plan import Period, Plan, Scenario
 from sweeps.study.schema import Study
 
 if TYPE_CHECKING:
-    from sweeps.report.entries import Results
+    from sweeps.report.entries import Entry, Results
     from sweeps.report.page import Section
 
 _CONDITIONS = ("topology", "traffic", "shift", "load", "arrivals", "patience", "packet_flits", "warmup", "cycles")
@@ -59,7 +59,15 @@ class Seeded(Model):
         return f"Each ran with {count} seed{'s' * (count > 1)}, and the best again with as many fresh ones."
 
     def caveats(self, results: "Results") -> list[str]:
-        return ["With one seed there are no intervals; raise replay.seeds."] * (results.study.replay.seeds == 1)
+        notes, entries = [], [*results.trials, *results.baselines]
+        if spans := [cycles for entry in entries if (cycles := entry.score("train", "learning_cycles")) > 0]:
+            notes.append(f"Routers that learn practised for up to {max(spans):,.0f} cycles before they were measured.")
+        periods = results.folder.periods
+        if unsettled := [entry for entry in entries if any(entry.score(period, "unsettled") > 0 for period in periods)]:
+            notes.append(f"{UNSETTLED}: {_labels(unsettled)}.")
+        if results.study.replay.seeds == 1:
+            notes.append("With one seed there are no intervals; raise replay.seeds.")
+        return notes
 
 
 class Networks(Seeded):
@@ -67,7 +75,7 @@ class Networks(Seeded):
     defaults: ClassVar = {"baselines": (), "objectives": ("mean_latency", "accepted_throughput")}
     keys = keys_of("network", Network)
     metrics = NETWORK_METRICS
-    headline = tuple(NETWORK_METRICS)
+    headline = tuple(name for name in NETWORK_METRICS if name not in LEARNING_METRICS)
     always_shown = ("accepted_throughput", "saturated", "p99_latency", "mean_latency")
     tables = (LINKS, TIMELINE)
 
@@ -104,15 +112,19 @@ class Networks(Seeded):
     def caveats(self, results: "Results") -> list[str]:
         notes = ["The traffic is synthetic."]
         shown = [*results.chosen, *results.baselines]
-        if full := [entry.label for entry in shown if entry.score(results.period, "saturated") > 0]:
-            some = ", ".join(full[:8]) + ", and more" * (len(full) > 8)
-            notes.append(f"Saturated, so that without patience latency grows with the length of the run: {some}.")
+        if full := _labels([entry for entry in shown if entry.score(results.period, "saturated") > 0]):
+            notes.append(f"Saturated, so that without patience latency grows with the length of the run: {full}.")
         return notes + super().caveats(results)
 
     def sections(self, results: "Results", user_names: bool) -> "list[Section]":
         from sweeps.report.network_report import network_sections
 
         return network_sections(results)
+
+
+def _labels(entries: "list[Entry]") -> str:
+    labels = [entry.label for entry in entries]
+    return ", ".join(labels if len(labels) <= 8 else [*labels[:8], "and more"])
 
 
 def _section(study: Study) -> Network:

@@ -18,6 +18,7 @@ class Ranks(Block):
     timers: Events  # of the ranks that are not blocked
     unfinished: int
     flits_posted: int
+    busy_cycles: int  # in which the network was not idle
     operations: Ints
     # By rank.
     first: Ints
@@ -117,6 +118,7 @@ def advance(fabric: Fabric, ranks: Ranks, work: int) -> bool:
             _resume(fabric, ranks, rank)
         elif not is_idle(fabric):
             step(fabric)
+            ranks.busy_cycles += 1
             for at in range(fabric.delivered_count):
                 message = fabric.delivered[at]
                 rank, latency = ranks.owner[message], fabric.now - ranks.posted[message]

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from sim_engine.metrics.definitions import Metric
 from sim_engine.network.applications.settings import Mix
+from sim_engine.network.results import LEARNING_METRICS
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -20,6 +21,7 @@ MIX_METRICS = {
         Metric("mean_comm_slowdown", "", "mean of the jobs' comm_slowdown"),
         Metric("max_comm_slowdown", "", "maximum of the jobs' comm_slowdown"),
         Metric("max_latency_slowdown", "", "maximum of the jobs' latency_slowdown"),
+        *LEARNING_METRICS.values(),
     )
 }
 TIMES = ("runtime", "comm_time", "max_comm_time", "io_time", "message_latency", "max_message_latency")

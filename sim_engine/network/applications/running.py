@@ -10,13 +10,14 @@ import pyarrow as pa
 from sim_engine.documents import BadKeyError
 from sim_engine.native import Floats
 from sim_engine.network.applications.building import Prepared, build_ranks
-from sim_engine.network.applications.execution import advance
+from sim_engine.network.applications.execution import Ranks, advance
 from sim_engine.network.applications.preparing import prepare
 from sim_engine.network.applications.results import SLOWDOWNS, TIMES, MixResult
 from sim_engine.network.applications.settings import Mix, read_mix
 from sim_engine.network.building import build_fabric
+from sim_engine.network.learning import MIX_THROUGHPUT, Learning, Practice, learn
 from sim_engine.network.running import WORK, link_table
-from sim_engine.network.state import Fabric
+from sim_engine.network.state import Fabric, Routes
 from sim_engine.network.topologies import build_topology
 
 Columns = dict[str, Floats]  # by rank
@@ -24,13 +25,35 @@ Columns = dict[str, Floats]  # by rank
 _OF_RANKS = ("runtime", "comm_time", "io_time")
 
 
-def _run(mix: Mix, jobs: Sequence[Prepared], seed: int) -> tuple[Fabric, list[Columns]]:
-    fabric, ranks = build_fabric(mix, seed), build_ranks(jobs, mix.servers, mix.flit_bytes)
+def _run_once(mix: Mix, jobs: Sequence[Prepared], seed: int, routes: Routes | None) -> tuple[Fabric, Ranks]:
+    fabric, ranks = build_fabric(mix, seed, routes), build_ranks(jobs, mix.servers, mix.flit_bytes)
     while advance(fabric, ranks, WORK):
         if ranks.flits_posted > mix.max_flits:
             problem = f"the background has sent {mix.max_flits:.3g} flits, and the other jobs have not ended."
             raise BadKeyError(("max_flits",), f"{problem} Raise it, or lower their scale or rounds.")
     assert not ranks.unfinished, "the network is stuck"
+    return fabric, ranks
+
+
+def _trained(mix: Mix, jobs: Sequence[Prepared], seed: int) -> tuple[Routes, Learning]:
+    """Run the jobs again and again, on routers that keep their tables."""
+    routes = build_fabric(mix, seed).routes
+
+    def practise(cycles: int) -> Practice:
+        total = Practice(0, 0, 0, 0)
+        while total.cycles < cycles:
+            fabric, ranks = _run_once(mix, jobs, seed, routes)
+            if not ranks.busy_cycles:
+                break
+            total = Practice(*np.add(total, Practice.of(ranks.busy_cycles, fabric.counters)))
+        return total
+
+    return routes, learn(mix, practise, MIX_THROUGHPUT)
+
+
+def _run(mix: Mix, jobs: Sequence[Prepared], seed: int) -> tuple[Fabric, list[Columns], Learning]:
+    routes, learning = _trained(mix, jobs, seed) if mix.learns else (None, Learning())
+    fabric, ranks = _run_once(mix, jobs, seed, routes)
     second, counts = mix.cycle_ns / 1e9, [len(job.node_of) for job in jobs]
     columns = {
         "runtime": (ranks.finished - np.repeat([job.start for job in jobs], counts)) * second,
@@ -41,10 +64,11 @@ def _run(mix: Mix, jobs: Sequence[Prepared], seed: int) -> tuple[Fabric, list[Co
         "delivered": ranks.delivered,
     }
     ends = np.cumsum(counts)
-    return fabric, [
+    by_job = [
         {name: column[end - count : end] for name, column in columns.items()}
         for count, end in zip(counts, ends, strict=True)
     ]
+    return fabric, by_job, learning
 
 
 def _times(ranks: Columns) -> dict[str, float]:
@@ -87,12 +111,13 @@ def run_mix(mix: Mix | Mapping[str, Any], seed: int = 0) -> MixResult:
     """Run the jobs together, and then each by itself on the same nodes of an empty network."""
     mix = read_mix(mix)
     jobs = prepare(mix, seed)
-    fabric, together = _run(mix, jobs, seed)
+    fabric, together, learning = _run(mix, jobs, seed)
     end, links = fabric.now, link_table(fabric, build_topology(mix.topology), max(fabric.now, 1))
     del fabric
-    alone: Sequence[Columns | None] = [None] * len(jobs)
-    if mix.alone:
-        alone = together if len(jobs) == 1 else [_run(mix, [job], seed)[1][0] for job in jobs]
+    alone: Sequence[Columns | None] = together if mix.alone else [None] * len(jobs)
+    if mix.alone and len(jobs) > 1:
+        runs = [_run(mix, [job], seed)[1:] for job in jobs]
+        alone, learning = [own for (own,), _ in runs], Learning.worst([learning, *(own for _, own in runs)])
     rows = list(map(_row, jobs, together, alone))
     pooled = [row for row in rows if not row["background"]] or rows
 
@@ -108,6 +133,7 @@ def run_mix(mix: Mix | Mapping[str, Any], seed: int = 0) -> MixResult:
         "mean_comm_slowdown": over_jobs(np.mean, "comm_slowdown"),
         "max_comm_slowdown": over_jobs(max, "comm_slowdown"),
         "max_latency_slowdown": over_jobs(max, "latency_slowdown"),
+        **learning._asdict(),
     }
     ranks = pa.concat_tables(map(_rank_table, jobs, together, alone))
     return MixResult(mix, seed, metrics, pa.Table.from_pylist(rows), ranks, links)

@@ -237,7 +237,7 @@ def test_adaptive_routings_detour_when_it_pays(routing):
 
 
 def test_q_adaptive_learns_to_detour():
-    keys = published_settings() | {"topology": SMALL, "routing": "q-adaptive", "load": 0.3, "warmup": 8000}
+    keys = published_settings() | {"topology": SMALL, "routing": "q-adaptive", "load": 0.3}
     assert run_network(keys).metrics["detour_rate"] < 0.05
     keys |= {"traffic": "adversarial"}
     changes = {}, {"q_alpha": 0, "q_beta": 0}, {"routing": "valn"}, {"load": 1}
