@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Option, Typer
 
 from orchestrator.cli.options import Changes, Force, Json
+from orchestrator.cli.targets import claim
 
 app = Typer(help="Find faulty nodes and corrupted values.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -32,8 +33,7 @@ def faults(
     from sweeps.files import write_file
     from sweeps.report.table import to_csv
 
-    output.keep_apart(table, out)
-    output.check_target(out, (".csv",), force)
+    claim(out, (".csv",), force)
     found = find_faults(table, parse_assignments(changes or ()))
     output.warn(f"the column {excerpt(name)} holds no numbers, and is ignored" for name in found.readings.ignored)
     if out:
@@ -68,9 +68,8 @@ def generate(
     from sim_engine.detection.synthetic import generate_readings
     from sim_engine.documents import parse_assignments
 
-    output.keep_apart(out, failures)
     for path in (out, failures):
-        output.check_target(path, (".csv",), force)
+        claim(path, (".csv",), force)
     readings, log = generate_readings(parse_assignments(changes or ()))
     output.write_table(readings, out)
     if failures:
@@ -128,7 +127,7 @@ def bit_flips(
     from sim_engine.documents import parse_assignments
     from sweeps.report.table import Cell, Table
 
-    output.check_target(plot, output.FIGURE_FORMATS, force)
+    claim(plot, output.FIGURE_FORMATS, force)
     found = flip_bits(parse_assignments(changes or ()))
     if plot:
         from sweeps.report.recall_figure import recall_figure

@@ -5,9 +5,11 @@ import gc
 import io
 import os
 import sys
-from typing import Annotated, NoReturn
+import traceback
+from typing import Annotated, Any, NoReturn
 
 import typer
+from typer.core import TyperGroup
 
 from orchestrator.cli import (
     detect,
@@ -28,10 +30,26 @@ from orchestrator.cli import (
     tune,
     workflow,
 )
+from orchestrator.cli.targets import guarding_targets
 from orchestrator.errors import BAD_INPUT, RunError
-from sim_engine.errors import SchedlabError
+from orchestrator.interrupts import watchdog
+from sim_engine.errors import InputError, SchedlabError, describe_failure
+from sim_engine.inputs import forget_reads
+
+
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        forget_reads()
+        try:
+            with watchdog(), guarding_targets():
+                return super().invoke(ctx)
+        except EOFError as error:  # Typer takes it for the end of a prompt's input, and says only "Aborted!"
+            place = describe_failure(error, traceback.extract_tb(error.__traceback__)[-1].filename)
+            raise InputError(f"a file or stream is cut short. Restore it. It was being read in {place}") from error
+
 
 app = typer.Typer(
+    cls=_Commands,
     help="An experiment platform for HPC scheduling.",
     no_args_is_help=True,
     add_completion=False,

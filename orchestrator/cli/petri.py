@@ -7,6 +7,7 @@ from typer import Option
 
 from orchestrator.cli.options import Changes, Force, JobsOut, Json, Log, MachineSize
 from orchestrator.cli.reading import Columns, Flops, Format, Maps, reading_options
+from orchestrator.cli.targets import claim
 
 
 def petri(
@@ -35,13 +36,11 @@ def petri(
     from sweeps.report.table import Table, metric_cell
     from sweeps.site import Site
 
+    for path in (jobs_out, timeline_out):
+        claim(path, output.TABLE_FORMATS, force)
     keys = parse_assignments(changes or ())
     read_settings(keys)
     site = Site(log, reading_options(log_format, columns, maps, flops), machine_size)
-    for path in filter(None, (jobs_out, timeline_out)):
-        output.check_target(path, output.TABLE_FORMATS, force)
-        site.protect(path)
-    output.keep_apart(jobs_out, timeline_out)
     workload = site.read()
     result = run_petri(workload, keys)
     warnings = [*workload.warnings, *result.warnings]

@@ -19,6 +19,7 @@ from orchestrator.cli.options import (
     SlurmDumps,
 )
 from orchestrator.cli.reading import Columns, Flops, Format, Maps, reading_options
+from orchestrator.cli.targets import claim
 
 
 def simulate(
@@ -53,13 +54,11 @@ def simulate(
     from sweeps.single import SingleReplay
     from sweeps.site import Site
 
+    claim(jobs_out, output.TABLE_FORMATS, force)
+    claim(evalys, (".csv",), force)
+    claim(plot, output.FIGURE_FORMATS, force)
     reading = reading_options(log_format, columns, maps, flops)
     site = Site(log, reading, machine_size, machine, slurm_conf, slurm_dumps or (), policy)
-    for path, formats in ((jobs_out, output.TABLE_FORMATS), (evalys, (".csv",)), (plot, output.FIGURE_FORMATS)):
-        if path:
-            output.check_target(path, formats, force)
-            site.protect(path)
-    output.keep_apart(jobs_out, evalys)
     with output.running_users_code(plugins):
         replay = SingleReplay(site, changes or ())
         output.warn(replay.warnings)

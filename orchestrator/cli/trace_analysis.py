@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from orchestrator.cli.options import Force, Json, Log, MachineSize, UserNames
 from orchestrator.cli.reading import Columns, Flops, Format, Maps, reading_options
+from orchestrator.cli.targets import claim
 
 if TYPE_CHECKING:
     from sim_engine import Workload
@@ -40,7 +41,7 @@ def inspect(
         from sweeps.report.workload_page import page_files, write_workload_page
 
         for path in page_files(out):
-            output.check_target(path, (path.suffix,), force)
+            claim(path, None, force)
     workload = _read(Site(log, reading_options(log_format, columns, maps, flops), machine_size))
     summary = summarize(workload, user_names)
     if out:
@@ -81,10 +82,9 @@ def generate(
     from sweeps.report.workload_tables import closeness_tables
     from sweeps.site import Site
 
-    site = Site(log, reading_options(log_format, columns, maps, flops), machine_size)
-    site.protect(out)
-    check_output(out, force)
-    real = _read(site)
+    check_output(out, force=True)
+    claim(out.expanduser(), None, force)
+    real = _read(Site(log, reading_options(log_format, columns, maps, flops), machine_size))
     synthetic = fit_workload(real).generate(jobs, load, seed)
     output.warn(write_workload(synthetic, out, force=force))
     print(f"{out}: {len(synthetic):,} synthetic jobs for {synthetic.machine_size:,} processors, {synthetic.name}")

@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from orchestrator.cli.options import Force, Log, MachineSize
 from orchestrator.cli.reading import Columns, Flops, Format, Maps, reading_options
+from orchestrator.cli.targets import claim
 from sim_engine.errors import InputError, excerpt, suggest
 
 
@@ -32,8 +33,8 @@ def convert(
     from sweeps.site import Site
 
     site = Site(log, reading_options(log_format, columns, maps, flops), machine_size)
-    check_output(out, force, batsim_version)
-    site.protect(out)
+    check_output(out, force=True, batsim_version=batsim_version)
+    claim(out.expanduser(), None, force)
     workload = site.read()
     output.warn(workload.warnings)
     notes = write_workload(workload, out, anonymize=anonymize, batsim_version=batsim_version, force=force)

@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from orchestrator.cli.options import Changes, Force, JobsOut, Json, MachineFile, MachineSize, Plugins
 from orchestrator.cli.reading import Columns, Flops, Format, Maps, reading_options
+from orchestrator.cli.targets import claim
 
 _KNOWLEDGE = {"graph": "the whole graph", "run_times": "true run times", "model": "the true model"}
 
@@ -39,7 +40,7 @@ def workflow(
     from sweeps.site_machine import SiteMachine
     from sweeps.workflow import WorkflowReplay
 
-    output.check_target(jobs_out, output.TABLE_FORMATS, force)
+    claim(jobs_out, output.TABLE_FORMATS, force)
     if among is None and (log_format or columns or maps or flops):
         raise InputError("--format, --columns, --map and --flops say how to read the log of --among, which is missing.")
     with output.running_users_code(plugins):
@@ -54,8 +55,6 @@ def workflow(
             reading = reading_options(log_format, columns, maps, flops)
             site = Site(among, reading, machine_size, machine, machine_changes=assignments.machine)
             on = site.place(site.read())
-            if jobs_out:
-                site.protect(jobs_out)
         replay = WorkflowReplay(file, on, policy, assignments)
         result = replay.run()
         account = replay.account(result)
@@ -91,7 +90,7 @@ def learn(
     from sim_engine import learn_workflow
     from sweeps.files import write_file
 
-    output.check_target(out, (".yaml", ".yml"), force)
+    claim(out, (".yaml", ".yml"), force)
     model = learn_workflow(runs)
     with output.writing_to(out):
         write_file(out, yaml.safe_dump(model, default_flow_style=None, sort_keys=False, width=120))

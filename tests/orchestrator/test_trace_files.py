@@ -16,7 +16,7 @@ def test_convert(schedlab, tmp_path):
     schedlab(*command, "--force", "--machine-size=9")
     assert read_workload(out).machine_size == 9
     for words, problem in [
-        (["--force"], "is the log itself"),
+        (["--force"], "is an input of this command"),
         (["--map=size"], "KEY=COLUMN"),
         (["--map=a=b", "--map=a=c"], "twice"),
     ]:
