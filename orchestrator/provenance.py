@@ -2,11 +2,13 @@
 
 import hashlib
 import platform
+import sys
 from importlib import metadata
 
 import policies
 import sim_engine
 import sweeps
+from sim_engine.errors import without_secrets
 from sim_engine.native.kernel import source_digest
 
 _LIBRARIES = (
@@ -24,3 +26,8 @@ def code_digest() -> str:
 def versions() -> dict[str, str]:
     installed = {name: metadata.version(name) for name in _LIBRARIES}
     return {"code": code_digest(), "python": platform.python_version(), **installed}
+
+
+def recorded_command() -> list[str]:
+    """The command's arguments, without the passwords and tokens of addresses."""
+    return [without_secrets(argument) for argument in sys.argv[1:]]

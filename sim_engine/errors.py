@@ -1,12 +1,28 @@
 """The errors that a user can mend, and help with wording them."""
 
 import difflib
+import re
 import traceback
 from collections.abc import Iterable
+
+_LONGEST_ADDRESS = 4000
+
+# A password may hold any character, so it reaches to the last @, unless a host and its path or a space come first.
+_LOGIN = re.compile(r"(?<=://)(?![\w.-]+(?::\d+)?[/?\s]).+@")
+_QUERY = re.compile(r"(://[^\s?]*\?)[^\s'\"]+")
+_BARE_LOGIN = re.compile(r"(?<![^\s='\"])[\w.-]+:(?!//)\S+@(?=[\w-]+(?:\.[a-z][\w-]*|(?:\.\d+){3}|:\d))")
+
+
+def without_secrets(text: str) -> str:
+    """The text with stars for the login and the query of any address in it."""
+    return _QUERY.sub(r"\1***", _BARE_LOGIN.sub("***@", _LOGIN.sub("***@", text)))
 
 
 class SchedlabError(Exception):
     """Base of the errors that the command line prints without a traceback."""
+
+    def __str__(self) -> str:
+        return without_secrets(super().__str__())
 
 
 class InputError(SchedlabError, ValueError):
@@ -33,8 +49,8 @@ def suggest(name: object, known: Iterable[str]) -> str:
 
 
 def excerpt(value: object, width: int = 60) -> str:
-    """A value as it is quoted in a message: escaped, and cut when long."""
-    text = repr(value)
+    """A value as it is quoted in a message: escaped, without secrets, and cut when long."""
+    text = without_secrets(repr(value)[:_LONGEST_ADDRESS])
     return text if len(text) <= width else text[: width - 3] + "..."
 
 

@@ -9,14 +9,21 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from sim_engine.privacy import as_private_as_inputs
+
 PARTIAL = ".partial-"  # Arrow's data sets skip names that start with a dot
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a temporary path beside `path`, which takes its place if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+def replacing(path: Path, *sources: Path) -> Iterator[Path]:
+    """Yield an empty file beside `path`, which takes its place if the block succeeds.
+
+    From its first moment it is no more readable than the files read so far, and than `sources`.
+    """
     partial = path.with_name(f"{PARTIAL}{secrets.token_hex(4)}{path.suffix}")
+    with as_private_as_inputs(path, *sources) as denied:
+        path.parent.mkdir(0o777 & ~denied, parents=True, exist_ok=True)
+        partial.touch(0o666 & ~denied, exist_ok=False)
     try:
         yield partial
         with partial.open("rb") as file:

@@ -14,6 +14,7 @@ from policies.plugins import Plugin
 from sim_engine import InputError, Machine, Workload
 from sim_engine.documents import BadKeyError, validate
 from sim_engine.files import open_file
+from sim_engine.inputs import note_read
 from sweeps.search.space import Axis, Space
 from sweeps.study.plan import Period, Plan
 from sweeps.study.schema import Study
@@ -73,6 +74,8 @@ def table_file(table: str, task_id: str) -> str:
 class StudyFolder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
+        for name in (MANIFEST, workload_file(0)):  # if either is private, so is all that is made from the folder
+            note_read(self.path / name)
         try:
             self.manifest: dict[str, Any] = json.loads((self.path / MANIFEST).read_bytes())
             version = self.manifest["format_version"]

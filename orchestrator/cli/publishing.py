@@ -17,6 +17,7 @@ def report_and_track(folder: "StudyFolder", user_names: bool = False) -> list[st
     """Write the report and update MLflow. Return where each is; a failure only warns."""
     from orchestrator.cli.output import warn
     from orchestrator.places import MLFLOW, RUNS, mlflow_store
+    from sweeps.logins import LOGIN_ADVICE, login_at
     from sweeps.report.study_report import write_report
 
     quoted = shlex.quote(str(folder.path))
@@ -29,11 +30,15 @@ def report_and_track(folder: "StudyFolder", user_names: bool = False) -> list[st
         from orchestrator.tracking.track import track
 
         try:
-            track(folder, tracking.uri)
-            shared = mlflow_store(folder.path) == RUNS / MLFLOW
-            links.append(f"MLflow: {tracking.uri or ('schedlab ui' if shared else f'schedlab ui {quoted}')}")
+            browse = "schedlab ui" if mlflow_store(folder.path) == RUNS / MLFLOW else f"schedlab ui {quoted}"
+            if track(folder, tracking.uri, restore=False, may_name=user_names or not links):
+                links.append(f"MLflow: {tracking.uri or browse}")
+            else:
+                links.append(f"MLflow: the study's run has been deleted. To bring it back: schedlab track {quoted}")
         except (RunError, InputError) as error:
-            warn([f"{error}\nThe results are safe. Try again with: schedlab track {quoted}"])
+            needs_login = tracking.uri and any(login_at(tracking.uri)) and LOGIN_ADVICE not in str(error)
+            advice = f"\n{LOGIN_ADVICE}" if needs_login else ""
+            warn([f"{error}{advice}\nThe results are safe. Try again with: schedlab track {quoted}"])
 
     return links
 

@@ -8,6 +8,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from orchestrator.cli.options import Folder, Force, JobsOut, Json, UserNames
+from orchestrator.cli.targets import claim
 from orchestrator.errors import RunError
 from orchestrator.places import RUNS
 from sim_engine.errors import InputError
@@ -61,7 +62,7 @@ def rerun(
     from sweeps.report.table import Table, metric_cell
     from sweeps.rerun import repeat
 
-    output.check_target(jobs_out, output.TABLE_FORMATS, force)
+    claim(jobs_out, output.TABLE_FORMATS, force)
     study = StudyFolder.finished(folder)
     with output.running_users_code():
         again = repeat(study, trial)
@@ -86,10 +87,17 @@ def track(
         str | None, Option(metavar="URL", help="An MLflow server, or 'local'. Default: the study's.")
     ] = None,
 ) -> None:
-    """Rebuild a study's view in MLflow from its folder."""
+    """Update a study's runs in MLflow from its folder.
+
+    Your notes, tags and artifacts stay. A server's login comes from MLFLOW_TRACKING_USERNAME and
+    MLFLOW_TRACKING_PASSWORD, or from MLFLOW_TRACKING_TOKEN.
+    """
     from sweeps.folder import REPORT, StudyFolder
+    from sweeps.logins import VARIABLES, forget_logins
 
     study = StudyFolder.finished(folder)
+    if any(name in os.environ for name in VARIABLES[1:]):
+        forget_logins()  # an early release may have stored one, which has been changed since
     if not (folder / REPORT).exists():
         report(folder)
     from orchestrator.tracking.track import track as log
@@ -102,13 +110,13 @@ def ui(
     port: Annotated[
         int | None, Option(min=1, max=65535, metavar="N", help="The port to browse. Default: 5000, or any free one.")
     ] = None,
-    private: Annotated[
-        bool | None, Option("--socket/--no-socket", help="Serve on a private socket. Default: over SSH or in a job.")
-    ] = None,
+    on_socket: Annotated[
+        bool, Option("--socket/--no-socket", help="Open no port, and serve on a private socket for `ssh -L`.")
+    ] = False,
 ) -> None:
-    """Browse runs in the MLflow UI."""
+    """Browse runs in the MLflow UI, through a link with a token."""
     from orchestrator.tracking.ui import serve
 
     remote = any(name in os.environ for name in ("SSH_CONNECTION", "SLURM_JOB_ID", "PBS_JOBID"))
     has_screen = sys.platform == "darwin" or "DISPLAY" in os.environ or "WAYLAND_DISPLAY" in os.environ
-    serve(folder, port, remote if private is None else private, open_browser=has_screen and sys.stdout.isatty())
+    serve(folder, port, on_socket, remote, open_browser=has_screen and sys.stdout.isatty())

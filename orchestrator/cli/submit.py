@@ -1,5 +1,6 @@
 """`schedlab submit`."""
 
+import os
 import shlex
 import sys
 import time
@@ -45,6 +46,7 @@ def submit(
     from orchestrator.cli.output import running_users_code, warn, writing_to
     from orchestrator.places import BATCH, LOG, RUNS, SCRIPT
     from orchestrator.store.store import enrol
+    from sim_engine.privacy import as_private_as_inputs
     from sweeps.files import write_file
     from sweeps.tasks import Evaluator
 
@@ -73,7 +75,10 @@ def submit(
             return
         write_file(script, text)
     if not check:
-        print(f"Submitted job {SYSTEMS[profile.scheduler].submit(script)}. Results will be in {path}")
+        _pass_login(plan.study.tracking.uri, profile.scheduler, path)
+        with as_private_as_inputs(path):  # Slurm hands the umask on to the job and its log
+            job = SYSTEMS[profile.scheduler].submit(script)
+        print(f"Submitted job {job}. Results will be in {path}")
         print(f"Follow it with: tail -F {shlex.quote(str(log))}")
         return
     log.unlink(missing_ok=True)  # Slurm appends to it, and an earlier check in this folder may have passed
@@ -82,3 +87,16 @@ def submit(
     print(report := log.read_text(errors="replace") if log.exists() else "", end="")
     if PASSED not in report:
         raise RunError(f"the site check has not passed. Its log is {log}.")
+
+
+def _pass_login(address: str | None, scheduler: str, folder: Path) -> None:
+    """A Slurm job inherits this environment, which only its owner can see. PBS may show a job's variables to anyone."""
+    from orchestrator.cli.output import warn
+    from sweeps.logins import LOGIN_ADVICE, login_at
+
+    variables = login_at(address).variables if address else {}
+    if scheduler == "slurm":
+        os.environ.update(variables)
+    elif variables:
+        later = f"schedlab track {shlex.quote(str(folder))}"
+        warn([f"the job gets no login for MLflow, unless ~/.mlflow/credentials has one. {LOGIN_ADVICE} Then: {later}"])

@@ -1,14 +1,13 @@
 """What a folder says of its study, and whether a study may continue in it."""
 
 import itertools
-import sys
 import uuid
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from orchestrator.provenance import versions
+from orchestrator.provenance import recorded_command, versions
 from sim_engine import InputError
 from sim_engine.errors import excerpt
 from sweeps.folder import FORMAT_VERSION, StudyFolder
@@ -22,7 +21,7 @@ def new_manifest(plan: Plan, earlier: dict[str, Any] | None) -> dict[str, Any]:
         "id": earlier["id"] if earlier else uuid.uuid4().hex,
         "created": earlier["created"] if earlier else datetime.now(UTC).isoformat(timespec="seconds"),
         "finished": False,
-        "command": sys.argv[1:],
+        "command": recorded_command(),
         "versions": used if versions() in used else [*used, versions()],
         "study": plan.study.model_dump(mode="json"),
         "trials": plan.trials,

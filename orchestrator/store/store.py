@@ -5,7 +5,7 @@ import os
 import re
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from orchestrator.store.journal import JOURNAL, Journal, outcomes_in
 from orchestrator.store.lock import LOCK, only_writer
 from orchestrator.store.manifest import check_same_study, new_manifest
 from sim_engine import InputError
+from sim_engine.privacy import private_folder
 from sweeps import folder as layout
 from sweeps.campaign import Campaign, Contender
 from sweeps.files import PARTIAL, replacing, write_file
@@ -147,11 +148,12 @@ class Store:
 def writing(path: Path, plan: Plan) -> Iterator[StudyFolder | None]:
     """Become the only writer of the plan's folder, and yield the study that is there already, if any."""
     check_folder(path, plan)  # before the lock, which would leave a file in a folder that is not ours
-    try:
-        path.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"{path} cannot be made: {error.strerror}. Choose another folder with --out.") from None
-    with only_writer(path):
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(private_folder(path))
+        except OSError as error:
+            raise InputError(f"{path} cannot be made: {error.strerror}. Choose another folder with --out.") from None
+        stack.enter_context(only_writer(path))
         yield check_folder(path, plan)
 
 

@@ -1,164 +1,165 @@
-"""One MLflow run per study, with child runs for its baselines and trials."""
+"""Bringing a study's runs up to date in place. No run is deleted, and nothing that a user has written is changed."""
 
+import hashlib
 import json
-import math
-import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param, RunTag
+from mlflow.entities import Metric, Param, Run, RunTag, ViewType
 
-from policies.policy import flatten
-from sim_engine.metrics.definitions import BOUNDS
-from sweeps import folder as layout
-from sweeps.report.entries import Entry, Results
-from sweeps.report.table import to_csv
+from orchestrator.tracking.views import NOTE, RunView, StudyView
 
-STUDY_TAG = "schedlab.study"
+STUDY = "schedlab.study"
+ENTRY = "schedlab.entry"  # the runs of the first release lack this tag and the next
+WRITTEN = "mlflow.schedlab.written"  # a digest of each tag as schedlab left it; the pages hide tags with this prefix
 
-_CURVE_POINTS = 100  # per run, beside its validations; the study's folder has all
-_CURVE_NAMES = {"train": "fitness", "validation": "validation_fitness"}
+_PARENT, _NAME = "mlflow.parentRunId", "mlflow.runName"
+_EXPERIMENT_KIND = {"mlflow.experimentKind": "custom_model_development"}
 
-SaveArtifact = Callable[[str, Path, str], None]  # run id, file, folder among the run's artifacts
+SaveArtifact = Callable[[Run, Path, str], None]  # the run, the file, and its folder among the run's artifacts
 
 
-def log_study(client: MlflowClient, experiment: str, results: Results, save: SaveArtifact) -> str:
-    """Log a study in place of any earlier view of it, and return the id of its run."""
-    folder, study = results.folder, results.study
-    stale, token = [], None
-    while page := client.search_runs([experiment], f"tags.`{STUDY_TAG}` = '{folder.manifest['id']}'", page_token=token):
-        stale += [run.info.run_id for run in page]
+class StudyRuns:
+    def __init__(self, client: MlflowClient, view: StudyView, save: SaveArtifact, location: str | None = None) -> None:
+        """A new experiment keeps its artifacts at `location`, or else where its server chooses."""
+        self._client, self._view, self._save, self._location = client, view, save, location
+
+    def update(self, restore: bool) -> bool:
+        """If the user has deleted the study's run, either `restore` it with its children, or return False."""
+        client, view = self._client, self._view
+        named = client.get_experiment_by_name(view.experiment)
+        experiments = {item.experiment_id for item in [*_pages(client.search_experiments), named] if item}
+        runs = self._search(sorted(experiments), f"tags.`{STUDY}` = '{view.id}'") if experiments else []
+        # Its experiment may have been renamed. If the study has named another since, it gets a run there.
+        entry = view.parent.entry
+        parents = [run for run in runs if _PARENT not in run.data.tags and run.data.tags.get(ENTRY, entry) == entry]
+        parent = max(parents, key=_precedence, default=None)
+        children = [run for run in runs if parent and run.data.tags.get(_PARENT) == parent.info.run_id]
+        if parent is None:
+            experiment = (
+                named.experiment_id
+                if named
+                else client.create_experiment(view.experiment, self._location, _EXPERIMENT_KIND)
+            )
+            self._revive(experiment)
+            parent = self._create(experiment, view.parent, {})
+        elif not _is_active(parent):
+            if not restore:
+                return False
+            self._revive(parent.info.experiment_id)
+            for run in (parent, *children):
+                client.restore_run(run.info.run_id)
+            children = [client.get_run(run.info.run_id) for run in children]
+        self._update_children(parent, children)
+        self._update(parent, view.parent)
+        return True
+
+    def _search(self, experiments: list[str], query: str = "") -> list[Run]:
+        return list(_pages(partial(self._client.search_runs, experiments, query, ViewType.ALL)))
+
+    def _revive(self, experiment: str) -> None:
+        """A deleted experiment keeps its name, so it must come back. Its runs, which would too, stay deleted."""
+        if self._client.get_experiment(experiment).lifecycle_stage == "deleted":
+            self._client.restore_experiment(experiment)
+            for run in self._search([experiment]):
+                self._client.delete_run(run.info.run_id)
+
+    def _update_children(self, parent: Run, runs: list[Run]) -> None:
+        wanted = {view.entry: view for view in self._view.children()}
+        views = dict(wanted)
+        if any(run.data.tags.get(ENTRY) not in wanted for run in runs):
+            views |= {view.entry: view for view in self._view.trials()}
+        found, superseded = _match(runs, views)
+        for entry, view in views.items():
+            if entry in wanted and entry not in found:
+                found[entry] = self._create(parent.info.experiment_id, view, {_PARENT: parent.info.run_id})
+            if entry in found and _is_active(found[entry]):
+                self._update(found[entry], view)
+        for run in filter(_is_active, superseded):
+            if run.data.tags.get("kind") in ("baseline", "front", "trial", "agent", "hyperparameters"):
+                self._client.set_tag(run.info.run_id, "kind", "superseded")
+
+    def _create(self, experiment: str, view: RunView, tags: Mapping[str, str]) -> Run:
+        """With the tags by which it is found, so that a run that is cut short is completed the next time."""
+        marks = {STUDY: self._view.id, ENTRY: view.entry, WRITTEN: "{}"}
+        return self._client.create_run(experiment, run_name=view.name, tags={**tags, **marks})
+
+    def _update(self, run: Run, view: RunView) -> None:
+        client, run_id, data = self._client, run.info.run_id, run.data
+        now = max(int(time.time() * 1000), (run.info.end_time or 0) + 1)  # the latest point counts; clocks differ
+        metrics = [Metric(key, value, now, 0) for key, value in view.metrics.items() if data.metrics.get(key) != value]
+        if run.info.status == "RUNNING":  # at a fixed time, since MLflow drops a point that it has already
+            metrics += [Metric(key, value, run.info.start_time, step) for key, step, value in view.curves]
+        params = [Param(key, value) for key, value in view.params.items() if key not in data.params]
+        changed = {key: value for key, value in view.params.items() if data.params.get(key, value) != value}
+        tags = _own_tags(data.tags, {**changed, **view.tags, _NAME: view.name}) | {ENTRY: view.entry}
+        for key in [key for key, value in tags.items() if value is None and key in data.tags]:
+            client.delete_tag(run_id, key)
+        new_tags = [RunTag(key, value) for key, value in tags.items() if value and value != data.tags.get(key)]
+        if metrics or params or new_tags:
+            client.log_batch(run_id, metrics, params, new_tags)
+        for file, folder in view.artifacts:
+            self._save(run, file, folder)
+        if run.info.status == "RUNNING" or (new_tags and run.info.status != view.status):
+            client.set_terminated(run_id, view.status)
+
+
+def _pages(search: Callable[..., Any]) -> Iterator[Any]:
+    token = None
+    while page := search(page_token=token):
+        yield from page
         if not (token := page.token):
             break
 
-    tags = {STUDY_TAG: folder.manifest["id"]}
-    is_drawn = study.network or (study.calibration and not study.calibration.timings)
-    if is_drawn or any(workload["synthetic"] for workload in folder.manifest["workloads"]):
-        tags["synthetic"] = "true"
-    configuration = study.model_dump(
-        mode="json", exclude={"tracking", "training", "workloads", "policy", "space", "machine"}, exclude_none=True
-    )
-    params = (
-        flatten(configuration)
-        | {f"machine.{key}": value for key, value in _machine(results).items()}
-        | {
-            "workloads": results.workload_names,
-            **study.model_dump(include={"policy"}),
-            "space": {key: item.model_dump(exclude_defaults=True) for key, item in study.space.items()},
-        }
-    )
-    totals = {f"trials_{state}": count for state, count in results.counts.items()} | {"front_size": len(results.front)}
-    own_tags = {
-        "kind": "study",
-        "folder": str(folder.path.resolve()),
-        "mlflow.note.content": "\n\n".join(results.notes()),
-    }
-    parent = _log_run(client, experiment, f"{study.name} on {results.workload_names}", params, totals, tags | own_tags)
-    _log_artifacts(parent, results, save)
 
-    every = study.tracking.trials == "all"
-    trials = (
-        (Entry(row) for batch in folder.trials.to_batches(1000) for row in batch.to_pylist())
-        if every
-        else results.chosen
-    )
-    _log_training(client, experiment, results, tags | {"mlflow.parentRunId": parent}, save)
-    for entry in (*results.baselines, *(trials if results.has_search else ())):
-        metrics = _scores(results, entry)
-        kind = "baseline" if entry.is_baseline else "front" if entry.row["on_front"] else "trial"
-        own_tags = {"mlflow.parentRunId": parent, "kind": kind, "state": entry.row["state"]}
-        own_tags |= {"oracle": "true"} if entry.is_oracle else {}
-        own_tags |= {"error": entry.row["error"][:5000]} if entry.row["error"] else {}
-        child = _log_run(client, experiment, entry.label, entry.settings | entry.params, metrics, tags | own_tags)
-        client.set_terminated(child, {"failed": "FAILED", "pruned": "KILLED"}.get(entry.row["state"], "FINISHED"))
-    client.set_terminated(parent)
-    for run in stale:
-        client.delete_run(run)
-    return parent
+def _is_active(run: Run) -> bool:
+    return run.info.lifecycle_stage == "active"
 
 
-def _scores(results: Results, entry: Entry) -> dict[str, float]:
-    names = dict.fromkeys([*results.metrics, *results.kind.headline, *(metric.name for metric in BOUNDS)])
-    return {f"{period}_{name}": entry.score(period, name) for period in ("train", "held_out") for name in names}
+def _precedence(run: Run) -> tuple[bool, bool, bool, int]:
+    """The first release left a deleted run behind at each update, and an unfinished one if that was cut short."""
+    return _is_active(run), ENTRY in run.data.tags, run.info.status != "RUNNING", run.info.start_time
 
 
-def _log_training(
-    client: MlflowClient, experiment: str, results: Results, tags: Mapping[str, str], save: SaveArtifact
-) -> None:
-    """A child run per training run, with its curves by update, and its scores and weights if it is an agent's seed."""
-    curves: dict[str, list[dict[str, Any]]] = {}
-    for point in results.folder.read(layout.CURVES).to_pylist() if results.runs else ():
-        curves.setdefault(point.pop("run"), []).append(point)
-    agents, now = {entry.label: entry for entry in results.agents}, int(time.time() * 1000)
-    for row in results.runs:
-        metrics = {name: row[name] for name in ("best_update", "seconds")}
-        metrics |= _scores(results, agents[row["run"]]) if row["weights"] else {}
-        own_tags = {"kind": "agent" if row["weights"] else "hyperparameters", "agent": row["agent"]}
-        child = _log_run(
-            client,
-            experiment,
-            row["run"],
-            json.loads(row["recipe"]) | {"seed": row["seed"]},
-            metrics,
-            {**tags, **own_tags},
-        )
-        points, every = curves[row["run"]], -(-len(curves[row["run"]]) // _CURVE_POINTS)
-        client.log_batch(
-            child,
-            [
-                Metric(_CURVE_NAMES.get(name, name), value, now, point["update"])
-                for point in points
-                if point["validation"] is not None or point["update"] % every == 0
-                for name, value in point.items()
-                if name != "update" and value is not None
-            ],
-        )
-        if row["weights"]:
-            save(child, results.folder.path / row["weights"], "")
-        client.set_terminated(child)
+def _match(runs: Sequence[Run], views: Mapping[str, RunView]) -> tuple[dict[str, Run], list[Run]]:
+    """Each entry's run, and the runs of no entry. A run without the tag goes by its name, or else by its parameters."""
+    entries = {view.name: view.entry for view in views.values()}
+    found: dict[str, Run] = {}
+    left = []
+    for run in sorted(runs, key=_precedence, reverse=True):
+        view = views.get(run.data.tags.get(ENTRY) or entries.get(run.info.run_name, ""))
+        agrees = view and all(run.data.params.get(key, value) == value for key, value in view.params.items())
+        if not (view and agrees and found.setdefault(view.entry, run) is run):
+            left.append(run)
+    for run in [run for run in left if ENTRY not in run.data.tags]:
+        is_baseline = run.data.tags.get("kind") == "baseline"
+        for view in views.values():
+            is_alike = (
+                view.tags["kind"] == "baseline"
+            ) == is_baseline and view.params.items() <= run.data.params.items()
+            if is_alike and found.setdefault(view.entry, run) is run:
+                left.remove(run)
+                break
+    return found, left
 
 
-def _log_run(
-    client: MlflowClient,
-    experiment: str,
-    name: str,
-    params: Mapping[str, Any],
-    metrics: Mapping[str, float],
-    tags: Mapping[str, str],
-) -> str:
-    now = int(time.time() * 1000)
-    # The tag comes with the run, so that a run cut short is found and replaced the next time.
-    run = client.create_run(experiment, run_name=name[:250], tags={STUDY_TAG: tags[STUDY_TAG]}).info.run_id
-    client.log_batch(
-        run,
-        [Metric(key, value, now, 0) for key, value in metrics.items() if not math.isnan(value)],
-        [Param(key, (value if isinstance(value, str) else json.dumps(value))[:6000]) for key, value in params.items()],
-        [RunTag(key, value[:8000]) for key, value in tags.items() if key != STUDY_TAG and value],
-    )
-    return run
+def _own_tags(present: Mapping[str, str], wanted: Mapping[str, str]) -> dict[str, str | None]:
+    """The tags to set, or if None to remove: all but those that the user has added, edited or deleted."""
+    try:
+        written = dict(json.loads(present[WRITTEN]))
+    except (KeyError, ValueError, TypeError):  # with no record, a name or a note that differs may be the user's
+        written = {key: _digest(present.get(key)) for key in wanted.keys() - {_NAME, NOTE}}
+    tags: dict[str, str | None] = {}
+    for key in wanted.keys() | written.keys():
+        if _digest(present.get(key)) in (written.get(key), _digest(wanted.get(key))):
+            tags[key] = wanted.get(key)
+            written[key] = _digest(tags[key])
+    return tags | {WRITTEN: json.dumps({key: digest for key, digest in sorted(written.items()) if digest})}
 
 
-def _log_artifacts(run: str, results: Results, save: SaveArtifact) -> None:
-    path = results.folder.path
-    for name in (layout.REPORT, layout.TRIALS, layout.BASELINES, layout.ADVICE):
-        if (path / name).exists():
-            save(run, path / name, "")
-    for pattern in (f"{layout.FIGURES}/*.png", f"{layout.TABLES}/*.csv"):
-        for file in sorted(path.glob(pattern)):
-            save(run, file, file.parent.name)
-    with tempfile.TemporaryDirectory() as scratch:  # MLflow's pages show CSV, but not Parquet
-        table, file = results.core_trial_table(), Path(scratch, "trials.csv")
-        file.write_text(to_csv(table.column_names, zip(*table.to_pydict().values(), strict=True)), encoding="utf-8")
-        save(run, file, "")
-        manifest, file = results.folder.manifest, Path(scratch, layout.MANIFEST)
-        file.write_text(json.dumps(manifest | {"study": manifest["study"] | {"machine": _machine(results)}}, indent=2))
-        save(run, file, "")
-
-
-def _machine(results: Results) -> dict[str, Any]:
-    """Without the keys that name people."""
-    personal: Any = {"accounts": True, "reservations": {"__all__": {"users", "accounts"}}}
-    return results.study.machine.model_dump(mode="json", exclude_defaults=True, exclude=personal)
+def _digest(value: str | None) -> str | None:
+    return None if value is None else hashlib.sha256(value.encode()).hexdigest()[:8]

@@ -1,89 +1,123 @@
 """Showing a study's folder in MLflow: in the embedded store, or on a server."""
 
+import copy
 import hashlib
-import logging
 import os
 import shutil
-import sqlite3
+import stat
 import tempfile
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+from mlflow import MlflowClient
+from mlflow.entities import Run
+
 from orchestrator.errors import RunError
-from orchestrator.offline import go_offline
 from orchestrator.places import ARTIFACTS, DATABASE, mlflow_store
-from orchestrator.store.lock import only_writer
-from sim_engine import InputError
+from orchestrator.tracking import database
+from orchestrator.tracking.runs import StudyRuns
+from orchestrator.tracking.views import StudyView
+from sim_engine import SchedlabError
+from sim_engine.privacy import denied_rights, private_folder
+from sweeps import folder as layout
 from sweeps.files import replacing
 from sweeps.folder import StudyFolder
+from sweeps.logins import LOGIN_ADVICE, login_at, without_login
 from sweeps.report.entries import Results
 
-go_offline()
-os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")  # by default a dead server is retried for minutes
-os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "30")
-os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
-os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
-os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")
-
-from mlflow import MlflowClient  # noqa: E402
-
-from orchestrator.tracking.runs import log_study  # noqa: E402
-
-_KIND = {"mlflow.experimentKind": "custom_model_development"}
+_IN_STORE = "mlflow-artifacts:/"  # under this scheme a server finds artifacts relative to the store, which can so move
+_REPORTED = (layout.REPORT, layout.ADVICE, layout.FIGURES, layout.TABLES)
 
 
-def track(folder: StudyFolder, uri: str | None = None) -> str:
-    """Log a finished study, in place of any earlier view of it there. Return the server's address or the store."""
-    if uri and not uri.startswith(("http://", "https://")):
-        raise InputError(f"the MLflow address is {uri!r}; it must start with http:// or https://.")
-    results, where = Results(folder), uri or str(mlflow_store(folder.path))
-    logging.getLogger("alembic").setLevel(logging.ERROR)
+def track(folder: StudyFolder, uri: str | None = None, restore: bool = True, may_name: bool = True) -> str | None:
+    """Bring a finished study's runs up to date, and return the server's plain address or the store.
+
+    If the user has deleted the study's run, `restore` it or return None. `may_name` says that the folder's report may
+    show people's names.
+    """
+    address = without_login(uri) if uri else None
+    where = address or str(mlflow_store(folder.path))
     try:
-        if uri:
-            client = MlflowClient(uri)
-            experiment = _experiment(client, results.study.tracking.experiment, None)
-            log_study(
-                client, experiment, results, lambda run, file, to: client.log_artifact(run, str(file), to or None)
-            )
-        else:
-            _track_locally(results, Path(where))
-    except InputError:
+        with tempfile.TemporaryDirectory() as name:
+            scratch, reported = Path(name), folder.path
+            if address and may_name and denied_rights(Path("/")) & stat.S_IROTH:
+                reported = _report_with_pseudonyms(folder, scratch / "study")
+            view = StudyView(Results(folder), reported, scratch)
+            is_shown = _on_server(view, address, restore) if address else _in_store(view, Path(where), restore)
+    except SchedlabError:
         raise
     except Exception as error:  # MLflow passes on those of its database and of HTTP
-        reason = str(error).partition("\n")[0][:300]
-        raise RunError(f"MLflow at {where} was not updated: {reason}") from error
-    return where
+        raise RunError(f"MLflow at {where} was not updated: {_reason(error, address)}") from None
+    return where if is_shown else None
 
 
-def _experiment(client: MlflowClient, name: str, artifacts: str | None) -> str:
-    found = client.get_experiment_by_name(name)
-    if found and found.lifecycle_stage == "deleted":
-        client.restore_experiment(found.experiment_id)
-    return found.experiment_id if found else client.create_experiment(name, artifacts, _KIND)
+def _reason(error: Exception, address: str | None) -> str:
+    text = str(error)
+    if address is None:
+        return text.partition("\n")[0][:300]
+    if any(mark in text for mark in ("code 401", "code 403", "UNAUTHENTICATED", "PERMISSION_DENIED")):
+        return f"it refused the login. {LOGIN_ADVICE}"
+    for secret in login_at(address).secrets:  # a server may quote the request
+        text = text.replace(secret, "***")
+    return text.partition("\n")[0][:300]
 
 
-def _track_locally(results: Results, store: Path) -> None:
-    """SQLite's locks are unreliable on shared file systems, so write a local copy and put it in place, closed."""
-    name = results.study.tracking.experiment
-    place = hashlib.sha256(name.encode()).hexdigest()[:12]
+def _report_with_pseudonyms(folder: StudyFolder, place: Path) -> Path:
+    """A server does not know who may read the study's inputs, so names from private ones stay here."""
+    from sweeps.report.study_report import write_report
 
-    def save(run: str, file: Path, to: str) -> None:
-        target = store / ARTIFACTS / place / run / "artifacts" / to
-        target.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(file, target / file.name)
+    place.mkdir()
+    for part in folder.path.iterdir():
+        if part.name not in _REPORTED:
+            (place / part.name).symlink_to(part.absolute())
+    twin = copy.copy(folder)
+    twin.path = place
+    write_report(twin)
+    return place
 
-    store.mkdir(parents=True, exist_ok=True)
-    with only_writer(store, patience=600), tempfile.TemporaryDirectory() as scratch:
-        copy = Path(scratch, DATABASE)
-        if (store / DATABASE).exists():
-            shutil.copyfile(store / DATABASE, copy)
-        with closing(sqlite3.connect(copy)) as connection:
-            connection.execute("PRAGMA journal_mode=WAL")  # spares each of MLflow's many commits a wait for the disk
-        client = MlflowClient(f"sqlite:///{copy}")
-        # Under this scheme a server finds artifacts relative to the store, which can therefore move.
-        log_study(client, _experiment(client, name, f"mlflow-artifacts:/{place}"), results, save)
-        with replacing(store / DATABASE) as partial:
-            whole = Path(scratch, "whole.db")
-            with closing(sqlite3.connect(copy)) as source:
-                source.execute("VACUUM INTO ?", [str(whole)])
-            shutil.copyfile(whole, partial)
+
+def _on_server(view: StudyView, address: str, restore: bool) -> bool:
+    def save(run: Run, file: Path, folder: str) -> None:
+        client.log_artifact(run.info.run_id, str(file), folder or None)
+
+    with _logged_in(address):
+        client = MlflowClient(address)
+        return StudyRuns(client, view, save).update(restore)
+
+
+@contextmanager
+def _logged_in(address: str) -> Iterator[None]:
+    """MLflow gets the login through its variables, since its messages quote the address."""
+    earlier = dict(os.environ)
+    os.environ.update(login_at(address).variables)
+    try:
+        yield
+    finally:
+        for name in login_at(address).variables:
+            del os.environ[name]
+        os.environ.update(earlier)
+
+
+def _in_store(view: StudyView, store: Path, restore: bool) -> bool:
+    artifacts: list[tuple[Path, Path]] = []
+
+    def update(address: str) -> bool:
+        def save(run: Run, file: Path, folder: str) -> None:
+            if run.info.artifact_uri.startswith(_IN_STORE):
+                place = store / ARTIFACTS / run.info.artifact_uri.removeprefix(_IN_STORE).lstrip("/")
+                artifacts.append((file, place / folder / file.name))
+            else:  # MLflow's own first experiment, or one that the user made
+                client.log_artifact(run.info.run_id, str(file), folder or None)
+
+        artifacts.clear()
+        client, location = MlflowClient(address), _IN_STORE + hashlib.sha256(view.experiment.encode()).hexdigest()[:12]
+        return StudyRuns(client, view, save, location).update(restore)
+
+    with private_folder(store):
+        is_shown = database.change(store, update)
+        for file, target in artifacts:
+            sources = [store / DATABASE] if file.is_relative_to(view.scratch) else [store / DATABASE, file]
+            with replacing(target, *sources) as partial:
+                shutil.copyfile(file, partial)
+    return is_shown

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from sim_engine.errors import InputError
+from sim_engine.inputs import note_read
 
 MAX_LINE = 1 << 20  # characters
 MAX_TEXT = 16 << 30  # characters, unpacked
@@ -111,6 +112,8 @@ def open_log(path: Path, content: bytes | None = None) -> Iterator[Source]:
 
     With `content`, the path only names the file in messages.
     """
+    if content is None:
+        note_read(path)
     try:
         with ExitStack() as stack:
             raw: Any = stack.enter_context(

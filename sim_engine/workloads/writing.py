@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from sim_engine.errors import InputError, excerpt
+from sim_engine.privacy import denied_rights
 from sim_engine.workloads.anonymizing import anonymized
 from sim_engine.workloads.formats.batsim import DELAY_TYPES, write_batsim
 from sim_engine.workloads.formats.own_csv import write_csv
@@ -67,6 +68,7 @@ def write_workload(
                     shutil.copyfileobj(text, packed)
             with written.open("rb") as finished:
                 os.fsync(finished.fileno())
+            written.chmod(written.stat().st_mode & ~denied_rights(target))  # until here, its folder has hidden it
             written.replace(target)
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror or error}.") from error

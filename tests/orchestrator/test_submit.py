@@ -124,6 +124,22 @@ def test_a_dry_run_prints_the_script_alone_and_writes_nothing(schedlab, tmp_path
     assert "ignores --trace" in schedlab("submit", "--check", "--trace=kth-sp2", "--dry-run").err
 
 
+def test_a_job_inherits_the_password_and_the_privacy_of_its_study(schedlab, tmp_path, monkeypatch):
+    (tmp_path / "sbatch").write_text('#!/bin/sh\necho "$MLFLOW_TRACKING_PASSWORD $(umask)" >../../seen; echo 1')
+    (tmp_path / "sbatch").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    for name in ("MLFLOW_TRACKING_USERNAME", "MLFLOW_TRACKING_PASSWORD"):
+        monkeypatch.setenv(name, "")
+    study = write_study(tmp_path, tracking={"uri": "https://ada:hunter2@127.0.0.1"})
+    study.chmod(0o600)
+    output = schedlab("submit", study, "--out=out")
+    assert (tmp_path / "seen").read_text() == "hunter2 0077\n"
+    assert "hunter2" not in output.out + output.err
+    for path in (tmp_path / "out").rglob("*"):
+        assert not path.stat().st_mode & 0o077
+        assert path.is_dir() or b"hunter2" not in path.read_bytes()
+
+
 def test_a_check_does_not_pass_by_the_log_of_an_earlier_one(schedlab, tmp_path, monkeypatch):
     """The stand-in for sbatch appends its job's last words to the log, as Slurm does."""
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")

@@ -1,23 +1,25 @@
-"""Real MLflow: the embedded store, a server, and its pages in a browser."""
+"""Real MLflow: what a study shows in the embedded store, and what becomes of a user's edits."""
 
 import os
-import re
 import shutil
 import socket
-import stat
-import subprocess
-import urllib.request
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
+from mlflow.entities import ViewType
 
+from orchestrator.tracking.database import address_of, change
+from orchestrator.tracking.runs import ENTRY, WRITTEN
 from orchestrator.tracking.track import MlflowClient, track
 from orchestrator.tracking.ui import _find_store
 from sweeps.folder import StudyFolder
 from sweeps.report.entries import Results
 from sweeps.report.study_report import write_report
+from tests.support.mlflow_stores import OLDER_REVISION, make_older
 from tests.support.studies import run_here, write_study
-from tests.support.system import SCHEDLAB, background, need, run, two_nodes
+from tests.support.system import SCHEDLAB, run
 
 MACHINE = {"accounts": {"optics": {"users": {"grace": 2}}}}
 
@@ -51,6 +53,7 @@ def test_training_curves_and_weights(tmp_path):
     agent = {"name": "es", "updates": 4, "episodes": 2, "episode_jobs": 50, "validations": 2}
     folder = run_here(write_study(tmp_path, space=None, training={"agents": agent}), tmp_path / "out")
     track(folder)
+    track(folder)  # which adds no point twice
     client = MlflowClient(f"sqlite:///{shutil.copyfile(folder.path / 'mlflow/mlflow.db', tmp_path / 'copy.db')}")
     child, curve = runs_in(client)["es/0"], folder.read("training/curves.parquet").to_pydict()
     for key, column, steps in (("fitness", "train", [1, 2, 3, 4]), ("validation_fitness", "validation", [0, 2, 4])):
@@ -59,14 +62,6 @@ def test_training_curves_and_weights(tmp_path):
     assert child.data.params["updates"] == "4"
     assert child.data.metrics["held_out_max_wait"] == Results(folder).agents[0].score("held_out", "max_wait")
     assert list(folder.path.glob(f"mlflow/**/{child.info.run_id}/artifacts/es-0.safetensors"))
-
-
-def first_address(server):
-    lines = []
-    while "Ctrl-C" not in (line := server.stdout.readline()):
-        assert line, "the server has stopped"
-        lines.append(line)
-    return "".join(lines)
 
 
 def test_a_run_per_study_with_children_for_baselines_and_front(tracked, tmp_path):
@@ -88,7 +83,7 @@ def test_a_machines_accounts_stay_out_of_mlflow(tracked):
     assert not any(b"grace" in path.read_bytes() or b"optics" in path.read_bytes() for path in files)
 
 
-def test_tracking_again_replaces_the_view_and_can_show_every_trial(moved, tmp_path):
+def test_tracking_again_can_show_every_trial(moved, tmp_path):
     manifest = moved.path / "manifest.json"
     manifest.write_text(manifest.read_text().replace('"trials": "front"', '"trials": "all"'))
     track(StudyFolder(moved.path))
@@ -96,30 +91,120 @@ def test_tracking_again_replaces_the_view_and_can_show_every_trial(moved, tmp_pa
     assert len(client.search_runs(["1"])) == 1 + 2 + 30
 
 
-def test_a_moved_store_serves_its_artifacts_and_takes_studies_as_a_remote_server(moved, tmp_path, monkeypatch):
-    monkeypatch.setenv("no_proxy", "*")
-    with background(*SCHEDLAB, "ui", moved.path, "--no-socket", stdout=subprocess.PIPE) as server:
-        uri = re.search(r"http://localhost:\d+", first_address(server))[0].replace("localhost", "127.0.0.1")
-        client = MlflowClient(uri)
+def sql(database, statement, *values):
+    with closing(sqlite3.connect(database)) as connection, connection:
+        return connection.execute(statement, values).fetchall()
 
-        def artifact(name, path):
-            with urllib.request.urlopen(
-                f"{uri}/get-artifact?path={path}&run_uuid={runs_in(client)[name].info.run_id}"
-            ) as page:
-                return page.read()
 
-        assert (
-            artifact("watched on generated", "figures/pareto.png") == (moved.path / "figures/pareto.png").read_bytes()
-        )
-        assert artifact("watched on generated", "trials.csv").count(b"\n") == 31
+def every_run(client):
+    experiments = [item.experiment_id for item in client.search_experiments(ViewType.ALL)]
+    return {run.info.run_id: run for run in client.search_runs(experiments, run_view_type=ViewType.ALL)}
 
-        track(run_here(write_study(tmp_path, name="second", machine=MACHINE), moved.path, {"search.trials": 31}))
-        assert "second on generated" in runs_in(client)  # without a restart of the server
-        other = run_here(write_study(tmp_path, name="remote"), tmp_path / "other")
-        run(*SCHEDLAB, "track", other.path, "--uri", uri)
-        assert artifact("remote on generated", "report.html") == (other.path / "report.html").read_bytes()
-    with pytest.raises(ConnectionRefusedError):
-        socket.create_connection(("127.0.0.1", int(uri.rpartition(":")[2])))
+
+@pytest.fixture
+def client(moved, monkeypatch):
+    monkeypatch.setenv("MLFLOW_SQLALCHEMYSTORE_POOLCLASS", "NullPool")  # tracking replaces the file
+    return MlflowClient(address_of(moved.path / "mlflow/mlflow.db"))
+
+
+@pytest.mark.parametrize("release", ["this", "first"])
+def test_a_users_edits_outlive_tracking_and_extending(moved, client, tmp_path, release):
+    database, ids = moved.path / "mlflow/mlflow.db", {name: run.info.run_id for name, run in runs_in(client).items()}
+    parent, front = ids["watched on generated"], {entry.label for entry in Results(moved).front}
+    if release == "first":
+        sql(database, "DELETE FROM tags WHERE key IN (?, ?, 'search.trials')", ENTRY, WRITTEN)
+        client.log_param(parent, "search.trials", 30)
+    for name, run_id in ids.items():
+        client.set_tag(run_id, "mlflow.note.content", f"my note on {name}")
+        client.set_tag(run_id, "verdict", "keep")
+        client.log_metric(run_id, "my_score", 7)
+        client.update_run(run_id, name=f"my {name}")
+    client.delete_run(ids["sjf"])
+    client.rename_experiment("1", "my paper")
+    own = next(moved.path.glob(f"mlflow/artifacts/*/{parent}/artifacts")) / "mine.txt"
+    own.write_text("mine")
+
+    track(moved)
+    assert every_run(client).keys() == set(ids.values())
+    longer = run_here(write_study(tmp_path, name="watched", machine=MACHINE), moved.path, {"search.trials": 60})
+    track(longer)
+
+    runs, new_front = every_run(client), {entry.label for entry in Results(longer).front}
+    assert front - new_front, "no trial has left the front"
+    assert {run.info.run_name for key, run in runs.items() if key not in ids.values()} == new_front - front
+    for name, run_id in ids.items():
+        info, data = runs[run_id].info, runs[run_id].data
+        assert (info.run_name, data.tags["mlflow.note.content"]) == (f"my {name}", f"my note on {name}")
+        assert (data.tags["verdict"], data.metrics["my_score"]) == ("keep", 7)
+        assert info.lifecycle_stage == ("deleted" if name == "sjf" else "active")
+        assert name not in front or data.tags["kind"] == ("front" if name in new_front else "trial")
+    assert {run.data.tags["mlflow.parentRunId"] for key, run in runs.items() if key != parent} == {parent}
+    assert (runs[parent].data.metrics["trials_complete"], runs[parent].data.tags["search.trials"]) == (60, "60")
+    assert not sql(database, "SELECT key FROM metrics GROUP BY run_uuid, key, step, value HAVING count(*) > 1")
+    assert own.read_text() == "mine"
+    assert own.with_name("trials.csv").read_text().count("\n") == 61
+
+
+def test_what_schedlab_wrote_follows_the_study_unless_the_user_changed_it(moved, client):
+    ids = {name: run.info.run_id for name, run in runs_in(client).items()}
+    client.set_tag(ids["easy"], "state", "reviewed")
+    client.delete_tag(ids["sjf"], "synthetic")
+    moved.manifest["workloads"][0]["warnings"] = ["its clock is wrong"]
+    track(moved)
+    runs = runs_in(client)
+    assert "its clock is wrong" in runs["watched on generated"].data.tags["mlflow.note.content"]
+    assert runs["watched on generated"].data.tags["folder"] == str(moved.path)
+    assert runs["easy"].data.tags["state"] == "reviewed"
+    assert "synthetic" not in runs["sjf"].data.tags
+
+
+def test_a_deleted_study_comes_back_only_when_asked_for(moved, client):
+    ids = every_run(client).keys()
+    other = client.create_run("1").info.run_id
+    client.delete_experiment("1")
+    assert track(moved, restore=False) is None
+    assert not client.search_runs(["1"])
+    assert track(moved)
+    assert {run.info.run_id for run in client.search_runs(["1"])} == ids
+    assert client.get_run(other).info.lifecycle_stage == "deleted"
+
+
+def test_a_scripts_edit_during_tracking_is_kept(moved, client):
+    parent, copies = runs_in(client)["watched on generated"].info.run_id, []
+
+    def slow_change(address):
+        if not copies:
+            client.set_tag(parent, "theirs", "kept")
+        copies.append(address)
+        MlflowClient(address).set_tag(parent, "ours", "kept")
+
+    change(moved.path / "mlflow", slow_change)
+    assert client.get_run(parent).data.tags.items() >= {"theirs": "kept", "ours": "kept"}.items()
+
+
+def test_a_store_of_an_older_mlflow_is_migrated_with_its_notes(moved, client, tmp_path):
+    database, ids = moved.path / "mlflow/mlflow.db", every_run(client).keys()
+    parent = runs_in(client)["watched on generated"].info.run_id
+    client.set_tag(parent, "mlflow.note.content", "my note")
+    make_older(database)
+    older = database.read_bytes()
+    track(moved)
+    assert every_run(client).keys() == ids
+    assert client.get_run(parent).data.tags["mlflow.note.content"] == "my note"
+    assert database.with_name(f"mlflow.db.{OLDER_REVISION}").read_bytes() == older
+
+
+@pytest.mark.parametrize("command", ["track", "ui"])
+@pytest.mark.parametrize("problem", ["a newer MLflow", "not a whole MLflow database"])
+def test_a_store_that_cannot_be_opened_is_left_as_it_is(moved, schedlab, command, problem):
+    database = moved.path / "mlflow/mlflow.db"
+    if "newer" in problem:
+        sql(database, "UPDATE alembic_version SET version_num = 'f0f0f0f0f0f0'")
+    else:
+        database.write_bytes(b"no database" * 100)
+    before = database.read_bytes()
+    assert problem in schedlab(command, moved.path, status=2).err
+    assert database.read_bytes() == before
 
 
 def test_the_ui_finds_a_studys_store_from_any_folder(tmp_path, monkeypatch):
@@ -130,42 +215,16 @@ def test_the_ui_finds_a_studys_store_from_any_folder(tmp_path, monkeypatch):
     assert _find_store(Path()) == tmp_path.resolve() / "runs/mlflow"
 
 
-def test_an_unreachable_server_costs_no_result(tmp_path):
+def test_an_unreachable_server_costs_no_result_and_shows_no_password(tmp_path):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
-        study = write_study(tmp_path, tracking={"uri": f"http://127.0.0.1:{unused.getsockname()[1]}"})
-        output = run(*SCHEDLAB, "sweep", study, "--workers=0", "--out=out", cwd=tmp_path)
+        place = f"127.0.0.1:{unused.getsockname()[1]}"
+        study = write_study(tmp_path, tracking={"uri": f"http://ada:hunter2@{place}"})
+        assignment = f"--set=tracking.uri=http://ada:hunter2@{place}/?token=hunter2"
+        output = run(*SCHEDLAB, "sweep", study, assignment, "--workers=0", "--out=out", cwd=tmp_path)
     assert "Try again with: schedlab track out" in output.stderr
+    assert "MLFLOW_TRACKING_PASSWORD" in output.stderr
     assert "held-out period" in output.stdout
     assert len(StudyFolder.finished(tmp_path / "out").trials) == 30
-
-
-def test_over_ssh_the_ui_opens_no_port(tracked):
-    with (
-        two_nodes() as nodes,
-        background(
-            *nodes.on("n1"), "SSH_CONNECTION=x", *SCHEDLAB, "ui", tracked.path, stdout=subprocess.PIPE
-        ) as server,
-    ):
-        path = re.search(r"ssh -N -L 5000:(\S+) \S+@n1", first_address(server))[1]
-        assert stat.S_IMODE(os.stat(os.path.dirname(path)).st_mode) == 0o700
-        assert run(*nodes.on("n1"), "ss", "-Hltn").stdout == ""
-        with socket.socket(socket.AF_UNIX) as tunnel:
-            tunnel.connect(path)
-            tunnel.sendall(b"GET /health HTTP/1.0\r\nHost: localhost:5000\r\n\r\n")
-            assert b"200 OK" in tunnel.recv(100)
-    shutil.rmtree(os.path.dirname(path), ignore_errors=True)
-
-
-def test_the_printed_address_opens_on_the_runs_in_a_browser(tracked, tmp_path):
-    need("chromium")
-    with two_nodes() as nodes:
-        here = [*nodes.on("n1"), f"TMPDIR={nodes.folder}/tmp"]
-        with background(*here, *SCHEDLAB, "ui", tracked.path, "--no-socket", stdout=subprocess.PIPE) as server:
-            url = re.search(r"http://\S+", first_address(server))[0]
-            browser = ["chromium", "--headless", "--disable-gpu", "--no-first-run", "--disable-background-networking"]
-            browser += ["--disable-component-update", f"--user-data-dir={tmp_path}", "--window-size=1500,900"]
-            browser += ["--no-sandbox"] * (os.geteuid() == 0)
-            page = run(*here, *browser, "--virtual-time-budget=30000", "--dump-dom", url).stdout
-    assert "watched on generated" in page
-    assert "matching runs" in page
+    assert "hunter2" not in output.stdout + output.stderr
+    assert not [path for path in (tmp_path / "out").rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()]

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_serializer, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_serializer, model_validator
 
 from policies.policy import flatten
 from sim_engine.documents import BadKeyError, Seconds, Section, Whole, listed, lower_case, only_version
@@ -16,6 +16,7 @@ from sim_engine.network.settings import Network
 from sim_engine.petri.settings import Methods
 from sim_engine.units import parse_amount
 from sweeps.kinds import REPLAY, SECTIONS, kind_named
+from sweeps.logins import without_login
 from sweeps.study.schema.search import Constraint, Dimension, Objective, Search
 from sweeps.study.schema.training import Training
 from sweeps.study.schema.values import Name, Scalar
@@ -60,8 +61,9 @@ class Tracking(Section):
     """Which trials get a run of their own; `all` is slow."""
     experiment: Name = "schedlab"
     """The name of the experiment."""
-    uri: str | None = Field(default=None, pattern=r"^https?://")
-    """An MLflow server's `http://` or `https://` address; the embedded store if absent."""
+    uri: Annotated[str, AfterValidator(without_login)] | None = None
+    """An MLflow server's `http://` or `https://` address; the embedded store if absent. A
+    [password or token](../tracking.md#passwords) in it is used, and never stored."""
 
 
 class Study(Effects):
@@ -109,7 +111,7 @@ class Study(Effects):
     limits: Limits = Limits()
     """On what a simulation may take of the computer."""
     tracking: Tracking = Tracking()
-    """The study's view in [MLflow](../results.md#mlflow)."""
+    """The study's view in [MLflow](../tracking.md)."""
     petri: Annotated[Methods | None, BeforeValidator(_switch)] = None
     """Runs the study [on the Petri net](../models.md#studies-on-the-net) in place of the engine."""
     network: Annotated[Network | None, BeforeValidator(_switch)] = None

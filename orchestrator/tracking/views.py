@@ -1,0 +1,157 @@
+"""What MLflow shows of a study: one run, with child runs for its baselines, trials and agents."""
+
+import json
+import math
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from policies.policy import flatten
+from sim_engine.metrics.definitions import BOUNDS
+from sweeps import folder as layout
+from sweeps.report.entries import Entry, Results
+from sweeps.report.table import to_csv
+
+NOTE = "mlflow.note.content"
+
+_CURVE_POINTS = 100  # per run, beside its validations; the study's folder has all
+_CURVE_NAMES = {"train": "fitness", "validation": "validation_fitness"}
+_STATUSES = {"failed": "FAILED", "pruned": "KILLED"}
+_LONGEST_NAME, _LONGEST_VALUE = 250, 6000
+
+# A folder's study may change in these, and a run's parameters cannot. So they are tags.
+_CHANGING = ("name", "plugins", "limits.", "search.trials")
+
+
+@dataclass(frozen=True)
+class RunView:
+    entry: str  # tells it from the study's other runs, whatever it is renamed to
+    name: str
+    params: Mapping[str, str]
+    metrics: Mapping[str, float]
+    tags: Mapping[str, str]
+    status: str = "FINISHED"
+    curves: Sequence[tuple[str, int, float]] = ()  # metric, step and value
+    artifacts: Sequence[tuple[Path, str]] = ()  # each file, with its folder among the run's artifacts
+
+
+class StudyView:
+    def __init__(self, results: Results, reported: Path, scratch: Path) -> None:
+        """The report is taken from the folder `reported`. Artifacts that the study lacks are written in `scratch`."""
+        self._results, self._reported, self.scratch = results, reported, scratch
+        study, manifest = results.study, results.folder.manifest
+        self.id: str = manifest["id"]
+        self.experiment: str = study.tracking.experiment
+        is_drawn = study.network or (study.calibration and not study.calibration.timings)
+        is_synthetic = is_drawn or any(workload["synthetic"] for workload in manifest["workloads"])
+        self._tags = {"synthetic": "true"} if is_synthetic else {}
+        self.parent = self._study()
+
+    def children(self) -> list[RunView]:
+        """Those that every view of the study has."""
+        results = self._results
+        trials = results.trials if results.study.tracking.trials == "all" else results.chosen
+        return [*self._training(), *map(self._policy, [*results.baselines, *(trials if results.has_search else ())])]
+
+    def trials(self) -> list[RunView]:
+        """All of them, since a run stays when its trial leaves the front."""
+        return [self._policy(entry) for entry in self._results.trials]
+
+    def _view(
+        self,
+        entry: str,
+        name: str,
+        params: Mapping[str, Any],
+        metrics: Mapping[str, float],
+        tags: Mapping[str, Any],
+        **more: Any,
+    ) -> RunView:
+        most = sys.float_info.max  # as MLflow stores infinity
+        finite = {key: min(max(value, -most), most) for key, value in metrics.items() if not math.isnan(value)}
+        given = {key: value for key, value in tags.items() if value not in (None, "", [])}
+        return RunView(entry, name[:_LONGEST_NAME], _texts(params), finite, self._tags | _texts(given), **more)
+
+    def _study(self) -> RunView:
+        results, study = self._results, self._results.study
+        apart = {"tracking", "training", "workloads", "policy", "space", "machine"}
+        params = flatten(study.model_dump(mode="json", exclude=apart, exclude_none=True))
+        params |= {f"machine.{key}": value for key, value in self._machine().items()}
+        params |= {
+            "workloads": results.workload_names,
+            **study.model_dump(include={"policy"}),
+            "space": {key: item.model_dump(exclude_defaults=True) for key, item in study.space.items()},
+        }
+        tags = {key: params.pop(key) for key in list(params) if key.startswith(_CHANGING)}
+        tags |= {"kind": "study", "folder": str(results.folder.path.resolve()), NOTE: "\n\n".join(results.notes())}
+        totals = {f"trials_{state}": count for state, count in results.counts.items()}
+        totals["front_size"] = len(results.front)
+        entry, name = f"study in {self.experiment}", f"{study.name} on {results.workload_names}"
+        return self._view(entry, name, params, totals, tags, artifacts=self._artifacts())
+
+    def _policy(self, entry: Entry) -> RunView:
+        row = entry.row
+        kind = "baseline" if entry.is_baseline else "front" if row["on_front"] else "trial"
+        tags = {"kind": kind, "state": row["state"], "oracle": entry.is_oracle or None, "error": row["error"]}
+        which, status = f"{entry.column} {row[entry.column]}", _STATUSES.get(row["state"], "FINISHED")
+        return self._view(which, entry.label, entry.settings | entry.params, self._scores(entry), tags, status=status)
+
+    def _scores(self, entry: Entry) -> dict[str, float]:
+        results = self._results
+        names = dict.fromkeys([*results.metrics, *results.kind.headline, *(metric.name for metric in BOUNDS)])
+        return {f"{period}_{name}": entry.score(period, name) for period in ("train", "held_out") for name in names}
+
+    def _training(self) -> Iterator[RunView]:
+        """One per training run, with its curves by update, and its scores and weights if it is an agent's seed."""
+        results = self._results
+        points: dict[str, list[dict[str, Any]]] = {}
+        for point in results.folder.read(layout.CURVES).to_pylist() if results.runs else ():
+            points.setdefault(point.pop("run"), []).append(point)
+        agents = {entry.label: entry for entry in results.agents}
+        for row in results.runs:
+            run, weights = row["run"], row["weights"]
+            every = math.ceil(len(points[run]) / _CURVE_POINTS)
+            curves = [
+                (_CURVE_NAMES.get(name, name), point["update"], value)
+                for point in points[run]
+                if point["validation"] is not None or point["update"] % every == 0
+                for name, value in point.items()
+                if name != "update" and value is not None
+            ]
+            yield self._view(
+                f"training {run}",
+                run,
+                json.loads(row["recipe"]) | {"seed": row["seed"]},
+                {name: row[name] for name in ("best_update", "seconds")}
+                | (self._scores(agents[run]) if weights else {}),
+                {"kind": "agent" if weights else "hyperparameters", "agent": row["agent"]},
+                curves=curves,
+                artifacts=[(results.folder.path / weights, "")] if weights else [],
+            )
+
+    def _artifacts(self) -> list[tuple[Path, str]]:
+        folder, reported = self._results.folder, self._reported
+        table, trials = self._results.core_trial_table(), self.scratch / "trials.csv"  # MLflow's pages show no Parquet
+        rows = zip(*table.to_pydict().values(), strict=True)
+        trials.write_text(to_csv(table.column_names, rows), encoding="utf-8")
+
+        # A command line may name people. In an early release, it and the stored address could hold a password.
+        content = {key: value for key, value in folder.manifest.items() if key != "command"}
+        cleared = {"machine": self._machine(), "tracking": folder.study.tracking.model_dump(mode="json")}
+        manifest = self.scratch / layout.MANIFEST
+        manifest.write_text(json.dumps(content | {"study": content["study"] | cleared}, indent=2))
+
+        files = [reported / layout.REPORT, reported / layout.ADVICE, trials, manifest]
+        files += [folder.path / layout.TRIALS, folder.path / layout.BASELINES]
+        parts = sorted([*reported.glob(f"{layout.FIGURES}/*.png"), *reported.glob(f"{layout.TABLES}/*.csv")])
+        return [(file, "") for file in files if file.exists()] + [(file, file.parent.name) for file in parts]
+
+    def _machine(self) -> dict[str, Any]:
+        """Without the keys that name people."""
+        personal: Any = {"accounts": True, "reservations": {"__all__": {"users", "accounts"}}}
+        return self._results.study.machine.model_dump(mode="json", exclude_defaults=True, exclude=personal)
+
+
+def _texts(values: Mapping[str, Any]) -> dict[str, str]:
+    return {key: (item if isinstance(item, str) else json.dumps(item))[:_LONGEST_VALUE] for key, item in values.items()}
