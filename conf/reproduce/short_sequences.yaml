@@ -3,6 +3,8 @@ version: 1
 
 workloads: [lublin-256, sdsc-sp2, hpc2n]
 
+replay: {unknown_limit: runtime, overrun: false} # as in the simulators of the papers
+
 periods: {train: 1, window: 14d} # nothing is searched
 
 baselines: [easy, f1]

@@ -3,6 +3,8 @@ version: 1
 
 workloads: [kth-sp2, sdsc-sp2, ctc-sp2, sdsc-blue]
 
+replay: {unknown_limit: runtime, overrun: false} # as in the simulators of the papers
+
 periods: {train: 1} # nothing is searched
 
 baselines:
