@@ -16,3 +16,4 @@ class Graph(NamedTuple):
     parents: list[list[int]]
     columns: dict[str, Floats]  # `runtime`, `limit`, `size` and any others of a workload
     warnings: tuple[str, ...] = ()
+    cores: int | None = None  # of the machines that it ran on, if its record says

@@ -1,5 +1,6 @@
 """Runs of a workflow as the jobs of a workload, alone or among those of a log."""
 
+import itertools
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -35,12 +36,15 @@ _SEPARATES_IDS = re.compile(r"[\s%]")
 Source = str | os.PathLike[str] | Mapping[str, Any]
 
 
-def read_workflow(source: Source, on: int | Machine | Workload, **keys: Any) -> Workload:
+def read_workflow(source: Source, on: int | Machine | Workload | None = None, **keys: Any) -> Workload:
     """A file in WfFormat, or a dynamic workflow's file or keys, as a workload. The keys say how it is submitted.
 
-    It runs alone `on` a number of processors or a machine, or among the jobs of a workload.
+    It runs alone `on` a number of processors or a machine, or among the jobs of a workload. Without `on`, it has the
+    cores of the machines that a file in WfFormat lists.
     """
-    if not isinstance(on, Machine | Workload):
+    if on is None:
+        on = Machine()
+    elif not isinstance(on, Machine | Workload):
         check_machine_size(on)
         on = Machine(size=int(on))
     return submit(source, validate(Submission, keys), on)
@@ -50,7 +54,9 @@ def read_workflow(source: Source, on: int | Machine | Workload, **keys: Any) -> 
 def submit(source: Source, options: Submission, on: Machine | Workload) -> Workload:
     name = "workflow" if isinstance(source, Mapping) else Path(source).name
     log, machine = (on, on.machine or Machine()) if isinstance(on, Workload) else (None, on)
-    machine_size = machine.processors if log is None else log.machine_size
+    runs = _runs(source, options)
+    first_run = next(runs)
+    machine_size = (machine.processors or first_run.cores) if log is None else log.machine_size
     if machine_size is None:
         raise InputError(f"{name} does not say how large the machine is. Give --machine-size, or machine.size.")
     if log is not None and (log.warmup_jobs or log.cooldown_jobs):
@@ -59,7 +65,7 @@ def submit(source: Source, options: Submission, on: Machine | Workload) -> Workl
     origin = options.at + (0.0 if log is None else log.submit[0])
     first = 1 if log is None else 1 + len(set(log.texts("workflow")[0]) - {""})
     tables, tasks = [], 0
-    for run, graph in enumerate(_runs(source, options)):
+    for run, graph in enumerate(itertools.chain([first_run], runs)):
         if (tasks := tasks + len(graph.names)) > MAX_TASKS:
             raise BadKeyError(("runs",), f"{options.runs:,} runs have over {MAX_TASKS:,} tasks in all. Ask for fewer.")
         columns = _with_speedup(graph.columns, options.speedup)

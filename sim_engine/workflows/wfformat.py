@@ -1,7 +1,8 @@
-"""WfFormat 1.2 to 1.5, the JSON in which WfCommons records runs of workflows."""
+"""WfFormat 1.2 and its later minor versions, the JSON in which WfCommons records runs of workflows."""
 
 import heapq
 import itertools
+import re
 import string
 from pathlib import Path
 from typing import Any
@@ -15,8 +16,7 @@ from sim_engine.workloads.json_logs import is_json, read_json
 from sim_engine.workloads.lines import open_log
 from sim_engine.workloads.workload import MAX_MACHINE_SIZE, MAX_TIME
 
-VERSIONS = ("1.2", "1.3", "1.4", "1.5")
-
+_VERSIONS = re.compile(r"1\.([2-9]|[1-9]\d+)(\.\d+)?")
 _MAX_BYTES = 2.0**60
 
 Record = dict[str, Any]
@@ -41,8 +41,8 @@ def read_wfformat(path: Path, with_kinds: bool = False) -> Graph:
 def _graph(content: Any, with_kinds: bool) -> Graph:
     if not isinstance(content, dict) or not isinstance(workflow := content.get("workflow"), dict):
         raise InputError("the key 'workflow' is missing or holds no object. Give a file in WfFormat.")
-    if str(version := content.get("schemaVersion", VERSIONS[-1])).strip() not in VERSIONS:
-        raise InputError(f"schemaVersion is {excerpt(version)}; convert the file to one of {', '.join(VERSIONS)}.")
+    if not _VERSIONS.fullmatch(str(version := content.get("schemaVersion", "1.5")).strip()):
+        raise InputError(f"schemaVersion is {excerpt(version)}; convert the file to 1.2 or a later 1.x.")
     if "specification" in workflow:
         tasks = _by("id", workflow["specification"], "workflow.specification", "tasks")
         if "execution" not in workflow:
@@ -67,7 +67,20 @@ def _graph(content: Any, with_kinds: bool) -> Graph:
     runtime = np.maximum(runtime, LEAST_RUNTIME)
     columns = {"runtime": runtime, "limit": runtime, "size": size, "memory": memory}
     kinds = [_kind(name, tasks[name], record) for name, record in records.items()] if with_kinds else []
-    return Graph(names, kinds, parents, columns, tuple(warnings))
+    return Graph(names, kinds, parents, columns, tuple(warnings), _cores(workflow))
+
+
+def _cores(workflow: Record) -> int | None:
+    """Those of all its machines, if each states them."""
+    machines = (workflow["execution"] if "specification" in workflow else workflow).get("machines")
+    cores: dict[str, Any] = {}
+    for at, machine in enumerate(machines if isinstance(machines, list) else []):
+        if not isinstance(machine, dict) or not isinstance(cpu := machine.get("cpu"), dict):
+            return None
+        cores[str(machine.get("nodeName", at))] = cpu.get("coreCount", cpu.get("count"))
+    if not all(type(count) in (int, float) and 1 <= count <= MAX_MACHINE_SIZE for count in cores.values()):
+        return None
+    return int(sum(cores.values())) or None
 
 
 def _by(key: str, owner: Any, place: str, field: str) -> dict[str, Record]:

@@ -111,7 +111,7 @@ def test_real_runs(data):
         (wfformat("1.4", [("a", None, [])]), "task 'a' has no runtimeInSeconds"),
         (wfformat("1.5", [("a", 1, [], {"coreCount": 9})]), "'a' needs 9 processors, and the machine has 4"),
         (wfformat("1.5", [("a", 1, [], {"id": "b"})]), "execution.tasks has the unknown id 'b'"),
-        (wfformat("1.6", [("a", 1, [])]), "schemaVersion is '1.6'"),
+        (wfformat("2.0", [("a", 1, [])]), "schemaVersion is '2.0'"),
         (wfformat("1.2", []), "workflow.jobs is []"),
         ({"workflow": {"specification": {"tasks": [{"id": "a"}]}}}, "workflow.execution is missing"),
         ([1], "'workflow' is missing"),
@@ -286,3 +286,25 @@ def test_a_stored_task_is_not_set_aside_on_a_smaller_machine(saved, tmp_path):
     write_workload(read_workflow(saved(wfformat("1.5", DIAMOND)), 3), tmp_path / "run.parquet")
     with pytest.raises(InputError, match="the task 'w1/b', of size 2, can never start"):
         read_workload(tmp_path / "run.parquet", 1)
+
+
+def run_on(tmp_path, version, machines):
+    content = wfformat(version, [("a", 10, []), ("b", 20, ["a"])])
+    content["workflow"].get("execution", content["workflow"])["machines"] = machines
+    (tmp_path / "run.json").write_text(json.dumps(content))
+    return tmp_path / "run.json"
+
+
+@pytest.mark.parametrize(("version", "key"), [("1.3", "count"), *((own, "coreCount") for own in ("1.5", "1.6", "1.9"))])
+def test_the_machine_is_that_of_the_run_unless_one_is_given(tmp_path, version, key):
+    path = run_on(tmp_path, version, [{"nodeName": name, "cpu": {key: 48}} for name in ("n1", "n2", "n1")])
+    assert (read_workflow(path).machine_size, read_workflow(path, 4).machine_size) == (96, 4)
+    assert read_workflow(path).runtime.tolist() == [10, 20]
+
+
+@pytest.mark.parametrize("other", [{"nodeName": "n2"}, {"cpu": {"coreCount": "many"}}, "n2"], ids=str)
+def test_machines_that_do_not_all_state_their_cores_give_no_size(tmp_path, other):
+    path = run_on(tmp_path, "1.5", [{"nodeName": "n1", "cpu": {"coreCount": 48}}, other])
+    assert read_workflow(path, 4).machine_size == 4
+    with pytest.raises(InputError, match="does not say how large the machine is"):
+        read_workflow(path)
