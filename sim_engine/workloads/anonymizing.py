@@ -29,13 +29,15 @@ def anonymized(workload: Workload) -> tuple[Workload, list[str]]:
     for name in jobs.column_names:
         if name == "job_id":
             columns[name] = np.arange(1, len(jobs) + 1)
-        elif name in ("user", *SWF_CODES):
+        elif name in ("user", "array", *SWF_CODES):
             columns[name] = codes(jobs[name])
         elif name == "state":
             known = pc.is_in(jobs[name], pa.array(["", *_STATES.split()]))
             columns[name] = pc.if_else(known, jobs[name], "OTHER")
         elif name == "depends_on":
             columns[name] = _dependencies(jobs)
+        elif name == "partitions":
+            columns[name] = _offered_partitions(jobs)
         elif name in TEXTS:
             numbers = pa.array(codes(jobs[name]))
             labels = pc.binary_join_element_wise(name.removesuffix("_name"), numbers.cast(pa.string()), "")
@@ -55,6 +57,18 @@ def anonymized(workload: Workload) -> tuple[Workload, list[str]]:
             dropped.append(name)
     harmless = tuple(warning for warning in workload.warnings if NO_LIMIT in warning)
     return replace(workload, jobs=pa.table(columns), name="workload", warnings=harmless), dropped
+
+
+def _offered_partitions(jobs: pa.Table) -> pa.Array:
+    """By the labels of the column `partition`. Those in which no job ran are numbered after them."""
+    used = jobs["partition"].to_pylist() if "partition" in jobs.column_names else []
+    numbers = {name: number for number, name in enumerate(dict.fromkeys(filter(None, used)), 1)}
+    lists = jobs["partitions"].fill_null("").combine_chunks().dictionary_encode()
+    labels = [
+        ",".join(f"partition{numbers.setdefault(name, len(numbers) + 1)}" for name in text.split(",") if name)
+        for text in lists.dictionary.to_pylist()
+    ]
+    return pa.array(labels, pa.string()).take(lists.indices)
 
 
 def _dependencies(jobs: pa.Table) -> pa.Array:

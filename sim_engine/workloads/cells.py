@@ -166,3 +166,4 @@ class Sheet(NamedTuple):
     names: list[str]
     batches: Callable[[Collection[str]], Iterator[Cells]]
     warnings: list[str]
+    units: Mapping[str, str] = {}  # of columns, where the file states them apart from the headings

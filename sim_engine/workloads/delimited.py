@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from sim_engine.errors import InputError, excerpt
 from sim_engine.workloads.cells import Cells, Sheet, flags, matches
-from sim_engine.workloads.columns import plain
+from sim_engine.workloads.free_text import STAND_IN, FreeText, Mender
 from sim_engine.workloads.lines import MAX_LINE, Run, Source
 
 MAX_TITLE_LINES = 20
@@ -40,22 +40,21 @@ def split_line(line: str, delimiter: str) -> list[str]:
         return line.split(delimiter)
 
 
-def open_sheet(source: Source, header: Header, free_text: Collection[str] = (), remedy: str = Cells.remedy) -> Sheet:
-    """`free_text` names the columns that may hold the delimiter, or a line break, without quotes."""
+def open_sheet(source: Source, header: Header, free_text: FreeText | None = None, remedy: str = Cells.remedy) -> Sheet:
     if len(header.names) > MAX_COLUMNS:
         raise InputError(f"{source.path} has more than {MAX_COLUMNS:,} columns. Keep those that describe the jobs.")
-    splitter = _Splitter(source, header, free_text, remedy)
+    splitter = _Splitter(source, header, free_text or FreeText(), remedy)
     if header.titles:
         splitter.warnings.append(f"text above the header was skipped (line {', '.join(map(str, header.titles))})")
     return Sheet(source.path, header.names, splitter.batches, splitter.warnings)
 
 
 class _Splitter:
-    def __init__(self, source: Source, header: Header, free_text: Collection[str], remedy: str) -> None:
-        self.source, self.header, self.remedy = source, header, remedy
+    def __init__(self, source: Source, header: Header, free_text: FreeText, remedy: str) -> None:
+        self.source, self.header, self.free_text, self.remedy = source, header, free_text, remedy
         self.warnings: list[str] = []
         self._width = len(header.names) + header.trailing
-        self._free = [place for place, name in enumerate(header.names) if name in free_text]
+        self._free = [name for name in header.names if name in free_text.columns and header.delimiter]
         self._wanted: dict[str, int] = {}
         self._short_rows = 0
         self._grouped: dict[str, bool] = {}  # whether a column's points could all mark thousands
@@ -64,19 +63,34 @@ class _Splitter:
         names, delimiter = self.header.names, self.header.delimiter
         self._wanted = {name: names.index(name) for name in wanted}
         runs = self.source.runs(self.header.line)
-        if self._free and delimiter and self.header.line:
-            runs = self._rejoined(runs)
         may_quote = len(delimiter) == 1 and (delimiter in ",;\t" or not self._free or '"' in self.header.text)
-        for first, text in runs:
-            if may_quote and '"' in text and re.search(f'(?m)(^|{re.escape(delimiter)}) *"', text):
-                yield from self._quoted(first, itertools.chain([(first, text)], runs))
-                break
+        quoted: list[Run] = []  # the first run that has quotes
+
+        def unquoted() -> Iterator[Run]:
+            for first, text in runs:
+                if may_quote and '"' in text and re.search(f'(?m)(^|{re.escape(delimiter)}) *"', text):
+                    quoted.append((first, text))
+                    return
+                yield first, text
+
+        mender = None
+        if self._free:
+            places = [*names, ""] if self.header.trailing else names
+            mender = Mender(places, delimiter, self.free_text, wanted, may_lack_last=not self.header.line)
+        for first, text in mender.mended(unquoted()) if mender else unquoted():
             if (cells := self._in_bulk(first, text)) is not None:
                 yield cells
                 continue
             lines = pc.split_pattern(pa.array([text]), "\n").flatten()
             numbers = np.arange(first, first + len(lines))
             yield self._delimited(lines, numbers) if delimiter else self._fixed(lines, numbers)
+        if quoted:
+            yield from self._quoted(quoted[0][0], itertools.chain(quoted, runs))
+        if mender and (unsure := mender.doubtful_lines):
+            self.warnings.append(
+                f"in {len(unsure):,} rows, from line {unsure[0]} on, free text holds the delimiter, and a name beside "
+                "it cannot be told from that text and is left empty"
+            )
         if doubtful := sorted(name for name, grouped in self._grouped.items() if grouped):
             self.warnings.append(f"the points in {', '.join(doubtful)} are read as decimal points, not as thousands")
         if self._short_rows:
@@ -87,6 +101,8 @@ class _Splitter:
             dotted = column.filter(pc.match_substring(column, "."))
             if len(dotted) and self._grouped.get(name, True):
                 self._grouped[name] = bool(matches(dotted, r"^ *[1-9]\d{0,2}\.\d{3} *$").all())
+        for name in columns.keys() & self._free:
+            columns[name] = pc.replace_substring(columns[name], STAND_IN, self.header.delimiter)
         return Cells(self.source.path, numbers, columns, remedy=self.remedy)
 
     def _in_bulk(self, first: int, text: str) -> Cells | None:
@@ -129,13 +145,15 @@ class _Splitter:
         lines, numbers, spans = lines.filter(keep), numbers[keep], self.header.spans
         is_ascii = pc.all(pc.string_is_ascii(lines)).as_py()
         if not is_ascii:  # sacct pads by bytes, and an editor by characters
-            by_bytes = pc.less(pc.utf8_length(lines), len(self.header.text))
             padded = pc.replace_substring_regex(lines, r"[\x{80}-\x{7ff}]", r"\0" + "\x01")
-            padded = pc.replace_substring_regex(padded, r"[\x{800}-\x{ffff}]", r"\0" + "\x01" * 2)
+            padded = pc.replace_substring_regex(padded, r"[\x{800}-\x{fffc}]", r"\0" + "\x01" * 2)
             padded = pc.replace_substring_regex(padded, r"[\x{10000}-\x{10ffff}]", r"\0" + "\x01" * 3)
-            lines = pc.if_else(
-                pc.and_(by_bytes, pc.equal(pc.binary_length(lines), len(self.header.text))), padded, lines
-            )
+            for _ in range(3):  # a character that sacct has cut through leaves up to 3 bytes, which are read as one
+                is_short = pc.less(pc.utf8_length(lines), len(self.header.text))
+                lines = pc.if_else(
+                    pc.and_(is_short, pc.equal(pc.utf8_length(padded), len(self.header.text))), padded, lines
+                )
+                padded = pc.replace_substring(padded, "\ufffd", "\ufffd\x01")
 
         def cut(begin: int, end: int) -> pa.Array:
             if is_ascii:
@@ -160,51 +178,20 @@ class _Splitter:
         keep = self._is_data(lines) & ~(flags(pc.starts_with(lines, "#")) & (surplus != 0))
         begins, surplus, numbers = offsets[:-1][keep], surplus[keep], numbers[keep]
         short = (surplus == -1) & (self.header.line == 0)
-        bad = ((surplus < 0) & ~short) | ((surplus > 0) & (len(self._free) != 1))
-        bad |= surplus >= max(2, self._width - 2)  # two rows on one line, which free text must not swallow
+        bad = (surplus != 0) & ~short
         if self.header.trailing:
             bad |= flags(pc.not_equal(values.take(begins + self._width + surplus - 1), ""))
         if bad.any():
             row = int(bad.argmax())
             self._refuse(numbers[row], lines.filter(keep)[row].as_py(), self._width + surplus[row])
         self._short_rows += int(short.sum())
-        surplus, columns = np.maximum(surplus, 0), {}
+        columns = {}
         for name, place in self._wanted.items():
-            at = begins + place + (surplus if self._free and place > self._free[0] else 0)
             if place == len(self.header.names) - 1 and short.any():
-                columns[name] = values.take(pa.array(at, mask=short)).fill_null("")
-            elif self._free == [place] and surplus.any():
-                ends = np.concatenate([[0], np.cumsum(surplus + 1)])
-                parts = values.take(np.repeat(at - ends[:-1], surplus + 1) + np.arange(ends[-1]))
-                columns[name] = pc.binary_join(pa.ListArray.from_arrays(ends, parts), self.header.delimiter)
+                columns[name] = values.take(pa.array(begins + place, mask=short)).fill_null("")
             else:
-                columns[name] = values.take(at)
+                columns[name] = values.take(begins + place)
         return self._cells(numbers, columns)
-
-    def _rejoined(self, runs: Iterator[Run]) -> Iterator[Run]:
-        """Make one line of a row that breaks inside SubmitLine. Blank lines keep the numbering."""
-        names, delimiter = [plain(name) for name in self.header.names], self.header.delimiter
-        if "submitline" not in names:
-            yield from runs
-            return
-        before, needed = names.index("submitline"), self._width - 1
-        row_start = re.compile(rf"\d[\w.+-]*{re.escape(delimiter)}")
-        carried: list[str] = []
-        first = 0
-        for first, text in runs:
-            first, lines = first - len(carried), carried + text.split("\n")
-            row, marks = 0, -1
-            for place, line in enumerate(lines):
-                count = line.count(delimiter)
-                ends_row = before == needed and marks >= needed and 2 * count < needed and not row_start.match(line)
-                if (ends_row or (before <= marks < needed and count < needed)) and len(lines[row]) <= MAX_LINE:
-                    lines[row], lines[place], marks = f"{lines[row]} {line}", "", marks + count
-                else:
-                    row, marks = place, count
-            carried = lines[row:]
-            yield first, "\n".join(lines[:row])
-            first += row
-        yield first, "\n".join(carried)
 
     def _quoted(self, first: int, runs: Iterator[Run]) -> Iterator[Cells]:
         csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
@@ -236,7 +223,7 @@ class _Splitter:
         origin = "the header has" if self.header.line else "the columns given are"
         cause = ""
         if fields > self._width and len(self._free) > 1:
-            cause = f" Any of {', '.join(self.header.names[place] for place in self._free)} may hold the delimiter."
+            cause = f" Any of {', '.join(self._free)} may hold the delimiter."
         elif fields == self._width:
             cause = " It does not end with the delimiter, as the other lines do."
         raise InputError(

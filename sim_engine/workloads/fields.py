@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from sim_engine.errors import InputError, excerpt, suggest
-from sim_engine.units import HOUR
+from sim_engine.units import HOUR, MINUTE
 from sim_engine.workloads import spellings
 from sim_engine.workloads.cells import Cells, flags
 from sim_engine.workloads.columns import IN_BYTES, LICENSE, TEXTS, WHOLES, plain
@@ -20,26 +20,61 @@ from sim_engine.workloads.columns import IN_BYTES, LICENSE, TEXTS, WHOLES, plain
 MOMENTS = ("submit", "eligible", "start", "end")
 DURATIONS = ("runtime", "limit", "recorded_wait", "think_time")
 
-_NODES = "nodes nnodes num_nodes node_num node_count nodes_alloc num_nodes_alloc nodes_used nodes_req nodes_requested"
-_GPUS = "gpus ngpus num_gpus num_gpu gpu_num gpu_count num_gpus_alloc gpus_req gpus_requested"
+
+def _counts(known: str, *nouns: str) -> str:
+    """Headings of a count, each of which goes before those after it: what a job got before what it asked for."""
+    forms = "{0}s n{0}s n{0} num_{0}s num_{0} number_of_{0}s {0}_count {0}_num total_{0}s"
+    plain_counts = [form.format(noun) for noun in nouns for form in forms.split()]
+    stems = [form.format(noun) for noun in nouns for form in ("{0}s", "{0}", "n{0}s", "num_{0}s")]
+    got, asked = (
+        [name for word in words.split() for stem in stems for name in (f"{word}_{stem}", f"{stem}_{word}")]
+        for words in ("alloc allocated", "req requested")
+    )
+    return " ".join([known, *got, *plain_counts, *asked])
+
+
+def _moments(known: str, *events: str) -> str:
+    forms = "{0}_time time_{0} {0}_at {0}_date {0}_datetime {0}_timestamp {0}_ts"
+    return " ".join([known, *(form.format(event) for event in events for form in forms.split())])
+
+
+_CPUS = _counts(
+    "size processors procs nprocs num_procs num_processors cpus ncpus num_cpus cpu_num alloc_cpus cores ncores "
+    "num_cores num_cores_alloc requested_processors processors_req req_procs req_cpus num_cores_req "
+    "requested_number_of_resources",
+    *("cpu", "core", "cpu_core", "processor", "proc", "vcpu", "slot"),
+)
+_NODES = _counts(
+    "nodes nnodes num_nodes node_num node_count nodes_alloc num_nodes_alloc nodes_used nodes_req nodes_requested "
+    "nodect",
+    "node",
+)
+_GPUS = _counts("gpus ngpus num_gpus num_gpu gpu_num gpu_count num_gpus_alloc gpus_req gpus_requested", "gpu") + " gpu"
 NAMES = {
-    key: [plain(name) for name in names.split()]
+    key: list(dict.fromkeys(map(plain, names.split())))
     for key, names in {
-        "job_id": "job_id job_number job id",
-        "submit": "submit submit_time submission_time submitted submitted_time subtime arrival arrival_time "
-        "queued_time queued_timestamp",
-        "eligible": "eligible eligible_time",
-        "start": "start start_time starting_time started begin_time start_timestamp",
-        "end": "end end_time finish finish_time ended completion_time end_timestamp",
-        "runtime": "runtime execution_time elapsed elapsed_time duration",
-        "limit": "limit time_limit requested_time req_time walltime wallclock_req walltime_req requested_walltime",
-        "recorded_wait": "recorded_wait wait wait_time waiting_time",
-        "size": "size processors procs nprocs num_procs num_processors cpus ncpus num_cpus cpu_num alloc_cpus cores "
-        "ncores num_cores num_cores_alloc requested_processors processors_req req_procs req_cpus num_cores_req "
-        f"requested_number_of_resources {_NODES} {_GPUS}",
+        "job_id": "job_id job_number job id id_job",
+        "submit": _moments(
+            "submit submit_time submission_time submitted submitted_time subtime arrival arrival_time queued_time "
+            "queued_timestamp submission queued_at",
+            *("submit", "submitted", "submission", "arrival"),
+        ),
+        "eligible": _moments("eligible", "eligible"),
+        "start": _moments("start start_time starting_time started begin_time start_timestamp", "start", "started"),
+        "end": _moments(
+            "end end_time finish finish_time ended completion_time end_timestamp",
+            *("end", "ended", "finish", "finished", "completed", "stop"),
+        ),
+        "runtime": "runtime execution_time elapsed elapsed_time duration elapsed_raw exec_time actual_runtime "
+        "walltime_used used_walltime wallclock_used resources_used.walltime",
+        "limit": "limit time_limit requested_time req_time wallclock_req walltime_req requested_walltime req_walltime "
+        "walltime_requested walltime_limit wall_limit wallclock_limit time_requested requested_runtime timelimit_raw "
+        "resource_list.walltime walltime",
+        "recorded_wait": "recorded_wait wait wait_time waiting_time queue_wait queue_wait_time",
+        "size": f"{_CPUS} {_NODES} {_GPUS}",
         "nodes": _NODES,
         "gpus": _GPUS,
-        "user": "user user_name user_id uid owner",
+        "user": "user user_name user_id uid owner id_user",
         "account": "account project project_name",
         "partition": "partition queue queue_name",
         "qos": "qos",
@@ -64,9 +99,9 @@ _BYTE_UNITS = {"b": 1.0, "bytes": 1.0} | {
     prefix + ending: 1024.0**power for power, prefix in enumerate("kmgtp", 1) for ending in ("", "b", "ib")
 }
 _OTHER_UNITS = {"power": {"w": 1.0, "kw": 1e3}, "energy": {"j": 1.0, "kj": 1e3, "wh": HOUR, "kwh": 1e3 * HOUR}}
-_OWN_UNITS = {"memreq": _BYTE_UNITS["mb"]}  # NREL's Eagle data set
+_OWN_UNITS = {"memreq": _BYTE_UNITS["mb"], "timelimitraw": MINUTE}  # as in NREL's Eagle data set, and in sacct
 _SUMS = pa.array([spell(word) for word in ("total", "totals", "sum") for spell in (str.lower, str.title, str.upper)])
-_YEAR_5000 = 1e11  # in seconds; as milliseconds it is 1973
+YEAR_5000 = 1e11  # in seconds; as milliseconds it is 1973
 _FIRST_LINES = 200
 
 
@@ -74,6 +109,7 @@ class Field(NamedTuple):
     column: str
     unit: float = 1.0
     certain: bool = False  # the user has given the unit
+    named: bool = False  # the heading has
 
 
 def _is_text(key: str) -> bool:
@@ -93,7 +129,8 @@ def _headings() -> dict[str, list[tuple[str, int, float]]]:
     headings: dict[str, list[tuple[str, int, float]]] = {}
     for key, names in NAMES.items():
         for rank, name in enumerate(names):
-            for ending, unit in {"": _OWN_UNITS.get(name, 1.0), **_units(key)}.items():
+            zone = {"utc": 1.0} if key in MOMENTS else {}
+            for ending, unit in {"": _OWN_UNITS.get(name, 1.0), **zone, **_units(key)}.items():
                 if len(ending) != 1 or ending in "shwj":  # other letters alone are too easily something else
                     headings.setdefault(name + ending, []).append((key, rank, unit))
     return headings
@@ -104,6 +141,11 @@ _HEADINGS = _headings()
 
 def is_known(heading: str) -> bool:
     return plain(heading) in _HEADINGS
+
+
+def _names_unit(key: str, heading: str) -> bool:
+    name = plain(heading)
+    return name in _OWN_UNITS or (name in _HEADINGS and name.removesuffix("utc") not in NAMES.get(key, ()))
 
 
 def by_name(path: Path, names: Sequence[str], taken: Mapping[str, Field]) -> dict[str, Field]:
@@ -122,7 +164,7 @@ def by_name(path: Path, names: Sequence[str], taken: Mapping[str, Field]) -> dic
                     f"Rename one, or choose with --map {key}=COLUMN."
                 )
             if key not in found or rank < found[key][0]:
-                found[key] = rank, Field(name, unit)
+                found[key] = rank, Field(name, unit, named=_names_unit(key, name))
     return {key: field for key, (_, field) in found.items()}
 
 
@@ -146,7 +188,9 @@ def by_mapping(path: Path, names: Sequence[str], mapping: Mapping[str, str]) -> 
             hint = suggest(unit, _units(key)) if _units(key) else "It takes none."
             raise InputError(f"{excerpt(unit)} is not a unit of {key}. {hint}")
         named = next((unit for known, _, unit in _HEADINGS.get(plain(column), ()) if known == key), 1.0)
-        fields[key] = Field(found[0], _units(key)[unit.lower()] if unit else named, bool(unit))
+        fields[key] = Field(
+            found[0], _units(key)[unit.lower()] if unit else named, bool(unit), _names_unit(key, column)
+        )
     return fields
 
 
@@ -159,7 +203,7 @@ def first_word(texts: pa.Array) -> pa.Array:
 def read_fields(cells: Cells, fields: Mapping[str, Field]) -> dict[str, Any]:
     """A batch for a `Gatherer`."""
     batch = {}
-    for key, (column, unit, certain) in fields.items():
+    for key, (column, unit, certain, _) in fields.items():
         if _is_text(key):
             batch[key] = first_word(cells.text(column)) if key == "state" else cells.text(column)
         elif key in MOMENTS and not certain:
@@ -183,7 +227,7 @@ def moments(cells: Cells, key: str, column: str, unit: float = 1.0) -> NDArray[n
 
 def refuse_milliseconds(cells: Cells, column: str, times: NDArray[np.float64], remedy: str) -> None:
     cells = replace(cells, remedy=f"If it is in milliseconds, {remedy}.")
-    cells.refuse_any(times > _YEAR_5000, column, "which is too late to be seconds")
+    cells.refuse_any(times > YEAR_5000, column, "which is too late to be seconds")
 
 
 def refuse_spreadsheet_days(cells: Cells, column: str, times: NDArray[np.float64], otherwise: str) -> None:

@@ -37,7 +37,7 @@ def first_known(*choices: NDArray[np.float64] | None, positive: bool = False) ->
 class Gatherer:
     """A batch has numbers as NumPy floats, with NaN for unknown, and texts as Arrow arrays.
 
-    Beside a workload's columns it may have `start`, `end` and `cluster`. `job_id` and `user` are texts.
+    Beside a workload's columns it may have `start` and `end`. `job_id` and `user` are texts.
     """
 
     def __init__(self, path: Path) -> None:
@@ -63,6 +63,11 @@ class Gatherer:
             columns["runtime"] = first_known(columns.get("runtime"), end - began)
         elif end is not None and "runtime" in columns:
             columns["recorded_wait"] = end - columns["runtime"] - submit
+        if (
+            "eligible" in columns and (wait := columns.get("recorded_wait")) is not None
+        ):  # a later hold, as on a requeue
+            is_late = (wait >= 0) & (columns["eligible"] > submit + wait + 1)
+            columns["eligible"] = np.where(is_late, np.nan, columns["eligible"])
         columns.setdefault("job_id", np.arange(1.0, len(submit) + 1) + self._count)
         self._count += len(submit)
         self._names |= dict.fromkeys(columns)
@@ -92,7 +97,7 @@ class Gatherer:
         columns["job_id"] = ids.astype(np.int64) if isinstance(ids, np.ndarray) else _as_numbers(ids)
         if not isinstance(columns["user"], np.ndarray):
             columns |= _users(columns["user"], named_users)
-        cluster = columns.pop("cluster", None)
+        cluster = columns.get("cluster")
         if cluster is not None and len(names := [name for name in cluster.unique().to_pylist() if name]) > 1:
             self.warnings.append(
                 f"the log mixes {len(names)} clusters ({excerpt(', '.join(sorted(names)))}), which are replayed as "

@@ -18,6 +18,10 @@ def read_json(source: Source) -> Any:
         return json.loads(text)
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
+        if error.msg == "Extra data" and text[error.pos] in "{[":
+            raise InputError(
+                f"{source.path}, {place}: a second JSON document begins here. Join them into one, or save them as CSV."
+            ) from None
         raise InputError(f"{source.path}, {place}: this is not valid JSON ({error.msg}). Mend it.") from None
     except (RecursionError, ValueError):
         raise InputError(f"{source.path} nests too deeply, or holds too long a number. Is this a log?") from None

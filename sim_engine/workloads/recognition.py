@@ -1,5 +1,6 @@
 """Knowing a log's format by its content, and handing it to that format's reader."""
 
+import re
 from pathlib import Path
 
 from sim_engine.errors import InputError
@@ -7,7 +8,8 @@ from sim_engine.workloads import fields
 from sim_engine.workloads.cells import Sheet
 from sim_engine.workloads.columns import plain
 from sim_engine.workloads.delimited import MAX_TITLE_LINES, Header, open_sheet
-from sim_engine.workloads.formats import alcf, alibaba, batsim, own_csv, pbs, philly, sacct, swf, table
+from sim_engine.workloads.foreign import refuse_foreign_json, refuse_foreign_text
+from sim_engine.workloads.formats import alcf, alibaba, batsim, own_csv, pbs, philly, sacct, sacct_json, swf, table
 from sim_engine.workloads.headers import find_header, given_header
 from sim_engine.workloads.json_logs import is_json, read_json
 from sim_engine.workloads.lines import Source, open_log
@@ -36,15 +38,21 @@ def read_log(path: Path, format: str | None, options: Options) -> Rows | Workloa
             return _read_parquet(source, format, options)
         if not source.start:
             raise InputError(f"{path} holds no jobs: it is empty. Check the command or the export that wrote it.")
+        if not (format or options.columns or options.mapping):
+            refuse_foreign_text(source)
         if format == "pbs" or (format is None and pbs.is_pbs(source)):
             _refuse_unused(path, "PBS accounting", options)
             return pbs.read_pbs(source)
-        if format == "batsim" or (format in (None, "philly") and is_json(source) and not swf.first_row(source)):
+        if format == "batsim" or (
+            format in (None, "philly", "sacct") and is_json(source) and not swf.first_row(source)
+        ):
             _refuse_unused(path, "JSON", options)
-            content = read_json(source)
-            if format == "philly" or (format is None and isinstance(content, list)):
-                return philly.read_philly_json(path, content)
-            return batsim.read_batsim(path, content, options)
+            return _read_document(source, format, options)
+        if format in (None, "sacct") and not options.columns and _lacks_sacct_header(source):
+            raise InputError(
+                f"{path} is sacct output without a header. Name its columns in order with --columns, such as "
+                f"--columns JobID,Submit,... Or export it anew with: {sacct.COMMAND}"
+            )
         header = None if format == "swf" else _header(source, options)
         if format == "swf" or (format is None and _is_swf(source, header, options)):
             _refuse_unused(path, "SWF", options)
@@ -65,6 +73,26 @@ def read_log(path: Path, format: str | None, options: Options) -> Rows | Workloa
 def _refuse_unused(path: Path, kind: str, options: Options) -> None:
     if options.columns or options.mapping:
         raise InputError(f"{path} is read as {kind}, which has no columns to name. Leave out --columns and --map.")
+
+
+def _read_document(source: Source, format: str | None, options: Options) -> Rows:
+    content = read_json(source)
+    refuse_foreign_json(source, content)
+    if format == "sacct" or (format is None and sacct_json.is_sacct_json(content)):
+        return sacct.read_sacct(sacct_json.sacct_sheet(source.path, content), options)
+    if format == "philly" or (format is None and isinstance(content, list)):
+        return philly.read_philly_json(source.path, content)
+    return batsim.read_batsim(source.path, content, options)
+
+
+def _lacks_sacct_header(source: Source) -> bool:
+    """Whether sacct's rows begin before any line that could name their columns."""
+    for _, line in source.head[:MAX_TITLE_LINES]:
+        if sacct.is_row(line):
+            return True
+        if not line.startswith("#") and sum(map(line.count, "|,;\t")) >= 2 and not re.search(r"\|\d+\|", line):
+            return False
+    return False
 
 
 def _read_parquet(source: Source, format: str | None, options: Options) -> Rows | Workload:

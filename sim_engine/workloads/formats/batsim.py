@@ -13,7 +13,7 @@ from sim_engine.errors import InputError, excerpt
 from sim_engine.workloads.arrays import has_limit
 from sim_engine.workloads.formats.losses import left_out
 from sim_engine.workloads.gathering import Gatherer
-from sim_engine.workloads.rows import Options, Rows
+from sim_engine.workloads.rows import UNIX_TIMES, Options, Rows
 from sim_engine.workloads.spellings import MAX_AMOUNT
 from sim_engine.workloads.workload import MAX_MACHINE_SIZE, MAX_TIME, Workload
 
@@ -21,10 +21,15 @@ VERSION = 1  # of what schedlab adds, under the key `schedlab`
 DELAY_TYPES = {4: "delay", 5: "DelayProfile"}
 MAX_DEPTH = 50
 
+_CLOCK = ("local_epoch", "utc_offset")
 _SEQUENCES = ("composed", "SequentialCompositionProfile")
 _VECTORS = ("parallel", "ParallelTaskProfile", "ptask", "msg_par")
 _TOTALS = ("parallel_homogeneous_total", "msg_par_hg_tot")
 _HOMOGENEOUS = ("parallel_homogeneous", "ParallelTaskHomogeneousProfile", "ptask_homogeneous", "msg_par_hg")
+_TRANSFERS = (
+    *("parallel_homogeneous_pfs", "msg_par_hg_pfs", "ParallelTaskOnStorageHomogeneousProfile"),
+    *("data_staging", "ParallelTaskDataStagingBetweenStoragesProfile"),
+)
 
 
 class _Cost(NamedTuple):
@@ -82,18 +87,21 @@ class _Profiles:
             delays, shared, buffers, failed = zip(*(self.cost(part, depth + 1) for part in profile["seq"]), strict=True)
             repeat = _whole(profile, "repeat", 1)
             return _Cost(repeat * sum(delays), repeat * sum(shared), max(buffers), any(failed))
-        if kind not in (*_VECTORS, *_TOTALS, *_HOMOGENEOUS):
+        if kind not in (*_VECTORS, *_TOTALS, *_HOMOGENEOUS, *_TRANSFERS):
             raise InputError(f"the type is {excerpt(kind)}, whose run time only a simulated platform can tell")
-        if self._flops is None:
-            raise InputError("the work is in flop, not seconds; give the speed of one processor, as in --flops 1e9")
         traffic = profile.get("com")
-        self.communicates |= any(traffic) if isinstance(traffic, list) else bool(traffic)
+        self.communicates |= kind in _TRANSFERS or (any(traffic) if isinstance(traffic, list) else bool(traffic))
         if kind in _VECTORS:
-            if not isinstance(amounts := profile.get("cpu"), list):
+            if not isinstance(amounts := profile.get("cpu", []), list):
                 raise InputError("'cpu' is not a list of numbers")
             flop = max((_number({"cpu": amount}, "cpu", MAX_AMOUNT) for amount in amounts), default=0)
-            return _Cost(flop / self._flops)
-        seconds = _number(profile, "cpu", MAX_AMOUNT) / self._flops
+        else:
+            flop = _number(profile, "cpu", MAX_AMOUNT, 0)
+        if not flop:
+            return _Cost()
+        if self._flops is None:
+            raise InputError("the work is in flop, not seconds; give the speed of one processor, as in --flops 1e9")
+        seconds = flop / self._flops
         is_total = kind in _TOTALS or profile.get("generation_strategy") == "DefinedAmountsSpreadUniformly"
         return _Cost(shared_seconds=seconds) if is_total else _Cost(seconds)
 
@@ -102,8 +110,8 @@ def read_batsim(path: Path, content: Any, options: Options) -> Rows:
     shape = {"jobs": list, "profiles": dict}
     if not isinstance(content, dict) or not all(isinstance(content.get(key), kind) for key, kind in shape.items()):
         raise InputError(
-            f"{path} is not a Batsim workload, which has a list 'jobs' and a mapping 'profiles'. Of JSON, only that "
-            "and the Philly trace are read; save other logs as CSV."
+            f"{path} is not a Batsim workload, which has a list 'jobs' and a mapping 'profiles'. Of JSON, only that, "
+            "sacct --json and the Philly trace are read; save other logs as CSV."
         )
     try:
         facts = _facts(content)
@@ -127,6 +135,8 @@ def read_batsim(path: Path, content: Any, options: Options) -> Rows:
         if batch["burst_buffer"].any():
             facts["synthetic"] = True
             gatherer.warnings.append("'bb' is taken as bytes of burst buffer per processor, and as synthetic")
+        if "schedlab" not in content and batch["submit"].min() >= UNIX_TIMES:
+            facts["utc_offset"] = 0.0
     if profiles.communicates:
         gatherer.warnings.append("run times count computation only; the profiles' communication is left out")
     return gatherer.rows(**facts)
@@ -140,8 +150,7 @@ def _facts(content: dict[str, Any]) -> dict[str, Any]:
         if not isinstance(ours, dict) or ours.get("version") != VERSION:
             raise InputError(f"'schedlab' is {excerpt(ours)}, and this schedlab reads version {VERSION}")
         facts["synthetic"] = bool(ours.get("synthetic"))
-        if ours.get("local_epoch") is not None:
-            facts["local_epoch"] = _number(ours, "local_epoch", least=-MAX_TIME)
+        facts |= {key: _number(ours, key, least=-MAX_TIME) for key in _CLOCK if ours.get(key) is not None}
     return facts
 
 
@@ -190,7 +199,8 @@ def write_batsim(workload: Workload, path: Path, version: int) -> list[str]:
 
     head = {
         "description": f"{'A synthetic' if workload.synthetic else 'A'} workload for Batsim {version}",
-        "schedlab": {"version": VERSION, "synthetic": workload.synthetic, "local_epoch": workload.local_epoch},
+        "schedlab": {"version": VERSION, "synthetic": workload.synthetic}
+        | {key: getattr(workload, key) for key in _CLOCK},
         "nb_res": int(workload.machine_size),
     }
     with path.open("w", encoding="utf-8") as file:

@@ -22,6 +22,7 @@ VERSION = 1
 
 _MARK = "schedlab_format"
 _FACTS = {_MARK: WHOLE, "machine_size": WHOLE, "synthetic": WHOLE, "local_epoch": DURATION}
+_OPTIONAL = {"utc_offset": DURATION, "from_slurm": WHOLE}  # facts that are left out where there are none
 _FORMULA = r"[=+\-@\t\r']"
 
 
@@ -36,11 +37,13 @@ def as_text(texts: Any) -> Any:
 
 def read_own_csv(sheet: Sheet, options: Options) -> Rows:
     """No row is set aside for its state here, since each was a job of a workload."""
-    ours = {plain(key): key for key in (*_FACTS, *KNOWN)}
+    ours = {plain(key): key for key in (*_FACTS, *_OPTIONAL, *KNOWN)}
     names = {ours.get(plain(name), name): name for name in sheet.names}
     names.pop("", None)
     columns = {
-        key: fields.Field(name, certain=True) for key, name in names.items() if key not in (*_FACTS, "limit_unknown")
+        key: fields.Field(name, certain=True)
+        for key, name in names.items()
+        if key not in (*_FACTS, *_OPTIONAL, "limit_unknown")
     }
     columns |= fields.by_mapping(sheet.path, sheet.names, options.mapping)
     gatherer, facts = Gatherer(sheet.path), dict[str, float]()
@@ -51,7 +54,7 @@ def read_own_csv(sheet: Sheet, options: Options) -> Rows:
             if not matches(cells.text(names[key]), f"^$|{BARE_NUMBER}").all():
                 gatherer.warnings.append(f"the column {excerpt(key)} does not hold numbers, and is left out")
                 del columns[key]
-        for key in _FACTS:
+        for key in [key for key in _FACTS | _OPTIONAL if key in names]:
             facts[key] = _constant(cells, names[key], key, facts.get(key))
         if facts[_MARK] != VERSION:
             raise InputError(
@@ -66,16 +69,18 @@ def read_own_csv(sheet: Sheet, options: Options) -> Rows:
             batch["limit"] = np.where(unknown, -1, batch["limit"])
         gatherer.add(batch)
     gatherer.warnings += sheet.warnings
-    size, epoch = facts.get("machine_size", np.nan), facts.get("local_epoch", np.nan)
+    size, epoch, offset = (facts.get(key, np.nan) for key in ("machine_size", "local_epoch", "utc_offset"))
     return gatherer.rows(
         machine_size=int(size) if size > 0 else None,
         local_epoch=None if np.isnan(epoch) else epoch,
+        utc_offset=None if np.isnan(offset) else offset,
+        from_slurm=facts.get("from_slurm", 0) > 0,
         synthetic=facts.get("synthetic", 0) > 0,
     )
 
 
 def _constant(cells: Cells, name: str, key: str, before: float | None) -> float:
-    values = cells.numbers(name, _FACTS[key])
+    values = cells.numbers(name, (_FACTS | _OPTIONAL)[key])
     first = float(values[0]) if before is None else before
     cells.refuse_any(
         (values != first) & ~(np.isnan(values) & np.isnan(first)), name, "which differs from the rows above"
@@ -91,13 +96,17 @@ def write_csv(workload: Workload, path: Path) -> list[str]:
             columns[name] = as_text(column)
         elif name == "limit_unknown" or pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
             columns[name] = column
-    held = [name for name in columns if name not in _FACTS and name[:1].isalpha()]
+    held = [name for name in columns if name not in _FACTS | _OPTIONAL and name[:1].isalpha()]
     facts = {
         "machine_size": pa.scalar(workload.machine_size, pa.int64()),
         "synthetic": pa.scalar(int(workload.synthetic)),
         "local_epoch": pa.scalar(workload.local_epoch, pa.float64()),
         _MARK: pa.scalar(VERSION),
     }
+    if workload.utc_offset is not None:
+        facts["utc_offset"] = pa.scalar(workload.utc_offset, pa.float64())
+    if workload.from_slurm:
+        facts["from_slurm"] = pa.scalar(1)
     constants = {name: pa.repeat(value, len(workload)) for name, value in facts.items()}
     pyarrow.csv.write_csv(pa.table({name: columns[name] for name in held} | constants), path)
     return left_out(workload, "CSV", held)

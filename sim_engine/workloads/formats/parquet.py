@@ -76,7 +76,11 @@ class ParquetLog:
         return self.is_ours and self._facts()["synthetic"]
 
     def sheet(self) -> Sheet:
-        return Sheet(self.path, self._names, self._batches, [])
+        stated = {field.name: field.metadata or {} for field in self._schema}
+        units = {name: about.get(b"unit") or about.get(b"units") or b"" for name, about in stated.items()}
+        return Sheet(
+            self.path, self._names, self._batches, [], {n: u.decode(errors="replace") for n, u in units.items()}
+        )
 
     def _batches(self, wanted: Collection[str]) -> Iterator[Cells]:
         first = 1

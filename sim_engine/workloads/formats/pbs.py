@@ -24,8 +24,14 @@ _RECORD = r"^\d\d/\d\d/\d{4} \d\d:\d\d:\d\d;[A-Za-z];[^;]*(;|$)"
 _QUOTED = re.compile(r"""=(["'])(.*?)\1(?= [\w.-]+=|\s*$)""")  # inner quotes may lack an escape
 _SPACE = "\x1f"  # stands for a space inside quotes
 _REQUEST = "Resource_List."
-_OF_JOB = "user account project queue resvname ctime qtime etime start end exec_host Exit_status"
-_OF_REQUEST = "walltime select nodes nodect ncpus procs ngpus gpus gpu mem pmem nice"
+_OF_JOB = (
+    "user account project queue resvname ctime qtime etime start end exec_host exec_vnode exec_gpus Exit_status "
+    "total_execution_slots unique_node_count resources_used.walltime resources_used.ncpus"
+)
+_OF_REQUEST = (
+    "walltime select nodes nodect ncpus procs size ngpus gpus gpu gres mem pmem nice "
+    "mppwidth mppdepth mppnppn mppnodect mppmem"
+)
 _KEYS = [*_OF_JOB.split(), *(_REQUEST + key for key in _OF_REQUEST.split())]
 _WALLTIME_KILL = -29
 _ZONE_STEP = 15 * MINUTE
@@ -84,7 +90,8 @@ class _Reader:
         closed = flags(pc.is_in(pa.array(list(self._open), pa.string()), ended.combine_chunks()))
         for (job, reason), has_ended in zip(self._open.items(), closed, strict=True):
             self.gatherer.count("array_parent" if "[]" in job else reason, int(not has_ended))
-        return self.gatherer.rows(named_users=True, drop_duplicates=True, local_epoch=self._zone)
+        zone = self._zone or 0.0
+        return self.gatherer.rows(named_users=True, drop_duplicates=True, local_epoch=zone, utc_offset=zone)
 
     def read(self, source: Source) -> None:
         for first, text in source.runs():
@@ -127,6 +134,7 @@ class _Reader:
         submit = self._resubmitted(cells.columns["id"], first_known(queued, created), start, end, is_rerun)
         if self._zone is None:
             self._zone = _zone(cells.columns["date"], end)
+        used = cells.numbers("resources_used.walltime", BATCH_DURATION)  # without the time in suspension
         status = cells.numbers("Exit_status", WHOLE)
         states = np.select([is_rerun, status == 0, status == _WALLTIME_KILL, np.isnan(status)], [0, 1, 2, 3], 4)
         project = pc.replace_substring(cells.text("project"), "_pbs_project_default", "")
@@ -139,6 +147,7 @@ class _Reader:
             "eligible": np.maximum(eligible, submit),
             "start": start,
             "end": end,
+            "runtime": np.where((used > 0) & (used < end - start), used, end - start),  # it may include earlier runs
             "limit": cells.numbers(f"{_REQUEST}walltime", BATCH_DURATION),
             "user": cells.text("user"),
             "account": pc.if_else(pc.equal(project, ""), cells.text("account"), project),
@@ -181,11 +190,13 @@ def _attributes(messages: pa.Array) -> dict[str, pa.Array]:
     wanted = (keys >= 0) & (np.diff(offsets) == 2)
     places = np.full((len(_KEYS), len(messages)), -1)
     places[keys[wanted], words.value_parent_indices().to_numpy()[wanted]] = offsets[:-1][wanted] + 1
-    values = (parts.take(pa.array(at, mask=at < 0)).fill_null("") for at in places)
-    return {
-        key: pc.replace_substring(pc.ascii_trim(value, "\"'"), _SPACE, " ")
-        for key, value in zip(_KEYS, values, strict=True)
-    }
+    found, absent = {}, pa.repeat("", len(messages))
+    for key, at in zip(_KEYS, places, strict=True):
+        found[key] = absent
+        if at.max() >= 0:
+            values = parts.take(pa.array(at, mask=at < 0)).fill_null("")
+            found[key] = pc.replace_substring(pc.ascii_trim(values, "\"'"), _SPACE, " ")
+    return found
 
 
 def _zone(dates: pa.Array, end: NDArray[np.float64]) -> float | None:
@@ -206,19 +217,56 @@ def _zone(dates: pa.Array, end: NDArray[np.float64]) -> float | None:
 def _resources(cells: Cells) -> dict[str, Any]:
     select = cells.records(f"{_REQUEST}select", _select, "a request such as 2:ncpus=8+1:ncpus=4")
     nodes = cells.records(f"{_REQUEST}nodes", _nodes, "a request such as 4:ppn=8")
-    hosts = _hosts(cells)
-    listed = cells.records(f"{_REQUEST}nodect", _node_count, "a number")
-    ncpus, procs, *gpus = (cells.numbers(_REQUEST + key, WHOLE) for key in ("ncpus", "procs", "ngpus", "gpus", "gpu"))
+    hosts, cray = _hosts(cells, "exec_host"), _cray(cells)
+    ncpus, procs = (cells.numbers(_REQUEST + key, WHOLE) for key in ("ncpus", "procs"))
     with_select = np.where(select["nodes"] > 0, ncpus, np.nan) if select else None  # Torque's ncpus may be just 1
-    size = first_known(with_select, select.get("size"), nodes.get("size"), procs, positive=True)
-    size = first_known(size, np.fmax(ncpus, hosts["size"]), nodes.get("nodes"), positive=True)
+    asked = first_known(with_select, select.get("size"), nodes.get("size"), procs, ncpus, positive=True)
+    given = _vnodes(cells)
+    held = np.fmax.reduce([asked, hosts["size"], given["ncpus"], _leading(cells, "total_execution_slots")])
+    last = _leading(cells, "resources_used.ncpus"), nodes.get("nodes")
+    size = first_known(cray["size"], held, *last, positive=True)
+    counts = hosts["nodes"], _leading(cells, "unique_node_count"), _leading(cells, f"{_REQUEST}nodect")
+    listed = select.get("nodes"), nodes.get("nodes")
+    gpus = (_leading(cells, _REQUEST + key) for key in ("ngpus", "gpus", "gpu"))
+    generic = _leading(cells, f"{_REQUEST}gres", r"(?:^|[+,%])gpus?[:=]") * np.fmax(hosts["nodes"], 1)
+    devices = _hosts(cells, "exec_gpus")["size"], given["ngpus"]
     memory, each = (cells.numbers(_REQUEST + key, _SIZE) for key in ("mem", "pmem"))
     return {
         "size": size,
-        "nodes": first_known(*(found.get("nodes") for found in (hosts, listed, select, nodes)), positive=True),
-        "gpus": first_known(*gpus, select.get("gpus"), nodes.get("gpus"), positive=True),
-        "memory": first_known(memory, select.get("memory"), each * size, positive=True),
+        "nodes": np.where(cray["size"] > 0, cray["nodes"], first_known(*counts, *listed, positive=True)),
+        "gpus": first_known(*devices, *gpus, select.get("gpus"), nodes.get("gpus"), generic, positive=True),
+        "memory": first_known(cray["memory"], memory, select.get("memory"), each * size, positive=True),
     }
+
+
+def _cray(cells: Cells) -> dict[str, NDArray[np.float64]]:
+    """On a Cray the other keys describe the login node that runs the script. `mppwidth` counts processes."""
+    width, depth, per_node, nodes, size = (
+        _leading(cells, _REQUEST + key) for key in ("mppwidth", "mppdepth", "mppnppn", "mppnodect", "size")
+    )
+    return {
+        "size": first_known(width * np.fmax(depth, 1), size, positive=True),
+        "nodes": first_known(nodes, np.ceil(width / np.where(per_node > 0, per_node, np.nan)), positive=True),
+        "memory": width * cells.numbers(f"{_REQUEST}mppmem", _SIZE),
+    }
+
+
+def _leading(cells: Cells, key: str, before: str = "^") -> NDArray[np.float64]:
+    """The whole number that a value begins with, if it does. Sites give these keys meanings of their own."""
+    texts, places = cells.distinct(key)
+    found = pc.struct_field(pc.extract_regex(texts, before + r"(?P<number>[0-9]{1,9})(?:$|[:+,%])"), "number")
+    return found.cast(pa.float64()).to_numpy(zero_copy_only=False)[places]
+
+
+def _vnodes(cells: Cells) -> dict[str, NDArray[np.float64]]:
+    """The sums in lists such as `(n1:ncpus=4:ngpus=1)+(n2[0]:ncpus=2+n2[1]:ncpus=2)`."""
+    texts, places = cells.distinct("exec_vnode")
+    lists, sums = pc.split_pattern(texts, "+"), {}
+    for key in ("ncpus", "ngpus"):
+        found = pc.struct_field(pc.extract_regex(lists.flatten(), f":{key}=(?P<number>[0-9]{{1,9}})"), "number")
+        counts = found.cast(pa.float64()).fill_null(0).to_numpy()
+        sums[key] = np.bincount(lists.value_parent_indices().to_numpy(), counts, len(texts)).astype(float)[places]
+    return sums
 
 
 def _whole(text: str) -> int:
@@ -237,13 +285,18 @@ def _chunks(text: str) -> list[tuple[int, Mapping[str, str]]]:
     return chunks
 
 
+def _gpus(chunk: Mapping[str, str]) -> int:
+    """Sites also use these keys for a GPU's type, or as a flag."""
+    return next((_whole(chunk[key]) for key in ("ngpus", "gpus", "gpu") if chunk.get(key, "").isdigit()), 0)
+
+
 @lru_cache(1 << 14)
 def _select(text: str) -> dict[str, float]:
     chunks = _chunks(text)
     return {
         "nodes": sum(copies for copies, _ in chunks),
         "size": sum(copies * _whole(chunk.get("ncpus", "0")) for copies, chunk in chunks),
-        "gpus": sum(copies * _whole(chunk.get("ngpus", "0")) for copies, chunk in chunks),
+        "gpus": sum(copies * _gpus(chunk) for copies, chunk in chunks),
         "memory": sum(copies * _size(chunk.get("mem", "0")) for copies, chunk in chunks),
     }
 
@@ -255,12 +308,8 @@ def _nodes(text: str) -> dict[str, float]:
     return {
         "nodes": sum(copies for copies, _ in chunks),
         "size": sum(copies * _whole(chunk.get("ppn", "1")) for copies, chunk in chunks) * states_cpus,
-        "gpus": sum(copies * _whole(chunk.get("gpus", "0")) for copies, chunk in chunks),
+        "gpus": sum(copies * _gpus(chunk) for copies, chunk in chunks),
     }
-
-
-def _node_count(text: str) -> dict[str, float]:
-    return {"nodes": int(match[0])} if (match := re.match(r"[0-9]{1,9}", text)) else {}
 
 
 def _slots(text: str) -> float:
@@ -273,9 +322,9 @@ def _slots(text: str) -> float:
         return np.nan
 
 
-def _hosts(cells: Cells) -> dict[str, NDArray[np.float64]]:
-    """The CPUs and the different hosts in lists such as `n1/0+n1/1`, `n1/0*13` and `n1/0-3`."""
-    texts, places = cells.distinct("exec_host")
+def _hosts(cells: Cells, key: str) -> dict[str, NDArray[np.float64]]:
+    """The CPUs or GPUs, and the different hosts, in lists such as `n1/0+n1/1`, `n1/0*13` and `n1/0-3`."""
+    texts, places = cells.distinct(key)
     lists = pc.split_pattern(texts, "+")
     items, owner = lists.flatten(), lists.value_parent_indices().to_numpy()
     pairs = pc.split_pattern(items, "/", max_splits=1)

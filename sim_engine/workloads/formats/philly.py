@@ -49,7 +49,7 @@ def read_philly_json(path: Path, jobs: Any) -> Rows:
         except (KeyError, TypeError):
             raise InputError(
                 f"{path}, job {number}: {excerpt(job)} is not a job of the Philly trace, which has "
-                f"{', '.join(_JOB_KEYS)} and attempts. Of JSON, only that trace and Batsim's workloads are read."
+                f"{', '.join(_JOB_KEYS)} and attempts. Save other lists of jobs as CSV."
             ) from None
     columns = {
         key: pa.array([row[place].encode(errors="replace") for row in rows], pa.string())

@@ -17,9 +17,13 @@ from sim_engine.units import HOUR, MINUTE
 from sim_engine.workloads import fields
 from sim_engine.workloads.cells import Cells, Sheet, flags, matches
 from sim_engine.workloads.columns import LICENSE, plain
+from sim_engine.workloads.formats import slurm_requests
+from sim_engine.workloads.formats.table import clock_offset, on_clock
+from sim_engine.workloads.free_text import FreeText
 from sim_engine.workloads.gathering import Gatherer, first_known
 from sim_engine.workloads.rows import Options, Rows
-from sim_engine.workloads.spellings import BATCH_DURATION, COUNT, JOULES, Spelling, count, prefixed
+from sim_engine.workloads.spellings import BATCH_DURATION, COUNT, DURATION, JOULES, Spelling, count, prefixed
+from sim_engine.workloads.time_units import settled
 
 COMMAND = (
     "SLURM_TIME_FORMAT=standard sacct -a -X -D -P --noconvert -S now-365days -E now -o JobID,JobIDRaw,Cluster,User,"
@@ -39,21 +43,59 @@ _OTHERS = (
     "jobid jobidraw cluster uid submit eligible start end elapsed elapsedraw suspended timelimit timelimitraw state "
     "reqmem nodelist licenses consumedenergy consumedenergyraw"
 )
-_READ = {*_NAMES, *_CPUS, *_NODES, *_TRES, *_OTHERS.split()}
-_FREE_TEXT = "jobname submitline workdir constraints comment admincomment systemcomment extra stdout stderr stdin"
-_LISTS = "alloctres reqtres nodelist licenses flags"
+_READ = {*_NAMES, *_CPUS, *_NODES, *_TRES, *_OTHERS.split(), *slurm_requests.FIELDS}
+_ITS_OWN = {"jobidraw", "elapsedraw", "timelimitraw", "reqmem", *_TRES, *slurm_requests.FIELDS}  # no other table's
+_FREE_TEXT = (
+    "jobname submitline workdir constraints comment admincomment systemcomment extra stdout stderr stdin container "
+    "wckey"
+)
+_LISTS = "alloctres reqtres allocgres reqgres nodelist licenses flags"
 _UNREAD = (
     "exitcode derivedexitcode group gid priority cputime cputimeraw usercpu systemcpu totalcpu maxrss maxvmsize "
-    "averss avecpu ntasks maxdiskread maxdiskwrite maxpages wckey reason planned reserved allocgres reqgres flags"
+    "averss avecpu ntasks maxdiskread maxdiskwrite maxpages wckey reason planned reserved flags"
 )
 _HEADINGS = _READ | set(f"{_FREE_TEXT} {_UNREAD}".split())
 _CUT_STATES = (
     "BOOT_FAIL CANCELLED COMPLETED DEADLINE NODE_FAIL OUT_OF_MEMORY PENDING PREEMPTED REQUEUED RUNNING TIMEOUT"
 )
 _REPLACED = {"limit": ("timelimit", "timelimitraw"), "runtime": ("elapsed", "elapsedraw"), "memory": ("reqmem",)}
+_SOURCES = _REPLACED | {
+    "job_id": ("jobid", "jobidraw"),
+    "size": (*_CPUS, *_TRES),
+    "nodes": (*_NODES, *_TRES),
+    "memory": ("reqmem", *_TRES),
+    "recorded_wait": ("start",),
+}
+_TIMES = (*fields.MOMENTS, "runtime", "limit")
 _ID = r"^\d+(_(\d+|\[.*)?|\+\d*)?(\.\S*)?\+?$"
+_TIME = r"\d[\d./-]{8,}([T ]\S+)?"
+_SHAPES = {
+    name: shape
+    for names, shape in {
+        "jobid jobidraw": r"\d[\w.+,:%\[\]-]*",
+        "submit eligible start end": f"{_TIME}|Unknown|None",
+        "elapsed elapsedraw": r"[\d:.-]+|INVALID",
+        "suspended timelimit timelimitraw cputime cputimeraw usercpu systemcpu totalcpu planned reserved": (
+            r"[\d:.-]*|(?i:UNLIMITED|Partition_Limit|INVALID)"
+        ),
+        "alloccpus ncpus reqcpus nnodes allocnodes reqnodes": r"[\d.]+[KM]?",
+        "ntasks uid gid priority reqmem consumedenergy consumedenergyraw maxrss maxvmsize averss maxdiskread "
+        "maxdiskwrite maxpages": r"([\d.]+[KMGTP]?[cn?]?)?",
+        "state": r"[A-Z_]{4,}\+?( by \d+)?",
+        "exitcode derivedexitcode": r"(\d+:\d+)?",
+        "alloctres reqtres": r"((billing|cpu|energy|mem|node|\w+/[^=]+)=\S*)?",
+        "user account partition qos cluster": r"[\w.@$,+\\-]*",
+        "workdir": "(?s:/.*)?",
+    }.items()
+    for name in names.split()
+}
+_ROW_TRES = re.compile(r"(^|\|)(billing=\d+,)?cpu=\d+(,|\||$)")
+_ROW_STATE = re.compile(rf"(^|\|)({'|'.join(_CUT_STATES.split())}|FAILED)( by \d+)?(\||$)")
+_ROW_TIME = re.compile(r"(^|\|)((\d+-)?\d\d:\d\d:|[\d-]{10}T)")
 _NOT_STARTED = pa.array(["PENDING", "REVOKED"])
 _NOT_ENDED = pa.array(["RUNNING", "SUSPENDED", "COMPLETING", "CONFIGURING"])
+
+_Fields = Mapping[str, fields.Field]
 
 
 def _field(heading: str) -> str:
@@ -69,43 +111,74 @@ def is_known(heading: str) -> bool:
 
 def is_sacct(names: list[str], in_its_layout: bool) -> bool:
     """`in_its_layout`: the file has bars or a fixed width. Otherwise it must have ids, by which steps are told."""
-    if any(fields.is_known(name) and not is_known(name) for name in names) or sum(map(is_known, names)) < 2:
+    present = set(map(_field, names))
+    if sum(map(is_known, names)) < 2:
         return False
-    return in_its_layout or bool({"jobid", "jobidraw"} & set(map(_field, names)))
+    if any(fields.is_known(name) and not is_known(name) for name in names):
+        return bool(present & _ITS_OWN) and not _missing(present)
+    return in_its_layout or bool({"jobid", "jobidraw"} & present)
 
 
-def free_text(names: list[str], delimiter: str) -> list[str]:
-    """The columns that may hold the delimiter, since sacct escapes nothing."""
-    risky = _FREE_TEXT.split() + _LISTS.split() * (delimiter == ",")
-    return [name for name in names if name.lower() in risky]
+def is_row(line: str) -> bool:
+    """Whether a line is one of sacct -P's rows, by its TRES, or its state and a time."""
+    return line.count("|") >= 2 and bool(_ROW_TRES.search(line) or (_ROW_STATE.search(line) and _ROW_TIME.search(line)))
 
 
-def read_sacct(sheet: Sheet, options: Options) -> Rows:
-    mapped = fields.by_mapping(sheet.path, sheet.names, options.mapping)
-    known = mapped.keys() & fields.NAMES.keys()  # the other keys name columns of the user's own
-    replaced = {name for key in known for name in _REPLACED.get(key, (key,))}
-    names = {field: name for name in reversed(sheet.names) if (field := _field(plain(name))) in _READ - replaced}
-    present = {*names, *known}
+def free_text(names: list[str], delimiter: str) -> FreeText:
+    """sacct escapes nothing."""
+    risky = _FREE_TEXT.split() + (_LISTS.split() if delimiter == "," else [])
+    return FreeText(
+        [name for name in names if name.lower() in risky],
+        {name: _SHAPES[name.lower()] for name in names if name.lower() in _SHAPES},
+        anchors=[name for name in names if name.lower() in ("jobid", "jobidraw", "submit")],
+        guessed=[name for name in names if name.lower() == "submitline"],
+        landmark=r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d|[12]\d{9}",
+    )
+
+
+def _missing(present: set[str]) -> list[str]:
     needs = {
         "JobID": {"jobid", "jobidraw"},
         "Submit": {"submit"},
         "Elapsed": {"elapsed", "elapsedraw", "runtime", *["end"] * ("start" in present)},
         "NCPUS": {*_CPUS, *_NODES, *_TRES, "size"},
     }
-    if missing := [name for name, choices in needs.items() if not choices & present]:
+    return [name for name, choices in needs.items() if not choices & present]
+
+
+def _added(sheet: Sheet, mapped: _Fields) -> dict[str, fields.Field]:
+    """Columns that someone has added to the dump, where they say what its own do not."""
+    present = {_field(plain(name)) for name in sheet.names}
+    added = fields.by_name(sheet.path, [name for name in sheet.names if not is_known(plain(name))], mapped)
+    if added.get("size") in (added.get("nodes"), added.get("gpus")):
+        added.pop("size", None)
+    return {key: field for key, field in added.items() if not present.intersection(_SOURCES.get(key, (key,)))}
+
+
+def read_sacct(sheet: Sheet, options: Options) -> Rows:
+    mapped = fields.by_mapping(sheet.path, sheet.names, options.mapping)
+    mapped |= _added(sheet, mapped)
+    known = mapped.keys() & fields.NAMES.keys()  # the other keys name columns of the user's own
+    replaced = {name for key in known for name in _REPLACED.get(key, (key,))}
+    names = {field: name for name in reversed(sheet.names) if (field := _field(plain(name))) in _READ - replaced}
+    if missing := _missing({*names, *known}):
         raise InputError(f"{sheet.path}: this sacct output cannot be replayed without {', '.join(missing)}. {REMEDY}")
     reader = _Reader(Gatherer(sheet.path), names, mapped)
     for cells in sheet.batches({*names.values(), *(field.column for field in mapped.values())}):
         reader.read(cells)
     reader.gatherer.warnings += sheet.warnings + reader.warnings()
-    return reader.gatherer.rows(named_users="user" in names, drop_duplicates=True)
+    return reader.gatherer.rows(
+        named_users="user" in names, drop_duplicates=True, from_slurm=True, **on_clock(reader.offset)
+    )
 
 
 class _Reader:
-    def __init__(self, gatherer: Gatherer, names: Mapping[str, str], mapped: Mapping[str, fields.Field]) -> None:
+    def __init__(self, gatherer: Gatherer, names: Mapping[str, str], mapped: _Fields) -> None:
         self.gatherer, self.names, self.mapped = gatherer, names, mapped
         self._has_cpus = bool({*_CPUS, *_TRES} & names.keys()) or "size" in mapped
         self._id_column = names.get("jobid") or names["jobidraw"]
+        self.offset: float | None = None
+        self._times_in: dict[str, fields.Field] | None = None
         self._cut: set[str] = set()
         self._array_rows = self._tasks = self._clock_changes = 0
 
@@ -122,10 +195,10 @@ class _Reader:
         }
         return [note for note, applies in notes.items() if applies]
 
-    def _numbers(self, cells: Cells, choices: Sequence[str], spelling: Spelling, unit: float = 1.0) -> Any:
+    def _numbers(self, cells: Cells, choices: Sequence[str], spelling: Spelling) -> Any:
         """The first of these fields that the dump has, or None."""
         name = next((self.names[choice] for choice in choices if choice in self.names), None)
-        return None if name is None else cells.numbers(name, spelling, unit)
+        return None if name is None else cells.numbers(name, spelling)
 
     def _text(self, cells: Cells, name: str) -> Any:
         return cells.text(self.names[name]) if name in self.names else None
@@ -143,8 +216,9 @@ class _Reader:
                 self._cut.add(self.names[name])
         if batch["user"] is None:
             batch["user"] = self._text(cells, "uid")
-        mapped = fields.read_fields(cells, self.mapped)
-        batch |= self._times(cells, mapped) | self._resources(cells) | mapped
+        mapped = fields.read_fields(cells, {key: own for key, own in self.mapped.items() if key not in _TIMES})
+        batch |= self._times(cells) | self._resources(cells)
+        batch = slurm_requests.with_requests(batch, lambda name: self._text(cells, name)) | mapped
 
         nothing = np.zeros(len(cells), bool)
         never = nothing if batch["start"] is None else ~(batch["start"] > 0)
@@ -193,30 +267,41 @@ class _Reader:
         texts, places = cells.distinct(self.names["state"])
         return pa.array(map(_state, texts.to_pylist()), pa.string()).take(places)
 
-    def _times(self, cells: Cells, mapped: Mapping[str, Any]) -> dict[str, Any]:
-        times = {
-            key: fields.moments(cells, key, self.names[key]) if key in self.names else mapped.get(key)
-            for key in fields.MOMENTS
-        }
-        elapsed = self._numbers(cells, ["elapsedraw", "elapsed"], BATCH_DURATION)
-        if "elapsedraw" in self.names:
+    def _time_fields(self, cells: Cells) -> dict[str, fields.Field]:
+        """A dump that has been through a script or a spreadsheet may have other units than sacct prints."""
+        own = {key: (key, 1.0) for key in (*fields.MOMENTS, "state")}
+        own["runtime"] = "elapsedraw" if "elapsedraw" in self.names else "elapsed", 1.0
+        own["limit"] = "timelimitraw" if "timelimitraw" in self.names else "timelimit", MINUTE
+        found = {key: fields.Field(self.names[name], unit) for key, (name, unit) in own.items() if name in self.names}
+        found |= {key: field for key, field in self.mapped.items() if key in _TIMES}
+        found = settled(cells, found, self.gatherer.warnings, standard=True)
+        self.offset = clock_offset(cells, found["submit"])
+        return found
+
+    def _times(self, cells: Cells) -> dict[str, Any]:
+        found = self._times_in = self._times_in or self._time_fields(cells)
+        times: dict[str, Any] = dict.fromkeys(_TIMES) | fields.read_fields(
+            cells, {key: found[key] for key in found.keys() & fields.MOMENTS}
+        )
+        for key in found.keys() & {"runtime", "limit"}:
+            times[key] = cells.numbers(
+                found[key].column, DURATION if key in self.mapped else BATCH_DURATION, found[key].unit
+            )
+        elapsed = times["runtime"]
+        if "elapsedraw" in self.names and found["runtime"].unit == 1:
             problem = "but sacct prints whole seconds there"
             cells.refuse_any(np.floor(elapsed) < elapsed, self.names["elapsedraw"], problem)
+        if "timelimitraw" not in self.names and (name := self.names.get("timelimit")):
+            bare = flags(pc.ascii_is_decimal(pc.replace_substring(cells.text(name), ".", ""))) & (times["limit"] > 0)
+            remedy = f"Give --map limit={name}:min, or {name}:s for seconds."
+            replace(cells, remedy=remedy).refuse_any(bare, name, "without a unit, which sacct never prints")
         if times["start"] is not None and times["end"] is not None:
             suspended = self._numbers(cells, ["suspended"], BATCH_DURATION)
             between = times["end"] - times["start"] - (0 if suspended is None else np.nan_to_num(suspended))
             if elapsed is not None:
                 self._clock_changes += int(np.count_nonzero(np.abs(between - elapsed) == HOUR))
-            elapsed = first_known(elapsed, between)
-        return times | {"runtime": elapsed, "limit": self._limits(cells)}
-
-    def _limits(self, cells: Cells) -> Any:
-        limit = self._numbers(cells, ["timelimitraw", "timelimit"], BATCH_DURATION, MINUTE)
-        if "timelimitraw" not in self.names and (name := self.names.get("timelimit")):
-            bare = flags(pc.ascii_is_decimal(pc.replace_substring(cells.text(name), ".", ""))) & (limit > 0)
-            cells = replace(cells, remedy=f"Give --map limit={name}:min, or {name}:s for seconds.")
-            cells.refuse_any(bare, name, "without a unit, which sacct never prints")
-        return limit
+            times["runtime"] = first_known(elapsed, between)
+        return times
 
     def _resources(self, cells: Cells) -> dict[str, Any]:
         found: dict[str, Any] = {}

@@ -44,13 +44,14 @@ FIELDS = (
 )
 _TIMES = {"submit": 1, "runtime": 3, "limit": 8, "recorded_wait": 2}
 _WHOLE = {"job_id": 0, "user": 11, "group": 12, "executable": 13, "queue": 14}
-_ALLOCATED, _REQUESTED = 4, 7
+_ALLOCATED, _REQUESTED, _STATUS = 4, 7, 10
+_CONTINUED, _PIECES = 2, (2, 3, 4)  # the statuses of a piece of a job: to be continued, last and done, last and failed
 _WHOLE_FIELDS = [*_WHOLE.values(), _ALLOCATED, _REQUESTED]
 _OPTIONAL_FIELDS = (6, 9, 15, 16, 17)
 _USED_FIELDS = [*_WHOLE_FIELDS, *_TIMES.values()]
 
 _SIZE_KEY = re.compile(r"\s*;+\s*(MaxProcs|MaxNodes)\s*:[\s;,]*(\d{1,3}(?:,\d{3})+(?!\d)|\d{1,18})", re.IGNORECASE)
-_TIME_KEY = re.compile(r"\s*;+\s*(UnixStartTime|TimeZoneString|TimeZone)\s*:(.{0,200})", re.IGNORECASE)
+_TIME_KEY = re.compile(r"\s*;+\s*(UnixStartTime|TimeZoneString|TimeZone|UtcOffset)\s*:(.{0,200})", re.IGNORECASE)
 _OWN_NOTE = re.compile(rf"\s*;\s*Note: {NOTE} (\d{{1,9}})(, synthetic)?", re.IGNORECASE)
 _SPACE = ord(" ")
 _ABSURD_MEMORY = 256 << 30  # bytes per processor; 256 MiB taken for KB
@@ -81,6 +82,7 @@ def read_swf(source: Source) -> Rows:
             f"{len(FIELDS)} are read. Check them for a gap inside a number, or for two jobs on one line"
         )
 
+    pieces = _join_pieces(columns, columns.pop("status"))
     preceding = columns["depends_on"]
     is_filler = len(preceding) > 2 and (preceding == preceding[0]).all()
     if is_filler or not (preceding > 0).any():
@@ -93,11 +95,14 @@ def read_swf(source: Source) -> Rows:
         parser.warnings.append(
             "most jobs ask for 256 GiB per processor or more, so memory is not in KB and is left out"
         )
+    epoch, offset = _clock(parser.keys, columns["submit"])
     return Rows(
         columns,
         parser.sizes.get("maxprocs") or parser.sizes.get("maxnodes"),
         parser.warnings,
-        local_epoch=_local_epoch(parser.keys, columns["submit"]),
+        reasons={"partial_run": pieces},
+        local_epoch=epoch,
+        utc_offset=offset,
         synthetic=parser.synthetic,
     )
 
@@ -115,24 +120,62 @@ def _columns(table: NDArray[np.float64]) -> dict[str, NDArray[Any]]:
         "partition": partition.astype(np.int64),
         "depends_on": preceding.astype(np.int64),
         "think_time": think.clip(0),
+        "status": np.where(np.isin(status := table[:, _STATUS], _PIECES), status, 0).astype(np.int8),
     }
 
 
-def _local_epoch(keys: Mapping[str, str], submit: NDArray[np.float64]) -> float | None:
-    """Time 0 by the site's clock, in the season that the log begins in. A log without a zone is taken as UTC."""
+def _join_pieces(columns: Mapping[str, NDArray[Any]], status: NDArray[np.int8]) -> NDArray[np.bool_]:
+    """The rows that are pieces of a job that another row stands for: its summary, or else its first piece.
+
+    That row gets the pieces' run time unless it is a summary that has one. Some logs keep exit codes in the status,
+    so a piece must share its job number and user with that row.
+    """
+    ids, users, runtime, spare = columns["job_id"], columns["user"], columns["runtime"], np.zeros(len(status), bool)
+    if not status.any():
+        return spare
+    rows = np.flatnonzero(np.isin(ids, ids[status > 0]) & (ids >= 0))
+    summaries = {ids[row]: row for row in rows[status[rows] == 0][::-1]}
+    heads: dict[int, int] = {}  # of the jobs whose last piece is still to come
+    summed: set[int] = set()
+    for row in rows:
+        job = ids[row]
+        if not status[row]:
+            summaries[job] = row
+            continue
+        head = summaries.get(job, heads.get(job, row))
+        if head == row or users[row] not in (users[head], -1):
+            head = row
+        else:
+            spare[row] = True
+            if status[head] or runtime[head] <= 0 or head in summed:
+                runtime[head] = max(runtime[head], 0) + max(runtime[row], 0)
+                summed.add(head)
+        if status[row] == _CONTINUED:
+            heads[job] = head
+        else:
+            heads.pop(job, None)
+    return spare
+
+
+def _clock(keys: Mapping[str, str], submit: NDArray[np.float64]) -> tuple[float | None, float | None]:
+    """Time 0 by the site's clock, and that clock's lead over UTC in the season that the log begins in.
+
+    A log without a zone is taken as UTC.
+    """
     first = submit.min(where=submit >= 0, initial=MAX_TIME)
     stated = _leading_number(keys.get("unixstarttime", ""))
     if "schedlab" in keys:
-        return stated
+        return stated, _leading_number(keys.get("utcoffset", ""))
     start = 0.0 if first >= UNIX_TIMES else stated if stated and stated > 0 else None
     if start is None:
-        return None
+        return None, None
     try:
         zone = ZoneInfo(keys.get("timezonestring", "").split()[0].strip(",;"))
         offset = datetime.fromtimestamp(start or first, zone).utcoffset() or timedelta()
     except (LookupError, ValueError, OSError, OverflowError):
         offset = timedelta(seconds=(_leading_number(keys.get("timezone", "")) or 0))
-    return start + offset.total_seconds() * (abs(offset) < timedelta(days=1))
+    ahead = offset.total_seconds() if abs(offset) < timedelta(days=1) else 0.0
+    return start + ahead, ahead
 
 
 def _leading_number(text: str) -> float | None:

@@ -95,6 +95,8 @@ def _header(workload: Workload) -> list[str]:
             "TimeZoneString: UTC",
             "Note: the start time is by the site's wall clock",
         ]
+    if workload.utc_offset is not None:
+        lines.append(f"UtcOffset: {workload.utc_offset:g}")
     return lines
 
 

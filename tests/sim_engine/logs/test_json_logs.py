@@ -56,7 +56,8 @@ def test_parallel_profiles_need_a_speed(read):
         (batsim({})[:40], r"line \d, column \d+: this is not valid JSON"),
         (batsim(), "holds no jobs"),
         ('{"jobs": ' + "[" * 100_000, "nests too deeply"),
-        ('{"workflow": {}}', "not a Batsim workload"),
+        ('{"tasks": {}}', "not a Batsim workload"),
+        (batsim({}) + batsim({}), "a second JSON document begins here"),
         ('[{"node": 1}]', "job 1: .* not a job of the Philly trace"),
     ],
     ids=lambda _: "",
@@ -82,3 +83,16 @@ def test_philly_attempts(read):
         [60, 120],
     )
     assert workload.set_aside == {"never_started": 1, "still_running": 1}
+
+
+def test_profiles_that_only_communicate_take_no_time(read):
+    profiles = {
+        "talk": {"type": "ParallelTaskProfile", "com": [0, 1e6, 1e6, 0]},
+        "all": {"type": "parallel_homogeneous", "com": 1e6},
+        "write": {"type": "parallel_homogeneous_pfs", "bytes_to_write": 1e9},
+        "both": {"type": "composed", "seq": ["ten", "talk", "write"]},
+    }
+    content = json.loads(batsim(*({"profile": name} for name in profiles)))
+    workload = read(json.dumps(content | {"profiles": PROFILES | profiles}))
+    assert (workload.runtime.tolist(), workload.set_aside) == ([10], {"no_runtime": 3})
+    assert "communication is left out" in workload.warnings[0]

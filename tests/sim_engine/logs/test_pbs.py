@@ -23,6 +23,7 @@ def test_columns(read):
     assert workload.jobs.to_pylist() == [
         {"job_id": 1, "submit": T + 5, "runtime": 100, "size": 26, "limit": 518400, "user": 1, "recorded_wait": 5}
         | {"eligible": T + 7, "user_name": "ada", "account": 'a "big" one; user=eve', "partition": "work"}
+        | {"cluster": "srv"}
         | {"state": "TIMEOUT", "reservation": "course", "nodes": 2, "gpus": 3, "memory": 30 * 2**30, "nice": -5}
     ]
     assert workload.local_epoch == 3600
@@ -74,3 +75,32 @@ def test_a_folder_of_daily_files(tmp_path):
     (tmp_path / "20231117").write_text("\n" + record().replace(f"end={T + 110}", ""))
     with pytest.raises(InputError, match="20231117, line 2: end is '', though the job has ended"):
         read_workload(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("text", "wanted"),
+    [
+        ("L.mppwidth=128 L.mppnppn=4 L.ncpus=1 L.nodect=1 L.select=1 exec_host=login/3", (128, 32, 0)),
+        ("L.mppwidth=10 L.mppdepth=6 L.mppnppn=4 L.nodes=1", (60, 3, 0)),
+        ("L.mppwidth=48 L.mppnodect=2 exec_host=login/0", (48, 2, 0)),
+        ("L.mppwidth=48 L.nodect=1 exec_host=login/0", (48, -1, 0)),
+        ("L.size=96 exec_host=login/0", (96, -1, 0)),
+        ("exec_host=a/0+b/0 exec_vnode=(a[0]:ncpus=4:ngpus=1+a[1]:ncpus=4)+(b:mem=1gb:ncpus=2:ngpus=2)", (10, 2, 3)),
+        ("L.nodes=1:ppn=1 L.procs=6 exec_host=a/0-3+b/0-1", (6, 2, 0)),
+        ("L.nodes=2 total_execution_slots=16 unique_node_count=2", (16, 2, 0)),
+        ("resources_used.ncpus=12", (12, -1, 0)),
+        ("exec_host=a/0-3 exec_gpus=a-gpu/1+a-gpu/0", (4, 1, 2)),
+        ("L.select=2:ncpus=4:gpus=2 L.gpu=a100", (8, 2, 4)),
+        ("L.nodes=2:ppn=4:gpus=2:shared", (8, 2, 4)),
+        ("L.gres=gpu:2 exec_host=a/0+b/0", (2, 2, 4)),
+    ],
+)
+def test_sizes_and_gpus_wherever_they_stand(read, text, wanted):
+    (job,) = read(record(text=text.replace("L.", "Resource_List."))).jobs.to_pylist()
+    assert (job["size"], job.get("nodes", -1), job.get("gpus", 0)) == wanted
+
+
+@pytest.mark.parametrize(("used", "runtime"), [("00:00:40", 40), ("00:00:00", 100), ("01:00:00", 100)])
+def test_time_in_suspension_is_no_run_time(read, used, runtime):
+    text = record("z") + record("r") + record(text=f"Resource_List.ncpus=2 resources_used.walltime={used}")
+    assert read(text).runtime.tolist() == [runtime]

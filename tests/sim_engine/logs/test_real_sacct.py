@@ -23,10 +23,21 @@ GRES = {"gres.conf": "Name=gpu File=/dev/null\nName=gpu File=/dev/zero\n"}
 SUBMISSIONS = [
     ("ada", "-N2 -n6 -t 1-02:03:00 --mem=1536M --gres=gpu:1 -L matlab:2 --qos=high -J 'a|b' --wrap 'srun sleep 2'"),
     ("bo", "-p short -t 5 --array=1-2 --mem-per-cpu=100M -c2 --wrap 'sleep 2; exit 1'"),
-    ("bo", "--wrap 'sleep 2'"),
+    ("bo", "--begin=now+2 --wrap 'sleep 2 | cat\ntrue'"),
     ("ada", "-t 7 --wrap 'sleep 600'"),
     ("ada", "-t 7 --array=1-5 --exclusive --nodes=2 --wrap true"),
 ]
+OTHER_OUTPUTS = {
+    **dict.fromkeys(
+        ["squeue", "squeue -l", "squeue -o %all", "squeue --json", "scontrol show job"], "output of squeue"
+    ),
+    "squeue -O JobID,Partition,SubmitTime,StartTime,EndTime,NumCPUs": "output of squeue",
+    "scontrol show config": "output of scontrol show config",
+    "scontrol show partition": "what scontrol shows",
+    "sinfo": "nodes or partitions",
+    "sacctmgr -P show assoc": "output of sacctmgr",
+    "sacct -anP -o JobID,Submit,Elapsed,AllocTRES": "sacct output without a header",
+}
 FIELDS = "JobID,User,Partition,Submit,Start,End,Elapsed,Timelimit,State,NNodes,NCPUS,ReqMem"
 
 
@@ -53,6 +64,12 @@ def test_what_a_real_sacct_prints(tmp_path):
             export(f"sacct -nP -o {FIELDS}", columns=FIELDS),
             export(COMMAND.removesuffix(" > jobs.sacct").replace("standard", "%s")),
         ]
+        every_field = export("sacct -P -o ALL")
+        as_json = export("sacct --json -S now-1days")
+        for command, kind in OTHER_OUTPUTS.items():
+            (tmp_path / "other").write_text(slurm.run("bash", "-c", command))
+            with pytest.raises(InputError, match=kind):
+                read_workload(tmp_path / "other")
         with pytest.raises(InputError, match=r"cannot be replayed without Submit, Elapsed\. Export the log with"):
             export("sacct")
 
@@ -77,6 +94,10 @@ def test_what_a_real_sacct_prints(tmp_path):
     }
     assert {name: jobs[name] for name in wanted} == wanted
     same = ["job_id", "runtime", "limit", "size", "nodes", "memory", "recorded_wait", "user_name", "state"]
+    for other in (every_field, as_json):
+        whole = [*wanted, "submit", "eligible", "runtime", "recorded_wait"]
+        assert other.jobs.sort_by("job_id").select(whole).to_pydict() == {name: jobs[name] for name in whole}
+    assert as_json.set_aside == workload.set_aside
     for other in others:
-        assert other.jobs.select(same).to_pylist() == workload.jobs.select(same).to_pylist()
+        assert other.jobs.sort_by("job_id").select(same).to_pydict() == {name: jobs[name] for name in same}
     assert others[0].set_aside["job_step"] >= 5

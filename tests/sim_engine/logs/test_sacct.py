@@ -113,8 +113,8 @@ def test_free_text(read):
     text = dump({"JobName": 'a|"b|c', "User": "ada"}, {"JobID": "2", "JobName": "#", "User": "bo"})
     assert column(read(text), "user_name") == ["ada", "bo"]
     assert column(read(text, mapping={"job_class": "JobName"}), "job_class") == ['a|"b|c', "#"]
-    with pytest.raises(InputError, match=r"line 2: .* Any of JobName, WorkDir may hold the delimiter"):
-        read(dump(JobName="a|b", WorkDir="/"))
+    with pytest.raises(InputError, match=r"line 2: .* Any of JobName, Comment may hold the delimiter"):
+        read(dump(JobName="a|b", Comment="c"), mapping={"job_class": "JobName"})
     with pytest.raises(InputError, match=r"line 2: .* has 11 fields"):
         read(dump({}, {"JobID": "2"}, JobName="x").replace("x\n", "x"))
 
@@ -216,7 +216,34 @@ def test_a_column_of_ones_own_does_not_replace_a_field_of_that_name(read):
     assert (column(workload, "job_id"), column(workload, "jobid")) == ([1], [7])
 
 
-def test_steps_in_another_table_are_pointed_out(read):
-    text = dump({}, {"JobID": "1.batch"}, Wait="60")
-    assert any("1 rows look like steps of Slurm jobs" in warning for warning in read(text).warnings)
-    assert read(text, format="sacct").set_aside == {"job_step": 1}
+def test_steps_in_another_table_are_set_aside(read):
+    text = dump({}, {"JobID": "1.batch"}, {"JobID": "1.0"}, Wait="60")
+    assert read(text).set_aside == read(text, format="sacct").set_aside == {"job_step": 2}
+
+
+def test_added_columns_hide_none_of_the_dumps_own(read):
+    workload = read(dump({}, {"JobID": "1.0"}, TimelimitRaw="30", AllocTRES="cpu=8,mem=1G", Wait="1", gpu_count="2"))
+    wanted = {"limit": 1800, "memory": 2**30, "recorded_wait": 60, "gpus": 2}
+    assert (workload.jobs.select(wanted).to_pylist(), workload.set_aside) == ([wanted], {"job_step": 1})
+
+
+@pytest.mark.parametrize(
+    "gpus",
+    [{"AllocGRES": "gpu:4"}, {"ReqGRES": "gpu:a100:4"}, {"AllocTRES": "cpu=8,gres/gpu:a100=3,gres/gpu:v100=1"}],
+    ids=str,
+)
+def test_gpus(read, gpus):
+    assert column(read(dump(NNodes="1", **gpus)), "gpus") == [4]
+
+
+def test_a_job_that_has_started_was_eligible_by_then(read):
+    workload = read(dump({"Eligible": f"{DAY}00:00:30"}, {"JobID": "2", "Eligible": f"{DAY}09:00:00"}))
+    assert column(workload, "eligible") == [MIDNIGHT + 30, -1]
+
+
+@pytest.mark.parametrize(
+    "name", [b"caf\xe9 au la", "\xe9\xe9\xe9\xe9\xe9".encode()[:9] + b"+", "a\u4e2d\u4e2d\u4e2d".encode()[:9] + b"+"]
+)
+def test_odd_bytes_at_a_fixed_width(read, name):
+    text = FIXED.replace("Partition", "  JobName").replace("0+ ", "00 ").encode().replace(b"general-c+", name)
+    assert read(text).size.tolist() == [4]

@@ -94,8 +94,8 @@ def test_machine_size(read):
 def test_warnings(read):
     workload = read("; MaxProcs: 8\n" + "\n".join([row(limit=-1), row()]))
     assert workload.limit.tolist() == [200, 200]
-    assert "1 of 2 jobs request no time" in workload.warnings[0]
-    assert "1 rows repeat the job number" in workload.warnings[1]
+    assert "1 of 2 jobs request no time" in workload.warnings[1]
+    assert "1 rows repeat the job number" in workload.warnings[0]
 
 
 @pytest.mark.parametrize("good_rows", [0, 30_000])
@@ -192,3 +192,25 @@ def test_a_row_with_more_fields_than_the_first_is_pointed_out(read, odd, separat
     rows = "\n".join([row(1), odd, row(4)]).replace(" ", separator)
     (warning,) = read(f"; MaxProcs: 8\n{rows}").warnings
     assert warning.startswith("1 rows have more fields than the first job, from line 3 on")
+
+
+@pytest.mark.parametrize(
+    ("rows", "runtimes"),
+    [
+        ([(1, 0, 200, 1), (1, 0, 120, 2), (1, -1, 80, 3)], [200]),
+        ([(1, 0, 120, 2), (1, -1, 80, 4), (1, 0, 200, 0)], [200]),
+        ([(1, 0, -1, 1), (1, 0, 120, 2), (1, -1, 80, 3)], [200]),
+        ([(1, 0, 100, 2), (2, 5, 7, 1), (1, -1, 20, 2), (1, 500, 80, 3)], [200, 7]),
+        ([(1, 0, 120, 2), (1, -1, 80, 3), (1, 900, 10, 2), (1, -1, 5, 4)], [200, 15]),
+        ([(1, 0, 120, 2), (2, 1, 80, 3), (3, 2, 5, 4)], [120, 80, 5]),
+    ],
+    ids=["summary first", "summary last", "empty summary", "no summary", "number used again", "exit codes"],
+)
+def test_the_pieces_of_a_job_are_one_job(read, rows, runtimes):
+    workload = read("\n".join(row(job, submit, run=run, status=status) for job, submit, run, status in rows))
+    assert workload.runtime.tolist() == runtimes
+    assert (workload.jobs_read, workload.set_aside.get("partial_run", 0)) == (len(rows), len(rows) - len(runtimes))
+
+
+def test_another_users_job_is_no_piece(read):
+    assert len(read("\n".join([row(1), row(1, 5, status=2, user=8)]))) == 2

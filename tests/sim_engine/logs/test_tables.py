@@ -73,7 +73,7 @@ def test_a_mapping_with_units_and_further_columns(read):
         (logs.swf(logs.JOBS), {"format": "swf", "columns": "a,b"}, "Leave out --columns"),
         ("submit,runtime,size\n01/02/2024 10:00,5,1", {}, "line 2: submit is '01/02/2024 10:00'"),
         ("submit,runtime,size\n2023-02-30 10:00:00,5,1", {}, "line 2: submit is '2023-02-30 10:00:00'"),
-        ("submit,runtime,size\n1700000000000,5,1", {}, "--map submit=submit:ms"),
+        ("submit,runtime,size\n1700000000000,5,1", {}, "--map runtime=runtime:ms"),
         ("submit,runtime,size\n45244.93,5,1", {}, "a spreadsheet's count of days"),
         ("job,submit,runtime,size\n1,0,5,1\nTotal,0,5,1", {}, "line 3: job is 'Total', so the row is not a job"),
         ("submit,runtime_min,size\n0,1_0,1", {}, "line 2: runtime_min is '1_0'"),
@@ -93,8 +93,8 @@ def test_bad_input(read, content, options, words):
 
 
 def test_doubtful_columns_are_pointed_out(read):
-    warnings = " ".join(read("submit,runtime,limit,nodes,mem,x\n0,3000,60,2,4000,1", mapping={"gpu": "x"}).warnings)
-    for words in ("--map limit=limit:min", "--map memory=mem:MB", "size is its nodes", "if you meant gpus"):
+    warnings = " ".join(read("submit,runtime,limit,nodes,mem,x\n0,3000,3600,2,4000,1", mapping={"gpu": "x"}).warnings)
+    for words in ("--map memory=mem:MB", "size is its nodes", "if you meant gpus"):
         assert words in warnings
     assert "points in runtime are read as decimal" in read("submit;runtime;size\n0.25;1.500;1").warnings[0]
 
@@ -159,7 +159,7 @@ def test_raw_alcf(read):
     assert workload.jobs.to_pylist() == [
         {"job_id": "9.polaris", "submit": 1709251200, "runtime": 599.5, "size": 128, "limit": 3600, "user": 1}
         | {"recorded_wait": 100.5, "eligible": 1709251260, "user_name": "0012345678901234567890", "account": "77"}
-        | {"partition": "prod", "nodes": 128}
+        | {"partition": "prod", "cluster": "polaris", "nodes": 128}
     ]
     assert workload.set_aside == {"duplicate": 1}
 
@@ -172,3 +172,32 @@ def test_alibaba_pods(read):
     jobs = workload.jobs.to_pydict()
     assert (jobs["size"], jobs["gpus"], jobs["runtime"], jobs["memory"]) == ([4, 8], [0.46, 4], [50, 6], [2**21, 0])
     assert workload.set_aside == {"never_started": 1}
+
+
+@pytest.mark.parametrize(
+    ("headings", "values", "wanted"),
+    [
+        ("cpu_count,gpu_count,node_count", "16,2,1", (16, 1, 2)),
+        ("nodes,Requested cores,Allocated cores,n_gpu", "2,10,16,4", (16, 2, 4)),
+        ("num_nodes,ppn,gpus_per_node", "2,8,2", (16, 2, 4)),
+        ("cpus,nodes,gres", '16,2,"gpu:a100:2,nvme:1"', (16, 2, 4)),
+        ("cpus,gres", "16,gpu", (16, -1, 1)),
+        ("cpus,alloc_tres", '16,"cpu=16,gres/gpu:1g.5gb=2,gres/gpu=2,gres/gpumem=8G"', (16, -1, 2)),
+        ("cpus,nodes,gpu", "16,n[01-02],A100", (16, -1, 0)),
+    ],
+)
+def test_sizes_and_gpus_by_other_headings(read, headings, values, wanted):
+    (job,) = read(f"submitted_at,runtime,{headings}\n0,5,{values}").jobs.to_pylist()
+    assert (job["size"], job.get("nodes", -1), job.get("gpus", 0)) == wanted
+
+
+def test_a_wall_time_that_was_used_is_no_limit(read):
+    workload = read("submit,walltime,walltime_req,cpus\n0,50,600,1")
+    assert (workload.runtime.tolist(), workload.limit.tolist()) == ([50], [600])
+    used = read("submit,start,end,walltime,cpus\n1,1,51,50,1\n1,1,71,70,1")
+    assert used.jobs["limit_unknown"].to_pylist() == [True, True]
+    assert read("submit,start,end,walltime,cpus\n1,1,51,50,1\n1,1,71,90,1").limit.tolist() == [50, 90]
+
+
+def test_time_in_suspension_is_no_run_time(read):
+    assert read("submit,start,end,suspended,cpus\n1,1,601,00:04:00,1").runtime.tolist() == [360]

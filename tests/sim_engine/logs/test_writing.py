@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from sim_engine import InputError, generate_workload, read_workload, write_workload
+from tests.support import logs
 from tests.support.workloads import plain_digest
 
 ENDINGS = ["parquet", "swf", "json", "csv", "swf.gz", "csv.xz", "json.bz2", "parquet.gz"]
@@ -64,7 +65,11 @@ def test_csv_keeps_every_column_and_runs_no_formula(workload, tmp_path):
 
 def test_swf_says_what_it_loses(workload, tmp_path):
     notes = " ".join(write_workload(workload, tmp_path / "a.swf"))
-    for words in ("job_id, account, partition became", "1 jobs lose a dependency", "user_name, license_secretware"):
+    for words in (
+        "job_id, account, partition became",
+        "1 jobs lose a dependency",
+        "user_name, cluster, license_secretware",
+    ):
         assert words in notes
     assert (tmp_path / "a.swf").read_text().splitlines()[-3:-1] == [
         "1 1700000000.25 3 10.1 2 -1 -1 2 -1 1572864 1 1 1 -1 -1 1 -1 -1",
@@ -146,3 +151,40 @@ def test_a_dependency_on_a_repeated_id_stays_with_the_latest_run(read, tmp_path,
     log = read("\n".join(["id,submit,runtime,size,depends_on", *rows]))
     write_workload(log, tmp_path / f"a.{ending}", anonymize=anonymize)
     assert read_workload(tmp_path / f"a.{ending}").jobs["depends_on"].to_pylist() == ["", "", "2", "", "", ""]
+
+
+@pytest.mark.parametrize(
+    ("content", "offset"),
+    [
+        ("submit,runtime,size\n2024-01-15T10:00:00+01:00,5,1", 3600),
+        ("Submit (UTC),runtime,size\n2024-01-15 10:00:00,5,1", 0),
+        ("submit,runtime,size\n1700000000,5,1", 0),
+        ("submit,runtime,size\n2024-01-15 10:00:00,5,1", None),
+        ("submit,runtime,size\n17,5,1", None),
+        (logs.sacct(logs.JOBS), None),
+        (logs.sacct(logs.JOBS, raw=True), 0),
+        (logs.pbs(logs.JOBS), -5 * 3600),
+        (logs.batsim(logs.JOBS), 0),
+        ("; UnixStartTime: 1700000000\n; TimeZoneString: Europe/Berlin\n1 0 0 9 2" + " -1" * 13, 3600),
+    ],
+    ids=lambda _: "",
+)
+def test_a_logs_zone_is_known_and_kept(read, tmp_path, content, offset):
+    workload = read(content)
+    assert (workload.utc_offset, workload.from_slurm) == (offset, content.startswith("JobID"))
+    for ending in ("parquet", "csv", "swf", "json"):
+        write_workload(workload, tmp_path / f"out.{ending}")
+        again = read_workload(tmp_path / f"out.{ending}")
+        assert (again.utc_offset, again.local_epoch) == (offset, workload.local_epoch)
+        assert ending in ("swf", "json") or again.from_slurm == workload.from_slurm
+
+
+def test_anonymising_hides_arrays_and_offered_partitions_and_keeps_their_meaning(read, tmp_path):
+    rows = ["7001_1|long|sbatch x", "7001_2|short|sbatch -p spare,short,long x", "7005|short|sbatch x"]
+    workload = read(
+        "JobID|Partition|SubmitLine|Submit|Elapsed|NCPUS\n" + "".join(f"{row}|5|00:10:00|1\n" for row in rows)
+    )
+    write_workload(workload, tmp_path / "out.parquet", anonymize=True)
+    jobs = read_workload(tmp_path / "out.parquet").jobs.to_pydict()
+    assert (jobs["array"], jobs["partition"]) == ([1, 1, -1], ["partition1", "partition2", "partition2"])
+    assert jobs["partitions"] == ["", "partition3,partition2,partition1", ""]
