@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import redirect_stdout
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
@@ -22,8 +23,12 @@ from orchestrator.cli.options import (
 from orchestrator.cli.reading import Columns, Flops, Format, Maps, reading_options
 
 if TYPE_CHECKING:
+    from sweeps.site import Site
     from sweeps.tuning.advice import Advice
+    from sweeps.tuning.diff_file import DiffFile
     from sweeps.tuning.record import TuningRecord
+
+_GROUPS_SHOWN = 20
 
 
 def tune(
@@ -84,9 +89,10 @@ def tune(
                 record.write(path)
             links = report_and_track(folder, user_names)
             advice = Advice(Results(folder), user_names)
-            _print_advice(advice)
+            diff = _diff_for(advice, site, path)
+            _print_advice(advice, diff)
             print("", *links, sep="\n")
-            content = advice.content() | {"folder": str(path)}
+            content = advice.content() | {"folder": str(path), "diff": diff and diff.content()}
     if as_json:
         about = {"workload": workload.name, "synthetic": workload.synthetic, "machine_size": workload.machine_size}
         account = {"jobs_read": workload.jobs_read, "jobs_simulated": len(workload), "set_aside": workload.set_aside}
@@ -95,24 +101,52 @@ def tune(
 
 def _print_match(record: "TuningRecord") -> None:
     from orchestrator.cli.output import print_table
-    from sweeps.tuning.report import findings, match_table, match_verdict
+    from sweeps.tuning.report import findings, group_match_table, match_table, match_verdict
 
     if record.steps:
         print("\nThe replay of today's settings against the recorded waits\n")
         print_table(match_table(record))
+    if record.groups:
+        print()
+        print_table(group_match_table(record, _GROUPS_SHOWN))
+        if len(record.groups) > _GROUPS_SHOWN:
+            print(f"--json has all {len(record.groups):,} groups.")
     print("", *findings(record), match_verdict(record), sep="\n", flush=True)
 
 
-def _print_advice(advice: "Advice") -> None:
+def _diff_for(advice: "Advice", site: "Site", folder: Path) -> "DiffFile | None":
+    """The advice stands without it, so a failure only warns."""
+    from orchestrator.cli.output import warn
+    from policies.slurm.patching import NoDiffError
+    from sweeps.tuning.diff_file import save_diff
+
+    try:
+        return save_diff(advice, site, folder)
+    except (NoDiffError, OSError) as error:
+        warn([f"the diff was not written ({error})"])
+        return None
+
+
+def _print_advice(advice: "Advice", diff: "DiffFile | None") -> None:
     from orchestrator.cli.output import print_table
-    from sweeps.tuning.report import group_table, option_table, tallies
+    from sweeps.tuning.report import cautions, changes_of, group_table, option_table, tallies
 
     if advice.options:
         print(f"\nPoints of the front against today on the held-out period, with {advice.level:.1%} intervals\n")
         print_table(option_table(advice))
     if option := advice.featured:
         print(f"\nWho gains and who loses with {option.label}\n")
-        print_table(group_table(advice, option))
-        print("", *tallies(advice, option), sep="\n")
-        print(f"\nFor {option.label}, set in slurm.conf:\n", *option.lines, sep="\n    ")
+        print_table(group_table(option))
+        print("", *tallies(option), sep="\n")
+    if option := advice.recommended:
+        if diff:
+            print(f"\nFor {option.label}, change slurm.conf as this diff does:\n\n{diff.shown}")
+            print(f"To apply it: {diff.command}")
+        else:
+            if advice.record.site_settings and advice.record.no_diff:
+                print(f"\nThere is no diff, since {advice.record.no_diff}.")
+            text, changes = changes_of(advice, option)
+            print(f"\n{text}\n", *changes, sep="\n    ")
+        for caution in cautions(option):
+            print(caution)
     print(f"\n{advice.conclusion}")

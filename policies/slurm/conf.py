@@ -92,7 +92,7 @@ def read_text(path: Path) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _included(name: str, folder: Path) -> Path | None:
+def included_file(name: str, folder: Path) -> Path | None:
     """A copy that has moved with the including file goes before an absolute path, which is the cluster's."""
     beside, named = folder / Path(name).name, folder / name
     places = (beside, named) if Path(name).is_absolute() else (named, beside)
@@ -109,7 +109,7 @@ def _lines(path: Path, opened: list[Path], unread: list[str]) -> Iterator[tuple[
         line = (pending + re.split(r"(?<!\\)#", raw, maxsplit=1)[0]).strip()
         line, pending = ("", line[:-1]) if line.endswith("\\") else (line, "")
         if match := re.fullmatch(r"include\s+(\S.*)", line, re.IGNORECASE):
-            if found := _included(match[1], path.parent):
+            if found := included_file(match[1], path.parent):
                 yield from _lines(found, opened, unread)
             else:
                 unread.append(match[1])

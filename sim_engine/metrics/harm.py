@@ -37,4 +37,5 @@ def group_harm(workload: Workload, wait: Floats) -> float:
         return math.nan
     measured = workload.measured
     waits = wait[measured], workload.amounts(REFERENCE_WAIT)[measured]
-    return max(float(harm_by_group(*waits, workload.texts(column)[1][measured]).max()) for column in PROTECTED)
+    groups = (codes[measured] for names, codes in map(workload.texts, PROTECTED) if len(names) > 1)
+    return max((float(harm_by_group(*waits, group).max()) for group in groups), default=0.0)

@@ -1,68 +1,38 @@
 """Judging the picks of a search against today's settings on the held-out period."""
 
-from dataclasses import dataclass
+import json
+from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 import policies
-from policies.slurm.settings import conf_lines
-from sim_engine.metrics.definitions import METRICS
+from policies.slurm.edits import Edits, conf_lines, edits_between
+from sim_engine import Workload
+from sim_engine.metrics.definitions import SIZE_CLASSES
+from sim_engine.metrics.harm import PROTECTED, harm_by_group
+from sim_engine.metrics.measure import size_classes
+from sim_engine.native import Ints
+from sweeps.equal_work import share_text
 from sweeps.report.entries import Entry, Results
-from sweeps.report.job_analysis import Contrast, Group, JobComparison
+from sweeps.report.job_analysis import Contrast, JobComparison
 from sweeps.statistics import LEVEL
-from sweeps.tuning.calibration import NEGLIGIBLE
+from sweeps.tuning.match import ranked
+from sweeps.tuning.option import GroupChange, Option, noticeable
 from sweeps.tuning.record import TuningRecord
-from sweeps.tuning.search import LEEWAY, LEEWAY_ON_MAX_WAIT
+from sweeps.tuning.search import MOST_HARM
 
-ADVICE_VERSION = 1
-WORTHWHILE = 0.05  # the least gain, as a share of today's value
+ADVICE_VERSION = 2
 PROMISING = 0.25
 
-Verdict = Literal["better", "trade-off", "no reliable gain"]
+_MOST_NAMED = 4
 
 
-@dataclass(frozen=True)
-class Option:
-    """One point of the front."""
-
-    label: str
-    settings: dict[str, Any]
-    lines: list[str]  # of slurm.conf
-    contrasts: list[Contrast]
-    max_wait: tuple[float, float]  # today's and its own
-
-    @property
-    def gains(self) -> list[Contrast]:
-        """Those whose interval lies below today's value, and that a user would notice."""
-        return [
-            item
-            for item in self.contrasts
-            if item.verdict == "better"
-            and item.interval.estimate <= 1 - WORTHWHILE
-            and _noticeable(item.metric, item.theirs * (1 - item.interval.estimate))
-        ]
-
-    @property
-    def losses(self) -> list[str]:
-        """Metrics that are worse beyond the search's leeway, whether or not their interval shows it."""
-        worse = [
-            item.metric
-            for item in self.contrasts
-            if item.interval.estimate > (1 + WORTHWHILE if item.verdict == "worse" else LEEWAY)
-            and (not item.theirs or _noticeable(item.metric, item.theirs * (item.interval.estimate - 1)))
-        ]
-        return worse + ["max_wait"] * (self.max_wait[1] > LEEWAY_ON_MAX_WAIT * self.max_wait[0] + NEGLIGIBLE)
-
-    @property
-    def verdict(self) -> Verdict:
-        return "no reliable gain" if not self.gains else "trade-off" if self.losses else "better"
-
-
-def _noticeable(metric: str, change: float) -> bool:
-    """A minute of wait; in slowdown, a minute on the shortest jobs comes to about a half."""
-    return change >= (NEGLIGIBLE if METRICS[metric].unit == "s" else 0.5)
+def some_of(items: Sequence[str], separator: str = ", ") -> str:
+    more = [f"and {len(items) - _MOST_NAMED:,} more"] if len(items) > _MOST_NAMED else []
+    return separator.join([*items[:_MOST_NAMED], *more])
 
 
 class Advice:
@@ -80,95 +50,143 @@ class Advice:
         return JobComparison(self._results, 0)
 
     @cached_property
+    def _log(self) -> Workload:
+        return self._results.folder.plan().workloads[0]
+
+    @cached_property
     def options(self) -> list[Option]:
         contrasts = list(self._jobs.contrasts(self.level)) if self._picks else []
         return [self._option(pick, contrasts) for pick in self._picks]
 
     def _option(self, pick: Entry, contrasts: list[Contrast]) -> Option:
-        today, new = self._today.settings, pick.settings
-        if today.keys() != new.keys():  # today's scheduler is not Slurm, or its slurm.conf is not known
-            today = dict(policies.make("slurm").settings)
         return Option(
             pick.label,
-            new,
-            conf_lines(today, new, self.record.written) if today.keys() == new.keys() else [],
+            pick.settings,
             [item for item in contrasts if (item.trial, item.baseline) == (pick.label, self._today.label)],
             (self._today.score("held_out", "max_wait"), pick.score("held_out", "max_wait")),
+            dict(self._groups(pick)),
+            pick.score("train", "group_harm") > MOST_HARM,
+            *self._edits(pick),
+            self._results.not_run(pick).work_not_run,
         )
+
+    def _edits(self, pick: Entry) -> Edits:
+        """Where the site's settings are unknown, each that was searched is stated, also if it is Slurm's default."""
+        record, defaults = self.record, policies.make("slurm").settings
+        if not record.is_slurm:
+            return Edits([], [])
+        known = record.site_settings
+        if known is None and record.today == "slurm" and not record.no_diff:
+            known = self._today.settings
+        if known:
+            return edits_between(known, pick.settings, record.written)
+        own = {key: value for key, value in pick.settings.items() if key in pick.params or value != defaults.get(key)}
+        return edits_between({}, own, record.written)
+
+    def _groups(self, pick: Entry) -> Iterator[tuple[str, list[GroupChange]]]:
+        """Held-out mean waits by each way of grouping jobs that tells some apart. People are named by rank."""
+        log, tables = self._log, self._jobs.side_by_side([self._today, pick])
+        rows, job = np.unique(self._rows_of(tables[0]), return_inverse=True)  # each seed has its own row of a job
+        today, new = (np.bincount(job, table["wait"].to_numpy()) / np.bincount(job) for table in tables)
+        ways = {
+            "size": (
+                list(zip(SIZE_CLASSES, range(len(SIZE_CLASSES)), strict=True)),
+                size_classes(log.size, log.machine_size),
+            )
+        }
+        for kind in ("partition", "qos", "account", "user"):
+            column = "user_name" if kind == "user" and log.texts("user_name")[0] != [""] else kind
+            if len(names := ranked(log, column, kind in ("account", "user") and not self._user_names)) > 1:
+                ways[kind] = names, log.texts(column)[1]
+        for kind, (names, codes) in ways.items():
+            group = codes[rows]
+            jobs, before, after = (np.bincount(group, own, len(names)).tolist() for own in (None, today, new))
+            harmed = (harm_by_group(new, today, group) > MOST_HARM) & (kind in PROTECTED)
+            changes = [
+                GroupChange(name, jobs[at], before[at] / jobs[at], after[at] / jobs[at], bool(harmed[at]))
+                for name, at in names
+                if jobs[at]
+            ]
+            yield kind, changes
+
+    @cached_property
+    def _places(self) -> dict[tuple[Any, ...], int]:
+        return {job: row for row, job in enumerate(_identities(self._log.jobs))}
+
+    def _rows_of(self, jobs: pa.Table) -> Ints:
+        return np.array([self._places[job] for job in _identities(jobs)], np.int64)
 
     @property
     def recommended(self) -> Option | None:
-        return next((option for option in self.options if option.verdict == "better"), None)
+        return next((option for option in self.options if option.verdict == "better" and not option.impossible), None)
 
     @property
     def featured(self) -> Option | None:
-        """The recommended option, or else the first trade-off."""
+        """The recommended option, or else the first that gains."""
         return self.recommended or next((option for option in self.options if option.gains), None)
+
+    def searched(self, option: Option) -> list[str]:
+        """The values that the search chose, as settings of the preset `slurm`."""
+        keys = [key for key in self._results.study.space if key in option.settings]
+        return [f"{key}={json.dumps(option.settings[key])}" for key in keys]
+
+    @property
+    def work_not_run(self) -> float:
+        """The share of the held-out work that today's replay sets aside or cuts."""
+        return self._results.not_run(self._today).work_not_run
 
     @property
     def _hint(self) -> str:
         """Of a large gain that the log is too short to confirm."""
         changes = [item for option in self.options if not option.losses for item in option.contrasts]
-        best = min(changes, key=lambda item: item.interval.estimate, default=None)
-        if not best or best.interval.estimate > 1 - PROMISING or not _noticeable(best.metric, best.theirs * PROMISING):
+        promising = [
+            item for item in changes if item.interval.estimate <= 1 - PROMISING and noticeable(item, PROMISING)
+        ]
+        if not (best := min(promising, key=lambda item: item.interval.estimate, default=None)):
             return ""
-        return (
-            f" Those of {best.trial} look better ({best.metric} {best.interval.estimate - 1:+.0%}), but that period "
-            "is too short or too uneven to be sure. A longer log may settle it."
-        )
+        return f" The settings of {best.trial} look better ({best.metric} {best.interval.estimate - 1:+.0%})."
+
+    @property
+    def _finding(self) -> str:
+        if option := self.featured:
+            gains = ", ".join(f"{item.metric} {item.interval.estimate - 1:+.0%}" for item in option.gains)
+            if option is self.recommended:
+                return f"Replayed on the held-out period, the settings of {option.label} clearly beat today's: {gains}."
+            catch = f"Slurm has no setting for {some_of(option.impossible)}"
+            if option.losses:
+                catch = f"are worse for {some_of(option.losses)}"
+            return f"No setting that was tried can be recommended. Those of {option.label} gain ({gains}), but {catch}."
+        unknown = "This log cannot tell whether other settings would be better"
+        if not self.options:
+            return f"{unknown}: no trial ran on the held-out period."
+        if unsure := next((option for option in self.options if option.uncertainty), None):
+            return f"{unknown}. On the held-out period, {unsure.uncertainty}.{self._hint} A longer log may settle it."
+        if self.record.doubts:
+            return f"{unknown}. None that was tried gains in the replay, but the replay may not show the site."
+        return "No setting that was tried is reliably better than today's on the held-out period. Change nothing."
 
     @property
     def conclusion(self) -> str:
-        if not (option := self.featured):
-            text = "No setting that was tried is reliably better than today's on the held-out period."
-            text += self._hint or " Change nothing."
-        else:
-            gains = ", ".join(f"{item.metric} {item.interval.estimate - 1:+.0%}" for item in option.gains)
-            text = f"Replayed on the held-out period, the settings of {option.label} clearly beat today's: {gains}."
-            if option.losses:
-                text = (
-                    "No setting that was tried is reliably better than today's without a loss. "
-                    f"Those of {option.label} gain ({gains}), but are worse in {', '.join(option.losses)}."
-                )
-        return text + f" This advice is UNRELIABLE: {'; '.join(self.record.doubts)}." * bool(self.record.doubts)
-
-    @cached_property
-    def groups(self) -> dict[str, list[Group]]:
-        """Held-out mean waits by each way of grouping jobs that tells some apart. People are named by rank."""
-        if not self.options:
-            return {}
-        jobs, plan = self._jobs, self._results.folder.plan()
-        later = plan.workloads[0].window(plan.scenarios[plan.in_period("held_out")[0]].start, np.inf)
-        users = "user" if later.texts("user_name")[0] == [""] else "user_name"
-        groups = {"size": jobs.by_size()}
-        for column in ("partition", "qos", "account", "user"):
-            names, codes = later.texts(users if column == "user" else column)
-            if len(names) > 1 and len(codes) == len(jobs.submit):  # not with several seeds, or refused jobs
-                order = np.argsort(-np.bincount(codes), kind="stable")
-                hidden = column in ("account", "user") and not self._user_names
-                labels = [
-                    f"#{rank + 1}" if hidden and names[at] else names[at] or "unknown" for rank, at in enumerate(order)
-                ]
-                groups[column] = jobs.groups(labels, np.argsort(order)[codes])
-        return groups
-
-    def change_for(self, group: Group, option: Option) -> tuple[float, float]:
-        return group.mean_wait[self._today.label], group.mean_wait[option.label]
-
-    def tally(self, kind: str, option: Option) -> tuple[int, int]:
-        """How many groups wait noticeably less, and longer."""
-        changes = np.array([self.change_for(group, option) for group in self.groups[kind]])
-        margin = np.maximum(NEGLIGIBLE, WORTHWHILE * changes[:, 0])
-        return int((changes[:, 1] < changes[:, 0] - margin).sum()), int((changes[:, 1] > changes[:, 0] + margin).sum())
+        sentences = [self._finding]
+        if self.options:
+            shown = self.featured or self.options[0]
+            today, own = map(share_text, (self.work_not_run, shown.work_not_run))
+            sentences.append(
+                f"Work not run: {today}." if today == own else f"Work not run: {today} today, {own} with {shown.label}."
+            )
+        if self.record.doubts:
+            sentences.append(f"This advice is UNRELIABLE: {some_of(self.record.doubts, '; ')}.")
+        return " ".join(sentences)
 
     def content(self) -> dict[str, Any]:
         """All of it as plain data."""
+        today = {"policy": self.record.today, "settings": self._today.settings, "work_not_run": self.work_not_run}
         return {
             "version": ADVICE_VERSION,
             "conclusion": self.conclusion,
             "recommended": self.recommended and self.recommended.label,
             **self.record.content(),
-            "today": {"policy": self.record.today, "settings": self._today.settings},
+            "today": today,
             "level": self.level,
             "options": [self._describe(option) for option in self.options],
         }
@@ -179,22 +197,19 @@ class Advice:
             for item in option.contrasts
         }
         today, own = option.max_wait
-        groups = {
-            kind: [
-                {
-                    "name": group.name,
-                    "jobs": group.jobs,
-                    **dict(zip(("today", "new"), self.change_for(group, option), strict=True)),
-                }
-                for group in some
-            ]
-            for kind, some in self.groups.items()
-        }
+        lines = conf_lines(option.edits, None if self.record.no_diff else self.record.written)
         return {
             "label": option.label,
             "verdict": option.verdict,
-            "slurm_conf": option.lines,
+            "losses": option.losses,
+            "edits": [edit.instruction for edit in option.edits],
+            "slurm_conf": lines + [f"# Slurm has no setting for {item}" for item in option.impossible],
             "settings": option.settings,
             "changes": changes | {"max_wait": {"today": today, "ratio": own / today if today else None}},
-            "mean_wait_by": groups,
+            "work_not_run": option.work_not_run,
+            "mean_wait_by": {kind: [group._asdict() for group in some] for kind, some in option.groups.items()},
         }
+
+
+def _identities(jobs: pa.Table) -> Iterator[tuple[Any, ...]]:
+    return zip(*(jobs[name].to_pylist() for name in ("job_id", "submit", "user")), strict=True)

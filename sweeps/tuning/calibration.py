@@ -1,6 +1,5 @@
 """Making a replay of today's settings as like the log as the log allows, and measuring how like it is."""
 
-import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -13,50 +12,22 @@ from sim_engine.machine.calendar import on_the_logs_clock
 from sim_engine.machine.model import Maintenance
 from sim_engine.machine.pooling import pooled
 from sim_engine.native import Floats
-from sim_engine.units import MINUTE, format_duration
+from sim_engine.units import format_duration
+from sim_engine.workloads.arrays import has_limit, numbers, with_column
+from sim_engine.workloads.columns import HELD, LOG_ROW
+from sim_engine.workloads.time_limits import with_inherited_limits
 from sweeps.tuning.evidence import Downtime, RecordedSchedule
+from sweeps.tuning.match import GPU_JOBS, NEGLIGIBLE, TOLERANCE, GroupMatch, Match, Members, groups_of, ranked
 
-TOLERANCE = 0.25
-NEGLIGIBLE = MINUTE  # a difference in wait that a scheduler's own delays explain
 GUESSES = ("slurm", "easy", "wfp", "sjf", "first-fit")
 
 _CLOSE_ENOUGH = 0.1  # for the quick model of shared nodes to stand in for the exact one
 _LEAST_KNOWN = 0.5
+_FEWEST_WAITS = 30  # in the held-out period
 _MOST_OVERFULL = 0.05
 _MOST_REFUSED = 0.05
 
 NamedPolicy = tuple[str, Mapping[str, Any]]
-
-
-@dataclass(frozen=True)
-class Match:
-    """Waits from the moment that each job was free to start."""
-
-    recorded_mean: float
-    replayed_mean: float
-    recorded_p90: float
-    replayed_p90: float
-
-    @classmethod
-    def of(cls, recorded: Floats, replayed: Floats) -> "Match":
-        known = recorded >= 0
-        if not known.any():
-            return cls(*[math.nan] * 4)
-        both = recorded[known], replayed[known]
-        return cls(*(float(waits.mean()) for waits in both), *(float(np.quantile(waits, 0.9)) for waits in both))
-
-    @property
-    def errors(self) -> tuple[float, float]:
-        """Of the mean and the 90th percentile, as shares of the recorded value."""
-        pairs = (self.recorded_mean, self.replayed_mean), (self.recorded_p90, self.replayed_p90)
-        mean, p90 = (
-            0.0 if abs(ours - theirs) <= NEGLIGIBLE else (ours - theirs) / max(theirs, 1) for theirs, ours in pairs
-        )
-        return mean, p90
-
-    @property
-    def distance(self) -> float:
-        return max(abs(math.log(max(1 + error, 1e-9))) for error in self.errors)
 
 
 class Step(NamedTuple):
@@ -70,92 +41,141 @@ class CalibratedReplay:
     workload: Workload
     policy: NamedPolicy
     train: float
-    refused: float  # the share of the work that the machine sets aside
+    refused: dict[str, float]  # the share of the work that the machine sets aside: of "the log", and of each group
     steps: list[Step] = field(default_factory=list)
     waits: tuple[Floats, Floats] | None = None  # recorded and replayed, per job
+    groups: list[GroupMatch] = field(default_factory=list)
+
+    @property
+    def _later(self) -> Members:
+        return self.workload.submit >= self.workload.time_at(self.train)
 
     @property
     def held_out(self) -> Match | None:
-        later = self.workload.submit >= self.workload.time_at(self.train)
-        return self.waits and Match.of(*(waits[later] for waits in self.waits))
+        return self.waits and Match.of(*(waits[self._later] for waits in self.waits))
 
     @property
     def doubts(self) -> list[str]:
         """Why advice from this replay is unreliable."""
-        doubts = []
-        if self.refused > _MOST_REFUSED:
-            doubts.append(f"{self.refused:.0%} of the log's work cannot run on the machine as described")
-        if (held_out := self.held_out) is None or math.isnan(held_out.recorded_mean):
-            return [*doubts, "the log records too few waits to check the replay against"]
-        return doubts + [
+        doubts = [
+            f"{share:.0%} of the work of {name} cannot run on the machine as described"
+            for name, share in self.refused.items()
+            if share > _MOST_REFUSED
+        ]
+        known = np.count_nonzero(self.waits[0][self._later] >= 0) if self.waits else 0
+        if known < _FEWEST_WAITS:
+            doubts.append("the log records too few waits to check the replay against")
+        if (held_out := self.held_out) is None:
+            return doubts
+        doubts += [
             f"the replay's {name} wait is off by {error:+.0%} {period}"
             for period, match in (("over the whole log", self.steps[-1].match), ("in the held-out period", held_out))
             for name, error in zip(("mean", "90th-percentile"), match.errors, strict=True)
             if abs(error) > TOLERANCE
         ]
+        return doubts + [group.doubt for group in self.groups if group.doubt]
 
 
-def calibrate(log: Workload, machine: Machine | None, policy: NamedPolicy | None, train: float) -> CalibratedReplay:
-    """`log` is not yet on the machine. Choices among models, such as of a missing policy, see training alone."""
-    exact = _as_run(log, machine or Machine())
-    refused = float(1 - (exact.size @ exact.runtime) / (log.size @ log.runtime))
+def calibrate(
+    log: Workload, machine: Machine | None, policy: NamedPolicy | None, train: float, knows_weights: bool = True
+) -> CalibratedReplay:
+    """`log` is not yet on the machine. A missing policy is chosen on the training period alone.
+
+    Unless it `knows_weights`, the site may favour accounts in a way that the replay lacks, so each is checked too.
+    """
+    placed = _as_run(log, machine or Machine())
+    refused = _refused(log, placed)
+    exact, held = _from_release(placed, "by the log's eligible times")
     if exact.submit[0] == exact.submit[-1]:
         raise InputError(f"all jobs of {log.name} come at once, so no period can be held out. Give a longer log.")
-    if (
-        "recorded_wait" not in log.jobs.column_names
-        or np.mean(exact.jobs["recorded_wait"].to_numpy() >= 0) < _LEAST_KNOWN
-    ):
-        return CalibratedReplay(pooled(exact), policy or (GUESSES[0], {}), train, refused)
-
-    def distance(workload: Workload, policy: NamedPolicy) -> float:
-        return Match.of(*_waits(workload.split(train)[0], policy)).distance
-
-    found = [("as logged", "", exact), *_findings(exact)]
-    models = [(name, finding, pooled(workload)) for name, finding, workload in found]
-    exact, quick = found[-1][2], models[-1][2]
-    remarks = ["shared nodes count as pools of cores, memory and GPUs"] * (quick is not exact)
-    if policy is None:
-        policy = min(GUESSES, key=lambda name: distance(quick, (name, {}))), {}
+    is_checked = np.mean(numbers(exact, "recorded_wait") >= 0) >= _LEAST_KNOWN
+    found = [("as logged", "", exact), *(_findings(exact, "eligible" in log.jobs.column_names) if is_checked else ())]
+    exact, remarks = found[-1][2], [held]
+    quick = pooled(exact)
+    if policy is None and is_checked:
+        early = quick.split(train)[0]
+        policy = min(GUESSES, key=lambda name: Match.of(*_waits(early, (name, {}))).distance), {}
         remarks.append(f"today's policy is taken as {policy[0]}, the closest in training of {', '.join(GUESSES)}")
-    models[0] = models[0][0], "; ".join(remarks), models[0][2]
-    if quick is not exact and (gap := distance(quick, policy)) > _CLOSE_ENOUGH and distance(exact, policy) < gap - 0.02:
-        models.append(("single nodes", "each shared node is modelled after all, which is closer but slower", exact))
+    policy = policy or (GUESSES[0], {})
 
-    waits = [_waits(workload, policy) for _, _, workload in models]
-    steps = [Step(name, finding, Match.of(*own)) for (name, finding, _), own in zip(models, waits, strict=True)]
-    return CalibratedReplay(models[-1][2], policy, train, refused, steps, waits[-1])
+    model, last = quick, _waits(quick, policy)
+    if quick is not exact:
+        in_full = _waits(exact, policy)
+        if group := _changed_by_pooling(exact, train, *in_full, last[1]):
+            model, last = exact, in_full
+            remarks.append(
+                f"each shared node is modelled, which is slow, since pools would change the waits of {group}"
+            )
+        else:
+            remarks.append("shared nodes count as pools of cores, memory and GPUs, which is quicker and fits as well")
+    if not is_checked:
+        return CalibratedReplay(model, policy, train, refused)
+
+    found[0] = found[0][0], "; ".join(filter(None, remarks)), found[0][2]
+    waits = [*(_waits(own if model is exact else pooled(own), policy) for _, _, own in found[:-1]), last]
+    steps = [Step(name, finding, Match.of(*own)) for (name, finding, _), own in zip(found, waits, strict=True)]
+    later = exact.submit >= exact.time_at(train)
+    groups = [
+        GroupMatch(
+            name, int(members.sum()), *(Match.of(last[0][own], last[1][own]) for own in (members, members & later))
+        )
+        for name, members in groups_of(exact, accounts=not knows_weights)
+    ]
+    return CalibratedReplay(model, policy, train, refused, steps, last, groups)
 
 
 def _waits(workload: Workload, policy: NamedPolicy) -> tuple[Floats, Floats]:
     """Recorded and replayed. Jobs run as long as they really did, also where that is past their limit."""
     result = simulate(workload, policies.make(*policy), overrun=True)
-    return workload.jobs["recorded_wait"].to_numpy(), result.jobs["wait"].to_numpy()
+    return numbers(workload, "recorded_wait"), result.jobs["wait"].to_numpy()
+
+
+def _changed_by_pooling(workload: Workload, train: float, recorded: Floats, exact: Floats, quick: Floats) -> str:
+    """A group whose waits pools change, unless that brings them no further from the recorded ones."""
+    later = workload.submit >= workload.time_at(train)
+    for name, members in (*groups_of(workload), ("all jobs", np.ones(len(workload), bool))):
+        for own in (members, members & later):
+            with_pools, without = (Match.of(recorded[own], waits[own]).distance for waits in (quick, exact))
+            if Match.of(exact[own], quick[own]).distance > _CLOSE_ENOUGH and not with_pools <= without:
+                return name
+    return ""
 
 
 def _as_run(log: Workload, machine: Machine) -> Workload:
-    """On the machine. Its partitions do not refuse a job that names them, since the log shows that it ran."""
+    """On the machine. Its partitions do not refuse a job that names them, since the log shows that it ran.
+
+    Jobs that request no time first get the limits that the site has set, which those of other jobs do not widen.
+    """
     if "partition" in log.jobs.column_names and machine.partitions:
-        times = {name: partition.max_time for name, partition in machine.partitions.items()}
+        requests = replace(log, machine=machine).requests
+        log = with_inherited_limits(log, requests.max_time)
         keys = machine.model_dump(exclude_defaults=True)
-        names, codes = log.texts("partition")
-        for code, name in enumerate(names):
-            if name in times:
-                longest = float(log.limit[codes == code].max())
+        for place, (name, partition) in enumerate(machine.partitions.items()):
+            if (named := requests.named_partition == place).any():
                 keys["partitions"][name] |= {"min_size": None, "max_size": None}
-                keys["partitions"][name] |= {"max_time": max(longest, times[name] or 0)} if times[name] else {}
+                if partition.max_time:
+                    longest = log.limit[named & has_limit(log)].max(initial=partition.max_time)
+                    keys["partitions"][name]["max_time"] = float(longest)
         machine = read_machine(keys)
     return log.on(machine)
 
 
-def _findings(workload: Workload) -> Iterator[tuple[str, str, Workload]]:
+def _refused(log: Workload, placed: Workload) -> dict[str, float]:
+    """A small partition may be lost whole, and then has no waits that could be off."""
+
+    def work(workload: Workload) -> dict[str, float]:
+        each, codes = workload.size * workload.runtime, workload.texts("partition")[1]
+        totals = {"the log": each.sum(), GPU_JOBS: each[workload.amounts("gpus") > 0].sum()}
+        by_code = np.bincount(codes, each)
+        return totals | {f"partition {name}": by_code[code] for name, code in ranked(workload, "partition", False)}
+
+    before, after = work(log), work(placed)
+    return {name: float(1 - after.get(name, 0) / before[name]) for name in ("the log", *dict(groups_of(log)))}
+
+
+def _findings(workload: Workload, states_release: bool) -> Iterator[tuple[str, str, Workload]]:
     """Each with a name, a sentence, and the workload that has it and all before it."""
     machine = workload.machine or Machine()
-    states_release = "eligible" in workload.jobs.column_names
-    if states_release:
-        workload, finding = _released(workload, workload.jobs["eligible"].to_numpy(), "by the log's eligible times")
-        if finding:
-            yield "held jobs", finding, workload
-
     recorded = RecordedSchedule(workload)
     if (share := recorded.overfull(workload.machine_size)) > _MOST_OVERFULL:
         finding = f"the recorded starts overfill the machine {share:.0%} of the time, so nothing is inferred from them"
@@ -181,7 +201,8 @@ def _findings(workload: Workload) -> Iterator[tuple[str, str, Workload]]:
     if not (states_release or machine.pools or machine.dependencies or has_limits):  # else those may explain a wait
         recorded, release = RecordedSchedule(workload), workload.submit.copy()
         release[recorded.known] = recorded.releases(workload.machine_size, downtimes)
-        workload, finding = _released(workload, release, "going by the idle processors that they passed up")
+        held = with_column(workload, "eligible", release)
+        workload, finding = _from_release(held, "going by the idle processors that they passed up")
         if finding:
             yield "held jobs", finding, workload
 
@@ -199,15 +220,14 @@ def _with_downtimes(machine: Machine, workload: Workload, downtimes: list[Downti
     return on_the_logs_clock(machine, workload) if downtimes[0].start < origin else machine
 
 
-def _released(workload: Workload, release: Floats, evidence: str) -> tuple[Workload, str]:
-    """Each job submitted when it became free to start, and a sentence on that unless none was held."""
-    wait = workload.jobs["recorded_wait"].to_numpy()
-    held = np.clip(release - workload.submit, 0, np.maximum(wait, 0))
-    if not held.any():
+def _from_release(workload: Workload, evidence: str) -> tuple[Workload, str]:
+    """With waits that count from each job's release, since no setting shortens a hold, and a sentence on any holds."""
+    released = workload.released
+    if (held := released.held) is None:
         return workload, ""
-    jobs = workload.jobs
-    for name, values in (("submit", workload.submit + held), ("recorded_wait", wait - held)):
-        jobs = jobs.set_column(jobs.column_names.index(name), name, [values])
-    share = held.sum() / wait[wait > 0].sum()
-    finding = f"{np.count_nonzero(held > NEGLIGIBLE):,} jobs were held, for {share:.0%} of all waiting, {evidence}"
-    return replace(workload, jobs=jobs.take(np.argsort(workload.submit + held, kind="stable"))), finding
+    wait = numbers(released, "recorded_wait")
+    finding = f"{np.count_nonzero(held > NEGLIGIBLE):,} jobs were held"
+    if (wait > 0).any():
+        finding += f", for {held[wait > 0].sum() / wait[wait > 0].sum():.0%} of all waiting"
+        released = with_column(released, "recorded_wait", np.where(wait >= 0, wait - held, wait))
+    return replace(released, jobs=released.jobs.drop_columns([HELD, LOG_ROW])), f"{finding}, {evidence}"

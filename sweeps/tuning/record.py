@@ -2,46 +2,62 @@
 
 import json
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from sim_engine import InputError
+import policies
+from policies.slurm.patching import NoDiffError, SiteFiles
+from sim_engine import InputError, Workload
 from sim_engine.units import WEEK
 from sweeps.files import write_file
 from sweeps.folder import TUNING
-from sweeps.site import Site
-from sweeps.tuning.calibration import CalibratedReplay, Match, Step
+from sweeps.site import SLURM, Site
+from sweeps.tuning.calibration import CalibratedReplay, Step
+from sweeps.tuning.match import GroupMatch, Match
 
-TUNING_VERSION = 1
+TUNING_VERSION = 2
 
-_EDITED = ("prioritytype", "priorityflags", "schedulerparameters")
+_EDITED = (
+    *("prioritytype", "priorityflags", "schedulerparameters"),
+    *("priorityweightassoc", "priorityweighttres", "priorityusageresetperiod"),
+)
 _MOST_SPANS = 60
 
 
 @dataclass(frozen=True)
 class TuningRecord:
+    """It holds values of slurm.conf but none of its lines, whose comments may be private."""
+
     today: str  # the name of today's policy
     steps: list[Step]
     held_out: Match | None
     doubts: list[str]
     not_modelled: list[str]
-    written: dict[str, str]  # the lines of slurm.conf that advice may have to edit
+    written: dict[str, str]  # the values of slurm.conf that advice may have to edit
     course: list[list[float]]  # per span: its middle since the first submit, and recorded and replayed mean wait
+    groups: list[GroupMatch] = field(default_factory=list)
+    is_slurm: bool = True  # whether anything shows that the site runs Slurm
+    no_diff: str = ""  # why the site's slurm.conf cannot be edited; nothing if it can
+    site_settings: dict[str, Any] | None = None  # those that slurm.conf gives; empty without one, None in version 1
 
     @classmethod
-    def of(cls, calibration: CalibratedReplay, site: Site) -> "TuningRecord":
-        written = site.slurm.written if site.slurm else {}
+    def of(cls, calibration: CalibratedReplay, site: Site, log: Workload) -> "TuningRecord":
+        slurm, written = site.slurm, site.slurm.written if site.slurm else {}
         return cls(
             calibration.policy[0],
             calibration.steps,
             calibration.held_out,
-            calibration.doubts,
-            list(site.slurm.not_modelled) if site.slurm else [],
+            [*(slurm.doubts(log) if slurm else ()), *calibration.doubts],
+            list(slurm.not_modelled) if slurm else [],
             {key: written[key] for key in _EDITED if key in written},
             _course(calibration),
+            calibration.groups,
+            bool(slurm) or (site.policy_name.lower() == SLURM if site.policy_name else log.from_slurm),
+            _why_no_diff(site),
+            dict(policies.make(SLURM, slurm.settings).settings) if slurm and site.slurm_conf else {},
         )
 
     def content(self) -> dict[str, Any]:
@@ -51,6 +67,10 @@ class TuningRecord:
             "doubts": self.doubts,
             "calibration": [{"step": name, "finding": text, **asdict(match)} for name, text, match in self.steps],
             "held_out_match": self.held_out and asdict(self.held_out),
+            "group_matches": [
+                {"name": name, "jobs": jobs, **asdict(whole), "held_out_match": asdict(later)}
+                for name, jobs, whole, later in self.groups
+            ],
             "not_modelled": self.not_modelled,
         }
 
@@ -65,11 +85,26 @@ class TuningRecord:
                 raise InputError(f"{folder / TUNING} has version {version}, which a later schedlab wrote. Upgrade it.")
             content["steps"] = [Step(name, finding, Match(**match)) for name, finding, match in content["steps"]]
             content["held_out"] = content["held_out"] and Match(**content["held_out"])
+            content["groups"] = [
+                GroupMatch(name, jobs, Match(**whole), Match(**later))
+                for name, jobs, whole, later in content.get("groups", ())
+            ]
+            content.setdefault("no_diff", "" if content["written"] else "the site's slurm.conf is not known")
             return cls(**content)
         except InputError:
             raise
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             raise InputError(f"{folder / TUNING} is damaged ({error}). Run the same 'schedlab tune' again.") from None
+
+
+def _why_no_diff(site: Site) -> str:
+    if not (site.slurm and site.slurm_conf):
+        return "no --slurm-conf was given"
+    try:
+        SiteFiles(site.slurm_conf, site.slurm.written)
+    except NoDiffError as error:
+        return str(error)
+    return ""
 
 
 def _course(calibration: CalibratedReplay) -> list[list[float]]:

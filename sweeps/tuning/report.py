@@ -5,36 +5,87 @@ import math
 import numpy as np
 from matplotlib.figure import Figure
 
+from sim_engine.metrics.harm import PROTECTED
 from sim_engine.units import DAY
 from sweeps.report.page import Section
 from sweeps.report.style import BLUE, ORANGE, add_legend, panels, time_unit
 from sweeps.report.table import Cell, Table, count_cell, metric_cell, percent_cell
-from sweeps.tuning.advice import Advice, Option
-from sweeps.tuning.calibration import TOLERANCE, Match
+from sweeps.tuning.advice import Advice, some_of
+from sweeps.tuning.match import TOLERANCE, Match
+from sweeps.tuning.option import Option
 from sweeps.tuning.record import TuningRecord
 
 _GROUPS_SHOWN = 5
+_MATCH_COLUMNS = ("recorded mean", "replayed mean", "error", "recorded p90", "replayed p90", "error")
+
+
+def _match_cells(match: Match) -> list[Cell]:
+    waits = [metric_cell("mean_wait", wait) for wait in vars(match).values()]
+    mean, p90 = (percent_cell(error) if error else Cell(0, "none") for error in match.errors)
+    return [*waits[:2], mean, *waits[2:], p90]
 
 
 def match_table(record: TuningRecord) -> Table:
-    def row(label: str, match: Match) -> list[str | Cell]:
-        waits = [metric_cell("mean_wait", wait) for wait in vars(match).values()]
-        mean, p90 = (percent_cell(error) if error else Cell(0, "none") for error in match.errors)
-        return [label, *waits[:2], mean, *waits[2:], p90]
+    matches = [(f"+ {step.name}" if at else step.name, step.match) for at, step in enumerate(record.steps)]
+    matches += [("held-out period", record.held_out)] if record.held_out else []
+    return Table(["model", *_MATCH_COLUMNS], [[name, *_match_cells(match)] for name, match in matches])
 
-    rows = [row(f"{'+ ' * bool(at)}{step.name}", step.match) for at, step in enumerate(record.steps)]
-    rows += [row("held-out period", record.held_out)] if record.held_out else []
-    return Table(["model", "recorded mean", "replayed mean", "error", "recorded p90", "replayed p90", "error"], rows)
+
+def group_match_table(record: TuningRecord, most: int | None = None) -> Table:
+    """With those that are off first. One that is off only in the held-out period has a row for that."""
+    rows: list[list[str | Cell]] = []
+    for group in sorted(record.groups, key=lambda group: not group.doubt)[:most]:
+        rows.append([group.name, count_cell(group.jobs), *_match_cells(group.whole)])
+        if group.doubt and max(map(abs, group.whole.errors)) <= TOLERANCE:
+            rows.append([f"{group.name}, held out", "", *_match_cells(group.held_out)])
+    return Table(["group", "jobs", *_MATCH_COLUMNS], rows)
 
 
 def findings(record: TuningRecord) -> list[str]:
-    return [f"{step.finding[0].upper()}{step.finding[1:]}." for step in record.steps if step.finding]
+    clauses = [clause for step in record.steps for clause in step.finding.split("; ") if clause]
+    return [f"{clause[0].upper()}{clause[1:]}." for clause in clauses]
 
 
 def match_verdict(record: TuningRecord) -> str:
     if record.doubts:
-        return f"The advice is UNRELIABLE: {'; '.join(record.doubts)}."
-    return f"The replay is within {TOLERANCE:.0%} of the recorded mean and 90th-percentile wait."
+        return f"The advice is UNRELIABLE: {some_of(record.doubts, '; ')}."
+    scope = ", over all jobs and in each group" if record.groups else ""
+    return f"The replay is within {TOLERANCE:.0%} of the recorded mean and 90th-percentile wait{scope}."
+
+
+def changes_of(advice: Advice, option: Option) -> tuple[str, list[str]]:
+    """A sentence that leads in, and each single setting to change."""
+    record = advice.record
+    if not record.is_slurm:
+        text = "Nothing shows that the site runs Slurm, so these are settings of the preset 'slurm', not of slurm.conf."
+        return text, advice.searched(option)
+    text = "Change these single settings in slurm.conf, and keep all others."
+    if record.site_settings == {}:
+        text = (
+            "The replay had Slurm's defaults for all but these settings, and 0 for any other weight. If the site's "
+            "differ, run tune with --slurm-conf instead. Otherwise change these single settings in slurm.conf."
+        )
+    impossible = [f"Slurm has no setting for {item}" for item in option.impossible]
+    return text, [*(edit.instruction for edit in option.edits), *impossible]
+
+
+def cautions(option: Option) -> list[str]:
+    """What the changes do in Slurm that no replay shows."""
+    names = {edit.item or edit.key for edit in option.edits}
+    return [
+        text
+        for keys, text in (
+            (
+                {"PriorityType", "SchedulerType"},
+                "If PriorityType or SchedulerType changes, restart slurmctld.",
+            ),
+            (
+                {"bf_window", "bf_max_job_test"},
+                "A backfill cycle costs the replay no time. Afterwards, check with sdiag that real ones still finish.",
+            ),
+        )
+        if keys & names
+    ]
 
 
 def option_table(advice: Advice) -> Table:
@@ -56,30 +107,31 @@ def option_table(advice: Advice) -> Table:
     return Table(["settings", *(item.metric for item in first.contrasts), "max_wait", "verdict"], rows)
 
 
-def group_table(advice: Advice, option: Option, most: int | None = _GROUPS_SHOWN) -> Table:
-    """The busiest groups of each kind, and the one that loses most."""
+def group_table(option: Option, most: int = _GROUPS_SHOWN) -> Table:
+    """The busiest groups of each kind, those that it harms, and the one that loses most."""
     rows: list[list[str | Cell]] = []
-    for kind, groups in advice.groups.items():
-        worst = max(groups, key=lambda group: np.diff(advice.change_for(group, option))[0])
-        for group in [*groups[:most], *[worst] * (worst not in groups[:most])]:
-            today, new = advice.change_for(group, option)
+    for kind, groups in option.groups.items():
+        worst = max(groups, key=lambda group: group.new - group.today)
+        for group in dict.fromkeys([*groups[:most], *[group for group in groups if group.harmed][:most], worst]):
             waits = [
-                metric_cell("mean_wait", today),
-                metric_cell("mean_wait", new),
-                metric_cell("mean_wait", new - today, True),
+                metric_cell("mean_wait", group.today),
+                metric_cell("mean_wait", group.new),
+                metric_cell("mean_wait", group.new - group.today, True),
             ]
-            rows.append([f"{kind} {group.name}", count_cell(group.jobs), *waits])
+            name = f"{kind} {group.name}, clearly worse" if group.harmed else f"{kind} {group.name}"
+            rows.append([name, count_cell(group.jobs), *waits])
     return Table(["mean wait of", "jobs", "today", option.label, "change"], rows)
 
 
-def tallies(advice: Advice, option: Option) -> list[str]:
-    return [
-        "Of {} {}s, {} wait less and {} wait longer.".format(
-            len(advice.groups[kind]), kind, *advice.tally(kind, option)
-        )
+def tallies(option: Option) -> list[str]:
+    sentences = [
+        "Of {} {}s, {} wait less and {} wait longer.".format(len(option.groups[kind]), kind, *option.tally(kind))
         for kind in ("user", "account")
-        if kind in advice.groups
+        if kind in option.groups
     ]
+    if option.groups.keys() & set(PROTECTED) and not option.harmed:
+        sentences.append("No account, partition or QOS waits clearly longer.")
+    return sentences
 
 
 def _course_figure(record: TuningRecord, train: float) -> Figure:
@@ -105,17 +157,23 @@ def advice_sections(advice: Advice, train: float) -> list[Section]:
             "advice", "Advice", [advice.conclusion, intervals], table=option_table(advice) if advice.options else None
         )
     ]
-    if shown := [option for option in advice.options if option.gains]:
-        rows = [[option.label * (not at), line] for option in shown for at, line in enumerate(option.lines)]
-        sections.append(Section("slurm-conf", "Lines of slurm.conf to change", table=Table(["settings", "line"], rows)))
     if option := advice.featured:
-        table = group_table(advice, option, most=15)
-        sections.append(
-            Section("groups", f"Who gains and who loses with {option.label}", tallies(advice, option), table=table)
-        )
+        text, changes = changes_of(advice, option)
+        title = f"What to change for {option.label}"
+        if option is not advice.recommended:
+            title = f"The settings of {option.label}, which are not recommended"
+        elif option.edits and not record.no_diff:
+            text = f"The command 'schedlab tune' gives these changes as a diff, which this report leaves out. {text}"
+        table = Table(["setting"], [[change] for change in changes])
+        sections.append(Section("slurm-conf", title, [text, *cautions(option)], table=table))
+        table = group_table(option, most=15)
+        sections.append(Section("groups", f"Who gains and who loses with {option.label}", tallies(option), table=table))
     text = [match_verdict(record), *findings(record), "Each row adds to those above. Time held does not count as wait."]
     figure = _course_figure(record, train) if record.course else None
     sections.append(Section("calibration", "The replay against the log", text, figure, match_table(record)))
+    if record.groups:
+        text = [f"A group that is off by over {TOLERANCE:.0%} and a minute makes the advice unreliable."]
+        sections.append(Section("group-matches", "Each group against the log", text, table=group_match_table(record)))
     if record.not_modelled:
         table = Table(["setting"], [[item] for item in record.not_modelled])
         sections.append(Section("not-modelled", "Settings that are not modelled", table=table))

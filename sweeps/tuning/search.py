@@ -1,17 +1,24 @@
 """The study that looks for better settings of Slurm."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 import policies
 from policies.policy import flatten
+from policies.slurm.settings import WEIGHTS
 from sim_engine import InputError, Workload
 from sim_engine.documents import validate
+from sim_engine.metrics.harm import PROTECTED, REFERENCE_WAIT
 from sim_engine.units import DAY
+from sim_engine.workloads.arrays import with_column
 from sweeps.site import Site
 from sweeps.study.loading import plan_for
 from sweeps.study.plan import Plan
 from sweeps.study.schema import Periods
+from sweeps.tasks import Evaluator
 from sweeps.tuning.calibration import CalibratedReplay, calibrate
 from sweeps.tuning.record import TuningRecord
 
@@ -19,9 +26,12 @@ TODAY = "today"
 OBJECTIVES = ("mean_wait", "mean_bounded_slowdown", "p99_wait")
 LEEWAY = 1.1  # on each objective, as a multiple of today's
 LEEWAY_ON_MAX_WAIT = 1.25
+MOST_HARM = 0.05  # to any account, partition or QOS, as the metric `group_harm` has it
 TRIALS = 300
+PROMISES = ("order.fairshare", "order.partition", "order.qos")
 
-_WEIGHT = {"low": 10, "high": 100_000, "log": True}
+_HEAVIEST = 100_000
+_SPAN = 10_000  # from the lightest weight that is tried to the heaviest
 
 
 def prepare_search(site: Site, changes: Mapping[str, Any]) -> tuple[Plan, TuningRecord]:
@@ -32,51 +42,92 @@ def prepare_search(site: Site, changes: Mapping[str, Any]) -> tuple[Plan, Tuning
         raise InputError("periods.train is 1, but advice is judged on a held-out period. Leave some, as with 0.6.")
     if site.policy and site.policy[0].endswith(".py"):
         raise InputError("today's policy must be a preset. To compare with a policy file, write a study.")
-    log = site.read()
-    calibration = calibrate(log, site.machine_for(log), site.policy, train)
-    return plan_for(calibration.workload, _study(calibration), changes), TuningRecord.of(calibration, site)
+    log = site.slurm.checked(site.read()) if site.slurm else site.read()
+    calibration = calibrate(log, site.machine_for(log), site.policy, train, knows_weights=bool(site.slurm_conf))
+    workload, study = calibration.workload, _study(calibration, site)
+    if any(len(workload.texts(column)[0]) > 1 for column in PROTECTED):
+        workload = _with_todays_waits(workload, study, changes)
+        study["constraints"].append({"metric": "group_harm", "max": MOST_HARM})
+    return _plan(workload, study, changes), TuningRecord.of(calibration, site, log)
 
 
-def _study(calibration: CalibratedReplay) -> dict[str, Any]:
-    """The content of a study file, but for the workload. Settings that cannot matter here are left as they are."""
+def _plan(workload: Workload, study: Mapping[str, Any], changes: Mapping[str, Any]) -> Plan:
+    plan = plan_for(workload, study, changes)
+    if not plan.study.baselines:
+        raise InputError("--set baselines: advice is judged against the first baseline, today's. Keep it.")
+    return plan
+
+
+def _with_todays_waits(workload: Workload, study: Mapping[str, Any], changes: Mapping[str, Any]) -> Workload:
+    """From the very windows that the trials will run, so that today's settings harm nobody."""
+    plan = _plan(with_column(workload, REFERENCE_WAIT, np.arange(len(workload), dtype=float)), study, changes)
+    today, evaluator = plan.study.kind.candidate(plan.study, plan.study.baselines[0], {})[0], Evaluator(plan)
+    total, count = np.zeros((2, len(workload)))
+    for number in range(len(plan.scenarios)):
+        result = evaluator.replay(today, number)
+        measured = result.workload.measured
+        rows = result.workload.amounts(REFERENCE_WAIT)[measured].astype(int)  # an effect may have refused some
+        total[rows] += result.jobs["wait"].to_numpy()[measured]
+        count[rows] += 1
+    return with_column(workload, REFERENCE_WAIT, total / np.maximum(count, 1))
+
+
+def _study(calibration: CalibratedReplay, site: Site) -> dict[str, Any]:
+    """The content of a study file, but for the workload."""
     workload, (name, settings) = calibration.workload, calibration.policy
-    today = policies.make(name, settings).settings
-    start = today if name == "slurm" else policies.make("slurm").settings
-    window = max(DAY, min(-(-workload.limit.max() // DAY) * DAY, 30 * DAY))  # Slurm's manual advises the longest limit
-
-    def around(key: str, *choices: float) -> dict[str, list[float]]:
-        return {key: sorted({start[key], *map(type(start[key]), choices)} - {0})}
-
-    space: dict[str, Any] = {f"order.{factor}": _WEIGHT for factor in _factors(workload)}
-    space |= {"order.favor_small": [False, True], "order.small_relative_to_time": [False, True]}
-    space |= around("order.max_age", DAY, 3 * DAY, 7 * DAY, 14 * DAY, 28 * DAY)
-    space |= around("order.half_life", DAY, 7 * DAY, 28 * DAY) if "order.fairshare" in space else {}
-    space |= around("backfill.bf_window", DAY, window) | around("backfill.bf_max_job_test", 30, 100, 500)
+    start = policies.make("slurm", site.slurm.settings if site.slurm else {}).settings
     return {
         "name": f"tune-{workload.name.partition('.')[0]}",
         "workloads": [{"trace": workload.name}],
         "replay": {"overrun": True},
         "periods": {"train": calibration.train, "warmup": 30 * DAY},
         "policy": {"name": "slurm", **start},
-        "space": space,
+        "space": _space(workload, start, site),
         "objectives": list(OBJECTIVES),
         "constraints": [
             *({"metric": metric, "max": LEEWAY, "relative_to": TODAY} for metric in OBJECTIVES),
             {"metric": "max_wait", "max": LEEWAY_ON_MAX_WAIT, "relative_to": TODAY},
         ],
-        "baselines": [{"name": "easy", **today, "label": TODAY}],
+        "baselines": [{"name": "easy", **policies.make(name, settings).settings, "label": TODAY}],
         "search": {"sampler": "tpe", "trials": TRIALS},
     }
 
 
-def _factors(workload: Workload) -> list[str]:
-    factors = ["age", "size", *["fairshare"] * workload.has_users]
-    if machine := workload.machine:
+def _space(workload: Workload, start: Mapping[str, Any], site: Site) -> dict[str, Any]:
+    """What the site has promised stays as it is, and no weight outgrows the site's heaviest to drown it."""
+
+    def around(key: str, *choices: float) -> dict[str, list[float]]:
+        values = sorted({start[key], *map(type(start[key]), choices)} - {0})
+        return {key: values} if values != [start[key]] else {}
+
+    promised = [key for key in PROMISES if start[key]]
+    heaviest = max(100, *(start[key] for key in WEIGHTS)) if promised else _HEAVIEST
+    weight = {"low": max(1, heaviest // _SPAN), "high": heaviest, "log": True}
+    space: dict[str, Any] = {
+        key: weight for key in _weights(workload, bool(site.slurm) or workload.from_slurm) if key not in promised
+    }
+    space |= {"order.favor_small": [False, True], "order.small_relative_to_time": [False, True]}
+    space |= around("order.max_age", DAY, 3 * DAY, 7 * DAY, 14 * DAY, 28 * DAY)
+    window = max(DAY, min(-(-workload.limit.max() // DAY) * DAY, 30 * DAY))  # Slurm's manual advises the longest limit
+    written = site.slurm.written if site.slurm else {}
+    # Slurm wants each of its limits per user, association and partition within bf_max_job_test.
+    inner = re.findall(r"bf_max_job_(?:user|assoc|part)\w*=(\d{1,7})", written.get("schedulerparameters", "").lower())
+    depths = [depth for depth in (30, 100, 500) if depth >= max(map(int, inner), default=0)]
+    return space | around("backfill.bf_window", DAY, window) | around("backfill.bf_max_job_test", *depths)
+
+
+def _weights(workload: Workload, is_slurm: bool) -> list[str]:
+    """Those that can matter here. A Slurm site has shares of its own, and fair share cannot be tried without them."""
+    keys, machine = ["order.age", "order.size"], workload.machine
+    if workload.has_users and (not is_slurm or (machine and machine.accounts)):
+        keys.append("order.fairshare")
+    if machine:
         requests = workload.requests
-        for factor, sections, places in (
-            ("partition", machine.partitions, requests.partition),
-            ("qos", machine.qos, requests.qos),
+        for key, sections, places in (
+            ("order.partition", machine.partitions, requests.partition),
+            ("order.qos", machine.qos, requests.qos),
         ):
             priorities = [*(section.priority for section in sections.values()), 0]
-            factors += [factor] * (len({priorities[place] for place in set(places.tolist())}) > 1)
-    return factors
+            if len({priorities[place] for place in set(places.tolist())}) > 1:
+                keys.append(key)
+    return keys

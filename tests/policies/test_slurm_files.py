@@ -1,5 +1,4 @@
 import contextlib
-import math
 
 import pytest
 from hypothesis import given
@@ -7,7 +6,6 @@ from hypothesis import strategies as st
 
 import policies
 from policies.slurm.hostlist import expand_hosts
-from policies.slurm.settings import conf_lines
 from sim_engine import InputError
 
 CONF = """\
@@ -205,51 +203,3 @@ def test_damaged_files_give_a_usable_site_or_a_clear_error(tmp_path_factory, edi
     with contextlib.suppress(InputError):
         site = site_of(tmp_path_factory.mktemp("site"), texts[0], texts[2:], **{"nodes.conf": texts[1]})
         assert policies.make("slurm", site.settings).settings.items() >= site.settings.items()
-
-
-SETTINGS = st.fixed_dictionaries(
-    {},
-    optional={
-        **dict.fromkeys(("order.age", "order.size", "order.qos", "order.fairshare"), st.integers(0, 10**6)),
-        **dict.fromkeys(("order.favor_small", "order.small_relative_to_time", "order.fair_tree"), st.booleans()),
-        **dict.fromkeys(
-            ("order.max_age", "order.half_life", "backfill.bf_window"), st.integers(1, 10**4).map(lambda n: 60 * n)
-        ),
-        "backfill.bf_max_job_test": st.integers(0, 1000),
-        "backfill.bf_interval": st.integers(1, 1000),
-    },
-)
-
-
-@given(
-    SETTINGS,
-    st.sampled_from([CONF, "SchedulerType=sched/builtin\n", "PriorityType=priority/basic\nPriorityWeightAge=7\n"]),
-)
-def test_the_advised_lines_read_back_as_the_advised_settings_and_keep_the_rest(tmp_path_factory, changes, conf):
-    folder = tmp_path_factory.mktemp("site")
-    site = site_of(folder, conf)
-    old, new = (policies.make("slurm", settings).settings for settings in (site.settings, site.settings | changes))
-    edited = site_of(folder, conf + "\n".join(conf_lines(old, new, site.written)))
-    assert policies.make("slurm", edited.settings).settings == new
-    assert set(edited.not_modelled) == set(site.not_modelled)
-
-
-def test_advice_to_use_fair_tree_drops_each_flag_that_turns_it_off(tmp_path):
-    site = site_of(tmp_path, "PriorityType=priority/multifactor\nPriorityFlags=DEPTH_OBLIVIOUS,MAX_TRES,NO_FAIR_TREE\n")
-    old = policies.make("slurm", site.settings).settings
-    assert conf_lines(old, old | {"order.fair_tree": True}, site.written) == ["PriorityFlags=MAX_TRES"]
-
-
-@pytest.mark.parametrize(
-    ("key", "value", "line"),
-    [
-        ("backfill.bf_max_job_test", 0, "SchedulerType=sched/builtin"),
-        ("backfill.bf_window", math.inf, "# Slurm has no setting for backfill.bf_window=inf"),
-        ("backfill.bf_interval", 0, "# Slurm has no setting for backfill.bf_interval=0"),
-        ("order.half_life", math.inf, "# Slurm has no setting for order.half_life=inf"),
-        ("order.calc_period", 0, "# Slurm has no setting for order.calc_period=0"),
-    ],
-)
-def test_advice_holds_no_line_that_slurm_would_refuse(key, value, line):
-    old = policies.make("slurm").settings
-    assert conf_lines(old, old | {key: value}, {}) == [line]

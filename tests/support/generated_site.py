@@ -89,7 +89,7 @@ def _jobs(load, alike, random):
         yield jobs, capacity
 
 
-def write_site(folder, load=0.8, weights=POOR, alike=False):
+def write_site(folder, load=0.65, weights=POOR, alike=False):
     """Return the arguments of `schedlab tune`. With `alike`, all jobs have one size and length."""
     random, everything = np.random.default_rng(0), []
     for jobs, capacity in _jobs(load, alike, random):

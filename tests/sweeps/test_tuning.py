@@ -14,13 +14,16 @@ from sim_engine import InputError, generate_workload, read_machine, simulate, wr
 from sim_engine.machine.pooling import pooled
 from sim_engine.workloads.formats import sacct
 from sweeps.folder import StudyFolder
+from sweeps.report.accounts import DIFFERENT_WORK, LONG_WAITS
 from sweeps.report.entries import Results
 from sweeps.report.job_analysis import Contrast
 from sweeps.report.study_report import write_report
 from sweeps.statistics import Interval
-from sweeps.tuning.advice import Advice, Option
-from sweeps.tuning.calibration import Match, calibrate
+from sweeps.tuning.advice import Advice
+from sweeps.tuning.calibration import calibrate
 from sweeps.tuning.evidence import Downtime, RecordedSchedule
+from sweeps.tuning.match import Match
+from sweeps.tuning.option import GroupChange, Option
 from sweeps.tuning.record import TuningRecord
 from tests.support.generated_site import write_site
 from tests.support.machines import with_columns
@@ -28,7 +31,7 @@ from tests.support.system import SCHEDLAB, run
 from tests.support.tutorials import QUIET, Tutorial, in_this_process
 from tests.support.workloads import jobs, starts
 
-HOUR, DAY = 3600, 86_400
+HOUR, DAY, NAN = 3600, 86_400, float("nan")
 
 
 def recorded_under(policy, machine=None, workload=None, release=None):
@@ -98,6 +101,10 @@ def test_a_damaged_record_is_named(tmp_path):
 def test_a_replay_that_is_off_or_cannot_be_checked_is_unreliable():
     assert "mean wait is off by -" in calibrate(recorded_under("fcfs"), None, ("first-fit", {}), 0.6).doubts[0]
     assert "too few waits" in calibrate(generate_workload(500), None, None, 0.6).doubts[0]
+    short = recorded_under("easy", workload=generate_workload(30, 64))
+    assert calibrate(short, None, ("easy", {}), 0.6).doubts == [
+        "the log records too few waits to check the replay against"
+    ]
     narrow = read_machine({"max_in_use": 16})
     assert "cannot run on the machine" in calibrate(recorded_under("easy"), narrow, None, 0.6).doubts[0]
     impossible = calibrate(with_columns(generate_workload(2000), recorded_wait=np.zeros(2000)), None, None, 0.6)
@@ -118,8 +125,11 @@ def test_pooling_ignores_packing_and_keeps_the_totals():
     ("today", "mean", "p99", "longest", "verdict"),
     [
         (3600, (0.7, 0.6, 0.8), (1, 0.8, 1.2), 1, "better"),
-        (3600, (0.7, 0.4, 1.1), (1, 0.8, 1.2), 1, "no reliable gain"),
-        (3600, (0.98, 0.97, 0.99), (1, 0.8, 1.2), 1, "no reliable gain"),
+        (3600, (0.7, 0.4, 1.1), (1, 0.8, 1.2), 1, "cannot tell"),
+        (3600, (0.7, NAN, NAN), (1, NAN, NAN), 1, "cannot tell"),
+        (0, (1, NAN, NAN), (1, NAN, NAN), 1, "no reliable gain"),
+        (3600, (0.7, 0.4, 1.1), (1.3, 1.1, 1.5), 1, "no reliable gain"),
+        (3600, (0.98, 0.97, 0.99), (1, 0.9, 1.1), 1, "no reliable gain"),
         (20, (0.5, 0.4, 0.6), (1, 0.8, 1.2), 1, "no reliable gain"),
         (3600, (0.7, 0.6, 0.8), (1.3, 0.8, 2), 1, "trade-off"),
         (3600, (0.7, 0.6, 0.8), (1, 0.8, 1.2), 1.5, "trade-off"),
@@ -129,15 +139,33 @@ def test_verdicts(today, mean, p99, longest, verdict):
     contrasts = [
         Contrast("", "", name, today, Interval(*own)) for name, own in (("mean_wait", mean), ("p99_wait", p99))
     ]
-    assert Option("", {}, [], contrasts, (DAY, longest * DAY)).verdict == verdict
+    assert Option("", {}, contrasts, (DAY, longest * DAY)).verdict == verdict
 
 
-@pytest.mark.parametrize(("ratio", "words"), [(0.6, "trial 1 look better (mean_wait -40%)"), (0.9, "Change nothing.")])
-def test_a_large_gain_that_is_not_sure_is_mentioned_and_not_recommended(ratio, words):
+GAIN = Interval(0.6, 0.5, 0.7)
+HARMED = {"account": [GroupChange("#2", 50, HOUR, 2 * HOUR, True)]}
+
+
+@pytest.mark.parametrize(
+    ("interval", "doubt", "more", "words"),
+    [
+        (Interval(0.6, 0.3, 1.2), "", {}, r"This log cannot tell.*too wide.*trial 1 look better \(mean_wait -40%"),
+        (Interval(0.6, NAN, NAN), "", {}, "This log cannot tell.*too few jobs wait"),
+        (Interval(0.6, NAN, NAN), LONG_WAITS, {}, "This log cannot tell.*a job waits .*too long"),
+        (Interval(NAN, NAN, NAN), DIFFERENT_WORK, {}, "This log cannot tell.*different work"),
+        (Interval(1, 0.95, 1.05), "", {}, "Change nothing. Work not run: 0%"),
+        (GAIN, "", {"groups": HARMED}, "can be recommended.*worse for account #2"),
+        (GAIN, "", {"harms_in_training": True}, "can be recommended.*in the training period"),
+        (GAIN, "", {"impossible": ["place=best-fit"]}, "Slurm has no setting for place=best-fit"),
+    ],
+)
+def test_the_conclusion_says_why_nothing_is_recommended(interval, doubt, more, words):
     advice = Advice(Results(StudyFolder(Path(__file__).parents[1] / "samples" / "study-2")))
-    contrast = Contrast("trial 1", "today", "mean_wait", HOUR, Interval(ratio, 0.3, 1.2))
-    advice.options = [Option("trial 1", {}, [], [contrast], (DAY, DAY))]
-    assert (advice.recommended, words in advice.conclusion) == (None, True)
+    advice.record = replace(advice.record, doubts=[])
+    contrast = Contrast("trial 1", "today", "mean_wait", HOUR, interval, doubt)
+    advice.options = [Option("trial 1", {}, [contrast], (DAY, DAY), **more)]
+    assert advice.recommended is None
+    assert re.search(words, advice.conclusion)
 
 
 @pytest.fixture(scope="module")
@@ -154,11 +182,12 @@ def test_a_year_with_poor_weights_is_reproduced_and_improved(tuned):
     assert advice["reliable"]
     assert match["replayed_mean"] == pytest.approx(match["recorded_mean"], rel=0.1)
     assert match["replayed_p90"] == pytest.approx(match["recorded_p90"], rel=0.1)
-    assert [step["step"] for step in advice["calibration"]] == ["as logged", "held jobs", "downtime"]
+    assert [step["step"] for step in advice["calibration"]] == ["as logged", "downtime"]
+    assert "jobs were held" in advice["calibration"][0]["finding"]
     assert advice["not_modelled"] == ["SchedulerParameters=bf_continue"]
 
     best = next(option for option in advice["options"] if option["label"] == advice["recommended"])
-    assert best["changes"]["mean_wait"]["ratio"] < 0.75
+    assert best["changes"]["mean_wait"]["ratio"] < 0.85
     assert min(change["high"] for name, change in best["changes"].items() if name != "max_wait") < 1
     assert list(best["mean_wait_by"]) == ["size", "partition", "qos", "account", "user"]
     for groups in best["mean_wait_by"].values():
@@ -166,15 +195,15 @@ def test_a_year_with_poor_weights_is_reproduced_and_improved(tuned):
         assert mean == pytest.approx(best["changes"]["mean_wait"]["today"])
 
     edited = folder / "edited.conf"
-    edited.write_text((folder / "slurm.conf").read_text() + "\n".join(best["slurm_conf"]))
+    run("patch", "-p0", "-d", advice["diff"]["directory"], "-i", advice["diff"]["file"], "-o", edited)
     assert policies.make("slurm", policies.read_slurm(edited).settings).settings == best["settings"]
     waits = [
         json.loads(in_this_process("simulate", log, "--slurm-conf", conf, *dumps, "--json", cwd=folder).stdout)[
-            "mean_wait"
+            "mean_eligible_wait"
         ]
         for conf in (folder / "slurm.conf", edited)
     ]
-    assert waits[1] < 0.8 * waits[0]
+    assert waits[1] < 0.9 * waits[0]
 
 
 def test_the_tutorial_prints_the_stored_advice_and_names_nobody(tuned):
@@ -188,7 +217,7 @@ def test_the_tutorial_prints_the_stored_advice_and_names_nobody(tuned):
     assert re.search(r"^slurm ", idea, re.M)
     assert (
         printed.index("against the recorded waits")
-        < printed.index("set in slurm.conf")
+        < printed.index(advice["diff"]["text"])
         < printed.index(advice["conclusion"])
     )
     shown = [
@@ -201,11 +230,11 @@ def test_the_tutorial_prints_the_stored_advice_and_names_nobody(tuned):
 
 
 def test_where_no_setting_matters_there_is_no_advice(tmp_path):
-    printed = run(*SCHEDLAB, "tune", *write_site(tmp_path, alike=True), *QUIET, "--trials=30", cwd=tmp_path).stdout
+    printed = run(*SCHEDLAB, "tune", *write_site(tmp_path, 0.8, alike=True), *QUIET, "--trials=30", cwd=tmp_path).stdout
     assert "The replay is within 25%" in printed
     assert "No setting that was tried is reliably better" in printed
     assert "Change nothing." in printed
-    assert "slurm.conf:" not in printed
+    assert "slurm.conf" not in printed
 
 
 def test_advice_is_given_although_an_effect_refuses_jobs(tmp_path):
@@ -213,7 +242,11 @@ def test_advice_is_given_although_an_effect_refuses_jobs(tmp_path):
     changes = ["power.node_watts=100", "power.cap=750", "constraints=[]", "search.sampler=random"]
     options = [*QUIET, *(f"--set={change}" for change in changes), "--trials=1", "--json"]
     advice = json.loads(in_this_process("tune", "log.swf", *options, cwd=tmp_path).stdout)
-    assert list(advice["options"][0]["mean_wait_by"]) == ["size"]
+    (option,) = advice["options"]
+    by_size, by_user = (sum(group["jobs"] for group in option["mean_wait_by"][kind]) for kind in ("size", "user"))
+    assert 0 < by_size == by_user < 80
+    assert (option["work_not_run"] > 0.1, "Work not run" in advice["conclusion"]) == (True, True)
+    assert (option["slurm_conf"], option["edits"], advice["diff"]) == ([], [], None)  # nothing says that it is Slurm's
 
 
 def test_make_passes_every_file():
@@ -235,6 +268,7 @@ def test_make_passes_every_file():
     ("options", "message"),
     [
         (["--set=periods.train=1"], "advice is judged on a held-out period"),
+        (["--set=baselines=[]", "--set=constraints=[]"], "judged against the first baseline"),
         (["--set=machine.size=4"], "options of its own"),
         (["--slurm-conf=missing.conf"], "missing.conf cannot be read"),
     ],

@@ -1,0 +1,53 @@
+"""The recommended settings as a file for `patch`.
+
+It quotes lines of the site's own files, so it lies beside the study's folder, and never in it or in MLflow.
+"""
+
+import re
+import shlex
+from pathlib import Path
+from typing import NamedTuple
+
+from policies.slurm.patching import NoDiffError, Patch, SiteFiles
+from sweeps.files import write_file
+from sweeps.site import Site
+from sweeps.tuning.advice import Advice
+
+_MARK = b"Advice of schedlab tune."  # `patch` skips what stands before a diff
+
+
+class DiffFile(NamedTuple):
+    path: Path
+    patch: Patch
+
+    @property
+    def text(self) -> str:
+        return self.patch.content.decode(errors="replace")
+
+    @property
+    def shown(self) -> str:
+        """A comment in the site's file cannot steer the terminal."""
+        return re.sub(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]", "\ufffd", self.text)
+
+    @property
+    def command(self) -> str:
+        return f"patch -p0 -d {shlex.quote(str(self.patch.folder))} < {shlex.quote(str(self.path))}"
+
+    def content(self) -> dict[str, str]:
+        return {"file": str(self.path), "directory": str(self.patch.folder), "text": self.text}
+
+
+def save_diff(advice: Advice, site: Site, folder: Path) -> DiffFile | None:
+    """If there is none to give, an earlier one of this folder goes, so that nobody applies advice that is withdrawn."""
+    folder = folder.resolve() if folder.name in ("", "..") else folder
+    path = folder.with_name(f"{folder.name}.diff")
+    is_ours = path.is_file() and path.read_bytes().startswith(_MARK)
+    if is_ours:
+        path.unlink()
+    if not (advice.recommended and site.slurm and site.slurm_conf) or advice.record.no_diff:
+        return None
+    if path.exists():
+        raise NoDiffError(f"{path} exists, and is not schedlab's")
+    patch = SiteFiles(site.slurm_conf, site.slurm.written).patch(advice.recommended.edits)
+    write_file(path, _MARK + f" {advice.conclusion}\n\n".encode() + patch.content)
+    return DiffFile(path, patch)

@@ -1,0 +1,250 @@
+"""Advice as edits, lines and diffs, held against `patch`, the reader of slurm.conf and a real slurmctld."""
+
+import contextlib
+import math
+import os
+import re
+import subprocess
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import policies
+from policies.slurm.edits import conf_lines, edits_between
+from policies.slurm.patching import NoDiffError, SiteFiles
+from sim_engine import InputError
+from tests.support.controller import controller
+from tests.support.system import need
+
+DAY = 86_400
+NODES = "NodeName=n1 NodeAddr=127.0.0.1 CPUs=4\nPartitionName=all Nodes=n1 Default=YES\n"
+DEFAULTS = policies.make("slurm").settings
+
+FILES = {
+    "plain": {
+        "slurm.conf": "PriorityType=priority/multifactor\nJobCompPass=hunter2\nPriorityWeightAge=1000\n# hunter2\n"
+        "PriorityFlags=SMALL_RELATIVE_TO_TIME\nSchedulerParameters=bf_continue,bf_window=60,defer\n"
+    },
+    "untidy": {
+        "slurm.conf": "#PriorityWeightAge=5\r\nprioritytype = priority/multifactor   # café\r\n"
+        "PRIORITYWEIGHTAGE=7\r\nPriorityWeightQOS=9\r\npriorityflags=small_relative_to_time # ours\r\n"
+        "SchedulerParameters=bf_continue,\\\r\nBF_WINDOW=60,\\ # an hour\r\nbf_window_linear=30,bf_window=90,defer\r\n"
+    },
+    "included": {
+        "slurm.conf": "PriorityWeightAge=1\nPriorityFlags=ACCRUE_ALWAYS\nInclude more/priority.conf\n",
+        "more/priority.conf": 'PriorityFlags="SMALL_RELATIVE_TO_TIME"\n'
+        "SchedulerParameters==bf_max_job_user=20,bf_continue\nPriorityWeightAge=2",
+    },
+    "idle": {
+        "slurm.conf": "PriorityType=priority/basic\nPriorityWeightQOS=7\nPriorityWeightTRES=CPU=1000\n"
+        "SchedulerType=sched/builtin\nPriorityFlags=DEPTH_OBLIVIOUS,MAX_TRES,\\\nNO_FAIR_TREE\n"
+    },
+    "crowded": {"slurm.conf": "PriorityFlags=NO_FAIR_TREE PriorityWeightAge=7 \\\nSchedulerParameters=defer\n"},
+    "bare": {"slurm.conf": ""},
+}
+CHANGES = st.fixed_dictionaries(
+    {},
+    optional={
+        **dict.fromkeys(("order.age", "order.size", "order.qos", "order.fairshare"), st.integers(0, 10**6)),
+        **dict.fromkeys(("order.favor_small", "order.small_relative_to_time", "order.fair_tree"), st.booleans()),
+        **dict.fromkeys(
+            ("order.max_age", "order.half_life", "backfill.bf_window"), st.integers(1, 10**4).map(lambda n: 60 * n)
+        ),
+        "backfill.bf_max_job_test": st.integers(0, 1000),
+        "backfill.bf_interval": st.integers(1, 1000),
+    },
+)
+
+
+def write(folder, files, before=NODES):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_bytes(((before if name == "slurm.conf" else "") + text).encode("latin-1"))
+    return folder / "slurm.conf"
+
+
+def advise(conf, changes):
+    site = policies.read_slurm(conf)
+    old, new = (policies.make("slurm", settings).settings for settings in (site.settings, site.settings | changes))
+    edits, impossible = edits_between(old, new, site.written)
+    assert not impossible
+    return site, new, edits
+
+
+def patched(conf, changes):
+    """Apply the advice with `patch`, and return its diff."""
+    need("patch")
+    site, _, edits = advise(conf, changes)
+    folder, diff = SiteFiles(conf, site.written).patch(edits)
+    done = subprocess.run(["patch", "-p0", "--batch", "-d", folder], input=diff, capture_output=True)
+    assert (done.returncode, re.findall(b"offset|fuzz", done.stdout)) == (0, []), (done, diff)
+    return diff
+
+
+def left_out(site):
+    """What the model does not read must stay, but for what the advice is meant to switch off."""
+    return {item for item in site.not_modelled if not re.search("DEPTH_OBLIVIOUS|WeightTRES|give the output", item)}
+
+
+@given(CHANGES, st.sampled_from(list(FILES)))
+def test_patched_files_read_back_as_the_advice_and_keep_the_rest(tmp_path_factory, changes, kind):
+    conf = write(tmp_path_factory.mktemp("site"), FILES[kind])
+    site, new, _ = advise(conf, changes)
+    assert b"hunter2" not in patched(conf, changes)
+    edited = policies.read_slurm(conf)
+    assert policies.make("slurm", edited.settings).settings == new
+    assert left_out(edited) == left_out(site)
+
+
+@given(CHANGES, st.sampled_from(list(FILES)))
+def test_whole_lines_read_back_as_the_advice_and_keep_the_rest(tmp_path_factory, changes, kind):
+    conf = write(tmp_path_factory.mktemp("site"), FILES[kind])
+    site, new, edits = advise(conf, changes)
+    conf.write_bytes(conf.read_bytes() + "\n".join(conf_lines(edits, site.written)).encode())
+    edited = policies.read_slurm(conf)
+    assert policies.make("slurm", edited.settings).settings == new
+    assert left_out(edited) == left_out(site)
+
+
+@given(st.lists(st.tuples(st.floats(0, 1), st.integers(0, 4), st.text('\\\n\r#=," \tA', max_size=3)), max_size=4))
+def test_a_mangled_file_is_patched_rightly_or_not_at_all(tmp_path_factory, damage):
+    text = FILES["untidy"]["slurm.conf"]
+    for share, cut, insert in damage:
+        text = text[: int(share * len(text))] + insert + text[int(share * len(text)) + cut :]
+    conf = write(tmp_path_factory.mktemp("site"), {"slurm.conf": text})
+    changes = {"order.age": 12, "order.size": 3, "order.small_relative_to_time": False, "backfill.bf_window": DAY * 2}
+    try:
+        _, new, _ = advise(conf, changes)
+    except InputError:
+        return
+    with contextlib.suppress(NoDiffError):
+        patched(conf, changes)
+        assert policies.make("slurm", policies.read_slurm(conf).settings).settings == new
+
+
+def test_only_the_values_change_and_comments_breaks_and_line_ends_stay(tmp_path):
+    conf = write(tmp_path, FILES["untidy"], before="")
+    patched(conf, {"order.age": 70, "order.size": 5, "order.small_relative_to_time": False, "backfill.bf_window": 7200})
+    assert conf.read_bytes().decode("latin-1") == (
+        "#PriorityWeightAge=5\r\nprioritytype = priority/multifactor   # café\r\n"
+        "PRIORITYWEIGHTAGE=70\r\nPriorityWeightQOS=9\r\n # ours\r\n"
+        "SchedulerParameters=bf_continue,\\\r\nbf_window=120,\\ # an hour\r\n"
+        "bf_window_linear=30,bf_window=120,defer\r\nPriorityWeightJobSize=5\r\n"
+    )
+
+
+def test_a_linked_file_and_one_that_is_included_from_elsewhere_are_patched(tmp_path):
+    write(tmp_path, {"etc/real.conf": f"{NODES}Include {tmp_path}/opt/p.conf\n", "opt/p.conf": "PriorityWeightAge=1\n"})
+    os.symlink(tmp_path / "etc/real.conf", tmp_path / "slurm.conf")
+    patched(tmp_path / "slurm.conf", {"order.age": 2})
+    assert (tmp_path / "opt/p.conf").read_text() == "PriorityWeightAge=2\n"
+    assert (tmp_path / "slurm.conf").read_text().startswith("PriorityType=priority/multifactor\n")
+
+
+@pytest.mark.parametrize(
+    ("content", "reason"),
+    [
+        (b"PriorityWeightAge=1\nInclude gone.conf\n", "is not there"),
+        (b"BOOT_TIME = 2024-01-01T00:00:00\nPriorityWeightAge = 1\n", "scontrol show config"),
+        ("PriorityWeightAge=1\n".encode("utf-16"), "as slurmctld reads it"),
+    ],
+)
+def test_there_is_no_diff_of_what_is_not_the_whole_file(tmp_path, content, reason):
+    (tmp_path / "slurm.conf").write_bytes(content)
+    with pytest.raises(NoDiffError, match=reason):
+        SiteFiles(tmp_path / "slurm.conf", {"priorityweightage": "1"})
+
+
+def test_without_the_file_no_line_replaces_a_list():
+    new = {"order.age": 5, "order.small_relative_to_time": False, "backfill.bf_window": DAY}
+    assert conf_lines(edits_between({}, new, {}).edits, None) == [
+        "PriorityType=priority/multifactor",
+        "PriorityWeightAge=5",
+        "# from PriorityFlags remove SMALL_RELATIVE_TO_TIME, and the whole line if nothing else is left",
+        "# in SchedulerParameters set bf_window=1440",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [
+        ("backfill.bf_window", math.inf),
+        ("backfill.bf_window", 31 * DAY),
+        ("backfill.bf_interval", 0),
+        ("backfill.bf_max_job_test", 10**6 + 1),
+        ("order.half_life", math.inf),
+        ("order.calc_period", 0),
+        ("order.age", 2**32),
+        ("order.dampening", 2**16),
+        ("place", "best-fit"),
+    ],
+)
+def test_a_value_that_slurm_cannot_take_is_no_edit(key, value):
+    edits, impossible = edits_between(DEFAULTS, DEFAULTS | {key: value}, {"prioritytype": "priority/multifactor"})
+    assert (edits, [item.partition("=")[0] for item in impossible]) == ([], [key])
+
+
+@pytest.fixture(scope="module")
+def slurmctld():
+    with controller() as running:
+        yield running
+
+
+def shown_by(slurmctld, conf):
+    shown, log = slurmctld.load(conf)
+    assert shown, log
+    assert not re.search("Invalid|Bad value|too high", log)
+    return {key: value.strip() for key, value in re.findall(r"^(\w+) += (.*)", shown, re.M)}
+
+
+ADVICE = {
+    "order.age": 2**31,
+    "order.size": 77,
+    "order.favor_small": True,
+    "order.small_relative_to_time": False,
+    "order.fair_tree": True,
+    "order.max_age": 28 * DAY,
+    "order.half_life": 0,
+    "backfill.bf_window": 30 * DAY,
+    "backfill.bf_max_job_test": 100,
+}
+
+
+@pytest.mark.parametrize(
+    ("kind", "flags", "kept"),
+    [
+        ("plain", "", "bf_continue,defer"),
+        ("untidy", "", "bf_continue,bf_window_linear=30,defer"),
+        ("included", "", "=bf_max_job_user=20,bf_continue"),
+        ("idle", "MAX_TRES", "bf_interval=30"),
+    ],
+)
+def test_slurmctld_loads_the_patched_files_and_shows_the_advised_values(slurmctld, tmp_path, kind, flags, kept):
+    conf = write(tmp_path, FILES[kind], slurmctld.plumbing + NODES)
+    patched(conf, ADVICE)
+    shown = shown_by(slurmctld, conf)
+    wanted = {
+        "PriorityType": "priority/multifactor",
+        "SchedulerType": "sched/backfill",
+        "PriorityWeightAge": str(2**31),
+        "PriorityWeightJobSize": "77",
+        "PriorityWeightQOS": "9" if kind == "untidy" else "0",
+        "PriorityWeightTRES": "(null)",
+        "PriorityFavorSmall": "Yes",
+        "PriorityMaxAge": "28-00:00:00",
+        "PriorityDecayHalfLife": "00:00:00",
+        "PriorityFlags": flags,
+    }
+    assert {key: shown[key] for key in wanted} == wanted
+    assert set(shown["SchedulerParameters"].split(",")) == {*kept.split(","), "bf_window=43200", "bf_max_job_test=100"}
+
+
+def test_slurmctld_loads_the_whole_lines_where_an_empty_one_would_stop_it(slurmctld, tmp_path):
+    conf = write(tmp_path, FILES["plain"], slurmctld.plumbing + NODES)
+    site, _, edits = advise(conf, {"order.small_relative_to_time": False})
+    text = conf.read_text()
+    conf.write_text(text + "\n".join(conf_lines(edits, site.written)) + "\n")
+    assert shown_by(slurmctld, conf)["PriorityFlags"] == ""
+    conf.write_text(text + "PriorityFlags=\n")
+    assert slurmctld.load(conf)[0] is None
