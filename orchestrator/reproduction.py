@@ -27,7 +27,7 @@ from sweeps.reproduction.probes import PROBES
 from sweeps.study.loading import load_plan
 from sweeps.study.plan import Plan, digest_of
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 RECORD = "reproduction.json"
 MARKDOWN = "table.md"
@@ -179,8 +179,9 @@ class Reproduction:
 
 def _finding(stored: dict[str, Any]) -> Finding:
     found = Finding(**stored)
-    estimate, low, high, largest = (math.nan if value is None else float(value) for value in found[:4])
-    return Finding(estimate, low, high, largest, str(found.over), bool(found.maximize))
+    numbers = (*found[:4], found.work_not_run)
+    estimate, low, high, largest, share = (math.nan if value is None else float(value) for value in numbers)
+    return Finding(estimate, low, high, largest, str(found.over), bool(found.maximize), share, str(found.doubt))
 
 
 def _missing_data(error: BaseException | None) -> BaseException | None:

@@ -14,6 +14,7 @@ import numpy as np
 from policies.learning.weights import Weights
 from sim_engine import PolicyError
 from sim_engine.native import Floats
+from sweeps.equal_work import NotRun, Standard, needs_equal_work
 from sweeps.scores import Pooling, objective_values, violations
 from sweeps.search.front import front_of, picks_of
 from sweeps.search.pruning import Pruner
@@ -43,6 +44,7 @@ class Candidate:
     settings: Mapping[str, Any]
     digest: str
     weights: Weights | None
+    draws: bool  # random numbers; if not, the first seed stands for all
     contender: Contender | None = None
     known_to_pruner: int = 0
     phase: Phase = "train"  # the last one begun
@@ -53,12 +55,13 @@ class Candidate:
     train: Floats | None = None
     held_out: Floats | None = None
     violation: float = 0.0  # the sum over the constraints that it breaks
+    shortfall: float = 0.0  # how far it is from running the work that others run
     on_front: bool = False
     picked: bool = False  # its held-out jobs are kept for the report
 
     @property
     def feasible(self) -> bool:
-        return self.state == "complete" and self.violation == 0
+        return self.state == "complete" and self.violation == self.shortfall == 0
 
 
 class Campaign:
@@ -78,17 +81,18 @@ class Campaign:
         self.told = 0
         self.scored = 0  # trials whose training is over, told or not
 
-        study, train = plan.study, plan.in_period("train")
+        study = plan.study
         windows = study.search.prune.windows if study.search.prune else 0
-        self.scenarios: dict[Phase, list[int]] = {
-            "first": [number for number in train if plan.scenarios[number].window < windows],
-            "train": train,
-            "held_out": plan.in_period("held_out"),
-        }
+        self.scenarios: dict[tuple[Phase, bool], list[int]] = {}  # by phase, and by whether the candidate draws
+        for draws in (True, False):
+            self.scenarios["train", draws] = train = plan.in_period("train", draws)
+            self.scenarios["first", draws] = [number for number in train if plan.scenarios[number].window < windows]
+            self.scenarios["held_out", draws] = plan.in_period("held_out", draws)
         self._pooling = {
-            phase: Pooling([plan.scenarios[number].series for number in some], self._kind.metrics)
-            for phase, some in self.scenarios.items()
+            key: Pooling([plan.scenarios[number].series for number in some], self._kind.metrics)
+            for key, some in self.scenarios.items()
         }
+        self._standard: Standard | None = None
         self._pruner = Pruner(study.search.prune.share) if study.search.prune else None
         self._sampler = make_sampler(study, plan.space)
         self._total = plan.trials
@@ -136,7 +140,7 @@ class Campaign:
         self, label: str, trial: int | None, entry: Mapping[str, Any] | None, params: Mapping[str, Any]
     ) -> Candidate:
         settings, weights = self._kind.candidate(self.plan.study, entry, params)
-        return Candidate(label, trial, params, settings, digest_of(settings), weights)
+        return Candidate(label, trial, params, settings, digest_of(settings), weights, self.plan.draws(settings))
 
     def _ask(self) -> None:
         number = len(self.trials)
@@ -148,7 +152,7 @@ class Campaign:
     def _begin(self, candidate: Candidate, phase: Phase) -> None:
         candidate.phase = phase
         keep_tables = self._kind.keeps_tables(self.plan.study, phase == "held_out" and candidate.picked)
-        for scenario in self.scenarios[phase]:
+        for scenario in self.scenarios[phase, candidate.draws]:
             task_id = self.plan.task_id(candidate.digest, scenario)
             known = self.outcomes.get(task_id)
             if known is None or (keep_tables and not known.error and not self._has_tables(task_id)):
@@ -160,14 +164,16 @@ class Campaign:
             self._conclude(candidate)
 
     def outcomes_of(self, candidate: Candidate, phase: Phase) -> list[Outcome]:
-        return [self.outcomes[self.plan.task_id(candidate.digest, scenario)] for scenario in self.scenarios[phase]]
+        scenarios = self.scenarios[phase, candidate.draws]
+        return [self.outcomes[self.plan.task_id(candidate.digest, scenario)] for scenario in scenarios]
 
     def _conclude(self, candidate: Candidate) -> None:
         phase = candidate.phase
         outcomes = self.outcomes_of(candidate, phase)
         candidate.error = next((outcome.error for outcome in outcomes if outcome.error), None)
         if not candidate.error:
-            setattr(candidate, phase, self._pooling[phase](np.array([outcome.values for outcome in outcomes])))
+            pooling = self._pooling[phase, candidate.draws]
+            setattr(candidate, phase, pooling(np.array([outcome.values for outcome in outcomes])))
         if phase == "held_out":
             return
         if phase == "first" and self._pruner and candidate.first is not None:
@@ -191,6 +197,8 @@ class Campaign:
             self._baseline_scores = {item.label: item.train for item in self.baselines if item.train is not None}
             for baseline in self.baselines:
                 self._judge(baseline)
+            if needs_equal_work(self.plan.study):
+                self._standard = Standard(map(self._not_run, self._baseline_scores.values()))
         return self._baseline_scores is not None
 
     def _judge(self, candidate: Candidate) -> tuple[list[float] | None, list[float]]:
@@ -208,28 +216,47 @@ class Campaign:
         candidate.violation = sum(max(share, 0.0) for share in shares)
         return values, shares
 
+    def _not_run(self, scores: Floats) -> NotRun:
+        return NotRun(*(float(scores[self._kind.column[name]]) for name in NotRun._fields))
+
+    def _weigh_work(self, trial: Candidate) -> None:
+        if self._standard and trial.state == "complete" and trial.train is not None:
+            trial.shortfall = self._standard.missed_by(not_run := self._not_run(trial.train))
+            if trial.feasible:
+                self._standard.raise_to(not_run)
+
     def _tell(self, trial: Candidate) -> None:
-        self._sampler.tell(*self._judge(trial), pruned=trial.state == "pruned")
+        """The scores of a trial that left work out would lure the sampler, so it is told as pruned."""
+        values, shares = self._judge(trial)
+        self._weigh_work(trial)
+        is_pruned = trial.state == "pruned" or trial.shortfall > 0
+        self._sampler.tell(None if is_pruned else values, shares, pruned=is_pruned)
         if self._pruner and trial.first is not None:
-            self._pruner.remember(objective_values(self.plan.study, trial.first), trial.violation > 0)
+            self._pruner.remember(objective_values(self.plan.study, trial.first), trial.violation + trial.shortfall > 0)
         self.told += 1
+
+    def _distance(self, trial: Candidate) -> tuple[float, ...]:
+        """From being feasible. The objectives settle ties."""
+        assert trial.train is not None
+        return trial.shortfall, trial.violation, *objective_values(self.plan.study, trial.train)
 
     def _hold_out(self) -> None:
         """Choose the front from training scores alone, then try it and the baselines on the held-out period."""
         study = self.plan.study
         complete = [trial for trial in self.trials if trial.state == "complete"]
+        for trial in complete:  # again, since later trials may have run more
+            self._weigh_work(trial)
         feasible = [trial for trial in complete if trial.feasible]
         points = np.array([objective_values(study, trial.train) for trial in feasible if trial.train is not None])
         rows = front_of(points)
         front = [feasible[row] for row in rows]
-        closest = sorted(complete, key=lambda trial: trial.violation)[:1]
-        picks = [front[row] for row in picks_of(points[rows])] if front else closest
+        picks = [front[row] for row in picks_of(points[rows])] if front else sorted(complete, key=self._distance)[:1]
         picks += [baseline for baseline in self.baselines if baseline.train is not None]
         for candidate in front:
             candidate.on_front = True
         for candidate in picks:
             candidate.picked = True
-        if self.scenarios["held_out"]:
+        if self.scenarios["held_out", True]:
             # Picks come first, so that a task which they share with an equal policy keeps its jobs.
             for candidate in dict.fromkeys([*picks, *(complete if study.search.held_out == "all" else front)]):
                 self._begin(candidate, "held_out")

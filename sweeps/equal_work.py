@@ -2,7 +2,10 @@
 
 import math
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from sweeps.study.schema import Study
 
 MATERIAL = 0.01
 """The most by which two shares may differ. At a load of 0.9, that much less work shortens M/M/1's mean wait by 9%."""
@@ -28,6 +31,12 @@ class NotRun(NamedTuple):
         return " and ".join(f"{share_text(share)} of the {what}" for share, what in shares if not math.isnan(share))
 
 
+def least_of(runs: Iterable[NotRun]) -> NotRun:
+    """Each share at its least, where any run has it."""
+    columns = zip(NotRun(math.nan, math.nan), *runs, strict=True)
+    return NotRun(*(min((x for x in column if not math.isnan(x)), default=math.nan) for column in columns))
+
+
 class Standard:
     """The work that a search's trials must run: as much as the baseline that runs least, and as any other trial."""
 
@@ -39,6 +48,12 @@ class Standard:
 
     def missed_by(self, trial: NotRun) -> float:
         return trial.excess(self._allowed or trial)
+
+
+def needs_equal_work(study: "Study") -> bool:
+    """Whether its trials are held to a `Standard`. One that weighs the work not run itself has chosen its own terms."""
+    named = {item.metric for some in (study.objectives, study.constraints) for item in some}
+    return "work_not_run" in study.kind.metrics and named.isdisjoint((*NotRun._fields, "unfinished_work"))
 
 
 def share_text(share: float) -> str:

@@ -57,7 +57,7 @@ def repeat(folder: StudyFolder, name: str) -> Repetition:
     scores: dict[str, dict[str, float]] = {}
     tables, matches = [], True
     for period in folder.periods:
-        numbers, rows = plan.in_period(period), []
+        numbers, rows = plan.in_period(period, plan.draws(settings)), []
         for number in numbers:
             result = evaluator.replay(settings, number)
             rows.append(list(result.metrics.values()))

@@ -26,11 +26,15 @@ class Interval(NamedTuple):
     low: float  # NaN where the data support no interval
     high: float
 
+    def holds(self, value: float) -> bool:
+        """One without ends rules nothing out."""
+        return not (self.high < value or self.low > value)
+
     def verdict(self, even: float, maximize: bool = False) -> str:
         """`even` is the value that means no change: 1 for a ratio, and 0 for a difference."""
         if np.isnan(self.low):
             return "no interval"
-        if self.high < even or self.low > even:
+        if not self.holds(even):
             return "better" if (self.low > even) == maximize else "worse"
         return "no clear difference"
 

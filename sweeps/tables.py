@@ -97,7 +97,7 @@ def simulation_tables(campaign: Campaign) -> Iterator[pa.Table]:
             phases: list[Phase] = ["train", "held_out"] if candidate.phase == "held_out" else [candidate.phase]
             for phase in phases:
                 for number, outcome in zip(
-                    campaign.scenarios[phase], campaign.outcomes_of(candidate, phase), strict=True
+                    campaign.scenarios[phase, candidate.draws], campaign.outcomes_of(candidate, phase), strict=True
                 ):
                     keys.append((*who, outcome.task_id, *where[number], outcome.error))
                     values.append(outcome.values)

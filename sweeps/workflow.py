@@ -59,6 +59,7 @@ class WorkflowReplay:
             "utilization": result.metrics["utilization"],
             "batch_jobs": len(waits),
             "batch_mean_wait": float(waits.mean()) if len(waits) else None,
+            **{name: result.metrics[name] for name in ("work_not_run", "jobs_not_run")},
             "set_aside": dict(result.workload.set_aside),
             "warnings": [*workload.warnings, *self.policy.warnings(workload, self._effects)],
         }

@@ -38,7 +38,7 @@ def test_the_manual_gives_each_format_its_version_and_a_sample():
         "machine-1.yaml": MACHINE_VERSION,
         "workflow-1.yaml": MODEL_VERSION,
         "claims-1.yaml": CLAIMS_VERSION,
-        "reproduction-1": reproduction.FORMAT_VERSION,
+        "reproduction-2": reproduction.FORMAT_VERSION,
         "workload-1.parquet": parquet.VERSION,
         "workload-1.csv": own_csv.VERSION,
         "workload-1.swf": swf.VERSION,
@@ -64,3 +64,12 @@ def test_files_of_version_1_that_people_wrote_open():
 def test_claims_and_their_results_of_version_1_open():
     (line,) = reproduction.Reproduction(Claims(SAMPLES / "claims-1.yaml"), SAMPLES / "reproduction-1", False).lines()
     assert (line.row.claim.guarantee, round(line.result.estimate, 3), line.result.over) == (1.5, 1.297, "100 seeds")
+
+
+def test_results_of_claims_of_version_2_keep_their_doubts():
+    folder = SAMPLES / "reproduction-2"
+    capped, starved = (
+        line.result for line in reproduction.Reproduction(Claims(folder / "claims.yaml"), folder, False).lines()
+    )
+    assert (capped.doubt, starved.doubt) == ("different work", "waits too long for the period")
+    assert (round(capped.work_not_run, 3), starved.work_not_run) == (0.097, 0)

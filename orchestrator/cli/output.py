@@ -1,7 +1,6 @@
 """Printing and saving what commands produce."""
 
 import math
-import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
@@ -15,6 +14,7 @@ from rich.table import Table as RichTable
 
 from sim_engine import InputError
 from sim_engine.metrics.definitions import BOUNDS, METRICS, OVERALL, SIZE_CLASSES
+from sweeps.equal_work import NotRun, share_text
 from sweeps.files import replacing, to_json, write_file
 from sweeps.report.table import Table, metric_cell
 
@@ -72,7 +72,18 @@ def metrics_table(metrics: Mapping[str, float]) -> Table:
     return Table(["metric", "all jobs", *SIZE_CLASSES], rows)
 
 
+def not_run_sentence(metrics: Mapping[str, float]) -> str:
+    shares = NotRun(*(metrics[name] for name in NotRun._fields))
+    work, jobs = map(share_text, shares)
+    text = f"Work not run: {work}" + (f", with {jobs} of the jobs set aside." if shares.jobs_not_run else ".")
+    if shares.differs_from(NotRun(0, 0)):
+        text += " That shortens the other waits, so compare only with a run that leaves out as much."
+    return text
+
+
 def ratio_sentence(metrics: Mapping[str, float]) -> str:
+    if math.isnan(metrics["makespan_ratio"]):
+        return "There are no ratios to the lower bounds, since those are of all the work."
     makespan, response, *ratios = (metric_cell(item.name, metrics[item.name]).text for item in BOUNDS)
     return (
         f"The makespan is {ratios[0]} times its lower bound of {makespan}, "
@@ -89,19 +100,6 @@ def effects_table(metrics: Mapping[str, float]) -> Table:
 def class_table(classes: Mapping[str, Mapping[str, float]]) -> Table:
     rows: Any = [[name, *(metric_cell(*item) for item in figures.items())] for name, figures in classes.items()]
     return Table(["class", *next(iter(classes.values()))], rows)
-
-
-def check_target(path: Path | None, suffixes: tuple[str, ...], force: bool) -> None:
-    """Refuse an output file before the work is done."""
-    if path and path.suffix.lower() not in suffixes:
-        raise InputError(f"{path}: the name must end in {' or '.join(suffixes)}.")
-    if path and path.exists() and not force:
-        raise InputError(f"{path} exists. Choose another name, or replace it with --force.")
-
-
-def keep_apart(one: Path | None, other: Path | None) -> None:
-    if one and other and os.path.realpath(one) == os.path.realpath(other):
-        raise InputError(f"{other} is named for two files. Choose another name for the output.")
 
 
 @contextmanager

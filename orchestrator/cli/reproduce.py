@@ -66,7 +66,7 @@ def reproduce(
         for (name, row, found), verdict in zip(lines, map(table.verdict_text, lines), strict=True)
     ]
     print_table(Table(["comparison", "measure", "claim", "here", "verdict"], shown), wrap=True)
-    counts = Counter(row[-1].partition(";")[0] for row in shown)
+    counts = Counter(row[-1].partition(";")[0].partition(":")[0] for row in shown)
     print(f"\n{'; '.join(f'{verdict}: {count}' for verdict, count in counts.most_common())}")
     print(f"The table, with the basis of each claim and why results differ: {work.path / MARKDOWN}, {work.path / CSV}")
     if old := work.from_other_code():

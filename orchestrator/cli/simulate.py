@@ -81,7 +81,8 @@ def simulate(
         return
     aside = set_aside_text(account["set_aside"])
     print(f"{title}, {account['machine_size']:,} processors, offered load {account['load']:.2f}")
-    print(f"{account['jobs_read']:,} jobs read: {account['jobs_simulated']:,} simulated{aside}\n")
+    print(f"{account['jobs_read']:,} jobs read: {account['jobs_simulated']:,} simulated{aside}")
+    print(f"{output.not_run_sentence(result.metrics)}\n")
     output.print_table(output.metrics_table(result.metrics))
     print(f"\n{output.ratio_sentence(result.metrics)}")
     if (of_effects := output.effects_table(result.metrics)).rows:

@@ -71,12 +71,18 @@ def prepare(
 
 
 def _describe(plan: "Plan", path: Path) -> str:
+    from sweeps.study.checks import corners
+
     lines = [
         f"{item.name}{' (synthetic)' * item.synthetic}: {len(item):,} of {item.jobs_read:,} jobs on "
         f"{item.machine_size:,} processors, offered load {item.load:.2f}"
         for item in plan.workloads
     ]
-    train, held_out = len(plan.in_period("train")), len(plan.in_period("held_out"))
+    study, kind = plan.study, plan.study.kind
+    cases = [*((None, params) for params in corners(study)), *((entry, {}) for entry in study.baselines)]
+    draws = {plan.draws(kind.candidate(study, *case)[0]) for case in cases}
+    train, held_out = (len(plan.in_period(period, all(draws))) for period in ("train", "held_out"))
+    seeds = f", times {study.replay.seeds} seeds if it draws random numbers" if len(draws) > 1 else ""
     if training := plan.study.training:
         lines += [
             f"{entry.title}: {training.seeds} seed{'s' * (training.seeds > 1)} of {entry.total_updates:,} "
@@ -86,5 +92,11 @@ def _describe(plan: "Plan", path: Path) -> str:
             for entry in training.agents
         ]
     search = f"{plan.trials:,} trials of {plan.study.search.sampler}; " * (not training or bool(plan.study.space))
-    lines.append(f"{search}simulations per policy: {train:,} in training, {held_out:,} held out; results in {path}")
+    lines.append(
+        f"{search}simulations per policy: {train:,} in training, {held_out:,} held out{seeds}; results in {path}"
+    )
+    if not any(draws):
+        lines.append(
+            f"Nothing here draws random numbers, so each window is replayed once, not {study.replay.seeds} times."
+        )
     return "\n".join(lines)

@@ -74,6 +74,8 @@ def workflow(
         print(f"{len(runs):,} runs took {sum(runs) / len(runs):,.1f} s on average")
     if account["batch_jobs"]:
         print(f"{account['batch_jobs']:,} batch jobs waited {account['batch_mean_wait']:,.1f} s on average")
+    if account["work_not_run"]:
+        print(output.not_run_sentence(account))
     if account["knows"]:
         print(f"The scheduler was given {' and '.join(_KNOWLEDGE[name] for name in account['knows'])}.")
 

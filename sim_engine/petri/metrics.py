@@ -9,6 +9,7 @@ _OWN = (
 _NAMES = """
     jobs mean_wait p99_wait max_wait mean_response mean_bounded_slowdown makespan utilization jobs_per_day jobs_killed
     jobs_refused energy_joules peak_watts interruptions work_redone checkpoint_overhead recovery_time
+    jobs_submitted work_submitted jobs_not_run work_not_run max_eligible_wait
 """
 
 NET_METRICS = {name: (METRICS | {metric.name: metric for metric in _OWN})[name] for name in _NAMES.split()}

@@ -10,7 +10,7 @@ import pyarrow as pa
 from sim_engine.documents import BadKeyError
 from sim_engine.effects.draws import job_draws
 from sim_engine.errors import InputError
-from sim_engine.metrics.measure import bounded_slowdown
+from sim_engine.metrics.measure import bounded_slowdown, not_run
 from sim_engine.native import Floats, Ints
 from sim_engine.petri import power, resilience
 from sim_engine.petri.jobs import ClusterNet, NetJob, PowerUse
@@ -112,6 +112,15 @@ class PetriRun:
             pass
         return self.result()
 
+    def _not_run(self, rows: Ints) -> dict[str, float]:
+        """Of the jobs that the machine or the net set aside, and of the work beyond the limits of these `rows`."""
+        workload, refused = self._workload, sum(self._set_aside.values())
+        undone = workload.runtime.copy()
+        undone[rows] -= self._work[rows]
+        lost = float(workload.size[workload.measured] @ undone[workload.measured])
+        shares = not_run(workload, {"jobs": len(rows) + refused, "unfinished_work": lost})
+        return shares | {"jobs_not_run": shares["jobs_not_run"] + refused / shares["jobs_submitted"]}
+
     def result(self) -> PetriResult:
         workload, settings = self._workload, self._settings
         measured = sorted(job for job in self.cluster.done if self._is_measured(job.number))
@@ -141,6 +150,8 @@ class PetriRun:
             "work_redone": done["lost"] @ nodes,
             "checkpoint_overhead": done["writing"] @ nodes,
             "recovery_time": done["recovering"] @ nodes,
+            **self._not_run(rows),
+            "max_eligible_wait": np.maximum(wait - (workload.submit[rows] - submit), 0).max(),
         }
         jobs = {"job_id": workload.jobs["job_id"].take(rows), "submit": submit, "start": done["start"], "end": end}
         return PetriResult(

@@ -43,6 +43,13 @@ class Kind(ABC):
         foreign = {*SECTIONS, *self.refused} - {self.name}
         return {key: value for key, value in study.items() if key not in foreign}
 
+    def completed(self, study: Study) -> Study:
+        """With the defaults that depend on other keys. A grid is a table, so every point gets held-out scores."""
+        search = study.search
+        if search.sampler != "grid" or "held_out" in search.model_fields_set or "workloads" in self.refused:
+            return study
+        return study.model_copy(update={"search": search.model_copy(update={"held_out": "all"})})
+
     @abstractmethod
     def label(self, baseline: Settings) -> str: ...
 
@@ -80,6 +87,10 @@ class Kind(ABC):
     # Simulations
     def scenarios(self, plan: Plan) -> tuple[Scenario, ...]:
         return scenarios_of(plan.study, plan.workloads)
+
+    def draws(self, study: Study, settings: Settings) -> bool:
+        """Whether a candidate's results may depend on the seed."""
+        return True
 
     def effects(self, study: Study, workload: Workload) -> Effects:
         """Those that the engine applies."""
@@ -132,7 +143,7 @@ class Kind(ABC):
 
     def conditions(self, study: Study) -> dict[str, object]:
         """What, beside the workloads, two studies must share for their scores to compare."""
-        return {"periods": study.periods, "rule on overruns": study.replay.overrun}
+        return {"periods": study.periods}
 
     def caveats(self, results: "Results") -> list[str]:
         """What a reader must know of the results, beside the notes on each workload."""

@@ -89,6 +89,9 @@ class PetriNets(Model):
                 ("workloads",), f"the net takes a count of nodes, but {workload.name} needs more of a machine."
             )
 
+    def draws(self, study: Study, settings: Settings) -> bool:
+        return any(key.partition(".")[0] == "failures" for key in settings) or bool(settings.get("petri.spread"))
+
     def notes(self, plan: Plan, workload: int) -> list[str]:
         return [note for name, note in SYNTHETIC.items() if name in _in_use(plan.study)]
 

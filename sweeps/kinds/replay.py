@@ -10,6 +10,7 @@ from sim_engine.metrics.definitions import METRICS, OVERALL
 from sweeps.folder import JOBS
 from sweeps.kinds import REPLAY
 from sweeps.kinds.kind import Kind, Settings
+from sweeps.seeds import replay_draws
 from sweeps.study import policy_checks
 from sweeps.study.plan import Plan, Scenario, baseline_label, make_policy
 from sweeps.study.schema import Study
@@ -43,6 +44,9 @@ class Replays(Kind):
         """Compiling shows the mistakes in users' stages."""
         policy_checks.check_training(plan)
         policy_checks.compile_stages(plan)
+
+    def draws(self, study: Study, settings: Settings) -> bool:
+        return replay_draws(settings, study.effects)
 
     def effects(self, study: Study, workload: Workload) -> Effects:
         return study.effects.settled(workload, study.replay.overrun)

@@ -15,6 +15,7 @@ from sweeps.study.plan import Period
 
 DIFFERENT_WORK = "different work"
 LONG_WAITS = "waits too long for the period"
+LONGER_RUNS = "run times differ"
 DOUBTS = {
     DIFFERENT_WORK: (
         "Two policies ran different work if their shares of work or of jobs not run differ by more than "
@@ -23,6 +24,10 @@ DOUBTS = {
     LONG_WAITS: (
         f"Waits are too long for the period if one lasts over {LONGEST_WAIT:.0%} of a block. A backlog may then be "
         "growing, and a longer period could reverse the change, so it gets no interval."
+    ),
+    LONGER_RUNS: (
+        "Slowdown divides by a job's time on the machine, so a policy that lengthens that time lowers it. Where the "
+        "verdict rests on this, none is given: read that on mean_response."
     ),
 }
 

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -10,8 +11,9 @@ from matplotlib.figure import Figure
 from sim_engine import InputError
 from sim_engine.effects.settings import Effects
 from sim_engine.metrics.definitions import RATIOS
+from sweeps.equal_work import NotRun, least_of, share_text
 from sweeps.folder import StudyFolder
-from sweeps.report.entries import Results
+from sweeps.report.entries import Entry, Results
 from sweeps.report.page import Section, write_page
 from sweeps.report.search_analysis import hypervolume_box
 from sweeps.report.search_figures import draw_baselines, metric_pairs, scores
@@ -20,6 +22,15 @@ from sweeps.report.table import Cell, Table, count_cell, metric_cell
 from sweeps.search.front import hypervolume
 from sweeps.study.plan import Period
 from sweeps.study.schema import Study
+
+_MOST_GRID_POINTS = 40
+
+
+class _Line(NamedTuple):
+    studies: list[str]
+    head: tuple[str | Cell, str | Cell]
+    labels: list[str]
+    cells: list[Cell]
 
 
 class Comparison:
@@ -47,13 +58,30 @@ class Comparison:
             for what, value in _conditions(folder).items()
             if value != _conditions(folders[0]).get(what)
         ]
+        self.notes += self._notes_on_work()
         self._comparable = not self.notes
         self.notes += [
             f"{name} differs from {names[0]} in its effects, and so may its baselines: {', '.join(keys)}."
             for name, results in self.studies.items()
             if (keys := _other_effects(results.study, self._first.study))
         ]
-        self.notes += list(dict.fromkeys(note for results in self.studies.values() for note in results.notes()))
+        owners: dict[str, list[str]] = {}
+        for name, results in self.studies.items():
+            for note in results.notes():
+                owners.setdefault(note, []).append(name)
+        self.notes += [note if own == names else f"In {', '.join(own)}: {note}" for note, own in owners.items()]
+
+    def _notes_on_work(self) -> list[str]:
+        """On the studies whose fronts left out materially more than some front did."""
+        fronts = {name: [item.not_run(self.period) for item in own.chosen] for name, own in self.studies.items()}
+        least = least_of(shares for front in fronts.values() for shares in front)
+        worst = {name: max(front, key=lambda own: own.excess(least)) for name, front in fronts.items() if front}
+        return [
+            f"{name} left out {shares}, where another run left out {least}. That shortens the other waits, so its "
+            "scores show no gain."
+            for name, shares in worst.items()
+            if shares.excess(least)
+        ]
 
     def _hypervolumes(self) -> list[float]:
         """Of each study's front in the reported period, in one box that holds them all."""
@@ -67,19 +95,32 @@ class Comparison:
         return [hypervolume(front, *box) for front in fronts]
 
     def table(self) -> Table:
-        ratios = [name for name in RATIOS if any(name in results.with_ratios for results in self.studies.values())]
-        metrics, rows = list(dict.fromkeys([*self._first.metrics, *ratios])), []
+        """Each study's picks, or its whole grid, and then the baselines. A run that several share has one row."""
+        shown = {name for results in self.studies.values() for name in results.with_ratios}
+        metrics = list(dict.fromkeys([*self._first.metrics, *filter(shown.__contains__, (*NotRun._fields, *RATIOS))]))
+        heads, lines = {}, dict[str, _Line]()
         for (name, results), volume in zip(self.studies.items(), self._hypervolumes(), strict=True):
-            trials = len(results.folder.trials)
-            head: list[str | Cell] = [
-                name,
-                count_cell(trials),
-                Cell(volume, "-" if np.isnan(volume) else f"{volume:.3f}"),
-            ]
-            for entry in (*results.picks, *results.baselines):
-                rows.append([*head, entry.label, *(metric_cell(m, entry.score(self.period, m)) for m in metrics)])
-                head = [name, "", ""]
+            heads[name] = count_cell(len(results.folder.trials)), Cell(volume, f"{volume:.3f}".replace("nan", "-"))
+        trials = [(name, entry) for name, results in self.studies.items() for entry in self._trials_of(results)]
+        baselines = [(name, entry) for name, results in self.studies.items() for entry in results.baselines]
+        for name, entry in (*trials, *baselines):
+            cells = [metric_cell(metric, entry.score(self.period, metric)) for metric in metrics]
+            run = repr([sorted(entry.settings.items()), cells])
+            # A study's first row bears its trials and hypervolume, so it stays even if another study has that run.
+            key = run + name if run in lines and name in heads else run
+            line = lines.setdefault(key, _Line([], heads.pop(name, ("", "")), [], cells))
+            if not line.studies or not any(line.head):
+                line.studies.append(name)
+            line.labels.append(_label(entry))
+        rows = [
+            [", ".join(dict.fromkeys(line.studies)), *line.head, " = ".join(dict.fromkeys(line.labels)), *line.cells]
+            for line in lines.values()
+        ]
         return Table(["study", "trials", "hypervolume", "policy", *metrics], rows)
+
+    def _trials_of(self, results: Results) -> list[Entry]:
+        is_whole = self.period == "train" or results.study.search.held_out == "all"
+        return results.grid if is_whole and 0 < len(results.grid) <= _MOST_GRID_POINTS else results.picks
 
     def _figure(self) -> Figure:
         pairs, baselines = metric_pairs(self._first), self._first.baselines if self._comparable else []
@@ -93,10 +134,15 @@ class Comparison:
             colours = itertools.cycle(COLOURS[:1] + COLOURS[2:])
             for (name, results), colour in zip(self.studies.items(), colours, strict=False):
                 x, y = (scores(results.chosen, self.period, metric) / unit for metric, unit in units.items())
-                axes.scatter(x, y, s=20, color=colour, alpha=0.8, label=name)
-            draw_baselines(axes, baselines, *(scores(baselines, self.period, m) / unit for m, unit in units.items()))
-        add_legend(figure, 4)
+                axes.scatter(x, y, s=20, color=colour, alpha=0.8, label=self._legend(name))
+            x, y = (scores(baselines, self.period, metric) / unit for metric, unit in units.items())
+            draw_baselines(axes, baselines, self.period, x, y)
+        add_legend(figure, 3, longest=60)
         return figure
+
+    def _legend(self, name: str) -> str:
+        most = np.fmax.reduce(scores(self.studies[name].chosen, self.period, "work_not_run"), initial=0)
+        return f"{name[:32]} ({share_text(most)} of the work not run)" if most else name
 
     def write(self, folder: Path) -> Path:
         text = f"Each study's front and picks on the {self.phrase}, by the first study's objectives."
@@ -105,9 +151,19 @@ class Comparison:
             return write_page(folder, "Comparison of studies", [", ".join(self.studies)], self.notes, [section])
 
 
+def _label(entry: Entry) -> str:
+    """A trial whose parameters are all names, such as those of policies, is shown with them."""
+    values = list(entry.params.values())
+    are_names = values and all(isinstance(value, str) for value in values)
+    return f"{entry.label} ({', '.join(values)})" if are_names else entry.label
+
+
 def _conditions(folder: StudyFolder) -> dict[str, object]:
+    workloads = folder.manifest["workloads"]
     return {
-        "workloads": [workload["sha256"] for workload in folder.manifest["workloads"]],
+        "workloads or machine": [workload["sha256"] for workload in workloads],
+        "rule on overruns": [workload.get("overrun", bool(folder.study.replay.overrun)) for workload in workloads],
+        "knowledge of run times": Results(folder).knows_run_times,
         "kind": folder.study.kind.name,
         **folder.study.kind.conditions(folder.study),
     }

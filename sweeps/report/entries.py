@@ -15,13 +15,16 @@ from policies.learning.weights import Weights, open_weights
 from policies.policy import WEIGHTS, knows_the_future
 from sim_engine.metrics.definitions import RATIOS
 from sim_engine.native import Floats
-from sweeps.equal_work import NotRun
-from sweeps.folder import TRAINING_RUNS, StudyFolder
+from sim_engine.workloads.workload import KNOWS_THE_FUTURE
+from sweeps.equal_work import NotRun, Standard, least_of, needs_equal_work
+from sweeps.folder import TRAINING_RUNS, TRIALS, StudyFolder
 from sweeps.report.accounts import Account, Accounts, doubt_between
+from sweeps.report.work_report import work_notes
 from sweeps.search.front import picks_of
 from sweeps.study.plan import Period
 
 _LONGEST_NAME = 32  # that a legend shows whole
+MOST_GRID_POINTS = 10_000  # that a report lists
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,7 @@ class Entry:
 
     row: Mapping[str, Any]
     name: str = ""  # in place of a trial's number
+    knows_run_times: bool = False  # since they stood in for missing limits
 
     @property
     def is_baseline(self) -> bool:
@@ -58,7 +62,7 @@ class Entry:
 
     @property
     def is_oracle(self) -> bool:
-        return knows_the_future(self.settings)
+        return self.knows_run_times or knows_the_future(self.settings)
 
     def open_weights(self, folder: StudyFolder) -> Weights | None:
         """Those of an agent that the study trained. Its settings find them as long as they are held."""
@@ -82,10 +86,20 @@ class Results:
         self.period: Period = folder.periods[-1]  # the one to report on
 
     @cached_property
-    def metrics(self) -> list[str]:
-        """The metrics that every table shows."""
+    def _asked_for(self) -> list[str]:
         constrained = [constraint.metric for constraint in self.study.constraints]
         return list(dict.fromkeys([*self.objectives, *constrained, *self.kind.always_shown]))
+
+    @cached_property
+    def metrics(self) -> list[str]:
+        """The metrics that every table shows."""
+        scores = [(entry.score, period) for entry in self.listed for period in self.folder.periods]
+        wanted = {
+            "max_eligible_wait": any(score(at, "max_eligible_wait") < score(at, "max_wait") for score, at in scores),
+            "work_not_run": "work_not_run" in self.kind.metrics,
+            "jobs_not_run": any(score(at, "jobs_not_run") > 0 for score, at in scores),
+        }
+        return list(dict.fromkeys([*self._asked_for, *filter(wanted.get, wanted)]))
 
     @cached_property
     def with_ratios(self) -> list[str]:
@@ -95,10 +109,14 @@ class Results:
 
     @cached_property
     def accounts(self) -> Accounts:
-        return Accounts(self.folder, self.metrics)
+        return Accounts(self.folder, self._asked_for)
 
     def _entry(self, row: dict[str, Any], name: str = "") -> Entry:
-        return Entry(self.accounts.with_shares(row), name)
+        return Entry(self.accounts.with_shares(row), name, self.knows_run_times)
+
+    @cached_property
+    def knows_run_times(self) -> bool:
+        return any(KNOWS_THE_FUTURE in text for item in self.folder.manifest["workloads"] for text in item["warnings"])
 
     def accounts_of(self, entry: Entry) -> dict[str, Account]:
         """By workload, in the reported period."""
@@ -167,6 +185,34 @@ class Results:
         """The front; or, if no trial meets the constraints, the one that comes closest."""
         return self.front or self.picks
 
+    @cached_property
+    def grid(self) -> list[Entry]:
+        """Every point of a grid, on the front or not; nothing for another search, or a grid too large to list."""
+        is_grid = self.study.search.sampler == "grid" and self.study.space
+        return self.trials if is_grid and len(self.folder.trials) <= MOST_GRID_POINTS else []
+
+    @cached_property
+    def listed(self) -> list[Entry]:
+        """All that the report's tables have a row for."""
+        return [*((self.grid or self.chosen) if self.has_search else ()), *self.baselines, *self.agents]
+
+    @cached_property
+    def least_not_run(self) -> dict[Period, NotRun]:
+        """Of all that are listed."""
+        return {period: least_of(entry.not_run(period) for entry in self.listed) for period in self.folder.periods}
+
+    @cached_property
+    def ran_less(self) -> NDArray[np.bool_]:
+        """By trial, whether it is kept off the front for the work that it left out in training."""
+        if not (self.accounts.is_stored and needs_equal_work(self.study)):
+            return np.zeros(len(self.feasible), bool)
+        others = [entry for entry in (*self.baselines, *self.agents) if entry.row["state"] == "complete"]
+        standard = Standard(entry.not_run("train") for entry in others)
+        shares = np.column_stack([self.folder.trials[f"train_{name}"].to_numpy() for name in NotRun._fields])
+        if self.feasible.any():
+            standard.raise_to(NotRun(*shares[self.feasible].min(axis=0)))
+        return np.array([standard.missed_by(NotRun(*row)) > 0 for row in shares.tolist()]) & ~self.feasible
+
     def points(self, entries: list[Entry], period: Period) -> Floats:
         scores = [[entry.score(period, metric) for metric in self.objectives] for entry in entries]
         return np.array(scores, float).reshape(len(entries), len(self.objectives))
@@ -201,8 +247,16 @@ class Results:
             notes += [f"{workload['name']}: {warning}." for warning in workload["warnings"]]
         if not self.folder.has_held_out:
             notes.append("No period is held out: these scores are those that the search saw, and flatter it.")
+        if count := int(self.ran_less.sum()):
+            notes.append(
+                f"{count:,} of {len(self.ran_less):,} trials ran less work in training than the baselines or other "
+                "trials, and are kept off the front. To search that trade-off, add work_not_run to the objectives."
+            )
         if not self.front and self.picks:
-            notes.append("No trial meets the constraints in training. The one that comes closest is shown.")
+            missed = "runs that work and meets" if count else "meets"
+            notes.append(f"No trial {missed} the constraints in training. The one that comes closest is shown.")
+        if self.study.search.sampler == "grid" and len(self.folder.trials) > MOST_GRID_POINTS:
+            notes.append(f"The grid is too large to list, so tables show its front. {TRIALS} has every point.")
         if self.counts["failed"]:
             notes.append(f"{self.counts['failed']:,} trials failed; the trial table gives each reason.")
         notes += [
@@ -217,16 +271,13 @@ class Results:
         ]
         shown = [*self.chosen, *self.baselines, *self.agents]
         if seers := [entry.label for entry in shown if entry.is_oracle]:
+            seers = ["every policy here"] if self.knows_run_times else seers
             notes.append(f"With an oracle, which knows what no real scheduler does: {', '.join(seers)}.")
         notes += [f"{entry.label} failed: {entry.row['error']}" for entry in shown if entry.row["error"]]
-        for entry in shown:
-            if killed := np.nan_to_num(entry.score(self.period, "jobs_killed")):
-                jobs = entry.score(self.period, "jobs")
-                notes.append(f"{killed:,.0f} of {jobs:,.0f} jobs outran their limit and were cut there.")
-                break
-        notes += [
-            f"{entry.label}: an effect refused {refused:,.0f} jobs, which the waits and the comparisons leave out."
-            for entry in shown
-            if (refused := np.nan_to_num(entry.score(self.period, "jobs_refused")))
-        ]
+        notes += work_notes(self, self.listed)
+        totals = [name for name in self.metrics if self.kind.metrics[name].pooling == "sum"]
+        if totals and (count := len(self.folder.manifest["workloads"])) > 1:
+            notes.append(
+                f"Scores are means over the {count} workloads, not their totals, also for {', '.join(totals)}."
+            )
         return notes

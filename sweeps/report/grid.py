@@ -26,7 +26,7 @@ def grid_sections(results: Results) -> Iterator[Section]:
     study, trials = results.study, results.folder.trials
     if study.search.sampler != "grid" or len(trials) > _MOST_POINTS * _MOST_LINES:
         return
-    entries = results.trials
+    entries = results.grid
     for key in study.space:
         column, lines = trials[f"param_{key}"], dict[str, list[Entry]]()
         for entry in entries:
@@ -35,9 +35,15 @@ def grid_sections(results: Results) -> Iterator[Section]:
         if is_number and len(column.unique()) >= _LEAST_POINTS and len(lines) <= _MOST_LINES:
             period: Period = results.period if study.search.held_out == "all" else "train"
             text = f"Every trial's score in the {results.kind.phrase(period)}. Baselines are the black, level lines."
+            if any(_runs_less(results, entry, period) for entry in entries):
+                text += " A hollow point ran less work than another, so their scores cannot be compared."
             figure = _figure(results, lines, key, period)
             yield Section("grid", f"Against {key}", [text], figure, front_table(results, entries, [period]), True)
             return
+
+
+def _runs_less(results: Results, trial: Entry, period: Period) -> bool:
+    return trial.not_run(period).excess(results.least_not_run[period]) > 0
 
 
 def _label(trial: Entry, key: str) -> str:
@@ -54,6 +60,8 @@ def _figure(results: Results, lines: dict[str, list[Entry]], key: str, period: P
             x = np.array([trial.params[key] for trial in line])
             y = scores(line, period, metric) / unit
             axes.plot(np.sort(x), y[np.argsort(x)], color=colour, marker=marker, markersize=4, label=label)
+            less = [_runs_less(results, trial, period) for trial in line]
+            axes.plot(x[less], y[less], ls="", color=colour, marker=marker, markersize=4, mfc="white")
         for baseline, dashes in zip(results.baselines, itertools.cycle(_DASHES)):
             axes.axhline(baseline.score(period, metric) / unit, color="black", ls=dashes, lw=1, label=baseline.label)
     add_legend(figure, 4 if max(map(len, lines)) <= 24 else min(2, len(grid)), longest=80)

@@ -10,13 +10,13 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from sim_engine.metrics.breakdown import UNCLASSED, by_group
-from sim_engine.metrics.definitions import SIZE_CLASSES
+from sim_engine.metrics.definitions import SIZE_CLASSES, SLOWDOWN_BOUND
 from sim_engine.metrics.measure import bounded_slowdown, size_classes
 from sim_engine.native import Floats, Ints
 from sim_engine.workloads.workload import ON_DEMAND
 from sweeps import folder as layout
 from sweeps.kinds import metric_named
-from sweeps.report.accounts import DIFFERENT_WORK, no_verdict, trusted
+from sweeps.report.accounts import DIFFERENT_WORK, LONGER_RUNS, no_verdict, trusted
 from sweeps.report.entries import Entry, Results
 from sweeps.report.table import printable
 from sweeps.statistics import LEVEL, Interval, mean_ratio, quantile_ratio, time_blocks
@@ -92,6 +92,16 @@ def _identities(jobs: pa.Table) -> Iterator[tuple[object, ...]]:
         yield *job, seen[job]
 
 
+def _runs(jobs: pa.Table) -> Floats:
+    return per_job(jobs, "mean_response") - per_job(jobs, "mean_wait")
+
+
+def _on_equal_runs(tables: Sequence[pa.Table]) -> list[Floats]:
+    """Bounded slowdowns that all divide by the shortest time for which any of the policies ran the job."""
+    divisor = np.maximum(np.min([_runs(table) for table in tables], axis=0), SLOWDOWN_BOUND)
+    return [np.maximum(1, per_job(table, "mean_response") / divisor) for table in tables]
+
+
 def _classes(jobs: pa.Table) -> NDArray[np.str_]:
     return np.array([name or UNCLASSED for name in jobs["job_class"].to_pylist()])
 
@@ -146,7 +156,8 @@ class JobComparison:
             # Between different work only the baseline's own value is shown, and that is of all its jobs.
             tables = self.side_by_side([baseline if doubt == DIFFERENT_WORK else pick, baseline])
             pairs.append((pick, baseline, doubt, tables))
-        for name in dict.fromkeys([*self._results.objectives, *_STANDARD]):
+        runs_differ = not all(np.allclose(_runs(tables[0]), _runs(tables[1]), atol=1e-3) for *_, tables in pairs)
+        for name in dict.fromkeys([*self._results.objectives, *_STANDARD, *(["mean_response"] if runs_differ else [])]):
             for pick, baseline, doubt, tables in pairs:
                 metric, members = self._of_some_jobs(name, tables[1])
                 if not (members.any() and all(_has_per_job(table, metric) for table in tables)):
@@ -157,7 +168,13 @@ class JobComparison:
                     value, interval = np.quantile(theirs, share), quantile_ratio(ours, theirs, block, share, level)
                 else:
                     value, interval = theirs.mean(), mean_ratio(ours, theirs, block, level)
-                yield Contrast(pick.label, baseline.label, name, float(value), trusted(interval, doubt), doubt)
+                why = doubt
+                if runs_differ and not doubt and metric == "mean_bounded_slowdown" and not interval.holds(1):
+                    ours, theirs = (values[members] for values in _on_equal_runs(tables))
+                    why = (
+                        "" if mean_ratio(ours, theirs, block, level).verdict(1) == interval.verdict(1) else LONGER_RUNS
+                    )
+                yield Contrast(pick.label, baseline.label, name, float(value), trusted(interval, why), why)
 
     def groups(self, names: list[str], group: Ints) -> list[Group]:
         counts = np.bincount(group, minlength=len(names))

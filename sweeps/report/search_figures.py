@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from sim_engine.native import Floats, Ints
+from sweeps.equal_work import MATERIAL, share_text
 from sweeps.report.entries import Entry, Results
 from sweeps.report.style import (
     BLUE,
@@ -39,11 +40,11 @@ def scores(entries: list[Entry], period: Period, metric: str) -> Floats:
     return np.array([entry.score(period, metric) for entry in entries])
 
 
-def draw_baselines(axes: Axes, baselines: list[Entry], x: Floats, y: Floats) -> None:
+def draw_baselines(axes: Axes, baselines: list[Entry], period: Period, x: Floats, y: Floats) -> None:
     for baseline, marker, across, up in zip(baselines, itertools.cycle(MARKERS), x, y, strict=False):
-        axes.scatter(
-            across, up, marker=marker, s=42, color=ORANGE, edgecolor="black", lw=0.6, label=baseline.label, zorder=4
-        )
+        share = baseline.score(period, "work_not_run")
+        label = f"{baseline.label[:16]} ({share_text(share)} not run)" if share > MATERIAL else baseline.label
+        axes.scatter(across, up, marker=marker, s=42, color=ORANGE, edgecolor="black", lw=0.6, label=label, zorder=4)
 
 
 def pareto_figure(results: Results) -> Figure:
@@ -59,12 +60,16 @@ def pareto_figure(results: Results) -> Figure:
             every["xy".index(side)] = all_values / unit
         count = len(results.chosen)
         others = ~results.folder.trials["on_front"].to_numpy(zero_copy_only=False) & np.isfinite(every[0])
-        for feasible, label, colour in ((False, "breaks a constraint", "#EBCFC4"), (True, "other trials", GREY)):
-            if (some := others & (results.feasible == feasible)).any():
+        for members, label, colour in (
+            (results.ran_less, "runs less work", "#C9B6E4"),
+            (~results.feasible & ~results.ran_less, "breaks a constraint", "#EBCFC4"),
+            (results.feasible, "other trials", GREY),
+        ):
+            if (some := others & members).any():
                 axes.scatter(every[0][some], every[1][some], s=7, color=colour, lw=0, label=label, rasterized=True)
         label = f"front of the {results.kind.phrase('train')}" if results.front else "closest to the constraints"
         axes.scatter(shown[0][:count], shown[1][:count], s=20, color=BLUE, label=label, zorder=3)
-        draw_baselines(axes, results.baselines, shown[0][count:], shown[1][count:])
+        draw_baselines(axes, results.baselines, results.period, shown[0][count:], shown[1][count:])
         agents = np.array([entry.row["agent"].partition("@")[0] for entry in results.agents])
         for agent, marker in zip(dict.fromkeys(agents), itertools.cycle(MARKERS)):
             x, y = (values[-len(agents) :][agents == agent] for values in shown)
@@ -107,7 +112,7 @@ def generalization_figure(results: Results) -> Figure:
         unit = metric_axis(axes, "x", metric, np.concatenate([x, y]), f"{names['train']} ")
         metric_axis(axes, "y", metric, np.concatenate([x, y]), f"{names['held_out']} ")
         axes.scatter(x[:count] / unit, y[:count] / unit, s=20, color=BLUE, label="front", zorder=3)
-        draw_baselines(axes, results.baselines, x[count:] / unit, y[count:] / unit)
+        draw_baselines(axes, results.baselines, results.period, x[count:] / unit, y[count:] / unit)
         ends = np.array([np.nanmin([x, y]), np.nanmax([x, y])]) / unit
         axes.plot(ends, ends, color=GREY, linestyle="--", label="equal")
     add_legend(figure)

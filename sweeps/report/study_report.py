@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from sweeps.equal_work import NotRun
+from sweeps.equal_work import NotRun, needs_equal_work
 from sweeps.files import to_json, write_file
 from sweeps.folder import ADVICE, TUNING, StudyFolder
 from sweeps.report import job_figures, search_figures
@@ -18,6 +18,7 @@ from sweeps.report.style import house_style
 from sweeps.report.summary import RATIOS_EXPLAINED, front_table, verdict
 from sweeps.report.table import Cell, Table, count_cell, metric_cell, percent_cell, share_cell
 from sweeps.report.variability import variability_sections
+from sweeps.report.work_report import work_table
 from sweeps.statistics import BLOCKS, LEVEL
 from sweeps.tuning.advice import Advice
 from sweeps.tuning.report import advice_sections
@@ -47,6 +48,12 @@ def workload_sections(results: Results, user_names: bool) -> list[Section]:
             for workload in range(len(folder.manifest["workloads"])):
                 sections += _job_sections(results, workload, user_names)
         sections += search_sections(results, "The two periods differ in load, which moves every policy.")
+    if table := work_table(results, results.listed):
+        text = (
+            f"The jobs of the {results.kind.phrase(results.period)} that the machine or an effect set aside, or that "
+            "were cut short. Counts are of one replay: the worst, if there are several seeds."
+        )
+        sections.append(Section("not-run", "Work that was not run", [text], table=table, folded=len(table.rows) > 30))
     return [*sections, inputs_section(results)]
 
 
@@ -73,14 +80,16 @@ def _describe(results: Results) -> str:
 
 
 def front_section(results: Results) -> Section:
+    same_work = "run the same work and " if results.accounts.is_stored and needs_equal_work(results.study) else ""
     text = [
-        "The front holds the trials that meet the constraints and that no other beats on every objective in training. "
-        "The picks are its balanced point and its best on each objective.",
+        f"The front holds the trials that {same_work}meet the constraints, and that no other beats on every objective "
+        "in training. The picks are its balanced point and its best on each objective.",
+        "The table has every point of the grid." if results.grid else "",
         verdict(results),
     ]
     text += [RATIOS_EXPLAINED] * ("response_ratio" in results.with_ratios)
     periods = results.folder.periods
-    table = front_table(results, results.chosen, periods, ratios=True)
+    table = front_table(results, results.grid or results.chosen, periods, ratios=True)
     figure = search_figures.pareto_figure(results)
     return Section("pareto", "Pareto front and baselines", text, figure, table, folded=len(table.rows) > 30)
 

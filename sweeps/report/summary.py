@@ -4,10 +4,12 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from policies.registry import STAGES
 from sim_engine.effects.settings import duration_keys
 from sim_engine.units import format_duration
+from sweeps.report.accounts import DIFFERENT_WORK
 from sweeps.report.entries import Entry, Results
 from sweeps.report.table import Cell, Table, format_number, metric_cell
 from sweeps.study.plan import Period
@@ -37,20 +39,40 @@ def thinned_front(results: Results, most: int) -> list[Entry]:
 
 
 def front_table(results: Results, trials: list[Entry], periods: list[Period], ratios: bool = False) -> Table:
-    """Trials, then baselines. The last period gets every shown metric, and an earlier one the objectives."""
+    """Trials, then baselines. The last period gets every shown metric, and an earlier one the objectives.
+
+    The points of a whole grid are known by their parameters, so there those come first.
+    """
     shown = results.with_ratios if ratios else results.metrics
     columns = [(p, name) for p in periods for name in (shown if p == periods[-1] else results.objectives)]
     keys = list(results.study.space)
     header = [f"{results.kind.period_names[period]} {name}" if len(periods) > 1 else name for period, name in columns]
-    rows = [
-        [
-            entry.label,
-            *(metric_cell(name, entry.score(period, name)) for period, name in columns),
-            *(param_cell(entry, key) for key in keys),
-        ]
-        for entry in (*trials, *results.baselines)
-    ]
-    return Table(["policy", *header, *keys], rows)
+    is_grid, rows = trials is results.grid, list[list[str | Cell]]()
+    for entry in (*trials, *results.baselines):
+        scores = [metric_cell(name, entry.score(period, name)) for period, name in columns]
+        params = [param_cell(entry, key) for key in keys]
+        rows.append([entry.label, *([*params, _standing(results, entry), *scores] if is_grid else [*scores, *params])])
+    return Table(["policy", *([*keys, "standing", *header] if is_grid else [*header, *keys])], rows)
+
+
+def _standing(results: Results, trial: Entry) -> str:
+    """In training."""
+    if trial.is_baseline:
+        return "baseline"
+    if trial.row["state"] != "complete":
+        return trial.row["state"]
+    if not trial.row["feasible"]:
+        return "runs less work" if results.ran_less[trial.row["trial"]] else "breaks a constraint"
+    return "on the front" if trial.row["on_front"] else ""
+
+
+def _count(results: Results, baseline: Entry, wins: NDArray[np.bool_]) -> str:
+    """Without a held-out period there are no intervals, and so no test of them."""
+    doubts = [results.doubt(entry, baseline) for entry in results.front]
+    unsure = np.array([own == DIFFERENT_WORK or bool(own and results.folder.has_held_out) for own in doubts], bool)
+    if unsure.all():
+        return "no verdict"
+    return f"{wins[~unsure].sum()}" + (f" (no verdict on {unsure.sum()})" if unsure.any() else "")
 
 
 def verdict(results: Results) -> str:
@@ -58,8 +80,8 @@ def verdict(results: Results) -> str:
     ours, theirs = (results.points(some, results.period) * results.signs for some in (results.front, results.baselines))
     wins = (ours[:, None] <= theirs).all(axis=2) & (ours[:, None] < theirs).any(axis=2)
     counts = [
-        f"{baseline.label}: {count}"
-        for baseline, count, point in zip(results.baselines, wins.sum(axis=0), theirs, strict=True)
+        f"{baseline.label}: {_count(results, baseline, won)}"
+        for baseline, won, point in zip(results.baselines, wins.T, theirs, strict=True)
         if not math.isnan(point.sum())
     ]
     if not len(ours) or not counts:

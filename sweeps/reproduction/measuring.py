@@ -1,5 +1,6 @@
 """A row's value and interval, from a study's folder or from a probe."""
 
+import itertools
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from sim_engine.metrics.measure import estimate_scores
 from sim_engine.native import Floats
 from sweeps import folder as layout
 from sweeps.kinds import REPLAY
+from sweeps.report.accounts import LONG_WAITS, doubt_between, trusted, without_repeats
 from sweeps.report.entries import Entry, Results
 from sweeps.report.job_analysis import JOB_MEANS, QUANTILES, in_common, per_job
 from sweeps.reproduction.claims import Measure, Subject
@@ -40,6 +42,8 @@ class Finding(NamedTuple):
     largest: float  # of the single runs' values, where the interval is over runs
     over: str  # what the interval rests on
     maximize: bool
+    work_not_run: float = np.nan  # the share, of `of`; NaN where there are no jobs
+    doubt: str = ""  # why there is no verdict
 
 
 class NoValueError(SchedlabError):
@@ -158,9 +162,25 @@ class StudyMeter:
     def measure(self, row: Measure) -> Finding:
         ours, *others = (self._entries(who) for who in _subjects(row).values())
         maximize = row.metric in self._kind.metrics and self._kind.metrics[row.metric].maximize
+        theirs = others[0] if others else []
         if row.over == "blocks":
-            return self._over_blocks(row, ours, others[0] if others else [], maximize)
-        return _over_runs(row, self._values(row, ours), self._values(row, others[0]) if others else None, maximize)
+            found = self._over_blocks(row, ours, theirs, maximize)
+        else:
+            found = _over_runs(row, self._values(row, ours), self._values(row, theirs) if theirs else None, maximize)
+        return self._doubted(found, row, ours, theirs) if self._names and row.metric != TRAINING_SECONDS else found
+
+    def _doubted(self, found: Finding, row: Measure, ours: list[Entry], theirs: list[Entry]) -> Finding:
+        """With the report's tests. That of long waits is for intervals over blocks."""
+        names = [row.workload] if row.workload else self._names
+        mine, other = (
+            [[self._results.accounts_of(entry)[name] for name in names] for entry in side] for side in (ours, theirs)
+        )
+        pairs = list(itertools.product(mine, other) if other else zip(mine, mine, strict=True))
+        doubt = doubt_between((own for pair in pairs for own in pair[0]), (own for pair in pairs for own in pair[1]))
+        doubt = "" if doubt == LONG_WAITS and row.over != "blocks" else doubt
+        estimate, low, high = trusted(Interval(*found[:3]), doubt)
+        share = float(np.mean([own.not_run.work_not_run for accounts in mine for own in accounts]))
+        return found._replace(estimate=estimate, low=low, high=high, work_not_run=share, doubt=doubt)
 
     def _entries(self, who: Subject) -> list[Entry]:
         """One, or an agent's per training seed."""
@@ -181,11 +201,11 @@ class StudyMeter:
         """Their simulations, by what the interval is over. An agent's seeds are those of its training."""
         groups: dict[Any, list[dict[str, Any]]] = {}
         for entry in entries:
-            for own in self._rows:
-                if own[entry.column] == entry.row[entry.column] and row.workload in (None, own.get("workload")):
-                    seed = entry.row["agent_seed"] if entry.row.get("agent") else own["seed"]
-                    group = {"windows": own.get("window"), "workloads": own.get("workload")}.get(row.over, seed)
-                    groups.setdefault(group, []).append(own)
+            rows = [own for own in self._rows if own[entry.column] == entry.row[entry.column]]
+            for own in without_repeats([own for own in rows if row.workload in (None, own.get("workload"))]):
+                seed = entry.row["agent_seed"] if entry.row.get("agent") else own["seed"]
+                group = {"windows": own.get("window"), "workloads": own.get("workload")}.get(row.over, seed)
+                groups.setdefault(group, []).append(own)
         return list(groups.values())
 
     def _values(self, row: Measure, entries: list[Entry]) -> Floats:
@@ -219,9 +239,6 @@ class StudyMeter:
             for side, groups in enumerate(sides)
             for at, group in enumerate(groups)
         }
-        # An agent's training seed holds each window once per seed of the replay, so the others' windows repeat alike.
-        most = max(map(len, runs.values()))
-        runs = {label: [jobs for jobs in own for _ in range(most // len(own))] for label, own in runs.items()}
         tables = list(in_common(runs).values())
         values = np.array([per_job(table, row.metric) for table in tables], float)
         mine, other = np.split(values, [len(sides[0])])
@@ -236,7 +253,7 @@ class StudyMeter:
             )
         else:
             interval = seeded_ratio(mine, other if len(other) == len(mine) else other.mean(axis=0), block)
-        seeds = f", {len(mine)} seeds" * (len(mine) > 1)
+        seeds = f", {len(mine)} seeds" if len(mine) > 1 else ""
         return _finding(interval, row, np.nan, f"{block.max() + 1} blocks{seeds}", maximize)
 
     def _jobs(self, simulation: dict[str, Any], metric: str) -> pa.Table:

@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from sweeps.equal_work import share_text
+from sweeps.report.accounts import no_verdict
 from sweeps.report.table import Cell, format_number, plain_markdown, to_csv, to_markdown
 from sweeps.reproduction.claims import Row, Subject
 from sweeps.reproduction.measuring import Finding
@@ -20,6 +22,8 @@ class Line(NamedTuple):
 def verdict(row: Row, found: Finding) -> str:
     """An interval that holds no change confirms no claim of a change, however wide it is."""
     low, high = found.low, found.high
+    if found.doubt:
+        return no_verdict(found.doubt)
     if row.claim and row.claim.guarantee is not None:
         return "within the bound" if found.largest <= row.claim.guarantee else "beyond the bound"
     clear = row.against is not None and (low > 0 or high < 0)
@@ -84,11 +88,14 @@ def claim_text(row: Row) -> str:
 def result_text(row: Row, found: Finding | str) -> str:
     if isinstance(found, str):
         return found
+    not_run = f"{share_text(found.work_not_run)} of the work not run" if found.work_not_run > 0 else ""
+    if math.isnan(found.estimate):
+        return not_run or "all of the work run"
     digits = next((count for count in (3, 4) if f"{found.low:.{count}g}" != f"{found.high:.{count}g}"), 3)
     estimate, low, high = (_number(row, value, digits) for value in found[:3])
     interval = "" if math.isnan(found.low) else f"{low} to {high}; "
     worst = f", at worst {format_number(found.largest)}" if row.claim and row.claim.guarantee is not None else ""
-    return f"{estimate} ({interval}{found.over}){worst}"
+    return f"{estimate} ({interval}{found.over}){worst}" + (f"; {not_run}" if not_run else "")
 
 
 def verdict_text(line: Line) -> str:
@@ -116,5 +123,6 @@ def csv(lines: Iterable[Line]) -> str:
         numbers, over, problem = ([math.nan] * 4, "", found) if isinstance(found, str) else (found[:4], found.over, "")
         claim = [form, *(Cell(end, "") for end in span), row.basis or ""]
         result = [*(Cell(value, "") for value in numbers), over, verdict_text(line), problem]
-        rows.append([line.comparison, row.method, measure_text(row), row.against is not None, *claim, *result, row.why])
-    return to_csv([*header.split(), "verdict", "problem", "why"], rows)
+        result += [row.why, Cell(math.nan if isinstance(found, str) else found.work_not_run, "")]
+        rows.append([line.comparison, row.method, measure_text(row), row.against is not None, *claim, *result])
+    return to_csv([*header.split(), "verdict", "problem", "why", "work_not_run"], rows)

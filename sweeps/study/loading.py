@@ -44,6 +44,7 @@ def load_plan(path: str | os.PathLike[str], changes: Mapping[str, Any] | None = 
         own_machine = content.pop("machine") if has_site and isinstance(content.get("machine"), dict) else {}
         study = validate(Study, content)
         study.kind.check_study(study)
+        study = study.kind.completed(study)
         study, site = at_site(study, folder, changes.keys(), SiteMachine(None, own_machine, inside_machine))
         study, weights = pin_weights(study, folder)
         study, files = study.kind.pinned(study, folder, changes.keys())

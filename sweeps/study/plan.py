@@ -97,8 +97,16 @@ class Plan:
     def scenarios(self) -> tuple[Scenario, ...]:
         return self.study.kind.scenarios(self)
 
-    def in_period(self, period: Period) -> list[int]:
-        return [number for number, scenario in enumerate(self.scenarios) if scenario.period == period]
+    def in_period(self, period: Period, every_seed: bool = True) -> list[int]:
+        return [
+            number
+            for number, scenario in enumerate(self.scenarios)
+            if scenario.period == period and (every_seed or scenario.seed == self.study.seed)
+        ]
+
+    def draws(self, settings: Mapping[str, Any]) -> bool:
+        """Whether a trial or a baseline needs every seed. With a single seed that is not looked into."""
+        return self.study.replay.seeds == 1 or self.study.kind.draws(self.study, settings)
 
     def keys_of(self, number: int) -> dict[str, Any]:
         """The columns that tell a scenario's rows apart."""

@@ -31,7 +31,7 @@ from tests.support.system import LONG
 ROOT = Path(__file__).parents[2]
 SHIPPED = ROOT / "conf" / "reproduce" / "claims.yaml"
 
-GENERATED = {"jobs": 1500, "machine_size": 32, "load": 0.85}
+GENERATED = {"jobs": 8000, "machine_size": 32, "load": 0.4}
 STUDY = {
     "workloads": [{"generate": GENERATED}],
     "space": {"order": ["sjf", "random"]},
@@ -98,14 +98,14 @@ def test_rows_are_what_direct_replays_give(reproduce):
     logs = np.log(np.array(waits) / easy.metrics["mean_wait"])
     expected = [logs.mean(), *stats.t.interval(0.95, 2, logs.mean(), stats.sem(logs))]
     assert numbers(rows[5]) == pytest.approx(np.expm1(expected))
-    assert [row["over"] for row in rows[4:]] == ["8 blocks", "3 seeds", "3 seeds", "8 blocks, 3 seeds"]
+    assert [row["over"] for row in rows[4:]] == ["8 blocks", "3 seeds", "1 seed", "8 blocks"]
     waits = simulate(late, policies.make("wfp")).jobs["wait"].to_numpy()
-    assert numbers(rows[6])[0] == pytest.approx(waits[(late.size > 4) & (late.size <= 8)].mean())
+    assert float(rows[6]["estimate"]) == pytest.approx(waits[(late.size > 4) & (late.size <= 8)].mean())
     assert (numbers(rows[7]), rows[7]["verdict"]) == ([0, 0, 0], "no clear effect")
 
     assert "| It differs \\| a lot. |\n" in Path("out/table.md").read_text()
     record = json.loads(Path("out/reproduction.json").read_text())
-    assert (record["format_version"], record["budget"]) == (1, "default")
+    assert (record["format_version"], record["budget"]) == (2, "default")
     assert record["comparisons"]["whole"]["versions"] == [reproduction.versions()]
 
 
@@ -149,15 +149,21 @@ def test_a_run_without_a_value_does_not_break_a_guarantee():
 
 
 def test_an_agent_meets_a_baseline_in_every_window_whatever_the_replays_seeds(tmp_path):
-    path = write_study(tmp_path, space=None, baselines=["easy", "wfp"], replay={"seeds": 2}, periods={"window": "16h"})
+    path = write_study(
+        tmp_path,
+        space=None,
+        baselines=["easy", {"order": "random", "label": "drawn"}],
+        replay={"seeds": 2},
+        periods={"window": "16h"},
+    )
     plan, folder = loading.load_plan(path), run_here(path, tmp_path / "out")
     assert len(plan.in_period("held_out")) > 4
     meter = StudyMeter(plan)
     meter.read(folder)
-    expected = meter.measure(Row(**ROW)).estimate
-    _, wfp = meter._results.baselines
-    meter._results.agents = [Entry(wfp.row | {"agent": "wfp", "agent_seed": 0})]  # as if it had been trained
-    assert meter.measure(Row(**ROW)).estimate == pytest.approx(expected)
+    expected = meter.measure(Row(**ROW | {"of": "drawn"})).estimate
+    _, drawn = meter._results.baselines
+    meter._results.agents = [Entry(drawn.row | {"agent": "drawn", "agent_seed": 0})]  # as if it had been trained
+    assert meter.measure(Row(**ROW | {"of": "drawn"})).estimate == pytest.approx(expected)
 
 
 def test_less_of_something_good_loses():
@@ -216,8 +222,20 @@ def test_it_resumes_and_measures_again_what_changed(reproduce, monkeypatch):
 
 def test_the_full_size_leaves_out_what_makes_a_study_smaller(reproduce):
     sizes = {"set": {"replay.seeds": 3}, "smaller": {"replay.seeds": 2}}
-    (row,) = reproduce([comparison("a", {"over": "seeds"}, **sizes)], "--full", "--workers=0")
-    assert row["over"] == "3 seeds"
+    rows = {"over": "seeds", "of": {"order": "random"}}, {"over": "seeds"}
+    drawn, fixed = reproduce([comparison("a", *rows, **sizes)], "--full", "--workers=0")
+    assert (drawn["over"], fixed["over"]) == ("3 seeds", "1 seed")
+    assert fixed["verdict"].startswith("no interval")
+
+
+def test_claims_get_no_verdict_on_different_work_or_starved_jobs(reproduce):
+    baselines = ["easy", "sjf", {"name": "easy", "power.cap": 1600, "label": "capped"}]
+    changes = {"workloads.0.generate.load": 0.95, "power.node_watts": 100, "baselines": baselines}
+    rows = {"of": "sjf"}, {"of": "capped"}, {"of": "capped", "metric": "utilization", "over": "seeds"}
+    starved, *capped = reproduce([comparison("a", *rows, set=changes)])
+    assert (starved["verdict"], starved["low"]) == ("no verdict: waits too long for the period", "")
+    assert {(row["verdict"], row["estimate"]) for row in capped} == {("no verdict: different work", "")}
+    assert float(capped[0]["work_not_run"]) > 0.01 > float(starved["work_not_run"])
 
 
 @pytest.mark.parametrize(

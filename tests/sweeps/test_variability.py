@@ -53,4 +53,4 @@ def test_intervals_are_of_the_objective_itself_and_only_against_baselines_that_h
     assert found == pytest.approx(
         {("random", name): ours.score("held_out", name) / theirs.score("held_out", name) for name in objectives[:3]}
     )
-    assert len(interval_figure(contrasts).axes) == 6
+    assert len(interval_figure(contrasts).axes) == 7  # with mean_response, since the run times differ

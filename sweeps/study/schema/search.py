@@ -115,7 +115,7 @@ class Search(Section):
     prune: Pruning | None = None
     """[Stop poor trials early](../studies.md#pruning). `{}` turns it on."""
     held_out: Annotated[Literal["front", "all"], lower_case] = "front"
-    """Which complete trials run on the held-out period; `all` suits the table of a grid."""
+    """Which complete trials run on the held-out period. For a grid that replays workloads, it is `all` if absent."""
 
     @model_validator(mode="after")
     def _supported(self) -> Self:

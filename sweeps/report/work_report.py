@@ -1,0 +1,90 @@
+"""What a reader must know of the jobs that were not run, and of the comparisons that get no verdict."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from sim_engine.units import format_duration
+from sweeps.report.accounts import Account
+from sweeps.report.table import Cell, Table, count_cell, share_cell
+
+if TYPE_CHECKING:
+    from sweeps.report.entries import Entry, Results
+
+_MOST_NAMED = 8
+
+
+def _some(labels: Sequence[str]) -> str:
+    more = len(labels) - _MOST_NAMED
+    return ", ".join(labels[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def _by_workload(results: "Results", entries: "Sequence[Entry]") -> dict[str, dict[str, Account]]:
+    found: dict[str, dict[str, Account]] = {}
+    for entry in entries:
+        for workload, account in results.accounts_of(entry).items():
+            found.setdefault(workload, {})[entry.label] = account
+    return found
+
+
+def work_table(results: "Results", entries: "Sequence[Entry]") -> Table | None:
+    """A row for each workload and policy, if any job was left out."""
+    accounts = [(name, *item) for name, own in _by_workload(results, entries).items() for item in own.items()]
+    rows: list[list[str | Cell]] = [
+        [workload, label, *map(count_cell, (own.jobs, own.set_aside, own.cut)), *map(share_cell, own.not_run)]
+        for workload, label, own in accounts
+    ]
+    header = ["workload", "policy", "jobs", "set aside", "cut short", "work_not_run", "jobs_not_run"]
+    return Table(header, rows) if any(own.set_aside or own.cut for *_, own in accounts) else None
+
+
+def work_notes(results: "Results", entries: "Sequence[Entry]") -> Iterator[str]:
+    """Every count is that of one replay of one workload."""
+    phrase, accounts = results.kind.phrase(results.period), _by_workload(results, entries)
+    for workload, count in results.accounts.unrecorded.items():
+        yield (
+            f"{workload}: the machine set {count:,} of the log's jobs aside. This folder is from an earlier version, "
+            "which did not record their work, so work_not_run is not known and the counts below leave them out."
+        )
+    for workload, own in accounts.items():
+        if text := _left_out(own):
+            yield f"{workload}, {phrase}: {text}"
+        if results.folder.has_held_out and (slow := [label for label, item in own.items() if item.has_long_waits]):
+            worst = max(own.values(), key=lambda item: item.longest_wait)
+            yield (
+                f"{workload}: no verdict is given on {_some(slow)}, where jobs wait up to "
+                f"{format_duration(worst.longest_wait)} in a {phrase} of {format_duration(worst.length)}. "
+                "That is too short to show whether such waits keep growing."
+            )
+    if (seeds := results.study.replay.seeds) > 1:
+        ran = [entry for entry in entries if results.accounts_of(entry)]
+        once = [entry.label for entry in ran if all(own.seeds == 1 for own in results.accounts_of(entry).values())]
+        if once:
+            who = "any policy here" if len(once) == len(ran) else _some(once)
+            yield f"The seed changes nothing for {who}, so those scores are of one replay, not of {seeds}."
+
+
+def _left_out(accounts: dict[str, Account]) -> str:
+    ranked = sorted(accounts, key=lambda label: (accounts[label].not_run.work_not_run, accounts[label].set_aside))
+    least, most = accounts[ranked[0]], accounts[ranked[-1]]
+    if not (most.set_aside or most.cut):
+        return ""
+    if len({(item.set_aside, item.cut, str(item.not_run)) for item in accounts.values()}) == 1:
+        return f"{_fates(most)}."
+    text = f"under {ranked[-1]}, {_fates(most)}. Under {ranked[0]}, {_fates(least)}."
+    if any(item.not_run.differs_from(other.not_run) for item in accounts.values() for other in (least, most)):
+        text += " Policies that ran such different work cannot be compared, and get no verdict."
+    return text
+
+
+def _fates(account: Account) -> str:
+    counts = {"set aside": account.set_aside, "cut short": account.cut}
+    fates = " and ".join(
+        f"{count:,} {'was' if count == 1 else 'were'} {fate}" for fate, count in counts.items() if count
+    )
+    if not fates:
+        return f"all {account.jobs:,} jobs ran to their end"
+    worst = " with the worst seed" if account.seeds > 1 else ""
+    share = share_cell(account.not_run.work_not_run).text
+    return f"of {account.jobs:,} jobs, {fates}{worst}" + (
+        "" if share == "-" else f", so {share} of the work was not run"
+    )

@@ -1,0 +1,39 @@
+"""Whether a replay depends on its seed. Where that cannot be known, it is taken to."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import policies
+from policies.registry import STAGES
+from sim_engine import InputError
+from sim_engine.effects.settings import Effects, effect_keys
+
+# Beside these, every stage and formula with "random" in its name draws.
+_DRAWING_STAGES = ("mcts", "predictive", "bbsched", "genetic", "hybrid", "interference-aware")
+_DRAWING_PARAMETERS = (".error", ".sample")  # an oracle and an agent draw only if these are set
+_EFFECTS_WITHOUT_DRAWS = ("checkpoint", "replication", "power", "price", "carbon")  # but for power.spread
+
+
+def replay_draws(settings: Mapping[str, Any], effects: Effects) -> bool:
+    """`settings` are a policy's, with any keys by which it changes the study's `effects`."""
+    try:
+        effects = effects.changed(effect_keys(settings))
+    except InputError:  # its simulations then fail and say why
+        return True
+    return _effects_draw(effects) or any(_setting_draws(key, value) for key, value in settings.items())
+
+
+def _effects_draw(effects: Effects) -> bool:
+    return bool(set(effects.names).difference(_EFFECTS_WITHOUT_DRAWS) or (effects.power and effects.power.spread))
+
+
+def _setting_draws(key: str, value: Any) -> bool:
+    if key.endswith(_DRAWING_PARAMETERS):
+        return bool(value)
+    return isinstance(value, str) and ("random" in value or value in _DRAWING_STAGES or _is_a_users_stage(value))
+
+
+def _is_a_users_stage(name: str) -> bool:
+    built_in = Path(policies.__file__).parent
+    return any(not Path(kinds[name].source).is_relative_to(built_in) for kinds in STAGES.values() if name in kinds)
