@@ -62,6 +62,7 @@ def _ours(plan: Plan, folder: Path) -> tuple[StudyFolder, float, float]:
         study = run_study(plan, folder, lambda: nullcontext(pool))
         searched = time.perf_counter()
     track(study)  # creates the database
+    study.manifest["id"] += "-again"  # so that its runs are made afresh, and not found up to date
     reporting = best_time(lambda: write_report(study), 1)
     return study, searched - began + best_time(lambda: track(study), 1), reporting
 

@@ -9,7 +9,7 @@ _LONGEST_ADDRESS = 4000
 
 # A password may hold any character, so it reaches to the last @, unless a host and its path or a space come first.
 _LOGIN = re.compile(r"(?<=://)(?![\w.-]+(?::\d+)?[/?\s]).+@")
-_QUERY = re.compile(r"(://[^\s?]*\?)[^\s'\"]+")
+_QUERY = re.compile(r"((?:://[^\s?]*|:\d+/?)\?)[^\s'\"]+")
 _BARE_LOGIN = re.compile(r"(?<![^\s='\"])[\w.-]+:(?!//)\S+@(?=[\w-]+(?:\.[a-z][\w-]*|(?:\.\d+){3}|:\d))")
 
 

@@ -2,8 +2,8 @@
 
 import os
 import stat
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -46,6 +46,17 @@ def barriers_met() -> Mapping[Path, Access]:
 def forget_reads() -> None:
     """A command begins with this."""
     _barriers.clear()
+
+
+@contextmanager
+def unnoted() -> Iterator[None]:
+    """For reading back what schedlab has put in a temporary folder, which is private whatever it holds."""
+    earlier = dict(_barriers)
+    try:
+        yield
+    finally:
+        _barriers.clear()
+        _barriers.update(earlier)
 
 
 def _access(path: str | os.PathLike[str]) -> Access:

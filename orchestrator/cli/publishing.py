@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 def report_and_track(folder: "StudyFolder", user_names: bool = False) -> list[str]:
     """Write the report and update MLflow. Return where each is; a failure only warns."""
     from orchestrator.cli.output import warn
-    from orchestrator.places import MLFLOW, RUNS, mlflow_store
+    from orchestrator.places import MLFLOW, RUNS
     from sweeps.logins import LOGIN_ADVICE, login_at
     from sweeps.report.study_report import write_report
 
@@ -27,8 +27,8 @@ def report_and_track(folder: "StudyFolder", user_names: bool = False) -> list[st
         from orchestrator.tracking.track import track
 
         try:
-            browse = "schedlab ui" if mlflow_store(folder.path) == RUNS / MLFLOW else f"schedlab ui {quoted}"
-            if track(folder, tracking.uri, restore=False, may_name=user_names or not links):
+            if where := track(folder, tracking.uri, restore=False, may_name=user_names or not links):
+                browse = "schedlab ui" if where == str(RUNS / MLFLOW) else f"schedlab ui {quoted}"
                 links.append(f"MLflow: {tracking.uri or browse}")
             else:
                 links.append(f"MLflow: the study's run has been deleted. To bring it back: schedlab track {quoted}")

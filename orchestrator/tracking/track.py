@@ -14,7 +14,7 @@ from mlflow import MlflowClient
 from mlflow.entities import Run
 
 from orchestrator.errors import RunError
-from orchestrator.places import ARTIFACTS, DATABASE, mlflow_store
+from orchestrator.places import ARTIFACTS, DATABASE, MLFLOW, mlflow_store
 from orchestrator.tracking import database
 from orchestrator.tracking.runs import StudyRuns
 from orchestrator.tracking.views import StudyView
@@ -37,7 +37,7 @@ def track(folder: StudyFolder, uri: str | None = None, restore: bool = True, may
     show people's names.
     """
     address = without_login(uri) if uri else None
-    where = address or str(mlflow_store(folder.path))
+    where = address or str(_store_for(folder))
     try:
         with tempfile.TemporaryDirectory() as name:
             scratch, reported = Path(name), folder.path
@@ -50,6 +50,14 @@ def track(folder: StudyFolder, uri: str | None = None, restore: bool = True, may
     except Exception as error:  # MLflow passes on those of its database and of HTTP
         raise RunError(f"MLflow at {where} was not updated: {_reason(error, address)}") from None
     return where if is_shown else None
+
+
+def _store_for(folder: StudyFolder) -> Path:
+    """A private study closes its store. So it keeps one of its own, where that would shut out another owner."""
+    store = mlflow_store(folder.path)
+    statuses = [path.stat() for path in (store, store / DATABASE) if os.path.exists(path)]
+    is_others = any(status.st_uid != os.geteuid() for status in statuses)
+    return folder.path / MLFLOW if is_others and statuses[-1].st_mode & denied_rights(store) else store
 
 
 def _reason(error: Exception, address: str | None) -> str:

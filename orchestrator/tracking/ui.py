@@ -10,6 +10,7 @@ import shlex
 import socket
 import stat
 import sys
+import warnings
 import webbrowser
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -74,7 +75,8 @@ def _application(store: Path, database: Path, token: str) -> "ASGIApp":
             "MLFLOW_SQLALCHEMYSTORE_POOLCLASS": "NullPool",  # an open connection would miss that the file is replaced
         }
     )
-    from mlflow.server.fastapi_app import app
+    with warnings.catch_warnings(action="ignore"):  # they are for MLflow's developers
+        from mlflow.server.fastapi_app import app
 
     client = MlflowClient(address)
     experiments = [item.experiment_id for item in client.search_experiments()]

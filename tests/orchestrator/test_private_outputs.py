@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sim_engine import read_workload, write_workload
-from sim_engine.inputs import forget_reads, note_read
+from sim_engine.inputs import forget_reads, note_read, unnoted
 from sweeps.files import replacing, write_file
 from tests.support.studies import write_study
 
@@ -124,6 +124,13 @@ def test_a_file_is_private_before_it_has_content_and_after_it_is_replaced(tmp_pa
     forget_reads()
     write_file(tmp_path / "table", "public")
     assert modes(tmp_path / "table") == {0o600}
+
+
+def test_schedlabs_own_temporary_files_do_not_count(tmp_path):
+    with unnoted(), tempfile.NamedTemporaryFile() as file:
+        note_read(file.name)
+    write_file(tmp_path / "table", "public")
+    assert modes(tmp_path / "table") == {0o644}
 
 
 def test_a_download_is_public_in_a_private_cache(tmp_path, monkeypatch):

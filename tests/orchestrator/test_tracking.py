@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from mlflow.entities import ViewType
 
-from orchestrator.tracking.database import address_of, change
+from orchestrator.tracking.database import address_of, change, read_only_copy
 from orchestrator.tracking.runs import ENTRY, WRITTEN
 from orchestrator.tracking.track import MlflowClient, track
 from orchestrator.tracking.ui import _find_store
@@ -188,6 +188,7 @@ def test_a_store_of_an_older_mlflow_is_migrated_with_its_notes(moved, client, tm
     client.set_tag(parent, "mlflow.note.content", "my note")
     make_older(database)
     older = database.read_bytes()
+    assert every_run(MlflowClient(address_of(read_only_copy(database, tmp_path)))).keys() == ids
     track(moved)
     assert every_run(client).keys() == ids
     assert client.get_run(parent).data.tags["mlflow.note.content"] == "my note"
@@ -205,6 +206,17 @@ def test_a_store_that_cannot_be_opened_is_left_as_it_is(moved, schedlab, command
     before = database.read_bytes()
     assert problem in schedlab(command, moved.path, status=2).err
     assert database.read_bytes() == before
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to give files away")
+def test_a_private_study_does_not_close_a_colleagues_store(tracked, tmp_path, schedlab):
+    study = shutil.copytree(tracked.path, tmp_path / "runs/mine")
+    shutil.copytree(study / "mlflow", shared := tmp_path / "runs/mlflow")
+    os.chown(shared, 65534, -1)
+    (shared / "mlflow.db").chmod(0o664)
+    (study / "manifest.json").chmod(0o600)
+    assert schedlab("track", "runs/mine").out == "MLflow: runs/mine/mlflow\n"
+    assert (shared / "mlflow.db").stat().st_mode & 0o777 == 0o664
 
 
 def test_the_ui_finds_a_studys_store_from_any_folder(tmp_path, monkeypatch):

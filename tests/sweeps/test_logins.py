@@ -68,6 +68,6 @@ def test_a_mistake_is_reported_without_the_password(schedlab, tmp_path, argument
 
 
 def test_the_recorded_command_has_no_secret(monkeypatch):
-    arguments = ["--address=ray://head:10001?token=hunter2", "ada:hunter2@10.0.0.1:6379", "--set", "order.size=2"]
+    arguments = ["--address=ray://head:10001?token=hunter2", "ada:hunter2@10.0.0.1:6379", "head:6379?token=hunter2"]
     monkeypatch.setattr("sys.argv", ["schedlab", *arguments])
-    assert recorded_command() == ["--address=ray://head:10001?***", "***@10.0.0.1:6379", "--set", "order.size=2"]
+    assert recorded_command() == ["--address=ray://head:10001?***", "***@10.0.0.1:6379", "head:6379?***"]
