@@ -43,7 +43,7 @@ class SiteMachine:
     def for_log(self, log: Workload | None) -> "Machine | None":
         machine = None
         if self.slurm:
-            machine = self.slurm.machine if log is None else self.slurm.machine_for(log)
+            machine = self.slurm.machine_for(log)
         if not (self.own or self.changes):
             return machine
         from sim_engine import read_machine
@@ -70,6 +70,7 @@ class SiteMachine:
                 )
 
     def place(self, log: Workload) -> Workload:
+        log = self.slurm.checked(log) if self.slurm else log
         machine = self.for_log(log)
         return log if machine is None else log.on(machine)
 

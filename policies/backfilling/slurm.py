@@ -4,23 +4,35 @@ import math
 
 import numpy as np
 
-from policies.backfilling.easy import Easy, backfill_job, easy_fields, next_harmless, note_shadow, reserve
+from policies.backfilling.easy import Easy, backfill_job, easy_fields, note_shadow, reserve
 from policies.backfilling.greedy import worth_a_pass
 from policies.backfilling.profile import change, reset
+from policies.backfilling.tries import Tries, job_of, lay_out, new_tries, next_harmless_try, route_at, tries_of
 from policies.parameters import Parameter
 from policies.registry import STAGES, StageKind, register
-from sim_engine.core.allocation import ints
+from sim_engine.core.allocation import floats, ints
 from sim_engine.core.events import wake_at
 from sim_engine.core.hooks import announce
 from sim_engine.core.jobs import earliest, fits, start
 from sim_engine.core.ledger import CLEAR, EVERY_TYPE, ask, within_limits
 from sim_engine.core.loop import PASS_OVER
 from sim_engine.core.queue import GAP, find_small
+from sim_engine.core.releases import count_below
 from sim_engine.core.state import View
 from sim_engine.errors import InputError
-from sim_engine.native import Ints, address_of, compiled, inlined
-from sim_engine.units import DAY
+from sim_engine.native import Block, Floats, Ints, address_of, call_python, compiled, inlined, move
+from sim_engine.units import DAY, MINUTE
+from sim_engine.workloads.arrays import groups, numbers
 from sim_engine.workloads.workload import Workload
+
+
+class Table(Block):
+    """The times at which a cycle's reservations begin or end. Slurm keeps an entry for each, and one to start with."""
+
+    size: int  # the most entries
+    resolution: float
+    time: Floats  # ascending
+    count: int
 
 
 class Slurm(Easy):
@@ -30,8 +42,15 @@ class Slurm(Easy):
     window: float
     max_job_user: int
     queue_depth: int
+    max_array_reservations: int
 
-    types: Ints  # per job: the mask of its partition's node types
+    tries: Tries
+    table: Table
+    array: Ints  # per route: a number for its array in its partition; 0 if it is no task of one
+    array_pass: Ints  # per array: the last pass that met it
+    array_left: Ints  # per array: the tasks that this pass may still leave waiting before it skips the others
+    passes: int
+    types: Ints  # per route: the mask of its partition's node types
     all_types: int
     tested: Ints  # per user, after one for the unknown: jobs tested in this cycle
     known_changes: int  # those that the last cycle knew of, if it started nothing; else -1
@@ -39,7 +58,12 @@ class Slurm(Easy):
     cycle_after_priorities: float
 
     def prepare(self, workload: Workload) -> None:
-        self.types = workload.requests.partition_types if workload.machine else np.ones(len(workload), np.int64)
+        self.tries, self.types = tries_of(workload), np.ones(len(workload), np.int64)
+        if workload.machine:
+            self.types = workload.requests.per_route(lambda jobs: jobs.requests.partition_types)
+        if "array" in workload.jobs.column_names:
+            self.array = workload.requests.per_route(_arrays) if workload.machine else _arrays(workload)
+            self.array_pass, self.array_left = ints(self.array.max() + 1), ints(self.array.max() + 1)
         self.all_types = np.bitwise_or.reduce(self.types)
         self.tested = ints(workload.log_user_number.max() + 2 if self.max_job_user else 0)
 
@@ -47,18 +71,45 @@ class Slurm(Easy):
         return True
 
 
+def _arrays(workload: Workload) -> Ints:
+    array = numbers(workload, "array")
+    return (array >= 0) * (1 + (groups(array, workload.requests.partition) if workload.machine else groups(array)))
+
+
+@inlined
+def _skips_array(stage: Slurm, route: int, allowance: int) -> bool:
+    """An array's waiting tasks are one job to Slurm, which a pass leaves once `allowance` of them have not started."""
+    if len(stage.array) == 0 or stage.array[route] == 0:
+        return False
+    array = stage.array[route]
+    if stage.array_pass[array] != stage.passes:
+        stage.array_pass[array], stage.array_left[array] = stage.passes, allowance
+    return stage.array_left[array] <= 0
+
+
+@inlined
+def _spend_on_array(stage: Slurm, route: int, tasks: int) -> None:
+    if len(stage.array):
+        stage.array_left[stage.array[route]] -= tasks
+
+
 @compiled
 def _start_in_order(stage: Slurm, view: View, depth: int) -> None:
     """A job that cannot start closes its partition's nodes to the jobs after it."""
-    queue, usable = view.queue, stage.all_types
-    for slot in range(queue.first, queue.stop):
-        job = queue.job[slot]
-        if queue.size[slot] == GAP or not within_limits(view, job):
+    tries, usable = stage.tries, stage.all_types
+    stage.passes += 1
+    for at in range(tries.first, tries.stop):
+        route = route_at(tries, view, at)
+        if route < 0 or _skips_array(stage, route, 1):
             continue
-        if stage.types[job] & usable and fits(view, job):
+        job = job_of(tries, route)
+        if not within_limits(view, job):
+            continue
+        if stage.types[route] & usable and fits(view, job):
             start(view, job)
         else:
-            usable &= ~stage.types[job]
+            _spend_on_array(stage, route, 1)
+            usable &= ~stage.types[route]
             if usable and view.has_ledger:
                 view.ledger.usable_types = usable
         depth -= 1
@@ -70,10 +121,16 @@ def _start_in_order(stage: Slurm, view: View, depth: int) -> None:
 
 @inlined
 def _reach(stage: Slurm, view: View) -> int:
-    """A slot that the cycle will not get to."""
+    """A place that the cycle will not get to."""
     queue = view.queue
-    if queue.count <= stage.depth or view.has_limits or stage.max_job_user:
-        return queue.stop
+    if (
+        queue.count <= stage.depth
+        or view.has_limits
+        or stage.max_job_user
+        or len(stage.array)
+        or stage.tries.has_routes
+    ):
+        return stage.tries.stop
     slot, left = queue.first, stage.depth
     while left:
         left -= queue.size[slot] != GAP
@@ -82,8 +139,8 @@ def _reach(stage: Slurm, view: View) -> int:
 
 
 @inlined
-def _takes_a_turn(stage: Slurm, view: View, job: int) -> bool:
-    if not within_limits(view, job):
+def _takes_a_turn(stage: Slurm, view: View, route: int, job: int) -> bool:
+    if _skips_array(stage, route, stage.max_array_reservations) or not within_limits(view, job):
         return False
     if stage.max_job_user and view.user[job] >= 0:
         stage.tested[view.user[job] + 1] += 1
@@ -92,38 +149,70 @@ def _takes_a_turn(stage: Slurm, view: View, job: int) -> bool:
 
 
 @inlined
-def _reserve_within_window(stage: Slurm, view: View, job: int) -> None:
+def _reserve_within_window(stage: Slurm, view: View, job: int) -> float:
+    """The reservation's start; infinite if the job gets none."""
     if view.has_ledger and earliest(view, job) > view.now + stage.window:
-        return
+        return math.inf
     begin = reserve(stage, view, job)
     if begin > view.now + stage.window:
         change(stage.profile, begin, begin + view.estimate[job], view.size[job])
         announce(view, job, math.inf)
-    elif stage.shadow == math.inf:
+        return math.inf
+    if stage.shadow == math.inf:
         note_shadow(stage, view, job, begin)
+    return begin
+
+
+@inlined
+def _enter_time(table: Table, time: float, last: float) -> None:
+    at = count_below(table.time, table.count, time)
+    if time < last and (at == table.count or table.time[at] != time):
+        if table.count == len(table.time):
+            call_python(table, "grow")
+        move(table.time, at + 1, at, table.count - at)
+        table.time[at] = time
+        table.count += 1
+
+
+@compiled
+def _enter(table: Table, begin: float, end: float, window_end: float) -> bool:
+    """Note a reservation's times, in steps of the resolution. False if the table was full."""
+    if 1 + table.count >= table.size:
+        return False
+    last = np.floor(window_end / table.resolution)
+    _enter_time(table, np.floor(begin / table.resolution), last)
+    _enter_time(table, np.ceil(end / table.resolution), last)
+    return True
 
 
 @compiled
 def _cycle(stage: Slurm, view: View) -> None:
     """Start or reserve each job in turn. Room only shrinks, so stop once none is left that could start now."""
-    queue, reach, left = view.queue, _reach(stage, view), stage.depth
+    tries, table, reach, left = stage.tries, stage.table, _reach(stage, view), stage.depth
     stage.uses_profile, stage.shadow, stage.spare = not view.has_ledger, math.inf, GAP
     if stage.uses_profile:
         reset(stage.profile, view)
     for user in range(len(stage.tested)):
         stage.tested[user] = 0
-    slot = queue.first
-    hope = next_harmless(stage, view, slot)
+    stage.passes += 1
+    table.count, may_fill = 0, 2 * (tries.stop - tries.first) > table.size
+    at = tries.first
+    hope = next_harmless_try(tries, stage, view, at)
     while 0 <= hope < reach and left:
-        job = queue.job[slot]
-        if queue.size[slot] != GAP and _takes_a_turn(stage, view, job):
+        route = route_at(tries, view, at)
+        job = job_of(tries, route)
+        if route >= 0 and _takes_a_turn(stage, view, route, job):
             left -= 1
-            if slot == hope:
+            if at == hope:
                 backfill_job(stage, view, job)
             else:
-                _reserve_within_window(stage, view, job)
-        slot += 1
-        hope = next_harmless(stage, view, max(hope, slot))
+                begin = _reserve_within_window(stage, view, job)
+                _spend_on_array(stage, route, 1 if begin < math.inf else stage.max_array_reservations)
+                end = begin + view.estimate[job]
+                if may_fill and begin < math.inf and not _enter(table, begin, end, view.now + stage.window):
+                    break
+        at += 1
+        hope = next_harmless_try(tries, stage, view, max(hope, at))
     if view.has_ledger:
         ask(view, CLEAR, 0)
 
@@ -142,7 +231,8 @@ def _slurm(stage: Slurm, view: View) -> int:
     is_cycle = stage.interval == 0 or _first_cycle_from(stage, view.now) == view.now
     changes = view.arrived + view.finished_count + view.timers + view.upsets + view.queue.reorders
     if changes != stage.known_changes or not is_cycle:
-        _start_in_order(stage, view, waiting if is_cycle else stage.queue_depth)
+        lay_out(stage.tries, view)
+        _start_in_order(stage, view, GAP if is_cycle else stage.queue_depth)
         if is_cycle and stage.depth and find_small(view, 0) >= 0:
             _cycle(stage, view)
         stage.known_changes = changes if is_cycle and view.queue.count == waiting else -1
@@ -162,7 +252,18 @@ def _slurm(stage: Slurm, view: View) -> int:
     return PASS_OVER
 
 
-def _build(bf_interval: float, bf_window: float, bf_max_job_test: int, bf_max_job_user: int, queue_depth: int) -> Slurm:
+def _build(
+    bf_interval: float,
+    bf_window: float,
+    bf_max_job_test: int,
+    bf_max_job_user: int,
+    queue_depth: int,
+    bf_max_job_array_resv: int,
+    bf_node_space_size: int,
+    bf_resolution: float,
+) -> Slurm:
+    if not 1 <= bf_resolution < math.inf:
+        raise InputError(f"bf_resolution is {bf_resolution:g}; give a second or more, as Slurm's 60.")
     if not (bf_interval == 0 or 1 <= bf_interval < math.inf):
         raise InputError(f"bf_interval is {bf_interval:g}; give a second or more, or 0 for a cycle at every event.")
     return Slurm(
@@ -172,8 +273,10 @@ def _build(bf_interval: float, bf_window: float, bf_max_job_test: int, bf_max_jo
         window=bf_window,
         max_job_user=bf_max_job_user,
         queue_depth=queue_depth,
-        types=ints(0),
-        tested=ints(0),
+        max_array_reservations=bf_max_job_array_resv,
+        tries=new_tries(),
+        table=Table(size=bf_node_space_size or bf_max_job_test, resolution=bf_resolution, time=floats()),
+        **{name: ints(0) for name in ("array", "array_pass", "array_left", "types", "tested")},
     )
 
 
@@ -194,6 +297,21 @@ _PARAMETERS = (
     ),
     Parameter("bf_max_job_user", "int", 0, minimum=0, meaning="The jobs of one user that a cycle tries; 0 for all."),
     Parameter("queue_depth", "int", 100, minimum=1, meaning="The jobs that are tried in order at each event."),
+    Parameter(
+        "bf_max_job_array_resv",
+        "int",
+        20,
+        minimum=0,
+        meaning="The tasks of one array that a cycle reserves for before it skips the others.",
+    ),
+    Parameter(
+        "bf_node_space_size",
+        "int",
+        0,
+        minimum=0,
+        meaning="A cycle ends once its reservations begin or end at about this many times; 0 for `bf_max_job_test`.",
+    ),
+    Parameter("bf_resolution", "duration", MINUTE, meaning="Those times are counted in steps of this."),
 )
 
 register(

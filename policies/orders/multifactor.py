@@ -32,24 +32,18 @@ class Multifactor(Scorer):
     fair_tree: bool
     dampening: float
 
-    fixed: Floats  # per job: the terms that never change
-    tier: Floats  # per job
+    fixed: Floats  # per route: the terms that never change
+    tier: Floats  # per route
     usage: Usage
     tree: ShareTree
 
     _values: dict[str, Any]
 
     def prepare(self, workload: Workload) -> None:
-        values, machine = self._values, workload.machine
-        self.fixed = values["size"] * _size_factor(workload, values["favor_small"], values["small_relative_to_time"])
-        self.tier = floats(len(workload))
-        if machine:
-            partitions, requests = machine.partitions.values(), workload.requests
-            self.fixed += values["partition"] * _normalized([own.priority for own in partitions])[requests.partition]
-            self.fixed += values["qos"] * _normalized([own.priority for own in machine.qos.values()])[requests.qos]
-            self.tier = _TIER * np.array([*(own.tier for own in partitions), 0])[requests.partition]
-        if "nice" in workload.jobs.column_names:
-            self.fixed -= workload.jobs["nice"].fill_null(0).to_numpy()
+        self.fixed, self.tier = (
+            workload.requests.per_route(terms) if workload.machine else terms(workload)
+            for terms in (self._fixed_terms, _tiers)
+        )
         if self.fairshare:
             if workload.user_number.max() < 0 and "account" not in workload.jobs.column_names:
                 raise InputError(
@@ -59,6 +53,25 @@ class Multifactor(Scorer):
                 _trees[workload] = associations_of(workload)
             self.tree = new_share_tree(_trees[workload])
             self.usage.payer, self.usage.amount = _trees[workload].payer, floats(len(self.tree.used))
+
+    def _fixed_terms(self, workload: Workload) -> Floats:
+        values, machine = self._values, workload.machine
+        fixed: Floats = values["size"] * _size_factor(workload, values["favor_small"], values["small_relative_to_time"])
+        if machine:
+            partitions, requests = machine.partitions.values(), workload.requests
+            fixed += values["partition"] * _normalized([own.priority for own in partitions])[requests.partition]
+            fixed += values["qos"] * _normalized([own.priority for own in machine.qos.values()])[requests.qos]
+        if "nice" in workload.jobs.column_names:
+            fixed -= workload.jobs["nice"].fill_null(0).to_numpy()
+        return fixed
+
+
+def _tiers(workload: Workload) -> Floats:
+    if not workload.machine:
+        return floats(len(workload))
+    return (
+        _TIER * np.array([*(own.tier for own in workload.machine.partitions.values()), 0])[workload.requests.partition]
+    )
 
 
 def _normalized(priorities: list[int]) -> Floats:
@@ -91,13 +104,15 @@ def _score(stage: Multifactor, view: View, batch: Batch) -> int:
             fair_tree(stage.tree, stage.usage)
         else:
             classic(stage.tree, stage.usage, stage.dampening)
+    scored = view.ledger.scored_route
     for at in range(batch.first, batch.stop):
         job = batch.job[at]
+        route = scored if scored else job
         waited = max(time - (view.eligible[job] if view.has_dependencies else view.submit[job]), 0.0)
-        priority = stage.fixed[job] + stage.age * (waited / stage.max_age if waited < stage.max_age else 1.0)
+        priority = stage.fixed[route] + stage.age * (waited / stage.max_age if waited < stage.max_age else 1.0)
         if stage.fairshare:
             priority += stage.fairshare * stage.tree.factor[stage.usage.payer[job]]
-        batch.key[at] = -(stage.tier[job] + min(max(np.floor(priority + 1e-6), 1.0), _TIER - 1))
+        batch.key[at] = -(stage.tier[route] + min(max(np.floor(priority + 1e-6), 1.0), _TIER - 1))
     return 0
 
 

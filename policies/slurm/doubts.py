@@ -46,3 +46,16 @@ def _hidden_gpus(log: Workload, machine: Machine, tracked: str) -> Iterator[str]
             "the nodes have GPUs, but no job of the log shows any, so none waits for a GPU in the replay. Export the "
             "log with the fields ReqTRES and AllocTRES"
         )
+    elif "gres/gpu:" not in tracked and log.texts("gpu_type")[0] == [""] and _mixes_gpu_types(machine):
+        yield (
+            "the log hides the types of GPUs: a partition has several, but AccountingStorageTRES names none. Every job "
+            "takes any GPU in the replay, so waits for one type come out too short. Add SubmitLine to sacct's fields, "
+            "which shows the types that were asked for on the command line"
+        )
+
+
+def _mixes_gpu_types(machine: Machine) -> bool:
+    groups = [partition.nodes for partition in machine.partitions.values()] or [()]
+    return any(
+        len({kind for name in own or machine.nodes for kind in machine.nodes[name].gpu_types}) > 1 for own in groups
+    )

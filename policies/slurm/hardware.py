@@ -6,8 +6,8 @@ from collections import Counter
 from typing import Any, NamedTuple
 
 from policies.slurm.conf import ABSENT, Entries, SlurmConf, Value
-from policies.slurm.hostlist import expand_hosts
 from sim_engine.errors import InputError, excerpt
+from sim_engine.machine.hostlist import expand_hosts, fold_hosts
 from sim_engine.machine.model import MAX_NODE_TYPES
 
 _MEGABYTE = 1 << 20
@@ -21,6 +21,7 @@ class _Node(NamedTuple):
     cores: int
     memory: int
     gpus: int
+    gpu_types: tuple[tuple[str, int], ...]
 
 
 class MachineKeys(NamedTuple):
@@ -45,15 +46,17 @@ def _node(record: Entries, counts_memory: bool, left: list[str]) -> _Node:
     threads = max(number("Sockets"), boards * per_board) * number("CoresPerSocket") * number("ThreadsPerCore")
     cores = number("CPUs", "Procs", low=0) or threads
     memory = max(number("RealMemory") - number("MemSpecLimit", low=0), 1) * _MEGABYTE
-    return _Node(number("Weight", low=0), cores, memory * counts_memory, _gpus(record.take("Gres") or ABSENT, left))
+    gpus = _gpus(record.take("Gres") or ABSENT, left)
+    typed = tuple(sorted((kind, count) for kind, count in gpus.items() if kind and count))
+    return _Node(number("Weight", low=0), cores, memory * counts_memory, gpus.total(), typed)
 
 
-def _gpus(gres: Value, left: list[str]) -> int:
-    """From items such as `gpu`, `gpu:2`, `gpu:a100` and `gpu:3090:8(S:0)`. Only a last number is a count."""
-    gpus = 0
+def _gpus(gres: Value, left: list[str]) -> Counter[str]:
+    """By type, from items such as `gpu`, `gpu:2`, `gpu:a100` and `gpu:3090:8(S:0)`. Only a last number is a count."""
+    gpus: Counter[str] = Counter()
     for item in re.sub(r"\(.*?\)", "", gres.text).split(","):
-        if match := re.fullmatch(r"gpu(?::[^:]+)??(?::(\d{1,6}))?", item, re.IGNORECASE):
-            gpus += int(match[1] or 1)
+        if match := re.fullmatch(r"gpu(?::([^:]+))??(?::(\d{1,6}))?", item, re.IGNORECASE):
+            gpus[(match[1] or "").lower()] += int(match[2] or 1)
         elif item:
             left.append(f"NodeName: Gres={item}")
     return gpus
@@ -142,22 +145,25 @@ def take_hardware(conf: SlurmConf) -> MachineKeys:
         partitions = own | partitions if default and default.yes() else partitions | own
 
     used = [host for host in sorted(nodes, key=lambda host: nodes[host].weight) if homes[host] or not partitions]
-    kinds = {host: (*nodes[host][1:], frozenset(homes[host])) for host in used}
-    names, counts = {kind: host for host, kind in reversed(kinds.items())}, Counter(kinds.values())
-    if len(counts) > MAX_NODE_TYPES:
+    kinds: dict[tuple[_Node, frozenset[str]], list[str]] = {}
+    for host in used:
+        kinds.setdefault((nodes[host]._replace(weight=0), frozenset(homes[host])), []).append(host)
+    if len(kinds) > MAX_NODE_TYPES:
         raise InputError(
-            f"the nodes are of {len(counts)} kinds, and at most {MAX_NODE_TYPES} can be modelled. Merge some."
+            f"the nodes are of {len(kinds)} kinds, and at most {MAX_NODE_TYPES} can be modelled. Merge some."
         )
     types = {
-        names[kind]: {
-            "count": count,
-            **dict(zip(("cores", "memory", "gpus"), kind, strict=False)),
-            "shared": not (linear or (kind[3] and kind[3] <= exclusive)),
+        hosts[0]: {
+            "count": len(hosts),
+            **{key: getattr(node, key) for key in ("cores", "memory", "gpus")},
+            "gpu_types": dict(node.gpu_types),
+            "shared": not (linear or (home and home <= exclusive)),
+            "hosts": fold_hosts(hosts),
         }
-        for kind, count in counts.items()
+        for (node, home), hosts in kinds.items()
     }
     for name, partition in partitions.items():
-        partition["nodes"] = [names[kind] for kind in counts if name in kind[3]]
+        partition["nodes"] = [hosts[0] for (_, home), hosts in kinds.items() if name in home]
         if name in exclusive and any(types[kind]["shared"] for kind in partition["nodes"]):
             left.append(f"PartitionName={name}: OverSubscribe=EXCLUSIVE on nodes that another partition shares")
     return MachineKeys(

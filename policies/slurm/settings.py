@@ -31,7 +31,10 @@ SCHEDULER = {
     "backfill.bf_interval": _SchedulerParameter("bf_interval", most=10_800),
     "backfill.bf_window": _SchedulerParameter("bf_window", unit=60, most=43_200),
     "backfill.bf_max_job_test": _SchedulerParameter("bf_max_job_test", most=1_000_000),
-    "backfill.bf_max_job_user": _SchedulerParameter("bf_max_job_user", least=0),
+    "backfill.bf_max_job_user": _SchedulerParameter("bf_max_job_user", least=0, most=1_000_000),
+    "backfill.bf_max_job_array_resv": _SchedulerParameter("bf_max_job_array_resv", least=0, most=1000),
+    "backfill.bf_node_space_size": _SchedulerParameter("bf_node_space_size", least=2, most=2_000_000),
+    "backfill.bf_resolution": _SchedulerParameter("bf_resolution", most=3600),
     "backfill.queue_depth": _SchedulerParameter("default_queue_depth"),
 }
 
@@ -58,15 +61,19 @@ def take_settings(conf: Entries) -> tuple[dict[str, Any], list[str]]:
 
     parameters = (conf.take("SchedulerParameters") or ABSENT).options()
     backfills = (conf.take("SchedulerType") or ABSENT).text.lower() != "sched/builtin"
-    for key, (name, unit, least, _) in SCHEDULER.items():
+    ignored = []
+    for key, (name, unit, least, most) in SCHEDULER.items():
         value = parameters.take(name)
         if value and (name, value.text) == ("bf_interval", "-1"):
             backfills = False
+        elif value and least <= value.whole(-(2**31)) <= most:
+            settings[key] = unit * value.whole()
         elif value:
-            settings[key] = unit * value.whole(least)
+            ignored.append(f"SchedulerParameters={name}={value.text}, which is out of range, so its default holds")
     settings |= {} if backfills else {"backfill.bf_max_job_test": 0}
     left = [
         *(f"PriorityFlags={item}" for item in flags.left()),
         *(f"SchedulerParameters={item}" for item in parameters.left()),
+        *ignored,
     ]
     return settings, left

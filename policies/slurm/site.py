@@ -30,6 +30,9 @@ _PLUMBING = re.compile(
     r".*(prolog|epilog|timeout).*|inactivelimit|killwait|waittime|killonbadexit|fastschedule"
 )
 _IDLE = re.compile(r".*=(0|no|none|off|.*/none)", re.IGNORECASE)
+_SECRET = re.compile(
+    r"[^=]*(pass|secret|token|key|cert|tls|program|ur[il]).*|.*(://|pass|secret|token).*", re.IGNORECASE
+)
 _ENFORCES_LIMITS = {"limits", "safe", "all", "2"}
 _ENFORCES_ASSOCIATIONS = {*_ENFORCES_LIMITS, "associations", "qos", "wckeys", "1"}
 
@@ -118,7 +121,7 @@ def site_of(conf: str | os.PathLike[str] | None, dumps: Iterable[str | os.PathLi
         )
         left.append(f"the limits that AccountingStorageEnforce turns on; give the output of {missing}")
     others = [item for item in parsed.settings.left() if not _PLUMBING.fullmatch(item.partition("=")[0].lower())]
-    left += [item for item in others if not _IDLE.fullmatch(item)] + hardware.left
+    left += [_without_secret(item) for item in others if not _IDLE.fullmatch(item)] + hardware.left
     left += [item for tree in trees for item in tree.left]
     left += [f"Include {name}, which is not there" for name in parsed.unread]
     site = SlurmSite(keys, tuple(candidates), settings, tuple(dict.fromkeys(left)), written)
@@ -127,3 +130,8 @@ def site_of(conf: str | os.PathLike[str] | None, dumps: Iterable[str | os.PathLi
     except InputError as error:
         raise InputError(f"{conf or 'the dumps'} cannot be modelled: {error}") from None
     return site
+
+
+def _without_secret(setting: str) -> str:
+    """What is not modelled goes into reports, so a value that may be a password stays out."""
+    return setting.partition("=")[0] if _SECRET.fullmatch(setting) else setting

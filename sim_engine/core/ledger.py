@@ -14,13 +14,14 @@ A run on a machine that has any has a ledger. Its function receives one of these
     RELEASE   the job stops
     RESTORE   undo RELEASE, with nothing started since
     REPLAN    the job has a new planned end
+    ROUTE     given a route of a waiting job, let the job's requests be about that partition; only with routes
 """
 
 from sim_engine.core.hooks import announce
 from sim_engine.core.state import View
 from sim_engine.native import call_stage, compiled, inlined
 
-BEGIN, TICK, FITS, SEEK, EARLIEST, BOOK, UNBOOK, CLEAR, TAKE, RELEASE, RESTORE, REPLAN = range(12)
+BEGIN, TICK, FITS, SEEK, EARLIEST, BOOK, UNBOOK, CLEAR, TAKE, RELEASE, RESTORE, REPLAN, ROUTE = range(13)
 
 EVERY_TYPE = -1  # as a mask of node types
 

@@ -183,6 +183,7 @@ class Ledger(Stage):
     speed: float
     top_speed: float
     usable_types: int  # a mask of the node types that FITS may use
+    scored_route: int  # if not 0, an order is to score its job as in the partition of this route
     seeks: bool
     plans: bool  # it is a `Planner`
     limits: Limits

@@ -13,7 +13,7 @@ from sim_engine.core.state import Batch, Effect, State, View
 from sim_engine.errors import InputError, PolicyError
 from sim_engine.machine.nodes import node_count
 from sim_engine.native import Ints, Stage, address_of, call_python, call_stage, cast, compiled, inlined
-from sim_engine.resources.layout import FIRST_POOL, Planner
+from sim_engine.resources.layout import Planner
 from sim_engine.workloads.workload import Workload
 
 MAX_NODES = 2_000_000
@@ -122,10 +122,8 @@ def _take_claims(nodes: Nodes, state: State, job: int) -> None:
     hardware, claims = planner.hardware, planner.claims
     for at in range(claims.first[job], claims.stop[job]):
         counter = claims.counter[at]
-        reservation = counter - FIRST_POOL - hardware.pools
         for kind in range(len(nodes.cores) if counter < hardware.first_shared else 0):
-            is_reserved = reservation < len(hardware.reserved_type) and hardware.reserved_type[reservation] == kind
-            if is_reserved or hardware.counter[kind] == counter:
+            if hardware.counter[kind] == counter:
                 _take(nodes, state, job, kind, claims.nodes[at])
 
 

@@ -101,9 +101,9 @@ def _too_long_for_gaps(workload: Workload, machine: Machine, window: MachineWind
 
 def _fits_inside(workload: Workload, machine: Machine, reservation: MachineWindow) -> Rows:
     requests, shapes = workload.requests, workload.requests.shapes
-    ((name, nodes),) = machine.taken_by(reservation).items()
-    suits = shapes.types >> list(requests.types).index(name) & 1 == 1
-    return suits & (shapes.nodes <= nodes) & (workload.limit <= requests.types[name].speed * reservation.duration)
+    taken = machine.taken_by(reservation)
+    suits = requests.hosts(shapes.types, shapes.nodes, np.array([taken.get(name, 0) for name in requests.types])) > 0
+    return suits & (workload.limit <= requests.types[next(iter(taken))].speed * reservation.duration)
 
 
 def _remarks(workload: Workload, machine: Machine) -> Iterator[str]:
@@ -116,10 +116,19 @@ def _remarks(workload: Workload, machine: Machine) -> Iterator[str]:
         ("qos", machine.qos, "they have priority 0 and no limits"),
     ):
         values, codes = workload.texts(column)
-        strange = [at for at, value in enumerate(values) if value and value not in names]
+        strange = [at for at, value in enumerate(values) if value and not {value, *value.split(",")} & names.keys()]
         if names and strange:
             count = np.count_nonzero(np.isin(codes, strange))
             yield f"{count:,} jobs name a {column} that the machine lacks, such as '{values[strange[0]]}'; {fate}"
+    kinds, codes = workload.texts("gpu_type")
+    strange = [at for at, kind in enumerate(kinds) if kind and kind.lower() not in requests.gpu_types]
+    if strange and "gpus" in requests.resources:
+        count = np.count_nonzero(np.isin(codes, strange))
+        yield f"{count:,} jobs ask for a type of GPU that no node states, such as '{kinds[strange[0]]}'; they take any"
+    if "nodes" in machine.limited_resources and not machine.nodes:
+        yield "the machine does not state its nodes, so the limits on nodes are ignored"
+    if count := np.count_nonzero((workload.limit > requests.max_time) & ~requests.lifts_max_time):
+        yield f"{count:,} jobs request more time than their QOS or account allows today; they are replayed as logged"
     for column, sections in (("qos", machine.qos), ("account", machine.accounts)):
         capped = [name for name, section in sections.items() if section.is_capped and name != ROOT]
         if capped and workload.texts(column)[0] == [""]:

@@ -5,9 +5,10 @@ import math
 import os
 from collections.abc import Iterator, Mapping
 from datetime import date, datetime
+from functools import lru_cache
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from sim_engine.documents import (
     BadKeyError,
@@ -22,6 +23,7 @@ from sim_engine.documents import (
     validate,
 )
 from sim_engine.errors import InputError, excerpt, suggest
+from sim_engine.machine.hostlist import expand_hosts
 from sim_engine.units import parse_duration
 from sim_engine.workloads.columns import DEMANDS, LICENSE
 from sim_engine.workloads.workload import MAX_MACHINE_SIZE
@@ -48,6 +50,25 @@ def _moment(value: Any) -> float | datetime:
         raise ValueError(f"{excerpt(value)} is neither a date, as 2022-03-07 08:00, nor a duration, as 30d.") from None
 
 
+@lru_cache(1024)
+def _numbered(hosts: str) -> dict[str, int]:
+    return {host: number for number, host in enumerate(dict.fromkeys(expand_hosts(hosts)))}
+
+
+def _joined(hosts: Any) -> Any:
+    return ",".join(map(str, hosts)) if isinstance(hosts, list | tuple) else hosts
+
+
+def _host_list(hosts: str) -> str:
+    hosts = hosts.replace(" ", "")
+    try:
+        _numbered(hosts)
+    except InputError as error:
+        raise ValueError(str(error)) from None
+    return hosts
+
+
+Hosts = Annotated[str, BeforeValidator(_joined), AfterValidator(_host_list)]
 Count = Annotated[Whole, Field(ge=1, le=MAX_MACHINE_SIZE)]
 Capacity = Annotated[Quantity, Field(le=MAX_AMOUNT)]
 Priority = Annotated[Whole, Field(ge=0, lt=2**32)]
@@ -65,12 +86,22 @@ class NodeType(Section):
     """Bytes per node, for every type or for none. A resource that no type has is ignored, with a warning."""
     gpus: Annotated[Number, Field(ge=0, le=MAX_MACHINE_SIZE)] = 0
     """Per node."""
+    gpu_types: dict[str, Annotated[Number, Field(gt=0)]] = Field(default_factory=dict)
+    """How many of its `gpus` are of each type, as `a100: 4`, for the jobs that name one in the column `gpu_type`."""
     ssd: Capacity = 0
     """Bytes of local storage per node."""
     speed: Number = Field(default=1, ge=1e-3, le=1e3)
     """Relative to the nodes on which the log's run times hold."""
     shared: bool = False
     """Whether several jobs may use one node."""
+    hosts: Hosts = ""
+    """The names of its nodes, as `cn[01-16],big1`, by which windows may take them."""
+
+    def amount_of(self, resource: str) -> float:
+        """Per node. `gpus:a100` stands for the GPUs of that type."""
+        if not resource.startswith(TYPED_GPUS):
+            return float(getattr(self, resource))
+        return sum(count for kind, count in self.gpu_types.items() if TYPED_GPUS + kind.lower() == resource)
 
 
 class Capped(Section):
@@ -164,7 +195,9 @@ class MachineWindow(Section):
     size: Count | None = None
     """The processors that it takes, on a machine without `nodes`."""
     nodes: dict[str, Count] = Field(default_factory=dict)
-    """How many nodes of each type it takes. Maintenance with neither this nor `size` closes the machine."""
+    """How many nodes of each type it takes. Maintenance without this, `hosts` or `size` closes the machine."""
+    hosts: Hosts = ""
+    """The nodes that it takes by name, as `cn[03-04],gpu1`."""
 
     @property
     def gap(self) -> float:
@@ -222,7 +255,7 @@ class Machine(Capped):
     maintenance: Annotated[tuple[Maintenance, ...], listed] = ()
     """A [window](../machines.md#windows) in which nodes take no job."""
     reservations: dict[str, Reservation] = Field(default_factory=dict)
-    """A [window](../machines.md#windows) that keeps `size`, or whole `nodes` of one type, for some jobs."""
+    """A [window](../machines.md#windows) that keeps `size`, `nodes` or `hosts` for some jobs."""
     preemption: Preemption = Preemption()
     """[What a preemption costs](../machines.md#on-demand-jobs-and-preemption)."""
     dependencies: bool = False
@@ -263,7 +296,26 @@ class Machine(Capped):
 
     def taken_by(self, window: MachineWindow) -> dict[str, int]:
         """The nodes of each type that a window takes; none if it closes the machine. Bare processors are type ""."""
-        return {"": window.size} if window.size else window.nodes
+        if window.size:
+            return {"": window.size}
+        named = self.named_by(window)
+        counts = {kind: window.nodes.get(kind, 0) + len(named.get(kind, ())) for kind in self.nodes}
+        return {kind: count for kind, count in counts.items() if count}
+
+    def named_by(self, window: MachineWindow) -> dict[str, list[int]]:
+        """The nodes that a window takes by name, as their numbers within each type."""
+        hosts = self._hosts_of(window)
+        numbers = {name: _numbered(kind.hosts) for name, kind in self.nodes.items() if hosts}
+        return {
+            name: [own[host] for host in hosts if own.get(host, math.inf) < self.nodes[name].count]
+            for name, own in numbers.items()
+        }
+
+    def _hosts_of(self, window: MachineWindow) -> list[str]:
+        """Slurm's files name a type after its first node, so the other nodes' names may stand under `nodes` too."""
+        return list(
+            dict.fromkeys([*_numbered(window.hosts), *(name for name in window.nodes if name not in self.nodes)])
+        )
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -283,8 +335,12 @@ class Machine(Capped):
         for name, reservation in self.reservations.items():
             self._check_window(("reservations", name), reservation)
             taken = self.taken_by(reservation)
-            if len(taken) != 1 or any(self.nodes[kind].shared for kind in taken if kind):
-                problem = "give 'size', or 'nodes' of one type that is not shared. To close nodes, use maintenance."
+            if not taken:
+                raise BadKeyError(
+                    ("reservations", name), "give 'size', 'nodes' or 'hosts'. To close all, use maintenance."
+                )
+            if len({(self.nodes[kind].shared, self.nodes[kind].speed) for kind in taken if kind}) > 1:
+                problem = "its nodes must be of one speed, and all whole or all shared. Make it two reservations."
                 raise BadKeyError(("reservations", name), problem)
         return self
 
@@ -298,6 +354,10 @@ class Machine(Capped):
         for name, kind in self.nodes.items():
             if not kind.memory and any(other.memory for other in self.nodes.values()):
                 raise BadKeyError(("nodes", name), "give 'memory' for every type of node, or for none.")
+            if sum(kind.gpu_types.values()) > kind.gpus:
+                raise BadKeyError(
+                    ("nodes", name, "gpu_types"), f"they add up to more than 'gpus', which is {kind.gpus:g}."
+                )
 
     def _check_type(self, key: tuple[str | int, ...], kind: str) -> None:
         if kind not in self.nodes:
@@ -308,9 +368,16 @@ class Machine(Capped):
             raise BadKeyError((*key, "size"), "this machine has nodes; say how many of each type under 'nodes'.")
         if window.size and window.size > (self.size or math.inf):
             raise BadKeyError((*key, "size"), f"it is {window.size:,}, and the machine has {self.size:,}.")
-        for kind, count in window.nodes.items():
-            self._check_type((*key, "nodes"), kind)
-            if count > self.nodes[kind].count:
+        if self._hosts_of(window):
+            known = dict.fromkeys(host for own in self.nodes.values() for host in [*_numbered(own.hosts)][: own.count])
+            for host in _numbered(window.hosts):
+                if host not in known:
+                    raise BadKeyError((*key, "hosts"), f"no node is named {excerpt(host)}. {suggest(host, known)}")
+            for name, count in window.nodes.items():
+                if not (name in known and count == 1):
+                    self._check_type((*key, "nodes"), name)
+        for kind, count in self.taken_by(window).items():
+            if kind and count > self.nodes[kind].count:
                 raise BadKeyError((*key, "nodes", kind), f"it is {count:,}, and there are {self.nodes[kind].count:,}.")
 
     def _check_limits(self) -> None:

@@ -1,16 +1,18 @@
 """What each job asks of a machine, as whole numbers: its partition, its nodes and its share of each pool."""
 
+from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sim_engine.machine.amounts import units
+from sim_engine.machine.amounts import demand_for, units
 from sim_engine.machine.graph import Edges, edges_of
 from sim_engine.machine.limits import Counters, counters_of, max_time_of, user_column
-from sim_engine.machine.model import NodeType, Partition
+from sim_engine.machine.model import TYPED_GPUS, NodeType, Partition
 from sim_engine.machine.nodes import BESIDE_CORES
+from sim_engine.machine.routes import Routes, routes_of
 from sim_engine.native import Floats, Ints
 from sim_engine.workloads.workload import Workload
 
@@ -31,14 +33,29 @@ class Requests:
         self._workload, self._machine = workload, workload.machine
         self.types = self._machine.nodes or {"": NodeType(count=workload.machine_size)}
         self.counts = np.array([kind.count for kind in self.types.values()])
-        largest = {name: max(getattr(kind, name) for kind in self.types.values()) for name in ("cores", *BESIDE_CORES)}
-        self.resources = {name: amount for name, amount in largest.items() if amount}
-        self.capacity = np.array(  # per type and resource
-            [[self._count(name, getattr(kind, name)) for name in self.resources] for kind in self.types.values()]
+        kinds = self.types.values()
+        self.gpu_types = sorted({name.lower() for kind in kinds for name in kind.gpu_types})
+        typed = [TYPED_GPUS + name for name in self.gpu_types if "gpu_type" in workload.jobs.column_names]
+        # Where a node's GPUs are all of one type, the type only decides which nodes suit a job, and needs no count.
+        alone = [name for name in typed if all(kind.amount_of(name) in (0, kind.gpus) for kind in kinds)]
+        names = ("cores", *BESIDE_CORES, *(name for name in typed if name not in alone), *alone)
+        self._largest = {name: most for name in names if (most := max(kind.amount_of(name) for kind in kinds))}
+        self._capacity = np.array(
+            [[self._count(name, kind.amount_of(name)) for name in self._largest] for kind in kinds]
         )
+        self.resources = {name: amount for name, amount in self._largest.items() if name not in alone}
+        self.capacity = self._capacity[:, : len(self.resources)].copy()  # per type and resource
 
     def _count(self, resource: str, amount: Floats | float) -> Ints:
-        return units(amount, np.inf if resource == "cores" else self.resources[resource])
+        return units(amount, np.inf if resource == "cores" else self._largest[resource])
+
+    @cached_property
+    def routes(self) -> Routes | None:
+        return routes_of(self._workload)
+
+    def per_route(self, per_job: Callable[[Workload], NDArray[Any]]) -> NDArray[Any]:
+        """The values of the jobs in their own partitions, followed by those in any further ones that they list."""
+        return per_job(self.routes.workload)[self.routes.row] if self.routes else per_job(self._workload)
 
     def mask_of(self, partition: Partition) -> int:
         return sum(1 << at for at, name in enumerate(self.types) if name in (partition.nodes or self.types))
@@ -51,6 +68,8 @@ class Requests:
 
     @cached_property
     def named_partition(self) -> Ints:
+        if self.routes:
+            return self.routes.workload.requests.named_partition[self.routes.row[: len(self._workload)]]
         return self.places_in("partition", list(self._machine.partitions))
 
     @cached_property
@@ -60,7 +79,7 @@ class Requests:
         chosen = np.full(len(workload), -1)
         for at, partition in enumerate(self._machine.partitions.values()):
             allowed = (workload.size >= partition.min_size) & (workload.size <= (partition.max_size or np.inf))
-            allowed &= (workload.limit <= (partition.max_time or np.inf)) | self._lifts_max_time
+            allowed &= (workload.limit <= (partition.max_time or np.inf)) | self.lifts_max_time
             chosen[allowed & (named == at)] = at
             if len(open_ := np.flatnonzero(allowed & (named < 0) & (chosen < 0))):
                 shapes = self._shapes(open_, np.full(len(open_), self.mask_of(partition)))
@@ -72,10 +91,10 @@ class Requests:
         """Per job, the longest limit that its named partition, QOS and account allow; infinite if none is set."""
         own = max_time_of(self._workload, self.named_partition)
         times = np.array([partition.max_time or np.inf for partition in self._machine.partitions.values()] + [np.inf])
-        return np.where(self._lifts_max_time & (own < np.inf), own, np.minimum(own, times[self.named_partition]))
+        return np.where(self.lifts_max_time & (own < np.inf), own, np.minimum(own, times[self.named_partition]))
 
     @cached_property
-    def _lifts_max_time(self) -> NDArray[np.bool_]:
+    def lifts_max_time(self) -> NDArray[np.bool_]:
         return np.array([qos.lifts_max_time for qos in self._machine.qos.values()] + [False])[self.qos]
 
     @cached_property
@@ -148,7 +167,11 @@ class Requests:
 
     @cached_property
     def counters(self) -> Counters:
-        return counters_of(self._workload)
+        """With a row for each route."""
+        if not self.routes:
+            return counters_of(self._workload)
+        apart = self.routes.workload.requests.counters
+        return apart._replace(counter=apart.counter[self.routes.row], takes=apart.takes[self.routes.row])
 
     @cached_property
     def edges(self) -> Edges:
@@ -166,16 +189,14 @@ class Requests:
     def _shapes(self, jobs: Ints, allowed: Ints) -> Shapes:
         """Split each job over the nodes that it states or, if it does not, over the fewest that can hold it."""
         workload = self._workload
-        totals = np.column_stack(
-            [self._count(name, workload.amounts("size" if name == "cores" else name)[jobs]) for name in self.resources]
-        )
+        totals = np.column_stack([self._count(name, demand_for(workload, name)[jobs]) for name in self._largest])
         stated = workload.amounts("nodes")[jobs].astype(np.int64) * bool(self._machine.nodes)
         best = Shapes(np.zeros(len(jobs), np.int64), np.zeros_like(totals), np.zeros(len(jobs), np.int64))
-        for capacity in np.unique(self.capacity, axis=0):
+        for capacity in np.unique(self._capacity, axis=0):
             nodes = np.where(stated > 0, stated, (-(-totals // np.maximum(capacity, 1))).max(axis=1))
             part = -(-totals // nodes[:, None])
-            holds = sum((part <= own).all(axis=1).astype(np.int64) << at for at, own in enumerate(self.capacity))
+            holds = sum((part <= own).all(axis=1).astype(np.int64) << at for at, own in enumerate(self._capacity))
             types = self.hosts(allowed & holds, nodes, self.counts)
             better = (types > 0) & ((best.types == 0) | (nodes < best.nodes))
             best.nodes[better], best.part[better], best.types[better] = nodes[better], part[better], types[better]
-        return best
+        return best._replace(part=np.ascontiguousarray(best.part[:, : len(self.resources)]))

@@ -9,15 +9,15 @@ from sim_engine.core.allocation import floats, ints
 from sim_engine.core.ledger import EVERY_TYPE
 from sim_engine.core.reruns import rerun_if_failed
 from sim_engine.core.state import Batch, Dependencies, Limits, Placer
-from sim_engine.machine.calendar import horizon_of, starts_of
 from sim_engine.machine.graph import Edges
-from sim_engine.machine.model import Machine, Maintenance
+from sim_engine.machine.model import TYPED_GPUS, Machine
 from sim_engine.machine.requests import Requests
 from sim_engine.native import Ints, address_of
-from sim_engine.resources.layout import FIRST_POOL, OPEN, Claims, Hardware, Memo, Planner, PlannerDemands, WindowChanges
+from sim_engine.resources.layout import Claims, Hardware, Memo, Planner, PlannerDemands, RouteRows, Slots, WindowChanges
 from sim_engine.resources.planner import serve_plan
 from sim_engine.resources.pools import Holders, PoolLedger, serve_pools
 from sim_engine.resources.timelines import new_timelines
+from sim_engine.resources.windows import parts_of, slots_of, window_changes
 from sim_engine.workloads.workload import Workload
 
 
@@ -25,6 +25,8 @@ def machine_parts(workload: Workload, books_many: bool, placer: Placer) -> dict[
     """Fields of `State`. The cheaper ledger serves wherever it can."""
     machine, counters = workload.machine, workload.requests.counters
     assert machine
+    if workload.requests.routes:  # the run swaps rows
+        counters = counters._replace(counter=counters.counter.copy(), takes=counters.takes.copy())
     limits = Limits(
         by_size=counters.by_size,
         counter=counters.counter.ravel(),
@@ -55,7 +57,7 @@ def machine_parts(workload: Workload, books_many: bool, placer: Placer) -> dict[
 def _needs_a_plan(machine: Machine, requests: Requests) -> bool:
     """Whether anything but pools can keep a job from free processors."""
     kind, *others = requests.types.values()
-    if machine.windows or others or kind.shared or kind.speed != 1 or kind.cores > 1:
+    if machine.windows or requests.routes or others or kind.shared or kind.speed != 1 or kind.cores > 1:
         return True
     return bool(machine.nodes) and not requests.one_node_per_processor
 
@@ -93,11 +95,13 @@ def _pool_ledger(workload: Workload, limits: Limits) -> PoolLedger:
 
 
 def _planner(workload: Workload, machine: Machine, limits: Limits, placer: Placer) -> Planner:
-    requests, jobs = workload.requests, len(workload)
-    hardware, capacity = _hardware(machine, requests)
-    shapes, groups = requests.shapes, int(requests.group.max()) + 1
+    requests = workload.requests
+    hardware, slots, windows, capacity = _counters(workload, machine)
+    demands = _demands(requests)
+    jobs, groups = len(demands.nodes), int(demands.group.max()) + 1
+    routes = requests.routes.job if requests.routes else ints(0)
     shared = sum(kind.shared << at for at, kind in enumerate(requests.types.values()))
-    widths = np.maximum(len(requests.types), shapes.nodes * (shapes.types & shared > 0))
+    widths = np.maximum(len(requests.types), demands.nodes * (demands.types & shared > 0))
     first = np.cumsum(widths) - widths
     return Planner(
         function=address_of(serve_plan),
@@ -106,17 +110,12 @@ def _planner(workload: Workload, machine: Machine, limits: Limits, placer: Place
         limits=limits,
         lines=new_timelines(capacity),
         hardware=hardware,
-        demands=PlannerDemands(
-            nodes=shapes.nodes,
-            part=shapes.part.ravel(),
-            types=shapes.types,
-            pool=requests.pool_demand.ravel(),
-            reservation=requests.reservation,
-            group=requests.group,
-        ),
+        slots=slots,
+        routes=RouteRows(job=routes, row=np.arange(len(routes)), in_row=np.arange(len(routes))),
+        demands=demands,
         claims=Claims(
             first=first,
-            **{name: ints(widths.sum()) for name in ("counter", "nodes")},
+            **{name: ints(widths.sum()) for name in ("counter", "charged", "nodes")},
             **{name: ints(jobs) for name in ("stop", "booked", "slot")},
             **{name: floats(jobs) for name in ("begin", "end", "speed")},
         ),
@@ -125,7 +124,7 @@ def _planner(workload: Workload, machine: Machine, limits: Limits, placer: Place
             **{name: ints(groups) for name in ("failed_era", "found_era")},
             **{name: floats(groups) for name in ("failed_estimate", "found_estimate", "found_time")},
         ),
-        windows=_window_changes(workload, machine, hardware),
+        windows=windows,
         placer=placer,
         candidates=Batch(job=ints(len(capacity)), key=floats(len(capacity))),
         ready=floats(len(capacity)),
@@ -134,25 +133,48 @@ def _planner(workload: Workload, machine: Machine, limits: Limits, placer: Place
     )
 
 
-def _hardware(machine: Machine, requests: Requests) -> tuple[Hardware, Ints]:
-    """With the capacity of every counter."""
-    kinds = list(requests.types.values())
-    capacity = [0, *requests.pool_capacity, *[0] * len(machine.reservations)]
-    counter = ints(len(kinds))
-    for at in (at for at, kind in enumerate(kinds) if not kind.shared):
-        counter[at] = len(capacity)
-        capacity.append(kinds[at].count)
+def _demands(requests: Requests) -> PlannerDemands:
+    return PlannerDemands(
+        nodes=requests.per_route(lambda jobs: jobs.requests.shapes.nodes),
+        part=requests.per_route(lambda jobs: jobs.requests.shapes.part).ravel(),
+        types=requests.per_route(lambda jobs: jobs.requests.shapes.types),
+        pool=requests.per_route(lambda jobs: jobs.requests.pool_demand).ravel(),
+        reservation=requests.per_route(lambda jobs: jobs.requests.reservation),
+        group=requests.per_route(lambda jobs: jobs.requests.group),
+    )
+
+
+def _counters(workload: Workload, machine: Machine) -> tuple[Hardware, Slots, WindowChanges, Ints]:
+    """Number the counters as `layout` says. The last result is the capacity of each."""
+    requests = workload.requests
+    kinds, parts = list(requests.types.values()), parts_of(machine, requests)
+    reserved = [part for part in parts if part.window < len(machine.reservations)]
+    capacity = [0, *requests.pool_capacity]
+
+    def add(amounts: list[int]) -> int:
+        capacity.extend(amounts)
+        return len(capacity) - len(amounts)
+
+    of_slot = {part: add([0]) for part in reserved if part.node < 0}
+    of_type = {at: add([kind.count]) for at, kind in enumerate(kinds) if not kind.shared}
     first_shared = len(capacity)
-    for at in (at for at, kind in enumerate(kinds) if kind.shared):
-        counter[at] = len(capacity)
-        capacity += requests.capacity[at].tolist() * kinds[at].count
+    of_type |= {at: add(requests.capacity[at].tolist() * kind.count) for at, kind in enumerate(kinds) if kind.shared}
+    of_slot |= {part: add([0] * len(requests.resources)) for part in reserved if part.node >= 0}
+
+    backing = [of_type[part.kind] + max(part.node, 0) * len(requests.resources) for part in parts]
+    slots = slots_of(reserved, machine, [of_slot[own] for own in reserved], backing[: len(reserved)])
+    hardware = _hardware(machine, requests, [of_type[at] for at in range(len(kinds))], first_shared)
+    return hardware, slots, window_changes(workload, parts, backing, slots), np.array(capacity, np.int64)
+
+
+def _hardware(machine: Machine, requests: Requests, counter: list[int], first_shared: int) -> Hardware:
+    kinds = list(requests.types.values())
 
     def mask(speed: float, shared: bool, up_to: float) -> int:
         return sum(1 << at for at, kind in enumerate(kinds) if kind.shared == shared and speed <= kind.speed <= up_to)
 
     tiers = sorted(dict.fromkeys((kind.speed, kind.shared) for kind in kinds), key=lambda tier: -tier[0])
-    reserved = [next(iter(machine.taken_by(window))) for window in machine.reservations.values()]
-    hardware = Hardware(
+    return Hardware(
         pools=len(machine.pools),
         resources=len(requests.resources),
         first_shared=first_shared,
@@ -160,42 +182,9 @@ def _hardware(machine: Machine, requests: Requests) -> tuple[Hardware, Ints]:
         counter=counter,
         count=requests.counts,
         capacity=requests.capacity.ravel(),
-        weight=1 / requests.capacity.max(axis=0),
+        weight=[not name.startswith(TYPED_GPUS) for name in requests.resources] / requests.capacity.max(axis=0),
         tier_types=[mask(*tier, math.inf) for tier in tiers],
         tier_slowest=[mask(*tier, tier[0]) for tier in tiers],
         tier_speed=[speed for speed, _ in tiers],
         tier_shared=[shared for _, shared in tiers],
-        reserved_type=[list(requests.types).index(name) for name in reserved],
-    )
-    return hardware, np.array(capacity, np.int64)
-
-
-def _window_changes(workload: Workload, machine: Machine, hardware: Hardware) -> WindowChanges:
-    """Windows close shared nodes from the last one down, each window the next ones."""
-    types = workload.requests.types
-    closed = dict.fromkeys(types, 0)
-    rows = [np.empty((0, 5))]
-    for number, window in enumerate(machine.windows):
-        changes = [] if machine.taken_by(window) else [(OPEN, -1)]
-        for name, count in machine.taken_by(window).items():
-            kind, first = types[name], hardware.counter[list(types).index(name)]
-            if kind.shared:
-                nodes = (-1 - closed[name] - np.arange(count)) % kind.count
-                changes += [(first + node * hardware.resources, -kind.cores) for node in nodes]
-                closed[name] += count
-            else:
-                changes.append((first, -count))
-            if not isinstance(window, Maintenance):
-                changes.append((FIRST_POOL + hardware.pools + number, count))
-        begin = starts_of(window, workload)
-        known_at = begin if isinstance(window, Maintenance) and not window.announced else begin - math.inf
-        spans = np.column_stack([known_at, begin, begin + window.duration])
-        rows.append(np.hstack([np.repeat(spans, len(changes), axis=0), np.tile(changes, (len(spans), 1))]))
-    table = np.concatenate(rows)
-    known_at, begin, end, counter, amount = table[np.lexsort((table[:, 1], table[:, 0]))].T
-    repeats = any(window.every for window in machine.windows)
-    horizon = horizon_of(workload) if repeats else math.inf
-    edges = np.unique(np.concatenate([begin, end, [horizon] * repeats]))
-    return WindowChanges(
-        known_at=known_at, begin=begin, end=end, counter=counter, amount=amount, edges=edges, horizon=horizon
     )

@@ -1,7 +1,8 @@
 """The state of the ledger that plans over time. Every resource is a counter with a timeline.
 
-Counter OPEN is 0, and below that during maintenance of the whole machine. The pools follow, then the reservations,
-then each type of whole nodes, whose nodes need no names, and last each resource of each shared node.
+Counter OPEN is 0, and below that during maintenance of the whole machine. The pools follow, then the reservations'
+whole nodes, each type of whole nodes, whose nodes need no names, each resource of each shared node, and last each
+resource of the reservations' shared nodes.
 """
 
 from typing import NoReturn
@@ -37,11 +38,31 @@ class Hardware(Block):
     tier_speed: Floats
     tier_shared: Ints
 
-    reserved_type: Ints  # per reservation
+
+class Slots(Block):
+    """A slot holds a reservation's whole nodes of one type, or one of its shared nodes. It is empty at other times."""
+
+    first: Ints  # per reservation, and one more
+    types: Ints  # per reservation: a mask
+    duration: Floats  # per reservation
+
+    # Per slot
+    kind: Ints
+    nodes: Ints
+    counter: Ints  # its first
+    backing: Ints  # the counter of the same nodes outside the reservation
+
+
+class RouteRows(Block):
+    """Empty unless jobs list several partitions."""
+
+    job: Ints  # per route
+    row: Ints  # per route: where its demands, limits and claims lie at present
+    in_row: Ints  # the inverse
 
 
 class PlannerDemands(Block):
-    """Per job, as in `machine.requests`."""
+    """Per job, or per route if there are routes, as in `machine.requests`."""
 
     nodes: Ints
     part: Ints
@@ -57,6 +78,7 @@ class Claims(Block):
     first: Ints
     stop: Ints
     counter: Ints
+    charged: Ints  # the counter that pays: the same, or that of a reservation's slot
     nodes: Ints
     begin: Floats
     end: Floats
@@ -97,6 +119,8 @@ class WindowChanges(Block):
 class Planner(Ledger):
     lines: Timelines
     hardware: Hardware
+    slots: Slots
+    routes: RouteRows
     demands: PlannerDemands
     claims: Claims
     memo: Memo

@@ -18,7 +18,7 @@ def _has_type(types: int, kind: int) -> bool:
 
 
 @inlined
-def _node_has_room(planner: Planner, job: int, counter: int, begin: float, end: float) -> bool:
+def node_has_room(planner: Planner, job: int, counter: int, begin: float, end: float) -> bool:
     for resource in range(planner.hardware.resources):
         amount = part_of(planner, job, resource)
         if amount and not has_room(planner.lines, counter + resource, begin, end, amount):
@@ -55,7 +55,7 @@ def choose_nodes(planner: Planner, job: int, types: int, begin: float, end: floa
             if found >= wanted and not ranks:
                 break
             counter = hardware.counter[kind] + node * hardware.resources
-            room = _node_has_room(planner, job, counter, begin, end) if shared else least(lines, counter, begin, end)
+            room = node_has_room(planner, job, counter, begin, end) if shared else least(lines, counter, begin, end)
             if room > 0:
                 candidates.job[candidates.stop] = counter
                 if ranks:
@@ -74,6 +74,7 @@ def choose_nodes(planner: Planner, job: int, types: int, begin: float, end: floa
         if nodes > 1 and at + 1 < candidates.stop:
             nodes = min(nodes, least(lines, counter, begin, end))
         claims.counter[claims.stop[job]], claims.nodes[claims.stop[job]] = counter, nodes
+        claims.charged[claims.stop[job]] = counter
         claims.stop[job] += 1
         wanted -= nodes
         if wanted == 0:
@@ -100,7 +101,7 @@ def when_whole(planner: Planner, job: int, types: int, begin: float, length: flo
 
 
 @inlined
-def _when_node(planner: Planner, job: int, counter: int, begin: float, length: float) -> float:
+def when_node(planner: Planner, job: int, counter: int, begin: float, length: float) -> float:
     """The earliest time from `begin` on that all of one shared node's resources agree to."""
     resource = agreed = 0
     while agreed < planner.hardware.resources and begin < math.inf:
@@ -145,7 +146,7 @@ def when_shared(planner: Planner, job: int, types: int, begin: float, length: fl
             for node in range(hardware.count[kind] if _has_type(types, kind) else 0):
                 if first_round or ready[count] < begin:
                     counter = hardware.counter[kind] + node * hardware.resources
-                    ready[count] = _when_node(planner, job, counter, begin, length)
+                    ready[count] = when_node(planner, job, counter, begin, length)
                 planner.ranked[count] = ready[count]
                 found += ready[count] == begin
                 count += 1

@@ -18,6 +18,7 @@ from sim_engine.core.ledger import (
     RELEASE,
     REPLAN,
     RESTORE,
+    ROUTE,
     TAKE,
     TICK,
     UNBOOK,
@@ -26,19 +27,11 @@ from sim_engine.core.state import State, View
 from sim_engine.native import call_python, cast, compiled, inlined
 from sim_engine.resources.layout import FIRST_POOL, OPEN, Planner
 from sim_engine.resources.nodes import choose_nodes, part_of, when_shared, when_whole
+from sim_engine.resources.reserved import choose_reserved, when_reserved
+from sim_engine.resources.routes import choose_route
 from sim_engine.resources.timelines import change, first_room, has_room
 
 IN_RESERVATION = -1  # as an option; the others are tiers
-
-
-@inlined
-def _reserved_type(planner: Planner, job: int) -> int:
-    return planner.hardware.reserved_type[planner.demands.reservation[job]]
-
-
-@inlined
-def _reserved_counter(planner: Planner, job: int) -> int:
-    return FIRST_POOL + planner.hardware.pools + planner.demands.reservation[job]
 
 
 @inlined
@@ -49,7 +42,7 @@ def _speed_of(planner: Planner, job: int, option: int, usable: int) -> float:
         return hardware.tier_speed[option] if types & usable & hardware.tier_slowest[option] else 0.0
     if planner.demands.reservation[job] >= 0:
         for tier in range(len(hardware.tier_speed)):
-            if types & hardware.tier_slowest[tier] & 1 << _reserved_type(planner, job):
+            if types & hardware.tier_slowest[tier] & planner.slots.types[planner.demands.reservation[job]]:
                 return hardware.tier_speed[tier]
     return 0.0
 
@@ -67,12 +60,8 @@ def _try(planner: Planner, job: int, option: int, usable: int, begin: float, est
         if amount and not has_room(lines, FIRST_POOL + pool, begin, end, amount):
             return False
     if option == IN_RESERVATION:
-        counter, nodes, first = _reserved_counter(planner, job), planner.demands.nodes[job], claims.first[job]
-        # The type's own counter is negative where a job overruns into the reservation, or maintenance overlaps it.
-        backing = hardware.counter[_reserved_type(planner, job)]
-        if not (has_room(lines, counter, begin, end, nodes) and has_room(lines, backing, begin, end, 0)):
+        if not choose_reserved(planner, job, begin, end):
             return False
-        claims.counter[first], claims.nodes[first], claims.stop[job] = counter, nodes, first + 1
     elif not choose_nodes(planner, job, planner.demands.types[job] & usable & hardware.tier_types[option], begin, end):
         return False
     claims.begin[job], claims.end[job], claims.speed[job] = begin, end, speed
@@ -97,8 +86,7 @@ def _when(planner: Planner, view: View, job: int, option: int, begin: float, bef
         if begin == settled or begin >= before:
             break
         if option == IN_RESERVATION:
-            begin = first_room(lines, _reserved_counter(planner, job), begin, length, planner.demands.nodes[job])
-            begin = first_room(lines, hardware.counter[_reserved_type(planner, job)], begin, length, 0)
+            begin = settled = when_reserved(planner, job, begin, length)
         elif hardware.tier_shared[option]:
             begin = settled = when_shared(planner, job, types, begin, length)
         else:
@@ -150,7 +138,7 @@ def _apply(planner: Planner, job: int, now: float, sign: int) -> None:
     for pool in range(hardware.pools):
         change(lines, FIRST_POOL + pool, now, begin, end, sign * planner.demands.pool[job * hardware.pools + pool])
     for at in range(claims.first[job], claims.stop[job]):
-        counter = claims.counter[at]
+        counter = claims.charged[at]
         if counter < hardware.first_shared:
             change(lines, counter, now, begin, end, sign * claims.nodes[at])
         else:
@@ -171,10 +159,10 @@ def _strike_booking(planner: Planner, job: int) -> None:
 
 @compiled
 def _replan(planner: Planner, view: View, job: int) -> None:
-    claims, first = planner.claims, planner.claims.first[job]
+    claims = planner.claims
     _apply(planner, job, view.now, 1)
-    if planner.demands.reservation[job] >= 0 and claims.counter[first] == _reserved_counter(planner, job):
-        claims.counter[first] = planner.hardware.counter[_reserved_type(planner, job)]  # it may outlast the window
+    for at in range(claims.first[job], claims.stop[job]):
+        claims.charged[at] = claims.counter[at]  # a job in a reservation may outlast the window
     claims.end[job] = view.planned_end[job]
     _apply(planner, job, view.now, -1)
 
@@ -233,6 +221,8 @@ def serve_plan(planner: Planner, view: View, request: int, job: int) -> int:
             _strike_booking(planner, last)
     elif request == REPLAN:
         _replan(planner, view, job)
+    elif request == ROUTE:
+        choose_route(planner, job)
     elif request == BEGIN or request == TICK:
         _pass_windows(planner, view)
     return 0

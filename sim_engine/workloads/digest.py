@@ -49,6 +49,7 @@ def workload_digest(workload: Workload) -> str:
         columns += [
             *_READ_BY_MACHINES,
             *workload.machine.pools,
+            *workload.machine.limited_resources,
             *_READ_FOR_DEPENDENCIES * workload.machine.dependencies,
         ]
         columns += [prefix + name for name in workload.machine.pools for prefix in (SHARE, STEP)]

@@ -3,7 +3,7 @@ from functools import partial
 
 import pytest
 
-from tests.support.machines import LIMITS, MACHINES, SITES, attempt_starts, demanding, on
+from tests.support.machines import LIMITS, MACHINES, SITES, attempt_starts, demanding, on, submitted
 from tests.support.slow_machine import SlowMachine
 
 BACKFILLS = {
@@ -24,7 +24,7 @@ VARIANTS = [
 
 def compare(machine, backfill, seed, count, order="fcfs", place="first-fit", overrun=False, factor=1):
     settings, select = BACKFILLS[backfill]
-    workload, machine = on(demanding(seed, count), (MACHINES | SITES)[machine])
+    workload, machine = on((submitted if machine in SITES else demanding)(seed, count), (MACHINES | SITES)[machine])
     slow = SlowMachine(workload, machine, order, place, overrun, factor)
     settings = settings | {"order": order, "place": place, "estimate": "scaled", "estimate.factor": factor}
     assert attempt_starts(workload, "easy", settings, overrun=overrun) == slow.run(partial(select, slow)), (

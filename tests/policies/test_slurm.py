@@ -7,7 +7,7 @@ import policies
 from sim_engine import InputError, Simulation, generate_workload, simulate
 from sim_engine.core.usage import update_usage
 from tests.support import slow_slurm
-from tests.support.machines import MACHINES, SITES, attempt_starts, demanding, factors_of, on, with_columns
+from tests.support.machines import MACHINES, SITES, attempt_starts, demanding, factors_of, on, submitted, with_columns
 from tests.support.workloads import jobs, starts
 
 WEIGHTS = {"order.age": 1000, "order.size": 700, "order.partition": 300, "order.qos": 500, "order.max_age": 400}
@@ -35,6 +35,30 @@ def test_against_the_slow_model(machine, settings):
     workload, machine = on(demanding(seed, 20 if machine else 40), (MACHINES | SITES).get(machine, {}))
     slow = slow_slurm.SlowSlurm(workload, machine, policies.make("slurm", settings).settings)
     assert attempt_starts(workload, "slurm", settings) == slow.run(slow.select)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        WEIGHTS | {"backfill.bf_max_job_array_resv": 1, "backfill.queue_depth": 3},
+        {"backfill.bf_max_job_array_resv": 0, "order.partition": 100},
+        {"backfill.bf_max_job_test": 6, "backfill.bf_window": 200, "backfill.bf_resolution": 10},
+        {"backfill.bf_node_space_size": 4, "backfill.bf_max_job_user": 3},
+    ],
+)
+@pytest.mark.parametrize("machine", [None, "several partitions"])
+def test_arrays_routes_and_the_table_against_the_slow_model(machine, settings):
+    for seed in range(3):
+        workload, keys = on(submitted(seed, 35), SITES.get(machine, {}))
+        slow = slow_slurm.SlowSlurm(workload, keys, policies.make("slurm", settings).settings)
+        assert attempt_starts(workload, "slurm", settings) == slow.run(slow.select), f"seed {seed}"
+
+
+def test_a_cycle_ends_when_its_table_is_full():
+    """Each waiting job adds one time to the table, so the last job is among ten that are tested, but not reached."""
+    workload = jobs(4, (0, 600, 3), *[(1, 600, 4)] * 9, (2, 60, 1))
+    assert starts(workload, "slurm", {"backfill.bf_max_job_test": 10, "backfill.bf_node_space_size": 11})[-1] == 30
+    assert starts(workload, "slurm", {"backfill.bf_max_job_test": 10})[-1] > 600
 
 
 def test_without_its_limits_it_is_replan():

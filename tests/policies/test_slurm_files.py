@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import policies
-from policies.slurm.hostlist import expand_hosts
 from sim_engine import InputError
+from sim_engine.machine.hostlist import expand_hosts, fold_hosts
 
 CONF = """\
 # a comment
@@ -72,10 +72,10 @@ def test_machine(tmp_path):
     usual = {"cores": 32, "memory": 64_000 * 2**20, "shared": True}
     machine = site_of(tmp_path).machine.model_dump(exclude_defaults=True)
     assert list(machine["nodes"].items()) == [
-        ("cn001", usual | {"count": 2}),
-        ("cn003", usual | {"count": 3}),
-        ("g1", usual | {"count": 2, "gpus": 4}),
-        ("big1", {"count": 1, "cores": 64, "memory": 10**6 * 2**20, "shared": True}),
+        ("cn001", usual | {"count": 2, "hosts": "cn[001-002]"}),
+        ("cn003", usual | {"count": 3, "hosts": "cn[003-004],cn010"}),
+        ("g1", usual | {"count": 2, "gpus": 4, "gpu_types": {"a100": 2}, "hosts": "g[1-2]"}),
+        ("big1", {"count": 1, "cores": 64, "memory": 10**6 * 2**20, "shared": True, "hosts": "big1"}),
     ]
     assert list(machine["partitions"].items()) == [
         ("batch", {"nodes": ("cn001", "cn003", "big1"), "max_time": 86_400, "priority": 5}),
@@ -187,6 +187,23 @@ def test_a_dump_that_a_spreadsheet_has_saved(tmp_path):
 
 def test_host_lists():
     assert expand_hosts("a[08-10,3]b[1,2],c") == [f"a{x}b{y}" for x in ("08", "09", "10", "3") for y in "12"] + ["c"]
+
+
+@given(st.lists(st.text("a-019", min_size=1, max_size=3)))
+def test_folded_hosts_expand_to_themselves(hosts):
+    assert expand_hosts(fold_hosts(hosts)) == hosts
+    assert expand_hosts(fold_hosts(sorted(hosts))) == sorted(hosts)
+
+
+def test_a_parameter_out_of_range_has_its_default(tmp_path):
+    site = site_of(tmp_path, "SchedulerParameters=bf_window=50000,bf_max_job_test=0,bf_resolution=300", dumps=())
+    assert site.settings == {"backfill.bf_resolution": 300}
+    assert len([item for item in site.not_modelled if "out of range" in item]) == 2
+
+
+def test_no_secret_is_listed(tmp_path):
+    site = site_of(tmp_path, "HttpParameters=password=abc\nResumeProgram=/bin/up\nOther=https://a:abc@b", dumps=())
+    assert site.not_modelled == ("HttpParameters", "ResumeProgram", "Other")
 
 
 EDITS = st.lists(

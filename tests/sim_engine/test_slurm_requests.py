@@ -43,7 +43,8 @@ def test_the_submit_line_up_to_the_script(line, expected):
 def test_tres_goes_first_and_only_a_requested_type_binds():
     assert asked(2, reqtres="cpu=1,gres/gpu:a100=2,gres/gpu=2", submitline="sbatch -G v100:8 x") == (2, "a100", "")
     assert asked(2, reqtres="cpu=1,gres/gpu=2", allocgres="gpu:v100:2") == (2, "", "")
-    assert asked(reqgres="gpu:k80:2") == (6, "k80", "")
+    assert asked(reqgres="gpu:k80:2") == (2, "k80", "")
+    assert asked(allocgres="7696487:3(IDX:0,2-3)") == (3, "", "")
 
 
 @given(st.lists(st.sampled_from(["-G", "--gpus", "--gpus-per-task", "--gres", "-n", "-p", "gpu", *"=:,- 92²"])))

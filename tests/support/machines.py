@@ -86,6 +86,38 @@ SITES = {  # with the rules of a Slurm site; only the slow models' tests take th
         "accounts": {"x": {"users": {"0": 2, "1": 1}}, "y": {}},
         "only_listed_users": True,
     },
+    "types of GPU": {
+        "nodes": {
+            "fast": {"count": 2, "cores": 3, "gpus": 2, "gpu_types": {"fast": 2}, "shared": True},
+            "mixed": {"count": 2, "cores": 3, "gpus": 3, "gpu_types": {"slow": 1, "tiny": 2}, "shared": True},
+            "whole": {"count": 2, "cores": 2, "gpus": 1, "gpu_types": {"slow": 1}},
+        }
+    },
+    "named nodes": {
+        "nodes": {
+            "cpu": SHARED["cpu"] | {"hosts": ["c1", "c2", "c3"]},
+            "gpu": SHARED["gpu"] | {"hosts": ["g1", "g2"]},
+            "thin": WHOLE["thin"] | {"count": 2, "hosts": ["t1", "t2"]},
+            "fat": WHOLE["fat"] | {"count": 1},
+        },
+        "maintenance": [
+            {"start": 150, "duration": 100, "hosts": ["c3", "g1"], "announced": False},
+            {"start": 60, "duration": 200, "hosts": ["t1"], "nodes": {"cpu": 1}},
+        ],
+        "reservations": {
+            "course": {"start": 20, "duration": 350, "every": 900, "hosts": ["c3", "g2"], "users": [1, 2]},
+            "test": {"start": 40, "duration": 400, "nodes": {"thin": 1, "fat": 1}, "users": [0]},
+        },
+    },
+    "several partitions": {
+        "nodes": SHARED | {"thin": WHOLE["thin"] | {"count": 2}},
+        "partitions": {
+            "a": {"nodes": ["cpu"], "user_max_running": 2, "max_time": 150},
+            "b": {"nodes": ["gpu", "cpu"], "tier": 2, "qos": "low", "max_size": 4},
+            "c": {"nodes": ["thin", "gpu"], "priority": 3},
+        },
+        "qos": {"low": {"max_running": 2, "max_in_use": 3}},
+    },
 }
 
 
@@ -121,6 +153,13 @@ def demanding(seed, count=30, span=None):
         job_class=draw("on-demand", "capability", "capacity", "capacity", "gpu", ""),
         gpu_type=draw("", "", "fast", "slow"),
     )
+
+
+def submitted(seed, count):
+    """With arrays, and with jobs that list several partitions."""
+    workload, random = demanding(seed, count), np.random.default_rng(seed + 2)
+    lists = random.choice(["", "a,b", "b,a", "c,b,a", "a,c"], count).tolist()
+    return with_columns(workload, array=random.choice([-1, 1, 1, 2], count), partitions=lists)
 
 
 def on(workload, machine):

@@ -6,6 +6,8 @@ Every question is answered from the list of all stays, booked or running, by try
 import math
 from dataclasses import dataclass, field
 from functools import reduce
+from itertools import cycle
+from typing import NamedTuple
 
 from tests.support.slow_model import ORDERS
 
@@ -22,6 +24,7 @@ class Job:
     nodes: int = 0
     part: dict = field(default_factory=dict)
     types: list = field(default_factory=list)
+    routes: list = field(default_factory=list)  # partition, nodes, part and types, for each partition that it lists
     eligible: float = math.inf
     stay: "Stay | None" = None
     end: float = math.inf
@@ -29,6 +32,13 @@ class Job:
 
     def __getattr__(self, name):
         return self.facts.get(name, 0)
+
+    @property
+    def route(self):
+        return self.partition, self.nodes, self.part, self.types
+
+    def take(self, route):
+        self.partition, self.nodes, self.part, self.types = route
 
     def demand(self, resource):
         name, _, kind = resource.partition(":")
@@ -43,6 +53,11 @@ class Stay:
     speed: float = 1
 
 
+class Reserved(NamedTuple):
+    reservation: str
+    place: object
+
+
 class SlowMachine:
     def __init__(self, workload, machine, order="fcfs", place="first-fit", overrun=False, factor=1):
         """`machine` is the mapping of a machine file, with plain numbers, and times counted from the first submit."""
@@ -50,31 +65,39 @@ class SlowMachine:
         self.types = machine.get("nodes") or {"": {"count": workload.machine_size}}
         self.types = {name: {"cores": 1, "speed": 1, "shared": False} | kind for name, kind in self.types.items()}
         self.largest = {r: most for r in RESOURCES if (most := max(kind.get(r, 0) for kind in self.types.values()))}
+        for kind in self.types.values():
+            kind |= {f"gpus:{name}": count for name, count in kind.get("gpu_types", {}).items()}
+        self.resources = [*self.largest, *{r for kind in self.types.values() for r in kind if ":" in r}]
+        self.queue, self.running, self.booked, self.finished = [], [], {}, []
         self.jobs = [
             Job(row, job, job["runtime"] if overrun else min(job["runtime"], job["limit"]), factor * job["limit"])
             for row, job in enumerate(workload.jobs.to_pylist())
         ]
         for job in self.jobs:
             self.route(job)
-        self.capacity = {"open": 0, **machine.get("pools", {}), **dict.fromkeys(machine.get("reservations", {}), 0)}
+        self.capacity = {"open": 0, **machine.get("pools", {})}
         for name, kind in self.types.items():
             self.capacity[name] = kind["count"]
-            self.capacity |= {(name, n, r): kind.get(r, 0) for n in range(kind["count"]) for r in self.largest}
+            self.capacity |= {(name, n, r): kind.get(r, 0) for n in range(kind["count"]) for r in self.resources}
         self.windows = self.lay_out_windows(machine.get("origin", self.jobs[0].submit))
-        self.queue, self.running, self.booked, self.finished = [], [], {}, []
 
     def route(self, job):
         partitions = self.machine.get("partitions") or {None: {}}
-        for name in [job.facts["partition"]] if job.facts.get("partition") in partitions else partitions:
-            rules = partitions[name]
+        named, listed = job.facts.get("partition") or "", (job.partitions or "").split(",")
+        listed = [name for name in (listed if named in ("", *listed) else named.split(",")) if name in partitions]
+        for name in listed or partitions:
+            rules, job.partition = partitions[name], name
             fits_size = rules.get("min_size", 1) <= job.size <= rules.get("max_size", math.inf)
             if fits_size and job.limit <= rules.get("max_time", math.inf) and self.split(job, rules):
-                job.partition = name
-                return
-        raise AssertionError(f"{job} should have been set aside")
+                if len(listed) < 2 or self.within_limits(job):
+                    job.routes.append(job.route)
+                if not listed:
+                    break
+        assert job.routes, f"{job} should have been set aside"
+        job.take(next((route for route in job.routes if route[0] == named), job.routes[0]))
 
     def split(self, job, rules):
-        totals = {r: job.size if r == "cores" else job.facts.get(r, 0) for r in self.largest}
+        totals = {r: job.demand(r) for r in self.resources}
         counts = [max(math.ceil(totals[r] / max(kind.get(r, 0), 1e-3)) for r in totals) for kind in self.types.values()]
         stated = job.facts.get("nodes", 0) > 0 and "nodes" in self.machine
         for nodes in [job.facts["nodes"]] if stated else sorted(counts):
@@ -94,19 +117,31 @@ class SlowMachine:
 
     def lay_out_windows(self, origin):
         """(when the scheduler learns of it, stay)."""
-        windows, closed = [], dict.fromkeys(self.types, 0)
+        windows, self.reserved = [], {}
         named = [
             *self.machine.get("reservations", {}).items(),
             *((None, w) for w in self.machine.get("maintenance", [])),
         ]
+        hosts = {name: kind.get("hosts") or [None] * kind["count"] for name, kind in self.types.items()}
+        spoken_for = [host for _, window in named for host in window.get("hosts", [])]
+        turns = {
+            name: cycle(sorted(range(len(own) - 1, -1, -1), key=lambda node, own=own: own[node] in spoken_for))
+            for name, own in hosts.items()
+        }
         for name, window in named:
-            nodes = {"": window["size"]} if "size" in window else window.get("nodes", {})
-            takes = {} if nodes else {"open": 1}
-            for kind, count in nodes.items():
-                for _ in range(count * self.types[kind]["shared"]):
-                    closed[kind] += 1
-                    takes[kind, -closed[kind] % self.types[kind]["count"], "cores"] = self.types[kind]["cores"]
-                takes |= {kind: count} | ({name: -count} if name else {})
+            counts, takes = {"": window["size"]} if "size" in window else window.get("nodes", {}), {}
+            for kind, own in self.types.items():
+                nodes = {node for node, host in enumerate(hosts[kind]) if host in window.get("hosts", [])}
+                count = len(nodes) + counts.get(kind, 0)
+                while own["shared"] and len(nodes) < count:
+                    nodes.add(next(turns[kind]))
+                for node in sorted(nodes) if own["shared"] else [None] * (count > 0):
+                    whole = {kind: count} if node is None else {(kind, node, r): own.get(r, 0) for r in self.resources}
+                    takes |= whole if node is None else {(kind, node, "cores"): own["cores"]}
+                    if name:
+                        takes |= {Reserved(name, place): -amount for place, amount in whole.items()}
+                        self.reserved.setdefault(name, []).append((kind, node))
+            takes = takes or {"open": 1}
             for repeat in range(int(30_000 // window["every"]) if "every" in window else 1):
                 begin = origin + window["start"] + repeat * window.get("every", 0)
                 known = -math.inf if window.get("announced", True) else begin
@@ -123,7 +158,7 @@ class SlowMachine:
         stays = [stay for stay in stays if place in stay.takes]
         moments = {begin} | {time for stay in stays for time in (stay.begin, stay.end) if begin < time < end}
         used = (sum(stay.takes[place] for stay in stays if stay.begin <= time < stay.end) for time in moments)
-        return round(self.capacity[place] - max(used), 6)
+        return round(self.capacity.get(place, 0) - max(used), 6)
 
     def reservation_of(self, job):
         reservations = self.machine.get("reservations", {})
@@ -136,8 +171,7 @@ class SlowMachine:
         pools = {name: job.facts[name] for name in self.machine.get("pools", {}) if job.facts[name]} | {"open": 0}
         options = []
         if name := self.reservation_of(job):
-            kind = next(iter(self.machine["reservations"][name].get("nodes", [""])))
-            options += [(self.types[kind]["speed"], {name: job.nodes, kind: 0})] * (kind in job.types)
+            options.append((self.types[self.reserved[name][0][0]]["speed"], name))
         tiers = dict.fromkeys((kind["speed"], kind["shared"]) for kind in self.types.values())
         for speed, shared in sorted(tiers, key=lambda tier: -tier[0]):
             kinds = [n for n in job.types if self.types[n]["shared"] == shared and (usable is None or n in usable)]
@@ -145,12 +179,27 @@ class SlowMachine:
                 options.append((speed, [n for n in kinds if self.types[n]["speed"] >= speed]))
         for speed, where in options:
             end = begin + job.estimate / speed
-            takes = where if isinstance(where, dict) else self.pick(job, where, begin, end, stays)
+            takes = (self.pick_reserved if isinstance(where, str) else self.pick)(job, where, begin, end, stays)
             if takes and all(
                 self.free(place, begin, end, stays) >= amount for place, amount in (takes | pools).items()
             ):
                 return Stay(begin, end, takes | pools, speed)
         return None
+
+    def pick_reserved(self, job, name, begin, end, stays):
+        takes, wanted = {}, job.nodes
+        for kind, node in self.reserved[name]:
+            if (
+                kind not in job.types
+                or self.free(kind if node is None else (kind, node, "cores"), begin, end, stays) < 0
+            ):
+                continue
+            one = {kind: 1} if node is None else {(kind, node, r): amount for r, amount in job.part.items() if amount}
+            room = min(self.free(Reserved(name, place), begin, end, stays) // one[place] for place in one)
+            if (nodes := min(room, wanted, wanted if node is None else 1)) > 0:
+                takes |= {Reserved(name, place): nodes * amount for place, amount in one.items()}
+                wanted -= nodes
+        return None if wanted else takes
 
     def pick(self, job, kinds, begin, end, stays):
         nodes = []
@@ -162,7 +211,7 @@ class SlowMachine:
                     for r in job.part
                 }
                 if all(free[r] >= job.part[r] for r in free if job.part[r]):
-                    nodes.append((sum((free[r] - job.part[r]) / self.largest[r] for r in free), name, node))
+                    nodes.append((sum((free[r] - job.part[r]) / self.largest[r] for r in self.largest), name, node))
         if self.place == "best-fit":
             nodes.sort(key=lambda node: round(node[0], 9))
         takes = {}
@@ -271,8 +320,7 @@ class SlowMachine:
         stay, self.upset = job.stay, True
         overdue = self.now - (stay.begin + job.limit / stay.speed)
         stay.end = self.now - overdue if overdue < 0 else self.now + max(60, overdue)
-        if (name := self.reservation_of(job)) in stay.takes:
-            stay.takes[next(iter(self.machine["reservations"][name].get("nodes", [""])))] = stay.takes.pop(name)
+        stay.takes = {own.place if isinstance(own, Reserved) else own: amount for own, amount in stay.takes.items()}
 
     def none(self):
         for job in list(self.queue):

@@ -110,25 +110,57 @@ class SlowSlurm(SlowMachine):
         is_cycle = not interval or self.now % interval == 0
         if is_cycle and not self.at_event and self.queue == self.last_seen:
             return
-        usable, left = set(self.types), math.inf if is_cycle else values["queue_depth"]
-        for job in list(self.queue):
-            if left and self.within_limits(job):
-                left -= 1
-                own = set(self.machine.get("partitions", {}).get(job.partition, {}).get("nodes", self.types))
-                if not (own & usable and self.try_start(job, usable)):
-                    usable -= own
-
-        tested = []
-        for job in list(self.queue) if is_cycle else ():
-            has_turns = tested.count(job.user) < (values["bf_max_job_user"] or math.inf)
-            if len(tested) < values["bf_max_job_test"] and has_turns and self.within_limits(job):
-                tested.append(job.user)
-                if not self.try_start(job) and (stay := self.earliest(job)).begin <= self.now + values["bf_window"]:
-                    self.booked[job] = stay
+        homes = {job: job.route for job in self.queue}
+        tries = [(job, route) for job in self.queue for route in job.routes]
+        tries.sort(key=lambda own: (own[0].take(own[1]), self.key(own[0]), own[0].row))
+        self.start_in_order(tries, math.inf if is_cycle else values["queue_depth"])
+        if is_cycle:
+            self.cycle(tries)
+        for job in self.queue:
+            job.take(homes[job])
         self.booked = {}
         self.last_seen = list(self.queue) if is_cycle and len(self.queue) == waiting else None
         if interval and (not is_cycle or len(self.queue) < waiting):
             self.cycles.add((self.now // interval + 1) * interval)
+
+    def waiting(self, tries):
+        """Each job that limits let start, with its array in this partition."""
+        for job, route in tries:
+            if job in self.queue:
+                job.take(route)
+                if self.within_limits(job):
+                    yield job, (job.array, job.partition) if job.array > 0 else object()
+
+    def start_in_order(self, tries, left):
+        usable, failed = set(self.types), set()
+        for job, array in self.waiting(tries):
+            if left and array not in failed:
+                left -= 1
+                own = set(self.machine.get("partitions", {}).get(job.partition, {}).get("nodes", self.types))
+                if not (own & usable and self.try_start(job, usable)):
+                    usable -= own
+                    failed.add(array)
+
+    def cycle(self, tries):
+        values, tested, planned, too_late, times = self.settings, [], [], [], set()
+        step, window_end = values["bf_resolution"], self.now + values["bf_window"]
+        for job, array in self.waiting(tries):
+            if array in too_late or (job.array > 0 and planned.count(array) >= values["bf_max_job_array_resv"]):
+                continue
+            has_turns = tested.count(job.user) < (values["bf_max_job_user"] or math.inf)
+            if len(tested) < values["bf_max_job_test"] and has_turns:
+                tested.append(job.user)
+                if self.try_start(job):
+                    continue
+                if (stay := self.earliest(job)).begin > window_end:
+                    too_late.append(array)
+                    continue
+                if 1 + len(times) >= (values["bf_node_space_size"] or values["bf_max_job_test"]):
+                    return
+                self.booked[job, job.partition] = stay
+                planned.append(array)
+                edges = (stay.begin // step, math.ceil((stay.begin + job.estimate) / step))
+                times |= {edge for edge in edges if (edge + 1) * step <= window_end}
 
 
 class SlowPreemptive(SlowMachine):

@@ -80,7 +80,7 @@ class Midplanes(EffectSection):
         if machine := workload.machine:
             if len(machine.nodes) > 1 or any(kind.shared or kind.cores > 1 for kind in machine.nodes.values()):
                 raise BadKeyError((), "it needs a machine of whole, equal nodes that count as one processor each.")
-            if machine.reservations or any(window.size or window.nodes for window in machine.maintenance):
+            if machine.reservations or any(map(machine.taken_by, machine.maintenance)):
                 problem = "the machine's reservations or maintenance take some nodes, and do not say which midplanes."
                 raise BadKeyError((), f"{problem} Drop them, or close the whole machine.")
             if exceeds_machine(others.enlarged(workload)):

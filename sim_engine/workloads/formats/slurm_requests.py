@@ -18,7 +18,8 @@ _SWITCHES = re.compile(  # the options of sbatch, salloc and srun that take no s
     r"reboot|requeue|spread-job|test-only|unbuffered|use-min-nodes|verbose|wait|x11)"
 )
 _TELLING = r"gpu|\s-G|\s(-p|--partition)[=\s]*\S+,"
-_GPUS = re.compile(r"(?:gres[:/])?gpu(?::([^:]+?))??(?::(\d{1,6}))?", re.IGNORECASE)
+_GPUS = re.compile(r"(?:(?:gres[:/])?gpu|7696487)(?::([^:]+?))??(?::(\d{1,6}))?", re.IGNORECASE)
+_GRES = "gpu|7696487"  # some versions print the plugin's number
 
 
 class _Asked(NamedTuple):
@@ -37,8 +38,8 @@ def with_requests(batch: dict[str, Any], text: Callable[[str], pa.Array | None])
     found = {"array": _arrays(batch["job_id"]), "gpus": batch.get("gpus")}
     for field, telling, parse in (
         ("reqtres", "gres/gpu:", _from_tres),
-        ("allocgres", "gpu", lambda gres: _Asked(gpus=_gpus(gres)[0])),
-        ("reqgres", "gpu", _from_gres),
+        ("allocgres", _GRES, lambda gres: _Asked(gpus=_gpus(gres)[0])),
+        ("reqgres", _GRES, _from_gres),
         ("submitline", _TELLING, _from_line),
     ):
         if (asked := _parsed(text(field), telling, parse)) is None:
@@ -78,14 +79,13 @@ def _from_tres(tres: str) -> _Asked:
 
 def _gpus(gres: str) -> tuple[float, str]:
     """The count and the type in a list such as `gpu:a100:2,nvme:1`."""
-    items = [match for item in gres.split(",") if item and (match := _GPUS.fullmatch(item))]
+    items = [match for item in re.sub(r"\([^()]*\)", "", gres).split(",") if (match := _GPUS.fullmatch(item))]
     return float(sum(int(match[2] or 1) for match in items)), _only({match[1] or "" for match in items})
 
 
 def _from_gres(gres: str) -> _Asked:
-    """ReqGRES counts per node."""
     count, kind = _gpus(gres)
-    return _Asked(gpus_per_node=count, gpu_type=kind)
+    return _Asked(gpus=count, gpu_type=kind)
 
 
 def _options(line: str) -> dict[str, str]:

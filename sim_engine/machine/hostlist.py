@@ -3,6 +3,7 @@
 import itertools
 import math
 import re
+from collections.abc import Iterable
 
 from sim_engine.errors import InputError, excerpt
 
@@ -23,6 +24,20 @@ def expand_hosts(text: str) -> list[str]:
             raise InputError(f"{excerpt(text)} names over {MAX_HOSTS:,} hosts.")
         hosts += map("".join, itertools.product(*choices))
     return hosts
+
+
+def fold_hosts(hosts: Iterable[str]) -> str:
+    """A list that expands to these names, in this order."""
+    runs: list[list[str]] = []  # what stands before the last number, its first and last value, and what follows
+    for host in hosts:
+        match = re.fullmatch(r"(.*?)([0-9]{1,9})([^0-9]*)", host)
+        before, number, after = match.groups() if match else (host, "", "")
+        last = runs[-1] if runs else ["", "", "", ""]
+        if last[1] and [before, number, after] == [last[0], str(int(last[2]) + 1).zfill(len(last[1])), last[3]]:
+            last[2] = number
+        else:
+            runs.append([before, number, number, after])
+    return ",".join(f"{a}{low}{z}" if low == high else f"{a}[{low}-{high}]{z}" for a, low, high, z in runs)
 
 
 def _numbers(ranges: str, text: str) -> list[str]:
