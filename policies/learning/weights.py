@@ -17,6 +17,7 @@ import numpy as np
 from policies.learning.design import Design, Vector, split
 from sim_engine.errors import InputError
 from sim_engine.files import digest_of, split_reference
+from sim_engine.inputs import note_read
 
 WEIGHTS_VERSION = 1
 SUFFIX = ".safetensors"
@@ -94,6 +95,7 @@ def open_weights(reference: str, folder: str | os.PathLike[str] = "") -> Weights
     if digest and (found := _held.get(digest)):
         return found
     path = os.path.join(folder, os.path.expanduser(path))
+    note_read(path)
     try:
         with open(path, "rb") as file:
             if os.fstat(file.fileno()).st_size > _MAX_BYTES:
