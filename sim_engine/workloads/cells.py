@@ -17,6 +17,8 @@ from sim_engine.workloads.spellings import BARE_NUMBER, MAX_AMOUNT, MOMENT, UNKN
 
 MAX_RESOURCES = 256  # kinds of resource that one log may name
 
+_WITH_COMMA = r"^([+-]?\d+),(\d+)$"
+_THOUSANDS = r"^[+-]?[1-9]\d{0,2},\d{3}$"
 _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
@@ -35,6 +37,7 @@ class Cells:
     columns: Mapping[str, pa.Array]
     place: str = "line"
     remedy: str = "Mend it, or leave it empty if it is unknown."
+    decimal_commas: bool = False  # may occur, as where semicolons are the delimiter
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -86,6 +89,8 @@ class Cells:
 
     def _parse(self, name: str, spelling: Spelling, unit: float) -> NDArray[np.float64]:
         texts, places = self.distinct(name)
+        if self.decimal_commas and (matches(texts, _WITH_COMMA) & ~matches(texts, _THOUSANDS)).any():
+            texts = pc.replace_substring_regex(texts, _WITH_COMMA, r"\1.\2")
         values, left, rest = np.full(len(texts), np.nan), np.arange(len(texts)), texts
 
         def bare(numbers: pa.Array) -> NDArray[np.float64]:
@@ -95,7 +100,7 @@ class Cells:
         for pattern, read in ways:
             fits = flags(pc.ascii_is_decimal(rest)) if pattern is None else matches(rest, pattern)
             with suppress(pa.ArrowInvalid):  # such as the 30th of February, which is then met alone
-                if fits.all():
+                if len(rest) and fits.all():
                     values[left] = read(rest)
                     return values[places]
                 if fits.any():

@@ -40,18 +40,22 @@ def split_line(line: str, delimiter: str) -> list[str]:
         return line.split(delimiter)
 
 
-def open_sheet(source: Source, header: Header, free_text: FreeText | None = None, remedy: str = Cells.remedy) -> Sheet:
+def open_sheet(
+    source: Source, header: Header, free_text: FreeText | None = None, remedy: str = Cells.remedy, strict: bool = False
+) -> Sheet:
+    """If `strict`, numbers such as 1.500 between semicolons are refused unless other numbers settle them."""
     if len(header.names) > MAX_COLUMNS:
         raise InputError(f"{source.path} has more than {MAX_COLUMNS:,} columns. Keep those that describe the jobs.")
-    splitter = _Splitter(source, header, free_text or FreeText(), remedy)
+    splitter = _Splitter(source, header, free_text or FreeText(), remedy, strict)
     if header.titles:
         splitter.warnings.append(f"text above the header was skipped (line {', '.join(map(str, header.titles))})")
     return Sheet(source.path, header.names, splitter.batches, splitter.warnings)
 
 
 class _Splitter:
-    def __init__(self, source: Source, header: Header, free_text: FreeText, remedy: str) -> None:
+    def __init__(self, source: Source, header: Header, free_text: FreeText, remedy: str, strict: bool) -> None:
         self.source, self.header, self.free_text, self.remedy = source, header, free_text, remedy
+        self.strict = strict
         self.warnings: list[str] = []
         self._width = len(header.names) + header.trailing
         self._free = [name for name in header.names if name in free_text.columns and header.delimiter]
@@ -92,18 +96,25 @@ class _Splitter:
                 "it cannot be told from that text and is left empty"
             )
         if doubtful := sorted(name for name, grouped in self._grouped.items() if grouped):
+            if self.strict and len(doubtful) == len(self._grouped):  # no other column shows what a point means
+                raise InputError(
+                    f"{self.source.path}: the points in {', '.join(doubtful)} may mark thousands or decimals. Save the "
+                    "numbers without grouping, or with commas between the columns if they are decimals."
+                )
             self.warnings.append(f"the points in {', '.join(doubtful)} are read as decimal points, not as thousands")
         if self._short_rows:
             self.warnings.append(f"{self._short_rows:,} rows lack the last column, {names[-1]}")
 
     def _cells(self, numbers: NDArray[np.int64], columns: dict[str, pa.Array]) -> Cells:
         for name, column in columns.items() if self.header.delimiter == ";" else ():  # as many languages save CSV
-            dotted = column.filter(pc.match_substring(column, "."))
+            dotted = column.filter(matches(column, r"^ *[+-]?\d*\.\d+ *$"))
             if len(dotted) and self._grouped.get(name, True):
                 self._grouped[name] = bool(matches(dotted, r"^ *[1-9]\d{0,2}\.\d{3} *$").all())
         for name in columns.keys() & self._free:
             columns[name] = pc.replace_substring(columns[name], STAND_IN, self.header.delimiter)
-        return Cells(self.source.path, numbers, columns, remedy=self.remedy)
+        return Cells(
+            self.source.path, numbers, columns, remedy=self.remedy, decimal_commas=self.header.delimiter == ";"
+        )
 
     def _in_bulk(self, first: int, text: str) -> Cells | None:
         """The cells of a run in which every line is a row with the right number of fields; else None."""

@@ -34,7 +34,8 @@ _BY_LINE = {
     r"JobId=\d+ (JobName|Name|ArrayJobId|HetJobId)=": _SQUEUE,
     r"(?=[A-Z_\W]+$)(?=.*\bJOBID\b).*(\bST\b|\bTIME_LEFT\b|NODELIST\(REASON\))": _SQUEUE,
     r"(?!.*ELAPSED)JOBID +(\w+ +)*(PARTITION|TIME_LIMIT|SUBMIT_TIME|NODELIST)\b(?!.*[,;|\t])": _SQUEUE,
-    r"(?!.*\b(JobID|Submit\b))(?=.*\b(Account|Name)\b).*\b(Share|Fairshare|RawShares|GrpTRES|MaxTRES\w*|MaxWall)\b": (
+    r"(?!.*(?i:job_?id|\bsubmit\b|submit_))(?=.*\b(Account|Name)\b)"
+    r".*\b(Share|Fairshare|RawShares|GrpTRES|MaxTRES\w*|MaxWall)\b": (
         f"the output of sacctmgr or sshare: Slurm's accounts or QOS, not its jobs. Give it with --slurm-dump. {REMEDY}"
     ),
     r"Configuration data as of |Accounting(Storage\w+) {2,}= ": (

@@ -51,10 +51,15 @@ class Mender:
         for (first, text), following in itertools.pairwise(itertools.chain(runs, [(0, "")])):
             first, lines = first - len(held), held + text.split("\n")
             counts = [line.count(self._delimiter) for line in lines]
-            if sound := [line for line, count in zip(lines, counts, strict=True) if count == self._marks]:
-                self._sound, self._seen = sound, {}
-            rows = [] if len(sound) == len(lines) else self._rows(lines, counts)
-            stop = rows[-1][0] if rows else len(lines) - 1
+            if self._marks in counts:
+                self._sound, self._seen = list(itertools.compress(lines, map(self._marks.__eq__, counts))), {}
+            if min(counts) >= self._least_marks:  # no row is broken
+                rows = [(at, at + 1, at + 1) for at, count in enumerate(counts) if count > self._marks]
+                stop = len(lines) - 1
+            else:
+                found = [*self._rows(lines, counts), (len(lines), 0)]
+                rows = [(*row, below) for row, (below, _) in itertools.pairwise(found)]
+                stop = rows[-1][0] if rows else 0
             if not following[0] or sum(map(len, lines[stop:])) > 2 * MAX_LINE:
                 stop = len(lines)
             lines, held = lines[:stop], lines[stop:]
@@ -125,8 +130,9 @@ class Mender:
     def _fits_also(self, likely: _Fits, places: list[int], place: int, cell: str) -> object:
         return self._fits(place, cell) and (place not in places or likely(place, cell))
 
-    def _mend(self, first: int, lines: list[str], rows: list[tuple[int, int]]) -> str:
-        for (begin, least), (most, _) in itertools.pairwise([*rows, (len(lines), 0)]):
+    def _mend(self, first: int, lines: list[str], rows: list[tuple[int, int, int]]) -> str:
+        """A row is its first line, and the least and the most lines that it may end before."""
+        for begin, least, most in rows:
             most = next((at for at in range(least, most) if self._is_anchored(lines[at])), most)
             goes_on = any(map(_has_text, lines[least:most]))
             for end in (most, least) if goes_on else (least,):
@@ -147,10 +153,11 @@ class Mender:
             if doubts:
                 narrowed, left = self._agreed(pieces, partial(self._fits_also, likely, doubts))
                 cells, doubts = (narrowed, left) if narrowed and len(left) < len(doubts) else (cells, doubts)
-        if cells is None or self._swallows(cells) or set(doubts) & set(self._free):
+        if cells is None or self._swallows(cells) or any(place in self._free for place in doubts):
             return None
-        if doubts:
-            self.doubtful_lines.append(number)
+        if not doubts:
+            return cells
+        self.doubtful_lines.append(number)
         return ["" if place in doubts else cell for place, cell in enumerate(cells)]
 
     def _ends_fit(self, pieces: list[str]) -> bool:
@@ -162,7 +169,8 @@ class Mender:
 
     def _agreed(self, pieces: list[str], fits: _Fits, in_place: bool = False) -> tuple[list[str] | None, list[int]]:
         """One reading, and the wanted cells that another has with other text or, if `in_place`, from other pieces."""
-        early, late = self._reading(pieces, fits, 1), self._reading(pieces, fits, -1)
+        early = self._reading(pieces, fits, 1)
+        late = self._reading(pieces, fits, -1) if self._blocks else early
         if early is None or late is None or early == late:
             return early, []
         ends = [list(itertools.accumulate(cell.count(STAND_IN) for cell in cells)) for cells in (early, late)]

@@ -8,8 +8,9 @@ from sim_engine.workloads.lines import Source
 
 
 def is_json(source: Source) -> bool:
-    start = "".join("".join(line[:200] for _, line in source.head[:3]).split())
-    return start.startswith(('{"', "[{", "{}", "[]"))
+    """Also below a remark, which JSON forbids, so that the message is about that."""
+    lines = ["".join(line[:200].split()) for _, line in source.head[:4]]
+    return "".join(lines).startswith(('{"', "[{", "{}", "[]")) or "".join(lines[1:]).startswith(('{"', '[{"'))
 
 
 def read_json(source: Source) -> Any:

@@ -66,7 +66,7 @@ def read_log(path: Path, format: str | None, options: Options) -> Rows | Workloa
         if kind == "sacct":
             sheet = open_sheet(source, header, sacct.free_text(header.names, header.delimiter), sacct.REMEDY)
         else:
-            sheet = open_sheet(source, header)
+            sheet = open_sheet(source, header, strict=True)
         return _read_sheet(sheet, kind, options)
 
 
@@ -125,6 +125,8 @@ def _is_swf(source: Source, header: Header | None, options: Options) -> bool:
         if header is None:
             return not any(line.count("|") >= 2 or 2 <= line.count(",") < len(swf.FIELDS) - 4 for line in lines)
         return header.text.lstrip().startswith(";") and not any(";" in line for line in lines)
+    if header and header.delimiter == ";" and 3 <= row.count(";") == len(header.names) - 1 < len(swf.FIELDS) - 1:
+        return False  # decimal commas have made the numbers seem more
     if header is None or len(header.names) < len(swf.FIELDS) or not header.delimiter or header.delimiter not in row:
         return True
     if own_csv.is_own_csv(header.names):

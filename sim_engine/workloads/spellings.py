@@ -75,7 +75,9 @@ def _moment(text: str) -> float:
 
 
 def _moments(texts: pa.Array) -> NDArray[np.float64]:
-    return texts.cast(pa.timestamp("us")).cast(pa.int64()).to_numpy() / 1e6
+    """All with a zone, or all without."""
+    zone = "UTC" if re.search("[Z+-]", texts[0].as_py()[len("2001-02-03") :]) else None
+    return texts.cast(pa.timestamp("us", zone)).cast(pa.int64()).to_numpy() / 1e6
 
 
 def _with_unit(text: str) -> tuple[str, str]:
@@ -132,7 +134,7 @@ JOULES = Spelling("an energy such as 5200 or 5.2K", lambda text: prefixed(text, 
 MOMENT = Spelling(
     "a time in seconds or as YYYY-MM-DD HH:MM:SS",
     _moment,
-    common=r"^[12]\d{3}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d{1,6})?$",
+    common=r"^[12]\d{3}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[+-]\d\d:?\d\d)?$",
     in_bulk=_moments,
 )
 DURATION = Spelling("a duration in seconds or as [D-]HH:MM:SS", _duration, common=_COMMON_DURATION, in_bulk=_durations)

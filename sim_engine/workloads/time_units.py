@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from sim_engine.errors import InputError
 from sim_engine.units import DAY, HOUR, MINUTE, YEAR, format_duration
 from sim_engine.workloads.cells import Cells, flags, matches
-from sim_engine.workloads.fields import MOMENTS, YEAR_5000, Field, first_word
+from sim_engine.workloads.fields import MOMENTS, YEAR_5000, Field, first_word, refuse_spreadsheet_days
 from sim_engine.workloads.rows import UNIX_TIMES
 from sim_engine.workloads.spellings import BARE_NUMBER, BATCH_DURATION, MAX_AMOUNT, MOMENT, TIME_UNITS
 
@@ -74,7 +74,10 @@ class _Times:
         if not pa.types.is_string(column.type):
             return True
         texts = pc.utf8_trim_whitespace(column.filter(known))
-        return bool(pc.all(pc.ascii_is_decimal(texts)).as_py() or matches(texts, BARE_NUMBER).all())
+        return bool(
+            pc.all(pc.ascii_is_decimal(texts)).as_py()
+            or matches(pc.replace_substring(texts, ",", "."), BARE_NUMBER).all()
+        )
 
     def _name(self, key: str) -> str:
         return self.fields[key].column
@@ -113,6 +116,11 @@ class _Times:
     def by_dates(self) -> None:
         """Unix times show their unit by their size."""
         for key in [key for key in MOMENTS if key in self._open]:
+            if key == "submit":
+                otherwise = (
+                    f"give {self._map(key, self.fields[key].unit)} if it is in {_UNITS[self.fields[key].unit][1]}"
+                )
+                refuse_spreadsheet_days(self.cells, self._name(key), self._values[key], otherwise)
             ticks = self._in(key, 1.0)[self._values[key] > 0]
             first, last, now = ticks.min(), ticks.max(), self.fields[key].unit
             if unit := next((unit for unit in _FINE if _DATES[0] < first * unit <= last * unit < _DATES[1]), None):

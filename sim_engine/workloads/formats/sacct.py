@@ -111,11 +111,11 @@ def is_known(heading: str) -> bool:
 
 def is_sacct(names: list[str], in_its_layout: bool) -> bool:
     """`in_its_layout`: the file has bars or a fixed width. Otherwise it must have ids, by which steps are told."""
-    present = set(map(_field, names))
-    if sum(map(is_known, names)) < 2:
+    present = {_field(plain(name)) for name in names}
+    if present & _ITS_OWN and not _missing(present):
+        return True
+    if any(fields.is_known(name) and not is_known(name) for name in names) or sum(map(is_known, names)) < 2:
         return False
-    if any(fields.is_known(name) and not is_known(name) for name in names):
-        return bool(present & _ITS_OWN) and not _missing(present)
     return in_its_layout or bool({"jobid", "jobidraw"} & present)
 
 
@@ -128,10 +128,10 @@ def free_text(names: list[str], delimiter: str) -> FreeText:
     """sacct escapes nothing."""
     risky = _FREE_TEXT.split() + (_LISTS.split() if delimiter == "," else [])
     return FreeText(
-        [name for name in names if name.lower() in risky],
-        {name: _SHAPES[name.lower()] for name in names if name.lower() in _SHAPES},
-        anchors=[name for name in names if name.lower() in ("jobid", "jobidraw", "submit")],
-        guessed=[name for name in names if name.lower() == "submitline"],
+        [name for name in names if plain(name) in risky],
+        {name: _SHAPES[plain(name)] for name in names if plain(name) in _SHAPES},
+        anchors=[name for name in names if plain(name) in ("jobid", "jobidraw", "submit")],
+        guessed=[name for name in names if plain(name) == "submitline"],
         landmark=r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d|[12]\d{9}",
     )
 
@@ -179,6 +179,7 @@ class _Reader:
         self._id_column = names.get("jobid") or names["jobidraw"]
         self.offset: float | None = None
         self._times_in: dict[str, fields.Field] | None = None
+        self._decimal_ids: list[str] | None = None
         self._cut: set[str] = set()
         self._array_rows = self._tasks = self._clock_changes = 0
 
@@ -204,6 +205,7 @@ class _Reader:
         return cells.text(self.names[name]) if name in self.names else None
 
     def read(self, cells: Cells) -> None:
+        cells = self._with_whole_ids(cells)
         steps = self._steps(cells)
         self.gatherer.count("job_step", np.count_nonzero(steps))
         cells = cells.only(~steps)
@@ -234,6 +236,14 @@ class _Reader:
             batch = {key: column.take(rows) for key, column in batch.items() if column is not None} | {"job_id": ids}
             never, running = never[rows], running[rows]
         self.gatherer.add(batch, {"never_started": never, "still_running": running})
+
+    def _with_whole_ids(self, cells: Cells) -> Cells:
+        """Ids that all end in .0 have been saved as decimals, since no dump begins with nothing but steps."""
+        names = [self.names[name] for name in ("jobid", "jobidraw") if name in self.names]
+        if self._decimal_ids is None and len(cells):
+            self._decimal_ids = [name for name in names if matches(cells.text(name)[:1000], r"^\d+\.0$").all()]
+        whole = {name: pc.replace_substring_regex(cells.text(name), r"\.0$", "") for name in self._decimal_ids or ()}
+        return replace(cells, columns={**cells.columns, **whole})
 
     def _steps(self, cells: Cells) -> NDArray[np.bool_]:
         """A step has a dot in its id. If the id is cut before that, it is known by the fields that only jobs have."""

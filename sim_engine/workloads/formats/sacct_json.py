@@ -52,6 +52,7 @@ def _number(value: Any) -> Any:
     """None where there is no value or no limit. From 23.02 on, many numbers are wrapped to say so."""
     if isinstance(value, dict):
         value = value["number"] if value.get("set", True) and not value.get("infinite") else None
+    value = int(value) if isinstance(value, float) and value.is_integer() else value
     return None if value in (_NO_VALUE, _NO_VALUE + 1, "Infinity") else value
 
 

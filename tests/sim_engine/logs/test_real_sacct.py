@@ -39,6 +39,7 @@ OTHER_OUTPUTS = {
     "sacct -anP -o JobID,Submit,Elapsed,AllocTRES": "sacct output without a header",
 }
 FIELDS = "JobID,User,Partition,Submit,Start,End,Elapsed,Timelimit,State,NNodes,NCPUS,ReqMem"
+WIDE_TIMES = FIELDS.replace("Submit,Start,End", "Submit%24,Start%24,End%24")
 
 
 def test_what_a_real_sacct_prints(tmp_path):
@@ -61,6 +62,7 @@ def test_what_a_real_sacct_prints(tmp_path):
             export(f"sacct -o {FIELDS}"),
             export(f"sacct -p -o {FIELDS},JobName,AllocTRES"),
             export(f"sacct -P --delimiter=';' --units=K -o {FIELDS}"),
+            export(f"TZ=Asia/Tokyo SLURM_TIME_FORMAT=%FT%T%z sacct -P -o {WIDE_TIMES}"),
             export(f"sacct -nP -o {FIELDS}", columns=FIELDS),
             export(COMMAND.removesuffix(" > jobs.sacct").replace("standard", "%s")),
         ]
@@ -97,6 +99,7 @@ def test_what_a_real_sacct_prints(tmp_path):
     for other in (every_field, as_json):
         whole = [*wanted, "submit", "eligible", "runtime", "recorded_wait"]
         assert other.jobs.sort_by("job_id").select(whole).to_pydict() == {name: jobs[name] for name in whole}
+    assert (others[3].utc_offset, sorted(others[3].submit)) == (9 * 3600, sorted(as_json.submit))
     assert as_json.set_aside == workload.set_aside
     for other in others:
         assert other.jobs.sort_by("job_id").select(same).to_pydict() == {name: jobs[name] for name in same}

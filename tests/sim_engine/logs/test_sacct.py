@@ -247,3 +247,15 @@ def test_a_job_that_has_started_was_eligible_by_then(read):
 def test_odd_bytes_at_a_fixed_width(read, name):
     text = FIXED.replace("Partition", "  JobName").replace("0+ ", "00 ").encode().replace(b"general-c+", name)
     assert read(text).size.tolist() == [4]
+
+
+def test_a_dump_that_has_been_through_a_script(read):
+    text = dump({}, {"JobID": "2"}, ReqMem="1Gc", AllocTRES="cpu=8,gres/gpu=1")
+    renamed = text.replace("JobID", "job_id").replace("ReqMem", "Req Mem").replace("AllocTRES", "alloc_tres")
+    assert read(renamed).jobs == read(text.replace("\n1|", "\n1.0|").replace("\n2|", "\n2.0|")).jobs == read(text).jobs
+
+
+def test_times_with_zones_give_right_waits_across_a_change_of_the_clocks(read):
+    times = {"Submit": "2024-03-31T01:59:00+0100", "Start": "2024-03-31T03:01:00+0200", "End": "2024-03-31T01:02:00Z"}
+    workload = read(dump(**times))
+    assert (column(workload, "recorded_wait"), workload.runtime.tolist(), workload.utc_offset) == ([120], [60], 3600)

@@ -79,6 +79,9 @@ def test_a_mapping_with_units_and_further_columns(read):
         ("submit,runtime_min,size\n0,1_0,1", {}, "line 2: runtime_min is '1_0'"),
         ("submit,runtime,size\n0,12:30,1", {}, "line 2: runtime is '12:30'"),
         ("submit;runtime;size\n0;1,234;1", {}, "line 2: runtime is '1,234'"),
+        ("submit;runtime;size\n0;1.234;1", {}, "the points in runtime may mark thousands or decimals"),
+        ("submit,start,end,runtime,size\n45244.5,45244.5,45244.75,21600,1", {}, "a spreadsheet's count of days"),
+        ("// by hand\n" + logs.batsim(logs.JOBS), {}, "line 1, column 1: this is not valid JSON"),
         ("submit,runtime,size\n0,5,1\n\n0,5,1.5", {}, "line 4: size is '1.5', which is not a whole number"),
         ("submit,runtime,size\n0,5,1\n0,5", {}, "line 3: '0,5' has 2 fields, and the header has 3"),
         ('submit,runtime,size,x\n0,5,1,"a\nb"\n0,5,1,"c', {}, "line 4: its quotes do not pair up"),
@@ -201,3 +204,11 @@ def test_a_wall_time_that_was_used_is_no_limit(read):
 
 def test_time_in_suspension_is_no_run_time(read):
     assert read("submit,start,end,suspended,cpus\n1,1,601,00:04:00,1").runtime.tolist() == [360]
+
+
+def test_decimal_commas_between_semicolons(read):
+    more = "".join(f";x{number}" for number in range(8))
+    workload = read(
+        f";submit;runtime;size{more}\n" + "".join(f"0;{row};2,0{';0,5' * 8}\n" for row in ("0;1,5", "1;1,250"))
+    )
+    assert (workload.runtime.tolist(), workload.size.tolist()) == ([1.5, 1.25], [2, 2])
