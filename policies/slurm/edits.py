@@ -61,7 +61,7 @@ def edits_between(old: Mapping[str, Any], new: Mapping[str, Any], written: Mappi
     if changed.get("backfill.bf_max_job_test") == 0:
         edits.append(Edit("SchedulerType", "sched/builtin"))
         del changed["backfill.bf_max_job_test"]
-    elif old.get("backfill.bf_max_job_test") == 0 and new["backfill.bf_max_job_test"]:
+    elif old.get("backfill.bf_max_job_test") == 0 and new.get("backfill.bf_max_job_test"):
         edits.append(Edit("SchedulerType", "sched/backfill"))
         changed["backfill.bf_interval"] = new["backfill.bf_interval"]  # it may have been -1
     if changed.get("order.half_life") == 0 and "priorityusageresetperiod" not in written:

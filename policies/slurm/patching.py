@@ -59,8 +59,9 @@ class _Statement:
     def rewrite(self, start: int, stop: int, text: str) -> None:
         """Item by item, so that a list over several lines keeps its breaks."""
         old, new = (re.findall(r"[^,]*,|[^,]+", own) for own in (self.text[start:stop], text))
-        names = ([re.split("[=,]", item)[0].lower() for item in items] for items in (old, new))
-        for kind, first, last, begin, end in SequenceMatcher(None, *names, autojunk=False).get_opcodes():
+        before_names, after_names = ([re.split("[=,]", item)[0].lower() for item in items] for items in (old, new))
+        matcher = SequenceMatcher(None, before_names, after_names, autojunk=False)
+        for kind, first, last, begin, end in matcher.get_opcodes():
             pieces = [(old[first:last], new[begin:end])]
             if kind == "equal":
                 pieces = [([one], [other]) for one, other in zip(old[first:last], new[begin:end], strict=True)]
@@ -192,7 +193,7 @@ def _diff(file: _File, folder: Path) -> str:
     text, shift = f"--- {name}\n+++ {name}\n", 0
     for before, old, new in hunks:
         text += f"@@ -{before + bool(old)},{len(old)} +{before + shift + bool(new)},{len(new)} @@\n"
-        for sign, line in (*(("-", own) for own in old), *(("+", own) for own in new)):
-            text += sign + (line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n")
+        for own in (*(f"-{own}" for own in old), *(f"+{own}" for own in new)):
+            text += own if own.endswith("\n") else f"{own}\n\\ No newline at end of file\n"
         shift += len(new) - len(old)
     return text

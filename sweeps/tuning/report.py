@@ -158,14 +158,14 @@ def advice_sections(advice: Advice, train: float) -> list[Section]:
         )
     ]
     if option := advice.featured:
-        text, changes = changes_of(advice, option)
+        lead, changes = changes_of(advice, option)
         title = f"What to change for {option.label}"
         if option is not advice.recommended:
             title = f"The settings of {option.label}, which are not recommended"
         elif option.edits and not record.no_diff:
-            text = f"The command 'schedlab tune' gives these changes as a diff, which this report leaves out. {text}"
+            lead += " The command 'schedlab tune' also gives them as a diff."
         table = Table(["setting"], [[change] for change in changes])
-        sections.append(Section("slurm-conf", title, [text, *cautions(option)], table=table))
+        sections.append(Section("slurm-conf", title, [lead, *cautions(option)], table=table))
         table = group_table(option, most=15)
         sections.append(Section("groups", f"Who gains and who loses with {option.label}", tallies(option), table=table))
     text = [match_verdict(record), *findings(record), "Each row adds to those above. Time held does not count as wait."]

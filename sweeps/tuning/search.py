@@ -100,8 +100,11 @@ def _space(workload: Workload, start: Mapping[str, Any], site: Site) -> dict[str
         values = sorted({start[key], *map(type(start[key]), choices)} - {0})
         return {key: values} if values != [start[key]] else {}
 
+    written = site.slurm.written if site.slurm else {}
     promised = [key for key in PROMISES if start[key]]
-    heaviest = max(100, *(start[key] for key in WEIGHTS)) if promised else _HEAVIEST
+    texts = [written.get(key, "") for key in ("priorityweightassoc", "priorityweighttres")]  # promises too
+    others = [int(weight) for text in texts for weight in re.findall(r"(?:^|=)(\d{1,10})", text)]
+    heaviest = max(100, *others, *(start[key] for key in WEIGHTS)) if promised or any(others) else _HEAVIEST
     weight = {"low": max(1, heaviest // _SPAN), "high": heaviest, "log": True}
     space: dict[str, Any] = {
         key: weight for key in _weights(workload, bool(site.slurm) or workload.from_slurm) if key not in promised
@@ -109,7 +112,6 @@ def _space(workload: Workload, start: Mapping[str, Any], site: Site) -> dict[str
     space |= {"order.favor_small": [False, True], "order.small_relative_to_time": [False, True]}
     space |= around("order.max_age", DAY, 3 * DAY, 7 * DAY, 14 * DAY, 28 * DAY)
     window = max(DAY, min(-(-workload.limit.max() // DAY) * DAY, 30 * DAY))  # Slurm's manual advises the longest limit
-    written = site.slurm.written if site.slurm else {}
     # Slurm wants each of its limits per user, association and partition within bf_max_job_test.
     inner = re.findall(r"bf_max_job_(?:user|assoc|part)\w*=(\d{1,7})", written.get("schedulerparameters", "").lower())
     depths = [depth for depth in (30, 100, 500) if depth >= max(map(int, inner), default=0)]

@@ -97,6 +97,24 @@ def test_pools_do_not_stand_in_where_packing_decides(has_waits):
     assert starts(calibrate(log, machine, ("slurm", {}), 0.6).workload)[:3] == [0, 0, HOUR]
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_pools_run_every_job_and_never_overfill_the_nodes_that_it_can_use(seed):
+    random, node = np.random.default_rng(seed), {"count": 2, "cores": 8, "memory": 64, "shared": True}
+    nodes = {"cpu": node, "big": node | {"memory": 256}, "a": node | {"gpus": 4}, "v": node | {"gpus": 2}}
+    partitions = {"all": {}, "a": {"nodes": ["a"]}, "v": {"nodes": ["v"]}}
+    partition, gpus, memory = (random.choice(own, 300) for own in (list(partitions), [0, 1, 2], [8, 32, 200]))
+    memory = np.where((partition == "all") & (gpus == 0), memory, 8)
+    log = jobs(64, *[(at, random.integers(10, 200), random.integers(1, 7)) for at in range(300)])
+    log = with_columns(log, partition=partition, gpus=gpus, memory=memory * 1.0, nodes=[1] * 300)
+    quick = pooled(log.on(read_machine({"nodes": nodes, "partitions": partitions})))
+    start = np.array(starts(quick))
+    running = (start <= start[:, None]) & (start[:, None] < start + log.runtime)
+    assert (running @ (gpus * (partition == "a"))).max() <= 8
+    assert (running @ (gpus * (partition == "v"))).max() == 4
+    assert (running @ (log.size * (gpus > 0))).max() <= 32
+    assert (running @ (memory * (memory > 64))).max() <= 512
+
+
 def test_pooling_keeps_the_size_factor_of_the_real_nodes():
     """Slurm gives one core of two nodes of 64 for 10 minutes the priority 5,000, and 64 cores for an hour 833."""
     machine = read_machine({"nodes": {"n": {"count": 2, "cores": 64, "shared": True}}})
@@ -115,6 +133,15 @@ def test_a_job_without_a_limit_gets_its_partitions_and_no_longer_one(tmp_path):
     ]
     (workload,) = prepared(tmp_path, rows, conf)[0].workloads
     assert (workload.limit.tolist(), workload.machine.partitions["cpu"].max_time) == ([HOUR, 5400, 360_000], 5400)
+
+
+@pytest.mark.parametrize(
+    ("line", "heaviest"),
+    [("", 100_000), ("PriorityWeightQOS=3000", 3000), ("PriorityWeightTRES=CPU=500,GRES/gpu:a100=4000", 4000)],
+)
+def test_no_searched_weight_drowns_one_that_the_site_has_promised(tmp_path, line, heaviest):
+    space = prepared(tmp_path, gpu_days(), GPU_CONF + line)[0].study.space
+    assert (space["order.age"].high, space["order.size"].high, "order.qos" in space) == (heaviest, heaviest, False)
 
 
 @given(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 9999), st.integers(0, 9999)), min_size=1, max_size=70))
