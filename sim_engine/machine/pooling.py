@@ -19,10 +19,12 @@ def pooled(workload: Workload) -> Workload:
     """The same jobs, where each type of node is a count of cores, and the nodes' other resources are pools.
 
     That leaves out how jobs pack onto nodes. A job keeps its real share of the nodes, for its priority. A workload is
-    returned as it is if its machine shares no node, or has limits that need the nodes.
+    returned as it is if its machine shares no node, or if limits, windows or jobs of several partitions need the nodes.
     """
     machine = workload.machine
-    if machine is None or not has_shared_nodes(workload) or "nodes" in machine.limited_resources:
+    if machine is None or not has_shared_nodes(workload):
+        return workload
+    if "nodes" in machine.limited_resources or any(map(machine.named_by, machine.windows)) or workload.requests.routes:
         return workload
     keys, requests = machine.model_dump(exclude_defaults=True), workload.requests
     columns: dict[str, object] = {"node_share": requests.shapes.nodes / requests.counts.sum()}

@@ -191,7 +191,7 @@ def _findings(workload: Workload, states_release: bool) -> Iterator[tuple[str, s
             workload,
         )
 
-    if machine.nodes or machine.reservations or any(window.size for window in machine.maintenance):
+    if machine.nodes or machine.reservations or any(map(machine.taken_by, machine.maintenance)):
         return  # a count of processors says too little of such a machine
     if (usable := recorded.usable_size(workload.machine_size)) < workload.machine_size:
         finding = f"{usable:,} of {workload.machine_size:,} processors were usable"

@@ -115,6 +115,15 @@ def test_pools_run_every_job_and_never_overfill_the_nodes_that_it_can_use(seed):
     assert (running @ (memory * (memory > 64))).max() <= 512
 
 
+@pytest.mark.parametrize(
+    "keys", [{"max_resources": {"nodes": 1}}, {"maintenance": {"start": 0, "duration": 9, "hosts": "n2"}}]
+)
+def test_a_machine_whose_rules_need_its_nodes_is_not_pooled(keys):
+    machine = read_machine({"nodes": {"n": {"count": 2, "cores": 4, "shared": True, "hosts": "n[1-2]"}}} | keys)
+    workload = jobs(8, (0, 5, 3)).on(machine)
+    assert pooled(workload) is workload
+
+
 def test_pooling_keeps_the_size_factor_of_the_real_nodes():
     """Slurm gives one core of two nodes of 64 for 10 minutes the priority 5,000, and 64 cores for an hour 833."""
     machine = read_machine({"nodes": {"n": {"count": 2, "cores": 64, "shared": True}}})
