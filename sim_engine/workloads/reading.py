@@ -35,7 +35,7 @@ def read_workload(
     kind, options = _format(format), _options(columns, mapping, flops)
     path = locate(log)
     name, entry = os.path.basename(os.path.normpath(log)), entry_of(path)
-    rows = read_log(path, kind, options)
+    rows = read_log(path, kind, options._replace(machine_size=machine_size))
     if isinstance(rows, Workload):
         stored = with_longest_limit(replace(rows, name=name))
         return stored if machine_size is None else on_machine(stored, machine_size)

@@ -27,6 +27,7 @@ class Options(NamedTuple):
     columns: Sequence[str] = ()
     mapping: Mapping[str, str] = {}
     flops: float | None = None
+    machine_size: int | None = None
 
 
 class Rows(NamedTuple):

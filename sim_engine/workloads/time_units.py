@@ -18,7 +18,7 @@ from sim_engine.units import DAY, HOUR, MINUTE, YEAR, format_duration
 from sim_engine.workloads.cells import Cells, flags, matches
 from sim_engine.workloads.fields import MOMENTS, YEAR_5000, Field, first_word, refuse_spreadsheet_days
 from sim_engine.workloads.rows import UNIX_TIMES
-from sim_engine.workloads.spellings import BARE_NUMBER, BATCH_DURATION, MAX_AMOUNT, MOMENT, TIME_UNITS
+from sim_engine.workloads.spellings import BARE_NUMBER, BATCH_DURATION, MAX_AMOUNT, MOMENT, TIME_UNITS, WHOLE
 
 _UNITS = {
     1.0: ("s", "seconds"),
@@ -33,13 +33,20 @@ _FINE = (1e-3, 1e-6, 1e-9)
 _LENGTHS = ("runtime", "recorded_wait", "limit")
 _DATES = (20 * YEAR, 130 * YEAR)  # 1990 to 2100
 _NEARLY_ALL = 0.9
-_ENOUGH_JOBS = 10  # to doubt a heading's unit by how jobs use their limits
+_ENOUGH_JOBS = 10  # for a pattern among them to cast doubt on a unit
+_ABSURD_LOAD = 100
 _GRACE = 2 * MINUTE  # by which a job outlives its limit
 
 Floats = NDArray[np.float64]
 
 
-def settled(cells: Cells, fields: Mapping[str, Field], warnings: list[str], standard: bool = False) -> dict[str, Field]:
+def settled(
+    cells: Cells,
+    fields: Mapping[str, Field],
+    warnings: list[str],
+    machine_size: int | None = None,
+    standard: bool = False,
+) -> dict[str, Field]:
     """The fields with the units that a table's first batch shows. Each change is told in `warnings`.
 
     Where a `standard` fixes the units, odd values are no reason for doubt, and only a contradiction is.
@@ -50,7 +57,7 @@ def settled(cells: Cells, fields: Mapping[str, Field], warnings: list[str], stan
     times.by_difference("recorded_wait", "submit", "start")
     times.by_timeouts()
     if not standard:
-        times.by_length()
+        times.by_length(machine_size)
         times.by_limits()
     return times.fields
 
@@ -173,7 +180,25 @@ class _Times:
                     self._set("limit", unit, "the jobs that timed out then ran for their limit")
                     return
 
-    def by_length(self) -> None:
+    def _absurdity(self, runtime: Floats, long: float, machine_size: int | None) -> str | None:
+        """`long` is the run time that a tenth of the jobs reach."""
+        submit = self._values["submit"]
+        span = float(np.ptp(submit[submit >= 0])) if (submit >= 0).any() else 0.0
+        lengths = np.unique(runtime[runtime > 0])
+        are_thousands = len(lengths) >= _ENOUGH_JOBS and not (lengths % 1000).any()
+        outlasts_log = long > span > 0 and long > (DAY if len(runtime) >= 100 else 7 * DAY)
+        if long > 30 * DAY or outlasts_log or (are_thousands and long > DAY):
+            return f"the longest tenth of the jobs would run for {format_duration(long)} or more"
+        if machine_size and span >= HOUR and len(runtime) >= _ENOUGH_JOBS:
+            size = self.cells.numbers(self._name("size"), WHOLE)
+            load = (runtime * size).sum(where=(runtime > 0) & (size > 0) & (size <= machine_size)) / (
+                machine_size * span
+            )
+            if load > _ABSURD_LOAD:
+                return f"the jobs would ask for {load:,.0f} times what the machine can do"
+        return None
+
+    def by_length(self, machine_size: int | None) -> None:
         """Run times that no machine has."""
         key, runtime = "runtime" if "runtime" in self._values else "end", self._runtime()
         if key not in self._open or runtime is None or not (runtime > 0).any():
@@ -181,19 +206,15 @@ class _Times:
         is_stated = "limit" in self._values and ("limit" not in self._open or self.fields["limit"].named)
         if is_stated and _keeps_to(runtime, self._values["limit"]):
             return
-        submit, now = self._values["submit"][self._values["submit"] >= 0], self.fields[key].unit
-        long = float(np.quantile(runtime[runtime > 0], 0.9))
-        outlasts_log = len(submit) > 0 and long > np.ptp(submit) > 0
+        now, long = self.fields[key].unit, float(np.quantile(runtime[runtime > 0], 0.9))
         kind = self.cells.columns[self._name("submit")].type
         tick = TIME_UNITS[kind.unit] if pa.types.is_timestamp(kind) else self._tick
-        if long > 30 * DAY or (outlasts_log and long > (DAY if len(runtime) >= 100 else 7 * DAY)):
+        if problem := self._absurdity(runtime, long, machine_size):
             if self.fields[key].named or not tick or not MINUTE <= long * tick / now <= min(7 * DAY, long / 2):
                 likely = next(
                     (unit for unit in (1.0, *_FINE) if unit < now and long * unit / now <= 7 * DAY), _FINE[-1]
                 )
-                self._refuse(
-                    key, likely, f"the longest tenth of the jobs would run for {format_duration(long)} or more"
-                )
+                self._refuse(key, likely, problem)
             for length in sorted({key, "recorded_wait"} & self._open):
                 self._set(length, tick, f"{self._name('submit')} counts them, and jobs would else run absurdly long")
         elif self._tick and not self.fields[key].named:

@@ -102,7 +102,8 @@ def read_table(sheet: Sheet, options: Options) -> Rows:
         if not len(cells):
             continue
         if is_first:
-            fields = settled(cells, _borne_out(cells, fields, options, sheet.warnings), sheet.warnings)
+            fields = _borne_out(cells, fields, options, sheet.warnings)
+            fields = settled(cells, fields, sheet.warnings, options.machine_size)
             beside = {key: name for key, name in beside.items() if key in ("tres", "gres") or _counts(cells, name)}
             offset, is_first = clock_offset(cells, fields["submit"]), False
         batch = read_fields(cells, fields)

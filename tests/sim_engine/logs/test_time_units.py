@@ -136,3 +136,14 @@ def parquet(durations, about=None, **more):
 def test_parquet(read, content, runtimes):
     workload = read(content)
     assert (workload.runtime.tolist(), workload.size.tolist()) == (runtimes, [16, 16])
+
+
+def test_short_jobs_in_milliseconds(read):
+    def log(runtime):
+        return "submit,runtime,cpus\n" + "".join(f"{T + 600 * job},{runtime(job)},4\n" for job in range(2000))
+
+    with pytest.raises(InputError, match=r"times what the machine can do\. If runtime is in milliseconds"):
+        read(log(lambda job: 200_001 + job), 8)
+    with pytest.raises(InputError, match="If runtime is in milliseconds"):
+        read(log(lambda job: 1000 * (200 + job % 50)))
+    assert len(read(log(lambda job: 200_001 + job), 2000)) == 2000
