@@ -17,6 +17,12 @@ MAX_FILES = 200
 
 _RECORDS = ("nodename", "partitionname", "nodeset", "downnodes", "frontendname")
 _PAIR = re.compile(r'\s*([A-Za-z][\w.]*)\s*=\s?("[^"]*"|(?![A-Za-z]\w*\s*=)\S*|(?<==)\S*|)')
+SHOWN = re.compile(r"^\s*(Configuration data as of|(SLURM_VERSION|BOOT_TIME|HASH_VAL)\s*=)|  = \(null\)", re.MULTILINE)
+"""The marks of what `scontrol show config` prints."""
+_SHOWN_PAIR = re.compile(
+    r"\s*((?:Priority|FairShare|SelectType|Preempt(?!Exempt)|AccountingStorage(?:Enforce|TRES))\w*|"
+    r"Scheduler(?:Type|Parameters)|ClusterName|Licenses|PrivateData)\s*=\s*(?!\(null\)|NONE\s*$)(\S+)\s*"
+)
 _TIME = re.compile(r"(?:(\d{1,6})-)?(\d{1,9})(?::(\d{1,9}))?(?::(\d{1,9}))?")
 
 
@@ -104,8 +110,11 @@ def _lines(path: Path, opened: list[Path], unread: list[str]) -> Iterator[tuple[
     opened.append(path)
     if len(opened) > MAX_FILES:
         raise InputError(f"{opened[0]} includes over {MAX_FILES} files. Does {path.name} include itself?")
-    pending = ""
-    for number, raw in enumerate([*read_text(path).split("\n"), ""], 1):
+    pending, text = "", read_text(path)
+    if SHOWN.search(re.sub("#.*", "", text)):  # it has every default, some in forms that no slurm.conf may have
+        pairs = (_SHOWN_PAIR.fullmatch(line) for line in text.split("\n"))
+        text = "\n".join(f"{pair[1]}={pair[2]}" if pair else "" for pair in pairs)
+    for number, raw in enumerate([*text.split("\n"), ""], 1):
         line = (pending + re.split(r"(?<!\\)#", raw, maxsplit=1)[0]).strip()
         line, pending = ("", line[:-1]) if line.endswith("\\") else (line, "")
         if match := re.fullmatch(r"include\s+(\S.*)", line, re.IGNORECASE):

@@ -13,7 +13,7 @@ from difflib import SequenceMatcher
 from pathlib import Path
 from typing import NamedTuple
 
-from policies.slurm.conf import MAX_BYTES, MAX_FILES, included_file
+from policies.slurm.conf import MAX_BYTES, MAX_FILES, SHOWN, included_file
 from policies.slurm.edits import Edit, by_key, edited_value
 
 _BOM = codecs.BOM_UTF8.decode("latin-1")
@@ -22,7 +22,6 @@ _CODE = re.compile(r"(?:\\.|[^#\n])*")  # up to a comment
 _PAIR = re.compile(r'\s*([A-Za-z][\w.]*)\s*=\s*(?:"([^"]*)"|(\S+))', re.ASCII)
 _RECORD = re.compile(r"\s*(nodename|partitionname|nodeset|downnodes|frontendname)\s*=", re.IGNORECASE)
 _SCHEDULING = ("priority", "scheduler", "fairshare")
-_ONLY_SHOWN = re.compile(r"^\s*(Configuration data as of|(SLURM_VERSION|BOOT_TIME|HASH_VAL)\s*=)|= \(null\)", re.M)
 
 
 class NoDiffError(Exception):
@@ -103,7 +102,7 @@ class SiteFiles:
                 text = real.read_bytes().decode("latin-1")
             except OSError as error:
                 raise NoDiffError(f"{path.name} cannot be read ({error.strerror})") from None
-            if _ONLY_SHOWN.search(re.sub("#.*", "", text)):
+            if SHOWN.search(re.sub("#.*", "", text)):
                 raise NoDiffError(f"{path.name} is the output of 'scontrol show config', not the file itself")
             if re.search("\0|\r[^\r\n]", text):
                 raise NoDiffError(f"{path.name} is not written as slurmctld reads it")

@@ -248,3 +248,14 @@ def test_slurmctld_loads_the_whole_lines_where_an_empty_one_would_stop_it(slurmc
     assert shown_by(slurmctld, conf)["PriorityFlags"] == ""
     conf.write_text(text + "PriorityFlags=\n")
     assert slurmctld.load(conf)[0] is None
+
+
+@pytest.mark.parametrize("kind", ["untidy", "idle"])
+def test_what_scontrol_shows_gives_the_settings_of_the_file_but_no_diff(slurmctld, tmp_path, kind):
+    conf = write(tmp_path, FILES[kind], slurmctld.plumbing + NODES)
+    patched(conf, {"order.fair_tree": False, "order.half_life": DAY})
+    (tmp_path / "shown").write_text(slurmctld.load(conf)[0])
+    file, shown = (policies.read_slurm(path) for path in (conf, tmp_path / "shown"))
+    assert policies.make("slurm", shown.settings).settings == policies.make("slurm", file.settings).settings
+    with pytest.raises(NoDiffError, match="scontrol show config"):
+        SiteFiles(tmp_path / "shown", shown.written)
