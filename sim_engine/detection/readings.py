@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 from sim_engine.errors import InputError, excerpt
 from sim_engine.files import open_file
 from sim_engine.tables import read_cells
+from sim_engine.tables.dates import read_moments
 from sim_engine.workloads.cells import Cells, matches
 from sim_engine.workloads.columns import plain
 from sim_engine.workloads.fields import refuse_milliseconds
-from sim_engine.workloads.spellings import MOMENT, NUMBER, UNKNOWN
+from sim_engine.workloads.spellings import NUMBER, UNKNOWN
 
 Floats = NDArray[np.float64]  # as in `native`, whose import of Numba nothing here needs
 Ints = NDArray[np.int64]
@@ -67,7 +68,7 @@ def read_readings(path: str | os.PathLike[str]) -> Readings:
     if not 1 <= len(sensors) <= MAX_SENSORS:
         raise InputError(f"{path} has {len(sensors):,} columns of sensors. Give from 1 to {MAX_SENSORS}.")
 
-    time = cells.numbers(named["time"], MOMENT)
+    time = read_moments(cells, named["time"]).on_clock(0)
     refuse_milliseconds(cells, named["time"], time, "divide it by 1,000")
     nodes, node = _names(cells, named["node"])
     cells.refuse_any(~(time >= 0), named["time"], "and every row needs a time of 0 or more")

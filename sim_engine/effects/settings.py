@@ -152,7 +152,8 @@ class Effects(Section):
     def digest(self, workload: Workload) -> str:
         """A hash of pinned settings, and of what any effect may read of a workload beyond its own digest."""
         settings = self.model_dump(mode="json", include=set(Effects.model_fields), exclude_defaults=True)
-        digest = hashlib.sha256(json.dumps([settings, workload.local_epoch], sort_keys=True).encode())
+        calendar = [workload.local_epoch] + ([] if workload.utc_offset is None else [workload.utc_offset])
+        digest = hashlib.sha256(json.dumps([settings, *calendar], sort_keys=True).encode())
         read = {"job_id", *(column for kind in _KINDS.values() for column in kind.columns)}
         for column in sorted(read & set(workload.jobs.column_names)):
             digest.update(repr((column, workload.jobs[column].to_pylist())).encode())

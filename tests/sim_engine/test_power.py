@@ -173,6 +173,8 @@ def test_the_hour_that_comes_twice(tmp_path):
     price, log = {"file": write_rows(tmp_path / "p.csv", "Date,EUR", rows)}, jobs(1, (0, 3 * HOUR, 1))
     log = on_date(log, "2023-10-29 01:00")
     assert run(log, power=MEGAWATT, price=price | {"zone": "Europe/Berlin"}).metrics["energy_cost"] == 111
+    assert run(log, power=MEGAWATT, price=price).metrics["energy_cost"] == 111
+    write_rows(tmp_path / "p.csv", "Date,EUR", [(time.replace("29", "28"), value) for time, value in rows])
     with pytest.raises(InputError, match=r"line 4.*as on line 3; if summer time ends there, set 'zone'"):
         run(log, power=MEGAWATT, price=price)
 
@@ -234,10 +236,9 @@ def test_bad_keys(effects, message):
 @pytest.mark.parametrize(
     ("key", "text", "message"),
     [
-        ("price.file", "time,price\n2023-01-01,1\n2023-01-02,\n", "line 3.*needs a value"),
+        ("price.file", "time,price\n2023-01-01,1\n2023-01-02,\n", "at least two rows with values"),
         ("price.file", "time,price\n2023-01-01 00:00Z,1\n2023-01-09 00:00,1\n", "line 3.*all times or none"),
         ("price.file", "time,price\n2023-01-01 00:00Z,1\n2023-01-09 00:00Z,1\n", "price.log_zone"),
-        ("price.file", "time,ct/kWh\n2023-01-01,1\n2023-01-09,1\n", "price.scale"),
         ("price.file", "time,north,south\n2023-01-01,1,2\n2023-01-09,1,2\n", "set 'column'"),
         ("price.file", "Report,\n,\ntime,price\n44939.5,1\n44940,2\n", "line 4.*Unix times since 1980"),
         ("power.cap_file", "time,cap\n1,\n", "no other row has a cap"),

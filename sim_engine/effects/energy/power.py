@@ -116,7 +116,13 @@ class Power(EffectSection):
         usual = math.inf if self.cap is None else self.cap
         if self.cap_file:
             with at_key("cap_file"):
-                time, watts, are_dates = open_file(self.cap_file).parsed(read_caps)
+                moments, watts = open_file(self.cap_file).parsed(read_caps)
+                time, are_dates = np.maximum.accumulate(moments.on_clock(workload.utc_offset)), not moments.is_bare[0]
+                if workload.utc_offset is None and (moments.offset == 0).all():
+                    raise InputError(
+                        f"its times are in UTC, and {workload.name} does not say what its own are. "
+                        "Give dates by the log's wall clock."
+                    )
                 if are_dates and workload.local_epoch is None:
                     raise InputError(
                         f"it has dates, and {workload.name} has no calendar. Give seconds on the log's clock."

@@ -10,12 +10,13 @@ from pydantic import AfterValidator, Field, model_validator
 
 from sim_engine.documents import BadKeyError, Number, Whole, at_key
 from sim_engine.effects.energy.hours import NO_CALENDAR, NOON_TO_MIDNIGHT, Hours, epoch_of, seconds_of_day
-from sim_engine.effects.energy.series import Series, date_of, offset_at, read_series, weeks_to_shift, zone_named
+from sim_engine.effects.energy.series import Series, date_of, on_clock, read_series, weeks_to_shift
 from sim_engine.effects.energy.steps import Steps
+from sim_engine.effects.energy.zones import Clock, is_fixed, zone_named
 from sim_engine.effects.section import EffectSection
-from sim_engine.errors import InputError, excerpt
+from sim_engine.errors import InputError
 from sim_engine.files import open_file, split_reference
-from sim_engine.native import address_of
+from sim_engine.native import Floats, address_of
 from sim_engine.units import HOUR, WEEK, format_duration
 from sim_engine.workloads.workload import Workload
 
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
     from sim_engine.effects.settings import Effects
 
 _OF_A_FILE = ("column", "scale", "zone", "log_zone", "shift_weeks", "repeat", "log_offset")
+_CENTS = r"(\b(c|cts?|snt|p|pence|rp|[oöø]re|gr)\b|cent(?!ral)|\bc(eur|usd)|¢)"  # hundredths of a currency
+_POUND = 0.45359237  # kg
 
 
 def _known_zone(name: str) -> str:
@@ -41,7 +44,7 @@ class _Rates(EffectSection):
     name: ClassVar[str]
     metric: ClassVar[str]
     unit: ClassVar[str]
-    other_units: ClassVar[str]  # a pattern for the headings that name one
+    other_units: ClassVar[tuple[tuple[str, float], ...]]  # patterns for the headings that name one, and its factor
     known_ahead: ClassVar[float]
 
     flat: Rate | None = None
@@ -56,19 +59,19 @@ class _Rates(EffectSection):
     file: str | None = None
     """In place of those: a file of [times and values](../energy.md#prices-and-carbon)."""
     column: str | None = None
-    """The heading of its values. Absent: the only one that could be."""
+    """The heading of its values, or a part of it. Absent: the likeliest."""
     scale: Annotated[Rate, Field(gt=0)] | None = None
-    """A factor on its values, which is required if their heading names another unit. Absent: 1."""
+    """A factor on its values. Absent: that of the unit in their heading, or else 1."""
     zone: Zone | None = None
-    """The time zone of its dates that name none: `Europe/Berlin`, `UTC` or `UTC-6`. Absent: `log_zone`."""
+    """The time zone of its dates, if the file names none: `Europe/Berlin`, `UTC` or `UTC-6`. Absent: `log_zone`."""
     log_zone: Zone | None = None
-    """The time zone of the log's wall clock. Absent: `zone`. With neither, the file's dates are read on that clock as
-    they stand."""
+    """The time zone of the log's dates, if the log names none. Absent: `zone`, or else the file's. A fixed offset such
+    as `UTC+7` also replaces the log's own."""
     shift_weeks: Annotated[Whole, Field(ge=-(10**9), le=10**9)] | None = None
     """Whole weeks that are added to the log's dates to meet the file's. Absent: those that fit and change the season
     least."""
     log_offset: Annotated[Number, Field(gt=-24 * HOUR, lt=24 * HOUR)] | None = None
-    """Seconds by which the log's wall clock is ahead of UTC. Absent: those of `log_zone` at the first submit."""
+    """Seconds by which the log's wall clock is ahead of UTC. Absent: as the log or `log_zone` says."""
     repeat: bool = False
     """Whether the series is cut to whole weeks and repeated in both directions."""
 
@@ -85,19 +88,44 @@ class _Rates(EffectSection):
 
     def _series(self) -> Series:
         with at_key("file"):
-            return open_file(self.file or "").parsed(read_series, self.column, self.zone or self.log_zone)
+            return open_file(self.file or "").parsed(read_series, self.name, self.column, self.zone or self.log_zone)
 
-    def _span(self) -> tuple[float, float]:
-        """What the file covers, by the log's wall clock and before any shift. One that repeats is cut to weeks."""
+    def _factor(self, series: Series) -> float:
+        return self.scale or next((factor for unit, factor in self.other_units if re.search(unit, series.unit)), 1.0)
+
+    def _clock(self, workload: Workload) -> Clock:
+        """The log's wall clock, over the time of the series."""
         series = self._series()
-        begin, length = series.time[0] + (self.log_offset or 0), series.end - series.time[0]
-        return begin, begin + (length // WEEK * WEEK if self.repeat else length)
+        if self.log_offset is not None or not series.in_utc:
+            return Clock.fixed(self.log_offset or 0.0)
+        if workload.utc_offset is not None and not (self.log_zone and is_fixed(self.log_zone)):
+            return Clock.fixed(workload.utc_offset)
+        if not (zone := self.log_zone or self.zone or series.local):
+            raise BadKeyError(
+                ("log_zone",),
+                f"the file's times are in UTC, and {workload.name} does not say what its own are. "
+                "Give its time zone, such as America/Chicago or UTC.",
+            )
+        return Clock.of(zone, series.time[0], series.end) if isinstance(zone, str) else zone
 
-    def _check_cover(self, log: str, epoch: float, first: float, last: float) -> None:
-        if not self.file or self.repeat:
-            return
-        (begin, end), shift = self._span(), (self.shift_weeks or 0) * WEEK
-        if epoch + first + shift < begin or epoch + last + shift > end:
+    def _laid(self, workload: Workload) -> tuple[Floats, Floats, float]:
+        """The series by the log's wall clock and before any shift, and its end. One that repeats is cut to weeks.
+
+        A replay's clock runs evenly, so a job that runs through a change of the clocks keeps the earlier offset
+        until the next one is submitted.
+        """
+        clock = self._clock(workload)
+        if self.shift_weeks is not None and not self.repeat:
+            submit = workload.submit + epoch_of(workload) + self.shift_weeks * WEEK
+            later = np.r_[-math.inf, submit[1:], math.inf][np.searchsorted(submit, clock.since)]
+            clock = Clock(later, clock.offset)
+        time, value, end = on_clock(self._series(), clock)
+        end = time[0] + (end - time[0]) // WEEK * WEEK if self.repeat else end
+        return time[: max(1, np.searchsorted(time, end))], value[: max(1, np.searchsorted(time, end))], end
+
+    def _check_cover(self, log: str, epoch: float, span: tuple[float, float], first: float, last: float) -> None:
+        (begin, end), shift = span, (self.shift_weeks or 0) * WEEK
+        if self.file and not self.repeat and (epoch + first + shift < begin or epoch + last + shift > end):
             moved = f", or {date_of(epoch + first + shift)} to {date_of(epoch + last + shift)} when shifted"
             raise InputError(
                 f"{split_reference(self.file)[0]} covers {date_of(begin)} to {date_of(end)}, but the replay of "
@@ -110,64 +138,54 @@ class _Rates(EffectSection):
             raise BadKeyError((), "it needs the effect 'power'. Turn it on, as with --set power.node_watts=300.")
         if not self.file:
             return self
-        series, epoch, zone, settled = self._series(), epoch_of(workload), self.log_zone or self.zone, self
-        first, last = workload.submit[0], workload.submit[-1]
-        if self.scale is None and re.search(self.other_units, series.heading, re.IGNORECASE):
-            raise BadKeyError(
-                ("scale",), f"the column is {excerpt(series.heading)}. Give the factor that makes it {self.unit}."
-            )
-        if self.log_offset is None:
-            if series.in_utc and not zone:
-                raise BadKeyError(
-                    ("log_zone",),
-                    "the file's times have a zone, so give the log's too, such as America/Chicago or UTC.",
-                )
-            settled = self.model_copy(update={"log_offset": offset_at(zone, epoch + first) if zone else 0.0})
-        begin, end = settled._span()
-        if begin == end:
+        epoch, first, last, settled = epoch_of(workload), workload.submit[0], workload.submit[-1], self
+        time, _, end = self._laid(workload)
+        if time[0] == end:
             raise BadKeyError(("repeat",), "the file covers less than a week, so it has no whole week to repeat.")
         if self.shift_weeks is None:
-            shift = weeks_to_shift(begin, end, epoch + first, epoch + last, self.repeat)
-            settled = settled.model_copy(update={"shift_weeks": shift})
+            shift = weeks_to_shift(time[0], end, epoch + first, epoch + last, self.repeat)
+            settled = self.model_copy(update={"shift_weeks": shift})
+            time, _, end = settled._laid(workload)
         with at_key("file"):
-            settled._check_cover(workload.name, epoch, first, last)
+            settled._check_cover(workload.name, epoch, (time[0], end), first, last)
         return settled
 
     def notes(self, workload: Workload) -> list[str]:
-        notes = [NO_CALENDAR] * (self.flat is None and workload.local_epoch is None)
+        notes = [NO_CALENDAR] if self.flat is None and workload.local_epoch is None else []
         if not self.file:
             return notes
-        series, (begin, end) = self._series(), self._span()
+        series, (time, _, end) = self._series(), self._laid(workload)
+        own = list(series.notes)
+        if self.log_offset is None and series.in_utc:
+            if workload.utc_offset is None and not (self.log_zone or self.zone):
+                own.append("the log names no time zone, so it is taken to be in the file's; log_zone gives another")
+            elif workload.utc_offset not in (None, self._clock(workload).offset[0]):
+                own.append(f"log_zone moves the log to {self.log_zone}, which is not the offset of its own times")
         if self.shift_weeks:
-            notes.append(f"{self.name}: the log's dates are shifted by {self.shift_weeks:+,} weeks to meet the series")
+            own.append(f"the log's dates are shifted by {self.shift_weeks:+,} weeks to meet the series")
         if self.repeat:
-            notes.append(
-                f"{self.name}: the series repeats its {(end - begin) / WEEK:,.0f}-week stretch from {date_of(begin)}"
-            )
-        if (gaps := np.diff(series.time)).max() > max(3 * np.median(gaps), 2 * HOUR):
-            since = date_of(series.time[gaps.argmax()] + (self.log_offset or 0))
-            notes.append(
-                f"{self.name}: the series has gaps; the value of {since} holds for {format_duration(gaps.max())}"
-            )
-        return notes
+            own.append(f"the series repeats its {(end - time[0]) / WEEK:,.0f}-week stretch from {date_of(time[0])}")
+        if len(gaps := np.diff(time)) and gaps.max() > max(3 * np.median(gaps), 2 * HOUR):
+            since = date_of(time[gaps.argmax()])
+            own.append(f"the series has gaps; the value of {since} holds for {format_duration(gaps.max())}")
+        return [*notes, *(f"{self.name}: {note}" for note in own)]
 
     def build(self, workload: Workload, seed: int, others: "Effects", built: "dict[str, Effect]") -> "Effect":
         from sim_engine.effects.energy.tariff import Tariff, stand_by
 
         tariff, epoch = Tariff(function=address_of(stand_by)), epoch_of(workload)
-        tariff._name, tariff._metric, tariff._span = self.name, self.metric, (-math.inf, math.inf)
-        tariff._ahead, tariff._check = self.known_ahead, functools.partial(self._check_cover, workload.name, epoch)
-        if not self.file:
-            tariff._steps = Steps.daily(
-                self.flat or self.off_peak or 0, self.peak, seconds_of_day(self.peak_hours), epoch
-            )
-            return tariff
-        series, (begin, end), lag = self._series(), self._span(), epoch + (self.shift_weeks or 0) * WEEK
-        time = series.time + (self.log_offset or 0)
-        value = series.value[time < end] * (self.scale or 1)
-        tariff._steps = Steps.of(time[time < end] - lag, value, (end - begin) * self.repeat)
-        if not self.repeat:
-            tariff._span = begin - lag, end - lag
+        tariff._name, tariff._metric, tariff._ahead = self.name, self.metric, self.known_ahead
+        span = tariff._span = -math.inf, math.inf
+        if self.file:
+            (time, value, end), lag = self._laid(workload), epoch + (self.shift_weeks or 0) * WEEK
+            period, span = end - time[0] if self.repeat else 0.0, (time[0], end)
+            tariff._steps = Steps.of(time - lag, value * self._factor(self._series()), period)
+            if not self.repeat:
+                tariff._span = time[0] - lag, end - lag
+        else:
+            usual = self.flat or self.off_peak or 0
+            tariff._steps = Steps.daily(usual, self.peak, seconds_of_day(self.peak_hours), epoch)
+        tariff._check = functools.partial(self._check_cover, workload.name, epoch, span)
         return tariff
 
 
@@ -177,7 +195,11 @@ class Price(_Rates):
     name: ClassVar = "price"
     metric: ClassVar = "energy_cost"
     unit: ClassVar = "money per MWh"
-    other_units: ClassVar = r"kwh"
+    other_units: ClassVar = (
+        (rf"{_CENTS}.*kwh", 10.0),
+        (rf"{_CENTS}.*mwh", 0.01),
+        (r"kwh", 1000.0),
+    )
     known_ahead: ClassVar = 11 * HOUR  # day-ahead markets publish the next day by 13:00
 
 
@@ -187,5 +209,10 @@ class Carbon(_Rates):
     name: ClassVar = "carbon"
     metric: ClassVar = "carbon_kg"
     unit: ClassVar = "grams per kWh"
-    other_units: ClassVar = r"kg.*kwh|\blbs?\b|\bt(co2\w*)?\b.*mwh"
+    other_units: ClassVar = (
+        (r"kg.*kwh|\b(t|tons?|tonnes?)(co2\w*)?\b.*mwh", 1000.0),
+        (r"\b(lbs?|pounds?)(co2\w*)?\b.*kwh", 1000 * _POUND),
+        (r"\b(lbs?|pounds?)(co2\w*)?\b", _POUND),
+        (r"\bg(co2\w*)?\b.*mwh", 0.001),
+    )
     known_ahead: ClassVar = 0.0

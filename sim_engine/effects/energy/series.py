@@ -2,29 +2,26 @@
 
 import math
 import re
-from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from dataclasses import replace
 from typing import NamedTuple
-from zoneinfo import ZoneInfo
 
 import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
 
-from sim_engine.errors import InputError, excerpt, suggest
+from sim_engine.effects.energy.exports import Export, read_export, unit_of
+from sim_engine.effects.energy.zones import EUROPEAN, Clock, fixed_zone, offsets_in, zone_in
+from sim_engine.errors import InputError, excerpt
 from sim_engine.files import DataFile
 from sim_engine.native import Floats
-from sim_engine.tables import read_cells
+from sim_engine.tables.dates import Moments, are_dates, read_moments
 from sim_engine.units import DAY, WEEK
-from sim_engine.workloads.cells import Cells, matches
-from sim_engine.workloads.columns import plain
 from sim_engine.workloads.fields import refuse_spreadsheet_days
 from sim_engine.workloads.rows import UNIX_TIMES
-from sim_engine.workloads.spellings import BARE_NUMBER, MOMENT, NUMBER
 
-_TIMES = ("time", "date", "start", "from", "period", "mtu")  # how the heading of the times begins
-_VALUES = ("price", "cost", "lmp", "carbon", "co2", "intensity", "cap", "watts", "value")  # a part of the values'
-_ZONED = r"(?i)\d:\d\d.*(z|utc|[+-]\d\d(:?\d\d)?)$"
-_OFFSET = re.compile(r"UTC([+-])(\d{1,2})(?::([0-5]\d))?", re.IGNORECASE)
 _SEASONS = 365.2425 * DAY
-_DATES = (-3e10, 2.5e11)  # within the years that `datetime` has
+_LATEST = 1e11  # seconds; larger Unix times count milliseconds
+_GERMAN_MARKET = r"(?i)MWh\] (\w+ )?(\w*aufl\w+sungen|resolutions)"  # as SMARD heads its prices
 
 
 class Series(NamedTuple):
@@ -33,114 +30,125 @@ class Series(NamedTuple):
     time: Floats
     value: Floats
     end: float
-    heading: str
+    unit: str  # text that may name it
     in_utc: bool  # else by the wall clock, as written
-
-
-def zone_named(name: str) -> tzinfo:
-    try:
-        if match := _OFFSET.fullmatch(name):
-            return timezone(int(f"{match[1]}1") * timedelta(hours=int(match[2]), minutes=int(match[3] or 0)))
-        return UTC if name.upper() == "UTC" else ZoneInfo(name)
-    except (LookupError, ValueError, OSError):
-        raise ValueError(f"there is no time zone {excerpt(name)}. Write it as Europe/Berlin, UTC or UTC-6.") from None
-
-
-def offset_at(zone: str, wall: float, fold: int = 0) -> float:
-    """Seconds by which a zone is ahead of UTC when its clocks show `wall`, for the first or the second time."""
-    moment = datetime(1970, 1, 1, tzinfo=zone_named(zone)) + timedelta(seconds=min(max(wall, _DATES[0]), _DATES[1]))
-    return (moment.replace(fold=fold).utcoffset() or timedelta()).total_seconds()
+    local: str | Clock | None  # the zone of the place that it is for, if the file shows it
+    notes: list[str]
 
 
 def date_of(wall: float) -> str:
     return str(np.datetime64(math.floor(wall), "s"))[:-3].replace("T", " ")
 
 
-def _is_time(heading: str) -> bool:
-    return plain(heading).startswith(_TIMES)
+def _moments(export: Export, texts: pa.Array) -> Moments:
+    day_first = True if export.when.upper().startswith("MTU") else None  # as ENTSO-E always writes them
+    return read_moments(export.table, export.when, texts, day_first)
 
 
-def _is_value(heading: str) -> bool:
-    return any(part in plain(heading) for part in _VALUES) and not _is_time(heading)
-
-
-def _columns(file: DataFile, column: str | None) -> tuple[Cells, str, str]:
-    """With the headings of the times and of the values."""
-    wanted = plain(column) if column else None
-    cells = read_cells(file, lambda name: _is_time(name) or _is_value(name) or plain(name) == wanted)
-    headings = [heading for heading in cells.columns if heading]
-    when = next(filter(_is_time, headings), next(iter(headings), ""))
-    others = [heading for heading in headings if heading != when]
-    found = [heading for heading in others if (plain(heading) == wanted if column else _is_value(heading))]
-    if column and not found:
-        raise InputError(f"{file.path} has no column {excerpt(column)}. {suggest(column, others)}")
-    if len(found or others) != 1:
-        present = excerpt(", ".join(headings), 300)
-        raise InputError(
-            f"{file.path} needs a column of times and one of values, and has {present}. "
-            "Keep those two, or set 'column' for a price or carbon."
-        )
-    return cells, when, (found or others)[0]
-
-
-def _times(cells: Cells, when: str) -> tuple[Floats, bool]:
-    """With whether they name their zone."""
-    time, zoned = cells.numbers(when, MOMENT), matches(cells.text(when), _ZONED)
-    cells.refuse_any(np.isnan(time), when, "but every row needs a time")
-    cells.refuse_any(zoned != zoned[0], when, "but either all times or none must name their zone")
-    return time, bool(zoned[0])
-
-
-def _in_order(cells: Cells, when: str, time: Floats, value: Floats, hint: str = "") -> tuple[Floats, Floats]:
+def _in_order(export: Export, time: Floats, hint: str = "") -> NDArray[np.int64]:
+    """The rows that have a time."""
     order = np.argsort(time, kind="stable")[: np.count_nonzero(~np.isnan(time))]
     if len(twice := np.flatnonzero(np.diff(time[order]) == 0)):
-        cells.refuse(int(order[twice[0] + 1]), when, f"as on line {cells.lines[order[twice[0]]]}{hint}")
-    return time[order], value[order]
+        table, (one, other) = export.table, map(int, order[twice[0] : twice[0] + 2])
+        for name, column in table.columns.items():
+            if name != export.what and column[one] != column[other] and len(table.distinct(name)[0]) < len(table) / 2:
+                table, hint = replace(table, remedy=f"Keep the rows of one {excerpt(name)}."), ""
+                break
+        table.refuse(other, export.when, f"as on line {table.lines[one]}{hint}")
+    return order
 
 
-def _in_utc(wall: Floats, zone: str) -> Floats:
-    """NaN for a time that summer time skips. One that its end repeats is the later when it comes again."""
-    days, day = np.unique(wall // DAY * DAY, return_inverse=True)
-    before, after = (np.array([offset_at(zone, start + lag) for start in days]) for lag in (-DAY, 2 * DAY))
-    utc, seen = wall - before[day], set()
-    for row in np.flatnonzero((before != after)[day])[:: 1 if wall[0] <= wall[-1] else -1]:
-        first, second = (offset_at(zone, wall[row], fold) for fold in (0, 1))
-        utc[row] = math.nan if first < second else wall[row] - (second if wall[row] in seen else first)
-        seen.add(wall[row])
-    return utc
+def _repeats(time: Floats) -> bool:
+    return bool((np.diff(np.sort(time)) == 0).any())
 
 
-def read_series(file: DataFile, column: str | None, zone: str | None) -> Series:
-    """`zone` is that of dates that name none. Bare numbers are Unix times."""
-    cells, when, what = _columns(file, column)
-    (time, in_utc), value = _times(cells, when), cells.numbers(what, NUMBER)
-    cells.refuse_any(np.isnan(value), what, "but every row needs a value")
-    bare = matches(cells.text(when), BARE_NUMBER)
-    cells.refuse_any(
-        bare & ((time < UNIX_TIMES) | ~bare.all()), when, "but all times must be dates, or all Unix times since 1980"
-    )
-    in_utc = in_utc or bool(bare[0])
-    if zone and not in_utc:
-        time, in_utc = _in_utc(time, zone), True
-    time, value = _in_order(cells, when, time, value, "" if in_utc else "; if summer time ends there, set 'zone'")
+def _zone_shown(export: Export, wall: Floats, has_value: NDArray[np.bool_]) -> str | None:
+    """By the headings. CET stands for the local time, unless the hour that summer time skips has a value."""
+    if not (zone := zone_in(export.when)):
+        return "Europe/Berlin" if re.search(_GERMAN_MARKET, export.what) else None
+    winter = re.search(r"(?<![A-Z])(CET|MEZ|EET|WET)\W*$", export.when.upper())
+    if winter and not _repeats(wall) and (np.isnan(offsets_in(zone, wall)) & has_value).any():
+        return fixed_zone(winter[1])
+    return zone
+
+
+def _zone_by_repeated_hour(wall: Floats) -> str | None:
+    return next((zone for zone in EUROPEAN if not _repeats(wall - offsets_in(zone, wall))), None)
+
+
+def _end(export: Export, order: NDArray[np.int64], time: Floats) -> float:
+    """That of the last row's interval. Without one, the last row lasts as long as the one before it."""
+    if export.ends is not None and are_dates(export.ends)[order[-1]]:
+        both = replace(export.table, lines=np.tile(export.table.lines, 2))
+        texts = pa.concat_arrays([export.starts, export.ends])
+        both = replace(both, columns={export.when: texts})
+        starts, ends = _moments(export._replace(table=both), texts).wall.reshape(2, -1)[:, order[-1]]
+        if ends > starts:
+            return float(time[-1] + ends - starts)
     if len(time) < 2:
-        raise InputError(f"{file.path} needs at least two rows. For one value throughout, set 'flat'.")
-    return Series(time, value, 2 * time[-1] - time[-2], what, in_utc)
+        raise InputError(f"{export.table.path} needs at least two rows with values. For one value, set 'flat'.")
+    return float(2 * time[-1] - time[-2])
 
 
-def read_caps(file: DataFile) -> tuple[Floats, Floats, bool]:
-    """Times, watts, and whether the times are dates. An empty cell lifts the cap."""
-    cells, when, what = _columns(file, None)
-    unit = next((size for name, size in (("kw", 1e3), ("mw", 1e6)) if plain(what).endswith(name)), 1.0)
-    (time, zoned), watts = _times(cells, when), cells.numbers(what, NUMBER, unit)
+def read_series(file: DataFile, kind: str, column: str | None, zone: str | None) -> Series:
+    """`zone` is that of dates for which the file names none. Bare numbers are Unix times. Gaps are left out."""
+    export = read_export(file, kind, column)
+    table, when = export.table, export.when
+    (wall, offset, is_bare), value = _moments(export, export.starts), table.amounts(export.what, is_small=True)
+    table.refuse_any(np.isnan(wall), when, "but every row needs a time")
+    if is_bare.any():
+        wall, offset = wall / (1000 if wall.min() > _LATEST else 1), np.zeros(len(wall))
+        is_wrong = is_bare & ((wall < UNIX_TIMES) | (wall > _LATEST) | ~is_bare.all())
+        table.refuse_any(is_wrong, when, "but all times must be dates, or all Unix times since 1980")
+    is_zoned, shown = ~np.isnan(offset), _zone_shown(export, wall, ~np.isnan(value))
+    if not shown:
+        table.refuse_any(is_zoned != is_zoned[0], when, "but either all times or none must name their zone")
+        shown = _zone_by_repeated_hour(wall) if not (zone or is_zoned[0]) and _repeats(wall) else None
+    if zone := shown or zone:
+        offset = np.where(is_zoned, offset, offsets_in(zone, wall))
+    in_utc = bool(zone or is_zoned[0])
+    time = np.where(np.isnan(value), math.nan, wall - offset if in_utc else wall)
+    order = _in_order(export, time, "" if in_utc else "; if summer time ends there, set 'zone'")
+    if not len(order):
+        raise InputError(f"{file.path} has no values under {excerpt(export.what)}.")
+    time, end = time[order], _end(export, order, time[order])
+    if export.marks_ends:
+        time, end = np.r_[time[0] - np.diff(np.r_[time, end])[0], time[:-1]], time[-1]
+    local: str | Clock | None = None if shown == "UTC" else shown
+    if is_zoned.all() and offset.any():
+        local = Clock.showing(wall[order], offset[order])
+    return Series(time, value[order], end, unit_of(export), in_utc, local, export.notes)
+
+
+def read_caps(file: DataFile) -> tuple[Moments, Floats]:
+    """Times in order, and watts. An empty cell lifts the cap."""
+    export = read_export(file, "cap", None)
+    table, when = export.table, export.when
+    prefix = re.search(r"(?<![a-z])([km])w\b|([km])w$", unit_of(export))
+    watts = table.amounts(export.what, {"k": 1e3, "m": 1e6}[prefix[1] or prefix[2]] if prefix else 1.0)
     if np.isnan(watts).all():
-        cells.refuse(0, what, "and no other row has a cap")
-    bare = matches(cells.text(when), BARE_NUMBER)
-    if zoned or bare.any() != bare.all():
-        problem = "but all times must be dates without a zone, or all seconds on the log's clock"
-        cells.refuse(int((bare != bare[0]).argmax()), when, problem)
-    refuse_spreadsheet_days(cells, when, time, "round them if they are seconds")
-    return *_in_order(cells, when, time, np.where(np.isnan(watts), math.inf, watts)), not bare[0]
+        table.refuse(0, export.what, "and no other row has a cap")
+    wall, offset, is_bare = _moments(export, export.starts)
+    table.refuse_any(np.isnan(wall), when, "but every row needs a time")
+    table.refuse_any(is_bare != is_bare[0], when, "but all times must be dates, or all seconds on the log's clock")
+    refuse_spreadsheet_days(table, when, wall, "round them if they are seconds")
+    if (zone := zone_in(when)) and not is_bare[0]:
+        offset = np.where(np.isnan(offset), offsets_in(zone, wall), offset)
+    order = _in_order(export, wall - np.nan_to_num(offset))
+    return Moments(wall[order], offset[order], is_bare[order]), np.where(np.isnan(watts), math.inf, watts)[order]
+
+
+def on_clock(series: Series, clock: Clock) -> tuple[Floats, Floats, float]:
+    """Times, values and the end by a wall clock. Where it changes, an hour of the series is repeated or left out."""
+    times, values = [], []
+    for since, until, offset in zip(clock.since, np.r_[clock.since[1:], math.inf], clock.offset, strict=True):
+        wall = series.time + offset
+        first, last = max(np.searchsorted(wall, since, "right") - 1, 0), np.searchsorted(wall, until)
+        if since < min(until, series.end + offset) and first < last:
+            times.append(np.maximum(wall[first:last], since))
+            values.append(series.value[first:last])
+            end = min(until, series.end + offset)
+    return np.concatenate(times), np.concatenate(values), float(end)
 
 
 def weeks_to_shift(begin: float, end: float, first: float, last: float, repeats: bool) -> int:

@@ -58,6 +58,13 @@ def _overlay(failures: Failures) -> Overlay | None:
     )
 
 
+Calendar = tuple[float | None, float | None]
+
+
+def _calendar(workload: Workload) -> Calendar:
+    return workload.local_epoch, workload.utc_offset
+
+
 def _check_calendar(log: FailureLog, workload: Workload) -> None:
     if log.is_dated and workload.local_epoch is None:
         raise InputError(f"its times are dates, and {workload.name} has no calendar. Give seconds on that log's clock.")
@@ -73,7 +80,7 @@ def settle_failures(failures: Failures, workload: Workload) -> dict[str, Any]:
             raise InputError(f"over {MAX_FAILURES:,} nodes would fail in this replay. Raise the mean time between.")
         return {}
     log = _log(failures)
-    time, log_nodes = on_clock(log, workload.local_epoch), failures.log_nodes or log.nodes
+    time, log_nodes = on_clock(log, *_calendar(workload)), failures.log_nodes or log.nodes
     if not log_nodes:
         _check_calendar(log, workload)
         own_nodes(open_file(failures.log), log, nodes)
@@ -103,15 +110,15 @@ def settle_failures(failures: Failures, workload: Workload) -> dict[str, Any]:
 
 def _logged(failures: Failures, workload: Workload) -> Incidents:
     """On the log's own nodes, and not yet shifted."""
-    return _placed(open_file(failures.log or ""), failures, node_count(workload), workload.local_epoch)[0]
+    return _placed(open_file(failures.log or ""), failures, node_count(workload), _calendar(workload))[0]
 
 
 @functools.lru_cache(maxsize=4)  # the windows of a log, and its episodes, all have the same
-def _placed(file: DataFile, failures: Failures, nodes: int, epoch: float | None) -> tuple[Incidents, Incidents]:
+def _placed(file: DataFile, failures: Failures, nodes: int, calendar: Calendar) -> tuple[Incidents, Incidents]:
     """As `_logged`, and as laid on the machine. Nobody may change them."""
     log = file.parsed(read_failures, failures.system)
     node = log.node % (failures.log_nodes or nodes)
-    logged = as_incidents(on_clock(log, epoch), node, np.nan_to_num(log.repair, nan=failures.repair))
+    logged = as_incidents(on_clock(log, *calendar), node, np.nan_to_num(log.repair, nan=failures.repair))
     return logged, (_overlay(failures) or Overlay(nodes, failures.shift_weeks or 0, 0)).lay(logged, nodes)
 
 
@@ -151,7 +158,7 @@ def law_of(failures: Failures, workload: Workload, seed: int) -> Law:
         node_rate, wide_rate = (1 / mtbf if mtbf else 0.0 for _, mtbf in kinds.values())
         return Law(sources, node_rate, wide_rate, kinds["racks"][0], failures.repair)
 
-    logged, laid = _placed(open_file(failures.log), failures, nodes, workload.local_epoch)
+    logged, laid = _placed(open_file(failures.log), failures, nodes, _calendar(workload))
     overlay = _overlay(failures)
     wide, watched = logged.time[logged.kind == WIDE_FAILURE], _node_seconds(failures, workload, logged)
     end = overlay.covers(logged.time, nodes)[1] if overlay else math.inf
@@ -176,7 +183,7 @@ def listed_alarms(alarms: Alarms, workload: Workload) -> Incidents | None:
     file = open_file(alarms.file)
     log = file.parsed(read_alarms)
     _check_calendar(log, workload)
-    time = on_clock(log, workload.local_epoch)
+    time = on_clock(log, *_calendar(workload))
     listed = Incidents.of(time, own_nodes(file, log, node_count(workload)), ALARM, time + alarms.lead)
     return Incidents.joined(listed.only(listed.until >= workload.submit[0]))
 

@@ -12,12 +12,13 @@ from sim_engine.errors import InputError, excerpt
 from sim_engine.files import DataFile
 from sim_engine.native import Floats, Ints
 from sim_engine.tables import as_name, read_columns
+from sim_engine.tables.dates import read_moments
 from sim_engine.units import DAY, WEEK
-from sim_engine.workloads.cells import Cells, matches
+from sim_engine.workloads.cells import Cells
 from sim_engine.workloads.fields import refuse_spreadsheet_days
 from sim_engine.workloads.json_logs import is_json, read_json
 from sim_engine.workloads.lines import open_log
-from sim_engine.workloads.spellings import BARE_NUMBER, DURATION, MOMENT, WHOLE, Spelling
+from sim_engine.workloads.spellings import DURATION, WHOLE, Spelling
 
 INFINITEHBD_NODES = 400  # by its publisher; the file names only those that failed
 
@@ -38,9 +39,10 @@ class FailureLog(NamedTuple):
     time: Floats
     node: Ints
     repair: Floats  # NaN where unknown
-    is_dated: bool  # times are seconds since 1970 by the site's wall clock
+    is_dated: bool  # times are seconds since 1970 by the clock that is written
     nodes: int = 0  # of its machine, if the format says
     skipped: int = 0  # rows that name no node
+    offset: Floats | float = np.nan  # seconds by which a date is ahead of UTC, if it says
 
 
 def read_failures(file: DataFile, system: int | None) -> FailureLog:
@@ -77,11 +79,11 @@ def _read_own(cells: Cells) -> FailureLog:
             cells.refuse(int((codes == place).argmax()), "node", f"but {excerpt(numbers[found[-1]])} has that number")
     repair = cells.numbers("repair", DURATION) if "repair" in cells.columns else np.full(len(cells), np.nan)
     cells.refuse_any(repair < 0, "repair", "which is negative")
-    is_dated = ~matches(cells.text("time"), BARE_NUMBER)
-    time = _known(cells, "time", MOMENT)
+    time, offset, is_bare = read_moments(cells, "time")
+    cells.refuse_any(~(time >= 0), "time", "and must be given and not negative")
     refuse_spreadsheet_days(cells, "time", time, "round them if they are seconds")
-    cells.refuse_any(is_dated != is_dated[0], "time", "but dates and seconds cannot be mixed")
-    return FailureLog(time, np.array(found, np.int64)[codes], repair, bool(is_dated[0]))
+    cells.refuse_any(is_bare != is_bare[0], "time", "but dates and seconds cannot be mixed")
+    return FailureLog(time, np.array(found, np.int64)[codes], repair, not is_bare[0], offset=offset)
 
 
 def _read_lanl(cells: Cells, system: int | None) -> FailureLog:
@@ -128,9 +130,10 @@ def _read_infinitehbd(file: DataFile, events: object) -> FailureLog:
     return FailureLog(time, node * nodes // len(names), repair, False, nodes)
 
 
-def on_clock(log: FailureLog, local_epoch: float | None) -> Floats:
-    """The log's times on a workload's clock."""
-    return log.time - (local_epoch or 0) if log.is_dated else log.time
+def on_clock(log: FailureLog, local_epoch: float | None, utc_offset: float | None) -> Floats:
+    """The log's times on the clock of a workload that has these two."""
+    lead = 0 if utc_offset is None else np.nan_to_num(log.offset - utc_offset)
+    return log.time - lead - (local_epoch or 0) if log.is_dated else log.time
 
 
 def own_nodes(file: DataFile, log: FailureLog, nodes: int) -> Ints:

@@ -1,19 +1,20 @@
-"""Small tables with a header, read as people save them."""
+"""Finding a small table's header and columns."""
 
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
 from sim_engine.errors import InputError, excerpt
 from sim_engine.files import DataFile
-from sim_engine.workloads.cells import Cells
+from sim_engine.tables.numbers import Table
 from sim_engine.workloads.columns import plain
-from sim_engine.workloads.delimited import open_sheet
+from sim_engine.workloads.delimited import Header, open_sheet
 from sim_engine.workloads.headers import find_header
-from sim_engine.workloads.lines import open_log
+from sim_engine.workloads.lines import Source, open_log
 
 MAX_ROWS = 20_000_000
 
@@ -23,13 +24,19 @@ def as_name(text: str) -> str:
     return re.sub(r"^(\d+)\.0+$", r"\1", text)
 
 
-def read_cells(file: DataFile, is_known: Callable[[str], bool], all_matter: bool = False) -> Cells:
-    """Every column, under the file's own heading. `is_known` helps to tell the header from a title.
+def read_cells(
+    file: DataFile,
+    is_known: Callable[[str], bool],
+    all_matter: bool = False,
+    locate: Callable[[Source], Header | None] = lambda source: None,
+) -> Table:
+    """Every column, under the file's own heading. `is_known` helps to tell the header from a title, unless
+    `locate` finds it.
 
     Of columns with one heading the first is read, and if `all_matter` they are refused.
     """
     with open_log(file.path, file.content) as source:
-        if not (header := find_header(source, is_known)):
+        if not (header := locate(source) or find_header(source, is_known)):
             raise InputError(f"{file.path} has no header. Its first line must name the columns.")
         if all_matter and (repeated := [name for name, count in Counter(header.names).items() if name and count > 1]):
             raise InputError(f"{file.path}: several columns are called {excerpt(repeated[0])}. Rename them.")
@@ -42,10 +49,11 @@ def read_cells(file: DataFile, is_known: Callable[[str], bool], all_matter: bool
     if not rows:
         raise InputError(f"{file.path} has no rows below its header.")
     columns = {name: pa.concat_arrays([cells.columns[name] for cells in batches]) for name in batches[0].columns}
-    return Cells(file.path, np.concatenate([cells.lines for cells in batches]), columns, remedy="Mend it.")
+    lines = np.concatenate([cells.lines for cells in batches])
+    return Table(file.path, lines, columns, remedy="Mend it.", delimiter=header.delimiter)
 
 
-def read_columns(file: DataFile, names: Mapping[str, Collection[str]], optional: Collection[str] = ()) -> Cells:
+def read_columns(file: DataFile, names: Mapping[str, Collection[str]], optional: Collection[str] = ()) -> Table:
     """The columns `names`, each found by its own name or by one of its others, whatever the case and punctuation."""
     spellings = {name: [*map(plain, (name, *others))] for name, others in names.items()}
     cells = read_cells(file, lambda heading: any(plain(heading) in some for some in spellings.values()))
@@ -55,4 +63,4 @@ def read_columns(file: DataFile, names: Mapping[str, Collection[str]], optional:
         present = excerpt(", ".join(cells.columns), 300)
         raise InputError(f"{file.path} has no column {' or '.join(missing)}; its columns are {present}.")
     columns = {name: cells.columns[heading] for name, heading in found.items() if heading is not None}
-    return Cells(file.path, cells.lines, columns, remedy=cells.remedy)
+    return replace(cells, columns=columns)

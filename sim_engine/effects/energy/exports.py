@@ -1,0 +1,203 @@
+"""Where the times and the values are, in a table as a market or a grid's operator exports it."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sim_engine.effects.energy.zones import zone_in
+from sim_engine.errors import InputError, excerpt, suggest
+from sim_engine.files import DataFile
+from sim_engine.tables import Table, read_cells
+from sim_engine.tables.dates import CLOCK, are_dates
+from sim_engine.tables.numbers import are_numbers, tidied
+from sim_engine.workloads.cells import flags, matches
+from sim_engine.workloads.columns import plain
+from sim_engine.workloads.delimited import MAX_COLUMNS, Header, split_line
+from sim_engine.workloads.lines import Source
+
+_TIME = r"^(time|date|datum|start|from|period|mtu|unix|epoch|utc|ts$|index$)|time$|timestamp"
+_END = r"\b(end|ends|ending|ende|to|bis|until|he)\b|end(time|date)"
+_NO_PERIOD = r"update|creat|publi|generated"
+_HOUR = r"^(hours?|hour ending|hour beginning|he|hr|stunde|heure|hora|ora)$"
+_RANGE = r"\s+(?:-|\x{2013}|to|bis)\s+"  # between the ends of an interval
+_VALUES = {
+    "price": r"price|preis|prix|pre[cz]+[io]+|pris|cost|lmp|rrp|auction|tarif|(eur|usd|gbp|ct|€|£|\$)\W*[km]wh",
+    "carbon": r"carbon|co2|intensity|emission|moer",
+    "cap": r"cap|watts|limit|\b[km]?w$",
+}
+_SECOND_BEST = (r"percent|%|\bfree\b", r"forecast|predict|prognos", r"intraday", r"\bdirect\b")
+_SAMPLE = 200
+
+
+class Export(NamedTuple):
+    table: Table
+    when: str  # the heading of the times
+    starts: pa.Array  # each row's date and time, as one text
+    ends: pa.Array | None
+    marks_ends: bool  # `starts` are in truth the ends of their rows
+    what: str  # the heading of the values
+    notes: list[str]
+
+
+def _words(heading: str) -> str:
+    spaced = re.sub("(?<=[a-z]{2})(?=[A-Z][a-z])|_", " ", unicodedata.normalize("NFKC", heading))
+    return spaced.lower().strip()
+
+
+def _has(heading: str, pattern: str) -> bool:
+    return re.search(pattern, _words(heading)) is not None
+
+
+def _part(texts: pa.Array, end: bool = False) -> pa.Array:
+    """The start or the end of each interval. A text that is no interval is its own start, and has no end."""
+    texts = pc.replace_substring_regex(pc.utf8_trim_whitespace(texts), r"[\s\x{a0}\x{202f}]+", " ")
+    texts = pc.replace_substring_regex(texts, r"^(\d\d?(?::\d\d)?)-(\d\d?(?::\d\d)?)$", r"\1 - \2")
+    texts = pc.replace_substring_regex(texts, r"^(\d{4}-[^/]+T[^/]+)/(\d{4}-)", r"\1 - \2")
+    return pc.replace_substring_regex(texts, rf"^.*?({_RANGE}|$)" if end else rf"{_RANGE}.*", "")
+
+
+def _dated_header(source: Source) -> Header | None:
+    """The lines above the first row that has a date and a number. They may give units, or have no words at all."""
+    lines = [(number, line) for number, line in source.head if len(line) <= 64 * MAX_COLUMNS and line[0] != "#"]
+    for delimiter in ";\t,|":
+        rows = [[cell.strip() for cell in split_line(line, delimiter)] for _, line in lines]
+        cells, owner = pa.array([cell for row in rows for cell in row], pa.string()), [len(row) for row in rows]
+        dated, numeric = (
+            np.bincount(np.repeat(np.arange(len(rows)), owner), found, len(rows)) > 0
+            for found in (are_dates(_part(cells)), are_numbers(tidied(cells)))
+        )
+        if not (full := np.flatnonzero(dated & numeric)).size:
+            continue
+        width = Counter(owner[at] for at in full).most_common(1)[0][0]
+        first = next(at for at in full if owner[at] == width)
+        while first and (dated[first - 1] or not any(rows[first - 1])):
+            first -= 1
+        if not first:
+            return Header([f"column {place + 1}" for place in range(width)], delimiter)
+        (number, text), names = lines[first - 1], rows[first - 1]
+        is_units = all(not name or re.search(r"(?i)wh\b|\b[km]?w\b|%", name) for name in names) and not names[0]
+        if is_units and first > 1 and len(above := rows[first - 2]) == len(names) and all(above[1:]):
+            names = [f"{name} {unit}".strip() for name, unit in zip(above, names, strict=True)]
+        if len(names) < width and any(any(rows[at][len(names) :]) for at in full):
+            return Header(names, delimiter, number, text) if len(names) > 1 else None
+        if len(names) > width and not all(_has(name, r"\||^$|^currency$") for name in names[width:]):
+            return Header(names, delimiter, number, text)
+        names = [*names, *[""] * width][:width]  # ENTSO-E heads a column with the market's zone, and leaves it out
+        named = [
+            name if name and name not in names[:at] else f"{name} column {at + 1}" for at, name in enumerate(names)
+        ]
+        return Header([name.strip() for name in named], delimiter, number, text)
+    return None
+
+
+def _is_mostly(table: Table, heading: str, kind: str) -> bool:
+    """Whether it has dates, clocks or numbers in more than half of its distinct cells, gaps apart."""
+    texts = tidied(table.distinct(heading)[0][:_SAMPLE])
+    texts = texts.filter(pc.not_equal(texts, ""))
+    if kind == "clock":
+        found = matches(_part(texts), rf"(?i)^{CLOCK}") | matches(_part(texts, end=True), r"^\d\d?$")
+    else:
+        found = are_dates(_part(texts)) if kind == "date" else are_numbers(texts)
+    return 2 * found.sum() > len(texts)
+
+
+def _clocks(table: Table, heading: str) -> pa.Array:
+    """Times of day, from a column of them or of the hours 0 to 23 or 1 to 24."""
+    texts = table.text(heading)
+    if not _is_mostly(table, heading, "number"):
+        return pc.replace_substring_regex(_part(texts), r"^(\d\d?)$", r"\1:00")
+    hours = table.amounts(heading)
+    table.refuse_any(~np.isin(hours, np.arange(25)), heading, "which is not an hour of the day")
+    from_one = _has(heading, _END) or (hours.min() > 0 and hours.max() == 24)
+    if not from_one and hours.min() > 0 and not _has(heading, "beginning"):
+        remedy = "Call the column 'hour beginning' or 'hour ending'."
+        replace(table, remedy=remedy).refuse(0, heading, "and no row shows whether hours count from 0 or from 1")
+    return pa.array([f"{hour - from_one:.0f}:00" for hour in hours])
+
+
+def _times(table: Table) -> tuple[list[str], pa.Array, pa.Array | None, bool]:
+    """The columns that tell the time, of which the first is the main one; then as in `Export`."""
+    headings = [heading for heading in table.columns if not _has(heading, _NO_PERIOD)] or list(table.columns)
+    dates = [heading for heading in headings if _is_mostly(table, heading, "date")]
+    dates = dates or [heading for heading in headings if _has(heading, _TIME)][:1] or headings[:1]
+    when = min(dates, key=lambda heading: (_has(heading, _END), zone_in(heading) is None))
+    starts, ends = _part(table.text(when)), _part(table.text(when), end=True)
+    if not _has(when, _END):
+        own = (heading for heading in dates if _has(heading, _END) and zone_in(heading) == zone_in(when))
+        ends = next(map(table.text, own), ends)
+    clocks = [heading for heading in headings if _is_mostly(table, heading, "clock") or _has(heading, _HOUR)]
+    if not clocks or matches(starts, ":").any() or not are_dates(starts).any():
+        has_ends = matches(ends, r"\d\d:").any()
+        return [when, *dates, *clocks], starts, ends if has_ends else None, _has(when, _END)
+    clock = min(clocks, key=lambda heading: _has(heading, _END))
+    joined = pc.utf8_trim_whitespace(pc.binary_join_element_wise(starts, _clocks(table, clock), " "))
+    marks_ends = _has(clock, _END) and not _is_mostly(table, clock, "number")
+    return [clock if zone_in(clock) else when, *dates, *clocks], joined, None, marks_ends
+
+
+def _values(table: Table, others: Sequence[str], kind: str, column: str | None) -> tuple[str, list[str]]:
+    """The heading, and those that could have been meant instead."""
+    if column:
+        found = [heading for heading in others if plain(heading) == plain(column)]
+        if not (found := found or [heading for heading in others if plain(column) in plain(heading)]):
+            raise InputError(f"{table.path} has no column {excerpt(column)}. {suggest(column, others)}")
+        best = found
+    else:
+        found = [heading for heading in others if _is_mostly(table, heading, "number")] or list(others)
+        for pattern in (_VALUES[kind], "value|wert|actual"):
+            if named := [heading for heading in found if _has(heading, pattern)]:
+                found = named
+                break
+        best = found
+        for pattern in _SECOND_BEST:
+            best = [heading for heading in best if not _has(heading, pattern)] or best
+    if not best:
+        raise InputError(f"{table.path} needs a column of times and one of values, and has {[*table.columns]}.")
+    if len(best) > 1:
+        remedy = "Keep one." if kind == "cap" else "Keep one, or set 'column' to a part of its heading."
+        raise InputError(f"{table.path} has several columns of values: {excerpt(', '.join(best), 600)}. {remedy}")
+    return best[0], [heading for heading in found if heading != best[0]]
+
+
+def _main_auction(table: Table, notes: list[str]) -> Table:
+    """Where a market has two auctions a day, ENTSO-E lists both, and the main one is its sequence 1."""
+    if "Sequence" in table.columns:
+        later = matches(table.text("Sequence"), r"[2-9]$")
+        if later.any() and not later.all():
+            notes.append("of the file's auctions, sequence 1 is read")
+            return table.only(~later)
+    return table
+
+
+def read_export(file: DataFile, kind: str, column: str | None) -> Export:
+    """`kind` is price, carbon or cap. `column` is the heading of the values, or a part of it."""
+
+    def is_known(name: str) -> bool:
+        return _has(name, "|".join((_TIME, "value", *_VALUES.values()))) or bool(
+            column and plain(name) == plain(column)
+        )
+
+    notes: list[str] = []
+    table = _main_auction(read_cells(file, is_known, locate=_dated_header), notes)
+    times, starts, ends, marks_ends = _times(table)
+    what, passed = _values(table, [name for name in table.columns if name and name not in times], kind, column)
+    if passed:
+        notes.append(f"the values are those of {excerpt(what, 100)}; the key column chooses others")
+    keep = flags(pc.not_equal(starts, "")) | flags(pc.not_equal(tidied(table.text(what)), ""))
+    if not keep.any():
+        raise InputError(f"{file.path} has no rows below its header.")
+    ends = None if ends is None else ends.filter(keep)
+    return Export(table.only(keep), times[0], starts.filter(keep), ends, marks_ends, what, notes)
+
+
+def unit_of(export: Export) -> str:
+    """The text that may name the values' unit: their heading, and a column of units."""
+    units = [export.table.text(name)[0].as_py() for name in export.table.columns if _has(name, "^(units?|einheit)$")]
+    return unicodedata.normalize("NFKC", " ".join([export.what, *units])).lower().replace("_", " ")
