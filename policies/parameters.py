@@ -11,7 +11,7 @@ from numbers import Real
 from typing import Any, Literal
 
 from sim_engine.errors import InputError, excerpt
-from sim_engine.units import Duration, parse_duration
+from sim_engine.units import LARGEST, SMALLEST, Duration, in_reach, parse_duration
 
 Kind = Literal["float", "int", "bool", "duration", "order", "estimate", "weights", "shares"]
 
@@ -34,6 +34,7 @@ class Parameter:
     minimum: float = -math.inf
     maximum: float = math.inf
     meaning: str = field(default="", kw_only=True)  # for the reference
+    endless: bool = field(default=False, kw_only=True)  # whether a float may be inf, as it may if that is its default
 
     @property
     def annotation(self) -> type:
@@ -55,7 +56,9 @@ class Parameter:
             with contextlib.suppress(ValueError, OverflowError):
                 number = float(value)
         if self.minimum <= number <= self.maximum and self.kind == "float":
-            return number
+            if math.isinf(number) and not (self.endless or number == self.default):
+                raise InputError(f"{key} is {excerpt(value)}; it must be a finite number.")
+            return _in_reach(key, number)
         if (
             self.minimum <= number <= self.maximum
             and self.kind == "int"
@@ -76,6 +79,13 @@ def duration(key: str, value: object) -> float:
         raise InputError(f"{key}: {error}") from None
 
 
+def _in_reach(key: str, number: float) -> float:
+    try:
+        return in_reach(number)
+    except InputError as error:
+        raise InputError(f"{key}: {error}") from None
+
+
 def shares_in(value: Any) -> list[float]:
     """Weights from a list, from text with commas, or from the first of two; none if the value is not that."""
     items = value if isinstance(value, list | tuple) else str(value).split(",")
@@ -84,7 +94,7 @@ def shares_in(value: Any) -> list[float]:
     except (ValueError, TypeError, OverflowError):
         return []
     shares += [1 - shares[0]] if len(shares) == 1 else []
-    return shares if all(share >= 0 for share in shares) and 0 < sum(shares) < math.inf else []
+    return shares if all(not share or SMALLEST <= share <= LARGEST for share in shares) and any(shares) else []
 
 
 def parameters_of(function: Callable[..., Any]) -> tuple[Parameter, ...]:
@@ -105,7 +115,7 @@ def parameters_of(function: Callable[..., Any]) -> tuple[Parameter, ...]:
                 f"{function.__name__}: parameter '{item.name}' must be a float, int, bool or Duration, "
                 "and its name cannot start with an underscore."
             )
-        checked = None if default is None else Parameter(item.name, kind, None).check(item.name, default)
+        checked = None if default is None else Parameter(item.name, kind, default).check(item.name, default)
         parameters.append(Parameter(item.name, kind, checked, meaning=meaning))
     return tuple(parameters)
 

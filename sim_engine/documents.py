@@ -1,10 +1,12 @@
 """YAML files that people write, read within limits and checked so that every error names its line and key."""
 
+import functools
 import os
 import re
 import typing
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -13,7 +15,7 @@ import yaml
 
 from sim_engine.errors import InputError, excerpt, suggest
 from sim_engine.inputs import note_read
-from sim_engine.units import parse_amount, parse_duration
+from sim_engine.units import in_reach, parse_amount, parse_duration
 
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 20
@@ -99,7 +101,39 @@ class Section(pydantic.BaseModel):
         given = {str(key).lower(): item for key, item in value.items()}
         if len(given) < len(value):
             raise ValueError("a key appears twice, in different letter case.")
-        return {key: item for key, item in given.items() if item is not None or key not in cls.model_fields}
+        names = _keys_of_names(cls)
+        return {
+            key: _as_written(item) if key in names else item
+            for key, item in given.items()
+            if item is not None or key not in cls.model_fields
+        }
+
+    @pydantic.field_validator("*")
+    @classmethod
+    def _in_reach(cls, value: Any) -> Any:
+        for item in value.values() if isinstance(value, dict) else value if isinstance(value, tuple) else (value,):
+            if isinstance(item, int | float):
+                in_reach(item)
+        return value
+
+
+@functools.cache
+def _keys_of_names(section: type[Section]) -> set[str]:
+    """The keys whose values can only be text, or lists of it."""
+
+    def kinds(annotation: Any) -> set[Any]:
+        parts = typing.get_args(annotation)[: 1 if typing.get_origin(annotation) is Annotated else None]
+        return set().union(*map(kinds, parts)) if parts else {annotation} - {type(None), ...}
+
+    return {key for key, field in section.model_fields.items() if kinds(field.annotation) == {str}}
+
+
+def _as_written(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _as_written(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [*map(_as_written, value)]
+    return value.text if isinstance(value, _Written) else value.isoformat() if type(value) is date else value
 
 
 AnySection = TypeVar("AnySection", bound=Section)
@@ -146,15 +180,45 @@ def _lowered(key: Key) -> Key:
     return tuple(str(part).lower() for part in key)
 
 
+class _Written:
+    """A number that Python would spell in another way, such as 1.10 or 1_2. It may be meant as a name."""
+
+    text: str
+
+
+class _WrittenFloat(_Written, float):
+    pass
+
+
+class _WrittenInt(_Written, int):
+    pass
+
+
 class _Loader(yaml.SafeLoader):
-    """A number with a leading zero, such as the account 01234, stays text. YAML would take it for octal."""
+    """Names keep their spelling, though YAML takes 1.10 for a number, 01234 for octal, and the key `no` for false."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        self.flatten_mapping(node)
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode) and not re.fullmatch(r"0|-?[1-9]\d*", key.value):
+                key.tag = "tag:yaml.org,2002:str"
+        return super().construct_mapping(node, deep)
 
 
-def _whole_number(loader: _Loader, node: yaml.ScalarNode) -> int | str:
-    return node.value if re.fullmatch(r"0\d+", node.value) else loader.construct_yaml_int(node)
+def _number(loader: _Loader, node: yaml.ScalarNode) -> int | float | str:
+    is_whole = node.tag.endswith("int")
+    if is_whole and re.fullmatch(r"0\d+", node.value):
+        return node.value
+    number = loader.construct_yaml_int(node) if is_whole else loader.construct_yaml_float(node)
+    if str(number) == node.value:
+        return number
+    written = _WrittenInt(number) if is_whole else _WrittenFloat(number)
+    written.text = node.value
+    return written
 
 
-_Loader.add_constructor("tag:yaml.org,2002:int", _whole_number)
+_Loader.add_constructor("tag:yaml.org,2002:int", _number)
+_Loader.add_constructor("tag:yaml.org,2002:float", _number)
 
 
 def parse_yaml(text: str | bytes, lines: dict[Key, int] | None = None) -> Any:

@@ -15,10 +15,22 @@ YEAR = 365 * DAY
 Duration = Annotated[float, "duration"]
 """Marks a parameter in seconds that may also be written as `90m`, `12h` or `5y`."""
 
+SMALLEST, LARGEST = 1e-100, 1e100  # of any number that a user gives, so that a product of three is still a float
+
 _UNITS = {"s": 1.0, "m": MINUTE, "h": HOUR, "d": DAY, "w": WEEK, "y": YEAR}
 _WITH_UNIT = re.compile(r"(.*[\d.])\s*([smhdwy])", re.IGNORECASE)
 _PREFIXES = "KMGTP"
 _WITH_PREFIX = re.compile(rf"(.*[\d.])\s*(?:([{_PREFIXES}])i?)?B?", re.IGNORECASE)
+
+
+def in_reach(number: float) -> float:
+    """Refuse a finite number whose products or inverse would overflow."""
+    if 0 < abs(number) < SMALLEST or LARGEST < abs(number) < math.inf:
+        problem = "too large" if abs(number) > 1 else "too close to 0"
+        raise InputError(
+            f"{excerpt(number, 30)} is {problem}. Apart from 0, sizes go from {SMALLEST:g} to {LARGEST:g}."
+        )
+    return number
 
 
 def parse_duration(value: object) -> float:
@@ -33,7 +45,7 @@ def parse_duration(value: object) -> float:
         raise InputError(
             f"{excerpt(value)} is not a duration. Write seconds, or a number with s, m, h, d, w or y, such as 12h."
         )
-    return seconds
+    return in_reach(seconds)
 
 
 def format_duration(seconds: float) -> str:

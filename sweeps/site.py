@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 from policies import read_slurm
 from policies.registry import PRESETS
 from sim_engine import InputError, Workload, generate_workload, read_workload
-from sim_engine.workloads.catalogue import locate
 from sweeps.site_machine import SiteMachine
 
 if TYPE_CHECKING:
@@ -57,11 +56,6 @@ class Site:
     @property
     def _is_generated(self) -> bool:
         return self.log == GENERATED and not os.path.exists(self.log)
-
-    def protect(self, out: Path) -> None:
-        """Refuse to write over the log, even with --force."""
-        if os.path.exists(out) and not self._is_generated and os.path.samefile(locate(self.log), out):
-            raise InputError(f"{out} is the log itself. Choose another name.")
 
     def read(self, seed: int = 0) -> Workload:
         """The log, not yet on its machine."""

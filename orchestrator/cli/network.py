@@ -82,7 +82,7 @@ def network(
             raise InputError(f"{key} is given by --{key} and by --set. Keep one.")
         keys.setdefault(key, value)
     seed = keys.pop("seed", 0)
-    if type(seed) is not int or seed < 0:
+    if not isinstance(seed, int) or isinstance(seed, bool) or seed < 0:
         raise InputError(f"seed: the value is {excerpt(seed)}, but it should be a whole number, 0 or more.")
     if jobs:
         from orchestrator.cli.mix import run_jobs

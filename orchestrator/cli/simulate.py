@@ -46,8 +46,8 @@ def simulate(
 ) -> None:
     """Replay one log under one policy.
 
-    --set takes the policy's settings, such as order=sjf or backfill.depth=2, and seed, overrun, max_events, load,
-    start, end, warmup, add.KEY and machine.KEY. It also takes the keys of effects, such as power.cap.
+    --set takes the policy's settings, such as order=sjf or backfill.depth=2, and seed, overrun, unknown_limit,
+    max_events, load, start, end, warmup, add.KEY and machine.KEY. It also takes the keys of effects, such as power.cap.
     """
     from orchestrator.cli import output
     from sweeps.report.workload_tables import set_aside_text

@@ -103,6 +103,7 @@ def open_weights(reference: str, folder: str | os.PathLike[str] = "") -> Weights
             weights = weights_in(file.read(os.fstat(file.fileno()).st_size), path)
     except OSError as error:
         raise InputError(f"the weights {path} cannot be read: {error.strerror}.") from None
+    note_read(path)
     if digest and weights.digest != digest:
         raise InputError(f"{path} has changed: its digest is {weights.digest}. Restore it, or drop '#{digest}'.")
     return weights

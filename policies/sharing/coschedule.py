@@ -206,7 +206,9 @@ _COMMON = (
     Parameter("window", "int", 20, minimum=1, maximum=1000, meaning="the waiting jobs that are weighed as partners"),
     Parameter("order", "order", "queue", meaning="in which EASY tries jobs for backfilling"),
 )
-_TOLERANCE = Parameter("tolerance", "float", 1.3, minimum=1, meaning="the highest slowdown of either job of a pair")
+_TOLERANCE = Parameter(
+    "tolerance", "float", 1.3, minimum=1, meaning="the highest slowdown of either job of a pair", endless=True
+)
 _LEARNING = (
     Parameter("risk", "float", 0.05, 0.001, 0.5, meaning="the share of observed slowdowns that may exceed their bound"),
     Parameter("explore", "float", 0.03, 0, 1, meaning="pairs per job that may start with a bound above the tolerance"),

@@ -59,7 +59,16 @@ register(
     StageKind(
         "resubmit",
         "Stop it, and queue it again with its next speculative request, or else with `factor` times its last.",
-        (Parameter("factor", "float", 2.0, minimum=1.01, meaning="each request over the one before, up to the limit"),),
+        (
+            Parameter(
+                "factor",
+                "float",
+                2.0,
+                minimum=1.01,
+                meaning="each request over the one before, up to the limit",
+                endless=True,
+            ),
+        ),
         lambda factor: Resubmit(function=address_of(_resubmit), factor=factor, exempt=()),
         __file__,
     ),

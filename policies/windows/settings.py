@@ -11,7 +11,7 @@ def window_length(most: int) -> Parameter:
 
 def patience(default: float = math.inf) -> Parameter:
     meaning = "How often a job may be passed over before it is [forced](../windows.md#a-pass)."
-    return Parameter("patience", "float", default, minimum=0, meaning=meaning)
+    return Parameter("patience", "float", default, minimum=0, meaning=meaning, endless=True)
 
 
 def effort(population: int, generations: int) -> tuple[Parameter, Parameter]:

@@ -12,7 +12,7 @@ MAX_RUNS = 10_000
 
 
 def _history(value: Any) -> Any:
-    if type(value) is int and 0 <= value <= MAX_RUNS:
+    if isinstance(value, int) and not isinstance(value, bool) and 0 <= value <= MAX_RUNS:
         return value
     files = value if isinstance(value, list | tuple) else [value]
     if not files or not all(isinstance(name, str) or hasattr(name, "__fspath__") for name in files):

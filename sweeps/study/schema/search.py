@@ -10,6 +10,7 @@ from sweeps.kinds import metric_named
 from sweeps.study.schema.values import Bound, Bounded, Scalar
 
 MAX_TRIALS = 1_000_000
+MAX_STEPS = 1e12  # from 0 to either end of a range, since values are rounded to 12 digits
 MAX_ACTIVE_TRIALS = 1000  # its models take time with the cube of the trials
 
 MetricName = Annotated[str, lower_case]  # `Study` checks it against its kind's
@@ -54,6 +55,8 @@ class Dimension(Bounded):
             raise ValueError("'step' cannot be combined with 'log' or 'points'.")
         elif self.step and self.step > self.high - self.low:
             raise ValueError(f"step ({self.step:g}) is wider than the range.")
+        elif self.step and max(-self.low, self.high) / self.step > MAX_STEPS:
+            raise ValueError(f"step ({self.step:g}) is too small for the range. Widen it, or drop it.")
         return self
 
 
