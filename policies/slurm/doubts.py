@@ -43,8 +43,8 @@ def _hidden_gpus(log: Workload, machine: Machine, tracked: str) -> Iterator[str]
         )
     elif not asking:
         yield (
-            "the nodes have GPUs, but no job of the log shows any, so none waits for a GPU in the replay. Export the "
-            "log with the fields ReqTRES and AllocTRES"
+            "the nodes have GPUs, but no job of the log shows any, so none waits for a GPU in the replay. If jobs did "
+            "use them, export the log with the fields ReqTRES and AllocTRES"
         )
     elif "gres/gpu:" not in tracked and log.texts("gpu_type")[0] == [""] and _mixes_gpu_types(machine):
         yield (

@@ -24,7 +24,7 @@ _INHERITED = ("user_max_running", "max_time")
 
 # The headings of a limit on jobs and of one on TRES, by the prefix of their keys in a machine file
 _GROUP = {"": (["grpjobs"], ["grptres"])}
-_ASSOCIATION = _GROUP | {"user_": (["maxjobs"], [])}
+_ASSOCIATION: dict[str, tuple[list[str], list[str]]] = _GROUP | {"user_": (["maxjobs"], [])}
 _QOS = _GROUP | {
     "user_": (["maxjobspu", "maxjobsperuser"], ["maxtrespu", "maxtresperuser"]),
     "account_": (["maxjobspa", "maxjobsperaccount"], ["maxtrespa", "maxtresperaccount"]),

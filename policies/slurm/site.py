@@ -101,8 +101,9 @@ def site_of(conf: str | os.PathLike[str] | None, dumps: Iterable[str | os.PathLi
             candidates.append(Candidates(Path(path).name, tuple(dump.trees)).named(written.get("clustername", "")))
     trees = [tree for own in candidates for tree in own.trees]
     for name, shared in hardware.partition_qos.items():
-        if shared in qos and name in hardware.keys["partitions"]:
-            hardware.keys["partitions"][name]["qos"] = shared
+        found = next((own for own in qos if own.lower() == shared.lower()), None)
+        if found and name in hardware.keys["partitions"]:
+            hardware.keys["partitions"][name]["qos"] = found
         else:
             left.append(f"PartitionName={name}: QOS={shared}")
     keys = hardware.keys | {

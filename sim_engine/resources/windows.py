@@ -21,7 +21,7 @@ class Part(NamedTuple):
     window: int  # its place in `Machine.windows`
     kind: int
     node: int  # -1 for whole nodes
-    count: int
+    nodes: int
 
 
 def parts_of(machine: Machine, requests: Requests) -> list[Part]:
@@ -52,7 +52,7 @@ def slots_of(parts: list[Part], machine: Machine, counters: list[int], backing: 
         types=types,
         duration=[window.duration for window in machine.reservations.values()],
         kind=[part.kind for part in parts],
-        nodes=[part.count for part in parts],
+        nodes=[part.nodes for part in parts],
         counter=counters,
         backing=backing,
     )
@@ -64,7 +64,7 @@ def window_changes(workload: Workload, parts: list[Part], backing: list[int], sl
     assert machine
     changes: list[list[tuple[int, int]]] = [[] if machine.taken_by(own) else [(OPEN, -1)] for own in machine.windows]
     for at, part in enumerate(parts):
-        amounts = [part.count] if part.node < 0 else capacity[part.kind]
+        amounts = [part.nodes] if part.node < 0 else capacity[part.kind]
         changes[part.window].append((backing[at], -amounts[0]))  # every job needs a core
         if at < len(slots.counter):
             changes[part.window] += [(slots.counter[at] + resource, own) for resource, own in enumerate(amounts)]

@@ -25,17 +25,23 @@ NodeName=n[1-6] CPUs=1
 PartitionName=plain Nodes=ALL Default=YES State=DOWN
 PartitionName=better Nodes=ALL PriorityJobFactor=4 State=DOWN
 PartitionName=dear Nodes=ALL TRESBillingWeights=CPU=10000
+PartitionName=left Nodes=ALL QOS=pair
+PartitionName=right Nodes=ALL QOS=pair
 """
 MEMBERS = {"ann": "optics", "bob": "optics", "cy": "fluids", "di": "biology", "ed": "biology"}
 ACCOUNTS = [
     "add qos high priority=100 maxjobsperuser=1",
     "add qos low priority=30",
+    "add qos pair grpjobs=2",
+    "add qos team maxjobsperaccount=3",
+    "add qos bold grpjobs=3 flags=OverPartQOS",
+    "add qos slim maxtresperuser=cpu=2",
     "add account physics fairshare=60",
     "add account biology fairshare=40",
     "add account optics parent=physics fairshare=3",
     "add account fluids parent=physics fairshare=1",
     *(
-        f"add user {user} account={account} fairshare={len(user)} qos=normal,high,low"
+        f"add user {user} account={account} fairshare={len(user)} qos=normal,high,low,team,bold,slim"
         for user, account in MEMBERS.items()
     ),
 ]
@@ -143,6 +149,54 @@ def test_every_dump_gives_the_tree(slurm, command):
         "fluids": ("physics", 1, {"cy": 2}),
     }
     assert accounts["root"].users == {"root": 1}
+
+
+@pytest.fixture(scope="module")
+def limited(slurm):
+    """The site, once accounts and a user have limits."""
+    changes = ["account physics set maxjobs=1", "account optics set maxjobs=3", "user bob set maxjobs=2"]
+    for change in (*changes, "account biology set grpjobs=1 grptres=cpu=3"):
+        slurm.run("sacctmgr", "-i", "modify", *change.split())
+    until(lambda: "GrpJobs=1(" in slurm.run("scontrol", "show", "assoc_mgr", "flags=assoc", "accounts=biology"))
+    return read_slurm(slurm.folder / "slurm.conf", [dump(slurm, *command.split()) for command in COMMANDS])
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        ["ann plain normal"] * 4 + ["bob plain normal"] * 3 + ["cy plain normal"] * 2,  # the nearest MaxJobs
+        ["cy plain team"] * 4 + ["ann plain slim"] * 3,  # MaxJobsPA replaces it; MaxTRESPU does not
+        ["di left normal", "ed right normal", "ann right normal", "ann left bold", "di plain normal"],
+        ["di plain bold"] * 2 + ["ed left normal", "ed right normal", "ann left normal"],  # GrpTRES holds beside them
+    ],
+)
+def test_the_same_limits_hold_the_same_jobs(slurm, limited, rows):
+    users, partitions, qos = zip(*map(str.split, rows), strict=True)
+    numbers = [list(MEMBERS).index(user) for user in users]
+    ones = np.ones(len(rows), int)
+    plain = Workload.from_arrays(submit=ones.cumsum(), runtime=600 * ones, size=ones, user=numbers, machine_size=6)
+    columns = {"user_name": users, "account": [MEMBERS[user] for user in users], "partition": partitions, "qos": qos}
+    jobs = with_columns(plain, **columns, nice=0 * ones).on(limited.machine)
+    predicted = simulate(jobs, policies.make("slurm", limited.settings)).jobs.to_pylist()
+    expected = {str(job["job_id"]): job["wait"] < 60 for job in predicted}
+    assert not all(expected.values())
+
+    def queue():
+        return [line.split() for line in slurm.run("squeue", "-h", "-o", "%j %T %r").splitlines()]
+
+    slurm.run("bash", "-c", "rm -f end-*; scontrol update partition=plain state=up")
+    try:
+        for job in jobs.jobs.to_pylist():
+            submit(slurm, job)
+            until(
+                lambda: all(state == "RUNNING" or "Limit" in why or "Max" in why for _, state, why in queue()),
+                30,
+                queue,
+            )
+        assert {name: state == "RUNNING" for name, state, _ in queue()} == expected
+    finally:
+        slurm.run("bash", "-c", "squeue -h -o %i | xargs -r scancel")
+        until(lambda: not queue())
 
 
 @pytest.fixture(scope="module")

@@ -31,7 +31,7 @@ QOS = table(
 )
 PARTITIONS = "".join(
     f"PartitionName={name} Nodes=ALL QOS={qos} MaxTime=90\n"
-    for name, qos in (("p", "two"), ("a", "pool"), ("b", "pool"))
+    for name, qos in (("p", "two"), ("a", "pool"), ("b", "Pool"))
 )
 CONF = ENFORCED + SIX_NODES + PARTITIONS
 
