@@ -12,7 +12,7 @@ from sim_engine.effects.resilience.calendar import ALARM, Renewals
 from sim_engine.reliability import best_interval, daly_interval, segment_time
 from tests.support import slow_failures
 from tests.support.accounts import check_account, outages_of
-from tests.support.machines import MACHINES, demanding, on, with_columns
+from tests.support.machines import MACHINES, SITES, demanding, on, submitted, with_columns
 from tests.support.workloads import crowded, jobs
 
 EASY = policies.make("easy")
@@ -314,10 +314,11 @@ EVERYTHING = {
 
 
 @pytest.mark.parametrize("policy", ["easy", "conservative", "slurm", "class-aware", "genetic"])
-@pytest.mark.parametrize("machine", MACHINES)
+@pytest.mark.parametrize("machine", [*MACHINES, "named nodes", "several partitions"])
 def test_the_account_holds_on_every_machine(machine, policy):
     seed = len(machine) + len(policy)
-    workload = on(demanding(seed), MACHINES[machine] | {"preemption": {"saves_every": 7}})[0]
+    log = submitted(seed, 30) if machine in SITES else demanding(seed)
+    workload = on(log, (MACHINES | SITES)[machine] | {"preemption": {"saves_every": 7}})[0]
     effects = EVERYTHING | {"checkpoint.stagger": seed % 2 == 1}
     whole = check_account(Simulation(workload, policies.make(policy), seed=seed, effects=effects))
     assert whole.metrics["interruptions"] > 0

@@ -80,7 +80,7 @@ MACHINES = {
         "reservations": {"course": {"start": 20, "duration": 300, "every": 900, "nodes": {"new": 1}, "users": [2]}},
     },
 }
-SITES = {  # with the rules of a Slurm site; only the slow models' tests take them
+SITES = {  # with the rules of a Slurm site; few tests take them
     "limits by precedence": LIMITS | {"limit_rule": "first"},
     "users without an association": {
         "accounts": {"x": {"users": {"0": 2, "1": 1}}, "y": {}},
