@@ -68,12 +68,10 @@ class _Run:
                 stack.callback(self._store.flush)  # first, since leaving a broken cluster can take long
                 return opened
 
-            known = list(self._store.stored())
+            known = list(self._store.stored(retry_crashes=not self._fail_fast))
             agents = self._train(executor) if self._plan.study.training else []
             self._campaign = campaign = Campaign(self._plan, known, self._store.has_tables, agents)
             self._display = ProgressDisplay(self._plan.trials)
-            if len(self._store.manifest["versions"]) > 1:
-                self._display.say("Warning: some results come from other code or libraries; the manifest lists them.")
             if campaign.outcomes:
                 self._display.say(f"Resuming with {len(campaign.outcomes):,} stored simulations.")
             with self._display:
@@ -92,7 +90,7 @@ class _Run:
     def _train(self, executor: Callable[[], Executor]) -> list[Contender]:
         from orchestrator.training import TrainingLoop
 
-        loop = TrainingLoop(self._plan, self._store.path)
+        loop = TrainingLoop(self._plan, self._store)
         loop.drive(executor(), lambda: self._signal is not None)
         if self._signal:
             raise StoppedError(self._signal, loop.updates, "updates")

@@ -13,7 +13,6 @@ from typing import Any
 from orchestrator.driver import run_study
 from orchestrator.errors import FAILED, RunError
 from orchestrator.execution.executor import Executor
-from orchestrator.provenance import versions
 from orchestrator.store.lock import LOCK, only_writer
 from orchestrator.store.store import default_folder
 from sim_engine import InputError
@@ -24,6 +23,7 @@ from sweeps.reproduction import table
 from sweeps.reproduction.claims import Claims, Comparison, Row
 from sweeps.reproduction.measuring import Finding, NoValueError, ProbeMeter, StudyMeter
 from sweeps.reproduction.probes import PROBES
+from sweeps.study.code import deciding_code
 from sweeps.study.loading import load_plan
 from sweeps.study.plan import Plan, digest_of
 
@@ -37,8 +37,16 @@ STUDIES = "studies"
 Opener = Callable[[Plan], AbstractContextManager[Executor]]
 
 
+def versions() -> dict[str, str]:
+    """Of what decides a row's result: what decides a study's, and the code that measures it."""
+    measuring = (
+        "reproduction/measuring.py reproduction/probes.py statistics.py report/entries.py report/job_analysis.py"
+    )
+    return deciding_code(trains=True, also=tuple(f"sweeps/{name}" for name in measuring.split()))
+
+
 class Reproduction:
-    """A result is kept under a hash of what defines it, so a changed row or study is measured again."""
+    """A result is kept with all that decides it, so a changed row, study or piece of code is measured again."""
 
     def __init__(self, claims: Claims, path: Path, full: bool) -> None:
         self.claims, self.path, self._full = claims, path, full
@@ -47,6 +55,7 @@ class Reproduction:
         self.failures: dict[str, str] = {}  # by row
         self._budget = "full" if full else "default"
         self._stored = self._read()
+        self._outdated: set[str] = set()  # comparisons whose stored results a run must not set beside its own
         self._keys = {item.name: self._keys_of(item) for item in claims.comparisons}
 
     def _keys_of(self, comparison: Comparison) -> list[str]:
@@ -112,6 +121,7 @@ class Reproduction:
             self.path.mkdir(parents=True, exist_ok=True)
             with only_writer(self.path):
                 self._stored = self._read()
+                self._outdated = set(self.from_other_code())
                 self._write()
                 for comparison in self.claims.comparisons:
                     if comparison.name in self.meters:
@@ -123,12 +133,13 @@ class Reproduction:
         meter, keys = self.meters.pop(comparison.name), self._keys[comparison.name]
         plan = meter.plan if isinstance(meter, StudyMeter) else None
         inputs, earlier = plan and plan.fingerprint, self._stored.get(comparison.name)
-        if earlier and earlier["inputs"] == inputs and earlier["rows"].keys() >= set(keys):
+        study = plan and f"{STUDIES}/{default_folder(plan, self.path / STUDIES).name}"
+        is_same = earlier and (earlier["inputs"], earlier["study"]) == (inputs, study)
+        if earlier and is_same and comparison.name not in self._outdated and earlier["rows"].keys() >= set(keys):
             return
         print(f"Running {comparison.name}", file=sys.stderr, flush=True)
-        began, study, used, rows = time.process_time(), None, [versions()], {}
-        if isinstance(meter, StudyMeter):
-            study = f"{STUDIES}/{default_folder(meter.plan).name}"
+        began, rows = time.process_time(), {}
+        if isinstance(meter, StudyMeter) and study:
             try:
                 folder = run_study(meter.plan, self.path / study, lambda: open_executor(meter.plan))
             except RunError as error:
@@ -138,13 +149,13 @@ class Reproduction:
                 self._write()
                 return
             meter.read(folder)
-            used = [*folder.manifest["versions"], *(item for item in used if item not in folder.manifest["versions"])]
         for key, row in zip(keys, comparison.rows, strict=True):
             try:
                 rows[key] = meter.measure(row)
             except NoValueError as error:
                 self.failures[key] = str(error)
-        self._stored[comparison.name] = {"study": study, "inputs": inputs, "versions": used, "rows": rows}
+        self._stored[comparison.name] = {"study": study, "inputs": inputs, "versions": [versions()], "rows": rows}
+        self._outdated.discard(comparison.name)
         self._write()
         print(f"{comparison.name} took {time.process_time() - began:.1f} s of this process's CPU time", file=sys.stderr)
 
@@ -158,8 +169,11 @@ class Reproduction:
     def _result(self, comparison: Comparison, row: Row, key: str) -> Finding | str:
         if key in self.failures:
             return f"Failed: {self.failures[key]}"
-        if found := self._stored.get(comparison.name, {}).get("rows", {}).get(key):
+        found = self._stored.get(comparison.name, {}).get("rows", {}).get(key)
+        if found and comparison.name not in self._outdated:
             return found
+        if found and comparison.name not in self.missing:
+            return "Not run since the code or its libraries changed."
         return f"Data missing: {self.missing[comparison.name]}" if comparison.name in self.missing else "Not run yet."
 
     def from_other_code(self) -> list[str]:

@@ -1,12 +1,12 @@
 """The loop that joins a trainer, an executor and the checkpoints. The learners run in this process."""
 
 from collections.abc import Callable
-from pathlib import Path
 
 from orchestrator.errors import RunError
 from orchestrator.execution.executor import Executor
 from orchestrator.progress import ProgressDisplay
 from orchestrator.store.checkpoints import Checkpoints
+from orchestrator.store.store import Store
 from sweeps.report.table import metric_cell
 from sweeps.study.plan import Plan
 from sweeps.training.trainer import Trainer
@@ -15,8 +15,8 @@ _FEW_RUNS = 3  # up to this many, every validation is shown
 
 
 class TrainingLoop:
-    def __init__(self, plan: Plan, folder: Path) -> None:
-        self._checkpoints = Checkpoints(folder)
+    def __init__(self, plan: Plan, store: Store) -> None:
+        self._store, self._checkpoints = store, Checkpoints(store.path)
         self.trainer = Trainer(plan, self._checkpoints.read)
         self._shown = {run.id: self._news(run.id) for run in self.trainer.runs.values()}
 
@@ -32,7 +32,9 @@ class TrainingLoop:
                 display.say(f"Resuming with {self.updates:,} stored updates.")
             while not (trainer.done or must_stop()):
                 stepped = trainer.advance(2 + executor.workers // 2)
-                for outcome in executor.exchange(trainer.ready, 0.0 if stepped else 0.1):
+                outcomes = executor.exchange(trainer.ready, 0.0 if stepped else 0.1)
+                self._store.keep_records()
+                for outcome in outcomes:
                     if outcome.error:
                         self._checkpoints.save(trainer.runs.values(), now=True)
                         raise RunError(f"a rollout failed: {outcome.error} The updates so far are saved.")

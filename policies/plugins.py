@@ -1,58 +1,93 @@
 """Users' policy files. Loading one runs it, like any Python program that the user starts."""
 
 import hashlib
-import linecache
+import inspect
 import os
-import sys
-import types
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from policies.registry import PRESETS, STAGES, forget
-from sim_engine.errors import InputError, describe_failure
+from numba.extending import register_jitable
+
+from policies.learning.weights import Weights, weights_in
+from policies.registry import PRESETS, STAGES, Preset, forget
+from sim_engine.errors import InputError
+from sim_engine.files import digest_of, split_reference
+from sim_engine.inputs import note_read
+from sim_engine.programs.program import Program
+from sim_engine.programs.record import Record
 
 
-class Plugin(NamedTuple):
-    """A policy file with its text, so that it can travel to a computer that does not have the file."""
+class Plugin:
+    """A policy file with its text. With a record it can travel to a computer that has none of its files."""
 
-    path: str
-    text: str
+    def __init__(self, path: str, text: str, record: Record | None = None) -> None:
+        self.path, self.text, self.program = path, text, Program(path, text.encode(), record)
+        self._weights: list[Weights] = []  # that its presets name
+
+    def __reduce__(self) -> Any:
+        return Plugin, (self.path, self.text, self.program.record)
 
     @classmethod
-    def read(cls, path: str | os.PathLike[str]) -> "Plugin":
+    def read(cls, path: str | os.PathLike[str], for_study: bool = False) -> "Plugin":
         try:
-            return cls(str(Path(path).resolve()), Path(path).read_text(encoding="utf-8-sig"))
+            file, text = str(Path(path).resolve()), Path(path).read_text(encoding="utf-8-sig")
         except (OSError, UnicodeError) as error:
             raise InputError(f"the policy file {path} cannot be read: {getattr(error, 'strerror', error)}.") from None
+        note_read(file)
+        return cls(file, text, Record(file) if for_study else None)
 
     @property
     def digest(self) -> str:
+        """Of its text alone."""
         return hashlib.sha256(self.text.encode()).hexdigest()
 
     def install(self) -> None:
         """Register its stages and presets, in place of those of an earlier version of the file, or of a copy."""
-        if _installed.get(self.path) == self.text:
+        if _installed.get(self.path) is self and self.program.main:
             return
-        for path in [self.path, *(path for path, text in _installed.items() if text == self.text)]:
-            Plugin(path, self.text).uninstall()
-        module = types.ModuleType(f"schedlab_plugin_{self.digest[:16]}")
-        module.__file__ = self.path
-        sys.modules[module.__name__] = module
-        linecache.cache[self.path] = (len(self.text), None, self.text.splitlines(keepends=True), self.path)
+        for other in [other for other in _installed.values() if self.path == other.path or self.text == other.text]:
+            other.uninstall()
+        _installed[self.path] = self
         try:
-            exec(compile(self.text, self.path, "exec"), module.__dict__)
-        except Exception as error:
+            self.program.run(f"schedlab_plugin_{self.digest[:16]}", finish=self._finish)
+        except InputError:
             self.uninstall()
-            raise InputError(describe_failure(error, self.path)) from error
-        _installed[self.path] = self.text
+            raise
+
+    def _finish(self) -> None:
+        for module in self.program.modules.values():  # a compiled stage may call their plain functions
+            for helper in list(vars(module).values()):
+                if inspect.isfunction(helper) and helper.__globals__ is vars(module):
+                    register_jitable(error_model="numpy", boundscheck=True)(helper)
+        for name, preset in PRESETS.items():
+            if self.program.record.is_kept and preset.source in self.program.sources:
+                PRESETS[name] = replace(preset, settings=self._pinned(preset.settings))
+
+    def _pinned(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        """A preset's weights are opened later and by schedlab, but are the program's input all the same."""
+        pinned = dict(settings)
+        for key, value in settings.items():
+            if isinstance(value, Mapping):
+                pinned[key] = self._pinned(value)
+            elif key.rpartition(".")[2] == "weights" and isinstance(value, str | os.PathLike):
+                path, digest = split_reference(os.fspath(value))
+                name = self.program.key_of(os.path.expanduser(path))
+                if name and (content := self.program.record.content(name)) and digest in (None, digest_of(content)):
+                    self._weights.append(weights_in(content, path))
+                    pinned[key] = self._weights[-1].reference(path)
+        return pinned
 
     def uninstall(self) -> None:
-        forget(self.path)
-        _installed.pop(self.path, None)
+        if installed := _installed.pop(self.path, None):
+            others = {source for other in _installed.values() for source in other.program.sources}
+            for source in {self.path, *installed.program.sources.keys() - others}:
+                forget(source)
+            installed.program.unload()
 
 
-_installed: dict[str, str] = {}
+_installed: dict[str, Plugin] = {}
 
 
 def load(path: str | os.PathLike[str]) -> Plugin:
@@ -62,11 +97,28 @@ def load(path: str | os.PathLike[str]) -> Plugin:
     return plugin
 
 
+def _loaded(path: str) -> Plugin:
+    """As it was loaded before, unless the file or something that it read has changed."""
+    plugin = Plugin.read(path)
+    earlier = _installed.get(plugin.path)
+    if earlier and earlier.text == plugin.text and earlier.program.is_current():
+        return earlier
+    plugin.install()
+    return plugin
+
+
+def _defined_in(sources: Collection[str]) -> tuple[list[Preset], list[tuple[str, str]]]:
+    stages = [(role, name) for role, kinds in STAGES.items() for name, kind in kinds.items() if kind.source in sources]
+    return [preset for preset in PRESETS.values() if preset.source in sources], stages
+
+
 def policy_in(path: str) -> Mapping[str, Any]:
-    """The settings of a file's only preset or, if it has none, of its only stage in each role."""
-    source = load(path).path
-    presets = [preset for preset in PRESETS.values() if preset.source == source]
-    stages = [(role, name) for role, kinds in STAGES.items() for name, kind in kinds.items() if kind.source == source]
+    """The settings of a file's only preset or, if it has none, of its only stage in each role.
+
+    What its modules define counts only if it defines nothing itself.
+    """
+    plugin = _loaded(path)
+    presets, stages = own if any(own := _defined_in([plugin.path])) else _defined_in(plugin.program.sources)
     if len(presets) == 1:
         return presets[0].settings
     if not presets and stages and len(dict(stages)) == len(stages):

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from sim_engine.errors import InputError, MissingDataError
+from sim_engine.inputs import note_read
 
 MAX_BYTES = 256 << 20
 
@@ -58,6 +59,7 @@ class DataFile:
 def _hold(path: Path, content: bytes) -> DataFile:
     file = DataFile(path, content)
     file = _held.setdefault(file.digest, file)
+    file.path = path  # a skeleton imports from beside the file that was asked for
     if file not in _recent:
         _recent.append(file)
     return file
@@ -78,6 +80,7 @@ def open_file(reference: str, folder: str | os.PathLike[str] = "") -> DataFile:
         remedy = f" Put it there, or at {name} under $SCHEDLAB_DATA." * elsewhere
         kind = MissingDataError if isinstance(error, FileNotFoundError) else InputError
         raise kind(f"{path} cannot be read: {getattr(error, 'strerror', error)}.{remedy}") from None
+    note_read(path)
     if len(content) > MAX_BYTES:
         raise InputError(f"{path} is larger than {MAX_BYTES >> 20} MiB. Keep the rows that are needed, or compress it.")
     if digest and digest_of(content) != digest:

@@ -1,7 +1,8 @@
-"""Reading a study's folder. Nothing in it is run, except its policy files by `StudyFolder.plan`."""
+"""Reading a study's folder. Nothing in it is run until a plan from it is installed."""
 
 import json
 import os
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,13 +14,17 @@ from policies.learning.weights import SUFFIX, open_weights
 from policies.plugins import Plugin
 from sim_engine import InputError, Machine, Workload
 from sim_engine.documents import BadKeyError, validate
-from sim_engine.files import open_file
+from sim_engine.files import DataFile, open_file, split_reference
 from sim_engine.inputs import note_read
+from sim_engine.programs.program import Program
+from sim_engine.programs.record import Question, Record
+from sweeps.records import read_record, restore_record
 from sweeps.search.space import Axis, Space
+from sweeps.study.code import code_changes
 from sweeps.study.plan import Period, Plan
 from sweeps.study.schema import Study
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 
 MANIFEST = "manifest.json"
 TRIALS = "trials.parquet"
@@ -37,6 +42,9 @@ ADVICE = "advice.json"
 REPORT = "report.html"
 FIGURES = "figures"
 TABLES = "tables"
+WEIGHTS = "weights"
+RERUNS = "reruns"
+EARLIER = "earlier"
 
 
 def workload_file(number: int) -> str:
@@ -64,7 +72,7 @@ def data_file(digest: str) -> str:
 
 
 def trained_file(agent: str, seed: int) -> str:
-    return f"weights/{agent}-{seed}{SUFFIX}"
+    return f"{WEIGHTS}/{agent}-{seed}{SUFFIX}"
 
 
 def table_file(table: str, task_id: str) -> str:
@@ -149,7 +157,7 @@ class StudyFolder:
             )
             for number, entry in enumerate(self.manifest["workloads"])
         )
-        plugins = tuple(Plugin.read(self.path / plugin_file(number)) for number in range(len(self.manifest["plugins"])))
+        plugins = tuple(map(self._plugin, range(len(self.manifest["plugins"]))))
         recorded = [entry["sha256"] for entry in (*self.manifest["workloads"], *self.manifest["plugins"])]
         inputs: list[Workload | Plugin] = [*workloads, *plugins]
         if [item.digest for item in inputs] != recorded:
@@ -157,4 +165,51 @@ class StudyFolder:
         digests = self.manifest.get("weights", ())
         weights = tuple(open_weights(f"{weights_file(digest)}#{digest}", self.path) for digest in digests)
         files = tuple(open_file(f"{data_file(item)}#{item}", self.path) for item in self.manifest.get("files", ()))
-        return Plan(self.study, workloads, plugins, self.space, weights, files)
+        return Plan(self.study, workloads, plugins, self.space, weights, files, self._skeletons(files))
+
+    def _record(self, number: int, copy: Path) -> Record:
+        """A folder that is older than records has the program's own text only, and that runs from where it lies."""
+        return (
+            restore_record(self.path / INPUTS, number) if "programs" in self.manifest else Record(str(copy.resolve()))
+        )
+
+    def _plugin(self, number: int) -> Plugin:
+        text = Plugin.read(copy := self.path / plugin_file(number)).text
+        record = self._record(number, copy)
+        return Plugin(record.file, text, record)
+
+    def _skeletons(self, files: tuple[DataFile, ...]) -> dict[str, Program]:
+        jobs = self.study.mix.jobs.values() if self.study.mix else ()
+        contents, found = {file.digest: file.content for file in files}, {}
+        references = dict.fromkeys(str(job.skeleton) for job in jobs if job.is_file)
+        for number, reference in enumerate(references, len(self.manifest["plugins"])):
+            digest = str(split_reference(reference)[1])
+            record = self._record(number, self.path / data_file(digest))
+            found[reference] = Program(record.file, contents[digest], record)
+        return found
+
+    def _answers_that_differ(self, plan: Plan) -> Iterator[tuple[Program, Question, Any]]:
+        """With the answer that the folder's results rest on. From now on the plan's programs keep to their own."""
+        for number, program in enumerate(plan.programs[: len(self.manifest.get("programs", ()))]):
+            then = read_record(self.path / INPUTS, number).answers
+            yield from ((program, question, then[question]) for question in program.record.differences(then))
+
+    def changed_reads(self, plan: Plan) -> dict[str, Any]:
+        """What the programs of the same study read here and would find otherwise today, and what they would find."""
+        return {
+            f"{question}, which {Path(program.path).name} uses,": program.record.answers[question]
+            for program, question, _ in self._answers_that_differ(plan)
+            if question.verb != "library"
+        }
+
+    def changed_code(self, plan: Plan) -> list[str]:
+        """How the code and the libraries that gave the folder's results differ from those that run the plan."""
+        if "code" not in self.manifest:
+            return ["an earlier release of schedlab made them"]
+        changes = code_changes(self.manifest["code"], plan.code)
+        for program, question, version in self._answers_that_differ(plan):
+            if question.verb == "library":
+                changes += code_changes(
+                    {question.subject: version}, {question.subject: program.record.answers[question]}
+                )
+        return list(dict.fromkeys(changes))

@@ -8,6 +8,7 @@ import pyarrow as pa
 from sim_engine import InputError
 from sim_engine.errors import excerpt
 from sim_engine.metrics.definitions import RATIOS
+from sim_engine.programs.program import running
 from sweeps.folder import StudyFolder
 from sweeps.report.entries import Entry, Results
 from sweeps.scores import Pooling
@@ -21,6 +22,7 @@ class Repetition(NamedTuple):
     scores: dict[str, dict[str, float]]  # by period
     jobs: pa.Table  # or the first table of another kind
     matches: bool  # whether every stored score came out again
+    other_code: list[str]  # how the code that gave those differs from this
 
 
 def _find(results: Results, name: str) -> tuple[Entry, str]:
@@ -59,7 +61,8 @@ def repeat(folder: StudyFolder, name: str) -> Repetition:
     for period in folder.periods:
         numbers, rows = plan.in_period(period, plan.draws(settings)), []
         for number in numbers:
-            result = evaluator.replay(settings, number)
+            with running(plan.programs):
+                result = evaluator.replay(settings, number)
             rows.append(list(result.metrics.values()))
             jobs = kind.tables_of(result)[kind.tables[0]]
             for key, value in plan.keys_of(number).items():
@@ -70,4 +73,4 @@ def repeat(folder: StudyFolder, name: str) -> Repetition:
         matches &= bool((np.isclose(pooled, stored, rtol=1e-12, atol=0) | np.isnan(stored)).all())
         scores[period] = dict(zip(kind.metrics, pooled.tolist(), strict=True))
     metrics = list(dict.fromkeys([*kind.headline, *results.metrics, *filter(kind.metrics.__contains__, RATIOS)]))
-    return Repetition(entry, file_name, metrics, scores, _joined(tables), matches)
+    return Repetition(entry, file_name, metrics, scores, _joined(tables), matches, folder.changed_code(plan))

@@ -8,6 +8,7 @@ import numpy as np
 from policies.learning.weights import Weights
 from sim_engine import SchedlabError, Workload
 from sim_engine.native import Floats
+from sim_engine.programs.program import running
 from sweeps.study.plan import Plan, window_of
 from sweeps.training.rollouts import Playground, Rollout
 
@@ -30,6 +31,10 @@ class Outcome(NamedTuple):
     report: Any = None  # in place of all that, if the task was a rollout
 
 
+def memory_message(limit: int | None) -> str:
+    return f"it ran out of memory (limits.memory is {limit:,} bytes)." if limit else "it ran out of memory."
+
+
 class Evaluator:
     """Holds a plan's workloads once, and runs its tasks."""
 
@@ -37,12 +42,13 @@ class Evaluator:
         self._plan, self._kind = plan, plan.study.kind
         self._windows: dict[tuple[int, str, int], Workload] = {}
         self._playground = Playground(plan)
-        for plugin in plan.plugins:
-            plugin.install()
+        self._programs = plan.programs
+        plan.install()
 
     def warm_up(self) -> None:
         """Compile or load all the code that tasks will need, so that none of that counts against their time."""
-        self._kind.warm_up(self._plan)
+        with running(self._programs):
+            self._kind.warm_up(self._plan)
 
     def replay(self, settings: Mapping[str, Any], number: int) -> Any:
         """One simulation, as the study's kind returns it."""
@@ -53,6 +59,11 @@ class Evaluator:
         return self._kind.run(self._plan, settings, scenario, self._windows.get(key))
 
     def run(self, task: Task | Rollout) -> Outcome:
+        """A program that reads what a study cannot keep fails no task, but raises."""
+        with running(self._programs):
+            return self._run(task)
+
+    def _run(self, task: Task | Rollout) -> Outcome:
         try:
             if isinstance(task, Rollout):
                 return Outcome(task.id, None, report=self._playground.run(task))
@@ -61,4 +72,4 @@ class Evaluator:
             return Outcome(task.id, np.fromiter(result.metrics.values(), float), tables=tables)
         except (SchedlabError, MemoryError) as error:
             is_memory = isinstance(error, MemoryError) or isinstance(error.__cause__, MemoryError)
-            return Outcome(task.id, None, "it ran out of memory." if is_memory else str(error))
+            return Outcome(task.id, None, memory_message(self._plan.study.limits.memory) if is_memory else str(error))

@@ -58,7 +58,7 @@ def _forget_policy_files():
     before = set(plugins._installed)
     yield
     for path in plugins._installed.keys() - before:
-        plugins.Plugin(path, "").uninstall()
+        plugins._installed[path].uninstall()
 
 
 @pytest.fixture

@@ -53,7 +53,7 @@ def test_the_manual_gives_each_format_its_version_and_a_sample():
 
 def test_files_of_version_1_that_people_wrote_open():
     plan = load_plan(SAMPLES / "study-file-1.yaml")
-    assert (plan.trials, len(plan.study.space), plan.fingerprint[:8]) == (500, 6, "5fb98d63")
+    assert (plan.trials, len(plan.study.space), plan.study.search.sampler) == (500, 6, "nsga2")
     machine = read_machine(SAMPLES / "machine-1.yaml")
     assert (machine.nodes["gpu"].ssd, machine.partitions["gpu"].max_time) == (2 * 1024**4, 2 * 86400)
     assert read_workflow(SAMPLES / "workflow-1.yaml", 64).digest[:8] == "2ac04d30"

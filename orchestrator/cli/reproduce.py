@@ -70,6 +70,6 @@ def reproduce(
     print(f"\n{'; '.join(f'{verdict}: {count}' for verdict, count in counts.most_common())}")
     print(f"The table, with the basis of each claim and why results differ: {work.path / MARKDOWN}, {work.path / CSV}")
     if old := work.from_other_code():
-        warn([f"other code or libraries gave results of {', '.join(old)}. To run afresh, choose a new --out"])
+        warn([f"other code or libraries gave results of {', '.join(old)}, which the table leaves out"])
     if work.failures:
         raise RunError(f"{len(work.failures)} rows failed. The first: {next(iter(work.failures.values()))}")

@@ -66,19 +66,22 @@ def rerun(
     study = StudyFolder.finished(folder)
     with output.running_users_code():
         again = repeat(study, trial)
+    if again.other_code:
+        output.warn([f"the stored scores come from other code: {'; '.join(again.other_code)}"])
     table = study.study.kind.tables[0]
     path = jobs_out or folder / "reruns" / f"{again.file_name}.parquet"
     output.write_table(again.jobs, path)
     if as_json:
         head = {"policy": again.entry.label, "settings": again.entry.settings, table: str(path)}
-        output.print_json(head | {"matches_stored": again.matches, **again.scores})
+        output.print_json(head | {"matches_stored": again.matches, "other_code": again.other_code, **again.scores})
     else:
         print(f"{again.entry.label}: {' '.join(f'{key}={value}' for key, value in again.entry.settings.items())}\n")
         rows = [[name, *(metric_cell(name, own[name]) for own in again.scores.values())] for name in again.metrics]
         output.print_table(Table(["metric", *again.scores], rows))  # type: ignore[arg-type]
         print(f"\n{table.capitalize()}: {path}" + "\nEvery stored score came out the same." * again.matches)
     if not again.matches:
-        raise RunError("the scores differ from the stored ones: the code has changed, or the policy is not repeatable.")
+        why = "other code gave those" if again.other_code else "the policy is not repeatable"
+        raise RunError(f"the scores differ from the stored ones: {why}.")
 
 
 def track(

@@ -45,10 +45,10 @@ def submit(
     from orchestrator.batch.systems import SYSTEMS
     from orchestrator.cli.output import running_users_code, warn, writing_to
     from orchestrator.places import BATCH, LOG, RUNS, SCRIPT
+    from orchestrator.rehearsal import rehearse
     from orchestrator.store.store import enrol
     from sim_engine.privacy import as_private_as_inputs
     from sweeps.files import write_file
-    from sweeps.tasks import Evaluator
 
     if (study is None) != check:
         raise InputError("give either a study to submit, or --check.")
@@ -67,7 +67,8 @@ def submit(
         print(text, end="")
         return
 
-    Evaluator(plan).warm_up()  # compile here, not on the allocation's time
+    with running_users_code():
+        rehearse(plan)  # compile here, not on the allocation's time
     script, log = path / BATCH / SCRIPT, path / BATCH / LOG
     with writing_to(path):
         if not enrol(path, plan) and not check:

@@ -53,9 +53,9 @@ def prepare(
     from sweeps.study.loading import load_plan, reload_plan
 
     if study.is_dir():
-        if trace or changes or out or agents:
-            raise InputError(f"{study} is a folder, whose study is fixed; only --trials can change it.")
-        plan, out = reload_plan(StudyFolder(study), trials), study
+        if trace or agents:
+            raise InputError(f"{study} is a folder, whose study is fixed but for --trials and limits.")
+        plan, out = reload_plan(StudyFolder(study), trials, parse_assignments(changes or ())), out or study
     elif study.suffix == ".py":
         raise InputError(f"{study} is Python, and a study is YAML. List it under a study's 'plugins'.")
     elif not study.exists() and study in shipped_files():

@@ -7,31 +7,80 @@ import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from orchestrator.execution.executor import run_in_time
 from orchestrator.provenance import code_digest
 from sim_engine import InputError
 from sim_engine.folders import cache_folder
+from sim_engine.programs.record import Answers, Question
+from sweeps.study.code import deciding_code
 from sweeps.study.plan import Plan, digest_of
 from sweeps.tasks import Evaluator, Outcome, Task
 
+Guesses = list[dict[Question, Any]]  # per program
+
 
 class SimulationActor:
+    """Where a program asks what its record does not say, this node's disk gives a guess, which the driver checks."""
+
     def __init__(self, plan: Plan, drivers_code: str) -> None:
         self._plan, self._drivers_code = plan, drivers_code
         self._evaluator: Evaluator | None = None
+        self._records = [program.record for program in plan.programs]
+        self._confirmed = [dict(record.answers) for record in self._records]
+        for record in self._records:
+            record.is_orphan = False  # that is for the driver to say
 
-    def run(self, tasks: Sequence[Task]) -> tuple[list[Outcome], float]:
+    def run(self, tasks: Sequence[Task], news: Sequence[Answers] = ()) -> tuple[list[Outcome], float, Guesses]:
+        """`news` has what the driver has added to each record since its last call."""
+        if news:
+            self._learn(news)
         # Prepared here, since an exception in a constructor reaches the driver only as a dead actor.
         self._evaluator = evaluator = self._evaluator or self._prepare()
         began, timeout = time.perf_counter(), self._plan.study.limits.timeout
-        return [run_in_time(evaluator, task, timeout, or_exit=True) for task in tasks], time.perf_counter() - began
+        outcomes = [run_in_time(evaluator, task, timeout, or_exit=True) for task in tasks]
+        guesses = [
+            {question: answer for question, answer in record.answers.items() if question not in confirmed}
+            for record, confirmed in zip(self._records, self._confirmed, strict=True)
+        ]
+        return outcomes, time.perf_counter() - began, guesses
+
+    def _learn(self, news: Sequence[Answers]) -> None:
+        """A program that has been told wrongly may remember it, so it is loaded again."""
+        was_wrong = False
+        for program, confirmed, (answers, contents) in zip(self._plan.programs, self._confirmed, news, strict=True):
+            record = program.record
+            confirmed |= answers
+            record.contents |= contents
+            if any(record.answers.get(item, answer) != answer for item, answer in answers.items()):
+                record.answers, was_wrong = {}, True
+                program.unload()
+            record.answers |= confirmed
+        if was_wrong and self._evaluator:
+            self._check_libraries()
+            self._plan.install()
+            self._evaluator.warm_up()
+
+    def _check_libraries(self) -> None:
+        """One that this node lacks is missed only if it is imported."""
+        for program in self._plan.programs:
+            for question in list(program.record.answers):
+                if question.verb == "library" and program.record.look(question):
+                    program.require_library(question.subject)
 
     def _prepare(self) -> Evaluator:
         if code_digest() != self._drivers_code:
             raise InputError(
                 f"{os.uname().nodename} has other schedlab code than the driver. Install the same on both."
             )
+        here = deciding_code(trains=self._plan.study.training is not None)
+        for name in (name for name, version in here.items() if version != self._plan.code[name]):
+            raise InputError(
+                f"{os.uname().nodename} has {name} {here[name]}, and the driver {self._plan.code[name]}. "
+                "Install the same on both."
+            )
+        self._check_libraries()
         evaluator = Evaluator(self._plan)
         _warm_up_once_per_node(evaluator, digest_of([self._drivers_code, self._plan.fingerprint, str(cache_folder())]))
         if self._plan.study.limits.memory:

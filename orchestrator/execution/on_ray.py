@@ -15,7 +15,7 @@ from orchestrator.errors import ClusterLostError, RunError
 from orchestrator.execution import ray_setup
 from orchestrator.execution.actor import SimulationActor
 from orchestrator.execution.bare_ray import bare_ray
-from orchestrator.execution.pool import Pool, WorkerLostError
+from orchestrator.execution.pool import OtherFilesError, Pool, WorkerLostError
 from orchestrator.offline import RAY_RESOURCES, go_offline
 from orchestrator.provenance import code_digest
 from sim_engine import InputError
@@ -124,7 +124,11 @@ class RayTransport:
     """Calls that need Ray's head block for a minute if it has died, so a thread makes them, and the driver can save."""
 
     def __init__(self, plan: Plan) -> None:
-        self._plan = ray.put(plan)  # workloads and policy files travel in it
+        _ = plan.code  # so that the driver's travels
+        self._plan = ray.put(plan)  # with the workloads, and the user's programs and their records so far
+        self._records = [program.record for program in plan.programs]
+        self._in_plan = [len(record.answers) for record in self._records]
+        self._told: dict[Any, list[int]] = {}  # per actor, how much of each record it has
         self._actor: Any = ray.remote(num_cpus=1)(SimulationActor)
         self._cpus = int(ray.cluster_resources().get("CPU", 0))
         self._asked = time.monotonic()
@@ -155,9 +159,16 @@ class RayTransport:
 
     def stop(self, handle: Any) -> None:
         self._doomed.append(handle)
+        self._told.pop(handle, None)
 
     def call(self, handle: Any, tasks: Sequence[Task]) -> Any:
-        return handle.run.remote(tasks)
+        told, known = self._told.get(handle, self._in_plan), [len(record.answers) for record in self._records]
+        if told == known:
+            return handle.run.remote(tasks)
+        self._told[handle] = known
+        return handle.run.remote(
+            tasks, [record.after(count) for record, count in zip(self._records, told, strict=True)]
+        )
 
     def wait(self, calls: list[Any], timeout: float) -> list[Any]:
         if not calls:
@@ -168,8 +179,14 @@ class RayTransport:
 
     def answer(self, call: Any) -> tuple[list[Outcome], float]:
         try:
-            return ray.get(call)
+            outcomes, seconds, guesses = ray.get(call)
         except ray.exceptions.RayTaskError as error:
+            if isinstance(error.cause, InputError):
+                raise InputError(str(error.cause)) from error
             raise RunError(f"a worker failed: {type(error.cause).__name__}: {error.cause}") from error
         except ray.exceptions.RayError as error:
             raise WorkerLostError(str(error)) from error
+        wrong = [record.differences(own) for record, own in zip(self._records, guesses, strict=True)]
+        if any(wrong):
+            raise OtherFilesError
+        return outcomes, seconds

@@ -16,10 +16,15 @@ SHORTEST_BATCH = 0.02
 CALLS_PER_WORKER = 2  # one running and one waiting, so that a worker never waits for the driver
 STRIKES = 2  # deaths of a worker that ran a task alone, after which the task is blamed
 PATIENCE = 600.0  # seconds without any worker
+KILLED = "it killed its worker each time it ran: a crash, or out of memory."
 
 
 class WorkerLostError(Exception):
     """A call will never be answered."""
+
+
+class OtherFilesError(Exception):
+    """A worker's programs found other files than the driver has. It is given the driver's with its next call."""
 
 
 class Transport(Protocol):
@@ -38,7 +43,7 @@ class Transport(Protocol):
         """All the calls that have been answered, once there is one."""
 
     def answer(self, call: Any) -> tuple[list[Outcome], float]:
-        """The outcomes and the seconds that they took. Raises WorkerLostError."""
+        """The outcomes and the seconds that they took. Raises WorkerLostError or OtherFilesError."""
 
 
 @dataclass(eq=False)
@@ -85,6 +90,9 @@ class Pool:
             except WorkerLostError as error:
                 outcomes += self._bury(worker, error)
                 continue
+            except OtherFilesError:
+                answers, seconds = [], 0.0
+                (ready if worker.alone_since is None else self._suspects).extendleft(reversed(worker.calls[call]))
             del self._callee[call], worker.calls[call]
             worker.ready, worker.alone_since, self._failed_starts = True, None, 0
             if answers:
@@ -146,6 +154,6 @@ class Pool:
             if time.monotonic() - worker.alone_since >= self._timeout:
                 return [Outcome(tasks[0].id, None, timeout_message(self._timeout))]
             if self._strikes[tasks[0].id] == STRIKES:
-                return [Outcome(tasks[0].id, None, "it killed its worker each time it ran: a crash, or out of memory.")]
+                return [Outcome(tasks[0].id, None, KILLED)]
         self._suspects += tasks
         return []

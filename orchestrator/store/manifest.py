@@ -1,6 +1,7 @@
 """What a folder says of its study, and whether a study may continue in it."""
 
 import itertools
+import shlex
 import uuid
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -23,6 +24,7 @@ def new_manifest(plan: Plan, earlier: dict[str, Any] | None) -> dict[str, Any]:
         "finished": False,
         "command": recorded_command(),
         "versions": used if versions() in used else [*used, versions()],
+        "code": plan.code,
         "study": plan.study.model_dump(mode="json"),
         "trials": plan.trials,
         "integer_parameters": [axis.key for axis in plan.space.axes if axis.whole],
@@ -47,13 +49,14 @@ def new_manifest(plan: Plan, earlier: dict[str, Any] | None) -> dict[str, Any]:
             for number, workload in enumerate(plan.workloads)
         ],
         "plugins": [{"name": Path(plugin.path).name, "sha256": plugin.digest} for plugin in plan.plugins],
+        "programs": [program.digest for program in plan.programs],
         "weights": [weights.digest for weights in plan.weights],
         "files": [file.digest for file in plan.files],
     }
 
 
 def check_same_study(folder: StudyFolder, plan: Plan) -> None:
-    """Refuse a plan that differs from the folder's in anything but more trials."""
+    """Refuse a plan that differs from the folder's in anything but more trials, its limits or schedlab's code."""
     old, new = folder.manifest, new_manifest(plan, None)
     differences = list(_differences(folder.study.identity(), plan.study.identity()))
     for key, noun in (("workloads", "the workload"), ("plugins", "the policy file")):
@@ -64,10 +67,14 @@ def check_same_study(folder: StudyFolder, plan: Plan) -> None:
                 differences.append(f"{noun} {after['name']} has changed")
             elif not differences and before.get("effects_sha256", []) != after.get("effects_sha256", []):
                 differences.append(f"what effects read of {after['name']} has changed")
+    differences = differences or [f"{subject} has changed" for subject in folder.changed_reads(plan)]
+    if not differences and old.get("programs", new["programs"]) != new["programs"]:
+        differences.append("its Python files read other files as they load")
     if differences:
         listed = "; ".join(differences[:5]) + ("; and more" if len(differences) > 5 else "")
         raise InputError(
-            f"{folder.path} holds another study: {listed}. Undo that, or choose another folder with --out."
+            f"{folder.path} holds another study: {listed}. Undo that, or choose another folder with --out. "
+            f"`schedlab sweep {shlex.quote(str(folder.path))}` goes on with the folder's own study and inputs."
         )
     if plan.trials < old["trials"]:
         raise InputError(

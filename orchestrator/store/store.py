@@ -16,13 +16,16 @@ from orchestrator.places import BATCH, RUNS
 from orchestrator.store.journal import JOURNAL, Journal, outcomes_in
 from orchestrator.store.lock import LOCK, only_writer
 from orchestrator.store.manifest import check_same_study, new_manifest
+from orchestrator.store.renewal import nothing_to_add, set_aside
+from orchestrator.store.retries import may_be_the_computers, met_a_smaller_limit
 from sim_engine import InputError
 from sim_engine.privacy import private_folder
 from sweeps import folder as layout
 from sweeps.campaign import Campaign, Contender
 from sweeps.files import PARTIAL, replacing, write_file
 from sweeps.folder import StudyFolder
-from sweeps.study.plan import Plan
+from sweeps.records import write_record
+from sweeps.study.plan import Plan, digest_of
 from sweeps.tables import baseline_table, simulation_tables, trial_table
 from sweeps.tasks import Outcome
 from sweeps.training.records import contenders, training_tables
@@ -32,15 +35,27 @@ _FLUSH_SECONDS = 0.5
 _FLUSH_OUTCOMES = 2000
 
 
-def default_folder(plan: Plan) -> Path:
-    """The same study finds its folder again, and a changed one gets another."""
-    return RUNS / f"{re.sub(r'[^A-Za-z0-9_]+', '-', plan.study.name).strip('-')[:60] or 'study'}-{plan.fingerprint[:8]}"
+def default_folder(plan: Plan, parent: Path = RUNS) -> Path:
+    """The same study finds its folder again, and a changed one gets another.
+
+    What its programs read only when they are called is known to a folder alone. If that has changed, its new state
+    leads on to the next folder.
+    """
+    name, digest = re.sub(r"[^A-Za-z0-9_]+", "-", plan.study.name).strip("-")[:60] or "study", plan.fingerprint
+    while (path := parent / f"{name}-{digest[:8]}").joinpath(layout.MANIFEST).exists():
+        there = StudyFolder(path)
+        if not any(changes := (there.changed_reads(plan), there.changed_code(plan))):
+            break
+        digest = digest_of([digest, changes])
+    return path
 
 
 def check_folder(path: Path, plan: Plan) -> StudyFolder | None:
     """The study that `plan` would continue at `path`, if any. Refuses a folder that holds anything else."""
     if (path / layout.MANIFEST).exists():
         check_same_study(earlier := StudyFolder(path), plan)
+        if (changes := earlier.changed_code(plan)) and is_done(earlier, plan):
+            raise nothing_to_add(earlier, changes)
         return earlier
     if path.exists() and (
         not path.is_dir()
@@ -58,7 +73,8 @@ def _write_table(path: Path, table: pa.Table) -> None:
 class Store:
     def __init__(self, path: Path, plan: Plan, earlier: StudyFolder | None) -> None:
         self.path = path
-        self._earlier, self._kind = earlier, plan.study.kind
+        self._earlier, self._plan, self._kind = earlier, plan, plan.study.kind
+        self._answers_kept = [-1] * len(plan.programs)
         self._unsaved: list[Outcome] = []
         self._last_flush = time.monotonic()
         self.full: OSError | None = None  # why no more can be stored
@@ -80,13 +96,26 @@ class Store:
             write_file(path / layout.weights_file(weights.digest), weights.content)
         for file in plan.files:
             write_file(path / layout.data_file(file.digest), file.content)
+        self.keep_records()
         self._journal = Journal(path / JOURNAL, plan.simulations_in_flight + _FLUSH_OUTCOMES, self._kind.metrics)
 
     def _write_manifest(self) -> None:
         write_file(self.path / layout.MANIFEST, json.dumps(self.manifest, indent=2) + "\n")
 
-    def stored(self) -> Iterator[Outcome]:
-        """The outcomes of earlier runs. Read them before adding any."""
+    def keep_records(self) -> None:
+        """Copy what the programs have read so far. No result that rests on it may be stored before that."""
+        for number, program in enumerate(self._plan.programs):
+            if (count := len(program.record.answers)) != self._answers_kept[number]:
+                write_record(self.path / layout.INPUTS, number, program.record)
+                self._answers_kept[number] = count
+
+    def stored(self, retry_crashes: bool = True) -> Iterator[Outcome]:
+        """The outcomes of earlier runs, but for failures that deserve another try. Read them before adding any."""
+        for outcome in self._all_stored():
+            if not (outcome.error and _deserves_retry(outcome.error, self._plan, retry_crashes)):
+                yield outcome
+
+    def _all_stored(self) -> Iterator[Outcome]:
         if self._earlier and (self.path / layout.SIMULATIONS).exists():
             yield from outcomes_in(self._earlier.read(layout.SIMULATIONS), self._kind.metrics)
         yield from self._journal.read()
@@ -97,8 +126,9 @@ class Store:
 
     def add(self, outcomes: Sequence[Outcome]) -> None:
         """Keep outcomes; they are on disk within half a second. If the disk is full, `full` says so."""
-        self._unsaved += outcomes
         try:
+            self.keep_records()
+            self._unsaved += outcomes
             for outcome in outcomes:
                 for name, table in outcome.tables.items() if outcome.tables else ():
                     _write_table(self.path / layout.table_file(name, outcome.task_id), table)
@@ -154,11 +184,21 @@ def writing(path: Path, plan: Plan) -> Iterator[StudyFolder | None]:
         except OSError as error:
             raise InputError(f"{path} cannot be made: {error.strerror}. Choose another folder with --out.") from None
         stack.enter_context(only_writer(path))
-        yield check_folder(path, plan)
+        if (earlier := check_folder(path, plan)) and (changes := earlier.changed_code(plan)):
+            set_aside(earlier, changes)
+            earlier = None
+        yield earlier
 
 
 def is_done(earlier: StudyFolder | None, plan: Plan) -> bool:
-    return earlier is not None and earlier.manifest["finished"] and earlier.manifest["trials"] == plan.trials
+    if earlier is None or not earlier.manifest["finished"] or earlier.manifest["trials"] != plan.trials:
+        return False
+    errors = earlier.read(layout.SIMULATIONS, ["error"])["error"].drop_null().unique().to_pylist()
+    return not any(_deserves_retry(error, plan) for error in errors)
+
+
+def _deserves_retry(error: str, plan: Plan, retry_crashes: bool = True) -> bool:
+    return met_a_smaller_limit(error, plan.study.limits) or (retry_crashes and may_be_the_computers(error))
 
 
 def enrol(path: Path, plan: Plan) -> bool:

@@ -10,6 +10,8 @@ from policies.plugins import Plugin
 from sim_engine import InputError, Workload, generate_workload, read_machine, read_workload
 from sim_engine.documents import Document, at_key, below_key, validate
 from sim_engine.errors import excerpt
+from sim_engine.programs.program import Program, running
+from sim_engine.programs.record import Record
 from sim_engine.workloads.catalogue import CATALOGUE
 from sim_engine.workloads.transforms import add_demands
 from sweeps.folder import StudyFolder
@@ -51,12 +53,28 @@ def load_plan(path: str | os.PathLike[str], changes: Mapping[str, Any] | None = 
         plugins = []
         for place, name in enumerate(study.plugins):
             with at_key("plugins", place):
-                plugins.append(Plugin.read(folder / os.path.expanduser(name)))
+                plugins.append(Plugin.read(folder / os.path.expanduser(name), for_study=True))
                 plugins[-1].install()
-        space = check_policies(study)
-        plan = Plan(study, _workloads(study, folder, site), tuple(plugins), space, weights, files)
-        check_plan(plan)
+        skeletons = _skeletons(study)
+        with running([*(plugin.program for plugin in plugins), *skeletons.values()]):
+            space = check_policies(study)
+            plan = Plan(study, _workloads(study, folder, site), tuple(plugins), space, weights, files, skeletons)
+            check_plan(plan)
     return plan
+
+
+def _skeletons(study: Study) -> dict[str, Program]:
+    """The user's own, loaded with records."""
+    found: dict[str, Program] = {}
+    for name, job in study.mix.jobs.items() if study.mix else ():
+        from sim_engine.network.applications.skeletons import loaded, program_of, use_program
+
+        if job.is_file and (reference := str(job.skeleton)) not in found:
+            file = program_of(job)
+            found[reference] = use_program(reference, Program(file.path, file.source, Record(file.path)))
+            with at_key("mix", "jobs", name, "skeleton"):
+                loaded(found[reference])
+    return found
 
 
 def plan_for(workload: Workload, content: Mapping[str, Any], changes: Mapping[str, Any]) -> Plan:
@@ -87,15 +105,22 @@ def _read_machine_file(content: dict[str, Any], folder: Path, has_site: bool) ->
         content["machine"] = keys
 
 
-def reload_plan(folder: StudyFolder, trials: int | None) -> Plan:
-    """The study in a folder, from the copies of its inputs there, possibly with more trials."""
+def reload_plan(folder: StudyFolder, trials: int | None, changes: Mapping[str, Any] | None = None) -> Plan:
+    """The study in a folder, from the copies of its inputs there, possibly with more trials or other limits."""
+    changes = {**(changes or {}), **({"search.trials": trials} if trials else {})}
+    for dotted in changes:
+        if dotted.lower() != "search.trials" and dotted.lower().partition(".")[0] != "limits":
+            raise InputError(
+                f"--set {dotted}: {folder.path} is a folder, whose study is fixed but for --trials and limits. "
+                "Give the study's file instead."
+            )
     plan = folder.plan()
-    for plugin in plan.plugins:
-        plugin.install()
-    if trials is None:
+    plan.install()
+    if not changes:
         return plan
     content = plan.study.model_dump(mode="json")
-    assign(content, "search.trials", trials)
+    for dotted, value in changes.items():
+        assign(content, dotted, value)
     return replace(plan, study=validate(Study, content))
 
 

@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
@@ -19,8 +19,10 @@ from sim_engine.documents import BadKeyError
 from sim_engine.effects.settings import Effects, effect_keys
 from sim_engine.errors import excerpt
 from sim_engine.files import DataFile
+from sim_engine.programs.program import Program
 from sweeps.kinds import SECTIONS
 from sweeps.search.space import Space
+from sweeps.study.code import deciding_code
 from sweeps.study.schema import MAX_TRIALS, Study
 
 MAX_WINDOWS = 10_000  # per workload and period
@@ -79,6 +81,30 @@ class Plan:
     space: Space
     weights: tuple[Weights, ...] = ()  # that the study names; holding them lets its references find them
     files: tuple[DataFile, ...] = ()  # likewise, those that its effects read
+    skeletons: Mapping[str, Program] = field(default_factory=dict)  # users' own, by the pinned name of their file
+
+    @property
+    def programs(self) -> list[Program]:
+        """All the user's Python that the study runs."""
+        return [*(plugin.program for plugin in self.plugins), *self.skeletons.values()]
+
+    def install(self) -> None:
+        """Run those files, so that the study's names find what they define."""
+        for plugin in self.plugins:
+            plugin.install()
+        if self.skeletons:
+            from sim_engine.network.applications.skeletons import loaded, use_program
+
+            for reference, program in self.skeletons.items():
+                loaded(use_program(reference, program))
+
+    @cached_property
+    def code(self) -> dict[str, str]:
+        return deciding_code(trains=self.study.training is not None)
+
+    @property
+    def _all_code(self) -> list[Any]:
+        return [self.code, *([program.digest, program.libraries] for program in self.programs)]
 
     @property
     def trials(self) -> int:
@@ -135,12 +161,13 @@ class Plan:
         keys = [*self.study.space, *self.study.policy, *(key for entry in self.study.baselines for key in entry)]
         if not (self.study.effects or effect_keys(dict.fromkeys(keys))):
             return [[] for _ in self.workloads]
-        return [[self.study.effects.digest(workload)] for workload in self.workloads]
+        offsets = [[] if item.utc_offset is None else [str(item.utc_offset)] for item in self.workloads]
+        return [[self.study.effects.digest(item), *more] for item, more in zip(self.workloads, offsets, strict=True)]
 
     @cached_property
     def _scenario_digests(self) -> list[str]:
         replay = self.study.replay
-        shared: list[Any] = [replay.overrun, replay.max_events, [plugin.digest for plugin in self.plugins]]
+        shared: list[Any] = [replay.overrun, replay.max_events, self._all_code]
         shared += [name for name in SECTIONS if name == self.study.kind.name]
         inputs = [[item.digest, *more] for item, more in zip(self.workloads, self.effect_digests, strict=True)] or [[]]
         return [
@@ -149,18 +176,20 @@ class Plan:
         ]
 
     def task_id(self, policy_digest: str, scenario: int) -> str:
-        """A hash of everything that decides a simulation's outcome."""
+        """A hash of everything that decides a simulation's outcome, as far as that is known before it runs.
+
+        The rest is what programs read only when they are called. Their records hold a folder to one version of that.
+        """
         return hashlib.sha256((self._scenario_digests[scenario] + policy_digest).encode()).hexdigest()[:24]
 
     @property
     def fingerprint(self) -> str:
-        """The same for the same study, inputs and seed, however many trials are asked for."""
-        inputs: list[Workload | Plugin] = [*self.workloads, *self.plugins]
+        """The same for the same study, inputs, code and seed, however many trials are asked for."""
         changed = self.study.model_dump(mode="json", exclude_defaults=True).keys()
         identity = {key: value for key, value in self.study.identity().items() if key in changed and key != "search"}
         search = self.study.search.model_dump(mode="json", exclude_defaults=True, exclude={"trials"})
-        digests = [item.digest for item in inputs] + [digest for some in self.effect_digests for digest in some]
-        return digest_of([identity, search, list(self.study.space), digests])
+        digests = [item.digest for item in self.workloads] + [digest for some in self.effect_digests for digest in some]
+        return digest_of([identity, search, list(self.study.space), digests, self._all_code])
 
 
 def window_of(workloads: tuple[Workload, ...], scenario: Scenario) -> Workload:

@@ -36,8 +36,7 @@ class Run:
 
     def __init__(self, plan: Plan, recipe: Recipe, seed: int) -> None:
         self._plan, self.recipe, self.seed = plan, recipe, seed
-        keys = recipe.model_dump(mode="json", exclude_defaults=True)  # so that a key added later changes no id
-        self.id = digest_of([keys, seed])[:16]
+        self.id = digest_of([plan.fingerprint, recipe.model_dump(mode="json", exclude_defaults=True), seed])[:16]
         self.design = recipe.design(resource_names(plan.workloads[0]))
         self._fitness = Fitness(plan.study, recipe.reward, recipe.penalty)
         self.total, self._imitations = recipe.total_updates, recipe.total_updates - recipe.updates

@@ -8,6 +8,7 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from orchestrator.execution.ray_setup import new_token
@@ -71,15 +72,49 @@ def cluster(head):
     head.nodes.kill(head.nodes.processes("n2"))
 
 
+LEARNED = """
+import functools, os
+import numpy as np
+from policies import order
+from scale import FACTOR
+
+@functools.cache
+def weight(model):
+    try:
+        return FACTOR * np.load(os.path.join(os.path.dirname(__file__), f"{model}.npy"))
+    except OSError:
+        return 0.0
+
+@order(compiled=False, changes_with_time=False)
+def learned(job, model: int = 0):
+    return float(weight(model)) * job.estimate + job.submit
+"""
+
+
 def test_a_late_node_with_none_of_the_drivers_files_gets_work(cluster, tmp_path):
-    study = WatchedStudy(tmp_path)
+    """Most trials read a model that none has read before. That node has another module, and no models."""
+    (models := tmp_path / "models").mkdir()
+    (models / "learned.py").write_text(LEARNED)
+    (models / "scale.py").write_text("FACTOR = 0.5")
+    for number in range(200):
+        np.save(models / f"{number}.npy", number - 100.5)
+    study = WatchedStudy(
+        tmp_path,
+        plugins=["witness.py", "../models/learned.py"],
+        policy={"order": "learned", "estimate": "witness"},
+        space={"order.model": {"low": 0, "high": 199}},
+        search={"sampler": "grid"},
+    )
     driver = cluster.sweep(study)
     cluster.wait_for_work(study, {"n1"})
     (tmp_path / "out").mkdir(exist_ok=True)
-    hide = 'mount -t tmpfs tmpfs "$1/inputs" && mount -t tmpfs tmpfs "$1/out" && shift && exec "$@"'
+    hide = 'for name in inputs out models; do mount -t tmpfs tmpfs "$1/$name"; done'
+    hide += ' && echo "FACTOR = 0" >"$1/models/scale.py" && shift && exec "$@"'
     cluster.add_n2(prefix=["unshare", "--mount", "bash", "-c", hide, "-", tmp_path])
-    cluster.wait_for_work(study, {"n1", "n2"})
+    for _ in range(3):
+        cluster.wait_for_work(study, {"n1", "n2"})
     cluster.finish(study, driver)
+    assert len(list((tmp_path / "out/inputs/read").iterdir())) == 201
 
 
 @pytest.mark.skipif(not LONG, reason="starts Ray's job server: set SCHEDLAB_TEST_LONG=1")

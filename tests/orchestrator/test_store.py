@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 import time
-from importlib import metadata
 
 import numpy as np
 import pytest
@@ -106,15 +105,6 @@ def test_a_changed_study_is_refused_by_name(tmp_path):
     refused("the policy file mine.py has changed")
     log.write_text(log.read_text().replace(" 5 ", " 6 "))
     refused("the workload log.swf has changed")
-
-
-def test_a_study_that_goes_on_with_another_learning_library_says_so(tmp_path, monkeypatch, capsys):
-    study, version = write_study(tmp_path), metadata.version
-    run_here(study, tmp_path / "out", {"search.trials": 2})
-    monkeypatch.setattr(metadata, "version", lambda name: "later" if name == "jax" else version(name))
-    used = run_here(study, tmp_path / "out", {"search.trials": 3}).manifest["versions"]
-    assert [item["jax"] for item in used] == [version("jax"), "later"]
-    assert "other code or libraries" in capsys.readouterr().err
 
 
 def test_someone_elses_folder_is_left_alone(tmp_path):

@@ -2,80 +2,105 @@
 
 import json
 import shutil
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from pathlib import Path
 
 import pytest
 
 from orchestrator.driver import run_study
 from orchestrator.execution.executor import InProcess
-from sweeps.folder import StudyFolder
+from orchestrator.store.checkpoints import Checkpoints
+from orchestrator.store.journal import JOURNAL, Journal
+from sweeps.folder import SIMULATIONS, StudyFolder
 from sweeps.report.study_report import write_report
 from sweeps.rerun import repeat
 from sweeps.study.loading import reload_plan
-from sweeps.tasks import Evaluator
+from sweeps.training.run import Run
+
+SAMPLES = Path(__file__).parents[1] / "samples"
 
 
-@pytest.fixture
-def sample(tmp_path):
+def extended(path, trials):
+    plan = reload_plan(StudyFolder(path), trials)
+    return run_study(plan, path, lambda: nullcontext(InProcess(plan)))
+
+
+def contents(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_an_unfinished_folder_of_format_1_keeps_all_that_it_stored_and_is_finished(tmp_path, capsys):
     """Four grid trials, finished, and then extended to six and interrupted with the fifth in the journal."""
-    return shutil.copytree(Path(__file__).parents[1] / "samples" / "study-1", tmp_path / "study")
-
-
-def test_a_folder_of_format_1_resumes_reports_and_reruns(sample, monkeypatch):
-    ran, run = [], Evaluator.run
-    monkeypatch.setattr(Evaluator, "run", lambda self, task: ran.append(task) or run(self, task))
-    before = StudyFolder(sample).trials
-    plan = reload_plan(StudyFolder(sample), None)
-    assert plan.fingerprint.startswith("1fd13bfd")
-    folder = run_study(plan, sample, lambda: nullcontext(InProcess(plan)))
-    assert [task.settings["order.a"] for task in ran if plan.scenarios[task.scenario].period == "train"] == [6]
-    assert folder.trials["train_mean_wait"][:4] == before["train_mean_wait"]
+    path = shutil.copytree(SAMPLES / "study-1", tmp_path / "study")
+    before = StudyFolder(path)
+    waits, tasks = before.trials["train_mean_wait"], set(before.read(SIMULATIONS)["task_id"].to_pylist())
+    with closing(Journal(path / JOURNAL, 0, ["mean_wait"])) as journal:
+        (fifth,) = journal.read()
+    folder = extended(path, None)
+    assert f"The {len(tasks) + 1} stored simulations come from other code" in capsys.readouterr().err
+    assert folder.trials["train_mean_wait"].to_pylist()[:5] == [*waits.to_pylist(), fifth.values[0]]
+    assert folder.trials["train_response_ratio"].null_count == 0  # which that format lacked
+    assert not tasks & set(folder.read(SIMULATIONS)["task_id"].to_pylist())
+    assert [contents(kept) for kept in path.glob("earlier/*")] == [contents(SAMPLES / "study-1")]
     assert all(repeat(folder, name).matches for name in ("0", "4", "easy"))
     assert "6 trials" in write_report(folder).read_text()
-    assert folder.trials["train_response_ratio"].is_valid().to_pylist() == [False] * 5 + [True]
+
+
+@pytest.mark.parametrize("name", ["study-2", "study-3", "study-4"])
+def test_a_finished_folder_of_other_code_is_left_as_it_is(tmp_path, schedlab, name):
+    path = shutil.copytree(SAMPLES / name, tmp_path / "study")
+    assert "finished results of other code: an earlier release" in schedlab("sweep", path, status=2).err
+    assert contents(path) == contents(SAMPLES / name)
 
 
 def test_a_tuned_folder_of_format_2_extends_reruns_and_gives_its_advice_again(tmp_path):
-    path = shutil.copytree(Path(__file__).parents[1] / "samples" / "study-2", tmp_path / "study")
+    path = shutil.copytree(SAMPLES / "study-2", tmp_path / "study")
     stored = json.loads((path / "advice.json").read_text())
     assert "The replay against the log" in write_report(StudyFolder(path)).read_text()
     again = json.loads((path / "advice.json").read_text())
-    assert {key: again[key] for key in stored if key != "options"} == {
-        key: stored[key] for key in stored if key != "options"
-    }
+    same = stored.keys() - {"options", "version", "conclusion", "today"}
+    assert {key: again[key] for key in same} == {key: stored[key] for key in same}
+    assert again["today"].items() >= stored["today"].items()
     assert [option["slurm_conf"] for option in again["options"]] == [
         option["slurm_conf"] for option in stored["options"]
     ]
-    plan = reload_plan(StudyFolder(path), 3)
-    assert plan.workloads[0].machine.partitions
-    assert all(
-        repeat(run_study(plan, path, lambda: nullcontext(InProcess(plan))), name).matches for name in ("0", "today")
-    )
+    assert StudyFolder(path).plan().workloads[0].machine.partitions
+    assert repeat(StudyFolder(path), "today").matches
+    folder = extended(path, 3)
+    assert all(repeat(folder, name).matches for name in ("0", "today"))
 
 
-def test_a_trained_folder_of_format_3_reruns_reports_and_resumes(tmp_path, monkeypatch):
+def test_a_trained_folder_of_format_3_reruns_and_reports_and_its_checkpoint_opens(tmp_path):
     """Its weights of version 1, one file for each observation, must give the schedules that they gave."""
-    path = shutil.copytree(Path(__file__).parents[1] / "samples" / "study-3", tmp_path / "study")
+    path = shutil.copytree(SAMPLES / "study-3", tmp_path / "study")
     folder = StudyFolder(path)
-    assert folder.plan().fingerprint.startswith("1ded9eae")
     assert all(repeat(folder, name).matches for name in folder.baselines["baseline"].to_pylist())
     assert "Agents and baselines" in (page := write_report(folder).read_text())
     assert "response_ratio" not in page
 
     shutil.copytree(path / "halfway", path / "checkpoints", dirs_exist_ok=True)  # that of dql, after two updates
-    ran, run = [], Evaluator.run
-    monkeypatch.setattr(Evaluator, "run", lambda self, task: ran.append(task) or run(self, task))
-    plan = reload_plan(folder, 2)
-    assert len(run_study(plan, path, lambda: nullcontext(InProcess(plan))).trials) == 2
-    assert sum(getattr(task, "source", "") == "real" for task in ran) == 2
+    run = Run(folder.plan(), folder.study.training.agents[0].recipe({}), 0)
+    assert Checkpoints(path).read(run.id) is None  # other code has trained it
+    run.restore(Checkpoints(path).read("da378d9f57abac0f"))
+    assert (run.updates, run.best.size) == (2, run.design.size)
 
 
 def test_a_folder_of_format_4_keeps_its_effects_and_their_files(tmp_path):
-    path = shutil.copytree(Path(__file__).parents[1] / "samples" / "study-4", tmp_path / "study")
+    path = shutil.copytree(SAMPLES / "study-4", tmp_path / "study")
     before = StudyFolder(path).trials
     assert max(before["train_lost_work"].to_pylist()) > 0
-    plan = reload_plan(StudyFolder(path), 3)
-    folder = run_study(plan, path, lambda: nullcontext(InProcess(plan)))
+    assert repeat(StudyFolder(path), "0").other_code
+    folder = extended(path, 3)
     assert folder.trials["train_energy_cost"][:2] == before["train_energy_cost"]
     assert all(repeat(folder, name).matches for name in ("0", "2", "easy"))
+
+
+def test_a_folder_of_format_5_keeps_what_its_policy_imports_and_reads(tmp_path):
+    """The policy imports a module when it is called, which reads a model. One job is too large for the machine."""
+    path = shutil.copytree(SAMPLES / "study-5", tmp_path / "study")
+    before = StudyFolder(path)
+    waits = before.trials["train_mean_wait"]
+    assert len(before.plan().workloads[0].refused) == 1
+    assert all(repeat(before, name).matches for name in ("0", "1", "easy"))
+    folder = extended(path, 3)
+    assert (folder.trials["train_mean_wait"][:2], folder.trials["error"].null_count) == (waits, 3)

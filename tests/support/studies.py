@@ -26,13 +26,14 @@ SMALL = {
 _PLAIN = {"space": {"order.estimate": {"low": -2, "high": 1}}, "objectives": ["mean_wait", "max_wait"]}
 
 # Slows each simulation while the file `slow` exists, and notes who ran it. Neither changes a result.
+# It asks whether it may write there, since a study keeps to the first answer about whatever a policy reads.
 WITNESS = """
-import os, socket, time
+import os, socket, sys, time
 from policies import estimate
 
 @estimate(compiled=False)
 def witness(job):
-    if job.number == 0 and os.path.exists({folder!r} + "/slow"):
+    if job.number == 0 and "submit" not in sys.argv and os.access({folder!r} + "/slow", os.W_OK):
         with open({folder!r} + "/witness", "a") as file:
             print(socket.gethostname(), os.getpid(), file=file)
         time.sleep(0.25)

@@ -2,10 +2,8 @@
 
 import functools
 import inspect
-import linecache
 import math
 import os
-import sys
 import types
 from collections.abc import Callable, Collection
 from contextlib import suppress
@@ -15,11 +13,12 @@ from typing import Any, NamedTuple
 import pydantic
 
 from sim_engine.documents import BadKeyError, Section, at_key, validate
-from sim_engine.errors import InputError, describe_failure, excerpt, suggest
-from sim_engine.files import DataFile, open_file
+from sim_engine.errors import InputError, excerpt, suggest
+from sim_engine.files import DataFile, digest_of, open_file
 from sim_engine.network.applications import matrices, models, patterns
 from sim_engine.network.applications.rank import Operations
 from sim_engine.network.applications.settings import MAX_RANKS, MixJob, parse_seconds
+from sim_engine.programs.program import Program
 from sim_engine.units import parse_amount
 
 
@@ -56,6 +55,8 @@ SKELETONS = {
 }
 _SPELLINGS = {name.replace("-", ""): name for name in SKELETONS}
 
+_programs: dict[str, Program] = {}  # by the pinned name of their file
+
 
 def shipped_name(job: MixJob) -> str | None:
     return _SPELLINGS.get("".join(filter(str.isalnum, job.skeleton.lower()))) if isinstance(job.skeleton, str) else None
@@ -77,18 +78,39 @@ def pinned(
         with at_key(key):
             files.append(open_file(name := str(getattr(job, key)), "" if key in as_given else folder))
         references[key] = files[-1].reference(name)
+        if key == "skeleton" and references[key] != name:
+            _note_program(references[key], files[-1])
     return job.model_copy(update=references), files
 
 
-def _functions_in(file: DataFile) -> dict[str, Callable[..., Operations]]:
-    path, module = str(file.path), types.ModuleType(f"schedlab_skeleton_{file.digest}")
-    module.__file__, sys.modules[module.__name__] = path, module
-    lines = file.content.decode("utf-8-sig", "replace").splitlines(keepends=True)
-    linecache.cache[path] = (len(file.content), None, lines, path)
-    try:
-        exec(compile(file.content, path, "exec", dont_inherit=True), module.__dict__)
-    except (Exception, SystemExit) as error:
-        raise InputError(describe_failure(error, path)) from error
+def program_of(job: MixJob) -> Program:
+    """That of a job whose skeleton is a file. It has not necessarily run."""
+    file = open_file(name := str(job.skeleton))
+    return _programs.get(file.reference(name)) or use_program(file.reference(name), Program(_whole(file), file.content))
+
+
+def use_program(reference: str, program: Program) -> Program:
+    """Let it be the one that a pinned skeleton stands for."""
+    _programs[reference] = program
+    return program
+
+
+def loaded(program: Program) -> types.ModuleType:
+    return program.main or program.run(f"schedlab_skeleton_{digest_of(program.source)}")
+
+
+def _whole(file: DataFile) -> str:
+    return os.path.realpath(file.path)
+
+
+def _note_program(reference: str, file: DataFile) -> None:
+    """A skeleton that has just been read by its path runs again, unless it and all that it loaded are as before."""
+    earlier = _programs.get(reference)
+    if not (earlier and earlier.path == _whole(file) and earlier.is_current()):
+        use_program(reference, Program(_whole(file), file.content))
+
+
+def _functions_in(module: types.ModuleType) -> dict[str, Callable[..., Operations]]:
     return {
         name: item
         for name, item in vars(module).items()
@@ -120,8 +142,8 @@ def skeleton_of(job: MixJob) -> Skeleton:
                 return SKELETONS[name]
             problem = f"there is no skeleton {excerpt(job.skeleton)}. {suggest(job.skeleton, SKELETONS)}"
             raise InputError(f"{problem} A file of your own ends in .py.")
-        file = open_file(job.skeleton)
-        if not (functions := file.parsed(_functions_in)):
+        file = program_of(job)
+        if not (functions := _functions_in(loaded(file))):
             raise InputError(f"{file.path} has no skeleton: a function of a rank that yields its operations.")
     with at_key("function"):
         if job.function is None and len(functions) > 1:

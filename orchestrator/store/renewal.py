@@ -1,0 +1,57 @@
+"""Results of other code are never added to. They move to a folder of their own, and the study runs again."""
+
+import shlex
+import sys
+from contextlib import closing
+from pathlib import Path
+
+from orchestrator.store.checkpoints import CHECKPOINTS
+from orchestrator.store.journal import JOURNAL, Journal
+from sim_engine import InputError
+from sweeps import folder as layout
+from sweeps.files import write_file
+from sweeps.folder import StudyFolder
+
+_RESULTS = (
+    *(layout.TRIALS, layout.BASELINES, layout.SIMULATIONS, layout.JOBS, layout.LINKS, layout.TIMELINE, JOURNAL),
+    *(layout.TRAINING_RUNS, layout.WEIGHTS, CHECKPOINTS),
+    *(layout.ADVICE, layout.REPORT, layout.FIGURES, layout.TABLES, layout.RERUNS),
+)
+
+
+def nothing_to_add(folder: StudyFolder, changes: list[str]) -> InputError:
+    quoted = shlex.quote(str(folder.path))
+    return InputError(
+        f"{folder.path} holds finished results of other code: {'; '.join(changes)}. `schedlab report {quoted}` shows "
+        f"them as they are, and `schedlab sweep {quoted} --out NEW` runs the study afresh in a new folder."
+    )
+
+
+def set_aside(folder: StudyFolder, changes: list[str]) -> None:
+    """Leave the folder with its inputs only. If this is interrupted, calling it again completes it."""
+    path = folder.path
+    aside = path / layout.EARLIER / "".join(filter(str.isalnum, folder.manifest["id"]))[:8]
+    stored = _count(folder)
+    for copy in filter(Path.is_file, (path / layout.INPUTS).rglob("*")):
+        write_file(aside / copy.relative_to(path), copy.read_bytes())
+    for name in (layout.TUNING, layout.MANIFEST):
+        if (path / name).exists():
+            write_file(aside / name, (path / name).read_bytes())
+    for name in dict.fromkeys(name.partition("/")[0] for name in _RESULTS):
+        if (path / name).exists() and not (aside / name).exists():
+            (path / name).rename(aside / name)
+    print(
+        f"The {stored:,} stored simulations come from other code: {'; '.join(changes)}. "
+        f"They are kept in {aside}, and the whole study runs again.",
+        file=sys.stderr,
+    )
+
+
+def _count(folder: StudyFolder) -> int:
+    tasks: set[str] = set()
+    if (folder.path / layout.SIMULATIONS).exists():
+        tasks.update(folder.read(layout.SIMULATIONS, ["task_id"])["task_id"].to_pylist())
+    if (folder.path / JOURNAL).exists():
+        with closing(Journal(folder.path / JOURNAL, 0, ())) as journal:
+            tasks.update(outcome.task_id for outcome in journal.read())
+    return len(tasks)

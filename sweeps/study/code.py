@@ -1,0 +1,43 @@
+"""Which of schedlab's code, and which libraries, decide a study's results."""
+
+import functools
+import hashlib
+import sys
+from collections.abc import Mapping
+from importlib import metadata
+from pathlib import Path
+
+_ROOT = Path(__file__).parents[2]
+_PACKAGES = ("sim_engine", "policies", "sweeps")
+# These only show, keep or judge results, or make a study whose keys and workload are hashed themselves.
+_NOT_DECIDING = (
+    *("sweeps/report/", "sweeps/reproduction/", "sweeps/tuning/", "sweeps/statistics.py", "sweeps/rerun.py"),
+    *("sweeps/single.py", "sweeps/workflow.py", "sweeps/files.py", "sweeps/logins.py"),
+)
+_LIBRARIES = ("numba", "llvmlite", "numpy", "pyarrow", "scipy", "scikit-learn", "moocore", "optuna", "rustuna")
+_FOR_TRAINING = ("jax", "jaxlib", "optax")
+
+
+@functools.cache
+def _source_digest(also: tuple[str, ...]) -> str:
+    digest = hashlib.sha256()
+    for name in sorted(path.relative_to(_ROOT).as_posix() for top in _PACKAGES for path in (_ROOT / top).rglob("*.py")):
+        if name.startswith(also) or not name.startswith(_NOT_DECIDING):
+            digest.update(hashlib.sha256((_ROOT / name).read_bytes()).digest())
+    return digest.hexdigest()[:16]
+
+
+def deciding_code(trains: bool, also: tuple[str, ...] = ()) -> dict[str, str]:
+    """A hash of the sources, and the versions of the rest. `also` has the starts of further sources' paths."""
+    libraries = {name: metadata.version(name) for name in (*_LIBRARIES, *(_FOR_TRAINING if trains else ()))}
+    return {"code": _source_digest(also), "python": "{}.{}".format(*sys.version_info), **libraries}
+
+
+def code_changes(then: Mapping[str, str | None], now: Mapping[str, str | None]) -> list[str]:
+    return [
+        "schedlab's code has changed"
+        if name == "code"
+        else f"{name} was {then.get(name) or 'not installed'} and is now {now.get(name) or 'not installed'}"
+        for name in {**then, **now}
+        if then.get(name) != now.get(name)
+    ]
