@@ -52,7 +52,11 @@ class SiteMachine:
         replaced = {str(key).lower() for key in self.own}
         if given & {"size", "nodes"}:  # Slurm's partitions name its own nodes
             replaced |= {"nodes", "partitions"}
+        if "accounts" in replaced:
+            replaced.add("only_listed_users")
         keys = (machine.model_dump(exclude_defaults=True, exclude=replaced) if machine else {}) | dict(self.own)
+        if machine and "qos" in replaced and "partitions" not in replaced:
+            keys = _with_partitions_qos(keys, machine)
         changed = read_machine(_assigned(keys, self.changes))
         if machine and log is not None:
             self._check_new_names(machine, changed, log)
@@ -78,6 +82,15 @@ class SiteMachine:
     def warnings(self) -> list[str]:
         left = self.slurm.not_modelled if self.slurm else ()
         return [f"not modelled: {'; '.join(left)}"] if left else []
+
+
+def _with_partitions_qos(keys: Mapping[str, Any], machine: "Machine") -> dict[str, Any]:
+    """A QOS that one of Slurm's partitions names stays, unless the user's own has that name."""
+    named = {own.qos: machine.qos[own.qos].model_dump() for own in machine.partitions.values() if own.qos}
+    return {
+        key: {**named, **(value or {})} if str(key).lower() == "qos" and isinstance(value, Mapping | None) else value
+        for key, value in keys.items()
+    }
 
 
 def split_inner_keys(changes: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -5,6 +5,7 @@ import math
 import pytest
 
 from sim_engine import InputError, read_machine
+from sweeps.site_machine import SiteMachine
 from tests.support.machines import with_columns
 from tests.support.slurm_sites import ENFORCED, SIX_NODES, job, log_of, placed, site_with, table, waits
 
@@ -62,6 +63,11 @@ def test_a_job_counts_towards_a_limit_that_does_not_hold_it(tmp_path):
 def test_a_qos_has_one_count_wherever_it_is_named(tmp_path):
     jobs = [job(Partition="a"), job(Partition="b"), job(Partition="a", QOS="pool"), job(QOS="pool"), job(Partition="b")]
     assert waits(tmp_path, jobs, CONF, QOS) == [0, 0, 60, 60, 120]
+
+
+def test_a_machine_files_own_qos_leave_the_partitions_theirs(tmp_path):
+    machine = SiteMachine(site_with(tmp_path, CONF, QOS), {"qos": {"two": {"max_running": 9}}}).for_log(None)
+    assert {name: qos.max_running for name, qos in machine.qos.items()} == {"two": 9, "pool": 2}
 
 
 def test_the_longest_time_follows_the_same_order(tmp_path):
