@@ -14,7 +14,7 @@ from sim_engine.native import Floats, Ints
 from sim_engine.workflows.graph import LEAST_RUNTIME, MAX_TASKS, Graph
 from sim_engine.workloads.json_logs import is_json, read_json
 from sim_engine.workloads.lines import open_log
-from sim_engine.workloads.workload import MAX_MACHINE_SIZE, MAX_TIME
+from sim_engine.workloads.workload import KNOWS_THE_FUTURE, MAX_MACHINE_SIZE, MAX_TIME
 
 _VERSIONS = re.compile(r"1\.([2-9]|[1-9]\d+)(\.\d+)?")
 _MAX_BYTES = 2.0**60
@@ -61,7 +61,7 @@ def _graph(content: Any, with_kinds: bool) -> Graph:
     runtime = _numbers(records, {"runtimeInSeconds": 1, "runtime": 1}, None, MAX_TIME)
     size = np.maximum(np.ceil(_numbers(records, {"coreCount": 1, "cores": 1}, 1, MAX_MACHINE_SIZE)), 1)
     memory = _numbers(records, {"memoryInBytes": 1, "memory": 1000}, 0, _MAX_BYTES)
-    warnings = ["WfFormat has no time requests, so the scheduler knows true run times; a rank knows the graph too"]
+    warnings = [f"WfFormat has no time requests, so each task's limit is its true run time: {KNOWS_THE_FUTURE}"]
     if short := np.count_nonzero(runtime < LEAST_RUNTIME):
         warnings.append(f"{short:,} tasks ran for less than {LEAST_RUNTIME:g} s, and are given that long")
     runtime = np.maximum(runtime, LEAST_RUNTIME)

@@ -50,7 +50,8 @@ def under_rules(log: Workload, overrun: bool | None, unknown_limit: str) -> Work
     if unknown_limit not in ("longest", "runtime"):
         raise InputError(f"unknown_limit is {excerpt(unknown_limit)}; give 'longest' or 'runtime'.")
     unknown = log.flags("limit_unknown") | log.flags(INHERITED)
-    if unknown_limit == "runtime" and unknown.any() and not log.knows_run_times:
+    is_done = log.knows_run_times and (log.limit == log.runtime)[unknown].all()
+    if unknown_limit == "runtime" and unknown.any() and not is_done:
         log = _with_limits(log, unknown, log.runtime, f"their run time is their limit: for them {KNOWS_THE_FUTURE}")
     overrun = log.overruns if overrun is None else bool(overrun)
     warnings = tuple(warning for warning in log.warnings if overrun or _NOT_ENFORCED not in warning)

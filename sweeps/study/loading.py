@@ -19,6 +19,7 @@ from sweeps.kinds import REPLAY
 from sweeps.site_machine import SiteMachine, split_inner_keys
 from sweeps.study.changes import assign
 from sweeps.study.checks import check_plan, check_policies
+from sweeps.study.holds import with_bounds_since_release
 from sweeps.study.plan import Plan
 from sweeps.study.schema import Generator, Study
 from sweeps.study.slurm import at_site
@@ -58,7 +59,9 @@ def load_plan(path: str | os.PathLike[str], changes: Mapping[str, Any] | None = 
         skeletons = _skeletons(study)
         with running([*(plugin.program for plugin in plugins), *skeletons.values()]):
             space = check_policies(study)
-            plan = Plan(study, _workloads(study, folder, site), tuple(plugins), space, weights, files, skeletons)
+            workloads = _workloads(study, folder, site)
+            study = with_bounds_since_release(study, workloads)
+            plan = Plan(study, workloads, tuple(plugins), space, weights, files, skeletons)
             check_plan(plan)
     return plan
 

@@ -98,3 +98,13 @@ def test_null_removes_one_entry_and_a_misspelt_name_is_refused(site):
         machines(site, {"machine.accounts.boi.shares": 1})
     with pytest.raises(InputError, match="no 'c' to remove"):
         machines(site, {"machine.partitions.c": None})
+
+
+def test_a_long_hold_does_not_excuse_starvation(site):
+    rows = ["0,90000,10,1,10", "0,0,100,1,100", "1,1,200,1,200", *(f"{50 * n},{50 * n},50,1,50" for n in range(1, 40))]
+    (site / "held.csv").write_text("\n".join(["submit,eligible,runtime,size,limit", *rows]))
+    keys = ALONE | {"policy": "sjf", "baselines": ["easy"], "machine": {"size": 1}}
+    bound = {"metric": "max_wait", "max": 2, "relative_to": "easy"}
+    run_here(write_study(site, workloads=["held.csv"], constraints=[bound], **keys), site / "out")
+    (trial,) = pq.read_table(site / "out/trials.parquet").to_pylist()
+    assert (trial["train_max_wait"], trial["train_max_eligible_wait"], trial["feasible"]) == (90000, 2049, False)

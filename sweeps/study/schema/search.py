@@ -85,7 +85,8 @@ class Constraint(Bounded):
     max: Bound | None = None
     """The greatest."""
     relative_to: str | None = None
-    """A baseline's label. The bounds are then multiples of its score in training."""
+    """A baseline's label. The bounds are then multiples of its score in training. On a log with held jobs, such a `max`
+    of `mean_wait`, `p99_wait` or `max_wait` also binds that wait without the holds."""
 
     @model_validator(mode="after")
     def _has_bound(self) -> Self:
