@@ -235,6 +235,8 @@ def parse_yaml(text: str | bytes, lines: dict[Key, int] | None = None) -> Any:
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         hint = "Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else "Check its indents and quotes."
+        if ("\xa0" if isinstance(text, str) else b"\xc2\xa0") in text:  # type: ignore[operator]
+            hint = "It holds no-break spaces, as text copied from a page does. Replace them with plain ones."
         raise InputError(f"{line}this is not valid YAML ({error.problem}). {hint}") from None
     except InputError:
         raise

@@ -46,7 +46,8 @@ class FaultSettings(Section):
     min_void: Whole = Field(default=3, ge=1)
     """For `void`: the fewest adjoining cells that make a void."""
     period: Seconds | None = Field(default=None, ge=1e-3)
-    """For `peers`: the time between a node's readings; without it, only readings of one time are compared."""
+    """For `peers`: the time between a node's readings. Absent: readings of one time are compared, or if the nodes
+    report at different times, it is the usual time between a node's first two."""
     set_size: Whole = Field(default=16, ge=4, le=256)
     """For `peers`: about how many nodes are clustered together."""
     bandwidth: Number = Field(default=1.5, ge=0.01, le=1000)
@@ -137,6 +138,17 @@ def _against_history(readings: Readings, settings: FaultSettings) -> tuple[Ints,
     return rows, rows, far_from_mean(healthy, readings.values[rows], whiten=settings.method == "mahalanobis")
 
 
+def _usual_period(readings: Readings) -> float | None:
+    """None if most readings have enough others at the same time."""
+    _, together = np.unique(readings.time, return_counts=True)
+    enough = max(MIN_PEERS, len(readings.nodes) / (readings.group.max() + 1) / 2)  # half of an average group
+    if 2 * together[together >= enough].sum() >= len(readings.time):
+        return None
+    node, time = readings.node[readings.by_node], readings.time[readings.by_node]
+    firsts = np.flatnonzero((np.diff(node, prepend=-1) != 0) & (np.diff(node, append=-1) == 0))
+    return max(float(np.median(time[firsts + 1] - time[firsts])), 1e-3) if len(firsts) else None
+
+
 def _against_peers(readings: Readings, settings: FaultSettings) -> tuple[Ints, Ints, Flags]:
     rounds = readings.time // settings.period if settings.period else readings.time
     rows = readings.by_node[readings.complete[readings.by_node]]
@@ -149,7 +161,7 @@ def _against_peers(readings: Readings, settings: FaultSettings) -> tuple[Ints, I
     if not groups:
         raise InputError(
             f"{readings.name} never has complete readings of {MIN_PEERS} nodes of one group at one time. "
-            "If the nodes report at different times, set period to the time between a node's readings."
+            "Check its groups, or set period to the time between a node's readings."
         )
     options = settings.set_size, settings.bandwidth, settings.tolerance
     anomalous = np.concatenate([unlike_peers(readings.values[some], *options) for some in groups])
@@ -161,6 +173,8 @@ def find_faults(table: str | os.PathLike[str] | Readings, settings: Mapping[str,
     """Judge the readings in a file. The result has `alarms` and `scores()`."""
     chosen = validate(FaultSettings, settings or {})
     readings = table if isinstance(table, Readings) else read_readings(table)
+    if chosen.method == "peers" and not chosen.period:
+        chosen = chosen.model_copy(update={"period": _usual_period(readings)})
     verdicts = (_against_peers if chosen.method == "peers" else _against_history)(readings, chosen)
     order = np.lexsort((verdicts[0], readings.node[verdicts[0]]))
     rows, dated, anomalous = verdicts[0][order], verdicts[1][order], verdicts[2][order]

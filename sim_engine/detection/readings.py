@@ -14,7 +14,7 @@ from sim_engine.tables import read_cells
 from sim_engine.tables.dates import read_moments
 from sim_engine.workloads.cells import Cells, matches
 from sim_engine.workloads.columns import plain
-from sim_engine.workloads.fields import refuse_milliseconds
+from sim_engine.workloads.fields import refuse_milliseconds, refuse_spreadsheet_days
 from sim_engine.workloads.spellings import NUMBER, UNKNOWN
 
 Floats = NDArray[np.float64]  # as in `native`, whose import of Numba nothing here needs
@@ -70,6 +70,7 @@ def read_readings(path: str | os.PathLike[str]) -> Readings:
 
     time = read_moments(cells, named["time"]).on_clock(0)
     refuse_milliseconds(cells, named["time"], time, "divide it by 1,000")
+    refuse_spreadsheet_days(cells, named["time"], time, "round them if they are seconds")
     nodes, node = _names(cells, named["node"])
     cells.refuse_any(~(time >= 0), named["time"], "and every row needs a time of 0 or more")
     cells.refuse_any((node == 0) & (nodes[0] == ""), named["node"], "and every row needs a node")

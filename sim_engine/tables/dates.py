@@ -12,9 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from sim_engine.tables.numbers import are_numbers, tidied
 from sim_engine.units import DAY, HOUR, MINUTE
 from sim_engine.workloads.cells import Cells, flags, matches
-from sim_engine.workloads.spellings import BARE_NUMBER, MOMENT, utc_offset
+from sim_engine.workloads.spellings import MOMENT, utc_offset
 
 Floats = NDArray[np.float64]
 
@@ -146,9 +147,8 @@ def read_moments(cells: Cells, name: str, texts: pa.Array | None = None, day_fir
     wall = _midnights(cells, name, dates, clock, day_first) + clock
     cells.refuse_any(np.isinf(wall) | np.isinf(offset), name, "which is no date and time")
     if (others := flags(parts.is_null())).any():  # bare numbers, gaps, and the rarer forms of ISO 8601
-        rest = texts.filter(others)
-        wall[others] = Cells(cells.path, cells.lines[others], {name: rest}, remedy=cells.remedy).numbers(name, MOMENT)
+        wall[others] = replace(cells, columns={**cells.columns, name: texts}).only(others).numbers(name, MOMENT)
         for row in np.flatnonzero(others & matches(texts, r"\dT.*[Z+-]")):
             if (ahead := utc_offset(texts[int(row)].as_py())) is not None:
                 wall[row], offset[row] = wall[row] + ahead, ahead
-    return Moments(wall, offset, matches(texts, BARE_NUMBER))
+    return Moments(wall, offset, are_numbers(tidied(texts)))

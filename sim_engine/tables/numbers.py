@@ -43,7 +43,12 @@ class Table(Cells):
     delimiter: str = ","
 
     def numbers(self, name: str, spelling: Spelling, unit: float = 1.0) -> NDArray[np.float64]:
-        return self.amounts(name, unit) if spelling is NUMBER else super().numbers(name, spelling, unit)
+        if spelling is NUMBER:
+            return self.amounts(name, unit)
+        texts = tidied(self.distinct(name)[0])
+        if (are_numbers(texts) | flags(pc.equal(texts, ""))).all():  # seconds or bytes, with no unit written
+            return Cells.numbers(replace(self, columns={name: pa.array(self.amounts(name))}), name, spelling, unit)
+        return super().numbers(name, spelling, unit)
 
     def amounts(self, name: str, unit: float = 1.0, is_small: bool = False) -> NDArray[np.float64]:
         """NaN for a gap. With `is_small`, values that all look like 1.234 or 1,234 are not thousands."""

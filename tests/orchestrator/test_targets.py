@@ -84,7 +84,7 @@ def test_every_file_of_a_study_is_kept(schedlab, tmp_path):
     for path in (*before, folder / "simulations/extra.parquet", folder / "report.html", Path("alias.parquet")):
         with pytest.raises(InputError, match="part of the record"), guarding_targets():
             claim(path, None, force=True)
-    for command in ("simulate generated --jobs-out out/trials.parquet", "trace inspect generated --out out"):
+    for command in ("rerun out 0 --jobs-out out/trials.parquet", "trace inspect generated --out out"):
         assert "part of the record" in schedlab(*command.split(), "--force", status=2).err
     assert {path: path.read_bytes() for path in before} == before
 

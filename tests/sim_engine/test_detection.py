@@ -83,6 +83,18 @@ def test_a_set_lacks_a_majority_as_often_as_the_binomial_says():
     assert lacking == pytest.approx(binom.sf(3, 8, 0.3), abs=0.03)
 
 
+def test_peers_that_report_at_different_times_are_all_judged(saved):
+    table = generate_readings(SMALL)[0]
+    jittered = pc.add(table["time"], np.random.default_rng(0).integers(0, 30, len(table)))
+    together, apart = (
+        find_faults(saved(table.set_column(0, "time", time)), {"method": "peers"}).account()
+        for time in (table["time"], jittered)
+    )
+    assert (together["settings"]["period"], apart["settings"]["period"]) == (None, pytest.approx(600, abs=15))
+    assert apart["judged"] > 0.95 * together["judged"]
+    assert apart["faults_found"] == together["faults_found"] > 0
+
+
 @pytest.mark.parametrize(
     "settings",
     [

@@ -9,7 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sim_engine import InputError, Workload, read_workload
+from sim_engine.detection.readings import read_readings
 from sim_engine.effects.energy.series import read_caps, read_series
+from sim_engine.effects.resilience.logs import read_failures
 from sim_engine.effects.settings import read_effects
 from sim_engine.files import DataFile
 from tests.support.energy import run
@@ -242,6 +244,7 @@ def test_the_whole_column_settles_the_decimal_mark(delimiter, texts, expected):
         ("time,price,volume\n2024-01-01,80\n2024-01-02,70", "line 2.*has 2 fields"),
         ("time;price\n2024-01-01;80,5\n2024-01-02;70.5\n2024-01-03;1,5", "line 3.*decimal comma"),
         ("time,price\n2024-01-01,1\n2024-01-02,dear\n2024-01-03,3", "line 3.*'dear'"),
+        ("time,price\n2024-01-O1,1\n2024-01-02,2\n2024-01-03,3", "line 2.*2024-01-O1"),
         ("date,hour,price\n2024-01-01,3,1\n2024-01-01,4,1", "count from 0 or from 1"),
         ("time,area,price\n" + "".join(f"2024-01-0{day},{area},1\n" for day in "123" for area in "NS"), "one 'area'"),
         ("time,price\n2024-01-01,n/e\n2024-01-02,-", "no values under 'price'"),
@@ -269,6 +272,18 @@ def test_dated_caps_and_failures_meet_a_log_in_another_zone(tmp_path):
     assert run(log, failures={"log": str(tmp_path / "failures.csv")}).metrics["lost_work"] == 600
     with pytest.raises(InputError, match="decimal or for thousands"):
         read_caps(DataFile("caps.csv", b"time;cap\n0;1.200\n60;1.500\n"))
+
+
+def test_other_tables_share_the_numbers_and_dates(tmp_path):
+    moments, watts = read_caps(DataFile("caps.csv", b"time;cap\n0;1.500\n3.600;25.000,5\n"))
+    assert (moments.wall.tolist(), watts.tolist()) == ([0, 3600], [1500, 25000.5])
+    log = read_failures(DataFile("a.csv", b"time;node;repair\n13/01/1970 00:01;n1;1.800,5\n"), None)
+    assert (log.time.tolist(), log.repair.tolist()) == ([12 * 86400 + 60], [1800.5])
+    (path := tmp_path / "readings.csv").write_text("time;node;heat\n45303,25;a;40,5\n")
+    with pytest.raises(InputError, match="spreadsheet's count of days"):
+        read_readings(path)
+    path.write_text("time;node;heat\n12.01.2024 06:00;a;40,5\n")
+    assert read_readings(path).values.tolist() == [[40.5]]
 
 
 def test_assumptions_are_noted(tmp_path):

@@ -103,6 +103,11 @@ def test_a_name_that_looks_like_a_number_keeps_its_spelling(text):
     assert validate(Names, parse_assignments([f"name={text}"])).name == text
 
 
+def test_a_no_break_space_is_named():
+    with pytest.raises(InputError, match="no-break spaces"):
+        parse_yaml("a:\xa01\nb: 2\n".encode())
+
+
 def test_partitions_1_1_and_1_10_are_two(tmp_path):
     (path := tmp_path / "machine.yaml").write_text(
         "size: 8\npartitions:\n  1.1: {max_size: 1}\n  1.10: {max_size: 2}\n"

@@ -79,6 +79,14 @@ def _dated_header(source: Source) -> Header | None:
         first = next(at for at in full if owner[at] == width)
         while first and (dated[first - 1] or not any(rows[first - 1])):
             first -= 1
+        while (
+            first > 1
+            and numeric[first - 1]
+            and rows[first - 1][0]
+            and owner[first - 2] == width
+            and all(rows[first - 2])
+        ):
+            first -= 1  # a row whose date is garbled is no header
         if not first:
             return Header([f"column {place + 1}" for place in range(width)], delimiter)
         (number, text), names = lines[first - 1], rows[first - 1]
