@@ -31,11 +31,14 @@ def compare(
 ) -> None:
     """Set studies side by side."""
     from orchestrator.cli.output import print_table, writing_to
-    from sweeps.folder import MANIFEST, REPORT, StudyFolder
+    from sweeps.folder import FIGURES, MANIFEST, REPORT, TABLES, StudyFolder
     from sweeps.report.compare import Comparison
 
     if out and ((out / MANIFEST).exists() or ((out / REPORT).exists() and not force)):
         raise InputError(f"{out} holds a report already. Choose another folder; --force replaces a comparison.")
+    parts = (FIGURES, "png"), (FIGURES, "pdf"), (TABLES, "csv"), (TABLES, "tex")
+    for name in (REPORT, *(f"{place}/comparison.{kind}" for place, kind in parts)):
+        claim(out and out / name, None, force)
     comparison = Comparison([StudyFolder.finished(folder) for folder in folders])
     print(f"Picks and baselines on the {comparison.phrase}\n")
     print_table(comparison.table())

@@ -84,7 +84,11 @@ def test_every_file_of_a_study_is_kept(schedlab, tmp_path):
     for path in (*before, folder / "simulations/extra.parquet", folder / "report.html", Path("alias.parquet")):
         with pytest.raises(InputError, match="part of the record"), guarding_targets():
             claim(path, None, force=True)
-    for command in ("rerun out 0 --jobs-out out/trials.parquet", "trace inspect generated --out out"):
+    for command in (
+        "rerun out 0 --jobs-out out/trials.parquet",
+        "trace inspect generated --out out",
+        "compare out out --out out/inputs",
+    ):
         assert "part of the record" in schedlab(*command.split(), "--force", status=2).err
     assert {path: path.read_bytes() for path in before} == before
 
