@@ -81,6 +81,8 @@ def rerun(
         print(f"{again.entry.label}: {' '.join(f'{key}={value}' for key, value in again.entry.settings.items())}\n")
         rows = [[name, *(metric_cell(name, own[name]) for own in again.scores.values())] for name in again.metrics]
         output.print_table(Table(["metric", *again.scores], rows))  # type: ignore[arg-type]
+        if (count := len(study.manifest["workloads"])) > 1:
+            print(f"\nScores are means over the {count} workloads, so a count of jobs is not their total.")
         print(f"\n{table.capitalize()}: {path}" + "\nEvery stored score came out the same." * again.matches)
     if not again.matches:
         why = "other code gave those" if again.other_code else "the policy is not repeatable"

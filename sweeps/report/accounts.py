@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from sweeps import folder as layout
 from sweeps.equal_work import MATERIAL, NotRun
-from sweeps.statistics import LONGEST_WAIT, Interval, outlasts_blocks
+from sweeps.statistics import BLOCKS, LONGEST_WAIT, Interval, outlasts_blocks
 from sweeps.study.plan import Period
 
 DIFFERENT_WORK = "different work"
@@ -22,8 +22,9 @@ DOUBTS = {
         f"{100 * MATERIAL:g} percentage point. Leaving work out shortens the other waits, so no change is given."
     ),
     LONG_WAITS: (
-        f"Waits are too long for the period if one lasts over {LONGEST_WAIT:.0%} of a block. A backlog may then be "
-        "growing, and a longer period could reverse the change, so it gets no interval."
+        f"Waits are too long for the period if one lasts over {LONGEST_WAIT:.0%} of a block, or of a window with "
+        "its cool-down. A backlog may then be growing, and a longer period could reverse the change."
+        " So it gets no interval."
     ),
     LONGER_RUNS: (
         "Slowdown divides by a job's time on the machine, so a policy that lengthens that time lowers it. Where the "
@@ -55,10 +56,12 @@ class Account(NamedTuple):
     not_run: NotRun
     longest_wait: float  # since the job was eligible
     length: float  # of the period
+    arrivals: float  # for how long jobs arrive in one simulation: its window and the cool-down
 
     @property
     def has_long_waits(self) -> bool:
-        return outlasts_blocks(self.longest_wait, self.length)
+        """A window that is shorter than a block takes its place, since no job can starve for longer than that."""
+        return outlasts_blocks(self.longest_wait, min(self.length, BLOCKS * self.arrivals))
 
 
 def doubt_between(ours: Iterable[Account], theirs: Iterable[Account]) -> str:
@@ -130,10 +133,13 @@ class Accounts:
         )
         return Account(
             len(jobs),
-            *(round(counts.max()) for counts in (jobs, set_aside, cut)),
+            round(jobs.max()),
+            round(set_aside.max()),
+            round(cut.max()),
             NotRun(float(np.mean(lost / work)), float(np.mean(set_aside / jobs))),
             max(row.get("max_eligible_wait", row["max_wait"]) for row in rows),
             rows[-1]["window_end"] - rows[0]["window_start"],
+            rows[0]["window_end"] - rows[0]["window_start"] + self._folder.study.periods.cooldown,
         )
 
     def _amounts(self, row: Row) -> tuple[float, float, float, float, float]:

@@ -201,7 +201,7 @@ class JobComparison:
             for label, table in self._tables.items()
         }
         for figures in (figures for classes in found.values() for figures in classes.values()):
-            figures |= {name: figures[name] / self._repeats for name in ("jobs", "interruptions")}
+            figures |= {name: round(figures[name] / self._repeats) for name in ("jobs", "interruptions")}
         return found
 
     def by_size(self) -> list[Group]:

@@ -10,9 +10,10 @@ from matplotlib.figure import Figure
 
 from sim_engine.native import Floats
 from sweeps.folder import LINKS, TIMELINE
+from sweeps.report.accounts import DIFFERENT_WORK, no_verdict, trusted
 from sweeps.report.entries import Entry, Results
 from sweeps.report.grid import grid_sections
-from sweeps.report.network_series import NetworkSeries, Seeds, labels_in, load_of
+from sweeps.report.network_series import LOAD, TRAFFIC, NetworkSeries, Seeds, labels_in, load_of
 from sweeps.report.page import Section
 from sweeps.report.study_report import front_section, inputs_section, search_sections
 from sweeps.report.style import COLOURS, GREY, MARKERS, add_legend, metric_axis, panels
@@ -150,6 +151,18 @@ def _convergence(series: NetworkSeries, styles: Styles, seeds: str) -> Section:
     return Section("convergence", "Latency over time", [text], figure, table, True)
 
 
+def _doubt(results: Results, pair: tuple[Entry, Entry], metric: str) -> str:
+    """The latency of a saturated network grows with the length of the run, so it can lose but not win."""
+    if any(entry.score("held_out", "unsettled") > 0 for entry in pair):
+        return "the routers had not settled"
+    if results.kind.metrics[metric].unit != "cycles":
+        return ""
+    if any(pair[0].settings.get(key) != pair[1].settings.get(key) for key in (LOAD, TRAFFIC)):
+        return DIFFERENT_WORK
+    quicker = min(pair, key=lambda entry: entry.score("held_out", metric))
+    return "saturated" if quicker.score("held_out", "saturated") > 0 else ""
+
+
 def differences(results: Results, series: Seeds) -> Iterator[Section]:
     def fresh(entry: Entry, metric: str) -> Floats:
         return series.values(entry, metric, "held_out")
@@ -160,6 +173,8 @@ def differences(results: Results, series: Seeds) -> Iterator[Section]:
         theirs = fresh(baseline, objective.metric)
         change = over_seeds(fresh(pick, objective.metric) - theirs)
         verdict = change.verdict(0, maximize=objective.sign < 0)
+        if doubt := _doubt(results, (pick, baseline), objective.metric):
+            change, verdict = trusted(change, doubt), no_verdict(doubt)
         rows.append([pick.label, baseline.label, objective.metric, *_cells(theirs.mean(), *change), verdict])
     text = (
         f"Pick minus baseline on the same fresh seeds, with {LEVEL:.0%} intervals by Student's t. Each holds for "

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from sim_engine.units import format_duration
 from sweeps.report.accounts import Account
 from sweeps.report.table import Cell, Table, count_cell, share_cell
+from sweeps.statistics import BLOCKS
 
 if TYPE_CHECKING:
     from sweeps.report.entries import Entry, Results
@@ -50,10 +51,13 @@ def work_notes(results: "Results", entries: "Sequence[Entry]") -> Iterator[str]:
             yield f"{workload}, {phrase}: {text}"
         if results.folder.has_held_out and (slow := [label for label, item in own.items() if item.has_long_waits]):
             worst = max(own.values(), key=lambda item: item.longest_wait)
+            span = f"a {phrase} of {format_duration(worst.length)}"
+            if BLOCKS * worst.arrivals < worst.length:
+                span = f"windows whose arrivals end after {format_duration(worst.arrivals)}"
             yield (
                 f"{workload}: no verdict is given on {_some(slow)}, where jobs wait up to "
-                f"{format_duration(worst.longest_wait)} in a {phrase} of {format_duration(worst.length)}. "
-                "That is too short to show whether such waits keep growing."
+                f"{format_duration(worst.longest_wait)} in {span}. That is too short to show whether such waits keep "
+                "growing."
             )
     if (seeds := results.study.replay.seeds) > 1:
         ran = [entry for entry in entries if results.accounts_of(entry)]

@@ -197,9 +197,9 @@ class StudyMeter:
             raise InputError(f"{results.folder.path} has no {who}. Let the study run all its trials.")
         return found
 
-    def _groups(self, row: Measure, entries: list[Entry]) -> list[list[dict[str, Any]]]:
+    def _groups(self, row: Measure, entries: list[Entry]) -> list[list[Mapping[str, Any]]]:
         """Their simulations, by what the interval is over. An agent's seeds are those of its training."""
-        groups: dict[Any, list[dict[str, Any]]] = {}
+        groups: dict[Any, list[Mapping[str, Any]]] = {}
         for entry in entries:
             rows = [own for own in self._rows if own[entry.column] == entry.row[entry.column]]
             for own in without_repeats([own for own in rows if row.workload in (None, own.get("workload"))]):
@@ -217,7 +217,7 @@ class StudyMeter:
         scores = np.array([stored_scores(group, self._kind.metrics) for group in self._groups(row, entries)])
         return scores[:, self._kind.column[row.metric]]
 
-    def _mean_among(self, row: Measure, simulations: list[dict[str, Any]]) -> float:
+    def _mean_among(self, row: Measure, simulations: list[Mapping[str, Any]]) -> float:
         jobs = pa.concat_tables(self._jobs(own, row.metric) for own in simulations)
         for name in {row.metric, *(row.among or ())} - set(jobs.column_names):
             raise NoValueError(f"the jobs have no column {excerpt(name)}. {suggest(name, jobs.column_names)}")
@@ -256,7 +256,7 @@ class StudyMeter:
         seeds = f", {len(mine)} seeds" if len(mine) > 1 else ""
         return _finding(interval, row, np.nan, f"{block.max() + 1} blocks{seeds}", maximize)
 
-    def _jobs(self, simulation: dict[str, Any], metric: str) -> pa.Table:
+    def _jobs(self, simulation: Mapping[str, Any], metric: str) -> pa.Table:
         """A study keeps those of its picks and baselines on the held-out period. Any other is replayed."""
         folder, task = self._results.folder, simulation["task_id"]
         if (folder.path / (name := layout.table_file(layout.JOBS, task))).exists() and metric not in _OF_ESTIMATES:
@@ -265,7 +265,7 @@ class StudyMeter:
             self._replays[task] = self._replay(simulation)
         return self._replays[task]
 
-    def _replay(self, simulation: dict[str, Any]) -> pa.Table:
+    def _replay(self, simulation: Mapping[str, Any]) -> pa.Table:
         plan, folder = self.plan, self._results.folder
         entries = (*self._results.baselines, *self._results.agents, *self._results.trials)
         entry = next(entry for entry in entries if entry.row[entry.column] == simulation[entry.column])

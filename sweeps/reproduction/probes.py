@@ -9,6 +9,7 @@ import numpy as np
 
 import policies
 import sim_engine
+from sim_engine.inputs import unnoted
 from sim_engine.native import Floats
 from sim_engine.units import DAY, HOUR
 
@@ -94,7 +95,7 @@ def _sensors(method: str, seeds: int) -> list[list[float]]:
     from sim_engine.detection.synthetic import generate_readings
 
     rows = []
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, unnoted():
         for seed in range(1, 1 + seeds):
             pyarrow.csv.write_csv(generate_readings({"seed": seed})[0], path := Path(folder, "readings.csv"))
             scores = sim_engine.find_faults(path, {"method": method}).scores(since=DAY)

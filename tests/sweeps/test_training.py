@@ -167,7 +167,7 @@ def test_a_folder_trains_as_its_file_did_on_a_log_with_a_calendar(tmp_path):
     assert folder.plan().workloads[0].local_epoch == 1.7e9
 
 
-def test_the_report_and_reruns(mixed):
+def test_the_report_and_reruns(monkeypatch, mixed):
     results = Results(mixed)
     comparison = AgentComparison(results)
     standings = {item.name: item for item in comparison.standings["generated"]}
@@ -182,7 +182,12 @@ def test_the_report_and_reruns(mixed):
     row = comparison.table("generated").rows[0]
     assert (row[1].value, row[3].value) == pytest.approx((slowdown, max(ours["max_wait"], other["max_wait"])))
     ratio = standings["ppo"].ratios[0]
-    assert ratio.low < ratio.estimate == pytest.approx(slowdown / easy["mean_bounded_slowdown"])
+    assert ratio.estimate == pytest.approx(slowdown / easy["mean_bounded_slowdown"])
+    assert ours["max_wait"] > (held_out.submit[-1] - held_out.submit[0]) / 8  # so the period is too short to tell
+    assert (row[-5], row[-6].text) == ("no verdict: waits too long for the period", "-")
+    monkeypatch.setattr("sweeps.statistics.LONGEST_WAIT", float("inf"))
+    trusted = AgentComparison(results).standings["generated"][0].ratios[0]
+    assert trusted.low < ratio.estimate < trusted.high
     assert all(repeat(mixed, name).matches for name in ("ppo/1", "morl/0@1,0"))
     page = write_report(mixed).read_text()
     assert all(title in page for title in ("Agents and baselines on generated", "own objective", "Pareto front"))

@@ -163,16 +163,26 @@ def test_the_net_counts_the_work_that_it_refuses(tmp_path):
     assert metrics["work_not_run"] == pytest.approx(log.size[wide] @ log.runtime[wide] / (log.size @ log.runtime))
 
 
-def test_sjf_at_a_load_of_0_9_gets_no_verdict(tmp_path, capsys):
-    workloads = {"generate": {"jobs": 20000, "load": 0.9}}
-    results = results_of(tmp_path, workloads=workloads, machine=None, policy="sjf", objectives="mean_bounded_slowdown")
+@pytest.mark.parametrize("periods", [None, {"window": "1d"}], ids=["whole", "hidden by short windows"])
+def test_sjf_at_a_load_of_0_9_gets_no_verdict(tmp_path, capsys, periods):
+    keys = {"workloads": {"generate": {"jobs": 20000, "load": 0.9}}, "machine": None, "periods": periods}
+    results = results_of(tmp_path, **keys, policy="sjf", objectives="mean_bounded_slowdown")
     slowdown = contrasts_of(results)["easy", "mean_bounded_slowdown"]
-    assert slowdown.interval.estimate < 0.7
+    assert slowdown.interval.estimate < 0.8
     assert (slowdown.verdict, np.isnan(slowdown.interval.high)) == (f"no verdict: {LONG_WAITS}", True)
     print_results(results)
     printed = capsys.readouterr().out
     assert "easy: no verdict." in printed
     assert "no verdict is given on sjf" in printed
+
+
+def test_latency_gets_no_verdict_at_another_load_or_in_saturation(tmp_path):
+    network = {"topology": "dragonfly:p=2,a=2,h=1", "traffic": "adversarial", "routing": "min", "load": 0.9}
+    baselines = [{"network.load": 0.1, "label": "light"}, {"network.routing": "valn", "label": "full"}]
+    keys = {"network": network | {"warmup": 200, "cycles": 600}, "replay": {"seeds": 2}, "baselines": baselines}
+    results = results_of(tmp_path, workloads=None, machine=None, **keys)
+    verdicts = [row["verdict"] for row in tables_of(results)["intervals"] if row["metric"] == "mean_latency"]
+    assert verdicts == ["no verdict: different work", "no verdict: saturated"]
 
 
 def test_a_hold_is_no_starvation(tmp_path):
