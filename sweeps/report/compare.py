@@ -20,6 +20,7 @@ from sweeps.report.search_figures import draw_baselines, metric_pairs, scores
 from sweeps.report.style import COLOURS, add_legend, house_style, metric_axis, panels
 from sweeps.report.table import Cell, Table, count_cell, metric_cell
 from sweeps.search.front import hypervolume
+from sweeps.study.code import code_changes
 from sweeps.study.plan import Period
 from sweeps.study.schema import Study
 
@@ -64,6 +65,11 @@ class Comparison:
             f"{name} differs from {names[0]} in its effects, and so may its baselines: {', '.join(keys)}."
             for name, results in self.studies.items()
             if (keys := _other_effects(results.study, self._first.study))
+        ]
+        self.notes += [
+            f"Other code gave the results of {name} than those of {names[0]}: {'; '.join(changes)}."
+            for name, folder in zip(names, folders, strict=True)
+            if (changes := _other_code(folders[0], folder))
         ]
         owners: dict[str, list[str]] = {}
         for name, results in self.studies.items():
@@ -167,6 +173,14 @@ def _conditions(folder: StudyFolder) -> dict[str, object]:
         "kind": folder.study.kind.name,
         **folder.study.kind.conditions(folder.study),
     }
+
+
+def _other_code(one: StudyFolder, other: StudyFolder) -> list[str]:
+    """Folders of earlier versions record only a hash of all the code."""
+    manifests = one.manifest, other.manifest
+    if all(manifest.get("code") for manifest in manifests):
+        return code_changes(*(manifest["code"] for manifest in manifests))
+    return code_changes(*({"code": manifest["versions"][-1].get("code")} for manifest in manifests))
 
 
 def _other_effects(one: Study, other: Study) -> list[str]:

@@ -300,3 +300,6 @@ def test_a_folder_of_an_earlier_version_gives_the_shares_that_it_can(tmp_path):
     results = Results(StudyFolder(path))
     assert results.baselines[0].not_run("held_out") == pytest.approx((np.nan, 40 / 160), nan_ok=True)
     assert any("the machine set 40 of the log's jobs aside" in note for note in results.notes())
+    notes = Comparison([results_of(tmp_path).folder, results.folder]).notes
+    assert any(note.startswith("study left out 25% of the jobs") for note in notes)
+    assert "Other code gave the results of study than those of out: schedlab's code has changed." in notes
