@@ -54,7 +54,7 @@ _OFFSET = r"(?:utc|gmt)?[+-]\d\d?(?::?\d\d)?"
 _ZONE = "|".join((_OFFSET, *HOURS_AHEAD))
 _MOMENT = (
     rf"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<date>{_DATE})"
-    rf"(?:(?:t|,? +)(?P<clock>{CLOCK}) ?\(?(?P<zone>{_ZONE})?\)?)?$"
+    rf"(?:(?:t|,? +)(?P<clock>{CLOCK}|\d\d?\.\d\d(?:\.\d\d)?) ?\(?(?P<zone>{_ZONE})?\)?)?$"
 )
 _EPOCH = date(1970, 1, 1)
 
@@ -85,7 +85,7 @@ def seconds_ahead(zone: str) -> float:
 
 
 def _seconds_of_day(clock: str) -> float:
-    text = clock.lower().replace(",", ".")
+    text = clock.lower().replace(",", ".") if ":" in clock else clock.replace(".", ":")
     hour, minute, second, *_ = (*map(float, text.rstrip(" apm").split(":")), 0.0)
     if text.endswith("m"):
         hour = hour % 12 + (12 if text.endswith("pm") else 0) if hour <= 12 else math.inf

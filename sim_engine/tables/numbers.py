@@ -22,6 +22,7 @@ _WITH_DECIMAL = {
 
 def tidied(texts: pa.Array) -> pa.Array:
     """Gaps become empty. Signs of currency and spaces between thousands go."""
+    texts = pc.replace_substring_regex(texts, r"(\d) ?(EUR|USD|GBP)$", r"\1")
     texts = pc.replace_substring(pc.utf8_trim(texts, " \t\N{NO-BREAK SPACE}€$£"), "\N{MINUS SIGN}", "-")
     texts = pc.if_else(matches(texts, _SPACED), pc.replace_substring_regex(texts, r"[^\d.,+-]", ""), texts)
     return pc.if_else(pc.is_in(pc.utf8_lower(texts), GAPS), "", texts)
@@ -41,6 +42,7 @@ def _shown_mark(texts: pa.Array) -> str | None:
 @dataclass(frozen=True)
 class Table(Cells):
     delimiter: str = ","
+    titles: tuple[str, ...] = ()  # the lines above the header
 
     def numbers(self, name: str, spelling: Spelling, unit: float = 1.0) -> NDArray[np.float64]:
         if spelling is NUMBER:

@@ -40,6 +40,7 @@ def read_cells(
             raise InputError(f"{file.path} has no header. Its first line must name the columns.")
         if all_matter and (repeated := [name for name, count in Counter(header.names).items() if name and count > 1]):
             raise InputError(f"{file.path}: several columns are called {excerpt(repeated[0])}. Rename them.")
+        titles = tuple(line for number, line in source.head if number < header.line)
         sheet = open_sheet(source, header, remedy="Mend it.")
         batches, rows = [], 0
         for cells in sheet.batches(dict.fromkeys(sheet.names)):
@@ -50,7 +51,7 @@ def read_cells(
         raise InputError(f"{file.path} has no rows below its header.")
     columns = {name: pa.concat_arrays([cells.columns[name] for cells in batches]) for name in batches[0].columns}
     lines = np.concatenate([cells.lines for cells in batches])
-    return Table(file.path, lines, columns, remedy="Mend it.", delimiter=header.delimiter)
+    return Table(file.path, lines, columns, remedy="Mend it.", delimiter=header.delimiter, titles=titles)
 
 
 def read_columns(file: DataFile, names: Mapping[str, Collection[str]], optional: Collection[str] = ()) -> Table:

@@ -109,6 +109,24 @@ LAYOUTS = {
         lambda at: f"{at:%d-%b-%Y},{at.hour + 1},{worth(at)}",
         False,
     ),
+    "a column of zones": (
+        "Datum;von;Zeitzone von;bis;Spotmarktpreis in ct/kWh",
+        lambda at: f"{at:%d.%m.%Y;%R};UTC;{at + HOUR:%R};{worth(at) / 10:.3f}".replace(".", ",").replace(",", ".", 2),
+        False,
+    ),
+    "zone and unit in the title": (
+        "Prices in ct/kWh\nTime zone: UTC\ntime,price",
+        lambda at: f"{at:%F %R}-{at + HOUR:%R},{worth(at) / 10:.3f}",
+        False,
+    ),
+    "no spaces": ("MTU (UTC);Price", lambda at: f"{at:%d.%m.%Y %R}-{at + HOUR:%d.%m.%Y %R};{worth(at)} EUR", False),
+    "dotted clocks": ("Aika (UTC-0:30);Price", lambda at: f"{at - HOUR / 2:%d.%m.%Y %H.%M};{worth(at)}", False),
+    "pandas in america": (
+        ",0",
+        lambda at: f"{at.astimezone(ZoneInfo('America/Denver')):%F %R}-06:00,{worth(at)}",
+        False,
+    ),
+    "pandas of unix times": (",0", lambda at: f"{at.timestamp():.0f},{worth(at)}", False),
     "milliseconds": ("timestamp,value", lambda at: f"{at.timestamp() * 1000:.0f},{worth(at)}", False),
 }
 CARBON = {

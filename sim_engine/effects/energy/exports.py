@@ -25,6 +25,7 @@ from sim_engine.workloads.lines import Source
 _TIME = r"^(time|date|datum|start|from|period|mtu|unix|epoch|utc|ts$|index$)|time$|timestamp"
 _END = r"\b(end|ends|ending|ende|to|bis|until|he)\b|end(time|date)"
 _NO_PERIOD = r"update|creat|publi|generated"
+_ZONE = r"time ?zone|zeitzone|^tz$"
 _HOUR = r"^(hours?|hour ending|hour beginning|he|hr|stunde|heure|hora|ora)$"
 _RANGE = r"\s+(?:-|\x{2013}|to|bis)\s+"  # between the ends of an interval
 _VALUES = {
@@ -55,11 +56,21 @@ def _has(heading: str, pattern: str) -> bool:
     return re.search(pattern, _words(heading)) is not None
 
 
+def _has_bare_ranges(texts: pa.Array) -> bool:
+    """Whether 10:00-11:00 is an hour, and no time with an offset. An offset does not move on with the time."""
+    found = (re.search(r" (\d\d):(\d\d)-(\d\d):(\d\d)$", text) for text in texts[:_SAMPLE].to_pylist())
+    ends = {(60 * int(match[1]) + int(match[2]), 60 * int(match[3]) + int(match[4])) for match in found if match}
+    lengths = Counter((end - start) % 1440 for start, end in ends)
+    return len(ends) > 1 and 2 * max(lengths.values()) > len(ends)
+
+
 def _part(texts: pa.Array, end: bool = False) -> pa.Array:
     """The start or the end of each interval. A text that is no interval is its own start, and has no end."""
     texts = pc.replace_substring_regex(pc.utf8_trim_whitespace(texts), r"[\s\x{a0}\x{202f}]+", " ")
     texts = pc.replace_substring_regex(texts, r"^(\d\d?(?::\d\d)?)-(\d\d?(?::\d\d)?)$", r"\1 - \2")
-    texts = pc.replace_substring_regex(texts, r"^(\d{4}-[^/]+T[^/]+)/(\d{4}-)", r"\1 - \2")
+    texts = pc.replace_substring_regex(texts, r"(:\d\d(?:Z|[+-]\d\d:\d\d)?)[-/](\d+[-./]\d+[-./])", r"\1 - \2")
+    if _has_bare_ranges(texts):
+        texts = pc.replace_substring_regex(texts, r"-(\d\d:\d\d)$", r" - \1")
     return pc.replace_substring_regex(texts, rf"^.*?({_RANGE}|$)" if end else rf"{_RANGE}.*", "")
 
 
@@ -73,6 +84,7 @@ def _dated_header(source: Source) -> Header | None:
             np.bincount(np.repeat(np.arange(len(rows)), owner), found, len(rows)) > 0
             for found in (are_dates(_part(cells)), are_numbers(tidied(cells)))
         )
+        dated |= np.array([re.fullmatch(r"1\d{9}(\d{3})?", "".join(row[:1])) is not None for row in rows], bool)
         if not (full := np.flatnonzero(dated & numeric)).size:
             continue
         width = Counter(owner[at] for at in full).most_common(1)[0][0]
@@ -206,6 +218,20 @@ def read_export(file: DataFile, kind: str, column: str | None) -> Export:
 
 
 def unit_of(export: Export) -> str:
-    """The text that may name the values' unit: their heading, and a column of units."""
+    """The text that may name the values' unit: their heading, a column of units, or else the title."""
     units = [export.table.text(name)[0].as_py() for name in export.table.columns if _has(name, "^(units?|einheit)$")]
-    return unicodedata.normalize("NFKC", " ".join([export.what, *units])).lower().replace("_", " ")
+    texts = [export.what, *units]
+    if not any(re.search(r"(?i)wh|\b[km]?w\b", text) for text in texts):
+        texts += [match[0] for line in export.table.titles if (match := re.search(r"(?i)[^\s(\[]+ ?/ ?[km]wh", line))][
+            :1
+        ]
+    return unicodedata.normalize("NFKC", " ".join(texts)).lower().replace("_", " ")
+
+
+def zone_of(export: Export) -> str | None:
+    """As named by the heading of the times, by a column of zones, or by a title that speaks of the time zone."""
+    table = export.table
+    named = next((name for name in table.columns if _has(name, _ZONE)), None)
+    texts = [export.when, "/".join(table.distinct(named)[0][:_SAMPLE].to_pylist()) if named else ""]
+    texts += [line for line in table.titles if _has(line, rf"{_ZONE}|times (are )?in\b")]
+    return next(filter(None, map(zone_in, texts)), None)

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from sim_engine.effects.energy.exports import Export, read_export, unit_of
-from sim_engine.effects.energy.zones import EUROPEAN, Clock, fixed_zone, offsets_in, zone_in
+from sim_engine.effects.energy.exports import Export, read_export, unit_of, zone_of
+from sim_engine.effects.energy.zones import EUROPEAN, Clock, fixed_zone, offsets_in
 from sim_engine.errors import InputError, excerpt
 from sim_engine.files import DataFile
 from sim_engine.native import Floats
@@ -63,8 +63,8 @@ def _repeats(time: Floats) -> bool:
 
 
 def _zone_shown(export: Export, wall: Floats, has_value: NDArray[np.bool_]) -> str | None:
-    """By the headings. CET stands for the local time, unless the hour that summer time skips has a value."""
-    if not (zone := zone_in(export.when)):
+    """By the file's words. CET stands for the local time, unless the hour that summer time skips has a value."""
+    if not (zone := zone_of(export)):
         return "Europe/Berlin" if re.search(_GERMAN_MARKET, export.what) else None
     winter = re.search(r"(?<![A-Z])(CET|MEZ|EET|WET)\W*$", export.when.upper())
     if winter and not _repeats(wall) and (np.isnan(offsets_in(zone, wall)) & has_value).any():
@@ -132,7 +132,7 @@ def read_caps(file: DataFile) -> tuple[Moments, Floats]:
     table.refuse_any(np.isnan(wall), when, "but every row needs a time")
     table.refuse_any(is_bare != is_bare[0], when, "but all times must be dates, or all seconds on the log's clock")
     refuse_spreadsheet_days(table, when, wall, "round them if they are seconds")
-    if (zone := zone_in(when)) and not is_bare[0]:
+    if (zone := zone_of(export)) and not is_bare[0]:
         offset = np.where(np.isnan(offset), offsets_in(zone, wall), offset)
     order = _in_order(export, wall - np.nan_to_num(offset))
     return Moments(wall[order], offset[order], is_bare[order]), np.where(np.isnan(watts), math.inf, watts)[order]
