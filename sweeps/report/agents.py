@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from sim_engine.metrics.definitions import METRICS
 from sim_engine.native import Floats
 from sweeps import folder as layout
+from sweeps.equal_work import NotRun
 from sweeps.report.accounts import DIFFERENT_WORK, no_verdict, trusted
 from sweeps.report.entries import Entry, Results
 from sweeps.report.job_analysis import JOB_MEANS, JobComparison, per_job
@@ -60,6 +61,9 @@ class AgentComparison:
             own_rows = (rows.filter(pc.field(entry.column) == entry.row[entry.column]) for entry in entries)
             scores = np.array([stored_scores(own.to_pylist(), METRICS) for own in own_rows])
             by_metric = dict(zip(METRICS, scores.T, strict=True))
+            if not (results.accounts.is_stored or workload in results.accounts.unrecorded):
+                shares = np.array([results.accounts_of(entry)[workload].not_run for entry in entries])
+                by_metric |= dict(zip(NotRun._fields, shares.T, strict=True))
             ratios, doubts = [ratio for ratio, _ in against], [doubt for _, doubt in against]
             yield Standing(name, bool(entries[0].row.get("agent")), by_metric, ratios, doubts)
 
