@@ -186,7 +186,7 @@ class RayTransport:
             raise RunError(f"a worker failed: {type(error.cause).__name__}: {error.cause}") from error
         except ray.exceptions.RayError as error:
             raise WorkerLostError(str(error)) from error
-        wrong = [record.differences(own) for record, own in zip(self._records, guesses, strict=True)]
-        if any(wrong):
-            raise OtherFilesError
+        for record, own in zip(self._records, guesses, strict=True):
+            if any(record.differences(own)):  # what it asked after a wrong guess may be beside the point
+                raise OtherFilesError
         return outcomes, seconds

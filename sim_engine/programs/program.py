@@ -113,7 +113,7 @@ class Program(View):
         if self.record.is_kept or not self.main:
             return False
         now = Record(self.record.file, is_kept=False)
-        return not now.differences(self.record.answers) and all(
+        return not any(now.differences(self.record.answers)) and all(
             stamp_of(path) == stamp for path, stamp in self.stamps.items()
         )
 

@@ -219,10 +219,10 @@ class Record:
     def is_output(self, question: Question) -> bool:
         return question.verb == "kind" and Question("output", question.subject) in self.answers
 
-    def differences(self, answers: Mapping[Question, Any]) -> list[Question]:
-        """The questions of another record to which this one gives other answers. It keeps them all from now on."""
+    def differences(self, answers: Mapping[Question, Any]) -> Iterator[Question]:
+        """The questions of another record to which this one gives other answers. It keeps those that it comes to."""
         self.answers |= {question: True for question in answers if question.verb == "output"}
-        return [item for item, answer in answers.items() if not self.is_output(item) and self.ask(*item) != answer]
+        return (item for item, answer in answers.items() if not self.is_output(item) and self.ask(*item) != answer)
 
     def after(self, count: int) -> Answers:
         """All but the first answers."""

@@ -219,7 +219,7 @@ def _start_thread(view: View, real: Any, thread: Any) -> None:
     real(thread)
 
 
-def _never_cache(view: View, real: Any, function: Any) -> None:
+def _never_cache(view: View | None, real: Any, function: Any) -> None:
     """Numba's cache would keep the values of global variables, such as a model's, after their file has changed."""
     if MARK not in function.py_func.__builtins__:
         real(function)
@@ -282,7 +282,8 @@ class _Watched:
         self._real, self._stand_in = real, stand_in
 
     def __call__(self, /, *arguments: Any, **options: Any) -> Any:
-        if _depth and (view := caller()):
+        view = caller() if _depth else None
+        if view or self._stand_in is _never_cache:  # which Numba calls, and Numba acts for nobody
             return self._stand_in(view, self._real, *arguments, **options)
         return self._real(*arguments, **options)
 

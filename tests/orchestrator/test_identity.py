@@ -218,6 +218,15 @@ def test_what_a_policy_reads_decides_its_folder_and_is_kept_there(project, way, 
     assert behaves_as(run(reload_plan(second, 3), second.path)) == {"ljf"}
 
 
+def test_numbas_own_cache_does_not_keep_an_old_model(project):
+    study = study_with(project, "return cached()")
+    with (project / "mine.py").open("a") as file:
+        file.write("import numba\nSIGN = int(open(HERE / 'm').read())\ncached = numba.njit(lambda: SIGN, cache=True)")
+    for sign, like in ((1, "sjf"), (-1, "ljf")):
+        (project / "m").write_text(str(sign))
+        assert behaves_as(run(load_plan(study))) == {like}
+
+
 def test_undoing_a_change_finds_the_first_folder_and_other_files_change_nothing(project):
     study, paths = study_with(project, "return sum(int(path.read_text()) for path in Path().rglob('*.txt'))"), []
     for sign in (1, -1, 1, -1):
