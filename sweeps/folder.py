@@ -205,7 +205,7 @@ class StudyFolder:
     def changed_code(self, plan: Plan) -> list[str]:
         """How the code and the libraries that gave the folder's results differ from those that run the plan."""
         if "code" not in self.manifest:
-            return ["an earlier release of schedlab made them"]
+            return ["an earlier release of schedlab wrote the folder"]
         changes = code_changes(self.manifest["code"], plan.code)
         for program, question, version in self._answers_that_differ(plan):
             if question.verb == "library":

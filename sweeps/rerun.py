@@ -8,7 +8,6 @@ import pyarrow as pa
 from sim_engine import InputError
 from sim_engine.errors import excerpt
 from sim_engine.metrics.definitions import RATIOS
-from sim_engine.programs.program import running
 from sweeps.folder import StudyFolder
 from sweeps.report.entries import Entry, Results
 from sweeps.scores import Pooling
@@ -61,8 +60,7 @@ def repeat(folder: StudyFolder, name: str) -> Repetition:
     for period in folder.periods:
         numbers, rows = plan.in_period(period, plan.draws(settings)), []
         for number in numbers:
-            with running(plan.programs):
-                result = evaluator.replay(settings, number)
+            result = evaluator.replay(settings, number)
             rows.append(list(result.metrics.values()))
             jobs = kind.tables_of(result)[kind.tables[0]]
             for key, value in plan.keys_of(number).items():

@@ -56,7 +56,8 @@ class Evaluator:
         key = scenario.workload, scenario.period, scenario.window
         if self._plan.workloads and key not in self._windows:
             self._windows[key] = window_of(self._plan.workloads, scenario)
-        return self._kind.run(self._plan, settings, scenario, self._windows.get(key))
+        with running(self._programs):
+            return self._kind.run(self._plan, settings, scenario, self._windows.get(key))
 
     def run(self, task: Task | Rollout) -> Outcome:
         """A program that reads what a study cannot keep fails no task, but raises."""

@@ -8,6 +8,7 @@ from pathlib import Path
 from orchestrator.store.checkpoints import CHECKPOINTS
 from orchestrator.store.journal import JOURNAL, Journal
 from sim_engine import InputError
+from sim_engine.inputs import note_read
 from sweeps import folder as layout
 from sweeps.files import write_file
 from sweeps.folder import StudyFolder
@@ -33,6 +34,7 @@ def set_aside(folder: StudyFolder, changes: list[str]) -> None:
     aside = path / layout.EARLIER / "".join(filter(str.isalnum, folder.manifest["id"]))[:8]
     stored = _count(folder)
     for copy in filter(Path.is_file, (path / layout.INPUTS).rglob("*")):
+        note_read(copy)
         write_file(aside / copy.relative_to(path), copy.read_bytes())
     for name in (layout.TUNING, layout.MANIFEST):
         if (path / name).exists():
@@ -41,8 +43,8 @@ def set_aside(folder: StudyFolder, changes: list[str]) -> None:
         if (path / name).exists() and not (aside / name).exists():
             (path / name).rename(aside / name)
     print(
-        f"The {stored:,} stored simulations come from other code: {'; '.join(changes)}. "
-        f"They are kept in {aside}, and the whole study runs again.",
+        f"Other code began this study: {'; '.join(changes)}. Its {stored:,} stored simulations are kept in {aside}, "
+        "and the whole study runs again.",
         file=sys.stderr,
     )
 

@@ -17,7 +17,8 @@ from typing import Any
 
 from sim_engine.errors import InputError, describe_failure
 from sim_engine.programs import places, survey
-from sim_engine.programs.record import Question, Record, is_library, stamp_of, unwatched
+from sim_engine.programs.disk import is_library, ordinary_spec, stamp_of, unwatched
+from sim_engine.programs.record import Question, Record
 from sim_engine.programs.view import MARK, View, caller
 from sim_engine.programs.watching import start_auditing, watch_new_libraries, watching
 
@@ -25,7 +26,7 @@ _import, _import_module = builtins.__import__, importlib.import_module
 
 
 class Program(View):
-    """Its modules are in `sys.modules`, and its folders on `sys.path`, until another program imports something."""
+    """Its modules are in `sys.modules` until another program imports something."""
 
     _active: "Program | None" = None
 
@@ -37,7 +38,7 @@ class Program(View):
         self.main: types.ModuleType | None = None
         self.modules: dict[str, types.ModuleType] = {}
         self._beside = self.record.key(os.path.dirname(path))
-        self._folders: list[str] = []  # that it has put on sys.path
+        self._folders: list[str] = []  # that it has put on sys.path, which it searches before any other's
         self._hidden: dict[str, types.ModuleType] = {}  # others' modules with the names of its own
         self._settled: set[str] = set()  # top-level names for which no other's module is in the way
         self._in_place: list[str] = []
@@ -133,19 +134,19 @@ class Program(View):
             for name in {name.partition(".")[0] for name in self.modules}:
                 self._hide(name)
             sys.modules.update(self.modules)
-            sys.path[:0] = self._folders
             self._path_before = list(sys.path)
 
     def _deactivate(self) -> None:
         self.modules = {name: sys.modules.pop(name) for name in self.modules if name in sys.modules}
         sys.modules.update(self._hidden)
         self._hidden, self._settled, Program._active = {}, set(), None
-        for folder in filter(sys.path.__contains__, self._folders):
-            sys.path.remove(folder)
 
     def unload(self) -> None:
         if Program._active is self:
             self._deactivate()
+        for folder in self._folders if self.record.is_kept else ():  # so that running it again asks the same
+            if folder in sys.path and not places.is_installed(os.path.abspath(folder)):
+                sys.path.remove(folder)
         self.main, self.modules, self._folders = None, {}, []
         super().__init__(self.record)
 
@@ -178,7 +179,8 @@ class Program(View):
 
     def _searched(self) -> list[str]:
         added = [self.record.key(self.absolute(os.fspath(folder))) for folder in self._folders]
-        return [*dict.fromkeys(key for key in added if key != self._beside), self._beside]
+        own = [key for key in added if key != self._beside and not places.is_installed(self.record.path(key))]
+        return [*dict.fromkeys(own), self._beside]
 
     def find_spec(self, name: str) -> ModuleSpec | None:
         top = name.partition(".")[0]
@@ -195,16 +197,15 @@ class Program(View):
         else:
             path = origin and self.record.path(origin)
             spec = ModuleSpec(name, _Loader(name, path, self), origin=path)
-            spec.has_location, spec.submodule_search_locations = (
-                bool(path),
-                folders and list(map(self.record.path, folders)),
-            )
+            spec.has_location = bool(path)
+            spec.submodule_search_locations = folders and list(map(self.record.path, folders))
         self.modules[name] = types.ModuleType(name)  # until it has been made
         return spec
 
     def _check_library(self, name: str) -> None:
+        """What this computer alone has under the name must not be imported."""
         self.require_library(name)
-        if not is_library(name):
+        if ordinary_spec(name) and not is_library(name):
             raise ModuleNotFoundError(f"No module named '{name}'", name=name)
 
     def require_library(self, name: str) -> None:

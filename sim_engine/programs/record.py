@@ -1,25 +1,28 @@
 """What a user's program has asked of the computer, and the answers. Each question is put to the disk once."""
 
-import atexit
-import functools
-import glob
 import hashlib
 import importlib
 import os
-import shutil
 import stat
-import sys
-import tempfile
-import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from importlib.machinery import ModuleSpec, PathFinder
+from importlib.machinery import PathFinder
 from typing import Any, Literal, NamedTuple, NoReturn
 
 from sim_engine.errors import InputError
 from sim_engine.files import MAX_BYTES
 from sim_engine.inputs import note_read
 from sim_engine.programs import places
+from sim_engine.programs.disk import (
+    copies_folder,
+    digest_on_disk,
+    is_library,
+    library_version,
+    matches,
+    ordinary_spec,
+    stamp_of,
+    unwatched,
+    write_once,
+)
 
 MAX_TOTAL_BYTES = 1 << 30
 MAX_QUESTIONS = 20_000
@@ -58,22 +61,6 @@ class Answers(NamedTuple):
 
     answers: dict[Question, Any]
     contents: dict[str, bytes]
-
-
-class _Thread(threading.local):
-    is_ours = False  # schedlab is at work, though a user's program called it
-
-
-thread = _Thread()
-
-
-@contextmanager
-def unwatched() -> Iterator[None]:
-    before, thread.is_ours = thread.is_ours, True
-    try:
-        yield
-    finally:
-        thread.is_ours = before
 
 
 class Record:
@@ -118,7 +105,7 @@ class Record:
                 case "kind":
                     return "folder" if os.path.isdir(path) else "file" if os.path.exists(path) else None
                 case "match":
-                    return _matches(path, detail)
+                    return matches(path, detail)
                 case "resolve":
                     return self.key(os.path.realpath(path))
                 case "cwd":
@@ -128,7 +115,7 @@ class Record:
                 case "module":
                     return self._module(subject, detail)
                 case "library":
-                    return _library_version(subject) if is_library(subject) else None
+                    return library_version(subject) if is_library(subject) else None
         return True
 
     def _read(self, path: str) -> str | None:
@@ -176,12 +163,18 @@ class Record:
         elif is_library(name):
             return None
         else:
-            specs = [PathFinder.find_spec(name, list(map(self.path, searched))), _ordinary_spec(name)]
+            specs = [PathFinder.find_spec(name, list(map(self.path, searched))), ordinary_spec(name)]
             spec = min(filter(None, specs), key=lambda item: not item.has_location, default=None)
         if not spec:
             return None
-        folders = spec.submodule_search_locations
-        return [self.key(spec.origin) if spec.has_location else None, folders and list(map(self.key, folders))]
+        origin, folders = spec.origin if spec.has_location else None, spec.submodule_search_locations
+        if origin and (origin.endswith(".pyc") or not os.path.isfile(origin)):
+            if self.is_kept:
+                self.refuse(
+                    f"imports {origin}, and a study keeps modules as plain files. Unpack its source, or install it"
+                )
+            return None
+        return [origin and self.key(origin), folders and list(map(self.key, folders))]
 
     def content(self, key: str) -> bytes | None:
         return self.contents.get(self.ask("read", key))
@@ -190,19 +183,19 @@ class Record:
         """A file with the recorded content and the original's name, for whoever needs a path."""
         if (digest := self.ask("read", key)) is None:
             return None
-        return _write_once(os.path.join(digest, os.path.basename(key)), self.contents[digest])
+        return write_once(os.path.join(digest, os.path.basename(key)), self.contents[digest])
 
     def copy_of_folder(self, key: str) -> str:
         inside = {name: self.ask("read", self.key(self.path(f"{key}/{name}"))) for name in self.ask("match", key, "**")}
         folder = hashlib.sha256(repr(inside).encode()).hexdigest()
         for name, digest in inside.items():
             if digest:
-                _write_once(os.path.join(folder, name), self.contents[digest])
+                write_once(os.path.join(folder, name), self.contents[digest])
         return os.path.join(copies_folder(), folder)
 
     def _is_in_place(self, key: str) -> bool:
         with unwatched():
-            return _digest_on_disk(self.path(key), stamp_of(self.path(key))) == self.ask("read", key)
+            return digest_on_disk(self.path(key), stamp_of(self.path(key))) == self.ask("read", key)
 
     def loadable(self, key: str) -> str | None:
         """The path of a shared library: the original if it can be, since it may look for others beside it."""
@@ -233,76 +226,3 @@ class Record:
 def digests_in(answers: Iterable[tuple[Question, Any]]) -> dict[str, str]:
     """The contents that answers refer to, each with the name of a file that has it."""
     return {answer: os.path.basename(item.subject) for item, answer in answers if item.verb == "read" and answer}
-
-
-def _matches(folder: str, pattern: str) -> list[str]:
-    """Without what running a study leaves behind, which would make it another study the next time."""
-
-    @functools.cache
-    def is_left_behind(name: str) -> bool:
-        path, last = os.path.join(folder, name), os.path.basename(name)
-        studies = os.path.join(glob.escape(path), "*" if last == "runs" else "", "inputs", os.pardir, ".lock")
-        is_ours = last == "__pycache__" or ("runs" not in f"{folder}/{pattern}".split("/") and glob.glob(studies))
-        return bool(name) and (bool(is_ours) or is_left_behind(os.path.dirname(name)))
-
-    found = glob.glob(pattern, root_dir=folder, recursive=True, include_hidden=True)
-    return sorted(name for name in found if not is_left_behind(name))
-
-
-def _ordinary_spec(name: str) -> ModuleSpec | None:
-    """What Python would import under a top-level name."""
-    return next(filter(None, (finder.find_spec(name, None) for finder in sys.meta_path)), None)
-
-
-def is_library(name: str) -> bool:
-    with unwatched():
-        spec = _ordinary_spec(name)
-        if spec is None:
-            return False
-        found = [spec.origin] if spec.has_location else spec.submodule_search_locations or ()
-        return all(places.is_installed(os.path.abspath(str(path))) for path in found)
-
-
-def _library_version(name: str) -> str:
-    """A module that was put among the libraries by hand has none, and goes by its file."""
-    origin = str(getattr(_ordinary_spec(name), "origin", ""))
-    return places.library_version(name) or str(_digest_on_disk(origin, stamp_of(origin)))[:16]
-
-
-def stamp_of(path: str) -> tuple[int, ...] | None:
-    """It changes when the file does."""
-    with unwatched(), suppress(OSError):
-        status = os.stat(path)
-        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-    return None
-
-
-@functools.lru_cache(1024)
-def _digest_on_disk(path: str, stamp: object) -> str | None:
-    with suppress(OSError), open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-    return None
-
-
-@functools.cache
-def copies_folder() -> str:
-    """Private to this process. A Ray worker's lies in its node's folder, which goes even if the worker is killed."""
-    with unwatched():
-        folder = tempfile.mkdtemp(prefix="schedlab-copies-", dir=os.environ.get("SCHEDLAB_NODE_FOLDER"))
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return folder
-
-
-def is_copy(path: str) -> bool:
-    return f"{os.sep}schedlab-copies-" in path
-
-
-def _write_once(name: str, content: bytes) -> str:
-    path = os.path.join(copies_folder(), name)
-    with unwatched():
-        if not os.path.exists(path):
-            os.makedirs(os.path.dirname(path), exist_ok=True)
-            with open(partial := f"{path}.partial", "wb") as file:
-                file.write(content)
-            os.replace(partial, path)
-    return path

@@ -8,7 +8,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from sim_engine.programs import places
-from sim_engine.programs.record import Question, Record, unwatched
+from sim_engine.programs.disk import unwatched
+from sim_engine.programs.record import Question, Record
 
 # Their files are opened by Python, or by a function that `watching` knows.
 _WATCHED_LIBRARIES = {

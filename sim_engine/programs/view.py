@@ -11,7 +11,8 @@ from typing import Any
 
 from sim_engine.inputs import note_read
 from sim_engine.programs import places
-from sim_engine.programs.record import Question, Record, is_copy, stamp_of, thread, unwatched
+from sim_engine.programs.disk import is_copy, stamp_of, thread, unwatched
+from sim_engine.programs.record import Question, Record
 
 MARK = "__schedlab_program__"  # among the builtins of a program's modules, and on the threads that it starts
 

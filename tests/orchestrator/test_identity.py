@@ -79,8 +79,9 @@ def _database(folder, sign):
         database.execute(f"pragma user_version = {sign}")
 
 
-def _optional(folder, sign):
-    (folder / "flip").touch() if sign < 0 else (folder / "flip").unlink(missing_ok=True)
+def _optional(folder, sign, name="flip"):
+    if sign < 0:
+        (folder / name).touch()
 
 
 def _listed(folder, sign):
@@ -111,6 +112,10 @@ WAYS = {
     "module": ("import helper; return helper.SIGN", _text("helper.py", MODULE)),
     "package": ("from tools import SIGN; return SIGN", _package),
     "by name": ("return importlib.import_module('hel' + 'per').SIGN", _text("helper.py", MODULE)),
+    "optional module": (
+        "return -1 if importlib.util.find_spec('flipper') else 1",
+        lambda at, sign: _optional(at, sign, "flipper.py"),
+    ),
     "PYTHONPATH": ("import far; return far.SIGN", _text("on-path/far.py", MODULE)),
     "added path": (
         "try: import near\n    except ImportError: sys.path.append(str(HERE / 'lib'))\n    "

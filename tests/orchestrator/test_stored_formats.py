@@ -37,7 +37,7 @@ def test_an_unfinished_folder_of_format_1_keeps_all_that_it_stored_and_is_finish
     with closing(Journal(path / JOURNAL, 0, ["mean_wait"])) as journal:
         (fifth,) = journal.read()
     folder = extended(path, None)
-    assert f"The {len(tasks) + 1} stored simulations come from other code" in capsys.readouterr().err
+    assert f"Its {len(tasks) + 1} stored simulations are kept" in capsys.readouterr().err
     assert folder.trials["train_mean_wait"].to_pylist()[:5] == [*waits.to_pylist(), fifth.values[0]]
     assert folder.trials["train_response_ratio"].null_count == 0  # which that format lacked
     assert not tasks & set(folder.read(SIMULATIONS)["task_id"].to_pylist())
