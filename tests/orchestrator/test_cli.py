@@ -327,7 +327,7 @@ def test_detect(schedlab, tmp_path):
     alarms = pyarrow.csv.read_csv("alarms.csv")
     assert (alarms.column_names, len(alarms)) == (["time", "node"], found["alarms"])
     assert "faults found" in schedlab("detect", "faults", "r.csv").out
-    assert "two files" in schedlab("detect", "faults", "r.csv", "--out=r.csv", "--force", status=2).err
+    assert "is an input" in schedlab("detect", "faults", "r.csv", "--out=r.csv", "--force", status=2).err
 
     np.save("series.npy", np.where(np.arange(40) == 33, np.nan, 1).reshape(20, 2))
     assert "step 16, process 0, index [1]" in schedlab("detect", "corruption", "series.npy").out
