@@ -275,7 +275,7 @@ def test_the_command_accounts_for_every_job_and_draws_power(tmp_path, capsys):
     assert "carbon_kg" not in text
 
 
-def test_a_study_searches_the_cap_and_compares_the_jobs_that_all_ran(tmp_path):
+def test_a_study_searches_the_cap_and_keeps_its_files(tmp_path):
     write_rows(tmp_path / "p.csv", "time,price", [(f"2023-01-0{day}", day) for day in range(1, 9)])
     study = write_study(
         tmp_path,
@@ -284,7 +284,7 @@ def test_a_study_searches_the_cap_and_compares_the_jobs_that_all_ran(tmp_path):
         price={"file": "p.csv", "repeat": True},
         policy={"name": "power-cap"},
         space={"power.cap": [1200, 2000]},
-        objectives=["peak_watts", "energy_cost"],
+        objectives=["peak_watts", "energy_cost", "work_not_run"],
         search={"sampler": "grid"},
     )
     folder = run_here(study, tmp_path / "out")
@@ -292,7 +292,8 @@ def test_a_study_searches_the_cap_and_compares_the_jobs_that_all_ran(tmp_path):
     assert trials["train_peak_watts"][0] < trials["train_peak_watts"][1]
     assert trials["held_out_jobs_refused"][0] > 0
     assert not math.isnan(folder.manifest["workloads"][0]["effects"]["price.shift_weeks"])
-    assert len(JobComparison(Results(folder), 0).submit) == trials["held_out_jobs"][0]
+    contrasts = JobComparison(Results(folder), 0).contrasts()
+    assert {item.verdict for item in contrasts if item.trial == "trial 0"} == {"no verdict: different work"}
     (tmp_path / "p.csv").unlink()
     plan = reload_plan(folder, None)
     resumed = run_study(plan, folder.path, lambda: nullcontext(InProcess(plan)))

@@ -217,6 +217,12 @@ def test_a_grid_shows_its_dominated_points(tmp_path, capsys, held_out):
     assert sum(line.startswith("trial ") for line in capsys.readouterr().out.splitlines()) == 4
 
 
+def test_a_grid_of_numbers_is_one_however_they_are_spelt(tmp_path):
+    path = write_study(tmp_path, space=None, periods=None, search=GRID)
+    path.write_text(path.read_text() + "space: {order.size: [0.50, 1.0e+0, 1_0]}\n")
+    assert run_here(path, tmp_path / "out").trials["param_order.size"].to_pylist() == [0.5, 1, 10]
+
+
 def test_counts_are_those_of_each_log(tmp_path):
     workloads = [write_log(tmp_path / "a.csv"), write_log(tmp_path / "b.csv", 500, wide=20)]
     results = results_of(tmp_path, workloads=workloads, power=POWER | {"cap": 400}, replay={"seeds": 2})

@@ -14,6 +14,8 @@ from sim_engine.units import parse_duration
 def _scalar(value: Any) -> Any:
     if not isinstance(value, str | int | float) or value != value:
         raise ValueError(f"{excerpt(value)} must be a name, a formula, a number, true or false.")
+    # A number from a file may be of a subclass, which keeps its spelling.
+    value = next(kind(value) for kind in (bool, int, float, str) if isinstance(value, kind))
     return "inf" if value == math.inf else "-inf" if value == -math.inf else value  # JSON has no infinity
 
 
