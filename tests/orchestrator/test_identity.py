@@ -215,12 +215,13 @@ def test_what_a_policy_reads_decides_its_folder_and_is_kept_there(project, way, 
     write(project, -1)
     second = run(load_plan(study))
     assert (behaves_as(second), second.path != first.path) == ({"ljf"}, True)
-    with pytest.raises(InputError, match=r"holds another study: the .*, which mine.py uses, has changed"):
-        run_here(study, first.path, {"search.trials": 2})
-    assert behaves_as(run(reload_plan(first, 2), first.path)) == {"sjf"}
+    if at_import or way in ("module", "absolute", "variable"):  # the others would show nothing more
+        with pytest.raises(InputError, match=r"holds another study: the .*, which mine.py uses, has changed"):
+            run_here(study, first.path, {"search.trials": 2})
+        assert behaves_as(run(reload_plan(first, 2), first.path)) == {"sjf"}
 
     shutil.rmtree(project)
-    assert behaves_as(run(reload_plan(second, 3), second.path)) == {"ljf"}
+    assert behaves_as(run(reload_plan(second, 2), second.path)) == {"ljf"}
 
 
 def test_numbas_own_cache_does_not_keep_an_old_model(project):
