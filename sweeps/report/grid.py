@@ -60,8 +60,8 @@ def _figure(results: Results, lines: dict[str, list[Entry]], key: str, period: P
             x = np.array([trial.params[key] for trial in line])
             y = scores(line, period, metric) / unit
             axes.plot(np.sort(x), y[np.argsort(x)], color=colour, marker=marker, markersize=4, label=label)
-            less = [_runs_less(results, trial, period) for trial in line]
-            axes.plot(x[less], y[less], ls="", color=colour, marker=marker, markersize=4, mfc="white")
+            if any(less := [_runs_less(results, trial, period) for trial in line]):
+                axes.plot(x[less], y[less], ls="", color=colour, marker=marker, markersize=4, mfc="white")
         for baseline, dashes in zip(results.baselines, itertools.cycle(_DASHES)):
             axes.axhline(baseline.score(period, metric) / unit, color="black", ls=dashes, lw=1, label=baseline.label)
     add_legend(figure, 4 if max(map(len, lines)) <= 24 else min(2, len(grid)), longest=80)

@@ -30,8 +30,8 @@ def test_inspect_prints_one_json_object(trace):
     found = json.loads(output.out, parse_constant=pytest.fail)
     assert (found["jobs_read"], found["jobs_simulated"], found["set_aside"]) == (4, 3, {"no_runtime": 1})
     assert (found["limits"]["jobs"], found["recorded"]["waits"]["max"]) == (2, 90)
-    assert "knows the future" in found["warnings"][0]
-    assert "knows the future" in output.err
+    assert "request no time" in found["warnings"][0]
+    assert "request no time" in output.err
     smaller = json.loads(trace("inspect", "log.swf", "--json", "--machine-size=2").out)
     assert smaller["set_aside"] == {"no_runtime": 1, "larger_than_machine": 1}
 
@@ -81,7 +81,7 @@ def test_generate_writes_a_synthetic_log_and_shows_how_close_it_is(trace, name):
 def test_generate_overwrites_only_by_force_and_never_its_log(trace, tmp_path):
     (tmp_path / "old.swf").write_text("old")
     assert "--force" in trace("generate", "log.swf", "old.swf", status=2).err
-    assert "is the log" in trace("generate", "log.swf", "./log.swf", "--force", status=2).err
+    assert "is an input" in trace("generate", "log.swf", "./log.swf", "--force", status=2).err
     assert "jobs is 0" in trace("generate", "log.swf", "old.swf", "--force", "--jobs=0", status=2).err
     assert [(tmp_path / name).read_text() for name in ("old.swf", "log.swf")] == ["old", SWF]
     trace("generate", "log.swf", "old.swf", "--force")

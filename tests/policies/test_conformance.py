@@ -134,5 +134,5 @@ def test_blind_to_true_run_times_and_future_arrivals(policy, workload, effects, 
     table = workload.jobs.set_column(2, "runtime", [np.where(end > moment, others, workload.runtime)])
     arrived = int(np.searchsorted(workload.submit, moment, "right"))
 
-    changed = simulate(replace(workload, jobs=table.slice(0, arrived), among_users=True), policy, effects=effects)
+    changed = simulate(workload.part(table.slice(0, arrived)), policy, effects=effects)
     assert attempts_by(changed, moment) == attempts_by(result, moment)

@@ -51,7 +51,7 @@ def test_a_pause_comes_after_the_last_instant_up_to_the_time():
 def test_jobs_added_in_a_pause_act_as_if_they_were_in_the_log():
     whole = crowded(3, count=60, span=100)
     late = (whole.submit > 1400) & (whole.submit % 20 == 0)
-    early = type(whole)(whole.jobs.filter(~late), whole.machine_size)
+    early = whole.part(whole.jobs.filter(~late))
     simulation = Simulation(early, policies.make("conservative")).run(until=1400)
     simulation.add_jobs(whole.jobs.filter(late))
     assert simulation.result().jobs == simulate(whole, policies.make("conservative")).jobs

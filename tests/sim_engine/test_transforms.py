@@ -85,7 +85,7 @@ def test_additions_choose_their_jobs_independently():
 
 
 @settings(max_examples=40)
-@given(st.integers(0, 999), st.integers(1, 60), st.floats(0, 1), st.floats(0, 1))
+@given(st.integers(0, 999), st.integers(1, 60), st.floats(0, 1, width=32), st.floats(0, 1, width=32))
 def test_a_larger_share_keeps_the_jobs_and_amounts_of_a_smaller(seed, count, one, other):
     log, shares = crowded(seed, count, span=9), sorted([one, other])
     few, many = (added("ssd", {"share": share, "amount": [1, "1T"]}, log, seed=seed) for share in shares)
