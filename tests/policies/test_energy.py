@@ -140,7 +140,7 @@ def test_jobs_that_can_never_fit_are_set_aside_and_count_as_unfinished():
     assert [result.metrics[name] for name in names] == [2, 28 + 26 * HOUR, 28 + 26 * HOUR, 0]
     with pytest.raises(InputError, match=r"no job can ever start \(above_power_cap: 8\)"):
         run(log, power={"node_watts": 10, "cap": 5})
-    with pytest.raises(InputError, match="the task 1 can never start"):
+    with pytest.raises(InputError, match="the task 1, of size 4, can never start"):
         run(with_columns(log, workflow=["a"] * 8), power={"node_watts": 10, "cap": 35})
 
 
