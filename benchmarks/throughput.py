@@ -32,7 +32,7 @@ CORES = 2
 
 
 def _plan(jobs: int, trials: int) -> Plan:
-    return load_plan(QUICKSTART, {"workloads.0.generate.jobs": jobs, "search.trials": trials, "constraints": []})
+    return load_plan(QUICKSTART, {"workloads.0.generate": {"jobs": jobs}, "search.trials": trials, "constraints": []})
 
 
 def _trial_seconds(plan: Plan) -> float:

@@ -3,7 +3,7 @@
 version: 1
 
 workloads:
-  - generate: {jobs: 20000, machine_size: 256, load: 0.8}
+  - generate: {jobs: 20000, machine_size: 256, load: 0.7}
 
 periods:
   train: 0.6 # the search sees the first 60% of the time; results are reported on the rest

@@ -122,8 +122,13 @@ class Workload(JobTable):
         """As `user_number`, but in the whole log, so that a user has one number in every part of it."""
         if self.log_users is None and LOG_ROW not in self._column_names:
             return self.user_number
-        earlier = self.users_in_order
-        return by_first_appearance(np.concatenate([earlier, self._column("user")]))[len(earlier) :]
+        earlier, users = self.users_in_order, self._column("user")
+        if len(earlier):  # a quick look-up, for the many short episodes of training
+            order = earlier.argsort()
+            places = order.take(earlier.searchsorted(users, sorter=order), mode="clip")
+            if ((earlier[places] == users) | (users < 0)).all():
+                return np.where(users < 0, -1, places)
+        return by_first_appearance(np.concatenate([earlier, users]))[len(earlier) :]
 
     @cached_property
     def users_in_order(self) -> NDArray[np.int64]:
@@ -133,12 +138,16 @@ class Workload(JobTable):
         users = self._column("user")
         if LOG_ROW in self._column_names:
             users = users[np.argsort(self._column(LOG_ROW))]
+        users = users[users >= 0]
         return users[np.sort(np.unique(users, return_index=True)[1])]
 
     @cached_property
     def _runtime_if_cut(self) -> NDArray[np.float64]:
         """A limit that only stands in for an unknown one cuts no job."""
-        return np.where(self.flags("limit_unknown"), self.runtime, np.minimum(self.runtime, self.limit))
+        cut = np.minimum(self.runtime, self.limit)
+        return (
+            np.where(self.flags("limit_unknown"), self.runtime, cut) if "limit_unknown" in self._column_names else cut
+        )
 
     @cached_property
     def logged_work(self) -> float:
@@ -167,6 +176,8 @@ class Workload(JobTable):
 
     def under(self, overrun: bool | None = None, unknown_limit: str = "longest") -> "Workload":
         """The same jobs under these rules for limits, which are those of `simulate`. They then hold for good."""
+        if self.overrun is not None and overrun in (None, self.overrun) and unknown_limit == "longest":
+            return self
         from sim_engine.workloads.time_limits import under_rules
 
         rules = overrun, str(unknown_limit)

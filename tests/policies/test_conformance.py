@@ -1,7 +1,6 @@
 """What every policy must satisfy. A stage or preset joins by being registered."""
 
 import pickle
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np

@@ -164,3 +164,8 @@ def test_a_user_has_one_number_in_every_part_of_a_log(plugin):
         assert simulate(whole, policy).estimates.tolist() == [1000, 1001, 999, 1002, 1001, 1000]
         assert simulate(whole.window(3, 9), policy).estimates.tolist() == [1002, 1001, 1000]
         assert simulate(whole.window(3, 9).window(4, 9), policy).estimates.tolist() == [1001, 1000]
+
+
+def test_a_new_user_who_joins_a_part_gets_the_next_number():
+    part = jobs(4, (0, 5, 1, 5, 70), (1, 5, 1, 5, 30), (2, 5, 1, 5, -1)).window(1, 9)
+    assert part.with_jobs(jobs(4, (3, 5, 1, 5, 99), (4, 5, 1, 5, 70)).jobs).log_user_number.tolist() == [1, -1, 2, 0]
