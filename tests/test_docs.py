@@ -31,7 +31,8 @@ def test_python_examples(code, tmp_path):
     (tmp_path / "example.py").write_text(code)
     as_policy = ["-m", "orchestrator", "simulate", "generated", "--set=end=2d", "--policy"] * ("@order" in code)
     output = run(sys.executable, *as_policy, "example.py", cwd=tmp_path).stdout
-    assert output if re.search("run_network|run_mix", code) else "mean_wait" in output + code
+    assert re.search(r"(?m)^mean_wait +\d" if as_policy else r"\d", output), "an example prints what it has found"
+    assert not re.search(r"\bnan\b", output)
 
 
 @pytest.mark.parametrize("code", examples("yaml"))
@@ -71,7 +72,7 @@ def test_the_reference_is_that_of_the_code():
 
 
 def test_links_lead_somewhere():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]:
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]:
         for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
             path = page.parent / target if target else page
             assert path.exists(), (page.name, target)

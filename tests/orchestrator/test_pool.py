@@ -1,13 +1,19 @@
 """How the pool shares out work. test_on_ray.py and test_on_a_cluster.py run it on Ray."""
 
+import itertools
 import threading
 import time
 from collections import deque
+from types import SimpleNamespace
+
+import pytest
 
 from benchmarks.driver import WORKERS, InstantWorkers
+from orchestrator.errors import ClusterLostError
 from orchestrator.execution.actor import _warm_up_once_per_node
-from orchestrator.execution.pool import Pool
-from sweeps.tasks import Task
+from orchestrator.execution.executor import timeout_message
+from orchestrator.execution.pool import KILLED, PATIENCE, STRIKES, Pool, WorkerLostError
+from sweeps.tasks import Outcome, Task
 
 
 class Counting(InstantWorkers):
@@ -29,6 +35,83 @@ def test_every_task_is_answered_once_in_batches_that_follow_its_length():
     assert pool.workers == WORKERS
     assert transport.batches[0] == 1  # nothing is known yet of how long a task takes
     assert max(transport.batches) in (19, 20)  # 0.2 s of 10 ms tasks
+
+
+class Mortal:
+    """Workers on a clock of their own. `fate(tasks)` is the seconds after which a batch kills its worker, or None."""
+
+    def __init__(self, fate, cpus):
+        self.fate, self.cpus, self.now = fate, cpus, 0.0
+        self.numbers, self.alive, self.calls, self.batches = itertools.count(), set(), {}, []
+
+    def capacity(self):
+        return self.cpus
+
+    def start(self):
+        self.alive.add(worker := next(self.numbers))
+        return worker
+
+    def stop(self, worker):
+        self.alive.remove(worker)
+
+    def call(self, worker, tasks):
+        assert worker in self.alive
+        self.calls[call := next(self.numbers)] = [task.id for task in tasks]
+        return call
+
+    def wait(self, calls, timeout):
+        self.now += timeout
+        return calls
+
+    def answer(self, call):
+        self.batches.append(tasks := self.calls.pop(call))
+        if (seconds := self.fate(tasks)) is not None:
+            self.now += seconds
+            raise WorkerLostError("it died")
+        return [Outcome(task, ()) for task in tasks], 0.001 * len(tasks)
+
+
+@pytest.fixture
+def errors_of(monkeypatch):
+    """Run 200 tasks. Return the errors by task, and the transport."""
+
+    def run(fate, cpus=3):
+        transport, outcomes = Mortal(fate, cpus), []
+        monkeypatch.setattr("orchestrator.execution.pool.time", SimpleNamespace(monotonic=lambda: transport.now))
+        pool, ready = Pool(transport, None, timeout=60), deque(Task(str(number), {}, 0) for number in range(200))
+        while ready or pool.busy:
+            assert transport.now < 2 * PATIENCE
+            outcomes += pool.exchange(ready, 0.5)
+        assert sorted(int(outcome.task_id) for outcome in outcomes) == list(range(200))
+        return {outcome.task_id: outcome.error for outcome in outcomes if outcome.error}, transport
+
+    return run
+
+
+def test_a_worker_that_dies_once_is_replaced_and_costs_no_task(errors_of):
+    deaths = [0]
+    errors, transport = errors_of(lambda tasks: deaths.pop() if "50" in tasks and deaths else None)
+    assert (errors, deaths, len(transport.alive)) == ({}, [], 3)
+
+
+def test_a_task_that_kills_its_worker_is_found_among_its_batch_and_fails_alone(errors_of):
+    errors, transport = errors_of(lambda tasks: 0 if "50" in tasks else None)
+    assert errors == {"50": KILLED}
+    first, *others = (batch for batch in transport.batches if "50" in batch)
+    assert len(first) > 1
+    assert others == [["50"]] * STRIKES
+
+
+def test_a_task_that_hangs_alone_for_the_timeout_is_not_run_again(errors_of):
+    errors, transport = errors_of(lambda tasks: 65 if "50" in tasks else None, cpus=1)
+    assert errors == {"50": timeout_message(60)}
+    assert transport.batches.count(["50"]) == 1
+
+
+@pytest.mark.parametrize(("cpus", "message"), [(2, "keep dying as they start"), (0, "no free CPU")])
+def test_a_cluster_with_no_worker_that_lives_is_given_up(errors_of, cpus, message):
+    with pytest.raises(ClusterLostError, match=message):
+        errors_of(lambda tasks: 0, cpus)
 
 
 def test_one_actor_per_node_compiles_before_the_others_load(tmp_path, monkeypatch):
