@@ -6,7 +6,7 @@ import os
 import sys
 import types
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -27,10 +27,12 @@ def _reader(place: int = 0, name: str = "", has_mode: bool = False, folders: boo
 
     def call(view: View, real: Any, *arguments: Any, **options: Any) -> Any:
         mode = arguments[place + 1] if len(arguments) > place + 1 else options.get("mode", "r")
-        if (has_mode and "r" not in mode) or options.get("opener"):
+        if options.get("opener"):
             return real(*arguments, **options)
 
         def swapped(path: Any) -> Any:
+            if has_mode and "r" not in mode:
+                return view.to_write(path)
             if folders and isinstance(path, list):
                 return list(map(swapped, path))
             if folders and (key := view.key_of(path)) and view.kind_of(key) == "folder":
@@ -54,6 +56,21 @@ def only_reads(flags: int) -> bool:
 def _os_open(view: View, real: Any, path: Any, flags: int, *more: Any, **options: Any) -> int:
     reads = only_reads(flags) and options.get("dir_fd") is None
     return real(view.to_read(path) if reads else path, flags, *more, **options)
+
+
+def open_log(view: View, real: Any, handler: Any, filename: Any, *more: Any, **options: Any) -> None:
+    real(handler, view.to_write(filename), *more, **options)
+
+
+def _mkdir(view: View, real: Any, path: Any, *more: Any, **options: Any) -> None:
+    """Away from the original, the folders above it are made too. If they cannot be, `to_write` finds a place."""
+    if options.get("dir_fd") is not None or not view.has_no_place(path):
+        real(path, *more, **options)
+        return
+    view.note_output(os.fsdecode(path), is_whole=False, is_folder=True)
+    with unwatched(), suppress(OSError):
+        os.makedirs(os.path.dirname(os.path.abspath(path)), exist_ok=True)
+        real(path, *more, **options)
 
 
 def _connect(view: View, real: Any, database: Any, *more: Any, **options: Any) -> Any:
@@ -223,6 +240,7 @@ STAND_INS: dict[str, dict[str, StandIn]] = {
     "io": {"open": _OPEN, "open_code": _reader()},
     "os": {
         "open": _os_open,
+        "mkdir": _mkdir,
         "stat": _stat,
         "lstat": _stat,
         "access": _access,
@@ -233,6 +251,7 @@ STAND_INS: dict[str, dict[str, StandIn]] = {
         "_Environ.__setitem__": _set_variable,
         "_Environ.__iter__": _list_variables,
     },
+    "logging": {"FileHandler.__init__": open_log},
     "posixpath": {"realpath": _realpath},
     "glob": {"iglob": _iglob},
     "pathlib": {"Path.glob": _path_glob(""), "Path.rglob": _path_glob("**/")},

@@ -11,7 +11,7 @@ from typing import Any
 
 from sim_engine.inputs import note_read
 from sim_engine.programs import places
-from sim_engine.programs.disk import is_copy, stamp_of, thread, unwatched
+from sim_engine.programs.disk import copies_folder, is_copy, stamp_of, thread, unwatched
 from sim_engine.programs.record import Question, Record
 
 MARK = "__schedlab_program__"  # among the builtins of a program's modules, and on the threads that it starts
@@ -22,8 +22,11 @@ _BYSTANDERS = {"numba", "llvmlite", "linecache", "traceback", "warnings", "inspe
 _getcwd = os.getcwd
 
 
-def caller() -> "View | None":
-    """The program on whose behalf this runs. A library that is being imported acts for itself."""
+def caller(through: str = "") -> "View | None":
+    """The program on whose behalf this runs. A library that is being imported acts for itself.
+
+    `through` names a bystander that acts for the program this time.
+    """
     if thread.is_ours:
         return None
     frame: types.FrameType | None = sys._getframe(1)
@@ -31,7 +34,7 @@ def caller() -> "View | None":
         if view := frame.f_builtins.get(MARK):
             return view
         name = str(frame.f_globals.get("__name__"))
-        if name.partition(".")[0] in _BYSTANDERS or name.startswith("importlib.metadata"):
+        if ((top := name.partition(".")[0]) in _BYSTANDERS and top != through) or name.startswith("importlib.metadata"):
             return None
         if frame.f_code.co_name == "<module>" and places.is_installed(frame.f_code.co_filename):
             return None
@@ -91,6 +94,21 @@ class View:
         if self.record.ask("kind", key) == "folder":
             return path
         raise not_found(path)
+
+    def has_no_place(self, path: Any) -> bool:
+        """Whether an output's folder is missing because the program runs from a copy, away from its original."""
+        if not (self.record.is_kept and isinstance(path, str | os.PathLike)):
+            return False
+        with unwatched():
+            return not (os.path.isdir(os.path.dirname(os.path.abspath(path))) or os.path.exists(self.record.file))
+
+    def to_write(self, path: Any) -> Any:
+        """What to open in place of an output, such as a log. One that has no place here goes to a temporary file."""
+        if not self.has_no_place(path):
+            return path
+        with unwatched():
+            os.makedirs(folder := os.path.join(copies_folder(), "written"), exist_ok=True)
+        return os.path.join(folder, os.path.basename(os.fsdecode(path)))
 
     def kind_of(self, key: str) -> str | None:
         if Question("output", key) in self.record.answers:

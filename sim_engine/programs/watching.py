@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from sim_engine.programs.stand_ins import STAND_INS, StandIn, never_cache, only_reads
+from sim_engine.programs.stand_ins import STAND_INS, StandIn, never_cache, only_reads, open_log
 from sim_engine.programs.view import View, caller
 
 _AUDITED = {"open", "os.mkdir", "os.rename", "os.system", "subprocess.Popen"}
@@ -31,7 +31,7 @@ class _Watched:
         self._real, self._stand_in = real, stand_in
 
     def __call__(self, /, *arguments: Any, **options: Any) -> Any:
-        view = caller() if _depth else None
+        view = caller("logging" if self._stand_in is open_log else "") if _depth else None
         if view or self._stand_in is never_cache:  # which Numba calls, and Numba acts for nobody
             return self._stand_in(view, self._real, *arguments, **options)
         return self._real(*arguments, **options)

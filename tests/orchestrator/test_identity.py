@@ -322,6 +322,26 @@ def test_a_file_that_is_named_beside_an_unknown_library_counts_as_read(project):
         repeat(first, "0")
 
 
+@pytest.mark.parametrize(
+    "writing",
+    [
+        "open(HERE / 'calls.txt', 'a').close()",
+        "import logging; logging.FileHandler(HERE / 'mine.log').close()",
+        "from logging import handlers; handlers.RotatingFileHandler(HERE / 'mine.log').close()",
+        "np.savetxt(HERE / 'scores.txt', [1])",
+        "(HERE / 'logs').mkdir(exist_ok=True); (HERE / 'logs' / 'mine.log').write_text('called')",
+        "os.makedirs(HERE / 'logs', exist_ok=True); np.save(HERE / 'logs' / 'scores', [1])",
+    ],
+)
+def test_a_policy_that_writes_beside_itself_reruns_without_its_folder(project, writing):
+    study = study_with(project, f"{writing}; return 1")
+    before = set(project.iterdir())
+    folder = run(load_plan(study))
+    assert len(set(project.iterdir()) - before) == 1
+    shutil.rmtree(project)
+    assert repeat(folder, "0").matches
+
+
 def test_a_file_that_the_folder_lacks_is_not_taken_for_absent(project):
     study = study_with(project, "return 1")
     text = (project / "mine.py").read_text().replace("sign() *", "(-1 if unused and (HERE / 'flip').exists() else 1) *")
