@@ -107,17 +107,25 @@ class Comparison:
         heads, lines = {}, dict[str, _Line]()
         for (name, results), volume in zip(self.studies.items(), self._hypervolumes(), strict=True):
             heads[name] = count_cell(len(results.folder.trials)), Cell(volume, f"{volume:.3f}".replace("nan", "-"))
-        trials = [(name, entry) for name, results in self.studies.items() for entry in self._trials_of(results)]
-        baselines = [(name, entry) for name, results in self.studies.items() for entry in results.baselines]
-        for name, entry in (*trials, *baselines):
-            cells = [metric_cell(metric, entry.score(self.period, metric)) for metric in metrics]
-            run = repr([sorted(entry.settings.items()), cells])
-            # A study's first row bears its trials and hypervolume, so it stays even if another study has that run.
-            key = run + name if run in lines and name in heads else run
-            line = lines.setdefault(key, _Line([], heads.pop(name, ("", "")), [], cells))
-            if not line.studies or not any(line.head):
-                line.studies.append(name)
-            line.labels.append(_label(entry))
+
+        def cells_of(entry: Entry) -> list[Cell]:
+            return [metric_cell(metric, entry.score(self.period, metric)) for metric in metrics]
+
+        def run_of(entry: Entry) -> str:
+            return repr([sorted(entry.settings.items()), cells_of(entry)])
+
+        groups = [(name, self._trials_of(results)) for name, results in self.studies.items()]
+        groups += [(name, results.baselines) for name, results in self.studies.items()]
+        for name, entries in groups:
+            # A study's first new row bears its trials and hypervolume. If it has none, a shared run is repeated.
+            has_new = any(run_of(entry) not in lines for entry in entries)
+            for entry in entries:
+                key, label = run_of(entry) + (name if name in heads and not has_new else ""), _label(entry)
+                if key not in lines:
+                    lines[key] = _Line([name], heads.pop(name, ("", "")), [], cells_of(entry))
+                if not any((line := lines[key]).head):
+                    line.studies.append(name)
+                line.labels.append(label if name in line.studies or label in line.labels else f"{label} of {name}")
         rows = [
             [", ".join(dict.fromkeys(line.studies)), *line.head, " = ".join(dict.fromkeys(line.labels)), *line.cells]
             for line in lines.values()

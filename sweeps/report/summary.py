@@ -52,6 +52,7 @@ def front_table(results: Results, trials: list[Entry], periods: list[Period], ra
         scores = [metric_cell(name, entry.score(period, name)) for period, name in columns]
         params = [param_cell(entry, key) for key in keys]
         rows.append([entry.label, *([*params, _standing(results, entry), *scores] if is_grid else [*scores, *params])])
+    keys = ["preset" if key == "policy" else key for key in keys]  # the first column has that name
     return Table(["policy", *([*keys, "standing", *header] if is_grid else [*header, *keys])], rows)
 
 

@@ -21,6 +21,7 @@ from sweeps.report.accounts import DIFFERENT_WORK, LONG_WAITS, LONGER_RUNS
 from sweeps.report.compare import Comparison
 from sweeps.report.entries import Results
 from sweeps.report.job_analysis import JobComparison
+from sweeps.report.study_report import write_report
 from sweeps.report.summary import verdict
 from sweeps.rerun import repeat
 from sweeps.seeds import replay_draws
@@ -106,6 +107,22 @@ def test_compare_prints_each_run_once(tmp_path):
     one, other = (results_of(tmp_path, name, policy=name, baselines=baselines).folder for name in ("easy", "sjf"))
     rows = [(row[0], row[3]) for row in Comparison([one, other]).table().texts]
     assert rows == [("easy", "this study = easy"), ("sjf", "sjf"), ("easy, sjf", "fcfs")]
+
+
+def test_compare_prints_a_point_of_two_grids_once_even_if_it_heads_one(tmp_path):
+    grids = {"one": ["fcfs", "sjf"], "other": ["sjf", "fcfs", "wfp"]}
+    one, other = (
+        results_of(tmp_path, name, space={"policy": names}, search={"sampler": "grid"}, baselines=["easy"])
+        for name, names in grids.items()
+    )
+    assert [(row[0], row[1], row[3]) for row in Comparison([one.folder, other.folder]).table().texts] == [
+        ("one", "2", "trial 0 (fcfs) = trial 1 (fcfs) of other"),
+        ("one, other", "", "trial 1 (sjf) = trial 0 (sjf)"),
+        ("other", "3", "trial 2 (wfp)"),
+        ("one, other", "", "easy"),
+    ]
+    header = (write_report(one.folder).parent / "tables/pareto.csv").read_text().partition("\n")[0].split(",")
+    assert header[:2] == ["policy", "preset"]
 
 
 def test_a_baseline_that_refuses_jobs_gets_no_verdict_and_spoils_no_other(tmp_path):
@@ -209,7 +226,7 @@ def test_a_grid_shows_its_dominated_points(tmp_path, capsys, held_out):
     names = ["fcfs", "easy", "first-fit", "conservative"]
     results = results_of(tmp_path, space={"policy": names}, search=GRID | held_out, objectives="mean_wait")
     rows = tables_of(results)["pareto"][:4]
-    assert [row["policy"] for row in rows] == names
+    assert [row["preset"] for row in rows] == names
     assert [row["standing"] for row in rows].count("on the front") == 1
     assert all(row["training mean_wait"] for row in rows)
     assert sum(bool(row["held-out mean_wait"]) for row in rows) == (1 if held_out else 4)
