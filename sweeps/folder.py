@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,8 +17,10 @@ from sim_engine import InputError, Machine, Workload
 from sim_engine.documents import BadKeyError, validate
 from sim_engine.files import DataFile, open_file, split_reference
 from sim_engine.inputs import note_read
+from sim_engine.machine.admission import with_machine_limits
 from sim_engine.programs.program import Program
 from sim_engine.programs.record import Question, Record
+from sim_engine.workloads.time_limits import with_longest_limit
 from sweeps.records import read_record, restore_record
 from sweeps.search.space import Axis, Space
 from sweeps.study.code import code_changes
@@ -167,6 +170,21 @@ class StudyFolder:
         files = tuple(open_file(f"{data_file(item)}#{item}", self.path) for item in self.manifest.get("files", ()))
         return Plan(self.study, workloads, plugins, self.space, weights, files, self._skeletons(files))
 
+    @property
+    def is_of_earlier_release(self) -> bool:
+        """Whether it is older than version 5, and so does not say which code gave its results."""
+        return "code" not in self.manifest
+
+    def plan_to_run(self) -> Plan:
+        """The study for new results. An earlier release stored true run times as the limits that jobs lacked, and
+        held jobs at their submit times, and new results must not inherit either."""
+        plan = self.plan()
+        if not self.is_of_earlier_release:
+            return plan
+        logs = map(with_longest_limit, plan.workloads)
+        placed = (with_machine_limits(log, log.machine) if log.machine else log for log in logs)
+        return replace(plan, workloads=tuple(log.released for log in placed))
+
     def _record(self, number: int, copy: Path) -> Record:
         """A folder that is older than records has the program's own text only, and that runs from where it lies."""
         return (
@@ -204,7 +222,7 @@ class StudyFolder:
 
     def changed_code(self, plan: Plan) -> list[str]:
         """How the code and the libraries that gave the folder's results differ from those that run the plan."""
-        if "code" not in self.manifest:
+        if self.is_of_earlier_release:
             return ["an earlier release of schedlab wrote the folder"]
         changes = code_changes(self.manifest["code"], plan.code)
         for program, question, version in self._answers_that_differ(plan):

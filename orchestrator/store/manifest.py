@@ -58,6 +58,14 @@ def new_manifest(plan: Plan, earlier: dict[str, Any] | None) -> dict[str, Any]:
 def check_same_study(folder: StudyFolder, plan: Plan) -> None:
     """Refuse a plan that differs from the folder's in anything but more trials, its limits or schedlab's code."""
     old, new = folder.manifest, new_manifest(plan, None)
+    if folder.is_of_earlier_release:
+        own = folder.plan_to_run()
+        old = old | {
+            "workloads": [
+                {"name": workload.name, "sha256": workload.digest, "effects_sha256": effects}
+                for workload, effects in zip(own.workloads, own.effect_digests, strict=False)
+            ]
+        }
     differences = list(_differences(folder.study.identity(), plan.study.identity()))
     for key, noun in (("workloads", "the workload"), ("plugins", "the policy file")):
         for before, after in itertools.zip_longest(old[key], new[key]):
@@ -72,8 +80,13 @@ def check_same_study(folder: StudyFolder, plan: Plan) -> None:
         differences.append("its Python files read other files as they load")
     if differences:
         listed = "; ".join(differences[:5]) + ("; and more" if len(differences) > 5 else "")
+        remedy = (
+            "An earlier release wrote it, whose defaults and readers differ, so choose another folder with --out."
+            if folder.is_of_earlier_release
+            else "Undo that, or choose another folder with --out."
+        )
         raise InputError(
-            f"{folder.path} holds another study: {listed}. Undo that, or choose another folder with --out. "
+            f"{folder.path} holds another study: {listed}. {remedy} "
             f"`schedlab sweep {shlex.quote(str(folder.path))}` goes on with the folder's own study and inputs."
         )
     if plan.trials < old["trials"]:

@@ -84,7 +84,7 @@ class Store:
             leftover.unlink()
         self._write_manifest()
         for number, workload in enumerate(plan.workloads):
-            if not (path / layout.workload_file(number)).exists():
+            if not (earlier and (path / layout.workload_file(number)).exists()):
                 _write_table(path / layout.workload_file(number), workload.jobs)
             if workload.refused:
                 _write_table(path / layout.refused_file(number), workload.refused)

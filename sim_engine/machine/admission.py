@@ -42,7 +42,7 @@ def admit_to(machine: Machine, workload: Workload) -> Workload:
                 "processors. Lower it, or give the machine's 'size'."
             )
     check_users_are_known(workload)
-    workload = _with_machine_limits(workload, machine)
+    workload = with_machine_limits(workload, machine)
     workload, _ = without(workload, dict(_impossible(workload, machine)), "machine")
     return explained(replace(workload, warnings=(*workload.warnings, *_remarks(workload, machine))))
 
@@ -58,7 +58,7 @@ def exceeds_machine(workload: Workload) -> bool:
     return bool(workload.machine and any(bad.any() for _, bad in _impossible(workload, workload.machine)))
 
 
-def _with_machine_limits(workload: Workload, machine: Machine) -> Workload:
+def with_machine_limits(workload: Workload, machine: Machine) -> Workload:
     """Give the jobs that request no time the limit of their partition or QOS. Where neither has one, shorten the
     stand-in until the machine takes the job, since a guess must not set a job aside."""
     if not workload.flags("limit_unknown").any():

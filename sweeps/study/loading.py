@@ -117,7 +117,7 @@ def reload_plan(folder: StudyFolder, trials: int | None, changes: Mapping[str, A
                 f"--set {dotted}: {folder.path} is a folder, whose study is fixed but for --trials and limits. "
                 "Give the study's file instead."
             )
-    plan = folder.plan()
+    plan = folder.plan_to_run()
     plan.install()
     if not changes:
         return plan

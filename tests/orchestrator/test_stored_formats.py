@@ -14,7 +14,7 @@ from orchestrator.store.journal import JOURNAL, Journal
 from sweeps.folder import SIMULATIONS, StudyFolder
 from sweeps.report.study_report import write_report
 from sweeps.rerun import repeat
-from sweeps.study.loading import reload_plan
+from sweeps.study.loading import load_plan, reload_plan
 from sweeps.training.run import Run
 
 SAMPLES = Path(__file__).parents[1] / "samples"
@@ -93,6 +93,23 @@ def test_a_folder_of_format_4_keeps_its_effects_and_their_files(tmp_path):
     folder = extended(path, 3)
     assert folder.trials["train_energy_cost"][:2] == before["train_energy_cost"]
     assert all(repeat(folder, name).matches for name in ("0", "2", "easy"))
+
+
+def test_new_results_from_a_folder_of_format_4_are_those_of_its_study_file(tmp_path, schedlab):
+    """Its log has held jobs, and jobs without a limit, for which it stored their run times. Both lie beside it."""
+    path = shutil.copytree(SAMPLES / "unlimited-4", tmp_path / "study")
+    assert StudyFolder(path).plan().workloads[0].knows_run_times
+    refusal = schedlab("sweep", path / "study.yaml", "--out", path, status=2).err
+    assert "An earlier release wrote it" in refusal
+    plan = load_plan(path / "study.yaml", {"search.trials": 2})
+    fresh = run_study(plan, tmp_path / "fresh", lambda: nullcontext(InProcess(plan)))
+    folder = extended(path, 2)
+    assert folder.baselines["held_out_mean_wait"] == fresh.baselines["held_out_mean_wait"]
+    assert folder.manifest["workloads"][0]["sha256"] == fresh.manifest["workloads"][0]["sha256"]
+    assert not folder.plan().workloads[0].knows_run_times
+    assert repeat(folder, "1").matches
+    (kept,) = path.glob("earlier/*")
+    assert StudyFolder(kept).plan().workloads[0].knows_run_times
 
 
 def test_a_folder_of_format_5_keeps_what_its_policy_imports_and_reads(tmp_path):
