@@ -20,6 +20,7 @@ from sweeps.report.table import Table, metric_cell
 
 TABLE_FORMATS = (".csv", ".parquet")
 FIGURE_FORMATS = (".png", ".pdf", ".svg")
+ELIGIBLE_WAITS = ("mean_eligible_wait", "p99_eligible_wait", "max_eligible_wait")
 
 
 def warn(messages: Iterable[str]) -> None:
@@ -79,6 +80,14 @@ def not_run_sentence(metrics: Mapping[str, float]) -> str:
     if shares.differs_from(NotRun(0, 0)):
         text += " That shortens the other waits, so compare only with a run that leaves out as much."
     return text
+
+
+def hold_sentence(metrics: Mapping[str, float]) -> str:
+    mean, p99, longest = (metric_cell(name, metrics[name]).text for name in ELIGIBLE_WAITS)
+    return (
+        "The waits include the holds that the log shows. Counted from each job's release, "
+        f"the mean wait is {mean}, the 99th percentile {p99} and the longest {longest}."
+    )
 
 
 def ratio_sentence(metrics: Mapping[str, float]) -> str:

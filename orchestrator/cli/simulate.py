@@ -84,6 +84,8 @@ def simulate(
     print(f"{account['jobs_read']:,} jobs read: {account['jobs_simulated']:,} simulated{aside}")
     print(f"{output.not_run_sentence(result.metrics)}\n")
     output.print_table(output.metrics_table(result.metrics))
+    if "eligible" in result.jobs.column_names:
+        print(f"\n{output.hold_sentence(result.metrics)}")
     print(f"\n{output.ratio_sentence(result.metrics)}")
     if (of_effects := output.effects_table(result.metrics)).rows:
         print()

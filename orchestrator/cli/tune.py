@@ -55,7 +55,7 @@ def tune(
 ) -> None:
     """Find Slurm settings that serve a log's users better.
 
-    --set takes the keys of a study file, such as objectives or space.order.qos=null.
+    --set takes the keys of a study file, such as objectives or space.order.qos=null, and machine.KEY.
     """
     from orchestrator.cli import output
     from orchestrator.cli.publishing import report_and_track
@@ -69,8 +69,9 @@ def tune(
     from sweeps.tuning.search import prepare_search
 
     given = parse_assignments(changes or ()) | ({"search.trials": trials} if trials else {})
+    of_machine = {key: given.pop(key) for key in list(given) if key.partition(".")[0].lower() == "machine"}
     reading = reading_options(log_format, columns, maps, flops)
-    site = Site(log, reading, machine_size, machine, slurm_conf, slurm_dumps or (), policy)
+    site = Site(log, reading, machine_size, machine, slurm_conf, slurm_dumps or (), policy, of_machine)
     with redirect_stdout(sys.stderr if as_json else sys.stdout):
         plan, record = prepare_search(site, given)
         path, workload = out or default_folder(plan), plan.workloads[0]

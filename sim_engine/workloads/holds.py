@@ -25,6 +25,18 @@ def release(log: Workload) -> Workload | None:
     return replace(log, jobs=set_columns(log.jobs, columns).take(np.argsort(arrival, kind="stable")))
 
 
+def without_holds(log: Workload) -> Workload:
+    """As if each held job had been submitted at its release. It starts at the same time, in the log and in a replay."""
+    released = log.released
+    if (held := released.held) is None:
+        return log
+    jobs = released.jobs.drop_columns([HELD, LOG_ROW])
+    if "recorded_wait" in jobs.column_names:
+        wait = numbers(released, "recorded_wait")
+        jobs = set_columns(jobs, {"recorded_wait": np.where(wait >= 0, wait - held, wait)})
+    return replace(released, jobs=jobs)
+
+
 def as_logged(released: Workload) -> tuple[Workload, NDArray[np.int64]]:
     """The inverse of `release`, and for each of its rows that of `released`."""
     rows = np.argsort(released.jobs[LOG_ROW].to_numpy())

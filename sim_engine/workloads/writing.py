@@ -18,9 +18,11 @@ from sim_engine.workloads.formats.batsim import DELAY_TYPES, write_batsim
 from sim_engine.workloads.formats.own_csv import write_csv
 from sim_engine.workloads.formats.parquet import write_parquet
 from sim_engine.workloads.formats.swf_writer import write_swf
+from sim_engine.workloads.holds import without_holds
 from sim_engine.workloads.workload import Workload
 
 _WRITERS: dict[str, Any] = {".parquet": write_parquet, ".swf": write_swf, ".json": write_batsim, ".csv": write_csv}
+_WITHOUT_HOLDS = (".swf", ".json")
 _PACKERS: dict[str, Callable[[Any], Any]] = {
     ".gz": lambda file: gzip.GzipFile("", "wb", 6, file, mtime=0),  # without the file's name and date
     ".bz2": lambda file: bz2.open(file, "wb"),  # noqa: SIM115
@@ -28,10 +30,13 @@ _PACKERS: dict[str, Callable[[Any], Any]] = {
 }
 
 
+def _format_of(path: Path) -> str:
+    return (path.with_suffix("") if path.suffix.lower() in _PACKERS else path).suffix.lower()
+
+
 def check_output(path: Path, force: bool, batsim_version: int = 5) -> Callable[[Workload, Path], list[str]]:
     """The writer that a file's name asks for. Call this to refuse a target before the work is done."""
-    suffix = (path.with_suffix("") if path.suffix.lower() in _PACKERS else path).suffix.lower()
-    if suffix not in _WRITERS:
+    if (suffix := _format_of(path)) not in _WRITERS:
         raise InputError(f"{path}: the name must end in {', '.join(_WRITERS)}, or in one of them and .gz, .bz2 or .xz.")
     if batsim_version not in tuple(DELAY_TYPES):
         raise InputError(f"the Batsim version is {excerpt(batsim_version)}; give 4 or 5.")
@@ -57,6 +62,9 @@ def write_workload(
     if anonymize:
         workload, dropped = anonymized(workload)
         notes += [f"anonymising left out {', '.join(dropped)}, which could identify someone"] * bool(dropped)
+    if _format_of(target) in _WITHOUT_HOLDS and workload.released.held is not None:
+        workload = without_holds(workload)
+        notes.append("the format has no holds, so a held job is written as submitted when it became eligible")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".partial-") as folder:

@@ -43,7 +43,8 @@ def schedule_figure(result: Result, title: str, kind: str) -> bytes:
         _draw_power(more[0], result.power, edges, clock)
     top.stairs(mean_level(start, end, size / machine_size, edges), clock, fill=True, color=BLUE)
     top.set(ylabel="utilisation", ylim=(0, 1), title=title)
-    waiting = mean_level(submit, job_end, np.ones(len(submit)), edges) - mean_level(
+    queued = result.jobs["eligible"].to_numpy() if "eligible" in result.jobs.column_names else submit
+    waiting = mean_level(queued, job_end, np.ones(len(submit)), edges) - mean_level(
         start, end, np.ones(len(size)), edges
     )
     middle.stairs(waiting, clock, fill=True, color=RED)

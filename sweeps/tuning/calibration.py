@@ -14,7 +14,7 @@ from sim_engine.machine.pooling import pooled
 from sim_engine.native import Floats
 from sim_engine.units import format_duration
 from sim_engine.workloads.arrays import has_limit, numbers, with_column
-from sim_engine.workloads.columns import HELD, LOG_ROW
+from sim_engine.workloads.holds import without_holds
 from sim_engine.workloads.time_limits import with_inherited_limits
 from sweeps.tuning.evidence import Downtime, RecordedSchedule
 from sweeps.tuning.match import GPU_JOBS, NEGLIGIBLE, TOLERANCE, GroupMatch, Match, Members, groups_of, ranked
@@ -229,5 +229,4 @@ def _from_release(workload: Workload, evidence: str) -> tuple[Workload, str]:
     finding = f"{np.count_nonzero(held > NEGLIGIBLE):,} jobs were held"
     if (wait > 0).any():
         finding += f", for {held[wait > 0].sum() / wait[wait > 0].sum():.0%} of all waiting"
-        released = with_column(released, "recorded_wait", np.where(wait >= 0, wait - held, wait))
-    return replace(released, jobs=released.jobs.drop_columns([HELD, LOG_ROW])), f"{finding}, {evidence}"
+    return without_holds(workload), f"{finding}, {evidence}"

@@ -269,7 +269,7 @@ def test_make_passes_every_file():
     [
         (["--set=periods.train=1"], "advice is judged on a held-out period"),
         (["--set=baselines=[]", "--set=constraints=[]"], "judged against the first baseline"),
-        (["--set=machine.size=4"], "options of its own"),
+        (["--set=slurm_conf=slurm.conf"], "options of its own"),
         (["--slurm-conf=missing.conf"], "missing.conf cannot be read"),
     ],
 )

@@ -62,7 +62,7 @@ def test_loads_and_survives_conversion(data, tmp_path, name):
         write_workload(workload, tmp_path / f"out.{ending}")
         again = read_workload(tmp_path / f"out.{ending}")
         assert (plain_digest(again), again.synthetic, again.local_epoch) == (
-            plain_digest(workload),
+            plain_digest(workload.released if ending in ("swf", "json") else workload),  # these two have no holds
             whole.synthetic,
             whole.local_epoch,
         )
