@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -28,6 +29,7 @@ ADVICE_VERSION = 2
 PROMISING = 0.25
 
 _MOST_NAMED = 4
+_CHECKED_EARLIER = "an earlier release checked the replay against the log, so run 'schedlab tune' with a new --out"
 
 
 def some_of(items: Sequence[str], separator: str = ", ") -> str:
@@ -40,6 +42,8 @@ class Advice:
 
     def __init__(self, results: Results, user_names: bool = False) -> None:
         self.record = TuningRecord.read(results.folder.path)
+        if self.record.site_settings is None and not results.folder.is_of_earlier_release:  # it has run again since
+            self.record = replace(self.record, doubts=[_CHECKED_EARLIER, *self.record.doubts])
         self._results, self._user_names = results, user_names
         self._today = results.baselines[0]
         self._picks = [pick for pick in results.picks if not pick.row["error"] and not self._today.row["error"]]

@@ -12,10 +12,12 @@ from orchestrator.execution.executor import InProcess
 from orchestrator.store.checkpoints import Checkpoints
 from orchestrator.store.journal import JOURNAL, Journal
 from sweeps.folder import SIMULATIONS, StudyFolder
+from sweeps.report.entries import Results
 from sweeps.report.study_report import write_report
 from sweeps.rerun import repeat
 from sweeps.study.loading import load_plan, reload_plan
 from sweeps.training.run import Run
+from sweeps.tuning.advice import Advice
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 
@@ -68,6 +70,7 @@ def test_a_tuned_folder_of_format_2_extends_reruns_and_gives_its_advice_again(tm
     assert repeat(StudyFolder(path), "today").matches
     folder = extended(path, 3)
     assert all(repeat(folder, name).matches for name in ("0", "today"))
+    assert "an earlier release checked the replay" in Advice(Results(folder)).record.doubts[0]
 
 
 def test_a_trained_folder_of_format_3_reruns_and_reports_and_its_checkpoint_opens(tmp_path):
