@@ -88,6 +88,6 @@ def verdict(results: Results) -> str:
     if not len(ours) or not counts:
         return ""
     return (
-        f"Of the trials on the front ({len(ours)}), those that beat a baseline on every objective in the "
-        f"{results.kind.phrase(results.period)}: {', '.join(counts)}."
+        f"The front has {len(ours)} {'trial' if len(ours) == 1 else 'trials'}. This many beat each baseline on every "
+        f"objective in the {results.kind.phrase(results.period)}: {', '.join(counts)}."
     )
