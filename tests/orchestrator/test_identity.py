@@ -1,4 +1,4 @@
-"""Whatever decides a result is part of its study: a change gives other results, and the folder keeps a copy."""
+"""What a policy imports or reads is part of its study: a change gives other results, and the folder keeps a copy."""
 
 import bz2
 import gzip
@@ -17,42 +17,18 @@ import pytest
 from safetensors.numpy import save_file
 
 from orchestrator.driver import run_study
-from orchestrator.execution import executor
 from orchestrator.execution.executor import InProcess
-from orchestrator.execution.pool import KILLED
 from orchestrator.rehearsal import rehearse
 from orchestrator.store.store import default_folder, enrol
 from sim_engine import InputError
 from sim_engine.programs import record
 from sweeps.folder import StudyFolder
 from sweeps.rerun import repeat
-from sweeps.study import code
 from sweeps.study.loading import load_plan, reload_plan
-from sweeps.tasks import Evaluator, Outcome
-from tests.support.studies import run_here, tables, write_study
+from tests.support.projects import TINY, behaves_as, contents, run, study_with
+from tests.support.studies import run_here, write_study
 
 SAMPLES = Path(__file__).parents[1] / "samples"
-TINY = {
-    "workloads": [{"generate": {"jobs": 60, "machine_size": 16, "load": 1.5}}],
-    "periods": None,
-    "baselines": ["sjf", {"order": "ljf", "label": "ljf"}],
-    "objectives": ["mean_wait"],
-}
-HEAD = """
-import bz2, functools, glob, gzip, importlib, importlib.util, json, os, pickle, runpy, sqlite3, sys
-from pathlib import Path
-import numpy as np
-from policies import order
-HERE = Path(__file__).resolve().parent
-
-@order(compiled=False, changes_with_time=False)
-def mine(job, unused: int = 0):
-    return sign() * job.estimate
-
-@functools.cache
-def sign():
-    {body}
-"""
 
 
 def _text(name, template="{}"):
@@ -168,36 +144,6 @@ WAYS = {
         lambda at, sign: os.environ.update(THE_SIGN=str(sign)),
     ),
 }
-
-
-@pytest.fixture
-def project(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("THE_SIGN", "0")
-    monkeypatch.syspath_prepend(tmp_path / "project/on-path")
-    (tmp_path / "project").mkdir()
-    return tmp_path / "project"
-
-
-def study_with(project, body, at_import=False, **changes):
-    (project / "mine.py").write_text(HEAD.format(body=body.format(folder=project)) + ("sign()" if at_import else ""))
-    keys = {"space": {"order.unused": [0, 1, 2]}, "search": {"sampler": "grid", "trials": 1}}
-    return write_study(project, **TINY | keys | {"plugins": "mine.py", "policy": {"order": "mine"}} | changes)
-
-
-def run(plan, path=None):
-    return run_study(plan, path or default_folder(plan), lambda: nullcontext(InProcess(plan)))
-
-
-def behaves_as(folder):
-    """The built-in order that every trial equals."""
-    waits = {row["train_mean_wait"]: row["baseline"] for row in folder.baselines.to_pylist()}
-    assert len(waits) == 2
-    return {waits.get(row["train_mean_wait"], row["error"]) for row in folder.trials.to_pylist()}
-
-
-def contents(folder):
-    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 @pytest.mark.parametrize(
@@ -416,107 +362,3 @@ def test_a_skeletons_modules_and_files_are_kept(project):
     second = run(load_plan(study))
     shutil.rmtree(project)
     assert (sent(first), sent(second)) == (2, 6)
-
-
-@pytest.fixture
-def other_code(monkeypatch):
-    """Change the engine, as an upgrade would: every wait is then a second longer."""
-
-    def change():
-        run = Evaluator.run
-        monkeypatch.setattr(code, "_source_digest", lambda also: "other")
-        monkeypatch.setattr(Evaluator, "run", lambda *given: (out := run(*given))._replace(values=out.values + 1))
-
-    return change
-
-
-def test_results_of_other_code_are_neither_served_nor_added_to(project, other_code, schedlab, monkeypatch):
-    monkeypatch.setattr("orchestrator.cli.sweep.publish", lambda folder: None)
-    study = write_study(project, **TINY, search={"trials": 2})
-    old = run(load_plan(study))
-    before, waits = contents(old.path), old.trials["train_mean_wait"].to_pylist()
-    other_code()
-    new = run(load_plan(study))
-    assert new.trials["train_mean_wait"].to_pylist() == pytest.approx([wait + 1 for wait in waits], rel=0.1)
-    assert new.trials != old.trials
-    for command in ([study, "--out", old.path], [old.path]):
-        assert "other code: schedlab's code has changed" in schedlab("sweep", *command, status=2).err
-    assert "stored scores come from other code" in schedlab("rerun", old.path, "0", "--jobs-out=jobs.csv").err
-    schedlab("sweep", old.path, "--out=afresh", "--workers=0")
-    assert tables(project.parent / "afresh") == tables(new.path)
-    assert contents(old.path) == before
-
-    assert "the whole study runs again" in schedlab("sweep", old.path, "--trials=3", "--workers=0").err
-    assert tables(old.path) == tables(run_here(study, project / "whole", {"search.trials": 3}).path)
-    (kept,) = old.path.glob("earlier/*")
-    assert contents(kept) == {name: content for name, content in before.items() if name.name != ".lock"}
-
-
-@pytest.mark.parametrize(("library", "matters"), [("numpy", True), ("PyYAML", True), ("jax", False), ("ray", False)])
-def test_the_libraries_that_decide_results_are_part_of_a_study(project, monkeypatch, library, matters):
-    study, version = study_with(project, "import yaml; return 1"), code.metadata.version
-    folder = run(load_plan(study))
-    monkeypatch.setattr(code.metadata, "version", lambda name: "99" if name == library else version(name))
-    assert (default_folder(load_plan(study)) != folder.path) == matters
-    assert [change.endswith("is now 99") for change in repeat(folder, "0").other_code][:1] == [True] * matters
-
-
-@pytest.mark.parametrize(("name", "matters"), [("sweeps/report/page.py", False), ("policies/estimates.py", True)])
-def test_only_code_that_decides_results_counts(tmp_path, monkeypatch, name, matters):
-    monkeypatch.setattr(code, "_ROOT", tmp_path)
-    digests = set()
-    for text in ("one", "two"):
-        _text(name, text)(tmp_path, 0)
-        digests.add(code._source_digest.__wrapped__(()))
-    assert len(digests) == 1 + matters
-
-
-def test_a_larger_timeout_retries_and_gives_the_tables_of_that_limit(project, schedlab, monkeypatch):
-    study, real, ran = write_study(project, **TINY), executor.run_in_time, []
-
-    def slow_when_large(evaluator, task, timeout, or_exit):
-        """Some settings need 100 s."""
-        ran.append(task.id)
-        if task.settings.get("order.size", 0) > 0.3 and timeout < 100:
-            return Outcome(task.id, None, executor.timeout_message(timeout))
-        return real(evaluator, task, timeout, or_exit)
-
-    monkeypatch.setattr(executor, "run_in_time", slow_when_large)
-    path = run_here(study, project / "out", {"limits.timeout": 10}).path
-    rows = tables(path)["simulations"].to_pylist()
-    failed, fine = ({row["task_id"] for row in rows if bool(row["error"]) == kind} for kind in (True, False))
-    ran.clear()
-    for timeout in (10, 5):
-        run_here(study, path, {"limits.timeout": timeout})
-    assert (bool(failed), ran) == (True, [])
-    run_here(study, path, {"limits.timeout": 20})
-    assert set(ran) == failed
-    assert tables(path) == tables(run_here(study, project / "20", {"limits.timeout": 20}).path)
-    ran.clear()
-    run(reload_plan(StudyFolder(path), None, {"limits.timeout": 200}), path)
-    assert not fine & set(ran) - {row["task_id"] for row in rows if row["period"] == "held_out"}
-    assert tables(path) == tables(run_here(study, project / "200", {"limits.timeout": 200}).path)
-    assert "fixed but for --trials and limits" in schedlab("sweep", path, "--set=seed=1", status=2).err
-
-
-@pytest.mark.parametrize(
-    ("before", "after", "retried"), [("1G", "1G", False), ("1G", "2G", True), ("1G", None, True), (None, None, True)]
-)
-def test_more_memory_retries_what_ran_out_of_it(project, monkeypatch, before, after, retried):
-    study = write_study(project, **TINY, space=None)
-    with monkeypatch.context() as patch:
-        patch.setattr(Evaluator, "replay", lambda *_: bytearray(1 << 60))
-        assert (
-            "ran out of memory"
-            in run_here(study, project / "out", {"limits.memory": before}).trials["error"][0].as_py()
-        )
-    assert run_here(study, project / "out", {"limits.memory": after}).trials["error"].null_count == retried
-
-
-def test_a_killed_worker_may_not_be_its_tasks_fault(project, monkeypatch):
-    study = write_study(project, **TINY, space=None)
-    with monkeypatch.context() as patch:
-        patch.setattr(Evaluator, "run", lambda self, task: Outcome(task.id, None, KILLED))
-        assert run_here(study, project / "out").trials["error"].to_pylist() == [KILLED]
-    assert run_here(study, project / "out", fail_fast=True).trials["error"].to_pylist() == [KILLED]
-    assert tables(run_here(study, project / "out").path) == tables(run_here(study, project / "whole").path)
