@@ -6,6 +6,7 @@ import re
 import sys
 import threading
 import types
+from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import Any
 
@@ -46,7 +47,7 @@ def not_found(path: Any) -> FileNotFoundError:
     return FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), os.fspath(path))
 
 
-class View:
+class View(ABC):
     def __init__(self, record: Record) -> None:
         self.record = record
         self.sources: dict[str, bytes] = {}  # that have run, by path
@@ -56,8 +57,9 @@ class View:
         self._written: set[str] = set()  # files whose whole content is its own
         self._made: set[str] = set()  # folders
 
+    @abstractmethod
     def execute(self, module: types.ModuleType, path: str, source: bytes) -> None:
-        raise NotImplementedError
+        """Run a module's source as a part of the program."""
 
     def absolute(self, path: str, records_cwd: bool = True) -> str:
         if os.path.isabs(path):
