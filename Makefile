@@ -30,7 +30,7 @@ $(READY): requirements.lock pyproject.toml setup.py | $(BIN)/pip
 	$(BIN)/pip install --quiet --no-deps --no-compile $(OFFLINE) -r requirements.lock
 	$(if $(PRECOMPILED),$(BIN)/python -W ignore -m compileall -qq -j 0 $(PRECOMPILED) || true) # some files are for other Pythons
 	$(BIN)/pip install --quiet --no-deps --no-build-isolation --config-settings editable_mode=compat -e .
-	$(BIN)/python -m compileall -q sim_engine policies sweeps orchestrator
+	$(BIN)/python -m compileall -q schedlab sim_engine policies sweeps orchestrator
 	@touch $@
 
 sweep: $(READY) ## Run a study: CONF=file [TRACE=log] [TRIALS=n] [WORKERS=n] [OUT=dir] [ARGS=...]

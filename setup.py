@@ -3,6 +3,9 @@
 from setuptools import find_packages, setup
 
 setup(
-    packages=[*find_packages(include=["sim_engine*", "policies*", "sweeps*", "orchestrator*"]), "orchestrator.conf"],
+    packages=[
+        *find_packages(include=["schedlab", "sim_engine*", "policies*", "sweeps*", "orchestrator*"]),
+        "orchestrator.conf",
+    ],
     package_dir={"orchestrator.conf": "conf"},
 )

@@ -12,9 +12,9 @@ import numpy as np
 
 import policies
 from sim_engine import generate_workload, simulate
+from sim_engine.base.units import HOUR, YEAR
 from sim_engine.native import Floats
 from sim_engine.reliability import segment_time
-from sim_engine.units import HOUR, YEAR
 from sweeps.search.active import ActiveSampler
 from sweeps.search.front import front_of, hypervolume
 from sweeps.search.space import Axis, Space

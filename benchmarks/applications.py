@@ -2,8 +2,8 @@
 
 from benchmarks.measuring import show, with_cpu_time
 from sim_engine import run_mix, run_network
-from sim_engine.network.applications.preparing import prepare
-from sim_engine.network.applications.settings import read_mix
+from sim_engine.models.applications.expansion import prepare
+from sim_engine.models.applications.settings import read_mix
 
 NODES, FLIT_BYTES = 1056, 32
 

@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow.csv
 
 from sim_engine import find_faults
-from sim_engine.detection.bit_flips import flip_bits
-from sim_engine.detection.readings import read_readings
-from sim_engine.detection.synthetic import generate_readings
-from sim_engine.units import DAY
+from sim_engine.base.units import DAY
+from sim_engine.models.detection.bit_flips import flip_bits
+from sim_engine.models.detection.readings import read_readings
+from sim_engine.models.detection.synthetic import generate_readings
 
 SEEDS = range(1, 6)
 METHODS = ("void", "peers", "distance", "mahalanobis")

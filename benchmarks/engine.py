@@ -14,7 +14,7 @@ import numpy as np
 import policies
 from benchmarks.measuring import SCHEDLAB, best_time, run_process, show
 from sim_engine import InputError, Workload, generate_workload, read_workload, simulate
-from sim_engine.workloads.catalogue import locate
+from sim_engine.logs.catalogue import locate
 
 RATES = (
     ("kth-sp2", "easy", 4_000_000),

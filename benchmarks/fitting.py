@@ -4,7 +4,7 @@ import numpy as np
 
 import policies
 from sim_engine import Workload, fit_workload, generate_workload, read_workload, simulate
-from sim_engine.workloads.fitting.closeness import distances
+from sim_engine.synthetic.fitting.closeness import distances
 
 DESIGN_LOGS = ("kth-sp2", "sdsc-sp2", "theta-2022")  # the model's form was chosen by the waits on these
 OTHER_LOGS = ("ctc-sp2", "hpc2n", "sdsc-blue")

@@ -6,7 +6,7 @@ import policies
 from benchmarks.measuring import cpu_time, show
 from sim_engine import Workload, read_workload, simulate
 from sim_engine.effects.interference.routes import build_routes
-from sim_engine.network.shapes import read_shape
+from sim_engine.interconnect.shapes import read_shape
 
 
 def _seconds(log: Workload, **keys: Any) -> float:

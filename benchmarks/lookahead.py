@@ -9,7 +9,7 @@ import numpy as np
 import policies
 from benchmarks.measuring import CONF, cpu_time, show
 from sim_engine import Simulation, Workload, add_demands, read_machine, read_workload, simulate
-from sim_engine.units import HOUR
+from sim_engine.base.units import HOUR
 
 _THETA = CONF / "machines" / "theta.yaml"
 _SEEDS = range(3)

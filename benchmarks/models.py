@@ -5,7 +5,7 @@ from typing import Any
 
 from benchmarks.measuring import show
 from sim_engine import Workload, generate_workload, reliable_speedup, run_petri
-from sim_engine.units import HOUR
+from sim_engine.base.units import HOUR
 
 SIZES: dict[str, dict[str, Any]] = {
     "defaults": {},

@@ -5,7 +5,7 @@ from typing import Any
 import policies
 from benchmarks.measuring import cpu_time, show
 from sim_engine import Workload, read_workload, simulate
-from sim_engine.network.placement import PLACEMENTS
+from sim_engine.interconnect.placement import PLACEMENTS
 
 
 def _seconds(log: Workload, policy: policies.Policy, effects: dict[str, Any]) -> float:

@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.measuring import SCHEDLAB, run_process, show
-from sim_engine.workloads.catalogue import locate
+from sim_engine.logs.catalogue import locate
 
 
 def main() -> None:

@@ -2,7 +2,7 @@
 
 import signal
 
-from sim_engine.errors import SchedlabError
+from sim_engine.base.errors import SchedlabError
 
 FAILED = 1
 BAD_INPUT = 2

@@ -8,7 +8,7 @@ from typing import Self
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
-from sim_engine.units import format_duration
+from sim_engine.base.units import format_duration
 from sweeps.report.table import format_number
 
 _FAILURES_SHOWN = 20

@@ -8,7 +8,7 @@ from importlib import metadata
 import policies
 import sim_engine
 import sweeps
-from sim_engine.errors import without_secrets
+from sim_engine.base.errors import without_secrets
 from sim_engine.native.kernel import source_digest
 
 _LIBRARIES = (

@@ -16,9 +16,9 @@ from orchestrator.execution.executor import Executor
 from orchestrator.store.lock import LOCK, only_writer
 from orchestrator.store.store import default_folder
 from sim_engine import InputError
-from sim_engine.documents import BadKeyError, Document, below_key
-from sim_engine.errors import MissingDataError
-from sweeps.files import PARTIAL, to_json, write_file
+from sim_engine.base.atomic import PARTIAL, to_json, write_file
+from sim_engine.base.documents import BadKeyError, Document, below_key
+from sim_engine.base.errors import MissingDataError
 from sweeps.reproduction import table
 from sweeps.reproduction.claims import Claims, Comparison, Row
 from sweeps.reproduction.measuring import Finding, NoValueError, ProbeMeter, StudyMeter

@@ -15,11 +15,11 @@ from policies.speculation.sequences import optimal_requests
 from policies.stages.cluster import Cluster, backfill
 from policies.stages.job import Job
 from policies.stages.scoring import estimate, order
-from sim_engine.units import Duration
+from sim_engine.base.units import Duration
 
 # The built-in stages
-from policies import backfilling, estimates, lookahead, orders, placement, prediction  # isort: skip
-from policies import energy, network, resilience, sharing, windows, workflows  # isort: skip
+from policies import backfilling, estimates, lookahead, orders, placement, prediction  # noqa: F401  # isort: skip
+from policies import energy, network, resilience, sharing, windows, workflows  # noqa: F401  # isort: skip
 
 if TYPE_CHECKING:
     from policies.slurm.site import SlurmSite
@@ -30,28 +30,16 @@ __all__ = [
     "Job",
     "Policy",
     "backfill",
-    "backfilling",
     "characterize",
-    "energy",
     "estimate",
-    "estimates",
     "forecast",
     "load",
-    "lookahead",
     "make",
-    "network",
     "optimal_requests",
     "order",
-    "orders",
-    "placement",
-    "prediction",
     "preferential_round_robin",
     "preset",
     "read_slurm",
-    "resilience",
-    "sharing",
-    "windows",
-    "workflows",
 ]
 
 

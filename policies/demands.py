@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from sim_engine.core.allocation import ints
 from sim_engine.core.state import View
-from sim_engine.native import Block, Ints, compiled, inlined
+from sim_engine.native import Block, Ints, compiled, inlined, ints
 from sim_engine.workloads.workload import Workload
 
 PROCESSORS = "processors"

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from sim_engine.errors import InputError
+from sim_engine.base.errors import InputError
 from sim_engine.native import Floats
 from sim_engine.workloads.workload import ON_DEMAND, Workload
 

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any, Literal
 
-from sim_engine.errors import InputError, excerpt
-from sim_engine.units import LARGEST, SMALLEST, Duration, in_reach, parse_duration
+from sim_engine.base.errors import InputError, excerpt
+from sim_engine.base.units import LARGEST, SMALLEST, Duration, in_reach, parse_duration
 
 Kind = Literal["float", "int", "bool", "duration", "order", "estimate", "weights", "shares"]
 

@@ -12,9 +12,9 @@ from numba.extending import register_jitable
 
 from policies.learning.weights import Weights, weights_in
 from policies.registry import PRESETS, STAGES, Preset, forget
-from sim_engine.errors import InputError
-from sim_engine.files import digest_of, split_reference
-from sim_engine.inputs import note_read
+from sim_engine.base.errors import InputError
+from sim_engine.base.files import digest_of, split_reference
+from sim_engine.base.inputs import note_read
 from sim_engine.programs.program import Program
 from sim_engine.programs.record import Record
 

@@ -10,9 +10,9 @@ from policies.learning.defaults import AGENTS
 from policies.learning.weights import Weights, names_weights, open_weights
 from policies.orders.formula import formula_kind, looks_like_formula
 from policies.registry import ORACLE, PRESETS, ROLES, STAGES, StageKind
-from sim_engine.core.allocation import PolicyStages
+from sim_engine.base.errors import InputError, excerpt, suggest
 from sim_engine.core.state import Selector
-from sim_engine.errors import InputError, excerpt, suggest
+from sim_engine.replay.initial_state import PolicyStages
 from sim_engine.workloads.workload import Workload
 
 if TYPE_CHECKING:

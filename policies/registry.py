@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from policies.parameters import Parameter
-from sim_engine.errors import InputError
+from sim_engine.base.errors import InputError
 from sim_engine.native import Stage
 
 # In the order of `PolicyStages`

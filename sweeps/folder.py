@@ -14,9 +14,9 @@ import pyarrow.parquet as pq
 from policies.learning.weights import SUFFIX, open_weights
 from policies.plugins import Plugin
 from sim_engine import InputError, Machine, Workload
-from sim_engine.documents import BadKeyError, validate
-from sim_engine.files import DataFile, open_file, split_reference
-from sim_engine.inputs import note_read
+from sim_engine.base.documents import BadKeyError, validate
+from sim_engine.base.files import DataFile, open_file, split_reference
+from sim_engine.base.inputs import note_read
 from sim_engine.machine.admission import with_machine_limits
 from sim_engine.programs.program import Program
 from sim_engine.programs.record import Question, Record

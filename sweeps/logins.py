@@ -8,7 +8,7 @@ import re
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from sim_engine.errors import InputError
+from sim_engine.base.errors import InputError
 
 VARIABLES = ("MLFLOW_TRACKING_USERNAME", "MLFLOW_TRACKING_PASSWORD", "MLFLOW_TRACKING_TOKEN")
 LOGIN_ADVICE = "schedlab stores no password: set {} and {}, or {}.".format(*VARIABLES)

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from sim_engine import InputError
-from sim_engine.inputs import note_read
+from sim_engine.base.atomic import write_file
+from sim_engine.base.inputs import note_read
 from sim_engine.programs.record import Question, Record, digests_in
-from sweeps.files import write_file
 
 
 def _record_file(inputs: Path, number: int) -> Path:

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from sim_engine import InputError
-from sim_engine.errors import excerpt
+from sim_engine.base.errors import excerpt
 from sim_engine.metrics.definitions import RATIOS
 from sweeps.folder import StudyFolder
 from sweeps.report.entries import Entry, Results

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from sim_engine import InputError, Workload
-from sim_engine.errors import excerpt, suggest
+from sim_engine.base.errors import excerpt, suggest
 
 if TYPE_CHECKING:
     from policies.slurm.site import SlurmSite
@@ -26,7 +26,7 @@ class SiteMachine:
         """From `--machine` and `--set`."""
         if not (file or changes):
             return cls(slurm)
-        from sim_engine.documents import Document, below_key
+        from sim_engine.base.documents import Document, below_key
 
         own: Mapping[str, Any] = {}
         if file:

@@ -7,9 +7,9 @@ from orchestrator import reproduction
 from orchestrator.batch.site import load_site
 from policies.learning.weights import WEIGHTS_VERSION
 from sim_engine import read_machine, read_workflow
+from sim_engine.logs.formats import batsim, own_csv, parquet, swf
 from sim_engine.machine.model import MACHINE_VERSION
 from sim_engine.workflows.model import MODEL_VERSION
-from sim_engine.workloads.formats import batsim, own_csv, parquet, swf
 from sweeps.folder import FORMAT_VERSION
 from sweeps.reproduction.claims import CLAIMS_VERSION, Claims
 from sweeps.study.loading import load_plan

@@ -15,7 +15,7 @@ from orchestrator.errors import RunError
 from orchestrator.execution.actor import SimulationActor
 from orchestrator.provenance import code_digest
 from sim_engine import SchedlabError, generate_workload
-from sim_engine.documents import validate
+from sim_engine.base.documents import validate
 from sweeps.folder import StudyFolder
 from sweeps.study.checks import check_policies
 from sweeps.study.plan import Plan, make_policy

@@ -10,8 +10,8 @@ from pathlib import Path
 from orchestrator.batch.site import SiteProfile
 from orchestrator.batch.systems import SYSTEMS, Request
 from sim_engine import InputError
-from sim_engine.errors import excerpt
-from sim_engine.units import parse_duration
+from sim_engine.base.errors import excerpt
+from sim_engine.base.units import parse_duration
 
 SHORTEST = 120  # seconds
 

@@ -8,8 +8,8 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from orchestrator.shipped import CONF
-from sim_engine.documents import Document, Seconds, Section, Whole, listed, lower_case, only_version, validate
-from sim_engine.errors import InputError, excerpt
+from sim_engine.base.documents import Document, Seconds, Section, Whole, listed, lower_case, only_version, validate
+from sim_engine.base.errors import InputError, excerpt
 
 PROFILE_VERSION = 1
 SITES = CONF / "sites"

@@ -28,9 +28,9 @@ def faults(
     """
     from orchestrator.cli import output
     from sim_engine import find_faults
-    from sim_engine.documents import parse_assignments
-    from sim_engine.errors import excerpt
-    from sweeps.files import write_file
+    from sim_engine.base.atomic import write_file
+    from sim_engine.base.documents import parse_assignments
+    from sim_engine.base.errors import excerpt
     from sweeps.report.table import to_csv
 
     claim(out, (".csv",), force)
@@ -65,8 +65,8 @@ def generate(
     --set takes nodes, groups, length, period, healthy, node_mtbf, repair, lead, announced, severity and seed.
     """
     from orchestrator.cli import output
-    from sim_engine.detection.synthetic import generate_readings
-    from sim_engine.documents import parse_assignments
+    from sim_engine.base.documents import parse_assignments
+    from sim_engine.models.detection.synthetic import generate_readings
 
     for path in (out, failures):
         claim(path, (".csv",), force)
@@ -94,7 +94,7 @@ def corruption(
     """
     from orchestrator.cli import output
     from sim_engine import find_corruption
-    from sim_engine.documents import parse_assignments
+    from sim_engine.base.documents import parse_assignments
 
     found = find_corruption(series, parse_assignments(changes or ()))
     if as_json:
@@ -123,8 +123,8 @@ def bit_flips(
     --set takes the keys of `corruption`, and side, steps, flips and seed.
     """
     from orchestrator.cli import output
-    from sim_engine.detection.bit_flips import flip_bits
-    from sim_engine.documents import parse_assignments
+    from sim_engine.base.documents import parse_assignments
+    from sim_engine.models.detection.bit_flips import flip_bits
     from sweeps.report.table import Cell, Table
 
     claim(plot, output.FIGURE_FORMATS, force)

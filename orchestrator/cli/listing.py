@@ -17,12 +17,12 @@ def list_everything(plugins: Plugins = None, as_json: Json = False) -> None:
     from policies.orders.formula import VARIABLES
     from policies.registry import PRESETS, STAGES
     from sim_engine.effects.settings import described_effects
+    from sim_engine.interconnect.settings import described_network
+    from sim_engine.logs.catalogue import CATALOGUE
     from sim_engine.metrics.definitions import METRICS, OVERALL, SIZE_CLASSES, UNDIVIDED
-    from sim_engine.network.applications.results import MIX_METRICS
-    from sim_engine.network.applications.skeletons import described_skeletons
-    from sim_engine.network.results import NETWORK_METRICS
-    from sim_engine.network.settings import described_network
-    from sim_engine.workloads.catalogue import CATALOGUE
+    from sim_engine.models.applications.results import MIX_METRICS
+    from sim_engine.models.applications.skeletons import described_skeletons
+    from sim_engine.models.flits.results import NETWORK_METRICS
     from sweeps.report.table import Table
 
     with running_users_code():

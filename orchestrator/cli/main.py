@@ -33,8 +33,8 @@ from orchestrator.cli import (
 from orchestrator.cli.targets import guarding_targets
 from orchestrator.errors import BAD_INPUT, RunError
 from orchestrator.interrupts import watchdog
-from sim_engine.errors import InputError, SchedlabError, describe_failure
-from sim_engine.inputs import forget_reads
+from sim_engine.base.errors import InputError, SchedlabError, describe_failure
+from sim_engine.base.inputs import forget_reads
 
 
 class _Commands(TyperGroup):

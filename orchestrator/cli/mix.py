@@ -5,9 +5,9 @@ from typing import Any
 
 from orchestrator.cli import output
 from sim_engine import InputError
-from sim_engine.network.applications.results import SLOWDOWNS, scale_notes
-from sim_engine.network.applications.settings import read_mix
-from sim_engine.network.results import UNSETTLED
+from sim_engine.models.applications.results import SLOWDOWNS, scale_notes
+from sim_engine.models.applications.settings import read_mix
+from sim_engine.models.flits.results import UNSETTLED
 from sweeps.report.table import Cell, Table, count_cell, format_number
 
 

@@ -68,10 +68,10 @@ def network(
     """
     from orchestrator.cli import output
     from sim_engine import InputError
-    from sim_engine.documents import parse_assignments
-    from sim_engine.errors import excerpt
-    from sim_engine.network.results import LEARNING_METRICS, NETWORK_METRICS, UNSETTLED
-    from sim_engine.network.settings import read_network
+    from sim_engine.base.documents import parse_assignments
+    from sim_engine.base.errors import excerpt
+    from sim_engine.interconnect.settings import read_network
+    from sim_engine.models.flits.results import LEARNING_METRICS, NETWORK_METRICS, UNSETTLED
     from sweeps.report.table import Table, number_cell
 
     for path in (jobs_out, links_out, timeline_out):

@@ -13,9 +13,9 @@ from rich.console import Console
 from rich.table import Table as RichTable
 
 from sim_engine import InputError
+from sim_engine.base.atomic import replacing, to_json, write_file
 from sim_engine.metrics.definitions import BOUNDS, METRICS, OVERALL, SIZE_CLASSES
 from sweeps.equal_work import NotRun, share_text
-from sweeps.files import replacing, to_json, write_file
 from sweeps.report.table import Table, metric_cell
 
 TABLE_FORMATS = (".csv", ".parquet")
@@ -132,7 +132,7 @@ def write_table(table: pa.Table, path: Path, is_escaped: bool = False) -> None:
 
 
 def _escaped(table: pa.Table) -> pa.Table:
-    from sim_engine.workloads.formats.own_csv import as_text
+    from sim_engine.logs.formats.own_csv import as_text
 
     def column(values: pa.ChunkedArray) -> pa.ChunkedArray:
         kind = values.type.value_type if pa.types.is_dictionary(values.type) else values.type

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from orchestrator.cli.log_options import Columns, Flops, Format, Maps, reading_options
 from orchestrator.cli.options import Changes, Force, JobsOut, Json, Log, MachineSize
-from orchestrator.cli.reading import Columns, Flops, Format, Maps, reading_options
 from orchestrator.cli.targets import claim
 
 
@@ -31,8 +31,8 @@ def petri(
     """
     from orchestrator.cli import output
     from sim_engine import run_petri
-    from sim_engine.documents import parse_assignments
-    from sim_engine.petri.settings import read_settings
+    from sim_engine.base.documents import parse_assignments
+    from sim_engine.models.petri.settings import read_settings
     from sweeps.report.table import Table, metric_cell
     from sweeps.site import Site
 

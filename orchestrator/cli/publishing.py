@@ -4,7 +4,7 @@ import shlex
 from typing import TYPE_CHECKING
 
 from orchestrator.errors import RunError
-from sim_engine.errors import InputError
+from sim_engine.base.errors import InputError
 
 if TYPE_CHECKING:
     from sweeps.folder import StudyFolder

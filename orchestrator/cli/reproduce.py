@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from orchestrator.cli.options import Address
 from orchestrator.errors import RunError
-from sim_engine.errors import InputError
+from sim_engine.base.errors import InputError
 
 CLAIMS = Path("conf/reproduce/claims.yaml")
 

@@ -11,7 +11,7 @@ from orchestrator.cli.options import Folder, Force, JobsOut, Json, UserNames
 from orchestrator.cli.targets import claim
 from orchestrator.errors import RunError
 from orchestrator.places import RUNS
-from sim_engine.errors import InputError
+from sim_engine.base.errors import InputError
 
 
 def report(folder: Folder, user_names: UserNames = False) -> None:

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
+from orchestrator.cli.log_options import Columns, Flops, Format, Maps, reading_options
 from orchestrator.cli.options import (
     Changes,
     Force,
@@ -18,7 +19,6 @@ from orchestrator.cli.options import (
     SlurmConf,
     SlurmDumps,
 )
-from orchestrator.cli.reading import Columns, Flops, Format, Maps, reading_options
 from orchestrator.cli.targets import claim
 
 
@@ -50,8 +50,8 @@ def simulate(
     max_events, load, start, end, warmup, add.KEY and machine.KEY. It also takes the keys of effects, such as power.cap.
     """
     from orchestrator.cli import output
+    from sweeps.oneoff.replay import SingleReplay
     from sweeps.report.workload_tables import set_aside_text
-    from sweeps.single import SingleReplay
     from sweeps.site import Site
 
     claim(jobs_out, output.TABLE_FORMATS, force)

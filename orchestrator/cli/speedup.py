@@ -14,8 +14,8 @@ def speedup(changes: Changes = None, as_json: Json = False) -> None:
     """
     from orchestrator.cli import output
     from sim_engine import reliable_speedup
-    from sim_engine.documents import parse_assignments
-    from sim_engine.units import format_duration
+    from sim_engine.base.documents import parse_assignments
+    from sim_engine.base.units import format_duration
     from sweeps.report.table import Cell, Table, format_number
 
     found = reliable_speedup(parse_assignments(changes or ()))

@@ -12,7 +12,7 @@ from typer import Argument, Option
 from orchestrator.cli.options import Agents, Changes, FailFast, Out, Trace, Trials
 from orchestrator.cli.sweep import prepare
 from orchestrator.errors import RunError
-from sim_engine.errors import InputError
+from sim_engine.base.errors import InputError
 
 
 def submit(
@@ -47,8 +47,8 @@ def submit(
     from orchestrator.places import BATCH, LOG, RUNS, SCRIPT
     from orchestrator.rehearsal import rehearse
     from orchestrator.store.store import enrol
-    from sim_engine.privacy import as_private_as_inputs
-    from sweeps.files import write_file
+    from sim_engine.base.atomic import write_file
+    from sim_engine.base.privacy import as_private_as_inputs
 
     if (study is None) != check:
         raise InputError("give either a study to submit, or --check.")

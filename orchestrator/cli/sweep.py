@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from orchestrator.cli.options import Address, Changes, DryRun, FailFast, Out, StudyFile, Trace, Trials, Workers
 from orchestrator.cli.publishing import publish
 from orchestrator.shipped import shipped_files
-from sim_engine.errors import InputError
+from sim_engine.base.errors import InputError
 
 if TYPE_CHECKING:
     from sweeps.study.plan import Plan
@@ -48,7 +48,7 @@ def prepare(
     """The checked plan, and its folder."""
     from orchestrator.cli.output import warn
     from orchestrator.store.store import check_folder, default_folder
-    from sim_engine.documents import parse_assignments
+    from sim_engine.base.documents import parse_assignments
     from sweeps.folder import StudyFolder
     from sweeps.study.loading import load_plan, reload_plan
 

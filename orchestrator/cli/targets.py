@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from sim_engine.errors import InputError
+from sim_engine.base.errors import InputError
 
 Identity = tuple[int, int]  # a file's device and inode, which all links to it share
 

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from orchestrator.cli.log_options import Columns, Flops, Format, Maps, reading_options
 from orchestrator.cli.options import Force, Json, Log, MachineSize, UserNames
-from orchestrator.cli.reading import Columns, Flops, Format, Maps, reading_options
 from orchestrator.cli.targets import claim
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ def inspect(
     This shows its rows, load, cycles, sizes, limits, users and classes of job.
     """
     from orchestrator.cli import output
-    from sim_engine.workloads.summary import summarize
+    from sim_engine.metrics.workload_summary import summarize
     from sweeps.report import workload_tables as tables
     from sweeps.site import Site
 
@@ -77,8 +77,8 @@ def generate(
     """Imitate a log, and show how close the synthetic jobs come."""
     from orchestrator.cli import output
     from sim_engine import fit_workload, write_workload
-    from sim_engine.workloads.fitting.closeness import distances, traits
-    from sim_engine.workloads.writing import check_output
+    from sim_engine.logs.writing import check_output
+    from sim_engine.synthetic.fitting.closeness import distances, traits
     from sweeps.report.workload_tables import closeness_tables
     from sweeps.site import Site
 

@@ -6,10 +6,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from orchestrator.cli.log_options import Columns, Flops, Format, Maps, reading_options
 from orchestrator.cli.options import Force, Log, MachineSize
-from orchestrator.cli.reading import Columns, Flops, Format, Maps, reading_options
 from orchestrator.cli.targets import claim
-from sim_engine.errors import InputError, excerpt, suggest
+from sim_engine.base.errors import InputError, excerpt, suggest
 
 
 def convert(
@@ -28,7 +28,7 @@ def convert(
 ) -> None:
     """Write a log's replayable jobs in another format."""
     from orchestrator.cli import output
-    from sim_engine.workloads.writing import check_output, write_workload
+    from sim_engine.logs.writing import check_output, write_workload
     from sweeps.report.workload_tables import set_aside_text
     from sweeps.site import Site
 
@@ -47,7 +47,7 @@ def convert(
 
 def get(name: Annotated[str, Argument(metavar="NAME", help="A name from `schedlab list`, such as kth-sp2.")]) -> None:
     """Download a public log, unless it is here already. Prints its path, and on standard error its credit and terms."""
-    from sim_engine.workloads.catalogue import CATALOGUE, download, find
+    from sim_engine.logs.catalogue import CATALOGUE, download, find
 
     if (entry := CATALOGUE.get(name.lower())) is None:
         raise InputError(f"{excerpt(name)} is not the name of a public log. {suggest(name, CATALOGUE)}")

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from typer import Option
 
+from orchestrator.cli.log_options import Columns, Flops, Format, Maps, reading_options
 from orchestrator.cli.options import Changes, Json, Log, MachineFile, MachineSize, Plugins, UserNames
-from orchestrator.cli.reading import Columns, Flops, Format, Maps, reading_options
 
 _VERSION = 1
 
@@ -48,8 +48,8 @@ def forecast(
     import policies
     from orchestrator.cli import output
     from policies.forecasting.scoring import HORIZONS
+    from sweeps.oneoff.replay import SingleReplay
     from sweeps.report.forecast_tables import sections
-    from sweeps.single import SingleReplay
     from sweeps.site import Site
 
     with output.running_users_code(plugins):

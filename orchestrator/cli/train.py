@@ -2,7 +2,7 @@
 
 from orchestrator.cli.options import Address, Agents, Changes, DryRun, FailFast, Out, StudyFile, Trace, Trials, Workers
 from orchestrator.cli.sweep import prepare, run_and_publish
-from sim_engine.errors import InputError
+from sim_engine.base.errors import InputError
 
 
 def train(

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from orchestrator.cli.log_options import Columns, Flops, Format, Maps, reading_options
 from orchestrator.cli.options import (
     Address,
     Changes,
@@ -20,7 +21,6 @@ from orchestrator.cli.options import (
     UserNames,
     Workers,
 )
-from orchestrator.cli.reading import Columns, Flops, Format, Maps, reading_options
 
 if TYPE_CHECKING:
     from sweeps.site import Site
@@ -61,7 +61,7 @@ def tune(
     from orchestrator.cli.publishing import report_and_track
     from orchestrator.driver import executor_for, run_study
     from orchestrator.store.store import check_folder, default_folder
-    from sim_engine.documents import parse_assignments
+    from sim_engine.base.documents import parse_assignments
     from sweeps.report.entries import Results
     from sweeps.report.workload_tables import set_aside_text
     from sweeps.site import Site

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from orchestrator.cli.log_options import Columns, Flops, Format, Maps, reading_options
 from orchestrator.cli.options import Changes, Force, JobsOut, Json, MachineFile, MachineSize, Plugins
-from orchestrator.cli.reading import Columns, Flops, Format, Maps, reading_options
 from orchestrator.cli.targets import claim
 
 _KNOWLEDGE = {"graph": "the whole graph", "run_times": "true run times", "model": "the true model"}
@@ -35,10 +35,10 @@ def workflow(
     """
     from orchestrator.cli import output
     from sim_engine import InputError, Machine, Workload, read_machine
-    from sweeps.assignments import split_assignments
+    from sweeps.oneoff.assignments import split_assignments
+    from sweeps.oneoff.workflow import WorkflowReplay
     from sweeps.site import Site
     from sweeps.site_machine import SiteMachine
-    from sweeps.workflow import WorkflowReplay
 
     claim(jobs_out, output.TABLE_FORMATS, force)
     if among is None and (log_format or columns or maps or flops):
@@ -90,7 +90,7 @@ def learn(
 
     from orchestrator.cli import output
     from sim_engine import learn_workflow
-    from sweeps.files import write_file
+    from sim_engine.base.atomic import write_file
 
     claim(out, (".yaml", ".yml"), force)
     model = learn_workflow(runs)

@@ -12,7 +12,7 @@ from typing import Any
 from orchestrator.execution.executor import run_in_time
 from orchestrator.provenance import code_digest
 from sim_engine import InputError
-from sim_engine.folders import cache_folder
+from sim_engine.base.folders import cache_folder
 from sim_engine.programs.record import Answers, Question
 from sweeps.study.code import deciding_code
 from sweeps.study.plan import Plan, digest_of

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from orchestrator.offline import OFFLINE, private_home
-from sim_engine.folders import cache_folder
+from sim_engine.base.folders import cache_folder
 
 LOOPBACK = "127.0.0.1"
 OBJECT_STORE_BYTES = 256 << 20  # beyond the workloads; Ray would take 30% of the node's memory

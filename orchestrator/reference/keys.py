@@ -12,8 +12,8 @@ from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_ori
 from pydantic.fields import FieldInfo
 
 from orchestrator.reference.markdown import bounded, code, literal
-from sim_engine.documents import Section
-from sim_engine.units import parse_amount, parse_duration
+from sim_engine.base.documents import Section
+from sim_engine.base.units import parse_amount, parse_duration
 
 _SIGNS = {"gt": ">", "ge": "≥", "lt": "<", "le": "≤"}
 _PARSERS = {parse_duration: "duration", parse_amount: "amount"}

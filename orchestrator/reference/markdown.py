@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from sim_engine.units import DAY, HOUR, MINUTE
+from sim_engine.base.units import DAY, HOUR, MINUTE
 
 
 def code(text: object) -> str:

@@ -15,20 +15,20 @@ from policies.learning.defaults import AGENTS
 from policies.learning.recipes import Recipe
 from policies.parameters import Parameter
 from policies.registry import PRESETS, STAGES
-from sim_engine.detection.bit_flips import FlipSettings
-from sim_engine.detection.corruption import CorruptionSettings
-from sim_engine.detection.faults import FaultSettings
-from sim_engine.detection.synthetic import SensorSettings
-from sim_engine.documents import Section
+from sim_engine.base.documents import Section
 from sim_engine.effects.settings import described_effects
 from sim_engine.metrics.definitions import OVERALL, UNDIVIDED, Metric
-from sim_engine.network.applications.settings import SYNTHETIC_KEYS
-from sim_engine.scaling import Scaling
+from sim_engine.models.applications.settings import SYNTHETIC_KEYS
+from sim_engine.models.detection.bit_flips import FlipSettings
+from sim_engine.models.detection.corruption import CorruptionSettings
+from sim_engine.models.detection.faults import FaultSettings
+from sim_engine.models.detection.synthetic import SensorSettings
+from sim_engine.models.speedup import Scaling
 from sim_engine.workflows.model import Model
 from sweeps.kinds import SECTIONS, kind_named
+from sweeps.oneoff.replay import Options
 from sweeps.report.table import to_markdown
 from sweeps.reproduction.claims import ClaimFile
-from sweeps.single import Options
 from sweeps.study.schema import Study
 
 _NOTE = "`make reference` writes this page from the code."

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from sim_engine import InputError
-from sweeps.files import write_file
+from sim_engine.base.atomic import write_file
 from sweeps.training.run import Checkpoint, Run
 
 CHECKPOINTS = "checkpoints"

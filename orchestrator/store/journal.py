@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from sim_engine import InputError
-from sweeps.files import write_file
+from sim_engine.base.atomic import write_file
 from sweeps.tables import metric_columns
 from sweeps.tasks import Outcome
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from orchestrator.store.checkpoints import CHECKPOINTS
 from orchestrator.store.journal import JOURNAL, Journal
 from sim_engine import InputError
-from sim_engine.inputs import note_read
+from sim_engine.base.atomic import write_file
+from sim_engine.base.inputs import note_read
 from sweeps import folder as layout
-from sweeps.files import write_file
 from sweeps.folder import StudyFolder
 
 _RESULTS = (

@@ -19,10 +19,10 @@ from orchestrator.store.manifest import check_same_study, new_manifest
 from orchestrator.store.renewal import nothing_to_add, set_aside
 from orchestrator.store.retries import may_be_the_computers, met_a_smaller_limit
 from sim_engine import InputError
-from sim_engine.privacy import private_folder
+from sim_engine.base.atomic import PARTIAL, replacing, write_file
+from sim_engine.base.privacy import private_folder
 from sweeps import folder as layout
 from sweeps.campaign import Campaign, Contender
-from sweeps.files import PARTIAL, replacing, write_file
 from sweeps.folder import StudyFolder
 from sweeps.records import write_record
 from sweeps.study.plan import Plan, digest_of

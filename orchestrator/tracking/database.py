@@ -22,7 +22,7 @@ from orchestrator.errors import RunError
 from orchestrator.places import DATABASE
 from orchestrator.store.lock import only_writer
 from sim_engine import InputError
-from sweeps.files import replacing
+from sim_engine.base.atomic import replacing
 
 Answer = TypeVar("Answer")
 

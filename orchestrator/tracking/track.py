@@ -19,9 +19,9 @@ from orchestrator.tracking import database
 from orchestrator.tracking.runs import StudyRuns
 from orchestrator.tracking.views import StudyView
 from sim_engine import SchedlabError
-from sim_engine.privacy import denied_rights, private_folder
+from sim_engine.base.atomic import replacing
+from sim_engine.base.privacy import denied_rights, private_folder
 from sweeps import folder as layout
-from sweeps.files import replacing
 from sweeps.folder import StudyFolder
 from sweeps.logins import LOGIN_ADVICE, login_at, without_login
 from sweeps.report.entries import Results

@@ -20,7 +20,7 @@ from orchestrator.execution.ray_setup import LOOPBACK, short_folder
 from orchestrator.places import ARTIFACTS, DATABASE, MLFLOW, RUNS, mlflow_store
 from orchestrator.processes import exit_on_signals
 from sim_engine import InputError
-from sim_engine.privacy import as_private_as_inputs
+from sim_engine.base.privacy import as_private_as_inputs
 
 if TYPE_CHECKING:
     from starlette.types import ASGIApp

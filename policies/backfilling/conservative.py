@@ -4,14 +4,13 @@ import math
 
 from policies.backfilling.profile import Profile, change, forget_last, forget_past, new_profile, place, reset
 from policies.registry import STAGES, StageKind, register
-from sim_engine.core.allocation import floats, ints
 from sim_engine.core.hooks import announce
 from sim_engine.core.jobs import fits, start
 from sim_engine.core.ledger import UNBOOK, ask, book, within_limits
 from sim_engine.core.loop import PASS_OVER
 from sim_engine.core.queue import GAP, order_queue
 from sim_engine.core.state import Selector, View
-from sim_engine.native import Block, Floats, Ints, address_of, call_python, compiled, inlined
+from sim_engine.native import Block, Floats, Ints, address_of, call_python, compiled, floats, inlined, ints
 
 
 class Reservations(Block):

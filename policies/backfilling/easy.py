@@ -7,7 +7,6 @@ from policies.backfilling.greedy import start_heads, worth_a_pass
 from policies.backfilling.profile import Profile, change, has_room_now, new_profile, place, reset
 from policies.parameters import Parameter
 from policies.registry import STAGES, StageKind, register
-from sim_engine.core.allocation import floats, ints
 from sim_engine.core.batches import score, sort
 from sim_engine.core.hooks import announce
 from sim_engine.core.jobs import earliest, fits, start
@@ -16,7 +15,7 @@ from sim_engine.core.loop import PASS_OVER
 from sim_engine.core.queue import GAP, find, find_small
 from sim_engine.core.releases import free_at
 from sim_engine.core.state import QUEUED, Batch, Scorer, Selector, View
-from sim_engine.native import address_of, call_python, compiled, inlined
+from sim_engine.native import address_of, call_python, compiled, floats, inlined, ints
 from sim_engine.workloads.workload import Workload
 
 _EVERY_JOB = 1 << 53

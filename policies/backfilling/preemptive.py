@@ -9,7 +9,6 @@ from policies.backfilling.easy import Easy, new_easy
 from policies.job_classes import BATCH_CLASSES, by_class
 from policies.parameters import Parameter
 from policies.registry import STAGES, StageKind, register
-from sim_engine.core.allocation import floats, ints
 from sim_engine.core.batches import sort
 from sim_engine.core.events import wake_at
 from sim_engine.core.jobs import fits, start
@@ -17,7 +16,7 @@ from sim_engine.core.ledger import within_limits
 from sim_engine.core.preemption import make_room
 from sim_engine.core.state import HELD, QUEUED, Batch, Effect, Selector, View
 from sim_engine.effects.section import refuse_beside
-from sim_engine.native import Ints, address_of, call_python, call_stage, compiled
+from sim_engine.native import Ints, address_of, call_python, call_stage, compiled, floats, ints
 from sim_engine.workloads.workload import Workload
 
 

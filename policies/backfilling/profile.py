@@ -2,11 +2,10 @@
 
 import math
 
-from sim_engine.core.allocation import floats, ints
 from sim_engine.core.hooks import announce, permitted
 from sim_engine.core.releases import count_below
 from sim_engine.core.state import View
-from sim_engine.native import Block, Floats, Ints, call_python, compiled, inlined, move, shared
+from sim_engine.native import Block, Floats, Ints, call_python, compiled, floats, inlined, ints, move, shared
 
 
 class Profile(Block):

@@ -9,7 +9,8 @@ from collections.abc import Mapping
 
 from policies.parameters import Parameter
 from policies.registry import STAGES, StageKind, register
-from sim_engine.core.allocation import floats, ints
+from sim_engine.base.errors import InputError
+from sim_engine.base.units import MINUTE, format_duration
 from sim_engine.core.batches import score, sort
 from sim_engine.core.events import wake_at
 from sim_engine.core.jobs import fits, start
@@ -18,9 +19,7 @@ from sim_engine.core.preemption import is_late_to_save, make_room
 from sim_engine.core.queue import GAP, order_queue
 from sim_engine.core.state import QUEUED, RUNNING, Batch, Effect, Selector, View
 from sim_engine.effects.section import refuse_beside
-from sim_engine.errors import InputError
-from sim_engine.native import Floats, address_of, call_python, compiled, inlined
-from sim_engine.units import MINUTE, format_duration
+from sim_engine.native import Floats, address_of, call_python, compiled, floats, inlined, ints
 from sim_engine.workloads.workload import Workload
 
 _NAME = "backfill=round-robin"

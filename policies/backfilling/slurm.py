@@ -10,7 +10,8 @@ from policies.backfilling.profile import change, reset
 from policies.backfilling.tries import Tries, job_of, lay_out, new_tries, next_harmless_try, route_at, tries_of
 from policies.parameters import Parameter
 from policies.registry import STAGES, StageKind, register
-from sim_engine.core.allocation import floats, ints
+from sim_engine.base.errors import InputError
+from sim_engine.base.units import DAY, MINUTE
 from sim_engine.core.events import wake_at
 from sim_engine.core.hooks import announce
 from sim_engine.core.jobs import earliest, fits, start
@@ -19,9 +20,7 @@ from sim_engine.core.loop import PASS_OVER
 from sim_engine.core.queue import GAP, find_small
 from sim_engine.core.releases import count_below
 from sim_engine.core.state import View
-from sim_engine.errors import InputError
-from sim_engine.native import Block, Floats, Ints, address_of, call_python, compiled, inlined, move
-from sim_engine.units import DAY, MINUTE
+from sim_engine.native import Block, Floats, Ints, address_of, call_python, compiled, floats, inlined, ints, move
 from sim_engine.workloads.arrays import groups, numbers
 from sim_engine.workloads.workload import Workload
 

@@ -6,12 +6,11 @@ Without such jobs, a place is a slot of the queue and a route is a job.
 import numpy as np
 
 from policies.backfilling.easy import Easy, harmless, next_harmless
-from sim_engine.core.allocation import floats, ints
 from sim_engine.core.batches import score, sort
 from sim_engine.core.ledger import ROUTE, ask
 from sim_engine.core.queue import GAP
 from sim_engine.core.state import QUEUED, Batch, View
-from sim_engine.native import Block, Ints, compiled, inlined
+from sim_engine.native import Block, Ints, compiled, floats, inlined, ints
 from sim_engine.workloads.workload import Workload
 
 

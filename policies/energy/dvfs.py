@@ -5,13 +5,13 @@ from collections.abc import Mapping
 
 from policies.parameters import Parameter
 from policies.registry import STAGES, StageKind, register
+from sim_engine.base.errors import InputError
 from sim_engine.core.events import wake_at
 from sim_engine.core.state import Controller, Effect, View
 from sim_engine.effects.energy.cap import SLACK, Cap, budget_now, measured_claim, no_cap
 from sim_engine.effects.energy.meter import meter_in, set_frequency
 from sim_engine.effects.energy.steps import Steps, start_of, step_at, value_of
 from sim_engine.effects.energy.tariff import dear_hours
-from sim_engine.errors import InputError
 from sim_engine.native import address_of, compiled, inlined
 
 _TO_MEET_A_CAP = {"min_frequency": 0.6, "step": 0.05}  # the defaults

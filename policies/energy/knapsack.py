@@ -1,9 +1,8 @@
 """For each number of processors that some of a window's jobs add up to, the subset with the least power."""
 
 from policies.windows.window import MARGIN, Window, bit_of
-from sim_engine.core.allocation import floats, ints
 from sim_engine.core.state import View
-from sim_engine.native import Block, Floats, Ints, call_python, compiled
+from sim_engine.native import Block, Floats, Ints, call_python, compiled, floats, ints
 
 MAX_SUMS = 1 << 20  # all that 20 candidates have; at this many, later candidates are left out
 

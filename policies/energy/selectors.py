@@ -8,7 +8,7 @@ from policies.registry import STAGES, StageKind, register
 from policies.windows import settings
 from policies.windows.selector import Windowed, windowed
 from policies.windows.window import MARGIN, MAX_SUBSET, Search, Window, pick_subset
-from sim_engine.core.allocation import floats, ints
+from sim_engine.base.errors import InputError
 from sim_engine.core.batches import sort
 from sim_engine.core.state import Batch, Effect, View
 from sim_engine.effects.energy.cap import SLACK, Cap, headroom, no_cap, planned_claim
@@ -17,8 +17,7 @@ from sim_engine.effects.energy.model import nodes_for
 from sim_engine.effects.energy.profiles import Profiles, expected_watts
 from sim_engine.effects.energy.steps import Steps, step_at, value_of
 from sim_engine.effects.energy.tariff import dear_hours
-from sim_engine.errors import InputError
-from sim_engine.native import Floats, address_of, compiled
+from sim_engine.native import Floats, address_of, compiled, floats, ints
 
 PATIENCE = 20.0
 

@@ -10,12 +10,11 @@ from policies.forecasting.decayed import decayed_over
 from policies.forecasting.drift import THRESHOLD, page_hinkley
 from policies.forecasting.history import IO_FRACTION, History, positive
 from policies.parameters import duration
-from sim_engine.core.allocation import floats
-from sim_engine.native import Block, Floats, Ints, compiled
-from sim_engine.result import Result
-from sim_engine.units import DAY, WEEK
+from sim_engine.base.units import DAY, WEEK
+from sim_engine.metrics.workload_summary import Summary, named_groups
+from sim_engine.native import Block, Floats, Ints, compiled, floats
+from sim_engine.replay.result import Result
 from sim_engine.workloads.arrays import work
-from sim_engine.workloads.summary import Summary, named_groups
 
 
 class _Finished(Block):

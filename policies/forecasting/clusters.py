@@ -3,8 +3,7 @@
 import math
 
 from policies.forecasting.decayed import decay
-from sim_engine.core.allocation import floats, ints
-from sim_engine.native import Block, Floats, Ints, compiled, inlined
+from sim_engine.native import Block, Floats, Ints, compiled, floats, inlined, ints
 
 MOST_CLUSTERS = 256
 IO_SCALE = 4.0  # doublings that lie between a job without I/O and one that does nothing else

@@ -4,8 +4,7 @@ import math
 
 import numpy as np
 
-from sim_engine.core.allocation import floats
-from sim_engine.native import Block, Floats, compiled, inlined
+from sim_engine.native import Block, Floats, compiled, floats, inlined
 
 _PER_DOUBLING = 8  # bins, so a quantile is at most 9% too high
 _BINS = 32 * _PER_DOUBLING  # the first takes all values up to 1, and the last all from 2**32 on

@@ -7,11 +7,11 @@ from numbers import Real
 import numpy as np
 
 from policies.parameters import duration
-from sim_engine.errors import InputError, excerpt
+from sim_engine.base.errors import InputError, excerpt
+from sim_engine.base.units import HOUR, YEAR
 from sim_engine.metrics.levels import mean_level
 from sim_engine.native import Floats
-from sim_engine.result import Result
-from sim_engine.units import HOUR, YEAR
+from sim_engine.replay.result import Result
 from sim_engine.workloads.arrays import has_limit
 
 IO_FRACTION = "io_fraction"

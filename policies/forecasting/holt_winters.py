@@ -1,7 +1,6 @@
 """Additive Holt-Winters smoothing of a series with one value per hour."""
 
-from sim_engine.core.allocation import floats
-from sim_engine.native import Block, Floats, compiled, inlined
+from sim_engine.native import Block, Floats, compiled, floats, inlined
 
 
 class HoltWinters(Block):

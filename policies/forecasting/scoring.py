@@ -8,10 +8,10 @@ import numpy as np
 
 from policies.forecasting.history import History, positive
 from policies.forecasting.holt_winters import new_holt_winters, rolling_forecasts
-from sim_engine.errors import InputError, excerpt
+from sim_engine.base.errors import InputError, excerpt
+from sim_engine.metrics.workload_summary import Summary
 from sim_engine.native import Floats
-from sim_engine.result import Result
-from sim_engine.workloads.summary import Summary
+from sim_engine.replay.result import Result
 
 PERIODS = (24, 168)
 HORIZONS = (1, 6, 24, 168)

@@ -13,13 +13,12 @@ from policies.learning.observer import Observer
 from policies.learning.weights import Weights, open_weights
 from policies.parameters import Parameter, shares_in
 from policies.registry import STAGES, StageKind, register
-from sim_engine.core.allocation import floats, ints
+from sim_engine.base.errors import InputError
 from sim_engine.core.batches import score
 from sim_engine.core.loop import NEED_DECISION, PASS_OVER
 from sim_engine.core.state import Batch, Effect, Scorer, Selector, View
-from sim_engine.core.streams import uniform
-from sim_engine.errors import InputError
-from sim_engine.native import Floats, Stage, address_of, call_stage, compiled, inlined
+from sim_engine.native import Floats, Stage, address_of, call_stage, compiled, floats, inlined, ints
+from sim_engine.streams import uniform
 from sim_engine.workloads.workload import Workload
 
 

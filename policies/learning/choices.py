@@ -9,13 +9,12 @@ import math
 from policies.backfilling.easy import Easy, backfill_job, easy_fields, next_harmless, note_shadow
 from policies.backfilling.greedy import worth_a_pass
 from policies.waiting import waited
-from sim_engine.core.allocation import ints
 from sim_engine.core.jobs import earliest, fits, start
 from sim_engine.core.ledger import CLEAR, ask, book, within_limits
 from sim_engine.core.loop import NEED_DECISION, PASS_OVER
 from sim_engine.core.queue import GAP, find_small
 from sim_engine.core.state import View
-from sim_engine.native import Ints, address_of, compiled, inlined
+from sim_engine.native import Ints, address_of, compiled, inlined, ints
 
 
 class Choices(Easy):

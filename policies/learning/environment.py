@@ -19,8 +19,8 @@ from policies.learning.tallies import new_tally
 from policies.parameters import Parameter, duration
 from policies.policy import WithSelector, flatten, make
 from sim_engine import InputError, Result, Simulation, Workload, generate_workload, read_workload
+from sim_engine.base.errors import excerpt, suggest
 from sim_engine.effects.settings import read_effects
-from sim_engine.errors import excerpt, suggest
 
 MAX_OBSERVATION = 10_000_000  # numbers
 

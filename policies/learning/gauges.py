@@ -9,6 +9,7 @@ from typing import Any
 
 from policies.learning import history
 from policies.learning.choices import Choices
+from sim_engine.base.units import DAY
 from sim_engine.core.state import Effect, View
 from sim_engine.effects.energy.cap import budget_now, headroom, planned_claim
 from sim_engine.effects.energy.meter import Meter
@@ -18,7 +19,6 @@ from sim_engine.effects.energy.tariff import Tariff
 from sim_engine.effects.resilience.activities import Activities
 from sim_engine.effects.resilience.outages import Failures
 from sim_engine.native import Block, Floats, Ints, Stage, address_of, call_address, cast, compiled, inlined
-from sim_engine.units import DAY
 from sim_engine.workloads.workload import Workload
 
 WATTS, CLAIM, PRICE_AHEAD, RISK, RAN, TALKS, HEAVY, PER_JOB = range(history.PER_JOB, history.PER_JOB + 8)

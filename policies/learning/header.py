@@ -7,8 +7,8 @@ from pydantic import Field
 from policies.learning.design import HORIZONS, Design
 from policies.learning.observations import MAX_WINDOW, Sight
 from policies.learning.weights import MAX_PARAMETERS
-from sim_engine.documents import BadKeyError, Number, Section, Whole, lower_case, validate
-from sim_engine.errors import InputError, excerpt
+from sim_engine.base.documents import BadKeyError, Number, Section, Whole, lower_case, validate
+from sim_engine.base.errors import InputError, excerpt
 
 MAX_INPUTS = 1_000_000
 

@@ -8,14 +8,13 @@ import numpy as np
 from policies.learning.choices import Choices
 from policies.learning.observer import Observer, clear_rest
 from policies.waiting import waited
-from sim_engine.core.allocation import floats
+from sim_engine.base.units import DAY
 from sim_engine.core.jobs import fits, run_time
 from sim_engine.core.queue import GAP
 from sim_engine.core.releases import time_when_free
 from sim_engine.core.state import View
 from sim_engine.metrics.definitions import SLOWDOWN_BOUND
-from sim_engine.native import Floats, Ints, compiled, inlined
-from sim_engine.units import DAY
+from sim_engine.native import Floats, Ints, compiled, floats, inlined
 from sim_engine.workloads.arrays import applications
 from sim_engine.workloads.workload import Workload
 

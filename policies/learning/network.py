@@ -8,8 +8,7 @@ import numpy as np
 
 from policies.learning.design import Design, Vector, split
 from policies.learning.observer import Observation
-from sim_engine.core.allocation import floats
-from sim_engine.native import Floats, Ints, Stage, address_of, compiled
+from sim_engine.native import Floats, Ints, Stage, address_of, compiled, floats
 from sim_engine.native.vectors import LANES, add_product
 
 # A layer's entries in `Network.layers`. All are places in `memory`, or counts, but MATRIX is a place in `matrices`.

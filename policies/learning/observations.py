@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 from policies.demands import PROCESSORS, resource_names
 from policies.learning import encodings, gauges, history, scarcity
 from policies.learning.observer import Observer
-from sim_engine.core.allocation import floats, ints
+from sim_engine.base.errors import InputError
 from sim_engine.core.state import Batch
-from sim_engine.errors import InputError
+from sim_engine.native import floats, ints
 from sim_engine.workloads.workload import Workload
 
 MAX_WINDOW = 4096

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 
 from policies.learning.choices import Choices
+from sim_engine.base.units import HOUR
 from sim_engine.core.state import Batch, Effect, View
 from sim_engine.native import Floats, Stage, call_python, inlined
-from sim_engine.units import HOUR
 
 TIME_SCALE = 6 * HOUR
 

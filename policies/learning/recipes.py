@@ -13,8 +13,8 @@ from policies.learning.header import HorizonWeights, NetworkName, ObservationNam
 from policies.learning.observations import Sight
 from policies.learning.rewards import check_reward
 from policies.policy import flatten
-from sim_engine.documents import BadKeyError, Number, Seconds, Section, Share, Whole, listed, lower_case
-from sim_engine.errors import excerpt, suggest
+from sim_engine.base.documents import BadKeyError, Number, Seconds, Section, Share, Whole, listed, lower_case
+from sim_engine.base.errors import excerpt, suggest
 
 MAX_UPDATE_JOBS = 100_000_000
 MAX_NOISE = 500_000_000  # numbers in the perturbations of one update

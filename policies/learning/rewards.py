@@ -7,13 +7,13 @@ from policies.demands import share_of
 from policies.learning.choices import Choices
 from policies.learning.scarcity import Scarcity, weigh
 from policies.waiting import waited
+from sim_engine.base.errors import InputError, excerpt, suggest
+from sim_engine.base.units import HOUR
 from sim_engine.core.jobs import fits
 from sim_engine.core.queue import GAP
 from sim_engine.core.state import View
-from sim_engine.errors import InputError, excerpt, suggest
 from sim_engine.metrics.definitions import METRICS
 from sim_engine.native import compiled, inlined
-from sim_engine.units import HOUR
 
 AT_ONCE = ("capability", "capacity", "goal")
 _CAPABILITY, _CAPACITY, _GOAL = range(len(AT_ONCE))

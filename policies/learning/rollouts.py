@@ -16,7 +16,6 @@ from policies.learning.scarcity import Scarcity, new_scarcity, no_scarcity
 from policies.learning.tallies import Tally, new_tally
 from policies.policy import WithSelector, make
 from sim_engine import Result, Simulation, Workload
-from sim_engine.core.allocation import floats
 from sim_engine.core.state import View
 from sim_engine.metrics.definitions import SLOWDOWN_BOUND
 from sim_engine.native import (
@@ -30,6 +29,7 @@ from sim_engine.native import (
     call_stage,
     cast,
     compiled,
+    floats,
     inlined,
 )
 

@@ -6,12 +6,11 @@ from policies.demands import Demands, count_use, demands_of, no_demands, share_o
 from policies.learning.choices import Choices
 from policies.learning.observer import Observer, clear_rest, describe_units, list_running, squash
 from policies.waiting import waited
-from sim_engine.core.allocation import floats
 from sim_engine.core.batches import sort
 from sim_engine.core.jobs import fits
 from sim_engine.core.queue import GAP
 from sim_engine.core.state import View
-from sim_engine.native import Block, Floats, compiled
+from sim_engine.native import Block, Floats, compiled, floats
 from sim_engine.workloads.workload import Workload
 
 FITS = 2  # in a job's row, after its wait and estimate and before its demands

@@ -4,14 +4,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from sim_engine.core.allocation import floats
 from sim_engine.core.state import Effect, State, View
 from sim_engine.effects.energy.meter import Meter, Readings
 from sim_engine.effects.energy.steps import Steps, integral
 from sim_engine.effects.energy.tariff import MEGAWATT_HOUR, Tariff
 from sim_engine.effects.interference.effect import Interfering
 from sim_engine.effects.resilience.activities import Activities
-from sim_engine.native import Floats, Stage, address_of, cast, compiled, inlined
+from sim_engine.native import Floats, Stage, address_of, cast, compiled, floats, inlined
 from sim_engine.workloads.workload import Workload
 
 

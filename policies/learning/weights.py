@@ -15,9 +15,9 @@ from typing import Any
 import numpy as np
 
 from policies.learning.design import Design, Vector, split
-from sim_engine.errors import InputError
-from sim_engine.files import digest_of, split_reference
-from sim_engine.inputs import note_read
+from sim_engine.base.errors import InputError
+from sim_engine.base.files import digest_of, split_reference
+from sim_engine.base.inputs import note_read
 
 WEIGHTS_VERSION = 1
 SUFFIX = ".safetensors"

@@ -9,14 +9,14 @@ from policies.lookahead.rewards import Rewards, value_of
 from policies.lookahead.tree import ROOT, Tree, add_child, back_up, clear, most_promising, most_visited, new_tree
 from policies.parameters import Parameter
 from policies.registry import STAGES, StageKind, register
+from sim_engine.base.errors import InputError
+from sim_engine.base.units import DAY
 from sim_engine.core.loop import NEED_DECISION, PASS_OVER
 from sim_engine.core.queue import find_small, order_queue
 from sim_engine.core.state import Selector, View
-from sim_engine.core.streams import uniform
-from sim_engine.errors import InputError
-from sim_engine.lookahead import Lookahead, capture, new_lookahead, rewind, run_ahead
 from sim_engine.native import address_of, call_address, call_stage, compiled
-from sim_engine.units import DAY
+from sim_engine.replay.lookahead import Lookahead, capture, new_lookahead, rewind, run_ahead
+from sim_engine.streams import uniform
 from sim_engine.workloads.workload import Workload
 
 _REWARDS = ("wait", "slowdown", "utilization")

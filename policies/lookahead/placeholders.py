@@ -4,13 +4,13 @@ import math
 
 from policies.forecasting.clusters import Clusters, draw_job, join
 from policies.forecasting.holt_winters import HoltWinters, observe, predict
+from sim_engine.base.units import HOUR
 from sim_engine.core.jobs import end_of, run_time
 from sim_engine.core.queue import GAP
 from sim_engine.core.state import State, View
-from sim_engine.core.streams import uniform
-from sim_engine.lookahead import Lookahead, expect
 from sim_engine.native import Stage, cast, compiled, inlined
-from sim_engine.units import HOUR
+from sim_engine.replay.lookahead import Lookahead, expect
+from sim_engine.streams import uniform
 
 MOST_PLACEHOLDERS = 1024  # per scenario
 

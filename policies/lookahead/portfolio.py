@@ -7,7 +7,6 @@ import math
 
 from policies.registry import STAGES
 from policies.waiting import waited
-from sim_engine.core.allocation import floats, ints
 from sim_engine.core.batches import sort
 from sim_engine.core.hooks import announce
 from sim_engine.core.jobs import earliest, fits, start
@@ -15,8 +14,8 @@ from sim_engine.core.ledger import CLEAR, RELEASE, TAKE, ask, book, record, with
 from sim_engine.core.queue import GAP
 from sim_engine.core.releases import add_release, drop_release, free_at
 from sim_engine.core.state import Batch, Scorer, View
-from sim_engine.core.streams import uniform
-from sim_engine.native import Stage, Stages, address_of, call_python, call_stage, compiled, inlined
+from sim_engine.native import Stage, Stages, address_of, call_python, call_stage, compiled, floats, inlined, ints
+from sim_engine.streams import uniform
 
 KEEP_ORDER = 0
 TRY, PLAY = range(2)

@@ -10,15 +10,14 @@ from policies.lookahead.placeholders import Forecaster, Placeholders, draw_forec
 from policies.lookahead.portfolio import HEURISTICS, KEEP_ORDER, PLAY, TRY, Portfolio, new_portfolio, sorting_all
 from policies.parameters import Parameter
 from policies.registry import ORACLE, STAGES, StageKind, register
-from sim_engine.core.allocation import floats, ints
+from sim_engine.base.errors import InputError
+from sim_engine.base.units import DAY, HOUR, WEEK
 from sim_engine.core.loop import NEED_DECISION, PASS_OVER
 from sim_engine.core.queue import find_small, order_queue
 from sim_engine.core.state import QUEUED, Scorer, Selector, View
-from sim_engine.errors import InputError
-from sim_engine.lookahead import Lookahead, capture, new_lookahead, rewind, run_ahead
 from sim_engine.metrics.definitions import SLOWDOWN_BOUND
-from sim_engine.native import Floats, Ints, address_of, call_address, call_stage, cast, compiled, inlined
-from sim_engine.units import DAY, HOUR, WEEK
+from sim_engine.native import Floats, Ints, address_of, call_address, call_stage, cast, compiled, floats, inlined, ints
+from sim_engine.replay.lookahead import Lookahead, capture, new_lookahead, rewind, run_ahead
 from sim_engine.workloads.workload import Workload
 
 _MOST = 1_000_000

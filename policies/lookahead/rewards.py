@@ -1,11 +1,11 @@
 """What an iteration of the tree search is worth. Each reward lies between 0 and 1, and more is better."""
 
 from policies.waiting import waited
+from sim_engine.base.units import HOUR
 from sim_engine.core.state import QUEUED
-from sim_engine.lookahead import Lookahead
 from sim_engine.metrics.definitions import SLOWDOWN_BOUND
 from sim_engine.native import Block, compiled
-from sim_engine.units import HOUR
+from sim_engine.replay.lookahead import Lookahead
 
 
 class Rewards(Block):

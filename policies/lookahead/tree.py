@@ -2,8 +2,7 @@
 
 import math
 
-from sim_engine.core.allocation import floats, ints
-from sim_engine.native import Block, Floats, Ints, call_python, inlined
+from sim_engine.native import Block, Floats, Ints, call_python, floats, inlined, ints
 
 ROOT = 0
 MOST_NODES = 1 << 20

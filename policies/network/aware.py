@@ -5,13 +5,12 @@ import math
 import numpy as np
 
 from policies.network.chooser import Chooser, arrange, units_among
-from sim_engine.core.allocation import floats, ints
 from sim_engine.core.events import wake_at
 from sim_engine.core.state import Batch, View
 from sim_engine.effects.interference.neighbors import Neighbors, foresee
 from sim_engine.effects.nodes import list_free
-from sim_engine.native import Floats, Ints, Stage, address_of, compiled
-from sim_engine.network.placement import CONTIGUOUS, RANDOM_GROUP, RANDOM_NODE
+from sim_engine.interconnect.placement import CONTIGUOUS, RANDOM_GROUP, RANDOM_NODE
+from sim_engine.native import Floats, Ints, Stage, address_of, compiled, floats, ints
 
 _GAIN = 1e-9  # of a job's node-seconds; a candidate that gains less is no better
 

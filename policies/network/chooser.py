@@ -4,8 +4,8 @@ import numpy as np
 
 from sim_engine.core.state import Batch, View
 from sim_engine.effects.interference.neighbors import Neighbors
+from sim_engine.interconnect.placement import Units, order_nodes
 from sim_engine.native import Stage, address_of, compiled, inlined
-from sim_engine.network.placement import Units, order_nodes
 
 
 class Chooser(Stage):

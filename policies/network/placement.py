@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 
 from policies.parameters import Parameter
 from policies.registry import STAGES, StageKind, register
+from sim_engine.base.errors import InputError
+from sim_engine.base.units import HOUR
 from sim_engine.core.state import Effect, Placer
 from sim_engine.effects.section import needed
-from sim_engine.errors import InputError
+from sim_engine.interconnect.placement import PLACEMENTS
 from sim_engine.machine.nodes import nodes_per_job
 from sim_engine.native import Ints
-from sim_engine.network.placement import PLACEMENTS
-from sim_engine.units import HOUR
 from sim_engine.workloads.workload import Workload
 
 if TYPE_CHECKING:

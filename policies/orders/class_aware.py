@@ -5,10 +5,10 @@ import math
 from policies.job_classes import BATCH_CLASSES, by_class
 from policies.parameters import Parameter
 from policies.registry import STAGES, StageKind, register
-from sim_engine.core.allocation import floats
+from sim_engine.base.units import MAX_TIME
 from sim_engine.core.state import Batch, Scorer, View
-from sim_engine.native import Floats, address_of, compiled
-from sim_engine.workloads.workload import MAX_TIME, Workload
+from sim_engine.native import Floats, address_of, compiled, floats
+from sim_engine.workloads.workload import Workload
 
 
 class ClassAware(Scorer):

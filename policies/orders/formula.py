@@ -17,7 +17,7 @@ from policies.parameters import Parameter
 from policies.registry import StageKind
 from policies.stages.function import StageFunction
 from policies.stages.scoring import ScorerBuilder
-from sim_engine.errors import InputError, excerpt, suggest
+from sim_engine.base.errors import InputError, excerpt, suggest
 
 VARIABLES = ("wait", "estimate", "limit", "size", "submit", "now", "user", "random", "machine_size")
 MAX_LENGTH = 1000

@@ -10,12 +10,11 @@ from policies.parameters import Parameter
 from policies.registry import STAGES, StageKind, register
 from policies.slurm.associations import Associations, associations_of
 from policies.slurm.fair_share import ShareTree, classic, fair_tree, new_share_tree
-from sim_engine.core.allocation import floats, ints
+from sim_engine.base.errors import InputError
+from sim_engine.base.units import DAY, MINUTE
 from sim_engine.core.state import Batch, Scorer, View
 from sim_engine.core.usage import Usage, update_usage
-from sim_engine.errors import InputError
-from sim_engine.native import Floats, address_of, compiled
-from sim_engine.units import DAY, MINUTE
+from sim_engine.native import Floats, address_of, compiled, floats, ints
 from sim_engine.workloads.workload import Workload
 
 _TIER = 2.0**32  # above every priority

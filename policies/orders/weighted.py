@@ -5,7 +5,7 @@ from typing import Annotated
 
 from policies.stages.job import Job
 from policies.stages.scoring import order
-from sim_engine.units import Duration
+from sim_engine.base.units import Duration
 
 
 @order

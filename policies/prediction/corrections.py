@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from policies.parameters import Parameter
 from policies.registry import STAGES, StageKind, register
+from sim_engine.base.units import HOUR, MINUTE
 from sim_engine.core.state import Batch, Corrector, View
 from sim_engine.native import Floats, address_of, compiled
-from sim_engine.units import HOUR, MINUTE
 
 _STEPS = (*(minutes * MINUTE for minutes in (1, 5, 15, 30)), *(hours * HOUR for hours in (1, 2, 5, 10, 20, 50, 100)))
 

@@ -2,8 +2,7 @@
 
 import math
 
-from sim_engine.core.allocation import floats
-from sim_engine.native import Block, Floats, compiled
+from sim_engine.native import Block, Floats, compiled, floats
 
 
 class Linear(Block):

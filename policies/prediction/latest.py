@@ -1,8 +1,7 @@
 """The latest few of a series of numbers, kept in ascending order, for each of several series."""
 
-from sim_engine.core.allocation import floats, ints
 from sim_engine.core.releases import place_among
-from sim_engine.native import Block, Floats, Ints, inlined, move
+from sim_engine.native import Block, Floats, Ints, floats, inlined, ints, move
 
 
 class Latest(Block):

@@ -6,8 +6,8 @@ from policies.draws import ORACLE_DRAWS
 from policies.parameters import Parameter
 from policies.registry import ORACLE, STAGES, StageKind, register
 from sim_engine.core.state import Batch, Scorer, State, View
-from sim_engine.core.streams import normal
 from sim_engine.native import address_of, cast, compiled
+from sim_engine.streams import normal
 
 _MOST_LOG_ERROR = 30.0
 

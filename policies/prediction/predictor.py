@@ -4,11 +4,10 @@ from typing import Any
 
 from policies.parameters import Parameter
 from policies.registry import STAGES, StageKind, register
-from sim_engine.core.allocation import floats, ints
+from sim_engine.base.errors import InputError
 from sim_engine.core.jobs import run_time
 from sim_engine.core.state import Scorer, View
-from sim_engine.errors import InputError
-from sim_engine.native import Floats, Ints, inlined
+from sim_engine.native import Floats, Ints, floats, inlined, ints
 from sim_engine.workloads.arrays import applications, groups
 from sim_engine.workloads.workload import Workload
 

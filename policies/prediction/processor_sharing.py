@@ -8,12 +8,12 @@ from numpy.typing import ArrayLike
 
 from policies.parameters import Parameter
 from policies.policy import make
+from sim_engine.base.errors import InputError
 from sim_engine.core.effects import set_rate
 from sim_engine.core.hooks import STARTED, STOPPED
 from sim_engine.core.state import RUNNING, Effect, State
-from sim_engine.errors import InputError
 from sim_engine.native import Floats, address_of, compiled
-from sim_engine.simulation import Simulation
+from sim_engine.replay.simulation import Simulation
 from sim_engine.workloads.workload import Workload
 
 MAX_JOBS = 2000  # every completion changes every rate

@@ -6,10 +6,9 @@ from typing import Any
 from policies.parameters import Parameter
 from policies.prediction.latest import Latest, kept, new_latest, ranked, remember
 from policies.prediction.predictor import Predictor, earlier, known, next_finished, register_predictor
-from sim_engine.core.allocation import floats
 from sim_engine.core.jobs import run_time
 from sim_engine.core.state import Batch, View
-from sim_engine.native import Floats, address_of, compiled
+from sim_engine.native import Floats, address_of, compiled, floats
 from sim_engine.workloads.workload import Workload
 
 

@@ -6,11 +6,10 @@ from typing import Any
 from policies.parameters import Parameter
 from policies.prediction.descent import Linear, learn, new_linear, predict
 from policies.prediction.predictor import Predictor, earlier, known, next_finished, register_predictor
-from sim_engine.core.allocation import floats
+from sim_engine.base.units import DAY, WEEK
 from sim_engine.core.jobs import end_of, run_time
 from sim_engine.core.state import Batch, View
-from sim_engine.native import Floats, address_of, compiled, inlined
-from sim_engine.units import DAY, WEEK
+from sim_engine.native import Floats, address_of, compiled, floats, inlined
 from sim_engine.workloads.workload import Workload
 
 FEATURES = 19  # the first is 1, so that their products hold the linear terms too

@@ -5,8 +5,7 @@ Expectation maximisation replaces each censored y by what it is expected to hide
 
 import math
 
-from sim_engine.core.allocation import floats
-from sim_engine.native import Block, Floats, compiled, inlined
+from sim_engine.native import Block, Floats, compiled, floats, inlined
 
 _SWEEPS = 100  # of coordinate descent per round
 _SETTLED = 1e-7

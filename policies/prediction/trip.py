@@ -16,10 +16,9 @@ from policies.prediction.predictor import (
     same_names,
 )
 from policies.prediction.tobit import Tobit, add_example, improve, latent, new_tobit
-from sim_engine.core.allocation import floats
 from sim_engine.core.jobs import run_time
 from sim_engine.core.state import Batch, View
-from sim_engine.native import Floats, Ints, address_of, compiled, inlined
+from sim_engine.native import Floats, Ints, address_of, compiled, floats, inlined
 from sim_engine.workloads.workload import Workload
 
 FEATURES = 10  # run times among them are shares of the job's limit, as is the prediction

@@ -4,10 +4,9 @@ import math
 
 from policies.parameters import Parameter
 from policies.registry import STAGES, StageKind, register
-from sim_engine.core.allocation import floats, ints
+from sim_engine.base.errors import InputError
 from sim_engine.core.state import Batch, Scorer, State, View
-from sim_engine.errors import InputError
-from sim_engine.native import Floats, address_of, call_python, call_stage, cast, compiled, inlined
+from sim_engine.native import Floats, address_of, call_python, call_stage, cast, compiled, floats, inlined, ints
 from sim_engine.workloads.workload import Workload
 
 

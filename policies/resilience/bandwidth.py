@@ -5,13 +5,12 @@ from typing import Any
 
 from policies.registry import STAGES, StageKind, register
 from policies.resilience.subsets import Items, Table, choose, new_items, offer
-from sim_engine.core.allocation import floats, ints
+from sim_engine.base.errors import InputError
 from sim_engine.core.batches import sort
 from sim_engine.core.state import Batch, Effect, Sharer, View
 from sim_engine.effects.resilience.activities import Activities
 from sim_engine.effects.resilience.transfers import TOLERANCE, Transfers, fill
-from sim_engine.errors import InputError
-from sim_engine.native import address_of, call_python, compiled, inlined
+from sim_engine.native import address_of, call_python, compiled, floats, inlined, ints
 
 _STEPS = 4096  # per transfer, into which `max-util` divides the bandwidth, unless one node's demand is a larger step
 

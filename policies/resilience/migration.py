@@ -6,15 +6,14 @@ from collections.abc import Mapping
 from policies.parameters import Parameter
 from policies.registry import STAGES, StageKind, register
 from policies.resilience.subsets import Items, Table, choose, new_items, offer
-from sim_engine.core.allocation import floats
+from sim_engine.base.errors import InputError
+from sim_engine.base.units import MINUTE
 from sim_engine.core.state import Controller, Effect, View
 from sim_engine.effects.nodes import FREE, SHARED
 from sim_engine.effects.resilience.migration import can_move, is_suspect, migrate
 from sim_engine.effects.resilience.outages import Failing
 from sim_engine.effects.section import needed
-from sim_engine.errors import InputError
-from sim_engine.native import Stage, address_of, cast, compiled
-from sim_engine.units import MINUTE
+from sim_engine.native import Stage, address_of, cast, compiled, floats
 
 
 class Migrator(Controller):

@@ -4,14 +4,14 @@ from collections.abc import Mapping
 
 from policies.parameters import Parameter
 from policies.registry import STAGES, StageKind, register
+from sim_engine.base.errors import InputError
+from sim_engine.base.units import DAY
 from sim_engine.core.batches import sort
 from sim_engine.core.state import Batch, Effect, Placer, View
 from sim_engine.effects.nodes import SHARED
 from sim_engine.effects.resilience.outages import Failing, Health
 from sim_engine.effects.section import needed
-from sim_engine.errors import InputError
 from sim_engine.native import Stage, address_of, compiled
-from sim_engine.units import DAY
 
 
 class Wary(Stage):

@@ -14,7 +14,6 @@ from policies.registry import STAGES, StageKind, register
 from policies.sharing.forecasts import Forecast, new_learner, new_oracle, no_forecast
 from policies.sharing.head import Head, reserve_head, would_fit
 from policies.sharing.matching import UNMATCHED, Matching, match, new_matching
-from sim_engine.core.allocation import ints
 from sim_engine.core.ledger import within_limits
 from sim_engine.core.loop import PASS_OVER
 from sim_engine.core.queue import GAP
@@ -22,7 +21,7 @@ from sim_engine.core.state import Effect, Scorer, Selector, View
 from sim_engine.effects.contention.monitor import ALONE, Monitor, hand_over, join, new_monitor
 from sim_engine.effects.energy.meter import meter_in
 from sim_engine.effects.section import needed
-from sim_engine.native import Ints, address_of, call_python, call_stage, compiled, inlined
+from sim_engine.native import Ints, address_of, call_python, call_stage, compiled, inlined, ints
 from sim_engine.workloads.workload import Workload
 
 if TYPE_CHECKING:

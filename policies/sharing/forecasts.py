@@ -4,10 +4,9 @@ import math
 from statistics import NormalDist
 from typing import TYPE_CHECKING
 
-from sim_engine.core.allocation import floats, ints
 from sim_engine.effects.contention.models import Truth, pair_slowdown
 from sim_engine.effects.contention.monitor import RESOURCES, Monitor
-from sim_engine.native import Floats, Ints, Stage, address_of, compiled, inlined
+from sim_engine.native import Floats, Ints, Stage, address_of, compiled, floats, inlined, ints
 
 if TYPE_CHECKING:
     from sim_engine.effects.contention.effect import Contending

@@ -6,15 +6,14 @@ from policies.parameters import Parameter
 from policies.registry import STAGES, StageKind, register
 from policies.sharing.head import NOBODY, Head, first_waiting, reserve_head, would_fit
 from policies.sharing.portions import Portions, enter, new_portions, share_out
-from sim_engine.core.allocation import floats, ints
+from sim_engine.base.errors import InputError
 from sim_engine.core.batches import sort
 from sim_engine.core.resizing import resize, start_with
 from sim_engine.core.state import Batch, Controller, Effect, View
 from sim_engine.effects.energy.cap import Cap, no_cap, room_to_grow
 from sim_engine.effects.malleability.effect import Elasticity, Resizing, new_elasticity, time_on
 from sim_engine.effects.section import needed
-from sim_engine.errors import InputError
-from sim_engine.native import address_of, compiled, inlined
+from sim_engine.native import address_of, compiled, floats, inlined, ints
 from sim_engine.workflows.speedup import Curves
 
 _NAME = "resize: malleable"

@@ -2,8 +2,7 @@
 
 import math
 
-from sim_engine.core.allocation import floats, ints
-from sim_engine.native import Block, Floats, Ints, compiled
+from sim_engine.native import Block, Floats, Ints, compiled, floats, ints
 
 UNMATCHED = -1
 

@@ -1,10 +1,9 @@
 """Sharing out a gain or a loss of processors among jobs, so that the sum of their speed-ups is the highest."""
 
-from sim_engine.core.allocation import floats, ints
 from sim_engine.core.events import pop, push
 from sim_engine.core.state import Events
 from sim_engine.effects.malleability.effect import Elasticity, time_on
-from sim_engine.native import Block, Ints, compiled, inlined
+from sim_engine.native import Block, Ints, compiled, floats, inlined, ints
 
 
 class Portions(Block):

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
-from sim_engine.errors import InputError, excerpt
-from sim_engine.inputs import note_read
-from sim_engine.units import DAY, HOUR, MINUTE
+from sim_engine.base.errors import InputError, excerpt
+from sim_engine.base.inputs import note_read
+from sim_engine.base.units import DAY, HOUR, MINUTE
 
 MAX_BYTES = 16 << 20
 MAX_FILES = 200

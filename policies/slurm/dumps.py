@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from policies.slurm.conf import ABSENT, Entries, Value
 from policies.slurm.listings import read_rows
-from sim_engine.errors import InputError
+from sim_engine.base.errors import InputError
 from sim_engine.machine.model import ROOT, TYPED_GPUS
 from sim_engine.workloads.columns import LICENSE
 

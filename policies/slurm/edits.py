@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from policies.slurm.settings import FLAGS, SCHEDULER, TIMES, WEIGHTS
-from sim_engine.units import MINUTE
+from sim_engine.base.units import MINUTE
 
 MULTIFACTOR = "priority/multifactor"
 LISTS = ("priorityflags", "schedulerparameters")

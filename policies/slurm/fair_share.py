@@ -5,11 +5,10 @@ import math
 import numpy as np
 
 from policies.slurm.associations import AS_PARENT, Associations
-from sim_engine.core.allocation import floats, ints
 from sim_engine.core.batches import sort
 from sim_engine.core.state import Batch
 from sim_engine.core.usage import Usage
-from sim_engine.native import Block, Floats, Ints, compiled, inlined
+from sim_engine.native import Block, Floats, Ints, compiled, floats, inlined, ints
 
 
 class ShareTree(Block):

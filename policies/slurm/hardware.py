@@ -6,7 +6,7 @@ from collections import Counter
 from typing import Any, NamedTuple
 
 from policies.slurm.conf import ABSENT, Entries, SlurmConf, Value
-from sim_engine.errors import InputError, excerpt
+from sim_engine.base.errors import InputError, excerpt
 from sim_engine.machine.hostlist import expand_hosts, fold_hosts
 from sim_engine.machine.model import MAX_NODE_TYPES
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from policies.slurm.conf import Entries, Value, read_text
-from sim_engine.errors import InputError
+from sim_engine.base.errors import InputError
 from sim_engine.machine.model import ROOT
 
 _TITLE = re.compile(r"CLUSTER: (\S+)\s*")  # of `sshare -M`

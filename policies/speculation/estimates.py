@@ -12,10 +12,9 @@ from policies.prediction.latest import Latest, kept, new_latest, ranked, remembe
 from policies.prediction.predictor import BY_REQUEST, learning_groups
 from policies.registry import STAGES, StageKind, register
 from policies.speculation.sequences import COSTS, Costs, Programme, best_requests, new_programme, solve
-from sim_engine.core.allocation import floats, ints
+from sim_engine.base.errors import InputError
 from sim_engine.core.state import Batch, Effect, Scorer, State, View
-from sim_engine.errors import InputError
-from sim_engine.native import Block, Floats, Ints, address_of, call_python, cast, compiled, inlined
+from sim_engine.native import Block, Floats, Ints, address_of, call_python, cast, compiled, floats, inlined, ints
 from sim_engine.workloads.workload import Workload
 
 _POINTS = 200  # of a stated law
@@ -79,7 +78,7 @@ class Speculation(Scorer):
 
 @lru_cache(maxsize=256)
 def _stated(text: str, limit: float, costs: Costs, mean_only: bool) -> tuple[tuple[float, ...], tuple[bool, ...]]:
-    from sim_engine.workloads.laws import law_in
+    from sim_engine.workloads.distributions import law_in
 
     law = law_in(text)
     if mean_only and law.law != "discrete":  # rounding up would bias it

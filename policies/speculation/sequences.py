@@ -10,13 +10,12 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from policies.parameters import Parameter
-from sim_engine.core.allocation import floats, ints
-from sim_engine.errors import InputError
-from sim_engine.native import Block, Floats, Ints, compiled
-from sim_engine.units import Duration
+from sim_engine.base.errors import InputError
+from sim_engine.base.units import Duration
+from sim_engine.native import Block, Floats, Ints, compiled, floats, ints
 
 if TYPE_CHECKING:
-    from sim_engine.workloads.laws import Law
+    from sim_engine.workloads.distributions import Law
 
 COSTS = (
     Parameter("alpha", "float", 1.0, minimum=0, maximum=1e9, meaning="the cost of a second asked for"),
@@ -161,7 +160,7 @@ def optimal_requests(
     An attempt costs alpha * the time asked for + beta * the time used + gamma. `checkpoint` and `restart` are the
     seconds that it takes to save the work so far and to load it. A continuous law is rounded up to `points` values.
     """
-    from sim_engine.workloads.laws import make_law  # only now, since it costs an import of pydantic
+    from sim_engine.workloads.distributions import make_law  # only now, since it costs an import of pydantic
 
     given = (alpha, beta, gamma, checkpoint, restart)
     costs = Costs._make(item.check(item.name, value) for item, value in zip(COSTS, given, strict=True))

@@ -12,7 +12,7 @@ from numba.extending import register_jitable
 
 from policies.parameters import Parameter, parameters_of
 from policies.registry import STAGES, StageKind, register
-from sim_engine.errors import InputError, PolicyError, describe_failure
+from sim_engine.base.errors import InputError, PolicyError, describe_failure
 from sim_engine.native import Block, specialize
 
 

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from sim_engine.core.state import View
-from sim_engine.core.streams import uniform
 from sim_engine.native import inlined
+from sim_engine.streams import uniform
 
 
 class Job(NamedTuple):

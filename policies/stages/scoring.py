@@ -7,8 +7,8 @@ from typing import Any
 
 from policies.stages.function import StageFunction
 from policies.stages.job import describe_timeless, describe_waiting
+from sim_engine.base.errors import PolicyError, excerpt
 from sim_engine.core.state import Batch, Scorer, State, View
-from sim_engine.errors import PolicyError, excerpt
 from sim_engine.native import address_of, call_python, compiled, parameters
 
 # Filled in for each copy of the template below.

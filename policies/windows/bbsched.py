@@ -7,10 +7,9 @@ from policies.windows.front import Front, consider, keep_youngest, new_front
 from policies.windows.room import ssd_differs
 from policies.windows.selector import Windowed, windowed
 from policies.windows.window import MARGIN, MAX_SUBSET, Search, Window, bit_of, draw, draw_below, pick_subset
-from sim_engine.core.allocation import ints
+from sim_engine.base.errors import InputError
 from sim_engine.core.state import View
-from sim_engine.errors import InputError
-from sim_engine.native import Ints, Stage, address_of, call_stage, compiled, inlined
+from sim_engine.native import Ints, Stage, address_of, call_stage, compiled, inlined, ints
 from sim_engine.workloads.workload import Workload
 
 MAX_ENUMERATED = 1 << 15  # subsets; the front may hold them all, and each is compared with it

@@ -5,13 +5,12 @@ import math
 from policies.demands import amount_of
 from policies.waiting import waited
 from policies.windows.window import Window
-from sim_engine.core.allocation import floats, ints
+from sim_engine.base.units import HOUR
 from sim_engine.core.jobs import earliest
 from sim_engine.core.releases import count_below
 from sim_engine.core.state import View
 from sim_engine.metrics.definitions import SLOWDOWN_BOUND
-from sim_engine.native import Block, Floats, Ints, Stage, address_of, call_python, compiled, inlined, move
-from sim_engine.units import HOUR
+from sim_engine.native import Block, Floats, Ints, Stage, address_of, call_python, compiled, floats, inlined, ints, move
 
 
 class PooledProfile(Block):

@@ -2,8 +2,7 @@
 
 from policies.demands import amount_of
 from policies.windows.window import Window, bit_of
-from sim_engine.core.allocation import ints
-from sim_engine.native import Block, Ints, compiled, inlined, move
+from sim_engine.native import Block, Ints, compiled, inlined, ints, move
 
 
 class Front(Block):

@@ -8,10 +8,9 @@ from policies.windows import settings
 from policies.windows.decoding import Decoder, new_decoder
 from policies.windows.selector import Windowed, windowed
 from policies.windows.window import MARGIN, Search, Window, draw, draw_below
-from sim_engine.core.allocation import floats, ints
 from sim_engine.core.state import View
-from sim_engine.core.streams import uniform
-from sim_engine.native import Floats, Ints, address_of, call_stage, compiled, inlined, move
+from sim_engine.native import Floats, Ints, address_of, call_stage, compiled, floats, inlined, ints, move
+from sim_engine.streams import uniform
 from sim_engine.workloads.workload import Workload
 
 SEEDS = 3  # FCFS, SJF and the previous plan

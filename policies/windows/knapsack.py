@@ -6,9 +6,8 @@ from policies.registry import STAGES, StageKind, register
 from policies.windows import settings
 from policies.windows.selector import Windowed, windowed
 from policies.windows.window import MARGIN, MAX_SUBSET, Search, Window, bit_of, pick_subset
-from sim_engine.core.allocation import floats, ints
 from sim_engine.core.state import View
-from sim_engine.native import Floats, Ints, address_of, compiled
+from sim_engine.native import Floats, Ints, address_of, compiled, floats, ints
 from sim_engine.workloads.workload import Workload
 
 MAX_BRANCHES = 1 << 20  # all that 20 candidates have; with more, the best so far is taken then

@@ -4,11 +4,10 @@ import numpy as np
 
 from policies.demands import Demands, count_use, demands_of
 from policies.windows.window import Window
-from sim_engine.core.allocation import ints
 from sim_engine.core.state import View
-from sim_engine.native import cast, inlined
-from sim_engine.resources.layout import Planner
-from sim_engine.resources.timelines import least
+from sim_engine.ledgers.layout import Planner
+from sim_engine.ledgers.timelines import least
+from sim_engine.native import cast, inlined, ints
 from sim_engine.workloads.workload import Workload
 
 _SSD_BITS = 30  # of one node's SSD that are kept, so that no sum over nodes overflows

@@ -8,13 +8,12 @@ from policies.backfilling.greedy import worth_a_pass
 from policies.windows.room import measure_room, set_columns
 from policies.windows.starter import Starter, new_starter
 from policies.windows.window import Search, Window, new_window
-from sim_engine.core.allocation import ints
 from sim_engine.core.jobs import fits
 from sim_engine.core.ledger import CLEAR, ask, within_limits
 from sim_engine.core.loop import PASS_OVER
 from sim_engine.core.queue import GAP, find_small
 from sim_engine.core.state import QUEUED, Effect, Selector, View
-from sim_engine.native import Ints, Stage, address_of, call_stage, compiled
+from sim_engine.native import Ints, Stage, address_of, call_stage, compiled, ints
 from sim_engine.workloads.workload import Workload
 
 

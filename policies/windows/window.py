@@ -4,10 +4,9 @@ from collections.abc import Mapping
 
 from policies.demands import Demands, no_demands
 from policies.draws import WINDOW_DRAWS
-from sim_engine.core.allocation import ints
 from sim_engine.core.state import Effect, View
-from sim_engine.core.streams import uniform
-from sim_engine.native import Block, Ints, Stage, inlined
+from sim_engine.native import Block, Ints, Stage, inlined, ints
+from sim_engine.streams import uniform
 from sim_engine.workloads.workload import Workload
 
 MAX_SUBSET = 62  # jobs of which a subset is one word

@@ -9,8 +9,8 @@ from policies.parameters import Parameter
 from policies.registry import STAGES, StageKind, register
 from policies.workflows.modes import Choice, Modes, capacities
 from policies.workflows.task_order import submissions
+from sim_engine.base.errors import InputError
 from sim_engine.core.state import Allocator
-from sim_engine.errors import InputError
 from sim_engine.native import Floats, Ints
 from sim_engine.workflows.paths import edges_in
 from sim_engine.workflows.speedup import Curves, first_where, pool_laws

@@ -13,7 +13,7 @@ from policies.backfilling.greedy import worth_a_pass
 from policies.registry import STAGES, StageKind, register
 from policies.workflows.allocators import moldable_curves
 from policies.workflows.task_order import submissions
-from sim_engine.core.allocation import floats, ints
+from sim_engine.base.errors import InputError
 from sim_engine.core.jobs import fits, start
 from sim_engine.core.loop import PASS_OVER
 from sim_engine.core.queue import GAP, find_small
@@ -21,8 +21,7 @@ from sim_engine.core.reruns import interrupted_job, interruption_count
 from sim_engine.core.resizing import reshape
 from sim_engine.core.state import QUEUED, Effect, Selector, View
 from sim_engine.effects.section import refuse_beside
-from sim_engine.errors import InputError
-from sim_engine.native import Floats, Ints, address_of, compiled, inlined
+from sim_engine.native import Floats, Ints, address_of, compiled, floats, inlined, ints
 from sim_engine.workloads.workload import Workload
 
 _INTS = ("run", "least", "most", "size", "made", "allowed", "rows", "first_row", "unsettled", "scratch")

@@ -5,12 +5,11 @@ import numpy as np
 from policies.backfilling.greedy import worth_a_pass
 from policies.registry import STAGES, StageKind, register
 from policies.workflows.task_order import submissions, task_order
-from sim_engine.core.allocation import floats, ints
 from sim_engine.core.jobs import fits, start
 from sim_engine.core.loop import PASS_OVER
 from sim_engine.core.queue import GAP, find_small
 from sim_engine.core.state import Queue, Selector, View
-from sim_engine.native import Floats, Ints, address_of, compiled
+from sim_engine.native import Floats, Ints, address_of, compiled, floats, ints
 from sim_engine.workflows.paths import earliest_starts, edges_in
 from sim_engine.workloads.workload import Workload
 

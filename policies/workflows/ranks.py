@@ -3,7 +3,7 @@
 import numpy as np
 
 from policies.workflows.task_order import task_order
-from sim_engine.errors import InputError
+from sim_engine.base.errors import InputError
 from sim_engine.native import Floats
 from sim_engine.workflows.paths import edges_in, upward_ranks
 from sim_engine.workloads.workload import Workload

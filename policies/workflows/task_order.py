@@ -5,10 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from policies.registry import STAGES, StageKind, register
-from sim_engine.core.allocation import floats
+from sim_engine.base.errors import InputError
 from sim_engine.core.state import Batch, Scorer, View
-from sim_engine.errors import InputError
-from sim_engine.native import Floats, Ints, address_of, compiled
+from sim_engine.native import Floats, Ints, address_of, compiled, floats
 from sim_engine.workloads.arrays import groups
 from sim_engine.workloads.workload import Workload
 

@@ -16,8 +16,8 @@ from policies.workflows.allocators import moldable_curves
 from policies.workflows.modes import Choice, Modes, capacities
 from policies.workflows.ranks import check_graph_is_known
 from policies.workflows.task_order import submissions
+from sim_engine.base.errors import InputError, PolicyError
 from sim_engine.core.state import Allocator
-from sim_engine.errors import InputError, PolicyError
 from sim_engine.native import Floats, Ints
 from sim_engine.workflows.paths import edges_in
 from sim_engine.workflows.speedup import first_where, pool_laws

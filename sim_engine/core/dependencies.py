@@ -2,8 +2,8 @@
 
 from sim_engine.core.events import ELIGIBLE, push
 from sim_engine.core.queue import enqueue, open_gaps
-from sim_engine.core.revealing import reveal
 from sim_engine.core.state import HELD, QUEUED, State
+from sim_engine.core.visibility import reveal
 from sim_engine.native import compiled, shared
 
 _LONG_QUEUE = 1024  # jobs, and how many join such a queue before it needs new gaps

@@ -8,8 +8,8 @@ from sim_engine.core.hooks import STARTED, STOPPED, UNDONE, notify, permitted
 from sim_engine.core.ledger import EARLIEST, FITS, RELEASE, REPLAN, TAKE, ask, record, within_limits
 from sim_engine.core.queue import dequeue, enqueue
 from sim_engine.core.releases import add_release, drop_release, time_when_free
-from sim_engine.core.revealing import reveal
 from sim_engine.core.state import FINISHED, QUEUED, RUNNING, State, View
+from sim_engine.core.visibility import reveal
 from sim_engine.native import call_python, call_stage, cast, compiled, inlined, shared
 
 GRACE = 60.0  # seconds that a job is first given when it outlives its limit

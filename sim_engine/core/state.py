@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from sim_engine.errors import PolicyError
+from sim_engine.base.errors import PolicyError
 from sim_engine.native import Block, Floats, Ints, Stage, Stages
 
 if TYPE_CHECKING:

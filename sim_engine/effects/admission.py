@@ -7,7 +7,7 @@ import numpy as np
 
 from sim_engine.metrics.schedule import Refused
 from sim_engine.native import Floats, Ints
-from sim_engine.workloads.setting_aside import Reasons, without
+from sim_engine.workloads.set_aside import Reasons, without
 from sim_engine.workloads.workload import Workload
 
 # The columns of the nodes that a job holds beyond its need: for its replicas, and to fill a box of midplanes

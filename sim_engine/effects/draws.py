@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from sim_engine.core.streams import stream
 from sim_engine.native import Floats, Ints
+from sim_engine.streams import stream
 from sim_engine.workloads.workload import Workload
 
 

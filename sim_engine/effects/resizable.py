@@ -1,14 +1,14 @@
 """The machines on which a running job can change what it holds."""
 
+from sim_engine.base.errors import InputError
 from sim_engine.core.state import State
-from sim_engine.errors import InputError
 
 
 def check_resizable(state: State, by: str) -> None:
     """Refuse a run whose ledger is a `Planner`, since `core.resizing` cannot change its claims."""
     if not state.has_ledger:
         return
-    from sim_engine.resources.layout import Planner
+    from sim_engine.ledgers.layout import Planner
 
     if isinstance(state.ledger, Planner):
         raise InputError(

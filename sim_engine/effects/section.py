@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from sim_engine.documents import Section
-from sim_engine.errors import InputError
+from sim_engine.base.documents import Section
+from sim_engine.base.errors import InputError
 from sim_engine.workloads.workload import Workload
 
 if TYPE_CHECKING:

@@ -8,7 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_args
 
 from pydantic import ValidationInfo, field_validator
 
-from sim_engine.documents import BadKeyError, Section, at_key, below_key, lower_case, validate
+from sim_engine.base.documents import BadKeyError, Section, at_key, below_key, lower_case, validate
+from sim_engine.base.errors import InputError, excerpt
+from sim_engine.base.files import DataFile, open_file
+from sim_engine.base.units import parse_duration
 from sim_engine.effects.admission import without_refused
 from sim_engine.effects.contention.settings import Contention
 from sim_engine.effects.energy.power import Power
@@ -18,9 +21,6 @@ from sim_engine.effects.malleability.settings import Malleability
 from sim_engine.effects.midplanes.settings import Midplanes
 from sim_engine.effects.resilience.settings import Alarms, Checkpoint, Corruption, Failures, Io, Replication
 from sim_engine.effects.section import EffectSection
-from sim_engine.errors import InputError, excerpt
-from sim_engine.files import DataFile, open_file
-from sim_engine.units import parse_duration
 from sim_engine.workloads.workload import Workload
 
 if TYPE_CHECKING:

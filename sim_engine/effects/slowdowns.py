@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from sim_engine.errors import InputError
+from sim_engine.base.errors import InputError
 from sim_engine.native import Floats
-from sim_engine.workloads.cells import Cells
-from sim_engine.workloads.spellings import DURATION, NUMBER, Spelling
+from sim_engine.tables.cells import Cells
+from sim_engine.tables.spellings import DURATION, NUMBER, Spelling
 
 SLOWDOWN_COLUMNS = {"slowdown": (), "solo": ("solo_time",), "joint": ("joint_time",)}
 _LEAST, _MOST = 0.5, 100  # beyond these a slowdown is more likely a speed, a loss or a percentage

@@ -7,13 +7,13 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from sim_engine.errors import InputError
+from sim_engine.base.errors import InputError
 from sim_engine.machine.calendar import on_the_logs_clock, starts_of
 from sim_engine.machine.limits import check_users_are_known
 from sim_engine.machine.model import ROOT, Machine, MachineWindow
 from sim_engine.machine.nodes import BESIDE_CORES
 from sim_engine.workloads.arrays import with_column
-from sim_engine.workloads.setting_aside import refuse_tasks, without
+from sim_engine.workloads.set_aside import refuse_tasks, without
 from sim_engine.workloads.time_limits import explained, with_inherited_limits
 from sim_engine.workloads.workload import Workload
 

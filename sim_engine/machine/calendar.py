@@ -5,10 +5,10 @@ from datetime import datetime
 
 import numpy as np
 
-from sim_engine.errors import InputError
+from sim_engine.base.errors import InputError
+from sim_engine.base.units import YEAR
 from sim_engine.machine.model import Machine, MachineWindow
 from sim_engine.native import Floats
-from sim_engine.units import YEAR
 from sim_engine.workloads.workload import Workload
 
 MAX_REPEATS = 100_000

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sim_engine.errors import InputError
+from sim_engine.base.errors import InputError
 from sim_engine.native import Ints
 from sim_engine.workloads.workload import Workload
 

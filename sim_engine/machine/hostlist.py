@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Iterable
 
-from sim_engine.errors import InputError, excerpt
+from sim_engine.base.errors import InputError, excerpt
 
 MAX_HOSTS = 1_000_000
 

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sim_engine.errors import InputError
+from sim_engine.base.errors import InputError
 from sim_engine.machine.amounts import demand_for, units
 from sim_engine.machine.model import ROOT, Capped, Machine, Terms
 from sim_engine.native import Floats, Ints

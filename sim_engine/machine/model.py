@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from sim_engine.documents import (
+from sim_engine.base.documents import (
     BadKeyError,
     Document,
     Number,
@@ -22,9 +22,9 @@ from sim_engine.documents import (
     only_version,
     validate,
 )
-from sim_engine.errors import InputError, excerpt, suggest
+from sim_engine.base.errors import InputError, excerpt, suggest
+from sim_engine.base.units import parse_duration
 from sim_engine.machine.hostlist import expand_hosts
-from sim_engine.units import parse_duration
 from sim_engine.workloads.columns import DEMANDS, LICENSE
 from sim_engine.workloads.workload import MAX_MACHINE_SIZE
 

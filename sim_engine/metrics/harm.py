@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from sim_engine.base.units import MINUTE
 from sim_engine.native import Floats, Ints
-from sim_engine.units import MINUTE
 from sim_engine.workloads.workload import Workload
 
 REFERENCE_WAIT = "reference_wait"  # the column that holds each job's wait under those settings

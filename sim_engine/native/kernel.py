@@ -13,8 +13,8 @@ import numba
 from numba.core.registry import CPUDispatcher
 from numba.extending import overload_method
 
-from sim_engine.collector import collector_paused
-from sim_engine.folders import cache_folder
+from sim_engine.base.folders import cache_folder
+from sim_engine.base.garbage_collection import collector_paused
 from sim_engine.native.block import Block, numba_type
 from sim_engine.native.cache import CodeCache
 from sim_engine.native.layout import BlockType

@@ -10,9 +10,9 @@ import sys
 import sysconfig
 from importlib import metadata
 
-from sim_engine.folders import cache_folder
+from sim_engine.base.folders import cache_folder
 
-PACKAGES = ("sim_engine", "policies", "sweeps", "orchestrator")
+PACKAGES = ("schedlab", "sim_engine", "policies", "sweeps", "orchestrator")
 
 _SYSTEM = re.compile(r"/(proc|sys|dev(?!/shm/)|etc/(ssl|localtime)|usr/share/zoneinfo)(/|$)")
 _CREDENTIALS = re.compile(

@@ -15,7 +15,7 @@ from contextlib import contextmanager
 from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec, SourceFileLoader
 from typing import Any
 
-from sim_engine.errors import InputError, describe_failure
+from sim_engine.base.errors import InputError, describe_failure
 from sim_engine.programs import places, survey
 from sim_engine.programs.disk import is_library, ordinary_spec, stamp_of, unwatched
 from sim_engine.programs.record import Question, Record

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from importlib.machinery import PathFinder
 from typing import Any, Literal, NamedTuple, NoReturn
 
-from sim_engine.errors import InputError
-from sim_engine.files import MAX_BYTES
-from sim_engine.inputs import note_read
+from sim_engine.base.errors import InputError
+from sim_engine.base.files import MAX_BYTES
+from sim_engine.base.inputs import note_read
 from sim_engine.programs import places
 from sim_engine.programs.disk import (
     copies_folder,

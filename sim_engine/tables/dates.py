@@ -12,10 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from sim_engine.base.units import DAY, HOUR, MINUTE
+from sim_engine.tables.cells import Cells, flags, matches
 from sim_engine.tables.numbers import are_numbers, tidied
-from sim_engine.units import DAY, HOUR, MINUTE
-from sim_engine.workloads.cells import Cells, flags, matches
-from sim_engine.workloads.spellings import MOMENT, utc_offset
+from sim_engine.tables.spellings import MOMENT, utc_offset
 
 Floats = NDArray[np.float64]
 

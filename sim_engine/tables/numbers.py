@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from sim_engine.workloads.cells import Cells, flags, matches
-from sim_engine.workloads.spellings import NUMBER, UNKNOWN, Spelling
+from sim_engine.tables.cells import Cells, flags, matches
+from sim_engine.tables.spellings import NUMBER, UNKNOWN, Spelling
 
 GAPS = pa.array(sorted({*UNKNOWN, "--", "\N{EN DASH}", "\N{EM DASH}", "n/e", "n.a.", "n.v.", "#nv", "missing"}))
 

@@ -8,13 +8,13 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from sim_engine.errors import InputError, excerpt
-from sim_engine.files import DataFile
+from sim_engine.base.errors import InputError, excerpt
+from sim_engine.base.files import DataFile
+from sim_engine.tables.delimited import Header, open_sheet
+from sim_engine.tables.headers import find_header
+from sim_engine.tables.lines import Source, open_log
 from sim_engine.tables.numbers import Table
-from sim_engine.workloads.columns import plain
-from sim_engine.workloads.delimited import Header, open_sheet
-from sim_engine.workloads.headers import find_header
-from sim_engine.workloads.lines import Source, open_log
+from sim_engine.tables.spellings import plain
 
 MAX_ROWS = 20_000_000
 

@@ -5,7 +5,7 @@ from random import Random
 
 import numpy as np
 
-from sim_engine.errors import InputError
+from sim_engine.base.errors import InputError
 from sim_engine.native import Floats
 from sim_engine.workflows.graph import MAX_TASKS, Graph
 from sim_engine.workflows.model import Model

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from sim_engine.documents import BadKeyError, validate
-from sim_engine.errors import InputError, excerpt
+from sim_engine.base.documents import BadKeyError, validate
+from sim_engine.base.errors import InputError, excerpt
 from sim_engine.workflows.graph import Graph
 from sim_engine.workflows.model import MODEL_VERSION, Model
 from sim_engine.workflows.wfformat import read_wfformat

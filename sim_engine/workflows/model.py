@@ -7,12 +7,23 @@ from typing import Annotated, Any, Generic, Self, TypeVar
 import numpy as np
 from pydantic import Field, model_validator
 
-from sim_engine.documents import BadKeyError, Number, Quantity, Seconds, Section, Share, Whole, listed, only_version
-from sim_engine.errors import excerpt, suggest
+from sim_engine.base.documents import (
+    BadKeyError,
+    Number,
+    Quantity,
+    Seconds,
+    Section,
+    Share,
+    Whole,
+    listed,
+    only_version,
+)
+from sim_engine.base.errors import excerpt, suggest
+from sim_engine.base.units import MAX_TIME
 from sim_engine.native import Floats
 from sim_engine.workflows.graph import LEAST_RUNTIME, MAX_TASKS
 from sim_engine.workloads.columns import DEMANDS, LICENSE, SHARE, STEP
-from sim_engine.workloads.workload import MAX_MACHINE_SIZE, MAX_TIME
+from sim_engine.workloads.workload import MAX_MACHINE_SIZE
 
 MODEL_VERSION = 1
 MAX_TYPES = 500

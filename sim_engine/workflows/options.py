@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from sim_engine.documents import Seconds, Section, Whole
-from sim_engine.errors import excerpt
+from sim_engine.base.documents import Seconds, Section, Whole
+from sim_engine.base.errors import excerpt
 from sim_engine.workflows.model import Speedup
 
 MAX_RUNS = 10_000

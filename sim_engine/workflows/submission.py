@@ -12,12 +12,12 @@ from urllib.parse import quote
 import numpy as np
 import pyarrow as pa
 
-from sim_engine.collector import collector_paused
-from sim_engine.core.streams import stream
-from sim_engine.documents import BadKeyError, Document, at_key, validate
-from sim_engine.errors import InputError, excerpt
+from sim_engine.base.documents import BadKeyError, Document, at_key, validate
+from sim_engine.base.errors import InputError, excerpt
+from sim_engine.base.garbage_collection import collector_paused
 from sim_engine.machine.model import Machine
 from sim_engine.native import Floats
+from sim_engine.streams import stream
 from sim_engine.workflows.expectation import expected_spans
 from sim_engine.workflows.generation import draw
 from sim_engine.workflows.graph import MAX_TASKS, Graph

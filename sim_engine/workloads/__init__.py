@@ -1,1 +1,1 @@
-"""Workloads: reading, generating and reshaping them."""
+"""The table of jobs that a replay runs, and facts about its jobs."""

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from sim_engine.units import format_bytes
+from sim_engine.base.units import format_bytes
 from sim_engine.workloads.arrays import demand_names
 from sim_engine.workloads.columns import IN_BYTES
 from sim_engine.workloads.workload import Workload

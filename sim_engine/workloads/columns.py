@@ -1,6 +1,5 @@
 """The columns that a workload may have, whatever its log's format."""
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -66,11 +65,6 @@ _MINUS_ONE = (
 def blank(name: str) -> Any:
     """What stands for "unknown" or "none" in a column."""
     return "" if name in TEXTS else -1 if name in _MINUS_ONE else 0
-
-
-def plain(name: str) -> str:
-    """A heading without letter case, spaces and punctuation, so that `Submit Time` is `submit_time`."""
-    return re.sub(r"[\W_]+", "", name.lower())
 
 
 def set_columns(table: pa.Table, columns: Mapping[str, Any]) -> pa.Table:

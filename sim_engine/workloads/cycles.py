@@ -4,8 +4,8 @@ from typing import Self
 
 import numpy as np
 
+from sim_engine.base.units import DAY, HOUR, WEEK
 from sim_engine.native import Floats, Ints
-from sim_engine.units import DAY, HOUR, WEEK
 from sim_engine.workloads.workload import Workload
 
 MONDAY = 4 * DAY  # the first Monday's midnight, in seconds since 1970

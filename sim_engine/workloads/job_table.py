@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from sim_engine.errors import InputError
+from sim_engine.base.errors import InputError
 from sim_engine.workloads.columns import HELD
 
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from sim_engine.errors import InputError, excerpt
-from sim_engine.units import format_duration
+from sim_engine.base.errors import InputError, excerpt
+from sim_engine.base.units import format_duration
 from sim_engine.workloads.columns import INHERITED, set_columns
 from sim_engine.workloads.workload import KNOWS_THE_FUTURE, Workload
 

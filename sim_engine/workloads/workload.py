@@ -10,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 
-from sim_engine.errors import InputError, excerpt
+from sim_engine.base.errors import InputError, excerpt
+from sim_engine.base.units import MAX_TIME
 from sim_engine.workloads.columns import HELD, LOG_ROW, set_columns
 from sim_engine.workloads.job_table import JobTable, by_first_appearance
 
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
     from sim_engine.machine.requests import Requests
 
 MAX_MACHINE_SIZE = 10**9
-MAX_TIME = 1e15  # seconds; below this, float64 still holds every whole second
 ON_DEMAND = "on-demand"  # as a `job_class`
 MOST_CUT = 0.02  # of a log's work. If more lies past the jobs' limits, its site did not enforce them.
 KNOWS_THE_FUTURE = "the scheduler knows the future"  # in the warning of a workload whose run times stand in for limits

@@ -8,13 +8,13 @@ import numpy as np
 import pyarrow as pa
 
 from sim_engine import Workload
-from sim_engine.documents import BadKeyError, at_key, below_key, validate
-from sim_engine.effects.interference.calibration.settings import Calibration
-from sim_engine.effects.interference.calibration.timings import read_timings
+from sim_engine.base.documents import BadKeyError, at_key, below_key, validate
+from sim_engine.base.files import DataFile, open_file, split_reference
 from sim_engine.effects.settings import Effects
-from sim_engine.files import DataFile, open_file, split_reference
-from sim_engine.network.applications.results import MIX_METRICS
-from sim_engine.network.applications.settings import SYNTHETIC_KEYS
+from sim_engine.models.applications.results import MIX_METRICS
+from sim_engine.models.applications.settings import SYNTHETIC_KEYS
+from sim_engine.models.calibration.settings import Calibration
+from sim_engine.models.calibration.timings import read_timings
 from sweeps.folder import JOBS
 from sweeps.kinds.kind import Settings
 from sweeps.kinds.model import NO_POLICY, Model, dotted
@@ -166,7 +166,7 @@ def _timed(keys: Calibration) -> list[pa.Table]:
 
 
 def _measure(keys: Calibration, seed: int) -> pa.Table:
-    from sim_engine.effects.interference.calibration.mixes import measure_mix
+    from sim_engine.models.calibration.mixes import measure_mix
 
     return measure_mix(keys, seed)
 

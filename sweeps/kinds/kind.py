@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from policies.learning.weights import Weights
 from sim_engine import Workload
+from sim_engine.base.files import DataFile
 from sim_engine.effects.settings import Effects
-from sim_engine.files import DataFile
 from sim_engine.metrics.definitions import Metric
 from sweeps.folder import JOBS
 from sweeps.kinds import SECTIONS

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import pyarrow as pa
 
 from sim_engine import InputError, Workload
-from sim_engine.documents import BadKeyError, below_key
-from sim_engine.files import DataFile
-from sim_engine.network.applications.results import MIX_METRICS, MixResult
-from sim_engine.network.applications.settings import SYNTHETIC_KEYS, Mix, MixJob, read_mix
-from sim_engine.network.results import LEARNING_METRICS
+from sim_engine.base.documents import BadKeyError, below_key
+from sim_engine.base.files import DataFile
+from sim_engine.models.applications.results import MIX_METRICS, MixResult
+from sim_engine.models.applications.settings import SYNTHETIC_KEYS, Mix, MixJob, read_mix
+from sim_engine.models.flits.results import LEARNING_METRICS
 from sweeps.folder import JOBS, LINKS
 from sweeps.kinds.kind import Settings
 from sweeps.kinds.model import dotted
@@ -41,7 +41,7 @@ class Mixes(Seeded):
     def pinned(
         self, study: Study, folder: os.PathLike[str], as_given: Collection[str]
     ) -> tuple[Study, tuple[DataFile, ...]]:
-        from sim_engine.network.applications.skeletons import pinned
+        from sim_engine.models.applications.skeletons import pinned
 
         jobs, found = {}, dict[str, DataFile]()
         for name, job in _section(study).jobs.items():
@@ -64,8 +64,8 @@ class Mixes(Seeded):
 
     def resolved(self, settings: Settings) -> Settings:
         """Keys that it does not read take their defaults, so that they do not tell equal runs apart."""
-        from sim_engine.network.applications.skeletons import file_keys
-        from sim_engine.network.applications.survey import survey
+        from sim_engine.models.applications.skeletons import file_keys
+        from sim_engine.models.applications.survey import survey
 
         unread = self.unread(settings)
         mix = _read({key: value for key, value in settings.items() if key not in unread})
@@ -92,7 +92,7 @@ class Mixes(Seeded):
 
     def check_plan(self, plan: Plan) -> None:
         """Expanding the jobs shows deadlocks, and the mistakes in users' skeletons."""
-        from sim_engine.network.applications.preparing import prepare
+        from sim_engine.models.applications.expansion import prepare
 
         super().check_plan(plan)
         cases: dict[str, tuple[Settings, Settings]] = {}
@@ -164,7 +164,7 @@ def _read(settings: Settings) -> Mix:
 
 
 def _run(mix: Mix, seed: int) -> MixResult:
-    from sim_engine.network.applications.running import run_mix
+    from sim_engine.models.applications.run import run_mix
 
     return run_mix(mix, seed)
 

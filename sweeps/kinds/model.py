@@ -6,8 +6,8 @@ from contextlib import suppress
 from typing import Any, ClassVar
 
 from sim_engine import InputError
-from sim_engine.documents import BadKeyError, Section
-from sim_engine.errors import suggest
+from sim_engine.base.documents import BadKeyError, Section
+from sim_engine.base.errors import suggest
 from sweeps.kinds.kind import Kind, Settings
 from sweeps.study.schema import Study
 

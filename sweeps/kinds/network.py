@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import pyarrow as pa
 
 from sim_engine import Workload
-from sim_engine.documents import BadKeyError, below_key
+from sim_engine.base.documents import BadKeyError, below_key
 from sim_engine.effects.settings import Effects
-from sim_engine.network.results import LEARNING_METRICS, NETWORK_METRICS, UNSETTLED, NetworkResult
-from sim_engine.network.settings import Network, read_network
+from sim_engine.interconnect.settings import Network, read_network
+from sim_engine.models.flits.results import LEARNING_METRICS, NETWORK_METRICS, UNSETTLED, NetworkResult
 from sweeps.folder import LINKS, TIMELINE
 from sweeps.kinds.kind import Settings
 from sweeps.kinds.model import NO_POLICY, Model, dotted, keys_of
@@ -138,7 +138,7 @@ def _read(settings: Settings) -> Network:
 
 
 def _run(network: Network, seed: int) -> NetworkResult:
-    from sim_engine.network.running import run_network
+    from sim_engine.models.flits.run import run_network
 
     return run_network(network, seed)
 

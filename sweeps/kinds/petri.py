@@ -5,11 +5,11 @@ from typing import Any, ClassVar, NamedTuple
 import pyarrow as pa
 
 from sim_engine import InputError, Workload
-from sim_engine.documents import BadKeyError, Section
+from sim_engine.base.documents import BadKeyError, Section
 from sim_engine.effects.settings import Effects
-from sim_engine.petri.metrics import NET_METRICS
-from sim_engine.petri.running import SYNTHETIC, PetriResult, PetriRun
-from sim_engine.petri.settings import Methods, NetCheckpoint, NetFailures, NetPower, read_settings
+from sim_engine.models.petri.metrics import NET_METRICS
+from sim_engine.models.petri.run import SYNTHETIC, PetriResult, PetriRun
+from sim_engine.models.petri.settings import Methods, NetCheckpoint, NetFailures, NetPower, read_settings
 from sweeps.folder import JOBS
 from sweeps.kinds.kind import Settings
 from sweeps.kinds.model import NO_POLICY, Model, dotted, keys_of

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 from matplotlib.ticker import LogFormatter
 
-from sim_engine.effects.interference.calibration.fitting import Agreement, Sample, agreement
-from sim_engine.effects.interference.calibration.settings import Calibration
 from sim_engine.effects.interference.coefficients import FITTED, Coefficients, nearest_fitted
 from sim_engine.effects.interference.settings import Interference
+from sim_engine.models.calibration.fitting import Agreement, Sample, agreement
+from sim_engine.models.calibration.settings import Calibration
 from sim_engine.native import Floats
 from sweeps import folder as layout
 from sweeps.kinds.calibration import read_calibration

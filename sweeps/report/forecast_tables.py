@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from sim_engine.units import DAY, format_duration
-from sim_engine.workloads.summary import Summary
+from sim_engine.base.units import DAY, format_duration
+from sim_engine.metrics.workload_summary import Summary
 from sweeps.report.table import Cell, Table, format_number, printable
 
 _USERS = 5

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from sim_engine.models.applications.results import scale_notes
 from sim_engine.native import Floats
-from sim_engine.network.applications.results import scale_notes
 from sweeps.folder import JOBS
 from sweeps.report.entries import Entry, Results
 from sweeps.report.grid import grid_sections

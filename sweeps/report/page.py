@@ -7,7 +7,7 @@ from pathlib import Path
 import jinja2
 from matplotlib.figure import Figure
 
-from sweeps.files import write_file
+from sim_engine.base.atomic import write_file
 from sweeps.folder import FIGURES, REPORT, TABLES
 from sweeps.report.style import render
 from sweeps.report.table import Table

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from sim_engine import Result
 from sim_engine.metrics.levels import mean_level
 from sim_engine.native import Floats
-from sim_engine.processors import lay_out
+from sim_engine.replay.processors import lay_out
 from sweeps.report.style import BLUE, ORANGE, RED, render, time_unit
 
 GANTT_JOBS = 50_000  # beyond this, jobs are thinner than a pixel anyway

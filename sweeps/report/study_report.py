@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from sim_engine.base.atomic import to_json, write_file
 from sweeps.equal_work import NotRun, needs_equal_work
-from sweeps.files import to_json, write_file
 from sweeps.folder import ADVICE, TUNING, StudyFolder
 from sweeps.report import job_figures, search_figures
 from sweeps.report.accounts import DOUBTS

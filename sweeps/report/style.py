@@ -11,9 +11,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
+from sim_engine.base.units import DAY, HOUR, MINUTE
 from sim_engine.metrics.definitions import METRICS
 from sim_engine.native import Floats
-from sim_engine.units import DAY, HOUR, MINUTE
 from sweeps.kinds import metric_named
 
 # Okabe and Ito's colours, which stay apart under colour blindness.

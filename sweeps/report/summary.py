@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from policies.registry import STAGES
+from sim_engine.base.units import format_duration
 from sim_engine.effects.settings import duration_keys
-from sim_engine.units import format_duration
 from sweeps.report.accounts import DIFFERENT_WORK
 from sweeps.report.entries import Entry, Results
 from sweeps.report.table import Cell, Table, format_number, metric_cell

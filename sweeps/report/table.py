@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from sim_engine.units import format_duration
+from sim_engine.base.units import format_duration
 from sweeps.equal_work import NotRun, share_text
 from sweeps.kinds import metric_named
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from sim_engine.units import format_duration
+from sim_engine.base.units import format_duration
 from sweeps.report.accounts import Account
 from sweeps.report.table import Cell, Table, count_cell, share_cell
 from sweeps.statistics import BLOCKS

@@ -12,11 +12,11 @@ from matplotlib.ticker import FuncFormatter, NullLocator, PercentFormatter
 from numpy.typing import NDArray
 
 from sim_engine import Workload
+from sim_engine.base.units import DAY, HOUR, MINUTE, YEAR, format_duration
+from sim_engine.metrics.workload_summary import Summary
 from sim_engine.native import Floats
-from sim_engine.units import DAY, HOUR, MINUTE, YEAR, format_duration
 from sim_engine.workloads.arrays import has_limit, numbers, work
 from sim_engine.workloads.cycles import relative_rates
-from sim_engine.workloads.summary import Summary
 from sweeps.report.style import BLUE, GREEN, ORANGE, add_legend, panels, time_unit
 from sweeps.report.table import format_number
 from sweeps.report.workload_tables import WEEKDAYS, amount_format

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from sim_engine import Workload
-from sim_engine.workloads.summary import GROUPS, Summary
+from sim_engine.metrics.workload_summary import GROUPS, Summary
 from sweeps.folder import FIGURES, REPORT, TABLES
 from sweeps.report import workload_figures as figures
 from sweeps.report import workload_tables as tables

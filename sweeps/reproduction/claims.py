@@ -9,8 +9,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from sim_engine import InputError
-from sim_engine.documents import BadKeyError, Document, Number, Section, Whole, listed, lower_case, validate
-from sim_engine.errors import excerpt, suggest
+from sim_engine.base.documents import BadKeyError, Document, Number, Section, Whole, listed, lower_case, validate
+from sim_engine.base.errors import excerpt, suggest
 from sweeps.reproduction.probes import PROBES
 from sweeps.study.schema.values import Name, Scalar
 

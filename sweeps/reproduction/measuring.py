@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sim_engine import InputError
-from sim_engine.documents import BadKeyError
-from sim_engine.errors import SchedlabError, excerpt, suggest
+from sim_engine.base.documents import BadKeyError
+from sim_engine.base.errors import SchedlabError, excerpt, suggest
 from sim_engine.metrics.measure import estimate_scores
 from sim_engine.native import Floats
 from sweeps import folder as layout

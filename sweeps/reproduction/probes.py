@@ -9,9 +9,9 @@ import numpy as np
 
 import policies
 import sim_engine
-from sim_engine.inputs import unnoted
+from sim_engine.base.inputs import unnoted
+from sim_engine.base.units import DAY, HOUR
 from sim_engine.native import Floats
-from sim_engine.units import DAY, HOUR
 
 LAWS: dict[str, dict[str, Any]] = {
     "normal": {"law": "normal", "mean": 8 * 3600, "deviation": "2h", "high": "20h"},
@@ -92,7 +92,7 @@ def _one_long_job(interval: str, seeds: int) -> list[list[float]]:
 def _sensors(method: str, seeds: int) -> list[list[float]]:
     import pyarrow.csv
 
-    from sim_engine.detection.synthetic import generate_readings
+    from sim_engine.models.detection.synthetic import generate_readings
 
     rows = []
     with tempfile.TemporaryDirectory() as folder, unnoted():
@@ -104,7 +104,7 @@ def _sensors(method: str, seeds: int) -> list[list[float]]:
 
 
 def _bit_flips(_: str, seeds: int) -> list[list[float]]:
-    from sim_engine.detection.bit_flips import flip_bits
+    from sim_engine.models.detection.bit_flips import flip_bits
 
     runs = (
         flip_bits({"seed": seed, "replica_share": 0.5})["detectors"]["with chosen replicas"] for seed in range(seeds)

@@ -14,8 +14,8 @@ from scipy.stats import qmc
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
-from sim_engine.core.streams import stream
 from sim_engine.native import Floats
+from sim_engine.streams import stream
 from sweeps.search.front import front_of
 from sweeps.search.space import Space
 

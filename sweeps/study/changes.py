@@ -4,9 +4,9 @@ import re
 from typing import Any
 
 from policies.policy import flatten, override
-from sim_engine.documents import BadKeyError, Key
+from sim_engine.base.documents import BadKeyError, Key
+from sim_engine.base.errors import excerpt, suggest
 from sim_engine.effects.settings import Effects
-from sim_engine.errors import excerpt, suggest
 from sweeps.kinds import SECTIONS
 from sweeps.study.schema import Dimension
 from sweeps.study.schema.training import agent_mappings

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from sim_engine import InputError
-from sim_engine.documents import BadKeyError, at_key, below_key
+from sim_engine.base.documents import BadKeyError, at_key, below_key
+from sim_engine.base.errors import excerpt, suggest
 from sim_engine.effects.settings import effect_keys
-from sim_engine.errors import excerpt, suggest
 from sweeps.search.space import Axis, Space
 from sweeps.study.plan import Plan
 from sweeps.study.schema import MAX_TRIALS, AgentEntry, Dimension, Search, Study

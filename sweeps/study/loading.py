@@ -8,12 +8,12 @@ from typing import Any
 
 from policies.plugins import Plugin
 from sim_engine import InputError, Workload, generate_workload, read_machine, read_workload
-from sim_engine.documents import Document, at_key, below_key, validate
-from sim_engine.errors import excerpt
+from sim_engine.base.documents import Document, at_key, below_key, validate
+from sim_engine.base.errors import excerpt
+from sim_engine.logs.catalogue import CATALOGUE
 from sim_engine.programs.program import Program, running
 from sim_engine.programs.record import Record
-from sim_engine.workloads.catalogue import CATALOGUE
-from sim_engine.workloads.transforms import add_demands
+from sim_engine.synthetic.transforms import add_demands
 from sweeps.folder import StudyFolder
 from sweeps.kinds import REPLAY
 from sweeps.site_machine import SiteMachine, split_inner_keys
@@ -70,7 +70,7 @@ def _skeletons(study: Study) -> dict[str, Program]:
     """The user's own, loaded with records."""
     found: dict[str, Program] = {}
     for name, job in study.mix.jobs.items() if study.mix else ():
-        from sim_engine.network.applications.skeletons import loaded, program_of, use_program
+        from sim_engine.models.applications.skeletons import loaded, program_of, use_program
 
         if job.is_file and (reference := str(job.skeleton)) not in found:
             file = program_of(job)

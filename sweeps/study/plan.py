@@ -15,10 +15,10 @@ from policies.learning.weights import Weights, path_in
 from policies.plugins import Plugin
 from policies.policy import override
 from sim_engine import InputError, Workload
-from sim_engine.documents import BadKeyError
+from sim_engine.base.documents import BadKeyError
+from sim_engine.base.errors import excerpt
+from sim_engine.base.files import DataFile
 from sim_engine.effects.settings import Effects, effect_keys
-from sim_engine.errors import excerpt
-from sim_engine.files import DataFile
 from sim_engine.programs.program import Program
 from sweeps.kinds import SECTIONS
 from sweeps.search.space import Space
@@ -93,7 +93,7 @@ class Plan:
         for plugin in self.plugins:
             plugin.install()
         if self.skeletons:
-            from sim_engine.network.applications.skeletons import loaded, use_program
+            from sim_engine.models.applications.skeletons import loaded, use_program
 
             for reference, program in self.skeletons.items():
                 loaded(use_program(reference, program))

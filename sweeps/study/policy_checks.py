@@ -10,12 +10,12 @@ from policies.learning.defaults import AGENTS
 from policies.learning.observations import check_observation
 from policies.learning.rewards import check_effects_for
 from sim_engine import InputError, Simulation
-from sim_engine.core.allocation import new_state
-from sim_engine.documents import BadKeyError, at_key, below_key
+from sim_engine.base.documents import BadKeyError, at_key, below_key
+from sim_engine.base.errors import excerpt
 from sim_engine.effects.settings import effect_keys
-from sim_engine.errors import excerpt
 from sim_engine.metrics.definitions import METRICS, SIZE_CLASSES
 from sim_engine.metrics.measure import size_classes
+from sim_engine.replay.initial_state import new_state
 from sweeps.study.checks import corners, hyperparameter_search
 from sweeps.study.plan import Plan, make_policy
 from sweeps.study.schema import Study

@@ -9,7 +9,7 @@ from typing import Any
 from policies import read_slurm
 from policies.policy import override
 from policies.registry import PRESETS
-from sim_engine.documents import BadKeyError, at_key, below_key, validate
+from sim_engine.base.documents import BadKeyError, at_key, below_key, validate
 from sweeps.site import SLURM
 from sweeps.site_machine import SiteMachine
 from sweeps.study.plan import baseline_label

@@ -5,7 +5,7 @@ from typing import Any
 
 from policies.learning.weights import Weights, names_weights, open_weights
 from policies.policy import WEIGHTS
-from sim_engine.documents import at_key
+from sim_engine.base.documents import at_key
 from sweeps.study.schema import Dimension, Study
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from policies.slurm.patching import NoDiffError, Patch, SiteFiles
-from sweeps.files import write_file
+from sim_engine.base.atomic import write_file
 from sweeps.site import Site
 from sweeps.tuning.advice import Advice
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sim_engine import Workload
+from sim_engine.base.units import HOUR, MINUTE, WEEK
 from sim_engine.native import Block, Floats, Ints, compiled
-from sim_engine.units import HOUR, MINUTE, WEEK
 
 LEAST_DOWNTIME = 30 * MINUTE
 LEAST_HOLE = 10 * MINUTE  # shorter ones may pass between two cycles of a scheduler

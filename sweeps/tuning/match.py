@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sim_engine import Workload
+from sim_engine.base.units import MINUTE, format_duration
 from sim_engine.native import Floats
-from sim_engine.units import MINUTE, format_duration
 from sweeps.report.table import printable
 
 TOLERANCE = 0.25

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from policies.slurm.edits import Edit
+from sim_engine.base.units import format_duration
 from sim_engine.metrics.definitions import METRICS
-from sim_engine.units import format_duration
 from sweeps.report.accounts import LONG_WAITS
 from sweeps.report.job_analysis import Contrast
 from sweeps.statistics import MIN_BLOCKS

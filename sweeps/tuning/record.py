@@ -11,8 +11,8 @@ import numpy as np
 import policies
 from policies.slurm.patching import NoDiffError, SiteFiles
 from sim_engine import InputError, Workload
-from sim_engine.units import WEEK
-from sweeps.files import write_file
+from sim_engine.base.atomic import write_file
+from sim_engine.base.units import WEEK
 from sweeps.folder import TUNING
 from sweeps.site import SLURM, Site
 from sweeps.tuning.calibration import CalibratedReplay, Step

@@ -5,8 +5,8 @@ import math
 import numpy as np
 from matplotlib.figure import Figure
 
+from sim_engine.base.units import DAY
 from sim_engine.metrics.harm import PROTECTED
-from sim_engine.units import DAY
 from sweeps.report.page import Section
 from sweeps.report.style import BLUE, ORANGE, add_legend, panels, time_unit
 from sweeps.report.table import Cell, Table, count_cell, metric_cell, percent_cell

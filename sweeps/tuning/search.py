@@ -10,9 +10,9 @@ import policies
 from policies.policy import flatten
 from policies.slurm.settings import WEIGHTS
 from sim_engine import InputError, Workload
-from sim_engine.documents import validate
+from sim_engine.base.documents import validate
+from sim_engine.base.units import DAY
 from sim_engine.metrics.harm import PROTECTED, REFERENCE_WAIT
-from sim_engine.units import DAY
 from sim_engine.workloads.arrays import with_column
 from sweeps.site import Site
 from sweeps.study.loading import plan_for

@@ -4,9 +4,9 @@ from pathlib import Path
 import pyarrow.csv
 import pytest
 
-from sim_engine.network.results import NETWORK_METRICS
-from sim_engine.network.settings import ROUTINGS, TRAFFIC, Network
-from sim_engine.network.shapes import SIZES
+from sim_engine.interconnect.settings import ROUTINGS, TRAFFIC, Network
+from sim_engine.interconnect.shapes import SIZES
+from sim_engine.models.flits.results import NETWORK_METRICS
 from tests.support.networks import SMALL
 
 

@@ -173,7 +173,7 @@ def test_less_of_something_good_loses():
 
 def test_missing_data_and_failures_do_not_stop_the_rest(reproduce, monkeypatch, tmp_path):
     monkeypatch.delenv("SCHEDLAB_DATA", raising=False)
-    monkeypatch.setattr("sim_engine.workloads.catalogue.cache_folder", lambda: tmp_path / "cache")
+    monkeypatch.setattr("sim_engine.logs.catalogue.cache_folder", lambda: tmp_path / "cache")
     comparisons = [
         comparison("log", set={"workloads": ["theta-2022"]}),
         comparison("file", set={"failures.log": "absent.csv"}),

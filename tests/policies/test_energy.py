@@ -16,8 +16,8 @@ from orchestrator.driver import run_study
 from orchestrator.execution.executor import InProcess
 from policies.registry import PRESETS
 from sim_engine import InputError, Simulation, read_machine, write_workload
+from sim_engine.base.units import DAY, HOUR
 from sim_engine.effects.energy.profiles import safe_watts, welch_p
-from sim_engine.units import DAY, HOUR
 from sweeps.report.entries import Results
 from sweeps.report.job_analysis import JobComparison
 from sweeps.study.loading import reload_plan

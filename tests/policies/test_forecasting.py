@@ -14,8 +14,8 @@ from policies.forecasting.history import History
 from policies.forecasting.holt_winters import new_holt_winters, rolling_forecasts
 from policies.forecasting.scoring import GAINS, holt_winters, methods
 from sim_engine import InputError, Workload, generate_workload, read_workflow, simulate
-from sim_engine.units import DAY, HOUR
-from sim_engine.workloads.summary import summarize
+from sim_engine.base.units import DAY, HOUR
+from sim_engine.metrics.workload_summary import summarize
 from tests.support.machines import with_columns
 from tests.support.workloads import jobs
 

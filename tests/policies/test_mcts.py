@@ -10,7 +10,7 @@ from policies.lookahead import mcts
 from policies.lookahead.rewards import Rewards, value_of
 from policies.lookahead.tree import MOST_NODES, ROOT
 from sim_engine import InputError, Simulation, read_machine, simulate
-from sim_engine.lookahead import capture, new_lookahead, rewind, run_ahead
+from sim_engine.replay.lookahead import capture, new_lookahead, rewind, run_ahead
 from tests.support.blocks import contents
 from tests.support.machines import MACHINES, attempt_starts, demanding, on, with_columns
 from tests.support.slow_search import Job, SlowSearch

@@ -8,9 +8,9 @@ import pytest
 
 import policies
 from sim_engine import InputError, Simulation, generate_workload, read_machine, simulate
-from sim_engine.collector import collector_paused
+from sim_engine.base.garbage_collection import collector_paused
 from sim_engine.effects.interference.settings import Interference
-from sim_engine.network.placement import PLACEMENTS
+from sim_engine.interconnect.placement import PLACEMENTS
 from sim_engine.workloads.arrays import with_column
 from tests.policies.test_effects_combined import OWN, POLICIES, WORLD, policy_named, workload_for
 from tests.support.accounts import check_account

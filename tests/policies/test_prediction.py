@@ -12,8 +12,8 @@ import policies
 from policies.prediction.descent import learn, new_linear, predict
 from policies.prediction.tobit import improve, new_tobit
 from sim_engine import InputError, generate_workload, read_workload, simulate
+from sweeps.oneoff.replay import SingleReplay
 from sweeps.report.entries import Results
-from sweeps.single import SingleReplay
 from sweeps.site import Site
 from tests.support.slow_model import SlowModel
 from tests.support.studies import run_here, write_study

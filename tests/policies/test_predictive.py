@@ -12,8 +12,8 @@ from policies.lookahead import predictive
 from policies.lookahead.placeholders import MOST_PLACEHOLDERS, draw_forecast
 from policies.policy import knows_the_future
 from sim_engine import InputError, Simulation, generate_workload, read_machine, simulate
-from sim_engine.lookahead import capture
-from sim_engine.units import DAY, HOUR
+from sim_engine.base.units import DAY, HOUR
+from sim_engine.replay.lookahead import capture
 from tests.support.blocks import contents
 from tests.support.machines import MACHINES, attempt_starts, demanding, on, with_columns
 from tests.support.slow_search import HEURISTICS, Job, SlowSearch

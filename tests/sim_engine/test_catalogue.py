@@ -7,7 +7,7 @@ import pytest
 
 from orchestrator.cli.trace_files import get
 from sim_engine import InputError, read_workload
-from sim_engine.workloads.catalogue import CATALOGUE, locate
+from sim_engine.logs.catalogue import CATALOGUE, locate
 
 LOG = gzip.compress(b"; MaxProcs: 4\n1 0 0 10 1 -1 -1 1 10 -1 1 1 1 1 1 -1 -1 -1\n")
 FILE = CATALOGUE["kth-sp2"].file

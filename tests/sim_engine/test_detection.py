@@ -8,12 +8,12 @@ import pytest
 from scipy.stats import binom
 
 from sim_engine import InputError, find_corruption, find_faults
-from sim_engine.detection.bit_flips import flip_bits, flipped, heat_series, watch
-from sim_engine.detection.corruption import CorruptionSettings
-from sim_engine.detection.peers import majority, unlike_peers
-from sim_engine.detection.readings import read_readings
-from sim_engine.detection.synthetic import generate_readings
-from sim_engine.detection.voids import far_from_mean, in_void
+from sim_engine.models.detection.bit_flips import flip_bits, flipped, heat_series, watch
+from sim_engine.models.detection.corruption import CorruptionSettings
+from sim_engine.models.detection.peers import majority, unlike_peers
+from sim_engine.models.detection.readings import read_readings
+from sim_engine.models.detection.synthetic import generate_readings
+from sim_engine.models.detection.voids import far_from_mean, in_void
 
 SMALL = {"nodes": 24, "groups": 1, "length": "5d", "period": "10m", "node_mtbf": "1d", "severity": 2, "lead": "3h"}
 SMALL |= {"healthy": "4d"}

@@ -9,11 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sim_engine import InputError, Workload, read_workload
-from sim_engine.detection.readings import read_readings
+from sim_engine.base.files import DataFile
 from sim_engine.effects.energy.series import read_caps, read_series
 from sim_engine.effects.resilience.logs import read_failures
 from sim_engine.effects.settings import read_effects
-from sim_engine.files import DataFile
+from sim_engine.models.detection.readings import read_readings
 from tests.support.energy import run
 
 BERLIN, HOUR = ZoneInfo("Europe/Berlin"), timedelta(hours=1)

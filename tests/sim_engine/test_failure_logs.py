@@ -9,11 +9,11 @@ import pytest
 
 import policies
 from sim_engine import InputError, Simulation, read_workload, simulate
-from sim_engine.effects.resilience.laws import law_of
+from sim_engine.base.files import open_file
+from sim_engine.base.units import DAY, WEEK
+from sim_engine.effects.resilience.distributions import law_of
 from sim_engine.effects.resilience.logs import read_failures
 from sim_engine.effects.settings import read_effects
-from sim_engine.files import open_file
-from sim_engine.units import DAY, WEEK
 from tests.support.accounts import check_account
 from tests.support.workloads import jobs
 

@@ -9,8 +9,8 @@ from scipy.stats import ks_2samp
 
 import policies
 from sim_engine import InputError, add_demands, fit_workload, generate_workload, read_workload, simulate
-from sim_engine.units import DAY, HOUR
-from sim_engine.workloads.fitting.closeness import distances, traits
+from sim_engine.base.units import DAY, HOUR
+from sim_engine.synthetic.fitting.closeness import distances, traits
 from tests.support.machines import with_columns
 from tests.support.workloads import crowded, jobs
 

@@ -8,8 +8,8 @@ from sim_engine import InputError, Simulation, generate_workload, read_machine, 
 from sim_engine.core.state import Batch
 from sim_engine.effects.interference.neighbors import foresee
 from sim_engine.effects.interference.settings import Interference, fitting_topology
-from sim_engine.network.shapes import read_shape
-from sim_engine.workloads.anonymizing import anonymized
+from sim_engine.interconnect.shapes import read_shape
+from sim_engine.logs.anonymizing import anonymized
 from tests.support.machines import with_columns
 from tests.support.slow_links import slow_slowdowns
 from tests.support.workloads import jobs

@@ -8,11 +8,11 @@ import pytest
 
 import policies
 from sim_engine import PolicyError, Simulation, Workload, read_machine, simulate
-from sim_engine.core.allocation import ROOM
 from sim_engine.core.loop import DONE, OUT_OF_STEPS, REACHED
 from sim_engine.core.queue import GAP
 from sim_engine.core.state import QUEUED, RUNNING, View
-from sim_engine.lookahead import Lookahead, capture, new_lookahead, rewind, run_ahead
+from sim_engine.native import ROOM
+from sim_engine.replay.lookahead import Lookahead, capture, new_lookahead, rewind, run_ahead
 from tests.support.blocks import contents
 from tests.support.machines import MACHINES, demanding, on
 from tests.support.workloads import crowded, jobs

@@ -8,10 +8,10 @@ import pytest
 
 import policies
 from sim_engine import InputError, Workload, run_petri, simulate
-from sim_engine.petri.net import Arc, Net, Place, Transition
-from sim_engine.petri.resilience import replicated_mtbf
-from sim_engine.petri.running import PetriRun
-from sim_engine.petri.settings import read_settings
+from sim_engine.models.petri.net import Arc, Net, Place, Transition
+from sim_engine.models.petri.resilience import replicated_mtbf
+from sim_engine.models.petri.run import PetriRun
+from sim_engine.models.petri.settings import read_settings
 from sim_engine.reliability import daly_interval, segment_time
 from tests.support.workloads import crowded, jobs
 

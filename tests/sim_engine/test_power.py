@@ -10,9 +10,9 @@ import pytest
 
 import policies
 from sim_engine import InputError, Simulation, generate_workload, read_machine, read_workload
+from sim_engine.base.units import DAY, HOUR, WEEK
 from sim_engine.core.hooks import OUTAGE, notify
 from sim_engine.effects.settings import read_effects
-from sim_engine.units import DAY, HOUR, WEEK
 from tests.support.energy import PRICES, by_second, drawing, run, write_rows
 from tests.support.machines import with_columns
 from tests.support.workloads import crowded, jobs

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from sim_engine import InputError, reliable_speedup
+from sim_engine.models.speedup import Scaling
 from sim_engine.reliability import segment_time
-from sim_engine.scaling import Scaling
 
 
 def at(nodes, column="speedup", **settings):

@@ -4,13 +4,13 @@ from numba.core.errors import TypingError
 
 import policies
 from sim_engine import InputError, PolicyError, Simulation, simulate
-from sim_engine.core.allocation import PolicyStages
 from sim_engine.core.jobs import start
 from sim_engine.core.loop import NEED_DECISION, PASS_OVER
 from sim_engine.core.queue import find_small
 from sim_engine.core.state import Scorer, Selector, View
-from sim_engine.core.streams import stream, uniform
 from sim_engine.native import Kernel
+from sim_engine.replay.initial_state import PolicyStages
+from sim_engine.streams import stream, uniform
 from tests.support.workloads import crowded, jobs, starts
 
 EASY = policies.make("easy")

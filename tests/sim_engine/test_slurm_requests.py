@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sim_engine.workloads.formats.slurm_requests import with_requests
+from sim_engine.logs.formats.slurm_requests import with_requests
 
 
 def asked(tracked=np.nan, **fields):

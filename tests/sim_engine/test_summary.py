@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sim_engine import generate_workload, read_workload
-from sim_engine.units import DAY, HOUR
-from sim_engine.workloads.summary import summarize
+from sim_engine.base.units import DAY, HOUR
+from sim_engine.metrics.workload_summary import summarize
 from tests.support.machines import with_columns
 from tests.support.workloads import crowded, jobs
 

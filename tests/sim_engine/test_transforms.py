@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sim_engine import InputError, generate_workload
-from sim_engine.workloads.transforms import Additions, add_demands
+from sim_engine.synthetic.transforms import Additions, add_demands
 from tests.support.machines import with_columns
 from tests.support.workloads import crowded, jobs
 

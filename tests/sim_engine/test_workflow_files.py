@@ -20,7 +20,7 @@ from sim_engine import (
     simulate,
     write_workload,
 )
-from sim_engine.documents import validate
+from sim_engine.base.documents import validate
 from sim_engine.workflows.expectation import expected_spans
 from sim_engine.workflows.generation import draw
 from sim_engine.workflows.learning import learn

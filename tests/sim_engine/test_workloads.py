@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from sim_engine import InputError, Workload, generate_workload
-from sim_engine.units import DAY, HOUR, format_duration, parse_duration
+from sim_engine.base.units import DAY, HOUR, format_duration, parse_duration
 from sim_engine.workloads.arrays import with_column
 from tests.support.workloads import jobs
 

@@ -5,7 +5,7 @@ import numpy as np
 from policies.demands import resource_names
 from policies.learning.recipes import Recipe
 from policies.learning.weights import new_weights
-from sim_engine.documents import validate
+from sim_engine.base.documents import validate
 from tests.support.workloads import jobs
 
 HOUR = 3600

@@ -1,6 +1,6 @@
 """The effects without which a stage has nothing to act on."""
 
-from sim_engine.network.placement import PLACEMENTS
+from sim_engine.interconnect.placement import PLACEMENTS
 
 _FAILING = {"failures.node_mtbf": 20_000, "failures.repair": 20, "alarms.lead": 200, "checkpoint.cost": 5}
 _POWER = {"power.node_watts": 100, "power.idle_watts": 20, "power.spread": 0.5}

@@ -2,7 +2,7 @@
 
 import pytest
 
-from sim_engine.network.events import CHUNK
+from sim_engine.models.flits.events import CHUNK
 from tests.support.system import LONG
 
 long = pytest.mark.skipif(not LONG, reason="runs large networks: set SCHEDLAB_TEST_LONG=1")

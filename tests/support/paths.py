@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sim_engine.network.topologies import Dragonfly
+from sim_engine.interconnect.topologies import Dragonfly
 
 
 class Path(NamedTuple):

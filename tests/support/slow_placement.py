@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from sim_engine.core.streams import stream
-from sim_engine.network.topologies import build_topology
+from sim_engine.interconnect.topologies import build_topology
+from sim_engine.streams import stream
 from tests.support.slow_links import slow_slowdowns
 
 

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from types import SimpleNamespace
 
-from sim_engine.network.building import build_fabric
-from sim_engine.network.fabric import is_idle, post, step
+from sim_engine.models.flits.fabric import is_idle, post, step
+from sim_engine.models.flits.initial_state import build_fabric
 
 
 def run_slowly(network, nodes, programs, rounds):

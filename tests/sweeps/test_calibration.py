@@ -10,16 +10,16 @@ import pytest
 
 from orchestrator.driver import executor_for, run_study
 from sim_engine import InputError
-from sim_engine.documents import parse_assignments
-from sim_engine.effects.interference.calibration.fitting import Sample, agreement
-from sim_engine.effects.interference.calibration.mixes import measure_mix
-from sim_engine.effects.interference.calibration.settings import Calibration
-from sim_engine.effects.interference.calibration.timings import read_timings
+from sim_engine.base.documents import parse_assignments
+from sim_engine.base.files import open_file
 from sim_engine.effects.interference.coefficients import FITTED, Coefficients
 from sim_engine.effects.interference.patterns import PATTERNS
 from sim_engine.effects.settings import read_effects
-from sim_engine.files import open_file
-from sim_engine.network.settings import Network
+from sim_engine.interconnect.settings import Network
+from sim_engine.models.calibration.fitting import Sample, agreement
+from sim_engine.models.calibration.mixes import measure_mix
+from sim_engine.models.calibration.settings import Calibration
+from sim_engine.models.calibration.timings import read_timings
 from sweeps.report.calibration_report import findings, fits_in
 from sweeps.report.entries import Results
 from sweeps.report.study_report import write_report

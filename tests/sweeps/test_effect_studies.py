@@ -6,7 +6,8 @@ import pickle
 import pytest
 
 import policies
-from sim_engine import InputError, files, simulate
+from sim_engine import InputError, simulate
+from sim_engine.base import files
 from sweeps.folder import StudyFolder
 from sweeps.report.entries import Entry
 from sweeps.report.summary import param_cell

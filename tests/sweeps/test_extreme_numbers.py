@@ -14,7 +14,7 @@ import sweeps
 from policies.learning.recipes import Recipe
 from policies.registry import STAGES
 from sim_engine import InputError, read_machine
-from sim_engine.documents import Section, parse_assignments, parse_yaml, validate
+from sim_engine.base.documents import Section, parse_assignments, parse_yaml, validate
 from sim_engine.effects.resilience.settings import Checkpoint
 from sweeps.study.loading import load_plan
 from tests.support.studies import write_study

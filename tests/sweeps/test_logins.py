@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orchestrator.provenance import recorded_command
-from sim_engine.errors import InputError, without_secrets
+from sim_engine.base.errors import InputError, without_secrets
 from sweeps.logins import Login, forget_logins, login_at, without_login
 from tests.support.studies import write_study
 

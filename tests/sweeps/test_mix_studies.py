@@ -10,10 +10,11 @@ import numpy as np
 import pyarrow.csv
 import pytest
 
-from sim_engine import InputError, files, run_mix
-from sim_engine.network.applications.rank import Rank
-from sim_engine.network.applications.results import MIX_METRICS
-from sim_engine.network.applications.skeletons import SKELETONS
+from sim_engine import InputError, run_mix
+from sim_engine.base import files
+from sim_engine.models.applications.rank import Rank
+from sim_engine.models.applications.results import MIX_METRICS
+from sim_engine.models.applications.skeletons import SKELETONS
 from sweeps.report.compare import Comparison
 from sweeps.report.entries import Results
 from sweeps.report.mix_report import mix_sections

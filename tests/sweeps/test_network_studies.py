@@ -7,8 +7,8 @@ import pytest
 from scipy import stats
 
 from sim_engine import InputError
-from sim_engine.network.running import run_network
-from sim_engine.network.settings import Network
+from sim_engine.interconnect.settings import Network
+from sim_engine.models.flits.run import run_network
 from sweeps.folder import SIMULATIONS
 from sweeps.report.compare import Comparison
 from sweeps.report.entries import Results

@@ -7,7 +7,7 @@ import pytest
 
 from sim_engine import InputError, run_petri
 from sim_engine.metrics.definitions import METRICS
-from sim_engine.petri.metrics import NET_METRICS
+from sim_engine.models.petri.metrics import NET_METRICS
 from sweeps.folder import SIMULATIONS
 from sweeps.kinds import SECTIONS, kind_named, metric_named
 from sweeps.report.compare import Comparison

@@ -8,7 +8,7 @@ import policies
 from sim_engine import simulate
 from sim_engine.metrics.definitions import METRICS
 from sim_engine.metrics.levels import mean_level
-from sim_engine.processors import lay_out
+from sim_engine.replay.processors import lay_out
 from sweeps.report.compare import Comparison
 from sweeps.report.entries import Results
 from sweeps.report.job_analysis import JobComparison

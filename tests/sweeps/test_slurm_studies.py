@@ -3,8 +3,8 @@
 import pytest
 
 from sim_engine import InputError
+from sweeps.oneoff.replay import SingleReplay
 from sweeps.rerun import repeat
-from sweeps.single import SingleReplay
 from sweeps.site import Site
 from sweeps.study.loading import load_plan
 from tests.support.studies import run_here, write_study

@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from sim_engine import InputError
-from sim_engine.documents import parse_assignments
-from sim_engine.workloads.catalogue import CATALOGUE
+from sim_engine.base.documents import parse_assignments
+from sim_engine.logs.catalogue import CATALOGUE
 from sweeps.study.loading import load_plan
 
 CONF = Path(__file__).parents[2] / "conf"

@@ -11,8 +11,8 @@ import pytest
 import policies
 from policies.slurm.dumps import COMMANDS
 from sim_engine import InputError, generate_workload, read_machine, simulate, write_workload
+from sim_engine.logs.formats import sacct
 from sim_engine.machine.pooling import pooled
-from sim_engine.workloads.formats import sacct
 from sweeps.folder import StudyFolder
 from sweeps.report.accounts import DIFFERENT_WORK, LONG_WAITS
 from sweeps.report.entries import Results

@@ -5,22 +5,21 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sim_engine.core.allocation import floats, ints
+from sim_engine.base.errors import InputError
 from sim_engine.core.effects import set_pace
 from sim_engine.core.hooks import BEGIN, STARTED, STOPPED
 from sim_engine.core.resizing import resize
 from sim_engine.core.state import Effect, State
-from sim_engine.core.streams import stream, uniform
 from sim_engine.effects.contention.measurements import Measurements
 from sim_engine.effects.contention.models import MODELS, Truth, pair_slowdown, pressure_of
 from sim_engine.effects.contention.monitor import ALONE, RESOURCES, Monitor, new_monitor
 from sim_engine.effects.contention.nodes import END, Tenants, move_in, move_out, on_shared_nodes, worst_slowdown
 from sim_engine.effects.contention.traits import PRESSURES, SENSITIVITIES, applications, traits
 from sim_engine.effects.resizable import check_resizable
-from sim_engine.errors import InputError
+from sim_engine.ledgers.layout import Planner
 from sim_engine.metrics.schedule import Schedule
-from sim_engine.native import Floats, Ints, address_of, call_python, cast, compiled
-from sim_engine.resources.layout import Planner
+from sim_engine.native import Floats, Ints, address_of, call_python, cast, compiled, floats, ints
+from sim_engine.streams import stream, uniform
 from sim_engine.workloads.arrays import has_any
 from sim_engine.workloads.workload import Workload
 

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sim_engine.base.files import DataFile
 from sim_engine.effects.slowdowns import SLOWDOWN_COLUMNS, read_slowdowns
-from sim_engine.files import DataFile
 from sim_engine.native import Floats, Ints
 from sim_engine.tables import as_name, read_columns
-from sim_engine.workloads.cells import Cells
+from sim_engine.tables.cells import Cells
 
 _COLUMNS = {"application": ("app",), "partner": ("corunner",), **SLOWDOWN_COLUMNS}
 

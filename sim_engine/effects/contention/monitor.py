@@ -5,10 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sim_engine.core.allocation import ROOM, floats, ints
 from sim_engine.core.resizing import resize, start_with
 from sim_engine.core.state import View
-from sim_engine.native import Block, Floats, Ints, compiled
+from sim_engine.native import ROOM, Block, Floats, Ints, compiled, floats, ints
 
 RESOURCES = 3  # memory, I/O and network
 ALONE = -1  # as a partner

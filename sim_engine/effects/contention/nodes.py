@@ -1,8 +1,8 @@
 """Who runs on each shared node of a described machine."""
 
 from sim_engine.effects.contention.models import Truth, add_other, forget_others, slowdown_of
+from sim_engine.ledgers.layout import Planner
 from sim_engine.native import Block, Floats, Ints, compiled, inlined
-from sim_engine.resources.layout import Planner
 
 END = -1
 

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self
 import numpy as np
 from pydantic import Field
 
-from sim_engine.documents import BadKeyError, Number, Share, at_key, lower_case
+from sim_engine.base.documents import BadKeyError, Number, Share, at_key, lower_case
+from sim_engine.base.files import open_file
 from sim_engine.effects.contention.measurements import Measurements, read_measurements
 from sim_engine.effects.contention.traits import PRESSURES, SENSITIVITIES, applications
 from sim_engine.effects.section import EffectSection
-from sim_engine.files import open_file
 from sim_engine.workloads.arrays import has_any
 from sim_engine.workloads.workload import Workload
 

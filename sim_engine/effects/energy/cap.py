@@ -6,7 +6,6 @@ watts until its limit, since no estimate is a promise.
 
 import math
 
-from sim_engine.core.allocation import floats, ints
 from sim_engine.core.batches import sort
 from sim_engine.core.effects import set_effect_timer
 from sim_engine.core.events import COMPLETION, push
@@ -17,7 +16,21 @@ from sim_engine.core.state import QUEUED, Batch, Effect, State, View
 from sim_engine.effects.energy.model import CAP_CHANGES, Consumption, PowerModel, claim_of, slowdown
 from sim_engine.effects.energy.profiles import Profiles, new_profiles, safe_watts
 from sim_engine.effects.energy.steps import Steps, highest_for, start_of, step_at, value_of
-from sim_engine.native import Block, Floats, Ints, Stage, address_of, call_python, cast, compiled, inlined, move, shared
+from sim_engine.native import (
+    Block,
+    Floats,
+    Ints,
+    Stage,
+    address_of,
+    call_python,
+    cast,
+    compiled,
+    floats,
+    inlined,
+    ints,
+    move,
+    shared,
+)
 
 SLACK = 1e-10  # the share of a cap that rounding may take
 

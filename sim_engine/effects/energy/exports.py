@@ -11,16 +11,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sim_engine.base.errors import InputError, excerpt, suggest
+from sim_engine.base.files import DataFile
 from sim_engine.effects.energy.zones import zone_in
-from sim_engine.errors import InputError, excerpt, suggest
-from sim_engine.files import DataFile
 from sim_engine.tables import Table, read_cells
+from sim_engine.tables.cells import flags, matches
 from sim_engine.tables.dates import CLOCK, are_dates
+from sim_engine.tables.delimited import MAX_COLUMNS, Header, split_line
+from sim_engine.tables.lines import Source
 from sim_engine.tables.numbers import are_numbers, tidied
-from sim_engine.workloads.cells import flags, matches
-from sim_engine.workloads.columns import plain
-from sim_engine.workloads.delimited import MAX_COLUMNS, Header, split_line
-from sim_engine.workloads.lines import Source
+from sim_engine.tables.spellings import plain
 
 _TIME = r"^(time|date|datum|start|from|period|mtu|unix|epoch|utc|ts$|index$)|time$|timestamp"
 _END = r"\b(end|ends|ending|ende|to|bis|until|he)\b|end(time|date)"

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
-from sim_engine.errors import excerpt
-from sim_engine.units import DAY, HOUR, MINUTE
+from sim_engine.base.errors import excerpt
+from sim_engine.base.units import DAY, HOUR, MINUTE
 from sim_engine.workloads.cycles import MONDAY
 from sim_engine.workloads.workload import Workload
 

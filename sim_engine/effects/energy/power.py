@@ -7,18 +7,19 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
-from sim_engine.documents import BadKeyError, Number, Seconds, Share, Watts, at_key, lower_case
+from sim_engine.base.documents import BadKeyError, Number, Seconds, Share, Watts, at_key, lower_case
+from sim_engine.base.errors import InputError
+from sim_engine.base.files import open_file
+from sim_engine.base.units import MAX_TIME
 from sim_engine.effects.energy import jobs
 from sim_engine.effects.energy.hours import NO_CALENDAR, NOON_TO_MIDNIGHT, Hours, epoch_of, seconds_of_day
 from sim_engine.effects.energy.series import read_caps
 from sim_engine.effects.energy.steps import Steps, highest_for
 from sim_engine.effects.section import EffectSection
 from sim_engine.effects.spans import span_of
-from sim_engine.errors import InputError
-from sim_engine.files import open_file
 from sim_engine.machine.nodes import has_shared_nodes, node_count
 from sim_engine.native import Floats, address_of
-from sim_engine.workloads.workload import MAX_TIME, Workload
+from sim_engine.workloads.workload import Workload
 
 if TYPE_CHECKING:
     from sim_engine.core.state import Effect

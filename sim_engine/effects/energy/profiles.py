@@ -4,11 +4,10 @@ import math
 
 import numpy as np
 
-from sim_engine.core.allocation import floats, ints
 from sim_engine.core.state import State
 from sim_engine.effects.energy.jobs import application_columns
 from sim_engine.effects.energy.model import Consumption, PowerModel
-from sim_engine.native import Floats, Ints, Stage, address_of, compiled, inlined
+from sim_engine.native import Floats, Ints, Stage, address_of, compiled, floats, inlined, ints
 from sim_engine.workloads.arrays import groups
 from sim_engine.workloads.workload import Workload
 

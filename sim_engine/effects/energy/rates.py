@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Self
 import numpy as np
 from pydantic import AfterValidator, Field, model_validator
 
-from sim_engine.documents import BadKeyError, Number, Whole, at_key
+from sim_engine.base.documents import BadKeyError, Number, Whole, at_key
+from sim_engine.base.errors import InputError
+from sim_engine.base.files import open_file, split_reference
+from sim_engine.base.units import HOUR, WEEK, format_duration
 from sim_engine.effects.energy.hours import NO_CALENDAR, NOON_TO_MIDNIGHT, Hours, epoch_of, seconds_of_day
 from sim_engine.effects.energy.series import Series, date_of, on_clock, read_series, weeks_to_shift
 from sim_engine.effects.energy.steps import Steps
 from sim_engine.effects.energy.zones import Clock, is_fixed, zone_named
 from sim_engine.effects.section import EffectSection
-from sim_engine.errors import InputError
-from sim_engine.files import open_file, split_reference
 from sim_engine.native import Floats, address_of
-from sim_engine.units import HOUR, WEEK, format_duration
 from sim_engine.workloads.workload import Workload
 
 if TYPE_CHECKING:

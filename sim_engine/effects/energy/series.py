@@ -9,15 +9,15 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from sim_engine.base.errors import InputError, excerpt
+from sim_engine.base.files import DataFile
+from sim_engine.base.units import DAY, WEEK
 from sim_engine.effects.energy.exports import Export, read_export, unit_of, zone_of
 from sim_engine.effects.energy.zones import EUROPEAN, Clock, fixed_zone, offsets_in
-from sim_engine.errors import InputError, excerpt
-from sim_engine.files import DataFile
+from sim_engine.logs.fields import refuse_spreadsheet_days
+from sim_engine.logs.rows import UNIX_TIMES
 from sim_engine.native import Floats
 from sim_engine.tables.dates import Moments, are_dates, read_moments
-from sim_engine.units import DAY, WEEK
-from sim_engine.workloads.fields import refuse_spreadsheet_days
-from sim_engine.workloads.rows import UNIX_TIMES
 
 _SEASONS = 365.2425 * DAY
 _LATEST = 1e11  # seconds; larger Unix times count milliseconds

@@ -1,10 +1,9 @@
 """Switching idle nodes off. Nodes are counted, not named: a job takes those that fell idle last."""
 
-from sim_engine.core.allocation import floats
 from sim_engine.core.effects import pause, set_effect_timer
 from sim_engine.core.state import Effect, State
 from sim_engine.effects.energy.model import BOOTED, FALLS_ASLEEP, PowerModel
-from sim_engine.native import Block, Floats, Stage, address_of, call_python, compiled
+from sim_engine.native import Block, Floats, Stage, address_of, call_python, compiled, floats
 
 _DUST = 1e-6  # of a node, which rounding may leave
 

@@ -5,10 +5,10 @@ from typing import Self
 
 import numpy as np
 
+from sim_engine.base.errors import InputError
+from sim_engine.base.units import DAY
 from sim_engine.core.releases import count_below
-from sim_engine.errors import InputError
 from sim_engine.native import Block, Floats, compiled, inlined, shared
-from sim_engine.units import DAY
 
 MAX_STEPS = 20_000_000
 

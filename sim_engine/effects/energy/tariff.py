@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from sim_engine.base.units import DAY, HOUR
 from sim_engine.core.state import Effect, State
 from sim_engine.effects.energy.meter import Meter, meter_in
 from sim_engine.effects.energy.steps import Steps
 from sim_engine.effects.section import needed
 from sim_engine.native import compiled
-from sim_engine.units import DAY, HOUR
 from sim_engine.workloads.workload import Workload
 
 if TYPE_CHECKING:

@@ -9,10 +9,10 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from sim_engine.errors import excerpt
+from sim_engine.base.errors import excerpt
+from sim_engine.base.units import DAY, HOUR
 from sim_engine.native import Floats
 from sim_engine.tables.dates import HOURS_AHEAD
-from sim_engine.units import DAY, HOUR
 
 EUROPEAN = ("Europe/Berlin", "Europe/London", "Europe/Helsinki")  # each repeats another hour in October
 

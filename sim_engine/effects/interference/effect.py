@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sim_engine.core.allocation import floats, ints
 from sim_engine.core.effects import set_pace
 from sim_engine.core.hooks import MOVED, RESIZED, STARTED, STOPPED
 from sim_engine.core.state import RUNNING, Effect, State
@@ -15,10 +14,10 @@ from sim_engine.effects.interference.model import leave, new_loads, round_time
 from sim_engine.effects.interference.neighbors import KINDS, REFERENCES, Neighbors, join, slowdown_at
 from sim_engine.effects.interference.traffic import new_traffic
 from sim_engine.effects.nodes import Nodes
+from sim_engine.interconnect.placement import group_size
+from sim_engine.interconnect.topologies import build_topology
 from sim_engine.metrics.schedule import Schedule
-from sim_engine.native import Floats, Ints, address_of, compiled
-from sim_engine.network.placement import group_size
-from sim_engine.network.topologies import build_topology
+from sim_engine.native import Floats, Ints, address_of, compiled, floats, ints
 from sim_engine.workloads.workload import Workload
 
 if TYPE_CHECKING:

@@ -5,11 +5,10 @@ It knows nothing of a replay, so the calibration runs the same code. Times are c
 
 import math
 
-from sim_engine.core.allocation import ROOM, floats, ints
 from sim_engine.effects.interference.coefficients import Coefficients
 from sim_engine.effects.interference.traffic import Traffic, add_pattern, route
-from sim_engine.native import Block, Floats, Ints, call_python, compiled, move
-from sim_engine.network.settings import Network
+from sim_engine.interconnect.settings import Network
+from sim_engine.native import ROOM, Block, Floats, Ints, call_python, compiled, floats, ints, move
 
 UNIT = 2.0**-32  # of a pipe's use. Whole numbers add up exactly, so a job that leaves takes away all that it brought.
 BUFFERS = 4  # that a job's backlog can fill

@@ -16,8 +16,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from sim_engine.interconnect.topologies import GLOBAL, LOCAL, Dragonfly, FatTree, Grid, Topology, build_topology
 from sim_engine.native import Floats, Ints
-from sim_engine.network.topologies import GLOBAL, LOCAL, Dragonfly, FatTree, Grid, Topology, build_topology
 
 
 class Routes(NamedTuple):

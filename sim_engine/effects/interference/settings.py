@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self
 import numpy as np
 from pydantic import AfterValidator, Field
 
-from sim_engine.documents import BadKeyError, Number, Share, at_key, lower_case
+from sim_engine.base.documents import BadKeyError, Number, Share, at_key, lower_case
+from sim_engine.base.errors import InputError
 from sim_engine.effects.interference.coefficients import FITTED, Coefficients, nearest_fitted
 from sim_engine.effects.interference.patterns import PATTERNS
 from sim_engine.effects.interference.traits import COLUMNS, Traits, read_mix, stated, traits
 from sim_engine.effects.section import EffectSection
-from sim_engine.errors import InputError
+from sim_engine.interconnect.settings import Bandwidth, Network, read_network
+from sim_engine.interconnect.shapes import DRAGONFLIES, GRIDS, Shape, read_shape
 from sim_engine.machine.nodes import has_shared_nodes, node_count
-from sim_engine.network.settings import Bandwidth, Network, read_network
-from sim_engine.network.shapes import DRAGONFLIES, GRIDS, Shape, read_shape
 from sim_engine.workloads.workload import Workload
 
 if TYPE_CHECKING:

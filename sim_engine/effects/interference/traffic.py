@@ -8,12 +8,11 @@ import math
 
 import numpy as np
 
-from sim_engine.core.allocation import floats, ints
 from sim_engine.effects.interference.patterns import MANY_TO_MANY, RING, STENCIL, UNIFORM
 from sim_engine.effects.interference.routes import build_routes
-from sim_engine.native import Block, Floats, Ints, compiled, inlined, shared
-from sim_engine.network.settings import Network
-from sim_engine.network.topologies import GLOBAL, build_topology
+from sim_engine.interconnect.settings import Network
+from sim_engine.interconnect.topologies import GLOBAL, build_topology
+from sim_engine.native import Block, Floats, Ints, compiled, floats, inlined, ints, shared
 
 NO_DETOUR, BY_GROUP, BY_ROUTER = range(3)
 _DETOURS = dict.fromkeys(("valg", "ugalg", "fpar"), BY_GROUP)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from sim_engine.base.errors import InputError, excerpt, suggest
 from sim_engine.effects.draws import job_draws
 from sim_engine.effects.interference.patterns import CLASSES, NAMES, PATTERNS
-from sim_engine.errors import InputError, excerpt, suggest
 from sim_engine.native import Floats, Ints
 from sim_engine.workloads.workload import Workload
 

@@ -1,12 +1,11 @@
 """The effect: a job that changes size pauses, and goes on at the pace of its new size."""
 
-from sim_engine.core.allocation import floats, ints
 from sim_engine.core.effects import pause, set_pace
 from sim_engine.core.hooks import BEGIN, RESIZED, STARTED
 from sim_engine.core.state import Effect, State
 from sim_engine.effects.resizable import check_resizable
 from sim_engine.metrics.schedule import Schedule
-from sim_engine.native import Block, Floats, Ints, address_of, call_python, compiled, inlined
+from sim_engine.native import Block, Floats, Ints, address_of, call_python, compiled, floats, inlined, ints
 from sim_engine.workflows.speedup import Curves
 from sim_engine.workloads.workload import Workload
 

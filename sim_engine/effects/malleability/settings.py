@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from sim_engine.documents import BadKeyError, Number, Seconds, Share
+from sim_engine.base.documents import BadKeyError, Number, Seconds, Share
 from sim_engine.effects.draws import job_draws
 from sim_engine.effects.section import EffectSection
 from sim_engine.native import Ints

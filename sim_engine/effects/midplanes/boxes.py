@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sim_engine.errors import InputError, excerpt
+from sim_engine.base.errors import InputError, excerpt
 from sim_engine.native import Block, Ints
 
 MAX_MIDPLANES = 1024

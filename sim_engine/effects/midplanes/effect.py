@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from sim_engine.core.allocation import floats, ints
 from sim_engine.core.effects import set_pace
 from sim_engine.core.hooks import PERMIT, RESERVED, STARTED
 from sim_engine.core.state import Effect, State
@@ -12,7 +11,7 @@ from sim_engine.effects.admission import ROUNDED_BY
 from sim_engine.effects.midplanes.boxes import Boxes
 from sim_engine.metrics.occupancy import stranded_share
 from sim_engine.metrics.schedule import Schedule
-from sim_engine.native import Floats, Ints, address_of, compiled, inlined, move
+from sim_engine.native import Floats, Ints, address_of, compiled, floats, inlined, ints, move
 from sim_engine.workloads.workload import Workload
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BeforeValidator, Field, model_validator
 
-from sim_engine.documents import BadKeyError, Number, Share, at_key, lower_case
+from sim_engine.base.documents import BadKeyError, Number, Share, at_key, lower_case
 from sim_engine.effects.admission import ROUNDED_BY, enlarged
 from sim_engine.effects.draws import job_draws
 from sim_engine.effects.midplanes.boxes import MIRA, WIRINGS, Sides, build_boxes, read_shapes, read_sides, sizes_of

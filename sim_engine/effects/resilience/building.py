@@ -5,7 +5,6 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sim_engine.core.allocation import floats, ints
 from sim_engine.core.state import Effect, Sharer
 from sim_engine.effects.admission import REPLICAS
 from sim_engine.effects.contention.effect import Contending
@@ -13,14 +12,14 @@ from sim_engine.effects.draws import job_draws
 from sim_engine.effects.resilience import corruption, failures, phases, settings
 from sim_engine.effects.resilience.activities import MOVING, Activities, Level, TimeAccount
 from sim_engine.effects.resilience.calendar import AlarmPredictor, Listed, Renewals, new_calendar
-from sim_engine.effects.resilience.laws import law_of, listed_alarms
+from sim_engine.effects.resilience.distributions import law_of, listed_alarms
 from sim_engine.effects.resilience.outages import Failing, Health, Outages
 from sim_engine.effects.resilience.transfers import FileSystem, Transfers
 from sim_engine.effects.resilience.volumes import demands, phases_of
 from sim_engine.effects.settings import Effects
 from sim_engine.effects.spans import span_of
 from sim_engine.machine.nodes import node_count, nodes_per_job
-from sim_engine.native import Floats, address_of
+from sim_engine.native import Floats, address_of, floats, ints
 from sim_engine.reliability import daly_interval, young_interval
 from sim_engine.workloads.workload import Workload
 

@@ -5,8 +5,8 @@ from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
+from sim_engine.base.errors import InputError
 from sim_engine.effects.draws import draws_for
-from sim_engine.errors import InputError
 from sim_engine.native import Block, Floats, Ints
 
 FAILURE, WIDE_FAILURE, ALARM = range(3)  # a wide one takes several nodes at once, and their local checkpoints

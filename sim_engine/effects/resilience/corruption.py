@@ -6,12 +6,12 @@ from sim_engine.core.effects import set_pace
 from sim_engine.core.hooks import QUIET, RETIMED, STARTED, STOPPED, TIMER
 from sim_engine.core.jobs import work_left
 from sim_engine.core.state import QUEUED, RUNNING, Effect, State
-from sim_engine.core.streams import uniform
 from sim_engine.effects.resilience.activities import Activities
 from sim_engine.effects.resilience.phases import time_of, timer_at
 from sim_engine.effects.resilience.rollback import restart, roll_back
 from sim_engine.metrics.schedule import Schedule
 from sim_engine.native import Floats, Ints, compiled, inlined
+from sim_engine.streams import uniform
 from sim_engine.workloads.workload import Workload
 
 

@@ -9,10 +9,10 @@ from sim_engine.effects.nodes import ABSENT, FREE, SHARED, Nodes, counter_of, se
 from sim_engine.effects.resilience.activities import Activities
 from sim_engine.effects.resilience.calendar import Calendar
 from sim_engine.effects.resilience.phases import timer_at
+from sim_engine.ledgers.layout import Planner
+from sim_engine.ledgers.timelines import change
 from sim_engine.metrics.schedule import Schedule
 from sim_engine.native import Block, Floats, Ints, call_python, cast, compiled, inlined
-from sim_engine.resources.layout import Planner
-from sim_engine.resources.timelines import change
 from sim_engine.workloads.workload import Workload
 
 # A node's condition. A spare takes over the number of the node that it stands in for.

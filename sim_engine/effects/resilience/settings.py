@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
-from sim_engine.documents import BadKeyError, Number, Quantity, Seconds, Share, Whole, at_key
+from sim_engine.base.documents import BadKeyError, Number, Quantity, Seconds, Share, Whole, at_key
+from sim_engine.base.errors import InputError, excerpt
+from sim_engine.base.units import HOUR, MAX_TIME, MINUTE, parse_duration
 from sim_engine.effects.admission import REPLICAS, enlarged
 from sim_engine.effects.section import EffectSection
-from sim_engine.errors import InputError, excerpt
 from sim_engine.machine.admission import exceeds_machine
 from sim_engine.machine.nodes import has_shared_nodes, node_count
-from sim_engine.units import HOUR, MINUTE, parse_duration
-from sim_engine.workloads.workload import MAX_TIME, Workload
+from sim_engine.workloads.workload import Workload
 
 if TYPE_CHECKING:
     from sim_engine.core.state import Effect
@@ -99,7 +99,7 @@ class Failures(_OnActivities):
         return self
 
     def settled(self, workload: Workload, others: "Effects") -> Self:
-        from sim_engine.effects.resilience.laws import settle_failures
+        from sim_engine.effects.resilience.distributions import settle_failures
 
         if not (self.log or self.node_mtbf or self.rack_mtbf):
             raise BadKeyError((), "say when nodes fail: give node_mtbf, as 5y, or rack_mtbf, or a log.")
@@ -107,7 +107,7 @@ class Failures(_OnActivities):
             return self.model_copy(update=settle_failures(self, workload))
 
     def notes(self, workload: Workload) -> list[str]:
-        from sim_engine.effects.resilience.laws import describe_log
+        from sim_engine.effects.resilience.distributions import describe_log
 
         return [describe_log(self, workload) if self.log else "failures are synthetic"]
 
@@ -137,7 +137,7 @@ class Alarms(EffectSection):
     files: ClassVar = ("file",)
 
     def settled(self, workload: Workload, others: "Effects") -> Self:
-        from sim_engine.effects.resilience.laws import listed_alarms
+        from sim_engine.effects.resilience.distributions import listed_alarms
 
         if not others.failures:
             raise BadKeyError((), "there is nothing to warn of. Set failures.node_mtbf or failures.log.")
@@ -148,7 +148,7 @@ class Alarms(EffectSection):
         return self
 
     def notes(self, workload: Workload) -> list[str]:
-        from sim_engine.effects.resilience.laws import describe_alarms
+        from sim_engine.effects.resilience.distributions import describe_alarms
 
         return describe_alarms(self, workload)
 

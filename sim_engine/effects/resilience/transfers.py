@@ -6,9 +6,9 @@ A transfer is measured in the seconds that it would take with all the bandwidth 
 import math
 from typing import NoReturn
 
+from sim_engine.base.errors import PolicyError
 from sim_engine.core.effects import pause
 from sim_engine.core.state import Sharer, State
-from sim_engine.errors import PolicyError
 from sim_engine.native import Block, Floats, Ints, call_python, call_stage, compiled, inlined, move, shared
 
 TOLERANCE = 1e-9  # relative, of a sum of bandwidths

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from sim_engine.documents import BadKeyError, Number, Section, Whole, listed, lower_case
+from sim_engine.base.documents import BadKeyError, Number, Section, Whole, listed, lower_case
 from sweeps.kinds import metric_named
 from sweeps.study.schema.values import Bound, Bounded, Scalar
 

@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_serializer, model_validator
 
 from policies.policy import flatten
-from sim_engine.documents import BadKeyError, Seconds, Section, Whole, listed, lower_case, only_version
-from sim_engine.effects.interference.calibration.settings import Calibration
+from sim_engine.base.documents import BadKeyError, Seconds, Section, Whole, listed, lower_case, only_version
+from sim_engine.base.errors import excerpt, suggest
+from sim_engine.base.units import parse_amount
 from sim_engine.effects.settings import Effects
-from sim_engine.errors import excerpt, suggest
+from sim_engine.interconnect.settings import Network
 from sim_engine.machine.model import Machine
-from sim_engine.network.applications.settings import Mix
-from sim_engine.network.settings import Network
-from sim_engine.petri.settings import Methods
-from sim_engine.units import parse_amount
+from sim_engine.models.applications.settings import Mix
+from sim_engine.models.calibration.settings import Calibration
+from sim_engine.models.petri.settings import Methods
 from sweeps.kinds import REPLAY, SECTIONS, kind_named
 from sweeps.logins import without_login
 from sweeps.study.schema.search import Constraint, Dimension, Objective, Search

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from policies.learning.recipes import Recipe
-from sim_engine.documents import Number, Section, Whole, listed, lower_case, validate
+from sim_engine.base.documents import Number, Section, Whole, listed, lower_case, validate
 from sweeps.study.schema.search import Dimension
 
 DEFAULT_AGENT = "es"

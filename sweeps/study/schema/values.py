@@ -6,9 +6,9 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, ValidatorFunctionWrapHandler, model_validator
 
-from sim_engine.documents import Number, Section
-from sim_engine.errors import excerpt
-from sim_engine.units import parse_duration
+from sim_engine.base.documents import Number, Section
+from sim_engine.base.errors import excerpt
+from sim_engine.base.units import parse_duration
 
 
 def _scalar(value: Any) -> Any:

@@ -4,9 +4,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from sim_engine.documents import Number, Seconds, Section, Whole, listed
+from sim_engine.base.documents import Number, Seconds, Section, Whole, listed
+from sim_engine.synthetic.transforms import Additions
 from sim_engine.workflows.options import Submission
-from sim_engine.workloads.transforms import Additions
 from sweeps.study.schema.values import Name
 
 READING_KEYS = {"format", "columns", "mapping", "flops"}

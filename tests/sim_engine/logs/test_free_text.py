@@ -5,7 +5,7 @@ import random
 import pytest
 
 from sim_engine import InputError
-from sim_engine.workloads import lines
+from sim_engine.tables import lines
 from tests.support import logs
 
 TEXTS = ["JobName", "Constraints", "SubmitLine", "Comment", "AdminComment", "WorkDir"]

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sim_engine import InputError
-from sim_engine.workloads import lines
+from sim_engine.tables import lines
 from tests.support import logs
 from tests.support.logs import JOBS, expected, held
 

@@ -3,7 +3,7 @@
 import pytest
 
 from sim_engine import InputError, read_workload
-from sim_engine.workloads.formats.sacct import COMMAND
+from sim_engine.logs.formats.sacct import COMMAND
 from tests.support.accounted_slurm import accounted_slurm
 from tests.support.system import until
 

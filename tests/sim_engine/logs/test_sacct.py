@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from sim_engine import InputError
-from sim_engine.workloads.formats import sacct
+from sim_engine.logs.formats import sacct
 from tests.support import logs
 
 DAY = "2024-03-01T"

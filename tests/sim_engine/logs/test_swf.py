@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sim_engine import InputError, read_workload
-from sim_engine.workloads import lines
+from sim_engine.tables import lines
 
 
 def row(job=1, submit=0, wait=-1, run=100, allocated=2, requested=2, limit=200, status=1, user=7):

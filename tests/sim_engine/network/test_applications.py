@@ -8,13 +8,15 @@ import numpy as np
 import pytest
 
 from sim_engine import InputError, run_mix
-from sim_engine.network import events
-from sim_engine.network.applications import execution, programs, recording, running
-from sim_engine.network.applications.preparing import prepare
-from sim_engine.network.applications.programs import DeadlockError
-from sim_engine.network.applications.settings import read_mix
-from sim_engine.network.applications.skeletons import SKELETONS
-from sim_engine.network.settings import Network
+from sim_engine.interconnect.settings import Network
+from sim_engine.models.applications import execution, programs
+from sim_engine.models.applications import operations as recording
+from sim_engine.models.applications import run as running
+from sim_engine.models.applications.expansion import prepare
+from sim_engine.models.applications.programs import DeadlockError
+from sim_engine.models.applications.settings import read_mix
+from sim_engine.models.applications.skeletons import SKELETONS
+from sim_engine.models.flits import events
 from tests.support.networks import SMALL, places_of_events
 from tests.support.slow_ranks import run_slowly
 from tests.support.system import LONG

@@ -8,14 +8,14 @@ import pytest
 
 from benchmarks.network import compare, published_settings, reference_rows
 from sim_engine import run_network
+from sim_engine.interconnect.settings import ROUTINGS, TRAFFIC, read_network
+from sim_engine.interconnect.topologies import build_topology
+from sim_engine.models.flits.fabric import is_idle, post
+from sim_engine.models.flits.initial_state import build_fabric
+from sim_engine.models.flits.results import NETWORK_METRICS
+from sim_engine.models.flits.state import Buffer
+from sim_engine.models.flits.traffic import advance, build_sources
 from sim_engine.native.records import as_records
-from sim_engine.network.building import build_fabric
-from sim_engine.network.fabric import is_idle, post
-from sim_engine.network.results import NETWORK_METRICS
-from sim_engine.network.settings import ROUTINGS, TRAFFIC, read_network
-from sim_engine.network.state import Buffer
-from sim_engine.network.topologies import build_topology
-from sim_engine.network.traffic import advance, build_sources
 from tests.support.networks import CASES, LARGE, SMALL, long, places_of_events
 
 NEVER = 1 << 60

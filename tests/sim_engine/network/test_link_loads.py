@@ -7,8 +7,8 @@ from scipy.optimize import linprog
 from sim_engine.effects.interference.patterns import PATTERNS
 from sim_engine.effects.interference.routes import build_routes
 from sim_engine.effects.interference.traffic import add_flow, add_pattern, new_traffic, pipe_latencies, route
-from sim_engine.network.settings import Network
-from sim_engine.network.topologies import build_topology
+from sim_engine.interconnect.settings import Network
+from sim_engine.interconnect.topologies import build_topology
 from tests.support.slow_links import slow_loads
 
 SMALL, LARGE = "dragonfly:p=2,a=4,h=2", "dragonfly:p=4,a=8,h=4"

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from sim_engine import InputError
-from sim_engine.files import open_file
-from sim_engine.network.applications.matrix_files import read_matrix
-from sim_engine.network.applications.preparing import prepare
-from sim_engine.network.applications.settings import read_mix
+from sim_engine.base.files import open_file
+from sim_engine.models.applications.expansion import prepare
+from sim_engine.models.applications.matrix_files import read_matrix
+from sim_engine.models.applications.settings import read_mix
 
 SIZES = [[0, 1, 2], [3000, 4, 0], [0, 70, 8]]
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from sim_engine.errors import InputError
-from sim_engine.network.placement import PLACEMENTS, group_size, place_jobs
-from sim_engine.network.topologies import build_topology
+from sim_engine.base.errors import InputError
+from sim_engine.interconnect.placement import PLACEMENTS, group_size, place_jobs
+from sim_engine.interconnect.topologies import build_topology
 
 GROUPS = {
     "dragonfly:p=2,a=4,h=2": 8,

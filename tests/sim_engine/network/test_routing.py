@@ -7,11 +7,11 @@ from itertools import product
 import numpy as np
 import pytest
 
-from sim_engine.network.building import build_fabric
-from sim_engine.network.routing import q_learn, route
-from sim_engine.network.settings import ROUTINGS, read_network
-from sim_engine.network.state import Packet
-from sim_engine.network.topologies import GLOBAL, build_topology
+from sim_engine.interconnect.settings import ROUTINGS, read_network
+from sim_engine.interconnect.topologies import GLOBAL, build_topology
+from sim_engine.models.flits.initial_state import build_fabric
+from sim_engine.models.flits.routing import q_learn, route
+from sim_engine.models.flits.state import Packet
 from tests.support.networks import CASES, PLUS, SMALL
 from tests.support.paths import minimal_paths, valiant_paths
 

@@ -9,8 +9,8 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import shortest_path
 
 from sim_engine import InputError
-from sim_engine.network.settings import read_network
-from sim_engine.network.topologies import GLOBAL, LOCAL, build_topology
+from sim_engine.interconnect.settings import read_network
+from sim_engine.interconnect.topologies import GLOBAL, LOCAL, build_topology
 from tests.support.networks import long
 from tests.support.paths import minimal_paths, valiant_paths
 

@@ -1,0 +1,20 @@
+"""An experiment platform for HPC scheduling. This package only re-exports the public names of the others.
+
+Example:
+    >>> import schedlab
+    >>> workload = schedlab.generate_workload(jobs=500)
+    >>> schedlab.simulate(workload, schedlab.make("easy")).metrics["jobs"]
+    500
+"""
+
+from typing import TYPE_CHECKING
+
+import policies
+import sim_engine
+from policies import *  # noqa: F403
+
+if TYPE_CHECKING:
+    from sim_engine import *  # noqa: F403
+else:  # the engine's names are imported on first use
+    __all__ = sorted([*policies.__all__, *sim_engine.__all__])
+    __getattr__, __dir__ = sim_engine.__getattr__, __all__.copy

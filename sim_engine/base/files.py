@@ -1,0 +1,88 @@
+"""Files that settings name, such as prices, failure logs and traffic matrices.
+
+Settings refer to one as `PATH` or `PATH#DIGEST`. A file that this process holds is found by the digest alone, so a
+study that keeps its files works where they are not.
+"""
+
+import hashlib
+import os
+import re
+import weakref
+from collections import deque
+from collections.abc import Callable, Hashable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from sim_engine.base.errors import InputError, MissingDataError
+from sim_engine.base.inputs import note_read
+
+MAX_BYTES = 256 << 20
+
+Parsed = TypeVar("Parsed")
+
+_REFERENCE = re.compile(r"(.*?)(?:#([0-9a-f]{16}))?", re.DOTALL)
+
+_held: "weakref.WeakValueDictionary[str, DataFile]" = weakref.WeakValueDictionary()
+_recent: "deque[DataFile]" = deque(maxlen=8)  # so that a loop of replays parses each once
+
+
+def digest_of(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
+def split_reference(reference: str) -> tuple[str, str | None]:
+    """The path, and the digest if there is one."""
+    match = _REFERENCE.fullmatch(reference)
+    assert match
+    return match[1], match[2]
+
+
+class DataFile:
+    def __init__(self, path: Path, content: bytes) -> None:
+        """Use `open_file`, which registers it."""
+        self.path, self.content, self.digest = path, content, digest_of(content)
+        self._parsed: dict[Any, Any] = {}
+
+    def __reduce__(self) -> Any:
+        return _hold, (self.path, self.content)
+
+    def reference(self, path: str) -> str:
+        return f"{split_reference(path)[0]}#{self.digest}"
+
+    def parsed(self, reader: Callable[..., Parsed], *options: Hashable) -> Parsed:
+        """What `reader(self, *options)` gives. It is read once, so nobody may change it."""
+        if (reader, options) not in self._parsed:
+            self._parsed[reader, options] = reader(self, *options)
+        return self._parsed[reader, options]
+
+
+def _hold(path: Path, content: bytes) -> DataFile:
+    file = DataFile(path, content)
+    file = _held.setdefault(file.digest, file)
+    file.path = path  # a skeleton imports from beside the file that was asked for
+    if file not in _recent:
+        _recent.append(file)
+    return file
+
+
+def open_file(reference: str, folder: str | os.PathLike[str] = "") -> DataFile:
+    """The file that a reference stands for. A path counts from `folder`, or failing that from `$SCHEDLAB_DATA`."""
+    name, digest = split_reference(reference)
+    if digest and (found := _held.get(digest)):
+        return found
+    places = [Path(root, os.path.expanduser(name)) for root in (folder, os.environ.get("SCHEDLAB_DATA") or folder)]
+    path = next(filter(os.path.exists, places), places[0])
+    try:
+        with path.open("rb") as stream:
+            content = stream.read(MAX_BYTES + 1)
+    except (OSError, ValueError) as error:
+        elsewhere = isinstance(error, FileNotFoundError) and not os.path.isabs(os.path.expanduser(name))
+        remedy = f" Put it there, or at {name} under $SCHEDLAB_DATA." * elsewhere
+        kind = MissingDataError if isinstance(error, FileNotFoundError) else InputError
+        raise kind(f"{path} cannot be read: {getattr(error, 'strerror', error)}.{remedy}") from None
+    note_read(path)
+    if len(content) > MAX_BYTES:
+        raise InputError(f"{path} is larger than {MAX_BYTES >> 20} MiB. Keep the rows that are needed, or compress it.")
+    if digest and digest_of(content) != digest:
+        raise InputError(f"{path} has changed: its digest is {digest_of(content)}. Restore it, or drop '#{digest}'.")
+    return _hold(path, content)

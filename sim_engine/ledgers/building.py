@@ -1,0 +1,189 @@
+"""The parts of a run's state that a described machine adds."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from sim_engine.core.ledger import EVERY_TYPE
+from sim_engine.core.reruns import rerun_if_failed
+from sim_engine.core.state import Batch, Dependencies, Limits, Placer
+from sim_engine.ledgers.layout import Claims, Hardware, Memo, Planner, PlannerDemands, RouteRows, Slots, WindowChanges
+from sim_engine.ledgers.maintenance import parts_of, slots_of, window_changes
+from sim_engine.ledgers.planner import serve_plan
+from sim_engine.ledgers.pools import Holders, PoolLedger, serve_pools
+from sim_engine.ledgers.timelines import new_timelines
+from sim_engine.machine.graph import Edges
+from sim_engine.machine.model import TYPED_GPUS, Machine
+from sim_engine.machine.requests import Requests
+from sim_engine.native import Ints, address_of, floats, ints
+from sim_engine.workloads.workload import Workload
+
+
+def machine_parts(workload: Workload, books_many: bool, placer: Placer) -> dict[str, Any]:
+    """Fields of `State`. The cheaper ledger serves wherever it can."""
+    machine, counters = workload.machine, workload.requests.counters
+    assert machine
+    if workload.requests.routes:  # the run swaps rows
+        counters = counters._replace(counter=counters.counter.copy(), takes=counters.takes.copy())
+    limits = Limits(
+        by_size=counters.by_size,
+        counter=counters.counter.ravel(),
+        takes=counters.takes.ravel(),
+        left=counters.capacity.copy(),
+    )
+    saves_every = machine.preemption.saves_every
+    parts: dict[str, Any] = {
+        "saves_every": math.inf if saves_every is None else saves_every,
+        "restart_cost": machine.preemption.restart,
+        "has_limits": len(limits.by_size) > 0,
+        "has_dependencies": machine.dependencies,
+    }
+    if machine.dependencies:
+        parts["dependencies"] = graph = _dependencies(workload, workload.requests.edges)
+        parts["eligible"] = floats(len(workload))
+        parts["rerun_if_failed"] = address_of(rerun_if_failed) if graph.failures.any() else 0
+    if _needs_a_plan(machine, workload.requests):
+        ledger: Planner | PoolLedger = _planner(workload, machine, limits, placer)
+    elif machine.pools or machine.dependencies or parts["has_limits"]:
+        ledger = _planner(workload, machine, limits, placer) if books_many else _pool_ledger(workload, limits)
+    else:
+        return parts
+    ledger._workload, ledger.usable_types = workload, EVERY_TYPE
+    return parts | {"ledger": ledger, "has_ledger": True}
+
+
+def _needs_a_plan(machine: Machine, requests: Requests) -> bool:
+    """Whether anything but pools can keep a job from free processors."""
+    kind, *others = requests.types.values()
+    if machine.windows or requests.routes or others or kind.shared or kind.speed != 1 or kind.cores > 1:
+        return True
+    return bool(machine.nodes) and not requests.one_node_per_processor
+
+
+def _dependencies(workload: Workload, edges: Edges) -> Dependencies:
+    order = np.argsort(edges.before, kind="stable")
+    return Dependencies(
+        first=np.searchsorted(edges.before[order], np.arange(len(workload) + 1)),
+        successor=edges.after[order],
+        unfinished=np.bincount(edges.after, minlength=len(workload)),
+        think_time=workload.amounts("think_time"),
+        hidden=workload.is_task,
+        failures=workload.amounts("failures") * workload.is_task,
+        whole_work=floats(0),
+    )
+
+
+def _pool_ledger(workload: Workload, limits: Limits) -> PoolLedger:
+    capacity = workload.requests.pool_capacity
+    return PoolLedger(
+        function=address_of(serve_pools),
+        speed=1.0,
+        top_speed=1.0,
+        limits=limits,
+        demand=workload.requests.pool_demand.ravel(),
+        seeks=True,
+        reach=workload.requests.pool_reach,
+        until=np.empty(len(workload)),
+        holders=Holders(time=floats(), job=ints()),
+        free=capacity.copy(),
+        passed=ints(len(capacity)),
+        shadow=math.inf,
+        spare=ints(len(capacity)),
+    )
+
+
+def _planner(workload: Workload, machine: Machine, limits: Limits, placer: Placer) -> Planner:
+    requests = workload.requests
+    hardware, slots, windows, capacity = _counters(workload, machine)
+    demands = _demands(requests)
+    jobs, groups = len(demands.nodes), int(demands.group.max()) + 1
+    routes = requests.routes.job if requests.routes else ints(0)
+    shared = sum(kind.shared << at for at, kind in enumerate(requests.types.values()))
+    widths = np.maximum(len(requests.types), demands.nodes * (demands.types & shared > 0))
+    first = np.cumsum(widths) - widths
+    return Planner(
+        function=address_of(serve_plan),
+        plans=True,
+        top_speed=hardware.tier_speed[0],
+        limits=limits,
+        lines=new_timelines(capacity),
+        hardware=hardware,
+        slots=slots,
+        routes=RouteRows(job=routes, row=np.arange(len(routes)), in_row=np.arange(len(routes))),
+        demands=demands,
+        claims=Claims(
+            first=first,
+            **{name: ints(widths.sum()) for name in ("counter", "charged", "nodes")},
+            **{name: ints(jobs) for name in ("stop", "booked", "slot")},
+            **{name: floats(jobs) for name in ("begin", "end", "speed")},
+        ),
+        memo=Memo(
+            era=1,
+            **{name: ints(groups) for name in ("failed_era", "found_era")},
+            **{name: floats(groups) for name in ("failed_estimate", "found_estimate", "found_time")},
+        ),
+        windows=windows,
+        placer=placer,
+        candidates=Batch(job=ints(len(capacity)), key=floats(len(capacity))),
+        ready=floats(len(capacity)),
+        ranked=floats(len(capacity)),
+        fitted=-1,
+    )
+
+
+def _demands(requests: Requests) -> PlannerDemands:
+    return PlannerDemands(
+        nodes=requests.per_route(lambda jobs: jobs.requests.shapes.nodes),
+        part=requests.per_route(lambda jobs: jobs.requests.shapes.part).ravel(),
+        types=requests.per_route(lambda jobs: jobs.requests.shapes.types),
+        pool=requests.per_route(lambda jobs: jobs.requests.pool_demand).ravel(),
+        reservation=requests.per_route(lambda jobs: jobs.requests.reservation),
+        group=requests.per_route(lambda jobs: jobs.requests.group),
+    )
+
+
+def _counters(workload: Workload, machine: Machine) -> tuple[Hardware, Slots, WindowChanges, Ints]:
+    """Number the counters as `layout` says. The last result is the capacity of each."""
+    requests = workload.requests
+    kinds, parts = list(requests.types.values()), parts_of(machine, requests)
+    reserved = [part for part in parts if part.window < len(machine.reservations)]
+    capacity = [0, *requests.pool_capacity]
+
+    def add(amounts: list[int]) -> int:
+        capacity.extend(amounts)
+        return len(capacity) - len(amounts)
+
+    of_slot = {part: add([0]) for part in reserved if part.node < 0}
+    of_type = {at: add([kind.count]) for at, kind in enumerate(kinds) if not kind.shared}
+    first_shared = len(capacity)
+    of_type |= {at: add(requests.capacity[at].tolist() * kind.count) for at, kind in enumerate(kinds) if kind.shared}
+    of_slot |= {part: add([0] * len(requests.resources)) for part in reserved if part.node >= 0}
+
+    backing = [of_type[part.kind] + max(part.node, 0) * len(requests.resources) for part in parts]
+    slots = slots_of(reserved, machine, [of_slot[own] for own in reserved], backing[: len(reserved)])
+    hardware = _hardware(machine, requests, [of_type[at] for at in range(len(kinds))], first_shared)
+    return hardware, slots, window_changes(workload, parts, backing, slots), np.array(capacity, np.int64)
+
+
+def _hardware(machine: Machine, requests: Requests, counter: list[int], first_shared: int) -> Hardware:
+    kinds = list(requests.types.values())
+
+    def mask(speed: float, shared: bool, up_to: float) -> int:
+        return sum(1 << at for at, kind in enumerate(kinds) if kind.shared == shared and speed <= kind.speed <= up_to)
+
+    tiers = sorted(dict.fromkeys((kind.speed, kind.shared) for kind in kinds), key=lambda tier: -tier[0])
+    return Hardware(
+        pools=len(machine.pools),
+        resources=len(requests.resources),
+        first_shared=first_shared,
+        closes=any(not machine.taken_by(window) for window in machine.maintenance),
+        counter=counter,
+        count=requests.counts,
+        capacity=requests.capacity.ravel(),
+        weight=[not name.startswith(TYPED_GPUS) for name in requests.resources] / requests.capacity.max(axis=0),
+        tier_types=[mask(*tier, math.inf) for tier in tiers],
+        tier_slowest=[mask(*tier, tier[0]) for tier in tiers],
+        tier_speed=[speed for speed, _ in tiers],
+        tier_shared=[shared for _, shared in tiers],
+    )

@@ -1,0 +1,156 @@
+"""Finding nodes for a job among some types, which are all whole or all shared."""
+
+import math
+
+from sim_engine.ledgers.layout import Planner
+from sim_engine.ledgers.timelines import first_room, has_room, least
+from sim_engine.native import Floats, call_stage, compiled, inlined
+
+
+@inlined
+def part_of(planner: Planner, job: int, resource: int) -> int:
+    return planner.demands.part[job * planner.hardware.resources + resource]
+
+
+@inlined
+def _has_type(types: int, kind: int) -> bool:
+    return types >> kind & 1 == 1
+
+
+@inlined
+def node_has_room(planner: Planner, job: int, counter: int, begin: float, end: float) -> bool:
+    for resource in range(planner.hardware.resources):
+        amount = part_of(planner, job, resource)
+        if amount and not has_room(planner.lines, counter + resource, begin, end, amount):
+            return False
+    return True
+
+
+@compiled
+def _left_over(planner: Planner, job: int, kind: int, counter: int, begin: float, end: float) -> float:
+    """What a node would have left beside the job, with each resource as a share of the most that any node has."""
+    hardware, total = planner.hardware, 0.0
+    for resource in range(hardware.resources):
+        free = hardware.capacity[kind * hardware.resources + resource]
+        if counter >= hardware.first_shared:
+            free = least(planner.lines, counter + resource, begin, end)
+        total += (free - part_of(planner, job, resource)) * hardware.weight[resource]
+    return total
+
+
+@compiled
+def choose_nodes(planner: Planner, job: int, types: int, begin: float, end: float) -> bool:
+    """Write the job's claims for a span of time, if enough nodes have room. Nothing is taken yet.
+
+    A placer sorts a `Batch`, so the candidates' counters stand in its field `job`.
+    """
+    hardware, candidates, claims, lines = planner.hardware, planner.candidates, planner.claims, planner.lines
+    wanted, ranks = planner.demands.nodes[job], planner.placer.function != 0
+    found = candidates.stop = 0
+    for kind in range(len(hardware.count)):
+        if not _has_type(types, kind):
+            continue
+        shared = hardware.counter[kind] >= hardware.first_shared
+        for node in range(hardware.count[kind] if shared else 1):
+            if found >= wanted and not ranks:
+                break
+            counter = hardware.counter[kind] + node * hardware.resources
+            room = node_has_room(planner, job, counter, begin, end) if shared else least(lines, counter, begin, end)
+            if room > 0:
+                candidates.job[candidates.stop] = counter
+                if ranks:
+                    candidates.key[candidates.stop] = _left_over(planner, job, kind, counter, begin, end)
+                candidates.stop += 1
+                found += room
+    if found < wanted:
+        return False
+    if ranks:
+        call_stage(planner.placer, candidates)
+
+    claims.stop[job] = claims.first[job]
+    for at in range(candidates.stop):
+        counter = candidates.job[at]
+        nodes = 1 if counter >= hardware.first_shared else wanted
+        if nodes > 1 and at + 1 < candidates.stop:
+            nodes = min(nodes, least(lines, counter, begin, end))
+        claims.counter[claims.stop[job]], claims.nodes[claims.stop[job]] = counter, nodes
+        claims.charged[claims.stop[job]] = counter
+        claims.stop[job] += 1
+        wanted -= nodes
+        if wanted == 0:
+            break
+    return True
+
+
+@compiled
+def when_whole(planner: Planner, job: int, types: int, begin: float, length: float) -> float:
+    """The earliest time from `begin` on at which enough whole nodes are free for so long."""
+    hardware, lines, wanted = planner.hardware, planner.lines, planner.demands.nodes[job]
+    while begin < math.inf:
+        found, turn = 0, math.inf
+        for kind in range(len(hardware.count)):
+            if types == 1 << kind:
+                return first_room(lines, hardware.counter[kind], begin, length, wanted)
+            if _has_type(types, kind):
+                found += max(0, least(lines, hardware.counter[kind], begin, begin + length))
+                turn = min(turn, lines.turn)
+        if found >= wanted:
+            break
+        begin = turn
+    return begin
+
+
+@inlined
+def when_node(planner: Planner, job: int, counter: int, begin: float, length: float) -> float:
+    """The earliest time from `begin` on that all of one shared node's resources agree to."""
+    resource = agreed = 0
+    while agreed < planner.hardware.resources and begin < math.inf:
+        amount = part_of(planner, job, resource)
+        time = first_room(planner.lines, counter + resource, begin, length, amount) if amount else begin
+        agreed = agreed + 1 if time == begin else 1
+        begin, resource = time, resource + 1 if resource + 1 < planner.hardware.resources else 0
+    return begin
+
+
+@compiled
+def _select(values: Floats, count: int, rank: int) -> float:
+    """The value that sorting would put at `rank`, by Hoare's method. The values are reordered."""
+    low, high = 0, count - 1
+    while low < high:
+        pivot, left, right = values[(low + high) >> 1], low, high
+        while left <= right:
+            while values[left] < pivot:
+                left += 1
+            while values[right] > pivot:
+                right -= 1
+            if left <= right:
+                values[left], values[right] = values[right], values[left]
+                left, right = left + 1, right - 1
+        if rank <= right:
+            high = right
+        elif rank >= left:
+            low = left
+        else:
+            break
+    return values[rank]
+
+
+@compiled
+def when_shared(planner: Planner, job: int, types: int, begin: float, length: float) -> float:
+    """As `when_whole`. No start lies before the k-th smallest of the nodes' own earliest times, so leap to that."""
+    hardware, ready, wanted = planner.hardware, planner.ready, planner.demands.nodes[job]
+    first_round = True
+    while begin < math.inf:
+        count = found = 0
+        for kind in range(len(hardware.count)):
+            for node in range(hardware.count[kind] if _has_type(types, kind) else 0):
+                if first_round or ready[count] < begin:
+                    counter = hardware.counter[kind] + node * hardware.resources
+                    ready[count] = when_node(planner, job, counter, begin, length)
+                planner.ranked[count] = ready[count]
+                found += ready[count] == begin
+                count += 1
+                if found == wanted:
+                    return begin
+        begin, first_round = _select(planner.ranked, count, wanted - 1) if count >= wanted else math.inf, False
+    return begin

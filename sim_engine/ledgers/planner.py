@@ -1,0 +1,228 @@
+"""The ledger for nodes, windows and any number of reservations.
+
+A job has options: first the advance reservation that it may use, then each tier of nodes, fastest first. The option
+sets its speed, and so how long it needs its resources.
+"""
+
+import math
+
+from sim_engine.core.events import LEDGER_TIMER, set_timer
+from sim_engine.core.hooks import permitted
+from sim_engine.core.ledger import (
+    BEGIN,
+    BOOK,
+    CLEAR,
+    EARLIEST,
+    EVERY_TYPE,
+    FITS,
+    RELEASE,
+    REPLAN,
+    RESTORE,
+    ROUTE,
+    TAKE,
+    TICK,
+    UNBOOK,
+)
+from sim_engine.core.state import State, View
+from sim_engine.ledgers.layout import FIRST_POOL, OPEN, Planner
+from sim_engine.ledgers.nodes import choose_nodes, part_of, when_shared, when_whole
+from sim_engine.ledgers.reserved import choose_reserved, when_reserved
+from sim_engine.ledgers.routes import choose_route
+from sim_engine.ledgers.timelines import change, first_room, has_room
+from sim_engine.native import call_python, cast, compiled, inlined
+
+IN_RESERVATION = -1  # as an option; the others are tiers
+
+
+@inlined
+def _speed_of(planner: Planner, job: int, option: int, usable: int) -> float:
+    """0 if the job does not have the option."""
+    hardware, types = planner.hardware, planner.demands.types[job]
+    if option != IN_RESERVATION:
+        return hardware.tier_speed[option] if types & usable & hardware.tier_slowest[option] else 0.0
+    if planner.demands.reservation[job] >= 0:
+        for tier in range(len(hardware.tier_speed)):
+            if types & hardware.tier_slowest[tier] & planner.slots.types[planner.demands.reservation[job]]:
+                return hardware.tier_speed[tier]
+    return 0.0
+
+
+@compiled
+def _try(planner: Planner, job: int, option: int, usable: int, begin: float, estimate: float) -> bool:
+    """Write the job's claims for an option and a start, if there is room."""
+    hardware, claims, lines = planner.hardware, planner.claims, planner.lines
+    speed = _speed_of(planner, job, option, usable)
+    end = begin + estimate / speed
+    if speed == 0 or (hardware.closes and not has_room(lines, OPEN, begin, end, 0)):
+        return False
+    for pool in range(hardware.pools):
+        amount = planner.demands.pool[job * hardware.pools + pool]
+        if amount and not has_room(lines, FIRST_POOL + pool, begin, end, amount):
+            return False
+    if option == IN_RESERVATION:
+        if not choose_reserved(planner, job, begin, end):
+            return False
+    elif not choose_nodes(planner, job, planner.demands.types[job] & usable & hardware.tier_types[option], begin, end):
+        return False
+    claims.begin[job], claims.end[job], claims.speed[job] = begin, end, speed
+    return True
+
+
+@compiled
+def _when(planner: Planner, view: View, job: int, option: int, begin: float, before: float) -> float:
+    """The earliest start with an option from `begin` on; or some time that is not earlier than `before`."""
+    hardware, lines = planner.hardware, planner.lines
+    length = view.estimate[job] / _speed_of(planner, job, option, EVERY_TYPE)
+    types = planner.demands.types[job] & hardware.tier_types[max(option, 0)]
+    settled = math.nan  # the last time that the nodes agreed to
+    while begin < before:
+        tried = begin
+        begin = first_room(lines, OPEN, begin, length, 0) if hardware.closes else begin
+        for pool in range(hardware.pools):
+            amount = planner.demands.pool[job * hardware.pools + pool]
+            begin = first_room(lines, FIRST_POOL + pool, begin, length, amount) if amount else begin
+        if view.is_gated and begin < math.inf:
+            begin = permitted(view, job, begin)
+        if begin == settled or begin >= before:
+            break
+        if option == IN_RESERVATION:
+            begin = settled = when_reserved(planner, job, begin, length)
+        elif hardware.tier_shared[option]:
+            begin = settled = when_shared(planner, job, types, begin, length)
+        else:
+            begin = settled = when_whole(planner, job, types, begin, length)
+        if begin == tried:
+            break
+    return begin
+
+
+@compiled
+def _find_earliest(planner: Planner, view: View, job: int) -> int:
+    """Set `time`, and return the option that gives it."""
+    memo, group, begin = planner.memo, planner.demands.group[job], view.now
+    if memo.found_era[group] == memo.era and view.estimate[job] >= memo.found_estimate[group] and not view.is_gated:
+        begin = memo.found_time[group]
+    planner.time, best = math.inf, 0
+    for option in range(IN_RESERVATION, len(planner.hardware.tier_speed)):
+        if _speed_of(planner, job, option, EVERY_TYPE) > 0:
+            time = _when(planner, view, job, option, begin, planner.time)
+            if time < planner.time:
+                planner.time, best = time, option
+    memo.found_era[group], memo.found_estimate[group] = memo.era, view.estimate[job]
+    memo.found_time[group] = planner.time
+    return best
+
+
+@compiled
+def _fits(planner: Planner, view: View, job: int) -> bool:
+    memo, group, estimate = planner.memo, planner.demands.group[job], view.estimate[job]
+    if planner.claims.slot[job]:
+        return planner.claims.begin[job] == view.now
+    if planner.fitted == job:
+        return True
+    if memo.failed_era[group] == memo.era and estimate >= memo.failed_estimate[group]:
+        return False
+    for option in range(IN_RESERVATION, len(planner.hardware.tier_speed)):
+        if _try(planner, job, option, planner.usable_types, view.now, estimate):
+            planner.fitted = job
+            return True
+    memo.failed_era[group], memo.failed_estimate[group] = memo.era, estimate
+    return False
+
+
+@compiled
+def _apply(planner: Planner, job: int, now: float, sign: int) -> None:
+    """Take the job's claims, with the sign -1, or give back what is left of them."""
+    hardware, claims, lines = planner.hardware, planner.claims, planner.lines
+    begin, end = claims.begin[job], claims.end[job]
+    for pool in range(hardware.pools):
+        change(lines, FIRST_POOL + pool, now, begin, end, sign * planner.demands.pool[job * hardware.pools + pool])
+    for at in range(claims.first[job], claims.stop[job]):
+        counter = claims.charged[at]
+        if counter < hardware.first_shared:
+            change(lines, counter, now, begin, end, sign * claims.nodes[at])
+        else:
+            for resource in range(hardware.resources):
+                change(lines, counter + resource, now, begin, end, sign * part_of(planner, job, resource))
+    planner.fitted = -1
+    planner.memo.era += sign > 0
+
+
+@inlined
+def _strike_booking(planner: Planner, job: int) -> None:
+    claims = planner.claims
+    claims.booked_count -= 1
+    last = claims.booked[claims.booked_count]
+    claims.booked[claims.slot[job] - 1], claims.slot[last] = last, claims.slot[job]
+    claims.slot[job] = 0
+
+
+@compiled
+def _replan(planner: Planner, view: View, job: int) -> None:
+    claims = planner.claims
+    _apply(planner, job, view.now, 1)
+    for at in range(claims.first[job], claims.stop[job]):
+        claims.charged[at] = claims.counter[at]  # a job in a reservation may outlast the window
+    claims.end[job] = view.planned_end[job]
+    _apply(planner, job, view.now, -1)
+
+
+@compiled
+def _pass_windows(planner: Planner, view: View) -> None:
+    windows = planner.windows
+    if view.now >= windows.horizon and view.queue.count:
+        call_python(planner, "refuse_horizon", view, view.queue.job[view.queue.first])
+    while windows.applied < len(windows.known_at) and windows.known_at[windows.applied] <= view.now:
+        at = windows.applied
+        change(planner.lines, windows.counter[at], view.now, windows.begin[at], windows.end[at], windows.amount[at])
+        view.upsets += windows.known_at[at] == view.now
+        windows.applied += 1
+    while windows.passed < len(windows.edges) and windows.edges[windows.passed] <= view.now:
+        windows.passed += 1
+    if windows.passed < len(windows.edges):
+        set_timer(cast(view, State), windows.edges[windows.passed], LEDGER_TIMER, 0)
+
+
+@compiled
+def serve_plan(planner: Planner, view: View, request: int, job: int) -> int:
+    claims, memo = planner.claims, planner.memo
+    if memo.now != view.now or memo.usable_types != planner.usable_types:
+        memo.now, memo.usable_types, planner.fitted = view.now, planner.usable_types, -1
+        memo.era += 1
+
+    if request == FITS:
+        return _fits(planner, view, job)
+    if request == EARLIEST:
+        _find_earliest(planner, view, job)
+    elif request == BOOK:
+        option = _find_earliest(planner, view, job)
+        if planner.time < math.inf and _try(planner, job, option, EVERY_TYPE, planner.time, view.estimate[job]):
+            _apply(planner, job, view.now, -1)
+            claims.booked[claims.booked_count] = job
+            claims.booked_count += 1
+            claims.slot[job] = claims.booked_count
+    elif request == TAKE:
+        if view.now >= planner.windows.horizon:  # it was not in the queue when the horizon passed
+            call_python(planner, "refuse_horizon", view, job)
+        planner.speed = claims.speed[job]
+        if claims.slot[job]:
+            _strike_booking(planner, job)
+        else:
+            _apply(planner, job, view.now, -1)
+    elif request == RELEASE or request == RESTORE:
+        _apply(planner, job, view.now, 1 if request == RELEASE else -1)
+    elif request == UNBOOK and claims.slot[job]:
+        _apply(planner, job, view.now, 1)
+        _strike_booking(planner, job)
+    elif request == CLEAR:
+        while claims.booked_count:
+            last = claims.booked[claims.booked_count - 1]
+            _apply(planner, last, view.now, 1)
+            _strike_booking(planner, last)
+    elif request == REPLAN:
+        _replan(planner, view, job)
+    elif request == ROUTE:
+        choose_route(planner, job)
+    elif request == BEGIN or request == TICK:
+        _pass_windows(planner, view)
+    return 0

@@ -1,0 +1,1 @@
+"""Reading and writing job logs, with one module for each format."""

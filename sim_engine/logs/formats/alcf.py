@@ -1,0 +1,66 @@
+"""The job tables of the Argonne Leadership Computing Facility, raw or as lumos extracts. Sizes are nodes."""
+
+import pyarrow.compute as pc
+
+from sim_engine.logs.fields import read_fields
+from sim_engine.logs.formats.table import choose_fields, has_columns, unfinished
+from sim_engine.logs.row_collector import Gatherer, first_known
+from sim_engine.logs.rows import Options, Rows
+from sim_engine.tables.cells import Sheet
+
+_RAW = {
+    "job_id": "JOB_NAME",  # COBALT_JOBID is 0 on the machines that run PBS
+    "cluster": "MACHINE_NAME",
+    "submit": "QUEUED_TIMESTAMP",
+    "start": "START_TIMESTAMP",
+    "end": "END_TIMESTAMP",
+    "runtime": "RUNTIME_SECONDS",
+    "limit": "WALLTIME_SECONDS",
+    "size": "NODES_USED",
+    "nodes": "NODES_REQUESTED",
+    "gpus": "GPUS_REQUESTED",
+    "user": "USERNAME_GENID",
+    "account": "PROJECT_NAME_GENID",
+    "partition": "QUEUE_NAME",
+    "eligible_wait": "ELIGIBLE_WAIT_SECONDS",
+}
+_LUMOS = {  # gpu_num is 0 for Mira, and only repeats node_num for ThetaGPU
+    "job_id": "job",
+    "submit": "submit_time",
+    "recorded_wait": "wait_time",
+    "runtime": "run_time",
+    "limit": "wall_time",
+    "size": "node_num",
+    "nodes": "node_num",
+    "user": "user",
+    "account": "project",
+    "state": "new_status",
+}
+HEADINGS = [*_RAW.values(), *_LUMOS.values()]
+
+
+def _is_lumos(names: list[str]) -> bool:
+    return has_columns(names, "node_num wall_time new_status")
+
+
+def is_alcf(names: list[str]) -> bool:
+    return _is_lumos(names) or has_columns(names, "QUEUED_TIMESTAMP WALLTIME_SECONDS")
+
+
+def read_alcf(sheet: Sheet, options: Options) -> Rows:
+    lumos = _is_lumos(sheet.names)
+    layout = _LUMOS if lumos else _RAW if has_columns(sheet.names, "NODES_USED") else _RAW | {"size": "NODES_REQUESTED"}
+    fields, gatherer = choose_fields(sheet, options, layout), Gatherer(sheet.path)
+    for cells in sheet.batches({field.column for field in fields.values()}):
+        batch = read_fields(cells, fields)
+        if "size" not in options.mapping:  # what a job was given occupies the machine, not what it asked for
+            batch["size"] = batch["nodes"] = first_known(batch["size"], batch.get("nodes"), positive=True)
+        for key in batch.keys() & {"user", "account"} if lumos else ():  # written as floats, with 0 for unknown
+            batch[key] = pc.replace_substring_regex(batch[key], r"^0(\.0)?$|\.0$", "")
+        if (eligible_wait := batch.pop("eligible_wait", None)) is not None and "start" in batch:
+            eligible = (batch["start"] - eligible_wait).clip(batch["submit"])
+            eligible[eligible_wait < 0] = -1
+            batch.setdefault("eligible", eligible)
+        gatherer.add(batch, unfinished(batch))
+    gatherer.warnings += sheet.warnings
+    return gatherer.rows(named_users=not lumos, drop_duplicates=not lumos)

@@ -1,0 +1,112 @@
+"""A workload as plain CSV. What holds for the whole log is in constant columns, which any spreadsheet keeps."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from sim_engine.base.errors import InputError, excerpt
+from sim_engine.logs import fields
+from sim_engine.logs.formats.losses import left_out
+from sim_engine.logs.row_collector import Gatherer
+from sim_engine.logs.rows import Options, Rows
+from sim_engine.tables.cells import Cells, Sheet, flags, matches
+from sim_engine.tables.spellings import BARE_NUMBER, DURATION, WHOLE, plain
+from sim_engine.workloads.columns import ALWAYS, KNOWN, TEXTS
+from sim_engine.workloads.workload import Workload
+
+VERSION = 1
+
+_MARK = "schedlab_format"
+_FACTS = {_MARK: WHOLE, "machine_size": WHOLE, "synthetic": WHOLE, "local_epoch": DURATION}
+_OPTIONAL = {"utc_offset": DURATION, "from_slurm": WHOLE}  # facts that are left out where there are none
+_FORMULA = r"[=+\-@\t\r']"
+
+
+def is_own_csv(names: list[str]) -> bool:
+    return {plain(name) for name in (*_FACTS, *ALWAYS)} <= set(map(plain, names))
+
+
+def as_text(texts: Any) -> Any:
+    """With an apostrophe before what a spreadsheet would take for a formula."""
+    return pc.replace_substring_regex(texts, f"^{_FORMULA}", r"'\0", max_replacements=1)
+
+
+def read_own_csv(sheet: Sheet, options: Options) -> Rows:
+    """No row is set aside for its state here, since each was a job of a workload."""
+    ours = {plain(key): key for key in (*_FACTS, *_OPTIONAL, *KNOWN)}
+    names = {ours.get(plain(name), name): name for name in sheet.names}
+    names.pop("", None)
+    columns = {
+        key: fields.Field(name, certain=True)
+        for key, name in names.items()
+        if key not in (*_FACTS, *_OPTIONAL, "limit_unknown")
+    }
+    columns |= fields.by_mapping(sheet.path, sheet.names, options.mapping)
+    gatherer, facts = Gatherer(sheet.path), dict[str, float]()
+    for cells in sheet.batches({*names.values(), *(field.column for field in columns.values())}):
+        if not len(cells):
+            continue
+        for key in [] if facts else [key for key in columns if key in names and key not in KNOWN]:
+            if not matches(cells.text(names[key]), f"^$|{BARE_NUMBER}").all():
+                gatherer.warnings.append(f"the column {excerpt(key)} does not hold numbers, and is left out")
+                del columns[key]
+        for key in [key for key in _FACTS | _OPTIONAL if key in names]:
+            facts[key] = _constant(cells, names[key], key, facts.get(key))
+        if facts[_MARK] != VERSION:
+            raise InputError(
+                f"{sheet.path} has format version {facts[_MARK]:g}, and this schedlab reads {VERSION}. "
+                "Upgrade schedlab."
+            )
+        batch = fields.read_fields(cells, columns)
+        for key in batch.keys() & {*TEXTS, "job_id"}:
+            batch[key] = pc.replace_substring_regex(batch[key], f"^'({_FORMULA})", r"\1", max_replacements=1)
+        if "limit_unknown" in names:
+            unknown = flags(pc.equal(pc.ascii_lower(cells.text(names["limit_unknown"])), "true"))
+            batch["limit"] = np.where(unknown, -1, batch["limit"])
+        gatherer.add(batch)
+    gatherer.warnings += sheet.warnings
+    size, epoch, offset = (facts.get(key, np.nan) for key in ("machine_size", "local_epoch", "utc_offset"))
+    return gatherer.rows(
+        machine_size=int(size) if size > 0 else None,
+        local_epoch=None if np.isnan(epoch) else epoch,
+        utc_offset=None if np.isnan(offset) else offset,
+        from_slurm=facts.get("from_slurm", 0) > 0,
+        synthetic=facts.get("synthetic", 0) > 0,
+    )
+
+
+def _constant(cells: Cells, name: str, key: str, before: float | None) -> float:
+    values = cells.numbers(name, (_FACTS | _OPTIONAL)[key])
+    first = float(values[0]) if before is None else before
+    cells.refuse_any(
+        (values != first) & ~(np.isnan(values) & np.isnan(first)), name, "which differs from the rows above"
+    )
+    return first
+
+
+def write_csv(workload: Workload, path: Path) -> list[str]:
+    columns = {}
+    for name in workload.jobs.column_names:
+        column = workload.jobs[name]
+        if name in (*TEXTS, "job_id") and pa.types.is_string(column.type):
+            columns[name] = as_text(column)
+        elif name == "limit_unknown" or pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
+            columns[name] = column
+    held = [name for name in columns if name not in _FACTS | _OPTIONAL and name[:1].isalpha()]
+    facts = {
+        "machine_size": pa.scalar(workload.machine_size, pa.int64()),
+        "synthetic": pa.scalar(int(workload.synthetic)),
+        "local_epoch": pa.scalar(workload.local_epoch, pa.float64()),
+        _MARK: pa.scalar(VERSION),
+    }
+    if workload.utc_offset is not None:
+        facts["utc_offset"] = pa.scalar(workload.utc_offset, pa.float64())
+    if workload.from_slurm:
+        facts["from_slurm"] = pa.scalar(1)
+    constants = {name: pa.repeat(value, len(workload)) for name, value in facts.items()}
+    pyarrow.csv.write_csv(pa.table({name: columns[name] for name in held} | constants), path)
+    return left_out(workload, "CSV", held)

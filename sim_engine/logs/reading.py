@@ -1,0 +1,70 @@
+"""The one way in for logs."""
+
+import math
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from sim_engine.base.errors import InputError, excerpt, suggest
+from sim_engine.logs.catalogue import entry_of, locate
+from sim_engine.logs.recognition import FORMATS, read_log
+from sim_engine.logs.rows import UNSTATED_SIZE, Options, on_machine, to_workload
+from sim_engine.workloads.time_limits import with_longest_limit
+from sim_engine.workloads.workload import Workload, check_machine_size
+
+_OTHER_NAMES = {"csv": "table", "slurm": "sacct", "torque": "pbs", "parquet": None}
+
+
+def read_workload(
+    log: str | os.PathLike[str],
+    machine_size: int | None = None,
+    *,
+    format: str | None = None,
+    columns: Sequence[str] | str | None = None,
+    mapping: Mapping[str, str] | None = None,
+    flops: float | None = None,
+) -> Workload:
+    """Read a log, given by path or catalogue name. Its format is known by content, unless `format` names it.
+
+    `machine_size` overrides the size that the log states. `columns` names the columns of a log without a header.
+    `mapping` says which column of a table holds what, as in `{"limit": "wall:min"}`. `flops` is the speed of one
+    processor, for Batsim's parallel profiles.
+    """
+    if machine_size is not None:
+        check_machine_size(machine_size)
+    kind, options = _format(format), _options(columns, mapping, flops)
+    path = locate(log)
+    name, entry = os.path.basename(os.path.normpath(log)), entry_of(path)
+    rows = read_log(path, kind, options._replace(machine_size=machine_size))
+    if isinstance(rows, Workload):
+        stored = with_longest_limit(replace(rows, name=name))
+        return stored if machine_size is None else on_machine(stored, machine_size)
+    if entry and entry.machine_size and not (machine_size or rows.machine_size or "size" in options.mapping):
+        note = f"{UNSTATED_SIZE}; using {entry.machine_size:,}, which the catalogue gives"
+        rows = rows._replace(machine_size=entry.machine_size, warnings=[*rows.warnings, note])
+    workload = to_workload(rows, name, machine_size)
+    return replace(workload, synthetic=True) if entry and entry.synthetic else workload
+
+
+def _format(format: str | None) -> str | None:
+    name = None if format is None else _OTHER_NAMES.get(str(format).lower(), str(format).lower())
+    if name is not None and name not in FORMATS:
+        raise InputError(f"{excerpt(format)} is not a format of log. {suggest(format, FORMATS)}")
+    return name
+
+
+def _options(columns: Sequence[str] | str | None, mapping: Mapping[str, str] | None, flops: float | None) -> Options:
+    names = columns.split(",") if isinstance(columns, str) else [] if columns is None else columns
+    if columns is not None and not (
+        isinstance(names, Sequence) and len(names) > 1 and all(isinstance(name, str) for name in names)
+    ):
+        raise InputError(f"the columns are {excerpt(columns)}; name them all, in order, such as JobID,Submit,Start.")
+    if mapping is not None and not (
+        isinstance(mapping, Mapping) and all(isinstance(text, str) for pair in mapping.items() for text in pair)
+    ):
+        raise InputError(f"the mapping is {excerpt(mapping)}; give names for names, such as {{'runtime': 'elapsed'}}.")
+    if flops is not None and (
+        isinstance(flops, bool) or not isinstance(flops, int | float) or not 0 < flops < math.inf
+    ):
+        raise InputError(f"flops is {excerpt(flops)}; give the speed of one processor in flop/s, such as 1e9.")
+    return Options([name.partition("%")[0].strip() for name in names], dict(mapping or {}), flops)

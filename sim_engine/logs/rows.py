@@ -1,0 +1,133 @@
+"""From the rows of a log, whatever its format, to a workload that accounts for each of them."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from sim_engine.base.errors import InputError
+from sim_engine.workloads.arrays import peak_use
+from sim_engine.workloads.columns import ALWAYS, KNOWN, LICENSE, SWF_CODES, blank
+from sim_engine.workloads.set_aside import REFUSED_COLUMNS, Reasons, nothing_left, sift, without
+from sim_engine.workloads.time_limits import explained, with_longest_limit
+from sim_engine.workloads.workload import MAX_MACHINE_SIZE, Workload
+
+UNSTATED_SIZE = "the log does not state the machine's size"
+UNIX_TIMES = 3e8  # seconds; no log is 9 years old at its first job, and none dates from before 1980
+
+
+class Options(NamedTuple):
+    """What the user tells a reader."""
+
+    columns: Sequence[str] = ()
+    mapping: Mapping[str, str] = {}
+    flops: float | None = None
+    machine_size: int | None = None
+
+
+class Rows(NamedTuple):
+    """What a reader returns. Columns are those of a workload, in file order: NumPy arrays, or Arrow for text."""
+
+    columns: dict[str, Any]
+    machine_size: int | None = None  # as the log states it
+    warnings: Sequence[str] = ()
+    set_aside: Mapping[str, int] = {}  # rows that the reader has left out
+    reasons: Mapping[str, NDArray[np.bool_]] = {}  # rows that are still to be left out
+    local_epoch: float | None = None
+    synthetic: bool = False
+    id_codes: NDArray[Any] | None = None  # where ids are texts: numbers that are equal where they are
+    utc_offset: float | None = None
+    from_slurm: bool = False
+
+
+def to_workload(rows: Rows, name: str, machine_size: int | None) -> Workload:
+    """Set aside the rows that cannot be replayed, each under its first reason. This empties `rows.columns`."""
+    columns, warnings = rows.columns, list(rows.warnings)
+    keep = np.ones(len(columns["submit"]), bool)
+    set_aside = Counter(rows.set_aside)
+
+    def drop(reasons: Reasons) -> None:
+        set_aside.update(sift(keep, reasons))
+        if not keep.any():
+            raise nothing_left(name, set_aside)
+
+    drop(rows.reasons)
+    drop(
+        {
+            "no_runtime": columns["runtime"] <= 0,
+            "no_size": columns["size"] <= 0,
+            "negative_submit": columns["submit"] < 0,
+        }
+    )
+    machine_size = machine_size or rows.machine_size
+    if not machine_size:
+        wait = columns["recorded_wait"][keep] if "recorded_wait" in columns else np.full(np.count_nonzero(keep), -1.0)
+        machine_size = _infer_machine_size(
+            columns["submit"][keep], wait, columns["runtime"][keep], columns["size"][keep]
+        )
+        basis = "the most that it shows in use at once" if (wait >= 0).any() else "the size of its largest job"
+        warnings.append(f"{UNSTATED_SIZE}; using {machine_size:,}, {basis}. Give the machine size if you know it")
+    if not 0 < machine_size <= MAX_MACHINE_SIZE:
+        raise InputError(f"{name} implies a machine of {machine_size:,}, above {MAX_MACHINE_SIZE:,}. Give its size.")
+    too_large = keep & (columns["size"] > machine_size)
+    refused = pa.table({key: columns[key][too_large] for key in REFUSED_COLUMNS}) if too_large.any() else None
+    drop({"larger_than_machine": too_large})
+
+    no_limit = columns["limit"] <= 0
+    if (no_limit & keep).any():
+        columns["limit"] = np.where(no_limit, columns["runtime"], columns["limit"])  # until the whole log is known
+        columns["limit_unknown"] = no_limit
+
+    kept = np.flatnonzero(keep)
+    kept = kept[np.argsort(columns["submit"][kept], kind="stable")]
+    in_order = len(kept) == len(keep) and bool((kept[1:] > kept[:-1]).all())
+    taken = {key: columns.pop(key) if in_order else _take(columns.pop(key), kept) for key in list(columns)}
+    table = pa.table({key: column for key, column in taken.items() if not _is_empty(key, column)})
+    ids = np.sort(taken["job_id"] if rows.id_codes is None else rows.id_codes[kept], stable=True)
+    if count := int(np.count_nonzero(ids[1:] == ids[:-1])):
+        warnings.append(f"{count:,} rows repeat the job number of another row; each is replayed as a job of its own")
+    epoch = 0.0 if rows.local_epoch is None and taken["submit"][0] >= UNIX_TIMES else rows.local_epoch
+    workload = Workload(
+        table,
+        machine_size,
+        name,
+        dict(set_aside),
+        tuple(warnings),
+        rows.synthetic,
+        local_epoch=epoch,
+        refused=refused,
+        utc_offset=rows.utc_offset,
+        from_slurm=rows.from_slurm,
+    )
+    return with_longest_limit(workload)
+
+
+def on_machine(workload: Workload, machine_size: int) -> Workload:
+    """A stored workload on another machine."""
+    rest, _ = without(workload, {"larger_than_machine": workload.size > machine_size}, "machine")
+    warnings = tuple(warning for warning in workload.warnings if not warning.startswith(UNSTATED_SIZE))
+    return explained(replace(rest, machine_size=machine_size, warnings=warnings))
+
+
+def _take(column: Any, rows: NDArray[np.int64]) -> Any:
+    return column[rows] if isinstance(column, np.ndarray) else column.take(rows)
+
+
+def _is_empty(name: str, column: Any) -> bool:
+    """Whether an optional column says nothing. Those of SWF and those that the user names always stay."""
+    if name in (*ALWAYS, *SWF_CODES, "recorded_wait") or not (name in KNOWN or name.startswith(LICENSE)):
+        return False
+    return bool(
+        (column == blank(name)).all() if isinstance(column, np.ndarray) else pc.all(pc.equal(column, "")).as_py()
+    )
+
+
+def _infer_machine_size(submit: NDArray[Any], wait: NDArray[Any], runtime: NDArray[Any], size: NDArray[Any]) -> int:
+    known = wait >= 0
+    start = (submit + wait)[known]
+    return max(peak_use(start, start + runtime[known], size[known]), int(size.max()))

@@ -1,0 +1,83 @@
+"""The one way out for workloads."""
+
+import bz2
+import gzip
+import lzma
+import os
+import shutil
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from sim_engine.base.errors import InputError, excerpt
+from sim_engine.base.privacy import denied_rights
+from sim_engine.logs.anonymizing import anonymized
+from sim_engine.logs.formats.batsim import DELAY_TYPES, write_batsim
+from sim_engine.logs.formats.own_csv import write_csv
+from sim_engine.logs.formats.parquet import write_parquet
+from sim_engine.logs.formats.swf_writer import write_swf
+from sim_engine.workloads.holds import without_holds
+from sim_engine.workloads.workload import Workload
+
+_WRITERS: dict[str, Any] = {".parquet": write_parquet, ".swf": write_swf, ".json": write_batsim, ".csv": write_csv}
+_WITHOUT_HOLDS = (".swf", ".json")
+_PACKERS: dict[str, Callable[[Any], Any]] = {
+    ".gz": lambda file: gzip.GzipFile("", "wb", 6, file, mtime=0),  # without the file's name and date
+    ".bz2": lambda file: bz2.open(file, "wb"),  # noqa: SIM115
+    ".xz": lambda file: lzma.open(file, "wb"),  # noqa: SIM115
+}
+
+
+def _format_of(path: Path) -> str:
+    return (path.with_suffix("") if path.suffix.lower() in _PACKERS else path).suffix.lower()
+
+
+def check_output(path: Path, force: bool, batsim_version: int = 5) -> Callable[[Workload, Path], list[str]]:
+    """The writer that a file's name asks for. Call this to refuse a target before the work is done."""
+    if (suffix := _format_of(path)) not in _WRITERS:
+        raise InputError(f"{path}: the name must end in {', '.join(_WRITERS)}, or in one of them and .gz, .bz2 or .xz.")
+    if batsim_version not in tuple(DELAY_TYPES):
+        raise InputError(f"the Batsim version is {excerpt(batsim_version)}; give 4 or 5.")
+    if os.path.lexists(path) and not force:
+        raise InputError(f"{path} exists. Choose another name, or replace it with --force.")
+    return partial(write_batsim, version=batsim_version) if suffix == ".json" else _WRITERS[suffix]
+
+
+def write_workload(
+    workload: Workload,
+    path: str | os.PathLike[str],
+    *,
+    anonymize: bool = False,
+    batsim_version: int = 5,
+    force: bool = False,
+) -> list[str]:
+    """Write a workload as Parquet, SWF, Batsim JSON or CSV, by the name's ending. Returns notes on what is not kept.
+
+    The file appears whole or not at all, and replaces another only with `force`.
+    """
+    target, notes = Path(os.path.expanduser(path)), []
+    write = check_output(target, force, batsim_version)
+    if anonymize:
+        workload, dropped = anonymized(workload)
+        notes += [f"anonymising left out {', '.join(dropped)}, which could identify someone"] * bool(dropped)
+    if _format_of(target) in _WITHOUT_HOLDS and workload.released.held is not None:
+        workload = without_holds(workload)
+        notes.append("the format has no holds, so a held job is written as submitted when it became eligible")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".partial-") as folder:
+            written = Path(folder, "plain")
+            notes += write(workload, written)
+            if pack := _PACKERS.get(target.suffix.lower()):
+                plain, written = written, Path(folder, "packed")
+                with plain.open("rb") as text, written.open("wb") as file, pack(file) as packed:
+                    shutil.copyfileobj(text, packed)
+            with written.open("rb") as finished:
+                os.fsync(finished.fileno())
+            written.chmod(written.stat().st_mode & ~denied_rights(target))  # until here, its folder has hidden it
+            written.replace(target)
+    except OSError as error:
+        raise InputError(f"{path} cannot be written: {error.strerror or error}.") from error
+    return notes

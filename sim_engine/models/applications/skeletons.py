@@ -1,0 +1,204 @@
+"""Finding a job's skeleton, and checking its parameters. Loading a user's file runs it, like any Python program."""
+
+import functools
+import inspect
+import math
+import os
+import types
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from numbers import Real
+from typing import Any, NamedTuple
+
+import pydantic
+
+from sim_engine.base.documents import BadKeyError, Section, at_key, validate
+from sim_engine.base.errors import InputError, excerpt, suggest
+from sim_engine.base.files import DataFile, digest_of, open_file
+from sim_engine.base.units import parse_amount
+from sim_engine.models.applications import matrices, models, patterns
+from sim_engine.models.applications.rank import Operations
+from sim_engine.models.applications.settings import MAX_RANKS, MixJob, parse_seconds
+from sim_engine.programs.program import Program
+
+
+class Skeleton(NamedTuple):
+    function: Callable[..., Operations]
+    rounds: int = 1
+    scale: float = 1.0
+    ranks: int = MAX_RANKS  # the most that it takes unless it is told
+    file: str = ""  # of a user's own
+
+    @property
+    def parameters(self) -> dict[str, inspect.Parameter]:
+        """By their keys, which are in lower case."""
+        _, *others = inspect.signature(self.function).parameters.values()
+        return {item.name.lower(): item for item in others}
+
+
+SKELETONS = {
+    "uniform": Skeleton(patterns.uniform, 10),
+    "adversarial": Skeleton(patterns.adversarial, 10),
+    "stencil": Skeleton(patterns.stencil, 10),
+    "many-to-many": Skeleton(patterns.many_to_many, 10),
+    "ping-pong": Skeleton(patterns.ping_pong, 100, ranks=2),
+    "allreduce": Skeleton(patterns.allreduce, 10),
+    "all-to-all": Skeleton(patterns.all_to_all),
+    "broadcast": Skeleton(patterns.broadcast, 10),
+    "storage": Skeleton(patterns.storage),
+    "matrix": Skeleton(matrices.matrix),
+    "cosmoflow": Skeleton(models.cosmoflow, 10, 0.001, 64),
+    "alexnet": Skeleton(models.alexnet, 2, 0.001, 64),
+    "milc": Skeleton(models.milc, 10, 0.001, 256),
+    "lammps": Skeleton(models.lammps, 30, 0.001, 64),
+    "nekbone": Skeleton(models.nekbone, 100, 0.001, 64),
+}
+_SPELLINGS = {name.replace("-", ""): name for name in SKELETONS}
+
+_programs: dict[str, Program] = {}  # by the pinned name of their file
+
+
+def shipped_name(job: MixJob) -> str | None:
+    return _SPELLINGS.get("".join(filter(str.isalnum, job.skeleton.lower()))) if isinstance(job.skeleton, str) else None
+
+
+def file_keys(job: MixJob) -> list[str]:
+    of_matrix: list[str] = [
+        key for key in ("sizes", "counts") if key in job.parameters and shipped_name(job) == "matrix"
+    ]
+    return ["skeleton"] if job.is_file else of_matrix
+
+
+def pinned(
+    job: MixJob, folder: str | os.PathLike[str] = "", as_given: Collection[str] = ()
+) -> tuple[MixJob, list[DataFile]]:
+    """Read its files and add their digests to their names. Paths count from `folder`, but for keys `as_given`."""
+    files, references = [], {}
+    for key in file_keys(job):
+        with at_key(key):
+            files.append(open_file(name := str(getattr(job, key)), "" if key in as_given else folder))
+        references[key] = files[-1].reference(name)
+        if key == "skeleton" and references[key] != name:
+            _note_program(references[key], files[-1])
+    return job.model_copy(update=references), files
+
+
+def program_of(job: MixJob) -> Program:
+    """That of a job whose skeleton is a file. It has not necessarily run."""
+    file = open_file(name := str(job.skeleton))
+    return _programs.get(file.reference(name)) or use_program(file.reference(name), Program(_whole(file), file.content))
+
+
+def use_program(reference: str, program: Program) -> Program:
+    """Let it be the one that a pinned skeleton stands for."""
+    _programs[reference] = program
+    return program
+
+
+def loaded(program: Program) -> types.ModuleType:
+    return program.main or program.run(f"schedlab_skeleton_{digest_of(program.source)}")
+
+
+def _whole(file: DataFile) -> str:
+    return os.path.realpath(file.path)
+
+
+def _note_program(reference: str, file: DataFile) -> None:
+    """A skeleton that has just been read by its path runs again, unless it and all that it loaded are as before."""
+    earlier = _programs.get(reference)
+    if not (earlier and earlier.path == _whole(file) and earlier.is_current()):
+        use_program(reference, Program(_whole(file), file.content))
+
+
+def _functions_in(module: types.ModuleType) -> dict[str, Callable[..., Operations]]:
+    return {
+        name: item
+        for name, item in vars(module).items()
+        if inspect.isgeneratorfunction(item) and item.__module__ == module.__name__ and not name.startswith("_")
+    }
+
+
+def _own(function: Callable[..., Operations]) -> Skeleton:
+    name = getattr(function, "__name__", excerpt(function))
+    if not inspect.isgeneratorfunction(function):
+        raise InputError(f"{name} yields nothing. A skeleton yields its operations, as in 'yield me.barrier()'.")
+    kinds = [item.kind for item in inspect.signature(function).parameters.values()]
+    if not kinds or {*kinds[1:]} - {inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY}:
+        raise InputError(f"{name} must take its rank and then parameters by name, as in '{name}(me, size=1024)'.")
+    code = getattr(getattr(function, "func", function), "__code__", None)
+    skeleton = Skeleton(function, file=code.co_filename if code else name)
+    for key in sorted(skeleton.parameters.keys() & {"name", *MixJob.model_fields} - {"rounds"}):
+        raise InputError(f"{name} has a parameter {key}, which is a key of every job. Rename it.")
+    rounds = skeleton.parameters["rounds"].default if "rounds" in skeleton.parameters else None
+    return skeleton._replace(rounds=int(float(rounds))) if isinstance(rounds, Real) and rounds % 1 == 0 else skeleton
+
+
+def skeleton_of(job: MixJob) -> Skeleton:
+    with at_key("skeleton"):
+        if callable(job.skeleton):
+            return _own(job.skeleton)
+        if not job.is_file:
+            if name := shipped_name(job):
+                return SKELETONS[name]
+            problem = f"there is no skeleton {excerpt(job.skeleton)}. {suggest(job.skeleton, SKELETONS)}"
+            raise InputError(f"{problem} A file of your own ends in .py.")
+        file = program_of(job)
+        if not (functions := _functions_in(loaded(file))):
+            raise InputError(f"{file.path} has no skeleton: a function of a rank that yields its operations.")
+    with at_key("function"):
+        if job.function is None and len(functions) > 1:
+            raise InputError(f"{file.path} has several skeletons. Choose from: {', '.join(functions)}.")
+        if job.function and job.function not in functions:
+            raise InputError(f"{file.path} has no {excerpt(job.function)}. {suggest(job.function, functions)}")
+        return _own(functions[job.function or next(iter(functions))])
+
+
+@functools.cache
+def _section(function: Callable[..., Operations]) -> type[Section]:
+    fields: dict[str, Any] = {
+        key: (item.annotation, ... if item.default is item.empty else item.default)
+        for key, item in Skeleton(function).parameters.items()
+        if key != "rounds"
+    }
+    return pydantic.create_model(function.__name__, __base__=Section, **fields)
+
+
+def _like(default: Any, value: Any) -> Any:
+    """Where the default is a number, text is an amount or a time."""
+    if isinstance(default, bool) or not isinstance(default, int | float):
+        return value
+    if not isinstance(value, int | float) or isinstance(value, bool) or not math.isfinite(value):
+        for parse in (parse_amount, parse_seconds):
+            with suppress(InputError):
+                return _like(default, parse(value))
+        raise InputError(f"it is {excerpt(value)}, and must be a number, an amount such as 4K or a time such as 10us.")
+    return int(value) if isinstance(default, int) and value % 1 == 0 else value
+
+
+def arguments_of(job: MixJob, skeleton: Skeleton) -> dict[str, Any]:
+    """By key, the value of every parameter but `rounds`."""
+    known, given = {key: item for key, item in skeleton.parameters.items() if key != "rounds"}, job.parameters
+    for key in sorted(given.keys() - known.keys()):
+        raise BadKeyError((key,), f"unknown key. {suggest(key, [*known, *MixJob.model_fields])}")
+    if not skeleton.file:
+        return validate(_section(skeleton.function), given).model_dump()
+    arguments = {}
+    for key, item in known.items():
+        with at_key(key):
+            if key not in given and item.default is item.empty:
+                raise InputError("this key is required.")
+            arguments[key] = _like(item.default, given[key]) if key in given else item.default
+    return arguments
+
+
+def described_skeletons() -> dict[str, dict[str, Any]]:
+    """As `schedlab list` shows them."""
+    described = {}
+    for name, skeleton in SKELETONS.items():
+        defaults = {
+            key: None if item.default is item.empty else item.default for key, item in skeleton.parameters.items()
+        }
+        defaults |= {"rounds": skeleton.rounds, "scale": skeleton.scale}
+        parameters = {key: {"default": value} for key, value in defaults.items()}
+        described[name] = {"summary": skeleton.function.__doc__, "parameters": parameters}
+    return described

@@ -1,0 +1,1 @@
+"""A flit-level simulation of a network, with a loop of its own."""

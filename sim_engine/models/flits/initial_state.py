@@ -1,0 +1,152 @@
+"""An empty network from its settings."""
+
+import inspect
+import math
+from typing import Any, TypeVar
+
+import numpy as np
+
+from sim_engine.interconnect.settings import Network
+from sim_engine.interconnect.topologies import EJECTION, Dragonfly, FatTree, Grid, Topology, build_topology
+from sim_engine.models.flits import routing
+from sim_engine.models.flits.events import CHUNK, EVENT_KINDS
+from sim_engine.models.flits.state import (
+    NONE,
+    Buffer,
+    Chunks,
+    Counters,
+    Fabric,
+    FreeList,
+    Messages,
+    Packet,
+    Packets,
+    Routes,
+    Wheel,
+)
+from sim_engine.native import Ints
+from sim_engine.native.records import new_records
+from sim_engine.streams import stream
+
+AnyFreeList = TypeVar("AnyFreeList", bound=FreeList)
+
+_CACHED_LINKS = 2000
+_FIRST_RECORDS = 256  # records at first
+_DRAGONFLY_METHODS = {
+    "min": routing.MINIMAL,
+    "valg": routing.VALIANT,
+    "valn": routing.VALIANT,
+    "ugalg": routing.UGAL,
+    "ugaln": routing.UGAL,
+    "par": routing.PAR,
+    "fpar": routing.FPAR,
+    "q-adaptive": routing.Q_ADAPTIVE,
+}
+
+
+def _zeros(count: int) -> Ints:
+    return np.zeros(count, np.int64)
+
+
+def _free_list(kind: type[AnyFreeList], words: int = 1) -> AnyFreeList:
+    columns = {name: _zeros(_FIRST_RECORDS * words) for name in inspect.get_annotations(kind)}
+    return kind(free=NONE, next=_zeros(_FIRST_RECORDS), **columns)
+
+
+def _first_estimates(network: Network, topology: Dragonfly, local_latency: int) -> Ints:
+    """The global latency for the port that is wired to a group, and a local latency more for the others."""
+    others = np.arange(topology.groups - 1)[None, :]
+    others = others + (others >= np.arange(topology.routers)[:, None] // topology.members)
+    reached = topology.target[2 * topology.nodes :].reshape(topology.routers, 1, 1, -1) // topology.members
+    cycles = network.global_latency + local_latency * (reached != others[:, :, None, None])
+    return np.repeat((cycles * network.cycle_ns).astype(np.int64), topology.shape.sizes["p"], axis=2).ravel()
+
+
+def _routes(network: Network, topology: Topology, seed: int, class_flits: int, local_latency: int) -> Routes:
+    keys: dict[str, Any] = {name: _zeros(0) for name in ("group_of", "starts", "steps", "sides", "port", "estimates")}
+    if isinstance(topology, FatTree):
+        method = routing.D_MOD_K if network.routing == "d-mod-k" else routing.RANDOM_ASCENT
+        keys.update(method=method, sides=[topology.arity], width=topology.width)
+    elif isinstance(topology, Grid):
+        method = routing.TORUS if topology.wraps else routing.MESH
+        keys.update(method=method, sides=topology.sides, port=topology.port.ravel())
+    elif isinstance(topology, Dragonfly):
+        keys["starts"], keys["steps"] = topology.table
+        keys.update(
+            method=_DRAGONFLY_METHODS[network.routing],
+            groups=topology.groups,
+            members=topology.members,
+            hosts=topology.hosts,
+            group_of=np.arange(topology.routers) // topology.members,
+            by_group=network.routing in ("valg", "ugalg"),
+            factor=network.detour_factor,
+            bias=network.detour_bias,
+            threshold=class_flits * network.fpar_threshold / 100,
+        )
+        if network.routing == "q-adaptive":
+            keys.update(
+                estimates=_first_estimates(network, topology, local_latency),
+                places=topology.shape.sizes["p"],
+                ports=topology.members - 1 + topology.shape.sizes["h"],
+                source_gain=network.q_source_gain,
+                transit_gain=network.q_transit_gain,
+                epsilon=network.q_epsilon,
+                alpha=network.q_alpha,
+                beta=network.q_beta,
+                cycle_ns=network.cycle_ns,
+            )
+    return Routes(classes=network.classes, stream=stream(seed, "routing"), first_link=topology.first_link, **keys)
+
+
+def build_fabric(network: Network, seed: int, routes: Routes | None = None) -> Fabric:
+    """The keys of the traffic play no part. Latencies are counted singly up to `warmup + cycles`.
+
+    With the `routes` of an earlier fabric, its routers go on from what they have learned.
+    """
+    topology = build_topology(network.topology)
+    nodes, routers, links = topology.nodes, topology.routers, len(topology.kind)
+    vcs = network.channels
+    lanes, vc_bits = vcs // network.classes, (vcs - 1).bit_length()
+    local_latency = network.local_cycles
+    latency = np.array([network.node_latency] * 2 + [local_latency, network.global_latency])[topology.kind]
+    spacing = 1 / np.array([1, 1, network.local_bandwidth, network.global_bandwidth])[topology.kind]
+    longest_queue = math.ceil(vcs * network.buffer_flits * spacing.max())
+    horizon = longest_queue + int(latency.max()) + network.router_delay + network.credit_delay + 1
+    inputs = vcs * np.bincount(topology.target[topology.kind != EJECTION], minlength=routers)
+    channels, room = links << vc_bits, network.buffer_flits + network.output_flits
+    of_link = {"router": topology.target.repeat(1 << vc_bits), "latency": latency.repeat(1 << vc_bits)}
+    return Fabric(
+        nodes=nodes,
+        vcs=vcs,
+        injection_vcs=network.injection_vcs or vcs,
+        lanes=lanes,
+        vc_bits=vc_bits,
+        channel_flits=room,
+        output_flits=network.output_flits,
+        packet_flits=network.packet_flits,
+        speedup=network.speedup,
+        router_delay=network.router_delay,
+        credit_delay=network.credit_delay,
+        routes=routes or _routes(network, topology, seed, lanes * room, local_latency),
+        wheel=Wheel(chunks=_free_list(Chunks, CHUNK), ends=_zeros(EVENT_KINDS << horizon.bit_length())),
+        messages=_free_list(Messages),
+        packets=Packets(free=NONE, next=_zeros(_FIRST_RECORDS), records=new_records(Packet, _FIRST_RECORDS)),
+        counters=Counters(latencies=_zeros(network.warmup + network.cycles + 1)),
+        scattered=links > _CACHED_LINKS,
+        kind=topology.kind,
+        latency=latency,
+        spacing=spacing,
+        free_at=np.zeros(links),
+        **{name: _zeros(links) for name in ("spent", "claimed", "carried", "read_in", "written_in")},
+        credits=np.full(channels, room),
+        held=_zeros(channels * network.output_flits),
+        released=_zeros(channels),
+        buffers=new_records(Buffer, channels, first=NONE, wanted=NONE, onward=NONE, **of_link),
+        waiting=_zeros(inputs.sum()),
+        waiting_from=np.cumsum(inputs) - inputs,
+        waiting_count=_zeros(routers),
+        served=_zeros(inputs.max()),
+        busy=_zeros(routers),
+        router_of=topology.router_of,
+        oldest=np.full(nodes, NONE),
+        **{name: _zeros(nodes) for name in ("newest", "sending_on", "sending_left", "senders", "delivered")},
+    )

@@ -1,0 +1,70 @@
+"""Letting routers that learn practise on a run's traffic until they have settled."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from sim_engine.interconnect.settings import Network
+from sim_engine.models.flits.state import Counters
+
+PERIODS = 4  # that must agree. Each adds a quarter to the practice, so they span over half of it.
+THROUGHPUT, LATENCY, DETOURS = 0.02, 0.1, 0.03  # how far they may lie apart; the first two are relative
+MIX_THROUGHPUT = 0.1  # a mix ends with its slowest rank, which varies more
+
+_LEAST_PERIOD, _CROSSINGS = 2000, 20  # cycles, and global latencies, that a period lasts at least
+_NOISE = 4.0  # standard errors of a period's count of packets
+
+
+class Practice(NamedTuple):
+    """What the network delivered in some cycles."""
+
+    cycles: float
+    packets: float
+    network_latency: float
+    detoured: float
+
+    @classmethod
+    def of(cls, cycles: int, counters: Counters) -> "Practice":
+        return cls(cycles, counters.packets, counters.network_latency, counters.detoured)
+
+
+class Learning(NamedTuple):
+    learning_cycles: float = 0.0
+    unsettled: float = 0.0
+
+    @classmethod
+    def worst(cls, runs: Sequence["Learning"]) -> "Learning":
+        return cls(*map(max, zip(*runs, strict=True)))
+
+
+def have_settled(periods: Sequence[Practice], tolerance: float) -> bool:
+    """Whether the last few periods agree, their throughputs within `tolerance`.
+
+    Latency passes through a peak while the routers learn, and only the detours then show that they have not settled.
+    """
+    if len(periods) < PERIODS:
+        return False
+    cycles, packets, latency, detoured = np.array(periods[-PERIODS:], float).T
+    if not packets.all():
+        return False
+    noise, throughput, latency = _NOISE / math.sqrt(packets.min()), packets / cycles, latency / packets
+    return bool(
+        np.ptp(throughput) <= max(tolerance, noise) * throughput.mean()
+        and np.ptp(latency) <= max(LATENCY, noise) * latency.mean()
+        and np.ptp(detoured / packets) <= max(DETOURS, noise / 2)
+    )
+
+
+def learn(network: Network, practise: Callable[[int], Practice], tolerance: float) -> Learning:
+    """`practise` runs the traffic for so many cycles more, or for whole runs of jobs that take at least as many."""
+    least, cycles, periods = max(_LEAST_PERIOD, _CROSSINGS * network.global_latency), 0, list[Practice]()
+    while not have_settled(periods, tolerance):
+        if cycles >= network.learning:
+            return Learning(float(cycles), unsettled=1.0)
+        periods.append(practise(min(max(least, cycles // 4), network.learning - cycles)))
+        if not periods[-1].cycles:  # jobs that stay off the network
+            break
+        cycles += int(periods[-1].cycles)
+    return Learning(float(cycles))

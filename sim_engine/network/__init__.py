@@ -1,1 +1,0 @@
-"""Interconnects: their topologies, and a flit-level simulation with a loop of its own."""

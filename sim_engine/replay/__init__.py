@@ -1,0 +1,1 @@
+"""Setting up a replay, running it and reading its result."""

@@ -1,0 +1,48 @@
+"""A replay as the per-job table that Batsim writes and evalys reads."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sim_engine.logs.formats.own_csv import as_text
+from sim_engine.replay.processors import lay_out
+from sim_engine.replay.result import Result
+
+
+def evalys_table(result: Result) -> pa.Table:
+    """One row per attempt, to be saved as CSV for `evalys.jobset.JobSet.from_csv`.
+
+    A job's later attempts are called ID#1, ID#2 and so on, and count as submitted when the one before was interrupted.
+    Processors are handed out here, lowest first.
+    """
+    workload, job = result.workload, result.attempt_rows
+    order = np.lexsort((result.attempts["start"].to_numpy(), job))
+    attempts, job = result.attempts.take(order), job[order]
+    start, end, size, finished = (attempts[name].to_numpy() for name in ("start", "end", "size", "finished"))
+    retry = np.arange(len(job)) - np.searchsorted(job, job)
+    submit = np.where(retry > 0, np.roll(end, 1), workload.submit[job])
+
+    intervals: list[list[str]] = [[] for _ in job]
+    for row, low, high in lay_out(start, end, size, int(size.sum())):
+        intervals[row].append(f"{low}-{high - 1}" if high - low > 1 else str(low))
+    suffixes = pa.array([f"#{number}" if number else "" for number in retry.tolist()])
+    name = workload.name + " (synthetic)" * workload.synthetic
+    with np.errstate(divide="ignore", invalid="ignore"):
+        stretch = (end - submit) / (end - start)
+    return pa.table(
+        {
+            "job_id": as_text(pc.binary_join_element_wise(attempts["job_id"].cast(pa.string()), suffixes, "")),
+            "workload_name": as_text(pa.array([name.encode(errors="replace")], pa.string())).take(np.zeros_like(job)),
+            "submission_time": submit,
+            "requested_number_of_resources": size,
+            "requested_time": workload.limit[job],
+            "success": (finished & ~result.jobs["killed"].to_numpy()[job]).astype(np.int64),
+            "starting_time": start,
+            "execution_time": end - start,
+            "finish_time": end,
+            "waiting_time": start - submit,
+            "turnaround_time": end - submit,
+            "stretch": stretch,
+            "allocated_resources": [" ".join(parts) for parts in intervals],
+        }
+    )

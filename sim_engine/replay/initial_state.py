@@ -1,0 +1,175 @@
+"""Building a run's state from a workload and a policy's stages."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sim_engine.base.errors import InputError
+from sim_engine.core.queue import GROUP
+from sim_engine.core.state import (
+    Allocator,
+    Batch,
+    Controller,
+    Corrector,
+    Dependencies,
+    Effect,
+    Events,
+    Interruptions,
+    Ledger,
+    Limits,
+    Placer,
+    Progress,
+    Queue,
+    Releases,
+    Resizes,
+    Scorer,
+    Selector,
+    Sharer,
+    State,
+)
+from sim_engine.native import ROOM, floats, ints
+from sim_engine.streams import stream
+from sim_engine.workloads.workload import Workload
+
+_JOB_INTS = ("running", "finished", "status", "place", "size", "user")
+_JOB_FLOATS = ("submit", "limit", "planned_end", "stretch", "rate", "done_before")
+_RESULT_FLOATS = ("start", "end", "ran_before", "estimate")  # these outlive the state
+
+
+class PolicyStages(NamedTuple):
+    """Fresh stages for one run."""
+
+    estimator: Scorer
+    order: Scorer
+    selector: Selector
+    placer: Placer | None = None
+    corrector: Corrector | None = None
+    allocator: Allocator | None = None
+    resizer: Controller | None = None
+    migrator: Controller | None = None
+    sharer: Sharer | None = None
+    throttler: Controller | None = None
+
+
+def _progress(jobs: int, effects: int) -> Progress:
+    per_job = {name: floats(jobs) for name in ("resumes", "saved", "unfinished")}
+    return Progress(pace=floats(jobs * (effects + 1)), asked=ints(jobs), **per_job)
+
+
+def _resizes(room: int) -> Resizes:
+    return Resizes(job=ints(room), start=floats(room), time=floats(room), size=ints(room), released=ints(room))
+
+
+# Stand-ins that nothing reads, shared by all runs.
+_NO_CORRECTOR = Corrector()
+_NO_PROGRESS = _progress(0, 0)
+_NO_RESIZES = _resizes(0)
+_NO_LEDGER = Ledger(limits=Limits(by_size=ints(0), counter=ints(0), takes=ints(0), left=ints(0)))
+_NO_DEPENDENCIES = Dependencies(
+    **{name: ints(0) for name in ("first", "successor", "unfinished", "hidden", "failures")},
+    **{name: floats(0) for name in ("think_time", "whole_work")},
+)
+
+
+def _job_arrays(jobs: int) -> dict[str, Any]:
+    """Rows of one large allocation, which malloc reuses. Many small ones cost a page fault per page in every run."""
+    rows = np.zeros((len(_JOB_INTS + _JOB_FLOATS), jobs))
+    arrays = [*rows[: len(_JOB_INTS)].view(np.int64), *rows[len(_JOB_INTS) :], *np.zeros((len(_RESULT_FLOATS), jobs))]
+    return dict(zip(_JOB_INTS + _JOB_FLOATS + _RESULT_FLOATS, arrays, strict=True))
+
+
+def blank_parts(jobs: int) -> dict[str, Any]:
+    """The fields of a `State` on a plain machine that depend on neither the log nor the policy."""
+    groups = ROOM // GROUP
+    return _job_arrays(jobs) | {
+        "queue": Queue(
+            job=ints(),
+            key=floats(),
+            size=ints(),
+            estimate=floats(),
+            least_size=ints(groups),
+            least_estimate=floats(groups),
+            loose=ints(groups),
+        ),
+        "releases": Releases(time=floats(), size=ints()),
+        "events": Events(time=floats(), code=ints()),
+        "interruptions": Interruptions(
+            job=ints(), start=floats(), end=floats(), size=ints(), estimate=floats(), lost=floats()
+        ),
+        "resizes": _NO_RESIZES,
+        "progress": _NO_PROGRESS,
+        "controllers": (),
+        "single": Batch(job=ints(1), key=floats(1), stop=1),
+        "corrector": _NO_CORRECTOR,
+        "ledger": _NO_LEDGER,
+        "dependencies": _NO_DEPENDENCIES,
+        "eligible": _NO_DEPENDENCIES.think_time,
+        "saves_every": math.inf,
+    }
+
+
+def _log_arrays(workload: Workload) -> dict[str, Any]:
+    return {
+        "log_submit": workload.submit,
+        "log_size": workload.size,
+        "log_user": workload.log_user_number,
+        "log_limit": workload.limit,
+        "work": workload.replayed_runtime.copy(),
+    }
+
+
+def _machine_parts(workload: Workload, stages: PolicyStages) -> dict[str, Any]:
+    if workload.machine is None:
+        return {}
+    from sim_engine.ledgers.building import machine_parts
+
+    return machine_parts(workload, stages.selector.books_many, stages.placer or Placer())
+
+
+def new_state(workload: Workload, stages: PolicyStages, effects: Mapping[str, Effect], seed: int) -> State:
+    for number, effect in enumerate(effects.values()):
+        effect.number = number
+        effect.connect(effects)
+    for stage in filter(None, stages):
+        stage.prepare(workload)
+        stage.connect(effects)
+    state = State(
+        now=workload.submit[0],
+        origin=workload.submit[0],
+        machine_size=workload.machine_size,
+        free=workload.machine_size,
+        policy_stream=stream(seed, "policy"),
+        effects=tuple(effects.values()),
+        estimator=stages.estimator,
+        order=stages.order,
+        selector=stages.selector,
+        **blank_parts(len(workload)) | _machine_parts(workload, stages),
+        **_log_arrays(workload),
+    )
+    state.corrector = stages.corrector or _NO_CORRECTOR
+    if effects:
+        state.has_effects, state.is_gated = True, any(effect.gates for effect in effects.values())
+        state.progress, state.resizes = _progress(len(workload), len(effects)), _resizes(ROOM)
+    if controllers := tuple(stage for stage in stages if isinstance(stage, Controller)):
+        state.controllers = controllers
+    state._job_ids = workload.jobs["job_id"]
+    if state.rerun_if_failed:
+        state.dependencies.whole_work = state.work.copy()
+    return state
+
+
+def extend_state(state: State, workload: Workload) -> None:
+    """Switch to a longer workload that agrees with the old one on every job that has arrived."""
+    stages = (state.estimator, state.order, state.selector, state.corrector)
+    if workload.machine or state.has_effects or any(stage.knows_every_job() for stage in stages):
+        raise InputError("jobs cannot be added to a replay on a described machine, with effects, or with this policy.")
+    added = len(workload) - len(state.log_submit)
+    log = _log_arrays(workload)
+    log["work"][: state.arrived] = state.work[: state.arrived]
+    for name, array in log.items():
+        setattr(state, name, array)
+    for name in _JOB_INTS + _JOB_FLOATS + _RESULT_FLOATS:
+        setattr(state, name, np.pad(getattr(state, name), (0, added)))
+    state._job_ids = workload.jobs["job_id"]

@@ -1,0 +1,194 @@
+"""One policy on one workload with one seed: run it whole, or pause it, copy it and go on."""
+
+import copy
+import math
+from collections.abc import Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any, Protocol, Self
+
+import numpy as np
+import pyarrow as pa
+
+from sim_engine.base.errors import InputError, PolicyError, SchedlabError
+from sim_engine.core import ledger, loop
+from sim_engine.core.hooks import BEGIN, notify
+from sim_engine.core.state import Effect, State
+from sim_engine.metrics.bounds import Leeway, bounds_for, least_needs, lower_bounds
+from sim_engine.metrics.schedule import Refused
+from sim_engine.replay.initial_state import PolicyStages, extend_state, new_state
+from sim_engine.replay.result import Result
+from sim_engine.workflows.speedup import resized
+from sim_engine.workloads.arrays import with_column
+from sim_engine.workloads.workload import Workload
+
+if TYPE_CHECKING:
+    from sim_engine.effects.settings import Effects
+
+_STEPS_PER_CALL = 1024  # compiled code cannot see Ctrl-C, so it hands back control this often
+
+
+class Policy(Protocol):
+    def build(self) -> PolicyStages: ...
+
+
+class Simulation:
+    """A replay that can pause between instants, be copied and resume.
+
+    `overrun` says whether jobs run past their limits. By default they do only if cutting them would remove over 2% of
+    the log's work. With `unknown_limit="runtime"`, jobs that request no time are planned with their true run times.
+    `max_events` bounds the instants handled, so that a runaway policy fails in the same place on every computer; the
+    default is a million plus 100 per job, and more with effects that set timers. `effects` are keys such as
+    `power.node_watts` with their values.
+    """
+
+    def __init__(
+        self,
+        workload: Workload,
+        policy: Policy,
+        *,
+        seed: int = 0,
+        overrun: bool | None = None,
+        unknown_limit: str = "longest",
+        max_events: int | None = None,
+        effects: "Effects | Mapping[str, Any] | None" = None,
+        built: Mapping[str, Effect] | None = None,
+    ) -> None:
+        if isinstance(policy, str):
+            raise InputError(f"the policy is the text {policy!r}; pass policies.make({policy!r}).")
+        stages = policy.build()
+        world = None
+        if effects:
+            from sim_engine.effects.settings import read_effects  # only now, since it costs an import of pydantic
+
+            world = read_effects(effects)
+            overrun = world.rule_on_overruns(overrun)
+        self._log = workload.under(overrun, unknown_limit)
+        self._stated = workload = self._log.released  # for the lower bounds, which all policies share
+        if stages.allocator:
+            workload = resized(workload, *stages.allocator.choose(workload))
+        self._effects, kills_delayed = copy.deepcopy(dict(built)) if built else {}, False
+        self._leeway: Leeway | None = None
+        self._refused: Refused | None = None
+        if world is not None:
+            world = world.settled(workload, overrun)
+            self._leeway, kills_delayed = world.leeway(workload, seed), world.delays == "kill"
+            workload, self._refused = world.admit(workload, seed)
+            self._effects |= world.build(workload, seed)
+        self.workload = workload
+        self.state = new_state(workload, stages, self._effects, seed)
+        self._max_events = max_events
+        self._timers = sum(effect.timers for effect in self._effects.values())
+        if self.state.has_ledger:
+            ledger.ask(self.state, ledger.BEGIN, 0)
+        if self._effects:
+            self.state.progress.kills_delayed = kills_delayed
+            notify(self.state, BEGIN, 0)
+
+    @property
+    def now(self) -> float:
+        """The last instant handled, on the log's clock."""
+        return self.state.now
+
+    @property
+    def effects(self) -> Mapping[str, Effect]:
+        """The compiled effects by name, as a stage's `connect` gets them."""
+        return self._effects
+
+    @property
+    def done(self) -> bool:
+        return self.state.finished_count == len(self.workload)
+
+    @property
+    def needs_decision(self) -> bool:
+        """Whether the selector has paused in mid-pass. Write the answer into `state.selector`, then `run` again."""
+        return self.state.in_pass
+
+    def run(self, until: float = math.inf) -> Self:
+        """Go on to the end, to the last instant up to `until`, or to the next decision."""
+        state = self.state
+        budget = 1_000_000 + 100 * len(self.workload) + self._timers if self._max_events is None else self._max_events
+        while True:
+            try:
+                stop = loop.advance(state, float(until), min(_STEPS_PER_CALL, max(0, budget - state.instants)))
+            except (SchedlabError, MemoryError):
+                raise
+            except Exception as error:
+                raise PolicyError(f"at time {state.now:.15g} a stage raised {type(error).__name__}: {error}") from error
+            if stop == loop.STALLED:
+                first = state.name_of(state.queue.job[state.queue.first])
+                raise PolicyError(
+                    f"the policy never started {first}: at time {state.now:.15g} the machine is idle, "
+                    f"nothing more will happen, and the queue holds {state.queue.count}."
+                )
+            if stop != loop.OUT_OF_STEPS:
+                return self
+            if state.instants >= budget:
+                raise PolicyError(
+                    f"the replay used its budget of {budget:,} events with {state.finished_count:,} of "
+                    f"{len(self.workload):,} jobs finished. Raise max_events if the policy needs that many."
+                )
+
+    def copy(self) -> Self:
+        """An independent replay in the same state."""
+        twin = copy.copy(self)
+        shared = {id(self.state._job_ids): self.state._job_ids}
+        twin.state, twin._effects = copy.deepcopy((self.state, self._effects), shared)
+        return twin
+
+    def add_jobs(self, jobs: pa.Table) -> None:
+        """Add jobs, with the workload's columns, that are submitted after `now`."""
+        log = self._log.with_jobs(jobs)
+        first = min(jobs["submit"].to_numpy(), default=math.inf)
+        if first < self.now or (first == self.now and self.state.instants):
+            raise InputError(f"a job submitted at {first:.15g} cannot join a replay that is at {self.now:.15g}.")
+        extend_state(self.state, log.released)
+        self._log, self.workload, self._stated = log, log.released, log.released
+
+    def result(self) -> Result:
+        """Run to the end, if that is still to do, and return the outcome."""
+        if not self.run().done:
+            raise PolicyError("the policy is waiting for a decision; drive it with Simulation.run.")
+        workload = _as_reshaped(self.workload, self.state) if self.state.reshaped else self.workload
+        bounds = partial(_bounds, self._stated, self._leeway)
+        return Result(workload, self.state, self._effects, bounds, self._refused, self._stated is not self._log)
+
+
+def _bounds(stated: Workload, leeway: Leeway | None) -> dict[str, float]:
+    if leeway:
+        return bounds_for(stated, leeway.ease(least_needs(stated)))
+    return lower_bounds(stated)
+
+
+def _as_reshaped(workload: Workload, state: State) -> Workload:
+    """With the size and the times that each job had when it last left the queue."""
+    asked, is_same = state.progress.asked, state.limit == workload.limit
+    columns = {
+        "size": np.where(asked, asked, state.size) if len(asked) else state.size.copy(),
+        "runtime": np.where(is_same, workload.runtime, state.limit * (workload.runtime / workload.limit)),
+        "limit": state.limit.copy(),
+    }
+    for name, values in columns.items():
+        workload = with_column(workload, name, values)
+    return workload
+
+
+def simulate(
+    workload: Workload,
+    policy: Policy,
+    *,
+    seed: int = 0,
+    overrun: bool | None = None,
+    unknown_limit: str = "longest",
+    max_events: int | None = None,
+    effects: "Effects | Mapping[str, Any] | None" = None,
+) -> Result:
+    """Replay a workload under a policy. The options are those of `Simulation`."""
+    return Simulation(
+        workload,
+        policy,
+        seed=seed,
+        overrun=overrun,
+        unknown_limit=unknown_limit,
+        max_events=max_events,
+        effects=effects,
+    ).result()

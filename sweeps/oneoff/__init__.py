@@ -1,0 +1,1 @@
+"""Single replays that a command line describes, outside any study."""
