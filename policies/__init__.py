@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from policies.forecasting.character import characterize
 from policies.forecasting.scoring import forecast
 from policies.learning import agent, registration  # noqa: F401
+from policies.parameters import Duration
 from policies.plugins import load
 from policies.policy import Policy, make
 from policies.prediction.processor_sharing import preferential_round_robin
@@ -15,7 +16,6 @@ from policies.speculation.sequences import optimal_requests
 from policies.stages.cluster import Cluster, backfill
 from policies.stages.job import Job
 from policies.stages.scoring import estimate, order
-from sim_engine.base.units import Duration
 
 # The built-in stages
 from policies import backfilling, estimates, lookahead, orders, placement, prediction  # noqa: F401  # isort: skip

@@ -1,89 +1,165 @@
-"""Typed parameters of stages, taken from function signatures."""
+"""The parameters of stages, which are read from the signatures of functions and checked by pydantic.
 
-import contextlib
+A parameter is a typed name with a default. Its range and its meaning are in the annotation:
+
+    depth: Annotated[Whole, Field(ge=1), "How many jobs get a reservation."] = 1
+
+`Whole`, `Number` and `Share` are the types that the keys of effects and studies use. This module adds the types that
+only stages need.
+"""
+
+import functools
 import inspect
 import math
 import os
 import typing
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from numbers import Real
-from typing import Any, Literal
+from typing import Annotated, Any, NamedTuple
 
+from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, ValidationError
+from pydantic.fields import FieldInfo
+
+from sim_engine.base.documents import Number, Whole
 from sim_engine.base.errors import InputError, excerpt
-from sim_engine.base.units import LARGEST, SMALLEST, Duration, in_reach, parse_duration
+from sim_engine.base.units import LARGEST, SMALLEST, in_reach, parse_duration
 
-Kind = Literal["float", "int", "bool", "duration", "order", "estimate", "weights", "shares"]
-
-_KINDS: dict[Any, Kind] = {float: "float", int: "int", bool: "bool"}
-_WORDS = {
-    "float": "a number",
-    "int": "a whole number",
-    "bool": "true or false",
-    "order": "an order",
-    "weights": "the path of trained weights",
-    "shares": "even, a share from 0 to 1 for the first of two objectives, or a list with a weight for each",
-}
+SAME_ORDER = "queue"  # the value of an `Order` parameter that stands for the policy's own order
 
 
-@dataclass(frozen=True)
-class Parameter:
+class ValueKind(NamedTuple):
+    """In an annotation, this names the type for `schedlab list` and describes it for error messages."""
+
     name: str
-    kind: Kind
-    default: Any  # None: a value must be given
-    minimum: float = -math.inf
-    maximum: float = math.inf
-    meaning: str = field(default="", kw_only=True)  # for the reference
-    endless: bool = field(default=False, kw_only=True)  # whether a float may be inf, as it may if that is its default
+    description: str = ""
 
-    @property
-    def annotation(self) -> type:
-        """The type of its field in a block."""
-        return {"int": int, "bool": bool}.get(self.kind, float)
+
+Duration = Annotated[float, BeforeValidator(parse_duration)]
+"""The type of a parameter in seconds, whose value may also be written as `90m`, `12h`, `5y` or `inf`."""
+
+NumberOrInf = Annotated[float, Field(gt=-math.inf)]
+"""A number for which `inf` means "never" or "no limit"."""
+
+# The setting, and so the default, is the name of a stage. The build function receives that stage, as a `Scorer`.
+Estimate = Annotated[Any, ValueKind("estimate")]
+Order = Annotated[Any, ValueKind("order")]  # `queue` arrives as None, and a default of None means `queue`
+
+_PLAIN_KINDS = {
+    float: ValueKind("float", "a number"),
+    int: ValueKind("int", "a whole number"),
+    bool: ValueKind("bool", "true or false"),
+}
+_USERS_TYPES = {"float": Number, "int": Whole, "bool": bool, "duration": Duration}
+_LARGEST_WHOLE = 2**53  # every whole number up to this one is exact as a float
+
+
+class StageParameter:
+    """One parameter of a stage. A `default` of None means that a value must be given."""
+
+    def __init__(self, name: str, annotation: Any, default: Any = None) -> None:
+        base, *marks = typing.get_args(annotation) if typing.get_origin(annotation) is Annotated else (annotation,)
+        limits = [limit for mark in marks if isinstance(mark, FieldInfo) for limit in mark.metadata]
+        kinds = [mark for mark in marks if isinstance(mark, ValueKind)]
+        if any(getattr(mark, "func", None) is parse_duration for mark in marks):
+            kinds.append(ValueKind("duration", "a duration"))
+        self.name, self.annotation = name, annotation
+        self.kind, self._description = kinds[0] if kinds else _PLAIN_KINDS.get(base, ("", ""))
+        self.meaning = " ".join(mark for mark in marks if isinstance(mark, str))
+        self.minimum = max((limit.ge for limit in limits if hasattr(limit, "ge")), default=-math.inf)
+        self.maximum = min((limit.le for limit in limits if hasattr(limit, "le")), default=math.inf)
+        self.default = SAME_ORDER if self.kind == "order" and default is None else default
+
+    @functools.cached_property
+    def _validator(self) -> TypeAdapter[Any]:
+        return _validator_for(self.annotation, self.kind)
 
     def check(self, key: str, value: Any) -> Any:
-        """The value in its proper type. Numbers may come as text."""
-        if self.kind == "duration":
-            return duration(key, value)
-        if self.kind == "weights" and isinstance(value, str | os.PathLike):
-            return os.fspath(value)
-        if self.kind == "shares" and (value == "even" or (shares := shares_in(value))):
-            return value if value == "even" else shares[0] if isinstance(value, Real) else ",".join(map(repr, shares))
-        if self.kind == "bool" and str(value).lower() in ("true", "false"):
-            return str(value).lower() == "true"
+        """Return the value in the parameter's type, or raise an InputError that names `key`."""
+        try:
+            return self._validator.validate_python(value)
+        except ValidationError as errors:
+            error = errors.errors()[0]
+        if isinstance(cause := error.get("ctx", {}).get("error"), InputError):
+            raise InputError(f"{key}: {cause}")
+        wanted = self._description
+        if self.minimum > -math.inf:
+            wanted += f" of at least {self.minimum:g}"
+        if self.maximum < math.inf:
+            wanted += f" and at most {self.maximum:,.15g}"
+        elif error["type"] == "finite_number":
+            wanted = wanted.replace("a ", "a finite ", 1)
+        raise InputError(f"{key} is {excerpt(value)}; it must be {wanted}.")
+
+
+def checked(name: str, annotation: Any, value: Any) -> Any:
+    """Check an argument of a public function as if it were a stage's parameter, and return it in its type."""
+    return StageParameter(name, annotation).check(name, value)
+
+
+@functools.lru_cache(maxsize=1024)
+def _validator_for(annotation: Any, kind: str) -> TypeAdapter[Any]:
+    """Validators are built on first use, because building all of them would slow down every import."""
+    conversions = {
+        "float": (BeforeValidator(_as_float), AfterValidator(in_reach)),
+        "int": (BeforeValidator(_as_exact_float),),
+        "bool": (BeforeValidator(_as_bool),),
+    }
+    return TypeAdapter(Annotated[annotation, *conversions[kind]] if kind in conversions else annotation)
+
+
+def _as_float(value: Any) -> float:
+    """Numbers may be NumPy's, or text such as `1e3`, which YAML does not read as a number."""
+    try:
+        number = float(value) if isinstance(value, Real | str) and not isinstance(value, bool) else math.nan
+    except OverflowError:
         number = math.nan
-        if isinstance(value, Real | str) and not isinstance(value, bool):
-            with contextlib.suppress(ValueError, OverflowError):
-                number = float(value)
-        if self.minimum <= number <= self.maximum and self.kind == "float":
-            if math.isinf(number) and not (self.endless or number == self.default):
-                raise InputError(f"{key} is {excerpt(value)}; it must be a finite number.")
-            return _in_reach(key, number)
-        if (
-            self.minimum <= number <= self.maximum
-            and self.kind == "int"
-            and number.is_integer()
-            and abs(number) <= 2**53
-        ):
-            return int(number)
-        bound = f" of at least {self.minimum:g}" if self.minimum > -math.inf else ""
-        bound += f" and at most {self.maximum:,.15g}" if self.maximum < math.inf else ""
-        raise InputError(f"{key} is {excerpt(value)}; it must be {_WORDS[self.kind]}{bound}.")
+    if math.isnan(number):
+        raise ValueError("not a number")
+    return number
+
+
+def _as_exact_float(value: Any) -> float:
+    if abs(number := _as_float(value)) > _LARGEST_WHOLE:
+        raise ValueError("too large")
+    return number
+
+
+def _as_bool(value: Any) -> bool | None:
+    return {"true": True, "false": False}.get(str(value).lower())
+
+
+def declared_parameters(function: Callable[..., Any]) -> list[StageParameter]:
+    """The arguments of a function, or the fields of a NamedTuple. One without an annotation has its default's type."""
+    annotations = typing.get_type_hints(function, include_extras=True)
+    parameters = []
+    for name, item in inspect.signature(function).parameters.items():
+        default = None if item.default is item.empty else item.default
+        parameters.append(StageParameter(name, annotations.get(name, type(default)), default))
+    return parameters
+
+
+def users_parameters(function: Callable[..., Any]) -> tuple[StageParameter, ...]:
+    """The parameters of a function of a job or a cluster. Their types are limited to what compiled code can take."""
+    arguments = inspect.signature(function).parameters.values()
+    if not arguments or any(item.kind != item.POSITIONAL_OR_KEYWORD for item in arguments):
+        raise InputError(f"{function.__name__} must take a job or a cluster, then plain parameters (no * or **).")
+    parameters = []
+    for item in declared_parameters(function)[1:]:
+        if item.kind not in _USERS_TYPES or item.name.startswith("_"):
+            raise InputError(
+                f"{function.__name__}: parameter '{item.name}' must be a float, int, bool or Duration, "
+                "and its name cannot start with an underscore."
+            )
+        annotation: Any = _USERS_TYPES[item.kind]
+        if item.kind == "float" and item.default in (math.inf, -math.inf):  # then that infinity is allowed
+            annotation = NumberOrInf if item.default > 0 else Annotated[float, Field(lt=math.inf)]
+        default = None if item.default is None else checked(item.name, annotation, item.default)
+        parameters.append(StageParameter(item.name, Annotated[annotation, item.meaning], default))
+    return tuple(parameters)
 
 
 def duration(key: str, value: object) -> float:
-    """Seconds, or an error that names the key."""
-    try:
-        return parse_duration(value)
-    except InputError as error:
-        raise InputError(f"{key}: {error}") from None
-
-
-def _in_reach(key: str, number: float) -> float:
-    try:
-        return in_reach(number)
-    except InputError as error:
-        raise InputError(f"{key}: {error}") from None
+    return float(checked(key, Duration, value))
 
 
 def shares_in(value: Any) -> list[float]:
@@ -97,33 +173,38 @@ def shares_in(value: Any) -> list[float]:
     return shares if all(not share or SMALLEST <= share <= LARGEST for share in shares) and any(shares) else []
 
 
-def parameters_of(function: Callable[..., Any]) -> tuple[Parameter, ...]:
-    """The parameters after the first. Each one's type is its annotation, or else that of its default.
-
-    `Annotated[float, "what it means"]` also gives it a meaning.
-    """
-    hints = typing.get_type_hints(function, include_extras=True)
-    declared = list(inspect.signature(function).parameters.values())
-    if not declared or any(item.kind != item.POSITIONAL_OR_KEYWORD for item in declared):
-        raise InputError(f"{function.__name__} must take a job or a cluster, then plain parameters (no * or **).")
-    parameters = []
-    for item in declared[1:]:
-        default = None if item.default is item.empty else item.default
-        kind, meaning = _declared(hints.get(item.name, type(default)))
-        if kind is None or item.name.startswith("_"):
-            raise InputError(
-                f"{function.__name__}: parameter '{item.name}' must be a float, int, bool or Duration, "
-                "and its name cannot start with an underscore."
-            )
-        checked = None if default is None else Parameter(item.name, kind, default).check(item.name, default)
-        parameters.append(Parameter(item.name, kind, checked, meaning=meaning))
-    return tuple(parameters)
+def _as_shares(value: Any) -> Any:
+    if isinstance(value, str) and value == "even":
+        return value
+    if not (shares := shares_in(value)):
+        raise ValueError("not shares")
+    return shares[0] if isinstance(value, Real) else ",".join(map(repr, shares))
 
 
-def _declared(hint: Any) -> tuple[Kind | None, str]:
-    if typing.get_origin(hint) is not typing.Annotated:
-        return _KINDS.get(hint), ""
-    base, *marks = typing.get_args(hint)
-    _, duration_mark = typing.get_args(Duration)
-    meaning = " ".join(mark for mark in marks if isinstance(mark, str) and mark != duration_mark)
-    return "duration" if duration_mark in marks else _KINDS.get(base), meaning
+WeightsPath = Annotated[
+    str,
+    Field(strict=True),
+    ValueKind("weights", "the path of trained weights"),
+    BeforeValidator(lambda value: os.fspath(value) if isinstance(value, os.PathLike) else value),
+]
+Shares = Annotated[
+    Any,
+    ValueKind("shares", "even, a share from 0 to 1 for the first of two objectives, or a list with a weight for each"),
+    BeforeValidator(_as_shares),
+]
+
+
+def Parameter(
+    name: str,
+    kind: str,
+    default: Any,
+    minimum: float = -math.inf,
+    maximum: float = math.inf,
+    *,
+    meaning: str = "",
+    endless: bool = False,
+) -> StageParameter:
+    """For the stages that do not use `@register_stage` yet."""
+    types = _USERS_TYPES | {"order": Order, "estimate": Estimate, "weights": WeightsPath, "shares": Shares}
+    bounds = {key: bound for key, bound in (("ge", minimum), ("le", maximum)) if math.isfinite(bound)}
+    return StageParameter(name, Annotated[NumberOrInf if endless else types[kind], Field(**bounds), meaning], default)

@@ -1,6 +1,6 @@
 """Which of the nodes that have room a job gets. It matters only on a machine with shared nodes or several types."""
 
-from policies.registry import STAGES, StageKind, register
+from policies.registry import Role, register_stage
 from sim_engine.core.batches import sort
 from sim_engine.core.state import Batch, Placer
 from sim_engine.native import address_of, compiled
@@ -11,14 +11,13 @@ def _best_fit(stage: Placer, candidates: Batch) -> int:
     return sort(candidates)
 
 
-register(STAGES["place"], StageKind("first-fit", "The first nodes, in the machine file's order.", (), Placer, __file__))
-register(
-    STAGES["place"],
-    StageKind(
-        "best-fit",
-        "The nodes on which the job leaves least unused.",
-        (),
-        lambda: Placer(function=address_of(_best_fit)),
-        __file__,
-    ),
-)
+@register_stage(Role.PLACE, "first-fit")
+def _new_first_fit() -> Placer:
+    """The first nodes, in the machine file's order."""
+    return Placer()
+
+
+@register_stage(Role.PLACE, "best-fit")
+def _new_best_fit() -> Placer:
+    """The nodes on which the job leaves least unused."""
+    return Placer(function=address_of(_best_fit))

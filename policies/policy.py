@@ -9,6 +9,7 @@ from policies import plugins
 from policies.learning.defaults import AGENTS
 from policies.learning.weights import Weights, names_weights, open_weights
 from policies.orders.formula import formula_kind, looks_like_formula
+from policies.parameters import SAME_ORDER
 from policies.registry import ORACLE, PRESETS, ROLES, STAGES, StageKind
 from sim_engine.base.errors import InputError, excerpt, suggest
 from sim_engine.core.state import Selector
@@ -18,7 +19,6 @@ from sim_engine.workloads.workload import Workload
 if TYPE_CHECKING:
     from sim_engine.effects.settings import Effects
 
-SAME_ORDER = "queue"  # as a backfill order: that of the queue
 WEIGHTS = "backfill.weights"
 
 _DEFAULTS = {"estimate": "limit", "order": "fcfs", "backfill": "easy"}  # other roles are absent unless chosen
@@ -172,7 +172,7 @@ def _resolve(key: str, role: str, given: Mapping[str, Any], complete: dict[str, 
         if parameter.kind == "estimate":
             _resolve(inner, "estimate", {**given, inner: value}, complete)
         elif parameter.kind != "order":
-            complete[inner] = parameter.check(inner, value)
+            complete[inner] = value if value is parameter.default else parameter.check(inner, value)
         elif value == SAME_ORDER:
             complete[inner] = value
         else:

@@ -1,17 +1,37 @@
-"""Every stage and preset by name."""
+"""Every stage and preset by name, and the decorator that registers a built-in stage."""
 
+import inspect
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from enum import StrEnum, auto
+from typing import Any, TypeVar
 
-from policies.parameters import Parameter
+from policies.parameters import StageParameter, declared_parameters
 from sim_engine.base.errors import InputError
 from sim_engine.native import Stage
 
-# In the order of `PolicyStages`
-ROLES = ("estimate", "order", "backfill", "place", "correct", "allocate", "resize", "migrate", "share", "throttle")
 ORACLE = "oracle"  # how the name of a stage that knows the future begins
+
+Build = TypeVar("Build", bound=Callable[..., Stage])
+
+
+class Role(StrEnum):
+    """What a stage does in a policy. The name is also its key in the settings and its field in `PolicyStages`."""
+
+    ESTIMATE = auto()
+    ORDER = auto()
+    BACKFILL = auto()
+    PLACE = auto()
+    CORRECT = auto()
+    ALLOCATE = auto()
+    RESIZE = auto()
+    MIGRATE = auto()
+    SHARE = auto()
+    THROTTLE = auto()
+
+
+ROLES = tuple(role.value for role in Role)
 
 
 @dataclass(frozen=True)
@@ -20,7 +40,7 @@ class StageKind:
 
     name: str
     summary: str
-    parameters: tuple[Parameter, ...]
+    parameters: tuple[StageParameter, ...]
     build: Callable[..., Stage]
     source: str  # the file that defines it
     needs_order: str | None = None  # the only order that it works with
@@ -38,6 +58,35 @@ class Preset:
 
 STAGES: dict[str, dict[str, StageKind]] = {role: {} for role in ROLES}
 PRESETS: dict[str, Preset] = {}
+
+
+def register_stage(role: Role, name: str, summary: str = "", **rules: Any) -> Callable[[Build], Build]:
+    """Register the decorated function, which builds a fresh stage, as one way to fill a role.
+
+    The function's arguments are the stage's parameters. An argument whose type is a NamedTuple stands for the fields
+    of that tuple, so that several stages can share parameters. The summary defaults to the first paragraph of the
+    docstring. `rules` are the further fields of `StageKind`.
+    """
+
+    def decorate(function: Build) -> Build:
+        parameters: list[StageParameter] = []
+        groups: dict[str, Any] = {}
+        for item in declared_parameters(function):
+            if isinstance(item.annotation, type) and issubclass(item.annotation, tuple):
+                groups[item.name] = item.annotation
+                parameters += declared_parameters(item.annotation)
+            else:
+                parameters.append(item)
+
+        def build(**values: Any) -> Stage:
+            grouped = {key: group._make(map(values.pop, group._fields)) for key, group in groups.items()}
+            return function(**values, **grouped)
+
+        text = summary or (inspect.getdoc(function) or "").partition("\n\n")[0].replace("\n", " ")
+        register(STAGES[role], StageKind(name, text, tuple(parameters), build, function.__code__.co_filename, **rules))
+        return function
+
+    return decorate
 
 
 def register(table: dict[str, Any], entry: StageKind | Preset) -> None:

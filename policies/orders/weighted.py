@@ -3,9 +3,9 @@
 import math
 from typing import Annotated
 
+from policies.parameters import Duration
 from policies.stages.job import Job
 from policies.stages.scoring import order
-from sim_engine.base.units import Duration
 
 
 @order

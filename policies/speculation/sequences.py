@@ -9,9 +9,8 @@ import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from policies.parameters import Parameter
+from policies.parameters import Duration, Parameter
 from sim_engine.base.errors import InputError
-from sim_engine.base.units import Duration
 from sim_engine.native import Block, Floats, Ints, compiled, floats, ints
 
 if TYPE_CHECKING:

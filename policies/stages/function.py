@@ -10,24 +10,29 @@ import numba
 from numba.core.errors import NumbaError, UnsupportedBytecodeError
 from numba.extending import register_jitable
 
-from policies.parameters import Parameter, parameters_of
+from policies.parameters import StageParameter, users_parameters
 from policies.registry import STAGES, StageKind, register
 from sim_engine.base.errors import InputError, PolicyError, describe_failure
 from sim_engine.native import Block, specialize
+
+_FIELD_TYPES = {"int": int, "bool": bool}  # other kinds of parameter are floats in compiled code
 
 
 class StageFunction:
     """A function whose first argument comes from the engine and whose others are parameters."""
 
     def __init__(
-        self, function: Callable[..., Any], label: str | None = None, parameters: tuple[Parameter, ...] | None = None
+        self,
+        function: Callable[..., Any],
+        label: str | None = None,
+        parameters: tuple[StageParameter, ...] | None = None,
     ) -> None:
         """`label` stands for the function's code in the disk cache.
 
         Users' functions get none and are compiled in each process, since they may depend on any other file.
         """
         self.function = function = getattr(function, "py_func", function)
-        self.parameters = parameters_of(function) if parameters is None else parameters
+        self.parameters = users_parameters(function) if parameters is None else parameters
         self.source = function.__code__.co_filename
         built_in = (function.__module__ or "").startswith("policies.")
         self._label = label or (function.__name__ if built_in else None)
@@ -37,7 +42,7 @@ class StageFunction:
 
     @cached_property
     def _values(self) -> type[Block]:
-        fields = {f"value_{place}": parameter.annotation for place, parameter in enumerate(self.parameters)}
+        fields = {f"value_{place}": _FIELD_TYPES.get(item.kind, float) for place, item in enumerate(self.parameters)}
         return type("Values", (Block,), {"__annotations__": fields})
 
     def values(self, given: dict[str, Any]) -> Block:
