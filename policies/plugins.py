@@ -2,9 +2,12 @@
 
 import hashlib
 import inspect
+import io
 import os
+import tokenize
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from importlib.util import decode_source
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +26,8 @@ class Plugin:
     """A policy file with its text. With a record it can travel to a computer that has none of its files."""
 
     def __init__(self, path: str, text: str, record: Record | None = None) -> None:
-        self.path, self.text, self.program = path, text, Program(path, text.encode(), record)
+        encoding, _ = tokenize.detect_encoding(io.BytesIO(text.encode()).readline)  # UTF-8, or what the file declares
+        self.path, self.text, self.program = path, text, Program(path, text.encode(encoding), record)
         self._weights: list[Weights] = []  # that its presets name
 
     def __reduce__(self) -> Any:
@@ -32,9 +36,11 @@ class Plugin:
     @classmethod
     def read(cls, path: str | os.PathLike[str], for_study: bool = False) -> "Plugin":
         try:
-            file, text = str(Path(path).resolve()), Path(path).read_text(encoding="utf-8-sig")
-        except (OSError, UnicodeError) as error:
-            raise InputError(f"the policy file {path} cannot be read: {getattr(error, 'strerror', error)}.") from None
+            file, text = str(Path(path).resolve()), decode_source(Path(path).read_bytes())
+        except OSError as error:
+            raise InputError(f"the policy file {path} cannot be read: {error.strerror}.") from None
+        except (SyntaxError, UnicodeError, LookupError) as error:
+            raise InputError(f"the policy file {path} cannot be read ({error}). Save it as UTF-8 text.") from None
         note_read(file)
         return cls(file, text, Record(file) if for_study else None)
 

@@ -132,11 +132,11 @@ def write_table(table: pa.Table, path: Path, is_escaped: bool = False) -> None:
 
 
 def _escaped(table: pa.Table) -> pa.Table:
-    from sim_engine.logs.formats.own_csv import as_text
+    from sim_engine.tables.formulas import escape_column
 
     def column(values: pa.ChunkedArray) -> pa.ChunkedArray:
         kind = values.type.value_type if pa.types.is_dictionary(values.type) else values.type
-        return as_text(values.cast(kind)) if kind in (pa.string(), pa.large_string()) else values
+        return escape_column(values.cast(kind)) if kind in (pa.string(), pa.large_string()) else values
 
     return pa.table([column(values) for values in table.columns], table.column_names)
 

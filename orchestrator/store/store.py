@@ -91,7 +91,7 @@ class Store:
             if workload.machine:
                 write_file(path / layout.machine_file(number), workload.machine.canonical())
         for number, plugin in enumerate(plan.plugins):
-            write_file(path / layout.plugin_file(number), plugin.text)
+            write_file(path / layout.plugin_file(number), plugin.program.source)
         for weights in plan.weights:
             write_file(path / layout.weights_file(weights.digest), weights.content)
         for file in plan.files:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple, NoReturn
 
 from sim_engine.base.errors import InputError, excerpt
-from sim_engine.base.inputs import note_read
+from sim_engine.base.text import decode_text, read_bytes
 from sim_engine.base.units import DAY, HOUR, MINUTE
 
 MAX_BYTES = 16 << 20
@@ -86,16 +86,7 @@ class SlurmConf:
 
 
 def read_text(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            raw = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
-    note_read(path)
-    text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace")
-    if len(raw) > MAX_BYTES or "\0" in text:
-        raise InputError(f"{path} is not plain text of at most {MAX_BYTES >> 20} MiB. Is it the right file?")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return decode_text(read_bytes(path, MAX_BYTES), path)
 
 
 def included_file(name: str, folder: Path) -> Path | None:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from policies.slurm.conf import ABSENT, Entries, Value
 from policies.slurm.listings import read_rows
 from sim_engine.base.errors import InputError
+from sim_engine.base.units import prefix_factor
 from sim_engine.machine.model import ROOT, TYPED_GPUS
 from sim_engine.workloads.columns import LICENSE
 
@@ -198,5 +199,5 @@ def _amount(value: Value, resource: str) -> int:
     """Suffixes are powers of 1,024, and memory without one is in megabytes."""
     if not (match := re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]{1,6})?)([KMGTP]?)", value.text.upper())):
         value.refuse("an amount such as 4 or 500G. If it is cut short, run the command again with -P")
-    suffix = match[2] or ("M" if resource == "memory" else " ")
-    return round(float(match[1]) * 1024 ** " KMGTP".index(suffix))
+    suffix = match[2] or ("M" if resource == "memory" else "")
+    return round(float(match[1]) * prefix_factor(suffix))

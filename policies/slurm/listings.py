@@ -1,6 +1,5 @@
 """The layouts in which `sacctmgr` and `sshare` print, as rows of values by their heading in lower case."""
 
-import csv
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,57 +7,50 @@ from pathlib import Path
 from policies.slurm.conf import Entries, Value, read_text
 from sim_engine.base.errors import InputError
 from sim_engine.machine.model import ROOT
+from sim_engine.tables.delimited import MAX_TITLE_LINES, split_line
+from sim_engine.tables.headers import find_header
 
 _TITLE = re.compile(r"CLUSTER: (\S+)\s*")  # of `sshare -M`
+_SHARES = {"share", "rawshares", "fairshare"}
 
 
 def read_rows(path: Path) -> list[Entries]:
-    lines = [(f"{path}, line {number}", line) for number, line in enumerate(read_text(path).split("\n"), 1)]
-    lines = [(where, line) for where, line in lines if line.strip() and not line.lstrip().startswith("#")]
-    is_flat_file = any(re.match(r"(Cluster|Parent|QOS) - ", line) for _, line in lines)
-    return list(_flat_file(lines) if is_flat_file else _table(lines))
+    lines = [item for item in enumerate(read_text(path).split("\n"), 1) if item[1].strip()[:1] not in ("", "#")]
+    if any(re.match(r"(Cluster|Parent|QOS) - ", line) for _, line in lines):
+        return list(_flat_file([(f"{path}, line {number}", line) for number, line in lines]))
+    return list(_table(path, lines))
 
 
 def _key(heading: str) -> str:
     return re.sub(r"\W", "", heading).lower()
 
 
-def _cells(line: str, mark: str) -> list[str]:
-    """Slurm quotes nothing, but a spreadsheet may."""
-    try:
-        return next(csv.reader([line], delimiter=mark))
-    except csv.Error:
-        return line.split(mark)
-
-
-def _table(lines: list[tuple[str, str]]) -> Iterator[Entries]:
+def _table(path: Path, lines: list[tuple[int, str]]) -> Iterator[Entries]:
     """Parsable output, or fixed width above a dashed line. Titles may precede the header."""
-    for at, (_, header) in enumerate(lines[:20]):
-        mark = next((mark for mark in "|\t;," if mark in header), "|")
-        rule = lines[at + 1][1] if at + 1 < len(lines) and re.fullmatch(r"[- ]+", lines[at + 1][1]) else ""
-        spans = [slice(*match.span()) for match in re.finditer("-+", rule)]
-        headings = [header[span].strip() for span in spans] or _cells(header, mark)
-        keys = set(map(_key, headings))
-        if not ({"name", "priority"} <= keys or ("account" in keys and keys & {"share", "rawshares", "fairshare"})):
-            continue
-        title = _TITLE.fullmatch(lines[at - 1][1]) if at else None
-        cluster = {"cluster": Value("Cluster", title[1], lines[at - 1][0])} if title else {}
-        for where, line in lines[at + 1 + bool(spans) :]:
-            cells = [line[span] for span in spans] or _cells(line, mark)
-            if not "".join(cells).strip():
-                continue
-            if titled := _TITLE.fullmatch(line):
-                cluster = {"cluster": Value("Cluster", titled[1], where)}
-            if titled or line in (header, rule):  # they come again for each cluster
-                continue
-            if len(cells) != len(headings):
-                raise InputError(f"{where}: it has {len(cells)} fields, and the header has {len(headings)}.")
-            row = dict(cluster)
-            for name, cell in zip(headings, cells, strict=True):
-                indented = _key(name) == "account" and (not spans or cell.endswith(" "))  # not aligned to the right
-                row[_key(name)] = Value(name, cell.rstrip() if indented else cell.strip(), where)
-            yield Entries(row)
+    header = find_header(
+        lines[: MAX_TITLE_LINES + 1], lambda name: _key(name) in {"name", "priority", "account", *_SHARES}
+    )
+    keys = set(map(_key, header.names if header else ()))
+    if not (header and ({"name", "priority"} <= keys or ("account" in keys and keys & _SHARES))):
         return
+    repeated = (header.text, dict(lines)[header.line])  # the header and its dashes come again for each cluster
+    cluster: dict[str, Value] = {}
+    for number, line in lines:
+        where = f"{path}, line {number}"
+        if title := _TITLE.fullmatch(line):
+            cluster = {"cluster": Value("Cluster", title[1], where)}
+        cells = [line[begin:end] for begin, end in header.spans] or split_line(
+            line, header.delimiter, keep_indents=True
+        )
+        if title or number <= header.line or line in repeated or not "".join(cells).strip():
+            continue
+        if len(cells) != (width := len(header.names) + header.trailing):
+            raise InputError(f"{where}: it has {len(cells)} fields, and the header has {width}.")
+        row = dict(cluster)
+        for name, cell in zip(header.names, cells, strict=False):
+            indented = _key(name) == "account" and (not header.spans or cell.endswith(" "))  # not aligned to the right
+            row[_key(name)] = Value(name, cell.rstrip() if indented else cell.strip(), where)
+        yield Entries(row)
 
 
 def _flat_file(lines: list[tuple[str, str]]) -> Iterator[Entries]:

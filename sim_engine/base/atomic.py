@@ -5,7 +5,7 @@ import math
 import os
 import secrets
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +15,13 @@ PARTIAL = ".partial-"  # Arrow's data sets skip names that start with a dot
 
 
 @contextmanager
-def replacing(path: Path, *sources: Path) -> Iterator[Path]:
+def replacing(path: Path, *sources: Path, public: bool = False) -> Iterator[Path]:
     """Yield an empty file beside `path`, which takes its place if the block succeeds.
 
-    From its first moment it is no more readable than the files read so far, and than `sources`.
+    Unless it is `public`, the file is never more readable than `sources` and the files that have been read so far.
     """
     partial = path.with_name(f"{PARTIAL}{secrets.token_hex(4)}{path.suffix}")
-    with as_private_as_inputs(path, *sources) as denied:
+    with nullcontext(0) if public else as_private_as_inputs(path, *sources) as denied:
         path.parent.mkdir(0o777 & ~denied, parents=True, exist_ok=True)
         partial.touch(0o666 & ~denied, exist_ok=False)
     try:

@@ -14,7 +14,7 @@ import pydantic
 import yaml
 
 from sim_engine.base.errors import InputError, excerpt, suggest
-from sim_engine.base.inputs import note_read
+from sim_engine.base.text import read_bytes
 from sim_engine.base.units import in_reach, parse_amount, parse_duration
 
 MAX_BYTES = 1 << 20
@@ -145,14 +145,7 @@ class Document:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
         self._lines: dict[Key, int] = {}
-        try:
-            with self.path.open("rb") as file:
-                raw = file.read(MAX_BYTES + 1)
-        except OSError as error:
-            raise InputError(f"{path} cannot be read: {error.strerror}.") from None
-        note_read(path)
-        if len(raw) > MAX_BYTES:
-            raise InputError(f"{path} is larger than {MAX_BYTES >> 20} MiB. Is it the right file?")
+        raw = read_bytes(self.path, MAX_BYTES)
         try:
             self.content = parse_yaml(raw, self._lines)
         except InputError as error:

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from sim_engine.base.errors import InputError, MissingDataError
-from sim_engine.base.inputs import note_read
+from sim_engine.base.text import read_bytes
 
 MAX_BYTES = 256 << 20
 
@@ -73,16 +73,13 @@ def open_file(reference: str, folder: str | os.PathLike[str] = "") -> DataFile:
     places = [Path(root, os.path.expanduser(name)) for root in (folder, os.environ.get("SCHEDLAB_DATA") or folder)]
     path = next(filter(os.path.exists, places), places[0])
     try:
-        with path.open("rb") as stream:
-            content = stream.read(MAX_BYTES + 1)
-    except (OSError, ValueError) as error:
-        elsewhere = isinstance(error, FileNotFoundError) and not os.path.isabs(os.path.expanduser(name))
-        remedy = f" Put it there, or at {name} under $SCHEDLAB_DATA." * elsewhere
-        kind = MissingDataError if isinstance(error, FileNotFoundError) else InputError
-        raise kind(f"{path} cannot be read: {getattr(error, 'strerror', error)}.{remedy}") from None
-    note_read(path)
-    if len(content) > MAX_BYTES:
-        raise InputError(f"{path} is larger than {MAX_BYTES >> 20} MiB. Keep the rows that are needed, or compress it.")
+        content = read_bytes(path, MAX_BYTES, "Keep the rows that are needed, or compress it.")
+    except InputError as error:
+        if not isinstance(error.__cause__, FileNotFoundError):
+            raise
+        is_absolute = os.path.isabs(os.path.expanduser(name))
+        remedy = "" if is_absolute else f" Put it there, or at {name} under $SCHEDLAB_DATA."
+        raise MissingDataError(f"{error}{remedy}") from None
     if digest and digest_of(content) != digest:
         raise InputError(f"{path} has changed: its digest is {digest_of(content)}. Restore it, or drop '#{digest}'.")
     return _hold(path, content)

@@ -18,10 +18,25 @@ Duration = Annotated[float, "duration"]
 
 SMALLEST, LARGEST = 1e-100, 1e100  # of any number that a user gives, so that a product of three is still a float
 
-_UNITS = {"s": 1.0, "m": MINUTE, "h": HOUR, "d": DAY, "w": WEEK, "y": YEAR}
+TIME_UNITS = {
+    name: seconds
+    for names, seconds in {
+        "ns": 1e-9,
+        "us": 1e-6,
+        "ms milliseconds": 1e-3,
+        "s sec secs second seconds": 1.0,
+        "m min mins minute minutes": MINUTE,
+        "h hr hrs hour hours": HOUR,
+        "d day days": DAY,
+    }.items()
+    for name in names.split()
+}
+"""The units in which a log's column may count time, in seconds."""
+
+_UNITS = TIME_UNITS | {"w": WEEK, "y": YEAR}
 _WITH_UNIT = re.compile(r"(.*[\d.])\s*([smhdwy])", re.IGNORECASE)
-_PREFIXES = "KMGTP"
-_WITH_PREFIX = re.compile(rf"(.*[\d.])\s*(?:([{_PREFIXES}])i?)?B?", re.IGNORECASE)
+PREFIXES = "KMGTP"
+_WITH_PREFIX = re.compile(rf"(.*[\d.])\s*(?:([{PREFIXES}])i?)?B?", re.IGNORECASE)
 
 
 def in_reach(number: float) -> float:
@@ -58,11 +73,16 @@ def format_duration(seconds: float) -> str:
     return f"{amount:.3g}{unit}" if abs(amount) < 100 else f"{amount:.0f}{unit}"
 
 
+def prefix_factor(prefix: str, base: int = 1024) -> int:
+    """What a prefix such as `K` or `g` multiplies by. No prefix multiplies by 1."""
+    return base ** (PREFIXES.index(prefix.upper()) + 1) if prefix else 1
+
+
 def parse_amount(value: object) -> float:
     """A number, or text such as `192G` or `1.5TiB`. Every prefix is a power of 1,024, as in Slurm and PBS."""
     match = _WITH_PREFIX.fullmatch(str(value).strip())
     try:
-        amount = float(match[1]) * 1024 ** (1 + _PREFIXES.index(match[2].upper()) if match[2] else 0) if match else -1
+        amount = float(match[1]) * prefix_factor(match[2] or "") if match else -1
     except ValueError:
         amount = -1
     if not 0 <= amount < math.inf:
@@ -72,6 +92,6 @@ def parse_amount(value: object) -> float:
 
 def format_bytes(amount: float) -> str:
     """Bytes to three digits, in the largest unit that they fill."""
-    power = next((power for power in range(len(_PREFIXES), 0, -1) if amount >= 1024**power), 0)
+    power = next((power for power in range(len(PREFIXES), 0, -1) if amount >= 1024**power), 0)
     scaled = amount / 1024**power
-    return (f"{scaled:.3g}" if scaled < 100 else f"{scaled:.0f}") + ("B" if not power else _PREFIXES[power - 1])
+    return (f"{scaled:.3g}" if scaled < 100 else f"{scaled:.0f}") + ("B" if not power else PREFIXES[power - 1])

@@ -3,10 +3,10 @@
 import os
 import shutil
 import sys
-import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
+from sim_engine.base.atomic import replacing
 from sim_engine.base.errors import InputError, MissingDataError, suggest
 from sim_engine.base.folders import cache_folder
 
@@ -127,15 +127,12 @@ def download(entry: Entry) -> Path:
         raise MissingDataError(f"this log has no download address; {remedy}. Credit: {entry.credit}.")
     print(f"Downloading {url}\n{entry.notice}", file=sys.stderr)
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=target.parent) as folder:
-            partial = Path(folder, target.name)
+        with replacing(target, public=True) as partial:
             with urllib.request.urlopen(url, timeout=60) as response, partial.open("wb") as file:
                 shutil.copyfileobj(response, file)
                 if getattr(response, "length", None):  # plain text has no checksum to show that it was cut
                     raise http.client.HTTPException("the answer was cut short")
             read_log(partial, None, Options())  # an error page or half a file must not enter the cache
-            partial.replace(target)
     except (OSError, http.client.HTTPException, ValueError) as error:
         cause = "the answer is not a whole log" if isinstance(error, InputError) else error
         raise MissingDataError(

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from sim_engine.base.errors import InputError, excerpt, suggest
-from sim_engine.base.units import HOUR, MINUTE
+from sim_engine.base.units import HOUR, MINUTE, PREFIXES, TIME_UNITS, prefix_factor
 from sim_engine.tables import spellings
 from sim_engine.tables.cells import Cells, flags
 from sim_engine.tables.spellings import plain
@@ -97,7 +97,7 @@ NAMES = {
 }
 
 _BYTE_UNITS = {"b": 1.0, "bytes": 1.0} | {
-    prefix + ending: 1024.0**power for power, prefix in enumerate("kmgtp", 1) for ending in ("", "b", "ib")
+    prefix + ending: float(prefix_factor(prefix)) for prefix in PREFIXES.lower() for ending in ("", "b", "ib")
 }
 _OTHER_UNITS = {"power": {"w": 1.0, "kw": 1e3}, "energy": {"j": 1.0, "kj": 1e3, "wh": HOUR, "kwh": 1e3 * HOUR}}
 _OWN_UNITS = {"memreq": _BYTE_UNITS["mb"], "timelimitraw": MINUTE}  # as in NREL's Eagle data set, and in sacct
@@ -119,7 +119,7 @@ def _is_text(key: str) -> bool:
 
 def _units(key: str) -> Mapping[str, float]:
     if key in MOMENTS or key in DURATIONS:
-        return spellings.TIME_UNITS
+        return TIME_UNITS
     if _is_text(key) or key in WHOLES:
         return {}
     return _OTHER_UNITS.get(key, {"milli": 1e-3} if key == "gpus" else _BYTE_UNITS)

@@ -113,7 +113,7 @@ def _header(source: Source, options: Options) -> Header | None:
         return given_header(source, options.columns)
     mapped = {plain(part) for text in options.mapping.values() for part in (text, text.rpartition(":")[0])} - {""}
     names = _HEADINGS | mapped
-    return find_header(source, lambda name: fields.is_known(name) or sacct.is_known(name) or plain(name) in names)
+    return find_header(source.head, lambda name: fields.is_known(name) or sacct.is_known(name) or plain(name) in names)
 
 
 def _is_swf(source: Source, header: Header | None, options: Options) -> bool:

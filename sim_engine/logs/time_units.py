@@ -14,11 +14,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from sim_engine.base.errors import InputError
-from sim_engine.base.units import DAY, HOUR, MINUTE, YEAR, format_duration
+from sim_engine.base.units import DAY, HOUR, MINUTE, TIME_UNITS, YEAR, format_duration
 from sim_engine.logs.fields import MOMENTS, YEAR_5000, Field, first_word, refuse_spreadsheet_days
 from sim_engine.logs.rows import UNIX_TIMES
 from sim_engine.tables.cells import Cells, flags, matches
-from sim_engine.tables.spellings import BARE_NUMBER, BATCH_DURATION, MAX_AMOUNT, MOMENT, TIME_UNITS, WHOLE
+from sim_engine.tables.spellings import BARE_NUMBER, BATCH_DURATION, MAX_AMOUNT, MOMENT, WHOLE
 
 _UNITS = {
     1.0: ("s", "seconds"),

@@ -11,8 +11,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from sim_engine.base.atomic import PARTIAL, replacing
 from sim_engine.base.errors import InputError, excerpt
-from sim_engine.base.privacy import denied_rights
 from sim_engine.logs.anonymizing import anonymized
 from sim_engine.logs.formats.batsim import DELAY_TYPES, write_batsim
 from sim_engine.logs.formats.own_csv import write_csv
@@ -66,18 +66,14 @@ def write_workload(
         workload = without_holds(workload)
         notes.append("the format has no holds, so a held job is written as submitted when it became eligible")
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".partial-") as folder:
-            written = Path(folder, "plain")
-            notes += write(workload, written)
+        with replacing(target) as written:
             if pack := _PACKERS.get(target.suffix.lower()):
-                plain, written = written, Path(folder, "packed")
-                with plain.open("rb") as text, written.open("wb") as file, pack(file) as packed:
-                    shutil.copyfileobj(text, packed)
-            with written.open("rb") as finished:
-                os.fsync(finished.fileno())
-            written.chmod(written.stat().st_mode & ~denied_rights(target))  # until here, its folder has hidden it
-            written.replace(target)
+                with tempfile.NamedTemporaryFile(dir=target.parent, prefix=PARTIAL) as plain:
+                    notes += write(workload, Path(plain.name))
+                    with written.open("wb") as file, pack(file) as packed:
+                        shutil.copyfileobj(plain, packed)
+            else:
+                notes += write(workload, written)
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror or error}.") from error
     return notes

@@ -16,6 +16,7 @@ from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec, SourceFileLoader
 from typing import Any
 
 from sim_engine.base.errors import InputError, describe_failure
+from sim_engine.base.text import decode_text
 from sim_engine.programs import places, survey
 from sim_engine.programs.disk import is_library, ordinary_spec, stamp_of, unwatched
 from sim_engine.programs.record import Question, Record
@@ -120,11 +121,11 @@ class Program(View):
 
     def execute(self, module: types.ModuleType, path: str, source: bytes) -> None:
         self.sources[path] = source
-        lines = source.decode("utf-8-sig", "replace").splitlines(keepends=True)
-        linecache.cache[path] = (len(source), None, lines, path)
+        code = compile(source, path, "exec", dont_inherit=True)
+        linecache.cache[path] = (len(source), None, decode_text(source, path).splitlines(keepends=True), path)
         own = {MARK: self, "__import__": self._import, "open": _open}
         vars(module)["__builtins__"] = vars(builtins) | own
-        exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+        exec(code, vars(module))
 
     def activate(self) -> None:
         if Program._active is not self:

@@ -4,9 +4,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sim_engine.logs.formats.own_csv import as_text
 from sim_engine.replay.processors import lay_out
 from sim_engine.replay.result import Result
+from sim_engine.tables.formulas import escape_column
 
 
 def evalys_table(result: Result) -> pa.Table:
@@ -31,8 +31,10 @@ def evalys_table(result: Result) -> pa.Table:
         stretch = (end - submit) / (end - start)
     return pa.table(
         {
-            "job_id": as_text(pc.binary_join_element_wise(attempts["job_id"].cast(pa.string()), suffixes, "")),
-            "workload_name": as_text(pa.array([name.encode(errors="replace")], pa.string())).take(np.zeros_like(job)),
+            "job_id": escape_column(pc.binary_join_element_wise(attempts["job_id"].cast(pa.string()), suffixes, "")),
+            "workload_name": escape_column(pa.array([name.encode(errors="replace")], pa.string())).take(
+                np.zeros_like(job)
+            ),
             "submission_time": submit,
             "requested_number_of_resources": size,
             "requested_time": workload.limit[job],

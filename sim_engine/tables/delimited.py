@@ -33,9 +33,10 @@ class Header(NamedTuple):
     titles: Sequence[int] = ()
 
 
-def split_line(line: str, delimiter: str) -> list[str]:
+def split_line(line: str, delimiter: str, keep_indents: bool = False) -> list[str]:
+    """The cells of one line. If the csv module cannot read it, as with a long delimiter, quotes are ordinary text."""
     try:
-        return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+        return next(csv.reader([line], delimiter=delimiter, skipinitialspace=not keep_indents))
     except (csv.Error, TypeError, ValueError):
         return line.split(delimiter)
 

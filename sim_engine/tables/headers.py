@@ -19,9 +19,9 @@ def _delimiters(line: str) -> list[str]:
     return list(dict.fromkeys([mark for mark in _USUAL if mark in line] + [mark for mark, _ in others]))
 
 
-def find_header(source: Source, is_known: Callable[[str], bool]) -> Header | None:
-    """The first line with two known names. Failing that, the first line of words with as many fields as the next."""
-    lines = [(number, line) for number, line in source.head if len(line) <= 64 * MAX_COLUMNS]
+def find_header(head: Sequence[tuple[int, str]], is_known: Callable[[str], bool]) -> Header | None:
+    """The first of the numbered lines with two known names, else the first of words with as many fields as the next."""
+    lines = [(number, line) for number, line in head if len(line) <= 64 * MAX_COLUMNS]
     best, fallback = None, None
     titles: list[int] = []
     for (number, line), (below, following) in zip(lines, [*lines[1:], (0, "")], strict=False):

@@ -14,6 +14,7 @@ from typing import Any
 
 from sim_engine.base.errors import InputError
 from sim_engine.base.inputs import note_read
+from sim_engine.base.text import decode_pieces
 
 MAX_LINE = 1 << 20  # characters
 MAX_TEXT = 16 << 30  # characters, unpacked
@@ -35,7 +36,7 @@ class Source:
     def __init__(self, path: Path, stream: Any, plain: bool) -> None:
         self.path, self._stream, self._plain = path, stream, plain
         self.start: bytes = stream.peek(_PIECE)
-        self._pieces = self._read_pieces()
+        self._pieces = decode_pieces(stream, path, _PIECE)
         self._ahead: list[str] = []
 
     def look_ahead(self) -> Iterator[tuple[int, str]]:
@@ -74,15 +75,6 @@ class Source:
     def _check_whole(self, length: int) -> None:
         if length > MAX_DOCUMENT:
             raise InputError(f"{self.path} exceeds {MAX_DOCUMENT >> 20:,} MiB, the limit for its format. Split it.")
-
-    def _read_pieces(self) -> Iterator[str]:
-        with io.TextIOWrapper(self._stream, encoding="utf-8-sig", errors="replace") as text:
-            while piece := text.read(_PIECE):
-                if "\0" in piece:
-                    raise InputError(
-                        f"{self.path} is not UTF-8 text. Give the log as plain text, or as gzip, bzip2 or xz."
-                    )
-                yield piece
 
     def _runs(self) -> Iterator[Run]:
         first, number, length, unfinished = 1, 1, 0, 0

@@ -36,7 +36,7 @@ def read_cells(
     Of columns with one heading the first is read, and if `all_matter` they are refused.
     """
     with open_log(file.path, file.content) as source:
-        if not (header := locate(source) or find_header(source, is_known)):
+        if not (header := locate(source) or find_header(source.head, is_known)):
             raise InputError(f"{file.path} has no header. Its first line must name the columns.")
         if all_matter and (repeated := [name for name, count in Counter(header.names).items() if name and count > 1]):
             raise InputError(f"{file.path}: several columns are called {excerpt(repeated[0])}. Rename them.")

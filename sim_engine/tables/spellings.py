@@ -11,31 +11,28 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from sim_engine.base.units import DAY, HOUR, MAX_TIME, MINUTE, parse_amount, parse_duration
+from sim_engine.base.units import (
+    DAY,
+    HOUR,
+    MAX_TIME,
+    MINUTE,
+    PREFIXES,
+    TIME_UNITS,
+    parse_amount,
+    parse_duration,
+    prefix_factor,
+)
 
 MAX_AMOUNT = 1e24
 BARE_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 UNKNOWN = frozenset({"", "-", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "unknown", "<na>", "\\n"})
-TIME_UNITS = {
-    name: seconds
-    for names, seconds in {
-        "ns": 1e-9,
-        "us": 1e-6,
-        "ms milliseconds": 1e-3,
-        "s sec secs second seconds": 1.0,
-        "m min mins minute minutes": MINUTE,
-        "h hr hrs hour hours": HOUR,
-        "d day days": DAY,
-    }.items()
-    for name in names.split()
-}
 
 _NO_LIMIT = re.compile(r"unlimited|infinite|inf|invalid|partition_limit|partition_?\w*\+", re.IGNORECASE)
 _CLOCK = re.compile(r"(?:(\d+)(?:-| days?,? ))?(\d+)(?::([0-5]?\d))?(?::([0-5]?\d))?(\.\d+)?", re.ASCII)
 _YEAR_FIRST = re.compile(r"(\d{4})/(\d\d)/(\d\d)")
 _DAY_FIRST = re.compile(r"(\d\d)\.(\d\d)\.(\d{4})")
 _WITH_UNIT = re.compile(r"(\d+\.?\d*)\s*([a-z]+)", re.ASCII | re.IGNORECASE)
-_PREFIXED = re.compile(r"(\d+\.?\d*)([KMGTP]?)", re.ASCII | re.IGNORECASE)
+_PREFIXED = re.compile(rf"(\d+\.?\d*)([{PREFIXES}]?)", re.ASCII | re.IGNORECASE)
 
 
 class Spelling(NamedTuple):
@@ -115,7 +112,7 @@ def prefixed(text: str, base: int = 1024, bare: float = 1) -> float:
     """A number that may end in K, M, G, T or P. `bare` is its unit where it does not."""
     if not (match := _PREFIXED.fullmatch(text)):
         raise ValueError
-    return float(match[1]) * (base ** ("KMGTP".index(match[2].upper()) + 1) if match[2] else bare)
+    return float(match[1]) * (prefix_factor(match[2], base) if match[2] else bare)
 
 
 def count(text: str) -> float:

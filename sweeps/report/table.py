@@ -3,12 +3,12 @@
 import csv
 import io
 import math
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from sim_engine.base.units import format_duration
+from sim_engine.tables.formulas import escape_cell
 from sweeps.equal_work import NotRun, share_text
 from sweeps.kinds import metric_named
 
@@ -76,7 +76,7 @@ def to_csv(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> str:
     def plain(item: Any) -> Any:
         if isinstance(item, Cell):
             return "" if math.isnan(item.value) else item.value
-        return "'" + item if isinstance(item, str) and re.match(r"[=+\-@\t\r]", item) else item  # not a formula
+        return escape_cell(item) if isinstance(item, str) else item
 
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows([plain(item) for item in row] for row in (header, *rows))

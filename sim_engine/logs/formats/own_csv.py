@@ -1,7 +1,6 @@
 """A workload as plain CSV. What holds for the whole log is in constant columns, which any spreadsheet keeps."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +13,7 @@ from sim_engine.logs.formats.losses import left_out
 from sim_engine.logs.row_collector import Gatherer
 from sim_engine.logs.rows import Options, Rows
 from sim_engine.tables.cells import Cells, Sheet, flags, matches
+from sim_engine.tables.formulas import escape_column, unescape_column
 from sim_engine.tables.spellings import BARE_NUMBER, DURATION, WHOLE, plain
 from sim_engine.workloads.columns import ALWAYS, KNOWN, TEXTS
 from sim_engine.workloads.workload import Workload
@@ -23,16 +23,10 @@ VERSION = 1
 _MARK = "schedlab_format"
 _FACTS = {_MARK: WHOLE, "machine_size": WHOLE, "synthetic": WHOLE, "local_epoch": DURATION}
 _OPTIONAL = {"utc_offset": DURATION, "from_slurm": WHOLE}  # facts that are left out where there are none
-_FORMULA = r"[=+\-@\t\r']"
 
 
 def is_own_csv(names: list[str]) -> bool:
     return {plain(name) for name in (*_FACTS, *ALWAYS)} <= set(map(plain, names))
-
-
-def as_text(texts: Any) -> Any:
-    """With an apostrophe before what a spreadsheet would take for a formula."""
-    return pc.replace_substring_regex(texts, f"^{_FORMULA}", r"'\0", max_replacements=1)
 
 
 def read_own_csv(sheet: Sheet, options: Options) -> Rows:
@@ -63,7 +57,7 @@ def read_own_csv(sheet: Sheet, options: Options) -> Rows:
             )
         batch = fields.read_fields(cells, columns)
         for key in batch.keys() & {*TEXTS, "job_id"}:
-            batch[key] = pc.replace_substring_regex(batch[key], f"^'({_FORMULA})", r"\1", max_replacements=1)
+            batch[key] = unescape_column(batch[key])
         if "limit_unknown" in names:
             unknown = flags(pc.equal(pc.ascii_lower(cells.text(names["limit_unknown"])), "true"))
             batch["limit"] = np.where(unknown, -1, batch["limit"])
@@ -93,7 +87,7 @@ def write_csv(workload: Workload, path: Path) -> list[str]:
     for name in workload.jobs.column_names:
         column = workload.jobs[name]
         if name in (*TEXTS, "job_id") and pa.types.is_string(column.type):
-            columns[name] = as_text(column)
+            columns[name] = escape_column(column)
         elif name == "limit_unknown" or pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
             columns[name] = column
     held = [name for name in columns if name not in _FACTS | _OPTIONAL and name[:1].isalpha()]

@@ -11,12 +11,13 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from sim_engine.base.errors import InputError, excerpt
+from sim_engine.base.units import TIME_UNITS
 from sim_engine.logs.fields import DURATIONS, MOMENTS, NAMES, Field, by_mapping, by_name, read_fields
 from sim_engine.logs.row_collector import Gatherer, first_known
 from sim_engine.logs.rows import UNIX_TIMES, Options, Rows
 from sim_engine.logs.time_units import settled
 from sim_engine.tables.cells import Cells, Sheet, flags, matches
-from sim_engine.tables.spellings import BARE_NUMBER, DURATION, TIME_UNITS, UNKNOWN, WHOLE, plain, utc_offset
+from sim_engine.tables.spellings import BARE_NUMBER, DURATION, UNKNOWN, WHOLE, plain, utc_offset
 
 _STEP = r"^\d+([_+]\d+)?\.\w+$"
 _BESIDE = {  # columns that add to what others say, by their headings

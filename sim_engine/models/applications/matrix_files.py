@@ -3,7 +3,6 @@
 It need not have a header, and spaces may split it. `sim_engine.tables` finds columns by their names, and reads neither.
 """
 
-import csv
 import math
 import re
 
@@ -12,7 +11,7 @@ import numpy as np
 from sim_engine.base.errors import InputError, excerpt
 from sim_engine.base.files import MAX_BYTES, DataFile
 from sim_engine.native import Floats
-from sim_engine.tables.delimited import MAX_COLUMNS, MAX_TITLE_LINES
+from sim_engine.tables.delimited import MAX_COLUMNS, MAX_TITLE_LINES, split_line
 from sim_engine.tables.lines import open_log
 
 _CONTENT = re.compile(r'[\s,;|"]*([^\s,;|"#]|#N/A|#[A-Z/0]+[!?])')  # a spreadsheet's error is no comment
@@ -33,10 +32,7 @@ def _cells(line: str) -> list[str]:
         return line.replace('"', "").split()
     if delimiter == ";":
         line = _THOUSANDS.sub(". ", line).replace(",", ".")
-    try:
-        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-    except csv.Error:
-        cells = line.split(delimiter)
+    cells = split_line(line, delimiter)
     return cells if cells[-1].strip() else cells[:-1]
 
 
