@@ -9,7 +9,8 @@ from policies.learning.episodes import piece
 from policies.learning.recipes import Recipe
 from policies.learning.rollouts import Player, play
 from sim_engine import Workload, read_workload
-from sweeps.folder import TRAINING_RUNS, StudyFolder
+from sweeps.loading import open_folder
+from sweeps.stored.folder import TRAINING_RUNS
 
 _STUDY = CONF / "train.yaml"
 
@@ -35,6 +36,6 @@ def main() -> None:
             show(f"{name}, episodes of {label}", _rate(name, episodes), "decisions/s", at_least=target)
     with tempfile.TemporaryDirectory() as scratch:
         usage = run_process([*SCHEDLAB, "train", _STUDY, "--out", scratch])
-        (run,) = StudyFolder(scratch).read(TRAINING_RUNS).to_pylist()
+        (run,) = open_folder(scratch).read(TRAINING_RUNS).to_pylist()
     show("make train, with Ray's start, the report and MLflow", usage.seconds, "s", at_most=180)
     show("its gain in fitness on the validation period", run["validation"] - run["untrained_validation"], "")

@@ -10,7 +10,7 @@ import policies
 from sim_engine import Workload, generate_workload, simulate
 from sim_engine.metrics.measure import bounded_slowdown
 from sim_engine.native import Floats
-from sweeps.statistics import mean_ratio, outlasts_blocks, quantile_ratio, time_blocks
+from sweeps.report.statistics import mean_ratio, outlasts_blocks, quantile_ratio, time_blocks
 
 METRICS = ("mean_wait", "mean_bounded_slowdown", "p99_wait")
 

@@ -20,8 +20,8 @@ from benchmarks.measuring import QUICKSTART, peak_gigabytes, run_process, show
 from orchestrator.driver import run_study
 from orchestrator.execution.pool import Pool
 from sim_engine.metrics.definitions import METRICS
-from sweeps.study.loading import load_plan
-from sweeps.tasks import Outcome, Task
+from sweeps.evaluation.tasks import Outcome, Task
+from sweeps.loading import load_plan
 
 WORKERS = 256
 SIMULATIONS = 100_000

@@ -11,12 +11,12 @@ import numpy as np
 
 from benchmarks.measuring import QUICKSTART
 from sim_engine.native import Floats
-from sweeps.campaign import Campaign
+from sweeps.evaluation.campaign import Campaign
+from sweeps.evaluation.scores import objective_values
+from sweeps.evaluation.tasks import Evaluator
+from sweeps.loading import load_plan
 from sweeps.report.search_analysis import hypervolume_box
-from sweeps.scores import objective_values
 from sweeps.search.front import hypervolume
-from sweeps.study.loading import load_plan
-from sweeps.tasks import Evaluator
 
 TRIALS = 600
 SEEDS = 5

@@ -19,14 +19,15 @@ from orchestrator.driver import run_study
 from orchestrator.execution.executor import InProcess
 from orchestrator.execution.on_ray import local_ray, pool_on_current_ray
 from orchestrator.tracking.track import MlflowClient, track
-from sweeps.campaign import Campaign
-from sweeps.folder import StudyFolder
+from sweeps.evaluation.campaign import Campaign
+from sweeps.evaluation.scores import objective_values
+from sweeps.evaluation.tasks import Evaluator, Task
+from sweeps.finished.report import write_report
+from sweeps.loading import load_plan
 from sweeps.report.entries import Entry
-from sweeps.report.study_report import write_report
-from sweeps.scores import objective_values
-from sweeps.study.loading import load_plan
-from sweeps.study.plan import Plan, make_policy
-from sweeps.tasks import Evaluator, Task
+from sweeps.stored.folder import StudyFolder
+from sweeps.study.plan import Plan
+from sweeps.study.policies import make_policy
 
 CORES = 2
 

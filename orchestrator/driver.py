@@ -16,10 +16,11 @@ from orchestrator.interrupts import STOP_SIGNALS, abandon_task, saving_if_stuck
 from orchestrator.processes import handling
 from orchestrator.progress import ProgressDisplay
 from orchestrator.store.store import Store, is_done, writing
-from sweeps.campaign import Campaign, Contender
-from sweeps.folder import StudyFolder
+from sweeps.evaluation.campaign import Campaign, Contender
+from sweeps.evaluation.tasks import Outcome
+from sweeps.loading import open_folder
+from sweeps.stored.folder import StudyFolder
 from sweeps.study.plan import Plan
-from sweeps.tasks import Outcome
 
 _DRAIN_SECONDS = 3.0  # for batches that are under way when a run stops
 
@@ -47,7 +48,7 @@ def run_study(
             f"{path} cannot be written: {error.strerror or error}. What was stored is safe; "
             "once that is mended, the same command resumes the study."
         ) from error
-    return StudyFolder(path)
+    return open_folder(path)
 
 
 class _Run:
@@ -69,7 +70,7 @@ class _Run:
                 return opened
 
             known = list(self._store.stored(retry_crashes=not self._fail_fast))
-            agents = self._train(executor) if self._plan.study.training else []
+            agents = self._train(executor) if self._plan.study.agent_training else []
             self._campaign = campaign = Campaign(self._plan, known, self._store.has_tables, agents)
             self._display = ProgressDisplay(self._plan.trials)
             if campaign.outcomes:

@@ -1,4 +1,4 @@
-"""Where results, job scripts and the embedded MLflow store go. `sweeps.folder` names the rest of a study's folder."""
+"""Where results, job scripts and the embedded MLflow store go. A study's files are named in `sweeps.stored`."""
 
 from pathlib import Path
 

@@ -3,9 +3,9 @@
 import time
 
 from orchestrator.execution.executor import run_in_time
-from sweeps.campaign import Campaign
+from sweeps.evaluation.campaign import Campaign
+from sweeps.evaluation.tasks import Evaluator
 from sweeps.study.plan import Plan
-from sweeps.tasks import Evaluator
 
 _SECONDS = 5.0
 _MOST_TRIALS = 16

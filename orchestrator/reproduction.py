@@ -19,12 +19,12 @@ from sim_engine import InputError
 from sim_engine.base.atomic import PARTIAL, to_json, write_file
 from sim_engine.base.documents import BadKeyError, Document, below_key
 from sim_engine.base.errors import MissingDataError
+from sweeps.loading import load_plan
 from sweeps.reproduction import table
 from sweeps.reproduction.claims import Claims, Comparison, Row
 from sweeps.reproduction.measuring import Finding, NoValueError, ProbeMeter, StudyMeter
 from sweeps.reproduction.probes import PROBES
 from sweeps.study.code import deciding_code
-from sweeps.study.loading import load_plan
 from sweeps.study.plan import Plan, digest_of
 
 FORMAT_VERSION = 2
@@ -40,7 +40,7 @@ Opener = Callable[[Plan], AbstractContextManager[Executor]]
 def versions() -> dict[str, str]:
     """Of what decides a row's result: what decides a study's, and the code that measures it."""
     measuring = (
-        "reproduction/measuring.py reproduction/probes.py statistics.py report/entries.py report/job_analysis.py"
+        "reproduction/measuring.py reproduction/probes.py report/statistics.py report/entries.py report/job_analysis.py"
     )
     return deciding_code(trains=True, also=tuple(f"sweeps/{name}" for name in measuring.split()))
 

@@ -10,9 +10,9 @@ from sim_engine import read_machine, read_workflow
 from sim_engine.logs.formats import batsim, own_csv, parquet, swf
 from sim_engine.machine.model import MACHINE_VERSION
 from sim_engine.workflows.model import MODEL_VERSION
-from sweeps.folder import FORMAT_VERSION
+from sweeps.loading import load_plan
 from sweeps.reproduction.claims import CLAIMS_VERSION, Claims
-from sweeps.study.loading import load_plan
+from sweeps.stored.folder import FORMAT_VERSION
 from sweeps.study.schema import STUDY_VERSION
 from sweeps.tuning.advice import ADVICE_VERSION
 from sweeps.tuning.record import TUNING_VERSION

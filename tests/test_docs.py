@@ -11,7 +11,7 @@ from orchestrator.reference.pages import OTHER_KEYS, pages
 from policies.learning.defaults import AGENTS
 from policies.registry import PRESETS, STAGES
 from sim_engine.effects.settings import Effects, described_effects
-from sweeps.study.loading import load_plan
+from sweeps.loading import load_plan
 from sweeps.study.schema import Study
 from tests.support.system import run
 

@@ -16,11 +16,12 @@ from orchestrator.execution.actor import SimulationActor
 from orchestrator.provenance import code_digest
 from sim_engine import SchedlabError, generate_workload
 from sim_engine.base.documents import validate
-from sweeps.folder import StudyFolder
+from sweeps.evaluation.tasks import Evaluator, Task
+from sweeps.loading import open_folder
 from sweeps.study.checks import check_policies
-from sweeps.study.plan import Plan, make_policy
+from sweeps.study.plan import Plan
+from sweeps.study.policies import make_policy
 from sweeps.study.schema import Study
-from sweeps.tasks import Evaluator, Task
 
 PASSED = "The site check has passed."
 
@@ -75,7 +76,7 @@ def main() -> None:
 
     folder, cluster, nodes = sys.argv[1:]
     try:
-        plan = StudyFolder(folder).plan()
+        plan = open_folder(folder).plan()
         with join_ray(cluster):
             _check_nodes(plan, int(nodes))
             finished = run_study(plan, Path(folder), lambda: pool_on_current_ray(plan, None), fail_fast=True)

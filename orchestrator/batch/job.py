@@ -22,7 +22,7 @@ from orchestrator.processes import child_process, exit_on_signals
 from orchestrator.store.lock import HEARTBEAT, SILENCE, only_writer
 from sim_engine import SchedlabError
 
-# As in sweeps.folder, whose import would load the whole engine into this idle process on every node.
+# As in sweeps.stored.folder, whose import would load the whole engine into this idle process on every node.
 _MANIFEST = "manifest.json"
 
 _ATTEMPTS = 3  # within one allocation, before trying another

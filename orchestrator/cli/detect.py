@@ -130,7 +130,7 @@ def bit_flips(
     claim(plot, output.FIGURE_FORMATS, force)
     found = flip_bits(parse_assignments(changes or ()))
     if plot:
-        from sweeps.report.recall_figure import recall_figure
+        from sweeps.oneoff.recall_figure import recall_figure
 
         output.write_figure(partial(recall_figure, found["detectors"]), plot)
     if as_json:

@@ -15,7 +15,7 @@ from rich.table import Table as RichTable
 from sim_engine import InputError
 from sim_engine.base.atomic import replacing, to_json, write_file
 from sim_engine.metrics.definitions import BOUNDS, METRICS, OVERALL, SIZE_CLASSES
-from sweeps.equal_work import NotRun, share_text
+from sweeps.evaluation.equal_work import NotRun, share_text
 from sweeps.report.table import Table, metric_cell
 
 TABLE_FORMATS = (".csv", ".parquet")

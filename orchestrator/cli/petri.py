@@ -34,7 +34,7 @@ def petri(
     from sim_engine.base.documents import parse_assignments
     from sim_engine.models.petri.settings import read_settings
     from sweeps.report.table import Table, metric_cell
-    from sweeps.site import Site
+    from sweeps.sites.site import Site
 
     for path in (jobs_out, timeline_out):
         claim(path, output.TABLE_FORMATS, force)

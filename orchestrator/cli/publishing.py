@@ -7,15 +7,15 @@ from orchestrator.errors import RunError
 from sim_engine.base.errors import InputError
 
 if TYPE_CHECKING:
-    from sweeps.folder import StudyFolder
+    from sweeps.stored.folder import StudyFolder
 
 
 def report_and_track(folder: "StudyFolder", user_names: bool = False) -> list[str]:
     """Write the report and update MLflow. Return where each is; a failure only warns."""
     from orchestrator.cli.output import warn
     from orchestrator.places import MLFLOW, RUNS
-    from sweeps.logins import LOGIN_ADVICE, login_at
-    from sweeps.report.study_report import write_report
+    from sweeps.finished.report import write_report
+    from sweeps.study.logins import LOGIN_ADVICE, login_at
 
     quoted = shlex.quote(str(folder.path))
     links = []

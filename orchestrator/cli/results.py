@@ -17,11 +17,11 @@ from sim_engine.base.errors import InputError
 def report(folder: Folder, user_names: UserNames = False) -> None:
     """Write a study's HTML report, figures and tables."""
     from orchestrator.cli.output import writing_to
-    from sweeps.folder import StudyFolder
-    from sweeps.report.study_report import write_report
+    from sweeps.finished.report import write_report
+    from sweeps.loading import open_finished
 
     with writing_to(folder):
-        print(write_report(StudyFolder.finished(folder), user_names))
+        print(write_report(open_finished(folder), user_names))
 
 
 def compare(
@@ -31,15 +31,16 @@ def compare(
 ) -> None:
     """Set studies side by side."""
     from orchestrator.cli.output import print_table, writing_to
-    from sweeps.folder import FIGURES, MANIFEST, REPORT, TABLES, StudyFolder
-    from sweeps.report.compare import Comparison
+    from sweeps.finished.compare import Comparison
+    from sweeps.loading import open_finished
+    from sweeps.stored.folder import FIGURES, MANIFEST, REPORT, TABLES
 
     if out and ((out / MANIFEST).exists() or ((out / REPORT).exists() and not force)):
         raise InputError(f"{out} holds a report already. Choose another folder; --force replaces a comparison.")
     parts = (FIGURES, "png"), (FIGURES, "pdf"), (TABLES, "csv"), (TABLES, "tex")
     for name in (REPORT, *(f"{place}/comparison.{kind}" for place, kind in parts)):
         claim(out and out / name, None, force)
-    comparison = Comparison([StudyFolder.finished(folder) for folder in folders])
+    comparison = Comparison([open_finished(folder) for folder in folders])
     print(f"Picks and baselines on the {comparison.phrase}\n")
     print_table(comparison.table())
     print("", *comparison.notes, sep="\n")
@@ -61,12 +62,12 @@ def rerun(
     --jobs-out is given.
     """
     from orchestrator.cli import output
-    from sweeps.folder import StudyFolder
+    from sweeps.finished.rerun import repeat
+    from sweeps.loading import open_finished
     from sweeps.report.table import Table, metric_cell
-    from sweeps.rerun import repeat
 
     claim(jobs_out, output.TABLE_FORMATS, force)
-    study = StudyFolder.finished(folder)
+    study = open_finished(folder)
     with output.running_users_code():
         again = repeat(study, trial)
     if again.other_code:
@@ -100,10 +101,11 @@ def track(
     Your notes, tags and artifacts stay. A server's login comes from MLFLOW_TRACKING_USERNAME and
     MLFLOW_TRACKING_PASSWORD, or from MLFLOW_TRACKING_TOKEN.
     """
-    from sweeps.folder import REPORT, StudyFolder
-    from sweeps.logins import VARIABLES, forget_logins
+    from sweeps.loading import open_finished
+    from sweeps.stored.folder import REPORT
+    from sweeps.study.logins import VARIABLES, forget_logins
 
-    study = StudyFolder.finished(folder)
+    study = open_finished(folder)
     if any(name in os.environ for name in VARIABLES[1:]):
         forget_logins()  # an early release may have stored one, which has been changed since
     if not (folder / REPORT).exists():

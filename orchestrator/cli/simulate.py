@@ -51,8 +51,8 @@ def simulate(
     """
     from orchestrator.cli import output
     from sweeps.oneoff.replay import SingleReplay
-    from sweeps.report.workload_tables import set_aside_text
-    from sweeps.site import Site
+    from sweeps.oneoff.workload_tables import set_aside_text
+    from sweeps.sites.site import Site
 
     claim(jobs_out, output.TABLE_FORMATS, force)
     claim(evalys, (".csv",), force)
@@ -71,7 +71,7 @@ def simulate(
 
         output.write_table(evalys_table(result), evalys, is_escaped=True)
     if plot:
-        from sweeps.report.schedule_figure import schedule_figure
+        from sweeps.oneoff.schedule_figure import schedule_figure
 
         output.write_figure(partial(schedule_figure, result, title), plot)
 

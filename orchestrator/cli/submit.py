@@ -93,7 +93,7 @@ def submit(
 def _pass_login(address: str | None, scheduler: str, folder: Path) -> None:
     """A Slurm job inherits this environment, which only its owner can see. PBS may show a job's variables to anyone."""
     from orchestrator.cli.output import warn
-    from sweeps.logins import LOGIN_ADVICE, login_at
+    from sweeps.study.logins import LOGIN_ADVICE, login_at
 
     variables = login_at(address).variables if address else {}
     if scheduler == "slurm":

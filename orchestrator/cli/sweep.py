@@ -49,13 +49,12 @@ def prepare(
     from orchestrator.cli.output import warn
     from orchestrator.store.store import check_folder, default_folder
     from sim_engine.base.documents import parse_assignments
-    from sweeps.folder import StudyFolder
-    from sweeps.study.loading import load_plan, reload_plan
+    from sweeps.loading import load_plan, open_folder, reload_plan
 
     if study.is_dir():
         if trace or agents:
             raise InputError(f"{study} is a folder, whose study is fixed but for --trials and limits.")
-        plan, out = reload_plan(StudyFolder(study), trials, parse_assignments(changes or ())), out or study
+        plan, out = reload_plan(open_folder(study), trials, parse_assignments(changes or ())), out or study
     elif study.suffix == ".py":
         raise InputError(f"{study} is Python, and a study is YAML. List it under a study's 'plugins'.")
     elif not study.exists() and study in shipped_files():

@@ -102,7 +102,7 @@ def _record() -> set[str]:
     """The names at the top of a study's folder that belong to schedlab."""
     from orchestrator import places
     from orchestrator.store import checkpoints, journal, lock
-    from sweeps import folder as layout
+    from sweeps.stored import folder as layout
 
     names = [value for key, value in vars(layout).items() if key.isupper() and isinstance(value, str)]
     names += [layout.trained_file("", 0), places.BATCH, places.MLFLOW]

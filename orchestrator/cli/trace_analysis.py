@@ -11,7 +11,7 @@ from orchestrator.cli.targets import claim
 
 if TYPE_CHECKING:
     from sim_engine import Workload
-    from sweeps.site import Site
+    from sweeps.sites.site import Site
 
 _TERMINAL_ROWS = 5
 
@@ -34,11 +34,11 @@ def inspect(
     """
     from orchestrator.cli import output
     from sim_engine.metrics.workload_summary import summarize
-    from sweeps.report import workload_tables as tables
-    from sweeps.site import Site
+    from sweeps.oneoff import workload_tables as tables
+    from sweeps.sites.site import Site
 
     if out:
-        from sweeps.report.workload_page import page_files, write_workload_page
+        from sweeps.oneoff.workload_page import page_files, write_workload_page
 
         for path in page_files(out):
             claim(path, None, force)
@@ -79,8 +79,8 @@ def generate(
     from sim_engine import fit_workload, write_workload
     from sim_engine.logs.writing import check_output
     from sim_engine.synthetic.fitting.closeness import distances, traits
-    from sweeps.report.workload_tables import closeness_tables
-    from sweeps.site import Site
+    from sweeps.oneoff.workload_tables import closeness_tables
+    from sweeps.sites.site import Site
 
     check_output(out, force=True)
     claim(out.expanduser(), None, force)

@@ -29,8 +29,8 @@ def convert(
     """Write a log's replayable jobs in another format."""
     from orchestrator.cli import output
     from sim_engine.logs.writing import check_output, write_workload
-    from sweeps.report.workload_tables import set_aside_text
-    from sweeps.site import Site
+    from sweeps.oneoff.workload_tables import set_aside_text
+    from sweeps.sites.site import Site
 
     site = Site(log, reading_options(log_format, columns, maps, flops), machine_size)
     check_output(out, force=True, batsim_version=batsim_version)

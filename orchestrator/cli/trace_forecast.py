@@ -48,9 +48,9 @@ def forecast(
     import policies
     from orchestrator.cli import output
     from policies.forecasting.scoring import HORIZONS
+    from sweeps.oneoff.forecast_tables import sections
     from sweeps.oneoff.replay import SingleReplay
-    from sweeps.report.forecast_tables import sections
-    from sweeps.site import Site
+    from sweeps.sites.site import Site
 
     with output.running_users_code(plugins):
         site = Site(log, reading_options(log_format, columns, maps, flops), machine_size, machine, policy_name=policy)

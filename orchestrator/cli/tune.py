@@ -23,7 +23,7 @@ from orchestrator.cli.options import (
 )
 
 if TYPE_CHECKING:
-    from sweeps.site import Site
+    from sweeps.sites.site import Site
     from sweeps.tuning.advice import Advice
     from sweeps.tuning.diff_file import DiffFile
     from sweeps.tuning.record import TuningRecord
@@ -62,9 +62,9 @@ def tune(
     from orchestrator.driver import executor_for, run_study
     from orchestrator.store.store import check_folder, default_folder
     from sim_engine.base.documents import parse_assignments
+    from sweeps.oneoff.workload_tables import set_aside_text
     from sweeps.report.entries import Results
-    from sweeps.report.workload_tables import set_aside_text
-    from sweeps.site import Site
+    from sweeps.sites.site import Site
     from sweeps.tuning.advice import Advice
     from sweeps.tuning.search import prepare_search
 

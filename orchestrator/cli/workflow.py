@@ -37,8 +37,8 @@ def workflow(
     from sim_engine import InputError, Machine, Workload, read_machine
     from sweeps.oneoff.assignments import split_assignments
     from sweeps.oneoff.workflow import WorkflowReplay
-    from sweeps.site import Site
-    from sweeps.site_machine import SiteMachine
+    from sweeps.sites.machine import SiteMachine
+    from sweeps.sites.site import Site
 
     claim(jobs_out, output.TABLE_FORMATS, force)
     if among is None and (log_format or columns or maps or flops):

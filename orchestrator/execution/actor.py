@@ -14,9 +14,9 @@ from orchestrator.provenance import code_digest
 from sim_engine import InputError
 from sim_engine.base.folders import cache_folder
 from sim_engine.programs.record import Answers, Question
+from sweeps.evaluation.tasks import Evaluator, Outcome, Task
 from sweeps.study.code import deciding_code
 from sweeps.study.plan import Plan, digest_of
-from sweeps.tasks import Evaluator, Outcome, Task
 
 Guesses = list[dict[Question, Any]]  # per program
 
@@ -74,7 +74,7 @@ class SimulationActor:
             raise InputError(
                 f"{os.uname().nodename} has other schedlab code than the driver. Install the same on both."
             )
-        here = deciding_code(trains=self._plan.study.training is not None)
+        here = deciding_code(trains=self._plan.study.agent_training is not None)
         for name in (name for name, version in here.items() if version != self._plan.code[name]):
             raise InputError(
                 f"{os.uname().nodename} has {name} {here[name]}, and the driver {self._plan.code[name]}. "

@@ -7,8 +7,8 @@ from collections import deque
 from typing import Any, NoReturn, Protocol
 
 from orchestrator.interrupts import TaskAbandoned
+from sweeps.evaluation.tasks import Evaluator, Outcome, Task
 from sweeps.study.plan import Plan
-from sweeps.tasks import Evaluator, Outcome, Task
 
 _GRACE = 5.0  # seconds between a timeout and the end of a process that does not heed it
 

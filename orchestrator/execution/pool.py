@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 from orchestrator.errors import ClusterLostError
 from orchestrator.execution.executor import timeout_message
-from sweeps.tasks import Outcome, Task
+from sweeps.evaluation.tasks import Outcome, Task
 
 LONGEST_BATCH = 0.2  # seconds of work: long enough to hide a call's cost, short enough to lose little
 SHORTEST_BATCH = 0.02

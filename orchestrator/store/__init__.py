@@ -1,1 +1,1 @@
-"""Writing a study's folder. `sweeps.folder` reads it."""
+"""Writing a study's folder. `sweeps.stored.folder` reads it."""

@@ -16,8 +16,8 @@ import pyarrow as pa
 
 from sim_engine import InputError
 from sim_engine.base.atomic import write_file
-from sweeps.tables import metric_columns
-from sweeps.tasks import Outcome
+from sweeps.evaluation.tasks import Outcome
+from sweeps.stored.tables import metric_columns
 
 JOURNAL = "journal.bin"
 

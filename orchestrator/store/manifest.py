@@ -11,7 +11,7 @@ from typing import Any
 from orchestrator.provenance import recorded_command, versions
 from sim_engine import InputError
 from sim_engine.base.errors import excerpt
-from sweeps.folder import FORMAT_VERSION, StudyFolder
+from sweeps.stored.folder import FORMAT_VERSION, StudyFolder
 from sweeps.study.plan import Plan
 
 

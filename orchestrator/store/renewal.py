@@ -10,8 +10,8 @@ from orchestrator.store.journal import JOURNAL, Journal
 from sim_engine import InputError
 from sim_engine.base.atomic import write_file
 from sim_engine.base.inputs import note_read
-from sweeps import folder as layout
-from sweeps.folder import StudyFolder
+from sweeps.stored import folder as layout
+from sweeps.stored.folder import StudyFolder
 
 _RESULTS = (
     *(layout.TRIALS, layout.BASELINES, layout.SIMULATIONS, layout.JOBS, layout.LINKS, layout.TIMELINE, JOURNAL),

@@ -3,8 +3,8 @@
 import re
 
 from orchestrator.execution.pool import KILLED
+from sweeps.evaluation.tasks import memory_message
 from sweeps.study.schema.study import Limits
-from sweeps.tasks import memory_message
 
 _TIMED_OUT = re.compile(r"it did not finish within (\S+) s \(limits\.timeout\)\.")
 _OUT_OF_MEMORY = re.compile(r"it ran out of memory \(limits\.memory is ([\d,]+) bytes\)\.")

@@ -21,13 +21,14 @@ from orchestrator.store.retries import may_be_the_computers, met_a_smaller_limit
 from sim_engine import InputError
 from sim_engine.base.atomic import PARTIAL, replacing, write_file
 from sim_engine.base.privacy import private_folder
-from sweeps import folder as layout
-from sweeps.campaign import Campaign, Contender
-from sweeps.folder import StudyFolder
-from sweeps.records import write_record
+from sweeps.evaluation.campaign import Campaign, Contender
+from sweeps.evaluation.tasks import Outcome
+from sweeps.loading import open_folder
+from sweeps.stored import folder as layout
+from sweeps.stored.folder import StudyFolder
+from sweeps.stored.records import write_record
+from sweeps.stored.tables import baseline_table, simulation_tables, trial_table
 from sweeps.study.plan import Plan, digest_of
-from sweeps.tables import baseline_table, simulation_tables, trial_table
-from sweeps.tasks import Outcome
 from sweeps.training.records import contenders, training_tables
 from sweeps.training.trainer import Trainer
 
@@ -43,7 +44,7 @@ def default_folder(plan: Plan, parent: Path = RUNS) -> Path:
     """
     name, digest = re.sub(r"[^A-Za-z0-9_]+", "-", plan.study.name).strip("-")[:60] or "study", plan.fingerprint
     while (path := parent / f"{name}-{digest[:8]}").joinpath(layout.MANIFEST).exists():
-        there = StudyFolder(path)
+        there = open_folder(path)
         if not any(changes := (there.changed_reads(plan), there.changed_code(plan))):
             break
         digest = digest_of([digest, changes])
@@ -53,7 +54,7 @@ def default_folder(plan: Plan, parent: Path = RUNS) -> Path:
 def check_folder(path: Path, plan: Plan) -> StudyFolder | None:
     """The study that `plan` would continue at `path`, if any. Refuses a folder that holds anything else."""
     if (path / layout.MANIFEST).exists():
-        check_same_study(earlier := StudyFolder(path), plan)
+        check_same_study(earlier := open_folder(path), plan)
         if (changes := earlier.changed_code(plan)) and is_done(earlier, plan):
             raise nothing_to_add(earlier, changes)
         return earlier

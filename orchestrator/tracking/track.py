@@ -21,10 +21,10 @@ from orchestrator.tracking.views import StudyView
 from sim_engine import SchedlabError
 from sim_engine.base.atomic import replacing
 from sim_engine.base.privacy import denied_rights, private_folder
-from sweeps import folder as layout
-from sweeps.folder import StudyFolder
-from sweeps.logins import LOGIN_ADVICE, login_at, without_login
 from sweeps.report.entries import Results
+from sweeps.stored import folder as layout
+from sweeps.stored.folder import StudyFolder
+from sweeps.study.logins import LOGIN_ADVICE, login_at, without_login
 
 _IN_STORE = "mlflow-artifacts:/"  # under this scheme a server finds artifacts relative to the store, which can so move
 _REPORTED = (layout.REPORT, layout.ADVICE, layout.FIGURES, layout.TABLES)
@@ -73,7 +73,7 @@ def _reason(error: Exception, address: str | None) -> str:
 
 def _report_with_pseudonyms(folder: StudyFolder, place: Path) -> Path:
     """A server does not know who may read the study's inputs, so names from private ones stay here."""
-    from sweeps.report.study_report import write_report
+    from sweeps.finished.report import write_report
 
     place.mkdir()
     for part in folder.path.iterdir():

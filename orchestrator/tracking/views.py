@@ -10,9 +10,9 @@ from typing import Any
 
 from policies.policy import flatten
 from sim_engine.metrics.definitions import BOUNDS
-from sweeps import folder as layout
 from sweeps.report.entries import Entry, Results
 from sweeps.report.table import to_csv
+from sweeps.stored import folder as layout
 
 NOTE = "mlflow.note.content"
 

@@ -15,9 +15,9 @@ from sim_engine.models.applications.results import MIX_METRICS
 from sim_engine.models.applications.settings import SYNTHETIC_KEYS
 from sim_engine.models.calibration.settings import Calibration
 from sim_engine.models.calibration.timings import read_timings
-from sweeps.folder import JOBS
 from sweeps.kinds.kind import Settings
 from sweeps.kinds.model import NO_POLICY, Model, dotted
+from sweeps.stored.folder import JOBS
 from sweeps.study.checks import corners
 from sweeps.study.plan import Period, Plan, Scenario
 from sweeps.study.schema import Study

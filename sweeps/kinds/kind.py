@@ -13,8 +13,8 @@ from sim_engine import Workload
 from sim_engine.base.files import DataFile
 from sim_engine.effects.settings import Effects
 from sim_engine.metrics.definitions import Metric
-from sweeps.folder import JOBS
 from sweeps.kinds import SECTIONS
+from sweeps.stored.folder import JOBS
 from sweeps.study.plan import Period, Plan, Scenario, scenarios_of
 from sweeps.study.schema import Study
 
@@ -154,6 +154,6 @@ class Kind(ABC):
         return []
 
     def sections(self, results: "Results", user_names: bool) -> "list[Section]":
-        from sweeps.report.study_report import workload_sections
+        from sweeps.finished.report import workload_sections
 
         return workload_sections(results, user_names)

@@ -12,10 +12,10 @@ from sim_engine.base.files import DataFile
 from sim_engine.models.applications.results import MIX_METRICS, MixResult
 from sim_engine.models.applications.settings import SYNTHETIC_KEYS, Mix, MixJob, read_mix
 from sim_engine.models.flits.results import LEARNING_METRICS
-from sweeps.folder import JOBS, LINKS
 from sweeps.kinds.kind import Settings
 from sweeps.kinds.model import dotted
 from sweeps.kinds.network import Seeded
+from sweeps.stored.folder import JOBS, LINKS
 from sweeps.study.checks import corners
 from sweeps.study.plan import Plan, Scenario, digest_of
 from sweeps.study.schema import Study

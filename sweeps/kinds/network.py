@@ -10,9 +10,9 @@ from sim_engine.base.documents import BadKeyError, below_key
 from sim_engine.effects.settings import Effects
 from sim_engine.interconnect.settings import Network, read_network
 from sim_engine.models.flits.results import LEARNING_METRICS, NETWORK_METRICS, UNSETTLED, NetworkResult
-from sweeps.folder import LINKS, TIMELINE
 from sweeps.kinds.kind import Settings
 from sweeps.kinds.model import NO_POLICY, Model, dotted, keys_of
+from sweeps.stored.folder import LINKS, TIMELINE
 from sweeps.study.checks import corners
 from sweeps.study.plan import Period, Plan, Scenario
 from sweeps.study.schema import Study

@@ -10,9 +10,9 @@ from sim_engine.effects.settings import Effects
 from sim_engine.models.petri.metrics import NET_METRICS
 from sim_engine.models.petri.run import SYNTHETIC, PetriResult, PetriRun
 from sim_engine.models.petri.settings import Methods, NetCheckpoint, NetFailures, NetPower, read_settings
-from sweeps.folder import JOBS
 from sweeps.kinds.kind import Settings
 from sweeps.kinds.model import NO_POLICY, Model, dotted, keys_of
+from sweeps.stored.folder import JOBS
 from sweeps.study.checks import corners
 from sweeps.study.plan import Plan, Scenario
 from sweeps.study.schema import Study

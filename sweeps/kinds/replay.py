@@ -7,13 +7,15 @@ from policies.learning.weights import Weights
 from sim_engine import Result, Workload, lower_bounds, simulate
 from sim_engine.effects.settings import Effects
 from sim_engine.metrics.definitions import METRICS, OVERALL
-from sweeps.folder import JOBS
 from sweeps.kinds import REPLAY
 from sweeps.kinds.kind import Kind, Settings
 from sweeps.seeds import replay_draws
+from sweeps.stored.folder import JOBS
 from sweeps.study import policy_checks
-from sweeps.study.plan import Plan, Scenario, baseline_label, make_policy
+from sweeps.study.plan import Plan, Scenario
+from sweeps.study.policies import baseline_label, make_policy
 from sweeps.study.schema import Study
+from sweeps.training.checks import check_training
 
 
 class Replays(Kind):
@@ -25,8 +27,8 @@ class Replays(Kind):
         return baseline_label(baseline)
 
     def candidate(self, study: Study, baseline: Settings | None, params: Settings) -> tuple[Settings, Weights | None]:
-        policy = make_policy(study.policy if baseline is None else baseline, params)
-        return policy.settings, policy.weights
+        made = make_policy(study.policy if baseline is None else baseline, params)
+        return made.settings, made.policy.weights
 
     def restored(self, settings: Settings) -> Settings:
         return make_policy(settings).settings
@@ -42,7 +44,7 @@ class Replays(Kind):
 
     def check_plan(self, plan: Plan) -> None:
         """Compiling shows the mistakes in users' stages."""
-        policy_checks.check_training(plan)
+        check_training(plan, lambda name: self.check_metric(plan, name))
         policy_checks.compile_stages(plan)
 
     def draws(self, study: Study, settings: Settings) -> bool:

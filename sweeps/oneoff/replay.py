@@ -16,7 +16,7 @@ from sim_engine.base.documents import Number, Seconds, Section, Whole, below_key
 from sim_engine.base.errors import excerpt, suggest
 from sim_engine.effects.settings import Effects, read_effects
 from sweeps.oneoff.assignments import nested, split_assignments
-from sweeps.site import Site
+from sweeps.sites.site import Site
 
 FORESIGHT = "the policy has an oracle: it knows what no real scheduler does, such as true run times"
 

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from sweeps import folder as layout
-from sweeps.equal_work import MATERIAL, NotRun
-from sweeps.statistics import BLOCKS, LONGEST_WAIT, Interval, outlasts_blocks
+from sweeps.evaluation.equal_work import MATERIAL, NotRun
+from sweeps.report.statistics import BLOCKS, LONGEST_WAIT, Interval, outlasts_blocks
+from sweeps.stored import folder as layout
 from sweeps.study.plan import Period
 
 DIFFERENT_WORK = "different work"

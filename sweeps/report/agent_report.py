@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 from matplotlib.figure import Figure
 
-from sweeps import folder as layout
 from sweeps.report.accounts import DOUBTS
 from sweeps.report.agents import AgentComparison, own_objective_table, run_table
 from sweeps.report.entries import Results
 from sweeps.report.page import Section
+from sweeps.report.statistics import BLOCKS, LEVEL
 from sweeps.report.style import BLUE, COLOURS, GREY, ORANGE, add_legend, metric_axis, panels
-from sweeps.statistics import BLOCKS, LEVEL
+from sweeps.stored import folder as layout
 
 
 def agent_sections(results: Results) -> Iterator[Section]:

@@ -9,14 +9,14 @@ import pyarrow.compute as pc
 
 from sim_engine.metrics.definitions import METRICS
 from sim_engine.native import Floats
-from sweeps import folder as layout
-from sweeps.equal_work import NotRun
+from sweeps.evaluation.equal_work import NotRun
+from sweeps.evaluation.scores import stored_scores
 from sweeps.report.accounts import DIFFERENT_WORK, no_verdict, trusted
 from sweeps.report.entries import Entry, Results
 from sweeps.report.job_analysis import JOB_MEANS, JobComparison, per_job
+from sweeps.report.statistics import Interval, seeded_ratio, time_blocks
 from sweeps.report.table import Cell, Table, metric_cell, number_cell, percent_cell
-from sweeps.scores import stored_scores
-from sweeps.statistics import Interval, seeded_ratio, time_blocks
+from sweeps.stored import folder as layout
 
 TUNED = "tuned"
 

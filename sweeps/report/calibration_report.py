@@ -13,14 +13,14 @@ from sim_engine.effects.interference.settings import Interference
 from sim_engine.models.calibration.fitting import Agreement, Sample, agreement
 from sim_engine.models.calibration.settings import Calibration
 from sim_engine.native import Floats
-from sweeps import folder as layout
+from sweeps.finished.report import inputs_section
 from sweeps.kinds.calibration import read_calibration
 from sweeps.report.entries import Entry, Results
 from sweeps.report.page import Section
-from sweeps.report.study_report import inputs_section
+from sweeps.report.statistics import LEVEL, over_groups
 from sweeps.report.style import BLUE, GREY, ORANGE, add_legend, panels
 from sweeps.report.table import Cell, Table, format_number, number_cell
-from sweeps.statistics import LEVEL, over_groups
+from sweeps.stored import folder as layout
 from sweeps.study.plan import Period
 
 _FEW_JOBS = 30

@@ -16,11 +16,11 @@ from policies.policy import WEIGHTS, knows_the_future
 from sim_engine.metrics.definitions import RATIOS
 from sim_engine.native import Floats
 from sim_engine.workloads.workload import KNOWS_THE_FUTURE
-from sweeps.equal_work import NotRun, Standard, least_of, needs_equal_work
-from sweeps.folder import TRAINING_RUNS, TRIALS, StudyFolder
+from sweeps.evaluation.equal_work import NotRun, Standard, least_of, needs_equal_work
 from sweeps.report.accounts import Account, Accounts, doubt_between
 from sweeps.report.work_report import work_notes
 from sweeps.search.front import picks_of
+from sweeps.stored.folder import TRAINING_RUNS, TRIALS, StudyFolder
 from sweeps.study.plan import Period
 
 _LONGEST_NAME = 32  # that a legend shows whole

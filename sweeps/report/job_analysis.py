@@ -14,12 +14,12 @@ from sim_engine.metrics.definitions import SIZE_CLASSES, SLOWDOWN_BOUND
 from sim_engine.metrics.measure import bounded_slowdown, size_classes
 from sim_engine.native import Floats, Ints
 from sim_engine.workloads.workload import ON_DEMAND
-from sweeps import folder as layout
 from sweeps.kinds import metric_named
 from sweeps.report.accounts import DIFFERENT_WORK, LONGER_RUNS, no_verdict, trusted
 from sweeps.report.entries import Entry, Results
+from sweeps.report.statistics import LEVEL, Interval, mean_ratio, quantile_ratio, time_blocks
 from sweeps.report.table import printable
-from sweeps.statistics import LEVEL, Interval, mean_ratio, quantile_ratio, time_blocks
+from sweeps.stored import folder as layout
 
 USERS_SHOWN = 15
 JOB_MEANS = ("mean_bounded_slowdown", "mean_wait", "mean_response")  # that every table of jobs gives

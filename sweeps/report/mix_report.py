@@ -6,16 +6,16 @@ import numpy as np
 
 from sim_engine.models.applications.results import scale_notes
 from sim_engine.native import Floats
-from sweeps.folder import JOBS
+from sweeps.finished.report import front_section, inputs_section, search_sections
 from sweeps.report.entries import Entry, Results
 from sweeps.report.grid import grid_sections
 from sweeps.report.network_report import differences
 from sweeps.report.network_series import Seeds
 from sweeps.report.page import Section
-from sweeps.report.study_report import front_section, inputs_section, search_sections
+from sweeps.report.statistics import LEVEL, over_seeds
 from sweeps.report.style import BLUE, GREY, add_legend, panels
 from sweeps.report.table import Cell, Table, number_cell
-from sweeps.statistics import LEVEL, over_seeds
+from sweeps.stored.folder import JOBS
 
 _MOST_TRIALS = 40
 _MOST_PANELS = 12

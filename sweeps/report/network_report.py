@@ -9,16 +9,16 @@ import pyarrow as pa
 from matplotlib.figure import Figure
 
 from sim_engine.native import Floats
-from sweeps.folder import LINKS, TIMELINE
+from sweeps.finished.report import front_section, inputs_section, search_sections
 from sweeps.report.accounts import DIFFERENT_WORK, no_verdict, trusted
 from sweeps.report.entries import Entry, Results
 from sweeps.report.grid import grid_sections
 from sweeps.report.network_series import LOAD, TRAFFIC, NetworkSeries, Seeds, labels_in, load_of
 from sweeps.report.page import Section
-from sweeps.report.study_report import front_section, inputs_section, search_sections
+from sweeps.report.statistics import LEVEL, Interval, over_seeds
 from sweeps.report.style import COLOURS, GREY, MARKERS, add_legend, metric_axis, panels
 from sweeps.report.table import Cell, Table, number_cell
-from sweeps.statistics import LEVEL, Interval, over_seeds
+from sweeps.stored.folder import LINKS, TIMELINE
 
 _CURVES = ("mean_latency", "accepted_throughput")
 _LINK_KINDS = ("injection", "local", "global", "ejection")

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from sim_engine.native import Floats
-from sweeps import folder as layout
 from sweeps.report.entries import Entry, Results
+from sweeps.stored import folder as layout
 from sweeps.study.plan import Period
 
 LOAD, ROUTING, TRAFFIC = "network.load", "network.routing", "network.traffic"

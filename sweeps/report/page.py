@@ -8,9 +8,9 @@ import jinja2
 from matplotlib.figure import Figure
 
 from sim_engine.base.atomic import write_file
-from sweeps.folder import FIGURES, REPORT, TABLES
 from sweeps.report.style import render
 from sweeps.report.table import Table
+from sweeps.stored.folder import FIGURES, REPORT, TABLES
 
 
 @dataclass

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from sim_engine.native import Floats, Ints
-from sweeps.equal_work import MATERIAL, share_text
+from sweeps.evaluation.equal_work import MATERIAL, share_text
 from sweeps.report.entries import Entry, Results
 from sweeps.report.style import (
     BLUE,

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from sim_engine.base.units import format_duration
 from sim_engine.tables.formulas import escape_cell
-from sweeps.equal_work import NotRun, share_text
+from sweeps.evaluation.equal_work import NotRun, share_text
 from sweeps.kinds import metric_named
 
 _LATEX = {mark: f"\\{mark}" for mark in "&%$#_{}"} | {

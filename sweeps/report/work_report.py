@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 from sim_engine.base.units import format_duration
 from sweeps.report.accounts import Account
+from sweeps.report.statistics import BLOCKS
 from sweeps.report.table import Cell, Table, count_cell, share_cell
-from sweeps.statistics import BLOCKS
 
 if TYPE_CHECKING:
     from sweeps.report.entries import Entry, Results

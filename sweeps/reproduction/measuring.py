@@ -13,18 +13,18 @@ from sim_engine.base.documents import BadKeyError
 from sim_engine.base.errors import SchedlabError, excerpt, suggest
 from sim_engine.metrics.measure import estimate_scores
 from sim_engine.native import Floats
-from sweeps import folder as layout
+from sweeps.evaluation.scores import stored_scores
+from sweeps.evaluation.tasks import Evaluator
 from sweeps.kinds import REPLAY
 from sweeps.report.accounts import LONG_WAITS, doubt_between, trusted, without_repeats
 from sweeps.report.entries import Entry, Results
 from sweeps.report.job_analysis import JOB_MEANS, QUANTILES, in_common, per_job
+from sweeps.report.statistics import Interval, over_seeds, quantile_ratio, seeded_ratio, time_blocks
 from sweeps.reproduction.claims import Measure, Subject
 from sweeps.reproduction.probes import Probe
-from sweeps.scores import stored_scores
-from sweeps.statistics import Interval, over_seeds, quantile_ratio, seeded_ratio, time_blocks
+from sweeps.stored import folder as layout
 from sweeps.study.checks import corners
 from sweeps.study.plan import Period, Plan
-from sweeps.tasks import Evaluator
 
 TRAINING_SECONDS = "training_seconds"  # of an agent's run
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from sweeps.equal_work import share_text
+from sweeps.evaluation.equal_work import share_text
 from sweeps.report.accounts import no_verdict
 from sweeps.report.table import Cell, format_number, plain_markdown, to_csv, to_markdown
 from sweeps.reproduction.claims import Row, Subject

@@ -17,7 +17,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 from sim_engine.native import Floats
 from sim_engine.streams import stream
 from sweeps.search.front import front_of
-from sweeps.search.space import Space
+from sweeps.study.space import Space
 
 FIRST_TRIALS = 10  # fill the space, before any model
 CONFIDENCE = 2.0  # standard deviations from a mean to its bounds

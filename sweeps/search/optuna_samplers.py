@@ -7,8 +7,8 @@ from optuna import Study, create_study, samplers
 from optuna.storages import InMemoryStorage
 from optuna.trial import FrozenTrial, TrialState
 
-from sweeps.search.space import Space
 from sweeps.study.schema import Search
+from sweeps.study.space import Space
 
 
 class QuickStudy:

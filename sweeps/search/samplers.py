@@ -5,8 +5,8 @@ from collections import deque
 from collections.abc import Sequence
 from typing import Any, Protocol
 
-from sweeps.search.space import Space
 from sweeps.study.schema import Study
+from sweeps.study.space import Space
 
 
 class Sampler(Protocol):

@@ -7,15 +7,14 @@ from typing import Any
 import numpy as np
 
 from sim_engine import InputError
-from sim_engine.base.documents import BadKeyError, at_key, below_key
+from sim_engine.base.documents import BadKeyError, at_key
 from sim_engine.base.errors import excerpt, suggest
 from sim_engine.effects.settings import effect_keys
-from sweeps.search.space import Axis, Space
 from sweeps.study.plan import Plan
-from sweeps.study.schema import MAX_TRIALS, AgentEntry, Dimension, Search, Study
+from sweeps.study.schema import MAX_TRIALS, Dimension, Study
+from sweeps.study.space import Axis, Space
 
 _MAX_CORNERS = 2000
-_FIXED = ("name", "algorithm", "reward", "penalty", "settings")  # trials that differ in these cannot be compared
 
 SettingsOf = Callable[[Mapping[str, Any]], Mapping[str, Any]]  # from a trial's parameters to its checked settings
 
@@ -34,26 +33,10 @@ def check_policies(study: Study) -> Space:
                 f"there is no baseline {excerpt(constraint.relative_to)}. {suggest(constraint.relative_to, labels)}"
             )
             raise BadKeyError(("constraints", place, "relative_to"), problem)
-    return _typed_space(study, lambda params: study.kind.check_trial(study, params))
+    return typed_space(study, lambda params: study.kind.check_trial(study, params))
 
 
-def hyperparameter_search(study: Study, entry: AgentEntry) -> tuple[Study, Space]:
-    """The search over an agent's hyperparameters, as a study of one objective with its typed space."""
-    search = study.model_copy(
-        update={"space": entry.space, "search": Search(sampler=entry.sampler), "objectives": study.objectives[:1]}
-    )
-    searchable = [key for key in entry.in_use() if key not in _FIXED]
-    for key in (key for key in entry.space if key not in searchable):
-        raise BadKeyError(("space", key), f"{entry.name} has no such key to search. {suggest(key, searchable)}")
-
-    def settings(params: Mapping[str, Any]) -> Mapping[str, Any]:
-        with below_key("space"):
-            return entry.recipe(params).in_use()
-
-    return search, _typed_space(search, settings)
-
-
-def _typed_space(study: Study, settings_of: SettingsOf) -> Space:
+def typed_space(study: Study, settings_of: SettingsOf) -> Space:
     _check_conditions(study)
     whole = {key for key, dimension in study.space.items() if dimension.type == "int"}
     unchecked = set(study.space)

@@ -11,8 +11,8 @@ _ROOT = Path(__file__).parents[2]
 _PACKAGES = ("sim_engine", "policies", "sweeps")
 # These only show, keep or judge results, or make a study whose keys and workload are hashed themselves.
 _NOT_DECIDING = (
-    *("sweeps/report/", "sweeps/reproduction/", "sweeps/tuning/", "sweeps/statistics.py", "sweeps/rerun.py"),
-    *("sweeps/oneoff/", "sim_engine/base/atomic.py", "sweeps/logins.py"),
+    *("sweeps/report/", "sweeps/reproduction/", "sweeps/tuning/", "sweeps/finished/"),
+    *("sweeps/oneoff/", "sim_engine/base/atomic.py", "sweeps/study/logins.py"),
 )
 _LIBRARIES = ("numba", "llvmlite", "numpy", "pyarrow", "scipy", "scikit-learn", "moocore", "optuna", "rustuna")
 _FOR_TRAINING = ("jax", "jaxlib", "optax")

@@ -4,26 +4,23 @@ import hashlib
 import json
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-import policies
-from policies.learning.weights import Weights, path_in
+from policies.learning.weights import Weights
 from policies.plugins import Plugin
-from policies.policy import override
-from sim_engine import InputError, Workload
+from sim_engine import Workload
 from sim_engine.base.documents import BadKeyError
-from sim_engine.base.errors import excerpt
 from sim_engine.base.files import DataFile
 from sim_engine.effects.settings import Effects, effect_keys
 from sim_engine.programs.program import Program
 from sweeps.kinds import SECTIONS
-from sweeps.search.space import Space
 from sweeps.study.code import deciding_code
 from sweeps.study.schema import MAX_TRIALS, Study
+from sweeps.study.space import Space
 
 MAX_WINDOWS = 10_000  # per workload and period
 DEFAULT_TRIALS = 200
@@ -52,25 +49,6 @@ class Scenario(NamedTuple):
 
 def digest_of(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
-
-
-def make_policy(entry: Mapping[str, Any], params: Mapping[str, Any] | None = None) -> policies.Policy:
-    """The policy of a study's `policy` key or of a baseline, with the parameters of a trial.
-
-    Keys that change the study's effects go along in its settings, where they tell its tasks apart.
-    """
-    settings = override({key: value for key, value in entry.items() if key not in ("name", "label")}, params or {})
-    name = str(settings.pop("policy", entry.get("name", "easy")))
-    if name.endswith(".py"):
-        raise InputError(f"list {excerpt(name)} under 'plugins', and choose its stages by name.")
-    changes = effect_keys(settings)
-    policy = policies.make(name, {key: value for key, value in settings.items() if key not in changes})
-    return replace(policy, settings={**policy.settings, **changes}) if changes else policy
-
-
-def baseline_label(entry: Mapping[str, Any]) -> str:
-    changes = [f"{key}={path_in(str(value))}" for key, value in entry.items() if key not in ("name", "label")]
-    return str(entry.get("label") or " ".join([path_in(str(entry.get("name", "easy"))), *changes]))
 
 
 @dataclass(frozen=True)
@@ -129,6 +107,30 @@ class Plan:
             for number, scenario in enumerate(self.scenarios)
             if scenario.period == period and (every_seed or scenario.seed == self.study.seed)
         ]
+
+    def before_pruning(self, every_seed: bool) -> list[int]:
+        count = self.study.search.prune.windows if self.study.search.prune else 0
+        return [number for number in self.in_period("train", every_seed) if self.scenarios[number].window < count]
+
+    def keeps_tables(self, is_held_out_pick: bool) -> bool:
+        return self.study.kind.keeps_tables(self.study, is_held_out_pick)
+
+    def warm_up(self) -> None:
+        self.study.kind.warm_up(self)
+
+    @cached_property
+    def _segments(self) -> dict[tuple[int, str, int], Workload]:
+        return {}
+
+    def simulate(self, settings: Mapping[str, Any], number: int) -> Any:
+        scenario = self.scenarios[number]
+        key = scenario.workload, scenario.period, scenario.window
+        if self.workloads and key not in self._segments:
+            self._segments[key] = window_of(self.workloads, scenario)
+        return self.study.kind.run(self, settings, scenario, self._segments.get(key))
+
+    def tables_of(self, run: Any) -> dict[str, Any]:
+        return self.study.kind.tables_of(run)
 
     def draws(self, settings: Mapping[str, Any]) -> bool:
         """Whether a trial or a baseline needs every seed. With a single seed that is not looked into."""

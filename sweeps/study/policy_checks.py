@@ -4,11 +4,8 @@ import itertools
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from policies import Policy, make
+from policies import make
 from policies.combinations import Combination, Remark, effect_remarks, policy_remarks
-from policies.learning.defaults import AGENTS
-from policies.learning.observations import check_observation
-from policies.learning.rewards import check_effects_for
 from sim_engine import InputError, Simulation
 from sim_engine.base.documents import BadKeyError, at_key, below_key
 from sim_engine.base.errors import excerpt
@@ -16,10 +13,11 @@ from sim_engine.effects.settings import effect_keys
 from sim_engine.metrics.definitions import METRICS, SIZE_CLASSES
 from sim_engine.metrics.measure import size_classes
 from sim_engine.replay.initial_state import new_state
-from sweeps.study.checks import corners, hyperparameter_search
-from sweeps.study.plan import Plan, make_policy
+from sweeps.study.checks import corners
+from sweeps.study.plan import Plan
+from sweeps.study.policies import PolicyAndEffects, make_policy
 from sweeps.study.schema import Study
-from sweeps.training.rollouts import part_of, warm_up
+from sweeps.training.checks import warm_up_training
 
 
 def check_baseline(study: Study, place: int) -> None:
@@ -28,7 +26,7 @@ def check_baseline(study: Study, place: int) -> None:
         study.effects.changed(changes)
 
 
-def _changes(study: Study, policy: Policy) -> dict[str, Any]:
+def _changes(study: Study, policy: PolicyAndEffects) -> dict[str, Any]:
     changes = effect_keys(policy.settings)
     for key in changes.keys() & study.effects.file_keys():
         raise InputError(f"{key} names a file, which is the same for the whole study. Set it at the top of the study.")
@@ -46,7 +44,7 @@ def typed_settings(study: Study, params: Mapping[str, Any]) -> Mapping[str, Any]
         raise BadKeyError(("space" if key in params else "policy", key), error.problem) from None
 
 
-def _make(study: Study, params: Mapping[str, Any]) -> Policy:
+def _make(study: Study, params: Mapping[str, Any]) -> PolicyAndEffects:
     """A trial's policy. A mistake is put down to the key that its message names, below `space` or `policy`."""
     try:
         return make_policy(study.policy, params)
@@ -63,7 +61,7 @@ def _make(study: Study, params: Mapping[str, Any]) -> Policy:
     raise BadKeyError(("space", "policy") if "policy" in params else ("policy",), message)
 
 
-def _code_needed(policy: Policy) -> tuple[object, ...]:
+def _code_needed(policy: PolicyAndEffects) -> tuple[object, ...]:
     """The same for policies that build the same stages. A number matters only as far as it is above 0, or above 1."""
     return tuple(
         (key, value if isinstance(value, str) else (value > 0, value > 1)) for key, value in policy.settings.items()
@@ -79,19 +77,16 @@ def compile_stages(plan: Plan) -> None:
         plan.effects(number, policy.settings)
     for policy, (number, workload) in itertools.product(distinct.values(), enumerate(plan.workloads)):
         if effects := plan.effects(number, policy.settings):
-            Simulation(workload, policy, effects=effects)
+            Simulation(workload, policy.policy, effects=effects)
             continue
-        stages = policy.build()
+        stages = policy.policy.build()
         if stages.allocator:
             stages.allocator.choose(workload)
         if workload.machine or any(stage and stage.knows_every_job() for stage in stages):
             new_state(workload, stages, {}, 0)
         for stage in filter(None, stages):
             stage.connect({})
-    for place, entry in enumerate(study.training.agents if study.training else ()):
-        with at_key("training", "agents", place):
-            for params in corners(hyperparameter_search(study, entry)[0]):
-                warm_up(plan, entry.recipe(params))
+    warm_up_training(plan)
 
 
 def remarks(plan: Plan, workload: int) -> list[str]:
@@ -118,39 +113,6 @@ def _in_all(lists: Iterable[list[Remark]]) -> list[str]:
     """The remarks that every list makes, if with another value."""
     first, *others = ({remark.idle or remark.text: remark.text for remark in some} for some in lists)
     return [text for subject, text in first.items() if all(subject in other for other in others)]
-
-
-def check_training(plan: Plan) -> None:
-    if not (training := plan.study.training):
-        return
-    titles = [entry.title for entry in training.agents]
-    for place, entry in enumerate(training.agents):
-        with below_key("training", "agents", place):
-            if titles.index(entry.title) < place:
-                raise BadKeyError((), f"two agents are called '{entry.title}'. Give one a 'label'.")
-            if (
-                entry.penalty
-                and not plan.study.constraints
-                and entry.penalty != AGENTS[entry.name].defaults.get("penalty")
-            ):
-                raise BadKeyError(("penalty",), "the study has no constraints for it to weigh. Add some, or drop it.")
-            with at_key("settings"):
-                make("easy", entry.settings)
-            with at_key("imitate"):
-                make(order=entry.imitate or "fcfs")
-            with at_key("reward"):
-                for reward in filter(METRICS.__contains__, entry.reward):
-                    check_metric(reward, plan)
-                    check_effects_for(reward, plan.study.effects.names)
-            with at_key("observation"):
-                searched = entry.space.get("observation")
-                for name in (searched.choices or ()) if searched else [entry.observation]:
-                    check_observation(name, plan.study.effects.names)
-            hyperparameter_search(plan.study, entry)
-    with at_key("training", "validation"):
-        for number in range(len(plan.workloads)):
-            part_of(plan, number, "fit")
-            part_of(plan, number, "validation")
 
 
 def check_metric(name: str, plan: Plan) -> None:

@@ -10,9 +10,9 @@ from policies import read_slurm
 from policies.policy import override
 from policies.registry import PRESETS
 from sim_engine.base.documents import BadKeyError, at_key, below_key, validate
-from sweeps.site import SLURM
-from sweeps.site_machine import SiteMachine
-from sweeps.study.plan import baseline_label
+from sweeps.sites.machine import SiteMachine
+from sweeps.sites.site import SLURM
+from sweeps.study.policies import baseline_label
 from sweeps.study.schema import Study
 
 

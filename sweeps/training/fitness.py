@@ -3,10 +3,9 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from policies import Policy
 from policies.learning.rewards import AT_ONCE
 from policies.learning.rollouts import Played
-from sweeps.study.plan import baseline_label, make_policy
+from sweeps.study.policies import baseline_label, make_policy
 from sweeps.study.schema import Study
 
 
@@ -23,7 +22,7 @@ class Fitness:
         needed = {constraint.relative_to for constraint in self._constraints}
         entries = {label: entry for entry in study.baselines if (label := baseline_label(entry)) in needed}
         self._labels = list(entries)
-        self.references: tuple[Policy, ...] = tuple(map(make_policy, entries.values()))
+        self.references = tuple(map(make_policy, entries.values()))
 
     def __call__(self, played: Played, preference: Sequence[float], references: Sequence[Mapping[str, float]]) -> float:
         """`references` begins with the metrics of `self.references` on the same episode."""

@@ -8,8 +8,8 @@ import pyarrow as pa
 from policies.learning.rewards import AT_ONCE
 from policies.policy import WEIGHTS
 from sim_engine.metrics.definitions import METRICS
-from sweeps.campaign import Contender
-from sweeps.folder import CURVES, OWN_OBJECTIVES, TRAINING_RUNS, trained_file
+from sweeps.evaluation.campaign import Contender
+from sweeps.stored.folder import CURVES, OWN_OBJECTIVES, TRAINING_RUNS, trained_file
 from sweeps.training.trainer import Candidate, Trainer
 
 _FIGURES = ("train", "validation", "loss", "entropy")

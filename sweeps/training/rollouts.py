@@ -8,14 +8,14 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-import policies
 from policies.demands import resource_names
 from policies.learning.episodes import Episodes, Source, piece
 from policies.learning.recipes import Recipe
 from policies.learning.rewards import AT_ONCE
 from policies.learning.rollouts import Played, Player, play
 from sim_engine import Workload, simulate
-from sweeps.study.plan import Plan
+from sweeps.study.policies import PolicyAndEffects
+from sweeps.study.workload_plan import WorkloadPlan
 
 Part = Literal["fit", "validation", "held_out"]
 
@@ -36,7 +36,7 @@ class Rollout(NamedTuple):
     players: tuple[Player, ...]
     rewards: tuple[str, ...]
     keep: bool = False
-    references: tuple[policies.Policy, ...] = ()  # they play it too, for comparison
+    references: tuple[PolicyAndEffects, ...] = ()  # they play it too, for comparison
 
 
 class RolloutReport(NamedTuple):
@@ -45,18 +45,18 @@ class RolloutReport(NamedTuple):
     seconds: float  # of processor time
 
 
-def part_of(plan: Plan, number: int, part: Part) -> Workload:
+def part_of(plan: WorkloadPlan, number: int, part: Part) -> Workload:
     """The training period is cut in two. Each part ends without later jobs, so that none sees into the next."""
-    assert plan.study.training
+    assert plan.study.agent_training
     workload, periods = plan.workloads[number], plan.study.periods
-    cut = workload.time_at(periods.train * (1 - plan.study.training.validation))
+    cut = workload.time_at(periods.train * (1 - plan.study.agent_training.validation))
     split = workload.time_at(periods.train) if periods.train < 1 else math.inf
     if part == "fit":
         return workload.window(-math.inf, cut)
     return workload.window(*((cut, split) if part == "validation" else (split, math.inf)), periods.warmup)
 
 
-def warm_up(plan: Plan, recipe: Recipe) -> None:
+def warm_up(plan: WorkloadPlan, recipe: Recipe) -> None:
     """Compile, or load, what an agent's rollouts run. What a log lacks for them shows here."""
     for number, workload in enumerate(plan.workloads):
         effects = plan.effects(number)
@@ -78,7 +78,7 @@ def _averaged(plays: list[Played]) -> Played:
 class Playground:
     """Runs a plan's rollouts, and keeps what it has prepared to draw their episodes."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: WorkloadPlan) -> None:
         self._plan = plan
         self._episodes: dict[int, Episodes] = {}
 
@@ -93,8 +93,8 @@ class Playground:
             for player in rollout.players
         ]
         references = [  # a baseline may change the study's effects
-            simulate(episodes[0], policy, effects=effects(policy.settings), **options).metrics
-            for policy in rollout.references
+            simulate(episodes[0], policy, effects=effects(changes), **options).metrics
+            for policy, changes in rollout.references
         ]
         return RolloutReport(plays, references, time.process_time() - began)
 

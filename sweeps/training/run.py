@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-import policies
 from policies.demands import resource_names
 from policies.learning.design import Vector, untrained
 from policies.learning.episodes import Source
@@ -18,7 +17,9 @@ from policies.learning.rollouts import Experience, Player
 from policies.learning.seeds import Purpose, random_for
 from policies.learning.weights import Weights, new_weights
 from sim_engine.native import Floats
-from sweeps.study.plan import Plan, digest_of
+from sweeps.study.plan import digest_of
+from sweeps.study.policies import make_policy
+from sweeps.study.workload_plan import WorkloadPlan
 from sweeps.training.fitness import Fitness
 from sweeps.training.rollouts import Rollout, RolloutReport
 
@@ -34,7 +35,7 @@ _CURRICULUM: dict[Source, float] = {"sampled": 0.09, "real": 0.18, "synthetic": 
 class Run:
     """Between two of its requests, `checkpoint` holds all that it needs to go on to the same result."""
 
-    def __init__(self, plan: Plan, recipe: Recipe, seed: int) -> None:
+    def __init__(self, plan: WorkloadPlan, recipe: Recipe, seed: int) -> None:
         self._plan, self.recipe, self.seed = plan, recipe, seed
         self.id = digest_of([plan.fingerprint, recipe.model_dump(mode="json", exclude_defaults=True), seed])[:16]
         self.design = recipe.design(resource_names(plan.workloads[0]))
@@ -114,7 +115,7 @@ class Run:
         recipe, random = self.recipe, random_for(self.seed, Purpose.EPISODES, self.updates)
         keep = update < 0 or learner.needs_experience
         scales = keep and any(name not in AT_ONCE for name in recipe.reward)
-        references = (*self._fitness.references, *[policies.make("sjf")] * scales)
+        references = (*self._fitness.references, *[make_policy({"name": "sjf"})] * scales)
         options: dict[str, Any] = {"teacher": recipe.imitate}
         networks: Sequence[Sequence[Vector | None]] = [(None,)] * recipe.episodes
         if update >= 0:

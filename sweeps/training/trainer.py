@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 from policies.learning.design import untrained
 from policies.learning.recipes import Recipe
 from sweeps.search.samplers import make_sampler
-from sweeps.study.checks import hyperparameter_search
-from sweeps.study.plan import Plan
 from sweeps.study.schema import AgentEntry
+from sweeps.study.workload_plan import WorkloadPlan
+from sweeps.training.checks import hyperparameter_search
 from sweeps.training.rollouts import Rollout, RolloutReport
 from sweeps.training.run import Checkpoint, Routine, Run
 
@@ -41,20 +41,22 @@ class _Active:
 class Trainer:
     """`ready` holds the rollouts to run. Give each report to `record`, then call `advance`, until `done`."""
 
-    def __init__(self, plan: Plan, stored: Callable[[str], Checkpoint | None] = lambda run_id: None) -> None:
-        assert plan.study.training
+    def __init__(self, plan: WorkloadPlan, stored: Callable[[str], Checkpoint | None] = lambda run_id: None) -> None:
+        assert plan.study.agent_training
         self.plan, self._stored = plan, stored
         self.ready: deque[Any] = deque()
         self.runs: dict[str, Run] = {}
-        self._by_agent: dict[str, list[Candidate]] = {entry.title: [] for entry in plan.study.training.agents}
+        self._by_agent: dict[str, list[Candidate]] = {entry.title: [] for entry in plan.study.agent_training.agents}
         self.tests: list[
             tuple[Candidate, int, int, RolloutReport]
         ] = []  # per workload and `jobs`: trained, untrained, random
-        self._seeds = range(plan.study.seed, plan.study.seed + plan.study.training.seeds)
+        self._seeds = range(plan.study.seed, plan.study.seed + plan.study.agent_training.seeds)
         self._waiting: deque[Routine] = deque()
         self._active: list[_Active] = []
         self._reports: dict[str, RolloutReport] = {}
-        self._courses: dict[Iterator[Run], Run | None] = dict.fromkeys(map(self._course, plan.study.training.agents))
+        self._courses: dict[Iterator[Run], Run | None] = dict.fromkeys(
+            map(self._course, plan.study.agent_training.agents)
+        )
         self._tested = False
         self._see_to_courses()
 
@@ -74,10 +76,10 @@ class Trainer:
     @property
     def expected_updates(self) -> int:
         """In all runs, unless a search varies their number."""
-        assert self.plan.study.training
+        assert self.plan.study.agent_training
         return sum(
             entry.total_updates * (len(self._seeds) + self._trials(entry) - 1)
-            for entry in self.plan.study.training.agents
+            for entry in self.plan.study.agent_training.agents
         )
 
     def record(self, rollout_id: str, report: RolloutReport) -> None:

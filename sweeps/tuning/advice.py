@@ -16,10 +16,10 @@ from sim_engine.metrics.definitions import SIZE_CLASSES
 from sim_engine.metrics.harm import PROTECTED, harm_by_group
 from sim_engine.metrics.measure import size_classes
 from sim_engine.native import Ints
-from sweeps.equal_work import share_text
+from sweeps.evaluation.equal_work import share_text
 from sweeps.report.entries import Entry, Results
 from sweeps.report.job_analysis import Contrast, JobComparison
-from sweeps.statistics import LEVEL
+from sweeps.report.statistics import LEVEL
 from sweeps.tuning.match import ranked
 from sweeps.tuning.option import GroupChange, Option, noticeable
 from sweeps.tuning.record import TuningRecord

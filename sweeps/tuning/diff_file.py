@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from policies.slurm.patching import NoDiffError, Patch, SiteFiles
 from sim_engine.base.atomic import write_file
-from sweeps.site import Site
+from sweeps.sites.site import Site
 from sweeps.tuning.advice import Advice
 
 _MARK = b"Advice of schedlab tune."  # `patch` skips what stands before a diff

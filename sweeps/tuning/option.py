@@ -9,7 +9,7 @@ from sim_engine.base.units import format_duration
 from sim_engine.metrics.definitions import METRICS
 from sweeps.report.accounts import LONG_WAITS
 from sweeps.report.job_analysis import Contrast
-from sweeps.statistics import MIN_BLOCKS
+from sweeps.report.statistics import MIN_BLOCKS
 from sweeps.tuning.match import NEGLIGIBLE
 from sweeps.tuning.search import LEEWAY, LEEWAY_ON_MAX_WAIT
 

@@ -13,8 +13,8 @@ from policies.slurm.patching import NoDiffError, SiteFiles
 from sim_engine import InputError, Workload
 from sim_engine.base.atomic import write_file
 from sim_engine.base.units import WEEK
-from sweeps.folder import TUNING
-from sweeps.site import SLURM, Site
+from sweeps.sites.site import SLURM, Site
+from sweeps.stored.folder import TUNING
 from sweeps.tuning.calibration import CalibratedReplay, Step
 from sweeps.tuning.match import GroupMatch, Match
 

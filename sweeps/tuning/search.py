@@ -14,11 +14,11 @@ from sim_engine.base.documents import validate
 from sim_engine.base.units import DAY
 from sim_engine.metrics.harm import PROTECTED, REFERENCE_WAIT
 from sim_engine.workloads.arrays import with_column
-from sweeps.site import Site
-from sweeps.study.loading import plan_for
+from sweeps.evaluation.tasks import Evaluator
+from sweeps.loading import plan_for
+from sweeps.sites.site import Site
 from sweeps.study.plan import Plan
 from sweeps.study.schema import Periods
-from sweeps.tasks import Evaluator
 from sweeps.tuning.calibration import CalibratedReplay, calibrate
 from sweeps.tuning.record import TuningRecord
 

@@ -22,9 +22,8 @@ from orchestrator.rehearsal import rehearse
 from orchestrator.store.store import default_folder, enrol
 from sim_engine import InputError
 from sim_engine.programs import record
-from sweeps.folder import StudyFolder
-from sweeps.rerun import repeat
-from sweeps.study.loading import load_plan, reload_plan
+from sweeps.finished.rerun import repeat
+from sweeps.loading import load_plan, open_folder, reload_plan
 from tests.support.projects import TINY, behaves_as, contents, run, study_with
 from tests.support.studies import run_here, write_study
 
@@ -304,7 +303,7 @@ def test_a_submitted_study_has_what_its_policy_reads_when_called(project, tmp_pa
     rehearse(plan := load_plan(study_with(project, WAYS["json"][0])))
     enrol(tmp_path / "out", plan)
     shutil.rmtree(project)
-    assert behaves_as(run(reload_plan(StudyFolder(tmp_path / "out"), None), tmp_path / "out")) == {"ljf"}
+    assert behaves_as(run(reload_plan(open_folder(tmp_path / "out"), None), tmp_path / "out")) == {"ljf"}
 
 
 def test_only_rerun_and_sweep_run_a_folders_files(project, schedlab, tmp_path):
@@ -312,7 +311,7 @@ def test_only_rerun_and_sweep_run_a_folders_files(project, schedlab, tmp_path):
     path = run(load_plan(study_with(project, WAYS["module"][0], at_import=True))).path
     shutil.rmtree(project)
     (tmp_path / "ran").unlink()
-    StudyFolder(path).plan()
+    open_folder(path).plan()
     schedlab("report", path)
     assert not (tmp_path / "ran").exists()
     assert json.loads(schedlab("rerun", path, "0", "--json").out)["matches_stored"]

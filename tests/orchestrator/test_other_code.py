@@ -3,10 +3,10 @@
 import pytest
 
 from orchestrator.store.store import default_folder
-from sweeps.rerun import repeat
+from sweeps.evaluation.tasks import Evaluator
+from sweeps.finished.rerun import repeat
+from sweeps.loading import load_plan
 from sweeps.study import code
-from sweeps.study.loading import load_plan
-from sweeps.tasks import Evaluator
 from tests.support.projects import TINY, contents, run, study_with
 from tests.support.studies import run_here, tables, write_study
 

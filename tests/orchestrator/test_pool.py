@@ -13,7 +13,7 @@ from orchestrator.errors import ClusterLostError
 from orchestrator.execution.actor import _warm_up_once_per_node
 from orchestrator.execution.executor import timeout_message
 from orchestrator.execution.pool import KILLED, PATIENCE, STRIKES, Pool, WorkerLostError
-from sweeps.tasks import Outcome, Task
+from sweeps.evaluation.tasks import Outcome, Task
 
 
 class Counting(InstantWorkers):

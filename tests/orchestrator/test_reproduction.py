@@ -18,13 +18,14 @@ from orchestrator import reproduction
 from orchestrator.errors import StoppedError
 from orchestrator.reproduction import Reproduction
 from sim_engine import generate_workload, simulate
+from sweeps import loading
 from sweeps.report.entries import Entry
+from sweeps.report.statistics import mean_ratio, time_blocks
 from sweeps.reproduction import table
 from sweeps.reproduction.claims import Claims, Row
 from sweeps.reproduction.measuring import Finding, ProbeMeter, StudyMeter
 from sweeps.reproduction.probes import Probe
-from sweeps.statistics import mean_ratio, time_blocks
-from sweeps.study import loading, policy_checks
+from sweeps.study import policy_checks
 from tests.support.studies import run_here, write_study
 from tests.support.system import LONG
 

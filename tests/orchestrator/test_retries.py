@@ -4,9 +4,8 @@ import pytest
 
 from orchestrator.execution import executor
 from orchestrator.execution.pool import KILLED
-from sweeps.folder import StudyFolder
-from sweeps.study.loading import reload_plan
-from sweeps.tasks import Evaluator, Outcome
+from sweeps.evaluation.tasks import Evaluator, Outcome
+from sweeps.loading import open_folder, reload_plan
 from tests.support.projects import TINY, run
 from tests.support.studies import run_here, tables, write_study
 
@@ -33,7 +32,7 @@ def test_a_larger_timeout_retries_and_gives_the_tables_of_that_limit(project, sc
     assert set(ran) == failed
     assert tables(path) == tables(run_here(study, project / "20", {"limits.timeout": 20}).path)
     ran.clear()
-    run(reload_plan(StudyFolder(path), None, {"limits.timeout": 200}), path)
+    run(reload_plan(open_folder(path), None, {"limits.timeout": 200}), path)
     assert not fine & set(ran) - {row["task_id"] for row in rows if row["period"] == "held_out"}
     assert tables(path) == tables(run_here(study, project / "200", {"limits.timeout": 200}).path)
     assert "fixed but for --trials and limits" in schedlab("sweep", path, "--set=seed=1", status=2).err

@@ -7,7 +7,7 @@ import pytest
 
 import policies
 from sim_engine import read_workload, simulate
-from sweeps.report import schedule_figure
+from sweeps.oneoff import schedule_figure
 
 # Job 2 is held until 3,000 s, and then waits 600 s behind job 3, which was submitted after it.
 HELD = """job_id,submit,eligible,runtime,limit,size,wait

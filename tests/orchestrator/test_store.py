@@ -12,9 +12,9 @@ from orchestrator.store import lock
 from orchestrator.store.journal import Journal
 from sim_engine import InputError
 from sim_engine.metrics.definitions import METRICS
-from sweeps.folder import StudyFolder
-from sweeps.rerun import repeat
-from sweeps.tasks import Evaluator, Outcome
+from sweeps.evaluation.tasks import Evaluator, Outcome
+from sweeps.finished.rerun import repeat
+from sweeps.loading import open_finished, open_folder
 from tests.support.studies import run_here, tables, write_study
 
 
@@ -80,7 +80,7 @@ def test_an_exception_in_the_driver_loses_nothing(tmp_path, ran, monkeypatch):
         with pytest.raises(KeyboardInterrupt):
             run_here(study, tmp_path / "out")
     with pytest.raises(InputError, match="has not finished"):
-        StudyFolder.finished(tmp_path / "out")
+        open_finished(tmp_path / "out")
     run_here(study, tmp_path / "out")
     assert len(ran) == len(set(ran))
     assert tables(tmp_path / "out") == tables(run_here(study, tmp_path / "whole").path)
@@ -140,7 +140,7 @@ def test_a_trial_can_be_repeated_from_a_moved_folder(tmp_path):
     (tmp_path / "mine.py").write_text("from policies import order\n@order\ndef mine(job, a=0.0): return a * job.size\n")
     study = write_study(tmp_path, plugins="mine.py", policy={"order": "mine"}, space={"order.a": [-1, 1]})
     run_here(study, tmp_path / "out")
-    moved = StudyFolder(shutil.move(tmp_path / "out", tmp_path / "moved"))
+    moved = open_folder(shutil.move(tmp_path / "out", tmp_path / "moved"))
     (tmp_path / "mine.py").unlink()
     for name in ("3", "sjf"):
         again = repeat(moved, name)
@@ -156,4 +156,4 @@ def test_a_trial_can_be_repeated_from_a_moved_folder(tmp_path):
 def test_a_later_format_is_refused(tmp_path):
     (tmp_path / "manifest.json").write_text(json.dumps({"format_version": 99}))
     with pytest.raises(InputError, match="format version 99"):
-        StudyFolder(tmp_path)
+        open_folder(tmp_path)

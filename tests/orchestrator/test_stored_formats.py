@@ -11,11 +11,11 @@ from orchestrator.driver import run_study
 from orchestrator.execution.executor import InProcess
 from orchestrator.store.checkpoints import Checkpoints
 from orchestrator.store.journal import JOURNAL, Journal
-from sweeps.folder import SIMULATIONS, StudyFolder
+from sweeps.finished.report import write_report
+from sweeps.finished.rerun import repeat
+from sweeps.loading import load_plan, open_folder, reload_plan
 from sweeps.report.entries import Results
-from sweeps.report.study_report import write_report
-from sweeps.rerun import repeat
-from sweeps.study.loading import load_plan, reload_plan
+from sweeps.stored.folder import SIMULATIONS
 from sweeps.training.run import Run
 from sweeps.tuning.advice import Advice
 
@@ -23,7 +23,7 @@ SAMPLES = Path(__file__).parents[1] / "samples"
 
 
 def extended(path, trials):
-    plan = reload_plan(StudyFolder(path), trials)
+    plan = reload_plan(open_folder(path), trials)
     return run_study(plan, path, lambda: nullcontext(InProcess(plan)))
 
 
@@ -34,7 +34,7 @@ def contents(folder):
 def test_an_unfinished_folder_of_format_1_keeps_all_that_it_stored_and_is_finished(tmp_path, capsys):
     """Four grid trials, finished, and then extended to six and interrupted with the fifth in the journal."""
     path = shutil.copytree(SAMPLES / "study-1", tmp_path / "study")
-    before = StudyFolder(path)
+    before = open_folder(path)
     waits, tasks = before.trials["train_mean_wait"], set(before.read(SIMULATIONS)["task_id"].to_pylist())
     with closing(Journal(path / JOURNAL, 0, ["mean_wait"])) as journal:
         (fifth,) = journal.read()
@@ -58,7 +58,7 @@ def test_a_finished_folder_of_other_code_is_left_as_it_is(tmp_path, schedlab, na
 def test_a_tuned_folder_of_format_2_extends_reruns_and_gives_its_advice_again(tmp_path):
     path = shutil.copytree(SAMPLES / "study-2", tmp_path / "study")
     stored = json.loads((path / "advice.json").read_text())
-    assert "The replay against the log" in write_report(StudyFolder(path)).read_text()
+    assert "The replay against the log" in write_report(open_folder(path)).read_text()
     again = json.loads((path / "advice.json").read_text())
     same = stored.keys() - {"options", "version", "conclusion", "today"}
     assert {key: again[key] for key in same} == {key: stored[key] for key in same}
@@ -66,8 +66,8 @@ def test_a_tuned_folder_of_format_2_extends_reruns_and_gives_its_advice_again(tm
     assert [option["slurm_conf"] for option in again["options"]] == [
         option["slurm_conf"] for option in stored["options"]
     ]
-    assert StudyFolder(path).plan().workloads[0].machine.partitions
-    assert repeat(StudyFolder(path), "today").matches
+    assert open_folder(path).plan().workloads[0].machine.partitions
+    assert repeat(open_folder(path), "today").matches
     folder = extended(path, 3)
     assert all(repeat(folder, name).matches for name in ("0", "today"))
     assert "an earlier release checked the replay" in Advice(Results(folder)).record.doubts[0]
@@ -76,7 +76,7 @@ def test_a_tuned_folder_of_format_2_extends_reruns_and_gives_its_advice_again(tm
 def test_a_trained_folder_of_format_3_reruns_and_reports_and_its_checkpoint_opens(tmp_path):
     """Its weights of version 1, one file for each observation, must give the schedules that they gave."""
     path = shutil.copytree(SAMPLES / "study-3", tmp_path / "study")
-    folder = StudyFolder(path)
+    folder = open_folder(path)
     assert all(repeat(folder, name).matches for name in folder.baselines["baseline"].to_pylist())
     assert "Agents and baselines" in (page := write_report(folder).read_text())
     assert "response_ratio" not in page
@@ -90,9 +90,9 @@ def test_a_trained_folder_of_format_3_reruns_and_reports_and_its_checkpoint_open
 
 def test_a_folder_of_format_4_keeps_its_effects_and_their_files(tmp_path):
     path = shutil.copytree(SAMPLES / "study-4", tmp_path / "study")
-    before = StudyFolder(path).trials
+    before = open_folder(path).trials
     assert max(before["train_lost_work"].to_pylist()) > 0
-    assert repeat(StudyFolder(path), "0").other_code
+    assert repeat(open_folder(path), "0").other_code
     folder = extended(path, 3)
     assert folder.trials["train_energy_cost"][:2] == before["train_energy_cost"]
     assert all(repeat(folder, name).matches for name in ("0", "2", "easy"))
@@ -101,7 +101,7 @@ def test_a_folder_of_format_4_keeps_its_effects_and_their_files(tmp_path):
 def test_new_results_from_a_folder_of_format_4_are_those_of_its_study_file(tmp_path, schedlab):
     """Its log has held jobs, and jobs without a limit, for which it stored their run times. Both lie beside it."""
     path = shutil.copytree(SAMPLES / "unlimited-4", tmp_path / "study")
-    assert StudyFolder(path).plan().workloads[0].knows_run_times
+    assert open_folder(path).plan().workloads[0].knows_run_times
     refusal = schedlab("sweep", path / "study.yaml", "--out", path, status=2).err
     assert "An earlier release wrote it" in refusal
     plan = load_plan(path / "study.yaml", {"search.trials": 2})
@@ -112,13 +112,13 @@ def test_new_results_from_a_folder_of_format_4_are_those_of_its_study_file(tmp_p
     assert not folder.plan().workloads[0].knows_run_times
     assert repeat(folder, "1").matches
     (kept,) = path.glob("earlier/*")
-    assert StudyFolder(kept).plan().workloads[0].knows_run_times
+    assert open_folder(kept).plan().workloads[0].knows_run_times
 
 
 def test_a_folder_of_format_5_keeps_what_its_policy_imports_and_reads(tmp_path):
     """The policy imports a module when it is called, which reads a model. One job is too large for the machine."""
     path = shutil.copytree(SAMPLES / "study-5", tmp_path / "study")
-    before = StudyFolder(path)
+    before = open_folder(path)
     waits = before.trials["train_mean_wait"]
     assert len(before.plan().workloads[0].refused) == 1
     assert all(repeat(before, name).matches for name in ("0", "1", "easy"))

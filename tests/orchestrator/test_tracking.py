@@ -14,9 +14,9 @@ from orchestrator.tracking.database import address_of, change, read_only_copy
 from orchestrator.tracking.runs import ENTRY, WRITTEN
 from orchestrator.tracking.track import MlflowClient, track
 from orchestrator.tracking.ui import _find_store
-from sweeps.folder import StudyFolder
+from sweeps.finished.report import write_report
+from sweeps.loading import open_finished, open_folder
 from sweeps.report.entries import Results
-from sweeps.report.study_report import write_report
 from tests.support.mlflow_stores import OLDER_REVISION, make_older
 from tests.support.studies import run_here, write_study
 from tests.support.system import SCHEDLAB, run
@@ -35,7 +35,7 @@ def tracked(tmp_path_factory):
 
 @pytest.fixture
 def moved(tracked, tmp_path):
-    return StudyFolder(shutil.copytree(tracked.path, tmp_path / "moved here"))
+    return open_folder(shutil.copytree(tracked.path, tmp_path / "moved here"))
 
 
 def runs_in(client):
@@ -86,7 +86,7 @@ def test_a_machines_accounts_stay_out_of_mlflow(tracked):
 def test_tracking_again_can_show_every_trial(moved, tmp_path):
     manifest = moved.path / "manifest.json"
     manifest.write_text(manifest.read_text().replace('"trials": "front"', '"trials": "all"'))
-    track(StudyFolder(moved.path))
+    track(open_folder(moved.path))
     client = MlflowClient(f"sqlite:///{shutil.copyfile(moved.path / 'mlflow/mlflow.db', tmp_path / 'copy.db')}")
     assert len(client.search_runs(["1"])) == 1 + 2 + 30
 
@@ -237,6 +237,6 @@ def test_an_unreachable_server_costs_no_result_and_shows_no_password(tmp_path):
     assert "Try again with: schedlab track out" in output.stderr
     assert "MLFLOW_TRACKING_PASSWORD" in output.stderr
     assert "held-out period" in output.stdout
-    assert len(StudyFolder.finished(tmp_path / "out").trials) == 30
+    assert len(open_finished(tmp_path / "out").trials) == 30
     assert "hunter2" not in output.stdout + output.stderr
     assert not [path for path in (tmp_path / "out").rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()]

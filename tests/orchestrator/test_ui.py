@@ -20,9 +20,9 @@ import pytest
 
 from orchestrator.tracking.database import change
 from orchestrator.tracking.track import MlflowClient, track
-from sweeps.folder import StudyFolder
-from sweeps.logins import VARIABLES, forget_logins
-from sweeps.report.study_report import write_report
+from sweeps.finished.report import write_report
+from sweeps.loading import open_folder
+from sweeps.study.logins import VARIABLES, forget_logins
 from tests.support.mlflow_stores import make_older
 from tests.support.studies import run_here, write_study
 from tests.support.system import SCHEDLAB, background, need, run, two_nodes, until
@@ -199,7 +199,7 @@ def test_a_password_in_the_address_is_used_and_goes_nowhere(server, behind_a_pas
     assert not holders(b"hunter2", tmp_path / "out", server.folder)
 
     forget_logins()
-    manifest = StudyFolder("out").manifest  # as the first release wrote it
+    manifest = open_folder("out").manifest  # as the first release wrote it
     manifest["study"]["tracking"]["uri"], manifest["command"][-1] = uri, f"tracking.uri={uri}"
     (tmp_path / "out/manifest.json").write_text(json.dumps(manifest))
     assert schedlab("track", "out").out == f"MLflow: http://{behind_a_password}\n"

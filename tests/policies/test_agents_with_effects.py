@@ -17,8 +17,8 @@ from policies.learning.observer import Observation
 from policies.learning.rollouts import Player, play
 from sim_engine import InputError, generate_workload, simulate
 from sim_engine.effects.settings import read_effects
-from sweeps.folder import CURVES, OWN_OBJECTIVES
-from sweeps.study.loading import load_plan
+from sweeps.loading import load_plan
+from sweeps.stored.folder import CURVES, OWN_OBJECTIVES
 from tests.support.agents import HOUR, SCENE, design_of, some_weights
 from tests.support.machines import with_columns
 from tests.support.studies import run_here, write_study

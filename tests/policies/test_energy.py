@@ -18,9 +18,9 @@ from policies.registry import PRESETS
 from sim_engine import InputError, Simulation, read_machine, write_workload
 from sim_engine.base.units import DAY, HOUR
 from sim_engine.effects.energy.profiles import safe_watts, welch_p
+from sweeps.loading import reload_plan
 from sweeps.report.entries import Results
 from sweeps.report.job_analysis import JobComparison
-from sweeps.study.loading import reload_plan
 from tests.policies.test_conformance import CASES
 from tests.support.effects import effects_for
 from tests.support.energy import by_second, drawing, run, write_rows

@@ -4,7 +4,7 @@ import pytest
 
 import policies
 from sim_engine import InputError, Simulation, add_demands, generate_workload, read_machine
-from sweeps.study.loading import load_plan
+from sweeps.loading import load_plan
 from tests.support.agents import some_weights
 from tests.support.machines import WHOLE
 from tests.support.studies import write_study

@@ -13,7 +13,7 @@ from sim_engine.effects.leeway import leeway
 from sim_engine.effects.malleability.effect import new_elasticity
 from sim_engine.effects.settings import read_effects
 from sim_engine.workflows.speedup import Curves
-from sweeps.folder import StudyFolder
+from sweeps.loading import open_folder
 from tests.support.effects import NEED_MORE
 from tests.support.machines import MACHINES, demanding, on, with_columns
 from tests.support.slow_sharing import SlowMalleable
@@ -194,4 +194,4 @@ def test_a_study_searches_the_keys_of_both_effects_and_keeps_its_table(tmp_path)
     assert [count > 0 for count in first["trials.parquet"]["train_resizes"].to_pylist()] == [False, True]
     assert [share > 0 for share in first["baselines.parquet"]["train_sharing_rate"].to_pylist()] == [False, True]
     (tmp_path / "coruns.csv").unlink()
-    assert StudyFolder(tmp_path / "out").plan().files[0].content.startswith(b"application")
+    assert open_folder(tmp_path / "out").plan().files[0].content.startswith(b"application")

@@ -14,7 +14,7 @@ from policies.prediction.tobit import improve, new_tobit
 from sim_engine import InputError, generate_workload, read_workload, simulate
 from sweeps.oneoff.replay import SingleReplay
 from sweeps.report.entries import Results
-from sweeps.site import Site
+from sweeps.sites.site import Site
 from tests.support.slow_model import SlowModel
 from tests.support.studies import run_here, write_study
 from tests.support.workloads import crowded, jobs, starts

@@ -5,7 +5,7 @@ import math
 import pytest
 
 from sim_engine import InputError, read_machine
-from sweeps.site_machine import SiteMachine
+from sweeps.sites.machine import SiteMachine
 from tests.support.machines import with_columns
 from tests.support.slurm_sites import ENFORCED, SIX_NODES, job, log_of, placed, site_with, table, waits
 

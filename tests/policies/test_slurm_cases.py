@@ -4,7 +4,7 @@ import pytest
 
 import policies
 from sim_engine import simulate
-from sweeps.site_machine import SiteMachine
+from sweeps.sites.machine import SiteMachine
 from tests.support.slurm_sites import SIX_NODES, job, log_of, placed, site_with, waits
 
 GPUS = "NodeName=f1 CPUs=8 Gres=gpu:Fast:1\nNodeName=s[1-3] CPUs=8 Gres=gpu:slow:1\nPartitionName=plain Nodes=ALL\n"

@@ -1,7 +1,7 @@
 """What every kind of study promises about an interruption."""
 
-from sweeps.folder import SIMULATIONS
-from sweeps.study.loading import load_plan, reload_plan
+from sweeps.loading import load_plan, reload_plan
+from sweeps.stored.folder import SIMULATIONS
 from tests.support.studies import run_here, run_interrupted, tables
 
 

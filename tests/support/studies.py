@@ -10,8 +10,8 @@ import yaml
 
 from orchestrator.driver import run_study
 from orchestrator.execution.executor import InProcess
-from sweeps.study.loading import load_plan
-from sweeps.tasks import Evaluator
+from sweeps.evaluation.tasks import Evaluator
+from sweeps.loading import load_plan
 
 SMALL = {
     "workloads": [{"generate": {"jobs": 400, "machine_size": 32, "users": 6, "load": 0.9}}],

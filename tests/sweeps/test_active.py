@@ -7,8 +7,8 @@ import pytest
 
 from benchmarks.active import JOB, compare, job_costs, space_of
 from sim_engine import InputError
+from sweeps.loading import load_plan
 from sweeps.search.active import ActiveSampler
-from sweeps.study.loading import load_plan
 from tests.support.studies import run_here, tables, write_study
 from tests.sweeps.test_campaign import MIXED, drive
 

@@ -20,11 +20,11 @@ from sim_engine.models.calibration.fitting import Sample, agreement
 from sim_engine.models.calibration.mixes import measure_mix
 from sim_engine.models.calibration.settings import Calibration
 from sim_engine.models.calibration.timings import read_timings
+from sweeps.finished.report import write_report
+from sweeps.finished.rerun import repeat
+from sweeps.loading import load_plan
 from sweeps.report.calibration_report import findings, fits_in
 from sweeps.report.entries import Results
-from sweeps.report.study_report import write_report
-from sweeps.rerun import repeat
-from sweeps.study.loading import load_plan
 from tests.support.slow_links import slow_round, slow_use
 
 SMALL = "dragonfly:p=2,a=4,h=2"

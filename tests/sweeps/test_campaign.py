@@ -9,15 +9,15 @@ import pytest
 import policies
 from sim_engine import simulate
 from sim_engine.metrics.definitions import METRICS
-from sweeps.campaign import Campaign
+from sweeps.evaluation.campaign import Campaign
+from sweeps.evaluation.scores import Pooling
+from sweeps.evaluation.tasks import Evaluator, Outcome
 from sweeps.kinds import REPLAY, kind_named
-from sweeps.scores import Pooling
+from sweeps.loading import load_plan
 from sweeps.search.front import front_of, hypervolume, picks_of
 from sweeps.search.samplers import make_sampler
-from sweeps.study.loading import load_plan
+from sweeps.stored.tables import simulation_tables, trial_table
 from sweeps.study.plan import window_of
-from sweeps.tables import simulation_tables, trial_table
-from sweeps.tasks import Evaluator, Outcome
 from tests.support.studies import write_study
 
 COLUMN = kind_named(REPLAY).column

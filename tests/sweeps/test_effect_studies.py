@@ -8,13 +8,12 @@ import pytest
 import policies
 from sim_engine import InputError, simulate
 from sim_engine.base import files
-from sweeps.folder import StudyFolder
+from sweeps.evaluation.tasks import Evaluator
+from sweeps.finished.rerun import repeat
+from sweeps.loading import load_plan, open_folder
 from sweeps.report.entries import Entry
 from sweeps.report.summary import param_cell
-from sweeps.rerun import repeat
-from sweeps.study.loading import load_plan
 from sweeps.study.plan import window_of
-from sweeps.tasks import Evaluator
 from tests.support.studies import run_here, tables, write_study
 
 FAILING = {
@@ -64,8 +63,8 @@ def test_a_study_searches_an_effect_and_needs_its_file_no_more(tmp_path):
         run_here(study, out)
     (tmp_path / "failures.csv").unlink()
     forget_files()
-    assert repeat(StudyFolder(out), "1").matches
-    assert repeat(StudyFolder(out), "bare").matches
+    assert repeat(open_folder(out), "1").matches
+    assert repeat(open_folder(out), "bare").matches
 
 
 def test_a_worker_gets_the_files_with_the_plan(tmp_path):

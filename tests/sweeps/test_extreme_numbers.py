@@ -16,7 +16,7 @@ from policies.registry import STAGES
 from sim_engine import InputError, read_machine
 from sim_engine.base.documents import Section, parse_assignments, parse_yaml, validate
 from sim_engine.effects.resilience.settings import Checkpoint
-from sweeps.study.loading import load_plan
+from sweeps.loading import load_plan
 from tests.support.studies import write_study
 
 NEVER = [math.nan, -math.inf, 5e-324, -1e-320, 1e-200, 1e200, -1.7e308, 10**200, "1e-320", "1e200y", "nan"]

@@ -6,10 +6,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from sim_engine import InputError
-from sweeps.folder import StudyFolder
-from sweeps.site import Site
-from sweeps.study.loading import load_plan
-from sweeps.tasks import Evaluator
+from sweeps.evaluation.tasks import Evaluator
+from sweeps.loading import load_plan, open_folder
+from sweeps.sites.site import Site
 from tests.support.studies import run_here, write_study
 
 LOG = """submit,eligible,runtime,size,limit,user,account,partition
@@ -49,7 +48,7 @@ def test_a_study_and_its_folder_follow_the_same_rules(site):
     machine = {"size": 4, "partitions": {"a": {"max_time": 3600}, "b": {}}}
     run_here(write_study(site, workloads=["log.csv"], machine=machine, **ALONE), site / "out")
     (stored,) = pq.read_table(site / "out/baselines.parquet").to_pylist()
-    plan = StudyFolder(site / "out").plan()
+    plan = open_folder(site / "out").plan()
     again = Evaluator(plan).replay(json.loads(stored["settings"]), 0).metrics
     right = {"max_wait": 5000, "max_eligible_wait": 0, "jobs_killed": 0, "work_not_run": 900 / 1350}
     assert {name: stored[f"train_{name}"] for name in right} == pytest.approx(right)

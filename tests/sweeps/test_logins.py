@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from orchestrator.provenance import recorded_command
 from sim_engine.base.errors import InputError, without_secrets
-from sweeps.logins import Login, forget_logins, login_at, without_login
+from sweeps.study.logins import Login, forget_logins, login_at, without_login
 from tests.support.studies import write_study
 
 PLACES = st.sampled_from(["mlflow.example.org", "127.0.0.1:5000", "[::1]:80/", "node7/mlflow"])

@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 
 from sim_engine import InputError
-from sweeps.report.study_report import write_report
-from sweeps.rerun import repeat
-from sweeps.study.loading import load_plan
+from sweeps.finished.report import write_report
+from sweeps.finished.rerun import repeat
+from sweeps.loading import load_plan
 from tests.support.studies import run_here, write_study
 
 MIXED = Path(__file__).parents[2] / "conf" / "mixed_ai_hpc.yaml"

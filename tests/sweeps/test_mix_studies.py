@@ -15,12 +15,12 @@ from sim_engine.base import files
 from sim_engine.models.applications.rank import Rank
 from sim_engine.models.applications.results import MIX_METRICS
 from sim_engine.models.applications.skeletons import SKELETONS
-from sweeps.report.compare import Comparison
+from sweeps.evaluation.tasks import Evaluator
+from sweeps.finished.compare import Comparison
+from sweeps.finished.rerun import repeat
+from sweeps.loading import load_plan, reload_plan
 from sweeps.report.entries import Results
 from sweeps.report.mix_report import mix_sections
-from sweeps.rerun import repeat
-from sweeps.study.loading import load_plan, reload_plan
-from sweeps.tasks import Evaluator
 from tests.support.networks import SMALL
 from tests.support.resuming import whole_and_resumed
 from tests.support.studies import run_here, tables, write_study

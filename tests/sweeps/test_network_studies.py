@@ -9,13 +9,13 @@ from scipy import stats
 from sim_engine import InputError
 from sim_engine.interconnect.settings import Network
 from sim_engine.models.flits.run import run_network
-from sweeps.folder import SIMULATIONS
-from sweeps.report.compare import Comparison
+from sweeps.finished.compare import Comparison
+from sweeps.finished.rerun import repeat
+from sweeps.loading import load_plan
 from sweeps.report.entries import Results
 from sweeps.report.network_report import network_sections
-from sweeps.rerun import repeat
-from sweeps.statistics import over_seeds
-from sweeps.study.loading import load_plan
+from sweeps.report.statistics import over_seeds
+from sweeps.stored.folder import SIMULATIONS
 from tests.support.resuming import whole_and_resumed
 from tests.support.studies import run_here, write_study
 

@@ -8,13 +8,13 @@ import pytest
 from sim_engine import InputError, run_petri
 from sim_engine.metrics.definitions import METRICS
 from sim_engine.models.petri.metrics import NET_METRICS
-from sweeps.folder import SIMULATIONS
+from sweeps.evaluation.tasks import Evaluator
+from sweeps.finished.compare import Comparison
+from sweeps.finished.rerun import repeat
 from sweeps.kinds import SECTIONS, kind_named, metric_named
-from sweeps.report.compare import Comparison
+from sweeps.loading import load_plan
 from sweeps.report.entries import Results
-from sweeps.rerun import repeat
-from sweeps.study.loading import load_plan
-from sweeps.tasks import Evaluator
+from sweeps.stored.folder import SIMULATIONS
 from tests.support.resuming import whole_and_resumed
 from tests.support.studies import run_here, write_study
 
@@ -55,7 +55,7 @@ def test_without_failures_each_window_is_that_of_an_fcfs_replay(tmp_path):
 
 
 def test_a_search_resumes_reruns_and_reports(tmp_path):
-    from sweeps.report.study_report import workload_sections
+    from sweeps.finished.report import workload_sections
 
     study = write_study(tmp_path, **NET)
     whole, _ = whole_and_resumed(study, tmp_path, 9, more_trials=14)

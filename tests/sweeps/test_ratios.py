@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from sim_engine.metrics.definitions import BOUNDS, METRICS, RATIOS
-from sweeps.folder import StudyFolder
-from sweeps.report.compare import Comparison
+from sweeps.evaluation.scores import Pooling
+from sweeps.finished.compare import Comparison
+from sweeps.finished.report import front_section
+from sweeps.loading import open_folder
 from sweeps.report.entries import Results
 from sweeps.report.job_analysis import JobComparison
-from sweeps.report.study_report import front_section
-from sweeps.scores import Pooling
 from tests.support.studies import run_here, write_study
 
 
@@ -40,7 +40,7 @@ def test_a_window_that_was_stored_without_bounds_leaves_the_score_without_them()
 
 def test_the_report_and_the_comparison_show_the_ratios_also_beside_an_old_folder(folder):
     assert {f"held-out {name}" for name in RATIOS} < set(front_section(Results(folder)).table.header)
-    old = StudyFolder(Path(__file__).parents[1] / "samples" / "study-2")
+    old = open_folder(Path(__file__).parents[1] / "samples" / "study-2")
     for folders in ([old, folder], [folder, old]):
         table = Comparison(folders).table()
         shown = {(row[0], row[table.header.index("response_ratio")] != "-") for row in table.texts}

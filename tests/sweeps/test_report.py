@@ -9,15 +9,15 @@ from sim_engine import simulate
 from sim_engine.metrics.definitions import METRICS
 from sim_engine.metrics.levels import mean_level
 from sim_engine.replay.processors import lay_out
-from sweeps.report.compare import Comparison
+from sweeps.evaluation.tasks import Evaluator
+from sweeps.finished.compare import Comparison
+from sweeps.finished.report import write_report
+from sweeps.finished.rerun import repeat
 from sweeps.report.entries import Results
 from sweeps.report.job_analysis import JobComparison
 from sweeps.report.search_analysis import hypervolume_trace, importances
-from sweeps.report.study_report import write_report
 from sweeps.report.summary import verdict
 from sweeps.report.table import Cell, Table
-from sweeps.rerun import repeat
-from sweeps.tasks import Evaluator
 from tests.support.studies import SMALL, run_here, write_study
 from tests.support.workloads import crowded
 

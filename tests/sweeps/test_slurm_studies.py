@@ -3,10 +3,10 @@
 import pytest
 
 from sim_engine import InputError
+from sweeps.finished.rerun import repeat
+from sweeps.loading import load_plan
 from sweeps.oneoff.replay import SingleReplay
-from sweeps.rerun import repeat
-from sweeps.site import Site
-from sweeps.study.loading import load_plan
+from sweeps.sites.site import Site
 from tests.support.studies import run_here, write_study
 
 CONF = """NodeName=n[1-4] CPUs=2

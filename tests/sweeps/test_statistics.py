@@ -2,7 +2,15 @@ import numpy as np
 import pytest
 
 from benchmarks.coverage import coverage
-from sweeps.statistics import _draws, _quantiles, mean_ratio, over_groups, quantile_ratio, seeded_ratio, time_blocks
+from sweeps.report.statistics import (
+    _draws,
+    _quantiles,
+    mean_ratio,
+    over_groups,
+    quantile_ratio,
+    seeded_ratio,
+    time_blocks,
+)
 
 
 def correlated_waits(random, count=4000):

@@ -6,7 +6,7 @@ import pytest
 from sim_engine import InputError
 from sim_engine.base.documents import parse_assignments
 from sim_engine.logs.catalogue import CATALOGUE
-from sweeps.study.loading import load_plan
+from sweeps.loading import load_plan
 
 CONF = Path(__file__).parents[2] / "conf"
 TINY = "workloads: {generate: {jobs: 100, users: 1}}\n"

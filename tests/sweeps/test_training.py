@@ -17,13 +17,13 @@ from orchestrator.errors import RunError
 from orchestrator.execution.executor import InProcess
 from orchestrator.store import checkpoints
 from sim_engine import InputError, simulate, write_workload
-from sweeps.folder import CURVES, OWN_OBJECTIVES, TRAINING_RUNS, StudyFolder
+from sweeps.evaluation.tasks import Evaluator
+from sweeps.finished.report import write_report
+from sweeps.finished.rerun import repeat
+from sweeps.loading import load_plan, open_folder, reload_plan
 from sweeps.report.agents import AgentComparison
 from sweeps.report.entries import Results
-from sweeps.report.study_report import write_report
-from sweeps.rerun import repeat
-from sweeps.study.loading import load_plan, reload_plan
-from sweeps.tasks import Evaluator
+from sweeps.stored.folder import CURVES, OWN_OBJECTIVES, TRAINING_RUNS
 from sweeps.training.rollouts import Rollout, part_of
 from sweeps.training.trainer import Trainer
 from tests.support.agents import some_weights
@@ -115,13 +115,13 @@ def test_more_trials_train_nothing_again_and_a_damaged_checkpoint_is_named(mixed
     monkeypatch.setattr(
         Evaluator, "run", lambda self, task: sources.add(getattr(task, "source", "")) or run(self, task)
     )
-    plan = reload_plan(StudyFolder(path), 8)
+    plan = reload_plan(open_folder(path), 8)
     assert len(run_study(plan, path, lambda: nullcontext(InProcess(plan))).trials) == 8
     assert sources == {"", "held_out"}
     assert pq.read_table(path / TRAINING_RUNS) == mixed.read(TRAINING_RUNS)
     next((path / "checkpoints").iterdir()).write_bytes(b"torn")
     with pytest.raises(InputError, match=r"safetensors is damaged.*remove it to train that run again"):
-        run_study(reload_plan(StudyFolder(path), 9), path, lambda: nullcontext(InProcess(plan)))
+        run_study(reload_plan(open_folder(path), 9), path, lambda: nullcontext(InProcess(plan)))
 
 
 def test_the_best_hyperparameters_and_the_best_checkpoint_are_kept(mixed):
@@ -185,7 +185,7 @@ def test_the_report_and_reruns(monkeypatch, mixed):
     assert ratio.estimate == pytest.approx(slowdown / easy["mean_bounded_slowdown"])
     assert ours["max_wait"] > (held_out.submit[-1] - held_out.submit[0]) / 8  # so the period is too short to tell
     assert (row[-5], row[-6].text) == ("no verdict: waits too long for the period", "-")
-    monkeypatch.setattr("sweeps.statistics.LONGEST_WAIT", float("inf"))
+    monkeypatch.setattr("sweeps.report.statistics.LONGEST_WAIT", float("inf"))
     trusted = AgentComparison(results).standings["generated"][0].ratios[0]
     assert trusted.low < ratio.estimate < trusted.high
     assert all(repeat(mixed, name).matches for name in ("ppo/1", "morl/0@1,0"))
@@ -206,7 +206,7 @@ def test_stored_weights_are_a_baseline_and_a_policy_to_search(tmp_path):
     with pytest.raises(InputError, match=r"holds another study: policy\.name was"):
         run_here(study, tmp_path / "out")
     (tmp_path / "mine.safetensors").unlink()
-    assert repeat(StudyFolder(tmp_path / "out"), "2").matches
+    assert repeat(open_folder(tmp_path / "out"), "2").matches
     with pytest.raises(InputError, match=r"line \d+: policy: the weights .* cannot be read"):
         load_plan(study)
 

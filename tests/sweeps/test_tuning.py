@@ -13,12 +13,12 @@ from policies.slurm.dumps import COMMANDS
 from sim_engine import InputError, generate_workload, read_machine, simulate, write_workload
 from sim_engine.logs.formats import sacct
 from sim_engine.machine.pooling import pooled
-from sweeps.folder import StudyFolder
+from sweeps.finished.report import write_report
+from sweeps.loading import open_folder
 from sweeps.report.accounts import DIFFERENT_WORK, LONG_WAITS
 from sweeps.report.entries import Results
 from sweeps.report.job_analysis import Contrast
-from sweeps.report.study_report import write_report
-from sweeps.statistics import Interval
+from sweeps.report.statistics import Interval
 from sweeps.tuning.advice import Advice
 from sweeps.tuning.calibration import calibrate
 from sweeps.tuning.evidence import Downtime, RecordedSchedule
@@ -160,7 +160,7 @@ HARMED = {"account": [GroupChange("#2", 50, HOUR, 2 * HOUR, True)]}
     ],
 )
 def test_the_conclusion_says_why_nothing_is_recommended(interval, doubt, more, words):
-    advice = Advice(Results(StudyFolder(Path(__file__).parents[1] / "samples" / "study-2")))
+    advice = Advice(Results(open_folder(Path(__file__).parents[1] / "samples" / "study-2")))
     advice.record = replace(advice.record, doubts=[])
     contrast = Contrast("trial 1", "today", "mean_wait", HOUR, interval, doubt)
     advice.options = [Option("trial 1", {}, [contrast], (DAY, DAY), **more)]
@@ -225,7 +225,7 @@ def test_the_tutorial_prints_the_stored_advice_and_names_nobody(tuned):
         *((folder / "runs/site" / name).read_text() for name in ("report.html", "advice.json", "manifest.json")),
     ]
     assert not any(re.search(r"(person|project)\d", text) for text in shown)
-    copy = StudyFolder(shutil.copytree(folder / "runs/site", folder / "copy"))
+    copy = open_folder(shutil.copytree(folder / "runs/site", folder / "copy"))
     assert ">user person1<" in write_report(copy, user_names=True).read_text()
 
 

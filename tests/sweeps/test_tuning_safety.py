@@ -17,7 +17,7 @@ import policies
 from sim_engine import Workload, read_machine, read_workload, simulate
 from sim_engine.machine.pooling import pooled
 from sim_engine.metrics.harm import harm_by_group
-from sweeps.site import Site
+from sweeps.sites.site import Site
 from sweeps.tuning.calibration import calibrate
 from sweeps.tuning.record import TuningRecord
 from sweeps.tuning.report import match_verdict

@@ -8,11 +8,11 @@ import pytest
 
 import policies
 from sim_engine import simulate
-from sweeps.folder import StudyFolder
+from sweeps.finished.report import write_report
+from sweeps.loading import open_folder
 from sweeps.report.entries import Results
 from sweeps.report.job_analysis import JobComparison
 from sweeps.report.job_figures import interval_figure
-from sweeps.report.study_report import write_report
 from sweeps.report.variability import bands_of
 from tests.support.studies import run_here, write_study
 from tests.support.workloads import jobs
@@ -34,7 +34,7 @@ def test_the_report_has_the_policies_that_met_interference(tmp_path):
     baselines = [{"place": "random-node", "label": "random"}, {"interference": False, "label": "quiet"}]
     keys = {"interference": True, "baselines": baselines, "space": {"place": ["contiguous"]}, "policy": None}
     run_here(write_study(tmp_path, **keys, search={"sampler": "grid"}), tmp_path / "out")
-    assert "Slowdown against utilisation" in write_report(StudyFolder(tmp_path / "out")).read_text()
+    assert "Slowdown against utilisation" in write_report(open_folder(tmp_path / "out")).read_text()
     rows = list(csv.DictReader((tmp_path / "out/tables/variability.csv").read_text().splitlines()))
     assert {row["policy"] for row in rows} == {"trial 0", "random"}
     assert max(float(row["max"]) for row in rows) > 1

@@ -14,18 +14,17 @@ from orchestrator.cli.summary import print_results
 from policies.registry import STAGES
 from sim_engine import InputError, PolicyError, generate_workload, run_petri, simulate
 from sim_engine.effects.settings import Effects, read_effects
-from sweeps import campaign
-from sweeps.equal_work import NotRun, share_text
-from sweeps.folder import StudyFolder
+from sweeps.evaluation import campaign
+from sweeps.evaluation.equal_work import NotRun, share_text
+from sweeps.finished.compare import Comparison
+from sweeps.finished.report import write_report
+from sweeps.finished.rerun import repeat
+from sweeps.loading import load_plan, open_folder
 from sweeps.report.accounts import DIFFERENT_WORK, LONG_WAITS, LONGER_RUNS
-from sweeps.report.compare import Comparison
 from sweeps.report.entries import Results
 from sweeps.report.job_analysis import JobComparison
-from sweeps.report.study_report import write_report
 from sweeps.report.summary import verdict
-from sweeps.rerun import repeat
 from sweeps.seeds import replay_draws
-from sweeps.study.loading import load_plan
 from tests.support.combinations import SUBJECTS, draw
 from tests.support.studies import run_here, write_study
 
@@ -316,11 +315,11 @@ def test_what_draws(tmp_path, settings, draws):
 
 def test_a_folder_of_an_earlier_version_gives_the_shares_that_it_can(tmp_path):
     path = shutil.copytree(Path(__file__).parents[1] / "samples" / "study-1", tmp_path / "study")
-    assert Results(StudyFolder(path)).baselines[0].not_run("held_out") == (0, 0)
+    assert Results(open_folder(path)).baselines[0].not_run("held_out") == (0, 0)
     manifest = json.loads((path / "manifest.json").read_text())
     manifest["workloads"][0]["set_aside"] = {"no_partition": 40, "no_runtime": 7}
     (path / "manifest.json").write_text(json.dumps(manifest))
-    results = Results(StudyFolder(path))
+    results = Results(open_folder(path))
     assert results.baselines[0].not_run("held_out") == pytest.approx((np.nan, 40 / 160), nan_ok=True)
     assert any("the machine set 40 of the log's jobs aside" in note for note in results.notes())
     notes = Comparison([results_of(tmp_path).folder, results.folder]).notes

@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 from sim_engine import InputError
-from sweeps.rerun import repeat
-from sweeps.study.loading import load_plan
+from sweeps.finished.rerun import repeat
+from sweeps.loading import load_plan
 from tests.support.studies import run_here, write_study
 
 CONF = Path(__file__).parents[2] / "conf"

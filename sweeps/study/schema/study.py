@@ -16,7 +16,7 @@ from sim_engine.models.applications.settings import Mix
 from sim_engine.models.calibration.settings import Calibration
 from sim_engine.models.petri.settings import Methods
 from sweeps.kinds import REPLAY, SECTIONS, kind_named
-from sweeps.logins import without_login
+from sweeps.study.logins import without_login
 from sweeps.study.schema.search import Constraint, Dimension, Objective, Search
 from sweeps.study.schema.training import Training
 from sweeps.study.schema.values import Name, Scalar
@@ -169,6 +169,24 @@ class Study(Effects):
             if getattr(self, name) is not None:
                 return kind_named(name)
         return kind_named(REPLAY)
+
+    @property
+    def metrics(self) -> Mapping[str, Any]:
+        return self.kind.metrics
+
+    @property
+    def metric_index(self) -> dict[str, int]:
+        return self.kind.column
+
+    @property
+    def agent_training(self) -> Training | None:
+        return self.training
+
+    def label(self, baseline: Mapping[str, Any]) -> str:
+        return self.kind.label(baseline)
+
+    def candidate(self, baseline: Mapping[str, Any] | None, params: Mapping[str, Any]) -> tuple[Mapping[str, Any], Any]:
+        return self.kind.candidate(self, baseline, params)
 
     @property
     def effects(self) -> Effects:

@@ -14,9 +14,9 @@ from sim_engine.logs.catalogue import CATALOGUE
 from sim_engine.programs.program import Program, running
 from sim_engine.programs.record import Record
 from sim_engine.synthetic.transforms import add_demands
-from sweeps.folder import StudyFolder
 from sweeps.kinds import REPLAY
-from sweeps.site_machine import SiteMachine, split_inner_keys
+from sweeps.sites.machine import SiteMachine, split_inner_keys
+from sweeps.stored.folder import StudyFolder
 from sweeps.study.changes import assign
 from sweeps.study.checks import check_plan, check_policies
 from sweeps.study.holds import with_bounds_since_release
@@ -176,3 +176,11 @@ def _workloads(study: Study, folder: Path, site: SiteMachine) -> tuple[Workload,
                     raise InputError(f"two workloads are called {excerpt(label)}. Give each a 'name'.")
                 workloads[label] = replace(workload.released, name=label, warnings=(*workload.warnings, *site.warnings))
     return tuple(workloads.values())
+
+
+def open_folder(path: str | os.PathLike[str]) -> StudyFolder:
+    return StudyFolder(path)
+
+
+def open_finished(path: str | os.PathLike[str]) -> StudyFolder:
+    return StudyFolder.finished(path)

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from policies.learning.weights import Weights
-from sim_engine import SchedlabError, Workload
+from sim_engine import SchedlabError
 from sim_engine.native import Floats
 from sim_engine.programs.program import running
-from sweeps.study.plan import Plan, window_of
+from sweeps.study.plan import Plan
 from sweeps.training.rollouts import Playground, Rollout
 
 
@@ -39,8 +39,7 @@ class Evaluator:
     """Holds a plan's workloads once, and runs its tasks."""
 
     def __init__(self, plan: Plan) -> None:
-        self._plan, self._kind = plan, plan.study.kind
-        self._windows: dict[tuple[int, str, int], Workload] = {}
+        self._plan = plan
         self._playground = Playground(plan)
         self._programs = plan.programs
         plan.install()
@@ -48,16 +47,12 @@ class Evaluator:
     def warm_up(self) -> None:
         """Compile or load all the code that tasks will need, so that none of that counts against their time."""
         with running(self._programs):
-            self._kind.warm_up(self._plan)
+            self._plan.warm_up()
 
     def replay(self, settings: Mapping[str, Any], number: int) -> Any:
         """One simulation, as the study's kind returns it."""
-        scenario = self._plan.scenarios[number]
-        key = scenario.workload, scenario.period, scenario.window
-        if self._plan.workloads and key not in self._windows:
-            self._windows[key] = window_of(self._plan.workloads, scenario)
         with running(self._programs):
-            return self._kind.run(self._plan, settings, scenario, self._windows.get(key))
+            return self._plan.simulate(settings, number)
 
     def run(self, task: Task | Rollout) -> Outcome:
         """A program that reads what a study cannot keep fails no task, but raises."""
@@ -69,7 +64,7 @@ class Evaluator:
             if isinstance(task, Rollout):
                 return Outcome(task.id, None, report=self._playground.run(task))
             result = self.replay(task.settings, task.scenario)
-            tables = self._kind.tables_of(result) if task.keep_tables else None
+            tables = self._plan.tables_of(result) if task.keep_tables else None
             return Outcome(task.id, np.fromiter(result.metrics.values(), float), tables=tables)
         except (SchedlabError, MemoryError) as error:
             is_memory = isinstance(error, MemoryError) or isinstance(error.__cause__, MemoryError)

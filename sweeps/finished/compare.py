@@ -11,8 +11,7 @@ from matplotlib.figure import Figure
 from sim_engine import InputError
 from sim_engine.effects.settings import Effects
 from sim_engine.metrics.definitions import RATIOS
-from sweeps.equal_work import NotRun, least_of, share_text
-from sweeps.folder import StudyFolder
+from sweeps.evaluation.equal_work import NotRun, least_of, share_text
 from sweeps.report.entries import Entry, Results
 from sweeps.report.page import Section, write_page
 from sweeps.report.search_analysis import hypervolume_box
@@ -20,6 +19,7 @@ from sweeps.report.search_figures import draw_baselines, metric_pairs, scores
 from sweeps.report.style import COLOURS, add_legend, house_style, metric_axis, panels
 from sweeps.report.table import Cell, Table, count_cell, metric_cell
 from sweeps.search.front import hypervolume
+from sweeps.stored.folder import StudyFolder
 from sweeps.study.code import code_changes
 from sweeps.study.plan import Period
 from sweeps.study.schema import Study

@@ -17,9 +17,9 @@ from sim_engine.metrics.workload_summary import Summary
 from sim_engine.native import Floats
 from sim_engine.workloads.arrays import has_limit, numbers, work
 from sim_engine.workloads.cycles import relative_rates
+from sweeps.oneoff.workload_tables import WEEKDAYS, amount_format
 from sweeps.report.style import BLUE, GREEN, ORANGE, add_legend, panels, time_unit
 from sweeps.report.table import format_number
-from sweeps.report.workload_tables import WEEKDAYS, amount_format
 
 _TIMES = {1: "1s", 10: "10s", MINUTE: "1m", 10 * MINUTE: "10m", HOUR: "1h", 6 * HOUR: "6h", DAY: "1d", 7 * DAY: "7d"}
 _TIMES |= {60 * DAY: "60d", YEAR: "1y"}

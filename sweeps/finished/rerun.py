@@ -8,10 +8,10 @@ import pyarrow as pa
 from sim_engine import InputError
 from sim_engine.base.errors import excerpt
 from sim_engine.metrics.definitions import RATIOS
-from sweeps.folder import StudyFolder
+from sweeps.evaluation.scores import Pooling
+from sweeps.evaluation.tasks import Evaluator
 from sweeps.report.entries import Entry, Results
-from sweeps.scores import Pooling
-from sweeps.tasks import Evaluator
+from sweeps.stored.folder import StudyFolder
 
 
 class Repetition(NamedTuple):

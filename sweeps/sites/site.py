@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from policies import read_slurm
 from policies.registry import PRESETS
 from sim_engine import InputError, Workload, generate_workload, read_workload
-from sweeps.site_machine import SiteMachine
+from sweeps.sites.machine import SiteMachine
 
 if TYPE_CHECKING:
     from policies.slurm.site import SlurmSite

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from sim_engine.base.atomic import to_json, write_file
-from sweeps.equal_work import NotRun, needs_equal_work
-from sweeps.folder import ADVICE, TUNING, StudyFolder
+from sweeps.evaluation.equal_work import NotRun, needs_equal_work
 from sweeps.report import job_figures, search_figures
 from sweeps.report.accounts import DOUBTS
 from sweeps.report.agent_report import agent_sections
@@ -14,12 +13,13 @@ from sweeps.report.grid import grid_sections
 from sweeps.report.job_analysis import Contrast, JobComparison
 from sweeps.report.page import Section, write_page
 from sweeps.report.search_analysis import hypervolume_trace, importances
+from sweeps.report.statistics import BLOCKS, LEVEL
 from sweeps.report.style import house_style
 from sweeps.report.summary import RATIOS_EXPLAINED, front_table, verdict
 from sweeps.report.table import Cell, Table, count_cell, metric_cell, percent_cell, share_cell
 from sweeps.report.variability import variability_sections
 from sweeps.report.work_report import work_table
-from sweeps.statistics import BLOCKS, LEVEL
+from sweeps.stored.folder import ADVICE, TUNING, StudyFolder
 from sweeps.tuning.advice import Advice
 from sweeps.tuning.report import advice_sections
 

@@ -14,13 +14,13 @@ import numpy as np
 from policies.learning.weights import Weights
 from sim_engine import PolicyError
 from sim_engine.native import Floats
-from sweeps.equal_work import NotRun, Standard, needs_equal_work
-from sweeps.scores import Pooling, objective_values, violations
+from sweeps.evaluation.equal_work import NotRun, Standard, needs_equal_work
+from sweeps.evaluation.scores import Pooling, objective_values, violations
+from sweeps.evaluation.tasks import Outcome, Task
 from sweeps.search.front import front_of, picks_of
 from sweeps.search.pruning import Pruner
 from sweeps.search.samplers import make_sampler
 from sweeps.study.plan import Plan, digest_of
-from sweeps.tasks import Outcome, Task
 
 Phase = Literal["first", "train", "held_out"]
 
@@ -74,7 +74,7 @@ class Campaign:
         has_tables: Callable[[str], bool] = lambda task_id: False,
         agents: Iterable[Contender] = (),
     ) -> None:
-        self.plan, self._kind = plan, plan.study.kind
+        self.plan = plan
         self.outcomes = {outcome.task_id: outcome for outcome in known}
         self.ready: deque[Task] = deque()
         self.trials: list[Candidate] = []
@@ -82,14 +82,13 @@ class Campaign:
         self.scored = 0  # trials whose training is over, told or not
 
         study = plan.study
-        windows = study.search.prune.windows if study.search.prune else 0
         self.scenarios: dict[tuple[Phase, bool], list[int]] = {}  # by phase, and by whether the candidate draws
         for draws in (True, False):
-            self.scenarios["train", draws] = train = plan.in_period("train", draws)
-            self.scenarios["first", draws] = [number for number in train if plan.scenarios[number].window < windows]
+            self.scenarios["train", draws] = plan.in_period("train", draws)
+            self.scenarios["first", draws] = plan.before_pruning(draws)
             self.scenarios["held_out", draws] = plan.in_period("held_out", draws)
         self._pooling = {
-            key: Pooling([plan.scenarios[number].series for number in some], self._kind.metrics)
+            key: Pooling([plan.scenarios[number].series for number in some], study.metrics)
             for key, some in self.scenarios.items()
         }
         self._standard: Standard | None = None
@@ -100,7 +99,7 @@ class Campaign:
         self._waiting: dict[str, list[Candidate]] = {}
         self._searching = True
 
-        self.baselines = [self._candidate(self._kind.label(entry), None, entry, {}) for entry in study.baselines]
+        self.baselines = [self._candidate(study.label(entry), None, entry, {}) for entry in study.baselines]
         for agent in agents:
             self.baselines.append(self._candidate(agent.entry["label"], None, agent.entry, {}))
             self.baselines[-1].contender = agent
@@ -139,7 +138,7 @@ class Campaign:
     def _candidate(
         self, label: str, trial: int | None, entry: Mapping[str, Any] | None, params: Mapping[str, Any]
     ) -> Candidate:
-        settings, weights = self._kind.candidate(self.plan.study, entry, params)
+        settings, weights = self.plan.study.candidate(entry, params)
         return Candidate(label, trial, params, settings, digest_of(settings), weights, self.plan.draws(settings))
 
     def _ask(self) -> None:
@@ -151,7 +150,7 @@ class Campaign:
 
     def _begin(self, candidate: Candidate, phase: Phase) -> None:
         candidate.phase = phase
-        keep_tables = self._kind.keeps_tables(self.plan.study, phase == "held_out" and candidate.picked)
+        keep_tables = self.plan.keeps_tables(phase == "held_out" and candidate.picked)
         for scenario in self.scenarios[phase, candidate.draws]:
             task_id = self.plan.task_id(candidate.digest, scenario)
             known = self.outcomes.get(task_id)
@@ -217,7 +216,7 @@ class Campaign:
         return values, shares
 
     def _not_run(self, scores: Floats) -> NotRun:
-        return NotRun(*(float(scores[self._kind.column[name]]) for name in NotRun._fields))
+        return NotRun(*(float(scores[self.plan.study.metric_index[name]]) for name in NotRun._fields))
 
     def _weigh_work(self, trial: Candidate) -> None:
         if self._standard and trial.state == "complete" and trial.train is not None:

@@ -4,11 +4,11 @@ from pathlib import Path
 
 from sim_engine import Workload
 from sim_engine.metrics.workload_summary import GROUPS, Summary
-from sweeps.folder import FIGURES, REPORT, TABLES
-from sweeps.report import workload_figures as figures
-from sweeps.report import workload_tables as tables
+from sweeps.oneoff import workload_figures as figures
+from sweeps.oneoff import workload_tables as tables
 from sweeps.report.page import Section, write_page
 from sweeps.report.style import house_style
+from sweeps.stored.folder import FIGURES, REPORT, TABLES
 
 _FIGURES = {
     "classes": figures.class_figure,

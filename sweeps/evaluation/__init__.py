@@ -1,0 +1,1 @@
+"""Running a study: its tasks, their scores, and the campaign that hands them out."""

@@ -1,0 +1,1 @@
+"""A site as a user names it: a log, a machine file and Slurm's own files."""

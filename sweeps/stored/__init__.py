@@ -1,0 +1,1 @@
+"""What a study stores in its folder, and how that is read again."""

@@ -1,0 +1,77 @@
+"""What can be known to be wrong with a study's `training` before anything runs."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from policies import make
+from policies.learning.defaults import AGENTS
+from policies.learning.observations import check_observation
+from policies.learning.rewards import check_effects_for
+from sim_engine.base.documents import BadKeyError, at_key, below_key
+from sim_engine.base.errors import suggest
+from sim_engine.metrics.definitions import METRICS
+from sweeps.study.checks import corners, typed_space
+from sweeps.study.schema import AgentEntry, Search, Study
+from sweeps.study.space import Space
+from sweeps.study.workload_plan import WorkloadPlan
+from sweeps.training.rollouts import part_of, warm_up
+
+_FIXED = ("name", "algorithm", "reward", "penalty", "settings")  # trials that differ in these cannot be compared
+
+
+def hyperparameter_search(study: Study, entry: AgentEntry) -> tuple[Study, Space]:
+    """The search over an agent's hyperparameters, as a study of one objective with its typed space."""
+    search = study.model_copy(
+        update={"space": entry.space, "search": Search(sampler=entry.sampler), "objectives": study.objectives[:1]}
+    )
+    searchable = [key for key in entry.in_use() if key not in _FIXED]
+    for key in (key for key in entry.space if key not in searchable):
+        raise BadKeyError(("space", key), f"{entry.name} has no such key to search. {suggest(key, searchable)}")
+
+    def settings(params: Mapping[str, Any]) -> Mapping[str, Any]:
+        with below_key("space"):
+            return entry.recipe(params).in_use()
+
+    return search, typed_space(search, settings)
+
+
+def check_training(plan: WorkloadPlan, check_metric: Callable[[str], None]) -> None:
+    if not (training := plan.study.agent_training):
+        return
+    titles = [entry.title for entry in training.agents]
+    for place, entry in enumerate(training.agents):
+        with below_key("training", "agents", place):
+            if titles.index(entry.title) < place:
+                raise BadKeyError((), f"two agents are called '{entry.title}'. Give one a 'label'.")
+            if (
+                entry.penalty
+                and not plan.study.constraints
+                and entry.penalty != AGENTS[entry.name].defaults.get("penalty")
+            ):
+                raise BadKeyError(("penalty",), "the study has no constraints for it to weigh. Add some, or drop it.")
+            with at_key("settings"):
+                make("easy", entry.settings)
+            with at_key("imitate"):
+                make(order=entry.imitate or "fcfs")
+            with at_key("reward"):
+                for reward in filter(METRICS.__contains__, entry.reward):
+                    check_metric(reward)
+                    check_effects_for(reward, plan.study.effects.names)
+            with at_key("observation"):
+                searched = entry.space.get("observation")
+                for name in (searched.choices or ()) if searched else [entry.observation]:
+                    check_observation(name, plan.study.effects.names)
+            hyperparameter_search(plan.study, entry)
+    with at_key("training", "validation"):
+        for number in range(len(plan.workloads)):
+            part_of(plan, number, "fit")
+            part_of(plan, number, "validation")
+
+
+def warm_up_training(plan: WorkloadPlan) -> None:
+    """Compile or load the code that the rollouts of every agent need."""
+    training = plan.study.agent_training
+    for place, entry in enumerate(training.agents if training else ()):
+        with at_key("training", "agents", place):
+            for params in corners(hyperparameter_search(plan.study, entry)[0]):
+                warm_up(plan, entry.recipe(params))
