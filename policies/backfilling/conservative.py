@@ -26,7 +26,7 @@ class Conservative(Selector):
     # How much of the view the profile reflects.
     arrived: int
     finished: int
-    upsets: int
+    disruptions: int
 
 
 @inlined
@@ -79,11 +79,11 @@ def _drop_bookings(stage: Conservative, view: View, every: bool) -> bool:
 def _with_ledger(stage: Conservative, view: View) -> None:
     """The same rule, with the plan in the ledger. A job gets its reservation when it is eligible and within limits."""
     queue, reservations = view.queue, stage.reservations
-    if stage.upsets != view.upsets or reservations.earliest < view.now:
+    if stage.disruptions != view.disruptions or reservations.earliest < view.now:
         _drop_bookings(stage, view, True)
     _announce_held(stage, view)
     freed = stage.finished < view.finished_count
-    stage.finished, stage.upsets = view.finished_count, view.upsets
+    stage.finished, stage.disruptions = view.finished_count, view.disruptions
     while True:
         if freed:
             _book_jobs(stage, view, True)
@@ -112,7 +112,7 @@ def _conservative(stage: Conservative, view: View) -> int:
         _with_ledger(stage, view)
         return PASS_OVER
 
-    if stage.upsets != view.upsets or reservations.earliest < now:
+    if stage.disruptions != view.disruptions or reservations.earliest < now:
         # A job has outlived its plan, or a reservation could not be kept. No promise holds, so begin again.
         reset(profile, view)
         stage.arrived, reservations.earliest = 0, math.inf
@@ -126,7 +126,7 @@ def _conservative(stage: Conservative, view: View) -> int:
             _place_jobs(stage, view, 0, stage.arrived, True)
     if stage.arrived < view.arrived:
         _place_jobs(stage, view, stage.arrived, view.arrived, False)
-    stage.arrived, stage.finished, stage.upsets = view.arrived, view.finished_count, view.upsets
+    stage.arrived, stage.finished, stage.disruptions = view.arrived, view.finished_count, view.disruptions
 
     if reservations.earliest == now:
         reservations.earliest = math.inf
@@ -143,7 +143,11 @@ def _conservative(stage: Conservative, view: View) -> int:
 def _build() -> Conservative:
     reservations = Reservations(start=floats(), booked=ints())
     return Conservative(
-        function=address_of(_conservative), profile=new_profile(), reservations=reservations, upsets=-1, books_many=True
+        function=address_of(_conservative),
+        profile=new_profile(),
+        reservations=reservations,
+        disruptions=-1,
+        books_many=True,
     )
 
 

@@ -142,7 +142,7 @@ def _backfill_in_own_order(stage: Easy, view: View, slot: int) -> None:
 @inlined
 def _changes(view: View) -> int:
     """A count that rises with all but arrivals."""
-    return 2 * view.finished_count + view.running_count + view.timers + 2 * view.upsets + view.queue.reorders
+    return 2 * view.finished_count + view.running_count + view.timers + 2 * view.disruptions + view.queue.reorders
 
 
 @inlined

@@ -228,7 +228,7 @@ def _slurm(stage: Slurm, view: View) -> int:
         return PASS_OVER
     waiting = view.queue.count
     is_cycle = stage.interval == 0 or _first_cycle_from(stage, view.now) == view.now
-    changes = view.arrived + view.finished_count + view.timers + view.upsets + view.queue.reorders
+    changes = view.arrived + view.finished_count + view.timers + view.disruptions + view.queue.reorders
     if changes != stage.known_changes or not is_cycle:
         lay_out(stage.tries, view)
         _start_in_order(stage, view, GAP if is_cycle else stage.queue_depth)

@@ -165,7 +165,7 @@ def _start_pairs(stage: Coschedule, view: View) -> bool:
                     monitor.expected[guest] = monitor.expected[host] = 0.0
                 stage.explored += max(monitor.bound[guest], monitor.bound[host]) > stage.tolerance
                 join(monitor, view, guest, host)
-                view.upsets += 1
+                view.disruptions += 1
                 _reserve(stage, view)
                 started = True
     return started

@@ -62,7 +62,7 @@ def _admit_head(stage: Malleable, view: View) -> bool:
     if not would_fit(view, head, size, 0):  # an effect may object to what the others have become
         return False
     start_with(view, head, size)
-    view.upsets += 1
+    view.disruptions += 1
     return True
 
 

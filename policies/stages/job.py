@@ -51,7 +51,7 @@ def describe_timeless(view: View, job: int) -> TimelessJob:
 
 @inlined
 def describe(view: View, job: int, queued_until: float) -> Job:
-    wait = queued_until - view.submit[job] - (view.ran_before[job] if view.upsets else 0.0)
+    wait = queued_until - view.submit[job] - (view.ran_before[job] if view.disruptions else 0.0)
     number, submit, size, limit, estimate, user, random, machine_size = describe_timeless(view, job)
     return Job(number, submit, size, limit, estimate, user, random, machine_size, wait, view.now - view.origin)
 

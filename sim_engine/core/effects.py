@@ -84,6 +84,6 @@ def requeue(state: State, job: int, progress: float, estimate: float) -> None:
     state.estimate[job] = estimate
     state.ran_before[job] += state.now - state.start[job]
     state.status[job] = QUEUED
-    state.upsets += 1
+    state.disruptions += 1
     enqueue(state, job)
     notify(state, STOPPED, job)

@@ -12,9 +12,9 @@ An effect's function receives one of these events with a subject:
     RETIMED  the subject job's end has moved. An effect may only set timers in answer.
     OUTAGE   `state.down` has changed; the subject is the number of nodes that are down
     UNDONE   add to `state.progress.undone` the subject job's seconds of work that it has counted as done ahead of time
-    PERMIT   raise `state.not_before` to the earliest time from then on at which the subject job may start; only
+    PERMIT   raise `state.proposed_start` to the earliest time from then on at which the subject job may start; only
              asked if some effect `gates`
-    RESERVED the selector holds the start `state.not_before` for the subject job, or none if that is infinite. This
+    RESERVED the selector holds the start `state.reserved_start` for the subject job, or none if that is infinite. This
              lasts until the instant ends, and is only told if some effect `gates`.
 """
 
@@ -33,12 +33,12 @@ def notify(state: State, event: int, subject: int) -> None:
 
 @compiled
 def _ask_effects(state: State, job: int, time: float) -> float:
-    state.not_before = time
+    state.proposed_start = time
     while True:  # one effect's answer may fall where another objects
         notify(state, PERMIT, job)
-        if state.not_before == time:
+        if state.proposed_start == time:
             return time
-        time = state.not_before
+        time = state.proposed_start
 
 
 @inlined
@@ -51,5 +51,5 @@ def permitted(view: View, job: int, time: float) -> float:
 def announce(view: View, job: int, time: float) -> None:
     """Tell the effects of a reservation, so that they permit nothing that would delay it."""
     if view.is_gated:
-        cast(view, State).not_before = time
+        cast(view, State).reserved_start = time
         notify(cast(view, State), RESERVED, job)

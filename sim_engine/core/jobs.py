@@ -42,7 +42,7 @@ def end_of(view: View, job: int) -> float:
 def run_time(view: View, job: int) -> float:
     """A finished job's last attempt, and the work that earlier ones had saved for it. 0 if it was given up on."""
     last = end_of(view, job) - view.start[job]
-    return last + cast(view, State).done_before[job] if view.upsets and last > 0 else last
+    return last + cast(view, State).done_before[job] if view.disruptions and last > 0 else last
 
 
 @inlined
@@ -133,7 +133,7 @@ def replan_end(state: State, job: int, planned_end: float) -> None:
     plan_end(state, job, planned_end)
     if state.has_ledger:
         ask(state, REPLAN, job)
-    state.upsets += 1
+    state.disruptions += 1
 
 
 @inlined

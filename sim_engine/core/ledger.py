@@ -2,8 +2,7 @@
 
 A run on a machine that has any has a ledger. Its function receives one of these requests with a job:
 
-    BEGIN     once, at the first submit; no job
-    TICK      a timer of its own is due; no job
+    TICK      the run begins, or a timer of its own is due; no job
     FITS      1 if the job has all it needs from now until its planned end, beside all that is booked
     SEEK      given a slot of the queue, the first from there on whose job passes FITS, or -1; only if it `seeks`
     EARLIEST  set `time` to the earliest start at which that holds
@@ -21,7 +20,7 @@ from sim_engine.core.hooks import announce
 from sim_engine.core.state import View
 from sim_engine.native import call_stage, compiled, inlined
 
-BEGIN, TICK, FITS, SEEK, EARLIEST, BOOK, UNBOOK, CLEAR, TAKE, RELEASE, RESTORE, REPLAN, ROUTE = range(13)
+TICK, FITS, SEEK, EARLIEST, BOOK, UNBOOK, CLEAR, TAKE, RELEASE, RESTORE, REPLAN, ROUTE = range(12)
 
 EVERY_TYPE = -1  # as a mask of node types
 

@@ -33,7 +33,7 @@ def _next_event(state: State) -> float:
     events = state.events
     while events.count:
         time, kind, job = events.time[0], events.code[0] >> KIND_SHIFT, events.code[0] & SUBJECT_MASK
-        if not state.upsets or kind > EXPIRY:
+        if not state.disruptions or kind > EXPIRY:
             return time
         if state.status[job] == RUNNING and time == (state.end[job] if kind == COMPLETION else state.planned_end[job]):
             return time

@@ -52,7 +52,7 @@ def resize(view: View, job: int, size: int) -> None:
     if state.has_limits:
         count_towards_limits(state, job, 1)
     state.free += before - size
-    state.upsets += 1
+    state.disruptions += 1
     notify(state, RESIZED, job)
 
 
@@ -70,5 +70,5 @@ def reshape(view: View, job: int, size: int, factor: float) -> None:
     state.estimate[job] *= factor
     if state.rerun_if_failed:
         state.dependencies.whole_work[job] *= factor
-    state.upsets += 1
+    state.disruptions += 1
     enqueue(state, job)

@@ -223,7 +223,7 @@ class View(Block):
     machine_size: int
     free: int  # processors that no running job has asked for
     arrived: int  # jobs so far
-    upsets: int  # times that a running job broke with its plan other than by finishing early
+    disruptions: int  # times that a running job broke with its plan other than by finishing early
     timers: int  # handled so far, other than the policy's own
     policy_stream: int  # seed of the policy's random numbers
     down: int  # processors that are out of service: neither free nor held by a job
@@ -285,7 +285,8 @@ class State(View):
     selector: Selector
     controllers: Stages
     effects: Stages
-    not_before: float  # carries the question and the answer of the PERMIT event
+    proposed_start: float  # during PERMIT: when the job would start; an effect that objects moves it later
+    reserved_start: float  # during RESERVED: when the job is to start
     in_pass: bool  # the selector is waiting for a decision
     in_control: bool  # the controllers are due after the pass
     instants: int  # handled so far
@@ -306,10 +307,10 @@ class State(View):
             reason = "it is already running" if self.status[job] == RUNNING else "it has finished"
         elif self.size[job] > self.free:
             reason = f"it needs {self.size[job]} processors and {self.free} of {self.machine_size} are free"
-        elif self.has_ledger and self.not_before <= self.now:
+        elif self.has_ledger and self.proposed_start <= self.now:
             reason = self.ledger.shortage(self, job)
         else:
-            reason = f"an effect holds it until {self.not_before:.15g}"
+            reason = f"an effect holds it until {self.proposed_start:.15g}"
         raise PolicyError(f"the policy started {self.name_of(job)} at time {self.now:.15g}, but {reason}.")
 
     def refuse_size(self, job: int, size: int) -> NoReturn:

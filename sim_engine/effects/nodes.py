@@ -152,8 +152,8 @@ def job_on(nodes: Nodes, view: View, node: int, after: int) -> int:
 @compiled
 def _follow(nodes: Nodes, state: State, event: int, job: int) -> int:
     if event == PERMIT and nodes.holder.function:
-        call_stage(nodes.holder, state, job, state.not_before)
-        state.not_before = max(state.not_before, nodes.held_until)
+        call_stage(nodes.holder, state, job, state.proposed_start)
+        state.proposed_start = max(state.proposed_start, nodes.held_until)
     elif event == STOPPED:
         _give_back(nodes, job, nodes.held[job])
     elif event == STARTED and state.ledger.plans:

@@ -9,7 +9,6 @@ import math
 from sim_engine.core.events import LEDGER_TIMER, set_timer
 from sim_engine.core.hooks import permitted
 from sim_engine.core.ledger import (
-    BEGIN,
     BOOK,
     CLEAR,
     EARLIEST,
@@ -175,7 +174,7 @@ def _pass_windows(planner: Planner, view: View) -> None:
     while windows.applied < len(windows.known_at) and windows.known_at[windows.applied] <= view.now:
         at = windows.applied
         change(planner.lines, windows.counter[at], view.now, windows.begin[at], windows.end[at], windows.amount[at])
-        view.upsets += windows.known_at[at] == view.now
+        view.disruptions += windows.known_at[at] == view.now
         windows.applied += 1
     while windows.passed < len(windows.edges) and windows.edges[windows.passed] <= view.now:
         windows.passed += 1
@@ -223,6 +222,6 @@ def serve_plan(planner: Planner, view: View, request: int, job: int) -> int:
         _replan(planner, view, job)
     elif request == ROUTE:
         choose_route(planner, job)
-    elif request == BEGIN or request == TICK:
+    elif request == TICK:
         _pass_windows(planner, view)
     return 0

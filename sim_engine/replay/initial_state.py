@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sim_engine.base.errors import InputError
+from sim_engine.core.ledger import TICK, ask
 from sim_engine.core.queue import GROUP
 from sim_engine.core.state import (
     Allocator,
@@ -39,18 +40,22 @@ _RESULT_FLOATS = ("start", "end", "ran_before", "estimate")  # these outlive the
 
 
 class PolicyStages(NamedTuple):
-    """Fresh stages for one run."""
+    """Fresh stages for one run. Each field has the name of its role in a policy's settings."""
 
-    estimator: Scorer
+    estimate: Scorer
     order: Scorer
-    selector: Selector
-    placer: Placer | None = None
-    corrector: Corrector | None = None
-    allocator: Allocator | None = None
-    resizer: Controller | None = None
-    migrator: Controller | None = None
-    sharer: Sharer | None = None
-    throttler: Controller | None = None
+    backfill: Selector
+    place: Placer | None = None
+    correct: Corrector | None = None
+    allocate: Allocator | None = None
+    resize: Controller | None = None
+    migrate: Controller | None = None
+    share: Sharer | None = None
+    throttle: Controller | None = None
+
+    @property
+    def allocator(self) -> Allocator | None:
+        return self.allocate
 
 
 def _progress(jobs: int, effects: int) -> Progress:
@@ -125,7 +130,7 @@ def _machine_parts(workload: Workload, stages: PolicyStages) -> dict[str, Any]:
         return {}
     from sim_engine.ledgers.building import machine_parts
 
-    return machine_parts(workload, stages.selector.books_many, stages.placer or Placer())
+    return machine_parts(workload, stages.backfill.books_many, stages.place or Placer())
 
 
 def new_state(workload: Workload, stages: PolicyStages, effects: Mapping[str, Effect], seed: int) -> State:
@@ -142,13 +147,13 @@ def new_state(workload: Workload, stages: PolicyStages, effects: Mapping[str, Ef
         free=workload.machine_size,
         policy_stream=stream(seed, "policy"),
         effects=tuple(effects.values()),
-        estimator=stages.estimator,
+        estimator=stages.estimate,
         order=stages.order,
-        selector=stages.selector,
+        selector=stages.backfill,
         **blank_parts(len(workload)) | _machine_parts(workload, stages),
         **_log_arrays(workload),
     )
-    state.corrector = stages.corrector or _NO_CORRECTOR
+    state.corrector = stages.correct or _NO_CORRECTOR
     if effects:
         state.has_effects, state.is_gated = True, any(effect.gates for effect in effects.values())
         state.progress, state.resizes = _progress(len(workload), len(effects)), _resizes(ROOM)
@@ -157,6 +162,8 @@ def new_state(workload: Workload, stages: PolicyStages, effects: Mapping[str, Ef
     state._job_ids = workload.jobs["job_id"]
     if state.rerun_if_failed:
         state.dependencies.whole_work = state.work.copy()
+    if state.has_ledger:
+        ask(state, TICK, 0)
     return state
 
 

@@ -169,7 +169,9 @@ def _rewind_ledger(copy: Lookahead, view: View) -> None:
 def rewind(copy: Lookahead, view: View) -> int:
     """Fill the copy from a view that has not changed since `capture`, and return how many live jobs there are."""
     queue, releases, count = copy.queue, copy.releases, copy.source.stop
-    copy.upsets += copy.arrived + 1  # outweighs the counts that go back, so selectors see that their plans are void
+    copy.disruptions += (
+        copy.arrived + 1
+    )  # outweighs the counts that go back, so selectors see that their plans are void
     copy.now, copy.origin, copy.machine_size = view.now, view.origin, view.machine_size
     copy.free = view.free + view.down
     copy.arrived, copy.log_submit[count + copy.expected] = count, math.inf

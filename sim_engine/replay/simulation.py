@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from sim_engine.base.errors import InputError, PolicyError, SchedlabError
-from sim_engine.core import ledger, loop
+from sim_engine.core import loop
 from sim_engine.core.hooks import BEGIN, notify
 from sim_engine.core.state import Effect, State
 from sim_engine.metrics.bounds import Leeway, bounds_for, least_needs, lower_bounds
@@ -64,8 +64,8 @@ class Simulation:
             overrun = world.rule_on_overruns(overrun)
         self._log = workload.under(overrun, unknown_limit)
         self._stated = workload = self._log.released  # for the lower bounds, which all policies share
-        if stages.allocator:
-            workload = resized(workload, *stages.allocator.choose(workload))
+        if stages.allocate:
+            workload = resized(workload, *stages.allocate.choose(workload))
         self._effects, kills_delayed = copy.deepcopy(dict(built)) if built else {}, False
         self._leeway: Leeway | None = None
         self._refused: Refused | None = None
@@ -78,8 +78,6 @@ class Simulation:
         self.state = new_state(workload, stages, self._effects, seed)
         self._max_events = max_events
         self._timers = sum(effect.timers for effect in self._effects.values())
-        if self.state.has_ledger:
-            ledger.ask(self.state, ledger.BEGIN, 0)
         if self._effects:
             self.state.progress.kills_delayed = kills_delayed
             notify(self.state, BEGIN, 0)

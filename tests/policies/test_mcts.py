@@ -131,7 +131,7 @@ def test_it_runs_and_survives_copying_on_every_machine(machine):
 @pytest.mark.parametrize("machine", [None, "pools", "limits", "everything"])
 def test_a_search_leaves_the_live_run_as_it_was(machine):
     workload = on(demanding(2, 120, 10), MACHINES[machine])[0] if machine else crowded(2, 60, span=10)
-    stage = policies.make("mcts").build().selector
+    stage = policies.make("mcts").build().backfill
     stage.prepare(workload)
     live = Simulation(workload, policies.make("fcfs"))
     for time in range(1000, 2000, 50):

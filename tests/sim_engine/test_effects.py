@@ -48,8 +48,8 @@ def play(script: Script, state: State, event: int, subject: int) -> int:
             set_rate(state, script.job[subject], script.value[subject])
         else:
             requeue(state, script.job[subject], -script.value[subject], state.estimate[script.job[subject]])
-    elif event == PERMIT and script.closed_from - state.estimate[subject] < state.not_before < script.closed_until:
-        state.not_before = script.closed_until
+    elif event == PERMIT and script.closed_from - state.estimate[subject] < state.proposed_start < script.closed_until:
+        state.proposed_start = script.closed_until
     return 0
 
 

@@ -20,7 +20,7 @@ from tests.support.workloads import crowded, jobs
 
 def copy_for(workload, name="easy"):
     stages = policies.make(name).build()
-    copy = new_lookahead(stages.selector, stages.order)
+    copy = new_lookahead(stages.backfill, stages.order)
     copy.prepare(workload)
     return copy
 
@@ -149,4 +149,4 @@ def test_an_impossible_start_names_the_job_of_the_live_run(plugin):
     workload = jobs(1, (0, 1, 1), (5, 100, 1), (5, 10, 1))
     state = Simulation(workload, policies.make("easy")).run(until=5).state
     with pytest.raises(PolicyError, match="the look-ahead copy of job number 2 at time 5, but it needs 1 processors"):
-        foresee(new_lookahead(policies.make("easy", backfill="rash").build().selector), state)
+        foresee(new_lookahead(policies.make("easy", backfill="rash").build().backfill), state)

@@ -228,18 +228,18 @@ def _cut_if_hopeless(cap: Cap, state: State, job: int) -> None:
         state.progress.unfinished[job] = work_left(state, job)
         state.end[job] = state.progress.resumes[job] = state.now
         push(state.events, state.now, COMPLETION, job)
-        state.upsets += 1
+        state.disruptions += 1
 
 
 @compiled
 def _guard(cap: Cap, state: State, effect: Effect, event: int, job: int) -> int:
     if event == PERMIT:
-        if state.not_before < math.inf:
+        if state.proposed_start < math.inf:
             _refresh(cap, state)
-            state.not_before = _first_room(cap, state, job, state.not_before)
+            state.proposed_start = _first_room(cap, state, job, state.proposed_start)
     elif event == RESERVED:
         _refresh(cap, state)
-        _hold(cap, state, job, state.not_before)
+        _hold(cap, state, job, state.reserved_start)
         if not cap.listed[job]:
             cap.listed[job], cap.reserved[cap.reservations] = 1, job
             cap.reservations += 1
@@ -251,7 +251,7 @@ def _guard(cap: Cap, state: State, effect: Effect, event: int, job: int) -> int:
         change = start_of(cap.budget, step_at(cap.budget, state.now) + 1)
         if change < math.inf:
             set_effect_timer(effect, state, change, CAP_CHANGES)
-        state.upsets += event == TIMER and not (cap.announced and cap.budget.period > 0)  # plans may be void
+        state.disruptions += event == TIMER and not (cap.announced and cap.budget.period > 0)  # plans may be void
     else:
         cap.stale = True
         if event == RESIZED:

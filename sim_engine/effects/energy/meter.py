@@ -158,7 +158,7 @@ def record(meter: Meter, state: State, event: int, subject: int) -> int:
     if event == STARTED and len(meter.guessed):
         meter.guessed[subject] = expected_watts(profiles, subject)
     if event == STOPPED and profiles.function and state.status[subject] == FINISHED:
-        state.upsets += (
+        state.disruptions += (
             call_stage(profiles, state, meter.consumption, subject) and meter.gates
         )  # plans rest on the estimates
     is_change = event in (STARTED, STOPPED, RESIZED)

@@ -139,10 +139,10 @@ def _guard(gate: BoxGate, state: State, event: int, job: int) -> int:
     if gate.instant != state.instants:
         gate.instant, gate.reservations = state.instants, 0
     if event == PERMIT:
-        state.not_before = _survey(gate, state, job, gate.kind[job], state.not_before)
+        state.proposed_start = _survey(gate, state, job, gate.kind[job], state.proposed_start)
     elif event == RESERVED or event == STARTED:
         _unlist(gate, job)
-        begin = state.now if event == STARTED else state.not_before
+        begin = state.now if event == STARTED else state.reserved_start
         if begin < math.inf:
             _choose(gate, state, job, begin)
         if event == STARTED:

@@ -107,7 +107,7 @@ def _plan_return(failures: Failing, state: State, node: int, sign: int) -> None:
         change(planner.lines, counter_of(nodes, planner, node), state.now, state.now, time, -sign * amount)
         planner.fitted = -1
         planner.memo.era += 1
-    state.upsets += 1
+    state.disruptions += 1
 
 
 @compiled

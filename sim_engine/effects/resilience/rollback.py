@@ -21,7 +21,7 @@ def abandon(jobs: Activities, state: State, job: int) -> None:
     state.start[job] = state.end[job] = state.planned_end[job] = state.now
     state.finished[state.finished_count] = job
     state.finished_count += 1
-    state.upsets += 1
+    state.disruptions += 1
     if state.has_dependencies:
         release_successors(state, job)
 
