@@ -1,0 +1,1 @@
+"""Which stages, effects, machines and workloads can run together: the rules that parts declare, and their checker."""
