@@ -11,7 +11,9 @@ from policies.learning.weights import Weights, names_weights, open_weights
 from policies.orders.formula import formula_kind, looks_like_formula
 from policies.parameters import SAME_ORDER
 from policies.registry import ORACLE, PRESETS, ROLES, STAGES, StageKind
+from policies.rules import stage_parts
 from sim_engine.base.errors import InputError, excerpt, suggest
+from sim_engine.combinations.rules import Combination, Part
 from sim_engine.core.state import Selector
 from sim_engine.replay.initial_state import PolicyStages
 from sim_engine.workloads.workload import Workload
@@ -32,6 +34,11 @@ class Policy:
     settings: Mapping[str, Any]
     weights: Weights | None = field(default=None, compare=False, repr=False)  # that the settings refer to
 
+    @property
+    def parts(self) -> list[Part]:
+        """The stages with their rules, for the checker of combinations."""
+        return stage_parts(self.settings)
+
     def build(self, selector: Selector | None = None) -> PolicyStages:
         """Fresh stages. A `selector` takes the place of the policy's own."""
         given: dict[str, Any] = {"backfill": selector}
@@ -40,11 +47,11 @@ class Policy:
 
     def warnings(self, workload: Workload, effects: "Effects | Mapping[str, Any] | None" = None) -> list[str]:
         """What has no effect in this combination, what a search does not know, and the effects' own notes."""
-        from policies.combinations import Combination, effect_remarks, policy_remarks
+        from policies import combinations
         from sim_engine.effects.settings import read_effects
 
-        combination = Combination(self.settings, workload, read_effects(effects or {}).settled(workload))
-        remarks = [*policy_remarks(combination), *effect_remarks(combination)]
+        combination = combinations.Combination(self.settings, workload, read_effects(effects or {}).settled(workload))
+        remarks = [*combinations.policy_remarks(combination), *combinations.effect_remarks(combination)]
         return [*combination.effects.notes(workload), *(remark.text for remark in remarks)]
 
     def _stage(self, key: str, role: str) -> Any:
@@ -71,6 +78,10 @@ class WithSelector(NamedTuple):
 
     others: Policy
     selector: Selector
+
+    @property
+    def parts(self) -> list[Part]:
+        return [part for part in self.others.parts if not part.key.startswith("backfill")]
 
     def build(self) -> PolicyStages:
         return self.others.build(self.selector)
@@ -114,7 +125,9 @@ def make(name: str | os.PathLike[str] = "easy", settings: Mapping[str, Any] | No
         raise InputError(f"backfill: {excerpt(complete['backfill'])} sizes the tasks itself. Drop allocate.")
     if "resize" in complete and complete["backfill"] == "catbatch":
         raise InputError("resize starts jobs out of catbatch's turn, which voids its batches. Drop one of the two.")
-    return Policy(name, complete, weights)
+    policy = Policy(name, complete, weights)
+    Combination(policy.parts).check()
+    return policy
 
 
 def _check_correction(needed: str, complete: Mapping[str, Any]) -> None:

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from policies.parameters import StageParameter, declared_parameters
 from sim_engine.base.errors import InputError
+from sim_engine.combinations.rules import Rule
 from sim_engine.native import Stage
 
 ORACLE = "oracle"  # how the name of a stage that knows the future begins
@@ -43,6 +44,7 @@ class StageKind:
     parameters: tuple[StageParameter, ...]
     build: Callable[..., Stage]
     source: str  # the file that defines it
+    rules: tuple[Rule, ...] = ()  # what it needs, excludes and leaves unused
     needs_order: str | None = None  # the only order that it works with
     needs_correct: str | None = None  # the only correction that an estimate works with, which it then brings
     sizes_tasks: bool = False  # it does the work of an allocator
