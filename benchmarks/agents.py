@@ -3,7 +3,7 @@
 import tempfile
 
 from benchmarks.measuring import CONF, SCHEDLAB, best_time, run_process, show
-from policies.demands import PROCESSORS
+from policies.common.demands import PROCESSORS
 from policies.learning.design import untrained
 from policies.learning.episodes import piece
 from policies.learning.recipes import Recipe

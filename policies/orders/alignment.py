@@ -1,6 +1,6 @@
 """An order for several resources: first the job whose demands point most nearly the way of what is free."""
 
-from policies.demands import Demands, count_use, demands_of, no_demands, share_of
+from policies.common.demands import Demands, count_use, demands_of, no_demands, share_of
 from policies.registry import STAGES, StageKind, register
 from sim_engine.core.state import Batch, Scorer, View
 from sim_engine.native import address_of, compiled

@@ -2,7 +2,7 @@
 
 import math
 
-from policies.job_classes import BATCH_CLASSES, by_class
+from policies.common.job_classes import BATCH_CLASSES, by_class
 from policies.parameters import Parameter
 from policies.registry import STAGES, StageKind, register
 from sim_engine.base.units import MAX_TIME

@@ -20,6 +20,7 @@ from policies.stages.scoring import ScorerBuilder
 from sim_engine.base.errors import InputError, excerpt, suggest
 
 VARIABLES = ("wait", "estimate", "limit", "size", "submit", "now", "user", "random", "machine_size")
+FORMULA = "formula"  # stands for the source file of an order that is a formula
 MAX_LENGTH = 1000
 MAX_DEPTH = 50
 
@@ -112,7 +113,7 @@ def formula_kind(text: str) -> StageKind:
             body = translator.write(ast.parse(" ".join(text.split()), mode="eval").body)
         arguments = "".join(f", constant_{place}" for place in range(len(translator.constants)))
         source = f"def formula(job{arguments}):\n    return {body}\n"
-        code = compile(source, "formula", "exec")
+        code = compile(source, FORMULA, "exec")
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         reason = str(error.msg if isinstance(error, SyntaxError) else error)
         raise InputError(f"cannot use the formula {excerpt(text)}: {reason}{'.' * (reason[-1:] != '?')}") from None
@@ -122,4 +123,4 @@ def formula_kind(text: str) -> StageKind:
     parameters = tuple(Parameter(name, "float", None) for name in translator.constants)
     function = StageFunction(names["formula"], hashlib.sha256(source.encode()).hexdigest()[:24], parameters)
     builder = ScorerBuilder(function, changes_with_time=bool(translator.variables & {"wait", "now"}))
-    return StageKind(text, f"the variables are {', '.join(VARIABLES)}.", parameters, builder, "formula")
+    return StageKind(text, f"the variables are {', '.join(VARIABLES)}.", parameters, builder, FORMULA)

@@ -2,7 +2,7 @@
 
 import math
 
-from policies.draws import ORACLE_DRAWS
+from policies.common.draws import ORACLE_DRAWS
 from policies.parameters import Parameter
 from policies.registry import ORACLE, STAGES, StageKind, register
 from sim_engine.core.state import Batch, Scorer, State, View

@@ -1,0 +1,1 @@
+"""What stages of several roles share: jobs' demands, classes and waits, and places in the random stream."""

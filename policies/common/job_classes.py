@@ -1,0 +1,24 @@
+"""The classes of job that policies tell apart, from the column `job_class`."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from sim_engine.base.errors import InputError
+from sim_engine.native import Floats
+from sim_engine.workloads.workload import ON_DEMAND, Workload
+
+BATCH_CLASSES = ("capability", "capacity", "gpu", "data_heavy", "other")
+"""As parameters spell them. `other` is every job of no such class that is not on-demand."""
+
+
+def by_class(workload: Workload, values: Mapping[str, float], on_demand: float) -> Floats:
+    """Each job's value, from one per batch class."""
+    if "job_class" not in workload.jobs.column_names:
+        raise InputError(
+            f"this policy needs the column 'job_class', and {workload.name} has none. "
+            "Map a column of the log to it, or have the classes identified with add.classes=true."
+        )
+    names, codes = workload.texts("job_class")
+    own = [on_demand if name == ON_DEMAND else values.get(name.replace("-", "_"), values["other"]) for name in names]
+    return np.array(own, np.float64)[codes]

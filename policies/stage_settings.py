@@ -1,0 +1,128 @@
+"""A policy's settings: choosing a stage for each role, checking the values of its parameters, and building it."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from policies.orders.formula import FORMULA, formula_kind, looks_like_formula
+from policies.parameters import SAME_ORDER
+from policies.registry import ORACLE, ROLES, STAGES, Role, StageKind
+from policies.rules import stage_parts
+from sim_engine.base.errors import InputError, excerpt, suggest
+from sim_engine.combinations.rules import Combination, Part
+from sim_engine.core.state import Selector
+from sim_engine.replay.initial_state import PolicyStages
+
+WEIGHTS = "backfill.weights"
+DEFAULT_STAGES = {"estimate": "limit", "order": "fcfs", "backfill": "easy"}  # other roles are absent unless chosen
+_USERS_ROLES = (Role.ESTIMATE, Role.ORDER, Role.BACKFILL)  # those that a user's function can fill
+
+
+class StageSettings(NamedTuple):
+    """Complete settings, which a `Simulation` accepts as its policy."""
+
+    settings: Mapping[str, Any]
+    selector: Selector | None = None  # takes the place of the backfill stage, and serves for one run
+
+    @property
+    def parts(self) -> list[Part]:
+        """The stages with their rules, for the checker of combinations."""
+        parts = stage_parts(self.settings)
+        return [part for part in parts if not part.key.startswith(Role.BACKFILL)] if self.selector else parts
+
+    def build(self) -> PolicyStages:
+        """Build fresh stages for one run."""
+        stages: dict[str, Any] = {Role.BACKFILL: self.selector} if self.selector else {}
+        for role in ROLES:
+            if role in self.settings and role not in stages:
+                stages[role] = self._build(role, role)
+        return PolicyStages(**stages)
+
+    def _build(self, key: str, role: str) -> Any:
+        kind = _kind(key, role, self.settings[key])
+        values = {}
+        for parameter in kind.parameters:
+            inner = f"{key}.{parameter.name}"
+            value = self.settings[inner]
+            if parameter.kind in ROLES:
+                value = None if value == SAME_ORDER else self._build(inner, parameter.kind)
+            values[parameter.name] = value
+        return kind.build(**values)
+
+
+def complete_settings(changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Check flat changes to the policy `easy`, and return every stage's name and every parameter's value."""
+    given = DEFAULT_STAGES | dict(changes)
+    if correction := _kind(Role.ESTIMATE, Role.ESTIMATE, given[Role.ESTIMATE]).needs_correct:
+        given.setdefault("correct", correction)
+    complete: dict[str, Any] = {}
+    for role in ROLES:
+        if role in given:
+            _resolve(role, role, given[role], given, complete)
+    if unknown := given.keys() - complete.keys():
+        raise InputError(_unknown_key(min(unknown), complete))
+    if (needed := STAGES["backfill"][complete["backfill"]].needs_order) not in (None, complete["order"]):
+        raise InputError(f"backfill: {excerpt(complete['backfill'])} works with one order only. Set order={needed}.")
+    if correction:
+        _check_correction(correction, complete)
+    if STAGES["backfill"][complete["backfill"]].sizes_tasks and "allocate" in complete:
+        raise InputError(f"backfill: {excerpt(complete['backfill'])} sizes the tasks itself. Drop allocate.")
+    if "resize" in complete and complete["backfill"] == "catbatch":
+        raise InputError("resize starts jobs out of catbatch's turn, which voids its batches. Drop one of the two.")
+    Combination(stage_parts(complete)).check()
+    return complete
+
+
+def _check_correction(needed: str, complete: Mapping[str, Any]) -> None:
+    """An estimate that brings its correction leaves nothing to choose there."""
+    estimate = excerpt(complete["estimate"])
+    if complete["correct"] != needed:
+        raise InputError(f"correct: the estimate {estimate} works with one correction only. Set correct={needed}.")
+    for parameter in STAGES["correct"][needed].parameters:
+        if complete[key := f"correct.{parameter.name}"] != parameter.default:
+            raise InputError(f"{key}: the estimate {estimate} chooses every request itself. Drop this key.")
+
+
+def knows_the_future(settings: Mapping[str, Any]) -> bool:
+    """Whether any stage is an oracle."""
+    return any(
+        isinstance(name, str) and name.partition("-")[0] == ORACLE for key, name in settings.items() if key != WEIGHTS
+    )
+
+
+def _kind(key: str, role: str, name: Any) -> StageKind:
+    if isinstance(name, str) and name.lower() in STAGES[role]:
+        return STAGES[role][name.lower()]
+    if role == Role.ORDER and isinstance(name, str) and looks_like_formula(name):
+        try:
+            return formula_kind(name)
+        except InputError as error:
+            raise InputError(f"{key}: {error}") from None
+    own = " For one of your own, name its file in 'plugins' or --plugin." if role in _USERS_ROLES else ""
+    raise InputError(f"{key}: there is no {role} {excerpt(name)}. {suggest(name, STAGES[role])}{own}")
+
+
+def _resolve(key: str, role: str, name: Any, given: Mapping[str, Any], complete: dict[str, Any]) -> None:
+    """Add the stage at `key` and its parameters to `complete`. A parameter may itself be a stage."""
+    kind = _kind(key, role, name)
+    complete[key] = kind.name
+    for parameter in kind.parameters:
+        inner = f"{key}.{parameter.name}"
+        value = given.get(inner, parameter.default)
+        if value is None:
+            hint = f", or if '{parameter.name}' is misspelt: {kind.summary}" if kind.source == FORMULA else "."
+            raise InputError(f"{inner} has no value, and {excerpt(kind.name)} needs one. Set it{hint}")
+        if parameter.kind not in ROLES:
+            complete[inner] = value if value is parameter.default else parameter.check(inner, value)
+        elif parameter.kind == Role.ORDER and value == SAME_ORDER:
+            complete[inner] = value
+        else:
+            _resolve(inner, parameter.kind, value, given, complete)
+
+
+def _unknown_key(key: str, complete: Mapping[str, Any]) -> str:
+    owner, _, parameter = key.rpartition(".")
+    if owner not in complete:
+        return f"a policy has no setting {excerpt(key)}. {suggest(key, dict.fromkeys([*complete, *ROLES]))}"
+    known = [other.rpartition(".")[2] for other in complete if other.rpartition(".")[0] == owner]
+    hint = suggest(parameter, known) if known else "It takes none."
+    return f"{key}: {owner} {excerpt(complete[owner])} has no parameter {excerpt(parameter)}. {hint}"
