@@ -3,7 +3,7 @@
 import math
 
 from policies.backfilling.profile import Profile, change, forget_last, forget_past, new_profile, place, reset
-from policies.registry import STAGES, StageKind, register
+from policies.registry import Role, register_stage
 from sim_engine.core.hooks import announce
 from sim_engine.core.jobs import fits, start
 from sim_engine.core.ledger import UNBOOK, ask, book, within_limits
@@ -140,7 +140,9 @@ def _conservative(stage: Conservative, view: View) -> int:
     return PASS_OVER
 
 
+@register_stage(Role.BACKFILL, "conservative")
 def _build() -> Conservative:
+    """Give every job a reservation on arrival. After completions, move each in queue order to its earliest slot."""
     reservations = Reservations(start=floats(), booked=ints())
     return Conservative(
         function=address_of(_conservative),
@@ -149,15 +151,3 @@ def _build() -> Conservative:
         disruptions=-1,
         books_many=True,
     )
-
-
-register(
-    STAGES["backfill"],
-    StageKind(
-        "conservative",
-        "Reserve for every job on arrival; after completions move each, in order, to its earliest slot.",
-        (),
-        _build,
-        __file__,
-    ),
-)

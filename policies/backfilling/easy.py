@@ -1,12 +1,15 @@
 """EASY backfilling: the first jobs that cannot start get reservations, and later ones may not delay those."""
 
 import math
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field
 
 from policies.backfilling.greedy import start_heads, worth_a_pass
 from policies.backfilling.profile import Profile, change, has_room_now, new_profile, place, reset
-from policies.parameters import Parameter
-from policies.registry import STAGES, StageKind, register
+from policies.parameters import Order
+from policies.registry import Role, register_stage
+from sim_engine.base.documents import Whole
 from sim_engine.core.batches import score, sort
 from sim_engine.core.hooks import announce
 from sim_engine.core.jobs import earliest, fits, start
@@ -201,30 +204,16 @@ def easy_fields(depth: int, order: Scorer | None = None) -> dict[str, Any]:
     }
 
 
-def new_easy(depth: int, order: Scorer | None = None) -> Easy:
+@register_stage(Role.BACKFILL, "easy")
+def new_easy(
+    depth: Annotated[Whole, Field(ge=1), "How many jobs get a reservation."] = 1,
+    order: Annotated[Order, "The order in which the other jobs are tried. `queue` means the policy's order."] = None,
+) -> Easy:
+    """Reserve for the first `depth` jobs that cannot start, then start later jobs that delay no reservation."""
     return Easy(function=address_of(_easy), **easy_fields(depth, order))
 
 
-register(
-    STAGES["backfill"],
-    StageKind(
-        "easy",
-        "Reserve for the first `depth` jobs that cannot start; try the rest in `order`, if they delay none of those.",
-        (
-            Parameter("depth", "int", 1, minimum=1, meaning="How many jobs get a reservation."),
-            Parameter("order", "order", "queue", meaning="In which the others are tried; `queue` for the policy's."),
-        ),
-        new_easy,
-        __file__,
-    ),
-)
-register(
-    STAGES["backfill"],
-    StageKind(
-        "replan",
-        "Give every job its earliest slot afresh at each pass, in order: EASY with no limit on depth.",
-        (),
-        lambda: new_easy(_EVERY_JOB),
-        __file__,
-    ),
-)
+@register_stage(Role.BACKFILL, "replan")
+def _new_replan() -> Easy:
+    """Give every job its earliest slot afresh at each pass, in queue order. This is EASY with no limit on depth."""
+    return new_easy(_EVERY_JOB)

@@ -1,6 +1,6 @@
 """Selection without reservations."""
 
-from policies.registry import STAGES, StageKind, register
+from policies.registry import Role, register_stage
 from sim_engine.core.jobs import fits, start
 from sim_engine.core.ledger import within_limits
 from sim_engine.core.loop import PASS_OVER
@@ -50,17 +50,13 @@ def _first_fit(stage: Selector, view: View) -> int:
     return PASS_OVER
 
 
-register(
-    STAGES["backfill"],
-    StageKind("none", "Start jobs strictly in order.", (), lambda: Selector(function=address_of(_in_order)), __file__),
-)
-register(
-    STAGES["backfill"],
-    StageKind(
-        "first-fit",
-        "Start every job that fits, in order, with no reservation.",
-        (),
-        lambda: Selector(function=address_of(_first_fit)),
-        __file__,
-    ),
-)
+@register_stage(Role.BACKFILL, "none")
+def _new_in_order() -> Selector:
+    """Start jobs strictly in order."""
+    return Selector(function=address_of(_in_order))
+
+
+@register_stage(Role.BACKFILL, "first-fit")
+def _new_first_fit() -> Selector:
+    """Start every job that fits, in order, with no reservation."""
+    return Selector(function=address_of(_first_fit))

@@ -2,13 +2,16 @@
 
 import math
 from collections.abc import Mapping
+from typing import Annotated, NamedTuple
 
 import numpy as np
+from pydantic import Field
 
 from policies.backfilling.easy import Easy, new_easy
-from policies.job_classes import BATCH_CLASSES, by_class
-from policies.parameters import Parameter
-from policies.registry import STAGES, StageKind, register
+from policies.common.job_classes import by_class
+from policies.parameters import Duration
+from policies.registry import Role, register_stage
+from sim_engine.base.documents import Whole
 from sim_engine.core.batches import sort
 from sim_engine.core.events import wake_at
 from sim_engine.core.jobs import fits, start
@@ -77,7 +80,25 @@ def _preemptive(stage: Preemptive, view: View) -> int:
     return call_stage(stage.easy, view)
 
 
-def _build(depth: int, grace: float, **lives: int) -> Preemptive:
+_Allowance = Annotated[Whole, Field(ge=0), "How often a job of this class may be preempted."]
+
+
+class _Allowances(NamedTuple):
+    capability: _Allowance = 0
+    capacity: _Allowance = 2
+    gpu: _Allowance = 2
+    data_heavy: _Allowance = 2
+    other: _Allowance = 2
+
+
+@register_stage(Role.BACKFILL, "preemptive")
+def _build(
+    depth: Annotated[Whole, Field(ge=1), "How many jobs get a reservation in the EASY pass that follows."] = 1,
+    grace: Annotated[Duration, "How long an on-demand job waits before it preempts others."] = 0.0,
+    *,
+    allowances: _Allowances,
+) -> Preemptive:
+    """EASY, except that an on-demand job preempts running jobs once it has waited for `grace`."""
     stage = Preemptive(
         function=address_of(_preemptive),
         easy=new_easy(depth),
@@ -87,30 +108,5 @@ def _build(depth: int, grace: float, **lives: int) -> Preemptive:
         urgent=ints(0),
         lives=ints(0),
     )
-    stage._lives = dict(lives)
+    stage._lives = allowances._asdict()
     return stage
-
-
-register(
-    STAGES["backfill"],
-    StageKind(
-        "preemptive",
-        "EASY, but an on-demand job that has waited `grace` preempts others: each as often as its class allows.",
-        (
-            Parameter("depth", "int", 1, minimum=1, meaning="reservations of the EASY backfilling that follows"),
-            Parameter("grace", "duration", 0.0, meaning="how long an on-demand job waits before it preempts"),
-            *(
-                Parameter(
-                    name,
-                    "int",
-                    0 if name == "capability" else 2,
-                    minimum=0,
-                    meaning="how often a job of this class may be preempted",
-                )
-                for name in BATCH_CLASSES
-            ),
-        ),
-        _build,
-        __file__,
-    ),
-)

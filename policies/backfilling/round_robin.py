@@ -6,9 +6,11 @@ long ago they last had one. In both, a job that waits preempts those that rank b
 
 import math
 from collections.abc import Mapping
+from typing import Annotated
 
-from policies.parameters import Parameter
-from policies.registry import STAGES, StageKind, register
+from policies.parameters import Duration
+from policies.registry import Role, register_stage
+from sim_engine.base.documents import Share
 from sim_engine.base.errors import InputError
 from sim_engine.base.units import MINUTE, format_duration
 from sim_engine.core.batches import score, sort
@@ -132,7 +134,12 @@ def _round_robin(stage: RoundRobin, view: View) -> int:
     return PASS_OVER
 
 
-def _build(trust: float, cycle: float) -> RoundRobin:
+@register_stage(Role.BACKFILL, "round-robin")
+def _build(
+    trust: Annotated[Share, "The share of each cycle in which jobs run in the policy's order."] = 0.5,
+    cycle: Annotated[Duration, "The length of one turn in that order plus one turn of round robin."] = 10 * MINUTE,
+) -> RoundRobin:
+    """Share time by preemption. Jobs run in order for the share `trust` of each `cycle`, and in turn for the rest."""
     if not _SHORTEST_CYCLE <= cycle < math.inf:
         raise InputError(f"backfill.cycle is {cycle:g}; it must be finite, and at least {_SHORTEST_CYCLE} s.")
     return RoundRobin(
@@ -144,18 +151,3 @@ def _build(trust: float, cycle: float) -> RoundRobin:
         ranked=Batch(job=ints(), key=floats()),
         victims=Batch(job=ints(), key=floats()),
     )
-
-
-register(
-    STAGES["backfill"],
-    StageKind(
-        "round-robin",
-        "Share time by preemption: for the share `trust` of each `cycle` jobs run in order, and for the rest in turn.",
-        (
-            Parameter("trust", "float", 0.5, minimum=0, maximum=1, meaning="the share of the time for the order"),
-            Parameter("cycle", "duration", 10 * MINUTE, meaning="one turn for the order and one of round robin"),
-        ),
-        _build,
-        __file__,
-    ),
-)

@@ -1,15 +1,18 @@
 """Slurm's two schedulers: a quick one at every event, and backfill cycles at intervals."""
 
 import math
+from typing import Annotated
 
 import numpy as np
+from pydantic import Field
 
 from policies.backfilling.easy import Easy, backfill_job, easy_fields, note_shadow, reserve
 from policies.backfilling.greedy import worth_a_pass
 from policies.backfilling.profile import change, reset
 from policies.backfilling.tries import Tries, job_of, lay_out, new_tries, next_harmless_try, route_at, tries_of
-from policies.parameters import Parameter
-from policies.registry import STAGES, StageKind, register
+from policies.parameters import Duration
+from policies.registry import Role, register_stage
+from sim_engine.base.documents import Whole
 from sim_engine.base.errors import InputError
 from sim_engine.base.units import DAY, MINUTE
 from sim_engine.core.events import wake_at
@@ -251,16 +254,30 @@ def _slurm(stage: Slurm, view: View) -> int:
     return PASS_OVER
 
 
+_Count = Annotated[Whole, Field(ge=0)]
+
+
+@register_stage(Role.BACKFILL, "slurm")
 def _build(
-    bf_interval: float,
-    bf_window: float,
-    bf_max_job_test: int,
-    bf_max_job_user: int,
-    queue_depth: int,
-    bf_max_job_array_resv: int,
-    bf_node_space_size: int,
-    bf_resolution: float,
+    bf_interval: Annotated[
+        Duration,
+        "After any event, start or change of order, a cycle runs at the next multiple of this time. 0 means at once.",
+    ] = 30.0,
+    bf_window: Annotated[Duration, "A job that cannot start within this time gets no reservation."] = DAY,
+    bf_max_job_test: Annotated[_Count, "How many jobs a cycle starts or reserves. 0 switches backfilling off."] = 500,
+    bf_max_job_user: Annotated[_Count, "How many jobs of one user a cycle tries. 0 means all."] = 0,
+    queue_depth: Annotated[Whole, Field(ge=1), "How many jobs are tried in order at each event."] = 100,
+    bf_max_job_array_resv: Annotated[
+        _Count, "A cycle reserves for this many tasks of an array, and skips the rest."
+    ] = 20,
+    bf_node_space_size: Annotated[
+        _Count,
+        "A cycle stops once its reservations begin or end at about this many different times. "
+        "0 means `bf_max_job_test`.",
+    ] = 0,
+    bf_resolution: Annotated[Duration, "The step to which times are rounded for `bf_node_space_size`."] = MINUTE,
 ) -> Slurm:
+    """Start jobs in order at each event. Every `bf_interval`, plan `bf_max_job_test` jobs up to `bf_window` ahead."""
     if not 1 <= bf_resolution < math.inf:
         raise InputError(f"bf_resolution is {bf_resolution:g}; give a second or more, as Slurm's 60.")
     if not (bf_interval == 0 or 1 <= bf_interval < math.inf):
@@ -277,49 +294,3 @@ def _build(
         table=Table(size=bf_node_space_size or bf_max_job_test, resolution=bf_resolution, time=floats()),
         **{name: ints(0) for name in ("array", "array_pass", "array_left", "types", "tested")},
     )
-
-
-_PARAMETERS = (
-    Parameter(
-        "bf_interval",
-        "duration",
-        30.0,
-        meaning="A cycle runs at the next multiple of this after any event, start or change of order; 0 for at once.",
-    ),
-    Parameter("bf_window", "duration", DAY, meaning="A job that cannot start within this gets no reservation."),
-    Parameter(
-        "bf_max_job_test",
-        "int",
-        500,
-        minimum=0,
-        meaning="The jobs that a cycle starts or reserves, in order; 0 switches backfilling off.",
-    ),
-    Parameter("bf_max_job_user", "int", 0, minimum=0, meaning="The jobs of one user that a cycle tries; 0 for all."),
-    Parameter("queue_depth", "int", 100, minimum=1, meaning="The jobs that are tried in order at each event."),
-    Parameter(
-        "bf_max_job_array_resv",
-        "int",
-        20,
-        minimum=0,
-        meaning="The tasks of one array that a cycle reserves for before it skips the others.",
-    ),
-    Parameter(
-        "bf_node_space_size",
-        "int",
-        0,
-        minimum=0,
-        meaning="A cycle ends once its reservations begin or end at about this many times; 0 for `bf_max_job_test`.",
-    ),
-    Parameter("bf_resolution", "duration", MINUTE, meaning="Those times are counted in steps of this."),
-)
-
-register(
-    STAGES["backfill"],
-    StageKind(
-        "slurm",
-        "Start jobs in order at each event; every `bf_interval`, plan `bf_max_job_test` jobs `bf_window` ahead.",
-        _PARAMETERS,
-        _build,
-        __file__,
-    ),
-)

@@ -2,9 +2,12 @@
 
 import math
 from collections.abc import Mapping
+from typing import Annotated
 
-from policies.parameters import Parameter
-from policies.registry import STAGES, StageKind, register
+from pydantic import Field
+
+from policies.registry import Role, register_stage
+from sim_engine.base.documents import Number
 from sim_engine.base.errors import InputError
 from sim_engine.core.events import wake_at
 from sim_engine.core.state import Controller, Effect, View
@@ -14,7 +17,7 @@ from sim_engine.effects.energy.steps import Steps, start_of, step_at, value_of
 from sim_engine.effects.energy.tariff import dear_hours
 from sim_engine.native import address_of, compiled, inlined
 
-_TO_MEET_A_CAP = {"min_frequency": 0.6, "step": 0.05}  # the defaults
+_MIN_FREQUENCY, _STEP = 0.6, 0.05  # the defaults
 
 
 class Dvfs(Controller):
@@ -32,8 +35,8 @@ class Dvfs(Controller):
     def connect(self, effects: Mapping[str, Effect]) -> None:
         meter = meter_in(effects, "dvfs")
         self.meter, self.cap, model = meter, meter.cap, meter.model
-        for key in ("min_frequency", "step"):
-            if getattr(self, key) != _TO_MEET_A_CAP[key] and not meter.cap.function:
+        for key, default in (("min_frequency", _MIN_FREQUENCY), ("step", _STEP)):
+            if getattr(self, key) != default and not meter.cap.function:
                 raise InputError(
                     f"throttle.{key} says how dvfs meets a cap, and there is none. Drop it, or set power.cap."
                 )
@@ -80,7 +83,18 @@ def _throttle(stage: Dvfs, view: View, after: bool) -> int:
     return 0
 
 
-def _build(frequency: float, min_frequency: float, step: float, dear: float, carbon: bool) -> Dvfs:
+_Frequency = Annotated[Number, Field(ge=0.05, le=1)]
+
+
+@register_stage(Role.THROTTLE, "dvfs")
+def _build(
+    frequency: Annotated[_Frequency, "The usual frequency, as a share of the full one."] = 1.0,
+    min_frequency: Annotated[_Frequency, "The lowest frequency that a power cap may force."] = _MIN_FREQUENCY,
+    step: Annotated[Number, Field(ge=0.001, le=1), "The step in which a power cap lowers the frequency."] = _STEP,
+    dear: Annotated[_Frequency, "The highest frequency in [dear hours](../energy.md#prices-and-carbon)."] = 1.0,
+    carbon: Annotated[bool, "Whether hours count as dear by their carbon, and not by their price."] = False,
+) -> Dvfs:
+    """Run jobs at `frequency`, at `dear` in dear hours, and down to `min_frequency` as far as a cap demands."""
     return Dvfs(
         function=address_of(_throttle),
         frequency=frequency,
@@ -92,37 +106,3 @@ def _build(frequency: float, min_frequency: float, step: float, dear: float, car
         meter=Effect(),
         cap=no_cap(),
     )
-
-
-register(
-    STAGES["throttle"],
-    StageKind(
-        "dvfs",
-        "Run jobs at `frequency`, at `dear` in dear hours, and down to `min_frequency` as far as a cap demands.",
-        (
-            Parameter("frequency", "float", 1.0, 0.05, 1, meaning="the usual share of full frequency"),
-            Parameter(
-                "min_frequency",
-                "float",
-                _TO_MEET_A_CAP["min_frequency"],
-                0.05,
-                1,
-                meaning="the lowest share to which a cap may force it",
-            ),
-            Parameter(
-                "step", "float", _TO_MEET_A_CAP["step"], 0.001, 1, meaning="the steps in which a cap lowers that share"
-            ),
-            Parameter(
-                "dear",
-                "float",
-                1.0,
-                0.05,
-                1,
-                meaning="the share in [dear hours](../energy.md#prices-and-carbon), if it is lower",
-            ),
-            Parameter("carbon", "bool", False, meaning="whether hours are dear by carbon, not by price"),
-        ),
-        _build,
-        __file__,
-    ),
-)

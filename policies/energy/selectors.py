@@ -1,13 +1,13 @@
 """Choosing among the first jobs by their power: under a cap after Wallace et al., by price after Yang et al."""
 
 from collections.abc import Mapping
+from typing import Annotated
 
 from policies.energy.knapsack import Sums, least_power, new_sums
-from policies.parameters import Parameter
-from policies.registry import STAGES, StageKind, register
-from policies.windows import settings
+from policies.registry import Role, register_stage
 from policies.windows.selector import Windowed, windowed
-from policies.windows.window import MARGIN, MAX_SUBSET, Search, Window, pick_subset
+from policies.windows.settings import Patience, SubsetWindowLength
+from policies.windows.window import MARGIN, Search, Window, pick_subset
 from sim_engine.base.errors import InputError
 from sim_engine.core.batches import sort
 from sim_engine.core.state import Batch, Effect, View
@@ -18,8 +18,6 @@ from sim_engine.effects.energy.profiles import Profiles, expected_watts
 from sim_engine.effects.energy.steps import Steps, step_at, value_of
 from sim_engine.effects.energy.tariff import dear_hours
 from sim_engine.native import Floats, address_of, compiled, floats, ints
-
-PATIENCE = 20.0
 
 
 class ByPower(Search):
@@ -83,12 +81,21 @@ def _by_price(search: ByPrice, view: View, window: Window) -> int:
     return 0
 
 
-def _power_cap(window: int, patience: float) -> Windowed:
+@register_stage(Role.BACKFILL, "power-cap")
+def _power_cap(window: SubsetWindowLength = 20, patience: Patience = 20.0) -> Windowed:
+    """Of the first `window` jobs, start the subset with the most processors within the power cap; then EASY."""
     search = WithinCap(function=address_of(_most_within_cap), sums=new_sums(), power=floats(window), cap=no_cap())
     return windowed(search, window, patience)
 
 
-def _price_aware(window: int, patience: float, greedy: bool, carbon: bool) -> Windowed:
+@register_stage(Role.BACKFILL, "price-aware")
+def _price_aware(
+    window: SubsetWindowLength = 20,
+    patience: Patience = 20.0,
+    greedy: Annotated[bool, "Start whatever fits in the order of watts per node, and not the best subset."] = False,
+    carbon: Annotated[bool, "Whether hours count as dear by their carbon, and not by their price."] = False,
+) -> Windowed:
+    """Of the first `window` jobs, start those that draw least in dear hours and most in other hours; then EASY."""
     search = ByPrice(
         function=address_of(_by_price),
         sums=new_sums(),
@@ -100,36 +107,3 @@ def _price_aware(window: int, patience: float, greedy: bool, carbon: bool) -> Wi
         ranking=Batch(job=ints(window), key=floats(window)),
     )
     return windowed(search, window, patience)
-
-
-_WINDOW = (settings.window_length(MAX_SUBSET), settings.patience(PATIENCE))
-
-register(
-    STAGES["backfill"],
-    StageKind(
-        "power-cap",
-        "Of the first `window` jobs, start the subset with the most processors within the power cap; then EASY.",
-        _WINDOW,
-        _power_cap,
-        __file__,
-    ),
-)
-register(
-    STAGES["backfill"],
-    StageKind(
-        "price-aware",
-        "Of the first `window` jobs, start the frugal ones in dear hours and the hungry ones in others; then EASY.",
-        (
-            *_WINDOW,
-            Parameter(
-                "greedy",
-                "bool",
-                False,
-                meaning="start whatever fits in the order of watts per node, not the best subset",
-            ),
-            Parameter("carbon", "bool", False, meaning="whether hours are dear by carbon, not by price"),
-        ),
-        _price_aware,
-        __file__,
-    ),
-)

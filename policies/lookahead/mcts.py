@@ -1,14 +1,16 @@
 """Monte Carlo tree search over a portfolio of heuristics, after MARS."""
 
 import math
-from typing import Any
+from typing import Annotated
 
-from policies.draws import MCTS_DRAWS
-from policies.lookahead.portfolio import KEEP_ORDER, PLAY, TRY, Portfolio, new_portfolio, window_of
+from pydantic import Field
+
+from policies.common.draws import MCTS_DRAWS
+from policies.lookahead.portfolio import KEEP_ORDER, PLAY, TRY, Portfolio, Starvation, Weight, new_portfolio, window_of
 from policies.lookahead.rewards import Rewards, value_of
 from policies.lookahead.tree import ROOT, Tree, add_child, back_up, clear, most_promising, most_visited, new_tree
-from policies.parameters import Parameter
-from policies.registry import STAGES, StageKind, register
+from policies.registry import Role, register_stage
+from sim_engine.base.documents import Whole
 from sim_engine.base.errors import InputError
 from sim_engine.base.units import DAY
 from sim_engine.core.loop import NEED_DECISION, PASS_OVER
@@ -19,8 +21,7 @@ from sim_engine.replay.lookahead import Lookahead, capture, new_lookahead, rewin
 from sim_engine.streams import uniform
 from sim_engine.workloads.workload import Workload
 
-_REWARDS = ("wait", "slowdown", "utilization")
-_MOST = 1_000_000
+_Count = Annotated[Whole, Field(le=1_000_000)]
 
 
 class Walk(Selector):
@@ -111,92 +112,35 @@ def _mcts(stage: Mcts, view: View) -> int:
     return PASS_OVER
 
 
-def _build(**values: Any) -> Mcts:
-    weights = {name: values[name] for name in _REWARDS}
-    if not any(weights.values()):
+@register_stage(Role.BACKFILL, "mcts")
+def _build(
+    iterations: Annotated[_Count, Field(ge=0), "The iterations of each search. 0 plays a random action instead."] = 64,
+    depth: Annotated[_Count, Field(ge=1), "The most scheduling passes in one iteration."] = 50,
+    window: Annotated[
+        _Count, Field(ge=1), "The most jobs that an action sorts. With 1, the stage is `easy` plus `starvation`."
+    ] = 1024,
+    exploration: Annotated[Weight, "The factor c in [the search's](../lookahead.md#the-search) bound."] = 1.0,
+    wait: Annotated[Weight, "The weight of the reward 1 / (1 + mean wait in hours)."] = 0.0,
+    slowdown: Annotated[Weight, "The weight of the reward 1 / mean bounded slowdown."] = 1.0,
+    utilization: Annotated[
+        Weight, "The weight of utilisation from now to the first completion after an iteration's last pass."
+    ] = 0.0,
+    started_only: Annotated[bool, "Count only the jobs that the iteration started."] = False,
+    starvation: Starvation = 3 * DAY,
+) -> Mcts:
+    """Search a tree of ways to sort the front of the queue before EASY, on a copy that runs on the estimates."""
+    if not (wait or slowdown or utilization):
         raise InputError("backfill.wait, backfill.slowdown and backfill.utilization are all 0; make one positive.")
     walk = Walk(
-        function=address_of(_walk),
-        portfolio=new_portfolio(values["window"], values["starvation"]),
-        tree=new_tree(values["exploration"]),
-        depth=values["depth"],
+        function=address_of(_walk), portfolio=new_portfolio(window, starvation), tree=new_tree(exploration), depth=depth
     )
     return Mcts(
         function=address_of(_mcts),
         walk=walk,
         copy=new_lookahead(walk),
-        rewards=Rewards(started_only=values["started_only"], **weights),
-        iterations=values["iterations"],
+        rewards=Rewards(wait=wait, slowdown=slowdown, utilization=utilization, started_only=started_only),
+        iterations=iterations,
         search=address_of(_search),
         capture=address_of(capture),
         rewind=address_of(rewind),
     )
-
-
-register(
-    STAGES["backfill"],
-    StageKind(
-        "mcts",
-        "Search a tree of ways to sort the front of the queue before EASY, on a copy that runs on the estimates.",
-        (
-            Parameter(
-                "iterations",
-                "int",
-                64,
-                minimum=0,
-                maximum=_MOST,
-                meaning="Per search; 0 plays a random action and does not search.",
-            ),
-            Parameter("depth", "int", 50, minimum=1, maximum=_MOST, meaning="The most passes per iteration."),
-            Parameter(
-                "window",
-                "int",
-                1024,
-                minimum=1,
-                maximum=_MOST,
-                meaning="The most jobs that an action sorts; with 1 the stage is `easy`, but for the guard.",
-            ),
-            Parameter(
-                "exploration",
-                "float",
-                1.0,
-                minimum=0,
-                maximum=_MOST,
-                meaning="The factor c in [the search's](../lookahead.md#the-search) bound.",
-            ),
-            Parameter(
-                "wait",
-                "float",
-                0.0,
-                minimum=0,
-                maximum=_MOST,
-                meaning="The weight of the reward 1 / (1 + mean wait in hours).",
-            ),
-            Parameter(
-                "slowdown",
-                "float",
-                1.0,
-                minimum=0,
-                maximum=_MOST,
-                meaning="The weight of the reward 1 / mean bounded slowdown.",
-            ),
-            Parameter(
-                "utilization",
-                "float",
-                0.0,
-                minimum=0,
-                maximum=_MOST,
-                meaning="The weight of utilisation from now to the first completion after an iteration's last pass.",
-            ),
-            Parameter("started_only", "bool", False, meaning="Count only the jobs that the iteration started."),
-            Parameter(
-                "starvation",
-                "duration",
-                3 * DAY,
-                meaning="The guard: jobs that have waited this long go first, oldest first; `inf` turns it off.",
-            ),
-        ),
-        _build,
-        __file__,
-    ),
-)

@@ -4,9 +4,14 @@ Action 0 keeps the queue's order. The others go through the heuristics for the f
 """
 
 import math
+from typing import Annotated
 
+from pydantic import Field
+
+from policies.common.waiting import waited
+from policies.parameters import Duration
 from policies.registry import STAGES
-from policies.waiting import waited
+from sim_engine.base.documents import Number
 from sim_engine.core.batches import sort
 from sim_engine.core.hooks import announce
 from sim_engine.core.jobs import earliest, fits, start
@@ -23,6 +28,10 @@ TRY, PLAY = range(2)
 _ORDERS = ("sjf", "ljf", "smallest-area", "wfp3", "unicep", "f1", "f2", "f3", "f4")
 _WEIGHTS = ({"size": 1}, {"size": -1}, {"area": -1}, {"submit": 1}, {"submit": -1})
 HEURISTICS = len(_ORDERS) + len(_WEIGHTS)
+
+# Parameters of the stages that use a portfolio
+Weight = Annotated[Number, Field(ge=0, le=1_000_000)]
+Starvation = Annotated[Duration, "Jobs that have waited this long go first, oldest first. `inf` turns that off."]
 
 
 class Linear(Scorer):

@@ -1,26 +1,38 @@
 """Try a few orders of the queue on the look-ahead copy, among jobs that are forecast to arrive, and play the best."""
 
 import math
-from typing import Any
+from typing import Annotated, NamedTuple
+
+from pydantic import Field
 
 from policies.backfilling.easy import new_easy
 from policies.forecasting.clusters import MOST_CLUSTERS, new_clusters
 from policies.forecasting.holt_winters import new_holt_winters
 from policies.lookahead.placeholders import Forecaster, Placeholders, draw_forecast, learn, read_log
-from policies.lookahead.portfolio import HEURISTICS, KEEP_ORDER, PLAY, TRY, Portfolio, new_portfolio, sorting_all
-from policies.parameters import Parameter
-from policies.registry import ORACLE, STAGES, StageKind, register
+from policies.lookahead.portfolio import (
+    HEURISTICS,
+    KEEP_ORDER,
+    PLAY,
+    TRY,
+    Portfolio,
+    Starvation,
+    Weight,
+    new_portfolio,
+    sorting_all,
+)
+from policies.parameters import Duration, Order
+from policies.registry import ORACLE, Role, register_stage
+from sim_engine.base.documents import Number, Share, Whole
 from sim_engine.base.errors import InputError
 from sim_engine.base.units import DAY, HOUR, WEEK
 from sim_engine.core.loop import NEED_DECISION, PASS_OVER
 from sim_engine.core.queue import find_small, order_queue
-from sim_engine.core.state import QUEUED, Scorer, Selector, View
+from sim_engine.core.state import QUEUED, Selector, View
 from sim_engine.metrics.definitions import SLOWDOWN_BOUND
 from sim_engine.native import Floats, Ints, address_of, call_address, call_stage, cast, compiled, floats, inlined, ints
 from sim_engine.replay.lookahead import Lookahead, capture, new_lookahead, rewind, run_ahead
 from sim_engine.workloads.workload import Workload
 
-_MOST = 1_000_000
 _PLAYED = -1
 
 
@@ -134,30 +146,45 @@ def _predictive(stage: Predictive, view: View) -> int:
     return PASS_OVER
 
 
-def _planner(placeholders: Placeholders, values: dict[str, Any], **fields: int) -> Predictive:
-    if not (values["slowdown"] or values["wait"] or values["backlog"]):
+class _Planning(NamedTuple):
+    alternatives: Annotated[
+        Whole,
+        Field(ge=1, le=1 + HEURISTICS),
+        "How many orders are tried: the queue's own, `sjf`, `ljf`, `smallest-area`, `wfp3`, and so on. "
+        "With 1, the stage is `easy` plus `starvation`.",
+    ] = 1 + HEURISTICS
+    then: Annotated[
+        Order, "The order in the copy after the first pass, or `queue`. It cannot use classes, accounts or graphs."
+    ] = "sjf"
+    horizon: Annotated[Duration, "How far ahead jobs arrive in the copy; at most `7d`."] = 4 * HOUR
+    slowdown: Annotated[Weight, "The cost of each job's further wait divided by max(estimate, 10 s)."] = 1.0
+    wait: Annotated[Weight, "The cost of each job's further wait, per hour."] = 10.0
+    backlog: Annotated[Weight, "The cost of the work left after the horizon, per hour of the whole machine."] = 300.0
+    starvation: Starvation = 3 * DAY
+
+
+def _new_predictive(placeholders: Placeholders, planning: _Planning, **fields: int) -> Predictive:
+    if not (planning.slowdown or planning.wait or planning.backlog):
         raise InputError("backfill.slowdown, backfill.wait and backfill.backlog are all 0; make one positive.")
-    if values["horizon"] > WEEK:
-        raise InputError(f"backfill.horizon is {values['horizon']:.15g} s; it must be at most 7d.")
-    then: Scorer | None = values["then"]
-    if then and then.knows_every_job():
+    if planning.horizon > WEEK:
+        raise InputError(f"backfill.horizon is {planning.horizon:.15g} s; it must be at most 7d.")
+    if planning.then and planning.then.knows_every_job():
         raise InputError(
-            "backfill.then is an order that needs more of a job than its size, times and user, and placeholders have "
-            "no more. Choose another, or queue."
+            "backfill.then is an order that needs more of a job than its size, times and user, which are all that "
+            "a forecast job has. Choose another order, or queue."
         )
-    portfolio, count = new_portfolio(1, values["starvation"]), values["alternatives"]
-    playout = Playout(function=address_of(_play_out), portfolio=portfolio, easy=new_easy(1))
+    playout = Playout(function=address_of(_play_out), portfolio=new_portfolio(1, planning.starvation), easy=new_easy(1))
     return Predictive(
         function=address_of(_predictive),
         playout=playout,
-        copy=new_lookahead(playout, then),
+        copy=new_lookahead(playout, planning.then),
         placeholders=placeholders,
-        slowdown=values["slowdown"],
-        wait=values["wait"],
-        backlog=values["backlog"],
-        action=ints(count),
-        fingerprint=ints(count),
-        cost=floats(count),
+        slowdown=planning.slowdown,
+        wait=planning.wait,
+        backlog=planning.backlog,
+        action=ints(planning.alternatives),
+        fingerprint=ints(planning.alternatives),
+        cost=floats(planning.alternatives),
         choose=address_of(_choose),
         capture=address_of(capture),
         rewind=address_of(rewind),
@@ -165,116 +192,39 @@ def _planner(placeholders: Placeholders, values: dict[str, Any], **fields: int) 
     )
 
 
-def _with_forecasts(**values: Any) -> Predictive:
-    if not values["half_life"]:
+@register_stage(Role.BACKFILL, "predictive")
+def _with_forecasts(
+    planning: _Planning,
+    forecast: Annotated[
+        Number, Field(ge=0, le=100), "The factor on the forecast arrival rates. With 0, no jobs arrive in the copy."
+    ] = 1.0,
+    scenarios: Annotated[Whole, Field(ge=1, le=1000), "How many streams of arrivals each order is tried on."] = 4,
+    weekly: Annotated[bool, "Forecast with a period of 168 hours, and not of 24."] = True,
+    alpha: Annotated[Share, "The gain of [the forecast's](../forecasts.md#hourly-forecasts) level."] = 0.03,
+    beta: Annotated[Share, "The gain of the forecast's trend."] = 0.0,
+    gamma: Annotated[Share, "The gain of the forecast's season."] = 0.05,
+    clusters: Annotated[
+        Whole,
+        Field(ge=1, le=MOST_CLUSTERS),
+        "The most [clusters](../forecasts.md#characterisation) that forecast jobs are drawn from.",
+    ] = 8,
+    half_life: Annotated[Duration, "A finished job's weight in its cluster halves in this time."] = WEEK,
+) -> Predictive:
+    """Sort the queue before EASY in the way that does best on a copy in which forecast jobs arrive."""
+    if not half_life:
         raise InputError("backfill.half_life is 0; it must be positive, such as 7d.")
     forecaster = Forecaster(
         function=address_of(draw_forecast),
-        horizon=values["horizon"],
-        weight=values["forecast"],
-        arrivals=new_holt_winters(168 if values["weekly"] else 24, values["alpha"], values["beta"], values["gamma"]),
-        clusters=new_clusters(values["clusters"], values["half_life"]),
+        horizon=planning.horizon,
+        weight=forecast,
+        arrivals=new_holt_winters(168 if weekly else 24, alpha, beta, gamma),
+        clusters=new_clusters(clusters, half_life),
     )
-    scenarios = values["scenarios"] if values["forecast"] and values["horizon"] else 1  # else they are all alike
-    return _planner(forecaster, values, scenarios=scenarios, learn=address_of(learn))
+    scenarios = scenarios if forecast and planning.horizon else 1  # without arrivals, all scenarios are alike
+    return _new_predictive(forecaster, planning, scenarios=scenarios, learn=address_of(learn))
 
 
-def _with_the_log(**values: Any) -> Predictive:
-    return _planner(Placeholders(function=address_of(read_log), horizon=values["horizon"]), values, scenarios=1)
-
-
-_PLANNING = (
-    Parameter(
-        "alternatives",
-        "int",
-        1 + HEURISTICS,
-        minimum=1,
-        maximum=1 + HEURISTICS,
-        meaning="How many are tried: the queue's order, `sjf`, `ljf`, `smallest-area`, `wfp3`, and so on. "
-        "With 1 the stage is `easy`, but for the guard.",
-    ),
-    Parameter(
-        "then",
-        "order",
-        "sjf",
-        meaning="The order in the copy after the first pass, or `queue`. It cannot use classes, accounts or graphs.",
-    ),
-    Parameter("horizon", "duration", 4 * HOUR, meaning="How far ahead jobs arrive in the copy; at most `7d`."),
-    Parameter(
-        "slowdown",
-        "float",
-        1.0,
-        minimum=0,
-        maximum=_MOST,
-        meaning="The cost of each job's further wait over max(estimate, 10 s).",
-    ),
-    Parameter(
-        "wait", "float", 10.0, minimum=0, maximum=_MOST, meaning="The cost of each job's further wait, per hour."
-    ),
-    Parameter(
-        "backlog",
-        "float",
-        300.0,
-        minimum=0,
-        maximum=_MOST,
-        meaning="The cost of the work left after the horizon, per hour of the whole machine.",
-    ),
-    Parameter(
-        "starvation",
-        "duration",
-        3 * DAY,
-        meaning="The guard: jobs that have waited this long go first, oldest first; `inf` turns it off.",
-    ),
-)
-_FORECASTING = (
-    Parameter(
-        "forecast",
-        "float",
-        1.0,
-        minimum=0,
-        maximum=100,
-        meaning="Multiplies the forecast rates; 0 looks ahead without placeholders.",
-    ),
-    Parameter("scenarios", "int", 4, minimum=1, maximum=1000, meaning="Streams of placeholders per choice."),
-    Parameter("weekly", "bool", True, meaning="Forecast with a period of 168 hours, and not of 24."),
-    Parameter(
-        "alpha",
-        "float",
-        0.03,
-        minimum=0,
-        maximum=1,
-        meaning="The gain of [the forecast's](../forecasts.md#hourly-forecasts) level.",
-    ),
-    Parameter("beta", "float", 0.0, minimum=0, maximum=1, meaning="The gain of its trend."),
-    Parameter("gamma", "float", 0.05, minimum=0, maximum=1, meaning="The gain of its season."),
-    Parameter(
-        "clusters",
-        "int",
-        8,
-        minimum=1,
-        maximum=MOST_CLUSTERS,
-        meaning="The most [clusters](../forecasts.md#characterisation) that placeholders are drawn from.",
-    ),
-    Parameter("half_life", "duration", WEEK, meaning="A finished job's weight in its cluster halves in this time."),
-)
-
-register(
-    STAGES["backfill"],
-    StageKind(
-        "predictive",
-        "Sort the queue before EASY in the way that does best on a copy in which forecast jobs arrive.",
-        _PLANNING + _FORECASTING,
-        _with_forecasts,
-        __file__,
-    ),
-)
-register(
-    STAGES["backfill"],
-    StageKind(
-        f"{ORACLE}-predictive",
-        "As predictive, with the jobs that will truly arrive. No real scheduler knows them.",
-        _PLANNING,
-        _with_the_log,
-        __file__,
-    ),
-)
+@register_stage(Role.BACKFILL, f"{ORACLE}-predictive")
+def _with_the_log(planning: _Planning) -> Predictive:
+    """As `predictive`, with the jobs that will truly arrive. No real scheduler knows them."""
+    return _new_predictive(Placeholders(function=address_of(read_log), horizon=planning.horizon), planning, scenarios=1)

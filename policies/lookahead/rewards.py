@@ -1,6 +1,6 @@
 """What an iteration of the tree search is worth. Each reward lies between 0 and 1, and more is better."""
 
-from policies.waiting import waited
+from policies.common.waiting import waited
 from sim_engine.base.units import HOUR
 from sim_engine.core.state import QUEUED
 from sim_engine.metrics.definitions import SLOWDOWN_BOUND

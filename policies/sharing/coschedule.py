@@ -6,14 +6,17 @@ time than each alone. So every possible pair has one running job, which may have
 
 import math
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated
+
+from pydantic import Field
 
 from policies.backfilling.easy import Easy, new_easy
-from policies.parameters import Parameter
-from policies.registry import STAGES, StageKind, register
+from policies.parameters import NumberOrInf, Order
+from policies.registry import Role, register_stage
 from policies.sharing.forecasts import Forecast, new_learner, new_oracle, no_forecast
 from policies.sharing.head import Head, reserve_head, would_fit
 from policies.sharing.matching import UNMATCHED, Matching, match, new_matching
+from sim_engine.base.documents import Number, Share, Whole
 from sim_engine.core.ledger import within_limits
 from sim_engine.core.loop import PASS_OVER
 from sim_engine.core.queue import GAP
@@ -184,7 +187,12 @@ def _coschedule(stage: Coschedule, view: View) -> int:
 
 
 def _build(
-    name: str, forecast: Callable[["Contending"], Forecast], window: int, order: Scorer, **keys: Any
+    name: str,
+    forecast: Callable[["Contending"], Forecast],
+    window: int,
+    order: Scorer,
+    tolerance: float,
+    explore: float = 0.0,
 ) -> Coschedule:
     stage = Coschedule(
         function=address_of(_coschedule),
@@ -195,45 +203,37 @@ def _build(
         matching=new_matching(),
         guests=ints(window),
         **{field: ints(0) for field in ("demand", "spare", "capacity", "hosts")},
-        **keys,
+        tolerance=tolerance,
+        explore=explore,
     )
     stage._name, stage._forecast = f"backfill: {name}", forecast
     return stage
 
 
-_COMMON = (
-    Parameter("window", "int", 20, minimum=1, maximum=1000, meaning="the waiting jobs that are weighed as partners"),
-    Parameter("order", "order", "queue", meaning="in which EASY tries jobs for backfilling"),
-)
-_TOLERANCE = Parameter(
-    "tolerance", "float", 1.3, minimum=1, meaning="the highest slowdown of either job of a pair", endless=True
-)
-_LEARNING = (
-    Parameter("risk", "float", 0.05, 0.001, 0.5, meaning="the share of observed slowdowns that may exceed their bound"),
-    Parameter("explore", "float", 0.03, 0, 1, meaning="pairs per job that may start with a bound above the tolerance"),
-)
+_Window = Annotated[Whole, Field(ge=1, le=1000), "How many waiting jobs are considered as partners."]
+_Order = Annotated[Order, "The order in which EASY tries jobs for backfilling."]
+_Tolerance = Annotated[NumberOrInf, Field(ge=1), "The highest slowdown that either job of a pair may suffer."]
 
-for _kind in (
-    StageKind(
-        "coschedule",
-        "EASY; then the first `window` jobs join running ones, if learnt bounds keep both slowdowns in `tolerance`.",
-        (*_COMMON, _TOLERANCE, *_LEARNING),
-        lambda risk, **keys: _build("coschedule", lambda contending: new_learner(contending.monitor, risk), **keys),
-        __file__,
-    ),
-    StageKind(
-        "blind-coschedule",
-        "As coschedule, but it expects no slowdown of any pair.",
-        _COMMON,
-        lambda **keys: _build("blind-coschedule", lambda _: no_forecast(), tolerance=math.inf, **keys),
-        __file__,
-    ),
-    StageKind(
-        "oracle-coschedule",
-        "As coschedule, with the true slowdowns. No real scheduler knows them.",
-        (*_COMMON, _TOLERANCE),
-        lambda **keys: _build("oracle-coschedule", new_oracle, **keys),
-        __file__,
-    ),
-):
-    register(STAGES["backfill"], _kind)
+
+@register_stage(Role.BACKFILL, "coschedule")
+def _learning(
+    window: _Window = 20,
+    order: _Order = None,
+    tolerance: _Tolerance = 1.3,
+    risk: Annotated[Number, Field(ge=0.001, le=0.5), "The share of slowdowns that may exceed their bound."] = 0.05,
+    explore: Annotated[Share, "How many pairs per job may start with a bound above the tolerance."] = 0.03,
+) -> Coschedule:
+    """EASY; then the first `window` jobs join running ones, if learnt bounds keep both slowdowns in `tolerance`."""
+    return _build("coschedule", lambda effect: new_learner(effect.monitor, risk), window, order, tolerance, explore)
+
+
+@register_stage(Role.BACKFILL, "blind-coschedule")
+def _blind(window: _Window = 20, order: _Order = None) -> Coschedule:
+    """As `coschedule`, but it expects no slowdown of any pair."""
+    return _build("blind-coschedule", lambda _: no_forecast(), window, order, math.inf)
+
+
+@register_stage(Role.BACKFILL, "oracle-coschedule")
+def _oracle(window: _Window = 20, order: _Order = None, tolerance: _Tolerance = 1.3) -> Coschedule:
+    """As `coschedule`, with the true slowdowns. No real scheduler knows them."""
+    return _build("oracle-coschedule", new_oracle, window, order, tolerance)

@@ -1,11 +1,14 @@
 """Shrink running jobs to admit the head of the queue, and let them grow on processors that would be idle."""
 
 from collections.abc import Mapping
+from typing import Annotated
 
-from policies.parameters import Parameter
-from policies.registry import STAGES, StageKind, register
+from pydantic import Field
+
+from policies.registry import Role, register_stage
 from policies.sharing.head import NOBODY, Head, first_waiting, reserve_head, would_fit
 from policies.sharing.portions import Portions, enter, new_portions, share_out
+from sim_engine.base.documents import Number
 from sim_engine.base.errors import InputError
 from sim_engine.core.batches import sort
 from sim_engine.core.resizing import resize, start_with
@@ -152,7 +155,14 @@ def _control(stage: Malleable, view: View, after: bool) -> int:
     return 0
 
 
-def _build(payback: float, lend: bool) -> Malleable:
+@register_stage(Role.RESIZE, "malleable")
+def _build(
+    payback: Annotated[
+        Number, Field(ge=1, le=1e9), "A job grows only if that brings its planned end forward by this many pauses."
+    ] = 30.0,
+    lend: Annotated[bool, "Whether jobs may grow beyond their logged size while others wait."] = False,
+) -> Malleable:
+    """Shrink the jobs that lose least to admit the queue's head; grow those that gain most on idle processors."""
     return Malleable(
         function=address_of(_control),
         elasticity=new_elasticity(Curves(floats(0), floats(0), floats(0), ints(0), ints(0)), 0.0),
@@ -163,27 +173,3 @@ def _build(payback: float, lend: bool) -> Malleable:
         portions=new_portions(0),
         hopefuls=Batch(job=ints(0), key=floats(0)),
     )
-
-
-register(
-    STAGES["resize"],
-    StageKind(
-        "malleable",
-        "Shrink the jobs that lose least to admit the queue's head; grow those that gain most on idle processors.",
-        (
-            Parameter(
-                "payback",
-                "float",
-                30.0,
-                minimum=1,
-                maximum=1e9,
-                meaning="growth must bring a job's planned end forward by more than so many pauses",
-            ),
-            Parameter(
-                "lend", "bool", False, meaning="whether jobs may grow beyond their logged size while others wait"
-            ),
-        ),
-        _build,
-        __file__,
-    ),
-)

@@ -1,12 +1,14 @@
 """After BBSched: find the window's Pareto front over several resources, and choose one point of it by a rule."""
 
-from policies.parameters import Parameter
-from policies.registry import STAGES, StageKind, register
-from policies.windows import settings
+from typing import Annotated
+
+from policies.registry import Role, register_stage
 from policies.windows.front import Front, consider, keep_youngest, new_front
 from policies.windows.room import ssd_differs
 from policies.windows.selector import Windowed, windowed
-from policies.windows.window import MARGIN, MAX_SUBSET, Search, Window, bit_of, draw, draw_below, pick_subset
+from policies.windows.settings import Factor, Generations, Patience, Population, SubsetWindowLength
+from policies.windows.window import MARGIN, Search, Window, bit_of, draw, draw_below, pick_subset
+from sim_engine.base.documents import Share
 from sim_engine.base.errors import InputError
 from sim_engine.core.state import View
 from sim_engine.native import Ints, Stage, address_of, call_stage, compiled, inlined, ints
@@ -125,9 +127,22 @@ def _bbsched(search: BBSched, view: View, window: Window) -> int:
     return 0
 
 
+@register_stage(Role.BACKFILL, "bbsched")
 def _build(
-    window: int, patience: float, population: int, generations: int, mutation: float, exact: bool, **rule: float
+    window: SubsetWindowLength = 20,
+    patience: Patience = 50.0,
+    population: Population = 20,
+    generations: Generations = 500,
+    mutation: Annotated[Share, "The chance that each bit of a child flips."] = 0.0005,
+    exact: Annotated[bool, "Enumerate the subsets where that is no more work than the search."] = True,
+    factor: Annotated[
+        Factor, "By [the paper's rule](../windows.md#bbsched), a point must gain this many times what it loses."
+    ] = 2.0,
+    ssd: Annotated[bool, "Whether SSD counts where types of node differ in it."] = True,
+    ssd_factor: Annotated[Factor, "This replaces `factor` where SSD counts."] = 4.0,
+    release_rule: Annotated[bool, "Choose by the rule in BBSched's released code, and not by the paper's."] = False,
 ) -> Windowed:
+    """Of the first `window` jobs, start a subset from the Pareto front of processors, pools and SSD; then EASY."""
     evolution = SubsetEvolution(
         function=address_of(_evolve),
         generations=generations,
@@ -135,39 +150,14 @@ def _build(
         parent=ints(population),
         child=ints(population),
     )
-    budget = exact * min(population * (generations + 1), MAX_ENUMERATED)
     search = BBSched(
-        function=address_of(_bbsched), evolution=evolution, front=new_front(0, 0, 0), budget=budget, **rule
+        function=address_of(_bbsched),
+        evolution=evolution,
+        front=new_front(0, 0, 0),
+        budget=min(population * (generations + 1), MAX_ENUMERATED) if exact else 0,
+        factor=factor,
+        ssd=ssd,
+        ssd_factor=ssd_factor,
+        release_rule=release_rule,
     )
     return windowed(search, window, patience)
-
-
-_PARAMETERS = (
-    settings.window_length(MAX_SUBSET),
-    settings.patience(50.0),
-    *settings.effort(population=20, generations=500),
-    settings.chance("mutation", 0.0005, "that each bit of a child flips"),
-    Parameter("exact", "bool", True, meaning="Enumerate the subsets where that is no more work than the search."),
-    Parameter(
-        "factor",
-        "float",
-        2.0,
-        0,
-        1e6,
-        meaning="By [the paper's rule](../windows.md#bbsched), a point must gain this many times what it loses.",
-    ),
-    Parameter("ssd", "bool", True, meaning="Whether SSD counts where types of node differ in it."),
-    Parameter("ssd_factor", "float", 4.0, 0, 1e6, meaning="In place of `factor` where SSD counts."),
-    Parameter("release_rule", "bool", False, meaning="Choose by the released code's rule, and not the paper's."),
-)
-
-register(
-    STAGES["backfill"],
-    StageKind(
-        "bbsched",
-        "Of the first `window` jobs, start a subset from the Pareto front of processors, pools and SSD; then EASY.",
-        _PARAMETERS,
-        _build,
-        __file__,
-    ),
-)

@@ -1,9 +1,14 @@
 """Bin packing: again and again, the job whose demands point most nearly the way of what is free."""
 
-from policies.demands import share_of
-from policies.registry import STAGES, StageKind, register
-from policies.windows import settings
+import math
+from typing import Annotated
+
+from pydantic import Field
+
+from policies.common.demands import share_of
+from policies.registry import Role, register_stage
 from policies.windows.selector import Windowed, windowed
+from policies.windows.settings import Patience, WindowLength
 from policies.windows.window import MARGIN, Search, Window
 from sim_engine.core.state import View
 from sim_engine.native import address_of, compiled
@@ -22,17 +27,7 @@ def _best_fit(search: Search, view: View, window: Window) -> int:
     return 0
 
 
-def _build(window: int, patience: float) -> Windowed:
+@register_stage(Role.BACKFILL, "binpack")
+def _build(window: Annotated[WindowLength, Field(le=10_000)] = 20, patience: Patience = math.inf) -> Windowed:
+    """Of the first `window` jobs, start the one that fits best until none fits; then EASY."""
     return windowed(Search(function=address_of(_best_fit), picks_one=True), window, patience)
-
-
-register(
-    STAGES["backfill"],
-    StageKind(
-        "binpack",
-        "Of the first `window` jobs, start the one that fits best until none fits; then EASY.",
-        (settings.window_length(10_000), settings.patience()),
-        _build,
-        __file__,
-    ),
-)

@@ -2,8 +2,8 @@
 
 import math
 
-from policies.demands import amount_of
-from policies.waiting import waited
+from policies.common.demands import amount_of
+from policies.common.waiting import waited
 from policies.windows.window import Window
 from sim_engine.base.units import HOUR
 from sim_engine.core.jobs import earliest

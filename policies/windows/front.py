@@ -1,6 +1,6 @@
 """The feasible subsets of a window that no other beats in every objective."""
 
-from policies.demands import amount_of
+from policies.common.demands import amount_of
 from policies.windows.window import Window, bit_of
 from sim_engine.native import Block, Ints, compiled, inlined, ints, move
 

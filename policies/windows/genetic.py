@@ -1,13 +1,16 @@
 """Evolutionary planning: search for the order of the window whose plan has the least predicted cost."""
 
 import math
+from typing import Annotated
 
-from policies.parameters import Parameter
-from policies.registry import STAGES, StageKind, register
-from policies.windows import settings
+from pydantic import Field
+
+from policies.registry import Role, register_stage
 from policies.windows.decoding import Decoder, new_decoder
 from policies.windows.selector import Windowed, windowed
+from policies.windows.settings import Factor, Generations, Population, WindowLength
 from policies.windows.window import MARGIN, Search, Window, draw, draw_below
+from sim_engine.base.documents import Share
 from sim_engine.core.state import View
 from sim_engine.native import Floats, Ints, address_of, call_stage, compiled, floats, inlined, ints, move
 from sim_engine.streams import uniform
@@ -161,12 +164,26 @@ def _genetic(search: Genetic, view: View, window: Window) -> int:
     return 0
 
 
-def _build(window: int, population: int, penalty: float, **rates: float) -> Windowed:
+@register_stage(Role.BACKFILL, "genetic")
+def _build(
+    window: Annotated[WindowLength, Field(le=MAX_WINDOW)] = 20,
+    penalty: Annotated[Factor, "The cost of each hour of the longest predicted wait."] = 1.0,
+    population: Population = 40,
+    generations: Generations = 50,
+    crossover: Annotated[Share, "The chance that a child is bred by order crossover."] = 0.9,
+    mutation: Annotated[Share, "The chance that two of a child's jobs swap places."] = 0.2,
+    exact: Annotated[bool, "Enumerate the orders where that is no more work than the search."] = True,
+) -> Windowed:
+    """Plan the first `window` jobs in the order with the least predicted slowdown and longest wait; fill the gaps."""
     search = Genetic(
         function=address_of(_genetic),
         plans=True,
         decoder=new_decoder(window, penalty),
         population=population,
+        generations=generations,
+        crossover=crossover,
+        mutation=mutation,
+        exact=exact,
         genes=ints(2 * population * window),
         cost=floats(2 * population),
         best=math.inf,
@@ -174,27 +191,5 @@ def _build(window: int, population: int, penalty: float, **rates: float) -> Wind
         taken=ints(window),
         memo_hash=ints(_MEMO) - 1,
         memo_cost=floats(_MEMO),
-        **rates,
     )
     return windowed(search, window)
-
-
-register(
-    STAGES["backfill"],
-    StageKind(
-        "genetic",
-        "Plan the first `window` jobs in the order with the least predicted slowdown and longest wait; fill the gaps.",
-        (
-            settings.window_length(MAX_WINDOW),
-            Parameter("penalty", "float", 1.0, 0, 1e6, meaning="The cost of each hour of the longest predicted wait."),
-            *settings.effort(population=40, generations=50),
-            settings.chance("crossover", 0.9, "that a child is bred by order crossover"),
-            settings.chance("mutation", 0.2, "that two of a child's jobs swap"),
-            Parameter(
-                "exact", "bool", True, meaning="Enumerate the orders where that is no more work than the search."
-            ),
-        ),
-        _build,
-        __file__,
-    ),
-)

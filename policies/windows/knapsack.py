@@ -1,11 +1,13 @@
 """The subset of the window with the highest weighted sum of utilisations, by branch and bound."""
 
-from policies.demands import amount_of
-from policies.parameters import Parameter
-from policies.registry import STAGES, StageKind, register
-from policies.windows import settings
+import math
+from typing import Annotated
+
+from policies.common.demands import amount_of
+from policies.registry import Role, register_stage
 from policies.windows.selector import Windowed, windowed
-from policies.windows.window import MARGIN, MAX_SUBSET, Search, Window, bit_of, pick_subset
+from policies.windows.settings import Factor, Patience, SubsetWindowLength
+from policies.windows.window import MARGIN, Search, Window, bit_of, pick_subset
 from sim_engine.core.state import View
 from sim_engine.native import Floats, Ints, address_of, compiled, floats, ints
 from sim_engine.workloads.workload import Workload
@@ -61,26 +63,14 @@ def _most_use(search: Knapsack, view: View, window: Window) -> int:
     return 0
 
 
-def _build(window: int, patience: float, pool_weight: float) -> Windowed:
+@register_stage(Role.BACKFILL, "knapsack")
+def _build(
+    window: SubsetWindowLength = 20,
+    patience: Patience = math.inf,
+    pool_weight: Annotated[Factor, "The weight of each pool's utilisation. That of the processors is 1."] = 1.0,
+) -> Windowed:
+    """Of the first `window` jobs, start the subset that uses most of the processors and pools; then EASY."""
     search = Knapsack(
         function=address_of(_most_use), pool_weight=pool_weight, worth=floats(0), total=ints(0), rest=ints(0)
     )
     return windowed(search, window, patience)
-
-
-register(
-    STAGES["backfill"],
-    StageKind(
-        "knapsack",
-        "Of the first `window` jobs, start the subset that uses most of the processors and pools; then EASY.",
-        (
-            settings.window_length(MAX_SUBSET),
-            settings.patience(),
-            Parameter(
-                "pool_weight", "float", 1.0, 0, 1e6, meaning="Of each pool's utilisation; that of processors has 1."
-            ),
-        ),
-        _build,
-        __file__,
-    ),
-)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from policies.demands import Demands, count_use, demands_of
+from policies.common.demands import Demands, count_use, demands_of
 from policies.windows.window import Window
 from sim_engine.core.state import View
 from sim_engine.ledgers.layout import Planner

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from policies.demands import Demands, no_demands
-from policies.draws import WINDOW_DRAWS
+from policies.common.demands import Demands, no_demands
+from policies.common.draws import WINDOW_DRAWS
 from sim_engine.core.state import Effect, View
 from sim_engine.native import Block, Ints, Stage, inlined, ints
 from sim_engine.streams import uniform
