@@ -1,4 +1,4 @@
-"""The placement that foresees the least harm, and holds a job back while that harm outweighs its waiting."""
+"""Choosing the nodes with the least predicted interference, and holding a job back if waiting costs less."""
 
 import math
 
@@ -15,7 +15,7 @@ from sim_engine.native import Floats, Ints, Stage, address_of, compiled, floats,
 _GAIN = 1e-9  # of a job's node-seconds; a candidate that gains less is no better
 
 
-class Aware(Chooser):
+class LeastHarmChooser(Chooser):
     """`method` and `turn` are those of the best candidate of the last search."""
 
     weight: float  # of the neighbours' loss
@@ -25,7 +25,7 @@ class Aware(Chooser):
     turn: int
     harm: float  # node-seconds
 
-    # What that search was for
+    # The inputs of the last search, so that it is not repeated
     job: int
     time: float
     need: int
@@ -33,19 +33,19 @@ class Aware(Chooser):
 
 
 class Holder(Stage):
-    aware: Aware
+    aware: LeastHarmChooser
     wait: float
     patience: float
 
     # Per job
     need: Ints  # nodes, on a machine whose ledger counts them
     deadline: Floats  # for its holds; infinite until the first
-    decided: Floats  # when it was last weighed
+    decided: Floats  # when a hold was last considered
     until: Floats  # the end of its last hold
 
 
 @compiled
-def _search(stage: Aware, view: View, job: int, free: Batch, need: int) -> None:
+def _search(stage: LeastHarmChooser, view: View, job: int, free: Batch, need: int) -> None:
     """Try the contiguous nodes, and then `draws` times random groups, routers and nodes. The first of equals wins."""
     if stage.job == job and stage.time == view.now and stage.need == need and stage.free == free.stop:
         return
@@ -67,7 +67,7 @@ def _search(stage: Aware, view: View, job: int, free: Batch, need: int) -> None:
 
 
 @compiled
-def _choose(stage: Aware, view: View, job: int, free: Batch) -> int:
+def _choose(stage: LeastHarmChooser, view: View, job: int, free: Batch) -> int:
     need = stage.neighbors.nodes.wanted
     if stage.neighbors.slowdown[job]:  # it runs, and grows
         stage.job, stage.method = -1, CONTIGUOUS
@@ -78,7 +78,7 @@ def _choose(stage: Aware, view: View, job: int, free: Batch) -> int:
 
 
 @compiled
-def _weigh(stage: Holder, view: View, job: int) -> None:
+def _decide_hold(stage: Holder, view: View, job: int) -> None:
     """Hold the job until the next planned end, if the least harm of a start now exceeds the cost of that wait."""
     nodes, releases = stage.aware.neighbors.nodes, view.releases
     need = stage.need[job] if view.ledger.plans else view.size[job]
@@ -100,14 +100,14 @@ def _hold(stage: Holder, view: View, job: int, begin: float) -> int:
     """One decision lasts for the instant, so that a policy can act on what it was told."""
     if stage.decided[job] != view.now and begin == view.now and view.size[job] <= view.free:
         stage.decided[job] = view.now
-        _weigh(stage, view, job)
+        _decide_hold(stage, view, job)
     stage.aware.neighbors.nodes.held_until = stage.until[job] if stage.decided[job] == view.now else begin
     return 0
 
 
-def new_aware(neighbors: Neighbors, weight: float, scatter: float, draws: int) -> Aware:
+def new_aware(neighbors: Neighbors, weight: float, scatter: float, draws: int) -> LeastHarmChooser:
     nodes = len(neighbors.router_of)
-    return Aware(
+    return LeastHarmChooser(
         function=address_of(_choose),
         neighbors=neighbors,
         units=units_among(neighbors),
@@ -119,7 +119,7 @@ def new_aware(neighbors: Neighbors, weight: float, scatter: float, draws: int) -
     )
 
 
-def new_holder(aware: Aware, wait: float, patience: float, need: Ints) -> Holder:
+def new_holder(aware: LeastHarmChooser, wait: float, patience: float, need: Ints) -> Holder:
     return Holder(
         function=address_of(_hold),
         aware=aware,

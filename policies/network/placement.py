@@ -1,12 +1,12 @@
 """The `place` stages that need the effect `interference`. They load its model, and with it SciPy, only for a run."""
 
-import functools
-import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
-from policies.parameters import Parameter
-from policies.registry import STAGES, StageKind, register
+from pydantic import Field
+
+from policies.registry import Role, register_stage
+from sim_engine.base.documents import Number, Seconds, Whole
 from sim_engine.base.errors import InputError
 from sim_engine.base.units import HOUR
 from sim_engine.core.state import Effect, Placer
@@ -45,81 +45,52 @@ class ByTopology(Placer):
         neighbors.nodes.chooser = new_chooser(neighbors, self._method)
 
 
+Weight = Annotated[Number, Field(ge=0, le=1e6)]
+
+
+class HarmSettings(NamedTuple):
+    neighbors: Annotated[Weight, "The weight of other jobs' loss against the job's own; 0 is selfish."] = 1.0
+    scatter: Annotated[Weight, "A head start for `random-node`, as a share of the job's estimated node-seconds."] = 0.0
+    draws: Annotated[Whole, Field(ge=0, le=100), "How many random placements of each kind are tried."] = 1
+    wait: Annotated[Weight, "The cost of a node-second of waiting, in node-seconds of harm."] = 1.0
+    patience: Annotated[Seconds, "How long a job may be held back, from its first hold on; 0 never holds."] = HOUR
+
+
 class InterferenceAware(Placer):
-    _values: dict[str, float]
+    _settings: HarmSettings
     _need: Ints
 
     def prepare(self, workload: Workload) -> None:
-        if self._values["patience"] and workload.machine and len(workload.machine.nodes) > 1:
+        if self._settings.patience and workload.machine and len(workload.machine.nodes) > 1:
             raise InputError(f"place={_AWARE} can hold jobs back only on one type of node. Set place.patience=0.")
         self._need = nodes_per_job(workload)
 
     def connect(self, effects: Mapping[str, Effect]) -> None:
         from policies.network.aware import new_aware, new_holder
 
-        neighbors, values = _neighbors_for(_AWARE, effects), self._values
+        neighbors, settings = _neighbors_for(_AWARE, effects), self._settings
         nodes = neighbors.nodes
-        nodes.chooser = aware = new_aware(neighbors, values["neighbors"], values["scatter"], int(values["draws"]))
-        if values["patience"]:
-            nodes.holder = new_holder(aware, values["wait"], values["patience"], self._need)
+        nodes.chooser = aware = new_aware(neighbors, settings.neighbors, settings.scatter, settings.draws)
+        if settings.patience:
+            nodes.holder = new_holder(aware, settings.wait, settings.patience, self._need)
             nodes.gates, nodes.timers = True, 10 * len(self._need)
 
 
-def _by_topology(method: int) -> ByTopology:
-    stage = ByTopology()
-    stage._method = method
-    return stage
+def _register_by_topology(method: int, summary: str) -> None:
+    @register_stage(Role.PLACE, PLACEMENTS[method], summary)
+    def build() -> ByTopology:
+        stage = ByTopology()
+        stage._method = method
+        return stage
 
 
-def _aware(**values: float) -> InterferenceAware:
-    if values["patience"] == math.inf:
-        raise InputError("place.patience must be finite, or a job could wait for ever. Give a time such as 1h.")
+for _method, _summary in enumerate(_SUMMARIES):
+    _register_by_topology(_method, _summary)
+
+
+@register_stage(Role.PLACE, _AWARE)
+def _new_interference_aware(settings: HarmSettings) -> InterferenceAware:
+    """The least harmful of some placements; a job waits up to `patience` while that harm outweighs its waiting."""
     stage = InterferenceAware()
-    stage._values = values
+    stage._settings = settings
     return stage
-
-
-for _method, (_name, _summary) in enumerate(zip(PLACEMENTS, _SUMMARIES, strict=True)):
-    register(STAGES["place"], StageKind(_name, _summary, (), functools.partial(_by_topology, _method), __file__))
-register(
-    STAGES["place"],
-    StageKind(
-        _AWARE,
-        "The least harmful of some placements; a job waits up to `patience` while that harm outweighs its waiting.",
-        (
-            Parameter(
-                "neighbors",
-                "float",
-                1.0,
-                minimum=0,
-                maximum=1e6,
-                meaning="the weight of others' loss against the job's own; 0 is selfish",
-            ),
-            Parameter(
-                "scatter",
-                "float",
-                0.0,
-                minimum=0,
-                maximum=1e6,
-                meaning="a head start for `random-node`, as a share of the job's estimated node-seconds",
-            ),
-            Parameter("draws", "int", 1, minimum=0, maximum=100, meaning="random candidates of each kind"),
-            Parameter(
-                "wait",
-                "float",
-                1.0,
-                minimum=0,
-                maximum=1e6,
-                meaning="the cost of a node-second of waiting, in node-seconds of harm",
-            ),
-            Parameter(
-                "patience",
-                "duration",
-                HOUR,
-                meaning="the time after a job's first hold began by which its last ends; 0 never holds",
-            ),
-        ),
-        _aware,
-        __file__,
-    ),
-)

@@ -1,7 +1,7 @@
-"""An order for several resources: first the job whose demands point most nearly the way of what is free."""
+"""An order for several resources: the job whose demands best match the free resources goes first."""
 
 from policies.common.demands import Demands, count_use, demands_of, no_demands, share_of
-from policies.registry import STAGES, StageKind, register
+from policies.registry import Role, register_stage
 from sim_engine.core.state import Batch, Scorer, View
 from sim_engine.native import address_of, compiled
 from sim_engine.workloads.workload import Workload
@@ -28,13 +28,7 @@ def _score(stage: Alignment, view: View, batch: Batch) -> int:
     return 0
 
 
-register(
-    STAGES["order"],
-    StageKind(
-        "alignment",
-        "-(demands . what is free), over processors and pools, each as a share of its capacity.",
-        (),
-        lambda: Alignment(function=address_of(_score), changes_with_time=True, demands=no_demands()),
-        __file__,
-    ),
-)
+@register_stage(Role.ORDER, "alignment")
+def _new_alignment() -> Alignment:
+    """-(demands . what is free), over processors and pools, each as a share of its capacity."""
+    return Alignment(function=address_of(_score), changes_with_time=True, demands=no_demands())

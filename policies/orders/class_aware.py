@@ -1,10 +1,13 @@
 """First come, first served, with a head start for each class of job."""
 
 import math
+from typing import Annotated
 
 from policies.common.job_classes import BATCH_CLASSES, by_class
-from policies.parameters import Parameter
-from policies.registry import STAGES, StageKind, register
+from policies.parameters import (
+    Duration,
+)
+from policies.registry import Role, register_stage
 from sim_engine.base.units import MAX_TIME
 from sim_engine.core.state import Batch, Scorer, View
 from sim_engine.native import Floats, address_of, compiled, floats
@@ -27,22 +30,18 @@ def _score(stage: ClassAware, view: View, batch: Batch) -> int:
     return 0
 
 
-def _build(**head_starts: float) -> ClassAware:
+HeadStart = Annotated[Duration, "A job of this class ranks as if it had been submitted so much earlier."]
+
+
+@register_stage(Role.ORDER, "class-aware")
+def _new_class_aware(
+    capability: HeadStart = 0.0,
+    capacity: HeadStart = 0.0,
+    gpu: HeadStart = 0.0,
+    data_heavy: HeadStart = 0.0,
+    other: HeadStart = 0.0,
+) -> ClassAware:
+    """On-demand jobs first; then submit - the head start of the job's class."""
     stage = ClassAware(function=address_of(_score), head_start=floats(0))
-    stage._by_class = head_starts
+    stage._by_class = dict(zip(BATCH_CLASSES, (capability, capacity, gpu, data_heavy, other), strict=True))
     return stage
-
-
-register(
-    STAGES["order"],
-    StageKind(
-        "class-aware",
-        "On-demand jobs first; then submit - the head start of the job's class.",
-        tuple(
-            Parameter(name, "duration", 0.0, meaning="A job of this class ranks as if submitted so much earlier.")
-            for name in BATCH_CLASSES
-        ),
-        _build,
-        __file__,
-    ),
-)

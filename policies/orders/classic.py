@@ -2,13 +2,16 @@
 
 import math
 
-from policies.registry import STAGES, StageKind, register
+from policies.registry import Role, register_stage
 from policies.stages.job import Job
 from policies.stages.scoring import order
 from sim_engine.core.state import Scorer
 
-# Ties go to the earlier job, so first come, first served is the absence of a key.
-register(STAGES["order"], StageKind("fcfs", "First come, first served.", (), Scorer, __file__))
+
+@register_stage(Role.ORDER, "fcfs")
+def _new_fcfs() -> Scorer:
+    """First come, first served."""
+    return Scorer()  # it needs no key, because ties go to the earlier job
 
 
 @order(changes_with_time=False)

@@ -13,10 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from policies.parameters import Parameter
+from policies.parameters import (
+    StageParameter,
+)
 from policies.registry import StageKind
 from policies.stages.function import StageFunction
 from policies.stages.scoring import ScorerBuilder
+from sim_engine.base.documents import Number
 from sim_engine.base.errors import InputError, excerpt, suggest
 
 VARIABLES = ("wait", "estimate", "limit", "size", "submit", "now", "user", "random", "machine_size")
@@ -116,11 +119,12 @@ def formula_kind(text: str) -> StageKind:
         code = compile(source, FORMULA, "exec")
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         reason = str(error.msg if isinstance(error, SyntaxError) else error)
-        raise InputError(f"cannot use the formula {excerpt(text)}: {reason}{'.' * (reason[-1:] != '?')}") from None
+        stop = "" if reason.endswith("?") else "."
+        raise InputError(f"cannot use the formula {excerpt(text)}: {reason}{stop}") from None
 
     names: dict[str, Any] = _FUNCTIONS | {"power": np.power, "inf": math.inf, "__name__": __name__, "__builtins__": {}}
     exec(code, names)
-    parameters = tuple(Parameter(name, "float", None) for name in translator.constants)
+    parameters = tuple(StageParameter(name, Number) for name in translator.constants)
     function = StageFunction(names["formula"], hashlib.sha256(source.encode()).hexdigest()[:24], parameters)
     builder = ScorerBuilder(function, changes_with_time=bool(translator.variables & {"wait", "now"}))
     return StageKind(text, f"the variables are {', '.join(VARIABLES)}.", parameters, builder, FORMULA)

@@ -1,15 +1,19 @@
 """Slurm's multifactor priority."""
 
 import math
-from typing import Any
+from typing import Annotated, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from pydantic import Field
 
-from policies.parameters import Parameter
-from policies.registry import STAGES, StageKind, register
+from policies.parameters import (
+    Duration,
+)
+from policies.registry import Role, register_stage
 from policies.slurm.associations import Associations, associations_of
 from policies.slurm.fair_share import ShareTree, classic, fair_tree, new_share_tree
+from sim_engine.base.documents import Seconds, Whole
 from sim_engine.base.errors import InputError
 from sim_engine.base.units import DAY, MINUTE
 from sim_engine.core.state import Batch, Scorer, View
@@ -21,6 +25,23 @@ _TIER = 2.0**32  # above every priority
 _NOBODY = Associations([], 0, ints(1), floats(1), ints(0))
 
 _trees: WeakKeyDictionary[Workload, Associations] = WeakKeyDictionary()
+
+Weight = Annotated[Whole, Field(ge=0)]
+
+
+class PrioritySettings(NamedTuple):
+    age: Annotated[Weight, "The weight of min(1, time since the job became eligible / `max_age`)."] = 0
+    size: Annotated[Weight, "The weight of the mean of the job's shares of the nodes and of the processors."] = 0
+    fairshare: Annotated[Weight, "The weight of the user's [fair-share factor](../slurm.md#priority)."] = 0
+    partition: Annotated[Weight, "The weight of the partition's priority divided by the highest one."] = 0
+    qos: Annotated[Weight, "The weight of the QOS's priority divided by the highest one."] = 0
+    max_age: Annotated[Duration, "The wait at which the age factor reaches 1."] = 7 * DAY
+    favor_small: Annotated[bool, "Use 1 - the size factor."] = False
+    small_relative_to_time: Annotated[bool, "The size factor is the larger share over the limit in minutes."] = False
+    half_life: Annotated[Duration, "The half-life of the usage that fair share counts; 0 forgets nothing."] = 7 * DAY
+    calc_period: Annotated[Seconds, "How often age and fair share are updated; 0 for at every pass."] = 5 * MINUTE
+    fair_tree: Annotated[bool, "Use Fair Tree instead of the classic formula."] = True
+    dampening: Annotated[Whole, Field(ge=1), "The dampening factor d of the classic formula."] = 1
 
 
 class Multifactor(Scorer):
@@ -36,7 +57,7 @@ class Multifactor(Scorer):
     usage: Usage
     tree: ShareTree
 
-    _values: dict[str, Any]
+    _settings: PrioritySettings
 
     def prepare(self, workload: Workload) -> None:
         self.fixed, self.tier = (
@@ -54,12 +75,12 @@ class Multifactor(Scorer):
             self.usage.payer, self.usage.amount = _trees[workload].payer, floats(len(self.tree.used))
 
     def _fixed_terms(self, workload: Workload) -> Floats:
-        values, machine = self._values, workload.machine
-        fixed: Floats = values["size"] * _size_factor(workload, values["favor_small"], values["small_relative_to_time"])
+        settings, machine = self._settings, workload.machine
+        fixed: Floats = settings.size * _size_factor(workload, settings.favor_small, settings.small_relative_to_time)
         if machine:
             partitions, requests = machine.partitions.values(), workload.requests
-            fixed += values["partition"] * _normalized([own.priority for own in partitions])[requests.partition]
-            fixed += values["qos"] * _normalized([own.priority for own in machine.qos.values()])[requests.qos]
+            fixed += settings.partition * _normalized([own.priority for own in partitions])[requests.partition]
+            fixed += settings.qos * _normalized([own.priority for own in machine.qos.values()])[requests.qos]
         if "nice" in workload.jobs.column_names:
             fixed -= workload.jobs["nice"].fill_null(0).to_numpy()
         return fixed
@@ -115,58 +136,18 @@ def _score(stage: Multifactor, view: View, batch: Batch) -> int:
     return 0
 
 
-def _build(**values: Any) -> Multifactor:
-    if values["calc_period"] == math.inf:
-        raise InputError("the multifactor order's calc_period must be finite; 0 keeps priorities always up to date.")
+@register_stage(Role.ORDER, "multifactor")
+def _new_multifactor(settings: PrioritySettings) -> Multifactor:
+    """Slurm's priority: the partition's tier, then a weighted sum of age, size, fair share, partition and QOS."""
+    compiled_fields = ("age", "fairshare", "max_age", "calc_period", "fair_tree", "dampening")
     stage = Multifactor(
         function=address_of(_score),
-        changes_with_time=bool(values["age"] or values["fairshare"]),
-        **{name: values[name] for name in ("age", "fairshare", "max_age", "calc_period", "fair_tree", "dampening")},
+        changes_with_time=bool(settings.age or settings.fairshare),
+        **{name: getattr(settings, name) for name in compiled_fields},
         fixed=floats(0),
         tier=floats(0),
-        usage=Usage(payer=ints(0), amount=floats(0), half_life=values["half_life"] or math.inf, until=-1.0),
+        usage=Usage(payer=ints(0), amount=floats(0), half_life=settings.half_life or math.inf, until=-1.0),
         tree=new_share_tree(_NOBODY),
     )
-    stage._values = values
+    stage._settings = settings
     return stage
-
-
-def _weight(name: str, factor: str) -> Parameter:
-    return Parameter(name, "int", 0, minimum=0, meaning=f"The weight of {factor}.")
-
-
-_PARAMETERS = (
-    _weight("age", "min(1, time since the job became eligible / `max_age`)"),
-    _weight("size", "the mean of the job's shares of the nodes and of the processors"),
-    _weight("fairshare", "its user's [fair-share factor](../slurm.md#priority)"),
-    _weight("partition", "its partition's priority over the highest"),
-    _weight("qos", "its QOS's priority over the highest"),
-    Parameter("max_age", "duration", 7 * DAY, meaning="The wait at which the age factor reaches 1."),
-    Parameter("favor_small", "bool", False, meaning="Use 1 - the size factor."),
-    Parameter(
-        "small_relative_to_time",
-        "bool",
-        False,
-        meaning="The size factor is the larger of the two shares, over the limit in minutes.",
-    ),
-    Parameter("half_life", "duration", 7 * DAY, meaning="Of the usage that fair share counts; 0 forgets nothing."),
-    Parameter(
-        "calc_period",
-        "duration",
-        5 * MINUTE,
-        meaning="Age and fair share are as of the last multiple of this; 0 for always fresh.",
-    ),
-    Parameter("fair_tree", "bool", True, meaning="Fair Tree, or else the classic formula."),
-    Parameter("dampening", "int", 1, minimum=1, meaning="The d of the classic formula."),
-)
-
-register(
-    STAGES["order"],
-    StageKind(
-        "multifactor",
-        "Slurm's priority: the partition's tier, then a weighted sum of age, size, fair share, partition and QOS.",
-        _PARAMETERS,
-        _build,
-        __file__,
-    ),
-)

@@ -1,9 +1,8 @@
 """How long a job is expected to run in all, once it has outlived its estimate. The limit caps each answer."""
 
-from collections.abc import Callable
+from typing import Annotated
 
-from policies.parameters import Parameter
-from policies.registry import STAGES, StageKind, register
+from policies.registry import Role, register_stage
 from sim_engine.base.units import HOUR, MINUTE
 from sim_engine.core.state import Batch, Corrector, View
 from sim_engine.native import Floats, address_of, compiled
@@ -31,21 +30,22 @@ def _doubling(stage: Corrector, view: View, batch: Batch) -> int:
     return 0
 
 
-def _register(name: str, summary: str, build: Callable[[bool], Corrector]) -> None:
-    parameters = (Parameter("reschedule", "bool", True, meaning="whether a scheduling pass follows each correction"),)
-    register(
-        STAGES["correct"], StageKind(name, summary, parameters, lambda reschedule: build(not reschedule), __file__)
-    )
+Reschedule = Annotated[bool, "Whether a scheduling pass follows each correction."]
 
 
-_register("limit", "Expect it at its limit.", lambda quiet: Corrector(quiet=quiet))
-_register(
-    "stepwise",
-    "Add 1, 5, 15 or 30 minutes to the estimate, then 1, 2, 5, 10, 20, 50 or 100 hours.",
-    lambda quiet: _Stepwise(function=address_of(_stepwise), quiet=quiet, steps=_STEPS),
-)
-_register(
-    "doubling",
-    "Expect it to run twice as long as it has.",
-    lambda quiet: Corrector(function=address_of(_doubling), quiet=quiet),
-)
+@register_stage(Role.CORRECT, "limit")
+def _new_limit(reschedule: Reschedule = True) -> Corrector:
+    """Expect it at its limit."""
+    return Corrector(quiet=not reschedule)
+
+
+@register_stage(Role.CORRECT, "stepwise")
+def _new_stepwise(reschedule: Reschedule = True) -> Corrector:
+    """Add 1, 5, 15 or 30 minutes to the estimate, then 1, 2, 5, 10, 20, 50 or 100 hours."""
+    return _Stepwise(function=address_of(_stepwise), quiet=not reschedule, steps=_STEPS)
+
+
+@register_stage(Role.CORRECT, "doubling")
+def _new_doubling(reschedule: Reschedule = True) -> Corrector:
+    """Expect it to run twice as long as it has."""
+    return Corrector(function=address_of(_doubling), quiet=not reschedule)

@@ -5,7 +5,7 @@ import math
 from sim_engine.native import Block, Floats, compiled, floats
 
 
-class Linear(Block):
+class LinearModel(Block):
     features: Floats  # set these, then call `predict` or `learn`
     weights: Floats
     largest: Floats  # per feature, the largest magnitude so far
@@ -16,14 +16,14 @@ class Linear(Block):
     over: float  # the loss is over * error^2 above the truth, and -error below it
 
 
-def new_linear(count: int, rate: float, over: float) -> Linear:
-    return Linear(
+def new_linear(count: int, rate: float, over: float) -> LinearModel:
+    return LinearModel(
         **{name: floats(count) for name in ("features", "weights", "largest", "gradients")}, rate=rate, over=over
     )
 
 
 @compiled
-def predict(model: Linear) -> float:
+def predict(model: LinearModel) -> float:
     total = 0.0
     for at in range(len(model.weights)):
         total += model.weights[at] * model.features[at]
@@ -31,7 +31,7 @@ def predict(model: Linear) -> float:
 
 
 @compiled
-def learn(model: Linear, truth: float, weight: float) -> None:
+def learn(model: LinearModel, truth: float, weight: float) -> None:
     features, weights, largest, gradients = model.features, model.weights, model.largest, model.gradients
     for at in range(len(weights)):
         if abs(features[at]) > largest[at]:

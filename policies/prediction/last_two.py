@@ -1,6 +1,7 @@
 """After Tsafrir, Etsion and Feitelson (TPDS 2007): a job runs as long as its user's last two did."""
 
-from policies.prediction.predictor import Predictor, earlier, known, next_finished, register_predictor
+from policies.prediction.predictor import ByRequest, Predictor, earlier, known, next_finished
+from policies.registry import Role, register_stage
 from sim_engine.core.state import Batch, View
 from sim_engine.native import address_of, compiled
 
@@ -16,9 +17,7 @@ def _last_two(stage: Predictor, view: View, batch: Batch) -> int:
     return 0
 
 
-register_predictor(
-    "last-two",
-    "The mean run time of the user's last two finished jobs.",
-    (),
-    lambda **fields: Predictor(function=address_of(_last_two), **fields),
-)
+@register_stage(Role.ESTIMATE, "last-two")
+def _new_last_two(by_request: ByRequest = False) -> Predictor:
+    """The mean run time of the user's last two finished jobs."""
+    return Predictor.new("last-two", by_request, function=address_of(_last_two))

@@ -1,10 +1,13 @@
 """The one estimate that knows the future. Results that rest on it say so."""
 
 import math
+from typing import Annotated
+
+from pydantic import Field
 
 from policies.common.draws import ORACLE_DRAWS
-from policies.parameters import Parameter
-from policies.registry import ORACLE, STAGES, StageKind, register
+from policies.registry import ORACLE, Role, register_stage
+from sim_engine.base.documents import Number
 from sim_engine.core.state import Batch, Scorer, State, View
 from sim_engine.native import address_of, cast, compiled
 from sim_engine.streams import normal
@@ -12,13 +15,13 @@ from sim_engine.streams import normal
 _MOST_LOG_ERROR = 30.0
 
 
-class _Oracle(Scorer):
+class OracleEstimate(Scorer):
     error: float
     bias: float
 
 
 @compiled
-def _foresee(stage: _Oracle, view: View, batch: Batch) -> int:
+def _true_run_time(stage: OracleEstimate, view: View, batch: Batch) -> int:
     job = batch.job[0]
     log_error = stage.bias + stage.error * normal(view.policy_stream, ORACLE_DRAWS + 2 * job)
     factor = math.exp(max(-_MOST_LOG_ERROR, min(log_error, _MOST_LOG_ERROR)))
@@ -26,23 +29,10 @@ def _foresee(stage: _Oracle, view: View, batch: Batch) -> int:
     return 0
 
 
-register(
-    STAGES["estimate"],
-    StageKind(
-        ORACLE,
-        "The true run time, times exp(bias + error * a normal draw). No real scheduler knows it.",
-        (
-            Parameter(
-                "error",
-                "float",
-                0.0,
-                minimum=0,
-                maximum=10,
-                meaning="the deviation of the logarithm of guess over truth",
-            ),
-            Parameter("bias", "float", 0.0, -10, 10, meaning="the mean of that logarithm"),
-        ),
-        lambda **values: _Oracle(function=address_of(_foresee), **values),
-        __file__,
-    ),
-)
+@register_stage(Role.ESTIMATE, ORACLE)
+def _new_oracle(
+    error: Annotated[Number, Field(ge=0, le=10), "The standard deviation of log(estimate / run time)."] = 0.0,
+    bias: Annotated[Number, Field(ge=-10, le=10), "The mean of log(estimate / run time)."] = 0.0,
+) -> OracleEstimate:
+    """The true run time, times exp(bias + error * a normal draw). No real scheduler knows it."""
+    return OracleEstimate(function=address_of(_true_run_time), error=error, bias=bias)

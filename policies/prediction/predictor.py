@@ -1,9 +1,7 @@
 """What the predictors share: who counts as one user, and a record of each one's finished jobs."""
 
-from typing import Any
+from typing import Annotated, Any, Self
 
-from policies.parameters import Parameter
-from policies.registry import STAGES, StageKind, register
 from sim_engine.base.errors import InputError
 from sim_engine.core.jobs import run_time
 from sim_engine.core.state import Scorer, View
@@ -12,16 +10,12 @@ from sim_engine.workloads.arrays import applications, groups
 from sim_engine.workloads.workload import Workload
 
 RECENT = 8  # run times kept per user
-BY_REQUEST = Parameter(
-    "by_request",
-    "bool",
-    False,
-    meaning="jobs of the same user, size and limit count as one user, which works without names",
-)
+
+ByRequest = Annotated[bool, "Learn from jobs with the same user, size and limit, which works without users' names."]
 
 
 class Predictor(Scorer):
-    """Its function first takes each job of `next_finished`, and then predicts for the one that has arrived."""
+    """Its function first learns from each job that `next_finished` returns, then predicts for the arriving job."""
 
     user: Ints  # per job; -1 for nobody
     finished: Ints  # per user: jobs so far
@@ -30,6 +24,13 @@ class Predictor(Scorer):
 
     _name: str
     _by_request: bool
+
+    @classmethod
+    def new(cls, name: str, by_request: bool, **fields: Any) -> Self:
+        """A predictor with an empty history. Error messages call it `name`."""
+        stage = cls(user=(), finished=(), recent=(), **fields)
+        stage._name, stage._by_request = name, by_request
+        return stage
 
     def prepare(self, workload: Workload) -> None:
         users = learning_groups(workload, self._name, self._by_request)
@@ -42,7 +43,7 @@ class Predictor(Scorer):
 
 
 def learning_groups(workload: Workload, name: str, by_request: bool) -> Ints:
-    """Per job, who counts as its user for the estimate `name`."""
+    """Per job, the number of the group whose history the estimate `name` uses for it; -1 for none."""
     if not (by_request or workload.has_users):
         raise InputError(
             f"the estimate {name} needs the column 'user', and {workload.name} does not tell users apart. "
@@ -58,20 +59,9 @@ def same_names(workload: Workload) -> Ints:
     return numbers
 
 
-def register_predictor(name: str, summary: str, parameters: tuple[Parameter, ...], build: Any) -> None:
-    """`build(**values, **fields)` makes the stage, from its parameters and the fields of a `Predictor`."""
-
-    def named(by_request: bool, **values: Any) -> Predictor:
-        stage = build(**values, user=(), finished=(), recent=())
-        stage._name, stage._by_request = name, by_request
-        return stage
-
-    register(STAGES["estimate"], StageKind(name, summary, (*parameters, BY_REQUEST), named, __file__))
-
-
 @inlined
 def next_finished(stage: Predictor, view: View) -> int:
-    """A finished job that is now entered in its user's record, or -1 when all are."""
+    """Add the next finished job to its user's history and return it, or return -1 if none is left."""
     while stage.seen < view.finished_count:
         job = view.finished[stage.seen]
         user = stage.user[job]
@@ -85,12 +75,12 @@ def next_finished(stage: Predictor, view: View) -> int:
 
 @inlined
 def known(stage: Predictor, job: int) -> int:
-    """How many jobs its user has finished."""
+    """How many jobs this job's user has finished."""
     return stage.finished[stage.user[job]] if stage.user[job] >= 0 else 0
 
 
 @inlined
 def earlier(stage: Predictor, job: int, back: int) -> float:
-    """The run time of its user's latest finished job, or of the one `back` before that."""
+    """The run time of the user's latest finished job, or of the one `back` before that."""
     user = stage.user[job]
     return stage.recent[RECENT * user + (stage.finished[user] - 1 - back) % RECENT]

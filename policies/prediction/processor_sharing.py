@@ -6,8 +6,11 @@ All jobs run side by side on the engine, and an effect gives each its share of t
 import numpy as np
 from numpy.typing import ArrayLike
 
-from policies.parameters import Parameter
+from policies.parameters import (
+    checked,
+)
 from policies.policy import make
+from sim_engine.base.documents import Share
 from sim_engine.base.errors import InputError
 from sim_engine.core.effects import set_rate
 from sim_engine.core.hooks import STARTED, STOPPED
@@ -36,11 +39,20 @@ def _share(sharing: _Sharing, state: State, event: int, subject: int) -> int:
 
 
 def preferential_round_robin(runtimes: ArrayLike, predictions: ArrayLike, trust: float = 0.5) -> Floats:
-    """When each job ends, if all start at 0 on one processor.
+    """Return the end time of each job under preferential round robin, if all arrive at time 0 on one processor.
 
-    The share `trust` of it goes to the job with the shortest prediction, and the rest evenly to all unfinished jobs.
+    Args:
+        runtimes: The true run time of each job.
+        predictions: The predicted run time of each job.
+        trust: The share of the processor that goes to the unfinished job with the shortest prediction. The rest is
+            divided evenly among all unfinished jobs.
+
+    Example:
+        >>> import schedlab
+        >>> schedlab.preferential_round_robin([30, 60], predictions=[20, 70], trust=0.5).round().tolist()
+        [40.0, 90.0]
     """
-    trust = Parameter("trust", "float", None, minimum=0, maximum=1).check("trust", trust)
+    trust = checked("trust", Share, trust)
     try:
         lengths, guesses = np.array([runtimes, predictions], np.float64)
     except (ValueError, TypeError):

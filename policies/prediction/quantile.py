@@ -1,11 +1,14 @@
 """A prediction with a chosen rate of underestimates, by conformal calibration on the latest errors."""
 
 import math
-from typing import Any
+from typing import Annotated
 
-from policies.parameters import Parameter
+from pydantic import Field
+
 from policies.prediction.latest import Latest, kept, new_latest, ranked, remember
-from policies.prediction.predictor import Predictor, earlier, known, next_finished, register_predictor
+from policies.prediction.predictor import ByRequest, Predictor, earlier, known, next_finished
+from policies.registry import Role, register_stage
+from sim_engine.base.documents import Share, Whole
 from sim_engine.core.jobs import run_time
 from sim_engine.core.state import Batch, View
 from sim_engine.native import Floats, address_of, compiled, floats
@@ -41,23 +44,12 @@ def _predict(stage: Quantile, view: View, batch: Batch) -> int:
     return 0
 
 
-def _build(risk: float, memory: int, **fields: Any) -> Quantile:
-    return Quantile(function=address_of(_predict), risk=risk, guess=(), errors=new_latest(1, memory), **fields)
-
-
-register_predictor(
-    "quantile",
-    "A guess from the user's last jobs, raised until it was too short for only the share `risk` of the latest jobs.",
-    (
-        Parameter("risk", "float", 0.1, minimum=0, maximum=1, meaning="the share of jobs that may outlive their guess"),
-        Parameter(
-            "memory",
-            "int",
-            500,
-            minimum=1,
-            maximum=1_000_000,
-            meaning="how many of the latest finished jobs calibrate it",
-        ),
-    ),
-    _build,
-)
+@register_stage(Role.ESTIMATE, "quantile")
+def _new_quantile(
+    risk: Annotated[Share, "The share of jobs that may run longer than predicted."] = 0.1,
+    memory: Annotated[Whole, Field(ge=1, le=1_000_000), "How many of the latest finished jobs calibrate it."] = 500,
+    by_request: ByRequest = False,
+) -> Quantile:
+    """A guess from the user's last jobs, raised until it was too short for only the share `risk` of the latest jobs."""
+    errors = new_latest(1, memory)
+    return Quantile.new("quantile", by_request, function=address_of(_predict), risk=risk, guess=(), errors=errors)

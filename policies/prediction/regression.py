@@ -1,11 +1,14 @@
-"""After Gaussier, Glesser, Reis and Trystram (SC 2015): online regression that dreads overestimates of large jobs."""
+"""After Gaussier, Glesser, Reis and Trystram (SC 2015): online regression with an asymmetric loss."""
 
 import math
-from typing import Any
+from typing import Annotated
 
-from policies.parameters import Parameter
-from policies.prediction.descent import Linear, learn, new_linear, predict
-from policies.prediction.predictor import Predictor, earlier, known, next_finished, register_predictor
+from pydantic import Field
+
+from policies.prediction.descent import LinearModel, learn, new_linear, predict
+from policies.prediction.predictor import ByRequest, Predictor, earlier, known, next_finished
+from policies.registry import Role, register_stage
+from sim_engine.base.documents import Number
 from sim_engine.base.units import DAY, WEEK
 from sim_engine.core.jobs import end_of, run_time
 from sim_engine.core.state import Batch, View
@@ -18,7 +21,7 @@ _RUN_TIMES, _SIZES, _LAST_END, _TOTALS = range(4)
 
 
 class Regression(Predictor):
-    model: Linear  # on all products of two features
+    model: LinearModel  # on all products of two features
     features: Floats  # per job, as on its arrival
     totals: Floats  # per user, over finished jobs
 
@@ -82,19 +85,13 @@ def _predict(stage: Regression, view: View, batch: Batch) -> int:
     return 0
 
 
-def _build(rate: float, over: float, **fields: Any) -> Regression:
+@register_stage(Role.ESTIMATE, "regression")
+def _new_regression(
+    rate: Annotated[Number, Field(ge=0, le=1e9), "The learning rate."] = 1000.0,
+    over: Annotated[Number, Field(ge=0, le=1e9), "The loss of an overestimate, per second squared."] = 0.001,
+    by_request: ByRequest = False,
+) -> Regression:
+    """Online regression on the user's history; an overestimate costs `over` * seconds^2, an underestimate its
+    seconds."""
     model = new_linear(FEATURES * (FEATURES + 1) // 2, rate, over)
-    return Regression(function=address_of(_predict), model=model, features=(), totals=(), **fields)
-
-
-register_predictor(
-    "regression",
-    "Online regression on the user's history; an overestimate costs `over` * seconds^2, an underestimate its seconds.",
-    (
-        Parameter("rate", "float", 1000.0, minimum=0, maximum=1e9, meaning="the learning rate"),
-        Parameter(
-            "over", "float", 0.001, minimum=0, maximum=1e9, meaning="the loss of an overestimate, per second squared"
-        ),
-    ),
-    _build,
-)
+    return Regression.new("regression", by_request, function=address_of(_predict), model=model, features=(), totals=())

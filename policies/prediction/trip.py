@@ -1,21 +1,15 @@
 """After TRIP (Fan and others, Cluster 2017): Tobit regression, censored at the shortest run of similar jobs."""
 
 import math
-from typing import Any
+from typing import Annotated
 
 import numpy as np
+from pydantic import Field
 
-from policies.parameters import Parameter
-from policies.prediction.predictor import (
-    RECENT,
-    Predictor,
-    earlier,
-    known,
-    next_finished,
-    register_predictor,
-    same_names,
-)
+from policies.prediction.predictor import RECENT, ByRequest, Predictor, earlier, known, next_finished, same_names
 from policies.prediction.tobit import Tobit, add_example, improve, latent, new_tobit
+from policies.registry import Role, register_stage
+from sim_engine.base.documents import Number, Share, Whole
 from sim_engine.core.jobs import run_time
 from sim_engine.core.state import Batch, View
 from sim_engine.native import Floats, Ints, address_of, compiled, floats, inlined
@@ -98,34 +92,16 @@ def _predict(stage: Trip, view: View, batch: Batch) -> int:
     return 0
 
 
-def _build(lasso: float, ridge: float, memory: int, **fields: Any) -> Trip:
-    model = new_tobit(FEATURES, memory, lasso, ridge)
-    return Trip(function=address_of(_predict), model=model, features=(), totals=(), **fields)
-
-
-register_predictor(
-    "trip",
-    "Tobit regression on similar jobs; the limit until `least_jobs` of those have finished, or if they are `accurate`.",
-    (
-        Parameter("least_jobs", "int", 3, minimum=2, meaning="similar jobs that must have finished before it predicts"),
-        Parameter(
-            "accurate",
-            "float",
-            0.8,
-            minimum=0,
-            maximum=1,
-            meaning="it keeps the limit where similar jobs have used this share of theirs",
-        ),
-        Parameter("lasso", "float", 1e-4, minimum=0, maximum=1e6, meaning="the penalty on the sizes of the weights"),
-        Parameter("ridge", "float", 1e-3, minimum=0, maximum=1e6, meaning="the penalty on their squares"),
-        Parameter(
-            "memory",
-            "int",
-            2000,
-            minimum=_EVERY,
-            maximum=1_000_000,
-            meaning="how many of the latest finished jobs it is fitted to",
-        ),
-    ),
-    _build,
-)
+@register_stage(Role.ESTIMATE, "trip")
+def _new_trip(
+    least_jobs: Annotated[Whole, Field(ge=2), "How many similar jobs must have finished before it predicts."] = 3,
+    accurate: Annotated[Share, "The limit is kept if similar jobs have used this share of their limits."] = 0.8,
+    lasso: Annotated[Number, Field(ge=0, le=1e6), "The penalty on the absolute values of the weights."] = 1e-4,
+    ridge: Annotated[Number, Field(ge=0, le=1e6), "The penalty on the squares of the weights."] = 1e-3,
+    memory: Annotated[Whole, Field(ge=_EVERY, le=1_000_000), "How many of the latest jobs it is fitted to."] = 2000,
+    by_request: ByRequest = False,
+) -> Trip:
+    """Tobit regression on similar jobs; the limit until `least_jobs` of those have finished, or if they are
+    `accurate`."""
+    fields = {"least_jobs": least_jobs, "accurate": accurate, "model": new_tobit(FEATURES, memory, lasso, ridge)}
+    return Trip.new("trip", by_request, function=address_of(_predict), features=(), totals=(), **fields)

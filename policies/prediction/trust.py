@@ -1,9 +1,14 @@
-"""Orders that take predictions on trust only so far."""
+"""Orders that use predicted run times, but limit the harm that a wrong prediction can do."""
 
 import math
+from typing import Annotated
 
-from policies.parameters import Parameter
-from policies.registry import STAGES, StageKind, register
+from policies.parameters import (
+    Estimate,
+    Order,
+)
+from policies.registry import Role, register_stage
+from sim_engine.base.documents import Share
 from sim_engine.base.errors import InputError
 from sim_engine.core.state import Batch, Scorer, State, View
 from sim_engine.native import Floats, address_of, call_python, call_stage, cast, compiled, floats, inlined, ints
@@ -63,7 +68,18 @@ def _rank_on_predictions(stage: _Predicted, view: View, batch: Batch) -> int:
     return 0
 
 
-def _predicted(predictor: Scorer, by: Scorer | None) -> _Predicted:
+@register_stage(Role.ORDER, "trust")
+def _new_trust(trust: Annotated[Share, "The weight of the estimate."] = 0.5) -> _Trust:
+    """(1 - trust) * submit + trust * estimate: first come, first served at 0, and shortest first at 1."""
+    return _Trust(function=address_of(_blend), trust=trust)
+
+
+@register_stage(Role.ORDER, "predicted")
+def _new_predicted(
+    predictor: Annotated[Estimate, "It predicts each job's run time once, when the job is first ranked."] = "last-two",
+    by: Annotated[Order, "The order that ranks the jobs, with the predictions in place of their estimates."] = "sjf",
+) -> _Predicted:
+    """The order `by`, on the guesses of `predictor`. Reservations keep to the policy's own estimate."""
     if by is None or not by.function:
         raise InputError("the order predicted needs `by` to be an order that uses the estimate, such as sjf or trust.")
     if predictor.is_sequence:
@@ -77,28 +93,3 @@ def _predicted(predictor: Scorer, by: Scorer | None) -> _Predicted:
         single=Batch(job=ints(1), key=floats(1), stop=1),
         prediction=(),
     )
-
-
-register(
-    STAGES["order"],
-    StageKind(
-        "trust",
-        "(1 - trust) * submit + trust * estimate: first come, first served at 0, and shortest first at 1.",
-        (Parameter("trust", "float", 0.5, minimum=0, maximum=1, meaning="the weight of the estimate"),),
-        lambda trust: _Trust(function=address_of(_blend), trust=trust),
-        __file__,
-    ),
-)
-register(
-    STAGES["order"],
-    StageKind(
-        "predicted",
-        "The order `by`, on the guesses of `predictor`. Reservations keep to the policy's own estimate.",
-        (
-            Parameter("predictor", "estimate", "last-two", meaning="guesses once per job, when that is first ranked"),
-            Parameter("by", "order", "sjf", meaning="ranks the jobs, with the guess for their estimate"),
-        ),
-        _predicted,
-        __file__,
-    ),
-)

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from policies.registry import STAGES, StageKind, register
-from policies.resilience.subsets import Items, Table, choose, new_items, offer
+from policies.registry import Role, register_stage
+from policies.resilience.subsets import Items, ValueTable, choose, new_items, offer
 from sim_engine.base.errors import InputError
 from sim_engine.core.batches import sort
 from sim_engine.core.state import Batch, Effect, Sharer, View
@@ -18,7 +18,7 @@ _STEPS = 4096  # per transfer, into which `max-util` divides the bandwidth, unle
 class Arbiter(Sharer):
     ranked: Batch  # places in the list of transfers
     items: Items
-    table: Table
+    table: ValueTable
     unit: float  # one node's demand
 
     _name: str
@@ -42,7 +42,7 @@ def _begin_ranking(stage: Arbiter, transfers: Transfers) -> Batch:
 
 @compiled
 def _admit(ranked: Batch, transfers: Transfers) -> None:
-    """By rank, each that still fits gets all that it asks for, and the others wait."""
+    """In order of rank, each transfer that still fits gets its whole demand. The others wait."""
     sort(ranked)
     room = transfers.bandwidth * (1 + TOLERANCE)
     for rank in range(ranked.stop):
@@ -59,7 +59,7 @@ def _fair(stage: Arbiter, view: View, transfers: Transfers) -> int:
 
 @compiled
 def _in_proportion(stage: Arbiter, view: View, transfers: Transfers) -> int:
-    """Among those whose share is not 0."""
+    """Slow all transfers whose share is not 0 by the same factor."""
     wanted = 0.0
     for at in range(transfers.count):
         wanted += transfers.demand[at] * (transfers.share[at] > 0)
@@ -76,7 +76,7 @@ def _first_come(stage: Arbiter, view: View, transfers: Transfers) -> int:
 
 @compiled
 def _most_delayed_transfer(stage: Arbiter, view: View, transfers: Transfers) -> int:
-    """By the time that each has taken over the time that its bytes so far would have. One that is new counts as 1."""
+    """Rank each transfer by its time so far over the time that it would have needed alone. A new one counts as 1."""
     ranked = _begin_ranking(stage, transfers)
     for at in range(transfers.count):
         elapsed = view.now - transfers.asked_at[at]
@@ -111,9 +111,9 @@ def _most_processors(stage: Arbiter, view: View, transfers: Transfers) -> int:
 
 @compiled
 def _sum_of_ends(ranked: Batch, transfers: Transfers, extra: int, waits: bool) -> float:
-    """If those with a share go on in proportion, and `extra` either joins them or waits until it fits.
+    """The sum of the end times, if the transfer `extra` joins the admitted ones or `waits` until it fits.
 
-    `ranked` lists all by what they have left, which is the order in which they end.
+    `ranked` lists all transfers by what they have left, which is the order in which they end.
     """
     wanted = time = done = total = 0.0
     for at in range(transfers.count):
@@ -143,13 +143,12 @@ def _adaptive(stage: Arbiter, view: View, transfers: Transfers) -> int:
 
 
 def _register(name: str, summary: str, function: Callable[..., Any]) -> None:
+    @register_stage(Role.SHARE, name, summary)
     def build() -> Arbiter:
-        ranked, table = Batch(job=ints(), key=floats()), Table(best=floats())
+        ranked, table = Batch(job=ints(), key=floats()), ValueTable(best=floats())
         stage = Arbiter(function=address_of(function), ranked=ranked, items=new_items(), table=table)
         stage._name = name
         return stage
-
-    register(STAGES["share"], StageKind(name, summary, (), build, __file__))
 
 
 _register("fair", "Every transfer goes on, with its demand or an equal share, whichever is less.", _fair)

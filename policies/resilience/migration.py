@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Mapping
+from typing import Annotated
 
-from policies.parameters import Parameter
-from policies.registry import STAGES, StageKind, register
-from policies.resilience.subsets import Items, Table, choose, new_items, offer
+from policies.registry import Role, register_stage
+from policies.resilience.subsets import Items, ValueTable, choose, new_items, offer
+from sim_engine.base.documents import Seconds
 from sim_engine.base.errors import InputError
 from sim_engine.base.units import MINUTE
 from sim_engine.core.state import Controller, Effect, View
@@ -20,7 +21,7 @@ class Migrator(Controller):
     cost: float
     failures: Stage  # only its health, its nodes and when jobs last saved are read
     items: Items
-    table: Table
+    table: ValueTable
 
     def connect(self, effects: Mapping[str, Effect]) -> None:
         self.failures = failures = needed(effects, "failures", Failing, "migrate=knapsack", "failures.node_mtbf=5y")
@@ -37,7 +38,7 @@ class Migrator(Controller):
 
 @compiled
 def _migrate_most_at_risk(stage: Migrator, view: View, after: bool) -> int:
-    """A job weighs its suspect nodes, and is worth the processor-seconds that moving is expected to save."""
+    """Solve a knapsack. A job's weight is its suspect nodes, and its value the processor-seconds that moving saves."""
     failures, items = cast(stage.failures, Failing), stage.items
     health, nodes = failures.health, failures.nodes
     items.count, room = 0, health.spares
@@ -73,20 +74,8 @@ def _migrate_most_at_risk(stage: Migrator, view: View, after: bool) -> int:
     return 0
 
 
-def _build(cost: float) -> Migrator:
-    if cost == math.inf:
-        raise InputError("migrate.cost must be finite.")
+@register_stage(Role.MIGRATE, "knapsack")
+def _new_migrator(cost: Annotated[Seconds, "How long a job halts while it moves."] = 2 * MINUTE) -> Migrator:
+    """Move the jobs that stand to lose most off the nodes with an alarm; each halts for `cost`."""
     function = address_of(_migrate_most_at_risk)
-    return Migrator(function=function, cost=cost, failures=Stage(), items=new_items(), table=Table(best=floats()))
-
-
-register(
-    STAGES["migrate"],
-    StageKind(
-        "knapsack",
-        "Move the jobs that stand to lose most off the nodes with an alarm; each halts for `cost`.",
-        (Parameter("cost", "duration", 2 * MINUTE, meaning="the time for which a job halts while it moves"),),
-        _build,
-        __file__,
-    ),
-)
+    return Migrator(function=function, cost=cost, failures=Stage(), items=new_items(), table=ValueTable(best=floats()))

@@ -1,9 +1,12 @@
 """Keeping jobs off the nodes that are likeliest to fail."""
 
 from collections.abc import Mapping
+from typing import Annotated
 
-from policies.parameters import Parameter
-from policies.registry import STAGES, StageKind, register
+from policies.parameters import (
+    Duration,
+)
+from policies.registry import Role, register_stage
 from sim_engine.base.errors import InputError
 from sim_engine.base.units import DAY
 from sim_engine.core.batches import sort
@@ -14,7 +17,7 @@ from sim_engine.effects.section import needed
 from sim_engine.native import Stage, address_of, compiled
 
 
-class Wary(Stage):
+class SafestChooser(Stage):
     health: Health
     memory: float
 
@@ -26,12 +29,14 @@ class FaultAware(Placer):
         failures = needed(effects, "failures", Failing, "place=fault-aware", "failures.node_mtbf=5y")
         if (failures.nodes.owner == SHARED).any():
             raise InputError("place=fault-aware chooses among whole nodes, and this machine has shared ones.")
-        failures.nodes.chooser = Wary(function=address_of(_safest_first), health=failures.health, memory=self._memory)
+        failures.nodes.chooser = SafestChooser(
+            function=address_of(_safest_first), health=failures.health, memory=self._memory
+        )
 
 
 @compiled
-def _safest_first(stage: Wary, view: View, job: int, nodes: Batch) -> int:
-    """Last come the nodes with an alarm for the time of the job's run, and before them those that failed lately."""
+def _safest_first(stage: SafestChooser, view: View, job: int, nodes: Batch) -> int:
+    """Put safe nodes first, then those that failed lately, and last those with an alarm during the job's run."""
     health, end, safe = stage.health, view.now + view.estimate[job], 0
     for at in range(nodes.stop):
         node = nodes.job[at]
@@ -48,19 +53,11 @@ def _safest_first(stage: Wary, view: View, job: int, nodes: Batch) -> int:
     return 0
 
 
-def _build(memory: float) -> FaultAware:
+@register_stage(Role.PLACE, "fault-aware")
+def _new_fault_aware(
+    memory: Annotated[Duration, "How long a node is avoided after it has failed."] = DAY,
+) -> FaultAware:
+    """The nodes with no alarm, and of those the ones that have not failed within `memory`."""
     stage = FaultAware()
     stage._memory = memory
     return stage
-
-
-register(
-    STAGES["place"],
-    StageKind(
-        "fault-aware",
-        "The nodes with no alarm, and of those the ones that have not failed within `memory`.",
-        (Parameter("memory", "duration", DAY, meaning="the time after a failure for which its node is avoided"),),
-        _build,
-        __file__,
-    ),
-)

@@ -15,7 +15,7 @@ class Items(Block):
     count: int
 
 
-class Table(Block):
+class ValueTable(Block):
     best: Floats  # per item and capacity
 
 
@@ -32,7 +32,7 @@ def offer(items: Items, name: int, weight: int, value: float) -> None:
 
 
 @compiled
-def choose(items: Items, table: Table, capacity: int) -> None:
+def choose(items: Items, table: ValueTable, capacity: int) -> None:
     """Mark the subset of most value within the capacity. Of equal ones, that with the earlier items wins."""
     total = unit = 0
     for at in range(items.count):

@@ -1,23 +1,25 @@
-"""Requests from a job's run-time law: the one that it states, or else that of its user's latest finished jobs."""
+"""Requests from a job's run-time distribution, which it states or which is learnt from its user's latest jobs."""
 
 import math
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any
+from typing import Annotated, NamedTuple
 
 import numpy as np
+from pydantic import Field
 
-from policies.parameters import Parameter
 from policies.prediction.latest import Latest, kept, new_latest, ranked, remember
-from policies.prediction.predictor import BY_REQUEST, learning_groups
-from policies.registry import STAGES, StageKind, register
-from policies.speculation.sequences import COSTS, Costs, Programme, best_requests, new_programme, solve
+from policies.prediction.predictor import ByRequest, learning_groups
+from policies.registry import Role, register_stage
+from policies.speculation.sequences import Costs, Programme, best_requests, new_programme, solve
+from sim_engine.base.documents import Number, Whole
 from sim_engine.base.errors import InputError
 from sim_engine.core.state import Batch, Effect, Scorer, State, View
 from sim_engine.native import Block, Floats, Ints, address_of, call_python, cast, compiled, floats, inlined, ints
+from sim_engine.workloads.distributions import law_in
 from sim_engine.workloads.workload import Workload
 
-_POINTS = 200  # of a stated law
+_POINTS = 200  # the number of values to which a stated distribution is rounded
 
 
 class Attempts(Block):
@@ -29,7 +31,7 @@ class Attempts(Block):
 
 
 class Speculation(Scorer):
-    """It also plays the jobs' part, and so keeps their hidden run times. A request uses those of finished jobs only."""
+    """It keeps hidden run times in order to simulate checkpoints. A request uses only those of finished jobs."""
 
     programme: Programme
     steps: Attempts
@@ -57,15 +59,15 @@ class Speculation(Scorer):
     def prepare(self, workload: Workload) -> None:
         count = len(workload)
         self.step, self.stop, self.saved, self.whole = ints(count), ints(count), floats(count), floats(count)
-        texts, law = workload.texts("runtime_law")
-        stated = np.array([text != "" and not self._learn for text in texts])[law] & ~workload.on_demand
+        texts, text_of_job = workload.texts("runtime_law")
+        stated = np.array([text != "" and not self._learn for text in texts])[text_of_job] & ~workload.on_demand
         self.user = np.full(count, -1)
         if not stated.any() or workload.has_users or self._by_request:
             self.user = learning_groups(workload, "mean" if self.mean_only else "speculative", self._by_request)
         self.run_times = new_latest(self.user.max() + 1, self.run_times.memory)
         self.user = np.where(workload.on_demand, -1, self.user)
 
-        kinds, kind = np.unique(np.column_stack([law, workload.limit])[stated], axis=0, return_inverse=True)
+        kinds, kind = np.unique(np.column_stack([text_of_job, workload.limit])[stated], axis=0, return_inverse=True)
         sequences = [_stated(texts[int(at)], limit, self._costs, self.mean_only) for at, limit in kinds.tolist()]
         edges = np.cumsum([0, *(len(milestones) for milestones, _ in sequences)])
         self.step[stated], self.stop[stated] = edges[kind], edges[kind + 1]
@@ -78,12 +80,10 @@ class Speculation(Scorer):
 
 @lru_cache(maxsize=256)
 def _stated(text: str, limit: float, costs: Costs, mean_only: bool) -> tuple[tuple[float, ...], tuple[bool, ...]]:
-    from sim_engine.workloads.distributions import law_in
-
-    law = law_in(text)
-    if mean_only and law.law != "discrete":  # rounding up would bias it
-        return (float(np.minimum(law.quantiles((np.arange(10_000) + 0.5) / 10_000), limit).mean()),), (False,)
-    values, probabilities = law.discretized(_POINTS)
+    distribution = law_in(text)
+    if mean_only and distribution.law != "discrete":  # rounding up would bias it
+        return (float(np.minimum(distribution.quantiles((np.arange(10_000) + 0.5) / 10_000), limit).mean()),), (False,)
+    values, probabilities = distribution.discretized(_POINTS)
     values, place = np.unique(np.minimum(values, limit), return_inverse=True)
     probabilities = np.bincount(place, probabilities).astype(np.float64)
     if mean_only:
@@ -94,7 +94,7 @@ def _stated(text: str, limit: float, costs: Costs, mean_only: bool) -> tuple[tup
 
 @inlined
 def _learn_sequence(stage: Speculation, view: View, job: int) -> None:
-    """The next of m + 1 like jobs is the longest with chance 1 / (m + 1). That share of the law goes to the limit."""
+    """After m similar jobs, the next is the longest with probability 1 / (m + 1), which is given to the limit."""
     programme, steps, user, limit = stage.programme, stage.steps, stage.user[job], view.limit[job]
     held = kept(stage.run_times, user) if user >= 0 else 0
     count, total = 0, 0.0
@@ -150,52 +150,40 @@ def _first_request(stage: Speculation, view: View, batch: Batch) -> int:
     return 0
 
 
-def _build(learn: bool, by_request: bool, memory: int, margin: float = 1.0, **given: Any) -> Speculation:
-    costs = Costs(**given) if given else Costs(1.0, 0.0, 0.0, math.inf, 0.0)
-    costs.check("estimate.")
+class Learning(NamedTuple):
+    learn: Annotated[bool, "Ignore the run-time distributions that jobs state, and always learn them."] = False
+    memory: Annotated[Whole, Field(ge=1, le=200), "How many finished jobs are kept per user."] = 20
+    by_request: ByRequest = False
+
+
+def _new_speculation(costs: Costs, margin: float, learning: Learning, mean_only: bool) -> Speculation:
     stage = Speculation(
         function=address_of(_first_request),
-        programme=new_programme(costs, memory + 1),
+        programme=new_programme(costs, learning.memory + 1),
         steps=Attempts(milestone=(), saves=()),
-        run_times=new_latest(0, memory),
+        run_times=new_latest(0, learning.memory),
         margin=margin,
-        mean_only=not given,
-        is_sequence=bool(given),
+        mean_only=mean_only,
+        is_sequence=not mean_only,
         **dict.fromkeys(("step", "stop", "saved", "whole", "user"), ()),
     )
-    stage._costs, stage._learn, stage._by_request = costs, learn, by_request
+    stage._costs, stage._learn, stage._by_request = costs, learning.learn, learning.by_request
     return stage
 
 
-_LEARNING = (
-    Parameter("learn", "bool", False, meaning="ignore the laws that jobs state"),
-    Parameter("memory", "int", 20, minimum=1, maximum=200, meaning="finished jobs kept per user"),
-    BY_REQUEST,
-)
+@register_stage(Role.ESTIMATE, "speculative", needs_correct="resubmit")
+def _new_speculative(
+    costs: Costs,
+    *,
+    margin: Annotated[Number, Field(ge=1, le=1000), "The factor on the past run times that it learns from."] = 1.1,
+    learning: Learning,
+) -> Speculation:
+    """Requests that cost least, at alpha * time asked + beta * time used + gamma each; stop the job after each."""
+    costs.check("estimate.")
+    return _new_speculation(costs, margin, learning, mean_only=False)
 
-register(
-    STAGES["estimate"],
-    StageKind(
-        "speculative",
-        "Requests that cost least, at alpha * time asked + beta * time used + gamma each; stop the job after each.",
-        (
-            *COSTS,
-            Parameter(
-                "margin",
-                "float",
-                1.1,
-                minimum=1,
-                maximum=1000,
-                meaning="multiplies the run times that a law is learnt from",
-            ),
-            *_LEARNING,
-        ),
-        _build,
-        __file__,
-        needs_correct="resubmit",
-    ),
-)
-register(
-    STAGES["estimate"],
-    StageKind("mean", "The mean of the job's stated law, or of its user's latest jobs.", _LEARNING, _build, __file__),
-)
+
+@register_stage(Role.ESTIMATE, "mean")
+def _new_mean(learning: Learning) -> Speculation:
+    """The mean of the job's stated law, or of its user's latest jobs."""
+    return _new_speculation(Costs(beta=0.0), 1.0, learning, mean_only=True)

@@ -1,11 +1,15 @@
 """Stopping a job at the end of its estimate, as if that were its request, and queueing it with a longer one."""
 
 import math
+from typing import Annotated
 
 import numpy as np
+from pydantic import Field
 
-from policies.parameters import Parameter
-from policies.registry import STAGES, StageKind, register
+from policies.parameters import (
+    NumberOrInf,
+)
+from policies.registry import Role, register_stage
 from policies.speculation.estimates import Speculation, from_checkpoint, request, time_to_save
 from sim_engine.core.effects import requeue
 from sim_engine.core.state import Batch, Corrector, Scorer, State, View
@@ -54,32 +58,15 @@ def _latest_submit(stage: Scorer, view: View, batch: Batch) -> int:
     return 0
 
 
-register(
-    STAGES["correct"],
-    StageKind(
-        "resubmit",
-        "Stop it, and queue it again with its next speculative request, or else with `factor` times its last.",
-        (
-            Parameter(
-                "factor",
-                "float",
-                2.0,
-                minimum=1.01,
-                meaning="each request over the one before, up to the limit",
-                endless=True,
-            ),
-        ),
-        lambda factor: Resubmit(function=address_of(_resubmit), factor=factor, exempt=()),
-        __file__,
-    ),
-)
-register(
-    STAGES["order"],
-    StageKind(
-        "latest-submit",
-        "First come, first served, but a resubmitted job goes to the back.",
-        (),
-        lambda: Scorer(function=address_of(_latest_submit)),
-        __file__,
-    ),
-)
+@register_stage(Role.CORRECT, "resubmit")
+def _new_resubmit(
+    factor: Annotated[NumberOrInf, Field(ge=1.01), "Each request is this many times the last, up to the limit."] = 2.0,
+) -> Resubmit:
+    """Stop it, and queue it again with its next speculative request, or else with `factor` times its last."""
+    return Resubmit(function=address_of(_resubmit), factor=factor, exempt=())
+
+
+@register_stage(Role.ORDER, "latest-submit")
+def _new_latest_submit() -> Scorer:
+    """First come, first served, but a resubmitted job goes to the back."""
+    return Scorer(function=address_of(_latest_submit))

@@ -1,55 +1,41 @@
 """After Aupy, Gainaru, Sun and others (2019, 2020): the sequence of requests with the least expected cost.
 
 An attempt that asks for T seconds and uses t of them costs alpha * T + beta * t + gamma. Each attempt aims at one of
-the law's values, its milestone, and may end with a checkpoint. A dynamic programme goes backwards over the last
-checkpoint and the last milestone missed.
+the distribution's values, its milestone, and may end with a checkpoint. A dynamic programme goes backwards over the
+last checkpoint and the last milestone missed.
 """
 
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
-from policies.parameters import Duration, Parameter
+from pydantic import Field
+
+from policies.parameters import (
+    Duration,
+    declared_parameters,
+)
+from sim_engine.base.documents import Number, Seconds
 from sim_engine.base.errors import InputError
 from sim_engine.native import Block, Floats, Ints, compiled, floats, ints
-
-if TYPE_CHECKING:
-    from sim_engine.workloads.distributions import Law
-
-COSTS = (
-    Parameter("alpha", "float", 1.0, minimum=0, maximum=1e9, meaning="the cost of a second asked for"),
-    Parameter(
-        "beta",
-        "float",
-        1.0,
-        minimum=0,
-        maximum=1e9,
-        meaning="the cost of a second used; 0 for a cloud that bills the reservation",
-    ),
-    Parameter("gamma", "duration", 0.0, meaning="the cost of an attempt"),
-    Parameter(
-        "checkpoint",
-        "duration",
-        math.inf,
-        meaning="the time to save the work, if an attempt ends with that; inf: never",
-    ),
-    Parameter("restart", "duration", 0.0, meaning="the time to load the last checkpoint, in each later attempt"),
-)
+from sim_engine.workloads.distributions import Law, make_law
 
 
 class Costs(NamedTuple):
-    alpha: float
-    beta: float
-    gamma: float
-    checkpoint: float  # infinite: there are none
-    restart: float
+    alpha: Annotated[Number, Field(ge=0, le=1e9), "The cost of a second that is requested."] = 1.0
+    beta: Annotated[
+        Number, Field(ge=0, le=1e9), "The cost of a second that is used; 0 if only requests are billed."
+    ] = 1.0
+    gamma: Annotated[Seconds, "The fixed cost of each attempt."] = 0.0
+    checkpoint: Annotated[Duration, "The time to save the work at the end of an attempt; `inf` never saves."] = math.inf
+    restart: Annotated[Seconds, "The time to load the last checkpoint, in each later attempt."] = 0.0
 
     def check(self, prefix: str = "") -> None:
-        for key in ("gamma", "restart"):
-            if getattr(self, key) == math.inf:
-                raise InputError(f"{prefix}{key} is inf; it must be finite.")
         if self.restart and self.checkpoint == math.inf:
             raise InputError(f"{prefix}restart is the time to load a checkpoint. Set {prefix}checkpoint too.")
+
+
+_COSTS = declared_parameters(Costs)
 
 
 class Programme(Block):
@@ -120,16 +106,16 @@ def solve(programme: Programme) -> int:
     return attempts
 
 
-class Requests(NamedTuple):
-    """One entry per attempt."""
+class RequestSequence(NamedTuple):
+    """The first three fields have one entry per attempt."""
 
     requests: tuple[float, ...]  # seconds to ask for, with the restart and the checkpoint
     milestones: tuple[float, ...]  # the longest run time that finishes in it
     saves: tuple[bool, ...]  # whether it ends with a checkpoint
-    cost: float  # expected, of them all
+    cost: float  # the expected cost of the whole sequence
 
 
-def best_requests(values: Floats, probabilities: Floats, costs: Costs) -> Requests:
+def best_requests(values: Floats, probabilities: Floats, costs: Costs) -> RequestSequence:
     count = len(values)
     programme = new_programme(costs, count)
     programme.count, programme.value[:count] = count, values
@@ -141,11 +127,11 @@ def best_requests(values: Floats, probabilities: Floats, costs: Costs) -> Reques
         requests.append(shift + milestone + (costs.checkpoint if saving else 0.0))
         shift = costs.restart - milestone if saving else shift
     cost = programme.after_saving[0] + costs.beta * (values @ probabilities)
-    return Requests(tuple(requests), tuple(milestones), tuple(saves), float(cost))
+    return RequestSequence(tuple(requests), tuple(milestones), tuple(saves), float(cost))
 
 
 def optimal_requests(
-    law: "Law | Mapping[str, Any]",
+    law: Law | Mapping[str, Any],
     *,
     alpha: float = 1.0,
     beta: float = 1.0,
@@ -153,15 +139,30 @@ def optimal_requests(
     checkpoint: Duration | str = math.inf,
     restart: Duration | str = 0.0,
     points: int = 200,
-) -> Requests:
-    """The requests that cost least, on average, for a job whose run time follows `law`.
+) -> RequestSequence:
+    """Find the sequence of time requests with the least expected cost, for a job whose run time is uncertain.
 
-    An attempt costs alpha * the time asked for + beta * the time used + gamma. `checkpoint` and `restart` are the
-    seconds that it takes to save the work so far and to load it. A continuous law is rounded up to `points` values.
+    A job that outlives its request is stopped, and submitted again with the next request.
+
+    Args:
+        law: The distribution of the run time, as a mapping with the key `law` and that distribution's own keys.
+        alpha: The cost of a second that is requested.
+        beta: The cost of a second that is used.
+        gamma: The fixed cost of each attempt.
+        checkpoint: The time to save the work at the end of an attempt. With `inf` nothing is saved.
+        restart: The time to load the last checkpoint.
+        points: A continuous distribution is rounded up to this many values.
+
+    Returns:
+        A named tuple with the `requests`, `milestones` and `saves` of the attempts, and their expected `cost`.
+
+    Example:
+        >>> import schedlab
+        >>> law = {"law": "discrete", "values": [60, 600], "weights": [9, 1]}
+        >>> schedlab.optimal_requests(law).requests
+        (60.0, 600.0)
     """
-    from sim_engine.workloads.distributions import make_law  # only now, since it costs an import of pydantic
-
     given = (alpha, beta, gamma, checkpoint, restart)
-    costs = Costs._make(item.check(item.name, value) for item, value in zip(COSTS, given, strict=True))
+    costs = Costs._make(item.check(item.name, value) for item, value in zip(_COSTS, given, strict=True))
     costs.check()
     return best_requests(*make_law(law).discretized(points), costs)

@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Callable
+from typing import Annotated
 
 import numpy as np
+from pydantic import Field
 
-from policies.parameters import Parameter
-from policies.registry import STAGES, StageKind, register
+from policies.registry import Role, register_stage
 from policies.workflows.modes import Choice, Modes, capacities
 from policies.workflows.task_order import submissions
+from sim_engine.base.documents import Number
 from sim_engine.base.errors import InputError
 from sim_engine.core.state import Allocator
 from sim_engine.native import Floats, Ints
@@ -105,16 +107,29 @@ def _balance(
     return within(high)
 
 
-for _name, (_alpha, _beta) in _MODELS.items():
-    _mu = (_alpha + _beta + 1 - math.sqrt((_alpha + _beta + 1) ** 2 - 4 * _beta)) / (2 * _beta)
-    _summary = f"The fastest size within `alpha` times the least area, up to `mu` of the machine: the {_name} model."
-    _parameters = (
-        Parameter("alpha", "float", _alpha, minimum=1, meaning="The most area of a task, as a multiple of its least."),
-        Parameter("mu", "float", _mu, minimum=0, meaning="The largest share of the machine for one task, rounded up."),
-    )
-    register(STAGES["allocate"], StageKind(_name, _summary, _parameters, Online, __file__))
-register(STAGES["allocate"], StageKind("lpa", "The size with the best guarantee under failures.", (), Lpa, __file__))
-register(
-    STAGES["allocate"],
-    StageKind("balanced", "Balance the longest time against the use of all resources.", (), Balanced, __file__),
-)
+def _register_online(model: str, alpha: float, beta: float) -> None:
+    mu = (alpha + beta + 1 - math.sqrt((alpha + beta + 1) ** 2 - 4 * beta)) / (2 * beta)
+    summary = f"The fastest size within `alpha` times the least area, up to `mu` of the machine: the {model} model."
+
+    @register_stage(Role.ALLOCATE, model, summary)
+    def build(
+        alpha: Annotated[Number, Field(ge=1), "The largest area of a task, as a multiple of its least area."] = alpha,
+        mu: Annotated[Number, Field(ge=0), "The largest share of the machine for one task, rounded up."] = mu,
+    ) -> Online:
+        return Online(alpha=alpha, mu=mu)
+
+
+for _model, (_alpha, _beta) in _MODELS.items():
+    _register_online(_model, _alpha, _beta)
+
+
+@register_stage(Role.ALLOCATE, "lpa")
+def _new_lpa() -> Lpa:
+    """The size with the best guarantee under failures."""
+    return Lpa()
+
+
+@register_stage(Role.ALLOCATE, "balanced")
+def _new_balanced() -> Balanced:
+    """Balance the longest time against the use of all resources."""
+    return Balanced()

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from policies.backfilling.greedy import worth_a_pass
-from policies.registry import STAGES, StageKind, register
+from policies.registry import Role, register_stage
 from policies.workflows.allocators import moldable_curves
 from policies.workflows.task_order import submissions
 from sim_engine.base.errors import InputError
@@ -39,7 +39,7 @@ class BatchList(Selector):
     least: Ints
     most: Ints
     scale: Floats  # its limit on one processor
-    size: Ints  # that its limit is now for
+    size: Ints  # the size that its current limit refers to
     made: Ints  # attempts that have ended early
     allowed: Ints  # attempts that it has left in this batch
 
@@ -79,7 +79,7 @@ def _time(stage: BatchList, job: int, size: int) -> float:
 
 @compiled
 def _size_for(stage: BatchList, job: int, deadline: float) -> int:
-    """The least at which all its attempts end by the deadline, or else the fastest."""
+    """The least size at which all the job's attempts end by the deadline, or else its fastest size."""
     low, high = stage.least[job], stage.most[job]
     while low < high:
         middle = (low + high) >> 1
@@ -101,7 +101,7 @@ def _area(stage: BatchList, count: int, deadline: float) -> float:
 
 
 @compiled
-def _gather(stage: BatchList, view: View, run: int) -> int:
+def _list_waiting(stage: BatchList, view: View, run: int) -> int:
     """Put the run's waiting tasks in `scratch`, from its rows or from the queue, whichever is shorter."""
     queue, first, stop, count = view.queue, stage.first_row[run], stage.first_row[run + 1], 0
     by_row = stop - first < queue.stop - queue.first
@@ -115,10 +115,10 @@ def _gather(stage: BatchList, view: View, run: int) -> int:
 
 @compiled
 def _open_batch(stage: BatchList, view: View, run: int) -> None:
-    """Unless the run has one. Jobs may change slots."""
+    """Begin a batch unless the run has an open one. This may move jobs to other slots of the queue."""
     if run < 0 or stage.unsettled[run]:
         return
-    count = stage.unsettled[run] = _gather(stage, view, run)
+    count = stage.unsettled[run] = _list_waiting(stage, view, run)
     low = 0.0
     for at in range(count):
         job = stage.scratch[at]
@@ -139,7 +139,7 @@ def _open_batch(stage: BatchList, view: View, run: int) -> None:
 
 
 @compiled
-def _take_stock(stage: BatchList, view: View) -> None:
+def _update_batches(stage: BatchList, view: View) -> None:
     """Account for all that has ended, and only then open the batches that are due."""
     for opens in range(2):
         for at in range(stage.finished, view.finished_count):
@@ -165,7 +165,7 @@ def _take_stock(stage: BatchList, view: View) -> None:
 
 @compiled
 def _batch_list(stage: BatchList, view: View) -> int:
-    _take_stock(stage, view)
+    _update_batches(stage, view)
     slot = held = 0
     while worth_a_pass(view):
         slot = find_small(view, slot)
@@ -187,16 +187,8 @@ def _batch_list(stage: BatchList, view: View) -> int:
     return PASS_OVER
 
 
-register(
-    STAGES["backfill"],
-    StageKind(
-        "batch-list",
-        "As first-fit, but a workflow's tasks run in batches, with new sizes and twice the attempts in each.",
-        (),
-        lambda: BatchList(
-            function=address_of(_batch_list), **dict.fromkeys(_INTS, ints(0)), **dict.fromkeys(_FLOATS, floats(0))
-        ),
-        __file__,
-        sizes_tasks=True,
-    ),
-)
+@register_stage(Role.BACKFILL, "batch-list", sizes_tasks=True)
+def _new_batch_list() -> BatchList:
+    """As first-fit, but a workflow's tasks run in batches, with new sizes and twice the attempts in each."""
+    arrays = dict.fromkeys(_INTS, ints(0)) | dict.fromkeys(_FLOATS, floats(0))
+    return BatchList(function=address_of(_batch_list), **arrays)

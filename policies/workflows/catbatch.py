@@ -3,7 +3,7 @@
 import numpy as np
 
 from policies.backfilling.greedy import worth_a_pass
-from policies.registry import STAGES, StageKind, register
+from policies.registry import Role, register_stage
 from policies.workflows.task_order import submissions, task_order
 from sim_engine.core.jobs import fits, start
 from sim_engine.core.loop import PASS_OVER
@@ -45,7 +45,7 @@ class CatBatch(Selector):
 
 @compiled
 def _first_slot(stage: CatBatch, queue: Queue, submission: int) -> int:
-    """Of this submission or a later one. It may be a gap."""
+    """The queue's first slot that belongs to this submission or a later one. The slot may be a gap."""
     low, high = queue.first, queue.stop
     while low < high:
         middle = (low + high) >> 1
@@ -88,16 +88,10 @@ def _catbatch(stage: CatBatch, view: View) -> int:
 
 
 task_order("category", "Within a workflow: CatBatch's category, from the task's and its ancestors' limits.", categories)
-register(
-    STAGES["backfill"],
-    StageKind(
-        "catbatch",
-        "As first-fit, but a workflow's next category starts only when its last has finished.",
-        (),
-        lambda: CatBatch(
-            function=address_of(_catbatch), submission=ints(0), begun=ints(0), unfinished=ints(0), batch=floats(0)
-        ),
-        __file__,
-        needs_order="category",
-    ),
-)
+
+
+@register_stage(Role.BACKFILL, "catbatch", needs_order="category")
+def _new_catbatch() -> CatBatch:
+    """As first-fit, but a workflow's next category starts only when its last has finished."""
+    arrays = dict.fromkeys(("submission", "begun", "unfinished"), ints(0))
+    return CatBatch(function=address_of(_catbatch), batch=floats(0), **arrays)

@@ -35,7 +35,7 @@ class Modes:
     """
 
     def __init__(self, workload: Workload, curves: Curves, convex: bool = False) -> None:
-        """With `convex`, only the modes that no mix of two others beats."""
+        """With `convex`, keep only the modes that no mix of two others dominates."""
         pools, laws = capacities(workload), pool_laws(workload)
         fixed = sum((workload.amounts(name) / pools[name] for name in pools if name not in laws), 0 * workload.limit)
         shape = groups(*curves, fixed, *(column for law in laws.values() for column in law))
@@ -72,18 +72,18 @@ def _levels(least: int, most: int) -> Ints:
 
 
 def _front(resources: list[_Resource], fixed_share: float, count: int) -> Floats:
-    """Rows of time, area and each amount. Times and shares are sums, so a mode that is beaten in part is beaten."""
+    """The Pareto front, as rows of time, area and each amount. Dominated partial modes are dropped early."""
     time, share, amounts = np.zeros(1), np.array([fixed_share]), np.zeros((1, 0))
     for resource in resources:
         time, share = np.add.outer(time, resource.time), np.add.outer(share, resource.amount / resource.capacity)
-        before, level = kept = np.unravel_index(_unbeaten(time.ravel(), share.ravel()), time.shape)
+        before, level = kept = np.unravel_index(_nondominated(time.ravel(), share.ravel()), time.shape)
         time, share, amounts = time[kept], share[kept], np.column_stack([amounts[before], resource.amount[level]])
     area = time * share / count
-    return np.column_stack([time, area, amounts])[_unbeaten(time, area)]
+    return np.column_stack([time, area, amounts])[_nondominated(time, area)]
 
 
-def _unbeaten(time: Floats, cost: Floats) -> Ints:
-    """Slowest first. A mode must cost less than every faster one by more than rounding."""
+def _nondominated(time: Floats, cost: Floats) -> Ints:
+    """The modes that cost less than every faster one by more than rounding, slowest first."""
     order = np.lexsort((cost, time))
     is_cheaper = cost[order[1:]] < np.minimum.accumulate(cost[order])[:-1] * (1 - 1e-12)
     return order[np.concatenate([[True], is_cheaper])][::-1]

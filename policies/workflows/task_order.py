@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from policies.registry import STAGES, StageKind, register
+from policies.registry import Role, register_stage
 from sim_engine.base.errors import InputError
 from sim_engine.core.state import Batch, Scorer, View
 from sim_engine.native import Floats, Ints, address_of, compiled, floats
@@ -43,9 +43,8 @@ def _score(stage: TaskOrder, view: View, batch: Batch) -> int:
 def task_order(name: str, summary: str, priority: Priority) -> None:
     """Register an order. The task with the lowest priority goes first."""
 
+    @register_stage(Role.ORDER, name, summary)
     def build() -> TaskOrder:
         stage = TaskOrder(function=address_of(_score), key=floats(0))
         stage._priority = priority
         return stage
-
-    register(STAGES["order"], StageKind(name, summary, (), build, __file__))

@@ -6,16 +6,17 @@ of areas; no schedule is shorter. Rounding then costs a factor of 1 / rho in the
 
 import hashlib
 import math
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import Field
 
-from policies.parameters import Parameter
-from policies.registry import STAGES, StageKind, register
+from policies.registry import Role, register_stage
 from policies.workflows.allocators import moldable_curves
 from policies.workflows.modes import Choice, Modes, capacities
 from policies.workflows.ranks import check_graph_is_known
 from policies.workflows.task_order import submissions
+from sim_engine.base.documents import Number
 from sim_engine.base.errors import InputError, PolicyError
 from sim_engine.core.state import Allocator
 from sim_engine.native import Floats, Ints
@@ -26,8 +27,8 @@ from sim_engine.workloads.workload import Workload
 GOLDEN = (1 + math.sqrt(5)) / 2
 MAX_TASKS = 3_000  # in one run; three times as many can take minutes
 
-_THRIFT = 1e-4  # the weight of area beside L, so that tasks off the critical path take no more than they need
-_REMEMBERED = 2_000_000  # tasks
+_AREA_WEIGHT = 1e-4  # the weight of area beside L, so that tasks off the critical path take no more than they need
+_CACHED_TASKS = 2_000_000
 
 _solved: dict[bytes, Floats] = {}  # a study meets the same programmes in every trial
 
@@ -73,7 +74,7 @@ def relaxed_times(workload: Workload, modes: Modes) -> Floats:
         job = jobs[task]
         slow = modes.cheapest[job] + np.arange(len(task)) - (counts.cumsum() - counts)[task]
         unit = max(time[jobs].max(), modes.area(modes.cheapest[jobs], jobs).sum())
-        time[jobs] += unit * _remembered(
+        time[jobs] += unit * _cached_delays(
             time[jobs] / unit,
             modes.area(modes.fastest[jobs], jobs) / unit,
             task,
@@ -91,10 +92,10 @@ def _members(labels: Ints, wanted: Ints) -> list[Ints]:
     return [order[begin:end] for begin, end in zip(begins, ends, strict=True)]
 
 
-def _remembered(*arrays: Any) -> Floats:
+def _cached_delays(*arrays: Any) -> Floats:
     key = b"".join(hashlib.sha256(array.tobytes()).digest() for array in arrays)
     if key not in _solved:
-        if len(_solved) >= _REMEMBERED // max(len(arrays[0]), 500):
+        if len(_solved) >= _CACHED_TASKS // max(len(arrays[0]), 500):
             _solved.clear()
         _solved[key] = _delays(*arrays)
     return _solved[key]
@@ -119,7 +120,7 @@ def _delays(time: Floats, area: Floats, task: Ints, delay: Floats, saving: Float
     ]
     rows, unknowns, factors = np.hstack([np.broadcast_arrays(*term) for term in terms])
     answer = linprog(
-        np.concatenate([-_THRIFT * saving, np.zeros(2 * len(tasks)), [1]]) * len(steps),
+        np.concatenate([-_AREA_WEIGHT * saving, np.zeros(2 * len(tasks)), [1]]) * len(steps),
         coo_array((factors, (rows.astype(np.int64), unknowns.astype(np.int64)))),
         np.concatenate([-time, np.zeros(total - len(tasks)), [-area.sum()]]),
         bounds=np.column_stack([np.zeros(bound + 1), np.where(np.arange(bound + 1) < len(steps), 1, np.inf)]),
@@ -129,13 +130,9 @@ def _delays(time: Floats, area: Floats, task: Ints, delay: Floats, saving: Float
     return np.bincount(task, answer.x[steps] * delay, len(tasks)).astype(np.float64)
 
 
-register(
-    STAGES["allocate"],
-    StageKind(
-        "time-area",
-        "Round the programme that balances a known graph's critical path against its area; up to `mu` of a resource.",
-        (Parameter("mu", "float", 1 - 1 / GOLDEN, minimum=0, meaning="The largest share of a resource for one task."),),
-        TimeArea,
-        __file__,
-    ),
-)
+@register_stage(Role.ALLOCATE, "time-area")
+def _new_time_area(
+    mu: Annotated[Number, Field(ge=0), "The largest share of a resource for one task."] = 1 - 1 / GOLDEN,
+) -> TimeArea:
+    """Round the programme that balances a known graph's critical path against its area; up to `mu` of a resource."""
+    return TimeArea(mu=mu)
