@@ -7,7 +7,7 @@ from typing import Any
 import policies
 from benchmarks.measuring import best_time, show
 from sim_engine import Workload, add_demands, generate_workload, read_machine, read_workload, simulate
-from sim_engine.machine.pooling import pooled
+from sim_engine.workloads.pooling import pooled
 
 _POOLS = ("burst_buffer", "gpus", "power")
 _FAIR_SHARE = {"order.age": 1000, "order.fairshare": 1000}

@@ -14,8 +14,8 @@ from policies.registry import STAGES
 from sim_engine.effects.energy.power import Power
 from sim_engine.effects.resilience.volumes import stated_io
 from sim_engine.effects.settings import Effects
-from sim_engine.machine.model import Machine
-from sim_engine.machine.nodes import has_shared_nodes
+from sim_engine.machine.machine import Machine
+from sim_engine.workloads.nodes import has_shared_nodes
 from sim_engine.workloads.workload import Workload
 
 _PLAN_AHEAD = ("mcts", "predictive", "oracle-predictive", "genetic")

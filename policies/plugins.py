@@ -18,7 +18,7 @@ from policies.registry import PRESETS, STAGES, Preset, forget
 from sim_engine.base.errors import InputError
 from sim_engine.base.files import digest_of, split_reference
 from sim_engine.base.inputs import note_read
-from sim_engine.programs.program import Program
+from sim_engine.programs.program import UserProgram
 from sim_engine.programs.record import Record
 
 
@@ -27,7 +27,7 @@ class Plugin:
 
     def __init__(self, path: str, text: str, record: Record | None = None) -> None:
         encoding, _ = tokenize.detect_encoding(io.BytesIO(text.encode()).readline)  # UTF-8, or what the file declares
-        self.path, self.text, self.program = path, text, Program(path, text.encode(encoding), record)
+        self.path, self.text, self.program = path, text, UserProgram(path, text.encode(encoding), record)
         self._weights: list[Weights] = []  # that its presets name
 
     def __reduce__(self) -> Any:

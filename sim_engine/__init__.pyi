@@ -4,8 +4,8 @@ from .base.errors import PolicyError as PolicyError
 from .base.errors import SchedlabError as SchedlabError
 from .logs.reading import read_workload as read_workload
 from .logs.writing import write_workload as write_workload
-from .machine.model import Machine as Machine
-from .machine.model import read_machine as read_machine
+from .machine.machine import Machine as Machine
+from .machine.machine import read_machine as read_machine
 from .metrics.bounds import lower_bounds as lower_bounds
 from .models.applications.run import run_mix as run_mix
 from .models.detection.corruption import find_corruption as find_corruption
@@ -17,10 +17,10 @@ from .replay.evalys import evalys_table as evalys_table
 from .replay.result import Result as Result
 from .replay.simulation import Simulation as Simulation
 from .replay.simulation import simulate as simulate
-from .synthetic.fitting.model import fit_workload as fit_workload
+from .synthetic.fitting.workload_model import fit_workload as fit_workload
 from .synthetic.generator import generate_workload as generate_workload
 from .synthetic.transforms import add_demands as add_demands
-from .workflows.learning import learn_workflow as learn_workflow
+from .workflows.from_history import learn_workflow as learn_workflow
 from .workflows.submission import read_workflow as read_workflow
 from .workloads.distributions import fit_law as fit_law
 from .workloads.distributions import make_law as make_law

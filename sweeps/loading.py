@@ -11,7 +11,7 @@ from sim_engine import InputError, Workload, generate_workload, read_machine, re
 from sim_engine.base.documents import Document, at_key, below_key, validate
 from sim_engine.base.errors import excerpt
 from sim_engine.logs.catalogue import CATALOGUE
-from sim_engine.programs.program import Program, running
+from sim_engine.programs.program import UserProgram, running
 from sim_engine.programs.record import Record
 from sim_engine.synthetic.transforms import add_demands
 from sweeps.kinds import REPLAY
@@ -66,15 +66,15 @@ def load_plan(path: str | os.PathLike[str], changes: Mapping[str, Any] | None = 
     return plan
 
 
-def _skeletons(study: Study) -> dict[str, Program]:
+def _skeletons(study: Study) -> dict[str, UserProgram]:
     """The user's own, loaded with records."""
-    found: dict[str, Program] = {}
+    found: dict[str, UserProgram] = {}
     for name, job in study.mix.jobs.items() if study.mix else ():
         from sim_engine.models.applications.skeletons import loaded, program_of, use_program
 
         if job.is_file and (reference := str(job.skeleton)) not in found:
             file = program_of(job)
-            found[reference] = use_program(reference, Program(file.path, file.source, Record(file.path)))
+            found[reference] = use_program(reference, UserProgram(file.path, file.source, Record(file.path)))
             with at_key("mix", "jobs", name, "skeleton"):
                 loaded(found[reference])
     return found

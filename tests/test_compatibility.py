@@ -8,8 +8,8 @@ from orchestrator.batch.site import load_site
 from policies.learning.weights import WEIGHTS_VERSION
 from sim_engine import read_machine, read_workflow
 from sim_engine.logs.formats import batsim, own_csv, parquet, swf
-from sim_engine.machine.model import MACHINE_VERSION
-from sim_engine.workflows.model import MODEL_VERSION
+from sim_engine.machine.machine import MACHINE_VERSION
+from sim_engine.workflows.dynamic import MODEL_VERSION
 from sweeps.loading import load_plan
 from sweeps.reproduction.claims import CLAIMS_VERSION, Claims
 from sweeps.stored.folder import FORMAT_VERSION

@@ -24,7 +24,7 @@ from sim_engine.models.detection.corruption import CorruptionSettings
 from sim_engine.models.detection.faults import FaultSettings
 from sim_engine.models.detection.synthetic import SensorSettings
 from sim_engine.models.speedup import Scaling
-from sim_engine.workflows.model import Model
+from sim_engine.workflows.dynamic import DynamicWorkflow
 from sweeps.kinds import SECTIONS, kind_named
 from sweeps.oneoff.replay import Options
 from sweeps.report.table import to_markdown
@@ -47,7 +47,7 @@ _TOPICS = {  # the page that explains the keys below each of a study's; others a
 }
 OTHER_KEYS: dict[str, tuple[str, type[Section]]] = {  # of other files, and of commands' --set; each with its page
     "Site profiles": ("clusters.md", SiteProfile),
-    "A workflow": ("workflows.md", Model),
+    "A workflow": ("workflows.md", DynamicWorkflow),
     "Published claims": ("reproduce.md", ClaimFile),
     "simulate": ("replay.md", Options),
     "speedup": ("models.md", Scaling),

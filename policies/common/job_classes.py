@@ -6,7 +6,8 @@ import numpy as np
 
 from sim_engine.base.errors import InputError
 from sim_engine.native import Floats
-from sim_engine.workloads.workload import ON_DEMAND, Workload
+from sim_engine.workloads.job_table import ON_DEMAND
+from sim_engine.workloads.workload import Workload
 
 BATCH_CLASSES = ("capability", "capacity", "gpu", "data_heavy", "other")
 """As parameters spell them. `other` is every job of no such class that is not on-demand."""

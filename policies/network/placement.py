@@ -12,8 +12,8 @@ from sim_engine.base.units import HOUR
 from sim_engine.core.state import Effect, Placer
 from sim_engine.effects.section import needed
 from sim_engine.interconnect.placement import PLACEMENTS
-from sim_engine.machine.nodes import nodes_per_job
 from sim_engine.native import Ints
+from sim_engine.workloads.nodes import nodes_per_job
 from sim_engine.workloads.workload import Workload
 
 if TYPE_CHECKING:

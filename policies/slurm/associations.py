@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sim_engine.machine.limits import user_column
-from sim_engine.machine.model import ROOT, Account, Machine
+from sim_engine.machine.limits import ROOT, MachineAccount
+from sim_engine.machine.machine import Machine
 from sim_engine.native import Floats, Ints
+from sim_engine.workloads.arrays import user_column
 from sim_engine.workloads.workload import Workload
 
 AS_PARENT = -1.0  # the shares of a user whose standing is that of the account
@@ -33,7 +34,7 @@ def associations_of(workload: Workload) -> Associations:
     An account with the shares `parent` is left out, and its children count as its parent's.
     """
     machine = workload.machine or Machine()
-    accounts = {ROOT: Account(), **machine.accounts}
+    accounts = {ROOT: MachineAccount(), **machine.accounts}
     shares = {(name, user): own for name, account in accounts.items() for user, own in account.users.items()}
     home = {user: name for name, user in reversed(shares)}
     account_names, account_codes = workload.texts("account")
@@ -44,7 +45,7 @@ def associations_of(workload: Workload) -> Associations:
         user = user_names[user_code]
         logged.append((account_names[account_code] or home.get(user, ROOT), user))
         if logged[-1] in shares or not _is_closed(machine, logged[-1][0]):
-            accounts.setdefault(logged[-1][0], Account())
+            accounts.setdefault(logged[-1][0], MachineAccount())
             shares.setdefault(logged[-1], 1)
 
     def ranked_line(account: str) -> list[str]:

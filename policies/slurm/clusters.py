@@ -6,7 +6,7 @@ import numpy as np
 
 from policies.slurm.dumps import COMMANDS, Tree
 from sim_engine.base.errors import InputError, excerpt
-from sim_engine.machine.model import ROOT
+from sim_engine.machine.limits import ROOT
 from sim_engine.workloads.workload import Workload
 
 

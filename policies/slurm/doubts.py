@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from sim_engine.machine.model import ROOT, Machine
+from sim_engine.machine.limits import ROOT
+from sim_engine.machine.machine import Machine
 from sim_engine.workloads.workload import Workload
 
 

@@ -10,8 +10,8 @@ from policies.slurm.conf import ABSENT, Entries, Value
 from policies.slurm.listings import read_rows
 from sim_engine.base.errors import InputError
 from sim_engine.base.units import prefix_factor
-from sim_engine.machine.model import ROOT, TYPED_GPUS
-from sim_engine.workloads.columns import LICENSE
+from sim_engine.machine.limits import ROOT
+from sim_engine.machine.resources import LICENSE, TYPED_GPUS
 
 COMMANDS = (
     "sacctmgr -P show assoc format=Cluster,Account,User,Partition,ParentName,Share,GrpJobs,GrpTRES,MaxJobs,MaxWall",

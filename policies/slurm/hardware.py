@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from policies.slurm.conf import ABSENT, Entries, SlurmConf, Value
 from sim_engine.base.errors import InputError, excerpt
 from sim_engine.machine.hostlist import expand_hosts, fold_hosts
-from sim_engine.machine.model import MAX_NODE_TYPES
+from sim_engine.machine.machine import MAX_NODE_TYPES
 
 _MEGABYTE = 1 << 20
 _ADDRESSING = ("NodeAddr", "NodeHostname", "BcastAddr", "Port", "Reason", "CpuBind", "Hidden")

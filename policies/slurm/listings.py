@@ -6,7 +6,7 @@ from pathlib import Path
 
 from policies.slurm.conf import Entries, Value, read_text
 from sim_engine.base.errors import InputError
-from sim_engine.machine.model import ROOT
+from sim_engine.machine.limits import ROOT
 from sim_engine.tables.delimited import MAX_TITLE_LINES, split_line
 from sim_engine.tables.headers import find_header
 

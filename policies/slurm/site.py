@@ -17,7 +17,7 @@ from policies.slurm.dumps import COMMANDS, Tree, merged, read_dump
 from policies.slurm.hardware import take_hardware
 from policies.slurm.settings import take_settings
 from sim_engine.base.errors import InputError
-from sim_engine.machine.model import Machine, read_machine
+from sim_engine.machine.machine import Machine, read_machine
 from sim_engine.workloads.set_aside import without
 from sim_engine.workloads.workload import Workload
 

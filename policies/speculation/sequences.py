@@ -18,7 +18,7 @@ from policies.parameters import (
 from sim_engine.base.documents import Number, Seconds
 from sim_engine.base.errors import InputError
 from sim_engine.native import Block, Floats, Ints, compiled, floats, ints
-from sim_engine.workloads.distributions import Law, make_law
+from sim_engine.workloads.distributions import RuntimeDistribution, make_law
 
 
 class Costs(NamedTuple):
@@ -131,7 +131,7 @@ def best_requests(values: Floats, probabilities: Floats, costs: Costs) -> Reques
 
 
 def optimal_requests(
-    law: Law | Mapping[str, Any],
+    law: RuntimeDistribution | Mapping[str, Any],
     *,
     alpha: float = 1.0,
     beta: float = 1.0,

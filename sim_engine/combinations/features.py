@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from sim_engine.machine.nodes import has_shared_nodes, node_count
+from sim_engine.workloads.nodes import has_shared_nodes, node_count
 from sim_engine.workloads.workload import Workload
 
 FEATURES: dict[str, Callable[[Workload], Any]] = {}

@@ -11,8 +11,8 @@ from sim_engine.base.errors import InputError, PolicyError
 from sim_engine.core.hooks import PERMIT, RESIZED, STARTED, STOPPED
 from sim_engine.core.state import Batch, Effect, State, View
 from sim_engine.ledgers.layout import Planner
-from sim_engine.machine.nodes import node_count
 from sim_engine.native import Ints, Stage, address_of, call_python, call_stage, cast, compiled, floats, inlined, ints
+from sim_engine.workloads.nodes import node_count
 from sim_engine.workloads.workload import Workload
 
 MAX_NODES = 2_000_000

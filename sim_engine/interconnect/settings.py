@@ -71,7 +71,7 @@ Latency = Annotated[Whole, Field(ge=1, le=100_000)]
 Bandwidth = Annotated[Number, Field(ge=0.01, le=1)]
 
 
-class Network(Section):
+class NetworkSettings(Section):
     topology: Annotated[str, AfterValidator(lambda text: str(read_shape(text)))] = "dragonfly:p=4,a=8,h=4"
     """A [topology](../network.md#topologies), as `KIND` or `KIND:SIZE=N,...`."""
     routing: Annotated[str, _one_of("routing", ROUTINGS)] = "min"
@@ -174,7 +174,7 @@ class Network(Section):
         keys = {key for routing in ROUTINGS.values() for key in routing.keys} - set(ROUTINGS[self.routing].keys)
         keys |= set() if self.traffic in _SHIFTED else {"shift"}
         keys |= set() if self.shape.kind in DRAGONFLIES else {"global_latency", "global_bandwidth"}
-        return sorted(key for key in keys if getattr(self, key) != Network.model_fields[key].default)
+        return sorted(key for key in keys if getattr(self, key) != NetworkSettings.model_fields[key].default)
 
     @model_validator(mode="after")
     def _fit(self) -> Self:
@@ -207,8 +207,8 @@ class Network(Section):
         return self
 
 
-def read_network(keys: Network | Mapping[str, Any] | None = None) -> Network:
-    return keys if isinstance(keys, Network) else validate(Network, keys or {})
+def read_network(keys: NetworkSettings | Mapping[str, Any] | None = None) -> NetworkSettings:
+    return keys if isinstance(keys, NetworkSettings) else validate(NetworkSettings, keys or {})
 
 
 def described_network() -> dict[str, dict[str, Any]]:
@@ -218,7 +218,7 @@ def described_network() -> dict[str, dict[str, Any]]:
         parameters = {key: {"type": type(value).__name__, "default": value} for key, value in defaults.items()}
         return {"summary": summary, "parameters": parameters}
 
-    defaults = Network().model_dump()
+    defaults = NetworkSettings().model_dump()
     return {
         "topology": {
             name: entry(SUMMARIES[name], {key: size for key, size in sizes.items() if size})

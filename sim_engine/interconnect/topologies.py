@@ -163,7 +163,7 @@ class FatTree(Topology):
         return [self.first_link.item(router) + goal // k ** (level - 1) % k]
 
 
-class Grid(Topology):
+class GridTopology(Topology):
     """A torus or a mesh. The first coordinate runs fastest."""
 
     def __init__(self, shape: Shape) -> None:
@@ -199,4 +199,4 @@ class Grid(Topology):
 @functools.lru_cache(maxsize=4)
 def build_topology(text: str) -> Topology:
     shape = read_shape(text)
-    return (Dragonfly if shape.kind in DRAGONFLIES else Grid if shape.kind in GRIDS else FatTree)(shape)
+    return (Dragonfly if shape.kind in DRAGONFLIES else GridTopology if shape.kind in GRIDS else FatTree)(shape)

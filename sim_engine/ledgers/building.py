@@ -13,10 +13,11 @@ from sim_engine.ledgers.maintenance import parts_of, slots_of, window_changes
 from sim_engine.ledgers.planner import serve_plan
 from sim_engine.ledgers.pools import Holders, PoolLedger, serve_pools
 from sim_engine.ledgers.timelines import new_timelines
-from sim_engine.machine.graph import Edges
-from sim_engine.machine.model import TYPED_GPUS, Machine
-from sim_engine.machine.requests import Requests
+from sim_engine.machine.machine import Machine
+from sim_engine.machine.resources import TYPED_GPUS
 from sim_engine.native import Ints, address_of, floats, ints
+from sim_engine.workloads.on_machine.dependencies import Edges
+from sim_engine.workloads.on_machine.requests import ResourceRequests
 from sim_engine.workloads.workload import Workload
 
 
@@ -53,7 +54,7 @@ def machine_parts(workload: Workload, books_many: bool, placer: Placer) -> dict[
     return parts | {"ledger": ledger, "has_ledger": True}
 
 
-def _needs_a_plan(machine: Machine, requests: Requests) -> bool:
+def _needs_a_plan(machine: Machine, requests: ResourceRequests) -> bool:
     """Whether anything but pools can keep a job from free processors."""
     kind, *others = requests.types.values()
     if machine.windows or requests.routes or others or kind.shared or kind.speed != 1 or kind.cores > 1:
@@ -132,7 +133,7 @@ def _planner(workload: Workload, machine: Machine, limits: Limits, placer: Place
     )
 
 
-def _demands(requests: Requests) -> PlannerDemands:
+def _demands(requests: ResourceRequests) -> PlannerDemands:
     return PlannerDemands(
         nodes=requests.per_route(lambda jobs: jobs.requests.shapes.nodes),
         part=requests.per_route(lambda jobs: jobs.requests.shapes.part).ravel(),
@@ -166,7 +167,7 @@ def _counters(workload: Workload, machine: Machine) -> tuple[Hardware, Slots, Wi
     return hardware, slots, window_changes(workload, parts, backing, slots), np.array(capacity, np.int64)
 
 
-def _hardware(machine: Machine, requests: Requests, counter: list[int], first_shared: int) -> Hardware:
+def _hardware(machine: Machine, requests: ResourceRequests, counter: list[int], first_shared: int) -> Hardware:
     kinds = list(requests.types.values())
 
     def mask(speed: float, shared: bool, up_to: float) -> int:

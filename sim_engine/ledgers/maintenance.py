@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from sim_engine.ledgers.layout import OPEN, Slots, WindowChanges
-from sim_engine.machine.calendar import horizon_of, starts_of
-from sim_engine.machine.model import Machine, Maintenance
-from sim_engine.machine.requests import Requests
+from sim_engine.machine.machine import Machine
+from sim_engine.machine.periods import Maintenance
 from sim_engine.native import Floats, Ints
+from sim_engine.workloads.on_machine.calendar import horizon_of, starts_of
+from sim_engine.workloads.on_machine.requests import ResourceRequests
 from sim_engine.workloads.workload import Workload
 
 
@@ -24,7 +25,7 @@ class Part(NamedTuple):
     nodes: int
 
 
-def parts_of(machine: Machine, requests: Requests) -> list[Part]:
+def parts_of(machine: Machine, requests: ResourceRequests) -> list[Part]:
     """Shared nodes that are only counted go from the last one down, each window the next, and named ones last."""
     named = [machine.named_by(window) for window in machine.windows]
     parts = []

@@ -7,14 +7,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sim_engine.effects.interference.patterns import NAMES as _COMMUNICATION
 from sim_engine.logs.numbering import codes, predecessor_rows
+from sim_engine.machine.resources import LICENSE
 from sim_engine.tables.spellings import plain
 from sim_engine.workloads.classes import CLASSES
-from sim_engine.workloads.columns import KNOWN, LICENSE, SWF_CODES, TEXTS
+from sim_engine.workloads.columns import COMM_CLASSES, COMM_PATTERNS, KNOWN, SWF_CODES, TEXTS
+from sim_engine.workloads.job_table import ON_DEMAND
 from sim_engine.workloads.time_limits import NO_LIMIT
-from sim_engine.workloads.workload import ON_DEMAND, Workload
+from sim_engine.workloads.workload import Workload
 
+_COMMUNICATION = {"comm_pattern": COMM_PATTERNS, "comm_class": COMM_CLASSES}
 _STATES = (
     "BOOT_FAIL CANCELLED COMPLETED DEADLINE FAILED KILLED NODE_FAIL OUT_OF_MEMORY PASS PREEMPTED REQUEUED RESIZING "
     "RUNNING SUCCEEDED TIMEOUT"
@@ -46,7 +48,7 @@ def anonymized(workload: Workload) -> tuple[Workload, list[str]]:
             if name == "job_class":  # policies know these by name
                 known = pc.is_in(jobs[name], pa.array([*CLASSES, ON_DEMAND]))
                 columns[name] = pc.if_else(known, jobs[name], columns[name])
-            elif name in _COMMUNICATION:  # and the effect `interference` these, however they are spelt
+            elif name in _COMMUNICATION:  # the effect `interference` knows these, however they are spelt
                 spelt = pc.replace_substring_regex(pc.utf8_lower(jobs[name]), r"[-_\s]", "")
                 known = pc.is_in(spelt, pa.array(map(plain, _COMMUNICATION[name])))
                 columns[name] = pc.if_else(known, jobs[name], columns[name])

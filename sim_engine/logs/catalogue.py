@@ -22,7 +22,7 @@ _ALIBABA = f"{_GITHUB}/alibaba/clusterdata/7a6c496e4f4b6ce6150be8f881cb051bf2abf
 _THETA_TERMS = "none are stated in the file; name the Argonne Leadership Computing Facility as the source"
 
 
-class Entry(NamedTuple):
+class PublicLog(NamedTuple):
     file: str
     credit: str
     archive_folder: str | None = None  # None: the archive does not offer this file
@@ -41,51 +41,51 @@ class Entry(NamedTuple):
 
 
 CATALOGUE = {
-    "alibaba-gpu": Entry(
+    "alibaba-gpu": PublicLog(
         "openb_pod_list_default.csv",
         "Alibaba Group",
         address=f"{_ALIBABA}/openb_pod_list_default.csv",
         terms="no licence is stated; github.com/alibaba/clusterdata offers it for study and research",
     ),
-    "cea-curie": Entry("CEA-Curie-2011-2.1-cln.swf.gz", "Joseph Emeras, CEA/CNRS", "l_cea_curie"),
-    "ctc-sp2": Entry("CTC-SP2-1996-3.1-cln.swf.gz", "Dan Dwyer and Steve Hotovy", "l_ctc_sp2"),
-    "hpc2n": Entry("HPC2N-2002-2.2-cln.swf.gz", "Ake Sandgren", "l_hpc2n"),
-    "kth-sp2": Entry("KTH-SP2-1996-2.1-cln.swf.gz", "Lars Malinowsky", "l_kth_sp2"),
-    "llnl-thunder": Entry("LLNL-Thunder-2007-1.1-cln.swf.gz", "Moe Jette, LLNL", "l_llnl_thunder"),
-    "lublin-256": Entry("synthetic-lublin_256.swf.gz", "Uri Lublin, Hebrew University", synthetic=True),
-    "mira-2018": Entry(
+    "cea-curie": PublicLog("CEA-Curie-2011-2.1-cln.swf.gz", "Joseph Emeras, CEA/CNRS", "l_cea_curie"),
+    "ctc-sp2": PublicLog("CTC-SP2-1996-3.1-cln.swf.gz", "Dan Dwyer and Steve Hotovy", "l_ctc_sp2"),
+    "hpc2n": PublicLog("HPC2N-2002-2.2-cln.swf.gz", "Ake Sandgren", "l_hpc2n"),
+    "kth-sp2": PublicLog("KTH-SP2-1996-2.1-cln.swf.gz", "Lars Malinowsky", "l_kth_sp2"),
+    "llnl-thunder": PublicLog("LLNL-Thunder-2007-1.1-cln.swf.gz", "Moe Jette, LLNL", "l_llnl_thunder"),
+    "lublin-256": PublicLog("synthetic-lublin_256.swf.gz", "Uri Lublin, Hebrew University", synthetic=True),
+    "mira-2018": PublicLog(
         "lumos_mira.csv.gz",
         "ALCF and DIR-LAB",
         machine_size=49_152,
         address=f"{_LUMOS}/data_mira.csv",
         terms=_LUMOS_TERMS,
     ),
-    "nasa-ipsc": Entry("NASA-iPSC-1993-3.1-cln.swf.gz", "Bill Nitzberg", "l_nasa_ipsc"),
-    "philly": Entry(
+    "nasa-ipsc": PublicLog("NASA-iPSC-1993-3.1-cln.swf.gz", "Bill Nitzberg", "l_nasa_ipsc"),
+    "philly": PublicLog(
         "philly_df_schedule.csv.gz",
         "Microsoft and DIR-LAB",
         address=f"{_LUMOS}/philly_df_schedule.csv",
         terms=f"{_LUMOS_TERMS}; Microsoft asks users to cite 'Analysis of Large-Scale Multi-Tenant GPU Clusters for "
         "DNN Training Workloads' (ATC 2019)",
     ),
-    "ricc": Entry("RICC-2010-2.swf.gz", "Motoyoshi Kurokawa, RIKEN", "l_ricc"),
-    "sdsc-blue": Entry("SDSC-BLUE-2000-4.2-cln.swf.gz", "Travis Earheart and Nancy Wilkins-Diehr", "l_sdsc_blue"),
-    "sdsc-sp2": Entry(
+    "ricc": PublicLog("RICC-2010-2.swf.gz", "Motoyoshi Kurokawa, RIKEN", "l_ricc"),
+    "sdsc-blue": PublicLog("SDSC-BLUE-2000-4.2-cln.swf.gz", "Travis Earheart and Nancy Wilkins-Diehr", "l_sdsc_blue"),
+    "sdsc-sp2": PublicLog(
         "SDSC-SP2-1998-4.2-cln.swf.gz",
         "Victor Hazlewood; for educational, research and non-profit use only",
         "l_sdsc_sp2",
         terms=f"the file's notice from the Regents of the University of California applies; {ARCHIVE_TERMS}",
     ),
-    "theta-2022": Entry("theta_2022.swf.gz", "ALCF and the SPEAR group", terms=_THETA_TERMS),
-    "theta-2023": Entry("theta_2023.swf.gz", "ALCF and the SPEAR group", terms=_THETA_TERMS),
-    "theta-gpu": Entry(
+    "theta-2022": PublicLog("theta_2022.swf.gz", "ALCF and the SPEAR group", terms=_THETA_TERMS),
+    "theta-2023": PublicLog("theta_2023.swf.gz", "ALCF and the SPEAR group", terms=_THETA_TERMS),
+    "theta-gpu": PublicLog(
         "lumos_thetagpu.csv.gz", "ALCF and DIR-LAB", address=f"{_LUMOS}/data_thetagpu.csv", terms=_LUMOS_TERMS
     ),
-    "unilu-gaia": Entry("UniLu-Gaia-2014-1.swf.gz", "Joseph Emeras, SnT"),
+    "unilu-gaia": PublicLog("UniLu-Gaia-2014-1.swf.gz", "Joseph Emeras, SnT"),
 }
 
 
-def entry_of(path: Path) -> Entry | None:
+def entry_of(path: Path) -> PublicLog | None:
     return next((entry for entry in CATALOGUE.values() if path.name in entry.names), None)
 
 
@@ -101,7 +101,7 @@ def locate(log: str | os.PathLike[str]) -> Path:
     return find(entry) or download(entry)
 
 
-def find(entry: Entry) -> Path | None:
+def find(entry: PublicLog) -> Path | None:
     if data := os.environ.get("SCHEDLAB_DATA"):
         for name in entry.names:
             if found := sorted([*Path(data).glob(name), *Path(data).glob(f"*/{name}")]):
@@ -109,13 +109,13 @@ def find(entry: Entry) -> Path | None:
     return next((path for name in entry.names if (path := cache_folder() / "logs" / name).exists()), None)
 
 
-def download(entry: Entry) -> Path:
+def download(entry: PublicLog) -> Path:
     """Into the cache. A mirror in `$SCHEDLAB_ARCHIVE` stands in for every publisher."""
     import http.client
     import urllib.request
 
     from sim_engine.logs.recognition import read_log
-    from sim_engine.logs.rows import Options
+    from sim_engine.logs.rows import ReadOptions
 
     target, mirror = cache_folder() / "logs" / entry.names[bool(entry.address)], os.environ.get("SCHEDLAB_ARCHIVE")
     remedy = f"put {target.name} in {target.parent} or under $SCHEDLAB_DATA"
@@ -132,7 +132,7 @@ def download(entry: Entry) -> Path:
                 shutil.copyfileobj(response, file)
                 if getattr(response, "length", None):  # plain text has no checksum to show that it was cut
                     raise http.client.HTTPException("the answer was cut short")
-            read_log(partial, None, Options())  # an error page or half a file must not enter the cache
+            read_log(partial, None, ReadOptions())  # an error page or half a file must not enter the cache
     except (OSError, http.client.HTTPException, ValueError) as error:
         cause = "the answer is not a whole log" if isinstance(error, InputError) else error
         raise MissingDataError(

@@ -13,10 +13,11 @@ from numpy.typing import NDArray
 
 from sim_engine.base.errors import InputError, excerpt, suggest
 from sim_engine.base.units import HOUR, MINUTE, PREFIXES, TIME_UNITS, prefix_factor
+from sim_engine.machine.resources import IN_BYTES, LICENSE
 from sim_engine.tables import spellings
 from sim_engine.tables.cells import Cells, flags
 from sim_engine.tables.spellings import plain
-from sim_engine.workloads.columns import IN_BYTES, LICENSE, TEXTS, WHOLES
+from sim_engine.workloads.columns import TEXTS, WHOLES
 
 MOMENTS = ("submit", "eligible", "start", "end")
 DURATIONS = ("runtime", "limit", "recorded_wait", "think_time")
@@ -106,7 +107,7 @@ YEAR_5000 = 1e11  # in seconds; as milliseconds it is 1973
 _FIRST_LINES = 200
 
 
-class Field(NamedTuple):
+class MappedColumn(NamedTuple):
     column: str
     unit: float = 1.0
     certain: bool = False  # the user has given the unit
@@ -149,13 +150,13 @@ def _names_unit(key: str, heading: str) -> bool:
     return name in _OWN_UNITS or (name in _HEADINGS and name.removesuffix("utc") not in NAMES.get(key, ()))
 
 
-def by_name(path: Path, names: Sequence[str], taken: Mapping[str, Field]) -> dict[str, Field]:
+def by_name(path: Path, names: Sequence[str], taken: Mapping[str, MappedColumn]) -> dict[str, MappedColumn]:
     """The well-known columns, for the keys that are not taken. A name may end in its unit, as `Run time (min)`."""
-    found: dict[str, tuple[int, Field]] = {}
+    found: dict[str, tuple[int, MappedColumn]] = {}
     used = {field.column: key for key, field in taken.items()}
     for name in names:
         if name.lower().startswith(LICENSE) and name not in used:
-            found[LICENSE + name[len(LICENSE) :]] = 0, Field(name)
+            found[LICENSE + name[len(LICENSE) :]] = 0, MappedColumn(name)
         for key, rank, unit in _HEADINGS.get(plain(name), ()):
             if key in taken or (name in used and not {key, used[name]} <= {"size", "nodes", "gpus"}):
                 continue
@@ -165,11 +166,11 @@ def by_name(path: Path, names: Sequence[str], taken: Mapping[str, Field]) -> dic
                     f"Rename one, or choose with --map {key}=COLUMN."
                 )
             if key not in found or rank < found[key][0]:
-                found[key] = rank, Field(name, unit, named=_names_unit(key, name))
+                found[key] = rank, MappedColumn(name, unit, named=_names_unit(key, name))
     return {key: field for key, (_, field) in found.items()}
 
 
-def by_mapping(path: Path, names: Sequence[str], mapping: Mapping[str, str]) -> dict[str, Field]:
+def by_mapping(path: Path, names: Sequence[str], mapping: Mapping[str, str]) -> dict[str, MappedColumn]:
     """The user's choices, each `COLUMN` or `COLUMN:UNIT`."""
     fields = {}
     for given, text in mapping.items():
@@ -189,7 +190,7 @@ def by_mapping(path: Path, names: Sequence[str], mapping: Mapping[str, str]) -> 
             hint = suggest(unit, _units(key)) if _units(key) else "It takes none."
             raise InputError(f"{excerpt(unit)} is not a unit of {key}. {hint}")
         named = next((unit for known, _, unit in _HEADINGS.get(plain(column), ()) if known == key), 1.0)
-        fields[key] = Field(
+        fields[key] = MappedColumn(
             found[0], _units(key)[unit.lower()] if unit else named, bool(unit), _names_unit(key, column)
         )
     return fields
@@ -201,7 +202,7 @@ def first_word(texts: pa.Array) -> pa.Array:
     return pc.utf8_upper(pc.replace_substring_regex(encoded.dictionary, r"(?s)[\s\pZ].*", "")).take(encoded.indices)
 
 
-def read_fields(cells: Cells, fields: Mapping[str, Field]) -> dict[str, Any]:
+def read_fields(cells: Cells, fields: Mapping[str, MappedColumn]) -> dict[str, Any]:
     """A batch for a `Gatherer`."""
     batch = {}
     for key, (column, unit, certain, _) in fields.items():

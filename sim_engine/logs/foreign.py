@@ -6,7 +6,7 @@ from typing import Any
 
 from sim_engine.base.errors import InputError
 from sim_engine.logs.formats.sacct import REMEDY
-from sim_engine.tables.lines import Source
+from sim_engine.tables.lines import InputFile
 
 _FIRST_LINES = 5
 _AS_TABLE = "Save the finished jobs as CSV with the columns submit, start, end and size, and if known limit and user."
@@ -51,7 +51,7 @@ _BY_LINE = {
 }
 
 
-def refuse_foreign_text(source: Source) -> None:
+def refuse_foreign_text(source: InputFile) -> None:
     if source.start.startswith(b"PK\x03\x04"):
         raise InputError(f"{source.path} is a workbook or a zip archive. Save the sheet as CSV, or unpack the log.")
     lines = (line[:4096].strip() for _, line in source.look_ahead() if not line.startswith(("#", ";")))
@@ -62,7 +62,7 @@ def refuse_foreign_text(source: Source) -> None:
             return
 
 
-def refuse_foreign_json(source: Source, content: Any) -> None:
+def refuse_foreign_json(source: InputFile, content: Any) -> None:
     if not isinstance(content, dict):
         return
     jobs = content.get("jobs")

@@ -4,16 +4,16 @@ import json
 from typing import Any
 
 from sim_engine.base.errors import InputError
-from sim_engine.tables.lines import Source
+from sim_engine.tables.lines import InputFile
 
 
-def is_json(source: Source) -> bool:
+def is_json(source: InputFile) -> bool:
     """Also below a remark, which JSON forbids, so that the message is about that."""
     lines = ["".join(line[:200].split()) for _, line in source.head[:4]]
     return "".join(lines).startswith(('{"', "[{", "{}", "[]")) or "".join(lines[1:]).startswith(('{"', '[{"'))
 
 
-def read_json(source: Source) -> Any:
+def read_json(source: InputFile) -> Any:
     text = source.text()
     try:
         return json.loads(text)

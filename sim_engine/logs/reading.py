@@ -8,9 +8,10 @@ from dataclasses import replace
 from sim_engine.base.errors import InputError, excerpt, suggest
 from sim_engine.logs.catalogue import entry_of, locate
 from sim_engine.logs.recognition import FORMATS, read_log
-from sim_engine.logs.rows import UNSTATED_SIZE, Options, on_machine, to_workload
+from sim_engine.logs.rows import UNSTATED_SIZE, ReadOptions, on_machine, to_workload
+from sim_engine.workloads.job_table import check_machine_size
 from sim_engine.workloads.time_limits import with_longest_limit
-from sim_engine.workloads.workload import Workload, check_machine_size
+from sim_engine.workloads.workload import Workload
 
 _OTHER_NAMES = {"csv": "table", "slurm": "sacct", "torque": "pbs", "parquet": None}
 
@@ -53,7 +54,9 @@ def _format(format: str | None) -> str | None:
     return name
 
 
-def _options(columns: Sequence[str] | str | None, mapping: Mapping[str, str] | None, flops: float | None) -> Options:
+def _options(
+    columns: Sequence[str] | str | None, mapping: Mapping[str, str] | None, flops: float | None
+) -> ReadOptions:
     names = columns.split(",") if isinstance(columns, str) else [] if columns is None else columns
     if columns is not None and not (
         isinstance(names, Sequence) and len(names) > 1 and all(isinstance(name, str) for name in names)
@@ -67,4 +70,4 @@ def _options(columns: Sequence[str] | str | None, mapping: Mapping[str, str] | N
         isinstance(flops, bool) or not isinstance(flops, int | float) or not 0 < flops < math.inf
     ):
         raise InputError(f"flops is {excerpt(flops)}; give the speed of one processor in flop/s, such as 1e9.")
-    return Options([name.partition("%")[0].strip() for name in names], dict(mapping or {}), flops)
+    return ReadOptions([name.partition("%")[0].strip() for name in names], dict(mapping or {}), flops)

@@ -8,11 +8,11 @@ from sim_engine.logs import fields
 from sim_engine.logs.foreign import refuse_foreign_json, refuse_foreign_text
 from sim_engine.logs.formats import alcf, alibaba, batsim, own_csv, pbs, philly, sacct, sacct_json, swf, table
 from sim_engine.logs.json_logs import is_json, read_json
-from sim_engine.logs.rows import Options, Rows
+from sim_engine.logs.rows import ReadOptions, Rows
 from sim_engine.tables.cells import Sheet
-from sim_engine.tables.delimited import MAX_TITLE_LINES, Header, open_sheet
+from sim_engine.tables.delimited import MAX_TITLE_LINES, TableHeader, open_sheet
 from sim_engine.tables.headers import find_header, given_header
-from sim_engine.tables.lines import Source, open_log
+from sim_engine.tables.lines import InputFile, open_log
 from sim_engine.tables.spellings import plain
 from sim_engine.workloads.workload import Workload
 
@@ -28,7 +28,7 @@ _TABLES = {
 _HEADINGS = {plain(name) for name in (*alcf.HEADINGS, *alibaba.HEADINGS)}
 
 
-def read_log(path: Path, format: str | None, options: Options) -> Rows | Workload:
+def read_log(path: Path, format: str | None, options: ReadOptions) -> Rows | Workload:
     """A log's rows, or the workload itself where schedlab has stored one."""
     if path.is_dir() and format in (None, "pbs"):
         _refuse_unused(path, "PBS accounting", options)
@@ -70,12 +70,12 @@ def read_log(path: Path, format: str | None, options: Options) -> Rows | Workloa
         return _read_sheet(sheet, kind, options)
 
 
-def _refuse_unused(path: Path, kind: str, options: Options) -> None:
+def _refuse_unused(path: Path, kind: str, options: ReadOptions) -> None:
     if options.columns or options.mapping:
         raise InputError(f"{path} is read as {kind}, which has no columns to name. Leave out --columns and --map.")
 
 
-def _read_document(source: Source, format: str | None, options: Options) -> Rows:
+def _read_document(source: InputFile, format: str | None, options: ReadOptions) -> Rows:
     content = read_json(source)
     refuse_foreign_json(source, content)
     if format == "sacct" or (format is None and sacct_json.is_sacct_json(content)):
@@ -85,7 +85,7 @@ def _read_document(source: Source, format: str | None, options: Options) -> Rows
     return batsim.read_batsim(source.path, content, options)
 
 
-def _lacks_sacct_header(source: Source) -> bool:
+def _lacks_sacct_header(source: InputFile) -> bool:
     """Whether sacct's rows begin before any line that could name their columns."""
     for _, line in source.head[:MAX_TITLE_LINES]:
         if sacct.is_row(line):
@@ -95,7 +95,7 @@ def _lacks_sacct_header(source: Source) -> bool:
     return False
 
 
-def _read_parquet(source: Source, format: str | None, options: Options) -> Rows | Workload:
+def _read_parquet(source: InputFile, format: str | None, options: ReadOptions) -> Rows | Workload:
     from sim_engine.logs.formats.parquet import ParquetLog
 
     if options.columns or format not in (None, *_TABLES):
@@ -108,7 +108,7 @@ def _read_parquet(source: Source, format: str | None, options: Options) -> Rows 
     return rows._replace(synthetic=True) if log.is_synthetic else rows
 
 
-def _header(source: Source, options: Options) -> Header | None:
+def _header(source: InputFile, options: ReadOptions) -> TableHeader | None:
     if options.columns:
         return given_header(source, options.columns)
     mapped = {plain(part) for text in options.mapping.values() for part in (text, text.rpartition(":")[0])} - {""}
@@ -116,7 +116,7 @@ def _header(source: Source, options: Options) -> Header | None:
     return find_header(source.head, lambda name: fields.is_known(name) or sacct.is_known(name) or plain(name) in names)
 
 
-def _is_swf(source: Source, header: Header | None, options: Options) -> bool:
+def _is_swf(source: InputFile, header: TableHeader | None, options: ReadOptions) -> bool:
     """Rows of 18 numbers are SWF, unless a header says that they hold the jobs' times in other places."""
     if options.columns or (options.mapping and header):
         return False
@@ -145,7 +145,7 @@ def _kind(names: list[str], in_sacct_layout: bool) -> str:
     return next((kind for kind, knows in tests.items() if knows(names)), other)
 
 
-def _read_sheet(sheet: Sheet, kind: str, options: Options) -> Rows:
+def _read_sheet(sheet: Sheet, kind: str, options: ReadOptions) -> Rows:
     if kind == "table" and own_csv.is_own_csv(sheet.names):
         return own_csv.read_own_csv(sheet, options)
     return _TABLES[kind](sheet, options)

@@ -11,17 +11,18 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from sim_engine.base.errors import InputError
+from sim_engine.machine.resources import LICENSE, MAX_MACHINE_SIZE
 from sim_engine.workloads.arrays import peak_use
-from sim_engine.workloads.columns import ALWAYS, KNOWN, LICENSE, SWF_CODES, blank
+from sim_engine.workloads.columns import ALWAYS, KNOWN, SWF_CODES, blank
 from sim_engine.workloads.set_aside import REFUSED_COLUMNS, Reasons, nothing_left, sift, without
 from sim_engine.workloads.time_limits import explained, with_longest_limit
-from sim_engine.workloads.workload import MAX_MACHINE_SIZE, Workload
+from sim_engine.workloads.workload import Workload
 
 UNSTATED_SIZE = "the log does not state the machine's size"
 UNIX_TIMES = 3e8  # seconds; no log is 9 years old at its first job, and none dates from before 1980
 
 
-class Options(NamedTuple):
+class ReadOptions(NamedTuple):
     """What the user tells a reader."""
 
     columns: Sequence[str] = ()

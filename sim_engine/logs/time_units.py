@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from sim_engine.base.errors import InputError
 from sim_engine.base.units import DAY, HOUR, MINUTE, TIME_UNITS, YEAR, format_duration
-from sim_engine.logs.fields import MOMENTS, YEAR_5000, Field, first_word, refuse_spreadsheet_days
+from sim_engine.logs.fields import MOMENTS, YEAR_5000, MappedColumn, first_word, refuse_spreadsheet_days
 from sim_engine.logs.rows import UNIX_TIMES
 from sim_engine.tables.cells import Cells, flags, matches
 from sim_engine.tables.spellings import BARE_NUMBER, BATCH_DURATION, MAX_AMOUNT, MOMENT, WHOLE
@@ -42,11 +42,11 @@ Floats = NDArray[np.float64]
 
 def settled(
     cells: Cells,
-    fields: Mapping[str, Field],
+    fields: Mapping[str, MappedColumn],
     warnings: list[str],
     machine_size: int | None = None,
     standard: bool = False,
-) -> dict[str, Field]:
+) -> dict[str, MappedColumn]:
     """The fields with the units that a table's first batch shows. Each change is told in `warnings`.
 
     Where a `standard` fixes the units, odd values are no reason for doubt, and only a contradiction is.
@@ -63,7 +63,7 @@ def settled(
 
 
 class _Times:
-    def __init__(self, cells: Cells, fields: Mapping[str, Field], warnings: list[str]) -> None:
+    def __init__(self, cells: Cells, fields: Mapping[str, MappedColumn], warnings: list[str]) -> None:
         self.cells, self.fields, self.warnings = cells, dict(fields), warnings
         self._values = {key: self._read(key) for key in (*MOMENTS, *_LENGTHS) if key in fields}
         self._open = {key for key in self._values if not fields[key].certain and self._is_bare(key)}  # to doubt

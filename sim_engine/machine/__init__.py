@@ -1,1 +1,1 @@
-"""Machines that are more than a count of processors, and what jobs ask of them."""
+"""The description of a machine that is more than a count of processors. It knows nothing of jobs."""

@@ -1,177 +1,99 @@
-"""Limits on running jobs, as counters that jobs draw on."""
+"""The keys of partitions, QOS and accounts, and of the limits that they put on running jobs."""
 
-from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal
 
-import numpy as np
-from numpy.typing import NDArray
+from pydantic import Field
 
-from sim_engine.base.errors import InputError
-from sim_engine.machine.amounts import demand_for, units
-from sim_engine.machine.model import ROOT, Capped, Machine, Terms
-from sim_engine.native import Floats, Ints
-from sim_engine.workloads.workload import Workload
+from sim_engine.base.documents import (
+    Seconds,
+    Section,
+    Whole,
+)
+from sim_engine.machine.node_types import Capacity, Count, Names
 
-_ENDLESS = 1 << 60
-_NODE = 1 << 20  # the units of one node
+ROOT = "root"  # the account above all others
 
-_Key = tuple[str, str]  # as in `Capped.limits`
-
-
-class Counters(NamedTuple):
-    """As in `core.state.Limits`. Counter 0 is endless."""
-
-    by_size: Ints
-    counter: Ints
-    takes: Ints
-    capacity: Ints
-
-    def too_large(self, size: Ints) -> NDArray[np.bool_]:
-        """The jobs that a limit would hold on an empty machine."""
-        takes = self.takes[: len(size)] * np.where(self.by_size, size[:, None], 1)
-        return np.asarray((takes > self.capacity[self.counter[: len(size)]]).any(axis=1))
+Priority = Annotated[Whole, Field(ge=0, lt=2**32)]
+Shares = Priority | Literal["parent"]
+Amounts = dict[str, Annotated[Capacity, Field(gt=0)]]
 
 
-class _Level(NamedTuple):
-    kind: Literal["machine", "qos", "association"]
-    sections: Sequence[Capped]
-    places: Ints  # a row for each section that may cover a job, by precedence: the job's place in `sections`, or -1
+class RunningLimits(Section):
+    """Limits on what runs at once, both for all the jobs that the section covers and for each user's jobs."""
+
+    max_running: Count | None = None
+    """The most of its jobs that may run at once. Absent: any number."""
+    max_in_use: Count | None = None
+    """The most processors that its jobs may hold at once. Absent: any number."""
+    user_max_running: Count | None = None
+    """As `max_running`, for each user."""
+    user_max_in_use: Count | None = None
+    """As `max_in_use`, for each user."""
+    max_resources: Amounts = Field(default_factory=dict)
+    """The most of [another resource](../machines.md#limits) that its jobs may hold at once, as `gpus: 8`."""
+    user_max_resources: Amounts = Field(default_factory=dict)
+    """As `max_resources`, for each user."""
+
+    def limits(self) -> dict[tuple[str, str], float]:
+        """The limits that are set, by scope ("" for all jobs, "user" or "account") and by what they count."""
+        found: dict[tuple[str, str], float | None] = {}
+        for scope, prefix in (("", ""), ("user", "user_"), ("account", "account_")):
+            keys = vars(self)
+            found[scope, "jobs"] = keys.get(f"{prefix}max_running")
+            found[scope, "size"] = keys.get(f"{prefix}max_in_use")
+            found |= {(scope, name): most for name, most in keys.get(f"{prefix}max_resources", {}).items()}
+        return {key: most for key, most in found.items() if most}
+
+    @property
+    def is_capped(self) -> bool:
+        return bool(self.limits())
 
 
-def user_column(workload: Workload) -> str:
-    """The column by which a machine's keys name users."""
-    return "user_name" if "user_name" in workload.jobs.column_names else "user"
+class Partition(RunningLimits):
+    nodes: Names = ()
+    """The types of node that it may use. Absent: all. Partitions may overlap."""
+    min_size: Count = 1
+    """The smallest job that it accepts, in processors."""
+    max_size: Count | None = None
+    """The largest job that it accepts, in processors. Absent: any size."""
+    max_time: Seconds | None = Field(default=None, gt=0)
+    """The longest time that a job may request, and the limit of its jobs that request none. Absent: any time."""
+    priority: Priority = 1
+    """Its priority in the [`multifactor` order](../slurm.md#priority), which divides it by the highest priority."""
+    tier: Whole = Field(default=1, ge=0, le=65535)
+    """In the `multifactor` order, the jobs of a higher tier go first."""
+    qos: str | None = None
+    """A QOS whose limits cover its jobs too. Partitions that name the same one share its counts."""
 
 
-def _levels(workload: Workload, partition: Ints) -> Iterator[_Level]:
-    """By precedence."""
-    machine, everyone = workload.machine, np.zeros((1, len(workload)), np.int64)
-    assert machine
-    yield _Level("machine", [machine], everyone)
-    yield _Level("machine", list(machine.partitions.values()), partition[None])
-    yield _Level("qos", list(machine.qos.values()), _qos_places(machine, partition, workload.requests.qos))
+class UsageLimits(RunningLimits):
+    """What a QOS, an account or one user of an account may do."""
 
-    names, codes = workload.texts("account")
-    users = {
-        (name, user): own for name, account in machine.accounts.items() for user, own in account.user_limits.items()
-    }
-    if users:
-        user_names, user_codes = workload.texts(user_column(workload))
-        pairs, job_pairs = np.unique(codes * len(user_names) + user_codes, return_inverse=True)
-        numbers = {pair: at for at, pair in enumerate(users)}
-        found = [
-            numbers.get((names[pair // len(user_names)], user_names[pair % len(user_names)]), -1) for pair in pairs
-        ]
-        yield _Level("association", list(users.values()), np.array(found)[job_pairs][None])
-    places = {name: at for at, name in enumerate(machine.accounts)}
-    lines = [[places[own] for own in (*machine.lineage(name), ROOT)[::-1] if own in places] for name in names]
-    for depth in reversed(range(max(map(len, lines)))):
-        present, chosen = np.unique([line[depth] if depth < len(line) else -1 for line in lines], return_inverse=True)
-        accounts = [*machine.accounts.values(), Terms()]
-        yield _Level("association", [accounts[at] for at in present], chosen[codes][None])
+    max_time: Seconds | None = Field(default=None, gt=0)
+    """The limit of its jobs that request no time, unless their partition's is shorter. Longer requests still run."""
 
 
-def _qos_places(machine: Machine, partition: Ints, own: Ints) -> Ints:
-    names = list(machine.qos)
-    shared = [-1 if section.qos is None else names.index(section.qos) for section in machine.partitions.values()]
-    of_partition = np.array([*shared, -1])[partition]
-    places = np.array([np.where(of_partition == own, -1, of_partition), own])
-    return np.where(
-        np.array([qos.before_partition for qos in machine.qos.values()] + [False])[own], places[::-1], places
-    )
+class Qos(UsageLimits):
+    account_max_running: Count | None = None
+    """As `max_running`, for each account."""
+    account_max_in_use: Count | None = None
+    """As `max_in_use`, for each account."""
+    account_max_resources: Amounts = Field(default_factory=dict)
+    """As `max_resources`, for each account."""
+    before_partition: bool = False
+    """Whether, under `limit_rule: first`, its limits take precedence over those of the partition's QOS."""
+    lifts_max_time: bool = False
+    """Whether its jobs may request more than their partition's `max_time`."""
+    priority: Priority = 0
+    """Its priority in the [`multifactor` order](../slurm.md#priority), which divides it by the highest priority."""
 
 
-def max_time_of(workload: Workload, partition: Ints) -> Floats:
-    """Per job, the `max_time` that its QOS and its account give it; infinite if none does."""
-    assert workload.machine
-    time = np.full(len(workload), np.inf)
-    for level in _levels(workload, partition):
-        times = [section.max_time if isinstance(section, Terms) else None for section in level.sections]
-        for own in np.array([most or np.inf for most in (*times, None)])[level.places]:
-            time = np.minimum(time, own) if workload.machine.limit_rule == "all" else np.where(time < np.inf, time, own)
-    return time
-
-
-def _nodes_held(workload: Workload) -> Ints:
-    """Jobs that share a node hold it once, so each counts with its share of the cores, as if they packed tightly."""
-    assert workload.machine
-    shapes, cores = workload.requests.shapes, np.zeros(len(workload), np.int64)
-    for at, kind in enumerate(workload.machine.nodes.values()):
-        cores = np.maximum(cores, (shapes.types >> at & 1) * (kind.cores if kind.shared else shapes.part[:, 0]))
-    return np.where(cores > 0, shapes.nodes * (shapes.part[:, 0] * _NODE // np.maximum(cores, 1)), 0)
-
-
-def _in_units(workload: Workload, resource: str, caps: Floats) -> tuple[Ints, Ints]:
-    """What each job takes, and the caps."""
-    if resource in ("jobs", "size"):
-        return np.ones(len(workload), np.int64), caps.astype(np.int64)
-    if resource == "nodes":
-        return _nodes_held(workload), np.minimum(caps * _NODE, _ENDLESS).astype(np.int64)
-    return units(demand_for(workload, resource), caps.max()), units(caps, caps.max())
-
-
-def _owners(workload: Workload, scope: str, by_association: bool) -> Ints:
-    """A number that the jobs share which a limit counts together; -1 for those whose user or account is unknown."""
-    if not scope:
-        return np.zeros(len(workload), np.int64)
-    if scope == "user" and not by_association:
-        return workload.user_number
-    names, accounts = workload.texts("account")
-    if scope == "account":
-        return np.where(np.array(names)[accounts] == "", -1, accounts)
-    return np.where(workload.user_number < 0, -1, workload.user_number * len(names) + accounts)
-
-
-def counters_of(workload: Workload) -> Counters:
-    """A job counts towards every limit that covers it, even one that an earlier limit overrides."""
-    assert workload.machine
-    by_size, columns, amounts, capacity = [], [], [], [np.array([_ENDLESS])]
-    nobody, decided = np.zeros(len(workload), bool), dict[_Key, NDArray[np.bool_]]()
-    for level in _levels(workload, workload.requests.partition):
-        ranked = workload.machine.limit_rule == "first" and level.kind != "machine"
-        limits = [section.limits() for section in level.sections]
-        for key in dict.fromkeys(key for own in limits for key in own):
-            takes, caps = _in_units(workload, key[1], np.array([own.get(key, 0) for own in limits] + [0], np.float64))
-            owner = _owners(workload, key[0], ranked and level.kind == "association")
-            covered = (caps[level.places] > 0) & (owner >= 0)
-            holds = _holding(level, key, covered, decided) if ranked else covered
-            group = level.places * (owner.max() + 1) + owner
-            groups = np.unique(group[holds & (takes > 0)])
-            draws = covered & np.isin(group, groups)
-            counter = np.searchsorted(groups, group) + sum(map(len, capacity))
-            capacity.append(caps[groups // (owner.max() + 1)])
-            for row in np.flatnonzero(draws.any(axis=1)):
-                by_size.append(key[1] == "size")
-                columns.append(counter[row] * draws[row])
-                amounts.append(np.where(holds[row], takes, -takes) * draws[row])
-        if level.kind == "qos" and ("account", "jobs") in decided:  # it too stands in for an association's MaxJobs
-            decided["user", "jobs"] = decided.get(("user", "jobs"), nobody) | decided["account", "jobs"]
-
-    def table(parts: list[Ints]) -> Ints:
-        return np.array(parts, np.int64).reshape(len(parts), len(workload)).T.copy()
-
-    return Counters(np.array(by_size, np.int64), table(columns), table(amounts), np.concatenate(capacity))
-
-
-def _holding(
-    level: _Level, key: _Key, covered: NDArray[np.bool_], decided: dict[_Key, NDArray[np.bool_]]
-) -> NDArray[np.bool_]:
-    """Those of the covered jobs for which nothing before has set this limit. Accounts' totals all hold together."""
-    holds = covered.copy()
-    for row in holds:
-        earlier = decided.get(key, np.zeros_like(row))
-        row &= ~earlier
-        if level.kind == "qos" or key[0] == "user":
-            decided[key] = earlier | row
-    return holds
-
-
-def check_users_are_known(workload: Workload) -> None:
-    """A log of one user will do if it names that user."""
-    if workload.has_users or user_column(workload) == "user_name":
-        return
-    sections = (section for level in _levels(workload, workload.requests.named_partition) for section in level.sections)
-    if any(scope == "user" for section in sections for scope, _ in section.limits()):
-        raise InputError(
-            f"limits per user need the column 'user', and {workload.name} does not tell users apart. Remove them."
-        )
+class MachineAccount(UsageLimits):
+    parent: str = ROOT
+    """The account above it. An account's limits also cover those below it, and those of `root` every job."""
+    shares: Shares = 1
+    """Its [fair share](../slurm.md#priority) among its siblings. With `parent`, its children count as its parent's."""
+    users: dict[str, Shares] = Field(default_factory=dict)
+    """Each user's shares, or `parent` to use the account's own. A user who is not listed has one share."""
+    user_limits: dict[str, UsageLimits] = Field(default_factory=dict)
+    """The limits of one user's jobs in this account."""

@@ -7,10 +7,10 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from sim_engine.machine.graph import Edges
 from sim_engine.native import Block, Floats, compiled
 from sim_engine.workflows.paths import earliest_starts, edges_in
 from sim_engine.workflows.speedup import Curves, pool_laws
+from sim_engine.workloads.on_machine.dependencies import Edges
 from sim_engine.workloads.workload import Workload
 
 _ROUNDING = 1e-9
@@ -63,7 +63,7 @@ def least_needs(workload: Workload) -> Needs:
 def _pools(workload: Workload) -> Iterator[tuple[str, float]]:
     """With the capacities that a replay counts, which are rounded up."""
     if workload.machine:
-        from sim_engine.machine.amounts import units  # only now, since it costs an import of pydantic
+        from sim_engine.workloads.on_machine.amounts import units  # only now, since it costs an import of pydantic
 
         for name, capacity in workload.machine.pools.items():
             if capacity:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from sim_engine.machine.nodes import node_totals
 from sim_engine.metrics.measure import bounded_slowdown
 from sim_engine.metrics.schedule import Schedule
 from sim_engine.native import Floats, Ints
+from sim_engine.workloads.nodes import node_totals
 from sim_engine.workloads.workload import Workload
 
 UNCLASSED = "other"

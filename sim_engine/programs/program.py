@@ -20,16 +20,16 @@ from sim_engine.base.text import decode_text
 from sim_engine.programs import places, survey
 from sim_engine.programs.disk import is_library, ordinary_spec, stamp_of, unwatched
 from sim_engine.programs.record import Question, Record
-from sim_engine.programs.view import MARK, View, caller
+from sim_engine.programs.view import MARK, RecordedView, caller
 from sim_engine.programs.watching import start_auditing, watch_new_libraries, watching
 
 _import, _import_module = builtins.__import__, importlib.import_module
 
 
-class Program(View):
+class UserProgram(RecordedView):
     """Its modules are in `sys.modules` until another program imports something."""
 
-    _active: "Program | None" = None
+    _active: "UserProgram | None" = None
 
     def __init__(self, path: str, source: bytes, record: Record | None = None) -> None:
         """Without a record it reads what is on the disk, unless another program is loading it."""
@@ -46,7 +46,7 @@ class Program(View):
         self._path_before: list[str] = []
 
     def __reduce__(self) -> Any:
-        return Program, (self.path, self.source, self.record)
+        return UserProgram, (self.path, self.source, self.record)
 
     @property
     def digest(self) -> str:
@@ -128,10 +128,10 @@ class Program(View):
         exec(code, vars(module))
 
     def activate(self) -> None:
-        if Program._active is not self:
-            if Program._active:
-                Program._active._deactivate()
-            Program._active = self
+        if UserProgram._active is not self:
+            if UserProgram._active:
+                UserProgram._active._deactivate()
+            UserProgram._active = self
             for name in {name.partition(".")[0] for name in self.modules}:
                 self._hide(name)
             sys.modules.update(self.modules)
@@ -140,10 +140,10 @@ class Program(View):
     def _deactivate(self) -> None:
         self.modules = {name: sys.modules.pop(name) for name in self.modules if name in sys.modules}
         sys.modules.update(self._hidden)
-        self._hidden, self._settled, Program._active = {}, set(), None
+        self._hidden, self._settled, UserProgram._active = {}, set(), None
 
     def unload(self) -> None:
-        if Program._active is self:
+        if UserProgram._active is self:
             self._deactivate()
         for folder in self._folders if self.record.is_kept else ():  # so that running it again asks the same
             if folder in sys.path and not places.is_installed(os.path.abspath(folder)):
@@ -219,7 +219,7 @@ class Program(View):
 
 
 @contextmanager
-def running(programs: Sequence[Program]) -> Iterator[None]:
+def running(programs: Sequence[UserProgram]) -> Iterator[None]:
     """For a block in which these programs' functions may be called."""
     if not programs:
         yield
@@ -233,7 +233,7 @@ def running(programs: Sequence[Program]) -> Iterator[None]:
 
 
 class _Loader(SourceFileLoader):
-    def __init__(self, name: str, path: str | None, program: Program) -> None:
+    def __init__(self, name: str, path: str | None, program: UserProgram) -> None:
         super().__init__(name, path or "")
         self._program = program
 
@@ -256,7 +256,7 @@ class _Loader(SourceFileLoader):
 
 class _Finder:
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if not isinstance(program := caller(), Program):
+        if not isinstance(program := caller(), UserProgram):
             return None
         with unwatched():
             return program.find_spec(name)
@@ -271,7 +271,7 @@ def _open(*arguments: Any, **options: Any) -> Any:
 
 
 def _import_by_name(name: str, package: str | None = None) -> types.ModuleType:
-    if isinstance(program := caller(), Program):
+    if isinstance(program := caller(), UserProgram):
         program.prepare_import(name)
     module = _import_module(name, package)
     watch_new_libraries()

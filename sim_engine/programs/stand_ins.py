@@ -12,7 +12,7 @@ from typing import Any
 
 from sim_engine.programs.disk import unwatched
 from sim_engine.programs.record import Question
-from sim_engine.programs.view import MARK, View, not_found
+from sim_engine.programs.view import MARK, RecordedView, not_found
 
 StandIn = Callable[..., Any]  # of a view, the real function, and its arguments
 
@@ -25,7 +25,7 @@ _ENVIRONMENT_MODULES = {
 def _reader(place: int = 0, name: str = "", has_mode: bool = False, folders: bool = False) -> StandIn:
     """For a function that takes a path at this place or by this name, and perhaps a mode after it."""
 
-    def call(view: View, real: Any, *arguments: Any, **options: Any) -> Any:
+    def call(view: RecordedView, real: Any, *arguments: Any, **options: Any) -> Any:
         mode = arguments[place + 1] if len(arguments) > place + 1 else options.get("mode", "r")
         if options.get("opener"):
             return real(*arguments, **options)
@@ -53,16 +53,16 @@ def only_reads(flags: int) -> bool:
     return not flags & (os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
 
 
-def _os_open(view: View, real: Any, path: Any, flags: int, *more: Any, **options: Any) -> int:
+def _os_open(view: RecordedView, real: Any, path: Any, flags: int, *more: Any, **options: Any) -> int:
     reads = only_reads(flags) and options.get("dir_fd") is None
     return real(view.to_read(path) if reads else path, flags, *more, **options)
 
 
-def open_log(view: View, real: Any, handler: Any, filename: Any, *more: Any, **options: Any) -> None:
+def open_log(view: RecordedView, real: Any, handler: Any, filename: Any, *more: Any, **options: Any) -> None:
     real(handler, view.to_write(filename), *more, **options)
 
 
-def _mkdir(view: View, real: Any, path: Any, *more: Any, **options: Any) -> None:
+def _mkdir(view: RecordedView, real: Any, path: Any, *more: Any, **options: Any) -> None:
     """Away from the original, the folders above it are made too. If they cannot be, `to_write` finds a place."""
     if options.get("dir_fd") is not None or not view.has_no_place(path):
         real(path, *more, **options)
@@ -73,7 +73,7 @@ def _mkdir(view: View, real: Any, path: Any, *more: Any, **options: Any) -> None
         real(path, *more, **options)
 
 
-def _connect(view: View, real: Any, database: Any, *more: Any, **options: Any) -> Any:
+def _connect(view: RecordedView, real: Any, database: Any, *more: Any, **options: Any) -> Any:
     """A database that exists is an input, which cannot be written."""
     name = os.fsdecode(database).removeprefix("file://").removeprefix("file:").partition("?")[0]
     if name == ":memory:" or not (key := view.key_of(name)) or not view.kind_of(key):
@@ -81,12 +81,12 @@ def _connect(view: View, real: Any, database: Any, *more: Any, **options: Any) -
     return real(f"{Path(view.to_read(name)).as_uri()}?mode=ro", *more, **options | {"uri": True})
 
 
-def _dlopen(view: View, real: Any, name: Any, *more: Any) -> Any:
+def _dlopen(view: RecordedView, real: Any, name: Any, *more: Any) -> Any:
     key = view.key_of(name) if os.sep in str(name) else None
     return real(view.record.loadable(key) if key and view.record.content(key) else name, *more)
 
 
-def _stat(view: View, real: Any, path: Any, **options: Any) -> os.stat_result:
+def _stat(view: RecordedView, real: Any, path: Any, **options: Any) -> os.stat_result:
     if options.get("dir_fd") is not None or (key := view.key_of(path)) is None:
         return real(path, **options)
     if (kind := view.kind_of(key)) is None:
@@ -99,12 +99,12 @@ def _stat(view: View, real: Any, path: Any, **options: Any) -> os.stat_result:
         return os.stat(record.path(key) if is_there else __file__ if kind == "file" else os.sep)
 
 
-def _access(view: View, real: Any, path: Any, mode: int, **options: Any) -> bool:
+def _access(view: RecordedView, real: Any, path: Any, mode: int, **options: Any) -> bool:
     key = None if mode & ~os.R_OK or options.get("dir_fd") is not None else view.key_of(path)
     return real(path, mode, **options) if key is None else view.kind_of(key) is not None
 
 
-def _realpath(view: View, real: Any, path: Any, *, strict: bool = False) -> Any:
+def _realpath(view: RecordedView, real: Any, path: Any, *, strict: bool = False) -> Any:
     if (key := view.key_of(path or os.curdir)) is None or isinstance(path, bytes):
         with unwatched():
             return real(path, strict=strict)
@@ -113,11 +113,11 @@ def _realpath(view: View, real: Any, path: Any, *, strict: bool = False) -> Any:
     return view.record.path(view.record.ask("resolve", key))
 
 
-def _getcwd(view: View, real: Any) -> str:
+def _getcwd(view: RecordedView, real: Any) -> str:
     return view.record.path(view.record.ask("cwd")) if view.record.is_kept else real()
 
 
-def _listdir(view: View, real: Any, path: Any = os.curdir) -> list[Any]:
+def _listdir(view: RecordedView, real: Any, path: Any = os.curdir) -> list[Any]:
     if (key := view.key_of(path)) is None or isinstance(path, bytes):
         return real(path)
     if view.kind_of(key) != "folder":
@@ -157,13 +157,13 @@ class _Entries(itertools.chain[_Entry], nullcontext[Any]):
         pass
 
 
-def _scandir(view: View, real: Any, path: Any = os.curdir) -> Any:
+def _scandir(view: RecordedView, real: Any, path: Any = os.curdir) -> Any:
     if view.key_of(path) is None or isinstance(path, bytes):
         return real(path)
     return _Entries([_Entry(path, name) for name in _listdir(view, None, path)])
 
 
-def _iglob(view: View, real: Any, pattern: Any, **options: Any) -> Iterator[str]:
+def _iglob(view: RecordedView, real: Any, pattern: Any, **options: Any) -> Iterator[str]:
     """A pattern's matches are one answer, so that other files in the folder may come and go."""
     if isinstance(pattern, bytes) or options.get("dir_fd") is not None:
         return real(pattern, **options)
@@ -178,7 +178,7 @@ def _iglob(view: View, real: Any, pattern: Any, **options: Any) -> Iterator[str]
 
 
 def _path_glob(prefix: str) -> StandIn:
-    def call(view: View, real: Any, folder: Path, pattern: Any, **options: Any) -> Iterator[Path]:
+    def call(view: RecordedView, real: Any, folder: Path, pattern: Any, **options: Any) -> Iterator[Path]:
         if options or str(pattern).endswith("**") or (key := view.key_of(folder)) is None:
             return real(folder, pattern, **options)
         return (folder / name for name in view.record.ask("match", key, f"{prefix}{pattern}"))
@@ -186,7 +186,7 @@ def _path_glob(prefix: str) -> StandIn:
     return call
 
 
-def _get_variable(view: View, real: Any, environment: Any, name: Any) -> Any:
+def _get_variable(view: RecordedView, real: Any, environment: Any, name: Any) -> Any:
     """Only what the program asks itself: libraries' variables are for the computer that they run on."""
     frame: Any = sys._getframe(1)
     while frame.f_globals.get("__name__") in _ENVIRONMENT_MODULES:
@@ -200,17 +200,17 @@ def _get_variable(view: View, real: Any, environment: Any, name: Any) -> Any:
     return value
 
 
-def _set_variable(view: View, real: Any, environment: Any, name: Any, value: Any) -> None:
+def _set_variable(view: RecordedView, real: Any, environment: Any, name: Any, value: Any) -> None:
     view.variables.add(name)
     real(environment, name, value)
 
 
-def _list_variables(view: View, real: Any, environment: Any) -> Any:
+def _list_variables(view: RecordedView, real: Any, environment: Any) -> Any:
     view.lists_variables = True
     return real(environment)
 
 
-def _exec_module(view: View, real: Any, loader: Any, module: types.ModuleType) -> None:
+def _exec_module(view: RecordedView, real: Any, loader: Any, module: types.ModuleType) -> None:
     """For a module that the program loads by its path."""
     if (key := view.key_of(loader.path)) is None:
         view.to_read(loader.path)
@@ -221,12 +221,12 @@ def _exec_module(view: View, real: Any, loader: Any, module: types.ModuleType) -
         view.execute(module, loader.path, source)
 
 
-def _start_thread(view: View, real: Any, thread: Any) -> None:
+def _start_thread(view: RecordedView, real: Any, thread: Any) -> None:
     setattr(thread, MARK, view)
     real(thread)
 
 
-def never_cache(view: View | None, real: Any, function: Any) -> None:
+def never_cache(view: RecordedView | None, real: Any, function: Any) -> None:
     """Numba's cache would keep the values of global variables, such as a model's, after their file has changed."""
     if MARK not in function.py_func.__builtins__:
         real(function)

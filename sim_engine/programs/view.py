@@ -23,7 +23,7 @@ _BYSTANDERS = {"numba", "llvmlite", "linecache", "traceback", "warnings", "inspe
 _getcwd = os.getcwd
 
 
-def caller(through: str = "") -> "View | None":
+def caller(through: str = "") -> "RecordedView | None":
     """The program on whose behalf this runs. A library that is being imported acts for itself.
 
     `through` names a bystander that acts for the program this time.
@@ -47,7 +47,7 @@ def not_found(path: Any) -> FileNotFoundError:
     return FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), os.fspath(path))
 
 
-class View(ABC):
+class RecordedView(ABC):
     def __init__(self, record: Record) -> None:
         self.record = record
         self.sources: dict[str, bytes] = {}  # that have run, by path

@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from sim_engine.programs.stand_ins import STAND_INS, StandIn, never_cache, only_reads, open_log
-from sim_engine.programs.view import View, caller
+from sim_engine.programs.view import RecordedView, caller
 
 _AUDITED = {"open", "os.mkdir", "os.rename", "os.system", "subprocess.Popen"}
 
@@ -43,7 +43,7 @@ class _Watched:
 _watched = functools.cache(_Watched)
 
 
-def _import(view: View, real: Any, *arguments: Any, **options: Any) -> Any:
+def _import(view: RecordedView, real: Any, *arguments: Any, **options: Any) -> Any:
     """For a library that imports another on the program's behalf."""
     module = real(*arguments, **options)
     watch_new_libraries()

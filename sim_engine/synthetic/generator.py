@@ -11,7 +11,8 @@ from sim_engine.base.units import HOUR, MINUTE
 from sim_engine.streams import stream
 from sim_engine.workloads.columns import set_columns
 from sim_engine.workloads.cycles import MONDAY, Cycle
-from sim_engine.workloads.workload import Workload, check_machine_size
+from sim_engine.workloads.job_table import check_machine_size
+from sim_engine.workloads.workload import Workload
 
 MAX_JOBS = 50_000_000
 GOLDEN_STEP = (math.sqrt(5) - 1) / 2  # its multiples fill a circle evenly, however many are taken

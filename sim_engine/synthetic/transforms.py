@@ -23,14 +23,15 @@ from sim_engine.base.documents import (
 )
 from sim_engine.base.errors import excerpt
 from sim_engine.base.units import WEEK
-from sim_engine.machine.model import MAX_AMOUNT
+from sim_engine.machine.resources import MAX_AMOUNT, MAX_MACHINE_SIZE
 from sim_engine.streams import stream
 from sim_engine.workloads.arrays import applications, groups, requested_limit, with_column
 from sim_engine.workloads.classes import classify, either
 from sim_engine.workloads.columns import set_columns
-from sim_engine.workloads.distributions import Law, Weight
+from sim_engine.workloads.distributions import RuntimeDistribution, Weight
+from sim_engine.workloads.job_table import ON_DEMAND
 from sim_engine.workloads.time_limits import NO_LIMIT, explained
-from sim_engine.workloads.workload import MAX_MACHINE_SIZE, ON_DEMAND, Workload
+from sim_engine.workloads.workload import Workload
 
 
 def _ends(values: tuple[float, ...]) -> tuple[float, ...]:
@@ -114,13 +115,13 @@ class Users(Section):
         return value if isinstance(value, Mapping | Section) else {"count": value}
 
 
-class JobKind(Law):
+class JobKind(RuntimeDistribution):
     weight: Weight = 1.0
     """How likely this kind is, against the others."""
 
     @classmethod
     def expand(cls, value: Any) -> Any:
-        return value.model_dump(exclude_defaults=True) if isinstance(value, Law) else value
+        return value.model_dump(exclude_defaults=True) if isinstance(value, RuntimeDistribution) else value
 
 
 class Runtimes(Section):

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from sim_engine.base.errors import InputError, excerpt
 from sim_engine.tables.cells import Cells, Sheet, flags, matches
 from sim_engine.tables.free_text import STAND_IN, FreeText, Mender
-from sim_engine.tables.lines import MAX_LINE, Run, Source
+from sim_engine.tables.lines import MAX_LINE, InputFile, Run
 
 MAX_TITLE_LINES = 20
 MAX_COLUMNS = 4096
@@ -23,7 +23,7 @@ MAX_COLUMNS = 4096
 _QUOTED_BATCH = 20_000
 
 
-class Header(NamedTuple):
+class TableHeader(NamedTuple):
     names: list[str]
     delimiter: str  # empty for fixed width
     line: int = 0  # the last line that is not data; 0 where the user gave the names
@@ -42,7 +42,11 @@ def split_line(line: str, delimiter: str, keep_indents: bool = False) -> list[st
 
 
 def open_sheet(
-    source: Source, header: Header, free_text: FreeText | None = None, remedy: str = Cells.remedy, strict: bool = False
+    source: InputFile,
+    header: TableHeader,
+    free_text: FreeText | None = None,
+    remedy: str = Cells.remedy,
+    strict: bool = False,
 ) -> Sheet:
     """If `strict`, numbers such as 1.500 between semicolons are refused unless other numbers settle them."""
     if len(header.names) > MAX_COLUMNS:
@@ -54,7 +58,7 @@ def open_sheet(
 
 
 class _Splitter:
-    def __init__(self, source: Source, header: Header, free_text: FreeText, remedy: str, strict: bool) -> None:
+    def __init__(self, source: InputFile, header: TableHeader, free_text: FreeText, remedy: str, strict: bool) -> None:
         self.source, self.header, self.free_text, self.remedy = source, header, free_text, remedy
         self.strict = strict
         self.warnings: list[str] = []

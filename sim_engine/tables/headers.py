@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 from sim_engine.base.errors import InputError
-from sim_engine.tables.delimited import MAX_COLUMNS, MAX_TITLE_LINES, Header, split_line
-from sim_engine.tables.lines import Source
+from sim_engine.tables.delimited import MAX_COLUMNS, MAX_TITLE_LINES, TableHeader, split_line
+from sim_engine.tables.lines import InputFile
 from sim_engine.tables.spellings import plain
 
 _USUAL = "|,;\t"
@@ -19,7 +19,7 @@ def _delimiters(line: str) -> list[str]:
     return list(dict.fromkeys([mark for mark in _USUAL if mark in line] + [mark for mark, _ in others]))
 
 
-def find_header(head: Sequence[tuple[int, str]], is_known: Callable[[str], bool]) -> Header | None:
+def find_header(head: Sequence[tuple[int, str]], is_known: Callable[[str], bool]) -> TableHeader | None:
     """The first of the numbered lines with two known names, else the first of words with as many fields as the next."""
     lines = [(number, line) for number, line in head if len(line) <= 64 * MAX_COLUMNS]
     best, fallback = None, None
@@ -29,13 +29,13 @@ def find_header(head: Sequence[tuple[int, str]], is_known: Callable[[str], bool]
             spans = [match.span() for match in re.finditer("-+", following)]
             names = [line[begin:end].strip() for begin, end in spans]
             if any(map(is_known, names)):
-                return Header(names, "", below, line, spans=spans, titles=titles)
+                return TableHeader(names, "", below, line, spans=spans, titles=titles)
         most = 1
         for delimiter in _delimiters(line):
             if most > 1 and delimiter not in _USUAL:
                 break
             names = [name.strip() for name in split_line(line, delimiter)][: MAX_COLUMNS + 1]
-            header = Header(names, delimiter, number, line, titles=list(titles))
+            header = TableHeader(names, delimiter, number, line, titles=list(titles))
             fits = len(split_line(following, delimiter)) == len(names)
             if (known := sum(map(is_known, names))) > most and (fits or delimiter in _USUAL or known > len(names) / 2):
                 best, most = header, known
@@ -50,7 +50,7 @@ def find_header(head: Sequence[tuple[int, str]], is_known: Callable[[str], bool]
     return found._replace(names=found.names[:-1], trailing=True) if found and found.text.endswith("|") else found
 
 
-def given_header(source: Source, names: Sequence[str]) -> Header:
+def given_header(source: InputFile, names: Sequence[str]) -> TableHeader:
     """The header of a file that lacks one. The delimiter is the likeliest that the first row holds often enough."""
     lines = [line for _, line in source.head if not line.startswith("#")] or [""]
     unusual = [mark for mark, _ in Counter(re.findall(r"[^\w\s:.,=/+-]+", lines[0][:4096])).most_common(2)]
@@ -67,5 +67,5 @@ def given_header(source: Source, names: Sequence[str]) -> Header:
     trailing &= any(line.count(delimiter) == len(names) for line in lines)
     number, first = next(item for item in source.head if item[1] == lines[0])
     if [plain(name) for name in first.split(delimiter)[: len(names)]] == [plain(name) for name in names]:
-        return Header(list(names), delimiter, number, first, trailing)
-    return Header(list(names), delimiter, trailing=trailing)
+        return TableHeader(list(names), delimiter, number, first, trailing)
+    return TableHeader(list(names), delimiter, trailing=trailing)

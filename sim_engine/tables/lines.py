@@ -30,7 +30,7 @@ Run = tuple[int, str]
 """Whole lines, joined by newlines, after the number of the first."""
 
 
-class Source:
+class InputFile:
     """An open log. `start` and `head` look ahead; then one of `runs`, `text` and `binary` consumes it."""
 
     def __init__(self, path: Path, stream: Any, plain: bool) -> None:
@@ -99,7 +99,7 @@ class Source:
 
 
 @contextmanager
-def open_log(path: Path, content: bytes | None = None) -> Iterator[Source]:
+def open_log(path: Path, content: bytes | None = None) -> Iterator[InputFile]:
     """Compression is known by content, not by name. A failure to read inside the block becomes an InputError.
 
     With `content`, the path only names the file in messages.
@@ -113,7 +113,7 @@ def open_log(path: Path, content: bytes | None = None) -> Iterator[Source]:
             )
             magic = raw.peek(8)
             unpack = next((unpack for start, unpack in _UNPACKERS.items() if magic.startswith(start)), None)
-            yield Source(path, stack.enter_context(unpack(raw)) if unpack else raw, not unpack)
+            yield InputFile(path, stack.enter_context(unpack(raw)) if unpack else raw, not unpack)
     except (EOFError, zlib.error, lzma.LZMAError, OSError) as error:
         if isinstance(error, OSError) and error.strerror:
             raise InputError(f"{path} cannot be read: {error.strerror}.") from None

@@ -40,7 +40,7 @@ def _shown_mark(texts: pa.Array) -> str | None:
 
 
 @dataclass(frozen=True)
-class Table(Cells):
+class NumberTable(Cells):
     delimiter: str = ","
     titles: tuple[str, ...] = ()  # the lines above the header
 

@@ -10,10 +10,10 @@ import pyarrow as pa
 
 from sim_engine.base.errors import InputError, excerpt
 from sim_engine.base.files import DataFile
-from sim_engine.tables.delimited import Header, open_sheet
+from sim_engine.tables.delimited import TableHeader, open_sheet
 from sim_engine.tables.headers import find_header
-from sim_engine.tables.lines import Source, open_log
-from sim_engine.tables.numbers import Table
+from sim_engine.tables.lines import InputFile, open_log
+from sim_engine.tables.numbers import NumberTable
 from sim_engine.tables.spellings import plain
 
 MAX_ROWS = 20_000_000
@@ -28,8 +28,8 @@ def read_cells(
     file: DataFile,
     is_known: Callable[[str], bool],
     all_matter: bool = False,
-    locate: Callable[[Source], Header | None] = lambda source: None,
-) -> Table:
+    locate: Callable[[InputFile], TableHeader | None] = lambda source: None,
+) -> NumberTable:
     """Every column, under the file's own heading. `is_known` helps to tell the header from a title, unless
     `locate` finds it.
 
@@ -51,10 +51,10 @@ def read_cells(
         raise InputError(f"{file.path} has no rows below its header.")
     columns = {name: pa.concat_arrays([cells.columns[name] for cells in batches]) for name in batches[0].columns}
     lines = np.concatenate([cells.lines for cells in batches])
-    return Table(file.path, lines, columns, remedy="Mend it.", delimiter=header.delimiter, titles=titles)
+    return NumberTable(file.path, lines, columns, remedy="Mend it.", delimiter=header.delimiter, titles=titles)
 
 
-def read_columns(file: DataFile, names: Mapping[str, Collection[str]], optional: Collection[str] = ()) -> Table:
+def read_columns(file: DataFile, names: Mapping[str, Collection[str]], optional: Collection[str] = ()) -> NumberTable:
     """The columns `names`, each found by its own name or by one of its others, whatever the case and punctuation."""
     spellings = {name: [*map(plain, (name, *others))] for name, others in names.items()}
     cells = read_cells(file, lambda heading: any(plain(heading) in some for some in spellings.values()))

@@ -3,14 +3,14 @@
 import numpy as np
 
 from sim_engine.native import Floats
-from sim_engine.workflows.model import Model, TaskType
+from sim_engine.workflows.dynamic import DynamicWorkflow, TaskType
 
 SAMPLES = 8192
 
 _NEGLIGIBLE = 1e-4  # tasks that a sample leaves out, on average, by ending its loops early
 
 
-def expected_spans(model: Model) -> dict[str, float]:
+def expected_spans(model: DynamicWorkflow) -> dict[str, float]:
     """Per type, the mean time from a task's start to the end of all that it leads to, on unlimited processors.
 
     Each type has a sorted sample of that time, drawn from the samples of the types that it spawns. So the cost does

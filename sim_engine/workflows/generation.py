@@ -7,11 +7,11 @@ import numpy as np
 
 from sim_engine.base.errors import InputError
 from sim_engine.native import Floats
+from sim_engine.workflows.dynamic import DynamicWorkflow
 from sim_engine.workflows.graph import MAX_TASKS, Graph
-from sim_engine.workflows.model import Model
 
 
-def draw(model: Model, seed: int, spans: Mapping[str, float]) -> Graph:
+def draw(model: DynamicWorkflow, seed: int, spans: Mapping[str, float]) -> Graph:
     """`spans` is the expected critical path that a task of each type starts; without one, its limit stands in.
 
     Tasks are listed depth first, so the order of any two says nothing of what is hidden when both wait. A join also
@@ -52,7 +52,7 @@ def _check_size(tasks: int) -> None:
         raise InputError(f"a run has over {MAX_TASKS:,} tasks, which is the limit. Lower a count or a probability.")
 
 
-def _columns(model: Model, kinds: list[str], seed: int) -> dict[str, Floats]:
+def _columns(model: DynamicWorkflow, kinds: list[str], seed: int) -> dict[str, Floats]:
     places = {name: at for at, name in enumerate(model.tasks)}
     codes, chances = np.array([places[name] for name in kinds]), np.random.default_rng(seed).random((len(kinds), 2))
     columns: dict[str, Floats] = {}

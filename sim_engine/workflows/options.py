@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, Field
 
 from sim_engine.base.documents import Seconds, Section, Whole
 from sim_engine.base.errors import excerpt
-from sim_engine.workflows.model import Speedup
+from sim_engine.workflows.dynamic import Speedup
 
 MAX_RUNS = 10_000
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from sim_engine.machine.graph import Edges
 from sim_engine.native import Block, Floats, Ints, compiled
+from sim_engine.workloads.on_machine.dependencies import Edges
 from sim_engine.workloads.workload import Workload
 
 

@@ -12,9 +12,11 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from sim_engine.machine.resources import MAX_MACHINE_SIZE
 from sim_engine.native import Floats, Ints
 from sim_engine.workloads.columns import SHARE, STEP, set_columns
-from sim_engine.workloads.workload import MAX_MACHINE_SIZE, Workload
+from sim_engine.workloads.set_aside import refuse_tasks
+from sim_engine.workloads.workload import Workload
 
 
 class Curves(NamedTuple):
@@ -104,7 +106,7 @@ def resized(workload: Workload, sizes: Ints, amounts: Mapping[str, Floats] | Non
     present = {name: values for name, values in columns.items() if name in workload.jobs.column_names}
     molded = replace(workload, jobs=set_columns(workload.jobs, present))
     if molded.machine:
-        from sim_engine.machine.admission import check_tasks
+        from sim_engine.workloads.on_machine.admission import reasons_never_to_start
 
-        check_tasks(molded)
+        refuse_tasks(molded, dict(reasons_never_to_start(molded.requests)), "machine")
     return molded

@@ -15,19 +15,20 @@ import pyarrow as pa
 from sim_engine.base.documents import BadKeyError, Document, at_key, validate
 from sim_engine.base.errors import InputError, excerpt
 from sim_engine.base.garbage_collection import collector_paused
-from sim_engine.machine.model import Machine
+from sim_engine.machine.machine import Machine
 from sim_engine.native import Floats
 from sim_engine.streams import stream
+from sim_engine.workflows.dynamic import DynamicWorkflow, Speedup
 from sim_engine.workflows.expectation import expected_spans
+from sim_engine.workflows.from_history import learn, learn_workflow
 from sim_engine.workflows.generation import draw
 from sim_engine.workflows.graph import MAX_TASKS, Graph
-from sim_engine.workflows.learning import learn, learn_workflow
-from sim_engine.workflows.model import Model, Speedup
 from sim_engine.workflows.options import Submission
 from sim_engine.workflows.speedup import Curves
 from sim_engine.workflows.wfformat import holds_json, read_wfformat
 from sim_engine.workloads.columns import ALWAYS, SHARE, STEP, blank, set_columns
-from sim_engine.workloads.workload import Workload, check_machine_size
+from sim_engine.workloads.job_table import check_machine_size
+from sim_engine.workloads.workload import Workload
 
 MAX_FAILURES = 1_000_000
 
@@ -98,7 +99,7 @@ def submit(source: Source, options: Submission, on: Machine | Workload) -> Workl
 
 def _runs(source: Source, options: Submission) -> Iterator[Graph]:
     if isinstance(source, Mapping):
-        model = validate(Model, source)
+        model = validate(DynamicWorkflow, source)
     elif holds_json(path := Path(source)):
         if options.history:
             raise BadKeyError(("history",), f"{path} is a fixed graph, so there is nothing to learn. Drop the key.")
@@ -107,7 +108,7 @@ def _runs(source: Source, options: Submission) -> Iterator[Graph]:
     else:
         document = Document(path)
         with document.blame():
-            model = validate(Model, document.content)
+            model = validate(DynamicWorkflow, document.content)
     with at_key("history"):
         spans = expected_spans(_believed(model, options))
     warnings: tuple[str, ...] = ()
@@ -118,14 +119,14 @@ def _runs(source: Source, options: Submission) -> Iterator[Graph]:
         yield draw(model, stream(options.seed, f"workflow {run}"), spans)._replace(warnings=warnings)
 
 
-def _believed(model: Model, options: Submission) -> Model:
+def _believed(model: DynamicWorkflow, options: Submission) -> DynamicWorkflow:
     """What the scheduler takes the model to be."""
     if not isinstance(options.history, int):
-        return validate(Model, learn_workflow(options.history))
+        return validate(DynamicWorkflow, learn_workflow(options.history))
     if options.history == 0:
         return model
     seeds = (stream(options.seed, f"earlier workflow {run}") for run in range(options.history))
-    return validate(Model, learn(("an earlier run", draw(model, seed, {})) for seed in seeds))
+    return validate(DynamicWorkflow, learn(("an earlier run", draw(model, seed, {})) for seed in seeds))
 
 
 def _with_speedup(columns: dict[str, Floats], speedup: Speedup | None) -> dict[str, Floats]:

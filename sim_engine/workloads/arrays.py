@@ -8,11 +8,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from sim_engine.workloads.columns import DEMANDS, LICENSE, set_columns
-from sim_engine.workloads.workload import Workload
+from sim_engine.machine.resources import DEMANDS, LICENSE
+from sim_engine.workloads.columns import set_columns
+from sim_engine.workloads.job_table import AnyJobs, JobTable
 
 
-def numbers(workload: Workload, name: str, unknown: float = -1.0) -> NDArray[np.float64]:
+def numbers(workload: JobTable, name: str, unknown: float = -1.0) -> NDArray[np.float64]:
     """A column in which 0 is a value, such as `recorded_wait`, with `unknown` where the log does not say.
 
     For what jobs ask for, where unknown is none, there is `Workload.amounts`.
@@ -22,27 +23,27 @@ def numbers(workload: Workload, name: str, unknown: float = -1.0) -> NDArray[np.
     return workload.jobs[name].cast(pa.float64(), safe=False).fill_null(unknown).to_numpy()
 
 
-def demand_names(workload: Workload) -> list[str]:
+def demand_names(workload: JobTable) -> list[str]:
     """The columns of resources beside processors that some job asks for."""
     names = [name for name in workload.jobs.column_names if name in DEMANDS or name.startswith(LICENSE)]
     return [name for name in names if workload.amounts(name).any()]
 
 
-def has_any(workload: Workload, columns: Iterable[str]) -> bool:
+def has_any(workload: JobTable, columns: Iterable[str]) -> bool:
     return any(column in workload.jobs.column_names for column in columns)
 
 
-def has_limit(workload: Workload) -> NDArray[np.bool_]:
+def has_limit(workload: JobTable) -> NDArray[np.bool_]:
     """Per job, whether its limit is its own, and not a stand-in for an unknown one."""
     return ~workload.flags("limit_unknown")
 
 
-def requested_limit(workload: Workload) -> NDArray[np.float64]:
+def requested_limit(workload: JobTable) -> NDArray[np.float64]:
     """Per job, the limit that it requested, or 0."""
     return np.where(has_limit(workload), workload.limit, 0)
 
 
-def work(workload: Workload) -> NDArray[np.float64]:
+def work(workload: JobTable) -> NDArray[np.float64]:
     """Per job, the processor-seconds that a replay runs."""
     return workload.replayed_runtime * workload.size
 
@@ -63,10 +64,22 @@ def groups(*columns: NDArray[Any]) -> NDArray[np.int64]:
     return group
 
 
-def applications(workload: Workload) -> NDArray[np.int64]:
+def applications(workload: JobTable) -> NDArray[np.int64]:
     """Few logs name programs, so an application is one user's jobs of one size and one requested limit."""
     return groups(workload.user_number, workload.size, requested_limit(workload))
 
 
-def with_column(workload: Workload, name: str, values: Any) -> Workload:
+def user_column(workload: JobTable) -> str:
+    """The column by which a machine's keys name users."""
+    return "user_name" if "user_name" in workload.column_names else "user"
+
+
+def places_in(workload: JobTable, column: str, names: Iterable[str]) -> NDArray[np.int64]:
+    """Per job, the position of its value in `column` among `names`, or -1 if it is not among them."""
+    values, codes = workload.texts(column)
+    places = {name: at for at, name in enumerate(names)}
+    return np.array([places.get(value, -1) for value in values])[codes]
+
+
+def with_column(workload: AnyJobs, name: str, values: Any) -> AnyJobs:
     return replace(workload, jobs=set_columns(workload.jobs, {name: values}))

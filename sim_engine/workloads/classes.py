@@ -13,8 +13,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from sim_engine.base.units import format_bytes
+from sim_engine.machine.resources import IN_BYTES
 from sim_engine.workloads.arrays import demand_names
-from sim_engine.workloads.columns import IN_BYTES
 from sim_engine.workloads.workload import Workload
 
 CLASSES = ("gpu", "capability", "data-heavy", "capacity")  # a job is in the first whose rule it meets

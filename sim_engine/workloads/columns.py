@@ -5,6 +5,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from sim_engine.machine.resources import IN_BYTES
+
 ALWAYS = ("job_id", "submit", "runtime", "size", "limit", "user")
 TEXTS = (
     "user_name",
@@ -21,12 +23,11 @@ TEXTS = (
     "partitions",
     "cluster",
 )
-IN_BYTES = ("memory", "ssd", "burst_buffer", "pooled_memory")
-DEMANDS = (*IN_BYTES, "gpus", "power")  # beside processors and licences
-LICENSE = "license_"
-SHARE, STEP = "speedup_share_", "speedup_step_"  # before the name of a pool that tasks are moldable in
+SHARE, STEP = "speedup_share_", "speedup_step_"  # prefixes of the name of a pool in which tasks are moldable
 HELD, LOG_ROW = "held_for", "log_row"  # of a released log: the seconds that a job was held, and its row before
 INHERITED = "limit_inherited"  # whether a job's limit is that of its partition or QOS
+COMM_PATTERNS = ("uniform", "many-to-many", "stencil", "ring", "bisection")  # the values of `comm_pattern`
+COMM_CLASSES = ("light", "heavy")  # the values of `comm_class`
 SWF_CODES = ("group", "executable", "queue")
 WHOLES = ("size", "user", "nodes", "nice", "array", *SWF_CODES)
 KNOWN = (

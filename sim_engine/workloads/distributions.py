@@ -35,7 +35,7 @@ Length = Annotated[Seconds, Field(gt=0, le=MAX_TIME)]
 Weight = Annotated[Number, Field(gt=0, le=1e15)]
 
 
-class Law(Section):
+class RuntimeDistribution(Section):
     """A distribution of run time. A continuous one is cut to lie between `low` and `high`."""
 
     law: Annotated[Family, lower_case] = "discrete"
@@ -59,7 +59,7 @@ class Law(Section):
     def _is_whole(self) -> Self:
         needs = _NEEDS[self.law]
         takes = (*needs, "weights" if self.law == "discrete" else "low")
-        for key in list(Law.model_fields)[1:]:
+        for key in list(RuntimeDistribution.model_fields)[1:]:
             if getattr(self, key) and key not in takes:
                 problem = f"the law {self.law} takes {', '.join(dict.fromkeys(takes))}. Drop this key, or set 'law'."
                 raise BadKeyError((key,), problem)
@@ -81,7 +81,7 @@ class Law(Section):
     @property
     def text(self) -> str:
         """As the column `runtime_law` holds it."""
-        return self.model_dump_json(include=set(Law.model_fields), exclude_defaults=True)
+        return self.model_dump_json(include=set(RuntimeDistribution.model_fields), exclude_defaults=True)
 
     def _uncut(self) -> Any:
         from scipy import stats
@@ -127,21 +127,21 @@ class Law(Section):
         return values, mass / mass.sum()
 
 
-def make_law(law: Law | Mapping[str, Any]) -> Law:
+def make_law(law: RuntimeDistribution | Mapping[str, Any]) -> RuntimeDistribution:
     """A distribution of run time, from the keys that a study gives one."""
-    return law if isinstance(law, Law) else validate(Law, law)
+    return law if isinstance(law, RuntimeDistribution) else validate(RuntimeDistribution, law)
 
 
 @lru_cache(maxsize=1024)
-def law_in(text: str) -> Law:
-    """The inverse of `Law.text`."""
+def law_in(text: str) -> RuntimeDistribution:
+    """The inverse of `RuntimeDistribution.text`."""
     try:
         return make_law(json.loads(text))
     except (ValueError, RecursionError, InputError) as error:
         raise InputError(f"the column 'runtime_law' holds {excerpt(text)}, which is not a law ({error})") from None
 
 
-def fit_law(runtimes: ArrayLike, high: float | str) -> Law:
+def fit_law(runtimes: ArrayLike, high: float | str) -> RuntimeDistribution:
     """The normal, log-normal or gamma law, cut at `high`, under which these runs are likeliest.
 
     Each is fitted by moments, and widened by what so few runs leave unknown of its mean. Runs that are all alike give
@@ -155,7 +155,7 @@ def fit_law(runtimes: ArrayLike, high: float | str) -> Law:
     if runs.ndim != 1 or not len(runs) or not ((runs > 0) & (runs <= longest)).all():
         raise InputError(f"the run times are {excerpt(runtimes)}; list seconds above 0 and at most high ({longest:g}).")
     if runs.std() <= _LEAST_SPREAD * runs.mean():
-        return Law(values=(runs.max(), longest), weights=(len(runs), 1))
+        return RuntimeDistribution(values=(runs.max(), longest), weights=(len(runs), 1))
     widening = math.sqrt(1 + 1 / len(runs))
     plain = {"mean": runs.mean(), "deviation": runs.std(ddof=1) * widening}
     variance = min(np.log(runs).var(ddof=1) * widening**2, 25.0)
@@ -163,7 +163,7 @@ def fit_law(runtimes: ArrayLike, high: float | str) -> Law:
     skewed = {"mean": mean, "deviation": min(mean * math.sqrt(math.expm1(variance)), MAX_TIME)}
     fits = {"normal": plain, "gamma": plain, "lognormal": skewed}
 
-    def likelihood(law: Law) -> float:
+    def likelihood(law: RuntimeDistribution) -> float:
         uncut = law._uncut()
         return uncut.logpdf(runs).sum() - len(runs) * math.log(uncut.cdf(longest) - uncut.cdf(0))
 

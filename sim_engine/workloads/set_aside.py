@@ -9,7 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from sim_engine.base.errors import InputError, excerpt
-from sim_engine.workloads.workload import Workload
+from sim_engine.workloads.job_table import AnyJobs, JobTable
 
 REFUSED_COLUMNS = ("submit", "size", "runtime")  # of `Workload.refused`
 
@@ -32,7 +32,7 @@ def nothing_left(name: object, set_aside: Mapping[str, int]) -> InputError:
     return InputError(f"{name}: no row can be replayed ({_account(set_aside)}). {remedy}.")
 
 
-def without(workload: Workload, reasons: Reasons, cause: str) -> tuple[Workload, NDArray[np.bool_]]:
+def without(workload: AnyJobs, reasons: Reasons, cause: str) -> tuple[AnyJobs, NDArray[np.bool_]]:
     """The workload less the jobs that could never start, and which jobs are kept. `cause` is "machine" or "effect"."""
     refuse_tasks(workload, reasons, cause)
     keep, measured = np.ones(len(workload), bool), workload.measured
@@ -55,7 +55,7 @@ def without(workload: Workload, reasons: Reasons, cause: str) -> tuple[Workload,
     return rest, keep
 
 
-def refuse_tasks(workload: Workload, reasons: Reasons, cause: str) -> None:
+def refuse_tasks(workload: JobTable, reasons: Reasons, cause: str) -> None:
     """A workflow's task is never set aside, since those that wait for it would then run without it."""
     if not workload.has_workflows:
         return

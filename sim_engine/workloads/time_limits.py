@@ -8,15 +8,15 @@ from numpy.typing import NDArray
 from sim_engine.base.errors import InputError, excerpt
 from sim_engine.base.units import format_duration
 from sim_engine.workloads.columns import INHERITED, set_columns
-from sim_engine.workloads.workload import KNOWS_THE_FUTURE, Workload
+from sim_engine.workloads.job_table import KNOWS_THE_FUTURE, AnyJobs
 
 NO_LIMIT = "jobs request no time"
-"""In each warning about such jobs."""
+"""The words that every warning about such jobs contains."""
 
 _NOT_ENFORCED = "limits were not enforced"
 
 
-def with_longest_limit(log: Workload) -> Workload:
+def with_longest_limit(log: AnyJobs) -> AnyJobs:
     """Plan the jobs that request no time with the log's longest limit, or with its longest run if it has no limits."""
     unknown = log.flags("limit_unknown")
     if not unknown.any():
@@ -27,7 +27,7 @@ def with_longest_limit(log: Workload) -> Workload:
     return _with_limits(log, unknown, np.full(len(log), longest), fate)
 
 
-def with_inherited_limits(log: Workload, inherited: NDArray[np.float64]) -> Workload:
+def with_inherited_limits(log: AnyJobs, inherited: NDArray[np.float64]) -> AnyJobs:
     """Give the jobs that request no time the limit of their partition or QOS, where that is finite."""
     unknown = log.flags("limit_unknown")
     if not (given := unknown & np.isfinite(inherited)).any():
@@ -45,8 +45,8 @@ def with_inherited_limits(log: Workload, inherited: NDArray[np.float64]) -> Work
     return explained(replace(log, jobs=set_columns(log.jobs, columns), warnings=tuple(warnings)))
 
 
-def under_rules(log: Workload, overrun: bool | None, unknown_limit: str) -> Workload:
-    """As `Workload.under`."""
+def under_rules(log: AnyJobs, overrun: bool | None, unknown_limit: str) -> AnyJobs:
+    """Apply the arguments `overrun` and `unknown_limit` of `simulate`."""
     if unknown_limit not in ("longest", "runtime"):
         raise InputError(f"unknown_limit is {excerpt(unknown_limit)}; give 'longest' or 'runtime'.")
     unknown = log.flags("limit_unknown") | log.flags(INHERITED)
@@ -58,8 +58,8 @@ def under_rules(log: Workload, overrun: bool | None, unknown_limit: str) -> Work
     return log if overrun == log.overrun else replace(log, overrun=overrun, warnings=warnings)
 
 
-def explained(log: Workload) -> Workload:
-    """With a warning if the log itself decides that its jobs overrun, and without one that no longer holds."""
+def explained(log: AnyJobs) -> AnyJobs:
+    """Add the warning that the site did not enforce limits if the jobs show that, and remove it if they do not."""
     if log.overrun is not None:
         return log
     warnings = tuple(warning for warning in log.warnings if _NOT_ENFORCED not in warning)
@@ -71,7 +71,7 @@ def explained(log: Workload) -> Workload:
     return log if warnings == log.warnings else replace(log, warnings=warnings)
 
 
-def _with_limits(log: Workload, unknown: NDArray[np.bool_], limits: NDArray[np.float64], fate: str) -> Workload:
+def _with_limits(log: AnyJobs, unknown: NDArray[np.bool_], limits: NDArray[np.float64], fate: str) -> AnyJobs:
     jobs = set_columns(log.jobs, {"limit": np.where(unknown, limits, log.limit), "limit_unknown": unknown})
     warnings = [warning for warning in log.warnings if NO_LIMIT not in warning]
     return explained(replace(log, jobs=jobs, warnings=(*warnings, f"{_count(unknown)} {NO_LIMIT}, so {fate}")))

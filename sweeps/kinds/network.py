@@ -8,7 +8,7 @@ import pyarrow as pa
 from sim_engine import Workload
 from sim_engine.base.documents import BadKeyError, below_key
 from sim_engine.effects.settings import Effects
-from sim_engine.interconnect.settings import Network, read_network
+from sim_engine.interconnect.settings import NetworkSettings, read_network
 from sim_engine.models.flits.results import LEARNING_METRICS, NETWORK_METRICS, UNSETTLED, NetworkResult
 from sweeps.kinds.kind import Settings
 from sweeps.kinds.model import NO_POLICY, Model, dotted, keys_of
@@ -73,7 +73,7 @@ class Seeded(Model):
 class Networks(Seeded):
     name = "network"
     defaults: ClassVar = {"baselines": (), "objectives": ("mean_latency", "accepted_throughput")}
-    keys = keys_of("network", Network)
+    keys = keys_of("network", NetworkSettings)
     metrics = NETWORK_METRICS
     headline = tuple(name for name in NETWORK_METRICS if name not in LEARNING_METRICS)
     always_shown = ("accepted_throughput", "saturated", "p99_latency", "mean_latency")
@@ -85,7 +85,7 @@ class Networks(Seeded):
     def resolved(self, settings: Settings) -> Settings:
         """Keys that it does not read take their defaults, so that they do not tell equal runs apart."""
         network = _read(settings)
-        defaults = {key: Network.model_fields[key].default for key in network.unused}
+        defaults = {key: NetworkSettings.model_fields[key].default for key in network.unused}
         return dotted(self.name, network.model_dump(exclude_none=True) | defaults)
 
     def unread(self, settings: Settings) -> dict[str, str]:
@@ -94,7 +94,7 @@ class Networks(Seeded):
         return dotted(self.name, dict.fromkeys(network.unused, why))
 
     def warm_up(self, plan: Plan) -> None:
-        _run(Network(topology="dragonfly:p=1,a=2,h=1", warmup=0, cycles=100), 0)
+        _run(NetworkSettings(topology="dragonfly:p=1,a=2,h=1", warmup=0, cycles=100), 0)
 
     def run(self, plan: Plan, settings: Settings, scenario: Scenario, window: Workload | None) -> NetworkResult:
         return _run(_read(settings), scenario.seed)
@@ -127,17 +127,17 @@ def _labels(entries: "list[Entry]") -> str:
     return ", ".join(labels if len(labels) <= 8 else [*labels[:8], "and more"])
 
 
-def _section(study: Study) -> Network:
+def _section(study: Study) -> NetworkSettings:
     assert study.network
     return study.network
 
 
-def _read(settings: Settings) -> Network:
+def _read(settings: Settings) -> NetworkSettings:
     with below_key("network"):
         return read_network({key.partition(".")[2]: value for key, value in settings.items()})
 
 
-def _run(network: Network, seed: int) -> NetworkResult:
+def _run(network: NetworkSettings, seed: int) -> NetworkResult:
     from sim_engine.models.flits.run import run_network
 
     return run_network(network, seed)

@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from sim_engine.base.units import format_bytes, format_duration
+from sim_engine.machine.resources import IN_BYTES
 from sim_engine.metrics.workload_summary import GROUPS, Summary
 from sim_engine.workloads.classes import either
-from sim_engine.workloads.columns import IN_BYTES
 from sweeps.report.table import Cell, Table, count_cell, format_number, printable
 
 WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")

@@ -15,7 +15,7 @@ from policies.learning.weights import Weights, open_weights
 from policies.policy import WEIGHTS, knows_the_future
 from sim_engine.metrics.definitions import RATIOS
 from sim_engine.native import Floats
-from sim_engine.workloads.workload import KNOWS_THE_FUTURE
+from sim_engine.workloads.job_table import KNOWS_THE_FUTURE
 from sweeps.evaluation.equal_work import NotRun, Standard, least_of, needs_equal_work
 from sweeps.report.accounts import Account, Accounts, doubt_between
 from sweeps.report.work_report import work_notes

@@ -13,7 +13,7 @@ from sim_engine.metrics.breakdown import UNCLASSED, by_group
 from sim_engine.metrics.definitions import SIZE_CLASSES, SLOWDOWN_BOUND
 from sim_engine.metrics.measure import bounded_slowdown, size_classes
 from sim_engine.native import Floats, Ints
-from sim_engine.workloads.workload import ON_DEMAND
+from sim_engine.workloads.job_table import ON_DEMAND
 from sweeps.kinds import metric_named
 from sweeps.report.accounts import DIFFERENT_WORK, LONGER_RUNS, no_verdict, trusted
 from sweeps.report.entries import Entry, Results

@@ -17,9 +17,9 @@ from sim_engine import InputError, Machine, Workload
 from sim_engine.base.documents import BadKeyError, validate
 from sim_engine.base.files import DataFile, open_file, split_reference
 from sim_engine.base.inputs import note_read
-from sim_engine.machine.admission import with_machine_limits
-from sim_engine.programs.program import Program
+from sim_engine.programs.program import UserProgram
 from sim_engine.programs.record import Question, Record
+from sim_engine.workloads.on_machine.admission import with_machine_limits
 from sim_engine.workloads.time_limits import with_longest_limit
 from sweeps.stored.records import read_record, restore_record
 from sweeps.study.code import code_changes
@@ -196,17 +196,17 @@ class StudyFolder:
         record = self._record(number, copy)
         return Plugin(record.file, text, record)
 
-    def _skeletons(self, files: tuple[DataFile, ...]) -> dict[str, Program]:
+    def _skeletons(self, files: tuple[DataFile, ...]) -> dict[str, UserProgram]:
         jobs = self.study.mix.jobs.values() if self.study.mix else ()
         contents, found = {file.digest: file.content for file in files}, {}
         references = dict.fromkeys(str(job.skeleton) for job in jobs if job.is_file)
         for number, reference in enumerate(references, len(self.manifest["plugins"])):
             digest = str(split_reference(reference)[1])
             record = self._record(number, self.path / data_file(digest))
-            found[reference] = Program(record.file, contents[digest], record)
+            found[reference] = UserProgram(record.file, contents[digest], record)
         return found
 
-    def _answers_that_differ(self, plan: Plan) -> Iterator[tuple[Program, Question, Any]]:
+    def _answers_that_differ(self, plan: Plan) -> Iterator[tuple[UserProgram, Question, Any]]:
         """With the answer that the folder's results rest on. From now on the plan's programs keep to their own."""
         for number, program in enumerate(plan.programs[: len(self.manifest.get("programs", ()))]):
             then = read_record(self.path / INPUTS, number).answers

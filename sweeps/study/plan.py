@@ -16,7 +16,7 @@ from sim_engine import Workload
 from sim_engine.base.documents import BadKeyError
 from sim_engine.base.files import DataFile
 from sim_engine.effects.settings import Effects, effect_keys
-from sim_engine.programs.program import Program
+from sim_engine.programs.program import UserProgram
 from sweeps.kinds import SECTIONS
 from sweeps.study.code import deciding_code
 from sweeps.study.schema import MAX_TRIALS, Study
@@ -59,10 +59,10 @@ class Plan:
     space: Space
     weights: tuple[Weights, ...] = ()  # that the study names; holding them lets its references find them
     files: tuple[DataFile, ...] = ()  # likewise, those that its effects read
-    skeletons: Mapping[str, Program] = field(default_factory=dict)  # users' own, by the pinned name of their file
+    skeletons: Mapping[str, UserProgram] = field(default_factory=dict)  # users' own, by the pinned name of their file
 
     @property
-    def programs(self) -> list[Program]:
+    def programs(self) -> list[UserProgram]:
         """All the user's Python that the study runs."""
         return [*(plugin.program for plugin in self.plugins), *self.skeletons.values()]
 

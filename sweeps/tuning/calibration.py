@@ -9,12 +9,12 @@ import numpy as np
 import policies
 from sim_engine import InputError, Machine, Workload, read_machine, simulate
 from sim_engine.base.units import format_duration
-from sim_engine.machine.calendar import on_the_logs_clock
-from sim_engine.machine.model import Maintenance
-from sim_engine.machine.pooling import pooled
+from sim_engine.machine.periods import Maintenance
 from sim_engine.native import Floats
 from sim_engine.workloads.arrays import has_limit, numbers, with_column
 from sim_engine.workloads.holds import without_holds
+from sim_engine.workloads.on_machine.calendar import on_the_logs_clock
+from sim_engine.workloads.pooling import pooled
 from sim_engine.workloads.time_limits import with_inherited_limits
 from sweeps.tuning.evidence import Downtime, RecordedSchedule
 from sweeps.tuning.match import GPU_JOBS, NEGLIGIBLE, TOLERANCE, GroupMatch, Match, Members, groups_of, ranked

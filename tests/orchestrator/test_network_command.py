@@ -4,7 +4,7 @@ from pathlib import Path
 import pyarrow.csv
 import pytest
 
-from sim_engine.interconnect.settings import ROUTINGS, TRAFFIC, Network
+from sim_engine.interconnect.settings import ROUTINGS, TRAFFIC, NetworkSettings
 from sim_engine.interconnect.shapes import SIZES
 from sim_engine.models.flits.results import NETWORK_METRICS
 from tests.support.networks import SMALL
@@ -63,5 +63,5 @@ def test_list(schedlab):
 
 def test_the_manual_names_everything():
     page = (Path(__file__).parents[2] / "docs/network.md").read_text()
-    names = [*Network.model_fields, *ROUTINGS, *TRAFFIC, *SIZES]
+    names = [*NetworkSettings.model_fields, *ROUTINGS, *TRAFFIC, *SIZES]
     assert [name for name in names if f"`{name}`" not in page] == []

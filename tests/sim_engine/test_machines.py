@@ -258,7 +258,7 @@ def test_asking_whether_a_running_job_fits_leaves_it_on_its_nodes(plugin):
         ("nodes:\n  a: {count: 1, memory: 1G}\n  b: {count: 1}", "line 3: nodes.b: give 'memory' for every type"),
         ("size: 3\nnodes:\n  a: {count: 2}", "line 1: size: it is 3, but the nodes have 2 cores"),
         ("nodes:\n  cpu: {count: 2}\npartitions:\n  p: {nodes: cpus}", "line 4: .*Did you mean 'cpu'"),
-        ("accounts:\n  a: {parent: b}\n  b: {parent: a}", "lies below itself"),
+        ("accounts:\n  a: {parent: b}\n  b: {parent: a}", "leads back to this account"),
         ("accounts:\n  a: {parent: b}", "line 2: accounts.a.parent: there is no account 'b'"),
         ("maintenance:\n  - {start: soon, duration: 1h}", "line 2: .*neither a date"),
         ("maintenance:\n  - {start: 0, duration: 1h, every: 1h}", "'every' must be longer"),

@@ -21,10 +21,10 @@ from sim_engine import (
     write_workload,
 )
 from sim_engine.base.documents import validate
+from sim_engine.workflows.dynamic import DynamicWorkflow
 from sim_engine.workflows.expectation import expected_spans
+from sim_engine.workflows.from_history import learn
 from sim_engine.workflows.generation import draw
-from sim_engine.workflows.learning import learn
-from sim_engine.workflows.model import Model
 from sim_engine.workloads.arrays import with_column
 from tests.support.machines import with_columns
 from tests.support.workflows import makespan, ranks, tasks, wfformat
@@ -153,7 +153,7 @@ def test_a_task_that_can_never_run_is_refused_and_not_set_aside():
 
 
 def test_runs_follow_the_model_and_their_critical_paths_its_expectation():
-    model = validate(Model, MODEL)
+    model = validate(DynamicWorkflow, MODEL)
     graphs = [draw(model, seed, {}) for seed in range(1500)]
     counts = Counter(kind for graph in graphs for kind in graph.kinds)
     expected = {"split": 2.5, "work": 7.5, "fix": 1.875, "check": 2.5, "end": 1}
@@ -171,7 +171,9 @@ def test_runs_follow_the_model_and_their_critical_paths_its_expectation():
     ],
 )
 def test_expected_paths_with_a_closed_form(kinds, span):
-    assert expected_spans(validate(Model, {"start": "a", "tasks": kinds}))["a"] == pytest.approx(span, rel=0.01)
+    assert expected_spans(validate(DynamicWorkflow, {"start": "a", "tasks": kinds}))["a"] == pytest.approx(
+        span, rel=0.01
+    )
 
 
 def test_without_chance_the_expected_rank_is_the_upward_rank():
@@ -181,7 +183,7 @@ def test_without_chance_the_expected_rank_is_the_upward_rank():
             later = random.integers(at + 1, 7, 3).astype(str).tolist()
             spawn = {name: int(random.integers(3)) for name in later[:2]}
             kinds[str(at)]["then"] = {"spawn": spawn, "join": later[2] if random.random() < 0.6 else None}
-        model = validate(Model, {"start": "0", "tasks": kinds})
+        model = validate(DynamicWorkflow, {"start": "0", "tasks": kinds})
         graph = draw(model, 0, expected_spans(model))
         assert graph.columns["expected_rank"].tolist() == ranks(graph.columns["runtime"], graph.parents)
 
@@ -200,8 +202,8 @@ def test_an_expected_rank_says_nothing_of_what_was_drawn():
 
 
 def test_learning_finds_the_branches_the_fan_out_and_the_loop():
-    model = validate(Model, MODEL)
-    learned = validate(Model, learn(("run", draw(model, seed, {})) for seed in range(1000)))
+    model = validate(DynamicWorkflow, MODEL)
+    learned = validate(DynamicWorkflow, learn(("run", draw(model, seed, {})) for seed in range(1000)))
     order = [list(learned.tasks).index(name) for name in model.tasks]
     assert learned.offspring()[order][:, order] == pytest.approx(model.offspring(), rel=0.1)
     (outcome,) = learned.tasks["split"].then

@@ -13,7 +13,7 @@ from orchestrator.reference.pages import OTHER_KEYS
 from policies.learning.defaults import AGENTS
 from policies.registry import PRESETS, STAGES
 from sim_engine.metrics.definitions import METRICS
-from sim_engine.workflows.model import Model
+from sim_engine.workflows.dynamic import DynamicWorkflow
 from sweeps.study.schema import Study
 
 
@@ -27,7 +27,7 @@ def public_names():
     """Under each owner, its names. A function's positional arguments come with their places."""
     names = dict(_options("schedlab", typer.main.get_command(app)))
     names |= {"presets": list(PRESETS), "agents": list(AGENTS), "metrics": list(METRICS)}
-    sections = {"study": Study, "site": SiteProfile, "workflow": Model}
+    sections = {"study": Study, "site": SiteProfile, "workflow": DynamicWorkflow}
     sections |= {title: section for title, (_, section) in OTHER_KEYS.items() if section not in sections.values()}
     for title, section in sections.items():
         for key in keys_of(section, f"{title}."):

@@ -15,7 +15,7 @@ from sim_engine.base.files import open_file
 from sim_engine.effects.interference.coefficients import FITTED, Coefficients
 from sim_engine.effects.interference.patterns import PATTERNS
 from sim_engine.effects.settings import read_effects
-from sim_engine.interconnect.settings import Network
+from sim_engine.interconnect.settings import NetworkSettings
 from sim_engine.models.calibration.fitting import Sample, agreement
 from sim_engine.models.calibration.mixes import measure_mix
 from sim_engine.models.calibration.settings import Calibration
@@ -43,7 +43,7 @@ def finished(plan, folder):
 
 def made_up_timings(truth, mixes):
     """From the slow model, with these coefficients."""
-    network, random, lines = Network(topology=SMALL), np.random.default_rng(0), []
+    network, random, lines = NetworkSettings(topology=SMALL), np.random.default_rng(0), []
     for mix in range(mixes):
         jobs = [
             (PATTERNS[random.integers(5)], int(random.choice([20, 300, 900])), np.sort(nodes).tolist())

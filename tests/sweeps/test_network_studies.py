@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 from sim_engine import InputError
-from sim_engine.interconnect.settings import Network
+from sim_engine.interconnect.settings import NetworkSettings
 from sim_engine.models.flits.run import run_network
 from sweeps.finished.compare import Comparison
 from sweeps.finished.rerun import repeat
@@ -52,7 +52,7 @@ def student(values):
 def test_the_figures_of_a_grid_hold_what_single_runs_give(tmp_path):
     folder = run_here(write_study(tmp_path, **CURVES), tmp_path / "out")
     sections = {section.name: section for section in network_sections(Results(folder))}
-    point = Network(**NETWORK, traffic="adversarial", routing="ugalg", load=0.35)
+    point = NetworkSettings(**NETWORK, traffic="adversarial", routing="ugalg", load=0.35)
     runs = [run_network(point, seed) for seed in (7, 8, 9)]
 
     curves = {(row["case"], row["line"], row["load"]): row for row in rows_of(sections["curves"])}

@@ -12,7 +12,7 @@ import policies
 from policies.slurm.dumps import COMMANDS
 from sim_engine import InputError, generate_workload, read_machine, simulate, write_workload
 from sim_engine.logs.formats import sacct
-from sim_engine.machine.pooling import pooled
+from sim_engine.workloads.pooling import pooled
 from sweeps.finished.report import write_report
 from sweeps.loading import open_folder
 from sweeps.report.accounts import DIFFERENT_WORK, LONG_WAITS

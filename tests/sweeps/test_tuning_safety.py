@@ -15,8 +15,8 @@ from scipy import stats
 
 import policies
 from sim_engine import Workload, read_machine, read_workload, simulate
-from sim_engine.machine.pooling import pooled
 from sim_engine.metrics.harm import harm_by_group
+from sim_engine.workloads.pooling import pooled
 from sweeps.sites.site import Site
 from sweeps.tuning.calibration import calibrate
 from sweeps.tuning.record import TuningRecord

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from sim_engine.effects.draws import draws_for, hashed, job_draws, job_normals
-from sim_engine.machine.limits import user_column
 from sim_engine.native import Floats, Ints
-from sim_engine.workloads.arrays import has_any
+from sim_engine.workloads.arrays import has_any, user_column
 from sim_engine.workloads.workload import Workload
 
 PRESSURES = ("memory_pressure", "io_pressure", "network_pressure")

@@ -14,11 +14,11 @@ import pyarrow.compute as pc
 from sim_engine.base.errors import InputError, excerpt, suggest
 from sim_engine.base.files import DataFile
 from sim_engine.effects.energy.zones import zone_in
-from sim_engine.tables import Table, read_cells
+from sim_engine.tables import NumberTable, read_cells
 from sim_engine.tables.cells import flags, matches
 from sim_engine.tables.dates import CLOCK, are_dates
-from sim_engine.tables.delimited import MAX_COLUMNS, Header, split_line
-from sim_engine.tables.lines import Source
+from sim_engine.tables.delimited import MAX_COLUMNS, TableHeader, split_line
+from sim_engine.tables.lines import InputFile
 from sim_engine.tables.numbers import are_numbers, tidied
 from sim_engine.tables.spellings import plain
 
@@ -38,7 +38,7 @@ _SAMPLE = 200
 
 
 class Export(NamedTuple):
-    table: Table
+    table: NumberTable
     when: str  # the heading of the times
     starts: pa.Array  # each row's date and time, as one text
     ends: pa.Array | None
@@ -74,7 +74,7 @@ def _part(texts: pa.Array, end: bool = False) -> pa.Array:
     return pc.replace_substring_regex(texts, rf"^.*?({_RANGE}|$)" if end else rf"{_RANGE}.*", "")
 
 
-def _dated_header(source: Source) -> Header | None:
+def _dated_header(source: InputFile) -> TableHeader | None:
     """The lines above the first row that has a date and a number. They may give units, or have no words at all."""
     lines = [(number, line) for number, line in source.head if len(line) <= 64 * MAX_COLUMNS and line[0] != "#"]
     for delimiter in ";\t,|":
@@ -100,24 +100,24 @@ def _dated_header(source: Source) -> Header | None:
         ):
             first -= 1  # a row whose date is garbled is no header
         if not first:
-            return Header([f"column {place + 1}" for place in range(width)], delimiter)
+            return TableHeader([f"column {place + 1}" for place in range(width)], delimiter)
         (number, text), names = lines[first - 1], rows[first - 1]
         is_units = all(not name or re.search(r"(?i)wh\b|\b[km]?w\b|%", name) for name in names) and not names[0]
         if is_units and first > 1 and len(above := rows[first - 2]) == len(names) and all(above[1:]):
             names = [f"{name} {unit}".strip() for name, unit in zip(above, names, strict=True)]
         if len(names) < width and any(any(rows[at][len(names) :]) for at in full):
-            return Header(names, delimiter, number, text) if len(names) > 1 else None
+            return TableHeader(names, delimiter, number, text) if len(names) > 1 else None
         if len(names) > width and not all(_has(name, r"\||^$|^currency$") for name in names[width:]):
-            return Header(names, delimiter, number, text)
+            return TableHeader(names, delimiter, number, text)
         names = [*names, *[""] * width][:width]  # ENTSO-E heads a column with the market's zone, and leaves it out
         named = [
             name if name and name not in names[:at] else f"{name} column {at + 1}" for at, name in enumerate(names)
         ]
-        return Header([name.strip() for name in named], delimiter, number, text)
+        return TableHeader([name.strip() for name in named], delimiter, number, text)
     return None
 
 
-def _is_mostly(table: Table, heading: str, kind: str) -> bool:
+def _is_mostly(table: NumberTable, heading: str, kind: str) -> bool:
     """Whether it has dates, clocks or numbers in more than half of its distinct cells, gaps apart."""
     texts = tidied(table.distinct(heading)[0][:_SAMPLE])
     texts = texts.filter(pc.not_equal(texts, ""))
@@ -128,7 +128,7 @@ def _is_mostly(table: Table, heading: str, kind: str) -> bool:
     return 2 * found.sum() > len(texts)
 
 
-def _clocks(table: Table, heading: str) -> pa.Array:
+def _clocks(table: NumberTable, heading: str) -> pa.Array:
     """Times of day, from a column of them or of the hours 0 to 23 or 1 to 24."""
     texts = table.text(heading)
     if not _is_mostly(table, heading, "number"):
@@ -142,7 +142,7 @@ def _clocks(table: Table, heading: str) -> pa.Array:
     return pa.array([f"{hour - from_one:.0f}:00" for hour in hours])
 
 
-def _times(table: Table) -> tuple[list[str], pa.Array, pa.Array | None, bool]:
+def _times(table: NumberTable) -> tuple[list[str], pa.Array, pa.Array | None, bool]:
     """The columns that tell the time, of which the first is the main one; then as in `Export`."""
     headings = [heading for heading in table.columns if not _has(heading, _NO_PERIOD)] or list(table.columns)
     dates = [heading for heading in headings if _is_mostly(table, heading, "date")]
@@ -162,7 +162,7 @@ def _times(table: Table) -> tuple[list[str], pa.Array, pa.Array | None, bool]:
     return [clock if zone_in(clock) else when, *dates, *clocks], joined, None, marks_ends
 
 
-def _values(table: Table, others: Sequence[str], kind: str, column: str | None) -> tuple[str, list[str]]:
+def _values(table: NumberTable, others: Sequence[str], kind: str, column: str | None) -> tuple[str, list[str]]:
     """The heading, and those that could have been meant instead."""
     if column:
         found = [heading for heading in others if plain(heading) == plain(column)]
@@ -186,7 +186,7 @@ def _values(table: Table, others: Sequence[str], kind: str, column: str | None) 
     return best[0], [heading for heading in found if heading != best[0]]
 
 
-def _main_auction(table: Table, notes: list[str]) -> Table:
+def _main_auction(table: NumberTable, notes: list[str]) -> NumberTable:
     """Where a market has two auctions a day, ENTSO-E lists both, and the main one is its sequence 1."""
     if "Sequence" in table.columns:
         later = matches(table.text("Sequence"), r"[2-9]$")

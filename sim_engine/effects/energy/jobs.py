@@ -8,11 +8,10 @@ from sim_engine.base.errors import InputError
 from sim_engine.base.files import DataFile
 from sim_engine.effects.admission import added_nodes
 from sim_engine.effects.draws import draws_for, job_normals, numbers_of
-from sim_engine.machine.limits import user_column
 from sim_engine.native import Floats, Ints
 from sim_engine.tables import as_name, read_columns
 from sim_engine.tables.spellings import NUMBER
-from sim_engine.workloads.arrays import has_limit
+from sim_engine.workloads.arrays import has_limit, user_column
 from sim_engine.workloads.workload import Workload
 
 _KEYS = {"job_id": ("job", "id"), "executable": (), "user": ("user_name",), "account": ("project",)}

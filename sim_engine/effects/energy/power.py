@@ -17,8 +17,8 @@ from sim_engine.effects.energy.series import read_caps
 from sim_engine.effects.energy.steps import Steps, highest_for
 from sim_engine.effects.section import EffectSection
 from sim_engine.effects.spans import span_of
-from sim_engine.machine.nodes import has_shared_nodes, node_count
 from sim_engine.native import Floats, address_of
+from sim_engine.workloads.nodes import has_shared_nodes, node_count
 from sim_engine.workloads.workload import Workload
 
 if TYPE_CHECKING:

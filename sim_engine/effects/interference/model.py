@@ -7,7 +7,7 @@ import math
 
 from sim_engine.effects.interference.coefficients import Coefficients
 from sim_engine.effects.interference.traffic import Traffic, add_pattern, route
-from sim_engine.interconnect.settings import Network
+from sim_engine.interconnect.settings import NetworkSettings
 from sim_engine.native import ROOM, Block, Floats, Ints, call_python, compiled, floats, ints, move
 
 UNIT = 2.0**-32  # of a pipe's use. Whole numbers add up exactly, so a job that leaves takes away all that it brought.
@@ -130,7 +130,12 @@ def leave(loads: Loads, job: int) -> None:
 
 
 def new_loads(
-    network: Network, traffic: Traffic, coefficients: Coefficients, overhead: float, pattern: Ints, flits: Floats
+    network: NetworkSettings,
+    traffic: Traffic,
+    coefficients: Coefficients,
+    overhead: float,
+    pattern: Ints,
+    flits: Floats,
 ) -> Loads:
     """An empty network. `overhead` is the cycles that a round spends in software."""
     jobs = len(pattern)

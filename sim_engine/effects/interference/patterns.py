@@ -2,9 +2,10 @@
 
 import math
 
-PATTERNS = ("uniform", "many-to-many", "stencil", "ring", "bisection")
+from sim_engine.workloads.columns import COMM_CLASSES, COMM_PATTERNS
+
+PATTERNS, CLASSES = COMM_PATTERNS, COMM_CLASSES
 UNIFORM, MANY_TO_MANY, STENCIL, RING, BISECTION = range(5)
-CLASSES = ("light", "heavy")
 NAMES = {"comm_pattern": PATTERNS, "comm_class": CLASSES}  # that these columns of a workload may hold
 
 

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from sim_engine.interconnect.topologies import GLOBAL, LOCAL, Dragonfly, FatTree, Grid, Topology, build_topology
+from sim_engine.interconnect.topologies import GLOBAL, LOCAL, Dragonfly, FatTree, GridTopology, Topology, build_topology
 from sim_engine.native import Floats, Ints
 
 
@@ -57,7 +57,7 @@ def _layout(topology: Topology) -> _Layout:
         level, place = np.divmod(routers, topology.width)
         zone = np.where(level < max(1, level.max()), place * topology.arity // topology.width, -1)
         return _Layout(zone, np.where(level, -1, place), level * topology.width + place // topology.arity**level)
-    assert isinstance(topology, Grid)
+    assert isinstance(topology, GridTopology)
     zones = math.prod(topology.sides[: (len(topology.sides) + 1) // 2])
     member, zone = np.divmod(routers, zones)
     return _Layout(zone, zone * (topology.routers // zones) + member, routers)
@@ -101,7 +101,7 @@ def _walk(
 @functools.lru_cache(maxsize=4)
 def build_routes(text: str) -> Routes:
     topology = build_topology(text)
-    layout, is_grid = _layout(topology), isinstance(topology, Grid)
+    layout, is_grid = _layout(topology), isinstance(topology, GridTopology)
     pipe_of, zones = _pipes(topology, layout), int(layout.zone.max()) + 1
     cells = int(layout.cell.max()) + 1
     members, hosts = cells // zones, np.unique(topology.router_of)

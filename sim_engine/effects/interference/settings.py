@@ -12,9 +12,9 @@ from sim_engine.effects.interference.coefficients import FITTED, Coefficients, n
 from sim_engine.effects.interference.patterns import PATTERNS
 from sim_engine.effects.interference.traits import COLUMNS, Traits, read_mix, stated, traits
 from sim_engine.effects.section import EffectSection
-from sim_engine.interconnect.settings import Bandwidth, Network, read_network
+from sim_engine.interconnect.settings import Bandwidth, NetworkSettings, read_network
 from sim_engine.interconnect.shapes import DRAGONFLIES, GRIDS, Shape, read_shape
-from sim_engine.machine.nodes import has_shared_nodes, node_count
+from sim_engine.workloads.nodes import has_shared_nodes, node_count
 from sim_engine.workloads.workload import Workload
 
 if TYPE_CHECKING:
@@ -106,7 +106,7 @@ class Interference(EffectSection):
     blocking: Coefficient | None = None
     """How much of the others' backlog a packet waits behind. Absent: as fitted."""
 
-    def network(self, workload: Workload) -> Network:
+    def network(self, workload: Workload) -> NetworkSettings:
         """The same network at the flit level."""
         with at_key("topology"):
             shape = read_shape(self.topology or fitting_topology(node_count(workload)))

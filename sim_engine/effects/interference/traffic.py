@@ -10,7 +10,7 @@ import numpy as np
 
 from sim_engine.effects.interference.patterns import MANY_TO_MANY, RING, STENCIL, UNIFORM
 from sim_engine.effects.interference.routes import build_routes
-from sim_engine.interconnect.settings import Network
+from sim_engine.interconnect.settings import NetworkSettings
 from sim_engine.interconnect.topologies import GLOBAL, build_topology
 from sim_engine.native import Block, Floats, Ints, compiled, floats, inlined, ints, shared
 
@@ -287,18 +287,18 @@ def _sums(length: int) -> Sums:
     return Sums(value=floats(length), used=ints(length))
 
 
-def _by_kind(network: Network, on_global: float, on_local: float) -> Floats:
+def _by_kind(network: NetworkSettings, on_global: float, on_local: float) -> Floats:
     """Per pipe."""
     topology, routes = build_topology(network.topology), build_routes(network.topology)
     is_global = np.bincount(routes.pipe_of[topology.kind == GLOBAL], minlength=routes.rows.shape[1]) > 0
     return np.where(is_global, on_global, on_local)
 
 
-def pipe_latencies(network: Network) -> Floats:
+def pipe_latencies(network: NetworkSettings) -> Floats:
     return _by_kind(network, network.global_latency, network.local_cycles) + network.router_delay
 
 
-def new_traffic(network: Network) -> Traffic:
+def new_traffic(network: NetworkSettings) -> Traffic:
     topology, routes = build_topology(network.topology), build_routes(network.topology)
     (rows, pipes), cells = routes.rows.shape, routes.zones * routes.members
     bandwidth = _by_kind(network, network.global_bandwidth, network.local_bandwidth)

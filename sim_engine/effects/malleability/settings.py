@@ -9,10 +9,11 @@ from pydantic import Field
 from sim_engine.base.documents import BadKeyError, Number, Seconds, Share
 from sim_engine.effects.draws import job_draws
 from sim_engine.effects.section import EffectSection
+from sim_engine.machine.resources import MAX_MACHINE_SIZE
 from sim_engine.native import Ints
 from sim_engine.workflows.speedup import Curves
 from sim_engine.workloads.arrays import has_any
-from sim_engine.workloads.workload import MAX_MACHINE_SIZE, Workload
+from sim_engine.workloads.workload import Workload
 
 if TYPE_CHECKING:
     from sim_engine.core.state import Effect

@@ -12,8 +12,8 @@ from sim_engine.effects.admission import ROUNDED_BY, enlarged
 from sim_engine.effects.draws import job_draws
 from sim_engine.effects.midplanes.boxes import MIRA, WIRINGS, Sides, build_boxes, read_shapes, read_sides, sizes_of
 from sim_engine.effects.section import EffectSection
-from sim_engine.machine.admission import exceeds_machine
 from sim_engine.native import Ints
+from sim_engine.workloads.on_machine.admission import exceeds_machine
 from sim_engine.workloads.workload import Workload
 
 if TYPE_CHECKING:

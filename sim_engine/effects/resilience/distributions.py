@@ -23,8 +23,8 @@ from sim_engine.effects.resilience.logs import (
 )
 from sim_engine.effects.resilience.settings import Alarms, Failures
 from sim_engine.effects.spans import span_of
-from sim_engine.machine.nodes import node_count
 from sim_engine.native import Floats, Ints
+from sim_engine.workloads.nodes import node_count
 from sim_engine.workloads.workload import Workload
 
 MAX_FAILURES = 20_000_000  # expected in one replay

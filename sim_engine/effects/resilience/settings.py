@@ -12,8 +12,8 @@ from sim_engine.base.errors import InputError, excerpt
 from sim_engine.base.units import HOUR, MAX_TIME, MINUTE, parse_duration
 from sim_engine.effects.admission import REPLICAS, enlarged
 from sim_engine.effects.section import EffectSection
-from sim_engine.machine.admission import exceeds_machine
-from sim_engine.machine.nodes import has_shared_nodes, node_count
+from sim_engine.workloads.nodes import has_shared_nodes, node_count
+from sim_engine.workloads.on_machine.admission import exceeds_machine
 from sim_engine.workloads.workload import Workload
 
 if TYPE_CHECKING:

@@ -5,10 +5,10 @@ import numpy as np
 from sim_engine.base.files import DataFile, open_file
 from sim_engine.effects.draws import job_draws
 from sim_engine.effects.resilience.settings import Io
-from sim_engine.machine.nodes import nodes_per_job
 from sim_engine.native import Floats, Ints
 from sim_engine.tables import as_name, read_columns
 from sim_engine.tables.spellings import BYTES, WHOLE
+from sim_engine.workloads.nodes import nodes_per_job
 from sim_engine.workloads.workload import Workload
 
 MAX_PHASES = 100_000  # per job

@@ -5,7 +5,7 @@ import pyarrow.compute as pc
 from sim_engine.logs.fields import read_fields
 from sim_engine.logs.formats.table import choose_fields, has_columns, unfinished
 from sim_engine.logs.row_collector import Gatherer, first_known
-from sim_engine.logs.rows import Options, Rows
+from sim_engine.logs.rows import ReadOptions, Rows
 from sim_engine.tables.cells import Sheet
 
 _RAW = {
@@ -47,7 +47,7 @@ def is_alcf(names: list[str]) -> bool:
     return _is_lumos(names) or has_columns(names, "QUEUED_TIMESTAMP WALLTIME_SECONDS")
 
 
-def read_alcf(sheet: Sheet, options: Options) -> Rows:
+def read_alcf(sheet: Sheet, options: ReadOptions) -> Rows:
     lumos = _is_lumos(sheet.names)
     layout = _LUMOS if lumos else _RAW if has_columns(sheet.names, "NODES_USED") else _RAW | {"size": "NODES_REQUESTED"}
     fields, gatherer = choose_fields(sheet, options, layout), Gatherer(sheet.path)

@@ -5,7 +5,7 @@ import numpy as np
 from sim_engine.logs.fields import read_fields
 from sim_engine.logs.formats.table import choose_fields, has_columns, unfinished
 from sim_engine.logs.row_collector import Gatherer
-from sim_engine.logs.rows import Options, Rows
+from sim_engine.logs.rows import ReadOptions, Rows
 from sim_engine.tables.cells import Sheet
 
 _LAYOUT = {
@@ -27,7 +27,7 @@ def is_alibaba(names: list[str]) -> bool:
     return has_columns(names, "cpu_milli creation_time")
 
 
-def read_alibaba(sheet: Sheet, options: Options) -> Rows:
+def read_alibaba(sheet: Sheet, options: ReadOptions) -> Rows:
     """A pod's phase is that before its deletion, so `Running` does not mean that it has no end."""
     fields, gatherer = choose_fields(sheet, options, _LAYOUT), Gatherer(sheet.path)
     ends = []

@@ -13,10 +13,11 @@ from sim_engine.base.errors import InputError, excerpt
 from sim_engine.base.units import MAX_TIME
 from sim_engine.logs.formats.losses import left_out
 from sim_engine.logs.row_collector import Gatherer
-from sim_engine.logs.rows import UNIX_TIMES, Options, Rows
+from sim_engine.logs.rows import UNIX_TIMES, ReadOptions, Rows
+from sim_engine.machine.resources import MAX_MACHINE_SIZE
 from sim_engine.tables.spellings import MAX_AMOUNT
 from sim_engine.workloads.arrays import has_limit
-from sim_engine.workloads.workload import MAX_MACHINE_SIZE, Workload
+from sim_engine.workloads.workload import Workload
 
 VERSION = 1  # of what schedlab adds, under the key `schedlab`
 DELAY_TYPES = {4: "delay", 5: "DelayProfile"}
@@ -107,7 +108,7 @@ class _Profiles:
         return _Cost(shared_seconds=seconds) if is_total else _Cost(seconds)
 
 
-def read_batsim(path: Path, content: Any, options: Options) -> Rows:
+def read_batsim(path: Path, content: Any, options: ReadOptions) -> Rows:
     shape = {"jobs": list, "profiles": dict}
     if not isinstance(content, dict) or not all(isinstance(content.get(key), kind) for key, kind in shape.items()):
         raise InputError(

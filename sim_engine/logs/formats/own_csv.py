@@ -11,7 +11,7 @@ from sim_engine.base.errors import InputError, excerpt
 from sim_engine.logs import fields
 from sim_engine.logs.formats.losses import left_out
 from sim_engine.logs.row_collector import Gatherer
-from sim_engine.logs.rows import Options, Rows
+from sim_engine.logs.rows import ReadOptions, Rows
 from sim_engine.tables.cells import Cells, Sheet, flags, matches
 from sim_engine.tables.formulas import escape_column, unescape_column
 from sim_engine.tables.spellings import BARE_NUMBER, DURATION, WHOLE, plain
@@ -29,13 +29,13 @@ def is_own_csv(names: list[str]) -> bool:
     return {plain(name) for name in (*_FACTS, *ALWAYS)} <= set(map(plain, names))
 
 
-def read_own_csv(sheet: Sheet, options: Options) -> Rows:
+def read_own_csv(sheet: Sheet, options: ReadOptions) -> Rows:
     """No row is set aside for its state here, since each was a job of a workload."""
     ours = {plain(key): key for key in (*_FACTS, *_OPTIONAL, *KNOWN)}
     names = {ours.get(plain(name), name): name for name in sheet.names}
     names.pop("", None)
     columns = {
-        key: fields.Field(name, certain=True)
+        key: fields.MappedColumn(name, certain=True)
         for key, name in names.items()
         if key not in (*_FACTS, *_OPTIONAL, "limit_unknown")
     }

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from sim_engine.base.errors import InputError, excerpt
 from sim_engine.tables.cells import Cells, Sheet
-from sim_engine.tables.lines import MAX_LINES, MAX_TEXT, Source
+from sim_engine.tables.lines import MAX_LINES, MAX_TEXT, InputFile
 from sim_engine.workloads.columns import ALWAYS
 from sim_engine.workloads.workload import Workload
 
@@ -55,7 +55,7 @@ def _damage(path: Path) -> Iterator[None]:
 
 
 class ParquetLog:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: InputFile) -> None:
         import pyarrow.parquet as pq
 
         self.path = source.path

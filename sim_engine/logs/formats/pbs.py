@@ -17,7 +17,7 @@ from sim_engine.base.units import HOUR, MINUTE, parse_amount
 from sim_engine.logs.row_collector import Gatherer, first_known
 from sim_engine.logs.rows import Rows
 from sim_engine.tables.cells import Cells, flags, matches
-from sim_engine.tables.lines import Source, open_log
+from sim_engine.tables.lines import InputFile, open_log
 from sim_engine.tables.spellings import BATCH_DURATION, BYTES, WHOLE
 
 _RECORD = r"^\d\d/\d\d/\d{4} \d\d:\d\d:\d\d;[A-Za-z];[^;]*(;|$)"
@@ -46,11 +46,11 @@ def _size(text: str) -> float:
 _SIZE = BYTES._replace(parse=_size, wanted="a size such as 16gb")
 
 
-def is_pbs(source: Source) -> bool:
+def is_pbs(source: InputFile) -> bool:
     return any(re.match(_RECORD, line) for _, line in source.head[:3])
 
 
-def read_pbs(source: Source) -> Rows:
+def read_pbs(source: InputFile) -> Rows:
     reader = _Reader(source.path)
     reader.read(source)
     return reader.rows()
@@ -93,7 +93,7 @@ class _Reader:
         zone = self._zone or 0.0
         return self.gatherer.rows(named_users=True, drop_duplicates=True, local_epoch=zone, utc_offset=zone)
 
-    def read(self, source: Source) -> None:
+    def read(self, source: InputFile) -> None:
         for first, text in source.runs():
             lines = pc.ascii_trim_whitespace(pc.split_pattern(pa.array([text]), "\n").flatten())
             numbers = np.arange(first, first + len(lines))

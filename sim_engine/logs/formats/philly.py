@@ -10,7 +10,7 @@ from sim_engine.base.errors import InputError, excerpt
 from sim_engine.logs.fields import first_word, read_fields
 from sim_engine.logs.formats.table import choose_fields, unfinished
 from sim_engine.logs.row_collector import Gatherer
-from sim_engine.logs.rows import Options, Rows
+from sim_engine.logs.rows import ReadOptions, Rows
 from sim_engine.tables.cells import Cells, Sheet
 from sim_engine.tables.spellings import MOMENT, plain
 
@@ -23,7 +23,7 @@ def is_philly(names: list[str]) -> bool:
     return set(map(plain, names)) - {"", "unnamed0"} == set(map(plain, _LAYOUT.values()))
 
 
-def read_philly(sheet: Sheet, options: Options) -> Rows:
+def read_philly(sheet: Sheet, options: ReadOptions) -> Rows:
     fields, gatherer = choose_fields(sheet, options, _LAYOUT | {"gpus": "gpu_num"}), Gatherer(sheet.path)
     for cells in sheet.batches({field.column for field in fields.values()}):
         batch = read_fields(cells, fields)

@@ -18,12 +18,12 @@ from sim_engine.logs import fields
 from sim_engine.logs.formats import slurm_requests
 from sim_engine.logs.formats.table import clock_offset, on_clock
 from sim_engine.logs.row_collector import Gatherer, first_known
-from sim_engine.logs.rows import Options, Rows
+from sim_engine.logs.rows import ReadOptions, Rows
 from sim_engine.logs.time_units import settled
+from sim_engine.machine.resources import LICENSE
 from sim_engine.tables.cells import Cells, Sheet, flags, matches
 from sim_engine.tables.free_text import FreeText
 from sim_engine.tables.spellings import BATCH_DURATION, COUNT, DURATION, JOULES, Spelling, count, plain, prefixed
-from sim_engine.workloads.columns import LICENSE
 
 COMMAND = (
     "SLURM_TIME_FORMAT=standard sacct -a -X -D -P --noconvert -S now-365days -E now -o JobID,JobIDRaw,Cluster,User,"
@@ -95,7 +95,7 @@ _ROW_TIME = re.compile(r"(^|\|)((\d+-)?\d\d:\d\d:|[\d-]{10}T)")
 _NOT_STARTED = pa.array(["PENDING", "REVOKED"])
 _NOT_ENDED = pa.array(["RUNNING", "SUSPENDED", "COMPLETING", "CONFIGURING"])
 
-_Fields = Mapping[str, fields.Field]
+_Fields = Mapping[str, fields.MappedColumn]
 
 
 def _field(heading: str) -> str:
@@ -146,7 +146,7 @@ def _missing(present: set[str]) -> list[str]:
     return [name for name, choices in needs.items() if not choices & present]
 
 
-def _added(sheet: Sheet, mapped: _Fields) -> dict[str, fields.Field]:
+def _added(sheet: Sheet, mapped: _Fields) -> dict[str, fields.MappedColumn]:
     """Columns that someone has added to the dump, where they say what its own do not."""
     present = {_field(plain(name)) for name in sheet.names}
     added = fields.by_name(sheet.path, [name for name in sheet.names if not is_known(plain(name))], mapped)
@@ -155,7 +155,7 @@ def _added(sheet: Sheet, mapped: _Fields) -> dict[str, fields.Field]:
     return {key: field for key, field in added.items() if not present.intersection(_SOURCES.get(key, (key,)))}
 
 
-def read_sacct(sheet: Sheet, options: Options) -> Rows:
+def read_sacct(sheet: Sheet, options: ReadOptions) -> Rows:
     mapped = fields.by_mapping(sheet.path, sheet.names, options.mapping)
     mapped |= _added(sheet, mapped)
     known = mapped.keys() & fields.NAMES.keys()  # the other keys name columns of the user's own
@@ -178,7 +178,7 @@ class _Reader:
         self._has_cpus = bool({*_CPUS, *_TRES} & names.keys()) or "size" in mapped
         self._id_column = names.get("jobid") or names["jobidraw"]
         self.offset: float | None = None
-        self._times_in: dict[str, fields.Field] | None = None
+        self._times_in: dict[str, fields.MappedColumn] | None = None
         self._decimal_ids: list[str] | None = None
         self._cut: set[str] = set()
         self._array_rows = self._tasks = self._clock_changes = 0
@@ -277,12 +277,14 @@ class _Reader:
         texts, places = cells.distinct(self.names["state"])
         return pa.array(map(_state, texts.to_pylist()), pa.string()).take(places)
 
-    def _time_fields(self, cells: Cells) -> dict[str, fields.Field]:
+    def _time_fields(self, cells: Cells) -> dict[str, fields.MappedColumn]:
         """A dump that has been through a script or a spreadsheet may have other units than sacct prints."""
         own = {key: (key, 1.0) for key in (*fields.MOMENTS, "state")}
         own["runtime"] = "elapsedraw" if "elapsedraw" in self.names else "elapsed", 1.0
         own["limit"] = "timelimitraw" if "timelimitraw" in self.names else "timelimit", MINUTE
-        found = {key: fields.Field(self.names[name], unit) for key, (name, unit) in own.items() if name in self.names}
+        found = {
+            key: fields.MappedColumn(self.names[name], unit) for key, (name, unit) in own.items() if name in self.names
+        }
         found |= {key: field for key, field in self.mapped.items() if key in _TIMES}
         found = settled(cells, found, self.gatherer.warnings, standard=True)
         self.offset = clock_offset(cells, found["submit"])

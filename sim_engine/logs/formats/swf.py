@@ -18,7 +18,7 @@ from sim_engine.base.errors import InputError, excerpt
 from sim_engine.base.units import MAX_TIME
 from sim_engine.logs.rows import UNIX_TIMES, Rows
 from sim_engine.tables.delimited import MAX_TITLE_LINES
-from sim_engine.tables.lines import Source
+from sim_engine.tables.lines import InputFile
 
 VERSION = 1  # of what schedlab's own note in the header means
 NOTE = "written by schedlab, format"
@@ -57,7 +57,7 @@ _SPACE = ord(" ")
 _ABSURD_MEMORY = 256 << 30  # bytes per processor; 256 MiB taken for KB
 
 
-def first_row(source: Source) -> str | None:
+def first_row(source: InputFile) -> str | None:
     """The first line that is mostly numbers, if it begins with 18 of them."""
     lines = (line for _, line in source.look_ahead() if not line.lstrip().startswith(";"))
     for line in itertools.islice(lines, MAX_TITLE_LINES + 1):
@@ -67,7 +67,7 @@ def first_row(source: Source) -> str | None:
     return None
 
 
-def read_swf(source: Source) -> Rows:
+def read_swf(source: InputFile) -> Rows:
     parser = _Parser(source.path)
     parts: dict[str, list[NDArray[Any]]] = defaultdict(list)
     for first, text in source.runs():

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from sim_engine.base.errors import InputError, excerpt
 from sim_engine.base.units import TIME_UNITS
-from sim_engine.logs.fields import DURATIONS, MOMENTS, NAMES, Field, by_mapping, by_name, read_fields
+from sim_engine.logs.fields import DURATIONS, MOMENTS, NAMES, MappedColumn, by_mapping, by_name, read_fields
 from sim_engine.logs.row_collector import Gatherer, first_known
-from sim_engine.logs.rows import UNIX_TIMES, Options, Rows
+from sim_engine.logs.rows import UNIX_TIMES, ReadOptions, Rows
 from sim_engine.logs.time_units import settled
 from sim_engine.tables.cells import Cells, Sheet, flags, matches
 from sim_engine.tables.spellings import BARE_NUMBER, DURATION, UNKNOWN, WHOLE, plain, utc_offset
@@ -38,12 +38,14 @@ def has_columns(names: list[str], wanted: str) -> bool:
     return {plain(name) for name in wanted.split()} <= set(map(plain, names))
 
 
-def lacking(fields: Mapping[str, Field]) -> list[str]:
+def lacking(fields: Mapping[str, MappedColumn]) -> list[str]:
     has_runtime = "runtime" in fields or ("end" in fields and ("start" in fields or "recorded_wait" in fields))
     return ["submit"] * ("submit" not in fields) + ["runtime"] * (not has_runtime) + ["size"] * ("size" not in fields)
 
 
-def choose_fields(sheet: Sheet, options: Options, layout: Mapping[str, str] | None = None) -> dict[str, Field]:
+def choose_fields(
+    sheet: Sheet, options: ReadOptions, layout: Mapping[str, str] | None = None
+) -> dict[str, MappedColumn]:
     """The user's mapping, and for the rest a format's own layout or else the well-known names."""
     fields = by_mapping(sheet.path, sheet.names, options.mapping)
     for key in fields.keys() - NAMES.keys():
@@ -54,7 +56,7 @@ def choose_fields(sheet: Sheet, options: Options, layout: Mapping[str, str] | No
         used = {field.column for field in fields.values()}
         spare = [name for name in sheet.names if plain(name) == "walltime" and name not in used]
         if spare and "runtime" in lacking(fields):  # beside a request, the wall time is what was used
-            fields["runtime"] = Field(spare[0])
+            fields["runtime"] = MappedColumn(spare[0])
     else:
         present = {key: text for key, text in layout.items() if has_columns(sheet.names, text.partition(":")[0])}
         fields = by_mapping(sheet.path, sheet.names, present) | fields
@@ -68,7 +70,7 @@ def choose_fields(sheet: Sheet, options: Options, layout: Mapping[str, str] | No
     return fields
 
 
-def _with_stated_units(sheet: Sheet, fields: dict[str, Field]) -> dict[str, Field]:
+def _with_stated_units(sheet: Sheet, fields: dict[str, MappedColumn]) -> dict[str, MappedColumn]:
     """Those of Parquet's metadata, and that of OpenDC's task table, which counts milliseconds."""
     stated = dict(sheet.units)
     if has_columns(sheet.names, _OPENDC):
@@ -90,7 +92,7 @@ def unfinished(batch: Mapping[str, Any]) -> dict[str, NDArray[np.bool_]]:
     return reasons
 
 
-def read_table(sheet: Sheet, options: Options) -> Rows:
+def read_table(sheet: Sheet, options: ReadOptions) -> Rows:
     fields, gatherer = choose_fields(sheet, options), Gatherer(sheet.path)
     used = {field.column for field in fields.values()}
     headings = {plain(name): name for name in sheet.names if name not in used}
@@ -131,7 +133,9 @@ def _counts(cells: Cells, name: str) -> bool:
     return not texts or 2 * sum(bool(re.match(rf"{BARE_NUMBER}|[\d-]+:\d\d:", text)) for text in texts) >= len(texts)
 
 
-def _borne_out(cells: Cells, fields: dict[str, Field], options: Options, warnings: list[str]) -> dict[str, Field]:
+def _borne_out(
+    cells: Cells, fields: dict[str, MappedColumn], options: ReadOptions, warnings: list[str]
+) -> dict[str, MappedColumn]:
     """The fields less those whose values are not what their headings suggest."""
     kept = dict(fields)
     for key in ("nodes", "gpus"):
@@ -181,7 +185,7 @@ def on_clock(offset: float | None) -> dict[str, Any]:
     return {"local_epoch": offset, "utc_offset": offset}
 
 
-def clock_offset(cells: Cells, submit: Field) -> float | None:
+def clock_offset(cells: Cells, submit: MappedColumn) -> float | None:
     """Seconds by which the log's clock is ahead of UTC. None if its times name no zone and are not Unix times."""
     column = cells.columns[submit.column].drop_null().slice(0, 100)
     if pa.types.is_timestamp(column.type):

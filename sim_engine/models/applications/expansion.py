@@ -8,13 +8,13 @@ import numpy as np
 from sim_engine.base.documents import BadKeyError, at_key
 from sim_engine.base.errors import InputError
 from sim_engine.interconnect.placement import group_size, place_jobs
-from sim_engine.interconnect.settings import Network
+from sim_engine.interconnect.settings import NetworkSettings
 from sim_engine.interconnect.topologies import build_topology
 from sim_engine.models.applications.execution import advance
 from sim_engine.models.applications.initial_state import Prepared, build_ranks
 from sim_engine.models.applications.operations import COMPUTE, FIRST_COLLECTIVE
-from sim_engine.models.applications.programs import deadlock, expand
 from sim_engine.models.applications.rank import World
+from sim_engine.models.applications.rounds import deadlock, expand
 from sim_engine.models.applications.settings import MAX_CYCLES, Mix
 from sim_engine.models.applications.survey import Surveyed, in_job, survey
 from sim_engine.models.flits.initial_state import build_fabric
@@ -27,7 +27,7 @@ def _rehearse(job: Prepared, servers: int) -> None:
     """Whether ranks wait for each other in a circle does not depend on timing, so one round on one node tells."""
     program = job.program
     ranks = build_ranks([job._replace(rounds=1, background=False, node_of=0 * job.node_of)], [1] * servers, 1 << 62)
-    fabric = build_fabric(Network(topology="mesh:k=2,n=1"), 0)
+    fabric = build_fabric(NetworkSettings(topology="mesh:k=2,n=1"), 0)
     while advance(fabric, ranks, WORK):
         pass
 

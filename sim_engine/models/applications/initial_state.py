@@ -8,14 +8,14 @@ import numpy as np
 from sim_engine.core.state import Events
 from sim_engine.models.applications.execution import ANSWER, REQUEST, Ranks
 from sim_engine.models.applications.operations import FROM_STORAGE, POST, TO_STORAGE, WAIT
-from sim_engine.models.applications.programs import Program
+from sim_engine.models.applications.rounds import JobRound
 from sim_engine.models.flits.state import NONE
 from sim_engine.native import Ints
 
 
 class Prepared(NamedTuple):
     name: str
-    program: Program
+    program: JobRound
     rounds: int  # of the program
     scale: float
     start: int

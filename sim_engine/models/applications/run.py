@@ -15,9 +15,9 @@ from sim_engine.models.applications.initial_state import Prepared, build_ranks
 from sim_engine.models.applications.results import SLOWDOWNS, TIMES, MixResult
 from sim_engine.models.applications.settings import Mix, read_mix
 from sim_engine.models.flits.initial_state import build_fabric
-from sim_engine.models.flits.learning import MIX_THROUGHPUT, Learning, Practice, learn
+from sim_engine.models.flits.router_training import MIX_THROUGHPUT, Learning, Practice, learn
 from sim_engine.models.flits.run import WORK, link_table
-from sim_engine.models.flits.state import Fabric, Routes
+from sim_engine.models.flits.state import Fabric, RoutingTables
 from sim_engine.native import Floats
 
 Columns = dict[str, Floats]  # by rank
@@ -25,7 +25,7 @@ Columns = dict[str, Floats]  # by rank
 _OF_RANKS = ("runtime", "comm_time", "io_time")
 
 
-def _run_once(mix: Mix, jobs: Sequence[Prepared], seed: int, routes: Routes | None) -> tuple[Fabric, Ranks]:
+def _run_once(mix: Mix, jobs: Sequence[Prepared], seed: int, routes: RoutingTables | None) -> tuple[Fabric, Ranks]:
     fabric, ranks = build_fabric(mix, seed, routes), build_ranks(jobs, mix.servers, mix.flit_bytes)
     while advance(fabric, ranks, WORK):
         if ranks.flits_posted > mix.max_flits:
@@ -35,7 +35,7 @@ def _run_once(mix: Mix, jobs: Sequence[Prepared], seed: int, routes: Routes | No
     return fabric, ranks
 
 
-def _trained(mix: Mix, jobs: Sequence[Prepared], seed: int) -> tuple[Routes, Learning]:
+def _trained(mix: Mix, jobs: Sequence[Prepared], seed: int) -> tuple[RoutingTables, Learning]:
     """Run the jobs again and again, on routers that keep their tables."""
     routes = build_fabric(mix, seed).routes
 

@@ -13,7 +13,7 @@ from sim_engine.base.documents import BadKeyError, Number, Section, Whole, parse
 from sim_engine.base.errors import InputError, excerpt
 from sim_engine.base.files import split_reference
 from sim_engine.base.units import parse_duration
-from sim_engine.interconnect.settings import Network
+from sim_engine.interconnect.settings import NetworkSettings
 
 MAX_JOBS = 256
 MAX_RANKS = 1 << 18  # of a job
@@ -170,7 +170,7 @@ def _count_or_list(value: Any) -> int | tuple[int, ...]:
     return int(value) if is_count else tuple(map(int, items))
 
 
-class Mix(Network):
+class Mix(NetworkSettings):
     jobs: Annotated[dict[str, MixJob], BeforeValidator(_named), Field(min_length=1, max_length=MAX_JOBS)]
     """A [job](../applications.md#jobs), of up to 256. They may also be listed, or written as the text that `--job`
     takes."""

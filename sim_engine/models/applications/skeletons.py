@@ -16,10 +16,10 @@ from sim_engine.base.documents import BadKeyError, Section, at_key, validate
 from sim_engine.base.errors import InputError, excerpt, suggest
 from sim_engine.base.files import DataFile, digest_of, open_file
 from sim_engine.base.units import parse_amount
-from sim_engine.models.applications import matrices, models, patterns
+from sim_engine.models.applications import matrices, patterns, real_codes
 from sim_engine.models.applications.rank import Operations
 from sim_engine.models.applications.settings import MAX_RANKS, MixJob, parse_seconds
-from sim_engine.programs.program import Program
+from sim_engine.programs.program import UserProgram
 
 
 class Skeleton(NamedTuple):
@@ -47,15 +47,15 @@ SKELETONS = {
     "broadcast": Skeleton(patterns.broadcast, 10),
     "storage": Skeleton(patterns.storage),
     "matrix": Skeleton(matrices.matrix),
-    "cosmoflow": Skeleton(models.cosmoflow, 10, 0.001, 64),
-    "alexnet": Skeleton(models.alexnet, 2, 0.001, 64),
-    "milc": Skeleton(models.milc, 10, 0.001, 256),
-    "lammps": Skeleton(models.lammps, 30, 0.001, 64),
-    "nekbone": Skeleton(models.nekbone, 100, 0.001, 64),
+    "cosmoflow": Skeleton(real_codes.cosmoflow, 10, 0.001, 64),
+    "alexnet": Skeleton(real_codes.alexnet, 2, 0.001, 64),
+    "milc": Skeleton(real_codes.milc, 10, 0.001, 256),
+    "lammps": Skeleton(real_codes.lammps, 30, 0.001, 64),
+    "nekbone": Skeleton(real_codes.nekbone, 100, 0.001, 64),
 }
 _SPELLINGS = {name.replace("-", ""): name for name in SKELETONS}
 
-_programs: dict[str, Program] = {}  # by the pinned name of their file
+_programs: dict[str, UserProgram] = {}  # by the pinned name of their file
 
 
 def shipped_name(job: MixJob) -> str | None:
@@ -83,19 +83,21 @@ def pinned(
     return job.model_copy(update=references), files
 
 
-def program_of(job: MixJob) -> Program:
+def program_of(job: MixJob) -> UserProgram:
     """That of a job whose skeleton is a file. It has not necessarily run."""
     file = open_file(name := str(job.skeleton))
-    return _programs.get(file.reference(name)) or use_program(file.reference(name), Program(_whole(file), file.content))
+    return _programs.get(file.reference(name)) or use_program(
+        file.reference(name), UserProgram(_whole(file), file.content)
+    )
 
 
-def use_program(reference: str, program: Program) -> Program:
+def use_program(reference: str, program: UserProgram) -> UserProgram:
     """Let it be the one that a pinned skeleton stands for."""
     _programs[reference] = program
     return program
 
 
-def loaded(program: Program) -> types.ModuleType:
+def loaded(program: UserProgram) -> types.ModuleType:
     return program.main or program.run(f"schedlab_skeleton_{digest_of(program.source)}")
 
 
@@ -107,7 +109,7 @@ def _note_program(reference: str, file: DataFile) -> None:
     """A skeleton that has just been read by its path runs again, unless it and all that it loaded are as before."""
     earlier = _programs.get(reference)
     if not (earlier and earlier.path == _whole(file) and earlier.is_current()):
-        use_program(reference, Program(_whole(file), file.content))
+        use_program(reference, UserProgram(_whole(file), file.content))
 
 
 def _functions_in(module: types.ModuleType) -> dict[str, Callable[..., Operations]]:

@@ -9,7 +9,7 @@ from sim_engine.base.documents import BadKeyError, at_key, below_key
 from sim_engine.base.errors import InputError
 from sim_engine.base.files import DataFile
 from sim_engine.models.applications.matrices import measured
-from sim_engine.models.applications.programs import DeadlockError
+from sim_engine.models.applications.rounds import DeadlockError
 from sim_engine.models.applications.settings import MAX_RANKS, Mix, MixJob
 from sim_engine.models.applications.skeletons import Skeleton, arguments_of, pinned, shipped_name, skeleton_of
 

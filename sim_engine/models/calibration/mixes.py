@@ -9,7 +9,7 @@ import pyarrow as pa
 from sim_engine.effects.interference.patterns import PATTERNS, peers
 from sim_engine.effects.interference.traffic import Traffic, add_pattern, new_traffic, pipe_latencies, route
 from sim_engine.interconnect.placement import place_jobs
-from sim_engine.interconnect.settings import Network
+from sim_engine.interconnect.settings import NetworkSettings
 from sim_engine.interconnect.topologies import build_topology
 from sim_engine.models.applications.rank import Operations, Rank
 from sim_engine.models.applications.run import run_mix
@@ -27,7 +27,7 @@ _MOST_MESSAGES = 24  # per rank and round
 
 
 def _skeleton(
-    pattern: str, ranks: int, flits: int, compute: int, rounds: int, network: Network, seed: int
+    pattern: str, ranks: int, flits: int, compute: int, rounds: int, network: NetworkSettings, seed: int
 ) -> Callable[..., Operations]:
     """With a byte for a flit. A rank that has more peers than packets reaches some of them, and others next round."""
     packet, cycle = network.packet_flits, network.cycle_ns / 1e9
@@ -52,7 +52,7 @@ def _skeleton(
     return talk
 
 
-def _at_best(network: Network, traffic: Traffic, pattern: str, nodes: Ints) -> tuple[float, float]:
+def _at_best(network: NetworkSettings, traffic: Traffic, pattern: str, nodes: Ints) -> tuple[float, float]:
     """The cycles per flit and the mean latency under ideal routing. They size a job, and depend on no fit."""
     traffic.ranks[: len(nodes)] = nodes
     add_pattern(traffic, PATTERNS.index(pattern), len(nodes))

@@ -6,7 +6,7 @@ from pydantic import Field, model_serializer, model_validator
 
 from sim_engine.base.documents import BadKeyError, Whole, at_key, listed
 from sim_engine.effects.interference.settings import OVERHEAD, Overhead, check_size
-from sim_engine.interconnect.settings import Bandwidth, Network
+from sim_engine.interconnect.settings import Bandwidth, NetworkSettings
 from sim_engine.interconnect.shapes import DRAGONFLIES
 from sim_engine.models.applications.settings import SYNTHETIC_KEYS
 
@@ -19,7 +19,7 @@ _READ_BY_THE_MODEL = (
 )
 
 
-class Calibration(Network):
+class Calibration(NetworkSettings):
     timings: str | None = None
     """A file of [your own timings](../interference.md#your-own-timings). Absent: mixes are run at the flit level."""
     overhead: Overhead = OVERHEAD
@@ -40,10 +40,10 @@ class Calibration(Network):
     def _tapered(self) -> str:
         return "global_bandwidth" if self.shape.kind in DRAGONFLIES else "local_bandwidth"
 
-    def network(self, taper: float) -> Network:
+    def network(self, taper: float) -> NetworkSettings:
         """With so much of the bandwidth of its global links, or of all between routers if it has none."""
-        keys = self.model_dump(include=set(Network.model_fields))
-        return Network(**keys | {self._tapered: keys[self._tapered] * taper})
+        keys = self.model_dump(include=set(NetworkSettings.model_fields))
+        return NetworkSettings(**keys | {self._tapered: keys[self._tapered] * taper})
 
     @property
     def unread(self) -> dict[str, str]:

@@ -15,7 +15,7 @@ from sim_engine.base.documents import BadKeyError, Number, Seconds, Section, Sha
 from sim_engine.base.errors import InputError
 from sim_engine.base.units import DAY, HOUR, format_duration
 from sim_engine.models.detection.peers import MIN_PEERS, unlike_peers
-from sim_engine.models.detection.readings import Flags, Ints, Readings, read_readings
+from sim_engine.models.detection.readings import Flags, Ints, SensorReadings, read_readings
 from sim_engine.models.detection.voids import far_from_mean, in_void
 
 MIN_HEALTHY = 100  # readings to learn from
@@ -71,7 +71,7 @@ class FaultSettings(Section):
 class Faults:
     """The arrays have an item per judged reading, those of each node in turn."""
 
-    readings: Readings
+    readings: SensorReadings
     settings: FaultSettings
     rows: Ints
     dated: Ints  # the row at whose time the verdict is known
@@ -123,7 +123,7 @@ def _run_starts(values: Flags, node: Ints) -> Ints:
     return np.maximum.accumulate(np.where(begins, np.arange(len(values)), 0))
 
 
-def _against_history(readings: Readings, settings: FaultSettings) -> tuple[Ints, Ints, Flags]:
+def _against_history(readings: SensorReadings, settings: FaultSettings) -> tuple[Ints, Ints, Flags]:
     early = readings.time < readings.time[0] + settings.train
     healthy, rows = readings.values[early & readings.complete], np.flatnonzero(~early & readings.complete)
     if len(healthy) < MIN_HEALTHY or not len(rows):
@@ -138,7 +138,7 @@ def _against_history(readings: Readings, settings: FaultSettings) -> tuple[Ints,
     return rows, rows, far_from_mean(healthy, readings.values[rows], whiten=settings.method == "mahalanobis")
 
 
-def _usual_period(readings: Readings) -> float | None:
+def _usual_period(readings: SensorReadings) -> float | None:
     """None if most readings have enough others at the same time."""
     _, together = np.unique(readings.time, return_counts=True)
     enough = max(MIN_PEERS, len(readings.nodes) / (readings.group.max() + 1) / 2)  # half of an average group
@@ -149,7 +149,7 @@ def _usual_period(readings: Readings) -> float | None:
     return max(float(np.median(time[firsts + 1] - time[firsts])), 1e-3) if len(firsts) else None
 
 
-def _against_peers(readings: Readings, settings: FaultSettings) -> tuple[Ints, Ints, Flags]:
+def _against_peers(readings: SensorReadings, settings: FaultSettings) -> tuple[Ints, Ints, Flags]:
     rounds = readings.time // settings.period if settings.period else readings.time
     rows = readings.by_node[readings.complete[readings.by_node]]
     rows = rows[(np.diff(readings.node[rows], append=-1) != 0) | (np.diff(rounds[rows], append=-1) != 0)]  # the latest
@@ -169,10 +169,10 @@ def _against_peers(readings: Readings, settings: FaultSettings) -> tuple[Ints, I
     return rows, np.searchsorted(rounds, rounds[rows], side="right") if settings.period else rows, anomalous
 
 
-def find_faults(table: str | os.PathLike[str] | Readings, settings: Mapping[str, Any] | None = None) -> Faults:
+def find_faults(table: str | os.PathLike[str] | SensorReadings, settings: Mapping[str, Any] | None = None) -> Faults:
     """Judge the readings in a file. The result has `alarms` and `scores()`."""
     chosen = validate(FaultSettings, settings or {})
-    readings = table if isinstance(table, Readings) else read_readings(table)
+    readings = table if isinstance(table, SensorReadings) else read_readings(table)
     if chosen.method == "peers" and not chosen.period:
         chosen = chosen.model_copy(update={"period": _usual_period(readings)})
     verdicts = (_against_peers if chosen.method == "peers" else _against_history)(readings, chosen)

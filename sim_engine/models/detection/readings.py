@@ -28,7 +28,7 @@ _LABEL = NUMBER._replace(wanted="0 or 1", parse=lambda text: float(["false", "tr
 
 
 @dataclass(frozen=True, eq=False)
-class Readings:
+class SensorReadings:
     """Rows in order of time, then of the node's name, so that nothing depends on the order of the file."""
 
     name: str
@@ -52,7 +52,7 @@ class Readings:
         return ~np.isnan(self.values.sum(axis=1))
 
 
-def read_readings(path: str | os.PathLike[str]) -> Readings:
+def read_readings(path: str | os.PathLike[str]) -> SensorReadings:
     cells = read_cells(open_file(os.fspath(path)), lambda heading: plain(heading) in _ROLES, all_matter=True)
     named: dict[str, str] = {}
     for heading in cells.columns:
@@ -88,7 +88,7 @@ def read_readings(path: str | os.PathLike[str]) -> Readings:
         faulty = labels[order] == 1
     group = _names(cells, named["group"])[1] if "group" in named else np.zeros(len(order), np.int64)
     text = cells.text(named["time"]).take(order)
-    readings = Readings(
+    readings = SensorReadings(
         os.fspath(path), time[order], text, node[order], nodes, group[order], sensors, ignored, values, faulty
     )
     _fill_gaps(readings)
@@ -109,7 +109,7 @@ def _names(cells: Cells, column: str) -> tuple[list[str], Ints]:
     return names, np.array([number[text] for text in texts], np.int64)[places]
 
 
-def _fill_gaps(readings: Readings) -> None:
+def _fill_gaps(readings: SensorReadings) -> None:
     rows = readings.by_node
     is_first = np.diff(readings.node[rows], prepend=-1) != 0
     for column in readings.values.T:

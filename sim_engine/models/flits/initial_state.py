@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from sim_engine.interconnect.settings import Network
-from sim_engine.interconnect.topologies import EJECTION, Dragonfly, FatTree, Grid, Topology, build_topology
+from sim_engine.interconnect.settings import NetworkSettings
+from sim_engine.interconnect.topologies import EJECTION, Dragonfly, FatTree, GridTopology, Topology, build_topology
 from sim_engine.models.flits import routing
 from sim_engine.models.flits.events import CHUNK, EVENT_KINDS
 from sim_engine.models.flits.state import (
@@ -20,7 +20,7 @@ from sim_engine.models.flits.state import (
     Messages,
     Packet,
     Packets,
-    Routes,
+    RoutingTables,
     Wheel,
 )
 from sim_engine.native import Ints
@@ -52,7 +52,7 @@ def _free_list(kind: type[AnyFreeList], words: int = 1) -> AnyFreeList:
     return kind(free=NONE, next=_zeros(_FIRST_RECORDS), **columns)
 
 
-def _first_estimates(network: Network, topology: Dragonfly, local_latency: int) -> Ints:
+def _first_estimates(network: NetworkSettings, topology: Dragonfly, local_latency: int) -> Ints:
     """The global latency for the port that is wired to a group, and a local latency more for the others."""
     others = np.arange(topology.groups - 1)[None, :]
     others = others + (others >= np.arange(topology.routers)[:, None] // topology.members)
@@ -61,12 +61,14 @@ def _first_estimates(network: Network, topology: Dragonfly, local_latency: int) 
     return np.repeat((cycles * network.cycle_ns).astype(np.int64), topology.shape.sizes["p"], axis=2).ravel()
 
 
-def _routes(network: Network, topology: Topology, seed: int, class_flits: int, local_latency: int) -> Routes:
+def _routes(
+    network: NetworkSettings, topology: Topology, seed: int, class_flits: int, local_latency: int
+) -> RoutingTables:
     keys: dict[str, Any] = {name: _zeros(0) for name in ("group_of", "starts", "steps", "sides", "port", "estimates")}
     if isinstance(topology, FatTree):
         method = routing.D_MOD_K if network.routing == "d-mod-k" else routing.RANDOM_ASCENT
         keys.update(method=method, sides=[topology.arity], width=topology.width)
-    elif isinstance(topology, Grid):
+    elif isinstance(topology, GridTopology):
         method = routing.TORUS if topology.wraps else routing.MESH
         keys.update(method=method, sides=topology.sides, port=topology.port.ravel())
     elif isinstance(topology, Dragonfly):
@@ -94,10 +96,12 @@ def _routes(network: Network, topology: Topology, seed: int, class_flits: int, l
                 beta=network.q_beta,
                 cycle_ns=network.cycle_ns,
             )
-    return Routes(classes=network.classes, stream=stream(seed, "routing"), first_link=topology.first_link, **keys)
+    return RoutingTables(
+        classes=network.classes, stream=stream(seed, "routing"), first_link=topology.first_link, **keys
+    )
 
 
-def build_fabric(network: Network, seed: int, routes: Routes | None = None) -> Fabric:
+def build_fabric(network: NetworkSettings, seed: int, routes: RoutingTables | None = None) -> Fabric:
     """The keys of the traffic play no part. Latencies are counted singly up to `warmup + cycles`.
 
     With the `routes` of an earlier fabric, its routers go on from what they have learned.

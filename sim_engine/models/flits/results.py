@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from sim_engine.interconnect.settings import Network
+from sim_engine.interconnect.settings import NetworkSettings
 from sim_engine.metrics.definitions import Metric
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ class NetworkResult:
     accepted_throughput, mean_latency, mean_network_latency and mean_hops.
     """
 
-    network: Network
+    network: NetworkSettings
     seed: int
     nodes: int
     metrics: dict[str, float]

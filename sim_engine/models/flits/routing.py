@@ -5,7 +5,7 @@ each global link and at the router where a detour turns. A minimal path has the 
 """
 
 from sim_engine.interconnect.topologies import GLOBAL
-from sim_engine.models.flits.state import NONE, Fabric, Packet, Routes
+from sim_engine.models.flits.state import NONE, Fabric, Packet, RoutingTables
 from sim_engine.native import compiled, inlined
 from sim_engine.streams import uniform
 
@@ -13,25 +13,25 @@ MINIMAL, VALIANT, UGAL, PAR, FPAR, Q_ADAPTIVE, RANDOM_ASCENT, D_MOD_K, TORUS, ME
 
 
 @inlined
-def _chance(routes: Routes) -> float:
+def _chance(routes: RoutingTables) -> float:
     routes.draws += 1
     return uniform(routes.stream, routes.draws)
 
 
 @inlined
-def _below(routes: Routes, count: int) -> int:
+def _below(routes: RoutingTables, count: int) -> int:
     return int(_chance(routes) * count) if count > 1 else 0
 
 
 @inlined
-def _row(routes: Routes, router: int, goal: int) -> int:
+def _row(routes: RoutingTables, router: int, goal: int) -> int:
     group = routes.group_of[goal]
     column = routes.groups + goal - group * routes.members if group == routes.group_of[router] else group
     return router * (routes.groups + routes.hosts) + column
 
 
 @compiled
-def _step(routes: Routes, router: int, goal: int) -> int:
+def _step(routes: RoutingTables, router: int, goal: int) -> int:
     """A link of a minimal path through a dragonfly."""
     row = _row(routes, router, goal)
     start = routes.starts[row]
@@ -130,7 +130,7 @@ def q_row(fabric: Fabric, packet: Packet, router: int) -> int:
 
 
 @compiled
-def q_best(routes: Routes, row: int) -> int:
+def q_best(routes: RoutingTables, row: int) -> int:
     """The entry with the least estimate, and the first of equals."""
     best = row
     for entry in range(row + 1, row + routes.ports):
@@ -140,7 +140,7 @@ def q_best(routes: Routes, row: int) -> int:
 
 
 @inlined
-def q_learn(routes: Routes, entry: int, observed: int) -> None:
+def q_learn(routes: RoutingTables, entry: int, observed: int) -> None:
     error = observed - routes.estimates[entry]
     routes.estimates[entry] = int(routes.estimates[entry] + (routes.alpha if error < 0 else routes.beta) * error)
 
@@ -169,7 +169,7 @@ def _q_adaptive(fabric: Fabric, packet: Packet, router: int, goal: int) -> int:
 
 
 @compiled
-def _tree(routes: Routes, router: int, goal: int, node: int) -> int:
+def _tree(routes: RoutingTables, router: int, goal: int, node: int) -> int:
     k, span = routes.sides[0], 1
     for _ in range(router // routes.width):
         span *= k

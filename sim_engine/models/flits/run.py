@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from sim_engine.interconnect.settings import Network, read_network
+from sim_engine.interconnect.settings import NetworkSettings, read_network
 from sim_engine.interconnect.topologies import KINDS, LOCAL, Topology, build_topology
 from sim_engine.models.flits.initial_state import build_fabric
-from sim_engine.models.flits.learning import THROUGHPUT, Learning, Practice, learn
 from sim_engine.models.flits.results import SATURATED_BELOW, NetworkResult
-from sim_engine.models.flits.state import Counters, Fabric, Routes
+from sim_engine.models.flits.router_training import THROUGHPUT, Learning, Practice, learn
+from sim_engine.models.flits.state import Counters, Fabric, RoutingTables
 from sim_engine.models.flits.traffic import Sources, advance, build_sources, drop_backlog
 
 WORK = 2_000_000  # between returns to Python, where Ctrl-C is heard: about a tenth of a second
@@ -37,7 +37,7 @@ def link_table(fabric: Fabric, topology: Topology, cycles: int) -> pa.Table:
     )
 
 
-def _timeline(network: Network, edges: np.ndarray, totals: np.ndarray, nodes: int) -> pa.Table:
+def _timeline(network: NetworkSettings, edges: np.ndarray, totals: np.ndarray, nodes: int) -> pa.Table:
     flits, packets, latency, inside, hops, _ = np.diff(totals, axis=0).T
     divisor = np.where(packets, packets, math.nan)
     return pa.table(
@@ -64,7 +64,7 @@ def _drop_backlogs(sources: Sources, until: int) -> None:
         drop_backlog(sources, node, until)
 
 
-def _trained(network: Network, topology: Topology, seed: int) -> tuple[Routes, Learning]:
+def _trained(network: NetworkSettings, topology: Topology, seed: int) -> tuple[RoutingTables, Learning]:
     fabric, sources = build_fabric(network, seed), build_sources(network, topology, seed)
 
     def practise(cycles: int) -> Practice:
@@ -76,7 +76,7 @@ def _trained(network: Network, topology: Topology, seed: int) -> tuple[Routes, L
     return fabric.routes, learn(network, practise, THROUGHPUT)
 
 
-def run_network(network: Network | Mapping[str, Any] | None = None, seed: int = 0) -> NetworkResult:
+def run_network(network: NetworkSettings | Mapping[str, Any] | None = None, seed: int = 0) -> NetworkResult:
     """Let routers that learn settle. Then warm an empty network up, and measure what it delivers."""
     network = read_network(network)
     topology = build_topology(network.topology)

@@ -108,7 +108,7 @@ class Counters(Block):
     latencies: Ints  # packets by latency; the last item takes all longer ones
 
 
-class Routes(Block):
+class RoutingTables(Block):
     method: int
     classes: int
     stream: int
@@ -155,7 +155,7 @@ class Fabric(Block):
     speedup: int
     router_delay: int
     credit_delay: int
-    routes: Routes
+    routes: RoutingTables
     wheel: Wheel
     messages: Messages
     packets: Packets

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from sim_engine.interconnect.settings import Network
+from sim_engine.interconnect.settings import NetworkSettings
 from sim_engine.interconnect.topologies import Topology
 from sim_engine.models.flits.fabric import is_idle, post, step
 from sim_engine.models.flits.state import NONE, Fabric
@@ -36,7 +36,7 @@ class Sources(Block):
     soonest: int  # no packet is due before
 
 
-def _targets(network: Network, topology: Topology, seed: int) -> tuple[Ints, Ints, Ints, Ints]:
+def _targets(network: NetworkSettings, topology: Topology, seed: int) -> tuple[Ints, Ints, Ints, Ints]:
     """`targets`, `start`, `count` and the first `turn`."""
     count, (x, y, z) = topology.nodes, topology.grid
     nodes, ones = np.arange(count), np.ones(count, np.int64)
@@ -61,7 +61,7 @@ def _targets(network: Network, topology: Topology, seed: int) -> tuple[Ints, Int
     return np.concatenate(lists), np.cumsum(counts) - counts, counts, 0 * ones
 
 
-def build_sources(network: Network, topology: Topology, seed: int) -> Sources:
+def build_sources(network: NetworkSettings, topology: Topology, seed: int) -> Sources:
     targets, start, count, turn = _targets(network, topology, seed)
     chance = network.load / network.packet_flits
     random, period = np.random.default_rng(stream(seed, "first packets")), (network.arrivals == "periodic") / chance

@@ -72,7 +72,7 @@ def checkpointing(cluster: ClusterNet, checkpoint: NetCheckpoint) -> list[Transi
     ]
 
 
-class Failing:
+class NodeFailures:
     """Each node has a clock. Places only count nodes, so the one that fails is any of those that are up."""
 
     def __init__(self, cluster: ClusterNet, failures: NetFailures, part: str) -> None:

@@ -3,12 +3,13 @@
 import numpy as np
 import pyarrow as pa
 
+from sim_engine.machine.resources import IN_BYTES, LICENSE
 from sim_engine.native import Floats, Ints
 from sim_engine.synthetic.fitting.histograms import COMMON
 from sim_engine.workloads.arrays import demand_names, groups, numbers, requested_limit
 from sim_engine.workloads.classes import CLASSES
-from sim_engine.workloads.columns import IN_BYTES, LICENSE
-from sim_engine.workloads.workload import ON_DEMAND, Workload
+from sim_engine.workloads.job_table import ON_DEMAND
+from sim_engine.workloads.workload import Workload
 
 _STEPS_PER_OCTAVE = 8
 _OUR_NAMES = ("", ON_DEMAND, *CLASSES)

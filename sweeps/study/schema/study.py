@@ -10,8 +10,8 @@ from sim_engine.base.documents import BadKeyError, Seconds, Section, Whole, list
 from sim_engine.base.errors import excerpt, suggest
 from sim_engine.base.units import parse_amount
 from sim_engine.effects.settings import Effects
-from sim_engine.interconnect.settings import Network
-from sim_engine.machine.model import Machine
+from sim_engine.interconnect.settings import NetworkSettings
+from sim_engine.machine.machine import Machine
 from sim_engine.models.applications.settings import Mix
 from sim_engine.models.calibration.settings import Calibration
 from sim_engine.models.petri.settings import Methods
@@ -114,7 +114,7 @@ class Study(Effects):
     """The study's view in [MLflow](../tracking.md)."""
     petri: Annotated[Methods | None, BeforeValidator(_switch)] = None
     """Runs the study [on the Petri net](../models.md#studies-on-the-net) in place of the engine."""
-    network: Annotated[Network | None, BeforeValidator(_switch)] = None
+    network: Annotated[NetworkSettings | None, BeforeValidator(_switch)] = None
     """Makes it a study of the [flit-level network](../network-studies.md), without workloads."""
     mix: Annotated[Mix | None, BeforeValidator(_switch)] = None
     """Makes it a study of [jobs together on the flit-level network](../mix-studies.md), without workloads."""

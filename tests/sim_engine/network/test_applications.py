@@ -8,12 +8,13 @@ import numpy as np
 import pytest
 
 from sim_engine import InputError, run_mix
-from sim_engine.interconnect.settings import Network
-from sim_engine.models.applications import execution, programs
+from sim_engine.interconnect.settings import NetworkSettings
+from sim_engine.models.applications import execution
 from sim_engine.models.applications import operations as recording
+from sim_engine.models.applications import rounds as matching
 from sim_engine.models.applications import run as running
 from sim_engine.models.applications.expansion import prepare
-from sim_engine.models.applications.programs import DeadlockError
+from sim_engine.models.applications.rounds import DeadlockError
 from sim_engine.models.applications.settings import read_mix
 from sim_engine.models.applications.skeletons import SKELETONS
 from sim_engine.models.flits import events
@@ -171,7 +172,7 @@ def test_random_programs_run_as_under_a_slow_library():
         nodes, rounds = draw.sample(range(72), draw.randint(2, 5)), draw.randint(1, 3)
         script = random_programs(draw, len(nodes))
         job = {"skeleton": scripted, "nodes": nodes, "rounds": rounds, "script": script}
-        network = Network(topology=SMALL, **keys)
+        network = NetworkSettings(topology=SMALL, **keys)
         if stuck := [rank for rank, end in enumerate(run_slowly(network, nodes, script, 1)[0]) if end is None]:
             with pytest.raises(DeadlockError) as error:
                 run(job, **keys)
@@ -370,7 +371,7 @@ def test_a_file_gives_its_skeletons_and_their_parameters(tmp_path):
     ],
 )
 def test_mistakes_in_a_skeleton_name_their_place(tmp_path, monkeypatch, body, message):
-    monkeypatch.setattr(programs, "MAX_RANK_OPERATIONS", 100)
+    monkeypatch.setattr(matching, "MAX_RANK_OPERATIONS", 100)
     monkeypatch.setattr(recording, "MAX_OPERATIONS", 1000)
     (tmp_path / "mine.py").write_text(f"def mine(me):\n    {body}\n")
     with pytest.raises(InputError, match=f"jobs.mine.*{message}"):

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from sim_engine import run_mix, run_network
-from sim_engine.models.flits.learning import THROUGHPUT, Practice, have_settled
+from sim_engine.models.flits.router_training import THROUGHPUT, Practice, have_settled
 
 SMALL = "dragonfly:p=2,a=4,h=2"
 ADVERSARIAL = {"topology": SMALL, "routing": "q-adaptive", "traffic": "adversarial", "load": 0.3}

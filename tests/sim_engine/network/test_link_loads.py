@@ -7,7 +7,7 @@ from scipy.optimize import linprog
 from sim_engine.effects.interference.patterns import PATTERNS
 from sim_engine.effects.interference.routes import build_routes
 from sim_engine.effects.interference.traffic import add_flow, add_pattern, new_traffic, pipe_latencies, route
-from sim_engine.interconnect.settings import Network
+from sim_engine.interconnect.settings import NetworkSettings
 from sim_engine.interconnect.topologies import build_topology
 from tests.support.slow_links import slow_loads
 
@@ -37,7 +37,7 @@ def fast_loads(traffic, pattern, nodes, slack=0.0):
     ],
 )
 def test_each_link_carries_what_its_paths_bring(topology, routing):
-    network, random = Network(topology=topology, routing=routing), np.random.default_rng(0)
+    network, random = NetworkSettings(topology=topology, routing=routing), np.random.default_rng(0)
     traffic, pipe_of = new_traffic(network), build_routes(network.topology).pipe_of
     for pattern in PATTERNS:
         for size in (2, 4, 9, min(19, network.shape.nodes)):
@@ -51,7 +51,7 @@ def test_each_link_carries_what_its_paths_bring(topology, routing):
 @pytest.mark.parametrize("topology", [TWO_D, "dragonfly:p=2,a=3,h=2,g=4"])
 def test_pooled_links_carry_their_mean(topology, routing):
     """Where a packet enters a group is averaged, so local links are exact only for whole groups, and not with valg."""
-    network = Network(topology=topology, routing=routing)
+    network = NetworkSettings(topology=topology, routing=routing)
     traffic, size = new_traffic(network), network.shape.nodes // 4
     is_global = pipe_latencies(network) > 100
     for nodes in (list(range(size)), list(range(size, 4 * size))):
@@ -67,7 +67,7 @@ def test_pooled_links_carry_their_mean(topology, routing):
 
 def saturation(topology, routing, shift=None):
     """Under uniform traffic with self, or from each group to the one `shift` further; and the mean hops."""
-    network = Network(topology=topology, routing=routing)
+    network = NetworkSettings(topology=topology, routing=routing)
     traffic, (p, a, g) = new_traffic(network), build_topology(network.topology).grid
     count = p * a * g
     if shift:
@@ -109,7 +109,7 @@ def test_an_adaptive_mixture_beats_valiant_and_keeps_its_bound(topology, fixed, 
 
 @pytest.mark.parametrize(("adaptive", "fixed"), [("ugalg", "valg"), ("par", "valn")])
 def test_the_mixture_has_the_least_peak(adaptive, fixed):
-    traffics = [new_traffic(Network(topology=SMALL, routing=routing)) for routing in ("min", fixed, adaptive)]
+    traffics = [new_traffic(NetworkSettings(topology=SMALL, routing=routing)) for routing in ("min", fixed, adaptive)]
     random, shares = np.random.default_rng(2), []
     for pattern in PATTERNS * 4:
         nodes = np.sort(random.permutation(random.integers(30, 73))[: random.integers(16, 31)])
@@ -124,7 +124,7 @@ def test_the_mixture_has_the_least_peak(adaptive, fixed):
 
 def test_what_fits_in_the_buffers_does_not_detour():
     """Eight nodes send over one global link."""
-    traffic, peaks = new_traffic(Network(topology=SMALL, routing="ugaln")), []
+    traffic, peaks = new_traffic(NetworkSettings(topology=SMALL, routing="ugaln")), []
     for slack in (0.0, 2.0, 7.0, 9.0):
         peaks.append(fast_loads(traffic, "bisection", range(16), slack).max())
     assert peaks == pytest.approx([peaks[0], peaks[0] + 2, 8, 8])

@@ -28,7 +28,7 @@ class DeadlockError(BadKeyError):
         self.ranks = ranks
 
 
-class Program(NamedTuple):
+class JobRound(NamedTuple):
     """One round of a job."""
 
     operations: Ints
@@ -64,7 +64,7 @@ def _drive(operations: Operations, me: Rank) -> None:
         raise too_many(MAX_RANK_OPERATIONS, "rank")
 
 
-def expand(skeleton: Callable[[Rank], Operations], file: str, world: World) -> Program:
+def expand(skeleton: Callable[[Rank], Operations], file: str, world: World) -> JobRound:
     """Run each rank's generator to its end, where the rank waits for all that is still open."""
     recording = Recording()
     for rank in range(world.ranks):
@@ -91,7 +91,7 @@ def _check_collectives(recording: Recording) -> None:
                 raise deadlock(reasons, len(reasons), members)
 
 
-def _matched(recording: Recording) -> Program:
+def _matched(recording: Recording) -> JobRound:
     sends, receives = np.array(recording.sends).reshape(-1, 4), np.array(recording.receives).reshape(-1, 3)
     awaited = np.flatnonzero((sends[:, 2] > PUT) | (sends[:, 2] < FROM_STORAGE))
     awaited, order = awaited[np.lexsort(sends[awaited, :3].T)], np.lexsort(receives.T)
@@ -102,7 +102,7 @@ def _matched(recording: Recording) -> Program:
     operations = np.array(recording.operations)
     receiving = operations < 0
     operations[receiving] = message_of[~(operations[receiving] >> 2)] << 2 | WAIT
-    return Program(operations, np.array(recording.starts), *sends.T)
+    return JobRound(operations, np.array(recording.starts), *sends.T)
 
 
 def _unmatched(sends: Ints, receives: Ints) -> DeadlockError:

@@ -1,13 +1,12 @@
 """The nodes of a workload's machine. Where none are described, each processor is one."""
 
+from sim_engine.machine.resources import BESIDE_CORES
 from sim_engine.native import Ints
 from sim_engine.workloads.workload import Workload
 
-BESIDE_CORES = ("memory", "gpus", "ssd")  # what else a node has
-
 
 def node_totals(workload: Workload) -> dict[str, float]:
-    """How much of each of those all nodes have together."""
+    """The memory, GPUs and local storage of all nodes together."""
     kinds = workload.machine.nodes.values() if workload.machine else ()
     return {name: sum(kind.count * getattr(kind, name) for kind in kinds) for name in BESIDE_CORES}
 

@@ -3,26 +3,30 @@
 import functools
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sim_engine.base.errors import InputError
-from sim_engine.machine.calendar import on_the_logs_clock, starts_of
-from sim_engine.machine.limits import check_users_are_known
-from sim_engine.machine.model import ROOT, Machine, MachineWindow
-from sim_engine.machine.nodes import BESIDE_CORES
+from sim_engine.machine.limits import ROOT
+from sim_engine.machine.machine import Machine
+from sim_engine.machine.periods import ReservedPeriod
+from sim_engine.machine.resources import BESIDE_CORES
 from sim_engine.workloads.arrays import with_column
-from sim_engine.workloads.set_aside import refuse_tasks, without
+from sim_engine.workloads.job_table import AnyJobs, JobTable
+from sim_engine.workloads.on_machine.calendar import on_the_logs_clock, starts_of
+from sim_engine.workloads.on_machine.limits import check_users_are_known
+from sim_engine.workloads.on_machine.requests import ResourceRequests
+from sim_engine.workloads.set_aside import without
 from sim_engine.workloads.time_limits import explained, with_inherited_limits
-from sim_engine.workloads.workload import Workload
 
 Rows = NDArray[np.bool_] | np.bool_
 
 
-def admit_to(machine: Machine, workload: Workload) -> Workload:
+def admit_to(machine: Machine, workload: AnyJobs) -> AnyJobs:
     if workload.warmup_jobs or workload.cooldown_jobs:
-        raise InputError("put the whole log on the machine, and cut windows from the result.")
+        raise InputError("put the whole log on the machine, and cut segments from the result.")
     size = machine.processors or workload.machine_size
     machine = on_the_logs_clock(machine, workload)
     workload, _ = without(workload, {"larger_than_machine": workload.size > size}, "machine")
@@ -41,73 +45,76 @@ def admit_to(machine: Machine, workload: Workload) -> Workload:
                 f"the reservation '{name}' has the size {reservation.size:,}, and {workload.name} runs on {size:,} "
                 "processors. Lower it, or give the machine's 'size'."
             )
-    check_users_are_known(workload)
-    workload = with_machine_limits(workload, machine)
-    workload, _ = without(workload, dict(_impossible(workload, machine)), "machine")
-    return explained(replace(workload, warnings=(*workload.warnings, *_remarks(workload, machine))))
+    requests = ResourceRequests(workload)
+    check_users_are_known(workload, requests.named_partition)
+    requests = _requests_of(with_machine_limits(workload, machine), requests)
+    workload, _ = without(requests.workload, dict(reasons_never_to_start(requests)), "machine")
+    return explained(replace(workload, warnings=(*workload.warnings, *_warnings(_requests_of(workload, requests)))))
 
 
-def check_tasks(workload: Workload) -> None:
-    """Refuse tasks that do not fit the machine at the sizes that a policy has given them."""
-    assert workload.machine
-    refuse_tasks(workload, dict(_impossible(workload, workload.machine)), "machine")
+def _requests_of(workload: AnyJobs, earlier: ResourceRequests[AnyJobs]) -> ResourceRequests[AnyJobs]:
+    """Reuse what has been computed if the jobs have not changed."""
+    return earlier if earlier.workload is workload else ResourceRequests(workload)
 
 
-def exceeds_machine(workload: Workload) -> bool:
+def exceeds_machine(workload: JobTable) -> bool:
     """Whether some job could never start at the size that an effect has given it."""
-    return bool(workload.machine and any(bad.any() for _, bad in _impossible(workload, workload.machine)))
+    return bool(workload.machine and any(bad.any() for _, bad in reasons_never_to_start(ResourceRequests(workload))))
 
 
-def with_machine_limits(workload: Workload, machine: Machine) -> Workload:
-    """Give the jobs that request no time the limit of their partition or QOS. Where neither has one, shorten the
-    stand-in until the machine takes the job, since a guess must not set a job aside."""
+def with_machine_limits(workload: AnyJobs, machine: Machine) -> AnyJobs:
+    """Give the jobs that request no time the limit of their partition or QOS.
+
+    Where neither has one, shorten the guessed limit until the machine accepts the job: a guess must not set it aside.
+    """
     if not workload.flags("limit_unknown").any():
         return workload
-    workload = with_inherited_limits(workload, workload.requests.max_time)
+    requests = ResourceRequests(workload)
+    workload = with_inherited_limits(workload, requests.max_time)
     times = [partition.max_time or np.inf for partition in machine.partitions.values()]
-    for time in sorted({*times, *(window.gap for window in machine.windows)} - {np.inf}, reverse=True):
-        refused = functools.reduce(np.logical_or, (bad for _, bad in _impossible(workload, machine)))
+    for time in sorted({*times, *(period.gap for period in machine.windows)} - {np.inf}, reverse=True):
+        requests = _requests_of(workload, requests)
+        refused = functools.reduce(np.logical_or, (bad for _, bad in reasons_never_to_start(requests)))
         if (too_long := refused & workload.flags("limit_unknown") & (workload.limit > time)).any():
             workload = with_column(workload, "limit", np.where(too_long, time, workload.limit))
     return workload
 
 
-def _impossible(workload: Workload, machine: Machine) -> Iterator[tuple[str, Rows]]:
-    requests = workload.requests
-    shapes = requests.shapes
-    yield "no_such_nodes", shapes.types == 0
+def reasons_never_to_start(requests: ResourceRequests[Any]) -> Iterator[tuple[str, Rows]]:
+    """Each reason why a job could never start on the machine, with the jobs that have it."""
+    workload, machine = requests.workload, requests.machine
+    yield "no_such_nodes", requests.shapes.types == 0
     yield "no_partition", (requests.partition < 0) & bool(machine.partitions)
     yield "larger_than_pool", (requests.pool_demand > requests.pool_capacity).any(axis=1)
     yield "larger_than_limit", requests.counters.too_large(workload.size)
     squeezed = np.zeros(len(workload), bool)
-    for window in machine.maintenance:
-        if window.announced:
-            squeezed |= _too_long_for_gaps(workload, machine, window)
+    for period in machine.maintenance:
+        if period.announced:
+            squeezed |= _too_long_for_gaps(requests, period)
     for number, reservation in enumerate(machine.reservations.values()):
-        runs_inside = (requests.reservation == number) & _fits_inside(workload, machine, reservation)
-        squeezed |= _too_long_for_gaps(workload, machine, reservation) & ~runs_inside
+        runs_inside = (requests.reservation == number) & _fits_inside(requests, reservation)
+        squeezed |= _too_long_for_gaps(requests, reservation) & ~runs_inside
     yield "between_windows", squeezed
 
 
-def _too_long_for_gaps(workload: Workload, machine: Machine, window: MachineWindow) -> Rows:
-    """The jobs that need nodes which the window takes, for longer than it leaves them."""
-    if not (window.every and len(starts_of(window, workload))):
+def _too_long_for_gaps(requests: ResourceRequests[Any], period: ReservedPeriod) -> Rows:
+    """The jobs that need nodes which the period takes, for longer than it leaves them."""
+    if not (period.every and len(starts_of(period, requests.workload))):
         return np.False_
-    requests, taken = workload.requests, machine.taken_by(window)
+    taken = requests.machine.taken_by(period)
     left = (requests.counts - [taken.get(name, 0) for name in requests.types]) * bool(taken)
     fits_beside = requests.hosts(requests.shapes.types, requests.shapes.nodes, left) > 0
-    return (workload.limit > requests.top_speed * window.gap) & ~fits_beside
+    return (requests.workload.limit > requests.top_speed * period.gap) & ~fits_beside
 
 
-def _fits_inside(workload: Workload, machine: Machine, reservation: MachineWindow) -> Rows:
-    requests, shapes = workload.requests, workload.requests.shapes
-    taken = machine.taken_by(reservation)
+def _fits_inside(requests: ResourceRequests[Any], reservation: ReservedPeriod) -> Rows:
+    shapes, taken = requests.shapes, requests.machine.taken_by(reservation)
     suits = requests.hosts(shapes.types, shapes.nodes, np.array([taken.get(name, 0) for name in requests.types])) > 0
-    return suits & (workload.limit <= requests.types[next(iter(taken))].speed * reservation.duration)
+    return suits & (requests.workload.limit <= requests.types[next(iter(taken))].speed * reservation.duration)
 
 
-def _remarks(workload: Workload, machine: Machine) -> Iterator[str]:
-    requests = workload.requests
+def _warnings(requests: ResourceRequests[Any]) -> Iterator[str]:
+    workload, machine = requests.workload, requests.machine
     for name in BESIDE_CORES:
         if machine.nodes and name not in (*requests.resources, *machine.pools) and workload.amounts(name).any():
             yield f"the machine does not state its {name}, so the jobs' demand for it is ignored"

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from sim_engine.machine.model import read_machine
-from sim_engine.machine.nodes import has_shared_nodes
+from sim_engine.machine.machine import read_machine
 from sim_engine.native import Floats
 from sim_engine.workloads.columns import set_columns
+from sim_engine.workloads.nodes import has_shared_nodes
 from sim_engine.workloads.workload import Workload
 
 _MOST_POOLS = 64
@@ -19,7 +19,7 @@ def pooled(workload: Workload) -> Workload:
     """The same jobs, where each type of node is a count of cores, and the nodes' other resources are pools.
 
     That leaves out how jobs pack onto nodes. A job keeps its real share of the nodes, for its priority. A workload is
-    returned as it is if its machine shares no node, or if limits, windows or jobs of several partitions need the nodes.
+    returned as it is if its machine shares no node, or if limits, reservations or lists of partitions need nodes.
     """
     machine = workload.machine
     if machine is None or not has_shared_nodes(workload):
@@ -35,8 +35,8 @@ def pooled(workload: Workload) -> Workload:
     keys["nodes"] = {
         name: {"count": kind.count * kind.cores, "speed": kind.speed} for name, kind in machine.nodes.items()
     }
-    for window in (*keys.get("maintenance", ()), *keys.get("reservations", {}).values()):
-        window["nodes"] = {name: count * machine.nodes[name].cores for name, count in window.get("nodes", {}).items()}
+    for period in (*keys.get("maintenance", ()), *keys.get("reservations", {}).values()):
+        period["nodes"] = {name: count * machine.nodes[name].cores for name, count in period.get("nodes", {}).items()}
 
     if machine.partitions and (requests.named_partition < 0).any():  # as routed by the real nodes
         columns["partition"] = np.array(list(machine.partitions))[requests.partition]
@@ -45,7 +45,7 @@ def pooled(workload: Workload) -> Workload:
 
 
 def _pools(workload: Workload) -> Iterator[tuple[str, float, Floats]]:
-    """Each with its name, its capacity and every job's demand, those of the busiest nodes first.
+    """Each pool's name, its capacity and every job's demand. The pools of the busiest nodes come first.
 
     The types of node that some job may use have a pool of each resource. It serves the jobs that can use no other
     type, so the GPUs of one partition are not lent to another.

@@ -1,28 +1,20 @@
-"""Jobs that were submitted to several partitions. A route is one job in one partition."""
+"""Jobs that were submitted to several partitions."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from sim_engine.native import Ints
 from sim_engine.workloads.columns import set_columns
-from sim_engine.workloads.workload import Workload
+from sim_engine.workloads.job_table import AnyJobs
 
 
-class Routes(NamedTuple):
-    """Route j is job j in its own partition, and the further routes follow the last job's."""
+def listed_partitions(workload: AnyJobs) -> tuple[AnyJobs, Ints, NDArray[np.bool_]] | None:
+    """A table with a row for each job and each partition that it lists, or None if no job lists several.
 
-    workload: Workload  # with a row for each job and each partition that it lists, in that order
-    row: Ints  # per route: its row there
-    job: Ints  # per route
-
-
-def routes_of(workload: Workload) -> Routes | None:
-    """None if no job lists several partitions.
-
-    A job's own is that of the column `partition` if that can run it, and else the first in its list that can.
+    With it come each row's job, and whether the row's partition is the one in the job's column `partition`.
     """
     assert workload.machine
     known = workload.machine.partitions
@@ -44,10 +36,4 @@ def routes_of(workload: Workload) -> Routes | None:
 
     jobs = workload.jobs.select([name for name in workload.jobs.column_names if name != "partitions"]).take(job)
     partition = pa.array([name if name in known else "" for name in offered]).take(offer)
-    apart = replace(workload, jobs=set_columns(jobs, {"partition": partition}))
-    requests = apart.requests
-    can_run = (requests.partition >= 0) & (requests.shapes.types > 0) & ~requests.counters.too_large(apart.size)
-    own = np.lexsort((~np.array(is_named)[offer], ~can_run, job))[first]
-    can_run[own] = False
-    row = np.concatenate([own, np.flatnonzero(can_run)])
-    return Routes(apart, row, job[row])
+    return replace(workload, jobs=set_columns(jobs, {"partition": partition})), job, np.array(is_named)[offer]

@@ -11,8 +11,8 @@ import numpy as np
 
 from sim_engine.base.documents import BadKeyError, validate
 from sim_engine.base.errors import InputError, excerpt
+from sim_engine.workflows.dynamic import MODEL_VERSION, DynamicWorkflow
 from sim_engine.workflows.graph import Graph
-from sim_engine.workflows.model import MODEL_VERSION, Model
 from sim_engine.workflows.wfformat import read_wfformat
 
 MAX_CHOICES = 100
@@ -58,7 +58,7 @@ def learn(runs: Iterable[tuple[str, Graph]]) -> dict[str, Any]:
             tasks[kind].setdefault("then", []).append(outcome if join is None else outcome | {"join": join})
     content = {"version": MODEL_VERSION, "start": start, "tasks": tasks}
     try:
-        validate(Model, content)
+        validate(DynamicWorkflow, content)
     except BadKeyError as error:
         raise InputError(f"the runs give no usable model: {error}") from None
     return content

@@ -2,36 +2,38 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sim_engine.machine.amounts import demand_for, units
-from sim_engine.machine.graph import Edges, edges_of
-from sim_engine.machine.limits import Counters, counters_of, max_time_of, user_column
-from sim_engine.machine.model import TYPED_GPUS, NodeType, Partition
-from sim_engine.machine.nodes import BESIDE_CORES
-from sim_engine.machine.routes import Routes, routes_of
+from sim_engine.machine.limits import Partition
+from sim_engine.machine.node_types import NodeType
+from sim_engine.machine.resources import BESIDE_CORES, TYPED_GPUS
 from sim_engine.native import Floats, Ints
-from sim_engine.workloads.workload import Workload
+from sim_engine.workloads.arrays import places_in, user_column
+from sim_engine.workloads.job_table import AnyJobs
+from sim_engine.workloads.on_machine.amounts import Shapes, demand_for, units
+from sim_engine.workloads.on_machine.dependencies import Edges, edges_of
+from sim_engine.workloads.on_machine.limits import LimitCounters, counters_of, max_time_of
+from sim_engine.workloads.on_machine.partition_lists import listed_partitions
 
 
-class Shapes(NamedTuple):
-    """Per job: `nodes` equal parts of `part` each, on nodes of the types in the mask `types`; 0 if there are none."""
+class PartitionRoutes(NamedTuple):
+    """A route is one job in one partition. Route j is job j in its own partition, and any further routes follow."""
 
-    nodes: Ints
-    part: Ints  # per job and resource
-    types: Ints
+    requests: "ResourceRequests[Any]"  # of a table with a row for each job and each partition that it lists
+    row: Ints  # per route: its row in that table
+    job: Ints  # per route
 
 
-class Requests:
-    """Of one workload on its machine. A machine without nodes counts as one type of node with one core."""
+class ResourceRequests(Generic[AnyJobs]):
+    """What a table's jobs ask of its machine. A machine without `nodes` counts as one type of node with one core."""
 
-    def __init__(self, workload: Workload) -> None:
+    def __init__(self, workload: AnyJobs) -> None:
         assert workload.machine
-        self._workload, self._machine = workload, workload.machine
-        self.types = self._machine.nodes or {"": NodeType(count=workload.machine_size)}
+        self.workload, self.machine = workload, workload.machine
+        self.types = self.machine.nodes or {"": NodeType(count=workload.machine_size)}
         self.counts = np.array([kind.count for kind in self.types.values()])
         kinds = self.types.values()
         self.gpu_types = sorted({name.lower() for kind in kinds for name in kind.gpu_types})
@@ -50,34 +52,40 @@ class Requests:
         return units(amount, np.inf if resource == "cores" else self._largest[resource])
 
     @cached_property
-    def routes(self) -> Routes | None:
-        return routes_of(self._workload)
+    def routes(self) -> PartitionRoutes | None:
+        """None if no job lists several partitions.
 
-    def per_route(self, per_job: Callable[[Workload], NDArray[Any]]) -> NDArray[Any]:
+        A job's own partition is the one in the column `partition` if the job can run there, else the first that can.
+        """
+        if not (listed := listed_partitions(self.workload)):
+            return None
+        table, job, is_named = listed
+        apart = ResourceRequests(table)
+        can_run = (apart.partition >= 0) & (apart.shapes.types > 0) & ~apart.counters.too_large(table.size)
+        own = np.lexsort((~is_named, ~can_run, job))[np.searchsorted(job, np.arange(len(self.workload)))]
+        can_run[own] = False
+        row = np.concatenate([own, np.flatnonzero(can_run)])
+        return PartitionRoutes(apart, row, job[row])
+
+    def per_route(self, per_job: Callable[[AnyJobs], NDArray[Any]]) -> NDArray[Any]:
         """The values of the jobs in their own partitions, followed by those in any further ones that they list."""
-        return per_job(self.routes.workload)[self.routes.row] if self.routes else per_job(self._workload)
+        return per_job(self.routes.requests.workload)[self.routes.row] if self.routes else per_job(self.workload)
 
     def mask_of(self, partition: Partition) -> int:
         return sum(1 << at for at, name in enumerate(self.types) if name in (partition.nodes or self.types))
 
-    def places_in(self, column: str, names: list[str]) -> Ints:
-        """Each job's place among `names`, going by a column; -1 if it is not there."""
-        values, codes = self._workload.texts(column)
-        places = {name: at for at, name in enumerate(names)}
-        return np.array([places.get(value, -1) for value in values])[codes]
-
     @cached_property
     def named_partition(self) -> Ints:
         if self.routes:
-            return self.routes.workload.requests.named_partition[self.routes.row[: len(self._workload)]]
-        return self.places_in("partition", list(self._machine.partitions))
+            return self.routes.requests.named_partition[self.routes.row[: len(self.workload)]]
+        return places_in(self.workload, "partition", self.machine.partitions)
 
     @cached_property
     def partition(self) -> Ints:
-        """The one that the job names, else the first that takes it; -1 if it is refused, or there are none."""
-        workload, named = self._workload, self.named_partition
+        """Per job, the partition that it names, else the first that accepts it; -1 if none does, or there are none."""
+        workload, named = self.workload, self.named_partition
         chosen = np.full(len(workload), -1)
-        for at, partition in enumerate(self._machine.partitions.values()):
+        for at, partition in enumerate(self.machine.partitions.values()):
             allowed = (workload.size >= partition.min_size) & (workload.size <= (partition.max_size or np.inf))
             allowed &= (workload.limit <= (partition.max_time or np.inf)) | self.lifts_max_time
             chosen[allowed & (named == at)] = at
@@ -89,57 +97,57 @@ class Requests:
     @cached_property
     def max_time(self) -> Floats:
         """Per job, the longest limit that its named partition, QOS and account allow; infinite if none is set."""
-        own = max_time_of(self._workload, self.named_partition)
-        times = np.array([partition.max_time or np.inf for partition in self._machine.partitions.values()] + [np.inf])
+        own = max_time_of(self.workload, self.named_partition)
+        times = np.array([partition.max_time or np.inf for partition in self.machine.partitions.values()] + [np.inf])
         return np.where(self.lifts_max_time & (own < np.inf), own, np.minimum(own, times[self.named_partition]))
 
     @cached_property
     def lifts_max_time(self) -> NDArray[np.bool_]:
-        return np.array([qos.lifts_max_time for qos in self._machine.qos.values()] + [False])[self.qos]
+        return np.array([qos.lifts_max_time for qos in self.machine.qos.values()] + [False])[self.qos]
 
     @cached_property
     def partition_types(self) -> Ints:
-        masks = [*map(self.mask_of, self._machine.partitions.values()), self.mask_of(Partition())]
+        masks = [*map(self.mask_of, self.machine.partitions.values()), self.mask_of(Partition())]
         return np.array(masks)[self.partition]
 
     @cached_property
     def qos(self) -> Ints:
-        return self.places_in("qos", list(self._machine.qos))
+        return places_in(self.workload, "qos", self.machine.qos)
 
     @cached_property
     def reservation(self) -> Ints:
-        """The one that the job names, else the first that is for its user or account; -1 if there is none."""
-        chosen = self.places_in("reservation", list(self._machine.reservations))
-        for at, reservation in enumerate(self._machine.reservations.values()):
-            owns = self.places_in(user_column(self._workload), list(reservation.users)) >= 0
-            owns |= self.places_in("account", list(reservation.accounts)) >= 0
+        """Per job, the reservation that it names, else the first for its user or account; -1 if there is none."""
+        chosen = places_in(self.workload, "reservation", self.machine.reservations)
+        for at, reservation in enumerate(self.machine.reservations.values()):
+            owns = places_in(self.workload, user_column(self.workload), reservation.users) >= 0
+            owns |= places_in(self.workload, "account", reservation.accounts) >= 0
             chosen[owns & (chosen < 0)] = at
         return chosen
 
     @cached_property
     def pool_capacity(self) -> Ints:
-        return np.array([units(capacity, capacity) for capacity in self._machine.pools.values()], np.int64)
+        return np.array([units(capacity, capacity) for capacity in self.machine.pools.values()], np.int64)
 
     @cached_property
     def pool_demand(self) -> Ints:
         """Per job and pool."""
-        columns = [units(self._workload.amounts(name), capacity) for name, capacity in self._machine.pools.items()]
-        return np.array(columns, np.int64).reshape(len(columns), len(self._workload)).T.copy()
+        columns = [units(self.workload.amounts(name), capacity) for name, capacity in self.machine.pools.items()]
+        return np.array(columns, np.int64).reshape(len(columns), len(self.workload)).T.copy()
 
     @cached_property
     def pool_reach(self) -> Floats:
         """Per pool, the most processors that any job has for each unit of it, with a margin for rounding."""
         with np.errstate(divide="ignore"):
-            return (self._workload.size[:, None] / self.pool_demand).max(axis=0) * (1 + 1e-9)
+            return (self.workload.size[:, None] / self.pool_demand).max(axis=0) * (1 + 1e-9)
 
     @cached_property
     def shapes(self) -> Shapes:
-        return self._shapes(np.arange(len(self._workload)), self.partition_types)
+        return self._shapes(np.arange(len(self.workload)), self.partition_types)
 
     @cached_property
     def group(self) -> Ints:
         """A number that jobs share if they ask for the same, whatever their limits."""
-        group = np.zeros(len(self._workload), np.int64)
+        group = np.zeros(len(self.workload), np.int64)
         for column in (
             self.shapes.nodes,
             self.shapes.types,
@@ -154,8 +162,8 @@ class Requests:
 
     @cached_property
     def top_speed(self) -> Floats:
-        """Per job, that of the slowest node that it needs on an empty machine; 0 if no nodes can hold it."""
-        speeds, shapes = np.zeros(len(self._workload)), self.shapes
+        """Per job, the speed of the slowest node that it needs on an empty machine; 0 if no nodes can hold it."""
+        speeds, shapes = np.zeros(len(self.workload)), self.shapes
         for speed in sorted({kind.speed for kind in self.types.values()}):
             fast = sum(1 << at for at, kind in enumerate(self.types.values()) if kind.speed >= speed)
             speeds[self.hosts(shapes.types & fast, shapes.nodes, self.counts) > 0] = speed
@@ -163,22 +171,22 @@ class Requests:
 
     @cached_property
     def one_node_per_processor(self) -> bool:
-        return bool((self.shapes.nodes == self._workload.size).all())
+        return bool((self.shapes.nodes == self.workload.size).all())
 
     @cached_property
-    def counters(self) -> Counters:
-        """With a row for each route."""
+    def counters(self) -> LimitCounters:
+        """The limits on running jobs, with a row for each route."""
         if not self.routes:
-            return counters_of(self._workload)
-        apart = self.routes.workload.requests.counters
+            return counters_of(self.workload, self.partition, self.shapes)
+        apart = self.routes.requests.counters
         return apart._replace(counter=apart.counter[self.routes.row], takes=apart.takes[self.routes.row])
 
     @cached_property
     def edges(self) -> Edges:
-        return edges_of(self._workload)
+        return edges_of(self.workload)
 
     def hosts(self, types: Ints, nodes: Ints, counts: Ints) -> Ints:
-        """The masks `types` without the whole or the shared types, where `counts` has fewer than `nodes` of those."""
+        """Narrow the masks `types`: drop the whole or the shared types where `counts` has under `nodes` of them."""
         kept = np.zeros_like(types)
         for shared in (False, True):
             places = [at for at, kind in enumerate(self.types.values()) if kind.shared == shared]
@@ -188,9 +196,9 @@ class Requests:
 
     def _shapes(self, jobs: Ints, allowed: Ints) -> Shapes:
         """Split each job over the nodes that it states or, if it does not, over the fewest that can hold it."""
-        workload = self._workload
+        workload = self.workload
         totals = np.column_stack([self._count(name, demand_for(workload, name)[jobs]) for name in self._largest])
-        stated = workload.amounts("nodes")[jobs].astype(np.int64) * bool(self._machine.nodes)
+        stated = workload.amounts("nodes")[jobs].astype(np.int64) * bool(self.machine.nodes)
         best = Shapes(np.zeros(len(jobs), np.int64), np.zeros_like(totals), np.zeros(len(jobs), np.int64))
         for capacity in np.unique(self._capacity, axis=0):
             nodes = np.where(stated > 0, stated, (-(-totals // np.maximum(capacity, 1))).max(axis=1))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sim_engine.interconnect.settings import Network
+from sim_engine.interconnect.settings import NetworkSettings
 from sim_engine.models.flits.state import Counters
 
 PERIODS = 4  # that must agree. Each adds a quarter to the practice, so they span over half of it.
@@ -57,7 +57,7 @@ def have_settled(periods: Sequence[Practice], tolerance: float) -> bool:
     )
 
 
-def learn(network: Network, practise: Callable[[int], Practice], tolerance: float) -> Learning:
+def learn(network: NetworkSettings, practise: Callable[[int], Practice], tolerance: float) -> Learning:
     """`practise` runs the traffic for so many cycles more, or for whole runs of jobs that take at least as many."""
     least, cycles, periods = max(_LEAST_PERIOD, _CROSSINGS * network.global_latency), 0, list[Practice]()
     while not have_settled(periods, tolerance):

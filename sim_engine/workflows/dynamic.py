@@ -20,10 +20,10 @@ from sim_engine.base.documents import (
 )
 from sim_engine.base.errors import excerpt, suggest
 from sim_engine.base.units import MAX_TIME
+from sim_engine.machine.resources import DEMANDS, LICENSE, MAX_MACHINE_SIZE
 from sim_engine.native import Floats
 from sim_engine.workflows.graph import LEAST_RUNTIME, MAX_TASKS
-from sim_engine.workloads.columns import DEMANDS, LICENSE, SHARE, STEP
-from sim_engine.workloads.workload import MAX_MACHINE_SIZE
+from sim_engine.workloads.columns import SHARE, STEP
 
 MODEL_VERSION = 1
 MAX_TYPES = 500
@@ -133,7 +133,7 @@ class Speedup(Section):
         return columns
 
 
-class Outcome(Section):
+class TaskOutcome(Section):
     probability: Share = 1
     """That this outcome happens. Those of one type add up to at most 1."""
     spawn: dict[str, Spread[Count]] = Field(default_factory=dict)
@@ -161,7 +161,7 @@ class TaskType(Section):
     """Makes the task [moldable](../workflows.md#moldable-tasks); without it, the task is rigid."""
     demands: dict[str, Quantity] = Field(default_factory=dict)
     """Amounts of `memory`, `gpus`, `ssd`, `burst_buffer`, `pooled_memory`, `power` or `license_NAME`, per task."""
-    then: Annotated[tuple[Outcome, ...], listed] = ()
+    then: Annotated[tuple[TaskOutcome, ...], listed] = ()
     """What may follow when the task finishes: outcomes, of which at most one happens. A type's name alone spawns one
     such task."""
 
@@ -173,7 +173,7 @@ class TaskType(Section):
         return self
 
 
-class Model(Section):
+class DynamicWorkflow(Section):
     version: Annotated[Whole, only_version(MODEL_VERSION)] = MODEL_VERSION
     """Of this format."""
     start: str

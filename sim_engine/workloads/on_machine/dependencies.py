@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from sim_engine.base.errors import InputError
 from sim_engine.native import Ints
-from sim_engine.workloads.workload import Workload
+from sim_engine.workloads.job_table import JobTable
 
 
 class Edges(NamedTuple):
@@ -17,7 +17,7 @@ class Edges(NamedTuple):
     unknown: int  # predecessors that are not in the workload, and count as finished
 
 
-def edges_of(workload: Workload) -> Edges:
+def edges_of(workload: JobTable) -> Edges:
     """A predecessor must be submitted earlier, which rules out cycles. Of rows that share its id, the latest counts."""
     if "depends_on" not in workload.jobs.column_names:
         raise InputError(f"dependencies need the column 'depends_on', and {workload.name} has none. Switch them off.")

@@ -1,0 +1,231 @@
+"""A machine file as a whole, and the checks between its sections."""
+
+import json
+import math
+import os
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from sim_engine.base.documents import (
+    BadKeyError,
+    Document,
+    Number,
+    Seconds,
+    Section,
+    Whole,
+    listed,
+    only_version,
+    validate,
+)
+from sim_engine.base.errors import excerpt, suggest
+from sim_engine.machine.limits import ROOT, MachineAccount, Partition, Qos, RunningLimits
+from sim_engine.machine.node_types import Capacity, Count, NodeType, check_node_types, host_numbers
+from sim_engine.machine.periods import Maintenance, Reservation, ReservedPeriod
+from sim_engine.machine.resources import DEMANDS, LICENSE, TYPED_GPUS
+
+MACHINE_VERSION = 1
+MAX_NODE_TYPES = 62
+
+
+class Preemption(Section):
+    saves_every: Seconds | None = None
+    """Run time between the points from which a preempted job can resume; 0 for any point. Absent: it starts again."""
+    restart: Seconds = 0
+    """The extra run time that a job needs each time that it restarts after a preemption."""
+
+
+class Machine(RunningLimits):
+    """A machine's nodes, pools, partitions and limits. `read_machine` makes one, and `Workload.on` puts jobs on it.
+
+    Its attributes are the keys of a machine file.
+
+    Example:
+        >>> import schedlab
+        >>> machine = schedlab.read_machine({"nodes": {"cpu": {"count": 4, "cores": 32}}})
+        >>> machine.nodes["cpu"].cores
+        32
+    """
+
+    version: Annotated[Whole, only_version(MACHINE_VERSION)] = MACHINE_VERSION
+    """The version of the file's format."""
+    size: Count | None = None
+    """The number of processors, for a machine without `nodes`. Absent: as many as the log says."""
+    nodes: dict[str, NodeType] = Field(default_factory=dict, max_length=MAX_NODE_TYPES)
+    """A type of node. A machine may have up to 62 types."""
+    pools: dict[str, Capacity] = Field(default_factory=dict, max_length=64)
+    """The capacity of each pool, from which a job takes the log's [column](../logs.md#columns) of that name, such as
+    `burst_buffer`, `pooled_memory`, `license_ansys` or `power`."""
+    partitions: dict[str, Partition] = Field(default_factory=dict)
+    """A partition, or queue. A job is in the one that it names, or else in the first that accepts it."""
+    qos: dict[str, Qos] = Field(default_factory=dict)
+    """A quality of service, for the jobs that name it in the column `qos`."""
+    accounts: dict[str, MachineAccount] = Field(default_factory=dict)
+    """An account, for the jobs that name it in the column `account`."""
+    limit_rule: Literal["all", "first"] = "all"
+    """Whether all the [limits](../machines.md#limits) that cover a job apply, or only the first, as in Slurm."""
+    only_listed_users: bool = False
+    """Whether a user whom `accounts` does not list has the [fair-share factor](../slurm.md#priority) 0."""
+    maintenance: Annotated[tuple[Maintenance, ...], listed] = ()
+    """A [maintenance period](../machines.md#windows), in which nodes run no job."""
+    reservations: dict[str, Reservation] = Field(default_factory=dict)
+    """A [reservation](../machines.md#windows), which keeps processors or nodes for certain jobs for a time."""
+    preemption: Preemption = Preemption()
+    """[What a preemption costs](../machines.md#on-demand-jobs-and-preemption)."""
+    dependencies: bool = False
+    """Whether jobs wait for the jobs that the log's column `depends_on` names."""
+    origin: Number | None = None
+    """The log's time, in seconds, from which maintenance and reservations count `start`. Absent: the first submit."""
+
+    @property
+    def processors(self) -> int | None:
+        """The number of processors, or None if the log decides it."""
+        return sum(kind.count * kind.cores for kind in self.nodes.values()) or self.size
+
+    @property
+    def windows(self) -> list[Reservation | Maintenance]:
+        """The reservations, followed by the maintenance periods."""
+        return [*self.reservations.values(), *self.maintenance]
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it says no more than a number of processors."""
+        return self.model_dump(exclude_defaults=True).keys() <= {"size"}
+
+    @property
+    def limited_resources(self) -> list[str]:
+        """The resources that some limit counts, besides jobs and processors."""
+        return sorted(
+            {name for _, section in self._sections_with_limits() for _, name in section.limits()} - {"jobs", "size"}
+        )
+
+    def _sections_with_limits(self) -> Iterator[tuple[tuple[str, ...], RunningLimits]]:
+        yield (), self
+        for key in ("partitions", "qos", "accounts"):
+            yield from (((key, name), section) for name, section in getattr(self, key).items())
+        for name, account in self.accounts.items():
+            yield from ((("accounts", name, "user_limits", user), own) for user, own in account.user_limits.items())
+
+    def canonical(self) -> str:
+        """The keys that differ from their defaults, so that keys added later change no hash."""
+        return json.dumps(self.model_dump(mode="json", exclude_defaults=True))
+
+    def taken_by(self, period: ReservedPeriod) -> dict[str, int]:
+        """The nodes of each type that a period takes, or none if it closes the machine. Type "" is processors."""
+        if period.size:
+            return {"": period.size}
+        named = self.named_by(period)
+        counts = {kind: period.nodes.get(kind, 0) + len(named.get(kind, ())) for kind in self.nodes}
+        return {kind: count for kind, count in counts.items() if count}
+
+    def named_by(self, period: ReservedPeriod) -> dict[str, list[int]]:
+        """The nodes that a period takes by name, as their numbers within each type."""
+        hosts = self._hosts_of(period)
+        numbers = {name: host_numbers(kind.hosts) for name, kind in self.nodes.items() if hosts}
+        return {
+            name: [own[host] for host in hosts if own.get(host, math.inf) < self.nodes[name].count]
+            for name, own in numbers.items()
+        }
+
+    def _hosts_of(self, period: ReservedPeriod) -> list[str]:
+        """Slurm's files name a type after its first node, so the other nodes' names may stand under `nodes` too."""
+        return list(
+            dict.fromkeys([*host_numbers(period.hosts), *(name for name in period.nodes if name not in self.nodes)])
+        )
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.nodes and self.size not in (None, self.processors):
+            raise BadKeyError(("size",), f"it is {self.size:,}, but the nodes have {self.processors:,} cores. Drop it.")
+        check_node_types(self.nodes)
+        for name in self.accounts:
+            self.lineage(name)  # which refuses a cycle or an unknown parent
+        self._check_limits()
+        for name, partition in self.partitions.items():
+            if partition.qos is not None and partition.qos not in self.qos:
+                problem = f"there is no QOS {excerpt(partition.qos)}. {suggest(partition.qos, self.qos)}"
+                raise BadKeyError(("partitions", name, "qos"), problem)
+            for kind in partition.nodes:
+                self._check_type(("partitions", name, "nodes"), kind)
+            if partition.min_size > (partition.max_size or math.inf):
+                raise BadKeyError(("partitions", name, "min_size"), "it is above max_size.")
+        for place, closure in enumerate(self.maintenance):
+            self._check_period(("maintenance", place), closure)
+        for name, reservation in self.reservations.items():
+            self._check_period(("reservations", name), reservation)
+            taken = self.taken_by(reservation)
+            if not taken:
+                raise BadKeyError(
+                    ("reservations", name), "give 'size', 'nodes' or 'hosts'. To close all, use maintenance."
+                )
+            if len({(self.nodes[kind].shared, self.nodes[kind].speed) for kind in taken if kind}) > 1:
+                problem = "its nodes must be of one speed, and all whole or all shared. Make it two reservations."
+                raise BadKeyError(("reservations", name), problem)
+        return self
+
+    def _check_type(self, key: tuple[str | int, ...], kind: str) -> None:
+        if kind not in self.nodes:
+            raise BadKeyError(key, f"there is no type of node {excerpt(kind)}. {suggest(kind, self.nodes)}")
+
+    def _check_period(self, key: tuple[str | int, ...], period: ReservedPeriod) -> None:
+        if period.size and self.nodes:
+            raise BadKeyError((*key, "size"), "this machine has nodes; say how many of each type under 'nodes'.")
+        if period.size and period.size > (self.size or math.inf):
+            raise BadKeyError((*key, "size"), f"it is {period.size:,}, and the machine has {self.size:,}.")
+        if self._hosts_of(period):
+            known = dict.fromkeys(
+                host for own in self.nodes.values() for host in [*host_numbers(own.hosts)][: own.count]
+            )
+            for host in host_numbers(period.hosts):
+                if host not in known:
+                    raise BadKeyError((*key, "hosts"), f"no node is named {excerpt(host)}. {suggest(host, known)}")
+            for name, count in period.nodes.items():
+                if not (name in known and count == 1):
+                    self._check_type((*key, "nodes"), name)
+        for kind, count in self.taken_by(period).items():
+            if kind and count > self.nodes[kind].count:
+                raise BadKeyError((*key, "nodes", kind), f"it is {count:,}, and there are {self.nodes[kind].count:,}.")
+
+    def _check_limits(self) -> None:
+        known = ["nodes", *DEMANDS, *self.pools]
+        for key, section in self._sections_with_limits():
+            for field in ("max_resources", "user_max_resources", "account_max_resources"):
+                for name in vars(section).get(field, ()):
+                    if name not in known and not name.startswith((TYPED_GPUS, LICENSE)):
+                        problem = f"there is no resource {excerpt(name)}. {suggest(name, known)}"
+                        raise BadKeyError((*key, field, name), problem)
+
+    def lineage(self, account: str) -> list[str]:
+        """The account and those above it, without the root."""
+        line: list[str] = []
+        while account != ROOT:
+            if account in line:
+                raise BadKeyError(
+                    ("accounts", account, "parent"),
+                    "the chain of parents leads back to this account. Change one of them.",
+                )
+            if line and account not in self.accounts:
+                problem = f"there is no account {excerpt(account)}. {suggest(account, [ROOT, *self.accounts])}"
+                raise BadKeyError(("accounts", line[-1], "parent"), problem)
+            line.append(account)
+            account = self.accounts[account].parent if account in self.accounts else ROOT
+        return line
+
+
+def read_machine(source: str | os.PathLike[str] | Mapping[str, Any]) -> Machine:
+    """Read and check the description of a machine.
+
+    Args:
+        source: The path of a machine file in YAML, or a mapping with the same keys.
+
+    Example:
+        >>> import schedlab
+        >>> schedlab.read_machine({"size": 64, "pools": {"burst_buffer": "1K"}}).pools
+        {'burst_buffer': 1024.0}
+    """
+    if isinstance(source, Mapping):
+        return validate(Machine, source)
+    document = Document(source)
+    with document.blame():
+        return validate(Machine, document.content)

@@ -1,0 +1,10 @@
+"""The names and bounds of resources, which machines and jobs share. This module does not import pydantic."""
+
+MAX_MACHINE_SIZE = 10**9
+MAX_AMOUNT = 2.0**60
+
+IN_BYTES = ("memory", "ssd", "burst_buffer", "pooled_memory")
+DEMANDS = (*IN_BYTES, "gpus", "power")  # what jobs may ask for besides processors and licences
+BESIDE_CORES = ("memory", "gpus", "ssd")  # what a node has besides cores
+LICENSE = "license_"  # the prefix of a licence's name
+TYPED_GPUS = "gpus:"  # the prefix of a type of GPU, as in `gpus:a100`
