@@ -61,7 +61,7 @@ class PetriRun:
         if settings.failures:
             if cluster.size > MAX_FAILING_NODES:
                 raise BadKeyError(("failures",), f"the net takes up to {MAX_FAILING_NODES:,} nodes that fail.")
-            failing = resilience.Failing(cluster, settings.failures, part)
+            failing = resilience.NodeFailures(cluster, settings.failures, part)
             transitions += failing.transitions()
             marking += failing.marking(self._begin)
         self.net = Net(transitions, marking)
