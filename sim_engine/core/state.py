@@ -4,16 +4,14 @@ A job is its index in arrival order, so the smaller index wins a tie.
 """
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from sim_engine.base.errors import PolicyError
 from sim_engine.native import Block, Floats, Ints, Stage, Stages
 
 if TYPE_CHECKING:
-    from sim_engine.metrics.schedule import Schedule
     from sim_engine.workloads.workload import Workload
 
 # View.status
@@ -205,14 +203,7 @@ class Effect(Stage):
         """Called before the run, with all of its effects by name."""
 
     def close(self, state: "State") -> None:
-        """Called when all jobs have ended. Keep what `metrics` needs, and not the state."""
-
-    def metrics(self, workload: "Workload", schedule: "Schedule") -> dict[str, float]:
-        return {}
-
-    def columns(self) -> dict[str, NDArray[Any]]:
-        """What it adds to the table of jobs."""
-        return {}
+        """Called when all jobs have ended. Keep what the metrics need, and not the state."""
 
 
 class View(Block):

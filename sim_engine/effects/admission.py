@@ -4,34 +4,36 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from sim_engine.metrics.schedule import Refused
 from sim_engine.native import Floats, Ints
 from sim_engine.workloads.set_aside import Reasons, without
 from sim_engine.workloads.workload import Workload
 
-# The columns of the nodes that a job holds beyond its need: for its replicas, and to fill a box of midplanes
-REPLICAS, ROUNDED_BY = "replica_nodes", "rounded_by"
+_ADDED = b"added_nodes"  # in the metadata of a column, this marks it as a record of `enlarged`
 
 
 def enlarged(workload: Workload, added: Ints, column: str) -> Workload:
-    """With more nodes of one processor for each job, which draw what its others do. `column` records them."""
+    """Give each job `added` more nodes of one processor, which draw the same power, and record them in `column`."""
     jobs, stated = workload.jobs, workload.amounts("nodes").astype(np.int64)
     columns: dict[str, Any] = {"size": workload.size + added, "nodes": np.where(stated > 0, stated + added, -1)}
     columns |= {name: workload.amounts(name) * columns["size"] / workload.size for name in ("power", "energy")}
     for name in columns.keys() & set(jobs.column_names):
         jobs = jobs.set_column(jobs.column_names.index(name), name, [columns[name]])
-    jobs = jobs.drop_columns([column] * (column in jobs.column_names)).append_column(column, [added])
-    return replace(workload, jobs=jobs)
+    if column in jobs.column_names:
+        jobs = jobs.drop_columns(column)
+    return replace(workload, jobs=jobs.append_column(pa.field(column, pa.int64(), metadata={_ADDED: b""}), [added]))
 
 
 def added_nodes(workload: Workload) -> Floats:
-    """Per job, by all calls of `enlarged`."""
-    return workload.amounts(REPLICAS) + workload.amounts(ROUNDED_BY)
+    """Per job, the nodes that all effects together have added."""
+    columns = (field.name for field in workload.jobs.schema if _ADDED in (field.metadata or ()))
+    return sum(map(workload.amounts, columns), np.zeros(len(workload)))
 
 
 def without_refused(workload: Workload, reasons: Reasons) -> tuple[Workload, Refused | None]:
-    """The other jobs, and those of the refused that would have been measured. The first reason counts."""
+    """The jobs that remain, and the refused ones that would have been measured. A job counts under its first reason."""
     rest, keep = without(workload, reasons, "effect")
     if rest is workload:
         return workload, None

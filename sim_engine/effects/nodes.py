@@ -10,6 +10,7 @@ import numpy as np
 from sim_engine.base.errors import InputError, PolicyError
 from sim_engine.core.hooks import PERMIT, RESIZED, STARTED, STOPPED
 from sim_engine.core.state import Batch, Effect, State, View
+from sim_engine.effects.section import EffectContext
 from sim_engine.ledgers.layout import Planner
 from sim_engine.native import Ints, Stage, address_of, call_python, call_stage, cast, compiled, floats, inlined, ints
 from sim_engine.workloads.nodes import node_count
@@ -70,6 +71,10 @@ def new_nodes(workload: Workload) -> Nodes:
         holder=Stage(),
         offered=Batch(job=ints(len(owner)), key=floats(len(owner))),
     )
+
+
+def nodes_of_run(context: EffectContext) -> Nodes:
+    return new_nodes(context.workload)
 
 
 @inlined

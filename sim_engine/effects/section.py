@@ -1,39 +1,47 @@
-"""What the settings of every effect have in common. They import nothing compiled until `build`."""
+"""The base class of an effect's settings, and what those settings are told about the rest of the run."""
 
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
-
-import numpy as np
-from numpy.typing import NDArray
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 from sim_engine.base.documents import Section
 from sim_engine.base.errors import InputError
+from sim_engine.core.state import Effect
+from sim_engine.metrics.bounds import BoundFactors
+from sim_engine.workloads.set_aside import Reasons
 from sim_engine.workloads.workload import Workload
 
-if TYPE_CHECKING:
-    from sim_engine.core.state import Effect
-    from sim_engine.effects.settings import Effects
-
-AnyEffect = TypeVar("AnyEffect", bound="Effect")
+AnyEffect = TypeVar("AnyEffect", bound=Effect)
+AnySection = TypeVar("AnySection", bound="EffectSection")
 
 
 class EffectSection(Section):
-    """The first line of a subclass's docstring is its summary. Values are numbers, text or truth values.
+    """The keys of one effect, and what follows from their values. The first line of the docstring is the summary.
 
-    A study stores every key with its value, so nothing may depend on whether a default was spelt out.
+    Values are numbers, text or truth values. A study stores every key with its value, so nothing may depend on
+    whether a default was written out.
     """
 
-    columns: ClassVar[tuple[str, ...]] = ()  # of the workload, that it reads if they are there
-    files: ClassVar[tuple[str, ...]] = ()  # the keys whose values are for `files.open_file`
+    columns: ClassVar[tuple[str, ...]] = ()  # the columns of the workload that it reads if they are there
+    files: ClassVar[tuple[str, ...]] = ()  # the keys whose values name files, for `files.open_file`
+    enlarges_last: ClassVar[bool] = False  # its `enlarge` must see the sizes that the other effects have left
+
+    @property
+    def draws(self) -> bool:
+        """Whether the effect depends on the seed. If it does not, a study need not repeat a replay."""
+        return True
 
     def is_changed(self, key: str) -> bool:
-        """Whether it has another value than its default."""
+        """Whether the key has another value than its default."""
         return bool(getattr(self, key) != type(self).model_fields[key].default)
 
-    def settled(self, workload: Workload, others: "Effects") -> Self:
-        """Refuse what cannot work, and fill in what depends on the whole log, so that its windows agree.
+    def first_changed(self, *keys: str) -> str | None:
+        return next(filter(self.is_changed, keys), None)
 
-        Settling again, for a window, changes nothing. Keys of a BadKeyError count from this section.
+    def settled(self, workload: Workload, others: "ActiveEffects") -> Self:
+        """Refuse values that cannot work with this log, and fill in the settings that depend on it.
+
+        This runs on the whole log first, so that all its segments get the same values. Settling again, for a segment,
+        changes nothing. The key of a BadKeyError is relative to this section.
         """
         return self
 
@@ -41,17 +49,41 @@ class EffectSection(Section):
         """What a reader of the results must know, such as which inputs are synthetic. The jobs are enlarged."""
         return []
 
-    def refusals(self, workload: Workload, seed: int) -> dict[str, NDArray[np.bool_]]:
+    def enlarge(self, workload: Workload) -> Workload:
+        """The workload with any nodes that the effect adds to jobs. See `admission.enlarged`."""
+        return workload
+
+    def refusals(self, workload: Workload, seed: int) -> Reasons:
         """By reason, the jobs that could never start. They are set aside, and count as unfinished work."""
         return {}
 
-    def foundations(self, workload: Workload, seed: int, others: "Effects") -> "dict[str, Callable[[], Effect]]":
-        """How to make the effects that it may share with other sections. They are called before all others."""
-        return {}
-
-    def build(self, workload: Workload, seed: int, others: "Effects", built: "dict[str, Effect]") -> "Effect | None":
-        """A fresh effect for one run, given those that come before it; none if another does the work."""
+    def bound_factors(self, workload: Workload, seed: int, others: "ActiveEffects") -> BoundFactors | None:
+        """How far the effect lets any policy beat the lower bounds, or None if it can only delay jobs."""
         return None
+
+
+class ActiveEffects(NamedTuple):
+    """The settings of all the effects that are on in a run."""
+
+    sections: Mapping[str, EffectSection]
+    kills_delayed: bool
+
+    def get(self, kind: type[AnySection]) -> AnySection | None:
+        return next((section for section in self.sections.values() if isinstance(section, kind)), None)
+
+    def enlarged(self, workload: Workload) -> Workload:
+        for section in sorted(self.sections.values(), key=lambda section: section.enlarges_last):
+            workload = section.enlarge(workload)
+        return workload
+
+
+class EffectContext(NamedTuple):
+    """What the compiled effects of one run are built from."""
+
+    workload: Workload
+    seed: int
+    others: ActiveEffects
+    built: Mapping[str, Effect]  # the shared effects, and those that come earlier in the registry
 
 
 def refuse_beside(effects: Mapping[str, Any], name: str, by: str, reason: str) -> None:

@@ -1,144 +1,141 @@
-"""Which effects a run has, and their settings. docs/effects.md leads to each."""
+"""The settings of all effects together, as a study file or `--set` gives them."""
 
+import functools
 import hashlib
 import json
+import math
 import os
 from collections.abc import Collection, Iterator, Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_args
 
 from pydantic import ValidationInfo, field_validator
+from pydantic.fields import FieldInfo
 
 from sim_engine.base.documents import BadKeyError, Section, at_key, below_key, lower_case, validate
 from sim_engine.base.errors import InputError, excerpt
 from sim_engine.base.files import DataFile, open_file
+from sim_engine.base.overrides import override_sections, prefixed, split_keys
 from sim_engine.base.units import parse_duration
+from sim_engine.combinations.rules import Combination, Part
+from sim_engine.core.state import Effect
 from sim_engine.effects.admission import without_refused
-from sim_engine.effects.contention.settings import Contention
-from sim_engine.effects.energy.power import Power
-from sim_engine.effects.energy.rates import Carbon, Price
-from sim_engine.effects.interference.settings import Interference
-from sim_engine.effects.malleability.settings import Malleability
-from sim_engine.effects.midplanes.settings import Midplanes
-from sim_engine.effects.resilience.settings import Alarms, Checkpoint, Corruption, Failures, Io, Replication
-from sim_engine.effects.section import EffectSection
+from sim_engine.effects.kind import EffectKind, resolve
+from sim_engine.effects.registry import DELAYS_BEFORE, EFFECTS, collect_metrics
+from sim_engine.effects.section import ActiveEffects, EffectContext, EffectSection
+from sim_engine.metrics.bounds import BoundFactors
+from sim_engine.metrics.schedule import Refused
 from sim_engine.workloads.workload import Workload
-
-if TYPE_CHECKING:
-    from sim_engine.core.state import Effect
-    from sim_engine.metrics.bounds import Leeway
-    from sim_engine.metrics.schedule import Refused
 
 
 class Effects(Section):
-    """One key per effect, which is off unless it is given. At an event, effects are called in this order."""
+    """The key `delays`, and one key for each effect in the registry. An effect is off unless its key is given."""
 
-    contention: Contention | None = None  # first, so that nothing takes the processors that a partner inherits
-    malleability: Malleability | None = None
-    midplanes: Midplanes | None = None
-    interference: Interference | None = None
-    failures: Failures | None = None
-    alarms: Alarms | None = None
-    checkpoint: Checkpoint | None = None
-    replication: Replication | None = None
-    corruption: Corruption | None = None
-    io: Io | None = None
     delays: Annotated[Literal["stretch", "kill"], lower_case] = "stretch"
     """What [an effect's delay](../effects.md) does to a job's limit: `stretch` lengthens it by as much, and `kill` cuts
     the job there."""
-    power: Power | None = None
-    price: Price | None = None
-    carbon: Carbon | None = None
+
+    if TYPE_CHECKING:  # the effects' fields are added below
+
+        def __getattr__(self, name: str) -> Any: ...
 
     @field_validator("*", mode="before")
     @classmethod
     def _switch(cls, value: Any, info: ValidationInfo) -> Any:
-        is_switch = isinstance(value, bool) and info.field_name in _KINDS
+        is_switch = isinstance(value, bool) and info.field_name in SECTIONS
         return ({} if value else None) if is_switch else value
 
     def _sections(self) -> Iterator[tuple[str, EffectSection]]:
-        return ((name, section) for name in _KINDS if (section := getattr(self, name)) is not None)
+        return ((name, section) for name, section in vars(self).items() if isinstance(section, EffectSection))
+
+    def _active(self) -> ActiveEffects:
+        return ActiveEffects(dict(self._sections()), self.delays == "kill")
 
     def __bool__(self) -> bool:
         return self.delays != "stretch" or any(self._sections())
 
     @property
     def names(self) -> tuple[str, ...]:
-        """Of the effects that are on."""
+        """The names of the effects that are on."""
         return tuple(name for name, _ in self._sections())
+
+    @property
+    def parts(self) -> list[Part]:
+        """The effects that are on, with their rules, for the checker of combinations."""
+        return [
+            Part(name, None, EFFECTS[name].rules, vars(section), _defaults(type(section)))
+            for name, section in self._sections()
+        ]
+
+    @property
+    def draws(self) -> bool:
+        """Whether any effect depends on the seed."""
+        return any(section.draws for _, section in self._sections())
 
     def flat(self) -> dict[str, Any]:
         """Every setting of the effects that are on, under dotted keys."""
-        settings = {
-            f"{name}.{key}": value
-            for name, section in self._sections()
-            for key, value in section.model_dump(mode="json").items()
-        }
+        settings: dict[str, Any] = {}
+        for name, section in self._sections():
+            settings |= prefixed(name, section.model_dump(mode="json"))
         return settings | ({"delays": self.delays} if self else {})
 
     def changed(self, changes: Mapping[str, Any]) -> "Effects":
-        """With dotted or nested keys set anew. A key turns its effect on, and `NAME: false` turns one off."""
+        """A copy with dotted or nested keys changed. A key turns its effect on, and `NAME: false` turns one off."""
         content = self.model_dump(include=set(Effects.model_fields))
-        # Whole effects first, then single keys, and last those that turn an effect off
-        for dotted, value in sorted(changes.items(), key=lambda item: "." in str(item[0]) or 2 * (item[1] is False)):
-            name, dot, key = str(dotted).lower().partition(".")
-            if dot or isinstance(value, Mapping) or value is True:
-                given = {key: value} if dot else {} if value is True else {str(k).lower(): v for k, v in value.items()}
-                value = (content[name] if isinstance(content.get(name), dict) else {}) | given
-            content[name] = value
-        return validate(Effects, content)
+        return validate(Effects, override_sections(content, changes, SECTIONS))
 
     def rule_on_overruns(self, overrun: bool | None) -> bool | None:
-        """To kill delayed jobs is to enforce limits, whatever the log suggests."""
+        """The option `overrun` to use. With `delays=kill`, time limits are enforced whatever the log suggests."""
         return False if overrun is None and self.delays == "kill" else overrun
 
     def settled(self, workload: Workload, overrun: bool | None = None) -> Self:
-        """Checked against a workload, and with all that depends on it filled in."""
+        """Check the effects against a workload, and fill in the settings that depend on it."""
         if self.delays == "kill" and (overrun or not any(self._sections())):
             problem = "'overrun' lets jobs pass their limits" if overrun else "no effect is on that could delay a job"
             raise BadKeyError(("delays",), f"it is kill, but {problem}. Drop one of the two.")
-        settled = self
+        others, combination, settled = self._active(), Combination(self.parts, workload), {}
         for name, section in self._sections():
+            combination.check([combination.parts[name]])
             with below_key(name):
-                settled = settled.model_copy(update={name: section.settled(workload, settled)})
-        return settled
-
-    def enlarged(self, workload: Workload) -> Workload:
-        """With the jobs' replicas, and in whole boxes."""
-        workload = self.replication.replicated(workload) if self.replication else workload
-        return self.midplanes.rounded(workload) if self.midplanes else workload
+                settled[name] = section.settled(workload, others)
+        return self.model_copy(update=settled)
 
     def notes(self, workload: Workload) -> list[str]:
-        workload = self.enlarged(workload)
+        workload = self._active().enlarged(workload)
         return [note for _, section in self._sections() for note in section.notes(workload)]
 
-    def admit(self, workload: Workload, seed: int) -> "tuple[Workload, Refused | None]":
-        """The jobs as they will run, and those that never could."""
-        workload = self.enlarged(workload)
+    def admit(self, workload: Workload, seed: int) -> tuple[Workload, Refused | None]:
+        """The jobs as they will run, and those that could never start."""
+        workload = self._active().enlarged(workload)
         reasons = [section.refusals(workload, seed) for _, section in self._sections()]
         return without_refused(workload, {reason: bad for some in reasons for reason, bad in some.items()})
 
-    def leeway(self, workload: Workload, seed: int) -> "Leeway | None":
-        """How far a policy may now beat the lower bounds of rigid jobs that run alone, if at all."""
-        if not (self.contention or self.malleability or self.interference):
-            return None
-        from sim_engine.effects.leeway import leeway
+    def bound_factors(self, workload: Workload, seed: int) -> BoundFactors | None:
+        """How far the effects together let a policy beat the lower bounds, or None if they only delay jobs."""
+        others = self._active()
+        factors = [item for _, section in self._sections() if (item := section.bound_factors(workload, seed, others))]
+        return BoundFactors._make(map(math.prod, zip(*factors, strict=True))) if factors else None
 
-        return leeway(workload, self, seed)
-
-    def build(self, workload: Workload, seed: int) -> "dict[str, Effect]":
-        wanted = [section.foundations(workload, seed, self) for _, section in self._sections()]
-        built = {name: make() for name, make in dict(item for some in wanted for item in some.items()).items()}
+    def build(self, workload: Workload, seed: int) -> dict[str, Effect]:
+        """Fresh compiled effects for one run, by name and in the order in which they are called."""
+        built: dict[str, Effect] = {}
+        context = EffectContext(workload, seed, self._active(), built)
+        shared = {key: make for name in self.names for key, make in EFFECTS[name].shared.items()}
+        for name, make in shared.items():
+            built[name] = resolve(make)(context)
         for name, section in self._sections():
-            if effect := section.build(workload, seed, self, built):
-                built[name] = effect
+            if build := EFFECTS[name].build:
+                built[name] = resolve(build)(section, context)
         return built
 
     @staticmethod
     def file_keys() -> set[str]:
-        return {f"{name}.{key}" for name, kind in _KINDS.items() for key in kind.files}
+        return {f"{name}.{key}" for name, kind in SECTIONS.items() for key in kind.files}
 
     def pinned(self, folder: os.PathLike[str], as_given: Collection[str] = ()) -> tuple[Self, tuple[DataFile, ...]]:
-        """Read the files and add their digests to their names. Paths count from `folder`, but for keys `as_given`."""
+        """Read the effects' files, and add a hash of each file's content to its name.
+
+        Paths are relative to `folder`, except those of the keys in `as_given`.
+        """
         pinned, found = self, {}
         for name, section in self._sections():
             for key in (key for key in section.files if getattr(section, key)):
@@ -150,31 +147,69 @@ class Effects(Section):
         return pinned, tuple(found[digest] for digest in sorted(found))
 
     def digest(self, workload: Workload) -> str:
-        """A hash of pinned settings, and of what any effect may read of a workload beyond its own digest."""
+        """A hash of pinned settings, and of the columns that effects may read but the workload's digest omits."""
         settings = self.model_dump(mode="json", include=set(Effects.model_fields), exclude_defaults=True)
         calendar = [workload.local_epoch] + ([] if workload.utc_offset is None else [workload.utc_offset])
         digest = hashlib.sha256(json.dumps([settings, *calendar], sort_keys=True).encode())
-        read = {"job_id", *(column for kind in _KINDS.values() for column in kind.columns)}
+        read = {"job_id", *(column for kind in SECTIONS.values() for column in kind.columns)}
         for column in sorted(read & set(workload.jobs.column_names)):
             digest.update(repr((column, workload.jobs[column].to_pylist())).encode())
         return digest.hexdigest()
 
 
-_KINDS = {name: get_args(field.annotation)[0] for name, field in Effects.model_fields.items() if name != "delays"}
+SECTIONS: dict[str, type[EffectSection]] = {}
+"""The class of each effect's keys."""
+
+
+def _declare_keys() -> None:
+    """Give `Effects` a field for each effect in the registry."""
+    SECTIONS.clear()
+    SECTIONS.update({name: resolve(kind.keys) for name, kind in EFFECTS.items()})
+    fields = Effects.model_fields
+    declared = [(name, FieldInfo.from_annotated_attribute(keys | None, None)) for name, keys in SECTIONS.items()]
+    declared.insert(list(SECTIONS).index(DELAYS_BEFORE), ("delays", fields["delays"]))
+    fields.clear()
+    fields.update(declared)
+    Effects.__annotations__ = {name: field.annotation for name, field in declared}  # for the subclass Study
+    Effects.model_rebuild(force=True)
+
+
+_declare_keys()
+
+
+def register_effect(kind: EffectKind) -> None:
+    """Add an effect from outside the registry's list. It is called after all others, and its metrics come last."""
+    if kind.name in Effects.model_fields:
+        raise InputError(f"the name '{kind.name}' is already a key of the effects; choose another.")
+    collect_metrics([*EFFECTS.values(), kind])
+    EFFECTS[kind.name] = kind
+    _declare_keys()
+
+
+def forget_effect(name: str) -> None:
+    """Undo `register_effect`."""
+    del EFFECTS[name]
+    collect_metrics(EFFECTS.values())
+    _declare_keys()
+
+
+@functools.cache
+def _defaults(section: type[EffectSection]) -> dict[str, Any]:
+    return {key: None if field.is_required() else field.default for key, field in section.model_fields.items()}
 
 
 def effect_keys(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of some settings that belong to effects."""
-    return {key: value for key, value in settings.items() if key.partition(".")[0].lower() in Effects.model_fields}
+    """The settings that belong to effects."""
+    return split_keys(settings, Effects.model_fields)[0]
 
 
 def duration_keys(effect: str) -> set[str]:
-    """Those of an effect's keys whose numbers are seconds; none if there is no such effect."""
+    """The keys of an effect whose values are seconds. An unknown effect has none."""
 
     def holds_seconds(kind: Any) -> bool:
         return getattr(kind, "func", None) is parse_duration or any(map(holds_seconds, get_args(kind)))
 
-    fields = _KINDS[effect].model_fields if effect in _KINDS else {}
+    fields = SECTIONS[effect].model_fields if effect in SECTIONS else {}
     return {key for key, field in fields.items() if any(map(holds_seconds, (field.annotation, *field.metadata)))}
 
 
@@ -190,10 +225,7 @@ def described_effects() -> dict[str, dict[str, Any]]:
     return {
         name: {
             "summary": (kind.__doc__ or "").partition("\n")[0],
-            "parameters": {
-                key: {"default": None if field.is_required() else field.default}
-                for key, field in kind.model_fields.items()
-            },
+            "parameters": {key: {"default": default} for key, default in _defaults(kind).items()},
         }
-        for name, kind in _KINDS.items()
+        for name, kind in SECTIONS.items()
     }

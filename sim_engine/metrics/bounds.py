@@ -18,29 +18,29 @@ _ROUNDING = 1e-9
 _known: WeakKeyDictionary[Workload, dict[str, float]] = WeakKeyDictionary()
 
 
-class Needs(NamedTuple):
-    """Per job, the least that any policy can give it. Each is least by itself, and no one size need reach them all."""
+class _LeastNeeds(NamedTuple):
+    """Per job, the least time and areas under any policy. Each is a minimum by itself, perhaps at another size."""
 
     time: Floats  # on the machine, over all attempts
     areas: list[Floats]  # for processors and each pool, as time on the whole of that resource
 
 
-class Leeway(NamedTuple):
-    """How far effects let a policy beat the bounds of rigid jobs that run alone."""
+class BoundFactors(NamedTuple):
+    """How far effects let a policy beat the bounds of rigid jobs that run alone. Several effects' factors multiply."""
 
-    time: Floats  # per job: its least time, over min(run time, limit)
-    area: Floats  # per job: its least processor-seconds, over size * min(run time, limit)
-    capacity: int  # jobs that one processor can run at once. Pools are never shared.
+    time: Floats | float = 1.0  # per job: its least time, over min(run time, limit)
+    area: Floats | float = 1.0  # per job: its least processor-seconds, over size * min(run time, limit)
+    jobs_per_processor: int = 1  # at once. Pools are never shared.
 
-    def ease(self, needs: Needs) -> Needs:
-        processors, *pools = needs.areas
-        return Needs(
-            needs.time * self.time, [processors * self.area / self.capacity, *(area * self.time for area in pools)]
-        )
+    def bounds(self, workload: Workload) -> dict[str, float]:
+        """As `lower_bounds`, with these factors."""
+        time, (processors, *pools) = least_needs(workload)
+        areas = [processors * self.area / self.jobs_per_processor, *(area * self.time for area in pools)]
+        return _bounds_for(workload, _LeastNeeds(time * self.time, areas))
 
 
-def least_needs(workload: Workload) -> Needs:
-    """All but effects that can make a job faster or smaller. What only slows it or holds it back may be left out."""
+def least_needs(workload: Workload) -> _LeastNeeds:
+    """This allows for all that can make a job faster or smaller, except effects, which `BoundFactors` covers."""
     machine = workload.machine
     time = workload.replayed_runtime
     if machine and machine.nodes:
@@ -57,7 +57,7 @@ def least_needs(workload: Workload) -> Needs:
         held = {name: time * amount for name, amount in held.items()}
         for name, law in laws.items():
             held[name] = (time + scale * (law.delay(law.step) - law.delay(law.most))) * law.step
-    return Needs(time, [work / workload.machine_size, *(held[name] / room for name, room in _pools(workload))])
+    return _LeastNeeds(time, [work / workload.machine_size, *(held[name] / room for name, room in _pools(workload))])
 
 
 def _pools(workload: Workload) -> Iterator[tuple[str, float]]:
@@ -71,10 +71,24 @@ def _pools(workload: Workload) -> Iterator[tuple[str, float]]:
 
 
 def lower_bounds(workload: Workload, *, overrun: bool | None = None) -> dict[str, float]:
-    """Bounds on the metrics `makespan` and `mean_response`, for any policy and any sizes of moldable tasks."""
+    """Bounds on the metrics `makespan` and `mean_response`, for any policy and any sizes of moldable tasks.
+
+    Args:
+        workload: The jobs and their machine. Only the measured jobs count.
+        overrun: Whether jobs run past their time limits, as in `simulate`.
+
+    Returns:
+        The two bounds in seconds, under the names of their metrics.
+
+    Example:
+        >>> import schedlab
+        >>> jobs = schedlab.Workload.from_arrays(submit=[0, 0], runtime=[10, 30], size=[4, 4], machine_size=4)
+        >>> schedlab.lower_bounds(jobs)
+        {'makespan': 40.0, 'mean_response': 25.0}
+    """
     workload = workload.under(overrun).released
     if workload not in _known:
-        _known[workload] = bounds_for(workload, least_needs(workload))
+        _known[workload] = _bounds_for(workload, least_needs(workload))
     return dict(_known[workload])
 
 
@@ -87,8 +101,8 @@ def ratio_metrics(bounds: Mapping[str, float], metrics: Mapping[str, float]) -> 
     return values
 
 
-def bounds_for(workload: Workload, needs: Needs) -> dict[str, float]:
-    """Of the measured jobs alone, which the others can only delay."""
+def _bounds_for(workload: Workload, needs: _LeastNeeds) -> dict[str, float]:
+    """The bounds count only the measured jobs, since the other jobs can only delay them."""
     measured = workload.measured
     time, release = needs.time[measured], workload.submit[measured] - workload.submit[measured.start]
     response = time

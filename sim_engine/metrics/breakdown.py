@@ -1,11 +1,10 @@
-"""Figures by class of job and by resource, whose names depend on the log and the machine."""
+"""Figures by class of job, whose names depend on the log."""
 
 import numpy as np
 
 from sim_engine.metrics.measure import bounded_slowdown
 from sim_engine.metrics.schedule import Schedule
 from sim_engine.native import Floats, Ints
-from sim_engine.workloads.nodes import node_totals
 from sim_engine.workloads.workload import Workload
 
 UNCLASSED = "other"
@@ -39,17 +38,3 @@ def by_class(workload: Workload, schedule: Schedule) -> dict[str, dict[str, floa
     slowdown = bounded_slowdown(schedule.end - workload.logged_submit, wait)
     group, interruptions = merged[codes], np.bincount(schedule.interrupted.job, minlength=len(workload))
     return by_group(distinct.tolist(), group[measured], wait[measured], slowdown[measured], interruptions[measured])
-
-
-def by_resource(workload: Workload, schedule: Schedule) -> dict[str, float]:
-    """The share of each resource that jobs asked for and held, over the period of `utilization`."""
-    if not (machine := workload.machine):
-        return {}
-    capacities = {name: total for name, total in node_totals(workload).items() if total} | machine.pools
-    first, last = schedule.period
-    job, start, end, _ = schedule.stays
-    seconds = np.clip(end, first, last) - np.clip(start, first, last)
-    return {
-        name: float(workload.amounts(name)[job] @ seconds / (capacity * (last - first))) if capacity else 0.0
-        for name, capacity in capacities.items()
-    }

@@ -1,16 +1,50 @@
-"""Metrics from a finished schedule."""
+"""The metrics of every replay. To add one, declare it in `_FOR_ALL_JOBS` and give its value in `measure`."""
 
 import math
+from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
-from sim_engine.metrics.definitions import METRICS, SIZE_CLASSES, SLOWDOWN_BOUND
+from sim_engine.metrics.bounds import ratio_metrics
+from sim_engine.metrics.definitions import BOUNDS, OVERALL, RATIOS, SIZE_CLASSES, SLOWDOWN_BOUND, Metric, check_values
 from sim_engine.metrics.harm import group_harm
-from sim_engine.metrics.occupancy import occupancy
+from sim_engine.metrics.occupancy import by_resource, occupancy
 from sim_engine.metrics.schedule import Refused, Schedule
 from sim_engine.metrics.totals import job_metrics, quantile
 from sim_engine.native import Floats, Ints
 from sim_engine.workloads.workload import Workload
+
+_FOR_ALL_JOBS = (
+    Metric("interruptions", "", "attempts that were ended early, as by preemption", "sum"),
+    Metric("lost_work", "processor-s", "sum of size * time on the machine that interruptions added", "sum"),
+    Metric("jobs_on_demand", "jobs", "number of measured on-demand jobs", "sum", maximize=True),
+    Metric("mean_wait_on_demand", "s", "mean wait of the on-demand jobs"),
+    Metric("p99_wait_on_demand", "s", "99th percentile of that wait"),
+    Metric("estimate_accuracy", "", "mean of min(estimate, run) / max(estimate, run)", maximize=True),
+    Metric("underestimation_rate", "", "share of the jobs that run longer than their estimate"),
+    Metric("pool_utilization", "", "mean over the machine's pools of their utilisation", "per second", maximize=True),
+    *BOUNDS,
+    Metric("jobs_refused", "jobs", "jobs that an effect would never let start", "sum"),
+    Metric("jobs_submitted", "jobs", "measured jobs, and those that the machine or an effect set aside", "sum"),
+    Metric("work_submitted", "processor-s", "sum of size * logged run time over those jobs", "sum"),
+    Metric("jobs_not_run", "", "share of those jobs that were set aside", over="jobs_submitted"),
+    Metric("work_not_run", "", "share of that work that was set aside, cut or killed", over="work_submitted"),
+    Metric("mean_eligible_wait", "s", "mean of wait, less any hold that the log shows"),
+    Metric("p99_eligible_wait", "s", "99th percentile of that wait"),
+    Metric("max_eligible_wait", "s", "maximum of that wait", "max"),
+    Metric(
+        "group_harm",
+        "",
+        "the largest clear rise in the mean wait of an account, partition or QOS, as a share of its mean in the "
+        "column reference_wait",
+        "max",
+    ),
+)
+_BY_SIZE_CLASS = (
+    replace(metric, name=f"{metric.name}_{name}", size_class=name) for name in SIZE_CLASSES for metric in OVERALL
+)
+CORE_METRICS = {metric.name: metric for metric in (*OVERALL, *_BY_SIZE_CLASS, *_FOR_ALL_JOBS)}
 
 
 def size_classes(size: Ints, machine_size: int) -> Ints:
@@ -25,7 +59,10 @@ def bounded_slowdown(response: Floats, wait: Floats) -> Floats:
     return np.maximum(1, response / np.maximum(response - wait, SLOWDOWN_BOUND))
 
 
-def measure(workload: Workload, schedule: Schedule) -> dict[str, float]:
+def measure(
+    workload: Workload, schedule: Schedule, estimates: Floats, bounds: Mapping[str, float], refused: Refused | None
+) -> dict[str, float]:
+    """The value of each of `CORE_METRICS`. `estimates` are the jobs' first ones, and `bounds` the lower bounds."""
     size_class = size_classes(workload.size, workload.machine_size)
     *parts, values = job_metrics(workload, schedule, size_class)
     busy, lost = (shares.tolist() for shares in occupancy(workload, size_class, schedule.stays, schedule.period))
@@ -35,7 +72,20 @@ def measure(workload: Workload, schedule: Schedule) -> dict[str, float]:
         values |= {f"{metric}_{name}": value for metric, value in part.items()}
     values |= _preemption_metrics(workload, schedule) | {"jobs_refused": 0}
     values |= _eligible_waits(workload, schedule, values) | {"group_harm": group_harm(workload, schedule.wait)}
-    return {name: values.get(name, math.nan) for name in METRICS}
+    values |= _estimate_metrics(workload, estimates) | not_run(workload, values) | ratio_metrics(bounds, values)
+    values["pool_utilization"] = _pool_utilization(workload, schedule)
+    if refused or schedule.is_cut_short:  # the bounds hold only if all the work is done
+        values |= dict.fromkeys(RATIOS, math.nan)
+    if values.keys() != CORE_METRICS.keys():
+        check_values(CORE_METRICS, values, CORE_METRICS)
+    return _with_refused(values, refused, workload.machine_size) if refused else values
+
+
+def _pool_utilization(workload: Workload, schedule: Schedule) -> float:
+    if not (workload.machine and (pools := workload.machine.pools)):
+        return math.nan
+    shares = by_resource(workload, schedule)
+    return sum(shares[name] for name in pools) / len(pools)
 
 
 def _eligible_waits(workload: Workload, schedule: Schedule, metrics: dict[str, float]) -> dict[str, float]:
@@ -47,7 +97,7 @@ def _eligible_waits(workload: Workload, schedule: Schedule, metrics: dict[str, f
 
 
 def not_run(workload: Workload, metrics: dict[str, float]) -> dict[str, float]:
-    """The shares of the period's jobs and work that the replay left out. Pass the metrics before `with_refused`."""
+    """The shares of the period's jobs and work that the replay left out."""
     refused = workload.refused
     jobs = refused.num_rows if refused else 0
     work = float(refused["size"].to_numpy() @ refused["runtime"].to_numpy()) if refused else 0.0
@@ -60,8 +110,8 @@ def not_run(workload: Workload, metrics: dict[str, float]) -> dict[str, float]:
     }
 
 
-def with_refused(metrics: dict[str, float], refused: Refused, machine_size: int) -> dict[str, float]:
-    """All their work is unfinished, so that refusing jobs never looks like speed."""
+def _with_refused(metrics: dict[str, float], refused: Refused, machine_size: int) -> dict[str, float]:
+    """Count all the work of the refused jobs as unfinished, so that refusing jobs never looks like speed."""
     work = np.bincount(size_classes(refused.size, machine_size), refused.size * refused.runtime, len(SIZE_CLASSES))
     more = {f"unfinished_work_{name}": part for name, part in zip(SIZE_CLASSES, work, strict=True)}
     more["unfinished_work"] = work.sum()
@@ -77,7 +127,7 @@ def estimate_scores(workload: Workload, estimates: Floats) -> dict[str, np.ndarr
     return {"estimate_accuracy": accuracy, "underestimation_rate": estimate < needed}
 
 
-def estimate_metrics(workload: Workload, estimates: Floats) -> dict[str, float]:
+def _estimate_metrics(workload: Workload, estimates: Floats) -> dict[str, float]:
     accuracy, short = estimate_scores(workload, estimates).values()
     return {
         "estimate_accuracy": float(accuracy.mean()),
@@ -90,6 +140,7 @@ def _preemption_metrics(workload: Workload, schedule: Schedule) -> dict[str, flo
     counted = (job >= measured.start) & (job < measured.stop)
     lost = schedule.lost[counted].sum()
     values = {"interruptions": int(counted.sum()), "lost_work": float(lost), "jobs_on_demand": 0}
+    values |= {"mean_wait_on_demand": math.nan, "p99_wait_on_demand": math.nan}
     if "job_class" in workload.jobs.column_names:
         wait = np.sort(schedule.wait[measured][workload.on_demand[measured]])
         if len(wait):

@@ -6,8 +6,9 @@ import numpy as np
 
 from sim_engine.metrics.definitions import SIZE_CLASSES
 from sim_engine.metrics.levels import area_until
-from sim_engine.metrics.schedule import Stays
+from sim_engine.metrics.schedule import Schedule, Stays
 from sim_engine.native import Block, Floats, Ints, compiled
+from sim_engine.workloads.nodes import node_totals
 from sim_engine.workloads.workload import Workload
 
 _CLASSES = len(SIZE_CLASSES)
@@ -32,47 +33,47 @@ class _Occupancy(Block):
 
 
 @compiled
-def _integrate(tally: _Occupancy) -> None:
-    jobs, stays = len(tally.submit), len(tally.job)
+def _integrate(sums: _Occupancy) -> None:
+    jobs, stays = len(sums.submit), len(sums.job)
     submitted = started = ended = wanted = 0
-    idle, before = tally.machine_size, tally.begin
+    idle, before = sums.machine_size, sums.begin
     while ended < stays:
-        next_submit = tally.submit[submitted] if submitted < jobs else math.inf
-        next_start = tally.start[tally.by_start[started]] if started < stays else math.inf
-        now = min(next_submit, next_start, tally.end[tally.by_end[ended]])
-        length = min(now, tally.until) - max(before, tally.begin)
+        next_submit = sums.submit[submitted] if submitted < jobs else math.inf
+        next_start = sums.start[sums.by_start[started]] if started < stays else math.inf
+        now = min(next_submit, next_start, sums.end[sums.by_end[ended]])
+        length = min(now, sums.until) - max(before, sums.begin)
         if length > 0 and wanted > 0:
             lost_per_wanted = length * min(idle, wanted) / wanted
             for size_class in range(_CLASSES):
-                tally.lost[size_class] += lost_per_wanted * tally.wanted[size_class]
+                sums.lost[size_class] += lost_per_wanted * sums.wanted[size_class]
         before = now
 
         if now == next_submit:
             job = submitted
-            change = tally.size[job]
+            change = sums.size[job]
             submitted += 1
         elif now == next_start:
-            stay = tally.by_start[started]
-            job = tally.job[stay]
-            change = -tally.size[job]
-            idle -= tally.held[stay]
-            inside = min(tally.end[stay], tally.until) - max(now, tally.begin)
-            tally.busy[tally.size_class[job]] += tally.held[stay] * max(inside, 0.0)
+            stay = sums.by_start[started]
+            job = sums.job[stay]
+            change = -sums.size[job]
+            idle -= sums.held[stay]
+            inside = min(sums.end[stay], sums.until) - max(now, sums.begin)
+            sums.busy[sums.size_class[job]] += sums.held[stay] * max(inside, 0.0)
             started += 1
         else:
-            stay = tally.by_end[ended]
-            job = tally.job[stay]
-            change = tally.size[job] if stay < stays - jobs else 0  # an interrupted job queues again
-            idle += tally.held[stay]
+            stay = sums.by_end[ended]
+            job = sums.job[stay]
+            change = sums.size[job] if stay < stays - jobs else 0  # an interrupted job queues again
+            idle += sums.held[stay]
             ended += 1
         wanted += change
-        tally.wanted[tally.size_class[job]] += change
+        sums.wanted[sums.size_class[job]] += change
 
 
 def occupancy(workload: Workload, size_class: Ints, stays: Stays, period: tuple[float, float]) -> tuple[Floats, Floats]:
     """Utilisation and loss of capacity per class over `period`. Loss is shared out by queued processors."""
     job, start, end, held = stays
-    tally = _Occupancy(
+    sums = _Occupancy(
         machine_size=workload.machine_size,
         begin=period[0],
         until=period[1],
@@ -89,9 +90,9 @@ def occupancy(workload: Workload, size_class: Ints, stays: Stays, period: tuple[
         busy=np.zeros(_CLASSES),
         lost=np.zeros(_CLASSES),
     )
-    _integrate(tally)
+    _integrate(sums)
     capacity = workload.machine_size * (period[1] - period[0])
-    return tally.busy / capacity, tally.lost / capacity
+    return sums.busy / capacity, sums.lost / capacity
 
 
 def stranded_share(workload: Workload, stays: Stays, period: tuple[float, float]) -> float:
@@ -116,3 +117,17 @@ def utilization_during(stays: Stays, machine_size: int, start: Floats, end: Floa
     before, after = area_until(stays.start, stays.end, stays.size, np.array([start, end]))
     with np.errstate(invalid="ignore"):
         return (after - before) / (end - start) / machine_size
+
+
+def by_resource(workload: Workload, schedule: Schedule) -> dict[str, float]:
+    """The share of each resource that jobs asked for and held, over the period of `utilization`."""
+    if not (machine := workload.machine):
+        return {}
+    capacities = {name: total for name, total in node_totals(workload).items() if total} | machine.pools
+    first, last = schedule.period
+    job, start, end, _ = schedule.stays
+    seconds = np.clip(end, first, last) - np.clip(start, first, last)
+    return {
+        name: float(workload.amounts(name)[job] @ seconds / (capacity * (last - first))) if capacity else 0.0
+        for name, capacity in capacities.items()
+    }

@@ -91,24 +91,27 @@ def job_metrics(workload: Workload, schedule: Schedule, size_class: Ints) -> lis
 
 def _named(waits: Floats, sums: list[float], makespan: float, fairness: float) -> dict[str, float]:
     jobs = len(waits)
-    values = {"jobs": jobs, "jobs_killed": int(sums[_KILLED]), "unfinished_work": sums[_UNFINISHED]}
-    if not jobs:
-        return values
     waits.sort()
-    return values | {
-        "mean_wait": sums[_WAIT] / jobs,
+    divisor = jobs or math.nan  # an empty size class has counts, but no means
+    return {
+        "jobs": jobs,
+        "jobs_killed": int(sums[_KILLED]),
+        "unfinished_work": sums[_UNFINISHED],
+        "mean_wait": sums[_WAIT] / divisor,
         "median_wait": quantile(waits, 0.5),
         "p99_wait": quantile(waits, 0.99),
-        "max_wait": waits.item(-1),
-        "mean_response": sums[_RESPONSE] / jobs,
-        "mean_bounded_slowdown": sums[_SLOWDOWN] / jobs,
-        "makespan": makespan,
+        "max_wait": quantile(waits, 1),
+        "mean_response": sums[_RESPONSE] / divisor,
+        "mean_bounded_slowdown": sums[_SLOWDOWN] / divisor,
+        "makespan": makespan if jobs else math.nan,
         "user_fairness": fairness,
     }
 
 
 def quantile(ordered: Floats, share: float) -> float:
-    """As `np.quantile`, whose fixed cost would exceed the replay of a short window."""
+    """As `np.quantile`, whose fixed cost would exceed the replay of a short segment. NaN if there are no values."""
+    if not len(ordered):
+        return math.nan
     place = share * (len(ordered) - 1)
     below, above = ordered.item(math.floor(place)), ordered.item(math.ceil(place))
     return below + (above - below) * (place % 1)

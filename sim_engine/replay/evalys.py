@@ -14,6 +14,16 @@ def evalys_table(result: Result) -> pa.Table:
 
     A job's later attempts are called ID#1, ID#2 and so on, and count as submitted when the one before was interrupted.
     Processors are handed out here, lowest first.
+
+    Args:
+        result: The outcome of a replay.
+
+    Example:
+        >>> import schedlab
+        >>> jobs = schedlab.Workload.from_arrays(submit=[0, 5], runtime=[10, 30], size=[4, 4], machine_size=4)
+        >>> table = schedlab.evalys_table(schedlab.simulate(jobs, schedlab.make("easy")))
+        >>> table["allocated_resources"].to_pylist()
+        ['0-3', '0-3']
     """
     workload, job = result.workload, result.attempt_rows
     order = np.lexsort((result.attempts["start"].to_numpy(), job))
@@ -26,7 +36,7 @@ def evalys_table(result: Result) -> pa.Table:
     for row, low, high in lay_out(start, end, size, int(size.sum())):
         intervals[row].append(f"{low}-{high - 1}" if high - low > 1 else str(low))
     suffixes = pa.array([f"#{number}" if number else "" for number in retry.tolist()])
-    name = workload.name + " (synthetic)" * workload.synthetic
+    name = f"{workload.name} (synthetic)" if workload.synthetic else workload.name
     with np.errstate(divide="ignore", invalid="ignore"):
         stretch = (end - submit) / (end - start)
     return pa.table(

@@ -27,7 +27,8 @@ def lay_out(start: Floats, end: Floats, size: Ints, machine_size: int) -> Iterat
         while missing:
             low, stop = free.pop(0)
             high = min(stop, low + missing)
-            free[:0] = [(high, stop)] * (high < stop)
+            if high < stop:
+                free.insert(0, (high, stop))
             missing -= high - low
             heapq.heappush(running, (end[job], low, high))
             yield job, low, high

@@ -9,11 +9,12 @@ import numpy as np
 import pyarrow as pa
 
 from sim_engine.core.state import Effect, State
-from sim_engine.metrics.bounds import ratio_metrics
-from sim_engine.metrics.breakdown import by_class, by_resource
-from sim_engine.metrics.definitions import RATIOS
-from sim_engine.metrics.measure import estimate_metrics, measure, not_run, with_refused
-from sim_engine.metrics.occupancy import utilization_during
+from sim_engine.effects.registry import EFFECTS, METRICS
+from sim_engine.effects.reporting import reporting
+from sim_engine.metrics.breakdown import by_class
+from sim_engine.metrics.definitions import check_values
+from sim_engine.metrics.measure import measure
+from sim_engine.metrics.occupancy import by_resource, utilization_during
 from sim_engine.metrics.schedule import Refused, Schedule
 from sim_engine.native import Floats, Ints
 from sim_engine.workloads.holds import as_logged
@@ -33,25 +34,36 @@ def _first_estimates(state: State) -> Floats:
 
 
 class Result:
-    """The outcome of a replay: `metrics`, `jobs` and more. Each part is computed when first asked for."""
+    """The outcome of a replay: `metrics`, `jobs` and more. Each part is computed when first asked for.
+
+    `simulate` and `Simulation.result` return one.
+
+    Example:
+        >>> import schedlab
+        >>> jobs = schedlab.Workload.from_arrays(submit=[0, 5], runtime=[10, 30], size=[4, 4], machine_size=4)
+        >>> result = schedlab.simulate(jobs, schedlab.make("fcfs"))
+        >>> result.metrics["mean_wait"], result.jobs["start"].to_pylist()
+        (2.5, [0.0, 10.0])
+    """
 
     def __init__(
         self,
         workload: Workload,
         state: State,
         effects: Mapping[str, Effect],
+        effect_names: tuple[str, ...],
         bounds: Callable[[], dict[str, float]],
         refused: Refused | None = None,
         was_released: bool = False,
     ) -> None:
-        """`workload` is in the order of the state. If the replay released it, all tables go back to the log's order."""
+        """`workload` has the order of the state. If held jobs were moved, the tables go back to the log's order."""
         self.workload = self._replayed = workload
         self._rows: Ints | slice = slice(None)
         if was_released:
             self.workload, self._rows = as_logged(workload)
         self._bounds = bounds
         self._schedule = Schedule(workload, state)
-        self._effects, self._refused = effects, refused
+        self._effects, self._effect_names, self._refused = effects, effect_names, refused
         self._estimates = _first_estimates(state)
         self.estimates = self._estimates[self._rows]  # per job: the run time that planning assumed on its arrival
         for effect in effects.values():
@@ -61,18 +73,13 @@ class Result:
     def metrics(self) -> Mapping[str, float]:
         """Every metric by name, over the measured jobs. One that has no meaning here is NaN."""
         bounds = self._bounds()  # first, so that their memory is free again
-        metrics, machine = measure(self._replayed, self._schedule), self.workload.machine
-        metrics |= estimate_metrics(self._replayed, self._estimates) | not_run(self._replayed, metrics)
-        metrics |= ratio_metrics(bounds, metrics)
-        if self._refused or self._schedule.is_cut_short:  # the bounds are those of all the work
-            metrics |= dict.fromkeys(RATIOS, math.nan)
-        if self._refused:
-            metrics = with_refused(metrics, self._refused, self.workload.machine_size)
-        for effect in self._effects.values():
-            metrics |= effect.metrics(self._replayed, self._schedule)
-        if machine and machine.pools:
-            metrics["pool_utilization"] = sum(self.resources[name] for name in machine.pools) / len(machine.pools)
-        return metrics
+        core = measure(self._replayed, self._schedule, self._estimates, bounds, self._refused)
+        of_effects: dict[str, float] = {}
+        for effect in reporting(self._effects):
+            of_effects |= effect.metrics(self._replayed, self._schedule)
+        declared = [metric.name for name in self._effect_names for metric in EFFECTS[name].metrics]
+        check_values(declared, of_effects, METRICS)
+        return dict.fromkeys(METRICS, math.nan) | core | of_effects
 
     @cached_property
     def classes(self) -> Mapping[str, Mapping[str, float]]:
@@ -108,7 +115,7 @@ class Result:
                 "measured": measured,
                 **({} if self._replayed.held is None else {"eligible": log["submit"]}),
                 **classes,
-                **{name: column for effect in self._effects.values() for name, column in effect.columns().items()},
+                **{name: column for effect in reporting(self._effects) for name, column in effect.columns().items()},
             }
         )
         return table if isinstance(self._rows, slice) else table.take(self._rows)
@@ -123,7 +130,7 @@ class Result:
 
     @cached_property
     def power(self) -> pa.Table | None:
-        """With that effect: `watts` and `cap` from each `start` to its `end`, over the measured period."""
+        """With the effect `power`, the machine's `watts` and `cap` from each `start` to its `end`. Otherwise None."""
         meter = self._effects.get("power")
         return cast("Meter", meter).table(self._schedule.period) if meter else None
 
@@ -134,6 +141,6 @@ class Result:
 
     @property
     def attempt_rows(self) -> Ints:
-        """For each row of `attempts`, that of its job in `jobs`. Ids may repeat."""
+        """For each row of `attempts`, the row of its job in `jobs`. A join on `job_id` fails where ids repeat."""
         job = self._schedule.stays.job
         return job if isinstance(self._rows, slice) else np.argsort(self._rows)[job]

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol, Self
 
@@ -10,10 +10,11 @@ import numpy as np
 import pyarrow as pa
 
 from sim_engine.base.errors import InputError, PolicyError, SchedlabError
+from sim_engine.combinations.rules import Combination, Part
 from sim_engine.core import loop
 from sim_engine.core.hooks import BEGIN, notify
 from sim_engine.core.state import Effect, State
-from sim_engine.metrics.bounds import Leeway, bounds_for, least_needs, lower_bounds
+from sim_engine.metrics.bounds import BoundFactors, lower_bounds
 from sim_engine.metrics.schedule import Refused
 from sim_engine.replay.initial_state import PolicyStages, extend_state, new_state
 from sim_engine.replay.result import Result
@@ -27,24 +28,36 @@ if TYPE_CHECKING:
 _STEPS_PER_CALL = 1024  # compiled code cannot see Ctrl-C, so it hands back control this often
 
 
-class Policy(Protocol):
+class BuildsStages(Protocol):
+    """What the engine needs of a policy."""
+
+    @property
+    def parts(self) -> Sequence[Part]: ...
+
     def build(self) -> PolicyStages: ...
 
 
 class Simulation:
     """A replay that can pause between instants, be copied and resume.
 
-    `overrun` says whether jobs run past their limits. By default they do only if cutting them would remove over 2% of
-    the log's work. With `unknown_limit="runtime"`, jobs that request no time are planned with their true run times.
-    `max_events` bounds the instants handled, so that a runaway policy fails in the same place on every computer; the
-    default is a million plus 100 per job, and more with effects that set timers. `effects` are keys such as
-    `power.node_watts` with their values.
+    Args:
+        workload, policy, seed, overrun, unknown_limit, max_events, effects: As in `simulate`.
+        built: Compiled effects by name, which are copied into the run. This serves tests of the engine.
+
+    Example:
+        >>> import schedlab
+        >>> jobs = schedlab.Workload.from_arrays(submit=[0, 5], runtime=[10, 30], size=[4, 4], machine_size=4)
+        >>> simulation = schedlab.Simulation(jobs, schedlab.make("easy")).run(until=7)
+        >>> simulation.now, simulation.done
+        (5.0, False)
+        >>> simulation.copy().result().metrics["makespan"]
+        40.0
     """
 
     def __init__(
         self,
         workload: Workload,
-        policy: Policy,
+        policy: BuildsStages,
         *,
         seed: int = 0,
         overrun: bool | None = None,
@@ -54,32 +67,34 @@ class Simulation:
         built: Mapping[str, Effect] | None = None,
     ) -> None:
         if isinstance(policy, str):
-            raise InputError(f"the policy is the text {policy!r}; pass policies.make({policy!r}).")
-        stages = policy.build()
-        world = None
+            raise InputError(f"the policy is the text {policy!r}; pass schedlab.make({policy!r}).")
+        stages, parts, settings = policy.build(), policy.parts, None
         if effects:
-            from sim_engine.effects.settings import read_effects  # only now, since it costs an import of pydantic
+            from sim_engine.effects.settings import read_effects  # a replay without effects never imports their keys
 
-            world = read_effects(effects)
-            overrun = world.rule_on_overruns(overrun)
+            settings = read_effects(effects)
+            overrun, parts = settings.rule_on_overruns(overrun), [*settings.parts, *parts]
         self._log = workload.under(overrun, unknown_limit)
         self._stated = workload = self._log.released  # for the lower bounds, which all policies share
+        Combination(parts, workload).check()
         if stages.allocate:
             workload = resized(workload, *stages.allocate.choose(workload))
-        self._effects, kills_delayed = copy.deepcopy(dict(built)) if built else {}, False
-        self._leeway: Leeway | None = None
+            Combination(parts, workload).check()  # the new sizes may change how jobs lie on the machine's nodes
+        self._effects = copy.deepcopy(dict(built)) if built else {}
+        self._effect_names: tuple[str, ...] = ()
+        self._bound_factors: BoundFactors | None = None
         self._refused: Refused | None = None
-        if world is not None:
-            world = world.settled(workload, overrun)
-            self._leeway, kills_delayed = world.leeway(workload, seed), world.delays == "kill"
-            workload, self._refused = world.admit(workload, seed)
-            self._effects |= world.build(workload, seed)
+        if settings is not None:
+            settings = settings.settled(workload, overrun)
+            self._effect_names, self._bound_factors = settings.names, settings.bound_factors(workload, seed)
+            workload, self._refused = settings.admit(workload, seed)
+            self._effects |= settings.build(workload, seed)
         self.workload = workload
         self.state = new_state(workload, stages, self._effects, seed)
         self._max_events = max_events
         self._timers = sum(effect.timers for effect in self._effects.values())
         if self._effects:
-            self.state.progress.kills_delayed = kills_delayed
+            self.state.progress.kills_delayed = settings is not None and settings.delays == "kill"
             notify(self.state, BEGIN, 0)
 
     @property
@@ -94,6 +109,7 @@ class Simulation:
 
     @property
     def done(self) -> bool:
+        """Whether every job has ended."""
         return self.state.finished_count == len(self.workload)
 
     @property
@@ -102,7 +118,14 @@ class Simulation:
         return self.state.in_pass
 
     def run(self, until: float = math.inf) -> Self:
-        """Go on to the end, to the last instant up to `until`, or to the next decision."""
+        """Go on to the end, to the last instant up to `until`, or to the next decision.
+
+        Args:
+            until: A time in seconds on the log's clock.
+
+        Returns:
+            This simulation, so that calls can be chained.
+        """
         state = self.state
         budget = 1_000_000 + 100 * len(self.workload) + self._timers if self._max_events is None else self._max_events
         while True:
@@ -134,7 +157,21 @@ class Simulation:
         return twin
 
     def add_jobs(self, jobs: pa.Table) -> None:
-        """Add jobs, with the workload's columns, that are submitted after `now`."""
+        """Add jobs, with the workload's columns, that are submitted after `now`.
+
+        This is refused on a described machine, with effects, and with a stage that keeps data for each job.
+
+        Args:
+            jobs: The new jobs, with the same columns as `workload.jobs`.
+
+        Example:
+            >>> import schedlab
+            >>> jobs = schedlab.Workload.from_arrays(submit=[0, 5], runtime=[10, 30], size=[4, 4], machine_size=4)
+            >>> simulation = schedlab.Simulation(jobs, schedlab.make("easy")).run(until=2)
+            >>> simulation.add_jobs(jobs.jobs.slice(1))
+            >>> simulation.result().metrics["jobs"]
+            3
+        """
         log = self._log.with_jobs(jobs)
         first = min(jobs["submit"].to_numpy(), default=math.inf)
         if first < self.now or (first == self.now and self.state.instants):
@@ -147,14 +184,9 @@ class Simulation:
         if not self.run().done:
             raise PolicyError("the policy is waiting for a decision; drive it with Simulation.run.")
         workload = _as_reshaped(self.workload, self.state) if self.state.reshaped else self.workload
-        bounds = partial(_bounds, self._stated, self._leeway)
-        return Result(workload, self.state, self._effects, bounds, self._refused, self._stated is not self._log)
-
-
-def _bounds(stated: Workload, leeway: Leeway | None) -> dict[str, float]:
-    if leeway:
-        return bounds_for(stated, leeway.ease(least_needs(stated)))
-    return lower_bounds(stated)
+        bounds = partial(self._bound_factors.bounds if self._bound_factors else lower_bounds, self._stated)
+        was_released = self._stated is not self._log
+        return Result(workload, self.state, self._effects, self._effect_names, bounds, self._refused, was_released)
 
 
 def _as_reshaped(workload: Workload, state: State) -> Workload:
@@ -172,7 +204,7 @@ def _as_reshaped(workload: Workload, state: State) -> Workload:
 
 def simulate(
     workload: Workload,
-    policy: Policy,
+    policy: BuildsStages,
     *,
     seed: int = 0,
     overrun: bool | None = None,
@@ -180,7 +212,27 @@ def simulate(
     max_events: int | None = None,
     effects: "Effects | Mapping[str, Any] | None" = None,
 ) -> Result:
-    """Replay a workload under a policy. The options are those of `Simulation`."""
+    """Replay a workload under a policy, and return the schedule with its metrics.
+
+    Args:
+        workload: The jobs and their machine, as from `read_workload` or `generate_workload`.
+        policy: A policy from `make`.
+        seed: The seed of all random numbers that the policy and the effects draw.
+        overrun: Whether jobs run past their time limits. By default they do only if cutting them at their limits
+            would remove over 2% of the log's work.
+        unknown_limit: What a job that requests no time is planned with: "longest", the longest limit of its partition
+            or of the log, or "runtime", its true run time.
+        max_events: The most instants to handle, so that a runaway policy fails at the same point on every computer.
+            The default is a million plus 100 per job, and more with effects that set timers.
+        effects: The keys of effects with their values, as in `{"power.node_watts": 300}`.
+
+    Example:
+        >>> import schedlab
+        >>> jobs = schedlab.Workload.from_arrays(submit=[0, 5], runtime=[10, 30], size=[4, 4], machine_size=4)
+        >>> result = schedlab.simulate(jobs, schedlab.make("easy"), effects={"power.node_watts": 100})
+        >>> result.metrics["mean_wait"], result.metrics["energy_joules"]
+        (2.5, 16000.0)
+    """
     return Simulation(
         workload,
         policy,

@@ -11,7 +11,6 @@ from policies.sharing.matching import match, new_matching
 from sim_engine import InputError, Simulation, evalys_table, generate_workload, read_machine, simulate
 from sim_engine.effects.contention.monitor import new_monitor
 from sim_engine.effects.contention.traits import PRESSURES, SENSITIVITIES, traits
-from sim_engine.effects.leeway import leeway
 from sim_engine.effects.settings import read_effects
 from tests.support.machines import MACHINES, SHARED, demanding, on, with_columns
 from tests.support.slow_sharing import SlowCoschedule, best_matching, slowdown
@@ -183,7 +182,7 @@ def test_corrections_and_hard_limits_keep_the_books():
         result = simulate(workload, policy, effects=effects)
         assert peak_use(result.attempts) <= workload.machine_size
         area = np.minimum(workload.runtime, workload.limit) @ workload.size / workload.machine_size
-        assert result.metrics["makespan"] >= area / leeway(workload, effects, 0).capacity
+        assert result.metrics["makespan"] >= area / effects.bound_factors(workload, 0).jobs_per_processor
 
 
 @pytest.mark.parametrize("model", MODELS)

@@ -9,7 +9,6 @@ import policies
 from policies.registry import STAGES
 from policies.sharing.portions import new_portions, share_out
 from sim_engine import InputError, Workload, read_machine, simulate
-from sim_engine.effects.leeway import leeway
 from sim_engine.effects.malleability.effect import new_elasticity
 from sim_engine.effects.settings import read_effects
 from sim_engine.workflows.speedup import Curves
@@ -135,10 +134,10 @@ def test_pools_limits_and_partitions_hold():
 
 
 @pytest.mark.parametrize("delays", ["stretch", "kill"])
-def test_no_job_beats_its_leeway(delays):
+def test_no_job_beats_its_bound_factors(delays):
     for seed in range(6):
         workload, effects = crowded(seed, machine_size=16), read_effects({"malleability.pause": 0, "delays": delays})
-        result, least = simulate(workload, MALLEABLE, effects=effects, seed=seed), leeway(workload, effects, seed)
+        result, least = simulate(workload, MALLEABLE, effects=effects, seed=seed), effects.bound_factors(workload, seed)
         start, end, size = (result.attempts[name].to_numpy() for name in ("start", "end", "size"))
         stated = np.minimum(workload.runtime, workload.limit)
         time, area = (np.bincount(result.attempt_rows, (end - start) * weight) for weight in (1, size))

@@ -11,7 +11,7 @@ import policies
 from sim_engine import InputError, Simulation, read_workload, simulate
 from sim_engine.base.files import open_file
 from sim_engine.base.units import DAY, WEEK
-from sim_engine.effects.resilience.distributions import law_of
+from sim_engine.effects.resilience.distributions import failure_process
 from sim_engine.effects.resilience.logs import read_failures
 from sim_engine.effects.settings import read_effects
 from tests.support.accounts import check_account
@@ -24,7 +24,7 @@ MONDAY = 1_641_168_000  # 3 January 2022
 
 def laid(workload, **keys):
     failures = read_effects({"failures": keys}).settled(workload).failures
-    return failures, law_of(failures, workload, 0).sources[0].up_to(np.inf)
+    return failures, failure_process(failures, workload, 0).sources[0].up_to(np.inf)
 
 
 @pytest.fixture

@@ -85,6 +85,8 @@ def ask_about_each_job(stage: Asking, view: View) -> int:
 class Agent:
     kernel = Kernel(ask_about_each_job, cache=False)
 
+    parts = ()
+
     def build(self):
         return PolicyStages(Scorer(), Scorer(), Asking(function=self.kernel.address))
 

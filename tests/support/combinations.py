@@ -12,7 +12,7 @@ from policies.policy import flatten
 from policies.registry import ROLES, STAGES
 from sim_engine import Workload, read_machine
 from sim_engine.base.documents import BadKeyError
-from sim_engine.effects.settings import _KINDS as EFFECTS
+from sim_engine.effects.settings import SECTIONS as EFFECTS
 from sim_engine.effects.settings import read_effects
 from sim_engine.workloads.arrays import with_column
 from tests.support.agents import some_weights

@@ -1,7 +1,6 @@
 """The effect: it sets the pace of jobs that share, reports to the monitor, and keeps the account."""
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,13 +8,16 @@ from sim_engine.base.errors import InputError
 from sim_engine.core.effects import set_pace
 from sim_engine.core.hooks import BEGIN, STARTED, STOPPED
 from sim_engine.core.resizing import resize
-from sim_engine.core.state import Effect, State
+from sim_engine.core.state import State
 from sim_engine.effects.contention.measurements import Measurements
 from sim_engine.effects.contention.models import MODELS, Truth, pair_slowdown, pressure_of
 from sim_engine.effects.contention.monitor import ALONE, RESOURCES, Monitor, new_monitor
 from sim_engine.effects.contention.nodes import END, Tenants, move_in, move_out, on_shared_nodes, worst_slowdown
+from sim_engine.effects.contention.settings import Contention
 from sim_engine.effects.contention.traits import PRESSURES, SENSITIVITIES, applications, traits
+from sim_engine.effects.reporting import ReportingEffect
 from sim_engine.effects.resizable import check_resizable
+from sim_engine.effects.section import EffectContext
 from sim_engine.ledgers.layout import Planner
 from sim_engine.metrics.schedule import Schedule
 from sim_engine.native import Floats, Ints, address_of, call_python, cast, compiled, floats, ints
@@ -23,13 +25,10 @@ from sim_engine.streams import stream, uniform
 from sim_engine.workloads.arrays import has_any
 from sim_engine.workloads.workload import Workload
 
-if TYPE_CHECKING:
-    from sim_engine.effects.contention.settings import Contention
-
 _NO_TABLE = Measurements((), ints(0), ints(0), floats(0))
 
 
-class Contending(Effect):
+class Contending(ReportingEffect):
     monitor: Monitor  # the part that policies may keep
     truth: Truth
     tenants: Tenants
@@ -181,7 +180,7 @@ def _tenants(per_core: Floats, claims: int) -> Tenants:
     return Tenants(first=first, following=ints(claims), job=ints(claims), scale=floats(claims), per_core=per_core)
 
 
-def _truth(keys: "Contention", workload: Workload, seed: int, application: Ints, count: int) -> Truth:
+def _truth(keys: Contention, workload: Workload, seed: int, application: Ints, count: int) -> Truth:
     table = (keys.table() if keys.model == "table" else None) or _NO_TABLE
     pair, row = np.unique(table.application * count + table.partner, return_inverse=True)
     measured = np.bincount(row, table.slowdown) / np.bincount(row)
@@ -204,8 +203,8 @@ def _truth(keys: "Contention", workload: Workload, seed: int, application: Ints,
     )
 
 
-def new_contention(keys: "Contention", workload: Workload, seed: int) -> Contending:
-    table = keys.table() or _NO_TABLE
+def new_contention(keys: Contention, context: EffectContext) -> Contending:
+    workload, seed, table = context.workload, context.seed, keys.table() or _NO_TABLE
     names, application = applications(workload, keys.application, table.names)
     known = table if keys.pretrain else _NO_TABLE
     effect = Contending(

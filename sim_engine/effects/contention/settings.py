@@ -1,6 +1,6 @@
 """The keys of the effect `contention`."""
 
-from typing import TYPE_CHECKING, Annotated, Literal, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import Field
@@ -9,13 +9,10 @@ from sim_engine.base.documents import BadKeyError, Number, Share, at_key, lower_
 from sim_engine.base.files import open_file
 from sim_engine.effects.contention.measurements import Measurements, read_measurements
 from sim_engine.effects.contention.traits import PRESSURES, SENSITIVITIES, applications
-from sim_engine.effects.section import EffectSection
+from sim_engine.effects.section import ActiveEffects, EffectSection
+from sim_engine.metrics.bounds import BoundFactors
 from sim_engine.workloads.arrays import has_any
 from sim_engine.workloads.workload import Workload
-
-if TYPE_CHECKING:
-    from sim_engine.core.state import Effect
-    from sim_engine.effects.settings import Effects
 
 _TRAIT_KEYS = ("pressure", "sensitivity", "noise")
 
@@ -50,12 +47,12 @@ class Contention(EffectSection):
         with at_key("measurements"):
             return open_file(self.measurements).parsed(read_measurements) if self.measurements else None
 
-    def settled(self, workload: Workload, others: "Effects") -> Self:
+    def settled(self, workload: Workload, others: ActiveEffects) -> Self:
         is_given = self.table() is not None
         if self.model == "table":
             if not is_given:
                 raise BadKeyError(("model",), "it is table, but there is no table. Set contention.measurements=FILE.")
-            for key in filter(self.is_changed, _TRAIT_KEYS):
+            if key := self.first_changed(*_TRAIT_KEYS):
                 problem = f"it is {getattr(self, key):g}, but the model table has no such trait. Drop it."
                 raise BadKeyError((key,), problem)
         elif is_given and not self.pretrain:
@@ -92,7 +89,5 @@ class Contention(EffectSection):
                 )
         return notes
 
-    def build(self, workload: Workload, seed: int, others: "Effects", built: "dict[str, Effect]") -> "Effect":
-        from sim_engine.effects.contention.effect import new_contention
-
-        return new_contention(self, workload, seed)
+    def bound_factors(self, workload: Workload, seed: int, others: ActiveEffects) -> BoundFactors:
+        return BoundFactors(jobs_per_processor=2)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -21,31 +20,24 @@ from sim_engine.effects.energy.model import (
     slowdown,
 )
 from sim_engine.effects.energy.profiles import Profiles, begin_learning, expected_watts
+from sim_engine.effects.energy.readings import PowerReadings, power_tally
 from sim_engine.effects.energy.sleep import Sleep
 from sim_engine.effects.energy.steps import Steps
+from sim_engine.effects.reporting import ReportingEffect
 from sim_engine.effects.section import needed
-from sim_engine.native import Block, Floats, call_python, call_stage, cast, compiled, inlined
+from sim_engine.effects.tallies import Tally
+from sim_engine.metrics.schedule import Schedule
+from sim_engine.native import Floats, call_python, call_stage, cast, compiled, inlined
 from sim_engine.workloads.workload import Workload
 
-if TYPE_CHECKING:
-    from sim_engine.metrics.schedule import Schedule
 
-
-class Readings(Block):
-    """`watts[i]` from `time[i]` on, as each instant left it."""
-
-    time: Floats
-    watts: Floats
-    count: int
-
-
-class Meter(Effect):
+class Meter(ReportingEffect):
     model: PowerModel
     consumption: Consumption
     profiles: Profiles
     cap: Cap
     sleep: Sleep
-    readings: Readings
+    readings: PowerReadings
     guessed: Floats  # per job, if anything plans with profiles: its expected watts when it started, or 0
 
     _workload: Workload
@@ -78,9 +70,10 @@ class Meter(Effect):
             {"start": edges[:-1], "end": edges[1:], "watts": watts, "cap": pa.array(caps, mask=caps == math.inf)}
         )
 
-    def metrics(self, workload: Workload, schedule: "Schedule") -> dict[str, float]:
+    def metrics(self, workload: Workload, schedule: Schedule) -> dict[str, float]:
         edges, watts = self.drawn(schedule.period)
         values = {"energy_joules": float((watts * np.diff(edges)).sum()), "peak_watts": float(watts.max())}
+        values |= dict.fromkeys(("time_above_cap", "cap_excess_watts", "power_accuracy"), math.nan)
         if self._caps:
             edges, watts, caps = self.beside(self._caps, schedule.period)
             above = watts > caps * (1 + 10 * SLACK)
@@ -90,6 +83,9 @@ class Meter(Effect):
             guess, truth = self.guessed[workload.measured][started], self.consumption.watts[workload.measured][started]
             values["power_accuracy"] = float((np.minimum(guess, truth) / np.maximum(guess, truth)).mean())
         return values
+
+    def tally(self, metric: str, workload: Workload) -> Tally | None:
+        return power_tally(workload, self.readings, Steps.flat(1), 1.0) if metric == "energy_joules" else None
 
 
 def meter_in(effects: Mapping[str, Effect], by: str) -> Meter:

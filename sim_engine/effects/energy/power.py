@@ -1,7 +1,7 @@
 """The keys of the effect `power`."""
 
 import math
-from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,18 +12,21 @@ from sim_engine.base.errors import InputError
 from sim_engine.base.files import open_file
 from sim_engine.base.units import MAX_TIME
 from sim_engine.effects.energy import jobs
+from sim_engine.effects.energy.cap import SLACK, new_cap
 from sim_engine.effects.energy.hours import NO_CALENDAR, NOON_TO_MIDNIGHT, Hours, epoch_of, seconds_of_day
+from sim_engine.effects.energy.meter import Meter, record
+from sim_engine.effects.energy.model import Consumption, PowerModel
+from sim_engine.effects.energy.profiles import new_profiles
+from sim_engine.effects.energy.readings import PowerReadings
 from sim_engine.effects.energy.series import read_caps
+from sim_engine.effects.energy.sleep import new_sleep
 from sim_engine.effects.energy.steps import Steps, highest_for
-from sim_engine.effects.section import EffectSection
+from sim_engine.effects.section import ActiveEffects, EffectContext, EffectSection
 from sim_engine.effects.spans import span_of
 from sim_engine.native import Floats, address_of
-from sim_engine.workloads.nodes import has_shared_nodes, node_count
+from sim_engine.workloads.nodes import node_count
+from sim_engine.workloads.set_aside import Reasons
 from sim_engine.workloads.workload import Workload
-
-if TYPE_CHECKING:
-    from sim_engine.core.state import Effect
-    from sim_engine.effects.settings import Effects
 
 ABOVE_CAP = "above_power_cap"
 
@@ -97,6 +100,10 @@ class Power(EffectSection):
             raise BadKeyError(("max_watts",), f"it is {self.max_watts:g}, below node_watts, {self.node_watts:g}.")
         return self
 
+    @property
+    def draws(self) -> bool:
+        return self.spread > 0
+
     def _measured(self) -> jobs.Measured | None:
         with at_key("table"):
             return open_file(self.table).parsed(jobs.read_measured) if self.table else None
@@ -136,9 +143,7 @@ class Power(EffectSection):
     def _budget(self, workload: Workload, caps: Steps) -> Steps:
         return Steps(time=caps.time, value=caps.value - node_count(workload) * self.idle_watts, period=caps.period)
 
-    def settled(self, workload: Workload, others: "Effects") -> Self:
-        if self.off_after and has_shared_nodes(workload):
-            raise BadKeyError(("off_after",), "only whole nodes can be switched off, and this machine shares some.")
+    def settled(self, workload: Workload, others: ActiveEffects) -> Self:
         if (caps := self._caps(workload)) and self._budget(workload, caps).value.min() < 0:
             least, floor = caps.value.min(), node_count(workload) * self.idle_watts
             key = "cap" if least == self.cap else "cap_file" if self.cap_file else "peak_cap"
@@ -177,14 +182,12 @@ class Power(EffectSection):
             notes.append(NO_CALENDAR)
         if caps and self.cap_file and caps.time[1] > span_of(workload)[1]:
             notes.append(f"power.cap_file begins only after the time of {workload.name}")
-        if caps and (count := np.count_nonzero(self._too_hungry(workload, caps, None))):
+        if caps and (count := np.count_nonzero(self._never_fits(workload, caps, None))):
             some = f"up to {count:,}" if self.spread else f"{count:,}"
             notes.append(f"{some} jobs can never fit the power cap; see jobs_refused and unfinished_work")
         return notes
 
-    def _too_hungry(self, workload: Workload, caps: Steps, seed: int | None) -> NDArray[np.bool_]:
-        from sim_engine.effects.energy.cap import SLACK
-
+    def _never_fits(self, workload: Workload, caps: Steps, seed: int | None) -> NDArray[np.bool_]:
         budget, watts = self._budget(workload, caps), np.maximum(self._watts(workload, seed), self.boot_watts or 0)
         claim = jobs.nodes_of(workload) * (watts - self.idle_watts) / (1 + SLACK)
         length = (workload.limit * jobs.longest_stays(workload) + self.boot_time) * self.cap_announced
@@ -193,16 +196,11 @@ class Power(EffectSection):
             refused[job] = highest_for(budget, workload.submit[job], length[job], claim[job]) < claim[job]
         return refused
 
-    def refusals(self, workload: Workload, seed: int) -> dict[str, NDArray[np.bool_]]:
-        return {ABOVE_CAP: self._too_hungry(workload, caps, seed)} if (caps := self._caps(workload)) else {}
+    def refusals(self, workload: Workload, seed: int) -> Reasons:
+        return {ABOVE_CAP: self._never_fits(workload, caps, seed)} if (caps := self._caps(workload)) else {}
 
-    def build(self, workload: Workload, seed: int, others: "Effects", built: "dict[str, Effect]") -> "Effect":
-        from sim_engine.effects.energy.cap import new_cap
-        from sim_engine.effects.energy.meter import Meter, Readings, record
-        from sim_engine.effects.energy.model import Consumption, PowerModel
-        from sim_engine.effects.energy.profiles import new_profiles
-        from sim_engine.effects.energy.sleep import new_sleep
-
+    def build(self, context: EffectContext) -> Meter:
+        workload, seed = context.workload, context.seed
         count, watts, caps = len(workload), self._watts(workload, seed), self._caps(workload)
         same = ("node_watts", "idle_watts", "max_watts", "off_watts", "boot_time", "static_share", "cpu_bound")
         model = PowerModel(
@@ -227,7 +225,7 @@ class Power(EffectSection):
                 profiles, consumption, budget, self.cap_announced, jobs.longest_stays(workload) if caps else np.zeros(0)
             ),
             sleep=new_sleep(model, self.off_after),
-            readings=Readings(time=np.empty(2 * count + 1), watts=np.empty(2 * count + 1)),
+            readings=PowerReadings(time=np.empty(2 * count + 1), watts=np.empty(2 * count + 1)),
             guessed=np.zeros(0),
         )
         alike = self.max_watts == self.node_watts and (watts == self.node_watts).all()  # then there is nothing to learn

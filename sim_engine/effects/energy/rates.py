@@ -3,7 +3,7 @@
 import functools
 import math
 import re
-from typing import TYPE_CHECKING, Annotated, ClassVar, Self
+from typing import Annotated, ClassVar, Self
 
 import numpy as np
 from pydantic import AfterValidator, Field, model_validator
@@ -15,14 +15,11 @@ from sim_engine.base.units import HOUR, WEEK, format_duration
 from sim_engine.effects.energy.hours import NO_CALENDAR, NOON_TO_MIDNIGHT, Hours, epoch_of, seconds_of_day
 from sim_engine.effects.energy.series import Series, date_of, on_clock, read_series, weeks_to_shift
 from sim_engine.effects.energy.steps import Steps
+from sim_engine.effects.energy.tariff import Tariff, stand_by
 from sim_engine.effects.energy.zones import Clock, is_fixed, zone_named
-from sim_engine.effects.section import EffectSection
+from sim_engine.effects.section import ActiveEffects, EffectContext, EffectSection
 from sim_engine.native import Floats, address_of
 from sim_engine.workloads.workload import Workload
-
-if TYPE_CHECKING:
-    from sim_engine.core.state import Effect
-    from sim_engine.effects.settings import Effects
 
 _OF_A_FILE = ("column", "scale", "zone", "log_zone", "shift_weeks", "repeat", "log_offset")
 _CENTS = r"(\b(c|cts?|snt|p|pence|rp|[oöø]re|gr)\b|cent(?!ral)|\bc(eur|usd)|¢)"  # hundredths of a currency
@@ -38,7 +35,7 @@ Zone = Annotated[str, AfterValidator(_known_zone)]
 Rate = Annotated[Number, Field(ge=-1e15, le=1e15)]
 
 
-class _Rates(EffectSection):
+class _EnergyRates(EffectSection):
     files: ClassVar = ("file",)
 
     name: ClassVar[str]
@@ -85,6 +82,10 @@ class _Rates(EffectSection):
             if self.is_changed(key) and other not in given:
                 raise BadKeyError((key,), f"it has no effect without '{other}'. Drop it.")
         return self
+
+    @property
+    def draws(self) -> bool:
+        return False
 
     def _series(self) -> Series:
         with at_key("file"):
@@ -133,9 +134,7 @@ class _Rates(EffectSection):
                 f"longer series, replay less of the log, or set {self.name}.repeat=true to repeat it by whole weeks."
             )
 
-    def settled(self, workload: Workload, others: "Effects") -> Self:
-        if others.power is None:
-            raise BadKeyError((), "it needs the effect 'power'. Turn it on, as with --set power.node_watts=300.")
+    def settled(self, workload: Workload, others: ActiveEffects) -> Self:
         if not self.file:
             return self
         epoch, first, last, settled = epoch_of(workload), workload.submit[0], workload.submit[-1], self
@@ -170,9 +169,8 @@ class _Rates(EffectSection):
             own.append(f"the series has gaps; the value of {since} holds for {format_duration(gaps.max())}")
         return [*notes, *(f"{self.name}: {note}" for note in own)]
 
-    def build(self, workload: Workload, seed: int, others: "Effects", built: "dict[str, Effect]") -> "Effect":
-        from sim_engine.effects.energy.tariff import Tariff, stand_by
-
+    def build(self, context: EffectContext) -> Tariff:
+        workload = context.workload
         tariff, epoch = Tariff(function=address_of(stand_by)), epoch_of(workload)
         tariff._name, tariff._metric, tariff._ahead = self.name, self.metric, self.known_ahead
         span = tariff._span = -math.inf, math.inf
@@ -189,7 +187,7 @@ class _Rates(EffectSection):
         return tariff
 
 
-class Price(_Rates):
+class Price(_EnergyRates):
     """What electricity costs: flat, on and off peak, or a series."""
 
     name: ClassVar = "price"
@@ -203,7 +201,7 @@ class Price(_Rates):
     known_ahead: ClassVar = 11 * HOUR  # day-ahead markets publish the next day by 13:00
 
 
-class Carbon(_Rates):
+class Carbon(_EnergyRates):
     """The carbon that electricity emits: flat, on and off peak, or a series."""
 
     name: ClassVar = "carbon"

@@ -1,25 +1,25 @@
 """The price and carbon effects. They change nothing in a run, and weigh its energy afterwards."""
 
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from sim_engine.base.units import DAY, HOUR
 from sim_engine.core.state import Effect, State
 from sim_engine.effects.energy.meter import Meter, meter_in
+from sim_engine.effects.energy.readings import power_tally
 from sim_engine.effects.energy.steps import Steps
+from sim_engine.effects.reporting import ReportingEffect
 from sim_engine.effects.section import needed
+from sim_engine.effects.tallies import Tally
+from sim_engine.metrics.schedule import Schedule
 from sim_engine.native import compiled
 from sim_engine.workloads.workload import Workload
-
-if TYPE_CHECKING:
-    from sim_engine.metrics.schedule import Schedule
 
 MEGAWATT_HOUR = 1e6 * HOUR
 
 
-class Tariff(Effect):
+class Tariff(ReportingEffect):
     _name: str
     _metric: str
     _steps: Steps  # per MWh
@@ -34,9 +34,14 @@ class Tariff(Effect):
     def close(self, state: State) -> None:
         self._check(state.origin, state.now)
 
-    def metrics(self, workload: Workload, schedule: "Schedule") -> dict[str, float]:
+    def metrics(self, workload: Workload, schedule: Schedule) -> dict[str, float]:
         edges, watts, values = self._meter.beside(self._steps, schedule.period)
         return {self._metric: float((watts * np.diff(edges) * values).sum() / MEGAWATT_HOUR)}
+
+    def tally(self, metric: str, workload: Workload) -> Tally | None:
+        if metric != self._metric:
+            return None
+        return power_tally(workload, self._meter.readings, self._steps, 1 / MEGAWATT_HOUR)
 
     def dear(self) -> Steps:
         """1 in the steps that are above the mean of the last 24 hours known when they begin, else 0."""

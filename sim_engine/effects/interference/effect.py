@@ -1,32 +1,33 @@
 """The effect: it follows the nodes that jobs hold, sets each job's pace, and keeps the account."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sim_engine.core.effects import set_pace
 from sim_engine.core.hooks import MOVED, RESIZED, STARTED, STOPPED
-from sim_engine.core.state import RUNNING, Effect, State
+from sim_engine.core.state import RUNNING, State
 from sim_engine.effects.contention.effect import Contending
 from sim_engine.effects.draws import draws_for
 from sim_engine.effects.interference.model import leave, new_loads, round_time
 from sim_engine.effects.interference.neighbors import KINDS, REFERENCES, Neighbors, join, slowdown_at
+from sim_engine.effects.interference.settings import Interference
 from sim_engine.effects.interference.traffic import new_traffic
 from sim_engine.effects.nodes import Nodes
+from sim_engine.effects.reporting import ReportingEffect
+from sim_engine.effects.section import EffectContext
+from sim_engine.effects.tallies import Tally, job_tally
 from sim_engine.interconnect.placement import group_size
 from sim_engine.interconnect.topologies import build_topology
 from sim_engine.metrics.schedule import Schedule
 from sim_engine.native import Floats, Ints, address_of, compiled, floats, ints
 from sim_engine.workloads.workload import Workload
 
-if TYPE_CHECKING:
-    from sim_engine.effects.interference.settings import Interference
-
 _ROUNDING = 1e-9
 
 
-class Interfering(Effect):
+class Interfering(ReportingEffect):
     neighbors: Neighbors  # the part that policies may keep
     partner: Ints  # per job: one whose processors it may run on, or -1; empty if jobs are never paired
     paired_size: Ints
@@ -65,6 +66,9 @@ class Interfering(Effect):
             "mean_groups": float(groups[groups > 0].mean()) if groups.any() else np.nan,
             "jobs_overrun": int(self.overran[workload.measured].sum()),
         }
+
+    def tally(self, metric: str, workload: Workload) -> Tally | None:
+        return job_tally(workload, self.delay, times_size=True) if metric == "interference_delay" else None
 
 
 @compiled
@@ -135,7 +139,8 @@ def _interfere(effect: Interfering, state: State, event: int, job: int) -> int:
     return 0
 
 
-def new_interference(keys: "Interference", workload: Workload, seed: int, built: dict[str, Effect]) -> Interfering:
+def new_interference(keys: Interference, context: EffectContext) -> Interfering:
+    workload, seed, _, built = context
     network, traits, nodes, jobs = keys.network(workload), keys.traits(workload, seed), built["nodes"], len(workload)
     assert isinstance(nodes, Nodes)
     topology, numbers = build_topology(network.topology), np.arange(len(nodes.owner))

@@ -1,7 +1,7 @@
 """The keys of the effect `interference`."""
 
 import math
-from typing import TYPE_CHECKING, Annotated, Literal, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import AfterValidator, Field
@@ -11,21 +11,17 @@ from sim_engine.base.errors import InputError
 from sim_engine.effects.interference.coefficients import FITTED, Coefficients, nearest_fitted
 from sim_engine.effects.interference.patterns import PATTERNS
 from sim_engine.effects.interference.traits import COLUMNS, Traits, read_mix, stated, traits
-from sim_engine.effects.section import EffectSection
+from sim_engine.effects.section import ActiveEffects, EffectSection
 from sim_engine.interconnect.settings import Bandwidth, NetworkSettings, read_network
 from sim_engine.interconnect.shapes import DRAGONFLIES, GRIDS, Shape, read_shape
-from sim_engine.workloads.nodes import has_shared_nodes, node_count
+from sim_engine.metrics.bounds import BoundFactors
+from sim_engine.workloads.nodes import node_count
 from sim_engine.workloads.workload import Workload
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from sim_engine.core.state import Effect
-    from sim_engine.effects.settings import Effects
 
 OVERHEAD = 500.0  # cycles of software in a round
 MAX_LEGS = 2_000_000  # routers * (zones + routers with nodes in a zone), which the tables grow with
 
+_LEAST_COMPUTING = 1e-12  # of a job's time, so that no bound is zero
 _THETA_GROUP, _MOST_GROUPS = 384, 64
 _LARGEST_1D = 5  # global ports of a router; that dragonfly has 2,550 nodes
 
@@ -127,15 +123,13 @@ class Interference(EffectSection):
         """Whether a job may run faster than it did in the log."""
         return self.reference != "own" or self.reference_use > 0
 
-    def settled(self, workload: Workload, others: "Effects") -> Self:
-        if has_shared_nodes(workload):
-            raise BadKeyError((), "it needs a machine of whole nodes, and this one has shared ones. Drop 'shared'.")
+    def settled(self, workload: Workload, others: ActiveEffects) -> Self:
         network = self.network(workload)
         if (room := network.shape.nodes) < (nodes := node_count(workload)):
             problem = f"{network.topology} has {room:,} nodes, and the machine {nodes:,}"
             raise BadKeyError(("topology",), f"{problem}. Choose a larger one, or drop this key for one that fits.")
-        for key in network.unused:
-            raise BadKeyError((key,), f"a {network.shape.kind} has no global links. Use local_bandwidth.")
+        if network.unused:
+            raise BadKeyError((network.unused[0],), f"a {network.shape.kind} has no global links. Use local_bandwidth.")
         with at_key():
             stated(workload)
         return self
@@ -158,12 +152,8 @@ class Interference(EffectSection):
             )
         return notes
 
-    def foundations(self, workload: Workload, seed: int, others: "Effects") -> "dict[str, Callable[[], Effect]]":
-        from sim_engine.effects.nodes import new_nodes
-
-        return {"nodes": lambda: new_nodes(workload)}
-
-    def build(self, workload: Workload, seed: int, others: "Effects", built: "dict[str, Effect]") -> "Effect":
-        from sim_engine.effects.interference.effect import new_interference
-
-        return new_interference(self, workload, seed, built)
+    def bound_factors(self, workload: Workload, seed: int, others: ActiveEffects) -> BoundFactors:
+        if not self.can_hasten:
+            return BoundFactors()
+        computing = np.maximum(1 - self.traits(workload, seed).fraction, _LEAST_COMPUTING)
+        return BoundFactors(computing, computing)  # at best, communication takes no time

@@ -2,8 +2,11 @@
 
 from sim_engine.core.effects import pause, set_pace
 from sim_engine.core.hooks import BEGIN, RESIZED, STARTED
-from sim_engine.core.state import Effect, State
+from sim_engine.core.state import State
+from sim_engine.effects.malleability.settings import Malleability
+from sim_engine.effects.reporting import ReportingEffect
 from sim_engine.effects.resizable import check_resizable
+from sim_engine.effects.section import EffectContext
 from sim_engine.metrics.schedule import Schedule
 from sim_engine.native import Block, Floats, Ints, address_of, call_python, compiled, floats, inlined, ints
 from sim_engine.workflows.speedup import Curves
@@ -24,7 +27,7 @@ class Elasticity(Block):
     pause: float
 
 
-class Resizing(Effect):
+class Resizing(ReportingEffect):
     elasticity: Elasticity
     steered: bool  # a controller resizes jobs. Without one, a change of size is another effect's affair.
     resizes: Ints  # per job
@@ -71,6 +74,6 @@ def new_elasticity(curves: Curves, seconds: float) -> Elasticity:
     return Elasticity(**curves._asdict(), asked=ints(jobs), changed=floats(jobs), resumes=floats(jobs), pause=seconds)
 
 
-def new_malleability(curves: Curves, seconds: float) -> Resizing:
-    elasticity = new_elasticity(curves, seconds)
-    return Resizing(function=address_of(_follow_size), elasticity=elasticity, resizes=ints(len(curves.least)))
+def new_malleability(keys: Malleability, context: EffectContext) -> Resizing:
+    elasticity = new_elasticity(keys.curves(context.workload, context.seed), keys.pause)
+    return Resizing(function=address_of(_follow_size), elasticity=elasticity, resizes=ints(len(context.workload)))

@@ -1,6 +1,6 @@
 """The keys of the effect `malleability`, and the ranges and curves that follow from them."""
 
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,16 +8,14 @@ from pydantic import Field
 
 from sim_engine.base.documents import BadKeyError, Number, Seconds, Share
 from sim_engine.effects.draws import job_draws
-from sim_engine.effects.section import EffectSection
+from sim_engine.effects.resilience.volumes import Io, phases_of
+from sim_engine.effects.section import ActiveEffects, EffectSection
 from sim_engine.machine.resources import MAX_MACHINE_SIZE
+from sim_engine.metrics.bounds import BoundFactors
 from sim_engine.native import Ints
 from sim_engine.workflows.speedup import Curves
 from sim_engine.workloads.arrays import has_any
 from sim_engine.workloads.workload import Workload
-
-if TYPE_CHECKING:
-    from sim_engine.core.state import Effect
-    from sim_engine.effects.settings import Effects
 
 _RANGE = ("min_size", "max_size")
 _CURVE = ("serial", "communication", "parallelism")
@@ -40,10 +38,11 @@ class Malleability(EffectSection):
     pause: Seconds = Field(default=60, ge=0)
     """The time for which a job halts after a change of size."""
 
-    def settled(self, workload: Workload, others: "Effects") -> Self:
-        replaced = ["shrink", "grow"] * has_any(workload, _RANGE)
-        replaced += ["efficiency"] * (has_any(workload, _CURVE) and not workload.has_workflows)
-        for key in filter(self.is_changed, replaced):
+    def settled(self, workload: Workload, others: ActiveEffects) -> Self:
+        stated = ["shrink", "grow"] if has_any(workload, _RANGE) else []
+        if has_any(workload, _CURVE) and not workload.has_workflows:
+            stated.append("efficiency")
+        if key := self.first_changed(*stated):
             problem = f"it is {getattr(self, key):g}, but the columns of {workload.name} say that. Drop it."
             raise BadKeyError((key,), problem)
         least, most, serial = map(workload.amounts, (*_RANGE, "serial"))
@@ -59,9 +58,12 @@ class Malleability(EffectSection):
         return self
 
     def notes(self, workload: Workload) -> list[str]:
-        made_up = ["the choice of malleable jobs"] * (0 < self.share < 1)
-        made_up += ["the ranges of sizes"] * (not has_any(workload, _RANGE))
-        made_up += ["the speed-up curves"] * (not _states_curve(workload).all())
+        is_synthetic = {
+            "the choice of malleable jobs": 0 < self.share < 1,
+            "the ranges of sizes": not has_any(workload, _RANGE),
+            "the speed-up curves": not _states_curve(workload).all(),
+        }
+        made_up = [what for what, holds in is_synthetic.items() if holds]
         return [f"malleability: these are synthetic: {', '.join(made_up)}"] if made_up else []
 
     def curves(self, workload: Workload, seed: int) -> Curves:
@@ -93,10 +95,15 @@ class Malleability(EffectSection):
         least, most = np.ceil(least), np.minimum(most, workload.machine_size)
         return np.where(chosen, least, size).astype(np.int64), np.where(chosen, most, size).astype(np.int64)
 
-    def build(self, workload: Workload, seed: int, others: "Effects", built: "dict[str, Effect]") -> "Effect":
-        from sim_engine.effects.malleability.effect import new_malleability
-
-        return new_malleability(self.curves(workload, seed), self.pause)
+    def bound_factors(self, workload: Workload, seed: int, others: ActiveEffects) -> BoundFactors:
+        curves, size = self.curves(workload, seed), workload.size
+        time, area = curves.time(fastest(curves)) / curves.time(size), curves.area(curves.least) / curves.area(size)
+        if io := others.get(Io):  # a transfer takes no longer on fewer processors
+            share = phases_of(io, workload, seed)[1]
+            area = (1 - share) * area + share * curves.least / size
+        if others.kills_delayed:  # a shrunken job may be cut before its work is done
+            area = np.minimum(area, curves.least / size * np.maximum(1, workload.limit / workload.runtime))
+        return BoundFactors(time, area)
 
 
 def fastest(curves: Curves) -> Ints:

@@ -6,16 +6,19 @@ import numpy as np
 
 from sim_engine.core.effects import set_pace
 from sim_engine.core.hooks import PERMIT, RESERVED, STARTED
-from sim_engine.core.state import Effect, State
-from sim_engine.effects.admission import ROUNDED_BY
-from sim_engine.effects.midplanes.boxes import Boxes
+from sim_engine.core.state import State
+from sim_engine.effects.draws import job_draws
+from sim_engine.effects.midplanes.boxes import WIRINGS, Boxes, build_boxes, sizes_of
+from sim_engine.effects.midplanes.settings import ROUNDED_BY, Midplanes
+from sim_engine.effects.reporting import ReportingEffect
+from sim_engine.effects.section import EffectContext
 from sim_engine.metrics.occupancy import stranded_share
 from sim_engine.metrics.schedule import Schedule
 from sim_engine.native import Floats, Ints, address_of, compiled, floats, inlined, ints, move
 from sim_engine.workloads.workload import Workload
 
 
-class BoxGate(Effect):
+class BoxGate(ReportingEffect):
     """All of it is known to a scheduler."""
 
     boxes: Boxes
@@ -152,13 +155,19 @@ def _guard(gate: BoxGate, state: State, event: int, job: int) -> int:
     return 0
 
 
-def new_gate(boxes: Boxes, kind: Ints, slowdown: Floats) -> BoxGate:
+def new_gate(keys: Midplanes, context: EffectContext) -> BoxGate:
+    workload, (grid, shapes) = context.workload, keys.layout()
+    boxes, rank = build_boxes(grid, shapes, keys.wiring), np.searchsorted(keys.box_sizes(workload), workload.size)
+    is_sensitive = job_draws(workload, context.seed, "bandwidth-sensitive") < keys.sensitive
+    is_slowed = is_sensitive & (sizes_of(shapes)[rank] > 1) & (keys.wiring == "mesh")
+    form = np.where(is_sensitive, 0, len(WIRINGS[keys.wiring]) - 1)
+    kind = form * boxes.sizes + rank
     return BoxGate(
         function=address_of(_guard),
         gates=True,
         boxes=boxes,
         kind=kind,
-        slowdown=slowdown,
+        slowdown=1 + keys.mesh_overhead * is_slowed,
         box=boxes.first[kind],
         begin=np.full(len(kind), math.inf),
         end=floats(len(kind)),

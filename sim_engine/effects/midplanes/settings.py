@@ -1,33 +1,22 @@
 """The keys of the effect `midplanes`, and the size and the kind of box that follow from them for each job."""
 
 import math
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import BeforeValidator, Field, model_validator
 
 from sim_engine.base.documents import BadKeyError, Number, Share, at_key, lower_case
-from sim_engine.effects.admission import ROUNDED_BY, enlarged
-from sim_engine.effects.draws import job_draws
-from sim_engine.effects.midplanes.boxes import MIRA, WIRINGS, Sides, build_boxes, read_shapes, read_sides, sizes_of
-from sim_engine.effects.section import EffectSection
+from sim_engine.effects.admission import enlarged
+from sim_engine.effects.midplanes.boxes import MIRA, Sides, read_shapes, read_sides, sizes_of
+from sim_engine.effects.section import ActiveEffects, EffectSection
 from sim_engine.native import Ints
 from sim_engine.workloads.on_machine.admission import exceeds_machine
+from sim_engine.workloads.set_aside import Reasons
 from sim_engine.workloads.workload import Workload
 
-if TYPE_CHECKING:
-    from sim_engine.core.state import Effect
-    from sim_engine.effects.settings import Effects
-
 NO_BOX = "larger_than_any_box"
-
-_REFUSED = {
-    "failures": "a box cannot do without a failed node",
-    "contention": "a box belongs to one job",
-    "malleability": "a box cannot change its size",
-    "interference": "jobs in boxes share no cable",
-}
+ROUNDED_BY = "rounded_by"  # the column of the nodes that a job holds beyond its need, to fill a box
 
 
 def _joined(value: Any) -> Any:
@@ -36,6 +25,8 @@ def _joined(value: Any) -> Any:
 
 class Midplanes(EffectSection):
     """Jobs own boxes of midplanes and their cables, as on Blue Gene/Q."""
+
+    enlarges_last = True
 
     grid: str = MIRA
     """The machine's sides in midplanes: up to 6 sides and 1,024 midplanes."""
@@ -65,26 +56,17 @@ class Midplanes(EffectSection):
         with at_key("shapes"):
             return grid, read_shapes(grid, self.shapes)
 
-    def _nodes(self, workload: Workload) -> Ints:
-        """The sizes of boxes, ascending."""
+    def box_sizes(self, workload: Workload) -> Ints:
+        """In nodes, ascending."""
         grid, shapes = self.layout()
         return sizes_of(shapes) * (workload.machine_size // math.prod(grid))
 
-    def settled(self, workload: Workload, others: "Effects") -> Self:
-        for name, reason in _REFUSED.items():
-            if getattr(others, name):
-                raise BadKeyError((), f"it cannot go with {name}, since {reason}. Drop one of the two.")
+    def settled(self, workload: Workload, others: ActiveEffects) -> Self:
         if workload.machine_size % (count := math.prod(self.layout()[0])):
             problem = f"its {count} midplanes do not divide the {workload.machine_size:,} nodes of {workload.name}."
             raise BadKeyError(("grid",), f"{problem} Choose another grid or machine size.")
-        if machine := workload.machine:
-            if len(machine.nodes) > 1 or any(kind.shared or kind.cores > 1 for kind in machine.nodes.values()):
-                raise BadKeyError((), "it needs a machine of whole, equal nodes that count as one processor each.")
-            if machine.reservations or any(map(machine.taken_by, machine.maintenance)):
-                problem = "the machine's reservations or maintenance take some nodes, and do not say which midplanes."
-                raise BadKeyError((), f"{problem} Drop them, or close the whole machine.")
-            if exceeds_machine(others.enlarged(workload)):
-                raise BadKeyError((), "rounded up to boxes, some jobs exceed a queue's size or a limit. Raise those.")
+        if workload.machine and exceeds_machine(others.enlarged(workload)):
+            raise BadKeyError((), "rounded up to boxes, some jobs exceed a queue's size or a limit. Raise those.")
         return self
 
     def notes(self, workload: Workload) -> list[str]:
@@ -95,21 +77,11 @@ class Midplanes(EffectSection):
             notes.append("midplanes: the choice of sensitive jobs is synthetic")
         return notes
 
-    def rounded(self, workload: Workload) -> Workload:
+    def enlarge(self, workload: Workload) -> Workload:
         """Each job at the size of the smallest box that holds it, if any does."""
-        nodes = self._nodes(workload)
+        nodes = self.box_sizes(workload)
         size = nodes[np.minimum(np.searchsorted(nodes, workload.size), len(nodes) - 1)]
         return enlarged(workload, np.maximum(size - workload.size, 0), ROUNDED_BY)
 
-    def refusals(self, workload: Workload, seed: int) -> dict[str, NDArray[np.bool_]]:
-        return {NO_BOX: workload.size > self._nodes(workload)[-1]}
-
-    def build(self, workload: Workload, seed: int, others: "Effects", built: "dict[str, Effect]") -> "Effect":
-        from sim_engine.effects.midplanes.effect import new_gate
-
-        grid, shapes = self.layout()
-        boxes, rank = build_boxes(grid, shapes, self.wiring), np.searchsorted(self._nodes(workload), workload.size)
-        is_sensitive = job_draws(workload, seed, "bandwidth-sensitive") < self.sensitive
-        is_slowed = is_sensitive & (sizes_of(shapes)[rank] > 1) & (self.wiring == "mesh")
-        form = ~is_sensitive * (len(WIRINGS[self.wiring]) - 1)
-        return new_gate(boxes, form * boxes.sizes + rank, 1 + self.mesh_overhead * is_slowed)
+    def refusals(self, workload: Workload, seed: int) -> Reasons:
+        return {NO_BOX: workload.size > self.box_sizes(workload)[-1]}

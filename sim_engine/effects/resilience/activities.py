@@ -5,8 +5,10 @@ A point in a job is named by the seconds of work that are left there.
 
 import numpy as np
 
-from sim_engine.core.state import Effect, State
+from sim_engine.core.state import State
+from sim_engine.effects.reporting import ReportingEffect
 from sim_engine.effects.resilience.transfers import FileSystem
+from sim_engine.effects.tallies import Tally, job_tally
 from sim_engine.metrics.schedule import Schedule
 from sim_engine.native import Block, Floats, Ints, compiled, inlined
 from sim_engine.workloads.workload import Workload
@@ -36,7 +38,7 @@ class TimeAccount(Block):
     size: Ints  # since which the job has held so many processors
 
 
-class Activities(Effect):
+class Activities(ReportingEffect):
     activity: Ints  # per job, as are all arrays but `waiting`
     due: Floats  # when its timer is meant to go off; others are stale
     whole: Floats  # the work that it began with
@@ -88,6 +90,11 @@ class Activities(Effect):
             values["io_bytes"] = self.files.moved[measured].sum()
             values["io_delay"] = (self.files.delay * workload.size)[measured].sum()
         return {name: value.item() if isinstance(value, np.generic) else value for name, value in values.items()}
+
+    def tally(self, metric: str, workload: Workload) -> Tally | None:
+        if metric == "io_delay" and self.has_files:
+            return job_tally(workload, self.files.delay, times_size=True)
+        return job_tally(workload, self.account.lost, times_size=False) if metric == "lost_work" else None
 
 
 @compiled

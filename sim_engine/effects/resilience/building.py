@@ -1,22 +1,24 @@
 """The effects of one run, from their settings."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sim_engine.core.state import Effect, Sharer
-from sim_engine.effects.admission import REPLICAS
+from sim_engine.core.state import Sharer
 from sim_engine.effects.contention.effect import Contending
 from sim_engine.effects.draws import job_draws
-from sim_engine.effects.resilience import corruption, failures, phases, settings
+from sim_engine.effects.resilience import corruption, failures, phases
 from sim_engine.effects.resilience.activities import MOVING, Activities, Level, TimeAccount
+from sim_engine.effects.resilience.alarms import Alarms, listed_alarms
 from sim_engine.effects.resilience.calendar import AlarmPredictor, Listed, Renewals, new_calendar
-from sim_engine.effects.resilience.distributions import law_of, listed_alarms
+from sim_engine.effects.resilience.distributions import GIVE_UP, Failures, failure_process
 from sim_engine.effects.resilience.outages import Failing, Health, Outages
+from sim_engine.effects.resilience.settings import LEAST_INTERVAL, REPLICAS, Checkpoint, Corruption, Replication
 from sim_engine.effects.resilience.transfers import FileSystem, Transfers
-from sim_engine.effects.resilience.volumes import demands, phases_of
-from sim_engine.effects.settings import Effects
+from sim_engine.effects.resilience.volumes import Io, demands, phases_of
+from sim_engine.effects.section import ActiveEffects, EffectContext
 from sim_engine.effects.spans import span_of
 from sim_engine.native import Floats, address_of, floats, ints
 from sim_engine.reliability import daly_interval, young_interval
@@ -27,11 +29,26 @@ _INCIDENTS_AT_ONCE = 4096
 _MOST_EXTRA_TIMERS = 200_000_000
 
 
-def _replicas(workload: Workload, effects: Effects) -> Floats:
+class _Settings(NamedTuple):
+    """The settings of each of this folder's effects, or None where it is off."""
+
+    failures: Failures | None
+    alarms: Alarms | None
+    checkpoint: Checkpoint | None
+    replication: Replication | None
+    corruption: Corruption | None
+    io: Io | None
+
+
+def _settings(others: ActiveEffects) -> _Settings:
+    return _Settings._make(map(others.sections.get, _Settings._fields))
+
+
+def _replicas(workload: Workload, effects: _Settings) -> Floats:
     return workload.amounts(REPLICAS) if effects.replication else floats(len(workload))
 
 
-def _corruption_rates(workload: Workload, effects: Effects) -> tuple[Floats, Floats]:
+def _corruption_rates(workload: Workload, effects: _Settings) -> tuple[Floats, Floats]:
     """Per job and second of work: of all incidents, and of the corruptions that go unnoticed."""
     if not (silent := effects.corruption):
         return floats(len(workload)), floats(len(workload))
@@ -42,16 +59,20 @@ def _corruption_rates(workload: Workload, effects: Effects) -> tuple[Floats, Flo
     return rate + (1 + silent.overhead) / (silent.false_alarm_every or math.inf), rate * unguarded * (1 - silent.recall)
 
 
-def _rollback_rates(workload: Workload, effects: Effects) -> tuple[Floats, Floats]:
+def _rollback_rates(workload: Workload, effects: _Settings) -> tuple[Floats, Floats]:
     """Per job: of those that a local checkpoint survives, and of the others."""
     incidents, missed = _corruption_rates(workload, effects)
     if not effects.failures:
         return incidents - missed, floats(len(workload))
-    law, replicas, nodes = law_of(effects.failures, workload, 0), _replicas(workload, effects), nodes_per_job(workload)
+    process, replicas, nodes = (
+        failure_process(effects.failures, workload, 0),
+        _replicas(workload, effects),
+        nodes_per_job(workload),
+    )
     exposed = nodes - 2 * replicas + np.sqrt(4 * replicas / math.pi)  # the birthday problem, for pairs
     foreseen = effects.alarms.recall if effects.alarms and effects.checkpoint and effects.checkpoint.on_alarm else 0
     unforeseen = 1 if effects.alarms and effects.alarms.file else 1 - foreseen
-    return incidents - missed + exposed * law.node_rate * unforeseen, law.wide_job_rate(nodes) * unforeseen
+    return incidents - missed + exposed * process.node_rate * unforeseen, process.wide_job_rate(nodes) * unforeseen
 
 
 def _level(jobs: int, interval: float | str, cost: ArrayLike, restart: ArrayLike, rate: Floats) -> Level:
@@ -59,14 +80,14 @@ def _level(jobs: int, interval: float | str, cost: ArrayLike, restart: ArrayLike
     if interval in ("young", "daly"):
         with np.errstate(divide="ignore"):
             best = (young_interval if interval == "young" else daly_interval)(cost, 1 / rate)
-        intervals = np.maximum(best, settings.LEAST_INTERVAL)
+        intervals = np.maximum(best, LEAST_INTERVAL)
     else:
         intervals = np.full(jobs, math.inf if interval == "never" else interval)
     return Level(interval=intervals, cost=cost, restart=restart, left=floats(jobs), worked=floats(jobs))
 
 
-def _levels(workload: Workload, effects: Effects) -> dict[str, Level]:
-    jobs, plan = len(workload), effects.checkpoint or settings.Checkpoint(interval="never", cost=0)
+def _levels(workload: Workload, effects: _Settings) -> dict[str, Level]:
+    jobs, plan = len(workload), effects.checkpoint or Checkpoint(interval="never", cost=0)
     narrow = wide = floats(jobs)
     if {plan.interval, plan.local_interval} & {"young", "daly"}:
         narrow, wide = _rollback_rates(workload, effects)
@@ -82,7 +103,7 @@ def _levels(workload: Workload, effects: Effects) -> dict[str, Level]:
     }
 
 
-def _file_system(workload: Workload, io: settings.Io | None) -> FileSystem:
+def _file_system(workload: Workload, io: Io | None) -> FileSystem:
     lists = {name: floats() for name in ("demand", "left", "length", "asked_at", "age", "delay", "share")}
     return FileSystem(
         transfers=Transfers(job=ints(), **lists, bandwidth=io.bandwidth if io else 0),
@@ -93,7 +114,8 @@ def _file_system(workload: Workload, io: settings.Io | None) -> FileSystem:
     )
 
 
-def new_activities(workload: Workload, seed: int, effects: Effects) -> Activities:
+def new_activities(context: EffectContext) -> Activities:
+    workload, seed, effects = context.workload, context.seed, _settings(context.others)
     jobs, levels = len(workload), _levels(workload, effects)
     counts, io_fraction = phases_of(effects.io, workload, seed) if effects.io else (ints(jobs), floats(jobs))
     stops = counts.sum() + sum((workload.runtime / level.interval).sum() for level in levels.values())
@@ -106,7 +128,7 @@ def new_activities(workload: Workload, seed: int, effects: Effects) -> Activitie
         **{name: floats(jobs) for name in ("due", "whole", "saved_at")},
         **{name: ints(jobs) for name in ("recovery", "fruitless", "waiting", "is_waiting")},
         **levels,
-        give_up=effects.failures.give_up if effects.failures else settings.GIVE_UP,
+        give_up=effects.failures.give_up if effects.failures else GIVE_UP,
         account=TimeAccount(
             size=ints(jobs), **{name: floats(jobs) for name in ("worked", "lost", "saving", "recovering", "since")}
         ),
@@ -121,12 +143,16 @@ def new_activities(workload: Workload, seed: int, effects: Effects) -> Activitie
     return activities
 
 
-def new_failures(
-    given: settings.Failures, workload: Workload, seed: int, effects: Effects, built: dict[str, Effect]
-) -> Failing:
-    law, alarms, nodes, jobs = law_of(given, workload, seed), effects.alarms, node_count(workload), len(workload)
-    (first, last), sources, predictor = span_of(workload), law.sources, None
-    rate = 1 / (1 / (law.node_rate + law.wide_rate) + law.usual_repair * (not given.log))  # per node
+def new_failures(given: Failures, context: EffectContext) -> Failing:
+    workload, seed, effects, built = context.workload, context.seed, _settings(context.others), context.built
+    process, alarms, nodes, jobs = (
+        failure_process(given, workload, seed),
+        effects.alarms,
+        node_count(workload),
+        len(workload),
+    )
+    (first, last), sources, predictor = span_of(workload), process.sources, None
+    rate = 1 / (1 / (process.node_rate + process.wide_rate) + process.usual_repair * (not given.log))  # per node
     if alarms and (listed := listed_alarms(alarms, workload)):
         sources = [*sources, Listed(listed)]
     elif alarms:
@@ -137,7 +163,7 @@ def new_failures(
         function=address_of(failures.follow),
         timers=int(10 * nodes * rate * (last - first)) + min(100 * given.give_up * jobs, _MOST_EXTRA_TIMERS),
         calendar=new_calendar(
-            sources, predictor, first, min(_INCIDENTS_AT_ONCE / (nodes * rate), last - first), law.covered
+            sources, predictor, first, min(_INCIDENTS_AT_ONCE / (nodes * rate), last - first), process.covered
         ),
         health=Health(
             **{name: np.full(nodes, -math.inf) for name in ("failed_at", "suspect_from", "suspect_until")},
@@ -148,7 +174,7 @@ def new_failures(
         outages=Outages(time=floats(), down=ints()),
         nodes=built["nodes"],
         jobs=built["activities"],
-        usual_repair=law.usual_repair,
+        usual_repair=process.usual_repair,
         saves_on_alarm=bool(effects.checkpoint and effects.checkpoint.on_alarm),
         **{name: ints(nodes) for name in ("condition", "twin", "leaver", "broken")},
         **{name: floats(nodes) for name in ("back_at", "expected", "due", "leaves_at")},
@@ -162,13 +188,12 @@ def new_failures(
     )
 
 
-def new_corruptions(
-    given: settings.Corruption, workload: Workload, seed: int, effects: Effects, built: dict[str, Effect]
-) -> corruption.Corruptions:
+def new_corruptions(given: Corruption, context: EffectContext) -> corruption.Corruptions:
+    workload, seed, effects, built = context.workload, context.seed, _settings(context.others), context.built
     jobs, (rate, missed) = len(workload), _corruption_rates(workload, effects)
     return corruption.Corruptions(
         function=address_of(corruption.follow),
-        timers=min(int(100 * (rate @ workload.runtime)) + 10 * settings.GIVE_UP * jobs, _MOST_EXTRA_TIMERS),
+        timers=min(int(100 * (rate @ workload.runtime)) + 10 * GIVE_UP * jobs, _MOST_EXTRA_TIMERS),
         jobs=built["activities"],
         pace=1 / (1 + given.overhead),
         rate=rate,

@@ -5,7 +5,8 @@ import math
 from sim_engine.core.effects import set_pace
 from sim_engine.core.hooks import QUIET, RETIMED, STARTED, STOPPED, TIMER
 from sim_engine.core.jobs import work_left
-from sim_engine.core.state import QUEUED, RUNNING, Effect, State
+from sim_engine.core.state import QUEUED, RUNNING, State
+from sim_engine.effects.reporting import ReportingEffect
 from sim_engine.effects.resilience.activities import Activities
 from sim_engine.effects.resilience.phases import time_of, timer_at
 from sim_engine.effects.resilience.rollback import restart, roll_back
@@ -15,7 +16,7 @@ from sim_engine.streams import uniform
 from sim_engine.workloads.workload import Workload
 
 
-class Corruptions(Effect):
+class Corruptions(ReportingEffect):
     jobs: Activities
     pace: float  # with the detector running
 

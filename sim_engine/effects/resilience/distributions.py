@@ -1,27 +1,28 @@
-"""From the keys of `failures` and `alarms` to sources of incidents, and to the rates that they imply."""
+"""The keys of the effect `failures`, and the sources of failures and the rates that follow from them."""
 
 import functools
 import math
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from pydantic import Field, model_validator
 
-from sim_engine.base.documents import BadKeyError
+from sim_engine.base.documents import BadKeyError, Number, Whole, at_key
 from sim_engine.base.errors import InputError
 from sim_engine.base.files import DataFile, open_file
-from sim_engine.base.units import DAY, WEEK, YEAR, format_duration
+from sim_engine.base.units import DAY, HOUR, WEEK, YEAR, format_duration
 from sim_engine.effects.nodes import check_node_count
-from sim_engine.effects.resilience.calendar import ALARM, WIDE_FAILURE, Incidents, Listed, Renewals, Source
+from sim_engine.effects.resilience.calendar import WIDE_FAILURE, Incidents, Listed, Renewals, Source
 from sim_engine.effects.resilience.logs import (
     FailureLog,
     Overlay,
     as_incidents,
     on_clock,
     own_nodes,
-    read_alarms,
     read_failures,
 )
-from sim_engine.effects.resilience.settings import Alarms, Failures
+from sim_engine.effects.resilience.settings import Mean, Span
+from sim_engine.effects.section import ActiveEffects, EffectSection
 from sim_engine.effects.spans import span_of
 from sim_engine.native import Floats, Ints
 from sim_engine.workloads.nodes import node_count
@@ -29,9 +30,63 @@ from sim_engine.workloads.workload import Workload
 
 MAX_FAILURES = 20_000_000  # expected in one replay
 MAX_COPIES = 10_000
+GIVE_UP = 1000
 
 
-class Law(NamedTuple):
+class Failures(EffectSection):
+    """Nodes fail, at random or as a log says. Their jobs are queued again, and they are repaired."""
+
+    node_mtbf: Mean | None = None
+    """A node's mean time from repair to failure. Absent: nodes do not fail one by one at random."""
+    shape: Number = Field(default=1, ge=0.1, le=20)
+    """Of the Weibull distribution of the times to failure: 1 is exponential, and 0.7 is typical."""
+    repair: Span = HOUR
+    """The time that a repair takes, also for the rows of a log that state none."""
+    rack_size: Whole | None = Field(default=None, ge=2, le=10**9)
+    """Each run of so many nodes is a rack, which also fails as one."""
+    rack_mtbf: Mean | None = None
+    """A rack's mean time from repair to failure."""
+    log: str | None = None
+    """A [file of failures](../resilience.md#logs-of-failures), in place of the random ones."""
+    system: Whole | None = None
+    """Which system of LANL's log, by its number."""
+    log_nodes: Whole | None = Field(default=None, ge=1, le=10**7)
+    """The nodes of the machine that the log is from. Absent: what its format says, or else it is this machine's own."""
+    shift_weeks: Whole | None = Field(default=None, ge=-(10**6), le=10**6)
+    """Whole weeks that are added to the workload's dates to meet the log's. Absent: 0 for this machine's own log, else
+    the fewest with which it covers the first submit."""
+    gap_weeks: Whole | None = Field(default=None, ge=0, le=10**6)
+    """Weeks between the copies of a smaller machine's log. Absent: they are spread over all that it has to spare."""
+    spares: Whole = Field(default=0, ge=0, le=10**9)
+    """Further nodes, each of which takes a failed one's place at once."""
+    give_up: Whole = Field(default=GIVE_UP, ge=1, le=10**9)
+    """A job is abandoned after so many more interruptions that take it back to the same point, or when too few nodes
+    are up for it throughout so many failures."""
+
+    files: ClassVar = ("log",)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if (self.rack_size is None) != (self.rack_mtbf is None):
+            raise ValueError("give both 'rack_size' and 'rack_mtbf', or neither.")
+        if self.log and (self.node_mtbf or self.rack_mtbf or self.shape != 1):
+            raise BadKeyError(("log",), "a log says when nodes fail, so drop node_mtbf, shape and the racks' keys.")
+        for key in ("system", "log_nodes", "shift_weeks", "gap_weeks"):
+            if not self.log and getattr(self, key) is not None:
+                raise BadKeyError((key,), "it says how to read a log of failures, so it needs failures.log.")
+        return self
+
+    def settled(self, workload: Workload, others: ActiveEffects) -> Self:
+        if not (self.log or self.node_mtbf or self.rack_mtbf):
+            raise BadKeyError((), "say when nodes fail: give node_mtbf, as 5y, or rack_mtbf, or a log.")
+        with at_key("log") if self.log else at_key():
+            return self.model_copy(update=_place_log(self, workload))
+
+    def notes(self, workload: Workload) -> list[str]:
+        return [_describe_log(self, workload) if self.log else "failures are synthetic"]
+
+
+class FailureProcess(NamedTuple):
     """Rates are per second."""
 
     sources: list[Source]
@@ -58,19 +113,19 @@ def _overlay(failures: Failures) -> Overlay | None:
     )
 
 
-Calendar = tuple[float | None, float | None]
+LogCalendar = tuple[float | None, float | None]
 
 
-def _calendar(workload: Workload) -> Calendar:
+def calendar_of(workload: Workload) -> LogCalendar:
     return workload.local_epoch, workload.utc_offset
 
 
-def _check_calendar(log: FailureLog, workload: Workload) -> None:
+def check_calendar(log: FailureLog, workload: Workload) -> None:
     if log.is_dated and workload.local_epoch is None:
         raise InputError(f"its times are dates, and {workload.name} has no calendar. Give seconds on that log's clock.")
 
 
-def settle_failures(failures: Failures, workload: Workload) -> dict[str, Any]:
+def _place_log(failures: Failures, workload: Workload) -> dict[str, Any]:
     """The keys that place a log on the workload's machine and calendar."""
     check_node_count(workload)
     nodes, (first, last) = node_count(workload), span_of(workload)
@@ -80,9 +135,9 @@ def settle_failures(failures: Failures, workload: Workload) -> dict[str, Any]:
             raise InputError(f"over {MAX_FAILURES:,} nodes would fail in this replay. Raise the mean time between.")
         return {}
     log = _log(failures)
-    time, log_nodes = on_clock(log, *_calendar(workload)), failures.log_nodes or log.nodes
+    time, log_nodes = on_clock(log, *calendar_of(workload)), failures.log_nodes or log.nodes
     if not log_nodes:
-        _check_calendar(log, workload)
+        check_calendar(log, workload)
         own_nodes(open_file(failures.log), log, nodes)
         if failures.gap_weeks is not None:
             raise BadKeyError(("gap_weeks",), "it parts the copies of another machine's log, so it needs log_nodes.")
@@ -99,22 +154,22 @@ def settle_failures(failures: Failures, workload: Workload) -> dict[str, Any]:
     gap = max(1, spare_weeks // copies) * (copies > 1) if failures.gap_weeks is None else failures.gap_weeks
     begin, end = Overlay(log_nodes, shift, gap).covers(time, nodes)
     if begin > first or end < last or copies > MAX_COPIES:
-        more = f", and {(copies - 1) * gap:,} more for {copies:,} copies of its {log_nodes:,} nodes" * (copies > 1)
-        shifted = f" With a shift of {shift:,} weeks it starts or ends too soon." * (failures.shift_weeks is not None)
-        raise InputError(
-            f"it covers {np.ptp(time) / WEEK:.1f} weeks, and {workload.name} needs {(last - first) / WEEK:.1f}{more}."
-            f"{shifted} Replay a shorter period, or use a longer log."
-        )
+        problem = f"it covers {np.ptp(time) / WEEK:.1f} weeks, and {workload.name} needs {(last - first) / WEEK:.1f}"
+        if copies > 1:
+            problem += f", and {(copies - 1) * gap:,} more for {copies:,} copies of its {log_nodes:,} nodes"
+        if failures.shift_weeks is not None:
+            problem += f". With a shift of {shift:,} weeks it starts or ends too soon"
+        raise InputError(f"{problem}. Replay a shorter period, or use a longer log.")
     return {"log_nodes": log_nodes, "shift_weeks": shift, "gap_weeks": gap}
 
 
 def _logged(failures: Failures, workload: Workload) -> Incidents:
     """On the log's own nodes, and not yet shifted."""
-    return _placed(open_file(failures.log or ""), failures, node_count(workload), _calendar(workload))[0]
+    return _placed(open_file(failures.log or ""), failures, node_count(workload), calendar_of(workload))[0]
 
 
 @functools.lru_cache(maxsize=4)  # the windows of a log, and its episodes, all have the same
-def _placed(file: DataFile, failures: Failures, nodes: int, calendar: Calendar) -> tuple[Incidents, Incidents]:
+def _placed(file: DataFile, failures: Failures, nodes: int, calendar: LogCalendar) -> tuple[Incidents, Incidents]:
     """As `_logged`, and as laid on the machine. Nobody may change them."""
     log = file.parsed(read_failures, failures.system)
     node = log.node % (failures.log_nodes or nodes)
@@ -130,7 +185,7 @@ def _node_seconds(failures: Failures, workload: Workload, logged: Incidents) -> 
     return node_count(workload) * max(float(np.ptp(logged.time)), last - first)
 
 
-def describe_log(failures: Failures, workload: Workload) -> str:
+def _describe_log(failures: Failures, workload: Workload) -> str:
     logged, log = _logged(failures, workload), _log(failures)
     mtbf = _node_seconds(failures, workload, logged) / len(logged.time)
     mean = f"{mtbf / YEAR:.2g}y" if mtbf > YEAR else format_duration(mtbf)
@@ -146,7 +201,7 @@ def describe_log(failures: Failures, workload: Workload) -> str:
     return text
 
 
-def law_of(failures: Failures, workload: Workload, seed: int) -> Law:
+def failure_process(failures: Failures, workload: Workload, seed: int) -> FailureProcess:
     nodes, origin = node_count(workload), float(workload.submit[0])
     if not failures.log:
         kinds = {"nodes": (1, failures.node_mtbf), "racks": (failures.rack_size or 1, failures.rack_mtbf)}
@@ -156,9 +211,9 @@ def law_of(failures: Failures, workload: Workload, seed: int) -> Law:
             if mtbf
         ]
         node_rate, wide_rate = (1 / mtbf if mtbf else 0.0 for _, mtbf in kinds.values())
-        return Law(sources, node_rate, wide_rate, kinds["racks"][0], failures.repair)
+        return FailureProcess(sources, node_rate, wide_rate, kinds["racks"][0], failures.repair)
 
-    logged, laid = _placed(open_file(failures.log), failures, nodes, _calendar(workload))
+    logged, laid = _placed(open_file(failures.log), failures, nodes, calendar_of(workload))
     overlay = _overlay(failures)
     wide, watched = logged.time[logged.kind == WIDE_FAILURE], _node_seconds(failures, workload, logged)
     end = overlay.covers(logged.time, nodes)[1] if overlay else math.inf
@@ -166,7 +221,7 @@ def law_of(failures: Failures, workload: Workload, seed: int) -> Law:
         f"failures.log ends {format_duration(end - origin)} after the first submit, and jobs still run then. "
         "Replay a shorter period, lower failures.gap_weeks, or use a longer log."
     )
-    return Law(
+    return FailureProcess(
         [Listed(laid.only((laid.time >= origin) | (laid.until > origin)))],
         (len(logged.time) - len(wide)) / watched,
         len(wide) / watched,
@@ -174,23 +229,3 @@ def law_of(failures: Failures, workload: Workload, seed: int) -> Law:
         float(np.median(logged.until - logged.time)),
         (end, beyond),
     )
-
-
-def listed_alarms(alarms: Alarms, workload: Workload) -> Incidents | None:
-    """Each says that its node fails within `lead`."""
-    if not alarms.file:
-        return None
-    file = open_file(alarms.file)
-    log = file.parsed(read_alarms)
-    _check_calendar(log, workload)
-    time = on_clock(log, *_calendar(workload))
-    listed = Incidents.of(time, own_nodes(file, log, node_count(workload)), ALARM, time + alarms.lead)
-    return Incidents.joined(listed.only(listed.until >= workload.submit[0]))
-
-
-def describe_alarms(alarms: Alarms, workload: Workload) -> list[str]:
-    if (listed := listed_alarms(alarms, workload)) is None:
-        return ["alarms come from an emulated predictor, which is told the failures"]
-    if not (listed.time <= span_of(workload)[1]).any():
-        return [f"no alarm of the file falls in the time of {workload.name}"]
-    return []

@@ -4,8 +4,9 @@ import numpy as np
 
 from sim_engine.core.hooks import OUTAGE, notify
 from sim_engine.core.releases import add_release, drop_release
-from sim_engine.core.state import Effect, State
+from sim_engine.core.state import State
 from sim_engine.effects.nodes import ABSENT, FREE, SHARED, Nodes, counter_of, set_owner
+from sim_engine.effects.reporting import ReportingEffect
 from sim_engine.effects.resilience.activities import Activities
 from sim_engine.effects.resilience.calendar import Calendar
 from sim_engine.effects.resilience.phases import timer_at
@@ -46,7 +47,7 @@ class Outages(Block):
     count: int
 
 
-class Failing(Effect):
+class Failing(ReportingEffect):
     calendar: Calendar
     health: Health
     outages: Outages

@@ -1,10 +1,15 @@
-"""How much I/O each job does, as a table or the log says, or else made up."""
+"""The keys of the effect `io`, and how much I/O each job does: as a table or the log says, or else at random."""
+
+from typing import Annotated, ClassVar, Self
 
 import numpy as np
+from pydantic import Field
 
+from sim_engine.base.documents import Number, Quantity, Seconds, at_key
 from sim_engine.base.files import DataFile, open_file
+from sim_engine.base.units import HOUR, MAX_TIME
 from sim_engine.effects.draws import job_draws
-from sim_engine.effects.resilience.settings import Io
+from sim_engine.effects.section import ActiveEffects, EffectSection
 from sim_engine.native import Floats, Ints
 from sim_engine.tables import as_name, read_columns
 from sim_engine.tables.spellings import BYTES, WHOLE
@@ -15,6 +20,35 @@ MAX_PHASES = 100_000  # per job
 MAX_SHARE = 0.99  # of a job's run time
 
 _COLUMNS = {"job_id": ("job", "id"), "io_bytes": ("bytes",), "io_phases": ("phases",)}
+
+BytesPerSecond = Annotated[Quantity, Field(ge=1, le=1e30)]
+
+
+class Io(EffectSection):
+    """Jobs' phases of I/O, and their checkpoints, compete for the file system's bandwidth."""
+
+    bandwidth: BytesPerSecond = 250 * 2**30
+    """Bytes per second of the whole file system."""
+    node_bandwidth: BytesPerSecond = 32 * 2**20
+    """Bytes per second that one node can transfer."""
+    fraction: Number = Field(default=0.1, ge=0, le=0.5)
+    """Where no bytes are stated, jobs spend from none to twice this share of their run time on I/O, at random."""
+    period: Annotated[Seconds, Field(ge=1, le=MAX_TIME)] = HOUR
+    """The longest time from one of a job's transfers to the next, where its phases are not stated."""
+    file: str | None = None
+    """A [table of jobs' bytes](../resilience.md#the-file-system). Absent: the log's columns `io_bytes` and `io_phases`,
+    if it has them."""
+
+    columns: ClassVar = ("io_bytes", "io_phases")
+    files: ClassVar = ("file",)
+
+    def settled(self, workload: Workload, others: ActiveEffects) -> Self:
+        with at_key("file"):
+            stated_io(self, workload)
+        return self
+
+    def notes(self, workload: Workload) -> list[str]:
+        return _describe_io(self, workload)
 
 
 def _read_table(file: DataFile) -> dict[str, tuple[float, float]]:
@@ -63,9 +97,9 @@ def phases_of(io: Io, workload: Workload, seed: int) -> tuple[Ints, Floats]:
     return (np.minimum(phases, MAX_PHASES) * (share > 0)).astype(np.int64), share
 
 
-def describe_io(io: Io, workload: Workload) -> list[str]:
+def _describe_io(io: Io, workload: Workload) -> list[str]:
     if not (stated := stated_io(io, workload)):
-        return ["phases of I/O are synthetic"] * (io.fraction > 0)
+        return ["phases of I/O are synthetic"] if io.fraction > 0 else []
     volume, notes = stated[0], []
     if absent := np.isnan(volume).sum():
         notes.append(f"{absent:,} of {len(workload):,} jobs are not in the table of I/O, and do none")
