@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from orchestrator.cli.main import app
 
-TUTORIALS = Path(__file__).parents[2] / "docs" / "tutorials"
+TUTORIALS = Path(__file__).parents[2] / "docs" / "start"
 QUIET = ["--workers=0", "--set=tracking.enabled=false"]
 
 
