@@ -3,7 +3,7 @@
 schedlab simulate generated --policy conf/example_policy.py --set order.power=2
 """
 
-from policies import Cluster, Duration, Job, backfill, order, preset
+from schedlab import Cluster, Duration, Job, backfill, order, preset
 
 
 @order

@@ -1,4 +1,4 @@
-"""The wheel in an environment of its own, and the tutorials that begin with it. test_tuning.py follows the third."""
+"""The wheel in an environment of its own, and two tutorials that begin with it."""
 
 import re
 import shutil
@@ -17,7 +17,7 @@ from tests.support.system import STARTUP, run, two_nodes
 from tests.support.tutorials import QUIET, Tutorial
 
 ROOT = Path(__file__).parents[1]
-PACKAGES = ("sim_engine", "policies", "sweeps", "orchestrator")
+PACKAGES = ("schedlab", "sim_engine", "policies", "sweeps", "orchestrator")
 SMALLER = "--set=workloads.0.generate.jobs=1000"
 
 

@@ -108,7 +108,7 @@ def test_the_manual_names_every_key():
     found = summarize(SMALL)
     nested = [found["recorded"], found["timeline"], found["cycles"], found["sizes"], found["limits"], found["users"]]
     keys = {key for part in (found, *nested, found["classes"]["gpu"]) for key in part}
-    manual = (Path(__file__).parents[2] / "docs/workloads.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference/log-formats.md").read_text()
     assert [key for key in keys if not re.search(rf"[`.]{key}[`.]", manual)] == []
 
 

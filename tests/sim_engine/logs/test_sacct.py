@@ -180,7 +180,7 @@ def test_a_dump_that_cannot_be_replayed_is_answered_with_the_command(read, text)
 
 
 def test_the_manual_gives_the_same_command():
-    assert sacct.COMMAND in (Path(__file__).parents[3] / "docs" / "logs.md").read_text()
+    assert sacct.COMMAND in (Path(__file__).parents[3] / "docs" / "guide" / "logs.md").read_text()
 
 
 def test_a_thousands_point_is_not_taken_for_a_fraction(read):
