@@ -1,9 +1,5 @@
 """Decisions: a policy is an estimate, an order, a way of backfilling and a placement, each swappable and tunable."""
 
-from collections.abc import Iterable
-from os import PathLike
-from typing import TYPE_CHECKING
-
 from policies.forecasting.character import characterize
 from policies.forecasting.scoring import forecast
 from policies.learning import agent, registration  # noqa: F401
@@ -12,6 +8,7 @@ from policies.plugins import load
 from policies.policy import Policy, make
 from policies.prediction.processor_sharing import preferential_round_robin
 from policies.presets import preset
+from policies.slurm.site import read_slurm
 from policies.speculation.sequences import optimal_requests
 from policies.stages.cluster import Cluster, backfill
 from policies.stages.job import Job
@@ -20,9 +17,6 @@ from policies.stages.scoring import estimate, order
 # The built-in stages
 from policies import backfilling, estimates, lookahead, orders, placement, prediction  # noqa: F401  # isort: skip
 from policies import energy, network, resilience, sharing, windows, workflows  # noqa: F401  # isort: skip
-
-if TYPE_CHECKING:
-    from policies.slurm.site import SlurmSite
 
 __all__ = [
     "Cluster",
@@ -41,10 +35,3 @@ __all__ = [
     "preset",
     "read_slurm",
 ]
-
-
-def read_slurm(conf: "str | PathLike[str] | None", dumps: "Iterable[str | PathLike[str]]" = ()) -> "SlurmSite":
-    """The machine and the settings of the preset `slurm` that a slurm.conf, and sacctmgr's or sshare's output, give."""
-    from policies.slurm.site import site_of  # only now, since it costs an import of pydantic
-
-    return site_of(conf, dumps)

@@ -1,7 +1,6 @@
 """Users' policy files. Loading one runs it, like any Python program that the user starts."""
 
 import hashlib
-import inspect
 import io
 import os
 import tokenize
@@ -11,10 +10,9 @@ from importlib.util import decode_source
 from pathlib import Path
 from typing import Any
 
-from numba.extending import register_jitable
-
 from policies.learning.weights import Weights, weights_in
 from policies.registry import PRESETS, STAGES, Preset, forget
+from policies.stages.function import allow_compiled_calls
 from sim_engine.base.errors import InputError
 from sim_engine.base.files import digest_of, split_reference
 from sim_engine.base.inputs import note_read
@@ -23,7 +21,7 @@ from sim_engine.programs.record import Record
 
 
 class Plugin:
-    """A policy file with its text. With a record it can travel to a computer that has none of its files."""
+    """A policy file with its text. With a record of its inputs, it also runs on a computer that lacks them."""
 
     def __init__(self, path: str, text: str, record: Record | None = None) -> None:
         encoding, _ = tokenize.detect_encoding(io.BytesIO(text.encode()).readline)  # UTF-8, or what the file declares
@@ -46,7 +44,7 @@ class Plugin:
 
     @property
     def digest(self) -> str:
-        """Of its text alone."""
+        """A hash of the file's own text, without the modules and data that it reads."""
         return hashlib.sha256(self.text.encode()).hexdigest()
 
     def install(self) -> None:
@@ -64,15 +62,13 @@ class Plugin:
 
     def _finish(self) -> None:
         for module in self.program.modules.values():  # a compiled stage may call their plain functions
-            for helper in list(vars(module).values()):
-                if inspect.isfunction(helper) and helper.__globals__ is vars(module):
-                    register_jitable(error_model="numpy", boundscheck=True)(helper)
+            allow_compiled_calls(vars(module))
         for name, preset in PRESETS.items():
             if self.program.record.is_kept and preset.source in self.program.sources:
                 PRESETS[name] = replace(preset, settings=self._pinned(preset.settings))
 
     def _pinned(self, settings: Mapping[str, Any]) -> dict[str, Any]:
-        """A preset's weights are opened later and by schedlab, but are the program's input all the same."""
+        """Record the weights that a preset names as inputs of the file, although schedlab opens them later."""
         pinned = dict(settings)
         for key, value in settings.items():
             if isinstance(value, Mapping):
@@ -97,14 +93,25 @@ _installed: dict[str, Plugin] = {}
 
 
 def load(path: str | os.PathLike[str]) -> Plugin:
-    """Make the stages and presets of a Python file available by name."""
+    """Run a Python file, and make the stages and presets that it defines available by name.
+
+    Args:
+        path: The file. Loading it again replaces what it defined before.
+
+    Example:
+        >>> import pathlib, schedlab
+        >>> _ = pathlib.Path("mine.py").write_text("import schedlab; schedlab.preset('mine', {'order': 'ljf'})")
+        >>> _ = schedlab.load("mine.py")
+        >>> schedlab.make("mine").settings["order"]
+        'ljf'
+    """
     plugin = Plugin.read(path)
     plugin.install()
     return plugin
 
 
 def _loaded(path: str) -> Plugin:
-    """As it was loaded before, unless the file or something that it read has changed."""
+    """Load the file, unless it is loaded already and neither it nor anything that it read has changed."""
     plugin = Plugin.read(path)
     earlier = _installed.get(plugin.path)
     if earlier and earlier.text == plugin.text and earlier.program.is_current():
@@ -130,7 +137,7 @@ def policy_in(path: str) -> Mapping[str, Any]:
     if not presets and stages and len(dict(stages)) == len(stages):
         return dict(stages)
     if not presets and not stages:
-        raise InputError(f"{path} defines no stage. Put @order, @estimate or @backfill, from policies, on a function.")
+        raise InputError(f"{path} defines no stage. Put @order, @estimate or @backfill, from schedlab, on a function.")
     names = ", ".join([preset.name for preset in presets] or [name for _, name in stages])
     raise InputError(
         f"{path} must define one preset, or one stage per role, to serve as a policy; it defines {names}. "

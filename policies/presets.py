@@ -9,7 +9,19 @@ from policies.registry import PRESETS, Preset, register
 
 
 def preset(name: str, settings: Mapping[str, Any], summary: str = "") -> None:
-    """Name a policy. The settings are those of `make`, and change those of `easy`."""
+    """Give a policy a name, which `make`, `--policy` and studies then accept.
+
+    Args:
+        name: The name, in lower-case letters, digits, `_`, `+` and `-`.
+        settings: Changes to the policy `easy`, as `make` takes them.
+        summary: A line for `schedlab list`.
+
+    Example:
+        >>> import schedlab
+        >>> schedlab.preset("deep-sjf", {"order": "sjf", "backfill.depth": 4})
+        >>> schedlab.make("deep-sjf").settings["backfill.depth"]
+        4
+    """
     register(PRESETS, Preset(name, summary, dict(settings), sys._getframe(1).f_code.co_filename))
 
 

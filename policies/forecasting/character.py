@@ -1,20 +1,25 @@
 """A replay's users, clusters of jobs and drifts, as plain data. docs/forecasts.md describes each key."""
 
 import math
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import Field
 
 from policies.forecasting.clusters import IO_SCALE, MOST_CLUSTERS, Clusters, join, new_clusters
 from policies.forecasting.decayed import decayed_over
 from policies.forecasting.drift import THRESHOLD, page_hinkley
-from policies.forecasting.history import IO_FRACTION, History, positive
-from policies.parameters import duration
+from policies.forecasting.history import IO_FRACTION, History
+from policies.parameters import Duration, ValueKind, checked
+from sim_engine.base.documents import Whole
 from sim_engine.base.units import DAY, WEEK
 from sim_engine.metrics.workload_summary import Summary, named_groups
 from sim_engine.native import Block, Floats, Ints, compiled, floats
 from sim_engine.replay.result import Result
 from sim_engine.workloads.arrays import work
+
+_Positive = Annotated[float, Field(gt=0), ValueKind("float", "a number above 0")]
+_ClusterCount = Annotated[Whole, Field(ge=1, le=MOST_CLUSTERS)]
 
 
 class _Finished(Block):
@@ -39,14 +44,29 @@ def characterize(
     threshold: float = THRESHOLD,
     names: bool = False,
 ) -> Summary:
-    """What was known `until` after the first submit. Users are pseudonyms unless `names` is set."""
-    half_life = positive("half_life", duration("half_life", half_life))
-    clusters, threshold = int(positive("clusters", clusters, MOST_CLUSTERS, True)), positive("threshold", threshold)
+    """Describe a replay's users, clusters of similar jobs and drifts, from what a scheduler could have known.
+
+    Args:
+        result: A replay, as `simulate` returns it.
+        until: How much of the replay is used, counted from the first submit. The default is up to the last submit.
+        half_life: The time in which a job's weight in the statistics halves.
+        clusters: The largest number of clusters.
+        threshold: The threshold of the Page-Hinkley test for drift.
+        names: Show users' names instead of pseudonyms.
+
+    Example:
+        >>> import schedlab
+        >>> result = schedlab.simulate(schedlab.generate_workload(jobs=500), schedlab.make("easy"))
+        >>> list(schedlab.characterize(result, half_life="1d"))
+        ['until', 'users', 'clusters', 'drifts']
+    """
+    seconds = checked("half_life", _Positive, checked("half_life", Duration, half_life))
+    clusters, threshold = checked("clusters", _ClusterCount, clusters), checked("threshold", _Positive, threshold)
     history = History(result, until)
     return {
         "until": history.until,
-        "users": _users(history, half_life, names),
-        "clusters": _clusters(history, clusters, half_life),
+        "users": _users(history, seconds, names),
+        "clusters": _clusters(history, clusters, seconds),
         "drifts": _drifts(history, threshold),
     }
 
@@ -102,7 +122,7 @@ def _clusters(history: History, count: int, half_life: float) -> list[Summary]:
 
 
 def daily_signals(history: History) -> dict[str, tuple[Ints, Floats]]:
-    """Per signal, the days that are over and have a value, and those values. Jobs come in bursts; days far less."""
+    """Per signal, the complete days that have a value, and those values. Daily values smooth out bursts of jobs."""
     days = int(history.until // DAY)
 
     def per_day(times: Floats, values: Floats | None = None) -> Any:

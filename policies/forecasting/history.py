@@ -1,12 +1,10 @@
 """What a scheduler has seen of a replay by some moment. Characterisation and forecasts read nothing else."""
 
-import math
 from functools import cached_property
-from numbers import Real
 
 import numpy as np
 
-from policies.parameters import duration
+from policies.parameters import Duration, checked
 from sim_engine.base.errors import InputError, excerpt
 from sim_engine.base.units import HOUR, YEAR
 from sim_engine.metrics.levels import mean_level
@@ -19,15 +17,8 @@ IO_FRACTION = "io_fraction"
 _LONGEST = 30 * YEAR
 
 
-def positive(key: str, value: object, most: float = math.inf, whole: bool = False) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) <= most or (whole and value % 1):
-        wanted = f"a whole number from 1 to {most:,}" if whole else "a number above 0"
-        raise InputError(f"{key} is {excerpt(value)}; give {wanted}.")
-    return float(value)
-
-
 def _run_times(result: Result) -> Floats:
-    """As they were measured, or else as logged: the last attempt of an interrupted job may be any part of its work."""
+    """Each job's run time in the replay. An interrupted job has its logged one, since an attempt is only a part."""
     workload = result.workload
     start, end, wait, killed = (result.jobs[name].to_numpy() for name in ("start", "end", "wait", "killed"))
     logged = np.where(killed, workload.replayed_runtime, workload.runtime)
@@ -35,7 +26,7 @@ def _run_times(result: Result) -> Floats:
 
 
 class History:
-    """Times count from the first submit. `until` is by default the last one."""
+    """Times count from the first submit. `until` defaults to the last submit."""
 
     def __init__(self, result: Result, until: float | str | None = None) -> None:
         if not isinstance(result, Result):
@@ -45,7 +36,7 @@ class History:
             raise InputError(f"{workload.name} has workflows, whose tasks are unknown on submission. Give a plain log.")
         self._result, self._origin = result, workload.submit[0]
         submit = workload.submit - self._origin
-        self.until = float(submit[-1]) if until is None else duration("until", until)
+        self.until = float(submit[-1]) if until is None else checked("until", Duration, until)
         if self.until > submit[-1]:
             raise InputError(f"until is {excerpt(until)}; it must be at most {submit[-1]:.15g}, the last submit.")
         if self.until > _LONGEST:

@@ -3,11 +3,15 @@
 import itertools
 import math
 from collections.abc import Iterable
+from typing import Annotated
 
 import numpy as np
+from pydantic import Field
 
-from policies.forecasting.history import History, positive
+from policies.forecasting.history import History
 from policies.forecasting.holt_winters import new_holt_winters, rolling_forecasts
+from policies.parameters import checked
+from sim_engine.base.documents import Whole
 from sim_engine.base.errors import InputError, excerpt
 from sim_engine.metrics.workload_summary import Summary
 from sim_engine.native import Floats
@@ -15,11 +19,10 @@ from sim_engine.replay.result import Result
 
 PERIODS = (24, 168)
 HORIZONS = (1, 6, 24, 168)
-GAINS = tuple(
-    itertools.product((0.01, 0.003, 0.03, 0.1, 0.3, 0.9), (0.0, 0.01), (0.02, 0.1, 0.3))
-)  # alpha, beta, gamma
+# The values of alpha, beta and gamma that are tried
+GAINS = tuple(itertools.product((0.01, 0.003, 0.03, 0.1, 0.3, 0.9), (0.0, 0.01), (0.02, 0.1, 0.3)))
 
-_FARTHEST = 8760  # hours
+_Horizon = Annotated[Whole, Field(ge=1, le=8760)]  # hours
 _UNSCORED = 2  # periods at the start
 
 
@@ -61,11 +64,27 @@ def _score(values: Floats, period: int, horizon: int, most: float) -> Summary:
 def forecast(
     result: Result, until: float | str | None = None, *, period: int = 168, horizons: Iterable[int] = HORIZONS
 ) -> Summary:
-    """Per series and horizon in hours: the forecast made `until` after the first submit, and the errors so far."""
+    """Forecast a replay's hourly arrivals, work, utilisation and queue length, and score the earlier forecasts.
+
+    Args:
+        result: A replay, as `simulate` returns it.
+        until: When the forecast is made, counted from the first submit. The default is the last submit.
+        period: The length of the season, 24 or 168 hours.
+        horizons: How many hours ahead to forecast.
+
+    Returns:
+        A dictionary. Under `series`, each series has one entry per horizon, with its `forecast` and the errors.
+
+    Example:
+        >>> import schedlab
+        >>> result = schedlab.simulate(schedlab.generate_workload(jobs=500), schedlab.make("easy"))
+        >>> list(schedlab.forecast(result, horizons=[1])["series"])
+        ['jobs', 'work', 'utilization', 'queue']
+    """
     if period not in PERIODS:
         raise InputError(f"period is {excerpt(period)}; give 24 or 168 hours.")
     listed = horizons if isinstance(horizons, Iterable) and not isinstance(horizons, str) else [horizons]
-    hours = sorted({int(positive("horizon", horizon, _FARTHEST, whole=True)) for horizon in listed})
+    hours = sorted({checked("horizon", _Horizon, horizon) for horizon in listed})
     history = History(result, until)
     series = {
         name: [_score(values, int(period), horizon, 1 if name == "utilization" else math.inf) for horizon in hours]

@@ -4,7 +4,7 @@ from typing import NamedTuple, NoReturn, Self
 
 import numpy as np
 
-from policies.slurm.dumps import COMMANDS, Tree
+from policies.slurm.dumps import COMMANDS, AssociationTree
 from sim_engine.base.errors import InputError, excerpt
 from sim_engine.machine.limits import ROOT
 from sim_engine.workloads.workload import Workload
@@ -14,10 +14,10 @@ class Candidates(NamedTuple):
     """The trees of one dump that may be the site's."""
 
     file: str
-    trees: tuple[Tree, ...]
+    trees: tuple[AssociationTree, ...]
 
     def named(self, cluster: str) -> Self:
-        """By the cluster's name, if both that and the trees' are known. A tree without users has run no job."""
+        """Keep the trees of the named cluster, if names are known. Drop those without users, which ran no job."""
         trees = list(self.trees)
         if cluster and all(tree.cluster for tree in trees):
             trees = [tree for tree in trees if tree.cluster == cluster.lower()]
@@ -30,15 +30,15 @@ class Candidates(NamedTuple):
         alike = all(tree.accounts == trees[0].accounts for tree in trees)
         return self._replace(trees=tuple(trees[:1] if alike else trees))
 
-    def for_log(self, log: Workload) -> Tree:
-        """By the log's cluster, or else the only tree that has every association of the log that any has."""
+    def for_log(self, log: Workload) -> AssociationTree:
+        """The tree of the log's cluster, or else the only one that has all of the log's known associations."""
         if len(self.trees) == 1:
             return self.trees[0]
         names = clusters_in(log)
         trees = self.named(names[0] if len(names) == 1 else "").trees
         (accounts, account_codes), (users, user_codes) = log.texts("account"), log.texts("user_name")
         codes = np.unique(account_codes * len(users) + user_codes)
-        logged = {(accounts[code // len(users)], users[code % len(users)]) for code in codes}
+        logged = {(accounts[code // len(users)].lower(), users[code % len(users)]) for code in codes}
         known = set().union(*(tree.pairs & logged for tree in trees))
         fitting = [tree for tree in trees if known <= tree.pairs]
         return fitting[0] if len(fitting) == 1 else self.refuse()

@@ -54,9 +54,9 @@ class Value(NamedTuple):
         units = (HOUR, MINUTE, 1.0) if match[1] or len(parts) == 3 else (MINUTE, 1.0)
         return int(match[1] or 0) * DAY + sum(part * unit for part, unit in zip(parts, units, strict=False))
 
-    def options(self) -> "Entries":
+    def options(self) -> "KeyValues":
         """A list such as `bf_window=2880,defer`. Of two items with one name, Slurm finds the first."""
-        entries = Entries()
+        entries = KeyValues()
         for key, _, text in (item.partition("=") for item in self.text.split(",") if item):
             entries.values.setdefault(key.lower(), Value(key, text, self.where))
         return entries
@@ -66,7 +66,7 @@ ABSENT = Value("", "", "")  # stands in for a key that the file lacks
 
 
 @dataclass
-class Entries:
+class KeyValues:
     """Values by their key in lower case."""
 
     values: dict[str, Value] = field(default_factory=dict)
@@ -74,14 +74,15 @@ class Entries:
     def take(self, key: str) -> Value | None:
         return self.values.pop(key.lower(), None)
 
-    def left(self) -> list[str]:
-        return [value.key + f"={value.text}" * bool(value.text) for value in self.values.values()]
+    def untaken(self) -> list[str]:
+        """The values that nobody has taken, as they were written."""
+        return [f"{value.key}={value.text}" if value.text else value.key for value in self.values.values()]
 
 
 @dataclass
 class SlurmConf:
-    settings: Entries = field(default_factory=Entries)
-    records: dict[str, list[Entries]] = field(default_factory=lambda: {kind: [] for kind in _RECORDS})
+    settings: KeyValues = field(default_factory=KeyValues)
+    records: dict[str, list[KeyValues]] = field(default_factory=lambda: {kind: [] for kind in _RECORDS})
     unread: list[str] = field(default_factory=list)  # included files that are not there
 
 
@@ -90,7 +91,7 @@ def read_text(path: Path) -> str:
 
 
 def included_file(name: str, folder: Path) -> Path | None:
-    """A copy that has moved with the including file goes before an absolute path, which is the cluster's."""
+    """An absolute path refers to the cluster, so a copy beside the including file is preferred to it."""
     beside, named = folder / Path(name).name, folder / name
     places = (beside, named) if Path(name).is_absolute() else (named, beside)
     return next((place for place in places if os.path.isfile(place)), None)
@@ -136,7 +137,7 @@ def parse_conf(path: Path) -> SlurmConf:
         elif values[kind].text.upper() == "DEFAULT":
             defaults[kind] |= values
         else:
-            conf.records[kind].append(Entries(defaults[kind] | values))
+            conf.records[kind].append(KeyValues(defaults[kind] | values))
     if not conf.settings.values and not conf.records["nodename"]:
         raise InputError(f"{path} holds no settings. Give the slurm.conf that the controller uses.")
     return conf

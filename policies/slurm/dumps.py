@@ -2,13 +2,14 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from policies.slurm.conf import ABSENT, Entries, Value
+from policies.slurm.conf import ABSENT, KeyValues, Value
 from policies.slurm.listings import read_rows
-from sim_engine.base.errors import InputError
+from sim_engine.base.errors import InputError, excerpt
 from sim_engine.base.units import prefix_factor
 from sim_engine.machine.limits import ROOT
 from sim_engine.machine.resources import LICENSE, TYPED_GPUS
@@ -21,6 +22,8 @@ COMMANDS = (
 _LIMITING = re.compile(r"grp.*|max.*|min.*|preempt|flags|priority|usagefactor|usagethres.*|partition")
 _NO_LIMIT = ("", "-1", "unlimited")
 _UNSET = (*_NO_LIMIT, "0", "1.000000")
+_TOTAL = re.compile(r"(grand |sub-?)?(totals?|sum):?", re.IGNORECASE)
+_PARENT_HEADINGS = ("parentname", "parname")
 _INHERITED = ("user_max_running", "max_time")
 
 # The headings of a limit on jobs and of one on TRES, by the prefix of their keys in a machine file
@@ -34,23 +37,23 @@ _QOS = _GROUP | {
 Keys = dict[str, Any]
 
 
-class Tree(NamedTuple):
+class AssociationTree(NamedTuple):
     """One cluster's associations."""
 
     cluster: str  # in lower case; "" if the dump does not say
     accounts: dict[str, Keys]
-    left: list[str]  # what is not modelled
+    not_modelled: list[str]
 
     @property
     def pairs(self) -> set[tuple[str, str]]:
-        """Account and user."""
-        return {(name, user) for name, account in self.accounts.items() for user in account["users"]}
+        """Each association as its account, in lower case, and its user."""
+        return {(name.lower(), user) for name, account in self.accounts.items() for user in account["users"]}
 
 
 class Dump(NamedTuple):
     qos: dict[str, Keys]
-    trees: list[Tree]
-    left: list[str]  # of the QOS
+    trees: list[AssociationTree]
+    not_modelled: list[str]  # what the QOS set and the model leaves out
 
 
 def read_dump(path: Path, with_limits: bool) -> Dump:
@@ -61,22 +64,59 @@ def read_dump(path: Path, with_limits: bool) -> Dump:
         )
     of_qos, associations = ([row for row in rows if ("account" in row.values) == wanted] for wanted in (False, True))
     qos = {_name(row.values.pop("name")): _qos(row, with_limits) for row in of_qos}
+    _refuse_total_rows(associations)
+    _unify_letter_case(associations)
     trees = [_tree(cluster, own, path, with_limits) for cluster, own in _by_cluster(associations)]
-    return Dump(qos, trees, list(_left(of_qos, "QOS")))
+    return Dump(qos, trees, list(_not_modelled(of_qos, "QOS")))
 
 
-def merged(trees: Iterable[Tree]) -> dict[str, Keys]:
-    """The accounts of several dumps of one cluster. Where they differ, the later one holds."""
+def merged(trees: Sequence[AssociationTree], logged: Iterable[str] = ()) -> dict[str, Keys]:
+    """The accounts of several dumps of one cluster. Where they differ, the later dump holds.
+
+    An account takes the letter case that it has among the `logged` accounts, so that their jobs are charged to it.
+    """
+    spelling = _spellings((name for tree in trees for name in tree.accounts), logged)
     accounts: dict[str, Keys] = {}
     for name, account in (item for tree in trees for item in tree.accounts.items()):
-        known = accounts.get(name, {"users": {}})
-        accounts[name] = known | account | {"users": known["users"] | account["users"]}
+        known = accounts.get(spelling[name.lower()], {"users": {}})
+        own = accounts[spelling[name.lower()]] = known | account | {"users": known["users"] | account["users"]}
+        if "parent" in own:
+            own["parent"] = spelling.get(own["parent"].lower(), own["parent"])
     return accounts
 
 
-def _by_cluster(rows: list[Entries]) -> list[tuple[str, list[Entries]]]:
+def _spellings(names: Iterable[str], preferred: Iterable[str] = ()) -> dict[str, str]:
+    """Slurm ignores letter case in the names of accounts. Choose one spelling of each name, lower case if it occurs."""
+    return {name.lower(): name for name in (*sorted(names), *sorted(preferred), ROOT)}
+
+
+def _unify_letter_case(rows: list[KeyValues]) -> None:
+    cells = [(row, key, row.values[key]) for row in rows for key in ("account", *_PARENT_HEADINGS) if key in row.values]
+    spelling = _spellings(cell.text.strip() for _, _, cell in cells)
+    for row, key, cell in cells:
+        name = cell.text.strip()
+        row.values[key] = cell._replace(text=cell.text.replace(name, spelling[name.lower()]))
+
+
+def _refuse_total_rows(rows: list[KeyValues]) -> None:
+    """A real account may be called `total`, but then it has a parent, an indent or a user, or another row names it."""
+    mentions = Counter(cell.text.strip().lower() for row in rows for cell in row.values.values())
+    for row in rows:
+        texts = {key: cell.text for key, cell in row.values.items()}
+        is_placed = any(texts.get(key) for key in _PARENT_HEADINGS) or texts["account"].startswith(" ")
+        if is_placed or (texts["account"] and re.search(r"\D", texts.get("user", ""))):
+            continue
+        for cell in (row.values.get(key, ABSENT) for key in ("account", "cluster", "user")):
+            if _TOTAL.fullmatch(cell.text) and mentions[cell.text.lower()] == 1:
+                raise InputError(
+                    f"{cell.where}: {cell.key} is {excerpt(cell.text)}, so the row is a total and not an association. "
+                    "Remove it. If it is an account, name its parent in a column ParentName."
+                )
+
+
+def _by_cluster(rows: list[KeyValues]) -> list[tuple[str, list[KeyValues]]]:
     """Where clusters are not named, the next one begins with the first account that comes a second time."""
-    clusters: dict[tuple[str, int], list[Entries]] = {}
+    clusters: dict[tuple[str, int], list[KeyValues]] = {}
     number, seen = 0, set[str]()
     for row in rows:
         name = (row.take("cluster") or ABSENT).text.lower()
@@ -89,7 +129,7 @@ def _by_cluster(rows: list[Entries]) -> list[tuple[str, list[Entries]]]:
     return [(name, own) for (name, _), own in clusters.items()]
 
 
-def _qos(row: Entries, with_limits: bool) -> Keys:
+def _qos(row: KeyValues, with_limits: bool) -> Keys:
     priority, flags = row.take("priority"), row.values.get("flags", ABSENT).options()
     keys: Keys = {
         "priority": priority.whole() if priority and priority.text else 0,
@@ -97,14 +137,14 @@ def _qos(row: Entries, with_limits: bool) -> Keys:
         "lifts_max_time": flags.take("PartitionTimeLimit") is not None,
     }
     if "flags" in row.values:
-        row.values["flags"] = row.values["flags"]._replace(text=",".join(flags.left()))
+        row.values["flags"] = row.values["flags"]._replace(text=",".join(flags.untaken()))
     if "relative" in flags.values:  # its limits are percentages
         return keys
     limits = _limits(row, _QOS)
     return keys | limits if with_limits else keys
 
 
-def _tree(cluster: str, rows: list[Entries], path: Path, with_limits: bool) -> Tree:
+def _tree(cluster: str, rows: list[KeyValues], path: Path, with_limits: bool) -> AssociationTree:
     """Without a column of parents, the indentation of the accounts gives the tree."""
     accounts: dict[str, Keys] = {}
     above: list[tuple[int, str]] = []
@@ -125,14 +165,16 @@ def _tree(cluster: str, rows: list[Entries], path: Path, with_limits: bool) -> T
             parent = row.take("parentname") or row.take("parname")
             nested |= parent is not None or depth > 0
             above = [*(item for item in above if item[0] < depth), (depth, name)]
-            account |= {"parent": above[-2][1]} if len(above) > 1 else {}
-            account |= {"parent": _name(parent)} if parent and parent.text else {}
+            if parent and parent.text:
+                account["parent"] = _name(parent)
+            elif len(above) > 1:
+                account["parent"] = above[-2][1]
             account |= {"shares": shares, **limits}
     _drop_inherited(accounts)
-    left = list(_left(rows, "association"))
+    not_modelled = list(_not_modelled(rows, "association"))
     if len(accounts) > 2 and not nested:
-        left.append(f"the tree of accounts, since {path.name} has no column ParentName")
-    return Tree(cluster, accounts, left)
+        not_modelled.append(f"the tree of accounts, since {path.name} has no column ParentName")
+    return AssociationTree(cluster, accounts, not_modelled)
 
 
 def _drop_inherited(accounts: dict[str, Keys]) -> None:
@@ -149,7 +191,7 @@ def _drop_inherited(accounts: dict[str, Keys]) -> None:
             accounts[name]["user_limits"] = {user: limits for user, limits in users.items() if limits}
 
 
-def _left(rows: list[Entries], kind: str) -> Iterator[str]:
+def _not_modelled(rows: list[KeyValues], kind: str) -> Iterator[str]:
     for key, value in (item for row in rows for item in row.values.items()):
         if _LIMITING.fullmatch(key) and value.text.lower() not in _UNSET:
             yield f"{kind}: {value.key}"
@@ -161,7 +203,7 @@ def _name(value: Value) -> str:
     return value.text.strip()
 
 
-def _limits(row: Entries, headings: dict[str, tuple[list[str], list[str]]]) -> Keys:
+def _limits(row: KeyValues, headings: dict[str, tuple[list[str], list[str]]]) -> Keys:
     """A limit of 0 closes an account or a QOS today. The log's jobs ran all the same, so it counts as none."""
     keys: Keys = {}
     for prefix, (of_jobs, of_tres) in headings.items():
@@ -175,17 +217,17 @@ def _limits(row: Entries, headings: dict[str, tuple[list[str], list[str]]]) -> K
     return {key: limit for key, limit in keys.items() if limit}
 
 
-def _stated(row: Entries, headings: list[str]) -> list[Value]:
+def _stated(row: KeyValues, headings: list[str]) -> list[Value]:
     return [value for heading in headings if (value := row.take(heading)) and value.text.lower() not in _NO_LIMIT]
 
 
-def _take_tres(row: Entries, heading: str) -> dict[str, int]:
+def _take_tres(row: KeyValues, heading: str) -> dict[str, int]:
     """From a list such as `cpu=100,mem=1T`, by the names of a machine file. The rest stays in the row."""
     items, amounts = row.values[heading].options(), {}
     for key, value in list(items.values.items()):
         if (name := _resource(value.key)) and _stated(items, [key]):
             amounts[name] = _amount(value, name)
-    row.values[heading] = row.values[heading]._replace(text=",".join(items.left()))
+    row.values[heading] = row.values[heading]._replace(text=",".join(items.untaken()))
     return {name: amount for name, amount in amounts.items() if amount}
 
 

@@ -44,7 +44,7 @@ class Edits(NamedTuple):
 
 
 def edits_between(old: Mapping[str, Any], new: Mapping[str, Any], written: Mapping[str, str]) -> Edits:
-    """What turns the settings `old` into `new`. One that `old` lacks is unknown, and so is stated.
+    """The edits that turn the settings `old` into `new`. A setting that `old` lacks is always written.
 
     `written` is the present file's text by key in lower case, as far as it is known.
     """
@@ -53,7 +53,7 @@ def edits_between(old: Mapping[str, Any], new: Mapping[str, Any], written: Mappi
     kind = written.get("prioritytype", "").lower()
     if kind != MULTIFACTOR and any(key.startswith("order.") for key in changed):
         edits.append(Edit("PriorityType", MULTIFACTOR))
-        if kind == "priority/basic":  # lines that were idle wake up
+        if kind == "priority/basic":  # lines that Slurm ignored so far take effect
             changed |= {key: value for key, value in new.items() if key.startswith("order.")}
             edits += [
                 Edit(key, None) for key in ("PriorityWeightAssoc", "PriorityWeightTRES") if key.lower() in written
@@ -78,7 +78,7 @@ def edits_between(old: Mapping[str, Any], new: Mapping[str, Any], written: Mappi
 
 
 def _edits_for(key: str, value: Any) -> Iterator[Edit]:
-    """None for a value that Slurm would refuse or replace by its default."""
+    """There are no edits for a value that Slurm would refuse or replace by its default."""
     if key in WEIGHTS:
         yield Edit(WEIGHTS[key], str(value))
     elif key in TIMES:

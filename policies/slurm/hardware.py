@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from typing import Any, NamedTuple
 
-from policies.slurm.conf import ABSENT, Entries, SlurmConf, Value
+from policies.slurm.conf import ABSENT, KeyValues, SlurmConf, Value
 from sim_engine.base.errors import InputError, excerpt
 from sim_engine.machine.hostlist import expand_hosts, fold_hosts
 from sim_engine.machine.machine import MAX_NODE_TYPES
@@ -27,7 +27,7 @@ class _Node(NamedTuple):
 class MachineKeys(NamedTuple):
     keys: dict[str, Any]
     partition_qos: dict[str, str]
-    left: list[str]  # what is not modelled
+    not_modelled: list[str]
 
 
 def _hosts(value: Value) -> list[str]:
@@ -37,7 +37,7 @@ def _hosts(value: Value) -> list[str]:
         raise InputError(f"{value.where}: {error}") from None
 
 
-def _node(record: Entries, counts_memory: bool, left: list[str]) -> _Node:
+def _node(record: KeyValues, counts_memory: bool, not_modelled: list[str]) -> _Node:
     def number(*keys: str, low: int = 1) -> int:
         values = [value.whole(low) for key in keys if (value := record.take(key))]
         return values[0] if values else low
@@ -46,23 +46,25 @@ def _node(record: Entries, counts_memory: bool, left: list[str]) -> _Node:
     threads = max(number("Sockets"), boards * per_board) * number("CoresPerSocket") * number("ThreadsPerCore")
     cores = number("CPUs", "Procs", low=0) or threads
     memory = max(number("RealMemory") - number("MemSpecLimit", low=0), 1) * _MEGABYTE
-    gpus = _gpus(record.take("Gres") or ABSENT, left)
+    gpus = _gpus(record.take("Gres") or ABSENT, not_modelled)
     typed = tuple(sorted((kind, count) for kind, count in gpus.items() if kind and count))
     return _Node(number("Weight", low=0), cores, memory * counts_memory, gpus.total(), typed)
 
 
-def _gpus(gres: Value, left: list[str]) -> Counter[str]:
+def _gpus(gres: Value, not_modelled: list[str]) -> Counter[str]:
     """By type, from items such as `gpu`, `gpu:2`, `gpu:a100` and `gpu:3090:8(S:0)`. Only a last number is a count."""
     gpus: Counter[str] = Counter()
     for item in re.sub(r"\(.*?\)", "", gres.text).split(","):
         if match := re.fullmatch(r"gpu(?::([^:]+))??(?::(\d{1,6}))?", item, re.IGNORECASE):
             gpus[(match[1] or "").lower()] += int(match[2] or 1)
         elif item:
-            left.append(f"NodeName: Gres={item}")
+            not_modelled.append(f"NodeName: Gres={item}")
     return gpus
 
 
-def _take_nodes(conf: SlurmConf, counts_memory: bool, left: list[str]) -> tuple[dict[str, _Node], dict[str, list[str]]]:
+def _take_nodes(
+    conf: SlurmConf, counts_memory: bool, not_modelled: list[str]
+) -> tuple[dict[str, _Node], dict[str, list[str]]]:
     """The nodes by name, and the hosts that each name in a partition's list stands for."""
     nodes: dict[str, _Node] = {}
     groups: dict[str, list[str]] = {}
@@ -74,12 +76,13 @@ def _take_nodes(conf: SlurmConf, counts_memory: bool, left: list[str]) -> tuple[
             record.values.clear()
             continue
         if state.upper() not in _IN_SERVICE:
-            left.append(f"NodeName: State={state}")
-        nodes |= dict.fromkeys(hosts, _node(record, counts_memory, left))
+            not_modelled.append(f"NodeName: State={state}")
+        nodes |= dict.fromkeys(hosts, _node(record, counts_memory, not_modelled))
         features = record.take("Features") or record.take("Feature") or ABSENT
         for feature in filter(None, features.text.split(",")):
             featured.setdefault(feature, []).extend(hosts)
-    left += ["NodeName: Features"] * bool(featured)
+    if featured:
+        not_modelled.append("NodeName: Features")
     groups |= {host: [host] for host in nodes} | {"ALL": list(nodes)}
     for record in conf.records["nodeset"]:
         listed, feature_ = record.take("Nodes"), record.take("Feature")
@@ -98,7 +101,7 @@ def _members(value: Value, groups: dict[str, list[str]]) -> list[str]:
     return [host for name in names for host in groups[name]]
 
 
-def _partition(record: Entries) -> dict[str, Any]:
+def _partition(record: KeyValues) -> dict[str, Any]:
     both = record.take("Priority")
     factor, tier = record.take("PriorityJobFactor") or both, record.take("PriorityTier") or both
     time = value.seconds() if (value := record.take("MaxTime")) else math.inf
@@ -109,14 +112,16 @@ def _partition(record: Entries) -> dict[str, Any]:
     }
 
 
-def _take_selection(conf: SlurmConf, left: list[str]) -> tuple[bool, bool]:
+def _take_selection(conf: SlurmConf, not_modelled: list[str]) -> tuple[bool, bool]:
     """Whether jobs get whole nodes, and whether they consume memory.
 
     On shared nodes Slurm's default is CR_Core_Memory, which means something only if the nodes state their memory.
     """
     linear = (conf.settings.take("SelectType") or ABSENT).text.lower() == "select/linear"
     options = [item for item in (conf.settings.take("SelectTypeParameters") or ABSENT).text.upper().split(",") if item]
-    left += [f"SelectTypeParameters={item}" for item in options if not re.fullmatch(r"CR_(CPU|CORE)?_?(MEMORY)?", item)]
+    not_modelled += [
+        f"SelectTypeParameters={item}" for item in options if not re.fullmatch(r"CR_(CPU|CORE)?_?(MEMORY)?", item)
+    ]
     if options or linear:
         return linear, any(item.endswith("MEMORY") for item in options)
     return linear, all("realmemory" in record.values for record in conf.records["nodename"])
@@ -124,9 +129,9 @@ def _take_selection(conf: SlurmConf, left: list[str]) -> tuple[bool, bool]:
 
 def take_hardware(conf: SlurmConf) -> MachineKeys:
     """Nodes that are alike, and lie in the same partitions, form a type, named after the first of them."""
-    left: list[str] = []
-    linear, counts_memory = _take_selection(conf, left)
-    nodes, groups = _take_nodes(conf, counts_memory, left)
+    not_modelled: list[str] = []
+    linear, counts_memory = _take_selection(conf, not_modelled)
+    nodes, groups = _take_nodes(conf, counts_memory, not_modelled)
 
     partitions: dict[str, dict[str, Any]] = {}
     homes: dict[str, set[str]] = {host: set() for host in nodes}
@@ -165,9 +170,11 @@ def take_hardware(conf: SlurmConf) -> MachineKeys:
     for name, partition in partitions.items():
         partition["nodes"] = [hosts[0] for (_, home), hosts in kinds.items() if name in home]
         if name in exclusive and any(types[kind]["shared"] for kind in partition["nodes"]):
-            left.append(f"PartitionName={name}: OverSubscribe=EXCLUSIVE on nodes that another partition shares")
+            not_modelled.append(f"PartitionName={name}: OverSubscribe=EXCLUSIVE on nodes that another partition shares")
     return MachineKeys(
-        {"nodes": types, "partitions": partitions, "pools": _licences(conf)}, partition_qos, left + _left(conf)
+        {"nodes": types, "partitions": partitions, "pools": _licences(conf)},
+        partition_qos,
+        not_modelled + _not_modelled(conf),
     )
 
 
@@ -179,11 +186,11 @@ def _licences(conf: SlurmConf) -> dict[str, int]:
     return pools
 
 
-def _left(conf: SlurmConf) -> list[str]:
-    left = ["DownNodes"] * bool(conf.records["downnodes"])
+def _not_modelled(conf: SlurmConf) -> list[str]:
+    not_modelled = ["DownNodes"] if conf.records["downnodes"] else []
     for kind, label in (("nodename", "NodeName"), ("partitionname", "PartitionName")):
         for record in conf.records[kind]:
             for key in _ADDRESSING:
                 record.take(key)
-            left += [f"{label}: {item}" for item in record.left() if item.lower() not in _HARMLESS]
-    return left
+            not_modelled += [f"{label}: {item}" for item in record.untaken() if item.lower() not in _HARMLESS]
+    return not_modelled

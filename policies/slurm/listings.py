@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from policies.slurm.conf import Entries, Value, read_text
+from policies.slurm.conf import KeyValues, Value, read_text
 from sim_engine.base.errors import InputError
 from sim_engine.machine.limits import ROOT
 from sim_engine.tables.delimited import MAX_TITLE_LINES, split_line
@@ -14,7 +14,7 @@ _TITLE = re.compile(r"CLUSTER: (\S+)\s*")  # of `sshare -M`
 _SHARES = {"share", "rawshares", "fairshare"}
 
 
-def read_rows(path: Path) -> list[Entries]:
+def read_rows(path: Path) -> list[KeyValues]:
     lines = [item for item in enumerate(read_text(path).split("\n"), 1) if item[1].strip()[:1] not in ("", "#")]
     if any(re.match(r"(Cluster|Parent|QOS) - ", line) for _, line in lines):
         return list(_flat_file([(f"{path}, line {number}", line) for number, line in lines]))
@@ -25,7 +25,7 @@ def _key(heading: str) -> str:
     return re.sub(r"\W", "", heading).lower()
 
 
-def _table(path: Path, lines: list[tuple[int, str]]) -> Iterator[Entries]:
+def _table(path: Path, lines: list[tuple[int, str]]) -> Iterator[KeyValues]:
     """Parsable output, or fixed width above a dashed line. Titles may precede the header."""
     header = find_header(
         lines[: MAX_TITLE_LINES + 1], lambda name: _key(name) in {"name", "priority", "account", *_SHARES}
@@ -50,10 +50,10 @@ def _table(path: Path, lines: list[tuple[int, str]]) -> Iterator[Entries]:
         for name, cell in zip(header.names, cells, strict=False):
             indented = _key(name) == "account" and (not header.spans or cell.endswith(" "))  # not aligned to the right
             row[_key(name)] = Value(name, cell.rstrip() if indented else cell.strip(), where)
-        yield Entries(row)
+        yield KeyValues(row)
 
 
-def _flat_file(lines: list[tuple[str, str]]) -> Iterator[Entries]:
+def _flat_file(lines: list[tuple[str, str]]) -> Iterator[KeyValues]:
     """What `sacctmgr dump` writes, as rows of the tables."""
     parent, cluster = ROOT, dict[str, Value]()
     for where, line in lines:
@@ -67,9 +67,9 @@ def _flat_file(lines: list[tuple[str, str]]) -> Iterator[Entries]:
         if kind == "Parent":
             parent = name.text
         elif kind == "QOS":
-            yield Entries(row | {"name": name})
+            yield KeyValues(row | {"name": name})
         elif kind == "User":
-            yield Entries(row | cluster | {"account": name._replace(text=parent), "user": name})
+            yield KeyValues(row | cluster | {"account": name._replace(text=parent), "user": name})
         else:
             own = name if kind == "Account" else name._replace(text=ROOT)
-            yield Entries(row | cluster | {"account": own, "parentname": name._replace(text=parent)})
+            yield KeyValues(row | cluster | {"account": own, "parentname": name._replace(text=parent)})

@@ -80,7 +80,7 @@ class _Statement:
 
 
 class SiteFiles:
-    """Raises NoDiffError unless they hold the settings `written`, by key in lower case, and are the whole of them."""
+    """A slurm.conf with its included files. It raises NoDiffError if one is missing or disagrees with `written`."""
 
     def __init__(self, conf: Path, written: Mapping[str, str]) -> None:
         self._conf = conf

@@ -3,7 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
-from policies.slurm.conf import ABSENT, Entries
+from policies.slurm.conf import ABSENT, KeyValues
 
 WEIGHTS = {
     "order.age": "PriorityWeightAge",
@@ -22,7 +22,7 @@ FLAGS = {"order.small_relative_to_time": ("SMALL_RELATIVE_TO_TIME", True), "orde
 
 class _SchedulerParameter(NamedTuple):
     name: str
-    unit: int = 1  # of the setting, in one of the file's
+    unit: int = 1  # multiplies the file's value to give the setting
     least: int = 1
     most: float = math.inf
 
@@ -39,8 +39,8 @@ SCHEDULER = {
 }
 
 
-def take_settings(conf: Entries) -> tuple[dict[str, Any], list[str]]:
-    """The settings that differ from Slurm's defaults, and the flags and parameters that have none."""
+def take_settings(conf: KeyValues) -> tuple[dict[str, Any], list[str]]:
+    """The settings that the file states, and the flags and parameters that are not modelled."""
     settings: dict[str, Any] = {}
     for key, name in WEIGHTS.items():
         settings |= {key: value.whole()} if (value := conf.take(name)) else {}
@@ -71,9 +71,9 @@ def take_settings(conf: Entries) -> tuple[dict[str, Any], list[str]]:
         elif value:
             ignored.append(f"SchedulerParameters={name}={value.text}, which is out of range, so its default holds")
     settings |= {} if backfills else {"backfill.bf_max_job_test": 0}
-    left = [
-        *(f"PriorityFlags={item}" for item in flags.left()),
-        *(f"SchedulerParameters={item}" for item in parameters.left()),
+    not_modelled = [
+        *(f"PriorityFlags={item}" for item in flags.untaken()),
+        *(f"SchedulerParameters={item}" for item in parameters.untaken()),
         *ignored,
     ]
-    return settings, left
+    return settings, not_modelled

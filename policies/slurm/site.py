@@ -13,7 +13,7 @@ import numpy as np
 from policies.slurm.clusters import Candidates, clusters_in
 from policies.slurm.conf import ABSENT, SlurmConf, parse_conf
 from policies.slurm.doubts import doubts_about
-from policies.slurm.dumps import COMMANDS, Tree, merged, read_dump
+from policies.slurm.dumps import COMMANDS, AssociationTree, merged, read_dump
 from policies.slurm.hardware import take_hardware
 from policies.slurm.settings import take_settings
 from sim_engine.base.errors import InputError
@@ -39,7 +39,9 @@ _ENFORCES_ASSOCIATIONS = {*_ENFORCES_LIMITS, "associations", "qos", "wckeys", "1
 
 @dataclass(frozen=True)
 class SlurmSite:
-    keys: Mapping[str, Any]  # of the machine, but for its accounts
+    """What `read_slurm` has found in a site's files."""
+
+    keys: Mapping[str, Any]  # of the machine, except its accounts
     candidates: tuple[Candidates, ...]  # per dump of associations
     settings: Mapping[str, Any]  # changes to the preset `slurm`
     not_modelled: tuple[str, ...]
@@ -47,20 +49,25 @@ class SlurmSite:
 
     @cached_property
     def machine(self) -> Machine:
-        """Refused if only a log can tell which of a dump's clusters is meant."""
+        """The site's machine. If a dump holds several clusters and nothing says which is meant, use `machine_for`."""
         return self._with([own.trees[0] if len(own.trees) == 1 else own.refuse() for own in self.candidates])
 
     def machine_for(self, workload: Workload | None) -> Machine:
-        """With the accounts of the log's cluster, and without the licences that the log never mentions.
+        """Return the machine with the accounts of a log's cluster, and only the licences that the log mentions.
 
-        Without a log, accounts that it would have to choose are left out.
+        Args:
+            workload: The log. With None, the machine has no accounts if only a log could say which are meant.
+
+        Example:
+            >>> import pathlib, schedlab
+            >>> _ = pathlib.Path("slurm.conf").write_text("NodeName=n[1-4] CPUs=8\\nLicenses=matlab:2")
+            >>> log = schedlab.Workload.from_arrays(submit=[0], runtime=[60], size=[1], machine_size=32)
+            >>> schedlab.read_slurm("slurm.conf").machine_for(log).pools
+            {}
         """
-        if all(len(own.trees) == 1 for own in self.candidates):
-            machine = self.machine
-        else:
-            machine = self._with([] if workload is None else [own.for_log(workload) for own in self.candidates])
         if workload is None:
-            return machine
+            return self.machine if all(len(own.trees) == 1 for own in self.candidates) else self._with([])
+        machine = self._with([own.for_log(workload) for own in self.candidates], workload.texts("account")[0])
         pools = {name: count for name, count in machine.pools.items() if name in workload.jobs.column_names}
         only_listed = machine.only_listed_users and "user_name" in workload.jobs.column_names
         return machine.model_copy(update={"pools": pools, "only_listed_users": only_listed})
@@ -79,15 +86,30 @@ class SlurmSite:
             log = replace(log, warnings=tuple(item for item in log.warnings if not item.startswith("the log mixes")))
         return replace(log, warnings=tuple(dict.fromkeys((*log.warnings, *self.doubts(log)))))
 
-    def _with(self, trees: list[Tree]) -> Machine:
-        return read_machine({**self.keys, "accounts": merged(trees)})
+    def _with(self, trees: list[AssociationTree], logged_accounts: Iterable[str] = ()) -> Machine:
+        return read_machine({**self.keys, "accounts": merged(trees, logged_accounts)})
 
 
-def site_of(conf: str | os.PathLike[str] | None, dumps: Iterable[str | os.PathLike[str]] = ()) -> SlurmSite:
-    """Read a slurm.conf, and any outputs of `sacctmgr` and `sshare`."""
+def read_slurm(conf: str | os.PathLike[str] | None, dumps: Iterable[str | os.PathLike[str]] = ()) -> SlurmSite:
+    """Read the machine and the scheduler's settings of a Slurm site.
+
+    Args:
+        conf: The path of a slurm.conf or of the output of `scontrol show config`, or None.
+        dumps: The paths of files that hold the output of `sacctmgr` or `sshare`.
+
+    Returns:
+        A site with `machine`, `machine_for(workload)`, the `settings` for `make("slurm", settings)`, and
+        `not_modelled`, which lists what the files set and the model leaves out.
+
+    Example:
+        >>> import pathlib, schedlab
+        >>> _ = pathlib.Path("slurm.conf").write_text("NodeName=n[1-4] CPUs=8\\nPriorityWeightAge=1000")
+        >>> schedlab.read_slurm("slurm.conf").settings
+        {'order.age': 1000}
+    """
     parsed = SlurmConf() if conf is None else parse_conf(Path(conf))
     written = {key: value.text for key, value in parsed.settings.values.items()}
-    settings, left = take_settings(parsed.settings)
+    settings, not_modelled = take_settings(parsed.settings)
     hardware = take_hardware(parsed)
     enforce = parsed.settings.take("AccountingStorageEnforce") or ABSENT
     enforced = {"all"} if conf is None else set(enforce.text.lower().split(","))
@@ -96,7 +118,7 @@ def site_of(conf: str | os.PathLike[str] | None, dumps: Iterable[str | os.PathLi
     for path in [dumps] if isinstance(dumps, str | os.PathLike) else dumps:
         dump = read_dump(Path(path), bool(enforced & _ENFORCES_LIMITS))
         qos |= dump.qos
-        left += dump.left
+        not_modelled += dump.not_modelled
         if dump.trees:
             candidates.append(Candidates(Path(path).name, tuple(dump.trees)).named(written.get("clustername", "")))
     trees = [tree for own in candidates for tree in own.trees]
@@ -105,7 +127,7 @@ def site_of(conf: str | os.PathLike[str] | None, dumps: Iterable[str | os.PathLi
         if found and name in hardware.keys["partitions"]:
             hardware.keys["partitions"][name]["qos"] = found
         else:
-            left.append(f"PartitionName={name}: QOS={shared}")
+            not_modelled.append(f"PartitionName={name}: QOS={shared}")
     keys = hardware.keys | {
         "qos": qos,
         "limit_rule": "first" if qos or trees else "all",
@@ -113,19 +135,19 @@ def site_of(conf: str | os.PathLike[str] | None, dumps: Iterable[str | os.PathLi
     }
 
     if settings.get("order.qos") and not qos:
-        left.append(f"the priorities of QOS; give the output of '{COMMANDS[1]}'")
+        not_modelled.append(f"the priorities of QOS; give the output of '{COMMANDS[1]}'")
     if settings.get("order.fairshare") and not trees:
-        left.append(f"the shares of accounts, which all get 1; give the output of '{COMMANDS[0]}'")
+        not_modelled.append(f"the shares of accounts, which all get 1; give the output of '{COMMANDS[0]}'")
     if conf is not None and enforced & _ENFORCES_LIMITS and not (qos and trees):
         missing = " and ".join(
             f"'{command}'" for command, given in zip(COMMANDS, (trees, qos), strict=True) if not given
         )
-        left.append(f"the limits that AccountingStorageEnforce turns on; give the output of {missing}")
-    others = [item for item in parsed.settings.left() if not _PLUMBING.fullmatch(item.partition("=")[0].lower())]
-    left += [_without_secret(item) for item in others if not _IDLE.fullmatch(item)] + hardware.left
-    left += [item for tree in trees for item in tree.left]
-    left += [f"Include {name}, which is not there" for name in parsed.unread]
-    site = SlurmSite(keys, tuple(candidates), settings, tuple(dict.fromkeys(left)), written)
+        not_modelled.append(f"the limits that AccountingStorageEnforce turns on; give the output of {missing}")
+    others = [item for item in parsed.settings.untaken() if not _PLUMBING.fullmatch(item.partition("=")[0].lower())]
+    not_modelled += [_without_secret(item) for item in others if not _IDLE.fullmatch(item)] + hardware.not_modelled
+    not_modelled += [item for tree in trees for item in tree.not_modelled]
+    not_modelled += [f"Include {name}, which is not there" for name in parsed.unread]
+    site = SlurmSite(keys, tuple(candidates), settings, tuple(dict.fromkeys(not_modelled)), written)
     try:
         site.machine_for(None)
     except InputError as error:

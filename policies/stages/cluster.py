@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from policies.registry import Role
 from policies.stages.function import StageFunction
 from policies.stages.job import Job, describe, describe_waiting
 from sim_engine.core import events, jobs
@@ -26,7 +27,27 @@ _function: Any = None  # filled in for each copy of `_select`
 
 
 class Cluster(Block):
-    """The machine and its queue during one pass. Times are seconds since the first submit of the replay."""
+    """The machine and its queue during one scheduling pass, as a `@backfill` function sees them.
+
+    The methods that take a `job` expect one from `queue()` or `running()`.
+
+    Attributes:
+        now: The current time. All times are seconds since the first submit of the replay.
+        free: The number of idle processors.
+        machine_size: The number of all processors.
+
+    Example:
+        >>> import schedlab
+        >>> @schedlab.backfill(compiled=False)
+        ... def on_the_hour(cluster):
+        ...     for job in cluster.queue():
+        ...         if cluster.now % 3600 == 0 and cluster.fits(job):
+        ...             cluster.start(job)
+        ...     cluster.wake_at(3600 * (cluster.now // 3600 + 1))
+        >>> workload = schedlab.Workload.from_arrays(submit=[0, 10], runtime=[60, 60], size=[1, 1], machine_size=4)
+        >>> schedlab.simulate(workload, schedlab.make(backfill="on_the_hour")).jobs["start"].to_pylist()
+        [0.0, 3600.0]
+    """
 
     now: float
     free: int
@@ -129,7 +150,22 @@ def _select_in_python(stage: _PythonSelector, view: View) -> int:
 
 
 def backfill(function: Callable[..., None] | None = None, *, name: str | None = None, compiled: bool = True) -> Any:
-    """Register `function(cluster, parameter=default, ...)` as a way of choosing the jobs to start in a pass."""
+    """Register a function that starts jobs. It is called once in each scheduling pass in which jobs wait.
+
+    Args:
+        function: It takes a `Cluster`, then any parameters of type `float`, `int`, `bool` or `Duration`.
+        name: The stage's name in settings. The default is the function's name.
+        compiled: With False the function runs as plain Python.
+
+    Example:
+        >>> import schedlab
+        >>> @schedlab.backfill
+        ... def first_few(cluster, tries: int = 2):
+        ...     for job in cluster.queue()[:tries]:
+        ...         if cluster.fits(job):
+        ...             cluster.start(job)
+        >>> policy = schedlab.make("easy", {"backfill": "first_few", "backfill.tries": 5})
+    """
 
     def register(function: Callable[..., None]) -> Callable[..., None]:
         code = StageFunction(function)
@@ -144,7 +180,7 @@ def backfill(function: Callable[..., None] | None = None, *, name: str | None = 
             selector._code, selector._values, cluster._memory = code, values, {}
             return selector
 
-        code.register("backfill", name, build)
+        code.register(Role.BACKFILL, name, build)
         return function
 
     return register if function is None else register(function)

@@ -11,11 +11,19 @@ from numba.core.errors import NumbaError, UnsupportedBytecodeError
 from numba.extending import register_jitable
 
 from policies.parameters import StageParameter, users_parameters
-from policies.registry import STAGES, StageKind, register
+from policies.registry import STAGES, Role, StageKind, register
 from sim_engine.base.errors import InputError, PolicyError, describe_failure
 from sim_engine.native import Block, specialize
 
 _FIELD_TYPES = {"int": int, "bool": bool}  # other kinds of parameter are floats in compiled code
+_OPTIONS = {"error_model": "numpy", "boundscheck": True}
+
+
+def allow_compiled_calls(namespace: dict[str, Any]) -> None:
+    """Let compiled stages call the plain functions that a user's module defines."""
+    for helper in list(namespace.values()):
+        if inspect.isfunction(helper) and helper.__globals__ is namespace:
+            register_jitable(**_OPTIONS)(helper)
 
 
 class StageFunction:
@@ -52,12 +60,10 @@ class StageFunction:
     def compile(self, template: Callable[..., int], base: type[Block], **names: Any) -> tuple[type[Any], int]:
         """The subclass of `base` that holds the parameters, and the address of `template` around the function."""
         stage = type(base.__name__, (base,), {"__annotations__": {"values": self._values}})
-        options = {"error_model": "numpy", "boundscheck": True}
-        for helper in list(self.function.__globals__.values()):  # plain functions of the same file may be called
-            if inspect.isfunction(helper) and helper.__globals__ is self.function.__globals__ and not self._label:
-                register_jitable(**options)(helper)
+        if not self._label:
+            allow_compiled_calls(self.function.__globals__)
         unwrapped = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}  # only the template calls it
-        names["_function"] = numba.njit(self.function, forceinline=True, **unwrapped, **options)
+        names["_function"] = numba.njit(self.function, forceinline=True, **unwrapped, **_OPTIONS)
         label = self._label or f"user_{id(self):x}"
         try:
             return stage, specialize(template, label, names, cache=bool(self._label), stage=stage).address
@@ -85,6 +91,6 @@ class StageFunction:
         except Exception as error:
             raise PolicyError(describe_failure(error, self.source)) from error
 
-    def register(self, role: str, name: str | None, build: Callable[..., Any]) -> None:
+    def register(self, role: Role, name: str | None, build: Callable[..., Any]) -> None:
         summary = (inspect.getdoc(self.function) or "").partition("\n")[0]
         register(STAGES[role], StageKind(name or self.function.__name__, summary, self.parameters, build, self.source))

@@ -8,17 +8,36 @@ from sim_engine.streams import uniform
 
 
 class Job(NamedTuple):
-    """What a stage may know of a job. Times are seconds since the first submit of the replay."""
+    """What a stage may know of a job. Times are seconds since the first submit of the replay.
 
-    number: int  # 0 for the first job to arrive, and so on
-    submit: float  # or the time of its release, if the log shows a hold
+    Attributes:
+        number: 0 for the first job to arrive, and so on.
+        submit: When the job was submitted, or released if the log shows a hold.
+        size: The number of processors that it needs.
+        limit: The time that the user asked for.
+        estimate: The run time that the scheduler plans with. It is the limit, unless an estimate stage changes it.
+        user: The user's number, from 0 by first appearance in the whole log, or -1 if the user is unknown.
+        random: A number in [0, 1) that depends only on the job and the seed.
+        machine_size: The number of processors of the machine.
+        wait: The time that the job has spent in the queue so far.
+        now: The current time.
+
+    Example:
+        >>> import schedlab
+        >>> @schedlab.order
+        ... def widest(job: schedlab.Job) -> float:
+        ...     return -job.size
+    """
+
+    number: int
+    submit: float
     size: int
-    limit: float  # the time that the user asked for
-    estimate: float  # the run time that planning assumes: the limit, unless an estimate stage says otherwise
-    user: int  # numbered from 0 by first appearance in the whole log; -1 if unknown
-    random: float  # in [0, 1), fixed by the job and the seed
+    limit: float
+    estimate: float
+    user: int
+    random: float
     machine_size: int
-    wait: float  # time spent queued so far
+    wait: float
     now: float
 
 

@@ -5,6 +5,7 @@ from functools import cached_property
 from numbers import Real
 from typing import Any
 
+from policies.registry import Role
 from policies.stages.function import StageFunction
 from policies.stages.job import describe_timeless, describe_waiting
 from sim_engine.base.errors import PolicyError, excerpt
@@ -63,7 +64,7 @@ class ScorerBuilder:
         return scorer
 
 
-def _scorer(role: str, function: Any, name: str | None, changes_with_time: bool, compiled: bool) -> Any:
+def _scorer(role: Role, function: Any, name: str | None, changes_with_time: bool, compiled: bool) -> Any:
     def register(function: Callable[..., float]) -> Callable[..., float]:
         code = StageFunction(function)
         code.register(role, name, ScorerBuilder(code, changes_with_time, compiled))
@@ -79,13 +80,38 @@ def order(
     changes_with_time: bool = True,
     compiled: bool = True,
 ) -> Any:
-    """Register `function(job, parameter=default, ...)` as an order. The job with the lowest value goes first.
+    """Register a function of a job as an order. The job with the lowest value goes first.
 
-    With `changes_with_time=False` each job is scored once, which is faster, and `job` lacks `wait` and `now`.
+    Args:
+        function: It takes a `Job`, then any parameters of type `float`, `int`, `bool` or `Duration`.
+        name: The order's name in settings. The default is the function's name.
+        changes_with_time: With False each job is scored only once, which is faster, and has no `wait` or `now`.
+        compiled: With False the function runs as plain Python, which is slow but allows any library or debugger.
+
+    Example:
+        >>> import schedlab
+        >>> @schedlab.order
+        ... def aging(job, half_life: schedlab.Duration = 3600):
+        ...     return job.estimate * 0.5 ** (job.wait / half_life)
+        >>> schedlab.make("easy", {"order": "aging", "order.half_life": "2h"}).settings["order.half_life"]
+        7200.0
     """
-    return _scorer("order", function, name, changes_with_time, compiled)
+    return _scorer(Role.ORDER, function, name, changes_with_time, compiled)
 
 
 def estimate(function: Callable[..., float] | None = None, *, name: str | None = None, compiled: bool = True) -> Any:
-    """Register `function(job, parameter=default, ...)` as the run time that planning assumes, asked on arrival."""
-    return _scorer("estimate", function, name, False, compiled)
+    """Register a function of a job as an estimate: the run time in seconds that the scheduler plans with.
+
+    Args:
+        function: It is called when a job arrives. It takes a `Job` without `wait` and `now`, then any parameters.
+        name: The estimate's name in settings. The default is the function's name.
+        compiled: With False the function runs as plain Python.
+
+    Example:
+        >>> import schedlab
+        >>> @schedlab.estimate
+        ... def half_limit(job):
+        ...     return job.limit / 2
+        >>> policy = schedlab.make("easy", estimate="half_limit")
+    """
+    return _scorer(Role.ESTIMATE, function, name, False, compiled)

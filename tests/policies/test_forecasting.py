@@ -230,7 +230,11 @@ def test_a_log_of_one_job():
     ("function", "options", "message"),
     [
         (policies.forecast, {"period": 12}, "period is 12; give 24 or 168"),
-        (policies.forecast, {"horizons": [0]}, "horizon is 0; give a whole number from 1 to 8,760"),
+        (
+            policies.forecast,
+            {"horizons": [0]},
+            "horizon is 0; it must be a whole number of at least 1 and at most 8,760",
+        ),
         (policies.forecast, {"horizons": 1.5}, "horizon is 1.5"),
         (policies.forecast, {"until": "9y"}, "must be at most 100, the last submit"),
         (policies.characterize, {"until": "soon"}, "until: 'soon' is not a duration"),

@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 import policies
 from sim_engine import InputError
 from sim_engine.machine.hostlist import expand_hosts, fold_hosts
+from tests.support.machines import with_columns
+from tests.support.workloads import jobs
 
 CONF = """\
 # a comment
@@ -220,3 +222,39 @@ def test_damaged_files_give_a_usable_site_or_a_clear_error(tmp_path_factory, edi
     with contextlib.suppress(InputError):
         site = site_of(tmp_path_factory.mktemp("site"), texts[0], texts[2:], **{"nodes.conf": texts[1]})
         assert policies.make("slurm", site.settings).settings.items() >= site.settings.items()
+
+
+ASSOCIATIONS = "Account|User|ParentName|Share\nroot|||1\nphysics||root|10\nphysics|ann||2\noptics||physics|3\n"
+
+
+@pytest.mark.parametrize(
+    "dump",
+    [
+        SHARES + "Total||20\n",
+        ASSOCIATIONS + "TOTAL|1||16\n",
+        ASSOCIATIONS + "Grand total:|||16\n",
+        "Cluster|Account|User|Share\ndemo|root||1\ndemo|physics|ann|2\nSum|||3\n",
+    ],
+)
+def test_a_total_row_is_refused(tmp_path, dump):
+    with pytest.raises(InputError, match=rf"line {dump.count(chr(10))}: .* the row is a total .* Remove it"):
+        site_of(tmp_path, dumps=[dump])
+
+
+@pytest.mark.parametrize(
+    "dump", [SHARES + " total||4\n", ASSOCIATIONS + "total||root|4\n", "Account|User|Share\ntotal||4\ntotal|cy|1\n"]
+)
+def test_an_account_may_be_called_total(tmp_path, dump):
+    assert site_of(tmp_path, dumps=[dump]).machine.accounts["total"].shares == 4
+
+
+def test_the_letter_case_of_accounts_does_not_matter(tmp_path):
+    clean = site_of(tmp_path, dumps=[ASSOCIATIONS]).machine
+    edited = "Account|User|ParentName|Share\nRoot|||1\nPhysics||ROOT|10\nphysics|ann||2\noptics||PHYSICS|3\n"
+    assert site_of(tmp_path, dumps=[edited]).machine == clean
+    capitals = ASSOCIATIONS.replace("physics", "Physics")
+    assert site_of(tmp_path, dumps=[capitals, ASSOCIATIONS]).machine == clean
+    for dump, logged in ((capitals, "physics"), (capitals, "Physics"), (ASSOCIATIONS, "Physics")):
+        log = with_columns(jobs(1, (0, 1, 1)), account=[logged])
+        accounts = site_of(tmp_path, dumps=[dump]).machine_for(log).accounts
+        assert (list(accounts), accounts["optics"].parent) == (["root", logged, "optics"], logged)
