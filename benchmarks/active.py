@@ -17,8 +17,8 @@ from sim_engine.native import Floats
 from sim_engine.reliability import segment_time
 from sweeps.search.active import ActiveSampler
 from sweeps.search.front import front_of, hypervolume
+from sweeps.search.space import Axis, Space
 from sweeps.study.schema import Dimension
-from sweeps.study.space import Axis, Space
 
 REPETITIONS = 20
 BUDGETS = (20, 40)

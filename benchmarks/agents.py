@@ -4,10 +4,10 @@ import tempfile
 
 from benchmarks.measuring import CONF, SCHEDLAB, best_time, run_process, show
 from policies.common.demands import PROCESSORS
+from policies.learning.algorithms import AGENTS
 from policies.learning.design import untrained
-from policies.learning.episodes import piece
-from policies.learning.recipes import Recipe
-from policies.learning.rollouts import Player, play
+from policies.learning.episodes import episode_at
+from policies.learning.rollouts import RolloutPolicy, roll_out
 from sim_engine import Workload, read_workload
 from sweeps.loading import open_folder
 from sweeps.stored.folder import TRAINING_RUNS
@@ -16,22 +16,22 @@ _STUDY = CONF / "train.yaml"
 
 
 def _rate(name: str, episodes: list[Workload]) -> float:
-    """As in training: picks are sampled and recorded, and set-up and each episode's metrics are included."""
-    recipe = Recipe.model_validate(name)
+    """As in training: actions are sampled and recorded, and set-up and each episode's metrics are included."""
+    recipe = AGENTS[name].recipe
     design = recipe.design((PROCESSORS,))
-    player = Player(design, untrained(design, 0), {}, samples=True)
+    policy = RolloutPolicy(design, untrained(design, 0), {}, samples=True)
 
-    def roll_out() -> int:
-        return sum(play(episode, player, recipe.reward, keep=True).decisions for episode in episodes)
+    def decisions() -> int:
+        return sum(roll_out(episode, policy, recipe.reward, keep=True).decisions for episode in episodes)
 
-    return roll_out() / best_time(roll_out, 3)
+    return decisions() / best_time(decisions, 3)
 
 
 def main() -> None:
     kth = read_workload("kth-sp2")
-    pieces = [piece(kth, first, 256) for first in range(0, len(kth) - 256, 256)]
+    segments = [episode_at(kth, first, 256) for first in range(0, len(kth) - 256, 256)]
     for name in ("rlscheduler", "es", "pg", "dql", "dras-pg", "dras-dql", "mrsch"):
-        for label, episodes in (("the whole log", [kth]), ("256 jobs", pieces)):
+        for label, episodes in (("the whole log", [kth]), ("256 jobs", segments)):
             target = 50_000 if name == "rlscheduler" else None
             show(f"{name}, episodes of {label}", _rate(name, episodes), "decisions/s", at_least=target)
     with tempfile.TemporaryDirectory() as scratch:

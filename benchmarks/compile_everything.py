@@ -4,8 +4,8 @@ from pathlib import Path
 
 import policies
 from policies.learning.design import Design, untrained
-from policies.learning.observations import ENCODINGS, Sight
-from policies.learning.rollouts import Player, play
+from policies.learning.observations import ENCODINGS, ObservationSpec
+from policies.learning.rollouts import RolloutPolicy, roll_out
 from policies.registry import STAGES
 from sim_engine import add_demands, generate_workload, read_machine, read_workflow, run_mix, run_network, simulate
 
@@ -35,11 +35,11 @@ if __name__ == "__main__":
             if name not in ("agent", "round-robin") and folder != "workflows":
                 _ = simulate(workload, policies.make("easy", {role: name}), effects=_EFFECTS.get(folder)).metrics
     for observation in ENCODINGS:
-        design = Design("kernel", (8,), Sight(observation, 2, 2))
-        play(workload, Player(design, untrained(design, 0), {}), ["capability"])
-    play(
+        design = Design("kernel", (8,), ObservationSpec(observation, 2, 2))
+        roll_out(workload, RolloutPolicy(design, untrained(design, 0), {}), ["capability"])
+    roll_out(
         workload,
-        Player(design, None, {}),
+        RolloutPolicy(design, None, {}),
         ["energy_cost", "lost_work"],
         True,
         effects=_EFFECTS["energy"] | _EFFECTS["resilience"],

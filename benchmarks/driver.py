@@ -20,7 +20,7 @@ from benchmarks.measuring import QUICKSTART, peak_gigabytes, run_process, show
 from orchestrator.driver import run_study
 from orchestrator.execution.pool import Pool
 from sim_engine.metrics.definitions import METRICS
-from sweeps.evaluation.tasks import Outcome, Task
+from sweeps.evaluation.tasks import Outcome, Work
 from sweeps.loading import load_plan
 
 WORKERS = 256
@@ -45,7 +45,7 @@ class InstantWorkers:
     def stop(self, handle: Any) -> None:
         raise AssertionError("no simulated worker dies")
 
-    def call(self, handle: Any, tasks: Sequence[Task]) -> int:
+    def call(self, handle: Any, tasks: Sequence[Work]) -> int:
         busy_until = time.perf_counter() + self._call_seconds
         number, rows = next(self._numbers), self._random.random((len(tasks), len(METRICS))) + 1
         received = pickle.loads(pickle.dumps(tasks))

@@ -44,7 +44,7 @@ def _search(name: str, seed: int) -> tuple[Floats, int]:
     }
     plan = load_plan(QUICKSTART, changes, "kth-sp2")
     campaign, evaluator = Campaign(plan), Evaluator(plan)
-    while campaign.advance() or campaign.told < TRIALS:
+    while campaign.advance() or campaign.search.told < TRIALS:
         if campaign.ready:
             campaign.record(evaluator.run(campaign.ready.popleft()))
     scores = [trial.train for trial in campaign.trials if trial.feasible and trial.train is not None]

@@ -39,7 +39,7 @@ def _plan(jobs: int, trials: int) -> Plan:
 def _trial_seconds(plan: Plan) -> float:
     """The mean time of a search's trials on one core."""
     campaign, executor, times = Campaign(plan), InProcess(plan), []
-    while campaign.advance() or campaign.told < plan.trials:
+    while campaign.advance() or campaign.search.told < plan.trials:
         began = time.perf_counter()
         for outcome in executor.exchange(campaign.ready, 0):
             times.append(time.perf_counter() - began)

@@ -1,26 +1,25 @@
-"""The loop that joins a campaign, an executor and a store."""
+"""Running a study in its folder: training its agents, then its campaign, while storing results and heeding signals."""
 
 import functools
 import signal
 import threading
-import time
-from collections import deque
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from orchestrator.errors import RunError, StoppedError
-from orchestrator.execution.executor import Executor, InProcess
+from orchestrator.execution.executor import Executor, InProcess, drive
 from orchestrator.interrupts import STOP_SIGNALS, abandon_task, saving_if_stuck
 from orchestrator.processes import handling
 from orchestrator.progress import ProgressDisplay
 from orchestrator.store.store import Store, is_done, writing
+from orchestrator.training import train
 from sweeps.evaluation.campaign import Campaign, Contender
-from sweeps.evaluation.tasks import Outcome
 from sweeps.loading import open_folder
 from sweeps.stored.folder import StudyFolder
 from sweeps.study.plan import Plan
+from sweeps.study.workload_plan import WorkloadPlan
 
 _DRAIN_SECONDS = 3.0  # for batches that are under way when a run stops
 
@@ -42,7 +41,7 @@ def run_study(
         with writing(path, plan) as earlier:
             if not is_done(earlier, plan):
                 with closing(Store(path, plan, earlier)) as store:
-                    _Run(plan, store, fail_fast).to_the_end(open_executor)
+                    _StudyRun(plan, store, fail_fast).to_the_end(open_executor)
     except OSError as error:
         raise RunError(
             f"{path} cannot be written: {error.strerror or error}. What was stored is safe; "
@@ -51,10 +50,9 @@ def run_study(
     return open_folder(path)
 
 
-class _Run:
+class _StudyRun:
     def __init__(self, plan: Plan, store: Store, fail_fast: bool) -> None:
         self._plan, self._store, self._fail_fast = plan, store, fail_fast
-        self._new = 0
         self._signal: int | None = None
         self._failure: str | None = None
 
@@ -70,16 +68,15 @@ class _Run:
                 return opened
 
             known = list(self._store.stored(retry_crashes=not self._fail_fast))
-            agents = self._train(executor) if self._plan.study.agent_training else []
-            self._campaign = campaign = Campaign(self._plan, known, self._store.has_tables, agents)
-            self._display = ProgressDisplay(self._plan.trials)
-            if campaign.outcomes:
-                self._display.say(f"Resuming with {len(campaign.outcomes):,} stored simulations.")
-            with self._display:
+            agents = self._train(executor()) if self._plan.study.agent_training else []
+            campaign = Campaign(self._plan, known, self._store.has_tables, agents)
+            with ProgressDisplay(self._plan.trials) as display:
+                if campaign.outcomes:
+                    display.say(f"Resuming with {len(campaign.outcomes):,} stored simulations.")
                 while campaign.advance() and not campaign.ready:
                     pass
                 if not campaign.done:
-                    self._drive(executor())
+                    self._search(campaign, executor(), display)
         if self._store.full:
             raise self._store.full
         if self._failure:
@@ -88,44 +85,30 @@ class _Run:
             raise StoppedError(self._signal, len(campaign.outcomes))
         self._store.finish(campaign)
 
-    def _train(self, executor: Callable[[], Executor]) -> list[Contender]:
-        from orchestrator.training import TrainingLoop
-
-        loop = TrainingLoop(self._plan, self._store)
-        loop.drive(executor(), lambda: self._signal is not None)
+    def _train(self, executor: Executor) -> list[Contender]:
+        trainer = train(cast(WorkloadPlan, self._plan), self._store, executor, lambda: self._signal)
         if self._signal:
-            raise StoppedError(self._signal, loop.updates, "updates")
-        return self._store.add_training(loop.trainer)
+            raise StoppedError(self._signal, trainer.updates, "updates")
+        return self._store.add_training(trainer)
 
-    def _drive(self, executor: Executor) -> None:
-        campaign, warned = self._campaign, False
-        supply = campaign.plan.simulations_in_flight
-        while not (self._signal or self._failure or self._store.full):
-            more = campaign.advance(max(16, 8 * executor.workers))  # enough for a batch each; then see to the workers
-            if campaign.done:
-                break
-            self._take(executor.exchange(campaign.ready, 0.0 if more else 0.1))
-            workers = executor.workers
-            self._display.update(campaign.scored, self._new, workers)
-            if workers > 1 and 2 * workers > supply and not warned and campaign.plan.trials > len(campaign.trials):
-                warned = True
-                self._display.say(f"Warning: only {supply} simulations can be in flight. Raise search.in_flight.")
-        deadline = time.monotonic() + _DRAIN_SECONDS
-        while executor.busy and time.monotonic() < deadline:
-            self._take(executor.exchange(deque(), 0.1))
-        self._display.update(campaign.scored, self._new, executor.workers, last=True)
-
-    def _take(self, outcomes: list[Outcome]) -> None:
-        self._store.add(outcomes)
-        self._new += len(outcomes)
-        for outcome in outcomes:
-            if outcome.error:
-                candidate = self._campaign.waiting_for(outcome.task_id)
+    def _search(self, campaign: Campaign, executor: Executor, display: ProgressDisplay) -> None:
+        supply, simulations, warned = self._plan.simulations_in_flight, 0, False
+        for outcomes in drive(
+            campaign, executor, lambda: self._signal or self._failure or self._store.full, _DRAIN_SECONDS
+        ):
+            self._store.add(outcomes)
+            for outcome in (outcome for outcome in outcomes if outcome.error):
+                candidate = campaign.waiting_for(outcome.task_id)
                 who, params = candidate.label, ", ".join(f"{key}={value}" for key, value in candidate.params.items())
-                self._display.failure(who, outcome.error + f" ({params})" * bool(params))
+                display.failure(who, f"{outcome.error} ({params})" if params else str(outcome.error))
                 if self._fail_fast:
                     self._failure = f"{who} failed, and --fail-fast is on. The same command goes on from here."
-            self._campaign.record(outcome)
+            simulations, workers = simulations + len(outcomes), executor.workers
+            display.update(campaign.scored, simulations, workers)
+            if workers > 1 and 2 * workers > supply and not warned and campaign.search.total > len(campaign.trials):
+                warned = True
+                display.say(f"Warning: only {supply} simulations can be in flight. Raise search.in_flight.")
+        display.update(campaign.scored, simulations, executor.workers, last=True)
 
     def _catching_signals(self) -> AbstractContextManager[None]:
         """Stop in good order at the first signal, and at once at the second Ctrl-C."""

@@ -60,7 +60,7 @@ class ProgressDisplay:
         while len(self._history) > 2 and (now - self._history[1][0] > _RATE_SECONDS or not self._history[1][2]):
             self._history.popleft()
         then, trials_then, simulations_then = self._history[0]
-        status = f"{workers} worker{'s' * (workers != 1)}"
+        status = "1 worker" if workers == 1 else f"{workers} workers"
         if trials > trials_then and simulations > simulations_then:
             rate, left = (trials - trials_then) / (now - then), max(0, self._trials - trials)
             status += f", {format_number(rate)} {self._steps}/s"

@@ -18,7 +18,8 @@ def rehearse(plan: Plan) -> None:
     if not plan.plugins:
         return
     campaign = Campaign(plan)
-    campaign.advance(_MOST_TRIALS)
+    for _ in range(_MOST_TRIALS):
+        campaign.step()
     tasks = [task for task in campaign.ready if task.scenario == campaign.ready[0].scenario]
     deadline = time.monotonic() + _SECONDS
     for left, task in zip(range(len(tasks), 0, -1), tasks, strict=True):

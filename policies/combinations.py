@@ -7,7 +7,7 @@ experiment, so it is a warning.
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from policies.learning.gauges import SHOWN
+from policies.learning.observations.effects import SHOWN
 from policies.learning.weights import open_weights, path_in
 from policies.policy import WEIGHTS
 from policies.registry import STAGES
@@ -43,7 +43,7 @@ class Combination(NamedTuple):
     def observes_effects(self) -> bool:
         weights = self.settings.get(WEIGHTS)
         return (
-            open_weights(weights).design.sight.observation if weights else self.settings.get("observation")
+            open_weights(weights).design.spec.observation if weights else self.settings.get("observation")
         ) == "effects"
 
 

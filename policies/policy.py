@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from policies import plugins
-from policies.learning.defaults import AGENTS
+from policies.learning.algorithms import AGENTS
 from policies.learning.weights import Weights, names_weights, open_weights
 from policies.registry import PRESETS, ROLES, STAGES
 from policies.rules import stage_parts

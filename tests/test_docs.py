@@ -8,7 +8,7 @@ import pytest
 
 from orchestrator.reference.keys import keys_of
 from orchestrator.reference.pages import OTHER_KEYS, pages
-from policies.learning.defaults import AGENTS
+from policies.learning.algorithms import AGENTS
 from policies.registry import PRESETS, STAGES
 from sim_engine.effects.settings import Effects, described_effects
 from sweeps.loading import load_plan

@@ -12,8 +12,7 @@ def list_everything(plugins: Plugins = None, as_json: Json = False) -> None:
     """
     import policies
     from orchestrator.cli.output import print_json, print_table, running_users_code
-    from policies.learning.defaults import AGENTS
-    from policies.learning.recipes import Recipe
+    from policies.learning.algorithms import AGENTS, ALGORITHMS
     from policies.orders.formula import VARIABLES
     from policies.registry import PRESETS, STAGES
     from sim_engine.effects.settings import described_effects
@@ -39,6 +38,13 @@ def list_everything(plugins: Plugins = None, as_json: Json = False) -> None:
         for role, kinds in STAGES.items()
     }
     stages["order"]["(a formula)"] = {"summary": f"Arithmetic on {', '.join(VARIABLES)}.", "parameters": {}}
+    algorithms = {
+        name: {
+            "summary": item.recipe.__doc__,
+            "parameters": {key: {"default": default} for key, default in item.recipe.own_defaults().items()},
+        }
+        for name, item in ALGORITHMS.items()
+    }
 
     def defined(metrics: dict[str, Any]) -> dict[str, Any]:
         return {name: {"unit": item.unit, "formula": item.formula} for name, item in metrics.items()}
@@ -50,9 +56,10 @@ def list_everything(plugins: Plugins = None, as_json: Json = False) -> None:
                     name: {"summary": item.summary, "settings": item.settings} for name, item in PRESETS.items()
                 },
                 "agents": {
-                    name: {"summary": kind.summary, "parameters": Recipe.model_validate(name).in_use()}
+                    name: {"summary": kind.summary, "parameters": kind.recipe.model_dump(mode="json")}
                     for name, kind in AGENTS.items()
                 },
+                "algorithms": algorithms,
                 "stages": stages,
                 "effects": described_effects(),
                 "metrics": defined(METRICS),
@@ -71,7 +78,7 @@ def list_everything(plugins: Plugins = None, as_json: Json = False) -> None:
         )
     )
     others = {"effect": described_effects(), **described_network(), "skeleton": described_skeletons()}
-    for role, kinds in (stages | others).items():
+    for role, kinds in ({"algorithm": algorithms} | stages | others).items():
         rows = [
             [name, kind["summary"], " ".join(f"{key}={item['default']}" for key, item in kind["parameters"].items())]
             for name, kind in kinds.items()

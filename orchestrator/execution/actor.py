@@ -14,7 +14,7 @@ from orchestrator.provenance import code_digest
 from sim_engine import InputError
 from sim_engine.base.folders import cache_folder
 from sim_engine.programs.record import Answers, Question
-from sweeps.evaluation.tasks import Evaluator, Outcome, Task
+from sweeps.evaluation.tasks import Evaluator, Outcome, Work
 from sweeps.study.code import deciding_code
 from sweeps.study.plan import Plan, digest_of
 
@@ -22,7 +22,7 @@ Guesses = list[dict[Question, Any]]  # per program
 
 
 class SimulationActor:
-    """Where a program asks what its record does not say, this node's disk gives a guess, which the driver checks."""
+    """If a user's program reads a file that its record lacks, this node's copy is a guess that the driver checks."""
 
     def __init__(self, plan: Plan, drivers_code: str) -> None:
         self._plan, self._drivers_code = plan, drivers_code
@@ -30,12 +30,14 @@ class SimulationActor:
         self._records = [program.record for program in plan.programs]
         self._confirmed = [dict(record.answers) for record in self._records]
         for record in self._records:
-            record.is_orphan = False  # that is for the driver to say
+            record.is_orphan = False  # only the driver can tell whether the program's file still exists
 
-    def run(self, tasks: Sequence[Task], news: Sequence[Answers] = ()) -> tuple[list[Outcome], float, Guesses]:
-        """`news` has what the driver has added to each record since its last call."""
-        if news:
-            self._learn(news)
+    def run(
+        self, tasks: Sequence[Work], additions: Sequence[Answers] = ()
+    ) -> tuple[list[Outcome[Any]], float, Guesses]:
+        """`additions` are what the driver has added to each record since its last call."""
+        if additions:
+            self._update_records(additions)
         # Prepared here, since an exception in a constructor reaches the driver only as a dead actor.
         self._evaluator = evaluator = self._evaluator or self._prepare()
         began, timeout = time.perf_counter(), self._plan.study.limits.timeout
@@ -46,10 +48,12 @@ class SimulationActor:
         ]
         return outcomes, time.perf_counter() - began, guesses
 
-    def _learn(self, news: Sequence[Answers]) -> None:
-        """A program that has been told wrongly may remember it, so it is loaded again."""
+    def _update_records(self, additions: Sequence[Answers]) -> None:
+        """Update the records. A program that was given a wrong guess may have kept it, so it is loaded again."""
         was_wrong = False
-        for program, confirmed, (answers, contents) in zip(self._plan.programs, self._confirmed, news, strict=True):
+        for program, confirmed, (answers, contents) in zip(
+            self._plan.programs, self._confirmed, additions, strict=True
+        ):
             record = program.record
             confirmed |= answers
             record.contents |= contents
@@ -63,7 +67,7 @@ class SimulationActor:
             self._evaluator.warm_up()
 
     def _check_libraries(self) -> None:
-        """One that this node lacks is missed only if it is imported."""
+        """Raise if this node lacks a library that a program imports."""
         for program in self._plan.programs:
             for question in list(program.record.answers):
                 if question.verb == "library" and program.record.look(question):
@@ -75,11 +79,9 @@ class SimulationActor:
                 f"{os.uname().nodename} has other schedlab code than the driver. Install the same on both."
             )
         here = deciding_code(trains=self._plan.study.agent_training is not None)
-        for name in (name for name, version in here.items() if version != self._plan.code[name]):
-            raise InputError(
-                f"{os.uname().nodename} has {name} {here[name]}, and the driver {self._plan.code[name]}. "
-                "Install the same on both."
-            )
+        if name := next((name for name, version in here.items() if version != self._plan.code[name]), None):
+            problem = f"{os.uname().nodename} has {name} {here[name]}, and the driver {self._plan.code[name]}."
+            raise InputError(f"{problem} Install the same on both.")
         self._check_libraries()
         evaluator = Evaluator(self._plan)
         _warm_up_once_per_node(evaluator, digest_of([self._drivers_code, self._plan.fingerprint, str(cache_folder())]))

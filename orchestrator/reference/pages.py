@@ -11,8 +11,7 @@ from orchestrator.cli.main import app
 from orchestrator.reference.interfaces import commands, members
 from orchestrator.reference.keys import Key, keys_of
 from orchestrator.reference.markdown import bounded, code, literal
-from policies.learning.defaults import AGENTS
-from policies.learning.recipes import Recipe
+from policies.learning.algorithms import AGENTS, ALGORITHMS
 from policies.parameters import Parameter
 from policies.registry import PRESETS, STAGES
 from sim_engine.base.documents import Section
@@ -93,14 +92,19 @@ def _keys() -> Iterator[str]:
         summary = f"An [effect](../effects.md). {effects[name]['summary']} " if name in effects else ""
         page = _TOPICS[name] if name else "studies.md"
         yield f"{summary}See [{page}](../{page})."
-        yield _key_table(_of_any_agent(key) for key in keys)
+        yield _key_table(keys)
+        if name == "training":
+            yield from _algorithms()
     for title, (page, section) in OTHER_KEYS.items():
         yield from (f"## {title}", f"See [{page}](../{page}).", _key_table(keys_of(section, listed={})))
 
 
-def _of_any_agent(key: Key) -> Key:
-    is_hyperparameter = key.name.removeprefix("training.agents[].") in Recipe.model_fields.keys() - {"name"}
-    return key._replace(default="[the agent's](policies.md#agents)") if is_hyperparameter and "." in key.name else key
+def _algorithms() -> Iterator[str]:
+    yield "## Algorithms"
+    yield "An agent also takes the keys of its `algorithm`. [Named agents](policies.md#agents) change some defaults."
+    for name, (recipe, _, _) in ALGORITHMS.items():
+        own_keys = (key for key in keys_of(recipe) if key.name in recipe.own_defaults())
+        yield from (f"### {name}", str(recipe.__doc__), _key_table(own_keys))
 
 
 def _is_built_in(source: str) -> bool:
@@ -129,9 +133,7 @@ def _policies() -> Iterator[str]:
             [code(name), kind.summary, "<br>".join(map(_parameter, kind.parameters))] for name, kind in stages.items()
         ]
         yield from (f"## {role}", to_markdown(["Stage", "Does", "Parameters, with their defaults"], rows))
-    rows = [
-        [code(name), kind.summary, _settings(Recipe.model_validate(name).in_use())] for name, kind in AGENTS.items()
-    ]
+    rows = [[code(name), kind.summary, _settings(kind.recipe.model_dump(mode="json"))] for name, kind in AGENTS.items()]
     yield from ("## Agents", to_markdown(["Name", "Is", "Hyperparameters"], rows))
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from sim_engine import InputError
 from sim_engine.base.atomic import write_file
-from sweeps.training.run import Checkpoint, Run
+from sweeps.training.run import Checkpoint, TrainingRun
 
 CHECKPOINTS = "checkpoints"
 
@@ -38,7 +38,7 @@ class Checkpoints:
                 f"{path} is damaged, or was written by a later schedlab. Upgrade, or remove it to train that run again."
             ) from None
 
-    def save(self, runs: Iterable[Run], now: bool = False) -> None:
+    def save(self, runs: Iterable[TrainingRun], now: bool = False) -> None:
         """Write those that have moved on, if it is time."""
         from safetensors.numpy import save
 

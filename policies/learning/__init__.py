@@ -1,1 +1,1 @@
-"""Scheduling as a series of choices, and the Gymnasium environment that offers them."""
+"""Reinforcement learning: the Gymnasium environment, agents in the compiled loop, and algorithms that train them."""

@@ -1,19 +1,25 @@
 """The selector that answers `Choices` without leaving compiled code: by a network, by an order, or at random."""
 
 import math
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Mapping
+from numbers import Real
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import BeforeValidator, Field
 
-from policies.draws import AGENT_DRAWS
+from policies.common.draws import AGENT_DRAWS
 from policies.learning.choices import Choices, new_choices
-from policies.learning.network import Network, new_network, no_network
-from policies.learning.observations import ENCODINGS, MAX_WINDOW, Sight
-from policies.learning.observer import Observer
-from policies.learning.weights import Weights, open_weights
-from policies.parameters import Parameter, shares_in
-from policies.registry import STAGES, StageKind, register
+from policies.learning.network import CompiledNetwork, new_network, no_network
+from policies.learning.observations import ENCODINGS, MAX_WINDOW, ObservationSpec
+from policies.learning.observations.observer import Observer
+from policies.learning.weights import open_weights
+from policies.parameters import Duration, ValueKind
+from policies.registry import Role, register_stage
+from sim_engine.base.documents import Whole
 from sim_engine.base.errors import InputError
+from sim_engine.base.units import LARGEST, SMALLEST
 from sim_engine.core.batches import score
 from sim_engine.core.loop import NEED_DECISION, PASS_OVER
 from sim_engine.core.state import Batch, Effect, Scorer, Selector, View
@@ -24,22 +30,22 @@ from sim_engine.workloads.workload import Workload
 
 class Agent(Selector):
     choices: Choices
-    observer: Observer  # absent if nothing looks
-    network: Network
-    teacher: Scorer  # if present, it picks in the network's place
+    observer: Observer  # absent if neither a network nor a recorder needs observations
+    network: CompiledNetwork
+    teacher: Scorer  # if present, this order chooses instead of the network
     offer: Batch  # scratch for the teacher
-    recorder: Stage  # `function(recorder, observer, choices, view)` is told of each pick; absent outside training
-    epsilon: float  # the share of picks that are random
-    samples: bool  # draw from the softmax of the scores, and do not take the highest
+    recorder: Stage  # `function(recorder, observer, choices, view)` is called at each action; absent outside training
+    epsilon: float  # the share of actions that are random
+    samples: bool  # sample from the softmax of the scores instead of taking the highest
     draws: int
 
-    _sight: Sight | None
+    _spec: ObservationSpec | None
 
     def prepare(self, workload: Workload) -> None:
         self.teacher.prepare(workload)
-        if self._sight:
-            self.observer = self._sight.observer(workload)
-            self.observer.function = address_of(ENCODINGS[self._sight.observation].fill)
+        if self._spec:
+            self.observer = self._spec.observer(workload)
+            self.observer.function = address_of(ENCODINGS[self._spec.observation].fill)
 
     def connect(self, effects: Mapping[str, Effect]) -> None:
         self.observer.connect(effects)
@@ -73,7 +79,7 @@ def _softmax_place(scores: Floats, count: int, draw: float) -> int:
 
 
 @inlined
-def _pick(agent: Agent, view: View) -> int:
+def _choose_action(agent: Agent, view: View) -> int:
     choices, count = agent.choices, agent.choices.offered
     if agent.epsilon and _draw(agent, view) < agent.epsilon:
         return int(_draw(agent, view) * count)
@@ -97,7 +103,7 @@ def _act(agent: Agent, view: View) -> int:
     while call_stage(choices, view) == NEED_DECISION:
         if agent.observer.function:
             call_stage(agent.observer, choices, view)
-        choices.answer = _pick(agent, view)
+        choices.answer = _choose_action(agent, view)
         if agent.recorder.function:
             call_stage(agent.recorder, agent.observer, choices, view)
     return PASS_OVER
@@ -106,13 +112,13 @@ def _act(agent: Agent, view: View) -> int:
 def new_agent(
     window: int,
     starvation: float,
-    sight: Sight | None = None,
-    network: Network | None = None,
+    spec: ObservationSpec | None = None,
+    network: CompiledNetwork | None = None,
     teacher: Scorer | None = None,
     epsilon: float = 0.0,
     samples: bool = False,
 ) -> Agent:
-    """With neither a network nor a teacher that has keys, it takes the first job on offer."""
+    """With neither a network nor a teacher that computes keys, the agent takes the first job in the window."""
     offer = Batch(job=ints(window), key=floats(window))
     agent = Agent(
         function=address_of(_act),
@@ -125,70 +131,67 @@ def new_agent(
         epsilon=epsilon,
         samples=samples,
     )
-    agent._sight = sight
+    agent._spec = spec
     return agent
 
 
-def _preference(weights: Weights, given: float | str) -> Sequence[float]:
-    objectives = weights.design.objectives
-    shares = np.ones(len(objectives)) if given == "even" else np.array(shares_in(given))
+def _shares_in(value: Any) -> list[float]:
+    """The weights of objectives, from a list, from text with commas, or from the share of the first of two."""
+    try:
+        shares = [float(item) for item in (value if isinstance(value, list | tuple) else str(value).split(","))]
+    except (TypeError, OverflowError) as error:
+        raise ValueError from error
+    if len(shares) == 1:
+        shares.append(1 - shares[0])
+    if not any(shares) or not all(share == 0 or SMALLEST <= share <= LARGEST for share in shares):
+        raise ValueError
+    return shares
+
+
+def _as_preference(value: Any) -> Any:
+    if isinstance(value, str) and value == "even":
+        return value
+    return _shares_in(value)[0] if isinstance(value, Real) else ",".join(map(repr, _shares_in(value)))
+
+
+WeightsPath = Annotated[
+    str,
+    Field(strict=True),
+    ValueKind("weights", "the path of trained weights"),
+    BeforeValidator(lambda value: os.fspath(value) if isinstance(value, os.PathLike) else value),
+    "The [file of weights](../training.md#weights-as-a-policy). It also sets `starvation` and the other stages.",
+]
+Preference = Annotated[
+    Any,
+    ValueKind("shares", "even, a share from 0 to 1 for the first of two objectives, or a list with a weight for each"),
+    BeforeValidator(_as_preference),
+    "For an agent with several rewards: a weight for each, as in `0.2,0.8`, or the share of the first of two.",
+]
+Starvation = Annotated[Duration, "A job in the window that has waited this long is chosen without asking the agent."]
+
+
+@register_stage(Role.BACKFILL, "agent")
+def _trained_agent(
+    weights: WeightsPath,
+    starvation: Starvation = math.inf,
+    preference: Preference = "even",
+    sample: Annotated[bool, "Sample from the softmax of the scores instead of taking the highest."] = False,
+) -> Agent:
+    """EASY in which trained `weights` choose each job to start, reserve or backfill."""
+    found = open_weights(weights)
+    spec, objectives = found.design.spec, found.design.objectives
+    shares = np.ones(len(objectives)) if preference == "even" else np.array(_shares_in(preference))
     if len(shares) != len(objectives):
         trained = f"{', '.join(objectives)}; give a share for each" if objectives else "one objective; leave it out"
-        raise InputError(f"backfill.preference is {given}, but this {weights.agent} was trained for {trained}.")
-    return (shares / shares.sum()).tolist()
+        raise InputError(f"backfill.preference is {preference}, but this {found.agent} was trained for {trained}.")
+    network = new_network(found.design, found.vector, tuple((shares / shares.sum()).tolist()))
+    return new_agent(spec.window, starvation, spec, network, samples=sample)
 
 
-def _trained(weights: str, starvation: float, preference: float | str, sample: bool) -> Agent:
-    found = open_weights(weights)
-    sight, network = found.design.sight, new_network(found.design, found.vector, tuple(_preference(found, preference)))
-    return new_agent(sight.window, starvation, sight, network, samples=sample)
-
-
-def _random(window: int, starvation: float) -> Agent:
+@register_stage(Role.BACKFILL, "random")
+def _random_agent(
+    window: Annotated[Whole, Field(ge=1, le=MAX_WINDOW), "The most jobs that it chooses among."] = 50,
+    starvation: Starvation = math.inf,
+) -> Agent:
+    """EASY in which each job to start, reserve or backfill is drawn uniformly from the first `window` candidates."""
     return new_agent(window, starvation, epsilon=1.0)
-
-
-_STARVATION = Parameter(
-    "starvation",
-    "duration",
-    math.inf,
-    meaning="The guard: a job on offer that has waited this long is picked without asking.",
-)
-
-register(
-    STAGES["backfill"],
-    StageKind(
-        "agent",
-        "EASY in which trained `weights` pick each job to start, reserve or backfill.",
-        (
-            Parameter(
-                "weights",
-                "weights",
-                None,
-                meaning="The [file](../training.md#weights-as-a-policy). It brings its own guard and other stages.",
-            ),
-            _STARVATION,
-            Parameter(
-                "preference",
-                "shares",
-                "even",
-                meaning="With several rewards: a weight for each, as `0.2,0.8`, or the first one's share of two.",
-            ),
-            Parameter(
-                "sample", "bool", False, meaning="Draw from the softmax of the scores, and do not take the highest."
-            ),
-        ),
-        _trained,
-        __file__,
-    ),
-)
-register(
-    STAGES["backfill"],
-    StageKind(
-        "random",
-        "EASY in which each of those picks is drawn evenly from the first `window` jobs on offer.",
-        (Parameter("window", "int", 50, minimum=1, maximum=MAX_WINDOW, meaning="The most jobs on offer."), _STARVATION),
-        _random,
-        __file__,
-    ),
-)

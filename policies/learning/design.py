@@ -11,10 +11,11 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from policies.learning.observations import Sight
+from policies.learning.observations import ObservationSpec
 from policies.learning.seeds import Purpose, random_for
 
-HORIZONS = (1, 2, 4, 8, 16, 32)  # picks ahead that the network `future` predicts
+HORIZONS = (1, 2, 4, 8, 16, 32)  # how many steps ahead the network `future` predicts
+HORIZON_WEIGHTS = (1, 0.5, 0.25, 0, 0, 0)  # the default weight of each horizon in a score
 
 Vector = NDArray[np.float32]
 Shapes = dict[str, tuple[int, ...]]
@@ -22,7 +23,8 @@ Shapes = dict[str, tuple[int, ...]]
 
 @dataclass(frozen=True)
 class Design:
-    """
+    """The values of `network` are:
+
     window   one stack of layers from the whole observation to a score per place
     kernel   one stack that scores each job from its row and the context
     future   stacks for the state, the use and the goal, joined, then heads that predict each resource's use
@@ -30,19 +32,19 @@ class Design:
 
     network: str
     hidden: tuple[int, ...]
-    sight: Sight
+    spec: ObservationSpec
     pair_filter: bool = False  # DRAS's: one filter merges each pair of inputs, and hidden layers have no bias
     objectives: tuple[str, ...] = ()  # if several, the context ends with a weight for each
     horizon_weights: tuple[float, ...] = ()
 
     @property
     def per_job(self) -> int:
-        """Inputs after the filter, as is `context`."""
-        return self.sight.per_job >> self.pair_filter
+        """Inputs per job. Like `context`, they are counted after the pair filter."""
+        return self.spec.per_job // 2 if self.pair_filter else self.spec.per_job
 
     @property
     def context(self) -> int:
-        return (self.sight.context >> self.pair_filter) + len(self.objectives)
+        return (self.spec.context // 2 if self.pair_filter else self.spec.context) + len(self.objectives)
 
     @property
     def heads(self) -> int:
@@ -51,16 +53,16 @@ class Design:
 
     @property
     def inputs(self) -> int:
-        return self.sight.window * self.per_job + self.context
+        return self.spec.window * self.per_job + self.context
 
     @cached_property
     def stacks(self) -> dict[str, tuple[int, ...]]:
         """The widths in each stack of layers, that of its input first."""
         if self.network == "window":
-            return {"scores": (self.inputs, *self.hidden, self.sight.window * self.heads)}
+            return {"scores": (self.inputs, *self.hidden, self.spec.window * self.heads)}
         if self.network == "kernel":
             return {"scores": (self.per_job + self.context, *self.hidden, self.heads)}
-        resources, top = len(self.sight.resources), self.hidden[-1]
+        resources, top = len(self.spec.resources), self.hidden[-1]
         side, outputs = (resources, *[-(-top // 4)] * 3), resources * len(HORIZONS)
         joint = top + 2 * side[-1]
         return {
@@ -68,7 +70,7 @@ class Design:
             "use": side,
             "goal": side,
             "expectation": (joint, top, outputs),
-            "action": (joint, top, self.sight.window * outputs),
+            "action": (joint, top, self.spec.window * outputs),
         }
 
     @cached_property
@@ -101,7 +103,7 @@ def split(vector: NDArray, shapes: Shapes) -> dict[str, NDArray]:
 
 
 def initial(shapes: Shapes, random: np.random.Generator, outputs: tuple[str, ...]) -> Vector:
-    """He's initialisation. The last layers of the stacks `outputs` are small, so that all choices start out alike."""
+    """He's initialisation. The last layers of the stacks `outputs` are small, so that all actions start out alike."""
     pieces = []
     for name, shape in shapes.items():
         stack, layer = name.split(".")[:2]

@@ -1,45 +1,43 @@
-"""The pieces of a log that an agent trains on: real ones, filtered ones, and those of DRAS's curriculum."""
+"""The segments of a log that an agent trains on: real ones, filtered ones, and those of DRAS's curriculum."""
 
 import functools
 from dataclasses import replace
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
 
-import policies
+from policies.stage_settings import StageSettings, complete_settings
 from sim_engine import Workload, simulate
+from sim_engine.effects.settings import Effects
 from sim_engine.native import Ints
 from sim_engine.workloads.arrays import with_column
 from sim_engine.workloads.columns import set_columns
 
-if TYPE_CHECKING:
-    from sim_engine.effects.settings import Effects
-
 Source = Literal["real", "filtered", "sampled", "synthetic"]
 
-_SURVEYED = 500  # pieces that filtering chooses among
+_FILTERED_FROM = 500  # segments that filtering chooses among
 _SYNTHETIC_LOGS = 8
 
 
-def piece(workload: Workload, first: int, jobs: int) -> Workload:
+def episode_at(workload: Workload, first: int, jobs: int) -> Workload:
     return workload.part(workload.jobs.slice(first, jobs))
 
 
 def _on_the_clock_of(log: Workload, made: Workload) -> Workload:
-    """A fitted log counts from its model's first submit, and the files that effects read go by the real one's times."""
+    """Shift a fitted workload to the log's times, because the files that effects read use those times."""
     return replace(with_column(made, "submit", made.submit + log.submit[0]), local_epoch=log.local_epoch)
 
 
 def _independent(log: Workload, drawn: Workload) -> Workload:
-    """Jobs that are drawn one by one follow no others, on a machine that obeys dependencies too."""
+    """Remove the dependencies of jobs that were drawn one by one, if the machine would obey them."""
     obeys = log.machine and log.machine.dependencies
     return with_column(drawn, "depends_on", [""] * len(drawn)) if obeys else drawn
 
 
 class Episodes:
-    """Draws from one log. The same arguments give the same episode in any process."""
+    """Draws episodes from one log. The same arguments give the same episode in any process."""
 
-    def __init__(self, log: Workload, effects: "Effects | None" = None) -> None:
+    def __init__(self, log: Workload, effects: Effects | None = None) -> None:
         self._log, self._effects = log, effects
         self._hard_starts = functools.cache(self._find_hard_starts)
         self._synthetic = functools.cache(self._make_synthetic)
@@ -52,13 +50,15 @@ class Episodes:
         if source == "sampled":
             return self._sampled(jobs, random)
         first = random.choice(self._hard_starts(jobs)) if source == "filtered" else random.integers(len(log) - jobs + 1)
-        return piece(log, int(first), jobs)
+        return episode_at(log, int(first), jobs)
 
     def _find_hard_starts(self, jobs: int) -> Ints:
-        """RLScheduler's filter: pieces whose slowdown under SJF lies from the median to twice the mean."""
-        starts = np.unique(np.linspace(0, len(self._log) - jobs, _SURVEYED).astype(np.int64))
-        sjf = policies.make("sjf")
-        results = (simulate(piece(self._log, first, jobs), sjf, effects=self._effects) for first in starts.tolist())
+        """RLScheduler's filter: segments whose slowdown under SJF lies from the median to twice the mean."""
+        starts = np.unique(np.linspace(0, len(self._log) - jobs, _FILTERED_FROM).astype(np.int64))
+        sjf = StageSettings(complete_settings({"order": "sjf"}))
+        results = (
+            simulate(episode_at(self._log, first, jobs), sjf, effects=self._effects) for first in starts.tolist()
+        )
         scores = np.array([result.metrics["mean_bounded_slowdown"] for result in results])
         return starts[(scores >= np.quantile(scores, 0.5, method="lower")) & (scores <= 2 * scores.mean())]
 

@@ -7,16 +7,16 @@ from typing import NamedTuple
 import numpy as np
 
 from policies.learning.design import Design, Vector, split
-from policies.learning.observer import Observation
+from policies.learning.observations.observer import Observation
 from sim_engine.native import Floats, Ints, Stage, address_of, compiled, floats
 from sim_engine.native.vectors import LANES, add_product
 
-# A layer's entries in `Network.layers`. All are places in `memory`, or counts, but MATRIX is a place in `matrices`.
+# A layer's entries in `CompiledNetwork.layers`. MATRIX is an index into `matrices`, other indices are into `memory`.
 SOURCE, INPUTS, TARGET, OUTPUTS, BIAS, MATRIX, RECTIFIED = range(7)
 _ENTRIES = 7
 
 
-class Network(Stage):
+class CompiledNetwork(Stage):
     """`function(network, observation, offered)` sets the first `offered` of `scores`."""
 
     scores: Floats
@@ -34,7 +34,7 @@ class Network(Stage):
 
 
 @compiled
-def _run(network: Network, first: int, stop: int, shift: int) -> None:
+def _run(network: CompiledNetwork, first: int, stop: int, shift: int) -> None:
     layers, memory = network.layers, network.memory
     for at in range(first * _ENTRIES, stop * _ENTRIES, _ENTRIES):
         source, inputs, target = layers[at + SOURCE] + shift, layers[at + INPUTS], layers[at + TARGET]
@@ -46,8 +46,8 @@ def _run(network: Network, first: int, stop: int, shift: int) -> None:
 
 
 @compiled
-def evaluate(network: Network, seen: Observation, offered: int) -> int:
-    observation = seen.values
+def evaluate(network: CompiledNetwork, observer: Observation, offered: int) -> int:
+    observation = observer.values
     memory, pair, layers = network.memory, network.pair_filter, len(network.layers) // _ENTRIES
     if len(pair):
         for at in range(len(observation) // 2):
@@ -73,8 +73,8 @@ def evaluate(network: Network, seen: Observation, offered: int) -> int:
     return 0
 
 
-class _Program(NamedTuple):
-    """A design's layers, and which parameter goes to each place of the arrays. They count from 1, and 0 gives zero."""
+class _Layout(NamedTuple):
+    """A design's layers, and the number of the parameter in each entry of the arrays: from 1 on, or 0 for a zero."""
 
     layers: Ints
     shared: int
@@ -82,7 +82,7 @@ class _Program(NamedTuple):
     matrices: Ints
 
 
-class _Compiler:
+class _LayoutBuilder:
     def __init__(self, design: Design) -> None:
         self._stacks = design.stacks
         self.numbers = split(np.arange(1, design.size + 1), design.shapes)
@@ -118,47 +118,49 @@ class _Compiler:
 
 
 @functools.lru_cache(maxsize=32)
-def _program(design: Design) -> _Program:
-    compiler = _Compiler(design)
+def _layout(design: Design) -> _Layout:
+    builder = _LayoutBuilder(design)
     if design.network == "kernel":  # the context's part of the first layer is the same for every job
-        matrix, rows = compiler.numbers["scores.0.weight"], design.per_job
-        common = compiler.layer(design.inputs - design.context, matrix[rows:], compiler.bias("scores.0"), False)
-        compiler.stack("scores", compiler.layer(0, matrix[:rows], common, True), first=1)
+        matrix, rows = builder.numbers["scores.0.weight"], design.per_job
+        common = builder.layer(design.inputs - design.context, matrix[rows:], builder.bias("scores.0"), False)
+        builder.stack("scores", builder.layer(0, matrix[:rows], common, True), first=1)
     elif design.network == "window":
-        compiler.stack("scores", 0)
+        builder.stack("scores", 0)
     else:  # the expectation is the same for every place, so choosing does without it
-        source, target = 0, (joint := compiler.room(design.stacks["action"][0]))
+        source, target = 0, (joint := builder.room(design.stacks["action"][0]))
         for name in ("state", "use", "goal"):  # in rising places, since a last strip spills over
-            compiler.stack(name, source, target=target)
+            builder.stack(name, source, target=target)
             source, target = source + design.stacks[name][0], target + design.stacks[name][-1]
-        compiler.stack("action", joint)
-    shared = 1 if design.network == "kernel" else len(compiler.layers)
-    arrays = np.array(compiler.layers).ravel(), np.concatenate(compiler.memory), np.concatenate(compiler.matrices)
-    return _Program(arrays[0], shared, *arrays[1:])
+        builder.stack("action", joint)
+    shared = 1 if design.network == "kernel" else len(builder.layers)
+    arrays = np.array(builder.layers).ravel(), np.concatenate(builder.memory), np.concatenate(builder.matrices)
+    return _Layout(arrays[0], shared, *arrays[1:])
 
 
-def new_network(design: Design, vector: Vector, preference: tuple[float, ...] = ()) -> Network:
-    program, numbers = _program(design), np.concatenate([[0.0], vector])
-    memory, matrices = numbers[program.memory], numbers[program.matrices]
+def new_network(design: Design, vector: Vector, preference: tuple[float, ...] = ()) -> CompiledNetwork:
+    layout, numbers = _layout(design), np.concatenate([[0.0], vector])
+    memory, matrices = numbers[layout.memory], numbers[layout.matrices]
     memory[design.inputs - len(design.objectives) : design.inputs] = preference
     matrices.flags.writeable = False  # copies of a run share it
-    heads = len(design.sight.resources if design.network == "future" else design.objectives)
-    return Network(
+    heads = len(design.spec.resources if design.network == "future" else design.objectives)
+    return CompiledNetwork(
         function=address_of(evaluate),
-        scores=floats(design.sight.window),
+        scores=floats(design.spec.window),
         memory=memory,
         matrices=matrices,
-        layers=program.layers,
-        shared=program.shared,
+        layers=layout.layers,
+        shared=layout.shared,
         per_job=design.per_job,
         context=design.inputs - design.context,
-        output=program.layers[TARGET - _ENTRIES],
-        pair_filter=vector[: 3 * design.pair_filter],
+        output=layout.layers[TARGET - _ENTRIES],
+        pair_filter=vector[:3] if design.pair_filter else (),
         heads=heads,
         goal=design.inputs - heads,
         horizon_weights=design.horizon_weights or (1.0,),
     )
 
 
-def no_network() -> Network:
-    return Network(**dict.fromkeys(("scores", "memory", "matrices", "layers", "pair_filter", "horizon_weights"), ()))
+def no_network() -> CompiledNetwork:
+    return CompiledNetwork(
+        **dict.fromkeys(("scores", "memory", "matrices", "layers", "pair_filter", "horizon_weights"), ())
+    )

@@ -1,4 +1,4 @@
-"""Playing an episode in the compiled loop, and keeping what a learner needs of it. Nothing here imports JAX."""
+"""A rollout: running an episode in the compiled loop, and recording the experience that a learner needs."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -10,11 +10,11 @@ from policies.learning.agent import Agent, new_agent
 from policies.learning.choices import Choices
 from policies.learning.design import Design, Vector
 from policies.learning.network import new_network
-from policies.learning.observer import Observer
-from policies.learning.rewards import AT_ONCE, at_the_end, earned
-from policies.learning.scarcity import Scarcity, new_scarcity, no_scarcity
+from policies.learning.observations.observer import Observer
+from policies.learning.observations.resources import ResourceGoal, new_resource_goal, no_resource_goal
+from policies.learning.rewards import STEP_REWARDS, step_reward, terminal_reward
 from policies.learning.tallies import Tally, new_tally
-from policies.policy import WithSelector, make
+from policies.stage_settings import StageSettings, complete_settings
 from sim_engine import Result, Simulation, Workload
 from sim_engine.core.state import View
 from sim_engine.metrics.definitions import SLOWDOWN_BOUND
@@ -38,35 +38,35 @@ ACCRUING = ("mean_wait", "mean_response", "mean_bounded_slowdown")
 _TIME, _OFFERED, _ACTION, _REWARDS = range(4)  # a step's entries on its tape
 
 
-class Player(NamedTuple):
-    """Who picks: the network if there is a `vector`, else the order `teacher`; with chance `epsilon`, nobody."""
+class RolloutPolicy(NamedTuple):
+    """The network with the parameters `vector`, or else the order `teacher`. A share `epsilon` of actions is random."""
 
     design: Design
     vector: Vector | None
-    settings: Mapping[str, Any]  # of the other stages
+    settings: Mapping[str, Any]  # of the other stages, under dotted keys
     starvation: float = math.inf
     preference: tuple[float, ...] = ()
     samples: bool = False
     epsilon: float = 0.0
     teacher: str = "fcfs"
-    number: int = 0  # players with different numbers draw differently
+    number: int = 0  # rollouts of one episode with different numbers draw different actions
 
 
 class Experience(NamedTuple):
-    """Decisions in order. `rows` holds only those of the jobs on offer."""
+    """Steps in order. `rows` has a row for each job in the window at each step."""
 
     rows: Vector
     context: Vector  # with the preference
     offered: Ints
     action: Ints
-    rewards: Vector  # per decision and reward
+    rewards: Vector  # per step and reward
     time: Floats
-    left: Ints  # decisions of the same episode that follow
+    left: Ints  # how many steps of the same episode follow
 
 
-class Played(NamedTuple):
+class EpisodeResult(NamedTuple):
     metrics: Mapping[str, float]
-    scores: Floats  # per reward: its mean per pick, or the signed metric
+    scores: Floats  # per reward: its mean per step, or the signed metric
     decisions: int
     experience: Experience | None
 
@@ -80,9 +80,9 @@ class _Recorder(Stage):
     steps: _Tape
     rows: _Tape
     context: _Tape
-    rewards: Ints  # places in AT_ONCE; -1 for a metric
+    rewards: Ints  # indices in STEP_REWARDS; -1 for a metric
     tallies: Stages  # per reward; a step then holds the total so far
-    scarcity: Scarcity
+    goal: ResourceGoal
     keeps_observations: bool
 
 
@@ -108,7 +108,7 @@ def _record(recorder: _Recorder, observer: Observer, choices: Choices, view: Vie
     step[at + _TIME], step[at + _OFFERED], step[at + _ACTION] = view.now, choices.offered, choices.answer
     for place in range(len(recorder.rewards)):
         if recorder.rewards[place] >= 0:
-            step[at + _REWARDS + place] = earned(recorder.rewards[place], recorder.scarcity, choices, view)
+            step[at + _REWARDS + place] = step_reward(recorder.rewards[place], recorder.goal, choices, view)
         elif cast(recorder.tallies[place], Tally).function:
             call_stage(recorder.tallies[place], view)
             step[at + _REWARDS + place] = cast(recorder.tallies[place], Tally).total
@@ -118,31 +118,33 @@ def _record(recorder: _Recorder, observer: Observer, choices: Choices, view: Vie
     return 0
 
 
-def _agent(player: Player, keep: bool) -> Agent:
-    design, vector = player.design, player.vector
+def _agent(policy: RolloutPolicy, keep: bool) -> Agent:
+    design, vector = policy.design, policy.vector
     return new_agent(
-        design.sight.window,
-        player.starvation,
-        design.sight if keep or vector is not None else None,
-        None if vector is None else new_network(design, vector, player.preference),
-        make(order=player.teacher).build().order if vector is None else None,
-        player.epsilon,
-        player.samples,
+        design.spec.window,
+        policy.starvation,
+        design.spec if keep or vector is not None else None,
+        None if vector is None else new_network(design, vector, policy.preference),
+        StageSettings(complete_settings({"order": policy.teacher})).build().order if vector is None else None,
+        policy.epsilon,
+        policy.samples,
     )
 
 
-def play(workload: Workload, player: Player, rewards: Sequence[str], keep: bool = False, **options: Any) -> Played:
+def roll_out(
+    workload: Workload, policy: RolloutPolicy, rewards: Sequence[str], keep: bool = False, **options: Any
+) -> EpisodeResult:
     """Replay a workload with `options` as for `simulate`. With `keep`, return the experience too."""
-    agent, room = _agent(player, keep), 16 * min(len(workload), 4096)
-    agent.draws = player.number << 32
-    simulation = Simulation(workload, WithSelector(make("easy", player.settings), agent), **options)
+    agent, room = _agent(policy, keep), 16 * min(len(workload), 4096)
+    agent.draws = policy.number << 32
+    simulation = Simulation(workload, StageSettings(complete_settings(policy.settings), agent), **options)
     workload = simulation.workload  # without the jobs that an effect refuses
     agent.recorder = recorder = _Recorder(
         function=address_of(_record),
         **{name: _Tape(values=floats(room if keep or name == "steps" else 0)) for name in ("steps", "rows", "context")},
-        rewards=[AT_ONCE.index(name) if name in AT_ONCE else -1 for name in rewards],
+        rewards=[STEP_REWARDS.index(name) if name in STEP_REWARDS else -1 for name in rewards],
         tallies=tuple(new_tally(name, workload, simulation.effects if keep else {}) for name in rewards),
-        scarcity=new_scarcity(workload) if "goal" in rewards else no_scarcity(),
+        goal=new_resource_goal(workload) if "goal" in rewards else no_resource_goal(),
         keeps_observations=keep,
     )
     result = simulation.result()
@@ -150,27 +152,28 @@ def play(workload: Workload, player: Player, rewards: Sequence[str], keep: bool 
     counted = steps[steps[:, _TIME] >= workload.submit[workload.warmup_jobs], _REWARDS:]
     means = counted.sum(axis=0) / max(len(counted), 1)
     scores = [
-        mean if name in AT_ONCE else at_the_end(name, result.metrics) for name, mean in zip(rewards, means, strict=True)
+        mean if name in STEP_REWARDS else terminal_reward(name, result.metrics)
+        for name, mean in zip(rewards, means, strict=True)
     ]
-    experience = _experience(recorder, steps, player, rewards, result, bool(simulation.effects)) if keep else None
-    return Played(result.metrics, np.array(scores), len(steps), experience)
+    experience = _experience(recorder, steps, policy, rewards, result, bool(simulation.effects)) if keep else None
+    return EpisodeResult(result.metrics, np.array(scores), len(steps), experience)
 
 
 def _experience(
-    recorder: _Recorder, steps: Floats, player: Player, rewards: Sequence[str], result: Result, has_effects: bool
+    recorder: _Recorder, steps: Floats, policy: RolloutPolicy, rewards: Sequence[str], result: Result, has_effects: bool
 ) -> Experience:
-    sight, count, paid = player.design.sight, len(steps), steps[:, _REWARDS:].copy()
+    spec, count, paid = policy.design.spec, len(steps), steps[:, _REWARDS:].copy()
     for place, name in enumerate(rewards if count else ()):
         if name in ACCRUING:
             paid[:, place] = -accrued(name, result, steps[:, _TIME], has_effects)
         elif recorder.tallies[place].function:
             paid[:, place] = -np.diff(paid[1:, place], prepend=0, append=result.metrics[name])
-        elif name not in AT_ONCE:
-            paid[-1, place] = at_the_end(name, result.metrics)
-    context = recorder.context.values[: recorder.context.count].reshape(count, sight.context)
+        elif name not in STEP_REWARDS:
+            paid[-1, place] = terminal_reward(name, result.metrics)
+    context = recorder.context.values[: recorder.context.count].reshape(count, spec.context)
     return Experience(
-        recorder.rows.values[: recorder.rows.count].reshape(-1, sight.per_job).astype(np.float32),
-        np.hstack([context, np.tile(player.preference, (count, 1))], dtype=np.float32),
+        recorder.rows.values[: recorder.rows.count].reshape(-1, spec.per_job).astype(np.float32),
+        np.hstack([context, np.tile(policy.preference, (count, 1))], dtype=np.float32),
         steps[:, _OFFERED].astype(np.int64),
         steps[:, _ACTION].astype(np.int64),
         paid.astype(np.float32),
@@ -182,8 +185,8 @@ def _experience(
 def accrued(metric: str, result: Result, times: Floats, has_effects: bool) -> Floats:
     """What the waiting jobs add to a metric from each of the times to the next, and from the last on.
 
-    This is hindsight, with true run times, which only the learner gets. It tells which picks a cost followed.
-    With effects the picks also decide how long jobs run, so that time counts towards the response.
+    This is hindsight, with true run times, which only the learner gets. It shows which actions led to a cost.
+    With effects the actions also decide how long jobs run, so that time counts towards the response.
     """
     jobs = result.jobs
     submit, start, end = (jobs[name].to_numpy() for name in ("submit", "start", "end"))

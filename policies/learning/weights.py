@@ -1,49 +1,54 @@
 """An agent's stored weights: a safetensors file whose header says what network they fill.
 
-Settings refer to weights as `PATH#DIGEST`. Weights that this process holds are found by the digest alone, so a
-policy or a study that keeps them works where the file is not.
+Settings refer to weights as they do to any input file, by `PATH#DIGEST` (see `sim_engine.base.files`).
 """
 
 import dataclasses
 import json
 import os
 import struct
-import weakref
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load, save
 
 from policies.learning.design import Design, Vector, split
-from sim_engine.base.errors import InputError
-from sim_engine.base.files import digest_of, split_reference
-from sim_engine.base.inputs import note_read
+from policies.learning.header import WeightsHeader
+from sim_engine.base.documents import validate
+from sim_engine.base.errors import InputError, excerpt
+from sim_engine.base.files import DataFile, hold_file, open_file, split_reference
 
 WEIGHTS_VERSION = 1
 SUFFIX = ".safetensors"
-MAX_PARAMETERS = 50_000_000
 
-_KEY = "schedlab"  # in the header's metadata; one key, since the library writes several in any order
-_MAX_BYTES = 4 * MAX_PARAMETERS + (1 << 20)
-
-_held: "weakref.WeakValueDictionary[str, Weights]" = weakref.WeakValueDictionary()
+_KEY = "schedlab"  # the only key of the metadata, because the library writes several keys in any order
 
 
 class Weights:
-    def __init__(self, content: bytes) -> None:
-        """Use `weights_in`, which checks and registers."""
-        from safetensors.numpy import load
+    """The parsed content of a file of weights. While this object lives, the file is found by its digest alone."""
 
-        from policies.learning.header import design_in, read_header
+    def __init__(self, file: DataFile) -> None:
+        self.file, self.content, self.digest, self.reference = file, file.content, file.digest, file.reference
+        try:
+            self._parse(file.content)
+        except (SafetensorError, ValueError, KeyError, TypeError, RecursionError) as error:
+            problem = f"{file.path} cannot be used: {str(error).rstrip('.')[:200]}."
+            raise InputError(f"{problem} Give a file that `schedlab train` wrote.") from None
 
-        self.content, self.digest = content, digest_of(content)
+    def _parse(self, content: bytes) -> None:
         tensors = load(content)
         metadata = json.loads(content[8 : 8 + struct.unpack_from("<Q", content)[0]]).get("__metadata__") or {}
         if _KEY not in metadata:
             raise InputError("it holds no agent of schedlab's")
-        header = read_header(json.loads(metadata[_KEY]), WEIGHTS_VERSION)
-        self.agent, self.design, self.trained = header.agent, design_in(header), header.trained
-        self.settings: Mapping[str, Any] = header.settings  # of the policy that it was trained in
+        if isinstance(keys := json.loads(metadata[_KEY]), dict) and keys.get("version") != WEIGHTS_VERSION:
+            raise InputError(
+                f"it has version {excerpt(keys.get('version'))}, and this schedlab reads {WEIGHTS_VERSION}"
+            )
+        header = validate(WeightsHeader, keys)
+        self.agent, self.design, self.settings = header.agent, header.design(), header.settings
         if {name: tensor.shape for name, tensor in tensors.items()} != self.design.shapes:
             raise InputError("its tensors are not those of the network that it describes")
         self.vector: Vector = np.concatenate([tensors[name].ravel() for name in self.design.shapes], dtype=np.float32)
@@ -51,32 +56,23 @@ class Weights:
             raise InputError("some weights are not finite")
 
     def __reduce__(self) -> Any:
-        return weights_in, (self.content, "the weights")
+        return weights_in, (self.content, str(self.file.path))
 
-    def reference(self, path: str) -> str:
-        return f"{path_in(path)}#{self.digest}"
+
+def open_weights(reference: str, folder: str | os.PathLike[str] = "") -> Weights:
+    """The weights that a path, relative to `folder`, or a `PATH#DIGEST` stands for."""
+    return open_file(reference, folder).parsed(Weights)
 
 
 def weights_in(content: bytes, name: str) -> Weights:
-    from safetensors import SafetensorError
-
-    if found := _held.get(digest_of(content)):
-        return found
-    try:
-        weights = Weights(content)
-    except (SafetensorError, ValueError, KeyError, TypeError, RecursionError) as error:
-        problem = str(error).rstrip(".")[:200]
-        raise InputError(f"{name} cannot be used: {problem}. Give a file that `schedlab train` wrote.") from None
-    return _held.setdefault(weights.digest, weights)
+    return hold_file(Path(name), content).parsed(Weights)
 
 
 def new_weights(
     agent: str, design: Design, vector: Vector, settings: Mapping[str, Any], trained: Mapping[str, Any]
 ) -> Weights:
-    from safetensors.numpy import save
-
     shape = dataclasses.asdict(design)
-    shape |= shape.pop("sight")._asdict()
+    shape |= shape.pop("spec")._asdict()
     header = {"version": WEIGHTS_VERSION, "agent": agent, **shape, "settings": settings, "trained": trained}
     return weights_in(save(split(vector, design.shapes), {_KEY: json.dumps(header)}), f"the trained {agent}")
 
@@ -87,23 +83,3 @@ def path_in(reference: str) -> str:
 
 def names_weights(value: Any) -> bool:
     return isinstance(value, str) and path_in(value).lower().endswith(SUFFIX)
-
-
-def open_weights(reference: str, folder: str | os.PathLike[str] = "") -> Weights:
-    """The weights that a path, counted from `folder`, or a reference stands for."""
-    path, digest = split_reference(reference)
-    if digest and (found := _held.get(digest)):
-        return found
-    path = os.path.join(folder, os.path.expanduser(path))
-    note_read(path)
-    try:
-        with open(path, "rb") as file:
-            if os.fstat(file.fileno()).st_size > _MAX_BYTES:
-                raise InputError(f"{path} is larger than the weights of {MAX_PARAMETERS:,} parameters, the most.")
-            weights = weights_in(file.read(os.fstat(file.fileno()).st_size), path)
-    except OSError as error:
-        raise InputError(f"the weights {path} cannot be read: {error.strerror}.") from None
-    note_read(path)
-    if digest and weights.digest != digest:
-        raise InputError(f"{path} has changed: its digest is {weights.digest}. Restore it, or drop '#{digest}'.")
-    return weights

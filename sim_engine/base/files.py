@@ -44,7 +44,7 @@ class DataFile:
         self._parsed: dict[Any, Any] = {}
 
     def __reduce__(self) -> Any:
-        return _hold, (self.path, self.content)
+        return hold_file, (self.path, self.content)
 
     def reference(self, path: str) -> str:
         return f"{split_reference(path)[0]}#{self.digest}"
@@ -56,7 +56,8 @@ class DataFile:
         return self._parsed[reader, options]
 
 
-def _hold(path: Path, content: bytes) -> DataFile:
+def hold_file(path: Path, content: bytes) -> DataFile:
+    """Register content that is already in memory, so that its digest finds it."""
     file = DataFile(path, content)
     file = _held.setdefault(file.digest, file)
     file.path = path  # a skeleton imports from beside the file that was asked for
@@ -82,4 +83,4 @@ def open_file(reference: str, folder: str | os.PathLike[str] = "") -> DataFile:
         raise MissingDataError(f"{error}{remedy}") from None
     if digest and digest_of(content) != digest:
         raise InputError(f"{path} has changed: its digest is {digest_of(content)}. Restore it, or drop '#{digest}'.")
-    return _hold(path, content)
+    return hold_file(path, content)

@@ -1,4 +1,4 @@
-"""The course of a study, as a machine that hands out tasks and takes their outcomes in any order.
+"""The course of a study, as a `WorkSource` that hands out simulations. It does no input or output.
 
 Trial i is asked, and pruned, knowing exactly the trials up to i - K. So the outcome of a study depends on neither the
 number of workers nor their timing, and resuming it is running it again with some outcomes already known.
@@ -19,7 +19,7 @@ from sweeps.evaluation.scores import Pooling, objective_values, violations
 from sweeps.evaluation.tasks import Outcome, Task
 from sweeps.search.front import front_of, picks_of
 from sweeps.search.pruning import Pruner
-from sweeps.search.samplers import make_sampler
+from sweeps.search.samplers import OrderedSearch
 from sweeps.study.plan import Plan, digest_of
 
 Phase = Literal["first", "train", "held_out"]
@@ -29,7 +29,7 @@ class Contender(NamedTuple):
     """An agent that the study has trained. It is run as a baseline is."""
 
     entry: Mapping[str, Any]
-    agent: str  # shared by its seeds
+    agent: str  # the name that all its seeds share
     seed: int
     weights: Weights
 
@@ -44,18 +44,18 @@ class Candidate:
     settings: Mapping[str, Any]
     digest: str
     weights: Weights | None
-    draws: bool  # random numbers; if not, the first seed stands for all
+    draws: bool  # whether it uses random numbers; if not, the first seed stands for all
     contender: Contender | None = None
-    known_to_pruner: int = 0
+    known_to_pruner: int = 0  # how many earlier trials the pruner compares it with
     phase: Phase = "train"  # the last one begun
-    pending: int = 0
+    pending: int = 0  # simulations of that phase that have no outcome yet
     state: Literal["running", "complete", "pruned", "failed"] = "running"
     error: str | None = None
-    first: Floats | None = None  # scores on the first windows, the training period and the held-out period
+    first: Floats | None = None  # scores on the segments before pruning, then on each period
     train: Floats | None = None
     held_out: Floats | None = None
     violation: float = 0.0  # the sum over the constraints that it breaks
-    shortfall: float = 0.0  # how far it is from running the work that others run
+    shortfall: float = 0.0  # how much less work it ran than the other candidates
     on_front: bool = False
     picked: bool = False  # its held-out jobs are kept for the report
 
@@ -65,12 +65,12 @@ class Candidate:
 
 
 class Campaign:
-    """`ready` holds the tasks to run. Report each outcome to `record`, then call `advance`, until `done`."""
+    """Scores the baselines, searches on the training period, and then runs the best trials on the held-out period."""
 
     def __init__(
         self,
         plan: Plan,
-        known: Iterable[Outcome] = (),
+        known: Iterable[Outcome[Floats]] = (),
         has_tables: Callable[[str], bool] = lambda task_id: False,
         agents: Iterable[Contender] = (),
     ) -> None:
@@ -78,7 +78,6 @@ class Campaign:
         self.outcomes = {outcome.task_id: outcome for outcome in known}
         self.ready: deque[Task] = deque()
         self.trials: list[Candidate] = []
-        self.told = 0
         self.scored = 0  # trials whose training is over, told or not
 
         study = plan.study
@@ -93,8 +92,7 @@ class Campaign:
         }
         self._standard: Standard | None = None
         self._pruner = Pruner(study.search.prune.share) if study.search.prune else None
-        self._sampler = make_sampler(study, plan.space)
-        self._total = plan.trials
+        self.search = OrderedSearch(study.search, plan.space, study.seed, len(study.objectives))
         self._has_tables = has_tables
         self._waiting: dict[str, list[Candidate]] = {}
         self._searching = True
@@ -114,25 +112,29 @@ class Campaign:
     def waiting_for(self, task_id: str) -> Candidate:
         return self._waiting[task_id][0]
 
-    def record(self, outcome: Outcome) -> None:
+    def record(self, outcome: Outcome[Floats]) -> None:
         self.outcomes[outcome.task_id] = outcome._replace(tables=None)
         for candidate in self._waiting.pop(outcome.task_id):
             candidate.pending -= 1
             if not candidate.pending:
-                self._conclude(candidate)
+                self._finish_phase(candidate)
 
-    def advance(self, steps: int = 64) -> bool:
-        """Ask and tell up to `steps` times, so that workers are not left idle meanwhile. Return whether more is due."""
-        for _ in range(steps):
-            if len(self.trials) < min(self._total, self.told + self.plan.study.search.trials_in_flight):
-                self._ask()
-            elif self.told < len(self.trials) and self.trials[self.told].state != "running" and self._has_baselines():
-                self._tell(self.trials[self.told])
-            else:
-                if self._searching and self.told == self._total:
-                    self._searching = False
-                    self._hold_out()
-                return False
+    def advance(self, workers: int = 8) -> bool:
+        """Take enough steps to give each worker a batch, and no more, so that none is left idle meanwhile."""
+        return all(self.step() for _ in range(max(16, 8 * workers)))
+
+    def step(self) -> bool:
+        """Ask or tell one trial. Return False if neither is possible until more outcomes are recorded."""
+        search = self.search
+        if search.can_ask:
+            self._ask()
+        elif search.told < search.asked and self.trials[search.told].state != "running" and self._has_baselines():
+            self._tell(self.trials[search.told])
+        else:
+            if self._searching and search.done:
+                self._searching = False
+                self._hold_out()
+            return False
         return True
 
     def _candidate(
@@ -143,7 +145,7 @@ class Campaign:
 
     def _ask(self) -> None:
         number = len(self.trials)
-        trial = self._candidate(f"trial {number}", number, None, self._sampler.ask())
+        trial = self._candidate(f"trial {number}", number, None, self.search.ask())
         self.trials.append(trial)
         trial.known_to_pruner = self._pruner.known if self._pruner else 0
         self._begin(trial, "first" if self._pruner else "train")
@@ -160,13 +162,13 @@ class Campaign:
                 self._waiting.setdefault(task_id, []).append(candidate)
                 candidate.pending += 1
         if not candidate.pending:
-            self._conclude(candidate)
+            self._finish_phase(candidate)
 
-    def outcomes_of(self, candidate: Candidate, phase: Phase) -> list[Outcome]:
+    def outcomes_of(self, candidate: Candidate, phase: Phase) -> list[Outcome[Floats]]:
         scenarios = self.scenarios[phase, candidate.draws]
         return [self.outcomes[self.plan.task_id(candidate.digest, scenario)] for scenario in scenarios]
 
-    def _conclude(self, candidate: Candidate) -> None:
+    def _finish_phase(self, candidate: Candidate) -> None:
         phase = candidate.phase
         outcomes = self.outcomes_of(candidate, phase)
         candidate.error = next((outcome.error for outcome in outcomes if outcome.error), None)
@@ -218,24 +220,23 @@ class Campaign:
     def _not_run(self, scores: Floats) -> NotRun:
         return NotRun(*(float(scores[self.plan.study.metric_index[name]]) for name in NotRun._fields))
 
-    def _weigh_work(self, trial: Candidate) -> None:
+    def _check_equal_work(self, trial: Candidate) -> None:
         if self._standard and trial.state == "complete" and trial.train is not None:
             trial.shortfall = self._standard.missed_by(not_run := self._not_run(trial.train))
             if trial.feasible:
                 self._standard.raise_to(not_run)
 
     def _tell(self, trial: Candidate) -> None:
-        """The scores of a trial that left work out would lure the sampler, so it is told as pruned."""
+        """A trial that left work out is told as pruned, because its good scores would mislead the sampler."""
         values, shares = self._judge(trial)
-        self._weigh_work(trial)
+        self._check_equal_work(trial)
         is_pruned = trial.state == "pruned" or trial.shortfall > 0
-        self._sampler.tell(None if is_pruned else values, shares, pruned=is_pruned)
+        self.search.tell(None if is_pruned else values, shares, pruned=is_pruned)
         if self._pruner and trial.first is not None:
             self._pruner.remember(objective_values(self.plan.study, trial.first), trial.violation + trial.shortfall > 0)
-        self.told += 1
 
     def _distance(self, trial: Candidate) -> tuple[float, ...]:
-        """From being feasible. The objectives settle ties."""
+        """How far a trial is from being feasible. The objectives settle ties."""
         assert trial.train is not None
         return trial.shortfall, trial.violation, *objective_values(self.plan.study, trial.train)
 
@@ -244,7 +245,7 @@ class Campaign:
         study = self.plan.study
         complete = [trial for trial in self.trials if trial.state == "complete"]
         for trial in complete:  # again, since later trials may have run more
-            self._weigh_work(trial)
+            self._check_equal_work(trial)
         feasible = [trial for trial in complete if trial.feasible]
         points = np.array([objective_values(study, trial.train) for trial in feasible if trial.train is not None])
         rows = front_of(points)

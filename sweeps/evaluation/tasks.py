@@ -1,7 +1,9 @@
-"""One simulation as a unit of work, and the object that a worker keeps to run many."""
+"""Units of work, their outcomes, what hands them out, and the object that a worker keeps to run many."""
 
+import functools
+from collections import deque
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -10,25 +12,58 @@ from sim_engine import SchedlabError
 from sim_engine.native import Floats
 from sim_engine.programs.program import running
 from sweeps.study.plan import Plan
-from sweeps.training.rollouts import Playground, Rollout
+
+Values = TypeVar("Values")
+
+
+class Outcome(NamedTuple, Generic[Values]):
+    """What a task produced, or why it failed. The `values` of a simulation are its metrics, in the study's order."""
+
+    task_id: str
+    values: Values | None
+    error: str | None = None
+    tables: Mapping[str, Any] | None = None  # Arrow tables, such as that of the measured jobs, if the task asked
+
+
+class Work(Protocol):
+    """Anything that a worker can run. It is pickled on the way, and it may be run again if the worker dies."""
+
+    @property
+    def id(self) -> str: ...
+
+    def run(self, evaluator: "Evaluator") -> Outcome[Any]: ...
+
+
+AnyWork = TypeVar("AnyWork", bound=Work)
+
+
+class WorkSource(Protocol[AnyWork]):
+    """A campaign or a trainer. Its result depends on neither the order of the outcomes nor the number of workers."""
+
+    ready: deque[AnyWork]  # the executor removes the tasks that it takes
+
+    @property
+    def done(self) -> bool: ...
+
+    def advance(self, workers: int) -> bool:
+        """Do a short stretch of the source's own work, which may add to `ready`. Return whether more may be due."""
+
+    def record(self, outcome: Outcome[Any]) -> None: ...
 
 
 class Task(NamedTuple):
+    """One simulation."""
+
     id: str
     settings: Mapping[str, Any]
     scenario: int
     keep_tables: bool = False
-    weights: Weights | None = None  # that the settings refer to
+    weights: Weights | None = None  # those that the settings refer to
 
-
-class Outcome(NamedTuple):
-    """A simulation's metrics, in the order of its kind's, or the reason why there are none."""
-
-    task_id: str
-    values: Floats | None
-    error: str | None = None
-    tables: Mapping[str, Any] | None = None  # Arrow tables, such as that of the measured jobs, if the task asked
-    report: Any = None  # in place of all that, if the task was a rollout
+    def run(self, evaluator: "Evaluator") -> Outcome[Floats]:
+        result = evaluator.plan.simulate(self.settings, self.scenario)
+        tables = evaluator.plan.tables_of(result) if self.keep_tables else None
+        return Outcome(self.id, np.fromiter(result.metrics.values(), float), tables=tables)
 
 
 def memory_message(limit: int | None) -> str:
@@ -36,36 +71,29 @@ def memory_message(limit: int | None) -> str:
 
 
 class Evaluator:
-    """Holds a plan's workloads once, and runs its tasks."""
+    """Holds a plan once, and runs its tasks. A task keeps what it prepares for later ones by `cached(build, *key)`."""
 
     def __init__(self, plan: Plan) -> None:
-        self._plan = plan
-        self._playground = Playground(plan)
-        self._programs = plan.programs
+        self.plan, self._programs = plan, plan.programs
+        self.cached = functools.cache(lambda build, *key: build(plan, *key))
         plan.install()
 
     def warm_up(self) -> None:
         """Compile or load all the code that tasks will need, so that none of that counts against their time."""
         with running(self._programs):
-            self._plan.warm_up()
+            self.plan.warm_up()
 
     def replay(self, settings: Mapping[str, Any], number: int) -> Any:
-        """One simulation, as the study's kind returns it."""
+        """The whole result of one simulation, whose type depends on the kind of study."""
         with running(self._programs):
-            return self._plan.simulate(settings, number)
+            return self.plan.simulate(settings, number)
 
-    def run(self, task: Task | Rollout) -> Outcome:
-        """A program that reads what a study cannot keep fails no task, but raises."""
+    def run(self, task: Work) -> Outcome[Any]:
+        """An error fails only this task. But if a user's program reads what a study cannot store, this raises."""
         with running(self._programs):
-            return self._run(task)
-
-    def _run(self, task: Task | Rollout) -> Outcome:
-        try:
-            if isinstance(task, Rollout):
-                return Outcome(task.id, None, report=self._playground.run(task))
-            result = self.replay(task.settings, task.scenario)
-            tables = self._plan.tables_of(result) if task.keep_tables else None
-            return Outcome(task.id, np.fromiter(result.metrics.values(), float), tables=tables)
-        except (SchedlabError, MemoryError) as error:
-            is_memory = isinstance(error, MemoryError) or isinstance(error.__cause__, MemoryError)
-            return Outcome(task.id, None, memory_message(self._plan.study.limits.memory) if is_memory else str(error))
+            try:
+                return task.run(self)
+            except (SchedlabError, MemoryError) as error:
+                if isinstance(error, MemoryError) or isinstance(error.__cause__, MemoryError):
+                    return Outcome(task.id, None, memory_message(self.plan.study.limits.memory))
+                return Outcome(task.id, None, str(error))

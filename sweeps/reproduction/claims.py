@@ -12,7 +12,7 @@ from sim_engine import InputError
 from sim_engine.base.documents import BadKeyError, Document, Number, Section, Whole, listed, lower_case, validate
 from sim_engine.base.errors import excerpt, suggest
 from sweeps.reproduction.probes import PROBES
-from sweeps.study.schema.values import Name, Scalar
+from sweeps.values import Name, Scalar
 
 CLAIMS_VERSION = 1
 

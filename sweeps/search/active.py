@@ -1,7 +1,7 @@
 """Active learning of a front, for costly trials.
 
-Trials alternate. One runs what is least known among the points that could lie on the front. That alone maps the front
-but hardly improves the trials on it, which are what a study reports. So the next runs the most promising point.
+Trials alternate between exploring and exploiting. One runs the most uncertain of the points that could lie on the
+front. That alone maps the front but hardly improves the trials on it, so the next runs the most promising point.
 """
 
 import warnings
@@ -17,7 +17,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 from sim_engine.native import Floats
 from sim_engine.streams import stream
 from sweeps.search.front import front_of
-from sweeps.study.space import Space
+from sweeps.search.space import Space
 
 FIRST_TRIALS = 10  # fill the space, before any model
 CONFIDENCE = 2.0  # standard deviations from a mean to its bounds
@@ -29,7 +29,7 @@ _REFIT = 1.25  # length scales are fitted again when the trials have grown by th
 Params = dict[str, Any]
 
 
-class _Process:
+class _GaussianProcess:
     """A Gaussian process on one quantity."""
 
     def __init__(self, features: int) -> None:
@@ -61,7 +61,7 @@ def _logarithm(values: Floats) -> Floats:
     return np.arcsinh(values / np.abs(values[values != 0]).min()) if values.any() else values
 
 
-def _tamed(values: Floats) -> Floats:
+def _compress_tail(values: Floats) -> Floats:
     """With the worse half compressed, so that one disaster does not set the scale."""
     middle = np.median(values)
     reach = middle - values.min() or 1.0
@@ -97,7 +97,7 @@ class ActiveSampler:
         self._filling = qmc.Halton(len(space.axes), seed=stream(seed, "active.first"))
         self._asked: list[Params] = []
         self._told: list[tuple[Sequence[float], Sequence[float]] | None] = []
-        self._processes: dict[tuple[str, int], _Process] = {}
+        self._processes: dict[tuple[str, int], _GaussianProcess] = {}
 
     def ask(self) -> Params:
         complete = [number for number, outcome in enumerate(self._told) if outcome]
@@ -156,7 +156,7 @@ class ActiveSampler:
 
     def _choose(self, complete: list[int]) -> Params:
         values, violations = (np.array(part, float) for part in zip(*filter(None, self._told), strict=True))
-        values = np.column_stack([_tamed(_logarithm(column)) for column in values.T])
+        values = np.column_stack([_compress_tail(_logarithm(column)) for column in values.T])
         values /= np.where(np.ptp(values, axis=0) > 0, values.std(axis=0), 1)
         feasible = np.flatnonzero((violations <= 0).all(axis=1))
         points, features = self._candidates([self._asked[complete[feasible[at]]] for at in front_of(values[feasible])])
@@ -167,22 +167,22 @@ class ActiveSampler:
         def predict(name: str, known: Floats, columns: Floats) -> tuple[Floats, Floats]:
             both = np.empty((2, len(features), columns.shape[1]))
             for place, column in enumerate(columns.T):
-                process = self._processes.setdefault((name, place), _Process(features.shape[1]))
+                process = self._processes.setdefault((name, place), _GaussianProcess(features.shape[1]))
                 both[:, :, place] = process.predict(known, column, pending, features)
             return both[0], CONFIDENCE * both[1]
 
         mean, width = predict("objective", told[complete], values)
-        excess, doubt = predict("constraint", told[complete], np.arcsinh(violations))
+        excess, excess_width = predict("constraint", told[complete], np.arcsinh(violations))
         fails = np.zeros(len(features), bool)
         if len(complete) < len(told):
             fails = predict("failure", told, np.array([[float(not outcome)] for outcome in self._told]))[0][:, 0] > 0.5
 
-        # In order of importance: it runs, it may be feasible, and then what this trial is for.
-        keys = [(excess - doubt).clip(min=0).sum(axis=1), fails]
-        if len(self._asked) % 2:  # learn: it may be on the front, and little is known of it
-            sure = np.vstack([values[feasible], (mean + width)[(excess + doubt <= 0).all(axis=1) & ~fails]])
+        # In order of importance: the point does not fail, it may be feasible, and it serves this trial's purpose.
+        keys = [(excess - excess_width).clip(min=0).sum(axis=1), fails]
+        if len(self._asked) % 2:  # explore: the point may be on the front, and its prediction is uncertain
+            sure = np.vstack([values[feasible], (mean + width)[(excess + excess_width <= 0).all(axis=1) & ~fails]])
             keys = [-(width**2).sum(axis=1), -_margin(mean - width, sure).clip(max=0), *keys]
-        else:  # harvest: it should be feasible, and add most to the front of the trials so far
+        else:  # exploit: the point should be feasible, and add most to the front's hypervolume
             rivals = np.vstack([values[feasible], mean[len(points) :]])
             keys = [-_gain(mean - width / CONFIDENCE, rivals, self._random), excess.clip(min=0).sum(axis=1), *keys]
         return points[np.lexsort(np.round(keys, 9)[:, : len(points)])[0]]

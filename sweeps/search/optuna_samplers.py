@@ -7,8 +7,9 @@ from optuna import Study, create_study, samplers
 from optuna.storages import InMemoryStorage
 from optuna.trial import FrozenTrial, TrialState
 
-from sweeps.study.schema import Search
-from sweeps.study.space import Space
+from sweeps.search.space import Space
+
+TPESampler, RandomSampler = samplers.TPESampler, samplers.RandomSampler  # these need no adjustment
 
 
 class QuickStudy:
@@ -67,15 +68,15 @@ class _Generations(samplers.BaseGASampler):
         return parents
 
 
-class _NSGAII(_Generations, samplers.NSGAIISampler):
+class NSGAIISampler(_Generations, samplers.NSGAIISampler):
     pass
 
 
-class _NSGAIII(_Generations, samplers.NSGAIIISampler):
+class NSGAIIISampler(_Generations, samplers.NSGAIIISampler):
     pass
 
 
-class _QMC(samplers.QMCSampler):
+class QMCSampler(samplers.QMCSampler):
     """Draws every axis, used or not, so that conditional ones are quasi-random too."""
 
     def __init__(self, space: Space, seed: int) -> None:
@@ -84,16 +85,3 @@ class _QMC(samplers.QMCSampler):
 
     def infer_relative_search_space(self, study: Study, trial: FrozenTrial) -> dict[str, Any]:
         return self._distributions
-
-
-def optuna_sampler(search: Search, space: Space, seed: int) -> samplers.BaseSampler:
-    match search.sampler:
-        case "nsga2":
-            return _NSGAII(population_size=search.population, seed=seed)
-        case "nsga3":
-            return _NSGAIII(population_size=search.population, seed=seed)
-        case "tpe":
-            return samplers.TPESampler(seed=seed)
-        case "qmc":
-            return _QMC(space, seed)
-    return samplers.RandomSampler(seed=seed)

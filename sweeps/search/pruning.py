@@ -1,4 +1,4 @@
-"""Stopping a trial that is clearly poor on its first windows."""
+"""Stopping a trial that is clearly poor on its first segments."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ HISTORY = 200  # the latest trials that a decision looks at
 
 
 class Pruner:
-    """Prunes a trial if at least `share` of the earlier trials beat it on every objective over the first windows.
+    """Prunes a trial if at least `share` of the earlier trials beat it on every objective over the first segments.
 
     An earlier trial that broke a constraint in the end is no reason to prune, so it beats nothing.
     """

@@ -1,12 +1,20 @@
-"""Samplers behind one ask-and-tell interface. They live in memory; a study resumes by replaying its results."""
+"""The samplers, behind one ask-and-tell interface, and the keys that choose one. `SAMPLERS` declares each of them.
+
+Samplers live in memory only. A study resumes by replaying its stored results.
+"""
 
 import warnings
 from collections import deque
-from collections.abc import Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Annotated, Any, Literal, NamedTuple, Protocol, Self
 
-from sweeps.study.schema import Study
-from sweeps.study.space import Space
+from pydantic import Field, model_validator
+
+from sim_engine.base.documents import BadKeyError, Number, Section, Whole, lower_case
+from sweeps.search.space import MAX_TRIALS, Space
+
+_UNADAPTIVE_IN_FLIGHT = 4096
 
 
 class Sampler(Protocol):
@@ -17,19 +25,19 @@ class Sampler(Protocol):
         """Report on the oldest open trial. Values are minimised; None means pruned or failed."""
 
 
-def make_sampler(study: Study, space: Space) -> Sampler:
-    if study.search.sampler == "grid" or not space.axes:
-        return _Grid(space)
-    if study.search.sampler == "active":
-        from sweeps.search.active import ActiveSampler
+class _Problem(NamedTuple):
+    """What a sampler is built for."""
 
-        return ActiveSampler(space, study.seed)
-    return _Search(study, space)
+    space: Space
+    seed: int
+    objectives: int
+    population: int
+    backend: str
 
 
-class _Grid:
-    def __init__(self, space: Space) -> None:
-        self._points = space.grid()
+class _GridSampler:
+    def __init__(self, problem: _Problem) -> None:
+        self._points = problem.space.grid()
 
     def ask(self) -> dict[str, Any]:
         return next(self._points)
@@ -38,30 +46,26 @@ class _Grid:
         """A grid has nothing to learn."""
 
 
-class _Search:
-    """Optuna or Rustuna, which have the same interface for this."""
+class _LibrarySampler:
+    """A sampler of Optuna or Rustuna, which have the same interface. `build` makes it from a module of samplers."""
 
-    def __init__(self, study: Study, space: Space) -> None:
-        search, directions = study.search, ["minimize"] * len(study.objectives)
+    def __init__(self, build: Callable[[Any, _Problem], Any], problem: _Problem) -> None:
+        directions = ["minimize"] * problem.objectives
         self._study: Any
         library: Any
-        if search.backend == "rustuna":
+        if problem.backend == "rustuna":
             import rustuna as library
 
-            name = {"nsga2": "NSGAIISampler", "tpe": "TPESampler", "random": "RandomSampler"}[search.sampler]
-            options = {"population_size": search.population} if search.sampler == "nsga2" else {}
-            sampler = getattr(library.samplers, name)(seed=study.seed, **options)
-            self._study = library.create_study(directions=directions, sampler=sampler)
+            self._study = library.create_study(directions=directions, sampler=build(library.samplers, problem))
         else:
             import optuna as library
 
-            from sweeps.search.optuna_samplers import QuickStudy, optuna_sampler
+            from sweeps.search import optuna_samplers
 
             library.logging.set_verbosity(library.logging.ERROR)
             warnings.filterwarnings("ignore", category=library.exceptions.ExperimentalWarning)
-            self._study = QuickStudy(directions, optuna_sampler(search, space, study.seed))
-        self._states = library.trial.TrialState
-        self._space = space
+            self._study = optuna_samplers.QuickStudy(directions, build(optuna_samplers, problem))
+        self._states, self._space = library.trial.TrialState, problem.space
         self._open: deque[Any] = deque()
 
     def ask(self) -> dict[str, Any]:
@@ -76,3 +80,132 @@ class _Search:
         for number, violation in enumerate(violations):
             trial.set_constraint(str(number), violation)
         self._study.tell(trial.number, list(values))
+
+
+def _library(build: Callable[[Any, _Problem], Any]) -> Callable[[_Problem], Sampler]:
+    return partial(_LibrarySampler, build)
+
+
+def _active(problem: _Problem) -> Sampler:
+    from sweeps.search.active import ActiveSampler  # scikit-learn is slow to import
+
+    return ActiveSampler(problem.space, problem.seed)
+
+
+class SamplerKind(NamedTuple):
+    build: Callable[[_Problem], Sampler]
+    trials: int = 200  # by default
+    max_trials: int = MAX_TRIALS
+    in_flight: int = 64  # by default
+    adapts: bool = True  # whether results change the later trials
+    enumerates: bool = False  # whether it takes ranges of `points`, and never asks for a point twice
+    in_rustuna: bool = False
+    for_agents: bool = True  # whether it may search an agent's hyperparameters
+
+
+SAMPLERS = {
+    "nsga2": SamplerKind(
+        _library(lambda module, problem: module.NSGAIISampler(population_size=problem.population, seed=problem.seed)),
+        in_rustuna=True,
+        for_agents=False,
+    ),
+    "nsga3": SamplerKind(
+        _library(lambda module, problem: module.NSGAIIISampler(population_size=problem.population, seed=problem.seed)),
+        for_agents=False,
+    ),
+    "tpe": SamplerKind(
+        _library(lambda module, problem: module.TPESampler(seed=problem.seed)), in_flight=16, in_rustuna=True
+    ),
+    # Fitting its models takes time with the cube of the trials.
+    "active": SamplerKind(_active, trials=50, max_trials=1000, in_flight=4, enumerates=True, for_agents=False),
+    "qmc": SamplerKind(_library(lambda module, problem: module.QMCSampler(problem.space, problem.seed)), adapts=False),
+    "random": SamplerKind(
+        _library(lambda module, problem: module.RandomSampler(seed=problem.seed)), adapts=False, in_rustuna=True
+    ),
+    "grid": SamplerKind(_GridSampler, trials=MAX_TRIALS, adapts=False, enumerates=True),
+}
+SamplerName: Any = Literal[*SAMPLERS]
+AgentSamplerName: Any = Literal[*(name for name, kind in SAMPLERS.items() if kind.for_agents)]
+
+
+class Pruning(Section):
+    windows: Whole = Field(default=1, ge=1)
+    """How many of each workload's first segments a trial runs before it may be stopped."""
+    share: Number = Field(default=0.25, gt=0, le=1)
+    """A trial is stopped if this share of the earlier trials beat it on those segments in every objective."""
+
+
+class Search(Section):
+    sampler: Annotated[SamplerName, lower_case] = "nsga2"
+    """What chooses the trials. [`active`](../studies.md#active-learning) is for tens of costly ones."""
+    backend: Annotated[Literal["optuna", "rustuna"], lower_case] = "optuna"
+    """The sampler's library. Rustuna is faster, and has `nsga2`, `tpe` and `random`."""
+    trials: Whole | None = Field(default=None, ge=1, le=MAX_TRIALS)
+    """The number of trials. If absent, 200; 50 for `active`; or the whole grid. Without a `space` there is one."""
+    population: Whole = Field(default=50, ge=2, le=10_000)
+    """Trials per generation of `nsga2` and `nsga3`."""
+    in_flight: Whole | None = Field(default=None, ge=1, le=100_000)
+    """[Trials under way at once](../studies.md#trials-in-flight). If absent, 64; but 16 for `tpe`, 4 for `active`, and
+    4,096 for `grid`, `qmc` and `random` without pruning."""
+    prune: Pruning | None = None
+    """[Stop poor trials early](../studies.md#pruning). `{}` turns it on."""
+    held_out: Annotated[Literal["front", "all"], lower_case] = "front"
+    """Which complete trials run on the held-out period. For a grid that replays workloads, it is `all` if absent."""
+
+    @model_validator(mode="after")
+    def _supported(self) -> Self:
+        if self.backend == "rustuna" and not self.kind.in_rustuna:
+            others = ", ".join(name for name, kind in SAMPLERS.items() if kind.in_rustuna)
+            raise BadKeyError(("backend",), f"Rustuna has no {self.sampler}. Use optuna, or one of {others}.")
+        if (self.trials or 0) > self.kind.max_trials:
+            problem = f"it is {self.trials:,}, and {self.sampler} takes up to {self.kind.max_trials:,}."
+            raise BadKeyError(("trials",), f"{problem} For more, use nsga2.")
+        return self
+
+    @property
+    def kind(self) -> SamplerKind:
+        return SAMPLERS[self.sampler]
+
+    @property
+    def is_grid(self) -> bool:
+        return self.kind.build is _GridSampler
+
+    @property
+    def trials_in_flight(self) -> int:
+        """K. Without pruning, a sampler that ignores results gives the same trials for any K, so its K is large."""
+        return self.in_flight or (self.kind.in_flight if self.kind.adapts or self.prune else _UNADAPTIVE_IN_FLIGHT)
+
+    def trial_count(self, space: Space) -> int:
+        """A space without axes is a grid of one point."""
+        is_limited = not space.axes or (self.kind.enumerates and space.is_finite)
+        return min(self.trials or self.kind.trials, space.grid_size() if is_limited else MAX_TRIALS)
+
+
+class OrderedSearch:
+    """Asks a sampler up to K trials ahead, and tells it their results in order.
+
+    Callers ask whenever `can_ask`, and tell only otherwise. Trial i is then asked knowing exactly the trials up to
+    i - K, whenever their results arrive.
+    """
+
+    def __init__(self, search: Search, space: Space, seed: int, objectives: int) -> None:
+        build = search.kind.build if space.axes else _GridSampler
+        self._sampler = build(_Problem(space, seed, objectives, search.population, search.backend))
+        self._in_flight = search.trials_in_flight
+        self.total, self.asked, self.told = search.trial_count(space), 0, 0
+
+    @property
+    def can_ask(self) -> bool:
+        return self.asked < min(self.total, self.told + self._in_flight)
+
+    @property
+    def done(self) -> bool:
+        return self.told == self.total
+
+    def ask(self) -> dict[str, Any]:
+        self.asked += 1
+        return self._sampler.ask()
+
+    def tell(self, values: Sequence[float] | None, violations: Sequence[float], pruned: bool) -> None:
+        self.told += 1
+        self._sampler.tell(values, violations, pruned)

@@ -21,11 +21,11 @@ from sim_engine.programs.program import UserProgram
 from sim_engine.programs.record import Question, Record
 from sim_engine.workloads.on_machine.admission import with_machine_limits
 from sim_engine.workloads.time_limits import with_longest_limit
+from sweeps.search.space import Axis, Space
 from sweeps.stored.records import read_record, restore_record
 from sweeps.study.code import code_changes
 from sweeps.study.plan import Period, Plan
 from sweeps.study.schema import Study
-from sweeps.study.space import Axis, Space
 
 FORMAT_VERSION = 5
 

@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from sim_engine.native import Floats
 from sweeps.evaluation.campaign import Campaign, Candidate, Phase
+from sweeps.search.space import Axis
 from sweeps.study.plan import Plan
-from sweeps.study.space import Axis
 
 _CANDIDATES_PER_PIECE = 2000
 _SIMULATION_KEYS = {

@@ -10,9 +10,9 @@ from sim_engine import InputError
 from sim_engine.base.documents import BadKeyError, at_key
 from sim_engine.base.errors import excerpt, suggest
 from sim_engine.effects.settings import effect_keys
+from sweeps.search.space import Axis, Space
 from sweeps.study.plan import Plan
 from sweeps.study.schema import MAX_TRIALS, Dimension, Study
-from sweeps.study.space import Axis, Space
 
 _MAX_CORNERS = 2000
 
@@ -52,17 +52,15 @@ def typed_space(study: Study, settings_of: SettingsOf) -> Space:
             dimension.type == "float" or any(x and x % 1 for x in (dimension.low, dimension.high, dimension.step))
         ):
             raise BadKeyError(("space", key), "it takes whole numbers, so low, high and step must be whole.")
-        if study.search.sampler == "grid" and not (
-            dimension.choices or dimension.step or dimension.points or key in whole
-        ):
+        if study.search.is_grid and not (dimension.choices or dimension.step or dimension.points or key in whole):
             raise BadKeyError(("space", key), "a grid needs 'points' or 'step' for a range of floats.")
-        if study.search.sampler not in ("grid", "active") and dimension.points:
+        if dimension.points and not study.search.kind.enumerates:
             raise BadKeyError(
                 ("space", key, "points"), "only a grid uses it. Remove it, or set search.sampler to grid."
             )
         axes.append(Axis(key, dimension, key in whole))
     space = Space(tuple(axes))
-    if study.search.sampler == "grid" and space.grid_size() > MAX_TRIALS:
+    if study.search.is_grid and space.grid_size() > MAX_TRIALS:
         raise BadKeyError(("space",), f"the grid has over {MAX_TRIALS:,} points. Thin it, or use the qmc sampler.")
     return space
 

@@ -18,13 +18,11 @@ from sim_engine.base.files import DataFile
 from sim_engine.effects.settings import Effects, effect_keys
 from sim_engine.programs.program import UserProgram
 from sweeps.kinds import SECTIONS
+from sweeps.search.space import Space
 from sweeps.study.code import deciding_code
-from sweeps.study.schema import MAX_TRIALS, Study
-from sweeps.study.space import Space
+from sweeps.study.schema import Study
 
 MAX_WINDOWS = 10_000  # per workload and period
-DEFAULT_TRIALS = 200
-ACTIVE_TRIALS = 50
 
 Period = Literal["train", "held_out"]
 
@@ -86,12 +84,7 @@ class Plan:
 
     @property
     def trials(self) -> int:
-        search = self.study.search
-        if search.sampler == "grid" or not self.space.axes:
-            return min(self.space.grid_size(), search.trials or self.space.grid_size())
-        if search.sampler == "active":  # it asks no point twice
-            return min(search.trials or ACTIVE_TRIALS, self.space.grid_size() if self.space.is_finite else MAX_TRIALS)
-        return search.trials or DEFAULT_TRIALS
+        return self.study.search.trial_count(self.space)
 
     @property
     def simulations_in_flight(self) -> int:

@@ -1,1 +1,1 @@
-"""Training the agents of a study: which episodes each plays, which checkpoint is kept, and how it fares held out."""
+"""Training the agents of a study: the rollouts of each update, the choice of a checkpoint, and held-out tests."""

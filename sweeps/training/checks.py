@@ -4,15 +4,15 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from policies import make
-from policies.learning.defaults import AGENTS
+from policies.learning.algorithms import AGENTS
 from policies.learning.observations import check_observation
 from policies.learning.rewards import check_effects_for
 from sim_engine.base.documents import BadKeyError, at_key, below_key
 from sim_engine.base.errors import suggest
 from sim_engine.metrics.definitions import METRICS
+from sweeps.search.space import Space
 from sweeps.study.checks import corners, typed_space
 from sweeps.study.schema import AgentEntry, Search, Study
-from sweeps.study.space import Space
 from sweeps.study.workload_plan import WorkloadPlan
 from sweeps.training.rollouts import part_of, warm_up
 
@@ -20,19 +20,18 @@ _FIXED = ("name", "algorithm", "reward", "penalty", "settings")  # trials that d
 
 
 def hyperparameter_search(study: Study, entry: AgentEntry) -> tuple[Study, Space]:
-    """The search over an agent's hyperparameters, as a study of one objective with its typed space."""
-    search = study.model_copy(
-        update={"space": entry.space, "search": Search(sampler=entry.sampler), "objectives": study.objectives[:1]}
-    )
-    searchable = [key for key in entry.in_use() if key not in _FIXED]
-    for key in (key for key in entry.space if key not in searchable):
-        raise BadKeyError(("space", key), f"{entry.name} has no such key to search. {suggest(key, searchable)}")
+    """The search over an agent's hyperparameters, as a study that has its `space` and `search`, and the typed space."""
+    settings = Search(sampler=entry.sampler, trials=entry.trials, in_flight=entry.in_flight)
+    search = study.model_copy(update={"space": entry.space, "search": settings})
+    searchable = [key for key in type(entry.recipe({})).model_fields if key not in _FIXED]
+    if (unknown := next((key for key in entry.space if key not in searchable), None)) is not None:
+        raise BadKeyError(("space", unknown), f"{entry.name} has no such key to search. {suggest(unknown, searchable)}")
 
-    def settings(params: Mapping[str, Any]) -> Mapping[str, Any]:
+    def hyperparameters(params: Mapping[str, Any]) -> Mapping[str, Any]:
         with below_key("space"):
-            return entry.recipe(params).in_use()
+            return entry.recipe(params).model_dump(mode="json")
 
-    return search, typed_space(search, settings)
+    return search, typed_space(search, hyperparameters)
 
 
 def check_training(plan: WorkloadPlan, check_metric: Callable[[str], None]) -> None:
@@ -43,11 +42,7 @@ def check_training(plan: WorkloadPlan, check_metric: Callable[[str], None]) -> N
         with below_key("training", "agents", place):
             if titles.index(entry.title) < place:
                 raise BadKeyError((), f"two agents are called '{entry.title}'. Give one a 'label'.")
-            if (
-                entry.penalty
-                and not plan.study.constraints
-                and entry.penalty != AGENTS[entry.name].defaults.get("penalty")
-            ):
+            if not plan.study.constraints and entry.penalty not in (0, AGENTS[entry.name].recipe.penalty):
                 raise BadKeyError(("penalty",), "the study has no constraints for it to weigh. Add some, or drop it.")
             with at_key("settings"):
                 make("easy", entry.settings)

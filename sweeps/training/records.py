@@ -1,55 +1,55 @@
-"""What finished training leaves: weights, the policies to compare, and tables. docs/training.md has the columns."""
+"""What finished training leaves: the policies to compare, and the tables of runs, curves and own objectives."""
 
 import json
 from collections.abc import Iterator
 
 import pyarrow as pa
 
-from policies.learning.rewards import AT_ONCE
+from policies.learning.rewards import STEP_REWARDS
 from policies.policy import WEIGHTS
 from sim_engine.metrics.definitions import METRICS
 from sweeps.evaluation.campaign import Contender
 from sweeps.stored.folder import CURVES, OWN_OBJECTIVES, TRAINING_RUNS, trained_file
-from sweeps.training.trainer import Candidate, Trainer
+from sweeps.training.trainer import AgentRun, Trainer
 
 _FIGURES = ("train", "validation", "loss", "entropy")
 
 
-def contenders(candidate: Candidate) -> Iterator[Contender]:
-    """A trained agent as a policy; one with several objectives, at weights from one to another."""
-    run, weights = candidate.run, candidate.run.weights()
-    entry = {"backfill": "agent", WEIGHTS: weights.reference(trained_file(candidate.agent, run.seed))}
+def contenders(item: AgentRun) -> Iterator[Contender]:
+    """A trained agent as a policy. An agent with several objectives gives a policy for each of a few preferences."""
+    run, weights = item.run, item.run.weights()
+    entry = {"backfill": "agent", WEIGHTS: weights.reference(trained_file(item.agent, run.seed))}
     even, *others = run.preferences(2)
     for preference in sorted([even, *others], reverse=True):
         shares = ",".join(f"{share:.3g}" for share in preference)
         at, settings = ("", {}) if preference == even else (f"@{shares}", {"backfill.preference": shares})
-        yield Contender(entry | settings | {"label": candidate.label + at}, candidate.agent + at, run.seed, weights)
+        yield Contender(entry | settings | {"label": item.label + at}, item.agent + at, run.seed, weights)
 
 
 def training_tables(trainer: Trainer) -> dict[str, pa.Table]:
-    """By file name."""
-    candidates = trainer.candidates
+    """The tables by the name of their file."""
+    items = trainer.agent_runs
     runs = [
         {
-            "run": candidate.label,
-            "agent": candidate.agent,
-            "trial": candidate.trial,
-            "seed": candidate.run.seed,
-            "searched": json.dumps(candidate.params),
-            "recipe": json.dumps(candidate.run.recipe.in_use()),
-            "parameters": candidate.run.design.size,
-            "updates": candidate.run.updates,
-            "diverged": candidate.run.updates < candidate.run.total or "validation" not in candidate.run.curve[-1],
-            "decisions": candidate.run.curve[-1]["decisions"],
-            "seconds": candidate.run.seconds,
-            "best_update": candidate.run.best_point["update"],
-            "untrained_validation": candidate.run.curve[0]["validation"],
-            "validation": candidate.run.best_point["validation"],
-            "weights": trained_file(candidate.agent, candidate.run.seed) if candidate.trial is None else None,
+            "run": item.label,
+            "agent": item.agent,
+            "trial": item.trial,
+            "seed": item.run.seed,
+            "searched": json.dumps(item.params),
+            "recipe": json.dumps(item.run.recipe.model_dump(mode="json")),
+            "parameters": item.run.design.size,
+            "updates": item.run.updates,
+            "diverged": item.run.updates < item.run.total or "validation" not in item.run.curve[-1],
+            "decisions": item.run.curve[-1]["decisions"],
+            "seconds": item.run.seconds,
+            "best_update": item.run.best_point["update"],
+            "untrained_validation": item.run.curve[0]["validation"],
+            "validation": item.run.best_point["validation"],
+            "weights": trained_file(item.agent, item.run.seed) if item.trial is None else None,
         }
-        for candidate in candidates
+        for item in items
     ]
-    points = [{"run": candidate.label, **point} for candidate in candidates for point in candidate.run.curve]
+    points = [{"run": item.label, **point} for item in items for point in item.run.curve]
     figures = dict.fromkeys([*_FIGURES, *(key for key in points[0] if key.startswith("validation_"))], pa.float64())
     curves = pa.schema({"run": pa.string(), "update": pa.int64(), "decisions": pa.int64()} | figures)
     table = pa.Table.from_pylist(runs)
@@ -61,16 +61,16 @@ def training_tables(trainer: Trainer) -> dict[str, pa.Table]:
 
 
 def _own_objectives(trainer: Trainer) -> Iterator[dict[str, object]]:
-    for candidate, number, jobs, report in trainer.tests:
-        for place, reward in enumerate(candidate.run.recipe.reward):
-            scores = [float(played.scores[place]) for played in report.plays]
-            sign = 1 if reward in AT_ONCE or METRICS[reward].maximize else -1
+    for item, rollout, report in trainer.tests:
+        for place, reward in enumerate(item.run.recipe.reward):
+            scores = [float(result.scores[place]) for result in report.results]
+            sign = 1 if reward in STEP_REWARDS or METRICS[reward].maximize else -1
             yield {
-                "agent": candidate.agent,
-                "seed": candidate.run.seed,
-                "workload": trainer.plan.workloads[number].name,
+                "agent": item.agent,
+                "seed": item.run.seed,
+                "workload": trainer.plan.workloads[rollout.workload].name,
                 "reward": reward,
-                "episode_jobs": jobs,
+                "episode_jobs": rollout.jobs,
                 **{who: sign * score for who, score in zip(("trained", "untrained", "random"), scores, strict=True)},
                 "beats_random": scores[0] > scores[2],
             }

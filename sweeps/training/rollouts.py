@@ -1,19 +1,19 @@
-"""A rollout as a unit of work, and the object that a worker keeps to run many."""
+"""Rollouts as units of work."""
 
-import functools
 import math
 import time
 from collections.abc import Mapping
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
 import numpy as np
 
-from policies.demands import resource_names
-from policies.learning.episodes import Episodes, Source, piece
+from policies.common.demands import resource_names
+from policies.learning.episodes import Episodes, Source, episode_at
 from policies.learning.recipes import Recipe
-from policies.learning.rewards import AT_ONCE
-from policies.learning.rollouts import Played, Player, play
+from policies.learning.rewards import STEP_REWARDS
+from policies.learning.rollouts import EpisodeResult, RolloutPolicy, roll_out
 from sim_engine import Workload, simulate
+from sweeps.evaluation.tasks import Evaluator, Outcome
 from sweeps.study.policies import PolicyAndEffects
 from sweeps.study.workload_plan import WorkloadPlan
 
@@ -22,10 +22,16 @@ Part = Literal["fit", "validation", "held_out"]
 _WARM_UP_JOBS = 100  # of which an effect may refuse some
 
 
-class Rollout(NamedTuple):
-    """Players on one episode: a piece of the fitting period, or the whole of a later one.
+class RolloutReport(NamedTuple):
+    results: list[EpisodeResult]  # per policy
+    references: list[Mapping[str, float]]  # the metrics of each reference policy
+    seconds: float  # of processor time
 
-    A later period with a number of `jobs` is played in pieces of that length, and the scores are their means.
+
+class Rollout(NamedTuple):
+    """One episode, run by each of several policies: a segment of the fitting period, or the whole of a later period.
+
+    If `jobs` is above 0, a later period is cut into episodes of that length, and the scores are means over those.
     """
 
     id: str
@@ -33,20 +39,38 @@ class Rollout(NamedTuple):
     source: Source | Literal["validation", "held_out"]
     jobs: int
     seed: int
-    players: tuple[Player, ...]
+    policies: tuple[RolloutPolicy, ...]
     rewards: tuple[str, ...]
-    keep: bool = False
-    references: tuple[PolicyAndEffects, ...] = ()  # they play it too, for comparison
+    keep: bool = False  # whether to return the experience
+    references: tuple[PolicyAndEffects, ...] = ()  # heuristics that also run the episode, for comparison
+
+    def run(self, evaluator: Evaluator) -> Outcome[RolloutReport]:
+        began, plan = time.process_time(), cast(WorkloadPlan, evaluator.plan)
+        if self.source == "validation" or self.source == "held_out":
+            whole = part_of(plan, self.workload, self.source)
+            firsts = range(whole.warmup_jobs, len(whole) - self.jobs + 1, self.jobs) if self.jobs else ()
+            episodes = [episode_at(whole, first, self.jobs) for first in firsts] or [whole]
+        else:
+            episodes = [evaluator.cached(_training_episodes, self.workload).draw(self.source, self.jobs, self.seed)]
+        replay, effects, results = plan.study.replay, plan.effects(self.workload), []
+        options: dict[str, Any] = {"seed": self.seed, "overrun": replay.overrun, "max_events": replay.max_events}
+        for policy in self.policies:
+            own = [roll_out(one, policy, self.rewards, self.keep, effects=effects, **options) for one in episodes]
+            scores = [result.scores for result in own if result.decisions] or [own[0].scores]
+            results.append(own[0]._replace(scores=np.mean(scores, axis=0)))
+        references = [  # a baseline may change the study's effects
+            simulate(episodes[0], policy, effects=plan.effects(self.workload, changes), **options).metrics
+            for policy, changes in self.references
+        ]
+        return Outcome(self.id, RolloutReport(results, references, time.process_time() - began))
 
 
-class RolloutReport(NamedTuple):
-    plays: list[Played]
-    references: list[Mapping[str, float]]  # metrics
-    seconds: float  # of processor time
+def _training_episodes(plan: WorkloadPlan, number: int) -> Episodes:
+    return Episodes(part_of(plan, number, "fit"), plan.effects(number))
 
 
 def part_of(plan: WorkloadPlan, number: int, part: Part) -> Workload:
-    """The training period is cut in two. Each part ends without later jobs, so that none sees into the next."""
+    """The training period is cut into `fit` and `validation`. No part holds any job of a later one."""
     assert plan.study.agent_training
     workload, periods = plan.workloads[number], plan.study.periods
     cut = workload.time_at(periods.train * (1 - plan.study.agent_training.validation))
@@ -57,53 +81,10 @@ def part_of(plan: WorkloadPlan, number: int, part: Part) -> Workload:
 
 
 def warm_up(plan: WorkloadPlan, recipe: Recipe) -> None:
-    """Compile, or load, what an agent's rollouts run. What a log lacks for them shows here."""
+    """Compile or load the code of an agent's rollouts. This also raises if a log lacks a column that they need."""
     for number, workload in enumerate(plan.workloads):
-        effects = plan.effects(number)
-        episode = piece(workload, 0, _WARM_UP_JOBS if effects else 2)
-        design = recipe.design(resource_names(workload))
-        teacher = Player(
-            design, None, recipe.settings, preference=(1.0,) * len(design.objectives), teacher=recipe.imitate or "sjf"
-        )
-        for player in (teacher, teacher._replace(vector=np.zeros(design.size, np.float32))):
-            play(episode, player, AT_ONCE[:1], keep=True, seed=plan.study.seed, effects=effects)
-
-
-def _averaged(plays: list[Played]) -> Played:
-    """The first, with the mean scores of those that had a pick to make."""
-    scores = [played.scores for played in plays if played.decisions] or [plays[0].scores]
-    return plays[0]._replace(scores=np.mean(scores, axis=0))
-
-
-class Playground:
-    """Runs a plan's rollouts, and keeps what it has prepared to draw their episodes."""
-
-    def __init__(self, plan: WorkloadPlan) -> None:
-        self._plan = plan
-        self._episodes: dict[int, Episodes] = {}
-
-    def run(self, rollout: Rollout) -> RolloutReport:
-        began, replay, episodes = time.process_time(), self._plan.study.replay, self._episodes_of(rollout)
-        options: dict[str, Any] = {"seed": rollout.seed, "overrun": replay.overrun, "max_events": replay.max_events}
-        effects = functools.partial(self._plan.effects, rollout.workload)
-        plays = [
-            _averaged(
-                [play(one, player, rollout.rewards, rollout.keep, effects=effects(), **options) for one in episodes]
-            )
-            for player in rollout.players
-        ]
-        references = [  # a baseline may change the study's effects
-            simulate(episodes[0], policy, effects=effects(changes), **options).metrics
-            for policy, changes in rollout.references
-        ]
-        return RolloutReport(plays, references, time.process_time() - began)
-
-    def _episodes_of(self, rollout: Rollout) -> list[Workload]:
-        number, jobs = rollout.workload, rollout.jobs
-        if rollout.source == "validation" or rollout.source == "held_out":
-            whole = part_of(self._plan, number, rollout.source)
-            firsts = range(whole.warmup_jobs, len(whole) - jobs + 1, jobs) if jobs else ()
-            return [piece(whole, first, jobs) for first in firsts] or [whole]
-        if number not in self._episodes:
-            self._episodes[number] = Episodes(part_of(self._plan, number, "fit"), self._plan.effects(number))
-        return [self._episodes[number].draw(rollout.source, jobs, rollout.seed)]
+        effects, design = plan.effects(number), recipe.design(resource_names(workload))
+        episode, preference = episode_at(workload, 0, _WARM_UP_JOBS if effects else 2), (1.0,) * len(design.objectives)
+        teacher = RolloutPolicy(design, None, recipe.settings, preference=preference, teacher=recipe.imitate or "sjf")
+        for policy in (teacher, teacher._replace(vector=np.zeros(design.size, np.float32))):
+            roll_out(episode, policy, STEP_REWARDS[:1], keep=True, seed=plan.study.seed, effects=effects)

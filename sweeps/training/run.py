@@ -1,19 +1,21 @@
-"""One agent's training with one seed, as a routine that asks for rollouts and is sent their reports."""
+"""One agent's training with one seed, as a generator that yields rollouts and is sent their reports."""
 
 import json
 import math
 import time
-from collections.abc import Generator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Generator, Sequence
+from typing import Any
 
 import numpy as np
 
-from policies.demands import resource_names
+from policies.common.demands import resource_names
+from policies.learning.algorithms import ALGORITHMS
 from policies.learning.design import Vector, untrained
 from policies.learning.episodes import Source
+from policies.learning.learners.learner import Learner
 from policies.learning.recipes import Recipe
-from policies.learning.rewards import AT_ONCE
-from policies.learning.rollouts import Experience, Player
+from policies.learning.rewards import STEP_REWARDS
+from policies.learning.rollouts import Experience, RolloutPolicy
 from policies.learning.seeds import Purpose, random_for
 from policies.learning.weights import Weights, new_weights
 from sim_engine.native import Floats
@@ -23,21 +25,18 @@ from sweeps.study.workload_plan import WorkloadPlan
 from sweeps.training.fitness import Fitness
 from sweeps.training.rollouts import Rollout, RolloutReport
 
-if TYPE_CHECKING:
-    from policies.learning.learners import Learner
-
 Routine = Generator[list[Rollout], list[RolloutReport], None]
 Checkpoint = tuple[dict[str, Any], str]  # arrays, and JSON
 
 _CURRICULUM: dict[Source, float] = {"sampled": 0.09, "real": 0.18, "synthetic": 1.0}  # the share at which each ends
 
 
-class Run:
-    """Between two of its requests, `checkpoint` holds all that it needs to go on to the same result."""
+class TrainingRun:
+    """Whenever `train` is suspended, `checkpoint` returns all that the run needs to continue to the same result."""
 
     def __init__(self, plan: WorkloadPlan, recipe: Recipe, seed: int) -> None:
         self._plan, self.recipe, self.seed = plan, recipe, seed
-        self.id = digest_of([plan.fingerprint, recipe.model_dump(mode="json", exclude_defaults=True), seed])[:16]
+        self.id = digest_of([plan.fingerprint, recipe.identity(), seed])[:16]
         self.design = recipe.design(resource_names(plan.workloads[0]))
         self._fitness = Fitness(plan.study, recipe.reward, recipe.penalty)
         self.total, self._imitations = recipe.total_updates, recipe.total_updates - recipe.updates
@@ -62,7 +61,7 @@ class Run:
 
     @property
     def best_point(self) -> dict[str, float]:
-        """The first of those with the highest fitness on the validation period."""
+        """The first point of the curve with the highest fitness on the validation period."""
         return max(self.curve, key=lambda point: point.get("validation", -math.inf))
 
     def weights(self) -> Weights:
@@ -76,28 +75,24 @@ class Run:
         }
         return new_weights(self.recipe.name, self.design, self.best, settings, trained)
 
-    def player(self, vector: Vector | None, preference: Sequence[float], **options: Any) -> Player:
-        return Player(self.design, vector, self.recipe.settings, self.recipe.guard, tuple(preference), **options)
+    def policy(self, vector: Vector | None, preference: Sequence[float], **options: Any) -> RolloutPolicy:
+        return RolloutPolicy(self.design, vector, self.recipe.settings, self.recipe.guard, tuple(preference), **options)
 
     def preferences(self, steps: int) -> list[tuple[float, ...]]:
-        """Even weights first; then, in `steps` steps from there, each objective alone."""
+        """Weights of the objectives: even ones first, and then `steps` steps from those to each objective alone."""
         count = len(self.design.objectives)
         even = np.ones(count) / max(count, 1)
         shifts = [step / steps * (corner - even) for corner in np.eye(count) for step in range(1, steps + 1)]
         return [tuple((even + shift).tolist()) for shift in (0 * even, *shifts)]
 
     def train(self) -> Routine:
-        if self.finished:
-            return
-        from policies.learning.learners import new_learner
-
-        learner = new_learner(self.recipe, self.design, self.seed)
+        learner = ALGORITHMS[self.recipe.algorithm].learner(self.recipe, self.design, self.seed)
         learner.state |= self._arrays
         self._arrays = learner.state
         spaced = np.linspace(self._imitations, self.total, min(self.recipe.validations, self.total) + 1)
-        marks = {0, *spaced.round().astype(int).tolist()}
+        to_validate = {0, *spaced.round().astype(int).tolist()}
         while np.isfinite(learner.vector).all():  # a run that diverges ends, with its best so far
-            if self.updates in marks and "validation" not in self.curve[-1]:
+            if self.updates in to_validate and "validation" not in self.curve[-1]:
                 yield from self._validate(learner.vector)
             if self.updates == self.total:
                 break
@@ -110,90 +105,70 @@ class Run:
             return next(source for source, end in _CURRICULUM.items() if share < end)
         return "filtered" if 0 <= share < self.recipe.filtering else "real"
 
-    def _rollouts(self, learner: "Learner", update: int) -> list[Rollout]:
-        """Those of the learner's update, which is negative during imitation."""
+    def _rollouts(self, learner: Learner[Any], update: int) -> list[Rollout]:
+        """The rollouts for the learner's update, whose number is negative during imitation."""
         recipe, random = self.recipe, random_for(self.seed, Purpose.EPISODES, self.updates)
-        keep = update < 0 or learner.needs_experience
-        scales = keep and any(name not in AT_ONCE for name in recipe.reward)
-        references = (*self._fitness.references, *[make_policy({"name": "sjf"})] * scales)
+        keep, references = update < 0 or learner.needs_experience, self._fitness.references
+        if keep and any(name not in STEP_REWARDS for name in recipe.reward):
+            references += (make_policy({"name": "sjf"}),)  # for `_experiences`
         options: dict[str, Any] = {"teacher": recipe.imitate}
         networks: Sequence[Sequence[Vector | None]] = [(None,)] * recipe.episodes
         if update >= 0:
             options = {"samples": learner.samples, "epsilon": learner.epsilon(update)}
             networks = learner.vectors(update)
-        rollouts = []
+        rollouts, source, objectives = [], self._source(update), len(self.design.objectives)
         for place, vectors in enumerate(networks):
-            count = len(self.design.objectives)
-            preference = random.dirichlet([0.5] * count).tolist() if count else ()  # the corners matter most
+            preference = random.dirichlet([0.5] * objectives).tolist() if objectives else ()  # it favours the corners
+            policies = tuple(self.policy(vector, preference, number=at, **options) for at, vector in enumerate(vectors))
+            name, seed = f"{self.id}-{self.updates}-{place}", int(random.integers(2**32))
+            workload = (self.updates * recipe.episodes + place) % len(self._plan.workloads)
             rollouts.append(
-                Rollout(
-                    f"{self.id}-{self.updates}-{place}",
-                    (self.updates * recipe.episodes + place) % len(self._plan.workloads),
-                    self._source(update),
-                    recipe.episode_jobs,
-                    int(random.integers(2**32)),
-                    tuple(self.player(vector, preference, number=at, **options) for at, vector in enumerate(vectors)),
-                    recipe.reward,
-                    keep,
-                    references,
-                )
+                Rollout(name, workload, source, recipe.episode_jobs, seed, policies, recipe.reward, keep, references)
             )
         return rollouts
 
-    def _update(self, learner: "Learner") -> Routine:
+    def _update(self, learner: Learner[Any]) -> Routine:
         update = self.updates - self._imitations
         rollouts = self._rollouts(learner, update)
         reports = yield rollouts
-        began, fitness = time.process_time(), self._judge(rollouts, reports)
-        episodes = [own for report in reports for own in self._experiences(report)] if rollouts[0].keep else []
-        decisions = sum(played.decisions for report in reports for played in report.plays)
-        figures: Mapping[str, float] = {}
+        began, fitness = time.process_time(), self._fitness_of(rollouts, reports)
+        experiences = [own for report in reports for own in self._experiences(report)] if rollouts[0].keep else []
+        decisions = sum(result.decisions for report in reports for result in report.results)
+        figures = {}
         if decisions and update < 0:
-            figures = learner.imitate(self.updates, episodes)
+            figures = learner.imitate(self.updates, experiences)
         elif decisions:
-            figures = learner.learn(update, episodes, fitness)
+            figures = learner.learn(update, experiences, fitness)
         decisions += int(self.curve[-1]["decisions"])
         self.curve.append({"update": self.updates + 1, "decisions": decisions, "train": fitness.mean(), **figures})
         self.seconds += time.process_time() - began
 
     def _experiences(self, report: RolloutReport) -> list[Experience]:
-        """A metric is paid as a multiple of SJF's on the same episode, or a few congested ones would drown the rest."""
-        plays: list[Any] = [played.experience for played in report.plays]
-        scales = [1 if name in AT_ONCE else 1 + abs(report.references[-1][name]) for name in self.recipe.reward]
-        return [play._replace(rewards=play.rewards / np.array(scales, np.float32)) for play in plays]
+        """A metric is paid as a multiple of SJF's on the same episode, so that congested episodes do not dominate."""
+        scales = [1 if name in STEP_REWARDS else 1 + abs(report.references[-1][name]) for name in self.recipe.reward]
+        experiences = (result.experience for result in report.results if result.experience)
+        return [own._replace(rewards=own.rewards / np.array(scales, np.float32)) for own in experiences]
 
-    def _judge(self, rollouts: list[Rollout], reports: list[RolloutReport]) -> Floats:
-        """The fitness per rollout and player."""
-        self.seconds += sum(report.seconds for report in reports)
-        return np.array(
-            [
-                [
-                    self._fitness(played, player.preference, report.references)
-                    for player, played in zip(rollout.players, report.plays, strict=True)
-                ]
-                for rollout, report in zip(rollouts, reports, strict=True)
-            ]
-        )
+    def _fitness_of(self, rollouts: list[Rollout], reports: list[RolloutReport]) -> Floats:
+        """The fitness per rollout and policy. This also counts the rollouts' processor time."""
+        rows = []
+        for rollout, report in zip(rollouts, reports, strict=True):
+            self.seconds += report.seconds
+            pairs = zip(rollout.policies, report.results, strict=True)
+            rows.append([self._fitness(result, policy.preference, report.references) for policy, result in pairs])
+        return np.array(rows)
 
     def _validate(self, vector: Vector) -> Routine:
-        players = tuple(self.player(vector, preference) for preference in self.preferences(1))
+        policies = tuple(self.policy(vector, preference) for preference in self.preferences(1))
+        name, references = f"{self.id}-v{self.updates}", self._fitness.references
         rollouts = [
-            Rollout(
-                f"{self.id}-v{self.updates}-{number}",
-                number,
-                "validation",
-                jobs=0,
-                seed=self.seed,
-                players=players,
-                rewards=self.recipe.reward,
-                references=self._fitness.references,
-            )
-            for number in range(len(self._plan.workloads))
+            Rollout(f"{name}-{at}", at, "validation", 0, self.seed, policies, self.recipe.reward, references=references)
+            for at in range(len(self._plan.workloads))
         ]
         reports = yield rollouts
         study, point = self._plan.study, self.curve[-1]
-        point["validation"] = self._judge(rollouts, reports).mean()
-        for name in dict.fromkeys([*(objective.metric for objective in study.objectives), "max_wait"]):
-            point[f"validation_{name}"] = float(np.mean([report.plays[0].metrics[name] for report in reports]))
+        point["validation"] = self._fitness_of(rollouts, reports).mean()
+        for metric in dict.fromkeys([*(objective.metric for objective in study.objectives), "max_wait"]):
+            point[f"validation_{metric}"] = float(np.mean([report.results[0].metrics[metric] for report in reports]))
         if self.best_point is point:
             self.best = vector

@@ -1,172 +1,151 @@
-"""The training of all a study's agents, as a machine that hands out rollouts and takes their reports in any order.
+"""The training of all a study's agents, as a `WorkSource` that hands out rollouts.
 
-No run depends on another's timing, and hyperparameter trial i knows exactly those up to i - K. So the weights depend
+No run depends on another's timing, and hyperparameters are searched by an `OrderedSearch`. The weights therefore depend
 on neither the number of workers nor any interruption.
 """
 
+import itertools
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from policies.learning.design import untrained
-from policies.learning.recipes import Recipe
-from sweeps.search.samplers import make_sampler
+from sweeps.evaluation.tasks import Outcome
+from sweeps.search.samplers import OrderedSearch
 from sweeps.study.schema import AgentEntry
 from sweeps.study.workload_plan import WorkloadPlan
 from sweeps.training.checks import hyperparameter_search
 from sweeps.training.rollouts import Rollout, RolloutReport
-from sweeps.training.run import Checkpoint, Routine, Run
+from sweeps.training.run import Checkpoint, Routine, TrainingRun
 
 
-class Candidate(NamedTuple):
-    """A run in its role: a trial of hyperparameters, or one of an agent's seeds with those that were chosen."""
+class AgentRun(NamedTuple):
+    """A trial of an agent's hyperparameters, or one of its seeds with the hyperparameters that were chosen."""
 
     agent: str
     trial: int | None
     params: Mapping[str, Any]
-    run: Run
+    run: TrainingRun
 
     @property
     def label(self) -> str:
         return f"{self.agent}/{self.run.seed}" if self.trial is None else f"{self.agent} trial {self.trial}"
 
 
-@dataclass(eq=False)
-class _Active:
-    routine: Routine
-    asked: list[str] = field(default_factory=list)
-
-
 class Trainer:
-    """`ready` holds the rollouts to run. Give each report to `record`, then call `advance`, until `done`."""
+    """`stored` finds a run's checkpoint by its id. `on_step` is called with a run whenever that has taken a step."""
 
-    def __init__(self, plan: WorkloadPlan, stored: Callable[[str], Checkpoint | None] = lambda run_id: None) -> None:
-        assert plan.study.agent_training
-        self.plan, self._stored = plan, stored
-        self.ready: deque[Any] = deque()
-        self.runs: dict[str, Run] = {}
-        self._by_agent: dict[str, list[Candidate]] = {entry.title: [] for entry in plan.study.agent_training.agents}
-        self.tests: list[
-            tuple[Candidate, int, int, RolloutReport]
-        ] = []  # per workload and `jobs`: trained, untrained, random
-        self._seeds = range(plan.study.seed, plan.study.seed + plan.study.agent_training.seeds)
-        self._waiting: deque[Routine] = deque()
-        self._active: list[_Active] = []
+    def __init__(
+        self,
+        plan: WorkloadPlan,
+        stored: Callable[[str], Checkpoint | None] = lambda run_id: None,
+        on_step: Callable[[AgentRun], None] = lambda item: None,
+    ) -> None:
+        training = plan.study.agent_training
+        assert training
+        self.plan, self._stored, self._on_step = plan, stored, on_step
+        self.ready: deque[Rollout] = deque()
+        self.runs: dict[str, TrainingRun] = {}
+        self.expected_updates = 0  # in all runs, unless a search varies their number
+        self.tests: list[tuple[AgentRun, Rollout, RolloutReport]] = []
+        self._by_agent: dict[str, list[AgentRun]] = {entry.title: [] for entry in training.agents}
+        self._seeds = range(plan.study.seed, plan.study.seed + training.seeds)
+        self._unstarted: deque[Routine] = deque()
+        self._active: dict[Routine, list[str]] = {}  # each with the ids of the rollouts that it waits for
+        self._owners: dict[Routine, AgentRun] = {}
         self._reports: dict[str, RolloutReport] = {}
-        self._courses: dict[Iterator[Run], Run | None] = dict.fromkeys(
-            map(self._course, plan.study.agent_training.agents)
+        self._awaited: dict[Iterator[TrainingRun], TrainingRun | None] = dict.fromkeys(
+            map(self._train, training.agents)
         )
-        self._tested = False
-        self._see_to_courses()
+        self._start_next_runs()
 
     @property
     def done(self) -> bool:
-        return self._tested and not self._active and not self._waiting
+        return bool(self.tests)
 
     @property
-    def candidates(self) -> list[Candidate]:
-        """Those so far, agent by agent."""
-        return [candidate for own in self._by_agent.values() for candidate in own]
+    def updates(self) -> int:
+        return sum(run.updates for run in self.runs.values())
 
     @property
-    def finals(self) -> list[Candidate]:
-        return [candidate for candidate in self.candidates if candidate.trial is None]
+    def agent_runs(self) -> list[AgentRun]:
+        return [item for own in self._by_agent.values() for item in own]
 
     @property
-    def expected_updates(self) -> int:
-        """In all runs, unless a search varies their number."""
-        assert self.plan.study.agent_training
-        return sum(
-            entry.total_updates * (len(self._seeds) + self._trials(entry) - 1)
-            for entry in self.plan.study.agent_training.agents
-        )
+    def finals(self) -> list[AgentRun]:
+        return [item for item in self.agent_runs if item.trial is None]
 
-    def record(self, rollout_id: str, report: RolloutReport) -> None:
-        self._reports[rollout_id] = report
+    def record(self, outcome: Outcome[RolloutReport]) -> None:
+        assert outcome.values
+        self._reports[outcome.task_id] = outcome.values
 
-    def advance(self, most_runs: int) -> bool:
-        """Take one step of one run, so that workers are not left idle meanwhile. Return whether there was one.
-
-        Another run begins only when the workers would otherwise have nothing to do, and at most `most_runs` at once.
-        """
-        due = next((item for item in self._active if all(name in self._reports for name in item.asked)), None)
-        if due is None and self._waiting and not self.ready and len(self._active) < most_runs:
-            self._active.append(due := _Active(self._waiting.popleft()))
+    def advance(self, workers: int) -> bool:
+        """Take one step of one run. Another run begins only if the workers would otherwise have nothing to do."""
+        due = next((key for key, ids in self._active.items() if all(name in self._reports for name in ids)), None)
+        if due is None and self._unstarted and not self.ready and len(self._active) < 2 + workers // 2:
+            due = self._unstarted.popleft()
         if due is None:
             return False
         try:
-            rollouts = (
-                due.routine.send([self._reports.pop(name) for name in due.asked]) if due.asked else next(due.routine)
-            )
+            asked = self._active.setdefault(due, [])
+            rollouts = due.send([self._reports.pop(name) for name in asked]) if asked else next(due)
         except StopIteration:
-            self._active.remove(due)
-            self._see_to_courses()
+            del self._active[due]
+            self._start_next_runs()
         else:
-            due.asked = [rollout.id for rollout in rollouts]
+            self._active[due] = [rollout.id for rollout in rollouts]
             self.ready += rollouts
+        if due in self._owners:
+            self._on_step(self._owners[due])
         return True
 
-    def _see_to_courses(self) -> None:
-        for course, awaited in list(self._courses.items()):
+    def _start_next_runs(self) -> None:
+        """Resume `_train` for each agent whose awaited run has finished. Once all agents are trained, test them."""
+        for runs, awaited in list(self._awaited.items()):
             if awaited is None or awaited.finished:
-                self._courses[course] = next((run for run in course if not run.finished), None)
-        if not any(self._courses.values()) and not self._tested:
-            self._tested = True
-            self._waiting.append(self._test())
+                self._awaited[runs] = next((run for run in runs if not run.finished), None)
+        if not any(self._awaited.values()) and not self.done:
+            self._unstarted.append(self._test())
 
-    def _run(self, recipe: Recipe, seed: int) -> Run:
-        run = Run(self.plan, recipe, seed)
-        if run.id not in self.runs:
-            self.runs[run.id] = run
+    def _add(self, entry: AgentEntry, trial: int | None, params: Mapping[str, Any], seed: int) -> AgentRun:
+        """Runs with the same recipe and seed are trained once."""
+        run = TrainingRun(self.plan, entry.recipe(params), seed)
+        item = AgentRun(entry.title, trial, params, self.runs.setdefault(run.id, run))
+        self._by_agent[entry.title].append(item)
+        if item.run is run:
             if checkpoint := self._stored(run.id):
                 run.restore(checkpoint)
-            self._waiting.append(run.train())
-        return self.runs[run.id]
+            if not run.finished:
+                self._unstarted.append(routine := run.train())
+                self._owners[routine] = item
+        return item
 
-    def _trials(self, entry: AgentEntry) -> int:
-        space = hyperparameter_search(self.plan.study, entry)[1]
-        return min(entry.trials, space.grid_size()) if entry.sampler == "grid" or not space.axes else entry.trials
-
-    def _course(self, entry: AgentEntry) -> Iterator[Run]:
-        """Start an agent's runs, yielding each one that has to finish before the next step."""
-        candidates, params = self._by_agent[entry.title], {}
+    def _train(self, entry: AgentEntry) -> Iterator[TrainingRun]:
+        """Start an agent's runs, and yield each one that must finish before the next step."""
+        trials: list[AgentRun] = []
+        self.expected_updates += entry.total_updates * len(self._seeds)
         if entry.space:
-            sampler, total = make_sampler(*hyperparameter_search(self.plan.study, entry)), self._trials(entry)
-            for told in range(total):
-                while len(candidates) < min(total, told + entry.in_flight):
-                    params = sampler.ask()
-                    candidates.append(
-                        Candidate(entry.title, len(candidates), params, self._run(entry.recipe(params), self._seeds[0]))
-                    )
-                yield candidates[told].run
-                sampler.tell([-candidates[told].run.best_point["validation"]], [], pruned=False)
-            params = dict(max(candidates, key=lambda candidate: candidate.run.best_point["validation"]).params)
-        finals = [Candidate(entry.title, None, params, self._run(entry.recipe(params), seed)) for seed in self._seeds]
-        candidates += finals
-        yield from (candidate.run for candidate in finals)
+            study, space = hyperparameter_search(self.plan.study, entry)
+            search = OrderedSearch(study.search, space, study.seed, objectives=1)
+            self.expected_updates += entry.total_updates * (search.total - 1)  # the best trial serves the first seed
+            while not search.done:
+                while search.can_ask:
+                    trials.append(self._add(entry, len(trials), search.ask(), self._seeds[0]))
+                yield (run := trials[search.told].run)
+                search.tell([-run.best_point["validation"]], [], pruned=False)
+        best = max(trials, key=lambda trial: trial.run.best_point["validation"]).params if trials else {}
+        yield from [self._add(entry, None, best, seed).run for seed in self._seeds]
 
     def _test(self) -> Routine:
-        """Each agent on its own objective, beside its untrained self and random picks with its window and guard."""
-        cases = [
-            (candidate, number, jobs)
-            for candidate in self.finals
-            for number in range(len(self.plan.workloads))
-            for jobs in (candidate.run.recipe.episode_jobs, 0)
-        ]
-        rollouts = []
-        for candidate, number, jobs in cases:
-            run, even = candidate.run, candidate.run.preferences(1)[0]
-            players = (
-                run.player(run.best, even),
-                run.player(untrained(run.design, run.seed), even),
-                run.player(None, even, epsilon=1.0),
-            )
-            period: Any = "held_out" if self.plan.study.periods.train < 1 else "validation"
-            rollouts.append(
-                Rollout(
-                    f"{candidate.label}-{number}-{jobs}", number, period, jobs, run.seed, players, run.recipe.reward
-                )
-            )
-        reports = yield rollouts
+        """Score each agent on its own reward, beside its untrained network and random actions, in that order."""
+        cases: list[tuple[AgentRun, Rollout]] = []
+        period: Any = "held_out" if self.plan.study.periods.train < 1 else "validation"
+        for item in self.finals:
+            run, even = item.run, item.run.preferences(1)[0]
+            networks = [run.policy(vector, even) for vector in (run.best, untrained(run.design, run.seed))]
+            policies = (*networks, run.policy(None, even, epsilon=1.0))
+            for workload, jobs in itertools.product(range(len(self.plan.workloads)), (run.recipe.episode_jobs, 0)):
+                name = f"{item.label}-{workload}-{jobs}"
+                cases.append((item, Rollout(name, workload, period, jobs, run.seed, policies, run.recipe.reward)))
+        reports = yield [rollout for _, rollout in cases]
         self.tests = [(*case, report) for case, report in zip(cases, reports, strict=True)]

@@ -12,7 +12,7 @@ from benchmarks.driver import WORKERS, InstantWorkers
 from orchestrator.errors import ClusterLostError
 from orchestrator.execution.actor import _warm_up_once_per_node
 from orchestrator.execution.executor import timeout_message
-from orchestrator.execution.pool import KILLED, PATIENCE, STRIKES, Pool, WorkerLostError
+from orchestrator.execution.pool import KILLED, MAX_CRASHES, MAX_IDLE_SECONDS, Pool, WorkerLostError
 from sweeps.evaluation.tasks import Outcome, Task
 
 
@@ -80,7 +80,7 @@ def errors_of(monkeypatch):
         monkeypatch.setattr("orchestrator.execution.pool.time", SimpleNamespace(monotonic=lambda: transport.now))
         pool, ready = Pool(transport, None, timeout=60), deque(Task(str(number), {}, 0) for number in range(200))
         while ready or pool.busy:
-            assert transport.now < 2 * PATIENCE
+            assert transport.now < 2 * MAX_IDLE_SECONDS
             outcomes += pool.exchange(ready, 0.5)
         assert sorted(int(outcome.task_id) for outcome in outcomes) == list(range(200))
         return {outcome.task_id: outcome.error for outcome in outcomes if outcome.error}, transport
@@ -99,7 +99,7 @@ def test_a_task_that_kills_its_worker_is_found_among_its_batch_and_fails_alone(e
     assert errors == {"50": KILLED}
     first, *others = (batch for batch in transport.batches if "50" in batch)
     assert len(first) > 1
-    assert others == [["50"]] * STRIKES
+    assert others == [["50"]] * MAX_CRASHES
 
 
 def test_a_task_that_hangs_alone_for_the_timeout_is_not_run_again(errors_of):

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from contextlib import closing, nullcontext
+from contextlib import closing, nullcontext, suppress
 from pathlib import Path
 
 import pytest
@@ -11,12 +11,13 @@ from orchestrator.driver import run_study
 from orchestrator.execution.executor import InProcess
 from orchestrator.store.checkpoints import Checkpoints
 from orchestrator.store.journal import JOURNAL, Journal
+from sweeps.evaluation.tasks import Evaluator
 from sweeps.finished.report import write_report
 from sweeps.finished.rerun import repeat
 from sweeps.loading import load_plan, open_folder, reload_plan
 from sweeps.report.entries import Results
-from sweeps.stored.folder import SIMULATIONS
-from sweeps.training.run import Run
+from sweeps.stored.folder import CURVES, SIMULATIONS
+from sweeps.training.run import TrainingRun
 from sweeps.tuning.advice import Advice
 
 SAMPLES = Path(__file__).parents[1] / "samples"
@@ -82,10 +83,18 @@ def test_a_trained_folder_of_format_3_reruns_and_reports_and_its_checkpoint_open
     assert "response_ratio" not in page
 
     shutil.copytree(path / "halfway", path / "checkpoints", dirs_exist_ok=True)  # that of dql, after two updates
-    run = Run(folder.plan(), folder.study.training.agents[0].recipe({}), 0)
+    run = TrainingRun(folder.plan(), folder.study.training.agents[0].recipe({}), 0)
     assert Checkpoints(path).read(run.id) is None  # other code has trained it
     run.restore(Checkpoints(path).read("da378d9f57abac0f"))
     assert (run.updates, run.best.size) == (2, run.design.size)
+    evaluator, routine = Evaluator(folder.plan()), run.train()
+    with suppress(StopIteration):
+        rollouts = next(routine)
+        while True:
+            rollouts = routine.send([evaluator.run(rollout).values for rollout in rollouts])
+    assert run.finished
+    losses = folder.read(CURVES)["loss"].to_pylist()
+    assert [point["loss"] for point in run.curve[3:]] == pytest.approx(losses[3:], rel=1e-3)
 
 
 def test_a_folder_of_format_4_keeps_its_effects_and_their_files(tmp_path):

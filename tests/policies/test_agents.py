@@ -13,10 +13,10 @@ import pytest
 from safetensors.numpy import load, save
 
 import policies
-from policies.learning.defaults import AGENTS
+from policies.learning.algorithms import AGENTS
 from policies.learning.design import HORIZONS, split
 from policies.learning.episodes import Episodes
-from policies.learning.rollouts import ACCRUING, Player, play
+from policies.learning.rollouts import ACCRUING, RolloutPolicy, roll_out
 from policies.learning.weights import new_weights
 from sim_engine import InputError, generate_workload, read_machine, simulate
 from tests.support.agents import HOUR, SCENE, design_of, noise, some_weights
@@ -85,20 +85,20 @@ def test_sampling_follows_the_softmax_and_never_takes_an_empty_place():
     vector, scores = np.zeros(design.size, np.float32), np.array([1000, 1001, 998.5, 5000])
     split(vector, design.shapes)["scores.2.bias"][:] = scores
     threes = jobs(1, *[(100 * (job // 3), 1, 1) for job in range(9000)])
-    picks = play(threes, Player(design, vector, {}, samples=True), ["capability"], keep=True).experience
+    picks = roll_out(threes, RolloutPolicy(design, vector, {}, samples=True), ["capability"], keep=True).experience
     expected = np.exp(scores[:3] - 1000) / np.exp(scores[:3] - 1000).sum()
     assert (picks.action < picks.offered).all()
     assert np.bincount(picks.action[picks.offered == 3]) / 3000 == pytest.approx(expected, abs=0.025)
 
 
 def test_the_random_agent_picks_evenly_and_a_seed_fixes_its_picks():
-    player = Player(design_of("pg"), None, {}, epsilon=1.0)
-    first, again, other = (play(BUSY, player, ["capacity"], True, seed=seed).experience for seed in (1, 1, 2))
+    player = RolloutPolicy(design_of("pg"), None, {}, epsilon=1.0)
+    first, again, other = (roll_out(BUSY, player, ["capacity"], True, seed=seed).experience for seed in (1, 1, 2))
     assert all(map(np.array_equal, first, again))
     assert first.action.tolist() != other.action.tolist()
     assert np.mean((first.action + 0.5) / first.offered) == pytest.approx(0.5, abs=0.04)
     assert (
-        play(BUSY, player, ["max_wait"], seed=1).metrics["mean_wait"]
+        roll_out(BUSY, player, ["max_wait"], seed=1).metrics["mean_wait"]
         == simulate(BUSY, policies.make("random-agent"), seed=1).metrics["mean_wait"]
     )
 
@@ -106,14 +106,14 @@ def test_the_random_agent_picks_evenly_and_a_seed_fixes_its_picks():
 def test_a_teacher_with_a_whole_window_gives_its_orders_schedule():
     workload, design = crowded(4, 60), design_of("pg", window=60)
     for order in ("sjf", "smallest-area"):
-        taught = play(workload, Player(design, None, {}, teacher=order), ["mean_wait"])
+        taught = roll_out(workload, RolloutPolicy(design, None, {}, teacher=order), ["mean_wait"])
         assert -taught.scores[0] == simulate(workload, policies.make(order=order)).metrics["mean_wait"]
 
 
 def test_what_accrues_sums_to_the_metric_and_rewards_match_the_environment():
     rewards = [*ACCRUING, "max_wait", "capability", "capacity", "goal"]
     workload = jobs(1, *[(0, runtime, 1) for runtime in (40, 10, 20, 30)])
-    played = play(workload, Player(design_of("pg"), None, {}), rewards, keep=True)
+    played = roll_out(workload, RolloutPolicy(design_of("pg"), None, {}), rewards, keep=True)
     paid, metrics = played.experience.rewards, played.metrics
     assert paid[:, 0] == pytest.approx([-40 * 3 / 4, -10 * 2 / 4, -20 / 4])
     assert paid[:, 2].sum() == pytest.approx(1 - metrics["mean_bounded_slowdown"])
@@ -123,7 +123,7 @@ def test_what_accrues_sums_to_the_metric_and_rewards_match_the_environment():
     env.reset()
     while not (earned and earned[-1][2]):
         earned.append(env.step(0))
-    played = play(BUSY, Player(design_of("pg"), None, {}), rewards[4:], keep=True)
+    played = roll_out(BUSY, RolloutPolicy(design_of("pg"), None, {}), rewards[4:], keep=True)
     assert played.experience.rewards == pytest.approx(np.array([step[1] for step in earned]), rel=1e-6)
 
 
@@ -167,7 +167,7 @@ def test_with_the_true_future_for_a_network_mrsch_picks_as_enumeration_does(seed
 
     vector = np.zeros(design.size, np.float32)
     split(vector, design.shapes)["action.1.bias"][:] = np.ravel(futures)
-    chosen = play(workload, Player(design, vector, {}), ["goal"], keep=True).experience.action[0]
+    chosen = roll_out(workload, RolloutPolicy(design, vector, {}), ["goal"], keep=True).experience.action[0]
     assert values[chosen] == pytest.approx(values.max())
     assert values.min() < values.max()
 
@@ -311,7 +311,8 @@ def test_weights_carry_over_to_a_machine_of_another_size():
     design = design_of("dras-pg")
     wider = replace(SCENE, machine_size=70, jobs=SCENE.jobs.set_column(3, "size", [SCENE.size * 7]))
     small, large = (
-        play(item, Player(design, noise(design), {}), ["capability"], True).experience for item in (SCENE, wider)
+        roll_out(item, RolloutPolicy(design, noise(design), {}), ["capability"], True).experience
+        for item in (SCENE, wider)
     )
     assert np.array_equal(small.context, large.context)
     assert small.context.any()

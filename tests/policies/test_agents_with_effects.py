@@ -10,11 +10,12 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 import policies
-from policies.learning import gauges, history
 from policies.learning.episodes import Episodes
 from policies.learning.network import evaluate, new_network
-from policies.learning.observer import Observation
-from policies.learning.rollouts import Player, play
+from policies.learning.observations import effects as layout
+from policies.learning.observations import history
+from policies.learning.observations.observer import Observation
+from policies.learning.rollouts import RolloutPolicy, roll_out
 from sim_engine import InputError, generate_workload, simulate
 from sim_engine.effects.settings import read_effects
 from sweeps.loading import load_plan
@@ -63,7 +64,7 @@ def test_action_0_is_easy_and_rewards_sum_to_the_metrics():
     assert (abs(paid[:-1, :-1].sum(axis=0)) > 0.5 * abs(paid[:, :-1].sum(axis=0))).all()  # most, before the end
     assert not paid[:-1, -1].any()
     assert 0 <= seen.min() <= seen.max() <= 1
-    rows, context = seen[:, : 50 * gauges.PER_JOB].reshape(-1, gauges.PER_JOB), seen[:, 50 * gauges.PER_JOB :]
+    rows, context = seen[:, : 50 * layout.PER_JOB].reshape(-1, layout.PER_JOB), seen[:, 50 * layout.PER_JOB :]
     assert min(len(np.unique(column)) for column in (*rows.T, *context.T)) > 1  # every gauge moves
 
 
@@ -99,16 +100,16 @@ def test_compiled_rollouts_see_choose_and_earn_as_the_environment():
 
     seen, _, paid = episode(env, best)
     options = {"effects": WORLD, "seed": seed_of_the_episode()}
-    played = play(LOG, Player(weights.design, weights.vector, {}), rewards, keep=True, **options)
+    played = roll_out(LOG, RolloutPolicy(weights.design, weights.vector, {}), rewards, keep=True, **options)
     assert played.experience.action.any()
-    assert (played.experience.context == seen[:, -gauges.CONTEXT :]).all()
+    assert (played.experience.context == seen[:, -layout.CONTEXT :]).all()
     assert played.experience.rewards == pytest.approx(paid, rel=1e-5, abs=1e-3)
     assert simulate(LOG, policies.make(weights.reference("a.safetensors")), **options).attempts == env.result.attempts
 
 
 def test_waits_accrue_to_their_metrics_when_jobs_are_interrupted():
     rewards = ["mean_wait", "mean_response"]
-    played = play(LOG, Player(design_of("pg"), None, {}), rewards, keep=True, effects=WORLD)
+    played = roll_out(LOG, RolloutPolicy(design_of("pg"), None, {}), rewards, keep=True, effects=WORLD)
     first = played.experience.time[0]
     result = simulate(LOG, policies.make("easy"), effects=WORLD)
     present = np.maximum(result.jobs["end"], first) - np.maximum(result.jobs["submit"], first)
@@ -139,7 +140,7 @@ def test_the_observation_at_a_scene(tmp_path):
     plain, plain_times, _ = episode(
         gymnasium.make(NAME, workload=scene, observation="history", window=3, effects=effects)
     )
-    rows, context = seen[: 3 * gauges.PER_JOB].reshape(3, -1), seen[3 * gauges.PER_JOB :]
+    rows, context = seen[: 3 * layout.PER_JOB].reshape(3, -1), seen[3 * layout.PER_JOB :]
     assert [*rows[:, : history.PER_JOB].ravel(), *context[: history.CONTEXT]] == [*plain[plain_times == 6 * HOUR][0]]
 
     room, claims = 1600 - 2 * 80 - 4 * 180, np.array([8 * 130, 30, 3 * 180])

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
-from policies.learning.observer import TIME_SCALE
+from policies.learning.observations.observer import TIME_SCALE
 from sim_engine import InputError, generate_workload, read_workload
 from tests.support.agents import HOUR, SCENE
 from tests.support.machines import MACHINES, demanding, on, with_columns

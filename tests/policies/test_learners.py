@@ -4,32 +4,42 @@ import jax
 import numpy as np
 import pytest
 
-from policies.learning.defaults import AGENTS
+from policies.learning.algorithms import AGENTS, ALGORITHMS
+from policies.learning.algorithms.dfp import future_changes, prediction_loss
+from policies.learning.algorithms.dqn import td_loss
 from policies.learning.design import HORIZONS
-from policies.learning.learners import new_learner
-from policies.learning.learners.base import discounted
-from policies.learning.learners.batches import Batches
-from policies.learning.learners.future import changes_after, future_loss
-from policies.learning.learners.models import for_design, scores
-from policies.learning.learners.policy_gradient import against_each_other, policy_loss
-from policies.learning.learners.q_learning import q_loss
+from policies.learning.learners.lazy_jax import jit
+from policies.learning.learners.minibatches import Dataset
+from policies.learning.learners.models import scores
+from policies.learning.learners.policy_gradient import surrogate_gradient, surrogate_loss
+from policies.learning.learners.returns import (
+    discount_factors,
+    discounted_sums,
+    generalized_advantages,
+    minus_baseline,
+    scaled_rewards,
+)
 from policies.learning.network import evaluate, new_network
-from policies.learning.observer import Observation
-from policies.learning.rollouts import Experience, Player, play
+from policies.learning.observations.observer import Observation
+from policies.learning.rollouts import Experience, RolloutPolicy, roll_out
 from sim_engine import generate_workload
 from tests.support.agents import design_of, noise, recipe
 from tests.support.machines import MACHINES, demanding, on
 
 POOLED = on(demanding(2, 100), MACHINES["pools"])[0]
 SMALL = {"window": 3, "slots": 2, "hidden": [8], "episodes": 8}
-jax_scores = for_design(scores)
+jax_scores, jax_surrogate_loss = jit(scores), jit(surrogate_loss)
+
+
+def new_learner(own, design, seed):
+    return ALGORITHMS[own.algorithm].learner(own, design, seed)
 
 
 def compiled_scores(design, vector, rows, context):
     """`context` ends with the preference."""
-    own = design.sight.context
+    own = design.spec.context
     network = new_network(design, vector, tuple(context[own:]))
-    window = np.zeros((design.sight.window, design.sight.per_job))
+    window = np.zeros((design.spec.window, design.spec.per_job))
     window[: len(rows)] = rows
     evaluate(network, Observation(values=np.concatenate([window.ravel(), context[:own]])), len(rows))
     return network.scores[: len(rows)]
@@ -37,7 +47,7 @@ def compiled_scores(design, vector, rows, context):
 
 def experience_of(design, vector):
     preference = (0.3, 0.7) * bool(design.objectives)
-    return play(POOLED, Player(design, vector, {}, preference=preference), ["goal"], keep=True).experience
+    return roll_out(POOLED, RolloutPolicy(design, vector, {}, preference=preference), ["goal"], keep=True).experience
 
 
 @pytest.mark.parametrize(
@@ -52,7 +62,7 @@ def test_compiled_and_jax_networks_give_the_same_outputs(name, changes):
     design = design_of(name, POOLED, **changes)
     experience = experience_of(design, vector := noise(design))
     count = len(experience.offered)
-    theirs = np.asarray(jax_scores(design, vector, Batches(design, experience).take(np.arange(count), count + 3)))
+    theirs = np.asarray(jax_scores(design, vector, Dataset(design, experience).take(np.arange(count), count + 3)))
     assert count > 50
     for at, rows in enumerate(np.split(experience.rows, np.cumsum(experience.offered)[:-1])):
         ours, expected = compiled_scores(design, vector, rows, experience.context[at]), theirs[at, : len(rows)]
@@ -61,7 +71,7 @@ def test_compiled_and_jax_networks_give_the_same_outputs(name, changes):
             ours, expected = ours - ours.mean(), expected - expected.mean()
         assert ours == pytest.approx(expected, abs=2e-4)
     probabilities = np.asarray(jax.nn.softmax(theirs[:count]))
-    assert not probabilities[np.arange(design.sight.window) >= experience.offered[:, None]].any()
+    assert not probabilities[np.arange(design.spec.window) >= experience.offered[:, None]].any()
 
 
 def test_permuting_jobs_permutes_a_kernels_scores():
@@ -76,20 +86,19 @@ def test_permuting_jobs_permutes_a_kernels_scores():
 def test_gradients_match_finite_differences(name):
     design, random = design_of(name, POOLED, **SMALL), np.random.default_rng(0)
     experience = experience_of(design, noise(design))
-    batch = Batches(design, experience).take(chosen := np.arange(30), 30)
+    batch = Dataset(design, experience).take(chosen := np.arange(30), 30)
     numbers = random.normal(size=30)
 
-    def loss(vector):
+    def both(vector):
         if name == "mrsch":
-            return future_loss(
-                design, vector, batch, *changes_after(Batches(design, experience), chosen, len(design.sight.resources))
-            )
+            return prediction_loss(design, vector, batch, *future_changes(Dataset(design, experience), chosen))
         if name == "dras-dql":
-            return q_loss(design, vector, batch, numbers)
-        return policy_loss(design, vector, batch, numbers, np.full(30, -1.0), 0.2, 0.01)[0]
+            return td_loss(design, vector, batch, numbers)
+        arguments = design, vector, batch, numbers, np.full(30, -1.0), 0.2, 0.01
+        return jax_surrogate_loss(*arguments)[0], surrogate_gradient(*arguments)[0]
 
     with jax.enable_x64():
-        vector, both = noise(design).astype(float), jax.jit(jax.value_and_grad(loss))
+        vector = noise(design).astype(float)
         for step in 1e-6 * random.normal(size=(5, design.size)):
             slope = float(both(vector)[1] @ step)
             assert float(both(vector + step)[0] - both(vector - step)[0]) / 2 == pytest.approx(slope, rel=1e-4)
@@ -98,9 +107,9 @@ def test_gradients_match_finite_differences(name):
 
 def test_ppo_stops_pushing_beyond_its_clip():
     design = design_of("ppo", POOLED, **SMALL)
-    batch = Batches(design, experience_of(design, vector := noise(design))).take(np.arange(1), 1)
+    batch = Dataset(design, experience_of(design, vector := noise(design))).take(np.arange(1), 1)
     now = jax.nn.log_softmax(jax_scores(design, vector, batch))[0, batch.action[0]]
-    gradient = jax.jit(jax.grad(lambda *given: policy_loss(design, given[0], batch, *given[1:], 0.2, 0)[0]))
+    gradient = jax.jit(jax.grad(lambda *given: surrogate_loss(design, given[0], batch, *given[1:], 0.2, 0)[0]))
     moves = [
         bool(gradient(vector, np.array([advantage]), np.array([now - np.log(ratio)])).any())
         for advantage in (1.0, -1.0)
@@ -111,9 +120,9 @@ def test_ppo_stops_pushing_beyond_its_clip():
 
 def made_up(design, actions, rewards, context=None, time=None):
     """An episode with two jobs on offer at each decision, of which the second has ones in its row."""
-    count, width = len(actions), design.sight.per_job
+    count, width = len(actions), design.spec.per_job
     rows = np.tile([np.zeros(width), np.arange(width) % 2 == 0], (count, 1)).astype(np.float32)
-    context = np.zeros((count, design.sight.context + len(design.objectives))) if context is None else context
+    context = np.zeros((count, design.spec.context + len(design.objectives))) if context is None else context
     time = np.arange(count, dtype=float) if time is None else np.array(time, float)
     rewards = np.array(rewards, np.float32).reshape(count, -1)
     return Experience(
@@ -158,9 +167,10 @@ def test_every_kind_of_network_learns_to_imitate(name):
     own = recipe(name, window=4, slots=2, hidden=[16])
     design, log = own.design(("processors",)), generate_workload(3000, 32, load=0.95, seed=4)
     lessons, exam = (
-        play(part, Player(design, None, {}, teacher="ljf"), ["goal"], True).experience for part in log.split(0.7)
+        roll_out(part, RolloutPolicy(design, None, {}, teacher="ljf"), ["goal"], True).experience
+        for part in log.split(0.7)
     )
-    learner, batch = new_learner(own, design, 0), Batches(design, exam).take(np.arange(256), 256)
+    learner, batch = new_learner(own, design, 0), Dataset(design, exam).take(np.arange(256), 256)
 
     def agreement():
         return np.mean(np.asarray(jax_scores(design, learner.vector, batch)).argmax(axis=1) == exam.action[:256])
@@ -174,7 +184,7 @@ def test_every_kind_of_network_learns_to_imitate(name):
 def test_q_values_reach_the_discounted_sum():
     own = recipe("dql", **SMALL, discount=0.5, updates=40, learning_rate=0.01, target_every=1, reward="mean_wait")
     design = own.design(("processors",))
-    context = np.eye(4, design.sight.context)
+    context = np.eye(4, design.spec.context)
     episodes = [made_up(design, [arm] * 4, [arm] * 4, context) for arm in (0, 1)]
     learner = new_learner(own, design, 0)
     for update in range(own.updates):
@@ -185,30 +195,39 @@ def test_q_values_reach_the_discounted_sum():
 
 
 def test_returns_by_decision_and_by_time():
-    assert discounted(np.array([1.0, 2, 4, 8]), np.array([0.5, 0.5, 0, 0])).tolist() == [3, 4, 4, 8]
+    assert discounted_sums(np.array([1.0, 2, 4, 8]), np.array([0.5, 0.5, 0, 0])).tolist() == [3, 4, 4, 8]
     own = recipe("pg", discount=0.9, horizon=100, reward="mean_wait", accrue=False)
     design = own.design(("processors",))
     learner, episode = new_learner(own, design, 0), made_up(design, [0] * 3, [1, 2, 3], time=[5, 5, 105])
-    assert learner.discounts(episode) == pytest.approx([0.9, 0.9 / np.e, 0])
-    assert learner.rewards_of(episode) * learner.state["reward.scale"] == pytest.approx([0, 0, 6])
+    discounts = discount_factors(episode, own.discount, own.horizon)
+    assert discounts == pytest.approx([0.9, 0.9 / np.e, 0])
+    assert scaled_rewards(learner, episode, discounts, own.accrue) * learner.state["reward.scale"] == pytest.approx(
+        [0, 0, 6]
+    )
 
 
-def test_plays_of_one_episode_are_each_others_baseline():
+def test_gae_lambda_leads_from_the_td_error_to_the_whole_return():
+    rewards, values, discounts = np.array([1.0, 2, 4]), np.array([10.0, 20, 40]), np.array([0.5, 0.5, 0])
+    assert generalized_advantages(rewards, values, discounts, gae_lambda=0).tolist() == [1, 2, -36]
+    assert generalized_advantages(rewards, values, discounts, gae_lambda=1).tolist() == [3 - 10, 4 - 20, 4 - 40]
+
+
+def test_rollouts_of_one_episode_are_each_others_baseline():
     design = design_of("pg")
     slow = made_up(design, [0] * 3, [[-4, 1], [-4, 1], [-1, 1]], time=[0, 10, 20])
     fast = made_up(design, [0] * 2, [[-2, 5], [-3, 5]], time=[0, 20])
-    ours, theirs = against_each_other([slow, fast], ["mean_wait", "capability"])
-    assert ours.rewards.tolist() == [[-3, 1], [-3, 1], [2, 1]]
-    assert theirs.rewards.tolist() == [[6, 5], [-2, 5]]
+    rewards = minus_baseline([slow, fast], 2, ["mean_wait", "capability"]).rewards.tolist()
+    assert rewards[:3] == [[-3, 1], [-3, 1], [2, 1]]
+    assert rewards[3:] == [[6, 5], [-2, 5]]
 
 
 def test_future_targets_stop_at_an_episodes_end():
     design = design_of("mrsch", slots=1)
-    context = np.zeros((5, design.sight.context))
+    context = np.zeros((5, design.spec.context))
     context[:, -2] = [0, 1, 3, 6, 10]
     episode = made_up(design, [1, 0, 0, 1, 0], [0] * 5, context)
     episode.rows[:, 3] = 0.5  # of the processors; only the second job on offer fits
-    change, known = changes_after(Batches(design, episode), np.array([0, 2]), 1)
+    change, known = future_changes(Dataset(design, episode), np.array([0, 2]))
     assert HORIZONS[:3] == (1, 2, 4)
     assert (change * known)[:, 0].tolist() == [[0.5, 1, 6.5, 0, 0, 0], [0, 3.5, 0, 0, 0, 0]]
     assert known.sum() == 5

@@ -3,9 +3,8 @@
 import numpy as np
 
 from policies.demands import resource_names
-from policies.learning.recipes import Recipe
+from policies.learning.algorithms import read_recipe
 from policies.learning.weights import new_weights
-from sim_engine.base.documents import validate
 from tests.support.workloads import jobs
 
 HOUR = 3600
@@ -21,7 +20,7 @@ SCENE = jobs(
 
 
 def recipe(name, **changes):
-    return validate(Recipe, {"name": name, **changes})
+    return read_recipe({"name": name, **changes})
 
 
 def design_of(name, workload=SCENE, **changes):

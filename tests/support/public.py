@@ -10,7 +10,7 @@ from orchestrator.batch.site import SiteProfile
 from orchestrator.cli.main import app
 from orchestrator.reference.keys import keys_of
 from orchestrator.reference.pages import OTHER_KEYS
-from policies.learning.defaults import AGENTS
+from policies.learning.algorithms import AGENTS, EMPTY_KEYS
 from policies.registry import PRESETS, STAGES
 from sim_engine.metrics.definitions import METRICS
 from sim_engine.workflows.dynamic import DynamicWorkflow
@@ -32,6 +32,7 @@ def public_names():
     for title, section in sections.items():
         for key in keys_of(section, f"{title}."):
             names.setdefault(key.name.rpartition(".")[0], []).append(key.name.rpartition(".")[2])
+    names["study.training.agents[]"] += EMPTY_KEYS
     for role, kinds in STAGES.items():
         names |= {f"{role}={name}": [item.name for item in kind.parameters] for name, kind in kinds.items()}
     for package in (sim_engine, policies):

@@ -15,7 +15,7 @@ from sweeps.evaluation.tasks import Evaluator, Outcome
 from sweeps.kinds import REPLAY, kind_named
 from sweeps.loading import load_plan
 from sweeps.search.front import front_of, hypervolume, picks_of
-from sweeps.search.samplers import make_sampler
+from sweeps.search.samplers import OrderedSearch
 from sweeps.stored.tables import simulation_tables, trial_table
 from sweeps.study.plan import window_of
 from tests.support.studies import write_study
@@ -44,7 +44,7 @@ def formula(task):
 
 def drive(plan, evaluate=formula, shuffle=None, known=()):
     campaign, pending, ran = Campaign(plan, known), [], 0
-    while campaign.advance(shuffle.randint(1, 9) if shuffle else 64) or not campaign.done:
+    while all(campaign.step() for _ in range(shuffle.randint(1, 9) if shuffle else 64)) or not campaign.done:
         pending += campaign.ready
         campaign.ready.clear()
         for _ in range(shuffle.randint(0, len(pending)) if shuffle else len(pending)):
@@ -102,7 +102,7 @@ def test_searches_close_in_on_the_front(plan, backend, sampler):
 @pytest.mark.parametrize(("name", "stock"), [("nsga2", "NSGAIISampler"), ("nsga3", "NSGAIIISampler")])
 def test_with_one_trial_in_flight_the_genetic_samplers_are_optunas_own(plan, name, stock):
     study = plan({"sampler": name, "population": 8}, space=MIXED)
-    ours = make_sampler(study.study, study.space)
+    ours = OrderedSearch(study.study.search, study.space, seed=0, objectives=2)
     theirs = optuna.create_study(
         directions=["minimize"] * 2, sampler=getattr(optuna.samplers, stock)(population_size=8, seed=0)
     )

@@ -4,8 +4,10 @@ import itertools
 import json
 import random
 import shutil
+import sys
 from contextlib import nullcontext
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -16,6 +18,7 @@ from orchestrator.driver import run_study
 from orchestrator.errors import RunError
 from orchestrator.execution.executor import InProcess
 from orchestrator.store import checkpoints
+from policies.learning.algorithms import AGENTS
 from sim_engine import InputError, simulate, write_workload
 from sweeps.evaluation.tasks import Evaluator
 from sweeps.finished.report import write_report
@@ -24,10 +27,12 @@ from sweeps.loading import load_plan, open_folder, reload_plan
 from sweeps.report.agents import AgentComparison
 from sweeps.report.entries import Results
 from sweeps.stored.folder import CURVES, OWN_OBJECTIVES, TRAINING_RUNS
+from sweeps.study.schema import AgentEntry
 from sweeps.training.rollouts import Rollout, part_of
 from sweeps.training.trainer import Trainer
 from tests.support.agents import some_weights
 from tests.support.studies import run_here, trained, write_study
+from tests.support.system import run as run_program
 from tests.support.workloads import jobs
 
 LOG = [{"generate": {"jobs": 1500, "machine_size": 32, "users": 6, "load": 0.9}}]
@@ -65,11 +70,11 @@ def train(plan, order=None):
     """Run a trainer to its end, with the rollouts that are out answered in the given random order."""
     trainer, evaluator = Trainer(plan), Evaluator(plan)
     while not trainer.done:
-        trainer.advance(3)
+        trainer.advance(workers=2)
         if trainer.ready:
             trainer.ready.rotate(order.randrange(9) if order else 0)
             rollout = trainer.ready.popleft()
-            trainer.record(rollout.id, evaluator.run(rollout).report)
+            trainer.record(evaluator.run(rollout))
     return trainer
 
 
@@ -207,7 +212,7 @@ def test_stored_weights_are_a_baseline_and_a_policy_to_search(tmp_path):
         run_here(study, tmp_path / "out")
     (tmp_path / "mine.safetensors").unlink()
     assert repeat(open_folder(tmp_path / "out"), "2").matches
-    with pytest.raises(InputError, match=r"line \d+: policy: the weights .* cannot be read"):
+    with pytest.raises(InputError, match=r"line \d+: policy: .*mine.safetensors cannot be read"):
         load_plan(study)
 
 
@@ -269,13 +274,51 @@ def test_set_reaches_an_agents_keys(tmp_path):
     assert [(agent.name, agent.sigma, agent.updates) for agent in agents] == [("ppo", 0, 7), ("es", 0.3, 7)]
 
 
+def test_another_algorithm_keeps_the_agents_keys_that_it_has_and_its_own_defaults():
+    recipe = AgentEntry.model_validate({"name": "rlscheduler", "algorithm": "DQL"}).recipe({})
+    assert (recipe.network, recipe.discount, recipe.horizon) == ("kernel", 1, 4 * 3600)
+    assert (recipe.minibatch, recipe.memory) == (256, 20_000)
+    assert not hasattr(recipe, "trace_decay")
+
+
+def test_an_agent_is_stored_as_an_earlier_release_stored_it():
+    manifest = json.loads((Path(__file__).parents[1] / "samples/study-3/manifest.json").read_text())
+    (stored,) = manifest["study"]["training"]["agents"]
+    changed = (
+        "name",
+        "hidden",
+        "window",
+        "slots",
+        "updates",
+        "episodes",
+        "episode_jobs",
+        "validations",
+        "minibatch",
+        "steps",
+    )
+    entry = AgentEntry.model_validate({key: stored[key] for key in changed})
+    assert json.dumps(entry.model_dump(mode="json"), sort_keys=True) == json.dumps(stored, sort_keys=True)
+
+
+def test_loading_a_study_which_runs_a_rollout_of_each_agent_does_not_import_jax(tmp_path):
+    program = (
+        "import sys; from sweeps.loading import load_plan;"
+        f"load_plan({str(only_training(tmp_path, *AGENTS))!r}); print('jax' in sys.modules)"
+    )
+    assert run_program(sys.executable, "-c", program).stdout == "False\n"
+
+
 @pytest.mark.parametrize(
     ("agent", "message"),
     [
         ("pppo", "agents.0.name: there is no agent 'pppo'. Did you mean 'ppo'?"),
         ({"name": "ppo", "sigma": 0.1}, "sigma: ppo has no such key"),
         ({"name": "ppo", "lerning_rate": 1}, "unknown key. Did you mean 'learning_rate'?"),
-        ({"name": "ppo", "minibatch": 0}, "minibatch: it must be above 0"),
+        ({"name": "ppo", "trace_dekay": 1}, "trace_dekay: unknown key. Did you mean 'trace_decay'?"),
+        ({"name": "ppo", "lable": "a"}, "lable: unknown key. Did you mean 'label'?"),
+        ({"name": "ppo", "algorithm": "pppo"}, "algorithm: there is no 'pppo'. Did you mean 'ppo'?"),
+        ({"name": "es", "episodes": 99_999, "episode_jobs": 2, "hidden": [999]}, "episodes times the network's"),
+        ({"name": "ppo", "minibatch": 0}, "minibatch: the value is 0, but it should be greater than or equal to 1"),
         ({"name": "ppo", "reward": "mean_weight"}, "Did you mean 'mean_wait'?"),
         ({"name": "ppo", "reward": "pool_utilization"}, "reward: pool_utilization needs a machine with pools"),
         ({"name": "ppo", "imitate": "sjff"}, "imitate: .*sjff"),

@@ -3,20 +3,13 @@
 import functools
 from typing import Any
 
-import jax
-import jax.numpy as jnp
-
 from policies.learning.design import HORIZONS, Design, Shapes, shapes_of, split
-from policies.learning.learners.batches import Batch
+from policies.learning.learners.lazy_jax import jax, jnp
+from policies.learning.learners.minibatches import Minibatch
 
 MASKED = -1e9  # the score of an empty place: its probability is exactly 0, and no gradient is NaN
 
 _CRITIC_WIDTHS = (64, 32, 8, 1)
-
-
-def for_design(function: Any) -> Any:
-    """Compile a function once for each design, its first argument."""
-    return jax.jit(function, static_argnums=0)
 
 
 def _stack(parameters: dict[str, Any], name: str, values: Any, first: int = 0) -> Any:
@@ -28,7 +21,7 @@ def _stack(parameters: dict[str, Any], name: str, values: Any, first: int = 0) -
     return values
 
 
-def _inputs(parameters: dict[str, Any], batch: Batch) -> tuple[Any, Any]:
+def _inputs(parameters: dict[str, Any], batch: Minibatch) -> tuple[Any, Any]:
     if "filter.weight" not in parameters:
         return batch.rows, batch.context
     (first, second), bias = parameters["filter.weight"], parameters["filter.bias"]
@@ -36,24 +29,24 @@ def _inputs(parameters: dict[str, Any], batch: Batch) -> tuple[Any, Any]:
     return rows, context
 
 
-def _per_job(parameters: dict[str, Any], name: str, batch: Batch, window: int) -> Any:
-    """One stack on each offered job with its context: per decision, place and output, and 0 at empty places."""
+def _per_job(parameters: dict[str, Any], name: str, batch: Minibatch, window: int) -> Any:
+    """Apply one stack to each job with its context. The result is per step, place and output; empty places get 0."""
     rows, context = _inputs(parameters, batch)
     matrix, count = parameters[f"{name}.0.weight"], rows.shape[1]
     first = rows @ matrix[:count] + parameters.get(f"{name}.0.bias", 0)
     if context.shape[1]:
-        first += (context @ matrix[count:]).at[batch.decision].get(mode="clip", indices_are_sorted=True)
+        first += (context @ matrix[count:]).at[batch.step].get(mode="clip", indices_are_sorted=True)
     values = _stack(parameters, name, first, first=1)
-    return jnp.zeros((len(context), window, values.shape[1])).at[batch.decision, batch.place].set(values, mode="drop")
+    return jnp.zeros((len(context), window, values.shape[1])).at[batch.step, batch.place].set(values, mode="drop")
 
 
-def _on_offer(batch: Batch, window: int) -> Any:
+def _on_offer(batch: Minibatch, window: int) -> Any:
     return jnp.arange(window) < batch.offered[:, None]
 
 
-def predictions(design: Design, vector: Any, batch: Batch) -> Any:
-    """Per decision, place, resource and horizon: the change of use. Over the offered places, action heads sum to 0."""
-    parameters, resources = split(vector, design.shapes), len(design.sight.resources)
+def predictions(design: Design, vector: Any, batch: Minibatch) -> Any:
+    """Per step, place, resource and horizon: the change of use. Over the offered places, action heads sum to 0."""
+    parameters, resources = split(vector, design.shapes), len(design.spec.resources)
     inputs = jnp.concatenate([batch.rows, batch.context], axis=1)
     parts = zip(
         ("state", "use", "goal"),
@@ -65,45 +58,44 @@ def predictions(design: Design, vector: Any, batch: Batch) -> Any:
         _stack(parameters, name, joint).reshape(len(joint), -1, resources, len(HORIZONS))
         for name in ("expectation", "action")
     )
-    offered = _on_offer(batch, design.sight.window)[:, :, None, None]
+    offered = _on_offer(batch, design.spec.window)[:, :, None, None]
     return expectation + actions - jnp.mean(actions, axis=1, keepdims=True, where=offered)
 
 
-def scores(design: Design, vector: Any, batch: Batch) -> Any:
-    """Per decision and place."""
-    parameters, window = split(vector, design.shapes), design.sight.window
+def scores(design: Design, vector: Any, batch: Minibatch) -> Any:
+    """The network's score for each step and place: a logit, or a Q-value."""
+    parameters, window = split(vector, design.shapes), design.spec.window
     if design.network == "kernel":
         values = _per_job(parameters, "scores", batch, window)
     elif design.network == "window":
         values = _stack(parameters, "scores", jnp.concatenate(_inputs(parameters, batch), axis=1))
     else:
-        goal, weights = batch.context[:, -len(design.sight.resources) :], jnp.array(design.horizon_weights, jnp.float32)
+        goal, weights = batch.context[:, -len(design.spec.resources) :], jnp.array(design.horizon_weights, jnp.float32)
         values = (predictions(design, vector, batch) @ weights * goal[:, None]).sum(axis=2)
     values = values.reshape(len(values), window, design.heads)
     values = (values * batch.context[:, None, -design.heads :]).sum(axis=2) if design.objectives else values[:, :, 0]
     return jnp.where(_on_offer(batch, window), values, MASKED)
 
 
-def taken(values: Any, batch: Batch) -> Any:
-    """Of values per decision and place, those of the actions."""
+def taken(values: Any, batch: Minibatch) -> Any:
+    """Select the value of the action taken from values per step and place."""
     return values[jnp.arange(len(values)), batch.action]
 
 
 @functools.cache
 def critic_shapes(design: Design) -> Shapes:
     """For a kernel network, RLScheduler's critic: a second kernel, then layers over its window of outputs."""
-    sight = design.sight
-    context = sight.context + len(design.objectives)
+    spec = design.spec
+    context = spec.context + len(design.objectives)
     if design.network != "kernel":
-        return shapes_of({"value": (sight.window * sight.per_job + context, *design.hidden, 1)})
+        return shapes_of({"value": (spec.window * spec.per_job + context, *design.hidden, 1)})
     return shapes_of(
-        {"job": (sight.per_job + context, *design.hidden, 1), "value": (sight.window + context, *_CRITIC_WIDTHS)}
+        {"job": (spec.per_job + context, *design.hidden, 1), "value": (spec.window + context, *_CRITIC_WIDTHS)}
     )
 
 
-def values(design: Design, critic: Any, batch: Batch) -> Any:
+def state_values(design: Design, critic: Any, batch: Minibatch) -> Any:
+    """The critic's estimate of the return from each step."""
     parameters = split(critic, critic_shapes(design))
-    jobs = (
-        _per_job(parameters, "job", batch, design.sight.window)[:, :, 0] if design.network == "kernel" else batch.rows
-    )
+    jobs = _per_job(parameters, "job", batch, design.spec.window)[:, :, 0] if design.network == "kernel" else batch.rows
     return _stack(parameters, "value", jnp.concatenate([jobs, batch.context], axis=1))[:, 0]

@@ -1,6 +1,7 @@
 """The keys of a study file, a module for each group of them."""
 
-from sweeps.study.schema.search import MAX_TRIALS, Dimension, Search
+from sweeps.search.samplers import Search
+from sweeps.search.space import MAX_TRIALS, Dimension
 from sweeps.study.schema.study import STUDY_VERSION, Study
 from sweeps.study.schema.training import AgentEntry
 from sweeps.study.schema.workloads import Generator, Periods

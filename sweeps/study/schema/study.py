@@ -16,11 +16,13 @@ from sim_engine.models.applications.settings import Mix
 from sim_engine.models.calibration.settings import Calibration
 from sim_engine.models.petri.settings import Methods
 from sweeps.kinds import REPLAY, SECTIONS, kind_named
+from sweeps.search.samplers import Search
+from sweeps.search.space import Dimension
 from sweeps.study.logins import without_login
-from sweeps.study.schema.search import Constraint, Dimension, Objective, Search
+from sweeps.study.schema.search import Constraint, Objective
 from sweeps.study.schema.training import Training
-from sweeps.study.schema.values import Name, Scalar
 from sweeps.study.schema.workloads import READING_KEYS, Periods, Replay, WorkloadEntry
+from sweeps.values import Name, Scalar
 
 if TYPE_CHECKING:
     from sweeps.kinds.kind import Kind

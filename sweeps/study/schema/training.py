@@ -1,15 +1,20 @@
 """The agents that a study trains."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
+from policies.learning.algorithms import EMPTY_KEYS, read_recipe
 from policies.learning.recipes import Recipe
-from sim_engine.base.documents import Number, Section, Whole, listed, lower_case, validate
-from sweeps.study.schema.search import Dimension
+from sim_engine.base.documents import BadKeyError, Number, Section, Whole, listed, lower_case
+from sim_engine.base.errors import suggest
+from sweeps.search.samplers import AgentSamplerName
+from sweeps.search.space import Dimension
 
 DEFAULT_AGENT = "es"
+
+_RECIPE_KEYS = {*Recipe.model_fields, *EMPTY_KEYS}
 
 
 def agent_mappings(agents: Any) -> list[Any]:
@@ -20,33 +25,48 @@ def agent_mappings(agents: Any) -> list[Any]:
 
 
 class AgentEntry(Recipe):
+    """An agent as a study stores it, with the keys of every algorithm beside these. `recipe` gives the typed form."""
+
+    model_config = ConfigDict(extra="allow")
+
     label: str | None = Field(default=None, pattern=r"^[a-z0-9][a-z0-9_+-]{0,59}$")
-    """Names its runs and files, in lower-case letters, digits, `_`, `+` and `-`; its `name` if absent."""
+    """The name of the agent's runs and files, in lower-case letters, digits, `_`, `+` and `-`; `name` if absent."""
     space: dict[str, Dimension] = Field(default_factory=dict, max_length=30)
-    """[Hyperparameters to search](../training.md#searching-hyperparameters): any of its keys above but `name`,
+    """[Hyperparameters to search](../training.md#searching-hyperparameters): any of the agent's but `name`,
     `algorithm`, `reward`, `penalty` and `settings`."""
     trials: Whole = Field(default=8, ge=1, le=10_000)
-    """Runs of that search, all with the first seed."""
-    sampler: Annotated[Literal["tpe", "qmc", "random", "grid"], lower_case] = "tpe"
-    """What chooses them."""
+    """The number of runs in that search, all with the first seed."""
+    sampler: Annotated[AgentSamplerName, lower_case] = "tpe"
+    """The sampler of that search."""
     in_flight: Whole = Field(default=2, ge=1, le=1000)
-    """How many of them are under way at once."""
+    """How many runs of that search are under way at once."""
+
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        if not isinstance(value, Mapping):
+            return value
+        given = {str(key).lower(): item for key, item in value.items() if item is not None}
+        known = [*cls.model_fields, *EMPTY_KEYS]
+        if unknown := [key for key in given if key not in known]:
+            raise BadKeyError((unknown[0],), f"unknown key. {suggest(unknown[0], known)}")
+        recipe = read_recipe({key: item for key, item in given.items() if key in _RECIPE_KEYS})
+        return given | EMPTY_KEYS | recipe.model_dump()
 
     @property
     def title(self) -> str:
         return self.label or self.name
 
     def recipe(self, params: Mapping[str, Any]) -> Recipe:
-        return validate(Recipe, self.model_dump(include=set(Recipe.model_fields)) | dict(params))
+        return read_recipe(self.model_dump(include=_RECIPE_KEYS) | dict(params))
 
 
 class Training(Section):
     agents: Annotated[tuple[AgentEntry, ...], listed, Field(min_length=1, max_length=100)]
-    """Each an [agent's](policies.md#agents) name, or these keys; `es` if absent."""
+    """Each item is the name of an [agent](policies.md#agents), or the keys below. If absent, the agent is `es`."""
     seeds: Whole = Field(default=1, ge=1, le=100)
     """Runs per agent, from the study's `seed` on."""
     validation: Number = Field(default=0.25, gt=0, lt=1)
-    """The last share of the training period. It gives no episodes, and chooses checkpoints and hyperparameters."""
+    """The last share of the training period. It is not trained on; it selects checkpoints and hyperparameters."""
     every_agent: dict[str, Any] = Field(default_factory=dict, exclude=True)
     """Keys for all agents that do not set them."""
 

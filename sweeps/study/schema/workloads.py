@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from sim_engine.base.documents import Number, Seconds, Section, Whole, listed
 from sim_engine.synthetic.transforms import Additions
 from sim_engine.workflows.options import Submission
-from sweeps.study.schema.values import Name
+from sweeps.values import Name
 
 READING_KEYS = {"format", "columns", "mapping", "flops"}
 

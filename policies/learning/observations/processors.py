@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from policies.common.waiting import waited
 from policies.learning.choices import Choices
-from policies.learning.observer import Observer, clear_rest, describe_units, list_running, squash
-from policies.waiting import waited
+from policies.learning.observations.observer import Observer, clear_rest, describe_units, list_running, squash
 from sim_engine.core.batches import sort
 from sim_engine.core.jobs import fits
 from sim_engine.core.state import View

@@ -1,4 +1,4 @@
-"""What all ways of observing share."""
+"""What all observations share."""
 
 from collections.abc import Mapping
 
@@ -23,7 +23,7 @@ class Observer(Observation):
     running: Batch  # scratch
 
     def connect(self, effects: Mapping[str, Effect]) -> None:
-        """As a policy's stage."""
+        """Take what is to be observed of the effects, as a policy's stage does."""
 
 
 @inlined

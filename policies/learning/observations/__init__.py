@@ -1,11 +1,11 @@
-"""What an agent can see at a choice, as numbers from 0 to 1. docs/learning.md has the layouts."""
+"""What an agent can observe before an action, as numbers from 0 to 1. The manual gives the layouts."""
 
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
-from policies.demands import PROCESSORS, resource_names
-from policies.learning import encodings, gauges, history, scarcity
-from policies.learning.observer import Observer
+from policies.common.demands import PROCESSORS, resource_names
+from policies.learning.observations import effects, history, processors, resources
+from policies.learning.observations.observer import Observer
 from sim_engine.base.errors import InputError
 from sim_engine.core.state import Batch
 from sim_engine.native import floats, ints
@@ -15,25 +15,28 @@ MAX_WINDOW = 4096
 
 
 class Encoding(NamedTuple):
-    sizes: Callable[[int, int], tuple[int, int]]  # of a job's row and of the context, from the slots and resources
+    sizes: Callable[[int, int], tuple[int, int]]  # (slots, resources) -> the lengths of a job's row and the context
     fill: Callable[..., int]
     block: type[Observer]
-    fields: Callable[[Workload, tuple[str, ...]], dict[str, Any]]  # those that the block adds
+    fields: Callable[[Workload, tuple[str, ...]], dict[str, Any]]  # the values of the fields that `block` adds
 
 
 ENCODINGS = {
     "running": Encoding(
-        lambda slots, _: (4, 2 * slots + 3), encodings.observe_running, encodings.TraitObserver, encodings.priority_bits
+        lambda slots, _: (4, 2 * slots + 3),
+        processors.observe_running,
+        processors.TraitObserver,
+        processors.priority_bits,
     ),
     "nodes": Encoding(
-        lambda slots, _: (4, 2 * slots), encodings.observe_nodes, encodings.TraitObserver, encodings.priority_bits
+        lambda slots, _: (4, 2 * slots), processors.observe_nodes, processors.TraitObserver, processors.priority_bits
     ),
-    "jobs": Encoding(lambda *_: (8, 0), encodings.observe_jobs, encodings.TraitObserver, encodings.job_traits),
+    "jobs": Encoding(lambda *_: (8, 0), processors.observe_jobs, processors.TraitObserver, processors.job_traits),
     "resources": Encoding(
-        lambda slots, resources: (3 + resources, 2 * resources * (slots + 1)),
-        scarcity.observe_resources,
-        scarcity.ResourceObserver,
-        scarcity.resource_fields,
+        lambda slots, count: (3 + count, 2 * count * (slots + 1)),
+        resources.observe_resources,
+        resources.ResourceObserver,
+        resources.resource_fields,
     ),
     "history": Encoding(
         lambda *_: (history.PER_JOB, history.CONTEXT),
@@ -42,21 +45,23 @@ ENCODINGS = {
         history.history_fields,
     ),
     "effects": Encoding(
-        lambda *_: (gauges.PER_JOB, gauges.CONTEXT), gauges.observe_effects, gauges.Gauges, gauges.gauge_fields
+        lambda *_: (effects.PER_JOB, effects.CONTEXT),
+        effects.observe_effects,
+        effects.EffectsObserver,
+        effects.effect_fields,
     ),
 }
 
 
-def check_observation(name: str, effects: Collection[str]) -> None:
-    """`effects` are the names of those that are on."""
-    if name == "effects" and not set(effects) & set(gauges.SHOWN):
+def check_observation(name: str, effects_on: Collection[str]) -> None:
+    if name == "effects" and not set(effects_on) & set(effects.SHOWN):
         raise InputError(
-            f"the observation effects needs one of {', '.join(gauges.SHOWN)}. Turn one on, or use history."
+            f"the observation effects needs one of {', '.join(effects.SHOWN)}. Turn one on, or use history."
         )
 
 
-class Sight(NamedTuple):
-    """An encoding with its sizes fixed."""
+class ObservationSpec(NamedTuple):
+    """An observation by name, with its sizes."""
 
     observation: str
     window: int
@@ -76,7 +81,7 @@ class Sight(NamedTuple):
         return self.window * self.per_job + self.context
 
     def observer(self, workload: Workload) -> Observer:
-        """A fresh one, whose `function` is still to be set if compiled code is to call it."""
+        """A fresh observer. Its `function` must still be set if compiled code is to call it."""
         for name in self.resources:
             if name not in resource_names(workload):
                 raise InputError(

@@ -5,12 +5,61 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
+from pydantic import Field, model_validator
 
+from sim_engine.base.documents import Whole, listed, lower_case
 from sim_engine.native import Floats
-from sweeps.study.schema import MAX_TRIALS, Dimension
+from sweeps.values import Bound, Bounded, Scalar
+
+MAX_TRIALS = 1_000_000
+MAX_STEPS = 1e12  # from 0 to either end of a range, since values are rounded to 12 digits
+
+
+class Dimension(Bounded):
+    choices: tuple[Scalar, ...] | None = Field(default=None, min_length=1, max_length=10_000)
+    """The values to choose among. The list may stand in place of these keys."""
+    low: Bound | None = None
+    """The least value of a range."""
+    high: Bound | None = None
+    """The greatest value of a range."""
+    type: Annotated[Literal["float", "int"], lower_case] | None = None
+    """The type of a range's values. If absent, it is that of the setting."""
+    log: bool = False
+    """Spread the range on a log scale."""
+    step: Bound | None = Field(default=None, gt=0)
+    """Take only `low` and the values at these steps from it."""
+    points: Whole | None = Field(default=None, ge=2, le=10_000)
+    """Take only this many evenly spaced values; for `grid` and `active`."""
+    when: dict[str, Annotated[tuple[Scalar, ...], listed]] = Field(default_factory=dict)
+    """Vary this key only where each key named here, an earlier list of choices, has one of the values given."""
+
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        return {"choices": value} if isinstance(value, list) else value
+
+    @model_validator(mode="after")
+    def _one_form(self) -> Self:
+        if self.choices is not None:
+            if self.log or any(item is not None for item in (self.low, self.high, self.type, self.step, self.points)):
+                raise ValueError("'choices' cannot be combined with the keys of a range.")
+            if len(set(self.choices)) < len(self.choices):
+                raise ValueError("a choice appears twice.")
+        elif self.low is None or self.high is None:
+            raise ValueError("give a list of choices, or both 'low' and 'high'.")
+        elif not 0 < self.high - self.low < math.inf:
+            raise ValueError(f"low ({self.low:g}) must be below high ({self.high:g}).")
+        elif self.log and self.low <= 0:
+            raise ValueError(f"with 'log', low ({self.low:g}) must be above 0.")
+        elif self.step and (self.log or self.points):
+            raise ValueError("'step' cannot be combined with 'log' or 'points'.")
+        elif self.step and self.step > self.high - self.low:
+            raise ValueError(f"step ({self.step:g}) is wider than the range.")
+        elif self.step and max(-self.low, self.high) / self.step > MAX_STEPS:
+            raise ValueError(f"step ({self.step:g}) is too small for the range. Widen it, or drop it.")
+        return self
 
 
 @dataclass(frozen=True)
@@ -44,7 +93,7 @@ class Axis:
         return _tidy(value) if self.dimension.step else value
 
     def at(self, share: float) -> Any:
-        """The value that lies this share of the way along it."""
+        """The value that lies this share of the way along the axis."""
         if self.dimension.choices or self.dimension.points:
             return self.points[min(int(share * len(self.points)), len(self.points) - 1)]
         low, high, step, log = self.range.values()
@@ -54,7 +103,7 @@ class Axis:
         return _tidy(value) if step and not self.whole else value
 
     def share_of(self, value: Any) -> float:
-        """How far along it a value lies."""
+        """How far along the axis a value lies, from 0 to 1."""
         if choices := self.dimension.choices:
             return (choices.index(value) + 0.5) / len(choices)
         low, high, _, log = self.range.values()
@@ -69,7 +118,7 @@ class Axis:
 
     @cached_property
     def points(self) -> tuple[Any, ...]:
-        """Its values in a grid; where those exceed the limit on trials, just enough to show it."""
+        """The values of this axis in a grid. If they exceed the limit on trials, only enough to show that."""
         if self.dimension.choices:
             return self.dimension.choices
         low, high, step = (self.range[name] for name in ("low", "high", "step"))
@@ -122,7 +171,7 @@ class Space:
                 yield params
 
     def grid_size(self) -> int:
-        """The number of points; above the limit on trials, some number that is too."""
+        """The number of points in the grid. Above the limit on trials, the count may stop early."""
         conditions = {key for axis in self.axes for key in axis.dimension.when}
         branches = self.grid(tuple(axis for axis in self.axes if axis.key in conditions))
         others = [axis for axis in self.axes if axis.key not in conditions]

@@ -7,8 +7,8 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from policies.learning import history
 from policies.learning.choices import Choices
+from policies.learning.observations import history
 from sim_engine.base.units import DAY
 from sim_engine.core.state import Effect, View
 from sim_engine.effects.energy.cap import budget_now, headroom, planned_claim
@@ -21,8 +21,8 @@ from sim_engine.effects.resilience.outages import Failures
 from sim_engine.native import Block, Floats, Ints, Stage, address_of, call_address, cast, compiled, inlined
 from sim_engine.workloads.workload import Workload
 
-WATTS, CLAIM, PRICE_AHEAD, RISK, RAN, TALKS, HEAVY, PER_JOB = range(history.PER_JOB, history.PER_JOB + 8)
-DRAWN, HEADROOM, PRICE, CARBON, DOWN, ALARMS, FILES, SLOWED, HEAVIES, CONTEXT = range(
+WATTS, CLAIM, PRICE_AHEAD, RISK, RAN, COMMUNICATION, HEAVY, PER_JOB = range(history.PER_JOB, history.PER_JOB + 8)
+DRAWN, HEADROOM, PRICE, CARBON, DOWN, ALARMS, FILES, SLOWED, HEAVY_SHARE, CONTEXT = range(
     history.CONTEXT, history.CONTEXT + 10
 )
 
@@ -30,7 +30,7 @@ SHOWN = ("power", "failures", "io", "interference")  # without one of these effe
 _READ = ("power", "failures", "activities")
 
 
-class Rates(Block):
+class KnownTariff(Block):
     """A price or a carbon intensity, as far as it is known."""
 
     is_on: bool
@@ -38,13 +38,13 @@ class Rates(Block):
     ahead: float
 
 
-class Gauges(history.HistoryObserver):
+class EffectsObserver(history.HistoryObserver):
     history: int  # the address of `observe_history`
     power: Stage  # these are effects, or absent
     failures: Stage
     activities: Stage
-    price: Rates
-    carbon: Rates
+    price: KnownTariff
+    carbon: KnownTariff
     fraction: Floats  # per job, as in the `Neighbors` of interference; empty without that effect
     heavy: Ints
     slowdown: Floats
@@ -54,51 +54,51 @@ class Gauges(history.HistoryObserver):
             meter.use_profiles()
         for name in _READ:
             setattr(self, name, effects.get(name, Stage()))
-        self.price, self.carbon = _rates(effects.get("price")), _rates(effects.get("carbon"))
+        self.price, self.carbon = _known_tariff(effects.get("price")), _known_tariff(effects.get("carbon"))
         if neighbors := getattr(effects.get("interference"), "neighbors", None):
             self.fraction, self.heavy, self.slowdown = neighbors.fraction, neighbors.heavy, neighbors.slowdown
 
 
-def _rates(tariff: Effect | None) -> Rates:
+def _known_tariff(tariff: Effect | None) -> KnownTariff:
     if isinstance(tariff, Tariff):
-        return Rates(is_on=True, steps=tariff._steps, ahead=tariff._ahead)
-    return Rates(steps=Steps.flat(0))
+        return KnownTariff(is_on=True, steps=tariff._steps, ahead=tariff._ahead)
+    return KnownTariff(steps=Steps.flat(0))
 
 
-def gauge_fields(workload: Workload, resources: tuple[str, ...]) -> dict[str, Any]:
+def effect_fields(workload: Workload, resources: tuple[str, ...]) -> dict[str, Any]:
     return history.history_fields(workload, resources) | {
         "history": address_of(history.observe_history),
         **dict.fromkeys(_READ, Stage()),
-        **dict.fromkeys(("price", "carbon"), _rates(None)),
+        **dict.fromkeys(("price", "carbon"), _known_tariff(None)),
         **dict.fromkeys(("fraction", "heavy", "slowdown"), ()),
     }
 
 
 @inlined
-def _part(amount: float, rest: float) -> float:
+def _share(amount: float, rest: float) -> float:
     return amount / (amount + rest) if amount > 0 else 0.0
 
 
 @inlined
-def _against(value: float, usual: float) -> float:
-    """A half at the usual value, and nearer to 1 the further above it. Either may be negative."""
-    return 0.5 + math.copysign(_part(abs(value - usual), abs(usual)), value - usual) / 2
+def _relative(value: float, usual: float) -> float:
+    """0.5 at the usual value, and nearer to 1 the further above it. Either argument may be negative."""
+    return 0.5 + math.copysign(_share(abs(value - usual), abs(usual)), value - usual) / 2
 
 
 @compiled
-def _show_rates(gauges: Gauges, rates: Rates, choices: Choices, view: View, at: int) -> None:
-    steps = rates.steps
+def _show_tariff(observer: EffectsObserver, tariff: KnownTariff, choices: Choices, view: View, at: int) -> None:
+    steps = tariff.steps
     usual = integral(steps, view.now - DAY, view.now) / DAY
-    gauges.values[at] = _against(value_of(steps, step_at(steps, view.now)), usual)
-    for place in range(choices.offered if rates.ahead else 0):
-        length = min(view.estimate[choices.offer[place]], rates.ahead)
+    observer.values[at] = _relative(value_of(steps, step_at(steps, view.now)), usual)
+    for place in range(choices.offered if tariff.ahead else 0):
+        length = min(view.estimate[choices.offer[place]], tariff.ahead)
         mean = integral(steps, view.now, view.now + length) / length
-        gauges.values[PER_JOB * place + PRICE_AHEAD] = _against(mean, usual)
+        observer.values[PER_JOB * place + PRICE_AHEAD] = _relative(mean, usual)
 
 
 @inlined
-def _show_power(gauges: Gauges, meter: Meter, choices: Choices, view: View, first: int) -> None:
-    values, model, readings, room = gauges.values, meter.model, meter.readings, 0.0
+def _show_power(observer: EffectsObserver, meter: Meter, choices: Choices, view: View, first: int) -> None:
+    values, model, readings, room = observer.values, meter.model, meter.readings, 0.0
     values[first + DRAWN] = min(1.0, readings.watts[readings.count - 1] / (model.node_count * model.max_watts))
     is_capped = meter.cap.function != 0 and budget_now(meter.cap, view) < math.inf
     if is_capped:
@@ -109,54 +109,54 @@ def _show_power(gauges: Gauges, meter: Meter, choices: Choices, view: View, firs
     for place in range(choices.offered):
         job, row = choices.offer[place], PER_JOB * place
         values[row + WATTS] = min(1.0, expected_watts(meter.profiles, job) / model.max_watts)
-        values[row + CLAIM] = _part(planned_claim(meter.cap, view, job), room) if is_capped else 0.0
+        values[row + CLAIM] = _share(planned_claim(meter.cap, view, job), room) if is_capped else 0.0
 
 
 @inlined
-def _show_failures(gauges: Gauges, failures: Failures, choices: Choices, view: View, first: int) -> None:
-    values, health, alarms = gauges.values, failures.health, 0
+def _show_failures(observer: EffectsObserver, failures: Failures, choices: Choices, view: View, first: int) -> None:
+    values, health, alarms = observer.values, failures.health, 0
     for at in range(health.suspect_count):
         alarms += health.suspect_until[health.suspects[at]] >= view.now
-    values[first + DOWN], values[first + ALARMS] = view.down / view.machine_size, _part(alarms, 1.0)
+    values[first + DOWN], values[first + ALARMS] = view.down / view.machine_size, _share(alarms, 1.0)
     rate = health.failures / (view.machine_size * max(view.now - view.origin, DAY))
     for place in range(choices.offered):
         job = choices.offer[place]
-        gauges.values[PER_JOB * place + RISK] = -math.expm1(-rate * view.size[job] * view.estimate[job])
+        observer.values[PER_JOB * place + RISK] = -math.expm1(-rate * view.size[job] * view.estimate[job])
 
 
 @inlined
-def _show_network(gauges: Gauges, choices: Choices, view: View, first: int) -> None:
-    values, slowed, heavy = gauges.values, 0.0, 0
+def _show_network(observer: EffectsObserver, choices: Choices, view: View, first: int) -> None:
+    values, slowed, heavy = observer.values, 0.0, 0
     for at in range(view.running_count):
         job = view.running[at]
-        slowed += view.size[job] * _part(gauges.slowdown[job] - 1, 1.0)
-        heavy += view.size[job] * gauges.heavy[job]
-    values[first + SLOWED], values[first + HEAVIES] = slowed / view.machine_size, heavy / view.machine_size
+        slowed += view.size[job] * _share(observer.slowdown[job] - 1, 1.0)
+        heavy += view.size[job] * observer.heavy[job]
+    values[first + SLOWED], values[first + HEAVY_SHARE] = slowed / view.machine_size, heavy / view.machine_size
     for place in range(choices.offered):
         job, row = choices.offer[place], PER_JOB * place
-        values[row + TALKS], values[row + HEAVY] = gauges.fraction[job], gauges.heavy[job]
+        values[row + COMMUNICATION], values[row + HEAVY] = observer.fraction[job], observer.heavy[job]
 
 
 @compiled
-def observe_effects(gauges: Gauges, choices: Choices, view: View) -> int:
-    call_address(gauges.history, gauges, choices, view)
-    values, first = gauges.values, PER_JOB * len(choices.offer)
+def observe_effects(observer: EffectsObserver, choices: Choices, view: View) -> int:
+    call_address(observer.history, observer, choices, view)
+    values, first = observer.values, PER_JOB * len(choices.offer)
     for place in range(choices.offered):
         job = choices.offer[place]
-        values[PER_JOB * place + RAN] = _part(view.ran_before[job], view.estimate[job])
-    if gauges.power.function:
-        _show_power(gauges, cast(gauges.power, Meter), choices, view, first)
-    if gauges.price.is_on:
-        _show_rates(gauges, gauges.price, choices, view, first + PRICE)
-    if gauges.carbon.is_on:
-        _show_rates(gauges, gauges.carbon, choices, view, first + CARBON)
-    if gauges.failures.function:
-        _show_failures(gauges, cast(gauges.failures, Failures), choices, view, first)
-    if len(gauges.slowdown):
-        _show_network(gauges, choices, view, first)
-    if gauges.activities.function:
-        transfers, wanted = cast(gauges.activities, Activities).files.transfers, 0.0
+        values[PER_JOB * place + RAN] = _share(view.ran_before[job], view.estimate[job])
+    if observer.power.function:
+        _show_power(observer, cast(observer.power, Meter), choices, view, first)
+    if observer.price.is_on:
+        _show_tariff(observer, observer.price, choices, view, first + PRICE)
+    if observer.carbon.is_on:
+        _show_tariff(observer, observer.carbon, choices, view, first + CARBON)
+    if observer.failures.function:
+        _show_failures(observer, cast(observer.failures, Failures), choices, view, first)
+    if len(observer.slowdown):
+        _show_network(observer, choices, view, first)
+    if observer.activities.function:
+        transfers, wanted = cast(observer.activities, Activities).files.transfers, 0.0
         for at in range(transfers.count):
             wanted += transfers.demand[at]
-        values[first + FILES] = _part(wanted, transfers.bandwidth)
+        values[first + FILES] = _share(wanted, transfers.bandwidth)
     return 0

@@ -1,0 +1,89 @@
+"""DQN: an action's score is its Q-value, regressed from a replay buffer on TD targets that a target network gives."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field
+
+from policies.learning.design import Design
+from policies.learning.learners.lazy_jax import jit, loss_and_gradient, optax
+from policies.learning.learners.learner import Algorithm, Learner, NamedAgent
+from policies.learning.learners.minibatches import Dataset, Minibatch, joined
+from policies.learning.learners.models import scores, taken
+from policies.learning.learners.replay import add_to_buffer, decayed_epsilon
+from policies.learning.learners.returns import discount_factors, scaled_rewards
+from policies.learning.recipes import BatchSize, Recipe
+from policies.learning.rollouts import Experience
+from sim_engine.base.documents import Seconds, Share, Whole
+from sim_engine.native import Floats
+
+
+class DQN(Recipe):
+    """Deep Q-learning (DQN)."""
+
+    algorithm: str = "dql"
+    discount: Share = 0.6
+    """Gamma, the factor by which a reward is discounted for each step that it lies ahead."""
+    horizon: Seconds = 0.0
+    """A reward is also discounted by 1/e for each such span of simulated time that it lies ahead; 0 turns that off."""
+    accrue: bool = True
+    """Pay mean wait, response, slowdown and an effect's costs as they arise, instead of at the end of the episode."""
+    minibatch: BatchSize = 256
+    """Transitions per gradient step."""
+    epsilon_decay: Share = 0.97
+    """The share of random actions starts at 1, or at 0.2 after imitation, and falls by this factor per update."""
+    epsilon_end: Share = 0.05
+    """The smallest share of random actions."""
+    memory: Annotated[Whole, Field(ge=1, le=10_000_000)] = 20_000
+    """Transitions in the replay buffer."""
+    steps: Annotated[Whole, Field(ge=1, le=100_000)] = 16
+    """Gradient steps per update."""
+    target_every: Annotated[Whole, Field(ge=1)] = 4
+    """Updates between copies of the network to the target network."""
+
+
+@loss_and_gradient
+def td_loss(design: Design, vector: Any, batch: Minibatch, td_targets: Any) -> Any:
+    return optax.huber_loss(taken(scores(design, vector, batch), batch), td_targets).mean()
+
+
+@jit
+def _max_q_values(design: Design, vector: Any, batch: Minibatch) -> Any:
+    return scores(design, vector, batch).max(axis=1)
+
+
+class DQNLearner(Learner[DQN]):
+    def epsilon(self, update: int) -> float:
+        return decayed_epsilon(update, self.recipe.epsilon_decay, self.recipe.epsilon_end, bool(self.recipe.imitate))
+
+    def learn(self, update: int, rollouts: Sequence[Experience], fitness: Floats) -> dict[str, float]:
+        recipe, state, new = self.recipe, self.state, joined(rollouts)
+        if update % recipe.target_every == 0 or "target" not in state:
+            state["target"] = state["policy"]
+        discounts = discount_factors(new, gamma=recipe.discount, horizon=recipe.horizon)
+        rewards = scaled_rewards(self, new, discounts, recipe.accrue)
+        new = new._replace(rewards=np.column_stack([rewards, discounts]).astype(np.float32))  # the buffer keeps both
+        buffer = Dataset(self.design, add_to_buffer(state, new, recipe.memory))
+
+        random, losses = self.random(update), []
+        for _ in range(recipe.steps):
+            steps = random.integers(len(buffer), size=recipe.minibatch)
+            next_steps = steps + (buffer.experience.left[steps] > 0)
+            next_values = np.asarray(_max_q_values(self.design, state["target"], buffer.take(next_steps)))
+            reward, discount = buffer.experience.rewards[steps].T
+            loss, gradient = td_loss(self.design, state["policy"], buffer.take(steps), reward + discount * next_values)
+            self.descend("policy", gradient, self.annealed(recipe.learning_rate, update))
+            losses.append(loss)
+        return {"loss": float(np.mean(losses))}
+
+
+_BOTH: dict[str, Any] = {"network": "kernel", "learning_rate": 0.001, "updates": 100, "episodes": 4}
+_AGENTS = [
+    NamedAgent("Deep Q-learning with replay and a target network, after CQGym.", DQN(name="dql", **_BOTH)),
+    NamedAgent(
+        "DRAS with Q-learning, which scores one job at a time.",
+        DQN(name="dras-dql", observation="nodes", slots=128, pair_filter=True, curriculum=True, **_BOTH),
+    ),
+]
+ALGORITHM = Algorithm(DQN, DQNLearner, _AGENTS)

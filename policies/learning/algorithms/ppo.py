@@ -1,0 +1,98 @@
+"""PPO: several epochs of minibatch steps per update, on an objective that keeps the policy near the old one."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from policies.learning.learners.learner import Algorithm, NamedAgent
+from policies.learning.learners.minibatches import Dataset, padded
+from policies.learning.learners.policy_gradient import LearnerWithCritic, action_log_probs, surrogate_gradient
+from policies.learning.learners.returns import (
+    discount_factors,
+    generalized_advantages,
+    minus_baseline,
+    scaled_rewards,
+    standardized,
+)
+from policies.learning.recipes import BatchSize, NonNegative, Positive, Recipe, SmallCount
+from policies.learning.rollouts import Experience
+from sim_engine.base.documents import Seconds, Share
+from sim_engine.base.units import HOUR
+from sim_engine.native import Floats
+
+
+class PPO(Recipe):
+    """Proximal policy optimisation (PPO)."""
+
+    algorithm: str = "ppo"
+    discount: Share = 0.6
+    """Gamma, the factor by which a reward is discounted for each step that it lies ahead."""
+    horizon: Seconds = 0.0
+    """A reward is also discounted by 1/e for each such span of simulated time that it lies ahead; 0 turns that off."""
+    repeats: SmallCount = 1
+    """Rollouts per episode. The mean reward of the other rollouts is subtracted as a baseline, to reduce variance."""
+    accrue: bool = True
+    """Pay mean wait, response, slowdown and an effect's costs as they arise, instead of at the end of the episode."""
+    entropy: NonNegative = 0.001
+    """The weight of the entropy bonus."""
+    max_gradient: NonNegative = 0.5
+    """The norm to which gradients are clipped; 0 turns clipping off."""
+    trace_decay: Share = 0.95
+    """GAE lambda: 0 takes the TD error as the advantage, and 1 the whole return less the critic's value."""
+    critic_rate: NonNegative = 0.003
+    """The critic's learning rate."""
+    clip: Positive = 0.2
+    """The ratio of an action's new and old probabilities is clipped to within this distance of 1."""
+    epochs: SmallCount = 2
+    """The most passes through the transitions of an update."""
+    minibatch: BatchSize = 512
+    """Transitions per gradient step."""
+    target_kl: Positive = 0.015
+    """An update stops early once the KL divergence from the policy of the rollouts exceeds this."""
+
+
+class PPOLearner(LearnerWithCritic[PPO]):
+    def learn(self, update: int, rollouts: Sequence[Experience], fitness: Floats) -> dict[str, float]:
+        recipe = self.recipe
+        data = Dataset(self.design, minus_baseline(rollouts, recipe.repeats, recipe.reward))
+        discounts = discount_factors(data.experience, gamma=recipe.discount, horizon=recipe.horizon)
+        rewards = scaled_rewards(self, data.experience, discounts, recipe.accrue)
+        values = self.values(data)
+        advantages = generalized_advantages(rewards, values, discounts, gae_lambda=recipe.trace_decay)
+        returns, advantages = advantages + values, standardized(advantages)
+        old_log_probs = data.evaluate(action_log_probs, self.state["policy"])
+
+        size, rate = recipe.minibatch, self.annealed(recipe.learning_rate, update)
+        random, entropies = self.random(update), []
+        for steps, batch in (item for _ in range(recipe.epochs) for item in data.minibatches(size, random)):
+            from_rollouts = padded(advantages[steps], size), padded(old_log_probs[steps], size)
+            gradient, (entropy, kl_divergence) = surrogate_gradient(
+                self.design, self.state["policy"], batch, *from_rollouts, recipe.clip, recipe.entropy
+            )
+            entropies.append(float(entropy) / len(steps))
+            if float(kl_divergence) / len(steps) > recipe.target_kl:
+                break
+            self.descend("policy", np.asarray(gradient) / size, rate, recipe.max_gradient)
+        loss = self.fit_critic(update, data, returns, recipe.critic_rate, recipe.max_gradient)
+        return {"entropy": float(np.mean(entropies)), "loss": loss}
+
+
+_RLSCHEDULER = PPO(
+    name="rlscheduler",
+    network="kernel",
+    hidden=(32, 16, 8),
+    observation="jobs",
+    window=128,
+    reward=("mean_bounded_slowdown",),
+    updates=60,
+    filtering=0.5,
+    discount=1,
+    horizon=4 * HOUR,
+    repeats=4,
+    trace_decay=0.97,
+)
+_AGENTS = [
+    NamedAgent("Proximal policy optimisation, after CQGym.", PPO(name="ppo", learning_rate=0.001, updates=80)),
+    NamedAgent("RLScheduler: a kernel network of 961 parameters, PPO and trajectory filtering.", _RLSCHEDULER),
+]
+ALGORITHM = Algorithm(PPO, PPOLearner, _AGENTS)
