@@ -1,4 +1,4 @@
-# Published claims, and how each is measured here: make reproduce. docs/reproduce.md has the keys and the table.
+# Published claims, and how each is measured here: make reproduce. docs/findings/published-claims.md has the table.
 # No result is written in this file. Each `why` says what differs in the setting, and holds whatever the numbers.
 version: 1
 
@@ -9,8 +9,9 @@ comparisons:
       metric: mean_bounded_slowdown
       basis: repository
       why: >-
-        The same whole logs as Gaussier et al. (SC 2015), whose simulator schedules after every event and filters jobs a
-        little differently. The interval is for other stretches of time, so here compare the two figures themselves.
+        These are the same whole logs as in Gaussier et al. (SC 2015). Their simulator schedules after every event, and
+        filters jobs a little differently. The interval describes other stretches of time, so compare the two figures
+        directly.
     rows:
       - {method: EASY, of: easy, workload: kth-sp2, claim: 92.6}
       - {method: EASY, of: easy, workload: sdsc-sp2, claim: 87.9}
@@ -30,8 +31,8 @@ comparisons:
         workload: kth-sp2
         claim: 63.5
         why: >-
-          As for EASY, but a few bursts decide this mean. On CTC the authors' own figure moves from 26.5 to 85.8 with the
-          rule of correction alone.
+          The setting is as for EASY, but a few bursts of jobs decide this mean. On CTC, the authors' own figure moves
+          from 26.5 to 85.8 when only the rule for correcting estimates changes.
       - {<<: *easy-plus-plus, workload: sdsc-sp2, claim: 79.4}
       - {<<: *easy-plus-plus, workload: ctc-sp2, claim: 85.8}
       - {<<: *easy-plus-plus, workload: sdsc-blue, claim: 21.0}
@@ -41,7 +42,9 @@ comparisons:
         over: workloads
         claim: -0.25
         basis: recalled
-        why: A mean over the four logs above, in the archive's present versions and with Gaussier's steps of correction.
+        why: >-
+          Our figure is a mean over the four logs above, in the archive's present versions. Estimates are corrected in
+          the steps of Gaussier et al.
       - &regression
         method: Regression (Gaussier et al., SC 2015)
         of: easy++ with regression
@@ -50,8 +53,8 @@ comparisons:
         claim: -0.28
         basis: recalled
         why: >-
-          The paper averages six logs, and chose its loss among thousands of variants. Here are four logs and one loss,
-          chosen on the first 60% of three of them.
+          The paper averages six logs, and chose its loss function among thousands of variants. We use four logs and one
+          loss function, chosen on the first 60% of three of them.
       - {<<: *regression, against: easy++, claim: -0.11}
 
   - name: trip
@@ -60,8 +63,8 @@ comparisons:
       method: TRIP (Cluster 2017)
       basis: recalled
       why: >-
-        The paper has Intrepid's and Mira's own logs, in which jobs have names. This extract of Mira's has none, so
-        all of a user's jobs in a project count as similar. The fit is online here.
+        The paper uses the full logs of Intrepid and Mira, in which jobs have names. Our extract of Mira's log has no
+        names, so all of a user's jobs in a project count as similar. We also fit the model online.
     rows:
       - {metric: estimate_accuracy, of: trip, claim: 0.8}
       - {metric: underestimation_rate, of: trip, claim: 0.05}
@@ -75,7 +78,9 @@ comparisons:
       of: f1
       against: easy
       basis: repository
-      why: They average ten random sequences of 1,024 jobs in their own simulator. Here every fortnight of the log counts.
+      why: >-
+        The authors average ten random sequences of 1,024 jobs in their own simulator. We use every two-week segment of
+        the log.
     rows:
       - {workload: lublin-256, claim: -0.68}
       - {workload: sdsc-sp2, claim: -0.31}
@@ -98,8 +103,9 @@ comparisons:
         claim: {up_to: -0.45}
         basis: abstract
         why: >-
-          The claim is a best case over metrics, logs and baselines, and the metric is our choice. Here a far smaller
-          network trains for seconds on three logs at once, and backfills by estimates where the authors' simulator uses true run times.
+          The claim is a best case over metrics, logs and baselines, and the metric here is our choice. Our network is
+          far smaller, and trains for seconds on three logs at once. We backfill by estimates, whereas the authors'
+          simulator uses true run times.
       - {<<: *dras, of: dras-dql}
       - {<<: *dras, of: dras-dql, against: wfp}
       - &rlscheduler
@@ -110,8 +116,8 @@ comparisons:
         claim: -0.64
         basis: repository
         why: >-
-          The authors train on this log alone and score sequences of 1,024 jobs. Here one network serves three logs and
-          runs the whole held-out period, where a job that is passed over can wait for months.
+          The authors train on this log alone, and score sequences of 1,024 jobs. We train one network for three logs
+          and score the whole held-out period, in which a job that is passed over can wait for months.
       - {<<: *rlscheduler, against: easy, claim: -0.75}
 
   - name: sem
@@ -126,8 +132,8 @@ comparisons:
         claim: -0.89
         basis: recalled
         why: >-
-          The claim is of training nine times as fast. Here the jobs are generated, the layers small and the
-          updates counted out. This row alone is a timing, which includes compiling the learner and varies from run to run.
+          The claim is that training is nine times as fast. We use generated jobs, small layers and a fixed number of
+          updates. This is the only row that is a timing. It includes compiling the learner, and varies from run to run.
 
   - name: mrsch
     study: ../multi_resource.yaml
@@ -148,14 +154,14 @@ comparisons:
       claim: {up_to: -0.48}
       basis: abstract
       why: >-
-        The claim is a best case over metrics, workloads and baselines. Here the year of Theta is another, the demands
-        and the buffer's size are synthetic, and a small network trains for under a minute.
+        The claim is a best case over metrics, workloads and baselines. We use another year of Theta, with synthetic
+        requests and an assumed buffer size. Our network is small, and trains for under a minute.
     rows:
       - {against: easy, workload: S1}
       - {against: easy}
       - {against: bbsched}
       - {against: scalar-rl}
-      - {against: random-agent, workload: S1, claim: null, basis: null, why: A control. It picks at random from the same window.}
+      - {against: random-agent, workload: S1, claim: null, basis: null, why: This row is a control. The random agent chooses from the same window.}
 
   - name: bbsched
     study: ../multi_resource.yaml
@@ -171,8 +177,8 @@ comparisons:
       claim: {up_to: -0.41}
       basis: abstract
       why: >-
-        Best cases on Cori and an earlier Theta. Here the demands and the buffer's size are synthetic, backfilling uses
-        estimates, and the weighted sum, knapsack, is solved exactly.
+        The claims are best cases on Cori and on an earlier log of Theta. We use synthetic requests and an assumed
+        buffer size, and backfill by estimates. Our weighted-sum baseline, knapsack, is solved exactly.
     rows:
       - {workload: S1}
       - {workload: S4}
@@ -191,9 +197,9 @@ comparisons:
       against: wfp
       basis: repository
       why: >-
-        MARS ran Theta's 2021 jobs with 15 s on 250 trees a decision, on a copy that knows true completions, and its
-        policies finish different numbers of jobs. Here are 2022's, 32 iterations (64 at full size), estimates, and
-        the same jobs for all.
+        MARS ran Theta's jobs of 2021, with 15 s on 250 trees for each decision. Its copy of the machine knows the true
+        completion times, and its policies finish different numbers of jobs. We run the jobs of 2022 with 32 iterations
+        (64 at full size). Our search knows only estimates, and all our policies finish the same jobs.
     rows:
       - {metric: median_wait, of: mcts-cw, claim: -0.9, over: seeds}
       - {metric: mean_wait, of: mcts-cw, claim: 1.18}
@@ -216,8 +222,8 @@ comparisons:
       claim: [-0.25, -0.3]
       basis: abstract
       why: >-
-        The jobs are synthetic. Here one that ends early frees its processors at once, so a long request wastes little,
-        and a stopped attempt wastes all that it has not saved.
+        Our jobs are synthetic. A job that ends early frees its processors at once, so a long request wastes little,
+        whereas a stopped attempt wastes all the work that it has not saved.
     rows: [{of: speculative}, {of: speculative with checkpoints}]
 
   - name: ten-runs
@@ -228,7 +234,9 @@ comparisons:
       over: seeds
       claim: {at_most: 0.05}
       basis: abstract
-      why: The laws' parameters, the costs and the way of fitting are ours. This is the mean over draws, which a few bad fits raise.
+      why: >-
+        We chose the parameters of the distributions, the costs and the method of fitting. Our figure is the mean over
+        random samples, which a few bad fits raise.
     rows: [{of: normal}, {of: exponential}]
 
   - name: trust
@@ -238,7 +246,9 @@ comparisons:
       metric: ratio_to_optimum
       over: seeds
       basis: recalled
-      why: A worst case, against 50 random jobs at trust 0.5 whose predicted order is exact or reversed.
+      why: >-
+        The claim is a worst case. We run 50 random jobs at a trust of 0.5, with predictions that give either the exact
+        order or its reverse.
     rows:
       - {of: exact, claim: {guarantee: 1.5}}
       - {of: reversed, claim: {guarantee: 4}}
@@ -249,7 +259,7 @@ comparisons:
       metric: makespan_ratio
       over: windows
       basis: recalled
-      why: A worst case over all graphs, against made-up ones of 34 or 41 tasks on 48 processors.
+      why: The claim is a worst case over all graphs. We run synthetic graphs of 34 or 41 tasks on 48 processors.
     rows:
       - {method: Online moldable graphs (Perotin and Sun), of: roofline, workload: roofline, claim: {guarantee: 2.62}}
       - {method: Online moldable graphs (Perotin and Sun), of: communication, workload: communication, claim: {guarantee: 3.39}}
@@ -261,14 +271,18 @@ comparisons:
         workload: general
         claim: {guarantee: 5.16}
         basis: abstract
-        why: A worst case for one resource. It is stated against the optimum, which may lie above the lower bound used here.
+        why: >-
+          The claim is the worst case for one resource. It is relative to the optimum, which may lie above the lower
+          bound that we use.
       - &resilient
         method: Resilient moldable scheduling (Benoit et al.)
         of: lpa-list
         workload: failing
         claim: {at_most: 1.6}
         basis: abstract
-        why: The claim is the mean of the best variant over the authors' simulations. Here is one made-up set of tasks and one rate of errors.
+        why: >-
+          The claim is the mean of the best variant over the authors' simulations. We run one synthetic set of tasks at
+          one error rate.
       - {<<: *resilient, of: batch-list}
 
   - name: rigid-workflows
@@ -285,14 +299,16 @@ comparisons:
         workload: failing
         claim: {guarantee: 2}
         basis: abstract
-        why: A worst case, against 40 made-up rigid tasks on 48 processors.
+        why: The claim is a worst case. We run 40 synthetic rigid tasks on 48 processors.
       - method: CatBatch
         of: catbatch
         workload: chains
         claim: {guarantee: 8.09}
         basis: recalled
-        why: The worst case for 34 tasks, against made-up chains that are no trap for a greedy list.
-      - {method: CatBatch, of: catbatch, against: first-fit, workload: chains, why: A control on the same chains.}
+        why: >-
+          The claim is the worst case for 34 tasks. We run synthetic chains, which are not built to trap greedy list
+          scheduling.
+      - {method: CatBatch, of: catbatch, against: first-fit, workload: chains, why: This row is a control on the same chains.}
 
   - name: power-capping
     study: ../power_capping.yaml
@@ -305,8 +321,8 @@ comparisons:
       over: seeds
       basis: recalled
       why: >-
-        The paper has Mira's measured power. Here it is synthetic, and varies by just the applications that the learner
-        tells apart. The caps are our choice, and jobs too wide for them are left out on both sides.
+        The paper uses Mira's measured power. Ours is synthetic, and varies between exactly the applications that the
+        learner tells apart. We chose the caps, and leave jobs that are too wide for them out of both runs.
     rows:
       - {metric: power_accuracy, claim: 0.94}
       - &cap-costs
@@ -315,7 +331,7 @@ comparisons:
         claim: {at_least: -0.01}
         why: >-
           The claim is a loss of about 1%. A replay keeps the logged arrivals, so utilisation falls only if work is left
-          over at the period's end; the cost of a cap shows in the waits.
+          over at the end of the period. The cost of a cap shows in the waits instead.
       - {<<: *cap-costs, at: {power.profiles: learned, power.cap: 3900000}}
 
   - name: price-aware
@@ -336,8 +352,9 @@ comparisons:
       claim: {up_to: -0.23}
       basis: abstract
       why: >-
-        The paper's best case, on Mira; its other cases are recalled as 0.5 to 10%. Here the log is Mira's of 2018, power
-        is synthetic and known exactly, idle nodes draw too, and a job is forced after 20 passes.
+        The claim is the paper's best case, on Mira. We recall its other cases as 0.5 to 10%. We use Mira's log of 2018,
+        with synthetic power that the scheduler knows exactly. Idle nodes draw power too, and a job is forced after
+        being passed over 20 times.
     rows: [{of: {backfill.greedy: false}}, {of: {backfill.greedy: true}}]
 
   - name: io-aware
@@ -351,8 +368,8 @@ comparisons:
       claim: {at_most: -0.3}
       basis: abstract
       why: >-
-        The paper has Blue Gene/Q's recorded I/O. Here it is synthetic and takes the given share of the jobs' time, and
-        the baseline shares bandwidth by max-min fairness.
+        The paper uses I/O that was recorded on Blue Gene/Q. Ours is synthetic, and takes the stated fraction of the
+        jobs' time. Our baseline shares the bandwidth by max-min fairness.
     rows:
       - {at: {io.fraction: 0.1}}
       - {at: {io.fraction: 0.1}, of: {share: max-util}}
@@ -367,8 +384,8 @@ comparisons:
       over: seeds
       basis: recalled
       why: >-
-        The claim is Daly's model worked out for a failure every 4 hours, checkpoints and restarts of 10 minutes, and
-        repairs of one. The engine replays one long job in that same setting.
+        The claim is the value of Daly's model for a failure every 4 hours, checkpoints and restarts of 10 minutes, and
+        repairs of one minute. We replay one long job in the same setting.
     rows:
       - {claim: 1.418}
       - {against: young, claim: lower}
@@ -388,13 +405,15 @@ comparisons:
         of: placement
         over: seeds
         why: >-
-          The paper reports gains from a predictor of 10% accuracy on Blue Gene/L; here that is the recall. LANL's
-          failures are laid over Theta's jobs, of which the large ones need nearly every free node.
+          The paper reports gains on Blue Gene/L from a predictor with 10% accuracy, which we take as the recall. We
+          replay Theta's jobs with LANL's failures, and Theta's large jobs need nearly every free node.
       - method: Moving jobs before failures (FARS)
         metric: mean_response
         of: fault-aware
         basis: recalled
-        why: The predictor is emulated, with a recall and a precision of 0.7, and the costs of checkpoints and moves are assumed.
+        why: >-
+          Our predictor is emulated, with a recall and a precision of 0.7. The costs of checkpoints and of moving jobs
+          are assumed.
 
   - name: sensors
     probe: sensors
@@ -406,15 +425,17 @@ comparisons:
         of: void
         claim: {up_to: 1}
         why: >-
-          The paper has Mira's sensors. These are generated, every reading of a fault counts from its faint start, and
-          the default threshold favours specificity.
+          The paper uses Mira's sensors, and our readings are generated. We count every reading of a fault from its
+          faint beginning, and our default threshold favours specificity.
       - {<<: *void, metric: specificity, claim: {at_least: 0.7}}
       - method: Detection among peers (Yu and Lan, TPDS)
         metric: sensitivity
         of: peers
         against: mahalanobis
         claim: higher
-        why: The baseline is not the paper's, and the generator favours peers, since a group's nodes have exactly the same load.
+        why: >-
+          Our baseline is not the paper's. Our generator also favours this method, since all nodes of a group have
+          exactly the same load.
 
   - name: corruption
     probe: bit-flips
@@ -425,8 +446,9 @@ comparisons:
       claim: 1
       basis: abstract
       why: >-
-        The claim is a recall like that of full duplication, which is 1, at about half its overhead. The paper simulates
-        explosions, and this is the heat equation. A harmful flip moves its value by over 0.0001 of the largest.
+        The claim is a recall close to that of full duplication, which is 1, at about half its overhead. The paper
+        simulates explosions, and we solve the heat equation. A flip is harmful if it changes its value by over 0.0001
+        times the largest value.
     rows: [{metric: recall}, {metric: harmful_recall}]
 
   - name: coscheduling
@@ -437,7 +459,9 @@ comparisons:
       metric: mean_response
       of: {backfill: coschedule}
       at: {contention.model: threshold}
-      why: The idea is published without an algorithm or a result. The design is ours, and the jobs' traits on KTH are synthetic.
+      why: >-
+        The idea was published without an algorithm or a result. The design is ours, and the traits of KTH's jobs are
+        synthetic.
     rows: [{against: easy}, {against: {backfill: blind-coschedule}}]
 
   - name: malleability
@@ -449,7 +473,7 @@ comparisons:
         of: {malleability.share: 0.5}
         at: {malleability.pause: 60, resize.payback: 30}
         against: easy
-        why: The controller is our design, and the jobs' ranges and speed-ups on KTH are synthetic.
+        why: The rules for resizing are our design. The size ranges and speed-ups of KTH's jobs are synthetic.
 
   - name: forecasts
     study: ../forecasts.yaml
@@ -460,7 +484,9 @@ comparisons:
         of: {backfill.forecast: 1}
         against: {backfill.forecast: 0}
         over: workloads
-        why: The idea is published without an algorithm or a result. This is our look-ahead with and without its forecasts, on four logs.
+        why: >-
+          The idea was published without an algorithm or a result. This row compares our look-ahead policy with and
+          without its forecasts, on four logs.
 
   - name: q-adaptive-uniform
     study: ../q_adaptive.yaml
@@ -475,8 +501,9 @@ comparisons:
       over: seeds
       basis: abstract
       why: >-
-        Best cases over loads, patterns and rival routings on 1,056 nodes. Here the loads are fixed beforehand and times
-        are whole cycles of 32 ns. The routers learn until they have settled. The default budget has 342 nodes.
+        The claims are best cases over loads, traffic patterns and rival routings, on 1,056 nodes. We fix the loads in
+        advance, round times to cycles of 32 ns, and train the routers until they converge. The default budget uses 342
+        nodes.
     rows:
       - &throughput
         metric: accepted_throughput
@@ -509,9 +536,9 @@ comparisons:
       over: seeds
       basis: repository
       why: >-
-        The claims are read from the authors' plot, for 1,056 nodes. Here messages and computation are a twentieth as
-        long, the routers first learn until they have settled, and the allreduce is assumed. The default budget has 72
-        nodes.
+        We read the claims from the authors' plot, which is for 1,056 nodes. Our messages and computations are a
+        twentieth as long, the routers first train until they converge, and the allreduce algorithm is assumed. The
+        default budget uses 72 nodes.
     rows:
       - {metric: comm_time, against: {mix.routing: par}, claim: -0.19}
       - {metric: comm_slowdown, claim: 1.05}
@@ -529,8 +556,8 @@ comparisons:
       over: seeds
       basis: abstract
       why: >-
-        The paper replays three applications' traces on a larger machine. Here AMG's measured matrix, scaled down until
-        it is light, runs between two synthetic jobs on 342 nodes.
+        The paper replays the traces of three applications on a larger machine. We run AMG's measured matrix, scaled
+        down until it is a light job, next to two synthetic jobs on 342 nodes.
     rows:
       - {among: {job: amg}, claim: higher}
       - {among: {job: stencil}, claim: lower}
@@ -550,8 +577,8 @@ comparisons:
       claim: lower
       basis: abstract
       why: >-
-        The claims are that isolation helps and that one-to-all patterns resist, on 3,456 nodes. Here are 324 nodes and
-        assumed sizes, and a broadcast goes down a tree, where delays add up.
+        The claims are that isolation helps, and that one-to-all patterns suffer little interference, on 3,456 nodes. We
+        use 324 nodes and assumed message sizes. Our broadcast goes down a tree, so its delays add up.
     rows:
       - of: {mix.placement: contiguous}
         against: {mix.placement: random-node}
@@ -574,8 +601,8 @@ comparisons:
         claim: {up_to: 1.21}
         basis: abstract
         why: >-
-          The claim is of the worst of several applications, measured on the real machine. This is the mean over all jobs,
-          by the link-load model, with synthetic patterns that communicate for an assumed 30% of the time.
+          The claim is for the worst of several applications, measured on the real machine. Our figure is the mean over
+          all jobs in the link-load model, with synthetic patterns that communicate for an assumed 30% of the time.
 
   - name: partitions
     study: ../partitions.yaml
@@ -589,8 +616,8 @@ comparisons:
       claim: {up_to: -0.6}
       basis: recalled
       why: >-
-        Best cases on other months of Mira. Here the shapes of the boxes are assumed and the sensitive jobs drawn, and
-        utilisation cannot rise above the load that the log offers.
+        The claims are best cases on other months of Mira. We assume the shapes of the boxes, and draw the sensitive
+        jobs at random. In a replay, utilisation cannot rise above the load that the log offers.
     rows:
       - {}
       - {of: {midplanes.wiring: mesh}, at: {midplanes.sensitive: 0.1, midplanes.mesh_overhead: 0.1}}

@@ -62,6 +62,6 @@ def test_list(schedlab):
 
 
 def test_the_manual_names_everything():
-    page = (Path(__file__).parents[2] / "docs/network.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/models/network.md").read_text()
     names = [*NetworkSettings.model_fields, *ROUTINGS, *TRAFFIC, *SIZES]
     assert [name for name in names if f"`{name}`" not in page] == []

@@ -282,7 +282,7 @@ def test_every_shipped_study_loads_and_has_what_its_rows_name(full, claims, monk
 
 
 def test_the_manual_has_every_claim_and_a_result_for_each(claims):
-    page = (ROOT / "docs" / "reproduce.md").read_text()
+    page = (ROOT / "docs/findings/published-claims.md").read_text()
     lines = [table.Line(item.name, row, "") for item in claims.comparisons for row in item.rows]
     wanted = [line.split("|") for line in table.markdown(lines).splitlines()]
     found = [line.split("|") for line in page[page.index("| Method |") :].partition("\n\n")[0].splitlines()]

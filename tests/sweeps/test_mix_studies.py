@@ -173,7 +173,7 @@ def test_the_list_has_the_skeletons(schedlab):
 
 
 def test_the_manual_names_what_the_reference_does_not():
-    page = (ROOT / "docs/applications.md").read_text() + (ROOT / "docs/mix-studies.md").read_text()
+    page = (ROOT / "docs/models/applications.md").read_text()
     code = set(re.findall(r"[\w+-]+", " ".join(re.findall(r"`([^`\n]+)`", page))))
     operations = [name for name in vars(Rank) if not name.startswith(("_", "check"))]
     parameters = [key for skeleton in SKELETONS.values() for key in skeleton.parameters]
