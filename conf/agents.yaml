@@ -1,5 +1,5 @@
 # Every agent against the heuristics, a random agent and a tuned score: schedlab train conf/agents.yaml
-# Each agent is one network for all three logs, as the tuned score is one setting. docs/agents.md has the results.
+# Each agent is one network for all three logs, as the tuned score is one setting. docs/findings/agents.md has the results.
 version: 1
 
 workloads: [kth-sp2, sdsc-sp2, theta-2022]

@@ -1,6 +1,6 @@
 # A light job between two heavy ones on 342 nodes: who gains from random placement, and what hybrid placement saves.
 # The victim replays AMG's measured matrix, which it finds under $SCHEDLAB_DATA. The other two are synthetic.
-# schedlab sweep conf/bully.yaml; see docs/mix-studies.md.
+# schedlab sweep conf/bully.yaml; see docs/findings/networks.md.
 version: 1
 
 mix:

@@ -1,5 +1,5 @@
 # Fits the link-load model of the effect `interference` to the flit level, for two routings on 1,056 nodes.
-# schedlab sweep conf/calibration.yaml; docs/interference.md has the results.
+# schedlab sweep conf/calibration.yaml; docs/findings/networks.md has the results.
 version: 1
 
 calibration:

@@ -1,5 +1,5 @@
 # Learnt pairing against EASY, blind pairing and an oracle, under three true models. The jobs' traits are synthetic.
-# schedlab sweep conf/coscheduling.yaml; docs/contention.md has the results.
+# schedlab sweep conf/coscheduling.yaml; docs/findings/effects.md has the results.
 version: 1
 
 workloads: [kth-sp2]

@@ -1,5 +1,5 @@
 # CosmoFlow beside a 3D halo exchange on 1,056 nodes, under PAR and Q-adaptive, at a twentieth of the published sizes.
-# schedlab sweep conf/cosmoflow_halo.yaml; see docs/mix-studies.md.
+# schedlab sweep conf/cosmoflow_halo.yaml; see docs/findings/networks.md.
 version: 1
 
 mix: # a cycle is the 5.12 ns that a flit of 128 bytes takes at 25 GB/s

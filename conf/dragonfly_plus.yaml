@@ -1,5 +1,5 @@
 # Four synthetic patterns, light and heavy, on three of a Dragonfly+'s nine groups or spread among its other traffic.
-# schedlab sweep conf/dragonfly_plus.yaml; see docs/mix-studies.md.
+# schedlab sweep conf/dragonfly_plus.yaml; see docs/findings/networks.md.
 version: 1
 
 mix:

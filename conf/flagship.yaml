@@ -1,4 +1,4 @@
-# Everything at once on Theta's 2022 jobs: make flagship. docs/flagship.md has the results, and says which inputs are real.
+# Everything at once on Theta's 2022 jobs: make flagship. docs/findings/flagship.md has the results, and says which inputs are real.
 # The log, the prices and the failures lie under $SCHEDLAB_DATA.
 version: 1
 

@@ -1,5 +1,5 @@
 # What forecasts are worth to a look-ahead: a grid of `predictive` with and without them, beside one that knows the arrivals.
-# schedlab sweep conf/forecasts.yaml; docs/forecasts.md has the results.
+# schedlab sweep conf/forecasts.yaml; docs/findings/schedulers.md has the results.
 version: 1
 
 workloads: [kth-sp2, ctc-sp2, sdsc-sp2, theta-2022]

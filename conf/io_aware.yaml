@@ -1,5 +1,5 @@
 # Ways of sharing a congested file system, on Mira's jobs with made-up phases of I/O.
-# schedlab sweep conf/io_aware.yaml; docs/resilience.md has the results.
+# schedlab sweep conf/io_aware.yaml; docs/findings/effects.md has the results.
 version: 1
 
 workloads: [mira-2018]

@@ -1,5 +1,5 @@
 # Load-latency curves of four routings on a dragonfly of 72 nodes, under two synthetic patterns of traffic.
-# schedlab sweep conf/load_latency.yaml; docs/network-studies.md has the results.
+# schedlab sweep conf/load_latency.yaml; docs/findings/networks.md has the results.
 version: 1
 
 network:

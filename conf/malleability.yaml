@@ -1,5 +1,5 @@
 # What malleable jobs gain, by their share and by what a resize costs. Their ranges and speed-up curves are synthetic.
-# schedlab sweep conf/malleability.yaml; docs/malleability.md has the results.
+# schedlab sweep conf/malleability.yaml; docs/findings/effects.md has the results.
 version: 1
 
 workloads: [kth-sp2]

@@ -1,5 +1,5 @@
 # Blue Gene/Q's tori against MeshSched and CFCA, on Mira's jobs. Which jobs are sensitive is SYNTHETIC.
-# schedlab sweep conf/partitions.yaml; docs/partitions.md has the results.
+# schedlab sweep conf/partitions.yaml; docs/findings/effects.md has the results.
 version: 1
 
 workloads: [mira-2018]

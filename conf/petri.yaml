@@ -1,5 +1,5 @@
 # Ways to keep a power cap, and checkpoint intervals, on the Petri net. Jobs, power and failures are synthetic.
-# schedlab sweep conf/petri.yaml; docs/models.md has the results.
+# schedlab sweep conf/petri.yaml; docs/findings/effects.md has the results.
 version: 1
 
 petri: {spread: 0.5}

@@ -1,5 +1,5 @@
 # Every placement over Theta's 2022 jobs. How the jobs communicate is SYNTHETIC, so its share of their time is swept.
-# schedlab sweep conf/placements.yaml; docs/placement.md has the results.
+# schedlab sweep conf/placements.yaml; docs/findings/networks.md has the results.
 version: 1
 
 workloads: [theta-2022]

@@ -1,4 +1,4 @@
-# What a power cap costs on Mira, by policy and by what the scheduler knows. docs/energy.md has the results.
+# What a power cap costs on Mira, by policy and by what the scheduler knows. docs/findings/effects.md has the results.
 # The log has no power data, so the jobs' power is SYNTHETIC and the watts are assumed.
 version: 1
 

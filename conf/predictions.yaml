@@ -1,5 +1,5 @@
 # Search the predictor, the order and the backfill order together, for one log at a time.
-# schedlab sweep conf/predictions.yaml --trace ctc-sp2; docs/predictions.md has the results.
+# schedlab sweep conf/predictions.yaml --trace ctc-sp2; docs/findings/schedulers.md has the results.
 version: 1
 
 workloads: [kth-sp2]

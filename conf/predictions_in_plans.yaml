@@ -1,6 +1,6 @@
 # Search the predictor, its correction, the order and the backfill order together, for one log at a time.
 # Unlike in predictions.yaml, reservations rest on the predictions too.
-# schedlab sweep conf/predictions_in_plans.yaml --trace ctc-sp2; docs/predictions.md has the results.
+# schedlab sweep conf/predictions_in_plans.yaml --trace ctc-sp2; docs/findings/schedulers.md has the results.
 version: 1
 
 workloads: [kth-sp2]

@@ -1,4 +1,4 @@
-# Theta's jobs of 2022 at Germany's day-ahead prices of 2023. docs/energy.md has the results.
+# Theta's jobs of 2022 at Germany's day-ahead prices of 2023. docs/findings/effects.md has the results.
 # The log has no power data, so the jobs' power is SYNTHETIC and the watts are assumed.
 version: 1
 

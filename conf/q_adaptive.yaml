@@ -1,5 +1,5 @@
 # Q-adaptive routing against UGAL, PAR and VALn on 1,056 nodes, under two synthetic patterns of traffic.
-# schedlab sweep conf/q_adaptive.yaml; docs/network-studies.md has the results.
+# schedlab sweep conf/q_adaptive.yaml; docs/findings/networks.md has the results.
 version: 1
 
 network: # after the paper: a cycle is the 32 ns that a packet of 128 bytes takes at 4 GB/s

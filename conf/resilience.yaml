@@ -1,5 +1,5 @@
 # Defences against failures on Theta, with the failures of LANL's system 18 laid over its nodes.
-# schedlab sweep conf/resilience.yaml; docs/resilience.md has the results.
+# schedlab sweep conf/resilience.yaml; docs/findings/effects.md has the results.
 version: 1
 
 workloads: [theta-2022]

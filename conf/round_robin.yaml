@@ -1,6 +1,6 @@
 # Preferential round robin in its proven case: one processor, and jobs that come all at once. On one processor the
 # lower bound is the optimum, so response_ratio is the competitive ratio. The predictions are an oracle's, with noise.
-# schedlab sweep conf/round_robin.yaml; docs/predictions.md has the results.
+# schedlab sweep conf/round_robin.yaml; docs/findings/schedulers.md has the results.
 version: 1
 
 workloads:

@@ -1,5 +1,5 @@
 # Speculative requests against asking for the maximum (easy) and for the mean. The run times here are synthetic, and each
-# job states its law. With --trace kth-sp2 the laws are learned from each user's jobs. docs/speculation.md has the results.
+# job states its law. With --trace kth-sp2 the laws are learned from each user's jobs. docs/findings/schedulers.md has the results.
 version: 1
 
 workloads:

@@ -1,5 +1,5 @@
 # Preferential round robin on a parallel machine whose jobs can be suspended. The cost of resuming one is an assumption.
-# schedlab sweep conf/time_slicing.yaml [--trace kth-sp2]; docs/predictions.md has the results.
+# schedlab sweep conf/time_slicing.yaml [--trace kth-sp2]; docs/findings/schedulers.md has the results.
 version: 1
 
 workloads:

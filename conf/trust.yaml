@@ -1,5 +1,5 @@
 # Quality against prediction error, for several degrees of trust. The predictions are an oracle's, with made-up noise.
-# schedlab sweep conf/trust.yaml [--trace kth-sp2]; docs/predictions.md has the results.
+# schedlab sweep conf/trust.yaml [--trace kth-sp2]; docs/findings/schedulers.md has the results.
 version: 1
 
 workloads:

@@ -1,5 +1,5 @@
 # How much neighbours slow Theta's jobs, by how full the machine is. How the jobs communicate is SYNTHETIC.
-# schedlab sweep conf/variability.yaml; see "Slowdown against utilisation" in the report, and docs/placement.md.
+# schedlab sweep conf/variability.yaml; see "Slowdown against utilisation" in the report, and docs/findings/networks.md.
 version: 1
 
 workloads: [theta-2022]
