@@ -1,7 +1,15 @@
 """Closed forms for checkpointing under exponential failures.
 
-All times are seconds, and arguments broadcast. `mtbf` is that of the job: a node's, divided by the nodes. It may be
-infinite. An interval is the useful work between two checkpoints.
+An interval is the useful work between two checkpoints. Every argument is in seconds, as a number or an array.
+
+Args:
+    cost: The time to write a checkpoint.
+    mtbf: The job's mean time between failures, which is a node's divided by the number of nodes. It may be infinite.
+
+Example:
+    >>> import schedlab
+    >>> float(schedlab.reliability.young_interval(cost=50, mtbf=10_000))
+    1000.0
 """
 
 import numpy as np
@@ -12,14 +20,14 @@ _NEWTON_STEPS = 6
 
 
 def young_interval(cost: ArrayLike, mtbf: ArrayLike) -> NDArray[np.float64]:
-    """The first-order optimum."""
+    """Young's first-order approximation of the best interval."""
     cost, mtbf = np.asarray(cost, float), np.asarray(mtbf, float)
     with np.errstate(invalid="ignore"):
         return np.where(np.isinf(mtbf), np.inf, np.sqrt(2 * cost * mtbf))[()]
 
 
 def daly_interval(cost: ArrayLike, mtbf: ArrayLike) -> NDArray[np.float64]:
-    """The higher-order optimum."""
+    """Daly's higher-order approximation of the best interval."""
     cost, mtbf = np.asarray(cost, float), np.asarray(mtbf, float)
     x = cost / (2 * mtbf)
     return np.where(x < 1, young_interval(cost, mtbf) * (1 + np.sqrt(x) / 3 + x / 9) - cost, mtbf)[()]

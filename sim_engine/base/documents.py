@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import date
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, ClassVar, TypeVar
 
 import pydantic
 import yaml
@@ -34,7 +34,7 @@ class BadKeyError(InputError):
 
 @contextmanager
 def at_key(*key: str | int) -> Iterator[None]:
-    """Put bad input that is met inside down to this key."""
+    """Report an InputError that is raised inside the block as a mistake at this key."""
     try:
         yield
     except BadKeyError:
@@ -45,7 +45,7 @@ def at_key(*key: str | int) -> Iterator[None]:
 
 @contextmanager
 def below_key(*key: str | int) -> Iterator[None]:
-    """The keys of mistakes that are met inside lie below this one."""
+    """Put this key in front of the key of any BadKeyError that is raised inside the block."""
     try:
         yield
     except BadKeyError as error:
@@ -69,7 +69,7 @@ lower_case = pydantic.BeforeValidator(lambda value: value.lower() if isinstance(
 
 
 def only_version(known: int) -> pydantic.AfterValidator:
-    """For the key `version` of a file."""
+    """A validator for the key `version` of a file."""
 
     def check(version: int) -> int:
         if version != known:
@@ -87,10 +87,12 @@ class Section(pydantic.BaseModel):
 
     model_config = pydantic.ConfigDict(extra="forbid", frozen=True, validate_default=True, coerce_numbers_to_str=True)
 
+    shorthand: ClassVar[str | None] = None  # the key whose value may stand alone in place of the mapping
+
     @classmethod
     def expand(cls, value: Any) -> Any:
         """The mapping that a shorthand stands for."""
-        return value
+        return {cls.shorthand: value} if cls.shorthand and not isinstance(value, Mapping | Section) else value
 
     @pydantic.model_validator(mode="before")
     @classmethod
@@ -154,12 +156,13 @@ class Document:
             raise InputError(f"{path} must hold keys with values, one per line, such as 'key: value'.")
 
     def forget_line(self, key: Key) -> None:
-        """Note that a key was set on the command line, so that its mistakes are not put down to the file."""
+        """Note that a key was set on the command line, so that messages do not blame a line of the file."""
         self._lines = {known: line for known, line in self._lines.items() if known[: len(key)] != _lowered(key)}
         self._lines[_lowered(key)] = 0
 
     @contextmanager
     def blame(self) -> Iterator[None]:
+        """Add the file and the line to any BadKeyError that is raised inside the block."""
         try:
             yield
         except BadKeyError as error:
@@ -187,7 +190,7 @@ class _WrittenInt(_Written, int):
     pass
 
 
-class _Loader(yaml.SafeLoader):
+class _YamlLoader(yaml.SafeLoader):
     """Names keep their spelling, though YAML takes 1.10 for a number, 01234 for octal, and the key `no` for false."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
@@ -198,7 +201,7 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def _number(loader: _Loader, node: yaml.ScalarNode) -> int | float | str:
+def _number(loader: _YamlLoader, node: yaml.ScalarNode) -> int | float | str:
     is_whole = node.tag.endswith("int")
     if is_whole and re.fullmatch(r"0\d+", node.value):
         return node.value
@@ -210,8 +213,8 @@ def _number(loader: _Loader, node: yaml.ScalarNode) -> int | float | str:
     return written
 
 
-_Loader.add_constructor("tag:yaml.org,2002:int", _number)
-_Loader.add_constructor("tag:yaml.org,2002:float", _number)
+_YamlLoader.add_constructor("tag:yaml.org,2002:int", _number)
+_YamlLoader.add_constructor("tag:yaml.org,2002:float", _number)
 
 
 def parse_yaml(text: str | bytes, lines: dict[Key, int] | None = None) -> Any:
@@ -223,8 +226,8 @@ def parse_yaml(text: str | bytes, lines: dict[Key, int] | None = None) -> Any:
             if depth > MAX_DEPTH:
                 raise InputError(f"it nests deeper than {MAX_DEPTH} levels.")
         if root := yaml.compose(text, yaml.SafeLoader):
-            _survey(root, {} if lines is None else lines)
-        return yaml.load(text, _Loader)
+            _record_lines(root, {} if lines is None else lines)
+        return yaml.load(text, _YamlLoader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         hint = "Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else "Check its indents and quotes."
@@ -251,7 +254,7 @@ def parse_assignments(assignments: Sequence[str]) -> dict[str, Any]:
     return changes
 
 
-def _survey(root: yaml.Node, lines: dict[Key, int]) -> None:
+def _record_lines(root: yaml.Node, lines: dict[Key, int]) -> None:
     pending: list[tuple[Key, yaml.Node]] = [((), root)]
     for _ in range(MAX_NODES):
         if not pending:

@@ -19,14 +19,23 @@ def without_secrets(text: str) -> str:
 
 
 class SchedlabError(Exception):
-    """Base of the errors that the command line prints without a traceback."""
+    """The base of `InputError` and `PolicyError`. The command line prints these errors without a traceback."""
 
     def __str__(self) -> str:
         return without_secrets(super().__str__())
 
 
 class InputError(SchedlabError, ValueError):
-    """A file, key or value is wrong. The message names it and the remedy."""
+    """A file, key or value is wrong. The message names it and the remedy.
+
+    Example:
+        >>> import schedlab
+        >>> try:
+        ...     schedlab.read_machine({"sise": 64})
+        ... except schedlab.InputError as error:
+        ...     print(error)
+        sise: unknown key. Did you mean 'size'?
+    """
 
 
 class MissingDataError(InputError):
@@ -52,6 +61,11 @@ def excerpt(value: object, width: int = 60) -> str:
     """A value as it is quoted in a message: escaped, without secrets, and cut when long."""
     text = without_secrets(repr(value)[:_LONGEST_ADDRESS])
     return text if len(text) <= width else text[: width - 3] + "..."
+
+
+def newer_format(where: object, found: object, known: int) -> InputError:
+    """The error for a stored file whose format has another version than this release reads."""
+    return InputError(f"{where} has format version {found}, and this schedlab reads {known}. Upgrade schedlab.")
 
 
 def describe_failure(error: BaseException, source: str) -> str:

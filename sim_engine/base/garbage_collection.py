@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 @contextlib.contextmanager
 def collector_paused() -> Iterator[None]:
-    """For work that makes millions of objects, such as compiling, which it would otherwise scan over and over."""
+    """Pause it for work that makes millions of objects, such as compiling. It would scan them over and over."""
     was_running = gc.isenabled()
     gc.disable()
     try:

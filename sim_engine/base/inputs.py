@@ -1,4 +1,4 @@
-"""Whom the user's files let in, noted as this process reads them."""
+"""Who may read the user's files, noted as this process reads them, so that outputs can be as private."""
 
 import os
 import stat
@@ -21,7 +21,7 @@ _barriers: dict[Path, Access] = {}
 
 
 def note_read(path: str | os.PathLike[str]) -> None:
-    """Whatever opens a log, a document or another file of the user's calls this."""
+    """Note a file's permissions. Every reader of a user's file must call this."""
     real = Path(os.path.realpath(path))
     if "logs" in real.parts and real.is_relative_to(cache_folder().resolve() / "logs"):
         return  # a download is public, wherever it is kept
@@ -29,7 +29,7 @@ def note_read(path: str | os.PathLike[str]) -> None:
 
 
 def barriers_of(path: str | os.PathLike[str]) -> dict[Path, Access]:
-    """Those that keep someone out, of a file and the folders above it."""
+    """The permissions of a file and of the folders above it, for each of them that keeps someone out."""
     found = {}
     with suppress(OSError):  # what cannot be reached is not read either
         real = Path(os.path.realpath(path))
@@ -39,18 +39,18 @@ def barriers_of(path: str | os.PathLike[str]) -> dict[Path, Access]:
 
 
 def barriers_met() -> Mapping[Path, Access]:
-    """Those of all the files read so far."""
+    """The `barriers_of` all the files that have been read so far."""
     return _barriers
 
 
 def forget_reads() -> None:
-    """A command begins with this."""
+    """Start afresh, as each command does."""
     _barriers.clear()
 
 
 @contextmanager
 def unnoted() -> Iterator[None]:
-    """For reading back what schedlab has put in a temporary folder, which is private whatever it holds."""
+    """Ignore the reads inside the block. It is for schedlab's own temporary files, which are always private."""
     earlier = dict(_barriers)
     try:
         yield

@@ -31,7 +31,7 @@ def denied_rights(target: Path, *sources: Path) -> int:
 
 
 def _group_of_new_files(folder: Path) -> int | None:
-    """None if the folder's access control list gives the group's rights to others as well."""
+    """The group that new files get, or None if the folder's access control list gives others that group's rights."""
     if has_access_list(folder, "default"):
         return None
     status = folder.stat()

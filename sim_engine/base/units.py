@@ -2,7 +2,6 @@
 
 import math
 import re
-from typing import Annotated
 
 from sim_engine.base.errors import InputError, excerpt
 
@@ -12,9 +11,6 @@ DAY = 24 * HOUR
 WEEK = 7 * DAY
 YEAR = 365 * DAY
 MAX_TIME = 1e15  # seconds; below this, float64 still holds every whole second
-
-Duration = Annotated[float, "duration"]
-"""Marks a parameter in seconds that may also be written as `90m`, `12h` or `5y`."""
 
 SMALLEST, LARGEST = 1e-100, 1e100  # of any number that a user gives, so that a product of three is still a float
 

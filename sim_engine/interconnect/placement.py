@@ -123,7 +123,7 @@ def place_jobs(
     heavy: Sequence[bool] | None = None,
     taken: Sequence[int] = (),
 ) -> list[Ints]:
-    """Per job, the node of each rank. All nodes are free but those `taken`. `hybrid` needs to know who is `heavy`.
+    """Per job, the node of each rank. The nodes `taken` are not used. The placement `hybrid` needs `heavy`.
 
     Contiguous jobs go first, then those that draw groups, routers and nodes, so that no job scatters over the units
     that another needs whole.

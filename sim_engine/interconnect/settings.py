@@ -81,7 +81,7 @@ class NetworkSettings(Section):
     load: Annotated[Number, Field(ge=1e-9, le=1)] = 0.1
     """Flits that a node creates per cycle."""
     shift: Annotated[Whole, Field(ge=1, le=10**9)] = 1
-    """How far on a node's target is: in groups for `adversarial`, in nodes for `shift`."""
+    """The distance from a node to its target: in groups for `adversarial`, in nodes for `shift`."""
     arrivals: Annotated[str, _one_of("kind of arrivals", ("random", "periodic"))] = "random"
     """`random`: a fixed chance of a packet in each cycle. `periodic`: even intervals from a random start."""
     patience: Annotated[Whole, Field(ge=0, le=10**7)] | None = None
@@ -119,21 +119,21 @@ class NetworkSettings(Section):
     detour_factor: Annotated[Number, Field(ge=0)] = 2.0
     """UGAL and PAR detour if the minimal port's queue exceeds this times the detour's, plus `detour_bias`."""
     detour_bias: Number = 30.0
-    """Flits by which that comparison favours the minimal path."""
+    """Flits by which UGAL's and PAR's comparison of queues favours the minimal path."""
     fpar_threshold: Annotated[Number, Field(ge=0, le=100)] = 50.0
-    """Under `fpar`, a port is calm while its queue is at most this percentage of one class's buffers."""
+    """Under `fpar`, a port counts as not busy while its queue is at most this percentage of one class's buffers."""
     q_source_gain: Share = 0.2
     """The least gain for which the first router takes its best port under [Q-adaptive](../network.md#q-adaptive)."""
     q_transit_gain: Share = 0.35
-    """The least gain for which a router of a third group takes the local port that it has drawn."""
+    """Under Q-adaptive, the least gain for which a router in a third group takes the local port that it has drawn."""
     q_epsilon: Share = 0.001
-    """The chance that either of those routers takes a random port instead."""
+    """Under Q-adaptive, the chance that a router explores by taking a random port."""
     q_alpha: Share = 0.2
-    """The share of the difference by which an estimate falls towards a lower report."""
+    """Q-adaptive's learning rate when a neighbour reports a shorter time than the estimate."""
     q_beta: Share = 0.04
-    """The share by which it rises towards a higher one."""
+    """Q-adaptive's learning rate when a neighbour reports a longer time than the estimate."""
     learning: Annotated[Whole, Field(ge=0, le=10**9)] = 1_000_000
-    """The most cycles for which routers that learn practise before the run. They stop once they have
+    """The most cycles for which routers that learn are trained before the run. They stop once they have
     [settled](../network.md#learning). With 0 the run begins with untrained tables."""
     cycle_ns: Annotated[Number, Field(ge=1, le=1000)] = 1.0
     """Nanoseconds in a cycle. They set the unit of Q-adaptive's estimates, and convert the times of a mix."""

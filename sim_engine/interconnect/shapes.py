@@ -39,7 +39,7 @@ class Shape:
     sides: tuple[int, ...] = ()  # of a torus or mesh
 
     def __str__(self) -> str:
-        sides = [f"shape={'x'.join(map(str, self.sides))}"] * bool(self.sides)
+        sides = [f"shape={'x'.join(map(str, self.sides))}"] if self.sides else []
         return f"{self.kind}:{','.join([*sides, *(f'{key}={value}' for key, value in self.sizes.items())])}"
 
     @property
@@ -49,7 +49,7 @@ class Shape:
 
     @property
     def gateways(self) -> int:
-        """Those of them that have global ports."""
+        """The number of a group's routers that have global ports."""
         sizes = self.sizes
         return sizes.get("a") or sizes.get("spines") or sizes["rows"] * sizes["columns"]
 
@@ -85,7 +85,7 @@ def read_shape(text: str) -> Shape:
     kind = re.sub("[-_]", "", name).replace("plus", "+")
     if kind not in SIZES:
         raise InputError(f"there is no topology {excerpt(name)}. {suggest(name, SIZES)}")
-    known = [*SIZES[kind], *["shape"] * (kind in GRIDS)]
+    known = [*SIZES[kind], "shape"] if kind in GRIDS else list(SIZES[kind])
     given: dict[str, list[int]] = {}
     for item in filter(None, listed.split(",")):
         key, _, value = item.partition("=")

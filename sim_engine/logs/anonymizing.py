@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from sim_engine.logs.numbering import codes, predecessor_rows
 from sim_engine.machine.resources import LICENSE
 from sim_engine.tables.spellings import plain
+from sim_engine.workloads.arrays import predecessor_rows
 from sim_engine.workloads.classes import CLASSES
 from sim_engine.workloads.columns import COMM_CLASSES, COMM_PATTERNS, KNOWN, SWF_CODES, TEXTS
 from sim_engine.workloads.job_table import ON_DEMAND
@@ -21,6 +22,13 @@ _STATES = (
     "BOOT_FAIL CANCELLED COMPLETED DEADLINE FAILED KILLED NODE_FAIL OUT_OF_MEMORY PASS PREEMPTED REQUEUED RESIZING "
     "RUNNING SUCCEEDED TIMEOUT"
 )
+
+
+def codes(column: pa.ChunkedArray) -> NDArray[np.int64]:
+    """Numbers from 1 by first appearance, and -1 for an empty text or a negative number."""
+    known = pc.not_equal(column, "") if pa.types.is_string(column.type) else pc.greater_equal(column, 0)
+    places = pc.index_in(column, column.filter(known).unique()).fill_null(-2)
+    return places.to_numpy().astype(np.int64) + 1
 
 
 def anonymized(workload: Workload) -> tuple[Workload, list[str]]:
@@ -63,7 +71,7 @@ def anonymized(workload: Workload) -> tuple[Workload, list[str]]:
 
 
 def _offered_partitions(jobs: pa.Table) -> pa.Array:
-    """By the labels of the column `partition`. Those in which no job ran are numbered after them."""
+    """The column `partitions`, with the labels of the column `partition`. Unused partitions get later numbers."""
     used = jobs["partition"].to_pylist() if "partition" in jobs.column_names else []
     numbers = {name: number for number, name in enumerate(dict.fromkeys(filter(None, used)), 1)}
     lists = jobs["partitions"].fill_null("").combine_chunks().dictionary_encode()
@@ -75,7 +83,7 @@ def _offered_partitions(jobs: pa.Table) -> pa.Array:
 
 
 def _dependencies(jobs: pa.Table) -> pa.Array:
-    """By the new numbers. Jobs that are not in the log are left out."""
+    """The column `depends_on`, with the jobs' new numbers. Jobs that are not in the log are left out."""
     lists = pc.utf8_split_whitespace(jobs["depends_on"].fill_null("").combine_chunks())
     rows = predecessor_rows(lists.flatten(), lists.value_parent_indices().to_numpy(), jobs["job_id"])
     ends = np.concatenate([[0], np.cumsum(rows >= 0)])[lists.offsets.to_numpy()]

@@ -110,7 +110,7 @@ def find(entry: PublicLog) -> Path | None:
 
 
 def download(entry: PublicLog) -> Path:
-    """Into the cache. A mirror in `$SCHEDLAB_ARCHIVE` stands in for every publisher."""
+    """Download a log into the cache, from its publisher or from the mirror that `$SCHEDLAB_ARCHIVE` names."""
     import http.client
     import urllib.request
 

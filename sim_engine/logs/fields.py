@@ -111,11 +111,11 @@ class MappedColumn(NamedTuple):
     column: str
     unit: float = 1.0
     certain: bool = False  # the user has given the unit
-    named: bool = False  # the heading has
+    named: bool = False  # the heading has given the unit
 
 
 def _is_text(key: str) -> bool:
-    return key in (*TEXTS, "job_id", "user", "cluster")
+    return key in (*TEXTS, "job_id", "user")
 
 
 def _units(key: str) -> Mapping[str, float]:
@@ -174,8 +174,7 @@ def by_mapping(path: Path, names: Sequence[str], mapping: Mapping[str, str]) -> 
     """The user's choices, each `COLUMN` or `COLUMN:UNIT`."""
     fields = {}
     for given, text in mapping.items():
-        key = {"wait": "recorded_wait", "user_name": "user"}.get(given.lower(), given)
-        key = key.lower() if key.lower() in NAMES else key
+        key = given.lower() if given.lower() in NAMES else given
         if not re.fullmatch(r"[A-Za-z][\w.@-]{0,99}", key) or key == "limit_unknown":
             raise InputError(f"{excerpt(given)} cannot name a column. Use letters, digits and _, such as burst_buffer.")
         column, unit = text, ""
@@ -203,7 +202,7 @@ def first_word(texts: pa.Array) -> pa.Array:
 
 
 def read_fields(cells: Cells, fields: Mapping[str, MappedColumn]) -> dict[str, Any]:
-    """A batch for a `Gatherer`."""
+    """Read the mapped columns as a batch for a `RowCollector`."""
     batch = {}
     for key, (column, unit, certain, _) in fields.items():
         if _is_text(key):

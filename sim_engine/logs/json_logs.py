@@ -8,7 +8,7 @@ from sim_engine.tables.lines import InputFile
 
 
 def is_json(source: InputFile) -> bool:
-    """Also below a remark, which JSON forbids, so that the message is about that."""
+    """Whether the file looks like JSON, even below a comment. JSON forbids that, and the message then says so."""
     lines = ["".join(line[:200].split()) for _, line in source.head[:4]]
     return "".join(lines).startswith(('{"', "[{", "{}", "[]")) or "".join(lines[1:]).startswith(('{"', '[{"'))
 

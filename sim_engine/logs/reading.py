@@ -1,4 +1,4 @@
-"""The one way in for logs."""
+"""Reading a log of any format as a workload."""
 
 import math
 import os
@@ -13,8 +13,6 @@ from sim_engine.workloads.job_table import check_machine_size
 from sim_engine.workloads.time_limits import with_longest_limit
 from sim_engine.workloads.workload import Workload
 
-_OTHER_NAMES = {"csv": "table", "slurm": "sacct", "torque": "pbs", "parquet": None}
-
 
 def read_workload(
     log: str | os.PathLike[str],
@@ -25,15 +23,28 @@ def read_workload(
     mapping: Mapping[str, str] | None = None,
     flops: float | None = None,
 ) -> Workload:
-    """Read a log, given by path or catalogue name. Its format is known by content, unless `format` names it.
+    """Read a job log. Rows that cannot be replayed are counted in the workload's `set_aside`.
 
-    `machine_size` overrides the size that the log states. `columns` names the columns of a log without a header.
-    `mapping` says which column of a table holds what, as in `{"limit": "wall:min"}`. `flops` is the speed of one
-    processor, for Batsim's parallel profiles.
+    Args:
+        log: The path of a log, or the name of a public one, such as `kth-sp2`.
+        machine_size: The number of processors, in place of the number that the log states.
+        format: The log's format, such as `swf` or `sacct`. By default it is detected from the file.
+        columns: The names of the columns, in order, for a log without a header.
+        mapping: Which column of a table holds what, and in which unit, as in `{"limit": "wall:min"}`.
+        flops: The speed of one processor in flop/s, for Batsim's parallel profiles.
+
+    Example:
+        >>> import schedlab
+        >>> notes = schedlab.write_workload(schedlab.generate_workload(jobs=100), "example.swf")
+        >>> schedlab.read_workload("example.swf")
+        <Workload example.swf: 100 jobs on 256 processors>
     """
     if machine_size is not None:
         check_machine_size(machine_size)
-    kind, options = _format(format), _options(columns, mapping, flops)
+    kind = None if format is None else str(format).lower()
+    if kind is not None and kind not in FORMATS:
+        raise InputError(f"{excerpt(format)} is not a format of log. {suggest(format, FORMATS)}")
+    options = _options(columns, mapping, flops)
     path = locate(log)
     name, entry = os.path.basename(os.path.normpath(log)), entry_of(path)
     rows = read_log(path, kind, options._replace(machine_size=machine_size))
@@ -45,13 +56,6 @@ def read_workload(
         rows = rows._replace(machine_size=entry.machine_size, warnings=[*rows.warnings, note])
     workload = to_workload(rows, name, machine_size)
     return replace(workload, synthetic=True) if entry and entry.synthetic else workload
-
-
-def _format(format: str | None) -> str | None:
-    name = None if format is None else _OTHER_NAMES.get(str(format).lower(), str(format).lower())
-    if name is not None and name not in FORMATS:
-        raise InputError(f"{excerpt(format)} is not a format of log. {suggest(format, FORMATS)}")
-    return name
 
 
 def _options(

@@ -1,4 +1,4 @@
-"""Knowing a log's format by its content, and handing it to that format's reader."""
+"""Detecting a log's format from its content, and handing it to that format's reader."""
 
 import re
 from pathlib import Path
@@ -58,10 +58,10 @@ def read_log(path: Path, format: str | None, options: ReadOptions) -> Rows | Wor
             _refuse_unused(path, "SWF", options)
             return swf.read_swf(source)
         if header is None:
-            raise InputError(
-                f"{path} has no header. Name its columns in order with --columns, such as --columns JobID,Submit,... "
-                + f"If it is from sacct, you may export it anew with: {sacct.COMMAND}" * (format in (None, "sacct"))
-            )
+            remedy = "Name its columns in order with --columns, such as --columns JobID,Submit,... "
+            if format in (None, "sacct"):
+                remedy += f"If it is from sacct, you may export it anew with: {sacct.COMMAND}"
+            raise InputError(f"{path} has no header. {remedy}")
         kind = format or _kind(header.names, header.delimiter in ("", "|"))
         if kind == "sacct":
             sheet = open_sheet(source, header, sacct.free_text(header.names, header.delimiter), sacct.REMEDY)

@@ -34,7 +34,7 @@ def first_known(*choices: NDArray[np.float64] | None, positive: bool = False) ->
     return result
 
 
-class Gatherer:
+class RowCollector:
     """A batch has numbers as NumPy floats, with NaN for unknown, and texts as Arrow arrays.
 
     Beside a workload's columns it may have `start` and `end`. `job_id` and `user` are texts.

@@ -90,7 +90,7 @@ class _Times:
         return self.fields[key].column
 
     def _units(self, key: str) -> list[float]:
-        """Its present unit first."""
+        """The units that the column might have, with its present unit first."""
         return [self.fields[key].unit, *_UNITS]
 
     def _in(self, key: str, unit: float) -> Floats:

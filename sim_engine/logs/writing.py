@@ -1,4 +1,4 @@
-"""The one way out for workloads."""
+"""Writing a workload in the format that a file's name asks for."""
 
 import bz2
 import gzip
@@ -53,15 +53,26 @@ def write_workload(
     batsim_version: int = 5,
     force: bool = False,
 ) -> list[str]:
-    """Write a workload as Parquet, SWF, Batsim JSON or CSV, by the name's ending. Returns notes on what is not kept.
+    """Write a workload to a file, which appears whole or not at all. Returns notes on what the format cannot keep.
 
-    The file appears whole or not at all, and replaces another only with `force`.
+    Args:
+        workload: The jobs to write.
+        path: Its ending chooses the format: `.parquet`, `.swf`, `.csv` or Batsim's `.json`. Add `.gz` to compress.
+        anonymize: Replace names by numbers, and leave out the columns that could identify someone.
+        batsim_version: The version of Batsim that a `.json` file is for, 4 or 5.
+        force: Replace a file that exists.
+
+    Example:
+        >>> import schedlab
+        >>> schedlab.write_workload(schedlab.generate_workload(jobs=100), "example.parquet")
+        []
     """
     target, notes = Path(os.path.expanduser(path)), []
     write = check_output(target, force, batsim_version)
     if anonymize:
         workload, dropped = anonymized(workload)
-        notes += [f"anonymising left out {', '.join(dropped)}, which could identify someone"] * bool(dropped)
+        if dropped:
+            notes.append(f"anonymising left out {', '.join(dropped)}, which could identify someone")
     if _format_of(target) in _WITHOUT_HOLDS and workload.released.held is not None:
         workload = without_holds(workload)
         notes.append("the format has no holds, so a held job is written as submitted when it became eligible")

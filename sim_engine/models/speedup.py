@@ -1,4 +1,4 @@
-"""Amdahl's and Gustafson's laws on nodes that fail, after Zheng, Yu and Lan. docs/models.md has the formulas."""
+"""Amdahl's and Gustafson's laws on nodes that fail, after Zheng, Yu and Lan."""
 
 import math
 from collections.abc import Mapping
@@ -30,22 +30,22 @@ _SIZES = 49  # tried in each round of the search for the best
 
 class Scaling(Section):
     law: Annotated[Literal["amdahl", "gustafson"], lower_case] = "amdahl"
-    """The speed-up on n nodes that never fail, with a for `serial`: 1 / (a + (1 - a) / n), or a + (1 - a) n."""
+    """The speed-up on n nodes without failures, where a is `serial`: 1 / (a + (1 - a) / n) or a + (1 - a) n."""
     serial: Share = 1e-4
     """The share of the work that one node does alone."""
     node_mtbf: Seconds = Field(default=5 * YEAR, ge=1)
     """A node's mean time between failures."""
     shape: Number = Field(default=1, ge=0.3, le=10)
-    """Of the Weibull law of the times between the job's failures, whose mean it does not change."""
+    """The shape of the Weibull distribution of the times between the job's failures. Their mean stays the same."""
     downtime: Seconds = 60
     """The time from a failure until the restart can begin."""
     storage: Annotated[Literal["local", "shared", "none"], lower_case] = "local"
     """Where checkpoints go. A transfer takes `node_bytes` / `bandwidth` if `local`, and n times that if `shared`. With
     `none`, the job starts over at each failure."""
     cost: Seconds = Field(default=600, ge=1e-6)
-    """The time to write a checkpoint, beside the transfer."""
+    """The time to write a checkpoint, not counting the transfer."""
     restart: Seconds | None = None
-    """The time to restart, beside the transfer. Absent: `cost`, or 0 without checkpoints."""
+    """The time to restart, not counting the transfer. Absent: `cost`, or 0 without checkpoints."""
     node_bytes: Quantity | None = Field(default=None, gt=0)
     """Bytes of a checkpoint per node. Absent: there is no transfer."""
     bandwidth: Quantity | None = Field(default=None, gt=0)
@@ -55,20 +55,20 @@ class Scaling(Section):
     max_nodes: Whole = Field(default=10**6, ge=1, le=10**9)
     """The largest size that is tried."""
     seed: Whole = Field(default=0, ge=0)
-    """Of the simulated failures, with checkpoints and a `shape` other than 1."""
+    """The seed of the failures, which are simulated only with checkpoints and a `shape` other than 1."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.storage == "none":
-            for key in sorted({"cost", "node_bytes", "bandwidth"} & self.model_fields_set):
+            if key := min({"cost", "node_bytes", "bandwidth"} & self.model_fields_set, default=None):
                 raise BadKeyError((key,), "with storage none there are no checkpoints. Drop one of the two.")
             if self.work is None:
                 raise BadKeyError(("work",), "without checkpoints the job's length matters. Give its time on one node.")
         elif self.work is not None:
             raise BadKeyError(("work",), "with checkpoints the job is taken to be long. Drop it, or set storage none.")
-        elif self.storage == "shared" or self.node_bytes or self.bandwidth:
-            for key in (key for key in ("node_bytes", "bandwidth") if getattr(self, key) is None):
-                raise BadKeyError((key,), "a checkpoint takes node_bytes / bandwidth. Give both, as 16G and 250G.")
+        elif not all(transfer := (self.node_bytes, self.bandwidth)) and (any(transfer) or self.storage == "shared"):
+            key = "bandwidth" if self.node_bytes else "node_bytes"
+            raise BadKeyError((key,), "a checkpoint takes node_bytes / bandwidth. Give both, as 16G and 250G.")
         return self
 
     def at(self, nodes: _Floats) -> dict[str, _Floats]:
@@ -133,7 +133,19 @@ def _simulated(lives: _Floats, guess: float, cost: float, restart: float, downti
 
 
 def reliable_speedup(settings: Mapping[str, Any] | None = None) -> dict[str, Any]:
-    """The `best` size, and the `curve` through it and the powers of two, as rows."""
+    """Compute a job's speed-up against its size on nodes that fail, and find the best size.
+
+    Args:
+        settings: The keys of `schedlab speedup`, such as `serial`, `node_mtbf` and `cost`.
+
+    Returns:
+        A mapping with the row of the `best` size, and the `curve`: rows for that size and the powers of two.
+
+    Example:
+        >>> import schedlab
+        >>> schedlab.reliable_speedup({"serial": 0, "max_nodes": 1000})["best"]["nodes"]
+        1000
+    """
     scaling = validate(Scaling, settings or {})
     best = scaling.best_size()
     sizes = sorted({best, scaling.max_nodes, *(2**power for power in range(scaling.max_nodes.bit_length()))})

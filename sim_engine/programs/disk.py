@@ -33,7 +33,7 @@ def unwatched() -> Iterator[None]:
 
 
 def matches(folder: str, pattern: str) -> list[str]:
-    """Without what running a study leaves behind, which would make it another study the next time."""
+    """The paths that match a pattern, except a study's own outputs, which would change its identity on a rerun."""
 
     @functools.cache
     def is_left_behind(name: str) -> bool:
@@ -61,13 +61,13 @@ def is_library(name: str) -> bool:
 
 
 def library_version(name: str) -> str:
-    """A module that was put among the libraries by hand has none, and goes by its file."""
+    """A library's version. A module that was installed by hand has none, so a hash of its file stands in."""
     origin = str(getattr(ordinary_spec(name), "origin", ""))
     return places.library_version(name) or str(digest_on_disk(origin, stamp_of(origin)))[:16]
 
 
 def stamp_of(path: str) -> tuple[int, ...] | None:
-    """It changes when the file does."""
+    """A value that changes when the file does, or None if there is no such file."""
     with unwatched(), suppress(OSError):
         status = os.stat(path)
         return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

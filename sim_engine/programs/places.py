@@ -65,7 +65,7 @@ def is_built_in(module: str) -> bool:
 
 
 def library_version(module: str) -> str:
-    """That of the installed distributions which have a top-level module, if any."""
+    """The versions of the installed distributions that provide a top-level module."""
     try:
         return _version(module)
     except metadata.PackageNotFoundError:
@@ -73,7 +73,7 @@ def library_version(module: str) -> str:
 
 
 def _version(name: str) -> str:
-    """One that was installed from a folder or a repository may change and keep its number."""
+    """A distribution's version. One from a folder or a repository can change without it, so it gets a hash too."""
     distribution = metadata.distribution(name)
     if not distribution.read_text("direct_url.json"):
         return metadata.version(name)

@@ -17,17 +17,17 @@ from typing import Any
 
 from sim_engine.base.errors import InputError, describe_failure
 from sim_engine.base.text import decode_text
-from sim_engine.programs import places, survey
+from sim_engine.programs import places, static_scan
 from sim_engine.programs.disk import is_library, ordinary_spec, stamp_of, unwatched
 from sim_engine.programs.record import Question, Record
-from sim_engine.programs.view import MARK, RecordedView, caller
+from sim_engine.programs.recorded_view import MARK, RecordedView, caller
 from sim_engine.programs.watching import start_auditing, watch_new_libraries, watching
 
 _import, _import_module = builtins.__import__, importlib.import_module
 
 
 class UserProgram(RecordedView):
-    """Its modules are in `sys.modules` until another program imports something."""
+    """A user's Python file and its own modules. They stay in `sys.modules` until another program imports something."""
 
     _active: "UserProgram | None" = None
 
@@ -50,7 +50,7 @@ class UserProgram(RecordedView):
 
     @property
     def digest(self) -> str:
-        """Of the source and of all that loading it read. It has that value once it has run."""
+        """A hash of the source and, once the program has run, of all that it read while loading."""
         return hashlib.sha256(self.source + (self.record.digest or "").encode()).hexdigest()
 
     @property
@@ -82,7 +82,7 @@ class UserProgram(RecordedView):
         self.check()
         self.main = module
         if self.record.is_kept and self.record.digest is None:
-            survey.look_ahead(self.record, self._searched(), self.source, [module, *self.modules.values()])
+            static_scan.look_ahead(self.record, self._searched(), self.source, [module, *self.modules.values()])
             self._note_files_in_place()
             if not self._is_inner:
                 self._seal()
@@ -197,7 +197,7 @@ class UserProgram(RecordedView):
             spec = importlib.util.spec_from_file_location(name, self.record.loadable(origin))
         else:
             path = origin and self.record.path(origin)
-            spec = ModuleSpec(name, _Loader(name, path, self), origin=path)
+            spec = ModuleSpec(name, _RecordedLoader(name, path, self), origin=path)
             spec.has_location = bool(path)
             spec.submodule_search_locations = folders and list(map(self.record.path, folders))
         self.modules[name] = types.ModuleType(name)  # until it has been made
@@ -220,7 +220,7 @@ class UserProgram(RecordedView):
 
 @contextmanager
 def running(programs: Sequence[UserProgram]) -> Iterator[None]:
-    """For a block in which these programs' functions may be called."""
+    """Record what these programs read while their functions are called inside the block."""
     if not programs:
         yield
         return
@@ -232,7 +232,7 @@ def running(programs: Sequence[UserProgram]) -> Iterator[None]:
             program.check()
 
 
-class _Loader(SourceFileLoader):
+class _RecordedLoader(SourceFileLoader):
     def __init__(self, name: str, path: str | None, program: UserProgram) -> None:
         super().__init__(name, path or "")
         self._program = program

@@ -148,7 +148,7 @@ class Record:
             self.refuse(f"{reads}, up to {MAX_BYTES >> 20} MiB a file. Keep only what is needed, or compress it")
 
     def find_module(self, name: str, folders: Sequence[str]) -> list[Any] | None:
-        """One of the user's own, for a program in the last of these folders. It put the others on its path."""
+        """Find one of the user's modules. The program is in the last folder, and has put the others on its path."""
         for (verb, subject, detail), answer in self.answers.items():
             if verb == "module" and subject == name and answer and detail.split(os.pathsep)[-1] == folders[-1]:
                 return answer
@@ -202,7 +202,7 @@ class Record:
         return self.path(key) if not self.is_kept or self._is_in_place(key) else self.copy_of(key)
 
     def require_in_place(self, key: str) -> None:
-        """For a reader that cannot be given the copy."""
+        """Refuse if the original file has changed. This is for readers that cannot be given the recorded copy."""
         if not self._is_in_place(key):
             self.refuse(
                 f"has other code read {self.path(key)} directly, and on {os.uname().nodename} that is not the file "
@@ -218,7 +218,7 @@ class Record:
         return (item for item, answer in answers.items() if not self.is_output(item) and self.ask(*item) != answer)
 
     def after(self, count: int) -> Answers:
-        """All but the first answers."""
+        """The answers after the first `count`, with the contents that they refer to."""
         answers = dict(list(self.answers.items())[count:])
         return Answers(answers, {key: self.contents[key] for key in digests_in(answers.items())})
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from sim_engine.programs.disk import unwatched
 from sim_engine.programs.record import Question
-from sim_engine.programs.view import MARK, RecordedView, not_found
+from sim_engine.programs.recorded_view import MARK, RecordedView, not_found
 
 StandIn = Callable[..., Any]  # of a view, the real function, and its arguments
 
@@ -23,7 +23,7 @@ _ENVIRONMENT_MODULES = {
 
 
 def _reader(place: int = 0, name: str = "", has_mode: bool = False, folders: bool = False) -> StandIn:
-    """For a function that takes a path at this place or by this name, and perhaps a mode after it."""
+    """Wrap a function that takes a path at this position or by this name, and perhaps a mode after it."""
 
     def call(view: RecordedView, real: Any, *arguments: Any, **options: Any) -> Any:
         mode = arguments[place + 1] if len(arguments) > place + 1 else options.get("mode", "r")
@@ -125,8 +125,8 @@ def _listdir(view: RecordedView, real: Any, path: Any = os.curdir) -> list[Any]:
     return list(view.record.ask("match", key, "*"))
 
 
-class _Entry:
-    """As `os.scandir` gives them."""
+class _DirEntry:
+    """A stand-in for the `os.DirEntry` that `os.scandir` gives."""
 
     def __init__(self, folder: Any, name: str) -> None:
         self.name, self.path = name, os.path.join(folder, name)
@@ -149,8 +149,8 @@ class _Entry:
         return os.stat(self.path)
 
 
-class _Entries(itertools.chain[_Entry], nullcontext[Any]):
-    def __enter__(self) -> "_Entries":
+class _ScandirIterator(itertools.chain[_DirEntry], nullcontext[Any]):
+    def __enter__(self) -> "_ScandirIterator":
         return self
 
     def close(self) -> None:
@@ -160,7 +160,7 @@ class _Entries(itertools.chain[_Entry], nullcontext[Any]):
 def _scandir(view: RecordedView, real: Any, path: Any = os.curdir) -> Any:
     if view.key_of(path) is None or isinstance(path, bytes):
         return real(path)
-    return _Entries([_Entry(path, name) for name in _listdir(view, None, path)])
+    return _ScandirIterator([_DirEntry(path, name) for name in _listdir(view, None, path)])
 
 
 def _iglob(view: RecordedView, real: Any, pattern: Any, **options: Any) -> Iterator[str]:
@@ -187,7 +187,7 @@ def _path_glob(prefix: str) -> StandIn:
 
 
 def _get_variable(view: RecordedView, real: Any, environment: Any, name: Any) -> Any:
-    """Only what the program asks itself: libraries' variables are for the computer that they run on."""
+    """Record only the variables that the program itself reads. Libraries get those of the computer that they run on."""
     frame: Any = sys._getframe(1)
     while frame.f_globals.get("__name__") in _ENVIRONMENT_MODULES:
         frame = frame.f_back
@@ -211,7 +211,7 @@ def _list_variables(view: RecordedView, real: Any, environment: Any) -> Any:
 
 
 def _exec_module(view: RecordedView, real: Any, loader: Any, module: types.ModuleType) -> None:
-    """For a module that the program loads by its path."""
+    """Run a module that the program loads by its path as a part of the program."""
     if (key := view.key_of(loader.path)) is None:
         view.to_read(loader.path)
         real(loader, module)

@@ -13,8 +13,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from sim_engine.programs.recorded_view import RecordedView, caller
 from sim_engine.programs.stand_ins import STAND_INS, StandIn, never_cache, only_reads, open_log
-from sim_engine.programs.view import RecordedView, caller
 
 _AUDITED = {"open", "os.mkdir", "os.rename", "os.system", "subprocess.Popen"}
 
@@ -44,7 +44,7 @@ _watched = functools.cache(_Watched)
 
 
 def _import(view: RecordedView, real: Any, *arguments: Any, **options: Any) -> Any:
-    """For a library that imports another on the program's behalf."""
+    """Record a library that another library imports on the program's behalf."""
     module = real(*arguments, **options)
     watch_new_libraries()
     return module

@@ -40,7 +40,20 @@ def check_load(load: float) -> None:
 def generate_workload(
     jobs: int = 20_000, machine_size: int = 256, load: float = 0.8, users: int = 100, seed: int = 0
 ) -> Workload:
-    """Generate `jobs` jobs whose offered load is `load`. Time 0 is a Monday's midnight; times are whole seconds."""
+    """Generate a synthetic workload. Time 0 is a Monday's midnight, and times are whole seconds.
+
+    Args:
+        jobs: The number of jobs.
+        machine_size: The number of processors.
+        load: The offered load, where 1 would keep the machine just full.
+        users: The number of users.
+        seed: The same seed gives the same jobs.
+
+    Example:
+        >>> import schedlab
+        >>> schedlab.generate_workload(jobs=500, machine_size=64)
+        <Workload generated: 500 jobs on 64 processors>
+    """
     check_machine_size(machine_size)
     check_count("jobs", jobs, 2, MAX_JOBS)
     check_count("users", users, 1, 1_000_000)

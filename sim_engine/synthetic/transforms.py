@@ -49,27 +49,25 @@ By = Annotated[Literal["job", "application", "user"], lower_case]
 
 class Demand(Section):
     amount: Range
-    """One amount, or `[lowest, highest]` to draw evenly. It may stand alone in place of these keys."""
+    """One amount, or `[lowest, highest]` for a uniform draw. It may stand alone in place of these keys."""
     share: Share = 1.0
-    """Of the jobs that ask for `amount`. By job it is exact, and a larger share keeps the jobs of a smaller one."""
+    """The share of jobs that ask for `amount`. With `by: job` it is exact, and raising it only adds jobs."""
     others: Range = (0.0, 0.0)
     """The amount or range of the other jobs."""
     log: bool = False
-    """Draw `amount` evenly over its logarithm."""
+    """Draw `amount` log-uniformly."""
     per: Per = "job"
-    """What the amounts are for. The column holds each job's total."""
+    """Whether the amounts are per job, node or processor. The column holds each job's total."""
     node_size: Whole = Field(default=1, ge=1, le=MAX_MACHINE_SIZE)
     """Processors per node, where the log does not give a job's `nodes`."""
     by: By = "job"
-    """What is chosen, and draws its amount, as one. An application is one user's jobs of one size and limit."""
+    """Which jobs share one draw. An application is one user's jobs of one size and limit."""
     noise: Share = 0.0
     """The relative standard deviation of each job's amount around that draw, kept within the range."""
     replace: bool = False
     """Replace a column that the log has, which is otherwise an error."""
 
-    @classmethod
-    def expand(cls, value: Any) -> Any:
-        return value if isinstance(value, Mapping | Section) else {"amount": value}
+    shorthand = "amount"
 
     @model_validator(mode="after")
     def _log_needs_a_low_end(self) -> Self:
@@ -89,35 +87,31 @@ class PowerDemand(NodeDemand):
 
 class OnDemand(Section):
     share: Share
-    """Of the jobs that qualify; one that has a class does not. It may stand alone in place of these keys."""
+    """The share of the qualifying jobs to choose; jobs with a class never qualify. It may stand alone."""
     max_size: Whole | None = Field(default=None, ge=1)
     """Only jobs up to this size qualify; without it, any size."""
     max_limit: Seconds | None = None
     """Only jobs up to this limit qualify; without it, any limit."""
     by: By = "job"
-    """What is chosen as one."""
+    """Whether jobs are chosen one by one, or all those of an application or a user together."""
 
-    @classmethod
-    def expand(cls, value: Any) -> Any:
-        return value if isinstance(value, Mapping | Section) else {"share": value}
+    shorthand = "share"
 
 
 class Users(Section):
     count: Whole = Field(ge=2, le=1_000_000)
     """How many users. It may stand alone in place of these keys."""
     gap: Seconds = WEEK
-    """A longer time between jobs of one size and limit ends a campaign, which is one user's."""
+    """Jobs of one size and limit get the same user while the gaps between them are no longer than this."""
     replace: bool = False
     """Replace the users that the log has, which is otherwise an error."""
 
-    @classmethod
-    def expand(cls, value: Any) -> Any:
-        return value if isinstance(value, Mapping | Section) else {"count": value}
+    shorthand = "count"
 
 
 class JobKind(RuntimeDistribution):
     weight: Weight = 1.0
-    """How likely this kind is, against the others."""
+    """How likely this kind is, relative to the others."""
 
     @classmethod
     def expand(cls, value: Any) -> Any:
@@ -126,9 +120,9 @@ class JobKind(RuntimeDistribution):
 
 class Runtimes(Section):
     kinds: Annotated[tuple[JobKind, ...], listed, Field(min_length=1, max_length=100)]
-    """Kinds of job, each with its [law](../speculation.md#laws). The list may stand alone in place of these keys."""
+    """Kinds of job, each with its [distribution](../speculation.md#laws). The list may stand alone."""
     by: By = "job"
-    """What is given a kind as one. Each job draws its own run time."""
+    """Which jobs share one kind. Each job still draws its own run time."""
 
     @classmethod
     def expand(cls, value: Any) -> Any:
@@ -177,16 +171,16 @@ class Additions(Section):
     power: PowerDemand | None = None
     """The power that jobs draw, in watts."""
     users: Users | None = None
-    """Make up users, before all else."""
+    """Make up users. This is done before the other additions."""
     runtimes: Runtimes | None = None
-    """Replace every run time by a draw from a law, and every limit by that law's longest value."""
+    """Replace every run time by a draw from a distribution, and every limit by its longest value."""
     on_demand: OnDemand | None = None
     """Give some jobs the `job_class` `on-demand`."""
     classes: bool = False
-    """After all else, give each job without a `job_class` its [class](../workloads.md#classes-of-job). This alone makes
-    nothing synthetic."""
+    """Give each job without a `job_class` its [class](../workloads.md#classes-of-job), after the other additions. This
+    does not mark the workload as synthetic."""
     seed: Whole = Field(default=0, ge=0)
-    """Of all additions. Each has random streams of its own, so adding one never changes another's draws."""
+    """The seed of all additions. Each has its own random streams, so adding one never changes another's draws."""
 
     @model_validator(mode="after")
     def _one_source_each(self) -> Self:
@@ -197,7 +191,18 @@ class Additions(Section):
 
 
 def add_demands(workload: Workload, additions: Additions | Mapping[str, Any]) -> Workload:
-    """The workload with what `additions` asks for. Each addition has random streams of its own."""
+    """Add synthetic demands, users, run times or classes of job to a workload.
+
+    Args:
+        workload: The jobs to add to.
+        additions: The keys that a study gives under `add`. Adding a key never changes the draws of another.
+
+    Example:
+        >>> import schedlab
+        >>> log = schedlab.add_demands(schedlab.generate_workload(jobs=100), {"gpus": {"amount": 1, "share": 0.25}})
+        >>> sum(gpus > 0 for gpus in log.jobs["gpus"].to_pylist())
+        25
+    """
     if not isinstance(additions, Additions):
         additions = validate(Additions, additions)
     named = validate(Additions, BBSCHED.get(additions.bbsched or "", {}))

@@ -13,13 +13,13 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from sim_engine.base.errors import InputError, excerpt
+from sim_engine.base.units import TIME_UNITS
 from sim_engine.tables.spellings import BARE_NUMBER, MAX_AMOUNT, MOMENT, UNKNOWN, Spelling
 
 MAX_RESOURCES = 256  # kinds of resource that one log may name
 
 _WITH_COMMA = r"^([+-]?\d+),(\d+)$"
 _THOUSANDS = r"^[+-]?[1-9]\d{0,2},\d{3}$"
-_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
 def flags(array: pa.Array) -> NDArray[np.bool_]:
@@ -54,7 +54,7 @@ class Cells:
         raise InputError(f"{self.path}, {self.place} {self.lines[row]}: {name} is {value}, {problem}. {self.remedy}")
 
     def refuse_any(self, bad: NDArray[np.bool_], name: str, problem: str) -> None:
-        """The first of these rows, if there is one."""
+        """Refuse the first row that is `bad`, if there is one."""
         if bad.any():
             self.refuse(int(bad.argmax()), name, problem)
 
@@ -74,7 +74,7 @@ class Cells:
         """NaN where unknown. `unit` is that of bare numbers."""
         column = self.columns[name]
         if pa.types.is_timestamp(column.type) or pa.types.is_duration(column.type):
-            ticks, per_second = column.cast(pa.int64()).fill_null(0).to_numpy(), int(_PER_SECOND[column.type.unit])
+            ticks, per_second = column.cast(pa.int64()).fill_null(0).to_numpy(), round(1 / TIME_UNITS[column.type.unit])
             values = np.where(flags(column.is_null()), np.nan, ticks // per_second + ticks % per_second / per_second)
         elif pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
             values = _scaled(column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False), unit)

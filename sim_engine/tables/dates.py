@@ -67,7 +67,7 @@ class Moments(NamedTuple):
     is_bare: NDArray[np.bool_]
 
     def on_clock(self, utc_offset: float | None) -> Floats:
-        """By a log's wall clock. If its zone is unknown, that is taken to be the clock of these times."""
+        """The times on a log's wall clock. If the log's zone is unknown, they are taken to be on that clock already."""
         return self.wall if utc_offset is None else self.wall + np.nan_to_num(utc_offset - self.offset)
 
 
@@ -76,7 +76,7 @@ def are_dates(texts: pa.Array) -> NDArray[np.bool_]:
 
 
 def seconds_ahead(zone: str) -> float:
-    """For an abbreviation of `HOURS_AHEAD`, or an offset such as +01:00 or GMT-5."""
+    """How far a zone is ahead of UTC, given a name in `HOURS_AHEAD` or an offset such as +01:00 or GMT-5."""
     if not (match := re.fullmatch(r"[a-z]*([+-])(\d\d?):?(\d\d)?", zone, re.IGNORECASE)):
         return HOURS_AHEAD[zone.upper()] * HOUR
     if (seconds := int(match[2]) * HOUR + int(match[3] or 0) * MINUTE) >= DAY:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from sim_engine.base.errors import InputError, excerpt
 from sim_engine.tables.cells import Cells, Sheet, flags, matches
-from sim_engine.tables.free_text import STAND_IN, FreeText, Mender
+from sim_engine.tables.free_text import STAND_IN, FreeText, RowRepairer
 from sim_engine.tables.lines import MAX_LINE, InputFile, Run
 
 MAX_TITLE_LINES = 20
@@ -85,7 +85,7 @@ class _Splitter:
         mender = None
         if self._free:
             places = [*names, ""] if self.header.trailing else names
-            mender = Mender(places, delimiter, self.free_text, wanted, may_lack_last=not self.header.line)
+            mender = RowRepairer(places, delimiter, self.free_text, wanted, may_lack_last=not self.header.line)
         for first, text in mender.mended(unquoted()) if mender else unquoted():
             if (cells := self._in_bulk(first, text)) is not None:
                 yield cells
@@ -126,7 +126,8 @@ class _Splitter:
         if len(self.header.delimiter.encode()) != 1 or text.startswith("\ufeff"):
             return None
         names, content = [str(place) for place in range(self._width)], text.encode()
-        read = [names[place] for place in {0, *self._wanted.values(), *[self._width - 1] * self.header.trailing}]
+        checked = {0, self._width - 1} if self.header.trailing else {0}  # the columns that show a bad row
+        read = [names[place] for place in {*checked, *self._wanted.values()}]
         try:
             table = pyarrow.csv.read_csv(
                 pa.py_buffer(content),
@@ -152,7 +153,7 @@ class _Splitter:
         )
 
     def _is_data(self, lines: pa.Array) -> NDArray[np.bool_]:
-        """Neither blank, nor a header that comes again where files were joined."""
+        """Which lines are neither blank nor a repeat of the header, as where files were joined."""
         content = pc.ascii_ltrim(lines, " \t" + (re.sub(r"[^\0-~]", "", self.header.delimiter) or "-"))
         return flags(pc.and_(pc.not_equal(content, ""), pc.not_equal(pc.utf8_ltrim(lines, "\ufeff"), self.header.text)))
 

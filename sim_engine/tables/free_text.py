@@ -25,7 +25,7 @@ class FreeText(NamedTuple):
     landmark: str = ""  # the pattern of a cell that every row has, and that free text must not swallow
 
 
-class Mender:
+class RowRepairer:
     """Gives each row one line and the right number of delimiters. What it cannot mend it leaves as it is."""
 
     def __init__(
@@ -200,5 +200,5 @@ class Mender:
 
 
 def _has_text(line: str) -> bool:
-    """Neither blank nor a remark."""
+    """Whether a line is neither blank nor a comment."""
     return bool(line.strip(" \t")) and not line.startswith("#")

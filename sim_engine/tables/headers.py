@@ -43,7 +43,8 @@ def find_header(head: Sequence[tuple[int, str]], is_known: Callable[[str], bool]
                 fallback = fallback or (header if any(names) and not line.startswith("#") else None)
         if best and (most > 2 or len(split_line(following, best.delimiter)) == len(best.names)):
             break
-        titles += [number] * bool(line.strip(_USUAL + " ") and not line.startswith("#"))
+        if line.strip(_USUAL + " ") and not line.startswith("#"):
+            titles.append(number)
         if len(titles) > MAX_TITLE_LINES:
             break
     found = best or fallback

@@ -29,7 +29,7 @@ def tidied(texts: pa.Array) -> pa.Array:
 
 
 def are_numbers(texts: pa.Array) -> NDArray[np.bool_]:
-    """For texts that are `tidied`."""
+    """Which of the `tidied` texts are numbers."""
     return matches(texts, "|".join(_WITH_DECIMAL.values()))
 
 
@@ -66,7 +66,7 @@ class NumberTable(Cells):
         return (values * unit)[places]
 
     def _likely_mark(self, name: str, texts: pa.Array, places: NDArray[np.int32], is_small: bool) -> str:
-        """For a column whose every mark has three digits behind it."""
+        """Guess the decimal mark of a column in which three digits follow every point or comma."""
         either = matches(texts, _EITHER)
         if not either.any():
             return "."

@@ -20,7 +20,7 @@ MAX_ROWS = 20_000_000
 
 
 def as_name(text: str) -> str:
-    """Without the decimals that a spreadsheet gives a whole number: 12.0 names 12."""
+    """A name without the decimals that a spreadsheet adds to a whole number: 12.0 becomes 12."""
     return re.sub(r"^(\d+)\.0+$", r"\1", text)
 
 

@@ -71,7 +71,7 @@ def _moment(text: str) -> float:
 
 
 def _moments(texts: pa.Array) -> NDArray[np.float64]:
-    """All with a zone, or all without."""
+    """Parse timestamps in bulk. Either all of them name a zone, or none does."""
     zone = "UTC" if re.search("[Z+-]", texts[0].as_py()[len("2001-02-03") :]) else None
     return texts.cast(pa.timestamp("us", zone)).cast(pa.int64()).to_numpy() / 1e6
 

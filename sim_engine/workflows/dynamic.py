@@ -95,12 +95,10 @@ class PoolSpeedup(Section):
     """The part of the time on one processor that the pool's work takes at the task's stated demand. It may stand alone
     in place of these keys."""
     step: Quantity | None = Field(default=None, gt=0, allow_inf_nan=False)
-    """Amounts are multiples of this, or of the demand if that is less or this is absent. A task that states no demand
-    has one step."""
+    """A task gets the pool in multiples of this amount, or of its demand if that is smaller or this is absent. A task
+    that states no demand asks for one step."""
 
-    @classmethod
-    def expand(cls, value: Any) -> Any:
-        return value if isinstance(value, Mapping | PoolSpeedup) else {"share": value}
+    shorthand = "share"
 
 
 class Speedup(Section):
@@ -125,7 +123,7 @@ class Speedup(Section):
         return self.serial + sum(pool.share for pool in self.pools.values())
 
     def columns(self) -> dict[str, float]:
-        """Of a workload, where `serial` is all that more processors do not shorten."""
+        """The values of a workload's columns. There, `serial` includes the pools' shares."""
         columns = {"serial": min(self._beside_processors, 1), "communication": self.communication}
         columns["parallelism"] = self.parallelism
         for name, pool in self.pools.items():
@@ -135,7 +133,7 @@ class Speedup(Section):
 
 class TaskOutcome(Section):
     probability: Share = 1
-    """That this outcome happens. Those of one type add up to at most 1."""
+    """The probability of this outcome. Those of one type of task add up to at most 1."""
     spawn: dict[str, Spread[Count]] = Field(default_factory=dict)
     """For each type, how many such tasks become ready. A type's name alone stands for one task."""
     join: str | None = None
@@ -154,9 +152,9 @@ class TaskOutcome(Section):
 
 class TaskType(Section):
     runtime: Spread[Runtime]
-    """At the stated size. The largest value is the task's limit."""
+    """The run time at the stated `size`. Its largest value is the task's limit."""
     size: Spread[Size] = Spread[Size](choices=(1,))
-    """Processors."""
+    """The number of processors."""
     speedup: Speedup | None = None
     """Makes the task [moldable](../workflows.md#moldable-tasks); without it, the task is rigid."""
     demands: dict[str, Quantity] = Field(default_factory=dict)
@@ -175,7 +173,7 @@ class TaskType(Section):
 
 class DynamicWorkflow(Section):
     version: Annotated[Whole, only_version(MODEL_VERSION)] = MODEL_VERSION
-    """Of this format."""
+    """The version of the file's format."""
     start: str
     """The type of the first task."""
     tasks: dict[str, TaskType] = Field(min_length=1, max_length=MAX_TYPES)

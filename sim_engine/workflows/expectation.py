@@ -43,7 +43,7 @@ def _children_first(offspring: Floats) -> list[int]:
 
 def _sample(kind: TaskType, samples: dict[str, Floats], random: np.random.Generator) -> Floats:
     def chances(count: int) -> Floats:
-        """One from each of `count` equal parts of [0, 1), which steadies the mean."""
+        """Draw one number from each of `count` equal parts of [0, 1), which steadies the mean."""
         return (random.permutation(count) + random.random(count)) / max(count, 1)
 
     def longest_of(count: Floats, name: str) -> Floats:

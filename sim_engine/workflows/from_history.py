@@ -21,7 +21,18 @@ Shape = tuple[tuple[str, ...], str | None]  # of an outcome: the types that it s
 
 
 def learn_workflow(runs: Sequence[str | os.PathLike[str]] | str | os.PathLike[str]) -> dict[str, Any]:
-    """The keys of a dynamic workflow's file, from earlier runs in WfFormat."""
+    """Learn a dynamic workflow from earlier runs. Returns the keys of its file, which `read_workflow` takes.
+
+    Args:
+        runs: The path of one run's record in WfFormat, or a list of such paths.
+
+    Example:
+        >>> import schedlab
+        >>> import json, pathlib
+        >>> _ = pathlib.Path("run.json").write_text(json.dumps({"workflow": {"tasks": [{"name": "a", "runtime": 60}]}}))
+        >>> schedlab.learn_workflow("run.json")["tasks"]
+        {'a': {'runtime': 60.0, 'size': 1}}
+    """
     paths = [runs] if isinstance(runs, str | os.PathLike) else runs
     return learn((os.fspath(path), read_wfformat(Path(path), with_kinds=True)) for path in paths)
 

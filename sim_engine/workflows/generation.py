@@ -15,7 +15,7 @@ def draw(model: DynamicWorkflow, seed: int, spans: Mapping[str, float]) -> Graph
     """`spans` is the expected critical path that a task of each type starts; without one, its limit stands in.
 
     Tasks are listed depth first, so the order of any two says nothing of what is hidden when both wait. A join also
-    names the task that made it, which changes no schedule and lets `learning` tell a join of one from a sequence.
+    names the task that made it, which changes no schedule and lets `learn` tell a join of one from a sequence.
     """
     chance = Random(seed).random
     expected = {name: spans.get(name, kind.runtime.most) for name, kind in model.tasks.items()}

@@ -24,14 +24,14 @@ class Submission(Section):
     runs: Whole = Field(default=1, ge=1, le=MAX_RUNS)
     """How often the workflow is submitted. A dynamic one is drawn afresh for each run."""
     at: Seconds = 0
-    """The first run's submit, counted from the log's first."""
+    """When the first run is submitted, counted from the log's first submit."""
     every: Seconds = 0
     """The time between runs."""
     seed: Whole = Field(default=0, ge=0)
-    """Of the graphs and the failures, which every policy meets alike."""
+    """The seed of the graphs and the failures, which are the same for every policy."""
     history: Annotated[int | tuple[str, ...], BeforeValidator(_history)] = 0
-    """Earlier runs from which `expected-rank` learns: files in WfFormat, or how many to draw. With 0 it is told the
-    model."""
+    """Earlier runs from which `expected-rank` learns: files in WfFormat, or how many runs to draw. With 0 it knows the
+    workflow's true probabilities."""
     speedup: Speedup | None = None
     """Makes every task [moldable](../workflows.md#moldable-tasks), in place of the model's own `speedup`."""
     mtbf: Seconds | None = Field(default=None, gt=0)

@@ -8,7 +8,7 @@ from sim_engine.workloads.workload import Workload
 
 
 def edges_in(workload: Workload) -> Edges:
-    """Those that a replay obeys, ascending by `after`."""
+    """The dependencies that a replay obeys, ascending by `after`."""
     if workload.machine and workload.machine.dependencies:
         return workload.requests.edges
     return Edges(np.zeros(0, np.int64), np.zeros(0, np.int64), 0)
@@ -29,7 +29,7 @@ def _follow(paths: _Paths) -> None:
 
 
 def earliest_starts(edges: Edges, times: Floats, releases: Floats) -> Floats:
-    """On unlimited processors. A job's start depends on its ancestors alone."""
+    """When each job would start on unlimited processors, which depends on its ancestors alone."""
     paths = _Paths(before=edges.before, after=edges.after, time=times, start=releases.copy())
     _follow(paths)
     return paths.start

@@ -20,7 +20,7 @@ from sim_engine.workloads.workload import Workload
 
 
 class Curves(NamedTuple):
-    """Per job. From `least` to `most` processors, time falls and area grows, and both are convex."""
+    """Each job's speed-up curve. From `least` to `most` processors, time falls and area grows; both are convex."""
 
     serial: Floats
     communication: Floats
@@ -57,7 +57,7 @@ def first_where(low: Ints, high: Ints, holds: Callable[[Ints], Any]) -> Ints:
 
 
 class PoolLaw(NamedTuple):
-    """Per job. It can have from 1 to `steps` times `step` of the pool; if it is rigid there, that is what it states."""
+    """Each job's speed-up in one pool. It can have 1 to `steps` times `step`; if it is rigid, only what it states."""
 
     share: Floats  # of its time on one processor
     stated: Floats
@@ -74,7 +74,7 @@ class PoolLaw(NamedTuple):
 
 
 def pool_laws(workload: Workload) -> dict[str, PoolLaw]:
-    """For the machine's pools that tasks are moldable in."""
+    """The speed-up in each of the machine's pools that some tasks are moldable in."""
     laws = {}
     for name, capacity in workload.machine.pools.items() if workload.machine else ():
         if capacity and SHARE + name in workload.jobs.column_names:
@@ -106,7 +106,7 @@ def resized(workload: Workload, sizes: Ints, amounts: Mapping[str, Floats] | Non
     present = {name: values for name, values in columns.items() if name in workload.jobs.column_names}
     molded = replace(workload, jobs=set_columns(workload.jobs, present))
     if molded.machine:
-        from sim_engine.workloads.on_machine.admission import reasons_never_to_start
+        from sim_engine.workloads.on_machine.admission import reasons_never_to_start  # which imports pydantic
 
         refuse_tasks(molded, dict(reasons_never_to_start(molded.requests)), "machine")
     return molded

@@ -34,14 +34,23 @@ MAX_FAILURES = 1_000_000
 
 _SEPARATES_IDS = re.compile(r"[\s%]")
 
-Source = str | os.PathLike[str] | Mapping[str, Any]
+WorkflowSource = str | os.PathLike[str] | Mapping[str, Any]
 
 
-def read_workflow(source: Source, on: int | Machine | Workload | None = None, **keys: Any) -> Workload:
-    """A file in WfFormat, or a dynamic workflow's file or keys, as a workload. The keys say how it is submitted.
+def read_workflow(source: WorkflowSource, on: int | Machine | Workload | None = None, **keys: Any) -> Workload:
+    """Read a workflow as a workload whose jobs are its tasks.
 
-    It runs alone `on` a number of processors or a machine, or among the jobs of a workload. Without `on`, it has the
-    cores of the machines that a file in WfFormat lists.
+    Args:
+        source: A file in WfFormat, the YAML file of a dynamic workflow, or a mapping with that file's keys.
+        on: Where it runs: alone on a number of processors or on a machine, or among the jobs of a workload. By default
+            it has the cores of the machines that a file in WfFormat lists.
+        **keys: How it is submitted, as a study says under `workflow`: `runs`, `every`, `seed` and so on.
+
+    Example:
+        >>> import schedlab
+        >>> tasks = {"split": {"runtime": 60, "then": {"spawn": {"work": 3}}}, "work": {"runtime": "1h"}}
+        >>> len(schedlab.read_workflow({"start": "split", "tasks": tasks}, on=8, runs=2))
+        8
     """
     if on is None:
         on = Machine()
@@ -52,7 +61,7 @@ def read_workflow(source: Source, on: int | Machine | Workload | None = None, **
 
 
 @collector_paused()
-def submit(source: Source, options: Submission, on: Machine | Workload) -> Workload:
+def submit(source: WorkflowSource, options: Submission, on: Machine | Workload) -> Workload:
     name = "workflow" if isinstance(source, Mapping) else Path(source).name
     log, machine = (on, on.machine or Machine()) if isinstance(on, Workload) else (None, on)
     runs = _runs(source, options)
@@ -61,7 +70,7 @@ def submit(source: Source, options: Submission, on: Machine | Workload) -> Workl
     if machine_size is None:
         raise InputError(f"{name} does not say how large the machine is. Give --machine-size, or machine.size.")
     if log is not None and (log.warmup_jobs or log.cooldown_jobs):
-        raise InputError("add the workflow to the whole log, and cut windows from the result.")
+        raise InputError("add the workflow to the whole log, and cut segments from the result.")
 
     origin = options.at + (0.0 if log is None else log.submit[0])
     first = 1 if log is None else 1 + len(set(log.texts("workflow")[0]) - {""})
@@ -97,7 +106,7 @@ def submit(source: Source, options: Submission, on: Machine | Workload) -> Workl
     return replace(both, warnings=tuple(dict.fromkeys(both.warnings)))
 
 
-def _runs(source: Source, options: Submission) -> Iterator[Graph]:
+def _runs(source: WorkflowSource, options: Submission) -> Iterator[Graph]:
     if isinstance(source, Mapping):
         model = validate(DynamicWorkflow, source)
     elif holds_json(path := Path(source)):
@@ -110,16 +119,16 @@ def _runs(source: Source, options: Submission) -> Iterator[Graph]:
         with document.blame():
             model = validate(DynamicWorkflow, document.content)
     with at_key("history"):
-        spans = expected_spans(_believed(model, options))
+        spans = expected_spans(_scheduler_model(model, options))
     warnings: tuple[str, ...] = ()
     if isinstance(options.history, tuple) and (unseen := [name for name in model.tasks if name not in spans]):
         types = excerpt(", ".join(unseen))
-        warnings = (f"the history has no task of the types {types}, so expected-rank takes their limits for paths",)
+        warnings = (f"the history has no task of the types {types}, so expected-rank ranks them by their limits",)
     for run in range(options.runs):
         yield draw(model, stream(options.seed, f"workflow {run}"), spans)._replace(warnings=warnings)
 
 
-def _believed(model: DynamicWorkflow, options: Submission) -> DynamicWorkflow:
+def _scheduler_model(model: DynamicWorkflow, options: Submission) -> DynamicWorkflow:
     """What the scheduler takes the model to be."""
     if not isinstance(options.history, int):
         return validate(DynamicWorkflow, learn_workflow(options.history))

@@ -12,14 +12,13 @@ import numpy as np
 from sim_engine.base.errors import InputError, excerpt
 from sim_engine.base.units import MAX_TIME
 from sim_engine.logs.json_logs import is_json, read_json
-from sim_engine.machine.resources import MAX_MACHINE_SIZE
+from sim_engine.machine.resources import MAX_AMOUNT, MAX_MACHINE_SIZE
 from sim_engine.native import Floats, Ints
 from sim_engine.tables.lines import open_log
 from sim_engine.workflows.graph import LEAST_RUNTIME, MAX_TASKS, Graph
 from sim_engine.workloads.job_table import KNOWS_THE_FUTURE
 
 _VERSIONS = re.compile(r"1\.([2-9]|[1-9]\d+)(\.\d+)?")
-_MAX_BYTES = 2.0**60
 
 Record = dict[str, Any]
 
@@ -62,7 +61,7 @@ def _graph(content: Any, with_kinds: bool) -> Graph:
     records = {name: runs[name] for name in names}
     runtime = _numbers(records, {"runtimeInSeconds": 1, "runtime": 1}, None, MAX_TIME)
     size = np.maximum(np.ceil(_numbers(records, {"coreCount": 1, "cores": 1}, 1, MAX_MACHINE_SIZE)), 1)
-    memory = _numbers(records, {"memoryInBytes": 1, "memory": 1000}, 0, _MAX_BYTES)
+    memory = _numbers(records, {"memoryInBytes": 1, "memory": 1000}, 0, MAX_AMOUNT)
     warnings = [f"WfFormat has no time requests, so each task's limit is its true run time: {KNOWS_THE_FUTURE}"]
     if short := np.count_nonzero(runtime < LEAST_RUNTIME):
         warnings.append(f"{short:,} tasks ran for less than {LEAST_RUNTIME:g} s, and are given that long")
@@ -73,7 +72,7 @@ def _graph(content: Any, with_kinds: bool) -> Graph:
 
 
 def _cores(workflow: Record) -> int | None:
-    """Those of all its machines, if each states them."""
+    """The cores of all the run's machines, if each machine states them."""
     machines = (workflow["execution"] if "specification" in workflow else workflow).get("machines")
     cores: dict[str, Any] = {}
     for at, machine in enumerate(machines if isinstance(machines, list) else []):
@@ -103,7 +102,7 @@ def _by(key: str, owner: Any, place: str, field: str) -> dict[str, Record]:
 
 
 def _parents(tasks: dict[str, Record]) -> list[list[int]]:
-    """From both lists, since either may be left empty."""
+    """Each task's parents, from both `parents` and `children`, since either list may be left empty."""
     places = dict(zip(tasks, range(len(tasks)), strict=True))
     named = {key: _named(tasks, key, places) for key in ("parents", "children")}
     after, before = (np.concatenate(ends) for ends in zip(named["parents"], named["children"][::-1], strict=True))
@@ -130,7 +129,7 @@ def _named(tasks: dict[str, Record], key: str, places: dict[str, int]) -> tuple[
 
 
 def _in_order(names: list[str], parents: list[list[int]]) -> tuple[list[str], list[list[int]]]:
-    """As in the file, but for tasks that stand before a parent."""
+    """Sort the tasks so that each follows its parents, and otherwise keep the file's order."""
     if all(own[-1] < task for task, own in enumerate(parents) if own):
         return names, parents
     children: list[list[int]] = [[] for _ in names]

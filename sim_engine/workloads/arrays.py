@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from sim_engine.machine.resources import DEMANDS, LICENSE
@@ -83,3 +84,16 @@ def places_in(workload: JobTable, column: str, names: Iterable[str]) -> NDArray[
 
 def with_column(workload: AnyJobs, name: str, values: Any) -> AnyJobs:
     return replace(workload, jobs=set_columns(workload.jobs, {name: values}))
+
+
+def predecessor_rows(names: Any, after: NDArray[np.int64], ids: pa.ChunkedArray) -> NDArray[np.int64]:
+    """The row of each job that the job in row `after` names, or -1 if the log lacks it.
+
+    That is the latest earlier row with this id. If there are only later ones, it is the first.
+    """
+    coded = ids.cast(pa.string()).fill_null("").combine_chunks().dictionary_encode()
+    wanted = np.asarray(pc.index_in(names, coded.dictionary).fill_null(-1), np.int64)
+    keys = np.sort(coded.indices.to_numpy().astype(np.int64) * len(ids) + np.arange(len(ids)))  # by id, then by row
+    first, following = np.searchsorted(keys, [wanted * len(ids), wanted * len(ids) + after])
+    known = (wanted >= 0) & np.asarray(pc.not_equal(names, ""))
+    return np.where(known, keys[np.maximum(first, following - 1)] % len(ids), -1)

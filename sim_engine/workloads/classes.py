@@ -46,11 +46,11 @@ def classify(workload: Workload) -> Classification:
     rules["capability"] = f"{wide:,} processors or more"
 
     heavy = np.zeros(len(workload), bool)
-    lines = {name: _heavy_line(workload, name) for name in demand_names(workload) if name in IN_BYTES}
-    for name, line in lines.items():
-        heavy |= workload.amounts(name) >= line * workload.size
-    if lines:
-        amounts = " or ".join(f"{format_bytes(line)} of {name}" for name, line in lines.items())
+    thresholds = {name: _heavy_threshold(workload, name) for name in demand_names(workload) if name in IN_BYTES}
+    for name, threshold in thresholds.items():
+        heavy |= workload.amounts(name) >= threshold * workload.size
+    if thresholds:
+        amounts = " or ".join(f"{format_bytes(threshold)} of {name}" for name, threshold in thresholds.items())
         rules["data-heavy"] = f"at least {amounts} per processor"
     else:
         missing["data-heavy"] = IN_BYTES
@@ -61,12 +61,12 @@ def classify(workload: Workload) -> Classification:
 
 
 def either(columns: Sequence[str]) -> str:
-    """Names the columns of which a class needs one."""
-    return f"the column {', '.join(columns[:-1])}{' or ' * (len(columns) > 1)}{columns[-1]}"
+    """Words for a choice of columns, such as "the column memory or ssd"."""
+    return f"the column {' or '.join(filter(None, (', '.join(columns[:-1]), columns[-1])))}"
 
 
-def _heavy_line(workload: Workload, name: str) -> float:
-    """Some times what is asked for with the median processor. Every job uses memory, so there 0 means unstated."""
+def _heavy_threshold(workload: Workload, name: str) -> float:
+    """The demand per processor above which a job is data-heavy: a multiple of the median. Memory of 0 is unstated."""
     amount = workload.amounts(name) / workload.size
     stated = amount > 0 if name == "memory" else np.ones(len(amount), bool)
     usual = np.quantile(amount[stated], 0.5, weights=workload.size[stated], method="inverted_cdf")

@@ -8,6 +8,7 @@ import pyarrow as pa
 from sim_engine.machine.resources import IN_BYTES
 
 ALWAYS = ("job_id", "submit", "runtime", "size", "limit", "user")
+TYPES = dict.fromkeys(("submit", "runtime", "limit"), pa.float64()) | dict.fromkeys(("size", "user"), pa.int64())
 TEXTS = (
     "user_name",
     "account",

@@ -39,21 +39,21 @@ class RuntimeDistribution(Section):
     """A distribution of run time. A continuous one is cut to lie between `low` and `high`."""
 
     law: Annotated[Family, lower_case] = "discrete"
-    """The family, which decides [which keys it takes](../speculation.md#laws)."""
+    """The family of the distribution, which decides [which keys it takes](../speculation.md#laws)."""
     values: Annotated[tuple[Length, ...], listed, Field(max_length=MAX_VALUES)] = ()
-    """The run times of a discrete law."""
+    """The run times of a discrete distribution."""
     weights: Annotated[tuple[Weight, ...], listed] = ()
-    """One for each of the `values`; without them, all are equally likely."""
+    """How likely each of the `values` is. Absent: all are equally likely."""
     mean: Length | None = None
-    """Before the cut at `low` and `high`."""
+    """The mean, before the distribution is cut at `low` and `high`."""
     deviation: Length | None = None
     """The standard deviation, before the cut."""
     shape: Number | None = Field(default=None, ge=0.1, le=100)
-    """Of a Weibull or Pareto law."""
+    """The shape parameter of a Weibull or Pareto distribution."""
     low: Length | None = None
-    """The shortest run time of a continuous law; without it, 0."""
+    """The shortest run time of a continuous distribution. Absent: 0."""
     high: Length | None = None
-    """The longest run time of a continuous law."""
+    """The longest run time of a continuous distribution."""
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
@@ -71,7 +71,7 @@ class RuntimeDistribution(Section):
         if self.low and self.high and self.low >= self.high:
             raise BadKeyError(("low",), f"it is {self.low:.15g}, and must be below high ({self.high:.15g}).")
         if self.high and not np.diff(self._uncut().cdf([self.low or 0, self.high]))[0] >= _LEAST_MASS:
-            raise ValueError("next to none of this law lies between 'low' and 'high'. Move those, or its mean.")
+            raise ValueError("almost none of this distribution lies between 'low' and 'high'. Move them, or 'mean'.")
         return self
 
     @property
@@ -80,7 +80,7 @@ class RuntimeDistribution(Section):
 
     @property
     def text(self) -> str:
-        """As the column `runtime_law` holds it."""
+        """The distribution as JSON, which is how the column `runtime_law` holds it."""
         return self.model_dump_json(include=set(RuntimeDistribution.model_fields), exclude_defaults=True)
 
     def _uncut(self) -> Any:
@@ -100,7 +100,7 @@ class RuntimeDistribution(Section):
         return family(*parameters)
 
     def quantiles(self, shares: ArrayLike) -> NDArray[np.float64]:
-        """The run times that these shares of the runs do not exceed. Even draws from 0 to 1 give draws of the law."""
+        """The run times that these shares of the runs do not exceed. Uniform random shares give random run times."""
         if self.law == "discrete":
             values, probabilities = self.discretized()
             return values[np.searchsorted(np.cumsum(probabilities)[:-1], shares)]
@@ -110,7 +110,7 @@ class RuntimeDistribution(Section):
         return np.clip(times, self.low or _SHORTEST * self.longest, self.longest)
 
     def discretized(self, points: int = 200) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        """Ascending values and their probabilities. A continuous law is rounded up to at most `points` values.
+        """Ascending values and their probabilities. A continuous distribution is rounded up to `points` or fewer.
 
         Half of those are even in time, which resolves a long tail, and half in probability, which resolves a peak.
         """
@@ -128,7 +128,16 @@ class RuntimeDistribution(Section):
 
 
 def make_law(law: RuntimeDistribution | Mapping[str, Any]) -> RuntimeDistribution:
-    """A distribution of run time, from the keys that a study gives one."""
+    """Make a distribution of run time. Its `quantiles(shares)` and `discretized(points)` give numbers.
+
+    Args:
+        law: The keys that a study gives a distribution, such as `law`, `mean` and `high`.
+
+    Example:
+        >>> import schedlab
+        >>> schedlab.make_law({"law": "uniform", "high": "2h"}).quantiles([0.5]).tolist()
+        [3600.0]
+    """
     return law if isinstance(law, RuntimeDistribution) else validate(RuntimeDistribution, law)
 
 
@@ -142,10 +151,19 @@ def law_in(text: str) -> RuntimeDistribution:
 
 
 def fit_law(runtimes: ArrayLike, high: float | str) -> RuntimeDistribution:
-    """The normal, log-normal or gamma law, cut at `high`, under which these runs are likeliest.
+    """Fit a normal, a log-normal and a gamma distribution to some run times, and return the likeliest.
 
-    Each is fitted by moments, and widened by what so few runs leave unknown of its mean. Runs that are all alike give
-    that time, with the chance of one more run left for `high`.
+    Each is fitted by moments, and widened because few runs leave its mean uncertain. If the runs are all alike, the
+    result is that one time, with the weight of one more run at `high`.
+
+    Args:
+        runtimes: The run times, in seconds.
+        high: The longest possible run time, at which the distribution is cut.
+
+    Example:
+        >>> import schedlab
+        >>> schedlab.fit_law([3100, 3500, 4200, 4400, 6900], high="6h").law
+        'lognormal'
     """
     longest = make_law({"law": "uniform", "high": high}).longest
     try:

@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 
 from sim_engine.base.errors import InputError
-from sim_engine.workloads.columns import set_columns
+from sim_engine.workloads.columns import TYPES, set_columns
 from sim_engine.workloads.digest import workload_digest
 from sim_engine.workloads.holds import release
 from sim_engine.workloads.job_table import JobTable
@@ -19,8 +19,6 @@ from sim_engine.workloads.time_limits import explained, under_rules
 if TYPE_CHECKING:  # machines need pydantic, so the methods that use them import them late
     from sim_engine.machine.machine import Machine
     from sim_engine.workloads.on_machine.requests import ResourceRequests
-
-_TIMES = ("submit", "runtime", "limit")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -84,7 +82,8 @@ class Workload(JobTable):
             "user": np.full(count, -1) if user is None else user,
         }
         try:
-            table = pa.table({key: _typed(key, np.array(values)) for key, values in given.items()})
+            table = pa.table({key: np.array(values) for key, values in given.items()})
+            table = set_columns(table, {key: table[key].chunk(0).cast(kind) for key, kind in TYPES.items()})
         except (pa.ArrowException, ValueError) as error:
             raise InputError(f"{name}: give one number per job in each column, and whole sizes ({error}).") from None
         return explained(cls(_in_submit_order(table), machine_size, name))
@@ -253,11 +252,6 @@ class Workload(JobTable):
             raise InputError("jobs cannot be added to a segment with a warm-up or a cool-down.")
         both = pa.concat_tables([self.jobs, jobs], promote_options="default")
         return replace(self, jobs=_in_submit_order(both))
-
-
-def _typed(name: str, values: NDArray[Any]) -> pa.Array:
-    array = pa.array(values)
-    return array if name == "job_id" else array.cast(pa.float64() if name in _TIMES else pa.int64())
 
 
 def _in_submit_order(table: pa.Table) -> pa.Table:

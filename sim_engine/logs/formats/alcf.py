@@ -4,7 +4,7 @@ import pyarrow.compute as pc
 
 from sim_engine.logs.fields import read_fields
 from sim_engine.logs.formats.table import choose_fields, has_columns, unfinished
-from sim_engine.logs.row_collector import Gatherer, first_known
+from sim_engine.logs.row_collector import RowCollector, first_known
 from sim_engine.logs.rows import ReadOptions, Rows
 from sim_engine.tables.cells import Sheet
 
@@ -50,7 +50,7 @@ def is_alcf(names: list[str]) -> bool:
 def read_alcf(sheet: Sheet, options: ReadOptions) -> Rows:
     lumos = _is_lumos(sheet.names)
     layout = _LUMOS if lumos else _RAW if has_columns(sheet.names, "NODES_USED") else _RAW | {"size": "NODES_REQUESTED"}
-    fields, gatherer = choose_fields(sheet, options, layout), Gatherer(sheet.path)
+    fields, collector = choose_fields(sheet, options, layout), RowCollector(sheet.path)
     for cells in sheet.batches({field.column for field in fields.values()}):
         batch = read_fields(cells, fields)
         if "size" not in options.mapping:  # what a job was given occupies the machine, not what it asked for
@@ -61,6 +61,6 @@ def read_alcf(sheet: Sheet, options: ReadOptions) -> Rows:
             eligible = (batch["start"] - eligible_wait).clip(batch["submit"])
             eligible[eligible_wait < 0] = -1
             batch.setdefault("eligible", eligible)
-        gatherer.add(batch, unfinished(batch))
-    gatherer.warnings += sheet.warnings
-    return gatherer.rows(named_users=not lumos, drop_duplicates=not lumos)
+        collector.add(batch, unfinished(batch))
+    collector.warnings += sheet.warnings
+    return collector.rows(named_users=not lumos, drop_duplicates=not lumos)

@@ -4,7 +4,7 @@ import numpy as np
 
 from sim_engine.logs.fields import read_fields
 from sim_engine.logs.formats.table import choose_fields, has_columns, unfinished
-from sim_engine.logs.row_collector import Gatherer
+from sim_engine.logs.row_collector import RowCollector
 from sim_engine.logs.rows import ReadOptions, Rows
 from sim_engine.tables.cells import Sheet
 
@@ -29,7 +29,7 @@ def is_alibaba(names: list[str]) -> bool:
 
 def read_alibaba(sheet: Sheet, options: ReadOptions) -> Rows:
     """A pod's phase is that before its deletion, so `Running` does not mean that it has no end."""
-    fields, gatherer = choose_fields(sheet, options, _LAYOUT), Gatherer(sheet.path)
+    fields, collector = choose_fields(sheet, options, _LAYOUT), RowCollector(sheet.path)
     ends = []
     for cells in sheet.batches({field.column for field in fields.values()}):
         batch = read_fields(cells, fields)
@@ -40,9 +40,9 @@ def read_alibaba(sheet: Sheet, options: ReadOptions) -> Rows:
             batch["gpus"] = np.where(batch["gpus"] == 1, share / 1000, batch["gpus"])
         if "start" in batch and "end" in batch:
             ends.append(batch["end"][batch["end"] > batch["start"]])
-        gatherer.add(batch, unfinished(batch))
+        collector.add(batch, unfinished(batch))
     end = np.concatenate([[], *ends])
     if (cut := np.count_nonzero(end == end.max(initial=0))) > 1:
-        gatherer.warnings.append(f"{cut:,} pods end with the trace, so they ran longer than it shows")
-    gatherer.warnings += sheet.warnings
-    return gatherer.rows()
+        collector.warnings.append(f"{cut:,} pods end with the trace, so they ran longer than it shows")
+    collector.warnings += sheet.warnings
+    return collector.rows()

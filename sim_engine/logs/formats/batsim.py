@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from sim_engine.base.errors import InputError, excerpt
 from sim_engine.base.units import MAX_TIME
 from sim_engine.logs.formats.losses import left_out
-from sim_engine.logs.row_collector import Gatherer
+from sim_engine.logs.row_collector import RowCollector
 from sim_engine.logs.rows import UNIX_TIMES, ReadOptions, Rows
 from sim_engine.machine.resources import MAX_MACHINE_SIZE
 from sim_engine.tables.spellings import MAX_AMOUNT
@@ -58,7 +58,7 @@ def _whole(holder: Any, key: str, default: float | None = None, least: float = 0
     return value
 
 
-class _Profiles:
+class _ProfileCosts:
     def __init__(self, profiles: Mapping[str, Any], flops: float | None) -> None:
         self._profiles, self._flops = profiles, flops
         self._costs: dict[str, _Cost] = {}
@@ -119,7 +119,7 @@ def read_batsim(path: Path, content: Any, options: ReadOptions) -> Rows:
         facts = _facts(content)
     except InputError as error:
         raise InputError(f"{path}: {error}. Mend it.") from None
-    profiles, rows = _Profiles(content["profiles"], options.flops), []
+    profiles, rows = _ProfileCosts(content["profiles"], options.flops), []
     for number, job in enumerate(content["jobs"], 1):
         try:
             rows.append(_job(job, profiles, "schedlab" in content))
@@ -127,21 +127,21 @@ def read_batsim(path: Path, content: Any, options: ReadOptions) -> Rows:
             name = f" (id {excerpt(job['id'])})" if isinstance(job, dict) and "id" in job else ""
             remedy = "" if "--flops" in str(error) else " Mend or remove the job."
             raise InputError(f"{path}, job {number}{name}: {error}.{remedy}") from None
-    gatherer = Gatherer(path)
+    collector = RowCollector(path)
     if rows:
         ids, users, states, *numbers = zip(*rows, strict=True)
         keys = ("submit", "runtime", "limit", "size", "burst_buffer")
         batch = {key: np.array(column) for key, column in zip(keys, numbers, strict=True)}
         texts = {"job_id": ids, "user": users, "state": states if "FAILED" in states else [""] * len(ids)}
-        gatherer.add(batch | {key: pa.array(column, pa.string()) for key, column in texts.items()})
+        collector.add(batch | {key: pa.array(column, pa.string()) for key, column in texts.items()})
         if batch["burst_buffer"].any():
             facts["synthetic"] = True
-            gatherer.warnings.append("'bb' is taken as bytes of burst buffer per processor, and as synthetic")
+            collector.warnings.append("'bb' is taken as bytes of burst buffer per processor, and as synthetic")
         if "schedlab" not in content and batch["submit"].min() >= UNIX_TIMES:
             facts["utc_offset"] = 0.0
     if profiles.communicates:
-        gatherer.warnings.append("run times count computation only; the profiles' communication is left out")
-    return gatherer.rows(**facts)
+        collector.warnings.append("run times count computation only; the profiles' communication is left out")
+    return collector.rows(**facts)
 
 
 def _facts(content: dict[str, Any]) -> dict[str, Any]:
@@ -156,7 +156,7 @@ def _facts(content: dict[str, Any]) -> dict[str, Any]:
     return facts
 
 
-def _job(job: Any, profiles: _Profiles, is_ours: bool) -> tuple[Any, ...]:
+def _job(job: Any, profiles: _ProfileCosts, is_ours: bool) -> tuple[Any, ...]:
     if not isinstance(job, dict):
         raise InputError(f"{excerpt(job)} is not a mapping")
     if isinstance(job.get("id"), bool) or not isinstance(job.get("id"), str | int):
@@ -207,10 +207,10 @@ def write_batsim(workload: Workload, path: Path, version: int) -> list[str]:
     }
     with path.open("w", encoding="utf-8") as file:
         file.write(json.dumps(head)[:-1] + ',\n"jobs": [')
-        file.writelines(f"{',' * bool(place)}\n{entry}" for place, entry in enumerate(entries()))
+        file.writelines(f"{',' if place else ''}\n{entry}" for place, entry in enumerate(entries()))
         file.write('\n],\n"profiles": {')
         file.writelines(
-            f'{"," * bool(place)}\n"{place}": {{"type": "{DELAY_TYPES[version]}", "delay": {delay}}}'
+            f'{"," if place else ""}\n"{place}": {{"type": "{DELAY_TYPES[version]}", "delay": {delay}}}'
             for place, delay in enumerate(delays.tolist())
         )
         file.write("\n}}\n")

@@ -9,6 +9,8 @@ from sim_engine.workloads.workload import Workload
 def left_out(workload: Workload, format: str, held: Collection[str]) -> list[str]:
     """`held` names the columns that the format has, beside those of every workload."""
     lost = [name for name in workload.jobs.column_names if name not in (*ALWAYS, *held)]
-    lost += ["the count of rows set aside"] * bool(workload.set_aside)
-    lost += ["which jobs only warm up or cool down"] * bool(workload.warmup_jobs or workload.cooldown_jobs)
+    if workload.set_aside:
+        lost.append("the count of rows set aside")
+    if workload.warmup_jobs or workload.cooldown_jobs:
+        lost.append("which jobs only warm up or cool down")
     return [f"{format} cannot hold {', '.join(lost)}; Parquet can"] if lost else []

@@ -7,10 +7,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from sim_engine.base.errors import InputError, excerpt
+from sim_engine.base.errors import excerpt, newer_format
 from sim_engine.logs import fields
 from sim_engine.logs.formats.losses import left_out
-from sim_engine.logs.row_collector import Gatherer
+from sim_engine.logs.row_collector import RowCollector
 from sim_engine.logs.rows import ReadOptions, Rows
 from sim_engine.tables.cells import Cells, Sheet, flags, matches
 from sim_engine.tables.formulas import escape_column, unescape_column
@@ -40,31 +40,28 @@ def read_own_csv(sheet: Sheet, options: ReadOptions) -> Rows:
         if key not in (*_FACTS, *_OPTIONAL, "limit_unknown")
     }
     columns |= fields.by_mapping(sheet.path, sheet.names, options.mapping)
-    gatherer, facts = Gatherer(sheet.path), dict[str, float]()
+    collector, facts = RowCollector(sheet.path), dict[str, float]()
     for cells in sheet.batches({*names.values(), *(field.column for field in columns.values())}):
         if not len(cells):
             continue
         for key in [] if facts else [key for key in columns if key in names and key not in KNOWN]:
             if not matches(cells.text(names[key]), f"^$|{BARE_NUMBER}").all():
-                gatherer.warnings.append(f"the column {excerpt(key)} does not hold numbers, and is left out")
+                collector.warnings.append(f"the column {excerpt(key)} does not hold numbers, and is left out")
                 del columns[key]
         for key in [key for key in _FACTS | _OPTIONAL if key in names]:
             facts[key] = _constant(cells, names[key], key, facts.get(key))
         if facts[_MARK] != VERSION:
-            raise InputError(
-                f"{sheet.path} has format version {facts[_MARK]:g}, and this schedlab reads {VERSION}. "
-                "Upgrade schedlab."
-            )
+            raise newer_format(sheet.path, f"{facts[_MARK]:g}", VERSION)
         batch = fields.read_fields(cells, columns)
         for key in batch.keys() & {*TEXTS, "job_id"}:
             batch[key] = unescape_column(batch[key])
         if "limit_unknown" in names:
             unknown = flags(pc.equal(pc.ascii_lower(cells.text(names["limit_unknown"])), "true"))
             batch["limit"] = np.where(unknown, -1, batch["limit"])
-        gatherer.add(batch)
-    gatherer.warnings += sheet.warnings
+        collector.add(batch)
+    collector.warnings += sheet.warnings
     size, epoch, offset = (facts.get(key, np.nan) for key in ("machine_size", "local_epoch", "utc_offset"))
-    return gatherer.rows(
+    return collector.rows(
         machine_size=int(size) if size > 0 else None,
         local_epoch=None if np.isnan(epoch) else epoch,
         utc_offset=None if np.isnan(offset) else offset,

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from sim_engine.base.errors import InputError, excerpt
+from sim_engine.base.errors import InputError, excerpt, newer_format
 from sim_engine.tables.cells import Cells, Sheet
 from sim_engine.tables.lines import MAX_LINES, MAX_TEXT, InputFile
-from sim_engine.workloads.columns import ALWAYS
+from sim_engine.workloads.columns import ALWAYS, TYPES
+from sim_engine.workloads.set_aside import REFUSED_COLUMNS
 from sim_engine.workloads.workload import Workload
 
 VERSION = 1
@@ -34,14 +35,7 @@ _FACTS: dict[str, Any] = {
     "refused": dict | None,
 }
 _OPTIONAL = {"among_users": False, "overrun": None, "utc_offset": None, "from_slurm": False, "refused": None}
-_REFUSED = pa.schema({"submit": pa.float64(), "size": pa.int64(), "runtime": pa.float64()})
-_TYPES = {
-    "submit": pa.float64(),
-    "runtime": pa.float64(),
-    "limit": pa.float64(),
-    "size": pa.int64(),
-    "user": pa.int64(),
-}
+_REFUSED = pa.schema({name: TYPES[name] for name in REFUSED_COLUMNS})
 _BATCH = 1 << 17
 
 
@@ -111,7 +105,7 @@ class ParquetLog:
             jobs = self._file.read().replace_schema_metadata().combine_chunks()
             jobs.validate(full=True)
         for key in ALWAYS:
-            if self._names.count(key) != 1 or jobs[key].null_count or jobs[key].type != _TYPES.get(key, jobs[key].type):
+            if self._names.count(key) != 1 or jobs[key].null_count or jobs[key].type != TYPES.get(key, jobs[key].type):
                 raise InputError(
                     f"{self.path}: the column {key} is missing, has gaps or has changed its type. To read the file as "
                     "any other table, give --format table."
@@ -124,10 +118,7 @@ class ParquetLog:
         try:
             stored = json.loads(self._schema.metadata[_KEY])
             if stored["version"] != VERSION:
-                raise InputError(
-                    f"{self.path} has format version {excerpt(stored['version'])}, and this schedlab reads {VERSION}. "
-                    "Upgrade schedlab."
-                )
+                raise newer_format(self.path, excerpt(stored["version"]), VERSION)
             facts = {key: (_OPTIONAL | stored)[key] for key in _FACTS}
             counts = [facts["warmup_jobs"], facts["cooldown_jobs"], *facts["set_aside"].values()]
             if (

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from sim_engine.base.errors import InputError, excerpt
 from sim_engine.base.units import HOUR, MINUTE, parse_amount
-from sim_engine.logs.row_collector import Gatherer, first_known
+from sim_engine.logs.row_collector import RowCollector, first_known
 from sim_engine.logs.rows import Rows
 from sim_engine.tables.cells import Cells, flags, matches
 from sim_engine.tables.lines import InputFile, open_log
@@ -51,14 +51,14 @@ def is_pbs(source: InputFile) -> bool:
 
 
 def read_pbs(source: InputFile) -> Rows:
-    reader = _Reader(source.path)
+    reader = _PbsReader(source.path)
     reader.read(source)
     return reader.rows()
 
 
 def read_pbs_folder(folder: Path) -> Rows:
     """Daily files, in the order of their names."""
-    reader, others, found = _Reader(folder), [], False
+    reader, others, found = _PbsReader(folder), [], False
     try:
         files = sorted(path for path in folder.iterdir() if path.is_file() and not path.name.startswith("."))
     except OSError as error:
@@ -73,13 +73,15 @@ def read_pbs_folder(folder: Path) -> Rows:
     if not found:
         raise InputError(f"{folder} cannot be read: it is a folder without PBS accounting files. Name one log in it.")
     if others:
-        reader.gatherer.warnings.append(f"files that are not PBS accounting were skipped: {excerpt(', '.join(others))}")
+        reader.collector.warnings.append(
+            f"files that are not PBS accounting were skipped: {excerpt(', '.join(others))}"
+        )
     return reader.rows()
 
 
-class _Reader:
+class _PbsReader:
     def __init__(self, path: Path) -> None:
-        self.gatherer = Gatherer(path)
+        self.collector = RowCollector(path)
         self._open: dict[str, str] = {}  # jobs without an E record so far, with the reason that this gives
         self._ended: list[pa.Array] = []
         self._rerun_at: dict[str, float] = {}
@@ -89,9 +91,9 @@ class _Reader:
         ended = pa.chunked_array(self._ended, pa.string())
         closed = flags(pc.is_in(pa.array(list(self._open), pa.string()), ended.combine_chunks()))
         for (job, reason), has_ended in zip(self._open.items(), closed, strict=True):
-            self.gatherer.count("array_parent" if "[]" in job else reason, int(not has_ended))
+            self.collector.count("array_parent" if "[]" in job else reason, int(not has_ended))
         zone = self._zone or 0.0
-        return self.gatherer.rows(named_users=True, drop_duplicates=True, local_epoch=zone, utc_offset=zone)
+        return self.collector.rows(named_users=True, drop_duplicates=True, local_epoch=zone, utc_offset=zone)
 
     def read(self, source: InputFile) -> None:
         for first, text in source.runs():
@@ -161,7 +163,7 @@ class _Reader:
             "no_runtime": is_rerun & np.isnan(end - start),
             "never_started": np.isnan(start),
         }
-        self.gatherer.add(batch | _resources(cells), reasons)
+        self.collector.add(batch | _resources(cells), reasons)
 
     def _resubmitted(self, ids: pa.Array, submit: Any, start: Any, end: Any, is_rerun: NDArray[np.bool_]) -> Any:
         """A job that is run again waits from the end of its last run, as it does in Slurm's records."""

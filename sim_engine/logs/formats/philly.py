@@ -9,7 +9,7 @@ import pyarrow as pa
 from sim_engine.base.errors import InputError, excerpt
 from sim_engine.logs.fields import first_word, read_fields
 from sim_engine.logs.formats.table import choose_fields, unfinished
-from sim_engine.logs.row_collector import Gatherer
+from sim_engine.logs.row_collector import RowCollector
 from sim_engine.logs.rows import ReadOptions, Rows
 from sim_engine.tables.cells import Cells, Sheet
 from sim_engine.tables.spellings import MOMENT, plain
@@ -24,12 +24,12 @@ def is_philly(names: list[str]) -> bool:
 
 
 def read_philly(sheet: Sheet, options: ReadOptions) -> Rows:
-    fields, gatherer = choose_fields(sheet, options, _LAYOUT | {"gpus": "gpu_num"}), Gatherer(sheet.path)
+    fields, collector = choose_fields(sheet, options, _LAYOUT | {"gpus": "gpu_num"}), RowCollector(sheet.path)
     for cells in sheet.batches({field.column for field in fields.values()}):
         batch = read_fields(cells, fields)
-        gatherer.add(batch, unfinished(batch))
-    gatherer.warnings += sheet.warnings
-    return gatherer.rows()
+        collector.add(batch, unfinished(batch))
+    collector.warnings += sheet.warnings
+    return collector.rows()
 
 
 def read_philly_json(path: Path, jobs: Any) -> Rows:
@@ -54,7 +54,7 @@ def read_philly_json(path: Path, jobs: Any) -> Rows:
         key: pa.array([row[place].encode(errors="replace") for row in rows], pa.string())
         for place, key in enumerate(_JOB_KEYS + _ATTEMPT_KEYS)
     }
-    cells, gatherer = Cells(path, np.array(numbers), columns, "job"), Gatherer(path)
+    cells, collector = Cells(path, np.array(numbers), columns, "job"), RowCollector(path)
     batch = {
         "job_id": cells.text("jobid"),
         "user": cells.text("user"),
@@ -67,5 +67,5 @@ def read_philly_json(path: Path, jobs: Any) -> Rows:
         "gpus": np.array(gpus, float),
         "nodes": np.array(nodes, float),
     }
-    gatherer.add(batch, unfinished(batch))
-    return gatherer.rows(named_users=True)
+    collector.add(batch, unfinished(batch))
+    return collector.rows(named_users=True)

@@ -17,7 +17,7 @@ from sim_engine.base.units import HOUR, MINUTE
 from sim_engine.logs import fields
 from sim_engine.logs.formats import slurm_requests
 from sim_engine.logs.formats.table import clock_offset, on_clock
-from sim_engine.logs.row_collector import Gatherer, first_known
+from sim_engine.logs.row_collector import RowCollector, first_known
 from sim_engine.logs.rows import ReadOptions, Rows
 from sim_engine.logs.time_units import settled
 from sim_engine.machine.resources import LICENSE
@@ -125,7 +125,7 @@ def is_row(line: str) -> bool:
 
 
 def free_text(names: list[str], delimiter: str) -> FreeText:
-    """sacct escapes nothing."""
+    """Describe the columns that may hold the delimiter, since sacct escapes nothing."""
     risky = _FREE_TEXT.split() + (_LISTS.split() if delimiter == "," else [])
     return FreeText(
         [name for name in names if plain(name) in risky],
@@ -140,7 +140,7 @@ def _missing(present: set[str]) -> list[str]:
     needs = {
         "JobID": {"jobid", "jobidraw"},
         "Submit": {"submit"},
-        "Elapsed": {"elapsed", "elapsedraw", "runtime", *["end"] * ("start" in present)},
+        "Elapsed": {"elapsed", "elapsedraw", "runtime"} | ({"end"} if "start" in present else set()),
         "NCPUS": {*_CPUS, *_NODES, *_TRES, "size"},
     }
     return [name for name, choices in needs.items() if not choices & present]
@@ -163,18 +163,18 @@ def read_sacct(sheet: Sheet, options: ReadOptions) -> Rows:
     names = {field: name for name in reversed(sheet.names) if (field := _field(plain(name))) in _READ - replaced}
     if missing := _missing({*names, *known}):
         raise InputError(f"{sheet.path}: this sacct output cannot be replayed without {', '.join(missing)}. {REMEDY}")
-    reader = _Reader(Gatherer(sheet.path), names, mapped)
+    reader = _SacctReader(RowCollector(sheet.path), names, mapped)
     for cells in sheet.batches({*names.values(), *(field.column for field in mapped.values())}):
         reader.read(cells)
-    reader.gatherer.warnings += sheet.warnings + reader.warnings()
-    return reader.gatherer.rows(
+    reader.collector.warnings += sheet.warnings + reader.warnings()
+    return reader.collector.rows(
         named_users="user" in names, drop_duplicates=True, from_slurm=True, **on_clock(reader.offset)
     )
 
 
-class _Reader:
-    def __init__(self, gatherer: Gatherer, names: Mapping[str, str], mapped: _Fields) -> None:
-        self.gatherer, self.names, self.mapped = gatherer, names, mapped
+class _SacctReader:
+    def __init__(self, collector: RowCollector, names: Mapping[str, str], mapped: _Fields) -> None:
+        self.collector, self.names, self.mapped = collector, names, mapped
         self._has_cpus = bool({*_CPUS, *_TRES} & names.keys()) or "size" in mapped
         self._id_column = names.get("jobid") or names["jobidraw"]
         self.offset: float | None = None
@@ -207,7 +207,7 @@ class _Reader:
     def read(self, cells: Cells) -> None:
         cells = self._with_whole_ids(cells)
         steps = self._steps(cells)
-        self.gatherer.count("job_step", np.count_nonzero(steps))
+        self.collector.count("job_step", np.count_nonzero(steps))
         cells = cells.only(~steps)
         if not len(cells):
             return
@@ -235,7 +235,7 @@ class _Reader:
             rows, ids = self._tasks_of(cells, batch["job_id"], several)
             batch = {key: column.take(rows) for key, column in batch.items() if column is not None} | {"job_id": ids}
             never, running = never[rows], running[rows]
-        self.gatherer.add(batch, {"never_started": never, "still_running": running})
+        self.collector.add(batch, {"never_started": never, "still_running": running})
 
     def _with_whole_ids(self, cells: Cells) -> Cells:
         """Ids that all end in .0 have been saved as decimals, since no dump begins with nothing but steps."""
@@ -286,7 +286,7 @@ class _Reader:
             key: fields.MappedColumn(self.names[name], unit) for key, (name, unit) in own.items() if name in self.names
         }
         found |= {key: field for key, field in self.mapped.items() if key in _TIMES}
-        found = settled(cells, found, self.gatherer.warnings, standard=True)
+        found = settled(cells, found, self.collector.warnings, standard=True)
         self.offset = clock_offset(cells, found["submit"])
         return found
 
@@ -351,7 +351,7 @@ class _Reader:
         return found
 
     def _tasks_of(self, cells: Cells, ids: pa.Array, several: NDArray[np.bool_]) -> tuple[NDArray[np.int64], pa.Array]:
-        """With a row for each task of rows such as `12_[4-9]`: the rows' places, and their ids."""
+        """Expand rows such as `12_[4-9]` into a row per task. Returns each new row's original row, and its id."""
         rows, names = [], []
         for row, text in enumerate(ids.to_pylist()):
             tasks = [text]
@@ -385,7 +385,7 @@ def _state(text: str) -> str:
 
 @lru_cache(1 << 16)
 def _resource(item: str) -> dict[str, float]:
-    """One item of a list such as `cpu=12,gres/gpu=2,mem=62.50G,node=1`."""
+    """Parse one item of a list such as `cpu=12,gres/gpu=2,mem=62.50G,node=1`."""
     if item.endswith("+"):
         return {"cut": 1}
     key, value = item.split("=")

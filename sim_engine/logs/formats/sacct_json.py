@@ -16,7 +16,7 @@ _BATCH = 50_000
 
 
 def is_sacct_json(content: Any) -> bool:
-    """Also if it is only the list of jobs, as `jq .jobs` leaves it."""
+    """Whether this is sacct's JSON, or only its list of jobs, as `jq .jobs` leaves it."""
     jobs = content.get("jobs") if isinstance(content, dict) and "profiles" not in content else content
     if not isinstance(jobs, list):
         return False
@@ -49,7 +49,7 @@ def _text(value: Any) -> bytes:
 
 
 def _number(value: Any) -> Any:
-    """None where there is no value or no limit. From 23.02 on, many numbers are wrapped to say so."""
+    """A number, or None for no value or no limit. From Slurm 23.02 on, many numbers are wrapped in an object."""
     if isinstance(value, dict):
         value = value["number"] if value.get("set", True) and not value.get("infinite") else None
     value = int(value) if isinstance(value, float) and value.is_integer() else value
@@ -106,7 +106,7 @@ def _id(job: dict[str, Any]) -> Any:
 
 
 def _state(state: Any) -> Any:
-    """From 23.11 on it is a list: a state, and then its flags."""
+    """A job's state. From Slurm 23.11 on, it is a list of the state and its flags."""
     current = state.get("current") if isinstance(state, dict) else state
     if not isinstance(current, list):
         return current
@@ -114,7 +114,7 @@ def _state(state: Any) -> Any:
 
 
 def _tres(items: Any) -> str:
-    """As `cpu=4,gres/gpu=2,mem=4000`. A count below 0 stands for no value."""
+    """The resources as text, such as `cpu=4,gres/gpu=2,mem=4000`. A count below 0 stands for no value."""
     counts = {
         f"{item['type']}/{item['name']}" if item.get("name") else item["type"]: _number(item["count"])
         for item in items or ()

@@ -89,7 +89,7 @@ def _from_gres(gres: str) -> _Asked:
 
 
 def _options(line: str) -> dict[str, str]:
-    """Those before the script, since what follows it, or `--wrap`, belongs to the user's program."""
+    """The options before the script. What follows the script, or `--wrap`, belongs to the user's program."""
     options, words = {}, iter(line.split()[1:])
     for word in words:
         if not word.startswith("-") or word.startswith("--wrap"):

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.csv
 from numpy.typing import NDArray
 
-from sim_engine.base.errors import InputError, excerpt
+from sim_engine.base.errors import InputError, excerpt, newer_format
 from sim_engine.base.units import MAX_TIME
 from sim_engine.logs.rows import UNIX_TIMES, Rows
 from sim_engine.tables.delimited import MAX_TITLE_LINES
@@ -238,10 +238,7 @@ class _Parser:
             self.keys.setdefault(match[1].lower(), match[2])
         elif match := _OWN_NOTE.match(line):
             if int(match[1]) != VERSION:
-                raise InputError(
-                    f"{self.path}, line {number}: it has format version {match[1]}, and this schedlab reads {VERSION}. "
-                    "Upgrade schedlab."
-                )
+                raise newer_format(f"{self.path}, line {number}: it", match[1], VERSION)
             self.keys["schedlab"] = match[1]
             self.synthetic |= bool(match[2])
 

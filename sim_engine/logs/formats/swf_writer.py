@@ -10,10 +10,10 @@ import pyarrow.csv
 from numpy.typing import NDArray
 
 from sim_engine.base.units import MAX_TIME
+from sim_engine.logs.anonymizing import codes
 from sim_engine.logs.formats.losses import left_out
 from sim_engine.logs.formats.swf import NOTE, VERSION
-from sim_engine.logs.numbering import codes, predecessor_rows
-from sim_engine.workloads.arrays import has_limit
+from sim_engine.workloads.arrays import has_limit, predecessor_rows
 from sim_engine.workloads.columns import SWF_CODES
 from sim_engine.workloads.workload import Workload
 
@@ -85,7 +85,7 @@ def write_swf(workload: Workload, path: Path) -> list[str]:
 def _header(workload: Workload) -> list[str]:
     lines = [
         "Version: 2.2",
-        f"Note: {NOTE} {VERSION}{', synthetic' * workload.synthetic}",
+        f"Note: {NOTE} {VERSION}{', synthetic' if workload.synthetic else ''}",
         f"MaxJobs: {len(workload)}",
         f"MaxRecords: {len(workload)}",
         f"MaxProcs: {workload.machine_size}",

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from sim_engine.base.errors import InputError, excerpt
 from sim_engine.base.units import TIME_UNITS
 from sim_engine.logs.fields import DURATIONS, MOMENTS, NAMES, MappedColumn, by_mapping, by_name, read_fields
-from sim_engine.logs.row_collector import Gatherer, first_known
+from sim_engine.logs.row_collector import RowCollector, first_known
 from sim_engine.logs.rows import UNIX_TIMES, ReadOptions, Rows
 from sim_engine.logs.time_units import settled
 from sim_engine.tables.cells import Cells, Sheet, flags, matches
@@ -40,7 +40,8 @@ def has_columns(names: list[str], wanted: str) -> bool:
 
 def lacking(fields: Mapping[str, MappedColumn]) -> list[str]:
     has_runtime = "runtime" in fields or ("end" in fields and ("start" in fields or "recorded_wait" in fields))
-    return ["submit"] * ("submit" not in fields) + ["runtime"] * (not has_runtime) + ["size"] * ("size" not in fields)
+    present = {"submit": "submit" in fields, "runtime": has_runtime, "size": "size" in fields}
+    return [key for key, is_present in present.items() if not is_present]
 
 
 def choose_fields(
@@ -71,7 +72,7 @@ def choose_fields(
 
 
 def _with_stated_units(sheet: Sheet, fields: dict[str, MappedColumn]) -> dict[str, MappedColumn]:
-    """Those of Parquet's metadata, and that of OpenDC's task table, which counts milliseconds."""
+    """Apply the units that Parquet's metadata states, and the milliseconds of OpenDC's task table."""
     stated = dict(sheet.units)
     if has_columns(sheet.names, _OPENDC):
         stated |= {name: stated.get(name) or "ms" for name in sheet.names if plain(name) == "duration"}
@@ -93,7 +94,7 @@ def unfinished(batch: Mapping[str, Any]) -> dict[str, NDArray[np.bool_]]:
 
 
 def read_table(sheet: Sheet, options: ReadOptions) -> Rows:
-    fields, gatherer = choose_fields(sheet, options), Gatherer(sheet.path)
+    fields, collector = choose_fields(sheet, options), RowCollector(sheet.path)
     used = {field.column for field in fields.values()}
     headings = {plain(name): name for name in sheet.names if name not in used}
     choices = {key: [headings.get(plain(name)) for name in names.split()] for key, names in _BESIDE.items()}
@@ -115,15 +116,15 @@ def read_table(sheet: Sheet, options: ReadOptions) -> Rows:
         reasons = unfinished(batch)
         for reason, states in _UNFINISHED.items() if "state" in batch else ():
             reasons[reason] = flags(pc.is_in(batch["state"], states)) | reasons.get(reason, False)
-        gatherer.add(batch | _from_beside(cells, beside, batch, by_nodes), reasons)
-    gatherer.warnings += sheet.warnings
-    rows = gatherer.rows(**on_clock(offset))
+        collector.add(batch | _from_beside(cells, beside, batch, by_nodes), reasons)
+    collector.warnings += sheet.warnings
+    rows = collector.rows(**on_clock(offset))
     if "memory" in fields and not fields["memory"].certain and 0 < rows.columns["memory"].max() < 1 << 24:
         column = fields["memory"].column
-        gatherer.warnings.append(f"no job has 16 MiB of memory. If it is not in bytes, give --map memory={column}:MB")
+        collector.warnings.append(f"no job has 16 MiB of memory. If it is not in bytes, give --map memory={column}:MB")
     counts_others = "size" not in options.mapping and fields["size"] in (fields.get("nodes"), fields.get("gpus"))
     if counts_others and not (by_nodes and "cpus_per_node" in beside):
-        gatherer.warnings.append(f"no column counts processors, so a job's size is its {fields['size'].column}")
+        collector.warnings.append(f"no column counts processors, so a job's size is its {fields['size'].column}")
     return rows._replace(reasons=_steps(rows.columns["job_id"]))
 
 
@@ -168,7 +169,7 @@ def _from_beside(cells: Cells, beside: Mapping[str, str], batch: Mapping[str, An
 
 
 def _gpus(text: str) -> float:
-    """In a list such as `gpu:a100:2` or `cpu=4,gres/gpu=2`. A count without a type includes those with one."""
+    """The GPUs in a list such as `gpu:a100:2` or `cpu=4,gres/gpu=2`. An untyped count includes the typed ones."""
     counts = [(kind, float(number or 1)) for kind, number in _GPUS.findall(text)]
     return sum(number for kind, number in counts if not kind) or sum(number for _, number in counts)
 

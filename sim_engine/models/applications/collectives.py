@@ -11,7 +11,7 @@ Steps = Iterator[tuple[int, int, int]]  # to whom, how many bytes, and from whom
 
 
 def barrier(me: int, count: int, size: int) -> Steps:
-    """By dissemination."""
+    """A dissemination barrier."""
     for level in range((count - 1).bit_length()):
         yield (me + (1 << level)) % count, size, (me - (1 << level)) % count
 

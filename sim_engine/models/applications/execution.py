@@ -13,7 +13,7 @@ from sim_engine.native import Block, Floats, Ints, compiled
 
 
 class Ranks(Block):
-    """Those of all jobs in a run. Only a job's `rounds` are measured, though one in the background runs on."""
+    """The ranks of all jobs in a run. A background job keeps running, but only its first `rounds` are measured."""
 
     timers: Events  # of the ranks that are not blocked
     unfinished: int

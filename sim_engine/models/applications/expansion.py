@@ -16,7 +16,7 @@ from sim_engine.models.applications.operations import COMPUTE, FIRST_COLLECTIVE
 from sim_engine.models.applications.rank import World
 from sim_engine.models.applications.rounds import deadlock, expand
 from sim_engine.models.applications.settings import MAX_CYCLES, Mix
-from sim_engine.models.applications.survey import Surveyed, in_job, survey
+from sim_engine.models.applications.survey import ResolvedJob, in_job, survey
 from sim_engine.models.flits.initial_state import build_fabric
 from sim_engine.models.flits.run import WORK
 from sim_engine.models.flits.state import NONE
@@ -34,15 +34,15 @@ def _rehearse(job: Prepared, servers: int) -> None:
     def reason(rank: int) -> str:
         message = ranks.blocked_on[rank]
         tag = program.tag[message]
-        what = " in a collective" if tag <= FIRST_COLLECTIVE else f" with tag {tag}" * (tag > 0).item()
+        what = " in a collective" if tag <= FIRST_COLLECTIVE else f" with tag {tag}" if tag > 0 else ""
         return f"rank {rank} waits for rank {program.source[message]}{what}"
 
     if stuck := np.flatnonzero(ranks.blocked_on != NONE).tolist():
         raise deadlock(map(reason, stuck), len(stuck), stuck)
 
 
-def _expanded(mix: Mix, name: str, entry: Surveyed, seed: int) -> Prepared:
-    """On nodes that count from 0."""
+def _expanded(mix: Mix, name: str, entry: ResolvedJob, seed: int) -> Prepared:
+    """Expand a job's skeleton into operations. Until the job is placed, its nodes count from 0."""
     job, skeleton, arguments, ranks, _ = entry
     rounds, scale = job.rounds or skeleton.rounds, job.scale or mix.scale or skeleton.scale
     if "rounds" in skeleton.parameters:

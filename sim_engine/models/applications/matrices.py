@@ -21,7 +21,7 @@ _GOLDEN = (math.sqrt(5) - 1) / 2
 
 @dataclass(frozen=True)
 class MeasuredRun:
-    """Without the diagonal, which never reaches the network."""
+    """What ranks sent to each other. The diagonal is left out, since it never reaches the network."""
 
     size: Floats  # of a pair's mean message
     count: Ints
@@ -40,7 +40,8 @@ def _measured(sizes: DataFile, counts: DataFile | None) -> MeasuredRun:
         ((count % 1 != 0) | (count > MAX_COUNT), f"is not a whole number up to {MAX_COUNT:,}"),
         ((count == 0) & (total > 0), f"is 0, where {sizes.path} has bytes"),
     ):
-        for row, column in np.argwhere(wrong)[:1]:
+        if wrong.any():
+            row, column = np.argwhere(wrong)[0]
             raise InputError(f"{counts and counts.path}: the count from rank {row} to rank {column} {what}. Mend it.")
     sent = count.astype(np.int64)
     np.fill_diagonal(sent, 0)

@@ -26,7 +26,7 @@ def _numbers(cells: list[str]) -> Floats | None:
 
 
 def _cells(line: str) -> list[str]:
-    """With semicolons a comma is decimal, and a point that could mark thousands is left to be refused."""
+    """Split a line. Between semicolons a comma is decimal, and a point that could mark thousands is refused later."""
     delimiter = next((mark for mark in ";\t|," if mark in line), None)
     if delimiter is None:
         return line.replace('"', "").split()
@@ -37,7 +37,7 @@ def _cells(line: str) -> list[str]:
 
 
 def _lines(file: DataFile) -> list[tuple[int, str]]:
-    """Those that are neither blank nor comments, with their numbers."""
+    """The lines that are neither blank nor comments, with their numbers."""
     lines, length = [], 0
     with open_log(file.path, file.content) as source:
         for first, text in source.runs():

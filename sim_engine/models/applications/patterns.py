@@ -30,7 +30,7 @@ def sides_of(me: Rank, grid: str | None, axes: int) -> Sequence[int]:
 
 
 def exchange(me: Rank, sides: Sequence[int], size: float) -> Operations:
-    """With both neighbours along every axis of a periodic grid, all at once."""
+    """Exchange messages with both neighbours along every axis of a periodic grid, all at once."""
     for axis, side in enumerate(sides):
         for step in (-1, 1):
             target, source = me.neighbor(sides, axis, step), me.neighbor(sides, axis, -step)
@@ -41,7 +41,7 @@ def exchange(me: Rank, sides: Sequence[int], size: float) -> Operations:
 
 
 def along_axis(me: Rank, sides: Sequence[int], axis: int, size: float) -> Operations:
-    """With all others in a line of the grid, all at once."""
+    """Exchange messages with all other ranks in a line of the grid, all at once."""
     for step in range(1, sides[axis]):
         yield me.irecv(me.neighbor(sides, axis, -step))
         yield me.isend(me.neighbor(sides, axis, step), size)
@@ -73,8 +73,8 @@ def adversarial(
     groups = -(-me.ranks // group)
     if shift % groups == 0:
         raise InputError(
-            f"with {groups} group{'s' * (groups > 1)} of {group} ranks, a shift of {shift} leads back to the sender. "
-            "Change shift, group or ranks."
+            f"with {groups} {'groups' if groups > 1 else 'group'} of {group} ranks, a shift of {shift} leads back to "
+            "the sender. Change shift, group or ranks."
         )
     first = (me.rank // group + shift) % groups * group
     for _ in range(rounds):

@@ -42,7 +42,7 @@ class World(NamedTuple):
 
 @dataclass(slots=True, eq=False)
 class Operation:
-    """One that does not block serves as its own request."""
+    """What a skeleton yields. An operation that does not block is also the request that `wait` takes."""
 
     name: str
 
@@ -108,7 +108,7 @@ class Rank:
         return self._make("recv")
 
     def wait(self, *requests: Operation | Iterable[Operation]) -> Operation:
-        """For these requests or lists of them, or with no argument for all that are open."""
+        """Wait for these requests or lists of requests. Without an argument, wait for all that are open."""
         for some in requests:
             for request in some if isinstance(some, Iterable) else [some]:
                 if not isinstance(request, Operation) or request not in self._open:
@@ -204,7 +204,9 @@ class Rank:
             if who is not None and who not in members:
                 raise InputError(f"{name} is among {excerpt(members)}, without {what}, {excerpt(who)}.")
         tag = recording.tags.setdefault(members, FIRST_COLLECTIVE - len(recording.tags))
-        call = name + f" of {amount:,} bytes" * (name != "barrier") + f" with root {root}" * (root is not None)
+        call = name if name == "barrier" else f"{name} of {amount:,} bytes"
+        if root is not None:
+            call += f" with root {root}"
         recording.calls.setdefault(tag, {}).setdefault(rank, []).append(sys.intern(call))
         count, first = len(members), 0 if root is None else members.index(root)
         for target, part, source in steps((members.index(rank) - first) % count, count, amount):

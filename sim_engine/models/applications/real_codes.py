@@ -1,4 +1,4 @@
-"""One round of each application, after those that Union runs. docs/applications.md says what is assumed."""
+"""One round of each application, after those that Union runs. The manual says what is assumed."""
 
 import itertools
 import math
@@ -45,7 +45,7 @@ def milc(me: Rank, size: Quantity = 497_664, compute: Time = 0, grid: Sides = No
 
 
 def _swaps(me: Rank, sides: Sequence[int], size: float) -> Operations:
-    """With one neighbour after another."""
+    """Exchange messages with one neighbour after another."""
     for axis, step in itertools.product(range(len(sides)), (-1, 1)):
         if sides[axis] > 1:
             yield me.irecv(me.neighbor(sides, axis, -step))

@@ -29,9 +29,9 @@ SLOWDOWNS = {"slowdown": "runtime", "comm_slowdown": "comm_time", "latency_slowd
 
 
 def scale_notes(jobs: Iterable[Mapping[str, Any]]) -> list[str]:
-    """From rows of jobs."""
+    """A note on which of these rows of `MixResult.jobs` are scaled, if any is."""
     scaled = dict.fromkeys(f"{job['job']} by {job['scale']:g}" for job in jobs if job["scale"] != 1)
-    return [f"Sizes and compute times are scaled, and latencies are not: {', '.join(scaled)}."] * bool(scaled)
+    return [f"Sizes and compute times are scaled, and latencies are not: {', '.join(scaled)}."] if scaled else []
 
 
 @dataclass(frozen=True)
@@ -51,5 +51,5 @@ class MixResult:
     links: "pa.Table"
 
     def job(self, name: str) -> dict[str, Any]:
-        """Its row."""
+        """The row of `jobs` that has this name."""
         return {row["job"]: row for row in self.jobs.to_pylist()}[name]

@@ -40,13 +40,13 @@ class JobRound(NamedTuple):
 
 
 def deadlock(reasons: Iterable[str], count: int, ranks: Iterable[int]) -> DeadlockError:
-    listed = "; ".join(itertools.islice(reasons, SHOWN)) + f"; and {count - SHOWN:,} more" * (count > SHOWN)
+    listed = "; ".join(itertools.islice(reasons, SHOWN)) + (f"; and {count - SHOWN:,} more" if count > SHOWN else "")
     ranks = sorted(set(ranks))
     return DeadlockError((), f"deadlock of {name_ranks(ranks)}: {listed}.", ranks)
 
 
 def name_ranks(ranks: list[int]) -> str:
-    """As in `ranks 0, 4-7`."""
+    """Words for some ranks, such as `ranks 0, 4-7`."""
     runs = [[rank for _, rank in run] for _, run in itertools.groupby(enumerate(ranks), lambda item: item[1] - item[0])]
     parts = [f"{run[0]}-{run[-1]}" if len(run) > 2 else ", ".join(map(str, run)) for run in runs]
     return f"rank{'s' * (len(ranks) > 1)} {', '.join(parts[:20])}{', ...' * (len(parts) > 20)}"
@@ -111,7 +111,7 @@ def _unmatched(sends: Ints, receives: Ints) -> DeadlockError:
     odd = sorted((*channel, count) for channel, count in excess.items() if count)
 
     def reason(source: int, target: int, tag: int, count: int) -> str:
-        what = f"{abs(count):,} message{'s' * (abs(count) > 1)}" + f" with tag {tag}" * (tag != 0)
+        what = f"{abs(count):,} {'messages' if abs(count) > 1 else 'message'}" + (f" with tag {tag}" if tag else "")
         if count > 0:
             return f"rank {source} sends {what} that rank {target} never receives"
         return f"rank {target} waits for {what} that rank {source} never sends"

@@ -108,7 +108,20 @@ def _rank_table(job: Prepared, together: Columns, alone: Columns | None) -> pa.T
 
 
 def run_mix(mix: Mix | Mapping[str, Any], seed: int = 0) -> MixResult:
-    """Run the jobs together, and then each by itself on the same nodes of an empty network."""
+    """Run jobs together on a flit-level network, and then each alone on the same nodes, to measure their slowdown.
+
+    Args:
+        mix: The keys of the network and its `jobs`, as a study gives them under `mix`.
+        seed: The seed of the placements, the routing and the jobs' random choices.
+
+    Returns:
+        A result with `metrics`, and the Arrow tables `jobs`, `ranks` and `links`.
+
+    Example:
+        >>> import schedlab
+        >>> schedlab.run_mix({"topology": "mesh:k=2,n=1", "jobs": ["ping-pong"]}).metrics["mean_job_slowdown"]
+        1.0
+    """
     mix = read_mix(mix)
     jobs = prepare(mix, seed)
     fabric, together, learning = _run(mix, jobs, seed)

@@ -37,7 +37,7 @@ def parse_seconds(value: object) -> float:
 
 
 def _node_list(value: Any) -> Any:
-    """From `0-7+16`, or from a list of numbers and such ranges."""
+    """Read nodes from `0-7+16`, or from a list of numbers and such ranges."""
     items = re.split("[+,]", value) if isinstance(value, str) else value if hasattr(value, "__iter__") else [value]
     nodes: list[Any] = []
     for item in items:
@@ -69,7 +69,7 @@ Scale = Annotated[Number, Field(gt=0, le=1e6)]
 
 
 class MixJob(Section):
-    """Its other keys are the parameters of its skeleton."""
+    """One job of a mix. Any keys besides these are parameters of its skeleton."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -77,7 +77,7 @@ class MixJob(Section):
     """A [shipped skeleton](../applications.md#shipped-skeletons), a `.py` file or, in Python, a function. Its
     parameters are further keys of the job."""
     function: str | None = None
-    """Which generator function of that file, if it has several. Names that start with `_` do not count."""
+    """The generator function to use, if the skeleton's file has several. Names that start with `_` do not count."""
     ranks: Annotated[Whole, Field(ge=1, le=MAX_RANKS)] | None = None
     """The job's size. If absent, it follows from `nodes`, a `grid` or a matrix, or else is an equal share of the
     nodes that other jobs leave."""
@@ -88,8 +88,8 @@ class MixJob(Section):
     placement: Placement | None = None
     """How it gets its nodes. If absent, as the mix says."""
     heavy: bool | None = None
-    """Whether `hybrid` scatters it. If absent, a job is heavy if it is in the background, or sends at least the
-    jobs' mean of bytes per node."""
+    """Whether the placement `hybrid` scatters it. If absent, a job is heavy if it is in the background, or sends at
+    least the jobs' mean of bytes per node."""
     rounds: Annotated[Whole, Field(ge=1, le=10**9)] | None = None
     """How often each rank runs the skeleton, with no barrier between. If absent, the skeleton's own number, or 1."""
     scale: Scale | None = None
@@ -101,7 +101,7 @@ class MixJob(Section):
 
     @classmethod
     def expand(cls, value: Any) -> Any:
-        """From `SKELETON:KEY=VALUE,KEY=VALUE`."""
+        """Read the shorthand `SKELETON:KEY=VALUE,KEY=VALUE`."""
         if not isinstance(value, str):
             return {"skeleton": value} if callable(value) else value
         skeleton, _, listed = value.partition(":")
@@ -170,14 +170,26 @@ def _count_or_list(value: Any) -> int | tuple[int, ...]:
     return int(value) if is_count else tuple(map(int, items))
 
 
-class Mix(NetworkSettings):
+class NetworkForJobs(NetworkSettings):
+    @model_serializer(mode="wrap")
+    def _without_traffic(self, dump: Any) -> dict[str, Any]:
+        return {key: value for key, value in dump(self).items() if key not in SYNTHETIC_KEYS}
+
+    @model_validator(mode="after")
+    def _has_no_traffic(self) -> Self:
+        if key := min(self.model_fields_set.intersection(SYNTHETIC_KEYS), default=None):
+            raise BadKeyError((key,), "it belongs to synthetic traffic, and here the traffic comes from jobs. Drop it.")
+        return self
+
+
+class Mix(NetworkForJobs):
     jobs: Annotated[dict[str, MixJob], BeforeValidator(_named), Field(min_length=1, max_length=MAX_JOBS)]
     """A [job](../applications.md#jobs), of up to 256. They may also be listed, or written as the text that `--job`
     takes."""
     placement: Placement = "contiguous"
-    """For the jobs that give none: `contiguous`, `random-node`, `random-router`, `random-group` or `hybrid`."""
+    """The jobs' default placement: `contiguous`, `random-node`, `random-router`, `random-group` or `hybrid`."""
     scale: Scale | None = None
-    """For the jobs that give none. If absent, each has its skeleton's."""
+    """The jobs' default `scale`. If absent, each job has its skeleton's."""
     io_nodes: Annotated[Any, AfterValidator(_count_or_list), Field(description="a count or a list of nodes")] = 0
     """The nodes that answer `read` and `write`, which no job gets. A count takes the last nodes of as many equal
     stretches of the machine."""
@@ -186,11 +198,7 @@ class Mix(NetworkSettings):
     alone: bool = True
     """Whether each job is also run by itself, which the slowdowns need."""
     max_flits: Annotated[Number, Field(ge=1)] = 1e9
-    """The most that one run may send. More is refused at once, or for a background job when it gets there."""
-
-    @model_serializer(mode="wrap")
-    def _without_traffic(self, dump: Any) -> dict[str, Any]:
-        return {key: value for key, value in dump(self).items() if key not in SYNTHETIC_KEYS}
+    """The most flits that one run may send. A larger run is refused, or stopped if a background job causes it."""
 
     @property
     def unread(self) -> dict[str, str]:
@@ -215,8 +223,6 @@ class Mix(NetworkSettings):
 
     @model_validator(mode="after")
     def _has_room(self) -> Self:
-        for given in sorted(self.model_fields_set.intersection(SYNTHETIC_KEYS)):
-            raise BadKeyError((given,), "it belongs to synthetic traffic, and jobs run until they end. Drop it.")
         count, holders = self.shape.nodes, dict[int, str]()
         if isinstance(self.io_nodes, int) and self.io_nodes >= count:
             raise BadKeyError(("io_nodes",), f"it is {self.io_nodes:,}, and the network has {count:,} nodes in all.")

@@ -31,7 +31,7 @@ class Skeleton(NamedTuple):
 
     @property
     def parameters(self) -> dict[str, inspect.Parameter]:
-        """By their keys, which are in lower case."""
+        """The function's parameters after the rank, by their names in lower case."""
         _, *others = inspect.signature(self.function).parameters.values()
         return {item.name.lower(): item for item in others}
 
@@ -63,10 +63,9 @@ def shipped_name(job: MixJob) -> str | None:
 
 
 def file_keys(job: MixJob) -> list[str]:
-    of_matrix: list[str] = [
-        key for key in ("sizes", "counts") if key in job.parameters and shipped_name(job) == "matrix"
-    ]
-    return ["skeleton"] if job.is_file else of_matrix
+    if job.is_file:
+        return ["skeleton"]
+    return [key for key in ("sizes", "counts") if key in job.parameters and shipped_name(job) == "matrix"]
 
 
 def pinned(
@@ -84,15 +83,14 @@ def pinned(
 
 
 def program_of(job: MixJob) -> UserProgram:
-    """That of a job whose skeleton is a file. It has not necessarily run."""
+    """The program of a job whose skeleton is a file. It has not necessarily run."""
     file = open_file(name := str(job.skeleton))
-    return _programs.get(file.reference(name)) or use_program(
-        file.reference(name), UserProgram(_whole(file), file.content)
-    )
+    reference = file.reference(name)
+    return _programs.get(reference) or use_program(reference, UserProgram(os.path.realpath(file.path), file.content))
 
 
 def use_program(reference: str, program: UserProgram) -> UserProgram:
-    """Let it be the one that a pinned skeleton stands for."""
+    """Register the program that a skeleton's `PATH#DIGEST` stands for."""
     _programs[reference] = program
     return program
 
@@ -101,15 +99,11 @@ def loaded(program: UserProgram) -> types.ModuleType:
     return program.main or program.run(f"schedlab_skeleton_{digest_of(program.source)}")
 
 
-def _whole(file: DataFile) -> str:
-    return os.path.realpath(file.path)
-
-
 def _note_program(reference: str, file: DataFile) -> None:
     """A skeleton that has just been read by its path runs again, unless it and all that it loaded are as before."""
-    earlier = _programs.get(reference)
-    if not (earlier and earlier.path == _whole(file) and earlier.is_current()):
-        use_program(reference, UserProgram(_whole(file), file.content))
+    earlier, path = _programs.get(reference), os.path.realpath(file.path)
+    if not (earlier and earlier.path == path and earlier.is_current()):
+        use_program(reference, UserProgram(path, file.content))
 
 
 def _functions_in(module: types.ModuleType) -> dict[str, Callable[..., Operations]]:
@@ -129,7 +123,7 @@ def _own(function: Callable[..., Operations]) -> Skeleton:
         raise InputError(f"{name} must take its rank and then parameters by name, as in '{name}(me, size=1024)'.")
     code = getattr(getattr(function, "func", function), "__code__", None)
     skeleton = Skeleton(function, file=code.co_filename if code else name)
-    for key in sorted(skeleton.parameters.keys() & {"name", *MixJob.model_fields} - {"rounds"}):
+    if key := min(skeleton.parameters.keys() & {"name", *MixJob.model_fields} - {"rounds"}, default=None):
         raise InputError(f"{name} has a parameter {key}, which is a key of every job. Rename it.")
     rounds = skeleton.parameters["rounds"].default if "rounds" in skeleton.parameters else None
     return skeleton._replace(rounds=int(float(rounds))) if isinstance(rounds, Real) and rounds % 1 == 0 else skeleton
@@ -166,7 +160,7 @@ def _section(function: Callable[..., Operations]) -> type[Section]:
 
 
 def _like(default: Any, value: Any) -> Any:
-    """Where the default is a number, text is an amount or a time."""
+    """Convert a value to the kind of its default. If that is a number, text is read as an amount or a time."""
     if isinstance(default, bool) or not isinstance(default, int | float):
         return value
     if not isinstance(value, int | float) or isinstance(value, bool) or not math.isfinite(value):
@@ -180,7 +174,7 @@ def _like(default: Any, value: Any) -> Any:
 def arguments_of(job: MixJob, skeleton: Skeleton) -> dict[str, Any]:
     """By key, the value of every parameter but `rounds`."""
     known, given = {key: item for key, item in skeleton.parameters.items() if key != "rounds"}, job.parameters
-    for key in sorted(given.keys() - known.keys()):
+    if (key := min(given.keys() - known.keys(), default=None)) is not None:
         raise BadKeyError((key,), f"unknown key. {suggest(key, [*known, *MixJob.model_fields])}")
     if not skeleton.file:
         return validate(_section(skeleton.function), given).model_dump()
@@ -194,7 +188,7 @@ def arguments_of(job: MixJob, skeleton: Skeleton) -> dict[str, Any]:
 
 
 def described_skeletons() -> dict[str, dict[str, Any]]:
-    """As `schedlab list` shows them."""
+    """The shipped skeletons, as `schedlab list` shows them."""
     described = {}
     for name, skeleton in SKELETONS.items():
         defaults = {

@@ -14,7 +14,7 @@ from sim_engine.models.applications.settings import MAX_RANKS, Mix, MixJob
 from sim_engine.models.applications.skeletons import Skeleton, arguments_of, pinned, shipped_name, skeleton_of
 
 
-class Surveyed(NamedTuple):
+class ResolvedJob(NamedTuple):
     job: MixJob
     skeleton: Skeleton
     arguments: dict[str, Any]
@@ -27,7 +27,7 @@ class Surveyed(NamedTuple):
 
 
 def _own_ranks(job: MixJob, skeleton: Skeleton, arguments: dict[str, Any]) -> int:
-    """Those that follow from the job alone, or 0."""
+    """The number of ranks that follows from the job's own keys, or 0 if none does."""
     ranks = job.ranks or len(job.nodes or ()) * job.ranks_per_node
     if shipped_name(job) == "matrix":
         count = len(measured(arguments["sizes"], arguments["counts"]).count)
@@ -52,15 +52,15 @@ def in_job(name: str) -> Iterator[None]:
         raise
 
 
-def survey(mix: Mix) -> dict[str, Surveyed]:
-    """All that can be checked without running a skeleton. Jobs of no given size share the nodes that are left."""
+def survey(mix: Mix) -> dict[str, ResolvedJob]:
+    """Find each job's skeleton, arguments and size, without running it. Jobs without a size share the free nodes."""
     entries = {}
     for name, job in mix.jobs.items():
         with in_job(name):
             job, files = pinned(job)
             skeleton = skeleton_of(job)
             arguments = arguments_of(job, skeleton)
-            entries[name] = Surveyed(job, skeleton, arguments, _own_ranks(job, skeleton, arguments), files)
+            entries[name] = ResolvedJob(job, skeleton, arguments, _own_ranks(job, skeleton, arguments), files)
     unsized = sorted((name for name in entries if not entries[name].ranks), key=lambda n: entries[n].skeleton.ranks)
     room, need = mix.shape.nodes - len(mix.servers), sum(entry.nodes or 1 for entry in entries.values())
     if need > room:

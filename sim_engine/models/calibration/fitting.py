@@ -43,7 +43,8 @@ class Sample:
                 loads.traffic.ranks[: len(job["nodes"])] = job["nodes"]
                 draft(loads, number, len(job["nodes"]))
                 enter(loads, number, loads.alone[number] * (1 / job["fraction"] - 1))
-                self._jobs += [(loads, number)] * (not math.isnan(job["slowdown"]))
+                if not math.isnan(job["slowdown"]):
+                    self._jobs.append((loads, number))
         every = pa.concat_tables(mixes)
         self.jobs = every.filter(~np.isnan(every["slowdown"].to_numpy()))
         self.observed, self._fraction = (self.jobs[name].to_numpy() for name in ("slowdown", "fraction"))
@@ -57,7 +58,7 @@ class Sample:
         return 1 + self._fraction * (np.array(times) / self.alone - 1)
 
     def fit(self) -> Coefficients:
-        """By robust least squares on the logarithms of the slowdowns, to three digits."""
+        """Fit the coefficients by robust least squares on the logarithms of the slowdowns, to three digits."""
 
         def errors(scaled: Floats) -> Floats:
             return np.log(self.predicted(Coefficients(*scaled * _TYPICAL)) / self.observed)

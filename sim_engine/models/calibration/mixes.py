@@ -29,7 +29,7 @@ _MOST_MESSAGES = 24  # per rank and round
 def _skeleton(
     pattern: str, ranks: int, flits: int, compute: int, rounds: int, network: NetworkSettings, seed: int
 ) -> Callable[..., Operations]:
-    """With a byte for a flit. A rank that has more peers than packets reaches some of them, and others next round."""
+    """A skeleton in which a byte is a flit. A rank with more peers than packets reaches the rest in later rounds."""
     packet, cycle = network.packet_flits, network.cycle_ns / 1e9
     is_team = pattern in ("uniform", "many-to-many")
     orders = [np.random.default_rng([seed, turn]).permutation(ranks) for turn in range(rounds)]

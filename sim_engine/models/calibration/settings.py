@@ -1,14 +1,14 @@
 """The keys of a calibration: those of the network, and where its slowdowns come from."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
-from pydantic import Field, model_serializer, model_validator
+from pydantic import Field, model_validator
 
 from sim_engine.base.documents import BadKeyError, Whole, at_key, listed
 from sim_engine.effects.interference.settings import OVERHEAD, Overhead, check_size
 from sim_engine.interconnect.settings import Bandwidth, NetworkSettings
 from sim_engine.interconnect.shapes import DRAGONFLIES
-from sim_engine.models.applications.settings import SYNTHETIC_KEYS
+from sim_engine.models.applications.settings import NetworkForJobs
 
 MAX_MIXES = 2000
 FEWEST_NODES = 24  # so that each of five jobs has two
@@ -19,7 +19,7 @@ _READ_BY_THE_MODEL = (
 )
 
 
-class Calibration(NetworkSettings):
+class Calibration(NetworkForJobs):
     timings: str | None = None
     """A file of [your own timings](../interference.md#your-own-timings). Absent: mixes are run at the flit level."""
     overhead: Overhead = OVERHEAD
@@ -29,19 +29,15 @@ class Calibration(NetworkSettings):
     duration: Annotated[Whole, Field(ge=100, le=10**6)] = 10_000
     """About how many cycles a mix runs for."""
     tapers: Annotated[tuple[Bandwidth, ...], listed, Field(min_length=1, max_length=100)] = (1, 0.5, 0.25, 0.125)
-    """Each mix draws one, as a factor on the bandwidth of the global links, or of all between routers if there are
-    none."""
-
-    @model_serializer(mode="wrap")
-    def _without_traffic(self, dump: Any) -> dict[str, Any]:
-        return {key: value for key, value in dump(self).items() if key not in SYNTHETIC_KEYS}
+    """Factors on the bandwidth of the global links, or of all links between routers if none is global. Each mix draws
+    one."""
 
     @property
     def _tapered(self) -> str:
         return "global_bandwidth" if self.shape.kind in DRAGONFLIES else "local_bandwidth"
 
     def network(self, taper: float) -> NetworkSettings:
-        """With so much of the bandwidth of its global links, or of all between routers if it has none."""
+        """The network with the bandwidth of its tapered links multiplied by `taper`."""
         keys = self.model_dump(include=set(NetworkSettings.model_fields))
         return NetworkSettings(**keys | {self._tapered: keys[self._tapered] * taper})
 
@@ -58,8 +54,6 @@ class Calibration(NetworkSettings):
 
     @model_validator(mode="after")
     def _can_run(self) -> Self:
-        for key in self.model_fields_set.intersection(SYNTHETIC_KEYS):
-            raise BadKeyError((key,), "it belongs to synthetic traffic, and a calibration runs jobs. Drop it.")
         with at_key("topology"):
             check_size(self.shape)
         if not self.timings and self.shape.nodes < FEWEST_NODES:

@@ -1,1 +1,1 @@
-"""Finding faulty nodes in sensor readings, and flipped bits in arrays. docs/detection.md describes both."""
+"""Finding faulty nodes in sensor readings, and flipped bits in arrays."""

@@ -23,15 +23,15 @@ class FlipSettings(CorruptionSettings):
     side: Whole = Field(default=64, ge=8, le=256)
     """Values along each side of the plate."""
     steps: Whole = Field(default=400, ge=10, le=2000)
-    """Of the solver."""
+    """The number of steps of the solver."""
     flips: Whole = Field(default=2000, ge=1, le=100_000)
     """How many values are drawn. Each bit of each is flipped."""
     seed: Whole = Field(default=0, ge=0)
-    """Of those values."""
+    """The seed with which those values are drawn."""
 
     @property
     def first_step(self) -> int:
-        """That every predictor judges."""
+        """The first step that every predictor judges."""
         return self.window + max(map(len, PREDICTORS.values()))
 
     @model_validator(mode="after")

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from pydantic import Field
 
 from sim_engine.base.documents import BadKeyError, Number, Section, Share, Whole, lower_case, validate
@@ -21,15 +21,16 @@ _ROUNDING = 8  # units in the last place by which a prediction of exact data can
 
 class CorruptionSettings(Section):
     predictor: Annotated[Literal["last", "linear", "acceleration"], lower_case] = "acceleration"
-    """From the last three values, a being the newest: `last` is a, `linear` 2a - b, and `acceleration` 3a - 3b + c."""
+    """How a value is predicted. With a, b and c for its last values, newest first, `last` is a, `linear` 2a - b, and
+    `acceleration` 3a - 3b + c."""
     window: Whole = Field(default=5, ge=1, le=10_000)
-    """The steps over which a process's largest error is taken."""
+    """The number of recent steps over which a process's largest prediction error is taken."""
     factor: Number = Field(default=3, ge=1, le=1e12)
-    """The radius is this many times that error, plus what `tolerance` adds."""
+    """A value raises an alarm if its error exceeds a radius: this many times that largest error, plus a tolerance."""
     tolerance: Share = 1e-6
     """The share of the last step's largest magnitude that is added to the radius."""
     processes: Whole = Field(default=1, ge=1)
-    """Each owns an equal run of the values, in row-major order."""
+    """The number of processes. Each owns an equal, contiguous part of the values, in row-major order."""
     replica_share: Share = 0
     """The share of the processes, those with the largest recent errors, that is listed in `replicas`."""
     every: Whole = Field(default=10, ge=1)
@@ -42,7 +43,7 @@ class CorruptionSettings(Section):
 
 
 class Verdict(NamedTuple):
-    """On one step. All but `prediction` have an item per process."""
+    """The judgement of one step. All but `prediction` have an item per process."""
 
     prediction: Floats
     radius: Floats  # infinite while an alarm's value is among those that the prediction uses
@@ -72,7 +73,7 @@ class Detector:
 
     @np.errstate(all="ignore")  # a flipped exponent makes anything of a number
     def observe(self, state: NDArray[Any]) -> Verdict | None:
-        """None during the warm-up."""
+        """Judge the next state. Returns None during the warm-up."""
         values, verdict = np.array(state, np.float64).ravel(), None
         if len(self._states) == len(self._weights):
             prediction = np.zeros(len(values))
@@ -110,9 +111,23 @@ def _read_series(path: str | os.PathLike[str]) -> NDArray[Any]:
 
 
 def find_corruption(
-    series: str | os.PathLike[str] | NDArray[Any], settings: Mapping[str, Any] | None = None
+    series: str | os.PathLike[str] | ArrayLike, settings: Mapping[str, Any] | None = None
 ) -> dict[str, Any]:
-    """The `alarms` on an array, or a .npy file, whose first axis is time, and the `replicas` from each change on."""
+    """Find silently corrupted values in a series of arrays, by predicting each array from those before it.
+
+    Args:
+        series: An array of floats whose first axis is time, or the path of a `.npy` file that holds one.
+        settings: The keys of `schedlab detect corruption`, such as `predictor` and `window`.
+
+    Returns:
+        A mapping with the `alarms`, and under `replicas` the processes to replicate whenever that choice changes.
+
+    Example:
+        >>> import schedlab
+        >>> series = [[1.0, 2.0]] * 20 + [[1.0, 9.0]]
+        >>> [(alarm["step"], alarm["index"]) for alarm in schedlab.find_corruption(series)["alarms"]]
+        [(20, [1])]
+    """
     chosen = validate(CorruptionSettings, settings or {})
     name, array = (series, _read_series(series)) if isinstance(series, str | os.PathLike) else ("the series", series)
     array = np.asarray(array)

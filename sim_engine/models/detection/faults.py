@@ -36,9 +36,9 @@ class FaultSettings(Section):
     repeat: Seconds = Field(default=HOUR, ge=1e-3)
     """The time between the alarms of a node that stays flagged."""
     train: Seconds = Field(default=DAY, gt=0)
-    """For all but `peers`: the start of the table that is taken as healthy, and not judged."""
+    """For all but `peers`: how much time at the start of the table is taken as healthy, and is not judged."""
     dimensions: Whole = Field(default=3, ge=2, le=4)
-    """For `void`: the axes of the grid."""
+    """For `void`: the number of axes of the grid."""
     bins: Whole = Field(default=12, ge=4, le=32)
     """For `void`: cells along each axis."""
     threshold: Whole = Field(default=5, ge=1)
@@ -51,7 +51,7 @@ class FaultSettings(Section):
     set_size: Whole = Field(default=16, ge=4, le=256)
     """For `peers`: about how many nodes are clustered together."""
     bandwidth: Number = Field(default=1.5, ge=0.01, le=1000)
-    """For `peers`: the radius of a cluster, over the root of the number of sensors."""
+    """For `peers`: the radius of a cluster, divided by the square root of the number of sensors."""
     tolerance: Share = 0.01
     """For `peers`: the least scale of a sensor, as a share of its median."""
 
@@ -139,7 +139,7 @@ def _against_history(readings: SensorReadings, settings: FaultSettings) -> tuple
 
 
 def _usual_period(readings: SensorReadings) -> float | None:
-    """None if most readings have enough others at the same time."""
+    """The usual time between a node's readings, or None if most readings have enough others at the same time."""
     _, together = np.unique(readings.time, return_counts=True)
     enough = max(MIN_PEERS, len(readings.nodes) / (readings.group.max() + 1) / 2)  # half of an average group
     if 2 * together[together >= enough].sum() >= len(readings.time):
@@ -170,7 +170,23 @@ def _against_peers(readings: SensorReadings, settings: FaultSettings) -> tuple[I
 
 
 def find_faults(table: str | os.PathLike[str] | SensorReadings, settings: Mapping[str, Any] | None = None) -> Faults:
-    """Judge the readings in a file. The result has `alarms` and `scores()`."""
+    """Find faulty nodes in a table of sensor readings.
+
+    Args:
+        table: The path of a table with the columns `time` and `node`, and one for each sensor.
+        settings: The keys of `schedlab detect faults`, such as `method` and `successive`.
+
+    Returns:
+        A result with the Arrow table `alarms`. If the table has a column `faulty`, `scores()` compares the two.
+
+    Example:
+        >>> import schedlab
+        >>> import pathlib
+        >>> rows = [f"0,n{node},{90 if node == 7 else 40}" for node in range(8)]
+        >>> _ = pathlib.Path("sensors.csv").write_text("\\n".join(["time,node,temperature", *rows]))
+        >>> schedlab.find_faults("sensors.csv", {"method": "peers", "successive": 1}).alarms["node"].to_pylist()
+        ['n7']
+    """
     chosen = validate(FaultSettings, settings or {})
     readings = table if isinstance(table, SensorReadings) else read_readings(table)
     if chosen.method == "peers" and not chosen.period:

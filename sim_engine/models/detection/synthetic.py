@@ -30,13 +30,13 @@ class SensorSettings(Section):
     nodes: Whole = Field(default=64, ge=1)
     """How many nodes."""
     groups: Whole = Field(default=2, ge=1)
-    """Of nodes that share a changing load."""
+    """How many groups the nodes form. The nodes of a group share a changing load."""
     length: Seconds = Field(default=7 * DAY, gt=0)
     """The time that the readings cover."""
     period: Seconds = Field(default=5 * MINUTE, ge=1)
     """The time between a node's readings."""
     healthy: Seconds = DAY
-    """The start, in which no node is faulty."""
+    """How much time passes at the start before any node is faulty."""
     node_mtbf: Seconds = Field(default=10 * DAY, ge=1)
     """A node's mean time between failures."""
     repair: Seconds = HOUR
@@ -44,11 +44,11 @@ class SensorSettings(Section):
     lead: Seconds = Field(default=2 * HOUR, gt=0)
     """How long a fault grows before its failure."""
     announced: Share = 0.8
-    """The share of failures that end a fault; the others come unannounced."""
+    """The share of failures that follow a visible fault; the others come without warning."""
     severity: Number = Field(default=1, ge=0, le=1000)
     """A factor on how far a fault moves the readings."""
     seed: Whole = Field(default=0, ge=0)
-    """Of loads, noise and failures."""
+    """The seed of the loads, the noise and the failures."""
 
     @model_validator(mode="after")
     def _sized(self) -> Self:

@@ -9,7 +9,7 @@ _COVERED = 0.999  # the share of the healthy readings that a distance's bound ta
 
 
 def _rotated(healthy: Floats, readings: Floats) -> tuple[Floats, Floats]:
-    """Both in standard deviations along the principal axes of the first, the widest axis first."""
+    """Both arrays in standard deviations along the healthy readings' principal axes, the widest axis first."""
     centre = healthy.mean(axis=0)
     scale = np.maximum(healthy.std(axis=0), _FINEST * np.maximum(np.abs(centre), _FINEST))
     healthy, readings = (healthy - centre) / scale, (readings - centre) / scale
@@ -18,7 +18,7 @@ def _rotated(healthy: Floats, readings: Floats) -> tuple[Floats, Floats]:
 
 
 def far_from_mean(healthy: Floats, readings: Floats, whiten: bool) -> Flags:
-    """By Euclidean distance on scaled sensors, or with `whiten` by Mahalanobis's."""
+    """Which readings are outliers, by Euclidean distance on scaled sensors, or with `whiten` by Mahalanobis's."""
     healthy, readings = _rotated(healthy, readings)
     scale = np.maximum(healthy.std(axis=0), _FINEST) if whiten else 1
     bound = np.quantile(np.linalg.norm(healthy / scale, axis=1), _COVERED)

@@ -23,7 +23,7 @@ from sim_engine.models.flits.state import (
     RoutingTables,
     Wheel,
 )
-from sim_engine.native import Ints
+from sim_engine.native import Ints, ints
 from sim_engine.native.records import new_records
 from sim_engine.streams import stream
 
@@ -43,13 +43,9 @@ _DRAGONFLY_METHODS = {
 }
 
 
-def _zeros(count: int) -> Ints:
-    return np.zeros(count, np.int64)
-
-
 def _free_list(kind: type[AnyFreeList], words: int = 1) -> AnyFreeList:
-    columns = {name: _zeros(_FIRST_RECORDS * words) for name in inspect.get_annotations(kind)}
-    return kind(free=NONE, next=_zeros(_FIRST_RECORDS), **columns)
+    columns = {name: ints(_FIRST_RECORDS * words) for name in inspect.get_annotations(kind)}
+    return kind(free=NONE, next=ints(_FIRST_RECORDS), **columns)
 
 
 def _first_estimates(network: NetworkSettings, topology: Dragonfly, local_latency: int) -> Ints:
@@ -64,7 +60,7 @@ def _first_estimates(network: NetworkSettings, topology: Dragonfly, local_latenc
 def _routes(
     network: NetworkSettings, topology: Topology, seed: int, class_flits: int, local_latency: int
 ) -> RoutingTables:
-    keys: dict[str, Any] = {name: _zeros(0) for name in ("group_of", "starts", "steps", "sides", "port", "estimates")}
+    keys: dict[str, Any] = {name: ints(0) for name in ("group_of", "starts", "steps", "sides", "port", "estimates")}
     if isinstance(topology, FatTree):
         method = routing.D_MOD_K if network.routing == "d-mod-k" else routing.RANDOM_ASCENT
         keys.update(method=method, sides=[topology.arity], width=topology.width)
@@ -131,26 +127,26 @@ def build_fabric(network: NetworkSettings, seed: int, routes: RoutingTables | No
         router_delay=network.router_delay,
         credit_delay=network.credit_delay,
         routes=routes or _routes(network, topology, seed, lanes * room, local_latency),
-        wheel=Wheel(chunks=_free_list(Chunks, CHUNK), ends=_zeros(EVENT_KINDS << horizon.bit_length())),
+        wheel=Wheel(chunks=_free_list(Chunks, CHUNK), ends=ints(EVENT_KINDS << horizon.bit_length())),
         messages=_free_list(Messages),
-        packets=Packets(free=NONE, next=_zeros(_FIRST_RECORDS), records=new_records(Packet, _FIRST_RECORDS)),
-        counters=Counters(latencies=_zeros(network.warmup + network.cycles + 1)),
+        packets=Packets(free=NONE, next=ints(_FIRST_RECORDS), records=new_records(Packet, _FIRST_RECORDS)),
+        counters=Counters(latencies=ints(network.warmup + network.cycles + 1)),
         scattered=links > _CACHED_LINKS,
         kind=topology.kind,
         latency=latency,
         spacing=spacing,
         free_at=np.zeros(links),
-        **{name: _zeros(links) for name in ("spent", "claimed", "carried", "read_in", "written_in")},
+        **{name: ints(links) for name in ("spent", "claimed", "carried", "read_in", "written_in")},
         credits=np.full(channels, room),
-        held=_zeros(channels * network.output_flits),
-        released=_zeros(channels),
+        held=ints(channels * network.output_flits),
+        released=ints(channels),
         buffers=new_records(Buffer, channels, first=NONE, wanted=NONE, onward=NONE, **of_link),
-        waiting=_zeros(inputs.sum()),
+        waiting=ints(inputs.sum()),
         waiting_from=np.cumsum(inputs) - inputs,
-        waiting_count=_zeros(routers),
-        served=_zeros(inputs.max()),
-        busy=_zeros(routers),
+        waiting_count=ints(routers),
+        served=ints(inputs.max()),
+        busy=ints(routers),
         router_of=topology.router_of,
         oldest=np.full(nodes, NONE),
-        **{name: _zeros(nodes) for name in ("newest", "sending_on", "sending_left", "senders", "delivered")},
+        **{name: ints(nodes) for name in ("newest", "sending_on", "sending_left", "senders", "delivered")},
     )

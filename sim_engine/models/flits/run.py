@@ -77,7 +77,20 @@ def _trained(network: NetworkSettings, topology: Topology, seed: int) -> tuple[R
 
 
 def run_network(network: NetworkSettings | Mapping[str, Any] | None = None, seed: int = 0) -> NetworkResult:
-    """Let routers that learn settle. Then warm an empty network up, and measure what it delivers."""
+    """Simulate a network flit by flit under synthetic traffic. Routers that learn are trained first.
+
+    Args:
+        network: The keys of the network and its traffic, as a study gives them under `network`.
+        seed: The seed of the traffic and the routing.
+
+    Returns:
+        A result with `metrics`, and the Arrow tables `links` and `timeline`.
+
+    Example:
+        >>> import schedlab
+        >>> schedlab.run_network({"topology": "mesh:k=2,n=1", "load": 0.2}).metrics["max_hops"]
+        1.0
+    """
     network = read_network(network)
     topology = build_topology(network.topology)
     routes, learning = _trained(network, topology, seed) if network.learns else (None, Learning())

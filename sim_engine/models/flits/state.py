@@ -125,7 +125,7 @@ class RoutingTables(Block):
     factor: float
     bias: float
     threshold: float  # in flits
-    # A fat tree has one side, its arity. A grid has `Grid.port`.
+    # A fat tree has one side, its arity. A grid has `GridTopology.port`.
     sides: Ints
     width: int
     port: Ints

@@ -1,1 +1,1 @@
-"""Timed coloured Petri nets, and a cluster as one. docs/models.md describes them."""
+"""Timed coloured Petri nets, and a cluster as one."""

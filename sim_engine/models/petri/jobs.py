@@ -93,7 +93,7 @@ class ClusterNet:
         return 1 + self.settings.petri.cpu_bound * (1 / frequency - 1)
 
     def run(self, job: NetJob, now: float, frequency: float) -> Token:
-        """To Running, until its end or its next checkpoint."""
+        """The token that puts a job in Running, until its end or its next checkpoint."""
         return self.running(job._replace(since=now), min(job.left, job.due) * self._stretch(frequency))
 
     def progressed(self, job: NetJob, now: float, frequency: float) -> NetJob:

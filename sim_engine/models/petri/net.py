@@ -44,7 +44,7 @@ class Place:
 
 @dataclass(frozen=True)
 class Arc:
-    """From a place to a transition. By default it takes the first ready token."""
+    """An arc from a place to a transition. By default it takes the first ready token."""
 
     place: Place
     match: Callable[..., Hashable] | None = None  # from the colours of the arcs before it, the key of the token to take

@@ -23,7 +23,7 @@ from sim_engine.reliability import daly_interval, young_interval
 from sim_engine.streams import stream
 
 
-class Blow(NamedTuple):
+class JobFailure(NamedTuple):
     """A failure that stops a job."""
 
     number: int
@@ -82,7 +82,7 @@ class NodeFailures:
             np.random.default_rng(stream(cluster.settings.seed, f"petri.{name}{part}")) for name in ("lives", "victims")
         )
         self._clocks, self._hit = Place("Clocks"), Place("Hit", Holding)
-        self._blows = Place("Blows", Blow)
+        self._job_failures = Place("Blows", JobFailure)
 
     def marking(self, begin: float) -> list[Token]:
         """Nodes are met in mid-life, so that young ones do not all fail at the start."""
@@ -105,7 +105,7 @@ class NodeFailures:
         yield cluster.busy(holding._replace(nodes=holding.nodes - 1, spare=holding.spare - 2))
         yield cluster.budget(use.plus(-1, holding.dynamic))
         if self._victims.integers(holding.nodes) >= holding.spare:
-            yield self._blows(Blow(holding.number, self._victims.random() < self._petri.severe))
+            yield self._job_failures(JobFailure(holding.number, self._victims.random() < self._petri.severe))
 
     def _repair(self, now: float, _: None, free: int) -> list[Token]:
         life = self._scale * self._lives.weibull(self._failures.shape)
@@ -114,9 +114,9 @@ class NodeFailures:
     def _failing_in(self, place: Place, stopped: Callable[[NetJob, float, float], NetJob]) -> Transition:
         cluster = self._cluster
 
-        def fail(now: float, blow: Blow, job: NetJob, frequency: float, *held: Any) -> list[Token]:
+        def fail(now: float, failure: JobFailure, job: NetJob, frequency: float, *held: Any) -> list[Token]:
             job = stopped(job, now, frequency)
-            is_local = job.written > 0 and not blow.severe
+            is_local = job.written > 0 and not failure.severe
             left = job.saved if is_local else job.safe
             job = job._replace(
                 left=left,
@@ -129,10 +129,10 @@ class NodeFailures:
             )
             return [cluster.queue(job), *cluster.release(*held)]
 
-        def struck(blow: Blow, *_: object) -> int:
-            return blow.number
+        def struck(failure: JobFailure, *_: object) -> int:
+            return failure.number
 
-        arcs = [Arc(self._blows), Arc(place, struck, early=True), Arc(cluster.frequency, read=True)]
+        arcs = [Arc(self._job_failures), Arc(place, struck, early=True), Arc(cluster.frequency, read=True)]
         arcs += [Arc(cluster.busy, struck), *cluster.leaving[1:]]
         return Transition(f"fail in {place.name}", arcs, fail, priority=ROLL_BACK)
 

@@ -36,9 +36,9 @@ class PetriResult:
 
 class PetriRun:
     def __init__(self, workload: Workload, settings: NetSettings, part: str = "") -> None:
-        """Each `part` of a log meets failures of its own."""
+        """`part` names the segment of the log, so that each segment gets different failures."""
         if workload.machine:
-            raise InputError(f"the net takes a log on a count of nodes, but {workload.name} has more to it.")
+            raise InputError(f"the net models only a count of nodes, but {workload.name} is on a described machine.")
         self._workload, self._settings, petri = workload, settings, settings.petri
         self.cluster = cluster = ClusterNet(workload.machine_size, settings)
         self._set_aside = {"too_large_to_replicate": 0, "above_cap": 0}
@@ -60,7 +60,7 @@ class PetriRun:
             transitions += resilience.checkpointing(cluster, settings.checkpoint)
         if settings.failures:
             if cluster.size > MAX_FAILING_NODES:
-                raise BadKeyError(("failures",), f"the net takes up to {MAX_FAILING_NODES:,} nodes that fail.")
+                raise BadKeyError(("failures",), f"with failures, the net allows up to {MAX_FAILING_NODES:,} nodes.")
             failing = resilience.NodeFailures(cluster, settings.failures, part)
             transitions += failing.transitions()
             marking += failing.marking(self._begin)
@@ -113,7 +113,7 @@ class PetriRun:
         return self.result()
 
     def _not_run(self, rows: Ints) -> dict[str, float]:
-        """Of the jobs that the machine or the net set aside, and of the work beyond the limits of these `rows`."""
+        """The metrics of jobs that the machine or the net set aside, and of the work beyond these rows' limits."""
         workload, refused = self._workload, sum(self._set_aside.values())
         undone = workload.runtime.copy()
         undone[rows] -= self._work[rows]
@@ -166,5 +166,18 @@ class PetriRun:
 
 
 def run_petri(workload: Workload, settings: Mapping[str, Any] | None = None) -> PetriResult:
-    """Run a workload, first come first served, through the net that dotted keys describe."""
+    """Run a workload, first come first served, through a Petri net of a cluster.
+
+    Args:
+        workload: The jobs. Its machine must be a plain count of nodes.
+        settings: Dotted keys under `power`, `failures`, `checkpoint` and `petri`, such as `power.cap`.
+
+    Returns:
+        A result with `metrics`, and the Arrow tables `jobs` and `timeline`.
+
+    Example:
+        >>> import schedlab
+        >>> schedlab.run_petri(schedlab.generate_workload(jobs=50), {"failures.node_mtbf": "5y"}).metrics["jobs"]
+        50
+    """
     return PetriRun(workload.released, read_settings(settings or {})).to_the_end()

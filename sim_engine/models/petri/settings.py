@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from sim_engine.base.documents import BadKeyError, Number, Seconds, Section, Share, Watts, Whole, lower_case, validate
 from sim_engine.base.errors import InputError, excerpt
+from sim_engine.base.overrides import override_sections, top_key
 from sim_engine.base.units import HOUR, MINUTE, parse_duration
 
 _SECTIONS = ("power", "failures", "checkpoint", "petri")
@@ -38,7 +39,7 @@ class NetFailures(Section):
     repair: Seconds = Field(default=HOUR, le=1e15)
     """How long a failed node is down."""
     shape: Number = Field(default=1, ge=0.1, le=10)
-    """Of the Weibull law of a node's lifetimes; 1 is exponential."""
+    """The shape of the Weibull distribution of a node's lifetimes; 1 is exponential."""
 
 
 class NetCheckpoint(Section):
@@ -47,7 +48,7 @@ class NetCheckpoint(Section):
     cost: Seconds = Field(default=5 * MINUTE, ge=1e-3, le=1e15)
     """Time to write a global checkpoint."""
     restart: Seconds | None = Field(default=None, le=1e15)
-    """Time to go on from one. If absent, `cost`."""
+    """Time to restart from a global checkpoint. If absent, `cost`."""
 
 
 class Methods(Section):
@@ -55,9 +56,9 @@ class Methods(Section):
     """How `power.cap` is kept. `block`: the first job waits for power. `allocate`: it lets others pass. `dvfs`: all
     jobs run at the highest frequency that keeps the cap."""
     window: Whole = Field(default=10, ge=1, le=1000)
-    """Under `allocate`, how many jobs that lack only power may stand aside at a time."""
+    """Under `allocate`, how many jobs that wait only for power may be overtaken at a time."""
     patience: Seconds = HOUR
-    """How long such a job lets others pass. It does so only once."""
+    """Under `allocate`, how long a job that waits for power may be overtaken. This happens once per job."""
     frequency: Number = Field(default=1, ge=0.01, le=1)
     """The nodes' frequency, as a share of the full one. Under `dvfs` it is the highest."""
     min_frequency: Number = Field(default=0.5, ge=0.01, le=1)
@@ -69,13 +70,13 @@ class Methods(Section):
     static_watts: Watts | None = None
     """Watts that a busy node draws at any frequency. If absent, `power.idle_watts`."""
     spread: Share = 0
-    """The rest of a busy node's power differs between jobs, uniformly by up to this share."""
+    """A busy node's power above `static_watts` varies between jobs, uniformly by up to this share."""
     global_every: Whole = Field(default=1, ge=1, le=10**15)
     """One checkpoint in so many is global, at `checkpoint.cost`, and the others are local."""
     local_cost: Seconds = Field(default=30, le=1e15)
     """Time to write a local checkpoint."""
     local_restart: Seconds | None = Field(default=None, le=1e15)
-    """Time to go on from a local checkpoint. If absent, `local_cost`."""
+    """Time to restart from a local checkpoint. If absent, `local_cost`."""
     severe: Share = 0.15
     """The share of failures that lose the local checkpoints."""
     replicate: bool = False
@@ -84,15 +85,15 @@ class Methods(Section):
 
 class NetSettings(Section):
     power: NetPower | None = None
-    """If absent, the net measures no power."""
+    """The nodes' power and its cap. If absent, the net measures no power."""
     failures: NetFailures | None = None
-    """If absent, no node fails."""
+    """How nodes fail. If absent, none does."""
     checkpoint: NetCheckpoint | None = None
-    """If absent, a job that fails starts over."""
+    """How jobs save their work. If absent, a job that fails starts over."""
     petri: Methods = Methods()
     """The keys that a replay does not have."""
     seed: Whole = Field(default=0, ge=0)
-    """Of the failures and of the jobs' power."""
+    """The seed of the failures and of the jobs' power."""
     max_events: Whole | None = Field(default=None, ge=1)
     """Firings after which the run stops and names an unfinished job. If absent, a million and 200 per job."""
 
@@ -121,7 +122,7 @@ class NetSettings(Section):
             "petri.global_every above 1": (petri.global_every > 1, ("local_cost", "local_restart", "severe")),
         }
         for needed, (is_there, keys) in needs.items():
-            for key in () if is_there else sorted(petri.model_fields_set.intersection(keys)):
+            if not is_there and (key := min(petri.model_fields_set.intersection(keys), default=None)):
                 raise BadKeyError(("petri", key), f"it does nothing without {needed}. Set that too, or drop it.")
         if power and not power.idle_watts <= self.static_watts <= power.node_watts:
             where = ("power", "idle_watts") if petri.static_watts is None else ("petri", "static_watts")
@@ -136,16 +137,9 @@ class NetSettings(Section):
 
 
 def read_settings(keys: Mapping[str, Any]) -> NetSettings:
-    """From dotted or nested keys. As with an effect, `true` gives a section its defaults and `false` turns it off."""
-    nested: dict[str, Any] = {}
-    for dotted, value in sorted(keys.items(), key=lambda item: "." in str(item[0])):  # whole sections first
-        name, dot, key = str(dotted).lower().partition(".")
-        if name in nested and not (dot and isinstance(nested[name], dict)):
-            raise BadKeyError((name,), "it is set both whole and by its keys. Give it in one way.")
-        if dot:
-            nested[name] = nested.get(name, {}) | {key: value}
-        elif name in _SECTIONS and isinstance(value, bool):
-            nested[name] = {} if value else None
-        else:
-            nested[name] = value
-    return validate(NetSettings, nested)
+    """Check dotted or nested keys. As with an effect, `true` gives a section its defaults and `false` turns it off."""
+    by_keys = {top_key(key) for key in keys if "." in str(key)}
+    for name, value in keys.items():
+        if str(name).lower() in by_keys and not (value is True or isinstance(value, Mapping)):
+            raise BadKeyError((top_key(name),), "it is set both whole and by its keys. Give it in one way.")
+    return validate(NetSettings, override_sections({}, keys, _SECTIONS))

@@ -12,7 +12,7 @@ from sim_engine.workloads.workload import Workload
 
 
 def distances(one: Workload, other: Workload) -> dict[str, float]:
-    """From 0 for alike to 1 for apart, for every aspect that both have.
+    """The distance between two workloads in each aspect that both have, from 0 for alike to 1 for wholly different.
 
     Amounts are compared by the Kolmogorov-Smirnov distance, and cycles by total variation.
     """

@@ -26,14 +26,14 @@ class Grouping(NamedTuple):
 
     @classmethod
     def find(cls, owner: Ints, request: Ints, clock: Floats) -> Self:
-        """For jobs ordered by owner, and then by time."""
+        """Group jobs that are ordered by owner, and then by time."""
         begins = (np.diff(clock, prepend=-np.inf) > _PAUSE) | changes(owner)
         begins |= changes((clock - clock[begins][begins.cumsum() - 1]) // _LONGEST)
         return cls(begins.cumsum() - 1, (begins | changes(request)).cumsum() - 1)
 
 
 class Drawn(NamedTuple):
-    """Per job. Periods count on through the passes over the log."""
+    """The drawn jobs, with an item per job. The periods keep counting from one pass over the log to the next."""
 
     request: Ints
     period: Ints

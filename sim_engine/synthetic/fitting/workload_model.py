@@ -30,14 +30,23 @@ _MAX_TILT = 0.5  # per round, in standard deviations
 
 
 def fit_workload(workload: Workload) -> "WorkloadModel":
-    """A model of the workload, whose `generate` draws synthetic ones like it."""
+    """Fit a model to a workload. The model's `generate(jobs, load, seed)` draws synthetic workloads like it.
+
+    Args:
+        workload: The log to imitate. The model keeps none of its rows or names.
+
+    Example:
+        >>> import schedlab
+        >>> len(schedlab.fit_workload(schedlab.generate_workload(jobs=300)).generate(jobs=1000, load=0.9))
+        1000
+    """
     if workload.load == math.inf:
         raise InputError(f"{workload.name}: all jobs are submitted at once, so there are no arrivals to fit.")
     return WorkloadModel(workload)
 
 
 class WorkloadModel:
-    """Counts and histograms, without the log's rows or names. docs/workloads.md describes each part."""
+    """Counts and histograms that describe a log, without its rows or names."""
 
     def __init__(self, log: Workload) -> None:
         self._name, self._machine_size, self._jobs, self._load = log.name, log.machine_size, len(log), log.load
@@ -77,7 +86,7 @@ class WorkloadModel:
         self._activity = Activity(owner, request, period, periods, grouping)
 
     def generate(self, jobs: int | None = None, load: float | None = None, seed: int = 0) -> Workload:
-        """`jobs` jobs whose offered load is `load`. Both default to the log's."""
+        """Draw a workload of `jobs` jobs whose offered load is `load`. Both default to the log's."""
         if jobs is not None:
             check_count("jobs", jobs, 2, max(MAX_JOBS, self._jobs))
         if load is not None:
