@@ -2,152 +2,124 @@
 
 import math
 
-from policies.backfilling.profile import Profile, change, forget_last, forget_past, new_profile, place, reset
 from policies.registry import Role, register_stage
 from sim_engine.core.hooks import announce
-from sim_engine.core.jobs import fits, start
-from sim_engine.core.ledger import UNBOOK, ask, book, within_limits
+from sim_engine.core.jobs import fits
+from sim_engine.core.ledger import within_limits
 from sim_engine.core.loop import PASS_OVER
+from sim_engine.core.plan import (
+    BackfillPlan,
+    begin_plan,
+    clear_plan,
+    move_reservation,
+    new_plan,
+    release,
+    reserve,
+    resume_plan,
+    start_reserved,
+)
 from sim_engine.core.queue import GAP, order_queue
 from sim_engine.core.state import Selector, View
-from sim_engine.native import Block, Floats, Ints, address_of, call_python, compiled, floats, inlined, ints
-
-
-class Reservations(Block):
-    start: Floats  # per job
-    booked: Ints  # per job, with a ledger: 1 while it holds a booking
-    earliest: float  # of the waiting jobs
+from sim_engine.native import Floats, Ints, address_of, call_python, compiled, floats, inlined, ints
 
 
 class Conservative(Selector):
-    profile: Profile
-    reservations: Reservations
+    """A job gets its reservation once it is in the queue and no usage limit holds it."""
 
-    # How much of the view the profile reflects.
-    arrived: int
+    plan: BackfillPlan
+    is_reserved: Ints  # per job
+    reserved_start: Floats  # per job
+    next_start: float  # the earliest of those
+
+    # The view's counts at the last pass
     finished: int
     disruptions: int
 
 
 @inlined
-def _place_jobs(stage: Conservative, view: View, first_job: int, stop_job: int, held: bool) -> None:
-    """Give the waiting jobs in a range of numbers their earliest slots, in queue order. If `held`, they have one."""
-    queue, reservations = view.queue, stage.reservations
+def _holds_reservation(stage: Conservative, view: View, slot: int) -> bool:
+    return view.queue.size[slot] != GAP and stage.is_reserved[view.queue.job[slot]] == 1
+
+
+@inlined
+def _reserve_all(stage: Conservative, view: View, moves: bool) -> None:
+    """In queue order, give the jobs without a reservation their earliest slots or, if `moves`, the jobs with one."""
+    queue, plan, starts = view.queue, stage.plan, stage.reserved_start
     for slot in range(queue.first, queue.stop):
         job = queue.job[slot]
-        if first_job <= job < stop_job and queue.size[slot] != GAP:
-            begin = place(stage.profile, view, job, reservations.start[job] if held else math.inf)
-            reservations.start[job] = begin
-            reservations.earliest = min(reservations.earliest, begin)
+        if stage.is_reserved[job] == moves and queue.size[slot] != GAP and within_limits(view, job):
+            starts[job] = move_reservation(plan, view, job, starts[job]) if moves else reserve(plan, view, job)
+            stage.is_reserved[job], stage.next_start = 1, min(stage.next_start, starts[job])
 
 
-@compiled
-def _announce_held(stage: Conservative, view: View) -> None:
-    """Effects forget reservations after each instant, and these last longer."""
-    queue, reservations = view.queue, stage.reservations
-    for slot in range(queue.first, queue.stop if view.is_gated else 0):
-        job = queue.job[slot]
-        if queue.size[slot] != GAP and (reservations.booked[job] if view.has_ledger else job < stage.arrived):
-            announce(view, job, reservations.start[job])
+@inlined
+def _start_due(stage: Conservative, view: View) -> None:
+    stage.next_start = math.inf
+    for slot in range(view.queue.first, view.queue.stop):
+        if _holds_reservation(stage, view, slot):
+            job = view.queue.job[slot]
+            if stage.reserved_start[job] == view.now and fits(view, job):
+                stage.is_reserved[job] = 0
+                start_reserved(stage.plan, view, job)
+            else:
+                stage.next_start = min(stage.next_start, stage.reserved_start[job])
 
 
-@compiled
-def _book_jobs(stage: Conservative, view: View, held: bool) -> None:
-    """Book afresh, in queue order, the jobs that hold a booking, or those that hold none."""
-    queue, starts = view.queue, stage.reservations.start
-    for slot in range(queue.first, queue.stop):
-        job = queue.job[slot]
-        if queue.size[slot] != GAP and stage.reservations.booked[job] == held and within_limits(view, job):
-            ask(view, UNBOOK, job)
-            starts[job], stage.reservations.booked[job] = book(view, job), 1
-
-
-@compiled
-def _drop_bookings(stage: Conservative, view: View, every: bool) -> bool:
-    """Drop all bookings, or those of the jobs that a limit now holds. Return whether there were any."""
-    queue, booked, dropped = view.queue, stage.reservations.booked, False
-    for slot in range(queue.first, queue.stop):
-        job = queue.job[slot]
-        if queue.size[slot] != GAP and booked[job] and (every or not within_limits(view, job)):
-            ask(view, UNBOOK, job)
-            announce(view, job, math.inf)
-            booked[job], dropped = 0, True
-    return dropped
-
-
-@compiled
-def _with_ledger(stage: Conservative, view: View) -> None:
-    """The same rule, with the plan in the ledger. A job gets its reservation when it is eligible and within limits."""
-    queue, reservations = view.queue, stage.reservations
-    if stage.disruptions != view.disruptions or reservations.earliest < view.now:
-        _drop_bookings(stage, view, True)
-    _announce_held(stage, view)
-    freed = stage.finished < view.finished_count
-    stage.finished, stage.disruptions = view.finished_count, view.disruptions
-    while True:
-        if freed:
-            _book_jobs(stage, view, True)
-        _book_jobs(stage, view, False)
-        reservations.earliest = math.inf
-        for slot in range(queue.first, queue.stop):
-            job = queue.job[slot]
-            if queue.size[slot] != GAP and reservations.booked[job]:
-                if reservations.start[job] == view.now and fits(view, job):
-                    reservations.booked[job] = 0
-                    start(view, job)
-                else:
-                    reservations.earliest = min(reservations.earliest, reservations.start[job])
-        freed = view.has_limits and _drop_bookings(stage, view, False)
-        if not freed:
-            return
+@inlined
+def _release_limited(stage: Conservative, view: View) -> bool:
+    """Give up the reservations of the jobs that a usage limit now holds. Return whether there were any."""
+    before = stage.plan.count
+    for slot in range(view.queue.first, view.queue.stop):
+        job = view.queue.job[slot]
+        if _holds_reservation(stage, view, slot) and not within_limits(view, job):
+            release(stage.plan, view, job, stage.reserved_start[job])
+            stage.is_reserved[job] = 0
+    return stage.plan.count < before
 
 
 @compiled
 def _conservative(stage: Conservative, view: View) -> int:
-    profile, queue, reservations, now = stage.profile, view.queue, stage.reservations, view.now
-    while len(reservations.start) < view.arrived:
-        call_python(reservations, "grow")
+    plan, queue = stage.plan, view.queue
+    while len(stage.is_reserved) < view.arrived:
+        call_python(stage, "grow")
     order_queue(view)
-    if view.has_ledger:
-        _with_ledger(stage, view)
-        return PASS_OVER
 
-    if stage.disruptions != view.disruptions or reservations.earliest < now:
+    if stage.disruptions != view.disruptions or stage.next_start < view.now:
         # A job has outlived its plan, or a reservation could not be kept. No promise holds, so begin again.
-        reset(profile, view)
-        stage.arrived, reservations.earliest = 0, math.inf
-    else:
-        forget_past(profile, now)
-        forget_last(profile)
-        _announce_held(stage, view)
-        for at in range(stage.finished, view.finished_count):
-            change(profile, now, view.planned_end[view.finished[at]], view.size[view.finished[at]])
-        if stage.finished < view.finished_count:
-            _place_jobs(stage, view, 0, stage.arrived, True)
-    if stage.arrived < view.arrived:
-        _place_jobs(stage, view, stage.arrived, view.arrived, False)
-    stage.arrived, stage.finished, stage.disruptions = view.arrived, view.finished_count, view.disruptions
-
-    if reservations.earliest == now:
-        reservations.earliest = math.inf
+        clear_plan(plan, view)
+        begin_plan(plan, view)
+        stage.next_start = math.inf
         for slot in range(queue.first, queue.stop):
-            job = queue.job[slot]
-            if queue.size[slot] != GAP:
-                if reservations.start[job] == now and fits(view, job):
-                    start(view, job)
-                else:
-                    reservations.earliest = min(reservations.earliest, reservations.start[job])
-    return PASS_OVER
+            stage.is_reserved[queue.job[slot]] = 0
+    else:
+        resume_plan(plan, view)
+        for slot in range(queue.first, queue.stop if view.is_gated else 0):
+            if _holds_reservation(stage, view, slot):  # effects forget reservations after each instant
+                announce(view, queue.job[slot], stage.reserved_start[queue.job[slot]])
+    has_gained_room = stage.finished < view.finished_count
+    stage.finished, stage.disruptions = view.finished_count, view.disruptions
+
+    while True:
+        if has_gained_room:
+            stage.next_start = math.inf
+            _reserve_all(stage, view, True)
+        if plan.count < queue.count:
+            _reserve_all(stage, view, False)
+        if stage.next_start == view.now:
+            _start_due(stage, view)
+        has_gained_room = view.has_limits and _release_limited(stage, view)
+        if not has_gained_room:
+            return PASS_OVER
 
 
 @register_stage(Role.BACKFILL, "conservative")
 def _build() -> Conservative:
     """Give every job a reservation on arrival. After completions, move each in queue order to its earliest slot."""
-    reservations = Reservations(start=floats(), booked=ints())
     return Conservative(
         function=address_of(_conservative),
-        profile=new_profile(),
-        reservations=reservations,
-        disruptions=-1,
         books_many=True,
+        plan=new_plan(holds_many=True),
+        is_reserved=ints(),
+        reserved_start=floats(),
+        disruptions=-1,
     )

@@ -102,11 +102,10 @@ def _rank(stage: RoundRobin, view: View) -> None:
 def _list_victims(stage: RoundRobin, view: View, behind: int) -> None:
     """List the running jobs that rank from place `behind` on, but for any that might never finish in such turns."""
     ranked, victims = stage.ranked, stage.victims
-    may_lag = stage.trust < 1 and (view.has_effects or view.has_ledger)
     victims.stop = 0
     for at in range(behind, ranked.stop):
         job = ranked.job[at]
-        if view.status[job] == RUNNING and not (may_lag and is_late_to_save(view, job)):
+        if view.status[job] == RUNNING and not (stage.trust < 1 and is_late_to_save(view, job)):
             victims.job[victims.stop] = job
             victims.stop += 1
 

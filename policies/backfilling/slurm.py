@@ -6,29 +6,27 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from policies.backfilling.easy import Easy, backfill_job, easy_fields, note_shadow, reserve
 from policies.backfilling.greedy import worth_a_pass
-from policies.backfilling.profile import change, reset
-from policies.backfilling.tries import Tries, job_of, lay_out, new_tries, next_harmless_try, route_at, tries_of
+from policies.backfilling.tries import Tries, job_of, lay_out, new_tries, next_candidate_try, route_at, tries_of
 from policies.parameters import Duration
 from policies.registry import Role, register_stage
 from sim_engine.base.documents import Whole
 from sim_engine.base.errors import InputError
 from sim_engine.base.units import DAY, MINUTE
 from sim_engine.core.events import wake_at
-from sim_engine.core.hooks import announce
-from sim_engine.core.jobs import earliest, fits, start
-from sim_engine.core.ledger import CLEAR, EVERY_TYPE, ask, within_limits
+from sim_engine.core.jobs import fits, start
+from sim_engine.core.ledger import EVERY_TYPE, restrict_types, within_limits
 from sim_engine.core.loop import PASS_OVER
+from sim_engine.core.plan import BackfillPlan, begin_plan, clear_plan, new_plan, reserve_by, start_in_plan
 from sim_engine.core.queue import GAP, find_small
 from sim_engine.core.releases import count_below
-from sim_engine.core.state import View
+from sim_engine.core.state import Selector, View
 from sim_engine.native import Block, Floats, Ints, address_of, call_python, compiled, floats, inlined, ints, move
 from sim_engine.workloads.arrays import groups, numbers
 from sim_engine.workloads.workload import Workload
 
 
-class Table(Block):
+class TimeTable(Block):
     """The times at which a cycle's reservations begin or end. Slurm keeps an entry for each, and one to start with."""
 
     size: int  # the most entries
@@ -37,9 +35,9 @@ class Table(Block):
     count: int
 
 
-class Slurm(Easy):
-    """`depth` is the most jobs that a cycle tests."""
-
+class SlurmSelector(Selector):
+    plan: BackfillPlan
+    max_job_test: int
     interval: float
     window: float
     max_job_user: int
@@ -47,7 +45,7 @@ class Slurm(Easy):
     max_array_reservations: int
 
     tries: Tries
-    table: Table
+    table: TimeTable
     array: Ints  # per route: a number for its array in its partition; 0 if it is no task of one
     array_pass: Ints  # per array: the last pass that met it
     array_left: Ints  # per array: the tasks that this pass may still leave waiting before it skips the others
@@ -79,7 +77,7 @@ def _arrays(workload: Workload) -> Ints:
 
 
 @inlined
-def _skips_array(stage: Slurm, route: int, allowance: int) -> bool:
+def _skips_array(stage: SlurmSelector, route: int, allowance: int) -> bool:
     """An array's waiting tasks are one job to Slurm, which a pass leaves once `allowance` of them have not started."""
     if len(stage.array) == 0 or stage.array[route] == 0:
         return False
@@ -90,13 +88,13 @@ def _skips_array(stage: Slurm, route: int, allowance: int) -> bool:
 
 
 @inlined
-def _spend_on_array(stage: Slurm, route: int, tasks: int) -> None:
+def _spend_on_array(stage: SlurmSelector, route: int, tasks: int) -> None:
     if len(stage.array):
         stage.array_left[stage.array[route]] -= tasks
 
 
 @compiled
-def _start_in_order(stage: Slurm, view: View, depth: int) -> None:
+def _start_in_order(stage: SlurmSelector, view: View, depth: int) -> None:
     """A job that cannot start closes its partition's nodes to the jobs after it."""
     tries, usable = stage.tries, stage.all_types
     stage.passes += 1
@@ -112,28 +110,26 @@ def _start_in_order(stage: Slurm, view: View, depth: int) -> None:
         else:
             _spend_on_array(stage, route, 1)
             usable &= ~stage.types[route]
-            if usable and view.has_ledger:
-                view.ledger.usable_types = usable
+            restrict_types(view, usable)
         depth -= 1
         if depth == 0 or usable == 0:
             break
-    if view.has_ledger:
-        view.ledger.usable_types = EVERY_TYPE
+    restrict_types(view, EVERY_TYPE)
 
 
 @inlined
-def _reach(stage: Slurm, view: View) -> int:
+def _reach(stage: SlurmSelector, view: View) -> int:
     """A place that the cycle will not get to."""
     queue = view.queue
     if (
-        queue.count <= stage.depth
+        queue.count <= stage.max_job_test
         or view.has_limits
         or stage.max_job_user
         or len(stage.array)
         or stage.tries.has_routes
     ):
         return stage.tries.stop
-    slot, left = queue.first, stage.depth
+    slot, left = queue.first, stage.max_job_test
     while left:
         left -= queue.size[slot] != GAP
         slot += 1
@@ -141,7 +137,7 @@ def _reach(stage: Slurm, view: View) -> int:
 
 
 @inlined
-def _takes_a_turn(stage: Slurm, view: View, route: int, job: int) -> bool:
+def _takes_a_turn(stage: SlurmSelector, view: View, route: int, job: int) -> bool:
     if _skips_array(stage, route, stage.max_array_reservations) or not within_limits(view, job):
         return False
     if stage.max_job_user and view.user[job] >= 0:
@@ -151,22 +147,7 @@ def _takes_a_turn(stage: Slurm, view: View, route: int, job: int) -> bool:
 
 
 @inlined
-def _reserve_within_window(stage: Slurm, view: View, job: int) -> float:
-    """The reservation's start; infinite if the job gets none."""
-    if view.has_ledger and earliest(view, job) > view.now + stage.window:
-        return math.inf
-    begin = reserve(stage, view, job)
-    if begin > view.now + stage.window:
-        change(stage.profile, begin, begin + view.estimate[job], view.size[job])
-        announce(view, job, math.inf)
-        return math.inf
-    if stage.shadow == math.inf:
-        note_shadow(stage, view, job, begin)
-    return begin
-
-
-@inlined
-def _enter_time(table: Table, time: float, last: float) -> None:
+def _enter_time(table: TimeTable, time: float, last: float) -> None:
     at = count_below(table.time, table.count, time)
     if time < last and (at == table.count or table.time[at] != time):
         if table.count == len(table.time):
@@ -177,7 +158,7 @@ def _enter_time(table: Table, time: float, last: float) -> None:
 
 
 @compiled
-def _enter(table: Table, begin: float, end: float, window_end: float) -> bool:
+def _enter(table: TimeTable, begin: float, end: float, window_end: float) -> bool:
     """Note a reservation's times, in steps of the resolution. False if the table was full."""
     if 1 + table.count >= table.size:
         return False
@@ -188,45 +169,42 @@ def _enter(table: Table, begin: float, end: float, window_end: float) -> bool:
 
 
 @compiled
-def _cycle(stage: Slurm, view: View) -> None:
+def _cycle(stage: SlurmSelector, view: View) -> None:
     """Start or reserve each job in turn. Room only shrinks, so stop once none is left that could start now."""
-    tries, table, reach, left = stage.tries, stage.table, _reach(stage, view), stage.depth
-    stage.uses_profile, stage.shadow, stage.spare = not view.has_ledger, math.inf, GAP
-    if stage.uses_profile:
-        reset(stage.profile, view)
+    tries, table, reach, left = stage.tries, stage.table, _reach(stage, view), stage.max_job_test
+    begin_plan(stage.plan, view)
     for user in range(len(stage.tested)):
         stage.tested[user] = 0
     stage.passes += 1
     table.count, may_fill = 0, 2 * (tries.stop - tries.first) > table.size
     at = tries.first
-    hope = next_harmless_try(tries, stage, view, at)
-    while 0 <= hope < reach and left:
+    candidate = next_candidate_try(tries, stage.plan, view, at)
+    while 0 <= candidate < reach and left:
         route = route_at(tries, view, at)
         job = job_of(tries, route)
         if route >= 0 and _takes_a_turn(stage, view, route, job):
             left -= 1
-            if at == hope:
-                backfill_job(stage, view, job)
+            if at == candidate:
+                start_in_plan(stage.plan, view, job)
             else:
-                begin = _reserve_within_window(stage, view, job)
+                begin = reserve_by(stage.plan, view, job, view.now + stage.window)
                 _spend_on_array(stage, route, 1 if begin < math.inf else stage.max_array_reservations)
                 end = begin + view.estimate[job]
                 if may_fill and begin < math.inf and not _enter(table, begin, end, view.now + stage.window):
                     break
         at += 1
-        hope = next_harmless_try(tries, stage, view, max(hope, at))
-    if view.has_ledger:
-        ask(view, CLEAR, 0)
+        candidate = next_candidate_try(tries, stage.plan, view, max(candidate, at))
+    clear_plan(stage.plan, view)
 
 
 @inlined
-def _first_cycle_from(stage: Slurm, time: float) -> float:
+def _first_cycle_from(stage: SlurmSelector, time: float) -> float:
     count = np.rint(time / stage.interval)
     return (count + (count * stage.interval < time)) * stage.interval
 
 
 @compiled
-def _slurm(stage: Slurm, view: View) -> int:
+def _slurm(stage: SlurmSelector, view: View) -> int:
     if not worth_a_pass(view):
         return PASS_OVER
     waiting = view.queue.count
@@ -235,7 +213,7 @@ def _slurm(stage: Slurm, view: View) -> int:
     if changes != stage.known_changes or not is_cycle:
         lay_out(stage.tries, view)
         _start_in_order(stage, view, GAP if is_cycle else stage.queue_depth)
-        if is_cycle and stage.depth and find_small(view, 0) >= 0:
+        if is_cycle and stage.max_job_test and find_small(view, 0) >= 0:
             _cycle(stage, view)
         stage.known_changes = changes if is_cycle and view.queue.count == waiting else -1
     if stage.interval == 0 or find_small(view, 0) < 0:
@@ -276,21 +254,23 @@ def _build(
         "0 means `bf_max_job_test`.",
     ] = 0,
     bf_resolution: Annotated[Duration, "The step to which times are rounded for `bf_node_space_size`."] = MINUTE,
-) -> Slurm:
+) -> SlurmSelector:
     """Start jobs in order at each event. Every `bf_interval`, plan `bf_max_job_test` jobs up to `bf_window` ahead."""
     if not 1 <= bf_resolution < math.inf:
         raise InputError(f"bf_resolution is {bf_resolution:g}; give a second or more, as Slurm's 60.")
     if not (bf_interval == 0 or 1 <= bf_interval < math.inf):
         raise InputError(f"bf_interval is {bf_interval:g}; give a second or more, or 0 for a cycle at every event.")
-    return Slurm(
+    return SlurmSelector(
         function=address_of(_slurm),
-        **easy_fields(bf_max_job_test),
+        books_many=bf_max_job_test > 1,  # a cycle makes no more reservations than it tests jobs
+        plan=new_plan(holds_many=True, screens=True),
+        max_job_test=bf_max_job_test,
         interval=bf_interval,
         window=bf_window,
         max_job_user=bf_max_job_user,
         queue_depth=queue_depth,
         max_array_reservations=bf_max_job_array_resv,
         tries=new_tries(),
-        table=Table(size=bf_node_space_size or bf_max_job_test, resolution=bf_resolution, time=floats()),
+        table=TimeTable(size=bf_node_space_size or bf_max_job_test, resolution=bf_resolution, time=floats()),
         **{name: ints(0) for name in ("array", "array_pass", "array_left", "types", "tested")},
     )

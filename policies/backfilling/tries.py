@@ -5,9 +5,9 @@ Without such jobs, a place is a slot of the queue and a route is a job.
 
 import numpy as np
 
-from policies.backfilling.easy import Easy, harmless, next_harmless
 from sim_engine.core.batches import score, sort
-from sim_engine.core.ledger import ROUTE, ask
+from sim_engine.core.ledger import use_route
+from sim_engine.core.plan import BackfillPlan, fits_plan, next_candidate
 from sim_engine.core.queue import GAP
 from sim_engine.core.state import QUEUED, Batch, View
 from sim_engine.native import Block, Ints, compiled, floats, inlined, ints
@@ -84,20 +84,20 @@ def route_at(tries: Tries, view: View, place: int) -> int:
     route = tries.listed[tries.ranked.job[place]]
     if view.status[tries.job[route]] != QUEUED:
         return -1
-    ask(view, ROUTE, route)
+    use_route(view, route)
     return route
 
 
 @compiled
-def _next_harmless_route(tries: Tries, stage: Easy, view: View, place: int) -> int:
+def _next_candidate_route(tries: Tries, plan: BackfillPlan, view: View, place: int) -> int:
     for at in range(place, tries.stop):
         route = route_at(tries, view, at)
-        if route >= 0 and harmless(stage, view, tries.job[route]):
+        if route >= 0 and fits_plan(plan, view, tries.job[route]):
             return at
     return -1
 
 
 @inlined
-def next_harmless_try(tries: Tries, stage: Easy, view: View, place: int) -> int:
+def next_candidate_try(tries: Tries, plan: BackfillPlan, view: View, place: int) -> int:
     """The first place from `place` on whose job can start now and delay no reservation, or -1."""
-    return _next_harmless_route(tries, stage, view, place) if tries.has_routes else next_harmless(stage, view, place)
+    return _next_candidate_route(tries, plan, view, place) if tries.has_routes else next_candidate(plan, view, place)

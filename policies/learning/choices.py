@@ -6,18 +6,19 @@ picks among the jobs that would not delay it, until none is left. Always taking 
 
 import math
 
-from policies.backfilling.easy import Easy, backfill_job, easy_fields, next_harmless, note_shadow
 from policies.backfilling.greedy import worth_a_pass
 from policies.waiting import waited
-from sim_engine.core.jobs import earliest, fits, start
-from sim_engine.core.ledger import CLEAR, ask, book, within_limits
+from sim_engine.core.jobs import fits
+from sim_engine.core.ledger import within_limits
 from sim_engine.core.loop import NEED_DECISION, PASS_OVER
+from sim_engine.core.plan import BackfillPlan, begin_plan, clear_plan, new_plan, next_candidate, reserve, start_in_plan
 from sim_engine.core.queue import GAP, find_small
-from sim_engine.core.state import View
+from sim_engine.core.state import Selector, View
 from sim_engine.native import Ints, address_of, compiled, inlined, ints
 
 
-class Choices(Easy):
+class Choices(Selector):
+    plan: BackfillPlan
     starvation: float  # a job that has waited this long is picked without asking
     offer: Ints  # the first `offered` are the jobs to pick from, in queue order; 0 between passes
     offered: int
@@ -26,7 +27,8 @@ class Choices(Easy):
 
 
 def new_choices(window: int, starvation: float) -> Choices:
-    return Choices(function=address_of(_choose), **easy_fields(1), starvation=starvation, offer=ints(window))
+    plan = new_plan(holds_many=False, screens=True)
+    return Choices(function=address_of(_choose), plan=plan, starvation=starvation, offer=ints(window))
 
 
 @compiled
@@ -42,11 +44,11 @@ def _make_offer(stage: Choices, view: View) -> None:
     """Nothing is offered once no job can start, since a reservation lasts only for its pass."""
     queue, stage.offered = view.queue, 0
     if stage.backfilling:
-        slot = next_harmless(stage, view, 0)
+        slot = next_candidate(stage.plan, view, 0)
         while slot >= 0 and stage.offered < len(stage.offer):
             stage.offer[stage.offered] = queue.job[slot]
             stage.offered += 1
-            slot = next_harmless(stage, view, slot + 1)
+            slot = next_candidate(stage.plan, view, slot + 1)
     elif _anything_fits(view):
         for slot in range(queue.first, queue.stop):
             if queue.size[slot] != GAP and within_limits(view, queue.job[slot]):
@@ -69,13 +71,12 @@ def _forced(stage: Choices, view: View) -> int:
 
 @compiled
 def _take(stage: Choices, view: View, job: int) -> None:
-    if stage.backfilling:
-        backfill_job(stage, view, job)
-    elif fits(view, job):
-        start(view, job)
+    if stage.backfilling or fits(view, job):
+        start_in_plan(stage.plan, view, job)
     else:
-        note_shadow(stage, view, job, book(view, job) if view.has_ledger else earliest(view, job))
-        stage.backfilling, stage.head = True, job
+        begin_plan(stage.plan, view)
+        reserve(stage.plan, view, job)
+        stage.backfilling = True
 
 
 @compiled
@@ -93,6 +94,5 @@ def _choose(stage: Choices, view: View) -> int:
             return NEED_DECISION
         _take(stage, view, stage.offer[place])
     stage.backfilling = False
-    if view.has_ledger:
-        ask(view, CLEAR, 0)
+    clear_plan(stage.plan, view)
     return PASS_OVER

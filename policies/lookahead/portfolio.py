@@ -13,11 +13,19 @@ from policies.parameters import Duration
 from policies.registry import STAGES
 from sim_engine.base.documents import Number
 from sim_engine.core.batches import sort
-from sim_engine.core.hooks import announce
-from sim_engine.core.jobs import earliest, fits, start
-from sim_engine.core.ledger import CLEAR, RELEASE, TAKE, ask, book, record, within_limits
+from sim_engine.core.ledger import within_limits
+from sim_engine.core.plan import (
+    BackfillPlan,
+    begin_plan,
+    clear_plan,
+    fits_plan,
+    new_plan,
+    pretend_start,
+    reserve,
+    start_in_plan,
+    undo_start,
+)
 from sim_engine.core.queue import GAP
-from sim_engine.core.releases import add_release, drop_release, free_at
 from sim_engine.core.state import Batch, Scorer, View
 from sim_engine.native import Stage, Stages, address_of, call_python, call_stage, compiled, floats, inlined, ints
 from sim_engine.streams import uniform
@@ -46,6 +54,7 @@ class Portfolio(Stage):
     PLAY starts them. TRY takes their resources and gives them back, and is for look-ahead copies only.
     """
 
+    plan: BackfillPlan
     heuristics: Stages
     actions: int
     starvation: float  # jobs that have waited this long go first, oldest first, and are not sorted
@@ -99,41 +108,25 @@ def _line_up(portfolio: Portfolio, view: View, action: int) -> None:
 @compiled
 def _act(portfolio: Portfolio, view: View, action: int, mode: int) -> int:
     _line_up(portfolio, view, action)
-    jobs, chosen, fingerprint = portfolio.lineup.job, 0, 0
-    reserved, shadow, spare = False, math.inf, GAP
+    plan, jobs, pretended, fingerprint = portfolio.plan, portfolio.lineup.job, 0, 0
+    begin_plan(plan, view)
     for at in range(view.queue.count):
         job = jobs[at]
-        size, end = view.size[job], view.now + view.estimate[job]
-        if size <= view.free and (end <= shadow or size <= spare) and fits(view, job):
-            spare -= size * (end > shadow)
+        if view.size[job] <= view.free and fits_plan(plan, view, job):
             if mode == PLAY:
-                start(view, job)
+                start_in_plan(plan, view, job)
             else:
-                view.free -= size
-                add_release(view.releases, end, size)
-                if view.has_ledger:
-                    record(view, TAKE, job)
-                jobs[chosen] = job
-                chosen += 1
+                pretend_start(plan, view, job)
+                jobs[pretended] = job
+                pretended += 1
             fingerprint ^= int(uniform(0, job) * 2.0**53)  # a fixed hash of the job's number
             if view.free == 0:
                 break
-        elif not reserved and within_limits(view, job):
-            reserved = True
-            if view.has_ledger:  # from now on `fits` knows of the reservation
-                book(view, job)
-            else:
-                shadow = earliest(view, job)
-                spare = free_at(view, shadow) - size
-                announce(view, job, shadow)
-    if view.has_ledger:
-        ask(view, CLEAR, 0)
-    for at in range(chosen):
-        job = jobs[at]
-        view.free += view.size[job]
-        drop_release(view.releases, view.now + view.estimate[job], view.size[job])
-        if view.has_ledger:
-            record(view, RELEASE, job)
+        elif plan.count == 0 and within_limits(view, job):
+            reserve(plan, view, job)
+    clear_plan(plan, view)
+    for at in range(pretended):
+        undo_start(view, jobs[at])
     return fingerprint
 
 
@@ -143,6 +136,7 @@ def new_portfolio(window: int, starvation: float) -> Portfolio:
     heuristics += [Linear(function=address_of(_score_linear), **weights) for weights in _WEIGHTS]
     return Portfolio(
         function=address_of(_act),
+        plan=new_plan(holds_many=False),
         heuristics=heuristics,
         actions=1 + len(heuristics) * (window.bit_length() - 1),
         starvation=starvation,

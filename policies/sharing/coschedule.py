@@ -14,12 +14,13 @@ from policies.backfilling.easy import Easy, new_easy
 from policies.parameters import NumberOrInf, Order
 from policies.registry import Role, register_stage
 from policies.sharing.forecasts import Forecast, new_learner, new_oracle, no_forecast
-from policies.sharing.head import Head, reserve_head, would_fit
+from policies.sharing.head import Head, reserve_head
 from policies.sharing.matching import UNMATCHED, Matching, match, new_matching
 from sim_engine.base.documents import Number, Share, Whole
 from sim_engine.core.ledger import within_limits
 from sim_engine.core.loop import PASS_OVER
 from sim_engine.core.queue import GAP
+from sim_engine.core.resizing import would_fit
 from sim_engine.core.state import Effect, Scorer, Selector, View
 from sim_engine.effects.contention.monitor import ALONE, Monitor, hand_over, join, new_monitor
 from sim_engine.effects.energy.meter import meter_in
@@ -121,7 +122,7 @@ def _saving(stage: Coschedule, view: View, guest: int, host: int) -> float:
     host_end = view.planned_end[host] + left * (monitor.bound[host] - 1)
     if not _spares_head(stage, view, guest, host, now + time * monitor.bound[guest], host_end):
         return 0.0
-    if (view.has_ledger or view.is_gated) and not would_fit(view, guest, own, 0):
+    if not would_fit(view, guest, own, 0):
         return 0.0
     together = min(time * monitor.expected[guest], left * monitor.expected[host])
     worth = size / monitor.expected[guest] + view.size[host] / monitor.expected[host]

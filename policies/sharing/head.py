@@ -2,7 +2,7 @@
 
 import math
 
-from sim_engine.core.jobs import earliest, fits
+from sim_engine.core.jobs import earliest
 from sim_engine.core.ledger import within_limits
 from sim_engine.core.queue import GAP, order_queue
 from sim_engine.core.releases import free_at
@@ -35,14 +35,3 @@ def reserve_head(head: Head, view: View) -> None:
     if head.job != NOBODY:
         head.shadow = earliest(view, head.job)
         head.spare = free_at(view, head.shadow) - view.size[head.job]
-
-
-@compiled
-def would_fit(view: View, job: int, size: int, freed: int) -> bool:
-    """Whether a waiting job could start now on `size` processors, if `freed` more were free."""
-    asked, view.size[job] = view.size[job], size
-    view.free += freed
-    answer = fits(view, job)
-    view.size[job] = asked
-    view.free -= freed
-    return answer

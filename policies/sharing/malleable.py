@@ -6,12 +6,13 @@ from typing import Annotated
 from pydantic import Field
 
 from policies.registry import Role, register_stage
-from policies.sharing.head import NOBODY, Head, first_waiting, reserve_head, would_fit
+from policies.sharing.head import NOBODY, Head, first_waiting, reserve_head
 from policies.sharing.portions import Portions, enter, new_portions, share_out
 from sim_engine.base.documents import Number
 from sim_engine.base.errors import InputError
 from sim_engine.core.batches import sort
-from sim_engine.core.resizing import resize, start_with
+from sim_engine.core.ledger import growth_within_limits
+from sim_engine.core.resizing import hide_reservations, resize, show_reservations, start_with, would_fit
 from sim_engine.core.state import Batch, Controller, Effect, View
 from sim_engine.effects.energy.cap import Cap, no_cap, room_to_grow
 from sim_engine.effects.malleability.effect import Elasticity, Resizing, new_elasticity, time_on
@@ -81,11 +82,9 @@ def _profit(stage: Malleable, view: View, job: int, size: int) -> float:
 @compiled
 def _largest(stage: Malleable, view: View, job: int) -> int:
     """The size that a job could have if no other grew."""
-    head, size, limits = stage.head, view.size[job], view.ledger.limits
+    head, size = stage.head, view.size[job]
     room = min(view.free, head.spare) if view.planned_end[job] > head.shadow else view.free
-    for column in range(len(limits.by_size)):
-        if limits.by_size[column] and limits.takes[job * len(limits.by_size) + column] > 0:
-            room = min(room, limits.left[limits.counter[job * len(limits.by_size) + column]])
+    room = growth_within_limits(view, job, room)
     room = room_to_grow(stage.cap, view, job, room) if stage.cap.function and room > 0 else room
     most = stage.elasticity.most[job] if stage.lend or head.job == NOBODY else stage.elasticity.asked[job]
     return max(size, min(size + room, most))
@@ -148,10 +147,12 @@ def _grow(stage: Malleable, view: View) -> None:
 
 @compiled
 def _control(stage: Malleable, view: View, after: bool) -> int:
+    hide_reservations(view)
     while view.queue.count and _admit_head(stage, view):
         pass
     if after and view.free > 0:
         _grow(stage, view)
+    show_reservations(view)
     return 0
 
 

@@ -9,19 +9,9 @@ from sim_engine.base.units import HOUR
 from sim_engine.core.jobs import earliest
 from sim_engine.core.releases import count_below
 from sim_engine.core.state import View
+from sim_engine.core.timelines import Timelines, restart, split, step_at, timeline_fields
 from sim_engine.metrics.definitions import SLOWDOWN_BOUND
-from sim_engine.native import Block, Floats, Ints, Stage, address_of, call_python, compiled, floats, inlined, ints, move
-
-
-class PooledProfile(Block):
-    """From `time[i]` on, `free[i * resources + r]` is free. `time[count]` is infinite.
-
-    Unlike backfilling's `Profile` it holds every resource and never joins steps, since each plan is used once.
-    """
-
-    time: Floats
-    free: Ints
-    count: int
+from sim_engine.native import Floats, Ints, Stage, address_of, compiled, floats, inlined, ints
 
 
 class Decoder(Stage):
@@ -30,17 +20,18 @@ class Decoder(Stage):
     survey: Stage  # `function(survey, view, window, decoder)`
     cost: float
     penalty: float  # per hour of the longest wait
-    base: PooledProfile  # beside the running jobs
-    plan: PooledProfile
+    base: Timelines  # what the running jobs leave free, with a value in each step for processors and for each pool
+    plan: Timelines  # likewise, less the jobs that are planned so far
     ready: Floats  # per place in the window: its start if it went first
     least_cost: float  # if every job started then
 
     def prepare(self, resources: int) -> None:
-        self.base, self.plan = _new_profile(resources), _new_profile(resources)
+        self.base, self.plan = _new_timeline(resources), _new_timeline(resources)
 
 
-def _new_profile(resources: int) -> PooledProfile:
-    return PooledProfile(time=floats(64), free=ints(64 * resources))
+def _new_timeline(resources: int) -> Timelines:
+    fields = timeline_fields([0], room=32)
+    return Timelines(**fields | {"value": ints(len(fields["time"]) * resources)})
 
 
 @inlined
@@ -48,42 +39,32 @@ def _slowdown(view: View, job: int, wait: float) -> float:
     return max(1.0, (wait + view.estimate[job]) / max(view.estimate[job], SLOWDOWN_BOUND))
 
 
-@inlined
-def _split(profile: PooledProfile, resources: int, step: int, time: float) -> None:
-    """Make `step` begin at `time`, which lies after the step before it."""
-    if profile.time[step] > time:
-        move(profile.time, step + 1, step, profile.count + 1 - step)
-        move(profile.free, step * resources, (step - 1) * resources, (profile.count + 1 - step) * resources)
-        profile.time[step] = time
-        profile.count += 1
-
-
 @compiled
 def _survey(stage: Stage, view: View, window: Window, decoder: Decoder) -> int:
     base, releases, resources = decoder.base, view.releases, window.pooled
-    while len(base.time) < releases.count + 2 * window.count + 2:
-        call_python(base, "grow")
-        call_python(decoder.plan, "grow")
-    base.count = releases.count + 1
-    base.time[0], base.time[base.count] = view.now, math.inf
-    for at in range(base.count * resources):
-        base.free[at] = window.room[at] if at < resources else 0
+    restart(base, releases.count + 1, window.count)
+    restart(decoder.plan, releases.count + 1, 2 * window.count)
+    base.time[0] = view.now
+    for at in range(base.stop[0] * resources):
+        base.value[at] = window.room[at] if at < resources else 0
     for at in range(releases.count):
-        base.time[at + 1], base.free[(at + 1) * resources] = releases.time[at], releases.size[at]
+        base.time[at + 1], base.value[(at + 1) * resources] = releases.time[at], releases.size[at]
     for at in range(view.running_count):
         job = view.running[at]
         step = min(1 + count_below(releases.time, releases.count, view.planned_end[job]), releases.count)
         for resource in range(1, resources):
-            base.free[step * resources + resource] += amount_of(window.demands, job, resource)
-    for at in range(resources, base.count * resources):
-        base.free[at] += base.free[at - resources]
+            base.value[step * resources + resource] += amount_of(window.demands, job, resource)
+    for at in range(resources, base.stop[0] * resources):
+        base.value[at] += base.value[at - resources]
 
     slowdowns = longest = 0.0
     for at in range(window.count):  # this is how maintenance, nodes and effects enter the plan
         job = window.job[at]
         ready = earliest(view, job)
-        ready = decoder.ready[at] = ready if ready < math.inf else base.time[base.count - 1]
-        _split(base, resources, count_below(base.time, base.count, ready), ready)
+        ready = decoder.ready[at] = ready if ready < math.inf else base.time[base.stop[0] - 1]
+        step = step_at(base, 0, ready)
+        if base.time[step] < ready:
+            split(base, 0, step, ready, resources)
         wait = waited(view, job, ready)
         slowdowns, longest = slowdowns + _slowdown(view, job, wait), max(longest, wait)
     decoder.least_cost = slowdowns / window.count + decoder.penalty * longest / HOUR
@@ -93,23 +74,25 @@ def _survey(stage: Stage, view: View, window: Window, decoder: Decoder) -> int:
 @inlined
 def _cost(decoder: Decoder, view: View, window: Window, genes: Ints, first: int, resources: int) -> float:
     base, plan, demands = decoder.base, decoder.plan, window.demands
-    time, free, plan.count = plan.time, plan.free, base.count
-    for at in range(base.count + 1):
+    time, free, steps = plan.time, plan.value, base.stop[0]
+    plan.stop[0] = steps
+    for at in range(steps + 1):
         time[at] = base.time[at]
-    for at in range(base.count * resources):
-        free[at] = base.free[at]
+    for at in range(steps * resources):
+        free[at] = base.value[at]
 
     slowdowns = longest = 0.0
     for at in range(first, first + window.count):
         job = window.job[genes[at]]
-        begin = stop = count_below(time, plan.count, decoder.ready[genes[at]])
+        begin = stop = step_at(plan, 0, decoder.ready[genes[at]])
         while stop == begin or time[stop] < time[begin] + view.estimate[job]:  # the last step has room for any job
             enough = True
             for resource in range(resources):
                 enough &= free[stop * resources + resource] >= amount_of(demands, job, resource)
             stop += 1
             begin = begin if enough else stop
-        _split(plan, resources, stop, time[begin] + view.estimate[job])
+        if time[stop] > time[begin] + view.estimate[job]:
+            split(plan, 0, stop - 1, time[begin] + view.estimate[job], resources)
         for step in range(begin, stop):
             for resource in range(resources):
                 free[step * resources + resource] -= amount_of(demands, job, resource)
@@ -133,7 +116,7 @@ def new_decoder(length: int, penalty: float) -> Decoder:
         function=address_of(_decode),
         survey=Stage(function=address_of(_survey)),
         penalty=penalty,
-        base=_new_profile(0),
-        plan=_new_profile(0),
+        base=_new_timeline(0),
+        plan=_new_timeline(0),
         ready=floats(length),
     )

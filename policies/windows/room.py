@@ -5,9 +5,8 @@ import numpy as np
 from policies.common.demands import Demands, count_use, demands_of
 from policies.windows.window import Window
 from sim_engine.core.state import View
-from sim_engine.ledgers.layout import Planner
-from sim_engine.ledgers.timelines import least
-from sim_engine.native import cast, inlined, ints
+from sim_engine.ledgers.nodes import idle_nodes
+from sim_engine.native import inlined, ints
 from sim_engine.workloads.workload import Workload
 
 _SSD_BITS = 30  # of one node's SSD that are kept, so that no sum over nodes overflows
@@ -50,6 +49,5 @@ def measure_room(window: Window, view: View) -> None:
     room[0] = view.free
     free = 0
     for rank in range(len(window.node_type) - 1, -1, -1):  # only the ledger knows which nodes the running jobs got
-        planner = cast(view.ledger, Planner)
-        free += max(0, least(planner.lines, planner.hardware.counter[window.node_type[rank]], view.now, view.now))
+        free += idle_nodes(view, window.node_type[rank])
         room[window.pooled + 1 + rank] = free

@@ -6,15 +6,21 @@ from collections.abc import Mapping
 from policies.backfilling.easy import Easy, new_easy
 from policies.backfilling.greedy import worth_a_pass
 from policies.windows.room import measure_room, set_columns
-from policies.windows.starter import Starter, new_starter
 from policies.windows.window import Search, Window, new_window
 from sim_engine.core.jobs import fits
-from sim_engine.core.ledger import CLEAR, ask, within_limits
+from sim_engine.core.ledger import within_limits
 from sim_engine.core.loop import PASS_OVER
+from sim_engine.core.plan import BackfillPlan, begin_plan, clear_plan, fits_plan, new_plan, reserve, start_in_plan
 from sim_engine.core.queue import GAP, find_small
 from sim_engine.core.state import QUEUED, Effect, Selector, View
 from sim_engine.native import Ints, Stage, address_of, call_stage, compiled, ints
 from sim_engine.workloads.workload import Workload
+
+
+class Starter(Stage):
+    """`function(starter, view, job, reserves)` is `_offer`. It is reached by address, so that it is compiled once."""
+
+    plan: BackfillPlan
 
 
 class Round(Stage):
@@ -39,6 +45,19 @@ class Windowed(Selector):
 
     def connect(self, effects: Mapping[str, Effect]) -> None:
         self.round.search.connect(effects)
+
+
+@compiled
+def _offer(starter: Starter, view: View, job: int, reserves: bool) -> int:
+    """Start a job and return 1, if it fits and delays no reservation. Otherwise reserve for it, if `reserves`."""
+    if fits_plan(starter.plan, view, job):
+        start_in_plan(starter.plan, view, job)
+        return 1
+    if reserves and within_limits(view, job):
+        if starter.plan.count == 0:
+            begin_plan(starter.plan, view)
+        reserve(starter.plan, view, job)
+    return 0
 
 
 @compiled
@@ -83,22 +102,19 @@ def _round(stage: Round, view: View) -> int:
 def _windowed(stage: Windowed, view: View) -> int:
     if not worth_a_pass(view):
         return PASS_OVER
-    starter = stage.round.starter
-    starter.reserved = slot = 0
-    in_rounds = True
+    starter, slot, in_rounds = stage.round.starter, 0, True
     while True:
         slot = find_small(view, slot)
         if slot < 0:
             break
         if in_rounds:
             in_rounds, slot = call_stage(stage.round, view) == 1, 0
-        elif starter.reserved:
+        elif starter.plan.count:
             call_stage(starter, view, view.queue.job[slot], False)
             slot += 1
         else:
             return call_stage(stage.easy, view)
-    if starter.reserved and view.has_ledger:
-        ask(view, CLEAR, 0)
+    clear_plan(starter.plan, view)
     return PASS_OVER
 
 
@@ -107,7 +123,7 @@ def windowed(search: Search, window: int, patience: float = math.inf) -> Windowe
         function=address_of(_round),
         window=new_window(window),
         search=search,
-        starter=new_starter(),
+        starter=Starter(function=address_of(_offer), plan=new_plan(holds_many=True)),
         patience=patience,
         passed_over=ints(0),
         overdue=-1,

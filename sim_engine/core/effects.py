@@ -7,6 +7,7 @@ import numpy as np
 from sim_engine.core.events import COMPLETION, EFFECT_TIMER, push, set_timer
 from sim_engine.core.hooks import RETIMED, STOPPED, notify
 from sim_engine.core.jobs import replan_end, vacate
+from sim_engine.core.ledger import RESIZE, tell
 from sim_engine.core.queue import enqueue
 from sim_engine.core.state import QUEUED, RUNNING, Effect, State
 from sim_engine.native import call_python, compiled, shared
@@ -77,13 +78,14 @@ def requeue(state: State, job: int, progress: float, estimate: float) -> None:
     record.lost[record.count] = (state.now - state.start[job] - progress / rate) * state.size[job]
     record.count += 1
     vacate(state, job)
+    state.status[job] = QUEUED
     if state.has_effects and state.progress.asked[job]:
         state.size[job], state.progress.asked[job] = state.progress.asked[job], 0
+        tell(state, RESIZE, job)
     state.work[job] -= progress
     state.done_before[job] += progress
     state.estimate[job] = estimate
     state.ran_before[job] += state.now - state.start[job]
-    state.status[job] = QUEUED
     state.disruptions += 1
     enqueue(state, job)
     notify(state, STOPPED, job)

@@ -5,7 +5,7 @@ import math
 from sim_engine.core.dependencies import arrive, release_successors
 from sim_engine.core.events import COMPLETION, EXPIRY, push
 from sim_engine.core.hooks import STARTED, STOPPED, UNDONE, notify, permitted
-from sim_engine.core.ledger import EARLIEST, FITS, RELEASE, REPLAN, TAKE, ask, record, within_limits
+from sim_engine.core.ledger import EARLIEST, FITS, RELEASE, REPLAN, TAKE, ask, record, tell, within_limits
 from sim_engine.core.queue import dequeue, enqueue
 from sim_engine.core.releases import add_release, drop_release, time_when_free
 from sim_engine.core.state import FINISHED, QUEUED, RUNNING, State, View
@@ -110,8 +110,7 @@ def vacate(state: State, job: int) -> None:
     state.running_count -= 1
     last = state.running[state.running_count]
     state.running[state.place[job]], state.place[last] = last, state.place[job]
-    if state.has_ledger:
-        record(state, RELEASE, job)
+    record(state, RELEASE, job)
 
 
 @inlined
@@ -131,8 +130,7 @@ def replan_end(state: State, job: int, planned_end: float) -> None:
     """Give a running job another planned end, and let selectors know that their plans are void."""
     drop_release(state.releases, state.planned_end[job], state.size[job])
     plan_end(state, job, planned_end)
-    if state.has_ledger:
-        ask(state, REPLAN, job)
+    tell(state, REPLAN, job)
     state.disruptions += 1
 
 

@@ -18,15 +18,13 @@ _JUST_DUE = 1e-6  # seconds by which rounding, on a clock of years, may make a j
 def lift(view: View, job: int) -> None:
     """Count a running job's resources as free, to see what would fit. `lower` must follow before anything starts."""
     view.free += view.size[job]
-    if view.has_ledger:
-        record(view, RELEASE, job)
+    record(view, RELEASE, job)
 
 
 @compiled
 def lower(view: View, job: int) -> None:
     view.free -= view.size[job]
-    if view.has_ledger:
-        record(view, RESTORE, job)
+    record(view, RESTORE, job)
 
 
 @compiled
@@ -51,7 +49,8 @@ def _kept(state: State, job: int) -> float:
 def is_late_to_save(view: View, job: int) -> bool:
     """Whether a running job would gain nothing if preempted, though at full speed it would have saved work by now."""
     state = cast(view, State)
-    if state.now - state.start[job] <= state.restart_cost + state.saves_every:
+    is_at_full_speed = not (state.has_effects or state.has_ledger)
+    if is_at_full_speed or state.now - state.start[job] <= state.restart_cost + state.saves_every:
         return False
     return _kept(state, job) <= _NOTHING - state.restart_cost * (state.ran_before[job] == 0)
 

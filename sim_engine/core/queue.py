@@ -185,11 +185,6 @@ def find_within(view: View, slot: int, free: int, deadline: float, spare: int) -
 
 
 @inlined
-def find(view: View, slot: int, deadline: float, spare: int) -> int:
-    return find_within(view, slot, view.free, deadline, spare)
-
-
-@inlined
 def find_small(view: View, slot: int) -> int:
     """The first slot from `slot` on, or -1, whose job has free processors."""
-    return find(view, slot, math.inf, GAP)
+    return find_within(view, slot, view.free, math.inf, GAP)

@@ -1,11 +1,11 @@
 """Changing the number of processors that a job holds or waits for.
 
-An effect says what a new size does to a running job's pace. The ledger must not be a `Planner`, whose claims are fixed.
+An effect says what a new size does to a running job's pace. Each processor must be a node of its own.
 """
 
 from sim_engine.core.hooks import RESIZED, notify
-from sim_engine.core.jobs import start
-from sim_engine.core.ledger import count_towards_limits
+from sim_engine.core.jobs import fits, start
+from sim_engine.core.ledger import HIDE, RESIZE, SHOW, count_towards_limits, tell
 from sim_engine.core.queue import dequeue, enqueue
 from sim_engine.core.releases import add_release, drop_release
 from sim_engine.core.state import QUEUED, RUNNING, State, View
@@ -17,6 +17,33 @@ def _set_size(state: State, job: int, size: int) -> None:
     if state.progress.asked[job] == 0:
         state.progress.asked[job] = state.size[job]
     state.size[job], state.resized = size, True
+    tell(state, RESIZE, job)
+
+
+@inlined
+def hide_reservations(view: View) -> None:
+    """A controller that resizes jobs calls this first. Like a `Profile`, the ledger's bookings then do not bind it."""
+    tell(view, HIDE, 0)
+
+
+@inlined
+def show_reservations(view: View) -> None:
+    """The controller calls this last. If it has resized or started a job, the selector must plan afresh."""
+    tell(view, SHOW, 0)
+
+
+@compiled
+def would_fit(view: View, job: int, size: int, freed: int) -> bool:
+    """Whether a waiting job could start now on `size` processors, if running jobs gave up `freed` of those."""
+    asked, view.size[job] = view.size[job], size - freed
+    tell(view, RESIZE, job)  # the ledger need find nodes only for the processors that are free already
+    view.size[job] = size
+    view.free += freed
+    answer = fits(view, job)
+    view.size[job] = asked
+    view.free -= freed
+    tell(view, RESIZE, job)
+    return answer
 
 
 @compiled

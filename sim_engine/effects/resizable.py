@@ -10,9 +10,8 @@ def check_resizable(state: State, by: str) -> None:
         return
     from sim_engine.ledgers.layout import Planner
 
-    if isinstance(state.ledger, Planner):
+    if isinstance(state.ledger, Planner) and not state.ledger.resizable:
         raise InputError(
             f"{by} changes the processors of running jobs, which this machine's plan cannot follow. It needs a "
-            "machine without maintenance, reservations, or nodes that are shared, unequal or have several cores; "
-            "with pools, limits or dependencies, backfilling must hold one reservation at most, as easy does."
+            "machine without maintenance, reservations, or nodes that are shared, unequal or have several cores."
         )

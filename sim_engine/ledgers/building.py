@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from sim_engine.combinations.features import needs_node_plan
 from sim_engine.core.ledger import EVERY_TYPE
 from sim_engine.core.reruns import rerun_if_failed
 from sim_engine.core.state import Batch, Dependencies, Limits, Placer
+from sim_engine.core.timelines import Timelines, timeline_fields
 from sim_engine.ledgers.layout import Claims, Hardware, Memo, Planner, PlannerDemands, RouteRows, Slots, WindowChanges
 from sim_engine.ledgers.maintenance import parts_of, slots_of, window_changes
 from sim_engine.ledgers.planner import serve_plan
 from sim_engine.ledgers.pools import Holders, PoolLedger, serve_pools
-from sim_engine.ledgers.timelines import new_timelines
 from sim_engine.machine.machine import Machine
 from sim_engine.machine.resources import TYPED_GPUS
 from sim_engine.native import Ints, address_of, floats, ints
@@ -44,7 +45,7 @@ def machine_parts(workload: Workload, books_many: bool, placer: Placer) -> dict[
         parts["dependencies"] = graph = _dependencies(workload, workload.requests.edges)
         parts["eligible"] = floats(len(workload))
         parts["rerun_if_failed"] = address_of(rerun_if_failed) if graph.failures.any() else 0
-    if _needs_a_plan(machine, workload.requests):
+    if needs_node_plan(workload):
         ledger: Planner | PoolLedger = _planner(workload, machine, limits, placer)
     elif machine.pools or machine.dependencies or parts["has_limits"]:
         ledger = _planner(workload, machine, limits, placer) if books_many else _pool_ledger(workload, limits)
@@ -52,14 +53,6 @@ def machine_parts(workload: Workload, books_many: bool, placer: Placer) -> dict[
         return parts
     ledger._workload, ledger.usable_types = workload, EVERY_TYPE
     return parts | {"ledger": ledger, "has_ledger": True}
-
-
-def _needs_a_plan(machine: Machine, requests: ResourceRequests) -> bool:
-    """Whether anything but pools can keep a job from free processors."""
-    kind, *others = requests.types.values()
-    if machine.windows or requests.routes or others or kind.shared or kind.speed != 1 or kind.cores > 1:
-        return True
-    return bool(machine.nodes) and not requests.one_node_per_processor
 
 
 def _dependencies(workload: Workload, edges: Edges) -> Dependencies:
@@ -106,9 +99,10 @@ def _planner(workload: Workload, machine: Machine, limits: Limits, placer: Place
     return Planner(
         function=address_of(serve_plan),
         plans=True,
+        resizable=not needs_node_plan(workload),
         top_speed=hardware.tier_speed[0],
         limits=limits,
-        lines=new_timelines(capacity),
+        lines=Timelines(**timeline_fields(capacity, room=8)),
         hardware=hardware,
         slots=slots,
         routes=RouteRows(job=routes, row=np.arange(len(routes)), in_row=np.arange(len(routes))),
@@ -135,7 +129,7 @@ def _planner(workload: Workload, machine: Machine, limits: Limits, placer: Place
 
 def _demands(requests: ResourceRequests) -> PlannerDemands:
     return PlannerDemands(
-        nodes=requests.per_route(lambda jobs: jobs.requests.shapes.nodes),
+        nodes=requests.per_route(lambda jobs: jobs.requests.shapes.nodes).copy(),  # RESIZE changes it
         part=requests.per_route(lambda jobs: jobs.requests.shapes.part).ravel(),
         types=requests.per_route(lambda jobs: jobs.requests.shapes.types),
         pool=requests.per_route(lambda jobs: jobs.requests.pool_demand).ravel(),

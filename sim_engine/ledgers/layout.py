@@ -12,8 +12,8 @@ import numpy as np
 from sim_engine.base.errors import PolicyError
 from sim_engine.base.units import format_duration
 from sim_engine.core.state import Batch, Ledger, Placer, State
+from sim_engine.core.timelines import Timelines, least
 from sim_engine.ledgers.shortages import limit_shortage, pool_shortage
-from sim_engine.ledgers.timelines import Timelines, least
 from sim_engine.native import Block, Floats, Ints
 from sim_engine.workloads.workload import Workload
 
@@ -130,6 +130,8 @@ class Planner(Ledger):
     ready: Floats  # scratch per shared node: the earliest time at which it has room
     ranked: Floats  # scratch for selecting among those
     fitted: int  # the job whose claims FITS has just written, or -1
+    resizable: bool  # each processor is a node, and all nodes are alike and always in service
+    hidden_at: int  # `view.disruptions` at the last HIDE
 
     _workload: Workload
 

@@ -2,14 +2,22 @@
 
 import math
 
+from sim_engine.core.state import View
+from sim_engine.core.timelines import first_room, has_room, least
 from sim_engine.ledgers.layout import Planner
-from sim_engine.ledgers.timelines import first_room, has_room, least
-from sim_engine.native import Floats, call_stage, compiled, inlined
+from sim_engine.native import Floats, call_stage, cast, compiled, inlined
 
 
 @inlined
 def part_of(planner: Planner, job: int, resource: int) -> int:
     return planner.demands.part[job * planner.hardware.resources + resource]
+
+
+@inlined
+def idle_nodes(view: View, kind: int) -> int:
+    """How many whole nodes of a type are free now, on a machine that has several types."""
+    planner = cast(view.ledger, Planner)
+    return max(0, least(planner.lines, planner.hardware.counter[kind], view.now, view.now))
 
 
 @inlined
@@ -90,10 +98,10 @@ def when_whole(planner: Planner, job: int, types: int, begin: float, length: flo
         found, turn = 0, math.inf
         for kind in range(len(hardware.count)):
             if types == 1 << kind:
-                return first_room(lines, hardware.counter[kind], begin, length, wanted)
+                return first_room(lines, hardware.counter[kind], begin, length, wanted, math.inf)
             if _has_type(types, kind):
                 found += max(0, least(lines, hardware.counter[kind], begin, begin + length))
-                turn = min(turn, lines.turn)
+                turn = min(turn, lines.next_rise)
         if found >= wanted:
             break
         begin = turn
@@ -106,7 +114,7 @@ def when_node(planner: Planner, job: int, counter: int, begin: float, length: fl
     resource = agreed = 0
     while agreed < planner.hardware.resources and begin < math.inf:
         amount = part_of(planner, job, resource)
-        time = first_room(planner.lines, counter + resource, begin, length, amount) if amount else begin
+        time = first_room(planner.lines, counter + resource, begin, length, amount, math.inf) if amount else begin
         agreed = agreed + 1 if time == begin else 1
         begin, resource = time, resource + 1 if resource + 1 < planner.hardware.resources else 0
     return begin

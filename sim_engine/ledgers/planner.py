@@ -14,20 +14,23 @@ from sim_engine.core.ledger import (
     EARLIEST,
     EVERY_TYPE,
     FITS,
+    HIDE,
     RELEASE,
     REPLAN,
+    RESIZE,
     RESTORE,
     ROUTE,
+    SHOW,
     TAKE,
     TICK,
     UNBOOK,
 )
-from sim_engine.core.state import State, View
+from sim_engine.core.state import RUNNING, State, View
+from sim_engine.core.timelines import add, first_room, has_room
 from sim_engine.ledgers.layout import FIRST_POOL, OPEN, Planner
 from sim_engine.ledgers.nodes import choose_nodes, part_of, when_shared, when_whole
 from sim_engine.ledgers.reserved import choose_reserved, when_reserved
 from sim_engine.ledgers.routes import choose_route
-from sim_engine.ledgers.timelines import change, first_room, has_room
 from sim_engine.native import call_python, cast, compiled, inlined
 
 IN_RESERVATION = -1  # as an option; the others are tiers
@@ -76,10 +79,10 @@ def _when(planner: Planner, view: View, job: int, option: int, begin: float, bef
     settled = math.nan  # the last time that the nodes agreed to
     while begin < before:
         tried = begin
-        begin = first_room(lines, OPEN, begin, length, 0) if hardware.closes else begin
+        begin = first_room(lines, OPEN, begin, length, 0, math.inf) if hardware.closes else begin
         for pool in range(hardware.pools):
             amount = planner.demands.pool[job * hardware.pools + pool]
-            begin = first_room(lines, FIRST_POOL + pool, begin, length, amount) if amount else begin
+            begin = first_room(lines, FIRST_POOL + pool, begin, length, amount, math.inf) if amount else begin
         if view.is_gated and begin < math.inf:
             begin = permitted(view, job, begin)
         if begin == settled or begin >= before:
@@ -135,14 +138,14 @@ def _apply(planner: Planner, job: int, now: float, sign: int) -> None:
     hardware, claims, lines = planner.hardware, planner.claims, planner.lines
     begin, end = claims.begin[job], claims.end[job]
     for pool in range(hardware.pools):
-        change(lines, FIRST_POOL + pool, now, begin, end, sign * planner.demands.pool[job * hardware.pools + pool])
+        add(lines, FIRST_POOL + pool, now, begin, end, sign * planner.demands.pool[job * hardware.pools + pool])
     for at in range(claims.first[job], claims.stop[job]):
         counter = claims.charged[at]
         if counter < hardware.first_shared:
-            change(lines, counter, now, begin, end, sign * claims.nodes[at])
+            add(lines, counter, now, begin, end, sign * claims.nodes[at])
         else:
             for resource in range(hardware.resources):
-                change(lines, counter + resource, now, begin, end, sign * part_of(planner, job, resource))
+                add(lines, counter + resource, now, begin, end, sign * part_of(planner, job, resource))
     planner.fitted = -1
     planner.memo.era += sign > 0
 
@@ -154,6 +157,40 @@ def _strike_booking(planner: Planner, job: int) -> None:
     last = claims.booked[claims.booked_count]
     claims.booked[claims.slot[job] - 1], claims.slot[last] = last, claims.slot[job]
     claims.slot[job] = 0
+
+
+@compiled
+def _unbook(planner: Planner, job: int, now: float) -> None:
+    if planner.claims.slot[job]:
+        _apply(planner, job, now, 1)
+        _strike_booking(planner, job)
+
+
+@inlined
+def _set_hidden(planner: Planner, view: View, hidden: bool) -> None:
+    """Hidden bookings stay listed in `booked`, but hold nothing, and their jobs count as having none."""
+    claims = planner.claims
+    if not hidden and planner.hidden_at != view.disruptions:
+        claims.booked_count = 0
+    planner.hidden_at = view.disruptions
+    for at in range(claims.booked_count):
+        _apply(planner, claims.booked[at], view.now, 1 if hidden else -1)
+        claims.slot[claims.booked[at]] = 0 if hidden else at + 1
+
+
+@inlined
+def _resize(planner: Planner, view: View, job: int) -> None:
+    """Let the job need one node for each processor that it now has. If it runs, its claim changes from now on."""
+    if not planner.resizable:
+        raise ValueError("a job can change its size only where each processor is a node, with no downtime planned")
+    claims, at = planner.claims, planner.claims.first[job]
+    planner.demands.nodes[job], planner.fitted = view.size[job], -1
+    planner.memo.era += 1  # the job is unlike the others of its group
+    if view.status[job] == RUNNING:
+        _apply(planner, job, view.now, 1)
+        claims.counter[at] = claims.charged[at] = planner.hardware.counter[0]
+        claims.nodes[at], claims.stop[job] = view.size[job], at + 1
+        _apply(planner, job, view.now, -1)
 
 
 @compiled
@@ -173,7 +210,7 @@ def _pass_windows(planner: Planner, view: View) -> None:
         call_python(planner, "refuse_horizon", view, view.queue.job[view.queue.first])
     while windows.applied < len(windows.known_at) and windows.known_at[windows.applied] <= view.now:
         at = windows.applied
-        change(planner.lines, windows.counter[at], view.now, windows.begin[at], windows.end[at], windows.amount[at])
+        add(planner.lines, windows.counter[at], view.now, windows.begin[at], windows.end[at], windows.amount[at])
         view.disruptions += windows.known_at[at] == view.now
         windows.applied += 1
     while windows.passed < len(windows.edges) and windows.edges[windows.passed] <= view.now:
@@ -194,6 +231,7 @@ def serve_plan(planner: Planner, view: View, request: int, job: int) -> int:
     if request == EARLIEST:
         _find_earliest(planner, view, job)
     elif request == BOOK:
+        _unbook(planner, job, view.now)
         option = _find_earliest(planner, view, job)
         if planner.time < math.inf and _try(planner, job, option, EVERY_TYPE, planner.time, view.estimate[job]):
             _apply(planner, job, view.now, -1)
@@ -210,14 +248,15 @@ def serve_plan(planner: Planner, view: View, request: int, job: int) -> int:
             _apply(planner, job, view.now, -1)
     elif request == RELEASE or request == RESTORE:
         _apply(planner, job, view.now, 1 if request == RELEASE else -1)
-    elif request == UNBOOK and claims.slot[job]:
-        _apply(planner, job, view.now, 1)
-        _strike_booking(planner, job)
+    elif request == UNBOOK:
+        _unbook(planner, job, view.now)
     elif request == CLEAR:
         while claims.booked_count:
-            last = claims.booked[claims.booked_count - 1]
-            _apply(planner, last, view.now, 1)
-            _strike_booking(planner, last)
+            _unbook(planner, claims.booked[claims.booked_count - 1], view.now)
+    elif request == HIDE or request == SHOW:
+        _set_hidden(planner, view, request == HIDE)
+    elif request == RESIZE:
+        _resize(planner, view, job)
     elif request == REPLAN:
         _replan(planner, view, job)
     elif request == ROUTE:

@@ -6,9 +6,9 @@ reservation, or maintenance overlaps it.
 
 import math
 
+from sim_engine.core.timelines import first_room, has_room, least
 from sim_engine.ledgers.layout import Planner
 from sim_engine.ledgers.nodes import node_has_room, when_node
-from sim_engine.ledgers.timelines import first_room, has_room, least
 from sim_engine.native import compiled, inlined
 
 
@@ -56,16 +56,16 @@ def when_reserved(planner: Planner, job: int, begin: float, length: float) -> fl
             ready = (
                 when_node(planner, job, counter, begin, length)
                 if shared
-                else first_room(lines, counter, begin, length, 1)
+                else first_room(lines, counter, begin, length, 1, math.inf)
             )
-            ready = first_room(lines, slots.backing[slot], ready, length, 0) if ready < math.inf else ready
+            ready = first_room(lines, slots.backing[slot], ready, length, 0, math.inf) if ready < math.inf else ready
             if ready > begin:
                 turn = min(turn, ready)
             elif shared:
                 found += 1
             else:
                 found += least(lines, counter, begin, begin + length)
-                turn = min(turn, lines.turn)
+                turn = min(turn, lines.next_rise)
         if found >= wanted:
             break
         begin = turn

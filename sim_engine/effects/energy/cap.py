@@ -6,41 +6,32 @@ watts until its limit, since no estimate is a promise.
 
 import math
 
+from sim_engine.core import timelines
 from sim_engine.core.batches import sort
 from sim_engine.core.effects import set_effect_timer
 from sim_engine.core.events import COMPLETION, push
 from sim_engine.core.hooks import BEGIN, PERMIT, RESERVED, RESIZED, STARTED, TIMER
 from sim_engine.core.jobs import work_left
-from sim_engine.core.releases import count_below
 from sim_engine.core.state import QUEUED, Batch, Effect, State, View
+from sim_engine.core.timelines import RealTimelines, add_real, restart, timeline_fields
 from sim_engine.effects.energy.model import CAP_CHANGES, Consumption, PowerModel, claim_of, slowdown
 from sim_engine.effects.energy.profiles import Profiles, new_profiles, safe_watts
 from sim_engine.effects.energy.steps import Steps, highest_for, start_of, step_at, value_of
 from sim_engine.native import (
-    Block,
+    ROOM,
     Floats,
     Ints,
     Stage,
     address_of,
-    call_python,
     cast,
     compiled,
     floats,
     inlined,
     ints,
-    move,
     shared,
 )
 
 SLACK = 1e-10  # the share of a cap that rounding may take
-
-
-class Claimed(Block):
-    """`watts[i]` from `time[i]` to `time[i + 1]`. `time[0]` is now, and `time[count]` is infinite."""
-
-    time: Floats
-    watts: Floats
-    count: int
 
 
 class Cap(Stage):
@@ -54,7 +45,7 @@ class Cap(Stage):
     announced: bool
     stay: Floats  # per job: the most seconds that a second of its limit can take at full frequency
 
-    claimed: Claimed
+    claimed: RealTimelines  # the watts that running jobs and reservations claim
     instant: int  # for which the reservations hold
     stale: bool
     ends: Batch  # scratch
@@ -108,26 +99,8 @@ def _claimed_until(cap: Cap, state: State, job: int) -> float:
 
 
 @inlined
-def _split(claimed: Claimed, time: float) -> int:
-    step = count_below(claimed.time, claimed.count, time)
-    if claimed.time[step] != time:
-        move(claimed.time, step + 1, step, claimed.count + 1 - step)
-        move(claimed.watts, step + 1, step, claimed.count - step)
-        claimed.time[step], claimed.watts[step] = time, claimed.watts[step - 1]
-        claimed.count += 1
-    return step
-
-
-@compiled
 def _add(cap: Cap, view: View, job: int, sign: int) -> None:
-    claimed = cap.claimed
-    if cap.begin[job] == math.inf or cap.end[job] <= view.now:
-        return
-    if claimed.count + 3 > len(claimed.time):
-        call_python(claimed, "grow")
-    first = _split(claimed, max(cap.begin[job], view.now))
-    for step in range(first, _split(claimed, cap.end[job])):
-        claimed.watts[step] += sign * cap.watts[job]
+    add_real(cap.claimed, 0, view.now, cap.begin[job], cap.end[job], sign * cap.watts[job])
 
 
 @shared
@@ -140,17 +113,16 @@ def _refresh(cap: Cap, state: State) -> None:
     if not cap.stale:
         return
     claimed, ends, count = cap.claimed, cap.ends, state.running_count
-    while len(claimed.time) < count + 2:
-        call_python(claimed, "grow")
+    restart(claimed, count + 1, 0)
     for at in range(count):
         job = ends.job[at] = state.running[at]
         ends.key[at] = _claimed_until(cap, state, job)
     ends.stop = count
     sort(ends)
-    claimed.count, claimed.time[0], claimed.time[count + 1], claimed.watts[count] = count + 1, state.now, math.inf, 0.0
+    claimed.time[0], claimed.value[count] = state.now, 0.0
     for at in range(count - 1, -1, -1):
         claimed.time[at + 1] = ends.key[at]
-        claimed.watts[at] = claimed.watts[at + 1] + _running_claim(cap, state, ends.job[at])
+        claimed.value[at] = claimed.value[at + 1] + _running_claim(cap, state, ends.job[at])
     for at in range(cap.reservations):
         if state.status[cap.reserved[at]] == QUEUED:
             _add(cap, state, cap.reserved[at], 1)
@@ -166,7 +138,7 @@ def budget_now(cap: Cap, view: View) -> float:
 def headroom(cap: Cap, view: View) -> float:
     """The watts that jobs which start now may claim."""
     _refresh(cap, cast(view, State))
-    return budget_now(cap, view) - cap.claimed.watts[0]
+    return budget_now(cap, view) - cap.claimed.value[cap.claimed.first[0]]
 
 
 @compiled
@@ -174,12 +146,12 @@ def room_to_grow(cap: Cap, view: View, job: int, most: int) -> int:
     """Up to `most`, the processors that a running job may add for as long as it claims power."""
     _refresh(cap, cast(view, State))
     claimed, budget, until = cap.claimed, cap.budget, _claimed_until(cap, cast(view, State), job)
-    step, level, time, spare = 0, step_at(budget, view.now), view.now, math.inf
+    step, level, time, spare = claimed.first[0], step_at(budget, view.now), view.now, math.inf
     while time < until:
         while claimed.time[step + 1] <= time:
             step += 1
         level += cap.announced and start_of(budget, level + 1) <= time
-        spare = min(spare, value_of(budget, level) - claimed.watts[step])
+        spare = min(spare, value_of(budget, level) - claimed.value[step])
         time = min(claimed.time[step + 1], start_of(budget, level + 1) if cap.announced else math.inf)
     each = _running_claim(cap, view, job) / view.size[job]
     return most if each == 0 or most * each <= spare else int(max(0.0, spare) / each)
@@ -190,16 +162,16 @@ def _first_room(cap: Cap, view: View, job: int, begin: float) -> float:
     """The earliest start from `begin` on with room for the job's claim. Its own reservation is no obstacle."""
     claimed, budget = cap.claimed, cap.budget
     watts, length = planned_claim(cap, view, job), _length(cap, view, job)
-    step = max(0, count_below(claimed.time, claimed.count, begin) - 1)
+    step = timelines.step_at(claimed, 0, begin)
     level, time = step_at(budget, begin if cap.announced else view.now), begin
     # Once all claims have ended, one day is like the next.
-    horizon = max(begin, claimed.time[claimed.count - 1]) + 2 * budget.period if budget.period else math.inf
+    horizon = max(begin, claimed.time[claimed.stop[0] - 1]) + 2 * budget.period if budget.period else math.inf
     while True:
         while claimed.time[step + 1] <= time:
             step += 1
         level += cap.announced and start_of(budget, level + 1) <= time
         own = cap.watts[job] if cap.listed[job] and cap.begin[job] <= time < cap.end[job] else 0.0
-        fits = watts == 0 or claimed.watts[step] - own + watts <= value_of(budget, level) * (1 + SLACK)
+        fits = watts == 0 or claimed.value[step] - own + watts <= value_of(budget, level) * (1 + SLACK)
         time = min(claimed.time[step + 1], start_of(budget, level + 1) if cap.announced else math.inf)
         if fits and (time >= begin + length or time > horizon + budget.period):
             return begin
@@ -273,7 +245,7 @@ def new_cap(profiles: Profiles, consumption: Consumption, budget: Steps, announc
         least=budget.value.min(),
         announced=announced,
         stay=stay,
-        claimed=Claimed(time=floats(), watts=floats()),
+        claimed=RealTimelines(**timeline_fields([0.0], ROOM)),
         instant=-1,
         ends=Batch(job=ints(jobs), key=floats(jobs)),
         **{name: floats(jobs) for name in ("begin", "end", "watts")},
