@@ -11,7 +11,6 @@ only stages need.
 import functools
 import inspect
 import math
-import os
 import typing
 from collections.abc import Callable
 from numbers import Real
@@ -22,7 +21,7 @@ from pydantic.fields import FieldInfo
 
 from sim_engine.base.documents import Number, Whole
 from sim_engine.base.errors import InputError, excerpt
-from sim_engine.base.units import LARGEST, SMALLEST, in_reach, parse_duration
+from sim_engine.base.units import in_reach, parse_duration
 
 SAME_ORDER = "queue"  # the value of an `Order` parameter that stands for the policy's own order
 
@@ -156,55 +155,3 @@ def users_parameters(function: Callable[..., Any]) -> tuple[StageParameter, ...]
         default = None if item.default is None else checked(item.name, annotation, item.default)
         parameters.append(StageParameter(item.name, Annotated[annotation, item.meaning], default))
     return tuple(parameters)
-
-
-def duration(key: str, value: object) -> float:
-    return float(checked(key, Duration, value))
-
-
-def shares_in(value: Any) -> list[float]:
-    """Weights from a list, from text with commas, or from the first of two; none if the value is not that."""
-    items = value if isinstance(value, list | tuple) else str(value).split(",")
-    try:
-        shares = [float(item) for item in items]
-    except (ValueError, TypeError, OverflowError):
-        return []
-    shares += [1 - shares[0]] if len(shares) == 1 else []
-    return shares if all(not share or SMALLEST <= share <= LARGEST for share in shares) and any(shares) else []
-
-
-def _as_shares(value: Any) -> Any:
-    if isinstance(value, str) and value == "even":
-        return value
-    if not (shares := shares_in(value)):
-        raise ValueError("not shares")
-    return shares[0] if isinstance(value, Real) else ",".join(map(repr, shares))
-
-
-WeightsPath = Annotated[
-    str,
-    Field(strict=True),
-    ValueKind("weights", "the path of trained weights"),
-    BeforeValidator(lambda value: os.fspath(value) if isinstance(value, os.PathLike) else value),
-]
-Shares = Annotated[
-    Any,
-    ValueKind("shares", "even, a share from 0 to 1 for the first of two objectives, or a list with a weight for each"),
-    BeforeValidator(_as_shares),
-]
-
-
-def Parameter(
-    name: str,
-    kind: str,
-    default: Any,
-    minimum: float = -math.inf,
-    maximum: float = math.inf,
-    *,
-    meaning: str = "",
-    endless: bool = False,
-) -> StageParameter:
-    """For the stages that do not use `@register_stage` yet."""
-    types = _USERS_TYPES | {"order": Order, "estimate": Estimate, "weights": WeightsPath, "shares": Shares}
-    bounds = {key: bound for key, bound in (("ge", minimum), ("le", maximum)) if math.isfinite(bound)}
-    return StageParameter(name, Annotated[NumberOrInf if endless else types[kind], Field(**bounds), meaning], default)

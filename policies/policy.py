@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from policies import plugins
 from policies.learning.algorithms import AGENTS
@@ -67,18 +67,6 @@ class Policy:
         combination = Combination(self.settings, workload, read_effects(effects or {}).settled(workload))
         remarks = [*policy_remarks(combination), *effect_remarks(combination)]
         return [*combination.effects.notes(workload), *(remark.text for remark in remarks)]
-
-
-class WithSelector(NamedTuple):
-    others: Policy
-    selector: Selector
-
-    @property
-    def parts(self) -> list[Part]:
-        return StageSettings(self.others.settings, self.selector).parts
-
-    def build(self) -> PolicyStages:
-        return self.others.build(self.selector)
 
 
 def make(name: str | os.PathLike[str] = "easy", settings: Mapping[str, Any] | None = None, /, **stages: Any) -> Policy:

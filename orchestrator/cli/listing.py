@@ -14,7 +14,7 @@ def list_everything(plugins: Plugins = None, as_json: Json = False) -> None:
     from orchestrator.cli.output import print_json, print_table, running_users_code
     from policies.learning.algorithms import AGENTS, ALGORITHMS
     from policies.orders.formula import VARIABLES
-    from policies.registry import PRESETS, STAGES
+    from policies.registry import PRESETS, STAGES, Role
     from sim_engine.effects.settings import described_effects
     from sim_engine.interconnect.settings import described_network
     from sim_engine.logs.catalogue import CATALOGUE
@@ -37,7 +37,7 @@ def list_everything(plugins: Plugins = None, as_json: Json = False) -> None:
         }
         for role, kinds in STAGES.items()
     }
-    stages["order"]["(a formula)"] = {"summary": f"Arithmetic on {', '.join(VARIABLES)}.", "parameters": {}}
+    stages[Role.ORDER]["(a formula)"] = {"summary": f"Arithmetic on {', '.join(VARIABLES)}.", "parameters": {}}
     algorithms = {
         name: {
             "summary": item.recipe.__doc__,
@@ -70,20 +70,18 @@ def list_everything(plugins: Plugins = None, as_json: Json = False) -> None:
         )
         return
 
-    tables = [Table(["policy", ""], [[name, preset.summary] for name, preset in PRESETS.items()])]
-    tables.append(
-        Table(
-            ["agent", "to train with schedlab train --agent NAME"],
-            [[name, kind.summary] for name, kind in AGENTS.items()],
-        )
-    )
+    headed: dict[tuple[str, str], dict[str, Any]] = {
+        ("policy", ""): PRESETS,
+        ("agent", "to train with schedlab train --agent NAME"): AGENTS,
+    }
+    tables = [Table([*head], [[name, item.summary] for name, item in items.items()]) for head, items in headed.items()]
     others = {"effect": described_effects(), **described_network(), "skeleton": described_skeletons()}
     for role, kinds in ({"algorithm": algorithms} | stages | others).items():
         rows = [
             [name, kind["summary"], " ".join(f"{key}={item['default']}" for key, item in kind["parameters"].items())]
             for name, kind in kinds.items()
         ]
-        tables.append(Table([role, "lowest value first" * (role == "order"), "parameters"], rows))
+        tables.append(Table([role, "lowest value first" if role == Role.ORDER else "", "parameters"], rows))
     by_size = f"also by size, as {', '.join(f'NAME_{name}' for name in SIZE_CLASSES)}"
     tables.append(Table(["metric", by_size, "unit"], [[item.name, item.formula, item.unit] for item in OVERALL]))
     further = {"metric": UNDIVIDED, "network metric": NETWORK_METRICS.values(), "mix metric": MIX_METRICS.values()}

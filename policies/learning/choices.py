@@ -7,7 +7,7 @@ picks among the jobs that would not delay it, until none is left. Always taking 
 import math
 
 from policies.backfilling.greedy import worth_a_pass
-from policies.waiting import waited
+from policies.common.waiting import waited
 from sim_engine.core.jobs import fits
 from sim_engine.core.ledger import within_limits
 from sim_engine.core.loop import NEED_DECISION, PASS_OVER

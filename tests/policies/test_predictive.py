@@ -10,7 +10,7 @@ from policies.forecasting.history import History
 from policies.forecasting.holt_winters import new_holt_winters, rolling_forecasts
 from policies.lookahead import predictive
 from policies.lookahead.placeholders import MOST_PLACEHOLDERS, draw_forecast
-from policies.policy import knows_the_future
+from policies.stage_settings import knows_the_future
 from sim_engine import InputError, Simulation, generate_workload, read_machine, simulate
 from sim_engine.base.units import DAY, HOUR
 from sim_engine.replay.lookahead import capture

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import policies
-from policies.policy import knows_the_future
+from policies.stage_settings import knows_the_future
 from sim_engine import InputError, simulate
 from sweeps.report.entries import Results
 from sweeps.report.grid import grid_sections

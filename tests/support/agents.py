@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from policies.demands import resource_names
+from policies.common.demands import resource_names
 from policies.learning.algorithms import read_recipe
 from policies.learning.weights import new_weights
 from tests.support.workloads import jobs

@@ -1,1 +1,0 @@
-from policies.common.draws import AGENT_DRAWS, MCTS_DRAWS, WINDOW_DRAWS  # noqa: F401

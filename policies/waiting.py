@@ -1,1 +1,0 @@
-from policies.common.waiting import waited  # noqa: F401
