@@ -12,7 +12,7 @@ def list_everything(plugins: Plugins = None, as_json: Json = False) -> None:
     """
     import policies
     from orchestrator.cli.output import print_json, print_table, running_users_code
-    from policies.learning.algorithms import AGENTS, ALGORITHMS
+    from policies.learning.algorithms import AGENTS
     from policies.orders.formula import VARIABLES
     from policies.registry import PRESETS, STAGES, Role
     from sim_engine.effects.settings import described_effects
@@ -38,13 +38,6 @@ def list_everything(plugins: Plugins = None, as_json: Json = False) -> None:
         for role, kinds in STAGES.items()
     }
     stages[Role.ORDER]["(a formula)"] = {"summary": f"Arithmetic on {', '.join(VARIABLES)}.", "parameters": {}}
-    algorithms = {
-        name: {
-            "summary": item.recipe.__doc__,
-            "parameters": {key: {"default": default} for key, default in item.recipe.own_defaults().items()},
-        }
-        for name, item in ALGORITHMS.items()
-    }
 
     def defined(metrics: dict[str, Any]) -> dict[str, Any]:
         return {name: {"unit": item.unit, "formula": item.formula} for name, item in metrics.items()}
@@ -59,7 +52,6 @@ def list_everything(plugins: Plugins = None, as_json: Json = False) -> None:
                     name: {"summary": kind.summary, "parameters": kind.recipe.model_dump(mode="json")}
                     for name, kind in AGENTS.items()
                 },
-                "algorithms": algorithms,
                 "stages": stages,
                 "effects": described_effects(),
                 "metrics": defined(METRICS),
@@ -70,13 +62,11 @@ def list_everything(plugins: Plugins = None, as_json: Json = False) -> None:
         )
         return
 
-    headed: dict[tuple[str, str], dict[str, Any]] = {
-        ("policy", ""): PRESETS,
-        ("agent", "to train with schedlab train --agent NAME"): AGENTS,
-    }
-    tables = [Table([*head], [[name, item.summary] for name, item in items.items()]) for head, items in headed.items()]
+    agents = [[name, kind.summary] for name, kind in AGENTS.items()]
+    tables = [Table(["policy", ""], [[name, preset.summary] for name, preset in PRESETS.items()])]
+    tables.append(Table(["agent", "to train with schedlab train --agent NAME"], agents))
     others = {"effect": described_effects(), **described_network(), "skeleton": described_skeletons()}
-    for role, kinds in ({"algorithm": algorithms} | stages | others).items():
+    for role, kinds in (stages | others).items():
         rows = [
             [name, kind["summary"], " ".join(f"{key}={item['default']}" for key, item in kind["parameters"].items())]
             for name, kind in kinds.items()
