@@ -6,7 +6,7 @@ import inspect
 from typing import Any, ClassVar, Self, TypeAlias, TypeVar, get_args, get_origin
 
 import numpy as np
-from numba import types
+from numba import config, types
 from numpy.typing import NDArray
 
 from sim_engine.native.layout import BlockType, ColumnType, Field
@@ -109,9 +109,10 @@ class Block:
 
 def _accessor(field: Field, annotation: Any) -> property:
     name, word, item = field.name, field.word, np.float64 if annotation == Floats else np.int64
+    convert = np.float64 if annotation is float and config.DISABLE_JIT else annotation  # see interpreter.py
 
     def get_scalar(block: Block) -> Any:
-        return annotation((block._table.view(np.float64) if annotation is float else block._table).item(word))
+        return convert((block._table.view(np.float64) if annotation is float else block._table).item(word))
 
     def set_scalar(block: Block, value: Any) -> None:
         (block._table.view(np.float64) if annotation is float else block._table)[word] = value

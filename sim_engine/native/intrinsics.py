@@ -3,18 +3,22 @@
 from collections.abc import Callable
 from typing import Any
 
-from numba import types
+from numba import config, types
 from numba.core import cgutils
-from numba.extending import intrinsic, typeof_impl
+from numba.extending import intrinsic as numba_intrinsic
+from numba.extending import typeof_impl
 
+import sim_engine.native.interpreter as interpreter
 from sim_engine.native.block import Block, Stage
 from sim_engine.native.layout import TABLE, WORD, BlockType, item_pointer, load_word, read_field
 
 _FUNCTION_WORD = Stage._numba_type_.fields[0].word
 
 
-def _intrinsic(typer: Callable[..., Any]) -> Callable[..., Any]:
-    return intrinsic(prefer_literal=True)(typer)
+def intrinsic(typer: Callable[..., Any]) -> Callable[..., Any]:
+    """Declare a function that emits its own machine code. `interpreter` must have a twin of the same name."""
+    twin = getattr(interpreter, typer.__name__)
+    return twin if config.DISABLE_JIT else numba_intrinsic(prefer_literal=True)(typer)
 
 
 def _call(context: Any, builder: Any, address: Any, kinds: tuple[Any, ...], values: Any) -> Any:
@@ -26,7 +30,7 @@ def _call(context: Any, builder: Any, address: Any, kinds: tuple[Any, ...], valu
     return result
 
 
-@_intrinsic
+@intrinsic
 def call_stage(typing_context: Any, stage: Any, *arguments: Any) -> Any:
     """`call_stage(stage, ...)`: call a stage, or an item of `Stages`, which returns an integer.
 
@@ -42,7 +46,7 @@ def call_stage(typing_context: Any, stage: Any, *arguments: Any) -> Any:
     return types.int64(stage, types.StarArgTuple.from_types(kinds)), generate
 
 
-@_intrinsic
+@intrinsic
 def call_address(typing_context: Any, address: Any, *arguments: Any) -> Any:
     """`call_address(address, ...)`: like `call_stage`, for any compiled function that returns an integer.
 
@@ -56,7 +60,7 @@ def call_address(typing_context: Any, address: Any, *arguments: Any) -> Any:
     return types.int64(types.int64, types.StarArgTuple.from_types(kinds)), generate
 
 
-@_intrinsic
+@intrinsic
 def call_python(typing_context: Any, block: Any, method: Any, *arguments: Any) -> Any:
     """`call_python(block, "method", ...)`: call a method of the block's owner with blocks and numbers."""
     if not isinstance(method, types.StringLiteral):
@@ -92,7 +96,7 @@ def _typeof_class(value: type, context: Any, fallback: Any = typeof_impl.dispatc
     return types.TypeRef(value._numba_type_) if issubclass(value, Block) else fallback(value, context)
 
 
-@_intrinsic
+@intrinsic
 def cast(typing_context: Any, block: Any, subclass: Any) -> Any:
     """`cast(block, Subclass)`: a block, or its address, as the class that it is known to be. Unchecked."""
 
@@ -102,13 +106,13 @@ def cast(typing_context: Any, block: Any, subclass: Any) -> Any:
     return subclass.instance_type(block, subclass), generate
 
 
-@_intrinsic
+@intrinsic
 def block_address(typing_context: Any, block: Any) -> Any:
     """`block_address(block)`: an integer that `cast` turns back into the block."""
     return types.int64(block), lambda context, builder, call, args: builder.ptrtoint(args[0], WORD)
 
 
-@_intrinsic
+@intrinsic
 def move(typing_context: Any, column: Any, target: Any, source: Any, count: Any) -> Any:
     """`move(column, target, source, count)`: copy items within a column; the two ranges may overlap."""
 
@@ -120,7 +124,7 @@ def move(typing_context: Any, column: Any, target: Any, source: Any, count: Any)
     return types.void(column, types.int64, types.int64, types.int64), generate
 
 
-@_intrinsic
+@intrinsic
 def parameters(typing_context: Any, block: Any) -> Any:
     """`parameters(block)`: a tuple of all the block's fields, in order."""
     result = types.Tuple([field.type for field in block.fields])

@@ -1,8 +1,13 @@
-"""Compiling annotated functions on first use, with a disk cache that cannot go stale."""
+"""Compiling annotated functions on first use, with a disk cache that cannot go stale.
 
+SCHEDLAB_STOCK_NUMBA=1 compiles with Numba's own pipeline in place of `pipeline.py`, which takes longer.
+"""
+
+import contextlib
 import functools
 import hashlib
 import inspect
+import os
 import sys
 import types
 from collections.abc import Callable
@@ -10,6 +15,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.compiler import Compiler
 from numba.core.registry import CPUDispatcher
 from numba.extending import overload_method
 
@@ -17,9 +23,15 @@ from sim_engine.base.folders import cache_folder
 from sim_engine.base.garbage_collection import collector_paused
 from sim_engine.native.block import Block, numba_type
 from sim_engine.native.cache import CodeCache
+from sim_engine.native.interpreter import interpret, new_address
 from sim_engine.native.layout import BlockType
 from sim_engine.native.linking import Shared
-from sim_engine.native.pipeline import CalleeCompiler, EntryCompiler, quick_typing
+
+STOCK_NUMBA = os.environ.get("SCHEDLAB_STOCK_NUMBA") == "1"
+if STOCK_NUMBA:
+    CalleeCompiler, EntryCompiler, quick_typing = Compiler, Compiler, contextlib.nullcontext
+else:
+    from sim_engine.native.pipeline import CalleeCompiler, EntryCompiler, quick_typing  # type: ignore[assignment]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -55,6 +67,8 @@ class Kernel(CPUDispatcher):
         classes = tuple(map(type, arguments))
         if (unchecked := self._accepted.get(classes)) is not None:
             return unchecked(*arguments)
+        if numba.config.DISABLE_JIT:
+            return self._accepted.setdefault(classes, interpret(self.py_func))(*arguments)
         result = CPUDispatcher.__call__(self._for_python, *arguments)
         if all(issubclass(kind, _TYPED_BY_CLASS) for kind in classes):
             self._accepted[classes] = self._for_python._prepare().entry_point
@@ -94,7 +108,8 @@ class Kernel(CPUDispatcher):
     def _open_cache(self) -> None:
         # Numba checks only a function's own file, so it would run the old code after an edit to a callee.
         packages = sorted({_ENGINE, self.py_func.__module__.partition(".")[0]})
-        name = "-".join([*map(source_digest, packages), *["checked"] * bool(numba.config.BOUNDSCHECK)])
+        modes = {"checked": numba.config.BOUNDSCHECK, "stock": STOCK_NUMBA}
+        name = "-".join([*map(source_digest, packages), *(mode for mode, is_on in modes.items() if is_on)])
         settings: Any = numba.config
         users_choice, settings.CACHE_DIR = settings.CACHE_DIR, str(cache_folder() / "compiled" / name)
         try:
@@ -109,6 +124,8 @@ class Kernel(CPUDispatcher):
     @functools.cached_property
     def address(self) -> int:
         """The machine code's address, for `Stage.function`."""
+        if numba.config.DISABLE_JIT:
+            return new_address(self)
         result = self._for_stages._prepare()
         return result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
 
@@ -135,7 +152,8 @@ def inlined(function: Function) -> Function:
 
 def shared(function: Function) -> Function:
     """Like `compiled`, for a large function with many callers. It becomes machine code once, and they link to that."""
-    return cast(Function, Shared(Kernel(function, cache=True, _nrt=False)))
+    kernel = Kernel(function, cache=True, _nrt=False)
+    return cast(Function, kernel if STOCK_NUMBA else Shared(kernel))
 
 
 def allocating(function: Function) -> Function:

@@ -3,16 +3,14 @@
 import functools
 import importlib
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from llvmlite import binding as llvm
 from numba import types
 from numba.core import cgutils
 from numba.core.imputils import lower_builtin
+from numba.core.registry import CPUDispatcher
 from numba.core.typing.templates import make_concrete_template
-
-if TYPE_CHECKING:
-    from sim_engine.native.kernel import Kernel
 
 _PREFIX = "schedlab:"
 
@@ -20,7 +18,7 @@ _PREFIX = "schedlab:"
 class Shared:
     """It must be a global of its module, since a process that loads a caller from the cache finds it by that name."""
 
-    def __init__(self, kernel: "Kernel") -> None:
+    def __init__(self, kernel: CPUDispatcher) -> None:
         self._kernel, self.py_func = kernel, kernel.py_func
         self._symbol = f"{_PREFIX}{kernel.py_func.__module__}:{kernel.py_func.__name__}"
 

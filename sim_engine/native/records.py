@@ -6,9 +6,9 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from sim_engine.native.block import Block, Ints
+from sim_engine.native.intrinsics import intrinsic
 from sim_engine.native.layout import WORD, item_pointer
 
 _LINE = 8  # words

@@ -5,11 +5,10 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
+from sim_engine.native.interpreter import LANES
+from sim_engine.native.intrinsics import intrinsic
 from sim_engine.native.layout import WORD, item_pointer
-
-LANES = 8
 
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 
