@@ -30,6 +30,7 @@ SUITES = (
     "active",
     "quickstart",
     "driver",
+    "ray_patches",
     "throughput",
     "search",
     "coverage",

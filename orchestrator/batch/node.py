@@ -28,13 +28,18 @@ class RayNode(NamedTuple):
     cluster: str  # the head's HOST:PORT
 
 
+def start_options(folder: Path, cpus: int, room: int) -> list[str]:
+    resources = [f"--num-cpus={cpus}", "--num-gpus=0", f"--resources={json.dumps(RAY_RESOURCES)}"]
+    memory = f"--object-store-memory={ray_setup.OBJECT_STORE_BYTES + 2 * room}"
+    return ["--block", *_FREE_PORTS, *resources, memory, f"--temp-dir={folder}"]
+
+
 @contextmanager
 def ray_node(address: str, cpus: int, room: int, token: Path, options: Sequence[str]) -> Iterator[RayNode]:
     """Start Ray at this node's `address`, on free ports and in a folder of its own, and wait until it is up."""
     with ray_setup.short_folder() as folder, (folder / "log").open("w+") as log:
-        command = [sys.executable, "-P", "-m", "orchestrator.batch.ray_start", address, "--block", *_FREE_PORTS]
-        command += [f"--num-cpus={cpus}", "--num-gpus=0", f"--resources={json.dumps(RAY_RESOURCES)}"]
-        command += [f"--object-store-memory={ray_setup.OBJECT_STORE_BYTES + 2 * room}", f"--temp-dir={folder}"]
+        command = [sys.executable, "-P", "-m", "orchestrator.batch.ray_start", address]
+        command += start_options(folder, cpus, room)
         environment = ray_setup.token_environment(token) | ray_setup.node_environment(folder)
         with child_process([*command, *options], os.environ | environment, stdout=log, stderr=log) as process:
             announcement, deadline = folder / "ray_current_cluster", time.monotonic() + _START_SECONDS

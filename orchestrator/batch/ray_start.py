@@ -6,24 +6,19 @@ python -m orchestrator.batch.ray_start ADDRESS [OPTION]...
 import sys
 from contextlib import nullcontext
 
-from orchestrator.execution.bare_ray import bare_ray
-from orchestrator.execution.ray_setup import use_address
+from orchestrator.execution import ray_patches
 from orchestrator.offline import go_offline
-
-# Ray's command line does without these if they cannot be imported, and loads in a third of the time.
-_OTHER_COMMANDS = ("ray.serve.scripts", "ray.dashboard.modules.job.cli", "ray.util.state.state_cli")
 
 
 def main() -> None:
     go_offline()
     address, *options = sys.argv[1:]
-    use_address(address)
-    sys.modules.update(dict.fromkeys(_OTHER_COMMANDS))  # type: ignore[arg-type]
+    ray_patches.use_address(address)
+    ray_patches.no_other_commands()
     from ray.scripts import scripts
 
-    # Otherwise a head opens a Ray Client server on the fixed port 10001.
-    scripts.get_ray_client_dependency_error = lambda: ImportError("not wanted")
-    with nullcontext() if "--include-dashboard=true" in options else bare_ray():
+    has_dashboard = "--include-dashboard=true" in options
+    with ray_patches.no_client_server(), nullcontext() if has_dashboard else ray_patches.bare_ray():
         scripts.start([f"--node-ip-address={address}", *options])
 
 

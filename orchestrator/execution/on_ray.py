@@ -3,7 +3,6 @@
 import logging
 import os
 import socket
-import sys
 import threading
 import time
 from collections import deque
@@ -12,9 +11,8 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Any
 
 from orchestrator.errors import ClusterLostError, RunError
-from orchestrator.execution import ray_setup
+from orchestrator.execution import ray_patches, ray_setup
 from orchestrator.execution.actor import SimulationActor
-from orchestrator.execution.bare_ray import bare_ray
 from orchestrator.execution.pool import OtherFilesError, Pool, WorkerLostError
 from orchestrator.offline import RAY_RESOURCES, go_offline
 from orchestrator.provenance import code_digest
@@ -30,15 +28,6 @@ import ray  # noqa: E402
 _START_ATTEMPTS = 3  # Ray's start-up timeouts are fixed, and fire on a loaded machine
 _HEAD_SECONDS = 45  # Ray itself ends the process after 60
 _QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
-
-
-class _SameImports(ray.job_config.JobConfig):
-    """Ray puts the working folder first on its workers' path, where a user's policies.py would hide our package."""
-
-    def _serialize(self) -> Any:
-        ours = {os.path.realpath(path) for path in sys.path}
-        self._py_driver_sys_path = [path for path in self._py_driver_sys_path if os.path.realpath(path) in ours]
-        return super()._serialize()
 
 
 @contextmanager
@@ -74,11 +63,10 @@ def local_ray(cpus: int, room: int = 0) -> Iterator[None]:
         folder = stack.enter_context(ray_setup.short_folder())
         stack.enter_context(_environment(ray_setup.new_token(folder / "token")))
         stack.callback(ray.shutdown)
-        native: Any = ray._raylet
-        native.AuthenticationTokenLoader.instance().reset_cache()  # an earlier Ray of this process had another token
+        ray_patches.forget_token()
         for attempts_left in reversed(range(_START_ATTEMPTS)):
             try:
-                with _environment(ray_setup.node_environment(folder)), bare_ray():
+                with _environment(ray_setup.node_environment(folder)), ray_patches.bare_ray():
                     ray.init(
                         address="local",
                         num_cpus=cpus,
@@ -88,7 +76,7 @@ def local_ray(cpus: int, room: int = 0) -> Iterator[None]:
                         include_dashboard=False,
                         _temp_dir=str(folder),
                         _node_ip_address=ray_setup.LOOPBACK,
-                        job_config=_SameImports(),
+                        job_config=ray_patches.same_imports(),
                         **_QUIET,
                     )
                 break
@@ -107,11 +95,11 @@ def join_ray(address: str) -> Iterator[None]:
         raise InputError(f"{source} is {address!r}; give HOST:PORT of the head, or auto, on a node of the cluster.")
     try:
         if address == "auto":
-            address = ray._private.services.get_ray_address_from_environment("auto", None)
+            address = ray_patches.running_cluster()
             host, _, port = address.rpartition(":")
         socket.create_connection((host, int(port)), timeout=20).close()  # Ray would retry for minutes
-        ray_setup.use_address(ray_setup.address_towards(host))
-        ray.init(address=address, job_config=_SameImports(), **_QUIET)
+        ray_patches.use_address(ray_setup.address_towards(host))
+        ray.init(address=address, job_config=ray_patches.same_imports(), **_QUIET)
     except (OSError, ray.exceptions.RayError) as error:
         raise ClusterLostError(f"the Ray cluster at {address} cannot be joined: {error}") from error
     try:
@@ -128,46 +116,46 @@ class RayTransport:
         self._plan = ray.put(plan)  # with the workloads, and the user's programs and their records so far
         self._records = [program.record for program in plan.programs]
         self._in_plan = [len(record.answers) for record in self._records]
-        self._told: dict[Any, list[int]] = {}  # per actor, how much of each record it has
+        self._answers_sent: dict[Any, list[int]] = {}  # per actor, how much of each record it has
         self._actor: Any = ray.remote(num_cpus=1)(SimulationActor)
         self._cpus = int(ray.cluster_resources().get("CPU", 0))
         self._asked = time.monotonic()
-        self._errands: threading.Thread | None = None
-        self._doomed: deque[Any] = deque()
+        self._head_thread: threading.Thread | None = None
+        self._to_kill: deque[Any] = deque()
 
     def capacity(self) -> int:
-        if not (self._errands and self._errands.is_alive()):
-            self._errands = threading.Thread(target=self._ask_head, daemon=True)
+        if not (self._head_thread and self._head_thread.is_alive()):
+            self._head_thread = threading.Thread(target=self._ask_head, daemon=True)
             self._asked = time.monotonic()
-            self._errands.start()
+            self._head_thread.start()
         elif time.monotonic() - self._asked > _HEAD_SECONDS:
             raise ClusterLostError(f"Ray's head has not answered for {_HEAD_SECONDS} s. The same command resumes.")
         return self._cpus
 
     def _ask_head(self) -> None:
         with suppress(ray.exceptions.RayError, ValueError):
-            while self._doomed:
-                ray.kill(self._doomed.popleft())
+            while self._to_kill:
+                ray.kill(self._to_kill.popleft())
             self._cpus = int(ray.cluster_resources().get("CPU", 0))
 
     def close(self) -> None:
-        if self._errands:
-            self._errands.join(2)
+        if self._head_thread:
+            self._head_thread.join(2)
 
     def start(self) -> Any:
         return self._actor.remote(self._plan, code_digest())
 
     def stop(self, handle: Any) -> None:
-        self._doomed.append(handle)
-        self._told.pop(handle, None)
+        self._to_kill.append(handle)
+        self._answers_sent.pop(handle, None)
 
     def call(self, handle: Any, tasks: Sequence[Task]) -> Any:
-        told, known = self._told.get(handle, self._in_plan), [len(record.answers) for record in self._records]
-        if told == known:
+        sent, known = self._answers_sent.get(handle, self._in_plan), [len(record.answers) for record in self._records]
+        if sent == known:
             return handle.run.remote(tasks)
-        self._told[handle] = known
+        self._answers_sent[handle] = known
         return handle.run.remote(
-            tasks, [record.after(count) for record, count in zip(self._records, told, strict=True)]
+            tasks, [record.after(count) for record, count in zip(self._records, sent, strict=True)]
         )
 
     def wait(self, calls: list[Any], timeout: float) -> list[Any]:

@@ -55,7 +55,7 @@ def node_environment(folder: Path) -> dict[str, str]:
         "HOME": private_home(folder),
         "PYTHONUSERBASE": os.environ.get("PYTHONUSERBASE") or os.path.expanduser("~/.local"),
         "RAY_worker_niceness": "0",
-        "RAY_enable_pipe_based_agent_to_parent_health_check": "1",  # see bare_ray.py
+        "RAY_enable_pipe_based_agent_to_parent_health_check": "1",  # see ray_patches.no_dashboard_agent
         "RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S": "0",  # a node is ended only once its work is saved or lost
         **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), "1"),
     }
@@ -66,11 +66,3 @@ def address_towards(host: str) -> str:
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
         probe.connect((host, 9))
         return probe.getsockname()[0]
-
-
-def use_address(address: str) -> None:
-    """Let Ray span nodes, with this node at `address`. Left alone, it asks for the route to a public server."""
-    from ray._private import ray_constants, services
-
-    ray_constants.ENABLE_RAY_CLUSTER = True
-    services.node_ip_address_from_perspective = lambda _=None: address
