@@ -21,7 +21,7 @@ from sim_engine.base.documents import BadKeyError, Document, below_key
 from sim_engine.base.errors import MissingDataError
 from sweeps.loading import load_plan
 from sweeps.reproduction import table
-from sweeps.reproduction.claims import Claims, Comparison, Row
+from sweeps.reproduction.claims import ClaimGroup, Claims, Row
 from sweeps.reproduction.measuring import Finding, NoValueError, ProbeMeter, StudyMeter
 from sweeps.reproduction.probes import PROBES
 from sweeps.study.code import deciding_code
@@ -33,16 +33,17 @@ RECORD = "reproduction.json"
 MARKDOWN = "table.md"
 CSV = "table.csv"
 STUDIES = "studies"
+MEASURING_CODE = (
+    *("sweeps/reproduction/measuring.py", "sweeps/reproduction/probes.py"),
+    *("sweeps/report/statistics.py", "sweeps/report/entries.py", "sweeps/report/job_analysis.py"),
+)
 
 Opener = Callable[[Plan], AbstractContextManager[Executor]]
 
 
 def versions() -> dict[str, str]:
-    """Of what decides a row's result: what decides a study's, and the code that measures it."""
-    measuring = (
-        "reproduction/measuring.py reproduction/probes.py report/statistics.py report/entries.py report/job_analysis.py"
-    )
-    return deciding_code(trains=True, also=tuple(f"sweeps/{name}" for name in measuring.split()))
+    """The versions of all that decides a row's result: the code of studies, and the code that measures them."""
+    return deciding_code(trains=True, also=MEASURING_CODE)
 
 
 class Reproduction:
@@ -58,7 +59,7 @@ class Reproduction:
         self._outdated: set[str] = set()  # comparisons whose stored results a run must not set beside its own
         self._keys = {item.name: self._keys_of(item) for item in claims.comparisons}
 
-    def _keys_of(self, comparison: Comparison) -> list[str]:
+    def _keys_of(self, comparison: ClaimGroup) -> list[str]:
         with self.claims.document.blame(), below_key(*self._place(comparison), "study"):
             try:
                 source = comparison.probe or repr(Document(self.claims.study_file(comparison)).content)
@@ -66,7 +67,7 @@ class Reproduction:
                 raise BadKeyError((), str(error)) from error
         return [digest_of([source, repr(comparison.changes(self._full)), row.measure])[:16] for row in comparison.rows]
 
-    def _place(self, comparison: Comparison) -> tuple[str, int]:
+    def _place(self, comparison: ClaimGroup) -> tuple[str, int]:
         return "comparisons", self.claims.names.index(comparison.name)
 
     def _read(self) -> dict[str, Any]:
@@ -96,7 +97,7 @@ class Reproduction:
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             raise InputError(f"{path} is damaged ({error!r}). Restore it from a copy. Or: {remedy}") from None
 
-    def prepare(self, comparison: Comparison) -> None:
+    def prepare(self, comparison: ClaimGroup) -> None:
         """Load its study and check its rows. Data that is not there is noted, and any other mistake raised."""
         meter: ProbeMeter | StudyMeter
         with self.claims.document.blame(), below_key(*self._place(comparison)):
@@ -116,7 +117,7 @@ class Reproduction:
         self.meters[comparison.name] = meter
 
     def run(self, open_executor: Opener) -> None:
-        """Each prepared comparison that has no result yet. The table is written after each."""
+        """Run each prepared comparison that has no result yet, and write the table after each."""
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             with only_writer(self.path):
@@ -129,7 +130,7 @@ class Reproduction:
         except OSError as error:
             raise RunError(f"{self.path} cannot be written: {error.strerror or error}.") from error
 
-    def _run(self, comparison: Comparison, open_executor: Opener) -> None:
+    def _run(self, comparison: ClaimGroup, open_executor: Opener) -> None:
         meter, keys = self.meters.pop(comparison.name), self._keys[comparison.name]
         plan = meter.plan if isinstance(meter, StudyMeter) else None
         inputs, earlier = plan and plan.fingerprint, self._stored.get(comparison.name)
@@ -166,7 +167,7 @@ class Reproduction:
             for row, key in zip(comparison.rows, self._keys[comparison.name], strict=True)
         ]
 
-    def _result(self, comparison: Comparison, row: Row, key: str) -> Finding | str:
+    def _result(self, comparison: ClaimGroup, row: Row, key: str) -> Finding | str:
         if key in self.failures:
             return f"Failed: {self.failures[key]}"
         found = self._stored.get(comparison.name, {}).get("rows", {}).get(key)

@@ -14,14 +14,11 @@ from orchestrator.driver import run_study
 from orchestrator.errors import RunError
 from orchestrator.execution.actor import SimulationActor
 from orchestrator.provenance import code_digest
-from sim_engine import SchedlabError, generate_workload
-from sim_engine.base.documents import validate
+from sim_engine import SchedlabError
 from sweeps.evaluation.tasks import Evaluator, Task
-from sweeps.loading import open_folder
-from sweeps.study.checks import check_policies
+from sweeps.loading import make_plan, open_folder
 from sweeps.study.plan import Plan
 from sweeps.study.policies import make_policy
-from sweeps.study.schema import Study
 
 PASSED = "The site check has passed."
 
@@ -36,8 +33,7 @@ def site_check_plan() -> Plan:
         "space": {"order.estimate": {"low": -2, "high": 0}},
         "search": {"sampler": "random", "trials": 40},
     }
-    study = validate(Study, content)
-    return Plan(study, (generate_workload(jobs=2000),), (), check_policies(study))
+    return make_plan(content, {})
 
 
 def _probe(plan: Plan, code: str, task: Task) -> tuple[str, bytes]:

@@ -32,6 +32,7 @@ def petri(
     from orchestrator.cli import output
     from sim_engine import run_petri
     from sim_engine.base.documents import parse_assignments
+    from sim_engine.models.petri.metrics import NET_METRICS
     from sim_engine.models.petri.settings import read_settings
     from sweeps.report.table import Table, metric_cell
     from sweeps.sites.site import Site
@@ -55,5 +56,5 @@ def petri(
         output.print_json(about | {"warnings": warnings} | result.metrics)
         return
     print(f"The net on {workload.name}{' (synthetic)' * workload.synthetic}, {workload.machine_size:,} nodes\n")
-    shown: Any = [[name, metric_cell(name, value)] for name, value in result.metrics.items()]
+    shown: Any = [[name, metric_cell(NET_METRICS[name], value)] for name, value in result.metrics.items()]
     output.print_table(Table(["metric", "value"], shown))

@@ -43,11 +43,11 @@ def report_and_track(folder: "StudyFolder", user_names: bool = False) -> list[st
 def publish(folder: "StudyFolder") -> bool:
     """Write the report, update MLflow and print the front. A failure of the first two only warns, and gives False."""
     from orchestrator.cli.summary import print_results
-    from sweeps.report.entries import Results
+    from sweeps.kinds.registry import reporter_for
 
-    results, links = Results(folder), report_and_track(folder)
-    print_results(results)
+    reporter, links = reporter_for(folder), report_and_track(folder)
+    print_results(reporter)
     print(*links, sep="\n")
-    if not results.counts["complete"]:
+    if not reporter.results.counts["complete"]:
         raise RunError(f"every trial failed. The first: {folder.trials['error'][0].as_py()}")
     return len(links) == 1 + folder.study.tracking.enabled

@@ -72,7 +72,7 @@ def rerun(
         again = repeat(study, trial)
     if again.other_code:
         output.warn([f"the stored scores come from other code: {'; '.join(again.other_code)}"])
-    table = study.study.kind.tables[0]
+    table = again.table_name
     path = jobs_out or folder / "reruns" / f"{again.file_name}.parquet"
     output.write_table(again.jobs, path)
     if as_json:

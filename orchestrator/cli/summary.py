@@ -3,25 +3,27 @@
 from orchestrator.cli.output import print_table
 from sweeps.report.agents import AgentComparison, own_objective_table
 from sweeps.report.entries import Results
+from sweeps.report.reporter import Reporter
 from sweeps.report.summary import front_table, thinned_front, verdict
 
 _FRONT_ROWS = 12
 _GRID_ROWS = 200
 
 
-def print_results(results: Results) -> None:
+def print_results(reporter: Reporter) -> None:
+    results = reporter.results
     if results.has_search:
         _print_trials(results)
-    for section in results.kind.findings(results):
+    for section in reporter.findings():
         print("", section.title, *section.text, "", sep="\n")
         if section.table:
             print_table(section.table)
-    weights = _print_agents(results) if results.study.training else []
-    print("", *filter(None, [results.has_search and verdict(results), *results.notes()]), "", *weights, sep="\n")
+    weights = _print_agents(results) if results.study.agent_training else []
+    print("", *filter(None, [results.has_search and verdict(results), *reporter.notes()]), "", *weights, sep="\n")
 
 
 def _print_trials(results: Results) -> None:
-    phrase = results.kind.phrase(results.period)
+    phrase = results.phrase(results.period)
     if 0 < len(results.grid) <= _GRID_ROWS:
         periods = [results.period] if results.study.search.held_out == "all" else results.folder.periods
         print(f"\nThe grid and the baselines{f' on the {phrase}' if len(periods) == 1 else ''}\n")
@@ -39,7 +41,7 @@ def _print_agents(results: Results) -> list[str]:
     """Return a line per agent that says where its weights are."""
     comparison = AgentComparison(results)
     for workload in comparison.standings:
-        print(f"\nAgents and baselines on the {results.kind.phrase(results.period)} of {workload}\n")
+        print(f"\nAgents and baselines on the {results.phrase(results.period)} of {workload}\n")
         print_table(comparison.table(workload, intervals=False))
     print("\nEach agent's own objective\n")
     print_table(own_objective_table(results))

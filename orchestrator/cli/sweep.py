@@ -63,26 +63,24 @@ def prepare(
         given: dict[str, Any] = {"training.agents": agents} if agents else {}
         given |= parse_assignments(changes or ()) | ({"search.trials": trials} if trials else {})
         plan = load_plan(study, given, trace)
-    warn(f"{item.name}: {warning}" for number, item in enumerate(plan.workloads) for warning in plan.warnings(number))
+    warn(f"{item['name']}: {warning}" for item in plan.workload_records() for warning in item["warnings"])
     path = out or default_folder(plan)
     check_folder(path, plan)
     return plan, path
 
 
 def _describe(plan: "Plan", path: Path) -> str:
-    from sweeps.study.checks import corners
+    from sweeps.study.checks import sample_settings
 
     lines = [
         f"{item.name}{' (synthetic)' * item.synthetic}: {len(item):,} of {item.jobs_read:,} jobs on "
         f"{item.machine_size:,} processors, offered load {item.load:.2f}"
         for item in plan.workloads
     ]
-    study, kind = plan.study, plan.study.kind
-    cases = [*((None, params) for params in corners(study)), *((entry, {}) for entry in study.baselines)]
-    draws = {plan.draws(kind.candidate(study, *case)[0]) for case in cases}
+    study, draws = plan.study, set(map(plan.draws, sample_settings(plan.study)))
     train, held_out = (len(plan.in_period(period, all(draws))) for period in ("train", "held_out"))
-    seeds = f", times {study.replay.seeds} seeds if it draws random numbers" if len(draws) > 1 else ""
-    if training := plan.study.training:
+    seeds = f", times {study.seeds} seeds if it draws random numbers" if len(draws) > 1 else ""
+    if training := plan.study.agent_training:
         lines += [
             f"{entry.title}: {training.seeds} seed{'s' * (training.seeds > 1)} of {entry.total_updates:,} "
             f"updates, each on {entry.episodes:,} episodes of {entry.episode_jobs:,} jobs"
@@ -95,7 +93,5 @@ def _describe(plan: "Plan", path: Path) -> str:
         f"{search}simulations per policy: {train:,} in training, {held_out:,} held out{seeds}; results in {path}"
     )
     if not any(draws):
-        lines.append(
-            f"Nothing here draws random numbers, so each window is replayed once, not {study.replay.seeds} times."
-        )
+        lines.append(f"Nothing here draws random numbers, so each window is replayed once, not {study.seeds} times.")
     return "\n".join(lines)

@@ -22,6 +22,6 @@ def train(
     They are then compared with its baselines on the held-out period.
     """
     plan, path = prepare(study, trace, trials, out, changes, agents)
-    if not plan.study.training:
+    if not plan.study.agent_training:
         raise InputError(f"{study} has no key 'training'. Add it, or name an agent, as in --agent ppo.")
     run_and_publish(plan, path, workers, address, fail_fast, dry_run)

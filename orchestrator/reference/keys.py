@@ -14,6 +14,8 @@ from pydantic.fields import FieldInfo
 from orchestrator.reference.markdown import bounded, code, literal
 from sim_engine.base.documents import Section
 from sim_engine.base.units import parse_amount, parse_duration
+from sim_engine.effects.settings import Effects
+from sweeps.kinds.registry import KINDS
 
 _SIGNS = {"gt": ">", "ge": "≥", "lt": "<", "le": "≤"}
 _PARSERS = {parse_duration: "duration", parse_amount: "amount"}
@@ -41,6 +43,16 @@ def keys_of(section: type[Section], prefix: str = "", listed: dict[type, str] | 
         yield Key(path, values, "required" * field.is_required(), meaning)
         if first == path:
             yield from keys_of(kind, f"{path}.", listed)
+
+
+def study_keys(prefix: str = "", listed: dict[type, str] | None = None) -> Iterator[Key]:
+    """The keys of all kinds of study, each once, as a file has them."""
+    found: dict[str, Key] = {}
+    for section in (Effects, *(kind.study for kind in KINDS.values())):
+        for key in keys_of(section, prefix, listed):
+            chooses_kind = key.name.removeprefix(prefix) in KINDS  # only a study of that kind requires it
+            found.setdefault(key.name, key._replace(default="") if chooses_kind else key)
+    return (key for name, key in found.items() if not name.startswith(f"{prefix}effects"))
 
 
 @functools.cache

@@ -9,7 +9,7 @@ import sim_engine
 from orchestrator.batch.site import SiteProfile
 from orchestrator.cli.main import app
 from orchestrator.reference.interfaces import commands, members
-from orchestrator.reference.keys import Key, keys_of
+from orchestrator.reference.keys import Key, keys_of, study_keys
 from orchestrator.reference.markdown import bounded, code, literal
 from policies.learning.algorithms import AGENTS, ALGORITHMS
 from policies.parameters import Parameter
@@ -24,11 +24,10 @@ from sim_engine.models.detection.faults import FaultSettings
 from sim_engine.models.detection.synthetic import SensorSettings
 from sim_engine.models.speedup import Scaling
 from sim_engine.workflows.dynamic import DynamicWorkflow
-from sweeps.kinds import SECTIONS, kind_named
+from sweeps.kinds.registry import KINDS
 from sweeps.oneoff.replay import Options
 from sweeps.report.table import to_markdown
 from sweeps.reproduction.claims import ClaimFile
-from sweeps.study.schema import Study
 
 _NOTE = "`make reference` writes this page from the code."
 _TOPICS = {  # the page that explains the keys below each of a study's; others are in studies.md
@@ -86,7 +85,7 @@ def _keys() -> Iterator[str]:
         return first if (first := key.name.partition(".")[0]) in _TOPICS else ""
 
     refused = {f"{kind}.{name}" for kind in ("mix", "calibration") for name in SYNTHETIC_KEYS}
-    offered = (key for key in keys_of(Study, listed={}) if key.name not in refused and key.name not in effects)
+    offered = (key for key in study_keys(listed={}) if key.name not in refused and key.name not in effects)
     for name, keys in groupby(sorted(offered, key=topic), topic):
         yield f"## {name or 'A study'}"
         summary = f"An [effect](../effects.md). {effects[name]['summary']} " if name in effects else ""
@@ -160,8 +159,8 @@ def _metrics() -> Iterator[str]:
     yield from ("# Metrics", f"{_NOTE} [Metrics](../metrics.md) says which jobs and which period they cover.")
     yield from ("## For all jobs and each size class", _metric_table(OVERALL))
     yield from ("## For all jobs only", _metric_table(UNDIVIDED))
-    for name in SECTIONS:
-        yield from (f"## In a {name} study", _metric_table(tuple(kind_named(name).metrics.values()), of_replay=False))
+    for study in (kind.study for kind in KINDS.values() if not kind.study.is_default):
+        yield from (f"## In a {study.kind} study", _metric_table(tuple(study.metrics.values()), of_replay=False))
 
 
 def _python() -> Iterator[str]:

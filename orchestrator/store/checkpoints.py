@@ -39,7 +39,7 @@ class Checkpoints:
             ) from None
 
     def save(self, runs: Iterable[TrainingRun], now: bool = False) -> None:
-        """Write those that have moved on, if it is time."""
+        """Write the runs that have made progress, unless the last save was too recent."""
         from safetensors.numpy import save
 
         began = time.monotonic()

@@ -2,7 +2,7 @@
 
 After a line that names the format, the file is a run of records: length, CRC-32, and an Arrow table. A torn record
 fails its checksum and ends the run. The file is kept longer than its records, so that when the disk fills there is
-still room for the results in hand.
+still room for the results that are under way.
 """
 
 import os
@@ -37,10 +37,10 @@ def outcomes_in(table: pa.Table, metrics: Collection[str]) -> Iterator[Outcome]:
 
 
 class Journal:
-    def __init__(self, path: Path, in_hand: int, metrics: Collection[str]) -> None:
-        """`in_hand` is the most outcomes that can be under way at once."""
+    def __init__(self, path: Path, in_flight: int, metrics: Collection[str]) -> None:
+        """`in_flight` is the most outcomes that can be under way at once."""
         self._metrics = metrics
-        self._reserve = min(max(in_hand * (8 * len(metrics) + 100), _LEAST_RESERVE), _MOST_RESERVE)
+        self._reserve = min(max(in_flight * (8 * len(metrics) + 100), _LEAST_RESERVE), _MOST_RESERVE)
         if not path.exists():
             write_file(path, _MAGIC)
         self._file = path.open("r+b", buffering=0)

@@ -28,26 +28,7 @@ def new_manifest(plan: Plan, earlier: dict[str, Any] | None) -> dict[str, Any]:
         "study": plan.study.model_dump(mode="json"),
         "trials": plan.trials,
         "integer_parameters": [axis.key for axis in plan.space.axes if axis.whole],
-        "workloads": [
-            {
-                "name": workload.name,
-                "sha256": workload.digest,
-                "machine_size": int(workload.machine_size),
-                "local_epoch": workload.local_epoch,
-                "has_machine": workload.machine is not None,
-                "jobs_read": workload.jobs_read,
-                "jobs_simulated": len(workload),
-                "set_aside": dict(workload.set_aside),
-                "synthetic": workload.synthetic,
-                "utc_offset": workload.utc_offset,
-                "overrun": workload.overruns,
-                "has_refused": bool(workload.refused),
-                "warnings": plan.warnings(number),
-                "effects": plan.effects(number).flat(),
-                "effects_sha256": plan.effect_digests[number],
-            }
-            for number, workload in enumerate(plan.workloads)
-        ],
+        "workloads": plan.workload_records(),
         "plugins": [{"name": Path(plugin.path).name, "sha256": plugin.digest} for plugin in plan.plugins],
         "programs": [program.digest for program in plan.programs],
         "weights": [weights.digest for weights in plan.weights],
@@ -59,13 +40,7 @@ def check_same_study(folder: StudyFolder, plan: Plan) -> None:
     """Refuse a plan that differs from the folder's in anything but more trials, its limits or schedlab's code."""
     old, new = folder.manifest, new_manifest(plan, None)
     if folder.is_of_earlier_release:
-        own = folder.plan_to_run()
-        old = old | {
-            "workloads": [
-                {"name": workload.name, "sha256": workload.digest, "effects_sha256": effects}
-                for workload, effects in zip(own.workloads, own.effect_digests, strict=False)
-            ]
-        }
+        old = old | {"workloads": folder.plan_to_run().workload_records()}
     differences = list(_differences(folder.study.identity(), plan.study.identity()))
     for key, noun in (("workloads", "the workload"), ("plugins", "the policy file")):
         for before, after in itertools.zip_longest(old[key], new[key]):

@@ -1,4 +1,4 @@
-"""Results of other code are never added to. They move to a folder of their own, and the study runs again."""
+"""Resuming a study after the code has changed. The old results move to a subfolder, and the study runs again."""
 
 import shlex
 import sys

@@ -17,7 +17,7 @@ from orchestrator.store.journal import JOURNAL, Journal, outcomes_in
 from orchestrator.store.lock import LOCK, only_writer
 from orchestrator.store.manifest import check_same_study, new_manifest
 from orchestrator.store.renewal import nothing_to_add, set_aside
-from orchestrator.store.retries import may_be_the_computers, met_a_smaller_limit
+from orchestrator.store.retries import may_be_a_system_fault, met_a_smaller_limit
 from sim_engine import InputError
 from sim_engine.base.atomic import PARTIAL, replacing, write_file
 from sim_engine.base.privacy import private_folder
@@ -74,7 +74,7 @@ def _write_table(path: Path, table: pa.Table) -> None:
 class Store:
     def __init__(self, path: Path, plan: Plan, earlier: StudyFolder | None) -> None:
         self.path = path
-        self._earlier, self._plan, self._kind = earlier, plan, plan.study.kind
+        self._earlier, self._plan = earlier, plan
         self._answers_kept = [-1] * len(plan.programs)
         self._unsaved: list[Outcome] = []
         self._last_flush = time.monotonic()
@@ -98,7 +98,7 @@ class Store:
         for file in plan.files:
             write_file(path / layout.data_file(file.digest), file.content)
         self.keep_records()
-        self._journal = Journal(path / JOURNAL, plan.simulations_in_flight + _FLUSH_OUTCOMES, self._kind.metrics)
+        self._journal = Journal(path / JOURNAL, plan.simulations_in_flight + _FLUSH_OUTCOMES, plan.study.metrics)
 
     def _write_manifest(self) -> None:
         write_file(self.path / layout.MANIFEST, json.dumps(self.manifest, indent=2) + "\n")
@@ -118,12 +118,12 @@ class Store:
 
     def _all_stored(self) -> Iterator[Outcome]:
         if self._earlier and (self.path / layout.SIMULATIONS).exists():
-            yield from outcomes_in(self._earlier.read(layout.SIMULATIONS), self._kind.metrics)
+            yield from outcomes_in(self._earlier.read(layout.SIMULATIONS), self._plan.study.metrics)
         yield from self._journal.read()
         self._journal.reserve()
 
     def has_tables(self, task_id: str) -> bool:
-        return all((self.path / layout.table_file(name, task_id)).exists() for name in self._kind.tables)
+        return all((self.path / layout.table_file(name, task_id)).exists() for name in self._plan.tables)
 
     def add(self, outcomes: Sequence[Outcome]) -> None:
         """Keep outcomes; they are on disk within half a second. If the disk is full, `full` says so."""
@@ -199,7 +199,7 @@ def is_done(earlier: StudyFolder | None, plan: Plan) -> bool:
 
 
 def _deserves_retry(error: str, plan: Plan, retry_crashes: bool = True) -> bool:
-    return met_a_smaller_limit(error, plan.study.limits) or (retry_crashes and may_be_the_computers(error))
+    return met_a_smaller_limit(error, plan.study.limits) or (retry_crashes and may_be_a_system_fault(error))
 
 
 def enrol(path: Path, plan: Plan) -> bool:

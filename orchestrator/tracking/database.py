@@ -71,7 +71,7 @@ def change(store: Path, make_change: Callable[[str], Answer]) -> Answer:
 
 
 def read_only_copy(database: Path, folder: Path) -> Path:
-    """With this MLflow's schema. It takes no edits, which would be lost with it."""
+    """A copy with this MLflow's schema. It is read-only, because edits to it would be lost."""
     copy = folder / DATABASE
     _migrated_copy(database, copy)
     _run(copy, "PRAGMA journal_mode=DELETE")

@@ -22,7 +22,7 @@ _READS = re.compile(r"(?!.*/artifacts/).*/(search[\w-]*|graphql|ui-telemetry)") 
 
 
 def forwarding_page(link: str) -> str:
-    """Unlike a redirect, it leaves a request that came from another site behind, and takes its place in the history."""
+    """A page that opens the link. Unlike after a redirect, the browser then sees a request from the same site."""
     quoted = html.escape(link)
     return (
         f'<!doctype html><meta http-equiv="refresh" content="0; url={quoted}"><title>MLflow</title>'
@@ -71,7 +71,7 @@ def _port_of(host: str) -> str:
 
 
 def _for_own_pages(send: Send) -> Send:
-    """Nor may such a page embed a figure or a script, which it asks for with no origin."""
+    """Forbid pages on other ports to embed a figure or a script. Such requests carry no Origin header to check."""
 
     async def marking(message: Message) -> None:
         if message["type"] == "http.response.start":

@@ -62,7 +62,7 @@ class StudyRuns:
         return list(_pages(partial(self._client.search_runs, experiments, query, ViewType.ALL)))
 
     def _revive(self, experiment: str) -> None:
-        """A deleted experiment keeps its name, so it must come back. Its runs, which would too, stay deleted."""
+        """Restore a deleted experiment, which still holds its name. That restores its runs, so delete them again."""
         if self._client.get_experiment(experiment).lifecycle_stage == "deleted":
             self._client.restore_experiment(experiment)
             for run in self._search([experiment]):
@@ -84,7 +84,7 @@ class StudyRuns:
                 self._client.set_tag(run.info.run_id, "kind", "superseded")
 
     def _create(self, experiment: str, view: RunView, tags: Mapping[str, str]) -> Run:
-        """With the tags by which it is found, so that a run that is cut short is completed the next time."""
+        """Create a run with the tags that identify it, so that an interrupted update is completed the next time."""
         marks = {STUDY: self._view.id, ENTRY: view.entry, WRITTEN: "{}"}
         return self._client.create_run(experiment, run_name=view.name, tags={**tags, **marks})
 

@@ -21,7 +21,7 @@ from orchestrator.tracking.views import StudyView
 from sim_engine import SchedlabError
 from sim_engine.base.atomic import replacing
 from sim_engine.base.privacy import denied_rights, private_folder
-from sweeps.report.entries import Results
+from sweeps.kinds.registry import reporter_for
 from sweeps.stored import folder as layout
 from sweeps.stored.folder import StudyFolder
 from sweeps.study.logins import LOGIN_ADVICE, login_at, without_login
@@ -43,7 +43,7 @@ def track(folder: StudyFolder, uri: str | None = None, restore: bool = True, may
             scratch, reported = Path(name), folder.path
             if address and may_name and denied_rights(Path("/")) & stat.S_IROTH:
                 reported = _report_with_pseudonyms(folder, scratch / "study")
-            view = StudyView(Results(folder), reported, scratch)
+            view = StudyView(reporter_for(folder), reported, scratch)
             is_shown = _on_server(view, address, restore) if address else _in_store(view, Path(where), restore)
     except SchedlabError:
         raise
@@ -53,7 +53,7 @@ def track(folder: StudyFolder, uri: str | None = None, restore: bool = True, may
 
 
 def _store_for(folder: StudyFolder) -> Path:
-    """A private study closes its store. So it keeps one of its own, where that would shut out another owner."""
+    """Tracking a private study makes the store private. If that would lock out its owner, use a separate store."""
     store = mlflow_store(folder.path)
     statuses = [path.stat() for path in (store, store / DATABASE) if os.path.exists(path)]
     is_others = any(status.st_uid != os.geteuid() for status in statuses)
@@ -72,7 +72,7 @@ def _reason(error: Exception, address: str | None) -> str:
 
 
 def _report_with_pseudonyms(folder: StudyFolder, place: Path) -> Path:
-    """A server does not know who may read the study's inputs, so names from private ones stay here."""
+    """A server does not know who may read the study's inputs, so it gets no names from private inputs."""
     from sweeps.finished.report import write_report
 
     place.mkdir()

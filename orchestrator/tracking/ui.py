@@ -45,7 +45,7 @@ def _listen(wanted: int | None) -> socket.socket:
 
 
 def _current_database(store: Path, scratch: Path) -> Path:
-    """The store's, migrated if an older MLflow wrote it. Of a read-only store, a copy that is read-only too."""
+    """The store's database, migrated if an older MLflow wrote it. A read-only store is migrated in a copy."""
     from orchestrator.tracking import database
 
     if not database.older_revision(store / DATABASE):

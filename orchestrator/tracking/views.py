@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from policies.policy import flatten
+from sim_engine.base.overrides import flatten
 from sim_engine.metrics.definitions import BOUNDS
-from sweeps.report.entries import Entry, Results
+from sweeps.report.entries import Entry
+from sweeps.report.reporter import Reporter
 from sweeps.report.table import to_csv
 from sweeps.stored import folder as layout
 
@@ -38,25 +39,22 @@ class RunView:
 
 
 class StudyView:
-    def __init__(self, results: Results, reported: Path, scratch: Path) -> None:
+    def __init__(self, reporter: Reporter, reported: Path, scratch: Path) -> None:
         """The report is taken from the folder `reported`. Artifacts that the study lacks are written in `scratch`."""
-        self._results, self._reported, self.scratch = results, reported, scratch
-        study, manifest = results.study, results.folder.manifest
-        self.id: str = manifest["id"]
-        self.experiment: str = study.tracking.experiment
-        is_drawn = study.network or (study.calibration and not study.calibration.timings)
-        is_synthetic = is_drawn or any(workload["synthetic"] for workload in manifest["workloads"])
-        self._tags = {"synthetic": "true"} if is_synthetic else {}
+        self._reporter, self._results, self._reported, self.scratch = reporter, reporter.results, reported, scratch
+        self.id: str = reporter.results.folder.manifest["id"]
+        self.experiment: str = reporter.study.tracking.experiment
+        self._tags = {"synthetic": "true"} if reporter.is_synthetic else {}
         self.parent = self._study()
 
     def children(self) -> list[RunView]:
-        """Those that every view of the study has."""
+        """The child runs that the study must have."""
         results = self._results
         trials = results.trials if results.study.tracking.trials == "all" else results.chosen
         return [*self._training(), *map(self._policy, [*results.baselines, *(trials if results.has_search else ())])]
 
     def trials(self) -> list[RunView]:
-        """All of them, since a run stays when its trial leaves the front."""
+        """A view of every trial, because a run is kept up to date after its trial has left the front."""
         return [self._policy(entry) for entry in self._results.trials]
 
     def _view(
@@ -74,20 +72,21 @@ class StudyView:
         return RunView(entry, name[:_LONGEST_NAME], _texts(params), finite, self._tags | _texts(given), **more)
 
     def _study(self) -> RunView:
-        results, study = self._results, self._results.study
+        results, study, subject = self._results, self._results.study, self._reporter.subject
         apart = {"tracking", "training", "workloads", "policy", "space", "machine"}
         params = flatten(study.model_dump(mode="json", exclude=apart, exclude_none=True))
         params |= {f"machine.{key}": value for key, value in self._machine().items()}
         params |= {
-            "workloads": results.workload_names,
+            "workloads": subject,
             **study.model_dump(include={"policy"}),
             "space": {key: item.model_dump(exclude_defaults=True) for key, item in study.space.items()},
         }
         tags = {key: params.pop(key) for key in list(params) if key.startswith(_CHANGING)}
-        tags |= {"kind": "study", "folder": str(results.folder.path.resolve()), NOTE: "\n\n".join(results.notes())}
+        notes = "\n\n".join(self._reporter.notes())
+        tags |= {"kind": "study", "folder": str(results.folder.path.resolve()), NOTE: notes}
         totals = {f"trials_{state}": count for state, count in results.counts.items()}
         totals["front_size"] = len(results.front)
-        entry, name = f"study in {self.experiment}", f"{study.name} on {results.workload_names}"
+        entry, name = f"study in {self.experiment}", f"{study.name} on {subject}"
         return self._view(entry, name, params, totals, tags, artifacts=self._artifacts())
 
     def _policy(self, entry: Entry) -> RunView:
@@ -99,7 +98,7 @@ class StudyView:
 
     def _scores(self, entry: Entry) -> dict[str, float]:
         results = self._results
-        names = dict.fromkeys([*results.metrics, *results.kind.headline, *(metric.name for metric in BOUNDS)])
+        names = dict.fromkeys([*results.metrics, *results.study.headline, *(metric.name for metric in BOUNDS)])
         return {f"{period}_{name}": entry.score(period, name) for period in ("train", "held_out") for name in names}
 
     def _training(self) -> Iterator[RunView]:
@@ -148,9 +147,9 @@ class StudyView:
         return [(file, "") for file in files if file.exists()] + [(file, file.parent.name) for file in parts]
 
     def _machine(self) -> dict[str, Any]:
-        """Without the keys that name people."""
-        personal: Any = {"accounts": True, "reservations": {"__all__": {"users", "accounts"}}}
-        return self._results.study.machine.model_dump(mode="json", exclude_defaults=True, exclude=personal)
+        """The study's machine, without the keys that name people."""
+        personal: Any = {"machine": {"accounts": True, "reservations": {"__all__": {"users", "accounts"}}}}
+        return self._results.study.model_dump(mode="json", exclude_defaults=True, exclude=personal).get("machine", {})
 
 
 def _texts(values: Mapping[str, Any]) -> dict[str, str]:

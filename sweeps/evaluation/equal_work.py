@@ -32,7 +32,7 @@ class NotRun(NamedTuple):
 
 
 def least_of(runs: Iterable[NotRun]) -> NotRun:
-    """Each share at its least, where any run has it."""
+    """The least value of each share among the runs that have it."""
     columns = zip(NotRun(math.nan, math.nan), *runs, strict=True)
     return NotRun(*(min((x for x in column if not math.isnan(x)), default=math.nan) for column in columns))
 
@@ -51,13 +51,13 @@ class Standard:
 
 
 def needs_equal_work(study: "Study") -> bool:
-    """Whether its trials are held to a `Standard`. One that weighs the work not run itself has chosen its own terms."""
+    """Whether the trials must meet a `Standard`. They need not if an objective or constraint is on work not run."""
     named = {item.metric for some in (study.objectives, study.constraints) for item in some}
-    return "work_not_run" in study.kind.metrics and named.isdisjoint((*NotRun._fields, "unfinished_work"))
+    return "work_not_run" in study.metrics and named.isdisjoint((*NotRun._fields, "unfinished_work"))
 
 
 def share_text(share: float) -> str:
-    """Never rounded to nothing."""
+    """A share as a percentage. A small one is never rounded to 0%."""
     if math.isnan(share):
         return "-"
     if 0 < share < 0.001:

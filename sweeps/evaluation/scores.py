@@ -11,10 +11,10 @@ from sweeps.study.schema import Study
 
 
 class Pooling:
-    """Pools the windows of each workload and seed by the metric's rule, then takes the mean of those.
+    """Pools the segments of each workload and seed by the metric's rule, then takes the mean of those.
 
-    A maximum stays a maximum throughout. A window where a metric has no meaning does not count for it. One
-    that was stored without bounds leaves the whole without them.
+    A maximum stays a maximum throughout. A segment in which a metric has no value does not count for that metric.
+    If any segment was stored without lower bounds, the score has none.
     """
 
     def __init__(self, series: Sequence[Hashable], metrics: Mapping[str, Metric]) -> None:
@@ -55,7 +55,7 @@ def stored_scores(simulations: Sequence[Mapping[str, Any]], metrics: Mapping[str
 
 def objective_values(study: Study, scores: Floats) -> Floats:
     """The objectives, each signed so that lower is better."""
-    column = study.kind.column
+    column = study.metric_index
     return np.array([objective.sign * scores[column[objective.metric]] for objective in study.objectives])
 
 
@@ -63,7 +63,7 @@ def violations(study: Study, scores: Floats, baselines: Mapping[str, Floats]) ->
     """Per bound, the share of the bound by which the score breaks it; zero or less where it holds."""
     shares = []
     for constraint in study.constraints:
-        column = study.kind.column[constraint.metric]
+        column = study.metric_index[constraint.metric]
         scale = 1.0 if constraint.relative_to is None else baselines[constraint.relative_to][column]
         for sign, bound in ((-1, constraint.min), (1, constraint.max)):
             if bound is not None:

@@ -1,4 +1,4 @@
-"""Studies side by side."""
+"""Comparing finished studies."""
 
 import itertools
 from collections.abc import Sequence
@@ -12,8 +12,10 @@ from sim_engine import InputError
 from sim_engine.effects.settings import Effects
 from sim_engine.metrics.definitions import RATIOS
 from sweeps.evaluation.equal_work import NotRun, least_of, share_text
+from sweeps.kinds.registry import reporter_for
 from sweeps.report.entries import Entry, Results
-from sweeps.report.page import Section, write_page
+from sweeps.report.page import ReportSection, write_page
+from sweeps.report.reporter import Reporter
 from sweeps.report.search_analysis import hypervolume_box
 from sweeps.report.search_figures import draw_baselines, metric_pairs, scores
 from sweeps.report.style import COLOURS, add_legend, house_style, metric_axis, panels
@@ -21,13 +23,12 @@ from sweeps.report.table import Cell, Table, count_cell, metric_cell
 from sweeps.search.front import hypervolume
 from sweeps.stored.folder import StudyFolder
 from sweeps.study.code import code_changes
-from sweeps.study.plan import Period
-from sweeps.study.schema import Study
+from sweeps.study.schema import Period
 
 _MOST_GRID_POINTS = 40
 
 
-class _Line(NamedTuple):
+class _SharedRow(NamedTuple):
     studies: list[str]
     head: tuple[str | Cell, str | Cell]
     labels: list[str]
@@ -43,28 +44,30 @@ class Comparison:
         names = [folder.path.resolve().name for folder in folders]
         if len(set(names)) < len(names):
             names = [str(folder.path) for folder in folders]
-        self.studies = {name: Results(folder) for name, folder in zip(names, folders, strict=True)}
+        reporters = dict(zip(names, map(reporter_for, folders), strict=True))
+        self.studies = {name: reporter.results for name, reporter in reporters.items()}
         self._first = self.studies[names[0]]
-        self.period: Period = "held_out" if all(folder.has_held_out for folder in folders) else "train"
-        self.phrase = self._first.kind.phrase(self.period)
+        self.period: Period = "held_out" if all(folder.study.has_held_out for folder in folders) else "train"
+        self.phrase = self._first.phrase(self.period)
         for name, results in self.studies.items():
-            for metric in (metric for metric in self._first.objectives if metric not in results.kind.metrics):
+            if missing := [metric for metric in self._first.objectives if metric not in results.study.metrics]:
                 raise InputError(
-                    f"{name} is a {results.kind.name} study, and has no {metric}, by which {names[0]} is judged. "
+                    f"{name} is a {results.study.kind} study, and has no {missing[0]}, by which {names[0]} is judged. "
                     "Put first a study whose objectives all of them have."
                 )
+        conditions = {name: {"kind": own.study.kind, **own.conditions()} for name, own in reporters.items()}
         self.notes = [
             f"{name} differs from {names[0]} in its {what}, so their scores do not measure the same thing."
-            for name, folder in zip(names, folders, strict=True)
-            for what, value in _conditions(folder).items()
-            if value != _conditions(folders[0]).get(what)
+            for name, own in conditions.items()
+            for what, value in own.items()
+            if value != conditions[names[0]].get(what)
         ]
         self.notes += self._notes_on_work()
         self._comparable = not self.notes
         self.notes += [
             f"{name} differs from {names[0]} in its effects, and so may its baselines: {', '.join(keys)}."
-            for name, results in self.studies.items()
-            if (keys := _other_effects(results.study, self._first.study))
+            for name, reporter in reporters.items()
+            if (keys := _other_effects(reporter, reporters[names[0]]))
         ]
         self.notes += [
             f"Other code gave the results of {name} than those of {names[0]}: {'; '.join(changes)}."
@@ -72,8 +75,8 @@ class Comparison:
             if (changes := _other_code(folders[0], folder))
         ]
         owners: dict[str, list[str]] = {}
-        for name, results in self.studies.items():
-            for note in results.notes():
+        for name, reporter in reporters.items():
+            for note in reporter.notes():
                 owners.setdefault(note, []).append(name)
         self.notes += [note if own == names else f"In {', '.join(own)}: {note}" for note, own in owners.items()]
 
@@ -104,7 +107,7 @@ class Comparison:
         """Each study's picks, or its whole grid, and then the baselines. A run that several share has one row."""
         shown = {name for results in self.studies.values() for name in results.with_ratios}
         metrics = list(dict.fromkeys([*self._first.metrics, *filter(shown.__contains__, (*NotRun._fields, *RATIOS))]))
-        heads, lines = {}, dict[str, _Line]()
+        heads, lines = {}, dict[str, _SharedRow]()
         for (name, results), volume in zip(self.studies.items(), self._hypervolumes(), strict=True):
             heads[name] = count_cell(len(results.folder.trials)), Cell(volume, f"{volume:.3f}".replace("nan", "-"))
 
@@ -122,7 +125,7 @@ class Comparison:
             for entry in entries:
                 key, label = run_of(entry) + (name if name in heads and not has_new else ""), _label(entry)
                 if key not in lines:
-                    lines[key] = _Line([name], heads.pop(name, ("", "")), [], cells_of(entry))
+                    lines[key] = _SharedRow([name], heads.pop(name, ("", "")), [], cells_of(entry))
                 if not any((line := lines[key]).head):
                     line.studies.append(name)
                 line.labels.append(label if name in line.studies or label in line.labels else f"{label} of {name}")
@@ -161,7 +164,7 @@ class Comparison:
     def write(self, folder: Path) -> Path:
         text = f"Each study's front and picks on the {self.phrase}, by the first study's objectives."
         with house_style():
-            section = Section("comparison", "Fronts", [text], self._figure(), self.table())
+            section = ReportSection("comparison", "Fronts", [text], self._figure(), self.table())
             return write_page(folder, "Comparison of studies", [", ".join(self.studies)], self.notes, [section])
 
 
@@ -172,17 +175,6 @@ def _label(entry: Entry) -> str:
     return f"{entry.label} ({', '.join(values)})" if are_names else entry.label
 
 
-def _conditions(folder: StudyFolder) -> dict[str, object]:
-    workloads = folder.manifest["workloads"]
-    return {
-        "workloads or machine": [workload["sha256"] for workload in workloads],
-        "rule on overruns": [workload.get("overrun", bool(folder.study.replay.overrun)) for workload in workloads],
-        "knowledge of run times": Results(folder).knows_run_times,
-        "kind": folder.study.kind.name,
-        **folder.study.kind.conditions(folder.study),
-    }
-
-
 def _other_code(one: StudyFolder, other: StudyFolder) -> list[str]:
     """Folders of earlier versions record only a hash of all the code."""
     manifests = one.manifest, other.manifest
@@ -191,6 +183,7 @@ def _other_code(one: StudyFolder, other: StudyFolder) -> list[str]:
     return code_changes(*({"code": manifest["versions"][-1].get("code")} for manifest in manifests))
 
 
-def _other_effects(one: Study, other: Study) -> list[str]:
-    """The effects that only one of them has, or that they set differently."""
-    return [name for name in Effects.model_fields if getattr(one, name) != getattr(other, name)]
+def _other_effects(one: Reporter, other: Reporter) -> list[str]:
+    """The effects that only one of the studies has, or that they set differently."""
+    ours, theirs = one.effects(), other.effects()
+    return [name for name in Effects.model_fields if ours.get(name) != theirs.get(name)]

@@ -19,7 +19,8 @@ class Repetition(NamedTuple):
     file_name: str
     metrics: list[str]  # those worth showing
     scores: dict[str, dict[str, float]]  # by period
-    jobs: pa.Table  # or the first table of another kind
+    table_name: str  # the first of `Plan.tables`
+    jobs: pa.Table  # the rows of that table, from all simulations
     matches: bool  # whether every stored score came out again
     other_code: list[str]  # how the code that gave those differs from this
 
@@ -48,13 +49,13 @@ def _joined(tables: list[pa.Table]) -> pa.Table:
 
 
 def repeat(folder: StudyFolder, name: str) -> Repetition:
-    """Run a policy on every window of both periods. A simulation that fails raises its error."""
+    """Run a policy on every segment of both periods. A simulation that fails raises its error."""
     results = Results(folder)
     entry, file_name = _find(results, name)
     plan = folder.plan()
-    evaluator, kind = Evaluator(plan), plan.study.kind
+    evaluator, study = Evaluator(plan), plan.study
     _held = entry.open_weights(folder)  # the settings find them as long as they are held
-    settings = kind.restored(entry.settings)
+    settings = study.restored(entry.settings)
     scores: dict[str, dict[str, float]] = {}
     tables, matches = [], True
     for period in folder.periods:
@@ -62,13 +63,14 @@ def repeat(folder: StudyFolder, name: str) -> Repetition:
         for number in numbers:
             result = evaluator.replay(settings, number)
             rows.append(list(result.metrics.values()))
-            jobs = kind.tables_of(result)[kind.tables[0]]
+            jobs = plan.tables_of(result)[plan.tables[0]]
             for key, value in plan.keys_of(number).items():
                 jobs = jobs.append_column(key, pa.repeat(value, len(jobs)))
             tables.append(jobs)
-        pooled = Pooling([plan.scenarios[number].series for number in numbers], kind.metrics)(np.array(rows, float))
-        stored = np.array([entry.score(period, metric) for metric in kind.metrics])
+        pooled = Pooling([plan.scenarios[number].series for number in numbers], study.metrics)(np.array(rows, float))
+        stored = np.array([entry.score(period, metric) for metric in study.metrics])
         matches &= bool((np.isclose(pooled, stored, rtol=1e-12, atol=0) | np.isnan(stored)).all())
-        scores[period] = dict(zip(kind.metrics, pooled.tolist(), strict=True))
-    metrics = list(dict.fromkeys([*kind.headline, *results.metrics, *filter(kind.metrics.__contains__, RATIOS)]))
-    return Repetition(entry, file_name, metrics, scores, _joined(tables), matches, folder.changed_code(plan))
+        scores[period] = dict(zip(study.metrics, pooled.tolist(), strict=True))
+    metrics = list(dict.fromkeys([*study.headline, *results.metrics, *filter(study.metrics.__contains__, RATIOS)]))
+    other_code = folder.changed_code(plan)
+    return Repetition(entry, file_name, metrics, scores, plan.tables[0], _joined(tables), matches, other_code)

@@ -1,1 +1,1 @@
-"""Single replays that a command line describes, outside any study."""
+"""Single runs and descriptions of logs, outside any study, with their tables and figures."""

@@ -2,43 +2,38 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import Field
 
 import policies
-from policies.policy import flatten, knows_the_future, override
 from policies.registry import ROLES
+from policies.stage_settings import knows_the_future
 from sim_engine import InputError, Result, simulate
-from sim_engine.base.documents import Number, Seconds, Section, Whole, below_key, validate
+from sim_engine.base.documents import Number, Seconds, Whole, below_key, validate
 from sim_engine.base.errors import excerpt, suggest
+from sim_engine.base.overrides import flatten, nested, override, split_keys
 from sim_engine.effects.settings import Effects, read_effects
-from sweeps.oneoff.assignments import nested, split_assignments
+from sweeps.oneoff.assignments import split_assignments
 from sweeps.sites.site import Site
+from sweeps.study.schema.workloads import ReplayRules
 
 FORESIGHT = "the policy has an oracle: it knows what no real scheduler does, such as true run times"
 
 
-class Options(Section):
+class Options(ReplayRules):
     seed: Whole = Field(default=0, ge=0)
-    """Of all that the policy and the effects draw, and of the log `generated`."""
-    overrun: bool | None = None
-    """Whether jobs run past their limits. If absent, they do where cutting them would remove over 2% of the work."""
-    unknown_limit: Literal["longest", "runtime"] = "longest"
-    """How to plan a job that requests no time. `longest`: with the limit of its partition or QOS, else the log's
-    longest limit, else its longest run. `runtime`: with its true run time, which makes the result an oracle's."""
-    max_events: Whole | None = Field(default=None, ge=1)
-    """Instants after which the replay fails as a runaway; follows from the jobs and effects if absent."""
+    """The seed of the policy's and the effects' random numbers, and of the log `generated`."""
     load: Number | None = Field(default=None, gt=0)
     """Scale the gaps between submits to this offered load."""
     start: Seconds = 0
-    """Measure the jobs submitted from this long after the first."""
+    """Measure the jobs that were submitted at least this long after the first job."""
     end: Seconds | None = None
-    """Measure only those submitted before this long after the first; all later ones if absent."""
+    """Measure only the jobs that were submitted less than this long after the first job. If absent, there is no end."""
     warmup: Seconds = 0
-    """Also simulate the jobs of this long before `start`."""
+    """Jobs submitted up to this long before `start` are simulated, but not measured."""
 
 
 class SingleReplay:
@@ -46,14 +41,17 @@ class SingleReplay:
         settings, of_effects, of_machine, changes = split_assignments(assignments)
         site = replace(site, machine_changes=of_machine) if of_machine else site
         effects = read_effects(of_effects)
-        additions = _additions({key: changes.pop(key) for key in list(changes) if key.partition(".")[0] == "add"})
+        added, changes = split_keys(changes, {"add"})
+        additions = nested(added, last_wins=True).get("add")
+        if added and not isinstance(additions, dict):
+            raise InputError("--set add takes keys, as in add.classes=true.")
         name, own = site.policy or ("easy", {})
         self.policy = policies.make(name, override(own, flatten(settings)))
-        for key in changes.keys() - Options.model_fields.keys():
+        if unknown := [key for key in changes if key not in Options.model_fields]:
             known = dict.fromkeys(
                 [*ROLES, *Options.model_fields, "add", "machine", *Effects.model_fields, *self.policy.settings]
             )
-            raise InputError(f"--set has no key {excerpt(key)}. {suggest(key, known)}")
+            raise InputError(f"--set has no key {excerpt(unknown[0])}. {suggest(unknown[0], known)}")
         self._options = options = validate(Options, changes)
 
         log = site.read(options.seed)
@@ -64,7 +62,9 @@ class SingleReplay:
                 log = add_demands(log, additions)
         overrun = effects.rule_on_overruns(options.overrun)
         self._log = site.place(log).under(overrun, options.unknown_limit)
-        self.warnings = [*self._log.warnings, *site.warnings, *[FORESIGHT] * knows_the_future(self.policy.settings)]
+        self.warnings = [*self._log.warnings, *site.warnings]
+        if knows_the_future(self.policy.settings):
+            self.warnings.append(FORESIGHT)
         self.workload = self._log.at_load(options.load) if options.load else self._log
         if options.start or options.end is not None:
             first, end = self.workload.submit[0], math.inf if options.end is None else options.end
@@ -103,11 +103,3 @@ class SingleReplay:
             "set_aside": dict(self._log.set_aside) | dict(refused) | ({"outside_window": outside} if outside else {}),
             "warnings": self.warnings,
         }
-
-
-def _additions(changes: Mapping[str, Any]) -> dict[str, Any] | None:
-    """The mapping that the keys `add` and `add.KEY` stand for."""
-    keys = nested(changes, last_wins=True)
-    if not isinstance(keys.get("add", {}), dict):
-        raise InputError("--set add takes keys, as in add.classes=true.")
-    return keys.get("add")

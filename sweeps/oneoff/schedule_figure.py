@@ -37,7 +37,7 @@ def schedule_figure(result: Result, title: str, kind: str) -> bytes:
     clock = (edges - result.workload.submit[measured][0]) / unit
 
     figure = Figure(figsize=(11, 7), layout="constrained")
-    heights = (1, 1, *[1] * (result.power is not None), 3)
+    heights = (1, 1, 3) if result.power is None else (1, 1, 1, 3)
     top, middle, *more, bottom = figure.subplots(len(heights), sharex=True, height_ratios=heights)
     if result.power is not None:
         _draw_power(more[0], result.power, edges, clock)
@@ -62,7 +62,7 @@ def schedule_figure(result: Result, title: str, kind: str) -> bytes:
         rasterized=len(job) > 5000,
     )
     bottom.add_collection(boxes)
-    cut = f"; the chart shows the first {GANTT_JOBS:,} jobs" * (len(start) > GANTT_JOBS)
+    cut = f"; the chart shows the first {GANTT_JOBS:,} jobs" if len(start) > GANTT_JOBS else ""
     bottom.set(
         ylabel="processors",
         xlabel=f"{unit_name} from the first submit{cut}",

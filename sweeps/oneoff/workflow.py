@@ -8,16 +8,17 @@ from typing import Any
 import numpy as np
 
 import policies
-from policies.policy import flatten, knows_the_future
 from policies.registry import ROLES
+from policies.stage_settings import knows_the_future
 from policies.workflows.ranks import is_dynamic
 from sim_engine import InputError, Machine, Result, Workload, lower_bounds, simulate
 from sim_engine.base.documents import validate
 from sim_engine.base.errors import excerpt, suggest
+from sim_engine.base.overrides import flatten, nested
 from sim_engine.effects.settings import read_effects
 from sim_engine.workflows.options import Submission
 from sim_engine.workflows.submission import submit
-from sweeps.oneoff.assignments import Assignments, nested
+from sweeps.oneoff.assignments import Assignments
 
 GRAPH, RUN_TIMES, MODEL = "graph", "run_times", "model"
 

@@ -71,7 +71,7 @@ def cycle_figure(workload: Workload, summary: Summary) -> Figure | None:
             for rates, colour, label in ((by_jobs, BLUE, "jobs"), (by_work, ORANGE, "work")):
                 axes.stairs(rates, baseline=None, color=colour, lw=1.8, label=label)
             axes.set(xticks=range(0, 25, 3), xlim=(0, 24), ylim=(0, 1.05 * max(by_jobs.max(), by_work.max())))
-            axes.set_xlabel("hour of the day" + ", from the first submit" * (not dated))
+            axes.set_xlabel("hour of the day" if dated else "hour of the day, from the first submit")
         axes.axhline(1, color="black", lw=0.7, ls=":")
     places[0].set_ylabel("submitted, over the mean rate")
     add_legend(figure)
@@ -124,7 +124,7 @@ def demand_figure(workload: Workload, summary: Summary) -> Figure | None:
     figure, places = panels(len(names), width=3.3, height=2.6)
     for axes, name in zip(places, names, strict=True):
         amounts = numbers(workload, name)
-        label = f"{name[:30]}{' (W)' * (name == 'power')} per job"
+        label = "power (W) per job" if name == "power" else f"{name[:30]} per job"
         _cumulative(axes, amounts[amounts > 0], work(workload)[amounts > 0], label)
         _power_ticks(axes.xaxis, amount_format(name))
     places[0].set_ylabel("share at or below")

@@ -6,7 +6,7 @@ from sim_engine import Workload
 from sim_engine.metrics.workload_summary import GROUPS, Summary
 from sweeps.oneoff import workload_figures as figures
 from sweeps.oneoff import workload_tables as tables
-from sweeps.report.page import Section, write_page
+from sweeps.report.page import ReportSection, write_page
 from sweeps.report.style import house_style
 from sweeps.stored.folder import FIGURES, REPORT, TABLES
 
@@ -31,17 +31,18 @@ def page_files(folder: Path) -> list[Path]:
 
 
 def write_workload_page(folder: Path, workload: Workload, summary: Summary) -> Path:
-    """Write the page. Files of an earlier page go, so that none is taken for this log's."""
+    """Write the page. The files of an earlier page are removed, so that none is mistaken for this log's."""
+    demands = ReportSection("demands", "Demands", ["Each panel shows only the jobs that ask for that resource."])
     sections = [
-        Section("jobs", "Jobs", table=tables.spread_table(summary)),
-        Section("classes", "Classes", table=tables.class_table(summary)),
-        Section("load", "Load", tables.load_lines(summary)),
-        Section("cycles", "Cycles", tables.cycle_lines(summary)),
-        Section("sizes", "Sizes and run times", tables.size_lines(summary)),
-        Section("limits", "Limits", tables.limit_lines(summary)),
-        *[Section("demands", "Demands", ["Each panel shows the jobs that ask for it."])] * bool(summary["demands"]),
+        ReportSection("jobs", "Jobs", table=tables.spread_table(summary)),
+        ReportSection("classes", "Classes", table=tables.class_table(summary)),
+        ReportSection("load", "Load", tables.load_lines(summary)),
+        ReportSection("cycles", "Cycles", tables.cycle_lines(summary)),
+        ReportSection("sizes", "Sizes and run times", tables.size_lines(summary)),
+        ReportSection("limits", "Limits", tables.limit_lines(summary)),
+        *([demands] if summary["demands"] else []),
         *(
-            Section(key, "QOS" if key == "qos" else key.replace("_", " ").capitalize(), table=table)
+            ReportSection(key, "QOS" if key == "qos" else key.replace("_", " ").capitalize(), table=table)
             for key, table in tables.group_tables(summary).items()
         ),
     ]

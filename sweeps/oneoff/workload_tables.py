@@ -16,11 +16,11 @@ _FIGURES = ("min", "median", "mean", "p90", "max")
 
 
 def title(summary: Summary) -> str:
-    return summary["workload"] + " (synthetic)" * summary["synthetic"]
+    return summary["workload"] + (" (synthetic)" if summary["synthetic"] else "")
 
 
 def set_aside_text(counts: Mapping[str, int]) -> str:
-    """To follow a count of jobs."""
+    """The end of a sentence that begins with a count of jobs."""
     return "".join(f", {count:,} set aside as {reason}" for reason, count in counts.items())
 
 
@@ -38,10 +38,10 @@ def load_lines(summary: Summary) -> list[str]:
     lines, recorded = [], summary["recorded"]
     if timeline := summary["timeline"]:
         loads, step = timeline["load"], format_duration(timeline["edges"][1])
-        varies = f"; from {min(loads):.2f} to {max(loads):.2f} in steps of {step}" * (len(loads) > 1)
+        varies = f"; from {min(loads):.2f} to {max(loads):.2f} in steps of {step}" if len(loads) > 1 else ""
         lines.append(f"Offered load {summary['load']:.2f}{varies}.")
     if recorded and recorded["peak"]:
-        above = ", which is more than the machine has" * (recorded["peak"] > summary["machine_size"])
+        above = ", which is more than the machine has" if recorded["peak"] > summary["machine_size"] else ""
         lines.append(
             f"Recorded utilisation {recorded['utilization']:.2f}, "
             f"with up to {recorded['peak']:,} processors in use{above}."

@@ -11,7 +11,7 @@ import pyarrow as pa
 from sweeps.evaluation.equal_work import MATERIAL, NotRun
 from sweeps.report.statistics import BLOCKS, LONGEST_WAIT, Interval, outlasts_blocks
 from sweeps.stored import folder as layout
-from sweeps.study.plan import Period
+from sweeps.study.schema import Period
 
 DIFFERENT_WORK = "different work"
 LONG_WAITS = "waits too long for the period"
@@ -22,13 +22,13 @@ DOUBTS = {
         f"{100 * MATERIAL:g} percentage point. Leaving work out shortens the other waits, so no change is given."
     ),
     LONG_WAITS: (
-        f"Waits are too long for the period if one lasts over {LONGEST_WAIT:.0%} of a block, or of a window with "
-        "its cool-down. A backlog may then be growing, and a longer period could reverse the change."
-        " So it gets no interval."
+        f"Waits are too long for the period if one lasts over {LONGEST_WAIT:.0%} of a block of time, or of a segment "
+        "with its cool-down. A backlog may then be growing, and a longer period could reverse the result, so such a "
+        "comparison gets no interval."
     ),
     LONGER_RUNS: (
-        "Slowdown divides by a job's time on the machine, so a policy that lengthens that time lowers it. Where the "
-        "verdict rests on this, none is given: read that on mean_response."
+        "Slowdown divides by a job's time on the machine, so a policy that lengthens that time lowers it. Where that "
+        "would decide the verdict, none is given. Look at mean_response instead."
     ),
 }
 
@@ -47,7 +47,7 @@ _BY_THE_MACHINE = (
 
 
 class Account(NamedTuple):
-    """Of one policy on one workload in one period. Shares are means over seeds, and counts the worst seed's."""
+    """What became of the jobs under one policy, in one period. Shares are means over seeds, and counts are maxima."""
 
     seeds: int  # that gave different results
     jobs: int  # replayed, or set aside
@@ -56,16 +56,16 @@ class Account(NamedTuple):
     not_run: NotRun
     longest_wait: float  # since the job was eligible
     length: float  # of the period
-    arrivals: float  # for how long jobs arrive in one simulation: its window and the cool-down
+    arrivals: float  # for how long jobs arrive in one simulation: its segment and the cool-down
 
     @property
     def has_long_waits(self) -> bool:
-        """A window that is shorter than a block takes its place, since no job can starve for longer than that."""
+        """If a segment is shorter than a block, its length counts instead, since no job can starve for longer."""
         return outlasts_blocks(self.longest_wait, min(self.length, BLOCKS * self.arrivals))
 
 
 def doubt_between(ours: Iterable[Account], theirs: Iterable[Account]) -> str:
-    """Why there is no verdict between two policies on these workloads; nothing if there may be one."""
+    """Why two policies cannot be ranked on these workloads. It is empty if they can."""
     pairs = list(zip(ours, theirs, strict=True))
     if any(own.not_run.differs_from(other.not_run) for own, other in pairs):
         return DIFFERENT_WORK
@@ -73,7 +73,7 @@ def doubt_between(ours: Iterable[Account], theirs: Iterable[Account]) -> str:
 
 
 def trusted(interval: Interval, doubt: str) -> Interval:
-    """What may be shown of it. Between different work, not even the estimate means anything."""
+    """The part of an interval that may be shown. If the work differed, not even the estimate means anything."""
     if doubt == DIFFERENT_WORK:
         return Interval(math.nan, math.nan, math.nan)
     return Interval(interval.estimate, math.nan, math.nan) if doubt else interval
@@ -112,7 +112,7 @@ class Accounts:
         return places
 
     def simulations(self, policy: Row, period: Period, workload: str) -> list[Row]:
-        """By window, then by seed."""
+        """A policy's simulations of one workload, ordered by segment and then by seed."""
         places = self._places.get((policy.get("trial"), policy.get("baseline"), period), [])
         rows = self._table.take(pa.array(places, pa.int64())).to_pylist()
         return without_repeats([row for row in rows if row["workload"] == workload])
@@ -139,7 +139,7 @@ class Accounts:
             NotRun(float(np.mean(lost / work)), float(np.mean(set_aside / jobs))),
             max(row.get("max_eligible_wait", row["max_wait"]) for row in rows),
             rows[-1]["window_end"] - rows[0]["window_start"],
-            rows[0]["window_end"] - rows[0]["window_start"] + self._folder.study.periods.cooldown,
+            rows[0]["window_end"] - rows[0]["window_start"] + self._folder.manifest["study"]["periods"]["cooldown"],
         )
 
     def _amounts(self, row: Row) -> tuple[float, float, float, float, float]:

@@ -8,36 +8,38 @@ from matplotlib.figure import Figure
 from sweeps.report.accounts import DOUBTS
 from sweeps.report.agents import AgentComparison, own_objective_table, run_table
 from sweeps.report.entries import Results
-from sweeps.report.page import Section
+from sweeps.report.page import ReportSection
 from sweeps.report.statistics import BLOCKS, LEVEL
 from sweeps.report.style import BLUE, COLOURS, GREY, ORANGE, add_legend, metric_axis, panels
 from sweeps.stored import folder as layout
 
 
-def agent_sections(results: Results) -> Iterator[Section]:
+def agent_sections(results: Results) -> Iterator[ReportSection]:
     comparison = AgentComparison(results)
     several = len(comparison.standings) > 1
     for number, workload in enumerate(comparison.standings):
         text = (
-            f"The {results.kind.phrase(results.period)}. A dot is one seed. In the table a maximum is the worst "
-            f"seed's, and other scores are means over seeds. The {LEVEL:.0%} intervals cover {BLOCKS} resampled "
-            "blocks of time and the spread between seeds; each holds for itself, not for all at once."
+            f"Scores in the {results.phrase(results.period)}. Each dot is one training seed. In the table, a maximum "
+            f"is that of the worst seed, and other scores are means over seeds. The {LEVEL:.0%} intervals combine "
+            f"{BLOCKS} resampled blocks of time with the spread between seeds, and are not adjusted for the number of "
+            "comparisons."
         )
         figure, table = _standing_figure(comparison, workload, results.objectives), comparison.table(workload)
         doubts = dict.fromkeys(DOUBTS[own] for item in comparison.standings[workload] for own in item.doubts if own)
         name = f"agents-{number}" if several else "agents"
-        yield Section(name, f"Agents and baselines on {workload}", [text, *doubts], figure, table)
+        yield ReportSection(name, f"Agents and baselines on {workload}", [text, *doubts], figure, table)
     text = (
-        f"What each agent was trained for, on the {'held-out' if results.folder.has_held_out else 'validation'} "
-        "period: cut into episodes as in training, and whole. "
-        "The random agent has the same window, guard and backfilling. A reward per pick is given as its mean."
+        "Each agent's score on the reward that it was trained for, in the "
+        f"{'held-out' if results.study.has_held_out else 'validation'} "
+        "period. The period is scored once in episodes, as in training, and once as a whole. The random agent has the "
+        "same window, starvation guard and backfilling. A reward that is paid per action is given as its mean."
     )
-    yield Section("objectives", "Each agent's own objective", [text], table=own_objective_table(results))
+    yield ReportSection("objectives", "Each agent's own objective", [text], table=own_objective_table(results))
     text = (
         "Fitness on the validation period; higher is better. The dot marks the checkpoint that was kept, and grey "
-        "lines are trials of hyperparameters. Seconds are of processor time, for rollouts and learner together."
+        "lines are trials of hyperparameters. Seconds are the CPU time of the rollouts and the learner together."
     )
-    yield Section("curves", "Training", [text], _curve_figure(results), run_table(results), folded=True)
+    yield ReportSection("curves", "Training", [text], _curve_figure(results), run_table(results), folded=True)
 
 
 def _standing_figure(comparison: AgentComparison, workload: str, objectives: list[str]) -> Figure:
@@ -51,7 +53,7 @@ def _standing_figure(comparison: AgentComparison, workload: str, objectives: lis
             axes.scatter(own / unit, np.full(len(own), row), s=18, color=BLUE if standing.is_agent else ORANGE)
             if standing.name in comparison.references:
                 axes.axvline(own[0] / unit, color=GREY, linewidth=1, zorder=0)
-        axes.set_yticks(range(len(standings)), [standing.name[:32] * (place % 2 == 0) for standing in standings])
+        axes.set_yticks(range(len(standings)), ["" if place % 2 else standing.name[:32] for standing in standings])
         axes.invert_yaxis()
     return figure
 

@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow.compute as pc
 
 from sim_engine.metrics.definitions import METRICS
 from sim_engine.native import Floats
@@ -42,7 +41,7 @@ class AgentComparison:
         others = tuned | {entry.label: [entry] for entry in results.baselines}
         groups |= {f"{name} (baseline)" if name in groups else name: entries for name, entries in others.items()}
         self._groups = {name: some for name, some in groups.items() if not any(entry.row["error"] for entry in some)}
-        first = [*results.baselines[:1], *picks[:1]] if results.folder.has_held_out else []
+        first = [*results.baselines[:1], *picks[:1]] if results.study.has_held_out else []
         self.references = [name for entry in first for name, some in self._groups.items() if some[0] is entry]
 
     @cached_property
@@ -53,13 +52,12 @@ class AgentComparison:
 
     def _on(self, number: int, workload: str) -> Iterator[Standing]:
         results = self._results
-        rows = results.folder.read(layout.SIMULATIONS)
-        rows = rows.filter((pc.field("period") == results.period) & (pc.field("workload") == workload))
         jobs = JobComparison(results, number, results.agents) if self.references else None
         for name, entries in self._groups.items():
             against = [self._against(jobs, entries, self._groups[other][0]) for other in self.references if jobs]
-            own_rows = (rows.filter(pc.field(entry.column) == entry.row[entry.column]) for entry in entries)
-            scores = np.array([stored_scores(own.to_pylist(), METRICS) for own in own_rows])
+            of_all_workloads = (results.simulations(entry, results.period) for entry in entries)
+            own_rows = ([row for row in rows if row["workload"] == workload] for rows in of_all_workloads)
+            scores = np.array([stored_scores(rows, METRICS) for rows in own_rows])
             by_metric = dict(zip(METRICS, scores.T, strict=True))
             if not (results.accounts.is_stored or workload in results.accounts.unrecorded):
                 shares = np.array([results.accounts_of(entry)[workload].not_run for entry in entries])
@@ -80,7 +78,9 @@ class AgentComparison:
         rows: list[list[str | Cell]] = []
         for name, _, scores, ratios, doubts in self.standings[workload]:
             own = scores[self.metric]
-            spread = " to ".join(metric_cell(self.metric, x).text for x in (own.min(), own.max())) * (len(own) > 1)
+            spread = (
+                " to ".join(metric_cell(self.metric, x).text for x in (own.min(), own.max())) if len(own) > 1 else ""
+            )
             pooled = [
                 (np.max if METRICS[metric].pooling == "max" else np.mean)(scores[metric]) for metric in self.metrics
             ]

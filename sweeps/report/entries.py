@@ -9,19 +9,19 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from policies.learning.weights import Weights, open_weights
-from policies.policy import WEIGHTS, knows_the_future
+from policies.stage_settings import WEIGHTS, knows_the_future
 from sim_engine.metrics.definitions import RATIOS
 from sim_engine.native import Floats
 from sim_engine.workloads.job_table import KNOWS_THE_FUTURE
 from sweeps.evaluation.equal_work import NotRun, Standard, least_of, needs_equal_work
 from sweeps.report.accounts import Account, Accounts, doubt_between
-from sweeps.report.work_report import work_notes
 from sweeps.search.front import picks_of
-from sweeps.stored.folder import TRAINING_RUNS, TRIALS, StudyFolder
-from sweeps.study.plan import Period
+from sweeps.stored.folder import SIMULATIONS, TRAINING_RUNS, StudyFolder, table_file
+from sweeps.study.schema import Period
 
 _LONGEST_NAME = 32  # that a legend shows whole
 MOST_GRID_POINTS = 10_000  # that a report lists
@@ -41,7 +41,7 @@ class Entry:
 
     @property
     def column(self) -> str:
-        """That which names it, in its own table and in that of the simulations."""
+        """The column that identifies it, both in its own table and in the table of simulations."""
         return "baseline" if self.is_baseline else "trial"
 
     @property
@@ -65,7 +65,7 @@ class Entry:
         return self.knows_run_times or knows_the_future(self.settings)
 
     def open_weights(self, folder: StudyFolder) -> Weights | None:
-        """Those of an agent that the study trained. Its settings find them as long as they are held."""
+        """The weights of an agent that the study trained. Its settings find them only while the caller holds them."""
         return open_weights(self.settings[WEIGHTS], folder.path) if self.row.get("agent") else None
 
     def score(self, period: Period, metric: str) -> float:
@@ -77,18 +77,23 @@ class Entry:
 
 
 class Results:
+    """A finished study of any kind, arranged for display."""
+
     def __init__(self, folder: StudyFolder) -> None:
         self.folder = folder
-        self.study, self.kind = folder.study, folder.study.kind
+        self.study = folder.study
         self.objectives = [objective.metric for objective in self.study.objectives]
         self.signs = np.array([objective.sign for objective in self.study.objectives])
-        self.workload_names = self.kind.subject(self.study, [item["name"] for item in folder.manifest["workloads"]])
         self.period: Period = folder.periods[-1]  # the one to report on
+
+    def phrase(self, period: Period) -> str:
+        """The name of a period in a sentence, such as "held-out period" or "fresh seeds"."""
+        return f"{self.study.period_names[period]} {self.study.period_noun}"
 
     @cached_property
     def _asked_for(self) -> list[str]:
         constrained = [constraint.metric for constraint in self.study.constraints]
-        return list(dict.fromkeys([*self.objectives, *constrained, *self.kind.always_shown]))
+        return list(dict.fromkeys([*self.objectives, *constrained, *self.study.always_shown]))
 
     @cached_property
     def metrics(self) -> list[str]:
@@ -96,14 +101,14 @@ class Results:
         scores = [(entry.score, period) for entry in self.listed for period in self.folder.periods]
         wanted = {
             "max_eligible_wait": any(score(at, "max_eligible_wait") < score(at, "max_wait") for score, at in scores),
-            "work_not_run": "work_not_run" in self.kind.metrics,
+            "work_not_run": "work_not_run" in self.study.metrics,
             "jobs_not_run": any(score(at, "jobs_not_run") > 0 for score, at in scores),
         }
         return list(dict.fromkeys([*self._asked_for, *filter(wanted.get, wanted)]))
 
     @cached_property
     def with_ratios(self) -> list[str]:
-        """Those, and the ratios to the lower bounds unless the folder is older than they."""
+        """`metrics`, and the ratios to the lower bounds if the folder has them."""
         stored = [name for name in RATIOS if f"train_{name}" in self.folder.trials.column_names]
         return list(dict.fromkeys([*self.metrics, *stored]))
 
@@ -118,15 +123,32 @@ class Results:
     def knows_run_times(self) -> bool:
         return any(KNOWS_THE_FUTURE in text for item in self.folder.manifest["workloads"] for text in item["warnings"])
 
+    @cached_property
+    def _simulations(self) -> pa.Table:
+        return self.folder.read(SIMULATIONS)
+
+    def simulations(self, entry: Entry, period: Period) -> list[dict[str, Any]]:
+        """The rows of a trial's or baseline's simulations in a period."""
+        is_own = (pc.field(entry.column) == entry.row[entry.column]) & (pc.field("period") == period)
+        return self._simulations.filter(is_own).to_pylist()
+
+    def values(self, entry: Entry, period: Period, metric: str) -> Floats:
+        """A metric's value in each of those simulations."""
+        return np.array([row[metric] for row in self.simulations(entry, period)], float)
+
+    def tables(self, entry: Entry, period: Period, name: str) -> list[pa.Table]:
+        """The stored table of that name from each of those simulations."""
+        return [self.folder.read(table_file(name, row["task_id"])) for row in self.simulations(entry, period)]
+
     def accounts_of(self, entry: Entry) -> dict[str, Account]:
-        """By workload, in the reported period."""
+        """What became of the jobs of each workload in the reported period."""
         return self.accounts.of(entry.row, self.period)
 
     def not_run(self, entry: Entry) -> NotRun:
         return entry.not_run(self.period)
 
     def doubt(self, one: Entry, other: Entry, workload: str | None = None) -> str:
-        """Why there is no verdict between the two on a workload, or else on all; nothing if there may be one."""
+        """Why the two cannot be ranked on a workload, or on all workloads. It is empty if they can."""
         ours, theirs = self.accounts_of(one), self.accounts_of(other)
         names = [name for name in ours if name in theirs and workload in (None, name)]
         return doubt_between(map(ours.__getitem__, names), map(theirs.__getitem__, names))
@@ -137,24 +159,24 @@ class Results:
 
     @cached_property
     def agents(self) -> list[Entry]:
-        """Those that the study trained, one per seed and preference."""
+        """The agents that the study trained, one per seed and preference."""
         return [self._entry(row) for row in self.folder.baselines.to_pylist() if row.get("agent")]
 
     @cached_property
     def runs(self) -> list[dict[str, Any]]:
-        """Of training."""
-        return self.folder.read(TRAINING_RUNS).to_pylist() if self.study.training else []
+        """The rows of the table of training runs."""
+        return self.folder.read(TRAINING_RUNS).to_pylist() if self.study.agent_training else []
 
     @property
     def has_search(self) -> bool:
-        """Whether the trials are of interest. A study that only trains has one, of its `policy`."""
-        return self.kind.searches and (bool(self.study.space) or not self.study.training)
+        """Whether the trials are worth showing. A study that only trains agents has one trial, which is not."""
+        return self.study.has_front and (bool(self.study.space) or not self.study.agent_training)
 
     def _entries(self, trials: pa.Table) -> list[Entry]:
-        """Without a space, the one trial is named for its policy, as a baseline is, if that tells it from them."""
+        """Without a space, the only trial is named after its policy, unless a baseline has that name."""
         if self.study.space:
             return list(map(self._entry, trials.to_pylist()))
-        name = self.kind.label({} if "policy" in self.kind.refused else self.study.policy)
+        name = self.study.sole_trial_label
         if len(name) > _LONGEST_NAME or name in self.folder.baselines["baseline"].to_pylist():
             name = "this study"
         return [self._entry(row, name) for row in trials.to_pylist()]
@@ -170,7 +192,7 @@ class Results:
 
     @cached_property
     def front(self) -> list[Entry]:
-        """Best first on the first objective in training."""
+        """The Pareto front, sorted by the first objective in training."""
         return self._marked("on_front")
 
     @cached_property
@@ -188,22 +210,22 @@ class Results:
     @cached_property
     def grid(self) -> list[Entry]:
         """Every point of a grid, on the front or not; nothing for another search, or a grid too large to list."""
-        is_grid = self.study.search.sampler == "grid" and self.study.space
+        is_grid = self.study.search.is_grid and self.study.space
         return self.trials if is_grid and len(self.folder.trials) <= MOST_GRID_POINTS else []
 
     @cached_property
     def listed(self) -> list[Entry]:
-        """All that the report's tables have a row for."""
+        """Every trial, baseline and agent that has a row in the report's tables."""
         return [*((self.grid or self.chosen) if self.has_search else ()), *self.baselines, *self.agents]
 
     @cached_property
     def least_not_run(self) -> dict[Period, NotRun]:
-        """Of all that are listed."""
+        """Per period, the least work and the fewest jobs that any listed entry left out."""
         return {period: least_of(entry.not_run(period) for entry in self.listed) for period in self.folder.periods}
 
     @cached_property
     def ran_less(self) -> NDArray[np.bool_]:
-        """By trial, whether it is kept off the front for the work that it left out in training."""
+        """For each trial, whether it is kept off the front because it left out too much work in training."""
         if not (self.accounts.is_stored and needs_equal_work(self.study)):
             return np.zeros(len(self.feasible), bool)
         others = [entry for entry in (*self.baselines, *self.agents) if entry.row["state"] == "complete"]
@@ -235,49 +257,6 @@ class Results:
         hidden = {
             f"{period}_{name}"
             for period in ("train", "held_out")
-            for name in self.kind.metrics.keys() - self.with_ratios
+            for name in self.study.metrics.keys() - self.with_ratios
         }
         return self.folder.trials.select([name for name in self.folder.trials.column_names if name not in hidden])
-
-    def notes(self) -> list[str]:
-        """What a reader must know to read the numbers rightly."""
-        notes = self.kind.caveats(self)
-        for workload in self.folder.manifest["workloads"]:
-            notes += [f"{workload['name']} is synthetic."] * workload["synthetic"]
-            notes += [f"{workload['name']}: {warning}." for warning in workload["warnings"]]
-        if not self.folder.has_held_out:
-            notes.append("No period is held out: these scores are those that the search saw, and flatter it.")
-        if count := int(self.ran_less.sum()):
-            notes.append(
-                f"{count:,} of {len(self.ran_less):,} trials ran less work in training than the baselines or other "
-                "trials, and are kept off the front. To search that trade-off, add work_not_run to the objectives."
-            )
-        if not self.front and self.picks:
-            missed = "runs that work and meets" if count else "meets"
-            notes.append(f"No trial {missed} the constraints in training. The one that comes closest is shown.")
-        if self.study.search.sampler == "grid" and len(self.folder.trials) > MOST_GRID_POINTS:
-            notes.append(f"The grid is too large to list, so tables show its front. {TRIALS} has every point.")
-        if self.counts["failed"]:
-            notes.append(f"{self.counts['failed']:,} trials failed; the trial table gives each reason.")
-        notes += [
-            f"{row['run']} diverged after {row['updates']} updates; it keeps its best before that."
-            for row in self.runs
-            if row["diverged"]
-        ]
-        notes += [
-            f"{row['run']} never beat its untrained start on the validation period."
-            for row in self.runs
-            if row["weights"] and row["updates"] and not row["best_update"]
-        ]
-        shown = [*self.chosen, *self.baselines, *self.agents]
-        if seers := [entry.label for entry in shown if entry.is_oracle]:
-            seers = ["every policy here"] if self.knows_run_times else seers
-            notes.append(f"With an oracle, which knows what no real scheduler does: {', '.join(seers)}.")
-        notes += [f"{entry.label} failed: {entry.row['error']}" for entry in shown if entry.row["error"]]
-        notes += work_notes(self, self.listed)
-        totals = [name for name in self.metrics if self.kind.metrics[name].pooling == "sum"]
-        if totals and (count := len(self.folder.manifest["workloads"])) > 1:
-            notes.append(
-                f"Scores are means over the {count} workloads, not their totals, also for {', '.join(totals)}."
-            )
-        return notes

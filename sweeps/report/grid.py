@@ -9,11 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from sweeps.report.entries import Entry, Results
-from sweeps.report.page import Section
+from sweeps.report.page import ReportSection
 from sweeps.report.search_figures import scores
 from sweeps.report.style import COLOURS, MARKERS, add_legend, metric_axis, panels
 from sweeps.report.summary import front_table
-from sweeps.study.plan import Period
+from sweeps.study.schema import Period
 
 _LEAST_POINTS = 3
 _MOST_POINTS = 200
@@ -21,10 +21,10 @@ _MOST_LINES = 12
 _DASHES = ("--", ":", "-.", (0, (8, 2)), (0, (3, 1, 1, 1, 1, 1)))
 
 
-def grid_sections(results: Results) -> Iterator[Section]:
-    """One, for the first key of a grid that is a number in every trial and leaves few enough lines."""
+def grid_sections(results: Results) -> Iterator[ReportSection]:
+    """At most one section: for the first key that is a number in every trial and leaves few enough lines."""
     study, trials = results.study, results.folder.trials
-    if study.search.sampler != "grid" or len(trials) > _MOST_POINTS * _MOST_LINES:
+    if not study.search.is_grid or len(trials) > _MOST_POINTS * _MOST_LINES:
         return
     entries = results.grid
     for key in study.space:
@@ -34,11 +34,11 @@ def grid_sections(results: Results) -> Iterator[Section]:
         is_number = (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)) and not column.null_count
         if is_number and len(column.unique()) >= _LEAST_POINTS and len(lines) <= _MOST_LINES:
             period: Period = results.period if study.search.held_out == "all" else "train"
-            text = f"Every trial's score in the {results.kind.phrase(period)}. Baselines are the black, level lines."
+            text = f"Every trial's score in the {results.phrase(period)}. The black horizontal lines are baselines."
             if any(_runs_less(results, entry, period) for entry in entries):
                 text += " A hollow point ran less work than another, so their scores cannot be compared."
             figure = _figure(results, lines, key, period)
-            yield Section("grid", f"Against {key}", [text], figure, front_table(results, entries, [period]), True)
+            yield ReportSection("grid", f"Against {key}", [text], figure, front_table(results, entries, [period]), True)
             return
 
 

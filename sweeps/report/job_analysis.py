@@ -14,12 +14,12 @@ from sim_engine.metrics.definitions import SIZE_CLASSES, SLOWDOWN_BOUND
 from sim_engine.metrics.measure import bounded_slowdown, size_classes
 from sim_engine.native import Floats, Ints
 from sim_engine.workloads.job_table import ON_DEMAND
-from sweeps.kinds import metric_named
 from sweeps.report.accounts import DIFFERENT_WORK, LONGER_RUNS, no_verdict, trusted
 from sweeps.report.entries import Entry, Results
 from sweeps.report.statistics import LEVEL, Interval, mean_ratio, quantile_ratio, time_blocks
 from sweeps.report.table import printable
 from sweeps.stored import folder as layout
+from sweeps.study.metrics import metric_named
 
 USERS_SHOWN = 15
 JOB_MEANS = ("mean_bounded_slowdown", "mean_wait", "mean_response")  # that every table of jobs gives
@@ -69,7 +69,7 @@ def _has_per_job(jobs: pa.Table, metric: str) -> bool:
 def in_common(runs: Mapping[str, list[pa.Table]]) -> dict[str, pa.Table]:
     """Each policy's simulations as one table, without the jobs that an effect refused to any of the policies.
 
-    Simulations go by window, then by seed. A policy with one seed meets each of the others' seeds.
+    Simulations are ordered by segment and then by seed. A policy with one seed is repeated to match the others.
     """
     kept: dict[str, list[pa.Table]] = {label: [] for label in runs}
     most = max(map(len, runs.values()))
@@ -85,7 +85,7 @@ def in_common(runs: Mapping[str, list[pa.Table]]) -> dict[str, pa.Table]:
 
 
 def _identities(jobs: pa.Table) -> Iterator[tuple[object, ...]]:
-    """Not by size, which an effect may change under one policy alone."""
+    """Identify each job by its id and submit time. An effect may change its size under one policy only."""
     seen: Counter[tuple[object, ...]] = Counter()
     for job in zip(*(jobs[name].to_pylist() for name in ("job_id", "submit")), strict=True):
         seen[job] += 1

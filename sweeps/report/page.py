@@ -14,7 +14,7 @@ from sweeps.stored.folder import FIGURES, REPORT, TABLES
 
 
 @dataclass
-class Section:
+class ReportSection:
     name: str  # of its files
     title: str
     text: list[str] = field(default_factory=list)
@@ -23,7 +23,7 @@ class Section:
     folded: bool = False  # the table opens on a click
 
 
-def write_page(folder: Path, title: str, lead: list[str], notes: list[str], sections: list[Section]) -> Path:
+def write_page(folder: Path, title: str, lead: list[str], notes: list[str], sections: list[ReportSection]) -> Path:
     images = {}
     for section in sections:
         if section.figure:

@@ -23,7 +23,7 @@ from sweeps.report.style import (
     metric_axis,
     panels,
 )
-from sweeps.study.plan import Period
+from sweeps.study.schema import Period
 
 
 def metric_pairs(results: Results) -> list[tuple[str, str]]:
@@ -31,7 +31,7 @@ def metric_pairs(results: Results) -> list[tuple[str, str]]:
     metrics = (
         results.objectives
         if len(results.objectives) > 1
-        else list(dict.fromkeys([*results.objectives, *reversed(results.kind.always_shown)]))[:2]
+        else list(dict.fromkeys([*results.objectives, *reversed(results.study.always_shown)]))[:2]
     )
     return list(itertools.combinations(metrics, 2))[:3]
 
@@ -67,7 +67,7 @@ def pareto_figure(results: Results) -> Figure:
         ):
             if (some := others & members).any():
                 axes.scatter(every[0][some], every[1][some], s=7, color=colour, lw=0, label=label, rasterized=True)
-        label = f"front of the {results.kind.phrase('train')}" if results.front else "closest to the constraints"
+        label = f"front of the {results.phrase('train')}" if results.front else "closest to the constraints"
         axes.scatter(shown[0][:count], shown[1][:count], s=20, color=BLUE, label=label, zorder=3)
         draw_baselines(axes, results.baselines, results.period, shown[0][count:], shown[1][count:])
         agents = np.array([entry.row["agent"].partition("@")[0] for entry in results.agents])
@@ -78,7 +78,7 @@ def pareto_figure(results: Results) -> Figure:
             at = results.chosen.index(pick)
             ring: Any = {"s": 90, "facecolor": "none", "edgecolor": colour, "lw": 1.6, "zorder": 5}
             axes.scatter(shown[0][at], shown[1][at], label=f"pick: {pick.label}", **ring)
-        axes.set_title(results.kind.phrase(period).capitalize())
+        axes.set_title(results.phrase(period).capitalize())
     add_legend(figure)
     return figure
 
@@ -105,7 +105,7 @@ def importance_figure(shares: Mapping[str, Mapping[str, float]]) -> Figure:
 
 def generalization_figure(results: Results) -> Figure:
     figure, grid = panels(len(results.objectives))
-    count, names = len(results.chosen), results.kind.period_names
+    count, names = len(results.chosen), results.study.period_names
     for axes, metric in zip(grid, results.objectives, strict=True):
         entries = [*results.chosen, *results.baselines]
         x, y = scores(entries, "train", metric), scores(entries, "held_out", metric)

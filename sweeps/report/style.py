@@ -14,7 +14,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from sim_engine.base.units import DAY, HOUR, MINUTE
 from sim_engine.metrics.definitions import METRICS
 from sim_engine.native import Floats
-from sweeps.kinds import metric_named
+from sweeps.study.metrics import metric_named
 
 # Okabe and Ito's colours, which stay apart under colour blindness.
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9"
@@ -74,7 +74,7 @@ def metric_axis(axes: Axes, side: str, metric: str, values: Floats, prefix: str 
     name = name if metric in METRICS else name or metric_named(metric).unit
     unit, name = (1.0, "ratio") if ratio else (unit, name)
     axis = axes.xaxis if side == "x" else axes.yaxis
-    axis.set_label_text(f"{prefix}{metric}" + f" ({name})" * bool(name))
+    axis.set_label_text(f"{prefix}{metric} ({name})" if name else f"{prefix}{metric}")
     if len(values) and values.min() > 0 and (ratio or values.max() > 6 * values.min()):
         axes.set(**{f"{side}scale": "log"})
         axis.set_major_locator(LogLocator(subs=(1, 2, 5) if values.max() < 300 * values.min() else (1,)))

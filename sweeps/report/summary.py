@@ -12,11 +12,11 @@ from sim_engine.effects.settings import duration_keys
 from sweeps.report.accounts import DIFFERENT_WORK
 from sweeps.report.entries import Entry, Results
 from sweeps.report.table import Cell, Table, format_number, metric_cell
-from sweeps.study.plan import Period
+from sweeps.study.schema import Period
 
 RATIOS_EXPLAINED = (
-    "The ratios divide the makespan and the mean response by bounds that no schedule beats. The best schedule may lie "
-    "well above its bound, so a ratio is the most that could be gained."
+    "The two ratios divide the makespan and the mean response time by lower bounds that no schedule can beat. Even the "
+    "best schedule may lie well above its bound, so a ratio overstates what could still be gained."
 )
 
 
@@ -46,7 +46,7 @@ def front_table(results: Results, trials: list[Entry], periods: list[Period], ra
     shown = results.with_ratios if ratios else results.metrics
     columns = [(p, name) for p in periods for name in (shown if p == periods[-1] else results.objectives)]
     keys = list(results.study.space)
-    header = [f"{results.kind.period_names[period]} {name}" if len(periods) > 1 else name for period, name in columns]
+    header = [f"{results.study.period_names[period]} {name}" if len(periods) > 1 else name for period, name in columns]
     is_grid, rows = trials is results.grid, list[list[str | Cell]]()
     for entry in (*trials, *results.baselines):
         scores = [metric_cell(name, entry.score(period, name)) for period, name in columns]
@@ -57,7 +57,7 @@ def front_table(results: Results, trials: list[Entry], periods: list[Period], ra
 
 
 def _standing(results: Results, trial: Entry) -> str:
-    """In training."""
+    """How the trial fared in training."""
     if trial.is_baseline:
         return "baseline"
     if trial.row["state"] != "complete":
@@ -70,7 +70,7 @@ def _standing(results: Results, trial: Entry) -> str:
 def _count(results: Results, baseline: Entry, wins: NDArray[np.bool_]) -> str:
     """Without a held-out period there are no intervals, and so no test of them."""
     doubts = [results.doubt(entry, baseline) for entry in results.front]
-    unsure = np.array([own == DIFFERENT_WORK or bool(own and results.folder.has_held_out) for own in doubts], bool)
+    unsure = np.array([own == DIFFERENT_WORK or bool(own and results.study.has_held_out) for own in doubts], bool)
     if unsure.all():
         return "no verdict"
     return f"{wins[~unsure].sum()}" + (f" (no verdict on {unsure.sum()})" if unsure.any() else "")
@@ -89,5 +89,5 @@ def verdict(results: Results) -> str:
         return ""
     return (
         f"The front has {len(ours)} {'trial' if len(ours) == 1 else 'trials'}. This many beat each baseline on every "
-        f"objective in the {results.kind.phrase(results.period)}: {', '.join(counts)}."
+        f"objective in the {results.phrase(results.period)}: {', '.join(counts)}."
     )

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from sim_engine.base.units import format_duration
+from sim_engine.metrics.definitions import Metric
 from sim_engine.tables.formulas import escape_cell
 from sweeps.evaluation.equal_work import NotRun, share_text
-from sweeps.kinds import metric_named
+from sweeps.study.metrics import metric_named
 
 _LATEX = {mark: f"\\{mark}" for mark in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -50,16 +51,17 @@ def share_cell(share: float) -> Cell:
     return Cell(share, share_text(share))
 
 
-def metric_cell(metric: str, value: float, signed: bool = False) -> Cell:
-    if metric in NotRun._fields:
+def metric_cell(metric: Metric | str, value: float, signed: bool = False) -> Cell:
+    metric = metric_named(metric) if isinstance(metric, str) else metric
+    if metric.name in NotRun._fields:
         return share_cell(value)
-    unit = metric_named(metric).unit
+    unit = metric.unit
     text = format_duration(value) if unit == "s" and math.isfinite(value) else format_number(value)
     if unit in ("J", "W") and 1e3 <= abs(value) < 1e21:
         power = int(math.log10(abs(value))) // 3
         text = f"{value / 1000**power:.4g} {'kMGTPE'[power - 1]}{unit}"
-    text = f"{value:.3f}" if metric_named(metric).over and value < 10 else text
-    return Cell(value, "+" * (signed and value > 0) + text)
+    text = f"{value:.3f}" if metric.over and value < 10 else text
+    return Cell(value, f"+{text}" if signed and value > 0 else text)
 
 
 def percent_cell(share: float) -> Cell:
@@ -67,9 +69,15 @@ def percent_cell(share: float) -> Cell:
 
 
 def printable(name: str) -> str:
-    """A name from a log cannot steer the terminal, or swamp a table."""
+    """Escape and shorten a name from a log, so that it cannot control the terminal or stretch a table."""
     text = name if name.isprintable() else repr(name)[1:-1]
     return text if len(text) <= 40 else text[:37] + "..."
+
+
+def some_of(items: Sequence[str], separator: str = ", ", most: int = 4) -> str:
+    """The first items of a list, and how many more it has."""
+    more = [f"and {len(items) - most:,} more"] if len(items) > most else []
+    return separator.join([*items[:most], *more])
 
 
 def to_csv(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> str:
@@ -90,7 +98,7 @@ def to_markdown(header: Sequence[str], rows: Iterable[Iterable[str]]) -> str:
 
 
 def plain_markdown(text: str) -> str:
-    """On one line, and with no HTML."""
+    """The text on one line, with HTML escaped."""
     return " ".join(text.replace("\\", "\\\\").replace("<", "\\<").split())
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from matplotlib.figure import Figure
 
-from sweeps.report.page import Section
+from sweeps.report.page import ReportSection
 from sweeps.report.style import COLOURS, MARKERS, add_legend, panels
 from sweeps.report.table import Cell, Table, count_cell
 
@@ -40,15 +40,15 @@ def bands_of(tables: Sequence[pa.Table]) -> list[Band]:
 
 def variability_sections(
     runs: Mapping[str, Sequence[pa.Table]], seeds: Mapping[str, int], suffix: str, on: str
-) -> Iterator[Section]:
-    """One, if any policy ran with the effect `interference`."""
+) -> Iterator[ReportSection]:
+    """The section on slowdown, if any policy ran with the effect `interference`."""
     known = {label: bands_of(tables) for label, tables in runs.items() if "utilization" in tables[0].column_names}
     if not any(known.values()):
         return
     text = (
-        "Held-out jobs of several processors, by the share of the machine in use while they ran. Their slowdown is "
-        "against running alone on the same nodes; the last column is against the log, and so includes the placement. "
-        "Counts are of one replay; with several seeds, they are means over those."
+        "Held-out jobs of several processors, by the share of the machine in use while they ran. Slowdown is "
+        "relative to running alone on the same nodes. The last column is relative to the logged run time, and so "
+        "includes the effect of placement. Counts are for one replay; with several seeds, they are means."
     )
     rows: list[list[str | Cell]] = [
         [
@@ -62,7 +62,7 @@ def variability_sections(
     ]
     header = ["policy", "utilisation", "jobs", "mean", "standard deviation", "p99", "max", "mean against the log"]
     title = f"Slowdown against utilisation{on}"
-    yield Section(f"variability{suffix}", title, [text], _figure(known), Table(header, rows), True)
+    yield ReportSection(f"variability{suffix}", title, [text], _figure(known), Table(header, rows), True)
 
 
 def _figure(by_policy: Mapping[str, list[Band]]) -> Figure:

@@ -1,35 +1,25 @@
 """What a reader must know of the jobs that were not run, and of the comparisons that get no verdict."""
 
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
 
 from sim_engine.base.units import format_duration
 from sweeps.report.accounts import Account
+from sweeps.report.entries import Results
 from sweeps.report.statistics import BLOCKS
-from sweeps.report.table import Cell, Table, count_cell, share_cell
-
-if TYPE_CHECKING:
-    from sweeps.report.entries import Entry, Results
-
-_MOST_NAMED = 8
+from sweeps.report.table import Cell, Table, count_cell, share_cell, some_of
 
 
-def _some(labels: Sequence[str]) -> str:
-    more = len(labels) - _MOST_NAMED
-    return ", ".join(labels[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")
-
-
-def _by_workload(results: "Results", entries: "Sequence[Entry]") -> dict[str, dict[str, Account]]:
+def _by_workload(results: Results) -> dict[str, dict[str, Account]]:
     found: dict[str, dict[str, Account]] = {}
-    for entry in entries:
+    for entry in results.listed:
         for workload, account in results.accounts_of(entry).items():
             found.setdefault(workload, {})[entry.label] = account
     return found
 
 
-def work_table(results: "Results", entries: "Sequence[Entry]") -> Table | None:
+def work_table(results: Results) -> Table | None:
     """A row for each workload and policy, if any job was left out."""
-    accounts = [(name, *item) for name, own in _by_workload(results, entries).items() for item in own.items()]
+    accounts = [(name, *item) for name, own in _by_workload(results).items() for item in own.items()]
     rows: list[list[str | Cell]] = [
         [workload, label, *map(count_cell, (own.jobs, own.set_aside, own.cut)), *map(share_cell, own.not_run)]
         for workload, label, own in accounts
@@ -38,9 +28,9 @@ def work_table(results: "Results", entries: "Sequence[Entry]") -> Table | None:
     return Table(header, rows) if any(own.set_aside or own.cut for *_, own in accounts) else None
 
 
-def work_notes(results: "Results", entries: "Sequence[Entry]") -> Iterator[str]:
+def work_notes(results: Results) -> Iterator[str]:
     """Every count is that of one replay of one workload."""
-    phrase, accounts = results.kind.phrase(results.period), _by_workload(results, entries)
+    phrase, accounts = results.phrase(results.period), _by_workload(results)
     for workload, count in results.accounts.unrecorded.items():
         yield (
             f"{workload}: the machine set {count:,} of the log's jobs aside. This folder is from an earlier version, "
@@ -49,21 +39,21 @@ def work_notes(results: "Results", entries: "Sequence[Entry]") -> Iterator[str]:
     for workload, own in accounts.items():
         if text := _left_out(own):
             yield f"{workload}, {phrase}: {text}"
-        if results.folder.has_held_out and (slow := [label for label, item in own.items() if item.has_long_waits]):
+        if results.study.has_held_out and (slow := [label for label, item in own.items() if item.has_long_waits]):
             worst = max(own.values(), key=lambda item: item.longest_wait)
             span = f"a {phrase} of {format_duration(worst.length)}"
             if BLOCKS * worst.arrivals < worst.length:
-                span = f"windows whose arrivals end after {format_duration(worst.arrivals)}"
+                span = f"segments whose arrivals end after {format_duration(worst.arrivals)}"
             yield (
-                f"{workload}: no verdict is given on {_some(slow)}, where jobs wait up to "
+                f"{workload}: no verdict is given on {some_of(slow, most=8)}, where jobs wait up to "
                 f"{format_duration(worst.longest_wait)} in {span}. That is too short to show whether such waits keep "
                 "growing."
             )
-    if (seeds := results.study.replay.seeds) > 1:
-        ran = [entry for entry in entries if results.accounts_of(entry)]
+    if (seeds := results.study.seeds) > 1:
+        ran = [entry for entry in results.listed if results.accounts_of(entry)]
         once = [entry.label for entry in ran if all(own.seeds == 1 for own in results.accounts_of(entry).values())]
         if once:
-            who = "any policy here" if len(once) == len(ran) else _some(once)
+            who = "any policy here" if len(once) == len(ran) else some_of(once, most=8)
             yield f"The seed changes nothing for {who}, so those scores are of one replay, not of {seeds}."
 
 

@@ -28,9 +28,9 @@ class Claim(Section):
     figure: Number | None = None
     """The paper's value. A number may stand in place of these keys."""
     up_to: Number | None = None
-    """Its best case, which is judged as a figure is."""
+    """The paper's best case, which is judged like `figure`."""
     between: Range | None = None
-    """The two ends of its range, which may stand in place of these keys."""
+    """The two ends of the paper's range. A list of two may stand in place of these keys."""
     at_least: Number | None = None
     """A value that the mean is not below."""
     at_most: Number | None = None
@@ -38,7 +38,7 @@ class Claim(Section):
     guarantee: Number | None = None
     """A value that no single run exceeds."""
     direction: Annotated[Literal["lower", "higher"], lower_case] | None = None
-    """Which way it differs from `against`, without a figure. The word may stand in place of these keys."""
+    """The direction of the difference from `against`, without a figure. The word may stand in place of these keys."""
 
     @classmethod
     def expand(cls, value: Any) -> Any:
@@ -67,16 +67,16 @@ class Measure(Section):
     """All that decides a row's numbers, given its study."""
 
     metric: Annotated[Name, lower_case]
-    """One of the study's or the probe's, or an agent's `training_seconds`."""
+    """A metric of the study or the probe, or an agent's `training_seconds`."""
     of: Subject
     """A label of a baseline, an agent or a probe's series; or a grid's trial by its parameters, as in `{share:
     fair}`."""
     against: Subject | None = None
-    """The same for what it is compared with. Figures are then changes: -0.25 is a quarter less."""
+    """What `of` is compared with, named in the same way. Figures are then changes: -0.25 is a quarter less."""
     at: Params = Field(default_factory=dict)
     """Parameters that both trials share."""
     workload: Name | None = None
-    """Its name, if the study has several."""
+    """The name of the workload, if the study has several."""
     among: dict[str, Range | str] | None = None
     """Makes `metric` the mean of a column of the jobs' table, over those with a name or in a range, as in `{job: amg}`
     or `{size: [64, 128]}`. A range leaves out its lower end."""
@@ -116,14 +116,14 @@ class Row(Measure):
         return self.model_dump(mode="json", include=set(Measure.model_fields), exclude_defaults=True)
 
 
-class Comparison(Section):
+class ClaimGroup(Section):
     name: str = Field(pattern=r"^[a-z0-9][a-z0-9-]{0,39}$")
-    """For `--only`, in lower-case letters, digits and `-`."""
+    """The name for `--only`, in lower-case letters, digits and `-`."""
     study: str | None = None
-    """A [study's](../studies.md) file, counted from this one."""
+    """A [study](../studies.md) file. Its path is relative to this file."""
     probe: str | None = None
-    """In its place, a small experiment on synthetic inputs: `ten-runs`, `round-robin`, `one-long-job`, `sensors` or
-    `bit-flips`."""
+    """In place of a study, a small experiment on synthetic inputs: `ten-runs`, `round-robin`, `one-long-job`,
+    `sensors` or `bit-flips`."""
     set: dict[str, Any] = Field(default_factory=dict)
     """Changes to the study, as for `--set`."""
     smaller: dict[str, Any] = Field(default_factory=dict)
@@ -131,7 +131,7 @@ class Comparison(Section):
     every_row: dict[str, Any] = Field(default_factory=dict, exclude=True)
     """Keys for all rows that do not set them."""
     rows: Annotated[tuple[Row, ...], listed, Field(min_length=1, max_length=1000)]
-    """Each a line of the table."""
+    """The rows of the table."""
 
     @classmethod
     def expand(cls, value: Any) -> Any:
@@ -157,9 +157,9 @@ class Comparison(Section):
 
 class ClaimFile(Section):
     version: Whole = CLAIMS_VERSION
-    """Of this format."""
-    comparisons: Annotated[tuple[Comparison, ...], listed, Field(min_length=1, max_length=1000)]
-    """Each a study or a probe, with the rows that are measured on it."""
+    """The version of this file format."""
+    comparisons: Annotated[tuple[ClaimGroup, ...], listed, Field(min_length=1, max_length=1000)]
+    """Each comparison is a study or a probe, with the rows that are measured on it."""
 
     @classmethod
     def expand(cls, value: Any) -> Any:
@@ -183,12 +183,12 @@ class Claims:
                 if self.names.index(name) < place:
                     raise BadKeyError(("comparisons", place, "name"), f"'{name}' appears twice. Rename one.")
 
-    def chosen(self, names: list[str]) -> list[Comparison]:
+    def chosen(self, names: list[str]) -> list[ClaimGroup]:
         """Those with these names, or all."""
         for name in names:
             if name not in self.names:
                 raise InputError(f"{self.document.path} has no comparison {excerpt(name)}. {suggest(name, self.names)}")
         return [comparison for comparison in self.comparisons if comparison.name in names or not names]
 
-    def study_file(self, comparison: Comparison) -> Path:
+    def study_file(self, comparison: ClaimGroup) -> Path:
         return self.document.path.parent / os.path.expanduser(comparison.study or "")

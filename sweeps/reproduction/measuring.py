@@ -11,26 +11,24 @@ import pyarrow.compute as pc
 from sim_engine import InputError
 from sim_engine.base.documents import BadKeyError
 from sim_engine.base.errors import SchedlabError, excerpt, suggest
-from sim_engine.metrics.measure import estimate_scores
 from sim_engine.native import Floats
 from sweeps.evaluation.scores import stored_scores
 from sweeps.evaluation.tasks import Evaluator
-from sweeps.kinds import REPLAY
 from sweeps.report.accounts import LONG_WAITS, doubt_between, trusted, without_repeats
 from sweeps.report.entries import Entry, Results
-from sweeps.report.job_analysis import JOB_MEANS, QUANTILES, in_common, per_job
+from sweeps.report.job_analysis import QUANTILES, in_common, per_job
 from sweeps.report.statistics import Interval, over_seeds, quantile_ratio, seeded_ratio, time_blocks
 from sweeps.reproduction.claims import Measure, Subject
 from sweeps.reproduction.probes import Probe
 from sweeps.stored import folder as layout
 from sweeps.study.checks import corners
-from sweeps.study.plan import Period, Plan
+from sweeps.study.plan import Plan
+from sweeps.study.schema import Period
 
 TRAINING_SECONDS = "training_seconds"  # of an agent's run
 
 _DIGITS = 12  # of a change, so that rounding errors do not tell equal schedules apart
 _OF_ESTIMATES = ("estimate_accuracy", "underestimation_rate")
-_PER_JOB = (*JOB_MEANS, "median_wait", "p99_wait", *_OF_ESTIMATES)
 
 
 class Finding(NamedTuple):
@@ -68,7 +66,7 @@ def _over_runs(row: Measure, ours: Floats, theirs: Floats | None, maximize: bool
             ratios = ours / (theirs if len(ours) in (1, len(theirs)) else theirs.mean())
             interval, largest = Interval(*np.exp(over_seeds(np.log(ratios)))), np.nan
     runs = int(np.count_nonzero(~np.isnan(ours if theirs is None else ratios)))
-    return _finding(interval, row, largest, f"{runs} {row.over.removesuffix('s' * (runs == 1))}", maximize)
+    return _finding(interval, row, largest, f"{runs} {row.over.removesuffix('s') if runs == 1 else row.over}", maximize)
 
 
 def _check_choice(key: str, value: Any, known: Iterable[str], where: str) -> None:
@@ -109,26 +107,26 @@ class ProbeMeter:
 
 
 class StudyMeter:
-    """Measures on the held-out period if there is one, and without workloads on the first seeds."""
+    """Measures rows on the held-out period if there is one. A study without workloads uses its training seeds."""
 
     def __init__(self, plan: Plan) -> None:
-        self.plan, self._study, self._kind = plan, plan.study, plan.study.kind
-        self._period: Period = "held_out" if plan.workloads and plan.study.periods.train < 1 else "train"
+        self.plan, self._study = plan, plan.study
+        self._period: Period = "held_out" if plan.workloads and plan.study.has_held_out else "train"
         self._names = [workload.name for workload in plan.workloads]
         self._replays: dict[str, pa.Table] = {}
 
     def check(self, row: Measure) -> None:
-        """What can be known before the study runs."""
+        """Refuse a row whose mistake can be seen before the study runs."""
         study = self._study
-        agents = [entry.title for entry in study.training.agents] if study.training else []
+        agents = [entry.title for entry in study.agent_training.agents] if study.agent_training else []
         timed = row.metric == TRAINING_SECONDS
         if row.among is None:
-            _check_choice("metric", row.metric, [*self._kind.metrics, TRAINING_SECONDS], "the study")
-        elif layout.JOBS not in self._kind.tables:
-            raise BadKeyError(("among",), f"a {self._kind.name} study has no jobs. Drop it.")
+            _check_choice("metric", row.metric, [*self._study.metrics, TRAINING_SECONDS], "the study")
+        elif layout.JOBS not in self.plan.tables:
+            raise BadKeyError(("among",), f"a {study.kind} study has no jobs. Drop it.")
         for key, who in _subjects(row).items():
             if isinstance(who, str) or timed:
-                labels = [] if timed else map(self._kind.label, study.baselines)
+                labels = [] if timed else map(self._study.label, study.baselines)
                 _check_choice(key, who, [*agents, *labels], "the study")
             else:
                 self._check_trial(key, who)
@@ -138,12 +136,13 @@ class StudyMeter:
             _check_choice("workload", row.workload, self._names, "the study")
         if row.over != "seeds" and (timed or not self._names):
             raise BadKeyError(("over",), "there are only seeds here. Write 'over: seeds'.")
-        if row.over == "blocks" and (row.metric not in _PER_JOB or self._kind.name != REPLAY):
-            raise BadKeyError(("over",), f"blocks of time serve only a replay's {', '.join(_PER_JOB)}. Use seeds.")
+        if row.over == "blocks" and row.metric not in self.plan.per_job_metrics:
+            served = ", ".join(self.plan.per_job_metrics) or "metrics of other kinds of study"
+            raise BadKeyError(("over",), f"blocks of time serve only {served}. Write 'over: seeds'.")
 
     def _check_trial(self, key: str, wanted: Mapping[str, Any]) -> None:
         search, space = self._study.search, self._study.space
-        if search.sampler != "grid" or (self._period == "held_out" and search.held_out != "all"):
+        if not search.is_grid or (self._period == "held_out" and search.held_out != "all"):
             raise BadKeyError((key,), "only a grid's trials can be named, and with search.held_out: all.")
         if not all(dimension.choices for dimension in space.values()):
             raise BadKeyError((key,), "trials can be named only where the space holds lists of choices.")
@@ -156,12 +155,10 @@ class StudyMeter:
     def read(self, folder: layout.StudyFolder) -> None:
         """Take the finished study's results."""
         self._results = Results(folder)
-        rows = folder.read(layout.SIMULATIONS).to_pylist()
-        self._rows = [row for row in rows if row["period"] == self._period]
 
     def measure(self, row: Measure) -> Finding:
         ours, *others = (self._entries(who) for who in _subjects(row).values())
-        maximize = row.metric in self._kind.metrics and self._kind.metrics[row.metric].maximize
+        maximize = row.metric in self._study.metrics and self._study.metrics[row.metric].maximize
         theirs = others[0] if others else []
         if row.over == "blocks":
             found = self._over_blocks(row, ours, theirs, maximize)
@@ -170,7 +167,7 @@ class StudyMeter:
         return self._doubted(found, row, ours, theirs) if self._names and row.metric != TRAINING_SECONDS else found
 
     def _doubted(self, found: Finding, row: Measure, ours: list[Entry], theirs: list[Entry]) -> Finding:
-        """With the report's tests. That of long waits is for intervals over blocks."""
+        """Withhold the verdict where the report would. Long waits only matter for intervals over blocks of time."""
         names = [row.workload] if row.workload else self._names
         mine, other = (
             [[self._results.accounts_of(entry)[name] for name in names] for entry in side] for side in (ours, theirs)
@@ -183,7 +180,7 @@ class StudyMeter:
         return found._replace(estimate=estimate, low=low, high=high, work_not_run=share, doubt=doubt)
 
     def _entries(self, who: Subject) -> list[Entry]:
-        """One, or an agent's per training seed."""
+        """The entry that a row names. An agent has one for each training seed."""
         results = self._results
         if isinstance(who, str):
             found = [entry for entry in results.agents if entry.row["agent"] == who]
@@ -198,10 +195,10 @@ class StudyMeter:
         return found
 
     def _groups(self, row: Measure, entries: list[Entry]) -> list[list[Mapping[str, Any]]]:
-        """Their simulations, by what the interval is over. An agent's seeds are those of its training."""
+        """The entries' simulations, grouped by what the interval is over. An agent is grouped by training seed."""
         groups: dict[Any, list[Mapping[str, Any]]] = {}
         for entry in entries:
-            rows = [own for own in self._rows if own[entry.column] == entry.row[entry.column]]
+            rows = self._results.simulations(entry, self._period)
             for own in without_repeats([own for own in rows if row.workload in (None, own.get("workload"))]):
                 seed = entry.row["agent_seed"] if entry.row.get("agent") else own["seed"]
                 group = {"windows": own.get("window"), "workloads": own.get("workload")}.get(row.over, seed)
@@ -214,13 +211,13 @@ class StudyMeter:
             return np.array([run["seconds"] for run in runs])
         if row.among is not None:
             return np.array([self._mean_among(row, group) for group in self._groups(row, entries)])
-        scores = np.array([stored_scores(group, self._kind.metrics) for group in self._groups(row, entries)])
-        return scores[:, self._kind.column[row.metric]]
+        scores = np.array([stored_scores(group, self._study.metrics) for group in self._groups(row, entries)])
+        return scores[:, self._study.metric_index[row.metric]]
 
     def _mean_among(self, row: Measure, simulations: list[Mapping[str, Any]]) -> float:
         jobs = pa.concat_tables(self._jobs(own, row.metric) for own in simulations)
-        for name in {row.metric, *(row.among or ())} - set(jobs.column_names):
-            raise NoValueError(f"the jobs have no column {excerpt(name)}. {suggest(name, jobs.column_names)}")
+        if absent := [name for name in (row.metric, *(row.among or ())) if name not in jobs.column_names]:
+            raise NoValueError(f"the jobs have no column {excerpt(absent[0])}. {suggest(absent[0], jobs.column_names)}")
         try:
             for name, wanted in (row.among or {}).items():
                 column = pc.field(name)
@@ -232,7 +229,7 @@ class StudyMeter:
             raise NoValueError("'among' takes a name for a column of text, and a range for one of numbers.") from None
 
     def _over_blocks(self, row: Measure, ours: list[Entry], theirs: list[Entry], maximize: bool) -> Finding:
-        """A value alone is its ratio to 1."""
+        """Without `against`, the value is computed as a ratio to 1."""
         sides = [self._groups(row, entries) for entries in (ours, theirs)]
         runs = {
             f"{side} {at}": [self._jobs(own, row.metric) for own in group]
@@ -257,7 +254,7 @@ class StudyMeter:
         return _finding(interval, row, np.nan, f"{block.max() + 1} blocks{seeds}", maximize)
 
     def _jobs(self, simulation: Mapping[str, Any], metric: str) -> pa.Table:
-        """A study keeps those of its picks and baselines on the held-out period. Any other is replayed."""
+        """A study stores the jobs of its picks and baselines in the held-out period. Any others are replayed."""
         folder, task = self._results.folder, simulation["task_id"]
         if (folder.path / (name := layout.table_file(layout.JOBS, task))).exists() and metric not in _OF_ESTIMATES:
             return folder.read(name)
@@ -271,9 +268,4 @@ class StudyMeter:
         entry = next(entry for entry in entries if entry.row[entry.column] == simulation[entry.column])
         _held = entry.open_weights(folder)  # the settings find them as long as they are held
         number = next(n for n in plan.in_period(self._period) if plan.keys_of(n).items() <= simulation.items())
-        result = Evaluator(plan).replay(self._kind.restored(entry.settings), number)
-        jobs = self._kind.tables_of(result)[layout.JOBS]
-        if self._kind.name == REPLAY:
-            for name, values in estimate_scores(result.workload, result.estimates).items():
-                jobs = jobs.append_column(name, pa.array(values))
-        return jobs
+        return plan.job_table(Evaluator(plan).replay(self._study.restored(entry.settings), number))

@@ -60,8 +60,8 @@ def excess_from_samples(keys: dict[str, Any], runs: int, repeats: int) -> Floats
     values, chances = law.discretized(2000)
     best = policies.optimal_requests(law, points=2000)
     for _ in range(repeats):
-        seen = law.quantiles(random.random(runs))
-        guesses: Any = sim_engine.fit_law(seen, law.longest), {"values": [*seen, law.longest]}
+        sample = law.quantiles(random.random(runs))
+        guesses: Any = sim_engine.fit_law(sample, law.longest), {"values": [*sample, law.longest]}
         plans = map(policies.optimal_requests, guesses)
         costs.append([expected_cost(values, chances, plan.milestones, plan.saves) for plan in plans])
     return np.transpose(costs) / best.cost - 1

@@ -28,7 +28,7 @@ def verdict(row: Row, found: Finding) -> str:
         return "within the bound" if found.largest <= row.claim.guarantee else "beyond the bound"
     clear = row.against is not None and (low > 0 or high < 0)
     is_worse = row.against is not None and (found.estimate < 0 if found.maximize else found.estimate > 0)
-    standing = ("; loses" if clear else "; behind") * is_worse
+    standing = ("; loses" if clear else "; behind") if is_worse else ""
     if math.isnan(low):
         return "no interval" + standing
     if row.claim is None:

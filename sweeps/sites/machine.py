@@ -109,11 +109,11 @@ def split_inner_keys(changes: Mapping[str, Any]) -> tuple[dict[str, Any], dict[s
 def _assigned(keys: Mapping[str, Any], changes: Mapping[str, Any]) -> Mapping[str, Any]:
     if not changes:
         return keys
-    from sweeps.study.changes import assign
+    from sweeps.study.changes import change_study
 
     content = {"machine": dict(keys)}
     for dotted, value in changes.items():
-        assign(content, dotted, value)
+        change_study(content, dotted, value)
         if not isinstance(content["machine"], dict):
             raise InputError("--set machine takes keys, as in machine.max_running=100. Name a file with --machine.")
     return content["machine"]

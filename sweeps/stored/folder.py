@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -24,8 +24,8 @@ from sim_engine.workloads.time_limits import with_longest_limit
 from sweeps.search.space import Axis, Space
 from sweeps.stored.records import read_record, restore_record
 from sweeps.study.code import code_changes
-from sweeps.study.plan import Period, Plan
-from sweeps.study.schema import Study
+from sweeps.study.plan import Plan
+from sweeps.study.schema import Period, Study
 
 FORMAT_VERSION = 5
 
@@ -83,8 +83,12 @@ def table_file(table: str, task_id: str) -> str:
 
 
 class StudyFolder:
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path)
+    """Open one with `sweeps.loading.open_folder`, which knows the kinds of study and supplies the two functions."""
+
+    def __init__(
+        self, path: str | os.PathLike[str], read_study: Callable[[Any], Study], empty_plan: Callable[[Study], Plan]
+    ) -> None:
+        self.path, self._empty_plan = Path(path), empty_plan
         for name in (MANIFEST, workload_file(0)):  # if either is private, so is all that is made from the folder
             note_read(self.path / name)
         try:
@@ -94,18 +98,11 @@ class StudyFolder:
                 raise InputError(
                     f"{path} has format version {version}; this schedlab reads {FORMAT_VERSION}. Upgrade it."
                 )
-            self.study = validate(Study, self.manifest["study"])
+            self.study = read_study(self.manifest["study"])
         except OSError as error:
             raise InputError(f"{path} is not a study's folder: {MANIFEST} cannot be read ({error.strerror}).") from None
-        except (json.JSONDecodeError, UnicodeError, KeyError, TypeError, BadKeyError) as error:
+        except (json.JSONDecodeError, UnicodeError, KeyError, TypeError, AttributeError, BadKeyError) as error:
             raise InputError(f"{self.path / MANIFEST} is damaged ({error}). Restore it from a copy.") from None
-
-    @classmethod
-    def finished(cls, path: str | os.PathLike[str]) -> "StudyFolder":
-        folder = cls(path)
-        if not folder.manifest["finished"]:
-            raise InputError(f"the study in {path} has not finished. Run its command again to resume it.")
-        return folder
 
     def read(self, name: str, columns: list[str] | None = None) -> pa.Table:
         try:
@@ -123,12 +120,8 @@ class StudyFolder:
         return self.read(BASELINES)
 
     @property
-    def has_held_out(self) -> bool:
-        return self.study.periods.train < 1
-
-    @property
     def periods(self) -> list[Period]:
-        return ["train", "held_out"] if self.has_held_out else ["train"]
+        return ["train", "held_out"] if self.study.has_held_out else ["train"]
 
     @cached_property
     def space(self) -> Space:
@@ -155,7 +148,7 @@ class StudyFolder:
                 local_epoch=entry.get("local_epoch"),  # fitted episodes keep the log's hours and weekdays
                 machine=self._machine(number) if entry.get("has_machine") else None,
                 utc_offset=entry.get("utc_offset"),
-                overrun=entry.get("overrun", self.study.replay.overrun),
+                overrun=entry.get("overrun", self.manifest["study"]["replay"].get("overrun")),
                 refused=self.read(refused_file(number)) if entry.get("has_refused") else None,
             )
             for number, entry in enumerate(self.manifest["workloads"])
@@ -168,7 +161,8 @@ class StudyFolder:
         digests = self.manifest.get("weights", ())
         weights = tuple(open_weights(f"{weights_file(digest)}#{digest}", self.path) for digest in digests)
         files = tuple(open_file(f"{data_file(item)}#{item}", self.path) for item in self.manifest.get("files", ()))
-        return Plan(self.study, workloads, plugins, self.space, weights, files, self._skeletons(files))
+        plan = replace(self._empty_plan(self.study), space=self.space, workloads=workloads, plugins=plugins)
+        return replace(plan, weights=weights, files=files, skeletons=self._skeletons(files))
 
     @property
     def is_of_earlier_release(self) -> bool:
@@ -186,7 +180,7 @@ class StudyFolder:
         return replace(plan, workloads=tuple(log.released for log in placed))
 
     def _record(self, number: int, copy: Path) -> Record:
-        """A folder that is older than records has the program's own text only, and that runs from where it lies."""
+        """An old folder has no records, only a copy of the program, which then runs from where the copy is."""
         return (
             restore_record(self.path / INPUTS, number) if "programs" in self.manifest else Record(str(copy.resolve()))
         )
@@ -197,23 +191,21 @@ class StudyFolder:
         return Plugin(record.file, text, record)
 
     def _skeletons(self, files: tuple[DataFile, ...]) -> dict[str, UserProgram]:
-        jobs = self.study.mix.jobs.values() if self.study.mix else ()
         contents, found = {file.digest: file.content for file in files}, {}
-        references = dict.fromkeys(str(job.skeleton) for job in jobs if job.is_file)
-        for number, reference in enumerate(references, len(self.manifest["plugins"])):
+        for number, reference in enumerate(self.study.program_files, len(self.manifest["plugins"])):
             digest = str(split_reference(reference)[1])
             record = self._record(number, self.path / data_file(digest))
             found[reference] = UserProgram(record.file, contents[digest], record)
         return found
 
     def _answers_that_differ(self, plan: Plan) -> Iterator[tuple[UserProgram, Question, Any]]:
-        """With the answer that the folder's results rest on. From now on the plan's programs keep to their own."""
+        """Each read whose answer has changed, with the old answer. The plan's programs keep the answer of today."""
         for number, program in enumerate(plan.programs[: len(self.manifest.get("programs", ()))]):
             then = read_record(self.path / INPUTS, number).answers
             yield from ((program, question, then[question]) for question in program.record.differences(then))
 
     def changed_reads(self, plan: Plan) -> dict[str, Any]:
-        """What the programs of the same study read here and would find otherwise today, and what they would find."""
+        """What the study's programs read that has changed since the folder was written, with its new state."""
         return {
             f"{question}, which {Path(program.path).name} uses,": program.record.answers[question]
             for program, question, _ in self._answers_that_differ(plan)

@@ -57,8 +57,8 @@ def _score_columns(plan: Plan, candidates: Sequence[Candidate]) -> dict[str, pa.
         "feasible": pa.array([candidate.feasible for candidate in candidates], pa.bool_()),
         "error": pa.array([candidate.error for candidate in candidates], pa.string()),
         "settings": pa.array([settings_json(candidate.settings) for candidate in candidates], pa.string()),
-        **metric_columns([candidate.train for candidate in candidates], plan.study.kind.metrics, "train_"),
-        **metric_columns([candidate.held_out for candidate in candidates], plan.study.kind.metrics, "held_out_"),
+        **metric_columns([candidate.train for candidate in candidates], plan.study.metrics, "train_"),
+        **metric_columns([candidate.held_out for candidate in candidates], plan.study.metrics, "held_out_"),
     }
 
 
@@ -85,11 +85,8 @@ def baseline_table(plan: Plan, baselines: Sequence[Candidate]) -> pa.Table:
 def simulation_tables(campaign: Campaign) -> Iterator[pa.Table]:
     """One row per candidate and simulation, baselines first, in pieces of bounded size."""
     plan, candidates = campaign.plan, [*campaign.baselines, *campaign.trials]
-    names = [workload.name for workload in plan.workloads] or [""]
-    where = [
-        (names[item.workload], item.period, item.window, item.seed, item.start, item.end) for item in plan.scenarios
-    ]
-    absent = [] if plan.workloads else ["workload", "window", "window_start", "window_end"]
+    where = [plan.keys_of(number) | item.time_columns for number, item in enumerate(plan.scenarios)]
+    names = ["trial", "baseline", "task_id", *where[0], "error"]
     for first in range(0, len(candidates), _CANDIDATES_PER_PIECE):
         keys, values = [], []
         for candidate in candidates[first : first + _CANDIDATES_PER_PIECE]:
@@ -99,8 +96,8 @@ def simulation_tables(campaign: Campaign) -> Iterator[pa.Table]:
                 for number, outcome in zip(
                     campaign.scenarios[phase, candidate.draws], campaign.outcomes_of(candidate, phase), strict=True
                 ):
-                    keys.append((*who, outcome.task_id, *where[number], outcome.error))
+                    keys.append((*who, outcome.task_id, *where[number].values(), outcome.error))
                     values.append(outcome.values)
-        columns = zip(_SIMULATION_KEYS.items(), zip(*keys, strict=True), strict=True)
-        arrays = {name: pa.array(column, kind) for (name, kind), column in columns if name not in absent}
-        yield pa.table(arrays | metric_columns(values, plan.study.kind.metrics))
+        columns = zip(names, zip(*keys, strict=True), strict=True)
+        arrays = {name: pa.array(column, _SIMULATION_KEYS[name]) for name, column in columns}
+        yield pa.table(arrays | metric_columns(values, plan.study.metrics))

@@ -1,4 +1,4 @@
-"""What can be known to be wrong with a study before anything runs."""
+"""Checking the baselines and the search space of a study before anything runs."""
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping
@@ -11,7 +11,6 @@ from sim_engine.base.documents import BadKeyError, at_key
 from sim_engine.base.errors import excerpt, suggest
 from sim_engine.effects.settings import effect_keys
 from sweeps.search.space import Axis, Space
-from sweeps.study.plan import Plan
 from sweeps.study.schema import MAX_TRIALS, Dimension, Study
 
 _MAX_CORNERS = 2000
@@ -19,12 +18,12 @@ _MAX_CORNERS = 2000
 SettingsOf = Callable[[Mapping[str, Any]], Mapping[str, Any]]  # from a trial's parameters to its checked settings
 
 
-def check_policies(study: Study) -> Space:
+def check_candidates(study: Study) -> Space:
     """Check the baselines and the corners of the space, and return the typed space."""
-    labels = [study.kind.label(entry) for entry in study.baselines]
+    labels = [study.label(entry) for entry in study.baselines]
     for place in range(len(labels)):
         with at_key("baselines", place):
-            study.kind.check_baseline(study, place)
+            study.check_baseline(place)
             if labels.index(labels[place]) < place:
                 raise InputError(f"two baselines are called {excerpt(labels[place])}. Give one a 'label'.")
     for place, constraint in enumerate(study.constraints):
@@ -33,10 +32,11 @@ def check_policies(study: Study) -> Space:
                 f"there is no baseline {excerpt(constraint.relative_to)}. {suggest(constraint.relative_to, labels)}"
             )
             raise BadKeyError(("constraints", place, "relative_to"), problem)
-    return typed_space(study, lambda params: study.kind.check_trial(study, params))
+    return typed_space(study, study.check_trial)
 
 
 def typed_space(study: Study, settings_of: SettingsOf) -> Space:
+    """Check the corners of the space, and find out from their settings which ranges are of integers."""
     _check_conditions(study)
     whole = {key for key, dimension in study.space.items() if dimension.type == "int"}
     unchecked = set(study.space)
@@ -74,7 +74,7 @@ def _check_durations(key: str, dimension: Dimension, params: Mapping[str, Any], 
         except InputError:
             is_time = not effect_keys({key: text})  # a formula's constant may be a time, though it takes no unit
         if not is_time:
-            problem = f"{excerpt(text)} reads as a duration here, but {key} is none. Write a plain number."
+            problem = f"{excerpt(text)} reads as a duration, but {key} is not a time. Write it without the unit."
             raise BadKeyError(("space", key, end), problem)
 
 
@@ -85,8 +85,9 @@ def _check_conditions(study: Study) -> None:
             with at_key("space", key, "when"):
                 if other not in earlier:
                     raise InputError(f"{excerpt(other)} must be a list of choices above it. {suggest(other, earlier)}")
-                for value in set(values) - set(earlier[other]):
-                    raise InputError(f"{other} is never {excerpt(value)}. {suggest(value, map(str, earlier[other]))}")
+                if never := [value for value in values if value not in earlier[other]]:
+                    nearest = suggest(never[0], map(str, earlier[other]))
+                    raise InputError(f"{other} is never {excerpt(never[0])}. {nearest}")
                 if not values:
                     raise InputError(f"list at least one value of {other}.")
         if dimension.choices:
@@ -94,7 +95,10 @@ def _check_conditions(study: Study) -> None:
 
 
 def corners(study: Study) -> Iterator[dict[str, Any]]:
-    """Each combination of choices with all ranges low, then high. If too many, a sample that has every choice."""
+    """Each combination of choices, with all ranges at their low end and then at their high end.
+
+    If there are too many combinations, this is a sample that has every choice.
+    """
     lists = {key: dimension.choices for key, dimension in study.space.items() if dimension.choices}
     combinations: list[Any] = list(itertools.islice(itertools.product(*lists.values()), _MAX_CORNERS + 1))
     if len(combinations) > _MAX_CORNERS:
@@ -110,18 +114,7 @@ def corners(study: Study) -> Iterator[dict[str, Any]]:
         yield params
 
 
-def check_plan(plan: Plan) -> None:
-    """Check what needs the workloads."""
-    study = plan.study
-    metrics = [objective.metric for objective in study.objectives]
-    if len(set(metrics)) < len(metrics):
-        raise BadKeyError(("objectives",), "a metric appears twice.")
-    for section in ("objectives", "constraints"):
-        for place, entry in enumerate(getattr(study, section)):
-            with at_key(section, place):
-                study.kind.check_metric(plan, entry.metric)
-    windows = 1 + max(plan.scenarios[number].window for number in plan.in_period("train"))
-    if study.search.prune and study.search.prune.windows >= windows:
-        problem = f"it must be below the number of training windows, {windows}. Set a shorter periods.window."
-        raise BadKeyError(("search", "prune", "windows"), problem)
-    study.kind.check_plan(plan)
+def sample_settings(study: Study) -> list[Mapping[str, Any]]:
+    """The settings of every corner of the space and of every baseline."""
+    trials = [study.candidate(None, params)[0] for params in corners(study)]
+    return [*trials, *(study.candidate(baseline, {})[0] for baseline in study.baselines)]

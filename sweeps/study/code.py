@@ -4,15 +4,17 @@ import functools
 import hashlib
 import sys
 from collections.abc import Mapping
+from fnmatch import fnmatchcase
 from importlib import metadata
 from pathlib import Path
 
 _ROOT = Path(__file__).parents[2]
 _PACKAGES = ("sim_engine", "policies", "sweeps")
-# These only show, keep or judge results, or make a study whose keys and workload are hashed themselves.
+# This code only shows, stores or judges results, or makes a study whose keys and workload are hashed themselves.
 _NOT_DECIDING = (
-    *("sweeps/report/", "sweeps/reproduction/", "sweeps/tuning/", "sweeps/finished/"),
-    *("sweeps/oneoff/", "sim_engine/base/atomic.py", "sweeps/study/logins.py"),
+    *("sweeps/report/*", "sweeps/kinds/*/report*", "sweeps/finished/*"),
+    *("sweeps/reproduction/*", "sweeps/tuning/*", "sweeps/oneoff/*"),
+    *("sweeps/study/logins.py", "sim_engine/base/atomic.py"),
 )
 _LIBRARIES = ("numba", "llvmlite", "numpy", "pyarrow", "scipy", "scikit-learn", "moocore", "optuna", "rustuna")
 _FOR_TRAINING = ("jax", "jaxlib", "optax")
@@ -22,13 +24,13 @@ _FOR_TRAINING = ("jax", "jaxlib", "optax")
 def _source_digest(also: tuple[str, ...]) -> str:
     digest = hashlib.sha256()
     for name in sorted(path.relative_to(_ROOT).as_posix() for top in _PACKAGES for path in (_ROOT / top).rglob("*.py")):
-        if name.startswith(also) or not name.startswith(_NOT_DECIDING):
+        if name in also or not any(fnmatchcase(name, pattern) for pattern in _NOT_DECIDING):
             digest.update(hashlib.sha256((_ROOT / name).read_bytes()).digest())
     return digest.hexdigest()[:16]
 
 
 def deciding_code(trains: bool, also: tuple[str, ...] = ()) -> dict[str, str]:
-    """A hash of the sources, and the versions of the rest. `also` has the starts of further sources' paths."""
+    """A hash of schedlab's sources, and the versions of Python and the libraries. `also` names further sources."""
     libraries = {name: metadata.version(name) for name in (*_LIBRARIES, *(_FOR_TRAINING if trains else ()))}
     return {"code": _source_digest(also), "python": "{}.{}".format(*sys.version_info), **libraries}
 

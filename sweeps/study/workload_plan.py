@@ -1,5 +1,141 @@
-"""The plan of a study that runs on workloads."""
+"""The plan of a study that runs on workloads, each cut into segments of time."""
 
-from sweeps.study.plan import Plan
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
-WorkloadPlan = Plan
+import numpy as np
+
+from sim_engine import Workload
+from sim_engine.base.documents import BadKeyError
+from sim_engine.effects.settings import Effects, effect_keys
+from sweeps.study.plan import Plan, Scenario
+from sweeps.study.schema import Period, Settings, WorkloadStudy
+
+MAX_SEGMENTS = 10_000  # per workload and period
+
+
+@dataclass(frozen=True)
+class SegmentScenario(Scenario):
+    """One segment of one workload, with one seed. Times are on the log's clock."""
+
+    workload: int
+    window: int  # the number of the segment in its period
+    start: float
+    end: float
+    warmup: float
+    cooldown: float
+
+    @property
+    def series(self) -> tuple[int, ...]:
+        return self.workload, self.seed
+
+    @property
+    def time_columns(self) -> dict[str, float]:
+        return {"window_start": self.start, "window_end": self.end}
+
+
+class WorkloadPlan(Plan):
+    study: WorkloadStudy
+
+    @cached_property
+    def scenarios(self) -> tuple[SegmentScenario, ...]:
+        """Cut each period into equal segments of about the length asked for. Segments without jobs are left out."""
+        study, periods, scenarios = self.study, self.study.periods, []
+        for number, workload in enumerate(self.workloads):
+            first, stop = workload.time_at(0), math.nextafter(workload.submit[-1], math.inf)
+            split = workload.time_at(periods.train) if periods.train < 1 else stop
+            if split <= first:
+                raise BadKeyError(("periods", "train"), f"all jobs of {workload.name} come at once. Set it to 1.")
+            spans: dict[Period, tuple[float, float]] = {"train": (first, split), "held_out": (split, stop)}
+            for period, (begin, end) in spans.items():
+                count = max(1, round(min((end - begin) / periods.window, 1e9))) if periods.window else 1
+                if count > MAX_SEGMENTS:
+                    problem = f"it cuts {workload.name} into over {MAX_SEGMENTS:,} segments. Choose a longer one."
+                    raise BadKeyError(("periods", "window"), problem)
+                edges = np.linspace(begin, end, count + 1).tolist()
+                for window, at in enumerate(np.flatnonzero(np.diff(np.searchsorted(workload.submit, edges)))):
+                    cooldown = min(periods.cooldown, end - edges[at + 1])  # training never sees a held-out job
+                    times = edges[at], edges[at + 1], periods.warmup, cooldown
+                    seeds = range(study.seed, study.seed + study.seeds)
+                    scenarios += [SegmentScenario(period, seed, number, window, *times) for seed in seeds]
+        return tuple(scenarios)
+
+    @cached_property
+    def _segments(self) -> dict[tuple[int, str, int], Workload]:
+        return {}
+
+    def segment(self, number: int) -> Workload:
+        """The jobs of a scenario. They are cut from the workload once, and kept."""
+        item = self.scenarios[number]
+        if (key := (item.workload, item.period, item.window)) not in self._segments:
+            self._segments[key] = self.workloads[item.workload].window(item.start, item.end, item.warmup, item.cooldown)
+        return self._segments[key]
+
+    def check(self) -> None:
+        super().check()
+        segments = 1 + max(self.scenarios[number].window for number in self.in_period("train"))
+        if self.study.search.prune and self.study.search.prune.windows >= segments:
+            problem = f"it must be below the number of training segments, {segments}. Set a shorter periods.window."
+            raise BadKeyError(("search", "prune", "windows"), problem)
+
+    def before_pruning(self, every_seed: bool) -> list[int]:
+        count = self.study.search.prune.windows if self.study.search.prune else 0
+        return [number for number in self.in_period("train", every_seed) if self.scenarios[number].window < count]
+
+    def keys_of(self, number: int) -> dict[str, Any]:
+        item = self.scenarios[number]
+        name = self.workloads[item.workload].name
+        return {"workload": name, "period": item.period, "window": item.window, "seed": item.seed}
+
+    def effects(self, workload: int, changes: Settings | None = None) -> Effects:
+        """The effects that the engine applies to every segment of a workload, with a candidate's changes to them."""
+        return Effects()
+
+    def warnings(self, workload: int) -> list[str]:
+        """What a reader of the results must know about the study on this workload."""
+        return list(self.workloads[workload].warnings)
+
+    def workload_records(self) -> list[dict[str, Any]]:
+        return [
+            {
+                "name": workload.name,
+                "sha256": workload.digest,
+                "machine_size": int(workload.machine_size),
+                "local_epoch": workload.local_epoch,
+                "has_machine": workload.machine is not None,
+                "jobs_read": workload.jobs_read,
+                "jobs_simulated": len(workload),
+                "set_aside": dict(workload.set_aside),
+                "synthetic": workload.synthetic,
+                "utc_offset": workload.utc_offset,
+                "overrun": workload.overruns,
+                "has_refused": bool(workload.refused),
+                "warnings": self.warnings(number),
+                "effects": self.effects(number).flat(),
+                "effects_sha256": self.effect_digests[number],
+            }
+            for number, workload in enumerate(self.workloads)
+        ]
+
+    @cached_property
+    def effect_digests(self) -> list[list[str]]:
+        """Per workload, a hash of the effects and of all that they may read of it. Without effects it is empty."""
+        if not (self.study.effects or effect_keys(dict.fromkeys(self.study.changed_keys))):
+            return [[] for _ in self.workloads]
+        offsets = [[] if item.utc_offset is None else [str(item.utc_offset)] for item in self.workloads]
+        return [[self.study.effects.digest(item), *more] for item, more in zip(self.workloads, offsets, strict=True)]
+
+    def _input_digests(self) -> list[str]:
+        return [item.digest for item in self.workloads] + [digest for some in self.effect_digests for digest in some]
+
+    def _scenario_identity(self, scenario: SegmentScenario) -> list[Any]:
+        study, number = self.study, scenario.workload
+        kind = [] if study.is_default else [study.kind]
+        return [
+            [study.replay.overrun, study.replay.max_events, self._all_code, *kind],
+            self.workloads[number].digest,
+            *self.effect_digests[number],
+            [scenario.seed, scenario.start, scenario.end, scenario.warmup, scenario.cooldown],
+        ]

@@ -1,7 +1,7 @@
 """Judging the picks of a search against today's settings on the held-out period."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -20,6 +20,7 @@ from sweeps.evaluation.equal_work import share_text
 from sweeps.report.entries import Entry, Results
 from sweeps.report.job_analysis import Contrast, JobComparison
 from sweeps.report.statistics import LEVEL
+from sweeps.report.table import some_of
 from sweeps.tuning.match import ranked
 from sweeps.tuning.option import GroupChange, Option, noticeable
 from sweeps.tuning.record import TuningRecord
@@ -28,17 +29,11 @@ from sweeps.tuning.search import MOST_HARM
 ADVICE_VERSION = 2
 PROMISING = 0.25
 
-_MOST_NAMED = 4
 _CHECKED_EARLIER = "an earlier release checked the replay against the log, so run 'schedlab tune' with a new --out"
 
 
-def some_of(items: Sequence[str], separator: str = ", ") -> str:
-    more = [f"and {len(items) - _MOST_NAMED:,} more"] if len(items) > _MOST_NAMED else []
-    return separator.join([*items[:_MOST_NAMED], *more])
-
-
 class Advice:
-    """The picks were chosen on training scores. Each is a try, so their intervals are widened to hold together."""
+    """The picks were chosen on training scores. Their intervals are widened, so that all of them hold at once."""
 
     def __init__(self, results: Results, user_names: bool = False) -> None:
         self.record = TuningRecord.read(results.folder.path)
@@ -141,7 +136,7 @@ class Advice:
 
     @property
     def _hint(self) -> str:
-        """Of a large gain that the log is too short to confirm."""
+        """A sentence on a large gain that the log is too short to confirm."""
         changes = [item for option in self.options if not option.losses for item in option.contrasts]
         promising = [
             item for item in changes if item.interval.estimate <= 1 - PROMISING and noticeable(item, PROMISING)
@@ -183,7 +178,7 @@ class Advice:
         return " ".join(sentences)
 
     def content(self) -> dict[str, Any]:
-        """All of it as plain data."""
+        """The whole advice as plain data."""
         today = {"policy": self.record.today, "settings": self._today.settings, "work_not_run": self.work_not_run}
         return {
             "version": ADVICE_VERSION,

@@ -1,4 +1,4 @@
-"""Making a replay of today's settings as like the log as the log allows, and measuring how like it is."""
+"""Making a replay of today's settings match the log as closely as possible, and measuring the match."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -142,7 +142,7 @@ def _changed_by_pooling(workload: Workload, train: float, recorded: Floats, exac
 
 
 def _as_run(log: Workload, machine: Machine) -> Workload:
-    """On the machine. Its partitions do not refuse a job that names them, since the log shows that it ran.
+    """Put the log on the machine. No partition refuses a job that names it, since the log shows that the job ran.
 
     Jobs that request no time first get the limits that the site has set, which those of other jobs do not widen.
     """
@@ -174,7 +174,7 @@ def _refused(log: Workload, placed: Workload) -> dict[str, float]:
 
 
 def _findings(workload: Workload, states_release: bool) -> Iterator[tuple[str, str, Workload]]:
-    """Each with a name, a sentence, and the workload that has it and all before it."""
+    """What the recorded schedule reveals. Each finding is a name, a sentence, and the workload with all so far."""
     machine = workload.machine or Machine()
     recorded = RecordedSchedule(workload)
     if (share := recorded.overfull(workload.machine_size)) > _MOST_OVERFULL:
@@ -208,20 +208,20 @@ def _findings(workload: Workload, states_release: bool) -> Iterator[tuple[str, s
 
 
 def _with_downtimes(machine: Machine, workload: Workload, downtimes: list[Downtime]) -> Machine:
-    """The origin is the start of the machine's first window, and moves if a downtime lies before that."""
+    """The origin is the start of the machine's first maintenance period, and moves if a downtime lies before that."""
     origin = machine.origin or 0.0
-    windows = [
+    periods = [
         Maintenance(start=0, duration=end - start, announced=announced).model_copy(
             update={"start": float(start - origin)}
         )
         for start, end, announced in downtimes
     ]
-    machine = machine.model_copy(update={"origin": origin, "maintenance": (*machine.maintenance, *windows)})
+    machine = machine.model_copy(update={"origin": origin, "maintenance": (*machine.maintenance, *periods)})
     return on_the_logs_clock(machine, workload) if downtimes[0].start < origin else machine
 
 
 def _from_release(workload: Workload, evidence: str) -> tuple[Workload, str]:
-    """With waits that count from each job's release, since no setting shortens a hold, and a sentence on any holds."""
+    """Count waits from each job's release, since no setting shortens a hold. Also return a sentence on any holds."""
     released = workload.released
     if (held := released.held) is None:
         return workload, ""

@@ -1,4 +1,4 @@
-"""How like the recorded waits those of a replay are, over all jobs and in each group that has resources of its own."""
+"""How well a replay's waits match the recorded ones, over all jobs and in each group with its own resources."""
 
 import math
 from collections.abc import Iterator
@@ -59,7 +59,7 @@ class GroupMatch(NamedTuple):
 
     @property
     def doubt(self) -> str:
-        """The first of its figures that is off; nothing if none is."""
+        """A clause on the first figure that is out of tolerance. It is empty if all are within it."""
         for period, match in (("over the whole log", self.whole), ("in the held-out period", self.held_out)):
             waits = (match.recorded_mean, match.replayed_mean), (match.recorded_p90, match.replayed_p90)
             for name, error, both in zip(("mean", "90th-percentile"), match.errors, waits, strict=True):

@@ -11,7 +11,7 @@ from sweeps.report.accounts import LONG_WAITS
 from sweeps.report.job_analysis import Contrast
 from sweeps.report.statistics import MIN_BLOCKS
 from sweeps.tuning.match import NEGLIGIBLE
-from sweeps.tuning.search import LEEWAY, LEEWAY_ON_MAX_WAIT
+from sweeps.tuning.search import MOST_MAX_WAIT_RATIO, MOST_RATIO
 
 WORTHWHILE = 0.05  # the least gain, as a share of today's value
 SIZEABLE = 0.15  # a gain that an interval must rule out, for the finding that there is none
@@ -41,7 +41,7 @@ class Option:
 
     @property
     def gains(self) -> list[Contrast]:
-        """Those whose interval lies below today's value, and that a user would notice."""
+        """The contrasts whose interval lies below today's value, and that a user would notice."""
         return [
             item
             for item in self.contrasts
@@ -56,14 +56,14 @@ class Option:
 
     @property
     def losses(self) -> list[str]:
-        """The groups that it harms, and metrics beyond the search's leeway, whether or not their interval shows it."""
+        """The groups that it harms, and the metrics that exceed the search's bounds, whatever their intervals say."""
         worse = [
             item.metric
             for item in self.contrasts
-            if item.interval.estimate > (1 + WORTHWHILE if item.verdict == "worse" else LEEWAY)
+            if item.interval.estimate > (1 + WORTHWHILE if item.verdict == "worse" else MOST_RATIO)
             and (not item.theirs or noticeable(item, item.interval.estimate - 1))
         ]
-        if self.max_wait[1] > LEEWAY_ON_MAX_WAIT * self.max_wait[0] + NEGLIGIBLE:
+        if self.max_wait[1] > MOST_MAX_WAIT_RATIO * self.max_wait[0] + NEGLIGIBLE:
             worse.append("max_wait")
         if self.harms_in_training and not self.harmed:
             worse.append("an account, partition or QOS in the training period")

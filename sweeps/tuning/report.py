@@ -7,10 +7,10 @@ from matplotlib.figure import Figure
 
 from sim_engine.base.units import DAY
 from sim_engine.metrics.harm import PROTECTED
-from sweeps.report.page import Section
+from sweeps.report.page import ReportSection
 from sweeps.report.style import BLUE, ORANGE, add_legend, panels, time_unit
-from sweeps.report.table import Cell, Table, count_cell, metric_cell, percent_cell
-from sweeps.tuning.advice import Advice, some_of
+from sweeps.report.table import Cell, Table, count_cell, metric_cell, percent_cell, some_of
+from sweeps.tuning.advice import Advice
 from sweeps.tuning.match import TOLERANCE, Match
 from sweeps.tuning.option import Option
 from sweeps.tuning.record import TuningRecord
@@ -32,7 +32,7 @@ def match_table(record: TuningRecord) -> Table:
 
 
 def group_match_table(record: TuningRecord, most: int | None = None) -> Table:
-    """With those that are off first. One that is off only in the held-out period has a row for that."""
+    """Groups that match badly come first. One that does so only in the held-out period gets a second row."""
     rows: list[list[str | Cell]] = []
     for group in sorted(record.groups, key=lambda group: not group.doubt)[:most]:
         rows.append([group.name, count_cell(group.jobs), *_match_cells(group.whole)])
@@ -146,14 +146,14 @@ def _course_figure(record: TuningRecord, train: float) -> Figure:
     return figure
 
 
-def advice_sections(advice: Advice, train: float) -> list[Section]:
+def advice_sections(advice: Advice, train: float) -> list[ReportSection]:
     record = advice.record
     intervals = (
         f"Changes against today's settings on the held-out period. The {advice.level:.1%} intervals resample blocks of "
         "time. The replay keeps the logged submit times, so it does not show how users would react."
     )
     sections = [
-        Section(
+        ReportSection(
             "advice", "Advice", [advice.conclusion, intervals], table=option_table(advice) if advice.options else None
         )
     ]
@@ -165,16 +165,21 @@ def advice_sections(advice: Advice, train: float) -> list[Section]:
         elif option.edits and not record.no_diff:
             lead += " The command 'schedlab tune' also gives them as a diff."
         table = Table(["setting"], [[change] for change in changes])
-        sections.append(Section("slurm-conf", title, [lead, *cautions(option)], table=table))
+        sections.append(ReportSection("slurm-conf", title, [lead, *cautions(option)], table=table))
         table = group_table(option, most=15)
-        sections.append(Section("groups", f"Who gains and who loses with {option.label}", tallies(option), table=table))
-    text = [match_verdict(record), *findings(record), "Each row adds to those above. Time held does not count as wait."]
+        sections.append(
+            ReportSection("groups", f"Who gains and who loses with {option.label}", tallies(option), table=table)
+        )
+    text = [match_verdict(record), *findings(record)]
+    text += ["Each row includes the corrections above it. Time on hold does not count as wait."]
     figure = _course_figure(record, train) if record.course else None
-    sections.append(Section("calibration", "The replay against the log", text, figure, match_table(record)))
+    sections.append(ReportSection("calibration", "The replay against the log", text, figure, match_table(record)))
     if record.groups:
-        text = [f"A group that is off by over {TOLERANCE:.0%} and a minute makes the advice unreliable."]
-        sections.append(Section("group-matches", "Each group against the log", text, table=group_match_table(record)))
+        text = [f"The advice is unreliable if a group's replayed wait is off by over {TOLERANCE:.0%} and a minute."]
+        sections.append(
+            ReportSection("group-matches", "Each group against the log", text, table=group_match_table(record))
+        )
     if record.not_modelled:
         table = Table(["setting"], [[item] for item in record.not_modelled])
-        sections.append(Section("not-modelled", "Settings that are not modelled", table=table))
+        sections.append(ReportSection("not-modelled", "Settings that are not modelled", table=table))
     return sections

@@ -7,25 +7,27 @@ from typing import Any
 import numpy as np
 
 import policies
-from policies.policy import flatten
 from policies.slurm.settings import WEIGHTS
 from sim_engine import InputError, Workload
 from sim_engine.base.documents import validate
+from sim_engine.base.overrides import flatten, top_key, unprefixed
 from sim_engine.base.units import DAY
 from sim_engine.metrics.harm import PROTECTED, REFERENCE_WAIT
 from sim_engine.workloads.arrays import with_column
 from sweeps.evaluation.tasks import Evaluator
-from sweeps.loading import plan_for
+from sweeps.kinds.registry import read_study
+from sweeps.kinds.replay.run import ReplayPlan
+from sweeps.kinds.replay.schema import ReplayStudy
 from sweeps.sites.site import Site
-from sweeps.study.plan import Plan
+from sweeps.study.changes import change_study
 from sweeps.study.schema import Periods
 from sweeps.tuning.calibration import CalibratedReplay, calibrate
 from sweeps.tuning.record import TuningRecord
 
 TODAY = "today"
 OBJECTIVES = ("mean_wait", "mean_bounded_slowdown", "p99_wait")
-LEEWAY = 1.1  # on each objective, as a multiple of today's
-LEEWAY_ON_MAX_WAIT = 1.25
+MOST_RATIO = 1.1  # the most that a trial's score on each objective may be, as a multiple of today's
+MOST_MAX_WAIT_RATIO = 1.25
 MOST_HARM = 0.05  # to any account, partition or QOS, as the metric `group_harm` has it
 TRIALS = 300
 PROMISES = ("order.fairshare", "order.partition", "order.qos")
@@ -34,10 +36,9 @@ _HEAVIEST = 100_000
 _SPAN = 10_000  # from the lightest weight that is tried to the heaviest
 
 
-def prepare_search(site: Site, changes: Mapping[str, Any]) -> tuple[Plan, TuningRecord]:
+def prepare_search(site: Site, changes: Mapping[str, Any]) -> tuple[ReplayPlan, TuningRecord]:
     """Calibrate, and make the study. `changes` are to its keys."""
-    periods = {key.partition(".")[2]: value for key, value in flatten(changes).items() if key.startswith("periods.")}
-    train = validate(Periods, periods).train
+    train = validate(Periods, unprefixed("periods", flatten(changes))).train
     if train == 1:
         raise InputError("periods.train is 1, but advice is judged on a held-out period. Leave some, as with 0.6.")
     if site.policy and site.policy[0].endswith(".py"):
@@ -51,17 +52,25 @@ def prepare_search(site: Site, changes: Mapping[str, Any]) -> tuple[Plan, Tuning
     return _plan(workload, study, changes), TuningRecord.of(calibration, site, log)
 
 
-def _plan(workload: Workload, study: Mapping[str, Any], changes: Mapping[str, Any]) -> Plan:
-    plan = plan_for(workload, study, changes)
+def _plan(workload: Workload, content: Mapping[str, Any], changes: Mapping[str, Any]) -> ReplayPlan:
+    content = dict(content)
+    for dotted, value in changes.items():
+        if top_key(dotted) in ("workloads", "machine", "slurm_conf", "slurm_dumps", "plugins"):
+            raise InputError(f"--set {dotted}: this command has options of its own for the log and the machine.")
+        change_study(content, dotted, value)
+    if not isinstance(study := read_study(content), ReplayStudy):
+        raise InputError(f"--set {study.kind}: this command replays the log. Write a study for `schedlab sweep`.")
+    plan = ReplayPlan(study).load_on(workload)
+    plan.check()
     if not plan.study.baselines:
         raise InputError("--set baselines: advice is judged against the first baseline, today's. Keep it.")
     return plan
 
 
 def _with_todays_waits(workload: Workload, study: Mapping[str, Any], changes: Mapping[str, Any]) -> Workload:
-    """From the very windows that the trials will run, so that today's settings harm nobody."""
+    """Add each job's wait under today's settings, from the same segments that the trials will run."""
     plan = _plan(with_column(workload, REFERENCE_WAIT, np.arange(len(workload), dtype=float)), study, changes)
-    today, evaluator = plan.study.kind.candidate(plan.study, plan.study.baselines[0], {})[0], Evaluator(plan)
+    today, evaluator = plan.study.candidate(plan.study.baselines[0], {})[0], Evaluator(plan)
     total, count = np.zeros((2, len(workload)))
     for number in range(len(plan.scenarios)):
         result = evaluator.replay(today, number)
@@ -85,8 +94,8 @@ def _study(calibration: CalibratedReplay, site: Site) -> dict[str, Any]:
         "space": _space(workload, start, site),
         "objectives": list(OBJECTIVES),
         "constraints": [
-            *({"metric": metric, "max": LEEWAY, "relative_to": TODAY} for metric in OBJECTIVES),
-            {"metric": "max_wait", "max": LEEWAY_ON_MAX_WAIT, "relative_to": TODAY},
+            *({"metric": metric, "max": MOST_RATIO, "relative_to": TODAY} for metric in OBJECTIVES),
+            {"metric": "max_wait", "max": MOST_MAX_WAIT_RATIO, "relative_to": TODAY},
         ],
         "baselines": [{"name": "easy", **policies.make(name, settings).settings, "label": TODAY}],
         "search": {"sampler": "tpe", "trials": TRIALS},
@@ -94,7 +103,7 @@ def _study(calibration: CalibratedReplay, site: Site) -> dict[str, Any]:
 
 
 def _space(workload: Workload, start: Mapping[str, Any], site: Site) -> dict[str, Any]:
-    """What the site has promised stays as it is, and no weight outgrows the site's heaviest to drown it."""
+    """The weights that the site has promised its users stay fixed, and no other weight may exceed its heaviest."""
 
     def around(key: str, *choices: float) -> dict[str, list[float]]:
         values = sorted({start[key], *map(type(start[key]), choices)} - {0})
@@ -119,7 +128,7 @@ def _space(workload: Workload, start: Mapping[str, Any], site: Site) -> dict[str
 
 
 def _weights(workload: Workload, is_slurm: bool) -> list[str]:
-    """Those that can matter here. A Slurm site has shares of its own, and fair share cannot be tried without them."""
+    """The weights that can matter for this log. At a Slurm site, fair share is tried only if its shares are known."""
     keys, machine = ["order.age", "order.size"], workload.machine
     if workload.has_users and (not is_slurm or (machine and machine.accounts)):
         keys.append("order.fairshare")

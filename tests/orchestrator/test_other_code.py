@@ -2,6 +2,7 @@
 
 import pytest
 
+from orchestrator.reproduction import MEASURING_CODE
 from orchestrator.store.store import default_folder
 from sweeps.evaluation.tasks import Evaluator
 from sweeps.finished.rerun import repeat
@@ -54,7 +55,15 @@ def test_the_libraries_that_decide_results_are_part_of_a_study(project, monkeypa
     assert [change.endswith("is now 99") for change in repeat(folder, "0").other_code][:1] == [True] * matters
 
 
-@pytest.mark.parametrize(("name", "matters"), [("sweeps/report/page.py", False), ("policies/estimates.py", True)])
+@pytest.mark.parametrize(
+    ("name", "matters"),
+    [
+        ("sweeps/report/page.py", False),
+        ("sweeps/kinds/mix/report.py", False),
+        ("sweeps/kinds/mix/run.py", True),
+        ("policies/estimates.py", True),
+    ],
+)
 def test_only_code_that_decides_results_counts(tmp_path, monkeypatch, name, matters):
     monkeypatch.setattr(code, "_ROOT", tmp_path)
     digests = set()
@@ -63,3 +72,8 @@ def test_only_code_that_decides_results_counts(tmp_path, monkeypatch, name, matt
         (tmp_path / name).write_text(text)
         digests.add(code._source_digest.__wrapped__(()))
     assert len(digests) == 1 + matters
+
+
+@pytest.mark.parametrize("pattern", [*code._NOT_DECIDING, *MEASURING_CODE])
+def test_every_listed_source_exists(pattern):
+    assert list(code._ROOT.glob(pattern))

@@ -12,8 +12,8 @@ import policies
 from policies.prediction.descent import learn, new_linear, predict
 from policies.prediction.tobit import improve, new_tobit
 from sim_engine import InputError, generate_workload, read_workload, simulate
+from sweeps.kinds.registry import reporter_for
 from sweeps.oneoff.replay import SingleReplay
-from sweeps.report.entries import Results
 from sweeps.sites.site import Site
 from tests.support.slow_model import SlowModel
 from tests.support.studies import run_here, write_study
@@ -191,7 +191,7 @@ def test_an_oracle_marks_its_results(tmp_path):
     ]
     baselines = ["easy++", {"name": "easy++", "estimate": "oracle", "label": "seer"}]
     folder = run_here(write_study(tmp_path, baselines=baselines, search={"trials": 2}), tmp_path / "out")
-    assert any(note.startswith("With an oracle") and note.endswith(": seer.") for note in Results(folder).notes())
+    assert any(note.startswith("With an oracle") and note.endswith(": seer.") for note in reporter_for(folder).notes())
 
 
 def test_the_published_slowdowns_on_kth(data):

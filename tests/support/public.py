@@ -8,13 +8,12 @@ import policies
 import sim_engine
 from orchestrator.batch.site import SiteProfile
 from orchestrator.cli.main import app
-from orchestrator.reference.keys import keys_of
+from orchestrator.reference.keys import keys_of, study_keys
 from orchestrator.reference.pages import OTHER_KEYS
 from policies.learning.algorithms import AGENTS, EMPTY_KEYS
 from policies.registry import PRESETS, STAGES
 from sim_engine.metrics.definitions import METRICS
 from sim_engine.workflows.dynamic import DynamicWorkflow
-from sweeps.study.schema import Study
 
 
 def _options(name, command):
@@ -27,10 +26,10 @@ def public_names():
     """Under each owner, its names. A function's positional arguments come with their places."""
     names = dict(_options("schedlab", typer.main.get_command(app)))
     names |= {"presets": list(PRESETS), "agents": list(AGENTS), "metrics": list(METRICS)}
-    sections = {"study": Study, "site": SiteProfile, "workflow": DynamicWorkflow}
+    sections = {"site": SiteProfile, "workflow": DynamicWorkflow}
     sections |= {title: section for title, (_, section) in OTHER_KEYS.items() if section not in sections.values()}
-    for title, section in sections.items():
-        for key in keys_of(section, f"{title}."):
+    for keys in (study_keys("study."), *(keys_of(section, f"{title}.") for title, section in sections.items())):
+        for key in keys:
             names.setdefault(key.name.rpartition(".")[0], []).append(key.name.rpartition(".")[2])
     names["study.training.agents[]"] += EMPTY_KEYS
     for role, kinds in STAGES.items():

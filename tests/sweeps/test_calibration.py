@@ -22,9 +22,9 @@ from sim_engine.models.calibration.settings import Calibration
 from sim_engine.models.calibration.timings import read_timings
 from sweeps.finished.report import write_report
 from sweeps.finished.rerun import repeat
+from sweeps.kinds.calibration.report import fits_in
+from sweeps.kinds.registry import reporter_for
 from sweeps.loading import load_plan
-from sweeps.report.calibration_report import findings, fits_in
-from sweeps.report.entries import Results
 from tests.support.slow_links import slow_round, slow_use
 
 SMALL = "dragonfly:p=2,a=4,h=2"
@@ -71,7 +71,7 @@ def test_a_fit_to_timings_finds_the_coefficients_that_made_them_and_sees_no_held
     (fit,) = fits_in(folder)
     assert len(held_out) == 4
     assert fit.coefficients == pytest.approx(truth, rel=0.02)
-    rows = {row[1]: row for row in findings(Results(folder))[0].table.rows}
+    rows = {row[1]: row for row in reporter_for(folder).findings()[0].table.rows}
     assert rows["fitted"][3].value == pytest.approx(50, abs=0.2)
     assert rows["no slowdown"][3].value > 50
     effects = read_effects(parse_assignments(shlex.split(fit.settings)[1::2])).interference

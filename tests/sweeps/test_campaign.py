@@ -12,15 +12,14 @@ from sim_engine.metrics.definitions import METRICS
 from sweeps.evaluation.campaign import Campaign
 from sweeps.evaluation.scores import Pooling
 from sweeps.evaluation.tasks import Evaluator, Outcome
-from sweeps.kinds import REPLAY, kind_named
+from sweeps.kinds.replay.schema import ReplayStudy
 from sweeps.loading import load_plan
 from sweeps.search.front import front_of, hypervolume, picks_of
 from sweeps.search.samplers import OrderedSearch
 from sweeps.stored.tables import simulation_tables, trial_table
-from sweeps.study.plan import window_of
 from tests.support.studies import write_study
 
-COLUMN = kind_named(REPLAY).column
+COLUMN = ReplayStudy().metric_index
 
 SAMPLERS = [("optuna", name) for name in ("nsga2", "nsga3", "tpe", "qmc", "random")]
 SAMPLERS += [("rustuna", name) for name in ("nsga2", "tpe", "random")]
@@ -162,9 +161,7 @@ def test_pruning_saves_work_and_keeps_the_front(plan):
 def test_a_score_pools_the_jobs_of_all_windows(plan):
     study = plan({"trials": 1}, replay={"seeds": 2})
     easy = drive(study, Evaluator(study).run).baselines[0]
-    windows = [
-        window_of(study.workloads, item) for item in study.scenarios if item.period == "train" and item.seed == 0
-    ]
+    windows = [study.segment(number) for number in study.in_period("train", every_seed=False)]
     waits = np.concatenate([simulate(w, policies.make("easy")).jobs["wait"].to_numpy()[w.measured] for w in windows])
     assert len(windows) > 2
     assert [easy.train[COLUMN[name]] for name in ("jobs", "mean_wait", "max_wait")] == pytest.approx(

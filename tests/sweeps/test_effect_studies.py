@@ -13,7 +13,6 @@ from sweeps.finished.rerun import repeat
 from sweeps.loading import load_plan, open_folder
 from sweeps.report.entries import Entry
 from sweeps.report.summary import param_cell
-from sweeps.study.plan import window_of
 from tests.support.studies import run_here, tables, write_study
 
 FAILING = {
@@ -53,9 +52,7 @@ def test_a_study_searches_an_effect_and_needs_its_file_no_more(tmp_path):
 
     row = next(row for row in found["simulations"].to_pylist() if row["trial"] == 1 and row["period"] == "held_out")
     effects = entry["effects"] | {"checkpoint.interval": 1200, "failures.spares": 1}
-    alone = simulate(
-        window_of(plan.workloads, plan.scenarios[plan.in_period("held_out")[0]]), policies.make(), effects=effects
-    )
+    alone = simulate(plan.segment(plan.in_period("held_out")[0]), policies.make(), effects=effects)
     assert 0 < row["lost_work"] == alone.metrics["lost_work"]
 
     (tmp_path / "failures.csv").write_text("time,node\n0,0\n99999999,1\n")

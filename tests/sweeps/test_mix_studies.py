@@ -18,9 +18,9 @@ from sim_engine.models.applications.skeletons import SKELETONS
 from sweeps.evaluation.tasks import Evaluator
 from sweeps.finished.compare import Comparison
 from sweeps.finished.rerun import repeat
+from sweeps.kinds.registry import reporter_for
 from sweeps.loading import load_plan, reload_plan
 from sweeps.report.entries import Results
-from sweeps.report.mix_report import mix_sections
 from tests.support.networks import SMALL
 from tests.support.resuming import whole_and_resumed
 from tests.support.studies import run_here, tables, write_study
@@ -64,9 +64,9 @@ def test_a_grid_reports_what_single_runs_give_and_keeps_its_files(inputs, tmp_pa
     study = write_study(inputs, **GRID)
     whole, cut = whole_and_resumed(study, tmp_path, 5)
     assert not any("differs" in note for note in Comparison([whole, cut]).notes)
-    assert any("measured by 0.5" in note for note in Results(whole).notes())
+    assert any("measured by 0.5" in note for note in reporter_for(whole).notes())
 
-    table = mix_sections(Results(whole))[0].table
+    table = reporter_for(whole).sections(False)[0].table
     rows = {tuple(row[:2]): dict(zip(table.header, row, strict=True)) for row in table.rows}
     with monkeypatch.context() as patch:
         patch.chdir(inputs)

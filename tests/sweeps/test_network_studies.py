@@ -11,9 +11,9 @@ from sim_engine.interconnect.settings import NetworkSettings
 from sim_engine.models.flits.run import run_network
 from sweeps.finished.compare import Comparison
 from sweeps.finished.rerun import repeat
+from sweeps.kinds.registry import reporter_for
 from sweeps.loading import load_plan
 from sweeps.report.entries import Results
-from sweeps.report.network_report import network_sections
 from sweeps.report.statistics import over_seeds
 from sweeps.stored.folder import SIMULATIONS
 from tests.support.resuming import whole_and_resumed
@@ -51,7 +51,7 @@ def student(values):
 
 def test_the_figures_of_a_grid_hold_what_single_runs_give(tmp_path):
     folder = run_here(write_study(tmp_path, **CURVES), tmp_path / "out")
-    sections = {section.name: section for section in network_sections(Results(folder))}
+    sections = {section.name: section for section in reporter_for(folder).sections(False)}
     point = NetworkSettings(**NETWORK, traffic="adversarial", routing="ugalg", load=0.35)
     runs = [run_network(point, seed) for seed in (7, 8, 9)]
 
@@ -91,12 +91,12 @@ def test_a_search_is_confirmed_on_fresh_seeds_and_resumes(tmp_path):
     ours, theirs = ([row["mean_latency"] for row in fresh if row["trial"] == who] for who in (pick.row["trial"], None))
     assert pick.score("held_out", "mean_latency") == pytest.approx(np.mean(ours))
 
-    sections = {section.name: section for section in network_sections(results)}
+    sections = {section.name: section for section in reporter_for(results.folder).sections(False)}
     assert "curves" not in sections
     latency, throughput = rows_of(sections["intervals"])[:2]
     assert [latency[name] for name in ("change", "low", "high")] == pytest.approx(student(np.subtract(ours, theirs)))
     assert (latency["verdict"], throughput["verdict"]) == ("better", "better")
-    assert any("Saturated" in note and "network.routing=min" in note for note in results.notes())
+    assert any("Saturated" in note and "network.routing=min" in note for note in reporter_for(results.folder).notes())
     again = repeat(whole, "network.routing=min")
     assert again.matches
     assert set(again.jobs["seed"].to_pylist()) == set(range(6))
@@ -124,8 +124,7 @@ def test_studies_whose_sources_differ_are_not_comparable(tmp_path):
 def test_a_key_that_a_routing_does_not_read_leaves_its_tasks_alone(tmp_path):
     plans = [load_plan(write_study(tmp_path, **SEARCH), {"network.detour_factor": factor}) for factor in (1, 3)]
     minimal, trial = (
-        [plan.study.kind.candidate(plan.study, entry, {})[0] for plan in plans]
-        for entry in (SEARCH["baselines"][0], None)
+        [plan.study.candidate(entry, {})[0] for plan in plans] for entry in (SEARCH["baselines"][0], None)
     )
     assert minimal[0] == minimal[1]
     assert trial[0] != trial[1]
@@ -144,7 +143,7 @@ def test_intervals_need_two_seeds_with_values():
         ({"failures": {"node_mtbf": "1y"}}, "failures: it does not go"),
         ({"petri": True}, "network: it does not go with 'petri'"),
         ({"replay": {"max_events": 5}}, "replay.max_events: a network study replays no log"),
-        ({"search": {"prune": {}}}, "search.prune: a network study has no windows"),
+        ({"search": {"prune": {}}}, "search.prune: a network study has no segments"),
         ({"space": {"load": [0.1]}}, "space.load: a network study cannot vary it"),
         ({"space": {"network.load": [0.1, 2]}}, "space.network.load: the value is 2"),
         ({"space": {"network.routing": ["min", "fpar"]}}, "space.network.routing: fpar does not fit"),

@@ -11,10 +11,11 @@ from sim_engine.models.petri.metrics import NET_METRICS
 from sweeps.evaluation.tasks import Evaluator
 from sweeps.finished.compare import Comparison
 from sweeps.finished.rerun import repeat
-from sweeps.kinds import SECTIONS, kind_named, metric_named
+from sweeps.kinds.registry import KINDS, reporter_for
 from sweeps.loading import load_plan
 from sweeps.report.entries import Results
 from sweeps.stored.folder import SIMULATIONS
+from sweeps.study.metrics import metric_named
 from tests.support.resuming import whole_and_resumed
 from tests.support.studies import run_here, write_study
 
@@ -55,7 +56,6 @@ def test_without_failures_each_window_is_that_of_an_fcfs_replay(tmp_path):
 
 
 def test_a_search_resumes_reruns_and_reports(tmp_path):
-    from sweeps.finished.report import workload_sections
 
     study = write_study(tmp_path, **NET)
     whole, _ = whole_and_resumed(study, tmp_path, 9, more_trials=14)
@@ -69,8 +69,10 @@ def test_a_search_resumes_reruns_and_reports(tmp_path):
     assert plain.score("train", "interruptions") > 0 == safe.score("train", "interruptions")
     assert repeat(whole, "11").matches
     assert repeat(whole, "plain").matches
-    assert "generated: failures are synthetic." in results.notes()
-    assert {"pareto", "intervals", "gains"} <= {section.name for section in workload_sections(results, False)}
+    assert "generated: failures are synthetic." in reporter_for(results.folder).notes()
+    assert {"pareto", "intervals", "gains"} <= {
+        section.name for section in reporter_for(results.folder).sections(False)
+    }
 
 
 def test_a_whole_log_is_the_run_of_the_command_and_each_window_has_its_own_failures(tmp_path):
@@ -126,6 +128,6 @@ def test_what_the_net_cannot_honour_is_refused_by_name(tmp_path, changes, messag
 
 
 def test_a_metric_means_the_same_in_every_kind():
-    for kind in map(kind_named, SECTIONS):
+    for kind in (kind.study for kind in KINDS.values()):
         assert all(metric == metric_named(name) for name, metric in kind.metrics.items())
         assert {*kind.headline, *kind.always_shown} <= kind.metrics.keys()

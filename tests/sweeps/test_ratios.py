@@ -8,10 +8,10 @@ import pytest
 from sim_engine.metrics.definitions import BOUNDS, METRICS, RATIOS
 from sweeps.evaluation.scores import Pooling
 from sweeps.finished.compare import Comparison
-from sweeps.finished.report import front_section
 from sweeps.loading import open_folder
 from sweeps.report.entries import Results
 from sweeps.report.job_analysis import JobComparison
+from sweeps.report.search_sections import front_section
 from tests.support.studies import run_here, write_study
 
 

@@ -28,7 +28,7 @@ def test_shipped_studies_load(path, request):
     if re.search(rf"^[^#\n]*({'|'.join(CATALOGUE)}|comm/)", path.read_text(), re.MULTILINE):
         request.getfixturevalue("data")
     plan = load_plan(path)
-    assert plan.trials > 1 or plan.study.training or len(plan.study.baselines) > 1
+    assert plan.trials > 1 or plan.study.agent_training or len(plan.study.baselines) > 1
 
 
 @pytest.mark.parametrize(
@@ -56,7 +56,7 @@ def test_shipped_studies_load(path, request):
         ),
         ("a: &a [*a]", "aliases expanded"),
         ("periods: {window: 3 weeks}", "periods.window: '3 weeks' is not a duration"),
-        ("periods: {window: 0.01s}", "periods.window: .* over 10,000 windows"),
+        ("periods: {window: 0.01s}", "periods.window: .* over 10,000 segments"),
         ("limits: {memory: lots}", "limits.memory: 'lots' is not an amount"),
         ("limits: {memory: 0.5M}", "limits.memory: '0.5M' is less than 1M"),
         ("limits: {memory: 1.2.3G}", "limits.memory: '1.2.3G' is not an amount"),
@@ -147,12 +147,11 @@ def test_bounds_on_times_may_be_durations(load):
 
 
 def test_windows_cover_each_job_once_and_training_sees_no_held_out_job(load):
-    from sweeps.study.plan import window_of
 
     plan = load("workloads: {generate: {jobs: 3000}}\nperiods: {train: 0.7, window: 2d, warmup: 3d, cooldown: 5d}")
     (workload,), measured = plan.workloads, []
-    for scenario in plan.scenarios:
-        window = window_of(plan.workloads, scenario)
+    for number, scenario in enumerate(plan.scenarios):
+        window = plan.segment(number)
         measured += window.jobs["job_id"].to_pylist()[window.measured]
         assert (window.submit[window.measured][-1] < workload.time_at(0.7)) == (scenario.period == "train")
         assert scenario.period == "held_out" or window.submit[-1] < workload.time_at(0.7)

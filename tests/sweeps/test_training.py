@@ -23,6 +23,7 @@ from sim_engine import InputError, simulate, write_workload
 from sweeps.evaluation.tasks import Evaluator
 from sweeps.finished.report import write_report
 from sweeps.finished.rerun import repeat
+from sweeps.kinds.registry import reporter_for
 from sweeps.loading import load_plan, open_folder, reload_plan
 from sweeps.report.agents import AgentComparison
 from sweeps.report.entries import Results
@@ -218,7 +219,7 @@ def test_stored_weights_are_a_baseline_and_a_policy_to_search(tmp_path):
 
 def test_a_run_that_diverges_keeps_its_best_and_a_failed_rollout_is_reported(tmp_path):
     folder = run_here(only_training(tmp_path, TINY | {"name": "es", "learning_rate": 1e38}), tmp_path / "out")
-    assert "es/0 diverged after" in " ".join(Results(folder).notes())
+    assert "es/0 diverged after" in " ".join(reporter_for(folder).notes())
     with pytest.raises(RunError, match="a rollout failed: the replay used its budget"):
         run_here(only_training(tmp_path, TINY | {"name": "es"}, replay={"max_events": 9}), tmp_path / "other")
 

@@ -19,12 +19,13 @@ from sweeps.evaluation.equal_work import NotRun, share_text
 from sweeps.finished.compare import Comparison
 from sweeps.finished.report import write_report
 from sweeps.finished.rerun import repeat
+from sweeps.kinds.registry import reporter_for
+from sweeps.kinds.replay.seeds import replay_draws
 from sweeps.loading import load_plan, open_folder
 from sweeps.report.accounts import DIFFERENT_WORK, LONG_WAITS, LONGER_RUNS
 from sweeps.report.entries import Results
 from sweeps.report.job_analysis import JobComparison
 from sweeps.report.summary import verdict
-from sweeps.seeds import replay_draws
 from tests.support.combinations import SUBJECTS, draw
 from tests.support.studies import run_here, write_study
 
@@ -56,7 +57,7 @@ def results_of(place, name="out", **keys):
 
 def tables_of(results):
     """The rows of the report's CSV files, without the cost of drawing its figures."""
-    sections = [section for section in results.kind.sections(results, False) if section.table]
+    sections = [section for section in reporter_for(results.folder).sections(False) if section.table]
     return {section.name: list(csv.DictReader(section.table.csv().splitlines())) for section in sections}
 
 
@@ -149,7 +150,7 @@ def test_a_search_does_not_win_by_dropping_work(tmp_path, baselines):
     assert dropping.score("train", "max_wait") < whole.score("train", "max_wait")
     assert results.front == results.picks == [whole]
     assert not dropping.row["feasible"]
-    assert any(note.startswith("1 of 2 trials ran less work") for note in results.notes())
+    assert any(note.startswith("1 of 2 trials ran less work") for note in reporter_for(results.folder).notes())
 
 
 def test_a_search_that_weighs_the_work_not_run_keeps_the_trade_off(tmp_path):
@@ -242,7 +243,7 @@ def test_a_grid_of_numbers_is_one_however_they_are_spelt(tmp_path):
 def test_counts_are_those_of_each_log(tmp_path):
     workloads = [write_log(tmp_path / "a.csv"), write_log(tmp_path / "b.csv", 500, wide=20)]
     results = results_of(tmp_path, workloads=workloads, power=POWER | {"cap": 400}, replay={"seeds": 2})
-    counts = [note.partition(", so")[0] for note in results.notes() if "set aside" in note]
+    counts = [note.partition(", so")[0] for note in reporter_for(results.folder).notes() if "set aside" in note]
     assert counts == [
         "a.csv, held-out period: of 400 jobs, 40 were set aside",
         "b.csv, held-out period: of 200 jobs, 10 were set aside",
@@ -255,7 +256,10 @@ def test_only_what_draws_runs_with_every_seed(tmp_path):
     rows = pq.read_table(results.folder.path / "simulations").to_pylist()
     seeds = {name: {row["seed"] for row in rows if row["baseline"] == name} for name in (None, "easy", "lottery")}
     assert seeds == {None: {0}, "easy": {0}, "lottery": set(range(5))}
-    assert "The seed changes nothing for fcfs, easy, so those scores are of one replay, not of 5." in results.notes()
+    assert (
+        "The seed changes nothing for fcfs, easy, so those scores are of one replay, not of 5."
+        in reporter_for(results.folder).notes()
+    )
     pick, lottery = (entry.score("held_out", "mean_wait") for entry in (results.picks[0], results.baselines[1]))
     assert contrasts_of(results)["lottery", "mean_wait"].interval.estimate == pytest.approx(pick / lottery)
     assert sum(group.jobs for group in JobComparison(results, 0).by_size()) == 400
@@ -310,7 +314,7 @@ def test_what_is_said_to_draw_nothing_gives_the_same_with_any_seed():
 )
 def test_what_draws(tmp_path, settings, draws):
     plan = load_plan(write_study(tmp_path, **PLAIN | {"policy": settings}, replay={"seeds": 2}))
-    assert replay_draws(plan.study.kind.candidate(plan.study, None, {})[0], Effects()) == draws
+    assert replay_draws(plan.study.candidate(None, {})[0], Effects()) == draws
 
 
 def test_a_folder_of_an_earlier_version_gives_the_shares_that_it_can(tmp_path):
@@ -321,7 +325,7 @@ def test_a_folder_of_an_earlier_version_gives_the_shares_that_it_can(tmp_path):
     (path / "manifest.json").write_text(json.dumps(manifest))
     results = Results(open_folder(path))
     assert results.baselines[0].not_run("held_out") == pytest.approx((np.nan, 40 / 160), nan_ok=True)
-    assert any("the machine set 40 of the log's jobs aside" in note for note in results.notes())
+    assert any("the machine set 40 of the log's jobs aside" in note for note in reporter_for(results.folder).notes())
     notes = Comparison([results_of(tmp_path).folder, results.folder]).notes
     assert any(note.startswith("study left out 25% of the jobs") for note in notes)
     assert "Other code gave the results of study than those of out: schedlab's code has changed." in notes

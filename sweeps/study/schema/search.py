@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import model_validator
 
 from sim_engine.base.documents import Section, lower_case
-from sweeps.kinds import metric_named
+from sweeps.study.metrics import metric_named
 from sweeps.values import Bound, Bounded
 
 MetricName = Annotated[str, lower_case]  # `Study` checks it against its kind's

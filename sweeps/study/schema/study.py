@@ -1,37 +1,30 @@
-"""The keys at the top of a study file."""
+"""The keys that every study file has. Each kind of study adds its own in a subclass of `Study`."""
 
+from abc import abstractmethod
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from functools import cached_property
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_serializer, model_validator
 
-from policies.policy import flatten
+from policies.learning.weights import Weights
 from sim_engine.base.documents import BadKeyError, Seconds, Section, Whole, listed, lower_case, only_version
 from sim_engine.base.errors import excerpt, suggest
+from sim_engine.base.overrides import flatten
 from sim_engine.base.units import parse_amount
-from sim_engine.effects.settings import Effects
-from sim_engine.interconnect.settings import NetworkSettings
-from sim_engine.machine.machine import Machine
-from sim_engine.models.applications.settings import Mix
-from sim_engine.models.calibration.settings import Calibration
-from sim_engine.models.petri.settings import Methods
-from sweeps.kinds import REPLAY, SECTIONS, kind_named
+from sim_engine.metrics.definitions import Metric
 from sweeps.search.samplers import Search
 from sweeps.search.space import Dimension
 from sweeps.study.logins import without_login
+from sweeps.study.metrics import OF_ALL_KINDS
 from sweeps.study.schema.search import Constraint, Objective
 from sweeps.study.schema.training import Training
-from sweeps.study.schema.workloads import READING_KEYS, Periods, Replay, WorkloadEntry
 from sweeps.values import Name, Scalar
-
-if TYPE_CHECKING:
-    from sweeps.kinds.kind import Kind
 
 STUDY_VERSION = 1
 
-
-def _switch(value: Any) -> Any:
-    return ({} if value else None) if isinstance(value, bool) else value
+Period = Literal["train", "held_out"]
+Settings = Mapping[str, Any]  # under dotted keys
 
 
 def _policy(value: Any) -> Any:
@@ -49,11 +42,11 @@ PolicyEntry = Annotated[
 ]
 
 
-class Limits(Section):
+class TaskLimits(Section):
     timeout: Seconds = Field(default=3600, gt=0, le=30 * 86400)
-    """The wall-clock time after which a simulation has failed."""
+    """The wall-clock time after which a simulation counts as failed."""
     memory: Annotated[int, BeforeValidator(_memory), Field(description="amount ≥ 1M")] | None = None
-    """The bytes that a Ray worker may allocate beyond its start, on Linux; any if absent."""
+    """The bytes that a Ray worker may allocate after it has started, on Linux. If absent, there is no limit."""
 
 
 class Tracking(Section):
@@ -64,36 +57,31 @@ class Tracking(Section):
     experiment: Name = "schedlab"
     """The name of the experiment."""
     uri: Annotated[str, AfterValidator(without_login)] | None = None
-    """An MLflow server's `http://` or `https://` address; the embedded store if absent. A
+    """An MLflow server's `http://` or `https://` address. If absent, the embedded store is used. A
     [password or token](../tracking.md#passwords) in it is used, and never stored."""
 
 
-class Study(Effects):
+class Study(Section):
+    """The content of a study file, and the settings that it gives to each candidate: a trial or a baseline."""
+
+    kind: ClassVar[str]  # a file that has a key of this name is a study of this kind
+    is_default: ClassVar[bool] = False  # true for the kind of a file that has no such key
+    defaults: ClassVar[Settings] = {}  # the kind's own defaults for the keys below
+    why_no_other_keys: ClassVar[str] = ""  # ends the message that refuses a key of another kind
+
+    metrics: ClassVar[Mapping[str, Metric]]
+    headline: ClassVar[tuple[str, ...]]  # the metrics for MLflow and `rerun`
+    always_shown: ClassVar[tuple[str, ...]]  # the metrics that every table shows beside the objectives
+    period_names: ClassVar[Mapping[Period, str]] = {"train": "training", "held_out": "held-out"}
+    period_noun: ClassVar[str] = "period"
+    has_front: ClassVar[bool] = True  # false if the trials do not compete with each other
+
     version: Annotated[Whole, only_version(STUDY_VERSION)] = STUDY_VERSION
-    """Of this format."""
+    """The version of this file format."""
     name: Name = "study"
-    """Names the folder and the MLflow run. A file without it goes by its own name."""
+    """Names the folder and the MLflow run. If absent, it is the name of the study file."""
     seed: Whole = Field(default=0, ge=0, lt=2**32)
-    """Of the sampler, and of the first replay of each window."""
-    plugins: Annotated[tuple[str, ...], listed] = ()
-    """[Policy files](../policies.md#your-own) to load, whose stages the study may then name."""
-    workloads: Annotated[tuple[WorkloadEntry, ...], listed, Field(min_length=1)] = (WorkloadEntry(),)
-    """What is replayed; one generated workload if absent. They count equally in a score."""
-    machine: Machine = Machine()
-    """A [machine file](../machines.md), or its keys; the log's processors if absent."""
-    # Loading writes the next two out as other keys, so they are not stored.
-    slurm_conf: str | None = Field(default=None, exclude=True)
-    """A site's [`slurm.conf`](../slurm.md#in-a-study), which gives the machine and the settings of the preset
-    `slurm`."""
-    slurm_dumps: Annotated[tuple[str, ...], listed] = Field(default=(), exclude=True)
-    """Files with what `sacctmgr` and `sshare` print there."""
-    replay: Replay = Replay()
-    """How each window is replayed."""
-    periods: Periods = Periods()
-    """How each workload is cut into a training and a held-out period, and those into windows."""
-    policy: PolicyEntry = Field(default_factory=lambda: {"name": "easy"})
-    """The [policy](../policies.md) that the trials change. [Weights](../training.md#weights-as-a-policy) may stand for
-    a preset."""
+    """The seed of the sampler, and of the first replay of each segment of a workload."""
     space: dict[str, Dimension] = Field(default_factory=dict, max_length=100)
     """[What the trials vary](../studies.md#space): settings of the policy or of effects, or `policy` itself."""
     objectives: Annotated[tuple[Objective, ...], listed, Field(min_length=1, max_length=8)] = (
@@ -102,104 +90,132 @@ class Study(Effects):
     )
     """Up to 8 scores to optimise. If absent, a replay has `mean_bounded_slowdown` and `max_wait`."""
     constraints: Annotated[tuple[Constraint, ...], listed] = ()
-    """Bounds that a trial must keep to be on the front."""
+    """Bounds that a trial must keep to be on the Pareto front."""
     baselines: Annotated[tuple[PolicyEntry, ...], listed, Field(max_length=100)] = ({"name": "easy"},)
-    """What the trials are compared with: each like `policy`, with an optional `label`. The report's groups of jobs
-    compare with the first."""
+    """What the trials are compared with. Each is written like `policy`, with an optional `label`. The report compares
+    groups of jobs with the first baseline."""
     search: Search = Search()
     """How trials are chosen."""
-    training: Training | None = None
-    """[Agents to train](../training.md), which then run beside the baselines."""
-    limits: Limits = Limits()
-    """On what a simulation may take of the computer."""
+    limits: TaskLimits = TaskLimits()
+    """The time and memory that one simulation may use."""
     tracking: Tracking = Tracking()
-    """The study's view in [MLflow](../tracking.md)."""
-    petri: Annotated[Methods | None, BeforeValidator(_switch)] = None
-    """Runs the study [on the Petri net](../models.md#studies-on-the-net) in place of the engine."""
-    network: Annotated[NetworkSettings | None, BeforeValidator(_switch)] = None
-    """Makes it a study of the [flit-level network](../network-studies.md), without workloads."""
-    mix: Annotated[Mix | None, BeforeValidator(_switch)] = None
-    """Makes it a study of [jobs together on the flit-level network](../mix-studies.md), without workloads."""
-    calibration: Annotated[Calibration | None, BeforeValidator(_switch)] = None
-    """Makes it a [fit of the link-load model](../interference.md#calibration), without workloads."""
+    """How the study is logged to [MLflow](../tracking.md)."""
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **options: Any) -> None:
+        super().__pydantic_init_subclass__(**options)
+        OF_ALL_KINDS.update(getattr(cls, "metrics", {}))
+
+    @classmethod
+    def top_keys(cls) -> list[str]:
+        """The keys that a file of this kind may have at its top level."""
+        return list(cls.model_fields)
+
+    @classmethod
+    def why_not(cls, key: str) -> str:
+        """Why this kind has no use for a key of another kind."""
+        return cls.why_no_other_keys
 
     @classmethod
     def expand(cls, value: Any) -> Any:
-        """With the defaults of its kind. Keys that the kind cannot honour are refused."""
+        """Add the kind's defaults, and write out a shorthand such as `network: true`."""
         if not isinstance(value, Mapping):
             return value
-        given = {str(key).lower() for key, item in value.items() if item is not None and item is not False}
-        kind = kind_named(next((name for name in SECTIONS if name in given), REPLAY))
-        for key, why in (dict.fromkeys(SECTIONS, "a study is of one kind") | dict(kind.refused)).items():
-            if key in given and key != kind.name:
-                raise BadKeyError((key,), f"it does not go with '{kind.name}': {why}. Drop one of the two.")
-        absent = {key: item for key, item in kind.defaults.items() if key not in given}
-        return {key: item for key, item in value.items() if item is not None or str(key).lower() not in absent} | absent
+        content = dict(cls.defaults)
+        for key, item in value.items():
+            name = str(key).lower()
+            if name not in cls.defaults:
+                content[key] = {} if item is True and name == cls.kind and not cls.is_default else item
+            elif item is not None and item is not False:
+                content[name] = item
+        return content
 
     @model_validator(mode="after")
     def _has_metrics(self) -> Self:
-        metrics = self.kind.metrics
         for section in ("objectives", "constraints"):
             for place, entry in enumerate(getattr(self, section)):
-                if entry.metric not in metrics:
-                    where = f" in a {self.kind.name} study" * (self.kind.name != REPLAY)
-                    problem = f"there is no metric {excerpt(entry.metric)}{where}. {suggest(entry.metric, metrics)}"
-                    raise BadKeyError((section, place, "metric"), problem)
+                if entry.metric not in self.metrics:
+                    where = "" if self.is_default else f" in a {self.kind} study"
+                    problem = f"there is no metric {excerpt(entry.metric)}{where}."
+                    raise BadKeyError((section, place, "metric"), f"{problem} {suggest(entry.metric, self.metrics)}")
         return self
 
     @model_validator(mode="after")
     def _bounds_are_times(self) -> Self:
         for place, constraint in enumerate(self.constraints):
-            unit = self.kind.metrics[constraint.metric].unit
+            unit = self.metrics[constraint.metric].unit
             for key, text in constraint.durations("min", "max").items():
                 if constraint.relative_to is not None:
                     wanted = "with 'relative_to' a bound is a multiple. Write a plain number, or drop 'relative_to'"
                 elif unit not in ("s", "processor-s"):
-                    wanted = f"{constraint.metric} is not in seconds. Write a plain number{f' of {unit}' * bool(unit)}"
+                    wanted = f"{constraint.metric} is not in seconds. Write a plain number"
+                    wanted += f" of {unit}" if unit else ""
                 else:
                     continue
                 raise BadKeyError(("constraints", place, key), f"{excerpt(text)} reads as a duration, but {wanted}.")
         return self
 
     @model_serializer(mode="wrap")
-    def _of_its_kind(self, dump: Any) -> dict[str, Any]:
-        return self.kind.recorded(dump(self))
+    def _serialize(self, dump: Any) -> dict[str, Any]:
+        return self._as_in_a_file(dump(self))
 
-    @property
-    def kind(self) -> "Kind":
-        for name in SECTIONS:
-            if getattr(self, name) is not None:
-                return kind_named(name)
-        return kind_named(REPLAY)
+    def _as_in_a_file(self, fields: dict[str, Any]) -> dict[str, Any]:
+        keys = self.top_keys()
+        return {key: value for key, value in fields.items() if key in keys}
 
-    @property
-    def metrics(self) -> Mapping[str, Any]:
-        return self.kind.metrics
+    def identity(self) -> dict[str, Any]:
+        """The keys that decide results, defaults included. Input files are left out, since their content is hashed."""
+        ignored: Any = {"version": True, "name": True, "limits": True, "tracking": True, "search": {"trials"}}
+        return self.model_dump(mode="json", exclude=ignored) | {"order_of_space": " ".join(self.space)}
 
-    @property
+    @cached_property
     def metric_index(self) -> dict[str, int]:
-        return self.kind.column
+        """Each metric's place among the values of a simulation."""
+        return {name: place for place, name in enumerate(self.metrics)}
+
+    @property
+    def seeds(self) -> int:
+        """How many times a candidate that draws random numbers is simulated on the same input."""
+        return 1
+
+    @property
+    def has_held_out(self) -> bool:
+        return True
 
     @property
     def agent_training(self) -> Training | None:
-        return self.training
-
-    def label(self, baseline: Mapping[str, Any]) -> str:
-        return self.kind.label(baseline)
-
-    def candidate(self, baseline: Mapping[str, Any] | None, params: Mapping[str, Any]) -> tuple[Mapping[str, Any], Any]:
-        return self.kind.candidate(self, baseline, params)
+        """The agents that are trained before the search, if any."""
+        return None
 
     @property
-    def effects(self) -> Effects:
-        return Effects.model_construct(**{name: getattr(self, name) for name in Effects.model_fields})
+    def program_files(self) -> list[str]:
+        """The Python files that the study runs, other than plugins, each as `PATH#DIGEST`."""
+        return []
 
-    def identity(self) -> dict[str, Any]:
-        """The keys that decide results, defaults included. Files count by their content, which is not here."""
-        ignored: Any = dict.fromkeys(("version", "name", "plugins", "limits", "tracking"), True)
-        ignored |= {"search": {"trials"}, "workloads": {"__all__": {"trace", "add", "workflow", *READING_KEYS}}}
-        machine = self.machine.model_dump(mode="json", exclude_defaults=True)
-        return self.model_dump(mode="json", exclude=ignored) | {
-            "machine": machine,
-            "order_of_space": " ".join(self.space),
-        }
+    @property
+    def sole_trial_label(self) -> str:
+        """The label of the only trial of a study that has no `space`."""
+        return self.label({})
+
+    @abstractmethod
+    def label(self, baseline: Settings) -> str:
+        """The name of a baseline in tables and reports."""
+
+    @abstractmethod
+    def candidate(self, baseline: Settings | None, params: Settings) -> tuple[Settings, Weights | None]:
+        """What `Plan.simulate` takes for a baseline, or else for a trial's parameters, and any agent's weights."""
+
+    def restored(self, settings: Settings) -> Settings:
+        """A candidate's settings, from the JSON form in which they were stored."""
+        return settings
+
+    def check_keys(self) -> None:
+        """Refuse values of shared keys that this kind cannot honour. This runs before any input is read."""
+
+    @abstractmethod
+    def check_baseline(self, place: int) -> None:
+        """Raise a BadKeyError if that baseline is invalid."""
+
+    @abstractmethod
+    def check_trial(self, params: Settings) -> Settings:
+        """Check a trial's parameters and return its settings, whose types show which ranges are of integers."""

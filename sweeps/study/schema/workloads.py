@@ -1,12 +1,16 @@
-"""What a study replays, and how that is cut into simulations."""
+"""The keys of a study that runs on workloads: which ones, and how they are cut into simulations."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, SerializeAsAny, model_validator
 
-from sim_engine.base.documents import Number, Seconds, Section, Whole, listed
+from sim_engine.base.documents import Number, Seconds, Section, Whole, listed, validate
+from sim_engine.effects.settings import Effects
+from sim_engine.machine.machine import Machine
 from sim_engine.synthetic.transforms import Additions
 from sim_engine.workflows.options import Submission
+from sweeps.study.schema.study import Study
 from sweeps.values import Name
 
 READING_KEYS = {"format", "columns", "mapping", "flops"}
@@ -14,15 +18,16 @@ READING_KEYS = {"format", "columns", "mapping", "flops"}
 
 class Generator(Section):
     jobs: Whole = 20_000
-    """How many to generate."""
+    """The number of jobs to generate."""
     machine_size: Whole = 256
-    """Processors. Those of the study's `machine` replace it, unless that has `nodes` and this key is given."""
+    """The number of processors. The size of the study's `machine` replaces it, unless that machine has `nodes` and
+    this key is given."""
     load: Number = 0.8
     """The offered load."""
     users: Whole = 100
-    """How many submit the jobs."""
+    """The number of users who submit the jobs."""
     seed: Whole = 0
-    """Of the workload. The study's `seed` does not change it."""
+    """The seed of the workload. The study's `seed` does not change it."""
 
 
 class WorkflowEntry(Submission):
@@ -38,13 +43,13 @@ class WorkloadEntry(Section):
     trace: str | None = None
     """A log's path or [catalogue name](../logs.md#public-logs), which may stand in place of these keys."""
     generate: Generator | None = None
-    """A [generated workload](../workloads.md#generated-workloads), as there is without `trace` and `workflow`."""
+    """A [generated workload](../workloads.md#generated-workloads). It is the default without `trace` and `workflow`."""
     load: Annotated[tuple[Annotated[Number, Field(gt=0)], ...], listed] = ()
     """Offered loads to scale the whole log to. Each makes a workload, `NAME@LOAD`."""
     name: Name | None = None
-    """In tables and reports; the log's if absent."""
+    """The workload's name in tables and reports. If absent, it is the name of the log."""
     format: str | None = None
-    """The [format](../logs.md) of `trace`; known by its content if absent."""
+    """The [format](../logs.md) of `trace`. If absent, it is detected from the file."""
     columns: str | tuple[str, ...] | None = None
     """The names of the columns, for a table or a sacct dump without a header."""
     mapping: dict[str, str] | None = None
@@ -80,24 +85,83 @@ class WorkloadEntry(Section):
         return self.model_dump(include=READING_KEYS, exclude_none=True)
 
 
-class Replay(Section):
+class ReplayRules(Section):
+    """The keys that a study's `replay` shares with `schedlab simulate`."""
+
     overrun: bool | None = None
     """Whether jobs run past their limits. If absent, they do where cutting them would remove over 2% of the work."""
     unknown_limit: Literal["longest", "runtime"] = "longest"
     """How to plan a job that requests no time. `longest`: with the limit of its partition or QOS, else the log's
     longest limit, else its longest run. `runtime`: with its true run time, which makes the result an oracle's."""
-    seeds: Whole = Field(default=1, ge=1, le=1000)
-    """Replays of each window, from the study's `seed` on, for policies and effects that draw random numbers."""
     max_events: Whole | None = Field(default=None, ge=1)
-    """Instants after which a replay fails as a runaway; [as for `simulate`](../replay.md) if absent."""
+    """A replay fails as a runaway after this many instants. The default follows from the jobs and the effects."""
+
+
+class Replay(ReplayRules):
+    seeds: Whole = Field(default=1, ge=1, le=1000)
+    """How many times each segment is replayed under policies and effects that draw random numbers. The seeds count
+    up from the study's `seed`."""
 
 
 class Periods(Section):
     train: Number = Field(default=0.6, gt=0, le=1)
     """The share of the time, from the first submit to the last, that the search sees; 1 holds nothing out."""
     window: Seconds | None = Field(default=None, gt=0)
-    """Each period is cut into equal windows near this length. If absent, it is one window."""
+    """Each period is cut into equal segments of about this length. If absent, a period is one segment."""
     warmup: Seconds = 0
-    """The time before a window whose jobs are simulated but not measured."""
+    """Jobs submitted up to this long before a segment are simulated, but not measured."""
     cooldown: Seconds = 0
-    """The same after a window. It stops at the end of the period, so that training sees no held-out job."""
+    """Jobs submitted up to this long after a segment are simulated, but not measured. The cool-down stops at the end
+    of the period, so that training sees no held-out job."""
+
+
+class WorkloadStudy(Study):
+    """A study that schedules the jobs of workloads. Its file has the keys of `effects` at the top level."""
+
+    always_shown = ("p99_wait", "max_wait")  # a good mean is easy to buy with starvation
+
+    workloads: Annotated[tuple[WorkloadEntry, ...], listed, Field(min_length=1)] = (WorkloadEntry(),)
+    """The workloads to replay, which count equally in a score. If absent, one workload is generated."""
+    machine: Machine = Machine()
+    """A [machine file](../machines.md), or its keys. If absent, the machine is the log's number of processors."""
+    replay: Replay = Replay()
+    """How each segment is replayed."""
+    periods: Periods = Periods()
+    """How each workload is cut into a training and a held-out period, and each period into segments."""
+    # Validated and dumped by the class itself, whose fields grow when an effect is registered.
+    effects: Annotated[SerializeAsAny[Effects], BeforeValidator(lambda keys: validate(Effects, keys))] = Effects()
+
+    @classmethod
+    def top_keys(cls) -> list[str]:
+        return [*Effects.model_fields, *(key for key in cls.model_fields if key != "effects")]
+
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        if not isinstance(content := super().expand(value), Mapping):
+            return content
+        effects = {key: item for key, item in content.items() if str(key).lower() in Effects.model_fields}
+        return {"effects": effects} | {key: item for key, item in content.items() if key not in effects}
+
+    def _as_in_a_file(self, fields: dict[str, Any]) -> dict[str, Any]:
+        return super()._as_in_a_file(fields.get("effects", {}) | fields)
+
+    def identity(self) -> dict[str, Any]:
+        identity = super().identity() | {"machine": self.machine.model_dump(mode="json", exclude_defaults=True)}
+        identity.pop("plugins", None)
+        for entry in identity["workloads"]:
+            for key in ("trace", "add", "workflow", *READING_KEYS):
+                del entry[key]
+        return identity
+
+    @property
+    def seeds(self) -> int:
+        return self.replay.seeds
+
+    @property
+    def has_held_out(self) -> bool:
+        return self.periods.train < 1
+
+    @property
+    def changed_keys(self) -> list[str]:
+        """The dotted keys that some trial or baseline sets."""
+        return [*self.space, *(key for entry in self.baselines for key in entry)]

@@ -1,36 +1,31 @@
 """A study of a site that Slurm's own files describe."""
 
 import os
-from collections.abc import Collection
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from policies import read_slurm
-from policies.policy import override
 from policies.registry import PRESETS
 from sim_engine.base.documents import BadKeyError, at_key, below_key, validate
+from sim_engine.base.overrides import override
+from sweeps.kinds.replay.schema import ReplayStudy
 from sweeps.sites.machine import SiteMachine
 from sweeps.sites.site import SLURM
+from sweeps.study.plan import Origin
 from sweeps.study.policies import baseline_label
-from sweeps.study.schema import Study
 
 
-def at_site(study: Study, folder: Path, as_given: Collection[str], own: SiteMachine) -> tuple[Study, SiteMachine]:
-    """The study with the files' machine and settings written out, so that its folder needs the files no more.
-
-    Paths count from `folder`, but for keys `as_given`. `own` has the keys of the machine that the user gave
-    beside the files.
-    """
+def at_site(study: ReplayStudy, origin: Origin) -> tuple[ReplayStudy, SiteMachine | None]:
+    """Write the machine and the settings from Slurm's files into the study, so that its folder does not need them."""
     if not (study.slurm_conf or study.slurm_dumps):
-        return study, SiteMachine(None, study.machine.model_dump(exclude_unset=True))
+        return study, None
 
     def path(key: str, name: str) -> Path:
-        return (Path() if key in as_given else folder) / os.path.expanduser(name)
+        return (Path() if key in origin.overridden else origin.folder) / os.path.expanduser(name)
 
     conf = path("slurm_conf", study.slurm_conf) if study.slurm_conf else None
     with at_key("slurm_conf"):
-        slurm = read_slurm(conf) if conf else None  # alone first, so that a mistake is put down to the right key
+        slurm = read_slurm(conf) if conf else None  # read alone first, so that a mistake names the right key
     with at_key("slurm_dumps"):
         if slurm is None or study.slurm_dumps:
             slurm = read_slurm(conf, [path("slurm_dumps", name) for name in study.slurm_dumps])
@@ -42,7 +37,7 @@ def at_site(study: Study, folder: Path, as_given: Collection[str], own: SiteMach
     def with_settings(entry: dict[str, Any]) -> dict[str, Any]:
         return {"name": SLURM} | override(today, entry) if _is_slurm(entry) else entry
 
-    given, site = study.model_fields_set, replace(own, slurm=slurm)
+    given, site = study.model_fields_set, SiteMachine(slurm, origin.own_machine, origin.machine_changes)
     policy = with_settings({"name": SLURM} | (study.policy if "policy" in given else {}))
     baselines = tuple(
         with_settings(entry) | {"label": baseline_label(entry)} if _is_slurm(entry) else entry
@@ -50,7 +45,7 @@ def at_site(study: Study, folder: Path, as_given: Collection[str], own: SiteMach
     )
     with at_key("machine"), below_key("machine"):
         machine = site.for_log(None)
-    checked = validate(Study, {"policy": policy, "baselines": baselines})
+    checked = validate(ReplayStudy, {"policy": policy, "baselines": baselines})
     return study.model_copy(update={"machine": machine, "policy": checked.policy, "baselines": checked.baselines}), site
 
 

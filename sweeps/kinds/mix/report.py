@@ -1,4 +1,4 @@
-"""The sections of the report of a study of job mixes."""
+"""The report of a study of job mixes."""
 
 from typing import Any
 
@@ -6,22 +6,52 @@ import numpy as np
 
 from sim_engine.models.applications.results import scale_notes
 from sim_engine.native import Floats
-from sweeps.finished.report import front_section, inputs_section, search_sections
+from sweeps.kinds.mix.schema import MixStudy
+from sweeps.kinds.network.report import FlitReporter, differences
 from sweeps.report.entries import Entry, Results
 from sweeps.report.grid import grid_sections
-from sweeps.report.network_report import differences
-from sweeps.report.network_series import Seeds
-from sweeps.report.page import Section
-from sweeps.report.statistics import LEVEL, over_seeds
+from sweeps.report.page import ReportSection
+from sweeps.report.search_sections import front_section, search_sections
+from sweeps.report.statistics import over_seeds
 from sweeps.report.style import BLUE, GREY, add_legend, panels
 from sweeps.report.table import Cell, Table, number_cell
 from sweeps.stored.folder import JOBS
+from sweeps.study.schema import Period
 
 _MOST_TRIALS = 40
 _MOST_PANELS = 12
 _TIMES = {"comm_time": "comm_slowdown", "message_latency": "latency_slowdown", "runtime": "slowdown"}
 
 Rows = list[dict[str, Any]]  # a job's, one per seed
+
+
+class MixReporter(FlitReporter):
+    study: MixStudy
+
+    @property
+    def subject(self) -> str:
+        mix = self.study.mix
+        return f"{', '.join(mix.jobs)} in {'several networks' if 'mix.topology' in self.study.space else mix.topology}"
+
+    def conditions(self) -> dict[str, object]:
+        own = {key: self.study.space.get(key) or value for key, value in self.study.own_settings().items()}
+        jobs = {key: value for key, value in own.items() if key.startswith("mix.jobs.") and "placement" not in key}
+        return {key: own.get(f"mix.{key}") for key in ("topology", "scale", "flit_bytes", "cycle_ns")} | {"jobs": jobs}
+
+    def caveats(self) -> list[str]:
+        rows = (own[0] for cases in _by_job(self.results)[1].values() for own in cases.values())
+        return ["The jobs are skeletons, not traces.", *scale_notes(rows), *super().caveats()]
+
+    def sections(self, user_names: bool) -> list[ReportSection]:
+        results, (period, jobs) = self.results, _by_job(self.results)
+        is_search = not self.study.search.is_grid
+        return [
+            *(_time_section(jobs, name, self.means_over(period)) for name in _TIMES if jobs),
+            front_section(results),
+            *grid_sections(results),
+            *differences(results),
+            *(search_sections(results, "The seeds differ by chance alone.") if is_search else ()),
+        ]
 
 
 def _label(entry: Entry) -> str:
@@ -36,28 +66,23 @@ def _brief(value: Any) -> str:
     return f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
-def _by_job(results: Results) -> tuple[Seeds, dict[str, dict[str, Rows]]]:
+def _by_job(results: Results) -> tuple[Period, dict[str, dict[str, Rows]]]:
     """Every trial of a grid that is small enough to draw, or else the picks on fresh seeds; and the baselines."""
-    is_whole = results.study.search.sampler == "grid" and len(results.folder.trials) <= _MOST_TRIALS
-    seeds = Seeds(results, "train" if is_whole else "held_out")
+    is_whole = results.study.search.is_grid and len(results.folder.trials) <= _MOST_TRIALS
+    period: Period = "train" if is_whole else "held_out"
     jobs: dict[str, dict[str, Rows]] = {}
     for entry in (*(results.trials if is_whole else results.picks), *results.baselines):
-        for table in () if entry.row["error"] else seeds.tables(entry, JOBS):
+        for table in () if entry.row["error"] else results.tables(entry, period, JOBS):
             for row in table.to_pylist():
                 jobs.setdefault(row["job"], {}).setdefault(_label(entry), []).append(row)
-    return seeds, jobs
+    return period, jobs
 
 
 def _column(rows: Rows, name: str) -> Floats:
     return np.array([row[name] for row in rows]) * (1 if "slowdown" in name else 1e6)
 
 
-def mix_notes(results: Results) -> list[str]:
-    rows = (own[0] for cases in _by_job(results)[1].values() for own in cases.values())
-    return ["The jobs are skeletons, not traces.", *scale_notes(rows)]
-
-
-def _time_section(jobs: dict[str, dict[str, Rows]], name: str, means: str) -> Section:
+def _time_section(jobs: dict[str, dict[str, Rows]], name: str, means: str) -> ReportSection:
     drawn = list(jobs.items())[:_MOST_PANELS]
     figure, grid = panels(len(drawn), columns=2, width=5.2, height=1.2 + 0.3 * len(drawn[0][1]))
     for axes, (job, cases) in zip(grid, drawn, strict=True):
@@ -79,20 +104,6 @@ def _time_section(jobs: dict[str, dict[str, Rows]], name: str, means: str) -> Se
             lines.append([job, label, *cells])
     header = [column + end for column in ("alone", "in company", "slowdown") for end in ("", " low", " high")]
     title = {"comm_time": "Communication time", "message_latency": "Latency of messages", "runtime": "Run time"}[name]
-    text = f"{means} Times are microseconds. Alone, a job has the same nodes on an empty network."
+    text = f"{means} Times are in microseconds. 'Alone' is the job on the same nodes of an empty network."
     table = Table(["job", "case", *header, "worst slowdown"], lines)
-    return Section(name, f"{title} of each job", [text], figure, table, folded=name != "comm_time")
-
-
-def mix_sections(results: Results) -> list[Section]:
-    seeds, jobs = _by_job(results)
-    means = f"Means over the {results.kind.phrase(seeds.period)}, with {LEVEL:.0%} intervals by Student's t."
-    is_search = results.study.search.sampler != "grid"
-    return [
-        *(_time_section(jobs, name, means) for name in _TIMES if jobs),
-        front_section(results),
-        *grid_sections(results),
-        *differences(results, seeds),
-        *(search_sections(results, "The seeds differ by chance alone.") if is_search else ()),
-        inputs_section(results),
-    ]
+    return ReportSection(name, f"{title} of each job", [text], figure, table, folded=name != "comm_time")

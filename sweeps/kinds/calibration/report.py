@@ -5,23 +5,23 @@ import shlex
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 from matplotlib.ticker import LogFormatter
 
+from sim_engine.base.files import split_reference
 from sim_engine.effects.interference.coefficients import FITTED, Coefficients, nearest_fitted
 from sim_engine.effects.interference.settings import Interference
 from sim_engine.models.calibration.fitting import Agreement, Sample, agreement
 from sim_engine.models.calibration.settings import Calibration
 from sim_engine.native import Floats
-from sweeps.finished.report import inputs_section
-from sweeps.kinds.calibration import read_calibration
-from sweeps.report.entries import Entry, Results
-from sweeps.report.page import Section
+from sweeps.kinds.calibration.schema import SAME_FOR_ALL_TRIALS, CalibrationStudy, calibration_of
+from sweeps.report.entries import Results
+from sweeps.report.page import ReportSection
+from sweeps.report.reporter import Reporter
 from sweeps.report.statistics import LEVEL, over_groups
 from sweeps.report.style import BLUE, GREY, ORANGE, add_legend, panels
 from sweeps.report.table import Cell, Table, format_number, number_cell
 from sweeps.stored import folder as layout
-from sweeps.study.plan import Period
+from sweeps.study.schema import Period
 
 _FEW_JOBS = 30
 _SLOWED = 1.2
@@ -48,8 +48,9 @@ class Fit(NamedTuple):
 
     @property
     def settings(self) -> str:
-        """For `--set`. A fit to timings holds for their network only."""
-        names = ["routing", *["topology", "local_bandwidth", "global_bandwidth", "overhead"] * bool(self.keys.timings)]
+        """The fit as `--set` options. A fit to timings holds only for the network on which they were measured."""
+        of_network = ["topology", "local_bandwidth", "global_bandwidth", "overhead"] if self.keys.timings else []
+        names = ["routing", *of_network]
         keys = {
             key: value for key in names if (value := getattr(self.keys, key)) != Interference.model_fields[key].default
         }
@@ -61,33 +62,71 @@ class Fit(NamedTuple):
 
 @functools.lru_cache(maxsize=1)
 def fits_in(folder: layout.StudyFolder) -> list[Fit]:
-    """One for each trial that has all its mixes."""
-    mixes: dict[int, dict[Period, list[pa.Table]]] = {}
-    entries = {row["trial"]: Entry(row) for row in folder.trials.to_pylist() if not row["error"]}
-    for row in folder.read(layout.SIMULATIONS).to_pylist():
-        if row["trial"] in entries:
-            table = folder.read(layout.table_file(layout.JOBS, row["task_id"]))
-            mixes.setdefault(row["trial"], {"train": []}).setdefault(row["period"], []).append(table)
-    fits = []
-    for trial, periods in mixes.items():
-        keys, params = read_calibration(entries[trial].settings), entries[trial].params
+    """One fit for each trial that has measured all its mixes."""
+    results, fits = Results(folder), []
+    for trial in (trial for trial in results.trials if not trial.row["error"]):
+        keys, params = calibration_of(trial.settings), trial.params
         words = [
             value if isinstance(value, str) else f"{key.partition('.')[2]} {value:g}" for key, value in params.items()
         ]
-        samples = {period: Sample(keys, tables) for period, tables in periods.items()}
+        samples = {period: Sample(keys, results.tables(trial, period, layout.JOBS)) for period in folder.periods}
         fits.append(Fit(", ".join(words) or keys.routing, keys, samples["train"].fit(), samples))
     return fits
 
 
-def caveats(results: Results) -> list[str]:
-    notes = []
-    for fit in fits_in(results.folder):
-        sample = fit.samples["train"]
-        if len(sample.observed) < _FEW_JOBS:
-            notes.append(f"{fit.label}: the fit saw only {len(sample.observed)} of the jobs, so it is rough.")
-        if np.ptp(sample.predicted(Coefficients(1, 1, 1))) == 0:
-            notes.append(f"{fit.label}: the model slows all jobs alike, as if they shared no link, so the fit is void.")
-    return notes
+class CalibrationReporter(Reporter):
+    study: CalibrationStudy
+
+    def __init__(self, folder: layout.StudyFolder) -> None:
+        super().__init__(folder)
+        self.is_synthetic = not self.study.calibration.timings
+
+    @property
+    def subject(self) -> str:
+        keys = self.study.calibration
+        network = "several networks" if "calibration.topology" in self.study.space else keys.topology
+        return f"the timings in {split_reference(keys.timings)[0]}" if keys.timings else f"the flit level of {network}"
+
+    @property
+    def split(self) -> str:
+        return f"The fit saw {self.study.periods.train:.0%} of the mixes."
+
+    def lead(self) -> list[str]:
+        return [f"A calibration against {self.subject}.", *([self.split] if self.study.has_held_out else [])]
+
+    def conditions(self) -> dict[str, object]:
+        return self.study.calibration.model_dump(include={"topology", "duration", "tapers", *SAME_FOR_ALL_TRIALS})
+
+    def caveats(self) -> list[str]:
+        notes = ["The jobs are synthetic."] if self.is_synthetic else []
+        for fit in fits_in(self.results.folder):
+            sample = fit.samples["train"]
+            if len(sample.observed) < _FEW_JOBS:
+                notes.append(f"{fit.label}: the fit saw only {len(sample.observed)} of the jobs, so it is rough.")
+            if np.ptp(sample.predicted(Coefficients(1, 1, 1))) == 0:
+                problem = "the model slows all jobs alike, as if they shared no link, so the fit is void."
+                notes.append(f"{fit.label}: {problem}")
+        return notes
+
+    def findings(self) -> list[ReportSection]:
+        if not (fits := fits_in(self.results.folder)):
+            return []
+        rows: list[list[str | Cell]] = [[fit.label, *map(number_cell, fit.coefficients)] for fit in fits]
+        text = [f"{fit.label}: {fit.settings}" for fit in fits]
+        return [
+            _agreement_section(self.results, self.results.period),
+            ReportSection(
+                "coefficients", "Fitted coefficients", text, table=Table(["case", *Coefficients._fields], rows)
+            ),
+        ]
+
+    def sections(self, user_names: bool) -> list[ReportSection]:
+        results, sections = self.results, self.findings()
+        if fits := fits_in(results.folder):
+            sections.append(_scatter(results, fits))
+            sections += [_alone(results, fits)] if self.is_synthetic else []
+            sections += [_agreement_section(results, "train")] if self.study.has_held_out else []
+        return sections
 
 
 def _cells(scores: Agreement) -> list[Cell]:
@@ -119,7 +158,7 @@ def _scores(predicted: Floats, observed: Floats) -> list[Cell]:
     ]
 
 
-def _agreement_section(results: Results, period: Period) -> Section:
+def _agreement_section(results: Results, period: Period) -> ReportSection:
     fits, is_last = fits_in(results.folder), period == results.period
     rows: list[list[str | Cell]] = [
         [fit.label, name, *_scores(predicted, fit.samples[period].observed)]
@@ -141,23 +180,12 @@ def _agreement_section(results: Results, period: Period) -> Section:
         "slowed",
         "their median error %",
     ]
-    return Section(
-        f"agreement-{period}", f"Slowdowns in the {results.kind.phrase(period)}", text, table=Table(header, rows)
+    return ReportSection(
+        f"agreement-{period}", f"Slowdowns in the {results.phrase(period)}", text, table=Table(header, rows)
     )
 
 
-def findings(results: Results) -> list[Section]:
-    if not (fits := fits_in(results.folder)):
-        return []
-    table = Table(["case", *Coefficients._fields], [[fit.label, *map(number_cell, fit.coefficients)] for fit in fits])
-    text = [f"{fit.label}: {fit.settings}" for fit in fits]
-    return [
-        _agreement_section(results, results.period),
-        Section("coefficients", "Fitted coefficients", text, table=table),
-    ]
-
-
-def _scatter(results: Results, fits: list[Fit]) -> Section:
+def _scatter(results: Results, fits: list[Fit]) -> ReportSection:
     figure, grid = panels(min(len(fits), _MOST_PANELS), height=3.6)
     for axes, fit in zip(grid, fits, strict=False):
         observed, predictions = fit.last.observed, fit.predictions(fit.last)
@@ -184,28 +212,19 @@ def _scatter(results: Results, fits: list[Fit]) -> Section:
         for job, predicted in zip(fit.last.jobs.to_pylist(), fit.last.predicted(fit.coefficients).tolist(), strict=True)
     ]
     header = ["case", "mix", "job", "pattern", "nodes", "flits", "fraction", "taper", "measured", "fitted"]
-    text = [f"A point is a job of the {results.kind.phrase(results.period)}."]
-    return Section("jobs", "Job by job", text, figure, Table(header, rows), True)
+    text = [f"Each point is a job of the {results.phrase(results.period)}."]
+    return ReportSection("jobs", "Job by job", text, figure, Table(header, rows), True)
 
 
-def _alone(results: Results, fits: list[Fit]) -> Section:
+def _alone(results: Results, fits: list[Fit]) -> ReportSection:
     text = (
-        f"The model's time for a round in an empty network, against the flit level's, in the "
-        f"{results.kind.phrase(results.period)}. No coefficient changes it. In a replay it decides what a placement "
-        "gains or loses against the reference."
+        "The time of one round of communication in an empty network, as the model predicts it and as the flit level "
+        f"measures it, in the {results.phrase(results.period)}. The coefficients do not change this time. In a replay "
+        "it decides how much a placement gains or loses against the reference placement."
     )
     rows: list[list[str | Cell]] = [
         [fit.label, *_cells(agreement(fit.last.alone, fit.last.jobs["round_alone"].to_numpy()))] for fit in fits
     ]
-    return Section(
+    return ReportSection(
         "alone", "Jobs alone", [text], table=Table(["case", "median error %", "p90 error %", "rank correlation"], rows)
     )
-
-
-def calibration_sections(results: Results) -> list[Section]:
-    sections = findings(results)
-    if fits := fits_in(results.folder):
-        sections.append(_scatter(results, fits))
-        sections += [] if fits[0].keys.timings else [_alone(results, fits)]
-        sections += [_agreement_section(results, "train")] if results.folder.has_held_out else []
-    return [*sections, inputs_section(results)]

@@ -4,12 +4,13 @@ from pathlib import Path
 from typing import Any
 
 from policies.learning.weights import Weights, names_weights, open_weights
-from policies.policy import WEIGHTS
+from policies.stage_settings import WEIGHTS
 from sim_engine.base.documents import at_key
-from sweeps.study.schema import Dimension, Study
+from sweeps.kinds.replay.schema import ReplayStudy
+from sweeps.study.schema import Dimension
 
 
-def pin_weights(study: Study, folder: Path) -> tuple[Study, tuple[Weights, ...]]:
+def pin_weights(study: ReplayStudy, folder: Path) -> tuple[ReplayStudy, tuple[Weights, ...]]:
     """Read the files, and add each one's digest to its name, so that a study is told apart by their content."""
     found: dict[str, Weights] = {}
 

@@ -1,4 +1,4 @@
-"""The sections of a network study's report."""
+"""The report of a network study."""
 
 import itertools
 from collections.abc import Iterator
@@ -8,18 +8,22 @@ import numpy as np
 import pyarrow as pa
 from matplotlib.figure import Figure
 
-from sim_engine.native import Floats
-from sweeps.finished.report import front_section, inputs_section, search_sections
+from sim_engine.models.flits.results import UNSETTLED
+from sweeps.kinds.network.report_series import LOAD, TRAFFIC, NetworkSeries, labels_in, load_of
+from sweeps.kinds.network.schema import FlitStudy, NetworkStudy
 from sweeps.report.accounts import DIFFERENT_WORK, no_verdict, trusted
 from sweeps.report.entries import Entry, Results
 from sweeps.report.grid import grid_sections
-from sweeps.report.network_series import LOAD, TRAFFIC, NetworkSeries, Seeds, labels_in, load_of
-from sweeps.report.page import Section
+from sweeps.report.page import ReportSection
+from sweeps.report.reporter import Reporter
+from sweeps.report.search_sections import front_section, search_sections
 from sweeps.report.statistics import LEVEL, Interval, over_seeds
 from sweeps.report.style import COLOURS, GREY, MARKERS, add_legend, metric_axis, panels
-from sweeps.report.table import Cell, Table, number_cell
+from sweeps.report.table import Cell, Table, number_cell, some_of
 from sweeps.stored.folder import LINKS, TIMELINE
+from sweeps.study.schema import Period
 
+_CONDITIONS = ("topology", "traffic", "shift", "load", "arrivals", "patience", "packet_flits", "warmup", "cycles")
 _CURVES = ("mean_latency", "accepted_throughput")
 _LINK_KINDS = ("injection", "local", "global", "ejection")
 
@@ -27,22 +31,65 @@ Styles = dict[str, dict[str, Any]]  # a line's colour and marker, the same in ev
 Row = list[str | Cell]
 
 
-def network_sections(results: Results) -> list[Section]:
-    series = NetworkSeries(results)
-    looks = zip(itertools.cycle((*COLOURS, "#555555")), itertools.cycle("o" + MARKERS))
-    styles = {label: dict(zip(("color", "marker"), next(looks), strict=True)) for label in labels_in(series.scenes)}
-    seeds = f"Means over the {results.kind.phrase(series.period)}, with {LEVEL:.0%} intervals by Student's t."
-    close_ups = [_link_use(series, styles, seeds), _convergence(series, styles, seeds)] if series.scenes else []
-    if series.has_curves:  # the trials are points of curves, not rivals
-        return [_curves(series, styles, seeds), *close_ups, front_section(results), inputs_section(results)]
-    return [
-        front_section(results),
-        *grid_sections(results),
-        *differences(results, series),
-        *close_ups,
-        *search_sections(results, "The seeds differ by chance alone."),
-        inputs_section(results),
-    ]
+class FlitReporter(Reporter):
+    study: FlitStudy
+
+    @property
+    def split(self) -> str:
+        seeds = "1 seed" if self.study.seeds == 1 else f"{self.study.seeds} seeds"
+        return f"Each trial ran with {seeds}, and the best trials ran again with as many fresh seeds."
+
+    def caveats(self) -> list[str]:
+        notes, entries = [], [*self.results.trials, *self.results.baselines]
+        if spans := [cycles for entry in entries if (cycles := entry.score("train", "learning_cycles")) > 0]:
+            notes.append(f"Routers that learn practised for up to {max(spans):,.0f} cycles before they were measured.")
+        periods = self.results.folder.periods
+        if unsettled := [item.label for item in entries if any(item.score(at, "unsettled") > 0 for at in periods)]:
+            notes.append(f"{UNSETTLED}: {some_of(unsettled, most=8)}.")
+        if self.study.seeds == 1:
+            notes.append("With one seed there are no intervals; raise replay.seeds.")
+        return notes
+
+    def means_over(self, period: Period) -> str:
+        return f"Values are means over the {self.results.phrase(period)}, with {LEVEL:.0%} intervals by Student's t."
+
+
+class NetworkReporter(FlitReporter):
+    study: NetworkStudy
+    is_synthetic = True
+
+    @property
+    def subject(self) -> str:
+        return "several networks" if "network.topology" in self.study.space else self.study.network.topology
+
+    def conditions(self) -> dict[str, object]:
+        own, space = self.study.own_settings(), self.study.space
+        return {key: space.get(f"network.{key}") or own.get(f"network.{key}") for key in _CONDITIONS}
+
+    def caveats(self) -> list[str]:
+        results, notes = self.results, ["The traffic is synthetic."]
+        shown = [*results.chosen, *results.baselines]
+        if full := some_of([entry.label for entry in shown if entry.score(results.period, "saturated") > 0], most=8):
+            notes.append(
+                f"Saturated: {full}. Unless network.patience is set, their latency grows with the run's length."
+            )
+        return notes + super().caveats()
+
+    def sections(self, user_names: bool) -> list[ReportSection]:
+        results, series = self.results, NetworkSeries(self.results)
+        looks = zip(itertools.cycle((*COLOURS, "#555555")), itertools.cycle("o" + MARKERS))
+        styles = {label: dict(zip(("color", "marker"), next(looks), strict=True)) for label in labels_in(series.cases)}
+        seeds = self.means_over(series.period)
+        single_points = [_link_use(series, styles, seeds), _convergence(series, styles, seeds)] if series.cases else []
+        if series.has_curves:  # the trials are points of curves, and do not compete
+            return [_curves(series, styles, seeds), *single_points, front_section(results)]
+        return [
+            front_section(results),
+            *grid_sections(results),
+            *differences(results),
+            *single_points,
+            *search_sections(results, "The seeds differ by chance alone."),
+        ]
 
 
 def _cells(*values: float) -> list[Cell]:
@@ -54,10 +101,10 @@ def _legend(figure: Figure, styles: Styles) -> None:
     add_legend(figure, 6 if longest <= 12 else 3 if longest <= 32 else 2, longest=60)
 
 
-def _curves(series: NetworkSeries, styles: Styles, seeds: str) -> Section:
-    figure, grid = panels(2 * len(series.scenes), columns=2, width=4.8, height=3.3)
+def _curves(series: NetworkSeries, styles: Styles, seeds: str) -> ReportSection:
+    figure, grid = panels(2 * len(series.cases), columns=2, width=4.8, height=3.3)
     rows: list[Row] = []
-    for place, (title, lines) in enumerate(series.scenes.items()):
+    for place, (title, lines) in enumerate(series.cases.items()):
         entries = [entry for line in lines.values() for entry in line]
         pair = grid[2 * place : 2 * place + 2]
         metric_axis(pair[0], "y", _CURVES[0], np.concatenate([series.values(entry, _CURVES[0]) for entry in entries]))
@@ -81,11 +128,11 @@ def _curves(series: NetworkSeries, styles: Styles, seeds: str) -> Section:
     grid[-1].plot([], [], "o", color="black", mfc="white", markersize=5, label="hollow: saturated")
     _legend(figure, styles)
     text = (
-        f"{seeds} A hollow point is saturated with some seed: its queues fill, and without patience its latency "
-        "depends on the length of the run. On the dashed line all that is offered is accepted."
+        f"{seeds} A hollow point is saturated with some seed: its queues fill, and unless network.patience is set, its "
+        "latency depends on the length of the run. On the dashed line, the network accepts all the offered traffic."
     )
     header = ["case", "line", "load", *(name + end for name in _CURVES for end in ("", " low", " high")), "saturated"]
-    return Section("curves", "Latency and throughput against load", [text], figure, Table(header, rows), True)
+    return ReportSection("curves", "Latency and throughput against load", [text], figure, Table(header, rows), True)
 
 
 def _use_by_kind(tables: list[pa.Table]) -> dict[str, tuple[Interval, Interval]]:
@@ -99,14 +146,14 @@ def _use_by_kind(tables: list[pa.Table]) -> dict[str, tuple[Interval, Interval]]
     }
 
 
-def _link_use(series: NetworkSeries, styles: Styles, seeds: str) -> Section:
-    scenes = series.close_ups()
-    figure, grid = panels(len(scenes), columns=2, width=4.8, height=3.3)
+def _link_use(series: NetworkSeries, styles: Styles, seeds: str) -> ReportSection:
+    cases = series.single_points()
+    figure, grid = panels(len(cases), columns=2, width=4.8, height=3.3)
     rows: list[Row] = []
-    for axes, (title, entries) in zip(grid, scenes.items(), strict=True):
+    for axes, (title, entries) in zip(grid, cases.items(), strict=True):
         width = 0.8 / len(entries)
         for place, (label, entry) in enumerate(entries.items()):
-            use, colour = _use_by_kind(series.tables(entry, LINKS)), styles[label]["color"]
+            use, colour = _use_by_kind(series.results.tables(entry, series.period, LINKS)), styles[label]["color"]
             x = np.arange(len(use)) - 0.4 + (place + 0.5) * width
             mean, busiest = np.array(list(use.values())).transpose(1, 2, 0)
             axes.bar(x, mean[0], width, color=colour, label=label)
@@ -117,20 +164,21 @@ def _link_use(series: NetworkSeries, styles: Styles, seeds: str) -> Section:
         axes.set(title=title, ylabel="utilisation", ylim=(0, 1.05))
     grid[-1].plot([], [], "v", color="black", markersize=5, label="busiest link")
     _legend(figure, styles)
-    text = f"{seeds} A bar is the mean link of its kind, and a triangle the busiest."
-    text += " The load is the highest that at least half of the lines carry unsaturated." * series.has_curves
+    text = f"{seeds} A bar shows the mean utilisation of one kind of link, and a triangle that of the busiest link."
+    if series.has_curves:
+        text += " The load is the highest at which at least half of the curves are not saturated."
     header = ["case", "line", "links", *(name + end for name in ("mean", "busiest") for end in ("", " low", " high"))]
-    return Section("links", "Use of links", [text], figure, Table(header, rows), True)
+    return ReportSection("links", "Use of links", [text], figure, Table(header, rows), True)
 
 
-def _convergence(series: NetworkSeries, styles: Styles, seeds: str) -> Section:
-    scenes = series.close_ups()
-    figure, grid = panels(len(scenes), columns=2, width=4.8, height=3.3)
+def _convergence(series: NetworkSeries, styles: Styles, seeds: str) -> ReportSection:
+    cases = series.single_points()
+    figure, grid = panels(len(cases), columns=2, width=4.8, height=3.3)
     rows: list[Row] = []
-    for axes, (title, entries) in zip(grid, scenes.items(), strict=True):
+    for axes, (title, entries) in zip(grid, cases.items(), strict=True):
         means = []
         for label, entry in entries.items():
-            tables, colour = series.tables(entry, TIMELINE), styles[label]["color"]
+            tables, colour = series.results.tables(entry, series.period, TIMELINE), styles[label]["color"]
             cycle = (tables[0]["start"].to_numpy() + tables[0]["end"].to_numpy()) / 2
             latency = np.array([table["mean_latency"].to_numpy() for table in tables])
             mean, low, high = np.array([over_seeds(column) for column in latency.T]).T
@@ -148,14 +196,14 @@ def _convergence(series: NetworkSeries, styles: Styles, seeds: str) -> Section:
         "the warm-up needs a longer one; one that keeps rising is saturated."
     )
     table = Table(["case", "line", "cycle", "mean_latency", "low", "high"], rows)
-    return Section("convergence", "Latency over time", [text], figure, table, True)
+    return ReportSection("convergence", "Latency over time", [text], figure, table, True)
 
 
 def _doubt(results: Results, pair: tuple[Entry, Entry], metric: str) -> str:
     """The latency of a saturated network grows with the length of the run, so it can lose but not win."""
     if any(entry.score("held_out", "unsettled") > 0 for entry in pair):
         return "the routers had not settled"
-    if results.kind.metrics[metric].unit != "cycles":
+    if results.study.metrics[metric].unit != "cycles":
         return ""
     if any(pair[0].settings.get(key) != pair[1].settings.get(key) for key in (LOAD, TRAFFIC)):
         return DIFFERENT_WORK
@@ -163,23 +211,20 @@ def _doubt(results: Results, pair: tuple[Entry, Entry], metric: str) -> str:
     return "saturated" if quicker.score("held_out", "saturated") > 0 else ""
 
 
-def differences(results: Results, series: Seeds) -> Iterator[Section]:
-    def fresh(entry: Entry, metric: str) -> Floats:
-        return series.values(entry, metric, "held_out")
-
+def differences(results: Results) -> Iterator[ReportSection]:
     picks, baselines = ([item for item in some if not item.row["error"]] for some in (results.picks, results.baselines))
     rows: list[Row] = []
     for pick, baseline, objective in itertools.product(picks, baselines, results.study.objectives):
-        theirs = fresh(baseline, objective.metric)
-        change = over_seeds(fresh(pick, objective.metric) - theirs)
+        ours, theirs = (results.values(entry, "held_out", objective.metric) for entry in (pick, baseline))
+        change = over_seeds(ours - theirs)
         verdict = change.verdict(0, maximize=objective.sign < 0)
         if doubt := _doubt(results, (pick, baseline), objective.metric):
             change, verdict = trusted(change, doubt), no_verdict(doubt)
         rows.append([pick.label, baseline.label, objective.metric, *_cells(theirs.mean(), *change), verdict])
     text = (
-        f"Pick minus baseline on the same fresh seeds, with {LEVEL:.0%} intervals by Student's t. Each holds for "
-        "itself, not for all at once."
+        f"Each pick's score minus the baseline's, on the same fresh seeds. The {LEVEL:.0%} intervals, by Student's t, "
+        "are not adjusted for the number of comparisons."
     )
     if rows:
         header = ["trial", "baseline", "metric", "baseline value", "change", "low", "high", "verdict"]
-        yield Section("intervals", "Against each baseline", [text], table=Table(header, rows))
+        yield ReportSection("intervals", "Against each baseline", [text], table=Table(header, rows))

@@ -1,4 +1,4 @@
-"""Whether a replay depends on its seed. Where that cannot be known, it is taken to."""
+"""Whether a replay depends on its seed. If that cannot be known, the answer is yes."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,23 +9,18 @@ from policies.registry import STAGES
 from sim_engine import InputError
 from sim_engine.effects.settings import Effects, effect_keys
 
-# Beside these, every stage and formula with "random" in its name draws.
+# These stages draw random numbers, as does every stage or formula with "random" in its name.
 _DRAWING_STAGES = ("mcts", "predictive", "bbsched", "genetic", "hybrid", "interference-aware")
 _DRAWING_PARAMETERS = (".error", ".sample")  # an oracle and an agent draw only if these are set
-_EFFECTS_WITHOUT_DRAWS = ("checkpoint", "replication", "power", "price", "carbon")  # but for power.spread
 
 
 def replay_draws(settings: Mapping[str, Any], effects: Effects) -> bool:
-    """`settings` are a policy's, with any keys by which it changes the study's `effects`."""
+    """`settings` are those of a candidate, which may change the study's `effects`."""
     try:
         effects = effects.changed(effect_keys(settings))
     except InputError:  # its simulations then fail and say why
         return True
-    return _effects_draw(effects) or any(_setting_draws(key, value) for key, value in settings.items())
-
-
-def _effects_draw(effects: Effects) -> bool:
-    return bool(set(effects.names).difference(_EFFECTS_WITHOUT_DRAWS) or (effects.power and effects.power.spread))
+    return effects.draws or any(_setting_draws(key, value) for key, value in settings.items())
 
 
 def _setting_draws(key: str, value: Any) -> bool:

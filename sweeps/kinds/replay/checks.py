@@ -1,0 +1,84 @@
+"""The checks of a replay study that need its workloads."""
+
+import itertools
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from policies import make
+from policies.combinations import Combination, Remark, effect_remarks, policy_remarks
+from sim_engine import InputError, Simulation, Workload
+from sim_engine.effects.settings import effect_keys
+from sim_engine.metrics.definitions import METRICS, SIZE_CLASSES
+from sim_engine.metrics.measure import size_classes
+from sim_engine.replay.initial_state import new_state
+from sweeps.kinds.replay.schema import ReplayStudy
+from sweeps.study.checks import corners
+from sweeps.study.policies import PolicyAndEffects, make_policy
+from sweeps.study.workload_plan import WorkloadPlan
+
+
+def _code_needed(candidate: PolicyAndEffects) -> tuple[object, ...]:
+    """A value that candidates with the same stages share. A number matters only by being above 0, or above 1."""
+    settings = candidate.settings.items()
+    return tuple((key, value if isinstance(value, str) else (value > 0, value > 1)) for key, value in settings)
+
+
+def compile_stages(study: ReplayStudy, plan: WorkloadPlan) -> None:
+    """Compile or load every stage of the study. A stage that needs a column which a log lacks raises its error."""
+    made = [*map(make_policy, study.baselines), *(make_policy(study.policy, params) for params in corners(study))]
+    distinct = {_code_needed(candidate): candidate for candidate in made}
+    for candidate, number in itertools.product(made, range(len(plan.workloads))):
+        plan.effects(number, candidate.effect_changes)
+    for (policy, changes), (number, workload) in itertools.product(distinct.values(), enumerate(plan.workloads)):
+        if effects := plan.effects(number, changes):
+            Simulation(workload, policy, effects=effects)
+            continue
+        stages = policy.build()
+        if stages.allocate:
+            stages.allocate.choose(workload)
+        if workload.machine or any(stage and stage.knows_every_job() for stage in stages):
+            new_state(workload, stages, {}, 0)
+        for stage in filter(None, stages):
+            stage.connect({})
+
+
+def remarks(study: ReplayStudy, workload: Workload) -> list[str]:
+    """Warn of effects that no policy uses, and of settings that do nothing at either end of their range."""
+
+    def combined(settings: Mapping[str, Any]) -> Combination:
+        changes = effect_keys(settings)
+        return Combination(settings, workload, study.effects.changed(changes) if changes else study.effects)
+
+    groups = [[combined(make_policy(entry).settings)] for entry in study.baselines]
+    if study.space or not study.training:
+        ends = [combined(make_policy(study.policy, params).settings) for params in corners(study)]
+        groups += [ends[at : at + 2] for at in range(0, len(ends), 2)]
+    for entry in study.training.agents if study.training else ():
+        groups.append([combined({**make("easy", entry.settings).settings, "observation": entry.observation})])
+    texts = [text for group in groups for text in _in_all(map(policy_remarks, group))]
+    return list(dict.fromkeys([*texts, *_in_all(map(effect_remarks, itertools.chain(*groups)))]))
+
+
+def _in_all(lists: Iterable[list[Remark]]) -> list[str]:
+    """The remarks that are in every list. Remarks on the same key count as equal, whatever its value."""
+    first, *others = ({remark.idle or remark.text: remark.text for remark in some} for some in lists)
+    return [text for subject, text in first.items() if all(subject in other for other in others)]
+
+
+def check_metric(name: str, study: ReplayStudy, workloads: Iterable[Workload]) -> None:
+    """Refuse a metric that needs an effect, a column or a class of jobs which the study lacks."""
+    metric = METRICS[name]
+    named = {key.partition(".")[0] for key in (*study.space, *study.policy, *study.effects.flat())}
+    if metric.needs and not named & set(metric.needs):
+        raise InputError(f"{name} needs the effect {' or '.join(metric.needs)}, and the study has no such key.")
+    for workload in workloads:
+        if metric.needs_users and not workload.has_users:
+            raise InputError(f"{name} needs the column 'user', and {workload.name} does not tell users apart.")
+        if name.endswith("_on_demand") and not workload.on_demand.any():
+            raise InputError(f"{name} needs jobs whose job_class is on-demand, and {workload.name} has none.")
+        if name == "pool_utilization" and not (workload.machine and workload.machine.pools):
+            raise InputError(f"{name} needs a machine with pools, such as a burst buffer.")
+        if metric.size_class:
+            sizes = workload.size[workload.submit <= workload.time_at(study.periods.train)]
+            if list(SIZE_CLASSES).index(metric.size_class) not in size_classes(sizes, workload.machine_size):
+                raise InputError(f"{workload.name} has no {metric.size_class} jobs in its training period.")

@@ -1,0 +1,94 @@
+"""The keys of a replay study, and the policy and effects that they give each trial and baseline."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from policies.learning.weights import Weights
+from sim_engine import InputError
+from sim_engine.base.documents import BadKeyError, at_key, below_key, listed
+from sim_engine.base.errors import excerpt
+from sim_engine.metrics.definitions import METRICS, OVERALL
+from sweeps.study.policies import PolicyAndEffects, baseline_label, make_policy
+from sweeps.study.schema import Settings, WorkloadStudy
+from sweeps.study.schema.study import PolicyEntry
+from sweeps.study.schema.training import Training
+
+
+class ReplayStudy(WorkloadStudy):
+    kind = "replay"
+    is_default = True
+    metrics = METRICS
+    headline = tuple(metric.name for metric in OVERALL)
+
+    plugins: Annotated[tuple[str, ...], listed] = ()
+    """[Policy files](../policies.md#your-own) to load, whose stages the study may then name."""
+    # Loading turns the next two into `machine`, `policy` and `baselines`, so they are not stored.
+    slurm_conf: str | None = Field(default=None, exclude=True)
+    """A site's [`slurm.conf`](../slurm.md#in-a-study), which gives the machine and the settings of the preset
+    `slurm`."""
+    slurm_dumps: Annotated[tuple[str, ...], listed] = Field(default=(), exclude=True)
+    """Files with the output of `sacctmgr` and `sshare` at that site."""
+    policy: PolicyEntry = Field(default_factory=lambda: {"name": "easy"})
+    """The [policy](../policies.md) that the trials change. A file of [weights](../training.md#weights-as-a-policy) may
+    take the place of a preset."""
+    training: Training | None = None
+    """[Agents to train](../training.md), which then run beside the baselines."""
+
+    @property
+    def agent_training(self) -> Training | None:
+        return self.training
+
+    @property
+    def changed_keys(self) -> list[str]:
+        return [*super().changed_keys, *self.policy]
+
+    @property
+    def sole_trial_label(self) -> str:
+        return self.label(self.policy)
+
+    def label(self, baseline: Settings) -> str:
+        return baseline_label(baseline)
+
+    def candidate(self, baseline: Settings | None, params: Settings) -> tuple[Settings, Weights | None]:
+        made = make_policy(self.policy if baseline is None else baseline, params)
+        return made.settings, made.policy.weights
+
+    def restored(self, settings: Settings) -> Settings:
+        return make_policy(settings).settings
+
+    def check_baseline(self, place: int) -> None:
+        changes = self._without_files(make_policy(self.baselines[place]).effect_changes)
+        with below_key("baselines", place):
+            self.effects.changed(changes)
+
+    def check_trial(self, params: Settings) -> Settings:
+        made = self._trial(params)
+        with at_key("space"):
+            changes = self._without_files(made.effect_changes)
+        try:
+            return made.settings | self.effects.changed(changes).flat()
+        except BadKeyError as error:
+            key = ".".join(map(str, error.key))
+            raise BadKeyError(("space" if key in params else "policy", key), error.problem) from None
+
+    def _without_files(self, changes: Settings) -> Settings:
+        if keys := changes.keys() & self.effects.file_keys():
+            problem = f"{min(keys)} names a file, which is the same for the whole study."
+            raise InputError(f"{problem} Set it at the top of the study.")
+        return changes
+
+    def _trial(self, params: Settings) -> PolicyAndEffects:
+        """Make a trial's policy. A mistake is reported at the key of `space` or `policy` that its message names."""
+        try:
+            return make_policy(self.policy, params)
+        except InputError as error:
+            message = str(error)
+        subject = message.split()[0].rstrip(":")
+        named = [key for key in (*params, *self.policy) if key == subject or f"no setting {excerpt(key)}" in message]
+        if not named:
+            raise BadKeyError(("space", "policy") if "policy" in params else ("policy",), message)
+        key, problem = named[0], message.removeprefix(f"{subject}: ")
+        if key in params and params.keys() & {"policy", key.rpartition(".")[0]} and "no parameter" in message:
+            problem += " If it applies to some choices only, say which with 'when'."
+        raise BadKeyError(("space" if key in params else "policy", key), problem)
