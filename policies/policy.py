@@ -3,21 +3,23 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from policies import plugins
 from policies.learning.algorithms import AGENTS
 from policies.learning.weights import Weights, names_weights, open_weights
 from policies.registry import PRESETS, ROLES, STAGES
-from policies.rules import stage_parts
+from policies.rules import combination_of, stage_parts
 from policies.stage_settings import DEFAULT_STAGES, WEIGHTS, StageSettings, complete_settings, knows_the_future  # noqa: F401
 from sim_engine.base.errors import InputError, excerpt, suggest
 from sim_engine.base.overrides import flatten, override
 from sim_engine.combinations.rules import Part
 from sim_engine.core.state import Selector
-from sim_engine.effects.settings import Effects, read_effects
 from sim_engine.replay.initial_state import PolicyStages
 from sim_engine.workloads.workload import Workload
+
+if TYPE_CHECKING:
+    from sim_engine.effects.settings import Effects
 
 _AGENT = {"backfill": "agent"}
 
@@ -49,7 +51,7 @@ class Policy:
         """Build fresh stages for one run. A `selector` takes the place of the policy's backfill stage."""
         return StageSettings(self.settings, selector).build()
 
-    def warnings(self, workload: Workload, effects: Effects | Mapping[str, Any] | None = None) -> list[str]:
+    def warnings(self, workload: Workload, effects: "Effects | Mapping[str, Any] | None" = None) -> list[str]:
         """List the settings that change nothing here, what a search cannot see, and the effects' own notes.
 
         Args:
@@ -62,11 +64,12 @@ class Policy:
             >>> len(schedlab.make("easy", place="best-fit").warnings(workload))  # there are no nodes to choose from
             1
         """
-        from policies.combinations import Combination, effect_remarks, policy_remarks
+        from sim_engine.effects.settings import read_effects  # a replay without effects never imports their keys
 
-        combination = Combination(self.settings, workload, read_effects(effects or {}).settled(workload))
-        remarks = [*policy_remarks(combination), *effect_remarks(combination)]
-        return [*combination.effects.notes(workload), *(remark.text for remark in remarks)]
+        settled = read_effects(effects or {}).settled(workload)
+        combination = combination_of(self.settings, workload, settled)
+        remarks = [*combination.remarks(of_effects=False), *combination.remarks(of_effects=True)]
+        return [*settled.notes(workload), *(remark.text for remark in remarks)]
 
 
 def make(name: str | os.PathLike[str] = "easy", settings: Mapping[str, Any] | None = None, /, **stages: Any) -> Policy:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from policies.parameters import StageParameter, declared_parameters
 from sim_engine.base.errors import InputError
-from sim_engine.combinations.rules import Rule
+from sim_engine.combinations.rules import Needs, Rule
 from sim_engine.native import Stage
 
 ORACLE = "oracle"  # how the name of a stage that knows the future begins
@@ -45,9 +45,11 @@ class StageKind:
     build: Callable[..., Stage]
     source: str  # the file that defines it
     rules: tuple[Rule, ...] = ()  # what it needs, excludes and leaves unused
-    needs_order: str | None = None  # the only order that it works with
-    needs_correct: str | None = None  # the only correction that an estimate works with, which it then brings
-    sizes_tasks: bool = False  # it does the work of an allocator
+
+    def needed_stage(self, role: str) -> str | None:
+        """The only stage in that role with which this one works, if it has such a rule."""
+        needs = (rule.names for rule in self.rules if isinstance(rule, Needs) and isinstance(rule.names, str))
+        return next((name.partition("=")[2] for name in needs if name.startswith(f"{role}=")), None)
 
 
 @dataclass(frozen=True)
@@ -62,12 +64,12 @@ STAGES: dict[str, dict[str, StageKind]] = {role: {} for role in ROLES}
 PRESETS: dict[str, Preset] = {}
 
 
-def register_stage(role: Role, name: str, summary: str = "", **rules: Any) -> Callable[[Build], Build]:
+def register_stage(role: Role, name: str, summary: str = "", rules: tuple[Rule, ...] = ()) -> Callable[[Build], Build]:
     """Register the decorated function, which builds a fresh stage, as one way to fill a role.
 
     The function's arguments are the stage's parameters. An argument whose type is a NamedTuple stands for the fields
     of that tuple, so that several stages can share parameters. The summary defaults to the first paragraph of the
-    docstring. `rules` are the further fields of `StageKind`.
+    docstring. `rules` say what the stage needs, excludes and leaves unused.
     """
 
     def decorate(function: Build) -> Build:
@@ -85,7 +87,7 @@ def register_stage(role: Role, name: str, summary: str = "", **rules: Any) -> Ca
             return function(**values, **grouped)
 
         text = summary or (inspect.getdoc(function) or "").partition("\n\n")[0].replace("\n", " ")
-        register(STAGES[role], StageKind(name, text, tuple(parameters), build, function.__code__.co_filename, **rules))
+        register(STAGES[role], StageKind(name, text, tuple(parameters), build, function.__code__.co_filename, rules))
         return function
 
     return decorate

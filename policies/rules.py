@@ -1,11 +1,15 @@
 """A policy's settings as parts for the checker of combinations, and the rules that several stages share."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from policies.registry import ROLES, STAGES, Role
-from sim_engine.combinations.features import MAINTENANCE, NODE_TYPES, RESERVATIONS, SHARED_NODES
-from sim_engine.combinations.rules import Caution, Combination, Part, Rule, Trait, Unused
+from sim_engine.combinations.features import MAINTENANCE, NODE_PLAN, NODE_TYPES, RESERVATIONS, SHARED_NODES
+from sim_engine.combinations.rules import Caution, Combination, Conflicts, Part, Rule, Trait, Unused
+from sim_engine.workloads.workload import Workload
+
+if TYPE_CHECKING:
+    from sim_engine.effects.settings import Effects
 
 ROLE_RULES: dict[str, tuple[Rule, ...]] = {
     Role.ESTIMATE: (
@@ -29,6 +33,19 @@ ROLE_RULES: dict[str, tuple[Rule, ...]] = {
 # The second trait is the stronger. An order may read no estimate and still change with time, and then the pass that
 # follows an outlived estimate can find the queue in another order.
 INDEPENDENT_ORDER = (Trait("reads no estimate"), Trait("an order independent of estimates"))
+PREEMPTS = (Conflicts("midplanes", "it chooses victims by size, not by their boxes"), Trait("interrupts jobs"))
+MOVES_PROCESSORS = Conflicts(
+    NODE_PLAN, "it moves processors between running jobs by count, and cannot tell which nodes they are on"
+)
+OBSERVER_TRAITS = ("heeds alarms", "reads power profiles")  # of an agent with the observation `effects`
+
+
+def combination_of(settings: Mapping[str, Any], workload: Workload, effects: "Effects") -> Combination:
+    """A policy's complete settings in one run. For an agent in training, they also have the key `observation`."""
+    parts = [*effects.parts, *stage_parts(settings)]
+    if settings.get("observation") == "effects":
+        parts.append(Part("observation", "effects", [*map(Trait, OBSERVER_TRAITS)], {}, {}))
+    return Combination(parts, workload)
 
 
 def stage_parts(settings: Mapping[str, Any]) -> list[Part]:

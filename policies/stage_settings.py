@@ -52,7 +52,7 @@ class StageSettings(NamedTuple):
 def complete_settings(changes: Mapping[str, Any]) -> dict[str, Any]:
     """Check flat changes to the policy `easy`, and return every stage's name and every parameter's value."""
     given = DEFAULT_STAGES | dict(changes)
-    if correction := _kind(Role.ESTIMATE, Role.ESTIMATE, given[Role.ESTIMATE]).needs_correct:
+    if correction := _kind(Role.ESTIMATE, Role.ESTIMATE, given[Role.ESTIMATE]).needed_stage(Role.CORRECT):
         given.setdefault("correct", correction)
     complete: dict[str, Any] = {}
     for role in ROLES:
@@ -60,26 +60,8 @@ def complete_settings(changes: Mapping[str, Any]) -> dict[str, Any]:
             _resolve(role, role, given[role], given, complete)
     if unknown := given.keys() - complete.keys():
         raise InputError(_unknown_key(min(unknown), complete))
-    if (needed := STAGES["backfill"][complete["backfill"]].needs_order) not in (None, complete["order"]):
-        raise InputError(f"backfill: {excerpt(complete['backfill'])} works with one order only. Set order={needed}.")
-    if correction:
-        _check_correction(correction, complete)
-    if STAGES["backfill"][complete["backfill"]].sizes_tasks and "allocate" in complete:
-        raise InputError(f"backfill: {excerpt(complete['backfill'])} sizes the tasks itself. Drop allocate.")
-    if "resize" in complete and complete["backfill"] == "catbatch":
-        raise InputError("resize starts jobs out of catbatch's turn, which voids its batches. Drop one of the two.")
     Combination(stage_parts(complete)).check()
     return complete
-
-
-def _check_correction(needed: str, complete: Mapping[str, Any]) -> None:
-    """An estimate that brings its correction leaves nothing to choose there."""
-    estimate = excerpt(complete["estimate"])
-    if complete["correct"] != needed:
-        raise InputError(f"correct: the estimate {estimate} works with one correction only. Set correct={needed}.")
-    for parameter in STAGES["correct"][needed].parameters:
-        if complete[key := f"correct.{parameter.name}"] != parameter.default:
-            raise InputError(f"{key}: the estimate {estimate} chooses every request itself. Drop this key.")
 
 
 def knows_the_future(settings: Mapping[str, Any]) -> bool:

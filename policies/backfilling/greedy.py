@@ -1,6 +1,7 @@
 """Selection without reservations."""
 
 from policies.registry import Role, register_stage
+from sim_engine.combinations.rules import Trait
 from sim_engine.core.jobs import fits, start
 from sim_engine.core.ledger import within_limits
 from sim_engine.core.loop import PASS_OVER
@@ -50,13 +51,16 @@ def _first_fit(stage: Selector, view: View) -> int:
     return PASS_OVER
 
 
-@register_stage(Role.BACKFILL, "none")
+_RULES = (Trait("backfilling independent of estimates"),)
+
+
+@register_stage(Role.BACKFILL, "none", rules=_RULES)
 def _new_in_order() -> Selector:
     """Start jobs strictly in order."""
     return Selector(function=address_of(_in_order))
 
 
-@register_stage(Role.BACKFILL, "first-fit")
+@register_stage(Role.BACKFILL, "first-fit", rules=_RULES)
 def _new_first_fit() -> Selector:
     """Start every job that fits, in order, with no reservation."""
     return Selector(function=address_of(_first_fit))

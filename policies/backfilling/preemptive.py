@@ -1,24 +1,25 @@
 """EASY backfilling in which on-demand jobs start at once, if need be by preempting others."""
 
 import math
-from collections.abc import Mapping
 from typing import Annotated, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
 from policies.backfilling.easy import Easy, new_easy
-from policies.common.job_classes import by_class
+from policies.common.job_classes import BATCH_CLASSES, NEEDS_CLASSES, by_class
 from policies.parameters import Duration
 from policies.registry import Role, register_stage
+from policies.rules import PREEMPTS
 from sim_engine.base.documents import Whole
+from sim_engine.combinations.features import ON_DEMAND_JOBS
+from sim_engine.combinations.rules import Unused
 from sim_engine.core.batches import sort
 from sim_engine.core.events import wake_at
 from sim_engine.core.jobs import fits, start
 from sim_engine.core.ledger import within_limits
 from sim_engine.core.preemption import make_room
-from sim_engine.core.state import HELD, QUEUED, Batch, Effect, Selector, View
-from sim_engine.effects.section import refuse_beside
+from sim_engine.core.state import HELD, QUEUED, Batch, Selector, View
 from sim_engine.native import Ints, address_of, call_python, call_stage, compiled, floats, ints
 from sim_engine.workloads.workload import Workload
 
@@ -37,9 +38,6 @@ class Preemptive(Selector):
     def prepare(self, workload: Workload) -> None:
         lives = by_class(workload, self._lives, on_demand=-1)
         self.urgent, self.lives = np.flatnonzero(lives < 0), np.maximum(lives, 0)
-
-    def connect(self, effects: Mapping[str, Effect]) -> None:
-        refuse_beside(effects, "midplanes", "backfill=preemptive", "it chooses victims by size, not by their boxes")
 
     def knows_every_job(self) -> bool:
         return True
@@ -91,7 +89,14 @@ class _Allowances(NamedTuple):
     other: _Allowance = 2
 
 
-@register_stage(Role.BACKFILL, "preemptive")
+_RULES = (
+    NEEDS_CLASSES,
+    *PREEMPTS,
+    Unused("no job is on-demand", unless=ON_DEMAND_JOBS, keys=("grace", *BATCH_CLASSES)),
+)
+
+
+@register_stage(Role.BACKFILL, "preemptive", rules=_RULES)
 def _build(
     depth: Annotated[Whole, Field(ge=1), "How many jobs get a reservation in the EASY pass that follows."] = 1,
     grace: Annotated[Duration, "How long an on-demand job waits before it preempts others."] = 0.0,

@@ -5,26 +5,26 @@ long ago they last had one. In both, a job that waits preempts those that rank b
 """
 
 import math
-from collections.abc import Mapping
 from typing import Annotated
 
 from policies.parameters import Duration
 from policies.registry import Role, register_stage
+from policies.rules import PREEMPTS
 from sim_engine.base.documents import Share
 from sim_engine.base.errors import InputError
 from sim_engine.base.units import MINUTE, format_duration
+from sim_engine.combinations.features import machine_feature
+from sim_engine.combinations.rules import Caution, Needs, Trait, Unused
 from sim_engine.core.batches import score, sort
 from sim_engine.core.events import wake_at
 from sim_engine.core.jobs import fits, start
 from sim_engine.core.loop import PASS_OVER
 from sim_engine.core.preemption import is_late_to_save, make_room
 from sim_engine.core.queue import GAP, order_queue
-from sim_engine.core.state import QUEUED, RUNNING, Batch, Effect, Selector, View
-from sim_engine.effects.section import refuse_beside
+from sim_engine.core.state import QUEUED, RUNNING, Batch, Selector, View
 from sim_engine.native import Floats, address_of, call_python, compiled, floats, inlined, ints
 from sim_engine.workloads.workload import Workload
 
-_NAME = "backfill=round-robin"
 _SHORTEST_CYCLE = 0.001
 
 
@@ -45,21 +45,14 @@ class RoundRobin(Selector):
         self.served = floats(len(workload))
         if self.trust == 1:  # there are no turns, so it preempts only when something has happened
             return
-        preemption = workload.machine.preemption if workload.machine else None
-        if preemption is None or preemption.saves_every is None:
-            raise InputError(
-                f"{_NAME} stops jobs after every turn, and on this machine they would start afresh and never finish. "
-                "Set machine.preemption.saves_every=0 for jobs that can be suspended."
-            )
-        turn, needed = max(self.trust, 1 - self.trust) * self.cycle, preemption.restart + preemption.saves_every
+        assert workload.machine
+        preemption = workload.machine.preemption
+        turn, needed = max(self.trust, 1 - self.trust) * self.cycle, preemption.restart + (preemption.saves_every or 0)
         if turn <= needed:
             raise InputError(
-                f"{_NAME} has turns of at most {format_duration(turn)}, but a job needs {format_duration(needed)} to "
-                "restart and save, so it might never finish. Raise backfill.cycle."
+                f"backfill=round-robin has turns of at most {format_duration(turn)}, but a job needs "
+                f"{format_duration(needed)} to restart and save, so it might never finish. Raise backfill.cycle."
             )
-
-    def connect(self, effects: Mapping[str, Effect]) -> None:
-        refuse_beside(effects, "midplanes", _NAME, "it chooses victims by size, not by their boxes")
 
 
 @inlined
@@ -133,7 +126,31 @@ def _round_robin(stage: RoundRobin, view: View) -> int:
     return PASS_OVER
 
 
-@register_stage(Role.BACKFILL, "round-robin")
+_RULES = (
+    Needs(
+        machine_feature("jobs that can be suspended", lambda machine: machine.preemption.saves_every is not None),
+        "it stops jobs after every turn, and they would start afresh and never finish",
+        "Set machine.preemption.saves_every=0.",
+        key="trust",
+        when=lambda own, _: own["trust"] < 1,
+    ),
+    *PREEMPTS,
+    Trait("requeues jobs"),
+    Caution(
+        "backfill=round-robin never follows order={order}, since backfill.trust is 0",
+        unless="order=fcfs",
+        when=lambda own, _: own["trust"] == 0,
+    ),
+    Caution(
+        "backfill=round-robin ranks jobs by order.predictor, and not by estimate={estimate}",
+        given="order=predicted",
+        unless="estimate=limit",
+    ),
+    Unused("backfill.trust is 1", keys="cycle", when=lambda own, _: own["trust"] == 1),
+)
+
+
+@register_stage(Role.BACKFILL, "round-robin", rules=_RULES)
 def _build(
     trust: Annotated[Share, "The share of each cycle in which jobs run in the policy's order."] = 0.5,
     cycle: Annotated[Duration, "The length of one turn in that order plus one turn of round robin."] = 10 * MINUTE,

@@ -2,22 +2,21 @@
 
 import math
 from collections.abc import Mapping
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field
 
+from policies.energy.dear_hours import dear_hours, dear_hours_rules
 from policies.registry import Role, register_stage
 from sim_engine.base.documents import Number
-from sim_engine.base.errors import InputError
+from sim_engine.combinations.rules import Needs, Unused
 from sim_engine.core.events import wake_at
 from sim_engine.core.state import Controller, Effect, View
+from sim_engine.effects.energy import needs_power
 from sim_engine.effects.energy.cap import SLACK, Cap, budget_now, measured_claim, no_cap
-from sim_engine.effects.energy.meter import meter_in, set_frequency
+from sim_engine.effects.energy.meter import Meter, set_frequency
 from sim_engine.effects.energy.steps import Steps, start_of, step_at, value_of
-from sim_engine.effects.energy.tariff import dear_hours
 from sim_engine.native import address_of, compiled, inlined
-
-_MIN_FREQUENCY, _STEP = 0.6, 0.05  # the defaults
 
 
 class Dvfs(Controller):
@@ -32,16 +31,11 @@ class Dvfs(Controller):
     dear: Steps
     next_change: float  # between dear hours and others, for which a wake-up is set
 
-    def connect(self, effects: Mapping[str, Effect]) -> None:
-        meter = meter_in(effects, "dvfs")
+    def connect(self, effects: Mapping[str, Any]) -> None:
+        meter: Meter = effects["power"]
         self.meter, self.cap, model = meter, meter.cap, meter.model
-        for key, default in (("min_frequency", _MIN_FREQUENCY), ("step", _STEP)):
-            if getattr(self, key) != default and not meter.cap.function:
-                raise InputError(
-                    f"throttle.{key} says how dvfs meets a cap, and there is none. Drop it, or set power.cap."
-                )
         if self.when_dear < 1:
-            self.dear = dear_hours(effects, self.carbon, "dvfs with throttle.dear")
+            self.dear = dear_hours(effects, self.carbon)
         self.when_dear, self.min_frequency = (
             min(self.when_dear, self.frequency),
             min(self.min_frequency, self.frequency),
@@ -86,11 +80,27 @@ def _throttle(stage: Dvfs, view: View, after: bool) -> int:
 _Frequency = Annotated[Number, Field(ge=0.05, le=1)]
 
 
-@register_stage(Role.THROTTLE, "dvfs")
+_RULES = (
+    needs_power("it changes the power that jobs draw"),
+    *(
+        Needs("a power cap", "that key says how dvfs meets a cap", "Remove it, or set power.cap.", key)
+        for key in ("min_frequency", "step")
+    ),
+    *dear_hours_rules("dear", "throttle.dear is never used", is_used=lambda own: own["dear"] < 1),
+    Unused(
+        "throttle.frequency and throttle.dear are 1 and there is no cap",
+        unless="a power cap",
+        when=lambda own, _: own["frequency"] == own["dear"] == 1,
+    ),
+    Unused("throttle.dear is 1", keys="carbon", when=lambda own, _: own["dear"] == 1),
+)
+
+
+@register_stage(Role.THROTTLE, "dvfs", rules=_RULES)
 def _build(
     frequency: Annotated[_Frequency, "The usual frequency, as a share of the full one."] = 1.0,
-    min_frequency: Annotated[_Frequency, "The lowest frequency that a power cap may force."] = _MIN_FREQUENCY,
-    step: Annotated[Number, Field(ge=0.001, le=1), "The step in which a power cap lowers the frequency."] = _STEP,
+    min_frequency: Annotated[_Frequency, "The lowest frequency that a power cap may force."] = 0.6,
+    step: Annotated[Number, Field(ge=0.001, le=1), "The step in which a power cap lowers the frequency."] = 0.05,
     dear: Annotated[_Frequency, "The highest frequency in [dear hours](../energy.md#prices-and-carbon)."] = 1.0,
     carbon: Annotated[bool, "Whether hours count as dear by their carbon, and not by their price."] = False,
 ) -> Dvfs:

@@ -1,22 +1,22 @@
 """Choosing among the first jobs by their power: under a cap after Wallace et al., by price after Yang et al."""
 
 from collections.abc import Mapping
-from typing import Annotated
+from typing import Annotated, Any
 
+from policies.energy.dear_hours import dear_hours, dear_hours_rules
 from policies.energy.knapsack import Sums, least_power, new_sums
 from policies.registry import Role, register_stage
 from policies.windows.selector import Windowed, windowed
 from policies.windows.settings import Patience, SubsetWindowLength
 from policies.windows.window import MARGIN, Search, Window, pick_subset
-from sim_engine.base.errors import InputError
+from sim_engine.combinations.rules import Needs, Trait
 from sim_engine.core.batches import sort
-from sim_engine.core.state import Batch, Effect, View
+from sim_engine.core.state import Batch, View
+from sim_engine.effects.energy import needs_power
 from sim_engine.effects.energy.cap import SLACK, Cap, headroom, no_cap, planned_claim
-from sim_engine.effects.energy.meter import meter_in
 from sim_engine.effects.energy.model import nodes_for
 from sim_engine.effects.energy.profiles import Profiles, expected_watts
 from sim_engine.effects.energy.steps import Steps, step_at, value_of
-from sim_engine.effects.energy.tariff import dear_hours
 from sim_engine.native import Floats, address_of, compiled, floats, ints
 
 
@@ -28,10 +28,8 @@ class ByPower(Search):
 class WithinCap(ByPower):
     cap: Cap
 
-    def connect(self, effects: Mapping[str, Effect]) -> None:
-        self.cap = meter_in(effects, "power-cap").cap
-        if not self.cap.function:
-            raise InputError("power-cap needs a cap. Give the machine's watts, as with --set power.cap=1e6.")
+    def connect(self, effects: Mapping[str, Any]) -> None:
+        self.cap = effects["power"].cap
 
 
 class ByPrice(ByPower):
@@ -41,9 +39,9 @@ class ByPrice(ByPower):
     dear: Steps
     ranking: Batch
 
-    def connect(self, effects: Mapping[str, Effect]) -> None:
-        self.profiles = meter_in(effects, "price-aware").use_profiles()
-        self.dear = dear_hours(effects, self.carbon, "price-aware")
+    def connect(self, effects: Mapping[str, Any]) -> None:
+        self.profiles = effects["power"].use_profiles()
+        self.dear = dear_hours(effects, self.carbon)
 
 
 @compiled
@@ -81,14 +79,22 @@ def _by_price(search: ByPrice, view: View, window: Window) -> int:
     return 0
 
 
-@register_stage(Role.BACKFILL, "power-cap")
+_NEEDS_POWER = needs_power("it chooses jobs by the power that they draw")
+_NEEDS_CAP = Needs("a power cap", "it fills that cap", "Give the machine's watts, as with --set power.cap=1e6.")
+_BY_PRICE = (
+    Trait("reads power profiles"),
+    *dear_hours_rules("carbon", "backfill=price-aware always prefers hungry jobs"),
+)
+
+
+@register_stage(Role.BACKFILL, "power-cap", rules=(_NEEDS_POWER, _NEEDS_CAP))
 def _power_cap(window: SubsetWindowLength = 20, patience: Patience = 20.0) -> Windowed:
     """Of the first `window` jobs, start the subset with the most processors within the power cap; then EASY."""
     search = WithinCap(function=address_of(_most_within_cap), sums=new_sums(), power=floats(window), cap=no_cap())
     return windowed(search, window, patience)
 
 
-@register_stage(Role.BACKFILL, "price-aware")
+@register_stage(Role.BACKFILL, "price-aware", rules=(_NEEDS_POWER, *_BY_PRICE))
 def _price_aware(
     window: SubsetWindowLength = 20,
     patience: Patience = 20.0,

@@ -13,13 +13,16 @@ from policies.common.draws import AGENT_DRAWS
 from policies.learning.choices import Choices, new_choices
 from policies.learning.network import CompiledNetwork, new_network, no_network
 from policies.learning.observations import ENCODINGS, MAX_WINDOW, ObservationSpec
+from policies.learning.observations.effects import SHOWN
 from policies.learning.observations.observer import Observer
-from policies.learning.weights import open_weights
+from policies.learning.weights import open_weights, path_in
 from policies.parameters import Duration, ValueKind
 from policies.registry import Role, register_stage
+from policies.rules import OBSERVER_TRAITS
 from sim_engine.base.documents import Whole
 from sim_engine.base.errors import InputError
 from sim_engine.base.units import LARGEST, SMALLEST
+from sim_engine.combinations.rules import Caution, Combination, Part, Trait
 from sim_engine.core.batches import score
 from sim_engine.core.loop import NEED_DECISION, PASS_OVER
 from sim_engine.core.state import Batch, Effect, Scorer, Selector, View
@@ -170,7 +173,17 @@ Preference = Annotated[
 Starvation = Annotated[Duration, "A job in the window that has waited this long is chosen without asking the agent."]
 
 
-@register_stage(Role.BACKFILL, "agent")
+def _weights_observing_effects(own: Part, _: Combination) -> str | None:
+    return path_in(own["weights"]) if open_weights(own["weights"]).design.spec.observation == "effects" else None
+
+
+_RULES = (
+    *(Trait(name, when=_weights_observing_effects) for name in OBSERVER_TRAITS),
+    Caution("{found} was trained to observe effects, and none is on", unless=SHOWN, when=_weights_observing_effects),
+)
+
+
+@register_stage(Role.BACKFILL, "agent", rules=_RULES)
 def _trained_agent(
     weights: WeightsPath,
     starvation: Starvation = math.inf,

@@ -16,13 +16,13 @@ from policies.learning.episodes import episode_at
 from policies.learning.observations import ENCODINGS, ObservationSpec, check_observation
 from policies.learning.observations.resources import new_resource_goal, no_resource_goal
 from policies.learning.rewards import STEP_REWARDS, check_effects_for, check_reward, step_reward, terminal_reward
-from policies.learning.tallies import new_tally
 from policies.parameters import Duration, checked
 from policies.stage_settings import StageSettings, complete_settings
 from sim_engine import InputError, Result, Simulation, Workload, generate_workload, read_workload
 from sim_engine.base.documents import Whole
 from sim_engine.base.errors import excerpt, suggest
 from sim_engine.base.overrides import flatten
+from sim_engine.effects.reporting import new_tally
 from sim_engine.effects.settings import read_effects
 
 MAX_OBSERVATION = 10_000_000  # numbers

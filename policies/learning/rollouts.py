@@ -13,10 +13,11 @@ from policies.learning.network import new_network
 from policies.learning.observations.observer import Observer
 from policies.learning.observations.resources import ResourceGoal, new_resource_goal, no_resource_goal
 from policies.learning.rewards import STEP_REWARDS, step_reward, terminal_reward
-from policies.learning.tallies import Tally, new_tally
 from policies.stage_settings import StageSettings, complete_settings
 from sim_engine import Result, Simulation, Workload
 from sim_engine.core.state import View
+from sim_engine.effects.reporting import new_tally
+from sim_engine.effects.tallies import Tally
 from sim_engine.metrics.definitions import SLOWDOWN_BOUND
 from sim_engine.native import (
     Block,

@@ -10,6 +10,7 @@ from policies.lookahead.portfolio import KEEP_ORDER, PLAY, TRY, Portfolio, Starv
 from policies.lookahead.rewards import Rewards, value_of
 from policies.lookahead.tree import ROOT, Tree, add_child, back_up, clear, most_promising, most_visited, new_tree
 from policies.registry import Role, register_stage
+from policies.rules import looks_ahead, unused_at_zero
 from sim_engine.base.documents import Whole
 from sim_engine.base.errors import InputError
 from sim_engine.base.units import DAY
@@ -112,7 +113,10 @@ def _mcts(stage: Mcts, view: View) -> int:
     return PASS_OVER
 
 
-@register_stage(Role.BACKFILL, "mcts")
+_RULES = (unused_at_zero("iterations", "depth", "exploration", "wait", "utilization", "started_only"), looks_ahead())
+
+
+@register_stage(Role.BACKFILL, "mcts", rules=_RULES)
 def _build(
     iterations: Annotated[_Count, Field(ge=0), "The iterations of each search. 0 plays a random action instead."] = 64,
     depth: Annotated[_Count, Field(ge=1), "The most scheduling passes in one iteration."] = 50,

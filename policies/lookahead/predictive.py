@@ -22,6 +22,7 @@ from policies.lookahead.portfolio import (
 )
 from policies.parameters import Duration, Order
 from policies.registry import ORACLE, Role, register_stage
+from policies.rules import looks_ahead, unused_at_zero
 from sim_engine.base.documents import Number, Share, Whole
 from sim_engine.base.errors import InputError
 from sim_engine.base.units import DAY, HOUR, WEEK
@@ -192,7 +193,10 @@ def _new_predictive(placeholders: Placeholders, planning: _Planning, **fields: i
     )
 
 
-@register_stage(Role.BACKFILL, "predictive")
+_NO_FORECAST = unused_at_zero("forecast", "weekly", "alpha", "beta", "gamma", "clusters", "half_life")
+
+
+@register_stage(Role.BACKFILL, "predictive", rules=(_NO_FORECAST, looks_ahead()))
 def _with_forecasts(
     planning: _Planning,
     forecast: Annotated[
@@ -224,7 +228,7 @@ def _with_forecasts(
     return _new_predictive(forecaster, planning, scenarios=scenarios, learn=address_of(learn))
 
 
-@register_stage(Role.BACKFILL, f"{ORACLE}-predictive")
+@register_stage(Role.BACKFILL, f"{ORACLE}-predictive", rules=(looks_ahead(),))
 def _with_the_log(planning: _Planning) -> Predictive:
     """As `predictive`, with the jobs that will truly arrive. No real scheduler knows them."""
     return _new_predictive(Placeholders(function=address_of(read_log), horizon=planning.horizon), planning, scenarios=1)

@@ -1,25 +1,21 @@
 """The `place` stages that need the effect `interference`. They load its model, and with it SciPy, only for a run."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field
 
 from policies.registry import Role, register_stage
 from sim_engine.base.documents import Number, Seconds, Whole
-from sim_engine.base.errors import InputError
 from sim_engine.base.units import HOUR
-from sim_engine.core.state import Effect, Placer
-from sim_engine.effects.section import needed
+from sim_engine.combinations.features import NODE_TYPES
+from sim_engine.combinations.rules import Conflicts, Needs
+from sim_engine.core.state import Placer
 from sim_engine.interconnect.placement import PLACEMENTS
 from sim_engine.native import Ints
 from sim_engine.workloads.nodes import nodes_per_job
 from sim_engine.workloads.workload import Workload
 
-if TYPE_CHECKING:
-    from sim_engine.effects.interference.neighbors import Neighbors
-
-_AWARE = "interference-aware"
 _SUMMARIES = (
     "The free nodes that lie closest together.",
     "Free nodes drawn at random.",
@@ -27,21 +23,25 @@ _SUMMARIES = (
     "The free nodes of groups drawn at random, wholly free ones first.",
     "Contiguous nodes for light communicators, and random ones for heavy communicators.",
 )
-
-
-def _neighbors_for(name: str, effects: Mapping[str, Effect]) -> "Neighbors":
-    from sim_engine.effects.interference.effect import Interfering
-
-    return needed(effects, "interference", Interfering, f"place={name}", "interference=true").neighbors
+_NEEDS_NETWORK = Needs(
+    "interference", "it chooses nodes by their place in that network", "Turn it on, as with --set interference=true."
+)
+_HOLDS_JOBS = Conflicts(
+    NODE_TYPES,
+    "it can hold jobs back only on one type of node",
+    "Set place.patience=0.",
+    key="patience",
+    when=lambda own, _: own["patience"],
+)
 
 
 class ByTopology(Placer):
     _method: int
 
-    def connect(self, effects: Mapping[str, Effect]) -> None:
+    def connect(self, effects: Mapping[str, Any]) -> None:
         from policies.network.chooser import new_chooser
 
-        neighbors = _neighbors_for(PLACEMENTS[self._method], effects)
+        neighbors = effects["interference"].neighbors
         neighbors.nodes.chooser = new_chooser(neighbors, self._method)
 
 
@@ -61,14 +61,12 @@ class InterferenceAware(Placer):
     _need: Ints
 
     def prepare(self, workload: Workload) -> None:
-        if self._settings.patience and workload.machine and len(workload.machine.nodes) > 1:
-            raise InputError(f"place={_AWARE} can hold jobs back only on one type of node. Set place.patience=0.")
         self._need = nodes_per_job(workload)
 
-    def connect(self, effects: Mapping[str, Effect]) -> None:
+    def connect(self, effects: Mapping[str, Any]) -> None:
         from policies.network.aware import new_aware, new_holder
 
-        neighbors, settings = _neighbors_for(_AWARE, effects), self._settings
+        neighbors, settings = effects["interference"].neighbors, self._settings
         nodes = neighbors.nodes
         nodes.chooser = aware = new_aware(neighbors, settings.neighbors, settings.scatter, settings.draws)
         if settings.patience:
@@ -77,7 +75,7 @@ class InterferenceAware(Placer):
 
 
 def _register_by_topology(method: int, summary: str) -> None:
-    @register_stage(Role.PLACE, PLACEMENTS[method], summary)
+    @register_stage(Role.PLACE, PLACEMENTS[method], summary, rules=(_NEEDS_NETWORK,))
     def build() -> ByTopology:
         stage = ByTopology()
         stage._method = method
@@ -88,7 +86,7 @@ for _method, _summary in enumerate(_SUMMARIES):
     _register_by_topology(_method, _summary)
 
 
-@register_stage(Role.PLACE, _AWARE)
+@register_stage(Role.PLACE, "interference-aware", rules=(_NEEDS_NETWORK, _HOLDS_JOBS))
 def _new_interference_aware(settings: HarmSettings) -> InterferenceAware:
     """The least harmful of some placements; a job waits up to `patience` while that harm outweighs its waiting."""
     stage = InterferenceAware()

@@ -2,6 +2,7 @@
 
 from policies.common.demands import Demands, count_use, demands_of, no_demands, share_of
 from policies.registry import Role, register_stage
+from sim_engine.combinations.rules import Trait
 from sim_engine.core.state import Batch, Scorer, View
 from sim_engine.native import address_of, compiled
 from sim_engine.workloads.workload import Workload
@@ -28,7 +29,7 @@ def _score(stage: Alignment, view: View, batch: Batch) -> int:
     return 0
 
 
-@register_stage(Role.ORDER, "alignment")
+@register_stage(Role.ORDER, "alignment", rules=(Trait("reads no estimate"),))
 def _new_alignment() -> Alignment:
     """-(demands . what is free), over processors and pools, each as a share of its capacity."""
     return Alignment(function=address_of(_score), changes_with_time=True, demands=no_demands())

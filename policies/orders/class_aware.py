@@ -3,11 +3,12 @@
 import math
 from typing import Annotated
 
-from policies.common.job_classes import BATCH_CLASSES, by_class
+from policies.common.job_classes import BATCH_CLASSES, NEEDS_CLASSES, by_class
 from policies.parameters import (
     Duration,
 )
 from policies.registry import Role, register_stage
+from policies.rules import INDEPENDENT_ORDER
 from sim_engine.base.units import MAX_TIME
 from sim_engine.core.state import Batch, Scorer, View
 from sim_engine.native import Floats, address_of, compiled, floats
@@ -33,7 +34,7 @@ def _score(stage: ClassAware, view: View, batch: Batch) -> int:
 HeadStart = Annotated[Duration, "A job of this class ranks as if it had been submitted so much earlier."]
 
 
-@register_stage(Role.ORDER, "class-aware")
+@register_stage(Role.ORDER, "class-aware", rules=(NEEDS_CLASSES, *INDEPENDENT_ORDER))
 def _new_class_aware(
     capability: HeadStart = 0.0,
     capacity: HeadStart = 0.0,

@@ -1,14 +1,16 @@
 """Orders from the literature."""
 
 import math
+from dataclasses import replace
 
-from policies.registry import Role, register_stage
+from policies.registry import STAGES, Role, register_stage
+from policies.rules import INDEPENDENT_ORDER
 from policies.stages.job import Job
 from policies.stages.scoring import order
 from sim_engine.core.state import Scorer
 
 
-@register_stage(Role.ORDER, "fcfs")
+@register_stage(Role.ORDER, "fcfs", rules=INDEPENDENT_ORDER)
 def _new_fcfs() -> Scorer:
     """First come, first served."""
     return Scorer()  # it needs no key, because ties go to the earlier job
@@ -72,3 +74,6 @@ def f4(job: Job) -> float:
 def random(job: Job) -> float:
     """A random priority, drawn once per job from the seed."""
     return job.random
+
+
+STAGES[Role.ORDER]["random"] = replace(STAGES[Role.ORDER]["random"], rules=INDEPENDENT_ORDER)

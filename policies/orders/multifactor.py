@@ -11,11 +11,13 @@ from policies.parameters import (
     Duration,
 )
 from policies.registry import Role, register_stage
+from policies.rules import unused_at_zero
 from policies.slurm.associations import Associations, associations_of
 from policies.slurm.fair_share import ShareTree, classic, fair_tree, new_share_tree
 from sim_engine.base.documents import Seconds, Whole
-from sim_engine.base.errors import InputError
 from sim_engine.base.units import DAY, MINUTE
+from sim_engine.combinations.features import PARTITIONS, QOS, feature
+from sim_engine.combinations.rules import Needs, Trait, Unused
 from sim_engine.core.state import Batch, Scorer, View
 from sim_engine.core.usage import Usage, update_usage
 from sim_engine.native import Floats, address_of, compiled, floats, ints
@@ -65,10 +67,6 @@ class Multifactor(Scorer):
             for terms in (self._fixed_terms, _tiers)
         )
         if self.fairshare:
-            if workload.user_number.max() < 0 and "account" not in workload.jobs.column_names:
-                raise InputError(
-                    f"fair share needs the column 'user', which {workload.name} lacks. Set its weight to 0."
-                )
             if workload not in _trees:
                 _trees[workload] = associations_of(workload)
             self.tree = new_share_tree(_trees[workload])
@@ -136,7 +134,22 @@ def _score(stage: Multifactor, view: View, batch: Batch) -> int:
     return 0
 
 
-@register_stage(Role.ORDER, "multifactor")
+_PAYERS = feature(
+    "the column 'user' or 'account'",
+    lambda workload: workload.user_number.max() >= 0 or "account" in workload.jobs.column_names,
+)
+_RULES = (
+    Needs(_PAYERS, "fair share charges usage to them", "Set its weight to 0.", key="fairshare"),
+    Trait("reads no estimate"),
+    unused_at_zero("age", "max_age"),
+    unused_at_zero("size", "favor_small", "small_relative_to_time"),
+    unused_at_zero("fairshare", "half_life", "fair_tree", "dampening"),
+    Unused("the machine has no partitions", unless=PARTITIONS, keys="partition"),
+    Unused("the machine has no QOS", unless=QOS, keys="qos"),
+)
+
+
+@register_stage(Role.ORDER, "multifactor", rules=_RULES)
 def _new_multifactor(settings: PrioritySettings) -> Multifactor:
     """Slurm's priority: the partition's tier, then a weighted sum of age, size, fair share, partition and QOS."""
     compiled_fields = ("age", "fairshare", "max_age", "calc_period", "fair_tree", "dampening")

@@ -1,6 +1,6 @@
 """After Tsafrir, Etsion and Feitelson (TPDS 2007): a job runs as long as its user's last two did."""
 
-from policies.prediction.predictor import ByRequest, Predictor, earlier, known, next_finished
+from policies.prediction.predictor import NEEDS_USERS, ByRequest, Predictor, earlier, known, next_finished
 from policies.registry import Role, register_stage
 from sim_engine.core.state import Batch, View
 from sim_engine.native import address_of, compiled
@@ -17,7 +17,7 @@ def _last_two(stage: Predictor, view: View, batch: Batch) -> int:
     return 0
 
 
-@register_stage(Role.ESTIMATE, "last-two")
+@register_stage(Role.ESTIMATE, "last-two", rules=(NEEDS_USERS,))
 def _new_last_two(by_request: ByRequest = False) -> Predictor:
     """The mean run time of the user's last two finished jobs."""
-    return Predictor.new("last-two", by_request, function=address_of(_last_two))
+    return Predictor.new(by_request, function=address_of(_last_two))

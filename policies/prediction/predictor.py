@@ -2,7 +2,8 @@
 
 from typing import Annotated, Any, Self
 
-from sim_engine.base.errors import InputError
+from sim_engine.combinations.features import USERS
+from sim_engine.combinations.rules import Needs
 from sim_engine.core.jobs import run_time
 from sim_engine.core.state import Scorer, View
 from sim_engine.native import Floats, Ints, floats, inlined, ints
@@ -12,6 +13,13 @@ from sim_engine.workloads.workload import Workload
 RECENT = 8  # run times kept per user
 
 ByRequest = Annotated[bool, "Learn from jobs with the same user, size and limit, which works without users' names."]
+NEEDS_USERS = Needs(
+    USERS,
+    "it learns from each user's earlier jobs",
+    "Set {key}.by_request=true to learn from jobs of the same size and limit.",
+    key="by_request",
+    when=lambda own, _: not own["by_request"],
+)
 
 
 class Predictor(Scorer):
@@ -22,34 +30,22 @@ class Predictor(Scorer):
     recent: Floats  # per user: a ring of the latest run times
     seen: int  # of `View.finished`
 
-    _name: str
     _by_request: bool
 
     @classmethod
-    def new(cls, name: str, by_request: bool, **fields: Any) -> Self:
-        """A predictor with an empty history. Error messages call it `name`."""
+    def new(cls, by_request: bool, **fields: Any) -> Self:
+        """A predictor with an empty history."""
         stage = cls(user=(), finished=(), recent=(), **fields)
-        stage._name, stage._by_request = name, by_request
+        stage._by_request = by_request
         return stage
 
     def prepare(self, workload: Workload) -> None:
-        users = learning_groups(workload, self._name, self._by_request)
-        self.user = users if self._by_request else self.users_of(workload)
+        self.user = applications(workload) if self._by_request else self.users_of(workload)
         count = self.user.max() + 1
         self.finished, self.recent = ints(count), floats(RECENT * count)
 
     def users_of(self, workload: Workload) -> Ints:
         return workload.user_number
-
-
-def learning_groups(workload: Workload, name: str, by_request: bool) -> Ints:
-    """Per job, the number of the group whose history the estimate `name` uses for it; -1 for none."""
-    if not (by_request or workload.has_users):
-        raise InputError(
-            f"the estimate {name} needs the column 'user', and {workload.name} does not tell users apart. "
-            "Set estimate.by_request=true to learn from jobs of the same size and limit."
-        )
-    return applications(workload) if by_request else workload.user_number
 
 
 def same_names(workload: Workload) -> Ints:

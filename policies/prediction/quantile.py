@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import Field
 
 from policies.prediction.latest import Latest, kept, new_latest, ranked, remember
-from policies.prediction.predictor import ByRequest, Predictor, earlier, known, next_finished
+from policies.prediction.predictor import NEEDS_USERS, ByRequest, Predictor, earlier, known, next_finished
 from policies.registry import Role, register_stage
 from sim_engine.base.documents import Share, Whole
 from sim_engine.core.jobs import run_time
@@ -44,7 +44,7 @@ def _predict(stage: Quantile, view: View, batch: Batch) -> int:
     return 0
 
 
-@register_stage(Role.ESTIMATE, "quantile")
+@register_stage(Role.ESTIMATE, "quantile", rules=(NEEDS_USERS,))
 def _new_quantile(
     risk: Annotated[Share, "The share of jobs that may run longer than predicted."] = 0.1,
     memory: Annotated[Whole, Field(ge=1, le=1_000_000), "How many of the latest finished jobs calibrate it."] = 500,
@@ -52,4 +52,4 @@ def _new_quantile(
 ) -> Quantile:
     """A guess from the user's last jobs, raised until it was too short for only the share `risk` of the latest jobs."""
     errors = new_latest(1, memory)
-    return Quantile.new("quantile", by_request, function=address_of(_predict), risk=risk, guess=(), errors=errors)
+    return Quantile.new(by_request, function=address_of(_predict), risk=risk, guess=(), errors=errors)

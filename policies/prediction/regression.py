@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import Field
 
 from policies.prediction.descent import LinearModel, learn, new_linear, predict
-from policies.prediction.predictor import ByRequest, Predictor, earlier, known, next_finished
+from policies.prediction.predictor import NEEDS_USERS, ByRequest, Predictor, earlier, known, next_finished
 from policies.registry import Role, register_stage
 from sim_engine.base.documents import Number
 from sim_engine.base.units import DAY, WEEK
@@ -85,7 +85,7 @@ def _predict(stage: Regression, view: View, batch: Batch) -> int:
     return 0
 
 
-@register_stage(Role.ESTIMATE, "regression")
+@register_stage(Role.ESTIMATE, "regression", rules=(NEEDS_USERS,))
 def _new_regression(
     rate: Annotated[Number, Field(ge=0, le=1e9), "The learning rate."] = 1000.0,
     over: Annotated[Number, Field(ge=0, le=1e9), "The loss of an overestimate, per second squared."] = 0.001,
@@ -94,4 +94,4 @@ def _new_regression(
     """Online regression on the user's history; an overestimate costs `over` * seconds^2, an underestimate its
     seconds."""
     model = new_linear(FEATURES * (FEATURES + 1) // 2, rate, over)
-    return Regression.new("regression", by_request, function=address_of(_predict), model=model, features=(), totals=())
+    return Regression.new(by_request, function=address_of(_predict), model=model, features=(), totals=())

@@ -6,7 +6,16 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from policies.prediction.predictor import RECENT, ByRequest, Predictor, earlier, known, next_finished, same_names
+from policies.prediction.predictor import (
+    NEEDS_USERS,
+    RECENT,
+    ByRequest,
+    Predictor,
+    earlier,
+    known,
+    next_finished,
+    same_names,
+)
 from policies.prediction.tobit import Tobit, add_example, improve, latent, new_tobit
 from policies.registry import Role, register_stage
 from sim_engine.base.documents import Number, Share, Whole
@@ -92,7 +101,7 @@ def _predict(stage: Trip, view: View, batch: Batch) -> int:
     return 0
 
 
-@register_stage(Role.ESTIMATE, "trip")
+@register_stage(Role.ESTIMATE, "trip", rules=(NEEDS_USERS,))
 def _new_trip(
     least_jobs: Annotated[Whole, Field(ge=2), "How many similar jobs must have finished before it predicts."] = 3,
     accurate: Annotated[Share, "The limit is kept if similar jobs have used this share of their limits."] = 0.8,
@@ -104,4 +113,4 @@ def _new_trip(
     """Tobit regression on similar jobs; the limit until `least_jobs` of those have finished, or if they are
     `accurate`."""
     fields = {"least_jobs": least_jobs, "accurate": accurate, "model": new_tobit(FEATURES, memory, lasso, ridge)}
-    return Trip.new("trip", by_request, function=address_of(_predict), features=(), totals=(), **fields)
+    return Trip.new(by_request, function=address_of(_predict), features=(), totals=(), **fields)

@@ -10,6 +10,7 @@ from policies.parameters import (
 from policies.registry import Role, register_stage
 from sim_engine.base.documents import Share
 from sim_engine.base.errors import InputError
+from sim_engine.combinations.rules import Caution
 from sim_engine.core.state import Batch, Scorer, State, View
 from sim_engine.native import Floats, address_of, call_python, call_stage, cast, compiled, floats, inlined, ints
 from sim_engine.workloads.workload import Workload
@@ -36,10 +37,7 @@ class _Predicted(Scorer):
     def prepare(self, workload: Workload) -> None:
         self.prediction = floats(len(workload))
         self.by.prepare(workload)
-        try:
-            self.predictor.prepare(workload)
-        except InputError as error:
-            raise InputError(str(error).replace("estimate.by_request", "the order's predictor.by_request")) from None
+        self.predictor.prepare(workload)
 
 
 @inlined
@@ -74,7 +72,13 @@ def _new_trust(trust: Annotated[Share, "The weight of the estimate."] = 0.5) -> 
     return _Trust(function=address_of(_blend), trust=trust)
 
 
-@register_stage(Role.ORDER, "predicted")
+_UNREAD_PREDICTOR = Caution(
+    "{key}.predictor is unused, since {key}.by={found} reads no estimate",
+    when=lambda own, run: run.has_trait(run.parts[f"{own.key}.by"], "reads no estimate") and own["by"],
+)
+
+
+@register_stage(Role.ORDER, "predicted", rules=(_UNREAD_PREDICTOR,))
 def _new_predicted(
     predictor: Annotated[Estimate, "It predicts each job's run time once, when the job is first ranked."] = "last-two",
     by: Annotated[Order, "The order that ranks the jobs, with the predictions in place of their estimates."] = "sjf",

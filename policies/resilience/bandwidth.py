@@ -5,9 +5,9 @@ from typing import Any
 
 from policies.registry import Role, register_stage
 from policies.resilience.subsets import Items, ValueTable, choose, new_items, offer
-from sim_engine.base.errors import InputError
+from sim_engine.combinations.rules import Needs, Unused
 from sim_engine.core.batches import sort
-from sim_engine.core.state import Batch, Effect, Sharer, View
+from sim_engine.core.state import Batch, Sharer, View
 from sim_engine.effects.resilience.activities import Activities
 from sim_engine.effects.resilience.transfers import TOLERANCE, Transfers, fill
 from sim_engine.native import address_of, call_python, compiled, floats, inlined, ints
@@ -21,12 +21,8 @@ class Arbiter(Sharer):
     table: ValueTable
     unit: float  # one node's demand
 
-    _name: str
-
-    def connect(self, effects: Mapping[str, Effect]) -> None:
-        jobs = effects.get("activities")
-        if not (isinstance(jobs, Activities) and jobs.has_files):
-            raise InputError(f"share={self._name} needs the effect 'io'. Turn it on, as with --set io.bandwidth=250G.")
+    def connect(self, effects: Mapping[str, Any]) -> None:
+        jobs: Activities = effects["activities"]
         jobs.files.sharer, self.unit = self, jobs.files.node_demand
 
 
@@ -142,13 +138,17 @@ def _adaptive(stage: Arbiter, view: View, transfers: Transfers) -> int:
     return _in_proportion(stage, view, transfers)
 
 
+_RULES = (
+    Needs("io", "it divides the file system's bandwidth", "Turn it on, as with --set io.bandwidth=250G."),
+    Unused("no job does I/O or writes checkpoints", given="io", unless="transfers files"),
+)
+
+
 def _register(name: str, summary: str, function: Callable[..., Any]) -> None:
-    @register_stage(Role.SHARE, name, summary)
+    @register_stage(Role.SHARE, name, summary, rules=_RULES)
     def build() -> Arbiter:
         ranked, table = Batch(job=ints(), key=floats()), ValueTable(best=floats())
-        stage = Arbiter(function=address_of(function), ranked=ranked, items=new_items(), table=table)
-        stage._name = name
-        return stage
+        return Arbiter(function=address_of(function), ranked=ranked, items=new_items(), table=table)
 
 
 _register("fair", "Every transfer goes on, with its demand or an equal share, whichever is less.", _fair)

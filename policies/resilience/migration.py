@@ -2,18 +2,18 @@
 
 import math
 from collections.abc import Mapping
-from typing import Annotated
+from typing import Annotated, Any
 
 from policies.registry import Role, register_stage
 from policies.resilience.subsets import Items, ValueTable, choose, new_items, offer
 from sim_engine.base.documents import Seconds
-from sim_engine.base.errors import InputError
 from sim_engine.base.units import MINUTE
-from sim_engine.core.state import Controller, Effect, View
-from sim_engine.effects.nodes import FREE, SHARED
+from sim_engine.combinations.features import SHARED_NODES
+from sim_engine.combinations.rules import Conflicts, Needs, Trait
+from sim_engine.core.state import Controller, View
+from sim_engine.effects.nodes import FREE
 from sim_engine.effects.resilience.migration import can_move, is_suspect, migrate
-from sim_engine.effects.resilience.outages import Failing
-from sim_engine.effects.section import needed
+from sim_engine.effects.resilience.outages import NodeFailures
 from sim_engine.native import Stage, address_of, cast, compiled, floats
 
 
@@ -23,23 +23,14 @@ class Migrator(Controller):
     items: Items
     table: ValueTable
 
-    def connect(self, effects: Mapping[str, Effect]) -> None:
-        self.failures = failures = needed(effects, "failures", Failing, "migrate=knapsack", "failures.node_mtbf=5y")
-        if (failures.nodes.owner == SHARED).any():
-            raise InputError("migrate=knapsack moves jobs between whole nodes, and this machine has shared ones.")
-        if not failures.health.precision:
-            raise InputError(
-                "migrate=knapsack needs the effect 'alarms'. Turn it on, as with --set alarms.recall=0.7, "
-                "or use the policy easy with place=fault-aware."
-            )
-        if len(failures.partner):
-            raise InputError("migrate=knapsack cannot move jobs that may run in pairs. Drop it, or `contention`.")
+    def connect(self, effects: Mapping[str, Any]) -> None:
+        self.failures = effects["failures"]
 
 
 @compiled
 def _migrate_most_at_risk(stage: Migrator, view: View, after: bool) -> int:
     """Solve a knapsack. A job's weight is its suspect nodes, and its value the processor-seconds that moving saves."""
-    failures, items = cast(stage.failures, Failing), stage.items
+    failures, items = cast(stage.failures, NodeFailures), stage.items
     health, nodes = failures.health, failures.nodes
     items.count, room = 0, health.spares
     for at in range(health.suspect_count if after else 0):
@@ -74,7 +65,20 @@ def _migrate_most_at_risk(stage: Migrator, view: View, after: bool) -> int:
     return 0
 
 
-@register_stage(Role.MIGRATE, "knapsack")
+_RULES = (
+    Needs("failures", "it moves jobs off nodes that may fail", "Turn it on, as with --set failures.node_mtbf=5y."),
+    Conflicts(SHARED_NODES, "it moves jobs between whole nodes"),
+    Needs(
+        "alarms",
+        "only an alarm makes it move a job",
+        "Turn it on, as with --set alarms.recall=0.7, or use the policy easy with place=fault-aware.",
+    ),
+    Conflicts("contention", "it cannot move jobs that may run in pairs"),
+    Trait("heeds alarms"),
+)
+
+
+@register_stage(Role.MIGRATE, "knapsack", rules=_RULES)
 def _new_migrator(cost: Annotated[Seconds, "How long a job halts while it moves."] = 2 * MINUTE) -> Migrator:
     """Move the jobs that stand to lose most off the nodes with an alarm; each halts for `cost`."""
     function = address_of(_migrate_most_at_risk)

@@ -1,19 +1,18 @@
 """Keeping jobs off the nodes that are likeliest to fail."""
 
 from collections.abc import Mapping
-from typing import Annotated
+from typing import Annotated, Any
 
 from policies.parameters import (
     Duration,
 )
 from policies.registry import Role, register_stage
-from sim_engine.base.errors import InputError
 from sim_engine.base.units import DAY
+from sim_engine.combinations.features import SHARED_NODES
+from sim_engine.combinations.rules import Conflicts, Needs, Trait, Unused
 from sim_engine.core.batches import sort
-from sim_engine.core.state import Batch, Effect, Placer, View
-from sim_engine.effects.nodes import SHARED
-from sim_engine.effects.resilience.outages import Failing, Health
-from sim_engine.effects.section import needed
+from sim_engine.core.state import Batch, Placer, View
+from sim_engine.effects.resilience.outages import Health, NodeFailures
 from sim_engine.native import Stage, address_of, compiled
 
 
@@ -25,10 +24,8 @@ class SafestChooser(Stage):
 class FaultAware(Placer):
     _memory: float
 
-    def connect(self, effects: Mapping[str, Effect]) -> None:
-        failures = needed(effects, "failures", Failing, "place=fault-aware", "failures.node_mtbf=5y")
-        if (failures.nodes.owner == SHARED).any():
-            raise InputError("place=fault-aware chooses among whole nodes, and this machine has shared ones.")
+    def connect(self, effects: Mapping[str, Any]) -> None:
+        failures: NodeFailures = effects["failures"]
         failures.nodes.chooser = SafestChooser(
             function=address_of(_safest_first), health=failures.health, memory=self._memory
         )
@@ -53,7 +50,15 @@ def _safest_first(stage: SafestChooser, view: View, job: int, nodes: Batch) -> i
     return 0
 
 
-@register_stage(Role.PLACE, "fault-aware")
+_RULES = (
+    Needs("failures", "it avoids nodes that may fail", "Turn it on, as with --set failures.node_mtbf=5y."),
+    Conflicts(SHARED_NODES, "it chooses among whole nodes"),
+    Trait("heeds alarms"),
+    Unused("place.memory is 0 and there are no alarms", unless="alarms", when=lambda own, _: not own["memory"]),
+)
+
+
+@register_stage(Role.PLACE, "fault-aware", rules=_RULES)
 def _new_fault_aware(
     memory: Annotated[Duration, "How long a node is avoided after it has failed."] = DAY,
 ) -> FaultAware:

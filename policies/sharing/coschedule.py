@@ -6,25 +6,26 @@ time than each alone. So every possible pair has one running job, which may have
 
 import math
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field
 
 from policies.backfilling.easy import Easy, new_easy
 from policies.parameters import NumberOrInf, Order
 from policies.registry import Role, register_stage
+from policies.rules import MOVES_PROCESSORS
 from policies.sharing.forecasts import Forecast, new_learner, new_oracle, no_forecast
 from policies.sharing.head import Head, reserve_head
 from policies.sharing.matching import UNMATCHED, Matching, match, new_matching
 from sim_engine.base.documents import Number, Share, Whole
+from sim_engine.combinations.features import feature
+from sim_engine.combinations.rules import Conflicts, Needs, Trait
 from sim_engine.core.ledger import within_limits
 from sim_engine.core.loop import PASS_OVER
 from sim_engine.core.queue import GAP
 from sim_engine.core.resizing import would_fit
-from sim_engine.core.state import Effect, Scorer, Selector, View
+from sim_engine.core.state import Scorer, Selector, View
 from sim_engine.effects.contention.monitor import ALONE, Monitor, hand_over, join, new_monitor
-from sim_engine.effects.energy.meter import meter_in
-from sim_engine.effects.section import needed
 from sim_engine.native import Ints, address_of, call_python, call_stage, compiled, inlined, ints
 from sim_engine.workloads.workload import Workload
 
@@ -50,7 +51,6 @@ class Coschedule(Selector):
     guests: Ints  # per row; as long as the window
     hosts: Ints  # per column
 
-    _name: str
     _forecast: Callable[["Contending"], Forecast]
 
     def prepare(self, workload: Workload) -> None:
@@ -60,14 +60,11 @@ class Coschedule(Selector):
             self.demand, self.capacity = workload.requests.pool_demand.ravel(), workload.requests.pool_capacity
             self.pools, self.spare = len(self.capacity), ints(len(self.capacity))
 
-    def connect(self, effects: Mapping[str, Effect]) -> None:
-        from sim_engine.effects.contention.effect import Contending
-
+    def connect(self, effects: Mapping[str, Any]) -> None:
         self.easy.order.connect(effects)
-        contending = needed(effects, "contention", Contending, self._name, "contention=true")
-        self.monitor, self.forecast = contending.allow_pairs(self._name), self._forecast(contending)
+        self.monitor, self.forecast = effects["contention"].monitor, self._forecast(effects["contention"])
         if "power" in effects:
-            meter_in(effects, self._name).model.pairs = True
+            effects["power"].model.pairs = True
 
 
 @compiled
@@ -188,7 +185,6 @@ def _coschedule(stage: Coschedule, view: View) -> int:
 
 
 def _build(
-    name: str,
     forecast: Callable[["Contending"], Forecast],
     window: int,
     order: Scorer,
@@ -207,7 +203,7 @@ def _build(
         tolerance=tolerance,
         explore=explore,
     )
-    stage._name, stage._forecast = f"backfill: {name}", forecast
+    stage._forecast = forecast
     return stage
 
 
@@ -216,7 +212,20 @@ _Order = Annotated[Order, "The order in which EASY tries jobs for backfilling."]
 _Tolerance = Annotated[NumberOrInf, Field(ge=1), "The highest slowdown that either job of a pair may suffer."]
 
 
-@register_stage(Role.BACKFILL, "coschedule")
+_PROCESSOR_LIMITS = feature(
+    "max_in_use or user_max_in_use", lambda workload: workload.machine and workload.requests.counters.by_size.any()
+)
+_RULES = (
+    Needs("contention", "that effect models the pairs", "Turn it on, as with --set contention=true."),
+    MOVES_PROCESSORS,
+    Conflicts(
+        _PROCESSOR_LIMITS, "a job takes over processors when its partner stops", "Use max_running or user_max_running."
+    ),
+    Trait("pairs jobs"),
+)
+
+
+@register_stage(Role.BACKFILL, "coschedule", rules=_RULES)
 def _learning(
     window: _Window = 20,
     order: _Order = None,
@@ -225,16 +234,16 @@ def _learning(
     explore: Annotated[Share, "How many pairs per job may start with a bound above the tolerance."] = 0.03,
 ) -> Coschedule:
     """EASY; then the first `window` jobs join running ones, if learnt bounds keep both slowdowns in `tolerance`."""
-    return _build("coschedule", lambda effect: new_learner(effect.monitor, risk), window, order, tolerance, explore)
+    return _build(lambda effect: new_learner(effect.monitor, risk), window, order, tolerance, explore)
 
 
-@register_stage(Role.BACKFILL, "blind-coschedule")
+@register_stage(Role.BACKFILL, "blind-coschedule", rules=_RULES)
 def _blind(window: _Window = 20, order: _Order = None) -> Coschedule:
     """As `coschedule`, but it expects no slowdown of any pair."""
-    return _build("blind-coschedule", lambda _: no_forecast(), window, order, math.inf)
+    return _build(lambda _: no_forecast(), window, order, math.inf)
 
 
-@register_stage(Role.BACKFILL, "oracle-coschedule")
+@register_stage(Role.BACKFILL, "oracle-coschedule", rules=_RULES)
 def _oracle(window: _Window = 20, order: _Order = None, tolerance: _Tolerance = 1.3) -> Coschedule:
     """As `coschedule`, with the true slowdowns. No real scheduler knows them."""
-    return _build("oracle-coschedule", new_oracle, window, order, tolerance)
+    return _build(new_oracle, window, order, tolerance)

@@ -1,26 +1,24 @@
 """Shrink running jobs to admit the head of the queue, and let them grow on processors that would be idle."""
 
 from collections.abc import Mapping
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field
 
 from policies.registry import Role, register_stage
+from policies.rules import MOVES_PROCESSORS
 from policies.sharing.head import NOBODY, Head, first_waiting, reserve_head
 from policies.sharing.portions import Portions, enter, new_portions, share_out
 from sim_engine.base.documents import Number
-from sim_engine.base.errors import InputError
+from sim_engine.combinations.rules import Conflicts, Needs
 from sim_engine.core.batches import sort
 from sim_engine.core.ledger import growth_within_limits
 from sim_engine.core.resizing import hide_reservations, resize, show_reservations, start_with, would_fit
-from sim_engine.core.state import Batch, Controller, Effect, View
+from sim_engine.core.state import Batch, Controller, View
 from sim_engine.effects.energy.cap import Cap, no_cap, room_to_grow
 from sim_engine.effects.malleability.effect import Elasticity, Resizing, new_elasticity, time_on
-from sim_engine.effects.section import needed
 from sim_engine.native import address_of, compiled, floats, inlined, ints
 from sim_engine.workflows.speedup import Curves
-
-_NAME = "resize: malleable"
 
 
 class Malleable(Controller):
@@ -32,10 +30,9 @@ class Malleable(Controller):
     portions: Portions
     hopefuls: Batch  # the jobs that may grow, keyed by the seconds that they would gain
 
-    def connect(self, effects: Mapping[str, Effect]) -> None:
-        self.elasticity = needed(effects, "malleability", Resizing, _NAME, "malleability=true").allow_resizing(_NAME)
-        if other := getattr(effects.get("contention"), "paired_by", None):
-            raise InputError(f"{_NAME} cannot resize the pairs of {other}. Drop one of the two.")
+    def connect(self, effects: Mapping[str, Any]) -> None:
+        resizing: Resizing = effects["malleability"]
+        self.elasticity, resizing.steered = resizing.elasticity, True
         self.cap = getattr(effects.get("power"), "cap", self.cap)
         jobs = len(self.elasticity.least)
         self.portions, self.hopefuls = new_portions(jobs), Batch(job=ints(jobs), key=floats(jobs))
@@ -156,7 +153,16 @@ def _control(stage: Malleable, view: View, after: bool) -> int:
     return 0
 
 
-@register_stage(Role.RESIZE, "malleable")
+_RULES = (
+    Needs(
+        "malleability", "that effect gives jobs their ranges of sizes", "Turn it on, as with --set malleability=true."
+    ),
+    Conflicts("pairs jobs", "it cannot resize two jobs that share processors"),
+    MOVES_PROCESSORS,
+)
+
+
+@register_stage(Role.RESIZE, "malleable", rules=_RULES)
 def _build(
     payback: Annotated[
         Number, Field(ge=1, le=1e9), "A job grows only if that brings its planned end forward by this many pauses."

@@ -1,21 +1,22 @@
 """Requests from a job's run-time distribution, which it states or which is learnt from its user's latest jobs."""
 
-import math
-from collections.abc import Mapping
+from dataclasses import replace
 from functools import lru_cache
 from typing import Annotated, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
 from policies.prediction.latest import Latest, kept, new_latest, ranked, remember
-from policies.prediction.predictor import ByRequest, learning_groups
+from policies.prediction.predictor import NEEDS_USERS, ByRequest
 from policies.registry import Role, register_stage
 from policies.speculation.sequences import Costs, Programme, best_requests, new_programme, solve
 from sim_engine.base.documents import Number, Whole
-from sim_engine.base.errors import InputError
-from sim_engine.core.state import Batch, Effect, Scorer, State, View
+from sim_engine.combinations.rules import Conflicts, Needs
+from sim_engine.core.state import Batch, Scorer, State, View
 from sim_engine.native import Block, Floats, Ints, address_of, call_python, cast, compiled, floats, inlined, ints
+from sim_engine.workloads.arrays import applications
 from sim_engine.workloads.distributions import law_in
 from sim_engine.workloads.workload import Workload
 
@@ -28,6 +29,11 @@ class Attempts(Block):
     milestone: Floats
     saves: Ints
     count: int
+
+
+def _states_distribution(workload: Workload) -> NDArray[np.bool_]:
+    texts, text_of_job = workload.texts("runtime_law")
+    return np.array([text != "" for text in texts])[text_of_job] & ~workload.on_demand
 
 
 class Speculation(Scorer):
@@ -52,18 +58,14 @@ class Speculation(Scorer):
     _learn: bool
     _by_request: bool
 
-    def connect(self, effects: Mapping[str, Effect]) -> None:
-        if self.programme.checkpoint < math.inf and any(effect.saves for effect in effects.values()):
-            raise InputError("estimate.checkpoint and the effect 'checkpoint' would both save jobs. Drop one of them.")
-
     def prepare(self, workload: Workload) -> None:
         count = len(workload)
         self.step, self.stop, self.saved, self.whole = ints(count), ints(count), floats(count), floats(count)
         texts, text_of_job = workload.texts("runtime_law")
-        stated = np.array([text != "" and not self._learn for text in texts])[text_of_job] & ~workload.on_demand
+        stated = _states_distribution(workload) & (not self._learn)
         self.user = np.full(count, -1)
-        if not stated.any() or workload.has_users or self._by_request:
-            self.user = learning_groups(workload, "mean" if self.mean_only else "speculative", self._by_request)
+        if workload.has_users or self._by_request:
+            self.user = applications(workload) if self._by_request else workload.user_number
         self.run_times = new_latest(self.user.max() + 1, self.run_times.memory)
         self.user = np.where(workload.on_demand, -1, self.user)
 
@@ -171,7 +173,19 @@ def _new_speculation(costs: Costs, margin: float, learning: Learning, mean_only:
     return stage
 
 
-@register_stage(Role.ESTIMATE, "speculative", needs_correct="resubmit")
+_NEEDS_HISTORY = replace(
+    NEEDS_USERS,
+    reason="it learns from each user's earlier jobs unless jobs state their distributions",
+    when=lambda own, run: not own["by_request"] and (own["learn"] or not _states_distribution(run.workload).any()),
+)
+_RULES = (
+    Needs("correct=resubmit", "no other correction makes its later requests", "Set correct=resubmit."),
+    Conflicts("saves checkpoints", "both would save jobs", key="checkpoint"),
+    _NEEDS_HISTORY,
+)
+
+
+@register_stage(Role.ESTIMATE, "speculative", rules=_RULES)
 def _new_speculative(
     costs: Costs,
     *,
@@ -183,7 +197,7 @@ def _new_speculative(
     return _new_speculation(costs, margin, learning, mean_only=False)
 
 
-@register_stage(Role.ESTIMATE, "mean")
+@register_stage(Role.ESTIMATE, "mean", rules=(_NEEDS_HISTORY,))
 def _new_mean(learning: Learning) -> Speculation:
     """The mean of the job's stated law, or of its user's latest jobs."""
     return _new_speculation(Costs(beta=0.0), 1.0, learning, mean_only=True)

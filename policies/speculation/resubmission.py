@@ -11,6 +11,7 @@ from policies.parameters import (
 )
 from policies.registry import Role, register_stage
 from policies.speculation.estimates import Speculation, from_checkpoint, request, time_to_save
+from sim_engine.combinations.rules import Caution, Conflicts, Trait
 from sim_engine.core.effects import requeue
 from sim_engine.core.state import Batch, Corrector, Scorer, State, View
 from sim_engine.native import Ints, address_of, cast, compiled
@@ -58,7 +59,19 @@ def _latest_submit(stage: Scorer, view: View, batch: Batch) -> int:
     return 0
 
 
-@register_stage(Role.CORRECT, "resubmit")
+_RULES = (
+    Conflicts("estimate=speculative", "that estimate chooses every request itself", "Remove this key.", key="factor"),
+    Trait("plans with estimates"),
+    Trait("requeues jobs"),
+)
+_NOTHING_RESUBMITTED = Caution(
+    "order=latest-submit is fcfs here, since nothing is resubmitted without correct=resubmit",
+    given="order=latest-submit",
+    unless="requeues jobs",
+)
+
+
+@register_stage(Role.CORRECT, "resubmit", rules=_RULES)
 def _new_resubmit(
     factor: Annotated[NumberOrInf, Field(ge=1.01), "Each request is this many times the last, up to the limit."] = 2.0,
 ) -> Resubmit:
@@ -66,7 +79,7 @@ def _new_resubmit(
     return Resubmit(function=address_of(_resubmit), factor=factor, exempt=())
 
 
-@register_stage(Role.ORDER, "latest-submit")
+@register_stage(Role.ORDER, "latest-submit", rules=(Trait("reads no estimate"), _NOTHING_RESUBMITTED))
 def _new_latest_submit() -> Scorer:
     """First come, first served, but a resubmitted job goes to the back."""
     return Scorer(function=address_of(_latest_submit))

@@ -9,7 +9,8 @@ from policies.windows.selector import Windowed, windowed
 from policies.windows.settings import Factor, Generations, Patience, Population, SubsetWindowLength
 from policies.windows.window import MARGIN, Search, Window, bit_of, draw, draw_below, pick_subset
 from sim_engine.base.documents import Share
-from sim_engine.base.errors import InputError
+from sim_engine.combinations.features import DESCRIBED_NODES, SHARED_NODES
+from sim_engine.combinations.rules import Conflicts, Unused
 from sim_engine.core.state import View
 from sim_engine.native import Ints, Stage, address_of, call_stage, compiled, inlined, ints
 from sim_engine.workloads.workload import Workload
@@ -40,11 +41,6 @@ class BBSched(Search):
     release_rule: bool
 
     def prepare(self, workload: Workload, window: Window) -> None:
-        if self.ssd and ssd_differs(workload) and not len(window.node_type):
-            raise InputError(
-                "bbsched counts wasted SSD by whole nodes, and this machine shares nodes. "
-                "Set backfill.ssd=false to weigh processors and pools alone."
-            )
         objectives = window.pooled + 2 * bool(self.ssd and len(window.node_type))
         members = max(self.budget, 2 * len(self.evolution.parent)) + 2
         self.front = new_front(members, objectives, len(window.room))
@@ -127,7 +123,21 @@ def _bbsched(search: BBSched, view: View, window: Window) -> int:
     return 0
 
 
-@register_stage(Role.BACKFILL, "bbsched")
+_RULES = (
+    Conflicts(
+        SHARED_NODES,
+        "it counts wasted SSD by whole nodes where their types differ in it",
+        "Set backfill.ssd=false to weigh processors and pools alone.",
+        key="ssd",
+        when=lambda own, run: own["ssd"] and ssd_differs(run.workload),
+    ),
+    Unused(
+        "no SSD is weighed", keys="ssd_factor", when=lambda own, run: not (own["ssd"] and run.find(DESCRIBED_NODES))
+    ),
+)
+
+
+@register_stage(Role.BACKFILL, "bbsched", rules=_RULES)
 def _build(
     window: SubsetWindowLength = 20,
     patience: Patience = 50.0,

@@ -6,6 +6,7 @@ from typing import Annotated
 from pydantic import Field
 
 from policies.registry import Role, register_stage
+from policies.rules import looks_ahead
 from policies.windows.decoding import Decoder, new_decoder
 from policies.windows.selector import Windowed, windowed
 from policies.windows.settings import Factor, Generations, Population, WindowLength
@@ -164,7 +165,7 @@ def _genetic(search: Genetic, view: View, window: Window) -> int:
     return 0
 
 
-@register_stage(Role.BACKFILL, "genetic")
+@register_stage(Role.BACKFILL, "genetic", rules=(looks_ahead(sees_machine=True),))
 def _build(
     window: Annotated[WindowLength, Field(le=MAX_WINDOW)] = 20,
     penalty: Annotated[Factor, "The cost of each hour of the longest predicted wait."] = 1.0,

@@ -8,6 +8,8 @@ from policies.registry import Role, register_stage
 from policies.windows.selector import Windowed, windowed
 from policies.windows.settings import Factor, Patience, SubsetWindowLength
 from policies.windows.window import MARGIN, Search, Window, bit_of, pick_subset
+from sim_engine.combinations.features import POOLS
+from sim_engine.combinations.rules import Unused
 from sim_engine.core.state import View
 from sim_engine.native import Floats, Ints, address_of, compiled, floats, ints
 from sim_engine.workloads.workload import Workload
@@ -63,7 +65,9 @@ def _most_use(search: Knapsack, view: View, window: Window) -> int:
     return 0
 
 
-@register_stage(Role.BACKFILL, "knapsack")
+@register_stage(
+    Role.BACKFILL, "knapsack", rules=(Unused("the machine has no pools", unless=POOLS, keys="pool_weight"),)
+)
 def _build(
     window: SubsetWindowLength = 20,
     patience: Patience = math.inf,

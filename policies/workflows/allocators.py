@@ -9,9 +9,10 @@ from pydantic import Field
 
 from policies.registry import Role, register_stage
 from policies.workflows.modes import Choice, Modes, capacities
-from policies.workflows.task_order import submissions
+from policies.workflows.task_order import NEEDS_WORKFLOWS, submissions
 from sim_engine.base.documents import Number
-from sim_engine.base.errors import InputError
+from sim_engine.combinations.features import MOLDABLE_TASKS, feature
+from sim_engine.combinations.rules import Conflicts, Needs
 from sim_engine.core.state import Allocator
 from sim_engine.native import Floats, Ints
 from sim_engine.workflows.paths import edges_in
@@ -27,14 +28,16 @@ _MODELS = {  # alpha bounds the growth of a task's area, and the time is then wi
 }
 _ROUNDING = 1 + 1e-12
 
-
-def moldable_curves(workload: Workload) -> Curves:
-    if "parallelism" not in workload.jobs.column_names:
-        raise InputError(
-            f"this policy needs the column 'parallelism', and {workload.name} has none. "
-            "Make a workflow's tasks moldable with the key 'speedup', such as speedup.serial=0.1."
-        )
-    return Curves.of(workload)
+NEEDS_MOLDABLE = Needs(
+    MOLDABLE_TASKS,
+    "it chooses the sizes of moldable tasks",
+    "Make a workflow's tasks moldable with the key 'speedup', such as speedup.serial=0.1.",
+)
+_INDEPENDENT = Conflicts(
+    feature("tasks that have parents", lambda workload: workload.is_task[edges_in(workload).after].any()),
+    "it is for independent tasks",
+    "Use the policy multi-resource-graph, or moldable.",
+)
 
 
 class Online(Allocator):
@@ -44,7 +47,7 @@ class Online(Allocator):
     mu: float
 
     def sizes(self, workload: Workload) -> Ints:
-        curves = moldable_curves(workload)
+        curves = Curves.of(workload)
         fastest = curves.first(lambda size: curves.area(size + 1) > self.alpha * _ROUNDING)
         return np.minimum(fastest, max(1, math.ceil(min(self.mu, 1) * workload.machine_size)))
 
@@ -53,7 +56,7 @@ class Lpa(Allocator):
     """After Benoit et al.: the size that gives list scheduling its best guarantee, however often tasks fail."""
 
     def sizes(self, workload: Workload) -> Ints:
-        curves, processors = moldable_curves(workload), max(workload.machine_size, 2)
+        curves, processors = Curves.of(workload), max(workload.machine_size, 2)
         shortest = curves.time(curves.most)
 
         def guarantee(size: Ints) -> Floats:
@@ -67,12 +70,7 @@ class Balanced(Allocator):
     """After Sun et al.: per workflow, the least max(longest time, sum of time * mean share of the resources)."""
 
     def choose(self, workload: Workload) -> Choice:
-        curves, group = moldable_curves(workload), submissions(workload)
-        if workload.is_task[edges_in(workload).after].any():
-            raise InputError(
-                f"allocate=balanced is for independent tasks, and those of {workload.name} have parents. "
-                "Use the policy multi-resource-graph, or moldable."
-            )
+        curves, group = Curves.of(workload), submissions(workload)
         if pool_laws(workload):
             modes = Modes(workload, curves)
             return modes.choice(_balance(group, modes.cheapest, modes.fastest, modes.time, modes.area))
@@ -111,7 +109,7 @@ def _register_online(model: str, alpha: float, beta: float) -> None:
     mu = (alpha + beta + 1 - math.sqrt((alpha + beta + 1) ** 2 - 4 * beta)) / (2 * beta)
     summary = f"The fastest size within `alpha` times the least area, up to `mu` of the machine: the {model} model."
 
-    @register_stage(Role.ALLOCATE, model, summary)
+    @register_stage(Role.ALLOCATE, model, summary, rules=(NEEDS_MOLDABLE,))
     def build(
         alpha: Annotated[Number, Field(ge=1), "The largest area of a task, as a multiple of its least area."] = alpha,
         mu: Annotated[Number, Field(ge=0), "The largest share of the machine for one task, rounded up."] = mu,
@@ -123,13 +121,13 @@ for _model, (_alpha, _beta) in _MODELS.items():
     _register_online(_model, _alpha, _beta)
 
 
-@register_stage(Role.ALLOCATE, "lpa")
+@register_stage(Role.ALLOCATE, "lpa", rules=(NEEDS_MOLDABLE,))
 def _new_lpa() -> Lpa:
     """The size with the best guarantee under failures."""
     return Lpa()
 
 
-@register_stage(Role.ALLOCATE, "balanced")
+@register_stage(Role.ALLOCATE, "balanced", rules=(NEEDS_MOLDABLE, NEEDS_WORKFLOWS, _INDEPENDENT))
 def _new_balanced() -> Balanced:
     """Balance the longest time against the use of all resources."""
     return Balanced()

@@ -5,23 +5,22 @@ made so far, which is 2^(k-1) in its k-th batch. Sizes are those with the least 
 if all these attempts are needed.
 """
 
-from collections.abc import Mapping
-
 import numpy as np
 
 from policies.backfilling.greedy import worth_a_pass
 from policies.registry import Role, register_stage
-from policies.workflows.allocators import moldable_curves
-from policies.workflows.task_order import submissions
-from sim_engine.base.errors import InputError
+from policies.workflows.allocators import NEEDS_MOLDABLE
+from policies.workflows.task_order import NEEDS_WORKFLOWS, submissions
+from sim_engine.combinations.features import DESCRIBED_NODES, MAINTENANCE, PARTITIONS, RESERVATIONS, USAGE_LIMITS
+from sim_engine.combinations.rules import Conflicts, Trait
 from sim_engine.core.jobs import fits, start
 from sim_engine.core.loop import PASS_OVER
 from sim_engine.core.queue import GAP, find_small
 from sim_engine.core.reruns import interrupted_job, interruption_count
 from sim_engine.core.resizing import reshape
-from sim_engine.core.state import QUEUED, Effect, Selector, View
-from sim_engine.effects.section import refuse_beside
+from sim_engine.core.state import QUEUED, Selector, View
 from sim_engine.native import Floats, Ints, address_of, compiled, floats, inlined, ints
+from sim_engine.workflows.speedup import Curves
 from sim_engine.workloads.workload import Workload
 
 _INTS = ("run", "least", "most", "size", "made", "allowed", "rows", "first_row", "unsettled", "scratch")
@@ -52,22 +51,12 @@ class BatchList(Selector):
     interruptions: int
 
     def prepare(self, workload: Workload) -> None:
-        curves, run, machine = moldable_curves(workload), submissions(workload), workload.machine
-        assert machine
-        described = [key for key in ("nodes", "partitions", "maintenance", "reservations") if getattr(machine, key)]
-        if described or len(workload.requests.counters.by_size):
-            raise InputError(
-                f"batch-list changes sizes during the run, which a machine with {(described or ['limits'])[0]} does "
-                "not allow. Describe it by its size and pools, or use the policy lpa-list."
-            )
+        curves, run = Curves.of(workload), submissions(workload)
         self.serial, self.communication, self.parallelism, self.least, self.most = curves
         self.run, self.size = np.where(workload.is_task, run, -1), workload.size.copy()
         self.scale, self.rows = workload.limit / curves.time(workload.size), np.argsort(run, kind="stable")
         self.first_row = np.searchsorted(run[self.rows], np.arange(len(run) + 1))
         self.made, self.allowed, self.unsettled, self.scratch = (ints(len(run)) for _ in range(4))
-
-    def connect(self, effects: Mapping[str, Effect]) -> None:
-        refuse_beside(effects, "midplanes", "batch-list", "it changes sizes during the run")
 
 
 @inlined
@@ -187,7 +176,21 @@ def _batch_list(stage: BatchList, view: View) -> int:
     return PASS_OVER
 
 
-@register_stage(Role.BACKFILL, "batch-list", sizes_tasks=True)
+_RULES = (
+    Conflicts("allocate", "it sizes the tasks itself", "Remove allocate."),
+    NEEDS_MOLDABLE,
+    NEEDS_WORKFLOWS,
+    Conflicts(
+        (DESCRIBED_NODES, PARTITIONS, MAINTENANCE, RESERVATIONS, USAGE_LIMITS),
+        "it changes sizes during the run",
+        "Describe the machine by its size and pools, or use the policy lpa-list.",
+    ),
+    Conflicts("midplanes", "it changes sizes during the run"),
+    Trait("requeues jobs"),
+)
+
+
+@register_stage(Role.BACKFILL, "batch-list", rules=_RULES)
 def _new_batch_list() -> BatchList:
     """As first-fit, but a workflow's tasks run in batches, with new sizes and twice the attempts in each."""
     arrays = dict.fromkeys(_INTS, ints(0)) | dict.fromkeys(_FLOATS, floats(0))

@@ -4,7 +4,8 @@ import numpy as np
 
 from policies.backfilling.greedy import worth_a_pass
 from policies.registry import Role, register_stage
-from policies.workflows.task_order import submissions, task_order
+from policies.workflows.task_order import NEEDS_WORKFLOWS, submissions, task_order
+from sim_engine.combinations.rules import Conflicts, Needs
 from sim_engine.core.jobs import fits, start
 from sim_engine.core.loop import PASS_OVER
 from sim_engine.core.queue import GAP, find_small
@@ -90,7 +91,14 @@ def _catbatch(stage: CatBatch, view: View) -> int:
 task_order("category", "Within a workflow: CatBatch's category, from the task's and its ancestors' limits.", categories)
 
 
-@register_stage(Role.BACKFILL, "catbatch", needs_order="category")
+_RULES = (
+    Needs("order=category", "its batches are those categories", "Set order=category."),
+    Conflicts("resize", "resizing would start jobs outside CatBatch's batch order"),
+    NEEDS_WORKFLOWS,
+)
+
+
+@register_stage(Role.BACKFILL, "catbatch", rules=_RULES)
 def _new_catbatch() -> CatBatch:
     """As first-fit, but a workflow's next category starts only when its last has finished."""
     arrays = dict.fromkeys(("submission", "begun", "unfinished"), ints(0))

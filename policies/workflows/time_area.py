@@ -12,16 +12,17 @@ import numpy as np
 from pydantic import Field
 
 from policies.registry import Role, register_stage
-from policies.workflows.allocators import moldable_curves
+from policies.workflows.allocators import NEEDS_MOLDABLE
 from policies.workflows.modes import Choice, Modes, capacities
-from policies.workflows.ranks import check_graph_is_known
-from policies.workflows.task_order import submissions
+from policies.workflows.ranks import HIDDEN_GRAPH
+from policies.workflows.task_order import NEEDS_WORKFLOWS, submissions
 from sim_engine.base.documents import Number
 from sim_engine.base.errors import InputError, PolicyError
+from sim_engine.combinations.rules import Conflicts
 from sim_engine.core.state import Allocator
 from sim_engine.native import Floats, Ints
 from sim_engine.workflows.paths import edges_in
-from sim_engine.workflows.speedup import first_where, pool_laws
+from sim_engine.workflows.speedup import Curves, first_where, pool_laws
 from sim_engine.workloads.workload import Workload
 
 GOLDEN = (1 + math.sqrt(5)) / 2
@@ -37,8 +38,7 @@ class TimeArea(Allocator):
     mu: float
 
     def choose(self, workload: Workload) -> Choice:
-        modes = Modes(workload, moldable_curves(workload), convex=True)
-        check_graph_is_known(workload, "allocate=time-area", "Use the policy moldable.")
+        modes = Modes(workload, Curves.of(workload), convex=True)
         pools, time = capacities(workload), relaxed_times(workload, modes)
 
         # The programme's answer mixes two neighbours; take the slower if its weight is at least rho.
@@ -130,7 +130,10 @@ def _delays(time: Floats, area: Floats, task: Ints, delay: Floats, saving: Float
     return np.bincount(task, answer.x[steps] * delay, len(tasks)).astype(np.float64)
 
 
-@register_stage(Role.ALLOCATE, "time-area")
+_KNOWN_GRAPH = Conflicts(HIDDEN_GRAPH, "it needs the whole graph", "Use the policy moldable.")
+
+
+@register_stage(Role.ALLOCATE, "time-area", rules=(NEEDS_MOLDABLE, NEEDS_WORKFLOWS, _KNOWN_GRAPH))
 def _new_time_area(
     mu: Annotated[Number, Field(ge=0), "The largest share of a resource for one task."] = 1 - 1 / GOLDEN,
 ) -> TimeArea:

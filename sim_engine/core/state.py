@@ -195,7 +195,6 @@ class Effect(Stage):
     """A part of the world: `function(stage, state, event, subject)`; `core.hooks` lists the events."""
 
     number: int  # its place in `State.effects`
-    saves: bool  # it checkpoints jobs
     gates: bool  # it answers PERMIT
     timers: int  # about how many it may set, which the run's budget of events allows for
 

@@ -1,16 +1,14 @@
 """The base class of an effect's settings, and what those settings are told about the rest of the run."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple, Self, TypeVar
+from typing import ClassVar, NamedTuple, Self, TypeVar
 
 from sim_engine.base.documents import Section
-from sim_engine.base.errors import InputError
 from sim_engine.core.state import Effect
 from sim_engine.metrics.bounds import BoundFactors
 from sim_engine.workloads.set_aside import Reasons
 from sim_engine.workloads.workload import Workload
 
-AnyEffect = TypeVar("AnyEffect", bound=Effect)
 AnySection = TypeVar("AnySection", bound="EffectSection")
 
 
@@ -84,16 +82,3 @@ class EffectContext(NamedTuple):
     seed: int
     others: ActiveEffects
     built: Mapping[str, Effect]  # the shared effects, and those that come earlier in the registry
-
-
-def refuse_beside(effects: Mapping[str, Any], name: str, by: str, reason: str) -> None:
-    """For `connect`: the stage `by` cannot work with the effect of this name."""
-    if name in effects:
-        raise InputError(f"{by} cannot go with the effect '{name}', since {reason}. Drop one of the two.")
-
-
-def needed(effects: Mapping[str, Any], name: str, kind: type[AnyEffect], by: str, example: str) -> AnyEffect:
-    """For `connect`: the effect of this name, without which the stage `by` has nothing to act on."""
-    if not isinstance(effect := effects.get(name), kind):
-        raise InputError(f"{by} needs the effect '{name}'. Turn it on, as with --set {example}.")
-    return effect

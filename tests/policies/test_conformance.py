@@ -45,7 +45,7 @@ pytestmark = [pytest.mark.parametrize("log", WORKLOADS), pytest.mark.parametrize
 
 
 def sizes_tasks(policy):
-    return "allocate" in policy.settings or STAGES["backfill"][policy.settings["backfill"]].sizes_tasks
+    return "allocate" in policy.settings or policy.settings["backfill"] == "batch-list"
 
 
 @pytest.fixture

@@ -170,9 +170,9 @@ def draw(subject, number):
         names = [name for name in _built_in(role) if has_tasks or not _is_for_workflows(role, name)]
         if names and random.random() < {"order": 0.7, "backfill": 0.9, "estimate": 0.5}.get(role, 0.25):
             chosen.setdefault(role, _one_of(random, names))
-    if order := STAGES["backfill"][chosen.get("backfill", "easy")].needs_order:
+    if order := STAGES["backfill"][chosen.get("backfill", "easy")].needed_stage("order"):
         chosen["order"] = order
-    if STAGES["estimate"][chosen.get("estimate", "limit")].needs_correct:
+    if STAGES["estimate"][chosen.get("estimate", "limit")].needed_stage("correct"):
         chosen.pop("correct", None)
     settings = {key: value for role, name in chosen.items() for key, value in _stage(random, role, role, name).items()}
 

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from sim_engine.base.errors import InputError
 from sim_engine.core.effects import set_pace
 from sim_engine.core.hooks import BEGIN, STARTED, STOPPED
 from sim_engine.core.resizing import resize
@@ -16,7 +15,6 @@ from sim_engine.effects.contention.nodes import END, Tenants, move_in, move_out,
 from sim_engine.effects.contention.settings import Contention
 from sim_engine.effects.contention.traits import PRESSURES, SENSITIVITIES, applications, traits
 from sim_engine.effects.reporting import ReportingEffect
-from sim_engine.effects.resizable import check_resizable
 from sim_engine.effects.section import EffectContext
 from sim_engine.ledgers.layout import Planner
 from sim_engine.metrics.schedule import Schedule
@@ -49,25 +47,8 @@ class Contending(ReportingEffect):
     covered: Ints
 
     _scales_with_cores: bool
-    _paired_by: str | None
-
-    def allow_pairs(self, by: str) -> Monitor:
-        """For the `connect` of a stage that pairs jobs."""
-        self._paired_by = by
-        return self.monitor
-
-    @property
-    def paired_by(self) -> str | None:
-        return self._paired_by
 
     def begin(self, state: State) -> None:
-        if self._paired_by:
-            check_resizable(state, self._paired_by)
-            if state.has_limits and state.ledger.limits.by_size.any():
-                raise InputError(
-                    f"{self._paired_by} cannot keep to max_in_use or user_max_in_use, since a job takes over "
-                    "processors when its partner stops. Use max_running or user_max_running."
-                )
         if isinstance(planner := state.ledger, Planner) and planner.hardware.tier_shared.any():
             hardware, claims = planner.hardware, len(planner.claims.counter)
             per_core = floats(len(planner.ready))
@@ -218,5 +199,5 @@ def new_contention(keys: Contention, context: EffectContext) -> Contending:
         **{name: floats(len(workload)) for name in ("slowdown", "since", "worst", "delay", "error")},
         **{name: ints(len(workload)) for name in ("visited", "predictions", "covered")},
     )
-    effect._scales_with_cores, effect._paired_by = not has_any(workload, PRESSURES), None
+    effect._scales_with_cores = not has_any(workload, PRESSURES)
     return effect

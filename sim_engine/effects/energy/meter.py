@@ -1,7 +1,6 @@
 """The power effect: it records what the machine draws, and tells its cap, profiles and sleeping nodes what happens."""
 
 import math
-from collections.abc import Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -24,7 +23,6 @@ from sim_engine.effects.energy.readings import PowerReadings, power_tally
 from sim_engine.effects.energy.sleep import Sleep
 from sim_engine.effects.energy.steps import Steps
 from sim_engine.effects.reporting import ReportingEffect
-from sim_engine.effects.section import needed
 from sim_engine.effects.tallies import Tally
 from sim_engine.metrics.schedule import Schedule
 from sim_engine.native import Floats, call_python, call_stage, cast, compiled, inlined
@@ -86,10 +84,6 @@ class Meter(ReportingEffect):
 
     def tally(self, metric: str, workload: Workload) -> Tally | None:
         return power_tally(workload, self.readings, Steps.flat(1), 1.0) if metric == "energy_joules" else None
-
-
-def meter_in(effects: Mapping[str, Effect], by: str) -> Meter:
-    return needed(effects, "power", Meter, by, "power.node_watts=300")
 
 
 @inlined

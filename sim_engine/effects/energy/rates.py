@@ -172,7 +172,7 @@ class _EnergyRates(EffectSection):
     def build(self, context: EffectContext) -> Tariff:
         workload = context.workload
         tariff, epoch = Tariff(function=address_of(stand_by)), epoch_of(workload)
-        tariff._name, tariff._metric, tariff._ahead = self.name, self.metric, self.known_ahead
+        tariff._metric, tariff._ahead = self.metric, self.known_ahead
         span = tariff._span = -math.inf, math.inf
         if self.file:
             (time, value, end), lag = self._laid(workload), epoch + (self.shift_weeks or 0) * WEEK

@@ -1,16 +1,16 @@
 """The price and carbon effects. They change nothing in a run, and weigh its energy afterwards."""
 
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 
 from sim_engine.base.units import DAY, HOUR
-from sim_engine.core.state import Effect, State
-from sim_engine.effects.energy.meter import Meter, meter_in
+from sim_engine.core.state import State
+from sim_engine.effects.energy.meter import Meter
 from sim_engine.effects.energy.readings import power_tally
 from sim_engine.effects.energy.steps import Steps
 from sim_engine.effects.reporting import ReportingEffect
-from sim_engine.effects.section import needed
 from sim_engine.effects.tallies import Tally
 from sim_engine.metrics.schedule import Schedule
 from sim_engine.native import compiled
@@ -20,7 +20,6 @@ MEGAWATT_HOUR = 1e6 * HOUR
 
 
 class Tariff(ReportingEffect):
-    _name: str
     _metric: str
     _steps: Steps  # per MWh
     _span: tuple[float, float]  # that they cover
@@ -28,8 +27,8 @@ class Tariff(ReportingEffect):
     _check: Callable[[float, float], None]  # refuses a period that they do not cover
     _meter: Meter
 
-    def connect(self, effects: Mapping[str, Effect]) -> None:
-        self._meter = meter_in(effects, self._name)
+    def connect(self, effects: Mapping[str, Any]) -> None:
+        self._meter = effects["power"]
 
     def close(self, state: State) -> None:
         self._check(state.origin, state.now)
@@ -55,11 +54,6 @@ class Tariff(ReportingEffect):
         above = steps.value * (high - low) - (np.interp(high, edges, area) - np.interp(low, edges, area))
         is_short = np.diff(time, append=time[0] + steps.period if steps.period else end) < DAY
         return Steps(time=steps.time, value=(above > 1e-9 * DAY * np.abs(steps.value)) & is_short, period=steps.period)
-
-
-def dear_hours(effects: Mapping[str, Effect], carbon: bool, by: str) -> Steps:
-    name = "carbon" if carbon else "price"
-    return needed(effects, name, Tariff, by, f"{name}.off_peak=100 --set {name}.peak=300").dear()
 
 
 @compiled

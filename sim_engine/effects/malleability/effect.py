@@ -1,14 +1,13 @@
 """The effect: a job that changes size pauses, and goes on at the pace of its new size."""
 
 from sim_engine.core.effects import pause, set_pace
-from sim_engine.core.hooks import BEGIN, RESIZED, STARTED
+from sim_engine.core.hooks import RESIZED, STARTED
 from sim_engine.core.state import State
 from sim_engine.effects.malleability.settings import Malleability
 from sim_engine.effects.reporting import ReportingEffect
-from sim_engine.effects.resizable import check_resizable
 from sim_engine.effects.section import EffectContext
 from sim_engine.metrics.schedule import Schedule
-from sim_engine.native import Block, Floats, Ints, address_of, call_python, compiled, floats, inlined, ints
+from sim_engine.native import Block, Floats, Ints, address_of, compiled, floats, inlined, ints
 from sim_engine.workflows.speedup import Curves
 from sim_engine.workloads.workload import Workload
 
@@ -29,18 +28,8 @@ class Elasticity(Block):
 
 class Resizing(ReportingEffect):
     elasticity: Elasticity
-    steered: bool  # a controller resizes jobs. Without one, a change of size is another effect's affair.
+    steered: bool  # a controller sets this. Without one, only another effect changes sizes.
     resizes: Ints  # per job
-
-    _by: str
-
-    def allow_resizing(self, by: str) -> Elasticity:
-        """For the `connect` of a controller."""
-        self.steered, self._by = True, by
-        return self.elasticity
-
-    def begin(self, state: State) -> None:
-        check_resizable(state, self._by)
 
     def metrics(self, workload: Workload, schedule: Schedule) -> dict[str, float]:
         return {"resizes": int(self.resizes[workload.measured].sum())}
@@ -56,8 +45,6 @@ def time_on(elasticity: Elasticity, job: int, size: int) -> float:
 @compiled
 def _follow_size(resizing: Resizing, state: State, event: int, job: int) -> int:
     elasticity = resizing.elasticity
-    if resizing.steered and event == BEGIN:
-        call_python(resizing, "begin", state)
     if resizing.steered and (event == STARTED or event == RESIZED):
         size = state.size[job]
         asked = elasticity.asked[job] = state.progress.asked[job] if state.progress.asked[job] else size

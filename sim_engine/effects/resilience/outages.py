@@ -5,13 +5,13 @@ import numpy as np
 from sim_engine.core.hooks import OUTAGE, notify
 from sim_engine.core.releases import add_release, drop_release
 from sim_engine.core.state import State
+from sim_engine.core.timelines import add
 from sim_engine.effects.nodes import ABSENT, FREE, SHARED, Nodes, counter_of, set_owner
 from sim_engine.effects.reporting import ReportingEffect
 from sim_engine.effects.resilience.activities import Activities
 from sim_engine.effects.resilience.calendar import Calendar
 from sim_engine.effects.resilience.phases import timer_at
 from sim_engine.ledgers.layout import Planner
-from sim_engine.ledgers.timelines import change
 from sim_engine.metrics.schedule import Schedule
 from sim_engine.native import Block, Floats, Ints, call_python, cast, compiled, inlined
 from sim_engine.workloads.workload import Workload
@@ -47,7 +47,7 @@ class Outages(Block):
     count: int
 
 
-class Failing(ReportingEffect):
+class NodeFailures(ReportingEffect):
     calendar: Calendar
     health: Health
     outages: Outages
@@ -90,11 +90,8 @@ class Failing(ReportingEffect):
         }
 
 
-Failures = Failing  # as policies/learning/gauges.py imports it
-
-
 @compiled
-def _plan_return(failures: Failing, state: State, node: int, sign: int) -> None:
+def _plan_return(failures: NodeFailures, state: State, node: int, sign: int) -> None:
     """Enter a node's expected return in the scheduler's plans, or with the sign -1 strike it."""
     nodes, time = failures.nodes, failures.expected[node]
     cores = nodes.cores[nodes.kind[node]]
@@ -105,14 +102,14 @@ def _plan_return(failures: Failing, state: State, node: int, sign: int) -> None:
     if state.ledger.plans:
         planner = cast(state.ledger, Planner)
         amount = cores if nodes.owner[node] == SHARED else 1
-        change(planner.lines, counter_of(nodes, planner, node), state.now, state.now, time, -sign * amount)
+        add(planner.lines, counter_of(nodes, planner, node), state.now, state.now, time, -sign * amount)
         planner.fitted = -1
         planner.memo.era += 1
     state.disruptions += 1
 
 
 @compiled
-def _count_down(failures: Failing, state: State, node: int, sign: int) -> None:
+def _count_down(failures: NodeFailures, state: State, node: int, sign: int) -> None:
     nodes, outages = failures.nodes, failures.outages
     _plan_return(failures, state, node, sign)
     state.free -= sign * nodes.cores[nodes.kind[node]]
@@ -128,12 +125,12 @@ def _count_down(failures: Failing, state: State, node: int, sign: int) -> None:
 
 
 @inlined
-def await_node(failures: Failing, state: State, node: int, time: float) -> None:
+def await_node(failures: NodeFailures, state: State, node: int, time: float) -> None:
     failures.due[node] = timer_at(failures, state, time, node + 1)
 
 
 @compiled
-def take_out(failures: Failing, state: State, node: int) -> None:
+def take_out(failures: NodeFailures, state: State, node: int) -> None:
     """A failed node that no job holds goes for repair, unless that is over already."""
     back_at = failures.back_at[node]
     if back_at <= state.now:
@@ -152,7 +149,7 @@ def take_out(failures: Failing, state: State, node: int) -> None:
 
 
 @compiled
-def review(failures: Failing, state: State, node: int) -> None:
+def review(failures: NodeFailures, state: State, node: int) -> None:
     """A node's timer is due: it is back, or it is late and is now expected after as long again."""
     condition, back_at = failures.condition[node], failures.back_at[node]
     if condition == DOWN and back_at <= state.now:
