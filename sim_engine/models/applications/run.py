@@ -15,7 +15,7 @@ from sim_engine.models.applications.initial_state import Prepared, build_ranks
 from sim_engine.models.applications.results import SLOWDOWNS, TIMES, MixResult
 from sim_engine.models.applications.settings import Mix, read_mix
 from sim_engine.models.flits.initial_state import build_fabric
-from sim_engine.models.flits.router_training import MIX_THROUGHPUT, Learning, Practice, learn
+from sim_engine.models.flits.router_training import MIX_THROUGHPUT, Practice, RouterTraining, learn
 from sim_engine.models.flits.run import WORK, link_table
 from sim_engine.models.flits.state import Fabric, RoutingTables
 from sim_engine.native import Floats
@@ -35,7 +35,7 @@ def _run_once(mix: Mix, jobs: Sequence[Prepared], seed: int, routes: RoutingTabl
     return fabric, ranks
 
 
-def _trained(mix: Mix, jobs: Sequence[Prepared], seed: int) -> tuple[RoutingTables, Learning]:
+def _trained(mix: Mix, jobs: Sequence[Prepared], seed: int) -> tuple[RoutingTables, RouterTraining]:
     """Run the jobs again and again, on routers that keep their tables."""
     routes = build_fabric(mix, seed).routes
 
@@ -51,8 +51,8 @@ def _trained(mix: Mix, jobs: Sequence[Prepared], seed: int) -> tuple[RoutingTabl
     return routes, learn(mix, practise, MIX_THROUGHPUT)
 
 
-def _run(mix: Mix, jobs: Sequence[Prepared], seed: int) -> tuple[Fabric, list[Columns], Learning]:
-    routes, learning = _trained(mix, jobs, seed) if mix.learns else (None, Learning())
+def _run(mix: Mix, jobs: Sequence[Prepared], seed: int) -> tuple[Fabric, list[Columns], RouterTraining]:
+    routes, learning = _trained(mix, jobs, seed) if mix.learns else (None, RouterTraining())
     fabric, ranks = _run_once(mix, jobs, seed, routes)
     second, counts = mix.cycle_ns / 1e9, [len(job.node_of) for job in jobs]
     columns = {
@@ -130,7 +130,7 @@ def run_mix(mix: Mix | Mapping[str, Any], seed: int = 0) -> MixResult:
     alone: Sequence[Columns | None] = together if mix.alone else [None] * len(jobs)
     if mix.alone and len(jobs) > 1:
         runs = [_run(mix, [job], seed)[1:] for job in jobs]
-        alone, learning = [own for (own,), _ in runs], Learning.worst([learning, *(own for _, own in runs)])
+        alone, learning = [own for (own,), _ in runs], RouterTraining.worst([learning, *(own for _, own in runs)])
     rows = list(map(_row, jobs, together, alone))
     pooled = [row for row in rows if not row["background"]] or rows
 

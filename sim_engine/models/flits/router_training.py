@@ -30,12 +30,12 @@ class Practice(NamedTuple):
         return cls(cycles, counters.packets, counters.network_latency, counters.detoured)
 
 
-class Learning(NamedTuple):
+class RouterTraining(NamedTuple):
     learning_cycles: float = 0.0
     unsettled: float = 0.0
 
     @classmethod
-    def worst(cls, runs: Sequence["Learning"]) -> "Learning":
+    def worst(cls, runs: Sequence["RouterTraining"]) -> "RouterTraining":
         return cls(*map(max, zip(*runs, strict=True)))
 
 
@@ -57,14 +57,14 @@ def have_settled(periods: Sequence[Practice], tolerance: float) -> bool:
     )
 
 
-def learn(network: NetworkSettings, practise: Callable[[int], Practice], tolerance: float) -> Learning:
+def learn(network: NetworkSettings, practise: Callable[[int], Practice], tolerance: float) -> RouterTraining:
     """`practise` runs the traffic for so many cycles more, or for whole runs of jobs that take at least as many."""
     least, cycles, periods = max(_LEAST_PERIOD, _CROSSINGS * network.global_latency), 0, list[Practice]()
     while not have_settled(periods, tolerance):
         if cycles >= network.learning:
-            return Learning(float(cycles), unsettled=1.0)
+            return RouterTraining(float(cycles), unsettled=1.0)
         periods.append(practise(min(max(least, cycles // 4), network.learning - cycles)))
         if not periods[-1].cycles:  # jobs that stay off the network
             break
         cycles += int(periods[-1].cycles)
-    return Learning(float(cycles))
+    return RouterTraining(float(cycles))

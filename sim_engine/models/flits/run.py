@@ -11,7 +11,7 @@ from sim_engine.interconnect.settings import NetworkSettings, read_network
 from sim_engine.interconnect.topologies import KINDS, LOCAL, Topology, build_topology
 from sim_engine.models.flits.initial_state import build_fabric
 from sim_engine.models.flits.results import SATURATED_BELOW, NetworkResult
-from sim_engine.models.flits.router_training import THROUGHPUT, Learning, Practice, learn
+from sim_engine.models.flits.router_training import THROUGHPUT, Practice, RouterTraining, learn
 from sim_engine.models.flits.state import Counters, Fabric, RoutingTables
 from sim_engine.models.flits.traffic import Sources, advance, build_sources, drop_backlog
 
@@ -64,7 +64,7 @@ def _drop_backlogs(sources: Sources, until: int) -> None:
         drop_backlog(sources, node, until)
 
 
-def _trained(network: NetworkSettings, topology: Topology, seed: int) -> tuple[RoutingTables, Learning]:
+def _trained(network: NetworkSettings, topology: Topology, seed: int) -> tuple[RoutingTables, RouterTraining]:
     fabric, sources = build_fabric(network, seed), build_sources(network, topology, seed)
 
     def practise(cycles: int) -> Practice:
@@ -93,7 +93,7 @@ def run_network(network: NetworkSettings | Mapping[str, Any] | None = None, seed
     """
     network = read_network(network)
     topology = build_topology(network.topology)
-    routes, learning = _trained(network, topology, seed) if network.learns else (None, Learning())
+    routes, learning = _trained(network, topology, seed) if network.learns else (None, RouterTraining())
     fabric = build_fabric(network, seed, routes)
     sources, counters = build_sources(network, topology, seed), fabric.counters
     end = network.warmup + network.cycles

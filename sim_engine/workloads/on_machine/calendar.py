@@ -22,9 +22,9 @@ def horizon_of(workload: JobTable) -> float:
 
 def on_the_logs_clock(machine: Machine, workload: JobTable) -> Machine:
     """The machine with every start as a time since a fixed origin, so that it suits any part of the log."""
-    if not (windows := machine.windows):
+    if not (periods := machine.windows):
         return machine
-    dates = [period.start for period in windows if isinstance(period.start, datetime)]
+    dates = [period.start for period in periods if isinstance(period.start, datetime)]
     epoch = workload.local_epoch
     if dates and epoch is None:
         raise InputError(
@@ -37,7 +37,7 @@ def on_the_logs_clock(machine: Machine, workload: JobTable) -> Machine:
             return (period.start - datetime(1970, 1, 1)).total_seconds() - (epoch or 0)
         return period.start + (workload.submit[0] if machine.origin is None else machine.origin)
 
-    origin = float(min(map(absolute, windows)))
+    origin = float(min(map(absolute, periods)))
 
     def moved(period: ReservedPeriod) -> ReservedPeriod:
         return period.model_copy(update={"start": float(absolute(period) - origin)})

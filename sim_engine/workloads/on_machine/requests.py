@@ -198,7 +198,7 @@ class ResourceRequests(Generic[AnyJobs]):
         """Split each job over the nodes that it states or, if it does not, over the fewest that can hold it."""
         workload = self.workload
         totals = np.column_stack([self._count(name, demand_for(workload, name)[jobs]) for name in self._largest])
-        stated = workload.amounts("nodes")[jobs].astype(np.int64) * bool(self.machine.nodes)
+        stated = workload.amounts("nodes")[jobs].astype(np.int64) if self.machine.nodes else 0
         best = Shapes(np.zeros(len(jobs), np.int64), np.zeros_like(totals), np.zeros(len(jobs), np.int64))
         for capacity in np.unique(self._capacity, axis=0):
             nodes = np.where(stated > 0, stated, (-(-totals // np.maximum(capacity, 1))).max(axis=1))
