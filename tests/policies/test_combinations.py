@@ -1,24 +1,46 @@
-"""Any combination of stages, machine and effects is refused before it runs, or else holds every invariant."""
+"""A combination of stages, machine and effects is refused if the rules say so, and else holds every invariant."""
 
 import contextlib
 import itertools
 import os
 import pickle
+import re
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import policies
-from policies.combinations import Combination, effect_remarks, policy_remarks
+from orchestrator.reference.combinations import declared_rules
+from policies.registry import ROLES, STAGES
+from policies.rules import combination_of
+from policies.stage_settings import complete_settings
 from sim_engine import InputError, PolicyError, Simulation, generate_workload, simulate
-from sim_engine.effects.settings import read_effects
+from sim_engine.combinations.features import FEATURES
+from sim_engine.combinations.rules import Caution, Combination, Needs, Requirement, Trait, as_tuple
+from sim_engine.effects.settings import SECTIONS, read_effects
 from tests.support.accounts import check_account, outages_of
 from tests.support.combinations import SUBJECTS, draw
 from tests.support.machines import with_columns
+from tests.support.slow_refusals import REFUSALS, violations
 from tests.support.workloads import jobs
 
 EACH = 100 if os.environ.get("SCHEDLAB_TEST_LONG") else 3
 ROUNDING = 1e-6
+
+RULES = declared_rules()
+REASONS = {
+    (part, "needs" if isinstance(rule, Needs) else "conflicts", as_tuple(rule.names), rule.key): rule.reason
+    for part, rules in RULES.items()
+    for rule in rules
+    if isinstance(rule, Requirement)
+}
+# The refusals that depend on the numbers drawn, and not on which parts meet
+BAD_VALUES = re.compile(
+    r"are all 0|half_life is 0|bf_resolution is 0|backfill\.cycle|estimate\.restart is|backfill\.then is an order"
+    r"|predicted needs `by`|gives requests, not predictions|backfill\.preference is|the task \S+ of size \d+, can never"
+    r"|some jobs exceed|limits per user need"
+)
 
 
 def begin(case):
@@ -103,8 +125,9 @@ def check_energy(case, simulation, result):
 def check_remarks(case, result):
     """What a warning says changes nothing can be left out."""
     effects = read_effects(case.effects).settled(case.workload, case.overrun)
-    combination = Combination(policies.make("easy", case.settings).settings, case.workload, effects)
-    for key in filter(None, (remark.idle for remark in policy_remarks(combination) + effect_remarks(combination))):
+    combination = combination_of(policies.make("easy", case.settings).settings, case.workload, effects)
+    remarks = combination.remarks(of_effects=False) + combination.remarks(of_effects=True)
+    for key in filter(None, (remark.unused_key for remark in remarks)):
         name, _, inner = key.partition(".")
         settings = {other: value for other, value in case.settings.items() if not f"{other}.".startswith(f"{key}.")}
         fewer = {other: keys for other, keys in case.effects.items() if other != key}
@@ -138,19 +161,65 @@ def check_unless_hopeless(case, simulation):
             raise
 
 
-def runnable(subject):
-    """The cases that are not refused, each with its simulation."""
-    for number in range(400 * EACH):
+def expected_reasons(case):
+    """The declared reasons of the listed refusals that a case meets."""
+    with mock.patch.object(Combination, "check"):  # so that a refused policy also gets its defaults
+        settings = complete_settings(case.settings)
+    return [REASONS[part, *refusal[1:4]] for part, refusal in violations(settings, case.effects, case.workload)]
+
+
+def accepted(subject, numbers, attempt, mend=True):
+    """The cases that `attempt` accepts, with its results. It must refuse exactly the listed ones, with their reason."""
+    for number in numbers:
+        reasons = []
         try:
-            yield (case := draw(subject, number)), begin(case)
-        except InputError:
-            continue
+            case = draw(subject, number, mend)
+            reasons = expected_reasons(case)
+            outcome = attempt(case)
+        except InputError as error:
+            if not (any(f"because {reason}." in str(error) for reason in reasons) or BAD_VALUES.search(str(error))):
+                pytest.fail(f"draw {number} of {subject} was refused with: {error} Expected: {reasons}")
+        else:
+            assert not reasons, f"draw {number} of {subject} should have been refused"
+            yield case, outcome
+
+
+def test_the_declared_refusals_are_the_listed_ones():
+    assert set(REASONS) == {(part, *refusal[1:4]) for refusal in REFUSALS for part in refusal.parts.split()}
+
+
+def test_rules_name_only_what_exists():
+    traits = {rule.name for rules in RULES.values() for rule in rules if isinstance(rule, Trait)}
+    assert all(" " in name for name in {*traits, *FEATURES})
+    assert not traits & FEATURES.keys()
+    used = set()
+    for part, rules in RULES.items():
+        role, _, stage = part.partition("=")
+        keys = [item.name for item in STAGES[role][stage].parameters] if stage else []
+        keys += SECTIONS[part].model_fields if part in SECTIONS else ()
+        for rule in rules:
+            if isinstance(rule, Requirement):
+                used |= {*as_tuple(rule.names)}
+                assert rule.key in ("", *keys), part
+            elif isinstance(rule, Caution):
+                used |= {*as_tuple(rule.given), *as_tuple(rule.unless)}
+                assert set(as_tuple(getattr(rule, "keys", ()))) <= set(keys), part
+    assert used - {*RULES, *ROLES, *FEATURES, *traits} == set()
+    assert traits - used == {"leaves run times alone", "reads no estimate"}  # two warnings ask for these in code
+
+
+def test_the_checker_refuses_the_listed_combinations_and_no_others():
+    def check_rules(case):
+        combination_of(policies.make("easy", case.settings).settings, case.workload, read_effects(case.effects)).check()
+
+    count = sum(len(list(accepted(subject, range(2 * EACH), check_rules, mend=False))) for subject in SUBJECTS)
+    assert 0.2 < count / (2 * EACH * len(SUBJECTS)) < 0.8
 
 
 @pytest.mark.parametrize("subject", SUBJECTS)
 def test_invariants_hold(subject):
     checked = 0
-    for case, simulation in itertools.islice(runnable(subject), EACH):
+    for case, simulation in itertools.islice(accepted(subject, range(400 * EACH), begin), EACH):
         print(case)
         check_unless_hopeless(case, simulation)
         checked += 1

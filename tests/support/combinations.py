@@ -29,7 +29,8 @@ ON_MACHINES = MACHINES | {
 }
 SUSPENSIONS = [{"saves_every": 0}, {"saves_every": 0, "restart": 2}, {"saves_every": 3}]  # which round robin needs
 
-# Values that suit jobs of 10 to 200 s on 16 processors; None leaves a key out. Switches and choices need no entry.
+# Values that suit jobs of 10 to 200 s on 16 processors; None leaves a key out. An effect without an entry is drawn
+# with its defaults, and switches and choices are varied in any case.
 VALUES = {
     "contention": {"pressure": [None, 3], "noise": [None, 0], "model": [None, "smooth", "queueing"]},
     "malleability": {"share": [None, 0.5], "pause": [0, 5], "shrink": [None, 8], "efficiency": [None, 0.3, 1]},
@@ -161,8 +162,11 @@ SUBJECTS = [*(f"{role}={name}" for role in ROLES for name in _built_in(role)), *
 """Every built-in stage and every effect."""
 
 
-def draw(subject, number):
-    """A combination with this stage or effect in it. It may well be one that has to be refused."""
+def draw(subject, number, mend=True):
+    """A combination with this stage or effect in it. It may well be one that has to be refused.
+
+    With `mend`, most of the effects and keys that would be refused are left out.
+    """
     random = np.random.default_rng([number, *subject.encode()])
     chosen = dict([subject.split("=")]) if "=" in subject else {}
     has_tasks = any(_is_for_workflows(*item) for item in chosen.items()) or random.random() < 0.1
@@ -191,7 +195,8 @@ def draw(subject, number):
     machine = _one_of(random, list(ON_MACHINES)) if random.random() < 0.6 else ""
     overrun = "delays" not in effects and random.random() < 0.15
     workload = _workload(random, machine, has_tasks, chosen.get("backfill") == "round-robin")
-    return Case(workload, settings, _less_the_refused(effects, workload, subject), overrun, number, machine)
+    effects = _less_the_refused(effects, workload, subject) if mend else effects
+    return Case(workload, settings, effects, overrun, number, machine)
 
 
 def _less_the_refused(effects, workload, subject):
