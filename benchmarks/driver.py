@@ -19,7 +19,7 @@ import numpy as np
 from benchmarks.measuring import QUICKSTART, peak_gigabytes, run_process, show
 from orchestrator.driver import run_study
 from orchestrator.execution.pool import Pool
-from sim_engine.metrics.definitions import METRICS
+from sim_engine.effects.registry import METRICS
 from sweeps.evaluation.tasks import Outcome, Work
 from sweeps.loading import load_plan
 

@@ -16,14 +16,22 @@ ROLE_RULES: dict[str, tuple[Rule, ...]] = {
         Unused(
             "neither order={order} nor backfill={backfill} reads it",
             given=("an order independent of estimates", "backfilling independent of estimates"),
-            unless=("estimate=limit", "plans with estimates", MAINTENANCE, RESERVATIONS, "place", "resize", "migrate"),
+            unless=(
+                "estimate=limit",
+                "planning with estimates",
+                MAINTENANCE,
+                RESERVATIONS,
+                "place",
+                "resize",
+                "migrate",
+            ),
         ),
     ),
     Role.CORRECT: (
         Unused(  # after an interruption or a checkpoint, a job has an estimate below its limit
             "the estimate is the limit",
             given="estimate=limit",
-            unless=("interrupts jobs", "saves checkpoints"),
+            unless=("interruptions of jobs", "periodic checkpoints"),
             when=lambda own, _: own.values.get("reschedule", True),
         ),
     ),
@@ -32,12 +40,12 @@ ROLE_RULES: dict[str, tuple[Rule, ...]] = {
 
 # The second trait is the stronger. An order may read no estimate and still change with time, and then the pass that
 # follows an outlived estimate can find the queue in another order.
-INDEPENDENT_ORDER = (Trait("reads no estimate"), Trait("an order independent of estimates"))
-PREEMPTS = (Conflicts("midplanes", "it chooses victims by size, not by their boxes"), Trait("interrupts jobs"))
+INDEPENDENT_ORDER = (Trait("ranking without estimates"), Trait("an order independent of estimates"))
+PREEMPTS = (Conflicts("midplanes", "it chooses victims by size, not by their boxes"), Trait("interruptions of jobs"))
 MOVES_PROCESSORS = Conflicts(
     NODE_PLAN, "it moves processors between running jobs by count, and cannot tell which nodes they are on"
 )
-OBSERVER_TRAITS = ("heeds alarms", "reads power profiles")  # of an agent with the observation `effects`
+OBSERVER_TRAITS = ("a reaction to alarms", "a reader of power profiles")  # of an agent with the observation `effects`
 
 
 def combination_of(settings: Mapping[str, Any], workload: Workload, effects: "Effects") -> Combination:
@@ -77,7 +85,7 @@ def looks_ahead(*, sees_machine: bool = False) -> Caution:
 
     def left_out(_: Part, run: Combination) -> str:
         effects = (part for part in run.parts.values() if part.stage is None)
-        names = [part.key for part in effects if not run.has_trait(part, "leaves run times alone")]
+        names = [part.key for part in effects if not run.has_trait(part, "no effect on run times")]
         if not sees_machine:
             names += filter(run.find, ("a power cap", MAINTENANCE, RESERVATIONS, NODE_TYPES, SHARED_NODES))
         return ", ".join(names)

@@ -14,7 +14,7 @@ from rich.table import Table as RichTable
 
 from sim_engine import InputError
 from sim_engine.base.atomic import replacing, to_json, write_file
-from sim_engine.metrics.definitions import BOUNDS, METRICS, OVERALL, SIZE_CLASSES
+from sim_engine.metrics.definitions import BOUNDS, OVERALL, SIZE_CLASSES
 from sweeps.evaluation.equal_work import NotRun, share_text
 from sweeps.report.table import Table, metric_cell
 
@@ -101,6 +101,8 @@ def ratio_sentence(metrics: Mapping[str, float]) -> str:
 
 
 def effects_table(metrics: Mapping[str, float]) -> Table:
+    from sim_engine.effects.registry import METRICS  # it imports Numba, which some commands do without
+
     names = [name for name, value in metrics.items() if METRICS[name].needs and not math.isnan(value)]
     rows: Any = [[name, metric_cell(name, metrics[name])] for name in names]
     return Table(["metric", "value"], rows)

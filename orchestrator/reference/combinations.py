@@ -18,7 +18,7 @@ machine and workload. Values are checked too, so a run can still be refused for 
 a workflow's task that could never start."""
 _MATRIX = """\
 Each row is a stage or effect that `needs` the effect of a column, or `excludes` it. A star marks a rule that holds
-only for some values of a key, or that another effect can meet instead. Empty cells combine."""
+only for some values of a key, or that another effect can meet instead. An empty cell means that the two combine."""
 _WARNINGS = """\
 These combinations can run, and may be the control of an experiment, so they only cause a warning. `simulate` and
 `workflow` print it, a study's report repeats it, and `policy.warnings(workload, effects)` returns it. In a study, an
@@ -72,7 +72,8 @@ def _cell(rules: tuple[Rule, ...], effect: str) -> str:
 
 
 def _listed(names: Names, word: str = "or") -> str:
-    return f" {word} ".join(name if " " in name else code(name) for name in as_tuple(names))
+    spelt = [name if " " in name else code(name) for name in as_tuple(names)]
+    return f"{', '.join(spelt[:-1])} {word} {spelt[-1]}" if len(spelt) > 1 else "".join(spelt)
 
 
 def _requirement(rule: Requirement, key: str) -> tuple[str, ...]:
@@ -82,5 +83,5 @@ def _requirement(rule: Requirement, key: str) -> tuple[str, ...]:
 def _caution(rule: Caution, key: str) -> tuple[str, ...]:
     text = rule.text.format(**dict.fromkeys((*STAGES, "found"), "…"), key=key)
     if isinstance(rule, Unused):
-        text = f"{_listed(rule.keys) or 'it'} changes nothing, since {text}"
+        text = f"{_listed(rule.keys) or 'It'} changes nothing, since {text}"
     return text, _listed(rule.given, "and"), _listed(rule.unless)

@@ -135,7 +135,7 @@ _RULES = (
         when=lambda own, _: own["trust"] < 1,
     ),
     *PREEMPTS,
-    Trait("requeues jobs"),
+    Trait("requeued jobs"),
     Caution(
         "backfill=round-robin never follows order={order}, since backfill.trust is 0",
         unless="order=fcfs",

@@ -20,4 +20,6 @@ def dear_hours_rules(key: str, if_flat: str, is_used: Callable[[Part], bool] = l
 
         remedy = f"Turn it on, as with --set {name}.off_peak=100 --set {name}.peak=300."
         yield Needs(name, "that effect says which hours are dear", remedy, key, when=is_chosen)
-        yield Caution(f"{if_flat}, since the {name} is the same at all hours", given=f"a flat {name}", when=is_chosen)
+        yield Caution(
+            f"{if_flat}, since the {name} is the same at all hours", given=f"constant {name} values", when=is_chosen
+        )

@@ -82,7 +82,7 @@ def _by_price(search: ByPrice, view: View, window: Window) -> int:
 _NEEDS_POWER = needs_power("it chooses jobs by the power that they draw")
 _NEEDS_CAP = Needs("a power cap", "it fills that cap", "Give the machine's watts, as with --set power.cap=1e6.")
 _BY_PRICE = (
-    Trait("reads power profiles"),
+    Trait("a reader of power profiles"),
     *dear_hours_rules("carbon", "backfill=price-aware always prefers hungry jobs"),
 )
 

@@ -29,7 +29,7 @@ def _score(stage: Alignment, view: View, batch: Batch) -> int:
     return 0
 
 
-@register_stage(Role.ORDER, "alignment", rules=(Trait("reads no estimate"),))
+@register_stage(Role.ORDER, "alignment", rules=(Trait("ranking without estimates"),))
 def _new_alignment() -> Alignment:
     """-(demands . what is free), over processors and pools, each as a share of its capacity."""
     return Alignment(function=address_of(_score), changes_with_time=True, demands=no_demands())

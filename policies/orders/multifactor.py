@@ -140,7 +140,7 @@ _PAYERS = feature(
 )
 _RULES = (
     Needs(_PAYERS, "fair share charges usage to them", "Set its weight to 0.", key="fairshare"),
-    Trait("reads no estimate"),
+    Trait("ranking without estimates"),
     unused_at_zero("age", "max_age"),
     unused_at_zero("size", "favor_small", "small_relative_to_time"),
     unused_at_zero("fairshare", "half_life", "fair_tree", "dampening"),

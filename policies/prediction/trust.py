@@ -74,7 +74,7 @@ def _new_trust(trust: Annotated[Share, "The weight of the estimate."] = 0.5) -> 
 
 _UNREAD_PREDICTOR = Caution(
     "{key}.predictor is unused, since {key}.by={found} reads no estimate",
-    when=lambda own, run: run.has_trait(run.parts[f"{own.key}.by"], "reads no estimate") and own["by"],
+    when=lambda own, run: run.has_trait(run.parts[f"{own.key}.by"], "ranking without estimates") and own["by"],
 )
 
 

@@ -140,7 +140,7 @@ def _adaptive(stage: Arbiter, view: View, transfers: Transfers) -> int:
 
 _RULES = (
     Needs("io", "it divides the file system's bandwidth", "Turn it on, as with --set io.bandwidth=250G."),
-    Unused("no job does I/O or writes checkpoints", given="io", unless="transfers files"),
+    Unused("no job does I/O or writes checkpoints", given="io", unless="file transfers"),
 )
 
 

@@ -74,7 +74,7 @@ _RULES = (
         "Turn it on, as with --set alarms.recall=0.7, or use the policy easy with place=fault-aware.",
     ),
     Conflicts("contention", "it cannot move jobs that may run in pairs"),
-    Trait("heeds alarms"),
+    Trait("a reaction to alarms"),
 )
 
 

@@ -53,7 +53,7 @@ def _safest_first(stage: SafestChooser, view: View, job: int, nodes: Batch) -> i
 _RULES = (
     Needs("failures", "it avoids nodes that may fail", "Turn it on, as with --set failures.node_mtbf=5y."),
     Conflicts(SHARED_NODES, "it chooses among whole nodes"),
-    Trait("heeds alarms"),
+    Trait("a reaction to alarms"),
     Unused("place.memory is 0 and there are no alarms", unless="alarms", when=lambda own, _: not own["memory"]),
 )
 

@@ -221,7 +221,7 @@ _RULES = (
     Conflicts(
         _PROCESSOR_LIMITS, "a job takes over processors when its partner stops", "Use max_running or user_max_running."
     ),
-    Trait("pairs jobs"),
+    Trait("paired jobs"),
 )
 
 

@@ -157,7 +157,7 @@ _RULES = (
     Needs(
         "malleability", "that effect gives jobs their ranges of sizes", "Turn it on, as with --set malleability=true."
     ),
-    Conflicts("pairs jobs", "it cannot resize two jobs that share processors"),
+    Conflicts("paired jobs", "it cannot resize two jobs that share processors"),
     MOVES_PROCESSORS,
 )
 

@@ -180,7 +180,7 @@ _NEEDS_HISTORY = replace(
 )
 _RULES = (
     Needs("correct=resubmit", "no other correction makes its later requests", "Set correct=resubmit."),
-    Conflicts("saves checkpoints", "both would save jobs", key="checkpoint"),
+    Conflicts("periodic checkpoints", "both would save jobs", key="checkpoint"),
     _NEEDS_HISTORY,
 )
 

@@ -61,13 +61,13 @@ def _latest_submit(stage: Scorer, view: View, batch: Batch) -> int:
 
 _RULES = (
     Conflicts("estimate=speculative", "that estimate chooses every request itself", "Remove this key.", key="factor"),
-    Trait("plans with estimates"),
-    Trait("requeues jobs"),
+    Trait("planning with estimates"),
+    Trait("requeued jobs"),
 )
 _NOTHING_RESUBMITTED = Caution(
     "order=latest-submit is fcfs here, since nothing is resubmitted without correct=resubmit",
     given="order=latest-submit",
-    unless="requeues jobs",
+    unless="requeued jobs",
 )
 
 
@@ -79,7 +79,7 @@ def _new_resubmit(
     return Resubmit(function=address_of(_resubmit), factor=factor, exempt=())
 
 
-@register_stage(Role.ORDER, "latest-submit", rules=(Trait("reads no estimate"), _NOTHING_RESUBMITTED))
+@register_stage(Role.ORDER, "latest-submit", rules=(Trait("ranking without estimates"), _NOTHING_RESUBMITTED))
 def _new_latest_submit() -> Scorer:
     """First come, first served, but a resubmitted job goes to the back."""
     return Scorer(function=address_of(_latest_submit))

@@ -186,7 +186,7 @@ _RULES = (
         "Describe the machine by its size and pools, or use the policy lpa-list.",
     ),
     Conflicts("midplanes", "it changes sizes during the run"),
-    Trait("requeues jobs"),
+    Trait("requeued jobs"),
 )
 
 

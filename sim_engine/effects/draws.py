@@ -1,4 +1,4 @@
-"""Made-up properties of jobs. They follow from a job's id, so that it keeps them in every window and at every load."""
+"""Synthetic properties of jobs. They follow from a job's id, so it keeps them in every segment and at every load."""
 
 import zlib
 from collections.abc import Sequence
@@ -32,11 +32,11 @@ def numbers_of(workload: Workload, column: str = "job_id") -> Ints:
 
 
 def job_draws(workload: Workload, seed: int, name: str) -> Floats:
-    """Per job, in [0, 1)."""
+    """Per job, a uniform draw from [0, 1)."""
     return draws_for(numbers_of(workload), seed, name)
 
 
 def job_normals(workload: Workload, seed: int, prefix: str) -> Floats:
-    """Per job, a standard normal draw from two streams whose names begin so."""
+    """Per job, a standard normal draw from two streams whose names begin with `prefix`."""
     radius, angle = (job_draws(workload, seed, prefix + part) for part in ("radius", "angle"))
     return np.sqrt(-2 * np.log1p(-radius)) * np.cos(2 * np.pi * angle)

@@ -23,7 +23,7 @@ _GROUP_SHIFT = 5
 
 
 class Nodes(Effect):
-    """All of it is known to a scheduler."""
+    """Which job holds each node. A scheduler may read all of it."""
 
     first: Ints  # per type, and one more: its first node
     cores: Ints  # per type
@@ -49,7 +49,9 @@ class Nodes(Effect):
 
 def check_node_count(workload: Workload) -> None:
     if node_count(workload) > MAX_NODES:
-        raise InputError(f"it tracks up to {MAX_NODES:,} nodes. Describe the machine's nodes, with their cores.")
+        raise InputError(
+            f"the effect tracks up to {MAX_NODES:,} nodes. Describe the machine's nodes, with their cores."
+        )
 
 
 def new_nodes(workload: Workload) -> Nodes:
@@ -141,7 +143,7 @@ def counter_of(nodes: Nodes, planner: Planner, node: int) -> int:
 
 @compiled
 def job_on(nodes: Nodes, view: View, node: int, after: int) -> int:
-    """Of the jobs that run on a node, the first after the job `after`; or -1."""
+    """The lowest job above `after` that runs on a node, or -1 if there is none."""
     if nodes.owner[node] != SHARED:
         return nodes.owner[node] if nodes.owner[node] > after else -1
     planner, found = cast(view.ledger, Planner), -1

@@ -6,7 +6,7 @@ from dataclasses import replace
 from sim_engine.base.errors import InputError
 from sim_engine.effects import contention, energy, interference, malleability, midplanes, resilience
 from sim_engine.effects.kind import EffectKind
-from sim_engine.metrics.definitions import Metric
+from sim_engine.metrics.definitions import OVERALL, Metric
 from sim_engine.metrics.measure import CORE_METRICS
 
 # Each line has an effect, and the metric before which its own stand in stored tables. None puts them last.
@@ -33,6 +33,9 @@ EFFECTS = {kind.name: kind for kind, _ in _BUILT_IN}
 METRICS: dict[str, Metric] = {}
 """The core's metrics and those of the effects, in the order of stored tables."""
 
+UNDIVIDED: list[Metric] = []
+"""The metrics that are not also given by size class."""
+
 
 def collect_metrics(kinds: Iterable[EffectKind]) -> None:
     """Fill `METRICS`. Several effects may declare the same metric, which then has a value with any of them."""
@@ -49,6 +52,7 @@ def collect_metrics(kinds: Iterable[EffectKind]) -> None:
             metrics[metric.name] = replace(metric, needs=(*(known.needs if known else ()), kind.name))
     METRICS.clear()
     METRICS.update((name, metrics[name]) for name in names)
+    UNDIVIDED[:] = [metric for metric in METRICS.values() if not metric.size_class and metric not in OVERALL]
 
 
 collect_metrics(EFFECTS.values())

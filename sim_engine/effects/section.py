@@ -1,7 +1,9 @@
 """The base class of an effect's settings, and what those settings are told about the rest of the run."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import ClassVar, NamedTuple, Self, TypeVar
+
+from pydantic import AfterValidator
 
 from sim_engine.base.documents import Section
 from sim_engine.core.state import Effect
@@ -10,6 +12,11 @@ from sim_engine.workloads.set_aside import Reasons
 from sim_engine.workloads.workload import Workload
 
 AnySection = TypeVar("AnySection", bound="EffectSection")
+
+
+def must_parse(parse: Callable[[str], object]) -> AfterValidator:
+    """For a key whose text is kept as it was written, if `parse` raises no error."""
+    return AfterValidator(lambda text: (parse(text), text)[1])
 
 
 class EffectSection(Section):
@@ -22,11 +29,7 @@ class EffectSection(Section):
     columns: ClassVar[tuple[str, ...]] = ()  # the columns of the workload that it reads if they are there
     files: ClassVar[tuple[str, ...]] = ()  # the keys whose values name files, for `files.open_file`
     enlarges_last: ClassVar[bool] = False  # its `enlarge` must see the sizes that the other effects have left
-
-    @property
-    def draws(self) -> bool:
-        """Whether the effect depends on the seed. If it does not, a study need not repeat a replay."""
-        return True
+    draws: ClassVar[bool] = True  # it depends on the seed, so a study may have to repeat its replays
 
     def is_changed(self, key: str) -> bool:
         """Whether the key has another value than its default."""

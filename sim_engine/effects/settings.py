@@ -80,8 +80,7 @@ class Effects(Section):
 
     def changed(self, changes: Mapping[str, Any]) -> "Effects":
         """A copy with dotted or nested keys changed. A key turns its effect on, and `NAME: false` turns one off."""
-        content = self.model_dump(include=set(Effects.model_fields))
-        return validate(Effects, override_sections(content, changes, SECTIONS))
+        return validate(Effects, override_sections(self.model_dump(), changes, SECTIONS))
 
     def rule_on_overruns(self, overrun: bool | None) -> bool | None:
         """The option `overrun` to use. With `delays=kill`, time limits are enforced whatever the log suggests."""
@@ -148,7 +147,7 @@ class Effects(Section):
 
     def digest(self, workload: Workload) -> str:
         """A hash of pinned settings, and of the columns that effects may read but the workload's digest omits."""
-        settings = self.model_dump(mode="json", include=set(Effects.model_fields), exclude_defaults=True)
+        settings = self.model_dump(mode="json", exclude_defaults=True)
         calendar = [workload.local_epoch] + ([] if workload.utc_offset is None else [workload.utc_offset])
         digest = hashlib.sha256(json.dumps([settings, *calendar], sort_keys=True).encode())
         read = {"job_id", *(column for kind in SECTIONS.values() for column in kind.columns)}
@@ -170,7 +169,6 @@ def _declare_keys() -> None:
     declared.insert(list(SECTIONS).index(DELAYS_BEFORE), ("delays", fields["delays"]))
     fields.clear()
     fields.update(declared)
-    Effects.__annotations__ = {name: field.annotation for name, field in declared}  # for the subclass Study
     Effects.model_rebuild(force=True)
 
 

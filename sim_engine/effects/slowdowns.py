@@ -1,4 +1,4 @@
-"""The columns in which a user's table says how much longer a job took in company than alone."""
+"""The columns in which a user's table says how much longer a job took beside other jobs than alone."""
 
 import numpy as np
 
@@ -12,7 +12,7 @@ _LEAST, _MOST = 0.5, 100  # beyond these a slowdown is more likely a speed, a lo
 
 
 def read_slowdowns(cells: Cells, may_lack: bool = False) -> Floats:
-    """With `may_lack`, NaN for a job that was not timed."""
+    """The slowdown in each row. With `may_lack`, a job that was not timed gets NaN."""
 
     def positive(column: str, spelling: Spelling) -> Floats:
         values = cells.numbers(column, spelling)
@@ -28,6 +28,6 @@ def read_slowdowns(cells: Cells, may_lack: bool = False) -> Floats:
         column, slowdown = "joint", joint / solo
     else:
         raise InputError(f"{cells.path} needs the column slowdown, or both solo and joint, the two run times.")
-    problem = f"but the time in company must be from {_LEAST} to {_MOST} times that alone"
+    problem = f"but the joint time must be from {_LEAST} to {_MOST} times the solo time"
     cells.refuse_any((slowdown < _LEAST) | (slowdown > _MOST), column, problem)
     return slowdown

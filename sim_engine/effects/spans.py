@@ -1,4 +1,4 @@
-"""The time of a replay that is known before it runs, which the times in a user's file are held against."""
+"""The span of a replay as far as it is known beforehand. The times in a user's file are compared with it."""
 
 from sim_engine.workloads.workload import Workload
 

@@ -32,7 +32,7 @@ def harm_by_group(wait: Floats, reference: Floats, group: Ints) -> Floats:
 
 
 def group_harm(workload: Workload, wait: Floats) -> float:
-    """That of the account, partition or QOS that loses most, over the measured jobs."""
+    """The harm to the account, partition or QOS that loses most, over the measured jobs."""
     if REFERENCE_WAIT not in workload.jobs.column_names:
         return math.nan
     measured = workload.measured

@@ -27,7 +27,7 @@ class Refused(NamedTuple):
 
 
 class Schedule:
-    """It keeps only those arrays of the state that results need."""
+    """The starts, ends and interruptions of a run. It keeps only those arrays of the state that results need."""
 
     def __init__(self, workload: Workload, state: State) -> None:
         self._workload = workload
@@ -70,7 +70,7 @@ class Schedule:
 
     @cached_property
     def stays(self) -> Stays:
-        """Those that an interruption or a resize ended, then each job's last."""
+        """The stays that an interruption or a resize ended, followed by each job's last stay."""
         last = Stays(np.arange(len(self.start)), self.start, self.end, self._size)
         resizes = len(self.resizes.job)
         if not (resizes or len(self.interrupted.job)):

@@ -57,7 +57,7 @@ def _add_up(totals: _Totals) -> None:
 
 
 def job_metrics(workload: Workload, schedule: Schedule, size_class: Ints) -> list[dict[str, float]]:
-    """For each size class, and last for all jobs."""
+    """The metrics of each size class, followed by those of all jobs."""
     measured = workload.measured
     user, counts = workload.user_number[measured], np.bincount(size_class[measured], minlength=_CLASSES)
     stops, cells = counts.cumsum(), (user.max() + 2) * _CLASSES

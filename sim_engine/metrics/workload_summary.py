@@ -1,4 +1,4 @@
-"""What a log holds, as plain data. docs/workloads.md describes each key; None stands for what the log cannot tell."""
+"""What a log holds, as plain data. docs/reference/log-formats.md describes each key. None means unknown."""
 
 import math
 from typing import Any
@@ -107,7 +107,7 @@ def _recorded(workload: Workload) -> Summary | None:
 
 
 def _timeline(workload: Workload, span: float) -> Summary:
-    """In round steps. The last takes up the remainder, so it is half a step to one and a half long."""
+    """Load and utilisation in round steps of time. The last step takes the remainder, and is 0.5 to 1.5 steps long."""
     step = next((step for step in _STEPS if span <= _MAX_STEPS * step), math.ceil(span / _MAX_STEPS / WEEK) * WEEK)
     count = max(1, round(span / step))
     edges = np.append(np.arange(count) * step, span)

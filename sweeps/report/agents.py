@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sim_engine.metrics.definitions import METRICS
+from sim_engine.effects.registry import METRICS
 from sim_engine.native import Floats
 from sweeps.evaluation.equal_work import NotRun
 from sweeps.evaluation.scores import stored_scores

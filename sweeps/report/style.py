@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from sim_engine.base.units import DAY, HOUR, MINUTE
-from sim_engine.metrics.definitions import METRICS
+from sim_engine.effects.registry import METRICS
 from sim_engine.native import Floats
 from sweeps.study.metrics import metric_named
 

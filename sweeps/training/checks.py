@@ -9,7 +9,7 @@ from policies.learning.observations import check_observation
 from policies.learning.rewards import check_effects_for
 from sim_engine.base.documents import BadKeyError, at_key, below_key
 from sim_engine.base.errors import suggest
-from sim_engine.metrics.definitions import METRICS
+from sim_engine.effects.registry import METRICS
 from sweeps.search.space import Space
 from sweeps.study.checks import corners, typed_space
 from sweeps.study.schema import AgentEntry, Search, Study

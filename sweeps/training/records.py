@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from policies.learning.rewards import STEP_REWARDS
 from policies.policy import WEIGHTS
-from sim_engine.metrics.definitions import METRICS
+from sim_engine.effects.registry import METRICS
 from sweeps.evaluation.campaign import Contender
 from sweeps.stored.folder import CURVES, OWN_OBJECTIVES, TRAINING_RUNS, trained_file
 from sweeps.training.trainer import AgentRun, Trainer

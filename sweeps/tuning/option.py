@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from policies.slurm.edits import Edit
 from sim_engine.base.units import format_duration
-from sim_engine.metrics.definitions import METRICS
+from sim_engine.effects.registry import METRICS
 from sweeps.report.accounts import LONG_WAITS
 from sweeps.report.job_analysis import Contrast
 from sweeps.report.statistics import MIN_BLOCKS

@@ -11,7 +11,7 @@ import pytest
 from orchestrator.store import lock
 from orchestrator.store.journal import Journal
 from sim_engine import InputError
-from sim_engine.metrics.definitions import METRICS
+from sim_engine.effects.registry import METRICS
 from sweeps.evaluation.tasks import Evaluator, Outcome
 from sweeps.finished.rerun import repeat
 from sweeps.loading import open_finished, open_folder

@@ -39,7 +39,7 @@ REASONS = {
 BAD_VALUES = re.compile(
     r"are all 0|half_life is 0|bf_resolution is 0|backfill\.cycle|estimate\.restart is|backfill\.then is an order"
     r"|predicted needs `by`|gives requests, not predictions|backfill\.preference is|the task \S+ of size \d+, can never"
-    r"|some jobs exceed|limits per user need"
+    r"|some jobs exceed|no effect with the wiring|limits per user need"
 )
 
 
@@ -205,7 +205,10 @@ def test_rules_name_only_what_exists():
                 used |= {*as_tuple(rule.given), *as_tuple(rule.unless)}
                 assert set(as_tuple(getattr(rule, "keys", ()))) <= set(keys), part
     assert used - {*RULES, *ROLES, *FEATURES, *traits} == set()
-    assert traits - used == {"leaves run times alone", "reads no estimate"}  # two warnings ask for these in code
+    assert traits - used == {
+        "no effect on run times",
+        "ranking without estimates",
+    }  # two warnings ask for these in code
 
 
 def test_the_checker_refuses_the_listed_combinations_and_no_others():

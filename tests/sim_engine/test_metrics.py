@@ -5,7 +5,8 @@ import pytest
 
 import policies
 from sim_engine import Workload, simulate
-from sim_engine.metrics.definitions import METRICS, OVERALL, SIZE_CLASSES, UNDIVIDED
+from sim_engine.effects.registry import METRICS, UNDIVIDED
+from sim_engine.metrics.definitions import OVERALL, SIZE_CLASSES
 from tests.support.workloads import crowded, jobs
 
 

@@ -12,7 +12,7 @@ from orchestrator.reference.keys import keys_of, study_keys
 from orchestrator.reference.pages import OTHER_KEYS
 from policies.learning.algorithms import AGENTS, EMPTY_KEYS
 from policies.registry import PRESETS, STAGES
-from sim_engine.metrics.definitions import METRICS
+from sim_engine.effects.registry import METRICS
 from sim_engine.workflows.dynamic import DynamicWorkflow
 
 

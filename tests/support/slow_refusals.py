@@ -80,7 +80,7 @@ REFUSALS = [
     conflicts(PAIRING, "max_in_use or user_max_in_use"),
     conflicts(f"{PAIRING} resize=malleable", features.NODE_PLAN),
     needs("resize=malleable", "malleability"),
-    conflicts("resize=malleable", "pairs jobs"),
+    conflicts("resize=malleable", "paired jobs"),
     conflicts(_stages("backfill", "preemptive round-robin batch-list"), "midplanes"),
     needs("backfill=round-robin", "jobs that can be suspended", **_if_set("trust", 1)),
     conflicts("backfill=bbsched", SHARED, **_if("ssd", _differs_in_ssd)),
@@ -92,7 +92,7 @@ REFUSALS = [
         **_if("by_request", lambda value, *_: not value),  # no drawn job states a distribution
     ),
     needs("estimate=speculative", "correct=resubmit"),
-    conflicts("estimate=speculative", "saves checkpoints", **_if_set("checkpoint", float("inf"))),
+    conflicts("estimate=speculative", "periodic checkpoints", **_if_set("checkpoint", float("inf"))),
     conflicts("correct=resubmit", "estimate=speculative", **_if_set("factor", 2)),
     needs(f"{ALLOCATORS} backfill=batch-list", "the column 'parallelism'"),
     needs(_stages("order", "rank expected-rank oracle-rank category"), "the column 'workflow'"),
@@ -118,8 +118,8 @@ def _present(settings, effects, workload):
     machine, columns, power = workload.machine, workload.jobs.column_names, effects.get("power", {})
     facts = {
         "a power cap": "cap" in power or "peak_cap" in power,
-        "pairs jobs": f"backfill={settings.get('backfill')}" in PAIRING.split(),
-        "saves checkpoints": "checkpoint" in effects,
+        "paired jobs": f"backfill={settings.get('backfill')}" in PAIRING.split(),
+        "periodic checkpoints": "checkpoint" in effects,
         "the column 'user'": workload.has_users,
         "the column 'user' or 'account'": workload.user_number.max() >= 0 or "account" in columns,
         "tasks that have parents": "workflow" in columns and len(edges_in(workload).after),

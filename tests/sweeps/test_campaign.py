@@ -8,7 +8,7 @@ import pytest
 
 import policies
 from sim_engine import simulate
-from sim_engine.metrics.definitions import METRICS
+from sim_engine.effects.registry import METRICS
 from sweeps.evaluation.campaign import Campaign
 from sweeps.evaluation.scores import Pooling
 from sweeps.evaluation.tasks import Evaluator, Outcome

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from sim_engine import InputError, run_petri
-from sim_engine.metrics.definitions import METRICS
+from sim_engine.effects.registry import METRICS
 from sim_engine.models.petri.metrics import NET_METRICS
 from sweeps.evaluation.tasks import Evaluator
 from sweeps.finished.compare import Comparison

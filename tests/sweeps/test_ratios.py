@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from sim_engine.metrics.definitions import BOUNDS, METRICS, RATIOS
+from sim_engine.effects.registry import METRICS
+from sim_engine.metrics.definitions import BOUNDS, RATIOS
 from sweeps.evaluation.scores import Pooling
 from sweeps.finished.compare import Comparison
 from sweeps.loading import open_folder

@@ -17,5 +17,5 @@ CONTENTION = EffectKind(
         Metric("corun_error", "", "mean of abs(predicted slowdown - true slowdown) over both jobs of each pair"),
         Metric("corun_coverage", "", "share of those true slowdowns that were within their bound", maximize=True),
     ),
-    rules=(Unused("no node is shared and backfill is not coschedule", unless=("pairs jobs", SHARED_NODES)),),
+    rules=(Unused("no node is shared and backfill is not coschedule", unless=("paired jobs", SHARED_NODES)),),
 )

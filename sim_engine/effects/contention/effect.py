@@ -1,4 +1,4 @@
-"""The effect: it sets the pace of jobs that share, reports to the monitor, and keeps the account."""
+"""The compiled effect `contention`. It slows the jobs that share, tells the monitor, and adds up their delays."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""How much jobs truly slow each other. No scheduler sees this, but for an oracle."""
+"""How much jobs truly slow each other. No scheduler sees this, except an oracle."""
 
 from sim_engine.core.releases import count_below
 from sim_engine.effects.contention.monitor import RESOURCES

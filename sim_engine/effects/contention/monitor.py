@@ -54,7 +54,7 @@ def new_monitor(application: Ints, applications: int, known: Sequence[ArrayLike]
 
 @compiled
 def hand_over(monitor: Monitor, view: View, job: int) -> None:
-    """Let the one of a pair that is planned to end later hold the common processors, so that releases are true."""
+    """Give a pair's common processors to the job that is planned to end later, so that planned releases are right."""
     other = monitor.partner[job]
     if view.planned_end[job] > view.planned_end[other] and view.size[job] < monitor.size[job]:
         resize(view, other, max(0, monitor.size[other] - monitor.size[job]))

@@ -46,7 +46,7 @@ def move_out(tenants: Tenants, planner: Planner, job: int) -> None:
 
 @compiled
 def worst_slowdown(tenants: Tenants, planner: Planner, truth: Truth, job: int) -> float:
-    """Over the job's nodes; 0 if it has them all to itself."""
+    """The job's highest slowdown over its nodes, or 0 if it shares none of them."""
     worst = 0.0
     for claim in range(planner.claims.first[job], planner.claims.stop[job]):
         other = tenants.first[planner.claims.counter[claim]]

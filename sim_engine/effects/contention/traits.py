@@ -14,14 +14,14 @@ SENSITIVITIES = ("memory_sensitivity", "io_sensitivity", "network_sensitivity")
 
 
 def applications(workload: Workload, kind: str, first: Sequence[str] = ()) -> tuple[list[str], Ints]:
-    """The names, `first` and then the others by first appearance, and each job's place among them. Unknown is ""."""
+    """The applications' names, beginning with `first`, and each job's index among them. An unknown one is named ""."""
     names, codes = workload.texts(user_column(workload) if kind == "user" else kind)
     places = {name: at for at, name in enumerate(dict.fromkeys([*first, *names]))}
     return list(places), np.array([places[name] for name in names], np.int64)[codes]
 
 
 def traits(workload: Workload, columns: Sequence[str], kind: str, noise: float, seed: int) -> Floats:
-    """Per job and column: the log's if it has any of them, or else the application's draw with the job's noise."""
+    """A value per job and column: the log's if it has any such column, or else the application's draw plus noise."""
     if has_any(workload, columns):
         return np.column_stack([workload.amounts(column) for column in columns])
     names, application = applications(workload, kind)

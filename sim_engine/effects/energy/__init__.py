@@ -18,8 +18,8 @@ def _rates(keys: str, metric: Metric) -> EffectKind:
     name = keys.lower()
     rules = (
         needs_power("it weighs the energy that the machine draws"),
-        Trait("leaves run times alone"),
-        Trait(f"a flat {name}", when=lambda own, _: not own["file"] and own["peak"] == own["off_peak"]),
+        Trait("no effect on run times"),
+        Trait(f"constant {name} values", when=lambda own, _: not own["file"] and own["peak"] == own["off_peak"]),
     )
     return EffectKind(name, f"{__name__}.rates:{keys}", f"{__name__}.rates:{keys}.build", (metric,), rules)
 
@@ -37,12 +37,12 @@ POWER = EffectKind(
     ),
     rules=(
         Conflicts(SHARED_NODES, "only whole nodes can be switched off", key="off_after"),
-        Trait("leaves run times alone"),
+        Trait("no effect on run times"),
         Trait("a power cap", when=_has_cap),
-        Trait("plans with estimates", when=_has_cap),
+        Trait("planning with estimates", when=_has_cap),
         Unused("there is no throttle", unless="throttle", keys=("static_share", "cpu_bound")),
         Unused("there is no cap", unless="a power cap", keys=("margin", "cap_announced")),
-        Unused("there is no cap", unless=("a power cap", "reads power profiles"), keys="profiles"),
+        Unused("there is no cap", unless=("a power cap", "a reader of power profiles"), keys="profiles"),
     ),
 )
 PRICE = _rates("Price", Metric("energy_cost", "", "integral of power * price", "sum"))

@@ -163,7 +163,7 @@ def _times(table: NumberTable) -> tuple[list[str], pa.Array, pa.Array | None, bo
 
 
 def _values(table: NumberTable, others: Sequence[str], kind: str, column: str | None) -> tuple[str, list[str]]:
-    """The heading, and those that could have been meant instead."""
+    """The heading of the values, and the other headings that could have been meant."""
     if column:
         found = [heading for heading in others if plain(heading) == plain(column)]
         if not (found := found or [heading for heading in others if plain(column) in plain(heading)]):
@@ -229,7 +229,7 @@ def unit_of(export: Export) -> str:
 
 
 def zone_of(export: Export) -> str | None:
-    """As named by the heading of the times, by a column of zones, or by a title that speaks of the time zone."""
+    """The time zone that is named by the heading of the times, by a column of zones, or by a title."""
     table = export.table
     named = next((name for name in table.columns if _has(name, _ZONE)), None)
     texts = [export.when, "/".join(table.distinct(named)[0][:_SAMPLE].to_pylist()) if named else ""]

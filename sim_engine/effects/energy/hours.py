@@ -3,10 +3,9 @@
 import re
 from typing import Annotated
 
-from pydantic import AfterValidator
-
 from sim_engine.base.errors import excerpt
 from sim_engine.base.units import DAY, HOUR, MINUTE
+from sim_engine.effects.section import must_parse
 from sim_engine.workloads.cycles import MONDAY
 from sim_engine.workloads.workload import Workload
 
@@ -24,12 +23,7 @@ def seconds_of_day(hours: str) -> tuple[float, float]:
     return begin, end
 
 
-def _checked(hours: str) -> str:
-    seconds_of_day(hours)
-    return hours
-
-
-Hours = Annotated[str, AfterValidator(_checked)]
+Hours = Annotated[str, must_parse(seconds_of_day)]
 
 
 def epoch_of(workload: Workload) -> float:

@@ -66,7 +66,7 @@ def _per_node(workload: Workload, figure: str, values: Floats, nodes: Floats) ->
 
 
 def logged_watts(workload: Workload) -> Floats:
-    """Per node; 0 where the log does not say."""
+    """Each job's watts per node, or 0 where the log does not give them."""
     watts = np.zeros(len(workload))
     for figure in ("power", "energy"):
         if figure in workload.jobs.column_names:
@@ -77,7 +77,7 @@ def logged_watts(workload: Workload) -> Floats:
 
 
 def measured_watts(workload: Workload, table: Measured) -> Floats:
-    """Per node; 0 where the table does not say. It was measured without the nodes that effects add."""
+    """Each job's watts per node, or 0 if the table lacks it. The table knows nothing of nodes that effects add."""
     names, codes = workload.texts(user_column(workload) if table.key == "user" else table.key)
     values = np.array([table.means.get(name, 0.0) for name in names])[codes]
     return _per_node(workload, table.figure, values, nodes_of(workload) - added_nodes(workload))

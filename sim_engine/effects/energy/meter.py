@@ -43,19 +43,19 @@ class Meter(ReportingEffect):
     _caps: Steps | None
 
     def use_profiles(self) -> Profiles:
-        """Nothing is learned unless something asks."""
+        """The profiles, for a stage that reads them. They are learned only in runs that call this."""
         if self._learns and not self.profiles.function:
             begin_learning(self.profiles, self._workload)
         self.guessed = np.zeros(len(self._workload))
         return self.profiles
 
     def drawn(self, period: tuple[float, float]) -> tuple[Floats, Floats]:
-        """As `Steps.between`."""
+        """The times in the period at which the power changes, and the watts between each two."""
         readings = self.readings
         return Steps(time=readings.time[: readings.count], value=readings.watts[: readings.count]).between(*period)
 
     def beside(self, steps: Steps, period: tuple[float, float]) -> tuple[Floats, Floats, Floats]:
-        """The edges at which either changes, and between each two the watts and the value of `steps`."""
+        """The times at which the power or `steps` changes, and both values between each two of those times."""
         parts = self.drawn(period), steps.between(*period)
         edges = np.sort(np.concatenate([parts[0][0], parts[1][0][1:-1]]), kind="stable")
         edges = edges[np.r_[True, edges[1:] > edges[:-1]]]

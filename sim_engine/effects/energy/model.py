@@ -29,7 +29,7 @@ class PowerModel(Block):
 
 
 class Consumption(Block):
-    """The truth. A scheduler can measure that of a running job."""
+    """What jobs really draw. A scheduler can measure this only for a running job."""
 
     watts: Floats  # per job: on each node, at full frequency
     drawn: Floats  # per job: in all, now

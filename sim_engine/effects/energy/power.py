@@ -48,7 +48,7 @@ class Power(EffectSection):
     table: str | None = None
     """A file of [measured power](../energy.md#measured-power)."""
     spread: Annotated[Share, Field(lt=1)] = 0
-    """Make up each application's watts, evenly within this share of `node_watts`."""
+    """Each application gets synthetic watts, drawn uniformly within this share of `node_watts`."""
     noise: Share = 0.03
     """With `spread`: the relative standard deviation of a job around its application, kept within the spread."""
 
@@ -101,7 +101,7 @@ class Power(EffectSection):
         return self
 
     @property
-    def draws(self) -> bool:
+    def draws(self) -> bool:  # type: ignore[override]
         return self.spread > 0
 
     def _measured(self) -> jobs.Measured | None:
@@ -109,12 +109,12 @@ class Power(EffectSection):
             return open_file(self.table).parsed(jobs.read_measured) if self.table else None
 
     def _known(self, workload: Workload) -> Floats:
-        """Per job and node; 0 where neither the log nor the table says."""
+        """Each job's watts per node, or 0 where neither the log nor the table gives them."""
         watts, table = jobs.logged_watts(workload), self._measured()
         return np.where(watts > 0, watts, jobs.measured_watts(workload, table)) if table else watts
 
     def _watts(self, workload: Workload, seed: int | None) -> Floats:
-        """Per job and node. With no seed, the most that any seed gives."""
+        """Each job's watts per node. Without a seed, this is the most that any seed could give."""
         known, usual = self._known(workload), self.node_watts or 0.0
         if self.spread and seed is not None:
             return np.where(known > 0, known, usual * jobs.made_up_shares(workload, self.spread, self.noise, seed))

@@ -6,7 +6,7 @@ import re
 from typing import Annotated, ClassVar, Self
 
 import numpy as np
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from sim_engine.base.documents import BadKeyError, Number, Whole, at_key
 from sim_engine.base.errors import InputError
@@ -17,7 +17,7 @@ from sim_engine.effects.energy.series import Series, date_of, on_clock, read_ser
 from sim_engine.effects.energy.steps import Steps
 from sim_engine.effects.energy.tariff import Tariff, stand_by
 from sim_engine.effects.energy.zones import Clock, is_fixed, zone_named
-from sim_engine.effects.section import ActiveEffects, EffectContext, EffectSection
+from sim_engine.effects.section import ActiveEffects, EffectContext, EffectSection, must_parse
 from sim_engine.native import Floats, address_of
 from sim_engine.workloads.workload import Workload
 
@@ -25,18 +25,13 @@ _OF_A_FILE = ("column", "scale", "zone", "log_zone", "shift_weeks", "repeat", "l
 _CENTS = r"(\b(c|cts?|snt|p|pence|rp|[oöø]re|gr)\b|cent(?!ral)|\bc(eur|usd)|¢)"  # hundredths of a currency
 _POUND = 0.45359237  # kg
 
-
-def _known_zone(name: str) -> str:
-    zone_named(name)
-    return name
-
-
-Zone = Annotated[str, AfterValidator(_known_zone)]
+Zone = Annotated[str, must_parse(zone_named)]
 Rate = Annotated[Number, Field(ge=-1e15, le=1e15)]
 
 
 class _EnergyRates(EffectSection):
     files: ClassVar = ("file",)
+    draws: ClassVar = False
 
     name: ClassVar[str]
     metric: ClassVar[str]
@@ -54,13 +49,13 @@ class _EnergyRates(EffectSection):
     """A part of each day by the log's wall clock, such as `22:30-06:00`."""
 
     file: str | None = None
-    """In place of those: a file of [times and values](../energy.md#prices-and-carbon)."""
+    """In place of `flat` or `peak`, a file of [times and values](../energy.md#prices-and-carbon)."""
     column: str | None = None
-    """The heading of its values, or a part of it. Absent: the likeliest."""
+    """The heading of the file's values, or a part of that heading. Absent: the likeliest column."""
     scale: Annotated[Rate, Field(gt=0)] | None = None
-    """A factor on its values. Absent: that of the unit in their heading, or else 1."""
+    """A factor on the file's values. Absent: that of the unit in their heading, or else 1."""
     zone: Zone | None = None
-    """The time zone of its dates, if the file names none: `Europe/Berlin`, `UTC` or `UTC-6`. Absent: `log_zone`."""
+    """The time zone of the file's dates, if it names none: `Europe/Berlin`, `UTC` or `UTC-6`. Absent: `log_zone`."""
     log_zone: Zone | None = None
     """The time zone of the log's dates, if the log names none. Absent: `zone`, or else the file's. A fixed offset such
     as `UTC+7` also replaces the log's own."""
@@ -82,10 +77,6 @@ class _EnergyRates(EffectSection):
             if self.is_changed(key) and other not in given:
                 raise BadKeyError((key,), f"it has no effect without '{other}'. Drop it.")
         return self
-
-    @property
-    def draws(self) -> bool:
-        return False
 
     def _series(self) -> Series:
         with at_key("file"):

@@ -46,7 +46,7 @@ def _moments(export: Export, texts: pa.Array) -> Moments:
 
 
 def _in_order(export: Export, time: Floats, hint: str = "") -> NDArray[np.int64]:
-    """The rows that have a time."""
+    """The rows that have a time, in order of time. A time that appears twice is refused."""
     order = np.argsort(time, kind="stable")[: np.count_nonzero(~np.isnan(time))]
     if len(twice := np.flatnonzero(np.diff(time[order]) == 0)):
         table, (one, other) = export.table, map(int, order[twice[0] : twice[0] + 2])
@@ -63,7 +63,7 @@ def _repeats(time: Floats) -> bool:
 
 
 def _zone_shown(export: Export, wall: Floats, has_value: NDArray[np.bool_]) -> str | None:
-    """By the file's words. CET stands for the local time, unless the hour that summer time skips has a value."""
+    """The zone that the file names. CET means local time, unless the hour that summer time skips has a value."""
     if not (zone := zone_of(export)):
         return "Europe/Berlin" if re.search(_GERMAN_MARKET, export.what) else None
     winter = re.search(r"(?<![A-Z])(CET|MEZ|EET|WET)\W*$", export.when.upper())
@@ -77,7 +77,7 @@ def _zone_by_repeated_hour(wall: Floats) -> str | None:
 
 
 def _end(export: Export, order: NDArray[np.int64], time: Floats) -> float:
-    """That of the last row's interval. Without one, the last row lasts as long as the one before it."""
+    """The end of the last row's interval. If the file gives none, that row lasts as long as the one before it."""
     if export.ends is not None and are_dates(export.ends)[order[-1]]:
         both = replace(export.table, lines=np.tile(export.table.lines, 2))
         texts = pa.concat_arrays([export.starts, export.ends])
@@ -154,7 +154,7 @@ def on_clock(series: Series, clock: Clock) -> tuple[Floats, Floats, float]:
 def weeks_to_shift(begin: float, end: float, first: float, last: float, repeats: bool) -> int:
     """The whole weeks to add to a log's dates, `first` to `last`, to meet a series from `begin` to `end`.
 
-    Of the shifts that fit, with a week for the queue to drain if possible, that which changes the season least.
+    Among the shifts that fit, with a week for the queue to drain if possible, it changes the season least.
     """
     low = math.ceil((begin - first) / WEEK)
     high = math.ceil((end - first) / WEEK) - 1 if repeats else math.floor((end - last) / WEEK)

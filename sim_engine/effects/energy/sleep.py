@@ -5,7 +5,7 @@ from sim_engine.core.state import Effect, State
 from sim_engine.effects.energy.model import BOOTED, FALLS_ASLEEP, PowerModel
 from sim_engine.native import Block, Floats, Stage, address_of, call_python, compiled, floats
 
-_DUST = 1e-6  # of a node, which rounding may leave
+_ROUNDING = 1e-6  # of a node, which rounding may leave
 
 
 class Awake(Block):
@@ -39,18 +39,18 @@ def _follow(sleep: Sleep, state: State, effect: Effect, free: float, job: int) -
     while awake.first < awake.stop and awake.until[awake.first] <= state.now:
         sleep.asleep += awake.nodes[awake.first]
         awake.first += 1
-    if taken < -_DUST:
+    if taken < -_ROUNDING:
         if awake.stop == len(awake.until):
             call_python(awake, "grow")
         awake.until[awake.stop], awake.nodes[awake.stop] = state.now + sleep.after, -taken
         awake.stop += 1
         set_effect_timer(effect, state, state.now + sleep.after, FALLS_ASLEEP)
-    while taken > _DUST and awake.first < awake.stop:
+    while taken > _ROUNDING and awake.first < awake.stop:
         some = min(taken, awake.nodes[awake.stop - 1])
         taken -= some
         awake.nodes[awake.stop - 1] -= some
-        awake.stop -= awake.nodes[awake.stop - 1] <= _DUST
-    if taken > _DUST:
+        awake.stop -= awake.nodes[awake.stop - 1] <= _ROUNDING
+    if taken > _ROUNDING:
         sleep.asleep -= taken
         if job >= 0 and state.now + sleep.model.boot_time > state.now:
             before, booted = max(sleep.booted[job], state.now), state.now + sleep.model.boot_time

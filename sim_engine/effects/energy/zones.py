@@ -47,7 +47,7 @@ class Clock(NamedTuple):
 
     @classmethod
     def showing(cls, wall: Floats, offset: Floats) -> "Clock":
-        """From times in order, each with its offset."""
+        """The clock that shows these ascending times, each with its offset."""
         changes = np.flatnonzero(np.diff(offset)) + 1
         since = wall[changes] + np.maximum(offset[changes - 1] - offset[changes], 0)  # a repeated hour is the first
         return cls(np.maximum.accumulate(np.r_[-math.inf, since]), offset[np.r_[0, changes]])
@@ -55,7 +55,7 @@ class Clock(NamedTuple):
     @classmethod
     @functools.lru_cache(maxsize=16)
     def of(cls, zone: str, first: float, last: float) -> "Clock":
-        """Between two of its times."""
+        """The clock of a named zone, between two wall-clock times."""
         wall = np.arange(first // DAY - 1, last // DAY + 2) * DAY
         days = np.flatnonzero(np.diff([offset_at(zone, midnight) for midnight in wall]))
         wall = np.r_[wall[0], (wall[days, None] + np.arange(1, 49) * HOUR / 2).ravel()]
@@ -109,7 +109,7 @@ def offset_at(zone: str, wall: float, fold: int = 0) -> float:
 
 
 def offsets_in(zone: str, wall: Floats) -> Floats:
-    """NaN for a time that summer time skips. One that its end repeats is the later when it comes again."""
+    """The zone's offset at each time, or NaN if summer time skips it. A repeated time gets the later offset next."""
     days, day = np.unique(wall // DAY * DAY, return_inverse=True)
     before, after = (np.array([offset_at(zone, start + lag) for start in days]) for lag in (-DAY, 2 * DAY))
     offsets, seen = before[day], set()

@@ -16,5 +16,5 @@ FITTED = {"min": Coefficients(0.892, 47.1, 1.5), "ugaln": Coefficients(0.12, 22.
 
 
 def nearest_fitted(routing: str) -> str:
-    """The routing itself, or else one that adapts as it does or does not."""
+    """The routing whose coefficients apply: its own if fitted, else `ugaln` if it is adaptive, else `min`."""
     return routing if routing in FITTED else "ugaln" if routing in ("ugalg", "par", "fpar", "q-adaptive") else "min"

@@ -1,4 +1,4 @@
-"""The effect: it follows the nodes that jobs hold, sets each job's pace, and keeps the account."""
+"""The compiled effect `interference`. It follows the nodes that jobs hold, slows them, and adds up their delays."""
 
 from typing import Any
 

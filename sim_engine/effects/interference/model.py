@@ -1,4 +1,4 @@
-"""How long a job's round of communication takes beside the others. docs/interference.md gives the formula.
+"""How long a job's round of communication takes beside the others. See docs/models/interference.md.
 
 It knows nothing of a replay, so the calibration runs the same code. Times are cycles of the flit level.
 """
@@ -16,7 +16,7 @@ FULL = 0.95  # the most use that the queueing term knows
 
 
 class Entries(Block):
-    """The pipes of the jobs that are present, job after job, and then those of a draft."""
+    """The pipes of the jobs that are present, job after job, and then those of a draft: a job that is being tried."""
 
     pipe: Ints
     load: Floats
@@ -53,7 +53,7 @@ class Loads(Block):
 
 @compiled
 def round_time(loads: Loads, job: int, others: float, background: float) -> float:
-    """A round of a present job or of the draft, if a pipe's use is `background` and `others` times that of others."""
+    """The cycles of one round of a job or draft, with `background` plus `others` times the other jobs' use of pipes."""
     entries, traffic, scale = loads.entries, loads.traffic, UNIT * others
     peak, demand, queued, jammed = 1.0, 0.0, 0.0, 0.0
     for at in range(loads.first[job], loads.stop[job]):
@@ -94,7 +94,7 @@ def draft(loads: Loads, job: int, ranks: int) -> None:
 
 @compiled
 def enter(loads: Loads, job: int, compute: float) -> None:
-    """Make the draft present, with so many cycles of computing between its rounds."""
+    """Add the draft's traffic to the network, with `compute` cycles of computing between its rounds."""
     entries, scale = loads.entries, loads.flits[job] / (loads.alone[job] + compute) / UNIT
     for at in range(loads.first[job], loads.stop[job]):
         entries.use[at] = int(entries.load[at] * scale + 0.5)

@@ -6,13 +6,13 @@ from sim_engine.effects.interference.patterns import PATTERNS
 from sim_engine.effects.nodes import Nodes
 from sim_engine.native import Block, Floats, Ints, compiled, inlined, shared
 
-CONTIGUOUS, RANDOM, OWN = range(3)
 REFERENCES = ("contiguous", "random", "own")
+CONTIGUOUS, OWN = REFERENCES.index("contiguous"), REFERENCES.index("own")
 KINDS = 2 * len(PATTERNS)  # of traffic: each pattern, light and heavy
 
 
 class Neighbors(Block):
-    """It takes the scheduler to know how each job that has arrived communicates, as from a profile."""
+    """The scheduler is assumed to know how each job that has arrived communicates, as it would from a profile."""
 
     loads: Loads
     nodes: Nodes
@@ -38,7 +38,7 @@ class Neighbors(Block):
 
 @inlined
 def slowdown_at(neighbors: Neighbors, job: int, time: float) -> float:
-    """If a round takes so long."""
+    """The job's slowdown if one of its rounds takes `time` cycles."""
     return 1 + neighbors.fraction[job] * (time / neighbors.logged[job] - 1)
 
 
@@ -86,7 +86,7 @@ def join(neighbors: Neighbors, job: int, count: int) -> bool:
 
 @compiled
 def foresee(neighbors: Neighbors, view: View, job: int, offered: Batch, count: int) -> None:
-    """Answer for a waiting job on the first `count` nodes in `offered.job`, in any order. Nothing else changes."""
+    """Set `own` and `lost` as if a waiting job ran on the first `count` nodes in `offered.job`, in any order."""
     loads = neighbors.loads
     neighbors.own, neighbors.lost = 1.0, 0.0
     if neighbors.slowdown[job]:

@@ -38,7 +38,7 @@ class Routes(NamedTuple):
         return np.bincount(self.pipe_of[self.pipe_of >= 0], minlength=self.rows.shape[1])
 
 
-class _Layout(NamedTuple):
+class _RouterPlaces(NamedTuple):
     """Per router. Those above all zones have the zone and the cell -1."""
 
     zone: Ints
@@ -46,24 +46,24 @@ class _Layout(NamedTuple):
     part: Ints  # the local links from one part to another are a pipe
 
 
-def _layout(topology: Topology) -> _Layout:
+def _layout(topology: Topology) -> _RouterPlaces:
     routers, sizes = np.arange(topology.routers), topology.shape.sizes
     if isinstance(topology, Dragonfly):
         zone, member = np.divmod(routers, topology.members)
         member = np.minimum(member, topology.hosts) // sizes.get("columns", 1)
         cell = zone * (member.max() + 1) + member
-        return _Layout(zone, cell, cell)
+        return _RouterPlaces(zone, cell, cell)
     if isinstance(topology, FatTree):
         level, place = np.divmod(routers, topology.width)
         zone = np.where(level < max(1, level.max()), place * topology.arity // topology.width, -1)
-        return _Layout(zone, np.where(level, -1, place), level * topology.width + place // topology.arity**level)
+        return _RouterPlaces(zone, np.where(level, -1, place), level * topology.width + place // topology.arity**level)
     assert isinstance(topology, GridTopology)
     zones = math.prod(topology.sides[: (len(topology.sides) + 1) // 2])
     member, zone = np.divmod(routers, zones)
-    return _Layout(zone, zone * (topology.routers // zones) + member, routers)
+    return _RouterPlaces(zone, zone * (topology.routers // zones) + member, routers)
 
 
-def _pipes(topology: Topology, layout: _Layout) -> Ints:
+def _pipes(topology: Topology, layout: _RouterPlaces) -> Ints:
     pipe_of, between = np.full(len(topology.kind), -1), topology.kind >= LOCAL
     is_global = topology.kind[between] == GLOBAL
     source, target = (

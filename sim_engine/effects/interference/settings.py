@@ -11,7 +11,7 @@ from sim_engine.base.errors import InputError
 from sim_engine.effects.interference.coefficients import FITTED, Coefficients, nearest_fitted
 from sim_engine.effects.interference.patterns import PATTERNS
 from sim_engine.effects.interference.traits import COLUMNS, Traits, read_mix, stated, traits
-from sim_engine.effects.section import ActiveEffects, EffectSection
+from sim_engine.effects.section import ActiveEffects, EffectSection, must_parse
 from sim_engine.interconnect.settings import Bandwidth, NetworkSettings, read_network
 from sim_engine.interconnect.shapes import DRAGONFLIES, GRIDS, Shape, read_shape
 from sim_engine.metrics.bounds import BoundFactors
@@ -44,7 +44,7 @@ def fitting_topology(nodes: int) -> str:
 
 
 def check_size(shape: Shape) -> None:
-    """Dragonflies are held to less by `read_shape`."""
+    """Refuse a topology whose tables of routes would be too large. `read_shape` already limits dragonflies."""
     if shape.kind in GRIDS:
         routers, zones = math.prod(shape.sides), math.prod(shape.sides[: (len(shape.sides) + 1) // 2])
         hops = sum(shape.sides) / 12  # the tables of long paths are larger
@@ -58,42 +58,37 @@ def check_size(shape: Shape) -> None:
         raise InputError(f"{shape} is too large for the link-load model. Use fewer routers, with more nodes on each.")
 
 
-def _checked_mix(text: str) -> str:
-    read_mix(text)
-    return text
-
-
 class Interference(EffectSection):
     """Jobs that share links of the network slow each other, by where they run and how they communicate."""
 
     columns = COLUMNS
 
     topology: Annotated[str, AfterValidator(lambda text: str(read_shape(text)))] | None = None
-    """Any of the flit level's, as `theta` or `dragonfly:p=4,a=8,h=4`. The machine is its first nodes. Absent: one that
-    fits."""
+    """Any topology of the flit-level network, such as `theta` or `dragonfly:p=4,a=8,h=4`. The machine occupies its
+    first nodes. Absent: one that fits."""
     routing: str | None = None
-    """Any of the flit level's. Absent: `ugaln`, or `min` where no detour exists."""
+    """Any routing of the flit-level network. Absent: `ugaln`, or `min` where no detour exists."""
     local_bandwidth: Bandwidth = 1.0
-    """Of a link between routers that is not global, as a share of a node's own link."""
+    """The bandwidth of a link between routers that is not global, as a share of a node's own link."""
     global_bandwidth: Bandwidth = 1.0
-    """Of a link between a dragonfly's groups, as a share of a node's own link."""
+    """The bandwidth of a link between a dragonfly's groups, as a share of a node's own link."""
     fraction: Share = 0.2
     """The share of a job's logged run time that was communication."""
-    patterns: Annotated[str, AfterValidator(_checked_mix)] = ",".join(PATTERNS[:4])
+    patterns: Annotated[str, must_parse(read_mix)] = ",".join(PATTERNS[:4])
     """The [patterns](../interference.md#jobs) that jobs draw from, with weights if they differ: `stencil=3,ring=1`."""
     heavy: Share = 0.5
     """The share of the jobs that are heavy communicators."""
     heavy_flits: Flits = 1000
     """Flits that each rank of a heavy job sends in a round. At 32 bytes a flit, 1,000 are 32 kB."""
     light_flits: Flits = 20
-    """Likewise for the other jobs."""
+    """Flits that each rank of any other job sends in a round."""
     overhead: Overhead = OVERHEAD
     """Cycles that a round spends in software, which no placement changes."""
     reference: Annotated[Literal["contiguous", "random", "own"], lower_case] = "contiguous"
     """The placement at which a job takes its logged time: the machine's first nodes, random ones, or whichever it
     gets."""
     reference_use: Share = 0
-    """The share of the time for which other jobs then used each link."""
+    """The share of the time for which other jobs used each link when the log was recorded."""
     sharing: Coefficient | None = None
     """How much of the others' use of a link delays a job's own flits. Absent: [as fitted](../interference.md#results)
     for the routing."""

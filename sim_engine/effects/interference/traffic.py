@@ -19,7 +19,7 @@ _DETOURS = dict.fromkeys(("valg", "ugalg", "fpar"), BY_GROUP)
 _DETOURS |= dict.fromkeys(("valn", "ugaln", "par", "q-adaptive"), BY_ROUTER)
 
 
-class Sums(Block):
+class SparseSums(Block):
     """An array that is mostly zero."""
 
     value: Floats
@@ -50,24 +50,24 @@ class Traffic(Block):
     adapts: bool
 
     ranks: Ints  # the node of each
-    loads: Sums  # per pipe: the result
+    loads: SparseSums  # per pipe: the result
     detoured: float  # and the share of the traffic between groups that it sends the long way round
     latency: float  # and that of its longest first leg and longest last leg, twice for what detours
 
     # Scratch, all zero between jobs
-    rows: Sums
-    around: Sums  # per pipe: its load if all that can detour did
-    longer: Sums  # per row, likewise
-    sent: Sums  # per cell: to other zones
-    received: Sums
-    between: Sums  # per ordered pair of zones
-    in_cell: Sums  # ranks of a team
-    in_zone: Sums
-    on_router: Sums
+    rows: SparseSums
+    around: SparseSums  # per pipe: its load if all that can detour did
+    longer: SparseSums  # per row, likewise
+    sent: SparseSums  # per cell: to other zones
+    received: SparseSums
+    between: SparseSums  # per ordered pair of zones
+    in_cell: SparseSums  # ranks of a team
+    in_zone: SparseSums
+    on_router: SparseSums
 
 
 @inlined
-def add(sums: Sums, at: int, amount: float) -> None:
+def add(sums: SparseSums, at: int, amount: float) -> None:
     if amount > 1e-12:  # less is what rounding left of a difference
         if sums.value[at] == 0:
             sums.used[sums.count] = at
@@ -76,7 +76,7 @@ def add(sums: Sums, at: int, amount: float) -> None:
 
 
 @compiled
-def clear(sums: Sums) -> None:
+def clear(sums: SparseSums) -> None:
     for at in range(sums.count):
         sums.value[sums.used[at]] = 0.0
     sums.count = 0
@@ -146,7 +146,7 @@ def add_pattern(traffic: Traffic, pattern: int, count: int) -> None:
 
 
 @compiled
-def _spread(traffic: Traffic, rows: Sums, loads: Sums) -> None:
+def _spread(traffic: Traffic, rows: SparseSums, loads: SparseSums) -> None:
     for at in range(rows.count):
         row = rows.used[at]
         amount = rows.value[row]
@@ -202,7 +202,7 @@ def _detour(traffic: Traffic) -> None:
 
 
 @compiled
-def _peak(loads: Sums, around: Sums, share: float) -> int:
+def _peak(loads: SparseSums, around: SparseSums, share: float) -> int:
     """The pipe with the highest load if this share detours. `loads` lists all that either way uses."""
     busiest, most = 0, -1.0
     for at in range(loads.count):
@@ -214,7 +214,7 @@ def _peak(loads: Sums, around: Sums, share: float) -> int:
 
 
 @compiled
-def _best_share(loads: Sums, around: Sums) -> float:
+def _best_share(loads: SparseSums, around: SparseSums) -> float:
     """The least share of detours at which the busiest link, be it a node's own, is as idle as it can be.
 
     The peak is convex in the share. Its tangents on either side of the best meet at the next share to try.
@@ -283,8 +283,8 @@ def route(traffic: Traffic, slack: float) -> None:
     clear(rows)
 
 
-def _sums(length: int) -> Sums:
-    return Sums(value=floats(length), used=ints(length))
+def _sums(length: int) -> SparseSums:
+    return SparseSums(value=floats(length), used=ints(length))
 
 
 def _by_kind(network: NetworkSettings, on_global: float, on_local: float) -> Floats:

@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from sim_engine.base.errors import InputError, excerpt, suggest
 from sim_engine.effects.draws import job_draws
-from sim_engine.effects.interference.patterns import CLASSES, NAMES, PATTERNS
+from sim_engine.effects.interference.patterns import PATTERNS
 from sim_engine.native import Floats, Ints
+from sim_engine.workloads.columns import COMM_CLASSES
 from sim_engine.workloads.workload import Workload
 
 FRACTION, PATTERN, CLASS = COLUMNS = ("comm_fraction", "comm_pattern", "comm_class")
@@ -46,12 +47,12 @@ def read_mix(text: str) -> Floats:
     return np.nan_to_num(weights)
 
 
-def _named(workload: Workload, column: str) -> Ints:
+def _named(workload: Workload, column: str, names: tuple[str, ...]) -> Ints:
     texts, codes = workload.texts(column)
     places = []
     for at, text in enumerate(texts):
         try:
-            places.append(place_among(text, NAMES[column], column) if text.strip() else -1)
+            places.append(place_among(text, names, column) if text.strip() else -1)
         except InputError as error:
             raise InputError(f"job {workload.jobs['job_id'][int((codes == at).argmax())]}: {error}") from None
     return np.array(places)[codes]
@@ -64,7 +65,7 @@ def stated(workload: Workload) -> tuple[Floats, Ints, Ints]:
         job = workload.jobs["job_id"][int(fraction.argmax())]
         raise InputError(f"job {job} has {FRACTION} {fraction.max():g}; it must be from 0 to 1.")
     is_given = FRACTION in workload.jobs.column_names and workload.jobs[FRACTION].to_numpy() >= 0
-    return np.where(is_given, fraction, -1), _named(workload, PATTERN), _named(workload, CLASS)
+    return np.where(is_given, fraction, -1), _named(workload, PATTERN, PATTERNS), _named(workload, CLASS, COMM_CLASSES)
 
 
 def traits(workload: Workload, seed: int, fraction: float, patterns: str, heavy: float) -> Traits:
@@ -74,5 +75,5 @@ def traits(workload: Workload, seed: int, fraction: float, patterns: str, heavy:
     return Traits(
         np.where(fractions < 0, fraction, fractions),
         np.where(pattern < 0, drawn, pattern),
-        np.where(kind < 0, job_draws(workload, seed, CLASS) < heavy, kind == CLASSES.index("heavy")),
+        np.where(kind < 0, job_draws(workload, seed, CLASS) < heavy, kind == COMM_CLASSES.index("heavy")),
     )

@@ -1,4 +1,4 @@
-"""The effect: a job that changes size pauses, and goes on at the pace of its new size."""
+"""The compiled effect `malleability`. A job that changes size pauses, then goes on at the pace of its new size."""
 
 from sim_engine.core.effects import pause, set_pace
 from sim_engine.core.hooks import RESIZED, STARTED

@@ -27,13 +27,13 @@ class Malleability(EffectSection):
     columns = (*_RANGE, *_CURVE)
 
     share: Share = 1
-    """Of the jobs, the share that have a range of sizes. The others are rigid."""
+    """The share of the jobs that have a range of sizes. The others are rigid."""
     shrink: Number = Field(default=2, ge=1, le=MAX_MACHINE_SIZE)
     """A synthetic range begins at the job's size divided by this."""
     grow: Number = Field(default=2, ge=1, le=MAX_MACHINE_SIZE)
     """A synthetic range ends at the job's size times this."""
     efficiency: Number = Field(default=0.8, gt=0, le=1)
-    """Of [synthetic curves](../malleability.md#the-jobs): the median job's efficiency at its logged size, or on two
+    """For [synthetic curves](../malleability.md#the-jobs), the median job's efficiency at its logged size, or on two
     processors if that is 1."""
     pause: Seconds = Field(default=60, ge=0)
     """The time for which a job halts after a change of size."""
@@ -43,7 +43,7 @@ class Malleability(EffectSection):
         if has_any(workload, _CURVE) and not workload.has_workflows:
             stated.append("efficiency")
         if key := self.first_changed(*stated):
-            problem = f"it is {getattr(self, key):g}, but the columns of {workload.name} say that. Drop it."
+            problem = f"it is {getattr(self, key):g}, but the columns of {workload.name} already decide that. Drop it."
             raise BadKeyError((key,), problem)
         least, most, serial = map(workload.amounts, (*_RANGE, "serial"))
         rules = {
@@ -67,7 +67,7 @@ class Malleability(EffectSection):
         return [f"malleability: these are synthetic: {', '.join(made_up)}"] if made_up else []
 
     def curves(self, workload: Workload, seed: int) -> Curves:
-        """`most` is the fastest size in a job's range, or its own if that is larger."""
+        """Each job's speed-up curve. `most` is the fastest size in its range, or its logged size if that is larger."""
         size, is_stated = workload.size, _states_curve(workload)
         serial, communication, parallelism = map(workload.amounts, _CURVE)
         median = (1 / self.efficiency - 1) / np.maximum(size - 1, 1)
@@ -111,7 +111,7 @@ def fastest(curves: Curves) -> Ints:
 
 
 def _states_curve(workload: Workload) -> NDArray[np.bool_]:
-    """Per job. Beside workflows, the columns are there for the moldable tasks alone."""
+    """Whether the log gives each job's curve. In a log with workflows, only moldable tasks have one."""
     if workload.has_workflows:
         return workload.amounts("parallelism") >= 1
     return np.full(len(workload), has_any(workload, _CURVE))

@@ -51,7 +51,7 @@ def read_sides(text: str) -> Sides:
 
 @functools.lru_cache(maxsize=16)
 def read_shapes(grid: Sides, text: str | None) -> tuple[Sides, ...]:
-    """Smallest first. A number stands for every shape of so many midplanes."""
+    """The shapes on offer, smallest first. A single number stands for every shape with that many midplanes."""
     every = list(itertools.product(*(range(1, side + 1) for side in grid)))
     text = text or (MIRA_SHAPES if grid == read_sides(MIRA) else None)
     shapes = set(every if text is None else ())
@@ -93,7 +93,7 @@ def list_boxes(grid: Sides, shapes: tuple[Sides, ...], wiring: str) -> list[Box]
 
 
 def _parts(grid: Sides, box: Box) -> np.ndarray:
-    """1 for what it owns: of the midplanes, then per axis of the cables that lead up from each midplane."""
+    """A mask of what the box owns: the midplanes, then for each axis the cable that leads up from each midplane."""
     parts = np.zeros((1 + len(grid), *grid), np.float32)
     spans = [(box.corner[axis] + np.arange(box.sides[axis])) % ring for axis, ring in enumerate(grid)]
     parts[0][np.ix_(*spans)] = 1

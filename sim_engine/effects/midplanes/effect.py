@@ -19,7 +19,7 @@ from sim_engine.workloads.workload import Workload
 
 
 class BoxGate(ReportingEffect):
-    """All of it is known to a scheduler."""
+    """Which box each job holds or has reserved. A scheduler may read all of it."""
 
     boxes: Boxes
 

@@ -38,7 +38,7 @@ class Midplanes(EffectSection):
     sensitive: Share = 0.3
     """With `mesh` or `cfca`: the share of the jobs that need a torus's bandwidth."""
     mesh_overhead: Number = Field(default=0.3, ge=0, le=10)
-    """With `mesh`: the share that it adds to those jobs' run time."""
+    """With `mesh`: the share that a mesh adds to a sensitive job's run time."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -50,14 +50,14 @@ class Midplanes(EffectSection):
         return self
 
     def layout(self) -> tuple[Sides, tuple[Sides, ...]]:
-        """The grid and the shapes."""
+        """The sides of the grid, and the shapes of the boxes on offer."""
         with at_key("grid"):
             grid = read_sides(self.grid)
         with at_key("shapes"):
             return grid, read_shapes(grid, self.shapes)
 
     def box_sizes(self, workload: Workload) -> Ints:
-        """In nodes, ascending."""
+        """The sizes of the boxes in nodes, ascending."""
         grid, shapes = self.layout()
         return sizes_of(shapes) * (workload.machine_size // math.prod(grid))
 
@@ -66,7 +66,9 @@ class Midplanes(EffectSection):
             problem = f"its {count} midplanes do not divide the {workload.machine_size:,} nodes of {workload.name}."
             raise BadKeyError(("grid",), f"{problem} Choose another grid or machine size.")
         if workload.machine and exceeds_machine(others.enlarged(workload)):
-            raise BadKeyError((), "rounded up to boxes, some jobs exceed a queue's size or a limit. Raise those.")
+            raise BadKeyError(
+                (), "rounded up to boxes, some jobs exceed a partition's size or a usage limit. Raise it."
+            )
         return self
 
     def notes(self, workload: Workload) -> list[str]:

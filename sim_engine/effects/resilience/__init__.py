@@ -38,16 +38,17 @@ FAILURES = EffectKind(
         Metric("node_failures", "", "failures of nodes, busy or not", "sum"),
         Metric("migrations", "", "moves of a running job to other nodes", "sum"),
     ),
-    rules=(Trait("interrupts jobs"), Trait("plans with estimates")),
+    rules=(Trait("interruptions of jobs"), Trait("planning with estimates")),
 )
 ALARMS = EffectKind(
     "alarms",
     keys=f"{__name__}.alarms:Alarms",
     rules=(
         Needs("failures", "there is nothing to warn of without it", "Set failures.node_mtbf or failures.log."),
-        Trait("leaves run times alone"),
+        Trait("no effect on run times"),
         Caution(
-            "nothing heeds the alarms without place=fault-aware, migrate or checkpoint.on_alarm", unless="heeds alarms"
+            "nothing heeds the alarms without place=fault-aware, migrate or checkpoint.on_alarm",
+            unless="a reaction to alarms",
         ),
     ),
 )
@@ -61,12 +62,12 @@ CHECKPOINT = EffectKind(
         _needs_failure_rate("local_interval"),
         Needs("io", "writing the bytes needs a file system", "Set io.bandwidth.", key="node_bytes"),
         Needs("alarms", "nothing raises alarms without it", "Set alarms.recall or alarms.file.", key="on_alarm"),
-        Trait("saves checkpoints"),
-        Trait("transfers files"),
-        Trait("heeds alarms", when=lambda own, _: own["on_alarm"]),
+        Trait("periodic checkpoints"),
+        Trait("file transfers"),
+        Trait("a reaction to alarms", when=lambda own, _: own["on_alarm"]),
         Caution(
             "checkpoints only take time here, since no job ever goes back to one",
-            unless=("interrupts jobs", "correct=resubmit"),
+            unless=("interruptions of jobs", "correct=resubmit"),
         ),
     ),
 )
@@ -89,7 +90,7 @@ CORRUPTION = EffectKind(
     build=f"{__name__}.building:new_corruptions",
     shared=_ACTIVITIES,
     metrics=(*_TIME_ACCOUNT, Metric("wrong_results", "jobs", "jobs that ended with an unnoticed corruption", "sum")),
-    rules=(Trait("interrupts jobs"),),
+    rules=(Trait("interruptions of jobs"),),
 )
 IO = EffectKind(
     "io",
@@ -102,7 +103,7 @@ IO = EffectKind(
     ),
     rules=(
         Trait(
-            "transfers files",
+            "file transfers",
             when=lambda own, run: own["fraction"] or own["file"] or "io_bytes" in run.workload.jobs.column_names,
         ),
     ),

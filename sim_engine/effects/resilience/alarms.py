@@ -32,7 +32,7 @@ class Alarms(EffectSection):
 
     def settled(self, workload: Workload, others: ActiveEffects) -> Self:
         if self.file and self.is_changed("recall"):
-            raise BadKeyError(("recall",), "the file's alarms have the recall that they have. Drop this key.")
+            raise BadKeyError(("recall",), "it applies only to the emulated predictor, not to a file. Drop this key.")
         with at_key("file"):
             listed_alarms(self, workload)
         return self
@@ -46,7 +46,7 @@ class Alarms(EffectSection):
 
 
 def listed_alarms(alarms: Alarms, workload: Workload) -> Incidents | None:
-    """Each says that its node fails within `lead`."""
+    """The alarms in `alarms.file`, if there is one. Each says that its node will fail within `lead`."""
     if not alarms.file:
         return None
     file = open_file(alarms.file)

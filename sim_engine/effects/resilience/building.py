@@ -1,4 +1,4 @@
-"""The effects of one run, from their settings."""
+"""Building this folder's compiled effects for one run, from their settings."""
 
 import math
 from typing import NamedTuple
@@ -49,7 +49,7 @@ def _replicas(workload: Workload, effects: _Settings) -> Floats:
 
 
 def _corruption_rates(workload: Workload, effects: _Settings) -> tuple[Floats, Floats]:
-    """Per job and second of work: of all incidents, and of the corruptions that go unnoticed."""
+    """Per job and second of work, the rate of all incidents and the rate of unnoticed corruptions."""
     if not (silent := effects.corruption):
         return floats(len(workload)), floats(len(workload))
     replicas = _replicas(workload, effects)
@@ -60,7 +60,7 @@ def _corruption_rates(workload: Workload, effects: _Settings) -> tuple[Floats, F
 
 
 def _rollback_rates(workload: Workload, effects: _Settings) -> tuple[Floats, Floats]:
-    """Per job: of those that a local checkpoint survives, and of the others."""
+    """Per job, the rate of the rollbacks that a local checkpoint survives, and the rate of the others."""
     incidents, missed = _corruption_rates(workload, effects)
     if not effects.failures:
         return incidents - missed, floats(len(workload))

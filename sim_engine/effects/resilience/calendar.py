@@ -29,7 +29,7 @@ class Incidents(NamedTuple):
 
     @classmethod
     def joined(cls, *parts: "Incidents") -> "Incidents":
-        """By time, and at one time failures first."""
+        """All the incidents in order of time, with failures before alarms at the same time."""
         whole = cls._make(map(np.concatenate, zip(NONE, *parts, strict=True)))
         return whole.only(np.lexsort((whole.node, whole.kind == ALARM, whole.time)))
 
@@ -42,13 +42,13 @@ NONE = Incidents.of(np.zeros(0), np.zeros(0, np.int64), FAILURE, np.zeros(0))
 
 class Source(Protocol):
     def up_to(self, time: float) -> Incidents:
-        """Those before a time that it has not given yet."""
+        """The incidents before `time` that this source has not returned yet."""
 
 
 class Renewals:
     """Each of some units, of `width` nodes, fails after a Weibull time and is then repaired.
 
-    The first failure has the law of a unit that has long been in service, so the rate is the same at all times.
+    The first failure is drawn as for a unit that has long been in service, so the rate is the same at all times.
     """
 
     def __init__(

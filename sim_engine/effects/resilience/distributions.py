@@ -39,29 +39,29 @@ class Failures(EffectSection):
     node_mtbf: Mean | None = None
     """A node's mean time from repair to failure. Absent: nodes do not fail one by one at random."""
     shape: Number = Field(default=1, ge=0.1, le=20)
-    """Of the Weibull distribution of the times to failure: 1 is exponential, and 0.7 is typical."""
+    """The shape of the Weibull distribution of the times to failure: 1 is exponential, and 0.7 is typical."""
     repair: Span = HOUR
     """The time that a repair takes, also for the rows of a log that state none."""
     rack_size: Whole | None = Field(default=None, ge=2, le=10**9)
-    """Each run of so many nodes is a rack, which also fails as one."""
+    """The number of consecutive nodes in a rack. A rack also fails as a whole."""
     rack_mtbf: Mean | None = None
     """A rack's mean time from repair to failure."""
     log: str | None = None
     """A [file of failures](../resilience.md#logs-of-failures), in place of the random ones."""
     system: Whole | None = None
-    """Which system of LANL's log, by its number."""
+    """The number of the system to read from LANL's log."""
     log_nodes: Whole | None = Field(default=None, ge=1, le=10**7)
     """The nodes of the machine that the log is from. Absent: what its format says, or else it is this machine's own."""
     shift_weeks: Whole | None = Field(default=None, ge=-(10**6), le=10**6)
     """Whole weeks that are added to the workload's dates to meet the log's. Absent: 0 for this machine's own log, else
     the fewest with which it covers the first submit."""
     gap_weeks: Whole | None = Field(default=None, ge=0, le=10**6)
-    """Weeks between the copies of a smaller machine's log. Absent: they are spread over all that it has to spare."""
+    """Weeks between the copies of a smaller machine's log. Absent: the copies are spread over its whole length."""
     spares: Whole = Field(default=0, ge=0, le=10**9)
     """Further nodes, each of which takes a failed one's place at once."""
     give_up: Whole = Field(default=GIVE_UP, ge=1, le=10**9)
-    """A job is abandoned after so many more interruptions that take it back to the same point, or when too few nodes
-    are up for it throughout so many failures."""
+    """A job is abandoned after this many further interruptions that take it back to the same point, or when too few
+    nodes are up for it throughout this many failures."""
 
     files: ClassVar = ("log",)
 
@@ -87,7 +87,7 @@ class Failures(EffectSection):
 
 
 class FailureProcess(NamedTuple):
-    """Rates are per second."""
+    """The sources of a run's failures, and their rates per second."""
 
     sources: list[Source]
     node_rate: float  # of one node's failures other than wide ones
@@ -97,7 +97,7 @@ class FailureProcess(NamedTuple):
     covered: tuple[float, str] = (math.inf, "")  # until when, and what to say beyond
 
     def wide_job_rate(self, nodes: Ints) -> Floats:
-        """For a job whose nodes lie together."""
+        """The rate at which wide failures strike a job whose nodes are consecutive."""
         return np.ceil(nodes / self.width) * self.wide_rate
 
 
@@ -107,7 +107,7 @@ def _log(failures: Failures) -> FailureLog:
 
 
 def _overlay(failures: Failures) -> Overlay | None:
-    """None if the log is this machine's own."""
+    """How another machine's log is laid over this machine, or None if the log is its own."""
     return (
         Overlay(failures.log_nodes, failures.shift_weeks or 0, failures.gap_weeks or 0) if failures.log_nodes else None
     )
@@ -132,7 +132,7 @@ def _place_log(failures: Failures, workload: Workload) -> dict[str, Any]:
     if not failures.log:
         rate = sum(nodes / (mtbf + failures.repair) for mtbf in (failures.node_mtbf, failures.rack_mtbf) if mtbf)
         if rate * (last - first) > MAX_FAILURES:
-            raise InputError(f"over {MAX_FAILURES:,} nodes would fail in this replay. Raise the mean time between.")
+            raise InputError(f"over {MAX_FAILURES:,} nodes would fail in this replay. Raise node_mtbf or rack_mtbf.")
         return {}
     log = _log(failures)
     time, log_nodes = on_clock(log, *calendar_of(workload)), failures.log_nodes or log.nodes
@@ -140,7 +140,9 @@ def _place_log(failures: Failures, workload: Workload) -> dict[str, Any]:
         check_calendar(log, workload)
         own_nodes(open_file(failures.log), log, nodes)
         if failures.gap_weeks is not None:
-            raise BadKeyError(("gap_weeks",), "it parts the copies of another machine's log, so it needs log_nodes.")
+            raise BadKeyError(
+                ("gap_weeks",), "it separates the copies of another machine's log, so it needs log_nodes."
+            )
         time = time - (failures.shift_weeks or 0) * WEEK
         if failures.shift_weeks is None and (time.max() < first or time.min() > last):
             raise InputError(
@@ -164,13 +166,13 @@ def _place_log(failures: Failures, workload: Workload) -> dict[str, Any]:
 
 
 def _logged(failures: Failures, workload: Workload) -> Incidents:
-    """On the log's own nodes, and not yet shifted."""
+    """The log's failures on its own nodes, not yet shifted."""
     return _placed(open_file(failures.log or ""), failures, node_count(workload), calendar_of(workload))[0]
 
 
-@functools.lru_cache(maxsize=4)  # the windows of a log, and its episodes, all have the same
+@functools.lru_cache(maxsize=4)  # the segments of a log, and its episodes, all have the same
 def _placed(file: DataFile, failures: Failures, nodes: int, calendar: LogCalendar) -> tuple[Incidents, Incidents]:
-    """As `_logged`, and as laid on the machine. Nobody may change them."""
+    """The log's failures as `_logged` gives them, and as laid on the machine. Callers must not change them."""
     log = file.parsed(read_failures, failures.system)
     node = log.node % (failures.log_nodes or nodes)
     logged = as_incidents(on_clock(log, *calendar), node, np.nan_to_num(log.repair, nan=failures.repair))
@@ -178,7 +180,7 @@ def _placed(file: DataFile, failures: Failures, nodes: int, calendar: LogCalenda
 
 
 def _node_seconds(failures: Failures, workload: Workload, logged: Incidents) -> float:
-    """That the log has watched. One of this machine is taken to cover the workload."""
+    """The node-seconds that the log covers. This machine's own log is taken to cover the whole workload."""
     if failures.log_nodes:
         return failures.log_nodes * max(float(np.ptp(logged.time)), DAY)
     first, last = span_of(workload)

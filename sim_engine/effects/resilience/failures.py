@@ -19,7 +19,7 @@ ALONE, DEAD = -1, -2  # as a node's twin: it holds the only copy of its process,
 
 @inlined
 def _pair_nodes(failures: NodeFailures, job: int) -> None:
-    """The first of a job's nodes get the next as many for twins, which keeps copies far apart."""
+    """Pair each of a job's first `replicas` nodes with one of the next `replicas`, which keeps copies far apart."""
     nodes, replicas, twin = failures.nodes, failures.replicas[job], failures.twin
     node = other = nodes.head[job]
     for at in range(nodes.held[job]):

@@ -131,7 +131,7 @@ def _read_infinitehbd(file: DataFile, events: object) -> FailureLog:
 
 
 def on_clock(log: FailureLog, local_epoch: float | None, utc_offset: float | None) -> Floats:
-    """The log's times on the clock of a workload that has these two."""
+    """The log's times on the clock of a workload with this epoch and offset from UTC."""
     lead = 0 if utc_offset is None else np.nan_to_num(log.offset - utc_offset)
     return log.time - lead - (local_epoch or 0) if log.is_dated else log.time
 

@@ -18,7 +18,7 @@ def is_suspect(failures: NodeFailures, view: View, node: int) -> bool:
 
 @inlined
 def can_move(failures: NodeFailures, view: View, job: int) -> bool:
-    """Not while it reads or writes, nor if it has replicas."""
+    """A job cannot move while it reads or writes, nor if it has replicas."""
     return view.status[job] == RUNNING and failures.jobs.activity[job] == COMPUTING and failures.replicas[job] == 0
 
 

@@ -34,7 +34,7 @@ SLACK = 1e-6  # seconds of work within which two points of a job are the same
 
 @compiled
 def timer_at(effect: Effect, state: State, time: float, subject: int) -> float:
-    """Set a timer for a time, or for the first moment after now, and return which."""
+    """Set a timer for `time`, or for the first moment after now if that is later, and return its time."""
     time = max(time, np.nextafter(state.now, math.inf))
     if time < math.inf:
         set_effect_timer(effect, state, time, subject)
@@ -43,7 +43,7 @@ def timer_at(effect: Effect, state: State, time: float, subject: int) -> float:
 
 @inlined
 def time_of(state: State, job: int, left: float) -> float:
-    """When a running job will have so much work left; never if that is none."""
+    """The time at which a running job will have `left` seconds of work left, or infinity if `left` is 0."""
     if left <= SLACK:
         return math.inf
     return max(state.progress.resumes[job], state.end[job] - left / state.rate[job])

@@ -42,10 +42,12 @@ Mean = Annotated[Seconds, Field(ge=1, le=1e30)]
 class Checkpoint(EffectSection):
     """Jobs save their work now and then, and go on from there after an interruption."""
 
+    draws = False
+
     interval: Interval = "daly"
     """The work between two checkpoints. `young` and `daly` follow from each job's own size and rate of failures."""
     cost: Span = 5 * MINUTE
-    """The time to write one."""
+    """The time to write a checkpoint."""
     restart: Span | None = None
     """The time to recover after any failure. Absent: `cost`."""
     node_bytes: Annotated[Quantity, Field(le=1e18)] = 0
@@ -54,31 +56,25 @@ class Checkpoint(EffectSection):
     local_interval: Interval = "never"
     """The work between two checkpoints of a second level, in the nodes and their partners."""
     local_cost: Span = 30
-    """The time to write one of those."""
+    """The time to write a local checkpoint."""
     local_restart: Span | None = None
-    """The time to recover from one. Absent: `local_cost`."""
+    """The time to recover from a local checkpoint. Absent: `local_cost`."""
     on_alarm: bool = False
-    """Whether a job also writes one at an [alarm](../resilience.md#alarms), if precision times unsaved time exceeds the
+    """Whether a job also saves at an [alarm](../resilience.md#alarms), if precision times unsaved time exceeds the
     cost."""
     stagger: bool = False
     """Whether one job writes at a time, while the others compute until their turn."""
-
-    @property
-    def draws(self) -> bool:
-        return False
 
 
 class Replication(EffectSection):
     """Some of a job's processes run twice, and the job fails only when a process has no copy left."""
 
+    draws = False
+
     share: Share = 1
     """The share of a job's processes that get a second node, rounded up, as far as the machine is large enough."""
     min_size: Whole = Field(default=1, ge=1)
-    """Jobs of fewer processors than this get none."""
-
-    @property
-    def draws(self) -> bool:
-        return False
+    """Jobs of fewer processors than this get no replicas."""
 
     def settled(self, workload: Workload, others: ActiveEffects) -> Self:
         if workload.machine and exceeds_machine(self.enlarge(workload)):
@@ -97,7 +93,7 @@ class Corruption(EffectSection):
     node_mtbf: Mean
     """A process's mean computing time between two corruptions."""
     recall: Share = 0
-    """The share of them that a detector notices at once."""
+    """The share of the corruptions that a detector notices at once."""
     overhead: Number = Field(default=0, ge=0, le=100)
     """The share that the detector adds to run times."""
     false_alarm_every: Mean | None = None

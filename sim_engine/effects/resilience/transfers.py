@@ -64,7 +64,7 @@ def _catch_up(files: FileSystem, now: float) -> None:
 
 @compiled
 def begin_transfer(files: FileSystem, state: State, job: int, seconds: float) -> None:
-    """For a job that has been paused for just so long. `share_out` must follow."""
+    """Begin the transfer of a job that has been paused for `seconds`. `share_out` must follow."""
     _catch_up(files, state.now)
     transfers, at = files.transfers, files.transfers.count
     if at == len(transfers.job):

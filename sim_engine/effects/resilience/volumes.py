@@ -78,7 +78,7 @@ def stated_io(io: Io, workload: Workload) -> tuple[Floats, Floats] | None:
 
 
 def demands(io: Io, workload: Workload) -> Floats:
-    """Bytes per second."""
+    """The bytes per second that each job can transfer."""
     return np.minimum(nodes_per_job(workload) * io.node_bandwidth, io.bandwidth)
 
 

@@ -1,6 +1,7 @@
 """What the net measures."""
 
-from sim_engine.metrics.definitions import METRICS, Metric
+from sim_engine.effects.registry import METRICS
+from sim_engine.metrics.definitions import Metric
 
 _OWN = (
     Metric("jobs_per_day", "", "jobs / makespan in days", "per second", maximize=True),

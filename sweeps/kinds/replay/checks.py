@@ -5,10 +5,12 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from policies import make
-from policies.combinations import Combination, Remark, effect_remarks, policy_remarks
+from policies.rules import combination_of
 from sim_engine import InputError, Simulation, Workload
+from sim_engine.combinations.rules import Combination
+from sim_engine.effects.registry import METRICS
 from sim_engine.effects.settings import effect_keys
-from sim_engine.metrics.definitions import METRICS, SIZE_CLASSES
+from sim_engine.metrics.definitions import SIZE_CLASSES
 from sim_engine.metrics.measure import size_classes
 from sim_engine.replay.initial_state import new_state
 from sweeps.kinds.replay.schema import ReplayStudy
@@ -24,11 +26,11 @@ def _code_needed(candidate: PolicyAndEffects) -> tuple[object, ...]:
 
 
 def compile_stages(study: ReplayStudy, plan: WorkloadPlan) -> None:
-    """Compile or load every stage of the study. A stage that needs a column which a log lacks raises its error."""
+    """Check the combinations at the corners of the search space, and compile or load every stage of the study."""
     made = [*map(make_policy, study.baselines), *(make_policy(study.policy, params) for params in corners(study))]
     distinct = {_code_needed(candidate): candidate for candidate in made}
-    for candidate, number in itertools.product(made, range(len(plan.workloads))):
-        plan.effects(number, candidate.effect_changes)
+    for (policy, changes), (number, workload) in itertools.product(made, enumerate(plan.workloads)):
+        combination_of(policy.settings, workload, plan.effects(number, changes)).check()
     for (policy, changes), (number, workload) in itertools.product(distinct.values(), enumerate(plan.workloads)):
         if effects := plan.effects(number, changes):
             Simulation(workload, policy, effects=effects)
@@ -38,8 +40,6 @@ def compile_stages(study: ReplayStudy, plan: WorkloadPlan) -> None:
             stages.allocate.choose(workload)
         if workload.machine or any(stage and stage.knows_every_job() for stage in stages):
             new_state(workload, stages, {}, 0)
-        for stage in filter(None, stages):
-            stage.connect({})
 
 
 def remarks(study: ReplayStudy, workload: Workload) -> list[str]:
@@ -47,7 +47,7 @@ def remarks(study: ReplayStudy, workload: Workload) -> list[str]:
 
     def combined(settings: Mapping[str, Any]) -> Combination:
         changes = effect_keys(settings)
-        return Combination(settings, workload, study.effects.changed(changes) if changes else study.effects)
+        return combination_of(settings, workload, study.effects.changed(changes) if changes else study.effects)
 
     groups = [[combined(make_policy(entry).settings)] for entry in study.baselines]
     if study.space or not study.training:
@@ -55,13 +55,14 @@ def remarks(study: ReplayStudy, workload: Workload) -> list[str]:
         groups += [ends[at : at + 2] for at in range(0, len(ends), 2)]
     for entry in study.training.agents if study.training else ():
         groups.append([combined({**make("easy", entry.settings).settings, "observation": entry.observation})])
-    texts = [text for group in groups for text in _in_all(map(policy_remarks, group))]
-    return list(dict.fromkeys([*texts, *_in_all(map(effect_remarks, itertools.chain(*groups)))]))
+    texts = [text for group in groups for text in _in_all(group, of_effects=False)]
+    return list(dict.fromkeys([*texts, *_in_all(itertools.chain(*groups), of_effects=True)]))
 
 
-def _in_all(lists: Iterable[list[Remark]]) -> list[str]:
-    """The remarks that are in every list. Remarks on the same key count as equal, whatever its value."""
-    first, *others = ({remark.idle or remark.text: remark.text for remark in some} for some in lists)
+def _in_all(combinations: Iterable[Combination], of_effects: bool) -> list[str]:
+    """The remarks that every combination has. Remarks on the same key count as equal, whatever its value."""
+    lists = (combination.remarks(of_effects=of_effects) for combination in combinations)
+    first, *others = ({remark.unused_key or remark.text: remark.text for remark in some} for some in lists)
     return [text for subject, text in first.items() if all(subject in other for other in others)]
 
 

@@ -8,7 +8,8 @@ from policies.learning.weights import Weights
 from sim_engine import InputError
 from sim_engine.base.documents import BadKeyError, at_key, below_key, listed
 from sim_engine.base.errors import excerpt
-from sim_engine.metrics.definitions import METRICS, OVERALL
+from sim_engine.effects.registry import METRICS
+from sim_engine.metrics.definitions import OVERALL
 from sweeps.study.policies import PolicyAndEffects, baseline_label, make_policy
 from sweeps.study.schema import Settings, WorkloadStudy
 from sweeps.study.schema.study import PolicyEntry
@@ -84,7 +85,7 @@ class ReplayStudy(WorkloadStudy):
             return make_policy(self.policy, params)
         except InputError as error:
             message = str(error)
-        subject = message.split()[0].rstrip(":")
+        subject = message.split()[0].rstrip(":").partition("=")[0]
         named = [key for key in (*params, *self.policy) if key == subject or f"no setting {excerpt(key)}" in message]
         if not named:
             raise BadKeyError(("space", "policy") if "policy" in params else ("policy",), message)
