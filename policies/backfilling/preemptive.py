@@ -29,15 +29,15 @@ class Preemptive(Selector):
     victims: Batch  # scratch
     grace: float
     urgent: Ints  # the on-demand jobs, ascending
-    served: int  # how many of the first of those have started
-    alarmed: int  # and how many have had a wake-up set for the end of their grace
-    lives: Ints  # per job: how often it may still be preempted
+    served: int  # how many jobs at the front of `urgent` have started
+    woken: int  # how many jobs of `urgent` have had a wake-up set for the end of their grace
+    preemptions_left: Ints  # per job: how often it may still be preempted
 
-    _lives: dict[str, float]
+    _allowances: dict[str, float]
 
     def prepare(self, workload: Workload) -> None:
-        lives = by_class(workload, self._lives, on_demand=-1)
-        self.urgent, self.lives = np.flatnonzero(lives < 0), np.maximum(lives, 0)
+        allowed = by_class(workload, self._allowances, on_demand=-1)
+        self.urgent, self.preemptions_left = np.flatnonzero(allowed < 0), np.maximum(allowed, 0)
 
     def knows_every_job(self) -> bool:
         return True
@@ -45,18 +45,18 @@ class Preemptive(Selector):
 
 @compiled
 def _preempt_for(stage: Preemptive, view: View, job: int) -> None:
-    """Those that started last lose least, and go first."""
+    """Preempt running jobs to make room for this one. Those that started last lose least, and go first."""
     victims = stage.victims
     while len(victims.job) < view.running_count:
         call_python(victims, "grow")
     victims.stop = 0
     for at in range(view.running_count):
-        if stage.lives[view.running[at]]:
+        if stage.preemptions_left[view.running[at]]:
             victims.job[victims.stop], victims.key[victims.stop] = view.running[at], view.start[view.running[at]]
             victims.stop += 1
     sort(victims)
     for at in range(make_room(victims, view, job)):
-        stage.lives[victims.job[at]] -= 1
+        stage.preemptions_left[victims.job[at]] -= 1
 
 
 @compiled
@@ -71,9 +71,9 @@ def _preemptive(stage: Preemptive, view: View) -> int:
             if fits(view, job):
                 start(view, job)
         waits = view.status[job] == QUEUED or view.status[job] == HELD
-        if waits and at >= stage.alarmed and view.now < view.submit[job] + stage.grace < math.inf:
+        if waits and at >= stage.woken and view.now < view.submit[job] + stage.grace < math.inf:
             wake_at(view, view.submit[job] + stage.grace)
-        stage.alarmed = max(stage.alarmed, at + 1)
+        stage.woken = max(stage.woken, at + 1)
         stage.served += at == stage.served and not waits and not view.has_effects
     return call_stage(stage.easy, view)
 
@@ -111,7 +111,7 @@ def _build(
         victims=Batch(job=ints(), key=floats()),
         grace=grace,
         urgent=ints(0),
-        lives=ints(0),
+        preemptions_left=ints(0),
     )
-    stage._lives = allowances._asdict()
+    stage._allowances = allowances._asdict()
     return stage

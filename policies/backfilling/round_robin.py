@@ -35,8 +35,8 @@ class RoundRobin(Selector):
     is_fair: bool  # the current turn, which lasts from `since` to `until`
     since: float
     until: float
-    alarm: float  # the latest wake-up that it has set
-    served: Floats  # per job: the end of the last fair turn that it ran for whole
+    wake_up: float  # the latest wake-up that it has set
+    served: Floats  # per job: the end of the last fair turn that it ran throughout
 
     ranked: Batch  # scratch: the jobs that run or wait
     victims: Batch  # scratch
@@ -57,7 +57,7 @@ class RoundRobin(Selector):
 
 @inlined
 def _begin_turn(stage: RoundRobin, view: View) -> None:
-    """Cycles count from the first submit. Turns in which no job waited have passed unnoticed."""
+    """Find the current turn. Cycles count from the first submit, and turns in which no job waited are skipped."""
     for at in range(view.running_count if stage.is_fair else 0):
         if view.start[view.running[at]] <= stage.since:
             stage.served[view.running[at]] = stage.until
@@ -93,7 +93,7 @@ def _rank(stage: RoundRobin, view: View) -> None:
 
 @compiled
 def _list_victims(stage: RoundRobin, view: View, behind: int) -> None:
-    """List the running jobs that rank from place `behind` on, but for any that might never finish in such turns."""
+    """List the running jobs that rank from place `behind` on, except those too slow to save work in a turn."""
     ranked, victims = stage.ranked, stage.victims
     victims.stop = 0
     for at in range(behind, ranked.stop):
@@ -120,8 +120,8 @@ def _round_robin(stage: RoundRobin, view: View) -> int:
             if fits(view, job):
                 start(view, job)
         room -= view.size[job] if view.status[job] == RUNNING else 0
-    if view.queue.count and view.running_count and stage.alarm < stage.until < math.inf:
-        stage.alarm = stage.until
+    if view.queue.count and view.running_count and stage.wake_up < stage.until < math.inf:
+        stage.wake_up = stage.until
         wake_at(view, stage.until)
     return PASS_OVER
 

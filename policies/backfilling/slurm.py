@@ -46,16 +46,16 @@ class SlurmSelector(Selector):
 
     tries: Tries
     table: TimeTable
-    array: Ints  # per route: a number for its array in its partition; 0 if it is no task of one
+    array: Ints  # per route: a number for its array in its partition; 0 if the job is not in an array
     array_pass: Ints  # per array: the last pass that met it
     array_left: Ints  # per array: the tasks that this pass may still leave waiting before it skips the others
     passes: int
     types: Ints  # per route: the mask of its partition's node types
     all_types: int
     tested: Ints  # per user, after one for the unknown: jobs tested in this cycle
-    known_changes: int  # those that the last cycle knew of, if it started nothing; else -1
-    next_cycle: float  # wake-ups that are set
-    cycle_after_priorities: float
+    known_version: int  # the count of events that the last cycle saw, if it started nothing; else -1
+    next_cycle: float  # the time of the last wake-up that was set for a cycle after an event
+    cycle_after_priorities: float  # likewise, for a cycle after the priorities change
 
     def prepare(self, workload: Workload) -> None:
         self.tries, self.types = tries_of(workload), np.ones(len(workload), np.int64)
@@ -78,7 +78,7 @@ def _arrays(workload: Workload) -> Ints:
 
 @inlined
 def _skips_array(stage: SlurmSelector, route: int, allowance: int) -> bool:
-    """An array's waiting tasks are one job to Slurm, which a pass leaves once `allowance` of them have not started."""
+    """Whether this pass skips the rest of the route's array, as Slurm does once `allowance` tasks have not started."""
     if len(stage.array) == 0 or stage.array[route] == 0:
         return False
     array = stage.array[route]
@@ -95,7 +95,7 @@ def _spend_on_array(stage: SlurmSelector, route: int, tasks: int) -> None:
 
 @compiled
 def _start_in_order(stage: SlurmSelector, view: View, depth: int) -> None:
-    """A job that cannot start closes its partition's nodes to the jobs after it."""
+    """The main scheduler: try `depth` jobs in order. One that cannot start closes its partition's nodes to the rest."""
     tries, usable = stage.tries, stage.all_types
     stage.passes += 1
     for at in range(tries.first, tries.stop):
@@ -118,8 +118,8 @@ def _start_in_order(stage: SlurmSelector, view: View, depth: int) -> None:
 
 
 @inlined
-def _reach(stage: SlurmSelector, view: View) -> int:
-    """A place that the cycle will not get to."""
+def _first_unreached(stage: SlurmSelector, view: View) -> int:
+    """A place in the queue that the cycle will not get to, because of `max_job_test`."""
     queue = view.queue
     if (
         queue.count <= stage.max_job_test
@@ -137,7 +137,7 @@ def _reach(stage: SlurmSelector, view: View) -> int:
 
 
 @inlined
-def _takes_a_turn(stage: SlurmSelector, view: View, route: int, job: int) -> bool:
+def _is_tested(stage: SlurmSelector, view: View, route: int, job: int) -> bool:
     if _skips_array(stage, route, stage.max_array_reservations) or not within_limits(view, job):
         return False
     if stage.max_job_user and view.user[job] >= 0:
@@ -170,8 +170,8 @@ def _enter(table: TimeTable, begin: float, end: float, window_end: float) -> boo
 
 @compiled
 def _cycle(stage: SlurmSelector, view: View) -> None:
-    """Start or reserve each job in turn. Room only shrinks, so stop once none is left that could start now."""
-    tries, table, reach, left = stage.tries, stage.table, _reach(stage, view), stage.max_job_test
+    """A backfill cycle: start or reserve each job in turn, until none is left that could start now."""
+    tries, table, reach, left = stage.tries, stage.table, _first_unreached(stage, view), stage.max_job_test
     begin_plan(stage.plan, view)
     for user in range(len(stage.tested)):
         stage.tested[user] = 0
@@ -182,7 +182,7 @@ def _cycle(stage: SlurmSelector, view: View) -> None:
     while 0 <= candidate < reach and left:
         route = route_at(tries, view, at)
         job = job_of(tries, route)
-        if route >= 0 and _takes_a_turn(stage, view, route, job):
+        if route >= 0 and _is_tested(stage, view, route, job):
             left -= 1
             if at == candidate:
                 start_in_plan(stage.plan, view, job)
@@ -209,13 +209,13 @@ def _slurm(stage: SlurmSelector, view: View) -> int:
         return PASS_OVER
     waiting = view.queue.count
     is_cycle = stage.interval == 0 or _first_cycle_from(stage, view.now) == view.now
-    changes = view.arrived + view.finished_count + view.timers + view.disruptions + view.queue.reorders
-    if changes != stage.known_changes or not is_cycle:
+    version = view.arrived + view.finished_count + view.timers + view.disruptions + view.queue.reorders
+    if version != stage.known_version or not is_cycle:
         lay_out(stage.tries, view)
         _start_in_order(stage, view, GAP if is_cycle else stage.queue_depth)
         if is_cycle and stage.max_job_test and find_small(view, 0) >= 0:
             _cycle(stage, view)
-        stage.known_changes = changes if is_cycle and view.queue.count == waiting else -1
+        stage.known_version = version if is_cycle and view.queue.count == waiting else -1
     if stage.interval == 0 or find_small(view, 0) < 0:
         return PASS_OVER
 

@@ -1,6 +1,7 @@
 """The queue as Slurm walks it: a job that lists several partitions stands in it once for each, with its priority there.
 
-Without such jobs, a place is a slot of the queue and a route is a job.
+A route is a job in one of its partitions, and a place is a position in this order. If no job lists several
+partitions, a place is a slot of the queue and a route is a job.
 """
 
 import numpy as np
@@ -78,7 +79,7 @@ def job_of(tries: Tries, route: int) -> int:
 
 @inlined
 def route_at(tries: Tries, view: View, place: int) -> int:
-    """-1 if no job waits there. Otherwise the ledger's answers about the job are for this route from now on."""
+    """The route at a place, or -1 if no job waits there. The job is tried on this route from now on."""
     if not tries.has_routes:
         return view.queue.job[place] if view.queue.size[place] != GAP else -1
     route = tries.listed[tries.ranked.job[place]]

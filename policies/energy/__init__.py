@@ -1,4 +1,4 @@
-"""Policies that mind power and its price. docs/energy.md gives their rules."""
+"""Policies that take account of power and its price. docs/models/energy.md gives their rules."""
 
 from policies.energy import dvfs, selectors
 

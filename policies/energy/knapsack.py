@@ -4,10 +4,10 @@ from policies.windows.window import MARGIN, Window, bit_of
 from sim_engine.core.state import View
 from sim_engine.native import Block, Floats, Ints, call_python, compiled, floats, ints
 
-MAX_SUMS = 1 << 20  # all that 20 candidates have; at this many, later candidates are left out
+MAX_SUMS = 1 << 20  # as many as 20 candidates can have; once there are this many, later candidates are left out
 
 
-class Sums(Block):
+class SubsetSums(Block):
     """Entries `first` to `stop`, by rising processors. Only sums that occur are kept, so no size is too large."""
 
     processors: Ints
@@ -17,12 +17,12 @@ class Sums(Block):
     stop: int
 
 
-def new_sums() -> Sums:
-    return Sums(processors=ints(), power=floats(), subset=ints())
+def new_sums() -> SubsetSums:
+    return SubsetSums(processors=ints(), power=floats(), subset=ints())
 
 
 @compiled
-def least_power(sums: Sums, view: View, window: Window, power: Floats) -> None:
+def least_power(sums: SubsetSums, view: View, window: Window, power: Floats) -> None:
     """`power` is per candidate. Of subsets that tie, the one with the earlier jobs is kept."""
     sums.first, sums.stop = 0, 1
     sums.processors[0], sums.power[0], sums.subset[0] = 0, 0.0, 0

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from typing import Annotated, Any
 
 from policies.energy.dear_hours import dear_hours, dear_hours_rules
-from policies.energy.knapsack import Sums, least_power, new_sums
+from policies.energy.knapsack import SubsetSums, least_power, new_sums
 from policies.registry import Role, register_stage
 from policies.windows.selector import Windowed, windowed
 from policies.windows.settings import Patience, SubsetWindowLength
-from policies.windows.window import MARGIN, Search, Window, pick_subset
+from policies.windows.window import MARGIN, WindowSearch, Window, pick_subset
 from sim_engine.combinations.rules import Needs, Trait
 from sim_engine.core.batches import sort
 from sim_engine.core.state import Batch, View
@@ -20,8 +20,8 @@ from sim_engine.effects.energy.steps import Steps, step_at, value_of
 from sim_engine.native import Floats, address_of, compiled, floats, ints
 
 
-class ByPower(Search):
-    sums: Sums
+class ByPower(WindowSearch):
+    sums: SubsetSums
     power: Floats  # per candidate
 
 

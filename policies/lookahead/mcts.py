@@ -42,7 +42,7 @@ class Mcts(Selector):
     copy: Lookahead
     rewards: Rewards
     iterations: int
-    search: int  # addresses
+    search: int  # this and the next two are the addresses of compiled functions
     capture: int
     rewind: int
     decisions: int  # passes so far in which more than one job waited and some job had free processors
@@ -52,7 +52,7 @@ class Mcts(Selector):
         self.copy.prepare(workload)
 
     def knows_every_job(self) -> bool:
-        return False  # but for the demands on a described machine, which takes no added jobs anyway
+        return False  # it keeps demands per job only on a described machine, where no jobs can be added anyway
 
 
 @compiled
@@ -123,7 +123,7 @@ def _build(
     window: Annotated[
         _Count, Field(ge=1), "The most jobs that an action sorts. With 1, the stage is `easy` plus `starvation`."
     ] = 1024,
-    exploration: Annotated[Weight, "The factor c in [the search's](../lookahead.md#the-search) bound."] = 1.0,
+    exploration: Annotated[Weight, "The factor c in [the search's](../models/lookahead.md#the-search) bound."] = 1.0,
     wait: Annotated[Weight, "The weight of the reward 1 / (1 + mean wait in hours)."] = 0.0,
     slowdown: Annotated[Weight, "The weight of the reward 1 / mean bounded slowdown."] = 1.0,
     utilization: Annotated[

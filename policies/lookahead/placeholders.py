@@ -18,7 +18,7 @@ _LONGEST_GAP = 64  # periods without a pass that are observed hour by hour; furt
 
 
 class Placeholders(Stage):
-    """`function(stage, view, copy, scenario)` adds those of one scenario to a copy that expects none."""
+    """`function(stage, view, copy, scenario)` adds the jobs of one scenario to a copy that expects none yet."""
 
     horizon: float
 
@@ -63,7 +63,7 @@ def learn(stage: Forecaster, view: View) -> int:
 
 @compiled
 def draw_forecast(stage: Forecaster, view: View, copy: Lookahead, scenario: int) -> int:
-    """A Poisson stream at each hour's forecast rate. Each job is like a finished one that the clusters offer."""
+    """A Poisson stream at each hour's forecast rate. Each job copies a finished one, drawn from the clusters."""
     stream, draw = copy.policy_stream, (1 + scenario) << 32  # below lie the draws of the copy's jobs
     time, until = view.now, view.now + stage.horizon
     for ahead in range(1, int(stage.horizon // HOUR) + 3 if stage.finished else 0):

@@ -31,7 +31,9 @@ from sim_engine.native import Stage, Stages, address_of, call_python, call_stage
 from sim_engine.streams import uniform
 
 KEEP_ORDER = 0
-TRY, PLAY = range(2)
+
+TRY = 0  # take the resources of the jobs that an action would start, and give them back; only in a look-ahead copy
+PLAY = 1  # start those jobs
 
 _ORDERS = ("sjf", "ljf", "smallest-area", "wfp3", "unicep", "f1", "f2", "f3", "f4")
 _WEIGHTS = ({"size": 1}, {"size": -1}, {"area": -1}, {"submit": 1}, {"submit": -1})
@@ -49,10 +51,7 @@ class Linear(Scorer):
 
 
 class Portfolio(Stage):
-    """`function(portfolio, view, action, mode)` returns a fingerprint of the set of jobs that the action starts.
-
-    PLAY starts them. TRY takes their resources and gives them back, and is for look-ahead copies only.
-    """
+    """`function(portfolio, view, action, mode)` returns a fingerprint of the set of jobs that the action starts."""
 
     plan: BackfillPlan
     heuristics: Stages

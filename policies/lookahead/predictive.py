@@ -60,7 +60,7 @@ class Predictive(Selector):
     choices: int
     plans: int  # passes so far in which there was a choice
 
-    learn: int  # addresses; this one is 0 if there is nothing to learn
+    learn: int  # these four are the addresses of compiled functions; this one is 0 if there is nothing to learn
     choose: int
     capture: int
     rewind: int
@@ -69,7 +69,7 @@ class Predictive(Selector):
         self.copy.prepare(workload)
 
     def knows_every_job(self) -> bool:
-        return False  # as for `Mcts`
+        return False  # see `Mcts.knows_every_job`
 
 
 @compiled
@@ -85,7 +85,7 @@ def _play_out(playout: Playout, view: View) -> int:
 
 @inlined
 def _cost(stage: Predictive, began: float) -> float:
-    """Of the waits from `began` on, in a copy that has run to its end, and of the work that outlasts the horizon.
+    """The cost of a finished copy: its waits from `began` on, and the work that outlasts the horizon.
 
     Nothing arrives after the horizon, so without the latter it would always pay to put wide jobs off until then.
     """
@@ -204,13 +204,13 @@ def _with_forecasts(
     ] = 1.0,
     scenarios: Annotated[Whole, Field(ge=1, le=1000), "How many streams of arrivals each order is tried on."] = 4,
     weekly: Annotated[bool, "Forecast with a period of 168 hours, and not of 24."] = True,
-    alpha: Annotated[Share, "The gain of [the forecast's](../forecasts.md#hourly-forecasts) level."] = 0.03,
+    alpha: Annotated[Share, "The gain of [the forecast's](../models/forecasts.md#hourly-forecasts) level."] = 0.03,
     beta: Annotated[Share, "The gain of the forecast's trend."] = 0.0,
     gamma: Annotated[Share, "The gain of the forecast's season."] = 0.05,
     clusters: Annotated[
         Whole,
         Field(ge=1, le=MOST_CLUSTERS),
-        "The most [clusters](../forecasts.md#characterisation) that forecast jobs are drawn from.",
+        "The most [clusters](../models/forecasts.md#characterisation) that forecast jobs are drawn from.",
     ] = 8,
     half_life: Annotated[Duration, "A finished job's weight in its cluster halves in this time."] = WEEK,
 ) -> Predictive:

@@ -96,7 +96,7 @@ def _spares_head(stage: Coschedule, view: View, guest: int, host: int, guest_end
 
 
 @inlined
-def _is_bearable(stage: Coschedule, job: int, partner: int, explores: bool) -> bool:
+def _is_tolerable(stage: Coschedule, job: int, partner: int, explores: bool) -> bool:
     """Note the job's slowdown beside the partner, and return whether it is within the tolerance."""
     forecast = stage.forecast
     if forecast.function:
@@ -114,7 +114,7 @@ def _saving(stage: Coschedule, view: View, guest: int, host: int) -> float:
     if own > view.free or not _spares_head(stage, view, guest, host, now + time, now):
         return 0.0
     explores = stage.explored < stage.explore * view.arrived
-    if not (_is_bearable(stage, host, guest, explores) and _is_bearable(stage, guest, host, explores)):
+    if not (_is_tolerable(stage, host, guest, explores) and _is_tolerable(stage, guest, host, explores)):
         return 0.0
     host_end = view.planned_end[host] + left * (monitor.bound[host] - 1)
     if not _spares_head(stage, view, guest, host, now + time * monitor.bound[guest], host_end):

@@ -18,7 +18,7 @@ _MOST_PAIRS = 1 << 18  # with over 512 applications, some pairs share a weight
 # Standard deviations of the weights before any co-run is seen, and of what no weight explains
 _COMMON, _OWN, _SLOPE = 0.05, 0.07, 0.35
 _NOISE, _RELATIVE_NOISE = 0.04, 0.25
-_MOST_SURPRISE = 3.0  # in standard deviations, so that one dreadful co-run does not condemn every pair
+_MAX_RESIDUAL = 3.0  # in standard deviations, so that one very slow co-run does not rule out every pair
 _STEP = 0.05  # of the bound's width, in standard deviations
 
 
@@ -61,7 +61,7 @@ def _term(learner: PairLearner, term: int, index: int, value: float) -> None:
 
 @compiled
 def _regress(learner: PairLearner, own: int, other: int) -> None:
-    """For two applications. Pairs are numbered so that those of the first n applications come first."""
+    """Predict one application's slowdown beside another. The pairs of the first n applications are numbered first."""
     monitor, first = learner.monitor, 1 + RESOURCES + own * _PER_APPLICATION
     pair = own * own + own + other if own >= other else other * other + own
     learner.expected, learner.variance = 1.0, _NOISE**2
@@ -84,12 +84,12 @@ def _learn(learner: PairLearner) -> None:
         _regress(learner, coruns.application[at], coruns.partner[at])
         missed = coruns.slowdown[at] > (coruns.bound[at] if coruns.bound[at] else learner.bound)
         learner.width = max(0.0, learner.width + _STEP * (missed - learner.risk))
-        most = _MOST_SURPRISE * math.sqrt(learner.variance)
-        surprise = max(-most, min(coruns.slowdown[at] - learner.expected, most))
+        most = _MAX_RESIDUAL * math.sqrt(learner.variance)
+        residual = max(-most, min(coruns.slowdown[at] - learner.expected, most))
         for term in range(_TERMS):
             index = learner.index[term]
             covariance = (learner.prior[term] - learner.learnt[index]) * learner.value[term]
-            learner.weight[index] += covariance * surprise / learner.variance
+            learner.weight[index] += covariance * residual / learner.variance
             learner.learnt[index] += covariance * covariance / learner.variance
     learner.seen = coruns.count
 

@@ -28,19 +28,19 @@ class Malleable(Controller):
     head: Head
     cap: Cap
     portions: Portions
-    hopefuls: Batch  # the jobs that may grow, keyed by the seconds that they would gain
+    growing: Batch  # the jobs that may grow, keyed by the seconds that they would gain
 
     def connect(self, effects: Mapping[str, Any]) -> None:
         resizing: Resizing = effects["malleability"]
         self.elasticity, resizing.steered = resizing.elasticity, True
         self.cap = getattr(effects.get("power"), "cap", self.cap)
         jobs = len(self.elasticity.least)
-        self.portions, self.hopefuls = new_portions(jobs), Batch(job=ints(jobs), key=floats(jobs))
+        self.portions, self.growing = new_portions(jobs), Batch(job=ints(jobs), key=floats(jobs))
 
 
 @compiled
 def _admit_head(stage: Malleable, view: View) -> bool:
-    """Start the head if it lacks only processors, and it and the running jobs can do without so many."""
+    """Start the head if it lacks only processors, and it and the running jobs can shrink by that many."""
     elasticity, portions, head = stage.elasticity, stage.portions, first_waiting(view)
     if head == NOBODY or view.size[head] <= view.free:
         return False
@@ -89,17 +89,17 @@ def _largest(stage: Malleable, view: View, job: int) -> int:
 
 @compiled
 def _plan_growth(stage: Malleable, view: View) -> None:
-    """Share out the free processors. Jobs that would run past the head's start get its spare ones at most."""
-    hopefuls, portions, shadow = stage.hopefuls, stage.portions, stage.head.shadow
+    """Share out the free processors. Jobs that run past the head's start get only those that it leaves over."""
+    growing, portions, shadow = stage.growing, stage.portions, stage.head.shadow
     portions.count = 0
-    for at in range(hopefuls.stop):
-        job = hopefuls.job[at]
+    for at in range(growing.stop):
+        job = growing.job[at]
         if view.planned_end[job] > shadow:
             enter(portions, job, view.size[job], _largest(stage, view, job))
     share_out(portions, stage.elasticity, min(view.free, stage.head.spare))
     portions.count = 0
-    for at in range(hopefuls.stop):
-        job = hopefuls.job[at]
+    for at in range(growing.stop):
+        job = growing.job[at]
         goal = portions.size[job] if view.planned_end[job] > shadow else _largest(stage, view, job)
         enter(portions, job, view.size[job], goal)
     share_out(portions, stage.elasticity, view.free)
@@ -108,35 +108,35 @@ def _plan_growth(stage: Malleable, view: View) -> None:
 @compiled
 def _drop_losers(stage: Malleable, view: View) -> bool:
     """Of the jobs whose portion would not repay its pause, drop the worse half. Return whether there were any."""
-    hopefuls, sizes, losers = stage.hopefuls, stage.portions.size, 0
-    for at in range(hopefuls.stop):
-        job = hopefuls.job[at]
+    growing, sizes, losers = stage.growing, stage.portions.size, 0
+    for at in range(growing.stop):
+        job = growing.job[at]
         profit = _profit(stage, view, job, sizes[job])
         loses = sizes[job] > view.size[job] and profit <= 0
-        hopefuls.key[at] = -profit if loses else -1.0
+        growing.key[at] = -profit if loses else -1.0
         losers += loses
     if losers:
-        sort(hopefuls)
-        hopefuls.stop -= (losers + 1) // 2
+        sort(growing)
+        growing.stop -= (losers + 1) // 2
     return losers > 0
 
 
 @compiled
 def _grow(stage: Malleable, view: View) -> None:
-    hopefuls = stage.hopefuls
+    growing = stage.growing
     reserve_head(stage.head, view)
-    hopefuls.stop = 0
+    growing.stop = 0
     for at in range(view.running_count):
         job = view.running[at]
         if view.size[job] < stage.elasticity.most[job] and _profit(stage, view, job, _largest(stage, view, job)) > 0:
-            hopefuls.job[hopefuls.stop] = job
-            hopefuls.stop += 1
-    while hopefuls.stop:
+            growing.job[growing.stop] = job
+            growing.stop += 1
+    while growing.stop:
         _plan_growth(stage, view)
         if not _drop_losers(stage, view):
             break
-    for at in range(hopefuls.stop):
-        job = hopefuls.job[at]
+    for at in range(growing.stop):
+        job = growing.job[at]
         size = min(stage.portions.size[job], _largest(stage, view, job))  # another may have used up a limit or the cap
         if _profit(stage, view, job, size) > 0:
             resize(view, job, size)
@@ -178,5 +178,5 @@ def _build(
         head=Head(),
         cap=no_cap(),
         portions=new_portions(0),
-        hopefuls=Batch(job=ints(0), key=floats(0)),
+        growing=Batch(job=ints(0), key=floats(0)),
     )

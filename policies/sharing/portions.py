@@ -9,8 +9,8 @@ from sim_engine.native import Block, Ints, compiled, floats, inlined, ints
 class Portions(Block):
     job: Ints  # the first `count` take part
     count: int
-    size: Ints  # per job: where it stands
-    goal: Ints  # per job: how far it may go
+    size: Ints  # per job: its size so far
+    goal: Ints  # per job: the size that it may reach
     heap: Events
 
 

@@ -7,7 +7,7 @@ from policies.windows.front import Front, consider, keep_youngest, new_front
 from policies.windows.room import ssd_differs
 from policies.windows.selector import Windowed, windowed
 from policies.windows.settings import Factor, Generations, Patience, Population, SubsetWindowLength
-from policies.windows.window import MARGIN, Search, Window, bit_of, draw, draw_below, pick_subset
+from policies.windows.window import MARGIN, Window, WindowSearch, bit_of, draw, draw_below, pick_subset
 from sim_engine.base.documents import Share
 from sim_engine.combinations.features import DESCRIBED_NODES, SHARED_NODES
 from sim_engine.combinations.rules import Conflicts, Unused
@@ -17,9 +17,10 @@ from sim_engine.workloads.workload import Workload
 
 MAX_ENUMERATED = 1 << 15  # subsets; the front may hold them all, and each is compared with it
 
+# By the rule in BBSched's released code, a point must raise the pools' use by 30% and lose under 10% of the processors.
 RELEASE_RISE, RELEASE_LOSS = 0.3, 0.1
 
-_TIE = MARGIN - 1  # between utilisations
+_TIE = MARGIN - 1  # utilisations that differ by less are tied
 
 
 class SubsetEvolution(Stage):
@@ -31,7 +32,7 @@ class SubsetEvolution(Stage):
     child: Ints
 
 
-class BBSched(Search):
+class BBSched(WindowSearch):
     evolution: SubsetEvolution
     front: Front
     budget: int  # subsets that enumeration may try before it gives way to the search
@@ -146,7 +147,7 @@ def _build(
     mutation: Annotated[Share, "The chance that each bit of a child flips."] = 0.0005,
     exact: Annotated[bool, "Enumerate the subsets where that is no more work than the search."] = True,
     factor: Annotated[
-        Factor, "By [the paper's rule](../windows.md#bbsched), a point must gain this many times what it loses."
+        Factor, "By [the paper's rule](../models/windows.md#bbsched), a point must gain this many times what it loses."
     ] = 2.0,
     ssd: Annotated[bool, "Whether SSD counts where types of node differ in it."] = True,
     ssd_factor: Annotated[Factor, "This replaces `factor` where SSD counts."] = 4.0,

@@ -9,13 +9,13 @@ from policies.common.demands import share_of
 from policies.registry import Role, register_stage
 from policies.windows.selector import Windowed, windowed
 from policies.windows.settings import Patience, WindowLength
-from policies.windows.window import MARGIN, Search, Window
+from policies.windows.window import MARGIN, Window, WindowSearch
 from sim_engine.core.state import View
 from sim_engine.native import address_of, compiled
 
 
 @compiled
-def _best_fit(search: Search, view: View, window: Window) -> int:
+def _best_fit(search: WindowSearch, view: View, window: Window) -> int:
     best, window.picks = -1.0, 1
     for at in range(window.candidates):
         job, score = window.candidate[at], 0.0
@@ -30,4 +30,4 @@ def _best_fit(search: Search, view: View, window: Window) -> int:
 @register_stage(Role.BACKFILL, "binpack")
 def _build(window: Annotated[WindowLength, Field(le=10_000)] = 20, patience: Patience = math.inf) -> Windowed:
     """Of the first `window` jobs, start the one that fits best until none fits; then EASY."""
-    return windowed(Search(function=address_of(_best_fit), picks_one=True), window, patience)
+    return windowed(WindowSearch(function=address_of(_best_fit), picks_one=True), window, patience)

@@ -15,7 +15,7 @@ from sim_engine.native import Floats, Ints, Stage, address_of, compiled, floats,
 
 
 class Decoder(Stage):
-    """`function(decoder, view, window, genes, first)` sets `cost`. It needs `survey` once for each window."""
+    """`function(decoder, view, window, genes, first)` sets `cost`. Call `survey` first, once for each window."""
 
     survey: Stage  # `function(survey, view, window, decoder)`
     cost: float
@@ -23,7 +23,7 @@ class Decoder(Stage):
     base: Timelines  # what the running jobs leave free, with a value in each step for processors and for each pool
     plan: Timelines  # likewise, less the jobs that are planned so far
     ready: Floats  # per place in the window: its start if it went first
-    least_cost: float  # if every job started then
+    least_cost: float  # the cost if every job started at its `ready` time
 
     def prepare(self, resources: int) -> None:
         self.base, self.plan = _new_timeline(resources), _new_timeline(resources)

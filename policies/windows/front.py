@@ -6,7 +6,7 @@ from sim_engine.native import Block, Ints, compiled, inlined, ints, move
 
 
 class Front(Block):
-    """Oldest first. The objectives are the use of processors and each pool; then perhaps SSD, and minus its waste."""
+    """The members, oldest first. The objectives are the use of processors, pools and SSD, and minus the wasted SSD."""
 
     subset: Ints
     value: Ints  # per member and objective
@@ -33,7 +33,7 @@ def _ssd_given(window: Window, total: Ints) -> int:
 
 @compiled
 def consider(front: Front, window: Window, subset: int) -> bool:
-    """Return whether a subset is feasible, and let it join if it earns that. Of equals, the earlier jobs stay."""
+    """Return whether a subset is feasible, and add it unless a member beats it. In a tie, earlier jobs win."""
     total, value, width = front.total, front.value, front.objectives
     for column in range(len(total)):
         amount = 0

@@ -10,7 +10,7 @@ from policies.rules import looks_ahead
 from policies.windows.decoding import Decoder, new_decoder
 from policies.windows.selector import Windowed, windowed
 from policies.windows.settings import Factor, Generations, Population, WindowLength
-from policies.windows.window import MARGIN, Search, Window, draw, draw_below
+from policies.windows.window import MARGIN, Window, WindowSearch, draw, draw_below
 from sim_engine.base.documents import Share
 from sim_engine.core.state import View
 from sim_engine.native import Floats, Ints, address_of, call_stage, compiled, floats, inlined, ints, move
@@ -24,7 +24,7 @@ MAX_WINDOW = 200
 _MEMO = 1 << 12
 
 
-class Genetic(Search):
+class Genetic(WindowSearch):
     """Member m is `window.count` genes from `m * window.count` on. Generations use the two halves in turn."""
 
     decoder: Decoder
@@ -67,7 +67,7 @@ def _seed(search: Genetic, view: View, window: Window) -> None:
 
 @inlined
 def _shuffle(search: Genetic, view: View, window: Window, member: int, number: int) -> None:
-    """Make a member the order of that number, or a random one if it is negative."""
+    """Set a member to the permutation with the given number, or to a random one if the number is negative."""
     genes, first = search.genes, member * window.count
     for at in range(window.count):
         other = draw_below(window, view, at + 1) if number < 0 else number % (at + 1)
@@ -87,7 +87,7 @@ def _tournament(search: Genetic, view: View, window: Window, parents: int) -> in
 
 @inlined
 def _breed(search: Genetic, view: View, window: Window, member: int, parents: int) -> None:
-    """Order crossover: a stretch of one parent stays, and the other's remaining genes follow it round. Then a swap."""
+    """Order crossover keeps a stretch of one parent, and fills the rest in the other's order. Mutation swaps two."""
     genes, count, child = search.genes, window.count, member * window.count
     move(genes, child, _tournament(search, view, window, parents) * count, count)
     if draw(window, view) < search.crossover:
@@ -110,7 +110,7 @@ def _breed(search: Genetic, view: View, window: Window, member: int, parents: in
 
 @inlined
 def _elite(search: Genetic, parents: int, other: int) -> int:
-    """The best parent but `other`."""
+    """The best parent other than `other`."""
     best = parents + (other == parents)
     for member in range(parents, parents + search.population):
         best = member if member != other and search.cost[member] < search.cost[best] else best
@@ -178,7 +178,7 @@ def _build(
     """Plan the first `window` jobs in the order with the least predicted slowdown and longest wait; fill the gaps."""
     search = Genetic(
         function=address_of(_genetic),
-        plans=True,
+        reserves=True,
         decoder=new_decoder(window, penalty),
         population=population,
         generations=generations,

@@ -7,21 +7,21 @@ from policies.common.demands import amount_of
 from policies.registry import Role, register_stage
 from policies.windows.selector import Windowed, windowed
 from policies.windows.settings import Factor, Patience, SubsetWindowLength
-from policies.windows.window import MARGIN, Search, Window, bit_of, pick_subset
+from policies.windows.window import MARGIN, WindowSearch, Window, bit_of, pick_subset
 from sim_engine.combinations.features import POOLS
 from sim_engine.combinations.rules import Unused
 from sim_engine.core.state import View
 from sim_engine.native import Floats, Ints, address_of, compiled, floats, ints
 from sim_engine.workloads.workload import Workload
 
-MAX_BRANCHES = 1 << 20  # all that 20 candidates have; with more, the best so far is taken then
+MAX_BRANCHES = 1 << 20  # as many as 20 candidates can have; a search that reaches it takes the best subset so far
 
 
-class Knapsack(Search):
+class Knapsack(WindowSearch):
     pool_weight: float
     worth: Floats  # per processor, and per unit of each pool
-    total: Ints  # per column: of the subset in hand
-    rest: Ints  # per candidate and column: of it and those after it, up to the room
+    total: Ints  # per column: the demand of the current subset
+    rest: Ints  # per candidate and column: the demand of that candidate and the later ones, cut at the room
 
     def prepare(self, workload: Workload, window: Window) -> None:
         self.worth = self.pool_weight / window.demands.capacity[: window.pooled].clip(1)

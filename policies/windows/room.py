@@ -1,4 +1,4 @@
-"""The window's model of the machine: sums that must not exceed what is free. `fits` has the last word."""
+"""The window's model of the machine: sums that must not exceed what is free. Each start is still checked in full."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from sim_engine.ledgers.nodes import idle_nodes
 from sim_engine.native import inlined, ints
 from sim_engine.workloads.workload import Workload
 
-_SSD_BITS = 30  # of one node's SSD that are kept, so that no sum over nodes overflows
+_SSD_BITS = 30  # so many bits of a node's SSD are kept, so that no sum over nodes overflows
 
 
 def ssd_differs(workload: Workload) -> bool:

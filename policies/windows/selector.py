@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from policies.backfilling.easy import Easy, new_easy
 from policies.backfilling.greedy import worth_a_pass
 from policies.windows.room import measure_room, set_columns
-from policies.windows.window import Search, Window, new_window
+from policies.windows.window import Window, WindowSearch, new_window
 from sim_engine.core.jobs import fits
 from sim_engine.core.ledger import within_limits
 from sim_engine.core.loop import PASS_OVER
@@ -27,7 +27,7 @@ class Round(Stage):
     """`function(round, view)` deals with one window, and returns 1 if another is to follow."""
 
     window: Window
-    search: Search
+    search: WindowSearch
     starter: Starter
     patience: float
     passed_over: Ints  # per job
@@ -83,13 +83,13 @@ def _round(stage: Round, view: View) -> int:
         for at in range(window.count):
             job = window.candidate[window.candidates] = window.job[at]
             window.candidates += view.status[job] == QUEUED and fits(view, job)
-        if window.candidates or (search.plans and queue.count > window.count > 0):
+        if window.candidates or (search.reserves and queue.count > window.count > 0):
             measure_room(window, view)
             call_stage(search, view, window)
         for at in range(window.picks):
-            started += call_stage(stage.starter, view, window.pick[at], search.plans)
+            started += call_stage(stage.starter, view, window.pick[at], search.reserves)
         left -= started
-        again = started > 0 and not search.plans and (search.picks_one or started < window.picks)
+        again = started > 0 and not search.reserves and (search.picks_one or started < window.picks)
 
     overtaken = False
     for at in range(window.count - 1, -1, -1):
@@ -118,7 +118,7 @@ def _windowed(stage: Windowed, view: View) -> int:
     return PASS_OVER
 
 
-def windowed(search: Search, window: int, patience: float = math.inf) -> Windowed:
+def windowed(search: WindowSearch, window: int, patience: float = math.inf) -> Windowed:
     one_round = Round(
         function=address_of(_round),
         window=new_window(window),
@@ -128,4 +128,4 @@ def windowed(search: Search, window: int, patience: float = math.inf) -> Windowe
         passed_over=ints(0),
         overdue=-1,
     )
-    return Windowed(function=address_of(_windowed), books_many=search.plans, round=one_round, easy=new_easy(1))
+    return Windowed(function=address_of(_windowed), books_many=search.reserves, round=one_round, easy=new_easy(1))

@@ -1,4 +1,4 @@
-"""What a search is given, and how it answers."""
+"""The window, which is the front of the queue as a search sees it, and in which the search leaves its answer."""
 
 from collections.abc import Mapping
 
@@ -9,7 +9,7 @@ from sim_engine.native import Block, Ints, Stage, inlined, ints
 from sim_engine.streams import uniform
 from sim_engine.workloads.workload import Workload
 
-MAX_SUBSET = 62  # jobs of which a subset is one word
+MAX_SUBSET = 62  # the most jobs whose subsets fit in the bits of one integer
 MARGIN = 1 + 1e-12  # sums that differ by a smaller factor differ by rounding, and are tied
 
 
@@ -22,7 +22,7 @@ class Window(Block):
 
     job: Ints
     count: int
-    candidate: Ints  # those of them that could start now, each on its own
+    candidate: Ints  # the jobs of the window that could start now, each on its own
     candidates: int
     pick: Ints  # the answer: jobs to offer, in order
     picks: int
@@ -30,16 +30,16 @@ class Window(Block):
     demands: Demands
     pooled: int
     room: Ints  # per column: what is free
-    node_type: Ints  # by rising SSD; empty if they do not differ
-    node_ssd: Ints  # of one node of each of those
+    node_type: Ints  # the types of node by rising SSD; empty if they do not differ in it
+    node_ssd: Ints  # per entry of `node_type`: the SSD of one node
 
-    draws: int
+    draws: int  # the index of the last random draw
 
 
-class Search(Stage):
+class WindowSearch(Stage):
     """`function(search, view, window)` sets the window's picks."""
 
-    plans: bool  # it picks every job, and those that cannot start get reservations
+    reserves: bool  # it picks every job, and those that cannot start get reservations
     picks_one: bool  # it is asked again after each start
 
     def prepare(self, workload: Workload, window: Window) -> None:

@@ -6,7 +6,7 @@ from sim_engine.core.state import HELD, QUEUED, State
 from sim_engine.core.visibility import reveal
 from sim_engine.native import compiled, shared
 
-_LONG_QUEUE = 1024  # jobs, and how many join such a queue before it needs new gaps
+_LONG_QUEUE = 1024  # a queue longer than this gets new gaps each time that this many jobs have joined it
 
 
 @shared

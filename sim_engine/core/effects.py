@@ -1,4 +1,4 @@
-"""What an effect can do to a run. `core.hooks` says when it is called."""
+"""What an effect can do to a run. `core.hooks` lists the events at which an effect is called."""
 
 import math
 
@@ -21,7 +21,7 @@ def set_effect_timer(effect: Effect, state: State, time: float, subject: int) ->
 
 @shared
 def _retime(state: State, job: int, factor: float, seconds: float) -> None:
-    """Multiply the time that a job has left by `factor`, and add `seconds` of pause. Its plan and limit follow."""
+    """Multiply the time that a job has left by `factor`, and add `seconds` of pause. Its plan and limit move too."""
     progress, deadline = state.progress, state.start[job] + state.limit[job] + state.stretch[job]
     origin, planned_end = max(state.now, progress.resumes[job]), state.planned_end[job]
     resumes = progress.resumes[job] = max(state.now, origin + seconds)
@@ -60,7 +60,7 @@ def set_pace(effect: Effect, state: State, job: int, pace: float) -> None:
 
 @compiled
 def pause(state: State, job: int, seconds: float) -> None:
-    """Halt a running job for so long, after any pause that it is in. A negative time shortens that pause."""
+    """Halt a running job for `seconds`, after any pause that it is in. A negative time shortens that pause."""
     if state.status[job] != RUNNING or not abs(seconds) < math.inf:
         raise ValueError("pause needs a running job and a finite time")
     if seconds != 0:
@@ -69,7 +69,7 @@ def pause(state: State, job: int, seconds: float) -> None:
 
 @shared
 def requeue(state: State, job: int, progress: float, estimate: float) -> None:
-    """End a running job's attempt and queue it again, with its priority and `progress` seconds less to do, or more."""
+    """End a running job's attempt and queue it again. Its work shrinks by `progress`, which may be negative."""
     record, rate = state.interruptions, state.rate[job] if state.has_effects or state.has_ledger else 1.0
     if record.count == len(record.job):
         call_python(record, "grow")

@@ -1,12 +1,17 @@
-"""The heap of future events. At one instant they leave it by kind, then by subject."""
+"""The heap of future events. Events at the same time are handled in the order of their kinds, then subjects."""
 
 from sim_engine.core.state import Events, State, View
 from sim_engine.native import call_python, cast, compiled, inlined, shared
 
-# Kinds. The timers of effect number n have the kind EFFECT_TIMER + n.
-COMPLETION, EXPIRY, WAKE_UP, ELIGIBLE, LEDGER_TIMER, EFFECT_TIMER = range(6)
+# The kinds of event
+COMPLETION = 0  # a running job ends
+EXPIRY = 1  # a running job reaches its planned end without having finished
+WAKE_UP = 2  # a policy has asked for a pass at this time
+ELIGIBLE = 3  # a job's dependencies let it join the queue
+LEDGER_TIMER = 4  # a maintenance period or an advance reservation begins or ends
+EFFECT_TIMER = 5  # a timer is due; those of effect number n have the kind EFFECT_TIMER + n
 
-KIND_SHIFT = 40
+KIND_SHIFT = 40  # an event's code holds its kind above these bits, and its subject (usually a job) in them
 SUBJECT_MASK = (1 << KIND_SHIFT) - 1
 
 

@@ -1,4 +1,4 @@
-"""A job's life: arrival, start, an outlived plan, finish. Policies propose starts; this module checks them."""
+"""A job's life: arrival, start, overrun of its planned end, finish. Policies propose starts; this module checks them."""
 
 import math
 
@@ -40,7 +40,7 @@ def end_of(view: View, job: int) -> float:
 
 @inlined
 def run_time(view: View, job: int) -> float:
-    """A finished job's last attempt, and the work that earlier ones had saved for it. 0 if it was given up on."""
+    """The length of a finished job's last attempt, plus the work that earlier ones saved. 0 if it was given up on."""
     last = end_of(view, job) - view.start[job]
     return last + cast(view, State).done_before[job] if view.disruptions and last > 0 else last
 
@@ -150,7 +150,10 @@ def work_undone(state: State, job: int) -> float:
 
 @compiled
 def expire(state: State, job: int) -> None:
-    """A job has outlived its planned end. Expect it as the corrector says; past its limit, at twice the overrun."""
+    """Give a new planned end to a job that has outlived its last one.
+
+    Up to the job's limit, the corrector chooses it. Past the limit, the expected overrun doubles each time.
+    """
     deadline = state.start[job] + state.limit[job] + state.stretch[job]
     if state.progress.kills_delayed and deadline <= state.now:
         state.progress.unfinished[job], state.end[job] = work_left(state, job) + work_undone(state, job), state.now

@@ -63,7 +63,7 @@ def _has_quota(view: View, job: int) -> bool:
 
 @inlined
 def within_limits(view: View, job: int) -> bool:
-    """Whether the limits on running jobs let it start. If not, it gets no reservation and holds nobody up."""
+    """Whether the usage limits let a job start. If not, it gets no reservation and delays no other job."""
     return not view.has_limits or _has_quota(view, job)
 
 

@@ -20,11 +20,15 @@ from sim_engine.core.ledger import TICK, ask
 from sim_engine.core.state import RUNNING, State
 from sim_engine.native import call_address, call_stage, compiled, inlined
 
-# What a selector returns. After NEED_DECISION it is called again, and goes on from a cursor of its own.
-PASS_OVER, NEED_DECISION = range(2)
+# What a selector returns
+PASS_OVER = 0  # the pass is complete
+NEED_DECISION = 1  # the run pauses for whoever drives it, and then the selector is called again to finish its pass
 
-# Why `advance` returns, besides NEED_DECISION.
-DONE, REACHED, STALLED, OUT_OF_STEPS = range(2, 6)
+# Why `advance` returns, besides NEED_DECISION
+DONE = 2  # every job has finished
+REACHED = 3  # the next instant lies after `until`
+STALLED = 4  # jobs wait, but nothing more will happen
+OUT_OF_STEPS = 5  # it has handled `steps` instants
 
 
 @inlined
@@ -43,7 +47,7 @@ def _next_event(state: State) -> float:
 
 @inlined
 def _handle_event(state: State) -> bool:
-    """Return whether it calls for a pass."""
+    """Handle the next event, and return whether a scheduling pass must follow."""
     kind, subject = state.events.code[0] >> KIND_SHIFT, state.events.code[0] & SUBJECT_MASK
     pop(state.events)
     if kind == COMPLETION:

@@ -15,20 +15,20 @@ _JUST_DUE = 1e-6  # seconds by which rounding, on a clock of years, may make a j
 
 
 @compiled
-def lift(view: View, job: int) -> None:
-    """Count a running job's resources as free, to see what would fit. `lower` must follow before anything starts."""
+def _count_as_free(view: View, job: int) -> None:
+    """Treat a running job's resources as free, to see what would fit. It must be undone before anything starts."""
     view.free += view.size[job]
     record(view, RELEASE, job)
 
 
 @compiled
-def lower(view: View, job: int) -> None:
+def _count_as_held(view: View, job: int) -> None:
     view.free -= view.size[job]
     record(view, RESTORE, job)
 
 
 @compiled
-def _kept(state: State, job: int) -> float:
+def _progress_kept(state: State, job: int) -> float:
     """By how much a running job's work would shrink if it were preempted now. Restarting can make that negative."""
     rate = state.rate[job] if state.has_effects or state.has_ledger else 1.0
     restarting = state.restart_cost if state.ran_before[job] > 0 else 0.0
@@ -52,7 +52,7 @@ def is_late_to_save(view: View, job: int) -> bool:
     is_at_full_speed = not (state.has_effects or state.has_ledger)
     if is_at_full_speed or state.now - state.start[job] <= state.restart_cost + state.saves_every:
         return False
-    return _kept(state, job) <= _NOTHING - state.restart_cost * (state.ran_before[job] == 0)
+    return _progress_kept(state, job) <= _NOTHING - (state.restart_cost if state.ran_before[job] == 0 else 0.0)
 
 
 @compiled
@@ -61,7 +61,7 @@ def preempt(view: View, job: int) -> None:
     state = cast(view, State)
     if not (0 <= job < state.arrived and state.status[job] == RUNNING):
         raise ValueError("preempt needs a running job")
-    progress = _kept(state, job)
+    progress = _progress_kept(state, job)
     if state.has_effects:  # so that they see how far it got
         state.end[job] += work_undone(state, job) / state.rate[job]
     requeue(state, job, progress, max(state.estimate[job] - progress, LEAST_ESTIMATE))
@@ -76,18 +76,18 @@ def make_room(victims: Batch, view: View, job: int) -> int:
     first = victims.stop
     while first > 0 and not fits(view, job):
         first -= 1
-        lift(view, victims.job[first])
+        _count_as_free(view, victims.job[first])
     possible = fits(view, job)
 
     chosen = 0
-    for at in range(first, victims.stop):  # spare those that it turns out not to need
-        lower(view, victims.job[at])
+    for at in range(first, victims.stop):  # spare the victims whose resources the job turns out not to need
+        _count_as_held(view, victims.job[at])
         if possible and not fits(view, job):
-            lift(view, victims.job[at])
+            _count_as_free(view, victims.job[at])
             victims.job[chosen] = victims.job[at]
             chosen += 1
     for at in range(chosen):
-        lower(view, victims.job[at])
+        _count_as_held(view, victims.job[at])
     for at in range(chosen):  # only now, since an effect may answer one preemption by moving another victim's end
         preempt(view, victims.job[at])
     return chosen

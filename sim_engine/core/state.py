@@ -14,8 +14,12 @@ from sim_engine.native import Block, Floats, Ints, Stage, Stages
 if TYPE_CHECKING:
     from sim_engine.workloads.workload import Workload
 
-# View.status
-FUTURE, QUEUED, RUNNING, FINISHED, HELD = range(5)
+# The values of `View.status`
+FUTURE = 0  # the job has not arrived
+QUEUED = 1
+RUNNING = 2
+FINISHED = 3
+HELD = 4  # it has arrived, but waits outside the queue for the jobs that it depends on
 
 
 class Batch(Block):
@@ -37,7 +41,7 @@ class Queue(Batch):
     loose: Ints  # per group: 1 if its bounds may be lower than they need to be
     count: int  # waiting jobs
     stale: bool  # keys have changed with time since the last sort
-    reorders: int  # sorts that have moved a job
+    reorders: int  # counts the sorts that have moved a job
 
 
 class Releases(Block):
@@ -65,7 +69,7 @@ class Interruptions(Block):
     start: Floats
     end: Floats
     size: Ints  # processors held at the end
-    estimate: Floats  # that the attempt had
+    estimate: Floats  # the estimate that the attempt ran with
     lost: Floats  # processor-seconds that the interruption cost the job
     count: int
 
@@ -74,9 +78,9 @@ class Resizes(Block):
     """Changes to what running jobs hold, earliest first."""
 
     job: Ints
-    start: Floats  # of the attempt
+    start: Floats  # when the attempt started
     time: Floats
-    size: Ints  # before the change
+    size: Ints  # processors held before the change
     released: Ints  # negative if the job grew
     count: int
 
@@ -84,11 +88,11 @@ class Resizes(Block):
 class Progress(Block):
     """Per job, what effects have done to its current attempt. The arrays are empty if there are no effects."""
 
-    pace: Floats  # and per effect, then for its nodes: the factors of its rate
-    resumes: Floats  # it makes no progress before this time
+    pace: Floats  # the factors of its rate: one for each effect, and a last one for the speed of its nodes
+    resumes: Floats  # the end of its current pause
     saved: Floats  # seconds of work that checkpoints have saved
     asked: Ints  # its size in the queue, if it now holds another number of processors; else 0
-    unfinished: Floats  # seconds of work that it was denied
+    unfinished: Floats  # seconds of work that were left when it was killed or given up on
     undone: float  # the effects' answer to UNDONE
     kills_delayed: bool  # a delay does not stretch a job's limit
 
@@ -99,20 +103,20 @@ class Dependencies(Block):
     first: Ints
     successor: Ints
     unfinished: Ints  # per job: its predecessors that have not finished
-    think_time: Floats  # per job: the pause after the last of them
+    think_time: Floats  # per job: the pause between the end of its last predecessor and its joining the queue
     hidden: Ints  # per job: 1 for a workflow's task, which is revealed only as it joins the queue
     failures: Ints  # per job: the attempts that are still to fail
     whole_work: Floats  # per job: what an attempt after a failure has to do
-    queued: int  # jobs so far
+    queued: int  # how many jobs have joined the queue
 
 
-class Limits(Block):
-    """Caps on what may run at once. Each job draws on one counter per column."""
+class LimitCounters(Block):
+    """Caps on what may run at once. A column is one kind of cap, and each job counts towards one counter in it."""
 
     by_size: Ints  # per column: whether `takes` is for each processor
     counter: Ints  # per job and column
-    takes: Ints  # likewise; negated where the job counts towards the cap, but is not held by it
-    left: Ints  # per counter
+    takes: Ints  # per job and column; negated where the job counts towards the cap, but is not held by it
+    left: Ints  # per counter: what the cap still allows
 
 
 class PolicyStage(Stage):
@@ -136,7 +140,7 @@ class Scorer(PolicyStage):
 
 
 class Corrector(Scorer):
-    """Turns the estimate in `key`, which its job has outlived, into a new one, or requeues it. Absent: the limit."""
+    """Replaces an estimate that its job has outlived, or requeues the job. Without one, the limit is the estimate."""
 
     quiet: bool  # no pass follows a correction
 
@@ -144,13 +148,14 @@ class Corrector(Scorer):
 class Selector(PolicyStage):
     """One scheduling pass: `function(stage, view)` starts jobs and returns PASS_OVER or NEED_DECISION."""
 
-    books_many: bool  # it holds more than one reservation at a time
+    books_many: bool  # it may hold more than one reservation at a time
 
 
 class Placer(PolicyStage):
-    """Which nodes a job gets: `function(stage, batch)` puts first those that it prefers. Absent: the lowest numbers.
+    """Which nodes a job gets: `function(stage, batch)` moves those that it prefers to the front.
 
     The batch lists the nodes, or types of whole nodes, that have room, keyed by what the job would leave unused there.
+    Without a placer, a job gets the nodes with the lowest numbers.
     """
 
 
@@ -158,11 +163,11 @@ class Allocator(PolicyStage):
     """How many processors each moldable task gets. It has no compiled code, and chooses before the run."""
 
     def sizes(self, workload: "Workload") -> Ints:
-        """Per job; those of rigid jobs are ignored."""
+        """A size for each job. The sizes of rigid jobs are ignored."""
         raise NotImplementedError
 
     def choose(self, workload: "Workload") -> tuple[Ints, dict[str, Floats]]:
-        """The sizes, and the amounts of the pools for which the stated ones are not to stand."""
+        """The sizes, and by the name of a pool the amounts that replace those which the tasks state."""
         return self.sizes(workload), {}
 
 
@@ -177,14 +182,14 @@ class Sharer(PolicyStage):
 class Ledger(Stage):
     """What is free of every resource: `function(stage, view, request, job)`; `core.ledger` lists the requests."""
 
-    time: float  # answers
-    speed: float
-    top_speed: float
+    time: float  # the answer to EARLIEST and BOOK
+    speed: float  # the answer to TAKE
+    top_speed: float  # of the fastest node
     usable_types: int  # a mask of the node types that FITS may use
     scored_route: int  # if not 0, an order is to score its job as in the partition of this route
-    seeks: bool
-    plans: bool  # it is a `Planner`
-    limits: Limits
+    seeks: bool  # it answers SEEK
+    plans: bool  # it is a `Planner`, which counts nodes and holds any number of bookings
+    limits: LimitCounters
 
     def shortage(self, state: "State", job: int) -> str:
         """Why a job does not fit now."""
@@ -212,9 +217,9 @@ class View(Block):
     origin: float  # the first submit
     machine_size: int
     free: int  # processors that no running job has asked for
-    arrived: int  # jobs so far
-    disruptions: int  # times that a running job broke with its plan other than by finishing early
-    timers: int  # handled so far, other than the policy's own
+    arrived: int  # how many jobs have arrived
+    disruptions: int  # counts the events that make reservations void, such as an overrun, a resize or a failure
+    timers: int  # counts the timers that have been handled, other than the policy's own
     policy_stream: int  # seed of the policy's random numbers
     down: int  # processors that are out of service: neither free nor held by a job
     has_effects: bool
@@ -227,7 +232,7 @@ class View(Block):
     eligible: Floats  # per job, with dependencies: when it joins the queue, once that is known
     queue: Queue
     releases: Releases
-    order: Scorer  # absent: first come, first served
+    order: Scorer  # without a function, first come is first served
     running: Ints  # the first `running_count` are the running jobs, in no order
     running_count: int
     finished: Ints  # the first `finished_count` are the finished jobs, earliest first
@@ -270,7 +275,7 @@ class State(View):
     progress: Progress
     single: Batch  # scratch for scoring one job
 
-    estimator: Scorer  # absent: the estimate is the limit
+    estimator: Scorer  # without a function, the estimate is the limit
     corrector: Corrector
     selector: Selector
     controllers: Stages
@@ -279,7 +284,7 @@ class State(View):
     reserved_start: float  # during RESERVED: when the job is to start
     in_pass: bool  # the selector is waiting for a decision
     in_control: bool  # the controllers are due after the pass
-    instants: int  # handled so far
+    instants: int  # how many instants have been handled
     saves_every: float  # seconds of work between the points from which a preempted job goes on; 0: any point
     restart_cost: float  # seconds of work that each attempt after a preemption adds
 

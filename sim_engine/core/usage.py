@@ -13,7 +13,7 @@ class Usage(Block):
     amount: Floats  # per payer
     half_life: float  # infinite: nothing is forgotten
     until: float
-    finished: int  # how many finished jobs and interrupted attempts are charged in full
+    finished: int  # how many finished jobs, interrupted attempts and resizes have been charged in full
     interrupted: int
     resized: int
 
@@ -49,7 +49,7 @@ def update_usage(usage: Usage, view: View, until: float) -> None:
         _charge(usage, attempts.job[at], attempts.size[at], attempts.start[at], attempts.end[at], until)
         usage.interrupted += attempts.end[at] <= until
     resizes = state.resizes
-    for at in range(usage.resized, resizes.count):  # the above took each attempt's last size for all of it
+    for at in range(usage.resized, resizes.count):  # the loops above charged each attempt at its last size
         _charge(usage, resizes.job[at], resizes.released[at], resizes.start[at], resizes.time[at], until)
         usage.resized += resizes.time[at] <= until
     usage.until = until

@@ -8,12 +8,21 @@ import numpy as np
 from sim_engine.combinations.features import needs_node_plan
 from sim_engine.core.ledger import EVERY_TYPE
 from sim_engine.core.reruns import rerun_if_failed
-from sim_engine.core.state import Batch, Dependencies, Limits, Placer
+from sim_engine.core.state import Batch, Dependencies, LimitCounters, Placer
 from sim_engine.core.timelines import Timelines, timeline_fields
-from sim_engine.ledgers.layout import Claims, Hardware, Memo, Planner, PlannerDemands, RouteRows, Slots, WindowChanges
-from sim_engine.ledgers.maintenance import parts_of, slots_of, window_changes
+from sim_engine.ledgers.layout import (
+    DowntimeChanges,
+    Hardware,
+    NodeClaims,
+    Planner,
+    PlannerDemands,
+    ReservedSlots,
+    RouteRows,
+    SearchMemo,
+)
+from sim_engine.ledgers.maintenance import downtime_changes, shares_of, slots_of
 from sim_engine.ledgers.planner import serve_plan
-from sim_engine.ledgers.pools import Holders, PoolLedger, serve_pools
+from sim_engine.ledgers.pools import PoolLedger, pool_ledger_fields
 from sim_engine.machine.machine import Machine
 from sim_engine.machine.resources import TYPED_GPUS
 from sim_engine.native import Ints, address_of, floats, ints
@@ -23,12 +32,12 @@ from sim_engine.workloads.workload import Workload
 
 
 def machine_parts(workload: Workload, books_many: bool, placer: Placer) -> dict[str, Any]:
-    """Fields of `State`. The cheaper ledger serves wherever it can."""
+    """The fields of `State` that describe the machine. Where both ledgers would serve, the faster one is chosen."""
     machine, counters = workload.machine, workload.requests.counters
     assert machine
     if workload.requests.routes:  # the run swaps rows
         counters = counters._replace(counter=counters.counter.copy(), takes=counters.takes.copy())
-    limits = Limits(
+    limits = LimitCounters(
         by_size=counters.by_size,
         counter=counters.counter.ravel(),
         takes=counters.takes.ravel(),
@@ -45,13 +54,15 @@ def machine_parts(workload: Workload, books_many: bool, placer: Placer) -> dict[
         parts["dependencies"] = graph = _dependencies(workload, workload.requests.edges)
         parts["eligible"] = floats(len(workload))
         parts["rerun_if_failed"] = address_of(rerun_if_failed) if graph.failures.any() else 0
-    if needs_node_plan(workload):
-        ledger: Planner | PoolLedger = _planner(workload, machine, limits, placer)
-    elif machine.pools or machine.dependencies or parts["has_limits"]:
-        ledger = _planner(workload, machine, limits, placer) if books_many else _pool_ledger(workload, limits)
-    else:
+    has_node_plan = needs_node_plan(workload)
+    if not (has_node_plan or machine.pools or machine.dependencies or parts["has_limits"]):
         return parts
-    ledger._workload, ledger.usable_types = workload, EVERY_TYPE
+    ledger = (
+        _planner(workload, machine, limits, placer)
+        if has_node_plan or books_many
+        else PoolLedger(**pool_ledger_fields(workload, limits))
+    )
+    ledger._workload = workload
     return parts | {"ledger": ledger, "has_ledger": True}
 
 
@@ -68,28 +79,9 @@ def _dependencies(workload: Workload, edges: Edges) -> Dependencies:
     )
 
 
-def _pool_ledger(workload: Workload, limits: Limits) -> PoolLedger:
-    capacity = workload.requests.pool_capacity
-    return PoolLedger(
-        function=address_of(serve_pools),
-        speed=1.0,
-        top_speed=1.0,
-        limits=limits,
-        demand=workload.requests.pool_demand.ravel(),
-        seeks=True,
-        reach=workload.requests.pool_reach,
-        until=np.empty(len(workload)),
-        holders=Holders(time=floats(), job=ints()),
-        free=capacity.copy(),
-        passed=ints(len(capacity)),
-        shadow=math.inf,
-        spare=ints(len(capacity)),
-    )
-
-
-def _planner(workload: Workload, machine: Machine, limits: Limits, placer: Placer) -> Planner:
+def _planner(workload: Workload, machine: Machine, limits: LimitCounters, placer: Placer) -> Planner:
     requests = workload.requests
-    hardware, slots, windows, capacity = _counters(workload, machine)
+    hardware, slots, downtime, capacity = _counters(workload, machine)
     demands = _demands(requests)
     jobs, groups = len(demands.nodes), int(demands.group.max()) + 1
     routes = requests.routes.job if requests.routes else ints(0)
@@ -99,6 +91,7 @@ def _planner(workload: Workload, machine: Machine, limits: Limits, placer: Place
     return Planner(
         function=address_of(serve_plan),
         plans=True,
+        usable_types=EVERY_TYPE,
         resizable=not needs_node_plan(workload),
         top_speed=hardware.tier_speed[0],
         limits=limits,
@@ -107,18 +100,18 @@ def _planner(workload: Workload, machine: Machine, limits: Limits, placer: Place
         slots=slots,
         routes=RouteRows(job=routes, row=np.arange(len(routes)), in_row=np.arange(len(routes))),
         demands=demands,
-        claims=Claims(
+        claims=NodeClaims(
             first=first,
             **{name: ints(widths.sum()) for name in ("counter", "charged", "nodes")},
-            **{name: ints(jobs) for name in ("stop", "booked", "slot")},
+            **{name: ints(jobs) for name in ("stop", "booked", "booking")},
             **{name: floats(jobs) for name in ("begin", "end", "speed")},
         ),
-        memo=Memo(
+        memo=SearchMemo(
             era=1,
-            **{name: ints(groups) for name in ("failed_era", "found_era")},
+            **{name: ints(groups) for name in ("failed_version", "found_version")},
             **{name: floats(groups) for name in ("failed_estimate", "found_estimate", "found_time")},
         ),
-        windows=windows,
+        downtime=downtime,
         placer=placer,
         candidates=Batch(job=ints(len(capacity)), key=floats(len(capacity))),
         ready=floats(len(capacity)),
@@ -138,27 +131,27 @@ def _demands(requests: ResourceRequests) -> PlannerDemands:
     )
 
 
-def _counters(workload: Workload, machine: Machine) -> tuple[Hardware, Slots, WindowChanges, Ints]:
+def _counters(workload: Workload, machine: Machine) -> tuple[Hardware, ReservedSlots, DowntimeChanges, Ints]:
     """Number the counters as `layout` says. The last result is the capacity of each."""
     requests = workload.requests
-    kinds, parts = list(requests.types.values()), parts_of(machine, requests)
-    reserved = [part for part in parts if part.window < len(machine.reservations)]
+    kinds, shares = list(requests.types.values()), shares_of(machine, requests)
+    reserved = [share for share in shares if share.period < len(machine.reservations)]
     capacity = [0, *requests.pool_capacity]
 
     def add(amounts: list[int]) -> int:
         capacity.extend(amounts)
         return len(capacity) - len(amounts)
 
-    of_slot = {part: add([0]) for part in reserved if part.node < 0}
+    of_slot = {share: add([0]) for share in reserved if share.node < 0}
     of_type = {at: add([kind.count]) for at, kind in enumerate(kinds) if not kind.shared}
     first_shared = len(capacity)
     of_type |= {at: add(requests.capacity[at].tolist() * kind.count) for at, kind in enumerate(kinds) if kind.shared}
-    of_slot |= {part: add([0] * len(requests.resources)) for part in reserved if part.node >= 0}
+    of_slot |= {share: add([0] * len(requests.resources)) for share in reserved if share.node >= 0}
 
-    backing = [of_type[part.kind] + max(part.node, 0) * len(requests.resources) for part in parts]
+    backing = [of_type[share.kind] + max(share.node, 0) * len(requests.resources) for share in shares]
     slots = slots_of(reserved, machine, [of_slot[own] for own in reserved], backing[: len(reserved)])
     hardware = _hardware(machine, requests, [of_type[at] for at in range(len(kinds))], first_shared)
-    return hardware, slots, window_changes(workload, parts, backing, slots), np.array(capacity, np.int64)
+    return hardware, slots, downtime_changes(workload, shares, backing, slots), np.array(capacity, np.int64)
 
 
 def _hardware(machine: Machine, requests: ResourceRequests, counter: list[int], first_shared: int) -> Hardware:
@@ -172,7 +165,7 @@ def _hardware(machine: Machine, requests: ResourceRequests, counter: list[int], 
         pools=len(machine.pools),
         resources=len(requests.resources),
         first_shared=first_shared,
-        closes=any(not machine.taken_by(window) for window in machine.maintenance),
+        has_full_downtime=any(not machine.taken_by(period) for period in machine.maintenance),
         counter=counter,
         count=requests.counts,
         capacity=requests.capacity.ravel(),

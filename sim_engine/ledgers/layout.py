@@ -1,8 +1,7 @@
-"""The state of the ledger that plans over time. Every resource is a counter with a timeline.
+"""The state of the `Planner`, in which every resource is a numbered counter with a timeline of what is free.
 
-Counter OPEN is 0, and below that during maintenance of the whole machine. The pools follow, then the reservations'
-whole nodes, each type of whole nodes, whose nodes need no names, each resource of each shared node, and last each
-resource of the reservations' shared nodes.
+The counters are, in order: OPEN, the pools, the whole nodes of each advance reservation, each type of whole nodes, each
+resource of each shared node, and each resource of the reservations' shared nodes.
 """
 
 from typing import NoReturn
@@ -17,29 +16,30 @@ from sim_engine.ledgers.shortages import limit_shortage, pool_shortage
 from sim_engine.native import Block, Floats, Ints
 from sim_engine.workloads.workload import Workload
 
-OPEN, FIRST_POOL = range(2)
+OPEN = 0  # this counter is negative while the whole machine is in maintenance, and otherwise 0
+FIRST_POOL = 1
 
 
 class Hardware(Block):
     pools: int
-    resources: int  # of a node
-    first_shared: int  # counter
-    closes: bool  # OPEN is in use
+    resources: int  # how many a node has, such as cores and memory
+    first_shared: int  # the first counter of a shared node
+    has_full_downtime: bool  # some maintenance period takes the whole machine
 
     # Per type of node
-    counter: Ints  # its first
+    counter: Ints  # its first counter
     count: Ints
-    capacity: Ints  # and per resource
+    capacity: Ints  # per type and resource
     weight: Floats  # per resource: 1 over the most that any node has
 
-    # Per tier, fastest first: the types, all whole or all shared, that have at least some speed
+    # Per tier, fastest first. A tier is the types, all whole or all shared, whose speed is at least `tier_speed`.
     tier_types: Ints
-    tier_slowest: Ints  # the mask of those that have just that speed
+    tier_slowest: Ints  # the mask of the types that have exactly that speed
     tier_speed: Floats
     tier_shared: Ints
 
 
-class Slots(Block):
+class ReservedSlots(Block):
     """A slot holds a reservation's whole nodes of one type, or one of its shared nodes. It is empty at other times."""
 
     first: Ints  # per reservation, and one more
@@ -49,7 +49,7 @@ class Slots(Block):
     # Per slot
     kind: Ints
     nodes: Ints
-    counter: Ints  # its first
+    counter: Ints  # its first counter
     backing: Ints  # the counter of the same nodes outside the reservation
 
 
@@ -58,11 +58,11 @@ class RouteRows(Block):
 
     job: Ints  # per route
     row: Ints  # per route: where its demands, limits and claims lie at present
-    in_row: Ints  # the inverse
+    in_row: Ints  # per row: the route that lies there
 
 
 class PlannerDemands(Block):
-    """Per job, or per route if there are routes, as in `machine.requests`."""
+    """Per job, or per route if there are routes, as in `ResourceRequests`."""
 
     nodes: Ints
     part: Ints
@@ -72,7 +72,7 @@ class PlannerDemands(Block):
     group: Ints
 
 
-class Claims(Block):
+class NodeClaims(Block):
     """Where and when each job is booked or runs: `nodes[i]` at `counter[i]`, for `first[job] <= i < stop[job]`."""
 
     first: Ints
@@ -86,23 +86,23 @@ class Claims(Block):
 
     booked: Ints  # the first `booked_count` are the jobs with a booking
     booked_count: int
-    slot: Ints  # per job: 1 + its place in `booked`, or 0
+    booking: Ints  # per job: 1 + its place in `booked`, or 0
 
 
-class Memo(Block):
-    """Per group of like jobs, what the last searches found. While room only shrinks, a longer job fares no better."""
+class SearchMemo(Block):
+    """What the last searches found for each group of like jobs. Until room grows, a longer job cannot do better."""
 
     era: int  # rises whenever room may have grown
     now: float
     usable_types: int
-    failed_era: Ints
+    failed_version: Ints
     failed_estimate: Floats
-    found_era: Ints
+    found_version: Ints
     found_estimate: Floats
     found_time: Floats
 
 
-class WindowChanges(Block):
+class DowntimeChanges(Block):
     """Changes to counters over spans of time, by the time at which the scheduler learns of them."""
 
     known_at: Floats
@@ -110,21 +110,21 @@ class WindowChanges(Block):
     begin: Floats
     end: Floats
     amount: Ints
-    applied: int
+    applied: int  # how many changes have been made
     edges: Floats  # ascending: every begin and end
-    passed: int
-    horizon: float  # an edge, after which repeating windows are missing; infinite if none repeats
+    passed: int  # how many edges lie in the past
+    horizon: float  # the last time for which repeating periods are laid out; infinite if none repeats
 
 
 class Planner(Ledger):
     lines: Timelines
     hardware: Hardware
-    slots: Slots
+    slots: ReservedSlots
     routes: RouteRows
     demands: PlannerDemands
-    claims: Claims
-    memo: Memo
-    windows: WindowChanges
+    claims: NodeClaims
+    memo: SearchMemo
+    downtime: DowntimeChanges
     placer: Placer
     candidates: Batch  # scratch: counters that have room
     ready: Floats  # scratch per shared node: the earliest time at which it has room
@@ -145,11 +145,14 @@ class Planner(Ledger):
 
     def refuse_horizon(self, state: State, job: int) -> NoReturn:
         assert self._workload.machine
-        problem = f"{state.name_of(job)} still waits a year after the last submit, where repeating windows end."
-        gap = min(window.gap for window in self._workload.machine.windows)
+        problem = (
+            f"{state.name_of(job)} still waits a year after the last submit, which is as far as repeating "
+            "maintenance periods and reservations are planned."
+        )
+        gap = min(period.gap for period in self._workload.machine.windows)
         if state.estimate[job] > gap:
             raise PolicyError(
-                f"{problem} Its estimate is {format_duration(state.estimate[job])}, and a window leaves gaps of "
-                f"{format_duration(gap)}. Use shorter estimates, or lengthen that window's 'every'."
+                f"{problem} Its estimate is {format_duration(state.estimate[job])}, and one of them leaves gaps of "
+                f"{format_duration(gap)}. Use shorter estimates, or raise its 'every'."
             )
         raise PolicyError(f"{problem} Check that they leave room for it together, or list them without 'every'.")

@@ -1,4 +1,4 @@
-"""Maintenance and advance reservations, as changes to the planner's counters."""
+"""Maintenance periods and advance reservations, as changes to the planner's counters. Both are periods here."""
 
 import itertools
 import math
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sim_engine.ledgers.layout import OPEN, Slots, WindowChanges
+from sim_engine.ledgers.layout import OPEN, DowntimeChanges, ReservedSlots
 from sim_engine.machine.machine import Machine
 from sim_engine.machine.periods import Maintenance
 from sim_engine.native import Floats, Ints
@@ -16,92 +16,101 @@ from sim_engine.workloads.on_machine.requests import ResourceRequests
 from sim_engine.workloads.workload import Workload
 
 
-class Part(NamedTuple):
-    """What one window takes of a type of whole nodes, or one shared node that it takes."""
+class DowntimeShare(NamedTuple):
+    """The whole nodes of one type that a period takes, or one shared node that it takes."""
 
-    window: int  # its place in `Machine.windows`
+    period: int  # its place in `Machine.periods`
     kind: int
     node: int  # -1 for whole nodes
     nodes: int
 
 
-def parts_of(machine: Machine, requests: ResourceRequests) -> list[Part]:
-    """Shared nodes that are only counted go from the last one down, each window the next, and named ones last."""
-    named = [machine.named_by(window) for window in machine.windows]
-    parts = []
+def shares_of(machine: Machine, requests: ResourceRequests) -> list[DowntimeShare]:
+    """What each period takes.
+
+    Where periods give only a number of shared nodes, they take them in turn from the last node down. Nodes that some
+    period names are taken last.
+    """
+    named = [machine.named_by(period) for period in machine.windows]
+    shares = []
     for kind, (name, own) in enumerate(requests.types.items()):
-        spoken_for = {node for nodes in named for node in nodes.get(name, ())}
+        named_nodes = {node for nodes in named for node in nodes.get(name, ())}
         downwards = range(own.count - 1, -1, -1) if own.shared and named else ()
-        turns = itertools.cycle(sorted(downwards, key=spoken_for.__contains__))
-        for number, window in enumerate(machine.windows):
-            count, nodes = machine.taken_by(window).get(name, 0), set(named[number].get(name, ()))
+        turns = itertools.cycle(sorted(downwards, key=named_nodes.__contains__))
+        for number, period in enumerate(machine.windows):
+            count, nodes = machine.taken_by(period).get(name, 0), set(named[number].get(name, ()))
             while own.shared and len(nodes) < count:
                 nodes.add(next(turns))
             if own.shared:
-                parts += [Part(number, kind, node, 1) for node in sorted(nodes)]
+                shares += [DowntimeShare(number, kind, node, 1) for node in sorted(nodes)]
             elif count:
-                parts.append(Part(number, kind, -1, count))
-    return sorted(parts)
+                shares.append(DowntimeShare(number, kind, -1, count))
+    return sorted(shares)
 
 
-def slots_of(parts: list[Part], machine: Machine, counters: list[int], backing: list[int]) -> Slots:
-    """`parts` are those of the reservations, each with its own counter and that of its nodes."""
+def slots_of(shares: list[DowntimeShare], machine: Machine, counters: list[int], backing: list[int]) -> ReservedSlots:
+    """One slot for each share of a reservation. `counters` are the slots' own, and `backing` those of their nodes."""
     reservations = len(machine.reservations)
-    types = [sum({1 << part.kind for part in parts if part.window == number}) for number in range(reservations)]
-    return Slots(
-        first=np.searchsorted([part.window for part in parts], np.arange(reservations + 1)),
+    types = [sum({1 << share.kind for share in shares if share.period == number}) for number in range(reservations)]
+    return ReservedSlots(
+        first=np.searchsorted([share.period for share in shares], np.arange(reservations + 1)),
         types=types,
-        duration=[window.duration for window in machine.reservations.values()],
-        kind=[part.kind for part in parts],
-        nodes=[part.nodes for part in parts],
+        duration=[period.duration for period in machine.reservations.values()],
+        kind=[share.kind for share in shares],
+        nodes=[share.nodes for share in shares],
         counter=counters,
         backing=backing,
     )
 
 
-def window_changes(workload: Workload, parts: list[Part], backing: list[int], slots: Slots) -> WindowChanges:
-    """`backing` has the counter of each part's nodes. The reservations' parts come first, and are the slots."""
+def downtime_changes(
+    workload: Workload, shares: list[DowntimeShare], backing: list[int], slots: ReservedSlots
+) -> DowntimeChanges:
+    """`backing` has the counter of each share's nodes. The reservations' shares come first, and are the slots."""
     machine, capacity = workload.machine, workload.requests.capacity
     assert machine
     changes: list[list[tuple[int, int]]] = [[] if machine.taken_by(own) else [(OPEN, -1)] for own in machine.windows]
-    for at, part in enumerate(parts):
-        amounts = [part.nodes] if part.node < 0 else capacity[part.kind]
-        changes[part.window].append((backing[at], -amounts[0]))  # every job needs a core
+    for at, share in enumerate(shares):
+        amounts = [share.nodes] if share.node < 0 else capacity[share.kind]
+        changes[share.period].append((backing[at], -amounts[0]))  # every job needs a core
         if at < len(slots.counter):
-            changes[part.window] += [(slots.counter[at] + resource, own) for resource, own in enumerate(amounts)]
+            changes[share.period] += [(slots.counter[at] + resource, own) for resource, own in enumerate(amounts)]
 
-    spans = []  # per window and occurrence: when it is known, its begin and its end
-    for window in machine.windows:
-        begin = starts_of(window, workload)
-        known_at = begin if isinstance(window, Maintenance) and not window.announced else begin - math.inf
-        spans.append(np.column_stack([known_at, begin, begin + window.duration]))
-    pieces = [*zip(spans, changes, strict=True), *_overlaps(workload, parts, backing, slots, spans)]
+    spans = []  # per period and occurrence: when it is known, its begin and its end
+    for period in machine.windows:
+        begin = starts_of(period, workload)
+        known_at = begin if isinstance(period, Maintenance) and not period.announced else begin - math.inf
+        spans.append(np.column_stack([known_at, begin, begin + period.duration]))
+    pieces = [*zip(spans, changes, strict=True), *_overlaps(workload, shares, backing, slots, spans)]
     times = np.concatenate([np.empty((0, 3)), *(np.repeat(own, len(change), axis=0) for own, change in pieces)])
     steps = np.concatenate([np.empty((0, 2), np.int64), *(np.tile(change, (len(own), 1)) for own, change in pieces)])
     order = np.lexsort((times[:, 1], times[:, 0]))
     (known_at, begin, end), (counter, amount) = times[order].T, steps[order].T
-    repeats = any(window.every for window in machine.windows)
+    repeats = any(period.every for period in machine.windows)
     horizon = horizon_of(workload) if repeats else math.inf
-    edges = np.unique(np.concatenate([begin, end, [horizon] * repeats]))
-    return WindowChanges(
+    edges = np.unique(np.concatenate([begin, end, [horizon] if repeats else []]))
+    return DowntimeChanges(
         known_at=known_at, begin=begin, end=end, counter=counter, amount=amount, edges=edges, horizon=horizon
     )
 
 
 def _overlaps(
-    workload: Workload, parts: list[Part], backing: list[int], slots: Slots, spans: list[Floats]
+    workload: Workload, shares: list[DowntimeShare], backing: list[int], slots: ReservedSlots, spans: list[Floats]
 ) -> Iterator[tuple[Floats, list[tuple[int, int]]]]:
-    """Whole nodes are counted. So where several windows name one, give back all but one, and let no job have it."""
+    """Corrections for a whole node that several periods name at the same time.
+
+    Whole nodes are only counted, so each period has taken one. All but one give it back, and no reservation offers it.
+    """
     machine, kinds = workload.machine, list(workload.requests.types)
     assert machine
-    named = [machine.named_by(window) for window in machine.windows]
-    naming: dict[tuple[int, int], list[int]] = {}  # by type and node: the places of parts
-    for at, part in enumerate(parts):
-        for node in named[part.window].get(kinds[part.kind], ()) if part.node < 0 else ():
-            naming.setdefault((part.kind, node), []).append(at)
+    named = [machine.named_by(period) for period in machine.windows]
+    naming: dict[tuple[int, int], list[int]] = {}  # by type and node: the places of shares
+    for at, share in enumerate(shares):
+        for node in named[share.period].get(kinds[share.kind], ()) if share.node < 0 else ():
+            naming.setdefault((share.kind, node), []).append(at)
     for places in (places for places in naming.values() if len(places) > 1):
-        edges = np.unique(np.concatenate([spans[parts[at].window][:, 1:].ravel() for at in places]))
-        known = np.array([_known_at(spans[parts[at].window], edges[:-1]) for at in places])  # per part and stretch
+        edges = np.unique(np.concatenate([spans[shares[at].period][:, 1:].ravel() for at in places]))
+        known = np.array([_known_at(spans[shares[at].period], edges[:-1]) for at in places])  # per share and stretch
         for row, at in enumerate(places):
             others = np.delete(known, row, axis=0).min(axis=0)
             both = np.column_stack([np.maximum(known[row], others), edges[:-1], edges[1:]])
@@ -112,7 +121,7 @@ def _overlaps(
 
 
 def _known_at(spans: Floats, times: Floats) -> Floats:
-    """When the occurrence is known that covers each time; infinite where none does."""
+    """For each time, when the scheduler learns of the occurrence that covers it; infinite if none covers it."""
     spans = np.vstack([[math.inf, -math.inf, -math.inf], spans])
     latest: Ints = np.searchsorted(spans[:, 1], times, "right") - 1
     return np.where(times < spans[latest, 2], spans[latest, 0], math.inf)

@@ -91,26 +91,26 @@ def choose_nodes(planner: Planner, job: int, types: int, begin: float, end: floa
 
 
 @compiled
-def when_whole(planner: Planner, job: int, types: int, begin: float, length: float) -> float:
-    """The earliest time from `begin` on at which enough whole nodes are free for so long."""
+def earliest_on_whole(planner: Planner, job: int, types: int, begin: float, length: float) -> float:
+    """The earliest time from `begin` on at which enough whole nodes are free for `length` seconds."""
     hardware, lines, wanted = planner.hardware, planner.lines, planner.demands.nodes[job]
     while begin < math.inf:
-        found, turn = 0, math.inf
+        found, next_try = 0, math.inf
         for kind in range(len(hardware.count)):
             if types == 1 << kind:
                 return first_room(lines, hardware.counter[kind], begin, length, wanted, math.inf)
             if _has_type(types, kind):
                 found += max(0, least(lines, hardware.counter[kind], begin, begin + length))
-                turn = min(turn, lines.next_rise)
+                next_try = min(next_try, lines.next_rise)
         if found >= wanted:
             break
-        begin = turn
+        begin = next_try
     return begin
 
 
 @inlined
-def when_node(planner: Planner, job: int, counter: int, begin: float, length: float) -> float:
-    """The earliest time from `begin` on that all of one shared node's resources agree to."""
+def earliest_on_node(planner: Planner, job: int, counter: int, begin: float, length: float) -> float:
+    """The earliest time from `begin` on at which one shared node has room in every resource."""
     resource = agreed = 0
     while agreed < planner.hardware.resources and begin < math.inf:
         amount = part_of(planner, job, resource)
@@ -144,8 +144,11 @@ def _select(values: Floats, count: int, rank: int) -> float:
 
 
 @compiled
-def when_shared(planner: Planner, job: int, types: int, begin: float, length: float) -> float:
-    """As `when_whole`. No start lies before the k-th smallest of the nodes' own earliest times, so leap to that."""
+def earliest_on_shared(planner: Planner, job: int, types: int, begin: float, length: float) -> float:
+    """The earliest time from `begin` on at which enough shared nodes have room for `length` seconds.
+
+    A job of k nodes cannot start before the k-th smallest of the nodes' own earliest times, so the search leaps there.
+    """
     hardware, ready, wanted = planner.hardware, planner.ready, planner.demands.nodes[job]
     first_round = True
     while begin < math.inf:
@@ -154,7 +157,7 @@ def when_shared(planner: Planner, job: int, types: int, begin: float, length: fl
             for node in range(hardware.count[kind] if _has_type(types, kind) else 0):
                 if first_round or ready[count] < begin:
                     counter = hardware.counter[kind] + node * hardware.resources
-                    ready[count] = when_node(planner, job, counter, begin, length)
+                    ready[count] = earliest_on_node(planner, job, counter, begin, length)
                 planner.ranked[count] = ready[count]
                 found += ready[count] == begin
                 count += 1

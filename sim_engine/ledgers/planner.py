@@ -1,7 +1,7 @@
-"""The ledger for nodes, windows and any number of reservations.
+"""The ledger for nodes, maintenance periods, advance reservations and any number of bookings.
 
-A job has options: first the advance reservation that it may use, then each tier of nodes, fastest first. The option
-sets its speed, and so how long it needs its resources.
+A job has options for where to run: first the advance reservation that it may use, then each tier of nodes, fastest
+first. The option sets the job's speed, and so how long it needs its resources.
 """
 
 import math
@@ -28,8 +28,8 @@ from sim_engine.core.ledger import (
 from sim_engine.core.state import RUNNING, State, View
 from sim_engine.core.timelines import add, first_room, has_room
 from sim_engine.ledgers.layout import FIRST_POOL, OPEN, Planner
-from sim_engine.ledgers.nodes import choose_nodes, part_of, when_shared, when_whole
-from sim_engine.ledgers.reserved import choose_reserved, when_reserved
+from sim_engine.ledgers.nodes import choose_nodes, earliest_on_shared, earliest_on_whole, part_of
+from sim_engine.ledgers.reserved import choose_reserved, earliest_in_reservation
 from sim_engine.ledgers.routes import choose_route
 from sim_engine.native import call_python, cast, compiled, inlined
 
@@ -38,7 +38,7 @@ IN_RESERVATION = -1  # as an option; the others are tiers
 
 @inlined
 def _speed_of(planner: Planner, job: int, option: int, usable: int) -> float:
-    """0 if the job does not have the option."""
+    """The job's speed under an option, or 0 if it cannot use that option."""
     hardware, types = planner.hardware, planner.demands.types[job]
     if option != IN_RESERVATION:
         return hardware.tier_speed[option] if types & usable & hardware.tier_slowest[option] else 0.0
@@ -50,12 +50,12 @@ def _speed_of(planner: Planner, job: int, option: int, usable: int) -> float:
 
 
 @compiled
-def _try(planner: Planner, job: int, option: int, usable: int, begin: float, estimate: float) -> bool:
+def _try_option(planner: Planner, job: int, option: int, usable: int, begin: float, estimate: float) -> bool:
     """Write the job's claims for an option and a start, if there is room."""
     hardware, claims, lines = planner.hardware, planner.claims, planner.lines
     speed = _speed_of(planner, job, option, usable)
     end = begin + estimate / speed
-    if speed == 0 or (hardware.closes and not has_room(lines, OPEN, begin, end, 0)):
+    if speed == 0 or (hardware.has_full_downtime and not has_room(lines, OPEN, begin, end, 0)):
         return False
     for pool in range(hardware.pools):
         amount = planner.demands.pool[job * hardware.pools + pool]
@@ -71,15 +71,15 @@ def _try(planner: Planner, job: int, option: int, usable: int, begin: float, est
 
 
 @compiled
-def _when(planner: Planner, view: View, job: int, option: int, begin: float, before: float) -> float:
+def _earliest_with(planner: Planner, view: View, job: int, option: int, begin: float, before: float) -> float:
     """The earliest start with an option from `begin` on; or some time that is not earlier than `before`."""
     hardware, lines = planner.hardware, planner.lines
     length = view.estimate[job] / _speed_of(planner, job, option, EVERY_TYPE)
     types = planner.demands.types[job] & hardware.tier_types[max(option, 0)]
-    settled = math.nan  # the last time that the nodes agreed to
+    settled = math.nan  # the last time at which the nodes had room
     while begin < before:
         tried = begin
-        begin = first_room(lines, OPEN, begin, length, 0, math.inf) if hardware.closes else begin
+        begin = first_room(lines, OPEN, begin, length, 0, math.inf) if hardware.has_full_downtime else begin
         for pool in range(hardware.pools):
             amount = planner.demands.pool[job * hardware.pools + pool]
             begin = first_room(lines, FIRST_POOL + pool, begin, length, amount, math.inf) if amount else begin
@@ -88,11 +88,11 @@ def _when(planner: Planner, view: View, job: int, option: int, begin: float, bef
         if begin == settled or begin >= before:
             break
         if option == IN_RESERVATION:
-            begin = settled = when_reserved(planner, job, begin, length)
+            begin = settled = earliest_in_reservation(planner, job, begin, length)
         elif hardware.tier_shared[option]:
-            begin = settled = when_shared(planner, job, types, begin, length)
+            begin = settled = earliest_on_shared(planner, job, types, begin, length)
         else:
-            begin = settled = when_whole(planner, job, types, begin, length)
+            begin = settled = earliest_on_whole(planner, job, types, begin, length)
         if begin == tried:
             break
     return begin
@@ -100,17 +100,17 @@ def _when(planner: Planner, view: View, job: int, option: int, begin: float, bef
 
 @compiled
 def _find_earliest(planner: Planner, view: View, job: int) -> int:
-    """Set `time`, and return the option that gives it."""
+    """Set `planner.time` to the job's earliest start, and return the option that gives it."""
     memo, group, begin = planner.memo, planner.demands.group[job], view.now
-    if memo.found_era[group] == memo.era and view.estimate[job] >= memo.found_estimate[group] and not view.is_gated:
+    if memo.found_version[group] == memo.era and view.estimate[job] >= memo.found_estimate[group] and not view.is_gated:
         begin = memo.found_time[group]
     planner.time, best = math.inf, 0
     for option in range(IN_RESERVATION, len(planner.hardware.tier_speed)):
         if _speed_of(planner, job, option, EVERY_TYPE) > 0:
-            time = _when(planner, view, job, option, begin, planner.time)
+            time = _earliest_with(planner, view, job, option, begin, planner.time)
             if time < planner.time:
                 planner.time, best = time, option
-    memo.found_era[group], memo.found_estimate[group] = memo.era, view.estimate[job]
+    memo.found_version[group], memo.found_estimate[group] = memo.era, view.estimate[job]
     memo.found_time[group] = planner.time
     return best
 
@@ -118,23 +118,23 @@ def _find_earliest(planner: Planner, view: View, job: int) -> int:
 @compiled
 def _fits(planner: Planner, view: View, job: int) -> bool:
     memo, group, estimate = planner.memo, planner.demands.group[job], view.estimate[job]
-    if planner.claims.slot[job]:
+    if planner.claims.booking[job]:
         return planner.claims.begin[job] == view.now
     if planner.fitted == job:
         return True
-    if memo.failed_era[group] == memo.era and estimate >= memo.failed_estimate[group]:
+    if memo.failed_version[group] == memo.era and estimate >= memo.failed_estimate[group]:
         return False
     for option in range(IN_RESERVATION, len(planner.hardware.tier_speed)):
-        if _try(planner, job, option, planner.usable_types, view.now, estimate):
+        if _try_option(planner, job, option, planner.usable_types, view.now, estimate):
             planner.fitted = job
             return True
-    memo.failed_era[group], memo.failed_estimate[group] = memo.era, estimate
+    memo.failed_version[group], memo.failed_estimate[group] = memo.era, estimate
     return False
 
 
 @compiled
 def _apply(planner: Planner, job: int, now: float, sign: int) -> None:
-    """Take the job's claims, with the sign -1, or give back what is left of them."""
+    """Take the job's claims from the timelines if `sign` is -1, or give back what is left of them if it is 1."""
     hardware, claims, lines = planner.hardware, planner.claims, planner.lines
     begin, end = claims.begin[job], claims.end[job]
     for pool in range(hardware.pools):
@@ -151,19 +151,19 @@ def _apply(planner: Planner, job: int, now: float, sign: int) -> None:
 
 
 @inlined
-def _strike_booking(planner: Planner, job: int) -> None:
+def _unlist_booking(planner: Planner, job: int) -> None:
     claims = planner.claims
     claims.booked_count -= 1
     last = claims.booked[claims.booked_count]
-    claims.booked[claims.slot[job] - 1], claims.slot[last] = last, claims.slot[job]
-    claims.slot[job] = 0
+    claims.booked[claims.booking[job] - 1], claims.booking[last] = last, claims.booking[job]
+    claims.booking[job] = 0
 
 
 @compiled
 def _unbook(planner: Planner, job: int, now: float) -> None:
-    if planner.claims.slot[job]:
+    if planner.claims.booking[job]:
         _apply(planner, job, now, 1)
-        _strike_booking(planner, job)
+        _unlist_booking(planner, job)
 
 
 @inlined
@@ -175,7 +175,7 @@ def _set_hidden(planner: Planner, view: View, hidden: bool) -> None:
     planner.hidden_at = view.disruptions
     for at in range(claims.booked_count):
         _apply(planner, claims.booked[at], view.now, 1 if hidden else -1)
-        claims.slot[claims.booked[at]] = 0 if hidden else at + 1
+        claims.booking[claims.booked[at]] = 0 if hidden else at + 1
 
 
 @inlined
@@ -198,25 +198,25 @@ def _replan(planner: Planner, view: View, job: int) -> None:
     claims = planner.claims
     _apply(planner, job, view.now, 1)
     for at in range(claims.first[job], claims.stop[job]):
-        claims.charged[at] = claims.counter[at]  # a job in a reservation may outlast the window
+        claims.charged[at] = claims.counter[at]  # a job in a reservation may outlast the reservation
     claims.end[job] = view.planned_end[job]
     _apply(planner, job, view.now, -1)
 
 
 @compiled
-def _pass_windows(planner: Planner, view: View) -> None:
-    windows = planner.windows
-    if view.now >= windows.horizon and view.queue.count:
+def _apply_downtime(planner: Planner, view: View) -> None:
+    downtime = planner.downtime
+    if view.now >= downtime.horizon and view.queue.count:
         call_python(planner, "refuse_horizon", view, view.queue.job[view.queue.first])
-    while windows.applied < len(windows.known_at) and windows.known_at[windows.applied] <= view.now:
-        at = windows.applied
-        add(planner.lines, windows.counter[at], view.now, windows.begin[at], windows.end[at], windows.amount[at])
-        view.disruptions += windows.known_at[at] == view.now
-        windows.applied += 1
-    while windows.passed < len(windows.edges) and windows.edges[windows.passed] <= view.now:
-        windows.passed += 1
-    if windows.passed < len(windows.edges):
-        set_timer(cast(view, State), windows.edges[windows.passed], LEDGER_TIMER, 0)
+    while downtime.applied < len(downtime.known_at) and downtime.known_at[downtime.applied] <= view.now:
+        at = downtime.applied
+        add(planner.lines, downtime.counter[at], view.now, downtime.begin[at], downtime.end[at], downtime.amount[at])
+        view.disruptions += downtime.known_at[at] == view.now
+        downtime.applied += 1
+    while downtime.passed < len(downtime.edges) and downtime.edges[downtime.passed] <= view.now:
+        downtime.passed += 1
+    if downtime.passed < len(downtime.edges):
+        set_timer(cast(view, State), downtime.edges[downtime.passed], LEDGER_TIMER, 0)
 
 
 @compiled
@@ -233,17 +233,17 @@ def serve_plan(planner: Planner, view: View, request: int, job: int) -> int:
     elif request == BOOK:
         _unbook(planner, job, view.now)
         option = _find_earliest(planner, view, job)
-        if planner.time < math.inf and _try(planner, job, option, EVERY_TYPE, planner.time, view.estimate[job]):
+        if planner.time < math.inf and _try_option(planner, job, option, EVERY_TYPE, planner.time, view.estimate[job]):
             _apply(planner, job, view.now, -1)
             claims.booked[claims.booked_count] = job
             claims.booked_count += 1
-            claims.slot[job] = claims.booked_count
+            claims.booking[job] = claims.booked_count
     elif request == TAKE:
-        if view.now >= planner.windows.horizon:  # it was not in the queue when the horizon passed
+        if view.now >= planner.downtime.horizon:  # it was not in the queue when the horizon passed
             call_python(planner, "refuse_horizon", view, job)
         planner.speed = claims.speed[job]
-        if claims.slot[job]:
-            _strike_booking(planner, job)
+        if claims.booking[job]:
+            _unlist_booking(planner, job)
         else:
             _apply(planner, job, view.now, -1)
     elif request == RELEASE or request == RESTORE:
@@ -262,5 +262,5 @@ def serve_plan(planner: Planner, view: View, request: int, job: int) -> int:
     elif request == ROUTE:
         choose_route(planner, job)
     elif request == TICK:
-        _pass_windows(planner, view)
+        _apply_downtime(planner, view)
     return 0

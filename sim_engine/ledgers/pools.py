@@ -1,17 +1,21 @@
 """The ledger for processors and pools alone, with one reservation at a time.
 
-With nothing else booked, what is free only grows with time. So a reservation is one moment, and what is spare then.
+With nothing else booked, what is free only grows with time. So a booking is just its start and what is spare then,
+which makes this ledger faster than a `Planner`.
 """
 
 import math
+from typing import Any
+
+import numpy as np
 
 from sim_engine.core.hooks import permitted
 from sim_engine.core.ledger import BOOK, CLEAR, EARLIEST, FITS, RELEASE, REPLAN, RESTORE, SEEK, TAKE
 from sim_engine.core.queue import find_within
 from sim_engine.core.releases import count_below, free_at, time_when_free
-from sim_engine.core.state import Ledger, State, View
+from sim_engine.core.state import Ledger, LimitCounters, State, View
 from sim_engine.ledgers.shortages import limit_shortage, pool_shortage
-from sim_engine.native import Block, Floats, Ints, call_python, compiled, inlined, move
+from sim_engine.native import Block, Floats, Ints, address_of, call_python, compiled, floats, inlined, ints, move
 from sim_engine.workloads.workload import Workload
 
 
@@ -26,11 +30,11 @@ class Holders(Block):
 
 class PoolLedger(Ledger):
     demand: Ints  # per job and pool
-    reach: Floats  # per pool: no job gets more processors than this for each unit of it
+    reach: Floats  # per pool: the most processors that any job has for each unit that it takes of the pool
     until: Floats  # per job: its time in `holders`
     holders: Holders
     free: Ints  # per pool
-    passed: Ints  # per pool: held by those before the cursor
+    passed: Ints  # per pool: what the holders before the cursor hold
 
     shadow: float  # the reservation's start; infinite if there is none
     spare: Ints  # per pool
@@ -39,7 +43,11 @@ class PoolLedger(Ledger):
     _workload: Workload
 
     def shortage(self, state: State, job: int) -> str:
-        return limit_shortage(state, job) or pool_shortage(self._workload, job, self.free) or "a reservation needs it"
+        return (
+            limit_shortage(state, job)
+            or pool_shortage(self._workload, job, self.free)
+            or "it would delay a job that holds a reservation"
+        )
 
 
 @inlined
@@ -179,3 +187,23 @@ def serve_pools(ledger: PoolLedger, view: View, request: int, job: int) -> int:
         if request != RELEASE:
             _hold(ledger, job, view.planned_end[job])
     return 0
+
+
+def pool_ledger_fields(workload: Workload, limits: LimitCounters) -> dict[str, Any]:
+    """The fields of a `PoolLedger` for an empty machine."""
+    requests = workload.requests
+    return {
+        "function": address_of(serve_pools),
+        "speed": 1.0,
+        "top_speed": 1.0,
+        "seeks": True,
+        "limits": limits,
+        "demand": requests.pool_demand.ravel(),
+        "reach": requests.pool_reach,
+        "until": np.empty(len(workload)),
+        "holders": Holders(time=floats(), job=ints()),
+        "free": requests.pool_capacity.copy(),
+        "passed": ints(len(requests.pool_capacity)),
+        "shadow": math.inf,
+        "spare": ints(len(requests.pool_capacity)),
+    }

@@ -35,12 +35,12 @@ def choose_route(planner: Planner, route: int) -> None:
     _swap(limits.takes, job, row, len(limits.by_size))
     _swap(claims.first, job, row, 1)
     _swap(claims.stop, job, row, 1)
-    _swap(claims.slot, job, row, 1)
+    _swap(claims.booking, job, row, 1)
     _swap_times(claims.begin, job, row)
     _swap_times(claims.end, job, row)
     _swap_times(claims.speed, job, row)
-    if claims.slot[job]:
-        claims.booked[claims.slot[job] - 1] = job
-    if claims.slot[row]:
-        claims.booked[claims.slot[row] - 1] = row
+    if claims.booking[job]:
+        claims.booked[claims.booking[job] - 1] = job
+    if claims.booking[row]:
+        claims.booked[claims.booking[row] - 1] = row
     planner.fitted = -1

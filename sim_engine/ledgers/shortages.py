@@ -1,4 +1,4 @@
-"""Words for why a job cannot start."""
+"""The reasons that an error message gives when a policy starts a job that does not fit."""
 
 from sim_engine.core.state import State
 from sim_engine.native import Ints

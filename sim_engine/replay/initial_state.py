@@ -19,7 +19,7 @@ from sim_engine.core.state import (
     Events,
     Interruptions,
     Ledger,
-    Limits,
+    LimitCounters,
     Placer,
     Progress,
     Queue,
@@ -67,11 +67,11 @@ def _resizes(room: int) -> Resizes:
     return Resizes(job=ints(room), start=floats(room), time=floats(room), size=ints(room), released=ints(room))
 
 
-# Stand-ins that nothing reads, shared by all runs.
+# Stand-ins for the parts that a run lacks. Nothing writes to them, so all runs share them.
 _NO_CORRECTOR = Corrector()
 _NO_PROGRESS = _progress(0, 0)
 _NO_RESIZES = _resizes(0)
-_NO_LEDGER = Ledger(limits=Limits(by_size=ints(0), counter=ints(0), takes=ints(0), left=ints(0)))
+_NO_LEDGER = Ledger(limits=LimitCounters(by_size=ints(0), counter=ints(0), takes=ints(0), left=ints(0)))
 _NO_DEPENDENCIES = Dependencies(
     **{name: ints(0) for name in ("first", "successor", "unfinished", "hidden", "failures")},
     **{name: floats(0) for name in ("think_time", "whole_work")},
@@ -79,7 +79,7 @@ _NO_DEPENDENCIES = Dependencies(
 
 
 def _job_arrays(jobs: int) -> dict[str, Any]:
-    """Rows of one large allocation, which malloc reuses. Many small ones cost a page fault per page in every run."""
+    """The arrays per job, as rows of large allocations. malloc reuses those, which saves page faults in every run."""
     rows = np.zeros((len(_JOB_INTS + _JOB_FLOATS), jobs))
     arrays = [*rows[: len(_JOB_INTS)].view(np.int64), *rows[len(_JOB_INTS) :], *np.zeros((len(_RESULT_FLOATS), jobs))]
     return dict(zip(_JOB_INTS + _JOB_FLOATS + _RESULT_FLOATS, arrays, strict=True))

@@ -1,13 +1,13 @@
 """The look-ahead copy: a second state, filled from what a scheduler may know and run by the one loop.
 
-    capture(copy, view)             once per decision: which jobs are live
-    expect(copy, ...)               if wanted: a job that is to arrive
+    capture(copy, view)             once per decision: note which jobs run or wait
+    expect(copy, ...)               optional: add a job that is to arrive
     rewind(copy, view)              once per try: go back to the view's present
     run_ahead(copy, until, steps)   as `advance`, beginning with a pass at that moment
 
 The copy holds the queued and running jobs, numbered from 0 in arrival order. A running job ends at its planned end, and
 a waiting one runs for its estimate. Processors, pools and limits on running jobs are carried. Nodes and their speeds,
-windows, effects, timers, and jobs that wait for predecessors are not, so a real start must still go through `fits`.
+downtime, effects, timers, and jobs that wait for predecessors are not, so a real start must still go through `fits`.
 """
 
 import math
@@ -16,12 +16,12 @@ import numpy as np
 
 from sim_engine.core.batches import sort
 from sim_engine.core.events import COMPLETION, push
-from sim_engine.core.ledger import EVERY_TYPE, RESTORE, ask
+from sim_engine.core.ledger import RESTORE, ask
 from sim_engine.core.loop import DONE, advance
 from sim_engine.core.queue import GAP, append
 from sim_engine.core.releases import add_release, count_below
-from sim_engine.core.state import FUTURE, RUNNING, Batch, Limits, Scorer, Selector, State, View
-from sim_engine.ledgers.pools import Holders, PoolLedger, serve_pools
+from sim_engine.core.state import FUTURE, RUNNING, Batch, LimitCounters, Scorer, Selector, State, View
+from sim_engine.ledgers.pools import PoolLedger, pool_ledger_fields
 from sim_engine.native import ROOM, Ints, address_of, call_address, call_python, cast, compiled, floats, inlined, ints
 from sim_engine.replay.initial_state import blank_parts
 from sim_engine.streams import uniform
@@ -43,7 +43,7 @@ class CopyLedger(PoolLedger):
 
 
 class Lookahead(State):
-    """Its log goes on after the live jobs with the expected ones, and then with an infinite submit."""
+    """The copy. Its log holds the live jobs, then the expected ones, and then an infinite submit time as an end mark."""
 
     source: Batch  # `source.job[job]` is the job's number in the live run, for `job < source.stop`
     waiting: Ints  # the first `waiting_count` are the jobs that wait in the live run, in the order of its queue
@@ -61,23 +61,11 @@ class Lookahead(State):
         self.has_limits = len(counters.by_size) > 0
         self.has_ledger = self.has_limits or pools > 0
         if self.has_ledger:
-            self.ledger = ledger = CopyLedger(
-                function=address_of(serve_pools),
-                speed=1.0,
-                top_speed=1.0,
-                usable_types=EVERY_TYPE,
-                seeks=True,
-                limits=Limits(
-                    by_size=counters.by_size, counter=ints(0), takes=ints(0), left=ints(len(counters.capacity))
-                ),
-                stated=requests.pool_demand.ravel(),
-                capacity=requests.pool_capacity,
-                reach=np.full(pools, math.inf),
-                holders=Holders(time=floats(), job=ints()),
-                demand=ints(0),
-                until=floats(0),
-                **{name: ints(pools) for name in ("free", "passed", "spare")},
+            limits = LimitCounters(
+                by_size=counters.by_size, counter=ints(0), takes=ints(0), left=ints(len(counters.capacity))
             )
+            fields = pool_ledger_fields(workload, limits) | {"reach": np.full(pools, math.inf)}  # sizes may change
+            self.ledger = ledger = CopyLedger(**fields, stated=fields["demand"], capacity=requests.pool_capacity)
             ledger.make_room(len(self.status))
 
     def grow(self) -> None:
@@ -169,9 +157,7 @@ def _rewind_ledger(copy: Lookahead, view: View) -> None:
 def rewind(copy: Lookahead, view: View) -> int:
     """Fill the copy from a view that has not changed since `capture`, and return how many live jobs there are."""
     queue, releases, count = copy.queue, copy.releases, copy.source.stop
-    copy.disruptions += (
-        copy.arrived + 1
-    )  # outweighs the counts that go back, so selectors see that their plans are void
+    copy.disruptions += copy.arrived + 1  # more than other counts go back, so that EASY's version changes
     copy.now, copy.origin, copy.machine_size = view.now, view.origin, view.machine_size
     copy.free = view.free + view.down
     copy.arrived, copy.log_submit[count + copy.expected] = count, math.inf
@@ -202,6 +188,6 @@ def rewind(copy: Lookahead, view: View) -> int:
 
 @inlined
 def run_ahead(copy: Lookahead, until: float, steps: int) -> int:
-    """As `advance`."""
+    """Run the copy as `advance` would, beginning with a pass at the view's present."""
     stop = call_address(copy.loop, copy, until, steps)
     return DONE if copy.finished_count == copy.arrived and copy.log_submit[copy.arrived] == math.inf else stop

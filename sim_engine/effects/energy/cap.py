@@ -1,7 +1,7 @@
 """The gate that keeps starts within a power cap, beside the running jobs and the selector's reservations.
 
-It plans with watts above the idle machine's, so nodes that sleep or are down can always come back. A job claims its
-watts until its limit, since no estimate is a promise.
+All watts here are counted above what the idle machine draws, so nodes that sleep or are down can always come back.
+A job claims its watts until its time limit, since it may outlive its estimate.
 """
 
 import math
@@ -40,14 +40,14 @@ class Cap(Stage):
     model: PowerModel
     consumption: Consumption
     profiles: Profiles
-    budget: Steps  # the cap less the idle machine
-    least: float  # of those
-    announced: bool
-    stay: Floats  # per job: the most seconds that a second of its limit can take at full frequency
+    budget: Steps  # the cap less what the idle machine draws
+    least: float  # the lowest value of `budget`
+    announced: bool  # the scheduler knows future changes of the cap
+    max_stretch: Floats  # per job: the most seconds that a second of its limit can take at full frequency
 
     claimed: RealTimelines  # the watts that running jobs and reservations claim
-    instant: int  # for which the reservations hold
-    stale: bool
+    instant: int  # the instant for which the reservations hold
+    stale: bool  # `claimed` must be rebuilt
     ends: Batch  # scratch
 
     # Per job: its reservation, or its attempt as it was permitted
@@ -60,35 +60,35 @@ class Cap(Stage):
 
 
 @inlined
-def _length(cap: Cap, view: View, job: int) -> float:
+def _claim_length(cap: Cap, view: View, job: int) -> float:
     model, longest = cap.model, max(view.limit[job], view.estimate[job])
-    return longest * cap.stay[job] * slowdown(model, model.least_frequency) + model.boot_time
+    return longest * cap.max_stretch[job] * slowdown(model, model.least_frequency) + model.boot_time
 
 
 @compiled
-def _within_reach(cap: Cap, view: View, job: int, watts: float) -> float:
-    """A claim, or the most that the job could ever be given from now on if that is less."""
+def _attainable(cap: Cap, view: View, job: int, watts: float) -> float:
+    """The lesser of `watts` and the most that the cap will ever allow the job from now on."""
     if watts <= cap.least:
         return watts
-    return highest_for(cap.budget, view.now, _length(cap, view, job) if cap.announced else 0.0, watts)
+    return highest_for(cap.budget, view.now, _claim_length(cap, view, job) if cap.announced else 0.0, watts)
 
 
 @compiled
 def planned_claim(cap: Cap, view: View, job: int) -> float:
-    """Of a waiting job. One that seems too much for any cap gets all there is, or a wrong guess would stall it."""
+    """The watts that a waiting job claims: at most what the cap allows, so that a wrong guess cannot stall it."""
     watts = claim_of(cap.model, view, job, safe_watts(cap.profiles, job), cap.model.capped_frequency)
-    return _within_reach(cap, view, job, watts)
+    return _attainable(cap, view, job, watts)
 
 
 @inlined
 def measured_claim(cap: Cap, view: View, job: int, frequency: float) -> float:
-    """Of a running job."""
+    """The watts that a running job claims at a frequency, by its measured draw."""
     return claim_of(cap.model, view, job, cap.consumption.watts[job], frequency)
 
 
 @inlined
 def _running_claim(cap: Cap, view: View, job: int) -> float:
-    """A job's draw cannot be measured in the instant of its start."""
+    """The watts that a running job claims. Its draw cannot be measured yet in the instant of its start."""
     is_new = view.start[job] == view.now
     return cap.watts[job] if is_new else measured_claim(cap, view, job, cap.model.capped_frequency)
 
@@ -161,7 +161,7 @@ def room_to_grow(cap: Cap, view: View, job: int, most: int) -> int:
 def _first_room(cap: Cap, view: View, job: int, begin: float) -> float:
     """The earliest start from `begin` on with room for the job's claim. Its own reservation is no obstacle."""
     claimed, budget = cap.claimed, cap.budget
-    watts, length = planned_claim(cap, view, job), _length(cap, view, job)
+    watts, length = planned_claim(cap, view, job), _claim_length(cap, view, job)
     step = timelines.step_at(claimed, 0, begin)
     level, time = step_at(budget, begin if cap.announced else view.now), begin
     # Once all claims have ended, one day is like the next.
@@ -186,17 +186,17 @@ def _hold(cap: Cap, view: View, job: int, begin: float) -> None:
     """Replace the job's reservation, if it has one, by a claim from `begin` on."""
     if cap.listed[job] and not cap.stale:
         _add(cap, view, job, -1)
-    cap.begin[job], cap.end[job] = begin, begin + _length(cap, view, job)
+    cap.begin[job], cap.end[job] = begin, begin + _claim_length(cap, view, job)
     cap.watts[job] = planned_claim(cap, view, job)
     if not cap.stale:
         _add(cap, view, job, 1)
 
 
 @inlined
-def _cut_if_hopeless(cap: Cap, state: State, job: int) -> None:
+def _kill_if_above_cap(cap: Cap, state: State, job: int) -> None:
     """A job that has waited past the last cap high enough for it is killed as it starts."""
     watts = measured_claim(cap, state, job, cap.model.capped_frequency)
-    if _within_reach(cap, state, job, watts) * (1 + SLACK) < watts:
+    if _attainable(cap, state, job, watts) * (1 + SLACK) < watts:
         state.progress.unfinished[job] = work_left(state, job)
         state.end[job] = state.progress.resumes[job] = state.now
         push(state.events, state.now, COMPLETION, job)
@@ -218,7 +218,7 @@ def _guard(cap: Cap, state: State, effect: Effect, event: int, job: int) -> int:
     elif event == STARTED:
         cap.stale |= cap.instant != state.instants
         _hold(cap, state, job, state.now)
-        _cut_if_hopeless(cap, state, job)
+        _kill_if_above_cap(cap, state, job)
     elif event in (BEGIN, TIMER):
         change = start_of(cap.budget, step_at(cap.budget, state.now) + 1)
         if change < math.inf:
@@ -233,9 +233,9 @@ def _guard(cap: Cap, state: State, effect: Effect, event: int, job: int) -> int:
     return 0
 
 
-def new_cap(profiles: Profiles, consumption: Consumption, budget: Steps, announced: bool, stay: Floats) -> Cap:
-    """With no jobs in `stay`, one that is absent."""
-    jobs = len(stay)
+def new_cap(profiles: Profiles, consumption: Consumption, budget: Steps, announced: bool, max_stretch: Floats) -> Cap:
+    """If `max_stretch` is empty, the run has no cap, and the stage gets no function."""
+    jobs = len(max_stretch)
     return Cap(
         function=address_of(_guard) if jobs else 0,
         model=profiles.model,
@@ -244,7 +244,7 @@ def new_cap(profiles: Profiles, consumption: Consumption, budget: Steps, announc
         budget=budget,
         least=budget.value.min(),
         announced=announced,
-        stay=stay,
+        max_stretch=max_stretch,
         claimed=RealTimelines(**timeline_fields([0.0], ROOM)),
         instant=-1,
         ends=Batch(job=ints(jobs), key=floats(jobs)),
@@ -254,7 +254,7 @@ def new_cap(profiles: Profiles, consumption: Consumption, budget: Steps, announc
 
 
 def no_cap() -> Cap:
-    """What a policy's stage holds until it is connected."""
+    """A stand-in, which a policy's stage holds until it is connected to the run's cap."""
     none = floats(0)
     profiles = new_profiles(PowerModel(nodes=none, size=ints(0)), 0, None)
     return new_cap(profiles, Consumption(watts=none, drawn=none, held=none), Steps.flat(math.inf), True, none)
