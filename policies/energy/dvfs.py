@@ -1,4 +1,4 @@
-"""One frequency for all running jobs: fixed, or lowered in dear hours and to meet a cap."""
+"""One frequency for all running jobs: fixed, or lowered in expensive hours and to meet a cap."""
 
 import math
 from collections.abc import Mapping
@@ -29,7 +29,7 @@ class Dvfs(Controller):
     meter: Effect
     cap: Cap
     dear: Steps
-    next_change: float  # between dear hours and others, for which a wake-up is set
+    next_change: float  # between expensive hours and others, for which a wake-up is set
 
     def connect(self, effects: Mapping[str, Any]) -> None:
         meter: Meter = effects["power"]
@@ -101,10 +101,12 @@ def _build(
     frequency: Annotated[_Frequency, "The usual frequency, as a share of the full one."] = 1.0,
     min_frequency: Annotated[_Frequency, "The lowest frequency that a power cap may force."] = 0.6,
     step: Annotated[Number, Field(ge=0.001, le=1), "The step in which a power cap lowers the frequency."] = 0.05,
-    dear: Annotated[_Frequency, "The highest frequency in [dear hours](../energy.md#prices-and-carbon)."] = 1.0,
-    carbon: Annotated[bool, "Whether hours count as dear by their carbon, and not by their price."] = False,
+    dear: Annotated[
+        _Frequency, "The highest frequency in [expensive hours](../models/energy.md#expensive-hours)."
+    ] = 1.0,
+    carbon: Annotated[bool, "Whether hours count as expensive by their carbon, and not by their price."] = False,
 ) -> Dvfs:
-    """Run jobs at `frequency`, at `dear` in dear hours, and down to `min_frequency` as far as a cap demands."""
+    """Run jobs at `frequency`, at `dear` in expensive hours, and down to `min_frequency` as far as a cap demands."""
     return Dvfs(
         function=address_of(_throttle),
         frequency=frequency,

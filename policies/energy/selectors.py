@@ -8,7 +8,7 @@ from policies.energy.knapsack import SubsetSums, least_power, new_sums
 from policies.registry import Role, register_stage
 from policies.windows.selector import Windowed, windowed
 from policies.windows.settings import Patience, SubsetWindowLength
-from policies.windows.window import MARGIN, WindowSearch, Window, pick_subset
+from policies.windows.window import MARGIN, Window, WindowSearch, pick_subset
 from sim_engine.combinations.rules import Needs, Trait
 from sim_engine.core.batches import sort
 from sim_engine.core.state import Batch, View
@@ -99,9 +99,9 @@ def _price_aware(
     window: SubsetWindowLength = 20,
     patience: Patience = 20.0,
     greedy: Annotated[bool, "Start whatever fits in the order of watts per node, and not the best subset."] = False,
-    carbon: Annotated[bool, "Whether hours count as dear by their carbon, and not by their price."] = False,
+    carbon: Annotated[bool, "Whether hours count as expensive by their carbon, and not by their price."] = False,
 ) -> Windowed:
-    """Of the first `window` jobs, start those that draw least in dear hours and most in other hours; then EASY."""
+    """Of the first `window` jobs, start those that draw least in expensive hours and most in others; then EASY."""
     search = ByPrice(
         function=address_of(_by_price),
         sums=new_sums(),

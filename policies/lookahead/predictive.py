@@ -210,7 +210,7 @@ def _with_forecasts(
     clusters: Annotated[
         Whole,
         Field(ge=1, le=MOST_CLUSTERS),
-        "The most [clusters](../models/forecasts.md#characterisation) that forecast jobs are drawn from.",
+        "The most [clusters](../models/forecasts.md#users-and-clusters) that forecast jobs are drawn from.",
     ] = 8,
     half_life: Annotated[Duration, "A finished job's weight in its cluster halves in this time."] = WEEK,
 ) -> Predictive:

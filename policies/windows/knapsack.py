@@ -7,7 +7,7 @@ from policies.common.demands import amount_of
 from policies.registry import Role, register_stage
 from policies.windows.selector import Windowed, windowed
 from policies.windows.settings import Factor, Patience, SubsetWindowLength
-from policies.windows.window import MARGIN, WindowSearch, Window, bit_of, pick_subset
+from policies.windows.window import MARGIN, Window, WindowSearch, bit_of, pick_subset
 from sim_engine.combinations.features import POOLS
 from sim_engine.combinations.rules import Unused
 from sim_engine.core.state import View

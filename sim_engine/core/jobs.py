@@ -1,4 +1,4 @@
-"""A job's life: arrival, start, overrun of its planned end, finish. Policies propose starts; this module checks them."""
+"""A job's life: arrival, start, overrun, finish. Policies propose starts; this module checks them."""
 
 import math
 

@@ -57,11 +57,10 @@ def machine_parts(workload: Workload, books_many: bool, placer: Placer) -> dict[
     has_node_plan = needs_node_plan(workload)
     if not (has_node_plan or machine.pools or machine.dependencies or parts["has_limits"]):
         return parts
-    ledger = (
-        _planner(workload, machine, limits, placer)
-        if has_node_plan or books_many
-        else PoolLedger(**pool_ledger_fields(workload, limits))
-    )
+    if has_node_plan or books_many:
+        ledger: Planner | PoolLedger = _planner(workload, machine, limits, placer)
+    else:
+        ledger = PoolLedger(**pool_ledger_fields(workload, limits))
     ledger._workload = workload
     return parts | {"ledger": ledger, "has_ledger": True}
 
@@ -107,7 +106,7 @@ def _planner(workload: Workload, machine: Machine, limits: LimitCounters, placer
             **{name: floats(jobs) for name in ("begin", "end", "speed")},
         ),
         memo=SearchMemo(
-            era=1,
+            version=1,
             **{name: ints(groups) for name in ("failed_version", "found_version")},
             **{name: floats(groups) for name in ("failed_estimate", "found_estimate", "found_time")},
         ),

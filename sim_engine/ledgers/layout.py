@@ -92,7 +92,7 @@ class NodeClaims(Block):
 class SearchMemo(Block):
     """What the last searches found for each group of like jobs. Until room grows, a longer job cannot do better."""
 
-    era: int  # rises whenever room may have grown
+    version: int  # rises whenever room may have grown
     now: float
     usable_types: int
     failed_version: Ints

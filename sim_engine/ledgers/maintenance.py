@@ -19,7 +19,7 @@ from sim_engine.workloads.workload import Workload
 class DowntimeShare(NamedTuple):
     """The whole nodes of one type that a period takes, or one shared node that it takes."""
 
-    period: int  # its place in `Machine.periods`
+    period: int  # its place in `Machine.windows`
     kind: int
     node: int  # -1 for whole nodes
     nodes: int

@@ -102,7 +102,11 @@ def _earliest_with(planner: Planner, view: View, job: int, option: int, begin: f
 def _find_earliest(planner: Planner, view: View, job: int) -> int:
     """Set `planner.time` to the job's earliest start, and return the option that gives it."""
     memo, group, begin = planner.memo, planner.demands.group[job], view.now
-    if memo.found_version[group] == memo.era and view.estimate[job] >= memo.found_estimate[group] and not view.is_gated:
+    if (
+        memo.found_version[group] == memo.version
+        and view.estimate[job] >= memo.found_estimate[group]
+        and not view.is_gated
+    ):
         begin = memo.found_time[group]
     planner.time, best = math.inf, 0
     for option in range(IN_RESERVATION, len(planner.hardware.tier_speed)):
@@ -110,7 +114,7 @@ def _find_earliest(planner: Planner, view: View, job: int) -> int:
             time = _earliest_with(planner, view, job, option, begin, planner.time)
             if time < planner.time:
                 planner.time, best = time, option
-    memo.found_version[group], memo.found_estimate[group] = memo.era, view.estimate[job]
+    memo.found_version[group], memo.found_estimate[group] = memo.version, view.estimate[job]
     memo.found_time[group] = planner.time
     return best
 
@@ -122,13 +126,13 @@ def _fits(planner: Planner, view: View, job: int) -> bool:
         return planner.claims.begin[job] == view.now
     if planner.fitted == job:
         return True
-    if memo.failed_version[group] == memo.era and estimate >= memo.failed_estimate[group]:
+    if memo.failed_version[group] == memo.version and estimate >= memo.failed_estimate[group]:
         return False
     for option in range(IN_RESERVATION, len(planner.hardware.tier_speed)):
         if _try_option(planner, job, option, planner.usable_types, view.now, estimate):
             planner.fitted = job
             return True
-    memo.failed_version[group], memo.failed_estimate[group] = memo.era, estimate
+    memo.failed_version[group], memo.failed_estimate[group] = memo.version, estimate
     return False
 
 
@@ -147,7 +151,15 @@ def _apply(planner: Planner, job: int, now: float, sign: int) -> None:
             for resource in range(hardware.resources):
                 add(lines, counter + resource, now, begin, end, sign * part_of(planner, job, resource))
     planner.fitted = -1
-    planner.memo.era += sign > 0
+    planner.memo.version += sign > 0
+
+
+@inlined
+def change_capacity(planner: Planner, counter: int, now: float, until: float, amount: int) -> None:
+    """Add to a counter from now until a later time, or take from it, as when a node fails."""
+    add(planner.lines, counter, now, now, until, amount)
+    planner.fitted = -1
+    planner.memo.version += 1
 
 
 @inlined
@@ -185,7 +197,7 @@ def _resize(planner: Planner, view: View, job: int) -> None:
         raise ValueError("a job can change its size only where each processor is a node, with no downtime planned")
     claims, at = planner.claims, planner.claims.first[job]
     planner.demands.nodes[job], planner.fitted = view.size[job], -1
-    planner.memo.era += 1  # the job is unlike the others of its group
+    planner.memo.version += 1  # the job is unlike the others of its group
     if view.status[job] == RUNNING:
         _apply(planner, job, view.now, 1)
         claims.counter[at] = claims.charged[at] = planner.hardware.counter[0]
@@ -224,7 +236,7 @@ def serve_plan(planner: Planner, view: View, request: int, job: int) -> int:
     claims, memo = planner.claims, planner.memo
     if memo.now != view.now or memo.usable_types != planner.usable_types:
         memo.now, memo.usable_types, planner.fitted = view.now, planner.usable_types, -1
-        memo.era += 1
+        memo.version += 1
 
     if request == FITS:
         return _fits(planner, view, job)

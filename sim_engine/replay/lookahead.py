@@ -43,7 +43,7 @@ class CopyLedger(PoolLedger):
 
 
 class Lookahead(State):
-    """The copy. Its log holds the live jobs, then the expected ones, and then an infinite submit time as an end mark."""
+    """The copy. Its log holds the live jobs, then the expected ones, and an infinite submit time as an end mark."""
 
     source: Batch  # `source.job[job]` is the job's number in the live run, for `job < source.stop`
     waiting: Ints  # the first `waiting_count` are the jobs that wait in the live run, in the order of its queue

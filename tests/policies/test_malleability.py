@@ -15,7 +15,7 @@ from sim_engine.workflows.speedup import Curves
 from sweeps.loading import open_folder
 from tests.support.effects import NEED_MORE
 from tests.support.machines import MACHINES, demanding, on, with_columns
-from tests.support.slow_sharing import SlowMalleable
+from tests.support.slow_sharing import SlowMalleable, SlowMalleableWithPool
 from tests.support.studies import run_here, tables, write_study
 from tests.support.workloads import crowded, jobs, peak_use, starts, untied
 
@@ -36,6 +36,18 @@ def work_done(result, curves):
     own = Curves(*(column[job] for column in curves))
     assert ((own.least <= size) & (size <= own.most)).all()
     return np.bincount(job, (end - start) * own.time(result.workload.size[job]) / own.time(size))
+
+
+def with_ranges(seed):
+    log, random = untied(seed, machine_size=24, load=0.6 + seed / 10), np.random.default_rng(seed)
+    return with_columns(
+        log,
+        min_size=np.ceil(log.size / random.choice([1, 2, 4], 50)),
+        max_size=np.minimum(24, log.size * random.choice([1, 2, 4], 50)),
+        serial=random.uniform(0, 0.2, 50),
+        communication=random.choice([0, 0.001], 50),
+        burst_buffer=random.choice([0, 0, 2, 3, 6], 50),
+    )
 
 
 def test_by_hand():
@@ -64,19 +76,46 @@ def test_linear_free_and_unbounded_resizing_wastes_nothing(count, machine_size):
 )
 def test_against_the_slow_model(keys):
     for seed in range(12):
-        log, random = untied(seed, machine_size=24, load=0.6 + seed / 10), np.random.default_rng(seed)
-        workload = with_columns(
-            log,
-            min_size=np.ceil(log.size / random.choice([1, 2, 4], 50)),
-            max_size=np.minimum(24, log.size * random.choice([1, 2, 4], 50)),
-            serial=random.uniform(0, 0.2, 50),
-            communication=random.choice([0, 0.001], 50),
-        )
+        workload = with_ranges(seed)
         policy = policies.make("malleable", {f"resize.{key}": value for key, value in keys.items() if key != "pause"})
         result = simulate(workload, policy, effects={"malleability.pause": keys["pause"]})
         slow = SlowMalleable(workload, **keys)
         assert np.array([result.jobs["start"], result.jobs["end"]]) == pytest.approx(np.array(slow.run()))
         assert result.metrics["resizes"] == slow.resizes > 10
+
+
+@pytest.mark.parametrize("depth", [1, 2, 50])
+def test_with_a_pool_and_any_depth_against_the_slow_model(depth):
+    policy = policies.make("malleable", {"backfill.depth": depth, "resize.payback": 2, "resize.lend": True})
+    for seed in range(4, 12):
+        workload = with_ranges(seed).on(read_machine({"pools": {"burst_buffer": 10}}))
+        result = simulate(workload, policy, effects={"malleability.pause": 3})
+        slow = SlowMalleableWithPool(workload, 10, depth, pause=3, payback=2, lend=True)
+        assert np.array([result.jobs["start"], result.jobs["end"]]) == pytest.approx(np.array(slow.run()))
+        assert result.metrics["resizes"] == slow.resizes > 10
+
+
+SEVERAL_RESERVATIONS = [
+    {"backfill.depth": 3},
+    {"backfill": "conservative"},
+    {"backfill": "slurm"},
+    {"backfill": "genetic", "backfill.generations": 2},
+]
+
+
+@pytest.mark.parametrize("settings", SEVERAL_RESERVATIONS)
+@pytest.mark.parametrize("failures", [{}, {"failures": {"node_mtbf": 5000, "repair": 30}}])
+def test_a_pool_that_is_never_short_changes_nothing(settings, failures):
+    """With the pool the reservations are in the ledger, and without it they are in a profile."""
+    policy, effects = policies.make("malleable", settings | {"resize.payback": 2}), {"malleability.pause": 3} | failures
+    for seed in range(6, 12):
+        plain = with_ranges(seed)
+        results = [
+            simulate(workload, policy, effects=effects, seed=seed)
+            for workload in (plain, plain.on(read_machine({"pools": {"burst_buffer": 1000}})))
+        ]
+        assert stays(results[0]) == stays(results[1])
+        assert results[0].metrics["resizes"] > 0
 
 
 def test_large_steps_end_where_single_processors_would():
@@ -122,12 +161,14 @@ def test_growth_takes_only_what_the_head_leaves_over():
     assert result.jobs["start"][3].as_py() == 100
 
 
-def test_pools_limits_and_partitions_hold():
+@pytest.mark.parametrize("settings", [{}, *SEVERAL_RESERVATIONS])
+def test_pools_limits_and_partitions_hold(settings):
     machine = {"pools": {"burst_buffer": 10}, "user_max_in_use": 9, "partitions": {"all": {"max_size": 6}}}
     for seed in range(6):
         workload = on(demanding(seed, span=30), machine)[0]
-        result = simulate(workload, policies.make("malleable", {"resize.lend": True}), effects=FREE)
+        result = simulate(workload, policies.make("malleable", settings | {"resize.lend": True}), effects=FREE)
         attempts, job = result.attempts, result.attempt_rows
+        assert peak_use(attempts) <= workload.machine_size
         assert max(attempts["size"].to_pylist()) == 6
         assert max(peak_use(attempts.filter(workload.user_number[job] == user)) for user in range(3)) <= 9
         assert peak_use(attempts.set_column(3, "size", [workload.amounts("burst_buffer")[job]])) <= 10
@@ -162,7 +203,6 @@ def test_made_up_jobs_are_labelled_and_keep_their_curves_in_every_window():
     [
         ({}, None, {}, {}, "resize: malleable needs the effect 'malleability'"),
         ({}, MACHINES["windows"], {}, ON, "resize: malleable changes the processors"),
-        ({}, {"max_running": 2}, {"backfill": "conservative"}, ON, "one reservation at most"),
         ({}, None, {"backfill": "catbatch", "order": "category"}, ON, "catbatch's turn"),
         ({"min_size": [3]}, None, {}, ON, "job 1 has min_size 3; it must be at most its size"),
         ({"max_size": [1]}, None, {}, ON, "job 1 has max_size 1"),

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import policies
-from sim_engine import PolicyError, Simulation, evalys_table
+from sim_engine import PolicyError, Simulation, evalys_table, read_machine
 from sim_engine.core.effects import pause, requeue, set_effect_timer, set_pace
 from sim_engine.core.hooks import BEGIN, TIMER
 from sim_engine.core.resizing import reshape, resize, start_with
@@ -102,6 +102,12 @@ def test_a_job_may_start_on_no_processors_of_its_own_or_take_another_shape():
 def test_growing_beyond_the_free_processors_is_refused():
     with pytest.raises(PolicyError, match="gave job 1 4 processors at time 5, but it holds 2 and 1 are free"):
         simulation(jobs(3, (0, 100, 2)), [(5, 0, RESIZE, 4)]).result()
+
+
+def test_the_planner_refuses_a_new_size_where_a_node_has_several_processors():
+    workload = jobs(4, (0, 100, 2)).on(read_machine({"nodes": {"n": {"count": 2, "cores": 2}}}))
+    with pytest.raises(PolicyError, match="only where each processor is a node"):
+        simulation(workload, [(5, 0, RESIZE, 1)]).result()
 
 
 @pytest.mark.parametrize("policy", ["easy", "conservative", "slurm", "genetic"])

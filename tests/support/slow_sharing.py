@@ -168,8 +168,11 @@ class SlowMalleable(SlowEasy):
             if job.changed < self.now:
                 job.halt, job.changed, self.resizes = job.halt + self.pause, self.now, self.resizes + 1
 
+    def lacks_only_processors(self, job):
+        return job.size > self.free()
+
     def admit(self):
-        while self.queue and self.queue[0].size > self.free():
+        while self.queue and self.lacks_only_processors(self.queue[0]):
             sizes = {job: job.size for job in [*self.running, self.queue[0]]}
             while sum(sizes.values()) > self.machine_size:
                 able = [job for job in sizes if sizes[job] > self.rows[job.row]["min_size"]]
@@ -216,3 +219,43 @@ class SlowMalleable(SlowEasy):
             hopefuls = [job for job in hopefuls if job not in losers[: math.ceil(len(losers) / 2)]]
         for job, size in sizes.items():
             self.resize(job, size)
+
+
+class SlowMalleableWithPool(SlowMalleable):
+    """On a machine with a burst buffer, and with `depth` reservations in each pass."""
+
+    def __init__(self, workload, capacity, depth, **keys):
+        super().__init__(workload, **keys)
+        self.capacity, self.depth = capacity, depth
+
+    def buffer(self, job):
+        return self.rows[job.row]["burst_buffer"]
+
+    def lacks_only_processors(self, job):
+        return job.size > self.free() and sum(map(self.buffer, [job, *self.running])) <= self.capacity
+
+    def earliest(self, job, reserved):
+        """`reserved` has the begin, end and job of each reservation."""
+        stays = [*((self.now, self.planned_end(other), other) for other in self.running), *reserved]
+        moments = sorted({self.now, *(time for stay in stays for time in stay[:2])})
+
+        def has_room(time):
+            there = [job, *(other for begin, end, other in stays if begin <= time < end)]
+            return sum(j.size for j in there) <= self.machine_size and sum(map(self.buffer, there)) <= self.capacity
+
+        return next(t for t in moments if all(has_room(time) for time in moments if t <= time < t + job.plan))
+
+    def reservation(self):
+        if not self.queue:
+            return math.inf, math.inf
+        time = self.earliest(self.queue[0], [])
+        return time, self.free(time) - self.queue[0].size
+
+    def easy(self):
+        reserved = []
+        for job in list(self.queue):
+            begin = self.earliest(job, reserved)
+            if begin == self.now:
+                self.start(job)
+            elif len(reserved) < self.depth:
+                reserved.append((begin, begin + job.plan, job))

@@ -5,13 +5,13 @@ import numpy as np
 from sim_engine.core.hooks import OUTAGE, notify
 from sim_engine.core.releases import add_release, drop_release
 from sim_engine.core.state import State
-from sim_engine.core.timelines import add
 from sim_engine.effects.nodes import ABSENT, FREE, SHARED, Nodes, counter_of, set_owner
 from sim_engine.effects.reporting import ReportingEffect
 from sim_engine.effects.resilience.activities import Activities
 from sim_engine.effects.resilience.calendar import Calendar
 from sim_engine.effects.resilience.phases import timer_at
 from sim_engine.ledgers.layout import Planner
+from sim_engine.ledgers.planner import change_capacity
 from sim_engine.metrics.schedule import Schedule
 from sim_engine.native import Block, Floats, Ints, call_python, cast, compiled, inlined
 from sim_engine.workloads.workload import Workload
@@ -102,9 +102,7 @@ def _plan_return(failures: NodeFailures, state: State, node: int, sign: int) -> 
     if state.ledger.plans:
         planner = cast(state.ledger, Planner)
         amount = cores if nodes.owner[node] == SHARED else 1
-        add(planner.lines, counter_of(nodes, planner, node), state.now, state.now, time, -sign * amount)
-        planner.fitted = -1
-        planner.memo.era += 1
+        change_capacity(planner, counter_of(nodes, planner, node), state.now, time, -sign * amount)
     state.disruptions += 1
 
 

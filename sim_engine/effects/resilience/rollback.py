@@ -3,7 +3,7 @@
 from sim_engine.core.dependencies import release_successors
 from sim_engine.core.effects import requeue
 from sim_engine.core.jobs import fits, start
-from sim_engine.core.ledger import UNBOOK, ask
+from sim_engine.core.ledger import UNBOOK, tell
 from sim_engine.core.preemption import LEAST_ESTIMATE
 from sim_engine.core.queue import dequeue
 from sim_engine.core.state import FINISHED, QUEUED, State
@@ -14,8 +14,7 @@ from sim_engine.native import compiled
 @compiled
 def abandon(jobs: Activities, state: State, job: int) -> None:
     """End a waiting job now. None of its work counts as done, and its last attempt has no length."""
-    if state.ledger.plans:
-        ask(state, UNBOOK, job)
+    tell(state, UNBOOK, job)
     dequeue(state, job)
     state.status[job], state.progress.unfinished[job] = FINISHED, max(jobs.whole[job], state.work[job])
     state.start[job] = state.end[job] = state.planned_end[job] = state.now
