@@ -127,9 +127,9 @@ def test_a_task_that_an_effect_restarts_at_once_is_settled_once():
 @pytest.mark.parametrize(
     ("machine", "settings", "message"),
     [
-        ({"nodes": {"some": {"count": 2, "cores": 2}}}, {}, "a machine with nodes does not allow"),
-        ({"max_in_use": 2}, {}, "a machine with limits does not allow"),
-        ({}, {"allocate": "lpa"}, "sizes the tasks itself. Drop allocate"),
+        ({"nodes": {"some": {"count": 2, "cores": 2}}}, {}, "cannot be used with described nodes"),
+        ({"max_in_use": 2}, {}, "cannot be used with usage limits"),
+        ({}, {"allocate": "lpa"}, "sizes the tasks itself. Remove allocate"),
     ],
 )
 def test_what_it_cannot_work_with_is_named(machine, settings, message):

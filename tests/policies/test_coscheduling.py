@@ -297,14 +297,17 @@ def test_bad_tables_and_keys(table, content, keys, message):
 
 
 def test_what_cannot_work_is_refused():
-    with pytest.raises(InputError, match="backfill: coschedule needs the effect 'contention'"):
+    with pytest.raises(InputError, match="backfill=coschedule needs the effect 'contention'"):
         starts(untied(0), "coschedule")
     with pytest.raises(InputError, match="job 1 has io_pressure 40"):
         starts(pressing(jobs(1, (0, 1, 1)), [40], [1]), effects=ON)
-    for machine, message in (("shared nodes", "coschedule changes the processors"), ("limits", "max_in_use")):
+    for machine, message in (
+        ("shared nodes", "coschedule cannot be used with a machine with"),
+        ("limits", "max_in_use"),
+    ):
         with pytest.raises(InputError, match=message):
             starts(on(demanding(0), MACHINES[machine])[0], "coschedule", effects=ON)
-    with pytest.raises(InputError, match="cannot resize the pairs of backfill: coschedule"):
+    with pytest.raises(InputError, match="resize=malleable cannot be used with backfill=coschedule"):
         starts(untied(0), "coschedule", {"resize": "malleable"}, effects=ON | {"malleability": True})
 
 

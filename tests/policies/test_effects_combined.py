@@ -105,5 +105,5 @@ def test_a_resubmitted_job_keeps_what_the_effect_has_saved():
     effects = {"checkpoint": {"interval": 100, "cost": 0, "restart": 5}}
     result = check_account(Simulation(jobs(1, (0, 600, 1, 1000)), policy, effects=effects))
     assert result.attempts["end"].to_pylist() == pytest.approx([250, 655])
-    with pytest.raises(InputError, match="would both save jobs"):
+    with pytest.raises(InputError, match="both would save jobs"):
         Simulation(workload_for("easy", 0), policies.make("speculative", {"estimate.checkpoint": 9}), effects=effects)

@@ -252,8 +252,8 @@ def test_only_the_cpu_bound_share_slows_and_only_power_above_idle_falls():
     ("name", "effects", "message"),
     [
         ("dvfs", {}, "dvfs needs the effect 'power'"),
-        ("power-cap", {"power.node_watts": 1}, "power-cap needs a cap"),
-        ("price-aware", {"power.node_watts": 1}, "price-aware needs the effect 'price'"),
+        ("power-cap", {"power.node_watts": 1}, "power-cap needs a power cap"),
+        ("price-aware", {"power.node_watts": 1}, "price-aware with backfill.carbon=false needs the effect 'price'"),
     ],
 )
 def test_a_policy_names_what_it_lacks(name, effects, message):

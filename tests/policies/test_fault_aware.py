@@ -100,5 +100,5 @@ def test_what_it_cannot_act_on_is_refused():
     with pytest.raises(InputError, match=r"place=fault-aware needs the effect 'failures'.*failures.node_mtbf=5y"):
         simulate(LOG, policies.make("fault-aware"))
     shared = LOG.on(read_machine({"nodes": {"a": {"count": 4, "cores": 8, "shared": True}}}))
-    with pytest.raises(InputError, match="this machine has shared ones"):
+    with pytest.raises(InputError, match="cannot be used with shared nodes"):
         simulate(shared, policies.make("fault-aware"), effects=FAILING)

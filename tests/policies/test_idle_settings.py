@@ -98,7 +98,7 @@ def test_presets_raise_none_on_a_plain_log(name):
         (
             {"throttle": "dvfs", "throttle.min_frequency": 0.5},
             POWER,
-            "throttle.min_frequency says how dvfs meets a cap",
+            "throttle.min_frequency=0.5 needs a power cap",
         ),
     ],
 )

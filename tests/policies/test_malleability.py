@@ -201,9 +201,9 @@ def test_made_up_jobs_are_labelled_and_keep_their_curves_in_every_window():
 @pytest.mark.parametrize(
     ("columns", "machine", "settings", "effects", "message"),
     [
-        ({}, None, {}, {}, "resize: malleable needs the effect 'malleability'"),
-        ({}, MACHINES["windows"], {}, ON, "resize: malleable changes the processors"),
-        ({}, None, {"backfill": "catbatch", "order": "category"}, ON, "catbatch's turn"),
+        ({}, None, {}, {}, "resize=malleable needs the effect 'malleability'"),
+        ({}, MACHINES["windows"], {}, ON, "resize=malleable cannot be used with a machine with"),
+        ({}, None, {"backfill": "catbatch", "order": "category"}, ON, "CatBatch's batch order"),
         ({"min_size": [3]}, None, {}, ON, "job 1 has min_size 3; it must be at most its size"),
         ({"max_size": [1]}, None, {}, ON, "job 1 has max_size 1"),
         ({"serial": [5]}, None, {}, ON, "job 1 has serial 5"),

@@ -210,7 +210,11 @@ def changed(**keys):
 @pytest.mark.parametrize(
     ("model", "machine", "message"),
     [
-        (changed(then={"probability": 0.5, "spawn": "train"}), GPUS, "time-area needs the whole graph"),
+        (
+            changed(then={"probability": 0.5, "spawn": "train"}),
+            GPUS,
+            "time-area cannot be used with a graph that shows only as tasks finish",
+        ),
         (changed(speedup={"pools": {"gpu": 0.5}}), GPUS, r"train.speedup.pools.gpu: there is no such .*gpus"),
         (changed(speedup={"serial": 0.6, "pools": {"gpus": 0.5}}), GPUS, "add up to 1.1"),
         (changed(speedup={"pools": {"gpus": {"share": 0.5, "step": 0}}}), GPUS, "gpus.step: the value is 0"),

@@ -86,7 +86,7 @@ def test_each_learns_users_who_always_take_the_same_time(name):
 @pytest.mark.parametrize("name", PREDICTORS)
 def test_a_log_without_users_is_named_but_a_window_with_one_is_fine(name):
     anonymous = one_by_one([600, 700] * 100, 20_000, users=[-1])
-    with pytest.raises(InputError, match=rf"{name} needs the column 'user'.*estimate\.by_request=true"):
+    with pytest.raises(InputError, match=rf"{name} with .* needs the column 'user'.*estimate\.by_request=true"):
         replay(anonymous, name)
     assert replay(anonymous, name, by_request=True).estimates[-20:].mean() < 10_000
     assert len(replay(LOG.window(LOG.submit[-1], math.inf), name).estimates) >= 1

@@ -192,7 +192,7 @@ def test_machines_that_it_cannot_serve_are_refused():
     with pytest.raises(InputError, match=r"interference\.topology: there is no default"):
         replay(jobs(100_000, (0, 5, 1, 5)))
     shared = read_machine({"nodes": {"cpu": {"count": 4, "cores": 8, "shared": True}}})
-    with pytest.raises(InputError, match="interference: it needs a machine of whole nodes"):
+    with pytest.raises(InputError, match="interference: it cannot be used with shared nodes"):
         replay(jobs(32, (0, 5, 1, 5)).on(shared))
 
 

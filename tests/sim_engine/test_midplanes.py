@@ -111,7 +111,7 @@ def test_every_policy_runs_with_all_other_effects_or_is_refused(name):
     effects |= {"midplanes": {"grid": "3x4", "wiring": "mesh"}}
     arguments = workload_for(name, seed), policy_named(name)
     if name in REFUSED:
-        with pytest.raises(InputError, match=r"cannot go with the effect 'midplanes'|needs the effect"):
+        with pytest.raises(InputError, match=r"cannot be used with the effect 'midplanes'|needs the effect"):
             Simulation(*arguments, effects=effects)
         return
     simulation = Simulation(*arguments, seed=seed, effects=effects)
@@ -172,10 +172,10 @@ def test_jobs_larger_than_any_box_are_set_aside():
         (line(shapes=[]), {}, "midplanes.shapes"),
         (line(sensitive=0.5), {}, "sensitive: it has no effect"),
         (line("cfca", mesh_overhead=0.5), {}, "mesh_overhead: it has no effect"),
-        (line() | {"failures.node_mtbf": "1y"}, {}, "cannot go with failures"),
-        (line() | {"contention": True}, {}, "cannot go with contention"),
-        (line() | {"malleability": True}, {}, "cannot go with malleability"),
-        (line() | {"interference": True}, {}, "cannot go with interference"),
+        (line() | {"failures.node_mtbf": "1y"}, {}, "cannot be used with the effect 'failures'"),
+        (line() | {"contention": True}, {}, "cannot be used with the effect 'contention'"),
+        (line() | {"malleability": True}, {}, "cannot be used with the effect 'malleability'"),
+        (line() | {"interference": True}, {}, "cannot be used with the effect 'interference'"),
         (line(), {"nodes": {"n": {"count": 2, "cores": 2}}}, "whole, equal nodes"),
         (line(), {"maintenance": {"start": 0, "duration": 5, "size": 1}}, "which midplanes"),
         (line(shapes=[1, 4]), {"max_in_use": 3}, "exceed"),

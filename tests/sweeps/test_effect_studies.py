@@ -85,7 +85,7 @@ def test_tasks_differ_by_their_effects(tmp_path):
         ({"space": {"checkpoint.cots": [1, 2]}}, r"line \d+: space.checkpoint.cots: unknown key"),
         ({"space": {"checkpoint.interval": [60, "often"]}}, r"space.checkpoint.interval: 'often' must be young"),
         ({"space": {"failures.log": ["a.csv", "b.csv"]}}, "failures.log names a file"),
-        ({"space": {"checkpoint.on_alarm": [False, True]}}, "checkpoint.on_alarm: nothing raises alarms"),
+        ({"space": {"checkpoint.on_alarm": [False, True]}}, "checkpoint.on_alarm: it needs the effect 'alarms'"),
         ({"space": {"failures.log_nodes": [8, 2]}}, "failures.log: .* names node 7"),
         ({"baselines": ["io-aware"]}, "share=adaptive needs the effect 'io'"),
         ({"baselines": [{"checkpoint.cost": -1}]}, r"line \d+: baselines.0.*is not a duration"),

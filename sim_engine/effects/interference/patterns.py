@@ -2,11 +2,10 @@
 
 import math
 
-from sim_engine.workloads.columns import COMM_CLASSES, COMM_PATTERNS
+from sim_engine.workloads.columns import COMM_PATTERNS
 
-PATTERNS, CLASSES = COMM_PATTERNS, COMM_CLASSES
-UNIFORM, MANY_TO_MANY, STENCIL, RING, BISECTION = range(5)
-NAMES = {"comm_pattern": PATTERNS, "comm_class": CLASSES}  # that these columns of a workload may hold
+PATTERNS = COMM_PATTERNS
+UNIFORM, MANY_TO_MANY, STENCIL, RING = map(PATTERNS.index, ("uniform", "many-to-many", "stencil", "ring"))
 
 
 def peers(pattern: str, rank: int, ranks: int) -> list[int]:
