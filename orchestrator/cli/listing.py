@@ -12,7 +12,7 @@ def list_everything(plugins: Plugins = None, as_json: Json = False) -> None:
     """
     import policies
     from orchestrator.cli.output import print_json, print_table, running_users_code
-    from policies.learning.algorithms import AGENTS
+    from policies.learning.algorithms import AGENTS, ALGORITHMS
     from policies.orders.formula import VARIABLES
     from policies.registry import PRESETS, STAGES, Role
     from sim_engine.effects.settings import described_effects
@@ -65,6 +65,11 @@ def list_everything(plugins: Plugins = None, as_json: Json = False) -> None:
     agents = [[name, kind.summary] for name, kind in AGENTS.items()]
     tables = [Table(["policy", ""], [[name, preset.summary] for name, preset in PRESETS.items()])]
     tables.append(Table(["agent", "to train with schedlab train --agent NAME"], agents))
+    algorithms = [
+        [name, str(recipe.__doc__), " ".join(f"{key}={default}" for key, default in recipe.own_defaults().items())]
+        for name, (recipe, _, _) in ALGORITHMS.items()
+    ]
+    tables.append(Table(["algorithm", "", "parameters"], algorithms))
     others = {"effect": described_effects(), **described_network(), "skeleton": described_skeletons()}
     for role, kinds in (stages | others).items():
         rows = [

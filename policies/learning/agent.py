@@ -106,33 +106,23 @@ def _act(agent: Agent, view: View) -> int:
     while call_stage(choices, view) == NEED_DECISION:
         if agent.observer.function:
             call_stage(agent.observer, choices, view)
-        choices.answer = _choose_action(agent, view)
+        choices.action = _choose_action(agent, view)
         if agent.recorder.function:
             call_stage(agent.recorder, agent.observer, choices, view)
     return PASS_OVER
 
 
-def new_agent(
-    window: int,
-    starvation: float,
-    spec: ObservationSpec | None = None,
-    network: CompiledNetwork | None = None,
-    teacher: Scorer | None = None,
-    epsilon: float = 0.0,
-    samples: bool = False,
-) -> Agent:
-    """With neither a network nor a teacher that computes keys, the agent takes the first job in the window."""
+def new_agent(window: int, starvation: float, spec: ObservationSpec | None = None) -> Agent:
+    """It takes the first job in the window, until it is given a `network`, a `teacher` or an `epsilon`."""
     offer = Batch(job=ints(window), key=floats(window))
     agent = Agent(
         function=address_of(_act),
         choices=new_choices(window, starvation),
         observer=Observer(values=(), running=offer),
-        network=network or no_network(),
-        teacher=teacher or Scorer(),
+        network=no_network(),
+        teacher=Scorer(),
         offer=offer,
         recorder=Stage(),
-        epsilon=epsilon,
-        samples=samples,
     )
     agent._spec = spec
     return agent
@@ -162,7 +152,7 @@ WeightsPath = Annotated[
     Field(strict=True),
     ValueKind("weights", "the path of trained weights"),
     BeforeValidator(lambda value: os.fspath(value) if isinstance(value, os.PathLike) else value),
-    "The [file of weights](../training.md#weights-as-a-policy). It also sets `starvation` and the other stages.",
+    "The [weights](../guide/training.md#use-the-weights-as-a-policy). They also set `starvation` and the other stages.",
 ]
 Preference = Annotated[
     Any,
@@ -197,8 +187,9 @@ def _trained_agent(
     if len(shares) != len(objectives):
         trained = f"{', '.join(objectives)}; give a share for each" if objectives else "one objective; leave it out"
         raise InputError(f"backfill.preference is {preference}, but this {found.agent} was trained for {trained}.")
-    network = new_network(found.design, found.vector, tuple((shares / shares.sum()).tolist()))
-    return new_agent(spec.window, starvation, spec, network, samples=sample)
+    agent = new_agent(spec.window, starvation, spec)
+    agent.network, agent.samples = new_network(found.design, found.vector, tuple(shares / shares.sum())), sample
+    return agent
 
 
 @register_stage(Role.BACKFILL, "random")
@@ -207,4 +198,6 @@ def _random_agent(
     starvation: Starvation = math.inf,
 ) -> Agent:
     """EASY in which each job to start, reserve or backfill is drawn uniformly from the first `window` candidates."""
-    return new_agent(window, starvation, epsilon=1.0)
+    agent = new_agent(window, starvation)
+    agent.epsilon = 1.0
+    return agent

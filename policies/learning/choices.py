@@ -1,7 +1,7 @@
-"""EASY backfilling in which someone else picks the jobs. The pass pauses at each pick that can matter.
+"""EASY backfilling in which an agent chooses the jobs. The pass pauses at each action that can matter.
 
-First come picks from the front of the queue, each of which starts, until one cannot and gets the reservation. Then come
-picks among the jobs that would not delay it, until none is left. Always taking the first on offer is `easy`.
+The agent first chooses from the front of the queue. Each chosen job starts, until one cannot and gets the reservation.
+It then chooses among the jobs that would not delay that one, until none is left. Always taking action 0 gives `easy`.
 """
 
 import math
@@ -19,11 +19,11 @@ from sim_engine.native import Ints, address_of, compiled, inlined, ints
 
 class Choices(Selector):
     plan: BackfillPlan
-    starvation: float  # a job that has waited this long is picked without asking
-    offer: Ints  # the first `offered` are the jobs to pick from, in queue order; 0 between passes
-    offered: int
+    starvation: float  # a job that has waited this long is chosen without asking the agent
+    offer: Ints  # the window: its first `offered` entries are the jobs to choose from, in queue order
+    offered: int  # 0 between passes
     backfilling: bool
-    answer: int  # a place in `offer`
+    action: int  # a place in `offer`
 
 
 def new_choices(window: int, starvation: float) -> Choices:
@@ -60,7 +60,7 @@ def _make_offer(stage: Choices, view: View) -> None:
 
 @inlined
 def _forced(stage: Choices, view: View) -> int:
-    """The place of the pick, if there is nothing to decide; else -1."""
+    """The action if there is only one job or the starvation guard applies, and otherwise -1."""
     place, longest = 0, -math.inf
     for at in range(stage.offered):
         wait = waited(view, stage.offer[at], view.now)
@@ -82,7 +82,7 @@ def _take(stage: Choices, view: View, job: int) -> None:
 @compiled
 def _choose(stage: Choices, view: View) -> int:
     if stage.offered:
-        _take(stage, view, stage.offer[stage.answer])
+        _take(stage, view, stage.offer[stage.action])
     elif not worth_a_pass(view):
         return PASS_OVER
     while True:

@@ -14,7 +14,7 @@ from policies.common.demands import PROCESSORS, resource_names
 from policies.learning.choices import new_choices
 from policies.learning.episodes import episode_at
 from policies.learning.observations import ENCODINGS, ObservationSpec, check_observation
-from policies.learning.observations.resources import new_resource_goal, no_resource_goal
+from policies.learning.observations.resources import new_resource_goal
 from policies.learning.rewards import STEP_REWARDS, check_effects_for, check_reward, step_reward, terminal_reward
 from policies.parameters import Duration, checked
 from policies.stage_settings import StageSettings, complete_settings
@@ -27,12 +27,12 @@ from sim_engine.effects.settings import read_effects
 
 MAX_OBSERVATION = 10_000_000  # numbers
 
-_NO_GOAL = no_resource_goal()
+_NO_GOAL = new_resource_goal(None)
 _COLUMNS = {"nodes": 2, "jobs": 8}  # of the observations that are matrices
 
 _Count = Annotated[Whole, Field(ge=1)]
 
-Float32s = NDArray[np.float32]
+Array = NDArray[np.float32]
 
 
 def open_workload(workload: Workload | str | os.PathLike[str]) -> Workload:
@@ -41,7 +41,7 @@ def open_workload(workload: Workload | str | os.PathLike[str]) -> Workload:
     return generate_workload() if workload == "generated" and not os.path.exists(workload) else read_workload(workload)
 
 
-class SchedulingEnv(gymnasium.Env[Float32s, Any]):
+class SchedulingEnv(gymnasium.Env[Array, Any]):
     """EASY backfilling in which the agent chooses each job. An action is a place in the window of candidate jobs.
 
     Args:
@@ -106,10 +106,8 @@ class SchedulingEnv(gymnasium.Env[Float32s, Any]):
 
         slots = self.workload.machine_size if observation == "nodes" else slots
         resources = resource_names(self.workload) if observation == "resources" else (PROCESSORS,)
-        self._spec, self._fill = (
-            ObservationSpec(observation, self._window, slots, resources),
-            ENCODINGS[observation].fill,
-        )
+        self._spec = ObservationSpec(observation, self._window, slots, resources)
+        self._fill = ENCODINGS[observation].fill
         columns = _COLUMNS.get(observation)
         self._shape = (self._spec.length // columns, columns) if columns else (self._spec.length,)
         if self._spec.length > MAX_OBSERVATION:
@@ -122,9 +120,7 @@ class SchedulingEnv(gymnasium.Env[Float32s, Any]):
         self.result: Result | None = None  # of the last episode that ended
         self._simulation: Simulation | None = None
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Float32s, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Array, dict[str, Any]]:
         """Begin on an empty machine, at the job `options["first_job"]` or else at a random one."""
         super().reset(seed=seed)
         episode = self._episode(dict(options or {}))
@@ -152,7 +148,7 @@ class SchedulingEnv(gymnasium.Env[Float32s, Any]):
             raise InputError(f"first_job is {excerpt(first)}; it must be a whole number from 0 to {starts - 1:,}.")
         return self.workload if starts == 1 else episode_at(self.workload, first, self._episode_jobs)
 
-    def step(self, action: int) -> tuple[Float32s, Any, bool, bool, dict[str, Any]]:
+    def step(self, action: int) -> tuple[Array, Any, bool, bool, dict[str, Any]]:
         """Choose the job at this place in the window. A masked action counts as 0, and `info["masked"]` says so."""
         if (simulation := self._simulation) is None:
             raise gymnasium.error.ResetNeeded("no episode is under way; call reset.")
@@ -161,7 +157,7 @@ class SchedulingEnv(gymnasium.Env[Float32s, Any]):
             raise InputError(f"action is {excerpt(action)}; it must be a whole number from 0 to {self._window - 1}.")
         choices, offered = self._choices, self._choices.offered
         masked = place >= max(offered, 1)
-        choices.answer = 0 if masked else place
+        choices.action = 0 if masked else place
         rewards = [
             step_reward(STEP_REWARDS.index(name), self._goal, choices, simulation.state)
             if offered and name in STEP_REWARDS
@@ -182,19 +178,14 @@ class SchedulingEnv(gymnasium.Env[Float32s, Any]):
             for at, tally in self._tallies.items():
                 due = -tally.so_far(simulation.state)
                 rewards[at], self._paid[at] = due - self._paid[at], due
-        return (
-            observation,
-            np.array(rewards, np.float64) if self._is_vector else float(rewards[0]),
-            terminated,
-            False,
-            info,
-        )
+        reward = np.array(rewards, np.float64) if self._is_vector else float(rewards[0])
+        return observation, reward, terminated, False, info
 
     def action_masks(self) -> NDArray[np.bool_]:
         """Which places hold a job. An episode in which nothing is left to decide still allows place 0."""
         return self._places < (max(self._choices.offered, 1) if self._simulation else 1)
 
-    def _observe(self, simulation: Simulation) -> tuple[Float32s, dict[str, Any]]:
+    def _observe(self, simulation: Simulation) -> tuple[Array, dict[str, Any]]:
         self._fill(self._observer, self._choices, simulation.state)
         info = {"time": simulation.now, "backfilling": self._choices.backfilling, "action_mask": self.action_masks()}
         return self._observer.values.astype(np.float32).reshape(self._shape), info

@@ -2,7 +2,6 @@
 
 import functools
 import math
-from typing import NamedTuple
 
 import numpy as np
 
@@ -73,73 +72,63 @@ def evaluate(network: CompiledNetwork, observer: Observation, offered: int) -> i
     return 0
 
 
-class _Layout(NamedTuple):
-    """A design's layers, and the number of the parameter in each entry of the arrays: from 1 on, or 0 for a zero."""
+class _LayerPlan:
+    """The arrays of a design's `CompiledNetwork`, with numbers in place of parameters: from 1 on, or 0 for a zero."""
 
-    layers: Ints
-    shared: int
-    memory: Ints
-    matrices: Ints
-
-
-class _LayoutBuilder:
     def __init__(self, design: Design) -> None:
-        self._stacks = design.stacks
-        self.numbers = split(np.arange(1, design.size + 1), design.shapes)
-        self.layers: list[list[int]] = []
-        self.memory = [np.zeros(design.inputs, np.int64)]
-        self.matrices: list[Ints] = []
+        self._stacks, self._numbers = design.stacks, split(np.arange(1, design.size + 1), design.shapes)
+        self._layers: list[list[int]] = []
+        self._memory = [np.zeros(design.inputs, np.int64)]
+        self._matrices: list[Ints] = []
+        if design.network == "kernel":  # the context's part of the first layer is the same for every job
+            matrix, rows = self._numbers["scores.0.weight"], design.per_job
+            common = self._layer(design.inputs - design.context, matrix[rows:], self._bias("scores.0"), False)
+            self._stack("scores", self._layer(0, matrix[:rows], common, True), first=1)
+        elif design.network == "window":
+            self._stack("scores", 0)
+        else:  # the expectation is the same for every place, so choosing does without it
+            source, target = 0, (joint := self._room(design.stacks["action"][0]))
+            for name in ("state", "use", "goal"):  # in rising places, since a last strip spills over
+                self._stack(name, source, target=target)
+                source, target = source + design.stacks[name][0], target + design.stacks[name][-1]
+            self._stack("action", joint)
+        self.shared = 1 if design.network == "kernel" else len(self._layers)
+        self.layers, self.memory, self.matrices = map(np.concatenate, (self._layers, self._memory, self._matrices))
+        del self._numbers, self._memory, self._matrices  # they are as large as the network
 
-    def room(self, length: int, content: Ints | None = None) -> int:
+    def _room(self, length: int, content: Ints | None = None) -> int:
         """Reserve memory, with enough to spare for a whole last strip."""
         piece = np.zeros(length + LANES, np.int64)
         piece[:length] = 0 if content is None else content
-        self.memory.append(piece)
-        return sum(map(len, self.memory[:-1]))
+        self._memory.append(piece)
+        return sum(map(len, self._memory[:-1]))
 
-    def bias(self, name: str) -> int:
-        return self.room(self.numbers[f"{name}.weight"].shape[1], self.numbers.get(f"{name}.bias"))
+    def _bias(self, name: str) -> int:
+        return self._room(self._numbers[f"{name}.weight"].shape[1], self._numbers.get(f"{name}.bias"))
 
-    def layer(self, source: int, matrix: Ints, bias: int, rectified: bool, target: int | None = None) -> int:
+    def _layer(self, source: int, matrix: Ints, bias: int, rectified: bool, target: int | None = None) -> int:
         inputs, outputs = matrix.shape
         padded = np.pad(matrix, ((0, 0), (0, -outputs % LANES)))
-        target = self.room(outputs) if target is None else target
-        self.layers.append([source, inputs, target, outputs, bias, sum(map(len, self.matrices)), rectified])
-        self.matrices.append(padded.reshape(inputs, padded.shape[1] // LANES, LANES).transpose(1, 0, 2).ravel())
+        target = self._room(outputs) if target is None else target
+        self._layers.append([source, inputs, target, outputs, bias, sum(map(len, self._matrices)), rectified])
+        self._matrices.append(padded.reshape(inputs, padded.shape[1] // LANES, LANES).transpose(1, 0, 2).ravel())
         return target
 
-    def stack(self, name: str, source: int, first: int = 0, target: int | None = None) -> None:
+    def _stack(self, name: str, source: int, first: int = 0, target: int | None = None) -> None:
         """A stack with a `target` feeds others, so its last layer is rectified too."""
         last = len(self._stacks[name]) - 2
         for layer in range(first, last + 1):
-            matrix, bias = self.numbers[f"{name}.{layer}.weight"], self.bias(f"{name}.{layer}")
+            matrix, bias = self._numbers[f"{name}.{layer}.weight"], self._bias(f"{name}.{layer}")
             rectified = layer < last or target is not None
-            source = self.layer(source, matrix, bias, rectified, target if layer == last else None)
+            source = self._layer(source, matrix, bias, rectified, target if layer == last else None)
 
 
-@functools.lru_cache(maxsize=32)
-def _layout(design: Design) -> _Layout:
-    builder = _LayoutBuilder(design)
-    if design.network == "kernel":  # the context's part of the first layer is the same for every job
-        matrix, rows = builder.numbers["scores.0.weight"], design.per_job
-        common = builder.layer(design.inputs - design.context, matrix[rows:], builder.bias("scores.0"), False)
-        builder.stack("scores", builder.layer(0, matrix[:rows], common, True), first=1)
-    elif design.network == "window":
-        builder.stack("scores", 0)
-    else:  # the expectation is the same for every place, so choosing does without it
-        source, target = 0, (joint := builder.room(design.stacks["action"][0]))
-        for name in ("state", "use", "goal"):  # in rising places, since a last strip spills over
-            builder.stack(name, source, target=target)
-            source, target = source + design.stacks[name][0], target + design.stacks[name][-1]
-        builder.stack("action", joint)
-    shared = 1 if design.network == "kernel" else len(builder.layers)
-    arrays = np.array(builder.layers).ravel(), np.concatenate(builder.memory), np.concatenate(builder.matrices)
-    return _Layout(arrays[0], shared, *arrays[1:])
+_plan_for = functools.lru_cache(maxsize=32)(_LayerPlan)
 
 
 def new_network(design: Design, vector: Vector, preference: tuple[float, ...] = ()) -> CompiledNetwork:
-    layout, numbers = _layout(design), np.concatenate([[0.0], vector])
-    memory, matrices = numbers[layout.memory], numbers[layout.matrices]
+    plan, numbers = _plan_for(design), np.concatenate([[0.0], vector])
+    memory, matrices = numbers[plan.memory], numbers[plan.matrices]
     memory[design.inputs - len(design.objectives) : design.inputs] = preference
     matrices.flags.writeable = False  # copies of a run share it
     heads = len(design.spec.resources if design.network == "future" else design.objectives)
@@ -148,11 +137,11 @@ def new_network(design: Design, vector: Vector, preference: tuple[float, ...] = 
         scores=floats(design.spec.window),
         memory=memory,
         matrices=matrices,
-        layers=layout.layers,
-        shared=layout.shared,
+        layers=plan.layers,
+        shared=plan.shared,
         per_job=design.per_job,
         context=design.inputs - design.context,
-        output=layout.layers[TARGET - _ENTRIES],
+        output=plan.layers[TARGET - _ENTRIES],
         pair_filter=vector[:3] if design.pair_filter else (),
         heads=heads,
         goal=design.inputs - heads,
@@ -161,6 +150,4 @@ def new_network(design: Design, vector: Vector, preference: tuple[float, ...] = 
 
 
 def no_network() -> CompiledNetwork:
-    return CompiledNetwork(
-        **dict.fromkeys(("scores", "memory", "matrices", "layers", "pair_filter", "horizon_weights"), ())
-    )
+    return CompiledNetwork(scores=(), memory=(), matrices=(), layers=(), pair_filter=(), horizon_weights=())

@@ -37,7 +37,7 @@ class Recipe(Section):
     """How one agent is trained."""
 
     name: Annotated[str, lower_case]
-    """The [agent](../agents.md) to train. It [changes some](policies.md#agents) of the defaults below."""
+    """The [agent](../models/agents.md) to train. It [changes some](policies.md#agents) of these defaults."""
     algorithm: str = ""
     """One of the [algorithms](#algorithms), by default the agent's. A key of another algorithm is refused."""
 
@@ -50,7 +50,7 @@ class Recipe(Section):
     """Use DRAS's shared filter over each pair of inputs, and hidden layers without bias. This needs the observation
     `nodes` and a single reward."""
     observation: ObservationName = "running"
-    """[What the agent sees](../learning.md#observations)."""
+    """[What the agent sees](../models/environment.md#observations)."""
     window: WindowSize = 50
     """The most jobs that the agent chooses among."""
     slots: Slots = 32
@@ -58,7 +58,7 @@ class Recipe(Section):
     resource, each of which stands for an equal share of the machine."""
 
     reward: Annotated[tuple[RewardName, ...], listed, Field(min_length=1, max_length=8)] = ("capability",)
-    """The [reward](../learning.md#rewards). With several, their weights are an input of the network."""
+    """The [reward](../models/environment.md#rewards). With several, the network takes their weights as an input."""
     settings: Annotated[
         dict[str, str | bool | int | float],
         BeforeValidator(lambda value: flatten(value) if isinstance(value, Mapping) else value),
@@ -68,7 +68,7 @@ class Recipe(Section):
     """The starvation guard: a job in the window that has waited this long is chosen without asking the agent. It is
     stored with the weights. If absent, there is no guard."""
     penalty: NonNegative = 0.0
-    """How much [fitness](../training.md#episodes-and-fitness) is lost by breaking the study's `constraints`."""
+    """How much [fitness](../guide/training.md#episodes-and-fitness) is lost by breaking the study's `constraints`."""
 
     updates: Annotated[Whole, Field(ge=0, le=1_000_000)] = 150
     """Updates of the network, not counting those of imitation."""
@@ -89,7 +89,7 @@ class Recipe(Section):
     """Updates spent on `imitate`."""
     curriculum: bool = False
     """Use DRAS's curriculum: 9% of the updates on sampled jobs with Poisson arrivals, 9% on the log, and 82% on [fitted
-    workloads](../workloads.md#fitted-workloads)."""
+    workloads](../guide/workloads.md#fitted-workloads)."""
     filtering: Share = 0.0
     """RLScheduler's trajectory filtering: this first share of the updates sees only episodes whose slowdown under `sjf`
     lies between the median and twice the mean."""

@@ -55,7 +55,7 @@ def _goal(goal: ResourceGoal, view: View, job: int, starts: bool) -> float:
 @compiled
 def step_reward(reward: int, goal: ResourceGoal, choices: Choices, view: View) -> float:
     """The reward with this index in STEP_REWARDS, for the action that is about to be taken."""
-    job = choices.offer[choices.answer]
+    job = choices.offer[choices.action]
     starts = fits(view, job)
     if reward == _GOAL:
         return _goal(goal, view, job, starts)

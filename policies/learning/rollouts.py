@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from policies.learning.agent import Agent, new_agent
+from policies.learning.agent import new_agent
 from policies.learning.choices import Choices
 from policies.learning.design import Design, Vector
 from policies.learning.network import new_network
 from policies.learning.observations.observer import Observer
-from policies.learning.observations.resources import ResourceGoal, new_resource_goal, no_resource_goal
+from policies.learning.observations.resources import ResourceGoal, new_resource_goal
 from policies.learning.rewards import STEP_REWARDS, step_reward, terminal_reward
 from policies.stage_settings import StageSettings, complete_settings
 from sim_engine import Result, Simulation, Workload
@@ -106,7 +106,7 @@ def _copy(tape: _Tape, source: Floats, first: int, stop: int) -> None:
 def _record(recorder: _Recorder, observer: Observer, choices: Choices, view: View) -> int:
     at = _extend(recorder.steps, _REWARDS + len(recorder.rewards))
     step = recorder.steps.values
-    step[at + _TIME], step[at + _OFFERED], step[at + _ACTION] = view.now, choices.offered, choices.answer
+    step[at + _TIME], step[at + _OFFERED], step[at + _ACTION] = view.now, choices.offered, choices.action
     for place in range(len(recorder.rewards)):
         if recorder.rewards[place] >= 0:
             step[at + _REWARDS + place] = step_reward(recorder.rewards[place], recorder.goal, choices, view)
@@ -119,33 +119,26 @@ def _record(recorder: _Recorder, observer: Observer, choices: Choices, view: Vie
     return 0
 
 
-def _agent(policy: RolloutPolicy, keep: bool) -> Agent:
-    design, vector = policy.design, policy.vector
-    return new_agent(
-        design.spec.window,
-        policy.starvation,
-        design.spec if keep or vector is not None else None,
-        None if vector is None else new_network(design, vector, policy.preference),
-        StageSettings(complete_settings({"order": policy.teacher})).build().order if vector is None else None,
-        policy.epsilon,
-        policy.samples,
-    )
-
-
 def roll_out(
     workload: Workload, policy: RolloutPolicy, rewards: Sequence[str], keep: bool = False, **options: Any
 ) -> EpisodeResult:
     """Replay a workload with `options` as for `simulate`. With `keep`, return the experience too."""
-    agent, room = _agent(policy, keep), 16 * min(len(workload), 4096)
-    agent.draws = policy.number << 32
+    design, vector = policy.design, policy.vector
+    agent = new_agent(design.spec.window, policy.starvation, design.spec if keep or vector is not None else None)
+    agent.epsilon, agent.samples, agent.draws = policy.epsilon, policy.samples, policy.number << 32
+    if vector is None:
+        agent.teacher = StageSettings(complete_settings({"order": policy.teacher})).build().order
+    else:
+        agent.network = new_network(design, vector, policy.preference)
     simulation = Simulation(workload, StageSettings(complete_settings(policy.settings), agent), **options)
     workload = simulation.workload  # without the jobs that an effect refuses
+    room = 16 * min(len(workload), 4096)
     agent.recorder = recorder = _Recorder(
         function=address_of(_record),
         **{name: _Tape(values=floats(room if keep or name == "steps" else 0)) for name in ("steps", "rows", "context")},
         rewards=[STEP_REWARDS.index(name) if name in STEP_REWARDS else -1 for name in rewards],
         tallies=tuple(new_tally(name, workload, simulation.effects if keep else {}) for name in rewards),
-        goal=new_resource_goal(workload) if "goal" in rewards else no_resource_goal(),
+        goal=new_resource_goal(workload if "goal" in rewards else None),
         keeps_observations=keep,
     )
     result = simulation.result()

@@ -31,7 +31,7 @@ class _Problem(NamedTuple):
     space: Space
     seed: int
     objectives: int
-    population: int
+    population_size: int
     backend: str
 
 
@@ -47,16 +47,19 @@ class _GridSampler:
 
 
 class _LibrarySampler:
-    """A sampler of Optuna or Rustuna, which have the same interface. `build` makes it from a module of samplers."""
+    """A sampler of Optuna or Rustuna, which share an interface. Its arguments are the problem's seed and `fields`."""
 
-    def __init__(self, build: Callable[[Any, _Problem], Any], problem: _Problem) -> None:
+    def __init__(self, class_name: str, fields: Sequence[str], problem: _Problem) -> None:
+        options = {name: getattr(problem, name) for name in ("seed", *fields)}
         directions = ["minimize"] * problem.objectives
         self._study: Any
         library: Any
         if problem.backend == "rustuna":
             import rustuna as library
 
-            self._study = library.create_study(directions=directions, sampler=build(library.samplers, problem))
+            self._study = library.create_study(
+                directions=directions, sampler=getattr(library.samplers, class_name)(**options)
+            )
         else:
             import optuna as library
 
@@ -64,7 +67,7 @@ class _LibrarySampler:
 
             library.logging.set_verbosity(library.logging.ERROR)
             warnings.filterwarnings("ignore", category=library.exceptions.ExperimentalWarning)
-            self._study = optuna_samplers.QuickStudy(directions, build(optuna_samplers, problem))
+            self._study = optuna_samplers.QuickStudy(directions, getattr(optuna_samplers, class_name)(**options))
         self._states, self._space = library.trial.TrialState, problem.space
         self._open: deque[Any] = deque()
 
@@ -82,8 +85,8 @@ class _LibrarySampler:
         self._study.tell(trial.number, list(values))
 
 
-def _library(build: Callable[[Any, _Problem], Any]) -> Callable[[_Problem], Sampler]:
-    return partial(_LibrarySampler, build)
+def _library(class_name: str, *fields: str) -> Callable[[_Problem], Sampler]:
+    return partial(_LibrarySampler, class_name, fields)
 
 
 def _active(problem: _Problem) -> Sampler:
@@ -104,24 +107,13 @@ class SamplerKind(NamedTuple):
 
 
 SAMPLERS = {
-    "nsga2": SamplerKind(
-        _library(lambda module, problem: module.NSGAIISampler(population_size=problem.population, seed=problem.seed)),
-        in_rustuna=True,
-        for_agents=False,
-    ),
-    "nsga3": SamplerKind(
-        _library(lambda module, problem: module.NSGAIIISampler(population_size=problem.population, seed=problem.seed)),
-        for_agents=False,
-    ),
-    "tpe": SamplerKind(
-        _library(lambda module, problem: module.TPESampler(seed=problem.seed)), in_flight=16, in_rustuna=True
-    ),
-    # Fitting its models takes time with the cube of the trials.
+    "nsga2": SamplerKind(_library("NSGAIISampler", "population_size"), in_rustuna=True, for_agents=False),
+    "nsga3": SamplerKind(_library("NSGAIIISampler", "population_size"), for_agents=False),
+    "tpe": SamplerKind(_library("TPESampler"), in_flight=16, in_rustuna=True),
+    # Fitting the models of `active` takes time with the cube of the trials.
     "active": SamplerKind(_active, trials=50, max_trials=1000, in_flight=4, enumerates=True, for_agents=False),
-    "qmc": SamplerKind(_library(lambda module, problem: module.QMCSampler(problem.space, problem.seed)), adapts=False),
-    "random": SamplerKind(
-        _library(lambda module, problem: module.RandomSampler(seed=problem.seed)), adapts=False, in_rustuna=True
-    ),
+    "qmc": SamplerKind(_library("QMCSampler", "space"), adapts=False),
+    "random": SamplerKind(_library("RandomSampler"), adapts=False, in_rustuna=True),
     "grid": SamplerKind(_GridSampler, trials=MAX_TRIALS, adapts=False, enumerates=True),
 }
 SamplerName: Any = Literal[*SAMPLERS]
@@ -137,7 +129,7 @@ class Pruning(Section):
 
 class Search(Section):
     sampler: Annotated[SamplerName, lower_case] = "nsga2"
-    """What chooses the trials. [`active`](../studies.md#active-learning) is for tens of costly ones."""
+    """What chooses the trials. [`active`](searches.md#active-learning) is for tens of costly ones."""
     backend: Annotated[Literal["optuna", "rustuna"], lower_case] = "optuna"
     """The sampler's library. Rustuna is faster, and has `nsga2`, `tpe` and `random`."""
     trials: Whole | None = Field(default=None, ge=1, le=MAX_TRIALS)
@@ -145,10 +137,10 @@ class Search(Section):
     population: Whole = Field(default=50, ge=2, le=10_000)
     """Trials per generation of `nsga2` and `nsga3`."""
     in_flight: Whole | None = Field(default=None, ge=1, le=100_000)
-    """[Trials under way at once](../studies.md#trials-in-flight). If absent, 64; but 16 for `tpe`, 4 for `active`, and
+    """[Trials under way at once](searches.md#trials-in-flight). If absent, 64; but 16 for `tpe`, 4 for `active`, and
     4,096 for `grid`, `qmc` and `random` without pruning."""
     prune: Pruning | None = None
-    """[Stop poor trials early](../studies.md#pruning). `{}` turns it on."""
+    """[Stop poor trials early](searches.md#pruning). `{}` turns it on."""
     held_out: Annotated[Literal["front", "all"], lower_case] = "front"
     """Which complete trials run on the held-out period. For a grid that replays workloads, it is `all` if absent."""
 

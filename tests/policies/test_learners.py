@@ -13,7 +13,6 @@ from policies.learning.learners.minibatches import Dataset
 from policies.learning.learners.models import scores
 from policies.learning.learners.policy_gradient import surrogate_gradient, surrogate_loss
 from policies.learning.learners.returns import (
-    discount_factors,
     discounted_sums,
     generalized_advantages,
     minus_baseline,
@@ -199,11 +198,9 @@ def test_returns_by_decision_and_by_time():
     own = recipe("pg", discount=0.9, horizon=100, reward="mean_wait", accrue=False)
     design = own.design(("processors",))
     learner, episode = new_learner(own, design, 0), made_up(design, [0] * 3, [1, 2, 3], time=[5, 5, 105])
-    discounts = discount_factors(episode, own.discount, own.horizon)
+    rewards, discounts = scaled_rewards(learner, episode, own.discount)
     assert discounts == pytest.approx([0.9, 0.9 / np.e, 0])
-    assert scaled_rewards(learner, episode, discounts, own.accrue) * learner.state["reward.scale"] == pytest.approx(
-        [0, 0, 6]
-    )
+    assert rewards * learner.state["reward.scale"] == pytest.approx([0, 0, 6])
 
 
 def test_gae_lambda_leads_from_the_td_error_to_the_whole_return():

@@ -1,17 +1,9 @@
 """A2C: one step of the policy gradient per update, with advantages that a learned critic estimates."""
 
-from collections.abc import Sequence
-
 from policies.learning.learners.learner import Algorithm, NamedAgent
 from policies.learning.learners.minibatches import Dataset
 from policies.learning.learners.policy_gradient import LearnerWithCritic, policy_gradient
-from policies.learning.learners.returns import (
-    discount_factors,
-    generalized_advantages,
-    minus_baseline,
-    scaled_rewards,
-    standardized,
-)
+from policies.learning.learners.returns import generalized_advantages, minus_baseline, scaled_rewards, standardized
 from policies.learning.recipes import NonNegative, Recipe, SmallCount
 from policies.learning.rollouts import Experience
 from sim_engine.base.documents import Seconds, Share
@@ -41,11 +33,10 @@ class A2C(Recipe):
 
 
 class A2CLearner(LearnerWithCritic[A2C]):
-    def learn(self, update: int, rollouts: Sequence[Experience], fitness: Floats) -> dict[str, float]:
+    def learn(self, update: int, rollouts: list[Experience], fitness: Floats) -> dict[str, float]:
         recipe = self.recipe
         data = Dataset(self.design, minus_baseline(rollouts, recipe.repeats, recipe.reward))
-        discounts = discount_factors(data.experience, gamma=recipe.discount, horizon=recipe.horizon)
-        rewards = scaled_rewards(self, data.experience, discounts, recipe.accrue)
+        rewards, discounts = scaled_rewards(self, data.experience, gamma=recipe.discount)
         values = self.values(data)
         advantages = generalized_advantages(rewards, values, discounts, gae_lambda=recipe.trace_decay)
 

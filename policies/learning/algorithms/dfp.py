@@ -1,6 +1,5 @@
 """Direct future prediction: no reward, only regression on how the use of each resource changed after an action."""
 
-from collections.abc import Sequence
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -64,7 +63,7 @@ class DFPLearner(Learner[DFP]):
     def epsilon(self, update: int) -> float:
         return decayed_epsilon(update, self.recipe.epsilon_decay, self.recipe.epsilon_end, bool(self.recipe.imitate))
 
-    def learn(self, update: int, rollouts: Sequence[Experience], fitness: Floats) -> dict[str, float]:
+    def learn(self, update: int, rollouts: list[Experience], fitness: Floats) -> dict[str, float]:
         recipe, random, losses = self.recipe, self.random(update), []
         buffer = Dataset(self.design, add_to_buffer(self.state, joined(rollouts), recipe.memory))
         for _ in range(recipe.steps):

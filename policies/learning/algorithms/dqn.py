@@ -1,6 +1,5 @@
 """DQN: an action's score is its Q-value, regressed from a replay buffer on TD targets that a target network gives."""
 
-from collections.abc import Sequence
 from typing import Annotated, Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from policies.learning.learners.learner import Algorithm, Learner, NamedAgent
 from policies.learning.learners.minibatches import Dataset, Minibatch, joined
 from policies.learning.learners.models import scores, taken
 from policies.learning.learners.replay import add_to_buffer, decayed_epsilon
-from policies.learning.learners.returns import discount_factors, scaled_rewards
+from policies.learning.learners.returns import scaled_rewards
 from policies.learning.recipes import BatchSize, Recipe
 from policies.learning.rollouts import Experience
 from sim_engine.base.documents import Seconds, Share, Whole
@@ -57,12 +56,11 @@ class DQNLearner(Learner[DQN]):
     def epsilon(self, update: int) -> float:
         return decayed_epsilon(update, self.recipe.epsilon_decay, self.recipe.epsilon_end, bool(self.recipe.imitate))
 
-    def learn(self, update: int, rollouts: Sequence[Experience], fitness: Floats) -> dict[str, float]:
+    def learn(self, update: int, rollouts: list[Experience], fitness: Floats) -> dict[str, float]:
         recipe, state, new = self.recipe, self.state, joined(rollouts)
         if update % recipe.target_every == 0 or "target" not in state:
             state["target"] = state["policy"]
-        discounts = discount_factors(new, gamma=recipe.discount, horizon=recipe.horizon)
-        rewards = scaled_rewards(self, new, discounts, recipe.accrue)
+        rewards, discounts = scaled_rewards(self, new, gamma=recipe.discount)
         new = new._replace(rewards=np.column_stack([rewards, discounts]).astype(np.float32))  # the buffer keeps both
         buffer = Dataset(self.design, add_to_buffer(state, new, recipe.memory))
 

@@ -1,6 +1,5 @@
 """Evolution strategies: two opposite perturbations run the same episode, and the network moves towards the fitter."""
 
-from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -18,8 +17,8 @@ MAX_NOISE = 500_000_000  # numbers in the perturbations of one update
 _MAX_WEIGHT = 3.0  # of one pair, in root mean squares, because one action can change a schedule wildly
 
 
-class EvolutionStrategies(Recipe):
-    """Evolution strategies with antithetic sampling."""
+class ES(Recipe):
+    """Evolution strategies (ES) with antithetic sampling."""
 
     algorithm: str = "es"
     sigma: Positive = 0.15
@@ -35,7 +34,7 @@ class EvolutionStrategies(Recipe):
         return self
 
 
-class EvolutionLearner(Learner[EvolutionStrategies]):
+class ESLearner(Learner[ES]):
     needs_experience = False
 
     def _noise(self, update: int) -> Vector:
@@ -45,7 +44,7 @@ class EvolutionLearner(Learner[EvolutionStrategies]):
         vector = self.vector
         return [(vector + step, vector - step) for step in self.recipe.sigma * self._noise(update)]
 
-    def learn(self, update: int, rollouts: Sequence[Experience], fitness: Floats) -> dict[str, float]:
+    def learn(self, update: int, rollouts: list[Experience], fitness: Floats) -> dict[str, float]:
         recipe, gain = self.recipe, fitness[:, 0] - fitness[:, 1]
         weights = np.clip(gain / (np.sqrt(np.mean(gain**2)) + 1e-12), -_MAX_WEIGHT, _MAX_WEIGHT)
         gradient = -(weights[:, None] * self._noise(update)).mean(axis=0).astype(np.float32)
@@ -53,21 +52,12 @@ class EvolutionLearner(Learner[EvolutionStrategies]):
         return {}
 
 
-_BOTH: dict[str, Any] = {
-    "network": "kernel",
-    "hidden": (16,),
-    "observation": "history",
-    "window": 128,
-    "learning_rate": 0.05,
-}
-_MORL = EvolutionStrategies(
-    name="morl", reward=("mean_bounded_slowdown", "max_wait"), episodes=24, episode_jobs=1024, **_BOTH
-)
-_ES = EvolutionStrategies(
-    name="es", reward=("mean_bounded_slowdown",), penalty=1.5, episodes=16, episode_jobs=2048, **_BOTH
-)
+_BOTH: dict[str, Any] = {"network": "kernel", "hidden": (16,), "observation": "history", "window": 128}
+_BOTH |= {"learning_rate": 0.05}
+_MORL = ES(name="morl", reward=("mean_bounded_slowdown", "max_wait"), episodes=24, episode_jobs=1024, **_BOTH)
+_ES = ES(name="es", reward=("mean_bounded_slowdown",), penalty=1.5, episodes=16, episode_jobs=2048, **_BOTH)
 _AGENTS = [
     NamedAgent("One network for several objectives, whose weights are set when it is used.", _MORL),
     NamedAgent("Evolution strategies on any of the networks, within the study's constraints.", _ES),
 ]
-ALGORITHM = Algorithm(EvolutionStrategies, EvolutionLearner, _AGENTS)
+ALGORITHM = Algorithm(ES, ESLearner, _AGENTS)

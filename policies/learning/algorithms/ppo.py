@@ -1,19 +1,11 @@
 """PPO: several epochs of minibatch steps per update, on an objective that keeps the policy near the old one."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from policies.learning.learners.learner import Algorithm, NamedAgent
 from policies.learning.learners.minibatches import Dataset, padded
 from policies.learning.learners.policy_gradient import LearnerWithCritic, action_log_probs, surrogate_gradient
-from policies.learning.learners.returns import (
-    discount_factors,
-    generalized_advantages,
-    minus_baseline,
-    scaled_rewards,
-    standardized,
-)
+from policies.learning.learners.returns import generalized_advantages, minus_baseline, scaled_rewards, standardized
 from policies.learning.recipes import BatchSize, NonNegative, Positive, Recipe, SmallCount
 from policies.learning.rollouts import Experience
 from sim_engine.base.documents import Seconds, Share
@@ -52,11 +44,10 @@ class PPO(Recipe):
 
 
 class PPOLearner(LearnerWithCritic[PPO]):
-    def learn(self, update: int, rollouts: Sequence[Experience], fitness: Floats) -> dict[str, float]:
+    def learn(self, update: int, rollouts: list[Experience], fitness: Floats) -> dict[str, float]:
         recipe = self.recipe
         data = Dataset(self.design, minus_baseline(rollouts, recipe.repeats, recipe.reward))
-        discounts = discount_factors(data.experience, gamma=recipe.discount, horizon=recipe.horizon)
-        rewards = scaled_rewards(self, data.experience, discounts, recipe.accrue)
+        rewards, discounts = scaled_rewards(self, data.experience, gamma=recipe.discount)
         values = self.values(data)
         advantages = generalized_advantages(rewards, values, discounts, gae_lambda=recipe.trace_decay)
         returns, advantages = advantages + values, standardized(advantages)

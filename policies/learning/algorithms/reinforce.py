@@ -1,17 +1,9 @@
 """REINFORCE: one step of the policy gradient per update, with the discounted returns as advantages."""
 
-from collections.abc import Sequence
-
 from policies.learning.learners.learner import Algorithm, Learner, NamedAgent
 from policies.learning.learners.minibatches import Dataset
 from policies.learning.learners.policy_gradient import policy_gradient
-from policies.learning.learners.returns import (
-    discount_factors,
-    discounted_sums,
-    minus_baseline,
-    scaled_rewards,
-    standardized,
-)
+from policies.learning.learners.returns import discounted_sums, minus_baseline, scaled_rewards, standardized
 from policies.learning.recipes import NonNegative, Recipe, SmallCount
 from policies.learning.rollouts import Experience
 from sim_engine.base.documents import Seconds, Share
@@ -41,11 +33,10 @@ class Reinforce(Recipe):
 class ReinforceLearner(Learner[Reinforce]):
     samples = True
 
-    def learn(self, update: int, rollouts: Sequence[Experience], fitness: Floats) -> dict[str, float]:
+    def learn(self, update: int, rollouts: list[Experience], fitness: Floats) -> dict[str, float]:
         recipe = self.recipe
         data = Dataset(self.design, minus_baseline(rollouts, recipe.repeats, recipe.reward))
-        discounts = discount_factors(data.experience, gamma=recipe.discount, horizon=recipe.horizon)
-        rewards = scaled_rewards(self, data.experience, discounts, recipe.accrue)
+        rewards, discounts = scaled_rewards(self, data.experience, gamma=recipe.discount)
         returns = discounted_sums(rewards, discounts)
         advantages = standardized(returns) if recipe.standardize else returns
 

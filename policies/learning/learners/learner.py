@@ -64,13 +64,13 @@ class Learner(ABC, Generic[AnyRecipe]):
         return 0.0
 
     @abstractmethod
-    def learn(self, update: int, rollouts: Sequence[Experience], fitness: Floats) -> dict[str, float]:
+    def learn(self, update: int, rollouts: list[Experience], fitness: Floats) -> dict[str, float]:
         """Make one update from the rollouts of `vectors`, and return figures for the training curves.
 
         `fitness` has a row for each episode and a column for each of its rollouts.
         """
 
-    def imitate(self, update: int, rollouts: Sequence[Experience]) -> dict[str, float]:
+    def imitate(self, update: int, rollouts: list[Experience]) -> dict[str, float]:
         """Behaviour cloning: raise the probability of the teacher's actions under the softmax of the scores."""
         data, random, losses = Dataset(self.design, joined(rollouts)), self.random(update, Purpose.IMITATION), []
         for _ in range(_IMITATION_STEPS if len(data) else 0):

@@ -12,12 +12,6 @@ from policies.learning.rollouts import Experience
 from sim_engine.native import Floats
 
 
-def discount_factors(experience: Experience, gamma: float, horizon: float) -> Floats:
-    """Per step, the factor on all later rewards. It is 0 at the last step of an episode."""
-    seconds = np.maximum(np.diff(experience.time, append=0), 0)
-    return gamma * np.exp(-seconds / (horizon or np.inf)) * (experience.left > 0)
-
-
 def discounted_sums(rewards: Floats, factors: Floats) -> Floats:
     """Per step, its reward plus its factor times the sum of the next step."""
     sums, later = [], 0.0
@@ -37,15 +31,17 @@ def standardized(numbers: Floats) -> Floats:
     return (numbers - numbers.mean()) / (numbers.std() + 1e-8)
 
 
-def scaled_rewards(learner: Learner[Any], experience: Experience, discounts: Floats, accrue: bool) -> Floats:
-    """One reward per step. The first update fixes a scale on which returns have a standard deviation of about 1.
+def scaled_rewards(learner: Learner[Any], experience: Experience, gamma: float) -> tuple[Floats, Floats]:
+    """Per step, one reward and the discount on all later ones. The learner's recipe must have `horizon` and `accrue`.
 
-    Step rewards are also centred. Otherwise their sum would grow with the number of steps, which an agent can raise by
-    letting the queue grow. Without `accrue`, a metric is paid whole at the last step of its episode.
+    The first update fixes a scale on which returns have a standard deviation of about 1. Step rewards are also centred.
+    Otherwise their sum would grow with the number of steps, which an agent can raise by letting the queue grow.
     """
+    seconds = np.maximum(np.diff(experience.time, append=0), 0)
+    discounts = gamma * np.exp(-seconds / (learner.recipe.horizon or np.inf)) * (experience.left > 0)
     names, state, rewards = learner.recipe.reward, learner.state, experience.rewards.astype(np.float64)
     is_step_reward = np.array([name in STEP_REWARDS for name in names])
-    if not accrue:
+    if not learner.recipe.accrue:
         totals, is_last = np.zeros_like(rewards), experience.left == 0
         totals[is_last] = np.diff(np.cumsum(rewards, axis=0)[is_last], axis=0, prepend=0)
         rewards = np.where(is_step_reward, rewards, totals)
@@ -55,7 +51,7 @@ def scaled_rewards(learner: Learner[Any], experience: Experience, discounts: Flo
         state["reward.scale"] = np.where(spread > 1e-9, spread, 1)
     rewards = (rewards - state["reward.centre"]) / state["reward.scale"]
     preference = experience.context[:, -len(names) :] if learner.design.objectives else 1
-    return (rewards * preference).sum(axis=1)
+    return (rewards * preference).sum(axis=1), discounts
 
 
 def minus_baseline(rollouts: Sequence[Experience], repeats: int, rewards: Sequence[str]) -> Experience:

@@ -1,7 +1,7 @@
 """What an agent can observe before an action, as numbers from 0 to 1. The manual gives the layouts."""
 
-from collections.abc import Callable, Collection
-from typing import Any, NamedTuple
+from collections.abc import Collection
+from typing import NamedTuple
 
 from policies.common.demands import PROCESSORS, resource_names
 from policies.learning.observations import effects, history, processors, resources
@@ -13,43 +13,13 @@ from sim_engine.workloads.workload import Workload
 
 MAX_WINDOW = 4096
 
-
-class Encoding(NamedTuple):
-    sizes: Callable[[int, int], tuple[int, int]]  # (slots, resources) -> the lengths of a job's row and the context
-    fill: Callable[..., int]
-    block: type[Observer]
-    fields: Callable[[Workload, tuple[str, ...]], dict[str, Any]]  # the values of the fields that `block` adds
-
-
 ENCODINGS = {
-    "running": Encoding(
-        lambda slots, _: (4, 2 * slots + 3),
-        processors.observe_running,
-        processors.TraitObserver,
-        processors.priority_bits,
-    ),
-    "nodes": Encoding(
-        lambda slots, _: (4, 2 * slots), processors.observe_nodes, processors.TraitObserver, processors.priority_bits
-    ),
-    "jobs": Encoding(lambda *_: (8, 0), processors.observe_jobs, processors.TraitObserver, processors.job_traits),
-    "resources": Encoding(
-        lambda slots, count: (3 + count, 2 * count * (slots + 1)),
-        resources.observe_resources,
-        resources.ResourceObserver,
-        resources.resource_fields,
-    ),
-    "history": Encoding(
-        lambda *_: (history.PER_JOB, history.CONTEXT),
-        history.observe_history,
-        history.HistoryObserver,
-        history.history_fields,
-    ),
-    "effects": Encoding(
-        lambda *_: (effects.PER_JOB, effects.CONTEXT),
-        effects.observe_effects,
-        effects.EffectsObserver,
-        effects.effect_fields,
-    ),
+    "running": processors.RUNNING,
+    "nodes": processors.NODES,
+    "jobs": processors.JOBS,
+    "resources": resources.RESOURCES,
+    "history": history.HISTORY,
+    "effects": effects.EFFECTS,
 }
 
 

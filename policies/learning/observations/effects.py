@@ -9,6 +9,7 @@ from typing import Any
 
 from policies.learning.choices import Choices
 from policies.learning.observations import history
+from policies.learning.observations.observer import Encoding
 from sim_engine.base.units import DAY
 from sim_engine.core.state import Effect, View
 from sim_engine.effects.energy.cap import budget_now, headroom, planned_claim
@@ -160,3 +161,6 @@ def observe_effects(observer: EffectsObserver, choices: Choices, view: View) -> 
             wanted += transfers.demand[at]
         values[first + FILES] = _share(wanted, transfers.bandwidth)
     return 0
+
+
+EFFECTS = Encoding(lambda *_: (PER_JOB, CONTEXT), observe_effects, EffectsObserver, effect_fields)

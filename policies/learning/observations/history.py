@@ -7,7 +7,7 @@ import numpy as np
 
 from policies.common.waiting import waited
 from policies.learning.choices import Choices
-from policies.learning.observations.observer import Observer, clear_rest
+from policies.learning.observations.observer import Encoding, Observer, clear_rest
 from sim_engine.base.units import DAY
 from sim_engine.core.jobs import fits, run_time
 from sim_engine.core.queue import GAP
@@ -90,3 +90,6 @@ def observe_history(observer: HistoryObserver, choices: Choices, view: View) -> 
     values[first + 2], values[first + 3] = queue.count / (queue.count + _QUEUE_SCALE), longest / (longest + DAY)
     values[first + 4] = _log_scale(work / view.machine_size)
     return 0
+
+
+HISTORY = Encoding(lambda *_: (PER_JOB, CONTEXT), observe_history, HistoryObserver, history_fields)

@@ -1,11 +1,13 @@
 """What all observations share."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 from policies.learning.choices import Choices
 from sim_engine.base.units import HOUR
 from sim_engine.core.state import Batch, Effect, View
 from sim_engine.native import Floats, Stage, call_python, inlined
+from sim_engine.workloads.workload import Workload
 
 TIME_SCALE = 6 * HOUR
 
@@ -24,6 +26,13 @@ class Observer(Observation):
 
     def connect(self, effects: Mapping[str, Effect]) -> None:
         """Take what is to be observed of the effects, as a policy's stage does."""
+
+
+class Encoding(NamedTuple):
+    sizes: Callable[[int, int], tuple[int, int]]  # (slots, resources) -> the lengths of a job's row and the context
+    fill: Callable[..., int]
+    block: type[Observer]
+    fields: Callable[[Workload, tuple[str, ...]], dict[str, Any]]  # the values of the fields that `block` adds
 
 
 @inlined

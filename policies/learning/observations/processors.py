@@ -6,7 +6,7 @@ import numpy as np
 
 from policies.common.waiting import waited
 from policies.learning.choices import Choices
-from policies.learning.observations.observer import Observer, clear_rest, describe_units, list_running, squash
+from policies.learning.observations.observer import Encoding, Observer, clear_rest, describe_units, list_running, squash
 from sim_engine.core.batches import sort
 from sim_engine.core.jobs import fits
 from sim_engine.core.state import View
@@ -94,3 +94,8 @@ def observe_jobs(observer: TraitObserver, choices: Choices, view: View) -> int:
             values[row + 3 + trait] = observer.traits[_TRAITS * job + trait]
         values[row + 7] = fits(view, job)
     return 0
+
+
+RUNNING = Encoding(lambda slots, _: (4, 2 * slots + 3), observe_running, TraitObserver, priority_bits)
+NODES = Encoding(lambda slots, _: (4, 2 * slots), observe_nodes, TraitObserver, priority_bits)
+JOBS = Encoding(lambda *_: (8, 0), observe_jobs, TraitObserver, job_traits)

@@ -5,7 +5,7 @@ from typing import Any
 from policies.common.demands import Demands, count_use, demands_of, no_demands, share_of
 from policies.common.waiting import waited
 from policies.learning.choices import Choices
-from policies.learning.observations.observer import Observer, clear_rest, describe_units, list_running, squash
+from policies.learning.observations.observer import Encoding, Observer, clear_rest, describe_units, list_running, squash
 from sim_engine.core.batches import sort
 from sim_engine.core.jobs import fits
 from sim_engine.core.queue import GAP
@@ -28,16 +28,13 @@ class ResourceObserver(Observer):
     goal: ResourceGoal
 
 
-def new_resource_goal(workload: Workload, resources: tuple[str, ...] | None = None) -> ResourceGoal:
-    demands = demands_of(workload, resources)
+def new_resource_goal(workload: Workload | None, resources: tuple[str, ...] | None = None) -> ResourceGoal:
+    """Without a workload it is empty, for a run that does not need it."""
+    demands = no_demands() if workload is None else demands_of(workload, resources)
     return ResourceGoal(demands=demands, use=floats(len(demands.used)), weights=floats(len(demands.used)))
 
 
-def no_resource_goal() -> ResourceGoal:
-    return ResourceGoal(demands=no_demands(), use=(), weights=())
-
-
-def resource_fields(workload: Workload, resources: tuple[str, ...]) -> dict[str, Any]:
+def _fields(workload: Workload, resources: tuple[str, ...]) -> dict[str, Any]:
     return {"goal": new_resource_goal(workload, resources)}
 
 
@@ -82,3 +79,6 @@ def observe_resources(observer: ResourceObserver, choices: Choices, view: View) 
         values[last + resource], values[last + count + resource] = goal.use[resource], goal.weights[resource]
         first += 2 * rows
     return 0
+
+
+RESOURCES = Encoding(lambda slots, n: (3 + n, 2 * n * (slots + 1)), observe_resources, ResourceObserver, _fields)

@@ -32,7 +32,7 @@ class AgentEntry(Recipe):
     label: str | None = Field(default=None, pattern=r"^[a-z0-9][a-z0-9_+-]{0,59}$")
     """The name of the agent's runs and files, in lower-case letters, digits, `_`, `+` and `-`; `name` if absent."""
     space: dict[str, Dimension] = Field(default_factory=dict, max_length=30)
-    """[Hyperparameters to search](../training.md#searching-hyperparameters): any of the agent's but `name`,
+    """[Hyperparameters to search](../guide/training.md#search-hyperparameters): any of the agent's but `name`,
     `algorithm`, `reward`, `penalty` and `settings`."""
     trials: Whole = Field(default=8, ge=1, le=10_000)
     """The number of runs in that search, all with the first seed."""
