@@ -10,7 +10,7 @@ from policies.learning.algorithms import AGENTS
 from policies.learning.weights import Weights, names_weights, open_weights
 from policies.registry import PRESETS, ROLES, STAGES
 from policies.rules import combination_of, stage_parts
-from policies.stage_settings import DEFAULT_STAGES, WEIGHTS, StageSettings, complete_settings, knows_the_future  # noqa: F401
+from policies.stage_settings import DEFAULT_STAGES, WEIGHTS, StageSettings, complete_settings
 from sim_engine.base.errors import InputError, excerpt, suggest
 from sim_engine.base.overrides import flatten, override
 from sim_engine.combinations.rules import Part

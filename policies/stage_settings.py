@@ -44,7 +44,8 @@ class StageSettings(NamedTuple):
             inner = f"{key}.{parameter.name}"
             value = self.settings[inner]
             if parameter.kind in ROLES:
-                value = None if value == SAME_ORDER else self._build(inner, parameter.kind)
+                is_same_order = parameter.kind == Role.ORDER and value == SAME_ORDER
+                value = None if is_same_order else self._build(inner, parameter.kind)
             values[parameter.name] = value
         return kind.build(**values)
 
@@ -53,7 +54,7 @@ def complete_settings(changes: Mapping[str, Any]) -> dict[str, Any]:
     """Check flat changes to the policy `easy`, and return every stage's name and every parameter's value."""
     given = DEFAULT_STAGES | dict(changes)
     if correction := _kind(Role.ESTIMATE, Role.ESTIMATE, given[Role.ESTIMATE]).needed_stage(Role.CORRECT):
-        given.setdefault("correct", correction)
+        given.setdefault(Role.CORRECT, correction)
     complete: dict[str, Any] = {}
     for role in ROLES:
         if role in given:

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import policies
 from policies.learning.weights import path_in
-from policies.policy import override
 from sim_engine import InputError
 from sim_engine.base.errors import excerpt
+from sim_engine.base.overrides import override
 from sim_engine.effects.settings import effect_keys
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import pyarrow as pa
 
 from policies.learning.rewards import STEP_REWARDS
-from policies.policy import WEIGHTS
+from policies.stage_settings import WEIGHTS
 from sim_engine.effects.registry import METRICS
 from sweeps.evaluation.campaign import Contender
 from sweeps.stored.folder import CURVES, OWN_OBJECTIVES, TRAINING_RUNS, trained_file

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import policies
-from policies.policy import knows_the_future
 from policies.registry import PRESETS, STAGES
+from policies.stage_settings import knows_the_future
 from sim_engine import Simulation, generate_workload, read_machine, simulate
 from tests.support.agents import some_weights
 from tests.support.effects import effects_for

@@ -8,10 +8,10 @@ from typing import Literal, NamedTuple, get_args, get_origin
 import numpy as np
 
 import policies
-from policies.policy import flatten
 from policies.registry import ROLES, STAGES
 from sim_engine import Workload, read_machine
 from sim_engine.base.documents import BadKeyError
+from sim_engine.base.overrides import flatten
 from sim_engine.effects.settings import SECTIONS as EFFECTS
 from sim_engine.effects.settings import read_effects
 from sim_engine.workloads.arrays import with_column
