@@ -105,6 +105,7 @@ _OWN_UNITS = {"memreq": _BYTE_UNITS["mb"], "timelimitraw": MINUTE}  # as in NREL
 _SUMS = pa.array([spell(word) for word in ("total", "totals", "sum") for spell in (str.lower, str.title, str.upper)])
 YEAR_5000 = 1e11  # in seconds; as milliseconds it is 1973
 _FIRST_LINES = 200
+_MISTAKEN_KEYS = {"wait": "recorded_wait", "user_name": "user"}  # as extra columns, they would lose the waits or users
 
 
 class MappedColumn(NamedTuple):
@@ -177,6 +178,8 @@ def by_mapping(path: Path, names: Sequence[str], mapping: Mapping[str, str]) -> 
         key = given.lower() if given.lower() in NAMES else given
         if not re.fullmatch(r"[A-Za-z][\w.@-]{0,99}", key) or key == "limit_unknown":
             raise InputError(f"{excerpt(given)} cannot name a column. Use letters, digits and _, such as burst_buffer.")
+        if meant := _MISTAKEN_KEYS.get(given.lower()):
+            raise InputError(f"{excerpt(given)} is not a key of the mapping. Use {meant}, as in --map {meant}={text}.")
         column, unit = text, ""
         if text not in names and ":" in text:
             column, unit = (part.strip() for part in text.rsplit(":", 1))

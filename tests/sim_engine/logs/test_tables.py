@@ -212,3 +212,13 @@ def test_decimal_commas_between_semicolons(read):
         f";submit;runtime;size{more}\n" + "".join(f"0;{row};2,0{';0,5' * 8}\n" for row in ("0;1,5", "1;1,250"))
     )
     assert (workload.runtime.tolist(), workload.size.tolist()) == ([1.5, 1.25], [2, 2])
+
+
+@pytest.mark.parametrize(
+    ("key", "meant"), [("wait", "recorded_wait"), ("Wait", "recorded_wait"), ("user_name", "user")]
+)
+def test_a_key_that_would_lose_the_waits_or_the_users_is_refused(read, key, meant):
+    text = "submit,runtime,size,x\n0,10,1,7\n1,10,1,8"
+    with pytest.raises(InputError, match=f"'{key}' is not a key .* --map {meant}=x"):
+        read(text, mapping={key: "x"})
+    assert read(text, mapping={meant: "x"}).jobs[meant].to_pylist() == [7, 8]
