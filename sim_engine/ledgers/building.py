@@ -66,7 +66,7 @@ def machine_parts(workload: Workload, books_many: bool, placer: Placer) -> dict[
 
 
 def _dependencies(workload: Workload, edges: Edges) -> Dependencies:
-    order = np.argsort(edges.before, kind="stable")
+    order = np.lexsort((edges.after, edges.before))
     return Dependencies(
         first=np.searchsorted(edges.before[order], np.arange(len(workload) + 1)),
         successor=edges.after[order],

@@ -108,7 +108,7 @@ def _bounds_for(workload: Workload, needs: _LeastNeeds) -> dict[str, float]:
     response = time
     if workload.machine and workload.machine.dependencies:
         before, after, _ = edges_in(workload)
-        inside = (before >= measured.start) & (after < measured.stop)
+        inside = (np.minimum(before, after) >= measured.start) & (np.maximum(before, after) < measured.stop)
         edges = Edges(before[inside] - measured.start, after[inside] - measured.start, 0)
         response = earliest_starts(edges, time, release) - release + time
     makespan, responses = (release + response).max(), response.sum()

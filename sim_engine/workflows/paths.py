@@ -8,7 +8,7 @@ from sim_engine.workloads.workload import Workload
 
 
 def edges_in(workload: Workload) -> Edges:
-    """The dependencies that a replay obeys, ascending by `after`."""
+    """The dependencies that a replay obeys."""
     if workload.machine and workload.machine.dependencies:
         return workload.requests.edges
     return Edges(np.zeros(0, np.int64), np.zeros(0, np.int64), 0)

@@ -87,6 +87,21 @@ def test_dependencies_only_when_asked():
     assert "1 dependencies name a job that is not replayed" in described.warnings[0]
 
 
+def test_a_held_predecessor_may_be_released_after_its_successor_is_submitted():
+    log = jobs(4, (0, 10, 1), (1, 20, 1), (2, 30, 1), (50, 5, 1))
+    workload = placed(log, {"dependencies": True}, depends_on=["", "1", "2", ""], eligible=[100.0, 60, -1, -1])
+    result = simulate(workload, policies.make("easy"))
+    assert result.jobs["start"].to_pylist() == [100, 110, 130, 50]
+    assert result.metrics["makespan_ratio"] == 1  # the bound follows the whole chain
+    segment = simulate(workload.window(0, 70, cooldown=100), policies.make("easy"))  # job 1 only cools down
+    assert segment.jobs["start"].to_pylist() == [130, 50, 110, 100]
+    assert segment.metrics["makespan_bound"] == 60 + 20 + 30 - 2
+
+    backwards = with_columns(log, depends_on=["2", "", "", ""], eligible=[100.0, -1, -1, -1])
+    with pytest.raises(InputError, match="job 1 depends on job 2, which is not submitted before it"):
+        backwards.released.on(read_machine({"dependencies": True}))
+
+
 def test_maintenance_drains_the_machine_unless_it_is_a_surprise():
     workload = jobs(2, (0, 50, 1, 150), (0, 90, 1), (120, 10, 1))
     window = {"start": 100, "duration": 100}

@@ -8,11 +8,14 @@ import pyarrow.compute as pc
 
 from sim_engine.base.errors import InputError
 from sim_engine.native import Ints
-from sim_engine.workloads.arrays import predecessor_rows
+from sim_engine.workloads.arrays import numbers, predecessor_rows
+from sim_engine.workloads.columns import LOG_ROW
 from sim_engine.workloads.job_table import JobTable
 
 
 class Edges(NamedTuple):
+    """Pairs of rows. The edges into a job come before the edges out of it."""
+
     before: Ints
     after: Ints
     unknown: int  # predecessors that are not in the workload, and count as finished
@@ -22,8 +25,10 @@ def edges_of(workload: JobTable) -> Edges:
     """A predecessor must be submitted earlier, which rules out cycles. Of rows that share its id, the latest counts."""
     if "depends_on" not in workload.jobs.column_names:
         raise InputError(f"dependencies need the column 'depends_on', and {workload.name} has none. Switch them off.")
-    ids = workload.jobs["job_id"]
-    lists = pc.utf8_split_whitespace(workload.jobs["depends_on"].cast(pa.string()).fill_null("").combine_chunks())
+    # The log's own order decides, since a held predecessor may be released after its successor's submit.
+    rows = np.argsort(numbers(workload, LOG_ROW), kind="stable")
+    ids, depends_on = (workload.jobs[name].take(rows) for name in ("job_id", "depends_on"))
+    lists = pc.utf8_split_whitespace(depends_on.cast(pa.string()).fill_null("").combine_chunks())
     named = pc.not_equal(lists.flatten(), "")
     after = pc.list_parent_indices(lists).filter(named).to_numpy().astype(np.int64)
     before = predecessor_rows(lists.flatten().filter(named), after, ids)
@@ -33,4 +38,4 @@ def edges_of(workload: JobTable) -> Edges:
             "before it. Mend the log, or switch dependencies off."
         )
     known = before >= 0
-    return Edges(before[known], after[known], int(np.count_nonzero(~known)))
+    return Edges(rows[before[known]], rows[after[known]], int(np.count_nonzero(~known)))
