@@ -52,10 +52,10 @@ class Reporter(ABC):
         study, counts = self.study, self.results.counts
         if not study.space:
             return [f"One trial, {self.results.trials[0].label}, ran on {self.subject}. Nothing was searched."]
-        goals = ", ".join(f"{'maximise' if item.sign < 0 else 'minimise'} {item.metric}" for item in study.objectives)
+        goals = [f"{'maximise' if item.sign < 0 else 'minimise'} {item.metric}" for item in study.objectives]
         states = ", ".join(f"{count:,} {state}" for state, count in counts.items() if count)
         trials = f"{sum(counts.values()):,} trials ({states})"
-        opening = f"The sampler {study.search.sampler} ran {trials} on {self.subject}, to {goals}."
+        opening = f"The sampler {study.search.sampler} ran {trials} on {self.subject}, to {' and '.join(goals)}."
         return [opening, self.split] if study.has_held_out else [opening]
 
     def notes(self) -> list[str]:
@@ -63,7 +63,7 @@ class Reporter(ABC):
         results, study, notes = self.results, self.study, self.caveats()
         for workload in results.folder.manifest["workloads"]:
             if workload["synthetic"]:
-                notes.append(f"{workload['name']} is synthetic.")
+                notes.append(f"The workload {workload['name']} is synthetic.")
             notes += [f"{workload['name']}: {warning}." for warning in workload["warnings"]]
         if not study.has_held_out:
             notes.append("No period is held out. The search saw these same scores, so they are optimistic.")

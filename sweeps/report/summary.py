@@ -88,6 +88,6 @@ def verdict(results: Results) -> str:
     if not len(ours) or not counts:
         return ""
     return (
-        f"The front has {len(ours)} {'trial' if len(ours) == 1 else 'trials'}. This many beat each baseline on every "
-        f"objective in the {results.phrase(results.period)}: {', '.join(counts)}."
+        f"The front has {len(ours)} {'trial' if len(ours) == 1 else 'trials'}. For each baseline, this is how many "
+        f"of them beat it on every objective in the {results.phrase(results.period)}: {', '.join(counts)}."
     )

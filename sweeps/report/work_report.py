@@ -45,9 +45,9 @@ def work_notes(results: Results) -> Iterator[str]:
             if BLOCKS * worst.arrivals < worst.length:
                 span = f"segments whose arrivals end after {format_duration(worst.arrivals)}"
             yield (
-                f"{workload}: no verdict is given on {some_of(slow, most=8)}, where jobs wait up to "
-                f"{format_duration(worst.longest_wait)} in {span}. That is too short to show whether such waits keep "
-                "growing."
+                f"{workload}: no verdict is given on {some_of(slow, most=8)}, under which jobs wait up to "
+                f"{format_duration(worst.longest_wait)} in {span}. That span is too short to show whether such "
+                "waits would keep growing."
             )
     if (seeds := results.study.seeds) > 1:
         ran = [entry for entry in results.listed if results.accounts_of(entry)]

@@ -128,7 +128,11 @@ def _job_sections(results: Results, workload: int, user_names: bool) -> Iterator
         changes = [user.mean_wait[trial] - user.mean_wait[first] for user in users]
         gain, lose = sum(change < 0 for change in changes), sum(change > 0 for change in changes)
         lines[0] += f" With {trial}, {gain} of {len(users)} users wait less and {lose} wait longer."
-    lines.append("The table has every baseline." if users else "The log does not tell users apart.")
+    lines.append(
+        "The table gives the mean waits under the other baselines too."
+        if users
+        else "The log does not tell users apart."
+    )
     rows: list[list[str | Cell]] = [
         [
             group.name,

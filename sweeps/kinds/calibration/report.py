@@ -166,7 +166,7 @@ def _agreement_section(results: Results, period: Period) -> ReportSection:
         for name, predicted in fit.predictions(fit.samples[period]).items()
     ]
     text = [
-        "An error is abs(predicted / measured - 1) of a job's slowdown against running alone on the same nodes. "
+        "A job's slowdown is relative to running alone on the same nodes. The error is abs(predicted / measured - 1). "
         f"The slowed jobs are those measured at {_SLOWED} or more."
     ]
     text += filter(None, map(_intervals, fits)) if is_last else ()

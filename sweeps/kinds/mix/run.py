@@ -59,6 +59,7 @@ class MixPlan(FlitPlan):
 
         super().check()
         study, cases = self.study, dict[str, tuple[Settings, Settings]]()
+        changes: Settings
         for changes in (*study.baselines, *corners(study)):
             settings = study.candidate(None, changes)[0]
             programs = {key: value for key, value in settings.items() if key.split(".")[1] in _OF_PROGRAMS}

@@ -1,6 +1,6 @@
 """What a study aims for."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import model_validator
 
@@ -12,14 +12,12 @@ MetricName = Annotated[str, lower_case]  # `Study` checks it against its kind's
 
 
 class Objective(Section):
+    shorthand = "metric"
+
     metric: MetricName
     """A [metric](metrics.md), whose name may stand in place of these keys."""
     direction: Annotated[Literal["minimize", "maximize"], lower_case] | None = None
-    """Towards the metric's best if absent."""
-
-    @classmethod
-    def expand(cls, value: Any) -> Any:
-        return {"metric": value} if isinstance(value, str) else value
+    """If absent, it is the direction in which the metric gets better."""
 
     @property
     def sign(self) -> float:
@@ -34,10 +32,10 @@ class Constraint(Bounded):
     min: Bound | None = None
     """The least score in training, in the metric's unit."""
     max: Bound | None = None
-    """The greatest."""
+    """The greatest score in training."""
     relative_to: str | None = None
     """A baseline's label. The bounds are then multiples of its score in training. On a log with held jobs, such a `max`
-    of `mean_wait`, `p99_wait` or `max_wait` also binds that wait without the holds."""
+    on `mean_wait`, `p99_wait` or `max_wait` also applies to that wait counted from each job's release."""
 
     @model_validator(mode="after")
     def _has_bound(self) -> Self:

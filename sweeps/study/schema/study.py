@@ -145,14 +145,13 @@ class Study(Section):
         for place, constraint in enumerate(self.constraints):
             unit = self.metrics[constraint.metric].unit
             for key, text in constraint.durations("min", "max").items():
+                problem = f"{excerpt(text)} reads as a duration, but"
                 if constraint.relative_to is not None:
-                    wanted = "with 'relative_to' a bound is a multiple. Write a plain number, or drop 'relative_to'"
-                elif unit not in ("s", "processor-s"):
-                    wanted = f"{constraint.metric} is not in seconds. Write a plain number"
-                    wanted += f" of {unit}" if unit else ""
-                else:
-                    continue
-                raise BadKeyError(("constraints", place, key), f"{excerpt(text)} reads as a duration, but {wanted}.")
+                    problem += " with 'relative_to' a bound is a multiple. Write a plain number, or drop 'relative_to'."
+                    raise BadKeyError(("constraints", place, key), problem)
+                if unit not in ("s", "processor-s"):
+                    problem += f" {constraint.metric} is not a time. Write a plain number"
+                    raise BadKeyError(("constraints", place, key), f"{problem} of {unit}." if unit else f"{problem}.")
         return self
 
     @model_serializer(mode="wrap")

@@ -31,15 +31,15 @@ class Generator(Section):
 
 
 class WorkflowEntry(Submission):
+    shorthand = "file"
+
     file: str
     """The workflow's file, which may stand in place of these keys."""
 
-    @classmethod
-    def expand(cls, value: Any) -> Any:
-        return {"file": value} if isinstance(value, str) else value
-
 
 class WorkloadEntry(Section):
+    shorthand = "trace"
+
     trace: str | None = None
     """A log's path or [catalogue name](../logs.md#public-logs), which may stand in place of these keys."""
     generate: Generator | None = None
@@ -60,10 +60,6 @@ class WorkloadEntry(Section):
     """[Made-up demands and classes](../workloads.md#added-demands)."""
     workflow: WorkflowEntry | None = None
     """A [workflow to submit](../workflows.md#submitting): alone, or among the jobs of `trace` or `generate`."""
-
-    @classmethod
-    def expand(cls, value: Any) -> Any:
-        return {"trace": value} if isinstance(value, str) else value
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -146,7 +142,8 @@ class WorkloadStudy(Study):
         return super()._as_in_a_file(fields.get("effects", {}) | fields)
 
     def identity(self) -> dict[str, Any]:
-        identity = super().identity() | {"machine": self.machine.model_dump(mode="json", exclude_defaults=True)}
+        identity = super().identity()
+        identity |= {"machine": self.machine.model_dump(mode="json", exclude_defaults=True)}
         identity.pop("plugins", None)
         for entry in identity["workloads"]:
             for key in ("trace", "add", "workflow", *READING_KEYS):
