@@ -10,13 +10,13 @@ TRY_AGAIN = 75  # EX_TEMPFAIL of sysexits.h
 
 
 class RunError(SchedlabError):
-    """The input was sound, but the run failed."""
+    """The input was valid, but the run failed."""
 
     status = FAILED
 
 
 class ClusterLostError(RunError):
-    """Ray has gone away. The same command may well succeed."""
+    """The connection to Ray was lost. Running the same command again may succeed."""
 
     status = TRY_AGAIN
 

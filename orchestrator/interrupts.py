@@ -1,7 +1,8 @@
 """Ending a command on a signal while it is inside a simulation, even one that never returns.
 
-Python runs a handler only between its own instructions, so compiled code that loops never sees one, and a policy can
-swallow what a handler raises. A thread therefore hears signals too. It can run because compiled code releases the GIL.
+Python runs signal handlers only between its own instructions, so they never run while compiled code loops. A policy can
+also catch what a handler raises. So a watchdog thread also listens for signals. That thread can run because compiled
+code releases the GIL.
 """
 
 import os
@@ -27,7 +28,7 @@ _savers: list[Callable[[], None]] = []
 
 
 class TaskAbandoned(BaseException):
-    """Not an Exception, so that a policy's own handlers let it pass."""
+    """This is not an Exception, so that a policy's `except Exception` does not catch it."""
 
 
 def _outermost(frame: FrameType | None, *names: str) -> FrameType | None:
@@ -36,14 +37,14 @@ def _outermost(frame: FrameType | None, *names: str) -> FrameType | None:
 
 
 def abandon_task(frame: FrameType | None) -> None:
-    """For a signal's handler: leave the task that this process is running, if there is one."""
+    """Leave the task that this process is running, if there is one. A signal handler calls this."""
     if _outermost(frame, _TASK):
         raise TaskAbandoned
 
 
 @contextmanager
 def saving_if_stuck(save: Callable[[], None]) -> Iterator[None]:
-    """Have the watchdog call this, from its own thread, before it ends the process."""
+    """Have the watchdog call `save`, from its own thread, before it ends the process."""
     _savers.append(save)
     try:
         yield
@@ -69,35 +70,35 @@ def watchdog() -> Iterator[None]:
 
 
 def _watch(pipe: int, thread: int) -> None:
-    """The pipe gets each signal's number, and is closed when the command ends."""
+    """The watchdog's loop. The pipe receives the number of each signal, and is closed when the command ends."""
 
-    def call() -> FrameType | None:
+    def current_call() -> FrameType | None:
         return _outermost(sys._current_frames().get(thread), _TASK, _COMPILED)
 
-    stop, is_late, suspect = 0, False, None
+    stop, timed_out, earlier_call = 0, False, None
     while True:
-        if select.select([pipe], [], [], _GRACE if stop or is_late else None)[0]:
+        if select.select([pipe], [], [], _GRACE if stop or timed_out else None)[0]:
             if not (numbers := os.read(pipe, 256)):
                 break
-            if stop and suspect and suspect is call() and signal.SIGINT in numbers:
+            if stop and earlier_call and earlier_call is current_call() and signal.SIGINT in numbers:
                 _end(stop)
             stop = stop or next((number for number in numbers if number in STOP_SIGNALS), 0)
-            is_late = signal.SIGALRM in numbers and signal.getitimer(signal.ITIMER_REAL)[0] == 0
-        elif suspect and suspect is call():
+            timed_out = signal.SIGALRM in numbers and signal.getitimer(signal.ITIMER_REAL)[0] == 0
+        elif earlier_call and earlier_call is current_call():
             _end(stop)
         else:
-            is_late = False
-        suspect = call()
+            timed_out = False
+        earlier_call = current_call()
     os.close(pipe)
 
 
 def _end(number: int) -> NoReturn:
-    """`number` is the signal's, or 0 for a timeout."""
+    """Save the results and exit. `number` is the signal's number, or 0 for a timeout."""
     message = (
         f"stopped by {signal.Signals(number).name} inside a simulation that did not return."
         if number
-        else "a simulation ran past limits.timeout and cannot be stopped in this process. Mend the policy, or use "
-        "--workers 1 or more, which records it as failed."
+        else "a simulation ran past limits.timeout and cannot be stopped in this process. Fix the policy, or use "
+        "--workers 1 or more, so that the simulation is recorded as failed and the study goes on."
     )
     with suppress(OSError):
         for save in _savers:

@@ -4,15 +4,15 @@ from pathlib import Path
 
 RUNS = Path("runs")
 
-BATCH = "batch"  # in a study's folder, and holds the next two
+BATCH = "batch"  # the subfolder of a study that holds SCRIPT and LOG
 SCRIPT = "job.sh"
 LOG = "job.log"
 
-MLFLOW = "mlflow"  # the store, which holds the next two
+MLFLOW = "mlflow"  # the store's folder, which holds DATABASE and ARTIFACTS
 DATABASE = "mlflow.db"
 ARTIFACTS = "artifacts"
 
 
 def mlflow_store(study: Path) -> Path:
-    """Studies under `runs/` share its store. One elsewhere keeps its own, so nothing is written outside it."""
+    """Studies under `runs/` share one store. Any other study has its own, so that it writes only in its folder."""
     return RUNS / MLFLOW if RUNS.resolve() in study.resolve().parents else study / MLFLOW

@@ -1,4 +1,4 @@
-"""Signals, and child processes that do not outlive their use. No other process is ever signalled."""
+"""Signal handlers, and child processes that end with their parent. Only schedlab's own children are signalled."""
 
 import ctypes
 import os
@@ -55,7 +55,7 @@ def handling(numbers: Iterable[int], handler: Callable[[int, Any], None]) -> Ite
 
 
 def exit_on_signals() -> AbstractContextManager[None]:
-    """Turn the first signal that asks for an end into SystemExit, so that clean-up runs, undisturbed by others."""
+    """Turn the first signal to stop into SystemExit, and ignore later ones, so that clean-up code can finish."""
     numbers = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
 
     def leave(number: int, frame: Any) -> NoReturn:

@@ -1,4 +1,4 @@
-"""Which code produced a result."""
+"""The versions of the code and libraries that produced a result."""
 
 import hashlib
 import platform

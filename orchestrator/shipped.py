@@ -1,4 +1,4 @@
-"""The studies that come with schedlab, with the machines, workflows, site profiles and policy file beside them."""
+"""The example studies, machines, workflows and site profiles that `schedlab init` copies."""
 
 from pathlib import Path
 
@@ -9,6 +9,6 @@ _SOURCE = _PACKAGE / CONF if (_PACKAGE / CONF).is_dir() else _PACKAGE.parent / C
 
 
 def shipped_files() -> dict[Path, Path]:
-    """Each file, by the path of its copy in a project."""
+    """A mapping from the path of each copy in a project to the installed original."""
     found = (path for path in sorted(_SOURCE.rglob("*")) if path.is_file() and "__pycache__" not in path.parts)
     return {CONF / path.relative_to(_SOURCE): path for path in found}

@@ -1,4 +1,4 @@
-"""The test of a new site: every node joins and replays as the first does, and then a small study runs.
+"""`schedlab submit --check`: test that every node joins and gives the same results, then run a small study.
 
 python -m orchestrator.batch.check FOLDER CLUSTER NODES
 """
@@ -9,10 +9,10 @@ import time
 from pathlib import Path
 from typing import Any
 
-from orchestrator.cli.publishing import publish
 from orchestrator.driver import run_study
 from orchestrator.errors import RunError
 from orchestrator.execution.actor import SimulationActor
+from orchestrator.output.study_report import present_study
 from orchestrator.provenance import code_digest
 from sim_engine import SchedlabError
 from sweeps.evaluation.tasks import Evaluator, Task
@@ -49,8 +49,8 @@ def _check_nodes(plan: Plan, expected: int) -> None:
     while len(nodes := [node for node in ray.nodes() if node["Alive"]]) < expected:
         if time.monotonic() > deadline:
             raise RunError(
-                f"only {len(nodes)} of {expected} nodes joined in {_JOIN_SECONDS} s. All must see the study's folder "
-                "and this Python, and reach each other on any TCP port; try host_suffix in the site profile."
+                f"only {len(nodes)} of {expected} nodes joined in {_JOIN_SECONDS} s. Every node must see the study's "
+                "folder and this Python, and reach the others on any TCP port. Try host_suffix in the site profile."
             )
         time.sleep(0.5)
     task = Task("probe", make_policy({"name": "easy"}).settings, 0)
@@ -61,10 +61,10 @@ def _check_nodes(plan: Plan, expected: int) -> None:
         try:
             name, theirs = ray.get(call)
         except ray.exceptions.RayError as error:
-            raise RunError(f"the node at {node['NodeManagerAddress']} cannot replay: {error}") from error
+            raise RunError(f"the node at {node['NodeManagerAddress']} cannot run a simulation: {error}") from error
         if ours is None or theirs != ours.tobytes():
-            raise RunError(f"{name} replays to other results than the first node.")
-        print(f"ok: {name} at {node['NodeManagerAddress']}, {node['Resources']['CPU']:g} CPUs, replays alike")
+            raise RunError(f"{name} gives different results from the first node for the same simulation.")
+        print(f"ok: {name} at {node['NodeManagerAddress']}, {node['Resources']['CPU']:g} CPUs, same results")
 
 
 def main() -> None:
@@ -76,8 +76,8 @@ def main() -> None:
         with join_ray(cluster):
             _check_nodes(plan, int(nodes))
             finished = run_study(plan, Path(folder), lambda: pool_on_current_ray(plan, None), fail_fast=True)
-        if not publish(finished):
-            raise RunError("the study ran, but its report or its view in MLflow could not be written.")
+        if not present_study(finished):
+            raise RunError("the study ran, but its report could not be written or its export to MLflow failed.")
     except SchedlabError as error:
         sys.exit(f"The site check has failed: {error}")
     print(PASSED)

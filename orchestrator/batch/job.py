@@ -1,4 +1,4 @@
-"""What a job script runs: Ray over the allocation, the study on it, and a requeue if the study is left unfinished."""
+"""The program of a batch job: it starts Ray on every node, runs the study, and requeues if time runs out."""
 
 import argparse
 import json
@@ -34,13 +34,13 @@ def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scheduler", choices=SYSTEMS)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--seconds", type=float, required=True, help="after which to save and requeue")
+    parser.add_argument("--seconds", type=float, required=True, help="the time until the job saves and requeues")
     parser.add_argument("--max-requeues", type=int, required=True)
     parser.add_argument("--cpus", type=int)
     parser.add_argument("--host-suffix", default="")
     parser.add_argument("--fail-fast", action="store_true")
     parser.add_argument("--check", action="store_true", help="test every node first")
-    parser.add_argument("--join", nargs=2, metavar=("CLUSTER", "TOKEN_FILE"), help="be one of the other nodes")
+    parser.add_argument("--join", nargs=2, metavar=("CLUSTER", "TOKEN_FILE"), help="join the first node as a worker")
     return parser.parse_args()
 
 
@@ -48,7 +48,7 @@ def _say(message: str) -> None:
     print(f"[{time.strftime('%F %T')}] {message}", flush=True)
 
 
-class Job:
+class BatchJob:
     def __init__(self, arguments: argparse.Namespace) -> None:
         self._arguments = arguments
         self._system = SYSTEMS[arguments.scheduler]
@@ -58,9 +58,9 @@ class Job:
         self._preempted = False
         self.cpus = min(ray_setup.usable_cpus(), arguments.cpus or sys.maxsize)
         workloads = json.loads((arguments.folder / _MANIFEST).read_bytes())["workloads"]
-        self.room = _BYTES_PER_JOB * sum(workload["jobs_simulated"] for workload in workloads)
+        self.workload_bytes = _BYTES_PER_JOB * sum(workload["jobs_simulated"] for workload in workloads)
 
-    def _note(self, number: int, frame: Any) -> None:
+    def _record_signal(self, number: int, frame: Any) -> None:
         self._signal = signal.SIGTERM if signal.SIGTERM in (self._signal, number) else number
 
     @property
@@ -70,8 +70,8 @@ class Job:
     def run(self) -> int:
         """Return the job's exit status."""
         for number in (signal.SIGUSR1, signal.SIGTERM):
-            signal.signal(number, self._note)
-        self._settle_lock(patience=SILENCE + 2 * HEARTBEAT)
+            signal.signal(number, self._record_signal)
+        self._clear_stale_lock(patience=SILENCE + 2 * HEARTBEAT)
         for _attempt in range(_ATTEMPTS):
             try:
                 status = self._attempt()
@@ -79,9 +79,9 @@ class Job:
                 _say(str(error))
                 status = TRY_AGAIN
             with suppress(SchedlabError, OSError):
-                self._settle_lock(patience=0)
+                self._clear_stale_lock(patience=0)
             if status == 0:
-                _say("The job has done its work. Any word above of killed tasks is from ending Ray on the other nodes.")
+                _say("The job has done its work. Any messages above about killed tasks only mean that Ray was stopped.")
                 return status
             if self._must_leave:
                 break
@@ -98,8 +98,8 @@ class Job:
             self._system.requeue(self._script)
         return TRY_AGAIN
 
-    def _settle_lock(self, patience: float) -> None:
-        """A driver that was killed leaves its name in the lock, which other nodes respect until it lapses."""
+    def _clear_stale_lock(self, patience: float) -> None:
+        """Take and release the study's lock. If a killed driver left it held, other nodes would wait for it."""
         with only_writer(self._arguments.folder, patience):
             pass
 
@@ -114,7 +114,7 @@ class Job:
         with ExitStack() as stack:
             access = ray_setup.new_token(token)
             stack.callback(token.unlink, missing_ok=True)
-            head = stack.enter_context(ray_node(address, self.cpus, self.room, token, HEAD))
+            head = stack.enter_context(ray_node(address, self.cpus, self.workload_bytes, token, HEAD))
             _say(f"Job {system.job_id()}: Ray's head is {socket.gethostname()} ({head.cluster}), {self.cpus} CPUs.")
 
             shell = ["/bin/bash", *self._script.read_text().partition("\n")[0].split()[1:]]
@@ -125,7 +125,7 @@ class Job:
             study = ["orchestrator", "sweep", str(arguments.folder), "--address", head.cluster]
             if arguments.check:
                 study = ["orchestrator.batch.check", str(arguments.folder), head.cluster, str(1 + len(others))]
-            command = [sys.executable, "-P", "-m", *study, *["--fail-fast"] * arguments.fail_fast]
+            command = [sys.executable, "-P", "-m", *study, *(["--fail-fast"] if arguments.fail_fast else [])]
             driver = stack.enter_context(child_process(command, os.environ | access | {"PYTHONUNBUFFERED": "1"}))
             return self._watch(driver, head.process, launchers)
 
@@ -135,7 +135,7 @@ class Job:
         while driver.poll() is None and head.poll() is None and not self._must_leave:
             if any(launcher.poll() is not None for launcher in launchers):
                 launchers = [launcher for launcher in launchers if launcher.returncode is None]
-                self._preempted = self._system.is_preempted()  # Slurm's notice of it goes to the steps alone
+                self._preempted = self._system.is_preempted()  # Slurm signals a preemption only to the job's steps
             time.sleep(0.2)
         if driver.poll() is None:
             driver.send_signal(signal.SIGUSR1)
@@ -147,10 +147,10 @@ class Job:
 def main() -> None:
     arguments = _arguments()
     try:
-        job = Job(arguments)
+        job = BatchJob(arguments)
         if arguments.join:
             with exit_on_signals():
-                serve_as_worker(arguments.join[0], job.cpus, job.room, Path(arguments.join[1]))
+                serve_as_worker(arguments.join[0], job.cpus, job.workload_bytes, Path(arguments.join[1]))
         else:
             sys.exit(job.run())
     except (SchedlabError, OSError) as error:

@@ -28,18 +28,18 @@ class RayNode(NamedTuple):
     cluster: str  # the head's HOST:PORT
 
 
-def start_options(folder: Path, cpus: int, room: int) -> list[str]:
+def start_options(folder: Path, cpus: int, workload_bytes: int) -> list[str]:
     resources = [f"--num-cpus={cpus}", "--num-gpus=0", f"--resources={json.dumps(RAY_RESOURCES)}"]
-    memory = f"--object-store-memory={ray_setup.OBJECT_STORE_BYTES + 2 * room}"
+    memory = f"--object-store-memory={ray_setup.OBJECT_STORE_BYTES + 2 * workload_bytes}"
     return ["--block", *_FREE_PORTS, *resources, memory, f"--temp-dir={folder}"]
 
 
 @contextmanager
-def ray_node(address: str, cpus: int, room: int, token: Path, options: Sequence[str]) -> Iterator[RayNode]:
+def ray_node(address: str, cpus: int, workload_bytes: int, token: Path, options: Sequence[str]) -> Iterator[RayNode]:
     """Start Ray at this node's `address`, on free ports and in a folder of its own, and wait until it is up."""
     with ray_setup.short_folder() as folder, (folder / "log").open("w+") as log:
         command = [sys.executable, "-P", "-m", "orchestrator.batch.ray_start", address]
-        command += start_options(folder, cpus, room)
+        command += start_options(folder, cpus, workload_bytes)
         environment = ray_setup.token_environment(token) | ray_setup.node_environment(folder)
         with child_process([*command, *options], os.environ | environment, stdout=log, stderr=log) as process:
             announcement, deadline = folder / "ray_current_cluster", time.monotonic() + _START_SECONDS
@@ -51,12 +51,14 @@ def ray_node(address: str, cpus: int, room: int, token: Path, options: Sequence[
             yield RayNode(process, announcement.read_text().strip())
 
 
-def serve_as_worker(cluster: str, cpus: int, room: int, token: Path) -> None:
+def serve_as_worker(cluster: str, cpus: int, workload_bytes: int, token: Path) -> None:
     """Lend this node's CPUs to the cluster for as long as its head answers, starting Ray again if it dies."""
     host, _, port = cluster.rpartition(":")
     for _attempt in range(_STARTS):
         try:
-            with ray_node(ray_setup.address_towards(host), cpus, room, token, [f"--address={cluster}"]) as node:
+            with ray_node(
+                ray_setup.address_towards(host), cpus, workload_bytes, token, [f"--address={cluster}"]
+            ) as node:
                 print(f"{socket.gethostname()} has joined with {cpus} CPUs.", flush=True)
                 node.process.wait()
         except ClusterLostError as error:

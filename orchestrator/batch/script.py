@@ -8,12 +8,12 @@ import sys
 from pathlib import Path
 
 from orchestrator.batch.site import SiteProfile
-from orchestrator.batch.systems import SYSTEMS, Request
+from orchestrator.batch.systems import SYSTEMS, JobRequest
 from sim_engine import InputError
 from sim_engine.base.errors import excerpt
 from sim_engine.base.units import parse_duration
 
-SHORTEST = 120  # seconds
+_MIN_SECONDS = 120
 
 
 def _seconds_in(text: str) -> float | None:
@@ -29,7 +29,7 @@ def parse_time_limit(text: str) -> int:
     """Seconds from `2h`, or from `HH:MM:SS` or `D-HH:MM:SS`. A bare number is refused: Slurm would read minutes."""
     if (seconds := _seconds_in(text.strip())) is None:
         raise InputError(f"--time is {excerpt(text)}; give it a unit, as in 90m or 2h, or write HH:MM:SS.")
-    if not SHORTEST <= seconds < math.inf:
+    if not _MIN_SECONDS <= seconds < math.inf:
         raise InputError(f"--time is {excerpt(text)}; it must be finite, and at least 2m for Ray to start and stop.")
     return math.ceil(seconds)
 
@@ -37,7 +37,7 @@ def parse_time_limit(text: str) -> int:
 def job_script(folder: Path, site: SiteProfile, nodes: int, seconds: int, flags: list[str]) -> str:
     """The script that runs the study in `folder`. `flags` go to `orchestrator.batch.job`."""
     name = "sl-" + re.sub(r"[^A-Za-z0-9_]+", "-", folder.resolve().name)[:60]
-    request = Request(name, nodes, seconds, int(min(site.margin, seconds / 4)), site)
+    request = JobRequest(name, nodes, seconds, int(min(site.margin, seconds / 4)), site)
     command = [sys.executable, "-P", "-m", "orchestrator.batch.job", site.scheduler, str(folder.resolve()), *flags]
     command += [f"--seconds={seconds - request.margin}", f"--max-requeues={site.max_requeues}"]
     if site.cpus:

@@ -1,4 +1,4 @@
-"""A site profile: what a centre's batch system wants to be told."""
+"""A site profile: the account, queue and other details that a centre's batch system needs."""
 
 import re
 import shutil
@@ -32,7 +32,7 @@ Word = Annotated[str, AfterValidator(_word)]
 
 class SiteProfile(Section):
     version: Annotated[Whole, only_version(PROFILE_VERSION)] = 1
-    """Of this format."""
+    """The version of this file format."""
     scheduler: Annotated[Literal["slurm", "pbs"], lower_case] = Field(
         default_factory=lambda: "pbs" if shutil.which("qsub") and not shutil.which("sbatch") else "slurm"
     )
@@ -63,7 +63,7 @@ def load_site(name: str | None) -> SiteProfile:
         return SiteProfile()
     path = next((path for path in (Path(name), SITES / f"{name}.yaml") if path.is_file()), None)
     if path is None:
-        remedy = "Copy one from there." if SITES.is_dir() else "`schedlab init` puts templates there."
+        remedy = "Copy a template from there." if SITES.is_dir() else "`schedlab init` puts templates there."
         raise InputError(f"there is no site profile {excerpt(name)}, as a file or in {SITES}. {remedy}")
     document = Document(path)
     with document.blame():

@@ -13,7 +13,7 @@ from orchestrator.places import LOG
 from sim_engine import InputError
 
 
-class Request(NamedTuple):
+class JobRequest(NamedTuple):
     name: str
     nodes: int
     seconds: int
@@ -22,7 +22,7 @@ class Request(NamedTuple):
 
 
 class BatchSystem(Protocol):
-    def directives(self, request: Request) -> list[str]: ...
+    def directives(self, request: JobRequest) -> list[str]: ...
 
     def submit(self, script: Path, wait: bool = False) -> str:
         """Submit a script from its own folder, where its log goes, and return the job's id."""
@@ -38,7 +38,7 @@ class BatchSystem(Protocol):
     def host_of(self, node: str) -> str: ...
 
     def launchers(self, nodes: Sequence[str]) -> list[list[str]]:
-        """Command prefixes that between them run a command once on each node, under the system's control."""
+        """Prefixes for a command, which together run it once on each node under the batch system's control."""
 
     def is_preempted(self) -> bool:
         """Whether the job is being ended to make room, and will not come back by itself."""
@@ -47,7 +47,7 @@ class BatchSystem(Protocol):
 
 
 def _run(*command: str, cwd: Path | None = None, waits: bool = False) -> str:
-    """A command's output. One that `waits` for a job exits with the job's status, which is no failure of its own."""
+    """Return a command's output. If the command `waits` for a job, its exit status is the job's, and is ignored."""
     try:
         done = subprocess.run(command, cwd=cwd, capture_output=True, text=True, stdin=subprocess.DEVNULL)
     except FileNotFoundError:
@@ -62,7 +62,7 @@ def _clock(seconds: int) -> str:
 
 
 class Slurm:
-    def directives(self, request: Request) -> list[str]:
+    def directives(self, request: JobRequest) -> list[str]:
         site = request.site
         options = [
             f"--job-name={request.name}",
@@ -81,7 +81,7 @@ class Slurm:
         return [f"#SBATCH {option}" for option in (*options, *site.directives) if option]
 
     def submit(self, script: Path, wait: bool = False) -> str:
-        answer = _run("sbatch", "--parsable", *["--wait"] * wait, script.name, cwd=script.parent, waits=wait)
+        answer = _run("sbatch", "--parsable", *(["--wait"] if wait else []), script.name, cwd=script.parent, waits=wait)
         return answer.splitlines()[-1].partition(";")[0]
 
     def job_id(self) -> str:
@@ -95,7 +95,7 @@ class Slurm:
         return match[1] if match else ""
 
     def other_nodes(self) -> list[str]:
-        nodes = self._field("job", self.job_id(), "NodeList")  # unlike the variable, it drops nodes that have failed
+        nodes = self._field("job", self.job_id(), "NodeList")  # unlike SLURM_JOB_NODELIST, this omits failed nodes
         return [
             node
             for node in _run("scontrol", "show", "hostnames", nodes).split()
@@ -118,7 +118,7 @@ class Slurm:
 
 
 class Pbs:
-    def directives(self, request: Request) -> list[str]:
+    def directives(self, request: JobRequest) -> list[str]:
         site = request.site
         if site.cpus is None:
             raise InputError("PBS must be told the CPUs per node. Give --cpus, or 'cpus' in the site profile.")
@@ -137,7 +137,7 @@ class Pbs:
         return [f"#PBS {option}" for option in (*options, *site.directives) if option]
 
     def submit(self, script: Path, wait: bool = False) -> str:
-        return _run("qsub", *["-W", "block=true"] * wait, script.name, cwd=script.parent, waits=wait)
+        return _run("qsub", *(["-W", "block=true"] if wait else []), script.name, cwd=script.parent, waits=wait)
 
     def job_id(self) -> str:
         return os.environ["PBS_JOBID"]

@@ -4,55 +4,51 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option, Typer
+from typer import Argument, Option
 
-from orchestrator.cli.options import Changes, Force, Json
-from orchestrator.cli.targets import claim
+from orchestrator.cli.options import Changes, Force, Json, changed_keys
+from orchestrator.cli.overwrite_guard import check_output_path
+from orchestrator.output.files import FIGURE_FORMATS, write_figure, write_table, writing_to
+from orchestrator.output.terminal import print_json, print_table, warn
 
-app = Typer(help="Find faulty nodes and corrupted values.", no_args_is_help=True, rich_markup_mode=None)
-
-_SHOWN = 20  # alarms
+_ALARMS_SHOWN = 20
 
 
-@app.command()
 def faults(
-    table: Annotated[Path, Argument(metavar="TABLE", help="Sensor readings: time, node, group, and the sensors.")],
+    table: Annotated[Path, Argument(metavar="TABLE", help="A table of time, node, group and a column per sensor.")],
     out: Annotated[Path | None, Option(metavar="FILE", help="Write the alarms, as .csv.")] = None,
     changes: Changes = None,
     force: Force = False,
     as_json: Json = False,
 ) -> None:
-    """Raise alarms on nodes from their sensor readings.
+    """Detect faulty nodes from their sensor readings.
 
-    --set takes method (void, peers, distance or mahalanobis), successive, repeat and the method's own keys.
+    Which nodes behave abnormally, and since when? A replay can use the alarms through the key alarms.file.
+
+    Example: `schedlab detect faults readings.csv --out alarms.csv`
     """
-    from orchestrator.cli import output
     from sim_engine import find_faults
     from sim_engine.base.atomic import write_file
-    from sim_engine.base.documents import parse_assignments
     from sim_engine.base.errors import excerpt
     from sweeps.report.table import to_csv
 
-    claim(out, (".csv",), force)
-    found = find_faults(table, parse_assignments(changes or ()))
-    output.warn(f"the column {excerpt(name)} holds no numbers, and is ignored" for name in found.readings.ignored)
+    check_output_path(out, (".csv",), force)
+    found = find_faults(table, changed_keys(changes))
+    warn(f"the column {excerpt(name)} holds no numbers, and is ignored" for name in found.readings.ignored)
     if out:
-        with output.writing_to(out):
+        with writing_to(out):
             write_file(out, to_csv(found.alarms.column_names, (row.values() for row in found.alarms.to_pylist())))
     account = found.account()
     if as_json:
-        output.print_json(account)
+        print_json(account)
         return
-    print("{readings:,} readings of {nodes:,} nodes, {judged:,} of them judged".format_map(account))
-    print(f"{found.settings.method}: {account['alarms']:,} alarms on {account['nodes_with_alarms']:,} nodes")
+    print("{readings:,} readings of {nodes:,} nodes, of which {judged:,} readings were tested".format_map(account))
+    print(f"Method {found.settings.method}: {account['alarms']:,} alarms on {account['nodes_with_alarms']:,} nodes")
     if "faults" in account:
-        scores = (
-            "{faults_found:,} of {faults:,} faults found; sensitivity {sensitivity:.3f}, specificity {specificity:.4f}"
-        )
-        print(scores.format_map(account))
+        print("{faults_found:,} of {faults:,} faults found".format_map(account))
+        print("Per reading: sensitivity {sensitivity:.3f}, specificity {specificity:.4f}".format_map(account))
 
 
-@app.command()
 def generate(
     out: Annotated[Path, Argument(metavar="FILE", help="The .csv file of readings to write.")],
     failures: Annotated[Path | None, Option(metavar="FILE", help="Write the matching failure log, as .csv.")] = None,
@@ -60,81 +56,75 @@ def generate(
     force: Force = False,
     as_json: Json = False,
 ) -> None:
-    """Make up sensor readings with labelled faults.
+    """Generate synthetic sensor readings with labelled faults.
 
-    --set takes nodes, groups, length, period, healthy, node_mtbf, repair, lead, announced, severity and seed.
+    Use them to measure how many faults `schedlab detect faults` finds.
+
+    Example: `schedlab detect generate readings.csv --set nodes=32`
     """
-    from orchestrator.cli import output
-    from sim_engine.base.documents import parse_assignments
     from sim_engine.models.detection.synthetic import generate_readings
 
     for path in (out, failures):
-        claim(path, (".csv",), force)
-    readings, log = generate_readings(parse_assignments(changes or ()))
-    output.write_table(readings, out)
-    if failures:
-        output.write_table(log, failures)
+        check_output_path(path, (".csv",), force)
+    readings, log = generate_readings(changed_keys(changes))
+    write_table(readings, out)
+    write_table(log, failures)
     if as_json:
-        output.print_json({"synthetic": True, "readings": len(readings), "failures": len(log)})
+        print_json({"synthetic": True, "readings": len(readings), "failures": len(log)})
     else:
         print(f"Wrote {out}: {len(readings):,} synthetic readings, with {len(log):,} failures.")
 
 
-@app.command()
 def corruption(
     series: Annotated[Path, Argument(metavar="SERIES", help="A .npy file of floats whose first axis is time.")],
     changes: Changes = None,
     as_json: Json = False,
 ) -> None:
-    """Find values that stray from their prediction.
+    """Detect silent data corruption in a series of arrays.
 
-    This also chooses the processes to replicate.
+    Which values lie too far from what the earlier time steps predict? The command can also choose the processes that
+    are most worth replicating.
 
-    --set takes predictor (last, linear or acceleration), window, factor, tolerance, processes, replica_share and every.
+    Example: `schedlab detect corruption series.npy`
     """
-    from orchestrator.cli import output
     from sim_engine import find_corruption
-    from sim_engine.base.documents import parse_assignments
 
-    found = find_corruption(series, parse_assignments(changes or ()))
+    found = find_corruption(series, changed_keys(changes))
     if as_json:
-        output.print_json(found)
+        print_json(found)
         return
     print(f"{len(found['alarms']):,} alarms in {found['steps_judged']:,} steps")
-    for alarm in found["alarms"][:_SHOWN]:
-        print(
-            "step {step}, process {process}, index {index}: off by {error:.3g}, radius {radius:.3g}".format_map(alarm)
-        )
-    if len(found["alarms"]) > _SHOWN:
-        print("--json lists them all.")
+    for alarm in found["alarms"][:_ALARMS_SHOWN]:
+        print("step {step}, process {process}, index {index}: error {error:.3g}, radius {radius:.3g}".format_map(alarm))
+    if len(found["alarms"]) > _ALARMS_SHOWN:
+        print("Use --json to see them all.")
     for latest in found["replicas"][-1:]:
         print(f"From step {latest['step']}, replicate the processes {', '.join(map(str, latest['processes']))}.")
 
 
-@app.command("bit-flips")
 def bit_flips(
-    plot: Annotated[Path | None, Option(metavar="FILE", help="Draw recall by bit, as .png, .pdf or .svg.")] = None,
+    plot: Annotated[Path | None, Option(metavar="FILE", help="Plot recall by bit, as .png, .pdf or .svg.")] = None,
     changes: Changes = None,
     force: Force = False,
     as_json: Json = False,
 ) -> None:
-    """Test `corruption` on bit flips in the heat equation.
+    """Measure how many bit flips the corruption detector finds.
 
-    --set takes the keys of `corruption`, and side, steps, flips and seed.
+    This flips bits in a solver of the heat equation, and reports each detector's recall and false alarms.
+
+    Example: `schedlab detect bit-flips --plot recall.png`
     """
-    from orchestrator.cli import output
-    from sim_engine.base.documents import parse_assignments
     from sim_engine.models.detection.bit_flips import flip_bits
     from sweeps.report.table import Cell, Table
 
-    claim(plot, output.FIGURE_FORMATS, force)
-    found = flip_bits(parse_assignments(changes or ()))
+    check_output_path(plot, FIGURE_FORMATS, force)
+    found = flip_bits(changed_keys(changes))
     if plot:
         from sweeps.oneoff.recall_figure import recall_figure
 
-        output.write_figure(partial(recall_figure, found["detectors"]), plot)
+        write_figure(partial(recall_figure, found["detectors"]), plot)
     if as_json:
-        output.print_json(found)
+        print_json(found)
         return
     columns = ("recall", "harmful_recall", "false_alarms")
     rows: Any = [
@@ -142,4 +132,4 @@ def bit_flips(
         for name, scores in found["detectors"].items()
     ]
     print("Bit flips in the heat equation (synthetic)\n")
-    output.print_table(Table(["detector", *columns], rows))
+    print_table(Table(["detector", *columns], rows))

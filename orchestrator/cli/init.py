@@ -6,17 +6,21 @@ from typing import Annotated
 
 from typer import Argument
 
+from orchestrator.output.files import writing_to
 from orchestrator.shipped import CONF, shipped_files
 
 
 def init(
     folder: Annotated[
-        Path, Argument(metavar="DIR", show_default=False, help="The project's folder. Default: this one.")
+        Path, Argument(metavar="DIR", show_default=False, help="Your project's folder. Default: the current one.")
     ] = Path(),
 ) -> None:
-    """Copy the shipped studies into DIR/conf. Files that exist are kept."""
-    from orchestrator.cli.output import writing_to
+    """Copy the example studies into your project.
 
+    This puts studies, machine files and site profiles into DIR/conf. It never overwrites a file.
+
+    Example: `schedlab init my-project`
+    """
     files, copied = shipped_files(), 0
     for name, source in files.items():
         target, content = folder / name, source.read_bytes()
@@ -25,14 +29,15 @@ def init(
             if _create(target, content):
                 copied += 1
             elif not (target.is_file() and target.read_bytes() == content):
-                print(f"Kept {target}, which differs from the shipped {source}")
-    print(f"Copied {copied} of {len(files)} files to {folder / CONF}{'; the others exist' * (copied < len(files))}.")
-    enter = f"cd {shlex.quote(str(folder))} && " * (not folder.samefile("."))
+                print(f"Kept {target}, which differs from the example in {source}")
+    others = "; the others were there already" if copied < len(files) else ""
+    print(f"Copied {copied} of {len(files)} example files to {folder / CONF}{others}.")
+    enter = "" if folder.samefile(".") else f"cd {shlex.quote(str(folder))} && "
     print(f"Try: {enter}schedlab sweep {CONF / 'quickstart.yaml'}")
 
 
 def _create(path: Path, content: bytes) -> bool:
-    """False if the name is taken. Half a file is not left, since the next `init` would keep it."""
+    """Return False if the name is taken. A partly written file is removed, because the next `init` would keep it."""
     try:
         path.touch(exist_ok=False)
     except FileExistsError:

@@ -6,6 +6,7 @@ import io
 import os
 import sys
 import traceback
+from functools import partial
 from typing import Annotated, Any, NoReturn
 
 import typer
@@ -13,12 +14,12 @@ from typer.core import TyperGroup
 
 from orchestrator.cli import (
     detect,
+    finished_studies,
     init,
     listing,
     network,
     petri,
     reproduce,
-    results,
     simulate,
     speedup,
     submit,
@@ -26,11 +27,11 @@ from orchestrator.cli import (
     trace_analysis,
     trace_files,
     trace_forecast,
-    train,
     tune,
     workflow,
 )
-from orchestrator.cli.targets import guarding_targets
+from orchestrator.cli.command import add_command
+from orchestrator.cli.overwrite_guard import guarding_outputs
 from orchestrator.errors import BAD_INPUT, RunError
 from orchestrator.interrupts import watchdog
 from sim_engine.base.errors import InputError, SchedlabError, describe_failure
@@ -41,52 +42,42 @@ class _Commands(TyperGroup):
     def invoke(self, ctx: Any) -> Any:
         forget_reads()
         try:
-            with watchdog(), guarding_targets():
+            with watchdog(), guarding_outputs():
                 return super().invoke(ctx)
-        except EOFError as error:  # Typer takes it for the end of a prompt's input, and says only "Aborted!"
+        except EOFError as error:  # Typer would mistake this for the end of a prompt, and print only "Aborted!"
             place = describe_failure(error, traceback.extract_tb(error.__traceback__)[-1].filename)
-            raise InputError(f"a file or stream is cut short. Restore it. It was being read in {place}") from error
+            raise InputError(
+                f"an input ends too early. Replace it with a complete copy. The error arose in {place}"
+            ) from error
 
 
-app = typer.Typer(
-    cls=_Commands,
-    help="An experiment platform for HPC scheduling.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-for command in (
-    init.init,
-    simulate.simulate,
-    sweep.sweep,
-    train.train,
-    tune.tune,
-    workflow.workflow,
-    network.network,
-    petri.petri,
-    speedup.speedup,
-    submit.submit,
-    reproduce.reproduce,
-    results.report,
-    results.compare,
-    results.rerun,
-    results.track,
-    results.ui,
-):
-    app.command()(command)
-app.command("list")(listing.list_everything)
-trace = typer.Typer(
-    help="Inspect, convert, fetch, forecast and imitate logs.", no_args_is_help=True, rich_markup_mode=None
-)
-trace.command()(trace_analysis.inspect)
-trace.command()(trace_analysis.generate)
-trace.command()(trace_forecast.forecast)
-trace.command()(workflow.learn)
-trace.command()(trace_files.convert)
-trace.command()(trace_files.get)
-app.add_typer(trace, name="trace")
-app.add_typer(detect.app, name="detect")
+_HELP = """Simulate how an HPC cluster schedules its jobs, and search for better policies.
+
+To begin, run `schedlab simulate generated`. Then `schedlab init` copies example studies for `schedlab sweep`.
+`schedlab COMMAND --help` explains a command."""
+
+_group = partial(typer.Typer, no_args_is_help=True, rich_markup_mode=None)
+app = _group(cls=_Commands, help=_HELP, add_completion=False, pretty_exceptions_enable=False)
+add_command(app, init.init)
+add_command(app, listing.list_everything, "list")
+add_command(app, simulate.simulate, keys="sweeps.oneoff.replay:Options")
+for command in (sweep.sweep, sweep.train, tune.tune, submit.submit, *finished_studies.COMMANDS, reproduce.reproduce):
+    add_command(app, command)
+add_command(app, workflow.workflow, keys="sim_engine.workflows.options:Submission")
+add_command(app, network.network, keys="sim_engine.interconnect.settings:NetworkSettings")
+add_command(app, petri.petri, keys="sim_engine.models.petri.settings:NetSettings")
+add_command(app, speedup.speedup, keys="sim_engine.models.speedup:Scaling")
+
+app.add_typer(trace := _group(help="Inspect, convert, download, forecast or imitate a log."), name="trace")
+for command in (trace_analysis.inspect, trace_files.convert, trace_files.get, trace_analysis.generate, workflow.learn):
+    add_command(trace, command)
+add_command(trace, trace_forecast.forecast, keys="sweeps.oneoff.replay:Options")
+
+app.add_typer(detectors := _group(help="Detect faulty nodes and silently corrupted values."), name="detect")
+add_command(detectors, detect.faults, keys="sim_engine.models.detection.faults:FaultSettings")
+add_command(detectors, detect.generate, keys="sim_engine.models.detection.synthetic:SensorSettings")
+add_command(detectors, detect.corruption, keys="sim_engine.models.detection.corruption:CorruptionSettings")
+add_command(detectors, detect.bit_flips, keys="sim_engine.models.detection.bit_flips:FlipSettings")
 
 
 def _print_version(asked: bool) -> None:
@@ -108,15 +99,15 @@ def _options(
 
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # idle BLAS threads spin on the workers' cores
-    gc.set_threshold(50_000)  # importing makes objects that last, and the default scans them hundreds of times
-    atexit.register(gc.freeze)  # and so would the interpreter as it ends
+    gc.set_threshold(50_000)  # by default, the collector would scan the imported modules hundreds of times
+    atexit.register(gc.freeze)  # spares a last scan when the interpreter exits
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the locale cannot spell is no reason to fail
+        sys.stdout.reconfigure(errors="backslashreplace")  # escape what the locale cannot encode, instead of failing
     try:
         app(prog_name="schedlab")
     except SchedlabError as error:
         _fail(error, str(error), error.status if isinstance(error, RunError) else BAD_INPUT)
-    except OSError as error:  # even asking whether a path exists fails if it is forbidden, or too long
+    except OSError as error:  # even a check that a path exists fails if the path is forbidden or too long
         if error.filename is None:
             raise
         _fail(error, f"{error.filename} cannot be used: {error.strerror}.", BAD_INPUT)

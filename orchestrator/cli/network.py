@@ -5,55 +5,28 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from orchestrator.cli.options import Changes, Force, Json
-from orchestrator.cli.targets import claim
+from orchestrator.cli.options import Changes, Force, JobsOut, Json, changed_keys
+from orchestrator.cli.overwrite_guard import check_output_path
+from orchestrator.output.files import TABLE_FORMATS, write_table
+from orchestrator.output.terminal import print_json, print_table, warn
+
+_TOPOLOGY = "dragonfly, dragonfly2d, theta, dragonfly+, fattree, torus or mesh. Default: dragonfly:p=4,a=8,h=4."
+_ROUTING = "min (the default), valg, valn, ugalg, ugaln, par, fpar, q-adaptive, d-mod-k or dimension-order."
+_TRAFFIC = "uniform (the default), adversarial, shift, stencil, many-to-many or random-neighbors."
+_JOB = "Run a job instead of synthetic traffic, such as stencil:ranks=64,size=4K or mine.py; may be repeated."
+_PLACEMENT = "How jobs get their nodes: contiguous (the default), random-node, random-router, random-group or hybrid."
 
 
 def network(
-    topology: Annotated[
-        str | None,
-        Option(
-            metavar="KIND[:SIZES]",
-            help="dragonfly, dragonfly2d, theta, dragonfly+, fattree, torus or mesh. Default: dragonfly:p=4,a=8,h=4.",
-        ),
-    ] = None,
-    routing: Annotated[
-        str | None,
-        Option(
-            metavar="NAME",
-            help="min (the default), valg, valn, ugalg, ugaln, par, fpar, q-adaptive, d-mod-k or dimension-order.",
-        ),
-    ] = None,
-    traffic: Annotated[
-        str | None,
-        Option(
-            metavar="NAME",
-            help="uniform (the default), adversarial, shift, stencil, many-to-many or random-neighbors.",
-        ),
-    ] = None,
-    load: Annotated[float | None, Option(metavar="X", help="Flits per node and cycle. Default: 0.1.")] = None,
-    jobs: Annotated[
-        list[str] | None,
-        Option(
-            "--job",
-            metavar="SKELETON[:KEY=VALUE,...]",
-            help="Run this job in place of synthetic traffic, as in stencil:ranks=64,size=4K or mine.py. Repeat it.",
-        ),
-    ] = None,
-    placement: Annotated[
-        str | None,
-        Option(
-            metavar="NAME",
-            help="Of the jobs: contiguous (the default), random-node, random-router, random-group or hybrid.",
-        ),
-    ] = None,
+    topology: Annotated[str | None, Option(metavar="KIND[:SIZES]", help=_TOPOLOGY)] = None,
+    routing: Annotated[str | None, Option(metavar="NAME", help=_ROUTING)] = None,
+    traffic: Annotated[str | None, Option(metavar="NAME", help=_TRAFFIC)] = None,
+    load: Annotated[float | None, Option(metavar="X", help="Flits that a node sends per cycle. Default: 0.1.")] = None,
+    jobs: Annotated[list[str] | None, Option("--job", metavar="SKELETON[:KEY=VALUE,...]", help=_JOB)] = None,
+    placement: Annotated[str | None, Option(metavar="NAME", help=_PLACEMENT)] = None,
     changes: Changes = None,
-    jobs_out: Annotated[
-        Path | None, Option(metavar="FILE", help="Write each job's times, as .csv or .parquet.")
-    ] = None,
-    links_out: Annotated[
-        Path | None, Option(metavar="FILE", help="Write each link's use, as .csv or .parquet.")
-    ] = None,
+    jobs_out: JobsOut = None,
+    links_out: Annotated[Path | None, Option(metavar="FILE", help="Write link usage, as .csv or .parquet.")] = None,
     timeline_out: Annotated[
         Path | None, Option(metavar="FILE", help="Write latency and throughput over time, as .csv or .parquet.")
     ] = None,
@@ -62,21 +35,24 @@ def network(
 ) -> None:
     """Simulate an interconnect flit by flit.
 
-    It carries synthetic traffic, or with --job a mix of jobs.
+    What latency and throughput does this topology and routing give? With --job, how much do jobs slow each other
+    down? A flit is the part of a packet that crosses a link in one cycle. `schedlab list` describes the topologies,
+    routings, traffic patterns and skeletons.
 
-    --set takes seed and the keys of routers, routings and the window, such as packet_flits, vcs, warmup and cycles.
+    Besides the keys below, --set takes seed. With --job, it takes the keys that the manual's page reference/keys.md
+    lists under `mix`.
+
+    Example: `schedlab network --routing ugalg --load 0.3`
     """
-    from orchestrator.cli import output
     from sim_engine import InputError
-    from sim_engine.base.documents import parse_assignments
     from sim_engine.base.errors import excerpt
     from sim_engine.interconnect.settings import read_network
     from sim_engine.models.flits.results import LEARNING_METRICS, NETWORK_METRICS, UNSETTLED
     from sweeps.report.table import Table, number_cell
 
     for path in (jobs_out, links_out, timeline_out):
-        claim(path, output.TABLE_FORMATS, force)
-    keys = {key.lower(): value for key, value in parse_assignments(changes or ()).items()}
+        check_output_path(path, TABLE_FORMATS, force)
+    keys = {key.lower(): value for key, value in changed_keys(changes).items()}
     for key, value in {"topology": topology, "routing": routing, "traffic": traffic, "load": load}.items():
         if value is not None and key in keys:
             raise InputError(f"{key} is given by --{key} and by --set. Keep one.")
@@ -85,16 +61,18 @@ def network(
     if not isinstance(seed, int) or isinstance(seed, bool) or seed < 0:
         raise InputError(f"seed: the value is {excerpt(seed)}, but it should be a whole number, 0 or more.")
     if jobs:
-        from orchestrator.cli.mix import run_jobs
+        from orchestrator.cli.network_jobs import run_jobs
 
-        run_jobs(keys, jobs, placement, seed, jobs_out, links_out, timeline_out, as_json)
+        if timeline_out:
+            raise InputError("--timeline-out works only with synthetic traffic. Remove either it or --job.")
+        run_jobs(keys, jobs, placement, seed, jobs_out, links_out, as_json)
         return
     if placement or jobs_out:
-        raise InputError(f"--{'placement' if placement else 'jobs-out'} is for jobs. Add --job, or drop it.")
+        raise InputError(f"--{'placement' if placement else 'jobs-out'} needs jobs. Add --job, or remove it.")
     settings = read_network(keys)
     if settings.unused:
         run = f"{settings.routing} on a {settings.shape.kind} under {settings.traffic} traffic"
-        raise InputError(f"{settings.unused[0]} has no effect on {run}. Drop it.")
+        raise InputError(f"{settings.unused[0]} has no effect on {run}. Remove it.")
 
     from sim_engine import run_network
 
@@ -103,21 +81,18 @@ def network(
     if not metrics["packets"]:
         warnings.append("No packet arrived in the measured cycles. Raise cycles, or the load.")
     elif metrics["saturated"]:
-        growth = " Latency grows with the length of the run." * (settings.patience is None)
-        warnings.append(
-            f"The network delivered less than it was offered, so the metrics favour the nodes that got through.{growth}"
-        )
+        growth = " Latency grows with the length of the run." if settings.patience is None else ""
+        warnings.append(f"The network is saturated, so the metrics favour the nodes whose packets got through.{growth}")
     if metrics["unsettled"]:
         warnings.append(f"{UNSETTLED}.")
-    output.warn(warnings)
-    for target, table in ((links_out, result.links), (timeline_out, result.timeline)):
-        if target:
-            output.write_table(table, target)
+    warn(warnings)
+    write_table(result.links, links_out)
+    write_table(result.timeline, timeline_out)
     if as_json:
         about = {"settings": settings.model_dump(), "seed": seed, "nodes": result.nodes, "warnings": warnings}
-        output.print_json(about | metrics)
+        print_json(about | metrics)
         return
     print(f"{settings.topology}, {result.nodes:,} nodes, {settings.routing} routing, {settings.traffic} traffic\n")
     shown = {name: value for name, value in metrics.items() if settings.learns or name not in LEARNING_METRICS}
     rows: Any = [[name, number_cell(value), NETWORK_METRICS[name].unit] for name, value in shown.items()]
-    output.print_table(Table(["metric", "value", "unit"], rows))
+    print_table(Table(["metric", "value", "unit"], rows))

@@ -6,94 +6,64 @@ from typing import Annotated
 
 from typer import Option
 
-from orchestrator.cli.log_options import Columns, Flops, Format, Maps, reading_options
-from orchestrator.cli.options import (
-    Changes,
-    Force,
-    JobsOut,
-    Json,
-    Log,
-    MachineFile,
-    MachineSize,
-    Plugins,
-    SlurmConf,
-    SlurmDumps,
-)
-from orchestrator.cli.targets import claim
+from orchestrator.cli import options
+from orchestrator.cli.log_options import LogOptions
+from orchestrator.cli.overwrite_guard import check_output_path
+from orchestrator.output.files import FIGURE_FORMATS, TABLE_FORMATS, write_figure, write_table
+from orchestrator.output.terminal import marked, print_json, running_users_code, warn
+
+_POLICY_HELP = f"{options.POLICY_HELP} Default: easy, or slurm if Slurm's files are given."
 
 
 def simulate(
-    log: Log,
-    policy: Annotated[
-        str | None,
-        Option(metavar="NAME", help="A preset, a .py file or weights. Default: easy, or slurm with its files."),
-    ] = None,
-    machine_size: MachineSize = None,
-    machine: MachineFile = None,
-    slurm_conf: SlurmConf = None,
-    slurm_dumps: SlurmDumps = None,
-    log_format: Format = None,
-    columns: Columns = None,
-    maps: Maps = None,
-    flops: Flops = None,
-    changes: Changes = None,
-    plugins: Plugins = None,
-    jobs_out: JobsOut = None,
-    evalys: Annotated[Path | None, Option(metavar="FILE", help="Write the .csv that evalys reads.")] = None,
-    plot: Annotated[Path | None, Option(metavar="FILE", help="Draw the replay, as .png, .pdf or .svg.")] = None,
-    force: Force = False,
-    as_json: Json = False,
+    log: options.Log,
+    log_options: LogOptions,
+    policy: Annotated[str | None, Option(metavar="NAME", help=_POLICY_HELP)] = None,
+    changes: options.Changes = None,
+    machine: options.MachineFile = None,
+    slurm_conf: options.SlurmConf = None,
+    slurm_dumps: options.SlurmDumps = None,
+    plugins: options.Plugins = None,
+    jobs_out: options.JobsOut = None,
+    evalys: Annotated[Path | None, Option(metavar="FILE", help="Write the schedule as a .csv for evalys.")] = None,
+    plot: Annotated[Path | None, Option(metavar="FILE", help="Plot the replay, as .png, .pdf or .svg.")] = None,
+    force: options.Force = False,
+    as_json: options.Json = False,
 ) -> None:
-    """Replay one log under one policy.
+    """Replay one log under one scheduling policy.
 
-    --set takes the policy's settings, such as order=sjf or backfill.depth=2, and seed, overrun, unknown_limit,
-    max_events, load, start, end, warmup, add.KEY and machine.KEY. It also takes the keys of effects, such as power.cap.
+    How long would these jobs wait, and how busy would the machine be?
+
+    Besides the keys below, --set takes the settings of stages and effects that `schedlab list` shows, such as
+    order=sjf or power.node_watts=300. machine.KEY changes a key of the machine file, and add.KEY adds synthetic demands
+    to the jobs. The manual's page reference/keys.md lists those under `machine` and `workloads[].add`.
+
+    Example: `schedlab simulate generated --policy sjf --set load=0.9`
     """
-    from orchestrator.cli import output
+    from orchestrator.output.replay_summary import print_replay
+    from sim_engine import evalys_table
     from sweeps.oneoff.replay import SingleReplay
-    from sweeps.oneoff.workload_tables import set_aside_text
-    from sweeps.sites.site import Site
 
-    claim(jobs_out, output.TABLE_FORMATS, force)
-    claim(evalys, (".csv",), force)
-    claim(plot, output.FIGURE_FORMATS, force)
-    reading = reading_options(log_format, columns, maps, flops)
-    site = Site(log, reading, machine_size, machine, slurm_conf, slurm_dumps or (), policy)
-    with output.running_users_code(plugins):
+    check_output_path(jobs_out, TABLE_FORMATS, force)
+    check_output_path(evalys, (".csv",), force)
+    check_output_path(plot, FIGURE_FORMATS, force)
+    dumps = slurm_dumps or ()
+    site = log_options.site(log, machine_file=machine, slurm_conf=slurm_conf, slurm_dumps=dumps, policy_name=policy)
+    with running_users_code(plugins):
         replay = SingleReplay(site, changes or ())
-        output.warn(replay.warnings)
+        warn(replay.warnings)
         result = replay.run()
-    title = f"{replay.policy.name} on {replay.workload.name}" + " (synthetic)" * replay.workload.synthetic
+    title = f"{replay.policy.name} on {marked(replay.workload.name, replay.workload.synthetic)}"
     if jobs_out:
-        output.write_table(result.jobs, jobs_out)
+        write_table(result.jobs, jobs_out)
     if evalys:
-        from sim_engine import evalys_table
-
-        output.write_table(evalys_table(result), evalys, is_escaped=True)
+        write_table(evalys_table(result), evalys, is_escaped=True)
     if plot:
         from sweeps.oneoff.schedule_figure import schedule_figure
 
-        output.write_figure(partial(schedule_figure, result, title), plot)
-
+        write_figure(partial(schedule_figure, result, title), plot)
     account = replay.account(result)
     if as_json:
-        output.print_json({**account, **result.metrics, "classes": result.classes, "resources": result.resources})
-        return
-    aside = set_aside_text(account["set_aside"])
-    print(f"{title}, {account['machine_size']:,} processors, offered load {account['load']:.2f}")
-    print(f"{account['jobs_read']:,} jobs read: {account['jobs_simulated']:,} simulated{aside}")
-    print(f"{output.not_run_sentence(result.metrics)}\n")
-    output.print_table(output.metrics_table(result.metrics))
-    if "eligible" in result.jobs.column_names:
-        print(f"\n{output.hold_sentence(result.metrics)}")
-    print(f"\n{output.ratio_sentence(result.metrics)}")
-    if (of_effects := output.effects_table(result.metrics)).rows:
-        print()
-        output.print_table(of_effects)
-    if result.classes:
-        print()
-        output.print_table(output.class_table(result.classes))
-    if count := result.metrics["interruptions"]:
-        print(f"\n{count:,} interruptions lost {result.metrics['lost_work']:,.0f} processor-seconds.")
-    if result.resources:
-        print("\nUtilisation: " + ", ".join(f"{name} {share:.1%}" for name, share in result.resources.items()))
+        print_json({**account, **result.metrics, "classes": result.classes, "resources": result.resources})
+    else:
+        print_replay(title, account, result)

@@ -3,24 +3,24 @@
 import math
 from typing import Any
 
-from orchestrator.cli.options import Changes, Json
+from orchestrator.cli.options import Changes, Json, changed_keys
+from orchestrator.output.terminal import print_json, print_table
 
 
 def speedup(changes: Changes = None, as_json: Json = False) -> None:
     """Find the job size with the best speed-up on nodes that fail.
 
-    --set takes law, serial, node_mtbf, shape, downtime, storage, cost, restart, node_bytes, bandwidth, work, max_nodes
-    and seed.
+    Beyond how many nodes do failures and checkpoints cost a job more time than the extra nodes save?
+
+    Example: `schedlab speedup --set serial=0.001 --set node_mtbf=2y`
     """
-    from orchestrator.cli import output
     from sim_engine import reliable_speedup
-    from sim_engine.base.documents import parse_assignments
     from sim_engine.base.units import format_duration
     from sweeps.report.table import Cell, Table, format_number
 
-    found = reliable_speedup(parse_assignments(changes or ()))
+    found = reliable_speedup(changed_keys(changes))
     if as_json:
-        output.print_json(found)
+        print_json(found)
         return
 
     def cell(name: str, value: float) -> Cell:
@@ -29,7 +29,8 @@ def speedup(changes: Changes = None, as_json: Json = False) -> None:
 
     best = found["best"]
     rows: Any = [[cell(*item) for item in row.items()] for row in found["curve"]]
-    output.print_table(Table(list(best), rows))
+    print("`ideal` is the speed-up without failures. A checkpoint takes `cost`, and follows each `interval`.\n")
+    print_table(Table(list(best), rows))
     print(f"\nThe best size is {best['nodes']:,} nodes, with a speed-up of {format_number(best['speedup'])}.")
     if best["nodes"] == found["settings"]["max_nodes"]:
-        print("That is max_nodes, so a larger job may do better.")
+        print("That is the largest size that was tried, so a larger job may do better. Raise max_nodes to find out.")

@@ -9,41 +9,42 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from orchestrator.cli.options import Agents, Changes, FailFast, Out, Trace, Trials
-from orchestrator.cli.sweep import prepare
+from orchestrator.cli.sweep import STUDY_HELP, Agents, StudyOptions
 from orchestrator.errors import RunError
+from orchestrator.output.files import writing_to
+from orchestrator.output.terminal import running_users_code, warn
 from sim_engine.base.errors import InputError
 
 
 def submit(
-    study: Annotated[Path | None, Argument(metavar="STUDY", help="The study's YAML file, or its folder.")] = None,
-    nodes: Annotated[int, Option(min=1, max=10_000, metavar="N", help="Nodes to ask for.")] = 1,
+    options: StudyOptions,
+    study: Annotated[Path | None, Argument(metavar="STUDY", help=STUDY_HELP)] = None,
+    nodes: Annotated[int, Option(min=1, max=10_000, metavar="N", help="The number of nodes to request.")] = 1,
     time_limit: Annotated[
         str | None,
-        Option("--time", metavar="TIME", help="Per job, as 2h or HH:MM:SS. Default: 1h, or with --check 4m."),
+        Option("--time", metavar="TIME", help="The time limit, as 2h or HH:MM:SS. Default: 1h (--check: 4m)."),
     ] = None,
-    site: Annotated[str | None, Option(metavar="PROFILE", help="A YAML file, or a name in conf/sites.")] = None,
+    site: Annotated[
+        str | None, Option(metavar="PROFILE", help="A site profile's file, or its name in conf/sites.")
+    ] = None,
     cpus: Annotated[
-        int | None, Option(min=1, metavar="N", help="CPUs per node. Default: the profile's, or all.")
+        int | None, Option(min=1, metavar="N", help="CPUs per node. Default: as the site profile says, or all.")
     ] = None,
     agents: Agents = None,
-    trace: Trace = None,
-    trials: Trials = None,
-    out: Out = None,
-    changes: Changes = None,
-    fail_fast: FailFast = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Print the job script, and write nothing.")] = False,
-    check: Annotated[bool, Option("--check", help="Test the site with a short job, and wait for it.")] = False,
+    check: Annotated[bool, Option("--check", help="Test the cluster with a short job, instead of a study.")] = False,
 ) -> None:
     """Run a study as a Slurm or PBS job.
 
-    The job requeues itself until the study is done.
+    Use this command when a study is too large for one computer. A job that runs out of time saves its results and
+    requeues itself. A site profile gives your account, partition and modules. --set works as for `schedlab sweep`.
+
+    Example: `schedlab submit conf/quickstart.yaml --nodes 4 --time 2h`
     """
     from orchestrator.batch.check import PASSED, site_check_plan
     from orchestrator.batch.script import job_script, parse_time_limit
     from orchestrator.batch.site import load_site
     from orchestrator.batch.systems import SYSTEMS
-    from orchestrator.cli.output import running_users_code, warn, writing_to
     from orchestrator.places import BATCH, LOG, RUNS, SCRIPT
     from orchestrator.rehearsal import rehearse
     from orchestrator.store.store import enrol
@@ -51,18 +52,19 @@ def submit(
     from sim_engine.base.privacy import as_private_as_inputs
 
     if (study is None) != check:
-        raise InputError("give either a study to submit, or --check.")
+        raise InputError("give either a study to submit, or --check to test the cluster.")
     profile = load_site(site)
     profile = profile.model_copy(update={"cpus": cpus or profile.cpus} | ({"max_requeues": 0} if check else {}))
     seconds = parse_time_limit(time_limit or ("4m" if check else "1h"))
     if study:
         with running_users_code():
-            plan, path = prepare(study, trace, trials, out, changes, agents)
+            plan, path = options.load(study, agents)
     else:
-        if trace or trials or changes or agents:
+        if options.trace or options.trials or options.changes or agents:
             warn(["--check runs a study of its own, and ignores --trace, --trials, --set and --agent"])
-        plan, path = site_check_plan(), out or RUNS / time.strftime("site-check-%Y%m%d-%H%M%S")
-    text = job_script(path, profile, nodes, seconds, ["--check"] if check else ["--fail-fast"] * fail_fast)
+        plan, path = site_check_plan(), options.out or RUNS / time.strftime("site-check-%Y%m%d-%H%M%S")
+    flags = ["--check"] if check else ["--fail-fast"] if options.fail_fast else []
+    text = job_script(path, profile, nodes, seconds, flags)
     if dry_run:
         print(text, end="")
         return
@@ -72,7 +74,7 @@ def submit(
     script, log = path / BATCH / SCRIPT, path / BATCH / LOG
     with writing_to(path):
         if not enrol(path, plan) and not check:
-            print(f"The study in {path} has finished already. Ask for more trials to extend it.")
+            print(f"The study in {path} has finished already. Raise --trials to extend it.")
             return
         write_file(script, text)
     if not check:
@@ -91,8 +93,7 @@ def submit(
 
 
 def _pass_login(address: str | None, scheduler: str, folder: Path) -> None:
-    """A Slurm job inherits this environment, which only its owner can see. PBS may show a job's variables to anyone."""
-    from orchestrator.cli.output import warn
+    """Pass the MLflow login to a Slurm job in its environment. A PBS job gets none: others may see its variables."""
     from sweeps.study.logins import LOGIN_ADVICE, login_at
 
     variables = login_at(address).variables if address else {}

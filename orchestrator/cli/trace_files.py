@@ -6,47 +6,52 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from orchestrator.cli.log_options import Columns, Flops, Format, Maps, reading_options
-from orchestrator.cli.options import Force, Log, MachineSize
-from orchestrator.cli.targets import claim
+from orchestrator.cli.log_options import LogOptions
+from orchestrator.cli.options import Force, Log
+from orchestrator.cli.overwrite_guard import check_output_path
+from orchestrator.output.terminal import marked, warn
 from sim_engine.base.errors import InputError, excerpt, suggest
 
 
 def convert(
     log: Log,
     out: Annotated[
-        Path, Argument(metavar="OUT", help="A .parquet, .swf, .json (Batsim) or .csv file; .gz may follow.")
+        Path, Argument(metavar="OUT", help="The file to write: .parquet, .swf, .json (Batsim) or .csv; .gz may follow.")
     ],
-    anonymize: Annotated[bool, Option("--anonymize", help="Put numbers in place of all names and ids.")] = False,
-    batsim_version: Annotated[int, Option(min=4, max=5, metavar="N", help="The Batsim that a .json is for.")] = 5,
-    machine_size: MachineSize = None,
-    log_format: Format = None,
-    columns: Columns = None,
-    maps: Maps = None,
-    flops: Flops = None,
+    log_options: LogOptions,
+    anonymize: Annotated[bool, Option("--anonymize", help="Replace all names and ids with numbers.")] = False,
+    batsim_version: Annotated[int, Option(min=4, max=5, metavar="N", help="Batsim's version, for .json.")] = 5,
     force: Force = False,
 ) -> None:
-    """Write a log's replayable jobs in another format."""
-    from orchestrator.cli import output
+    """Convert a log to another format.
+
+    The name of OUT chooses the format. Jobs that cannot be replayed are left out, and counted.
+
+    Example: `schedlab trace convert jobs.sacct jobs.swf --anonymize`
+    """
     from sim_engine.logs.writing import check_output, write_workload
     from sweeps.oneoff.workload_tables import set_aside_text
-    from sweeps.sites.site import Site
 
-    site = Site(log, reading_options(log_format, columns, maps, flops), machine_size)
+    site = log_options.site(log)
     check_output(out, force=True, batsim_version=batsim_version)
-    claim(out.expanduser(), None, force)
+    check_output_path(out.expanduser(), None, force)
     workload = site.read()
-    output.warn(workload.warnings)
+    warn(workload.warnings)
     notes = write_workload(workload, out, anonymize=anonymize, batsim_version=batsim_version, force=force)
     aside = set_aside_text(workload.set_aside)
-    labels = " (synthetic)" * workload.synthetic + " (anonymised)" * anonymize
-    print(f"{workload.jobs_read:,} jobs read: {len(workload):,} written to {out}{labels}{aside}")
+    labelled = marked(str(out), workload.synthetic) + (" (anonymised)" if anonymize else "")
+    print(f"{workload.jobs_read:,} jobs read: {len(workload):,} written to {labelled}{aside}")
     for note in notes:
         print(f"Note: {note}.")
 
 
 def get(name: Annotated[str, Argument(metavar="NAME", help="A name from `schedlab list`, such as kth-sp2.")]) -> None:
-    """Download a public log, unless it is here already. Prints its path, and on standard error its credit and terms."""
+    """Download a public log, unless it is on this computer already.
+
+    This prints the log's path. Its credit and terms of use go to standard error.
+
+    Example: `schedlab trace get kth-sp2`
+    """
     from sim_engine.logs.catalogue import CATALOGUE, download, find
 
     if (entry := CATALOGUE.get(name.lower())) is None:

@@ -5,68 +5,69 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from orchestrator.cli.log_options import Columns, Flops, Format, Maps, reading_options
-from orchestrator.cli.options import Changes, Force, JobsOut, Json, MachineFile, MachineSize, Plugins
-from orchestrator.cli.targets import claim
+from orchestrator.cli.log_options import LogOptions
+from orchestrator.cli.options import POLICY_HELP, Changes, Force, JobsOut, Json, MachineFile, Plugins
+from orchestrator.cli.overwrite_guard import check_output_path
+from orchestrator.output.files import TABLE_FORMATS, write_table, writing_to
+from orchestrator.output.terminal import marked, print_json, running_users_code, warn
 
 _KNOWLEDGE = {"graph": "the whole graph", "run_times": "true run times", "model": "the true model"}
 
 
 def workflow(
-    file: Annotated[Path, Argument(metavar="FILE", help="A run in WfFormat, or a dynamic workflow's YAML file.")],
-    policy: Annotated[str, Option(metavar="NAME", help="A preset, a .py file or weights.")] = "expected-rank",
-    machine_size: MachineSize = None,
+    file: Annotated[Path, Argument(metavar="FILE", help="A recorded run in WfFormat, or a workflow's YAML file.")],
+    log_options: LogOptions,
+    policy: Annotated[str, Option(metavar="NAME", help=POLICY_HELP)] = "expected-rank",
     machine: MachineFile = None,
-    among: Annotated[str | None, Option(metavar="LOG", help="Run among the batch jobs of this log.")] = None,
-    log_format: Format = None,
-    columns: Columns = None,
-    maps: Maps = None,
-    flops: Flops = None,
+    among: Annotated[str | None, Option(metavar="LOG", help="Share the machine with the jobs of this log.")] = None,
     changes: Changes = None,
     plugins: Plugins = None,
     jobs_out: JobsOut = None,
     force: Force = False,
     as_json: Json = False,
 ) -> None:
-    """Schedule a workflow, alone or among batch jobs.
+    """Schedule a workflow of dependent tasks.
 
-    --set takes the policy's settings, such as allocate=amdahl, and runs, at, every, seed, history, mtbf and
-    speedup.KEY. It also takes machine.KEY and the keys of effects.
+    How long does the workflow take under this policy, either alone or among a log's batch jobs?
+
+    Besides the keys below, --set takes the settings of stages and effects that `schedlab list` shows, such as
+    allocate=amdahl. machine.KEY changes a key of the machine file.
+
+    Example: `schedlab workflow montage.json --machine-size 48`
     """
-    from orchestrator.cli import output
+    from orchestrator.output.replay_summary import not_run_sentence
     from sim_engine import InputError, Machine, Workload, read_machine
     from sweeps.oneoff.assignments import split_assignments
     from sweeps.oneoff.workflow import WorkflowReplay
     from sweeps.sites.machine import SiteMachine
-    from sweeps.sites.site import Site
 
-    claim(jobs_out, output.TABLE_FORMATS, force)
-    if among is None and (log_format or columns or maps or flops):
+    check_output_path(jobs_out, TABLE_FORMATS, force)
+    machine_size = log_options.machine_size
+    if among is None and log_options != LogOptions(machine_size):
         raise InputError("--format, --columns, --map and --flops say how to read the log of --among, which is missing.")
-    with output.running_users_code(plugins):
+    with running_users_code(plugins):
         assignments = split_assignments(changes or ())
         on: Machine | Workload
         if among is None:
             on = SiteMachine.of(None, machine, assignments.machine).for_log(None) or read_machine({})
             if machine_size and on.processors not in (None, machine_size):
-                raise InputError(f"--machine-size is {machine_size:,}, but the machine has {on.processors:,}. Drop it.")
+                raise InputError(f"--machine-size is {machine_size:,}, but the machine has {on.processors:,}. Omit it.")
             on = on if on.processors else read_machine(on.model_dump(exclude_defaults=True) | {"size": machine_size})
         else:
-            reading = reading_options(log_format, columns, maps, flops)
-            site = Site(among, reading, machine_size, machine, machine_changes=assignments.machine)
+            site = log_options.site(among, machine_file=machine, machine_changes=assignments.machine)
             on = site.place(site.read())
         replay = WorkflowReplay(file, on, policy, assignments)
         result = replay.run()
         account = replay.account(result)
-        output.warn(account["warnings"])
+        warn(account["warnings"])
     if jobs_out:
-        output.write_table(result.jobs, jobs_out)
+        write_table(result.jobs, jobs_out)
 
     if as_json:
-        output.print_json(account)
+        print_json(account)
         return
     makespan, bound = account["makespan"], account["lower_bound"]
-    title = f"{account['policy']} on {account['workflow']}" + " (synthetic)" * account["synthetic"]
+    title = f"{account['policy']} on {marked(account['workflow'], account['synthetic'])}"
     print(f"{title}, {account['machine_size']:,} processors")
     print(f"{account['tasks']:,} tasks, {account['failures']:,} failed attempts")
     print(f"Makespan {makespan:,.1f} s: {makespan / bound:.3f} times the lower bound of {bound:,.1f} s")
@@ -75,9 +76,9 @@ def workflow(
     if account["batch_jobs"]:
         print(f"{account['batch_jobs']:,} batch jobs waited {account['batch_mean_wait']:,.1f} s on average")
     if account["work_not_run"]:
-        print(output.not_run_sentence(account))
+        print(not_run_sentence(account))
     if account["knows"]:
-        print(f"The scheduler was given {' and '.join(_KNOWLEDGE[name] for name in account['knows'])}.")
+        print(f"The policy was told in advance: {' and '.join(_KNOWLEDGE[name] for name in account['knows'])}.")
 
 
 def learn(
@@ -85,15 +86,19 @@ def learn(
     out: Annotated[Path, Option(metavar="FILE", help="The .yaml file to write.")],
     force: Force = False,
 ) -> None:
-    """Learn a dynamic workflow from earlier runs."""
+    """Learn a model of a workflow from recorded runs.
+
+    `schedlab workflow` can then draw new runs from the model, with varying tasks and run times.
+
+    Example: `schedlab trace learn run1.json run2.json --out model.yaml`
+    """
     import yaml
 
-    from orchestrator.cli import output
     from sim_engine import learn_workflow
     from sim_engine.base.atomic import write_file
 
-    claim(out, (".yaml", ".yml"), force)
+    check_output_path(out, (".yaml", ".yml"), force)
     model = learn_workflow(runs)
-    with output.writing_to(out):
+    with writing_to(out):
         write_file(out, yaml.safe_dump(model, default_flow_style=None, sort_keys=False, width=120))
     print(f"Wrote {out}: {len(model['tasks']):,} types of task, from {len(runs):,} runs.")

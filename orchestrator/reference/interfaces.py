@@ -8,7 +8,7 @@ from typing import Any
 
 import typer
 
-from orchestrator.reference.markdown import code
+from orchestrator.output.markdown import code
 from sweeps.report.table import to_markdown
 
 

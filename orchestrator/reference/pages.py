@@ -8,9 +8,10 @@ import policies
 import sim_engine
 from orchestrator.batch.site import SiteProfile
 from orchestrator.cli.main import app
+from orchestrator.output.key_descriptions import Key, keys_of
+from orchestrator.output.markdown import bounded, code, literal
 from orchestrator.reference.interfaces import commands, members
-from orchestrator.reference.keys import Key, keys_of, study_keys
-from orchestrator.reference.markdown import bounded, code, literal
+from orchestrator.reference.keys import study_keys
 from policies.learning.algorithms import AGENTS, ALGORITHMS
 from policies.parameters import Parameter
 from policies.registry import PRESETS, STAGES

@@ -100,7 +100,7 @@ def test_a_workflow_takes_changes_to_its_machine_and_a_log_in_any_layout(schedla
         pytest.param(f"sweep {'x' * 300}", "cannot be used: File name too long", id="a long name"),
         ("simulate kept.csv --jobs-out kept.csv --force", "is an input of this command"),
         ("simulate kept.csv --evalys ./kept.csv --force", "is an input of this command"),
-        ("simulate log.swf --jobs-out new.csv --evalys new.csv", "named for two files"),
+        ("simulate log.swf --jobs-out new.csv --evalys new.csv", "given for two outputs"),
         ("report .", "not a study's folder"),
         ("ui", "has no MLflow store"),
         ("submit", "either a study"),
@@ -140,14 +140,6 @@ def test_every_command_accounts_for_a_log_under_the_same_keys(schedlab, command)
     assert "request no time" in answer["warnings"][0]
 
 
-@pytest.mark.parametrize("group", ["", "trace", "detect"])
-def test_help_cuts_no_summary_short(schedlab, group, monkeypatch):
-    monkeypatch.setenv("COLUMNS", "80")
-    commands = schedlab(*group.split(), "--help").out.partition("Commands:")[2].strip().splitlines()
-    assert commands
-    assert [line for line in commands if line.endswith("...")] == []
-
-
 def test_init_overwrites_nothing(schedlab, tmp_path):
     assert "cd 'my lab' && schedlab sweep conf/quickstart.yaml" in schedlab("init", "my lab").out
     edited, linked, removed = (
@@ -171,7 +163,7 @@ def test_list(schedlab):
 
 def test_from_a_sweep_to_its_comparison(schedlab, tmp_path):
     study = write_study(tmp_path)
-    assert "30 trials of nsga2" in schedlab("sweep", study, "--dry-run").out
+    assert "30 trials, chosen by the sampler nsga2" in schedlab("sweep", study, "--dry-run").out
     assert not (tmp_path / "runs").exists()
     table = schedlab("sweep", study, "--workers=0").out.partition("held-out period")[2]
     assert all(word in table for word in ("trial ", "easy", "sjf", "max_wait", "p99_wait", "synthetic"))

@@ -20,7 +20,7 @@ def test_one_global_link_limits_adversarial_traffic(network):
     found = json.loads(output.out, parse_constant=pytest.fail)
     assert found["accepted_throughput"] == pytest.approx(1 / 32, rel=0.01)
     assert (found["nodes"], found["max_hops"], found.keys() >= NETWORK_METRICS.keys()) == (1056, 3, True)
-    assert "less than it was offered" in output.err
+    assert "is saturated" in output.err
 
 
 def test_text_files_and_seeds(network):

@@ -218,7 +218,7 @@ def test_it_resumes_and_measures_again_what_changed(reproduce, monkeypatch):
     monkeypatch.setattr(reproduction, "versions", lambda: {"code": "newer"})
     reproduce(both, "--only=second")
     assert "Running second" in reproduce.said
-    assert "other code or libraries gave results of first," in reproduce.said
+    assert "leaves out the stored results of first, which come from other code" in reproduce.said
     assert "Not run since the code" in Path("out/table.csv").read_text()
     Path("out/reproduction.json").write_text("[]")
     assert "is damaged" in reproduce(both, status=2)

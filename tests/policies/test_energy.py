@@ -11,7 +11,6 @@ import pytest
 from scipy import stats
 
 import policies
-from orchestrator.cli.simulate import simulate as simulate_command
 from orchestrator.driver import run_study
 from orchestrator.execution.executor import InProcess
 from policies.registry import PRESETS
@@ -261,16 +260,14 @@ def test_a_policy_names_what_it_lacks(name, effects, message):
         run(jobs(1, (0, 1, 1)), name, **effects)
 
 
-def test_the_command_accounts_for_every_job_and_draws_power(tmp_path, capsys):
+def test_the_command_accounts_for_every_job_and_draws_power(tmp_path, schedlab):
     write_workload(jobs(4, (0, 10, 4), (0, 10, 2), (0, 10, 2)), tmp_path / "log.swf")
-    changes = ["power.node_watts=10", "power.cap=30", "price.flat=3.6e9"]
-    simulate_command(str(tmp_path / "log.swf"), changes=changes, as_json=True, plot=tmp_path / "a.svg")
-    printed = json.loads(capsys.readouterr().out)
+    command = ["simulate", "log.swf", "--set=power.node_watts=10", "--set=power.cap=30", "--set=price.flat=3.6e9"]
+    printed = json.loads(schedlab(*command, "--json", "--plot=a.svg").out)
     assert (printed["jobs_read"], printed["jobs_simulated"], printed["set_aside"]) == (3, 2, {"above_power_cap": 1})
     assert (printed["energy_cost"], printed["carbon_kg"], printed["effects"]["power.cap"]) == (400, None, 30)
     assert "kW, and cap" in (tmp_path / "a.svg").read_text()
-    simulate_command(str(tmp_path / "log.swf"), changes=changes)
-    text = capsys.readouterr().out
+    text = schedlab(*command).out
     assert "energy_joules" in text
     assert "carbon_kg" not in text
 

@@ -154,7 +154,7 @@ def test_the_command_for_one_mix(inputs, schedlab):
     ("line", "message"),
     [
         ("--job stencil --load 0.2", "load: it belongs to synthetic traffic"),
-        ("--job stencil --timeline-out t.csv", "--timeline-out is for synthetic traffic"),
+        ("--job stencil --timeline-out t.csv", "--timeline-out works only with synthetic traffic"),
         ("--job stencil --set detour_bias=1", "detour_bias: it does nothing with min"),
         ("--job stencil:nodes=0-7 --placement hybrid", "every job has its own placement"),
         ("--job stencil --placement hybrid --set placement=hybrid", "Keep one"),

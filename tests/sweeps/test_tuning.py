@@ -216,7 +216,7 @@ def test_the_tutorial_prints_the_stored_advice_and_names_nobody(tuned):
     assert "The replay is within 25%" in check.splitlines()[-1]
     assert re.search(r"^slurm ", idea, re.M)
     assert (
-        printed.index("against the recorded waits")
+        printed.index("matches the recorded waits")
         < printed.index(advice["diff"]["text"])
         < printed.index(advice["conclusion"])
     )

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import policies
-from orchestrator.cli.summary import print_results
+from orchestrator.output.study_summary import print_results
 from policies.registry import STAGES
 from sim_engine import InputError, PolicyError, generate_workload, run_petri, simulate
 from sim_engine.effects.settings import Effects, read_effects
@@ -273,7 +273,7 @@ def test_a_users_stage_may_draw_but_equal_seeds_count_as_one(tmp_path, schedlab)
     assert pq.read_table(results.folder.path / "simulations")["trial"].drop_null().length() == 6
     assert results.accounts_of(results.picks[0])["log.csv"].seeds == 1
     study = write_study(tmp_path, replay={"seeds": 5})
-    assert "each window is replayed once, not 5 times" in schedlab("sweep", study, "--dry-run").out
+    assert "each segment is replayed once, not 5 times" in schedlab("sweep", study, "--dry-run").out
 
 
 def test_what_is_said_to_draw_nothing_gives_the_same_with_any_seed():

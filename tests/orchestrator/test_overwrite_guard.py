@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.cli.targets import claim, guarding_targets
+from orchestrator.cli.overwrite_guard import check_output_path, guarding_outputs
 from sim_engine import InputError
 from tests.support.studies import run_here, write_study
 
@@ -72,9 +72,9 @@ def test_force_replaces_a_file_that_the_command_does_not_read(schedlab, files):
 
 def test_two_outputs_are_not_one_file(schedlab, files):
     os.symlink(".", "here")
-    assert "two files" in schedlab("detect", "generate", "a.csv", "--failures", "here/a.csv", status=2).err
+    assert "two outputs" in schedlab("detect", "generate", "a.csv", "--failures", "here/a.csv", status=2).err
     os.link("caps.csv", "b.csv")
-    assert "two files" in schedlab("detect", "generate", "b.csv", "--failures", "caps.csv", "--force", status=2).err
+    assert "two outputs" in schedlab("detect", "generate", "b.csv", "--failures", "caps.csv", "--force", status=2).err
 
 
 def test_every_file_of_a_study_is_kept(schedlab, tmp_path):
@@ -82,14 +82,14 @@ def test_every_file_of_a_study_is_kept(schedlab, tmp_path):
     before = {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
     os.symlink(folder / "trials.parquet", "alias.parquet")
     for path in (*before, folder / "simulations/extra.parquet", folder / "report.html", Path("alias.parquet")):
-        with pytest.raises(InputError, match="part of the record"), guarding_targets():
-            claim(path, None, force=True)
+        with pytest.raises(InputError, match="belongs to the results"), guarding_outputs():
+            check_output_path(path, None, force=True)
     for command in (
         "rerun out 0 --jobs-out out/trials.parquet",
         "trace inspect generated --out out",
         "compare out out --out out/inputs",
     ):
-        assert "part of the record" in schedlab(*command.split(), "--force", status=2).err
+        assert "belongs to the results" in schedlab(*command.split(), "--force", status=2).err
     assert {path: path.read_bytes() for path in before} == before
 
     Path("mine.csv").write_text("mine")
@@ -101,5 +101,5 @@ def test_every_file_of_a_study_is_kept(schedlab, tmp_path):
 def test_the_end_of_a_file_is_never_just_aborted(schedlab, monkeypatch):
     monkeypatch.setattr("sim_engine.reliable_speedup", lambda keys: gzip.decompress(gzip.compress(b"text")[:-9]))
     message = schedlab("speedup", status=2).err
-    assert "cut short" in message
+    assert "ends too early" in message
     assert "gzip.py" in message

@@ -1,7 +1,7 @@
-"""The files that a command is told to write.
+"""Keeps a command's output files from overwriting anything of value.
 
-Not even with --force can one replace another, a part of a study's record, or a file that the command reads. Readers
-need do nothing for that: Python's audit hook reports every file that is opened, also by a user's policy.
+Even with --force, an output cannot replace another output, a study's stored results, or a file that the command reads.
+Readers need not report their files, because Python's audit hook sees every file that is opened, even by a policy.
 """
 
 import functools
@@ -9,7 +9,6 @@ import os
 import sys
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -18,47 +17,42 @@ from sim_engine.base.errors import InputError
 Identity = tuple[int, int]  # a file's device and inode, which all links to it share
 
 
-class _Clash(BaseException):
-    """Not an Exception, so that no reader takes it for a fault of the file."""
+class _OutputIsInput(BaseException):
+    """This is not an Exception, so that a reader cannot catch it and report the file as damaged."""
 
 
-@dataclass
-class _Command:
-    targets: set[str] = field(default_factory=set)
-    doomed: dict[Identity, Path] = field(default_factory=dict)  # the targets that exist
-
-
-_command = _Command()
+_outputs: set[str] = set()  # the resolved paths that the current command will write
+_existing: dict[Identity, Path] = {}  # the outputs that exist already, and that --force will replace
 
 
 @contextmanager
-def guarding_targets() -> Iterator[None]:
-    """The span of one command."""
+def guarding_outputs() -> Iterator[None]:
+    """Protect files for the duration of one command."""
     try:
         yield
-    except _Clash as clash:
+    except _OutputIsInput as clash:
         raise InputError(str(clash)) from None
     finally:
-        _command.targets.clear()
-        _command.doomed.clear()
+        _outputs.clear()
+        _existing.clear()
 
 
-def claim(path: Path | None, suffixes: Collection[str] | None, force: bool) -> None:
-    """Take a name for an output, or refuse it. Call this before the command reads anything."""
+def check_output_path(path: Path | None, suffixes: Collection[str] | None, force: bool) -> None:
+    """Register an output file, or raise an error if it may not be written. Call this before reading any input."""
     if path is None:
         return
     if suffixes and path.suffix.lower() not in suffixes:
         raise InputError(f"{path}: the name must end in {' or '.join(suffixes)}.")
     place, identity = os.path.realpath(path), _identity(path)
-    if place in _command.targets or identity in _command.doomed:
-        raise InputError(f"{path} is named for two files. Choose another name for the output.")
+    if place in _outputs or identity in _existing:
+        raise InputError(f"{path} is given for two outputs. Choose another name for one of them.")
     if study := _study_of(Path(place)) or _study_of(Path(os.path.realpath(path.parent), path.name)):
-        raise InputError(f"{path} is part of the record of the study in {study}. Choose another name for the output.")
+        raise InputError(f"{path} belongs to the results of the study in {study}. Choose another name for the output.")
     if os.path.lexists(path) and not force:
         raise InputError(f"{path} exists. Choose another name, or replace it with --force.")
-    _command.targets.add(place)
+    _outputs.add(place)
     if identity:
-        _command.doomed[identity] = path
+        _existing[identity] = path
         _listen()
 
 
@@ -72,33 +66,33 @@ def _identity(path: Any) -> Identity | None:
 
 @functools.cache
 def _listen() -> None:
-    """A hook cannot be removed, so there is one for the life of the process, and only if a file is at risk."""
+    """Install the audit hook. Hooks cannot be removed, so this happens once, and only if an output exists."""
     sys.addaudithook(_on_event)
 
 
 def _on_event(event: str, details: tuple[Any, ...]) -> None:
-    if event != "open" or not _command.doomed or (identity := _identity(details[0])) not in _command.doomed:
+    if event != "open" or not _existing or (identity := _identity(details[0])) not in _existing:
         return
-    if _identity(target := _command.doomed[identity]) == identity:  # once it is replaced, a new file may get its inode
-        raise _Clash(f"{target} is an input of this command. Choose another name for the output.")
+    if _identity(target := _existing[identity]) == identity:  # once it is replaced, a new file may get its inode
+        raise _OutputIsInput(f"{target} is an input of this command. Choose another name for the output.")
 
 
 def _study_of(place: Path) -> Path | None:
-    """The study's folder whose record has this file, or would take it for its own."""
+    """The study's folder in which this path is, or would be mistaken for, one of schedlab's own files."""
     for inside, folder in zip((place, *place.parents), place.parents, strict=False):
-        if _is_study(folder) and inside.name in _record():
+        if _is_study(folder) and inside.name in _reserved_names():
             return folder
     return None
 
 
 def _is_study(folder: Path) -> bool:
-    """Other programs write files called manifest.json too."""
+    """A manifest.json alone does not prove a study, because other programs use that name too."""
     return os.path.isfile(folder / "manifest.json") and any(
         os.path.exists(folder / name) for name in ("trials.parquet", "journal.bin")
     )
 
 
-def _record() -> set[str]:
+def _reserved_names() -> set[str]:
     """The names at the top of a study's folder that belong to schedlab."""
     from orchestrator import places
     from orchestrator.store import checkpoints, journal, lock

@@ -1,6 +1,6 @@
 """A finished study's results on the terminal."""
 
-from orchestrator.cli.output import print_table
+from orchestrator.output.terminal import print_table
 from sweeps.report.agents import AgentComparison, own_objective_table
 from sweeps.report.entries import Results
 from sweeps.report.reporter import Reporter
@@ -26,27 +26,26 @@ def _print_trials(results: Results) -> None:
     phrase = results.phrase(results.period)
     if 0 < len(results.grid) <= _GRID_ROWS:
         periods = [results.period] if results.study.search.held_out == "all" else results.folder.periods
-        print(f"\nThe grid and the baselines{f' on the {phrase}' if len(periods) == 1 else ''}\n")
-        print_table(front_table(results, results.grid, periods))
+        where = f", on the {phrase}" if len(periods) == 1 else ""
+        print_table(front_table(results, results.grid, periods), f"Every point of the grid, and the baselines{where}")
         return
     shown = thinned_front(results, _FRONT_ROWS)
-    some = f" ({len(shown)} of {len(results.chosen)} trials)" if len(shown) < len(results.chosen) else ""
-    print(f"\nThe front{some} and the baselines on the {phrase}\n")
-    print_table(front_table(results, shown, [results.period]))
+    some = f"{len(shown)} of the {len(results.chosen)} on " if len(shown) < len(results.chosen) else ""
+    title = f"The best trials ({some}the Pareto front) and the baselines, on the {phrase}"
+    print_table(front_table(results, shown, [results.period]), title)
     if results.grid:
         print(f"\nThe report's table has all {len(results.grid):,} points of the grid.")
 
 
 def _print_agents(results: Results) -> list[str]:
-    """Return a line per agent that says where its weights are."""
+    """Print the agents' tables, and return a line for each agent that says where its weights are."""
     comparison = AgentComparison(results)
     for workload in comparison.standings:
-        print(f"\nAgents and baselines on the {results.phrase(results.period)} of {workload}\n")
-        print_table(comparison.table(workload, intervals=False))
-    print("\nEach agent's own objective\n")
-    print_table(own_objective_table(results))
+        title = f"Agents and baselines on the {results.phrase(results.period)} of {workload}"
+        print_table(comparison.table(workload, intervals=False), title)
+    print_table(own_objective_table(results), "Each agent on the objective that it was trained for")
     finals = sorted((row for row in results.runs if row["weights"]), key=lambda row: row["validation"])
-    best = {row["agent"]: row["weights"] for row in finals}  # of each agent's seeds, on the validation period
+    best = {row["agent"]: row["weights"] for row in finals}  # each agent's best seed on the validation period
     return [
         f"Weights of {agent}, for --policy: {results.folder.path / best[agent]}"
         for agent in dict.fromkeys(row["agent"] for row in results.runs)

@@ -1,0 +1,59 @@
+"""Adding a function to the command line, with its groups of options and its list of `--set` keys."""
+
+import functools
+import inspect
+import pkgutil
+import re
+from collections.abc import Callable
+from dataclasses import is_dataclass
+from typing import Any
+
+from typer import Typer
+from typer.core import TyperCommand
+
+
+def add_command(app: Typer, function: Callable[..., None], name: str | None = None, keys: str | None = None) -> None:
+    """Make `function` a command of `app`. The function's docstring becomes the help.
+
+    Args:
+        function: A parameter whose type is a dataclass stands for one option per field of that class.
+        name: The command's name, if it differs from the function's.
+        keys: The `Section` that checks the command's `--set` keys, as "module:Class". The help ends with those keys.
+            The section is given by name, because importing them all would slow the start of every command.
+    """
+
+    class Command(TyperCommand):
+        def format_epilog(self, ctx: Any, formatter: Any) -> None:
+            if keys:
+                with formatter.section("Keys for --set"):
+                    formatter.write_dl(_key_rows(keys))
+
+    app.command(name, cls=Command)(_with_option_groups(function))
+
+
+def _key_rows(section: str) -> list[tuple[str, str]]:
+    from orchestrator.output.key_descriptions import keys_of
+
+    rows = []
+    for key in keys_of(pkgutil.resolve_name(section)):
+        default = f"; default: {key.default}" if key.default not in ("", "required") else ""
+        meaning = re.sub(r"\[([^]]+)\]\([^)]+\)", r"\1", key.meaning)  # a link to the manual keeps only its text
+        rows.append((key.name, f"{meaning} [{key.values}{default}]".replace("`", "")))
+    return rows
+
+
+def _with_option_groups(function: Callable[..., None]) -> Callable[..., None]:
+    parameters = inspect.signature(function).parameters
+    groups: dict[str, Any] = {key: item.annotation for key, item in parameters.items() if is_dataclass(item.annotation)}
+    options = [item for key, item in parameters.items() if key not in groups]
+    options += [item for group in groups.values() for item in inspect.signature(group).parameters.values()]
+
+    @functools.wraps(function)
+    def command(**given: Any) -> None:
+        for key, group in groups.items():
+            given[key] = group(**{field: given.pop(field) for field in inspect.signature(group).parameters})
+        function(**given)
+
+    command.__signature__ = inspect.Signature(options)  # type: ignore[attr-defined]
+    command.__annotations__ = {item.name: item.annotation for item in options}
+    return command

@@ -1,0 +1,1 @@
+"""What commands print and write: tables, files, and the summary and report of a finished study."""
