@@ -43,13 +43,13 @@ def test_each_command_shows_an_example_that_it_accepts_on_one_line(schedlab, nam
 @pytest.mark.parametrize("name", WITH_SET)
 def test_a_command_with_set_lists_its_keys_or_says_where_they_are(schedlab, name):
     text = " ".join(schedlab(*name.split(), "--help").out.split())
-    assert re.search("Keys for --set: |reference/keys.md|--set works as for", text)
+    assert re.search("Keys for --set |reference/keys.md|--set works as for", text)
     assert "](" not in text
 
 
 @pytest.mark.parametrize("name", sorted(COMMANDS.keys() & OTHER_KEYS.keys()))
 def test_help_lists_the_same_keys_as_the_reference(schedlab, name):
-    listed = schedlab(*name.split(), "--help").out.partition("Keys for --set:")[2]
+    listed = schedlab(*name.split(), "--help").out.partition("Keys for --set")[2]
     assert re.findall(r"(?m)^  (\w+) ", listed) == list(OTHER_KEYS[name][1].model_fields)
 
 
