@@ -3,15 +3,17 @@
 from typing import Any
 
 from orchestrator.cli.options import Json, Plugins
+from orchestrator.output.terminal import print_json, print_table, running_users_code
 
 
 def list_everything(plugins: Plugins = None, as_json: Json = False) -> None:
-    """List what there is to choose from.
+    """List the policies, stages, effects, metrics and public logs.
 
-    That is every policy, agent, stage, effect, metric, network and public log.
+    Which names can --policy, --set and a study file use? The list also covers agents, networks and skeletons.
+
+    Example: `schedlab list --json`
     """
     import policies
-    from orchestrator.cli.output import print_json, print_table, running_users_code
     from policies.learning.algorithms import AGENTS, ALGORITHMS
     from policies.orders.formula import VARIABLES
     from policies.registry import PRESETS, STAGES, Role

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import policies
-from orchestrator.reference.markdown import code
+from orchestrator.output.markdown import code
 from policies.registry import STAGES
 from policies.rules import ROLE_RULES
 from sim_engine.combinations.rules import Caution, Conflicts, Names, Needs, Requirement, Rule, Trait, Unused, as_tuple

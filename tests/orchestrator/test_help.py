@@ -34,7 +34,7 @@ def test_no_summary_is_cut_short(schedlab, group):
     assert [line for line in commands if line.endswith("...")] == []
 
 
-@pytest.mark.parametrize("name", sorted(COMMANDS.keys() - {"list"}))
+@pytest.mark.parametrize("name", COMMANDS)
 def test_each_command_shows_an_example_that_it_accepts_on_one_line(schedlab, name):
     (arguments,) = re.findall(rf"Example: `schedlab {name}(.*)`", schedlab(*name.split(), "--help").out)
     COMMANDS[name].make_context(name, shlex.split(arguments))  # raises on an unknown option or a missing argument
