@@ -25,21 +25,23 @@ def add_command(app: Typer, function: Callable[..., None], name: str | None = No
     class Command(TyperCommand):
         def format_epilog(self, ctx: Any, formatter: Any) -> None:
             if keys:
-                with formatter.section("Keys for --set (write a duration as seconds, or as 90m, 12h, 7d or 5y)"):
-                    formatter.write_dl(_key_rows(keys))
+                _write_keys(formatter, keys)
 
     app.command(name, cls=Command)(_with_option_groups(function))
 
 
-def _key_rows(section: str) -> list[tuple[str, str]]:
+def _write_keys(formatter: Any, section: str) -> None:
     from orchestrator.output.key_descriptions import keys_of
 
-    rows = []
+    rows, title = [], "Keys for --set"
     for key in keys_of(pkgutil.resolve_name(section)):
         default = f"; default: {key.default}" if key.default not in ("", "required") else ""
         meaning = re.sub(r"\[([^]]+)\]\([^)]+\)", r"\1", key.meaning)  # a link to the manual keeps only its text
         rows.append((key.name, f"{meaning} " + f"[{key.values}{default}]".replace("`", "")))
-    return rows
+        if key.values.startswith("duration"):
+            title = "Keys for --set (write a duration as seconds, or as 90m, 12h, 7d or 5y)"
+    with formatter.section(title):
+        formatter.write_dl(rows)
 
 
 def _with_option_groups(function: Callable[..., None]) -> Callable[..., None]:

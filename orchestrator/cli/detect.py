@@ -131,5 +131,4 @@ def bit_flips(
         [name, *(Cell(scores[key], f"{scores[key]:.2%}") for key in columns)]
         for name, scores in found["detectors"].items()
     ]
-    print("Bit flips in the heat equation (synthetic)\n")
-    print_table(Table(["detector", *columns], rows))
+    print_table(Table(["detector", *columns], rows), "Bit flips in the heat equation (synthetic)")

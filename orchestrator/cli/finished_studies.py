@@ -51,8 +51,7 @@ def compare(
     for name in (REPORT, *(f"{place}/comparison.{kind}" for place, kind in parts)):
         check_output_path(out and out / name, None, force)
     comparison = Comparison([open_finished(folder) for folder in folders])
-    print(f"The best trials of each study and the baselines, on the {comparison.phrase}\n")
-    print_table(comparison.table())
+    print_table(comparison.table(), f"The best trials of each study and the baselines, on the {comparison.phrase}")
     print("", *comparison.notes, sep="\n")
     if out:
         with writing_to(out):
@@ -135,8 +134,7 @@ def track(
 def ui(
     folder: Annotated[Path, Argument(metavar="DIR", help="The folder that holds your studies, or one study.")] = RUNS,
     port: Annotated[
-        int | None,
-        Option(min=1, max=65535, metavar="N", help="The port. Default: 5000, or a free one if that is busy."),
+        int | None, Option(min=1, max=65535, metavar="N", help="The port. Default: 5000, or else any free one.")
     ] = None,
     on_socket: Annotated[
         bool, Option("--socket/--no-socket", help="Serve on a private socket for `ssh -L`, not on a port.")
@@ -153,6 +151,3 @@ def ui(
     remote = any(name in os.environ for name in ("SSH_CONNECTION", "SLURM_JOB_ID", "PBS_JOBID"))
     has_screen = sys.platform == "darwin" or "DISPLAY" in os.environ or "WAYLAND_DISPLAY" in os.environ
     serve(folder, port, on_socket, remote, open_browser=has_screen and sys.stdout.isatty())
-
-
-COMMANDS = (report, compare, rerun, track, ui)

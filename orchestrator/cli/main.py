@@ -14,7 +14,6 @@ from typer.core import TyperGroup
 
 from orchestrator.cli import (
     detect,
-    finished_studies,
     init,
     listing,
     network,
@@ -24,12 +23,11 @@ from orchestrator.cli import (
     speedup,
     submit,
     sweep,
-    trace_analysis,
-    trace_files,
-    trace_forecast,
+    trace,
     tune,
     workflow,
 )
+from orchestrator.cli import finished_studies as finished
 from orchestrator.cli.command import add_command
 from orchestrator.cli.overwrite_guard import guarding_outputs
 from orchestrator.errors import BAD_INPUT, RunError
@@ -46,9 +44,7 @@ class _Commands(TyperGroup):
                 return super().invoke(ctx)
         except EOFError as error:  # Typer would mistake this for the end of a prompt, and print only "Aborted!"
             place = describe_failure(error, traceback.extract_tb(error.__traceback__)[-1].filename)
-            raise InputError(
-                f"an input ends too early. Replace it with a complete copy. The error arose in {place}"
-            ) from error
+            raise InputError(f"an input ends too early. Use a complete copy. The error arose in {place}") from error
 
 
 _HELP = """Simulate how an HPC cluster schedules its jobs, and search for better policies.
@@ -58,20 +54,21 @@ To begin, run `schedlab simulate generated`. Then `schedlab init` copies example
 
 _group = partial(typer.Typer, no_args_is_help=True, rich_markup_mode=None)
 app = _group(cls=_Commands, help=_HELP, add_completion=False, pretty_exceptions_enable=False)
-add_command(app, init.init)
 add_command(app, listing.list_everything, "list")
 add_command(app, simulate.simulate, keys="sweeps.oneoff.replay:Options")
-for command in (sweep.sweep, sweep.train, tune.tune, submit.submit, *finished_studies.COMMANDS, reproduce.reproduce):
+for command in (init.init, sweep.sweep, sweep.train, tune.tune, submit.submit, reproduce.reproduce):
+    add_command(app, command)
+for command in (finished.report, finished.compare, finished.rerun, finished.track, finished.ui):
     add_command(app, command)
 add_command(app, workflow.workflow, keys="sim_engine.workflows.options:Submission")
 add_command(app, network.network, keys="sim_engine.interconnect.settings:NetworkSettings")
 add_command(app, petri.petri, keys="sim_engine.models.petri.settings:NetSettings")
 add_command(app, speedup.speedup, keys="sim_engine.models.speedup:Scaling")
 
-app.add_typer(trace := _group(help="Inspect, convert, download, forecast or imitate a log."), name="trace")
-for command in (trace_analysis.inspect, trace_files.convert, trace_files.get, trace_analysis.generate, workflow.learn):
-    add_command(trace, command)
-add_command(trace, trace_forecast.forecast, keys="sweeps.oneoff.replay:Options")
+app.add_typer(logs := _group(help="Inspect, convert, download, forecast or imitate a log."), name="trace")
+for command in (trace.inspect, trace.convert, trace.get, trace.generate, trace.learn):
+    add_command(logs, command)
+add_command(logs, trace.forecast, keys="sweeps.oneoff.replay:Options")
 
 app.add_typer(detectors := _group(help="Detect faulty nodes and silently corrupted values."), name="detect")
 add_command(detectors, detect.faults, keys="sim_engine.models.detection.faults:FaultSettings")

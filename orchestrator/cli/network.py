@@ -39,8 +39,7 @@ def network(
     down? A flit is the part of a packet that crosses a link in one cycle. `schedlab list` describes the topologies,
     routings, traffic patterns and skeletons.
 
-    Besides the keys below, --set takes seed. With --job, it takes the keys that the manual's page reference/keys.md
-    lists under `mix`.
+    Besides the keys below, --set takes seed. For its keys with --job, see `mix` in the manual's page reference/keys.md.
 
     Example: `schedlab network --routing ugalg --load 0.3`
     """

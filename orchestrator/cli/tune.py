@@ -52,13 +52,13 @@ def tune(
     from orchestrator.driver import executor_for, run_study
     from orchestrator.output.study_report import report_and_track
     from orchestrator.store.store import check_folder, default_folder
+    from sim_engine.base.overrides import split_keys
     from sweeps.oneoff.workload_tables import set_aside_text
     from sweeps.report.entries import Results
     from sweeps.tuning.advice import Advice
     from sweeps.tuning.search import prepare_search
 
-    given = options.changed_keys(changes, trials)
-    of_machine = {key: given.pop(key) for key in list(given) if key.partition(".")[0].lower() == "machine"}
+    of_machine, given = split_keys(options.changed_keys(changes, trials), {"machine"})
     slurm = {"slurm_conf": slurm_conf, "slurm_dumps": slurm_dumps or ()}
     site = log_options.site(log, machine_file=machine, machine_changes=of_machine, policy_name=policy, **slurm)
     with redirect_stdout(sys.stderr if as_json else sys.stdout):

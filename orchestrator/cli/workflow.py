@@ -1,4 +1,4 @@
-"""`schedlab workflow` and `schedlab trace learn`."""
+"""`schedlab workflow`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -8,7 +8,7 @@ from typer import Argument, Option
 from orchestrator.cli.log_options import LogOptions
 from orchestrator.cli.options import POLICY_HELP, Changes, Force, JobsOut, Json, MachineFile, Plugins
 from orchestrator.cli.overwrite_guard import check_output_path
-from orchestrator.output.files import TABLE_FORMATS, write_table, writing_to
+from orchestrator.output.files import TABLE_FORMATS, write_table
 from orchestrator.output.terminal import marked, print_json, running_users_code, warn
 
 _KNOWLEDGE = {"graph": "the whole graph", "run_times": "true run times", "model": "the true model"}
@@ -60,9 +60,7 @@ def workflow(
         result = replay.run()
         account = replay.account(result)
         warn(account["warnings"])
-    if jobs_out:
-        write_table(result.jobs, jobs_out)
-
+    write_table(result.jobs, jobs_out)
     if as_json:
         print_json(account)
         return
@@ -79,26 +77,3 @@ def workflow(
         print(not_run_sentence(account))
     if account["knows"]:
         print(f"The policy was told in advance: {' and '.join(_KNOWLEDGE[name] for name in account['knows'])}.")
-
-
-def learn(
-    runs: Annotated[list[Path], Argument(metavar="RUN...", help="Earlier runs of one workflow, in WfFormat.")],
-    out: Annotated[Path, Option(metavar="FILE", help="The .yaml file to write.")],
-    force: Force = False,
-) -> None:
-    """Learn a model of a workflow from recorded runs.
-
-    `schedlab workflow` can then draw new runs from the model, with varying tasks and run times.
-
-    Example: `schedlab trace learn run1.json run2.json --out model.yaml`
-    """
-    import yaml
-
-    from sim_engine import learn_workflow
-    from sim_engine.base.atomic import write_file
-
-    check_output_path(out, (".yaml", ".yml"), force)
-    model = learn_workflow(runs)
-    with writing_to(out):
-        write_file(out, yaml.safe_dump(model, default_flow_style=None, sort_keys=False, width=120))
-    print(f"Wrote {out}: {len(model['tasks']):,} types of task, from {len(runs):,} runs.")

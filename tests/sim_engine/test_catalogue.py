@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from orchestrator.cli.trace_files import get
+from orchestrator.cli.trace import get
 from sim_engine import InputError, read_workload
 from sim_engine.logs.catalogue import CATALOGUE, locate
 
