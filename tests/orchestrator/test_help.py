@@ -43,7 +43,7 @@ def test_each_command_shows_an_example_that_it_accepts_on_one_line(schedlab, nam
 @pytest.mark.parametrize("name", WITH_SET)
 def test_a_command_with_set_lists_its_keys_or_says_where_they_are(schedlab, name):
     text = " ".join(schedlab(*name.split(), "--help").out.split())
-    assert re.search("Keys for --set |reference/keys.md|--set works as for", text)
+    assert re.search("Keys for --set|reference/keys.md|--set works as for", text)
     assert "](" not in text
 
 
