@@ -269,7 +269,7 @@ def test_drawn_run_times_are_labelled_and_their_laws_are_kept(tmp_path):
         (lambda: make_law({"mean": 5, "high": 9}), "mean: the law discrete takes values, weights"),
         (lambda: make_law({"values": [1, 2], "weights": [1]}), "weights: it has 1"),
         (lambda: make_law({"law": "uniform", "low": 9, "high": 9}), "low: it is 9"),
-        (lambda: make_law({"law": "normal", "mean": "9h", "deviation": 1, "high": 9}), "next to none"),
+        (lambda: make_law({"law": "normal", "mean": "9h", "deviation": 1, "high": 9}), "almost none"),
         (lambda: fit_law([5, 70], 60), "at most high"),
         (lambda: fit_law([], 60), "list seconds"),
         (lambda: optimal_requests(THREE, alpha=-1), "alpha is -1"),
