@@ -155,6 +155,3 @@ def users_parameters(function: Callable[..., Any]) -> tuple[StageParameter, ...]
         default = None if item.default is None else checked(item.name, annotation, item.default)
         parameters.append(StageParameter(item.name, Annotated[annotation, item.meaning], default))
     return tuple(parameters)
-
-
-Parameter = StageParameter

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from policies import plugins
-from policies.learning.algorithms import AGENTS
 from policies.learning.weights import Weights, names_weights, open_weights
 from policies.registry import PRESETS, ROLES, STAGES
 from policies.rules import combination_of, stage_parts
@@ -106,6 +105,8 @@ def make(name: str | os.PathLike[str] = "easy", settings: Mapping[str, Any] | No
 
 
 def _instead_of(name: str) -> str:
+    from policies.learning.algorithms import AGENTS  # only training needs the algorithms, which are slow to import
+
     if name.lower() in AGENTS:
         return f"That agent must be trained first: run `schedlab train --agent {name.lower()}`, and give its weights."
     roles = [role for role in ROLES if name in STAGES[role]]

@@ -13,7 +13,7 @@ from orchestrator.output.markdown import bounded, code, literal
 from orchestrator.reference.interfaces import commands, members
 from orchestrator.reference.keys import study_keys
 from policies.learning.algorithms import AGENTS, ALGORITHMS
-from policies.parameters import Parameter
+from policies.parameters import StageParameter
 from policies.registry import PRESETS, STAGES
 from sim_engine.base.documents import Section
 from sim_engine.effects.settings import described_effects
@@ -115,7 +115,7 @@ def _settings(values: dict[str, object]) -> str:
     return ", ".join(code(f"{key}={literal(value)}") for key, value in values.items())
 
 
-def _parameter(parameter: Parameter) -> str:
+def _parameter(parameter: StageParameter) -> str:
     default = "" if parameter.default is None else f"={literal(parameter.default, parameter.kind == 'duration')}"
     kind = bounded(parameter.kind, [("≥", parameter.minimum), ("≤", parameter.maximum)])
     return f"{code(parameter.name + default)} ({kind}): {parameter.meaning}"
