@@ -15,7 +15,7 @@ from orchestrator.processes import handling
 from orchestrator.progress import ProgressDisplay
 from orchestrator.store.store import Store, is_done, writing
 from orchestrator.training import train
-from sweeps.evaluation.campaign import Campaign, Contender
+from sweeps.evaluation.campaign import Campaign, TrainedAgent
 from sweeps.loading import open_folder
 from sweeps.stored.folder import StudyFolder
 from sweeps.study.plan import Plan
@@ -85,7 +85,7 @@ class _StudyRun:
             raise StoppedError(self._signal, len(campaign.outcomes))
         self._store.finish(campaign)
 
-    def _train(self, executor: Executor) -> list[Contender]:
+    def _train(self, executor: Executor) -> list[TrainedAgent]:
         trainer = train(cast(WorkloadPlan, self._plan), self._store, executor, lambda: self._signal)
         if self._signal:
             raise StoppedError(self._signal, trainer.updates, "updates")

@@ -17,8 +17,8 @@ from orchestrator.execution.pool import OtherFilesError, Pool, WorkerLostError
 from orchestrator.offline import RAY_RESOURCES, go_offline
 from orchestrator.provenance import code_digest
 from sim_engine import InputError
+from sweeps.evaluation.tasks import Evaluator, Outcome, Work
 from sweeps.study.plan import Plan
-from sweeps.tasks import Evaluator, Outcome, Task
 
 go_offline()
 os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"  # no stray call may start a Ray without these settings
@@ -149,7 +149,7 @@ class RayTransport:
         self._to_kill.append(handle)
         self._answers_sent.pop(handle, None)
 
-    def call(self, handle: Any, tasks: Sequence[Task]) -> Any:
+    def call(self, handle: Any, tasks: Sequence[Work]) -> Any:
         sent, known = self._answers_sent.get(handle, self._in_plan), [len(record.answers) for record in self._records]
         if sent == known:
             return handle.run.remote(tasks)

@@ -21,7 +21,7 @@ from orchestrator.store.retries import may_be_a_system_fault, met_a_smaller_limi
 from sim_engine import InputError
 from sim_engine.base.atomic import PARTIAL, replacing, write_file
 from sim_engine.base.privacy import private_folder
-from sweeps.evaluation.campaign import Campaign, Contender
+from sweeps.evaluation.campaign import Campaign, TrainedAgent
 from sweeps.evaluation.tasks import Outcome
 from sweeps.loading import open_folder
 from sweeps.stored import folder as layout
@@ -29,7 +29,7 @@ from sweeps.stored.folder import StudyFolder
 from sweeps.stored.records import write_record
 from sweeps.stored.tables import baseline_table, simulation_tables, trial_table
 from sweeps.study.plan import Plan, digest_of
-from sweeps.training.records import contenders, training_tables
+from sweeps.training.records import as_policies, training_tables
 from sweeps.training.trainer import Trainer
 
 _FLUSH_SECONDS = 0.5
@@ -139,7 +139,7 @@ class Store:
         except OSError as error:
             self.full = error
 
-    def add_training(self, trainer: Trainer) -> list[Contender]:
+    def add_training(self, trainer: Trainer) -> list[TrainedAgent]:
         """Write the weights and tables of finished training, and return the agents as policies."""
         for candidate in trainer.finals:
             write_file(
@@ -147,7 +147,7 @@ class Store:
             )
         for name, table in training_tables(trainer).items():
             _write_table(self.path / name, table)
-        return [contender for candidate in trainer.finals for contender in contenders(candidate)]
+        return [agent for final in trainer.finals for agent in as_policies(final)]
 
     def flush(self) -> None:
         if self._unsaved:

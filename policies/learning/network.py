@@ -93,7 +93,8 @@ class _LayerPlan:
                 source, target = source + design.stacks[name][0], target + design.stacks[name][-1]
             self._stack("action", joint)
         self.shared = 1 if design.network == "kernel" else len(self._layers)
-        self.layers, self.memory, self.matrices = map(np.concatenate, (self._layers, self._memory, self._matrices))
+        self.layers = np.ravel(self._layers)
+        self.memory, self.matrices = np.concatenate(self._memory), np.concatenate(self._matrices)
         del self._numbers, self._memory, self._matrices  # they are as large as the network
 
     def _room(self, length: int, content: Ints | None = None) -> int:

@@ -25,7 +25,7 @@ from sweeps.study.plan import Plan, digest_of
 Phase = Literal["first", "train", "held_out"]
 
 
-class Contender(NamedTuple):
+class TrainedAgent(NamedTuple):
     """An agent that the study has trained. It is run as a baseline is."""
 
     entry: Mapping[str, Any]
@@ -45,7 +45,7 @@ class Candidate:
     digest: str
     weights: Weights | None
     draws: bool  # whether it uses random numbers; if not, the first seed stands for all
-    contender: Contender | None = None
+    trained: TrainedAgent | None = None
     known_to_pruner: int = 0  # how many earlier trials the pruner compares it with
     phase: Phase = "train"  # the last one begun
     pending: int = 0  # simulations of that phase that have no outcome yet
@@ -72,7 +72,7 @@ class Campaign:
         plan: Plan,
         known: Iterable[Outcome[Floats]] = (),
         has_tables: Callable[[str], bool] = lambda task_id: False,
-        agents: Iterable[Contender] = (),
+        agents: Iterable[TrainedAgent] = (),
     ) -> None:
         self.plan = plan
         self.outcomes = {outcome.task_id: outcome for outcome in known}
@@ -100,7 +100,7 @@ class Campaign:
         self.baselines = [self._candidate(study.label(entry), None, entry, {}) for entry in study.baselines]
         for agent in agents:
             self.baselines.append(self._candidate(agent.entry["label"], None, agent.entry, {}))
-            self.baselines[-1].contender = agent
+            self.baselines[-1].trained = agent
         self._baseline_scores: dict[str, Floats] | None = None
         for baseline in self.baselines:
             self._begin(baseline, "train")

@@ -76,7 +76,7 @@ def trial_table(plan: Plan, trials: Sequence[Candidate]) -> pa.Table:
 
 def baseline_table(plan: Plan, baselines: Sequence[Candidate]) -> pa.Table:
     columns = {"baseline": pa.array([item.label for item in baselines], pa.string()), **_score_columns(plan, baselines)}
-    if any(agents := [item.contender for item in baselines]):
+    if any(agents := [item.trained for item in baselines]):
         columns["agent"] = pa.array([agent.agent if agent else None for agent in agents], pa.string())
         columns["agent_seed"] = pa.array([agent.seed if agent else None for agent in agents], pa.int64())
     return pa.table(columns)

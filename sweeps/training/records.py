@@ -8,14 +8,14 @@ import pyarrow as pa
 from policies.learning.rewards import STEP_REWARDS
 from policies.stage_settings import WEIGHTS
 from sim_engine.effects.registry import METRICS
-from sweeps.evaluation.campaign import Contender
+from sweeps.evaluation.campaign import TrainedAgent
 from sweeps.stored.folder import CURVES, OWN_OBJECTIVES, TRAINING_RUNS, trained_file
 from sweeps.training.trainer import AgentRun, Trainer
 
 _FIGURES = ("train", "validation", "loss", "entropy")
 
 
-def contenders(item: AgentRun) -> Iterator[Contender]:
+def as_policies(item: AgentRun) -> Iterator[TrainedAgent]:
     """A trained agent as a policy. An agent with several objectives gives a policy for each of a few preferences."""
     run, weights = item.run, item.run.weights()
     entry = {"backfill": "agent", WEIGHTS: weights.reference(trained_file(item.agent, run.seed))}
@@ -23,7 +23,7 @@ def contenders(item: AgentRun) -> Iterator[Contender]:
     for preference in sorted([even, *others], reverse=True):
         shares = ",".join(f"{share:.3g}" for share in preference)
         at, settings = ("", {}) if preference == even else (f"@{shares}", {"backfill.preference": shares})
-        yield Contender(entry | settings | {"label": item.label + at}, item.agent + at, run.seed, weights)
+        yield TrainedAgent(entry | settings | {"label": item.label + at}, item.agent + at, run.seed, weights)
 
 
 def training_tables(trainer: Trainer) -> dict[str, pa.Table]:

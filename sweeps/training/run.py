@@ -146,7 +146,7 @@ class TrainingRun:
     def _experiences(self, report: RolloutReport) -> list[Experience]:
         """A metric is paid as a multiple of SJF's on the same episode, so that congested episodes do not dominate."""
         scales = [1 if name in STEP_REWARDS else 1 + abs(report.references[-1][name]) for name in self.recipe.reward]
-        experiences = (result.experience for result in report.results if result.experience)
+        experiences: list[Any] = [result.experience for result in report.results]
         return [own._replace(rewards=own.rewards / np.array(scales, np.float32)) for own in experiences]
 
     def _fitness_of(self, rollouts: list[Rollout], reports: list[RolloutReport]) -> Floats:

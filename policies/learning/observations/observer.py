@@ -42,7 +42,7 @@ def squash(seconds: float) -> float:
 
 @inlined
 def clear_rest(observer: Observer, choices: Choices) -> int:
-    """Clear all but the rows of the jobs on offer, and return where the context begins."""
+    """Clear all but the rows of the jobs in the window, and return where the context begins."""
     values, context = observer.values, observer.per_job * len(choices.offer)
     for at in range(observer.per_job * choices.offered, observer.per_job * observer.filled):
         values[at] = 0.0
