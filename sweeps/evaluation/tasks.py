@@ -61,7 +61,7 @@ class Task(NamedTuple):
     weights: Weights | None = None  # those that the settings refer to
 
     def run(self, evaluator: "Evaluator") -> Outcome[Floats]:
-        result = evaluator.plan.simulate(self.settings, self.scenario)
+        result = evaluator.replay(self.settings, self.scenario)
         tables = evaluator.plan.tables_of(result) if self.keep_tables else None
         return Outcome(self.id, np.fromiter(result.metrics.values(), float), tables=tables)
 
