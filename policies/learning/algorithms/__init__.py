@@ -11,7 +11,10 @@ from sim_engine.base.errors import excerpt, suggest
 _ALL = [module.ALGORITHM for module in (reinforce, a2c, ppo, dqn, dfp, es)]
 
 ALGORITHMS = {algorithm.recipe.model_fields["algorithm"].default: algorithm for algorithm in _ALL}
-AGENTS = {agent.recipe.name: agent for algorithm in _ALL for agent in algorithm.agents}
+
+_DECLARED = {agent.recipe.name: agent for algorithm in _ALL for agent in algorithm.agents}
+_LISTED_FIRST = ("pg", "a2c", "ppo", "dql", "dras-pg", "dras-dql")  # agents from one source are listed together
+AGENTS = {name: _DECLARED[name] for name in _LISTED_FIRST} | _DECLARED
 
 # Every algorithm's own keys, each with the empty value that it has in the stored study of another algorithm.
 EMPTY_KEYS = {key: type(default)() for algorithm in _ALL for key, default in algorithm.recipe.own_defaults().items()}
