@@ -125,9 +125,12 @@ def slow_sacct(text):
         hours, minutes, rest = rest.split(":")
         return ((int(days or 0) * 24 + int(hours)) * 60 + int(minutes)) * 60 + int(rest)
 
+    def size(job):
+        return int(job["NCPUS"]) or int(re.search(r"cpu=(\d+)", job["AllocTRES"])[1])
+
     header, *rows = (line.split("|") for line in text.splitlines())
     jobs = [dict(zip(header, row, strict=True)) for row in rows]
-    return sorted((moment(job["Submit"]), seconds(job["Elapsed"]), int(job["NCPUS"])) for job in jobs)
+    return sorted((moment(job["Submit"]), seconds(job["Elapsed"]), size(job)) for job in jobs)
 
 
 @settings(max_examples=120)
