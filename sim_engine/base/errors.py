@@ -1,6 +1,7 @@
 """The errors that a user can mend, and help with wording them."""
 
 import difflib
+import numbers
 import re
 import traceback
 from collections.abc import Iterable
@@ -61,6 +62,12 @@ def excerpt(value: object, width: int = 60) -> str:
     """A value as it is quoted in a message: escaped, without secrets, and cut when long."""
     text = without_secrets(repr(value)[:_LONGEST_ADDRESS])
     return text if len(text) <= width else text[: width - 3] + "..."
+
+
+def check_count(name: str, value: object, low: int, high: int) -> None:
+    """Refuse an argument that is not a whole number from `low` to `high`."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not low <= int(value) <= high:
+        raise InputError(f"{name} is {excerpt(value)}; give a whole number from {low} to {high:,}.")
 
 
 def newer_format(where: object, found: object, known: int) -> InputError:

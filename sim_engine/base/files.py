@@ -38,8 +38,9 @@ def split_reference(reference: str) -> tuple[str, str | None]:
 
 
 class DataFile:
+    """The content of a file that settings name. `open_file` and `hold_file` make one."""
+
     def __init__(self, path: Path, content: bytes) -> None:
-        """Use `open_file`, which registers it."""
         self.path, self.content, self.digest = path, content, digest_of(content)
         self._parsed: dict[Any, Any] = {}
 

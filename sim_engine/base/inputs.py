@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -25,10 +25,10 @@ def note_read(path: str | os.PathLike[str]) -> None:
     real = Path(os.path.realpath(path))
     if "logs" in real.parts and real.is_relative_to(cache_folder().resolve() / "logs"):
         return  # a download is public, wherever it is kept
-    _barriers.update(barriers_of(path))
+    _barriers.update(_barriers_of(path))
 
 
-def barriers_of(path: str | os.PathLike[str]) -> dict[Path, Access]:
+def _barriers_of(path: str | os.PathLike[str]) -> dict[Path, Access]:
     """The permissions of a file and of the folders above it, for each of them that keeps someone out."""
     found = {}
     with suppress(OSError):  # what cannot be reached is not read either
@@ -38,9 +38,9 @@ def barriers_of(path: str | os.PathLike[str]) -> dict[Path, Access]:
     return {place: access for place, access in found.items() if not access.everyone}
 
 
-def barriers_met() -> Mapping[Path, Access]:
-    """The `barriers_of` all the files that have been read so far."""
-    return _barriers
+def barriers_met(*others: Path) -> dict[Path, Access]:
+    """The files and folders that keep someone out of a file that has been read so far, or out of one of `others`."""
+    return _barriers | {place: access for path in others for place, access in _barriers_of(path).items()}
 
 
 def forget_reads() -> None:

@@ -1,7 +1,7 @@
 """No output is more readable than the files that it was made from.
 
-Logs and a site's files name people, and so does much of what is made from them. To read an input, one must be let in by
-the file and by each folder above it. An output keeps out whomever those do, but for the folders that it lies in too.
+Logs and a site's files name people, and so does much of what is made from them. Reading an input needs permission on it
+and on each folder above it. An output denies what those deny, apart from the folders that also hold the output.
 """
 
 import os
@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from sim_engine.base.inputs import barriers_met, barriers_of, has_access_list
+from sim_engine.base.inputs import barriers_met, has_access_list
 
 _GROUP, _OTHERS = stat.S_IRWXG, stat.S_IRWXO
 
@@ -20,9 +20,7 @@ def denied_rights(target: Path, *sources: Path) -> int:
     """The bits of a mode that a file at `target`, or in it, must not have, after the files read and `sources`."""
     target = Path(os.path.realpath(target))
     home = next(place for place in (target, *target.parents) if os.path.isdir(place))
-    barriers = dict(barriers_met())
-    for source in (*sources, target):  # replacing a file does not open it up
-        barriers |= barriers_of(source)
+    barriers = barriers_met(*sources, target)  # replacing a file does not open it up
     shared = {home, *home.parents}
     groups = {access.group for place, access in barriers.items() if place not in shared}
     if not groups:

@@ -33,6 +33,7 @@ _UNITS = TIME_UNITS | {"w": WEEK, "y": YEAR}
 _WITH_UNIT = re.compile(r"(.*[\d.])\s*([smhdwy])", re.IGNORECASE)
 PREFIXES = "KMGTP"
 _WITH_PREFIX = re.compile(rf"(.*[\d.])\s*(?:([{PREFIXES}])i?)?B?", re.IGNORECASE)
+_PREFIXED = re.compile(rf"(\d+\.?\d*)([{PREFIXES}]?)", re.ASCII | re.IGNORECASE)
 
 
 def in_reach(number: float) -> float:
@@ -72,6 +73,13 @@ def format_duration(seconds: float) -> str:
 def prefix_factor(prefix: str, base: int = 1024) -> int:
     """What a prefix such as `K` or `g` multiplies by. No prefix multiplies by 1."""
     return base ** (PREFIXES.index(prefix.upper()) + 1) if prefix else 1
+
+
+def parse_prefixed(text: str, base: int = 1024, bare: float = 1) -> float:
+    """A number in a log that may end in K, M, G, T or P, or a ValueError. `bare` is its unit without a prefix."""
+    if not (match := _PREFIXED.fullmatch(text)):
+        raise ValueError
+    return float(match[1]) * (prefix_factor(match[2], base) if match[2] else bare)
 
 
 def parse_amount(value: object) -> float:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,7 +23,7 @@ DURATIONS = ("runtime", "limit", "recorded_wait", "think_time")
 
 
 def _counts(known: str, *nouns: str) -> str:
-    """Headings of a count, each of which goes before those after it: what a job got before what it asked for."""
+    """The headings of a count, best first: what a job was given ranks above what it asked for."""
     forms = "{0}s n{0}s n{0} num_{0}s num_{0} number_of_{0}s {0}_count {0}_num total_{0}s"
     plain_counts = [form.format(noun) for noun in nouns for form in forms.split()]
     stems = [form.format(noun) for noun in nouns for form in ("{0}s", "{0}", "n{0}s", "num_{0}s")]
@@ -52,6 +51,10 @@ _NODES = _counts(
     "node",
 )
 _GPUS = _counts("gpus ngpus num_gpus num_gpu gpu_num gpu_count num_gpus_alloc gpus_req gpus_requested", "gpu") + " gpu"
+_ONE_HEADING = (
+    "qos reservation job_class cluster ssd burst_buffer pooled_memory power energy nice depends_on think_time "
+    "comm_fraction comm_pattern comm_class"
+)
 NAMES = {
     key: list(dict.fromkeys(map(plain, names.split())))
     for key, names in {
@@ -79,21 +82,9 @@ NAMES = {
         "user": "user user_name user_id uid owner id_user",
         "account": "account project project_name",
         "partition": "partition queue queue_name",
-        "qos": "qos",
         "state": "state job_state status",
-        "reservation": "reservation",
-        "job_class": "job_class",
-        "cluster": "cluster",
         "memory": "memory mem mem_req",
-        "ssd": "ssd",
-        "burst_buffer": "burst_buffer",
-        "pooled_memory": "pooled_memory",
-        "power": "power",
-        "energy": "energy",
-        "nice": "nice",
-        "depends_on": "depends_on",
-        "think_time": "think_time",
-        **{name: name for name in ("comm_fraction", "comm_pattern", "comm_class")},
+        **{name: name for name in _ONE_HEADING.split()},
     }.items()
 }
 
@@ -216,12 +207,12 @@ def read_fields(cells: Cells, fields: Mapping[str, MappedColumn]) -> dict[str, A
             batch[key] = cells.numbers(column, _spelling(key), unit)
     if "job_id" in batch:
         is_sum = flags(pc.is_in(batch["job_id"], _SUMS))
-        replace(cells, remedy="Remove it.").refuse_any(is_sum, fields["job_id"].column, "so the row is not a job")
+        cells.refuse_any(is_sum, fields["job_id"].column, "so the row is not a job", "Remove it.")
     return batch
 
 
 def moments(cells: Cells, key: str, column: str, unit: float = 1.0) -> NDArray[np.float64]:
-    """Times, unless their size shows that they are not seconds."""
+    """Read a column of times, and refuse it if their size shows that they are not seconds."""
     times = cells.numbers(column, spellings.MOMENT, unit)
     refuse_milliseconds(cells, column, times, f"give --map {key}={column}:ms")
     if key == "submit" and len(cells) and cells.lines[0] <= _FIRST_LINES:
@@ -230,16 +221,16 @@ def moments(cells: Cells, key: str, column: str, unit: float = 1.0) -> NDArray[n
 
 
 def refuse_milliseconds(cells: Cells, column: str, times: NDArray[np.float64], remedy: str) -> None:
-    cells = replace(cells, remedy=f"If it is in milliseconds, {remedy}.")
-    cells.refuse_any(times > YEAR_5000, column, "which is too late to be seconds")
+    problem = "which is too late to be seconds"
+    cells.refuse_any(times > YEAR_5000, column, problem, f"If it is in milliseconds, {remedy}.")
 
 
 def refuse_spreadsheet_days(cells: Cells, column: str, times: NDArray[np.float64], otherwise: str) -> None:
-    """Days since 1900, for dates from 1990 to 2050."""
+    """Refuse times that look like a spreadsheet's days since 1900, for dates from 1990 to 2050."""
     known = times[times > 0]
     if len(known) and known.min() >= 32_874 and known.max() <= 54_789 and (known % 1).any():
-        cells = replace(cells, remedy=f"Save dates as YYYY-MM-DD HH:MM:SS, or {otherwise}.")
-        cells.refuse_any(times > 0, column, "which looks like a spreadsheet's count of days")
+        remedy = f"Save dates as YYYY-MM-DD HH:MM:SS, or {otherwise}."
+        cells.refuse_any(times > 0, column, "which looks like a spreadsheet's count of days", remedy)
 
 
 def _spelling(key: str) -> spellings.Spelling:

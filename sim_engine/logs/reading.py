@@ -8,7 +8,7 @@ from dataclasses import replace
 from sim_engine.base.errors import InputError, excerpt, suggest
 from sim_engine.logs.catalogue import entry_of, locate
 from sim_engine.logs.recognition import FORMATS, read_log
-from sim_engine.logs.rows import UNSTATED_SIZE, ReadOptions, on_machine, to_workload
+from sim_engine.logs.rows import UNSTATED_SIZE, ReadOptions, to_workload, with_machine_size
 from sim_engine.workloads.job_table import check_machine_size
 from sim_engine.workloads.time_limits import with_longest_limit
 from sim_engine.workloads.workload import Workload
@@ -50,7 +50,7 @@ def read_workload(
     rows = read_log(path, kind, options._replace(machine_size=machine_size))
     if isinstance(rows, Workload):
         stored = with_longest_limit(replace(rows, name=name))
-        return stored if machine_size is None else on_machine(stored, machine_size)
+        return stored if machine_size is None else with_machine_size(stored, machine_size)
     if entry and entry.machine_size and not (machine_size or rows.machine_size or "size" in options.mapping):
         note = f"{UNSTATED_SIZE}; using {entry.machine_size:,}, which the catalogue gives"
         rows = rows._replace(machine_size=entry.machine_size, warnings=[*rows.warnings, note])

@@ -7,10 +7,11 @@ from sim_engine.base.errors import InputError
 from sim_engine.logs import fields
 from sim_engine.logs.foreign import refuse_foreign_json, refuse_foreign_text
 from sim_engine.logs.formats import alcf, alibaba, batsim, own_csv, pbs, philly, sacct, sacct_json, swf, table
+from sim_engine.logs.formats.parquet import ParquetLog
 from sim_engine.logs.json_logs import is_json, read_json
 from sim_engine.logs.rows import ReadOptions, Rows
 from sim_engine.tables.cells import Sheet
-from sim_engine.tables.delimited import MAX_TITLE_LINES, TableHeader, open_sheet
+from sim_engine.tables.delimited import MAX_TITLE_LINES, TableHeader, TextTable
 from sim_engine.tables.headers import find_header, given_header
 from sim_engine.tables.lines import InputFile, open_log
 from sim_engine.tables.spellings import plain
@@ -43,9 +44,8 @@ def read_log(path: Path, format: str | None, options: ReadOptions) -> Rows | Wor
         if format == "pbs" or (format is None and pbs.is_pbs(source)):
             _refuse_unused(path, "PBS accounting", options)
             return pbs.read_pbs(source)
-        if format == "batsim" or (
-            format in (None, "philly", "sacct") and is_json(source) and not swf.first_row(source)
-        ):
+        may_be_json = format in (None, "philly", "sacct")
+        if format == "batsim" or (may_be_json and is_json(source) and not swf.first_row(source)):
             _refuse_unused(path, "JSON", options)
             return _read_document(source, format, options)
         if format in (None, "sacct") and not options.columns and _lacks_sacct_header(source):
@@ -64,9 +64,9 @@ def read_log(path: Path, format: str | None, options: ReadOptions) -> Rows | Wor
             raise InputError(f"{path} has no header. {remedy}")
         kind = format or _kind(header.names, header.delimiter in ("", "|"))
         if kind == "sacct":
-            sheet = open_sheet(source, header, sacct.free_text(header.names, header.delimiter), sacct.REMEDY)
+            sheet = TextTable(source, header, sacct.free_text(header.names, header.delimiter), sacct.REMEDY).sheet()
         else:
-            sheet = open_sheet(source, header, strict=True)
+            sheet = TextTable(source, header).sheet(strict=True)
         return _read_sheet(sheet, kind, options)
 
 
@@ -96,8 +96,6 @@ def _lacks_sacct_header(source: InputFile) -> bool:
 
 
 def _read_parquet(source: InputFile, format: str | None, options: ReadOptions) -> Rows | Workload:
-    from sim_engine.logs.formats.parquet import ParquetLog
-
     if options.columns or format not in (None, *_TABLES):
         raise InputError(f"{source.path} is Parquet, which names its own columns. Leave out --columns and --format.")
     log = ParquetLog(source)
@@ -105,7 +103,7 @@ def _read_parquet(source: InputFile, format: str | None, options: ReadOptions) -
         return log.workload()
     sheet = log.sheet()
     rows = _read_sheet(sheet, format or _kind(sheet.names, False), options)
-    return rows._replace(synthetic=True) if log.is_synthetic else rows
+    return rows._replace(facts={**rows.facts, "synthetic": True}) if log.is_ours and log.facts()["synthetic"] else rows
 
 
 def _header(source: InputFile, options: ReadOptions) -> TableHeader | None:

@@ -63,10 +63,8 @@ class RowCollector:
             columns["runtime"] = first_known(columns.get("runtime"), end - began)
         elif end is not None and "runtime" in columns:
             columns["recorded_wait"] = end - columns["runtime"] - submit
-        if (
-            "eligible" in columns and (wait := columns.get("recorded_wait")) is not None
-        ):  # a later hold, as on a requeue
-            is_late = (wait >= 0) & (columns["eligible"] > submit + wait + 1)
+        if "eligible" in columns and (wait := columns.get("recorded_wait")) is not None:
+            is_late = (wait >= 0) & (columns["eligible"] > submit + wait + 1)  # a later hold, as on a requeue
             columns["eligible"] = np.where(is_late, np.nan, columns["eligible"])
         columns.setdefault("job_id", np.arange(1.0, len(submit) + 1) + self._count)
         self._count += len(submit)
@@ -79,22 +77,25 @@ class RowCollector:
         if keep.all():
             self._batches.append(columns)
         elif keep.any():
-            self._batches.append({name: _only(column, keep) for name, column in columns.items()})
+            kept = np.flatnonzero(keep)
+            self._batches.append({name: column.take(kept) for name, column in columns.items()})
 
-    def rows(self, *, named_users: bool = False, drop_duplicates: bool = False, **facts: Any) -> Rows:
-        """`facts` are further fields of `Rows`. With `named_users`, even a user that is all digits is a name."""
-        if not any(len(batch["submit"]) for batch in self._batches):
+    def rows(
+        self, machine_size: int | None = None, *, named_users: bool = False, drop_duplicates: bool = False, **facts: Any
+    ) -> Rows:
+        """`facts` are further fields of the workload. With `named_users`, even a user that is all digits is a name."""
+        lengths = [len(batch["submit"]) for batch in self._batches]
+        if not any(lengths):
             if self.set_aside:
                 raise nothing_left(self.path, self.set_aside)
             raise InputError(f"{self.path} holds no jobs. Check the command or the export that wrote it.")
-        lengths = [len(batch["submit"]) for batch in self._batches]
         columns = {name: self._join(name, lengths) for name in self._names}
         self._batches.clear()
         for name in ALWAYS:
             if name not in columns:
                 columns[name] = np.full(sum(lengths), -1, np.int64 if name in WHOLES else np.float64)
         ids = columns["job_id"]
-        columns["job_id"] = ids.astype(np.int64) if isinstance(ids, np.ndarray) else _as_numbers(ids)
+        columns["job_id"] = ids = ids.astype(np.int64) if isinstance(ids, np.ndarray) else _as_numbers(ids)
         if not isinstance(columns["user"], np.ndarray):
             columns |= _users(columns["user"], named_users)
         cluster = columns.get("cluster")
@@ -103,18 +104,10 @@ class RowCollector:
                 f"the log mixes {len(names)} clusters ({excerpt(', '.join(sorted(names)))}), which are replayed as "
                 "one machine. Export one cluster at a time"
             )
-        ids = columns["job_id"]
         codes = ids if isinstance(ids, np.ndarray) else _id_codes(ids)
         reasons = {"duplicate": _duplicates(columns, codes, cluster)} if drop_duplicates else {}
-        order = dict.fromkeys([*(name for name in KNOWN if name in columns), *columns])
-        return Rows(
-            {name: columns[name] for name in order},
-            warnings=self.warnings,
-            set_aside=self.set_aside,
-            reasons=reasons,
-            id_codes=codes,
-            **facts,
-        )
+        in_order = {name: columns[name] for name in (*KNOWN, *columns) if name in columns}
+        return Rows(in_order, machine_size, self.warnings, self.set_aside, reasons, codes, facts)
 
     def _join(self, name: str, lengths: list[int]) -> Any:
         parts = [batch.pop(name, None) for batch in self._batches]
@@ -126,10 +119,6 @@ class RowCollector:
         )
         values[np.isnan(values) if name == "nice" else ~(values >= 0)] = blank(name)
         return values.clip(-MAX_TIME, MAX_TIME).astype(np.int64) if name in WHOLES else values
-
-
-def _only(column: Any, keep: NDArray[np.bool_]) -> Any:
-    return column[keep] if isinstance(column, np.ndarray) else column.filter(keep)
 
 
 def _as_numbers(texts: Any) -> Any:

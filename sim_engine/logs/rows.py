@@ -39,11 +39,8 @@ class Rows(NamedTuple):
     warnings: Sequence[str] = ()
     set_aside: Mapping[str, int] = {}  # rows that the reader has left out
     reasons: Mapping[str, NDArray[np.bool_]] = {}  # rows that are still to be left out
-    local_epoch: float | None = None
-    synthetic: bool = False
     id_codes: NDArray[Any] | None = None  # where ids are texts: numbers that are equal where they are
-    utc_offset: float | None = None
-    from_slurm: bool = False
+    facts: Mapping[str, Any] = {}  # further fields of the workload, such as `synthetic` and `local_epoch`
 
 
 def to_workload(rows: Rows, name: str, machine_size: int | None) -> Workload:
@@ -58,20 +55,16 @@ def to_workload(rows: Rows, name: str, machine_size: int | None) -> Workload:
             raise nothing_left(name, set_aside)
 
     drop(rows.reasons)
-    drop(
-        {
-            "no_runtime": columns["runtime"] <= 0,
-            "no_size": columns["size"] <= 0,
-            "negative_submit": columns["submit"] < 0,
-        }
-    )
+    drop({"no_runtime": columns["runtime"] <= 0, "no_size": columns["size"] <= 0})
+    drop({"negative_submit": columns["submit"] < 0})
     machine_size = machine_size or rows.machine_size
     if not machine_size:
-        wait = columns["recorded_wait"][keep] if "recorded_wait" in columns else np.full(np.count_nonzero(keep), -1.0)
-        machine_size = _infer_machine_size(
-            columns["submit"][keep], wait, columns["runtime"][keep], columns["size"][keep]
-        )
-        basis = "the most that it shows in use at once" if (wait >= 0).any() else "the size of its largest job"
+        wait = columns.get("recorded_wait", np.full(len(keep), -1.0))
+        ran = keep & (wait >= 0)
+        start = (columns["submit"] + wait)[ran]
+        in_use = peak_use(start, start + columns["runtime"][ran], columns["size"][ran])
+        machine_size = max(in_use, int(columns["size"][keep].max()))
+        basis = "the most that it shows in use at once" if ran.any() else "the size of its largest job"
         warnings.append(f"{UNSTATED_SIZE}; using {machine_size:,}, {basis}. Give the machine size if you know it")
     if not 0 < machine_size <= MAX_MACHINE_SIZE:
         raise InputError(f"{name} implies a machine of {machine_size:,}, above {MAX_MACHINE_SIZE:,}. Give its size.")
@@ -87,48 +80,29 @@ def to_workload(rows: Rows, name: str, machine_size: int | None) -> Workload:
     kept = np.flatnonzero(keep)
     kept = kept[np.argsort(columns["submit"][kept], kind="stable")]
     in_order = len(kept) == len(keep) and bool((kept[1:] > kept[:-1]).all())
-    taken = {key: columns.pop(key) if in_order else _take(columns.pop(key), kept) for key in list(columns)}
+    taken = {key: columns.pop(key) if in_order else columns.pop(key).take(kept) for key in list(columns)}
     table = pa.table({key: column for key, column in taken.items() if not _is_empty(key, column)})
     ids = np.sort(taken["job_id"] if rows.id_codes is None else rows.id_codes[kept], stable=True)
     if count := int(np.count_nonzero(ids[1:] == ids[:-1])):
         warnings.append(f"{count:,} rows repeat the job number of another row; each is replayed as a job of its own")
-    epoch = 0.0 if rows.local_epoch is None and taken["submit"][0] >= UNIX_TIMES else rows.local_epoch
-    workload = Workload(
-        table,
-        machine_size,
-        name,
-        dict(set_aside),
-        tuple(warnings),
-        rows.synthetic,
-        local_epoch=epoch,
-        refused=refused,
-        utc_offset=rows.utc_offset,
-        from_slurm=rows.from_slurm,
-    )
+    facts = dict(rows.facts)
+    if facts.get("local_epoch") is None and taken["submit"][0] >= UNIX_TIMES:
+        facts["local_epoch"] = 0.0
+    workload = Workload(table, machine_size, name, dict(set_aside), tuple(warnings), refused=refused, **facts)
     return with_longest_limit(workload)
 
 
-def on_machine(workload: Workload, machine_size: int) -> Workload:
-    """A stored workload on another machine."""
+def with_machine_size(workload: Workload, machine_size: int) -> Workload:
+    """A stored workload on a machine of another size."""
     rest, _ = without(workload, {"larger_than_machine": workload.size > machine_size}, "machine")
     warnings = tuple(warning for warning in workload.warnings if not warning.startswith(UNSTATED_SIZE))
     return explained(replace(rest, machine_size=machine_size, warnings=warnings))
-
-
-def _take(column: Any, rows: NDArray[np.int64]) -> Any:
-    return column[rows] if isinstance(column, np.ndarray) else column.take(rows)
 
 
 def _is_empty(name: str, column: Any) -> bool:
     """Whether an optional column says nothing. Those of SWF and those that the user names always stay."""
     if name in (*ALWAYS, *SWF_CODES, "recorded_wait") or not (name in KNOWN or name.startswith(LICENSE)):
         return False
-    return bool(
-        (column == blank(name)).all() if isinstance(column, np.ndarray) else pc.all(pc.equal(column, "")).as_py()
-    )
-
-
-def _infer_machine_size(submit: NDArray[Any], wait: NDArray[Any], runtime: NDArray[Any], size: NDArray[Any]) -> int:
-    known = wait >= 0
-    start = (submit + wait)[known]
-    return max(peak_use(start, start + runtime[known], size[known]), int(size.max()))
+    if isinstance(column, np.ndarray):
+        return bool((column == blank(name)).all())
+    return bool(pc.all(pc.equal(column, "")).as_py())

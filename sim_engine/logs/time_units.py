@@ -1,11 +1,10 @@
-"""The units of a table's bare times, checked against their values: set right where the file settles them, else refused.
+"""Checking the units of a table's times. A wrong unit is corrected if the values show the right one, or else refused.
 
 A unit that the user gives is never doubted.
 """
 
 import shlex
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import NoReturn
 
 import numpy as np
@@ -66,7 +65,7 @@ class _Times:
     def __init__(self, cells: Cells, fields: Mapping[str, MappedColumn], warnings: list[str]) -> None:
         self.cells, self.fields, self.warnings = cells, dict(fields), warnings
         self._values = {key: self._read(key) for key in (*MOMENTS, *_LENGTHS) if key in fields}
-        self._open = {key for key in self._values if not fields[key].certain and self._is_bare(key)}  # to doubt
+        self._doubted = {key for key in self._values if not fields[key].certain and self._is_bare(key)}
         self._tick: float | None = None  # the unit of Unix times that are not seconds
 
     def _read(self, key: str) -> Floats:
@@ -111,7 +110,7 @@ class _Times:
         return "--map " + shlex.quote(f"{key}={self._name(key)}:{_UNITS[unit][0]}")
 
     def _remedy(self, key: str, unit: float) -> str:
-        others = [other for other in self._values if other in self._open - {key} and not self.fields[other].named]
+        others = [other for other in self._values if other in self._doubted - {key} and not self.fields[other].named]
         likewise = f", and likewise for those of {', '.join(others)} that are too" if others and unit < 1 else ""
         return f"If {self._name(key)} is in {_UNITS[unit][1]}, give {self._map(key, unit)}{likewise}."
 
@@ -122,26 +121,25 @@ class _Times:
 
     def by_dates(self) -> None:
         """Unix times show their unit by their size."""
-        for key in [key for key in MOMENTS if key in self._open]:
+        for key in [key for key in MOMENTS if key in self._doubted]:
+            now = self.fields[key].unit
             if key == "submit":
-                otherwise = (
-                    f"give {self._map(key, self.fields[key].unit)} if it is in {_UNITS[self.fields[key].unit][1]}"
-                )
+                otherwise = f"give {self._map(key, now)} if it is in {_UNITS[now][1]}"
                 refuse_spreadsheet_days(self.cells, self._name(key), self._values[key], otherwise)
             ticks = self._in(key, 1.0)[self._values[key] > 0]
-            first, last, now = ticks.min(), ticks.max(), self.fields[key].unit
+            first, last = ticks.min(), ticks.max()
             if unit := next((unit for unit in _FINE if _DATES[0] < first * unit <= last * unit < _DATES[1]), None):
                 self._set(key, unit, "its values are dates only in that unit")
                 self._tick = unit
             elif (late := self._values[key] > YEAR_5000).any():
                 unit = next((unit for unit in (1.0, *_FINE) if last * unit < _DATES[1]), _FINE[-1])
-                cells = replace(self.cells, remedy=self._remedy(key, unit))
-                cells.refuse_any(late, self._name(key), f"which is too late to be {_UNITS[now][1]}")
+                problem = f"which is too late to be {_UNITS[now][1]}"
+                self.cells.refuse_any(late, self._name(key), problem, self._remedy(key, unit))
             if first * self.fields[key].unit >= UNIX_TIMES:
-                self._open.discard(key)
+                self._doubted.discard(key)
 
     def by_difference(self, key: str, since: str, until: str) -> None:
-        """A length of time that two moments also give."""
+        """Check a duration against the difference of two times, which should equal it."""
         if not {key, since, until} <= self._values.keys():
             return
         between = self._values[until] - self._values[since]
@@ -153,24 +151,24 @@ class _Times:
             return bool(np.mean(off <= 0.02 * span + max(rounding, 1)) >= _NEARLY_ALL and np.median(off / span) <= 0.25)
 
         evidence = f"{self._name(key)} then equals {self._name(until)} less {self._name(since)}"
-        are_dates, now = not {since, until} <= self._open, self.fields[key].unit
+        are_dates, now = not {since, until} <= self._doubted, self.fields[key].unit
         own = next((unit for unit in self._units(key) if agree(self._in(key, unit), between, unit)), None)
-        may_change = key in self._open and (are_dates or not self.fields[key].named)
+        may_change = key in self._doubted and (are_dates or not self.fields[key].named)
         if own == now or (own and may_change):
             self._set(key, own, evidence)
             if are_dates:
-                self._open.discard(key)
+                self._doubted.discard(key)
         elif not are_dates:
             ticks = between / self.fields[since].unit
             if unit := next((unit for unit in _UNITS if agree(self._values[key], ticks * unit, max(now, unit))), None):
-                for moment in [moment for moment in MOMENTS if moment in self._open]:
+                for moment in [moment for moment in MOMENTS if moment in self._doubted]:
                     self._set(moment, unit, evidence)
-            elif own and key in self._open:
+            elif own and key in self._doubted:
                 self._set(key, own, evidence)
 
     def by_timeouts(self) -> None:
         """A job that was stopped at its limit ran for that long."""
-        if "state" not in self.fields or "limit" not in self._open or (runtime := self._runtime()) is None:
+        if "state" not in self.fields or "limit" not in self._doubted or (runtime := self._runtime()) is None:
             return
         stopped = flags(pc.equal(first_word(self.cells.text(self._name("state"))), "TIMEOUT"))
         if (rows := stopped & (runtime > 0) & (self._values["limit"] > 0)).any():
@@ -181,7 +179,7 @@ class _Times:
                     return
 
     def _absurdity(self, runtime: Floats, long: float, machine_size: int | None) -> str | None:
-        """`long` is the run time that a tenth of the jobs reach."""
+        """Why these run times cannot be real, or None. `long` is the run time that a tenth of the jobs reach."""
         submit = self._values["submit"]
         span = float(np.ptp(submit[submit >= 0])) if (submit >= 0).any() else 0.0
         lengths = np.unique(runtime[runtime > 0])
@@ -191,19 +189,17 @@ class _Times:
             return f"the longest tenth of the jobs would run for {format_duration(long)} or more"
         if machine_size and span >= HOUR and len(runtime) >= _ENOUGH_JOBS:
             size = self.cells.numbers(self._name("size"), WHOLE)
-            load = (runtime * size).sum(where=(runtime > 0) & (size > 0) & (size <= machine_size)) / (
-                machine_size * span
-            )
-            if load > _ABSURD_LOAD:
+            work = (runtime * size).sum(where=(runtime > 0) & (size > 0) & (size <= machine_size))
+            if (load := work / (machine_size * span)) > _ABSURD_LOAD:
                 return f"the jobs would ask for {load:,.0f} times what the machine can do"
         return None
 
     def by_length(self, machine_size: int | None) -> None:
-        """Run times that no machine has."""
+        """Correct or refuse run times that are absurdly long."""
         key, runtime = "runtime" if "runtime" in self._values else "end", self._runtime()
-        if key not in self._open or runtime is None or not (runtime > 0).any():
+        if key not in self._doubted or runtime is None or not (runtime > 0).any():
             return
-        is_stated = "limit" in self._values and ("limit" not in self._open or self.fields["limit"].named)
+        is_stated = "limit" in self._values and ("limit" not in self._doubted or self.fields["limit"].named)
         if is_stated and _keeps_to(runtime, self._values["limit"]):
             return
         now, long = self.fields[key].unit, float(np.quantile(runtime[runtime > 0], 0.9))
@@ -211,18 +207,16 @@ class _Times:
         tick = TIME_UNITS[kind.unit] if pa.types.is_timestamp(kind) else self._tick
         if problem := self._absurdity(runtime, long, machine_size):
             if self.fields[key].named or not tick or not MINUTE <= long * tick / now <= min(7 * DAY, long / 2):
-                likely = next(
-                    (unit for unit in (1.0, *_FINE) if unit < now and long * unit / now <= 7 * DAY), _FINE[-1]
-                )
-                self._refuse(key, likely, problem)
-            for length in sorted({key, "recorded_wait"} & self._open):
+                likely = (unit for unit in (1.0, *_FINE) if unit < now and long * unit / now <= 7 * DAY)
+                self._refuse(key, next(likely, _FINE[-1]), problem)
+            for length in sorted({key, "recorded_wait"} & self._doubted):
                 self._set(length, tick, f"{self._name('submit')} counts them, and jobs would else run absurdly long")
         elif self._tick and not self.fields[key].named:
             problem = f"{self._name('submit')} is in {_UNITS[self._tick][1]}, and {self._name(key)} names no unit"
             self._refuse(key, self._tick, problem)
 
     def by_limits(self) -> None:
-        """Limits that are far too short or too long for the jobs, and that fit them in another unit."""
+        """Correct or refuse limits that are far too short or too long for the jobs, but fit them in another unit."""
         if "limit" not in self._values or (runtime := self._runtime()) is None:
             return
         limit = self._values["limit"]
@@ -233,8 +227,8 @@ class _Times:
         may_be_long = bool(fine) or self.fields["limit"].unit > 1 or np.median(limit[rows]) > 30 * DAY
         if not (are_short or may_be_long) or _fits(runtime, limit):
             return
-        readings = [("limit", unit, runtime, self._in("limit", unit)) for unit in _UNITS if "limit" in self._open]
-        if are_short and "runtime" in self._open:
+        readings = [("limit", unit, runtime, self._in("limit", unit)) for unit in _UNITS if "limit" in self._doubted]
+        if are_short and "runtime" in self._doubted:
             readings += [("runtime", unit, self._in("runtime", unit), limit) for unit in (1.0, *_FINE)]
         fitting = [
             (int(_ends_at(ran, asked)[rows].sum()), np.max(ran[rows] / asked[rows]), key, unit)

@@ -4,11 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from sim_engine.base.documents import (
-    Seconds,
-    Section,
-    Whole,
-)
+from sim_engine.base.documents import Seconds, Section, Whole
 from sim_engine.machine.node_types import Capacity, Count, Names
 
 ROOT = "root"  # the account above all others

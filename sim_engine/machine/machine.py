@@ -3,7 +3,7 @@
 import json
 import math
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -96,9 +96,8 @@ class Machine(RunningLimits):
     @property
     def limited_resources(self) -> list[str]:
         """The resources that some limit counts, besides jobs and processors."""
-        return sorted(
-            {name for _, section in self._sections_with_limits() for _, name in section.limits()} - {"jobs", "size"}
-        )
+        counted = {name for _, section in self._sections_with_limits() for _, name in section.limits()}
+        return sorted(counted - {"jobs", "size"})
 
     def _sections_with_limits(self) -> Iterator[tuple[tuple[str, ...], RunningLimits]]:
         yield (), self
@@ -130,9 +129,8 @@ class Machine(RunningLimits):
 
     def _hosts_of(self, period: ReservedPeriod) -> list[str]:
         """Slurm's files name a type after its first node, so the other nodes' names may stand under `nodes` too."""
-        return list(
-            dict.fromkeys([*host_numbers(period.hosts), *(name for name in period.nodes if name not in self.nodes)])
-        )
+        hosts = [*host_numbers(period.hosts), *(name for name in period.nodes if name not in self.nodes)]
+        return list(dict.fromkeys(hosts))
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -143,11 +141,10 @@ class Machine(RunningLimits):
             self.lineage(name)  # which refuses a cycle or an unknown parent
         self._check_limits()
         for name, partition in self.partitions.items():
-            if partition.qos is not None and partition.qos not in self.qos:
-                problem = f"there is no QOS {excerpt(partition.qos)}. {suggest(partition.qos, self.qos)}"
-                raise BadKeyError(("partitions", name, "qos"), problem)
+            if partition.qos is not None:
+                _require(("partitions", name, "qos"), "QOS", partition.qos, self.qos)
             for kind in partition.nodes:
-                self._check_type(("partitions", name, "nodes"), kind)
+                _require(("partitions", name, "nodes"), "type of node", kind, self.nodes)
             if partition.min_size > (partition.max_size or math.inf):
                 raise BadKeyError(("partitions", name, "min_size"), "it is above max_size.")
         for place, closure in enumerate(self.maintenance):
@@ -156,17 +153,12 @@ class Machine(RunningLimits):
             self._check_period(("reservations", name), reservation)
             taken = self.taken_by(reservation)
             if not taken:
-                raise BadKeyError(
-                    ("reservations", name), "give 'size', 'nodes' or 'hosts'. To close all, use maintenance."
-                )
+                problem = "give 'size', 'nodes' or 'hosts'. To close the whole machine, use maintenance."
+                raise BadKeyError(("reservations", name), problem)
             if len({(self.nodes[kind].shared, self.nodes[kind].speed) for kind in taken if kind}) > 1:
                 problem = "its nodes must be of one speed, and all whole or all shared. Make it two reservations."
                 raise BadKeyError(("reservations", name), problem)
         return self
-
-    def _check_type(self, key: tuple[str | int, ...], kind: str) -> None:
-        if kind not in self.nodes:
-            raise BadKeyError(key, f"there is no type of node {excerpt(kind)}. {suggest(kind, self.nodes)}")
 
     def _check_period(self, key: tuple[str | int, ...], period: ReservedPeriod) -> None:
         if period.size and self.nodes:
@@ -174,15 +166,13 @@ class Machine(RunningLimits):
         if period.size and period.size > (self.size or math.inf):
             raise BadKeyError((*key, "size"), f"it is {period.size:,}, and the machine has {self.size:,}.")
         if self._hosts_of(period):
-            known = dict.fromkeys(
-                host for own in self.nodes.values() for host in [*host_numbers(own.hosts)][: own.count]
-            )
+            known = {host: None for own in self.nodes.values() for host in [*host_numbers(own.hosts)][: own.count]}
             for host in host_numbers(period.hosts):
                 if host not in known:
                     raise BadKeyError((*key, "hosts"), f"no node is named {excerpt(host)}. {suggest(host, known)}")
             for name, count in period.nodes.items():
                 if not (name in known and count == 1):
-                    self._check_type((*key, "nodes"), name)
+                    _require((*key, "nodes"), "type of node", name, self.nodes)
         for kind, count in self.taken_by(period).items():
             if kind and count > self.nodes[kind].count:
                 raise BadKeyError((*key, "nodes", kind), f"it is {count:,}, and there are {self.nodes[kind].count:,}.")
@@ -192,25 +182,26 @@ class Machine(RunningLimits):
         for key, section in self._sections_with_limits():
             for field in ("max_resources", "user_max_resources", "account_max_resources"):
                 for name in vars(section).get(field, ()):
-                    if name not in known and not name.startswith((TYPED_GPUS, LICENSE)):
-                        problem = f"there is no resource {excerpt(name)}. {suggest(name, known)}"
-                        raise BadKeyError((*key, field, name), problem)
+                    if not name.startswith((TYPED_GPUS, LICENSE)):
+                        _require((*key, field, name), "resource", name, known)
 
     def lineage(self, account: str) -> list[str]:
         """The account and those above it, without the root."""
         line: list[str] = []
         while account != ROOT:
             if account in line:
-                raise BadKeyError(
-                    ("accounts", account, "parent"),
-                    "the chain of parents leads back to this account. Change one of them.",
-                )
+                problem = "the chain of parents leads back to this account. Change one of them."
+                raise BadKeyError(("accounts", account, "parent"), problem)
             if line and account not in self.accounts:
-                problem = f"there is no account {excerpt(account)}. {suggest(account, [ROOT, *self.accounts])}"
-                raise BadKeyError(("accounts", line[-1], "parent"), problem)
+                _require(("accounts", line[-1], "parent"), "account", account, [ROOT, *self.accounts])
             line.append(account)
             account = self.accounts[account].parent if account in self.accounts else ROOT
         return line
+
+
+def _require(key: tuple[str | int, ...], noun: str, name: str, known: Collection[str]) -> None:
+    if name not in known:
+        raise BadKeyError(key, f"there is no {noun} {excerpt(name)}. {suggest(name, known)}")
 
 
 def read_machine(source: str | os.PathLike[str] | Mapping[str, Any]) -> Machine:

@@ -6,15 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from sim_engine.base.documents import (
-    BadKeyError,
-    Number,
-    Quantity,
-    Section,
-    Whole,
-    listed,
-)
-from sim_engine.base.errors import InputError
+from sim_engine.base.documents import BadKeyError, Number, Quantity, Section, Whole, listed
 from sim_engine.machine.hostlist import expand_hosts
 from sim_engine.machine.resources import MAX_AMOUNT, MAX_MACHINE_SIZE, TYPED_GPUS
 
@@ -32,10 +24,7 @@ def _joined(hosts: Any) -> Any:
 
 def _host_list(hosts: str) -> str:
     hosts = hosts.replace(" ", "")
-    try:
-        host_numbers(hosts)
-    except InputError as error:
-        raise ValueError(str(error)) from None
+    host_numbers(hosts)  # which refuses a bad list
     return hosts
 
 

@@ -6,10 +6,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from sim_engine.base.documents import (
-    Seconds,
-    Section,
-)
+from sim_engine.base.documents import Seconds, Section
 from sim_engine.base.errors import InputError, excerpt
 from sim_engine.base.units import parse_duration
 from sim_engine.machine.node_types import Count, Hosts, Names

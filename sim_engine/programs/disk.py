@@ -5,12 +5,14 @@ import functools
 import glob
 import hashlib
 import os
+import re
 import shutil
 import sys
 import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from importlib import metadata
 from importlib.machinery import ModuleSpec
 
 from sim_engine.programs import places
@@ -62,8 +64,25 @@ def is_library(name: str) -> bool:
 
 def library_version(name: str) -> str:
     """A library's version. A module that was installed by hand has none, so a hash of its file stands in."""
+    try:
+        version = _version(name)
+    except metadata.PackageNotFoundError:  # the distributions that provide it have other names
+        version = ", ".join(sorted(set(map(_version, _distributions().get(name, ())))))
     origin = str(getattr(ordinary_spec(name), "origin", ""))
-    return places.library_version(name) or str(digest_on_disk(origin, stamp_of(origin)))[:16]
+    return version or str(digest_on_disk(origin, stamp_of(origin)))[:16]
+
+
+def _version(name: str) -> str:
+    """A distribution's version. One from a folder or a repository can change without it, so it gets a hash too."""
+    distribution = metadata.distribution(name)
+    if not distribution.read_text("direct_url.json"):
+        return metadata.version(name)
+    own = [file for file in distribution.files or () if file.hash and not re.search(r"^\.\.|\.dist-info/", str(file))]
+    listing = repr(sorted((str(file), file.hash and file.hash.value) for file in own))
+    return f"{distribution.version}+{hashlib.sha256(listing.encode()).hexdigest()[:8]}"
+
+
+_distributions = functools.cache(metadata.packages_distributions)
 
 
 def stamp_of(path: str) -> tuple[int, ...] | None:

@@ -2,7 +2,6 @@
 
 import functools
 import glob
-import hashlib
 import os
 import re
 import site
@@ -62,24 +61,3 @@ def is_secret(variable: str, value: str) -> bool:
 def is_built_in(module: str) -> bool:
     """Whether a top-level module comes with Python or schedlab."""
     return module in sys.stdlib_module_names or module in PACKAGES or module == "__main__"
-
-
-def library_version(module: str) -> str:
-    """The versions of the installed distributions that provide a top-level module."""
-    try:
-        return _version(module)
-    except metadata.PackageNotFoundError:
-        return ", ".join(sorted(set(map(_version, _distributions().get(module, ())))))
-
-
-def _version(name: str) -> str:
-    """A distribution's version. One from a folder or a repository can change without it, so it gets a hash too."""
-    distribution = metadata.distribution(name)
-    if not distribution.read_text("direct_url.json"):
-        return metadata.version(name)
-    own = [file for file in distribution.files or () if file.hash and not re.search(r"^\.\.|\.dist-info/", str(file))]
-    listing = repr(sorted((str(file), file.hash and file.hash.value) for file in own))
-    return f"{distribution.version}+{hashlib.sha256(listing.encode()).hexdigest()[:8]}"
-
-
-_distributions = functools.cache(metadata.packages_distributions)

@@ -8,6 +8,7 @@ import json
 import linecache
 import os
 import sys
+import traceback
 import types
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -76,7 +77,7 @@ class UserProgram(RecordedView):
             finish()
         except (Exception, SystemExit) as error:
             self.check()
-            raise InputError(describe_failure(error, self._culprit(error))) from error
+            raise InputError(describe_failure(error, self._failing_file(error))) from error
         finally:
             self.prepare_import("")
         self.check()
@@ -88,13 +89,12 @@ class UserProgram(RecordedView):
                 self._seal()
         return module
 
-    def _culprit(self, error: BaseException) -> str:
-        """The file of its own in which an exception arose."""
-        own, last, trace = set(self.sources), self.path, error.__traceback__
-        while trace:
-            file = trace.tb_frame.f_code.co_filename
-            last, trace = file if file in own else last, trace.tb_next
-        return str(error.filename) if isinstance(error, SyntaxError) and error.filename in own else last
+    def _failing_file(self, error: BaseException) -> str:
+        """The innermost of the program's own files in which an exception arose."""
+        files = [frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__)]
+        if isinstance(error, SyntaxError):
+            files.append(str(error.filename))
+        return next((file for file in reversed(files) if file in self.sources), self.path)
 
     def _seal(self) -> None:
         decisive = [item for item in self.record.answers.items() if item[0].verb in ("read", "variable") and item[1]]

@@ -11,18 +11,7 @@ from typing import Any, Literal, NamedTuple, NoReturn
 from sim_engine.base.errors import InputError
 from sim_engine.base.files import MAX_BYTES
 from sim_engine.base.inputs import note_read
-from sim_engine.programs import places
-from sim_engine.programs.disk import (
-    copies_folder,
-    digest_on_disk,
-    is_library,
-    library_version,
-    matches,
-    ordinary_spec,
-    stamp_of,
-    unwatched,
-    write_once,
-)
+from sim_engine.programs import disk, places
 
 MAX_TOTAL_BYTES = 1 << 30
 MAX_QUESTIONS = 20_000
@@ -98,14 +87,14 @@ class Record:
         """The answer that this computer gives now."""
         verb, subject, detail = question
         path = self.path(subject)
-        with unwatched():
+        with disk.unwatched():
             match verb:
                 case "read":
                     return self._read(path)
                 case "kind":
                     return "folder" if os.path.isdir(path) else "file" if os.path.exists(path) else None
                 case "match":
-                    return matches(path, detail)
+                    return disk.matches(path, detail)
                 case "resolve":
                     return self.key(os.path.realpath(path))
                 case "cwd":
@@ -115,7 +104,7 @@ class Record:
                 case "module":
                     return self._module(subject, detail)
                 case "library":
-                    return library_version(subject) if is_library(subject) else None
+                    return disk.library_version(subject) if disk.is_library(subject) else None
         return True
 
     def _read(self, path: str) -> str | None:
@@ -139,9 +128,7 @@ class Record:
     def _check_copying(self, path: str, status: os.stat_result) -> None:
         reads = f"reads {path}, and a study keeps a copy of all that it reads"
         if places.holds_credentials(path):
-            self.refuse(
-                f"{reads}. By its name, this file holds credentials. Do without it, or if it is data, rename it"
-            )
+            self.refuse(f"{reads}. By its name, this file holds credentials. Do without it, or rename it if it is data")
         if not stat.S_ISREG(status.st_mode):
             self.refuse(f"{reads}. This is a pipe, a socket or a device. Put its data in a file")
         if status.st_size > MAX_BYTES:
@@ -160,19 +147,18 @@ class Record:
         if parent:
             package = self.find_module(parent, searched)
             spec = package and package[1] and PathFinder.find_spec(last, list(map(self.path, package[1])))
-        elif is_library(name):
+        elif disk.is_library(name):
             return None
         else:
-            specs = [PathFinder.find_spec(name, list(map(self.path, searched))), ordinary_spec(name)]
+            specs = [PathFinder.find_spec(name, list(map(self.path, searched))), disk.ordinary_spec(name)]
             spec = min(filter(None, specs), key=lambda item: not item.has_location, default=None)
         if not spec:
             return None
         origin, folders = spec.origin if spec.has_location else None, spec.submodule_search_locations
         if origin and (origin.endswith(".pyc") or not os.path.isfile(origin)):
             if self.is_kept:
-                self.refuse(
-                    f"imports {origin}, and a study keeps modules as plain files. Unpack its source, or install it"
-                )
+                remedy = "Unpack its source, or install it"
+                self.refuse(f"imports {origin}, and a study keeps modules as plain files. {remedy}")
             return None
         return [origin and self.key(origin), folders and list(map(self.key, folders))]
 
@@ -183,19 +169,19 @@ class Record:
         """A file with the recorded content and the original's name, for whoever needs a path."""
         if (digest := self.ask("read", key)) is None:
             return None
-        return write_once(os.path.join(digest, os.path.basename(key)), self.contents[digest])
+        return disk.write_once(os.path.join(digest, os.path.basename(key)), self.contents[digest])
 
     def copy_of_folder(self, key: str) -> str:
         inside = {name: self.ask("read", self.key(self.path(f"{key}/{name}"))) for name in self.ask("match", key, "**")}
         folder = hashlib.sha256(repr(inside).encode()).hexdigest()
         for name, digest in inside.items():
             if digest:
-                write_once(os.path.join(folder, name), self.contents[digest])
-        return os.path.join(copies_folder(), folder)
+                disk.write_once(os.path.join(folder, name), self.contents[digest])
+        return os.path.join(disk.copies_folder(), folder)
 
     def _is_in_place(self, key: str) -> bool:
-        with unwatched():
-            return digest_on_disk(self.path(key), stamp_of(self.path(key))) == self.ask("read", key)
+        with disk.unwatched():
+            return disk.digest_on_disk(self.path(key), disk.stamp_of(self.path(key))) == self.ask("read", key)
 
     def loadable(self, key: str) -> str | None:
         """The path of a shared library: the original if it can be, since it may look for others beside it."""

@@ -2,6 +2,7 @@
 
 import ast
 import importlib.util
+import itertools
 import os
 import types
 from collections.abc import Iterator, Sequence
@@ -31,9 +32,8 @@ def look_ahead(record: Record, folders: Sequence[str], source: bytes, loaded: Se
         text, package, folder = waiting.pop()
         with suppress(SyntaxError, ValueError):  # that shows if it is ever imported
             nodes = list(ast.walk(ast.parse(text)))
-            names += [
-                (node.value, folder) for node in nodes if isinstance(node, ast.Constant) and type(node.value) is str
-            ]
+            constants = [node.value for node in nodes if isinstance(node, ast.Constant)]
+            names += [(value, folder) for value in constants if isinstance(value, str)]
             for name in sorted(set(_imported(nodes, package)) - seen):
                 seen.add(name)
                 parent = name.rpartition(".")[0]
@@ -48,20 +48,18 @@ def look_ahead(record: Record, folders: Sequence[str], source: bytes, loaded: Se
     record.libraries = sorted(libraries)
     if {name for name in record.libraries if record.ask("library", name)} - _WATCHED_LIBRARIES:
         values = [item for module in loaded for key, item in vars(module).items() if not key.startswith("__")]
-        _hold_in_place(
-            record, [*names, *((str(item), beside) for item in values if isinstance(item, str | os.PathLike))]
-        )
+        names += [(str(item), beside) for item in values if isinstance(item, str | os.PathLike)]
+        _hold_in_place(record, names)
 
 
 def _imported(nodes: Sequence[ast.AST], package: str) -> Iterator[str]:
     """Each name that may be a module's, and those of its packages."""
+    depth = len(package.split(".")) if package else 0
     for node in nodes:
         match node:
             case ast.Import(names=aliases):
                 names = [alias.name for alias in aliases]
-            case ast.ImportFrom(module=module, names=aliases, level=level) if level <= len(
-                package and package.split(".")
-            ):
+            case ast.ImportFrom(module=module, names=aliases, level=level) if level <= depth:
                 base = importlib.util.resolve_name("." * level + (module or ""), package)
                 names = [base, *(f"{base}.{alias.name}" for alias in aliases)]
             case ast.Call(
@@ -71,12 +69,9 @@ def _imported(nodes: Sequence[ast.AST], package: str) -> Iterator[str]:
                 names = [name]
             case _:
                 names = []
-        for parts in (name.split(".") for name in names):
-            yield from (
-                ".".join(parts[: count + 1])
-                for count in range(len(parts))
-                if all(map(str.isidentifier, parts[: count + 1]))
-            )
+        for name in names:
+            parts = itertools.takewhile(str.isidentifier, name.split("."))
+            yield from itertools.accumulate(parts, "{}.{}".format)
 
 
 def _hold_in_place(record: Record, names: Sequence[tuple[str, str]]) -> None:
@@ -84,10 +79,8 @@ def _hold_in_place(record: Record, names: Sequence[tuple[str, str]]) -> None:
     with unwatched():
         for name, folder in names:
             for path in {record.path(os.path.join(folder, name)), os.path.abspath(name)}:
-                is_data = (
-                    not path.lower().endswith(_WATCHED_SUFFIXES) and os.path.isfile(path) and places.is_users(path)
-                )
-                key = record.key(path)
-                if is_data and Question("read", key) not in record.answers and not places.holds_credentials(path):
+                is_data = os.path.isfile(path) and places.is_users(path) and not places.holds_credentials(path)
+                is_unwatched = is_data and not path.lower().endswith(_WATCHED_SUFFIXES)
+                if is_unwatched and Question("read", key := record.key(path)) not in record.answers:
                     record.ask("read", key)
                     record.ask("in place", key)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from sim_engine.base.errors import InputError, excerpt
+from sim_engine.base.errors import InputError, check_count
 from sim_engine.base.units import HOUR, MINUTE
 from sim_engine.streams import stream
 from sim_engine.workloads.columns import set_columns
@@ -25,11 +25,6 @@ _SERIAL_SHARE = 0.25
 _POWER_OF_TWO_SHARE = 0.75
 _FAILING_SHARE = 0.12  # jobs that end within minutes, whatever they asked for
 _LIMITS = np.array([5, 10, 15, 30, 60, 120, 180, 240, 360, 480, 720, 1080, 1440, 2880]) * MINUTE
-
-
-def check_count(name: str, value: object, low: int, high: int) -> None:
-    if not isinstance(value, int | np.integer) or not low <= value <= high:
-        raise InputError(f"{name} is {excerpt(value)}; give a whole number from {low} to {high:,}.")
 
 
 def check_load(load: float) -> None:

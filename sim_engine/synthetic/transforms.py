@@ -25,7 +25,7 @@ from sim_engine.base.errors import excerpt
 from sim_engine.base.units import WEEK
 from sim_engine.machine.resources import MAX_AMOUNT, MAX_MACHINE_SIZE
 from sim_engine.streams import stream
-from sim_engine.workloads.arrays import applications, groups, requested_limit, with_column
+from sim_engine.workloads.arrays import applications, groups, places_in, requested_limit, with_column
 from sim_engine.workloads.classes import classify, either
 from sim_engine.workloads.columns import set_columns
 from sim_engine.workloads.distributions import RuntimeDistribution, Weight
@@ -203,8 +203,7 @@ def add_demands(workload: Workload, additions: Additions | Mapping[str, Any]) ->
         >>> sum(gpus > 0 for gpus in log.jobs["gpus"].to_pylist())
         25
     """
-    if not isinstance(additions, Additions):
-        additions = validate(Additions, additions)
+    additions = validate(Additions, additions)
     named = validate(Additions, BBSCHED.get(additions.bbsched or "", {}))
     made_up = []
     if additions.users:
@@ -244,7 +243,7 @@ def _random(seed: int, name: str, purpose: str) -> np.random.Generator:
 
 
 def _with_users(workload: Workload, rule: Users, seed: int) -> Workload:
-    """Each campaign goes to one user, the k-th with a weight of 1 / k. No run time and no later job is looked at."""
+    """Give each series of like requests to one user, the k-th with weight 1 / k, ignoring run times and later jobs."""
     if workload.has_users and not rule.replace:
         raise BadKeyError(("users",), f"{workload.name} has users already. Drop the key, or give 'replace: true'.")
     request = groups(workload.size, requested_limit(workload))
@@ -304,11 +303,8 @@ def _on_demand(workload: Workload, rule: OnDemand, seed: int) -> NDArray[np.bool
     qualifies = _unclassed(workload)
     if not qualifies.any():
         raise BadKeyError(("on_demand",), f"every job of {workload.name} has a job_class already. Drop the key.")
-    for key, values, most in (
-        ("max_size", workload.size, rule.max_size),
-        ("max_limit", workload.limit, rule.max_limit),
-    ):
-        if most is not None:
+    for key, values in {"max_size": workload.size, "max_limit": workload.limit}.items():
+        if (most := getattr(rule, key)) is not None:
             least = values[qualifies].min()
             if least > most:
                 problem = f"at {most:.15g} no job of {workload.name} qualifies. Give at least {least:.15g}."
@@ -344,8 +340,7 @@ def _choose(
 
 
 def _unclassed(workload: Workload) -> NDArray[np.bool_]:
-    names, index = workload.texts("job_class")
-    return np.array([not name for name in names])[index]
+    return places_in(workload, "job_class", [""]) == 0
 
 
 def _with_class(workload: Workload, where: NDArray[np.bool_], names: str | pa.Array) -> Workload:

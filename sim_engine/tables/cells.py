@@ -30,6 +30,11 @@ def matches(texts: pa.Array, pattern: str) -> NDArray[np.bool_]:
     return flags(pc.match_substring_regex(texts, pattern))
 
 
+def captured_numbers(texts: pa.Array, pattern: str) -> NDArray[np.float64]:
+    """What the pattern's group `number` captures in each text, or NaN where the pattern does not match."""
+    return pc.struct_field(pc.extract_regex(texts, pattern), "number").cast(pa.float64()).to_numpy(zero_copy_only=False)
+
+
 @dataclass(frozen=True)
 class Cells:
     path: Path
@@ -49,14 +54,15 @@ class Cells:
         columns = {name: column.filter(mask) for name, column in self.columns.items()}
         return replace(self, lines=self.lines[rows], columns=columns)
 
-    def refuse(self, row: int, name: str, problem: str) -> NoReturn:
+    def refuse(self, row: int, name: str, problem: str, remedy: str = "") -> NoReturn:
         value = excerpt(self.columns[name].slice(row, 1).cast(pa.string())[0].as_py())
-        raise InputError(f"{self.path}, {self.place} {self.lines[row]}: {name} is {value}, {problem}. {self.remedy}")
+        where = f"{self.path}, {self.place} {self.lines[row]}"
+        raise InputError(f"{where}: {name} is {value}, {problem}. {remedy or self.remedy}")
 
-    def refuse_any(self, bad: NDArray[np.bool_], name: str, problem: str) -> None:
-        """Refuse the first row that is `bad`, if there is one."""
+    def refuse_any(self, bad: NDArray[np.bool_], name: str, problem: str, remedy: str = "") -> None:
+        """Refuse the first row that is `bad`, if there is one. A `remedy` replaces the table's own."""
         if bad.any():
-            self.refuse(int(bad.argmax()), name, problem)
+            self.refuse(int(bad.argmax()), name, problem, remedy)
 
     def text(self, name: str) -> pa.Array:
         column = self.columns[name]
@@ -71,7 +77,7 @@ class Cells:
         return pc.utf8_trim_whitespace(encoded.dictionary), encoded.indices.to_numpy()
 
     def numbers(self, name: str, spelling: Spelling, unit: float = 1.0) -> NDArray[np.float64]:
-        """NaN where unknown. `unit` is that of bare numbers."""
+        """A column as numbers, with NaN where a value is unknown. `unit` applies to numbers that name none."""
         column = self.columns[name]
         if pa.types.is_timestamp(column.type) or pa.types.is_duration(column.type):
             ticks, per_second = column.cast(pa.int64()).fill_null(0).to_numpy(), round(1 / TIME_UNITS[column.type.unit])

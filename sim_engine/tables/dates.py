@@ -107,7 +107,7 @@ def _midnight(text: str, day_first: bool) -> float:
 
 
 def _each(texts: pa.Array, parse: Callable[[str], float], empty: float) -> Floats:
-    """Each distinct text is parsed once. One that cannot be is infinite."""
+    """Parse each distinct text once. A text that cannot be parsed gives infinity."""
 
     def value(text: str) -> float:
         try:
@@ -135,11 +135,11 @@ def _midnights(cells: Cells, name: str, dates: pa.Array, clock: Floats, day_firs
         return by_day if (steps[0] == DAY).all() else by_month  # hours run on from one day into the next
     remedy = "Add DD/MM or MM/DD to the column's heading, or write the dates as YYYY-MM-DD."
     problem = "and no date in the column shows whether the day or the month comes first"
-    replace(cells, remedy=remedy).refuse(int(differ.argmax()), name, problem)
+    cells.refuse(int(differ.argmax()), name, problem, remedy)
 
 
 def read_moments(cells: Cells, name: str, texts: pa.Array | None = None, day_first: bool | None = None) -> Moments:
-    """`texts` stand for the column's own, and `day_first` decides where the dates do not."""
+    """Read a column of times, or `texts` in its place. `day_first` decides if the dates could be read either way."""
     texts = cells.text(name) if texts is None else texts
     parts = pc.extract_regex(texts, _MOMENT)
     dates, clocks, zones = (pc.struct_field(parts, part) for part in ("date", "clock", "zone"))

@@ -4,6 +4,7 @@ import csv
 import itertools
 import re
 from collections.abc import Collection, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple, NoReturn
 
 import numpy as np
@@ -41,34 +42,32 @@ def split_line(line: str, delimiter: str, keep_indents: bool = False) -> list[st
         return line.split(delimiter)
 
 
-def open_sheet(
-    source: InputFile,
-    header: TableHeader,
-    free_text: FreeText | None = None,
-    remedy: str = Cells.remedy,
-    strict: bool = False,
-) -> Sheet:
-    """If `strict`, numbers such as 1.500 between semicolons are refused unless other numbers settle them."""
-    if len(header.names) > MAX_COLUMNS:
-        raise InputError(f"{source.path} has more than {MAX_COLUMNS:,} columns. Keep those that describe the jobs.")
-    splitter = _Splitter(source, header, free_text or FreeText(), remedy, strict)
-    if header.titles:
-        splitter.warnings.append(f"text above the header was skipped (line {', '.join(map(str, header.titles))})")
-    return Sheet(source.path, header.names, splitter.batches, splitter.warnings)
+class TextTable:
+    """Splits the lines below a header. Arrow's CSV reader takes runs of regular rows, and slower code takes the rest.
 
+    Quoted text goes to the csv module, because Arrow reads a quote that is never closed as one long cell.
+    """
 
-class _Splitter:
-    def __init__(self, source: InputFile, header: TableHeader, free_text: FreeText, remedy: str, strict: bool) -> None:
-        self.source, self.header, self.free_text, self.remedy = source, header, free_text, remedy
-        self.strict = strict
+    def __init__(
+        self, source: InputFile, header: TableHeader, text: FreeText | None = None, remedy: str = Cells.remedy
+    ) -> None:
+        if len(header.names) > MAX_COLUMNS:
+            raise InputError(f"{source.path} has more than {MAX_COLUMNS:,} columns. Keep those that describe the jobs.")
+        self.source, self.header, self.free_text, self.remedy = source, header, text or FreeText(), remedy
         self.warnings: list[str] = []
+        if header.titles:
+            self.warnings.append(f"text above the header was skipped (line {', '.join(map(str, header.titles))})")
         self._width = len(header.names) + header.trailing
-        self._free = [name for name in header.names if name in free_text.columns and header.delimiter]
+        self._free = [name for name in header.names if name in self.free_text.columns and header.delimiter]
         self._wanted: dict[str, int] = {}
         self._short_rows = 0
         self._grouped: dict[str, bool] = {}  # whether a column's points could all mark thousands
 
-    def batches(self, wanted: Collection[str]) -> Iterator[Cells]:
+    def sheet(self, strict: bool = False) -> Sheet:
+        """If `strict`, numbers such as 1.500 between semicolons are refused unless other numbers settle them."""
+        return Sheet(self.source.path, self.header.names, partial(self.batches, strict=strict), self.warnings)
+
+    def batches(self, wanted: Collection[str], strict: bool = False) -> Iterator[Cells]:
         names, delimiter = self.header.names, self.header.delimiter
         self._wanted = {name: names.index(name) for name in wanted}
         runs = self.source.runs(self.header.line)
@@ -82,11 +81,11 @@ class _Splitter:
                     return
                 yield first, text
 
-        mender = None
+        repairer = None
         if self._free:
             places = [*names, ""] if self.header.trailing else names
-            mender = RowRepairer(places, delimiter, self.free_text, wanted, may_lack_last=not self.header.line)
-        for first, text in mender.mended(unquoted()) if mender else unquoted():
+            repairer = RowRepairer(places, delimiter, self.free_text, wanted, may_lack_last=not self.header.line)
+        for first, text in repairer.mended(unquoted()) if repairer else unquoted():
             if (cells := self._in_bulk(first, text)) is not None:
                 yield cells
                 continue
@@ -95,13 +94,13 @@ class _Splitter:
             yield self._delimited(lines, numbers) if delimiter else self._fixed(lines, numbers)
         if quoted:
             yield from self._quoted(quoted[0][0], itertools.chain(quoted, runs))
-        if mender and (unsure := mender.doubtful_lines):
+        if repairer and (unsure := repairer.doubtful_lines):
             self.warnings.append(
                 f"in {len(unsure):,} rows, from line {unsure[0]} on, free text holds the delimiter, and a name beside "
                 "it cannot be told from that text and is left empty"
             )
         if doubtful := sorted(name for name, grouped in self._grouped.items() if grouped):
-            if self.strict and len(doubtful) == len(self._grouped):  # no other column shows what a point means
+            if strict and len(doubtful) == len(self._grouped):  # no other column shows what a point means
                 raise InputError(
                     f"{self.source.path}: the points in {', '.join(doubtful)} may mark thousands or decimals. Save the "
                     "numbers without grouping, or with commas between the columns if they are decimals."
@@ -111,15 +110,14 @@ class _Splitter:
             self.warnings.append(f"{self._short_rows:,} rows lack the last column, {names[-1]}")
 
     def _cells(self, numbers: NDArray[np.int64], columns: dict[str, pa.Array]) -> Cells:
-        for name, column in columns.items() if self.header.delimiter == ";" else ():  # as many languages save CSV
+        decimal_commas = self.header.delimiter == ";"  # as spreadsheets in many languages save CSV
+        for name, column in columns.items() if decimal_commas else ():
             dotted = column.filter(matches(column, r"^ *[+-]?\d*\.\d+ *$"))
             if len(dotted) and self._grouped.get(name, True):
                 self._grouped[name] = bool(matches(dotted, r"^ *[1-9]\d{0,2}\.\d{3} *$").all())
         for name in columns.keys() & self._free:
             columns[name] = pc.replace_substring(columns[name], STAND_IN, self.header.delimiter)
-        return Cells(
-            self.source.path, numbers, columns, remedy=self.remedy, decimal_commas=self.header.delimiter == ";"
-        )
+        return Cells(self.source.path, numbers, columns, remedy=self.remedy, decimal_commas=decimal_commas)
 
     def _in_bulk(self, first: int, text: str) -> Cells | None:
         """The cells of a run in which every line is a row with the right number of fields; else None."""
@@ -143,14 +141,12 @@ class _Splitter:
             int(name): table[name].chunk(0) if table[name].num_chunks == 1 else table[name].combine_chunks()
             for name in read
         }
-        blank_or_header = pc.is_in(pc.ascii_trim_whitespace(columns[0]), pa.array(["", self.header.names[0]]))
-        if pc.any(blank_or_header).as_py() or (
-            self.header.trailing and pc.any(pc.not_equal(columns[self._width - 1], "")).as_py()
-        ):
+        if pc.any(pc.is_in(pc.ascii_trim_whitespace(columns[0]), pa.array(["", self.header.names[0]]))).as_py():
+            return None  # a row may be blank, or a repeat of the header
+        if self.header.trailing and pc.any(pc.not_equal(columns[self._width - 1], "")).as_py():
             return None
-        return self._cells(
-            np.arange(first, first + len(table)), {name: columns[at] for name, at in self._wanted.items()}
-        )
+        numbers = np.arange(first, first + len(table))
+        return self._cells(numbers, {name: columns[at] for name, at in self._wanted.items()})
 
     def _is_data(self, lines: pa.Array) -> NDArray[np.bool_]:
         """Which lines are neither blank nor a repeat of the header, as where files were joined."""
@@ -166,10 +162,9 @@ class _Splitter:
             padded = pc.replace_substring_regex(padded, r"[\x{800}-\x{fffc}]", r"\0" + "\x01" * 2)
             padded = pc.replace_substring_regex(padded, r"[\x{10000}-\x{10ffff}]", r"\0" + "\x01" * 3)
             for _ in range(3):  # a character that sacct has cut through leaves up to 3 bytes, which are read as one
-                is_short = pc.less(pc.utf8_length(lines), len(self.header.text))
-                lines = pc.if_else(
-                    pc.and_(is_short, pc.equal(pc.utf8_length(padded), len(self.header.text))), padded, lines
-                )
+                width = len(self.header.text)
+                fits = pc.and_(pc.less(pc.utf8_length(lines), width), pc.equal(pc.utf8_length(padded), width))
+                lines = pc.if_else(fits, padded, lines)
                 padded = pc.replace_substring(padded, "\ufffd", "\ufffd\x01")
 
         def cut(begin: int, end: int) -> pa.Array:

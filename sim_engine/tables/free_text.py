@@ -46,7 +46,7 @@ class RowRepairer:
         self._seen: dict[int, set[str]] = {}
 
     def mended(self, runs: Iterator[Run]) -> Iterator[Run]:
-        """Blank lines keep the numbering."""
+        """The runs with each row on one line. Blank lines replace those that were joined, to keep the numbering."""
         held: list[str] = []  # the last row, which the next run may continue
         for (first, text), following in itertools.pairwise(itertools.chain(runs, [(0, "")])):
             first, lines = first - len(held), held + text.split("\n")
@@ -131,7 +131,7 @@ class RowRepairer:
         return self._fits(place, cell) and (place not in places or likely(place, cell))
 
     def _mend(self, first: int, lines: list[str], rows: list[tuple[int, int, int]]) -> str:
-        """A row is its first line, and the least and the most lines that it may end before."""
+        """Mend the `rows`, each given as its first line and the earliest and the latest line that may follow it."""
         for begin, least, most in rows:
             most = next((at for at in range(least, most) if self._is_anchored(lines[at])), most)
             goes_on = any(map(_has_text, lines[least:most]))
@@ -162,10 +162,8 @@ class RowRepairer:
 
     def _ends_fit(self, pieces: list[str]) -> bool:
         """Whether the cells up to the first free text and after the last have their shapes."""
-        after = range(self._free[-1] + 1, self._marks + 1)
-        return all(map(self._fits, range(self._free[0] + 1), pieces)) and all(
-            map(self._fits, after[::-1], pieces[::-1])
-        )
+        before, after = range(self._free[0] + 1), range(self._marks, self._free[-1], -1)
+        return all(map(self._fits, before, pieces)) and all(map(self._fits, after, pieces[::-1]))
 
     def _agreed(self, pieces: list[str], fits: _Fits, in_place: bool = False) -> tuple[list[str] | None, list[int]]:
         """One reading, and the wanted cells that another has with other text or, if `in_place`, from other pieces."""

@@ -21,7 +21,7 @@ _WITH_DECIMAL = {
 
 
 def tidied(texts: pa.Array) -> pa.Array:
-    """Gaps become empty. Signs of currency and spaces between thousands go."""
+    """The texts without currency signs or spaces between thousands, and empty where they mark a missing value."""
     texts = pc.replace_substring_regex(texts, r"(\d) ?(EUR|USD|GBP)$", r"\1")
     texts = pc.replace_substring(pc.utf8_trim(texts, " \t\N{NO-BREAK SPACE}€$£"), "\N{MINUS SIGN}", "-")
     texts = pc.if_else(matches(texts, _SPACED), pc.replace_substring_regex(texts, r"[^\d.,+-]", ""), texts)
@@ -53,7 +53,7 @@ class NumberTable(Cells):
         return super().numbers(name, spelling, unit)
 
     def amounts(self, name: str, unit: float = 1.0, is_small: bool = False) -> NDArray[np.float64]:
-        """NaN for a gap. With `is_small`, values that all look like 1.234 or 1,234 are not thousands."""
+        """Numbers, with NaN for a gap. With `is_small`, values that all look like 1.234 or 1,234 are not thousands."""
         distinct, places = self.distinct(name)
         texts = tidied(distinct)
         mark = _shown_mark(texts) or self._likely_mark(name, texts, places, is_small)
@@ -82,5 +82,5 @@ class NumberTable(Cells):
             return shown
         if not is_small and not (mark == "," and self.delimiter == ";"):
             remedy = "Save the column without marks between thousands, or with other than three decimals."
-            replace(self, remedy=remedy).refuse_any(either[places], name, "whose mark may be decimal or for thousands")
+            self.refuse_any(either[places], name, "whose mark may be decimal or for thousands", remedy)
         return mark

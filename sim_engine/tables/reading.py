@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from sim_engine.base.errors import InputError, excerpt
 from sim_engine.base.files import DataFile
-from sim_engine.tables.delimited import TableHeader, open_sheet
+from sim_engine.tables.delimited import TableHeader, TextTable
 from sim_engine.tables.headers import find_header
 from sim_engine.tables.lines import InputFile, open_log
 from sim_engine.tables.numbers import NumberTable
@@ -30,10 +30,9 @@ def read_cells(
     all_matter: bool = False,
     locate: Callable[[InputFile], TableHeader | None] = lambda source: None,
 ) -> NumberTable:
-    """Every column, under the file's own heading. `is_known` helps to tell the header from a title, unless
-    `locate` finds it.
+    """Read every column, under the file's own heading. If `locate` finds no header, `is_known` tells it from a title.
 
-    Of columns with one heading the first is read, and if `all_matter` they are refused.
+    Where columns share a heading, the first is read, or the file is refused if `all_matter`.
     """
     with open_log(file.path, file.content) as source:
         if not (header := locate(source) or find_header(source.head, is_known)):
@@ -41,9 +40,8 @@ def read_cells(
         if all_matter and (repeated := [name for name, count in Counter(header.names).items() if name and count > 1]):
             raise InputError(f"{file.path}: several columns are called {excerpt(repeated[0])}. Rename them.")
         titles = tuple(line for number, line in source.head if number < header.line)
-        sheet = open_sheet(source, header, remedy="Mend it.")
         batches, rows = [], 0
-        for cells in sheet.batches(dict.fromkeys(sheet.names)):
+        for cells in TextTable(source, header, remedy="Mend it.").batches(dict.fromkeys(header.names)):
             batches.append(cells)
             if (rows := rows + len(cells)) > MAX_ROWS:
                 raise InputError(f"{file.path} has more than {MAX_ROWS:,} rows. Keep those that are needed.")

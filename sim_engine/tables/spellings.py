@@ -1,4 +1,4 @@
-"""How logs spell times, counts and amounts. Each spelling is read alone; the commonest also in bulk."""
+"""How logs spell times, counts and amounts. Texts are parsed one by one, or in bulk if they have the commonest form."""
 
 import math
 import re
@@ -11,17 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from sim_engine.base.units import (
-    DAY,
-    HOUR,
-    MAX_TIME,
-    MINUTE,
-    PREFIXES,
-    TIME_UNITS,
-    parse_amount,
-    parse_duration,
-    prefix_factor,
-)
+from sim_engine.base.units import DAY, HOUR, MAX_TIME, MINUTE, TIME_UNITS, parse_amount, parse_duration, parse_prefixed
 
 MAX_AMOUNT = 1e24
 BARE_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
@@ -32,7 +22,6 @@ _CLOCK = re.compile(r"(?:(\d+)(?:-| days?,? ))?(\d+)(?::([0-5]?\d))?(?::([0-5]?\
 _YEAR_FIRST = re.compile(r"(\d{4})/(\d\d)/(\d\d)")
 _DAY_FIRST = re.compile(r"(\d\d)\.(\d\d)\.(\d{4})")
 _WITH_UNIT = re.compile(r"(\d+\.?\d*)\s*([a-z]+)", re.ASCII | re.IGNORECASE)
-_PREFIXED = re.compile(rf"(\d+\.?\d*)([{PREFIXES}]?)", re.ASCII | re.IGNORECASE)
 
 
 class Spelling(NamedTuple):
@@ -108,16 +97,9 @@ def _durations(texts: pa.Array) -> NDArray[np.float64]:
     return days * DAY + values[ends[1:] - 3] * HOUR + values[ends[1:] - 2] * MINUTE + values[ends[1:] - 1]
 
 
-def prefixed(text: str, base: int = 1024, bare: float = 1) -> float:
-    """A number that may end in K, M, G, T or P. `bare` is its unit where it does not."""
-    if not (match := _PREFIXED.fullmatch(text)):
-        raise ValueError
-    return float(match[1]) * (prefix_factor(match[2], base) if match[2] else bare)
-
-
 def count(text: str) -> float:
     """Slurm rounds 1,100 to `1.07K`, so the result is rounded too."""
-    return float(np.rint(prefixed(text)))
+    return float(np.rint(parse_prefixed(text)))
 
 
 _COMMON_DURATION = r"^(\d{1,6}-)?\d{1,9}:[0-5]\d:[0-5]\d$"
@@ -126,7 +108,7 @@ NUMBER = Spelling("a number, written with a decimal point and no grouping", _ref
 WHOLE = Spelling("a whole number", _refuse, whole=True)
 COUNT = Spelling("a whole number", count, whole=True)
 BYTES = Spelling("an amount such as 4096 or 16G", _amount, MAX_AMOUNT)
-JOULES = Spelling("an energy such as 5200 or 5.2K", lambda text: prefixed(text, 1000), MAX_AMOUNT)
+JOULES = Spelling("an energy such as 5200 or 5.2K", lambda text: parse_prefixed(text, 1000), MAX_AMOUNT)
 MOMENT = Spelling(
     "a time in seconds or as YYYY-MM-DD HH:MM:SS",
     _moment,

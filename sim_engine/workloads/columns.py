@@ -49,19 +49,7 @@ KNOWN = (
     *SWF_CODES,
 )
 
-_MINUS_ONE = (
-    "submit",
-    "runtime",
-    "size",
-    "limit",
-    "user",
-    "recorded_wait",
-    "eligible",
-    "nodes",
-    "comm_fraction",
-    "array",
-    *SWF_CODES,
-)
+_MINUS_ONE = (*TYPES, "recorded_wait", "eligible", "nodes", "comm_fraction", "array", *SWF_CODES)
 
 
 def blank(name: str) -> Any:

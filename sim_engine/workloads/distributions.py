@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from pydantic import Field, model_validator
 
 from sim_engine.base.documents import BadKeyError, Number, Seconds, Section, listed, lower_case, validate
-from sim_engine.base.errors import InputError, excerpt
+from sim_engine.base.errors import InputError, check_count, excerpt
 from sim_engine.base.units import MAX_TIME
 
 MAX_VALUES = 2000  # of a discrete law; planning checkpoints takes their cube
@@ -114,8 +114,7 @@ class RuntimeDistribution(Section):
 
         Half of those are even in time, which resolves a long tail, and half in probability, which resolves a peak.
         """
-        if isinstance(points, bool) or not isinstance(points, int) or not 2 <= points <= MAX_VALUES:
-            raise InputError(f"points is {excerpt(points)}; give a whole number from 2 to {MAX_VALUES:,}.")
+        check_count("points", points, 2, MAX_VALUES)
         if self.law == "discrete":
             values, place = np.unique(self.values, return_inverse=True)
             mass = np.bincount(place, self.weights or None)

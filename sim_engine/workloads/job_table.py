@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from sim_engine.base.errors import InputError, excerpt
+from sim_engine.base.errors import InputError, check_count
 from sim_engine.base.units import MAX_TIME
 from sim_engine.machine.resources import MAX_MACHINE_SIZE
 from sim_engine.workloads.columns import HELD, LOG_ROW
@@ -24,8 +24,7 @@ KNOWS_THE_FUTURE = "the scheduler knows the future"  # in the warning of a workl
 
 
 def check_machine_size(size: object) -> None:
-    if isinstance(size, bool) or not isinstance(size, int | np.integer) or not 1 <= size <= MAX_MACHINE_SIZE:
-        raise InputError(f"the machine size is {excerpt(size)}; give a whole number from 1 to {MAX_MACHINE_SIZE:,}.")
+    check_count("the machine size", size, 1, MAX_MACHINE_SIZE)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

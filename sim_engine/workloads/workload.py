@@ -178,13 +178,10 @@ class Workload(JobTable):
 
     def part(self, jobs: pa.Table, **changes: Any) -> Self:
         """A workload of some of the jobs. It keeps the whole log's numbering of users and its rule on overruns."""
-        of_the_log: dict[str, Any] = {
-            "among_users": self.has_users,
-            "log_users": self.users_in_order,
-            "overrun": self.overruns,
-        }
-        afresh: dict[str, Any] = {"set_aside": {}, "warmup_jobs": 0, "cooldown_jobs": 0, "refused": None}
-        return replace(self, jobs=jobs, **afresh | of_the_log | changes)
+        of_the_log = {"among_users": self.has_users, "log_users": self.users_in_order, "overrun": self.overruns}
+        afresh = {"set_aside": {}, "warmup_jobs": 0, "cooldown_jobs": 0, "refused": None}
+        changes = {**afresh, **of_the_log, **changes}
+        return replace(self, jobs=jobs, **changes)
 
     def time_at(self, share: float) -> float:
         """The time that lies a share of the way from the first submit to the last.

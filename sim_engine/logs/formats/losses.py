@@ -7,7 +7,7 @@ from sim_engine.workloads.workload import Workload
 
 
 def left_out(workload: Workload, format: str, held: Collection[str]) -> list[str]:
-    """`held` names the columns that the format has, beside those of every workload."""
+    """A note on what the format loses, if anything. `held` names the optional columns that it keeps."""
     lost = [name for name in workload.jobs.column_names if name not in (*ALWAYS, *held)]
     if workload.set_aside:
         lost.append("the count of rows set aside")

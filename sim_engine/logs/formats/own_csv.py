@@ -21,24 +21,21 @@ from sim_engine.workloads.workload import Workload
 VERSION = 1
 
 _MARK = "schedlab_format"
-_FACTS = {_MARK: WHOLE, "machine_size": WHOLE, "synthetic": WHOLE, "local_epoch": DURATION}
-_OPTIONAL = {"utc_offset": DURATION, "from_slurm": WHOLE}  # facts that are left out where there are none
+_REQUIRED = {_MARK: WHOLE, "machine_size": WHOLE, "synthetic": WHOLE, "local_epoch": DURATION}
+_FACTS = _REQUIRED | {"utc_offset": DURATION, "from_slurm": WHOLE}  # the constant columns
 
 
 def is_own_csv(names: list[str]) -> bool:
-    return {plain(name) for name in (*_FACTS, *ALWAYS)} <= set(map(plain, names))
+    return {plain(name) for name in (*_REQUIRED, *ALWAYS)} <= set(map(plain, names))
 
 
 def read_own_csv(sheet: Sheet, options: ReadOptions) -> Rows:
     """No row is set aside for its state here, since each was a job of a workload."""
-    ours = {plain(key): key for key in (*_FACTS, *_OPTIONAL, *KNOWN)}
+    ours = {plain(key): key for key in (*_FACTS, *KNOWN)}
     names = {ours.get(plain(name), name): name for name in sheet.names}
     names.pop("", None)
-    columns = {
-        key: fields.MappedColumn(name, certain=True)
-        for key, name in names.items()
-        if key not in (*_FACTS, *_OPTIONAL, "limit_unknown")
-    }
+    of_jobs = [key for key in names if key not in (*_FACTS, "limit_unknown")]
+    columns = {key: fields.MappedColumn(names[key], certain=True) for key in of_jobs}
     columns |= fields.by_mapping(sheet.path, sheet.names, options.mapping)
     collector, facts = RowCollector(sheet.path), dict[str, float]()
     for cells in sheet.batches({*names.values(), *(field.column for field in columns.values())}):
@@ -48,7 +45,7 @@ def read_own_csv(sheet: Sheet, options: ReadOptions) -> Rows:
             if not matches(cells.text(names[key]), f"^$|{BARE_NUMBER}").all():
                 collector.warnings.append(f"the column {excerpt(key)} does not hold numbers, and is left out")
                 del columns[key]
-        for key in [key for key in _FACTS | _OPTIONAL if key in names]:
+        for key in [key for key in _FACTS if key in names]:
             facts[key] = _constant(cells, names[key], key, facts.get(key))
         if facts[_MARK] != VERSION:
             raise newer_format(sheet.path, f"{facts[_MARK]:g}", VERSION)
@@ -71,11 +68,10 @@ def read_own_csv(sheet: Sheet, options: ReadOptions) -> Rows:
 
 
 def _constant(cells: Cells, name: str, key: str, before: float | None) -> float:
-    values = cells.numbers(name, (_FACTS | _OPTIONAL)[key])
+    values = cells.numbers(name, _FACTS[key])
     first = float(values[0]) if before is None else before
-    cells.refuse_any(
-        (values != first) & ~(np.isnan(values) & np.isnan(first)), name, "which differs from the rows above"
-    )
+    differs = (values != first) & ~(np.isnan(values) & np.isnan(first))
+    cells.refuse_any(differs, name, "which differs from the rows above")
     return first
 
 
@@ -87,7 +83,7 @@ def write_csv(workload: Workload, path: Path) -> list[str]:
             columns[name] = escape_column(column)
         elif name == "limit_unknown" or pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
             columns[name] = column
-    held = [name for name in columns if name not in _FACTS | _OPTIONAL and name[:1].isalpha()]
+    held = [name for name in columns if name not in _FACTS and name[:1].isalpha()]
     facts = {
         "machine_size": pa.scalar(workload.machine_size, pa.int64()),
         "synthetic": pa.scalar(int(workload.synthetic)),

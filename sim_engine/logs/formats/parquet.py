@@ -60,21 +60,13 @@ class ParquetLog:
             size = sum(about.row_group(group).total_byte_size for group in range(about.num_row_groups))
         if about.num_rows > MAX_LINES or size > MAX_TEXT:
             raise InputError(f"{self.path} exceeds {MAX_LINES:,} rows or {MAX_TEXT >> 30} GiB unpacked. Split it.")
-
-    @property
-    def is_ours(self) -> bool:
-        return _KEY in (self._schema.metadata or {})
-
-    @property
-    def is_synthetic(self) -> bool:
-        return self.is_ours and self._facts()["synthetic"]
+        self.is_ours = _KEY in (self._schema.metadata or {})
 
     def sheet(self) -> Sheet:
         stated = {field.name: field.metadata or {} for field in self._schema}
         units = {name: about.get(b"unit") or about.get(b"units") or b"" for name, about in stated.items()}
-        return Sheet(
-            self.path, self._names, self._batches, [], {n: u.decode(errors="replace") for n, u in units.items()}
-        )
+        texts = {name: unit.decode(errors="replace") for name, unit in units.items()}
+        return Sheet(self.path, self._names, self._batches, [], texts)
 
     def _batches(self, wanted: Collection[str]) -> Iterator[Cells]:
         first = 1
@@ -100,7 +92,7 @@ class ParquetLog:
 
     def workload(self) -> Workload:
         """The workload that `write_parquet` stored."""
-        facts = self._facts()
+        facts = self.facts()
         with _damage(self.path):
             jobs = self._file.read().replace_schema_metadata().combine_chunks()
             jobs.validate(full=True)
@@ -114,7 +106,8 @@ class ParquetLog:
             jobs = jobs.sort_by("submit")
         return Workload(jobs, name=self.path.name, **facts)
 
-    def _facts(self) -> dict[str, Any]:
+    def facts(self) -> dict[str, Any]:
+        """The fields of the workload that `write_parquet` stored as metadata."""
         try:
             stored = json.loads(self._schema.metadata[_KEY])
             if stored["version"] != VERSION:

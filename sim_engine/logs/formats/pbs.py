@@ -16,7 +16,7 @@ from sim_engine.base.errors import InputError, excerpt
 from sim_engine.base.units import HOUR, MINUTE, parse_amount
 from sim_engine.logs.row_collector import RowCollector, first_known
 from sim_engine.logs.rows import Rows
-from sim_engine.tables.cells import Cells, flags, matches
+from sim_engine.tables.cells import Cells, captured_numbers, flags, matches
 from sim_engine.tables.lines import InputFile, open_log
 from sim_engine.tables.spellings import BATCH_DURATION, BYTES, WHOLE
 
@@ -39,7 +39,7 @@ _REMEDY = "Mend or remove the line."
 
 
 def _size(text: str) -> float:
-    """Bytes, or words of 8 bytes."""
+    """An amount in bytes. PBS may also count words, of 8 bytes each."""
     return 8 * parse_amount(text[:-1]) if text[-1:] in "wW" else parse_amount(text)
 
 
@@ -73,9 +73,8 @@ def read_pbs_folder(folder: Path) -> Rows:
     if not found:
         raise InputError(f"{folder} cannot be read: it is a folder without PBS accounting files. Name one log in it.")
     if others:
-        reader.collector.warnings.append(
-            f"files that are not PBS accounting were skipped: {excerpt(', '.join(others))}"
-        )
+        skipped = excerpt(", ".join(others))
+        reader.collector.warnings.append(f"files that are not PBS accounting were skipped: {skipped}")
     return reader.rows()
 
 
@@ -100,14 +99,9 @@ class _PbsReader:
             lines = pc.ascii_trim_whitespace(pc.split_pattern(pa.array([text]), "\n").flatten())
             numbers = np.arange(first, first + len(lines))
             cells = Cells(source.path, numbers, {"the record": lines}, remedy=_REMEDY).only(~matches(lines, "^(#|$)"))
-            cells.refuse_any(
-                ~matches(cells.columns["the record"], _RECORD),
-                "the record",
-                "which is not MM/DD/YYYY HH:MM:SS;type;id;text",
-            )
-            parts = pc.split_pattern(
-                pc.binary_join_element_wise(cells.columns["the record"], ";", ""), ";", max_splits=3
-            )
+            records = cells.columns["the record"]
+            cells.refuse_any(~matches(records, _RECORD), "the record", "which is not MM/DD/YYYY HH:MM:SS;type;id;text")
+            parts = pc.split_pattern(pc.binary_join_element_wise(records, ";", ""), ";", max_splits=3)
             date, kind, job, message = (pc.list_element(parts, place) for place in range(4))
             runs = flags(pc.is_in(kind, pa.array(["E", "R"])))
             self._note_open(kind, job)
@@ -131,9 +125,9 @@ class _PbsReader:
             np.where(times > 0, times, np.nan)
             for times in (cells.numbers(key, WHOLE) for key in ("ctime", "qtime", "etime", "start", "end"))
         )
-        is_rerun = flags(pc.equal(cells.columns["type"], "R"))
+        ids, is_rerun = cells.columns["id"], flags(pc.equal(cells.columns["type"], "R"))
         cells.refuse_any(~is_rerun & (start > 0) & np.isnan(end), "end", "though the job has ended")
-        submit = self._resubmitted(cells.columns["id"], first_known(queued, created), start, end, is_rerun)
+        submit = self._resubmitted(ids, first_known(queued, created), start, end, is_rerun)
         if self._zone is None:
             self._zone = _zone(cells.columns["date"], end)
         used = cells.numbers("resources_used.walltime", BATCH_DURATION)  # without the time in suspension
@@ -141,10 +135,8 @@ class _PbsReader:
         states = np.select([is_rerun, status == 0, status == _WALLTIME_KILL, np.isnan(status)], [0, 1, 2, 3], 4)
         project = pc.replace_substring(cells.text("project"), "_pbs_project_default", "")
         batch = {
-            "job_id": pc.replace_substring_regex(cells.columns["id"], r"\..*", ""),
-            "cluster": pc.replace_substring_regex(
-                cells.columns["id"], r"^[^.]*\.?([^.]*).*", r"\1", max_replacements=1
-            ),
+            "job_id": pc.replace_substring_regex(ids, r"\..*", ""),
+            "cluster": pc.replace_substring_regex(ids, r"^[^.]*\.?([^.]*).*", r"\1", max_replacements=1),
             "submit": submit,
             "eligible": np.maximum(eligible, submit),
             "start": start,
@@ -159,7 +151,7 @@ class _PbsReader:
             "nice": cells.numbers(f"{_REQUEST}nice", WHOLE),
         }
         reasons = {
-            "array_parent": flags(pc.match_substring(cells.columns["id"], "[]")),
+            "array_parent": flags(pc.match_substring(ids, "[]")),
             "no_runtime": is_rerun & np.isnan(end - start),
             "never_started": np.isnan(start),
         }
@@ -205,11 +197,10 @@ def _zone(dates: pa.Array, end: NDArray[np.float64]) -> float | None:
     """A record is dated by the wall clock just after its job's end, which is a Unix time."""
     for row in np.flatnonzero(end > 0)[:20]:
         try:
-            ahead = (
-                datetime.strptime(dates[row].as_py(), "%m/%d/%Y %H:%M:%S").replace(tzinfo=UTC).timestamp() - end[row]
-            )
+            written = datetime.strptime(dates[row].as_py(), "%m/%d/%Y %H:%M:%S").replace(tzinfo=UTC)
         except ValueError:
             continue
+        ahead = written.timestamp() - end[row]
         zone = round(ahead / _ZONE_STEP) * _ZONE_STEP
         if abs(zone) <= 14 * HOUR and abs(ahead - zone) <= MINUTE:
             return zone
@@ -256,8 +247,7 @@ def _cray(cells: Cells) -> dict[str, NDArray[np.float64]]:
 def _leading(cells: Cells, key: str, before: str = "^") -> NDArray[np.float64]:
     """The whole number that a value begins with, if it does. Sites give these keys meanings of their own."""
     texts, places = cells.distinct(key)
-    found = pc.struct_field(pc.extract_regex(texts, before + r"(?P<number>[0-9]{1,9})(?:$|[:+,%])"), "number")
-    return found.cast(pa.float64()).to_numpy(zero_copy_only=False)[places]
+    return captured_numbers(texts, before + r"(?P<number>[0-9]{1,9})(?:$|[:+,%])")[places]
 
 
 def _vnodes(cells: Cells) -> dict[str, NDArray[np.float64]]:
@@ -265,8 +255,7 @@ def _vnodes(cells: Cells) -> dict[str, NDArray[np.float64]]:
     texts, places = cells.distinct("exec_vnode")
     lists, sums = pc.split_pattern(texts, "+"), {}
     for key in ("ncpus", "ngpus"):
-        found = pc.struct_field(pc.extract_regex(lists.flatten(), f":{key}=(?P<number>[0-9]{{1,9}})"), "number")
-        counts = found.cast(pa.float64()).fill_null(0).to_numpy()
+        counts = np.nan_to_num(captured_numbers(lists.flatten(), f":{key}=(?P<number>[0-9]{{1,9}})"))
         sums[key] = np.bincount(lists.value_parent_indices().to_numpy(), counts, len(texts)).astype(float)[places]
     return sums
 

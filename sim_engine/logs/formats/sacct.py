@@ -13,17 +13,17 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from sim_engine.base.errors import InputError
-from sim_engine.base.units import HOUR, MINUTE
+from sim_engine.base.units import HOUR, MINUTE, parse_prefixed
 from sim_engine.logs import fields
 from sim_engine.logs.formats import slurm_requests
-from sim_engine.logs.formats.table import clock_offset, on_clock
+from sim_engine.logs.formats.table import clock_offset
 from sim_engine.logs.row_collector import RowCollector, first_known
 from sim_engine.logs.rows import ReadOptions, Rows
 from sim_engine.logs.time_units import settled
 from sim_engine.machine.resources import LICENSE
 from sim_engine.tables.cells import Cells, Sheet, flags, matches
 from sim_engine.tables.free_text import FreeText
-from sim_engine.tables.spellings import BATCH_DURATION, COUNT, DURATION, JOULES, Spelling, count, plain, prefixed
+from sim_engine.tables.spellings import BATCH_DURATION, COUNT, DURATION, JOULES, Spelling, count, plain
 
 COMMAND = (
     "SLURM_TIME_FORMAT=standard sacct -a -X -D -P --noconvert -S now-365days -E now -o JobID,JobIDRaw,Cluster,User,"
@@ -110,7 +110,7 @@ def is_known(heading: str) -> bool:
 
 
 def is_sacct(names: list[str], in_its_layout: bool) -> bool:
-    """`in_its_layout`: the file has bars or a fixed width. Otherwise it must have ids, by which steps are told."""
+    """Whether these headings are sacct's. Unless the file is `in_its_layout`, of bars or fixed width, it needs ids."""
     present = {_field(plain(name)) for name in names}
     if present & _ITS_OWN and not _missing(present):
         return True
@@ -167,9 +167,8 @@ def read_sacct(sheet: Sheet, options: ReadOptions) -> Rows:
     for cells in sheet.batches({*names.values(), *(field.column for field in mapped.values())}):
         reader.read(cells)
     reader.collector.warnings += sheet.warnings + reader.warnings()
-    return reader.collector.rows(
-        named_users="user" in names, drop_duplicates=True, from_slurm=True, **on_clock(reader.offset)
-    )
+    clock: dict[str, Any] = {"local_epoch": reader.offset, "utc_offset": reader.offset}
+    return reader.collector.rows(named_users="user" in names, drop_duplicates=True, from_slurm=True, **clock)
 
 
 class _SacctReader:
@@ -292,13 +291,11 @@ class _SacctReader:
 
     def _times(self, cells: Cells) -> dict[str, Any]:
         found = self._times_in = self._times_in or self._time_fields(cells)
-        times: dict[str, Any] = dict.fromkeys(_TIMES) | fields.read_fields(
-            cells, {key: found[key] for key in found.keys() & fields.MOMENTS}
-        )
+        times: dict[str, Any] = dict.fromkeys(_TIMES)
+        times |= fields.read_fields(cells, {key: found[key] for key in found.keys() & fields.MOMENTS})
         for key in found.keys() & {"runtime", "limit"}:
-            times[key] = cells.numbers(
-                found[key].column, DURATION if key in self.mapped else BATCH_DURATION, found[key].unit
-            )
+            spelling = DURATION if key in self.mapped else BATCH_DURATION
+            times[key] = cells.numbers(found[key].column, spelling, found[key].unit)
         elapsed = times["runtime"]
         if "elapsedraw" in self.names and found["runtime"].unit == 1:
             problem = "but sacct prints whole seconds there"
@@ -306,7 +303,7 @@ class _SacctReader:
         if "timelimitraw" not in self.names and (name := self.names.get("timelimit")):
             bare = flags(pc.ascii_is_decimal(pc.replace_substring(cells.text(name), ".", ""))) & (times["limit"] > 0)
             remedy = f"Give --map limit={name}:min, or {name}:s for seconds."
-            replace(cells, remedy=remedy).refuse_any(bare, name, "without a unit, which sacct never prints")
+            cells.refuse_any(bare, name, "without a unit, which sacct never prints", remedy)
         if times["start"] is not None and times["end"] is not None:
             suspended = self._numbers(cells, ["suspended"], BATCH_DURATION)
             between = times["end"] - times["start"] - (0 if suspended is None else np.nan_to_num(suspended))
@@ -368,12 +365,9 @@ class _SacctReader:
 
 
 def _task_ranges(text: str) -> list[range]:
-    match = re.fullmatch(r"\d+_\[(.*?)(?:%\d+)?\]", text)
-    parts = (
-        [re.fullmatch(r"(\d{1,9})(?:-(\d{1,9})(?::([1-9]\d{0,8}))?)?", part) for part in match[1].split(",")]
-        if match
-        else []
-    )
+    if not (match := re.fullmatch(r"\d+_\[(.*?)(?:%\d+)?\]", text)):
+        return []
+    parts = [re.fullmatch(r"(\d{1,9})(?:-(\d{1,9})(?::([1-9]\d{0,8}))?)?", part) for part in match[1].split(",")]
     return [range(int(part[1]), int(part[2] or part[1]) + 1, int(part[3] or 1)) if part else range(0) for part in parts]
 
 
@@ -394,9 +388,9 @@ def _resource(item: str) -> dict[str, float]:
     if kind in ("cpu", "node"):
         return {"size" if kind == "cpu" else "nodes": count(value)}
     if kind in ("mem", "bb"):
-        return {"memory" if kind == "mem" else "burst_buffer": _without_flag(prefixed(value, bare=_MEBIBYTE))}
+        return {"memory" if kind == "mem" else "burst_buffer": _without_flag(parse_prefixed(value, bare=_MEBIBYTE))}
     if kind == "energy":
-        return {"energy": prefixed(value, 1000)}
+        return {"energy": parse_prefixed(value, 1000)}
     if kind == "license":
         return {LICENSE + name: count(value)}
     if kind == "gres" and name.lower().partition(":")[0] == "gpu":
@@ -419,7 +413,7 @@ def _requested_memory(text: str) -> dict[str, float]:
         return {}
     per = text[-1].lower() if text[-1] in "cnCN" else ""
     number = text[: -1 if per else None]
-    amount = prefixed(number, bare=_MEBIBYTE)
+    amount = parse_prefixed(number, bare=_MEBIBYTE)
     if amount >= _PER_CPU and number[-1] in "Mm":
         return {"c": _without_flag(amount - _PER_CPU)}
     return {per: _without_flag(amount)}

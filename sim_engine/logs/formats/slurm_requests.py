@@ -9,6 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from sim_engine.tables.cells import captured_numbers
+
 FIELDS = ("submitline", "reqgres", "allocgres")  # those that only this module reads
 
 _SHORT = {"-p": "--partition", "-G": "--gpus", "-n": "--ntasks"}
@@ -56,8 +58,7 @@ def _arrays(ids: pa.Array) -> NDArray[np.float64] | None:
     """The number before the `_` of a task's id."""
     if not pc.any(pc.match_substring(ids, "_")).as_py():
         return None
-    numbers = pc.struct_field(pc.extract_regex(ids, r"^(?P<array>\d{1,15})_"), "array")
-    return numbers.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    return captured_numbers(ids, r"^(?P<number>\d{1,15})_")
 
 
 def _parsed(texts: pa.Array | None, telling: str, parse: Callable[[str], _Asked]) -> pa.Table | None:

@@ -96,15 +96,9 @@ def read_swf(source: InputFile) -> Rows:
             "most jobs ask for 256 GiB per processor or more, so memory is not in KB and is left out"
         )
     epoch, offset = _clock(parser.keys, columns["submit"])
-    return Rows(
-        columns,
-        parser.sizes.get("maxprocs") or parser.sizes.get("maxnodes"),
-        parser.warnings,
-        reasons={"partial_run": pieces},
-        local_epoch=epoch,
-        utc_offset=offset,
-        synthetic=parser.synthetic,
-    )
+    size = parser.sizes.get("maxprocs") or parser.sizes.get("maxnodes")
+    facts = {"local_epoch": epoch, "utc_offset": offset, "synthetic": parser.synthetic}
+    return Rows(columns, size, parser.warnings, reasons={"partial_run": pieces}, facts=facts)
 
 
 def _columns(table: NDArray[np.float64]) -> dict[str, NDArray[Any]]:

@@ -18,6 +18,7 @@ from sim_engine.workloads.columns import SWF_CODES
 from sim_engine.workloads.workload import Workload
 
 _STATUS = {"COMPLETED": 1, "PASS": 1, "SUCCEEDED": 1, "CANCELLED": 5, "KILLED": 5, "RUNNING": -1, "": -1}  # else 0
+_KEPT = ("recorded_wait", "limit_unknown", "memory", "state", "partition", "depends_on", "think_time")
 
 
 def write_swf(workload: Workload, path: Path) -> list[str]:
@@ -68,18 +69,7 @@ def write_swf(workload: Workload, path: Path) -> list[str]:
         notes.append("account is written as SWF's group")
     if "state" in jobs.column_names:
         notes.append("state is reduced to SWF's done, failed or cancelled")
-    held = [
-        *SWF_CODES,
-        group,
-        "recorded_wait",
-        "limit_unknown",
-        "memory",
-        "state",
-        "partition",
-        "depends_on",
-        "think_time",
-    ]
-    return notes + left_out(workload, "SWF", held)
+    return notes + left_out(workload, "SWF", [*SWF_CODES, group, *_KEPT])
 
 
 def _header(workload: Workload) -> list[str]:
@@ -115,8 +105,7 @@ def _preceding(jobs: pa.Table, ids: NDArray[np.int64], notes: list[str]) -> NDAr
     named = jobs["depends_on"].fill_null("")
     first = pc.replace_substring_regex(named, " .*", "")
     rows = predecessor_rows(first, np.arange(len(jobs)), jobs["job_id"])
-    if lost := np.count_nonzero(
-        pc.not_equal(named, "").to_numpy() & ((rows < 0) | pc.not_equal(first, named).to_numpy())
-    ):
+    is_lost = pc.not_equal(named, "").to_numpy() & ((rows < 0) | pc.not_equal(first, named).to_numpy())
+    if lost := np.count_nonzero(is_lost):
         notes.append(f"SWF holds one preceding job, which must be in the log, so {lost:,} jobs lose a dependency")
     return np.where(rows < 0, -1, ids[rows])

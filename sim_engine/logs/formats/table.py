@@ -105,9 +105,9 @@ def read_table(sheet: Sheet, options: ReadOptions) -> Rows:
         if not len(cells):
             continue
         if is_first:
-            fields = _borne_out(cells, fields, options, sheet.warnings)
+            fields = _confirmed_by_values(cells, fields, options, sheet.warnings)
             fields = settled(cells, fields, sheet.warnings, options.machine_size)
-            beside = {key: name for key, name in beside.items() if key in ("tres", "gres") or _counts(cells, name)}
+            beside = {key: own for key, own in beside.items() if key in ("tres", "gres") or _holds_numbers(cells, own)}
             offset, is_first = clock_offset(cells, fields["submit"]), False
         batch = read_fields(cells, fields)
         for key in ("start", "end", "eligible"):
@@ -118,7 +118,7 @@ def read_table(sheet: Sheet, options: ReadOptions) -> Rows:
             reasons[reason] = flags(pc.is_in(batch["state"], states)) | reasons.get(reason, False)
         collector.add(batch | _from_beside(cells, beside, batch, by_nodes), reasons)
     collector.warnings += sheet.warnings
-    rows = collector.rows(**on_clock(offset))
+    rows = collector.rows(local_epoch=offset, utc_offset=offset)
     if "memory" in fields and not fields["memory"].certain and 0 < rows.columns["memory"].max() < 1 << 24:
         column = fields["memory"].column
         collector.warnings.append(f"no job has 16 MiB of memory. If it is not in bytes, give --map memory={column}:MB")
@@ -128,20 +128,20 @@ def read_table(sheet: Sheet, options: ReadOptions) -> Rows:
     return rows._replace(reasons=_steps(rows.columns["job_id"]))
 
 
-def _counts(cells: Cells, name: str) -> bool:
+def _holds_numbers(cells: Cells, name: str) -> bool:
     """Whether a column holds numbers or lengths of time, as far as it holds anything."""
     texts = [text for text in cells.distinct(name)[0].to_pylist() if text.lower() not in UNKNOWN]
     return not texts or 2 * sum(bool(re.match(rf"{BARE_NUMBER}|[\d-]+:\d\d:", text)) for text in texts) >= len(texts)
 
 
-def _borne_out(
+def _confirmed_by_values(
     cells: Cells, fields: dict[str, MappedColumn], options: ReadOptions, warnings: list[str]
 ) -> dict[str, MappedColumn]:
     """The fields less those whose values are not what their headings suggest."""
     kept = dict(fields)
     for key in ("nodes", "gpus"):
         is_guess = key in fields and key not in options.mapping and fields[key] != fields["size"]
-        if is_guess and not _counts(cells, fields[key].column):
+        if is_guess and not _holds_numbers(cells, fields[key].column):
             warnings.append(f"{kept.pop(key).column} holds names, not counts, and is left out")
     is_guess = "limit" in fields and "limit" not in options.mapping and plain(fields["limit"].column) == "walltime"
     if is_guess and "runtime" not in fields and "start" in fields and len(cells) > 1:
@@ -179,11 +179,6 @@ def _steps(ids: Any) -> dict[str, NDArray[np.bool_]]:
     if isinstance(ids, np.ndarray) or not any(pc.any(pc.ends_with(ids, end)).as_py() for end in (".batch", ".extern")):
         return {}
     return {"job_step": matches(ids, _STEP)}
-
-
-def on_clock(offset: float | None) -> dict[str, Any]:
-    """The facts of `Rows` for times since 1970 whose clock is this far ahead of UTC."""
-    return {"local_epoch": offset, "utc_offset": offset}
 
 
 def clock_offset(cells: Cells, submit: MappedColumn) -> float | None:

@@ -1,21 +1,20 @@
 """A model of one log, from which synthetic workloads of any length and load are drawn."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from sim_engine.base.errors import InputError
+from sim_engine.base.errors import InputError, check_count
 from sim_engine.base.units import DAY
 from sim_engine.native import Floats, Ints
 from sim_engine.streams import stream
 from sim_engine.synthetic.fitting.histograms import COMMON, Histograms, ranks
 from sim_engine.synthetic.fitting.requests import distinct_requests
 from sim_engine.synthetic.fitting.sessions import Activity, Drawn, Grouping, changes
-from sim_engine.synthetic.generator import GOLDEN_STEP, check_count, check_load
+from sim_engine.synthetic.generator import GOLDEN_STEP, check_load
 from sim_engine.workloads.arrays import applications, groups, has_limit, work
 from sim_engine.workloads.cycles import MONDAY, Cycle, week_clock
 from sim_engine.workloads.time_limits import with_longest_limit
@@ -157,7 +156,6 @@ class WorkloadModel:
     def _workload(self, submit: Floats, runtime: Floats, requests: pa.Table, seed: int) -> Workload:
         columns: dict[str, NDArray | pa.ChunkedArray] = {"job_id": np.arange(1, len(submit) + 1)}
         columns |= {"submit": submit, "runtime": runtime} | {name: requests[name] for name in requests.column_names}
-        warnings = [f"synthetic: every job is drawn, with seed {seed}, from a model of {self._name}"]
         limit = requests["limit"].to_numpy()
         if (limit == 0).any():
             columns |= {"limit": np.where(limit > 0, limit, runtime), "limit_unknown": limit == 0}
@@ -165,11 +163,12 @@ class WorkloadModel:
             pa.table(columns),
             self._machine_size,
             f"fitted to {self._name}",
-            warnings=tuple(warnings),
+            warnings=(f"synthetic: every job is drawn, with seed {seed}, from a model of {self._name}",),
+            overrun=self._overruns,
             synthetic=True,
             local_epoch=float(MONDAY + self._first) if self._has_calendar else None,
         )
-        return with_longest_limit(replace(made, overrun=self._overruns))
+        return with_longest_limit(made)
 
 
 def _pools(log: Workload, application: Ints) -> Ints:

@@ -21,7 +21,7 @@ from sim_engine.workloads.on_machine.requests import ResourceRequests
 from sim_engine.workloads.set_aside import without
 from sim_engine.workloads.time_limits import explained, with_inherited_limits
 
-Rows = NDArray[np.bool_] | np.bool_
+JobMask = NDArray[np.bool_] | np.bool_
 
 
 def admit_to(machine: Machine, workload: AnyJobs) -> AnyJobs:
@@ -80,7 +80,7 @@ def with_machine_limits(workload: AnyJobs, machine: Machine) -> AnyJobs:
     return workload
 
 
-def reasons_never_to_start(requests: ResourceRequests[Any]) -> Iterator[tuple[str, Rows]]:
+def reasons_never_to_start(requests: ResourceRequests[Any]) -> Iterator[tuple[str, JobMask]]:
     """Each reason why a job could never start on the machine, with the jobs that have it."""
     workload, machine = requests.workload, requests.machine
     yield "no_such_nodes", requests.shapes.types == 0
@@ -97,7 +97,7 @@ def reasons_never_to_start(requests: ResourceRequests[Any]) -> Iterator[tuple[st
     yield "between_windows", squeezed
 
 
-def _too_long_for_gaps(requests: ResourceRequests[Any], period: ReservedPeriod) -> Rows:
+def _too_long_for_gaps(requests: ResourceRequests[Any], period: ReservedPeriod) -> JobMask:
     """The jobs that need nodes which the period takes, for longer than it leaves them."""
     if not (period.every and len(starts_of(period, requests.workload))):
         return np.False_
@@ -107,7 +107,7 @@ def _too_long_for_gaps(requests: ResourceRequests[Any], period: ReservedPeriod) 
     return (requests.workload.limit > requests.top_speed * period.gap) & ~fits_beside
 
 
-def _fits_inside(requests: ResourceRequests[Any], reservation: ReservedPeriod) -> Rows:
+def _fits_inside(requests: ResourceRequests[Any], reservation: ReservedPeriod) -> JobMask:
     shapes, taken = requests.shapes, requests.machine.taken_by(reservation)
     suits = requests.hosts(shapes.types, shapes.nodes, np.array([taken.get(name, 0) for name in requests.types])) > 0
     return suits & (requests.workload.limit <= requests.types[next(iter(taken))].speed * reservation.duration)
@@ -123,15 +123,15 @@ def _warnings(requests: ResourceRequests[Any]) -> Iterator[str]:
         ("qos", machine.qos, "they have priority 0 and no limits"),
     ):
         values, codes = workload.texts(column)
-        strange = [at for at, value in enumerate(values) if value and not {value, *value.split(",")} & names.keys()]
-        if names and strange:
-            count = np.count_nonzero(np.isin(codes, strange))
-            yield f"{count:,} jobs name a {column} that the machine lacks, such as '{values[strange[0]]}'; {fate}"
+        lacking = [at for at, value in enumerate(values) if value and not {value, *value.split(",")} & names.keys()]
+        if names and lacking:
+            count = np.count_nonzero(np.isin(codes, lacking))
+            yield f"{count:,} jobs name a {column} that the machine lacks, such as '{values[lacking[0]]}'; {fate}"
     kinds, codes = workload.texts("gpu_type")
-    strange = [at for at, kind in enumerate(kinds) if kind and kind.lower() not in requests.gpu_types]
-    if strange and "gpus" in requests.resources:
-        count = np.count_nonzero(np.isin(codes, strange))
-        yield f"{count:,} jobs ask for a type of GPU that no node states, such as '{kinds[strange[0]]}'; they take any"
+    lacking = [at for at, kind in enumerate(kinds) if kind and kind.lower() not in requests.gpu_types]
+    if lacking and "gpus" in requests.resources:
+        count = np.count_nonzero(np.isin(codes, lacking))
+        yield f"{count:,} jobs ask for a type of GPU that no node states, such as '{kinds[lacking[0]]}'; they take any"
     if "nodes" in machine.limited_resources and not machine.nodes:
         yield "the machine does not state its nodes, so the limits on nodes are ignored"
     if count := np.count_nonzero((workload.limit > requests.max_time) & ~requests.lifts_max_time):

@@ -20,8 +20,8 @@ _NODE = 1 << 20  # the units of one node
 _Key = tuple[str, str]  # as in `RunningLimits.limits`
 
 
-class LimitCounters(NamedTuple):
-    """As in `core.state.Limits`. Counter 0 is endless."""
+class JobCounters(NamedTuple):
+    """The arrays from which `core.state.LimitCounters` is made. Counter 0 has no limit."""
 
     by_size: Ints
     counter: Ints
@@ -46,9 +46,8 @@ def _levels(workload: JobTable, partition: Ints) -> Iterator[_LimitLevel]:
     assert machine
     yield _LimitLevel("machine", [machine], everyone)
     yield _LimitLevel("machine", list(machine.partitions.values()), partition[None])
-    yield _LimitLevel(
-        "qos", list(machine.qos.values()), _qos_places(machine, partition, places_in(workload, "qos", machine.qos))
-    )
+    qos = _qos_places(machine, partition, places_in(workload, "qos", machine.qos))
+    yield _LimitLevel("qos", list(machine.qos.values()), qos)
 
     names, codes = workload.texts("account")
     users = {
@@ -58,9 +57,8 @@ def _levels(workload: JobTable, partition: Ints) -> Iterator[_LimitLevel]:
         user_names, user_codes = workload.texts(user_column(workload))
         pairs, job_pairs = np.unique(codes * len(user_names) + user_codes, return_inverse=True)
         numbers = {pair: at for at, pair in enumerate(users)}
-        found = [
-            numbers.get((names[pair // len(user_names)], user_names[pair % len(user_names)]), -1) for pair in pairs
-        ]
+        named = ((names[pair // len(user_names)], user_names[pair % len(user_names)]) for pair in pairs)
+        found = [numbers.get(pair, -1) for pair in named]
         yield _LimitLevel("association", list(users.values()), np.array(found)[job_pairs][None])
     places = {name: at for at, name in enumerate(machine.accounts)}
     lines = [[places[own] for own in (*machine.lineage(name), ROOT)[::-1] if own in places] for name in names]
@@ -75,9 +73,8 @@ def _qos_places(machine: Machine, partition: Ints, own: Ints) -> Ints:
     shared = [-1 if section.qos is None else names.index(section.qos) for section in machine.partitions.values()]
     of_partition = np.array([*shared, -1])[partition]
     places = np.array([np.where(of_partition == own, -1, of_partition), own])
-    return np.where(
-        np.array([qos.before_partition for qos in machine.qos.values()] + [False])[own], places[::-1], places
-    )
+    is_own_first = np.array([qos.before_partition for qos in machine.qos.values()] + [False])[own]
+    return np.where(is_own_first, places[::-1], places)
 
 
 def max_time_of(workload: JobTable, partition: Ints) -> Floats:
@@ -121,7 +118,7 @@ def _owners(workload: JobTable, scope: str, by_association: bool) -> Ints:
     return np.where(workload.user_number < 0, -1, workload.user_number * len(names) + accounts)
 
 
-def counters_of(workload: JobTable, partition: Ints, shapes: Shapes) -> LimitCounters:
+def counters_of(workload: JobTable, partition: Ints, shapes: Shapes) -> JobCounters:
     """A job counts towards every limit that covers it, even one that an earlier limit overrides."""
     assert workload.machine
     by_size, columns, amounts, capacity = [], [], [], [np.array([_ENDLESS])]
@@ -150,7 +147,7 @@ def counters_of(workload: JobTable, partition: Ints, shapes: Shapes) -> LimitCou
     def table(parts: list[Ints]) -> Ints:
         return np.array(parts, np.int64).reshape(len(parts), len(workload)).T.copy()
 
-    return LimitCounters(np.array(by_size, np.int64), table(columns), table(amounts), np.concatenate(capacity))
+    return JobCounters(np.array(by_size, np.int64), table(columns), table(amounts), np.concatenate(capacity))
 
 
 def _holding(

@@ -11,11 +11,11 @@ from sim_engine.machine.limits import Partition
 from sim_engine.machine.node_types import NodeType
 from sim_engine.machine.resources import BESIDE_CORES, TYPED_GPUS
 from sim_engine.native import Floats, Ints
-from sim_engine.workloads.arrays import places_in, user_column
+from sim_engine.workloads.arrays import groups, places_in, user_column
 from sim_engine.workloads.job_table import AnyJobs
 from sim_engine.workloads.on_machine.amounts import Shapes, demand_for, units
 from sim_engine.workloads.on_machine.dependencies import Edges, edges_of
-from sim_engine.workloads.on_machine.limits import LimitCounters, counters_of, max_time_of
+from sim_engine.workloads.on_machine.limits import JobCounters, counters_of, max_time_of
 from sim_engine.workloads.on_machine.partition_lists import listed_partitions
 
 
@@ -147,18 +147,8 @@ class ResourceRequests(Generic[AnyJobs]):
     @cached_property
     def group(self) -> Ints:
         """A number that jobs share if they ask for the same, whatever their limits."""
-        group = np.zeros(len(self.workload), np.int64)
-        for column in (
-            self.shapes.nodes,
-            self.shapes.types,
-            self.reservation,
-            *self.shapes.part.T,
-            *self.pool_demand.T,
-        ):
-            if column.min() < column.max():
-                values, codes = np.unique(column, return_inverse=True)
-                group = np.unique(group * len(values) + codes, return_inverse=True)[1]
-        return group
+        shapes = self.shapes
+        return groups(shapes.nodes, shapes.types, self.reservation, *shapes.part.T, *self.pool_demand.T)
 
     @cached_property
     def top_speed(self) -> Floats:
@@ -174,7 +164,7 @@ class ResourceRequests(Generic[AnyJobs]):
         return bool((self.shapes.nodes == self.workload.size).all())
 
     @cached_property
-    def counters(self) -> LimitCounters:
+    def counters(self) -> JobCounters:
         """The limits on running jobs, with a row for each route."""
         if not self.routes:
             return counters_of(self.workload, self.partition, self.shapes)
