@@ -23,6 +23,12 @@ MAX_NODES = 50_000  # with aliases expanded
 
 Key = tuple[str | int, ...]
 
+_WANTED = {  # in place of pydantic's words, by its type of error
+    "model_type": "it should be keys with values",
+    "float_parsing": "it should be a plain number, without a unit",
+    "int_parsing": "it should be a whole number, without a unit",
+}
+
 
 class BadKeyError(InputError):
     """A mistake at a known key. `Document.blame` adds the file and the line."""
@@ -295,7 +301,7 @@ def validate(model: type[AnySection], content: Any) -> AnySection:
         if isinstance(cause, BadKeyError):  # from a section's own check, which counts keys from that section
             raise BadKeyError((*key, *cause.key), cause.problem)
         raise BadKeyError(key, str(cause))
-    wanted = "Input should be keys with values" if kind == "model_type" else error["msg"]
+    wanted = _WANTED.get(kind, error["msg"])
     wanted = wanted.replace("Input should", "it should").replace("tuple", "list").partition(", unable")[0]
     raise BadKeyError(key, f"the value is {excerpt(error['input'])}, but {wanted[0].lower()}{wanted[1:]}.")
 

@@ -55,7 +55,8 @@ def suggest(name: object, known: Iterable[str]) -> str:
         return f"Did you mean '{nearest[0]}'?"
     if not names:
         return "There are none to choose from."
-    return f"Choose from: {', '.join(names[:24])}{', ...' if len(names) > 24 else ''}."
+    more = f" and {len(names) - 24:,} more" if len(names) > 24 else ""
+    return f"Choose from: {', '.join(names[:24])}{more}."
 
 
 def excerpt(value: object, width: int = 60) -> str:

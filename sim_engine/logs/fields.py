@@ -178,7 +178,7 @@ def by_mapping(path: Path, names: Sequence[str], mapping: Mapping[str, str]) -> 
         if len(found) != 1:
             problem = "several columns are" if found else "no column is"
             hint = "Rename one." if found else suggest(column, names)
-            raise InputError(f"{path}: {problem} called {excerpt(column)}, which is to be the {key}. {hint}")
+            raise InputError(f"{path}: for --map {key}, {problem} called {excerpt(column)}. {hint}")
         if unit and unit.lower() not in _units(key):
             hint = suggest(unit, _units(key)) if _units(key) else "It takes none."
             raise InputError(f"{excerpt(unit)} is not a unit of {key}. {hint}")

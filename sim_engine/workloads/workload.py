@@ -10,6 +10,7 @@ import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 
 from sim_engine.base.errors import InputError
+from sim_engine.base.units import format_duration
 from sim_engine.workloads.columns import TYPES, set_columns
 from sim_engine.workloads.digest import workload_digest
 from sim_engine.workloads.holds import release
@@ -166,8 +167,8 @@ class Workload(JobTable):
         first, begin, stop, last = map(int, np.searchsorted(self.submit, [start - warmup, start, end, end + cooldown]))
         if begin == stop:
             raise InputError(
-                f"{self.name} has no jobs from {start:.15g} to {end:.15g}; "
-                f"its submits run from {self.submit[0]:.15g} to {self.submit[-1]:.15g}."
+                f"{self.name} has no jobs from {start:.15g} s to {end:.15g} s. Its jobs were submitted from "
+                f"{self.submit[0]:.15g} s to {self.submit[-1]:.15g} s, over {format_duration(np.ptp(self.submit))}."
             )
         refused = self.refused
         if refused:  # those from before the first job or after the last count with that job

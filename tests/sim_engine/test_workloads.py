@@ -13,7 +13,7 @@ def test_a_window_measures_its_own_jobs_among_their_neighbours():
     window = TEN.window(300, 600, warmup=200, cooldown=100)
     assert window.submit.tolist() == [100, 200, 300, 400, 500, 600]
     assert window.submit[window.measured].tolist() == [300, 400, 500]
-    with pytest.raises(InputError, match="no jobs from 310 to 390"):
+    with pytest.raises(InputError, match="no jobs from 310 s to 390 s"):
         TEN.window(310, 390, warmup=500)
 
 

@@ -63,7 +63,7 @@ def choose_fields(
         fields = by_mapping(sheet.path, sheet.names, present) | fields
     if missing := lacking(fields):
         raise InputError(
-            f"{sheet.path}: no column is known to hold the {' or the '.join(missing)}; its columns are "
+            f"{sheet.path}: no column was recognised as {' or '.join(missing)}. The file has the columns "
             f"{excerpt(', '.join(sheet.names), 300)}. Say which with "
             f"{' '.join(f'--map {key}=COLUMN' for key in missing)}, or name the columns with --columns if there is "
             "no header."
