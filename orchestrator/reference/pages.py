@@ -10,14 +10,16 @@ from orchestrator.batch.site import SiteProfile
 from orchestrator.cli.main import app
 from orchestrator.output.key_descriptions import Key, keys_of
 from orchestrator.output.markdown import bounded, code, literal
+from orchestrator.reference.combinations import combinations_page
 from orchestrator.reference.interfaces import commands, members
 from orchestrator.reference.keys import study_keys
 from policies.learning.algorithms import AGENTS, ALGORITHMS
 from policies.parameters import StageParameter
 from policies.registry import PRESETS, STAGES
 from sim_engine.base.documents import Section
+from sim_engine.effects.registry import UNDIVIDED
 from sim_engine.effects.settings import described_effects
-from sim_engine.metrics.definitions import OVERALL, UNDIVIDED, Metric
+from sim_engine.metrics.definitions import OVERALL, Metric
 from sim_engine.models.applications.settings import SYNTHETIC_KEYS
 from sim_engine.models.detection.bit_flips import FlipSettings
 from sim_engine.models.detection.corruption import CorruptionSettings
@@ -62,6 +64,7 @@ def pages() -> dict[str, str]:
     parts = {
         "keys.md": _keys(),
         "policies.md": _policies(),
+        "combinations.md": ["# Combinations", _NOTE, *combinations_page()],
         "metrics.md": _metrics(),
         "commands.md": ["# Commands", _NOTE, *commands(app)],
         "python.md": _python(),
@@ -83,14 +86,14 @@ def _keys() -> Iterator[str]:
     effects = described_effects()
 
     def topic(key: Key) -> str:
-        return first if (first := key.name.partition(".")[0]) in _TOPICS else ""
+        return first if (first := key.name.partition(".")[0]) in _TOPICS or first in effects else ""
 
     refused = {f"{kind}.{name}" for kind in ("mix", "calibration") for name in SYNTHETIC_KEYS}
     offered = (key for key in study_keys(listed={}) if key.name not in refused and key.name not in effects)
     for name, keys in groupby(sorted(offered, key=topic), topic):
         yield f"## {name or 'A study'}"
         summary = f"An [effect](../effects.md). {effects[name]['summary']} " if name in effects else ""
-        page = _TOPICS[name] if name else "studies.md"
+        page = _TOPICS.get(name, "guide/effects.md") if name else "studies.md"
         yield f"{summary}See [{page}](../{page})."
         yield _key_table(keys)
         if name == "training":

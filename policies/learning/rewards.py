@@ -12,7 +12,7 @@ from sim_engine.base.units import HOUR
 from sim_engine.core.jobs import fits
 from sim_engine.core.queue import GAP
 from sim_engine.core.state import View
-from sim_engine.metrics.definitions import METRICS
+from sim_engine.effects.registry import METRICS
 from sim_engine.native import compiled, inlined
 
 STEP_REWARDS = ("capability", "capacity", "goal")

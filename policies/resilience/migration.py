@@ -13,7 +13,7 @@ from sim_engine.combinations.rules import Conflicts, Needs, Trait
 from sim_engine.core.state import Controller, View
 from sim_engine.effects.nodes import FREE
 from sim_engine.effects.resilience.migration import can_move, is_suspect, migrate
-from sim_engine.effects.resilience.outages import NodeFailures
+from sim_engine.effects.resilience.outages import FailureEffect
 from sim_engine.native import Stage, address_of, cast, compiled, floats
 
 
@@ -30,7 +30,7 @@ class Migrator(Controller):
 @compiled
 def _migrate_most_at_risk(stage: Migrator, view: View, after: bool) -> int:
     """Solve a knapsack. A job's weight is its suspect nodes, and its value the processor-seconds that moving saves."""
-    failures, items = cast(stage.failures, NodeFailures), stage.items
+    failures, items = cast(stage.failures, FailureEffect), stage.items
     health, nodes = failures.health, failures.nodes
     items.count, room = 0, health.spares
     for at in range(health.suspect_count if after else 0):

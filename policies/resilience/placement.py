@@ -12,7 +12,7 @@ from sim_engine.combinations.features import SHARED_NODES
 from sim_engine.combinations.rules import Conflicts, Needs, Trait, Unused
 from sim_engine.core.batches import sort
 from sim_engine.core.state import Batch, Placer, View
-from sim_engine.effects.resilience.outages import Health, NodeFailures
+from sim_engine.effects.resilience.outages import FailureEffect, Health
 from sim_engine.native import Stage, address_of, compiled
 
 
@@ -25,7 +25,7 @@ class FaultAware(Placer):
     _memory: float
 
     def connect(self, effects: Mapping[str, Any]) -> None:
-        failures: NodeFailures = effects["failures"]
+        failures: FailureEffect = effects["failures"]
         failures.nodes.chooser = SafestChooser(
             function=address_of(_safest_first), health=failures.health, memory=self._memory
         )

@@ -165,7 +165,8 @@ def _declare_keys() -> None:
     SECTIONS.clear()
     SECTIONS.update({name: resolve(kind.keys) for name, kind in EFFECTS.items()})
     fields = Effects.model_fields
-    declared = [(name, FieldInfo.from_annotated_attribute(keys | None, None)) for name, keys in SECTIONS.items()]
+    optional: dict[str, Any] = {name: keys | None for name, keys in SECTIONS.items()}
+    declared = [(name, FieldInfo.from_annotated_attribute(kind, None)) for name, kind in optional.items()]
     declared.insert(list(SECTIONS).index(DELAYS_BEFORE), ("delays", fields["delays"]))
     fields.clear()
     fields.update(declared)

@@ -73,13 +73,15 @@ class Result:
     def metrics(self) -> Mapping[str, float]:
         """Every metric by name, over the measured jobs. One that has no meaning here is NaN."""
         bounds = self._bounds()  # first, so that their memory is free again
-        core = measure(self._replayed, self._schedule, self._estimates, bounds, self._refused)
+        metrics = dict.fromkeys(METRICS, math.nan)
+        metrics |= measure(self._replayed, self._schedule, self._estimates, bounds, self._refused)
         of_effects: dict[str, float] = {}
         for effect in reporting(self._effects):
             of_effects |= effect.metrics(self._replayed, self._schedule)
         declared = [metric.name for name in self._effect_names for metric in EFFECTS[name].metrics]
         check_values(declared, of_effects, METRICS)
-        return dict.fromkeys(METRICS, math.nan) | core | of_effects
+        metrics |= of_effects
+        return metrics
 
     @cached_property
     def classes(self) -> Mapping[str, Mapping[str, float]]:

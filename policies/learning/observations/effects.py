@@ -18,7 +18,7 @@ from sim_engine.effects.energy.profiles import expected_watts
 from sim_engine.effects.energy.steps import Steps, integral, step_at, value_of
 from sim_engine.effects.energy.tariff import Tariff
 from sim_engine.effects.resilience.activities import Activities
-from sim_engine.effects.resilience.outages import NodeFailures
+from sim_engine.effects.resilience.outages import FailureEffect
 from sim_engine.native import Block, Floats, Ints, Stage, address_of, call_address, cast, compiled, inlined
 from sim_engine.workloads.workload import Workload
 
@@ -114,7 +114,9 @@ def _show_power(observer: EffectsObserver, meter: Meter, choices: Choices, view:
 
 
 @inlined
-def _show_failures(observer: EffectsObserver, failures: NodeFailures, choices: Choices, view: View, first: int) -> None:
+def _show_failures(
+    observer: EffectsObserver, failures: FailureEffect, choices: Choices, view: View, first: int
+) -> None:
     values, health, alarms = observer.values, failures.health, 0
     for at in range(health.suspect_count):
         alarms += health.suspect_until[health.suspects[at]] >= view.now
@@ -152,7 +154,7 @@ def observe_effects(observer: EffectsObserver, choices: Choices, view: View) -> 
     if observer.carbon.is_on:
         _show_tariff(observer, observer.carbon, choices, view, first + CARBON)
     if observer.failures.function:
-        _show_failures(observer, cast(observer.failures, NodeFailures), choices, view, first)
+        _show_failures(observer, cast(observer.failures, FailureEffect), choices, view, first)
     if len(observer.slowdown):
         _show_network(observer, choices, view, first)
     if observer.activities.function:

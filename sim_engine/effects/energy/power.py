@@ -156,8 +156,10 @@ class Power(EffectSection):
         if table and not jobs.measured_watts(workload, table).any():
             raise BadKeyError(("table",), f"no job of {workload.name} has a {table.key} that it lists.")
         if not (self.node_watts or known.all()):
-            problem = f"{np.count_nonzero(known == 0):,} jobs of {workload.name} have no figure of their own."
-            raise BadKeyError(("node_watts",), f"{problem} Say what a busy node draws, such as 300.")
+            problem = (
+                f"it is needed, because {workload.name} records no power for {np.count_nonzero(known == 0):,} jobs."
+            )
+            raise BadKeyError(("node_watts",), f"{problem} Set it to the watts of a busy node, such as 300.")
         usual = self.node_watts or min(
             max(float(np.median(known)), self.idle_watts / (1 - self.spread)), self.max_watts or math.inf
         )

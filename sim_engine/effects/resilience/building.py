@@ -14,7 +14,7 @@ from sim_engine.effects.resilience.activities import MOVING, Activities, Level, 
 from sim_engine.effects.resilience.alarms import Alarms, listed_alarms
 from sim_engine.effects.resilience.calendar import AlarmPredictor, Listed, Renewals, new_calendar
 from sim_engine.effects.resilience.distributions import GIVE_UP, Failures, failure_process
-from sim_engine.effects.resilience.outages import Health, NodeFailures, Outages
+from sim_engine.effects.resilience.outages import FailureEffect, Health, Outages
 from sim_engine.effects.resilience.settings import LEAST_INTERVAL, REPLICAS, Checkpoint, Corruption, Replication
 from sim_engine.effects.resilience.transfers import FileSystem, Transfers
 from sim_engine.effects.resilience.volumes import Io, demands, phases_of
@@ -142,7 +142,7 @@ def new_activities(context: EffectContext) -> Activities:
     return activities
 
 
-def new_failures(given: Failures, context: EffectContext) -> NodeFailures:
+def new_failures(given: Failures, context: EffectContext) -> FailureEffect:
     workload, seed, effects, built = context.workload, context.seed, _settings(context.others), context.built
     process, alarms, nodes, jobs = (
         failure_process(given, workload, seed),
@@ -158,7 +158,7 @@ def new_failures(given: Failures, context: EffectContext) -> NodeFailures:
         false_rate = alarms.recall * rate * (1 - alarms.precision) / alarms.precision
         false = Renewals(nodes, 1, 1 / false_rate, 1, 0, first, seed, "false alarms") if false_rate else None
         predictor, rate = AlarmPredictor(alarms.recall, alarms.lead, false, seed), 2 * rate + false_rate
-    return NodeFailures(
+    return FailureEffect(
         function=address_of(failures.follow),
         timers=int(10 * nodes * rate * (last - first)) + min(100 * given.give_up * jobs, _MOST_EXTRA_TIMERS),
         calendar=new_calendar(

@@ -9,7 +9,7 @@ from sim_engine.core.state import RUNNING, State
 from sim_engine.effects.nodes import job_on
 from sim_engine.effects.resilience.activities import COMPUTING, MOVING
 from sim_engine.effects.resilience.calendar import ALARM, WIDE_FAILURE
-from sim_engine.effects.resilience.outages import BROKEN, CALENDAR, DRAINED, UP, NodeFailures, review, take_out
+from sim_engine.effects.resilience.outages import BROKEN, CALENDAR, DRAINED, UP, FailureEffect, review, take_out
 from sim_engine.effects.resilience.phases import SLACK, save, settle, timer_at
 from sim_engine.effects.resilience.rollback import abandon, restart, roll_back
 from sim_engine.native import call_python, compiled, inlined
@@ -18,7 +18,7 @@ ALONE, DEAD = -1, -2  # as a node's twin: it holds the only copy of its process,
 
 
 @inlined
-def _pair_nodes(failures: NodeFailures, job: int) -> None:
+def _pair_nodes(failures: FailureEffect, job: int) -> None:
     """Pair each of a job's first `replicas` nodes with one of the next `replicas`, which keeps copies far apart."""
     nodes, replicas, twin = failures.nodes, failures.replicas[job], failures.twin
     node = other = nodes.head[job]
@@ -30,7 +30,7 @@ def _pair_nodes(failures: NodeFailures, job: int) -> None:
 
 
 @inlined
-def _survives(failures: NodeFailures, job: int, node: int) -> bool:
+def _survives(failures: FailureEffect, job: int, node: int) -> bool:
     if failures.replicas[job] == 0 or failures.twin[node] == ALONE:
         return False
     if failures.twin[node] != DEAD:
@@ -40,7 +40,7 @@ def _survives(failures: NodeFailures, job: int, node: int) -> bool:
 
 
 @compiled
-def _strike(failures: NodeFailures, state: State, job: int, is_wide: bool, on_spare: bool) -> None:
+def _strike(failures: FailureEffect, state: State, job: int, is_wide: bool, on_spare: bool) -> None:
     """Interrupt a job, and any that runs on its processors. The one that holds fewer goes first."""
     partner = failures.partner[job] if len(failures.partner) else -1
     first, second = (partner, job) if partner >= 0 and state.size[partner] < state.size[job] else (job, partner)
@@ -53,7 +53,7 @@ def _strike(failures: NodeFailures, state: State, job: int, is_wide: bool, on_sp
 
 
 @compiled
-def _fail(failures: NodeFailures, state: State, node: int, back_at: float, is_wide: bool) -> None:
+def _fail(failures: FailureEffect, state: State, node: int, back_at: float, is_wide: bool) -> None:
     health, condition = failures.health, failures.condition[node]
     failures.back_at[node], health.suspect_until[node] = max(failures.back_at[node], back_at), -math.inf
     if condition != UP and condition != DRAINED and condition != BROKEN:
@@ -76,7 +76,7 @@ def _fail(failures: NodeFailures, state: State, node: int, back_at: float, is_wi
 
 
 @compiled
-def _raise_alarm(failures: NodeFailures, state: State, node: int, since: float, until: float) -> None:
+def _raise_alarm(failures: FailureEffect, state: State, node: int, since: float, until: float) -> None:
     health, jobs = failures.health, failures.jobs
     if failures.condition[node] != UP:
         return
@@ -99,7 +99,7 @@ def _raise_alarm(failures: NodeFailures, state: State, node: int, since: float, 
 
 
 @compiled
-def _watch_the_queue(failures: NodeFailures, state: State) -> None:
+def _watch_the_queue(failures: FailureEffect, state: State) -> None:
     """Give up on the jobs for which too few nodes have been in service throughout a long run of failures."""
     queue = state.queue
     failures.strikes += 1
@@ -119,7 +119,7 @@ def _watch_the_queue(failures: NodeFailures, state: State) -> None:
 
 
 @compiled
-def _turn_calendar(failures: NodeFailures, state: State) -> None:
+def _turn_calendar(failures: FailureEffect, state: State) -> None:
     calendar, any_failed = failures.calendar, False
     failures.struck_count = 0
     while True:
@@ -146,7 +146,7 @@ def _turn_calendar(failures: NodeFailures, state: State) -> None:
 
 
 @inlined
-def _take_out_released(failures: NodeFailures, state: State) -> None:
+def _take_out_released(failures: FailureEffect, state: State) -> None:
     for at in range(failures.broken_count - 1, -1, -1):
         node = failures.broken[at]
         if failures.nodes.owner[node] < 0:
@@ -156,7 +156,7 @@ def _take_out_released(failures: NodeFailures, state: State) -> None:
 
 
 @compiled
-def follow(failures: NodeFailures, state: State, event: int, subject: int) -> int:
+def follow(failures: FailureEffect, state: State, event: int, subject: int) -> int:
     if event == STARTED and failures.replicas[subject]:
         _pair_nodes(failures, subject)
     elif event == STOPPED:

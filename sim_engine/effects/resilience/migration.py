@@ -6,24 +6,24 @@ from sim_engine.core.hooks import MOVED, notify
 from sim_engine.core.state import RUNNING, State, View
 from sim_engine.effects.nodes import FREE, list_free, set_owner
 from sim_engine.effects.resilience.activities import COMPUTING, MOVING
-from sim_engine.effects.resilience.outages import DRAINED, NodeFailures, await_node
+from sim_engine.effects.resilience.outages import DRAINED, FailureEffect, await_node
 from sim_engine.effects.resilience.phases import begin
 from sim_engine.native import cast, compiled, inlined
 
 
 @inlined
-def is_suspect(failures: NodeFailures, view: View, node: int) -> bool:
+def is_suspect(failures: FailureEffect, view: View, node: int) -> bool:
     return failures.health.suspect_until[node] >= view.now
 
 
 @inlined
-def can_move(failures: NodeFailures, view: View, job: int) -> bool:
+def can_move(failures: FailureEffect, view: View, job: int) -> bool:
     """A job cannot move while it reads or writes, nor if it has replicas."""
     return view.status[job] == RUNNING and failures.jobs.activity[job] == COMPUTING and failures.replicas[job] == 0
 
 
 @compiled
-def _healthy_node(failures: NodeFailures, view: View, kind: int) -> int:
+def _healthy_node(failures: FailureEffect, view: View, kind: int) -> int:
     nodes = failures.nodes
     list_free(nodes, kind, failures.health.suspect_count + 1)
     for at in range(nodes.offered.stop):
@@ -33,7 +33,7 @@ def _healthy_node(failures: NodeFailures, view: View, kind: int) -> int:
 
 
 @compiled
-def migrate(failures: NodeFailures, view: View, job: int, seconds: float) -> None:
+def migrate(failures: FailureEffect, view: View, job: int, seconds: float) -> None:
     """Swap the job's suspect nodes for idle ones of their type, or else for spares, as far as there are any.
 
     The job halts meanwhile, and a node that fails before it has left still strikes it.

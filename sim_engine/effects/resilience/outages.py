@@ -47,7 +47,7 @@ class Outages(Block):
     count: int
 
 
-class NodeFailures(ReportingEffect):
+class FailureEffect(ReportingEffect):
     calendar: Calendar
     health: Health
     outages: Outages
@@ -91,7 +91,7 @@ class NodeFailures(ReportingEffect):
 
 
 @compiled
-def _plan_return(failures: NodeFailures, state: State, node: int, sign: int) -> None:
+def _plan_return(failures: FailureEffect, state: State, node: int, sign: int) -> None:
     """Enter a node's expected return in the scheduler's plans, or with the sign -1 strike it."""
     nodes, time = failures.nodes, failures.expected[node]
     cores = nodes.cores[nodes.kind[node]]
@@ -107,7 +107,7 @@ def _plan_return(failures: NodeFailures, state: State, node: int, sign: int) -> 
 
 
 @compiled
-def _count_down(failures: NodeFailures, state: State, node: int, sign: int) -> None:
+def _count_down(failures: FailureEffect, state: State, node: int, sign: int) -> None:
     nodes, outages = failures.nodes, failures.outages
     _plan_return(failures, state, node, sign)
     state.free -= sign * nodes.cores[nodes.kind[node]]
@@ -123,12 +123,12 @@ def _count_down(failures: NodeFailures, state: State, node: int, sign: int) -> N
 
 
 @inlined
-def await_node(failures: NodeFailures, state: State, node: int, time: float) -> None:
+def await_node(failures: FailureEffect, state: State, node: int, time: float) -> None:
     failures.due[node] = timer_at(failures, state, time, node + 1)
 
 
 @compiled
-def take_out(failures: NodeFailures, state: State, node: int) -> None:
+def take_out(failures: FailureEffect, state: State, node: int) -> None:
     """A failed node that no job holds goes for repair, unless that is over already."""
     back_at = failures.back_at[node]
     if back_at <= state.now:
@@ -147,7 +147,7 @@ def take_out(failures: NodeFailures, state: State, node: int) -> None:
 
 
 @compiled
-def review(failures: NodeFailures, state: State, node: int) -> None:
+def review(failures: FailureEffect, state: State, node: int) -> None:
     """A node's timer is due: it is back, or it is late and is now expected after as long again."""
     condition, back_at = failures.condition[node], failures.back_at[node]
     if condition == DOWN and back_at <= state.now:
