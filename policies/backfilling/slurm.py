@@ -257,9 +257,11 @@ def _build(
 ) -> SlurmSelector:
     """Start jobs in order at each event. Every `bf_interval`, plan `bf_max_job_test` jobs up to `bf_window` ahead."""
     if not 1 <= bf_resolution < math.inf:
-        raise InputError(f"bf_resolution is {bf_resolution:g}; give a second or more, as Slurm's 60.")
+        raise InputError(f"bf_resolution is {bf_resolution:g}; it must be at least 1 second. Slurm's default is 60.")
     if not (bf_interval == 0 or 1 <= bf_interval < math.inf):
-        raise InputError(f"bf_interval is {bf_interval:g}; give a second or more, or 0 for a cycle at every event.")
+        raise InputError(
+            f"bf_interval is {bf_interval:g}; it must be at least 1 second, or 0 for a cycle at every event."
+        )
     return SlurmSelector(
         function=address_of(_slurm),
         books_many=bf_max_job_test > 1,  # a cycle makes no more reservations than it tests jobs

@@ -6,8 +6,8 @@ partitions, a place is a slot of the queue and a route is a job.
 
 import numpy as np
 
-from sim_engine.core.batches import score, sort
-from sim_engine.core.ledger import use_route
+from sim_engine.core.batches import sort
+from sim_engine.core.ledger import score_route, use_route
 from sim_engine.core.plan import BackfillPlan, fits_plan, next_candidate
 from sim_engine.core.queue import GAP
 from sim_engine.core.state import QUEUED, Batch, View
@@ -55,11 +55,9 @@ def _rank_routes(tries: Tries, view: View) -> None:
         for at in range(tries.first_listed[job], tries.first_listed[job + 1] if queue.size[slot] != GAP else 0):
             single.job[0], single.key[0] = job, queue.key[slot]
             if tries.listed[at] != job and view.order.function:
-                view.ledger.scored_route = tries.listed[at]
-                score(view.order, view, single)
+                score_route(view, tries.listed[at], single)
             ranked.job[ranked.stop], ranked.key[ranked.stop] = at, single.key[0]
             ranked.stop += 1
-    view.ledger.scored_route = 0
     sort(ranked)
 
 

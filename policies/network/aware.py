@@ -81,7 +81,7 @@ def _choose(stage: LeastHarmChooser, view: View, job: int, free: Batch) -> int:
 def _decide_hold(stage: Holder, view: View, job: int) -> None:
     """Hold the job until the next planned end, if the least harm of a start now exceeds the cost of that wait."""
     nodes, releases = stage.aware.neighbors.nodes, view.releases
-    need = stage.need[job] if view.ledger.plans else view.size[job]
+    need = stage.need[job] if view.ledger.counts_nodes else view.size[job]
     until, deadline = releases.time[0], min(stage.deadline[job], view.now + stage.patience)
     before, stage.until[job] = stage.until[job], view.now
     if releases.count == 0 or need < 2 or not view.now < until <= deadline:

@@ -4,7 +4,8 @@ A run has a ledger if its machine is more than a count of processors. `sim_engin
 Selectors make no requests themselves: they use `core.plan` and `core.jobs`.
 """
 
-from sim_engine.core.state import View
+from sim_engine.core.batches import score
+from sim_engine.core.state import Batch, View
 from sim_engine.native import call_stage, compiled, inlined
 
 # A booking is a reservation as the ledger holds it. Each request comes with a job, unless it says otherwise.
@@ -43,6 +44,14 @@ def restrict_types(view: View, types: int) -> None:
 def use_route(view: View, route: int) -> None:
     """For a job that lists several partitions, choose the one in which it is tried from now on."""
     ask(view, ROUTE, route)
+
+
+@inlined
+def score_route(view: View, route: int, single: Batch) -> None:
+    """Score a batch of one job by the policy's order, as if the job were in the partition of this route."""
+    view.ledger.scored_route = route
+    score(view.order, view, single)
+    view.ledger.scored_route = 0
 
 
 @inlined

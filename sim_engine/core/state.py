@@ -110,7 +110,7 @@ class Dependencies(Block):
     queued: int  # how many jobs have joined the queue
 
 
-class LimitCounters(Block):
+class UsageCounters(Block):
     """Caps on what may run at once. A column is one kind of cap, and each job counts towards one counter in it."""
 
     by_size: Ints  # per column: whether `takes` is for each processor
@@ -188,8 +188,9 @@ class Ledger(Stage):
     usable_types: int  # a mask of the node types that FITS may use
     scored_route: int  # if not 0, an order is to score its job as in the partition of this route
     seeks: bool  # it answers SEEK
-    plans: bool  # it is a `Planner`, which counts nodes and holds any number of bookings
-    limits: LimitCounters
+    plans: bool  # it is a `Planner`, which holds any number of bookings
+    counts_nodes: bool  # a count of processors does not tell which nodes are free, so jobs cannot be resized
+    limits: UsageCounters
 
     def shortage(self, state: "State", job: int) -> str:
         """Why a job does not fit now."""

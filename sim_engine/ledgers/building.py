@@ -8,7 +8,7 @@ import numpy as np
 from sim_engine.combinations.features import needs_node_plan
 from sim_engine.core.ledger import EVERY_TYPE
 from sim_engine.core.reruns import rerun_if_failed
-from sim_engine.core.state import Batch, Dependencies, LimitCounters, Placer
+from sim_engine.core.state import Batch, Dependencies, Placer, UsageCounters
 from sim_engine.core.timelines import Timelines, timeline_fields
 from sim_engine.ledgers.layout import (
     DowntimeChanges,
@@ -37,7 +37,7 @@ def machine_parts(workload: Workload, books_many: bool, placer: Placer) -> dict[
     assert machine
     if workload.requests.routes:  # the run swaps rows
         counters = counters._replace(counter=counters.counter.copy(), takes=counters.takes.copy())
-    limits = LimitCounters(
+    limits = UsageCounters(
         by_size=counters.by_size,
         counter=counters.counter.ravel(),
         takes=counters.takes.ravel(),
@@ -78,7 +78,7 @@ def _dependencies(workload: Workload, edges: Edges) -> Dependencies:
     )
 
 
-def _planner(workload: Workload, machine: Machine, limits: LimitCounters, placer: Placer) -> Planner:
+def _planner(workload: Workload, machine: Machine, limits: UsageCounters, placer: Placer) -> Planner:
     requests = workload.requests
     hardware, slots, downtime, capacity = _counters(workload, machine)
     demands = _demands(requests)
@@ -91,7 +91,7 @@ def _planner(workload: Workload, machine: Machine, limits: LimitCounters, placer
         function=address_of(serve_plan),
         plans=True,
         usable_types=EVERY_TYPE,
-        resizable=not needs_node_plan(workload),
+        counts_nodes=needs_node_plan(workload),
         top_speed=hardware.tier_speed[0],
         limits=limits,
         lines=Timelines(**timeline_fields(capacity, room=8)),

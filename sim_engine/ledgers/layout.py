@@ -130,7 +130,6 @@ class Planner(Ledger):
     ready: Floats  # scratch per shared node: the earliest time at which it has room
     ranked: Floats  # scratch for selecting among those
     fitted: int  # the job whose claims FITS has just written, or -1
-    resizable: bool  # each processor is a node, and all nodes are alike and always in service
     hidden_at: int  # `view.disruptions` at the last HIDE
 
     _workload: Workload

@@ -193,7 +193,7 @@ def _set_hidden(planner: Planner, view: View, hidden: bool) -> None:
 @inlined
 def _resize(planner: Planner, view: View, job: int) -> None:
     """Let the job need one node for each processor that it now has. If it runs, its claim changes from now on."""
-    if not planner.resizable:
+    if planner.counts_nodes:
         raise ValueError("a job can change its size only where each processor is a node, with no downtime planned")
     claims, at = planner.claims, planner.claims.first[job]
     planner.demands.nodes[job], planner.fitted = view.size[job], -1

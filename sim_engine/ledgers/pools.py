@@ -13,7 +13,7 @@ from sim_engine.core.hooks import permitted
 from sim_engine.core.ledger import BOOK, CLEAR, EARLIEST, FITS, RELEASE, REPLAN, RESTORE, SEEK, TAKE
 from sim_engine.core.queue import find_within
 from sim_engine.core.releases import count_below, free_at, time_when_free
-from sim_engine.core.state import Ledger, LimitCounters, State, View
+from sim_engine.core.state import Ledger, State, UsageCounters, View
 from sim_engine.ledgers.shortages import limit_shortage, pool_shortage
 from sim_engine.native import Block, Floats, Ints, address_of, call_python, compiled, floats, inlined, ints, move
 from sim_engine.workloads.workload import Workload
@@ -189,7 +189,7 @@ def serve_pools(ledger: PoolLedger, view: View, request: int, job: int) -> int:
     return 0
 
 
-def pool_ledger_fields(workload: Workload, limits: LimitCounters) -> dict[str, Any]:
+def pool_ledger_fields(workload: Workload, limits: UsageCounters) -> dict[str, Any]:
     """The fields of a `PoolLedger` for an empty machine."""
     requests = workload.requests
     return {

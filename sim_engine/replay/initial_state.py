@@ -19,7 +19,6 @@ from sim_engine.core.state import (
     Events,
     Interruptions,
     Ledger,
-    LimitCounters,
     Placer,
     Progress,
     Queue,
@@ -29,6 +28,7 @@ from sim_engine.core.state import (
     Selector,
     Sharer,
     State,
+    UsageCounters,
 )
 from sim_engine.native import ROOM, floats, ints
 from sim_engine.streams import stream
@@ -53,10 +53,6 @@ class PolicyStages(NamedTuple):
     share: Sharer | None = None
     throttle: Controller | None = None
 
-    @property
-    def allocator(self) -> Allocator | None:
-        return self.allocate
-
 
 def _progress(jobs: int, effects: int) -> Progress:
     per_job = {name: floats(jobs) for name in ("resumes", "saved", "unfinished")}
@@ -71,7 +67,7 @@ def _resizes(room: int) -> Resizes:
 _NO_CORRECTOR = Corrector()
 _NO_PROGRESS = _progress(0, 0)
 _NO_RESIZES = _resizes(0)
-_NO_LEDGER = Ledger(limits=LimitCounters(by_size=ints(0), counter=ints(0), takes=ints(0), left=ints(0)))
+_NO_LEDGER = Ledger(limits=UsageCounters(by_size=ints(0), counter=ints(0), takes=ints(0), left=ints(0)))
 _NO_DEPENDENCIES = Dependencies(
     **{name: ints(0) for name in ("first", "successor", "unfinished", "hidden", "failures")},
     **{name: floats(0) for name in ("think_time", "whole_work")},

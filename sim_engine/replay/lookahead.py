@@ -20,7 +20,7 @@ from sim_engine.core.ledger import RESTORE, ask
 from sim_engine.core.loop import DONE, advance
 from sim_engine.core.queue import GAP, append
 from sim_engine.core.releases import add_release, count_below
-from sim_engine.core.state import FUTURE, RUNNING, Batch, LimitCounters, Scorer, Selector, State, View
+from sim_engine.core.state import FUTURE, RUNNING, Batch, Scorer, Selector, State, UsageCounters, View
 from sim_engine.ledgers.pools import PoolLedger, pool_ledger_fields
 from sim_engine.native import ROOM, Ints, address_of, call_address, call_python, cast, compiled, floats, inlined, ints
 from sim_engine.replay.initial_state import blank_parts
@@ -61,7 +61,7 @@ class Lookahead(State):
         self.has_limits = len(counters.by_size) > 0
         self.has_ledger = self.has_limits or pools > 0
         if self.has_ledger:
-            limits = LimitCounters(
+            limits = UsageCounters(
                 by_size=counters.by_size, counter=ints(0), takes=ints(0), left=ints(len(counters.capacity))
             )
             fields = pool_ledger_fields(workload, limits) | {"reach": np.full(pools, math.inf)}  # sizes may change
