@@ -56,7 +56,7 @@ def _fronts(workload: Workload, length: int, mutation: float) -> None:
         totals = subsets @ np.column_stack([window.size, window.requests.pool_demand])
         true = moocore.filter_dominated(totals[(totals <= capacity).all(axis=1)] / capacity, maximise=True)
         state = _first_pass(window, "bbsched", exact=False, mutation=mutation)
-        front = state.selector.round.search.front
+        front = state.selector.search.front
         found = front.value[: 2 * front.count].reshape(-1, 2) / capacity
         ours, whole = (moocore.hypervolume(points, ref=[0, 0], maximise=True) for points in (found, true))
         enumerated = _first_pass(window, "bbsched", generations=2000)  # a budget for every subset of 15 jobs
@@ -69,7 +69,7 @@ def _fronts(workload: Workload, length: int, mutation: float) -> None:
 def _plans(workload: Workload) -> None:
     costs = np.array(
         [
-            [_first_pass(window, "genetic", generations=count).selector.round.search.best for count in (50, 125)]
+            [_first_pass(window, "genetic", generations=count).selector.search.best for count in (50, 125)]
             for window in _windows(workload, 7)  # 125 generations have the budget to enumerate
         ]
     )

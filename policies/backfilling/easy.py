@@ -8,7 +8,7 @@ from policies.backfilling.greedy import start_heads, worth_a_pass
 from policies.parameters import Order
 from policies.registry import Role, register_stage
 from sim_engine.base.documents import Whole
-from sim_engine.core.batches import score, sort
+from sim_engine.core.batches import add_job, score, sort
 from sim_engine.core.ledger import within_limits
 from sim_engine.core.loop import PASS_OVER
 from sim_engine.core.plan import (
@@ -24,7 +24,7 @@ from sim_engine.core.plan import (
 )
 from sim_engine.core.queue import GAP, find_small
 from sim_engine.core.state import QUEUED, Batch, Scorer, Selector, View
-from sim_engine.native import address_of, call_python, compiled, floats, inlined, ints
+from sim_engine.native import address_of, compiled, floats, inlined, ints
 from sim_engine.workloads.workload import Workload
 
 _EVERY_JOB = 1 << 53
@@ -54,10 +54,7 @@ def _backfill_in_own_order(stage: Easy, view: View, slot: int) -> None:
     candidates = stage.candidates
     candidates.stop = 0
     while slot >= 0:
-        if candidates.stop == len(candidates.job):
-            call_python(candidates, "grow")
-        candidates.job[candidates.stop], candidates.key[candidates.stop] = view.queue.job[slot], 0.0
-        candidates.stop += 1
+        add_job(candidates, view.queue.job[slot], 0.0)
         slot = next_candidate(stage.plan, view, slot + 1)
     if stage.order.function:
         score(stage.order, view, candidates)

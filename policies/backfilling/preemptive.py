@@ -14,13 +14,13 @@ from policies.rules import PREEMPTS
 from sim_engine.base.documents import Whole
 from sim_engine.combinations.features import ON_DEMAND_JOBS
 from sim_engine.combinations.rules import Unused
-from sim_engine.core.batches import sort
+from sim_engine.core.batches import add_job, sort
 from sim_engine.core.events import wake_at
 from sim_engine.core.jobs import fits, start
 from sim_engine.core.ledger import within_limits
 from sim_engine.core.preemption import make_room
 from sim_engine.core.state import HELD, QUEUED, Batch, Selector, View
-from sim_engine.native import Ints, address_of, call_python, call_stage, compiled, floats, ints
+from sim_engine.native import Ints, address_of, call_stage, compiled, floats, ints
 from sim_engine.workloads.workload import Workload
 
 
@@ -39,21 +39,15 @@ class Preemptive(Selector):
         allowed = by_class(workload, self._allowances, on_demand=-1)
         self.urgent, self.preemptions_left = np.flatnonzero(allowed < 0), np.maximum(allowed, 0)
 
-    def knows_every_job(self) -> bool:
-        return True
-
 
 @compiled
 def _preempt_for(stage: Preemptive, view: View, job: int) -> None:
     """Preempt running jobs to make room for this one. Those that started last lose least, and go first."""
     victims = stage.victims
-    while len(victims.job) < view.running_count:
-        call_python(victims, "grow")
     victims.stop = 0
     for at in range(view.running_count):
         if stage.preemptions_left[view.running[at]]:
-            victims.job[victims.stop], victims.key[victims.stop] = view.running[at], view.start[view.running[at]]
-            victims.stop += 1
+            add_job(victims, view.running[at], view.start[view.running[at]])
     sort(victims)
     for at in range(make_room(victims, view, job)):
         stage.preemptions_left[victims.job[at]] -= 1

@@ -15,14 +15,14 @@ from sim_engine.base.errors import InputError
 from sim_engine.base.units import MINUTE, format_duration
 from sim_engine.combinations.features import machine_feature
 from sim_engine.combinations.rules import Caution, Needs, Trait, Unused
-from sim_engine.core.batches import score, sort
+from sim_engine.core.batches import add_job, score, sort
 from sim_engine.core.events import wake_at
 from sim_engine.core.jobs import fits, start
 from sim_engine.core.loop import PASS_OVER
 from sim_engine.core.preemption import is_late_to_save, make_room
 from sim_engine.core.queue import GAP, order_queue
 from sim_engine.core.state import QUEUED, RUNNING, Batch, Selector, View
-from sim_engine.native import Floats, address_of, call_python, compiled, floats, inlined, ints
+from sim_engine.native import Floats, address_of, compiled, floats, inlined, ints
 from sim_engine.workloads.workload import Workload
 
 _SHORTEST_CYCLE = 0.001
@@ -72,19 +72,15 @@ def _begin_turn(stage: RoundRobin, view: View) -> None:
 @inlined
 def _rank(stage: RoundRobin, view: View) -> None:
     ranked, queue = stage.ranked, view.queue
-    while len(ranked.job) < view.running_count + queue.count:
-        call_python(ranked, "grow")
-        call_python(stage.victims, "grow")
-    ranked.stop = view.running_count
-    for at in range(ranked.stop):
-        ranked.job[at], ranked.key[at] = view.running[at], 0.0
+    ranked.stop = 0
+    for at in range(view.running_count):
+        add_job(ranked, view.running[at], 0.0)
     if not stage.is_fair and view.order.function:
         order_queue(view)
         score(view.order, view, ranked)
     for slot in range(queue.first, queue.stop):
         if queue.size[slot] != GAP:
-            ranked.job[ranked.stop], ranked.key[ranked.stop] = queue.job[slot], queue.key[slot]
-            ranked.stop += 1
+            add_job(ranked, queue.job[slot], queue.key[slot])
     for at in range(ranked.stop if stage.is_fair else 0):
         job = ranked.job[at]
         ranked.key[at] = max(stage.served[job], view.eligible[job] if view.has_dependencies else view.submit[job])
@@ -99,8 +95,7 @@ def _list_victims(stage: RoundRobin, view: View, behind: int) -> None:
     for at in range(behind, ranked.stop):
         job = ranked.job[at]
         if view.status[job] == RUNNING and not (stage.trust < 1 and is_late_to_save(view, job)):
-            victims.job[victims.stop] = job
-            victims.stop += 1
+            add_job(victims, job, 0.0)
 
 
 @compiled

@@ -67,9 +67,6 @@ class SlurmSelector(Selector):
         self.all_types = np.bitwise_or.reduce(self.types)
         self.tested = ints(workload.log_user_number.max() + 2 if self.max_job_user else 0)
 
-    def knows_every_job(self) -> bool:
-        return True
-
 
 def _arrays(workload: Workload) -> Ints:
     array = numbers(workload, "array")
@@ -121,13 +118,8 @@ def _start_in_order(stage: SlurmSelector, view: View, depth: int) -> None:
 def _first_unreached(stage: SlurmSelector, view: View) -> int:
     """A place in the queue that the cycle will not get to, because of `max_job_test`."""
     queue = view.queue
-    if (
-        queue.count <= stage.max_job_test
-        or view.has_limits
-        or stage.max_job_user
-        or len(stage.array)
-        or stage.tries.has_routes
-    ):
+    skips_jobs = view.has_limits or stage.max_job_user > 0 or len(stage.array) > 0 or stage.tries.has_routes
+    if queue.count <= stage.max_job_test or skips_jobs:
         return stage.tries.stop
     slot, left = queue.first, stage.max_job_test
     while left:

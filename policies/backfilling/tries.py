@@ -6,7 +6,7 @@ partitions, a place is a slot of the queue and a route is a job.
 
 import numpy as np
 
-from sim_engine.core.batches import sort
+from sim_engine.core.batches import add_job, sort
 from sim_engine.core.ledger import score_route, use_route
 from sim_engine.core.plan import BackfillPlan, fits_plan, next_candidate
 from sim_engine.core.queue import GAP
@@ -56,8 +56,7 @@ def _rank_routes(tries: Tries, view: View) -> None:
             single.job[0], single.key[0] = job, queue.key[slot]
             if tries.listed[at] != job and view.order.function:
                 score_route(view, tries.listed[at], single)
-            ranked.job[ranked.stop], ranked.key[ranked.stop] = at, single.key[0]
-            ranked.stop += 1
+            add_job(ranked, at, single.key[0])
     sort(ranked)
 
 

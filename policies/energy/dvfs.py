@@ -36,10 +36,8 @@ class Dvfs(Controller):
         self.meter, self.cap, model = meter, meter.cap, meter.model
         if self.when_dear < 1:
             self.dear = dear_hours(effects, self.carbon)
-        self.when_dear, self.min_frequency = (
-            min(self.when_dear, self.frequency),
-            min(self.min_frequency, self.frequency),
-        )
+        self.when_dear = min(self.when_dear, self.frequency)
+        self.min_frequency = min(self.min_frequency, self.frequency)
         model.frequency, model.capped_frequency = self.frequency, self.min_frequency
         model.least_frequency = min(self.min_frequency, self.when_dear)
 

@@ -17,10 +17,9 @@ from sim_engine.base.units import DAY
 from sim_engine.core.loop import NEED_DECISION, PASS_OVER
 from sim_engine.core.queue import find_small, order_queue
 from sim_engine.core.state import Selector, View
-from sim_engine.native import address_of, call_address, call_stage, compiled
-from sim_engine.replay.lookahead import Lookahead, capture, new_lookahead, rewind, run_ahead
+from sim_engine.native import address_of, call_stage, compiled
+from sim_engine.replay.lookahead import LookaheadSelector, capture, new_lookahead, rewind, run_ahead
 from sim_engine.streams import uniform
-from sim_engine.workloads.workload import Workload
 
 _Count = Annotated[Whole, Field(le=1_000_000)]
 
@@ -37,22 +36,12 @@ class Walk(Selector):
     first_draw: int
 
 
-class Mcts(Selector):
+class Mcts(LookaheadSelector):
     walk: Walk
-    copy: Lookahead
     rewards: Rewards
     iterations: int
-    search: int  # this and the next two are the addresses of compiled functions
-    capture: int
-    rewind: int
     decisions: int  # passes so far in which more than one job waited and some job had free processors
     searches: int  # those of them in which the actions differed
-
-    def prepare(self, workload: Workload) -> None:
-        self.copy.prepare(workload)
-
-    def knows_every_job(self) -> bool:
-        return False  # it keeps demands per job only on a described machine, where no jobs can be added anyway
 
 
 @compiled
@@ -84,10 +73,10 @@ def _walk(walk: Walk, view: View) -> int:
 def _search(stage: Mcts, view: View) -> int:
     """The action to play. It only reads the view."""
     walk, tree, copy = stage.walk, stage.walk.tree, stage.copy
-    call_address(stage.capture, copy, view)
+    capture(copy, view)
     clear(tree)
     for _ in range(stage.iterations):
-        call_address(stage.rewind, copy, view)
+        rewind(copy, view)
         walk.node, walk.in_tree, walk.steps = ROOT, True, 0
         run_ahead(copy, math.inf, copy.arrived)
         if walk.steps == 0:
@@ -106,7 +95,7 @@ def _mcts(stage: Mcts, view: View) -> int:
     if view.queue.count > 1:
         stage.decisions += 1
         if stage.iterations:
-            action = call_address(stage.search, stage, view)
+            action = _search(stage, view)
         else:
             action = int(uniform(view.policy_stream, MCTS_DRAWS + stage.decisions) * portfolio.actions)
     call_stage(portfolio, view, action, PLAY)
@@ -144,7 +133,4 @@ def _build(
         copy=new_lookahead(walk),
         rewards=Rewards(wait=wait, slowdown=slowdown, utilization=utilization, started_only=started_only),
         iterations=iterations,
-        search=address_of(_search),
-        capture=address_of(capture),
-        rewind=address_of(rewind),
     )

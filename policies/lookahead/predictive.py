@@ -31,8 +31,7 @@ from sim_engine.core.queue import find_small, order_queue
 from sim_engine.core.state import QUEUED, Selector, View
 from sim_engine.metrics.definitions import SLOWDOWN_BOUND
 from sim_engine.native import Floats, Ints, address_of, call_address, call_stage, cast, compiled, floats, inlined, ints
-from sim_engine.replay.lookahead import Lookahead, capture, new_lookahead, rewind, run_ahead
-from sim_engine.workloads.workload import Workload
+from sim_engine.replay.lookahead import Lookahead, LookaheadSelector, capture, new_lookahead, rewind, run_ahead
 
 _PLAYED = -1
 
@@ -45,9 +44,8 @@ class Playout(Selector):
     easy: Selector
 
 
-class Predictive(Selector):
+class Predictive(LookaheadSelector):
     playout: Playout
-    copy: Lookahead
     placeholders: Placeholders
     scenarios: int
     slowdown: float  # weights in the cost
@@ -59,17 +57,7 @@ class Predictive(Selector):
     cost: Floats
     choices: int
     plans: int  # passes so far in which there was a choice
-
-    learn: int  # these four are the addresses of compiled functions; this one is 0 if there is nothing to learn
-    choose: int
-    capture: int
-    rewind: int
-
-    def prepare(self, workload: Workload) -> None:
-        self.copy.prepare(workload)
-
-    def knows_every_job(self) -> bool:
-        return False  # see `Mcts.knows_every_job`
+    learn: int  # the address of that function, or 0 if there is nothing to learn
 
 
 @compiled
@@ -116,8 +104,8 @@ def _find_choices(stage: Predictive) -> None:
 def _choose(stage: Predictive, view: View) -> int:
     """The action to play; at equal cost, the earliest. It only reads the view."""
     copy = stage.copy
-    call_address(stage.capture, copy, view)
-    call_address(stage.rewind, copy, view)
+    capture(copy, view)
+    rewind(copy, view)
     _find_choices(stage)
     if stage.choices == 1:
         return KEEP_ORDER
@@ -127,7 +115,7 @@ def _choose(stage: Predictive, view: View) -> int:
         call_stage(stage.placeholders, view, copy, scenario)
         for at in range(stage.choices):
             stage.playout.action = stage.action[at]
-            steps = 2 * (call_address(stage.rewind, copy, view) + copy.expected)  # an arrival and an end for each
+            steps = 2 * (rewind(copy, view) + copy.expected)  # an arrival and an end for each
             run_ahead(copy, math.inf, steps)
             stage.cost[at] += _cost(stage, view.now)
     best = 0
@@ -142,7 +130,7 @@ def _predictive(stage: Predictive, view: View) -> int:
         call_address(stage.learn, cast(stage.placeholders, Forecaster), view)
     if find_small(view, 0) >= 0:
         order_queue(view)
-        action = call_address(stage.choose, stage, view) if view.queue.count > 1 else KEEP_ORDER
+        action = _choose(stage, view) if view.queue.count > 1 else KEEP_ORDER
         call_stage(stage.playout.portfolio, view, action, PLAY)
     return PASS_OVER
 
@@ -186,9 +174,6 @@ def _new_predictive(placeholders: Placeholders, planning: _Planning, **fields: i
         action=ints(planning.alternatives),
         fingerprint=ints(planning.alternatives),
         cost=floats(planning.alternatives),
-        choose=address_of(_choose),
-        capture=address_of(capture),
-        rewind=address_of(rewind),
         **fields,
     )
 

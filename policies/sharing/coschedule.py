@@ -185,11 +185,7 @@ def _coschedule(stage: Coschedule, view: View) -> int:
 
 
 def _build(
-    forecast: Callable[["Contending"], Forecast],
-    window: int,
-    order: Scorer,
-    tolerance: float,
-    explore: float = 0.0,
+    forecast: Callable[["Contending"], Forecast], window: int, order: Scorer, tolerance: float, explore: float = 0.0
 ) -> Coschedule:
     stage = Coschedule(
         function=address_of(_coschedule),

@@ -11,7 +11,7 @@ from policies.sharing.head import NOBODY, Head, first_waiting, reserve_head
 from policies.sharing.portions import Portions, enter, new_portions, share_out
 from sim_engine.base.documents import Number
 from sim_engine.combinations.rules import Conflicts, Needs
-from sim_engine.core.batches import sort
+from sim_engine.core.batches import add_job, sort
 from sim_engine.core.ledger import growth_within_limits
 from sim_engine.core.resizing import hide_reservations, resize, show_reservations, start_with, would_fit
 from sim_engine.core.state import Batch, Controller, View
@@ -129,8 +129,7 @@ def _grow(stage: Malleable, view: View) -> None:
     for at in range(view.running_count):
         job = view.running[at]
         if view.size[job] < stage.elasticity.most[job] and _profit(stage, view, job, _largest(stage, view, job)) > 0:
-            growing.job[growing.stop] = job
-            growing.stop += 1
+            add_job(growing, job, 0.0)
     while growing.stop:
         _plan_growth(stage, view)
         if not _drop_losers(stage, view):

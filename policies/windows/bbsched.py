@@ -12,7 +12,7 @@ from sim_engine.base.documents import Share
 from sim_engine.combinations.features import DESCRIBED_NODES, SHARED_NODES
 from sim_engine.combinations.rules import Conflicts, Unused
 from sim_engine.core.state import View
-from sim_engine.native import Ints, Stage, address_of, call_stage, compiled, inlined, ints
+from sim_engine.native import Ints, address_of, compiled, inlined, ints
 from sim_engine.workloads.workload import Workload
 
 MAX_ENUMERATED = 1 << 15  # subsets; the front may hold them all, and each is compared with it
@@ -23,17 +23,11 @@ RELEASE_RISE, RELEASE_LOSS = 0.3, 0.1
 _TIE = MARGIN - 1  # utilisations that differ by less are tied
 
 
-class SubsetEvolution(Stage):
-    """`function(evolution, view, window, front)` adds what a genetic search finds to the front."""
-
+class BBSched(WindowSearch):
     generations: int
     mutation: float
-    parent: Ints
+    parent: Ints  # the subsets of the population
     child: Ints
-
-
-class BBSched(WindowSearch):
-    evolution: SubsetEvolution
     front: Front
     budget: int  # subsets that enumeration may try before it gives way to the search
     ssd: bool
@@ -43,20 +37,21 @@ class BBSched(WindowSearch):
 
     def prepare(self, workload: Workload, window: Window) -> None:
         objectives = window.pooled + 2 * bool(self.ssd and len(window.node_type))
-        members = max(self.budget, 2 * len(self.evolution.parent)) + 2
+        members = max(self.budget, 2 * len(self.parent)) + 2
         self.front = new_front(members, objectives, len(window.room))
 
 
 @compiled
-def _evolve(evolution: SubsetEvolution, view: View, window: Window, front: Front) -> int:
-    parent, child, count, size = evolution.parent, evolution.child, window.candidates, len(evolution.parent)
-    for generation in range(evolution.generations + 1):
+def _evolve(search: BBSched, view: View, window: Window, front: Front) -> None:
+    """Add what a genetic search finds to the front."""
+    parent, child, count, size = search.parent, search.child, window.candidates, len(search.parent)
+    for generation in range(search.generations + 1):
         for member in range(size):
             if generation:
                 tail = (1 << (1 + draw_below(window, view, count - 1))) - 1
                 subset = parent[draw_below(window, view, size)] & ~tail | parent[draw_below(window, view, size)] & tail
                 for at in range(count):
-                    subset ^= bit_of(window, at) * (draw(window, view) < evolution.mutation)
+                    subset ^= bit_of(window, at) * (draw(window, view) < search.mutation)
                 consider(front, window, subset)
             else:  # random bits would seldom be feasible on a busy machine, so add random jobs while they are
                 subset = 0
@@ -78,7 +73,6 @@ def _evolve(evolution: SubsetEvolution, view: View, window: Window, front: Front
             if is_new:
                 parent[filled] = child[member]
                 filled += 1
-    return 0
 
 
 @inlined
@@ -118,7 +112,7 @@ def _bbsched(search: BBSched, view: View, window: Window) -> int:
             tried += 1
         if subset < every:
             front.count = 0
-            call_stage(search.evolution, view, window, front)
+            _evolve(search, view, window, front)
     if front.count:
         pick_subset(window, _decide(search, window))
     return 0
@@ -154,16 +148,12 @@ def _build(
     release_rule: Annotated[bool, "Choose by the rule in BBSched's released code, and not by the paper's."] = False,
 ) -> Windowed:
     """Of the first `window` jobs, start a subset from the Pareto front of processors, pools and SSD; then EASY."""
-    evolution = SubsetEvolution(
-        function=address_of(_evolve),
+    search = BBSched(
+        function=address_of(_bbsched),
         generations=generations,
         mutation=mutation,
         parent=ints(population),
         child=ints(population),
-    )
-    search = BBSched(
-        function=address_of(_bbsched),
-        evolution=evolution,
         front=new_front(0, 0, 0),
         budget=min(population * (generations + 1), MAX_ENUMERATED) if exact else 0,
         factor=factor,

@@ -11,14 +11,10 @@ from sim_engine.core.releases import count_below
 from sim_engine.core.state import View
 from sim_engine.core.timelines import Timelines, restart, split, step_at, timeline_fields
 from sim_engine.metrics.definitions import SLOWDOWN_BOUND
-from sim_engine.native import Floats, Ints, Stage, address_of, compiled, floats, inlined, ints
+from sim_engine.native import Block, Floats, Ints, compiled, floats, inlined, ints, shared
 
 
-class Decoder(Stage):
-    """`function(decoder, view, window, genes, first)` sets `cost`. Call `survey` first, once for each window."""
-
-    survey: Stage  # `function(survey, view, window, decoder)`
-    cost: float
+class Decoder(Block):
     penalty: float  # per hour of the longest wait
     base: Timelines  # what the running jobs leave free, with a value in each step for processors and for each pool
     plan: Timelines  # likewise, less the jobs that are planned so far
@@ -40,7 +36,8 @@ def _slowdown(view: View, job: int, wait: float) -> float:
 
 
 @compiled
-def _survey(stage: Stage, view: View, window: Window, decoder: Decoder) -> int:
+def survey(decoder: Decoder, view: View, window: Window) -> None:
+    """Prepare to `decode` orders of this window."""
     base, releases, resources = decoder.base, view.releases, window.pooled
     restart(base, releases.count + 1, window.count)
     restart(decoder.plan, releases.count + 1, 2 * window.count)
@@ -68,7 +65,6 @@ def _survey(stage: Stage, view: View, window: Window, decoder: Decoder) -> int:
         wait = waited(view, job, ready)
         slowdowns, longest = slowdowns + _slowdown(view, job, wait), max(longest, wait)
     decoder.least_cost = slowdowns / window.count + decoder.penalty * longest / HOUR
-    return 0
 
 
 @inlined
@@ -101,22 +97,13 @@ def _cost(decoder: Decoder, view: View, window: Window, genes: Ints, first: int,
     return slowdowns / window.count + decoder.penalty * longest / HOUR
 
 
-@compiled
-def _decode(decoder: Decoder, view: View, window: Window, genes: Ints, first: int) -> int:
-    """Plan the order that starts at `genes[first]`, whose genes are places in the window."""
+@shared
+def decode(decoder: Decoder, view: View, window: Window, genes: Ints, first: int) -> float:
+    """The cost of the order that starts at `genes[first]`, whose genes are places in the window."""
     if window.pooled == 1:  # with a constant, the loops over resources vanish
-        decoder.cost = _cost(decoder, view, window, genes, first, 1)
-    else:
-        decoder.cost = _cost(decoder, view, window, genes, first, window.pooled)
-    return 0
+        return _cost(decoder, view, window, genes, first, 1)
+    return _cost(decoder, view, window, genes, first, window.pooled)
 
 
 def new_decoder(length: int, penalty: float) -> Decoder:
-    return Decoder(
-        function=address_of(_decode),
-        survey=Stage(function=address_of(_survey)),
-        penalty=penalty,
-        base=_new_timeline(0),
-        plan=_new_timeline(0),
-        ready=floats(length),
-    )
+    return Decoder(penalty=penalty, base=_new_timeline(0), plan=_new_timeline(0), ready=floats(length))

@@ -7,13 +7,13 @@ from pydantic import Field
 
 from policies.registry import Role, register_stage
 from policies.rules import looks_ahead
-from policies.windows.decoding import Decoder, new_decoder
+from policies.windows.decoding import Decoder, decode, new_decoder, survey
 from policies.windows.selector import Windowed, windowed
 from policies.windows.settings import Factor, Generations, Population, WindowLength
 from policies.windows.window import MARGIN, Window, WindowSearch, draw, draw_below
 from sim_engine.base.documents import Share
 from sim_engine.core.state import View
-from sim_engine.native import Floats, Ints, address_of, call_stage, compiled, floats, inlined, ints, move
+from sim_engine.native import Floats, Ints, address_of, compiled, floats, inlined, ints, move
 from sim_engine.streams import uniform
 from sim_engine.workloads.workload import Workload
 
@@ -125,8 +125,7 @@ def _judge(search: Genetic, view: View, window: Window, member: int) -> None:
         code ^= int(uniform(search.salt, at * count + search.genes[first + at]) * 2.0**53)
     slot = code & (_MEMO - 1)
     if search.memo_hash[slot] != code:
-        call_stage(search.decoder, view, window, search.genes, first)
-        search.memo_hash[slot], search.memo_cost[slot] = code, search.decoder.cost
+        search.memo_hash[slot], search.memo_cost[slot] = code, decode(search.decoder, view, window, search.genes, first)
     cost = search.cost[member] = search.memo_cost[slot]
     if cost * MARGIN < search.best or window.picks == 0:
         search.best, search.planned, window.picks = cost, count, count
@@ -136,7 +135,7 @@ def _judge(search: Genetic, view: View, window: Window, member: int) -> None:
 
 @compiled
 def _genetic(search: Genetic, view: View, window: Window) -> int:
-    call_stage(search.decoder.survey, view, window, search.decoder)
+    survey(search.decoder, view, window)
     _seed(search, view, window)
     search.salt += 1
     size, orders, elite = search.population, 1, -1

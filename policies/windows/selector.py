@@ -13,55 +13,44 @@ from sim_engine.core.loop import PASS_OVER
 from sim_engine.core.plan import BackfillPlan, begin_plan, clear_plan, fits_plan, new_plan, reserve, start_in_plan
 from sim_engine.core.queue import GAP, find_small
 from sim_engine.core.state import QUEUED, Effect, Selector, View
-from sim_engine.native import Ints, Stage, address_of, call_stage, compiled, ints
+from sim_engine.native import Ints, address_of, call_stage, compiled, ints, shared
 from sim_engine.workloads.workload import Workload
 
 
-class Starter(Stage):
-    """`function(starter, view, job, reserves)` is `_offer`. It is reached by address, so that it is compiled once."""
-
-    plan: BackfillPlan
-
-
-class Round(Stage):
-    """`function(round, view)` deals with one window, and returns 1 if another is to follow."""
-
+class Windowed(Selector):
     window: Window
     search: WindowSearch
-    starter: Starter
+    plan: BackfillPlan
     patience: float
     passed_over: Ints  # per job
     overdue: int  # the job that is being forced, or -1
-
-
-class Windowed(Selector):
-    round: Round
     easy: Easy
 
     def prepare(self, workload: Workload) -> None:
-        set_columns(self.round.window, workload)
-        self.round.search.prepare(workload, self.round.window)
-        self.round.passed_over = ints(len(workload))
+        set_columns(self.window, workload)
+        self.search.prepare(workload, self.window)
+        self.passed_over = ints(len(workload))
 
     def connect(self, effects: Mapping[str, Effect]) -> None:
-        self.round.search.connect(effects)
+        self.search.connect(effects)
 
 
-@compiled
-def _offer(starter: Starter, view: View, job: int, reserves: bool) -> int:
+@shared
+def _offer(plan: BackfillPlan, view: View, job: int, reserves: bool) -> int:
     """Start a job and return 1, if it fits and delays no reservation. Otherwise reserve for it, if `reserves`."""
-    if fits_plan(starter.plan, view, job):
-        start_in_plan(starter.plan, view, job)
+    if fits_plan(plan, view, job):
+        start_in_plan(plan, view, job)
         return 1
     if reserves and within_limits(view, job):
-        if starter.plan.count == 0:
-            begin_plan(starter.plan, view)
-        reserve(starter.plan, view, job)
+        if plan.count == 0:
+            begin_plan(plan, view)
+        reserve(plan, view, job)
     return 0
 
 
 @compiled
-def _round(stage: Round, view: View) -> int:
+def _round(stage: Windowed, view: View) -> bool:
+    """Deal with one window, and return whether another is to follow."""
     window, queue, search = stage.window, view.queue, stage.search
     if stage.overdue >= 0 and not (view.status[stage.overdue] == QUEUED and within_limits(view, stage.overdue)):
         stage.overdue = -1
@@ -75,7 +64,7 @@ def _round(stage: Round, view: View) -> int:
                 stage.overdue = job
         slot += 1
     if stage.overdue >= 0:
-        return call_stage(stage.starter, view, stage.overdue, True)
+        return _offer(stage.plan, view, stage.overdue, True) == 1
 
     left, again = window.count, True
     while again:
@@ -87,7 +76,7 @@ def _round(stage: Round, view: View) -> int:
             measure_room(window, view)
             call_stage(search, view, window)
         for at in range(window.picks):
-            started += call_stage(stage.starter, view, window.pick[at], search.reserves)
+            started += _offer(stage.plan, view, window.pick[at], search.reserves)
         left -= started
         again = started > 0 and not search.reserves and (search.picks_one or started < window.picks)
 
@@ -102,30 +91,28 @@ def _round(stage: Round, view: View) -> int:
 def _windowed(stage: Windowed, view: View) -> int:
     if not worth_a_pass(view):
         return PASS_OVER
-    starter, slot, in_rounds = stage.round.starter, 0, True
-    while True:
-        slot = find_small(view, slot)
-        if slot < 0:
+    while find_small(view, 0) >= 0:
+        if not _round(stage, view):
             break
-        if in_rounds:
-            in_rounds, slot = call_stage(stage.round, view) == 1, 0
-        elif starter.plan.count:
-            call_stage(starter, view, view.queue.job[slot], False)
-            slot += 1
-        else:
-            return call_stage(stage.easy, view)
-    clear_plan(starter.plan, view)
+    slot = find_small(view, 0)
+    if slot >= 0 and stage.plan.count == 0:
+        return call_stage(stage.easy, view)
+    while slot >= 0:
+        _offer(stage.plan, view, view.queue.job[slot], False)
+        slot = find_small(view, slot + 1)
+    clear_plan(stage.plan, view)
     return PASS_OVER
 
 
 def windowed(search: WindowSearch, window: int, patience: float = math.inf) -> Windowed:
-    one_round = Round(
-        function=address_of(_round),
+    return Windowed(
+        function=address_of(_windowed),
+        books_many=search.reserves,
         window=new_window(window),
         search=search,
-        starter=Starter(function=address_of(_offer), plan=new_plan(holds_many=True)),
+        plan=new_plan(holds_many=True),
         patience=patience,
         passed_over=ints(0),
         overdue=-1,
+        easy=new_easy(1),
     )
-    return Windowed(function=address_of(_windowed), books_many=search.reserves, round=one_round, easy=new_easy(1))

@@ -10,6 +10,14 @@ def precedes(key: float, job: int, other_key: float, other_job: int) -> bool:
     return key < other_key or (key == other_key and job < other_job)
 
 
+@compiled
+def add_job(batch: Batch, job: int, key: float) -> None:
+    if batch.stop == len(batch.job):
+        call_python(batch, "grow")
+    batch.job[batch.stop], batch.key[batch.stop] = job, key
+    batch.stop += 1
+
+
 @inlined
 def score(order: Scorer, view: View, batch: Batch) -> None:
     call_stage(order, view, batch)

@@ -6,25 +6,9 @@ first. The option sets the job's speed, and so how long it needs its resources.
 
 import math
 
+from sim_engine.core import ledger
 from sim_engine.core.events import LEDGER_TIMER, set_timer
 from sim_engine.core.hooks import permitted
-from sim_engine.core.ledger import (
-    BOOK,
-    CLEAR,
-    EARLIEST,
-    EVERY_TYPE,
-    FITS,
-    HIDE,
-    RELEASE,
-    REPLAN,
-    RESIZE,
-    RESTORE,
-    ROUTE,
-    SHOW,
-    TAKE,
-    TICK,
-    UNBOOK,
-)
 from sim_engine.core.state import RUNNING, State, View
 from sim_engine.core.timelines import add, first_room, has_room
 from sim_engine.ledgers.layout import FIRST_POOL, OPEN, Planner
@@ -74,7 +58,7 @@ def _try_option(planner: Planner, job: int, option: int, usable: int, begin: flo
 def _earliest_with(planner: Planner, view: View, job: int, option: int, begin: float, before: float) -> float:
     """The earliest start with an option from `begin` on; or some time that is not earlier than `before`."""
     hardware, lines = planner.hardware, planner.lines
-    length = view.estimate[job] / _speed_of(planner, job, option, EVERY_TYPE)
+    length = view.estimate[job] / _speed_of(planner, job, option, ledger.EVERY_TYPE)
     types = planner.demands.types[job] & hardware.tier_types[max(option, 0)]
     settled = math.nan  # the last time at which the nodes had room
     while begin < before:
@@ -110,7 +94,7 @@ def _find_earliest(planner: Planner, view: View, job: int) -> int:
         begin = memo.found_time[group]
     planner.time, best = math.inf, 0
     for option in range(IN_RESERVATION, len(planner.hardware.tier_speed)):
-        if _speed_of(planner, job, option, EVERY_TYPE) > 0:
+        if _speed_of(planner, job, option, ledger.EVERY_TYPE) > 0:
             time = _earliest_with(planner, view, job, option, begin, planner.time)
             if time < planner.time:
                 planner.time, best = time, option
@@ -238,19 +222,21 @@ def serve_plan(planner: Planner, view: View, request: int, job: int) -> int:
         memo.now, memo.usable_types, planner.fitted = view.now, planner.usable_types, -1
         memo.version += 1
 
-    if request == FITS:
+    if request == ledger.FITS:
         return _fits(planner, view, job)
-    if request == EARLIEST:
+    if request == ledger.EARLIEST:
         _find_earliest(planner, view, job)
-    elif request == BOOK:
+    elif request == ledger.BOOK:
         _unbook(planner, job, view.now)
         option = _find_earliest(planner, view, job)
-        if planner.time < math.inf and _try_option(planner, job, option, EVERY_TYPE, planner.time, view.estimate[job]):
+        if planner.time < math.inf and _try_option(
+            planner, job, option, ledger.EVERY_TYPE, planner.time, view.estimate[job]
+        ):
             _apply(planner, job, view.now, -1)
             claims.booked[claims.booked_count] = job
             claims.booked_count += 1
             claims.booking[job] = claims.booked_count
-    elif request == TAKE:
+    elif request == ledger.TAKE:
         if view.now >= planner.downtime.horizon:  # it was not in the queue when the horizon passed
             call_python(planner, "refuse_horizon", view, job)
         planner.speed = claims.speed[job]
@@ -258,21 +244,21 @@ def serve_plan(planner: Planner, view: View, request: int, job: int) -> int:
             _unlist_booking(planner, job)
         else:
             _apply(planner, job, view.now, -1)
-    elif request == RELEASE or request == RESTORE:
-        _apply(planner, job, view.now, 1 if request == RELEASE else -1)
-    elif request == UNBOOK:
+    elif request == ledger.RELEASE or request == ledger.RESTORE:
+        _apply(planner, job, view.now, 1 if request == ledger.RELEASE else -1)
+    elif request == ledger.UNBOOK:
         _unbook(planner, job, view.now)
-    elif request == CLEAR:
+    elif request == ledger.CLEAR:
         while claims.booked_count:
             _unbook(planner, claims.booked[claims.booked_count - 1], view.now)
-    elif request == HIDE or request == SHOW:
-        _set_hidden(planner, view, request == HIDE)
-    elif request == RESIZE:
+    elif request == ledger.HIDE or request == ledger.SHOW:
+        _set_hidden(planner, view, request == ledger.HIDE)
+    elif request == ledger.RESIZE:
         _resize(planner, view, job)
-    elif request == REPLAN:
+    elif request == ledger.REPLAN:
         _replan(planner, view, job)
-    elif request == ROUTE:
+    elif request == ledger.ROUTE:
         choose_route(planner, job)
-    elif request == TICK:
+    elif request == ledger.TICK:
         _apply_downtime(planner, view)
     return 0

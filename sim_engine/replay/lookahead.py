@@ -22,7 +22,7 @@ from sim_engine.core.queue import GAP, append
 from sim_engine.core.releases import add_release, count_below
 from sim_engine.core.state import FUTURE, RUNNING, Batch, Scorer, Selector, State, UsageCounters, View
 from sim_engine.ledgers.pools import PoolLedger, pool_ledger_fields
-from sim_engine.native import ROOM, Ints, address_of, call_address, call_python, cast, compiled, floats, inlined, ints
+from sim_engine.native import ROOM, Ints, address_of, call_address, call_python, cast, floats, inlined, ints, shared
 from sim_engine.replay.initial_state import blank_parts
 from sim_engine.streams import uniform
 from sim_engine.workloads.workload import Workload
@@ -79,6 +79,18 @@ class Lookahead(State):
         return f"the look-ahead copy of job number {self.source.job[job]}"
 
 
+class LookaheadSelector(Selector):
+    """A selector that tries its decisions out on a copy."""
+
+    copy: Lookahead
+
+    def prepare(self, workload: Workload) -> None:
+        self.copy.prepare(workload)
+
+    def knows_every_job(self) -> bool:
+        return False  # the copy keeps demands per job only on a described machine, where no jobs can be added anyway
+
+
 def new_lookahead(selector: Selector, order: Scorer | None = None) -> Lookahead:
     """A copy that `selector` schedules. Without an `order`, its queue keeps the order that the live one has.
 
@@ -98,7 +110,7 @@ def new_lookahead(selector: Selector, order: Scorer | None = None) -> Lookahead:
     )
 
 
-@compiled
+@shared
 def capture(copy: Lookahead, view: View) -> int:
     """Number the live jobs, take a fresh random stream, and return how many jobs there are."""
     source, queue, count = copy.source, view.queue, view.running_count
@@ -120,7 +132,7 @@ def capture(copy: Lookahead, view: View) -> int:
     return count
 
 
-@compiled
+@shared
 def expect(copy: Lookahead, like: int, submit: float, size: int, user: int, estimate: float, work: float) -> None:
     """Let a job arrive after each later `rewind`, no earlier than the last one expected. It is cut at its estimate."""
     job = copy.source.stop + copy.expected
@@ -153,7 +165,7 @@ def _rewind_ledger(copy: Lookahead, view: View) -> None:
             ask(copy, RESTORE, job)
 
 
-@compiled
+@shared
 def rewind(copy: Lookahead, view: View) -> int:
     """Fill the copy from a view that has not changed since `capture`, and return how many live jobs there are."""
     queue, releases, count = copy.queue, copy.releases, copy.source.stop

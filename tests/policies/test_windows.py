@@ -34,7 +34,7 @@ def at_once(demands, capacity=(100, 100)):
 def first_pass(workload, policy, seed=0):
     """The jobs that start at once, and the search as that left it."""
     state = Simulation(workload, policy, seed=seed).run(until=0).state
-    return np.flatnonzero(state.status == RUNNING).tolist(), state.selector.round.search
+    return np.flatnonzero(state.status == RUNNING).tolist(), state.selector.search
 
 
 def points_of(front):
@@ -208,7 +208,7 @@ def test_genetic_follows_a_plan_that_is_no_worse_than_its_seeds(pools, effort):
     workload = with_buffer(workload, 7) if pools else workload
     simulation, facts = Simulation(workload, make("genetic", window=40, penalty=5, **effort)), facts_of(workload)
     state, previous, gains = simulation.state, [], []
-    search, window = state.selector.round.search, state.selector.round.window
+    search, window = state.selector.search, state.selector.window
     for now in range(1000, 10_000, 10):
         searches = search.salt
         simulation.run(until=now)
@@ -242,7 +242,7 @@ def test_genetic_against_enumeration_for_seven_jobs():
         first, *waiting = facts_of(workload)
         best = least_cost(waiting, 1, (10, 10), [(300, first[2])], penalty=1)
         enumerated, evolved = (
-            Simulation(workload, make("genetic", generations=generations)).run(until=1).state.selector.round.search.best
+            Simulation(workload, make("genetic", generations=generations)).run(until=1).state.selector.search.best
             for generations in (125, 50)  # the first has the budget for all 5,040 orders
         )
         assert enumerated == pytest.approx(best)

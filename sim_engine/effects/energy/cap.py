@@ -17,19 +17,7 @@ from sim_engine.core.timelines import RealTimelines, add_real, restart, timeline
 from sim_engine.effects.energy.model import CAP_CHANGES, Consumption, PowerModel, claim_of, slowdown
 from sim_engine.effects.energy.profiles import Profiles, new_profiles, safe_watts
 from sim_engine.effects.energy.steps import Steps, highest_for, start_of, step_at, value_of
-from sim_engine.native import (
-    ROOM,
-    Floats,
-    Ints,
-    Stage,
-    address_of,
-    cast,
-    compiled,
-    floats,
-    inlined,
-    ints,
-    shared,
-)
+from sim_engine.native import ROOM, Floats, Ints, Stage, address_of, cast, compiled, floats, inlined, ints, shared
 
 SLACK = 1e-10  # the share of a cap that rounding may take
 
