@@ -1,4 +1,4 @@
-"""Adding a function to the command line, with its groups of options and its list of `--set` keys."""
+"""Adding functions to the command line, with their groups of options and their lists of `--set` keys."""
 
 import functools
 import inspect
@@ -12,11 +12,11 @@ from typer import Typer
 from typer.core import TyperCommand
 
 
-def add_command(app: Typer, function: Callable[..., None], name: str | None = None, keys: str | None = None) -> None:
-    """Make `function` a command of `app`. The function's docstring becomes the help.
+def add_commands(app: Typer, *functions: Callable[..., None], name: str | None = None, keys: str | None = None) -> None:
+    """Make each function a command of `app`. A function's docstring becomes its help.
 
     Args:
-        function: A parameter whose type is a dataclass stands for one option per field of that class.
+        functions: A parameter whose type is a dataclass stands for one option per field of that class.
         name: The command's name, if it differs from the function's.
         keys: The `Section` that checks the command's `--set` keys, as "module:Class". The help ends with those keys.
             The section is given by name, because importing them all would slow the start of every command.
@@ -27,7 +27,8 @@ def add_command(app: Typer, function: Callable[..., None], name: str | None = No
             if keys:
                 _write_keys(formatter, keys)
 
-    app.command(name, cls=Command)(_with_option_groups(function))
+    for function in functions:
+        app.command(name, cls=Command)(_with_option_groups(function))
 
 
 def _write_keys(formatter: Any, section: str) -> None:

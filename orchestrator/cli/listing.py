@@ -65,25 +65,25 @@ def list_everything(plugins: Plugins = None, as_json: Json = False) -> None:
         return
 
     agents = [[name, kind.summary] for name, kind in AGENTS.items()]
-    tables = [Table(["policy", ""], [[name, preset.summary] for name, preset in PRESETS.items()])]
+    tables = [Table(["policy", "what it does"], [[name, preset.summary] for name, preset in PRESETS.items()])]
     tables.append(Table(["agent", "to train with schedlab train --agent NAME"], agents))
     algorithms = [
         [name, str(recipe.__doc__), " ".join(f"{key}={default}" for key, default in recipe.own_defaults().items())]
         for name, (recipe, _, _) in ALGORITHMS.items()
     ]
-    tables.append(Table(["algorithm", "", "parameters"], algorithms))
+    tables.append(Table(["algorithm", "what it does", "parameters"], algorithms))
     others = {"effect": described_effects(), **described_network(), "skeleton": described_skeletons()}
     for role, kinds in (stages | others).items():
         rows = [
             [name, kind["summary"], " ".join(f"{key}={item['default']}" for key, item in kind["parameters"].items())]
             for name, kind in kinds.items()
         ]
-        tables.append(Table([role, "lowest value first" if role == Role.ORDER else "", "parameters"], rows))
+        tables.append(Table([role, "lowest value first" if role == Role.ORDER else "what it does", "parameters"], rows))
     by_size = f"also by size, as {', '.join(f'NAME_{name}' for name in SIZE_CLASSES)}"
     tables.append(Table(["metric", by_size, "unit"], [[item.name, item.formula, item.unit] for item in OVERALL]))
     further = {"metric": UNDIVIDED, "network metric": NETWORK_METRICS.values(), "mix metric": MIX_METRICS.values()}
     for title, items in further.items():
-        tables.append(Table([title, "", "unit"], [[item.name, item.formula, item.unit] for item in items]))
+        tables.append(Table([title, "definition", "unit"], [[item.name, item.formula, item.unit] for item in items]))
     tables.append(Table(["log", "credit"], [[name, entry.credit] for name, entry in CATALOGUE.items()]))
     for table in tables:
         print_table(table, wrap=True)

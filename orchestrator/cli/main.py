@@ -28,7 +28,7 @@ from orchestrator.cli import (
     workflow,
 )
 from orchestrator.cli import finished_studies as finished
-from orchestrator.cli.command import add_command
+from orchestrator.cli.command import add_commands
 from orchestrator.cli.overwrite_guard import guarding_outputs
 from orchestrator.errors import BAD_INPUT, RunError
 from orchestrator.interrupts import watchdog
@@ -54,27 +54,24 @@ To begin, run `schedlab simulate generated`. Then `schedlab init` copies example
 
 _group = partial(typer.Typer, no_args_is_help=True, rich_markup_mode=None)
 app = _group(cls=_Commands, help=_HELP, add_completion=False, pretty_exceptions_enable=False)
-add_command(app, listing.list_everything, "list")
-add_command(app, simulate.simulate, keys="sweeps.oneoff.replay:Options")
-for command in (init.init, sweep.sweep, sweep.train, tune.tune, submit.submit, reproduce.reproduce):
-    add_command(app, command)
-for command in (finished.report, finished.compare, finished.rerun, finished.track, finished.ui):
-    add_command(app, command)
-add_command(app, workflow.workflow, keys="sim_engine.workflows.options:Submission")
-add_command(app, network.network, keys="sim_engine.interconnect.settings:NetworkSettings")
-add_command(app, petri.petri, keys="sim_engine.models.petri.settings:NetSettings")
-add_command(app, speedup.speedup, keys="sim_engine.models.speedup:Scaling")
+add_commands(app, listing.list_everything, name="list")
+add_commands(app, simulate.simulate, keys="sweeps.oneoff.replay:Options")
+add_commands(app, init.init, sweep.sweep, sweep.train, tune.tune, submit.submit, reproduce.reproduce)
+add_commands(app, finished.report, finished.compare, finished.rerun, finished.track, finished.ui)
+add_commands(app, workflow.workflow, keys="sim_engine.workflows.options:Submission")
+add_commands(app, network.network, keys="sim_engine.interconnect.settings:NetworkSettings")
+add_commands(app, petri.petri, keys="sim_engine.models.petri.settings:NetSettings")
+add_commands(app, speedup.speedup, keys="sim_engine.models.speedup:Scaling")
 
 app.add_typer(logs := _group(help="Inspect, convert, download, forecast or imitate a log."), name="trace")
-for command in (trace.inspect, trace.convert, trace.get, trace.generate, trace.learn):
-    add_command(logs, command)
-add_command(logs, trace.forecast, keys="sweeps.oneoff.replay:Options")
+add_commands(logs, trace.inspect, trace.convert, trace.get, trace.generate, trace.learn)
+add_commands(logs, trace.forecast, keys="sweeps.oneoff.replay:Options")
 
 app.add_typer(detectors := _group(help="Detect faulty nodes and silently corrupted values."), name="detect")
-add_command(detectors, detect.faults, keys="sim_engine.models.detection.faults:FaultSettings")
-add_command(detectors, detect.generate, keys="sim_engine.models.detection.synthetic:SensorSettings")
-add_command(detectors, detect.corruption, keys="sim_engine.models.detection.corruption:CorruptionSettings")
-add_command(detectors, detect.bit_flips, keys="sim_engine.models.detection.bit_flips:FlipSettings")
+add_commands(detectors, detect.faults, keys="sim_engine.models.detection.faults:FaultSettings")
+add_commands(detectors, detect.generate, keys="sim_engine.models.detection.synthetic:SensorSettings")
+add_commands(detectors, detect.corruption, keys="sim_engine.models.detection.corruption:CorruptionSettings")
+add_commands(detectors, detect.bit_flips, keys="sim_engine.models.detection.bit_flips:FlipSettings")
 
 
 def _print_version(asked: bool) -> None:

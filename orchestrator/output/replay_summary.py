@@ -34,9 +34,11 @@ def print_replay(title: str, account: Mapping[str, Any], result: Result) -> None
         )
     print(f"\n{_bounds_sentence(metrics)}")
     of_effects = [name for name, value in metrics.items() if METRICS[name].needs and not math.isnan(value)]
-    if rows := [[name, metric_cell(name, metrics[name])] for name in of_effects]:
+    if of_effects:
+        rows = [[name, metric_cell(name, metrics[name])] for name in of_effects]
         print_table(Table(["metric", "value"], rows), "Metrics of the effects")
-    if rows := [[name, *(metric_cell(*item) for item in own.items())] for name, own in result.classes.items()]:
+    if result.classes:
+        rows = [[name, *(metric_cell(*item) for item in own.items())] for name, own in result.classes.items()]
         print_table(Table(["class", *next(iter(result.classes.values()))], rows), "Metrics by class of job")
     if count := metrics["interruptions"]:
         print(f"\nJobs were interrupted {count:,} times, and lost {metrics['lost_work']:,.0f} processor-seconds.")
