@@ -17,10 +17,11 @@ def list_everything(plugins: Plugins = None, as_json: Json = False) -> None:
     from policies.learning.algorithms import AGENTS, ALGORITHMS
     from policies.orders.formula import VARIABLES
     from policies.registry import PRESETS, STAGES, Role
+    from sim_engine.effects.registry import METRICS, UNDIVIDED
     from sim_engine.effects.settings import described_effects
     from sim_engine.interconnect.settings import described_network
     from sim_engine.logs.catalogue import CATALOGUE
-    from sim_engine.metrics.definitions import METRICS, OVERALL, SIZE_CLASSES, UNDIVIDED
+    from sim_engine.metrics.definitions import OVERALL, SIZE_CLASSES
     from sim_engine.models.applications.results import MIX_METRICS
     from sim_engine.models.applications.skeletons import described_skeletons
     from sim_engine.models.flits.results import NETWORK_METRICS

@@ -5,7 +5,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 from sim_engine.base.errors import SchedlabError
 
@@ -82,12 +82,3 @@ def check_values(declared: Collection[str], values: Mapping[str, float], allowed
         raise SchedlabError(f"the metric {missing[0]} is declared, but was given no value. Give NaN if it has none.")
     if unknown := [name for name in values if name not in allowed]:
         raise SchedlabError(f"the metric {unknown[0]} was given a value, but is not declared. Declare it as a Metric.")
-
-
-def __getattr__(name: str) -> Any:
-    if name not in ("METRICS", "UNDIVIDED"):
-        raise AttributeError(name)
-    from sim_engine.effects.registry import METRICS
-
-    undivided = tuple(metric for metric in METRICS.values() if not metric.size_class and metric not in OVERALL)
-    return METRICS if name == "METRICS" else undivided
