@@ -83,8 +83,8 @@ def reload_plan(folder: StudyFolder, trials: int | None, changes: Mapping[str, A
     for dotted in changes:
         if dotted.lower() != "search.trials" and top_key(dotted) != "limits":
             raise InputError(
-                f"--set {dotted}: {folder.path} is a folder, whose study is fixed but for --trials and limits. "
-                "Give the study's file instead."
+                f"--set {dotted} cannot change the study that is stored in {folder.path}. Only --trials and the keys "
+                "under limits can. To change other keys, name the study's YAML file."
             )
     plan = folder.plan_to_run()
     plan.install()

@@ -34,8 +34,9 @@ def _find(results: Results, name: str) -> tuple[Entry, str]:
     for place, baseline in enumerate([*results.baselines, *results.agents]):
         if baseline.label == name:
             return baseline, f"baseline-{place}"
-    labels = "".join(f", or {baseline.label}" for baseline in [*results.baselines, *results.agents[:1]])
-    raise InputError(f"{results.folder.path} has no trial {excerpt(name)}. Give 0 to {len(trials) - 1}{labels}.")
+    labels = ", ".join(baseline.label for baseline in [*results.baselines, *results.agents[:1]])
+    remedy = f"Give a number from 0 to {len(trials) - 1}" + (f", or a baseline: {labels}." if labels else ".")
+    raise InputError(f"{results.folder.path} has no trial {excerpt(name)}. {remedy}")
 
 
 def _joined(tables: list[pa.Table]) -> pa.Table:

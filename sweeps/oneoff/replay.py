@@ -51,7 +51,8 @@ class SingleReplay:
             known = dict.fromkeys(
                 [*ROLES, *Options.model_fields, "add", "machine", *Effects.model_fields, *self.policy.settings]
             )
-            raise InputError(f"--set has no key {excerpt(unknown[0])}. {suggest(unknown[0], known)}")
+            hint = "Choose a preset with --policy." if unknown[0] == "policy" else suggest(unknown[0], known)
+            raise InputError(f"--set has no key {excerpt(unknown[0])}. {hint}")
         self._options = options = validate(Options, changes)
 
         log = site.read(options.seed)

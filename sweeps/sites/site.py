@@ -62,9 +62,8 @@ class Site:
         machine = self.machine_for(None)
         size = (machine and machine.processors) or self.machine_size
         if self.machine_size not in (None, size):
-            raise InputError(
-                f"--machine-size is {self.machine_size:,}, but the machine has {size:,} processors. Drop it."
-            )
+            problem = f"--machine-size is {self.machine_size:,}, but the machine has {size:,} processors."
+            raise InputError(f"{problem} Omit --machine-size.")
         if self._is_generated:
             return generate_workload(machine_size=size or 256, seed=seed)
         return read_workload(self.log, size, **self.reading)

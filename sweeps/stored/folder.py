@@ -100,7 +100,8 @@ class StudyFolder:
                 )
             self.study = read_study(self.manifest["study"])
         except OSError as error:
-            raise InputError(f"{path} is not a study's folder: {MANIFEST} cannot be read ({error.strerror}).") from None
+            problem = f"{path} is not a study's folder: {MANIFEST} cannot be read ({error.strerror})."
+            raise InputError(f"{problem} Name the folder that `schedlab sweep` printed.") from None
         except (json.JSONDecodeError, UnicodeError, KeyError, TypeError, AttributeError, BadKeyError) as error:
             raise InputError(f"{self.path / MANIFEST} is damaged ({error}). Restore it from a copy.") from None
 

@@ -95,7 +95,8 @@ def calibrate(
     if policy is None and is_checked:
         early = quick.split(train)[0]
         policy = min(GUESSES, key=lambda name: Match.of(*_waits(early, (name, {}))).distance), {}
-        remarks.append(f"today's policy is taken as {policy[0]}, the closest in training of {', '.join(GUESSES)}")
+        guess = f"today's policy is assumed to be {policy[0]}"
+        remarks.append(f"{guess}, which fits the training period best among {', '.join(GUESSES)}")
     policy = policy or (GUESSES[0], {})
 
     model, last = quick, _waits(quick, policy)
@@ -185,11 +186,8 @@ def _findings(workload: Workload, states_release: bool) -> Iterator[tuple[str, s
         machine = _with_downtimes(machine, workload, downtimes)
         workload = replace(workload, machine=machine)
         total, drained = sum(end - start for start, end, _ in downtimes), sum(span.announced for span in downtimes)
-        yield (
-            "downtime",
-            f"{len(downtimes):,} downtimes of {format_duration(total)} in all, {drained:,} of them announced",
-            workload,
-        )
+        finding = f"the log shows {len(downtimes):,} periods of downtime, {format_duration(total)} in all"
+        yield "downtime", f"{finding}, and the machine was drained before {drained:,} of them", workload
 
     if machine.nodes or machine.reservations or any(map(machine.taken_by, machine.maintenance)):
         return  # a count of processors says too little of such a machine
@@ -202,7 +200,7 @@ def _findings(workload: Workload, states_release: bool) -> Iterator[tuple[str, s
         recorded, release = RecordedSchedule(workload), workload.submit.copy()
         release[recorded.known] = recorded.releases(workload.machine_size, downtimes)
         held = with_column(workload, "eligible", release)
-        workload, finding = _from_release(held, "going by the idle processors that they passed up")
+        workload, finding = _from_release(held, "judging by their waiting while enough processors were idle")
         if finding:
             yield "held jobs", finding, workload
 

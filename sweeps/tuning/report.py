@@ -48,7 +48,7 @@ def findings(record: TuningRecord) -> list[str]:
 
 def match_verdict(record: TuningRecord) -> str:
     if record.doubts:
-        return f"The advice is UNRELIABLE: {some_of(record.doubts, '; ')}."
+        return f"Advice from this replay is UNRELIABLE: {some_of(record.doubts, '; ')}."
     scope = ", over all jobs and in each group" if record.groups else ""
     return f"The replay is within {TOLERANCE:.0%} of the recorded mean and 90th-percentile wait{scope}."
 

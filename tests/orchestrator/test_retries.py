@@ -35,7 +35,7 @@ def test_a_larger_timeout_retries_and_gives_the_tables_of_that_limit(project, sc
     run(reload_plan(open_folder(path), None, {"limits.timeout": 200}), path)
     assert not fine & set(ran) - {row["task_id"] for row in rows if row["period"] == "held_out"}
     assert tables(path) == tables(run_here(study, project / "200", {"limits.timeout": 200}).path)
-    assert "fixed but for --trials and limits" in schedlab("sweep", path, "--set=seed=1", status=2).err
+    assert "Only --trials and the keys under limits" in schedlab("sweep", path, "--set=seed=1", status=2).err
 
 
 @pytest.mark.parametrize(

@@ -146,7 +146,7 @@ def test_a_trial_can_be_repeated_from_a_moved_folder(tmp_path):
         again = repeat(moved, name)
         assert again.matches
         assert sorted(again.jobs["job_id"].to_pylist()) == list(range(1, 401))
-    with pytest.raises(InputError, match="Give 0 to 29, or easy, or sjf"):
+    with pytest.raises(InputError, match="from 0 to 29, or a baseline: easy, sjf"):
         repeat(moved, "30")
     (moved.path / "inputs/plugin-0.py").write_text("")
     with pytest.raises(InputError, match="has changed since"):

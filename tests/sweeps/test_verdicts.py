@@ -14,7 +14,6 @@ from orchestrator.output.study_summary import print_results
 from policies.registry import STAGES
 from sim_engine import InputError, PolicyError, generate_workload, run_petri, simulate
 from sim_engine.effects.settings import Effects, read_effects
-from sweeps.evaluation import campaign
 from sweeps.evaluation.equal_work import NotRun, share_text
 from sweeps.finished.compare import Comparison
 from sweeps.finished.report import write_report
@@ -26,6 +25,7 @@ from sweeps.report.accounts import DIFFERENT_WORK, LONG_WAITS, LONGER_RUNS
 from sweeps.report.entries import Results
 from sweeps.report.job_analysis import JobComparison
 from sweeps.report.summary import verdict
+from sweeps.search.samplers import OrderedSearch
 from tests.support.combinations import SUBJECTS, draw
 from tests.support.studies import run_here, write_study
 
@@ -159,14 +159,13 @@ def test_a_search_that_weighs_the_work_not_run_keeps_the_trade_off(tmp_path):
 
 
 def test_the_sampler_is_not_told_the_scores_of_a_trial_that_dropped_work(tmp_path, monkeypatch):
-    told, make = [], campaign.make_sampler
+    told, tell = [], OrderedSearch.tell
 
-    def listening(study, space):
-        sampler = make(study, space)
-        sampler.tell = lambda values, violations, pruned: told.append((values is None, pruned))
-        return sampler
+    def listening(search, values, violations, pruned):
+        told.append((values is None, pruned))
+        tell(search, values, violations, pruned)
 
-    monkeypatch.setattr(campaign, "make_sampler", listening)
+    monkeypatch.setattr(OrderedSearch, "tell", listening)
     results = results_of(tmp_path, power=POWER, space={"power.cap": [400, 500]}, search=GRID)
     assert told == [(True, True)] * 2
     assert (results.front, len(results.picks)) == ([], 1)
@@ -187,7 +186,7 @@ def test_sjf_at_a_load_of_0_9_gets_no_verdict(tmp_path, capsys, periods):
     slowdown = contrasts_of(results)["easy", "mean_bounded_slowdown"]
     assert slowdown.interval.estimate < 0.8
     assert (slowdown.verdict, np.isnan(slowdown.interval.high)) == (f"no verdict: {LONG_WAITS}", True)
-    print_results(results)
+    print_results(reporter_for(results.folder))
     printed = capsys.readouterr().out
     assert "easy: no verdict." in printed
     assert "no verdict is given on sjf" in printed
@@ -230,7 +229,7 @@ def test_a_grid_shows_its_dominated_points(tmp_path, capsys, held_out):
     assert [row["standing"] for row in rows].count("on the front") == 1
     assert all(row["training mean_wait"] for row in rows)
     assert sum(bool(row["held-out mean_wait"]) for row in rows) == (1 if held_out else 4)
-    print_results(results)
+    print_results(reporter_for(results.folder))
     assert sum(line.startswith("trial ") for line in capsys.readouterr().out.splitlines()) == 4
 
 
