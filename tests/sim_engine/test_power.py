@@ -214,7 +214,7 @@ def test_real_prices(data):
 @pytest.mark.parametrize(
     ("effects", "message"),
     [
-        ({"power": {"idle_watts": 5}}, "power.node_watts: 1 jobs"),
+        ({"power": {"idle_watts": 5}}, "power.node_watts: it is needed, .* no power for 1 jobs"),
         ({"power": {"node_watts": 4, "idle_watts": 5}}, "less than idle_watts"),
         ({"power": {"node_watts": 9, "boot_time": 5}}, "boot_time: it has no effect without 'off_after'"),
         (
