@@ -1,1 +1,1 @@
-"""Measurements behind docs/performance.md. Run them with `make bench`."""
+"""Measurements behind docs/findings/performance.md. Run them with `make bench`."""

@@ -1,5 +1,5 @@
 # Tune a priority score and EASY backfilling for slowdown, without letting any job starve.
-# docs/studies.md describes every key. For a real log: schedlab sweep conf/quickstart.yaml --trace kth-sp2
+# docs/guide/studies.md describes every key. For a real log: schedlab sweep conf/quickstart.yaml --trace kth-sp2
 version: 1
 
 workloads:

@@ -1,5 +1,5 @@
 # The front across wait, energy and lost work: Theta's 2022 jobs, German prices and the failures of a LANL system.
-# schedlab sweep conf/three_way.yaml; docs/effects.md has the results. Both files lie under $SCHEDLAB_DATA.
+# schedlab sweep conf/three_way.yaml; docs/guide/effects.md has the results. Both files lie under $SCHEDLAB_DATA.
 version: 1
 
 workloads: [theta-2022]

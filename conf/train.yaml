@@ -1,4 +1,4 @@
-# Train one agent for slowdown, with a maximum wait no longer than WFP's. docs/training.md explains it.
+# Train one agent for slowdown, with a maximum wait no longer than WFP's. docs/guide/training.md explains it.
 # For a real log, or another agent: schedlab train conf/train.yaml --trace kth-sp2 --agent ppo
 version: 1
 

@@ -21,7 +21,7 @@ from sim_engine.base.documents import BadKeyError, Document, below_key
 from sim_engine.base.errors import MissingDataError
 from sweeps.loading import load_plan
 from sweeps.reproduction import table
-from sweeps.reproduction.claims import ClaimGroup, Claims, Row
+from sweeps.reproduction.claims import ClaimGroup, PublishedClaims, Row
 from sweeps.reproduction.measuring import Finding, NoValueError, ProbeMeter, StudyMeter
 from sweeps.reproduction.probes import PROBES
 from sweeps.study.code import deciding_code
@@ -49,7 +49,7 @@ def versions() -> dict[str, str]:
 class Reproduction:
     """A result is kept with all that decides it, so a changed row, study or piece of code is measured again."""
 
-    def __init__(self, claims: Claims, path: Path, full: bool) -> None:
+    def __init__(self, claims: PublishedClaims, path: Path, full: bool) -> None:
         self.claims, self.path, self._full = claims, path, full
         self.meters: dict[str, ProbeMeter | StudyMeter] = {}
         self.missing: dict[str, str] = {}  # by comparison, the data that it lacks

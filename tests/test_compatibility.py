@@ -11,7 +11,7 @@ from sim_engine.logs.formats import batsim, own_csv, parquet, swf
 from sim_engine.machine.machine import MACHINE_VERSION
 from sim_engine.workflows.dynamic import MODEL_VERSION
 from sweeps.loading import load_plan
-from sweeps.reproduction.claims import CLAIMS_VERSION, Claims
+from sweeps.reproduction.claims import CLAIMS_VERSION, PublishedClaims
 from sweeps.stored.folder import FORMAT_VERSION
 from sweeps.study.schema import STUDY_VERSION
 from sweeps.tuning.advice import ADVICE_VERSION
@@ -62,14 +62,17 @@ def test_files_of_version_1_that_people_wrote_open():
 
 
 def test_claims_and_their_results_of_version_1_open():
-    (line,) = reproduction.Reproduction(Claims(SAMPLES / "claims-1.yaml"), SAMPLES / "reproduction-1", False).lines()
+    (line,) = reproduction.Reproduction(
+        PublishedClaims(SAMPLES / "claims-1.yaml"), SAMPLES / "reproduction-1", False
+    ).lines()
     assert (line.row.claim.guarantee, round(line.result.estimate, 3), line.result.over) == (1.5, 1.297, "100 seeds")
 
 
 def test_results_of_claims_of_version_2_keep_their_doubts():
     folder = SAMPLES / "reproduction-2"
     capped, starved = (
-        line.result for line in reproduction.Reproduction(Claims(folder / "claims.yaml"), folder, False).lines()
+        line.result
+        for line in reproduction.Reproduction(PublishedClaims(folder / "claims.yaml"), folder, False).lines()
     )
     assert (capped.doubt, starved.doubt) == ("different work", "waits too long for the period")
     assert (round(capped.work_not_run, 3), starved.work_not_run) == (0.097, 0)

@@ -1,5 +1,5 @@
 # theta-bb.yaml with twice the SSD on half of its nodes, for the workloads `add: {bbsched: S5}` to S7. The buffer and the
-# larger SSDs are assumed. See docs/windows.md.
+# larger SSDs are assumed. See docs/models/windows.md.
 version: 1
 
 nodes: # the smaller first, so that first-fit placement spares the larger

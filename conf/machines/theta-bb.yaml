@@ -1,5 +1,5 @@
 # theta.yaml with a shared burst buffer, for the workloads `add: {bbsched: S1}` to S4. The buffer is assumed: its size
-# makes S4 offer it a load of about 0.9 on theta-2022. See docs/windows.md.
+# makes S4 offer it a load of about 0.9 on theta-2022. See docs/models/windows.md.
 version: 1
 
 nodes:

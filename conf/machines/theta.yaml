@@ -1,6 +1,6 @@
 # ALCF's Theta, for the logs theta-2022 and theta-2023. Those count nodes, so a node is one processor here.
 # Queues and maintenance follow ALCF's scheduling policy. Its limit of 10 running jobs per user is left out, since
-# the logs name no users. docs/machines.md describes every key.
+# the logs name no users. docs/guide/machines.md describes every key.
 version: 1
 
 nodes:

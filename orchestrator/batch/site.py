@@ -54,7 +54,8 @@ class SiteProfile(Section):
     margin: Seconds = Field(default=120, ge=10)
     """How long before its time limit a job saves and requeues; at most a quarter of the limit."""
     max_requeues: Whole = Field(default=20, ge=0)
-    """How often a job may [requeue itself](../clusters.md#inside-the-job) before it leaves the study unfinished."""
+    """How often a job may [requeue itself](../guide/clusters.md#inside-the-job) before it leaves the study
+    unfinished."""
 
 
 def load_site(name: str | None) -> SiteProfile:

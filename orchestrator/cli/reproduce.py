@@ -40,11 +40,11 @@ def reproduce(
     from orchestrator.reproduction import CSV, MARKDOWN, Reproduction
     from sweeps.report.table import Table
     from sweeps.reproduction import table
-    from sweeps.reproduction.claims import Claims
+    from sweeps.reproduction.claims import PublishedClaims
 
     if claims == CLAIMS and not claims.exists():
         raise InputError(f"{claims} is not in this folder. Copy it with `schedlab init`, or name a file of claims.")
-    read = Claims(claims)
+    read = PublishedClaims(claims)
     chosen = read.chosen([name.strip().lower() for names in only or () for name in names.split(",")])
     work = Reproduction(read, out or RUNS / ("reproduce-full" if full else "reproduce"), full)
     for comparison in chosen:

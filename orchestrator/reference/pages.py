@@ -92,7 +92,7 @@ def _keys() -> Iterator[str]:
     offered = (key for key in study_keys(listed={}) if key.name not in refused and key.name not in effects)
     for name, keys in groupby(sorted(offered, key=topic), topic):
         yield f"## {name or 'A study'}"
-        summary = f"An [effect](../effects.md). {effects[name]['summary']} " if name in effects else ""
+        summary = f"An [effect](../guide/effects.md). {effects[name]['summary']} " if name in effects else ""
         page = _TOPICS.get(name, "guide/effects.md") if name else "studies.md"
         yield f"{summary}See [{page}](../{page})."
         yield _key_table(keys)
@@ -125,7 +125,7 @@ def _parameter(parameter: StageParameter) -> str:
 
 
 def _policies() -> Iterator[str]:
-    yield from ("# Policies", f"{_NOTE} [Policies](../policies.md) explains them, and leads to each one's page.")
+    yield from ("# Policies", f"{_NOTE} [Policies](../guide/policies.md) explains them, and leads to each one's page.")
     presets = {name: item for name, item in sorted(PRESETS.items()) if _is_built_in(item.source)}
     yield "## Presets"
     rows = [[code(name), item.summary, _settings(dict(item.settings))] for name, item in presets.items()]
@@ -160,7 +160,10 @@ def _pooling(metric: Metric) -> str:
 
 
 def _metrics() -> Iterator[str]:
-    yield from ("# Metrics", f"{_NOTE} [Metrics](../metrics.md) says which jobs and which period they cover.")
+    yield from (
+        "# Metrics",
+        f"{_NOTE} [Metrics](../models/replay.md#which-jobs-are-measured) says which jobs and which period they cover.",
+    )
     yield from ("## For all jobs and each size class", _metric_table(OVERALL))
     yield from ("## For all jobs only", _metric_table(UNDIVIDED))
     for study in (kind.study for kind in KINDS.values() if not kind.study.is_default):

@@ -1,4 +1,4 @@
-"""A replay's users, clusters of jobs and drifts, as plain data. docs/forecasts.md describes each key."""
+"""A replay's users, clusters of jobs and drifts, as plain data. docs/models/forecasts.md describes each key."""
 
 import math
 from typing import Annotated, Any

@@ -34,7 +34,7 @@ Weight = Annotated[Whole, Field(ge=0)]
 class PrioritySettings(NamedTuple):
     age: Annotated[Weight, "The weight of min(1, time since the job became eligible / `max_age`)."] = 0
     size: Annotated[Weight, "The weight of the mean of the job's shares of the nodes and of the processors."] = 0
-    fairshare: Annotated[Weight, "The weight of the user's [fair-share factor](../slurm.md#priority)."] = 0
+    fairshare: Annotated[Weight, "The weight of the user's [fair-share factor](../models/slurm.md#priority)."] = 0
     partition: Annotated[Weight, "The weight of the partition's priority divided by the highest one."] = 0
     qos: Annotated[Weight, "The weight of the QOS's priority divided by the highest one."] = 0
     max_age: Annotated[Duration, "The wait at which the age factor reaches 1."] = 7 * DAY

@@ -36,7 +36,7 @@ def _slowdown(view: View, job: int, wait: float) -> float:
 
 
 @compiled
-def survey(decoder: Decoder, view: View, window: Window) -> None:
+def load_window(decoder: Decoder, view: View, window: Window) -> None:
     """Prepare to `decode` orders of this window."""
     base, releases, resources = decoder.base, view.releases, window.pooled
     restart(base, releases.count + 1, window.count)

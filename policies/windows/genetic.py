@@ -7,7 +7,7 @@ from pydantic import Field
 
 from policies.registry import Role, register_stage
 from policies.rules import looks_ahead
-from policies.windows.decoding import Decoder, decode, new_decoder, survey
+from policies.windows.decoding import Decoder, decode, load_window, new_decoder
 from policies.windows.selector import Windowed, windowed
 from policies.windows.settings import Factor, Generations, Population, WindowLength
 from policies.windows.window import MARGIN, Window, WindowSearch, draw, draw_below
@@ -135,7 +135,7 @@ def _judge(search: Genetic, view: View, window: Window, member: int) -> None:
 
 @compiled
 def _genetic(search: Genetic, view: View, window: Window) -> int:
-    survey(search.decoder, view, window)
+    load_window(search.decoder, view, window)
     _seed(search, view, window)
     search.salt += 1
     size, orders, elite = search.population, 1, -1

@@ -29,7 +29,7 @@ def needs_node_plan(workload: Workload) -> bool:
     if not (machine := workload.machine):
         return False
     kind, *others = workload.requests.types.values()
-    if machine.windows or workload.requests.routes or others or kind.shared or kind.speed != 1 or kind.cores > 1:
+    if machine.periods or workload.requests.routes or others or kind.shared or kind.speed != 1 or kind.cores > 1:
         return True
     return bool(machine.nodes) and not workload.requests.one_node_per_processor
 

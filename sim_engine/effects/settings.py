@@ -31,8 +31,8 @@ class Effects(Section):
     """The key `delays`, and one key for each effect in the registry. An effect is off unless its key is given."""
 
     delays: Annotated[Literal["stretch", "kill"], lower_case] = "stretch"
-    """What [an effect's delay](../effects.md) does to a job's limit: `stretch` lengthens it by as much, and `kill` cuts
-    the job there."""
+    """What [an effect's delay](../guide/effects.md) does to a job's limit: `stretch` lengthens it by as much, and
+    `kill` cuts the job there."""
 
     if TYPE_CHECKING:  # the effects' fields are added below
 

@@ -73,11 +73,11 @@ Bandwidth = Annotated[Number, Field(ge=0.01, le=1)]
 
 class NetworkSettings(Section):
     topology: Annotated[str, AfterValidator(lambda text: str(read_shape(text)))] = "dragonfly:p=4,a=8,h=4"
-    """A [topology](../network.md#topologies), as `KIND` or `KIND:SIZE=N,...`."""
+    """A [topology](../models/network.md#topologies), as `KIND` or `KIND:SIZE=N,...`."""
     routing: Annotated[str, _one_of("routing", ROUTINGS)] = "min"
-    """A [routing](../network.md#routings) that fits the topology."""
+    """A [routing](../models/network.md#routings) that fits the topology."""
     traffic: Annotated[str, _one_of("traffic", TRAFFIC)] = "uniform"
-    """The [pattern](../network.md#traffic) by which a node picks its targets."""
+    """The [pattern](../models/network.md#traffic) by which a node picks its targets."""
     load: Annotated[Number, Field(ge=1e-9, le=1)] = 0.1
     """Flits that a node creates per cycle."""
     shift: Annotated[Whole, Field(ge=1, le=10**9)] = 1
@@ -123,7 +123,8 @@ class NetworkSettings(Section):
     fpar_threshold: Annotated[Number, Field(ge=0, le=100)] = 50.0
     """Under `fpar`, a port counts as not busy while its queue is at most this percentage of one class's buffers."""
     q_source_gain: Share = 0.2
-    """The least gain for which the first router takes its best port under [Q-adaptive](../network.md#q-adaptive)."""
+    """The least gain for which the first router takes its best port under
+    [Q-adaptive](../models/network.md#q-adaptive)."""
     q_transit_gain: Share = 0.35
     """Under Q-adaptive, the least gain for which a router in a third group takes the local port that it has drawn."""
     q_epsilon: Share = 0.001
@@ -134,7 +135,7 @@ class NetworkSettings(Section):
     """Q-adaptive's learning rate when a neighbour reports a longer time than the estimate."""
     learning: Annotated[Whole, Field(ge=0, le=10**9)] = 1_000_000
     """The most cycles for which routers that learn are trained before the run. They stop once they have
-    [settled](../network.md#learning). With 0 the run begins with untrained tables."""
+    [settled](../models/network.md#training-before-the-measurement). With 0 the run begins with untrained tables."""
     cycle_ns: Annotated[Number, Field(ge=1, le=1000)] = 1.0
     """Nanoseconds in a cycle. They set the unit of Q-adaptive's estimates, and convert the times of a mix."""
 

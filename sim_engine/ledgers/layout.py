@@ -148,7 +148,7 @@ class Planner(Ledger):
             f"{state.name_of(job)} still waits a year after the last submit, which is as far as repeating "
             "maintenance periods and reservations are planned."
         )
-        gap = min(period.gap for period in self._workload.machine.windows)
+        gap = min(period.gap for period in self._workload.machine.periods)
         if state.estimate[job] > gap:
             raise PolicyError(
                 f"{problem} Its estimate is {format_duration(state.estimate[job])}, and one of them leaves gaps of "

@@ -31,13 +31,13 @@ def shares_of(machine: Machine, requests: ResourceRequests) -> list[DowntimeShar
     Where periods give only a number of shared nodes, they take them in turn from the last node down. Nodes that some
     period names are taken last.
     """
-    named = [machine.named_by(period) for period in machine.windows]
+    named = [machine.named_by(period) for period in machine.periods]
     shares = []
     for kind, (name, own) in enumerate(requests.types.items()):
         named_nodes = {node for nodes in named for node in nodes.get(name, ())}
         downwards = range(own.count - 1, -1, -1) if own.shared and named else ()
         turns = itertools.cycle(sorted(downwards, key=named_nodes.__contains__))
-        for number, period in enumerate(machine.windows):
+        for number, period in enumerate(machine.periods):
             count, nodes = machine.taken_by(period).get(name, 0), set(named[number].get(name, ()))
             while own.shared and len(nodes) < count:
                 nodes.add(next(turns))
@@ -69,7 +69,7 @@ def downtime_changes(
     """`backing` has the counter of each share's nodes. The reservations' shares come first, and are the slots."""
     machine, capacity = workload.machine, workload.requests.capacity
     assert machine
-    changes: list[list[tuple[int, int]]] = [[] if machine.taken_by(own) else [(OPEN, -1)] for own in machine.windows]
+    changes: list[list[tuple[int, int]]] = [[] if machine.taken_by(own) else [(OPEN, -1)] for own in machine.periods]
     for at, share in enumerate(shares):
         amounts = [share.nodes] if share.node < 0 else capacity[share.kind]
         changes[share.period].append((backing[at], -amounts[0]))  # every job needs a core
@@ -77,7 +77,7 @@ def downtime_changes(
             changes[share.period] += [(slots.counter[at] + resource, own) for resource, own in enumerate(amounts)]
 
     spans = []  # per period and occurrence: when it is known, its begin and its end
-    for period in machine.windows:
+    for period in machine.periods:
         begin = starts_of(period, workload)
         known_at = begin if isinstance(period, Maintenance) and not period.announced else begin - math.inf
         spans.append(np.column_stack([known_at, begin, begin + period.duration]))
@@ -86,7 +86,7 @@ def downtime_changes(
     steps = np.concatenate([np.empty((0, 2), np.int64), *(np.tile(change, (len(own), 1)) for own, change in pieces)])
     order = np.lexsort((times[:, 1], times[:, 0]))
     (known_at, begin, end), (counter, amount) = times[order].T, steps[order].T
-    repeats = any(period.every for period in machine.windows)
+    repeats = any(period.every for period in machine.periods)
     horizon = horizon_of(workload) if repeats else math.inf
     edges = np.unique(np.concatenate([begin, end, [horizon] if repeats else []]))
     return DowntimeChanges(
@@ -103,7 +103,7 @@ def _overlaps(
     """
     machine, kinds = workload.machine, list(workload.requests.types)
     assert machine
-    named = [machine.named_by(period) for period in machine.windows]
+    named = [machine.named_by(period) for period in machine.periods]
     naming: dict[tuple[int, int], list[int]] = {}  # by type and node: the places of shares
     for at, share in enumerate(shares):
         for node in named[share.period].get(kinds[share.kind], ()) if share.node < 0 else ():

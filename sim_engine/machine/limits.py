@@ -26,7 +26,8 @@ class RunningLimits(Section):
     user_max_in_use: Count | None = None
     """As `max_in_use`, for each user."""
     max_resources: Amounts = Field(default_factory=dict)
-    """The most of [another resource](../machines.md#limits) that its jobs may hold at once, as `gpus: 8`."""
+    """The most of [another resource](../models/machines.md#usage-limits) that its jobs may hold at once, as `gpus:
+    8`."""
     user_max_resources: Amounts = Field(default_factory=dict)
     """As `max_resources`, for each user."""
 
@@ -55,7 +56,8 @@ class Partition(RunningLimits):
     max_time: Seconds | None = Field(default=None, gt=0)
     """The longest time that a job may request, and the limit of its jobs that request none. Absent: any time."""
     priority: Priority = 1
-    """Its priority in the [`multifactor` order](../slurm.md#priority), which divides it by the highest priority."""
+    """Its priority in the [`multifactor` order](../models/slurm.md#priority), which divides it by the highest
+    priority."""
     tier: Whole = Field(default=1, ge=0, le=65535)
     """In the `multifactor` order, the jobs of a higher tier go first."""
     qos: str | None = None
@@ -81,14 +83,16 @@ class Qos(UsageLimits):
     lifts_max_time: bool = False
     """Whether its jobs may request more than their partition's `max_time`."""
     priority: Priority = 0
-    """Its priority in the [`multifactor` order](../slurm.md#priority), which divides it by the highest priority."""
+    """Its priority in the [`multifactor` order](../models/slurm.md#priority), which divides it by the highest
+    priority."""
 
 
 class MachineAccount(UsageLimits):
     parent: str = ROOT
     """The account above it. An account's limits also cover those below it, and those of `root` every job."""
     shares: Shares = 1
-    """Its [fair share](../slurm.md#priority) among its siblings. With `parent`, its children count as its parent's."""
+    """Its [fair share](../models/slurm.md#priority) among its siblings. With `parent`, its children count as its
+    parent's."""
     users: dict[str, Shares] = Field(default_factory=dict)
     """Each user's shares, or `parent` to use the account's own. A user who is not listed has one share."""
     user_limits: dict[str, UsageLimits] = Field(default_factory=dict)

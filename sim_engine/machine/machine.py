@@ -55,8 +55,8 @@ class Machine(RunningLimits):
     nodes: dict[str, NodeType] = Field(default_factory=dict, max_length=MAX_NODE_TYPES)
     """A type of node. A machine may have up to 62 types."""
     pools: dict[str, Capacity] = Field(default_factory=dict, max_length=64)
-    """The capacity of each pool, from which a job takes the log's [column](../logs.md#columns) of that name, such as
-    `burst_buffer`, `pooled_memory`, `license_ansys` or `power`."""
+    """The capacity of each pool, from which a job takes the log's [column](../reference/log-formats.md#columns) of that
+    name, such as `burst_buffer`, `pooled_memory`, `license_ansys` or `power`."""
     partitions: dict[str, Partition] = Field(default_factory=dict)
     """A partition, or queue. A job is in the one that it names, or else in the first that accepts it."""
     qos: dict[str, Qos] = Field(default_factory=dict)
@@ -64,15 +64,17 @@ class Machine(RunningLimits):
     accounts: dict[str, MachineAccount] = Field(default_factory=dict)
     """An account, for the jobs that name it in the column `account`."""
     limit_rule: Literal["all", "first"] = "all"
-    """Whether all the [limits](../machines.md#limits) that cover a job apply, or only the first, as in Slurm."""
+    """Whether all the [limits](../models/machines.md#usage-limits) that cover a job apply, or only the first, as in
+    Slurm."""
     only_listed_users: bool = False
-    """Whether a user whom `accounts` does not list has the [fair-share factor](../slurm.md#priority) 0."""
+    """Whether a user whom `accounts` does not list has the [fair-share factor](../models/slurm.md#priority) 0."""
     maintenance: Annotated[tuple[Maintenance, ...], listed] = ()
-    """A [maintenance period](../machines.md#windows), in which nodes run no job."""
+    """A [maintenance period](../models/machines.md#maintenance-periods-and-reservations), in which nodes run no job."""
     reservations: dict[str, Reservation] = Field(default_factory=dict)
-    """A [reservation](../machines.md#windows), which keeps processors or nodes for certain jobs for a time."""
+    """A [reservation](../models/machines.md#maintenance-periods-and-reservations), which keeps processors or nodes for
+    certain jobs for a time."""
     preemption: Preemption = Preemption()
-    """[What a preemption costs](../machines.md#on-demand-jobs-and-preemption)."""
+    """[What a preemption costs](../models/machines.md#on-demand-jobs-and-preemption)."""
     dependencies: bool = False
     """Whether jobs wait for the jobs that the log's column `depends_on` names."""
     origin: Number | None = None
@@ -84,7 +86,7 @@ class Machine(RunningLimits):
         return sum(kind.count * kind.cores for kind in self.nodes.values()) or self.size
 
     @property
-    def windows(self) -> list[Reservation | Maintenance]:
+    def periods(self) -> list[Reservation | Maintenance]:
         """The reservations, followed by the maintenance periods."""
         return [*self.reservations.values(), *self.maintenance]
 

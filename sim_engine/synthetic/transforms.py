@@ -120,7 +120,7 @@ class JobKind(RuntimeDistribution):
 
 class Runtimes(Section):
     kinds: Annotated[tuple[JobKind, ...], listed, Field(min_length=1, max_length=100)]
-    """Kinds of job, each with its [distribution](../speculation.md#laws). The list may stand alone."""
+    """Kinds of job, each with its [distribution](../models/speculation.md#distributions). The list may stand alone."""
     by: By = "job"
     """Which jobs share one kind. Each job still draws its own run time."""
 
@@ -161,7 +161,7 @@ def _bbsched_name(name: str) -> str:
 class Additions(Section):
     bbsched: Annotated[str, AfterValidator(_bbsched_name)] | None = None
     """`S1` to `S7`: the `burst_buffer`, and from S5 on the `ssd`, of a [workload after
-    BBSched's](../windows.md#workloads-s1-to-s7)."""
+    BBSched's](../models/windows.md#workloads-s1-to-s7)."""
     burst_buffer: Demand | None = None
     """A demand for burst buffer, in bytes."""
     ssd: NodeDemand | None = None
@@ -177,8 +177,8 @@ class Additions(Section):
     on_demand: OnDemand | None = None
     """Give some jobs the `job_class` `on-demand`."""
     classes: bool = False
-    """Give each job without a `job_class` its [class](../workloads.md#classes-of-job), after the other additions. This
-    does not mark the workload as synthetic."""
+    """Give each job without a `job_class` its [class](../models/synthetic-workloads.md#classes-of-job), after the other
+    additions. This does not mark the workload as synthetic."""
     seed: Whole = Field(default=0, ge=0)
     """The seed of all additions. Each has its own random streams, so adding one never changes another's draws."""
 

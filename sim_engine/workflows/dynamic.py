@@ -109,7 +109,7 @@ class Speedup(Section):
     parallelism: Size = MAX_MACHINE_SIZE
     """The most processors that the task can use."""
     pools: dict[str, PoolSpeedup] = Field(default_factory=dict, max_length=MAX_MOLDABLE_POOLS)
-    """Up to four of the machine's pools that the task is [moldable in](../workflows.md#moldable-in-pools)."""
+    """Up to four of the machine's pools that the task is [moldable in](../models/workflows.md#moldable-in-pools)."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -156,7 +156,7 @@ class TaskType(Section):
     size: Spread[Size] = Spread[Size](choices=(1,))
     """The number of processors."""
     speedup: Speedup | None = None
-    """Makes the task [moldable](../workflows.md#moldable-tasks); without it, the task is rigid."""
+    """Makes the task [moldable](../models/workflows.md#moldable-tasks); without it, the task is rigid."""
     demands: dict[str, Quantity] = Field(default_factory=dict)
     """Amounts of `memory`, `gpus`, `ssd`, `burst_buffer`, `pooled_memory`, `power` or `license_NAME`, per task."""
     then: Annotated[tuple[TaskOutcome, ...], listed] = ()

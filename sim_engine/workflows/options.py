@@ -33,6 +33,6 @@ class Submission(Section):
     """Earlier runs from which `expected-rank` learns: files in WfFormat, or how many runs to draw. With 0 it knows the
     workflow's true probabilities."""
     speedup: Speedup | None = None
-    """Makes every task [moldable](../workflows.md#moldable-tasks), in place of the model's own `speedup`."""
+    """Makes every task [moldable](../models/workflows.md#moldable-tasks), in place of the model's own `speedup`."""
     mtbf: Seconds | None = Field(default=None, gt=0)
-    """A processor's mean time between [errors](../workflows.md#submitting); without it, no attempt fails."""
+    """A processor's mean time between [errors](../models/workflows.md#settings); without it, no attempt fails."""

@@ -39,7 +39,7 @@ class RuntimeDistribution(Section):
     """A distribution of run time. A continuous one is cut to lie between `low` and `high`."""
 
     law: Annotated[Family, lower_case] = "discrete"
-    """The family of the distribution, which decides [which keys it takes](../speculation.md#laws)."""
+    """The family of the distribution, which decides [which keys it takes](../models/speculation.md#distributions)."""
     values: Annotated[tuple[Length, ...], listed, Field(max_length=MAX_VALUES)] = ()
     """The run times of a discrete distribution."""
     weights: Annotated[tuple[Weight, ...], listed] = ()

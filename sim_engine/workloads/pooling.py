@@ -24,7 +24,7 @@ def pooled(workload: Workload) -> Workload:
     machine = workload.machine
     if machine is None or not has_shared_nodes(workload):
         return workload
-    if "nodes" in machine.limited_resources or any(map(machine.named_by, machine.windows)) or workload.requests.routes:
+    if "nodes" in machine.limited_resources or any(map(machine.named_by, machine.periods)) or workload.requests.routes:
         return workload
     keys, requests = machine.model_dump(exclude_defaults=True), workload.requests
     columns: dict[str, object] = {"node_share": requests.shapes.nodes / requests.counts.sum()}

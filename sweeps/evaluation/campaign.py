@@ -14,7 +14,7 @@ import numpy as np
 from policies.learning.weights import Weights
 from sim_engine import PolicyError
 from sim_engine.native import Floats
-from sweeps.evaluation.equal_work import NotRun, Standard, needs_equal_work
+from sweeps.evaluation.equal_work import NotRun, WorkStandard, needs_equal_work
 from sweeps.evaluation.scores import Pooling, objective_values, violations
 from sweeps.evaluation.tasks import Outcome, Task
 from sweeps.search.front import front_of, picks_of
@@ -90,7 +90,7 @@ class Campaign:
             key: Pooling([plan.scenarios[number].series for number in some], study.metrics)
             for key, some in self.scenarios.items()
         }
-        self._standard: Standard | None = None
+        self._standard: WorkStandard | None = None
         self._pruner = Pruner(study.search.prune.share) if study.search.prune else None
         self.search = OrderedSearch(study.search, plan.space, study.seed, len(study.objectives))
         self._has_tables = has_tables
@@ -199,7 +199,7 @@ class Campaign:
             for baseline in self.baselines:
                 self._judge(baseline)
             if needs_equal_work(self.plan.study):
-                self._standard = Standard(map(self._not_run, self._baseline_scores.values()))
+                self._standard = WorkStandard(map(self._not_run, self._baseline_scores.values()))
         return self._baseline_scores is not None
 
     def _judge(self, candidate: Candidate) -> tuple[list[float] | None, list[float]]:

@@ -37,7 +37,7 @@ def least_of(runs: Iterable[NotRun]) -> NotRun:
     return NotRun(*(min((x for x in column if not math.isnan(x)), default=math.nan) for column in columns))
 
 
-class Standard:
+class WorkStandard:
     """The work that a search's trials must run: as much as the baseline that runs least, and as any other trial."""
 
     def __init__(self, baselines: Iterable[NotRun]) -> None:
@@ -51,7 +51,7 @@ class Standard:
 
 
 def needs_equal_work(study: "Study") -> bool:
-    """Whether the trials must meet a `Standard`. They need not if an objective or constraint is on work not run."""
+    """Whether the trials must meet a `WorkStandard`. They need not if an objective or constraint is on work not run."""
     named = {item.metric for some in (study.objectives, study.constraints) for item in some}
     return "work_not_run" in study.metrics and named.isdisjoint((*NotRun._fields, "unfinished_work"))
 

@@ -17,7 +17,7 @@ from policies.stage_settings import WEIGHTS, knows_the_future
 from sim_engine.metrics.definitions import RATIOS
 from sim_engine.native import Floats
 from sim_engine.workloads.job_table import KNOWS_THE_FUTURE
-from sweeps.evaluation.equal_work import NotRun, Standard, least_of, needs_equal_work
+from sweeps.evaluation.equal_work import NotRun, WorkStandard, least_of, needs_equal_work
 from sweeps.report.accounts import Account, Accounts, doubt_between
 from sweeps.search.front import picks_of
 from sweeps.stored.folder import SIMULATIONS, TRAINING_RUNS, StudyFolder, table_file
@@ -229,7 +229,7 @@ class Results:
         if not (self.accounts.is_stored and needs_equal_work(self.study)):
             return np.zeros(len(self.feasible), bool)
         others = [entry for entry in (*self.baselines, *self.agents) if entry.row["state"] == "complete"]
-        standard = Standard(entry.not_run("train") for entry in others)
+        standard = WorkStandard(entry.not_run("train") for entry in others)
         shares = np.column_stack([self.folder.trials[f"train_{name}"].to_numpy() for name in NotRun._fields])
         if self.feasible.any():
             standard.raise_to(NotRun(*shares[self.feasible].min(axis=0)))

@@ -81,8 +81,8 @@ class Measure(Section):
     """Makes `metric` the mean of a column of the jobs' table, over those with a name or in a range, as in `{job: amg}`
     or `{size: [64, 128]}`. A range leaves out its lower end."""
     over: Annotated[Literal["blocks", "seeds", "windows", "workloads"], lower_case] = "blocks"
-    """What [the interval](../reproduce.md#reading-it) rests on. `blocks` of time serve means and quantiles over a
-    replay's jobs."""
+    """What [the interval](../findings/published-claims.md#reading-the-table) rests on. `blocks` of time serve means and
+    quantiles over a replay's jobs."""
 
 
 class Row(Measure):
@@ -120,7 +120,7 @@ class ClaimGroup(Section):
     name: str = Field(pattern=r"^[a-z0-9][a-z0-9-]{0,39}$")
     """The name for `--only`, in lower-case letters, digits and `-`."""
     study: str | None = None
-    """A [study](../studies.md) file. Its path is relative to this file."""
+    """A [study](../guide/studies.md) file. Its path is relative to this file."""
     probe: str | None = None
     """In place of a study, a small experiment on synthetic inputs: `ten-runs`, `round-robin`, `one-long-job`,
     `sensors` or `bit-flips`."""
@@ -173,7 +173,7 @@ class ClaimFile(Section):
         return value
 
 
-class Claims:
+class PublishedClaims:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.document = Document(path)
         with self.document.blame():

@@ -13,7 +13,7 @@ from sim_engine.base.inputs import unnoted
 from sim_engine.base.units import DAY, HOUR
 from sim_engine.native import Floats
 
-LAWS: dict[str, dict[str, Any]] = {
+DISTRIBUTIONS: dict[str, dict[str, Any]] = {
     "normal": {"law": "normal", "mean": 8 * 3600, "deviation": "2h", "high": "20h"},
     "lognormal": {"law": "lognormal", "mean": 3 * 3600, "deviation": "2h", "high": "24h"},
     "exponential": {"law": "exponential", "mean": "1h", "high": "16h"},
@@ -68,7 +68,7 @@ def excess_from_samples(keys: dict[str, Any], runs: int, repeats: int) -> Floats
 
 
 def _ten_runs(law: str, seeds: int) -> Floats:
-    return excess_from_samples(LAWS[law], 10, seeds)[:1].T
+    return excess_from_samples(DISTRIBUTIONS[law], 10, seeds)[:1].T
 
 
 def _round_robin(predictions: str, seeds: int) -> list[list[float]]:
@@ -113,7 +113,7 @@ def _bit_flips(_: str, seeds: int) -> list[list[float]]:
 
 
 PROBES = {
-    "ten-runs": Probe(_ten_runs, tuple(LAWS), {"excess_cost": False}, 100, 1000),
+    "ten-runs": Probe(_ten_runs, tuple(DISTRIBUTIONS), {"excess_cost": False}, 100, 1000),
     "round-robin": Probe(_round_robin, ("exact", "reversed"), {"ratio_to_optimum": False}, 100, 1000),
     "one-long-job": Probe(_one_long_job, ("daly", "young"), {"time_per_work": False}, 40, 400),
     "sensors": Probe(_sensors, ("void", "peers", "mahalanobis"), {"sensitivity": True, "specificity": True}, 5, 20),

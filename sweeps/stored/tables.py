@@ -1,4 +1,4 @@
-"""A finished study's Arrow tables. docs/results.md describes the columns."""
+"""A finished study's Arrow tables. docs/guide/results.md describes the columns."""
 
 import json
 import math

@@ -24,7 +24,7 @@ from sweeps.kinds.replay import run as replay
 from sweeps.report.entries import Entry
 from sweeps.report.statistics import mean_ratio, time_blocks
 from sweeps.reproduction import table
-from sweeps.reproduction.claims import Claims, Row
+from sweeps.reproduction.claims import PublishedClaims, Row
 from sweeps.reproduction.measuring import Finding, ProbeMeter, StudyMeter
 from sweeps.reproduction.probes import Probe
 from tests.support.studies import run_here, write_study
@@ -263,7 +263,7 @@ def test_mistakes_are_refused_before_anything_runs(reproduce, row, keys, message
 
 @pytest.fixture(scope="module")
 def claims():
-    return Claims(SHIPPED)
+    return PublishedClaims(SHIPPED)
 
 
 @pytest.mark.parametrize("full", [False, True] if LONG else [False])

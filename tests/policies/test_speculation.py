@@ -23,7 +23,7 @@ from sim_engine import (
     write_workload,
 )
 from sim_engine.workloads.arrays import with_column
-from sweeps.reproduction.probes import LAWS, excess_from_samples, expected_cost
+from sweeps.reproduction.probes import DISTRIBUTIONS, excess_from_samples, expected_cost
 from tests.support.effects import NEED_MORE
 from tests.support.machines import with_columns
 from tests.support.slow_model import SlowModel
@@ -95,14 +95,14 @@ def test_laws_have_their_moments(law, mean, deviation):
 
 @pytest.mark.parametrize("name", ["normal", "lognormal"])
 def test_ten_runs_come_near_full_knowledge_and_a_fit_beats_their_histogram(name):
-    fitted, histogram = excess_from_samples(LAWS[name], 10, repeats=20)
+    fitted, histogram = excess_from_samples(DISTRIBUTIONS[name], 10, repeats=20)
     assert 0 <= np.median(fitted) < 0.05
     assert fitted.mean() < histogram.mean()
 
 
 def test_fitting_finds_the_family_and_copes_with_one_run():
     for name in ("normal", "lognormal"):
-        law = make_law(LAWS[name])
+        law = make_law(DISTRIBUTIONS[name])
         fitted = fit_law(law.quantiles((np.arange(500) + 0.5) / 500), law.high)
         assert (fitted.law, fitted.mean) == (name, pytest.approx(law.mean, rel=0.03))
     assert optimal_requests(fit_law([60], "1h")).requests == (60, 3600)
@@ -247,7 +247,7 @@ def test_with_preemption_useful_and_lost_work_add_up(save):
 
 
 def test_drawn_run_times_are_labelled_and_their_laws_are_kept(tmp_path):
-    kinds = [{"values": 5, "weight": 3}, LAWS["normal"]]
+    kinds = [{"values": 5, "weight": 3}, DISTRIBUTIONS["normal"]]
     log = replace(generate_workload(2000, 16, users=10), synthetic=False)
     workload = add_demands(log, {"runtimes": kinds})
     assert workload.synthetic

@@ -24,7 +24,7 @@ class Contention(EffectSection):
     files = ("measurements",)
 
     model: Annotated[Literal["threshold", "smooth", "queueing", "table"], lower_case] = "threshold"
-    """The [formula](../contention.md#models) of the true slowdown."""
+    """The [formula](../models/contention.md#slowdown-models) of the true slowdown."""
     application: Annotated[Literal["auto", "executable", "user"], lower_case] = "auto"
     """The column that tells applications apart. `auto` takes the executable if the log has two or more, else the
     user."""
@@ -35,7 +35,7 @@ class Contention(EffectSection):
     noise: Number = Field(default=0.1, ge=0, le=2)
     """The standard deviation of the logarithm of a job's synthetic trait, around its application's."""
     measurements: str | None = None
-    """A file of [measured co-runs](../contention.md#your-own-measurements)."""
+    """A file of [measured co-runs](../models/contention.md#your-own-measurements)."""
     pretrain: bool = True
     """Whether the learner of `coschedule` knows that file from the start."""
     monitor_error: Share = 0.02

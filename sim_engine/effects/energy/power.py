@@ -46,7 +46,7 @@ class Power(EffectSection):
     """A node's rating in watts, which a cap assumes of an unknown job. Absent: the most that a node draws over the
     log."""
     table: str | None = None
-    """A file of [measured power](../energy.md#measured-power)."""
+    """A file of [measured power](../models/energy.md#measured-power)."""
     spread: Annotated[Share, Field(lt=1)] = 0
     """Each application gets synthetic watts, drawn uniformly within this share of `node_watts`."""
     noise: Share = 0.03
@@ -58,7 +58,7 @@ class Power(EffectSection):
     """The share of a job's run time that frequency does change."""
 
     off_after: Annotated[Seconds, Field(ge=1, le=MAX_TIME)] | None = None
-    """The idle time after which a node [goes off](../energy.md#switching-nodes-off). Absent: never."""
+    """The idle time after which a node [goes off](../models/energy.md#switching-nodes-off). Absent: never."""
     off_watts: Watts = 0
     """Watts of a node that is off."""
     boot_time: Annotated[Seconds, Field(le=MAX_TIME)] = 0
@@ -67,13 +67,14 @@ class Power(EffectSection):
     """Watts of a node while it boots. Absent: `idle_watts`."""
 
     cap: Watts | None = None
-    """The [cap](../energy.md#caps) in watts, of the whole machine; at least what it draws when idle. Absent: none."""
+    """The [cap](../models/energy.md#caps) in watts, of the whole machine; at least what it draws when idle. Absent:
+    none."""
     peak_cap: Watts | None = None
     """The cap in watts during `peak_hours`."""
     peak_hours: Hours = NOON_TO_MIDNIGHT
     """A part of each day by the log's wall clock, such as `22:30-06:00`."""
     cap_file: str | None = None
-    """A file of [caps over time](../energy.md#caps), in place of `peak_cap`."""
+    """A file of [caps over time](../models/energy.md#caps), in place of `peak_cap`."""
     cap_announced: bool = True
     """Whether the scheduler knows of the cap's changes beforehand."""
     profiles: Annotated[Literal["learned", "exact", "peak"], lower_case] = "learned"

@@ -49,7 +49,7 @@ class _EnergyRates(EffectSection):
     """A part of each day by the log's wall clock, such as `22:30-06:00`."""
 
     file: str | None = None
-    """In place of `flat` or `peak`, a file of [times and values](../energy.md#prices-and-carbon)."""
+    """In place of `flat` or `peak`, a file of [times and values](../models/energy.md#prices-and-carbon)."""
     column: str | None = None
     """The heading of the file's values, or a part of that heading. Absent: the likeliest column."""
     scale: Annotated[Rate, Field(gt=0)] | None = None

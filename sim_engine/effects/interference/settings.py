@@ -75,7 +75,8 @@ class Interference(EffectSection):
     fraction: Share = 0.2
     """The share of a job's logged run time that was communication."""
     patterns: Annotated[str, must_parse(read_mix)] = ",".join(PATTERNS[:4])
-    """The [patterns](../interference.md#jobs) that jobs draw from, with weights if they differ: `stencil=3,ring=1`."""
+    """The [patterns](../models/interference.md#how-jobs-communicate) that jobs draw from, with weights if they differ:
+    `stencil=3,ring=1`."""
     heavy: Share = 0.5
     """The share of the jobs that are heavy communicators."""
     heavy_flits: Flits = 1000
@@ -90,8 +91,8 @@ class Interference(EffectSection):
     reference_use: Share = 0
     """The share of the time for which other jobs used each link when the log was recorded."""
     sharing: Coefficient | None = None
-    """How much of the others' use of a link delays a job's own flits. Absent: [as fitted](../interference.md#results)
-    for the routing."""
+    """How much of the others' use of a link delays a job's own flits. Absent: [as
+    fitted](../models/interference.md#calibration) for the routing."""
     queueing: Coefficient | None = None
     """Flit times that a packet waits at a link that others use half of the time. Absent: as fitted."""
     blocking: Coefficient | None = None

@@ -33,8 +33,8 @@ class Malleability(EffectSection):
     grow: Number = Field(default=2, ge=1, le=MAX_MACHINE_SIZE)
     """A synthetic range ends at the job's size times this."""
     efficiency: Number = Field(default=0.8, gt=0, le=1)
-    """For [synthetic curves](../malleability.md#the-jobs), the median job's efficiency at its logged size, or on two
-    processors if that is 1."""
+    """For [synthetic curves](../models/malleability.md#the-jobs), the median job's efficiency at its logged size, or on
+    two processors if that is 1."""
     pause: Seconds = Field(default=60, ge=0)
     """The time for which a job halts after a change of size."""
 

@@ -34,7 +34,7 @@ class Midplanes(EffectSection):
     """The boxes on offer, as a list such as `[1x1x2x4, 16]`, where a number stands for every box of so many midplanes;
     up to 3,000 boxes in all. Absent: Mira's on its grid, and all on any other."""
     wiring: Annotated[Literal["torus", "mesh", "cfca"], lower_case] = "torus"
-    """Which [cables](../partitions.md#the-model) a box takes."""
+    """Which [cables](../models/partitions.md#wirings) a box takes."""
     sensitive: Share = 0.3
     """With `mesh` or `cfca`: the share of the jobs that need a torus's bandwidth."""
     mesh_overhead: Number = Field(default=0.3, ge=0, le=10)

@@ -26,7 +26,7 @@ class Alarms(EffectSection):
     lead: Annotated[Seconds, Field(gt=0, le=1000 * HOUR)] = 30 * MINUTE
     """How long before a failure its alarm comes. With `file`, the time within which the node is to fail."""
     file: str | None = None
-    """A [table of alarms](../resilience.md#alarms), in place of the emulated predictor."""
+    """A [table of alarms](../models/resilience.md#alarms), in place of the emulated predictor."""
 
     files: ClassVar = ("file",)
 

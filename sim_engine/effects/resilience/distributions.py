@@ -47,7 +47,7 @@ class Failures(EffectSection):
     rack_mtbf: Mean | None = None
     """A rack's mean time from repair to failure."""
     log: str | None = None
-    """A [file of failures](../resilience.md#logs-of-failures), in place of the random ones."""
+    """A [file of failures](../models/resilience.md#logs-of-failures), in place of the random ones."""
     system: Whole | None = None
     """The number of the system to read from LANL's log."""
     log_nodes: Whole | None = Field(default=None, ge=1, le=10**7)

@@ -51,7 +51,7 @@ class Checkpoint(EffectSection):
     restart: Span | None = None
     """The time to recover after any failure. Absent: `cost`."""
     node_bytes: Annotated[Quantity, Field(le=1e18)] = 0
-    """Bytes per node. Their time on the [file system](../resilience.md#the-file-system) is added to `cost` and
+    """Bytes per node. Their time on the [file system](../models/resilience.md#the-file-system) is added to `cost` and
     `restart`."""
     local_interval: Interval = "never"
     """The work between two checkpoints of a second level, in the nodes and their partners."""
@@ -60,8 +60,8 @@ class Checkpoint(EffectSection):
     local_restart: Span | None = None
     """The time to recover from a local checkpoint. Absent: `local_cost`."""
     on_alarm: bool = False
-    """Whether a job also saves at an [alarm](../resilience.md#alarms), if precision times unsaved time exceeds the
-    cost."""
+    """Whether a job also saves at an [alarm](../models/resilience.md#alarms), if precision times unsaved time exceeds
+    the cost."""
     stagger: bool = False
     """Whether one job writes at a time, while the others compute until their turn."""
 

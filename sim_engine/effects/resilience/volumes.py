@@ -36,8 +36,8 @@ class Io(EffectSection):
     period: Annotated[Seconds, Field(ge=1, le=MAX_TIME)] = HOUR
     """The longest time from one of a job's transfers to the next, where its phases are not stated."""
     file: str | None = None
-    """A [table of jobs' bytes](../resilience.md#the-file-system). Absent: the log's columns `io_bytes` and `io_phases`,
-    if it has them."""
+    """A [table of jobs' bytes](../models/resilience.md#the-file-system). Absent: the log's columns `io_bytes` and
+    `io_phases`, if it has them."""
 
     columns: ClassVar = ("io_bytes", "io_phases")
     files: ClassVar = ("file",)

@@ -14,9 +14,9 @@ from sim_engine.models.applications.execution import advance
 from sim_engine.models.applications.initial_state import Prepared, build_ranks
 from sim_engine.models.applications.operations import COMPUTE, FIRST_COLLECTIVE
 from sim_engine.models.applications.rank import World
+from sim_engine.models.applications.resolved_jobs import ResolvedJob, in_job, resolve_jobs
 from sim_engine.models.applications.rounds import deadlock, expand
 from sim_engine.models.applications.settings import MAX_CYCLES, Mix
-from sim_engine.models.applications.survey import ResolvedJob, in_job, survey
 from sim_engine.models.flits.initial_state import build_fabric
 from sim_engine.models.flits.run import WORK
 from sim_engine.models.flits.state import NONE
@@ -70,7 +70,7 @@ def _check_flits(mix: Mix, jobs: list[Prepared]) -> None:
 def prepare(mix: Mix, seed: int) -> list[Prepared]:
     """Unless it says otherwise, a job is heavy if it is in the background or sends at least the mean bytes per node."""
     jobs = []
-    for name, entry in survey(mix).items():
+    for name, entry in resolve_jobs(mix).items():
         with in_job(name):
             jobs.append(_expanded(mix, name, entry, seed))
             _rehearse(jobs[-1], len(mix.servers))

@@ -74,7 +74,7 @@ class MixJob(Section):
     model_config = ConfigDict(extra="allow")
 
     skeleton: Annotated[Any, AfterValidator(_skeleton), Field(description="a name or a Python file")]
-    """A [shipped skeleton](../applications.md#shipped-skeletons), a `.py` file or, in Python, a function. Its
+    """A [shipped skeleton](../models/applications.md#shipped-patterns), a `.py` file or, in Python, a function. Its
     parameters are further keys of the job."""
     function: str | None = None
     """The generator function to use, if the skeleton's file has several. Names that start with `_` do not count."""
@@ -184,8 +184,8 @@ class NetworkForJobs(NetworkSettings):
 
 class Mix(NetworkForJobs):
     jobs: Annotated[dict[str, MixJob], BeforeValidator(_named), Field(min_length=1, max_length=MAX_JOBS)]
-    """A [job](../applications.md#jobs), of up to 256. They may also be listed, or written as the text that `--job`
-    takes."""
+    """A [job](../models/applications.md#jobs), of up to 256. They may also be listed, or written as the text that
+    `--job` takes."""
     placement: Placement = "contiguous"
     """The jobs' default placement: `contiguous`, `random-node`, `random-router`, `random-group` or `hybrid`."""
     scale: Scale | None = None

@@ -21,7 +21,8 @@ _READ_BY_THE_MODEL = (
 
 class Calibration(NetworkForJobs):
     timings: str | None = None
-    """A file of [your own timings](../interference.md#your-own-timings). Absent: mixes are run at the flit level."""
+    """A file of [your own timings](../models/interference.md#your-own-timings). Absent: mixes are run at the flit
+    level."""
     overhead: Overhead = OVERHEAD
     """With `timings`: cycles that a round of those jobs spends in software."""
     mixes: Annotated[Whole, Field(ge=2, le=MAX_MIXES)] = 70

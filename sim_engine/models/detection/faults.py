@@ -30,7 +30,7 @@ _OWN_KEYS = {
 
 class FaultSettings(Section):
     method: Annotated[Literal["void", "peers", "distance", "mahalanobis"], lower_case] = "void"
-    """[What makes a reading anomalous](../detection.md#faulty-nodes)."""
+    """[What makes a reading anomalous](../models/detection.md#faulty-nodes)."""
     successive: Whole = Field(default=3, ge=1)
     """A node is flagged while this many of its last readings are all anomalous."""
     repeat: Seconds = Field(default=HOUR, ge=1e-3)

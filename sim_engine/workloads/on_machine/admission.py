@@ -72,7 +72,7 @@ def with_machine_limits(workload: AnyJobs, machine: Machine) -> AnyJobs:
     requests = ResourceRequests(workload)
     workload = with_inherited_limits(workload, requests.max_time)
     times = [partition.max_time or np.inf for partition in machine.partitions.values()]
-    for time in sorted({*times, *(period.gap for period in machine.windows)} - {np.inf}, reverse=True):
+    for time in sorted({*times, *(period.gap for period in machine.periods)} - {np.inf}, reverse=True):
         requests = _requests_of(workload, requests)
         refused = functools.reduce(np.logical_or, (bad for _, bad in reasons_never_to_start(requests)))
         if (too_long := refused & workload.flags("limit_unknown") & (workload.limit > time)).any():

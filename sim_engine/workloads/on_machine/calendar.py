@@ -22,7 +22,7 @@ def horizon_of(workload: JobTable) -> float:
 
 def on_the_logs_clock(machine: Machine, workload: JobTable) -> Machine:
     """The machine with every start as a time since a fixed origin, so that it suits any part of the log."""
-    if not (periods := machine.windows):
+    if not (periods := machine.periods):
         return machine
     dates = [period.start for period in periods if isinstance(period.start, datetime)]
     epoch = workload.local_epoch

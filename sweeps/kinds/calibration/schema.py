@@ -32,7 +32,7 @@ class CalibrationStudy(ModelStudy):
 
     periods: Periods = Periods()
     calibration: Calibration
-    """Makes it a [fit of the link-load model](../interference.md#calibration), without workloads."""
+    """Makes it a [fit of the link-load model](../models/interference.md#calibration), without workloads."""
 
     @classmethod
     def top_keys(cls) -> list[str]:

@@ -21,7 +21,8 @@ class MixStudy(FlitStudy):
     always_shown = ("mean_comm_time", "max_comm_slowdown", "max_job_slowdown")
 
     mix: Mix
-    """Makes it a study of [jobs together on the flit-level network](../mix-studies.md), without workloads."""
+    """Makes it a study of [jobs together on the flit-level network](../models/applications.md#studies-of-mixes),
+    without workloads."""
 
     @property
     def program_files(self) -> list[str]:
@@ -38,8 +39,8 @@ class MixStudy(FlitStudy):
 
     def resolved(self, settings: Settings) -> Settings:
         """Keys without effect take their defaults, so that equal runs have equal settings."""
+        from sim_engine.models.applications.resolved_jobs import resolve_jobs
         from sim_engine.models.applications.skeletons import file_keys
-        from sim_engine.models.applications.survey import survey
 
         unread = self.unread(settings)
         mix = mix_of({key: value for key, value in settings.items() if key not in unread})
@@ -49,7 +50,7 @@ class MixStudy(FlitStudy):
                     problem = "a study cannot vary files. Name one at the top; 'function' chooses among its skeletons."
                     raise BadKeyError(("mix", "jobs", name, key), problem)
         with below_key("mix"):
-            entries = survey(mix)
+            entries = resolve_jobs(mix)
         given = {
             f"mix.jobs.{name}.{key}": entry.arguments[key]
             for name, entry in entries.items()

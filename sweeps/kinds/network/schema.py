@@ -42,7 +42,7 @@ class NetworkStudy(FlitStudy):
     always_shown = ("accepted_throughput", "saturated", "p99_latency", "mean_latency")
 
     network: NetworkSettings
-    """Makes it a study of the [flit-level network](../network-studies.md), without workloads."""
+    """Makes it a study of the [flit-level network](../models/network.md#network-studies), without workloads."""
 
     def own_settings(self) -> dict[str, Any]:
         return prefixed("network", self.network.model_dump(exclude_none=True))

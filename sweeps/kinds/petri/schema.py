@@ -22,7 +22,7 @@ class PetriStudy(ModelStudy, WorkloadStudy):
     headline = tuple(NET_METRICS)
 
     petri: Methods
-    """Runs the study [on the Petri net](../models.md#studies-on-the-net) in place of the engine."""
+    """Runs the study [on the Petri net](../models/petri-nets.md#studies-on-the-net) in place of the engine."""
 
     @classmethod
     def top_keys(cls) -> list[str]:

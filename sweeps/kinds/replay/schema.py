@@ -23,18 +23,18 @@ class ReplayStudy(WorkloadStudy):
     headline = tuple(metric.name for metric in OVERALL)
 
     plugins: Annotated[tuple[str, ...], listed] = ()
-    """[Policy files](../policies.md#your-own) to load, whose stages the study may then name."""
+    """[Policy files](../guide/policies.md#write-a-policy-in-python) to load, whose stages the study may then name."""
     # Loading turns the next two into `machine`, `policy` and `baselines`, so they are not stored.
     slurm_conf: str | None = Field(default=None, exclude=True)
-    """A site's [`slurm.conf`](../slurm.md#in-a-study), which gives the machine and the settings of the preset
+    """A site's [`slurm.conf`](../models/slurm.md#in-a-study), which gives the machine and the settings of the preset
     `slurm`."""
     slurm_dumps: Annotated[tuple[str, ...], listed] = Field(default=(), exclude=True)
     """Files with the output of `sacctmgr` and `sshare` at that site."""
     policy: PolicyEntry = Field(default_factory=lambda: {"name": "easy"})
-    """The [policy](../policies.md) that the trials change. A file of [weights](../training.md#weights-as-a-policy) may
-    take the place of a preset."""
+    """The [policy](../guide/policies.md) that the trials change. A file of
+    [weights](../guide/training.md#use-the-weights-as-a-policy) may take the place of a preset."""
     training: Training | None = None
-    """[Agents to train](../training.md), which then run beside the baselines."""
+    """[Agents to train](../guide/training.md), which then run beside the baselines."""
 
     @property
     def agent_training(self) -> Training | None:

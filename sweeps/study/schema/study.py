@@ -58,7 +58,7 @@ class Tracking(Section):
     """The name of the experiment."""
     uri: Annotated[str, AfterValidator(without_login)] | None = None
     """An MLflow server's `http://` or `https://` address. If absent, the embedded store is used. A
-    [password or token](../tracking.md#passwords) in it is used, and never stored."""
+    [password or token](../reference/tracking.md#passwords) in it is used, and never stored."""
 
 
 class Study(Section):
@@ -83,7 +83,8 @@ class Study(Section):
     seed: Whole = Field(default=0, ge=0, lt=2**32)
     """The seed of the sampler, and of the first replay of each segment of a workload."""
     space: dict[str, Dimension] = Field(default_factory=dict, max_length=100)
-    """[What the trials vary](../studies.md#space): settings of the policy or of effects, or `policy` itself."""
+    """[What the trials vary](../guide/studies.md#the-search-space): settings of the policy or of effects, or `policy`
+    itself."""
     objectives: Annotated[tuple[Objective, ...], listed, Field(min_length=1, max_length=8)] = (
         Objective(metric="mean_bounded_slowdown"),
         Objective(metric="max_wait"),
@@ -99,7 +100,7 @@ class Study(Section):
     limits: TaskLimits = TaskLimits()
     """The time and memory that one simulation may use."""
     tracking: Tracking = Tracking()
-    """How the study is logged to [MLflow](../tracking.md)."""
+    """How the study is logged to [MLflow](../guide/results.md#browse-studies-in-mlflow)."""
 
     @classmethod
     def __pydantic_init_subclass__(cls, **options: Any) -> None:

@@ -41,25 +41,26 @@ class WorkloadEntry(Section):
     shorthand = "trace"
 
     trace: str | None = None
-    """A log's path or [catalogue name](../logs.md#public-logs), which may stand in place of these keys."""
+    """A log's path or [catalogue name](../guide/logs.md#public-logs), which may stand in place of these keys."""
     generate: Generator | None = None
-    """A [generated workload](../workloads.md#generated-workloads). It is the default without `trace` and `workflow`."""
+    """A [generated workload](../guide/workloads.md#generated-workloads). It is the default without `trace` and
+    `workflow`."""
     load: Annotated[tuple[Annotated[Number, Field(gt=0)], ...], listed] = ()
     """Offered loads to scale the whole log to. Each makes a workload, `NAME@LOAD`."""
     name: Name | None = None
     """The workload's name in tables and reports. If absent, it is the name of the log."""
     format: str | None = None
-    """The [format](../logs.md) of `trace`. If absent, it is detected from the file."""
+    """The [format](../guide/logs.md) of `trace`. If absent, it is detected from the file."""
     columns: str | tuple[str, ...] | None = None
     """The names of the columns, for a table or a sacct dump without a header."""
     mapping: dict[str, str] | None = None
-    """[Which column holds what](../logs.md#csv-and-parquet), each as `COLUMN` or `COLUMN:UNIT`."""
+    """[Which column holds what](../reference/log-formats.md#csv-and-parquet), each as `COLUMN` or `COLUMN:UNIT`."""
     flops: Number | None = Field(default=None, gt=0)
     """One processor's operations per second, for Batsim's parallel profiles."""
     add: Additions | None = None
-    """[Made-up demands and classes](../workloads.md#added-demands)."""
+    """[Made-up demands and classes](../guide/workloads.md#added-demands)."""
     workflow: WorkflowEntry | None = None
-    """A [workflow to submit](../workflows.md#submitting): alone, or among the jobs of `trace` or `generate`."""
+    """A [workflow to submit](../models/workflows.md#settings): alone, or among the jobs of `trace` or `generate`."""
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -119,7 +120,7 @@ class WorkloadStudy(Study):
     workloads: Annotated[tuple[WorkloadEntry, ...], listed, Field(min_length=1)] = (WorkloadEntry(),)
     """The workloads to replay, which count equally in a score. If absent, one workload is generated."""
     machine: Machine = Machine()
-    """A [machine file](../machines.md), or its keys. If absent, the machine is the log's number of processors."""
+    """A [machine file](../guide/machines.md), or its keys. If absent, the machine is the log's number of processors."""
     replay: Replay = Replay()
     """How each segment is replayed."""
     periods: Periods = Periods()

@@ -52,7 +52,7 @@ def in_job(name: str) -> Iterator[None]:
         raise
 
 
-def survey(mix: Mix) -> dict[str, ResolvedJob]:
+def resolve_jobs(mix: Mix) -> dict[str, ResolvedJob]:
     """Find each job's skeleton, arguments and size, without running it. Jobs without a size share the free nodes."""
     entries = {}
     for name, job in mix.jobs.items():
