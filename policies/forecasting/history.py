@@ -7,7 +7,7 @@ import numpy as np
 from policies.parameters import Duration, checked
 from sim_engine.base.errors import InputError, excerpt
 from sim_engine.base.units import HOUR, YEAR
-from sim_engine.metrics.levels import mean_level
+from sim_engine.metrics.occupancy import mean_level
 from sim_engine.native import Floats
 from sim_engine.replay.result import Result
 from sim_engine.workloads.arrays import has_limit

@@ -16,8 +16,7 @@ from policies.learning.rewards import STEP_REWARDS, step_reward, terminal_reward
 from policies.stage_settings import StageSettings, complete_settings
 from sim_engine import Result, Simulation, Workload
 from sim_engine.core.state import View
-from sim_engine.effects.reporting import new_tally
-from sim_engine.effects.tallies import Tally
+from sim_engine.effects.reporting import Tally, new_tally
 from sim_engine.metrics.definitions import SLOWDOWN_BOUND
 from sim_engine.native import (
     Block,

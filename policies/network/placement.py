@@ -39,7 +39,7 @@ class ByTopology(Placer):
     _method: int
 
     def connect(self, effects: Mapping[str, Any]) -> None:
-        from policies.network.chooser import new_chooser
+        from policies.network.choosers import new_chooser
 
         neighbors = effects["interference"].neighbors
         neighbors.nodes.chooser = new_chooser(neighbors, self._method)
@@ -64,7 +64,7 @@ class InterferenceAware(Placer):
         self._need = nodes_per_job(workload)
 
     def connect(self, effects: Mapping[str, Any]) -> None:
-        from policies.network.aware import new_aware, new_holder
+        from policies.network.choosers import new_aware, new_holder
 
         neighbors, settings = effects["interference"].neighbors, self._settings
         nodes = neighbors.nodes

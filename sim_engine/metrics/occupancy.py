@@ -1,11 +1,10 @@
-"""The shares of the machine's time that were used, and lost while jobs waited, by size class."""
+"""How much of the machine was in use over time, and how much stood idle while jobs waited."""
 
 import math
 
 import numpy as np
 
 from sim_engine.metrics.definitions import SIZE_CLASSES
-from sim_engine.metrics.levels import area_until
 from sim_engine.metrics.schedule import Schedule, Stays
 from sim_engine.native import Block, Floats, Ints, compiled
 from sim_engine.workloads.nodes import node_totals
@@ -131,3 +130,17 @@ def by_resource(workload: Workload, schedule: Schedule) -> dict[str, float]:
         name: float(workload.amounts(name)[job] @ seconds / (capacity * (last - first))) if capacity else 0.0
         for name, capacity in capacities.items()
     }
+
+
+def area_until(begin: Floats, end: Floats, amount: Floats | Ints, moments: Floats) -> Floats:
+    """Up to each moment, the integral of the sum of `amount` over the intervals that are open."""
+    times = np.concatenate([begin, end])
+    order = np.argsort(times, kind="stable")
+    level = np.concatenate([amount, -amount])[order].cumsum()
+    area = np.concatenate([[0], (level[:-1] * np.diff(times[order])).cumsum()])
+    return np.interp(moments, times[order], area)
+
+
+def mean_level(begin: Floats, end: Floats, amount: Floats, edges: Floats) -> Floats:
+    """Per bin, the time average of that sum."""
+    return np.diff(area_until(begin, end, amount, edges)) / np.diff(edges)

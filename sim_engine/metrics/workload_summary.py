@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sim_engine.base.units import DAY, HOUR, MINUTE, WEEK
-from sim_engine.metrics.levels import mean_level
+from sim_engine.metrics.occupancy import mean_level
 from sim_engine.native import Floats, Ints
 from sim_engine.workloads.arrays import demand_names, has_limit, numbers, peak_use, work
 from sim_engine.workloads.classes import CLASSES, classify

@@ -97,3 +97,8 @@ def predecessor_rows(names: Any, after: NDArray[np.int64], ids: pa.ChunkedArray)
     first, following = np.searchsorted(keys, [wanted * len(ids), wanted * len(ids) + after])
     known = (wanted >= 0) & np.asarray(pc.not_equal(names, ""))
     return np.where(known, keys[np.maximum(first, following - 1)] % len(ids), -1)
+
+
+def span_of(workload: JobTable) -> tuple[float, float]:
+    """The first submit, and the earliest time at which all jobs can have ended."""
+    return float(workload.submit[0]), float((workload.submit + workload.replayed_runtime).max())

@@ -7,7 +7,7 @@ from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 
 from sim_engine import Result
-from sim_engine.metrics.levels import mean_level
+from sim_engine.metrics.occupancy import mean_level
 from sim_engine.native import Floats
 from sim_engine.replay.processors import lay_out
 from sweeps.report.style import BLUE, ORANGE, RED, render, time_unit

@@ -17,10 +17,9 @@ from sim_engine.core.state import State
 from sim_engine.effects.admission import added_nodes, enlarged
 from sim_engine.effects.kind import EffectKind
 from sim_engine.effects.registry import METRICS
-from sim_engine.effects.reporting import ReportingEffect, new_tally
+from sim_engine.effects.reporting import ReportingEffect, job_tally, new_tally
 from sim_engine.effects.section import EffectSection
 from sim_engine.effects.settings import Effects, described_effects, forget_effect, read_effects, register_effect
-from sim_engine.effects.tallies import job_tally
 from sim_engine.metrics import measure
 from sim_engine.metrics.bounds import BoundFactors
 from sim_engine.metrics.definitions import Metric

@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from sim_engine.effects.interference.patterns import PATTERNS, peers
+from sim_engine.effects.interference.traits import PATTERNS, peers
 from sim_engine.interconnect.topologies import GLOBAL, LOCAL, build_topology
 from tests.support.paths import minimal_paths, valiant_paths
 

@@ -12,8 +12,8 @@ from orchestrator.driver import executor_for, run_study
 from sim_engine import InputError
 from sim_engine.base.documents import parse_assignments
 from sim_engine.base.files import open_file
-from sim_engine.effects.interference.coefficients import FITTED, Coefficients
-from sim_engine.effects.interference.patterns import PATTERNS
+from sim_engine.effects.interference.settings import FITTED, Coefficients
+from sim_engine.effects.interference.traits import PATTERNS
 from sim_engine.effects.settings import read_effects
 from sim_engine.interconnect.settings import NetworkSettings
 from sim_engine.models.calibration.fitting import Sample, agreement

@@ -7,7 +7,7 @@ import pytest
 import policies
 from sim_engine import simulate
 from sim_engine.effects.registry import METRICS
-from sim_engine.metrics.levels import mean_level
+from sim_engine.metrics.occupancy import mean_level
 from sim_engine.replay.processors import lay_out
 from sweeps.evaluation.tasks import Evaluator
 from sweeps.finished.compare import Comparison

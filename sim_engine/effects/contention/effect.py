@@ -8,11 +8,20 @@ from sim_engine.core.effects import set_pace
 from sim_engine.core.hooks import BEGIN, STARTED, STOPPED
 from sim_engine.core.resizing import resize
 from sim_engine.core.state import State
-from sim_engine.effects.contention.measurements import Measurements
-from sim_engine.effects.contention.models import MODELS, Truth, pair_slowdown, pressure_of
+from sim_engine.effects.contention.models import (
+    END,
+    MODELS,
+    Tenants,
+    Truth,
+    move_in,
+    move_out,
+    on_shared_nodes,
+    pair_slowdown,
+    pressure_of,
+    worst_slowdown,
+)
 from sim_engine.effects.contention.monitor import ALONE, RESOURCES, Monitor, new_monitor
-from sim_engine.effects.contention.nodes import END, Tenants, move_in, move_out, on_shared_nodes, worst_slowdown
-from sim_engine.effects.contention.settings import Contention
+from sim_engine.effects.contention.settings import Contention, Measurements
 from sim_engine.effects.contention.traits import PRESSURES, SENSITIVITIES, applications, traits
 from sim_engine.effects.reporting import ReportingEffect
 from sim_engine.effects.section import EffectContext

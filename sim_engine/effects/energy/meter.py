@@ -22,8 +22,7 @@ from sim_engine.effects.energy.profiles import Profiles, begin_learning, expecte
 from sim_engine.effects.energy.readings import PowerReadings, power_tally
 from sim_engine.effects.energy.sleep import Sleep
 from sim_engine.effects.energy.steps import Steps
-from sim_engine.effects.reporting import ReportingEffect
-from sim_engine.effects.tallies import Tally
+from sim_engine.effects.reporting import ReportingEffect, Tally
 from sim_engine.metrics.schedule import Schedule
 from sim_engine.native import Floats, call_python, call_stage, cast, compiled, inlined
 from sim_engine.workloads.workload import Workload

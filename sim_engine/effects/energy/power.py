@@ -22,8 +22,8 @@ from sim_engine.effects.energy.series import read_caps
 from sim_engine.effects.energy.sleep import new_sleep
 from sim_engine.effects.energy.steps import Steps, highest_for
 from sim_engine.effects.section import ActiveEffects, EffectContext, EffectSection
-from sim_engine.effects.spans import span_of
 from sim_engine.native import Floats, address_of
+from sim_engine.workloads.arrays import span_of
 from sim_engine.workloads.nodes import node_count
 from sim_engine.workloads.set_aside import Reasons
 from sim_engine.workloads.workload import Workload

@@ -2,7 +2,7 @@
 
 from sim_engine.core.state import View
 from sim_engine.effects.energy.steps import Steps, integral
-from sim_engine.effects.tallies import Tally
+from sim_engine.effects.reporting import Tally
 from sim_engine.native import Block, Floats, address_of, compiled
 from sim_engine.workloads.workload import Workload
 

@@ -10,8 +10,7 @@ from sim_engine.core.state import State
 from sim_engine.effects.energy.meter import Meter
 from sim_engine.effects.energy.readings import power_tally
 from sim_engine.effects.energy.steps import Steps
-from sim_engine.effects.reporting import ReportingEffect
-from sim_engine.effects.tallies import Tally
+from sim_engine.effects.reporting import ReportingEffect, Tally
 from sim_engine.metrics.schedule import Schedule
 from sim_engine.native import compiled
 from sim_engine.workloads.workload import Workload

@@ -15,9 +15,8 @@ from sim_engine.effects.interference.neighbors import KINDS, REFERENCES, Neighbo
 from sim_engine.effects.interference.settings import Interference
 from sim_engine.effects.interference.traffic import new_traffic
 from sim_engine.effects.nodes import Nodes
-from sim_engine.effects.reporting import ReportingEffect
+from sim_engine.effects.reporting import ReportingEffect, Tally, job_tally
 from sim_engine.effects.section import EffectContext
-from sim_engine.effects.tallies import Tally, job_tally
 from sim_engine.interconnect.placement import group_size
 from sim_engine.interconnect.topologies import build_topology
 from sim_engine.metrics.schedule import Schedule

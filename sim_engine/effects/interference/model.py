@@ -5,7 +5,7 @@ It knows nothing of a replay, so the calibration runs the same code. Times are c
 
 import math
 
-from sim_engine.effects.interference.coefficients import Coefficients
+from sim_engine.effects.interference.settings import Coefficients
 from sim_engine.effects.interference.traffic import Traffic, add_pattern, route
 from sim_engine.interconnect.settings import NetworkSettings
 from sim_engine.native import ROOM, Block, Floats, Ints, call_python, compiled, floats, ints, move

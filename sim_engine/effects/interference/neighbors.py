@@ -2,7 +2,7 @@
 
 from sim_engine.core.state import Batch, View
 from sim_engine.effects.interference.model import Loads, draft, enter, leave, round_time
-from sim_engine.effects.interference.patterns import PATTERNS
+from sim_engine.effects.interference.traits import PATTERNS
 from sim_engine.effects.nodes import Nodes
 from sim_engine.native import Block, Floats, Ints, compiled, inlined, shared
 

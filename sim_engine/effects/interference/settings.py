@@ -1,16 +1,14 @@
-"""The keys of the effect `interference`."""
+"""The keys of the effect `interference`, and their defaults."""
 
 import math
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import AfterValidator, Field
 
 from sim_engine.base.documents import BadKeyError, Number, Share, at_key, lower_case
 from sim_engine.base.errors import InputError
-from sim_engine.effects.interference.coefficients import FITTED, Coefficients, nearest_fitted
-from sim_engine.effects.interference.patterns import PATTERNS
-from sim_engine.effects.interference.traits import COLUMNS, Traits, read_mix, stated, traits
+from sim_engine.effects.interference.traits import COLUMNS, PATTERNS, Traits, read_mix, stated, traits
 from sim_engine.effects.section import ActiveEffects, EffectSection, must_parse
 from sim_engine.interconnect.settings import Bandwidth, NetworkSettings, read_network
 from sim_engine.interconnect.shapes import DRAGONFLIES, GRIDS, Shape, read_shape
@@ -28,6 +26,23 @@ _LARGEST_1D = 5  # global ports of a router; that dragonfly has 2,550 nodes
 Overhead = Annotated[Number, Field(ge=0, le=1e9)]
 Flits = Annotated[Number, Field(ge=1, le=1e12)]
 Coefficient = Annotated[Number, Field(ge=0, le=1e6)]
+
+
+class Coefficients(NamedTuple):
+    """The defaults are the unfitted model: fair shares of a link, and an M/D/1 queue of ten-flit packets."""
+
+    sharing: float = 1.0  # how much of the others' use of a pipe delays a job's own flits
+    queueing: float = 5.0  # flit times that a packet waits at a pipe that others use half of the time
+    blocking: float = 0.0  # how much of the others' backlog it waits behind
+
+
+FITTED = {"min": Coefficients(0.892, 47.1, 1.5), "ugaln": Coefficients(0.12, 22.4, 1.51)}
+"""By routing, from conf/calibration.yaml."""
+
+
+def nearest_fitted(routing: str) -> str:
+    """The routing whose coefficients apply: its own if fitted, else `ugaln` if it is adaptive, else `min`."""
+    return routing if routing in FITTED else "ugaln" if routing in ("ugalg", "par", "fpar", "q-adaptive") else "min"
 
 
 def fitting_topology(nodes: int) -> str:

@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
-from sim_engine.effects.interference.patterns import MANY_TO_MANY, RING, STENCIL, UNIFORM
 from sim_engine.effects.interference.routes import build_routes
+from sim_engine.effects.interference.traits import MANY_TO_MANY, RING, STENCIL, UNIFORM
 from sim_engine.interconnect.settings import NetworkSettings
 from sim_engine.interconnect.topologies import GLOBAL, build_topology
 from sim_engine.native import Block, Floats, Ints, compiled, floats, inlined, ints, shared

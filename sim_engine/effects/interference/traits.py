@@ -1,5 +1,6 @@
-"""How each job communicates: what the workload's columns say, and else a draw."""
+"""How each job communicates: the patterns, and each job's traits from the workload's columns or else from a draw."""
 
+import math
 import re
 from typing import NamedTuple
 
@@ -8,12 +9,13 @@ from numpy.typing import NDArray
 
 from sim_engine.base.errors import InputError, excerpt, suggest
 from sim_engine.effects.draws import job_draws
-from sim_engine.effects.interference.patterns import PATTERNS
 from sim_engine.native import Floats, Ints
-from sim_engine.workloads.columns import COMM_CLASSES
+from sim_engine.workloads.columns import COMM_CLASSES, COMM_PATTERNS
 from sim_engine.workloads.workload import Workload
 
 FRACTION, PATTERN, CLASS = COLUMNS = ("comm_fraction", "comm_pattern", "comm_class")
+PATTERNS = COMM_PATTERNS
+UNIFORM, MANY_TO_MANY, STENCIL, RING = map(PATTERNS.index, ("uniform", "many-to-many", "stencil", "ring"))
 
 
 class Traits(NamedTuple):
@@ -77,3 +79,15 @@ def traits(workload: Workload, seed: int, fraction: float, patterns: str, heavy:
         np.where(pattern < 0, drawn, pattern),
         np.where(kind < 0, job_draws(workload, seed, CLASS) < heavy, kind == COMM_CLASSES.index("heavy")),
     )
+
+
+def peers(pattern: str, rank: int, ranks: int) -> list[int]:
+    """The ranks among which one rank divides its unit of a round. `traffic.add_pattern` does the same for all ranks."""
+    if pattern in ("uniform", "many-to-many"):
+        stride = 1 if pattern == "uniform" else math.isqrt(ranks)
+        team = range(rank % stride, ranks, stride)
+        return [team[(rank // stride + ahead) % len(team)] for ahead in range(1, len(team))]
+    if pattern == "stencil":
+        side = round(ranks ** (1 / 3))
+        return [(rank + way * side**axis) % ranks for axis in range(3) for way in (1, -1)]
+    return [(rank + (1 if pattern == "ring" else ranks // 2)) % ranks]

@@ -6,9 +6,8 @@ A point in a job is named by the seconds of work that are left there.
 import numpy as np
 
 from sim_engine.core.state import State
-from sim_engine.effects.reporting import ReportingEffect
+from sim_engine.effects.reporting import ReportingEffect, Tally, job_tally
 from sim_engine.effects.resilience.transfers import FileSystem
-from sim_engine.effects.tallies import Tally, job_tally
 from sim_engine.metrics.schedule import Schedule
 from sim_engine.native import Block, Floats, Ints, compiled, inlined
 from sim_engine.workloads.workload import Workload

@@ -11,7 +11,7 @@ from sim_engine.effects.resilience.calendar import ALARM, Incidents
 from sim_engine.effects.resilience.distributions import calendar_of, check_calendar
 from sim_engine.effects.resilience.logs import on_clock, own_nodes, read_alarms
 from sim_engine.effects.section import ActiveEffects, EffectSection
-from sim_engine.effects.spans import span_of
+from sim_engine.workloads.arrays import span_of
 from sim_engine.workloads.nodes import node_count
 from sim_engine.workloads.workload import Workload
 

@@ -19,9 +19,9 @@ from sim_engine.effects.resilience.settings import LEAST_INTERVAL, REPLICAS, Che
 from sim_engine.effects.resilience.transfers import FileSystem, Transfers
 from sim_engine.effects.resilience.volumes import Io, demands, phases_of
 from sim_engine.effects.section import ActiveEffects, EffectContext
-from sim_engine.effects.spans import span_of
 from sim_engine.native import Floats, address_of, floats, ints
 from sim_engine.reliability import daly_interval, young_interval
+from sim_engine.workloads.arrays import span_of
 from sim_engine.workloads.nodes import node_count, nodes_per_job
 from sim_engine.workloads.workload import Workload
 

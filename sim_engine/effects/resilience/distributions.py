@@ -23,8 +23,8 @@ from sim_engine.effects.resilience.logs import (
 )
 from sim_engine.effects.resilience.settings import Mean, Span
 from sim_engine.effects.section import ActiveEffects, EffectSection
-from sim_engine.effects.spans import span_of
 from sim_engine.native import Floats, Ints
+from sim_engine.workloads.arrays import span_of
 from sim_engine.workloads.nodes import node_count
 from sim_engine.workloads.workload import Workload
 

@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 from scipy import optimize, stats
 
-from sim_engine.effects.interference.coefficients import Coefficients
 from sim_engine.effects.interference.model import Loads, draft, enter, new_loads, round_time
-from sim_engine.effects.interference.patterns import PATTERNS
+from sim_engine.effects.interference.settings import Coefficients
 from sim_engine.effects.interference.traffic import new_traffic
+from sim_engine.effects.interference.traits import PATTERNS
 from sim_engine.models.calibration.settings import Calibration
 from sim_engine.native import Floats
 

@@ -6,8 +6,8 @@ from collections.abc import Callable
 import numpy as np
 import pyarrow as pa
 
-from sim_engine.effects.interference.patterns import PATTERNS, peers
 from sim_engine.effects.interference.traffic import Traffic, add_pattern, new_traffic, pipe_latencies, route
+from sim_engine.effects.interference.traits import PATTERNS, peers
 from sim_engine.interconnect.placement import place_jobs
 from sim_engine.interconnect.settings import NetworkSettings
 from sim_engine.interconnect.topologies import build_topology

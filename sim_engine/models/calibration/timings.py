@@ -7,8 +7,7 @@ import pyarrow as pa
 
 from sim_engine.base.errors import InputError
 from sim_engine.base.files import DataFile
-from sim_engine.effects.interference.patterns import PATTERNS
-from sim_engine.effects.interference.traits import place_among
+from sim_engine.effects.interference.traits import PATTERNS, place_among
 from sim_engine.effects.slowdowns import SLOWDOWN_COLUMNS, read_slowdowns
 from sim_engine.models.calibration.observations import Observed, table_of
 from sim_engine.models.calibration.settings import MAX_MIXES

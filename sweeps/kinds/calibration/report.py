@@ -8,8 +8,7 @@ import numpy as np
 from matplotlib.ticker import LogFormatter
 
 from sim_engine.base.files import split_reference
-from sim_engine.effects.interference.coefficients import FITTED, Coefficients, nearest_fitted
-from sim_engine.effects.interference.settings import Interference
+from sim_engine.effects.interference.settings import FITTED, Coefficients, Interference, nearest_fitted
 from sim_engine.models.calibration.fitting import Agreement, Sample, agreement
 from sim_engine.models.calibration.settings import Calibration
 from sim_engine.native import Floats

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy.optimize import linprog
 
-from sim_engine.effects.interference.patterns import PATTERNS
 from sim_engine.effects.interference.routes import build_routes
 from sim_engine.effects.interference.traffic import add_flow, add_pattern, new_traffic, pipe_latencies, route
+from sim_engine.effects.interference.traits import PATTERNS
 from sim_engine.interconnect.settings import NetworkSettings
 from sim_engine.interconnect.topologies import build_topology
 from tests.support.slow_links import slow_loads

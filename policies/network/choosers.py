@@ -1,18 +1,50 @@
-"""Choosing the nodes with the least predicted interference, and holding a job back if waiting costs less."""
+"""The compiled choosers of nodes: by the topology alone, or by the least predicted interference.
+
+The second may also hold a job back, if waiting costs less than the harm of starting.
+"""
 
 import math
 
 import numpy as np
 
-from policies.network.chooser import Chooser, arrange, units_among
 from sim_engine.core.events import wake_at
 from sim_engine.core.state import Batch, View
 from sim_engine.effects.interference.neighbors import Neighbors, foresee
 from sim_engine.effects.nodes import list_free
-from sim_engine.interconnect.placement import CONTIGUOUS, RANDOM_GROUP, RANDOM_NODE
-from sim_engine.native import Floats, Ints, Stage, address_of, compiled, floats, ints
+from sim_engine.interconnect.placement import CONTIGUOUS, RANDOM_GROUP, RANDOM_NODE, Units, order_nodes
+from sim_engine.native import Floats, Ints, Stage, address_of, compiled, floats, inlined, ints
 
 _GAIN = 1e-9  # of a job's node-seconds; a candidate that gains less is no better
+
+
+class Chooser(Stage):
+    neighbors: Neighbors
+    units: Units
+    method: int
+
+
+@inlined
+def _arrange(stage: Chooser, view: View, job: int, free: Batch, need: int, method: int, turn: int) -> None:
+    """Each `turn` is a stream of its own, apart from that of a random order."""
+    stage.units.stream = view.policy_stream ^ (turn + 1)
+    order_nodes(stage.units, free, method, need, stage.neighbors.heavy[job] == 1, job)
+
+
+@compiled
+def _choose_by_topology(stage: Chooser, view: View, job: int, free: Batch) -> int:
+    _arrange(stage, view, job, free, stage.neighbors.nodes.wanted, stage.method, 0)
+    return 0
+
+
+def _units(neighbors: Neighbors) -> Units:
+    per_router, per_group = (np.count_nonzero(unit == unit[0]) for unit in (neighbors.router_of, neighbors.group_of))
+    return Units(nodes=len(neighbors.router_of), per_router=per_router, per_group=per_group)
+
+
+def new_chooser(neighbors: Neighbors, method: int) -> Chooser:
+    return Chooser(
+        function=address_of(_choose_by_topology), neighbors=neighbors, units=_units(neighbors), method=method
+    )
 
 
 class LeastHarmChooser(Chooser):
@@ -58,7 +90,7 @@ def _search(stage: LeastHarmChooser, view: View, job: int, free: Batch, need: in
         trial.stop = free.stop
         for at in range(free.stop):
             trial.job[at] = free.job[at]
-        arrange(stage, view, job, trial, need, method, turn)
+        _arrange(stage, view, job, trial, need, method, turn)
         foresee(neighbors, view, job, trial, need)
         harm = area * (neighbors.own - 1) + stage.weight * neighbors.lost
         score = harm - stage.scatter * area * (method == RANDOM_NODE)
@@ -67,13 +99,13 @@ def _search(stage: LeastHarmChooser, view: View, job: int, free: Batch, need: in
 
 
 @compiled
-def _choose(stage: LeastHarmChooser, view: View, job: int, free: Batch) -> int:
+def _choose_least_harm(stage: LeastHarmChooser, view: View, job: int, free: Batch) -> int:
     need = stage.neighbors.nodes.wanted
     if stage.neighbors.slowdown[job]:  # it runs, and grows
         stage.job, stage.method = -1, CONTIGUOUS
     else:
         _search(stage, view, job, free, need)
-    arrange(stage, view, job, free, need, stage.method, stage.turn)
+    _arrange(stage, view, job, free, need, stage.method, stage.turn)
     return 0
 
 
@@ -108,9 +140,9 @@ def _hold(stage: Holder, view: View, job: int, begin: float) -> int:
 def new_aware(neighbors: Neighbors, weight: float, scatter: float, draws: int) -> LeastHarmChooser:
     nodes = len(neighbors.router_of)
     return LeastHarmChooser(
-        function=address_of(_choose),
+        function=address_of(_choose_least_harm),
         neighbors=neighbors,
-        units=units_among(neighbors),
+        units=_units(neighbors),
         weight=weight,
         scatter=scatter,
         draws=draws,
