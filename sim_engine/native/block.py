@@ -53,6 +53,7 @@ class Block:
 
     _numba_type_: ClassVar[BlockType] = BlockType("Block", (), ())
     _required: ClassVar[tuple[str, ...]] = ()
+    _arrays: ClassVar[dict[str, type]] = {}  # the type of each array's items
 
     def __init_subclass__(cls) -> None:
         parent = cls._numba_type_
@@ -62,6 +63,8 @@ class Block:
                 field = Field(name, numba_type(annotation), word=fields[-1].next_word if fields else 1)
                 fields.append(field)
                 setattr(cls, name, _accessor(field, annotation))
+                if annotation in (Ints, Floats):
+                    cls._arrays = cls._arrays | {name: np.float64 if annotation == Floats else np.int64}
         cls._numba_type_ = BlockType(cls.__name__, tuple(fields), (*parent.ancestors, parent.name))
         cls._required = tuple(field.name for field in fields if not field.is_scalar)
 
@@ -74,6 +77,12 @@ class Block:
             raise TypeError(f"{type(self).__name__} needs {', '.join(missing)}")
         for name, value in values.items():
             getattr(type(self), name).fset(self, value)
+
+    @classmethod
+    def zeros(cls, length: int, /, **values: Any) -> Self:
+        """A block in which each array that `values` does not give is `length` zeros."""
+        blank = {name: np.zeros(length, item) for name, item in cls._arrays.items() if name not in values}
+        return cls(**values, **blank)
 
     def _adopt(self, table: Ints) -> None:
         table[0] = id(self)  # lets compiled code call this object's methods

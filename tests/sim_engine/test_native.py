@@ -255,3 +255,17 @@ def test_a_shared_function_is_compiled_once_and_found_by_callers_from_the_cache(
         command = [sys.executable, "-c", f"from layers import *; show({function})"]
         lines = subprocess.check_output(command, cwd=tmp_path, env=environment, text=True).splitlines()
         assert lines == ["[1]", value, "negative -1", "loaded 0 0", leaf]
+
+
+def test_zeros_fills_the_arrays_that_are_not_given_including_inherited_ones():
+    class Counts(Block):
+        count: Ints
+        given: Floats
+
+    class Sums(Counts):
+        total: Floats
+        scale: float
+
+    sums = Sums.zeros(2, given=[7.5], scale=3)
+    assert (sums.count.tolist(), sums.total.tolist(), sums.given.tolist(), sums.scale) == ([0, 0], [0, 0], [7.5], 3)
+    assert not hasattr(Counts.zeros(1), "total")
