@@ -15,10 +15,10 @@ STUDY = $(call quote,$(value CONF)) $(call flag,--trace,TRACE) $(call flag,--tri
 # Only the command line sets these: shells export names such as TIME and PORT for other ends.
 $(foreach name,AGENT TRACE SLURMCONF DUMPS TRIALS OUT WORKERS NODES TIME SITE DIR PORT ONLY CQSIM BOOKSIM ARGS,$(eval $(name) =))
 
-.PHONY: help setup sweep train flagship tune submit reproduce report ui test lint reference bench wheel bundle lock
+.PHONY: help setup sweep train flagship tune submit reproduce report ui test test-quick lint reference bench wheel bundle lock
 
 help: ## Show this list
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-9s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' Makefile
 
 setup: $(READY) ## Create .venv from the locked versions
 
@@ -65,7 +65,10 @@ ui: $(READY) ## Browse runs in MLflow: [DIR=folder] [PORT=n]
 test: $(READY) ## Run the tests; those of real logs need SCHEDLAB_DATA
 	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
-lint: $(READY) ## Ruff, mypy and the direction of imports
+test-quick: $(READY) ## Run the tests that are not marked slow, in about two minutes
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder -m 'not slow' $(ARGS)
+
+lint: $(READY) ## Check the code with Ruff, mypy and import-linter
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

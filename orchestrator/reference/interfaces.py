@@ -30,7 +30,8 @@ def _usage(parameter: Any) -> str:
     value = parameter.metavar or parameter.name.upper()
     if parameter.param_type_name == "argument":
         return value
-    return " ".join([", ".join([*parameter.opts, *parameter.secondary_opts]), *[value] * (not parameter.is_flag)])
+    names = ", ".join([*parameter.opts, *parameter.secondary_opts])
+    return names if parameter.is_flag else f"{names} {value}"
 
 
 def _meaning(parameter: Any) -> str:
@@ -39,12 +40,10 @@ def _meaning(parameter: Any) -> str:
     return (parameter.help or "") + default
 
 
-def members(package: ModuleType) -> str:
-    rows = []
-    for name in package.__all__:
-        member = getattr(package, name)
-        if inspect.isfunction(member) or inspect.isclass(member):
-            rows.append([code(name + _arguments(member)), _summary(member)])
+def members(*packages: ModuleType) -> str:
+    public = {name: getattr(package, name) for package in packages for name in package.__all__}
+    named = {name: item for name, item in sorted(public.items()) if inspect.isfunction(item) or inspect.isclass(item)}
+    rows = [[code(name + _arguments(item)), _summary(item)] for name, item in named.items()]
     return to_markdown(["Name", "Does"], rows)
 
 

@@ -1,6 +1,6 @@
 """What each page holds."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 
@@ -33,29 +33,17 @@ from sweeps.report.table import to_markdown
 from sweeps.reproduction.claims import ClaimFile
 
 _NOTE = "`make reference` writes this page from the code."
-_TOPICS = {  # the page that explains the keys below each of a study's; others are in studies.md
-    "machine": "machines.md",
-    "training": "training.md",
-    "petri": "models.md",
-    "network": "network-studies.md",
-    "mix": "applications.md",
-    **dict.fromkeys(("interference", "calibration"), "interference.md"),
-    "midplanes": "partitions.md",
-    "contention": "contention.md",
-    "malleability": "malleability.md",
-    **dict.fromkeys(("failures", "alarms", "checkpoint", "replication", "corruption", "io"), "resilience.md"),
-    **dict.fromkeys(("power", "price", "carbon"), "energy.md"),
-}
+_GUIDES = {"machine": "guide/machines.md", "training": "guide/training.md"}  # other keys are in studies.md
 OTHER_KEYS: dict[str, tuple[str, type[Section]]] = {  # of other files, and of commands' --set; each with its page
-    "Site profiles": ("clusters.md", SiteProfile),
-    "A workflow": ("workflows.md", DynamicWorkflow),
-    "Published claims": ("reproduce.md", ClaimFile),
-    "simulate": ("replay.md", Options),
-    "speedup": ("models.md", Scaling),
-    "detect faults": ("detection.md", FaultSettings),
-    "detect generate": ("detection.md", SensorSettings),
-    "detect corruption": ("detection.md", CorruptionSettings),
-    "detect bit-flips": ("detection.md", FlipSettings),
+    "Site profiles": ("guide/clusters.md", SiteProfile),
+    "A workflow": ("models/workflows.md", DynamicWorkflow),
+    "Published claims": ("findings/published-claims.md", ClaimFile),
+    "simulate": ("models/replay.md", Options),
+    "speedup": ("models/speedup.md", Scaling),
+    "detect faults": ("models/detection.md", FaultSettings),
+    "detect generate": ("models/detection.md", SensorSettings),
+    "detect corruption": ("models/detection.md", CorruptionSettings),
+    "detect bit-flips": ("models/detection.md", FlipSettings),
 }
 _POOLING = {"per job": "by jobs", "per second": "by makespan", "max": "maximum", "sum": "sum"}
 
@@ -76,30 +64,33 @@ def _key_table(keys: Iterator[Key]) -> str:
     return to_markdown(["Key", "Values", "Default", "Meaning"], ([code(key.name), *key[1:]] for key in keys))
 
 
+def _see(page: str) -> str:
+    return f"See [{page}](../{page})."
+
+
 def _keys() -> Iterator[str]:
     yield "# Keys"
     yield (
         f"{_NOTE} `[]` marks the items of a list and `NAME` a name of your own. A duration is in seconds, or as `90m`, "
-        "`12h` or `5y`, and an amount may be written as `5T`. Where no default stands, the key is off or its value "
-        "follows from others. A command's keys are those of its `--set`."
+        "`12h` or `5y`, and an amount may be written as `5T`. A key with no default is off, or its value "
+        "follows from other keys. The keys listed under a command are those that its `--set` takes."
     )
     effects = described_effects()
 
     def topic(key: Key) -> str:
-        return first if (first := key.name.partition(".")[0]) in _TOPICS or first in effects else ""
+        return first if (first := key.name.partition(".")[0]) in (*_GUIDES, *KINDS, *effects) else ""
 
     refused = {f"{kind}.{name}" for kind in ("mix", "calibration") for name in SYNTHETIC_KEYS}
     offered = (key for key in study_keys(listed={}) if key.name not in refused and key.name not in effects)
     for name, keys in groupby(sorted(offered, key=topic), topic):
         yield f"## {name or 'A study'}"
-        summary = f"An [effect](../guide/effects.md). {effects[name]['summary']} " if name in effects else ""
-        page = _TOPICS.get(name, "guide/effects.md") if name else "studies.md"
-        yield f"{summary}See [{page}](../{page})."
+        page = _GUIDES.get(name, "guide/studies.md")
+        yield f"An [effect](../guide/effects.md). {effects[name]['summary']}" if name in effects else _see(page)
         yield _key_table(keys)
         if name == "training":
             yield from _algorithms()
     for title, (page, section) in OTHER_KEYS.items():
-        yield from (f"## {title}", f"See [{page}](../{page}).", _key_table(keys_of(section, listed={})))
+        yield from (f"## {title}", _see(page), _key_table(keys_of(section, listed={})))
 
 
 def _algorithms() -> Iterator[str]:
@@ -140,15 +131,16 @@ def _policies() -> Iterator[str]:
     yield from ("## Agents", to_markdown(["Name", "Is", "Hyperparameters"], rows))
 
 
-def _metric_table(metrics: tuple[Metric, ...], of_replay: bool = True) -> str:
+def _metric_table(metrics: Sequence[Metric], of_replay: bool = True) -> str:
     columns = {
         "Name": [code(item.name) for item in metrics],
         "Unit": [item.unit for item in metrics],
         "Formula": [item.formula.replace("*", r"\*") for item in metrics],
         "Best": ["highest" if item.maximize else "lowest" for item in metrics],
-        "Over windows": [_pooling(item) * of_replay for item in metrics],
-        "Needs": [(" or ".join(map(code, item.needs)) + "users" * item.needs_users) * of_replay for item in metrics],
     }
+    if of_replay:
+        columns["Over segments"] = [_pooling(item) for item in metrics]
+        columns["Needs"] = ["users" if item.needs_users else " or ".join(map(code, item.needs)) for item in metrics]
     kept = {title: cells for title, cells in columns.items() if any(cells)}
     return to_markdown(list(kept), zip(*kept.values(), strict=True))
 
@@ -160,10 +152,7 @@ def _pooling(metric: Metric) -> str:
 
 
 def _metrics() -> Iterator[str]:
-    yield from (
-        "# Metrics",
-        f"{_NOTE} [Metrics](../models/replay.md#which-jobs-are-measured) says which jobs and which period they cover.",
-    )
+    yield from ("# Metrics", f"{_NOTE} [Replays](../models/replay.md) says which jobs and which time they cover.")
     yield from ("## For all jobs and each size class", _metric_table(OVERALL))
     yield from ("## For all jobs only", _metric_table(UNDIVIDED))
     for study in (kind.study for kind in KINDS.values() if not kind.study.is_default):
@@ -172,5 +161,5 @@ def _metrics() -> Iterator[str]:
 
 def _python() -> Iterator[str]:
     yield from ("# Python", f"{_NOTE} [What keeps working](../compatibility.md) says what is promised of these names.")
-    for package in (sim_engine, policies):
-        yield from (f"## {package.__name__}", members(package))
+    yield "`import schedlab` provides them all, and `help(schedlab.NAME)` shows the arguments of each, with an example."
+    yield members(sim_engine, policies)

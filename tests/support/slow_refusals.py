@@ -1,4 +1,4 @@
-"""The combinations that schedlab refuses, listed by hand, with a checker that shares no code with the real one."""
+"""The combinations that schedlab refuses, listed apart from the declarations, with a checker that shares no code with the real one."""
 
 from typing import Any, NamedTuple
 
