@@ -62,7 +62,7 @@ def test_users_pages_import_only_the_front_door():
 @pytest.mark.parametrize("name", [name for name, item in PUBLIC.items() if inspect.isfunction(item)])
 def test_a_public_function_explains_each_argument_and_has_an_example(name):
     arguments, _, example = inspect.getdoc(PUBLIC[name]).partition("Args:")[2].partition("Example:")
-    explained = re.findall(r"\w+", " ".join(re.findall(r"(?m)^    (\S[^:]*):", arguments)))
+    explained = re.findall(r"\w+", " ".join(re.findall(r"(?m)^    (\S[^:]*):", arguments.partition("\n\n")[0])))
     assert explained == list(inspect.signature(PUBLIC[name]).parameters)
     assert ">>>" in example
 
