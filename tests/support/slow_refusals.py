@@ -1,4 +1,4 @@
-"""The combinations that schedlab refuses, listed apart from the declarations, with a checker that shares no code with the real one."""
+"""The combinations that schedlab refuses, in a list and a checker that share nothing with the real ones."""
 
 from typing import Any, NamedTuple
 
