@@ -40,13 +40,6 @@ def group_size(shape: Shape) -> int:
     return max(shape.nodes // shape.sizes["k"], shape.sizes["k"])
 
 
-def units_of(shape: Shape, seed: int = 0) -> Units:
-    per_router = shape.sizes.get("p") or shape.sizes["k"]
-    return Units(
-        nodes=shape.nodes, per_router=per_router, per_group=group_size(shape), stream=stream(seed, "placement")
-    )
-
-
 @compiled
 def _closest_first(free: Batch, need: int) -> None:
     nodes, best = free.job, 0
@@ -109,12 +102,6 @@ def placement_number(name: str) -> int:
     return PLACEMENTS.index(name)
 
 
-def _acts_as(method: int, is_heavy: bool) -> int:
-    if method != HYBRID:
-        return method
-    return RANDOM_NODE if is_heavy else CONTIGUOUS
-
-
 def place_jobs(
     topology: Topology,
     sizes: Sequence[int],
@@ -130,9 +117,11 @@ def place_jobs(
     """
     names = [placements] * len(sizes) if isinstance(placements, str) else placements
     methods = [placement_number(name) for name in names]
-    if heavy is None and HYBRID in methods:
-        raise InputError("the placement hybrid needs to know which jobs communicate heavily.")
-    is_heavy = [False] * len(sizes) if heavy is None else heavy
+    for job, method in enumerate(methods):
+        if method == HYBRID:
+            if heavy is None:
+                raise InputError("the placement hybrid needs to know which jobs communicate heavily.")
+            methods[job] = RANDOM_NODE if heavy[job] else CONTIGUOUS
     is_free = np.ones(topology.nodes, bool)
     is_free[list(taken)] = False
     if min(sizes, default=1) < 1:
@@ -142,12 +131,13 @@ def place_jobs(
             f"the jobs need {sum(sizes):,} nodes, and {topology.shape} has {is_free.sum():,} for them. "
             "Choose smaller jobs or a larger topology."
         )
-    turns = [_TURNS.index(_acts_as(method, weighty)) for method, weighty in zip(methods, is_heavy, strict=True)]
-    units, placed = units_of(topology.shape, seed), {}
-    for job in sorted(range(len(sizes)), key=turns.__getitem__):
+    shape, placed = topology.shape, {}
+    per_router, per_group = shape.sizes.get("p") or shape.sizes["k"], group_size(shape)
+    units = Units(nodes=shape.nodes, per_router=per_router, per_group=per_group, stream=stream(seed, "placement"))
+    for job in sorted(range(len(sizes)), key=lambda job: _TURNS.index(methods[job])):
         nodes = np.flatnonzero(is_free)
         free = Batch(job=nodes, key=np.zeros(len(nodes)), stop=len(nodes))
-        order_nodes(units, free, methods[job], int(sizes[job]), bool(is_heavy[job]), job)
+        order_nodes(units, free, methods[job], int(sizes[job]), False, job)
         placed[job] = free.job[: sizes[job]].copy()
         is_free[placed[job]] = False
     return [placed[job] for job in range(len(sizes))]

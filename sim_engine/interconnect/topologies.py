@@ -20,6 +20,8 @@ class Topology(ABC):
     The outer end of a node's link is a node, and every other end a router.
     """
 
+    grid: tuple[int, int, int]  # the nodes as three axes, of which the first runs fastest
+
     def __init__(self, shape: Shape, router_of: Iterable[int], ports: Sequence[Sequence[tuple[int, int]]]) -> None:
         """`ports` has each router's outgoing links, as their kind and target."""
         self.shape, self.nodes, self.routers = shape, shape.nodes, len(ports)
@@ -32,11 +34,6 @@ class Topology(ABC):
         self.first_link = np.cumsum([2 * self.nodes, *degrees])  # of each router, and one past the last link
         for column in (self.router_of, self.kind, self.source, self.target, self.first_link):
             column.flags.writeable = False
-
-    @property
-    @abstractmethod
-    def grid(self) -> tuple[int, int, int]:
-        """The nodes as three axes, of which the first runs fastest."""
 
     @abstractmethod
     def steps(self, router: int, goal: int) -> Sequence[int]:
@@ -54,6 +51,7 @@ class Dragonfly(Topology):
         sizes = shape.sizes
         self.groups, self.members = sizes["g"], shape.group_routers
         self.hosts = sizes.get("leaves", self.members)
+        self.grid = sizes["p"], self.hosts, self.groups
         self._peers = [_local_peers(shape, member) for member in range(self.members)]
         others, first_gateway = self.groups - 1, self.members - shape.gateways
         ports = [
@@ -82,10 +80,6 @@ class Dragonfly(Topology):
             columns = self.shape.sizes["columns"]
             goal = member - member % columns + goal % columns
         return [port for port, peer in enumerate(peers) if peer == goal]
-
-    @property
-    def grid(self) -> tuple[int, int, int]:
-        return self.shape.sizes["p"], self.hosts, self.groups
 
     def steps_to_group(self, router: int, group: int) -> list[int]:
         """Towards the nearest routers that have a link to another group."""
@@ -137,6 +131,7 @@ class FatTree(Topology):
     def __init__(self, shape: Shape) -> None:
         k = self.arity = shape.sizes["k"]
         levels, self.width = shape.sizes["n"], shape.nodes // k
+        self.grid = k, min(k, self.width), max(self.width // k, 1)
 
         def row(level: int, place: int, digit: int) -> list[tuple[int, int]]:
             rest = place - place // k**digit % k * k**digit
@@ -149,11 +144,6 @@ class FatTree(Topology):
             for place in range(self.width)
         ]
         super().__init__(shape, np.arange(shape.nodes) // k, ports)
-
-    @property
-    def grid(self) -> tuple[int, int, int]:
-        second = min(self.arity, self.width)
-        return self.arity, second, self.width // second
 
     def steps(self, router: int, goal: int) -> Sequence[int]:
         level, place = divmod(router, self.width)
@@ -168,6 +158,7 @@ class GridTopology(Topology):
 
     def __init__(self, shape: Shape) -> None:
         self.sides, self.wraps = shape.sides, shape.kind == "torus"
+        self.grid = self.sides[0] * shape.sizes["p"], math.prod(self.sides[1:2]), math.prod(self.sides[2:])
         self._strides = [math.prod(self.sides[:axis]) for axis in range(len(self.sides))]
         ports: list[list[tuple[int, int]]] = [[] for _ in range(math.prod(self.sides))]
         self.port = np.full((len(ports), len(self.sides), 2), -1)  # by router, axis, and up or down
@@ -180,17 +171,11 @@ class GridTopology(Topology):
                 ports[router].append((LOCAL, router + (there % side - here) * stride))
         super().__init__(shape, np.arange(shape.nodes) // shape.sizes["p"], ports)
 
-    @property
-    def grid(self) -> tuple[int, int, int]:
-        first, second, *rest = (*self.sides, 1)
-        return first * self.shape.sizes["p"], second, math.prod(rest)
-
     def steps(self, router: int, goal: int) -> list[int]:
         for axis, (side, stride) in enumerate(zip(self.sides, self._strides, strict=True)):
             if ahead := goal // stride % side - router // stride % side:
-                ways = (
-                    (2 * (ahead % side) <= side, 2 * (ahead % side) >= side) if self.wraps else (ahead > 0, ahead < 0)
-                )
+                up, down = 2 * (ahead % side) <= side, 2 * (ahead % side) >= side  # the shorter way round, or both
+                ways = (up, down) if self.wraps else (ahead > 0, ahead < 0)
                 first = self.first_link.item(router)
                 return [first + self.port.item(router, axis, way) for way in (0, 1) if ways[way]]
         return []

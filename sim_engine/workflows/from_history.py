@@ -17,7 +17,7 @@ from sim_engine.workflows.wfformat import read_wfformat
 
 MAX_CHOICES = 100
 
-Shape = tuple[tuple[str, ...], str | None]  # of an outcome: the types that it spawns, and that of its join
+Outcome = tuple[tuple[str, ...], str | None]  # the types that it spawns, and that of its join
 
 
 def learn_workflow(runs: Sequence[str | os.PathLike[str]] | str | os.PathLike[str]) -> dict[str, Any]:
@@ -41,7 +41,7 @@ def learn(runs: Iterable[tuple[str, Graph]]) -> dict[str, Any]:
     """Each outcome gets the share of its type's tasks that had it, which is the most likely model."""
     start = None
     seen: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    outcomes: dict[str, dict[Shape, list[Counter[str]]]] = defaultdict(lambda: defaultdict(list))
+    outcomes: dict[str, dict[Outcome, list[Counter[str]]]] = defaultdict(lambda: defaultdict(list))
     for label, graph in runs:
         spawned, joins = _structure(label, graph)
         if (start := start or graph.kinds[0]) != graph.kinds[0]:
@@ -84,20 +84,20 @@ def _structure(label: str, graph: Graph) -> tuple[list[list[int]], dict[int, int
             "forks and joins nest, can be learned from. Leave this one out."
         )
 
-    maker = [0] * len(graph.names)
-    spawned: list[list[int]] = [[] for _ in maker]
+    dominator = [0] * len(graph.names)
+    spawned: list[list[int]] = [[] for _ in dominator]
     joins: dict[int, int] = {}
     for task, parents in enumerate(graph.parents[1:], 1):
         if not parents:
             raise refusal(task, "is a second task without parents")
         if len(parents) == 1:
-            maker[task] = parents[0]
+            dominator[task] = parents[0]
             spawned[parents[0]].append(task)
             continue
-        fork = _nearest_common(parents, maker)
+        fork = _nearest_common(parents, dominator)
         if fork in joins:
             raise refusal(task, f"is a second join of what {excerpt(graph.names[fork])} spawns")
-        maker[task], joins[fork] = fork, task
+        dominator[task], joins[fork] = fork, task
     for fork, join in joins.items():
         pending, waited_for = list(spawned[fork]), set(graph.parents[join])
         while pending:
@@ -108,12 +108,12 @@ def _structure(label: str, graph: Graph) -> tuple[list[list[int]], dict[int, int
     return spawned, joins
 
 
-def _nearest_common(tasks: list[int], maker: list[int]) -> int:
-    """In the tree of makers, where each task stands after its own."""
+def _nearest_common(tasks: list[int], dominator: list[int]) -> int:
+    """The nearest common ancestor of some tasks in the dominator tree. Each task comes after its dominator."""
     met, latest = set(tasks), [-task for task in tasks]
     heapq.heapify(latest)
     while len(latest) > 1:
-        if (above := maker[-heapq.heappop(latest)]) not in met:
+        if (above := dominator[-heapq.heappop(latest)]) not in met:
             met.add(above)
             heapq.heappush(latest, -above)
     return -latest[0]

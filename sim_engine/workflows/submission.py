@@ -19,9 +19,8 @@ from sim_engine.machine.machine import Machine
 from sim_engine.native import Floats
 from sim_engine.streams import stream
 from sim_engine.workflows.dynamic import DynamicWorkflow, Speedup
-from sim_engine.workflows.expectation import expected_spans
 from sim_engine.workflows.from_history import learn, learn_workflow
-from sim_engine.workflows.generation import draw
+from sim_engine.workflows.generation import draw, expected_spans
 from sim_engine.workflows.graph import MAX_TASKS, Graph
 from sim_engine.workflows.options import Submission
 from sim_engine.workflows.speedup import Curves

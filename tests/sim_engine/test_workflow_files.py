@@ -22,9 +22,8 @@ from sim_engine import (
 )
 from sim_engine.base.documents import validate
 from sim_engine.workflows.dynamic import DynamicWorkflow
-from sim_engine.workflows.expectation import expected_spans
 from sim_engine.workflows.from_history import learn
-from sim_engine.workflows.generation import draw
+from sim_engine.workflows.generation import draw, expected_spans
 from sim_engine.workloads.arrays import with_column
 from tests.support.machines import with_columns
 from tests.support.workflows import makespan, ranks, tasks, wfformat

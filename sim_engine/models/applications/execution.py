@@ -4,12 +4,20 @@ A rank waits for all its sends before its round ends, so at most one copy of a m
 message's arrivals therefore tells a rank in any round whether the copy that it waits for has come.
 """
 
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
 from sim_engine.core.events import pop, push
 from sim_engine.core.state import Events
-from sim_engine.models.applications.operations import COMPUTE, POST, WAIT
+from sim_engine.models.applications.rank import COMPUTE, FROM_STORAGE, POST, TO_STORAGE, WAIT
+from sim_engine.models.applications.rounds import JobRound
 from sim_engine.models.flits.fabric import is_idle, post, step
 from sim_engine.models.flits.state import NONE, Fabric
 from sim_engine.native import Block, Floats, Ints, compiled
+
+ANSWER, REQUEST = 1, 2
 
 
 class Ranks(Block):
@@ -45,7 +53,62 @@ class Ranks(Block):
     arrivals: Ints
 
 
-ANSWER, REQUEST = 1, 2
+class Prepared(NamedTuple):
+    """A job whose skeleton has been expanded into operations."""
+
+    name: str
+    program: JobRound
+    rounds: int  # of the program
+    scale: float
+    start: int
+    background: bool
+    placement: str
+    node_of: Ints  # by rank
+
+    @property
+    def owner(self) -> Ints:
+        """By message, the rank that sent it or asked for it."""
+        return np.where(self.program.tag == FROM_STORAGE, self.program.target, self.program.source)
+
+
+def build_ranks(jobs: Sequence[Prepared], servers: Sequence[int], flit_bytes: int) -> Ranks:
+    parts: list[dict[str, Any]] = []
+    rank = message = operation = 0
+    for job in jobs:
+        program, count, nodes = job.program, len(job.node_of), np.append(job.node_of, servers).astype(np.int64)
+        out, back, kind = program.tag == TO_STORAGE, program.tag == FROM_STORAGE, program.operations & 3
+        source, target = nodes[program.source + count * back], nodes[program.target + count * out]
+        repeats = np.zeros(count, bool)  # a rank repeats only if it sends, and its job uses the network
+        repeats[job.owner] = job.background and (source != target).any()
+        parts.append(
+            {
+                "operations": program.operations + (message << 2) * ((kind == POST) | (kind == WAIT)),
+                "first": operation + program.starts[:-1],
+                "rounds": np.full(count, job.rounds),
+                "repeats": repeats,
+                "round_began": np.full(count, job.start),
+                "owner": rank + job.owner,
+                "receiver": rank + np.where(out, program.source, program.target),
+                "source": source,
+                "target": target,
+                "flits": np.maximum(1, -(-program.size // flit_bytes)),
+                "storage": REQUEST * out + ANSWER * back,
+            }
+        )
+        rank, message, operation = rank + count, message + len(out), operation + len(kind)
+    columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    order = np.argsort(columns["round_began"], kind="stable")  # which makes a heap
+    by_rank = ("round", "blocked_since", "finished", "delivered", "latency", "max_latency")
+    return Ranks(
+        timers=Events(time=columns["round_began"][order], code=order, count=rank),
+        unfinished=rank,
+        cursor=columns["first"].copy(),
+        blocked_on=np.full(rank, NONE),
+        waited=np.zeros(2 * rank),
+        **{name: np.zeros(rank) for name in by_rank},
+        **{name: np.zeros(message) for name in ("posted", "arrivals")},
+        **columns,
+    )
 
 
 @compiled
@@ -109,7 +172,7 @@ def _resume(fabric: Fabric, ranks: Ranks, rank: int) -> None:
 
 @compiled
 def advance(fabric: Fabric, ranks: Ranks, work: int) -> bool:
-    """Do about so much work. False if all have finished, or if nothing more can happen."""
+    """Simulate about `work` steps. Returns False if all ranks have finished, or if nothing more can happen."""
     limit, timers = fabric.work + work, ranks.timers
     while ranks.unfinished and fabric.work < limit:
         if timers.count and timers.time[0] <= fabric.now:

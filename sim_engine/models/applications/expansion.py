@@ -10,21 +10,19 @@ from sim_engine.base.errors import InputError
 from sim_engine.interconnect.placement import group_size, place_jobs
 from sim_engine.interconnect.settings import NetworkSettings
 from sim_engine.interconnect.topologies import build_topology
-from sim_engine.models.applications.execution import advance
-from sim_engine.models.applications.initial_state import Prepared, build_ranks
-from sim_engine.models.applications.operations import COMPUTE, FIRST_COLLECTIVE
-from sim_engine.models.applications.rank import World
-from sim_engine.models.applications.resolved_jobs import ResolvedJob, in_job, resolve_jobs
+from sim_engine.models.applications.execution import Prepared, advance, build_ranks
+from sim_engine.models.applications.rank import COMPUTE, FIRST_COLLECTIVE, World
 from sim_engine.models.applications.rounds import deadlock, expand
 from sim_engine.models.applications.settings import MAX_CYCLES, Mix
+from sim_engine.models.applications.skeletons import ResolvedJob, in_job, resolve_jobs
 from sim_engine.models.flits.initial_state import build_fabric
 from sim_engine.models.flits.run import WORK
 from sim_engine.models.flits.state import NONE
 from sim_engine.streams import stream
 
 
-def _rehearse(job: Prepared, servers: int) -> None:
-    """Whether ranks wait for each other in a circle does not depend on timing, so one round on one node tells."""
+def _check_for_deadlock(job: Prepared, servers: int) -> None:
+    """A circular wait does not depend on timing, so running one round with all ranks on one node reveals it."""
     program = job.program
     ranks = build_ranks([job._replace(rounds=1, background=False, node_of=0 * job.node_of)], [1] * servers, 1 << 62)
     fabric = build_fabric(NetworkSettings(topology="mesh:k=2,n=1"), 0)
@@ -60,29 +58,25 @@ def _expanded(mix: Mix, name: str, entry: ResolvedJob, seed: int) -> Prepared:
     return Prepared(name, program, rounds, scale, round(start), job.background, placement, node_of)
 
 
-def _check_flits(mix: Mix, jobs: list[Prepared]) -> None:
-    flits = sum(job.rounds * np.maximum(1, np.ceil(job.program.size / mix.flit_bytes)).sum() for job in jobs)
-    if flits > mix.max_flits:
-        problem = f"they send {flits:.3g} flits, and max_flits is {mix.max_flits:.3g}."
-        raise BadKeyError(("jobs",), f"{problem} Lower scale or rounds, or raise flit_bytes or max_flits.")
-
-
 def prepare(mix: Mix, seed: int) -> list[Prepared]:
-    """Unless it says otherwise, a job is heavy if it is in the background or sends at least the mean bytes per node."""
+    """Expand and place the jobs. See `MixJob.heavy` for which of them the placement `hybrid` scatters."""
     jobs = []
     for name, entry in resolve_jobs(mix).items():
         with in_job(name):
             jobs.append(_expanded(mix, name, entry, seed))
-            _rehearse(jobs[-1], len(mix.servers))
-    _check_flits(mix, jobs)
+            _check_for_deadlock(jobs[-1], len(mix.servers))
+    flits = sum(job.rounds * np.maximum(1, np.ceil(job.program.size / mix.flit_bytes)).sum() for job in jobs)
+    if flits > mix.max_flits:
+        problem = f"they send {flits:.3g} flits, and max_flits is {mix.max_flits:.3g}."
+        raise BadKeyError(("jobs",), f"{problem} Lower scale or rounds, or raise flit_bytes or max_flits.")
     sizes = {job.name: int(job.node_of[-1]) + 1 for job in jobs}
     sent = {job.name: job.rounds * job.program.size.sum(dtype=float) / sizes[job.name] for job in jobs}
     nodes = {name: np.array(job.nodes) for name, job in mix.jobs.items() if job.nodes}
     rest, heavy = [job for job in jobs if job.name not in nodes], []
     for job in rest:
-        said = mix.jobs[job.name].heavy
+        stated = mix.jobs[job.name].heavy
         is_above_mean = len(sent) * sent[job.name] >= math.fsum(sent.values())
-        heavy.append((job.background or is_above_mean) if said is None else said)
+        heavy.append((job.background or is_above_mean) if stated is None else stated)
     taken = [*mix.servers, *(node for some in nodes.values() for node in some)]
     with at_key("jobs"):
         wanted, placements = [sizes[job.name] for job in rest], [job.placement for job in rest]

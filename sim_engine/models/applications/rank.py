@@ -1,9 +1,14 @@
-"""What a skeleton sees of its rank, and the operations that it can yield."""
+"""The operations that a skeleton's rank can yield, and the form in which they are recorded.
+
+Sends are eager, so a receive only names the message that a later wait is for. A recording therefore needs just three
+kinds of operation: compute, post and wait.
+"""
 
 import functools
 import math
 import operator
 import sys
+from array import array
 from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -13,20 +18,60 @@ import numpy as np
 from sim_engine.base.errors import InputError, excerpt, suggest
 from sim_engine.base.units import parse_amount
 from sim_engine.models.applications import collectives
-from sim_engine.models.applications.operations import (
-    COMPUTE,
-    FIRST_COLLECTIVE,
-    FROM_STORAGE,
-    PUT,
-    TO_STORAGE,
-    WAIT,
-    Recording,
-)
+from sim_engine.models.applications.collectives import ALLREDUCES, NOBODY
 from sim_engine.models.applications.settings import MAX_CYCLES, parse_seconds
 from sim_engine.streams import stream
 
 MAX_MESSAGE = 1 << 40  # bytes
 MAX_TAG = (1 << 31) - 1
+
+MAX_OPERATIONS = 10_000_000  # of a job, in one round
+MAX_RANK_OPERATIONS = 1_000_000  # that one generator yields
+
+COMPUTE, POST, WAIT, END = range(4)  # an operation is value << 2 | kind; the value is cycles, or a message
+
+# Tags from 0 are the skeleton's own. Messages with these need no receive, and collectives have the tags below them.
+PUT, TO_STORAGE, FROM_STORAGE = -1, -2, -3
+FIRST_COLLECTIVE = -4
+
+
+def too_many(limit: int, whose: str) -> InputError:
+    return InputError(
+        f"it passes the limit of {limit:,} operations for a {whose}. "
+        "Write one round and repeat it with the job's 'rounds', or use fewer ranks."
+    )
+
+
+class Recording:
+    """A request is the number of a message, or the complement of the number of a receive."""
+
+    def __init__(self) -> None:
+        self.operations, self.starts = array("q"), [0]
+        self.sends = array("q")  # source, target, tag and bytes of each; an I/O node's number stands for its rank
+        self.receives = array("q")  # source, target and tag of each
+        self.tags: dict[Sequence[int], int] = {}  # by the members of a collective
+        self.calls: dict[int, dict[int, list[str]]] = {}  # the collectives that were called, by tag and rank
+
+    def add(self, kind: int, value: int) -> None:
+        if len(self.operations) >= MAX_OPERATIONS:
+            raise too_many(MAX_OPERATIONS, "job")
+        self.operations.append(value << 2 | kind)
+
+    def end_rank(self) -> None:
+        self.operations.append(END)
+        self.starts.append(len(self.operations))
+
+    def message(self, source: int, target: int, tag: int, size: int) -> int:
+        self.sends.extend((source, target, tag, size))
+        return len(self.sends) // 4 - 1
+
+    def send(self, source: int, target: int, tag: int, size: int) -> int:
+        self.add(POST, message := self.message(source, target, tag, size))
+        return message
+
+    def receive(self, source: int, target: int, tag: int) -> int:
+        self.receives.extend((source, target, tag))
+        return -(len(self.receives) // 3)
 
 
 class World(NamedTuple):
@@ -53,7 +98,7 @@ Operations = Generator[Operation, Any, None]
 class Rank:
     """Sizes are bytes or text such as `4K`, and times are seconds or text such as `10us`.
 
-    An operation is written down when it is made. `check_yielded` sees to it that this is the order of the yields.
+    An operation is recorded when it is made. `check_yielded` ensures that operations are yielded in that order.
     """
 
     def __init__(self, rank: int, world: World, recording: Recording) -> None:
@@ -66,7 +111,7 @@ class Rank:
 
     @functools.cached_property
     def random(self) -> np.random.Generator:
-        """This rank's own."""
+        """A random generator of this rank's own."""
         return np.random.default_rng(stream(self._world.seed, f"rank {self.rank}"))
 
     def grid(self, axes: int) -> tuple[int, ...]:
@@ -132,11 +177,9 @@ class Rank:
     def allreduce(
         self, size: float | str, algorithm: str = "recursive-doubling", among: Iterable[int] | None = None
     ) -> Operation:
-        if algorithm not in collectives.ALLREDUCES:
-            raise InputError(
-                f"there is no allreduce {excerpt(algorithm)}. {suggest(algorithm, collectives.ALLREDUCES)}"
-            )
-        return self._collective(f"{algorithm} allreduce", collectives.ALLREDUCES[algorithm], size, among)
+        if algorithm not in ALLREDUCES:
+            raise InputError(f"there is no allreduce {excerpt(algorithm)}. {suggest(algorithm, ALLREDUCES)}")
+        return self._collective(f"{algorithm} allreduce", ALLREDUCES[algorithm], size, among)
 
     def alltoall(self, size: float | str, among: Iterable[int] | None = None) -> Operation:
         """`size` goes to each other member."""
@@ -210,9 +253,9 @@ class Rank:
         recording.calls.setdefault(tag, {}).setdefault(rank, []).append(sys.intern(call))
         count, first = len(members), 0 if root is None else members.index(root)
         for target, part, source in steps((members.index(rank) - first) % count, count, amount):
-            if target != collectives.NOBODY:
+            if target != NOBODY:
                 recording.add(WAIT, recording.send(rank, members[(target + first) % count], tag, part))
-            if source != collectives.NOBODY:
+            if source != NOBODY:
                 recording.add(WAIT, recording.receive(members[(source + first) % count], rank, tag))
         return self._make(name)
 

@@ -11,19 +11,16 @@ from sim_engine.models.flits.results import LEARNING_METRICS
 if TYPE_CHECKING:
     import pyarrow as pa
 
-MIX_METRICS = {
-    metric.name: metric
-    for metric in (
-        Metric("mix_time", "us", "time until the last job ends"),
-        Metric("mean_job_slowdown", "", "mean of the jobs' slowdown"),
-        Metric("max_job_slowdown", "", "maximum of the jobs' slowdown"),
-        Metric("mean_comm_time", "us", "mean of the jobs' comm_time"),
-        Metric("mean_comm_slowdown", "", "mean of the jobs' comm_slowdown"),
-        Metric("max_comm_slowdown", "", "maximum of the jobs' comm_slowdown"),
-        Metric("max_latency_slowdown", "", "maximum of the jobs' latency_slowdown"),
-        *LEARNING_METRICS.values(),
-    )
-}
+_METRICS = (
+    Metric("mix_time", "us", "time until the last job ends"),
+    Metric("mean_job_slowdown", "", "mean of the jobs' slowdown"),
+    Metric("max_job_slowdown", "", "maximum of the jobs' slowdown"),
+    Metric("mean_comm_time", "us", "mean of the jobs' comm_time"),
+    Metric("mean_comm_slowdown", "", "mean of the jobs' comm_slowdown"),
+    Metric("max_comm_slowdown", "", "maximum of the jobs' comm_slowdown"),
+    Metric("max_latency_slowdown", "", "maximum of the jobs' latency_slowdown"),
+)
+MIX_METRICS = {metric.name: metric for metric in _METRICS} | LEARNING_METRICS
 TIMES = ("runtime", "comm_time", "max_comm_time", "io_time", "message_latency", "max_message_latency")
 SLOWDOWNS = {"slowdown": "runtime", "comm_slowdown": "comm_time", "latency_slowdown": "message_latency"}
 
@@ -39,8 +36,8 @@ class MixResult:
     """Times in the tables are seconds. What compares with a run alone is NaN if there was none.
 
     The metrics pool the jobs that are not in the background, or all if there are none.
-    `jobs` has a row per job: its name, each of `TIMES` in company and with `_alone`, and the `SLOWDOWNS`.
-    `ranks` has a row per rank, with its node. `links` is as for synthetic traffic, over the whole run in company.
+    `jobs` has a row per job: its name, each of `TIMES` in the mix and with `_alone`, and the `SLOWDOWNS`.
+    `ranks` has a row per rank, with its node. `links` is as for synthetic traffic, over the whole run of the mix.
     """
 
     mix: Mix

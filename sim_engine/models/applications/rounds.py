@@ -13,8 +13,17 @@ import numpy as np
 
 from sim_engine.base.documents import BadKeyError, Key
 from sim_engine.base.errors import InputError, describe_failure
-from sim_engine.models.applications.operations import FROM_STORAGE, MAX_RANK_OPERATIONS, PUT, WAIT, Recording, too_many
-from sim_engine.models.applications.rank import Operations, Rank, World
+from sim_engine.models.applications.rank import (
+    FROM_STORAGE,
+    MAX_RANK_OPERATIONS,
+    PUT,
+    WAIT,
+    Operations,
+    Rank,
+    Recording,
+    World,
+    too_many,
+)
 from sim_engine.native import Ints
 
 SHOWN = 6  # of the reasons for a deadlock
@@ -49,7 +58,8 @@ def name_ranks(ranks: list[int]) -> str:
     """Words for some ranks, such as `ranks 0, 4-7`."""
     runs = [[rank for _, rank in run] for _, run in itertools.groupby(enumerate(ranks), lambda item: item[1] - item[0])]
     parts = [f"{run[0]}-{run[-1]}" if len(run) > 2 else ", ".join(map(str, run)) for run in runs]
-    return f"rank{'s' * (len(ranks) > 1)} {', '.join(parts[:20])}{', ...' * (len(parts) > 20)}"
+    shown = parts if len(parts) <= 20 else [*parts[:20], "..."]
+    return f"{'ranks' if len(ranks) > 1 else 'rank'} {', '.join(shown)}"
 
 
 def _drive(operations: Operations, me: Rank) -> None:
@@ -60,7 +70,7 @@ def _drive(operations: Operations, me: Rank) -> None:
             try:
                 me.check_yielded(operation)
             except InputError as error:
-                operations.throw(error)  # which gives it the line
+                operations.throw(error)  # so that the traceback names the skeleton's line
         raise too_many(MAX_RANK_OPERATIONS, "rank")
 
 

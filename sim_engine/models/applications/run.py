@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -9,20 +10,17 @@ import pyarrow as pa
 
 from sim_engine.base.documents import BadKeyError
 from sim_engine.interconnect.topologies import build_topology
-from sim_engine.models.applications.execution import Ranks, advance
+from sim_engine.models.applications.execution import Prepared, Ranks, advance, build_ranks
 from sim_engine.models.applications.expansion import prepare
-from sim_engine.models.applications.initial_state import Prepared, build_ranks
 from sim_engine.models.applications.results import SLOWDOWNS, TIMES, MixResult
 from sim_engine.models.applications.settings import Mix, read_mix
 from sim_engine.models.flits.initial_state import build_fabric
-from sim_engine.models.flits.router_training import MIX_THROUGHPUT, Practice, RouterTraining, learn
+from sim_engine.models.flits.router_training import MIX_THROUGHPUT, Period, RouterTraining, learn
 from sim_engine.models.flits.run import WORK, link_table
 from sim_engine.models.flits.state import Fabric, RoutingTables
 from sim_engine.native import Floats
 
 Columns = dict[str, Floats]  # by rank
-
-_OF_RANKS = ("runtime", "comm_time", "io_time")
 
 
 def _run_once(mix: Mix, jobs: Sequence[Prepared], seed: int, routes: RoutingTables | None) -> tuple[Fabric, Ranks]:
@@ -39,16 +37,16 @@ def _trained(mix: Mix, jobs: Sequence[Prepared], seed: int) -> tuple[RoutingTabl
     """Run the jobs again and again, on routers that keep their tables."""
     routes = build_fabric(mix, seed).routes
 
-    def practise(cycles: int) -> Practice:
-        total = Practice(0, 0, 0, 0)
+    def run_period(cycles: int) -> Period:
+        total = Period(0, 0, 0, 0)
         while total.cycles < cycles:
             fabric, ranks = _run_once(mix, jobs, seed, routes)
             if not ranks.busy_cycles:
                 break
-            total = Practice(*np.add(total, Practice.of(ranks.busy_cycles, fabric.counters)))
+            total = Period(*np.add(total, Period.of(ranks.busy_cycles, fabric.counters)))
         return total
 
-    return routes, learn(mix, practise, MIX_THROUGHPUT)
+    return routes, learn(mix, run_period, MIX_THROUGHPUT)
 
 
 def _run(mix: Mix, jobs: Sequence[Prepared], seed: int) -> tuple[Fabric, list[Columns], RouterTraining]:
@@ -63,11 +61,8 @@ def _run(mix: Mix, jobs: Sequence[Prepared], seed: int) -> tuple[Fabric, list[Co
         "max_latency": ranks.max_latency * second,
         "delivered": ranks.delivered,
     }
-    ends = np.cumsum(counts)
-    by_job = [
-        {name: column[end - count : end] for name, column in columns.items()}
-        for count, end in zip(counts, ends, strict=True)
-    ]
+    edges = np.cumsum([0, *counts])
+    by_job = [{name: column[first:stop] for name, column in columns.items()} for first, stop in pairwise(edges)]
     return fabric, by_job, learning
 
 
@@ -102,7 +97,7 @@ def _row(job: Prepared, together: Columns, alone: Columns | None) -> dict[str, A
 def _rank_table(job: Prepared, together: Columns, alone: Columns | None) -> pa.Table:
     count = len(job.node_of)
     columns = {"job": [job.name] * count, "rank": np.arange(count), "node": job.node_of}
-    for name in _OF_RANKS:
+    for name in ("runtime", "comm_time", "io_time"):
         columns |= {name: together[name], f"{name}_alone": alone[name] if alone else np.full(count, math.nan)}
     return pa.table(columns)
 
@@ -130,7 +125,8 @@ def run_mix(mix: Mix | Mapping[str, Any], seed: int = 0) -> MixResult:
     alone: Sequence[Columns | None] = together if mix.alone else [None] * len(jobs)
     if mix.alone and len(jobs) > 1:
         runs = [_run(mix, [job], seed)[1:] for job in jobs]
-        alone, learning = [own for (own,), _ in runs], RouterTraining.worst([learning, *(own for _, own in runs)])
+        alone = [own for (own,), _ in runs]
+        learning = RouterTraining(*map(max, learning, *(own for _, own in runs)))  # the worst of all runs
     rows = list(map(_row, jobs, together, alone))
     pooled = [row for row in rows if not row["background"]] or rows
 

@@ -1,24 +1,26 @@
-"""Finding a job's skeleton, and checking its parameters. Loading a user's file runs it, like any Python program."""
+"""Finding a job's skeleton, parameters and size. Loading a user's file runs it, like any Python program."""
 
 import functools
 import inspect
 import math
 import os
 import types
-from collections.abc import Callable, Collection
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
 from numbers import Real
 from typing import Any, NamedTuple
 
 import pydantic
 
-from sim_engine.base.documents import BadKeyError, Section, at_key, validate
+from sim_engine.base.documents import BadKeyError, Section, at_key, below_key, validate
 from sim_engine.base.errors import InputError, excerpt, suggest
 from sim_engine.base.files import DataFile, digest_of, open_file
 from sim_engine.base.units import parse_amount
-from sim_engine.models.applications import matrices, patterns, real_codes
+from sim_engine.models.applications import patterns
+from sim_engine.models.applications.matrices import matrix, measured
 from sim_engine.models.applications.rank import Operations
-from sim_engine.models.applications.settings import MAX_RANKS, MixJob, parse_seconds
+from sim_engine.models.applications.rounds import DeadlockError
+from sim_engine.models.applications.settings import MAX_RANKS, Mix, MixJob, parse_seconds
 from sim_engine.programs.program import UserProgram
 
 
@@ -26,8 +28,8 @@ class Skeleton(NamedTuple):
     function: Callable[..., Operations]
     rounds: int = 1
     scale: float = 1.0
-    ranks: int = MAX_RANKS  # the most that it takes unless it is told
-    file: str = ""  # of a user's own
+    ranks: int = MAX_RANKS  # the most that a job without a size gets
+    file: str = ""  # of a user's own skeleton; empty for a shipped one
 
     @property
     def parameters(self) -> dict[str, inspect.Parameter]:
@@ -46,12 +48,12 @@ SKELETONS = {
     "all-to-all": Skeleton(patterns.all_to_all),
     "broadcast": Skeleton(patterns.broadcast, 10),
     "storage": Skeleton(patterns.storage),
-    "matrix": Skeleton(matrices.matrix),
-    "cosmoflow": Skeleton(real_codes.cosmoflow, 10, 0.001, 64),
-    "alexnet": Skeleton(real_codes.alexnet, 2, 0.001, 64),
-    "milc": Skeleton(real_codes.milc, 10, 0.001, 256),
-    "lammps": Skeleton(real_codes.lammps, 30, 0.001, 64),
-    "nekbone": Skeleton(real_codes.nekbone, 100, 0.001, 64),
+    "matrix": Skeleton(matrix),
+    "cosmoflow": Skeleton(patterns.cosmoflow, 10, 0.001, 64),
+    "alexnet": Skeleton(patterns.alexnet, 2, 0.001, 64),
+    "milc": Skeleton(patterns.milc, 10, 0.001, 256),
+    "lammps": Skeleton(patterns.lammps, 30, 0.001, 64),
+    "nekbone": Skeleton(patterns.nekbone, 100, 0.001, 64),
 }
 _SPELLINGS = {name.replace("-", ""): name for name in SKELETONS}
 
@@ -71,7 +73,7 @@ def file_keys(job: MixJob) -> list[str]:
 def pinned(
     job: MixJob, folder: str | os.PathLike[str] = "", as_given: Collection[str] = ()
 ) -> tuple[MixJob, list[DataFile]]:
-    """Read its files and add their digests to their names. Paths count from `folder`, but for keys `as_given`."""
+    """Read a job's files and add digests to their names. Paths start at `folder`, except for the keys `as_given`."""
     files, references = [], {}
     for key in file_keys(job):
         with at_key(key):
@@ -100,21 +102,13 @@ def loaded(program: UserProgram) -> types.ModuleType:
 
 
 def _note_program(reference: str, file: DataFile) -> None:
-    """A skeleton that has just been read by its path runs again, unless it and all that it loaded are as before."""
+    """Make a skeleton's file run again after it is read, unless it and everything that it loaded are unchanged."""
     earlier, path = _programs.get(reference), os.path.realpath(file.path)
     if not (earlier and earlier.path == path and earlier.is_current()):
         use_program(reference, UserProgram(path, file.content))
 
 
-def _functions_in(module: types.ModuleType) -> dict[str, Callable[..., Operations]]:
-    return {
-        name: item
-        for name, item in vars(module).items()
-        if inspect.isgeneratorfunction(item) and item.__module__ == module.__name__ and not name.startswith("_")
-    }
-
-
-def _own(function: Callable[..., Operations]) -> Skeleton:
+def _users_skeleton(function: Callable[..., Operations]) -> Skeleton:
     name = getattr(function, "__name__", excerpt(function))
     if not inspect.isgeneratorfunction(function):
         raise InputError(f"{name} yields nothing. A skeleton yields its operations, as in 'yield me.barrier()'.")
@@ -132,21 +126,27 @@ def _own(function: Callable[..., Operations]) -> Skeleton:
 def skeleton_of(job: MixJob) -> Skeleton:
     with at_key("skeleton"):
         if callable(job.skeleton):
-            return _own(job.skeleton)
+            return _users_skeleton(job.skeleton)
         if not job.is_file:
             if name := shipped_name(job):
                 return SKELETONS[name]
             problem = f"there is no skeleton {excerpt(job.skeleton)}. {suggest(job.skeleton, SKELETONS)}"
             raise InputError(f"{problem} A file of your own ends in .py.")
         file = program_of(job)
-        if not (functions := _functions_in(loaded(file))):
+        module = loaded(file)
+        functions = {
+            name: item
+            for name, item in vars(module).items()
+            if inspect.isgeneratorfunction(item) and item.__module__ == module.__name__ and not name.startswith("_")
+        }
+        if not functions:
             raise InputError(f"{file.path} has no skeleton: a function of a rank that yields its operations.")
     with at_key("function"):
         if job.function is None and len(functions) > 1:
             raise InputError(f"{file.path} has several skeletons. Choose from: {', '.join(functions)}.")
         if job.function and job.function not in functions:
             raise InputError(f"{file.path} has no {excerpt(job.function)}. {suggest(job.function, functions)}")
-        return _own(functions[job.function or next(iter(functions))])
+        return _users_skeleton(functions[job.function or next(iter(functions))])
 
 
 @functools.cache
@@ -185,6 +185,64 @@ def arguments_of(job: MixJob, skeleton: Skeleton) -> dict[str, Any]:
                 raise InputError("this key is required.")
             arguments[key] = _like(item.default, given[key]) if key in given else item.default
     return arguments
+
+
+class ResolvedJob(NamedTuple):
+    job: MixJob
+    skeleton: Skeleton
+    arguments: dict[str, Any]
+    ranks: int
+    files: list[DataFile]  # holding them lets the job's references find them
+
+    @property
+    def nodes(self) -> int:
+        return -(-self.ranks // self.job.ranks_per_node)
+
+
+def _own_ranks(job: MixJob, skeleton: Skeleton, arguments: dict[str, Any]) -> int:
+    """The number of ranks that follows from the job's own keys, or 0 if none does."""
+    ranks = job.ranks or len(job.nodes or ()) * job.ranks_per_node
+    if shipped_name(job) == "matrix":
+        count = len(measured(arguments["sizes"], arguments["counts"]).count)
+        if ranks not in (0, count):
+            raise BadKeyError(("ranks" if job.ranks else "nodes",), f"the matrix has {count:,} ranks, not {ranks:,}.")
+        return count
+    if not ranks and not skeleton.file and arguments.get("grid"):
+        ranks = math.prod(map(int, arguments["grid"].split("x")))
+    if ranks > MAX_RANKS:
+        raise InputError(f"it has more than {MAX_RANKS:,} ranks. Choose a smaller one.")
+    return ranks
+
+
+@contextmanager
+def in_job(name: str) -> Iterator[None]:
+    try:
+        with below_key("jobs", name), at_key():
+            yield
+    except BadKeyError as error:
+        if isinstance(error.__cause__, DeadlockError):
+            raise DeadlockError(error.key, error.problem, error.__cause__.ranks) from None
+        raise
+
+
+def resolve_jobs(mix: Mix) -> dict[str, ResolvedJob]:
+    """Find each job's skeleton, arguments and size, without running it. Jobs without a size share the free nodes."""
+    entries = {}
+    for name, job in mix.jobs.items():
+        with in_job(name):
+            job, files = pinned(job)
+            skeleton = skeleton_of(job)
+            arguments = arguments_of(job, skeleton)
+            entries[name] = ResolvedJob(job, skeleton, arguments, _own_ranks(job, skeleton, arguments), files)
+    unsized = sorted((name for name in entries if not entries[name].ranks), key=lambda n: entries[n].skeleton.ranks)
+    room, need = mix.shape.nodes - len(mix.servers), sum(entry.nodes or 1 for entry in entries.values())
+    if need > room:
+        problem = f"they need {need:,} nodes, and {mix.topology} has {room:,} for them."
+        raise BadKeyError(("jobs",), f"{problem} Choose smaller jobs or a larger topology.")
+    for at, name in enumerate(unsized):
+        entry, share = entries[name], (room - sum(entry.nodes for entry in entries.values())) // (len(unsized) - at)
+        entries[name] = entry._replace(ranks=min(share * entry.job.ranks_per_node, entry.skeleton.ranks))
+    return entries
 
 
 def described_skeletons() -> dict[str, dict[str, Any]]:

@@ -34,7 +34,7 @@ def _skeleton(
     is_team = pattern in ("uniform", "many-to-many")
     orders = [np.random.default_rng([seed, turn]).permutation(ranks) for turn in range(rounds)]
 
-    def talk(me: Rank, rounds: int) -> Operations:
+    def skeleton(me: Rank, rounds: int) -> Operations:
         targets = peers(pattern, me.rank, ranks)
         sources = [(2 * me.rank - target) % ranks for target in targets]
         team, count = np.array([me.rank, *targets]), len(targets)
@@ -49,10 +49,10 @@ def _skeleton(
                 yield me.isend(target, (flits + at) // count)
             yield me.wait()
 
-    return talk
+    return skeleton
 
 
-def _at_best(network: NetworkSettings, traffic: Traffic, pattern: str, nodes: Ints) -> tuple[float, float]:
+def _ideal_cost(network: NetworkSettings, traffic: Traffic, pattern: str, nodes: Ints) -> tuple[float, float]:
     """The cycles per flit and the mean latency under ideal routing. They size a job, and depend on no fit."""
     traffic.ranks[: len(nodes)] = nodes
     add_pattern(traffic, PATTERNS.index(pattern), len(nodes))
@@ -73,7 +73,7 @@ def measure_mix(keys: Calibration, seed: int) -> pa.Table:
     for number, nodes in enumerate(map(np.sort, place_jobs(topology, sizes, placements, seed))):
         pattern, fraction = str(random.choice(PATTERNS)), random.uniform(*_FRACTIONS)
         flits = round(math.exp(random.uniform(*np.log(_HEAVY if random.random() < 0.5 or number < 2 else _LIGHT))))
-        peak, latency = _at_best(network, traffic, pattern, nodes)
+        peak, latency = _ideal_cost(network, traffic, pattern, nodes)
         while (period := (flits * peak + latency) / fraction) * _FEWEST_ROUNDS > cycles and flits >= _HEAVY[0]:
             flits = flits * 3 // 4
         compute, rounds = round(period * (1 - fraction)), max(_FEWEST_ROUNDS, round(cycles / period))
@@ -87,9 +87,6 @@ def measure_mix(keys: Calibration, seed: int) -> pa.Table:
     for name, (nodes, pattern, flits, compute, rounds) in zip(jobs, drawn, strict=True):
         row = result.job(name)
         period = row["runtime_alone"] * 1e9 / network.cycle_ns / rounds
-        observed.append(
-            Observed(
-                str(seed), name, nodes, pattern, flits, 1 - compute / period, row["slowdown"], taper, period - compute
-            )
-        )
+        fraction, slowdown = 1 - compute / period, row["slowdown"]
+        observed.append(Observed(str(seed), name, nodes, pattern, flits, fraction, slowdown, taper, period - compute))
     return table_of(observed).append_column("placement", [placements])

@@ -91,9 +91,8 @@ def flip_bits(settings: Mapping[str, Any] | None = None) -> dict[str, Any]:
         detectors[name] = recall | {"false_alarms": false_alarms, "recall_by_bit": found.mean(axis=1).tolist()}
 
     for name in sorted(PREDICTORS, key=given.predictor.__eq__):  # the chosen one last, which then gets the replicas
-        (prediction, radius, replicated), rate = watch(
-            series, given.model_copy(update={"predictor": name}), step, place
-        )
+        variant = given.model_copy(update={"predictor": name})
+        (prediction, radius, replicated), rate = watch(series, variant, step, place)
         found = np.isfinite(radius) & ~(np.abs(wrong - prediction) <= radius)
         add(name, found, rate)
     if share := round(given.replica_share * given.processes) / given.processes:

@@ -191,8 +191,8 @@ def find_faults(table: str | os.PathLike[str] | SensorReadings, settings: Mappin
     readings = table if isinstance(table, SensorReadings) else read_readings(table)
     if chosen.method == "peers" and not chosen.period:
         chosen = chosen.model_copy(update={"period": _usual_period(readings)})
-    verdicts = (_against_peers if chosen.method == "peers" else _against_history)(readings, chosen)
-    order = np.lexsort((verdicts[0], readings.node[verdicts[0]]))
-    rows, dated, anomalous = verdicts[0][order], verdicts[1][order], verdicts[2][order]
+    rows, dated, anomalous = (_against_peers if chosen.method == "peers" else _against_history)(readings, chosen)
+    order = np.lexsort((rows, readings.node[rows]))
+    rows, dated, anomalous = rows[order], dated[order], anomalous[order]
     streak = np.arange(len(rows)) + 1 - _run_starts(anomalous, readings.node[rows])
     return Faults(readings, chosen, rows, dated, anomalous & (streak >= chosen.successive))

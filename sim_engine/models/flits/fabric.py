@@ -7,12 +7,13 @@ channel's last credits: a flit that takes one is held until a credit returns.
 
 from sim_engine.interconnect.topologies import EJECTION
 from sim_engine.models.flits import events
-from sim_engine.models.flits.events import CHUNK, CREDIT, EJECTED, FEEDBACK, FLIT, MAX_VALUE, schedule
-from sim_engine.models.flits.prefetch import fetch_for_events, fetch_for_router, fetch_packet
+from sim_engine.models.flits.events import CHUNK, CREDIT, EJECTED, FEEDBACK, FLIT, place_of, schedule, value_of
 from sim_engine.models.flits.routing import Q_ADAPTIVE, q_best, q_learn, q_row, route
-from sim_engine.models.flits.state import NONE, Fabric, Packet, buffer_at, give_back, packet_at, take
+from sim_engine.models.flits.state import NONE, Buffer, Fabric, Packet, buffer_at, give_back, packet_at, take
 from sim_engine.native import compiled, inlined, shared
-from sim_engine.native.records import prefetch
+from sim_engine.native.records import prefetch, width_of
+
+_BUFFER, _PACKET = width_of(Buffer), width_of(Packet)
 
 
 @compiled
@@ -39,12 +40,43 @@ def is_idle(fabric: Fabric) -> bool:
 
 
 @inlined
+def _prefetch_packet(fabric: Fabric, number: int) -> None:
+    """Load state before it is needed. A large network otherwise waits for memory at every hop."""
+    prefetch(fabric.packets.records, number * _PACKET)
+    prefetch(fabric.packets.records, number * _PACKET + _PACKET - 1)
+
+
+@compiled
+def _prefetch_for_events(fabric: Fabric, kind: int, start: int, end: int) -> None:
+    for at in range(start, end):
+        word = fabric.wheel.chunks.words[at]
+        if kind == CREDIT:
+            prefetch(fabric.credits, place_of(word))
+        elif kind == FEEDBACK:
+            prefetch(fabric.routes.estimates, place_of(word))
+        else:
+            prefetch(fabric.buffers, place_of(word) * _BUFFER * (kind == FLIT))
+            _prefetch_packet(fabric, max(0, value_of(word) - 1))
+
+
+@compiled
+def _prefetch_for_router(fabric: Fabric, router: int, start: int, end: int) -> None:
+    for at in range(start, end):
+        _prefetch_packet(fabric, buffer_at(fabric, fabric.waiting[at]).first)
+    if fabric.routes.method == Q_ADAPTIVE:
+        for at in range(start, end):
+            row = q_row(fabric, packet_at(fabric, buffer_at(fabric, fabric.waiting[at]).first), router)
+            prefetch(fabric.routes.estimates, row)
+            prefetch(fabric.routes.estimates, row + fabric.routes.ports - 1)
+
+
+@inlined
 def _bit(fabric: Fabric, channel: int) -> int:
     return 1 << (channel & ((1 << fabric.vc_bits) - 1))
 
 
 @inlined
-def _roomiest(fabric: Fabric, first: int, count: int) -> int:
+def _best_channel(fabric: Fabric, first: int, count: int) -> int:
     """Of these channels, the unclaimed one with the most credits, or NONE if none has any."""
     best, most, claimed = NONE, 0, fabric.claimed[first >> fabric.vc_bits]
     for channel in range(first, first + count):
@@ -127,7 +159,7 @@ def _deliver(fabric: Fabric, number: int) -> None:
 
 @compiled
 def _receive(fabric: Fabric, kind: int) -> None:
-    """The newest chunk first. So all other traffic has a say in which of two flits counts as the earlier."""
+    """Handle this cycle's events of one kind, newest chunk first. So other traffic affects how flits' ties break."""
     wheel, chunks, slot = fabric.wheel, fabric.wheel.chunks, events.slot_of(fabric, fabric.now, kind)
     end, wheel.ends[slot] = wheel.ends[slot], 0
     while end:
@@ -135,9 +167,9 @@ def _receive(fabric: Fabric, kind: int) -> None:
         if fabric.scattered:
             for at in range(0, CHUNK, 8):
                 prefetch(chunks.words, chunks.next[chunk] * CHUNK + at)
-            fetch_for_events(fabric, kind, chunk * CHUNK, end)
+            _prefetch_for_events(fabric, kind, chunk * CHUNK, end)
         for at in range(chunk * CHUNK, end):
-            place, value = events.place_of(chunks.words[at]), events.value_of(chunks.words[at])
+            place, value = place_of(chunks.words[at]), value_of(chunks.words[at])
             link = place >> fabric.vc_bits
             if kind == CREDIT:
                 if fabric.credits[place] < fabric.output_flits:
@@ -182,7 +214,7 @@ def _inject(fabric: Fabric) -> None:
         node = fabric.senders[at]
         starts = fabric.sending_left[node] == 0
         if starts:
-            fabric.sending_on[node] = _roomiest(fabric, node << fabric.vc_bits, fabric.injection_vcs)
+            fabric.sending_on[node] = _best_channel(fabric, node << fabric.vc_bits, fabric.injection_vcs)
         channel = fabric.sending_on[node]
         if channel != NONE and fabric.credits[channel]:
             _transmit(fabric, channel, _cut_packet(fabric, node) if starts else NONE)
@@ -199,12 +231,12 @@ def _inject(fabric: Fabric) -> None:
 
 @compiled
 def _feed_back(fabric: Fabric, packet: Packet, router: int, latency: int, leaves_by: int) -> None:
-    """Tell the router before how long its choice took and is still expected to take, and note this one's choice."""
+    """Report the elapsed and the expected remaining time to the previous router, and note this router's choice."""
     routes = fabric.routes
     row = q_row(fabric, packet, router)
     if packet.entry != NONE:
         ahead = 0 if row == NONE else routes.estimates[q_best(routes, row)]
-        observed = min(int(packet.elapsed * routes.cycle_ns) + ahead, MAX_VALUE)
+        observed = min(int(packet.elapsed * routes.cycle_ns) + ahead, events.MAX_VALUE)
         schedule(fabric, fabric.now + latency, FEEDBACK, packet.entry, observed)
     packet.entry = NONE if row == NONE else row + leaves_by - routes.first_link[router]
 
@@ -224,7 +256,7 @@ def _forward(fabric: Fabric, router: int, channel: int) -> bool:
         return False
     ejected = fabric.kind[link] == EJECTION
     if is_head:
-        onward = _roomiest(fabric, buffer.wanted, fabric.vcs if ejected else fabric.lanes)
+        onward = _best_channel(fabric, buffer.wanted, fabric.vcs if ejected else fabric.lanes)
         if onward == NONE:
             return False
         buffer.onward, buffer.left = onward, packet.flits
@@ -241,7 +273,7 @@ def _forward(fabric: Fabric, router: int, channel: int) -> bool:
         fabric.claimed[link] &= ~_bit(fabric, onward)
         buffer.onward = buffer.wanted = NONE
         buffer.first = NONE if number == buffer.last else packet.behind
-        fetch_packet(fabric, buffer.first)
+        _prefetch_packet(fabric, buffer.first)
     _transmit(fabric, onward, number if (is_tail if ejected else is_head) else NONE)
     schedule(fabric, fabric.now + fabric.credit_delay + buffer.latency, CREDIT, channel, 0)
     return True
@@ -261,7 +293,7 @@ def _switch(fabric: Fabric) -> None:
         start = fabric.waiting_from[router]
         end = start + fabric.waiting_count[router]
         if fabric.scattered:
-            fetch_for_router(fabric, router, start, end)
+            _prefetch_for_router(fabric, router, start, end)
         for _ in range(fabric.speedup):
             fabric.round += 1
             fabric.work += end - start

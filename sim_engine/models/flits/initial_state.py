@@ -1,36 +1,20 @@
 """An empty network from its settings."""
 
-import inspect
 import math
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from sim_engine.interconnect.settings import NetworkSettings
 from sim_engine.interconnect.topologies import EJECTION, Dragonfly, FatTree, GridTopology, Topology, build_topology
-from sim_engine.models.flits import routing
+from sim_engine.models.flits import routing, state
 from sim_engine.models.flits.events import CHUNK, EVENT_KINDS
-from sim_engine.models.flits.state import (
-    NONE,
-    Buffer,
-    Chunks,
-    Counters,
-    Fabric,
-    FreeList,
-    Messages,
-    Packet,
-    Packets,
-    RoutingTables,
-    Wheel,
-)
-from sim_engine.native import Ints, ints
+from sim_engine.models.flits.state import NONE, Buffer, Fabric, Packet, RoutingTables
+from sim_engine.native import ROOM, Ints, ints
 from sim_engine.native.records import new_records
 from sim_engine.streams import stream
 
-AnyFreeList = TypeVar("AnyFreeList", bound=FreeList)
-
 _CACHED_LINKS = 2000
-_FIRST_RECORDS = 256  # records at first
 _DRAGONFLY_METHODS = {
     "min": routing.MINIMAL,
     "valg": routing.VALIANT,
@@ -43,23 +27,16 @@ _DRAGONFLY_METHODS = {
 }
 
 
-def _free_list(kind: type[AnyFreeList], words: int = 1) -> AnyFreeList:
-    columns = {name: ints(_FIRST_RECORDS * words) for name in inspect.get_annotations(kind)}
-    return kind(free=NONE, next=ints(_FIRST_RECORDS), **columns)
-
-
-def _first_estimates(network: NetworkSettings, topology: Dragonfly, local_latency: int) -> Ints:
+def _first_estimates(network: NetworkSettings, topology: Dragonfly) -> Ints:
     """The global latency for the port that is wired to a group, and a local latency more for the others."""
     others = np.arange(topology.groups - 1)[None, :]
     others = others + (others >= np.arange(topology.routers)[:, None] // topology.members)
     reached = topology.target[2 * topology.nodes :].reshape(topology.routers, 1, 1, -1) // topology.members
-    cycles = network.global_latency + local_latency * (reached != others[:, :, None, None])
+    cycles = network.global_latency + network.local_cycles * (reached != others[:, :, None, None])
     return np.repeat((cycles * network.cycle_ns).astype(np.int64), topology.shape.sizes["p"], axis=2).ravel()
 
 
-def _routes(
-    network: NetworkSettings, topology: Topology, seed: int, class_flits: int, local_latency: int
-) -> RoutingTables:
+def _routes(network: NetworkSettings, topology: Topology, seed: int, class_flits: int) -> RoutingTables:
     keys: dict[str, Any] = {name: ints(0) for name in ("group_of", "starts", "steps", "sides", "port", "estimates")}
     if isinstance(topology, FatTree):
         method = routing.D_MOD_K if network.routing == "d-mod-k" else routing.RANDOM_ASCENT
@@ -82,7 +59,7 @@ def _routes(
         )
         if network.routing == "q-adaptive":
             keys.update(
-                estimates=_first_estimates(network, topology, local_latency),
+                estimates=_first_estimates(network, topology),
                 places=topology.shape.sizes["p"],
                 ports=topology.members - 1 + topology.shape.sizes["h"],
                 source_gain=network.q_source_gain,
@@ -98,7 +75,7 @@ def _routes(
 
 
 def build_fabric(network: NetworkSettings, seed: int, routes: RoutingTables | None = None) -> Fabric:
-    """The keys of the traffic play no part. Latencies are counted singly up to `warmup + cycles`.
+    """Build an empty network. Its histogram of latencies has a bin for each cycle up to `warmup + cycles`.
 
     With the `routes` of an earlier fabric, its routers go on from what they have learned.
     """
@@ -106,14 +83,15 @@ def build_fabric(network: NetworkSettings, seed: int, routes: RoutingTables | No
     nodes, routers, links = topology.nodes, topology.routers, len(topology.kind)
     vcs = network.channels
     lanes, vc_bits = vcs // network.classes, (vcs - 1).bit_length()
-    local_latency = network.local_cycles
-    latency = np.array([network.node_latency] * 2 + [local_latency, network.global_latency])[topology.kind]
+    latency = np.array([network.node_latency] * 2 + [network.local_cycles, network.global_latency])[topology.kind]
     spacing = 1 / np.array([1, 1, network.local_bandwidth, network.global_bandwidth])[topology.kind]
     longest_queue = math.ceil(vcs * network.buffer_flits * spacing.max())
     horizon = longest_queue + int(latency.max()) + network.router_delay + network.credit_delay + 1
     inputs = vcs * np.bincount(topology.target[topology.kind != EJECTION], minlength=routers)
     channels, room = links << vc_bits, network.buffer_flits + network.output_flits
     of_link = {"router": topology.target.repeat(1 << vc_bits), "latency": latency.repeat(1 << vc_bits)}
+    of_message = ("next", "target", "created", "unsent", "undelivered", "tag")
+    chunks = state.Chunks(free=NONE, next=ints(ROOM), words=ints(ROOM * CHUNK))
     return Fabric(
         nodes=nodes,
         vcs=vcs,
@@ -126,11 +104,11 @@ def build_fabric(network: NetworkSettings, seed: int, routes: RoutingTables | No
         speedup=network.speedup,
         router_delay=network.router_delay,
         credit_delay=network.credit_delay,
-        routes=routes or _routes(network, topology, seed, lanes * room, local_latency),
-        wheel=Wheel(chunks=_free_list(Chunks, CHUNK), ends=ints(EVENT_KINDS << horizon.bit_length())),
-        messages=_free_list(Messages),
-        packets=Packets(free=NONE, next=ints(_FIRST_RECORDS), records=new_records(Packet, _FIRST_RECORDS)),
-        counters=Counters(latencies=ints(network.warmup + network.cycles + 1)),
+        routes=routes or _routes(network, topology, seed, lanes * room),
+        wheel=state.Wheel(chunks=chunks, ends=ints(EVENT_KINDS << horizon.bit_length())),
+        messages=state.Messages(free=NONE, **{name: ints(ROOM) for name in of_message}),
+        packets=state.Packets(free=NONE, next=ints(ROOM), records=new_records(Packet, ROOM)),
+        counters=state.Counters(latencies=ints(network.warmup + network.cycles + 1)),
         scattered=links > _CACHED_LINKS,
         kind=topology.kind,
         latency=latency,

@@ -82,14 +82,14 @@ def _dragonfly(fabric: Fabric, packet: Packet, router: int, goal: int) -> int:
 
 
 @compiled
-def _any_calm(fabric: Fabric, start: int, end: int) -> int:
+def _any_uncongested(fabric: Fabric, start: int, end: int) -> int:
     """A random one of these steps among those within FPAR's threshold, or NONE."""
     routes = fabric.routes
-    chosen, calm = NONE, 0
+    chosen, found = NONE, 0
     for at in range(start, end):
         if fabric.spent[routes.steps[at]] <= routes.threshold:
-            calm += 1
-            if _below(routes, calm) == 0:
+            found += 1
+            if _below(routes, found) == 0:
                 chosen = routes.steps[at]
     return chosen
 
@@ -104,10 +104,10 @@ def _fpar(fabric: Fabric, packet: Packet, router: int, goal: int) -> int:
         return _step(routes, router, goal)
     row = _row(routes, router, goal)
     start, end = routes.starts[row], routes.starts[row + 1]
-    link = _any_calm(fabric, start, end)
+    link = _any_uncongested(fabric, start, end)
     if link == NONE and 1 <= hops <= 2:  # at a spine: to another group from the first, down from the second
         down, out = routes.first_link[router], routes.first_link[router] + routes.hosts
-        link = _any_calm(fabric, out if hops == 1 else down, routes.first_link[router + 1] if hops == 1 else out)
+        link = _any_uncongested(fabric, out if hops == 1 else down, routes.first_link[router + 1] if hops == 1 else out)
         if link != NONE:
             packet.vc_class, packet.detoured = 0, True
     if link == NONE:

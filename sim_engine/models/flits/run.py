@@ -11,7 +11,7 @@ from sim_engine.interconnect.settings import NetworkSettings, read_network
 from sim_engine.interconnect.topologies import KINDS, LOCAL, Topology, build_topology
 from sim_engine.models.flits.initial_state import build_fabric
 from sim_engine.models.flits.results import SATURATED_BELOW, NetworkResult
-from sim_engine.models.flits.router_training import THROUGHPUT, Practice, RouterTraining, learn
+from sim_engine.models.flits.router_training import THROUGHPUT, Period, RouterTraining, learn
 from sim_engine.models.flits.state import Counters, Fabric, RoutingTables
 from sim_engine.models.flits.traffic import Sources, advance, build_sources, drop_backlog
 
@@ -67,13 +67,13 @@ def _drop_backlogs(sources: Sources, until: int) -> None:
 def _trained(network: NetworkSettings, topology: Topology, seed: int) -> tuple[RoutingTables, RouterTraining]:
     fabric, sources = build_fabric(network, seed), build_sources(network, topology, seed)
 
-    def practise(cycles: int) -> Practice:
-        before = Practice.of(fabric.now, fabric.counters)
+    def run_period(cycles: int) -> Period:
+        before = Period.of(fabric.now, fabric.counters)
         _run_to(fabric, sources, fabric.now + cycles)
         _drop_backlogs(sources, fabric.now)  # or what early mistakes left queued would pass for a higher load
-        return Practice(*np.subtract(Practice.of(fabric.now, fabric.counters), before))
+        return Period(*np.subtract(Period.of(fabric.now, fabric.counters), before))
 
-    return fabric.routes, learn(network, practise, THROUGHPUT)
+    return fabric.routes, learn(network, run_period, THROUGHPUT)
 
 
 def run_network(network: NetworkSettings | Mapping[str, Any] | None = None, seed: int = 0) -> NetworkResult:

@@ -40,6 +40,9 @@ class NetJob(NamedTuple):
     writing: float = 0
     recovering: float = 0
 
+    def is_ending(self) -> bool:
+        return self.left <= self.due + _ROUNDING
+
 
 class Holding(NamedTuple):
     """The live nodes of a job on the machine."""
@@ -129,12 +132,8 @@ class ClusterNet:
         return [
             Transition("arrive", [Arc(self.future)], lambda now, job: [self.queue(job)], priority=ARRIVE),
             self.starting("start", Arc(self.queue)),
-            Transition("finish", [Arc(self.running), *self.leaving], finish, lambda job, *_: is_ending(job), COMPLETE),
+            Transition("finish", [Arc(self.running), *self.leaving], finish, lambda job, *_: job.is_ending(), COMPLETE),
         ]
 
     def marking(self) -> list[Token]:
         return [self.free(self.size), self.budget(PowerUse()), self.frequency(self.levels[0])]
-
-
-def is_ending(job: NetJob) -> bool:
-    return job.left <= job.due + _ROUNDING

@@ -6,17 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sim_engine.models.petri.jobs import (
-    COMPLETE,
-    FAIL,
-    ROLL_BACK,
-    ClusterNet,
-    Holding,
-    NetJob,
-    PowerUse,
-    is_ending,
-    number_of,
-)
+from sim_engine.models.petri.jobs import COMPLETE, FAIL, ROLL_BACK, ClusterNet, Holding, NetJob, PowerUse, number_of
 from sim_engine.models.petri.net import Arc, Place, Token, Transition
 from sim_engine.models.petri.settings import NetCheckpoint, NetFailures, NetSettings
 from sim_engine.reliability import daly_interval, young_interval
@@ -66,7 +56,7 @@ def checkpointing(cluster: ClusterNet, checkpoint: NetCheckpoint) -> list[Transi
 
     frequency = Arc(cluster.frequency, read=True)
     return [
-        Transition("checkpoint", [Arc(cluster.running)], begin, lambda job: not is_ending(job), COMPLETE),
+        Transition("checkpoint", [Arc(cluster.running)], begin, lambda job: not job.is_ending(), COMPLETE),
         Transition("commit", [Arc(cluster.checkpointing), frequency], commit, priority=COMPLETE),
         Transition("restart", [Arc(cluster.recovering), frequency], resume, priority=COMPLETE),
     ]
@@ -82,16 +72,16 @@ class NodeFailures:
             np.random.default_rng(stream(cluster.settings.seed, f"petri.{name}{part}")) for name in ("lives", "victims")
         )
         self._clocks, self._hit = Place("Clocks"), Place("Hit", Holding)
-        self._job_failures = Place("Blows", JobFailure)
+        self._job_failures = Place("JobFailures", JobFailure)
 
     def marking(self, begin: float) -> list[Token]:
-        """Nodes are met in mid-life, so that young ones do not all fail at the start."""
+        """Nodes begin in mid-life, so that young ones do not all fail at the start."""
         shape = self._failures.shape
         rests = self._scale * self._lives.gamma(1 / shape, size=self._cluster.size) ** (1 / shape)
         return [self._clocks(None, begin + rest) for rest in rests.tolist()]
 
     def _strike(self, now: float, _: None, free: int, busy: list[Holding]) -> Iterator[Token]:
-        """Leaves the choice of a busy node in Hit."""
+        """Choose the node that fails. If it is busy, put its job in the place Hit."""
         place = int(self._victims.integers(free + sum(holding.nodes for holding in busy)))
         for holding in busy:
             if (place := place - holding.nodes) < 0:

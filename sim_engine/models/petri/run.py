@@ -16,7 +16,7 @@ from sim_engine.models.petri import power, resilience
 from sim_engine.models.petri.jobs import ClusterNet, NetJob, PowerUse
 from sim_engine.models.petri.net import Net, Transition
 from sim_engine.models.petri.settings import NetSettings, read_settings
-from sim_engine.native import Floats, Ints
+from sim_engine.native import Ints
 from sim_engine.workloads.workload import Workload
 
 MAX_FAILING_NODES = 1_000_000
@@ -45,10 +45,8 @@ class PetriRun:
         self._jobs = list(self._admitted())
         if not any(self._is_measured(job.number) for job in self._jobs):
             if self._set_aside["above_cap"]:
-                idle = cluster.watts(PowerUse(), 1)
-                raise BadKeyError(
-                    ("power", "cap"), f"no job fits below it; idle, the machine draws {idle:g} W. Raise it."
-                )
+                problem = f"no job fits below it; idle, the machine draws {cluster.watts(PowerUse(), 1):g} W. Raise it."
+                raise BadKeyError(("power", "cap"), problem)
             raise BadKeyError(("petri", "replicate"), "no job fits the machine twice. Give a larger machine.")
 
         self._begin = float(workload.submit[self._jobs[0].number])
@@ -72,7 +70,7 @@ class PetriRun:
         varying = settings.power.node_watts - settings.static_watts if settings.power else 0
         dynamic = varying * (1 + petri.spread * (2 * job_draws(workload, settings.seed, "petri.power") - 1))
         intervals = {size: resilience.interval_for(size, settings) for size in np.unique(workload.size).tolist()}
-        rows = zip(workload.size.tolist(), dynamic.tolist(), self._work.tolist(), strict=True)
+        rows = zip(workload.size.tolist(), dynamic.tolist(), workload.replayed_runtime.tolist(), strict=True)
         for number, (size, watts, work) in enumerate(rows):
             job = NetJob(number, size * (1 + petri.replicate), watts, intervals[size], work, work, work)
             if job.nodes > workload.machine_size:
@@ -84,10 +82,6 @@ class PetriRun:
 
     def _is_measured(self, number: int) -> bool:
         return self._workload.measured.start <= number < self._workload.measured.stop
-
-    @property
-    def _work(self) -> Floats:
-        return self._workload.replayed_runtime
 
     def steps(self) -> Iterator[Transition]:
         """Each transition as it fires, until every job is done."""
@@ -116,7 +110,7 @@ class PetriRun:
         """The metrics of jobs that the machine or the net set aside, and of the work beyond these rows' limits."""
         workload, refused = self._workload, sum(self._set_aside.values())
         undone = workload.runtime.copy()
-        undone[rows] -= self._work[rows]
+        undone[rows] -= workload.replayed_runtime[rows]
         lost = float(workload.size[workload.measured] @ undone[workload.measured])
         shares = not_run(workload, {"jobs": len(rows) + refused, "unfinished_work": lost})
         return shares | {"jobs_not_run": shares["jobs_not_run"] + refused / shares["jobs_submitted"]}
@@ -142,7 +136,7 @@ class PetriRun:
             "makespan": makespan,
             "utilization": busy @ lengths / (workload.machine_size * makespan),
             "jobs_per_day": len(rows) * DAY / makespan,
-            "jobs_killed": (workload.runtime > self._work)[rows].sum(),
+            "jobs_killed": (workload.runtime > workload.replayed_runtime)[rows].sum(),
             "jobs_refused": sum(self._set_aside.values()),
             "energy_joules": watts @ lengths if settings.power else np.nan,
             "peak_watts": watts[lengths > 0].max() if settings.power else np.nan,

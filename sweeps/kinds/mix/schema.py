@@ -39,8 +39,7 @@ class MixStudy(FlitStudy):
 
     def resolved(self, settings: Settings) -> Settings:
         """Keys without effect take their defaults, so that equal runs have equal settings."""
-        from sim_engine.models.applications.resolved_jobs import resolve_jobs
-        from sim_engine.models.applications.skeletons import file_keys
+        from sim_engine.models.applications.skeletons import file_keys, resolve_jobs
 
         unread = self.unread(settings)
         mix = mix_of({key: value for key, value in settings.items() if key not in unread})

@@ -10,7 +10,7 @@ import pytest
 from sim_engine import InputError, run_mix
 from sim_engine.interconnect.settings import NetworkSettings
 from sim_engine.models.applications import execution
-from sim_engine.models.applications import operations as recording
+from sim_engine.models.applications import rank as recording
 from sim_engine.models.applications import rounds as matching
 from sim_engine.models.applications import run as running
 from sim_engine.models.applications.expansion import prepare

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from sim_engine import run_mix, run_network
-from sim_engine.models.flits.router_training import THROUGHPUT, Practice, have_settled
+from sim_engine.models.flits.router_training import THROUGHPUT, Period, have_settled
 
 SMALL = "dragonfly:p=2,a=4,h=2"
 ADVERSARIAL = {"topology": SMALL, "routing": "q-adaptive", "traffic": "adversarial", "load": 0.3}
@@ -29,15 +29,15 @@ def test_the_peak_of_latency_is_not_taken_for_the_end():
 @pytest.mark.parametrize(
     ("last", "expected"),
     [
-        (Practice(2000, 2e6, 2e8, 1e6), True),
-        (Practice(2000, 2.1e6, 2.1e8, 1.05e6), False),
-        (Practice(2000, 2e6, 2.3e8, 1e6), False),
-        (Practice(2000, 2e6, 2e8, 1.1e6), False),
-        (Practice(2000, 0, 0, 0), False),
+        (Period(2000, 2e6, 2e8, 1e6), True),
+        (Period(2000, 2.1e6, 2.1e8, 1.05e6), False),
+        (Period(2000, 2e6, 2.3e8, 1e6), False),
+        (Period(2000, 2e6, 2e8, 1.1e6), False),
+        (Period(2000, 0, 0, 0), False),
     ],
 )
 def test_throughput_latency_and_detours_must_each_agree(last, expected):
-    steady = [Practice(1000, 1e6, 1e8, 5e5)] * 3
+    steady = [Period(1000, 1e6, 1e8, 5e5)] * 3
     assert not have_settled(steady, THROUGHPUT)
     assert have_settled([*steady, last], THROUGHPUT) is expected
 

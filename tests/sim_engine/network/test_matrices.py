@@ -8,7 +8,7 @@ import pytest
 from sim_engine import InputError
 from sim_engine.base.files import open_file
 from sim_engine.models.applications.expansion import prepare
-from sim_engine.models.applications.matrix_files import read_matrix
+from sim_engine.models.applications.matrices import read_matrix
 from sim_engine.models.applications.settings import read_mix
 
 SIZES = [[0, 1, 2], [3000, 4, 0], [0, 70, 8]]
