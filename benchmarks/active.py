@@ -17,8 +17,7 @@ from sim_engine.native import Floats
 from sim_engine.reliability import segment_time
 from sweeps.search.active import ActiveSampler
 from sweeps.search.front import front_of, hypervolume
-from sweeps.search.space import Axis, Space
-from sweeps.study.schema import Dimension
+from sweeps.search.space import Axis, Dimension, Space
 
 REPETITIONS = 20
 BUDGETS = (20, 40)

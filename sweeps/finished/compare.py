@@ -13,13 +13,12 @@ from sim_engine.effects.settings import Effects
 from sim_engine.metrics.definitions import RATIOS
 from sweeps.evaluation.equal_work import NotRun, least_of, share_text
 from sweeps.kinds.registry import reporter_for
-from sweeps.report.entries import Entry, Results
+from sweeps.report.entries import Entry, Results, scores
 from sweeps.report.page import ReportSection, write_page
-from sweeps.report.reporter import Reporter
 from sweeps.report.search_analysis import hypervolume_box
-from sweeps.report.search_figures import draw_baselines, metric_pairs, scores
-from sweeps.report.style import COLOURS, add_legend, house_style, metric_axis, panels
-from sweeps.report.table import Cell, Table, count_cell, metric_cell
+from sweeps.report.style import COLOURS, add_legend, house_style, metric_axes, panels
+from sweeps.report.summary import draw_baselines, metric_pairs
+from sweeps.report.table import Cell, Table, count_cell, decimal_cell, metric_cell
 from sweeps.search.front import hypervolume
 from sweeps.stored.folder import StudyFolder
 from sweeps.study.code import code_changes
@@ -66,8 +65,8 @@ class Comparison:
         self._comparable = not self.notes
         self.notes += [
             f"{name} differs from {names[0]} in its effects, and so may its baselines: {', '.join(keys)}."
-            for name, reporter in reporters.items()
-            if (keys := _other_effects(reporter, reporters[names[0]]))
+            for name, folder in zip(names, folders, strict=True)
+            if (keys := _other_effects(folders[0], folder))
         ]
         self.notes += [
             f"Other code gave the results of {name} than those of {names[0]}: {'; '.join(changes)}."
@@ -81,7 +80,7 @@ class Comparison:
         self.notes += [note if own == names else f"In {', '.join(own)}: {note}" for note, own in owners.items()]
 
     def _notes_on_work(self) -> list[str]:
-        """On the studies whose fronts left out materially more than some front did."""
+        """A note on each of the studies whose fronts left out materially more than some front did."""
         fronts = {name: [item.not_run(self.period) for item in own.chosen] for name, own in self.studies.items()}
         least = least_of(shares for front in fronts.values() for shares in front)
         worst = {name: max(front, key=lambda own: own.excess(least)) for name, front in fronts.items() if front}
@@ -93,10 +92,8 @@ class Comparison:
         ]
 
     def _hypervolumes(self) -> list[float]:
-        """Of each study's front in the reported period, in one box that holds them all."""
-        fronts = [
-            self._first.points(results.front, self.period) * self._first.signs for results in self.studies.values()
-        ]
+        """The hypervolume of each study's front in the reported period, in one box that holds them all."""
+        fronts = [self._first.costs(results.front, self.period) for results in self.studies.values()]
         fronts = [front[np.isfinite(front).all(axis=1)] for front in fronts]
         if not self._comparable or not any(map(len, fronts)):
             return [np.nan] * len(fronts)
@@ -109,7 +106,7 @@ class Comparison:
         metrics = list(dict.fromkeys([*self._first.metrics, *filter(shown.__contains__, (*NotRun._fields, *RATIOS))]))
         heads, lines = {}, dict[str, _SharedRow]()
         for (name, results), volume in zip(self.studies.items(), self._hypervolumes(), strict=True):
-            heads[name] = count_cell(len(results.folder.trials)), Cell(volume, f"{volume:.3f}".replace("nan", "-"))
+            heads[name] = count_cell(len(results.folder.trials)), decimal_cell(volume)
 
         def cells_of(entry: Entry) -> list[Cell]:
             return [metric_cell(metric, entry.score(self.period, metric)) for metric in metrics]
@@ -144,21 +141,16 @@ class Comparison:
         figure, grid = panels(len(pairs), width=4.8, height=3.8)
         everyone = [*baselines, *(entry for results in self.studies.values() for entry in results.chosen)]
         for axes, pair in zip(grid, pairs, strict=True):
-            units = {
-                m: metric_axis(axes, side, m, scores(everyone, self.period, m))
-                for side, m in zip("xy", pair, strict=True)
-            }
-            colours = itertools.cycle(COLOURS[:1] + COLOURS[2:])
-            for (name, results), colour in zip(self.studies.items(), colours, strict=False):
-                x, y = (scores(results.chosen, self.period, metric) / unit for metric, unit in units.items())
+            units = metric_axes(axes, pair, scores(everyone, self.period, pair))
+            for (name, results), colour in zip(self.studies.items(), itertools.cycle(COLOURS[:1] + COLOURS[2:])):
+                x, y = (scores(results.chosen, self.period, pair) / units).T
                 axes.scatter(x, y, s=20, color=colour, alpha=0.8, label=self._legend(name))
-            x, y = (scores(baselines, self.period, metric) / unit for metric, unit in units.items())
-            draw_baselines(axes, baselines, self.period, x, y)
+            draw_baselines(axes, baselines, self.period, scores(baselines, self.period, pair) / units)
         add_legend(figure, 3, longest=60)
         return figure
 
     def _legend(self, name: str) -> str:
-        most = np.fmax.reduce(scores(self.studies[name].chosen, self.period, "work_not_run"), initial=0)
+        most = np.fmax.reduce(scores(self.studies[name].chosen, self.period, ["work_not_run"]), axis=None, initial=0)
         return f"{name[:32]} ({share_text(most)} of the work not run)" if most else name
 
     def write(self, folder: Path) -> Path:
@@ -183,7 +175,7 @@ def _other_code(one: StudyFolder, other: StudyFolder) -> list[str]:
     return code_changes(*({"code": manifest["versions"][-1].get("code")} for manifest in manifests))
 
 
-def _other_effects(one: Reporter, other: Reporter) -> list[str]:
+def _other_effects(one: StudyFolder, other: StudyFolder) -> list[str]:
     """The effects that only one of the studies has, or that they set differently."""
-    ours, theirs = one.effects(), other.effects()
+    ours, theirs = (folder.study.model_dump(exclude_defaults=True) for folder in (one, other))
     return [name for name in Effects.model_fields if ours.get(name) != theirs.get(name)]

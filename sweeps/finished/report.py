@@ -38,9 +38,5 @@ def _inputs_section(results: Results) -> ReportSection:
     ]
     text = [", ".join(f"{name} {version}" for name, version in used.items()) for used in manifest["versions"]]
     header = ["workload", "processors", "jobs read", "jobs simulated", "set aside", "sha256"]
-    return ReportSection(
-        "inputs",
-        "Inputs",
-        [f"The seed was {results.study.seed}. These versions ran the study:", *text],
-        table=Table(header, rows) if rows else None,
-    )
+    opening = f"The seed was {results.study.seed}. These versions ran the study:"
+    return ReportSection("inputs", "Inputs", [opening, *text], table=Table(header, rows) if rows else None)

@@ -40,7 +40,7 @@ def _find(results: Results, name: str) -> tuple[Entry, str]:
 
 
 def _joined(tables: list[pa.Table]) -> pa.Table:
-    """Workloads may differ in their columns, and in whether their ids are numbers or text."""
+    """Concatenate the tables. Workloads may differ in their columns, and in whether their ids are numbers or text."""
     if len({table["job_id"].type for table in tables if "job_id" in table.column_names}) > 1:
         tables = [
             table.set_column(table.column_names.index("job_id"), "job_id", table["job_id"].cast(pa.string()))

@@ -1,18 +1,43 @@
 """The list of kinds, and choosing among them by the keys of a study file."""
 
+import pkgutil
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sim_engine.base.documents import BadKeyError, validate
 from sim_engine.base.errors import suggest
-from sweeps.kinds import calibration, mix, network, petri, replay
+from sweeps.kinds.calibration.run import CalibrationPlan
+from sweeps.kinds.calibration.schema import CalibrationStudy
+from sweeps.kinds.mix.run import MixPlan
+from sweeps.kinds.mix.schema import MixStudy
+from sweeps.kinds.network.run import NetworkPlan
+from sweeps.kinds.network.schema import NetworkStudy
+from sweeps.kinds.petri.run import PetriPlan
+from sweeps.kinds.petri.schema import PetriStudy
+from sweeps.kinds.replay.run import ReplayPlan
+from sweeps.kinds.replay.schema import ReplayStudy
+from sweeps.stored.folder import StudyFolder
+from sweeps.study.plan import Plan
 from sweeps.study.schema import Study
 
 if TYPE_CHECKING:
     from sweeps.report.reporter import Reporter
-    from sweeps.stored.folder import StudyFolder
 
-KINDS = {kind.study.kind: kind for kind in (replay.KIND, petri.KIND, network.KIND, mix.KIND, calibration.KIND)}
+
+class Kind(NamedTuple):
+    study: type[Study]
+    plan: type[Plan]
+    reporter: str  # as MODULE:CLASS. It is imported on demand, so that workers never load Matplotlib.
+
+
+_KINDS = (
+    Kind(ReplayStudy, ReplayPlan, "sweeps.kinds.replay.report:ReplayReporter"),
+    Kind(PetriStudy, PetriPlan, "sweeps.kinds.petri.report:PetriReporter"),
+    Kind(NetworkStudy, NetworkPlan, "sweeps.kinds.network.report:NetworkReporter"),
+    Kind(MixStudy, MixPlan, "sweeps.kinds.mix.report:MixReporter"),
+    Kind(CalibrationStudy, CalibrationPlan, "sweeps.kinds.calibration.report:CalibrationReporter"),
+)
+KINDS = {kind.study.kind: kind for kind in _KINDS}
 
 
 def read_study(content: Mapping[str, Any]) -> Study:
@@ -35,6 +60,6 @@ def read_study(content: Mapping[str, Any]) -> Study:
         raise
 
 
-def reporter_for(folder: "StudyFolder") -> "Reporter":
+def reporter_for(folder: StudyFolder) -> "Reporter":
     """The reporter of a finished study."""
-    return KINDS[folder.study.kind].reporter()(folder)
+    return pkgutil.resolve_name(KINDS[folder.study.kind].reporter)(folder)

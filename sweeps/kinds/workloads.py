@@ -12,7 +12,7 @@ from sim_engine.logs.catalogue import CATALOGUE
 from sim_engine.synthetic.transforms import add_demands
 from sweeps.sites.machine import SiteMachine
 from sweeps.study.schema import WorkloadStudy
-from sweeps.study.schema.search import Constraint
+from sweeps.study.schema.study import Constraint
 from sweeps.study.schema.workloads import Generator
 from sweeps.study.workload_plan import WorkloadPlan
 

@@ -32,7 +32,7 @@ DOUBTS = {
     ),
 }
 
-Row = Mapping[str, Any]
+StoredRow = Mapping[str, Any]
 
 _KEYS = ("trial", "baseline", "period", "workload", "window", "seed", "window_start", "window_end", "task_id", "error")
 _METRICS = (
@@ -83,7 +83,7 @@ def no_verdict(doubt: str) -> str:
     return f"no verdict: {doubt}"
 
 
-def without_repeats(simulations: Sequence[Row]) -> list[Row]:
+def without_repeats(simulations: Sequence[StoredRow]) -> list[StoredRow]:
     """One policy's simulations; only those of the first seed, if every seed gave the same results."""
     results = {repr([value for key, value in row.items() if key not in ("seed", "task_id")]) for row in simulations}
     first = [row for row in simulations if row["seed"] == simulations[0]["seed"]]
@@ -91,7 +91,7 @@ def without_repeats(simulations: Sequence[Row]) -> list[Row]:
 
 
 class Accounts:
-    """A policy is given by its row in the table of trials or of baselines."""
+    """The accounts of a study. Methods take a policy as its row in the table of trials or of baselines."""
 
     def __init__(self, folder: layout.StudyFolder, metrics: Iterable[str]) -> None:
         self._folder, self._metrics = folder, metrics
@@ -111,14 +111,14 @@ class Accounts:
             places.setdefault(key, []).append(place)
         return places
 
-    def simulations(self, policy: Row, period: Period, workload: str) -> list[Row]:
+    def simulations(self, policy: StoredRow, period: Period, workload: str) -> list[StoredRow]:
         """A policy's simulations of one workload, ordered by segment and then by seed."""
         places = self._places.get((policy.get("trial"), policy.get("baseline"), period), [])
         rows = self._table.take(pa.array(places, pa.int64())).to_pylist()
         return without_repeats([row for row in rows if row["workload"] == workload])
 
-    def of(self, policy: Row, period: Period) -> dict[str, Account]:
-        """By workload; nothing if the policy did not run to the end of that period, or the study has no jobs."""
+    def of(self, policy: StoredRow, period: Period) -> dict[str, Account]:
+        """The account of each workload. There is none if the policy did not finish the period or there are no jobs."""
         key = policy.get("trial"), policy.get("baseline"), period
         if key not in self._known:
             has_scores = self._workloads and policy.get(f"{period}_jobs") is not None
@@ -126,11 +126,10 @@ class Accounts:
             self._known[key] = {name: self._account(rows) for name, rows in found.items() if rows}
         return self._known[key]
 
-    def _account(self, rows: list[Row]) -> Account:
+    def _account(self, rows: list[StoredRow]) -> Account:
         seeds = np.unique([row["seed"] for row in rows], return_inverse=True)[1]
-        jobs, set_aside, cut, work, lost = (
-            np.bincount(seeds, column) for column in np.array(list(map(self._amounts, rows)), float).T
-        )
+        amounts = np.array([self._amounts(row) for row in rows], float)
+        jobs, set_aside, cut, work, lost = (np.bincount(seeds, column) for column in amounts.T)
         return Account(
             len(jobs),
             round(jobs.max()),
@@ -142,7 +141,7 @@ class Accounts:
             rows[0]["window_end"] - rows[0]["window_start"] + self._folder.manifest["study"]["periods"]["cooldown"],
         )
 
-    def _amounts(self, row: Row) -> tuple[float, float, float, float, float]:
+    def _amounts(self, row: StoredRow) -> tuple[float, float, float, float, float]:
         """The jobs, those set aside, those cut, the work, and the work not run."""
         if "work_not_run" in row:
             jobs, work = row["jobs_submitted"], row["work_submitted"]
@@ -150,7 +149,7 @@ class Accounts:
         refused, lost = row.get("jobs_refused") or 0, row.get("unfinished_work", math.nan)
         return row["jobs"] + refused, refused, row["jobs_killed"], self._logged_work(row), lost
 
-    def _logged_work(self, row: Row) -> float:
+    def _logged_work(self, row: StoredRow) -> float:
         if (name := row["workload"]) not in self._logged:
             log = self._folder.read(layout.workload_file(list(self._workloads).index(name)))
             work = log["size"].to_numpy() * log["runtime"].to_numpy()
@@ -173,7 +172,7 @@ class Accounts:
         return {} if self.is_stored else {name: count for name, count in counts.items() if count}
 
     def with_shares(self, policy: dict[str, Any]) -> dict[str, Any]:
-        """Its row, with the shares not run as far as a folder of an earlier version shows them."""
+        """The policy's row. For a folder of an earlier version, the shares not run are added as far as known."""
         for period in () if self.is_stored else self._folder.periods:
             if shares := [self._of_the_log(name, own.not_run) for name, own in self.of(policy, period).items()]:
                 means = zip(NotRun._fields, np.mean(shares, axis=0).tolist(), strict=True)

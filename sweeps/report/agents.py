@@ -5,19 +5,20 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib.figure import Figure
 
 from sim_engine.effects.registry import METRICS
 from sim_engine.native import Floats
 from sweeps.evaluation.equal_work import NotRun
 from sweeps.evaluation.scores import stored_scores
-from sweeps.report.accounts import DIFFERENT_WORK, no_verdict, trusted
+from sweeps.report.accounts import DIFFERENT_WORK, DOUBTS, no_verdict, trusted
 from sweeps.report.entries import Entry, Results
 from sweeps.report.job_analysis import JOB_MEANS, JobComparison, per_job
-from sweeps.report.statistics import Interval, seeded_ratio, time_blocks
-from sweeps.report.table import Cell, Table, metric_cell, number_cell, percent_cell
+from sweeps.report.page import ReportSection
+from sweeps.report.statistics import BLOCKS, LEVEL, Interval, seeded_ratio, time_blocks
+from sweeps.report.style import BLUE, COLOURS, GREY, ORANGE, add_legend, metric_axis, panels
+from sweeps.report.table import Row, Table, metric_cell, number_cell, percent_cell
 from sweeps.stored import folder as layout
-
-TUNED = "tuned"
 
 
 class Standing(NamedTuple):
@@ -37,7 +38,7 @@ class AgentComparison:
         for entry in results.agents:
             groups.setdefault(entry.row["agent"], []).append(entry)
         picks = results.picks if results.study.space else []
-        tuned = {f"{TUNED} ({pick.label})" if len(picks) > 1 else TUNED: [pick] for pick in picks}
+        tuned = {f"tuned ({pick.label})" if len(picks) > 1 else "tuned": [pick] for pick in picks}
         others = tuned | {entry.label: [entry] for entry in results.baselines}
         groups |= {f"{name} (baseline)" if name in groups else name: entries for name, entries in others.items()}
         self._groups = {name: some for name, some in groups.items() if not any(entry.row["error"] for entry in some)}
@@ -46,7 +47,7 @@ class AgentComparison:
 
     @cached_property
     def standings(self) -> dict[str, list[Standing]]:
-        """By workload."""
+        """The lines of each workload's table."""
         names = [workload["name"] for workload in self._results.folder.manifest["workloads"]]
         return {name: list(self._on(number, name)) for number, name in enumerate(names)}
 
@@ -74,20 +75,13 @@ class AgentComparison:
         return trusted(interval, doubt), doubt
 
     def table(self, workload: str, intervals: bool = True) -> Table:
-        """A maximum is that of the worst seed, and every other score the mean over seeds."""
-        rows: list[list[str | Cell]] = []
+        rows: list[Row] = []
         for name, _, scores, ratios, doubts in self.standings[workload]:
             own = scores[self.metric]
-            spread = (
-                " to ".join(metric_cell(self.metric, x).text for x in (own.min(), own.max())) if len(own) > 1 else ""
-            )
-            pooled = [
-                (np.max if METRICS[metric].pooling == "max" else np.mean)(scores[metric]) for metric in self.metrics
-            ]
-            first, *rest = (
-                metric_cell(metric, float(value)) for metric, value in zip(self.metrics, pooled, strict=True)
-            )
-            changes: list[str | Cell] = []
+            ends = (own.min(), own.max()) if len(own) > 1 else ()
+            spread = " to ".join(metric_cell(self.metric, end).text for end in ends)
+            first, *rest = (metric_cell(metric, _pooled(metric, scores[metric])) for metric in self.metrics)
+            changes: Row = []
             for reference, interval, doubt in zip(self.references, ratios, doubts, strict=True):
                 changes += [percent_cell(ratio - 1) for ratio in (interval if intervals else interval[:1])]
                 changes.append("" if name == reference else no_verdict(doubt) if doubt else interval.verdict(1))
@@ -97,8 +91,13 @@ class AgentComparison:
         return Table(["policy", self.metric, "over seeds", *self.metrics[1:], *against], rows)
 
 
+def _pooled(metric: str, by_seed: Floats) -> float:
+    """A maximum is that of the worst seed, and every other score is the mean over seeds."""
+    return float(by_seed.max() if METRICS[metric].pooling == "max" else by_seed.mean())
+
+
 def own_objective_table(results: Results) -> Table:
-    """Means over seeds."""
+    """Each agent's score on the reward that it was trained for, as a mean over seeds."""
     groups: dict[tuple[str, str, str, str], list[dict[str, Any]]] = {}
     for row in results.folder.read(layout.OWN_OBJECTIVES).to_pylist():
         span = f"{row['episode_jobs']:,} jobs" if row["episode_jobs"] else "the period"
@@ -111,15 +110,70 @@ def own_objective_table(results: Results) -> Table:
     return Table(["agent", "workload", "objective", "episodes of", *players, "seeds that beat random"], rows)  # type: ignore[arg-type]
 
 
-def run_table(results: Results) -> Table:
+def _run_table(results: Results) -> Table:
     numbers = ("parameters", "updates", "decisions", "seconds", "best_update", "untrained_validation", "validation")
-    rows: list[list[str | Cell]] = [
-        [
-            row["run"],
-            *(number_cell(row[name]) for name in numbers),
-            row["searched"].strip("{}").replace('"', ""),
-            row["weights"] or "",
-        ]
-        for row in results.runs
-    ]
+    rows = []
+    for run in results.runs:
+        searched = run["searched"].strip("{}").replace('"', "")
+        rows.append([run["run"], *(number_cell(run[name]) for name in numbers), searched, run["weights"] or ""])
     return Table(["run", *numbers, "searched", "weights"], rows)
+
+
+def agent_sections(results: Results) -> Iterator[ReportSection]:
+    comparison = AgentComparison(results)
+    for number, workload in enumerate(comparison.standings):
+        text = (
+            f"Scores in the {results.phrase(results.period)}. Each dot is one training seed. In the table, a maximum "
+            f"is that of the worst seed, and other scores are means over seeds. The {LEVEL:.0%} intervals combine "
+            f"{BLOCKS} resampled blocks of time with the spread between seeds, and are not adjusted for the number of "
+            "comparisons."
+        )
+        figure, table = _standing_figure(comparison, workload, results.objectives), comparison.table(workload)
+        doubts = dict.fromkeys(DOUBTS[own] for item in comparison.standings[workload] for own in item.doubts if own)
+        name = f"agents-{number}" if len(comparison.standings) > 1 else "agents"
+        yield ReportSection(name, f"Agents and baselines on {workload}", [text, *doubts], figure, table)
+    period = "held-out" if results.study.has_held_out else "validation"
+    text = (
+        f"Each agent's score on the reward that it was trained for, in the {period} period. The period is scored once "
+        "in episodes, as in training, and once as a whole. The random agent has the same window, starvation guard and "
+        "backfilling. A reward that is paid per action is given as its mean."
+    )
+    yield ReportSection("objectives", "Each agent's own objective", [text], table=own_objective_table(results))
+    text = (
+        "Fitness on the validation period; higher is better. The dot marks the checkpoint that was kept, and grey "
+        "lines are trials of hyperparameters. Seconds are the CPU time of the rollouts and the learner together."
+    )
+    yield ReportSection("curves", "Training", [text], _curve_figure(results), _run_table(results), folded=True)
+
+
+def _standing_figure(comparison: AgentComparison, workload: str, objectives: list[str]) -> Figure:
+    standings = comparison.standings[workload]
+    metrics = list(dict.fromkeys([comparison.metric, "max_wait", *objectives]))
+    figure, grid = panels(len(metrics), columns=2, width=4.6, height=0.9 + 0.24 * len(standings))
+    for place, (axes, metric) in enumerate(zip(grid, metrics, strict=True)):
+        values = [standing.scores[metric] for standing in standings]
+        unit = metric_axis(axes, "x", metric, np.concatenate(values))
+        for row, (standing, own) in enumerate(zip(standings, values, strict=True)):
+            axes.scatter(own / unit, np.full(len(own), row), s=18, color=BLUE if standing.is_agent else ORANGE)
+            if standing.name in comparison.references:
+                axes.axvline(own[0] / unit, color=GREY, linewidth=1, zorder=0)
+        axes.set_yticks(range(len(standings)), ["" if place % 2 else standing.name[:32] for standing in standings])
+        axes.invert_yaxis()
+    return figure
+
+
+def _curve_figure(results: Results) -> Figure:
+    curves: dict[str, list[tuple[int, float]]] = {}
+    for point in results.folder.read(layout.CURVES, ["run", "update", "validation"]).drop_null().to_pylist():
+        curves.setdefault(point["run"], []).append((point["update"], point["validation"]))
+    agents = list(dict.fromkeys(row["agent"] for row in results.runs))
+    figure, grid = panels(len(agents), columns=4, width=2.7, height=2.3)
+    for row in results.runs:
+        axes, is_trial = grid[agents.index(row["agent"])], row["trial"] is not None
+        colour = GREY if is_trial else COLOURS[(row["seed"] - results.study.seed) % len(COLOURS)]
+        label = None if is_trial else f"seed {row['seed']}"
+        axes.plot(*zip(*curves[row["run"]], strict=True), color=colour, linewidth=1, label=label)
+        axes.scatter(row["best_update"], row["validation"], s=14, color=colour, zorder=3)
+        axes.set(title=row["agent"], xlabel="update")
+    add_legend(figure)
+    return figure

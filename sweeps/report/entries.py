@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -33,7 +33,7 @@ class Entry:
 
     row: Mapping[str, Any]
     name: str = ""  # in place of a trial's number
-    knows_run_times: bool = False  # since they stood in for missing limits
+    knows_run_times: bool = False  # true if run times stood in for missing time limits
 
     @property
     def is_baseline(self) -> bool:
@@ -50,11 +50,8 @@ class Entry:
 
     @property
     def params(self) -> dict[str, Any]:
-        return {
-            key.removeprefix("param_"): value
-            for key, value in self.row.items()
-            if key.startswith("param_") and value is not None
-        }
+        given = {key: value for key, value in self.row.items() if value is not None}
+        return {key.removeprefix("param_"): value for key, value in given.items() if key.startswith("param_")}
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -74,6 +71,16 @@ class Entry:
 
     def not_run(self, period: Period) -> NotRun:
         return NotRun(*(self.score(period, name) for name in NotRun._fields))
+
+
+def scores(entries: Sequence[Entry], period: Period, metrics: Sequence[str]) -> Floats:
+    """A row for each entry and a column for each metric."""
+    rows = [[entry.score(period, metric) for metric in metrics] for entry in entries]
+    return np.array(rows, float).reshape(len(entries), len(metrics))
+
+
+def successful(entries: Iterable[Entry]) -> list[Entry]:
+    return [entry for entry in entries if not entry.row["error"]]
 
 
 class Results:
@@ -98,11 +105,12 @@ class Results:
     @cached_property
     def metrics(self) -> list[str]:
         """The metrics that every table shows."""
-        scores = [(entry.score, period) for entry in self.listed for period in self.folder.periods]
+        names = ("max_eligible_wait", "max_wait", "jobs_not_run")
+        eligible, longest, not_run = np.vstack([scores(self.listed, at, names) for at in self.folder.periods]).T
         wanted = {
-            "max_eligible_wait": any(score(at, "max_eligible_wait") < score(at, "max_wait") for score, at in scores),
+            "max_eligible_wait": (eligible < longest).any(),
             "work_not_run": "work_not_run" in self.study.metrics,
-            "jobs_not_run": any(score(at, "jobs_not_run") > 0 for score, at in scores),
+            "jobs_not_run": (not_run > 0).any(),
         }
         return list(dict.fromkeys([*self._asked_for, *filter(wanted.get, wanted)]))
 
@@ -151,7 +159,7 @@ class Results:
         """Why the two cannot be ranked on a workload, or on all workloads. It is empty if they can."""
         ours, theirs = self.accounts_of(one), self.accounts_of(other)
         names = [name for name in ours if name in theirs and workload in (None, name)]
-        return doubt_between(map(ours.__getitem__, names), map(theirs.__getitem__, names))
+        return doubt_between([ours[name] for name in names], [theirs[name] for name in names])
 
     @cached_property
     def baselines(self) -> list[Entry]:
@@ -188,7 +196,7 @@ class Results:
     def _marked(self, column: str) -> list[Entry]:
         """The trials marked in a column, in the order of `front_of`, on which ties between picks depend."""
         entries = self._entries(self.folder.trials.filter(self.folder.trials[column]))
-        return [entries[row] for row in np.lexsort((self.points(entries, "train") * self.signs).T[::-1])]
+        return [entries[row] for row in np.lexsort(self.costs(entries, "train").T[::-1])]
 
     @cached_property
     def front(self) -> list[Entry]:
@@ -200,7 +208,7 @@ class Results:
         """The trials that are looked at closely, the balanced one first. They were chosen on training scores."""
         if not self.front:
             return self._marked("picked")
-        return [self.front[row] for row in picks_of(self.points(self.front, "train") * self.signs)]
+        return [self.front[row] for row in picks_of(self.costs(self.front, "train"))]
 
     @cached_property
     def chosen(self) -> list[Entry]:
@@ -230,18 +238,18 @@ class Results:
             return np.zeros(len(self.feasible), bool)
         others = [entry for entry in (*self.baselines, *self.agents) if entry.row["state"] == "complete"]
         standard = WorkStandard(entry.not_run("train") for entry in others)
-        shares = np.column_stack([self.folder.trials[f"train_{name}"].to_numpy() for name in NotRun._fields])
+        shares = self.trial_scores("train", NotRun._fields)
         if self.feasible.any():
             standard.raise_to(NotRun(*shares[self.feasible].min(axis=0)))
         return np.array([standard.missed_by(NotRun(*row)) > 0 for row in shares.tolist()]) & ~self.feasible
 
-    def points(self, entries: list[Entry], period: Period) -> Floats:
-        scores = [[entry.score(period, metric) for metric in self.objectives] for entry in entries]
-        return np.array(scores, float).reshape(len(entries), len(self.objectives))
+    def costs(self, entries: list[Entry], period: Period) -> Floats:
+        """The objectives of each entry, signed so that lower is better."""
+        return scores(entries, period, self.objectives) * self.signs
 
-    def trial_points(self, period: Period) -> Floats:
-        """Every trial's objectives; NaN where it has none."""
-        return np.column_stack([self.folder.trials[f"{period}_{name}"].to_numpy() for name in self.objectives])
+    def trial_scores(self, period: Period, metrics: Sequence[str]) -> Floats:
+        """Like `scores`, for every trial. A missing score is NaN."""
+        return np.column_stack([self.folder.trials[f"{period}_{name}"].to_numpy() for name in metrics])
 
     @cached_property
     def feasible(self) -> NDArray[np.bool_]:
@@ -254,9 +262,6 @@ class Results:
 
     def core_trial_table(self) -> pa.Table:
         """The trial table without the metrics that this study does not show."""
-        hidden = {
-            f"{period}_{name}"
-            for period in ("train", "held_out")
-            for name in self.study.metrics.keys() - self.with_ratios
-        }
+        unused = self.study.metrics.keys() - self.with_ratios
+        hidden = {f"{period}_{name}" for period in ("train", "held_out") for name in unused}
         return self.folder.trials.select([name for name in self.folder.trials.column_names if name not in hidden])

@@ -5,12 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from sweeps.report.entries import Entry, Results
+from sweeps.report.entries import Entry, Results, scores
 from sweeps.report.page import ReportSection
-from sweeps.report.search_figures import scores
 from sweeps.report.style import COLOURS, MARKERS, add_legend, metric_axis, panels
 from sweeps.report.summary import front_table
 from sweeps.study.schema import Period
@@ -54,11 +52,15 @@ def _figure(results: Results, lines: dict[str, list[Entry]], key: str, period: P
     trials = [trial for line in lines.values() for trial in line]
     figure, grid = panels(len(results.objectives), columns=2, width=4.8, height=3.7)
     for axes, metric in zip(grid, results.objectives, strict=True):
-        unit = metric_axis(axes, "y", metric, scores([*trials, *results.baselines], period, metric))
-        _parameter_axis(axes, key, results.study.space[key].log)
+        unit = metric_axis(axes, "y", metric, scores([*trials, *results.baselines], period, [metric]))
+        axes.set_xlabel(key)
+        if results.study.space[key].log:
+            axes.set_xscale("log")
+            axes.xaxis.set_major_formatter("{x:,g}")  # the default labels are TeX, which the house style does not parse
+            axes.tick_params(axis="x", which="minor", labelbottom=False)
         for (label, line), colour, marker in zip(lines.items(), itertools.cycle(COLOURS), itertools.cycle(MARKERS)):
             x = np.array([trial.params[key] for trial in line])
-            y = scores(line, period, metric) / unit
+            y = np.array([trial.score(period, metric) for trial in line]) / unit
             axes.plot(np.sort(x), y[np.argsort(x)], color=colour, marker=marker, markersize=4, label=label)
             if any(less := [_runs_less(results, trial, period) for trial in line]):
                 axes.plot(x[less], y[less], ls="", color=colour, marker=marker, markersize=4, mfc="white")
@@ -66,10 +68,3 @@ def _figure(results: Results, lines: dict[str, list[Entry]], key: str, period: P
             axes.axhline(baseline.score(period, metric) / unit, color="black", ls=dashes, lw=1, label=baseline.label)
     add_legend(figure, 4 if max(map(len, lines)) <= 24 else min(2, len(grid)), longest=80)
     return figure
-
-
-def _parameter_axis(axes: Axes, key: str, log: bool) -> None:
-    axes.set(xlabel=key, xscale="log" if log else "linear")
-    if log:  # the default labels are mathematics, which the house style does not parse
-        axes.xaxis.set_major_formatter("{x:,g}")
-        axes.tick_params(axis="x", which="minor", labelbottom=False)

@@ -15,7 +15,7 @@ from sim_engine.metrics.measure import bounded_slowdown, size_classes
 from sim_engine.native import Floats, Ints
 from sim_engine.workloads.job_table import ON_DEMAND
 from sweeps.report.accounts import DIFFERENT_WORK, LONGER_RUNS, no_verdict, trusted
-from sweeps.report.entries import Entry, Results
+from sweeps.report.entries import Entry, Results, successful
 from sweeps.report.statistics import LEVEL, Interval, mean_ratio, quantile_ratio, time_blocks
 from sweeps.report.table import printable
 from sweeps.stored import folder as layout
@@ -50,7 +50,7 @@ class Contrast(NamedTuple):
 class Group(NamedTuple):
     name: str
     jobs: int
-    mean_wait: dict[str, float]  # by policy; NaN for one that ran different work
+    mean_wait: dict[str, float]  # by policy, for the peers only
 
 
 def per_job(jobs: pa.Table, metric: str) -> Floats:
@@ -92,13 +92,13 @@ def _identities(jobs: pa.Table) -> Iterator[tuple[object, ...]]:
         yield *job, seen[job]
 
 
-def _runs(jobs: pa.Table) -> Floats:
+def _run_times(jobs: pa.Table) -> Floats:
     return per_job(jobs, "mean_response") - per_job(jobs, "mean_wait")
 
 
-def _on_equal_runs(tables: Sequence[pa.Table]) -> list[Floats]:
+def _on_equal_run_times(tables: Sequence[pa.Table]) -> list[Floats]:
     """Bounded slowdowns that all divide by the shortest time for which any of the policies ran the job."""
-    divisor = np.maximum(np.min([_runs(table) for table in tables], axis=0), SLOWDOWN_BOUND)
+    divisor = np.maximum(np.min([_run_times(table) for table in tables], axis=0), SLOWDOWN_BOUND)
     return [np.maximum(1, per_job(table, "mean_response") / divisor) for table in tables]
 
 
@@ -107,16 +107,14 @@ def _classes(jobs: pa.Table) -> NDArray[np.str_]:
 
 
 class JobComparison:
-    """Groups are of the `peers`, which ran the work of the first baseline, and of the jobs that all of them ran."""
+    """The `peers` are the policies that ran the same work as the first baseline. Groups hold the jobs they all ran."""
 
     def __init__(self, results: Results, workload: int, others: Sequence[Entry] = ()) -> None:
         entry = results.folder.manifest["workloads"][workload]
         self.name: str = entry["name"]
-        self.picks, self.baselines = (
-            [item for item in some if not item.row["error"]] for some in (results.picks, results.baselines)
-        )
+        self.picks, self.baselines = successful(results.picks), successful(results.baselines)
         self._results, self._workload, self._machine_size = results, workload, entry["machine_size"]
-        entries = [item for item in (*self.picks, *self.baselines, *others) if not item.row["error"]]
+        entries = [*self.picks, *self.baselines, *successful(others)]
         self.runs = {item.label: self._jobs_of(item) for item in entries}  # by policy: the jobs of each simulation
         self.seeds = {item.label: results.accounts_of(item)[self.name].seeds for item in entries}
         first = (self.baselines or entries)[0]
@@ -124,21 +122,16 @@ class JobComparison:
         self._tables = in_common({label: self.runs[label] for label in self.peers})
         self._repeats = max(self.seeds[label] for label in self.peers)  # of each job in those tables
         self._jobs = self._tables[first.label]
-        self.submit: Floats = self._jobs["submit"].to_numpy()
-        self._size_class = size_classes(self._jobs["size"].to_numpy(), self._machine_size)
 
     def _jobs_of(self, entry: Entry) -> list[pa.Table]:
         simulations = self._results.accounts.simulations(entry.row, "held_out", self.name)
         return [self._results.folder.read(layout.table_file(layout.JOBS, row["task_id"])) for row in simulations]
 
-    def per_job(self, label: str, metric: str) -> Floats:
-        return per_job(self._tables[label], metric) if label in self._tables else np.full(len(self.submit), np.nan)
-
     def side_by_side(self, entries: Sequence[Entry]) -> list[pa.Table]:
         """The jobs that all of these ran, whatever became of them under other policies."""
         return list(in_common({str(at): self.runs[entry.label] for at, entry in enumerate(entries)}).values())
 
-    def _of_some_jobs(self, name: str, jobs: pa.Table) -> tuple[str, NDArray[np.bool_]]:
+    def _metric_and_members(self, name: str, jobs: pa.Table) -> tuple[str, NDArray[np.bool_]]:
         """A metric's name without the suffix of a class, and the jobs that it covers."""
         if size_class := metric_named(name).size_class:
             place = list(SIZE_CLASSES).index(size_class)
@@ -156,10 +149,10 @@ class JobComparison:
             # Between different work only the baseline's own value is shown, and that is of all its jobs.
             tables = self.side_by_side([baseline if doubt == DIFFERENT_WORK else pick, baseline])
             pairs.append((pick, baseline, doubt, tables))
-        runs_differ = not all(np.allclose(_runs(tables[0]), _runs(tables[1]), atol=1e-3) for *_, tables in pairs)
+        runs_differ = not all(np.allclose(_run_times(a), _run_times(b), atol=1e-3) for *_, (a, b) in pairs)
         for name in dict.fromkeys([*self._results.objectives, *_STANDARD, *(["mean_response"] if runs_differ else [])]):
             for pick, baseline, doubt, tables in pairs:
-                metric, members = self._of_some_jobs(name, tables[1])
+                metric, members = self._metric_and_members(name, tables[1])
                 if not (members.any() and all(_has_per_job(table, metric) for table in tables)):
                     continue
                 block = time_blocks(tables[1]["submit"].to_numpy()[members])
@@ -170,15 +163,14 @@ class JobComparison:
                     value, interval = theirs.mean(), mean_ratio(ours, theirs, block, level)
                 why = doubt
                 if runs_differ and not doubt and metric == "mean_bounded_slowdown" and not interval.holds(1):
-                    ours, theirs = (values[members] for values in _on_equal_runs(tables))
-                    why = (
-                        "" if mean_ratio(ours, theirs, block, level).verdict(1) == interval.verdict(1) else LONGER_RUNS
-                    )
+                    ours, theirs = (values[members] for values in _on_equal_run_times(tables))
+                    if mean_ratio(ours, theirs, block, level).verdict(1) != interval.verdict(1):
+                        why = LONGER_RUNS
                 yield Contrast(pick.label, baseline.label, name, float(value), trusted(interval, why), why)
 
-    def groups(self, names: list[str], group: Ints) -> list[Group]:
+    def _groups(self, names: list[str], group: Ints) -> list[Group]:
         counts = np.bincount(group, minlength=len(names))
-        sums = {label: np.bincount(group, self.per_job(label, "mean_wait"), len(names)) for label in self.runs}
+        sums = {label: np.bincount(group, per_job(own, "mean_wait"), len(names)) for label, own in self._tables.items()}
         return [
             Group(name, round(count / self._repeats), {label: float(own[at] / count) for label, own in sums.items()})
             for at, (name, count) in enumerate(zip(names, counts.tolist(), strict=True))
@@ -190,25 +182,19 @@ class JobComparison:
         if "job_class" not in self._jobs.column_names:
             return {}
         names, group = np.unique(_classes(self._jobs), return_inverse=True)
-        found = {
-            label: by_group(
-                names.tolist(),
-                group,
-                self.per_job(label, "mean_wait"),
-                self.per_job(label, "mean_bounded_slowdown"),
-                table["interruptions"].to_numpy(),
-            )
-            for label, table in self._tables.items()
-        }
-        for figures in (figures for classes in found.values() for figures in classes.values()):
-            figures |= {name: round(figures[name] / self._repeats) for name in ("jobs", "interruptions")}
+        found = {}
+        for label, table in self._tables.items():
+            waits, slowdowns = per_job(table, "mean_wait"), per_job(table, "mean_bounded_slowdown")
+            found[label] = by_group(names.tolist(), group, waits, slowdowns, table["interruptions"].to_numpy())
+            for figures in found[label].values():
+                figures |= {name: round(figures[name] / self._repeats) for name in ("jobs", "interruptions")}
         return found
 
     def by_size(self) -> list[Group]:
-        return self.groups(list(SIZE_CLASSES), self._size_class)
+        return self._groups(list(SIZE_CLASSES), size_classes(self._jobs["size"].to_numpy(), self._machine_size))
 
     def by_user(self, real_names: bool) -> list[Group]:
-        """Users by falling number of jobs, who are named by that rank unless `real_names`. None if the log has none."""
+        """The users, busiest first. They are named by rank unless `real_names`. A log without users gives none."""
         users, first, group, counts = np.unique(
             self._jobs["user"].to_numpy(), return_index=True, return_inverse=True, return_counts=True
         )
@@ -219,10 +205,10 @@ class JobComparison:
             "unknown" if user < 0 else f"user {logged.get(user, user) if real_names else f'#{rank + 1}'}"
             for rank, user in enumerate(users[order].tolist())
         ]
-        return self.groups(names, np.argsort(order)[group])
+        return self._groups(names, np.argsort(order)[group])
 
     def _user_names(self) -> dict[int, str]:
-        """By the code that stands for each in the column `user`, if the log has names rather than numbers."""
+        """The name of each code in the column `user`, if the log has names rather than numbers."""
         log = self._results.folder.read(layout.workload_file(self._workload))
         if "user_name" not in log.column_names:
             return {}

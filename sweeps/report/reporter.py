@@ -1,7 +1,6 @@
 """What a kind of study says about its results, in the report, on the terminal and in MLflow."""
 
 from abc import ABC, abstractmethod
-from typing import Any
 
 from sweeps.report.entries import MOST_GRID_POINTS, Results
 from sweeps.report.page import ReportSection
@@ -43,10 +42,6 @@ class Reporter(ABC):
         """The notes that only this kind has."""
         return []
 
-    def effects(self) -> dict[str, Any]:
-        """The settings of the effects that are on, by effect."""
-        return {}
-
     def lead(self) -> list[str]:
         """The sentences that open the report."""
         study, counts = self.study, self.results.counts
@@ -79,16 +74,12 @@ class Reporter(ABC):
             notes.append(f"The grid is too large to list, so tables show its front. {TRIALS} has every point.")
         if results.counts["failed"]:
             notes.append(f"{results.counts['failed']:,} trials failed; the trial table gives each reason.")
-        notes += [
-            f"{row['run']} diverged after {row['updates']} updates; it keeps its best before that."
-            for row in results.runs
-            if row["diverged"]
-        ]
-        notes += [
-            f"{row['run']} never beat its untrained start on the validation period."
-            for row in results.runs
-            if row["weights"] and row["updates"] and not row["best_update"]
-        ]
+        for row in results.runs:
+            if row["diverged"]:
+                notes.append(f"{row['run']} diverged after {row['updates']} updates; it keeps its best before that.")
+        for row in results.runs:
+            if row["weights"] and row["updates"] and not row["best_update"]:
+                notes.append(f"{row['run']} never beat its untrained start on the validation period.")
         shown = [*results.chosen, *results.baselines, *results.agents]
         if oracles := [entry.label for entry in shown if entry.is_oracle]:
             oracles = ["every policy here"] if results.knows_run_times else oracles
@@ -97,7 +88,6 @@ class Reporter(ABC):
         notes += work_notes(results)
         totals = [name for name in results.metrics if study.metrics[name].pooling == "sum"]
         if totals and (count := len(results.folder.manifest["workloads"])) > 1:
-            notes.append(
-                f"Scores are means over the {count} workloads, not their totals, also for {', '.join(totals)}."
-            )
+            names = ", ".join(totals)
+            notes.append(f"Scores are means over the {count} workloads, not their totals, also for {names}.")
         return notes

@@ -1,16 +1,78 @@
-"""How the search went: its progress, and which parameters mattered."""
+"""The sections on how the search went: whether it overfitted, its progress, and which parameters mattered."""
 
 import warnings
+from collections.abc import Iterator
 
 import numpy as np
 
 from sim_engine.native import Floats, Ints
-from sweeps.report.entries import Results
+from sweeps.report.entries import Results, scores
+from sweeps.report.page import ReportSection
+from sweeps.report.style import BLUE, COLOURS, GREY, add_legend, grouped_bars, metric_axis, panels
+from sweeps.report.summary import draw_baselines
+from sweeps.report.table import Row, Table, count_cell, decimal_cell
 from sweeps.search.front import front_of, hypervolume
 
 _CHECKPOINTS = 60
 _MOST_TRIALS = 3000
 _LEAST_TRIALS = 20
+
+
+def search_sections(results: Results, difference: str) -> Iterator[ReportSection]:
+    """`difference` says why training and held-out scores differ, other than by the search."""
+    if not results.study.space:
+        return
+    if results.study.has_held_out and results.chosen:
+        yield _generalization_section(results, difference)
+    if results.feasible.any():
+        yield _hypervolume_section(results)
+    if shares := importances(results):
+        yield _importance_section(list(results.study.space), shares)
+
+
+def _generalization_section(results: Results, difference: str) -> ReportSection:
+    figure, grid = panels(len(results.objectives))
+    entries, count, names = [*results.chosen, *results.baselines], len(results.chosen), results.study.period_names
+    for axes, metric in zip(grid, results.objectives, strict=True):
+        points = np.hstack([scores(entries, period, [metric]) for period in results.folder.periods])
+        metric_axis(axes, "x", metric, points, f"{names['train']} ")
+        points /= metric_axis(axes, "y", metric, points, f"{names['held_out']} ")
+        axes.scatter(*points[:count].T, s=20, color=BLUE, label="front", zorder=3)
+        draw_baselines(axes, results.baselines, results.period, points[count:])
+        ends = [np.nanmin(points), np.nanmax(points)]
+        axes.plot(ends, ends, color=GREY, linestyle="--", label="equal")
+    add_legend(figure)
+    text = (
+        f"{difference} If the front leads the baselines in training but not in the {results.phrase('held_out')}, "
+        "the search has overfitted."
+    )
+    return ReportSection("generalization", "Training against held-out", [text], figure)
+
+
+def _hypervolume_section(results: Results) -> ReportSection:
+    counts, volumes = hypervolume_trace(results)
+    figure, (axes,) = panels(1, height=2.4)
+    axes.plot(counts, volumes, color=BLUE, marker="o" if len(counts) < 3 else "", drawstyle="steps-post")
+    axes.set(xlabel="trials", ylabel="hypervolume (share of the box)", xlim=(0, None))
+    text = (
+        "The hypervolume is the share of a fixed box of training scores that the trials so far have beaten. If it "
+        "is still rising at the end, more trials will help. Each study has its own box, so the values cannot be "
+        "compared between studies."
+    )
+    rows = [[count_cell(int(count)), decimal_cell(volume)] for count, volume in zip(counts, volumes, strict=True)]
+    table = Table(["trials", "hypervolume"], rows)
+    return ReportSection("hypervolume", "Progress of the search", [text], figure, table, True)
+
+
+def _importance_section(keys: list[str], shares: dict[str, dict[str, float]]) -> ReportSection:
+    figure, (axes,) = panels(1, height=0.8 + 0.17 * len(keys) * (len(shares) + 0.5))
+    grouped_bars(axes, keys, {objective: list(own.values()) for objective, own in shares.items()}, COLOURS)
+    axes.set_xlabel("share of importance")
+    add_legend(figure, 3)
+    text = "How strongly each parameter separates the best tenth of the trials from the rest, measured by PED-ANOVA."
+    rows: list[Row] = [[key, *(decimal_cell(own[key], 2) for own in shares.values())] for key in keys]
+    table = Table(["parameter", *shares], rows)
+    return ReportSection("importance", "Parameter importance", [text], figure, table, True)
 
 
 def hypervolume_box(points: Floats, whole: bool = False) -> tuple[Floats, Floats]:
@@ -25,7 +87,7 @@ def hypervolume_box(points: Floats, whole: bool = False) -> tuple[Floats, Floats
 
 def hypervolume_trace(results: Results) -> tuple[Ints, Floats]:
     """The hypervolume of the feasible trials' training scores, after growing numbers of trials."""
-    points, feasible = results.trial_points("train") * results.signs, results.feasible
+    points, feasible = results.trial_scores("train", results.objectives) * results.signs, results.feasible
     box = hypervolume_box(points[feasible])
     counts = np.unique(np.linspace(1, len(points), _CHECKPOINTS).astype(int))
     front, volumes = points[:0], []
@@ -40,7 +102,7 @@ def importances(results: Results) -> dict[str, dict[str, float]]:
     """Per objective, each parameter's share by Optuna's PED-ANOVA; nothing if there are too few trials for it."""
     import optuna
 
-    axes, points = results.folder.space.axes, results.trial_points("train") * results.signs
+    axes, points = results.folder.space.axes, results.trial_scores("train", results.objectives) * results.signs
     rows = np.flatnonzero(np.isfinite(points).all(axis=1))
     if len(axes) < 2 or len(rows) < _LEAST_TRIALS:
         return {}
@@ -67,9 +129,8 @@ def importances(results: Results) -> dict[str, dict[str, float]]:
             for own, value in zip(params, points[rows, place].tolist(), strict=True)
         )
         with warnings.catch_warnings(action="ignore"):
-            found = optuna.importance.get_param_importances(
-                study, evaluator=optuna.importance.PedAnovaImportanceEvaluator()
-            )
+            evaluator = optuna.importance.PedAnovaImportanceEvaluator()
+            found = optuna.importance.get_param_importances(study, evaluator=evaluator)
         varies = np.ptp(points[rows, place]) > 0
         shares[objective] = {axis.key: float(found.get(axis.key, 0.0)) * varies for axis in axes}
     return shares

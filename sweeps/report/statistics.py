@@ -27,7 +27,7 @@ class Interval(NamedTuple):
     high: float
 
     def holds(self, value: float) -> bool:
-        """One without ends rules nothing out."""
+        """Whether the value lies inside. An interval without ends holds every value."""
         return not (self.high < value or self.low > value)
 
     def verdict(self, even: float, maximize: bool = False) -> str:

@@ -1,8 +1,9 @@
 """What all figures share. They are drawn without pyplot, so they need no screen and keep no global state."""
 
 import io
-from collections.abc import Iterator
-from contextlib import contextmanager
+import itertools
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import matplotlib
@@ -37,11 +38,9 @@ _SETTINGS: Any = {
 }
 
 
-@contextmanager
-def house_style() -> Iterator[None]:
-    """Draw and save figures inside this."""
-    with matplotlib.rc_context(_SETTINGS):
-        yield
+def house_style() -> AbstractContextManager[None]:
+    """The context in which figures must be drawn and saved."""
+    return matplotlib.rc_context(_SETTINGS)
 
 
 def panels(count: int, columns: int = 3, width: float = 3.6, height: float = 3.2) -> tuple[Figure, list[Axes]]:
@@ -61,10 +60,9 @@ def add_legend(figure: Figure, columns: int = 5, longest: int = 32) -> None:
 
 
 def time_unit(seconds: float) -> tuple[float, str]:
-    return next(
-        ((size, name) for size, name in ((DAY, "days"), (HOUR, "hours"), (MINUTE, "minutes")) if seconds >= 3 * size),
-        (1.0, "s"),
-    )
+    """The size and the name of the largest unit that fits three times into this duration."""
+    units = (DAY, "days"), (HOUR, "hours"), (MINUTE, "minutes")
+    return next(((size, name) for size, name in units if seconds >= 3 * size), (1.0, "s"))
 
 
 def metric_axis(axes: Axes, side: str, metric: str, values: Floats, prefix: str = "", ratio: bool = False) -> float:
@@ -81,6 +79,25 @@ def metric_axis(axes: Axes, side: str, metric: str, values: Floats, prefix: str 
         axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
         axis.set_minor_formatter(NullFormatter())
     return unit
+
+
+def metric_axes(axes: Axes, metrics: Sequence[str], points: Floats) -> Floats:
+    """Like `metric_axis`, for the x and the y axis. `points` has a column for each."""
+    return np.array([metric_axis(axes, side, metrics[at], points[:, at]) for at, side in enumerate("xy")])
+
+
+def offsets(count: int) -> Floats:
+    """The centres of this many bars that stand side by side around 0."""
+    return (np.arange(count) - (count - 1) / 2) * 0.8 / count
+
+
+def grouped_bars(axes: Axes, names: Sequence[str], series: Mapping[str, Any], colours: Sequence[str]) -> None:
+    """Draw a group of horizontal bars for each name, from the top down. Each series has a value for each name."""
+    rows = np.arange(len(names))
+    for (label, values), offset, colour in zip(series.items(), offsets(len(series)), itertools.cycle(colours)):
+        axes.barh(rows + offset, values, 0.8 / len(series), color=colour, label=label)
+    axes.set_yticks(rows, names)
+    axes.set_ylim(len(names) - 0.5, -0.5)
 
 
 def render(figure: Figure, kind: str) -> bytes:

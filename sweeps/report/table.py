@@ -1,9 +1,9 @@
-"""Tables for people, in the forms that they are read in. Users' text stays text in each."""
+"""Tables as CSV, LaTeX and Markdown. Each format escapes the text that comes from users."""
 
 import csv
 import io
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -27,10 +27,13 @@ _LATEX = {mark: f"\\{mark}" for mark in "&%$#_{}"} | {
 
 
 class Cell(NamedTuple):
-    """A number, exact for CSV and rounded for the eye."""
+    """A number, exact for CSV and rounded for display."""
 
     value: float
     text: str
+
+
+Row = list[str | Cell]
 
 
 def format_number(value: float) -> str:
@@ -41,6 +44,14 @@ def format_number(value: float) -> str:
 
 def number_cell(value: float) -> Cell:
     return Cell(value, format_number(value))
+
+
+def number_cells(*values: float) -> list[Cell]:
+    return [number_cell(float(value)) for value in values]
+
+
+def decimal_cell(value: float, digits: int = 3) -> Cell:
+    return Cell(float(value), "-" if math.isnan(value) else f"{value:.{digits}f}")
 
 
 def count_cell(count: int) -> Cell:
@@ -68,10 +79,21 @@ def percent_cell(share: float) -> Cell:
     return Cell(100 * share, f"{share:+,.0%}" if math.isfinite(share) else "-")
 
 
+def interval_columns(*names: str) -> list[str]:
+    """The headings of each estimate and of the two ends of its interval."""
+    return [name + end for name in names for end in ("", " low", " high")]
+
+
 def printable(name: str) -> str:
     """Escape and shorten a name from a log, so that it cannot control the terminal or stretch a table."""
     text = name if name.isprintable() else repr(name)[1:-1]
     return text if len(text) <= 40 else text[:37] + "..."
+
+
+def settings_text(settings: Mapping[str, Any]) -> str:
+    """A short label such as "valn, load 0.3". A name stands alone, and a number follows its key without the section."""
+    named = ((key.partition(".")[2], value) for key, value in settings.items())
+    return ", ".join(value if isinstance(value, str) else f"{name} {value:g}" for name, value in named)
 
 
 def some_of(items: Sequence[str], separator: str = ", ", most: int = 4) -> str:

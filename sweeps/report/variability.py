@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from sweeps.report.page import ReportSection
 from sweeps.report.style import COLOURS, MARKERS, add_legend, panels
-from sweeps.report.table import Cell, Table, count_cell
+from sweeps.report.table import Row, Table, count_cell, decimal_cell
 
 _EDGES = (50, 70, 80, 90, 95)  # per cent; a band includes its upper edge
 _BANDS = (f"to {_EDGES[0]}%", *(f"{low}-{high}%" for low, high in itertools.pairwise(_EDGES)), f"over {_EDGES[-1]}%")
@@ -28,7 +28,7 @@ class Band(NamedTuple):
 
 
 def bands_of(tables: Sequence[pa.Table]) -> list[Band]:
-    """Those that hold any job of several processors."""
+    """The bands of utilisation in which any job of several processors ran."""
     size, utilization, crowded, total = (np.concatenate([table[name] for table in tables]) for name in _COLUMNS)
     place = np.where((size > 1) & (utilization > 0), np.searchsorted(_EDGES, np.round(100 * utilization, 6)), -1)
     return [
@@ -38,9 +38,7 @@ def bands_of(tables: Sequence[pa.Table]) -> list[Band]:
     ]
 
 
-def variability_sections(
-    runs: Mapping[str, Sequence[pa.Table]], seeds: Mapping[str, int], suffix: str, on: str
-) -> Iterator[ReportSection]:
+def variability_sections(runs: Mapping[str, Sequence[pa.Table]], seeds: Mapping[str, int]) -> Iterator[ReportSection]:
     """The section on slowdown, if any policy ran with the effect `interference`."""
     known = {label: bands_of(tables) for label, tables in runs.items() if "utilization" in tables[0].column_names}
     if not any(known.values()):
@@ -50,28 +48,21 @@ def variability_sections(
         "relative to running alone on the same nodes. The last column is relative to the logged run time, and so "
         "includes the effect of placement. Counts are for one replay; with several seeds, they are means."
     )
-    rows: list[list[str | Cell]] = [
-        [
-            label,
-            _BANDS[place],
-            count_cell(round(jobs / seeds[label])),
-            *(Cell(float(value), f"{value:.3f}") for value in values),
-        ]
+    rows: list[Row] = [
+        [label, _BANDS[place], count_cell(round(jobs / seeds[label])), *map(decimal_cell, values)]
         for label, bands in known.items()
         for place, jobs, *values in bands
     ]
     header = ["policy", "utilisation", "jobs", "mean", "standard deviation", "p99", "max", "mean against the log"]
-    title = f"Slowdown against utilisation{on}"
-    yield ReportSection(f"variability{suffix}", title, [text], _figure(known), Table(header, rows), True)
+    table = Table(header, rows)
+    yield ReportSection("variability", "Slowdown against utilisation", [text], _figure(known), table, True)
 
 
 def _figure(by_policy: Mapping[str, list[Band]]) -> Figure:
     figure, grid = panels(2, width=4.8)
     for axes, field in zip(grid, ("mean", "p99"), strict=True):
-        for (label, bands), colour, marker in zip(
-            by_policy.items(), itertools.cycle(COLOURS), itertools.cycle(MARKERS)
-        ):
-            places, values = [band.place for band in bands], [getattr(band, field) for band in bands]
+        for label, colour, marker in zip(by_policy, itertools.cycle(COLOURS), itertools.cycle(MARKERS)):
+            places, values = np.transpose([(band.place, getattr(band, field)) for band in by_policy[label]])
             axes.plot(places, values, color=colour, marker=marker, markersize=4, label=label)
         axes.set_xticks(range(len(_BANDS)), _BANDS)
         axes.set(xlabel="utilisation while the job ran", ylabel=f"{field} slowdown by neighbours")

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from sim_engine.base.units import format_duration
 from sweeps.report.accounts import Account
 from sweeps.report.entries import Results
+from sweeps.report.page import ReportSection
 from sweeps.report.statistics import BLOCKS
-from sweeps.report.table import Cell, Table, count_cell, share_cell, some_of
+from sweeps.report.table import Row, Table, count_cell, share_cell, some_of
 
 
 def _by_workload(results: Results) -> dict[str, dict[str, Account]]:
@@ -17,19 +18,24 @@ def _by_workload(results: Results) -> dict[str, dict[str, Account]]:
     return found
 
 
-def work_table(results: Results) -> Table | None:
-    """A row for each workload and policy, if any job was left out."""
+def work_sections(results: Results) -> Iterator[ReportSection]:
+    """The section with a row for each workload and policy, if any job was left out."""
     accounts = [(name, *item) for name, own in _by_workload(results).items() for item in own.items()]
-    rows: list[list[str | Cell]] = [
+    rows: list[Row] = [
         [workload, label, *map(count_cell, (own.jobs, own.set_aside, own.cut)), *map(share_cell, own.not_run)]
         for workload, label, own in accounts
     ]
-    header = ["workload", "policy", "jobs", "set aside", "cut short", "work_not_run", "jobs_not_run"]
-    return Table(header, rows) if any(own.set_aside or own.cut for *_, own in accounts) else None
+    table = Table(["workload", "policy", "jobs", "set aside", "cut short", "work_not_run", "jobs_not_run"], rows)
+    text = (
+        f"The jobs of the {results.phrase(results.period)} that the machine or an effect set aside, or that were cut "
+        "short. Counts are for one replay; with several seeds, for the worst one."
+    )
+    if any(own.set_aside or own.cut for *_, own in accounts):
+        yield ReportSection("not-run", "Work that was not run", [text], table=table, folded=len(rows) > 30)
 
 
 def work_notes(results: Results) -> Iterator[str]:
-    """Every count is that of one replay of one workload."""
+    """The notes on work that was not run and on long waits. Every count is for one replay of one workload."""
     phrase, accounts = results.phrase(results.period), _by_workload(results)
     for workload, count in results.accounts.unrecorded.items():
         yield (
@@ -79,6 +85,5 @@ def _fates(account: Account) -> str:
         return f"all {account.jobs:,} jobs ran to their end"
     worst = " with the worst seed" if account.seeds > 1 else ""
     share = share_cell(account.not_run.work_not_run).text
-    return f"of {account.jobs:,} jobs, {fates}{worst}" + (
-        "" if share == "-" else f", so {share} of the work was not run"
-    )
+    lost = "" if share == "-" else f", so {share} of the work was not run"
+    return f"of {account.jobs:,} jobs, {fates}{worst}{lost}"

@@ -15,6 +15,7 @@ from policies.learning.weights import SUFFIX, open_weights
 from policies.plugins import Plugin
 from sim_engine import InputError, Machine, Workload
 from sim_engine.base.documents import BadKeyError, validate
+from sim_engine.base.errors import newer_format
 from sim_engine.base.files import DataFile, open_file, split_reference
 from sim_engine.base.inputs import note_read
 from sim_engine.programs.program import UserProgram
@@ -95,9 +96,7 @@ class StudyFolder:
             self.manifest: dict[str, Any] = json.loads((self.path / MANIFEST).read_bytes())
             version = self.manifest["format_version"]
             if version > FORMAT_VERSION:
-                raise InputError(
-                    f"{path} has format version {version}; this schedlab reads {FORMAT_VERSION}. Upgrade it."
-                )
+                raise newer_format(path, version, FORMAT_VERSION)
             self.study = read_study(self.manifest["study"])
         except OSError as error:
             problem = f"{path} is not a study's folder: {MANIFEST} cannot be read ({error.strerror})."
@@ -167,7 +166,7 @@ class StudyFolder:
 
     @property
     def is_of_earlier_release(self) -> bool:
-        """Whether it is older than version 5, and so does not say which code gave its results."""
+        """Whether the format is older than version 5, and so does not record which code gave its results."""
         return "code" not in self.manifest
 
     def plan_to_run(self) -> Plan:
@@ -182,9 +181,8 @@ class StudyFolder:
 
     def _record(self, number: int, copy: Path) -> Record:
         """An old folder has no records, only a copy of the program, which then runs from where the copy is."""
-        return (
-            restore_record(self.path / INPUTS, number) if "programs" in self.manifest else Record(str(copy.resolve()))
-        )
+        has_records = "programs" in self.manifest
+        return restore_record(self.path / INPUTS, number) if has_records else Record(str(copy.resolve()))
 
     def _plugin(self, number: int) -> Plugin:
         text = Plugin.read(copy := self.path / plugin_file(number)).text
@@ -220,7 +218,6 @@ class StudyFolder:
         changes = code_changes(self.manifest["code"], plan.code)
         for program, question, version in self._answers_that_differ(plan):
             if question.verb == "library":
-                changes += code_changes(
-                    {question.subject: version}, {question.subject: program.record.answers[question]}
-                )
+                library = question.subject
+                changes += code_changes({library: version}, {library: program.record.answers[question]})
         return list(dict.fromkeys(changes))

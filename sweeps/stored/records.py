@@ -29,22 +29,21 @@ def write_record(inputs: Path, number: int, record: Record) -> None:
 
 
 def read_record(inputs: Path, number: int) -> Record:
-    """Without the contents of its files."""
+    """Read a record, without the contents of the files that it lists."""
     path = _record_file(inputs, number)
     try:
         content: dict[str, Any] = json.loads(path.read_bytes())
         record = Record(content["file"])
         record.digest, record.libraries = content["digest"], content["libraries"]
-        record.answers = {
-            Question(verb, subject, detail): answer for verb, subject, detail, answer in content["answers"]
-        }
+        for verb, subject, detail, answer in content["answers"]:
+            record.answers[Question(verb, subject, detail)] = answer
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"{path} is missing or damaged ({error}). Restore it from a copy.") from None
     return record
 
 
 def restore_record(inputs: Path, number: int) -> Record:
-    """Ready to run with. Libraries cannot be copied, so their versions are this computer's."""
+    """Read a record with its files. Libraries cannot be copied, so their versions are those of this computer."""
     record = read_record(inputs, number)
     for digest, name in digests_in(record.answers.items()).items():
         path = _copy_file(inputs, digest, name)

@@ -63,15 +63,13 @@ def _score_columns(plan: Plan, candidates: Sequence[Candidate]) -> dict[str, pa.
 
 
 def trial_table(plan: Plan, trials: Sequence[Candidate]) -> pa.Table:
-    return pa.table(
-        {
-            "trial": pa.array([trial.trial for trial in trials], pa.int64()),
-            "on_front": pa.array([trial.on_front for trial in trials], pa.bool_()),
-            "picked": pa.array([trial.picked for trial in trials], pa.bool_()),
-            **{f"param_{axis.key}": _param_column(axis, trials) for axis in plan.space.axes},
-            **_score_columns(plan, trials),
-        }
-    )
+    columns = {
+        "trial": pa.array([trial.trial for trial in trials], pa.int64()),
+        "on_front": pa.array([trial.on_front for trial in trials], pa.bool_()),
+        "picked": pa.array([trial.picked for trial in trials], pa.bool_()),
+        **{f"param_{axis.key}": _param_column(axis, trials) for axis in plan.space.axes},
+    }
+    return pa.table(columns | _score_columns(plan, trials))
 
 
 def baseline_table(plan: Plan, baselines: Sequence[Candidate]) -> pa.Table:
@@ -93,9 +91,8 @@ def simulation_tables(campaign: Campaign) -> Iterator[pa.Table]:
             who = (candidate.trial, candidate.label if candidate.trial is None else None)
             phases: list[Phase] = ["train", "held_out"] if candidate.phase == "held_out" else [candidate.phase]
             for phase in phases:
-                for number, outcome in zip(
-                    campaign.scenarios[phase, candidate.draws], campaign.outcomes_of(candidate, phase), strict=True
-                ):
+                numbers = campaign.scenarios[phase, candidate.draws]
+                for number, outcome in zip(numbers, campaign.outcomes_of(candidate, phase), strict=True):
                     keys.append((*who, outcome.task_id, *where[number].values(), outcome.error))
                     values.append(outcome.values)
         columns = zip(names, zip(*keys, strict=True), strict=True)

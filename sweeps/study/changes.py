@@ -5,7 +5,7 @@ from typing import Any
 from sim_engine.base.documents import BadKeyError, Key
 from sim_engine.base.errors import excerpt, suggest
 from sim_engine.base.overrides import flatten, locate, override
-from sweeps.study.schema import Dimension
+from sweeps.search.space import Dimension
 from sweeps.study.schema.training import agent_mappings
 
 

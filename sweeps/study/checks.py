@@ -1,7 +1,7 @@
 """Checking the baselines and the search space of a study before anything runs."""
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -10,12 +10,12 @@ from sim_engine import InputError
 from sim_engine.base.documents import BadKeyError, at_key
 from sim_engine.base.errors import excerpt, suggest
 from sim_engine.effects.settings import effect_keys
-from sweeps.search.space import Axis, Space
-from sweeps.study.schema import MAX_TRIALS, Dimension, Study
+from sweeps.search.space import MAX_TRIALS, Axis, Dimension, Space
+from sweeps.study.schema import Settings, Study
 
 _MAX_CORNERS = 2000
 
-SettingsOf = Callable[[Mapping[str, Any]], Mapping[str, Any]]  # from a trial's parameters to its checked settings
+SettingsOf = Callable[[Settings], Settings]  # from a trial's parameters to its checked settings
 
 
 def check_candidates(study: Study) -> Space:
@@ -27,10 +27,8 @@ def check_candidates(study: Study) -> Space:
             if labels.index(labels[place]) < place:
                 raise InputError(f"two baselines are called {excerpt(labels[place])}. Give one a 'label'.")
     for place, constraint in enumerate(study.constraints):
-        if constraint.relative_to is not None and constraint.relative_to not in labels:
-            problem = (
-                f"there is no baseline {excerpt(constraint.relative_to)}. {suggest(constraint.relative_to, labels)}"
-            )
+        if (label := constraint.relative_to) is not None and label not in labels:
+            problem = f"there is no baseline {excerpt(label)}. {suggest(label, labels)}"
             raise BadKeyError(("constraints", place, "relative_to"), problem)
     return typed_space(study, study.check_trial)
 
@@ -48,16 +46,14 @@ def typed_space(study: Study, settings_of: SettingsOf) -> Space:
         whole |= {key for key in params if study.space[key].choices is None and type(settings.get(key)) is int}
     axes = []
     for key, dimension in study.space.items():
-        if key in whole and (
-            dimension.type == "float" or any(x and x % 1 for x in (dimension.low, dimension.high, dimension.step))
-        ):
+        has_fractions = any(x and x % 1 for x in (dimension.low, dimension.high, dimension.step))
+        if key in whole and (dimension.type == "float" or has_fractions):
             raise BadKeyError(("space", key), "it takes whole numbers, so low, high and step must be whole.")
         if study.search.is_grid and not (dimension.choices or dimension.step or dimension.points or key in whole):
             raise BadKeyError(("space", key), "a grid needs 'points' or 'step' for a range of floats.")
         if dimension.points and not study.search.kind.enumerates:
-            raise BadKeyError(
-                ("space", key, "points"), "only a grid uses it. Remove it, or set search.sampler to grid."
-            )
+            problem = "only a grid uses it. Remove it, or set search.sampler to grid."
+            raise BadKeyError(("space", key, "points"), problem)
         axes.append(Axis(key, dimension, key in whole))
     space = Space(tuple(axes))
     if study.search.is_grid and space.grid_size() > MAX_TRIALS:
@@ -65,7 +61,7 @@ def typed_space(study: Study, settings_of: SettingsOf) -> Space:
     return space
 
 
-def _check_durations(key: str, dimension: Dimension, params: Mapping[str, Any], settings_of: SettingsOf) -> None:
+def _check_durations(key: str, dimension: Dimension, params: Settings, settings_of: SettingsOf) -> None:
     """Refuse 300W or 5M as an end of a range of watts or bytes, which would otherwise count as weeks or minutes."""
     for end, text in dimension.durations("low", "high").items():
         try:
@@ -114,7 +110,7 @@ def corners(study: Study) -> Iterator[dict[str, Any]]:
         yield params
 
 
-def sample_settings(study: Study) -> list[Mapping[str, Any]]:
+def sample_settings(study: Study) -> list[Settings]:
     """The settings of every corner of the space and of every baseline."""
     trials = [study.candidate(None, params)[0] for params in corners(study)]
     return [*trials, *(study.candidate(baseline, {})[0] for baseline in study.baselines)]

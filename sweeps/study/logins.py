@@ -1,6 +1,6 @@
 """The password or token in a tracking server's address.
 
-It is taken out as the address is read, and stays in this module. So what prints, stores or sends a study lacks it.
+It is removed when the address is read and kept only here, so code that prints, stores or sends a study never has it.
 """
 
 import base64
@@ -33,12 +33,12 @@ class Login(NamedTuple):
 
     @property
     def variables(self) -> dict[str, str]:
-        """As MLflow takes it from the environment."""
+        """The login as the environment variables that MLflow reads."""
         return {name: value for name, value in zip(VARIABLES, self, strict=True) if value}
 
     @property
     def secrets(self) -> list[str]:
-        """Each form in which a request holds it."""
+        """Each form in which an HTTP request may hold the password or token."""
         header = base64.b64encode(f"{self.user}:{self.password}".encode()).decode() if self.password else ""
         return [text for text in (header, self.password, self.token) if text]
 
@@ -47,7 +47,7 @@ _logins: dict[str, Login] = {}
 
 
 def without_login(uri: str) -> str:
-    """The server's plain address, for which `login_at` then gives the rest. No message quotes any part of `uri`."""
+    """Return the server's plain address, and keep its login for `login_at`. No message quotes any part of `uri`."""
     if not (parts := _ADDRESS.fullmatch(uri.strip())):
         raise InputError("the MLflow address must start with http:// or https://, as in https://mlflow.example.org.")
     address = parts["scheme"] + parts["place"]
@@ -60,7 +60,7 @@ def without_login(uri: str) -> str:
 
 
 def login_at(address: str) -> Login:
-    """What this process has been told for a plain address, if anything."""
+    """The login that `without_login` removed from this address. It is empty if there was none."""
     return _logins.get(address.rstrip("/"), Login())
 
 

@@ -83,15 +83,11 @@ class Plan(ABC):
     @cached_property
     @abstractmethod
     def scenarios(self) -> tuple[Scenario, ...]:
-        """All of both periods. Tasks refer to a scenario by its number in this tuple."""
+        """The scenarios of both periods. Tasks refer to a scenario by its number in this tuple."""
 
     @abstractmethod
     def simulate(self, settings: Settings, number: int) -> Simulated:
         """Run a candidate in the scenario with that number."""
-
-    @abstractmethod
-    def tables_of(self, run: Any) -> dict[str, pa.Table]:
-        """The detailed results of what `simulate` returned."""
 
     # What a kind may change
 
@@ -131,6 +127,10 @@ class Plan(ABC):
     def keeps_tables(self, is_held_out_pick: bool) -> bool:
         """Whether the detailed results of a simulation are stored."""
         return is_held_out_pick
+
+    def tables_of(self, run: Any) -> dict[str, pa.Table]:
+        """The detailed results of what `simulate` returned. By default, they are its attributes of those names."""
+        return {name: getattr(run, name) for name in self.tables}
 
     def job_table(self, run: Any) -> pa.Table:
         """The first of the tables, with any further columns that published claims are measured on."""

@@ -15,12 +15,11 @@ from sim_engine.base.overrides import prefixed
 from sim_engine.metrics.definitions import Metric
 from sweeps.finished.report import write_report
 from sweeps.finished.rerun import repeat
-from sweeps.kinds.kind import Kind
 from sweeps.kinds.model import ModelStudy
-from sweeps.kinds.registry import KINDS, read_study
+from sweeps.kinds.registry import KINDS, Kind, read_study
 from sweeps.loading import make_plan
 from sweeps.report.reporter import Reporter
-from sweeps.report.search_sections import front_section
+from sweeps.report.summary import front_section
 from sweeps.study.plan import Plan, Scenario
 from tests.support.studies import run_here
 
@@ -72,7 +71,7 @@ class ParabolaReporter(Reporter):
 
 
 def test_a_new_kind_runs_reports_and_reruns(tmp_path, monkeypatch):
-    monkeypatch.setitem(KINDS, "parabola", Kind(ParabolaStudy, ParabolaPlan, lambda: ParabolaReporter))
+    monkeypatch.setitem(KINDS, "parabola", Kind(ParabolaStudy, ParabolaPlan, f"{__name__}:ParabolaReporter"))
     study = tmp_path / "study.yaml"
     study.write_text("parabola: true\nspace: {parabola.x: [0, 2, 5]}\nsearch: {sampler: grid}")
     folder = run_here(study, tmp_path / "out")

@@ -12,7 +12,7 @@ from sweeps.finished.compare import Comparison
 from sweeps.loading import open_folder
 from sweeps.report.entries import Results
 from sweeps.report.job_analysis import JobComparison
-from sweeps.report.search_sections import front_section
+from sweeps.report.summary import front_section
 from tests.support.studies import run_here, write_study
 
 

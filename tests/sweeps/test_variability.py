@@ -12,7 +12,7 @@ from sweeps.finished.report import write_report
 from sweeps.loading import open_folder
 from sweeps.report.entries import Results
 from sweeps.report.job_analysis import JobComparison
-from sweeps.report.job_figures import interval_figure
+from sweeps.report.job_sections import interval_figure
 from sweeps.report.variability import bands_of
 from tests.support.studies import run_here, write_study
 from tests.support.workloads import jobs

@@ -9,22 +9,23 @@ from matplotlib.ticker import LogFormatter
 
 from sim_engine.base.files import split_reference
 from sim_engine.effects.interference.settings import FITTED, Coefficients, Interference, nearest_fitted
-from sim_engine.models.calibration.fitting import Agreement, Sample, agreement
+from sim_engine.models.calibration.fitting import Sample, agreement
 from sim_engine.models.calibration.settings import Calibration
 from sim_engine.native import Floats
 from sweeps.kinds.calibration.schema import SAME_FOR_ALL_TRIALS, CalibrationStudy, calibration_of
-from sweeps.report.entries import Results
+from sweeps.report.entries import Results, successful
 from sweeps.report.page import ReportSection
 from sweeps.report.reporter import Reporter
 from sweeps.report.statistics import LEVEL, over_groups
 from sweeps.report.style import BLUE, GREY, ORANGE, add_legend, panels
-from sweeps.report.table import Cell, Table, format_number, number_cell
+from sweeps.report.table import Cell, Row, Table, format_number, number_cell, settings_text
 from sweeps.stored import folder as layout
 from sweeps.study.schema import Period
 
 _FEW_JOBS = 30
-_SLOWED = 1.2
+_SLOWED = 1.2  # a job with at least this slowdown counts as slowed
 _MOST_PANELS = 12
+_AGREEMENT = ("median error %", "p90 error %", "rank correlation")
 
 
 class Fit(NamedTuple):
@@ -50,26 +51,19 @@ class Fit(NamedTuple):
         """The fit as `--set` options. A fit to timings holds only for the network on which they were measured."""
         of_network = ["topology", "local_bandwidth", "global_bandwidth", "overhead"] if self.keys.timings else []
         names = ["routing", *of_network]
-        keys = {
-            key: value for key in names if (value := getattr(self.keys, key)) != Interference.model_fields[key].default
-        }
-        return " ".join(
-            f"--set {shlex.quote(f'interference.{key}={value}')}"
-            for key, value in (keys | self.coefficients._asdict()).items()
-        )
+        changed = [key for key in names if getattr(self.keys, key) != Interference.model_fields[key].default]
+        keys = {key: getattr(self.keys, key) for key in changed} | self.coefficients._asdict()
+        return " ".join(f"--set {shlex.quote(f'interference.{key}={value}')}" for key, value in keys.items())
 
 
 @functools.lru_cache(maxsize=1)
 def fits_in(folder: layout.StudyFolder) -> list[Fit]:
     """One fit for each trial that has measured all its mixes."""
     results, fits = Results(folder), []
-    for trial in (trial for trial in results.trials if not trial.row["error"]):
-        keys, params = calibration_of(trial.settings), trial.params
-        words = [
-            value if isinstance(value, str) else f"{key.partition('.')[2]} {value:g}" for key, value in params.items()
-        ]
+    for trial in successful(results.trials):
+        keys = calibration_of(trial.settings)
         samples = {period: Sample(keys, results.tables(trial, period, layout.JOBS)) for period in folder.periods}
-        fits.append(Fit(", ".join(words) or keys.routing, keys, samples["train"].fit(), samples))
+        fits.append(Fit(settings_text(trial.params) or keys.routing, keys, samples["train"].fit(), samples))
     return fits
 
 
@@ -110,14 +104,11 @@ class CalibrationReporter(Reporter):
     def findings(self) -> list[ReportSection]:
         if not (fits := fits_in(self.results.folder)):
             return []
-        rows: list[list[str | Cell]] = [[fit.label, *map(number_cell, fit.coefficients)] for fit in fits]
+        rows: list[Row] = [[fit.label, *map(number_cell, fit.coefficients)] for fit in fits]
         text = [f"{fit.label}: {fit.settings}" for fit in fits]
-        return [
-            _agreement_section(self.results, self.results.period),
-            ReportSection(
-                "coefficients", "Fitted coefficients", text, table=Table(["case", *Coefficients._fields], rows)
-            ),
-        ]
+        table = Table(["case", *Coefficients._fields], rows)
+        coefficients = ReportSection("coefficients", "Fitted coefficients", text, table=table)
+        return [_agreement_section(self.results, self.results.period), coefficients]
 
     def sections(self, user_names: bool) -> list[ReportSection]:
         results, sections = self.results, self.findings()
@@ -128,7 +119,8 @@ class CalibrationReporter(Reporter):
         return sections
 
 
-def _cells(scores: Agreement) -> list[Cell]:
+def _agreement_cells(predicted: Floats, observed: Floats) -> list[Cell]:
+    scores = agreement(predicted, observed)
     errors = [Cell(100 * error, f"{error:.1%}") for error in scores[:2]]
     return [*errors, number_cell(scores.rank_correlation)]
 
@@ -147,19 +139,14 @@ def _intervals(fit: Fit) -> str:
 
 
 def _scores(predicted: Floats, observed: Floats) -> list[Cell]:
-    is_slowed = observed >= _SLOWED
-    slowed = _cells(agreement(predicted[is_slowed], observed[is_slowed]))[0] if is_slowed.any() else number_cell(np.nan)
-    return [
-        number_cell(len(observed)),
-        *_cells(agreement(predicted, observed)),
-        number_cell(int(is_slowed.sum())),
-        slowed,
-    ]
+    slowed = observed >= _SLOWED
+    error = _agreement_cells(predicted[slowed], observed[slowed])[0] if slowed.any() else number_cell(np.nan)
+    return [number_cell(len(observed)), *_agreement_cells(predicted, observed), number_cell(int(slowed.sum())), error]
 
 
 def _agreement_section(results: Results, period: Period) -> ReportSection:
     fits, is_last = fits_in(results.folder), period == results.period
-    rows: list[list[str | Cell]] = [
+    rows: list[Row] = [
         [fit.label, name, *_scores(predicted, fit.samples[period].observed)]
         for fit in fits
         for name, predicted in fit.predictions(fit.samples[period]).items()
@@ -169,19 +156,8 @@ def _agreement_section(results: Results, period: Period) -> ReportSection:
         f"The slowed jobs are those measured at {_SLOWED} or more."
     ]
     text += filter(None, map(_intervals, fits)) if is_last else ()
-    header = [
-        "case",
-        "prediction",
-        "jobs",
-        "median error %",
-        "p90 error %",
-        "rank correlation",
-        "slowed",
-        "their median error %",
-    ]
-    return ReportSection(
-        f"agreement-{period}", f"Slowdowns in the {results.phrase(period)}", text, table=Table(header, rows)
-    )
+    table = Table(["case", "prediction", "jobs", *_AGREEMENT, "slowed", "their median error %"], rows)
+    return ReportSection(f"agreement-{period}", f"Slowdowns in the {results.phrase(period)}", text, table=table)
 
 
 def _scatter(results: Results, fits: list[Fit]) -> ReportSection:
@@ -196,20 +172,11 @@ def _scatter(results: Results, fits: list[Fit]) -> ReportSection:
             axis.set_major_formatter("{x:g}")
             axis.set_minor_formatter(LogFormatter(labelOnlyBase=False, minor_thresholds=(2, 0.5)))
     add_legend(figure)
-    rows: list[list[str | Cell]] = [
-        [
-            fit.label,
-            job["mix"],
-            job["job"],
-            job["pattern"],
-            *map(
-                number_cell,
-                (len(job["nodes"]), job["flits"], job["fraction"], job["taper"], job["slowdown"], predicted),
-            ),
-        ]
-        for fit in fits
-        for job, predicted in zip(fit.last.jobs.to_pylist(), fit.last.predicted(fit.coefficients).tolist(), strict=True)
-    ]
+    rows: list[Row] = []
+    for fit in fits:
+        for job, predicted in zip(fit.last.jobs.to_pylist(), fit.last.predicted(fit.coefficients), strict=True):
+            numbers = len(job["nodes"]), job["flits"], job["fraction"], job["taper"], job["slowdown"], float(predicted)
+            rows.append([fit.label, job["mix"], job["job"], job["pattern"], *map(number_cell, numbers)])
     header = ["case", "mix", "job", "pattern", "nodes", "flits", "fraction", "taper", "measured", "fitted"]
     text = [f"Each point is a job of the {results.phrase(results.period)}."]
     return ReportSection("jobs", "Job by job", text, figure, Table(header, rows), True)
@@ -221,9 +188,7 @@ def _alone(results: Results, fits: list[Fit]) -> ReportSection:
         f"measures it, in the {results.phrase(results.period)}. The coefficients do not change this time. In a replay "
         "it decides how much a placement gains or loses against the reference placement."
     )
-    rows: list[list[str | Cell]] = [
-        [fit.label, *_cells(agreement(fit.last.alone, fit.last.jobs["round_alone"].to_numpy()))] for fit in fits
+    rows: list[Row] = [
+        [fit.label, *_agreement_cells(fit.last.alone, fit.last.jobs["round_alone"].to_numpy())] for fit in fits
     ]
-    return ReportSection(
-        "alone", "Jobs alone", [text], table=Table(["case", "median error %", "p90 error %", "rank correlation"], rows)
-    )
+    return ReportSection("alone", "Jobs alone", [text], table=Table(["case", *_AGREEMENT], rows))

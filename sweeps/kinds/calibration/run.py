@@ -66,9 +66,6 @@ class CalibrationPlan(Plan):
         slowdown = jobs["slowdown"].to_numpy()
         return _MeasuredMix({"mean_job_slowdown": np.nanmean(slowdown), "max_job_slowdown": np.nanmax(slowdown)}, jobs)
 
-    def tables_of(self, run: _MeasuredMix) -> dict[str, pa.Table]:
-        return {JOBS: run.jobs}
-
     def keeps_tables(self, is_held_out_pick: bool) -> bool:
         return True
 

@@ -7,14 +7,13 @@ import numpy as np
 from sim_engine.models.applications.results import scale_notes
 from sim_engine.native import Floats
 from sweeps.kinds.mix.schema import MixStudy
-from sweeps.kinds.network.report import FlitReporter, differences
-from sweeps.report.entries import Entry, Results
-from sweeps.report.grid import grid_sections
+from sweeps.kinds.network.report import BY_CHANCE, FlitReporter
+from sweeps.report.entries import Entry, Results, successful
 from sweeps.report.page import ReportSection
-from sweeps.report.search_sections import front_section, search_sections
+from sweeps.report.search_analysis import search_sections
 from sweeps.report.statistics import over_seeds
 from sweeps.report.style import BLUE, GREY, add_legend, panels
-from sweeps.report.table import Cell, Table, number_cell
+from sweeps.report.table import Row, Table, decimal_cell, interval_columns, number_cells
 from sweeps.stored.folder import JOBS
 from sweeps.study.schema import Period
 
@@ -22,7 +21,7 @@ _MOST_TRIALS = 40
 _MOST_PANELS = 12
 _TIMES = {"comm_time": "comm_slowdown", "message_latency": "latency_slowdown", "runtime": "slowdown"}
 
-Rows = list[dict[str, Any]]  # a job's, one per seed
+Rows = list[dict[str, Any]]  # the results of one job, a row for each seed
 
 
 class MixReporter(FlitReporter):
@@ -43,15 +42,10 @@ class MixReporter(FlitReporter):
         return ["The jobs are skeletons, not traces.", *scale_notes(rows), *super().caveats()]
 
     def sections(self, user_names: bool) -> list[ReportSection]:
-        results, (period, jobs) = self.results, _by_job(self.results)
-        is_search = not self.study.search.is_grid
-        return [
-            *(_time_section(jobs, name, self.means_over(period)) for name in _TIMES if jobs),
-            front_section(results),
-            *grid_sections(results),
-            *differences(results),
-            *(search_sections(results, "The seeds differ by chance alone.") if is_search else ()),
-        ]
+        period, jobs = _by_job(self.results)
+        times = [_time_section(jobs, name, self.means_over(period)) for name in _TIMES if jobs]
+        of_search = () if self.study.search.is_grid else search_sections(self.results, BY_CHANCE)
+        return [*times, *self.comparisons(), *of_search]
 
 
 def _label(entry: Entry) -> str:
@@ -71,8 +65,8 @@ def _by_job(results: Results) -> tuple[Period, dict[str, dict[str, Rows]]]:
     is_whole = results.study.search.is_grid and len(results.folder.trials) <= _MOST_TRIALS
     period: Period = "train" if is_whole else "held_out"
     jobs: dict[str, dict[str, Rows]] = {}
-    for entry in (*(results.trials if is_whole else results.picks), *results.baselines):
-        for table in () if entry.row["error"] else results.tables(entry, period, JOBS):
+    for entry in successful([*(results.trials if is_whole else results.picks), *results.baselines]):
+        for table in results.tables(entry, period, JOBS):
             for row in table.to_pylist():
                 jobs.setdefault(row["job"], {}).setdefault(_label(entry), []).append(row)
     return period, jobs
@@ -94,16 +88,13 @@ def _time_section(jobs: dict[str, dict[str, Rows]], name: str, means: str) -> Re
         axes.set_yticks(y, [label if len(label) <= 48 else label[:45] + "..." for label in cases])
         axes.set(title=job, xlabel=f"{name} (us)", xlim=(0, None), ylim=(len(cases) - 0.4, -0.6))
     add_legend(figure)
-    lines: list[list[str | Cell]] = []
+    lines: list[Row] = []
     for job, cases in jobs.items():
         for label, rows in cases.items():
             ratios = _column(rows, _TIMES[name])
             times = [value for end in ("_alone", "") for value in over_seeds(_column(rows, name + end))]
-            cells = [number_cell(float(value)) for value in times]
-            cells += [Cell(float(x), f"{x:.3f}".replace("nan", "-")) for x in (*over_seeds(ratios), ratios.max())]
-            lines.append([job, label, *cells])
-    header = [column + end for column in ("alone", "in company", "slowdown") for end in ("", " low", " high")]
+            lines.append([job, label, *number_cells(*times), *map(decimal_cell, (*over_seeds(ratios), ratios.max()))])
     title = {"comm_time": "Communication time", "message_latency": "Latency of messages", "runtime": "Run time"}[name]
     text = f"{means} Times are in microseconds. 'Alone' is the job on the same nodes of an empty network."
-    table = Table(["job", "case", *header, "worst slowdown"], lines)
+    table = Table(["job", "case", *interval_columns("alone", "in company", "slowdown"), "worst slowdown"], lines)
     return ReportSection(name, f"{title} of each job", [text], figure, table, folded=name != "comm_time")

@@ -3,8 +3,6 @@
 from dataclasses import replace
 from typing import Self
 
-import pyarrow as pa
-
 import sim_engine
 from sim_engine import InputError
 from sim_engine.base.documents import BadKeyError, at_key, below_key
@@ -19,7 +17,7 @@ from sweeps.study.checks import corners, sample_settings
 from sweeps.study.plan import Origin, digest_of
 from sweeps.study.schema import Settings
 
-_MOST_REHEARSED = 20
+_MOST_REHEARSED = 20  # the most mixes that `check` expands
 _OF_PROGRAMS = ("topology", "io_nodes", "scale", "flit_bytes", "cycle_ns", "max_flits", "jobs")
 
 
@@ -54,7 +52,7 @@ class MixPlan(FlitPlan):
             loaded(use_program(reference, program))
 
     def check(self) -> None:
-        """Expanding the jobs shows deadlocks, and the mistakes in users' skeletons."""
+        """Also expand the jobs, which reveals deadlocks and mistakes in users' skeletons."""
         from sim_engine.models.applications.expansion import prepare
 
         super().check()
@@ -79,6 +77,3 @@ class MixPlan(FlitPlan):
 
     def simulate(self, settings: Settings, number: int) -> MixResult:
         return sim_engine.run_mix(mix_of(settings), self.scenarios[number].seed)
-
-    def tables_of(self, run: MixResult) -> dict[str, pa.Table]:
-        return {JOBS: run.jobs, LINKS: run.links}

@@ -12,23 +12,25 @@ from sim_engine.models.flits.results import UNSETTLED
 from sweeps.kinds.network.report_series import LOAD, TRAFFIC, NetworkSeries, labels_in, load_of
 from sweeps.kinds.network.schema import FlitStudy, NetworkStudy
 from sweeps.report.accounts import DIFFERENT_WORK, no_verdict, trusted
-from sweeps.report.entries import Entry, Results
+from sweeps.report.entries import Entry, Results, successful
 from sweeps.report.grid import grid_sections
 from sweeps.report.page import ReportSection
 from sweeps.report.reporter import Reporter
-from sweeps.report.search_sections import front_section, search_sections
+from sweeps.report.search_analysis import search_sections
 from sweeps.report.statistics import LEVEL, Interval, over_seeds
-from sweeps.report.style import COLOURS, GREY, MARKERS, add_legend, metric_axis, panels
-from sweeps.report.table import Cell, Table, number_cell, some_of
+from sweeps.report.style import COLOURS, GREY, MARKERS, add_legend, metric_axis, offsets, panels
+from sweeps.report.summary import front_section
+from sweeps.report.table import Row, Table, interval_columns, number_cells, some_of
 from sweeps.stored.folder import LINKS, TIMELINE
 from sweeps.study.schema import Period
+
+BY_CHANCE = "The seeds differ by chance alone."
 
 _CONDITIONS = ("topology", "traffic", "shift", "load", "arrivals", "patience", "packet_flits", "warmup", "cycles")
 _CURVES = ("mean_latency", "accepted_throughput")
 _LINK_KINDS = ("injection", "local", "global", "ejection")
 
 Styles = dict[str, dict[str, Any]]  # a line's colour and marker, the same in every figure
-Row = list[str | Cell]
 
 
 class FlitReporter(Reporter):
@@ -50,6 +52,9 @@ class FlitReporter(Reporter):
             notes.append("With one seed there are no intervals; raise replay.seeds.")
         return notes
 
+    def comparisons(self) -> list[ReportSection]:
+        return [front_section(self.results), *grid_sections(self.results), *_differences(self.results)]
+
     def means_over(self, period: Period) -> str:
         return f"Values are means over the {self.results.phrase(period)}, with {LEVEL:.0%} intervals by Student's t."
 
@@ -70,9 +75,8 @@ class NetworkReporter(FlitReporter):
         results, notes = self.results, ["The traffic is synthetic."]
         shown = [*results.chosen, *results.baselines]
         if full := some_of([entry.label for entry in shown if entry.score(results.period, "saturated") > 0], most=8):
-            notes.append(
-                f"Saturated: {full}. Unless network.patience is set, their latency grows with the run's length."
-            )
+            remark = "Unless network.patience is set, their latency grows with the run's length."
+            notes.append(f"Saturated: {full}. {remark}")
         return notes + super().caveats()
 
     def sections(self, user_names: bool) -> list[ReportSection]:
@@ -83,17 +87,7 @@ class NetworkReporter(FlitReporter):
         single_points = [_link_use(series, styles, seeds), _convergence(series, styles, seeds)] if series.cases else []
         if series.has_curves:  # the trials are points of curves, and do not compete
             return [_curves(series, styles, seeds), *single_points, front_section(results)]
-        return [
-            front_section(results),
-            *grid_sections(results),
-            *differences(results),
-            *single_points,
-            *search_sections(results, "The seeds differ by chance alone."),
-        ]
-
-
-def _cells(*values: float) -> list[Cell]:
-    return [number_cell(float(value)) for value in values]
+        return [*self.comparisons(), *single_points, *search_sections(results, BY_CHANCE)]
 
 
 def _legend(figure: Figure, styles: Styles) -> None:
@@ -122,7 +116,7 @@ def _curves(series: NetworkSeries, styles: Styles, seeds: str) -> ReportSection:
                 axes.vlines(loads, np.maximum(low, mean / 10), high, color=colour, lw=1)
                 axes.plot(loads[full], mean[full], ls="", markersize=5, mfc="white", zorder=3, **styles[label])
             rows += [
-                [title, label, *_cells(load, *latency, *throughput), "yes" if is_full else "no"]
+                [title, label, *number_cells(load, *latency, *throughput), "yes" if is_full else "no"]
                 for load, latency, throughput, is_full in zip(loads, *points, full, strict=True)
             ]
     grid[-1].plot([], [], "o", color="black", mfc="white", markersize=5, label="hollow: saturated")
@@ -131,7 +125,7 @@ def _curves(series: NetworkSeries, styles: Styles, seeds: str) -> ReportSection:
         f"{seeds} A hollow point is saturated with some seed: its queues fill, and unless network.patience is set, its "
         "latency depends on the length of the run. On the dashed line, the network accepts all the offered traffic."
     )
-    header = ["case", "line", "load", *(name + end for name in _CURVES for end in ("", " low", " high")), "saturated"]
+    header = ["case", "line", "load", *interval_columns(*_CURVES), "saturated"]
     return ReportSection("curves", "Latency and throughput against load", [text], figure, Table(header, rows), True)
 
 
@@ -151,23 +145,22 @@ def _link_use(series: NetworkSeries, styles: Styles, seeds: str) -> ReportSectio
     figure, grid = panels(len(cases), columns=2, width=4.8, height=3.3)
     rows: list[Row] = []
     for axes, (title, entries) in zip(grid, cases.items(), strict=True):
-        width = 0.8 / len(entries)
-        for place, (label, entry) in enumerate(entries.items()):
+        for (label, entry), offset in zip(entries.items(), offsets(len(entries)), strict=True):
             use, colour = _use_by_kind(series.results.tables(entry, series.period, LINKS)), styles[label]["color"]
-            x = np.arange(len(use)) - 0.4 + (place + 0.5) * width
+            x = np.arange(len(use)) + offset
             mean, busiest = np.array(list(use.values())).transpose(1, 2, 0)
-            axes.bar(x, mean[0], width, color=colour, label=label)
+            axes.bar(x, mean[0], 0.8 / len(entries), color=colour, label=label)
             axes.plot(x, busiest[0], "v", color=colour, markersize=5)
             axes.vlines([*x, *x], [*mean[1], *busiest[1]], [*mean[2], *busiest[2]], color="black", lw=0.8)
             axes.set_xticks(range(len(use)), list(use))
-            rows += [[title, label, kind, *_cells(*both[0], *both[1])] for kind, both in use.items()]
+            rows += [[title, label, kind, *number_cells(*both[0], *both[1])] for kind, both in use.items()]
         axes.set(title=title, ylabel="utilisation", ylim=(0, 1.05))
     grid[-1].plot([], [], "v", color="black", markersize=5, label="busiest link")
     _legend(figure, styles)
     text = f"{seeds} A bar shows the mean utilisation of one kind of link, and a triangle that of the busiest link."
     if series.has_curves:
         text += " The load is the highest at which at least half of the curves are not saturated."
-    header = ["case", "line", "links", *(name + end for name in ("mean", "busiest") for end in ("", " low", " high"))]
+    header = ["case", "line", "links", *interval_columns("mean", "busiest")]
     return ReportSection("links", "Use of links", [text], figure, Table(header, rows), True)
 
 
@@ -184,7 +177,7 @@ def _convergence(series: NetworkSeries, styles: Styles, seeds: str) -> ReportSec
             mean, low, high = np.array([over_seeds(column) for column in latency.T]).T
             axes.plot(cycle, mean, lw=1.2, markersize=4, markevery=0.15, label=label, **styles[label])
             axes.fill_between(cycle, np.maximum(low, mean / 10), high, color=colour, alpha=0.2, lw=0)
-            rows += [[title, label, *_cells(*point)] for point in zip(cycle, mean, low, high, strict=True)]
+            rows += [[title, label, *number_cells(*point)] for point in zip(cycle, mean, low, high, strict=True)]
             means.append(mean)
         for warmup in {entry.settings["network.warmup"] for entry in entries.values()} - {0}:
             axes.axvline(warmup, color="black", ls=":", lw=1, label="end of the warm-up")
@@ -211,8 +204,8 @@ def _doubt(results: Results, pair: tuple[Entry, Entry], metric: str) -> str:
     return "saturated" if quicker.score("held_out", "saturated") > 0 else ""
 
 
-def differences(results: Results) -> Iterator[ReportSection]:
-    picks, baselines = ([item for item in some if not item.row["error"]] for some in (results.picks, results.baselines))
+def _differences(results: Results) -> Iterator[ReportSection]:
+    picks, baselines = successful(results.picks), successful(results.baselines)
     rows: list[Row] = []
     for pick, baseline, objective in itertools.product(picks, baselines, results.study.objectives):
         ours, theirs = (results.values(entry, "held_out", objective.metric) for entry in (pick, baseline))
@@ -220,7 +213,7 @@ def differences(results: Results) -> Iterator[ReportSection]:
         verdict = change.verdict(0, maximize=objective.sign < 0)
         if doubt := _doubt(results, (pick, baseline), objective.metric):
             change, verdict = trusted(change, doubt), no_verdict(doubt)
-        rows.append([pick.label, baseline.label, objective.metric, *_cells(theirs.mean(), *change), verdict])
+        rows.append([pick.label, baseline.label, objective.metric, *number_cells(theirs.mean(), *change), verdict])
     text = (
         f"Each pick's score minus the baseline's, on the same fresh seeds. The {LEVEL:.0%} intervals, by Student's t, "
         "are not adjusted for the number of comparisons."

@@ -1,11 +1,10 @@
 """A network study's simulations seed by seed, arranged as its figures draw them."""
 
 from collections import Counter
-from collections.abc import Iterable
-from typing import Any
 
 from sim_engine.native import Floats
-from sweeps.report.entries import Entry, Results
+from sweeps.report.entries import Entry, Results, successful
+from sweeps.report.table import settings_text
 from sweeps.study.schema import Period
 
 LOAD, ROUTING, TRAFFIC = "network.load", "network.routing", "network.traffic"
@@ -60,7 +59,7 @@ def labels_in(cases: Cases) -> list[str]:
 
 
 def _arranged(trials: list[Entry], baselines: list[Entry], by_params: bool) -> Cases:
-    entries = [entry for entry in (*trials, *baselines) if not entry.row["error"]]
+    entries = successful([*trials, *baselines])
     settings = [entry.settings for entry in entries]
     named = [key for key in _CASE_KEYS if key == TRAFFIC or len({own[key] for own in settings}) > 1]
     cases: Cases = {}
@@ -68,15 +67,8 @@ def _arranged(trials: list[Entry], baselines: list[Entry], by_params: bool) -> C
         if entry.is_baseline:
             label = f"baseline {entry.label}"
         elif by_params:
-            label = _words(
-                own, dict.fromkeys([ROUTING, *(key for key in entry.params if key not in (LOAD, *_CASE_KEYS))])
-            )
+            label = settings_text({key: own[key] for key in (ROUTING, *entry.params) if key not in (LOAD, *_CASE_KEYS)})
         else:
             label = entry.label
-        cases.setdefault(_words(own, named), {}).setdefault(label, []).append(entry)
+        cases.setdefault(settings_text({key: own[key] for key in named}), {}).setdefault(label, []).append(entry)
     return {title: {label: sorted(line, key=load_of) for label, line in own.items()} for title, own in cases.items()}
-
-
-def _words(settings: dict[str, Any], keys: Iterable[str]) -> str:
-    named = ((key.partition(".")[2], settings[key]) for key in keys)
-    return ", ".join(value if isinstance(value, str) else f"{name} {value:g}" for name, value in named)

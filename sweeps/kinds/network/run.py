@@ -2,8 +2,6 @@
 
 from functools import cached_property
 
-import pyarrow as pa
-
 import sim_engine
 from sim_engine.models.flits.results import NetworkResult
 from sweeps.kinds.network.schema import FlitStudy, network_of
@@ -37,6 +35,3 @@ class NetworkPlan(FlitPlan):
 
     def simulate(self, settings: Settings, number: int) -> NetworkResult:
         return sim_engine.run_network(network_of(settings), self.scenarios[number].seed)
-
-    def tables_of(self, run: NetworkResult) -> dict[str, pa.Table]:
-        return {LINKS: run.links, TIMELINE: run.timeline}

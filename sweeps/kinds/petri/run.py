@@ -43,9 +43,8 @@ class PetriPlan(WorkloadPlan):
     def check(self) -> None:
         super().check()
         if names := [workload.name for workload in self.workloads if workload.machine]:
-            raise BadKeyError(
-                ("workloads",), f"the net takes a count of nodes, but {names[0]} needs more of a machine."
-            )
+            problem = f"the net takes a count of nodes, but {names[0]} needs more of a machine."
+            raise BadKeyError(("workloads",), problem)
 
     def check_metric(self, name: str) -> None:
         if name in _EFFECT_NEEDED and _EFFECT_NEEDED[name] not in self._sections_in_use:

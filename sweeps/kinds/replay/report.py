@@ -1,7 +1,7 @@
 """The report of a replay study."""
 
 from sweeps.kinds.replay.schema import ReplayStudy
-from sweeps.report.agent_report import agent_sections
+from sweeps.report.agents import agent_sections
 from sweeps.report.page import ReportSection
 from sweeps.report.workload_reporter import WorkloadReporter
 

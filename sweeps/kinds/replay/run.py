@@ -15,10 +15,9 @@ from sim_engine.base.overrides import split_keys
 from sim_engine.effects.settings import Effects
 from sim_engine.metrics.measure import estimate_scores
 from sweeps.kinds.replay import checks
+from sweeps.kinds.replay.inputs import at_site, pin_weights
 from sweeps.kinds.replay.schema import ReplayStudy
 from sweeps.kinds.replay.seeds import replay_draws
-from sweeps.kinds.replay.slurm import at_site
-from sweeps.kinds.replay.weights import pin_weights
 from sweeps.kinds.workloads import under_rules, with_workloads
 from sweeps.stored.folder import JOBS
 from sweeps.study.plan import Origin

@@ -16,15 +16,15 @@ from sim_engine.metrics.definitions import Metric
 from sweeps.search.samplers import Search
 from sweeps.search.space import Dimension
 from sweeps.study.logins import without_login
-from sweeps.study.metrics import OF_ALL_KINDS
-from sweeps.study.schema.search import Constraint, Objective
+from sweeps.study.metrics import OF_ALL_KINDS, metric_named
 from sweeps.study.schema.training import Training
-from sweeps.values import Name, Scalar
+from sweeps.values import Bound, Bounded, Name, Scalar
 
 STUDY_VERSION = 1
 
 Period = Literal["train", "held_out"]
 Settings = Mapping[str, Any]  # under dotted keys
+MetricName = Annotated[str, lower_case]  # `Study` checks it against the metrics of its kind
 
 
 def _policy(value: Any) -> Any:
@@ -40,6 +40,41 @@ def _memory(value: Any) -> int:
 PolicyEntry = Annotated[
     dict[str, Scalar], BeforeValidator(_policy), Field(description="a preset, or `name` and settings")
 ]
+
+
+class Objective(Section):
+    shorthand = "metric"
+
+    metric: MetricName
+    """A [metric](metrics.md), whose name may stand in place of these keys."""
+    direction: Annotated[Literal["minimize", "maximize"], lower_case] | None = None
+    """If absent, it is the direction in which the metric gets better."""
+
+    @property
+    def sign(self) -> float:
+        """The factor that turns the metric into a score to minimise."""
+        maximize = self.direction == "maximize" if self.direction else metric_named(self.metric).maximize
+        return -1.0 if maximize else 1.0
+
+
+class Constraint(Bounded):
+    metric: MetricName
+    """A [metric](metrics.md)."""
+    min: Bound | None = None
+    """The least score in training, in the metric's unit."""
+    max: Bound | None = None
+    """The greatest score in training."""
+    relative_to: str | None = None
+    """A baseline's label. The bounds are then multiples of its score in training. On a log with held jobs, such a `max`
+    on `mean_wait`, `p99_wait` or `max_wait` also applies to that wait counted from each job's release."""
+
+    @model_validator(mode="after")
+    def _has_bound(self) -> Self:
+        if self.min is None and self.max is None:
+            raise ValueError("give 'min', 'max' or both.")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError(f"min ({self.min:g}) is above max ({self.max:g}).")
+        return self
 
 
 class TaskLimits(Section):

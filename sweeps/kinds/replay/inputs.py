@@ -1,14 +1,17 @@
-"""A study of a site that Slurm's own files describe."""
+"""Reading the files that only a replay study names, those of Slurm and of trained agents, into its keys."""
 
 import os
 from pathlib import Path
 from typing import Any
 
 from policies import read_slurm
+from policies.learning.weights import Weights, names_weights, open_weights
 from policies.registry import PRESETS
+from policies.stage_settings import WEIGHTS
 from sim_engine.base.documents import BadKeyError, at_key, below_key, validate
 from sim_engine.base.overrides import override
 from sweeps.kinds.replay.schema import ReplayStudy
+from sweeps.search.space import Dimension
 from sweeps.sites.machine import SiteMachine
 from sweeps.sites.site import SLURM
 from sweeps.study.plan import Origin
@@ -51,3 +54,35 @@ def at_site(study: ReplayStudy, origin: Origin) -> tuple[ReplayStudy, SiteMachin
 
 def _is_slurm(entry: dict[str, Any]) -> bool:
     return str(entry.get("name")).lower() == SLURM
+
+
+def pin_weights(study: ReplayStudy, folder: Path) -> tuple[ReplayStudy, tuple[Weights, ...]]:
+    """Read the files of weights. Each name gets the digest of its file, so that the content identifies the study."""
+    found: dict[str, Weights] = {}
+
+    def pinned(setting: str, value: Any, *key: str | int) -> Any:
+        is_preset = setting == ("policy" if key[0] == "space" else "name")
+        if not ((is_preset and names_weights(value)) or (setting == WEIGHTS and isinstance(value, str))):
+            return value
+        with at_key(*key):
+            weights = open_weights(value, folder)
+        found[weights.digest] = weights
+        return weights.reference(value)
+
+    def pinned_policy(entry: dict[str, Any], *key: str | int) -> dict[str, Any]:
+        return {setting: pinned(setting, value, *key) for setting, value in entry.items()}
+
+    def pinned_dimension(name: str, dimension: Dimension) -> Dimension:
+        choices = dimension.choices and tuple(pinned(name, value, "space", name) for value in dimension.choices)
+        when = {
+            other: tuple(pinned(other, value, "space", name, "when") for value in values)
+            for other, values in dimension.when.items()
+        }
+        return dimension.model_copy(update={"choices": choices, "when": when})
+
+    changes = {
+        "policy": pinned_policy(study.policy, "policy"),
+        "baselines": tuple(pinned_policy(entry, "baselines", at) for at, entry in enumerate(study.baselines)),
+        "space": {name: pinned_dimension(name, dimension) for name, dimension in study.space.items()},
+    }
+    return study.model_copy(update=changes) if found else study, tuple(found[digest] for digest in sorted(found))
