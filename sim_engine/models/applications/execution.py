@@ -98,14 +98,13 @@ def build_ranks(jobs: Sequence[Prepared], servers: Sequence[int], flit_bytes: in
         rank, message, operation = rank + count, message + len(out), operation + len(kind)
     columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     order = np.argsort(columns["round_began"], kind="stable")  # which makes a heap
-    by_rank = ("round", "blocked_since", "finished", "delivered", "latency", "max_latency")
-    return Ranks(
+    return Ranks.zeros(
+        rank,
         timers=Events(time=columns["round_began"][order], code=order, count=rank),
         unfinished=rank,
         cursor=columns["first"].copy(),
         blocked_on=np.full(rank, NONE),
         waited=np.zeros(2 * rank),
-        **{name: np.zeros(rank) for name in by_rank},
         **{name: np.zeros(message) for name in ("posted", "arrivals")},
         **columns,
     )

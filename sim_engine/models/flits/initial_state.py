@@ -90,7 +90,6 @@ def build_fabric(network: NetworkSettings, seed: int, routes: RoutingTables | No
     inputs = vcs * np.bincount(topology.target[topology.kind != EJECTION], minlength=routers)
     channels, room = links << vc_bits, network.buffer_flits + network.output_flits
     of_link = {"router": topology.target.repeat(1 << vc_bits), "latency": latency.repeat(1 << vc_bits)}
-    of_message = ("next", "target", "created", "unsent", "undelivered", "tag")
     chunks = state.Chunks(free=NONE, next=ints(ROOM), words=ints(ROOM * CHUNK))
     return Fabric(
         nodes=nodes,
@@ -106,7 +105,7 @@ def build_fabric(network: NetworkSettings, seed: int, routes: RoutingTables | No
         credit_delay=network.credit_delay,
         routes=routes or _routes(network, topology, seed, lanes * room),
         wheel=state.Wheel(chunks=chunks, ends=ints(EVENT_KINDS << horizon.bit_length())),
-        messages=state.Messages(free=NONE, **{name: ints(ROOM) for name in of_message}),
+        messages=state.Messages.zeros(ROOM, free=NONE),
         packets=state.Packets(free=NONE, next=ints(ROOM), records=new_records(Packet, ROOM)),
         counters=state.Counters(latencies=ints(network.warmup + network.cycles + 1)),
         scattered=links > _CACHED_LINKS,
