@@ -68,14 +68,10 @@ class StageParameter:
         self.maximum = min((limit.le for limit in limits if hasattr(limit, "le")), default=math.inf)
         self.default = SAME_ORDER if self.kind == "order" and default is None else default
 
-    @functools.cached_property
-    def _validator(self) -> TypeAdapter[Any]:
-        return _validator_for(self.annotation, self.kind)
-
     def check(self, key: str, value: Any) -> Any:
         """Return the value in the parameter's type, or raise an InputError that names `key`."""
         try:
-            return self._validator.validate_python(value)
+            return _validator_for(self.annotation, self.kind).validate_python(value)
         except ValidationError as errors:
             error = errors.errors()[0]
         if isinstance(cause := error.get("ctx", {}).get("error"), InputError):

@@ -110,16 +110,6 @@ def load(path: str | os.PathLike[str]) -> Plugin:
     return plugin
 
 
-def _loaded(path: str) -> Plugin:
-    """Load the file, unless it is loaded already and neither it nor anything that it read has changed."""
-    plugin = Plugin.read(path)
-    earlier = _installed.get(plugin.path)
-    if earlier and earlier.text == plugin.text and earlier.program.is_current():
-        return earlier
-    plugin.install()
-    return plugin
-
-
 def _defined_in(sources: Collection[str]) -> tuple[list[Preset], list[tuple[str, str]]]:
     stages = [(role, name) for role, kinds in STAGES.items() for name, kind in kinds.items() if kind.source in sources]
     return [preset for preset in PRESETS.values() if preset.source in sources], stages
@@ -130,7 +120,12 @@ def policy_in(path: str) -> Mapping[str, Any]:
 
     What its modules define counts only if it defines nothing itself.
     """
-    plugin = _loaded(path)
+    plugin = Plugin.read(path)
+    earlier = _installed.get(plugin.path)
+    if earlier and earlier.text == plugin.text and earlier.program.is_current():  # no need to run it again
+        plugin = earlier
+    else:
+        plugin.install()
     presets, stages = own if any(own := _defined_in([plugin.path])) else _defined_in(plugin.program.sources)
     if len(presets) == 1:
         return presets[0].settings

@@ -13,7 +13,6 @@ from policies.stage_settings import DEFAULT_STAGES, WEIGHTS, StageSettings, comp
 from sim_engine.base.errors import InputError, excerpt, suggest
 from sim_engine.base.overrides import flatten, override
 from sim_engine.combinations.rules import Part
-from sim_engine.core.state import Selector
 from sim_engine.replay.initial_state import PolicyStages
 from sim_engine.workloads.workload import Workload
 
@@ -46,9 +45,9 @@ class Policy:
         """The stages with their rules, for the checker of combinations."""
         return stage_parts(self.settings)
 
-    def build(self, selector: Selector | None = None) -> PolicyStages:
-        """Build fresh stages for one run. A `selector` takes the place of the policy's backfill stage."""
-        return StageSettings(self.settings, selector).build()
+    def build(self) -> PolicyStages:
+        """Build fresh stages for one run."""
+        return StageSettings(self.settings).build()
 
     def warnings(self, workload: Workload, effects: "Effects | Mapping[str, Any] | None" = None) -> list[str]:
         """List the settings that change nothing here, what a search cannot see, and the effects' own notes.

@@ -72,7 +72,7 @@ preset("genetic", {"backfill": "genetic"}, "Evolve a plan for the first jobs tha
 preset(
     "power-cap", {"backfill": "power-cap"}, "The subset of the first jobs that uses most of the machine within a cap."
 )
-preset("price-aware", {"backfill": "price-aware"}, "Frugal jobs first in dear hours, and hungry ones in others.")
+preset("price-aware", {"backfill": "price-aware"}, "Low-power jobs first in expensive hours, and high-power otherwise.")
 preset("dvfs", {"throttle": "dvfs", "throttle.frequency": 0.8}, "EASY at 80% of full frequency, or less under a cap.")
 preset("mcts", {"backfill": "mcts"}, "Tree search over a portfolio of orders with EASY backfilling, after MARS.")
 preset("predictive", {"backfill": "predictive"}, "Look ahead among forecast arrivals to choose the order for EASY.")
@@ -88,30 +88,18 @@ preset(
     "Tree search with MARS's reward for utilisation, and no guard against starvation.",
 )
 
-preset("speculative", {"estimate": "speculative"}, "EASY on the requests that cost least for each job's run-time law.")
-
+preset("speculative", {"estimate": "speculative"}, "EASY on the time requests with the least expected cost.")
 _LIST_SCHEDULING = {"backfill": "first-fit"}
-
-preset(
-    "rank",
-    _LIST_SCHEDULING | {"order": "rank"},
-    "List scheduling by the longest path from each task, in a known graph.",
-)
+preset("rank", _LIST_SCHEDULING | {"order": "rank"}, "List scheduling by the longest path in a known graph.")
 preset("expected-rank", _LIST_SCHEDULING | {"order": "expected-rank"}, "List scheduling by the expected longest path.")
-preset(
-    "oracle-rank",
-    _LIST_SCHEDULING | {"order": "oracle-rank"},
-    "List scheduling that is told the graph and the run times.",
-)
+preset("oracle-rank", _LIST_SCHEDULING | {"order": "oracle-rank"}, "As rank, but told the graph and the run times.")
 preset("catbatch", {"order": "category", "backfill": "catbatch"}, "After CatBatch: one category of tasks at a time.")
 preset(
     "moldable",
     _LIST_SCHEDULING | {"allocate": "general"},
     "After Perotin and Sun: size each ready task, then list-schedule.",
 )
-preset(
-    "lpa-list", _LIST_SCHEDULING | {"allocate": "lpa"}, "After LPA-List: sizes for tasks that may have to run again."
-)
+preset("lpa-list", _LIST_SCHEDULING | {"allocate": "lpa"}, "After LPA-List: sizes for tasks that may fail.")
 preset("batch-list", {"backfill": "batch-list"}, "After Batch-List: new sizes for the tasks that keep failing.")
 preset(
     "multi-resource",

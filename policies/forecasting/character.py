@@ -106,9 +106,8 @@ def _users(history: History, half_life: float, show_names: bool) -> list[Summary
 def _clusters(history: History, count: int, half_life: float) -> list[Summary]:
     found, shares = new_clusters(count, half_life), history.io_fraction
     io = floats(len(history.end)) if shares is None else shares
-    _join_all(
-        found, _Finished(end=history.end, size=history.size[history.finished], runtime=history.runtime, io_fraction=io)
-    )
+    jobs = _Finished(end=history.end, size=history.size[history.finished], runtime=history.runtime, io_fraction=io)
+    _join_all(found, jobs)
     return [
         {
             "share": float(found.weight[at] / found.weight.sum()),

@@ -12,7 +12,8 @@ _BINS = 32 * _PER_DOUBLING  # the first takes all values up to 1, and the last a
 
 class Decayed(Block):
     half_life: float
-    time: float  # of the latest value
+    times: Floats
+    values: Floats
     weight: float
     mean: float
     squares: float  # the weighted sum of squared deviations
@@ -28,22 +29,17 @@ class Decayed(Block):
         return float(self.bin_top[np.searchsorted(passed, share * passed[-1])])
 
 
-class _Stream(Block):
-    time: Floats
-    value: Floats
-
-
 @inlined
 def decay(elapsed: float, half_life: float) -> float:
-    """What is left of a weight."""
+    """The share of a weight that is left after this time."""
     return 0.5 ** (elapsed / half_life) if elapsed > 0 else 1.0
 
 
 @compiled
-def _add(decayed: Decayed, stream: _Stream) -> None:
-    for at in range(len(stream.time)):
-        left, value = decay(stream.time[at] - decayed.time, decayed.half_life), stream.value[at]
-        decayed.time, decayed.weight = stream.time[at], decayed.weight * left + 1
+def _add_all(decayed: Decayed) -> None:
+    for at in range(len(decayed.times)):
+        left, value = decay(decayed.times[at] - decayed.times[max(at - 1, 0)], decayed.half_life), decayed.values[at]
+        decayed.weight = decayed.weight * left + 1
         step = value - decayed.mean
         decayed.mean += step / decayed.weight
         decayed.squares = decayed.squares * left + step * step * (1 - 1 / decayed.weight)
@@ -56,6 +52,6 @@ def _add(decayed: Decayed, stream: _Stream) -> None:
 
 def decayed_over(times: Floats, values: Floats, half_life: float) -> Decayed:
     """The statistics after one pass over values at ascending times."""
-    decayed = Decayed(half_life=half_life, bin_weight=floats(_BINS), bin_top=floats(_BINS))
-    _add(decayed, _Stream(time=times, value=values))
+    decayed = Decayed(half_life=half_life, times=times, values=values, bin_weight=floats(_BINS), bin_top=floats(_BINS))
+    _add_all(decayed)
     return decayed

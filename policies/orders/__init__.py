@@ -1,5 +1,3 @@
 """The built-in orders. The job with the lowest value goes first."""
 
-from policies.orders import alignment, class_aware, classic, multifactor, weighted
-
-__all__ = ["alignment", "class_aware", "classic", "multifactor", "weighted"]
+from policies.orders import alignment, class_aware, classic, multifactor, weighted  # noqa: F401

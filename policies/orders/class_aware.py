@@ -4,9 +4,7 @@ import math
 from typing import Annotated
 
 from policies.common.job_classes import BATCH_CLASSES, NEEDS_CLASSES, by_class
-from policies.parameters import (
-    Duration,
-)
+from policies.parameters import Duration
 from policies.registry import Role, register_stage
 from policies.rules import INDEPENDENT_ORDER
 from sim_engine.base.units import MAX_TIME

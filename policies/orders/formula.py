@@ -13,12 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from policies.parameters import (
-    StageParameter,
-)
+from policies.parameters import StageParameter
 from policies.registry import StageKind
 from policies.stages.function import StageFunction
-from policies.stages.scoring import ScorerBuilder
+from policies.stages.scoring import scorer_builder
 from sim_engine.base.documents import Number
 from sim_engine.base.errors import InputError, excerpt, suggest
 
@@ -66,10 +64,8 @@ class _Translator:
                 return f"({write(left)} {_ARITHMETIC[type(operator)]} {write(right)})"
             case ast.BinOp(op=ast.BitXor()):
                 raise InputError("write powers with **, not ^")
-            case ast.Compare(left=left, ops=operators, comparators=others) if set(map(type, operators)) <= set(
-                _COMPARISONS
-            ):
-                chain = "".join(f" {_COMPARISONS[type(o)]} {write(x)}" for o, x in zip(operators, others, strict=True))
+            case ast.Compare(left=left, ops=ops, comparators=others) if all(type(op) in _COMPARISONS for op in ops):
+                chain = "".join(f" {_COMPARISONS[type(op)]} {write(x)}" for op, x in zip(ops, others, strict=True))
                 return f"(1.0 * ({write(left)}{chain}))"
             case ast.BoolOp(op=operator, values=values):
                 word = " and " if isinstance(operator, ast.And) else " or "
@@ -126,5 +122,5 @@ def formula_kind(text: str) -> StageKind:
     exec(code, names)
     parameters = tuple(StageParameter(name, Number) for name in translator.constants)
     function = StageFunction(names["formula"], hashlib.sha256(source.encode()).hexdigest()[:24], parameters)
-    builder = ScorerBuilder(function, changes_with_time=bool(translator.variables & {"wait", "now"}))
+    builder = scorer_builder(function, changes_with_time=bool(translator.variables & {"wait", "now"}))
     return StageKind(text, f"the variables are {', '.join(VARIABLES)}.", parameters, builder, FORMULA)

@@ -7,13 +7,10 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from pydantic import Field
 
-from policies.parameters import (
-    Duration,
-)
+from policies.parameters import Duration
 from policies.registry import Role, register_stage
 from policies.rules import unused_at_zero
-from policies.slurm.associations import Associations, associations_of
-from policies.slurm.fair_share import ShareTree, classic, fair_tree, new_share_tree
+from policies.slurm.fair_share import Associations, ShareTree, associations_of, classic, fair_tree, new_share_tree
 from sim_engine.base.documents import Seconds, Whole
 from sim_engine.base.units import DAY, MINUTE
 from sim_engine.combinations.features import PARTITIONS, QOS, feature
@@ -62,10 +59,10 @@ class Multifactor(Scorer):
     _settings: PrioritySettings
 
     def prepare(self, workload: Workload) -> None:
-        self.fixed, self.tier = (
-            workload.requests.per_route(terms) if workload.machine else terms(workload)
-            for terms in (self._fixed_terms, _tiers)
-        )
+        if workload.machine:
+            self.fixed, self.tier = map(workload.requests.per_route, (self._fixed_terms, _tiers))
+        else:
+            self.fixed, self.tier = self._fixed_terms(workload), floats(len(workload))
         if self.fairshare:
             if workload not in _trees:
                 _trees[workload] = associations_of(workload)
@@ -85,15 +82,13 @@ class Multifactor(Scorer):
 
 
 def _tiers(workload: Workload) -> Floats:
-    if not workload.machine:
-        return floats(len(workload))
-    return (
-        _TIER * np.array([*(own.tier for own in workload.machine.partitions.values()), 0])[workload.requests.partition]
-    )
+    assert workload.machine
+    tiers = [partition.tier for partition in workload.machine.partitions.values()]
+    return _TIER * np.array([*tiers, 0])[workload.requests.partition]
 
 
 def _normalized(priorities: list[int]) -> Floats:
-    """Over the highest, with a last entry for jobs that have none."""
+    """Each priority divided by the highest, with a last entry for jobs that have none."""
     return np.array([*priorities, 0]) / max([*priorities, 1])
 
 

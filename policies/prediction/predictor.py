@@ -1,13 +1,14 @@
-"""What the predictors share: who counts as one user, and a record of each one's finished jobs."""
+"""A record of each user's finished jobs, which all predictors share, and the simplest predictor that uses it."""
 
 from typing import Annotated, Any, Self
 
+from policies.registry import Role, register_stage
 from sim_engine.combinations.features import USERS
 from sim_engine.combinations.rules import Needs
 from sim_engine.core.jobs import run_time
-from sim_engine.core.state import Scorer, View
-from sim_engine.native import Floats, Ints, floats, inlined, ints
-from sim_engine.workloads.arrays import applications, groups
+from sim_engine.core.state import Batch, Scorer, View
+from sim_engine.native import Floats, Ints, address_of, compiled, floats, inlined, ints
+from sim_engine.workloads.arrays import applications
 from sim_engine.workloads.workload import Workload
 
 RECENT = 8  # run times kept per user
@@ -48,13 +49,6 @@ class Predictor(Scorer):
         return workload.user_number
 
 
-def same_names(workload: Workload) -> Ints:
-    """Numbers for the jobs that agree in user, account and program, as far as the log has those."""
-    numbers = groups(workload.user_number, *(workload.texts(column)[1] for column in ("account", "executable")))
-    numbers[workload.user_number < 0] = -1
-    return numbers
-
-
 @inlined
 def next_finished(stage: Predictor, view: View) -> int:
     """Add the next finished job to its user's history and return it, or return -1 if none is left."""
@@ -80,3 +74,21 @@ def earlier(stage: Predictor, job: int, back: int) -> float:
     """The run time of the user's latest finished job, or of the one `back` before that."""
     user = stage.user[job]
     return stage.recent[RECENT * user + (stage.finished[user] - 1 - back) % RECENT]
+
+
+@compiled
+def _last_two(stage: Predictor, view: View, batch: Batch) -> int:
+    """After Tsafrir, Etsion and Feitelson (TPDS 2007)."""
+    while next_finished(stage, view) >= 0:
+        pass
+    job = batch.job[0]
+    batch.key[0] = view.limit[job]
+    if known(stage, job) >= 2:
+        batch.key[0] = min(view.limit[job], (earlier(stage, job, 0) + earlier(stage, job, 1)) / 2)
+    return 0
+
+
+@register_stage(Role.ESTIMATE, "last-two", rules=(NEEDS_USERS,))
+def _new_last_two(by_request: ByRequest = False) -> Predictor:
+    """The mean run time of the user's last two finished jobs."""
+    return Predictor.new(by_request, function=address_of(_last_two))

@@ -6,9 +6,7 @@ All jobs run side by side on the engine, and an effect gives each its share of t
 import numpy as np
 from numpy.typing import ArrayLike
 
-from policies.parameters import (
-    checked,
-)
+from policies.parameters import checked
 from policies.policy import make
 from sim_engine.base.documents import Share
 from sim_engine.base.errors import InputError

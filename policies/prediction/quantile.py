@@ -27,11 +27,9 @@ class Quantile(Predictor):
 
 @compiled
 def _predict(stage: Quantile, view: View, batch: Batch) -> int:
-    job = next_finished(stage, view)
-    while job >= 0:
+    while (job := next_finished(stage, view)) >= 0:
         if stage.guess[job]:
             remember(stage.errors, 0, run_time(view, job) / stage.guess[job])
-        job = next_finished(stage, view)
     job = batch.job[0]
     limit = batch.key[0] = view.limit[job]
     if known(stage, job) >= 2:

@@ -5,19 +5,64 @@ from typing import Annotated
 
 from pydantic import Field
 
-from policies.prediction.descent import LinearModel, learn, new_linear, predict
 from policies.prediction.predictor import NEEDS_USERS, ByRequest, Predictor, earlier, known, next_finished
 from policies.registry import Role, register_stage
 from sim_engine.base.documents import Number
 from sim_engine.base.units import DAY, WEEK
 from sim_engine.core.jobs import end_of, run_time
 from sim_engine.core.state import Batch, View
-from sim_engine.native import Floats, address_of, compiled, floats, inlined
+from sim_engine.native import Block, Floats, address_of, compiled, floats, inlined
 from sim_engine.workloads.workload import Workload
 
 FEATURES = 19  # the first is 1, so that their products hold the linear terms too
 
 _RUN_TIMES, _SIZES, _LAST_END, _TOTALS = range(4)
+
+
+class LinearModel(Block):
+    """It learns online by normalised adaptive gradients, whatever the scale of each feature."""
+
+    features: Floats  # set these, then call `predict` or `learn`
+    weights: Floats
+    largest: Floats  # per feature, the largest magnitude so far
+    gradients: Floats  # per feature, the sum of squares so far
+    norms: float  # the sum over examples of the squared features, each over its `largest`
+    examples: int
+    rate: float
+    over: float  # the loss is over * error^2 above the truth, and -error below it
+
+
+def new_linear(count: int, rate: float, over: float) -> LinearModel:
+    return LinearModel(
+        **{name: floats(count) for name in ("features", "weights", "largest", "gradients")}, rate=rate, over=over
+    )
+
+
+@compiled
+def predict(model: LinearModel) -> float:
+    total = 0.0
+    for at in range(len(model.weights)):
+        total += model.weights[at] * model.features[at]
+    return total
+
+
+@compiled
+def learn(model: LinearModel, truth: float, weight: float) -> None:
+    features, weights, largest, gradients = model.features, model.weights, model.largest, model.gradients
+    for at in range(len(weights)):
+        if abs(features[at]) > largest[at]:
+            weights[at] *= largest[at] / abs(features[at])
+            largest[at] = abs(features[at])
+        if features[at]:
+            model.norms += (features[at] / largest[at]) ** 2
+    model.examples += 1
+    error = predict(model) - truth
+    slope = weight * (2 * model.over * error if error >= 0 else -1.0)
+    step = model.rate * math.sqrt(model.examples / model.norms)
+    for at in range(len(weights)):
+        gradient = slope * features[at]
+        gradients[at] += gradient * gradient
+        weights[at] -= step * gradient / (largest[at] * math.sqrt(gradients[at])) if gradient else 0.0
 
 
 class Regression(Predictor):
@@ -66,15 +111,13 @@ def _load(stage: Regression, job: int) -> None:
 
 @compiled
 def _predict(stage: Regression, view: View, batch: Batch) -> int:
-    job = next_finished(stage, view)
-    while job >= 0:
+    while (job := next_finished(stage, view)) >= 0:
         seconds, totals = run_time(view, job), _TOTALS * stage.user[job]
         stage.totals[totals + _RUN_TIMES] += seconds
         stage.totals[totals + _SIZES] += view.size[job]
         stage.totals[totals + _LAST_END] = end_of(view, job)
         _load(stage, job)
         learn(stage.model, seconds, 1 + math.log(1 + view.size[job] * seconds))
-        job = next_finished(stage, view)
     job = batch.job[0]
     batch.key[0] = view.limit[job]
     if stage.user[job] >= 0:
@@ -91,7 +134,6 @@ def _new_regression(
     over: Annotated[Number, Field(ge=0, le=1e9), "The loss of an overestimate, per second squared."] = 0.001,
     by_request: ByRequest = False,
 ) -> Regression:
-    """Online regression on the user's history; an overestimate costs `over` * seconds^2, an underestimate its
-    seconds."""
+    """Online regression on the user's history. The loss is `over` * error^2 above the truth, and the error below."""
     model = new_linear(FEATURES * (FEATURES + 1) // 2, rate, over)
     return Regression.new(by_request, function=address_of(_predict), model=model, features=(), totals=())

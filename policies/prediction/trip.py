@@ -6,22 +6,14 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from policies.prediction.predictor import (
-    NEEDS_USERS,
-    RECENT,
-    ByRequest,
-    Predictor,
-    earlier,
-    known,
-    next_finished,
-    same_names,
-)
+from policies.prediction.predictor import NEEDS_USERS, RECENT, ByRequest, Predictor, earlier, known, next_finished
 from policies.prediction.tobit import Tobit, add_example, improve, latent, new_tobit
 from policies.registry import Role, register_stage
 from sim_engine.base.documents import Number, Share, Whole
 from sim_engine.core.jobs import run_time
 from sim_engine.core.state import Batch, View
 from sim_engine.native import Floats, Ints, address_of, compiled, floats, inlined
+from sim_engine.workloads.arrays import groups
 from sim_engine.workloads.workload import Workload
 
 FEATURES = 10  # run times among them are shares of the job's limit, as is the prediction
@@ -39,14 +31,14 @@ class Trip(Predictor):
     totals: Floats  # per group of similar jobs, over the finished ones
 
     def users_of(self, workload: Workload) -> Ints:
-        return same_names(workload)
+        """Jobs are similar if they agree in user, account and program, as far as the log has those."""
+        numbers = groups(workload.user_number, workload.texts("account")[1], workload.texts("executable")[1])
+        return np.where(workload.user_number < 0, -1, numbers)
 
     def prepare(self, workload: Workload) -> None:
         super().prepare(workload)
-        self.features, self.totals = (
-            floats(_STRIDE * len(workload)),
-            np.tile([0, 0, 0, 0, math.inf], len(self.finished)),
-        )
+        self.features = floats(_STRIDE * len(workload))
+        self.totals = np.tile([0, 0, 0, 0, math.inf], len(self.finished))
 
 
 @inlined
@@ -76,22 +68,19 @@ def _describe(stage: Trip, view: View, job: int) -> None:
 
 @compiled
 def _predict(stage: Trip, view: View, batch: Batch) -> int:
-    totals, model, job = stage.totals, stage.model, next_finished(stage, view)
-    while job >= 0:
+    totals, model = stage.totals, stage.model
+    while (job := next_finished(stage, view)) >= 0:
         seconds, own = run_time(view, job), _TOTALS * stage.user[job]
         share = min(1.0, seconds / view.limit[job])
         totals[own + _ACCURACIES] += share
         totals[own + _RUN_TIMES] += seconds
-        totals[own + _BEST], totals[own + _LONGEST] = (
-            max(totals[own + _BEST], share),
-            max(totals[own + _LONGEST], seconds),
-        )
+        totals[own + _BEST] = max(totals[own + _BEST], share)
+        totals[own + _LONGEST] = max(totals[own + _LONGEST], seconds)
         totals[own + _SHORTEST] = min(totals[own + _SHORTEST], seconds)
         if stage.features[_STRIDE * job]:
             add_example(model, stage.features, _STRIDE * job, share)
             if model.count % _EVERY == 0:
                 improve(model)
-        job = next_finished(stage, view)
     job = batch.job[0]
     batch.key[0], at = view.limit[job], _STRIDE * job
     if known(stage, job) >= stage.least_jobs:
@@ -110,7 +99,6 @@ def _new_trip(
     memory: Annotated[Whole, Field(ge=_EVERY, le=1_000_000), "How many of the latest jobs it is fitted to."] = 2000,
     by_request: ByRequest = False,
 ) -> Trip:
-    """Tobit regression on similar jobs; the limit until `least_jobs` of those have finished, or if they are
-    `accurate`."""
+    """Tobit regression on similar jobs. It keeps the limit if too few have finished, or their limits were accurate."""
     fields = {"least_jobs": least_jobs, "accurate": accurate, "model": new_tobit(FEATURES, memory, lasso, ridge)}
     return Trip.new(by_request, function=address_of(_predict), features=(), totals=(), **fields)

@@ -3,10 +3,7 @@
 import math
 from typing import Annotated
 
-from policies.parameters import (
-    Estimate,
-    Order,
-)
+from policies.parameters import Estimate, Order
 from policies.registry import Role, register_stage
 from sim_engine.base.documents import Share
 from sim_engine.base.errors import InputError
@@ -83,7 +80,7 @@ def _new_predicted(
     predictor: Annotated[Estimate, "It predicts each job's run time once, when the job is first ranked."] = "last-two",
     by: Annotated[Order, "The order that ranks the jobs, with the predictions in place of their estimates."] = "sjf",
 ) -> _Predicted:
-    """The order `by`, on the guesses of `predictor`. Reservations keep to the policy's own estimate."""
+    """The order `by`, on the run times from `predictor`. Reservations keep to the policy's own estimate."""
     if by is None or not by.function:
         raise InputError("the order predicted needs `by` to be an order that uses the estimate, such as sjf or trust.")
     if predictor.is_sequence:

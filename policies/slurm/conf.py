@@ -15,7 +15,7 @@ from sim_engine.base.units import DAY, HOUR, MINUTE
 MAX_BYTES = 16 << 20
 MAX_FILES = 200
 
-_RECORDS = ("nodename", "partitionname", "nodeset", "downnodes", "frontendname")
+RECORDS = ("nodename", "partitionname", "nodeset", "downnodes", "frontendname")
 _PAIR = re.compile(r'\s*([A-Za-z][\w.]*)\s*=\s?("[^"]*"|(?![A-Za-z]\w*\s*=)\S*|(?<==)\S*|)')
 SHOWN = re.compile(r"^\s*(Configuration data as of|(SLURM_VERSION|BOOT_TIME|HASH_VAL)\s*=)|  = \(null\)", re.MULTILINE)
 """The marks of what `scontrol show config` prints."""
@@ -58,31 +58,28 @@ class Value(NamedTuple):
         """A list such as `bf_window=2880,defer`. Of two items with one name, Slurm finds the first."""
         entries = KeyValues()
         for key, _, text in (item.partition("=") for item in self.text.split(",") if item):
-            entries.values.setdefault(key.lower(), Value(key, text, self.where))
+            entries.setdefault(key.lower(), Value(key, text, self.where))
         return entries
 
 
 ABSENT = Value("", "", "")  # stands in for a key that the file lacks
 
 
-@dataclass
-class KeyValues:
+class KeyValues(dict[str, Value]):
     """Values by their key in lower case."""
 
-    values: dict[str, Value] = field(default_factory=dict)
-
     def take(self, key: str) -> Value | None:
-        return self.values.pop(key.lower(), None)
+        return self.pop(key.lower(), None)
 
     def untaken(self) -> list[str]:
         """The values that nobody has taken, as they were written."""
-        return [f"{value.key}={value.text}" if value.text else value.key for value in self.values.values()]
+        return [f"{value.key}={value.text}" if value.text else value.key for value in self.values()]
 
 
 @dataclass
 class SlurmConf:
     settings: KeyValues = field(default_factory=KeyValues)
-    records: dict[str, list[KeyValues]] = field(default_factory=lambda: {kind: [] for kind in _RECORDS})
+    records: dict[str, list[KeyValues]] = field(default_factory=lambda: {kind: [] for kind in RECORDS})
     unread: list[str] = field(default_factory=list)  # included files that are not there
 
 
@@ -120,7 +117,7 @@ def _lines(path: Path, opened: list[Path], unread: list[str]) -> Iterator[tuple[
 
 def parse_conf(path: Path) -> SlurmConf:
     conf = SlurmConf()
-    defaults: dict[str, dict[str, Value]] = {kind: {} for kind in _RECORDS}
+    defaults: dict[str, dict[str, Value]] = {kind: {} for kind in RECORDS}
     for where, line in _lines(path, [], conf.unread):
         values, at = {}, 0
         while at < len(line):
@@ -132,12 +129,12 @@ def parse_conf(path: Path) -> SlurmConf:
         if doubled := values.get("schedulerparameters"):  # Slurm searches this text, so a second = does no harm
             values["schedulerparameters"] = doubled._replace(text=doubled.text.lstrip("="))
         kind = next(iter(values))
-        if kind not in _RECORDS:
-            conf.settings.values |= values
+        if kind not in RECORDS:
+            conf.settings |= values
         elif values[kind].text.upper() == "DEFAULT":
             defaults[kind] |= values
         else:
             conf.records[kind].append(KeyValues(defaults[kind] | values))
-    if not conf.settings.values and not conf.records["nodename"]:
+    if not conf.settings and not conf.records["nodename"]:
         raise InputError(f"{path} holds no settings. Give the slurm.conf that the controller uses.")
     return conf

@@ -1,23 +1,17 @@
 """Signs that a log does not show all that the site ran."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from sim_engine.machine.limits import ROOT
 from sim_engine.machine.machine import Machine
 from sim_engine.workloads.workload import Workload
 
 
-def doubts_about(log: Workload, machine: Machine, written: Mapping[str, str]) -> Iterator[str]:
-    """`written` has the settings of slurm.conf by key in lower case."""
-    yield from _hidden_jobs(log, machine, written.get("privatedata", "").lower().split(","))
-    yield from _hidden_gpus(log, machine, written.get("accountingstoragetres", "").lower())
-
-
-def _hidden_jobs(log: Workload, machine: Machine, private: list[str]) -> Iterator[str]:
+def hidden_jobs(log: Workload, machine: Machine, private_data: str) -> Iterator[str]:
     """The setting that sacct obeys may stand in slurmdbd.conf alone, so the dumps' other users are a sign too."""
     listed = {user for account in machine.accounts.values() for user in account.users} - {ROOT}
-    is_private = bool({"jobs", "all"} & set(private))
+    is_private = bool({"jobs", "all"} & set(private_data.split(",")))
     if not log.has_users and log.user_number.max() == 0 and (is_private or len(listed) > 1):
         sign = "slurm.conf has PrivateData=jobs" if is_private else f"the site has {len(listed):,} users"
         yield (
@@ -27,7 +21,7 @@ def _hidden_jobs(log: Workload, machine: Machine, private: list[str]) -> Iterato
         )
 
 
-def _hidden_gpus(log: Workload, machine: Machine, tracked: str) -> Iterator[str]:
+def hidden_gpus(log: Workload, machine: Machine, tracked: str) -> Iterator[str]:
     if not any(kind.gpus for kind in machine.nodes.values()):
         return
     is_tracked, asking = re.search(r"gres/gpu\b", tracked), int((log.amounts("gpus") > 0).sum())

@@ -50,24 +50,19 @@ class AssociationTree(NamedTuple):
         return {(name.lower(), user) for name, account in self.accounts.items() for user in account["users"]}
 
 
-class Dump(NamedTuple):
-    qos: dict[str, Keys]
-    trees: list[AssociationTree]
-    not_modelled: list[str]  # what the QOS set and the model leaves out
-
-
-def read_dump(path: Path, with_limits: bool) -> Dump:
+def read_dump(path: Path, with_limits: bool) -> tuple[dict[str, Keys], list[AssociationTree], list[str]]:
+    """The QOS by name, one tree per cluster, and what the QOS set and the model leaves out."""
     if not (rows := read_rows(path)):
         raise InputError(
             f"{path} lists neither shares nor QOS under a header. Give the output of 'sshare -a -P', "
             f"'{COMMANDS[0]}' or '{COMMANDS[1]}'."
         )
-    of_qos, associations = ([row for row in rows if ("account" in row.values) == wanted] for wanted in (False, True))
-    qos = {_name(row.values.pop("name")): _qos(row, with_limits) for row in of_qos}
+    of_qos, associations = ([row for row in rows if ("account" in row) == wanted] for wanted in (False, True))
+    qos = {_name(row.pop("name")): _qos(row, with_limits) for row in of_qos}
     _refuse_total_rows(associations)
     _unify_letter_case(associations)
     trees = [_tree(cluster, own, path, with_limits) for cluster, own in _by_cluster(associations)]
-    return Dump(qos, trees, list(_not_modelled(of_qos, "QOS")))
+    return qos, trees, list(_not_modelled(of_qos, "QOS"))
 
 
 def merged(trees: Sequence[AssociationTree], logged: Iterable[str] = ()) -> dict[str, Keys]:
@@ -91,22 +86,22 @@ def _spellings(names: Iterable[str], preferred: Iterable[str] = ()) -> dict[str,
 
 
 def _unify_letter_case(rows: list[KeyValues]) -> None:
-    cells = [(row, key, row.values[key]) for row in rows for key in ("account", *_PARENT_HEADINGS) if key in row.values]
+    cells = [(row, key, row[key]) for row in rows for key in ("account", *_PARENT_HEADINGS) if key in row]
     spelling = _spellings(cell.text.strip() for _, _, cell in cells)
     for row, key, cell in cells:
         name = cell.text.strip()
-        row.values[key] = cell._replace(text=cell.text.replace(name, spelling[name.lower()]))
+        row[key] = cell._replace(text=cell.text.replace(name, spelling[name.lower()]))
 
 
 def _refuse_total_rows(rows: list[KeyValues]) -> None:
     """A real account may be called `total`, but then it has a parent, an indent or a user, or another row names it."""
-    mentions = Counter(cell.text.strip().lower() for row in rows for cell in row.values.values())
+    mentions = Counter(cell.text.strip().lower() for row in rows for cell in row.values())
     for row in rows:
-        texts = {key: cell.text for key, cell in row.values.items()}
+        texts = {key: cell.text for key, cell in row.items()}
         is_placed = any(texts.get(key) for key in _PARENT_HEADINGS) or texts["account"].startswith(" ")
         if is_placed or (texts["account"] and re.search(r"\D", texts.get("user", ""))):
             continue
-        for cell in (row.values.get(key, ABSENT) for key in ("account", "cluster", "user")):
+        for cell in (row.get(key, ABSENT) for key in ("account", "cluster", "user")):
             if _TOTAL.fullmatch(cell.text) and mentions[cell.text.lower()] == 1:
                 raise InputError(
                     f"{cell.where}: {cell.key} is {excerpt(cell.text)}, so the row is a total and not an association. "
@@ -121,8 +116,8 @@ def _by_cluster(rows: list[KeyValues]) -> list[tuple[str, list[KeyValues]]]:
     for row in rows:
         name = (row.take("cluster") or ABSENT).text.lower()
         name = "" if name.endswith("+") else name
-        if not name and not row.values.get("user", ABSENT).text:
-            account = _name(row.values["account"])
+        if not name and not row.get("user", ABSENT).text:
+            account = _name(row["account"])
             number, seen = (number + 1, set()) if account in seen else (number, seen)
             seen.add(account)
         clusters.setdefault((name, 0 if name else number), []).append(row)
@@ -130,15 +125,15 @@ def _by_cluster(rows: list[KeyValues]) -> list[tuple[str, list[KeyValues]]]:
 
 
 def _qos(row: KeyValues, with_limits: bool) -> Keys:
-    priority, flags = row.take("priority"), row.values.get("flags", ABSENT).options()
+    priority, flags = row.take("priority"), row.get("flags", ABSENT).options()
     keys: Keys = {
         "priority": priority.whole() if priority and priority.text else 0,
         "before_partition": flags.take("OverPartQOS") is not None,
         "lifts_max_time": flags.take("PartitionTimeLimit") is not None,
     }
-    if "flags" in row.values:
-        row.values["flags"] = row.values["flags"]._replace(text=",".join(flags.untaken()))
-    if "relative" in flags.values:  # its limits are percentages
+    if "flags" in row:
+        row["flags"] = row["flags"]._replace(text=",".join(flags.untaken()))
+    if "relative" in flags:  # its limits are percentages
         return keys
     limits = _limits(row, _QOS)
     return keys | limits if with_limits else keys
@@ -150,13 +145,13 @@ def _tree(cluster: str, rows: list[KeyValues], path: Path, with_limits: bool) ->
     above: list[tuple[int, str]] = []
     nested = False
     for row in rows:
-        cell, user = row.values.pop("account"), row.take("user")
+        cell, user = row.pop("account"), row.take("user")
         name, depth = _name(cell), len(cell.text) - len(cell.text.lstrip())
         share = row.take("share") or row.take("rawshares") or row.take("fairshare")
         as_parent = share and share.text in ("parent", "2147483647")
         shares = "parent" if as_parent else share.whole() if share and share.text else 1
         account = accounts.setdefault(name, {"users": {}})
-        limits = {} if row.values.get("partition", ABSENT).text else _limits(row, _ASSOCIATION)
+        limits = {} if row.get("partition", ABSENT).text else _limits(row, _ASSOCIATION)
         limits = limits if with_limits else {}
         if user and user.text:
             account["users"][_name(user)] = shares
@@ -192,7 +187,7 @@ def _drop_inherited(accounts: dict[str, Keys]) -> None:
 
 
 def _not_modelled(rows: list[KeyValues], kind: str) -> Iterator[str]:
-    for key, value in (item for row in rows for item in row.values.items()):
+    for key, value in (item for row in rows for item in row.items()):
         if _LIMITING.fullmatch(key) and value.text.lower() not in _UNSET:
             yield f"{kind}: {value.key}"
 
@@ -209,7 +204,7 @@ def _limits(row: KeyValues, headings: dict[str, tuple[list[str], list[str]]]) ->
     for prefix, (of_jobs, of_tres) in headings.items():
         for value in _stated(row, of_jobs):
             keys[f"{prefix}max_running"] = value.whole()
-        for heading in (heading for heading in of_tres if heading in row.values):
+        for heading in (heading for heading in of_tres if heading in row):
             amounts = _take_tres(row, heading)
             keys |= {f"{prefix}max_in_use": amounts.pop("cpu", None), f"{prefix}max_resources": amounts}
     for value in _stated(row, ["maxwall", "maxwalldurationperjob"]):
@@ -223,11 +218,11 @@ def _stated(row: KeyValues, headings: list[str]) -> list[Value]:
 
 def _take_tres(row: KeyValues, heading: str) -> dict[str, int]:
     """From a list such as `cpu=100,mem=1T`, by the names of a machine file. The rest stays in the row."""
-    items, amounts = row.values[heading].options(), {}
-    for key, value in list(items.values.items()):
+    items, amounts = row[heading].options(), {}
+    for key, value in list(items.items()):
         if (name := _resource(value.key)) and _stated(items, [key]):
             amounts[name] = _amount(value, name)
-    row.values[heading] = row.values[heading]._replace(text=",".join(items.untaken()))
+    row[heading] = row[heading]._replace(text=",".join(items.untaken()))
     return {name: amount for name, amount in amounts.items() if amount}
 
 

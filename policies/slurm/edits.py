@@ -13,7 +13,7 @@ LISTS = ("priorityflags", "schedulerparameters")
 _MOST_PRIORITY = 2**32 - 3  # the two above it mean "infinite" and "not set"
 _MOST_SECONDS = 2**31 - 1
 _MOST_DAMPENING = 2**16 - 3
-_NO_FLAGS = "FAIR_TREE"  # the default, for a line that must have a value: slurmctld does not start on an empty one
+NO_FLAGS = "FAIR_TREE"  # the default, for a line that must have a value: slurmctld does not start on an empty one
 
 
 class Edit(NamedTuple):
@@ -55,9 +55,8 @@ def edits_between(old: Mapping[str, Any], new: Mapping[str, Any], written: Mappi
         edits.append(Edit("PriorityType", MULTIFACTOR))
         if kind == "priority/basic":  # lines that Slurm ignored so far take effect
             changed |= {key: value for key, value in new.items() if key.startswith("order.")}
-            edits += [
-                Edit(key, None) for key in ("PriorityWeightAssoc", "PriorityWeightTRES") if key.lower() in written
-            ]
+            unmodelled = ("PriorityWeightAssoc", "PriorityWeightTRES")
+            edits += [Edit(key, None) for key in unmodelled if key.lower() in written]
     if changed.get("backfill.bf_max_job_test") == 0:
         edits.append(Edit("SchedulerType", "sched/builtin"))
         del changed["backfill.bf_max_job_test"]
@@ -136,5 +135,5 @@ def conf_lines(edits: Iterable[Edit], written: Mapping[str, str] | None) -> list
         if (written is None and own[0].item) or not (new or own[0].item):
             lines += [f"# {edit.instruction}" for edit in own]
         elif new != old:
-            lines.append(f'{key}="{new}"' if " " in new else f"{key}={new or _NO_FLAGS}")
+            lines.append(f'{key}="{new}"' if " " in new else f"{key}={new or NO_FLAGS}")
     return lines

@@ -70,10 +70,10 @@ def _take_nodes(
     groups: dict[str, list[str]] = {}
     featured: dict[str, list[str]] = {}
     for record in conf.records["nodename"]:
-        hosts, state = _hosts(record.values.pop("nodename")), (record.take("State") or ABSENT).text
+        hosts, state = _hosts(record.pop("nodename")), (record.take("State") or ABSENT).text
         if state.upper() == "FUTURE":
             groups |= {host: [] for host in hosts}
-            record.values.clear()
+            record.clear()
             continue
         if state.upper() not in _IN_SERVICE:
             not_modelled.append(f"NodeName: State={state}")
@@ -85,19 +85,17 @@ def _take_nodes(
         not_modelled.append("NodeName: Features")
     groups |= {host: [host] for host in nodes} | {"ALL": list(nodes)}
     for record in conf.records["nodeset"]:
-        listed, feature_ = record.take("Nodes"), record.take("Feature")
-        members = _members(listed, groups) if listed else []
-        groups[record.values.pop("nodeset").text] = members + featured.get(feature_.text if feature_ else "", [])
+        groups[record["nodeset"].text] = _members(record, groups) + featured.get(record.get("feature", ABSENT).text, [])
     return nodes, groups
 
 
-def _members(value: Value, groups: dict[str, list[str]]) -> list[str]:
+def _members(record: KeyValues, groups: dict[str, list[str]]) -> list[str]:
+    """The hosts that the key `Nodes` of a partition or a node set stands for."""
+    if not (value := record.take("Nodes")):
+        return []
     names = ["ALL"] if value.text.upper() == "ALL" else _hosts(value)
-    for name in names:
-        if name not in groups:
-            raise InputError(
-                f"{value.where}: no NodeName line defines {excerpt(name)}. Put included files beside this one."
-            )
+    if unknown := [excerpt(name) for name in names if name not in groups]:
+        raise InputError(f"{value.where}: no NodeName line defines {unknown[0]}. Put included files beside this one.")
     return [host for name in names for host in groups[name]]
 
 
@@ -124,7 +122,7 @@ def _take_selection(conf: SlurmConf, not_modelled: list[str]) -> tuple[bool, boo
     ]
     if options or linear:
         return linear, any(item.endswith("MEMORY") for item in options)
-    return linear, all("realmemory" in record.values for record in conf.records["nodename"])
+    return linear, all("realmemory" in record for record in conf.records["nodename"])
 
 
 def take_hardware(conf: SlurmConf) -> MachineKeys:
@@ -137,15 +135,15 @@ def take_hardware(conf: SlurmConf) -> MachineKeys:
     homes: dict[str, set[str]] = {host: set() for host in nodes}
     exclusive, partition_qos = set(), dict[str, str]()
     for record in conf.records["partitionname"]:
-        name, listed, default = record.values.pop("partitionname").text, record.take("Nodes"), record.take("Default")
-        hosts = _members(listed, groups) if listed else []
+        name, hosts, default = record.pop("partitionname").text, _members(record, groups), record.take("Default")
         for host in hosts:
             homes[host].add(name)
         for key in ("oversubscribe", "shared"):
-            if key in record.values and record.values[key].text.upper() == "EXCLUSIVE":
+            if key in record and record[key].text.upper() == "EXCLUSIVE":
                 exclusive.add(name)
                 record.take(key)
-        partition_qos |= {name: value.text} if (value := record.take("QOS")) else {}
+        if qos := record.take("QOS"):
+            partition_qos[name] = qos.text
         own = {name: _partition(record)} if hosts else {}
         partitions = own | partitions if default and default.yes() else partitions | own
 
@@ -154,9 +152,7 @@ def take_hardware(conf: SlurmConf) -> MachineKeys:
     for host in used:
         kinds.setdefault((nodes[host]._replace(weight=0), frozenset(homes[host])), []).append(host)
     if len(kinds) > MAX_NODE_TYPES:
-        raise InputError(
-            f"the nodes are of {len(kinds)} kinds, and at most {MAX_NODE_TYPES} can be modelled. Merge some."
-        )
+        raise InputError(f"the nodes are of {len(kinds)} kinds, and at most {MAX_NODE_TYPES} are modelled. Merge some.")
     types = {
         hosts[0]: {
             "count": len(hosts),
@@ -171,11 +167,8 @@ def take_hardware(conf: SlurmConf) -> MachineKeys:
         partition["nodes"] = [hosts[0] for (_, home), hosts in kinds.items() if name in home]
         if name in exclusive and any(types[kind]["shared"] for kind in partition["nodes"]):
             not_modelled.append(f"PartitionName={name}: OverSubscribe=EXCLUSIVE on nodes that another partition shares")
-    return MachineKeys(
-        {"nodes": types, "partitions": partitions, "pools": _licences(conf)},
-        partition_qos,
-        not_modelled + _not_modelled(conf),
-    )
+    keys = {"nodes": types, "partitions": partitions, "pools": _licences(conf)}
+    return MachineKeys(keys, partition_qos, not_modelled + _not_modelled(conf))
 
 
 def _licences(conf: SlurmConf) -> dict[str, int]:

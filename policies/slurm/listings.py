@@ -12,12 +12,13 @@ from sim_engine.tables.headers import find_header
 
 _TITLE = re.compile(r"CLUSTER: (\S+)\s*")  # of `sshare -M`
 _SHARES = {"share", "rawshares", "fairshare"}
+_HEADINGS = {"name", "priority", "account", *_SHARES}
 
 
 def read_rows(path: Path) -> list[KeyValues]:
     lines = [item for item in enumerate(read_text(path).split("\n"), 1) if item[1].strip()[:1] not in ("", "#")]
     if any(re.match(r"(Cluster|Parent|QOS) - ", line) for _, line in lines):
-        return list(_flat_file([(f"{path}, line {number}", line) for number, line in lines]))
+        return list(_flat_file(path, lines))
     return list(_table(path, lines))
 
 
@@ -27,9 +28,7 @@ def _key(heading: str) -> str:
 
 def _table(path: Path, lines: list[tuple[int, str]]) -> Iterator[KeyValues]:
     """Parsable output, or fixed width above a dashed line. Titles may precede the header."""
-    header = find_header(
-        lines[: MAX_TITLE_LINES + 1], lambda name: _key(name) in {"name", "priority", "account", *_SHARES}
-    )
+    header = find_header(lines[: MAX_TITLE_LINES + 1], lambda name: _key(name) in _HEADINGS)
     keys = set(map(_key, header.names if header else ()))
     if not (header and ({"name", "priority"} <= keys or ("account" in keys and keys & _SHARES))):
         return
@@ -39,9 +38,8 @@ def _table(path: Path, lines: list[tuple[int, str]]) -> Iterator[KeyValues]:
         where = f"{path}, line {number}"
         if title := _TITLE.fullmatch(line):
             cluster = {"cluster": Value("Cluster", title[1], where)}
-        cells = [line[begin:end] for begin, end in header.spans] or split_line(
-            line, header.delimiter, keep_indents=True
-        )
+        fixed_width = [line[begin:end] for begin, end in header.spans]
+        cells = fixed_width or split_line(line, header.delimiter, keep_indents=True)
         if title or number <= header.line or line in repeated or not "".join(cells).strip():
             continue
         if len(cells) != (width := len(header.names) + header.trailing):
@@ -53,10 +51,11 @@ def _table(path: Path, lines: list[tuple[int, str]]) -> Iterator[KeyValues]:
         yield KeyValues(row)
 
 
-def _flat_file(lines: list[tuple[str, str]]) -> Iterator[KeyValues]:
+def _flat_file(path: Path, lines: list[tuple[int, str]]) -> Iterator[KeyValues]:
     """What `sacctmgr dump` writes, as rows of the tables."""
     parent, cluster = ROOT, dict[str, Value]()
-    for where, line in lines:
+    for number, line in lines:
+        where = f"{path}, line {number}"
         if not (match := re.fullmatch(r"(Cluster|Parent|Account|User|QOS) - ('[^']*'|[^:]*)(.*)", line.strip())):
             raise InputError(f"{where}: a line of 'sacctmgr dump' starts with Cluster, Parent, Account, User or QOS.")
         kind, name = match[1], Value(match[1], match[2].strip("'"), where)

@@ -13,14 +13,14 @@ from difflib import SequenceMatcher
 from pathlib import Path
 from typing import NamedTuple
 
-from policies.slurm.conf import MAX_BYTES, MAX_FILES, SHOWN, included_file
-from policies.slurm.edits import Edit, by_key, edited_value
+from policies.slurm.conf import MAX_BYTES, MAX_FILES, RECORDS, SHOWN, included_file
+from policies.slurm.edits import NO_FLAGS, Edit, by_key, edited_value
 
 _BOM = codecs.BOM_UTF8.decode("latin-1")
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 _CODE = re.compile(r"(?:\\.|[^#\n])*")  # up to a comment
 _PAIR = re.compile(r'\s*([A-Za-z][\w.]*)\s*=\s*(?:"([^"]*)"|(\S+))', re.ASCII)
-_RECORD = re.compile(r"\s*(nodename|partitionname|nodeset|downnodes|frontendname)\s*=", re.IGNORECASE)
+_RECORD = re.compile(rf"\s*({'|'.join(RECORDS)})\s*=", re.IGNORECASE)
 _SCHEDULING = ("priority", "scheduler", "fairshare")
 
 
@@ -86,9 +86,10 @@ class SiteFiles:
         self._conf = conf
         self._files: dict[Path, _File] = {}
         self._opened = 0
-        self._statements = list({(own.file.path, own.lines.start): own for own in self._read(conf)}.values())
-        self._opened = 0
-        found = {pair[1].lower(): pair[pair.lastindex or 0] for own in self._read(conf) for pair in own.pairs()}
+        statements = list(self._read(conf))  # those of a file that is included twice come twice
+        distinct = {(own.file.path, own.lines.start): own for own in statements}
+        self._pairs = [(own, pair) for own in distinct.values() for pair in own.pairs()]
+        found = {pair[1].lower(): pair[pair.lastindex or 0] for own in statements for pair in own.pairs()}
         for key, value in written.items():
             if key.startswith(_SCHEDULING) and found.get(key, "").lstrip("=") != value.lstrip("="):
                 raise NoDiffError(f"{conf.name} is not written as slurmctld reads it")
@@ -126,15 +127,13 @@ class SiteFiles:
             file.new = list(file.old)
         added = []
         for key, own in by_key(edits).items():
-            found = [
-                (line, pair) for line in self._statements for pair in line.pairs() if pair[1].lower() == key.lower()
-            ]
+            found = [(statement, pair) for statement, pair in self._pairs if pair[1].lower() == key.lower()]
             if not found and (value := edited_value("", own)):
                 added.append(f"{key}={value}")
             values = [edited_value(pair[pair.lastindex or 0], own) for _, pair in found]
             for (statement, pair), value in zip(found, values, strict=True):
                 if value or any(values):  # an emptied list must go on hiding the others
-                    statement.rewrite(*pair.span(pair.lastindex or 0), value or "FAIR_TREE")
+                    statement.rewrite(*pair.span(pair.lastindex or 0), value or NO_FLAGS)
                 else:
                     statement.rewrite(pair.start(1), pair.end(), "")
                     statement.drop_if_empty()
@@ -149,8 +148,7 @@ class SiteFiles:
         text = "".join(line + ("\r\n" if "\r\n" in file.old else "\n") for line in lines)
         ends = [
             (pair[1].lower().startswith(_SCHEDULING), statement.lines.stop)
-            for statement in self._statements
-            for pair in statement.pairs()
+            for statement, pair in self._pairs
             if statement.file is file and not re.search(r"\\\s*(#.*)?\n\Z|[^\n]\Z", file.old[statement.lines])
         ]
         if ends:

@@ -43,7 +43,8 @@ def take_settings(conf: KeyValues) -> tuple[dict[str, Any], list[str]]:
     """The settings that the file states, and the flags and parameters that are not modelled."""
     settings: dict[str, Any] = {}
     for key, name in WEIGHTS.items():
-        settings |= {key: value.whole()} if (value := conf.take(name)) else {}
+        if value := conf.take(name):
+            settings[key] = value.whole()
     for key, name in TIMES.items():
         if value := conf.take(name):
             settings[key] = value.seconds() if value.seconds() < math.inf else value.refuse("finite")
@@ -53,7 +54,7 @@ def take_settings(conf: KeyValues) -> tuple[dict[str, Any], list[str]]:
         settings["order.dampening"] = value.whole(1)
     flags = (conf.take("PriorityFlags") or ABSENT).options()
     flags.take("FAIR_TREE")
-    if "depth_oblivious" in flags.values:
+    if "depth_oblivious" in flags:
         settings["order.fair_tree"] = False
     settings |= {key: meaning for key, (name, meaning) in FLAGS.items() if flags.take(name)}
     if (conf.take("PriorityType") or ABSENT).text.lower() == "priority/basic":
@@ -70,10 +71,8 @@ def take_settings(conf: KeyValues) -> tuple[dict[str, Any], list[str]]:
             settings[key] = unit * value.whole()
         elif value:
             ignored.append(f"SchedulerParameters={name}={value.text}, which is out of range, so its default holds")
-    settings |= {} if backfills else {"backfill.bf_max_job_test": 0}
-    not_modelled = [
-        *(f"PriorityFlags={item}" for item in flags.untaken()),
-        *(f"SchedulerParameters={item}" for item in parameters.untaken()),
-        *ignored,
-    ]
-    return settings, not_modelled
+    if not backfills:
+        settings["backfill.bf_max_job_test"] = 0
+    not_modelled = [f"PriorityFlags={item}" for item in flags.untaken()]
+    not_modelled += [f"SchedulerParameters={item}" for item in parameters.untaken()]
+    return settings, not_modelled + ignored

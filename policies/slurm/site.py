@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ import numpy as np
 
 from policies.slurm.clusters import Candidates, clusters_in
 from policies.slurm.conf import ABSENT, SlurmConf, parse_conf
-from policies.slurm.doubts import doubts_about
+from policies.slurm.doubts import hidden_gpus, hidden_jobs
 from policies.slurm.dumps import COMMANDS, AssociationTree, merged, read_dump
 from policies.slurm.hardware import take_hardware
 from policies.slurm.settings import take_settings
@@ -45,7 +45,7 @@ class SlurmSite:
     candidates: tuple[Candidates, ...]  # per dump of associations
     settings: Mapping[str, Any]  # changes to the preset `slurm`
     not_modelled: tuple[str, ...]
-    written: Mapping[str, str] = field(default_factory=dict)  # the file's own settings, by key in lower case
+    written: Mapping[str, str]  # the file's own settings, by key in lower case
 
     @cached_property
     def machine(self) -> Machine:
@@ -74,7 +74,9 @@ class SlurmSite:
 
     def doubts(self, log: Workload) -> list[str]:
         """Why a replay of this log may not show the site."""
-        return list(doubts_about(log, self.machine_for(log), self.written))
+        machine = self.machine_for(log)
+        private_data, tracked = (self.written.get(key, "").lower() for key in ("privatedata", "accountingstoragetres"))
+        return [*hidden_jobs(log, machine, private_data), *hidden_gpus(log, machine, tracked)]
 
     def checked(self, log: Workload) -> Workload:
         """The log with its doubts as warnings. If it mixes clusters, the jobs of the others are set aside."""
@@ -108,7 +110,7 @@ def read_slurm(conf: str | os.PathLike[str] | None, dumps: Iterable[str | os.Pat
         {'order.age': 1000}
     """
     parsed = SlurmConf() if conf is None else parse_conf(Path(conf))
-    written = {key: value.text for key, value in parsed.settings.values.items()}
+    written = {key: value.text for key, value in parsed.settings.items()}
     settings, not_modelled = take_settings(parsed.settings)
     hardware = take_hardware(parsed)
     enforce = parsed.settings.take("AccountingStorageEnforce") or ABSENT
@@ -116,11 +118,11 @@ def read_slurm(conf: str | os.PathLike[str] | None, dumps: Iterable[str | os.Pat
 
     qos, candidates = dict[str, Any](), []
     for path in [dumps] if isinstance(dumps, str | os.PathLike) else dumps:
-        dump = read_dump(Path(path), bool(enforced & _ENFORCES_LIMITS))
-        qos |= dump.qos
-        not_modelled += dump.not_modelled
-        if dump.trees:
-            candidates.append(Candidates(Path(path).name, tuple(dump.trees)).named(written.get("clustername", "")))
+        own_qos, own_trees, left_out = read_dump(Path(path), bool(enforced & _ENFORCES_LIMITS))
+        qos |= own_qos
+        not_modelled += left_out
+        if own_trees:
+            candidates.append(Candidates(Path(path).name, tuple(own_trees)).named(written.get("clustername", "")))
     trees = [tree for own in candidates for tree in own.trees]
     for name, shared in hardware.partition_qos.items():
         found = next((own for own in qos if own.lower() == shared.lower()), None)
@@ -139,9 +141,7 @@ def read_slurm(conf: str | os.PathLike[str] | None, dumps: Iterable[str | os.Pat
     if settings.get("order.fairshare") and not trees:
         not_modelled.append(f"the shares of accounts, which all get 1; give the output of '{COMMANDS[0]}'")
     if conf is not None and enforced & _ENFORCES_LIMITS and not (qos and trees):
-        missing = " and ".join(
-            f"'{command}'" for command, given in zip(COMMANDS, (trees, qos), strict=True) if not given
-        )
+        missing = " and ".join(f"'{text}'" for text, given in zip(COMMANDS, (trees, qos), strict=True) if not given)
         not_modelled.append(f"the limits that AccountingStorageEnforce turns on; give the output of {missing}")
     others = [item for item in parsed.settings.untaken() if not _PLUMBING.fullmatch(item.partition("=")[0].lower())]
     not_modelled += [_without_secret(item) for item in others if not _IDLE.fullmatch(item)] + hardware.not_modelled

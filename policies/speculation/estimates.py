@@ -23,6 +23,12 @@ from sim_engine.workloads.workload import Workload
 _POINTS = 200  # the number of values to which a stated distribution is rounded
 
 
+class Learning(NamedTuple):
+    learn: Annotated[bool, "Ignore the run-time distributions that jobs state, and always learn them."] = False
+    memory: Annotated[Whole, Field(ge=1, le=200), "How many finished jobs are kept per user."] = 20
+    by_request: ByRequest = False
+
+
 class Attempts(Block):
     """Sequences of attempts, end to end."""
 
@@ -55,17 +61,16 @@ class Speculation(Scorer):
     seen: int  # of `View.finished`
 
     _costs: Costs
-    _learn: bool
-    _by_request: bool
+    _learning: Learning
 
     def prepare(self, workload: Workload) -> None:
         count = len(workload)
         self.step, self.stop, self.saved, self.whole = ints(count), ints(count), floats(count), floats(count)
         texts, text_of_job = workload.texts("runtime_law")
-        stated = _states_distribution(workload) & (not self._learn)
+        stated = _states_distribution(workload) & (not self._learning.learn)
         self.user = np.full(count, -1)
-        if workload.has_users or self._by_request:
-            self.user = applications(workload) if self._by_request else workload.user_number
+        if workload.has_users or self._learning.by_request:
+            self.user = applications(workload) if self._learning.by_request else workload.user_number
         self.run_times = new_latest(self.user.max() + 1, self.run_times.memory)
         self.user = np.where(workload.on_demand, -1, self.user)
 
@@ -152,12 +157,6 @@ def _first_request(stage: Speculation, view: View, batch: Batch) -> int:
     return 0
 
 
-class Learning(NamedTuple):
-    learn: Annotated[bool, "Ignore the run-time distributions that jobs state, and always learn them."] = False
-    memory: Annotated[Whole, Field(ge=1, le=200), "How many finished jobs are kept per user."] = 20
-    by_request: ByRequest = False
-
-
 def _new_speculation(costs: Costs, margin: float, learning: Learning, mean_only: bool) -> Speculation:
     stage = Speculation(
         function=address_of(_first_request),
@@ -169,7 +168,7 @@ def _new_speculation(costs: Costs, margin: float, learning: Learning, mean_only:
         is_sequence=not mean_only,
         **dict.fromkeys(("step", "stop", "saved", "whole", "user"), ()),
     )
-    stage._costs, stage._learn, stage._by_request = costs, learning.learn, learning.by_request
+    stage._costs, stage._learning = costs, learning
     return stage
 
 
@@ -199,5 +198,5 @@ def _new_speculative(
 
 @register_stage(Role.ESTIMATE, "mean", rules=(_NEEDS_HISTORY,))
 def _new_mean(learning: Learning) -> Speculation:
-    """The mean of the job's stated law, or of its user's latest jobs."""
+    """The mean of the job's stated run-time distribution, or of its user's latest jobs."""
     return _new_speculation(Costs(beta=0.0), 1.0, learning, mean_only=True)

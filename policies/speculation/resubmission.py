@@ -6,9 +6,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from policies.parameters import (
-    NumberOrInf,
-)
+from policies.parameters import NumberOrInf
 from policies.registry import Role, register_stage
 from policies.speculation.estimates import Speculation, from_checkpoint, request, time_to_save
 from sim_engine.combinations.rules import Caution, Conflicts, Trait

@@ -11,10 +11,7 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field
 
-from policies.parameters import (
-    Duration,
-    declared_parameters,
-)
+from policies.parameters import Duration, declared_parameters
 from sim_engine.base.documents import Number, Seconds
 from sim_engine.base.errors import InputError
 from sim_engine.native import Block, Floats, Ints, compiled, floats, ints
@@ -23,9 +20,7 @@ from sim_engine.workloads.distributions import RuntimeDistribution, make_law
 
 class Costs(NamedTuple):
     alpha: Annotated[Number, Field(ge=0, le=1e9), "The cost of a second that is requested."] = 1.0
-    beta: Annotated[
-        Number, Field(ge=0, le=1e9), "The cost of a second that is used; 0 if only requests are billed."
-    ] = 1.0
+    beta: Annotated[Number, Field(ge=0, le=1e9), "The cost of a second that is used; 0 bills only requests."] = 1.0
     gamma: Annotated[Seconds, "The fixed cost of each attempt."] = 0.0
     checkpoint: Annotated[Duration, "The time to save the work at the end of an attempt; `inf` never saves."] = math.inf
     restart: Annotated[Seconds, "The time to load the last checkpoint, in each later attempt."] = 0.0
@@ -33,9 +28,6 @@ class Costs(NamedTuple):
     def check(self, prefix: str = "") -> None:
         if self.restart and self.checkpoint == math.inf:
             raise InputError(f"{prefix}restart is the time to load a checkpoint. Set {prefix}checkpoint too.")
-
-
-_COSTS = declared_parameters(Costs)
 
 
 class Programme(Block):
@@ -162,7 +154,7 @@ def optimal_requests(
         >>> schedlab.optimal_requests(law).requests
         (60.0, 600.0)
     """
-    given = (alpha, beta, gamma, checkpoint, restart)
-    costs = Costs._make(item.check(item.name, value) for item, value in zip(_COSTS, given, strict=True))
+    given = zip(declared_parameters(Costs), (alpha, beta, gamma, checkpoint, restart), strict=True)
+    costs = Costs._make(item.check(item.name, value) for item, value in given)
     costs.check()
     return best_requests(*make_law(law).discretized(points), costs)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from policies.registry import Role
-from policies.stages.function import StageFunction
+from policies.stages.function import StageFunction, register_function
 from policies.stages.job import Job, describe, describe_waiting
 from sim_engine.core import events, jobs
 from sim_engine.core.loop import PASS_OVER
@@ -167,8 +167,7 @@ def backfill(function: Callable[..., None] | None = None, *, name: str | None = 
         >>> policy = schedlab.make("easy", {"backfill": "first_few", "backfill.tries": 5})
     """
 
-    def register(function: Callable[..., None]) -> Callable[..., None]:
-        code = StageFunction(function)
+    def builder(code: StageFunction) -> Callable[..., Selector]:
         machine_code = functools.cache(lambda: code.compile(_select, _UserSelector))
 
         def build(**values: Any) -> Selector:
@@ -180,7 +179,6 @@ def backfill(function: Callable[..., None] | None = None, *, name: str | None = 
             selector._code, selector._values, cluster._memory = code, values, {}
             return selector
 
-        code.register(Role.BACKFILL, name, build)
-        return function
+        return build
 
-    return register if function is None else register(function)
+    return register_function(Role.BACKFILL, function, name, builder)

@@ -91,6 +91,17 @@ class StageFunction:
         except Exception as error:
             raise PolicyError(describe_failure(error, self.source)) from error
 
-    def register(self, role: Role, name: str | None, build: Callable[..., Any]) -> None:
-        summary = (inspect.getdoc(self.function) or "").partition("\n")[0]
-        register(STAGES[role], StageKind(name or self.function.__name__, summary, self.parameters, build, self.source))
+
+def register_function(
+    role: Role, function: Any, name: str | None, builder: Callable[[StageFunction], Callable[..., Any]]
+) -> Any:
+    """Register a function as a stage, or return a decorator that does. `builder` gives the stage's build function."""
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        code = StageFunction(function)
+        summary = (inspect.getdoc(code.function) or "").partition("\n")[0]
+        kind = StageKind(name or code.function.__name__, summary, code.parameters, builder(code), code.source)
+        register(STAGES[role], kind)
+        return function
+
+    return decorate if function is None else decorate(function)

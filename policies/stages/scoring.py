@@ -1,12 +1,12 @@
 """Orders and estimates: plain functions of a job."""
 
+import functools
 from collections.abc import Callable
-from functools import cached_property
 from numbers import Real
 from typing import Any
 
 from policies.registry import Role
-from policies.stages.function import StageFunction
+from policies.stages.function import StageFunction, register_function
 from policies.stages.job import describe_timeless, describe_waiting
 from sim_engine.base.errors import PolicyError, excerpt
 from sim_engine.core.state import Batch, Scorer, State, View
@@ -44,33 +44,20 @@ def _score_in_python(stage: _PythonScorer, view: View, batch: Batch) -> int:
     return 0
 
 
-class ScorerBuilder:
-    """Makes scorers from one function. It is compiled once; values of its parameters are data."""
+def scorer_builder(code: StageFunction, changes_with_time: bool, compiled: bool = True) -> Callable[..., Scorer]:
+    """Return the stage's build function. The code is compiled once, since the values of its parameters are data."""
+    describe = describe_waiting if changes_with_time else describe_timeless
+    machine_code = functools.cache(lambda: code.compile(_score, Scorer, _describe=describe))
 
-    def __init__(self, code: StageFunction, changes_with_time: bool, compiled: bool = True) -> None:
-        self._code, self._changes_with_time, self._compiled = code, changes_with_time, compiled
-
-    @cached_property
-    def _machine_code(self) -> tuple[type[Scorer], int]:
-        describe = describe_waiting if self._changes_with_time else describe_timeless
-        return self._code.compile(_score, Scorer, _describe=describe)
-
-    def __call__(self, /, **values: Any) -> Scorer:
-        if self._compiled:
-            stage, address = self._machine_code
-            return stage(function=address, changes_with_time=self._changes_with_time, values=self._code.values(values))
-        scorer = _PythonScorer(function=address_of(_score_in_python), changes_with_time=self._changes_with_time)
-        scorer._code, scorer._values = self._code, values
+    def build(**values: Any) -> Scorer:
+        if compiled:
+            stage, address = machine_code()
+            return stage(function=address, changes_with_time=changes_with_time, values=code.values(values))
+        scorer = _PythonScorer(function=address_of(_score_in_python), changes_with_time=changes_with_time)
+        scorer._code, scorer._values = code, values
         return scorer
 
-
-def _scorer(role: Role, function: Any, name: str | None, changes_with_time: bool, compiled: bool) -> Any:
-    def register(function: Callable[..., float]) -> Callable[..., float]:
-        code = StageFunction(function)
-        code.register(role, name, ScorerBuilder(code, changes_with_time, compiled))
-        return function
-
-    return register if function is None else register(function)
+    return build
 
 
 def order(
@@ -96,7 +83,7 @@ def order(
         >>> schedlab.make("easy", {"order": "aging", "order.half_life": "2h"}).settings["order.half_life"]
         7200.0
     """
-    return _scorer(Role.ORDER, function, name, changes_with_time, compiled)
+    return register_function(Role.ORDER, function, name, lambda code: scorer_builder(code, changes_with_time, compiled))
 
 
 def estimate(function: Callable[..., float] | None = None, *, name: str | None = None, compiled: bool = True) -> Any:
@@ -114,4 +101,4 @@ def estimate(function: Callable[..., float] | None = None, *, name: str | None =
         ...     return job.limit / 2
         >>> policy = schedlab.make("easy", estimate="half_limit")
     """
-    return _scorer(Role.ESTIMATE, function, name, False, compiled)
+    return register_function(Role.ESTIMATE, function, name, lambda code: scorer_builder(code, False, compiled))

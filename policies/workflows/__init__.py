@@ -1,5 +1,3 @@
 """Schedulers for the tasks of workflows."""
 
-from policies.workflows import allocators, batch_list, catbatch, ranks, time_area
-
-__all__ = ["allocators", "batch_list", "catbatch", "ranks", "time_area"]
+from policies.workflows import allocators, batch_list, catbatch, task_order, time_area  # noqa: F401

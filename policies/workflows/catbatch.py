@@ -1,33 +1,15 @@
 """After CatBatch (Perotin, Sun and Raghavan): the tasks of a workflow run in batches, one category at a time."""
 
-import numpy as np
-
 from policies.backfilling.greedy import worth_a_pass
 from policies.registry import Role, register_stage
-from policies.workflows.task_order import NEEDS_WORKFLOWS, submissions, task_order
+from policies.workflows.task_order import NEEDS_WORKFLOWS, submissions
 from sim_engine.combinations.rules import Conflicts, Needs
 from sim_engine.core.jobs import fits, start
 from sim_engine.core.loop import PASS_OVER
 from sim_engine.core.queue import GAP, find_small
 from sim_engine.core.state import Queue, Selector, View
 from sim_engine.native import Floats, Ints, address_of, compiled, floats, ints
-from sim_engine.workflows.paths import earliest_starts, edges_in
 from sim_engine.workloads.workload import Workload
-
-
-def categories(workload: Workload) -> Floats:
-    """Per task, the multiple of the largest power of two that lies strictly inside its time on unlimited processors."""
-    begin = earliest_starts(edges_in(workload), workload.limit, np.zeros(len(workload)))
-    end = begin + workload.limit
-    category, rows, step = end.copy(), np.arange(len(end)), np.exp2(np.frexp(end)[1].astype(np.float64))
-    for _ in range(54):  # below that, no float lies inside
-        multiple = (np.floor(begin[rows] / step) + 1) * step
-        inside = multiple < end[rows]
-        category[rows[inside]] = multiple[inside]
-        rows, step = rows[~inside], step[~inside] / 2
-        if not len(rows):
-            break
-    return category
 
 
 class CatBatch(Selector):
@@ -86,9 +68,6 @@ def _catbatch(stage: CatBatch, view: View) -> int:
             stage.begun[job] = 1
         slot += 1
     return PASS_OVER
-
-
-task_order("category", "Within a workflow: CatBatch's category, from the task's and its ancestors' limits.", categories)
 
 
 _RULES = (

@@ -14,8 +14,7 @@ from pydantic import Field
 from policies.registry import Role, register_stage
 from policies.workflows.allocators import NEEDS_MOLDABLE
 from policies.workflows.modes import Choice, Modes, capacities
-from policies.workflows.ranks import HIDDEN_GRAPH
-from policies.workflows.task_order import NEEDS_WORKFLOWS, submissions
+from policies.workflows.task_order import HIDDEN_GRAPH, NEEDS_WORKFLOWS, submissions
 from sim_engine.base.documents import Number
 from sim_engine.base.errors import InputError, PolicyError
 from sim_engine.combinations.rules import Conflicts

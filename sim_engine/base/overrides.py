@@ -82,11 +82,10 @@ def override_sections(
     return changed
 
 
-def assign(content: dict[str, Any], parts: Sequence[str], value: Any, expand: Expand | None = None) -> Key:
-    """Set the key with these parts in nested content, and return the key."""
-    holder, place, key = locate(content, parts, expand)
+def assign(content: dict[str, Any], parts: Sequence[str], value: Any) -> None:
+    """Set the key with these parts in nested content."""
+    holder, place, _ = locate(content, parts)
     holder[place] = value
-    return key
 
 
 def locate(

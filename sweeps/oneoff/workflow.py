@@ -10,7 +10,6 @@ import numpy as np
 import policies
 from policies.registry import ROLES
 from policies.stage_settings import knows_the_future
-from policies.workflows.ranks import is_dynamic
 from sim_engine import InputError, Machine, Result, Workload, lower_bounds, simulate
 from sim_engine.base.documents import validate
 from sim_engine.base.errors import excerpt, suggest
@@ -68,7 +67,7 @@ class WorkflowReplay:
     def _knows(self, tasks: Workload) -> list[str]:
         """What the policy is given beyond the ready tasks and their requests."""
         stages = {value for value in self.policy.settings.values() if isinstance(value, str)}
-        expects, dynamic = "expected-rank" in stages, is_dynamic(tasks)
+        expects, dynamic = "expected-rank" in stages, bool(tasks.amounts("expected_rank").any())
         given = {
             GRAPH: bool(stages & {"rank", "oracle-rank", "time-area"}) or (expects and not dynamic),
             RUN_TIMES: knows_the_future(self.policy.settings) or bool((tasks.limit == tasks.runtime).all()),

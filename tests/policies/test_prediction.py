@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 from scipy.stats import norm
 
 import policies
-from policies.prediction.descent import learn, new_linear, predict
+from policies.prediction.regression import learn, new_linear, predict
 from policies.prediction.tobit import improve, new_tobit
 from sim_engine import InputError, generate_workload, read_workload, simulate
 from sweeps.kinds.registry import reporter_for

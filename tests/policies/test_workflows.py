@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 import policies
-from policies.workflows.catbatch import categories
+from policies.workflows.task_order import categories
 from sim_engine import InputError, Simulation, generate_workload, lower_bounds, read_machine, read_workflow, simulate
 from sim_engine.core.state import FUTURE, HELD, View
 from sim_engine.workflows.paths import edges_in

@@ -4,7 +4,6 @@ import numpy as np
 
 import policies
 from policies.slurm import fair_share
-from policies.slurm.associations import associations_of
 from sim_engine import read_machine, simulate
 from sim_engine.core.usage import Usage
 from sim_engine.workloads.arrays import with_column
@@ -180,7 +179,7 @@ def factors_of(accounts, usage, fair_tree=True):
     """The engine's fair-share factors, by user name, for a tree and each user's usage."""
     first = next(user for account in accounts.values() for user in account.get("users", ()))
     workload = with_columns(jobs(1, (0, 1, 1)), user_name=[first]).on(read_machine({"accounts": accounts}))
-    associations = associations_of(workload)
+    associations = fair_share.associations_of(workload)
     tree = fair_share.new_share_tree(associations)
     used = Usage(payer=[], amount=[usage.get(user, 0) for _, user in associations.names])
     fair_share.fair_tree(tree, used) if fair_tree else fair_share.classic(tree, used, 1.0)
