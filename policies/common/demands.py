@@ -23,7 +23,7 @@ def resource_names(workload: Workload) -> tuple[str, ...]:
 
 def no_demands() -> Demands:
     """A stand-in until a stage's `prepare`."""
-    return Demands(capacity=ints(0), amount=ints(0), used=ints(0))
+    return Demands.zeros(0)
 
 
 def demands_of(workload: Workload, names: tuple[str, ...] | None = None) -> Demands:

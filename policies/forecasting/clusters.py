@@ -3,7 +3,7 @@
 import math
 
 from policies.forecasting.decayed import decay
-from sim_engine.native import Block, Floats, Ints, compiled, floats, inlined, ints
+from sim_engine.native import Block, Floats, Ints, compiled, inlined, ints
 
 MOST_CLUSTERS = 256
 IO_SCALE = 4.0  # doublings that lie between a job without I/O and one that does nothing else
@@ -25,8 +25,7 @@ class Clusters(Block):
 
 
 def new_clusters(count: int, half_life: float) -> Clusters:
-    centres = {name: floats(count) for name in ("weight", "size", "runtime", "io")}
-    return Clusters(half_life=half_life, joined=ints(count), members=ints(count * MEMBERS), **centres)
+    return Clusters.zeros(count, half_life=half_life, members=ints(count * MEMBERS))
 
 
 @compiled

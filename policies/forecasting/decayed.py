@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from sim_engine.native import Block, Floats, compiled, floats, inlined
+from sim_engine.native import Block, Floats, compiled, inlined
 
 _PER_DOUBLING = 8  # bins, so a quantile is at most 9% too high
 _BINS = 32 * _PER_DOUBLING  # the first takes all values up to 1, and the last all from 2**32 on
@@ -52,6 +52,6 @@ def _add_all(decayed: Decayed) -> None:
 
 def decayed_over(times: Floats, values: Floats, half_life: float) -> Decayed:
     """The statistics after one pass over values at ascending times."""
-    decayed = Decayed(half_life=half_life, times=times, values=values, bin_weight=floats(_BINS), bin_top=floats(_BINS))
+    decayed = Decayed.zeros(_BINS, half_life=half_life, times=times, values=values)
     _add_all(decayed)
     return decayed

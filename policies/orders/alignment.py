@@ -1,6 +1,6 @@
 """An order for several resources: the job whose demands best match the free resources goes first."""
 
-from policies.common.demands import Demands, count_use, demands_of, no_demands, share_of
+from policies.common.demands import Demands, count_use, demands_of, share_of
 from policies.registry import Role, register_stage
 from sim_engine.combinations.rules import Trait
 from sim_engine.core.state import Batch, Scorer, View
@@ -32,4 +32,4 @@ def _score(stage: Alignment, view: View, batch: Batch) -> int:
 @register_stage(Role.ORDER, "alignment", rules=(Trait("ranking without estimates"),))
 def _new_alignment() -> Alignment:
     """-(demands . what is free), over processors and pools, each as a share of its capacity."""
-    return Alignment(function=address_of(_score), changes_with_time=True, demands=no_demands())
+    return Alignment(function=address_of(_score), changes_with_time=True, demands=Demands.zeros(0))

@@ -17,11 +17,10 @@ from sim_engine.combinations.features import PARTITIONS, QOS, feature
 from sim_engine.combinations.rules import Needs, Trait, Unused
 from sim_engine.core.state import Batch, Scorer, View
 from sim_engine.core.usage import Usage, update_usage
-from sim_engine.native import Floats, address_of, compiled, floats, ints
+from sim_engine.native import Floats, address_of, compiled, floats
 from sim_engine.workloads.workload import Workload
 
 _TIER = 2.0**32  # above every priority
-_NOBODY = Associations([], 0, ints(1), floats(1), ints(0))
 
 _trees: WeakKeyDictionary[Workload, Associations] = WeakKeyDictionary()
 
@@ -148,14 +147,13 @@ _RULES = (
 def _new_multifactor(settings: PrioritySettings) -> Multifactor:
     """Slurm's priority: the partition's tier, then a weighted sum of age, size, fair share, partition and QOS."""
     compiled_fields = ("age", "fairshare", "max_age", "calc_period", "fair_tree", "dampening")
-    stage = Multifactor(
+    stage = Multifactor.zeros(
+        0,
         function=address_of(_score),
         changes_with_time=bool(settings.age or settings.fairshare),
         **{name: getattr(settings, name) for name in compiled_fields},
-        fixed=floats(0),
-        tier=floats(0),
-        usage=Usage(payer=ints(0), amount=floats(0), half_life=settings.half_life or math.inf, until=-1.0),
-        tree=new_share_tree(_NOBODY),
+        usage=Usage.zeros(0, half_life=settings.half_life or math.inf, until=-1.0),
+        tree=ShareTree.zeros(0, children=Batch.zeros(0), visits=Batch.zeros(0)),
     )
     stage._settings = settings
     return stage

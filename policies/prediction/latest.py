@@ -1,7 +1,7 @@
 """The latest few of a series of numbers, kept in ascending order, for each of several series."""
 
 from sim_engine.core.releases import place_among
-from sim_engine.native import Block, Floats, Ints, floats, inlined, ints, move
+from sim_engine.native import Block, Floats, Ints, inlined, ints, move
 
 
 class Latest(Block):
@@ -12,7 +12,7 @@ class Latest(Block):
 
 
 def new_latest(series: int, memory: int) -> Latest:
-    return Latest(memory=memory, count=ints(series), ring=floats(series * memory), ascending=floats(series * memory))
+    return Latest.zeros(series * memory, memory=memory, count=ints(series))
 
 
 @inlined

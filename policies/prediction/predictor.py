@@ -1,6 +1,6 @@
 """A record of each user's finished jobs, which all predictors share, and the simplest predictor that uses it."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated
 
 from policies.registry import Role, register_stage
 from sim_engine.combinations.features import USERS
@@ -30,18 +30,10 @@ class Predictor(Scorer):
     finished: Ints  # per user: jobs so far
     recent: Floats  # per user: a ring of the latest run times
     seen: int  # of `View.finished`
-
-    _by_request: bool
-
-    @classmethod
-    def new(cls, by_request: bool, **fields: Any) -> Self:
-        """A predictor with an empty history."""
-        stage = cls(user=(), finished=(), recent=(), **fields)
-        stage._by_request = by_request
-        return stage
+    by_request: bool
 
     def prepare(self, workload: Workload) -> None:
-        self.user = applications(workload) if self._by_request else self.users_of(workload)
+        self.user = applications(workload) if self.by_request else self.users_of(workload)
         count = self.user.max() + 1
         self.finished, self.recent = ints(count), floats(RECENT * count)
 
@@ -91,4 +83,4 @@ def _last_two(stage: Predictor, view: View, batch: Batch) -> int:
 @register_stage(Role.ESTIMATE, "last-two", rules=(NEEDS_USERS,))
 def _new_last_two(by_request: ByRequest = False) -> Predictor:
     """The mean run time of the user's last two finished jobs."""
-    return Predictor.new(by_request, function=address_of(_last_two))
+    return Predictor.zeros(0, function=address_of(_last_two), by_request=by_request)

@@ -27,9 +27,11 @@ class Quantile(Predictor):
 
 @compiled
 def _predict(stage: Quantile, view: View, batch: Batch) -> int:
-    while (job := next_finished(stage, view)) >= 0:
+    job = next_finished(stage, view)
+    while job >= 0:
         if stage.guess[job]:
             remember(stage.errors, 0, run_time(view, job) / stage.guess[job])
+        job = next_finished(stage, view)
     job = batch.job[0]
     limit = batch.key[0] = view.limit[job]
     if known(stage, job) >= 2:
@@ -50,4 +52,4 @@ def _new_quantile(
 ) -> Quantile:
     """A guess from the user's last jobs, raised until it was too short for only the share `risk` of the latest jobs."""
     errors = new_latest(1, memory)
-    return Quantile.new(by_request, function=address_of(_predict), risk=risk, guess=(), errors=errors)
+    return Quantile.zeros(0, function=address_of(_predict), by_request=by_request, risk=risk, errors=errors)

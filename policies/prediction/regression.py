@@ -32,12 +32,6 @@ class LinearModel(Block):
     over: float  # the loss is over * error^2 above the truth, and -error below it
 
 
-def new_linear(count: int, rate: float, over: float) -> LinearModel:
-    return LinearModel(
-        **{name: floats(count) for name in ("features", "weights", "largest", "gradients")}, rate=rate, over=over
-    )
-
-
 @compiled
 def predict(model: LinearModel) -> float:
     total = 0.0
@@ -111,13 +105,15 @@ def _load(stage: Regression, job: int) -> None:
 
 @compiled
 def _predict(stage: Regression, view: View, batch: Batch) -> int:
-    while (job := next_finished(stage, view)) >= 0:
+    job = next_finished(stage, view)
+    while job >= 0:
         seconds, totals = run_time(view, job), _TOTALS * stage.user[job]
         stage.totals[totals + _RUN_TIMES] += seconds
         stage.totals[totals + _SIZES] += view.size[job]
         stage.totals[totals + _LAST_END] = end_of(view, job)
         _load(stage, job)
         learn(stage.model, seconds, 1 + math.log(1 + view.size[job] * seconds))
+        job = next_finished(stage, view)
     job = batch.job[0]
     batch.key[0] = view.limit[job]
     if stage.user[job] >= 0:
@@ -135,5 +131,5 @@ def _new_regression(
     by_request: ByRequest = False,
 ) -> Regression:
     """Online regression on the user's history. The loss is `over` * error^2 above the truth, and the error below."""
-    model = new_linear(FEATURES * (FEATURES + 1) // 2, rate, over)
-    return Regression.new(by_request, function=address_of(_predict), model=model, features=(), totals=())
+    model = LinearModel.zeros(FEATURES * (FEATURES + 1) // 2, rate=rate, over=over)
+    return Regression.zeros(0, function=address_of(_predict), by_request=by_request, model=model)

@@ -24,8 +24,8 @@ class Tobit(Block):
 
 
 def new_tobit(features: int, memory: int, lasso: float, ridge: float) -> Tobit:
-    arrays = {"weights": features, "examples": memory * (features + 2), "gram": features**2, "moments": features}
-    return Tobit(**{name: floats(length) for name, length in arrays.items()}, sigma=1, lasso=lasso, ridge=ridge)
+    examples = floats(memory * (features + 2))
+    return Tobit.zeros(features, examples=examples, gram=floats(features**2), sigma=1, lasso=lasso, ridge=ridge)
 
 
 @inlined

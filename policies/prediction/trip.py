@@ -68,8 +68,8 @@ def _describe(stage: Trip, view: View, job: int) -> None:
 
 @compiled
 def _predict(stage: Trip, view: View, batch: Batch) -> int:
-    totals, model = stage.totals, stage.model
-    while (job := next_finished(stage, view)) >= 0:
+    totals, model, job = stage.totals, stage.model, next_finished(stage, view)
+    while job >= 0:
         seconds, own = run_time(view, job), _TOTALS * stage.user[job]
         share = min(1.0, seconds / view.limit[job])
         totals[own + _ACCURACIES] += share
@@ -81,6 +81,7 @@ def _predict(stage: Trip, view: View, batch: Batch) -> int:
             add_example(model, stage.features, _STRIDE * job, share)
             if model.count % _EVERY == 0:
                 improve(model)
+        job = next_finished(stage, view)
     job = batch.job[0]
     batch.key[0], at = view.limit[job], _STRIDE * job
     if known(stage, job) >= stage.least_jobs:
@@ -101,4 +102,4 @@ def _new_trip(
 ) -> Trip:
     """Tobit regression on similar jobs. It keeps the limit if too few have finished, or their limits were accurate."""
     fields = {"least_jobs": least_jobs, "accurate": accurate, "model": new_tobit(FEATURES, memory, lasso, ridge)}
-    return Trip.new(by_request, function=address_of(_predict), features=(), totals=(), **fields)
+    return Trip.zeros(0, function=address_of(_predict), by_request=by_request, **fields)

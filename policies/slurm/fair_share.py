@@ -93,14 +93,14 @@ def new_share_tree(tree: Associations) -> ShareTree:
     nodes = len(tree.parent)
     totals = np.bincount(tree.parent[1:], np.maximum(tree.shares[1:], 0), nodes)[tree.parent]
     children = 1 + np.argsort(tree.parent[1:], kind="stable")
-    return ShareTree(
+    return ShareTree.zeros(
+        nodes,
         users=tree.users,
         parent=tree.parent,
         share=np.where(tree.shares == AS_PARENT, AS_PARENT, tree.shares / np.maximum(totals, 1)),
         first_child=np.searchsorted(tree.parent[children], np.arange(nodes + 1)),
         children=Batch(job=children, key=floats(nodes)),
-        **{name: floats(nodes) for name in ("used", "factor", "entitled", "effective")},
-        visits=Batch(job=ints(nodes), key=floats(nodes)),
+        visits=Batch.zeros(nodes),
         frames=ints(2 * nodes),
     )
 

@@ -11,7 +11,7 @@ from pydantic import Field
 from policies.prediction.latest import Latest, kept, new_latest, ranked, remember
 from policies.prediction.predictor import NEEDS_USERS, ByRequest
 from policies.registry import Role, register_stage
-from policies.speculation.sequences import Costs, Programme, best_requests, new_programme, solve
+from policies.speculation.sequences import Costs, Programme, best_requests, solve
 from sim_engine.base.documents import Number, Whole
 from sim_engine.combinations.rules import Conflicts, Needs
 from sim_engine.core.state import Batch, Scorer, State, View
@@ -158,15 +158,15 @@ def _first_request(stage: Speculation, view: View, batch: Batch) -> int:
 
 
 def _new_speculation(costs: Costs, margin: float, learning: Learning, mean_only: bool) -> Speculation:
-    stage = Speculation(
+    stage = Speculation.zeros(
+        0,
         function=address_of(_first_request),
-        programme=new_programme(costs, learning.memory + 1),
-        steps=Attempts(milestone=(), saves=()),
+        programme=Programme.zeros(learning.memory + 2, **costs._asdict()),
+        steps=Attempts.zeros(0),
         run_times=new_latest(0, learning.memory),
         margin=margin,
         mean_only=mean_only,
         is_sequence=not mean_only,
-        **dict.fromkeys(("step", "stop", "saved", "whole", "user"), ()),
     )
     stage._costs, stage._learning = costs, learning
     return stage

@@ -14,7 +14,7 @@ from pydantic import Field
 from policies.parameters import Duration, declared_parameters
 from sim_engine.base.documents import Number, Seconds
 from sim_engine.base.errors import InputError
-from sim_engine.native import Block, Floats, Ints, compiled, floats, ints
+from sim_engine.native import Block, Floats, Ints, compiled
 from sim_engine.workloads.distributions import RuntimeDistribution, make_law
 
 
@@ -50,14 +50,6 @@ class Programme(Block):
     # The answer, per attempt
     milestone: Floats
     saves: Ints
-
-
-def new_programme(costs: Costs, room: int) -> Programme:
-    return Programme(
-        **costs._asdict(),
-        **{name: floats(room + 1) for name in ("value", "tail", "after_saving", "after_missing", "milestone")},
-        **{name: ints(room + 1) for name in ("aim", "saving", "saves")},
-    )
 
 
 @compiled
@@ -109,8 +101,8 @@ class RequestSequence(NamedTuple):
 
 def best_requests(values: Floats, probabilities: Floats, costs: Costs) -> RequestSequence:
     count = len(values)
-    programme = new_programme(costs, count)
-    programme.count, programme.value[:count] = count, values
+    programme = Programme.zeros(count + 1, count=count, **costs._asdict())
+    programme.value[:count] = values
     programme.tail[:count] = probabilities[::-1].cumsum()[::-1]
     attempts = solve(programme)
     milestones, saves = programme.milestone[:attempts].tolist(), programme.saves[:attempts].astype(bool).tolist()

@@ -19,12 +19,9 @@ from sim_engine.core.queue import GAP, find_small
 from sim_engine.core.reruns import interrupted_job, interruption_count
 from sim_engine.core.resizing import reshape
 from sim_engine.core.state import QUEUED, Selector, View
-from sim_engine.native import Floats, Ints, address_of, compiled, floats, inlined, ints
+from sim_engine.native import Floats, Ints, address_of, compiled, inlined, ints
 from sim_engine.workflows.speedup import Curves
 from sim_engine.workloads.workload import Workload
-
-_INTS = ("run", "least", "most", "size", "made", "allowed", "rows", "first_row", "unsettled", "scratch")
-_FLOATS = ("serial", "communication", "parallelism", "scale")
 
 
 class BatchList(Selector):
@@ -193,5 +190,4 @@ _RULES = (
 @register_stage(Role.BACKFILL, "batch-list", rules=_RULES)
 def _new_batch_list() -> BatchList:
     """As first-fit, but a workflow's tasks run in batches, with new sizes and twice the attempts in each."""
-    arrays = dict.fromkeys(_INTS, ints(0)) | dict.fromkeys(_FLOATS, floats(0))
-    return BatchList(function=address_of(_batch_list), **arrays)
+    return BatchList.zeros(0, function=address_of(_batch_list))

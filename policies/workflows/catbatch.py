@@ -80,5 +80,4 @@ _RULES = (
 @register_stage(Role.BACKFILL, "catbatch", rules=_RULES)
 def _new_catbatch() -> CatBatch:
     """As first-fit, but a workflow's next category starts only when its last has finished."""
-    arrays = dict.fromkeys(("submission", "begun", "unfinished"), ints(0))
-    return CatBatch(function=address_of(_catbatch), batch=floats(0), **arrays)
+    return CatBatch.zeros(0, function=address_of(_catbatch))

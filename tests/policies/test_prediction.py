@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 from scipy.stats import norm
 
 import policies
-from policies.prediction.regression import learn, new_linear, predict
+from policies.prediction.regression import LinearModel, learn, predict
 from policies.prediction.tobit import improve, new_tobit
 from sim_engine import InputError, generate_workload, read_workload, simulate
 from sweeps.kinds.registry import reporter_for
@@ -120,7 +120,7 @@ def test_rescaling_a_feature_leaves_the_regressions_predictions_unchanged():
     features = np.column_stack([np.ones(3000), random.lognormal(0, 1, (3000, 2))])
     truth = features @ [50, 300, 20] * random.uniform(0.5, 1.5, 3000)
     for scale, over in (([1, 1, 1], 0.01), ([1e-3, 1e6, 7], 0.01), ([1, 1, 1], 1)):
-        model, predictions = new_linear(3, 100.0, over), []
+        model, predictions = LinearModel.zeros(3, rate=100.0, over=over), []
         for row, y in zip(features * scale, truth, strict=True):
             model.features[:] = row
             predictions.append(predict(model))
