@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from policies.energy.dear_hours import dear_hours, dear_hours_rules
+from policies.energy.expensive_hours import ByCarbon, expensive_hours, expensive_hours_rules
 from policies.registry import Role, register_stage
 from sim_engine.base.documents import Number
 from sim_engine.combinations.rules import Needs, Unused
@@ -23,36 +23,36 @@ class Dvfs(Controller):
     frequency: float
     min_frequency: float
     step: float
-    when_dear: float
+    when_expensive: float
     carbon: bool
 
     meter: Effect
     cap: Cap
-    dear: Steps
+    expensive: Steps
     next_change: float  # between expensive hours and others, for which a wake-up is set
 
     def connect(self, effects: Mapping[str, Any]) -> None:
         meter: Meter = effects["power"]
         self.meter, self.cap, model = meter, meter.cap, meter.model
-        if self.when_dear < 1:
-            self.dear = dear_hours(effects, self.carbon)
-        self.when_dear = min(self.when_dear, self.frequency)
+        if self.when_expensive < 1:
+            self.expensive = expensive_hours(effects, self.carbon)
+        self.when_expensive = min(self.when_expensive, self.frequency)
         self.min_frequency = min(self.min_frequency, self.frequency)
         model.frequency, model.capped_frequency = self.frequency, self.min_frequency
-        model.least_frequency = min(self.min_frequency, self.when_dear)
+        model.least_frequency = min(self.min_frequency, self.when_expensive)
 
 
 @inlined
-def _ceiling(stage: Dvfs, view: View) -> float:
-    dear, step = stage.dear, step_at(stage.dear, view.now)
+def _highest_frequency(stage: Dvfs, view: View) -> float:
+    hours, step = stage.expensive, step_at(stage.expensive, view.now)
     if stage.next_change <= view.now:
         later = step + 1
-        while value_of(dear, later) == value_of(dear, step) and later < step + len(dear.time):
+        while value_of(hours, later) == value_of(hours, step) and later < step + len(hours.time):
             later += 1
-        stage.next_change = start_of(dear, later)
+        stage.next_change = start_of(hours, later)
         if stage.next_change < math.inf:
             wake_at(view, stage.next_change)
-    return stage.when_dear if value_of(dear, step) else stage.frequency
+    return stage.when_expensive if value_of(hours, step) else stage.frequency
 
 
 @inlined
@@ -66,7 +66,7 @@ def _meets_cap(cap: Cap, view: View, frequency: float) -> bool:
 @compiled
 def _throttle(stage: Dvfs, view: View, after: bool) -> int:
     if after:
-        frequency = top = _ceiling(stage, view)
+        frequency = top = _highest_frequency(stage, view)
         steps = 0
         while stage.cap.function and frequency > stage.min_frequency and not _meets_cap(stage.cap, view, frequency):
             steps += 1
@@ -76,15 +76,13 @@ def _throttle(stage: Dvfs, view: View, after: bool) -> int:
 
 
 _Frequency = Annotated[Number, Field(ge=0.05, le=1)]
-
-
 _RULES = (
     needs_power("it changes the power that jobs draw"),
     *(
         Needs("a power cap", "that key says how dvfs meets a cap", "Remove it, or set power.cap.", key)
         for key in ("min_frequency", "step")
     ),
-    *dear_hours_rules("dear", "throttle.dear is never used", is_used=lambda own: own["dear"] < 1),
+    *expensive_hours_rules("dear", "throttle.dear is never used", is_used=lambda own: own["dear"] < 1),
     Unused(
         "throttle.frequency and throttle.dear are 1 and there is no cap",
         unless="a power cap",
@@ -102,7 +100,7 @@ def _build(
     dear: Annotated[
         _Frequency, "The highest frequency in [expensive hours](../models/energy.md#expensive-hours)."
     ] = 1.0,
-    carbon: Annotated[bool, "Whether hours count as expensive by their carbon, and not by their price."] = False,
+    carbon: ByCarbon = False,
 ) -> Dvfs:
     """Run jobs at `frequency`, at `dear` in expensive hours, and down to `min_frequency` as far as a cap demands."""
     return Dvfs(
@@ -110,9 +108,9 @@ def _build(
         frequency=frequency,
         min_frequency=min_frequency,
         step=step,
-        when_dear=dear,
+        when_expensive=dear,
         carbon=carbon,
-        dear=Steps.flat(0),
+        expensive=Steps.flat(0),
         meter=Effect(),
         cap=no_cap(),
     )

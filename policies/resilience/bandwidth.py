@@ -4,13 +4,13 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from policies.registry import Role, register_stage
-from policies.resilience.subsets import Items, ValueTable, choose, new_items, offer
+from policies.resilience.subsets import Items, choose, new_items, offer
 from sim_engine.combinations.rules import Needs, Unused
-from sim_engine.core.batches import sort
+from sim_engine.core.batches import add_job, sort
 from sim_engine.core.state import Batch, Sharer, View
 from sim_engine.effects.resilience.activities import Activities
 from sim_engine.effects.resilience.transfers import TOLERANCE, Transfers, fill
-from sim_engine.native import address_of, call_python, compiled, floats, inlined, ints
+from sim_engine.native import address_of, compiled, floats, inlined, ints
 
 _STEPS = 4096  # per transfer, into which `max-util` divides the bandwidth, unless one node's demand is a larger step
 
@@ -18,7 +18,6 @@ _STEPS = 4096  # per transfer, into which `max-util` divides the bandwidth, unle
 class Arbiter(Sharer):
     ranked: Batch  # places in the list of transfers
     items: Items
-    table: ValueTable
     unit: float  # one node's demand
 
     def connect(self, effects: Mapping[str, Any]) -> None:
@@ -28,11 +27,9 @@ class Arbiter(Sharer):
 
 @inlined
 def _begin_ranking(stage: Arbiter, transfers: Transfers) -> Batch:
-    while len(stage.ranked.job) < transfers.count:
-        call_python(stage.ranked, "grow")
-    stage.ranked.stop = transfers.count
+    stage.ranked.stop = 0
     for at in range(transfers.count):
-        stage.ranked.job[at], stage.ranked.key[at] = at, 0.0
+        add_job(stage.ranked, at, 0.0)
     return stage.ranked
 
 
@@ -97,7 +94,7 @@ def _most_processors(stage: Arbiter, view: View, transfers: Transfers) -> int:
     for at in range(transfers.count):
         weight = transfers.demand[at] / unit * (1 - TOLERANCE / 4)
         offer(items, at, min(int(weight) + 1, capacity), view.size[transfers.job[at]] + TOLERANCE)
-    choose(items, stage.table, capacity)
+    choose(items, capacity)
     ranked = _begin_ranking(stage, transfers)
     for at in range(transfers.count):
         ranked.key[at] = -items.chosen[at]
@@ -147,8 +144,7 @@ _RULES = (
 def _register(name: str, summary: str, function: Callable[..., Any]) -> None:
     @register_stage(Role.SHARE, name, summary, rules=_RULES)
     def build() -> Arbiter:
-        ranked, table = Batch(job=ints(), key=floats()), ValueTable(best=floats())
-        return Arbiter(function=address_of(function), ranked=ranked, items=new_items(), table=table)
+        return Arbiter(function=address_of(function), ranked=Batch(job=ints(), key=floats()), items=new_items())
 
 
 _register("fair", "Every transfer goes on, with its demand or an equal share, whichever is less.", _fair)

@@ -5,23 +5,21 @@ from collections.abc import Mapping
 from typing import Annotated, Any
 
 from policies.registry import Role, register_stage
-from policies.resilience.subsets import Items, ValueTable, choose, new_items, offer
+from policies.resilience.subsets import Items, choose, new_items, offer
 from sim_engine.base.documents import Seconds
 from sim_engine.base.units import MINUTE
 from sim_engine.combinations.features import SHARED_NODES
 from sim_engine.combinations.rules import Conflicts, Needs, Trait
 from sim_engine.core.state import Controller, View
 from sim_engine.effects.nodes import FREE
-from sim_engine.effects.resilience.migration import can_move, is_suspect, migrate
-from sim_engine.effects.resilience.outages import FailureEffect
-from sim_engine.native import Stage, address_of, cast, compiled, floats
+from sim_engine.effects.resilience.outages import FailureEffect, can_move, is_suspect, migrate
+from sim_engine.native import Stage, address_of, cast, compiled
 
 
 class Migrator(Controller):
     cost: float
     failures: Stage  # only its health, its nodes and when jobs last saved are read
     items: Items
-    table: ValueTable
 
     def connect(self, effects: Mapping[str, Any]) -> None:
         self.failures = effects["failures"]
@@ -46,9 +44,8 @@ def _migrate_most_at_risk(stage: Migrator, view: View, after: bool) -> int:
         if place == items.count:
             offer(items, job, 0, math.inf)
         items.weight[place] += 1
-        items.value[place] = (
-            min(items.value[place], time) if health.suspect_until[node] >= view.now + stage.cost else -1.0
-        )
+        leaves_in_time = health.suspect_until[node] >= view.now + stage.cost
+        items.value[place] = min(items.value[place], time) if leaves_in_time else -1.0
     offered, items.count = items.count, 0
     for at in range(offered):
         job, weight, time = items.name[at], items.weight[at], items.value[at]
@@ -58,7 +55,7 @@ def _migrate_most_at_risk(stage: Migrator, view: View, after: bool) -> int:
     if items.count:
         for group in range(len(nodes.idle)):
             room += nodes.idle[group]
-        choose(items, stage.table, room)
+        choose(items, room)
     for at in range(items.count):
         if items.chosen[at]:
             migrate(failures, view, items.name[at], stage.cost)
@@ -81,5 +78,4 @@ _RULES = (
 @register_stage(Role.MIGRATE, "knapsack", rules=_RULES)
 def _new_migrator(cost: Annotated[Seconds, "How long a job halts while it moves."] = 2 * MINUTE) -> Migrator:
     """Move the jobs that stand to lose most off the nodes with an alarm; each halts for `cost`."""
-    function = address_of(_migrate_most_at_risk)
-    return Migrator(function=function, cost=cost, failures=Stage(), items=new_items(), table=ValueTable(best=floats()))
+    return Migrator(function=address_of(_migrate_most_at_risk), cost=cost, failures=Stage(), items=new_items())

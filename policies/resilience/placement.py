@@ -3,9 +3,7 @@
 from collections.abc import Mapping
 from typing import Annotated, Any
 
-from policies.parameters import (
-    Duration,
-)
+from policies.parameters import Duration
 from policies.registry import Role, register_stage
 from sim_engine.base.units import DAY
 from sim_engine.combinations.features import SHARED_NODES
@@ -22,13 +20,12 @@ class SafestChooser(Stage):
 
 
 class FaultAware(Placer):
-    _memory: float
+    memory: float
 
     def connect(self, effects: Mapping[str, Any]) -> None:
         failures: FailureEffect = effects["failures"]
-        failures.nodes.chooser = SafestChooser(
-            function=address_of(_safest_first), health=failures.health, memory=self._memory
-        )
+        chooser = SafestChooser(function=address_of(_safest_first), health=failures.health, memory=self.memory)
+        failures.nodes.chooser = chooser
 
 
 @compiled
@@ -59,10 +56,6 @@ _RULES = (
 
 
 @register_stage(Role.PLACE, "fault-aware", rules=_RULES)
-def _new_fault_aware(
-    memory: Annotated[Duration, "How long a node is avoided after it has failed."] = DAY,
-) -> FaultAware:
+def _build(memory: Annotated[Duration, "How long a node is avoided after it has failed."] = DAY) -> FaultAware:
     """The nodes with no alarm, and of those the ones that have not failed within `memory`."""
-    stage = FaultAware()
-    stage._memory = memory
-    return stage
+    return FaultAware(memory=memory)

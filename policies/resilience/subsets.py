@@ -5,6 +5,10 @@ import math
 from sim_engine.native import Block, Floats, Ints, call_python, compiled, floats, ints
 
 
+class ValueTable(Block):
+    best: Floats  # per item and capacity
+
+
 class Items(Block):
     """The first `count` are on offer."""
 
@@ -13,14 +17,11 @@ class Items(Block):
     value: Floats
     chosen: Ints
     count: int
-
-
-class ValueTable(Block):
-    best: Floats  # per item and capacity
+    table: ValueTable  # scratch
 
 
 def new_items() -> Items:
-    return Items(name=ints(), weight=ints(), value=floats(), chosen=ints())
+    return Items(name=ints(), weight=ints(), value=floats(), chosen=ints(), table=ValueTable(best=floats()))
 
 
 @compiled
@@ -32,16 +33,16 @@ def offer(items: Items, name: int, weight: int, value: float) -> None:
 
 
 @compiled
-def choose(items: Items, table: ValueTable, capacity: int) -> None:
+def choose(items: Items, capacity: int) -> None:
     """Mark the subset of most value within the capacity. Of equal ones, that with the earlier items wins."""
     total = unit = 0
     for at in range(items.count):
         total, unit = total + items.weight[at], math.gcd(unit, items.weight[at])
     unit = max(unit, 1)
     columns = min(capacity, total) // unit + 1
-    while len(table.best) < (items.count + 1) * columns:
-        call_python(table, "grow")
-    best = table.best  # row `at` is for the items from `at` on
+    while len(items.table.best) < (items.count + 1) * columns:
+        call_python(items.table, "grow")
+    best = items.table.best  # row `at` is for the items from `at` on
     for room in range(columns):
         best[items.count * columns + room] = 0.0
     for at in range(items.count - 1, -1, -1):

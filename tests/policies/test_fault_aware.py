@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import policies
-from policies.resilience.subsets import ValueTable, choose, new_items, offer
+from policies.resilience.subsets import choose, new_items, offer
 from sim_engine import InputError, Simulation, generate_workload, read_machine, simulate
 from tests.support.accounts import check_account
 from tests.support.workloads import jobs
@@ -33,7 +33,8 @@ def test_the_knapsack_equals_enumeration(seed):
     weights, values, capacity = random.integers(1, 9, 9) * (1 + seed % 3), random.integers(1, 20, 9), 3 * seed
     for name, (weight, value) in enumerate(zip(weights.tolist(), values.tolist(), strict=True)):
         offer(items, name, weight, float(value))
-    choose(items, ValueTable(best=np.zeros(1)), capacity)
+    items.table.best = np.zeros(1)
+    choose(items, capacity)
     subsets = np.array(list(itertools.product([1, 0], repeat=9)))
     subsets = subsets[subsets @ weights <= capacity]
     assert items.chosen[:9].tolist() == subsets[np.argmax(subsets @ values)].tolist()

@@ -33,6 +33,7 @@ _VALUES = {
     "carbon": r"carbon|co2|intensity|emission|moer",
     "cap": r"cap|watts|limit|\b[km]?w$",
 }
+_KNOWN = "|".join((_TIME, "value", *_VALUES.values()))
 _SECOND_BEST = (r"percent|%|\bfree\b", r"forecast|predict|prognos", r"intraday", r"\bdirect\b")
 _SAMPLE = 200
 
@@ -42,18 +43,15 @@ class Export(NamedTuple):
     when: str  # the heading of the times
     starts: pa.Array  # each row's date and time, as one text
     ends: pa.Array | None
-    marks_ends: bool  # `starts` are in truth the ends of their rows
+    marks_ends: bool  # each time in `starts` is really the end of its row's interval
     what: str  # the heading of the values
     notes: list[str]
 
 
-def _words(heading: str) -> str:
-    spaced = re.sub("(?<=[a-z]{2})(?=[A-Z][a-z])|_", " ", unicodedata.normalize("NFKC", heading))
-    return spaced.lower().strip()
-
-
 def _has(heading: str, pattern: str) -> bool:
-    return re.search(pattern, _words(heading)) is not None
+    """Whether the pattern occurs in the heading, written as separate words in lower case."""
+    words = re.sub("(?<=[a-z]{2})(?=[A-Z][a-z])|_", " ", unicodedata.normalize("NFKC", heading))
+    return re.search(pattern, words.lower().strip()) is not None
 
 
 def _has_bare_ranges(texts: pa.Array) -> bool:
@@ -79,25 +77,20 @@ def _dated_header(source: InputFile) -> TableHeader | None:
     lines = [(number, line) for number, line in source.head if len(line) <= 64 * MAX_COLUMNS and line[0] != "#"]
     for delimiter in ";\t,|":
         rows = [[cell.strip() for cell in split_line(line, delimiter)] for _, line in lines]
-        cells, owner = pa.array([cell for row in rows for cell in row], pa.string()), [len(row) for row in rows]
+        cells, widths = pa.array([cell for row in rows for cell in row], pa.string()), [len(row) for row in rows]
         dated, numeric = (
-            np.bincount(np.repeat(np.arange(len(rows)), owner), found, len(rows)) > 0
+            np.bincount(np.repeat(np.arange(len(rows)), widths), found, len(rows)) > 0
             for found in (are_dates(_part(cells)), are_numbers(tidied(cells)))
         )
         dated |= np.array([re.fullmatch(r"1\d{9}(\d{3})?", "".join(row[:1])) is not None for row in rows], bool)
         if not (full := np.flatnonzero(dated & numeric)).size:
             continue
-        width = Counter(owner[at] for at in full).most_common(1)[0][0]
-        first = next(at for at in full if owner[at] == width)
+        width = Counter(widths[at] for at in full).most_common(1)[0][0]
+        first = next(at for at in full if widths[at] == width)
         while first and (dated[first - 1] or not any(rows[first - 1])):
             first -= 1
-        while (
-            first > 1
-            and numeric[first - 1]
-            and rows[first - 1][0]
-            and owner[first - 2] == width
-            and all(rows[first - 2])
-        ):
+        is_full = [len(row) == width and all(row) for row in rows]
+        while first > 1 and numeric[first - 1] and rows[first - 1][0] and is_full[first - 2]:
             first -= 1  # a row whose date is garbled is no header
         if not first:
             return TableHeader([f"column {place + 1}" for place in range(width)], delimiter)
@@ -110,15 +103,13 @@ def _dated_header(source: InputFile) -> TableHeader | None:
         if len(names) > width and not all(_has(name, r"\||^$|^currency$") for name in names[width:]):
             return TableHeader(names, delimiter, number, text)
         names = [*names, *[""] * width][:width]  # ENTSO-E heads a column with the market's zone, and leaves it out
-        named = [
-            name if name and name not in names[:at] else f"{name} column {at + 1}" for at, name in enumerate(names)
-        ]
-        return TableHeader([name.strip() for name in named], delimiter, number, text)
+        own = [name if name and name not in names[:at] else f"{name} column {at + 1}" for at, name in enumerate(names)]
+        return TableHeader([name.strip() for name in own], delimiter, number, text)
     return None
 
 
 def _is_mostly(table: NumberTable, heading: str, kind: str) -> bool:
-    """Whether it has dates, clocks or numbers in more than half of its distinct cells, gaps apart."""
+    """Whether over half of a column's distinct, non-empty cells are of the `kind` date, clock or number."""
     texts = tidied(table.distinct(heading)[0][:_SAMPLE])
     texts = texts.filter(pc.not_equal(texts, ""))
     if kind == "clock":
@@ -143,7 +134,7 @@ def _clocks(table: NumberTable, heading: str) -> pa.Array:
 
 
 def _times(table: NumberTable) -> tuple[list[str], pa.Array, pa.Array | None, bool]:
-    """The columns that tell the time, of which the first is the main one; then as in `Export`."""
+    """The columns that tell the time, with the main one first, and then `starts`, `ends` and `marks_ends`."""
     headings = [heading for heading in table.columns if not _has(heading, _NO_PERIOD)] or list(table.columns)
     dates = [heading for heading in headings if _is_mostly(table, heading, "date")]
     dates = dates or [heading for heading in headings if _has(heading, _TIME)][:1] or headings[:1]
@@ -166,9 +157,9 @@ def _values(table: NumberTable, others: Sequence[str], kind: str, column: str | 
     """The heading of the values, and the other headings that could have been meant."""
     if column:
         found = [heading for heading in others if plain(heading) == plain(column)]
-        if not (found := found or [heading for heading in others if plain(column) in plain(heading)]):
+        best = found = found or [heading for heading in others if plain(column) in plain(heading)]
+        if not found:
             raise InputError(f"{table.path} has no column {excerpt(column)}. {suggest(column, others)}")
-        best = found
     else:
         found = [heading for heading in others if _is_mostly(table, heading, "number")] or list(others)
         for pattern in (_VALUES[kind], "value|wert|actual"):
@@ -186,26 +177,18 @@ def _values(table: NumberTable, others: Sequence[str], kind: str, column: str | 
     return best[0], [heading for heading in found if heading != best[0]]
 
 
-def _main_auction(table: NumberTable, notes: list[str]) -> NumberTable:
-    """Where a market has two auctions a day, ENTSO-E lists both, and the main one is its sequence 1."""
-    if "Sequence" in table.columns:
-        later = matches(table.text("Sequence"), r"[2-9]$")
-        if later.any() and not later.all():
-            notes.append("of the file's auctions, sequence 1 is read")
-            return table.only(~later)
-    return table
-
-
 def read_export(file: DataFile, kind: str, column: str | None) -> Export:
     """`kind` is price, carbon or cap. `column` is the heading of the values, or a part of it."""
 
     def is_known(name: str) -> bool:
-        return _has(name, "|".join((_TIME, "value", *_VALUES.values()))) or bool(
-            column and plain(name) == plain(column)
-        )
+        return _has(name, _KNOWN) or bool(column and plain(name) == plain(column))
 
-    notes: list[str] = []
-    table = _main_auction(read_cells(file, is_known, locate=_dated_header), notes)
+    table, notes = read_cells(file, is_known, locate=_dated_header), []
+    if "Sequence" in table.columns:  # ENTSO-E lists both auctions of a market that has two a day
+        later = matches(table.text("Sequence"), r"[2-9]$")
+        if later.any() and not later.all():
+            table = table.only(~later)
+            notes.append("of the file's auctions, sequence 1 is read")
     times, starts, ends, marks_ends = _times(table)
     what, passed = _values(table, [name for name in table.columns if name and name not in times], kind, column)
     if passed:
@@ -222,9 +205,7 @@ def unit_of(export: Export) -> str:
     units = [export.table.text(name)[0].as_py() for name in export.table.columns if _has(name, "^(units?|einheit)$")]
     texts = [export.what, *units]
     if not any(re.search(r"(?i)wh|\b[km]?w\b", text) for text in texts):
-        texts += [match[0] for line in export.table.titles if (match := re.search(r"(?i)[^\s(\[]+ ?/ ?[km]wh", line))][
-            :1
-        ]
+        texts += re.findall(r"(?i)[^\s(\[]+ ?/ ?[km]wh", "\n".join(export.table.titles))[:1]
     return unicodedata.normalize("NFKC", " ".join(texts)).lower().replace("_", " ")
 
 

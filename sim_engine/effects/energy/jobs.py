@@ -11,7 +11,7 @@ from sim_engine.effects.draws import draws_for, job_normals, numbers_of
 from sim_engine.native import Floats, Ints
 from sim_engine.tables import as_name, read_columns
 from sim_engine.tables.spellings import NUMBER
-from sim_engine.workloads.arrays import has_limit, user_column
+from sim_engine.workloads.arrays import requested_limit, user_column
 from sim_engine.workloads.workload import Workload
 
 _KEYS = {"job_id": ("job", "id"), "executable": (), "user": ("user_name",), "account": ("project",)}
@@ -51,7 +51,7 @@ def nodes_of(workload: Workload) -> Floats:
     return np.where(shared, workload.size / cores, shapes.nodes)
 
 
-def longest_stays(workload: Workload) -> Floats:
+def max_stretch(workload: Workload) -> Floats:
     """Per job, the seconds on the slowest nodes that it can get for each second of its limit."""
     slowest = np.ones(len(workload))
     for at, kind in enumerate(workload.machine.nodes.values() if workload.machine else ()):
@@ -70,9 +70,8 @@ def logged_watts(workload: Workload) -> Floats:
     watts = np.zeros(len(workload))
     for figure in ("power", "energy"):
         if figure in workload.jobs.column_names:
-            watts = np.where(
-                watts > 0, watts, _per_node(workload, figure, workload.amounts(figure), nodes_of(workload))
-            )
+            logged = _per_node(workload, figure, workload.amounts(figure), nodes_of(workload))
+            watts = np.where(watts > 0, watts, logged)
     return watts
 
 
@@ -87,15 +86,12 @@ def application_columns(workload: Workload) -> tuple[Ints, Ints, Ints]:
     """User and executable. Where the log names no executable, the size and the requested limit stand in."""
     named = "executable" in workload.jobs.column_names
     executable = numbers_of(workload, "executable") if named else np.full(len(workload), -1)
-    limit = np.where(has_limit(workload), workload.limit, 0).astype(np.int64)
-    return (
-        numbers_of(workload, "user"),
-        np.where(executable < 0, -1 - limit, executable),
-        workload.size * (executable < 0),
-    )
+    limit = requested_limit(workload).astype(np.int64)
+    is_unknown = executable < 0
+    return numbers_of(workload, "user"), np.where(is_unknown, -1 - limit, executable), workload.size * is_unknown
 
 
-def made_up_shares(workload: Workload, spread: float, noise: float, seed: int) -> Floats:
+def synthetic_shares(workload: Workload, spread: float, noise: float, seed: int) -> Floats:
     """Each job's draw as a multiple of the mean: even over the spread by application, then noise of its own."""
     number = np.zeros(len(workload), np.int64)
     for column in application_columns(workload):

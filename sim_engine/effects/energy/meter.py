@@ -19,13 +19,44 @@ from sim_engine.effects.energy.model import (
     slowdown,
 )
 from sim_engine.effects.energy.profiles import Profiles, begin_learning, expected_watts
-from sim_engine.effects.energy.readings import PowerReadings, power_tally
 from sim_engine.effects.energy.sleep import Sleep
-from sim_engine.effects.energy.steps import Steps
+from sim_engine.effects.energy.steps import Steps, integral
 from sim_engine.effects.reporting import ReportingEffect, Tally
 from sim_engine.metrics.schedule import Schedule
-from sim_engine.native import Floats, call_python, call_stage, cast, compiled, inlined
+from sim_engine.native import Block, Floats, address_of, call_python, call_stage, cast, compiled, inlined
 from sim_engine.workloads.workload import Workload
+
+
+class PowerReadings(Block):
+    """The machine draws `watts[i]` from `time[i]` on. Each instant leaves one reading."""
+
+    time: Floats
+    watts: Floats
+    count: int
+
+
+class _PowerTally(Tally):
+    readings: PowerReadings
+    rates: Steps
+    factor: float
+    reading: int  # the first that is not wholly in the total
+    until: float
+
+    def so_far(self, view: View) -> float:
+        _count_power(self, view)
+        return self.total
+
+
+@compiled
+def _count_power(tally: _PowerTally, view: View) -> int:
+    readings = tally.readings
+    for at in range(tally.reading, readings.count):
+        end = readings.time[at + 1] if at + 1 < readings.count else view.now
+        if end > tally.until:
+            tally.total += tally.factor * readings.watts[at] * integral(tally.rates, tally.until, end)
+            tally.until = end
+    tally.reading = readings.count - 1
+    return 0
 
 
 class Meter(ReportingEffect):
@@ -53,7 +84,7 @@ class Meter(ReportingEffect):
         readings = self.readings
         return Steps(time=readings.time[: readings.count], value=readings.watts[: readings.count]).between(*period)
 
-    def beside(self, steps: Steps, period: tuple[float, float]) -> tuple[Floats, Floats, Floats]:
+    def aligned_with(self, steps: Steps, period: tuple[float, float]) -> tuple[Floats, Floats, Floats]:
         """The times at which the power or `steps` changes, and both values between each two of those times."""
         parts = self.drawn(period), steps.between(*period)
         edges = np.sort(np.concatenate([parts[0][0], parts[1][0][1:-1]]), kind="stable")
@@ -62,17 +93,16 @@ class Meter(ReportingEffect):
         return edges, watts, values
 
     def table(self, period: tuple[float, float]) -> pa.Table:
-        edges, watts, caps = self.beside(self._caps or Steps.flat(math.inf), period)
-        return pa.table(
-            {"start": edges[:-1], "end": edges[1:], "watts": watts, "cap": pa.array(caps, mask=caps == math.inf)}
-        )
+        edges, watts, caps = self.aligned_with(self._caps or Steps.flat(math.inf), period)
+        cap = pa.array(caps, mask=caps == math.inf)
+        return pa.table({"start": edges[:-1], "end": edges[1:], "watts": watts, "cap": cap})
 
     def metrics(self, workload: Workload, schedule: Schedule) -> dict[str, float]:
         edges, watts = self.drawn(schedule.period)
         values = {"energy_joules": float((watts * np.diff(edges)).sum()), "peak_watts": float(watts.max())}
         values |= dict.fromkeys(("time_above_cap", "cap_excess_watts", "power_accuracy"), math.nan)
         if self._caps:
-            edges, watts, caps = self.beside(self._caps, schedule.period)
+            edges, watts, caps = self.aligned_with(self._caps, schedule.period)
             above = watts > caps * (1 + 10 * SLACK)
             values["time_above_cap"] = float(np.diff(edges)[above].sum())
             values["cap_excess_watts"] = float((watts - caps)[above].max(initial=0))
@@ -82,7 +112,12 @@ class Meter(ReportingEffect):
         return values
 
     def tally(self, metric: str, workload: Workload) -> Tally | None:
-        return power_tally(workload, self.readings, Steps.flat(1), 1.0) if metric == "energy_joules" else None
+        return self.energy_tally(workload, Steps.flat(1), 1.0) if metric == "energy_joules" else None
+
+    def energy_tally(self, workload: Workload, rates: Steps, factor: float) -> Tally:
+        """The integral of `factor` * power * `rates`, from the first measured submit."""
+        function, begin = address_of(_count_power), workload.submit[workload.warmup_jobs]
+        return _PowerTally(function=function, readings=self.readings, rates=rates, factor=factor, until=begin)
 
 
 @inlined
@@ -125,7 +160,7 @@ def _update(meter: Meter, state: State, job: int) -> None:
 
 @compiled
 def set_frequency(effect: Effect, view: View, frequency: float) -> None:
-    """Of all running jobs, and of those that start from now on. `effect` is the meter."""
+    """Set the frequency of all running jobs, and of those that start later. `effect` is the meter."""
     meter, state = cast(effect, Meter), cast(view, State)
     if frequency != meter.model.frequency:
         meter.model.frequency = frequency
@@ -147,9 +182,8 @@ def record(meter: Meter, state: State, event: int, subject: int) -> int:
     if event == STARTED and len(meter.guessed):
         meter.guessed[subject] = expected_watts(profiles, subject)
     if event == STOPPED and profiles.function and state.status[subject] == FINISHED:
-        state.disruptions += (
-            call_stage(profiles, state, meter.consumption, subject) and meter.gates
-        )  # plans rest on the estimates
+        has_learned = call_stage(profiles, state, meter.consumption, subject)
+        state.disruptions += has_learned and meter.gates  # plans rest on the estimates
     is_change = event in (STARTED, STOPPED, RESIZED)
     if is_change or event in (BEGIN, OUTAGE):
         _update(meter, state, subject if is_change else -1)

@@ -24,16 +24,16 @@ class PowerModel(Block):
     pairs: bool  # a job that shares processors holds fewer than it may take over, and claims power for all of them
 
     frequency: float  # of every running job
-    least_frequency: float  # that a throttle may set
-    capped_frequency: float  # that it goes down to, if it must, to meet the cap
+    least_frequency: float  # the lowest that a throttle may set
+    capped_frequency: float  # the lowest that a throttle sets in order to meet the cap
 
 
 class Consumption(Block):
     """What jobs really draw. A scheduler can measure this only for a running job."""
 
     watts: Floats  # per job: on each node, at full frequency
-    drawn: Floats  # per job: in all, now
-    held: Floats  # per job: nodes, now
+    drawn: Floats  # per job: on all its nodes together, now
+    held: Floats  # per job: the nodes that it holds now
     busy_watts: float
     busy_nodes: float
     down_nodes: float
@@ -47,7 +47,7 @@ def nodes_for(model: PowerModel, view: View, job: int) -> float:
 
 @inlined
 def above_idle(model: PowerModel, watts: float, frequency: float) -> float:
-    """What a node that draws `watts` at full frequency adds to an idle one at another."""
+    """What a node that draws `watts` at full frequency draws above idle at `frequency`."""
     return max(0.0, watts - model.idle_watts) * (1 - (1 - model.static_share) * (1 - frequency**3))
 
 

@@ -13,22 +13,18 @@ from sim_engine.base.files import open_file
 from sim_engine.base.units import MAX_TIME
 from sim_engine.effects.energy import jobs
 from sim_engine.effects.energy.cap import SLACK, new_cap
-from sim_engine.effects.energy.hours import NO_CALENDAR, NOON_TO_MIDNIGHT, Hours, epoch_of, seconds_of_day
-from sim_engine.effects.energy.meter import Meter, record
+from sim_engine.effects.energy.meter import Meter, PowerReadings, record
 from sim_engine.effects.energy.model import Consumption, PowerModel
 from sim_engine.effects.energy.profiles import new_profiles
-from sim_engine.effects.energy.readings import PowerReadings
 from sim_engine.effects.energy.series import read_caps
 from sim_engine.effects.energy.sleep import new_sleep
-from sim_engine.effects.energy.steps import Steps, highest_for
+from sim_engine.effects.energy.steps import NO_CALENDAR, NOON_TO_MIDNIGHT, Hours, Steps, epoch_of, highest_for
 from sim_engine.effects.section import ActiveEffects, EffectContext, EffectSection
 from sim_engine.native import Floats, address_of
 from sim_engine.workloads.arrays import span_of
 from sim_engine.workloads.nodes import node_count
 from sim_engine.workloads.set_aside import Reasons
 from sim_engine.workloads.workload import Workload
-
-ABOVE_CAP = "above_power_cap"
 
 
 class Power(EffectSection):
@@ -118,7 +114,7 @@ class Power(EffectSection):
         """Each job's watts per node. Without a seed, this is the most that any seed could give."""
         known, usual = self._known(workload), self.node_watts or 0.0
         if self.spread and seed is not None:
-            return np.where(known > 0, known, usual * jobs.made_up_shares(workload, self.spread, self.noise, seed))
+            return np.where(known > 0, known, usual * jobs.synthetic_shares(workload, self.spread, self.noise, seed))
         return np.where(known > 0, known, usual * (1 + self.spread))
 
     def _caps(self, workload: Workload) -> Steps | None:
@@ -139,7 +135,7 @@ class Power(EffectSection):
             return Steps.of(np.r_[0, time - are_dates * epoch_of(workload)], np.r_[usual, watts])
         if self.cap is None and self.peak_cap is None:
             return None
-        return Steps.daily(usual, self.peak_cap, seconds_of_day(self.peak_hours), epoch_of(workload))
+        return Steps.daily(usual, self.peak_cap, self.peak_hours, epoch_of(workload))
 
     def _budget(self, workload: Workload, caps: Steps) -> Steps:
         return Steps(time=caps.time, value=caps.value - node_count(workload) * self.idle_watts, period=caps.period)
@@ -157,13 +153,10 @@ class Power(EffectSection):
         if table and not jobs.measured_watts(workload, table).any():
             raise BadKeyError(("table",), f"no job of {workload.name} has a {table.key} that it lists.")
         if not (self.node_watts or known.all()):
-            problem = (
-                f"it is needed, because {workload.name} records no power for {np.count_nonzero(known == 0):,} jobs."
-            )
+            problem = f"it is needed, because {workload.name} records no power for {(known == 0).sum():,} jobs."
             raise BadKeyError(("node_watts",), f"{problem} Set it to the watts of a busy node, such as 300.")
-        usual = self.node_watts or min(
-            max(float(np.median(known)), self.idle_watts / (1 - self.spread)), self.max_watts or math.inf
-        )
+        least = self.idle_watts / (1 - self.spread)
+        usual = self.node_watts or min(max(float(np.median(known)), least), self.max_watts or math.inf)
         most = self.max_watts or max(usual * (1 + self.spread), float(known.max()))
         return self.model_copy(update={"node_watts": usual, "max_watts": most})
 
@@ -175,11 +168,10 @@ class Power(EffectSection):
             notes.append(f"{unknown:,} of {len(workload):,} jobs have no measured power, and draw node_watts")
         if self.spread and not unknown:
             notes.append("power.spread changes nothing, since every job has a figure of its own")
+        watts_differ = self.spread or unknown < len(workload)
         if self.profiles == "exact":
             notes.append("power.profiles is exact: the scheduler knows what each job will draw")
-        elif (
-            caps and self.profiles == "learned" and not workload.has_users and (self.spread or unknown < len(workload))
-        ):
+        elif caps and self.profiles == "learned" and not workload.has_users and watts_differ:
             notes.append("the log does not tell users apart, so power profiles go by the jobs' sizes and limits")
         if caps and caps.period and workload.local_epoch is None:
             notes.append(NO_CALENDAR)
@@ -193,14 +185,14 @@ class Power(EffectSection):
     def _never_fits(self, workload: Workload, caps: Steps, seed: int | None) -> NDArray[np.bool_]:
         budget, watts = self._budget(workload, caps), np.maximum(self._watts(workload, seed), self.boot_watts or 0)
         claim = jobs.nodes_of(workload) * (watts - self.idle_watts) / (1 + SLACK)
-        length = (workload.limit * jobs.longest_stays(workload) + self.boot_time) * self.cap_announced
+        length = (workload.limit * jobs.max_stretch(workload) + self.boot_time) * self.cap_announced
         refused = claim > budget.value.max()
         for job in np.flatnonzero((claim > budget.value.min()) & ~refused):
             refused[job] = highest_for(budget, workload.submit[job], length[job], claim[job]) < claim[job]
         return refused
 
     def refusals(self, workload: Workload, seed: int) -> Reasons:
-        return {ABOVE_CAP: self._never_fits(workload, caps, seed)} if (caps := self._caps(workload)) else {}
+        return {"above_power_cap": self._never_fits(workload, caps, seed)} if (caps := self._caps(workload)) else {}
 
     def build(self, context: EffectContext) -> Meter:
         workload, seed = context.workload, context.seed
@@ -217,6 +209,7 @@ class Power(EffectSection):
         consumption = Consumption(watts=watts, drawn=np.zeros(count), held=np.zeros(count))
         profiles = new_profiles(model, self.margin, watts if self.profiles == "exact" else None)
         budget = self._budget(workload, caps or Steps.flat(math.inf))
+        stretch = jobs.max_stretch(workload) if caps else np.zeros(0)
         meter = Meter(
             function=address_of(record),
             gates=caps is not None,
@@ -224,9 +217,7 @@ class Power(EffectSection):
             model=model,
             consumption=consumption,
             profiles=profiles,
-            cap=new_cap(
-                profiles, consumption, budget, self.cap_announced, jobs.longest_stays(workload) if caps else np.zeros(0)
-            ),
+            cap=new_cap(profiles, consumption, budget, self.cap_announced, stretch),
             sleep=new_sleep(model, self.off_after),
             readings=PowerReadings(time=np.empty(2 * count + 1), watts=np.empty(2 * count + 1)),
             guessed=np.zeros(0),

@@ -96,7 +96,7 @@ def _forget(profiles: Profiles, sample: int) -> None:
 
 @compiled
 def _learn(profiles: Profiles, state: State, consumption: Consumption, job: int) -> int:
-    """Return whether an estimate may have changed."""
+    """Add a finished job to its profiles, and return whether an estimate may have changed."""
     changed = False
     for at in range(job * _LEVELS, (job + 1) * _LEVELS):
         old, new = 2 * profiles.profile[at], 2 * profiles.profile[at] + 1
@@ -105,11 +105,8 @@ def _learn(profiles: Profiles, state: State, consumption: Consumption, job: int)
         _pool(profiles, new, 1, consumption.watts[job], 0.0)
         if profiles.count[new] < BATCH:
             continue
-        count, difference = profiles.count[old], profiles.mean[new] - profiles.mean[old]
-        if (
-            count
-            and welch_p(difference, _variance(profiles, old), count, _variance(profiles, new), BATCH) <= SIGNIFICANCE
-        ):
+        count, shift = profiles.count[old], profiles.mean[new] - profiles.mean[old]
+        if count and welch_p(shift, _variance(profiles, old), count, _variance(profiles, new), BATCH) <= SIGNIFICANCE:
             _forget(profiles, old)
         _pool(profiles, old, BATCH, profiles.mean[new], profiles.squares[new])
         _forget(profiles, new)

@@ -12,10 +12,9 @@ from sim_engine.base.documents import BadKeyError, Number, Whole, at_key
 from sim_engine.base.errors import InputError
 from sim_engine.base.files import open_file, split_reference
 from sim_engine.base.units import HOUR, WEEK, format_duration
-from sim_engine.effects.energy.hours import NO_CALENDAR, NOON_TO_MIDNIGHT, Hours, epoch_of, seconds_of_day
 from sim_engine.effects.energy.series import Series, date_of, on_clock, read_series, weeks_to_shift
-from sim_engine.effects.energy.steps import Steps
-from sim_engine.effects.energy.tariff import Tariff, stand_by
+from sim_engine.effects.energy.steps import NO_CALENDAR, NOON_TO_MIDNIGHT, Hours, Steps, epoch_of
+from sim_engine.effects.energy.tariff import Tariff, ignore_events
 from sim_engine.effects.energy.zones import Clock, is_fixed, zone_named
 from sim_engine.effects.section import ActiveEffects, EffectContext, EffectSection, must_parse
 from sim_engine.native import Floats, address_of
@@ -82,9 +81,6 @@ class _EnergyRates(EffectSection):
         with at_key("file"):
             return open_file(self.file or "").parsed(read_series, self.name, self.column, self.zone or self.log_zone)
 
-    def _factor(self, series: Series) -> float:
-        return self.scale or next((factor for unit, factor in self.other_units if re.search(unit, series.unit)), 1.0)
-
     def _clock(self, workload: Workload) -> Clock:
         """The log's wall clock, over the time of the series."""
         series = self._series()
@@ -100,7 +96,7 @@ class _EnergyRates(EffectSection):
             )
         return Clock.of(zone, series.time[0], series.end) if isinstance(zone, str) else zone
 
-    def _laid(self, workload: Workload) -> tuple[Floats, Floats, float]:
+    def _on_log_clock(self, workload: Workload) -> tuple[Floats, Floats, float]:
         """The series by the log's wall clock and before any shift, and its end. One that repeats is cut to weeks.
 
         A replay's clock runs evenly, so a job that runs through a change of the clocks keeps the earlier offset
@@ -113,7 +109,8 @@ class _EnergyRates(EffectSection):
             clock = Clock(later, clock.offset)
         time, value, end = on_clock(self._series(), clock)
         end = time[0] + (end - time[0]) // WEEK * WEEK if self.repeat else end
-        return time[: max(1, np.searchsorted(time, end))], value[: max(1, np.searchsorted(time, end))], end
+        count = max(1, int(np.searchsorted(time, end)))
+        return time[:count], value[:count], end
 
     def _check_cover(self, log: str, epoch: float, span: tuple[float, float], first: float, last: float) -> None:
         (begin, end), shift = span, (self.shift_weeks or 0) * WEEK
@@ -129,13 +126,13 @@ class _EnergyRates(EffectSection):
         if not self.file:
             return self
         epoch, first, last, settled = epoch_of(workload), workload.submit[0], workload.submit[-1], self
-        time, _, end = self._laid(workload)
+        time, _, end = self._on_log_clock(workload)
         if time[0] == end:
             raise BadKeyError(("repeat",), "the file covers less than a week, so it has no whole week to repeat.")
         if self.shift_weeks is None:
             shift = weeks_to_shift(time[0], end, epoch + first, epoch + last, self.repeat)
             settled = self.model_copy(update={"shift_weeks": shift})
-            time, _, end = settled._laid(workload)
+            time, _, end = settled._on_log_clock(workload)
         with at_key("file"):
             settled._check_cover(workload.name, epoch, (time[0], end), first, last)
         return settled
@@ -144,7 +141,7 @@ class _EnergyRates(EffectSection):
         notes = [NO_CALENDAR] if self.flat is None and workload.local_epoch is None else []
         if not self.file:
             return notes
-        series, (time, _, end) = self._series(), self._laid(workload)
+        series, (time, _, end) = self._series(), self._on_log_clock(workload)
         own = list(series.notes)
         if self.log_offset is None and series.in_utc:
             if workload.utc_offset is None and not (self.log_zone or self.zone):
@@ -162,18 +159,20 @@ class _EnergyRates(EffectSection):
 
     def build(self, context: EffectContext) -> Tariff:
         workload = context.workload
-        tariff, epoch = Tariff(function=address_of(stand_by)), epoch_of(workload)
+        tariff, epoch = Tariff(function=address_of(ignore_events)), epoch_of(workload)
         tariff._metric, tariff._ahead = self.metric, self.known_ahead
         span = tariff._span = -math.inf, math.inf
         if self.file:
-            (time, value, end), lag = self._laid(workload), epoch + (self.shift_weeks or 0) * WEEK
+            (time, value, end), lag = self._on_log_clock(workload), epoch + (self.shift_weeks or 0) * WEEK
             period, span = end - time[0] if self.repeat else 0.0, (time[0], end)
-            tariff._steps = Steps.of(time - lag, value * self._factor(self._series()), period)
+            unit = self._series().unit
+            factor = self.scale or next((factor for name, factor in self.other_units if re.search(name, unit)), 1.0)
+            tariff._steps = Steps.of(time - lag, value * factor, period)
             if not self.repeat:
                 tariff._span = time[0] - lag, end - lag
         else:
             usual = self.flat or self.off_peak or 0
-            tariff._steps = Steps.daily(usual, self.peak, seconds_of_day(self.peak_hours), epoch)
+            tariff._steps = Steps.daily(usual, self.peak, self.peak_hours, epoch)
         tariff._check = functools.partial(self._check_cover, workload.name, epoch, span)
         return tariff
 
@@ -184,11 +183,7 @@ class Price(_EnergyRates):
     name: ClassVar = "price"
     metric: ClassVar = "energy_cost"
     unit: ClassVar = "money per MWh"
-    other_units: ClassVar = (
-        (rf"{_CENTS}.*kwh", 10.0),
-        (rf"{_CENTS}.*mwh", 0.01),
-        (r"kwh", 1000.0),
-    )
+    other_units: ClassVar = ((rf"{_CENTS}.*kwh", 10.0), (rf"{_CENTS}.*mwh", 0.01), (r"kwh", 1000.0))
     known_ahead: ClassVar = 11 * HOUR  # day-ahead markets publish the next day by 13:00
 
 

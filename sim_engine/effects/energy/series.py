@@ -30,9 +30,9 @@ class Series(NamedTuple):
     time: Floats
     value: Floats
     end: float
-    unit: str  # text that may name it
+    unit: str  # text that may name the values' unit
     in_utc: bool  # else by the wall clock, as written
-    local: str | Clock | None  # the zone of the place that it is for, if the file shows it
+    local: str | Clock | None  # the time zone of the place that the series describes, if the file shows it
     notes: list[str]
 
 
@@ -72,16 +72,11 @@ def _zone_shown(export: Export, wall: Floats, has_value: NDArray[np.bool_]) -> s
     return zone
 
 
-def _zone_by_repeated_hour(wall: Floats) -> str | None:
-    return next((zone for zone in EUROPEAN if not _repeats(wall - offsets_in(zone, wall))), None)
-
-
 def _end(export: Export, order: NDArray[np.int64], time: Floats) -> float:
     """The end of the last row's interval. If the file gives none, that row lasts as long as the one before it."""
     if export.ends is not None and are_dates(export.ends)[order[-1]]:
-        both = replace(export.table, lines=np.tile(export.table.lines, 2))
         texts = pa.concat_arrays([export.starts, export.ends])
-        both = replace(both, columns={export.when: texts})
+        both = replace(export.table, lines=np.tile(export.table.lines, 2), columns={export.when: texts})
         starts, ends = _moments(export._replace(table=both), texts).wall.reshape(2, -1)[:, order[-1]]
         if ends > starts:
             return float(time[-1] + ends - starts)
@@ -103,7 +98,8 @@ def read_series(file: DataFile, kind: str, column: str | None, zone: str | None)
     is_zoned, shown = ~np.isnan(offset), _zone_shown(export, wall, ~np.isnan(value))
     if not shown:
         table.refuse_any(is_zoned != is_zoned[0], when, "but either all times or none must name their zone")
-        shown = _zone_by_repeated_hour(wall) if not (zone or is_zoned[0]) and _repeats(wall) else None
+        if not (zone or is_zoned[0]) and _repeats(wall):  # the repeated hour may show the zone
+            shown = next((name for name in EUROPEAN if not _repeats(wall - offsets_in(name, wall))), None)
     if zone := shown or zone:
         offset = np.where(is_zoned, offset, offsets_in(zone, wall))
     in_utc = bool(zone or is_zoned[0])

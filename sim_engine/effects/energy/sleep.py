@@ -5,7 +5,7 @@ from sim_engine.core.state import Effect, State
 from sim_engine.effects.energy.model import BOOTED, FALLS_ASLEEP, PowerModel
 from sim_engine.native import Block, Floats, Stage, address_of, call_python, compiled, floats
 
-_ROUNDING = 1e-6  # of a node, which rounding may leave
+_ROUNDING = 1e-6  # the fraction of a node that rounding may leave
 
 
 class Awake(Block):
@@ -28,8 +28,8 @@ class Sleep(Stage):
     free: float
     asleep: float
     awake: Awake
-    booting: Floats  # per job: nodes
-    booted: Floats  # per job: when they are up
+    booting: Floats  # per job: how many of its nodes boot
+    booted: Floats  # per job: when those nodes are up
 
 
 @compiled

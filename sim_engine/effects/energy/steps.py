@@ -1,16 +1,40 @@
 """A value that changes in steps over the log's clock, such as a cap or a price."""
 
 import math
-from typing import Self
+import re
+from typing import Annotated, Self
 
 import numpy as np
 
-from sim_engine.base.errors import InputError
-from sim_engine.base.units import DAY
+from sim_engine.base.errors import InputError, excerpt
+from sim_engine.base.units import DAY, HOUR, MINUTE
 from sim_engine.core.releases import count_below
+from sim_engine.effects.section import must_parse
 from sim_engine.native import Block, Floats, compiled, inlined, shared
+from sim_engine.workloads.cycles import MONDAY
+from sim_engine.workloads.workload import Workload
 
 MAX_STEPS = 20_000_000
+NOON_TO_MIDNIGHT = "12-24"
+NO_CALENDAR = "the log has no calendar, so its time 0 is taken as the midnight before Monday, 5 January 1970"
+
+_HOURS = re.compile(r"(\d\d?)(?::([0-5]\d))?\s*-\s*(\d\d?)(?::([0-5]\d))?", re.ASCII)
+
+
+def _seconds_of_day(hours: str) -> tuple[float, float]:
+    match = _HOURS.fullmatch(hours.strip())
+    begin, end = (int(match[at]) * HOUR + int(match[at + 1] or 0) * MINUTE if match else 0 for at in (1, 3))
+    if max(begin, end) > DAY or (end - begin) % DAY == 0:
+        raise ValueError(f"{excerpt(hours)} is not a part of the day. Write it as 12-24, or as 22:30-06:00.")
+    return begin, end
+
+
+Hours = Annotated[str, must_parse(_seconds_of_day)]
+
+
+def epoch_of(workload: Workload) -> float:
+    """Seconds by which the wall clock is ahead of the log's."""
+    return MONDAY if workload.local_epoch is None else workload.local_epoch
 
 
 class Steps(Block):
@@ -29,12 +53,13 @@ class Steps(Block):
         return cls(time=time if period else np.r_[-math.inf, time[1:]], value=value, period=period)
 
     @classmethod
-    def daily(cls, usual: float, peak: float | None, hours: tuple[float, float], epoch: float) -> Self:
-        """`peak`, if there is one, between two times of day by the wall clock, which is `epoch` ahead of the log's."""
+    def daily(cls, usual: float, peak: float | None, hours: str, epoch: float) -> Self:
+        """`peak`, if there is one, during `hours` by the wall clock, which is `epoch` ahead of the log's."""
         if peak is None or peak == usual:
             return cls.flat(usual)
-        begin = (hours[0] - epoch) % DAY
-        return cls(time=[begin, begin + (hours[1] - hours[0]) % DAY], value=[peak, usual], period=DAY)
+        first, last = _seconds_of_day(hours)
+        begin = (first - epoch) % DAY
+        return cls(time=[begin, begin + (last - first) % DAY], value=[peak, usual], period=DAY)
 
     def between(self, begin: float, end: float) -> tuple[Floats, Floats]:
         """The edges of the steps, from `begin` to `end`, and the value between each two."""
@@ -53,7 +78,7 @@ class Steps(Block):
 
 @inlined
 def start_of(steps: Steps, step: int) -> float:
-    """Steps are numbered on through the repeats. The one after the last begins at infinity."""
+    """Step numbers continue through the repeats. Without repeats, the step after the last begins at infinity."""
     count = len(steps.time)
     if steps.period:
         return steps.time[step % count] + step // count * steps.period

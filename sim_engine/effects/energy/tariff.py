@@ -8,7 +8,6 @@ import numpy as np
 from sim_engine.base.units import DAY, HOUR
 from sim_engine.core.state import State
 from sim_engine.effects.energy.meter import Meter
-from sim_engine.effects.energy.readings import power_tally
 from sim_engine.effects.energy.steps import Steps
 from sim_engine.effects.reporting import ReportingEffect, Tally
 from sim_engine.metrics.schedule import Schedule
@@ -21,9 +20,9 @@ MEGAWATT_HOUR = 1e6 * HOUR
 class Tariff(ReportingEffect):
     _metric: str
     _steps: Steps  # per MWh
-    _span: tuple[float, float]  # that they cover
-    _ahead: float  # seconds for which they are always known beforehand
-    _check: Callable[[float, float], None]  # refuses a period that they do not cover
+    _span: tuple[float, float]  # the time that `_steps` covers
+    _ahead: float  # the seconds for which `_steps` is always known beforehand
+    _check: Callable[[float, float], None]  # refuses a period that `_steps` does not cover
     _meter: Meter
 
     def connect(self, effects: Mapping[str, Any]) -> None:
@@ -33,15 +32,13 @@ class Tariff(ReportingEffect):
         self._check(state.origin, state.now)
 
     def metrics(self, workload: Workload, schedule: Schedule) -> dict[str, float]:
-        edges, watts, values = self._meter.beside(self._steps, schedule.period)
+        edges, watts, values = self._meter.aligned_with(self._steps, schedule.period)
         return {self._metric: float((watts * np.diff(edges) * values).sum() / MEGAWATT_HOUR)}
 
     def tally(self, metric: str, workload: Workload) -> Tally | None:
-        if metric != self._metric:
-            return None
-        return power_tally(workload, self._meter.readings, self._steps, 1 / MEGAWATT_HOUR)
+        return self._meter.energy_tally(workload, self._steps, 1 / MEGAWATT_HOUR) if metric == self._metric else None
 
-    def dear(self) -> Steps:
+    def expensive_hours(self) -> Steps:
         """1 in the steps that are above the mean of the last 24 hours known when they begin, else 0."""
         steps, (begin, end) = self._steps, self._span
         if len(steps.time) == 1:
@@ -56,5 +53,5 @@ class Tariff(ReportingEffect):
 
 
 @compiled
-def stand_by(tariff: Tariff, state: State, event: int, subject: int) -> int:
+def ignore_events(tariff: Tariff, state: State, event: int, subject: int) -> int:
     return 0

@@ -3,6 +3,7 @@
 import functools
 import math
 import re
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
@@ -57,14 +58,11 @@ class Clock(NamedTuple):
     def of(cls, zone: str, first: float, last: float) -> "Clock":
         """The clock of a named zone, between two wall-clock times."""
         wall = np.arange(first // DAY - 1, last // DAY + 2) * DAY
-        days = np.flatnonzero(np.diff([offset_at(zone, midnight) for midnight in wall]))
+        days = np.flatnonzero(np.diff([_offset_at(zone, midnight) for midnight in wall]))
         wall = np.r_[wall[0], (wall[days, None] + np.arange(1, 49) * HOUR / 2).ravel()]
-        offset = np.array([offset_at(zone, moment) for moment in wall])
+        offset = np.array([_offset_at(zone, moment) for moment in wall])
         changes = np.flatnonzero(np.diff(offset)) + 1
         return cls(np.r_[-math.inf, wall[changes]], offset[np.r_[0, changes]])
-
-    def offset_at(self, wall: float) -> float:
-        return float(self.offset[np.searchsorted(self.since, wall, "right") - 1])
 
 
 def zone_named(name: str) -> tzinfo:
@@ -87,34 +85,30 @@ def zone_in(heading: str) -> str | None:
     written += [_WITH_SUMMER[word] for word in words if word in _WITH_SUMMER]
     written += [match[0] for match in _OFFSET.finditer(heading)]
     written += [fixed_zone(word) for word in words if word in HOURS_AHEAD and word != "Z"]
-    return next(filter(_is_zone, written), None)
+    for name in written:
+        with suppress(ValueError):
+            zone_named(name)
+            return name
+    return None
 
 
 def fixed_zone(abbreviation: str) -> str:
     return f"UTC{HOURS_AHEAD[abbreviation]:+}" if HOURS_AHEAD[abbreviation] else "UTC"
 
 
-def _is_zone(name: str) -> bool:
-    try:
-        zone_named(name)
-    except ValueError:
-        return False
-    return True
-
-
-def offset_at(zone: str, wall: float, fold: int = 0) -> float:
+def _offset_at(zone: str, wall: float, fold: int = 0) -> float:
     """Seconds by which a zone is ahead of UTC when its clocks show `wall`, for the first or the second time."""
     moment = datetime(1970, 1, 1, tzinfo=zone_named(zone)) + timedelta(seconds=min(max(wall, _DATES[0]), _DATES[1]))
     return (moment.replace(fold=fold).utcoffset() or timedelta()).total_seconds()
 
 
 def offsets_in(zone: str, wall: Floats) -> Floats:
-    """The zone's offset at each time, or NaN if summer time skips it. A repeated time gets the later offset next."""
+    """The zone's offset at each time, or NaN if summer time skips it. A repeated time then gets the later offset."""
     days, day = np.unique(wall // DAY * DAY, return_inverse=True)
-    before, after = (np.array([offset_at(zone, start + lag) for start in days]) for lag in (-DAY, 2 * DAY))
+    before, after = (np.array([_offset_at(zone, start + lag) for start in days]) for lag in (-DAY, 2 * DAY))
     offsets, seen = before[day], set()
     for row in np.flatnonzero((before != after)[day])[:: 1 if wall[0] <= wall[-1] else -1]:
-        first, second = (offset_at(zone, wall[row], fold) for fold in (0, 1))
+        first, second = (_offset_at(zone, wall[row], fold) for fold in (0, 1))
         offsets[row] = math.nan if first < second else second if wall[row] in seen else first
         seen.add(wall[row])
     return offsets

@@ -42,7 +42,7 @@ FAILURES = EffectKind(
 )
 ALARMS = EffectKind(
     "alarms",
-    keys=f"{__name__}.alarms:Alarms",
+    keys=f"{__name__}.settings:Alarms",
     rules=(
         Needs("failures", "there is nothing to warn of without it", "Set failures.node_mtbf or failures.log."),
         Trait("no effect on run times"),

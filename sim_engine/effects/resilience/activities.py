@@ -1,18 +1,24 @@
-"""What each running job is busy with, what it has saved, and the account of its time on the machine.
+"""What each running job is busy with, the checkpoints that it can roll back to, and the account of its time.
 
 A point in a job is named by the seconds of work that are left there.
 """
 
 import numpy as np
 
-from sim_engine.core.state import State
+from sim_engine.core.dependencies import release_successors
+from sim_engine.core.effects import requeue
+from sim_engine.core.jobs import fits, start
+from sim_engine.core.ledger import UNBOOK, tell
+from sim_engine.core.preemption import LEAST_ESTIMATE
+from sim_engine.core.queue import dequeue
+from sim_engine.core.state import FINISHED, QUEUED, State
 from sim_engine.effects.reporting import ReportingEffect, Tally, job_tally
 from sim_engine.effects.resilience.transfers import FileSystem
 from sim_engine.metrics.schedule import Schedule
 from sim_engine.native import Block, Floats, Ints, compiled, inlined
 from sim_engine.workloads.workload import Workload
 
-# Those up to DOING_IO are the job's own work, and the rest is overhead.
+# The activities up to DOING_IO are the job's own work, and the rest is overhead.
 COMPUTING, DOING_IO, SAVING_LOCALLY, SAVING, RECOVERING, MOVING = range(6)
 
 
@@ -33,8 +39,8 @@ class TimeAccount(Block):
     lost: Floats
     saving: Floats
     recovering: Floats
-    since: Floats  # they hold up to this time,
-    size: Ints  # since which the job has held so many processors
+    since: Floats  # the time up to which the job's account is booked
+    size: Ints  # the processors that the job has held since then
 
 
 class Activities(ReportingEffect):
@@ -45,8 +51,8 @@ class Activities(ReportingEffect):
     local: Level  # in its nodes and their partners; `left` is never above that of `shared`
     saved_at: Floats  # when its attempt began or its last checkpoint ended, which a scheduler may know
     recovery: Ints  # the activity that wrote what its next attempt must read first; 0 if nothing
-    furthest: Floats  # the furthest point that it has been rolled back to,
-    fruitless: Ints  # and how many times since
+    furthest: Floats  # the furthest point that it has been rolled back to
+    repeats: Ints  # its rollbacks since then, none of which got further
     give_up: int
     account: TimeAccount
 
@@ -56,8 +62,8 @@ class Activities(ReportingEffect):
     files: FileSystem
 
     staggers: bool
-    writer: int  # if so: the job that writes a checkpoint to the file system, or -1
-    waiting: Ints  # and the first `waiting_count` would like to, oldest first
+    writer: int  # with `staggers`: the job that writes a checkpoint to the file system, or -1
+    waiting: Ints  # the first `waiting_count` are the jobs that wait for their turn to write, oldest first
     waiting_count: int
     is_waiting: Ints
 
@@ -138,3 +144,39 @@ def book_loss(jobs: Activities, state: State, job: int, reached: float) -> None:
     if left != local.left[job]:  # it falls back further, or the policy has saved it
         mark(shared, job, left, kept)
         mark(local, job, left, kept)
+
+
+@compiled
+def abandon(jobs: Activities, state: State, job: int) -> None:
+    """End a waiting job now. None of its work counts as done, and its last attempt has no length."""
+    tell(state, UNBOOK, job)
+    dequeue(state, job)
+    state.status[job], state.progress.unfinished[job] = FINISHED, max(jobs.whole[job], state.work[job])
+    state.start[job] = state.end[job] = state.planned_end[job] = state.now
+    state.finished[state.finished_count] = job
+    state.finished_count += 1
+    state.disruptions += 1
+    if state.has_dependencies:
+        release_successors(state, job)
+
+
+@compiled
+def roll_back(jobs: Activities, state: State, job: int, loses_local: bool) -> None:
+    """Queue a running job again, with its priority, to go on from its last checkpoint."""
+    is_local = not loses_local and jobs.local.left[job] < jobs.shared.left[job]
+    left = jobs.local.left[job] if is_local else jobs.shared.left[job]
+    progress = state.work[job] - left
+    requeue(state, job, progress, min(max(state.estimate[job] - progress, LEAST_ESTIMATE), state.limit[job]))
+    state.work[job] = jobs.local.left[job] = left  # free of rounding
+    jobs.recovery[job] = SAVING_LOCALLY if is_local else SAVING
+    jobs.repeats[job] = 0 if left < jobs.furthest[job] else jobs.repeats[job] + 1
+    jobs.furthest[job] = min(jobs.furthest[job], left)
+    if jobs.repeats[job] >= jobs.give_up:
+        abandon(jobs, state, job)
+
+
+@compiled
+def restart(state: State, job: int) -> None:
+    """Start a job that was just rolled back, ahead of the queue, if it still may."""
+    if state.status[job] == QUEUED and fits(state, job):
+        start(state, job)

@@ -1,7 +1,6 @@
 """Building this folder's compiled effects for one run, from their settings."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,11 +10,10 @@ from sim_engine.effects.contention.effect import Contending
 from sim_engine.effects.draws import job_draws
 from sim_engine.effects.resilience import corruption, failures, phases
 from sim_engine.effects.resilience.activities import MOVING, Activities, Level, TimeAccount
-from sim_engine.effects.resilience.alarms import Alarms, listed_alarms
 from sim_engine.effects.resilience.calendar import AlarmPredictor, Listed, Renewals, new_calendar
 from sim_engine.effects.resilience.distributions import GIVE_UP, Failures, failure_process
 from sim_engine.effects.resilience.outages import FailureEffect, Health, Outages
-from sim_engine.effects.resilience.settings import LEAST_INTERVAL, REPLICAS, Checkpoint, Corruption, Replication
+from sim_engine.effects.resilience.settings import LEAST_INTERVAL, REPLICAS, Alarms, Checkpoint, Corruption, Replication
 from sim_engine.effects.resilience.transfers import FileSystem, Transfers
 from sim_engine.effects.resilience.volumes import Io, demands, phases_of
 from sim_engine.effects.section import ActiveEffects, EffectContext
@@ -27,30 +25,16 @@ from sim_engine.workloads.workload import Workload
 
 _INCIDENTS_AT_ONCE = 4096
 _MOST_EXTRA_TIMERS = 200_000_000
+_NO_CHECKPOINTS = Checkpoint(interval="never", cost=0)
 
 
-class _Settings(NamedTuple):
-    """The settings of each of this folder's effects, or None where it is off."""
-
-    failures: Failures | None
-    alarms: Alarms | None
-    checkpoint: Checkpoint | None
-    replication: Replication | None
-    corruption: Corruption | None
-    io: Io | None
+def _replicas(workload: Workload, effects: ActiveEffects) -> Floats:
+    return workload.amounts(REPLICAS) if effects.get(Replication) else floats(len(workload))
 
 
-def _settings(others: ActiveEffects) -> _Settings:
-    return _Settings._make(map(others.sections.get, _Settings._fields))
-
-
-def _replicas(workload: Workload, effects: _Settings) -> Floats:
-    return workload.amounts(REPLICAS) if effects.replication else floats(len(workload))
-
-
-def _corruption_rates(workload: Workload, effects: _Settings) -> tuple[Floats, Floats]:
+def _corruption_rates(workload: Workload, effects: ActiveEffects) -> tuple[Floats, Floats]:
     """Per job and second of work, the rate of all incidents and the rate of unnoticed corruptions."""
-    if not (silent := effects.corruption):
+    if not (silent := effects.get(Corruption)):
         return floats(len(workload)), floats(len(workload))
     replicas = _replicas(workload, effects)
     processes = nodes_per_job(workload) - replicas
@@ -59,20 +43,17 @@ def _corruption_rates(workload: Workload, effects: _Settings) -> tuple[Floats, F
     return rate + (1 + silent.overhead) / (silent.false_alarm_every or math.inf), rate * unguarded * (1 - silent.recall)
 
 
-def _rollback_rates(workload: Workload, effects: _Settings) -> tuple[Floats, Floats]:
+def _rollback_rates(workload: Workload, effects: ActiveEffects, saves_on_alarm: bool) -> tuple[Floats, Floats]:
     """Per job, the rate of the rollbacks that a local checkpoint survives, and the rate of the others."""
     incidents, missed = _corruption_rates(workload, effects)
-    if not effects.failures:
+    if not (given := effects.get(Failures)):
         return incidents - missed, floats(len(workload))
-    process, replicas, nodes = (
-        failure_process(effects.failures, workload, 0),
-        _replicas(workload, effects),
-        nodes_per_job(workload),
-    )
+    process, alarms = failure_process(given, workload, 0), effects.get(Alarms)
+    replicas, nodes = _replicas(workload, effects), nodes_per_job(workload)
     exposed = nodes - 2 * replicas + np.sqrt(4 * replicas / math.pi)  # the birthday problem, for pairs
-    foreseen = effects.alarms.recall if effects.alarms and effects.checkpoint and effects.checkpoint.on_alarm else 0
-    unforeseen = 1 if effects.alarms and effects.alarms.file else 1 - foreseen
-    return incidents - missed + exposed * process.node_rate * unforeseen, process.wide_job_rate(nodes) * unforeseen
+    unforeseen = 1 - alarms.recall if alarms and saves_on_alarm and not alarms.file else 1
+    wide_rate = np.ceil(nodes / process.width) * process.wide_rate  # as for a job whose nodes are consecutive
+    return incidents - missed + exposed * process.node_rate * unforeseen, wide_rate * unforeseen
 
 
 def _level(jobs: int, interval: float | str, cost: ArrayLike, restart: ArrayLike, rate: Floats) -> Level:
@@ -86,21 +67,18 @@ def _level(jobs: int, interval: float | str, cost: ArrayLike, restart: ArrayLike
     return Level(interval=intervals, cost=cost, restart=restart, left=floats(jobs), worked=floats(jobs))
 
 
-def _levels(workload: Workload, effects: _Settings) -> dict[str, Level]:
-    jobs, plan = len(workload), effects.checkpoint or Checkpoint(interval="never", cost=0)
+def _levels(workload: Workload, effects: ActiveEffects, plan: Checkpoint) -> tuple[Level, Level]:
+    """The checkpoints on the file system, and the local ones."""
+    jobs, io = len(workload), effects.get(Io)
     narrow = wide = floats(jobs)
     if {plan.interval, plan.local_interval} & {"young", "daly"}:
-        narrow, wide = _rollback_rates(workload, effects)
-    writing = nodes_per_job(workload) * plan.node_bytes / demands(effects.io, workload) if effects.io else 0
-    restart, local_restart = (
-        cost if given is None else given
-        for cost, given in ((plan.cost, plan.restart), (plan.local_cost, plan.local_restart))
-    )
+        narrow, wide = _rollback_rates(workload, effects, plan.on_alarm)
+    writing = nodes_per_job(workload) * plan.node_bytes / demands(io, workload) if io else 0
+    restart = plan.cost if plan.restart is None else plan.restart
+    local_restart = plan.local_cost if plan.local_restart is None else plan.local_restart
     shared_rate = wide + narrow * (plan.local_interval == "never")
-    return {
-        "shared": _level(jobs, plan.interval, plan.cost + writing, restart + writing, shared_rate),
-        "local": _level(jobs, plan.local_interval, plan.local_cost, local_restart, narrow),
-    }
+    shared = _level(jobs, plan.interval, plan.cost + writing, restart + writing, shared_rate)
+    return shared, _level(jobs, plan.local_interval, plan.local_cost, local_restart, narrow)
 
 
 def _file_system(workload: Workload, io: Io | None) -> FileSystem:
@@ -115,27 +93,29 @@ def _file_system(workload: Workload, io: Io | None) -> FileSystem:
 
 
 def new_activities(context: EffectContext) -> Activities:
-    workload, seed, effects = context.workload, context.seed, _settings(context.others)
-    jobs, levels = len(workload), _levels(workload, effects)
-    counts, io_fraction = phases_of(effects.io, workload, seed) if effects.io else (ints(jobs), floats(jobs))
-    stops = counts.sum() + sum((workload.runtime / level.interval).sum() for level in levels.values())
+    workload, seed, effects, _ = context
+    jobs, io, given = len(workload), effects.get(Io), effects.get(Failures)
+    plan = effects.get(Checkpoint) or _NO_CHECKPOINTS
+    shared, local = _levels(workload, effects, plan)
+    counts, io_fraction = phases_of(io, workload, seed) if io else (ints(jobs), floats(jobs))
+    stops = counts.sum() + sum((workload.runtime / level.interval).sum() for level in (shared, local))
+    times = {name: floats(jobs) for name in ("worked", "lost", "saving", "recovering", "since")}
     activities = Activities(
         function=address_of(phases.follow),
         timers=min(int(100 * stops), _MOST_EXTRA_TIMERS + int(4 * stops)),  # work is redone, and timers go stale
         activity=np.full(jobs, MOVING),
         furthest=np.full(jobs, math.inf),
         **{name: floats(jobs) for name in ("due", "whole", "saved_at")},
-        **{name: ints(jobs) for name in ("recovery", "fruitless", "waiting", "is_waiting")},
-        **levels,
-        give_up=effects.failures.give_up if effects.failures else GIVE_UP,
-        account=TimeAccount(
-            size=ints(jobs), **{name: floats(jobs) for name in ("worked", "lost", "saving", "recovering", "since")}
-        ),
+        **{name: ints(jobs) for name in ("recovery", "repeats", "waiting", "is_waiting")},
+        shared=shared,
+        local=local,
+        give_up=given.give_up if given else GIVE_UP,
+        account=TimeAccount(size=ints(jobs), **times),
         phases=counts,
         io_fraction=io_fraction,
-        has_files=effects.io is not None,
-        files=_file_system(workload, effects.io),
-        staggers=bool(effects.checkpoint and effects.checkpoint.stagger),
+        has_files=io is not None,
+        files=_file_system(workload, io),
+        staggers=plan.stagger,
         writer=-1,
     )
     activities._replica_share = _replicas(workload, effects) / workload.size
@@ -143,27 +123,22 @@ def new_activities(context: EffectContext) -> Activities:
 
 
 def new_failures(given: Failures, context: EffectContext) -> FailureEffect:
-    workload, seed, effects, built = context.workload, context.seed, _settings(context.others), context.built
-    process, alarms, nodes, jobs = (
-        failure_process(given, workload, seed),
-        effects.alarms,
-        node_count(workload),
-        len(workload),
-    )
+    workload, seed, effects, built = context
+    process, nodes, jobs = failure_process(given, workload, seed), node_count(workload), len(workload)
+    alarms, contention = effects.get(Alarms), built.get("contention")
     (first, last), sources, predictor = span_of(workload), process.sources, None
     rate = 1 / (1 / (process.node_rate + process.wide_rate) + process.usual_repair * (not given.log))  # per node
-    if alarms and (listed := listed_alarms(alarms, workload)):
+    if alarms and (listed := alarms.listed(workload)):
         sources = [*sources, Listed(listed)]
     elif alarms:
         false_rate = alarms.recall * rate * (1 - alarms.precision) / alarms.precision
         false = Renewals(nodes, 1, 1 / false_rate, 1, 0, first, seed, "false alarms") if false_rate else None
         predictor, rate = AlarmPredictor(alarms.recall, alarms.lead, false, seed), 2 * rate + false_rate
+    stride = min(_INCIDENTS_AT_ONCE / (nodes * rate), last - first)
     return FailureEffect(
         function=address_of(failures.follow),
         timers=int(10 * nodes * rate * (last - first)) + min(100 * given.give_up * jobs, _MOST_EXTRA_TIMERS),
-        calendar=new_calendar(
-            sources, predictor, first, min(_INCIDENTS_AT_ONCE / (nodes * rate), last - first), process.covered
-        ),
+        calendar=new_calendar(sources, predictor, first, stride, process.covered),
         health=Health(
             **{name: np.full(nodes, -math.inf) for name in ("failed_at", "suspect_from", "suspect_until")},
             suspects=ints(nodes + 1),
@@ -174,13 +149,11 @@ def new_failures(given: Failures, context: EffectContext) -> FailureEffect:
         nodes=built["nodes"],
         jobs=built["activities"],
         usual_repair=process.usual_repair,
-        saves_on_alarm=bool(effects.checkpoint and effects.checkpoint.on_alarm),
+        saves_on_alarm=(effects.get(Checkpoint) or _NO_CHECKPOINTS).on_alarm,
         **{name: ints(nodes) for name in ("condition", "twin", "leaver", "broken")},
         **{name: floats(nodes) for name in ("back_at", "expected", "due", "leaves_at")},
         replicas=_replicas(workload, effects),
-        partner=contending.monitor.partner
-        if isinstance(contending := built.get("contention"), Contending)
-        else ints(0),
+        partner=contention.monitor.partner if isinstance(contention, Contending) else ints(0),
         struck=ints(jobs),
         migrations=ints(jobs),
         watched_from=first,
@@ -188,7 +161,7 @@ def new_failures(given: Failures, context: EffectContext) -> FailureEffect:
 
 
 def new_corruptions(given: Corruption, context: EffectContext) -> corruption.Corruptions:
-    workload, seed, effects, built = context.workload, context.seed, _settings(context.others), context.built
+    workload, seed, effects, built = context
     jobs, (rate, missed) = len(workload), _corruption_rates(workload, effects)
     return corruption.Corruptions(
         function=address_of(corruption.follow),

@@ -1,7 +1,7 @@
 """The failures and alarms of a run. They depend on the seed alone, and are made a stretch of time ahead."""
 
 import math
-from typing import NamedTuple, Protocol, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from sim_engine.base.errors import InputError
 from sim_engine.effects.draws import draws_for
 from sim_engine.native import Block, Floats, Ints
 
-FAILURE, WIDE_FAILURE, ALARM = range(3)  # a wide one takes several nodes at once, and their local checkpoints
+FAILURE, WIDE_FAILURE, ALARM = range(3)  # a wide failure takes several nodes and their local checkpoints
 
 _DRAWS_AT_ONCE = 1 << 16
 
@@ -38,11 +38,6 @@ class Incidents(NamedTuple):
 
 
 NONE = Incidents.of(np.zeros(0), np.zeros(0, np.int64), FAILURE, np.zeros(0))
-
-
-class Source(Protocol):
-    def up_to(self, time: float) -> Incidents:
-        """The incidents before `time` that this source has not returned yet."""
 
 
 class Renewals:
@@ -96,6 +91,9 @@ class Listed:
         return self._incidents.only(np.arange(first, self._given))
 
 
+Source = Renewals | Listed  # `up_to(time)` returns the incidents before `time` that it has not returned yet
+
+
 class AlarmPredictor(NamedTuple):
     """Raises an alarm `lead` before the share `recall` of the failures, and before each incident of `false_alarms`."""
 
@@ -120,27 +118,26 @@ class Calendar(Block):
     since: Floats
     until: Floats
     next: int
-    handled: int  # before those in the arrays
     known_until: float
 
     _sources: list[Source]
     _predictor: AlarmPredictor | None
     _stride: float
-    _covered_until: float  # by a log
-    _beyond: str  # what to say if the run goes further
+    _covered: tuple[float, str]  # as in `FailureProcess`
     _later: Incidents
     _failed: list[Floats]
 
     def extend(self) -> None:
-        if self.known_until >= self._covered_until:
-            raise InputError(self._beyond)
-        self.known_until = min(self.known_until + self._stride, self._covered_until)
+        end, problem = self._covered
+        if self.known_until >= end:
+            raise InputError(problem)
+        self.known_until = min(self.known_until + self._stride, end)
         horizon = self.known_until + (self._predictor.lead if self._predictor else 0)
         new = Incidents.joined(*(source.up_to(horizon) for source in self._sources))
         self._failed.append(new.time[new.kind != ALARM])
         known = Incidents.joined(self._later, new, self._predictor.alarms(new, horizon) if self._predictor else NONE)
         self._later = known.only(known.time >= self.known_until)
-        self.handled, self.next = self.handled + self.next, 0
+        self.next = 0
         self.time, self.node, self.kind, self.since, self.until = known.only(known.time < self.known_until)
 
     def failures_between(self, first: float, last: float) -> int:
@@ -152,6 +149,5 @@ def new_calendar(
 ) -> Calendar:
     calendar = Calendar(**NONE._asdict(), known_until=origin)
     calendar._sources, calendar._predictor, calendar._stride = sources, predictor, stride
-    calendar._covered_until, calendar._beyond = covered
-    calendar._later, calendar._failed = NONE, []
+    calendar._covered, calendar._later, calendar._failed = covered, NONE, []
     return calendar

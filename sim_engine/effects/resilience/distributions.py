@@ -13,17 +13,9 @@ from sim_engine.base.files import DataFile, open_file
 from sim_engine.base.units import DAY, HOUR, WEEK, YEAR, format_duration
 from sim_engine.effects.nodes import check_node_count
 from sim_engine.effects.resilience.calendar import WIDE_FAILURE, Incidents, Listed, Renewals, Source
-from sim_engine.effects.resilience.logs import (
-    FailureLog,
-    Overlay,
-    as_incidents,
-    on_clock,
-    own_nodes,
-    read_failures,
-)
+from sim_engine.effects.resilience.logs import Overlay, as_incidents, check_calendar, own_nodes, read_failures
 from sim_engine.effects.resilience.settings import Mean, Span
 from sim_engine.effects.section import ActiveEffects, EffectSection
-from sim_engine.native import Floats, Ints
 from sim_engine.workloads.arrays import span_of
 from sim_engine.workloads.nodes import node_count
 from sim_engine.workloads.workload import Workload
@@ -94,35 +86,7 @@ class FailureProcess(NamedTuple):
     wide_rate: float  # of one node's wide failures
     width: float  # the mean number of nodes in one of those
     usual_repair: float
-    covered: tuple[float, str] = (math.inf, "")  # until when, and what to say beyond
-
-    def wide_job_rate(self, nodes: Ints) -> Floats:
-        """The rate at which wide failures strike a job whose nodes are consecutive."""
-        return np.ceil(nodes / self.width) * self.wide_rate
-
-
-def _log(failures: Failures) -> FailureLog:
-    assert failures.log
-    return open_file(failures.log).parsed(read_failures, failures.system)
-
-
-def _overlay(failures: Failures) -> Overlay | None:
-    """How another machine's log is laid over this machine, or None if the log is its own."""
-    return (
-        Overlay(failures.log_nodes, failures.shift_weeks or 0, failures.gap_weeks or 0) if failures.log_nodes else None
-    )
-
-
-LogCalendar = tuple[float | None, float | None]
-
-
-def calendar_of(workload: Workload) -> LogCalendar:
-    return workload.local_epoch, workload.utc_offset
-
-
-def check_calendar(log: FailureLog, workload: Workload) -> None:
-    if log.is_dated and workload.local_epoch is None:
-        raise InputError(f"its times are dates, and {workload.name} has no calendar. Give seconds on that log's clock.")
+    covered: tuple[float, str] = (math.inf, "")  # the end of a log, and the error for a run that passes it
 
 
 def _place_log(failures: Failures, workload: Workload) -> dict[str, Any]:
@@ -134,15 +98,14 @@ def _place_log(failures: Failures, workload: Workload) -> dict[str, Any]:
         if rate * (last - first) > MAX_FAILURES:
             raise InputError(f"over {MAX_FAILURES:,} nodes would fail in this replay. Raise node_mtbf or rack_mtbf.")
         return {}
-    log = _log(failures)
-    time, log_nodes = on_clock(log, *calendar_of(workload)), failures.log_nodes or log.nodes
+    file = open_file(failures.log)
+    log = file.parsed(read_failures, failures.system)
+    time, log_nodes = log.on_clock(workload.local_epoch, workload.utc_offset), failures.log_nodes or log.nodes
     if not log_nodes:
         check_calendar(log, workload)
-        own_nodes(open_file(failures.log), log, nodes)
+        own_nodes(file, log, nodes)
         if failures.gap_weeks is not None:
-            raise BadKeyError(
-                ("gap_weeks",), "it separates the copies of another machine's log, so it needs log_nodes."
-            )
+            raise BadKeyError(("gap_weeks",), "it separates copies of another machine's log, so it needs log_nodes.")
         time = time - (failures.shift_weeks or 0) * WEEK
         if failures.shift_weeks is None and (time.max() < first or time.min() > last):
             raise InputError(
@@ -150,7 +113,7 @@ def _place_log(failures: Failures, workload: Workload) -> dict[str, Any]:
             )
         return {"shift_weeks": failures.shift_weeks or 0}
 
-    own_nodes(open_file(failures.log), log, log_nodes)
+    own_nodes(file, log, log_nodes)
     shift = math.ceil((time.min() - first) / WEEK) if failures.shift_weeks is None else failures.shift_weeks
     copies, spare_weeks = Overlay(log_nodes, 0, 0).copies(nodes), math.floor((time.max() - last) / WEEK - shift)
     gap = max(1, spare_weeks // copies) * (copies > 1) if failures.gap_weeks is None else failures.gap_weeks
@@ -165,18 +128,22 @@ def _place_log(failures: Failures, workload: Workload) -> dict[str, Any]:
     return {"log_nodes": log_nodes, "shift_weeks": shift, "gap_weeks": gap}
 
 
-def _logged(failures: Failures, workload: Workload) -> Incidents:
-    """The log's failures on its own nodes, not yet shifted."""
-    return _placed(open_file(failures.log or ""), failures, node_count(workload), calendar_of(workload))[0]
+def _overlay(failures: Failures, nodes: int) -> Overlay:
+    return Overlay(failures.log_nodes or nodes, failures.shift_weeks or 0, failures.gap_weeks or 0)
+
+
+def _incidents(failures: Failures, workload: Workload) -> tuple[Incidents, Incidents]:
+    """The log's failures on its own nodes and unshifted, and as laid on this machine. Callers must not change them."""
+    calendar = workload.local_epoch, workload.utc_offset
+    return _lay_log(open_file(failures.log or ""), failures, node_count(workload), *calendar)
 
 
 @functools.lru_cache(maxsize=4)  # the segments of a log, and its episodes, all have the same
-def _placed(file: DataFile, failures: Failures, nodes: int, calendar: LogCalendar) -> tuple[Incidents, Incidents]:
-    """The log's failures as `_logged` gives them, and as laid on the machine. Callers must not change them."""
-    log = file.parsed(read_failures, failures.system)
-    node = log.node % (failures.log_nodes or nodes)
-    logged = as_incidents(on_clock(log, *calendar), node, np.nan_to_num(log.repair, nan=failures.repair))
-    return logged, (_overlay(failures) or Overlay(nodes, failures.shift_weeks or 0, 0)).lay(logged, nodes)
+def _lay_log(file: DataFile, failures: Failures, nodes: int, *calendar: float | None) -> tuple[Incidents, Incidents]:
+    log, overlay = file.parsed(read_failures, failures.system), _overlay(failures, nodes)
+    repair = np.nan_to_num(log.repair, nan=failures.repair)
+    logged = as_incidents(log.on_clock(*calendar), log.node % overlay.log_nodes, repair)
+    return logged, overlay.lay(logged, nodes)
 
 
 def _node_seconds(failures: Failures, workload: Workload, logged: Incidents) -> float:
@@ -188,11 +155,12 @@ def _node_seconds(failures: Failures, workload: Workload, logged: Incidents) -> 
 
 
 def _describe_log(failures: Failures, workload: Workload) -> str:
-    logged, log = _logged(failures, workload), _log(failures)
+    log = open_file(failures.log or "").parsed(read_failures, failures.system)
+    logged, overlay = _incidents(failures, workload)[0], _overlay(failures, node_count(workload))
     mtbf = _node_seconds(failures, workload, logged) / len(logged.time)
     mean = f"{mtbf / YEAR:.2g}y" if mtbf > YEAR else format_duration(mtbf)
     text = f"failures replay a log of {len(logged.time):,}, one per node in {mean}"
-    if overlay := _overlay(failures):
+    if failures.log_nodes:
         text += f", from another machine of {overlay.log_nodes:,} nodes, shifted by {overlay.shift:,} weeks"
         if (copies := overlay.copies(node_count(workload))) > 1:
             text += f" and laid {copies} times side by side, {overlay.gap} weeks apart"
@@ -215,10 +183,9 @@ def failure_process(failures: Failures, workload: Workload, seed: int) -> Failur
         node_rate, wide_rate = (1 / mtbf if mtbf else 0.0 for _, mtbf in kinds.values())
         return FailureProcess(sources, node_rate, wide_rate, kinds["racks"][0], failures.repair)
 
-    logged, laid = _placed(open_file(failures.log), failures, nodes, calendar_of(workload))
-    overlay = _overlay(failures)
+    logged, laid = _incidents(failures, workload)
     wide, watched = logged.time[logged.kind == WIDE_FAILURE], _node_seconds(failures, workload, logged)
-    end = overlay.covers(logged.time, nodes)[1] if overlay else math.inf
+    end = _overlay(failures, nodes).covers(logged.time, nodes)[1] if failures.log_nodes else math.inf
     beyond = (
         f"failures.log ends {format_duration(end - origin)} after the first submit, and jobs still run then. "
         "Replay a shorter period, lower failures.gap_weeks, or use a longer log."

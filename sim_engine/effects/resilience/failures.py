@@ -7,11 +7,10 @@ from sim_engine.core.jobs import work_left
 from sim_engine.core.queue import GAP
 from sim_engine.core.state import RUNNING, State
 from sim_engine.effects.nodes import job_on
-from sim_engine.effects.resilience.activities import COMPUTING, MOVING
+from sim_engine.effects.resilience.activities import COMPUTING, MOVING, abandon, restart, roll_back
 from sim_engine.effects.resilience.calendar import ALARM, WIDE_FAILURE
-from sim_engine.effects.resilience.outages import BROKEN, CALENDAR, DRAINED, UP, FailureEffect, review, take_out
+from sim_engine.effects.resilience.outages import BROKEN, CALENDAR, DRAINED, UP, FailureEffect, check_repair, take_out
 from sim_engine.effects.resilience.phases import SLACK, save, settle, timer_at
-from sim_engine.effects.resilience.rollback import abandon, restart, roll_back
 from sim_engine.native import call_python, compiled, inlined
 
 ALONE, DEAD = -1, -2  # as a node's twin: it holds the only copy of its process, or none
@@ -56,7 +55,7 @@ def _strike(failures: FailureEffect, state: State, job: int, is_wide: bool, on_s
 def _fail(failures: FailureEffect, state: State, node: int, back_at: float, is_wide: bool) -> None:
     health, condition = failures.health, failures.condition[node]
     failures.back_at[node], health.suspect_until[node] = max(failures.back_at[node], back_at), -math.inf
-    if condition != UP and condition != DRAINED and condition != BROKEN:
+    if condition not in (UP, DRAINED, BROKEN):
         return  # it is being repaired, which may now take longer
     health.failed_at[node] = state.now
     health.failures += 1
@@ -99,28 +98,25 @@ def _raise_alarm(failures: FailureEffect, state: State, node: int, since: float,
 
 
 @compiled
-def _watch_the_queue(failures: FailureEffect, state: State) -> None:
+def _abandon_oversized(failures: FailureEffect, state: State) -> None:
     """Give up on the jobs for which too few nodes have been in service throughout a long run of failures."""
     queue = state.queue
-    failures.strikes += 1
-    if failures.strikes < failures.jobs.give_up:
+    failures.failure_instants += 1
+    if failures.failure_instants < failures.jobs.give_up:
         return
     slot = queue.first
     while slot < queue.stop:
-        job = queue.job[slot]
-        if (
-            queue.size[slot] != GAP
-            and queue.size[slot] > failures.most_up
-            and state.submit[job] <= failures.watched_from
-        ):
+        job, size = queue.job[slot], queue.size[slot]
+        if size != GAP and size > failures.most_up and state.submit[job] <= failures.watched_from:
             abandon(failures.jobs, state, job)
         slot += 1
-    failures.strikes, failures.watched_from, failures.most_up = 0, state.now, 0
+    failures.failure_instants, failures.watched_from, failures.most_up = 0, state.now, 0
 
 
 @compiled
-def _turn_calendar(failures: FailureEffect, state: State) -> None:
-    calendar, any_failed = failures.calendar, False
+def _handle_incidents(failures: FailureEffect, state: State) -> bool:
+    """Handle the incidents that are due, and return whether there were any."""
+    calendar, any_due, any_failed = failures.calendar, False, False
     failures.struck_count = 0
     while True:
         if calendar.next == len(calendar.time) and calendar.known_until <= state.now:
@@ -129,7 +125,7 @@ def _turn_calendar(failures: FailureEffect, state: State) -> None:
         at = calendar.next
         if at == len(calendar.time) or calendar.time[at] > state.now:
             break
-        calendar.next += 1
+        calendar.next, any_due = at + 1, True
         if calendar.kind[at] == ALARM:
             _raise_alarm(failures, state, calendar.node[at], calendar.since[at], calendar.until[at])
         else:
@@ -140,9 +136,10 @@ def _turn_calendar(failures: FailureEffect, state: State) -> None:
     for at in range(failures.struck_count):
         restart(state, failures.struck[at])
     if any_failed:
-        _watch_the_queue(failures, state)
+        _abandon_oversized(failures, state)
     is_known = calendar.next < len(calendar.time)
     timer_at(failures, state, calendar.time[calendar.next] if is_known else calendar.known_until, CALENDAR)
+    return any_due
 
 
 @inlined
@@ -162,11 +159,9 @@ def follow(failures: FailureEffect, state: State, event: int, subject: int) -> i
     elif event == STOPPED:
         _take_out_released(failures, state)
     elif event == BEGIN or (event == TIMER and subject == CALENDAR):
-        handled = failures.calendar.handled + failures.calendar.next
-        _turn_calendar(failures, state)
-        return QUIET * (handled == failures.calendar.handled + failures.calendar.next)
+        return 0 if _handle_incidents(failures, state) else QUIET
     elif event == TIMER:
         if failures.due[subject - 1] != state.now:
             return QUIET
-        review(failures, state, subject - 1)
+        check_repair(failures, state, subject - 1)
     return 0

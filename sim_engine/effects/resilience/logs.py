@@ -19,6 +19,7 @@ from sim_engine.tables.cells import Cells
 from sim_engine.tables.dates import read_moments
 from sim_engine.tables.lines import open_log
 from sim_engine.tables.spellings import DURATION, WHOLE, Spelling
+from sim_engine.workloads.workload import Workload
 
 INFINITEHBD_NODES = 400  # by its publisher; the file names only those that failed
 
@@ -44,6 +45,11 @@ class FailureLog(NamedTuple):
     skipped: int = 0  # rows that name no node
     offset: Floats | float = np.nan  # seconds by which a date is ahead of UTC, if it says
 
+    def on_clock(self, local_epoch: float | None, utc_offset: float | None) -> Floats:
+        """The log's times on the clock of a workload with this epoch and offset from UTC."""
+        lead = 0 if utc_offset is None else np.nan_to_num(self.offset - utc_offset)
+        return self.time - lead - (local_epoch or 0) if self.is_dated else self.time
+
 
 def read_failures(file: DataFile, system: int | None) -> FailureLog:
     with open_log(file.path, file.content) as source:
@@ -58,12 +64,6 @@ def read_failures(file: DataFile, system: int | None) -> FailureLog:
 
 def read_alarms(file: DataFile) -> FailureLog:
     return _read_own(read_columns(file, {name: _COLUMNS[name] for name in ("time", "node")}))
-
-
-def _known(cells: Cells, name: str, spelling: Spelling) -> Floats:
-    values = cells.numbers(name, spelling)
-    cells.refuse_any(~(values >= 0), name, "and must be given and not negative")
-    return values
 
 
 def _read_own(cells: Cells) -> FailureLog:
@@ -97,7 +97,8 @@ def _read_lanl(cells: Cells, system: int | None) -> FailureLog:
     named = cells.only(node >= 0)
     if not len(named):
         raise BadKeyError(("system",), f"no failure of system {system} names its node. Choose another.")
-    time, numbers = _known(named, "time", _AMERICAN), node[node >= 0].astype(np.int64)
+    time, numbers = named.numbers("time", _AMERICAN), node[node >= 0].astype(np.int64)
+    named.refuse_any(~(time >= 0), "time", "and must be given and not negative")
     repair = np.maximum(named.numbers("prob fixed", _AMERICAN) - time, 0)
     return FailureLog(time, numbers, repair, True, max(usable[system], int(numbers.max()) + 1), len(cells) - len(named))
 
@@ -130,14 +131,13 @@ def _read_infinitehbd(file: DataFile, events: object) -> FailureLog:
     return FailureLog(time, node * nodes // len(names), repair, False, nodes)
 
 
-def on_clock(log: FailureLog, local_epoch: float | None, utc_offset: float | None) -> Floats:
-    """The log's times on the clock of a workload with this epoch and offset from UTC."""
-    lead = 0 if utc_offset is None else np.nan_to_num(log.offset - utc_offset)
-    return log.time - lead - (local_epoch or 0) if log.is_dated else log.time
+def check_calendar(log: FailureLog, workload: Workload) -> None:
+    if log.is_dated and workload.local_epoch is None:
+        raise InputError(f"its times are dates, and {workload.name} has no calendar. Give seconds on that log's clock.")
 
 
 def own_nodes(file: DataFile, log: FailureLog, nodes: int) -> Ints:
-    """Numbers for a machine whose nodes count from 0 or from 1."""
+    """The log's nodes on a machine of `nodes`. The log may count them from 0 or from 1."""
     if log.node.max() > nodes - (log.node.min() == 0):
         raise InputError(f"{file.path} names node {log.node.max():,}, and the machine has {nodes:,}.")
     return log.node % nodes

@@ -1,15 +1,17 @@
-"""The state of failures and repairs, and taking a node out of service."""
+"""The nodes' health, and how they leave service: for repair after a failure, or by migration after an alarm."""
+
+import math
 
 import numpy as np
 
-from sim_engine.core.hooks import OUTAGE, notify
+from sim_engine.core.hooks import MOVED, OUTAGE, notify
 from sim_engine.core.releases import add_release, drop_release
-from sim_engine.core.state import State
-from sim_engine.effects.nodes import ABSENT, FREE, SHARED, Nodes, counter_of, set_owner
+from sim_engine.core.state import RUNNING, State, View
+from sim_engine.effects.nodes import ABSENT, FREE, SHARED, Nodes, counter_of, list_free, set_owner
 from sim_engine.effects.reporting import ReportingEffect
-from sim_engine.effects.resilience.activities import Activities
+from sim_engine.effects.resilience.activities import COMPUTING, MOVING, Activities
 from sim_engine.effects.resilience.calendar import Calendar
-from sim_engine.effects.resilience.phases import timer_at
+from sim_engine.effects.resilience.phases import begin, timer_at
 from sim_engine.ledgers.layout import Planner
 from sim_engine.ledgers.planner import change_capacity
 from sim_engine.metrics.schedule import Schedule
@@ -73,9 +75,9 @@ class FailureEffect(ReportingEffect):
     struck_count: int
     migrations: Ints  # per job
 
-    strikes: int  # instants with failures since `watched_from`,
     watched_from: float
-    most_up: int  # and the most processors that were in service meanwhile
+    failure_instants: int  # since `watched_from`
+    most_up: int  # the most processors that were in service since `watched_from`
 
     def metrics(self, workload: Workload, schedule: Schedule) -> dict[str, float]:
         first, last = schedule.period
@@ -92,7 +94,7 @@ class FailureEffect(ReportingEffect):
 
 @compiled
 def _plan_return(failures: FailureEffect, state: State, node: int, sign: int) -> None:
-    """Enter a node's expected return in the scheduler's plans, or with the sign -1 strike it."""
+    """Enter a node's expected return in the scheduler's plans, or remove it if the sign is -1."""
     nodes, time = failures.nodes, failures.expected[node]
     cores = nodes.cores[nodes.kind[node]]
     if sign > 0:
@@ -107,7 +109,7 @@ def _plan_return(failures: FailureEffect, state: State, node: int, sign: int) ->
 
 
 @compiled
-def _count_down(failures: FailureEffect, state: State, node: int, sign: int) -> None:
+def _book_outage(failures: FailureEffect, state: State, node: int, sign: int) -> None:
     nodes, outages = failures.nodes, failures.outages
     _plan_return(failures, state, node, sign)
     state.free -= sign * nodes.cores[nodes.kind[node]]
@@ -142,17 +144,17 @@ def take_out(failures: FailureEffect, state: State, node: int) -> None:
         expected = failures.health.failed_at[node] + failures.usual_repair
         failures.expected[node] = expected if expected > state.now else state.now + max(failures.usual_repair, 1.0)
         failures.condition[node] = DOWN
-        _count_down(failures, state, node, 1)
+        _book_outage(failures, state, node, 1)
         await_node(failures, state, node, min(back_at, failures.expected[node]))
 
 
 @compiled
-def review(failures: FailureEffect, state: State, node: int) -> None:
-    """A node's timer is due: it is back, or it is late and is now expected after as long again."""
+def check_repair(failures: FailureEffect, state: State, node: int) -> None:
+    """Handle a node's timer. The node is back, or it is late and is expected after as long again as it has been out."""
     condition, back_at = failures.condition[node], failures.back_at[node]
     if condition == DOWN and back_at <= state.now:
         failures.condition[node] = UP
-        _count_down(failures, state, node, -1)
+        _book_outage(failures, state, node, -1)
     elif condition == DOWN:
         if failures.expected[node] <= state.now:
             _plan_return(failures, state, node, -1)
@@ -164,3 +166,60 @@ def review(failures: FailureEffect, state: State, node: int) -> None:
     elif condition == REPLACED or condition == DRAINED:
         failures.condition[node] = UP
         failures.health.spares += 1
+
+
+@inlined
+def is_suspect(failures: FailureEffect, view: View, node: int) -> bool:
+    return failures.health.suspect_until[node] >= view.now
+
+
+@inlined
+def can_move(failures: FailureEffect, view: View, job: int) -> bool:
+    """A job cannot move while it reads or writes, nor if it has replicas."""
+    return view.status[job] == RUNNING and failures.jobs.activity[job] == COMPUTING and failures.replicas[job] == 0
+
+
+@compiled
+def _healthy_node(failures: FailureEffect, view: View, kind: int) -> int:
+    nodes = failures.nodes
+    list_free(nodes, kind, failures.health.suspect_count + 1)
+    for at in range(nodes.offered.stop):
+        if not is_suspect(failures, view, nodes.offered.job[at]):
+            return nodes.offered.job[at]
+    return -1
+
+
+@compiled
+def migrate(failures: FailureEffect, view: View, job: int, seconds: float) -> None:
+    """Swap the job's suspect nodes for idle ones of their type, or else for spares, as far as there are any.
+
+    The job halts meanwhile, and a node that fails before it has left still strikes it.
+    """
+    state, nodes, health = cast(view, State), failures.nodes, failures.health
+    if not can_move(failures, view, job):
+        raise ValueError("migrate needs a job that computes and has no replicas")
+    before, node, moved = -1, nodes.head[job], False
+    while node >= 0:
+        kept = node
+        if is_suspect(failures, view, node):
+            other = _healthy_node(failures, view, nodes.kind[node])
+            if other >= 0:
+                set_owner(nodes, other, job)
+                set_owner(nodes, node, FREE)
+                nodes.next[other], kept = nodes.next[node], other
+                if before < 0:
+                    nodes.head[job] = other
+                else:
+                    nodes.next[before] = other
+            elif health.spares > 0:
+                failures.condition[node], health.spares = DRAINED, health.spares - 1
+                await_node(failures, state, node, health.suspect_until[node])
+                health.suspect_until[node] = -math.inf
+            if other >= 0 or failures.condition[node] == DRAINED:
+                failures.leaver[node], failures.leaves_at[node], moved = job, state.now + seconds, True
+        before, node = kept, nodes.next[kept]
+    failures.migrations[job] += moved
+    if moved:
+        notify(state, MOVED, job)
+    if moved and seconds > 0:
+        begin(failures.jobs, state, job, MOVING, seconds, False)

@@ -8,6 +8,7 @@ from sim_engine.core.effects import pause, set_effect_timer
 from sim_engine.core.hooks import QUIET, RESIZED, RETIMED, STARTED, STOPPED, TIMER, UNDONE
 from sim_engine.core.jobs import work_left
 from sim_engine.core.state import QUEUED, RUNNING, Effect, State
+from sim_engine.effects.resilience import transfers
 from sim_engine.effects.resilience.activities import (
     COMPUTING,
     DOING_IO,
@@ -19,13 +20,6 @@ from sim_engine.effects.resilience.activities import (
     book_loss,
     book_time,
     mark,
-)
-from sim_engine.effects.resilience.transfers import (
-    begin_transfer,
-    end_transfer,
-    finished_transfer,
-    share_out,
-    transfer_left,
 )
 from sim_engine.native import compiled, inlined, move
 
@@ -87,7 +81,7 @@ def begin(jobs: Activities, state: State, job: int, activity: int, seconds: floa
         added -= seconds / state.rate[job]
     pause(state, job, added)
     if uses_files and jobs.has_files:
-        begin_transfer(jobs.files, state, job, seconds)
+        transfers.begin(jobs.files, state, job, seconds)
     else:
         jobs.due[job] = timer_at(jobs, state, state.now + seconds, job)
 
@@ -126,8 +120,7 @@ def _reach_stop(jobs: Activities, state: State, job: int) -> None:
 
 
 @compiled
-def _go_on(jobs: Activities, state: State, job: int) -> None:
-    """End the job's activity."""
+def _end_activity(jobs: Activities, state: State, job: int) -> None:
     book_time(jobs, state, job)
     activity, left = jobs.activity[job], work_left(state, job)
     if activity == SAVING:
@@ -155,7 +148,7 @@ def settle(jobs: Activities, state: State) -> None:
             _stop_waiting(jobs, job)
             save(jobs, state, job)
     if jobs.files.changed:
-        share_out(jobs.files, state)
+        transfers.share_out(jobs.files, state)
         jobs.files.next_end = timer_at(jobs, state, jobs.files.next_end, len(jobs.due))
 
 
@@ -179,7 +172,7 @@ def _stop(jobs: Activities, state: State, job: int) -> None:
     book_time(jobs, state, job)
     jobs.due[job] = math.inf
     if jobs.has_files:
-        end_transfer(jobs.files, state, job)
+        transfers.drop(jobs.files, state, job)
     if jobs.is_waiting[job]:
         _stop_waiting(jobs, job)
     if jobs.writer == job:
@@ -200,7 +193,7 @@ def follow(jobs: Activities, state: State, event: int, job: int) -> int:
         return QUIET
     if event == UNDONE:
         if jobs.activity[job] == DOING_IO:
-            state.progress.undone += transfer_left(jobs.files, state.now, job)
+            state.progress.undone += transfers.seconds_left(jobs.files, state.now, job)
         return QUIET
     if event == STARTED:
         _start(jobs, state, job)
@@ -209,16 +202,16 @@ def follow(jobs: Activities, state: State, event: int, job: int) -> int:
     elif event == RESIZED:
         book_time(jobs, state, job)
     elif event == TIMER and job == len(jobs.due):
-        job = finished_transfer(jobs.files, state.now) if jobs.files.next_end == state.now else -1
+        job = transfers.first_finished(jobs.files, state.now) if jobs.files.next_end == state.now else -1
         while job >= 0:
-            end_transfer(jobs.files, state, job)
-            _go_on(jobs, state, job)
-            job = finished_transfer(jobs.files, state.now)
+            transfers.drop(jobs.files, state, job)
+            _end_activity(jobs, state, job)
+            job = transfers.first_finished(jobs.files, state.now)
     elif event == TIMER and jobs.due[job] == state.now and state.status[job] == RUNNING:
         if jobs.activity[job] == COMPUTING:
             _reach_stop(jobs, state, job)
         else:
-            _go_on(jobs, state, job)
+            _end_activity(jobs, state, job)
     if jobs.waiting_count or jobs.files.changed:
         settle(jobs, state)
     return QUIET

@@ -41,7 +41,7 @@ class FileSystem(Block):
     node_demand: float
     demand: Floats  # per job
     ends: Floats  # per job: when its pause is now set to end
-    granted: Floats  # per job: the share for which that holds
+    granted: Floats  # per job: the share from which `ends` was computed
     delay: Floats  # per job: seconds that congestion has added
     moved: Floats  # per job: bytes
     as_of: float
@@ -63,7 +63,7 @@ def _catch_up(files: FileSystem, now: float) -> None:
 
 
 @compiled
-def begin_transfer(files: FileSystem, state: State, job: int, seconds: float) -> None:
+def begin(files: FileSystem, state: State, job: int, seconds: float) -> None:
     """Begin the transfer of a job that has been paused for `seconds`. `share_out` must follow."""
     _catch_up(files, state.now)
     transfers, at = files.transfers, files.transfers.count
@@ -77,8 +77,8 @@ def begin_transfer(files: FileSystem, state: State, job: int, seconds: float) ->
 
 
 @compiled
-def end_transfer(files: FileSystem, state: State, job: int) -> None:
-    """Drop the job's transfer, if it has one. `share_out` must follow."""
+def drop(files: FileSystem, state: State, job: int) -> None:
+    """Remove the job's transfer, if it has one. `share_out` must follow."""
     _catch_up(files, state.now)
     transfers = files.transfers
     for at in range(transfers.count):
@@ -98,7 +98,7 @@ def end_transfer(files: FileSystem, state: State, job: int) -> None:
 
 
 @inlined
-def transfer_left(files: FileSystem, now: float, job: int) -> float:
+def seconds_left(files: FileSystem, now: float, job: int) -> float:
     transfers = files.transfers
     for at in range(transfers.count):
         if transfers.job[at] == job:
@@ -107,7 +107,7 @@ def transfer_left(files: FileSystem, now: float, job: int) -> float:
 
 
 @inlined
-def finished_transfer(files: FileSystem, now: float) -> int:
+def first_finished(files: FileSystem, now: float) -> int:
     """A job whose transfer is over, or -1."""
     for at in range(files.transfers.count):
         if files.ends[files.transfers.job[at]] <= now:

@@ -44,11 +44,20 @@ class Io(EffectSection):
 
     def settled(self, workload: Workload, others: ActiveEffects) -> Self:
         with at_key("file"):
-            stated_io(self, workload)
+            _stated_io(self, workload)
         return self
 
     def notes(self, workload: Workload) -> list[str]:
-        return _describe_io(self, workload)
+        if not (stated := _stated_io(self, workload)):
+            return ["phases of I/O are synthetic"] if self.fraction > 0 else []
+        volume, notes = stated[0], []
+        if absent := np.isnan(volume).sum():
+            notes.append(f"{absent:,} of {len(workload):,} jobs are not in the table of I/O, and do none")
+        if capped := (_shares(self, workload, volume) > MAX_SHARE).sum():
+            notes.append(f"{capped:,} jobs cannot move their bytes within their run time, and move fewer")
+        if self.is_changed("fraction"):
+            notes.append("io.fraction changes nothing, since the jobs' bytes are stated")
+        return notes
 
 
 def _read_table(file: DataFile) -> dict[str, tuple[float, float]]:
@@ -66,7 +75,7 @@ def _read_table(file: DataFile) -> dict[str, tuple[float, float]]:
     return table
 
 
-def stated_io(io: Io, workload: Workload) -> tuple[Floats, Floats] | None:
+def _stated_io(io: Io, workload: Workload) -> tuple[Floats, Floats] | None:
     """Per job: bytes, which are NaN where the table lacks the job, and phases, which are 0 where unknown."""
     if io.file:
         table, (names, codes) = open_file(io.file).parsed(_read_table), workload.texts("job_id")
@@ -89,22 +98,9 @@ def _shares(io: Io, workload: Workload, volume: Floats) -> Floats:
 def phases_of(io: Io, workload: Workload, seed: int) -> tuple[Ints, Floats]:
     """Per job: its number of phases, and the share of its run time that they take when nothing is in their way."""
     phases = np.ceil(workload.replayed_runtime / io.period)
-    if stated := stated_io(io, workload):
+    if stated := _stated_io(io, workload):
         share = np.minimum(_shares(io, workload, stated[0]), MAX_SHARE)
         phases = np.where(stated[1] >= 1, stated[1], phases)
     else:
         share = np.minimum(2 * io.fraction * job_draws(workload, seed, "io"), MAX_SHARE)
     return (np.minimum(phases, MAX_PHASES) * (share > 0)).astype(np.int64), share
-
-
-def _describe_io(io: Io, workload: Workload) -> list[str]:
-    if not (stated := stated_io(io, workload)):
-        return ["phases of I/O are synthetic"] if io.fraction > 0 else []
-    volume, notes = stated[0], []
-    if absent := np.isnan(volume).sum():
-        notes.append(f"{absent:,} of {len(workload):,} jobs are not in the table of I/O, and do none")
-    if capped := (_shares(io, workload, volume) > MAX_SHARE).sum():
-        notes.append(f"{capped:,} jobs cannot move their bytes within their run time, and move fewer")
-    if io.is_changed("fraction"):
-        notes.append("io.fraction changes nothing, since the jobs' bytes are stated")
-    return notes
