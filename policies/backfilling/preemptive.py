@@ -1,7 +1,7 @@
 """EASY backfilling in which on-demand jobs start at once, if need be by preempting others."""
 
 import math
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field
@@ -73,16 +73,6 @@ def _preemptive(stage: Preemptive, view: View) -> int:
 
 
 _Allowance = Annotated[Whole, Field(ge=0), "How often a job of this class may be preempted."]
-
-
-class _Allowances(NamedTuple):
-    capability: _Allowance = 0
-    capacity: _Allowance = 2
-    gpu: _Allowance = 2
-    data_heavy: _Allowance = 2
-    other: _Allowance = 2
-
-
 _RULES = (
     NEEDS_CLASSES,
     *PREEMPTS,
@@ -94,8 +84,11 @@ _RULES = (
 def _build(
     depth: Annotated[Whole, Field(ge=1), "How many jobs get a reservation in the EASY pass that follows."] = 1,
     grace: Annotated[Duration, "How long an on-demand job waits before it preempts others."] = 0.0,
-    *,
-    allowances: _Allowances,
+    capability: _Allowance = 0,
+    capacity: _Allowance = 2,
+    gpu: _Allowance = 2,
+    data_heavy: _Allowance = 2,
+    other: _Allowance = 2,
 ) -> Preemptive:
     """EASY, except that an on-demand job preempts running jobs once it has waited for `grace`."""
     stage = Preemptive(
@@ -107,5 +100,5 @@ def _build(
         urgent=ints(0),
         preemptions_left=ints(0),
     )
-    stage._allowances = allowances._asdict()
+    stage._allowances = dict(zip(BATCH_CLASSES, (capability, capacity, gpu, data_heavy, other), strict=True))
     return stage

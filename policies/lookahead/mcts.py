@@ -6,19 +6,20 @@ from typing import Annotated
 from pydantic import Field
 
 from policies.common.draws import MCTS_DRAWS
+from policies.common.waiting import waited
 from policies.lookahead.portfolio import KEEP_ORDER, PLAY, TRY, Portfolio, Starvation, Weight, new_portfolio, window_of
-from policies.lookahead.rewards import Rewards, value_of
 from policies.lookahead.tree import ROOT, Tree, add_child, back_up, clear, most_promising, most_visited, new_tree
 from policies.registry import Role, register_stage
 from policies.rules import looks_ahead, unused_at_zero
 from sim_engine.base.documents import Whole
 from sim_engine.base.errors import InputError
-from sim_engine.base.units import DAY
+from sim_engine.base.units import DAY, HOUR
 from sim_engine.core.loop import NEED_DECISION, PASS_OVER
 from sim_engine.core.queue import find_small, order_queue
-from sim_engine.core.state import Selector, View
-from sim_engine.native import address_of, call_stage, compiled
-from sim_engine.replay.lookahead import LookaheadSelector, capture, new_lookahead, rewind, run_ahead
+from sim_engine.core.state import QUEUED, Selector, View
+from sim_engine.metrics.definitions import SLOWDOWN_BOUND
+from sim_engine.native import Block, address_of, call_stage, compiled
+from sim_engine.replay.lookahead import Lookahead, LookaheadSelector, capture, new_lookahead, rewind, run_ahead
 from sim_engine.streams import uniform
 
 _Count = Annotated[Whole, Field(le=1_000_000)]
@@ -34,6 +35,15 @@ class Walk(Selector):
     in_tree: bool
     steps: int  # decisions so far
     first_draw: int
+
+
+class Rewards(Block):
+    """The weights of the rewards that make up an iteration's value. Each reward lies between 0 and 1."""
+
+    wait: float
+    slowdown: float
+    utilization: float
+    started_only: bool  # leave out the jobs that still wait
 
 
 class Mcts(LookaheadSelector):
@@ -67,6 +77,38 @@ def _walk(walk: Walk, view: View) -> int:
     call_stage(portfolio, view, action, PLAY)
     walk.steps += 1
     return NEED_DECISION if walk.steps == walk.depth or view.queue.count == 0 else PASS_OVER
+
+
+@compiled
+def value_of(rewards: Rewards, copy: Lookahead, began: float) -> float:
+    """The weighted sum, for a copy that has run from `began` to the end of a pass. Some job runs after any pass."""
+    end = copy.releases.time[0]  # the last pass counts until the next completion
+    owed = 0.0  # processor-seconds of work after that
+    for at in range(copy.releases.count):
+        owed += copy.releases.size[at] * (copy.releases.time[at] - end)
+    busy = 0.0
+    for job in range(copy.arrived):
+        if copy.status[job] != QUEUED:
+            busy += copy.size[job] * (min(copy.end[job], end) - max(copy.start[job], began))
+
+    jobs, waits, slowdowns = 0, 0.0, 0.0
+    for at in range(copy.waiting_count):
+        job = copy.waiting[at]
+        start, run = copy.start[job], copy.estimate[job]
+        if copy.status[job] == QUEUED:
+            if rewards.started_only:
+                continue
+            start = end + owed / copy.machine_size  # when a full machine would have done all the work before it
+            owed += copy.size[job] * run
+        wait = waited(copy, job, start)
+        jobs += 1
+        waits += wait
+        slowdowns += max(1.0, (wait + run) / max(run, SLOWDOWN_BOUND))
+
+    value = rewards.utilization * busy / (copy.machine_size * (end - began)) if end > began else 0.0
+    if jobs:
+        value += rewards.wait / (1 + waits / jobs / HOUR) + rewards.slowdown * jobs / slowdowns
+    return value
 
 
 @compiled

@@ -37,7 +37,10 @@ PLAY = 1  # start those jobs
 
 _ORDERS = ("sjf", "ljf", "smallest-area", "wfp3", "unicep", "f1", "f2", "f3", "f4")
 _WEIGHTS = ({"size": 1}, {"size": -1}, {"area": -1}, {"submit": 1}, {"submit": -1})
-HEURISTICS = len(_ORDERS) + len(_WEIGHTS)
+_HEURISTICS = len(_ORDERS) + len(_WEIGHTS)
+
+# KEEP_ORDER, then for each heuristic the action that sorts the whole queue (2**41 jobs), whatever the window
+SORT_ALL = (KEEP_ORDER, *range(1 + 40 * _HEURISTICS, 1 + 41 * _HEURISTICS))
 
 # Parameters of the stages that use a portfolio
 Weight = Annotated[Number, Field(ge=0, le=1_000_000)]
@@ -74,12 +77,6 @@ def _score_linear(stage: Linear, view: View, batch: Batch) -> int:
 def window_of(portfolio: Portfolio, action: int) -> int:
     """How many jobs the action sorts."""
     return 0 if action == KEEP_ORDER else 2 << (action - 1) // len(portfolio.heuristics)
-
-
-@inlined
-def sorting_all(heuristic: int) -> int:
-    """The action that sorts the whole queue by a heuristic, whatever the portfolio's window."""
-    return 1 + 40 * HEURISTICS + heuristic
 
 
 @inlined

@@ -9,17 +9,7 @@ from policies.backfilling.easy import new_easy
 from policies.forecasting.clusters import MOST_CLUSTERS, new_clusters
 from policies.forecasting.holt_winters import new_holt_winters
 from policies.lookahead.placeholders import Forecaster, Placeholders, draw_forecast, learn, read_log
-from policies.lookahead.portfolio import (
-    HEURISTICS,
-    KEEP_ORDER,
-    PLAY,
-    TRY,
-    Portfolio,
-    Starvation,
-    Weight,
-    new_portfolio,
-    sorting_all,
-)
+from policies.lookahead.portfolio import KEEP_ORDER, PLAY, SORT_ALL, TRY, Portfolio, Starvation, Weight, new_portfolio
 from policies.parameters import Duration, Order
 from policies.registry import ORACLE, Role, register_stage
 from policies.rules import looks_ahead, unused_at_zero
@@ -33,7 +23,7 @@ from sim_engine.metrics.definitions import SLOWDOWN_BOUND
 from sim_engine.native import Floats, Ints, address_of, call_address, call_stage, cast, compiled, floats, inlined, ints
 from sim_engine.replay.lookahead import Lookahead, LookaheadSelector, capture, new_lookahead, rewind, run_ahead
 
-_PLAYED = -1
+_PLAYED = -1  # as the action of a `Playout`: the first pass is over
 
 
 class Playout(Selector):
@@ -52,7 +42,8 @@ class Predictive(LookaheadSelector):
     wait: float
     backlog: float
 
-    action: Ints  # room for every alternative; the first `choices` are those that start different jobs
+    alternatives: Ints  # the actions to consider
+    action: Ints  # the first `choices` are the alternatives that start different jobs
     fingerprint: Ints
     cost: Floats
     choices: int
@@ -90,8 +81,8 @@ def _cost(stage: Predictive, began: float) -> float:
 @inlined
 def _find_choices(stage: Predictive) -> None:
     stage.choices = 0
-    for alternative in range(len(stage.action)):
-        action = sorting_all(alternative - 1) if alternative else KEEP_ORDER
+    for alternative in range(len(stage.alternatives)):
+        action = stage.alternatives[alternative]
         fingerprint, at = call_stage(stage.playout.portfolio, stage.copy, action, TRY), 0
         while at < stage.choices and stage.fingerprint[at] != fingerprint:
             at += 1
@@ -138,10 +129,10 @@ def _predictive(stage: Predictive, view: View) -> int:
 class _Planning(NamedTuple):
     alternatives: Annotated[
         Whole,
-        Field(ge=1, le=1 + HEURISTICS),
+        Field(ge=1, le=len(SORT_ALL)),
         "How many orders are tried: the queue's own, `sjf`, `ljf`, `smallest-area`, `wfp3`, and so on. "
         "With 1, the stage is `easy` plus `starvation`.",
-    ] = 1 + HEURISTICS
+    ] = len(SORT_ALL)
     then: Annotated[
         Order, "The order in the copy after the first pass, or `queue`. It cannot use classes, accounts or graphs."
     ] = "sjf"
@@ -171,6 +162,7 @@ def _new_predictive(placeholders: Placeholders, planning: _Planning, **fields: i
         slowdown=planning.slowdown,
         wait=planning.wait,
         backlog=planning.backlog,
+        alternatives=SORT_ALL[: planning.alternatives],
         action=ints(planning.alternatives),
         fingerprint=ints(planning.alternatives),
         cost=floats(planning.alternatives),

@@ -6,11 +6,12 @@ time than each alone. So every possible pair has one running job, which may have
 
 import math
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from pydantic import Field
 
 from policies.backfilling.easy import Easy, new_easy
+from policies.common.demands import Demands, amount_of, demands_of, no_demands
 from policies.parameters import NumberOrInf, Order
 from policies.registry import Role, register_stage
 from policies.rules import MOVES_PROCESSORS
@@ -25,12 +26,10 @@ from sim_engine.core.loop import PASS_OVER
 from sim_engine.core.queue import GAP
 from sim_engine.core.resizing import would_fit
 from sim_engine.core.state import Scorer, Selector, View
+from sim_engine.effects.contention.models import Truth
 from sim_engine.effects.contention.monitor import ALONE, Monitor, hand_over, join, new_monitor
 from sim_engine.native import Ints, address_of, call_python, call_stage, compiled, inlined, ints
 from sim_engine.workloads.workload import Workload
-
-if TYPE_CHECKING:
-    from sim_engine.effects.contention.effect import Contending
 
 
 class Coschedule(Selector):
@@ -42,27 +41,24 @@ class Coschedule(Selector):
     explored: int  # pairs that have started with a bound above the tolerance
 
     head: Head
-    pools: int
-    demand: Ints  # per job and pool
-    spare: Ints  # per pool: what the head leaves over
-    capacity: Ints
+    demands: Demands
+    spare: Ints  # per resource of `demands`: what the head leaves over. For processors, `head.spare` is used.
 
     matching: Matching
     guests: Ints  # per row; as long as the window
     hosts: Ints  # per column
 
-    _forecast: Callable[["Contending"], Forecast]
+    _new_forecast: Callable[[Monitor, Truth], Forecast]
 
     def prepare(self, workload: Workload) -> None:
         self.easy.prepare(workload)
-        self.hosts = ints(len(workload))
-        if workload.machine:
-            self.demand, self.capacity = workload.requests.pool_demand.ravel(), workload.requests.pool_capacity
-            self.pools, self.spare = len(self.capacity), ints(len(self.capacity))
+        self.hosts, self.demands = ints(len(workload)), demands_of(workload)
+        self.spare = ints(len(self.demands.capacity))
 
     def connect(self, effects: Mapping[str, Any]) -> None:
         self.easy.order.connect(effects)
-        self.monitor, self.forecast = effects["contention"].monitor, self._forecast(effects["contention"])
+        self.monitor = effects["contention"].monitor
+        self.forecast = self._new_forecast(self.monitor, effects["contention"].truth)
         if "power" in effects:
             effects["power"].model.pairs = True
 
@@ -71,11 +67,11 @@ class Coschedule(Selector):
 def _reserve(stage: Coschedule, view: View) -> None:
     head = stage.head
     reserve_head(head, view)
-    for pool in range(stage.pools if head.job >= 0 else 0):
-        spare = stage.capacity[pool] - stage.demand[head.job * stage.pools + pool]
+    for pool in range(1, len(stage.spare) if head.job >= 0 else 0):
+        spare = stage.demands.capacity[pool] - amount_of(stage.demands, head.job, pool)
         for at in range(view.running_count):
             job = view.running[at]
-            spare -= stage.demand[job * stage.pools + pool] * (view.planned_end[job] > head.shadow)
+            spare -= amount_of(stage.demands, job, pool) * (view.planned_end[job] > head.shadow)
         stage.spare[pool] = spare
 
 
@@ -89,9 +85,9 @@ def _spares_head(stage: Coschedule, view: View, guest: int, host: int, guest_end
     host_is_late = was_late or host_end > head.shadow
     held = max(view.size[guest] * guest_is_late, view.size[host] * host_is_late)
     spares = held - view.size[host] * was_late <= head.spare
-    for pool in range(stage.pools):
-        more = stage.demand[guest * stage.pools + pool] * guest_is_late
-        spares &= more + stage.demand[host * stage.pools + pool] * (host_is_late and not was_late) <= stage.spare[pool]
+    for pool in range(1, len(stage.spare)):
+        more = amount_of(stage.demands, guest, pool) * guest_is_late
+        spares &= more + amount_of(stage.demands, host, pool) * (host_is_late and not was_late) <= stage.spare[pool]
     return spares
 
 
@@ -185,7 +181,7 @@ def _coschedule(stage: Coschedule, view: View) -> int:
 
 
 def _build(
-    forecast: Callable[["Contending"], Forecast], window: int, order: Scorer, tolerance: float, explore: float = 0.0
+    forecast: Callable[[Monitor, Truth], Forecast], window: int, order: Scorer, tolerance: float, explore: float = 0.0
 ) -> Coschedule:
     stage = Coschedule(
         function=address_of(_coschedule),
@@ -195,11 +191,13 @@ def _build(
         head=Head(),
         matching=new_matching(),
         guests=ints(window),
-        **{field: ints(0) for field in ("demand", "spare", "capacity", "hosts")},
+        demands=no_demands(),
+        spare=(),
+        hosts=(),
         tolerance=tolerance,
         explore=explore,
     )
-    stage._forecast = forecast
+    stage._new_forecast = forecast
     return stage
 
 
@@ -230,16 +228,16 @@ def _learning(
     explore: Annotated[Share, "How many pairs per job may start with a bound above the tolerance."] = 0.03,
 ) -> Coschedule:
     """EASY; then the first `window` jobs join running ones, if learnt bounds keep both slowdowns in `tolerance`."""
-    return _build(lambda effect: new_learner(effect.monitor, risk), window, order, tolerance, explore)
+    return _build(lambda monitor, _: new_learner(monitor, risk), window, order, tolerance, explore)
 
 
 @register_stage(Role.BACKFILL, "blind-coschedule", rules=_RULES)
 def _blind(window: _Window = 20, order: _Order = None) -> Coschedule:
     """As `coschedule`, but it expects no slowdown of any pair."""
-    return _build(lambda _: no_forecast(), window, order, math.inf)
+    return _build(lambda *_: no_forecast(), window, order, math.inf)
 
 
 @register_stage(Role.BACKFILL, "oracle-coschedule", rules=_RULES)
 def _oracle(window: _Window = 20, order: _Order = None, tolerance: _Tolerance = 1.3) -> Coschedule:
     """As `coschedule`, with the true slowdowns. No real scheduler knows them."""
-    return _build(new_oracle, window, order, tolerance)
+    return _build(lambda _, truth: new_oracle(truth), window, order, tolerance)

@@ -2,14 +2,10 @@
 
 import math
 from statistics import NormalDist
-from typing import TYPE_CHECKING
 
 from sim_engine.effects.contention.models import Truth, pair_slowdown
 from sim_engine.effects.contention.monitor import RESOURCES, Monitor
 from sim_engine.native import Floats, Ints, Stage, address_of, compiled, floats, inlined, ints
-
-if TYPE_CHECKING:
-    from sim_engine.effects.contention.effect import Contending
 
 _TERMS = 4 + 2 * RESOURCES
 _PER_APPLICATION = 2 + RESOURCES
@@ -128,8 +124,8 @@ def new_learner(monitor: Monitor, risk: float) -> PairLearner:
     )
 
 
-def new_oracle(contending: "Contending") -> Oracle:
-    return Oracle(function=address_of(_foresee), truth=contending.truth)
+def new_oracle(truth: Truth) -> Oracle:
+    return Oracle(function=address_of(_foresee), truth=truth)
 
 
 def no_forecast() -> Forecast:

@@ -24,10 +24,10 @@ class Matching(Block):
     reached: Ints
 
 
-def new_matching(room: int = 1024) -> Matching:
+def new_matching() -> Matching:
     return Matching(
-        **{name: floats(room) for name in ("weight", "row_price", "price", "distance")},
-        **{name: ints(room) for name in ("column_of", "row_of", "before", "reached")},
+        **{name: floats() for name in ("weight", "row_price", "price", "distance")},
+        **{name: ints() for name in ("column_of", "row_of", "before", "reached")},
     )
 
 

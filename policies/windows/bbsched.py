@@ -2,18 +2,16 @@
 
 from typing import Annotated
 
+from policies.common.demands import amount_of
 from policies.registry import Role, register_stage
-from policies.windows.front import Front, consider, keep_youngest, new_front
-from policies.windows.room import ssd_differs
 from policies.windows.selector import Windowed, windowed
 from policies.windows.settings import Factor, Generations, Patience, Population, SubsetWindowLength
-from policies.windows.window import MARGIN, Window, WindowSearch, bit_of, draw, draw_below, pick_subset
+from policies.windows.window import MARGIN, Window, WindowSearch, bit_of, draw, draw_below, pick_subset, ssd_differs
 from sim_engine.base.documents import Share
 from sim_engine.combinations.features import DESCRIBED_NODES, SHARED_NODES
 from sim_engine.combinations.rules import Conflicts, Unused
 from sim_engine.core.state import View
-from sim_engine.native import Ints, address_of, compiled, inlined, ints
-from sim_engine.workloads.workload import Workload
+from sim_engine.native import Block, Ints, address_of, compiled, inlined, ints, move
 
 MAX_ENUMERATED = 1 << 15  # subsets; the front may hold them all, and each is compared with it
 
@@ -21,6 +19,19 @@ MAX_ENUMERATED = 1 << 15  # subsets; the front may hold them all, and each is co
 RELEASE_RISE, RELEASE_LOSS = 0.3, 0.1
 
 _TIE = MARGIN - 1  # utilisations that differ by less are tied
+
+
+class Front(Block):
+    """The feasible subsets that no other beats in every objective, oldest first.
+
+    The objectives are the use of processors, pools and SSD, and minus the wasted SSD.
+    """
+
+    subset: Ints
+    value: Ints  # per member and objective
+    count: int
+    objectives: int
+    total: Ints  # scratch per column
 
 
 class BBSched(WindowSearch):
@@ -35,10 +46,64 @@ class BBSched(WindowSearch):
     ssd_factor: float
     release_rule: bool
 
-    def prepare(self, workload: Workload, window: Window) -> None:
+    def prepare(self, window: Window) -> None:
         objectives = window.pooled + 2 * bool(self.ssd and len(window.node_type))
         members = max(self.budget, 2 * len(self.parent)) + 2
-        self.front = new_front(members, objectives, len(window.room))
+        self.front = Front(subset=ints(members), value=ints(members * objectives), total=ints(len(window.room)))
+        self.front.objectives = objectives
+
+
+@inlined
+def _ssd_given(window: Window, total: Ints) -> int:
+    """The SSD of the nodes that a subset takes, if each job gets the smallest that are free and large enough."""
+    first = window.pooled + 1
+    nodes = total[first]
+    given = nodes * window.node_ssd[0]
+    for rank in range(1, len(window.node_ssd)):
+        nodes = max(total[first + rank], nodes - (window.room[first + rank - 1] - window.room[first + rank]))
+        given += nodes * (window.node_ssd[rank] - window.node_ssd[rank - 1])
+    return given
+
+
+@compiled
+def _consider(front: Front, window: Window, subset: int) -> bool:
+    """Return whether a subset is feasible, and add it unless a member beats it. In a tie, earlier jobs win."""
+    total, value, width = front.total, front.value, front.objectives
+    for column in range(len(total)):
+        amount = 0
+        for at in range(window.candidates):
+            amount += amount_of(window.demands, window.candidate[at], column) * (subset & bit_of(window, at) != 0)
+            if amount > window.room[column]:
+                return False
+        total[column] = amount
+    if width > window.pooled:
+        total[width - 1] = total[window.pooled] - _ssd_given(window, total)
+
+    kept = 0
+    for member in range(front.count):
+        better = worse = False
+        for objective in range(width):
+            better |= total[objective] > value[member * width + objective]
+            worse |= total[objective] < value[member * width + objective]
+        if not better and (worse or subset <= front.subset[member]):
+            return True  # none has been dropped, since this member would have beaten it too
+        if worse:
+            if kept < member:
+                front.subset[kept] = front.subset[member]
+                move(value, kept * width, member * width, width)
+            kept += 1
+    front.subset[kept], front.count = subset, kept + (subset != 0)
+    for objective in range(width):
+        value[kept * width + objective] = total[objective]
+    return True
+
+
+@inlined
+def _keep_youngest(front: Front, count: int) -> None:
+    dropped = max(0, front.count - count)
+    front.count -= dropped
+    move(front.subset, 0, dropped, front.count)
+    move(front.value, 0, dropped * front.objectives, front.count * front.objectives)
 
 
 @compiled
@@ -52,17 +117,17 @@ def _evolve(search: BBSched, view: View, window: Window, front: Front) -> None:
                 subset = parent[draw_below(window, view, size)] & ~tail | parent[draw_below(window, view, size)] & tail
                 for at in range(count):
                     subset ^= bit_of(window, at) * (draw(window, view) < search.mutation)
-                consider(front, window, subset)
+                _consider(front, window, subset)
             else:  # random bits would seldom be feasible on a busy machine, so add random jobs while they are
                 subset = 0
                 for _ in range(count):
                     larger = subset | bit_of(window, draw_below(window, view, count))
-                    subset = larger if consider(front, window, larger) else subset
-                    keep_youngest(front, size)
+                    subset = larger if _consider(front, window, larger) else subset
+                    _keep_youngest(front, size)
                 parent[member] = subset
             child[member] = subset
 
-        keep_youngest(front, size)
+        _keep_youngest(front, size)
         filled = front.count
         for member in range(filled):
             parent[member] = front.subset[member]
@@ -105,10 +170,10 @@ def _decide(search: BBSched, window: Window) -> int:
 def _bbsched(search: BBSched, view: View, window: Window) -> int:
     front, every = search.front, (1 << window.candidates) - 1
     front.count = 0
-    if not (consider(front, window, every) and (front.objectives == window.pooled or every == 1)):
+    if not (_consider(front, window, every) and (front.objectives == window.pooled or every == 1)):
         subset, tried = 1, 0
         while subset < every and tried < search.budget:  # past an infeasible subset, skip those that only add to it
-            subset += 1 if consider(front, window, subset) else subset & -subset
+            subset += 1 if _consider(front, window, subset) else subset & -subset
             tried += 1
         if subset < every:
             front.count = 0
@@ -154,7 +219,7 @@ def _build(
         mutation=mutation,
         parent=ints(population),
         child=ints(population),
-        front=new_front(0, 0, 0),
+        front=Front(subset=(), value=(), total=()),
         budget=min(population * (generations + 1), MAX_ENUMERATED) if exact else 0,
         factor=factor,
         ssd=ssd,

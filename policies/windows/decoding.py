@@ -22,12 +22,8 @@ class Decoder(Block):
     least_cost: float  # the cost if every job started at its `ready` time
 
     def prepare(self, resources: int) -> None:
-        self.base, self.plan = _new_timeline(resources), _new_timeline(resources)
-
-
-def _new_timeline(resources: int) -> Timelines:
-    fields = timeline_fields([0], room=32)
-    return Timelines(**fields | {"value": ints(len(fields["time"]) * resources)})
+        for lines in (self.base, self.plan):
+            lines.value = ints(len(lines.time) * resources)
 
 
 @inlined
@@ -106,4 +102,5 @@ def decode(decoder: Decoder, view: View, window: Window, genes: Ints, first: int
 
 
 def new_decoder(length: int, penalty: float) -> Decoder:
-    return Decoder(penalty=penalty, base=_new_timeline(0), plan=_new_timeline(0), ready=floats(length))
+    base, plan = (Timelines(**timeline_fields([0], room=32)) for _ in range(2))
+    return Decoder(penalty=penalty, base=base, plan=plan, ready=floats(length))

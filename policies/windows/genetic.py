@@ -15,13 +15,10 @@ from sim_engine.base.documents import Share
 from sim_engine.core.state import View
 from sim_engine.native import Floats, Ints, address_of, compiled, floats, inlined, ints, move
 from sim_engine.streams import uniform
-from sim_engine.workloads.workload import Workload
 
 SEEDS = 3  # FCFS, SJF and the previous plan
 ELITES, TOURNAMENT = 2, 3
-MAX_WINDOW = 200
-
-_MEMO = 1 << 12
+_MEMO = 1 << 12  # how many costs are remembered
 
 
 class Genetic(WindowSearch):
@@ -46,7 +43,7 @@ class Genetic(WindowSearch):
     memo_hash: Ints
     memo_cost: Floats
 
-    def prepare(self, workload: Workload, window: Window) -> None:
+    def prepare(self, window: Window) -> None:
         self.decoder.prepare(window.pooled)
 
 
@@ -118,7 +115,7 @@ def _elite(search: Genetic, parents: int, other: int) -> int:
 
 
 @inlined
-def _judge(search: Genetic, view: View, window: Window, member: int) -> None:
+def _evaluate(search: Genetic, view: View, window: Window, member: int) -> None:
     """Set a member's cost, and make it the window's picks if it is the best so far."""
     count, first, code = window.count, member * window.count, 0
     for at in range(count):
@@ -155,7 +152,7 @@ def _genetic(search: Genetic, view: View, window: Window) -> int:
             move(search.genes, member * window.count, elite * window.count, window.count)
         elif trial >= SEEDS:
             _breed(search, view, window, member, parents)
-        _judge(search, view, window, member)
+        _evaluate(search, view, window, member)
         if search.best <= search.decoder.least_cost * MARGIN:
             break
         member += 1
@@ -166,7 +163,7 @@ def _genetic(search: Genetic, view: View, window: Window) -> int:
 
 @register_stage(Role.BACKFILL, "genetic", rules=(looks_ahead(sees_machine=True),))
 def _build(
-    window: Annotated[WindowLength, Field(le=MAX_WINDOW)] = 20,
+    window: Annotated[WindowLength, Field(le=200)] = 20,
     penalty: Annotated[Factor, "The cost of each hour of the longest predicted wait."] = 1.0,
     population: Population = 40,
     generations: Generations = 50,

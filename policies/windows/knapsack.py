@@ -11,8 +11,7 @@ from policies.windows.window import MARGIN, Window, WindowSearch, bit_of, pick_s
 from sim_engine.combinations.features import POOLS
 from sim_engine.combinations.rules import Unused
 from sim_engine.core.state import View
-from sim_engine.native import Floats, Ints, address_of, compiled, floats, ints
-from sim_engine.workloads.workload import Workload
+from sim_engine.native import Floats, Ints, address_of, compiled, ints
 
 MAX_BRANCHES = 1 << 20  # as many as 20 candidates can have; a search that reaches it takes the best subset so far
 
@@ -23,9 +22,9 @@ class Knapsack(WindowSearch):
     total: Ints  # per column: the demand of the current subset
     rest: Ints  # per candidate and column: the demand of that candidate and the later ones, cut at the room
 
-    def prepare(self, workload: Workload, window: Window) -> None:
+    def prepare(self, window: Window) -> None:
         self.worth = self.pool_weight / window.demands.capacity[: window.pooled].clip(1)
-        self.worth[0] = 1 / workload.machine_size
+        self.worth[0] = 1 / window.demands.capacity[0]
         self.total, self.rest = ints(len(window.room)), ints((len(window.job) + 1) * len(window.room))
 
 
@@ -74,7 +73,5 @@ def _build(
     pool_weight: Annotated[Factor, "The weight of each pool's utilisation. That of the processors is 1."] = 1.0,
 ) -> Windowed:
     """Of the first `window` jobs, start the subset that uses most of the processors and pools; then EASY."""
-    search = Knapsack(
-        function=address_of(_most_use), pool_weight=pool_weight, worth=floats(0), total=ints(0), rest=ints(0)
-    )
+    search = Knapsack(function=address_of(_most_use), pool_weight=pool_weight, worth=(), total=(), rest=())
     return windowed(search, window, patience)

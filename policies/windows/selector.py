@@ -5,8 +5,7 @@ from collections.abc import Mapping
 
 from policies.backfilling.easy import Easy, new_easy
 from policies.backfilling.greedy import worth_a_pass
-from policies.windows.room import measure_room, set_columns
-from policies.windows.window import Window, WindowSearch, new_window
+from policies.windows.window import Window, WindowSearch, measure_room, new_window
 from sim_engine.core.jobs import fits
 from sim_engine.core.ledger import within_limits
 from sim_engine.core.loop import PASS_OVER
@@ -22,13 +21,13 @@ class Windowed(Selector):
     search: WindowSearch
     plan: BackfillPlan
     patience: float
-    passed_over: Ints  # per job
-    overdue: int  # the job that is being forced, or -1
+    passed_over: Ints  # per job: how often a later job of the window has started before it
+    overdue: int  # the job that has been passed over too often and must start first, or -1
     easy: Easy
 
     def prepare(self, workload: Workload) -> None:
-        set_columns(self.window, workload)
-        self.search.prepare(workload, self.window)
+        self.window.prepare(workload)
+        self.search.prepare(self.window)
         self.passed_over = ints(len(workload))
 
     def connect(self, effects: Mapping[str, Effect]) -> None:

@@ -1,16 +1,23 @@
-"""The window, which is the front of the queue as a search sees it, and in which the search leaves its answer."""
+"""The window: the first jobs of the queue as a search sees them, the room that they compete for, and its answer.
+
+The room is a set of sums that must not exceed what is free. Each start is still checked against the whole machine.
+"""
 
 from collections.abc import Mapping
 
-from policies.common.demands import Demands, no_demands
+import numpy as np
+
+from policies.common.demands import Demands, count_use, demands_of, no_demands
 from policies.common.draws import WINDOW_DRAWS
 from sim_engine.core.state import Effect, View
+from sim_engine.ledgers.nodes import idle_nodes
 from sim_engine.native import Block, Ints, Stage, inlined, ints
 from sim_engine.streams import uniform
 from sim_engine.workloads.workload import Workload
 
 MAX_SUBSET = 62  # the most jobs whose subsets fit in the bits of one integer
 MARGIN = 1 + 1e-12  # sums that differ by a smaller factor differ by rounding, and are tied
+_SSD_BITS = 30  # so many bits of a node's SSD are kept, so that no sum over nodes overflows
 
 
 class Window(Block):
@@ -35,6 +42,13 @@ class Window(Block):
 
     draws: int  # the index of the last random draw
 
+    def prepare(self, workload: Workload) -> None:
+        self.demands = demands_of(workload)
+        self.pooled = len(self.demands.capacity)
+        if ssd_differs(workload) and not any(kind.shared for kind in workload.requests.types.values()):
+            _add_ssd(self, workload)
+        self.room = ints(len(self.demands.capacity))
+
 
 class WindowSearch(Stage):
     """`function(search, view, window)` sets the window's picks."""
@@ -42,7 +56,7 @@ class WindowSearch(Stage):
     reserves: bool  # it picks every job, and those that cannot start get reservations
     picks_one: bool  # it is asked again after each start
 
-    def prepare(self, workload: Workload, window: Window) -> None:
+    def prepare(self, window: Window) -> None:
         """Make scratch space for the window's columns."""
 
     def connect(self, effects: Mapping[str, Effect]) -> None:
@@ -53,6 +67,39 @@ def new_window(length: int) -> Window:
     empty = {name: ints(0) for name in ("room", "node_type", "node_ssd")}
     lists = {name: ints(length) for name in ("job", "candidate", "pick")}
     return Window(demands=no_demands(), draws=WINDOW_DRAWS, **empty, **lists)
+
+
+def ssd_differs(workload: Workload) -> bool:
+    return workload.machine is not None and len({kind.ssd for kind in workload.machine.nodes.values()}) > 1
+
+
+def _add_ssd(window: Window, workload: Workload) -> None:
+    requests, shapes = workload.requests, workload.requests.shapes
+    column = list(requests.resources).index("ssd")
+    shift = max(0, int(requests.capacity[:, column].max()).bit_length() - _SSD_BITS)
+    types = window.node_type = np.argsort(requests.capacity[:, column], kind="stable")
+    window.node_ssd, counts = requests.capacity[types, column] >> shift, requests.counts[types]
+
+    lowest = (shapes.types[:, None] >> types & 1).argmax(axis=1)
+    nodes = shapes.nodes[:, None] * (np.arange(len(types)) <= lowest[:, None])
+    ssd = shapes.nodes * (shapes.part[:, column] >> shift)
+    amount = np.column_stack([window.demands.amount.reshape(len(workload), -1), ssd, nodes])
+    capacity = np.concatenate([window.demands.capacity, [window.node_ssd @ counts], np.cumsum(counts[::-1])[::-1]])
+    window.demands = Demands(capacity=capacity, amount=amount.ravel(), used=ints(len(capacity)))
+
+
+@inlined
+def measure_room(window: Window, view: View) -> None:
+    demands, room = window.demands, window.room
+    if len(room) > 1:
+        count_use(demands, view)
+    for column in range(len(room)):
+        room[column] = demands.capacity[column] - demands.used[column]
+    room[0] = view.free
+    free = 0
+    for rank in range(len(window.node_type) - 1, -1, -1):  # only the ledger knows which nodes the running jobs got
+        free += idle_nodes(view, window.node_type[rank])
+        room[window.pooled + 1 + rank] = free
 
 
 @inlined

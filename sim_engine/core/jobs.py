@@ -1,15 +1,14 @@
-"""A job's life: arrival, start, overrun, finish. Policies propose starts; this module checks them."""
+"""A job's life after its arrival: start, overrun, finish. Policies propose starts; this module checks them."""
 
 import math
 
-from sim_engine.core.dependencies import arrive, release_successors
+from sim_engine.core.arrivals import release_successors
 from sim_engine.core.events import COMPLETION, EXPIRY, push
 from sim_engine.core.hooks import STARTED, STOPPED, UNDONE, notify, permitted
 from sim_engine.core.ledger import EARLIEST, FITS, RELEASE, REPLAN, TAKE, ask, record, tell, within_limits
-from sim_engine.core.queue import dequeue, enqueue
+from sim_engine.core.queue import dequeue
 from sim_engine.core.releases import add_release, drop_release, time_when_free
 from sim_engine.core.state import FINISHED, QUEUED, RUNNING, State, View
-from sim_engine.core.visibility import reveal
 from sim_engine.native import call_python, call_stage, cast, compiled, inlined, shared
 
 GRACE = 60.0  # seconds that a job is first given when it outlives its limit
@@ -43,19 +42,6 @@ def run_time(view: View, job: int) -> float:
     """The length of a finished job's last attempt, plus the work that earlier ones saved. 0 if it was given up on."""
     last = end_of(view, job) - view.start[job]
     return last + cast(view, State).done_before[job] if view.disruptions and last > 0 else last
-
-
-@inlined
-def admit(state: State) -> None:
-    """Reveal the next job of the log and queue it."""
-    job = state.arrived
-    state.arrived += 1
-    if state.has_dependencies:
-        arrive(state, job)
-    else:
-        reveal(state, job)
-        state.status[job] = QUEUED
-        enqueue(state, job)
 
 
 @inlined

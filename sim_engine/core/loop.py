@@ -2,7 +2,7 @@
 
 import math
 
-from sim_engine.core.dependencies import make_eligible
+from sim_engine.core.arrivals import admit, make_eligible
 from sim_engine.core.events import (
     COMPLETION,
     EFFECT_TIMER,
@@ -15,7 +15,7 @@ from sim_engine.core.events import (
     pop,
 )
 from sim_engine.core.hooks import QUIET, TIMER
-from sim_engine.core.jobs import admit, expire, finish
+from sim_engine.core.jobs import expire, finish
 from sim_engine.core.ledger import TICK, ask
 from sim_engine.core.state import RUNNING, State
 from sim_engine.native import call_address, call_stage, compiled, inlined

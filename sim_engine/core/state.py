@@ -192,9 +192,26 @@ class Ledger(Stage):
     counts_nodes: bool  # a count of processors does not tell which nodes are free, so jobs cannot be resized
     limits: UsageCounters
 
+    _workload: "Workload"
+
     def shortage(self, state: "State", job: int) -> str:
         """Why a job does not fit now."""
         raise NotImplementedError
+
+    def _limit_or_pool_shortage(self, state: "State", job: int, free: Ints) -> str | None:
+        limits, requests = self.limits, self._workload.requests
+        for column, by_size in enumerate(limits.by_size):
+            at = job * len(limits.by_size) + column
+            left, takes = limits.left[limits.counter[at]], limits.takes[at]
+            if takes > 0 and by_size and left < state.size[job]:
+                return f"it needs {state.size[job]} processors and a limit on those in use leaves it {max(left, 0)}"
+            if takes > 0 and left < takes:
+                return "a limit on the number of running jobs, or on what they hold, is reached"
+        for pool, (name, capacity) in enumerate(requests.machine.pools.items()):
+            if requests.pool_demand[job, pool] > free[pool]:
+                left = capacity * free[pool] / requests.pool_capacity[pool]
+                return f"it needs {self._workload.amounts(name)[job]:g} of {name} and {left:g} of {capacity:g} are free"
+        return None
 
 
 class Effect(Stage):
@@ -310,11 +327,8 @@ class State(View):
         raise PolicyError(f"the policy started {self.name_of(job)} at time {self.now:.15g}, but {reason}.")
 
     def refuse_size(self, job: int, size: int) -> NoReturn:
-        reason = (
-            f"it holds {self.size[job]} and {self.free} are free"
-            if self.status[job] == RUNNING
-            else "it is not running"
-        )
+        too_few = f"it holds {self.size[job]} and {self.free} are free"
+        reason = too_few if self.status[job] == RUNNING else "it is not running"
         raise PolicyError(
             f"the policy gave {self.name_of(job)} {size} processors at time {self.now:.15g}, but {reason}."
         )

@@ -8,33 +8,21 @@ import numpy as np
 from sim_engine.combinations.features import needs_node_plan
 from sim_engine.core.ledger import EVERY_TYPE
 from sim_engine.core.reruns import rerun_if_failed
-from sim_engine.core.state import Batch, Dependencies, Placer, UsageCounters
+from sim_engine.core.state import Batch, Dependencies, Ledger, Placer, UsageCounters
 from sim_engine.core.timelines import Timelines, timeline_fields
-from sim_engine.ledgers.layout import (
-    DowntimeChanges,
-    Hardware,
-    NodeClaims,
-    Planner,
-    PlannerDemands,
-    ReservedSlots,
-    RouteRows,
-    SearchMemo,
-)
+from sim_engine.ledgers import layout
 from sim_engine.ledgers.maintenance import downtime_changes, shares_of, slots_of
 from sim_engine.ledgers.planner import serve_plan
 from sim_engine.ledgers.pools import PoolLedger, pool_ledger_fields
-from sim_engine.machine.machine import Machine
 from sim_engine.machine.resources import TYPED_GPUS
 from sim_engine.native import Ints, address_of, floats, ints
-from sim_engine.workloads.on_machine.dependencies import Edges
 from sim_engine.workloads.on_machine.requests import ResourceRequests
 from sim_engine.workloads.workload import Workload
 
 
 def machine_parts(workload: Workload, books_many: bool, placer: Placer) -> dict[str, Any]:
     """The fields of `State` that describe the machine. Where both ledgers would serve, the faster one is chosen."""
-    machine, counters = workload.machine, workload.requests.counters
-    assert machine
+    machine, counters = workload.requests.machine, workload.requests.counters
     if workload.requests.routes:  # the run swaps rows
         counters = counters._replace(counter=counters.counter.copy(), takes=counters.takes.copy())
     limits = UsageCounters(
@@ -51,21 +39,22 @@ def machine_parts(workload: Workload, books_many: bool, placer: Placer) -> dict[
         "has_dependencies": machine.dependencies,
     }
     if machine.dependencies:
-        parts["dependencies"] = graph = _dependencies(workload, workload.requests.edges)
+        parts["dependencies"] = graph = _dependencies(workload)
         parts["eligible"] = floats(len(workload))
         parts["rerun_if_failed"] = address_of(rerun_if_failed) if graph.failures.any() else 0
     has_node_plan = needs_node_plan(workload)
     if not (has_node_plan or machine.pools or machine.dependencies or parts["has_limits"]):
         return parts
     if has_node_plan or books_many:
-        ledger: Planner | PoolLedger = _planner(workload, machine, limits, placer)
+        ledger: Ledger = _planner(workload, limits, placer)
     else:
         ledger = PoolLedger(**pool_ledger_fields(workload, limits))
     ledger._workload = workload
     return parts | {"ledger": ledger, "has_ledger": True}
 
 
-def _dependencies(workload: Workload, edges: Edges) -> Dependencies:
+def _dependencies(workload: Workload) -> Dependencies:
+    edges = workload.requests.edges
     order = np.lexsort((edges.after, edges.before))
     return Dependencies(
         first=np.searchsorted(edges.before[order], np.arange(len(workload) + 1)),
@@ -78,16 +67,16 @@ def _dependencies(workload: Workload, edges: Edges) -> Dependencies:
     )
 
 
-def _planner(workload: Workload, machine: Machine, limits: UsageCounters, placer: Placer) -> Planner:
+def _planner(workload: Workload, limits: UsageCounters, placer: Placer) -> layout.Planner:
     requests = workload.requests
-    hardware, slots, downtime, capacity = _counters(workload, machine)
+    hardware, slots, downtime, capacity = _counters(workload)
     demands = _demands(requests)
     jobs, groups = len(demands.nodes), int(demands.group.max()) + 1
     routes = requests.routes.job if requests.routes else ints(0)
     shared = sum(kind.shared << at for at, kind in enumerate(requests.types.values()))
     widths = np.maximum(len(requests.types), demands.nodes * (demands.types & shared > 0))
     first = np.cumsum(widths) - widths
-    return Planner(
+    return layout.Planner(
         function=address_of(serve_plan),
         plans=True,
         usable_types=EVERY_TYPE,
@@ -97,15 +86,15 @@ def _planner(workload: Workload, machine: Machine, limits: UsageCounters, placer
         lines=Timelines(**timeline_fields(capacity, room=8)),
         hardware=hardware,
         slots=slots,
-        routes=RouteRows(job=routes, row=np.arange(len(routes)), in_row=np.arange(len(routes))),
+        routes=layout.RouteRows(job=routes, row=np.arange(len(routes)), in_row=np.arange(len(routes))),
         demands=demands,
-        claims=NodeClaims(
+        claims=layout.NodeClaims(
             first=first,
             **{name: ints(widths.sum()) for name in ("counter", "charged", "nodes")},
             **{name: ints(jobs) for name in ("stop", "booked", "booking")},
             **{name: floats(jobs) for name in ("begin", "end", "speed")},
         ),
-        memo=SearchMemo(
+        memo=layout.SearchMemo(
             version=1,
             **{name: ints(groups) for name in ("failed_version", "found_version")},
             **{name: floats(groups) for name in ("failed_estimate", "found_estimate", "found_time")},
@@ -119,8 +108,8 @@ def _planner(workload: Workload, machine: Machine, limits: UsageCounters, placer
     )
 
 
-def _demands(requests: ResourceRequests) -> PlannerDemands:
-    return PlannerDemands(
+def _demands(requests: ResourceRequests) -> layout.PlannerDemands:
+    return layout.PlannerDemands(
         nodes=requests.per_route(lambda jobs: jobs.requests.shapes.nodes).copy(),  # RESIZE changes it
         part=requests.per_route(lambda jobs: jobs.requests.shapes.part).ravel(),
         types=requests.per_route(lambda jobs: jobs.requests.shapes.types),
@@ -130,10 +119,10 @@ def _demands(requests: ResourceRequests) -> PlannerDemands:
     )
 
 
-def _counters(workload: Workload, machine: Machine) -> tuple[Hardware, ReservedSlots, DowntimeChanges, Ints]:
+def _counters(workload: Workload) -> tuple[layout.Hardware, layout.ReservedSlots, layout.DowntimeChanges, Ints]:
     """Number the counters as `layout` says. The last result is the capacity of each."""
-    requests = workload.requests
-    kinds, shares = list(requests.types.values()), shares_of(machine, requests)
+    requests, machine = workload.requests, workload.requests.machine
+    kinds, shares = list(requests.types.values()), shares_of(requests)
     reserved = [share for share in shares if share.period < len(machine.reservations)]
     capacity = [0, *requests.pool_capacity]
 
@@ -149,18 +138,18 @@ def _counters(workload: Workload, machine: Machine) -> tuple[Hardware, ReservedS
 
     backing = [of_type[share.kind] + max(share.node, 0) * len(requests.resources) for share in shares]
     slots = slots_of(reserved, machine, [of_slot[own] for own in reserved], backing[: len(reserved)])
-    hardware = _hardware(machine, requests, [of_type[at] for at in range(len(kinds))], first_shared)
+    hardware = _hardware(requests, [of_type[at] for at in range(len(kinds))], first_shared)
     return hardware, slots, downtime_changes(workload, shares, backing, slots), np.array(capacity, np.int64)
 
 
-def _hardware(machine: Machine, requests: ResourceRequests, counter: list[int], first_shared: int) -> Hardware:
-    kinds = list(requests.types.values())
+def _hardware(requests: ResourceRequests, counter: list[int], first_shared: int) -> layout.Hardware:
+    machine, kinds = requests.machine, list(requests.types.values())
 
     def mask(speed: float, shared: bool, up_to: float) -> int:
         return sum(1 << at for at, kind in enumerate(kinds) if kind.shared == shared and speed <= kind.speed <= up_to)
 
     tiers = sorted(dict.fromkeys((kind.speed, kind.shared) for kind in kinds), key=lambda tier: -tier[0])
-    return Hardware(
+    return layout.Hardware(
         pools=len(machine.pools),
         resources=len(requests.resources),
         first_shared=first_shared,

@@ -12,9 +12,7 @@ from sim_engine.base.errors import PolicyError
 from sim_engine.base.units import format_duration
 from sim_engine.core.state import Batch, Ledger, Placer, State
 from sim_engine.core.timelines import Timelines, least
-from sim_engine.ledgers.shortages import limit_shortage, pool_shortage
 from sim_engine.native import Block, Floats, Ints
-from sim_engine.workloads.workload import Workload
 
 OPEN = 0  # this counter is negative while the whole machine is in maintenance, and otherwise 0
 FIRST_POOL = 1
@@ -132,23 +130,20 @@ class Planner(Ledger):
     fitted: int  # the job whose claims FITS has just written, or -1
     hidden_at: int  # `view.disruptions` at the last HIDE
 
-    _workload: Workload
-
     def shortage(self, state: State, job: int) -> str:
         now, end = state.now, state.now + state.estimate[job]
         free = np.array([least(self.lines, FIRST_POOL + pool, now, end) for pool in range(self.hardware.pools)])
         if least(self.lines, OPEN, now, end) < 0:
             return "it would run during maintenance"
         nodes = f"it needs {self.demands.nodes[job]} nodes, and fewer have room for it until {end:.15g}"
-        return limit_shortage(state, job) or pool_shortage(self._workload, job, free) or nodes
+        return self._limit_or_pool_shortage(state, job, free) or nodes
 
     def refuse_horizon(self, state: State, job: int) -> NoReturn:
-        assert self._workload.machine
         problem = (
             f"{state.name_of(job)} still waits a year after the last submit, which is as far as repeating "
             "maintenance periods and reservations are planned."
         )
-        gap = min(period.gap for period in self._workload.machine.periods)
+        gap = min(period.gap for period in self._workload.requests.machine.periods)
         if state.estimate[job] > gap:
             raise PolicyError(
                 f"{problem} Its estimate is {format_duration(state.estimate[job])}, and one of them leaves gaps of "

@@ -10,7 +10,7 @@ import numpy as np
 from sim_engine.ledgers.layout import OPEN, DowntimeChanges, ReservedSlots
 from sim_engine.machine.machine import Machine
 from sim_engine.machine.periods import Maintenance
-from sim_engine.native import Floats, Ints
+from sim_engine.native import Floats
 from sim_engine.workloads.on_machine.calendar import horizon_of, starts_of
 from sim_engine.workloads.on_machine.requests import ResourceRequests
 from sim_engine.workloads.workload import Workload
@@ -19,20 +19,20 @@ from sim_engine.workloads.workload import Workload
 class DowntimeShare(NamedTuple):
     """The whole nodes of one type that a period takes, or one shared node that it takes."""
 
-    period: int  # its place in `Machine.windows`
+    period: int  # its place in `Machine.periods`
     kind: int
     node: int  # -1 for whole nodes
     nodes: int
 
 
-def shares_of(machine: Machine, requests: ResourceRequests) -> list[DowntimeShare]:
+def shares_of(requests: ResourceRequests) -> list[DowntimeShare]:
     """What each period takes.
 
     Where periods give only a number of shared nodes, they take them in turn from the last node down. Nodes that some
     period names are taken last.
     """
+    machine, shares = requests.machine, []
     named = [machine.named_by(period) for period in machine.periods]
-    shares = []
     for kind, (name, own) in enumerate(requests.types.items()):
         named_nodes = {node for nodes in named for node in nodes.get(name, ())}
         downwards = range(own.count - 1, -1, -1) if own.shared and named else ()
@@ -67,8 +67,7 @@ def downtime_changes(
     workload: Workload, shares: list[DowntimeShare], backing: list[int], slots: ReservedSlots
 ) -> DowntimeChanges:
     """`backing` has the counter of each share's nodes. The reservations' shares come first, and are the slots."""
-    machine, capacity = workload.machine, workload.requests.capacity
-    assert machine
+    machine, capacity = workload.requests.machine, workload.requests.capacity
     changes: list[list[tuple[int, int]]] = [[] if machine.taken_by(own) else [(OPEN, -1)] for own in machine.periods]
     for at, share in enumerate(shares):
         amounts = [share.nodes] if share.node < 0 else capacity[share.kind]
@@ -101,8 +100,7 @@ def _overlaps(
 
     Whole nodes are only counted, so each period has taken one. All but one give it back, and no reservation offers it.
     """
-    machine, kinds = workload.machine, list(workload.requests.types)
-    assert machine
+    machine, kinds = workload.requests.machine, list(workload.requests.types)
     named = [machine.named_by(period) for period in machine.periods]
     naming: dict[tuple[int, int], list[int]] = {}  # by type and node: the places of shares
     for at, share in enumerate(shares):
@@ -123,5 +121,5 @@ def _overlaps(
 def _known_at(spans: Floats, times: Floats) -> Floats:
     """For each time, when the scheduler learns of the occurrence that covers it; infinite if none covers it."""
     spans = np.vstack([[math.inf, -math.inf, -math.inf], spans])
-    latest: Ints = np.searchsorted(spans[:, 1], times, "right") - 1
+    latest = np.searchsorted(spans[:, 1], times, "right") - 1
     return np.where(times < spans[latest, 2], spans[latest, 0], math.inf)

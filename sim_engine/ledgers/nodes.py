@@ -1,4 +1,4 @@
-"""Finding nodes for a job among some types, which are all whole or all shared."""
+"""Finding nodes for a job among some types, which are all whole or all shared, or in its advance reservation."""
 
 import math
 
@@ -26,7 +26,7 @@ def _has_type(types: int, kind: int) -> bool:
 
 
 @inlined
-def node_has_room(planner: Planner, job: int, counter: int, begin: float, end: float) -> bool:
+def _node_has_room(planner: Planner, job: int, counter: int, begin: float, end: float) -> bool:
     for resource in range(planner.hardware.resources):
         amount = part_of(planner, job, resource)
         if amount and not has_room(planner.lines, counter + resource, begin, end, amount):
@@ -47,7 +47,7 @@ def _left_over(planner: Planner, job: int, kind: int, counter: int, begin: float
 
 
 @compiled
-def choose_nodes(planner: Planner, job: int, types: int, begin: float, end: float) -> bool:
+def choose(planner: Planner, job: int, types: int, begin: float, end: float) -> bool:
     """Write the job's claims for a span of time, if enough nodes have room. Nothing is taken yet.
 
     A placer sorts a `Batch`, so the candidates' counters stand in its field `job`.
@@ -63,7 +63,7 @@ def choose_nodes(planner: Planner, job: int, types: int, begin: float, end: floa
             if found >= wanted and not ranks:
                 break
             counter = hardware.counter[kind] + node * hardware.resources
-            room = node_has_room(planner, job, counter, begin, end) if shared else least(lines, counter, begin, end)
+            room = _node_has_room(planner, job, counter, begin, end) if shared else least(lines, counter, begin, end)
             if room > 0:
                 candidates.job[candidates.stop] = counter
                 if ranks:
@@ -109,7 +109,7 @@ def earliest_on_whole(planner: Planner, job: int, types: int, begin: float, leng
 
 
 @inlined
-def earliest_on_node(planner: Planner, job: int, counter: int, begin: float, length: float) -> float:
+def _earliest_on_node(planner: Planner, job: int, counter: int, begin: float, length: float) -> float:
     """The earliest time from `begin` on at which one shared node has room in every resource."""
     resource = agreed = 0
     while agreed < planner.hardware.resources and begin < math.inf:
@@ -157,11 +157,75 @@ def earliest_on_shared(planner: Planner, job: int, types: int, begin: float, len
             for node in range(hardware.count[kind] if _has_type(types, kind) else 0):
                 if first_round or ready[count] < begin:
                     counter = hardware.counter[kind] + node * hardware.resources
-                    ready[count] = earliest_on_node(planner, job, counter, begin, length)
+                    ready[count] = _earliest_on_node(planner, job, counter, begin, length)
                 planner.ranked[count] = ready[count]
                 found += ready[count] == begin
                 count += 1
                 if found == wanted:
                     return begin
         begin, first_round = _select(planner.ranked, count, wanted - 1) if count >= wanted else math.inf, False
+    return begin
+
+
+@inlined
+def _suits(planner: Planner, job: int, slot: int) -> bool:
+    return _has_type(planner.demands.types[job], planner.slots.kind[slot])
+
+
+@compiled
+def choose_reserved(planner: Planner, job: int, begin: float, end: float) -> bool:
+    """Write the job's claims for a span of time, if its reservation has room. Nothing is taken yet.
+
+    A slot has room only while the counter that backs it is not negative. That counter is negative where a job overruns
+    into the reservation, or where maintenance overlaps it.
+    """
+    slots, claims, lines, reservation = planner.slots, planner.claims, planner.lines, planner.demands.reservation[job]
+    wanted, at = planner.demands.nodes[job], claims.first[job]
+    for slot in range(slots.first[reservation], slots.first[reservation + 1]):
+        counter = slots.counter[slot]
+        if wanted == 0 or not (_suits(planner, job, slot) and has_room(lines, slots.backing[slot], begin, end, 0)):
+            continue
+        shared = counter >= planner.hardware.first_shared
+        nodes = min(
+            wanted, _node_has_room(planner, job, counter, begin, end) if shared else least(lines, counter, begin, end)
+        )
+        if nodes > 0:
+            claims.counter[at], claims.charged[at], claims.nodes[at] = slots.backing[slot], counter, nodes
+            wanted, at = wanted - nodes, at + 1
+    claims.stop[job] = at
+    return wanted == 0
+
+
+@compiled
+def earliest_in_reservation(planner: Planner, job: int, begin: float, length: float) -> float:
+    """The earliest time from `begin` on at which `choose_reserved` succeeds."""
+    slots, lines, reservation = planner.slots, planner.lines, planner.demands.reservation[job]
+    wanted, suitable = planner.demands.nodes[job], 0
+    for slot in range(slots.first[reservation], slots.first[reservation + 1]):
+        suitable += slots.nodes[slot] * _suits(planner, job, slot)
+    if suitable < wanted or length > slots.duration[reservation] * (1 + 1e-9):  # so as not to try every repeat
+        return math.inf
+    while begin < math.inf:
+        found, next_try = 0, math.inf
+        for slot in range(slots.first[reservation], slots.first[reservation + 1]):
+            if not _suits(planner, job, slot):
+                continue
+            counter = slots.counter[slot]
+            shared = counter >= planner.hardware.first_shared
+            ready = (
+                _earliest_on_node(planner, job, counter, begin, length)
+                if shared
+                else first_room(lines, counter, begin, length, 1, math.inf)
+            )
+            ready = first_room(lines, slots.backing[slot], ready, length, 0, math.inf) if ready < math.inf else ready
+            if ready > begin:
+                next_try = min(next_try, ready)
+            elif shared:
+                found += 1
+            else:
+                found += least(lines, counter, begin, begin + length)
+                next_try = min(next_try, lines.next_rise)
+        if found >= wanted:
+            break
+        begin = next_try
     return begin

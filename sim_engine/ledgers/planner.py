@@ -11,9 +11,8 @@ from sim_engine.core.events import LEDGER_TIMER, set_timer
 from sim_engine.core.hooks import permitted
 from sim_engine.core.state import RUNNING, State, View
 from sim_engine.core.timelines import add, first_room, has_room
+from sim_engine.ledgers import nodes
 from sim_engine.ledgers.layout import FIRST_POOL, OPEN, Planner
-from sim_engine.ledgers.nodes import choose_nodes, earliest_on_shared, earliest_on_whole, part_of
-from sim_engine.ledgers.reserved import choose_reserved, earliest_in_reservation
 from sim_engine.ledgers.routes import choose_route
 from sim_engine.native import call_python, cast, compiled, inlined
 
@@ -46,9 +45,9 @@ def _try_option(planner: Planner, job: int, option: int, usable: int, begin: flo
         if amount and not has_room(lines, FIRST_POOL + pool, begin, end, amount):
             return False
     if option == IN_RESERVATION:
-        if not choose_reserved(planner, job, begin, end):
+        if not nodes.choose_reserved(planner, job, begin, end):
             return False
-    elif not choose_nodes(planner, job, planner.demands.types[job] & usable & hardware.tier_types[option], begin, end):
+    elif not nodes.choose(planner, job, planner.demands.types[job] & usable & hardware.tier_types[option], begin, end):
         return False
     claims.begin[job], claims.end[job], claims.speed[job] = begin, end, speed
     return True
@@ -72,11 +71,11 @@ def _earliest_with(planner: Planner, view: View, job: int, option: int, begin: f
         if begin == settled or begin >= before:
             break
         if option == IN_RESERVATION:
-            begin = settled = earliest_in_reservation(planner, job, begin, length)
+            begin = settled = nodes.earliest_in_reservation(planner, job, begin, length)
         elif hardware.tier_shared[option]:
-            begin = settled = earliest_on_shared(planner, job, types, begin, length)
+            begin = settled = nodes.earliest_on_shared(planner, job, types, begin, length)
         else:
-            begin = settled = earliest_on_whole(planner, job, types, begin, length)
+            begin = settled = nodes.earliest_on_whole(planner, job, types, begin, length)
         if begin == tried:
             break
     return begin
@@ -133,7 +132,7 @@ def _apply(planner: Planner, job: int, now: float, sign: int) -> None:
             add(lines, counter, now, begin, end, sign * claims.nodes[at])
         else:
             for resource in range(hardware.resources):
-                add(lines, counter + resource, now, begin, end, sign * part_of(planner, job, resource))
+                add(lines, counter + resource, now, begin, end, sign * nodes.part_of(planner, job, resource))
     planner.fitted = -1
     planner.memo.version += sign > 0
 

@@ -14,7 +14,6 @@ from sim_engine.core.ledger import BOOK, CLEAR, EARLIEST, FITS, RELEASE, REPLAN,
 from sim_engine.core.queue import find_within
 from sim_engine.core.releases import count_below, free_at, time_when_free
 from sim_engine.core.state import Ledger, State, UsageCounters, View
-from sim_engine.ledgers.shortages import limit_shortage, pool_shortage
 from sim_engine.native import Block, Floats, Ints, address_of, call_python, compiled, floats, inlined, ints, move
 from sim_engine.workloads.workload import Workload
 
@@ -40,14 +39,8 @@ class PoolLedger(Ledger):
     spare: Ints  # per pool
     spare_size: int
 
-    _workload: Workload
-
     def shortage(self, state: State, job: int) -> str:
-        return (
-            limit_shortage(state, job)
-            or pool_shortage(self._workload, job, self.free)
-            or "it would delay a job that holds a reservation"
-        )
+        return self._limit_or_pool_shortage(state, job, self.free) or "it would delay a job that holds a reservation"
 
 
 @inlined

@@ -7,7 +7,7 @@ import pytest
 
 import policies
 from policies.lookahead import mcts
-from policies.lookahead.rewards import Rewards, value_of
+from policies.lookahead.mcts import Rewards, value_of
 from policies.lookahead.tree import MOST_NODES, ROOT
 from sim_engine import InputError, Simulation, read_machine, simulate
 from sim_engine.replay.lookahead import capture, new_lookahead, rewind, run_ahead
