@@ -20,7 +20,7 @@ from sim_engine.core.plan import (
 )
 from sim_engine.core.queue import GAP, order_queue
 from sim_engine.core.state import Selector, View
-from sim_engine.native import Floats, Ints, address_of, call_python, compiled, floats, inlined, ints
+from sim_engine.native import ROOM, Floats, Ints, address_of, call_python, compiled, inlined
 
 
 class Conservative(Selector):
@@ -115,11 +115,6 @@ def _conservative(stage: Conservative, view: View) -> int:
 @register_stage(Role.BACKFILL, "conservative")
 def _build() -> Conservative:
     """Give every job a reservation on arrival. After completions, move each in queue order to its earliest slot."""
-    return Conservative(
-        function=address_of(_conservative),
-        books_many=True,
-        plan=new_plan(holds_many=True),
-        is_reserved=ints(),
-        reserved_start=floats(),
-        disruptions=-1,
+    return Conservative.zeros(
+        ROOM, function=address_of(_conservative), books_many=True, plan=new_plan(holds_many=True), disruptions=-1
     )

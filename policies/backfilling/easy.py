@@ -24,7 +24,7 @@ from sim_engine.core.plan import (
 )
 from sim_engine.core.queue import GAP, find_small
 from sim_engine.core.state import QUEUED, Batch, Scorer, Selector, View
-from sim_engine.native import address_of, compiled, floats, inlined, ints
+from sim_engine.native import ROOM, address_of, compiled, inlined
 from sim_engine.workloads.workload import Workload
 
 _EVERY_JOB = 1 << 53
@@ -134,7 +134,7 @@ def new_easy(
         depth=depth,
         has_own_order=order is not None,
         order=order or Scorer(),
-        candidates=Batch(job=ints(), key=floats()),
+        candidates=Batch.zeros(ROOM),
         head=-1,
     )
 

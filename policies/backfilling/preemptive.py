@@ -20,7 +20,7 @@ from sim_engine.core.jobs import fits, start
 from sim_engine.core.ledger import within_limits
 from sim_engine.core.preemption import make_room
 from sim_engine.core.state import HELD, QUEUED, Batch, Selector, View
-from sim_engine.native import Ints, address_of, call_stage, compiled, floats, ints
+from sim_engine.native import ROOM, Ints, address_of, call_stage, compiled
 from sim_engine.workloads.workload import Workload
 
 
@@ -91,14 +91,13 @@ def _build(
     other: _Allowance = 2,
 ) -> Preemptive:
     """EASY, except that an on-demand job preempts running jobs once it has waited for `grace`."""
-    stage = Preemptive(
+    stage = Preemptive.zeros(
+        0,
         function=address_of(_preemptive),
         easy=new_easy(depth),
         books_many=depth > 1,
-        victims=Batch(job=ints(), key=floats()),
+        victims=Batch.zeros(ROOM),
         grace=grace,
-        urgent=ints(0),
-        preemptions_left=ints(0),
     )
     stage._allowances = dict(zip(BATCH_CLASSES, (capability, capacity, gpu, data_heavy, other), strict=True))
     return stage

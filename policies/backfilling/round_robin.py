@@ -22,7 +22,7 @@ from sim_engine.core.loop import PASS_OVER
 from sim_engine.core.preemption import is_late_to_save, make_room
 from sim_engine.core.queue import GAP, order_queue
 from sim_engine.core.state import QUEUED, RUNNING, Batch, Selector, View
-from sim_engine.native import Floats, address_of, compiled, floats, inlined, ints
+from sim_engine.native import ROOM, Floats, address_of, compiled, floats, inlined
 from sim_engine.workloads.workload import Workload
 
 _SHORTEST_CYCLE = 0.001
@@ -159,6 +159,6 @@ def _build(
         cycle=cycle,
         until=math.inf if trust == 1 else -math.inf,
         served=(),
-        ranked=Batch(job=ints(), key=floats()),
-        victims=Batch(job=ints(), key=floats()),
+        ranked=Batch.zeros(ROOM),
+        victims=Batch.zeros(ROOM),
     )

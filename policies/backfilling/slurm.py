@@ -254,7 +254,8 @@ def _build(
         raise InputError(
             f"bf_interval is {bf_interval:g}; it must be at least 1 second, or 0 for a cycle at every event."
         )
-    return SlurmSelector(
+    return SlurmSelector.zeros(
+        0,
         function=address_of(_slurm),
         books_many=bf_max_job_test > 1,  # a cycle makes no more reservations than it tests jobs
         plan=new_plan(holds_many=True, screens=True),
@@ -266,5 +267,4 @@ def _build(
         max_array_reservations=bf_max_job_array_resv,
         tries=new_tries(),
         table=TimeTable(size=bf_node_space_size or bf_max_job_test, resolution=bf_resolution, time=floats()),
-        **{name: ints(0) for name in ("array", "array_pass", "array_left", "types", "tested")},
     )

@@ -11,7 +11,7 @@ from sim_engine.core.ledger import score_route, use_route
 from sim_engine.core.plan import BackfillPlan, fits_plan, next_candidate
 from sim_engine.core.queue import GAP
 from sim_engine.core.state import QUEUED, Batch, View
-from sim_engine.native import Block, Ints, compiled, floats, inlined, ints
+from sim_engine.native import Block, Ints, compiled, inlined
 from sim_engine.workloads.workload import Workload
 
 
@@ -28,8 +28,7 @@ class Tries(Block):
 
 
 def new_tries() -> Tries:
-    empty = Batch(job=ints(0), key=floats(0))
-    return Tries(job=ints(0), listed=ints(0), first_listed=ints(0), ranked=empty, single=empty)
+    return Tries.zeros(0, ranked=Batch.zeros(0), single=Batch.zeros(0))
 
 
 def tries_of(workload: Workload) -> Tries:
@@ -41,8 +40,8 @@ def tries_of(workload: Workload) -> Tries:
         job=routes.job,
         listed=listed,
         first_listed=np.searchsorted(routes.job[listed], np.arange(len(workload) + 1)),
-        ranked=Batch(job=ints(len(listed)), key=floats(len(listed))),
-        single=Batch(job=ints(1), key=floats(1), stop=1),
+        ranked=Batch.zeros(len(listed)),
+        single=Batch.zeros(1, stop=1),
     )
 
 

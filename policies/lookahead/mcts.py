@@ -8,7 +8,7 @@ from pydantic import Field
 from policies.common.draws import MCTS_DRAWS
 from policies.common.waiting import waited
 from policies.lookahead.portfolio import KEEP_ORDER, PLAY, TRY, Portfolio, Starvation, Weight, new_portfolio, window_of
-from policies.lookahead.tree import ROOT, Tree, add_child, back_up, clear, most_promising, most_visited, new_tree
+from policies.lookahead.tree import MOST_NODES, ROOT, Tree, add_child, back_up, clear, most_promising, most_visited
 from policies.registry import Role, register_stage
 from policies.rules import looks_ahead, unused_at_zero
 from sim_engine.base.documents import Whole
@@ -18,7 +18,7 @@ from sim_engine.core.loop import NEED_DECISION, PASS_OVER
 from sim_engine.core.queue import find_small, order_queue
 from sim_engine.core.state import QUEUED, Selector, View
 from sim_engine.metrics.definitions import SLOWDOWN_BOUND
-from sim_engine.native import Block, address_of, call_stage, compiled
+from sim_engine.native import ROOM, Block, address_of, call_stage, compiled
 from sim_engine.replay.lookahead import Lookahead, LookaheadSelector, capture, new_lookahead, rewind, run_ahead
 from sim_engine.streams import uniform
 
@@ -166,9 +166,8 @@ def _build(
     """Search a tree of ways to sort the front of the queue before EASY, on a copy that runs on the estimates."""
     if not (wait or slowdown or utilization):
         raise InputError("backfill.wait, backfill.slowdown and backfill.utilization are all 0; make one positive.")
-    walk = Walk(
-        function=address_of(_walk), portfolio=new_portfolio(window, starvation), tree=new_tree(exploration), depth=depth
-    )
+    tree = Tree.zeros(ROOM, most=MOST_NODES, exploration=exploration)
+    walk = Walk(function=address_of(_walk), portfolio=new_portfolio(window, starvation), tree=tree, depth=depth)
     return Mcts(
         function=address_of(_mcts),
         walk=walk,

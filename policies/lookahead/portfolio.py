@@ -27,7 +27,7 @@ from sim_engine.core.plan import (
 )
 from sim_engine.core.queue import GAP
 from sim_engine.core.state import Batch, Scorer, View
-from sim_engine.native import Stage, Stages, address_of, call_python, call_stage, compiled, floats, inlined, ints
+from sim_engine.native import ROOM, Stage, Stages, address_of, call_python, call_stage, compiled, inlined
 from sim_engine.streams import uniform
 
 KEEP_ORDER = 0
@@ -136,5 +136,5 @@ def new_portfolio(window: int, starvation: float) -> Portfolio:
         heuristics=heuristics,
         actions=1 + len(heuristics) * (window.bit_length() - 1),
         starvation=starvation,
-        lineup=Batch(job=ints(), key=floats()),
+        lineup=Batch.zeros(ROOM),
     )

@@ -20,7 +20,7 @@ from sim_engine.core.loop import NEED_DECISION, PASS_OVER
 from sim_engine.core.queue import find_small, order_queue
 from sim_engine.core.state import QUEUED, Selector, View
 from sim_engine.metrics.definitions import SLOWDOWN_BOUND
-from sim_engine.native import Floats, Ints, address_of, call_address, call_stage, cast, compiled, floats, inlined, ints
+from sim_engine.native import Floats, Ints, address_of, call_address, call_stage, cast, compiled, inlined
 from sim_engine.replay.lookahead import Lookahead, LookaheadSelector, capture, new_lookahead, rewind, run_ahead
 
 _PLAYED = -1  # as the action of a `Playout`: the first pass is over
@@ -154,7 +154,8 @@ def _new_predictive(placeholders: Placeholders, planning: _Planning, **fields: i
             "a forecast job has. Choose another order, or queue."
         )
     playout = Playout(function=address_of(_play_out), portfolio=new_portfolio(1, planning.starvation), easy=new_easy(1))
-    return Predictive(
+    return Predictive.zeros(
+        planning.alternatives,
         function=address_of(_predictive),
         playout=playout,
         copy=new_lookahead(playout, planning.then),
@@ -163,9 +164,6 @@ def _new_predictive(placeholders: Placeholders, planning: _Planning, **fields: i
         wait=planning.wait,
         backlog=planning.backlog,
         alternatives=SORT_ALL[: planning.alternatives],
-        action=ints(planning.alternatives),
-        fingerprint=ints(planning.alternatives),
-        cost=floats(planning.alternatives),
         **fields,
     )
 

@@ -2,7 +2,7 @@
 
 import math
 
-from sim_engine.native import Block, Floats, Ints, call_python, floats, inlined, ints
+from sim_engine.native import Block, Floats, Ints, call_python, inlined
 
 ROOT = 0
 MOST_NODES = 1 << 20
@@ -24,11 +24,6 @@ class Tree(Block):
     exploration: float
     lowest: float  # of all values so far
     highest: float
-
-
-def new_tree(exploration: float) -> Tree:
-    columns = {name: ints() for name in ("parent", "first", "stop", "action", "fingerprint", "visits")}
-    return Tree(most=MOST_NODES, exploration=exploration, total=floats(), **columns)
 
 
 @inlined

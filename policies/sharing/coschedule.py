@@ -17,7 +17,7 @@ from policies.registry import Role, register_stage
 from policies.rules import MOVES_PROCESSORS
 from policies.sharing.forecasts import Forecast, new_learner, new_oracle, no_forecast
 from policies.sharing.head import Head, reserve_head
-from policies.sharing.matching import UNMATCHED, Matching, match, new_matching
+from policies.sharing.matching import UNMATCHED, Matching, match
 from sim_engine.base.documents import Number, Share, Whole
 from sim_engine.combinations.features import feature
 from sim_engine.combinations.rules import Conflicts, Needs, Trait
@@ -28,7 +28,7 @@ from sim_engine.core.resizing import would_fit
 from sim_engine.core.state import Scorer, Selector, View
 from sim_engine.effects.contention.models import Truth
 from sim_engine.effects.contention.monitor import ALONE, Monitor, hand_over, join, new_monitor
-from sim_engine.native import Ints, address_of, call_python, call_stage, compiled, inlined, ints
+from sim_engine.native import ROOM, Ints, address_of, call_python, call_stage, compiled, inlined, ints
 from sim_engine.workloads.workload import Workload
 
 
@@ -183,17 +183,16 @@ def _coschedule(stage: Coschedule, view: View) -> int:
 def _build(
     forecast: Callable[[Monitor, Truth], Forecast], window: int, order: Scorer, tolerance: float, explore: float = 0.0
 ) -> Coschedule:
-    stage = Coschedule(
+    stage = Coschedule.zeros(
+        0,
         function=address_of(_coschedule),
         easy=new_easy(1, order),
         monitor=new_monitor(ints(0), 0),
         forecast=no_forecast(),
         head=Head(),
-        matching=new_matching(),
+        matching=Matching.zeros(ROOM),
         guests=ints(window),
         demands=no_demands(),
-        spare=(),
-        hosts=(),
         tolerance=tolerance,
         explore=explore,
     )

@@ -16,9 +16,8 @@ from sim_engine.core.ledger import growth_within_limits
 from sim_engine.core.resizing import hide_reservations, resize, show_reservations, start_with, would_fit
 from sim_engine.core.state import Batch, Controller, View
 from sim_engine.effects.energy.cap import Cap, no_cap, room_to_grow
-from sim_engine.effects.malleability.effect import Elasticity, Resizing, new_elasticity, time_on
-from sim_engine.native import address_of, compiled, floats, inlined, ints
-from sim_engine.workflows.speedup import Curves
+from sim_engine.effects.malleability.effect import Elasticity, Resizing, time_on
+from sim_engine.native import address_of, compiled, inlined
 
 
 class Malleable(Controller):
@@ -35,7 +34,7 @@ class Malleable(Controller):
         self.elasticity, resizing.steered = resizing.elasticity, True
         self.cap = getattr(effects.get("power"), "cap", self.cap)
         jobs = len(self.elasticity.least)
-        self.portions, self.growing = new_portions(jobs), Batch(job=ints(jobs), key=floats(jobs))
+        self.portions, self.growing = new_portions(jobs), Batch.zeros(jobs)
 
 
 @compiled
@@ -171,11 +170,11 @@ def _build(
     """Shrink the jobs that lose least to admit the queue's head; grow those that gain most on idle processors."""
     return Malleable(
         function=address_of(_control),
-        elasticity=new_elasticity(Curves(floats(0), floats(0), floats(0), ints(0), ints(0)), 0.0),
+        elasticity=Elasticity.zeros(0),
         payback=payback,
         lend=lend,
         head=Head(),
         cap=no_cap(),
         portions=new_portions(0),
-        growing=Batch(job=ints(0), key=floats(0)),
+        growing=Batch.zeros(0),
     )

@@ -2,7 +2,7 @@
 
 import math
 
-from sim_engine.native import Block, Floats, Ints, compiled, floats, ints
+from sim_engine.native import Block, Floats, Ints, compiled
 
 UNMATCHED = -1
 
@@ -22,13 +22,6 @@ class Matching(Block):
     distance: Floats
     before: Ints
     reached: Ints
-
-
-def new_matching() -> Matching:
-    return Matching(
-        **{name: floats() for name in ("weight", "row_price", "price", "distance")},
-        **{name: ints() for name in ("column_of", "row_of", "before", "reached")},
-    )
 
 
 @compiled

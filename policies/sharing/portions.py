@@ -3,7 +3,7 @@
 from sim_engine.core.events import pop, push
 from sim_engine.core.state import Events
 from sim_engine.effects.malleability.effect import Elasticity, time_on
-from sim_engine.native import Block, Ints, compiled, floats, inlined, ints
+from sim_engine.native import ROOM, Block, Ints, compiled, inlined
 
 
 class Portions(Block):
@@ -15,7 +15,7 @@ class Portions(Block):
 
 
 def new_portions(jobs: int) -> Portions:
-    return Portions(job=ints(jobs), size=ints(jobs), goal=ints(jobs), heap=Events(time=floats(), code=ints()))
+    return Portions.zeros(jobs, heap=Events.zeros(ROOM))
 
 
 @inlined

@@ -48,9 +48,8 @@ class BBSched(WindowSearch):
 
     def prepare(self, window: Window) -> None:
         objectives = window.pooled + 2 * bool(self.ssd and len(window.node_type))
-        members = max(self.budget, 2 * len(self.parent)) + 2
-        self.front = Front(subset=ints(members), value=ints(members * objectives), total=ints(len(window.room)))
-        self.front.objectives = objectives
+        members, columns = max(self.budget, 2 * len(self.parent)) + 2, len(window.room)
+        self.front = Front.zeros(members, objectives=objectives, value=ints(members * objectives), total=ints(columns))
 
 
 @inlined
@@ -213,13 +212,12 @@ def _build(
     release_rule: Annotated[bool, "Choose by the rule in BBSched's released code, and not by the paper's."] = False,
 ) -> Windowed:
     """Of the first `window` jobs, start a subset from the Pareto front of processors, pools and SSD; then EASY."""
-    search = BBSched(
+    search = BBSched.zeros(
+        population,
         function=address_of(_bbsched),
         generations=generations,
         mutation=mutation,
-        parent=ints(population),
-        child=ints(population),
-        front=Front(subset=(), value=(), total=()),
+        front=Front.zeros(0),
         budget=min(population * (generations + 1), MAX_ENUMERATED) if exact else 0,
         factor=factor,
         ssd=ssd,

@@ -73,5 +73,4 @@ def _build(
     pool_weight: Annotated[Factor, "The weight of each pool's utilisation. That of the processors is 1."] = 1.0,
 ) -> Windowed:
     """Of the first `window` jobs, start the subset that uses most of the processors and pools; then EASY."""
-    search = Knapsack(function=address_of(_most_use), pool_weight=pool_weight, worth=(), total=(), rest=())
-    return windowed(search, window, patience)
+    return windowed(Knapsack.zeros(0, function=address_of(_most_use), pool_weight=pool_weight), window, patience)

@@ -5,7 +5,9 @@ from collections.abc import Mapping
 
 from policies.backfilling.easy import Easy, new_easy
 from policies.backfilling.greedy import worth_a_pass
-from policies.windows.window import Window, WindowSearch, measure_room, new_window
+from policies.common.demands import no_demands
+from policies.common.draws import WINDOW_DRAWS
+from policies.windows.window import Window, WindowSearch, measure_room
 from sim_engine.core.jobs import fits
 from sim_engine.core.ledger import within_limits
 from sim_engine.core.loop import PASS_OVER
@@ -107,7 +109,7 @@ def windowed(search: WindowSearch, window: int, patience: float = math.inf) -> W
     return Windowed(
         function=address_of(_windowed),
         books_many=search.reserves,
-        window=new_window(window),
+        window=Window.zeros(window, demands=no_demands(), draws=WINDOW_DRAWS, node_type=()),
         search=search,
         plan=new_plan(holds_many=True),
         patience=patience,

@@ -7,8 +7,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from policies.common.demands import Demands, count_use, demands_of, no_demands
-from policies.common.draws import WINDOW_DRAWS
+from policies.common.demands import Demands, count_use, demands_of
 from sim_engine.core.state import Effect, View
 from sim_engine.ledgers.nodes import idle_nodes
 from sim_engine.native import Block, Ints, Stage, inlined, ints
@@ -61,12 +60,6 @@ class WindowSearch(Stage):
 
     def connect(self, effects: Mapping[str, Effect]) -> None:
         """As `PolicyStage.connect`."""
-
-
-def new_window(length: int) -> Window:
-    empty = {name: ints(0) for name in ("room", "node_type", "node_ssd")}
-    lists = {name: ints(length) for name in ("job", "candidate", "pick")}
-    return Window(demands=no_demands(), draws=WINDOW_DRAWS, **empty, **lists)
 
 
 def ssd_differs(workload: Workload) -> bool:

@@ -75,7 +75,7 @@ def _planner(workload: Workload, limits: UsageCounters, placer: Placer) -> layou
     routes = requests.routes.job if requests.routes else ints(0)
     shared = sum(kind.shared << at for at, kind in enumerate(requests.types.values()))
     widths = np.maximum(len(requests.types), demands.nodes * (demands.types & shared > 0))
-    first = np.cumsum(widths) - widths
+    per_claim = {name: ints(widths.sum()) for name in ("counter", "charged", "nodes")}
     return layout.Planner(
         function=address_of(serve_plan),
         plans=True,
@@ -88,20 +88,11 @@ def _planner(workload: Workload, limits: UsageCounters, placer: Placer) -> layou
         slots=slots,
         routes=layout.RouteRows(job=routes, row=np.arange(len(routes)), in_row=np.arange(len(routes))),
         demands=demands,
-        claims=layout.NodeClaims(
-            first=first,
-            **{name: ints(widths.sum()) for name in ("counter", "charged", "nodes")},
-            **{name: ints(jobs) for name in ("stop", "booked", "booking")},
-            **{name: floats(jobs) for name in ("begin", "end", "speed")},
-        ),
-        memo=layout.SearchMemo(
-            version=1,
-            **{name: ints(groups) for name in ("failed_version", "found_version")},
-            **{name: floats(groups) for name in ("failed_estimate", "found_estimate", "found_time")},
-        ),
+        claims=layout.NodeClaims.zeros(jobs, first=np.cumsum(widths) - widths, **per_claim),
+        memo=layout.SearchMemo.zeros(groups, version=1),
         downtime=downtime,
         placer=placer,
-        candidates=Batch(job=ints(len(capacity)), key=floats(len(capacity))),
+        candidates=Batch.zeros(len(capacity)),
         ready=floats(len(capacity)),
         ranked=floats(len(capacity)),
         fitted=-1,

@@ -7,7 +7,7 @@ import pytest
 
 import policies
 from policies.sharing.forecasts import _predict, new_learner
-from policies.sharing.matching import match, new_matching
+from policies.sharing.matching import Matching, match
 from sim_engine import InputError, Simulation, evalys_table, generate_workload, read_machine, simulate
 from sim_engine.effects.contention.monitor import new_monitor
 from sim_engine.effects.contention.traits import PRESSURES, SENSITIVITIES, traits
@@ -36,7 +36,7 @@ def times(result):
 
 
 def test_matching_equals_enumeration_for_ten_jobs():
-    random, matching = np.random.default_rng(0), new_matching()
+    random, matching = np.random.default_rng(0), Matching.zeros(1024)
     for case in range(200):
         rows = random.integers(1, 10)
         weight = random.integers(1, 4, (10 - rows, rows)) if case % 2 else random.lognormal(8, 3, (10 - rows, rows))
