@@ -4,8 +4,7 @@ from typing import Annotated
 
 from policies.common.demands import amount_of
 from policies.registry import Role, register_stage
-from policies.windows.selector import Windowed, windowed
-from policies.windows.settings import Factor, Generations, Patience, Population, SubsetWindowLength
+from policies.windows.selector import Factor, Generations, Patience, Population, SubsetWindowLength, Windowed, windowed
 from policies.windows.window import MARGIN, Window, WindowSearch, bit_of, draw, draw_below, pick_subset, ssd_differs
 from sim_engine.base.documents import Share
 from sim_engine.combinations.features import DESCRIBED_NODES, SHARED_NODES

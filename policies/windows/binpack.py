@@ -7,8 +7,7 @@ from pydantic import Field
 
 from policies.common.demands import share_of
 from policies.registry import Role, register_stage
-from policies.windows.selector import Windowed, windowed
-from policies.windows.settings import Patience, WindowLength
+from policies.windows.selector import Patience, Windowed, WindowLength, windowed
 from policies.windows.window import MARGIN, Window, WindowSearch
 from sim_engine.core.state import View
 from sim_engine.native import address_of, compiled

@@ -8,8 +8,7 @@ from pydantic import Field
 from policies.registry import Role, register_stage
 from policies.rules import looks_ahead
 from policies.windows.decoding import Decoder, decode, load_window, new_decoder
-from policies.windows.selector import Windowed, windowed
-from policies.windows.settings import Factor, Generations, Population, WindowLength
+from policies.windows.selector import Factor, Generations, Population, Windowed, WindowLength, windowed
 from policies.windows.window import MARGIN, Window, WindowSearch, draw, draw_below
 from sim_engine.base.documents import Share
 from sim_engine.core.state import View

@@ -5,8 +5,7 @@ from typing import Annotated
 
 from policies.common.demands import amount_of
 from policies.registry import Role, register_stage
-from policies.windows.selector import Windowed, windowed
-from policies.windows.settings import Factor, Patience, SubsetWindowLength
+from policies.windows.selector import Factor, Patience, SubsetWindowLength, Windowed, windowed
 from policies.windows.window import MARGIN, Window, WindowSearch, bit_of, pick_subset
 from sim_engine.combinations.features import POOLS
 from sim_engine.combinations.rules import Unused

@@ -2,12 +2,17 @@
 
 import math
 from collections.abc import Mapping
+from typing import Annotated
+
+from pydantic import Field
 
 from policies.backfilling.easy import Easy, new_easy
 from policies.backfilling.greedy import worth_a_pass
 from policies.common.demands import no_demands
 from policies.common.draws import WINDOW_DRAWS
-from policies.windows.window import Window, WindowSearch, measure_room
+from policies.parameters import NumberOrInf
+from policies.windows.window import MAX_SUBSET, Window, WindowSearch, measure_room
+from sim_engine.base.documents import Number, Whole
 from sim_engine.core.jobs import fits
 from sim_engine.core.ledger import within_limits
 from sim_engine.core.loop import PASS_OVER
@@ -16,6 +21,18 @@ from sim_engine.core.queue import GAP, find_small
 from sim_engine.core.state import QUEUED, Effect, Selector, View
 from sim_engine.native import Ints, address_of, call_stage, compiled, ints, shared
 from sim_engine.workloads.workload import Workload
+
+# The types of the parameters that the searches share. Those that cost memory or time have an upper bound.
+WindowLength = Annotated[Whole, Field(ge=1), "How many jobs from the front of the queue are searched."]
+SubsetWindowLength = Annotated[WindowLength, Field(le=MAX_SUBSET)]
+Patience = Annotated[
+    NumberOrInf,
+    Field(ge=0),
+    "How often a job may be passed over before it is [forced](../models/windows.md#a-scheduling-pass).",
+]
+Population = Annotated[Whole, Field(ge=4, le=500), "The number of members in each generation."]
+Generations = Annotated[Whole, Field(ge=0, le=5000), "How many generations are bred after the first."]
+Factor = Annotated[Number, Field(ge=0, le=1e6)]
 
 
 class Windowed(Selector):
