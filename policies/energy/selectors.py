@@ -5,8 +5,7 @@ from typing import Annotated, Any
 
 from policies.energy.expensive_hours import ByCarbon, expensive_hours, expensive_hours_rules
 from policies.registry import Role, register_stage
-from policies.windows.selector import Windowed, windowed
-from policies.windows.settings import Patience, SubsetWindowLength
+from policies.windows.selector import Patience, SubsetWindowLength, Windowed, windowed
 from policies.windows.window import MARGIN, Window, WindowSearch, bit_of, pick_subset
 from sim_engine.combinations.rules import Needs, Trait
 from sim_engine.core.batches import sort

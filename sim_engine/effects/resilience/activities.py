@@ -5,7 +5,7 @@ A point in a job is named by the seconds of work that are left there.
 
 import numpy as np
 
-from sim_engine.core.dependencies import release_successors
+from sim_engine.core.arrivals import release_successors
 from sim_engine.core.effects import requeue
 from sim_engine.core.jobs import fits, start
 from sim_engine.core.ledger import UNBOOK, tell
