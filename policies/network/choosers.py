@@ -12,7 +12,7 @@ from sim_engine.core.state import Batch, View
 from sim_engine.effects.interference.neighbors import Neighbors, foresee
 from sim_engine.effects.nodes import list_free
 from sim_engine.interconnect.placement import CONTIGUOUS, RANDOM_GROUP, RANDOM_NODE, Units, order_nodes
-from sim_engine.native import Floats, Ints, Stage, address_of, compiled, floats, inlined, ints
+from sim_engine.native import Floats, Ints, Stage, address_of, compiled, floats, inlined
 
 _GAIN = 1e-9  # of a job's node-seconds; a candidate that gains less is no better
 
@@ -25,13 +25,13 @@ class Chooser(Stage):
 
 @inlined
 def _arrange(stage: Chooser, view: View, job: int, free: Batch, need: int, method: int, turn: int) -> None:
-    """Each `turn` is a stream of its own, apart from that of a random order."""
+    """Put the chosen nodes first. Each `turn` draws from its own stream, which differs from that of a random order."""
     stage.units.stream = view.policy_stream ^ (turn + 1)
     order_nodes(stage.units, free, method, need, stage.neighbors.heavy[job] == 1, job)
 
 
 @compiled
-def _choose_by_topology(stage: Chooser, view: View, job: int, free: Batch) -> int:
+def _choose_by_method(stage: Chooser, view: View, job: int, free: Batch) -> int:
     _arrange(stage, view, job, free, stage.neighbors.nodes.wanted, stage.method, 0)
     return 0
 
@@ -42,9 +42,7 @@ def _units(neighbors: Neighbors) -> Units:
 
 
 def new_chooser(neighbors: Neighbors, method: int) -> Chooser:
-    return Chooser(
-        function=address_of(_choose_by_topology), neighbors=neighbors, units=_units(neighbors), method=method
-    )
+    return Chooser(function=address_of(_choose_by_method), neighbors=neighbors, units=_units(neighbors), method=method)
 
 
 class LeastHarmChooser(Chooser):
@@ -138,7 +136,6 @@ def _hold(stage: Holder, view: View, job: int, begin: float) -> int:
 
 
 def new_aware(neighbors: Neighbors, weight: float, scatter: float, draws: int) -> LeastHarmChooser:
-    nodes = len(neighbors.router_of)
     return LeastHarmChooser(
         function=address_of(_choose_least_harm),
         neighbors=neighbors,
@@ -146,7 +143,7 @@ def new_aware(neighbors: Neighbors, weight: float, scatter: float, draws: int) -
         weight=weight,
         scatter=scatter,
         draws=draws,
-        trial=Batch(job=ints(nodes), key=floats(nodes)),
+        trial=Batch.zeros(len(neighbors.router_of)),
         job=-1,
     )
 

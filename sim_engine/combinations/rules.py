@@ -12,7 +12,7 @@ of the stage in that role.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from sim_engine.base.documents import BadKeyError
@@ -27,8 +27,7 @@ Names = str | tuple[str, ...]
 class Rule:
     """With `when`, a rule applies only if that function of the part and the whole combination returns a true value."""
 
-    _: KW_ONLY
-    when: "Callable[[Part, Combination], Any] | None" = None
+    when: "Callable[[Part, Combination], Any] | None" = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Names for the nodes that running jobs hold. Only effects that need them turn this on.
+"""Which nodes each running job holds. A run tracks this only if one of its effects needs it.
 
 Nodes are numbered from 0, type after type. On a machine without `nodes`, each processor is one.
 """
@@ -12,7 +12,7 @@ from sim_engine.core.hooks import PERMIT, RESIZED, STARTED, STOPPED
 from sim_engine.core.state import Batch, Effect, State, View
 from sim_engine.effects.section import EffectContext
 from sim_engine.ledgers.layout import Planner
-from sim_engine.native import Ints, Stage, address_of, call_python, call_stage, cast, compiled, floats, inlined, ints
+from sim_engine.native import Ints, Stage, address_of, call_python, call_stage, cast, compiled, inlined, ints
 from sim_engine.workloads.nodes import node_count
 from sim_engine.workloads.workload import Workload
 
@@ -49,12 +49,11 @@ class Nodes(Effect):
 
 def check_node_count(workload: Workload) -> None:
     if node_count(workload) > MAX_NODES:
-        raise InputError(
-            f"the effect tracks up to {MAX_NODES:,} nodes. Describe the machine's nodes, with their cores."
-        )
+        raise InputError(f"the effect tracks up to {MAX_NODES:,} nodes. Describe the machine's nodes and their cores.")
 
 
-def new_nodes(workload: Workload) -> Nodes:
+def nodes_of_run(context: EffectContext) -> Nodes:
+    workload = context.workload
     types = workload.requests.types.values() if workload.machine else ()
     rows = [(kind.count, kind.cores, kind.shared) for kind in types] or [(workload.machine_size, 1, False)]
     counts, cores, shared = np.array(rows).T
@@ -71,12 +70,8 @@ def new_nodes(workload: Workload) -> Nodes:
         held=ints(len(workload)),
         chooser=Stage(),
         holder=Stage(),
-        offered=Batch(job=ints(len(owner)), key=floats(len(owner))),
+        offered=Batch.zeros(len(owner)),
     )
-
-
-def nodes_of_run(context: EffectContext) -> Nodes:
-    return new_nodes(context.workload)
 
 
 @inlined

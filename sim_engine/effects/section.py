@@ -3,9 +3,11 @@
 from collections.abc import Callable, Mapping
 from typing import ClassVar, NamedTuple, Self, TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import AfterValidator
 
-from sim_engine.base.documents import Section
+from sim_engine.base.documents import BadKeyError, Section
 from sim_engine.core.state import Effect
 from sim_engine.metrics.bounds import BoundFactors
 from sim_engine.workloads.set_aside import Reasons
@@ -15,8 +17,15 @@ AnySection = TypeVar("AnySection", bound="EffectSection")
 
 
 def must_parse(parse: Callable[[str], object]) -> AfterValidator:
-    """For a key whose text is kept as it was written, if `parse` raises no error."""
+    """A validator that keeps a key's text as it was written, provided that `parse` accepts it."""
     return AfterValidator(lambda text: (parse(text), text)[1])
+
+
+def check_column(workload: Workload, column: str, is_wrong: NDArray[np.bool_], rule: str) -> None:
+    """Refuse the first job whose value in the column is wrong. `rule` completes "it must be ..."."""
+    if is_wrong.any():
+        job, value = workload.jobs["job_id"][int(is_wrong.argmax())], workload.amounts(column)[is_wrong][0]
+        raise BadKeyError((), f"job {job} has {column} {value:g}; it must be {rule}.")
 
 
 class EffectSection(Section):

@@ -160,7 +160,7 @@ SECTIONS: dict[str, type[EffectSection]] = {}
 """The class of each effect's keys."""
 
 
-def _declare_keys() -> None:
+def declare_keys() -> None:
     """Give `Effects` a field for each effect in the registry."""
     SECTIONS.clear()
     SECTIONS.update({name: resolve(kind.keys) for name, kind in EFFECTS.items()})
@@ -173,7 +173,7 @@ def _declare_keys() -> None:
     Effects.model_rebuild(force=True)
 
 
-_declare_keys()
+declare_keys()
 
 
 def register_effect(kind: EffectKind) -> None:
@@ -182,14 +182,7 @@ def register_effect(kind: EffectKind) -> None:
         raise InputError(f"the name '{kind.name}' is already a key of the effects; choose another.")
     collect_metrics([*EFFECTS.values(), kind])
     EFFECTS[kind.name] = kind
-    _declare_keys()
-
-
-def forget_effect(name: str) -> None:
-    """Undo `register_effect`."""
-    del EFFECTS[name]
-    collect_metrics(EFFECTS.values())
-    _declare_keys()
+    declare_keys()
 
 
 @functools.cache
@@ -214,9 +207,7 @@ def duration_keys(effect: str) -> set[str]:
 
 def read_effects(settings: Effects | Mapping[str, Any]) -> Effects:
     if not isinstance(settings, Effects | Mapping):
-        raise InputError(
-            f"the effects are {excerpt(settings)}; give keys with values, as in {{'power.node_watts': 300}}."
-        )
+        raise InputError(f"the effects are {excerpt(settings)}; give a mapping, as in {{'power.node_watts': 300}}.")
     return settings if isinstance(settings, Effects) else Effects().changed(settings)
 
 

@@ -1,4 +1,4 @@
-"""What no schedule can beat, and how far a run is from that."""
+"""Lower bounds on the makespan and the mean response of any schedule, and a run's ratios to them."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -18,13 +18,6 @@ _ROUNDING = 1e-9
 _known: WeakKeyDictionary[Workload, dict[str, float]] = WeakKeyDictionary()
 
 
-class _LeastNeeds(NamedTuple):
-    """Per job, the least time and areas under any policy. Each is a minimum by itself, perhaps at another size."""
-
-    time: Floats  # on the machine, over all attempts
-    areas: list[Floats]  # for processors and each pool, as time on the whole of that resource
-
-
 class BoundFactors(NamedTuple):
     """How far effects let a policy beat the bounds of rigid jobs that run alone. Several effects' factors multiply."""
 
@@ -36,11 +29,14 @@ class BoundFactors(NamedTuple):
         """As `lower_bounds`, with these factors."""
         time, (processors, *pools) = least_needs(workload)
         areas = [processors * self.area / self.jobs_per_processor, *(area * self.time for area in pools)]
-        return _bounds_for(workload, _LeastNeeds(time * self.time, areas))
+        return _bounds_for(workload, time * self.time, areas)
 
 
-def least_needs(workload: Workload) -> _LeastNeeds:
-    """This allows for all that can make a job faster or smaller, except effects, which `BoundFactors` covers."""
+def least_needs(workload: Workload) -> tuple[Floats, list[Floats]]:
+    """Each job's least time over all attempts, and its least area on processors and on each pool, without effects.
+
+    An area is given as time on the whole of its resource. Each is a minimum by itself, perhaps at another size.
+    """
     machine = workload.machine
     time = workload.replayed_runtime
     if machine and machine.nodes:
@@ -57,13 +53,13 @@ def least_needs(workload: Workload) -> _LeastNeeds:
         held = {name: time * amount for name, amount in held.items()}
         for name, law in laws.items():
             held[name] = (time + scale * (law.delay(law.step) - law.delay(law.most))) * law.step
-    return _LeastNeeds(time, [work / workload.machine_size, *(held[name] / room for name, room in _pools(workload))])
+    return time, [work / workload.machine_size, *(held[name] / room for name, room in _pools(workload))]
 
 
 def _pools(workload: Workload) -> Iterator[tuple[str, float]]:
-    """With the capacities that a replay counts, which are rounded up."""
+    """Each pool's name, and its capacity as a replay counts it, which is rounded up."""
     if workload.machine:
-        from sim_engine.workloads.on_machine.amounts import units  # only now, since it costs an import of pydantic
+        from sim_engine.workloads.on_machine.amounts import units  # a plain machine never imports pydantic
 
         for name, capacity in workload.machine.pools.items():
             if capacity:
@@ -88,7 +84,7 @@ def lower_bounds(workload: Workload, *, overrun: bool | None = None) -> dict[str
     """
     workload = workload.under(overrun).released
     if workload not in _known:
-        _known[workload] = _bounds_for(workload, least_needs(workload))
+        _known[workload] = _bounds_for(workload, *least_needs(workload))
     return dict(_known[workload])
 
 
@@ -101,10 +97,10 @@ def ratio_metrics(bounds: Mapping[str, float], metrics: Mapping[str, float]) -> 
     return values
 
 
-def _bounds_for(workload: Workload, needs: _LeastNeeds) -> dict[str, float]:
+def _bounds_for(workload: Workload, times: Floats, areas: list[Floats]) -> dict[str, float]:
     """The bounds count only the measured jobs, since the other jobs can only delay them."""
     measured = workload.measured
-    time, release = needs.time[measured], workload.submit[measured] - workload.submit[measured.start]
+    time, release = times[measured], workload.submit[measured] - workload.submit[measured.start]
     response = time
     if workload.machine and workload.machine.dependencies:
         before, after, _ = edges_in(workload)
@@ -112,7 +108,7 @@ def _bounds_for(workload: Workload, needs: _LeastNeeds) -> dict[str, float]:
         edges = Edges(before[inside] - measured.start, after[inside] - measured.start, 0)
         response = earliest_starts(edges, time, release) - release + time
     makespan, responses = (release + response).max(), response.sum()
-    for area in (area[measured] for area in needs.areas):
+    for area in (area[measured] for area in areas):
         one = _OneMachine(release=release, length=area, left=np.empty(len(area)))
         _shortest_remaining_first(one)
         if_all_came_first = np.sort(area).cumsum().sum() + (time.sum() - area.sum()) / 2 - release.sum()
@@ -126,8 +122,8 @@ class _OneMachine(Block):
     release: Floats  # per job
     length: Floats
     left: Floats  # a heap of what remains of the unfinished jobs
-    end: float  # answers
-    responses: float
+    end: float  # of the last job
+    responses: float  # their sum
 
 
 @compiled

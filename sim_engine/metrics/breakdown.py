@@ -13,7 +13,7 @@ UNCLASSED = "other"
 def by_group(
     names: list[str], group: Ints, wait: Floats, slowdown: Floats, interruptions: Ints
 ) -> dict[str, dict[str, float]]:
-    """For each group that has jobs, in the order of their names."""
+    """The figures of each group that has jobs, in the order of the groups' names."""
     groups = {name: group == at for at, name in enumerate(names)}
     return {
         name: {

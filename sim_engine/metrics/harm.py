@@ -19,7 +19,7 @@ _MOST_CHANCE = 0.2  # of the reference, for a group with that many jobs
 def harm_by_group(wait: Floats, reference: Floats, group: Ints) -> Floats:
     """Per group, the rise in its mean wait less a margin for chance, as a share of its mean reference wait.
 
-    The margin takes jobs as independent. They are not, so it errs towards finding harm. One job shows nothing.
+    The margin takes jobs as independent. They are not, so it errs towards finding harm. A lone job gets 0.
     """
     from scipy.special import stdtrit
 

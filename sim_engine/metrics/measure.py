@@ -72,7 +72,8 @@ def measure(
         values |= {f"{metric}_{name}": value for metric, value in part.items()}
     values |= _preemption_metrics(workload, schedule) | {"jobs_refused": 0}
     values |= _eligible_waits(workload, schedule, values) | {"group_harm": group_harm(workload, schedule.wait)}
-    values |= _estimate_metrics(workload, estimates) | not_run(workload, values) | ratio_metrics(bounds, values)
+    values |= {name: float(score.sum()) / len(score) for name, score in estimate_scores(workload, estimates).items()}
+    values |= not_run(workload, values) | ratio_metrics(bounds, values)
     values["pool_utilization"] = _pool_utilization(workload, schedule)
     if refused or schedule.is_cut_short:  # the bounds hold only if all the work is done
         values |= dict.fromkeys(RATIOS, math.nan)
@@ -120,30 +121,22 @@ def _with_refused(metrics: dict[str, float], refused: Refused, machine_size: int
 
 
 def estimate_scores(workload: Workload, estimates: Floats) -> dict[str, np.ndarray]:
-    """Per measured job, against the time that it needs at full speed, up to where it is cut."""
+    """Compare each measured job's estimate with the time that it needs at full speed, up to where it is cut."""
     measured = workload.measured
     estimate, needed = estimates[measured], workload.replayed_runtime[measured]
     accuracy = np.minimum(estimate, needed) / np.maximum(estimate, needed)
     return {"estimate_accuracy": accuracy, "underestimation_rate": estimate < needed}
 
 
-def _estimate_metrics(workload: Workload, estimates: Floats) -> dict[str, float]:
-    accuracy, short = estimate_scores(workload, estimates).values()
-    return {
-        "estimate_accuracy": float(accuracy.mean()),
-        "underestimation_rate": int(np.count_nonzero(short)) / len(short),
-    }
-
-
 def _preemption_metrics(workload: Workload, schedule: Schedule) -> dict[str, float]:
     job, measured = schedule.interrupted.job, workload.measured
-    counted = (job >= measured.start) & (job < measured.stop)
-    lost = schedule.lost[counted].sum()
-    values = {"interruptions": int(counted.sum()), "lost_work": float(lost), "jobs_on_demand": 0}
-    values |= {"mean_wait_on_demand": math.nan, "p99_wait_on_demand": math.nan}
-    if "job_class" in workload.jobs.column_names:
-        wait = np.sort(schedule.wait[measured][workload.on_demand[measured]])
-        if len(wait):
-            values["jobs_on_demand"] = len(wait)
-            values |= {"mean_wait_on_demand": float(wait.mean()), "p99_wait_on_demand": quantile(wait, 0.99)}
-    return values
+    lost = schedule.lost[(job >= measured.start) & (job < measured.stop)]
+    has_classes = "job_class" in workload.jobs.column_names
+    wait = np.sort(schedule.wait[measured][workload.on_demand[measured]]) if has_classes else np.zeros(0)
+    return {
+        "interruptions": len(lost),
+        "lost_work": float(lost.sum()),
+        "jobs_on_demand": len(wait),
+        "mean_wait_on_demand": float(wait.mean()) if len(wait) else math.nan,
+        "p99_wait_on_demand": quantile(wait, 0.99),
+    }

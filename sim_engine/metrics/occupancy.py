@@ -72,7 +72,8 @@ def _integrate(sums: _Occupancy) -> None:
 def occupancy(workload: Workload, size_class: Ints, stays: Stays, period: tuple[float, float]) -> tuple[Floats, Floats]:
     """Utilisation and loss of capacity per class over `period`. Loss is shared out by queued processors."""
     job, start, end, held = stays
-    sums = _Occupancy(
+    sums = _Occupancy.zeros(
+        _CLASSES,
         machine_size=workload.machine_size,
         begin=period[0],
         until=period[1],
@@ -83,11 +84,8 @@ def occupancy(workload: Workload, size_class: Ints, stays: Stays, period: tuple[
         start=start,
         end=end,
         held=held,
-        by_start=np.argsort(start, kind="stable"),
-        by_end=np.argsort(end),
-        wanted=np.zeros(_CLASSES, np.int64),
-        busy=np.zeros(_CLASSES),
-        lost=np.zeros(_CLASSES),
+        by_start=start.argsort(kind="stable"),
+        by_end=end.argsort(),
     )
     _integrate(sums)
     capacity = workload.machine_size * (period[1] - period[0])
@@ -109,13 +107,6 @@ def stranded_share(workload: Workload, stays: Stays, period: tuple[float, float]
         could_start |= (np.cumsum((wanted == one).astype(np.int64) - (wanted == -one)) > 0) & (idle >= one)
     lost = np.diff(np.clip(time[order], *period)) @ (idle * could_start)[:-1]
     return float(lost / (workload.machine_size * (period[1] - period[0])))
-
-
-def utilization_during(stays: Stays, machine_size: int, start: Floats, end: Floats) -> Floats:
-    """The mean share of the machine that was held, from each start to its end. NaN where they are equal."""
-    before, after = area_until(stays.start, stays.end, stays.size, np.array([start, end]))
-    with np.errstate(invalid="ignore"):
-        return (after - before) / (end - start) / machine_size
 
 
 def by_resource(workload: Workload, schedule: Schedule) -> dict[str, float]:
@@ -142,5 +133,5 @@ def area_until(begin: Floats, end: Floats, amount: Floats | Ints, moments: Float
 
 
 def mean_level(begin: Floats, end: Floats, amount: Floats, edges: Floats) -> Floats:
-    """Per bin, the time average of that sum."""
+    """Between each two edges, the time average of the sum of `amount` over the intervals that are open."""
     return np.diff(area_until(begin, end, amount, edges)) / np.diff(edges)

@@ -42,7 +42,7 @@ class Schedule:
 
     @cached_property
     def eligible_wait(self) -> Floats:
-        """The wait that is the scheduler's doing: since any hold that the log shows."""
+        """The wait that the scheduler caused, which begins after any hold that the log shows."""
         return self.start - self._workload.submit - self._ran_before
 
     @cached_property

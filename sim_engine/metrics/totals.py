@@ -61,7 +61,8 @@ def job_metrics(workload: Workload, schedule: Schedule, size_class: Ints) -> lis
     measured = workload.measured
     user, counts = workload.user_number[measured], np.bincount(size_class[measured], minlength=_CLASSES)
     stops, cells = counts.cumsum(), (user.max() + 2) * _CLASSES
-    totals = _Totals(
+    totals = _Totals.zeros(
+        _CLASSES * _SUMS,
         submit=workload.logged_submit[measured],
         arrival=workload.submit[measured],
         end=schedule.end[measured],
@@ -72,8 +73,6 @@ def job_metrics(workload: Workload, schedule: Schedule, size_class: Ints) -> lis
         user=user,
         slot=stops - counts,
         waits=np.empty(len(user)),
-        partial=np.zeros(_CLASSES * _SUMS),
-        sums=np.zeros(_CLASSES * _SUMS),
         first_submit=[math.inf] * _CLASSES,
         last_end=np.zeros(_CLASSES),
         user_jobs=np.zeros(cells),
@@ -100,7 +99,7 @@ def _named(waits: Floats, sums: list[float], makespan: float, fairness: float) -
         "mean_wait": sums[_WAIT] / divisor,
         "median_wait": quantile(waits, 0.5),
         "p99_wait": quantile(waits, 0.99),
-        "max_wait": quantile(waits, 1),
+        "max_wait": waits.item(-1) if jobs else math.nan,
         "mean_response": sums[_RESPONSE] / divisor,
         "mean_bounded_slowdown": sums[_SLOWDOWN] / divisor,
         "makespan": makespan if jobs else math.nan,

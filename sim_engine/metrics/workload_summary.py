@@ -25,7 +25,7 @@ GROUPS = {
 
 Summary = dict[str, Any]
 
-_CODES = {"user_name": "user", "account": "group", "partition": "queue"}  # SWF's; one throughout is a placeholder
+_CODES = {"user_name": "user", "account": "group", "partition": "queue"}  # SWF's columns of numbers in their place
 _TOP = 10
 _STEPS = (1.0, 10.0, MINUTE, 10 * MINUTE, HOUR, 6 * HOUR, DAY, WEEK)
 _MAX_STEPS = 160
@@ -33,10 +33,10 @@ _NEARLY_ALL = 0.95  # of the work must have a recorded wait for the recorded uti
 
 
 def summarize(workload: Workload, names: bool = False) -> Summary:
-    """Users and accounts are pseudonyms, numbered by their work, unless `names` is set."""
+    """Describe a log. Unless `names` is set, users and accounts get pseudonyms that are numbered by their work."""
     span = float(workload.submit[-1] - workload.submit[0])
     hourly, weekdays = relative_rates(workload)
-    size = workload.size
+    size, demands = workload.size, {name: workload.amounts(name) for name in demand_names(workload)}
     return {
         "version": SUMMARY_VERSION,
         "workload": workload.name,
@@ -55,7 +55,7 @@ def summarize(workload: Workload, names: bool = False) -> Summary:
         "sizes": _spread(size) | {"serial": _mean(size == 1), "power_of_two": _mean(size & (size - 1) == 0)},
         "runtimes": _spread(workload.runtime),
         "limits": _limits(workload),
-        "demands": {name: _spread(_positive(workload.amounts(name))) for name in demand_names(workload)},
+        "demands": {name: _spread(amount[amount > 0]) for name, amount in demands.items()},
         "classes": _classes(workload),
         **{key: _group(workload, column, names) for key, column in GROUPS.items()},
     }
@@ -63,10 +63,6 @@ def summarize(workload: Workload, names: bool = False) -> Summary:
 
 def _listed(values: Floats | None) -> list[float] | None:
     return None if values is None else values.tolist()
-
-
-def _positive(values: Floats) -> Floats:
-    return values[values > 0]
 
 
 def _mean(values: NDArray[Any]) -> float:
@@ -146,7 +142,7 @@ def _classes(workload: Workload) -> Summary:
 
 
 def named_groups(workload: Workload, column: str) -> tuple[list[str], Ints]:
-    """As `Workload.texts`, with SWF's codes where the log has no names."""
+    """As `Workload.texts`, with SWF's codes where the log has no names. A code that all jobs share names nothing."""
     names, place = workload.texts(column)
     if column in _CODES and not any(names) and _CODES[column] in workload.jobs.column_names:
         codes, place = np.unique(workload.jobs[_CODES[column]].to_numpy(), return_inverse=True)

@@ -37,14 +37,13 @@ def evalys_table(result: Result) -> pa.Table:
         intervals[row].append(f"{low}-{high - 1}" if high - low > 1 else str(low))
     suffixes = pa.array([f"#{number}" if number else "" for number in retry.tolist()])
     name = f"{workload.name} (synthetic)" if workload.synthetic else workload.name
+    name_cell = escape_column(pa.array([name.encode(errors="replace")], pa.string()))
     with np.errstate(divide="ignore", invalid="ignore"):
         stretch = (end - submit) / (end - start)
     return pa.table(
         {
             "job_id": escape_column(pc.binary_join_element_wise(attempts["job_id"].cast(pa.string()), suffixes, "")),
-            "workload_name": escape_column(pa.array([name.encode(errors="replace")], pa.string())).take(
-                np.zeros_like(job)
-            ),
+            "workload_name": name_cell.take(np.zeros_like(job)),
             "submission_time": submit,
             "requested_number_of_resources": size,
             "requested_time": workload.limit[job],

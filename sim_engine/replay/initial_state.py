@@ -54,24 +54,17 @@ class PolicyStages(NamedTuple):
     throttle: Controller | None = None
 
 
-def _progress(jobs: int, effects: int) -> Progress:
-    per_job = {name: floats(jobs) for name in ("resumes", "saved", "unfinished")}
-    return Progress(pace=floats(jobs * (effects + 1)), asked=ints(jobs), **per_job)
-
-
-def _resizes(room: int) -> Resizes:
-    return Resizes(job=ints(room), start=floats(room), time=floats(room), size=ints(room), released=ints(room))
-
-
 # Stand-ins for the parts that a run lacks. Nothing writes to them, so all runs share them.
-_NO_CORRECTOR = Corrector()
-_NO_PROGRESS = _progress(0, 0)
-_NO_RESIZES = _resizes(0)
-_NO_LEDGER = Ledger(limits=UsageCounters(by_size=ints(0), counter=ints(0), takes=ints(0), left=ints(0)))
-_NO_DEPENDENCIES = Dependencies(
-    **{name: ints(0) for name in ("first", "successor", "unfinished", "hidden", "failures")},
-    **{name: floats(0) for name in ("think_time", "whole_work")},
-)
+_ABSENT_PARTS = {
+    "resizes": Resizes.zeros(0),
+    "progress": Progress.zeros(0),
+    "controllers": (),
+    "corrector": Corrector(),
+    "ledger": Ledger(limits=UsageCounters.zeros(0)),
+    "dependencies": Dependencies.zeros(0),
+    "eligible": floats(0),
+    "saves_every": math.inf,
+}
 
 
 def _job_arrays(jobs: int) -> dict[str, Any]:
@@ -84,30 +77,14 @@ def _job_arrays(jobs: int) -> dict[str, Any]:
 def blank_parts(jobs: int) -> dict[str, Any]:
     """The fields of a `State` on a plain machine that depend on neither the log nor the policy."""
     groups = ROOM // GROUP
-    return _job_arrays(jobs) | {
-        "queue": Queue(
-            job=ints(),
-            key=floats(),
-            size=ints(),
-            estimate=floats(),
-            least_size=ints(groups),
-            least_estimate=floats(groups),
-            loose=ints(groups),
-        ),
-        "releases": Releases(time=floats(), size=ints()),
-        "events": Events(time=floats(), code=ints()),
-        "interruptions": Interruptions(
-            job=ints(), start=floats(), end=floats(), size=ints(), estimate=floats(), lost=floats()
-        ),
-        "resizes": _NO_RESIZES,
-        "progress": _NO_PROGRESS,
-        "controllers": (),
-        "single": Batch(job=ints(1), key=floats(1), stop=1),
-        "corrector": _NO_CORRECTOR,
-        "ledger": _NO_LEDGER,
-        "dependencies": _NO_DEPENDENCIES,
-        "eligible": _NO_DEPENDENCIES.think_time,
-        "saves_every": math.inf,
+    return {
+        **_job_arrays(jobs),
+        **_ABSENT_PARTS,
+        "queue": Queue.zeros(ROOM, least_size=ints(groups), least_estimate=floats(groups), loose=ints(groups)),
+        "releases": Releases.zeros(ROOM),
+        "events": Events.zeros(ROOM),
+        "interruptions": Interruptions.zeros(ROOM),
+        "single": Batch.zeros(1, stop=1),
     }
 
 
@@ -149,10 +126,11 @@ def new_state(workload: Workload, stages: PolicyStages, effects: Mapping[str, Ef
         **blank_parts(len(workload)) | _machine_parts(workload, stages),
         **_log_arrays(workload),
     )
-    state.corrector = stages.correct or _NO_CORRECTOR
+    state.corrector = stages.correct or state.corrector
     if effects:
         state.has_effects, state.is_gated = True, any(effect.gates for effect in effects.values())
-        state.progress, state.resizes = _progress(len(workload), len(effects)), _resizes(ROOM)
+        state.progress = Progress.zeros(len(workload), pace=floats(len(workload) * (len(effects) + 1)))
+        state.resizes = Resizes.zeros(ROOM)
     if controllers := tuple(stage for stage in stages if isinstance(stage, Controller)):
         state.controllers = controllers
     state._job_ids = workload.jobs["job_id"]

@@ -61,9 +61,7 @@ class Lookahead(State):
         self.has_limits = len(counters.by_size) > 0
         self.has_ledger = self.has_limits or pools > 0
         if self.has_ledger:
-            limits = UsageCounters(
-                by_size=counters.by_size, counter=ints(0), takes=ints(0), left=ints(len(counters.capacity))
-            )
+            limits = UsageCounters.zeros(0, by_size=counters.by_size, left=ints(len(counters.capacity)))
             fields = pool_ledger_fields(workload, limits) | {"reach": np.full(pools, math.inf)}  # sizes may change
             self.ledger = ledger = CopyLedger(**fields, stated=fields["demand"], capacity=requests.pool_capacity)
             ledger.make_room(len(self.status))
@@ -97,15 +95,14 @@ def new_lookahead(selector: Selector, order: Scorer | None = None) -> Lookahead:
     Neither stage may keep anything per job, and on a machine with pools or limits the selector may hold only one
     reservation at a time. Call `prepare` before the run.
     """
-    return Lookahead(
+    return Lookahead.zeros(
+        ROOM,
         **blank_parts(ROOM),
-        **{name: floats() for name in ("log_submit", "log_limit", "work")},
-        **{name: ints() for name in ("log_size", "log_user", "waiting")},
         estimator=Scorer(),
         order=order or Scorer(),
         selector=selector,
         effects=(),
-        source=Batch(job=ints(), key=floats()),
+        source=Batch.zeros(ROOM),
         loop=address_of(advance),
     )
 

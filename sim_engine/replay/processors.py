@@ -1,4 +1,4 @@
-"""Particular processors for a schedule that only counted them."""
+"""Numbered processors for the jobs of a schedule, since a replay only counts processors."""
 
 import bisect
 import heapq
@@ -10,7 +10,7 @@ from sim_engine.native import Floats, Ints
 
 
 def lay_out(start: Floats, end: Floats, size: Ints, machine_size: int) -> Iterator[tuple[int, int, int]]:
-    """Yield (job, first processor, past the last). The engine only counts; this gives out the lowest free."""
+    """Give each job the lowest free processors, and yield each range of them as (job, first, past the last)."""
     free: list[tuple[int, int]] = [(0, machine_size)]
     running: list[tuple[float, int, int]] = []
     for job in np.argsort(start, kind="stable").tolist():

@@ -14,7 +14,7 @@ from sim_engine.effects.reporting import reporting
 from sim_engine.metrics.breakdown import by_class
 from sim_engine.metrics.definitions import check_values
 from sim_engine.metrics.measure import measure
-from sim_engine.metrics.occupancy import by_resource, utilization_during
+from sim_engine.metrics.occupancy import area_until, by_resource
 from sim_engine.metrics.schedule import Refused, Schedule
 from sim_engine.native import Floats, Ints
 from sim_engine.workloads.holds import as_logged
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 def _first_estimates(state: State) -> Floats:
     record, estimates = state.interruptions, state.estimate
-    if record.count and not state.reshaped:  # a task of another shape has the estimate of its last
+    if record.count and not state.reshaped:  # a reshaped task keeps the estimate of its last attempt
         jobs, first = np.unique(record.job[: record.count], return_index=True)
         estimates = estimates.copy()
         estimates[jobs] = record.estimate[first]
@@ -73,15 +73,13 @@ class Result:
     def metrics(self) -> Mapping[str, float]:
         """Every metric by name, over the measured jobs. One that has no meaning here is NaN."""
         bounds = self._bounds()  # first, so that their memory is free again
-        metrics = dict.fromkeys(METRICS, math.nan)
-        metrics |= measure(self._replayed, self._schedule, self._estimates, bounds, self._refused)
+        of_core = measure(self._replayed, self._schedule, self._estimates, bounds, self._refused)
         of_effects: dict[str, float] = {}
         for effect in reporting(self._effects):
             of_effects |= effect.metrics(self._replayed, self._schedule)
         declared = [metric.name for name in self._effect_names for metric in EFFECTS[name].metrics]
         check_values(declared, of_effects, METRICS)
-        metrics |= of_effects
-        return metrics
+        return {**dict.fromkeys(METRICS, math.nan), **of_core, **of_effects}
 
     @cached_property
     def classes(self) -> Mapping[str, Mapping[str, float]]:
@@ -138,8 +136,10 @@ class Result:
 
     def utilization_during_jobs(self) -> Floats:
         """Per job, the mean share of the machine that was in use during its last attempt."""
-        schedule = self._schedule
-        return utilization_during(schedule.stays, self.workload.machine_size, schedule.start, schedule.end)[self._rows]
+        stays, start, end = self._schedule.stays, self._schedule.start, self._schedule.end
+        before, after = area_until(stays.start, stays.end, stays.size, np.array([start, end]))
+        with np.errstate(invalid="ignore"):  # an attempt of no length gets NaN
+            return ((after - before) / (end - start) / self.workload.machine_size)[self._rows]
 
     @property
     def attempt_rows(self) -> Ints:

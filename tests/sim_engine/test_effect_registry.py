@@ -16,10 +16,10 @@ from sim_engine.core.hooks import STARTED
 from sim_engine.core.state import State
 from sim_engine.effects.admission import added_nodes, enlarged
 from sim_engine.effects.kind import EffectKind
-from sim_engine.effects.registry import METRICS
+from sim_engine.effects.registry import EFFECTS, METRICS, collect_metrics
 from sim_engine.effects.reporting import ReportingEffect, job_tally, new_tally
 from sim_engine.effects.section import EffectSection
-from sim_engine.effects.settings import Effects, described_effects, forget_effect, read_effects, register_effect
+from sim_engine.effects.settings import Effects, declare_keys, described_effects, read_effects, register_effect
 from sim_engine.metrics import measure
 from sim_engine.metrics.bounds import BoundFactors
 from sim_engine.metrics.definitions import Metric
@@ -76,8 +76,9 @@ LOG, EASY = jobs(4, (0, 100, 2), (0, 100, 2)), policies.make("easy")
 def register():
     fields, metrics = list(Effects.model_fields), list(METRICS)
     yield register_effect
-    if "cooling" in Effects.model_fields:
-        forget_effect("cooling")
+    if EFFECTS.pop("cooling", None):
+        collect_metrics(EFFECTS.values())
+        declare_keys()
     assert (list(Effects.model_fields), list(METRICS)) == (fields, metrics)
 
 

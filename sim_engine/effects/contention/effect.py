@@ -8,19 +8,9 @@ from sim_engine.core.effects import set_pace
 from sim_engine.core.hooks import BEGIN, STARTED, STOPPED
 from sim_engine.core.resizing import resize
 from sim_engine.core.state import State
-from sim_engine.effects.contention.models import (
-    END,
-    MODELS,
-    Tenants,
-    Truth,
-    move_in,
-    move_out,
-    on_shared_nodes,
-    pair_slowdown,
-    pressure_of,
-    worst_slowdown,
-)
+from sim_engine.effects.contention.models import MODELS, Truth, pair_slowdown, pressure_of
 from sim_engine.effects.contention.monitor import ALONE, RESOURCES, Monitor, new_monitor
+from sim_engine.effects.contention.nodes import END, Tenants, move_in, move_out, on_shared_nodes, worst_slowdown
 from sim_engine.effects.contention.settings import Contention, Measurements
 from sim_engine.effects.contention.traits import PRESSURES, SENSITIVITIES, applications, traits
 from sim_engine.effects.reporting import ReportingEffect
@@ -59,11 +49,11 @@ class Contending(ReportingEffect):
 
     def begin(self, state: State) -> None:
         if isinstance(planner := state.ledger, Planner) and planner.hardware.tier_shared.any():
-            hardware, claims = planner.hardware, len(planner.claims.counter)
-            per_core = floats(len(planner.ready))
+            hardware, claims, per_core = planner.hardware, len(planner.claims.counter), floats(len(planner.ready))
             for kind in np.flatnonzero((hardware.counter >= hardware.first_shared) & self._scales_with_cores):
                 per_core[hardware.counter[kind] :] = 2 / hardware.capacity[kind * hardware.resources]
-            self.tenants, self.has_shared_nodes = _tenants(per_core, claims), True
+            self.tenants = Tenants.zeros(claims, first=np.full(len(per_core), END), per_core=per_core)
+            self.has_shared_nodes = True
 
     def metrics(self, workload: Workload, schedule: Schedule) -> dict[str, float]:
         measured = workload.measured
@@ -165,11 +155,6 @@ def _contend(effect: Contending, state: State, event: int, job: int) -> int:
     return 0
 
 
-def _tenants(per_core: Floats, claims: int) -> Tenants:
-    first = np.full(len(per_core), END)
-    return Tenants(first=first, following=ints(claims), job=ints(claims), scale=floats(claims), per_core=per_core)
-
-
 def _truth(keys: Contention, workload: Workload, seed: int, application: Ints, count: int) -> Truth:
     table = (keys.table() if keys.model == "table" else None) or _NO_TABLE
     pair, row = np.unique(table.application * count + table.partner, return_inverse=True)
@@ -197,16 +182,15 @@ def new_contention(keys: Contention, context: EffectContext) -> Contending:
     workload, seed, table = context.workload, context.seed, keys.table() or _NO_TABLE
     names, application = applications(workload, keys.application, table.names)
     known = table if keys.pretrain else _NO_TABLE
-    effect = Contending(
+    effect = Contending.zeros(
+        len(workload),
         function=address_of(_contend),
         monitor=new_monitor(application, len(names), known[1:]),
         truth=_truth(keys, workload, seed, application, len(names)),
-        tenants=_tenants(floats(0), 0),
+        tenants=Tenants.zeros(0),
         monitor_error=keys.monitor_error,
         monitor_stream=stream(seed, "contention monitor"),
         tolerance=keys.tolerance,
-        **{name: floats(len(workload)) for name in ("slowdown", "since", "worst", "delay", "error")},
-        **{name: ints(len(workload)) for name in ("visited", "predictions", "covered")},
     )
     effect._scales_with_cores = not has_any(workload, PRESSURES)
     return effect

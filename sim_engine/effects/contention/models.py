@@ -1,14 +1,12 @@
-"""How much jobs truly slow each other, in a pair or on shared nodes. No scheduler sees this, except an oracle."""
+"""How much jobs truly slow each other. No scheduler sees this, except an oracle."""
 
 from sim_engine.core.releases import count_below
 from sim_engine.effects.contention.monitor import RESOURCES
-from sim_engine.ledgers.layout import Planner
 from sim_engine.native import Block, Floats, Ints, compiled, inlined
 
 MODELS = ("threshold", "smooth", "queueing", "table")
 _THRESHOLD, _SMOOTH, _QUEUEING, _TABLE = range(len(MODELS))
 _BUSIEST = 0.95  # a queue's utilisation stops here
-END = -1
 
 
 class Truth(Block):
@@ -72,56 +70,3 @@ def pair_slowdown(truth: Truth, job: int, partner: int) -> float:
     forget_others(truth)
     add_other(truth, job, partner, 1.0)
     return slowdown_of(truth, job, 1.0)
-
-
-class Tenants(Block):
-    """For each shared node, a linked list of the planner's claims of running jobs."""
-
-    first: Ints  # per counter
-    following: Ints  # per claim
-    job: Ints  # per claim
-    scale: Floats  # per claim: of the job's pressure on that node
-    per_core: Floats  # per counter: that scale for each core; 0 if pressures do not depend on cores
-
-
-@inlined
-def on_shared_nodes(planner: Planner, job: int) -> bool:
-    return planner.claims.counter[planner.claims.first[job]] >= planner.hardware.first_shared
-
-
-@compiled
-def move_in(tenants: Tenants, planner: Planner, job: int) -> None:
-    cores = planner.demands.part[job * planner.hardware.resources]
-    for claim in range(planner.claims.first[job], planner.claims.stop[job]):
-        node = planner.claims.counter[claim]
-        tenants.job[claim], tenants.following[claim], tenants.first[node] = job, tenants.first[node], claim
-        tenants.scale[claim] = cores * tenants.per_core[node] if tenants.per_core[node] else 1.0
-
-
-@compiled
-def move_out(tenants: Tenants, planner: Planner, job: int) -> None:
-    for claim in range(planner.claims.first[job], planner.claims.stop[job]):
-        node = planner.claims.counter[claim]
-        before = tenants.first[node]
-        if before == claim:
-            tenants.first[node] = tenants.following[claim]
-        else:
-            while tenants.following[before] != claim:
-                before = tenants.following[before]
-            tenants.following[before] = tenants.following[claim]
-
-
-@compiled
-def worst_slowdown(tenants: Tenants, planner: Planner, truth: Truth, job: int) -> float:
-    """The job's highest slowdown over its nodes, or 0 if it shares none of them."""
-    worst = 0.0
-    for claim in range(planner.claims.first[job], planner.claims.stop[job]):
-        other = tenants.first[planner.claims.counter[claim]]
-        if tenants.following[other] != END:
-            forget_others(truth)
-            while other != END:
-                if other != claim:
-                    add_other(truth, job, tenants.job[other], tenants.scale[other])
-                other = tenants.following[other]
-            worst = max(worst, slowdown_of(truth, job, tenants.scale[claim]))
-    return worst

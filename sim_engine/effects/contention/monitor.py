@@ -27,7 +27,7 @@ class Monitor(Block):
     application: Ints  # per job
     coruns: CoRuns
     stops: Ints  # per application: attempts that have ended
-    pressure: Floats  # and per resource: their mean
+    pressure: Floats  # per application and resource: the mean pressure of those attempts
 
     # Per job, while it is one of a pair
     partner: Ints
@@ -39,16 +39,13 @@ class Monitor(Block):
 def new_monitor(application: Ints, applications: int, known: Sequence[ArrayLike] = ((), (), ())) -> Monitor:
     """`known` are the first three columns of the co-runs that have been measured before the run."""
     jobs, (own, partner, slowdown) = len(application), (np.pad(column, (0, ROOM)) for column in known)
-    coruns = CoRuns(application=own, partner=partner, slowdown=slowdown, bound=floats(len(own)), count=len(own) - ROOM)
-    return Monitor(
+    return Monitor.zeros(
+        jobs,
         application=application,
-        coruns=coruns,
+        coruns=CoRuns.zeros(len(own), application=own, partner=partner, slowdown=slowdown, count=len(own) - ROOM),
         stops=ints(applications),
         pressure=floats(applications * RESOURCES),
         partner=np.full(jobs, ALONE),
-        size=ints(jobs),
-        expected=floats(jobs),
-        bound=floats(jobs),
     )
 
 

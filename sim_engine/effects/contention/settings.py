@@ -8,7 +8,7 @@ from pydantic import Field
 from sim_engine.base.documents import BadKeyError, Number, Share, at_key, lower_case
 from sim_engine.base.files import DataFile, open_file
 from sim_engine.effects.contention.traits import PRESSURES, SENSITIVITIES, applications
-from sim_engine.effects.section import ActiveEffects, EffectSection
+from sim_engine.effects.section import ActiveEffects, EffectSection, check_column
 from sim_engine.effects.slowdowns import SLOWDOWN_COLUMNS, read_slowdowns
 from sim_engine.metrics.bounds import BoundFactors
 from sim_engine.native import Floats, Ints
@@ -18,7 +18,6 @@ from sim_engine.workloads.arrays import has_any
 from sim_engine.workloads.workload import Workload
 
 _COLUMNS = {"application": ("app",), "partner": ("corunner",), **SLOWDOWN_COLUMNS}
-_TRAIT_KEYS = ("pressure", "sensitivity", "noise")
 
 
 class Measurements(NamedTuple):
@@ -81,16 +80,14 @@ class Contention(EffectSection):
         if self.model == "table":
             if not is_given:
                 raise BadKeyError(("model",), "it is table, but there is no table. Set contention.measurements=FILE.")
-            if key := self.first_changed(*_TRAIT_KEYS):
+            if key := self.first_changed("pressure", "sensitivity", "noise"):
                 problem = f"it is {getattr(self, key):g}, but the model table has no such trait. Drop it."
                 raise BadKeyError((key,), problem)
         elif is_given and not self.pretrain:
             raise BadKeyError(("pretrain",), "it is false, so nothing reads the measurements. Set model to table.")
         for column in (*PRESSURES, *SENSITIVITIES):
-            values, most = workload.amounts(column), 1 if column in PRESSURES else 100
-            if values.max() > most:
-                job = workload.jobs["job_id"][int(values.argmax())]
-                raise BadKeyError((), f"job {job} has {column} {values.max():g}; it must be from 0 to {most}.")
+            most = 1 if column in PRESSURES else 100
+            check_column(workload, column, workload.amounts(column) > most, f"from 0 to {most}")
         if self.application == "executable" and "executable" not in workload.jobs.column_names:
             raise BadKeyError(("application",), f"it is executable, but {workload.name} has no such column. Use user.")
         if self.application != "auto":

@@ -35,8 +35,8 @@ class Interfering(ReportingEffect):
     since: Floats
     alone: Floats  # its slowdown now, if the network were otherwise empty
     ran: Floats  # seconds, over all attempts
-    delay: Floats  # the part of them that it would not have needed under the reference,
-    crowded: Floats  # and the part that it would not have needed alone
+    delay: Floats  # the seconds that it would not have needed under the reference placement
+    neighbor_delay: Floats  # the seconds that it would not have needed alone on the same nodes
     earlier_delay: Floats  # before this attempt
     groups: Ints  # that it last ran on; 0 if it never started
     overran: Ints
@@ -47,7 +47,7 @@ class Interfering(ReportingEffect):
     def columns(self) -> dict[str, NDArray[Any]]:
         return {
             "interference_slowdown": self._slowdowns(self.delay),
-            "neighbor_slowdown": self._slowdowns(self.crowded),
+            "neighbor_slowdown": self._slowdowns(self.neighbor_delay),
             "groups": self.groups,
             "heavy": self.neighbors.heavy.astype(bool),
         }
@@ -76,7 +76,7 @@ def _account(effect: Interfering, now: float, job: int) -> None:
     if slowdown:
         effect.ran[job] += seconds
         effect.delay[job] += seconds * (1 - 1 / slowdown)
-        effect.crowded[job] += seconds * (1 - effect.alone[job] / slowdown)
+        effect.neighbor_delay[job] += seconds * (1 - effect.alone[job] / slowdown)
     effect.since[job] = now
 
 
@@ -103,11 +103,11 @@ def _place(effect: Interfering, state: State, job: int) -> None:
     count = _mark(neighbors, job, len(neighbors.marked))
     if len(effect.partner) and effect.partner[job] >= 0:
         count += _mark(neighbors, effect.partner[job], effect.paired_size[job] - count)
-    talks = join(neighbors, job, count)
+    communicates = join(neighbors, job, count)
     ranks, effect.groups[job] = loads.traffic.ranks, 1
     for rank in range(1, count):
         effect.groups[job] += neighbors.group_of[ranks[rank]] != neighbors.group_of[ranks[rank - 1]]
-    effect.alone[job] = slowdown_at(neighbors, job, loads.alone[job]) if talks else 1.0
+    effect.alone[job] = slowdown_at(neighbors, job, loads.alone[job]) if communicates else 1.0
     if loads.first[job] == loads.stop[job]:
         _slow_down(effect, state, job, effect.alone[job])
 
@@ -125,14 +125,14 @@ def _interfere(effect: Interfering, state: State, event: int, job: int) -> int:
     if event != STARTED and event != STOPPED and event != RESIZED and event != MOVED:
         return 0
     neighbors, loads = effect.neighbors, effect.neighbors.loads
-    was_felt = loads.stop[job] > loads.first[job]
+    used_pipes = loads.stop[job] > loads.first[job]
     _account(effect, state.now, job)
     leave(loads, job)
     if event == STOPPED:
         _stop(effect, state, job)
     elif state.status[job] == RUNNING:
         _place(effect, state, job)
-    for place in range(loads.present_count if was_felt or loads.stop[job] > loads.first[job] else 0):
+    for place in range(loads.present_count if used_pipes or loads.stop[job] > loads.first[job] else 0):
         other = loads.present[place]
         _slow_down(effect, state, other, slowdown_at(neighbors, other, round_time(loads, other, 1.0, 0.0)))
     return 0
@@ -143,31 +143,29 @@ def new_interference(keys: Interference, context: EffectContext) -> Interfering:
     network, traits, nodes, jobs = keys.network(workload), keys.traits(workload, seed), built["nodes"], len(workload)
     assert isinstance(nodes, Nodes)
     topology, numbers = build_topology(network.topology), np.arange(len(nodes.owner))
-    flits, lot = np.where(traits.heavy, keys.heavy_flits, keys.light_flits), draws_for(numbers, seed, "reference nodes")
+    flits = np.where(traits.heavy, keys.heavy_flits, keys.light_flits)
+    draw = draws_for(numbers, seed, "reference nodes")
     monitor = contending.monitor if isinstance(contending := built.get("contention"), Contending) else None
-    neighbors = Neighbors(
-        loads=new_loads(
-            network, new_traffic(network), keys.coefficients(network.routing), keys.overhead, traits.pattern, flits
-        ),
+    coefficients = keys.coefficients(network.routing)
+    neighbors = Neighbors.zeros(
+        jobs,
+        loads=new_loads(network, new_traffic(network), coefficients, keys.overhead, traits.pattern, flits),
         nodes=nodes,
         router_of=topology.router_of[numbers],
         group_of=numbers // group_size(network.shape),
         reference=REFERENCES.index(keys.reference),
         reference_use=keys.reference_use,
-        lot=lot,
-        lots=np.sort(lot),
+        draw=draw,
+        sorted_draws=np.sort(draw),
         marked=ints(len(numbers)),
         heavy=traits.heavy,
         fraction=traits.fraction,
-        slowdown=floats(jobs),
-        logged=floats(jobs),
         known=floats(KINDS * len(numbers)),
     )
-    return Interfering(
+    return Interfering.zeros(
+        jobs,
         function=address_of(_interfere),
         neighbors=neighbors,
         partner=monitor.partner if monitor else ints(0),
         paired_size=monitor.size if monitor else ints(0),
-        **{name: floats(jobs) for name in ("since", "alone", "ran", "delay", "crowded", "earlier_delay")},
-        **{name: ints(jobs) for name in ("groups", "overran")},
     )

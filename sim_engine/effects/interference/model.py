@@ -8,7 +8,7 @@ import math
 from sim_engine.effects.interference.settings import Coefficients
 from sim_engine.effects.interference.traffic import Traffic, add_pattern, route
 from sim_engine.interconnect.settings import NetworkSettings
-from sim_engine.native import ROOM, Block, Floats, Ints, call_python, compiled, floats, ints, move
+from sim_engine.native import ROOM, Block, Floats, Ints, call_python, compiled, ints, move
 
 UNIT = 2.0**-32  # of a pipe's use. Whole numbers add up exactly, so a job that leaves takes away all that it brought.
 BUFFERS = 4  # that a job's backlog can fill
@@ -138,17 +138,15 @@ def new_loads(
     flits: Floats,
 ) -> Loads:
     """An empty network. `overhead` is the cycles that a round spends in software."""
-    jobs = len(pattern)
-    return Loads(
+    return Loads.zeros(
+        len(pattern),
         traffic=traffic,
         **coefficients._asdict(),
         buffer_flits=network.buffer_flits,
         end_latency=overhead + 2 * network.node_latency + network.router_delay,
         use=ints(len(traffic.links)),
         jam=ints(len(traffic.links)),
-        entries=Entries(pipe=ints(ROOM), load=floats(ROOM), use=ints(ROOM)),
+        entries=Entries.zeros(ROOM),
         pattern=pattern,
         flits=flits,
-        **{name: ints(jobs) for name in ("present", "first", "stop", "ranks", "backlog")},
-        **{name: floats(jobs) for name in ("crossings", "latency", "room", "alone")},
     )

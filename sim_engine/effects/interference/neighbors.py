@@ -20,8 +20,8 @@ class Neighbors(Block):
     group_of: Ints
     reference: int
     reference_use: float
-    lot: Floats  # per node: the random reference takes those with the lowest
-    lots: Floats  # the same, ascending
+    draw: Floats  # per node: the random reference placement takes the nodes with the lowest draws
+    sorted_draws: Floats
     known: Floats  # per number of ranks, pattern and class: a round under the reference; 0 until it is worked out
     marked: Ints  # scratch, per node: 1 for those of the job at hand
 
@@ -43,7 +43,7 @@ def slowdown_at(neighbors: Neighbors, job: int, time: float) -> float:
 
 
 @compiled
-def _line_up(neighbors: Neighbors) -> None:
+def _assign_ranks(neighbors: Neighbors) -> None:
     """Give the marked nodes their ranks, in the order of their numbers."""
     marked, ranks, count = neighbors.marked, neighbors.loads.traffic.ranks, 0
     for node in range(len(marked)):
@@ -59,7 +59,7 @@ def _time_reference(neighbors: Neighbors, job: int, count: int) -> None:
     if not neighbors.known[kind]:
         while taken < count:
             ranks[taken] = node
-            taken += neighbors.reference == CONTIGUOUS or neighbors.lot[node] <= neighbors.lots[count - 1]
+            taken += neighbors.reference == CONTIGUOUS or neighbors.draw[node] <= neighbors.sorted_draws[count - 1]
             node += 1
         draft(neighbors.loads, job, count)
         neighbors.known[kind] = round_time(neighbors.loads, job, 0.0, neighbors.reference_use)
@@ -70,18 +70,18 @@ def _time_reference(neighbors: Neighbors, job: int, count: int) -> None:
 def join(neighbors: Neighbors, job: int, count: int) -> bool:
     """Put a job's traffic on the network, from the `count` nodes that are marked. False if it has none."""
     loads, fraction = neighbors.loads, neighbors.fraction[job]
-    talks = count > 1 and fraction > 0
-    if talks and neighbors.reference != OWN:
+    communicates = count > 1 and fraction > 0
+    if communicates and neighbors.reference != OWN:
         _time_reference(neighbors, job, count)
-    _line_up(neighbors)
-    if talks:
+    _assign_ranks(neighbors)
+    if communicates:
         draft(loads, job, count)
         if neighbors.reference == OWN:
             neighbors.logged[job] = round_time(loads, job, 0.0, neighbors.reference_use)
         enter(loads, job, neighbors.logged[job] * (1 - fraction) / fraction)
     else:
         loads.first[job] = loads.stop[job] = 0
-    return talks
+    return communicates
 
 
 @compiled

@@ -146,8 +146,7 @@ class Interference(EffectSection):
         return self
 
     def notes(self, workload: Workload) -> list[str]:
-        network, notes = self.network(workload), []
-        made_up = []
+        network, notes, made_up = self.network(workload), [], []
         for key, column, values in zip(("fraction", "patterns", "heavy"), COLUMNS, stated(workload), strict=True):
             if np.any(values < 0):
                 made_up.append(column)

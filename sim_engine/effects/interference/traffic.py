@@ -12,7 +12,7 @@ from sim_engine.effects.interference.routes import build_routes
 from sim_engine.effects.interference.traits import MANY_TO_MANY, RING, STENCIL, UNIFORM
 from sim_engine.interconnect.settings import NetworkSettings
 from sim_engine.interconnect.topologies import GLOBAL, build_topology
-from sim_engine.native import Block, Floats, Ints, compiled, floats, inlined, ints, shared
+from sim_engine.native import Block, Floats, Ints, compiled, inlined, ints, shared
 
 NO_DETOUR, BY_GROUP, BY_ROUTER = range(3)
 _DETOURS = dict.fromkeys(("valg", "ugalg", "fpar"), BY_GROUP)
@@ -51,8 +51,8 @@ class Traffic(Block):
 
     ranks: Ints  # the node of each
     loads: SparseSums  # per pipe: the result
-    detoured: float  # and the share of the traffic between groups that it sends the long way round
-    latency: float  # and that of its longest first leg and longest last leg, twice for what detours
+    detoured: float  # the share of the traffic between groups that takes a detour
+    latency: float  # of the longest first leg plus the longest last leg, counted twice for the share that detours
 
     # Scratch, all zero between jobs
     rows: SparseSums
@@ -283,12 +283,8 @@ def route(traffic: Traffic, slack: float) -> None:
     clear(rows)
 
 
-def _sums(length: int) -> SparseSums:
-    return SparseSums(value=floats(length), used=ints(length))
-
-
 def _by_kind(network: NetworkSettings, on_global: float, on_local: float) -> Floats:
-    """Per pipe."""
+    """For each pipe, the first value if its links are global, and else the second."""
     topology, routes = build_topology(network.topology), build_routes(network.topology)
     is_global = np.bincount(routes.pipe_of[topology.kind == GLOBAL], minlength=routes.rows.shape[1]) > 0
     return np.where(is_global, on_global, on_local)
@@ -323,10 +319,10 @@ def new_traffic(network: NetworkSettings) -> Traffic:
         detours=_DETOURS.get(network.routing, NO_DETOUR),
         adapts=network.routing not in ("valg", "valn"),
         ranks=ints(topology.nodes),
-        **{name: _sums(pipes) for name in ("loads", "around")},
-        **{name: _sums(rows) for name in ("rows", "longer")},
-        **{name: _sums(cells) for name in ("sent", "received", "in_cell")},
-        between=_sums(routes.zones**2),
-        in_zone=_sums(2 * routes.zones),
-        on_router=_sums(topology.routers),
+        **{name: SparseSums.zeros(pipes) for name in ("loads", "around")},
+        **{name: SparseSums.zeros(rows) for name in ("rows", "longer")},
+        **{name: SparseSums.zeros(cells) for name in ("sent", "received", "in_cell")},
+        between=SparseSums.zeros(routes.zones**2),
+        in_zone=SparseSums.zeros(2 * routes.zones),
+        on_router=SparseSums.zeros(topology.routers),
     )

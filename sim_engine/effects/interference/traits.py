@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from sim_engine.base.errors import InputError, excerpt, suggest
 from sim_engine.effects.draws import job_draws
+from sim_engine.effects.section import check_column
 from sim_engine.native import Floats, Ints
 from sim_engine.workloads.columns import COMM_CLASSES, COMM_PATTERNS
 from sim_engine.workloads.workload import Workload
@@ -19,7 +20,7 @@ UNIFORM, MANY_TO_MANY, STENCIL, RING = map(PATTERNS.index, ("uniform", "many-to-
 
 
 class Traits(NamedTuple):
-    """Per job."""
+    """How each job communicates."""
 
     fraction: Floats
     pattern: Ints
@@ -63,9 +64,7 @@ def _named(workload: Workload, column: str, names: tuple[str, ...]) -> Ints:
 def stated(workload: Workload) -> tuple[Floats, Ints, Ints]:
     """Each of the `COLUMNS`, with -1 where it says nothing."""
     fraction = workload.amounts(FRACTION)
-    if fraction.max() > 1:
-        job = workload.jobs["job_id"][int(fraction.argmax())]
-        raise InputError(f"job {job} has {FRACTION} {fraction.max():g}; it must be from 0 to 1.")
+    check_column(workload, FRACTION, fraction > 1, "from 0 to 1")
     is_given = FRACTION in workload.jobs.column_names and workload.jobs[FRACTION].to_numpy() >= 0
     return np.where(is_given, fraction, -1), _named(workload, PATTERN, PATTERNS), _named(workload, CLASS, COMM_CLASSES)
 

@@ -7,7 +7,7 @@ from sim_engine.effects.malleability.settings import Malleability
 from sim_engine.effects.reporting import ReportingEffect
 from sim_engine.effects.section import EffectContext
 from sim_engine.metrics.schedule import Schedule
-from sim_engine.native import Block, Floats, Ints, address_of, compiled, floats, inlined, ints
+from sim_engine.native import Block, Floats, Ints, address_of, compiled, inlined, ints
 from sim_engine.workflows.speedup import Curves
 from sim_engine.workloads.workload import Workload
 
@@ -57,8 +57,7 @@ def _follow_size(resizing: Resizing, state: State, event: int, job: int) -> int:
 
 
 def new_elasticity(curves: Curves, seconds: float) -> Elasticity:
-    jobs = len(curves.least)
-    return Elasticity(**curves._asdict(), asked=ints(jobs), changed=floats(jobs), resumes=floats(jobs), pause=seconds)
+    return Elasticity.zeros(len(curves.least), **curves._asdict(), pause=seconds)
 
 
 def new_malleability(keys: Malleability, context: EffectContext) -> Resizing:

@@ -9,7 +9,7 @@ from pydantic import Field
 from sim_engine.base.documents import BadKeyError, Number, Seconds, Share
 from sim_engine.effects.draws import job_draws
 from sim_engine.effects.resilience.volumes import Io, phases_of
-from sim_engine.effects.section import ActiveEffects, EffectSection
+from sim_engine.effects.section import ActiveEffects, EffectSection, check_column
 from sim_engine.machine.resources import MAX_MACHINE_SIZE
 from sim_engine.metrics.bounds import BoundFactors
 from sim_engine.native import Ints
@@ -46,15 +46,9 @@ class Malleability(EffectSection):
             problem = f"it is {getattr(self, key):g}, but the columns of {workload.name} already decide that. Drop it."
             raise BadKeyError((key,), problem)
         least, most, serial = map(workload.amounts, (*_RANGE, "serial"))
-        rules = {
-            "min_size": (least <= workload.size, "at most its size"),
-            "max_size": ((most == 0) | (most >= workload.size), "at least its size"),
-            "serial": (serial <= 1, "from 0 to 1"),
-        }
-        for column, (valid, rule) in rules.items():
-            if not valid.all():
-                job = workload.jobs.slice(int(valid.argmin()), 1).to_pylist()[0]
-                raise BadKeyError((), f"job {job['job_id']} has {column} {job[column]:g}; it must be {rule}.")
+        check_column(workload, "min_size", least > workload.size, "at most its size")
+        check_column(workload, "max_size", (most != 0) & (most < workload.size), "at least its size")
+        check_column(workload, "serial", serial > 1, "from 0 to 1")
         return self
 
     def notes(self, workload: Workload) -> list[str]:
@@ -72,15 +66,9 @@ class Malleability(EffectSection):
         serial, communication, parallelism = map(workload.amounts, _CURVE)
         median = (1 / self.efficiency - 1) / np.maximum(size - 1, 1)
         drawn = np.minimum(2 * job_draws(workload, seed, "serial share") * median, 1)
-        least, most = self._ranges(workload, seed)
-        curves = Curves(
-            np.where(is_stated, serial, drawn),
-            communication,
-            np.where(parallelism >= 1, parallelism, np.inf),
-            least,
-            most,
-        )
-        return curves._replace(most=np.maximum(fastest(curves), size))
+        serial, parallelism = np.where(is_stated, serial, drawn), np.where(parallelism >= 1, parallelism, np.inf)
+        curves = Curves(serial, communication, parallelism, *self._ranges(workload, seed))
+        return curves._replace(most=np.maximum(_fastest_size(curves), size))
 
     def _ranges(self, workload: Workload, seed: int) -> tuple[Ints, Ints]:
         size = workload.size
@@ -97,7 +85,8 @@ class Malleability(EffectSection):
 
     def bound_factors(self, workload: Workload, seed: int, others: ActiveEffects) -> BoundFactors:
         curves, size = self.curves(workload, seed), workload.size
-        time, area = curves.time(fastest(curves)) / curves.time(size), curves.area(curves.least) / curves.area(size)
+        time = curves.time(_fastest_size(curves)) / curves.time(size)
+        area = curves.area(curves.least) / curves.area(size)
         if io := others.get(Io):  # a transfer takes no longer on fewer processors
             share = phases_of(io, workload, seed)[1]
             area = (1 - share) * area + share * curves.least / size
@@ -106,7 +95,7 @@ class Malleability(EffectSection):
         return BoundFactors(time, area)
 
 
-def fastest(curves: Curves) -> Ints:
+def _fastest_size(curves: Curves) -> Ints:
     return curves.first(lambda size: (size >= curves.most) | (curves.time(size + 1) >= curves.time(size)))
 
 

@@ -32,7 +32,7 @@ class BoxGate(ReportingEffect):
 
     reserved: Ints  # the jobs that hold a reservation, by `begin`
     reservations: int
-    instant: int  # for which they hold
+    instant: int  # the number of the instant in which the reservations were made
 
     # Scratch, per box
     ready: Floats
@@ -57,7 +57,7 @@ def _length(gate: BoxGate, state: State, job: int) -> float:
 
 
 @compiled
-def _survey(gate: BoxGate, state: State, job: int, kind: int, begin: float) -> float:
+def _find_ready_times(gate: BoxGate, state: State, job: int, kind: int, begin: float) -> float:
     """Set `ready` to the job's earliest start from `begin` on in each box of a kind, and return the first of them.
 
     Claims come in the order of their beginnings, so a gap that is too short is never looked at again.
@@ -98,13 +98,13 @@ def _mark_open(gate: BoxGate, state: State, job: int, first_kind: int, begin: fl
 
 
 @compiled
-def _choose(gate: BoxGate, state: State, job: int, begin: float) -> None:
+def _choose_box(gate: BoxGate, state: State, job: int, begin: float) -> None:
     """Give the job, of the boxes that are ready first, the one that blocks the fewest open boxes.
 
     A job keeps the box that was reserved for it at that time, since later reservations rest on that.
     """
     boxes, kind, kinds = gate.boxes, gate.kind[job], len(gate.boxes.first) - 1
-    begin = _survey(gate, state, job, kind, begin)
+    begin = _find_ready_times(gate, state, job, kind, begin)
     if gate.begin[job] != begin or gate.ready[gate.box[job]] != begin:
         first_kind, fewest = kind - kind % boxes.sizes, len(gate.is_open) + 1
         _mark_open(gate, state, job, first_kind, begin)
@@ -119,7 +119,7 @@ def _choose(gate: BoxGate, state: State, job: int, begin: float) -> None:
 
 
 @inlined
-def _unlist(gate: BoxGate, job: int) -> None:
+def _cancel_reservation(gate: BoxGate, job: int) -> None:
     for at in range(gate.reservations):
         if gate.reserved[at] == job:
             gate.reservations -= 1
@@ -128,7 +128,7 @@ def _unlist(gate: BoxGate, job: int) -> None:
 
 
 @inlined
-def _list(gate: BoxGate, job: int) -> None:
+def _add_reservation(gate: BoxGate, job: int) -> None:
     at = gate.reservations
     while at and gate.begin[gate.reserved[at - 1]] > gate.begin[job]:
         gate.reserved[at] = gate.reserved[at - 1]
@@ -138,20 +138,20 @@ def _list(gate: BoxGate, job: int) -> None:
 
 
 @compiled
-def _guard(gate: BoxGate, state: State, event: int, job: int) -> int:
+def _gate_jobs(gate: BoxGate, state: State, event: int, job: int) -> int:
     if gate.instant != state.instants:
         gate.instant, gate.reservations = state.instants, 0
     if event == PERMIT:
-        state.proposed_start = _survey(gate, state, job, gate.kind[job], state.proposed_start)
+        state.proposed_start = _find_ready_times(gate, state, job, gate.kind[job], state.proposed_start)
     elif event == RESERVED or event == STARTED:
-        _unlist(gate, job)
+        _cancel_reservation(gate, job)
         begin = state.now if event == STARTED else state.reserved_start
         if begin < math.inf:
-            _choose(gate, state, job, begin)
+            _choose_box(gate, state, job, begin)
         if event == STARTED:
             set_pace(gate, state, job, 1 / gate.slowdown[job])
         elif begin < math.inf:
-            _list(gate, job)
+            _add_reservation(gate, job)
     return 0
 
 
@@ -162,16 +162,15 @@ def new_gate(keys: Midplanes, context: EffectContext) -> BoxGate:
     is_slowed = is_sensitive & (sizes_of(shapes)[rank] > 1) & (keys.wiring == "mesh")
     form = np.where(is_sensitive, 0, len(WIRINGS[keys.wiring]) - 1)
     kind = form * boxes.sizes + rank
-    return BoxGate(
-        function=address_of(_guard),
+    return BoxGate.zeros(
+        len(kind),
+        function=address_of(_gate_jobs),
         gates=True,
         boxes=boxes,
         kind=kind,
         slowdown=1 + keys.mesh_overhead * is_slowed,
         box=boxes.first[kind],
         begin=np.full(len(kind), math.inf),
-        end=floats(len(kind)),
-        reserved=ints(len(kind)),
         ready=floats(boxes.first[-1]),
         is_open=ints(boxes.first[-1]),
     )

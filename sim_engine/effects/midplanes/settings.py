@@ -15,7 +15,6 @@ from sim_engine.workloads.on_machine.admission import exceeds_machine
 from sim_engine.workloads.set_aside import Reasons
 from sim_engine.workloads.workload import Workload
 
-NO_BOX = "larger_than_any_box"
 ROUNDED_BY = "rounded_by"  # the column of the nodes that a job holds beyond its need, to fill a box
 
 
@@ -66,9 +65,8 @@ class Midplanes(EffectSection):
             problem = f"its {count} midplanes do not divide the {workload.machine_size:,} nodes of {workload.name}."
             raise BadKeyError(("grid",), f"{problem} Choose another grid or machine size.")
         if workload.machine and exceeds_machine(others.enlarged(workload)):
-            raise BadKeyError(
-                (), "rounded up to boxes, some jobs exceed a partition's size or a usage limit. Raise it."
-            )
+            problem = "rounded up to boxes, some jobs exceed a partition's size or a usage limit. Raise it."
+            raise BadKeyError((), problem)
         return self
 
     def notes(self, workload: Workload) -> list[str]:
@@ -86,4 +84,4 @@ class Midplanes(EffectSection):
         return enlarged(workload, np.maximum(size - workload.size, 0), ROUNDED_BY)
 
     def refusals(self, workload: Workload, seed: int) -> Reasons:
-        return {NO_BOX: workload.size > self.box_sizes(workload)[-1]}
+        return {"larger_than_any_box": workload.size > self.box_sizes(workload)[-1]}
