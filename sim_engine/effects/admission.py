@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from sim_engine.metrics.schedule import Refused
 from sim_engine.native import Floats, Ints
+from sim_engine.workloads.columns import set_columns
 from sim_engine.workloads.set_aside import Reasons, without
 from sim_engine.workloads.workload import Workload
 
@@ -16,11 +17,10 @@ _ADDED = b"added_nodes"  # in the metadata of a column, this marks it as a recor
 
 def enlarged(workload: Workload, added: Ints, column: str) -> Workload:
     """Give each job `added` more nodes of one processor, which draw the same power, and record them in `column`."""
-    jobs, stated = workload.jobs, workload.amounts("nodes").astype(np.int64)
-    columns: dict[str, Any] = {"size": workload.size + added, "nodes": np.where(stated > 0, stated + added, -1)}
-    columns |= {name: workload.amounts(name) * columns["size"] / workload.size for name in ("power", "energy")}
-    for name in columns.keys() & set(jobs.column_names):
-        jobs = jobs.set_column(jobs.column_names.index(name), name, [columns[name]])
+    size, stated = workload.size + added, workload.amounts("nodes").astype(np.int64)
+    columns: dict[str, Any] = {"size": size, "nodes": np.where(stated > 0, stated + added, -1)}
+    columns |= {name: workload.amounts(name) * size / workload.size for name in ("power", "energy")}
+    jobs = set_columns(workload.jobs, {name: columns[name] for name in columns.keys() & workload.jobs.column_names})
     if column in jobs.column_names:
         jobs = jobs.drop_columns(column)
     return replace(workload, jobs=jobs.append_column(pa.field(column, pa.int64(), metadata={_ADDED: b""}), [added]))

@@ -1,6 +1,6 @@
 """The base class of an effect's settings, and what those settings are told about the rest of the run."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -44,8 +44,10 @@ class EffectSection(Section):
         """Whether the key has another value than its default."""
         return bool(getattr(self, key) != type(self).model_fields[key].default)
 
-    def first_changed(self, *keys: str) -> str | None:
-        return next(filter(self.is_changed, keys), None)
+    def refuse_changed(self, keys: Iterable[str], reason: str) -> None:
+        """Refuse a value for any of these keys. `reason` says why it would have no effect."""
+        if key := next(filter(self.is_changed, keys), None):
+            raise BadKeyError((key,), f"it is {getattr(self, key):g}, but {reason}. Drop it.")
 
     def settled(self, workload: Workload, others: "ActiveEffects") -> Self:
         """Refuse values that cannot work with this log, and fill in the settings that depend on it.

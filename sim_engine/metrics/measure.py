@@ -41,9 +41,8 @@ _FOR_ALL_JOBS = (
         "max",
     ),
 )
-_BY_SIZE_CLASS = (
-    replace(metric, name=f"{metric.name}_{name}", size_class=name) for name in SIZE_CLASSES for metric in OVERALL
-)
+_NAMES = {size: {metric.name: f"{metric.name}_{size}" for metric in OVERALL} for size in SIZE_CLASSES}
+_BY_SIZE_CLASS = (replace(item, name=_NAMES[size][item.name], size_class=size) for size in _NAMES for item in OVERALL)
 CORE_METRICS = {metric.name: metric for metric in (*OVERALL, *_BY_SIZE_CLASS, *_FOR_ALL_JOBS)}
 
 
@@ -67,9 +66,9 @@ def measure(
     *parts, values = job_metrics(workload, schedule, size_class)
     busy, lost = (shares.tolist() for shares in occupancy(workload, size_class, schedule.stays, schedule.period))
     values |= {"utilization": sum(busy), "loss_of_capacity": sum(lost)}
-    for number, name in enumerate(SIZE_CLASSES):
+    for number, names in enumerate(_NAMES.values()):
         part = parts[number] | {"utilization": busy[number], "loss_of_capacity": lost[number]}
-        values |= {f"{metric}_{name}": value for metric, value in part.items()}
+        values |= {names[metric]: value for metric, value in part.items()}
     values |= _preemption_metrics(workload, schedule) | {"jobs_refused": 0}
     values |= _eligible_waits(workload, schedule, values) | {"group_harm": group_harm(workload, schedule.wait)}
     values |= {name: float(score.sum()) / len(score) for name, score in estimate_scores(workload, estimates).items()}

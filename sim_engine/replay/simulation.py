@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol, Self
 
@@ -19,7 +20,7 @@ from sim_engine.metrics.schedule import Refused
 from sim_engine.replay.initial_state import PolicyStages, extend_state, new_state
 from sim_engine.replay.result import Result
 from sim_engine.workflows.speedup import resized
-from sim_engine.workloads.arrays import with_column
+from sim_engine.workloads.columns import set_columns
 from sim_engine.workloads.workload import Workload
 
 if TYPE_CHECKING:
@@ -80,7 +81,7 @@ class Simulation:
         if stages.allocate:
             workload = resized(workload, *stages.allocate.choose(workload))
             Combination(parts, workload).check()  # the new sizes may change how jobs lie on the machine's nodes
-        self._effects = copy.deepcopy(dict(built)) if built else {}
+        self.effects = copy.deepcopy(dict(built)) if built else {}  # the compiled effects by name
         self._effect_names: tuple[str, ...] = ()
         self._bound_factors: BoundFactors | None = None
         self._refused: Refused | None = None
@@ -88,12 +89,12 @@ class Simulation:
             settings = settings.settled(workload, overrun)
             self._effect_names, self._bound_factors = settings.names, settings.bound_factors(workload, seed)
             workload, self._refused = settings.admit(workload, seed)
-            self._effects |= settings.build(workload, seed)
+            self.effects |= settings.build(workload, seed)
         self.workload = workload
-        self.state = new_state(workload, stages, self._effects, seed)
+        self.state = new_state(workload, stages, self.effects, seed)
         self._max_events = max_events
-        self._timers = sum(effect.timers for effect in self._effects.values())
-        if self._effects:
+        self._timers = sum(effect.timers for effect in self.effects.values())
+        if self.effects:
             self.state.progress.kills_delayed = settings is not None and settings.delays == "kill"
             notify(self.state, BEGIN, 0)
 
@@ -101,11 +102,6 @@ class Simulation:
     def now(self) -> float:
         """The last instant handled, on the log's clock."""
         return self.state.now
-
-    @property
-    def effects(self) -> Mapping[str, Effect]:
-        """The compiled effects by name, as a stage's `connect` gets them."""
-        return self._effects
 
     @property
     def done(self) -> bool:
@@ -153,7 +149,7 @@ class Simulation:
         """An independent replay in the same state."""
         twin = copy.copy(self)
         shared = {id(self.state._job_ids): self.state._job_ids}
-        twin.state, twin._effects = copy.deepcopy((self.state, self._effects), shared)
+        twin.state, twin.effects = copy.deepcopy((self.state, self.effects), shared)
         return twin
 
     def add_jobs(self, jobs: pa.Table) -> None:
@@ -186,20 +182,18 @@ class Simulation:
         workload = _as_reshaped(self.workload, self.state) if self.state.reshaped else self.workload
         bounds = partial(self._bound_factors.bounds if self._bound_factors else lower_bounds, self._stated)
         was_released = self._stated is not self._log
-        return Result(workload, self.state, self._effects, self._effect_names, bounds, self._refused, was_released)
+        return Result(workload, self.state, self.effects, self._effect_names, bounds, self._refused, was_released)
 
 
 def _as_reshaped(workload: Workload, state: State) -> Workload:
-    """With the size and the times that each job had when it last left the queue."""
+    """The workload with the size and the times that each job had when it last left the queue."""
     asked, is_same = state.progress.asked, state.limit == workload.limit
     columns = {
         "size": np.where(asked, asked, state.size) if len(asked) else state.size.copy(),
         "runtime": np.where(is_same, workload.runtime, state.limit * (workload.runtime / workload.limit)),
         "limit": state.limit.copy(),
     }
-    for name, values in columns.items():
-        workload = with_column(workload, name, values)
-    return workload
+    return replace(workload, jobs=set_columns(workload.jobs, columns))
 
 
 def simulate(

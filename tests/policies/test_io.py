@@ -136,7 +136,7 @@ def test_bytes_are_conserved_and_never_move_faster_than_the_bandwidth(rule):
     simulation = Simulation(
         with_columns(LOG, io_bytes=volume), policies.make("easy", share=rule), overrun=True, effects=effects
     )
-    files, before = simulation._effects["activities"].files, (LOG.submit[0], 0)
+    files, before = simulation.effects["activities"].files, (LOG.submit[0], 0)
     for time in np.linspace(LOG.submit[0], LOG.submit[-1], 200):
         simulation.run(until=time)
         assert files.moved.sum() - before[1] <= 10 * max(0, files.as_of - before[0]) * (1 + 1e-6)

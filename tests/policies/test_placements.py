@@ -35,7 +35,7 @@ def aware(name="easy", **values):
 def test_each_job_gets_the_nodes_that_its_placement_says(name):
     log = untied(1, 30, 24)
     simulation = Simulation(log, policies.make("fcfs", place=name), effects={"interference": TINY})
-    neighbors = simulation._effects["interference"].neighbors
+    neighbors = simulation.effects["interference"].neighbors
     starts, owner = simulation.copy().result().jobs["start"].to_numpy(), neighbors.nodes.owner
     for job, start in enumerate(starts):
         simulation.run(until=start)
@@ -134,7 +134,7 @@ def test_on_nodes_of_several_cores_it_decides_as_on_a_count_of_nodes(name):
 def test_a_finished_run_frees_its_arrays_without_the_collector():
     with collector_paused():
         simulation = Simulation(untied(0, 9, 24), aware(), effects={"interference": TINY})
-        neighbors = weakref.ref(simulation._effects["interference"].neighbors)
+        neighbors = weakref.ref(simulation.effects["interference"].neighbors)
         simulation.result()
         del simulation
         assert neighbors() is None

@@ -118,7 +118,7 @@ def test_a_sweep_of_the_interval_finds_dalys_optimum():
 def test_intervals_follow_size_levels_and_recall():
     def intervals(**more):
         effects = {"failures.node_mtbf": 1e6, "checkpoint": {"interval": "young", "cost": 50, "local_cost": 2}} | more
-        made = Simulation(jobs(16, (0, 9, 1), (0, 9, 16)), EASY, effects=effects)._effects["activities"]
+        made = Simulation(jobs(16, (0, 9, 1), (0, 9, 16)), EASY, effects=effects).effects["activities"]
         return [*made.shared.interval, *made.local.interval]
 
     assert intervals() == pytest.approx([10_000, 2500, math.inf, math.inf])
@@ -230,7 +230,7 @@ def test_alarms_have_their_precision_and_recall():
         "failures.repair": 100,
         "alarms": {"precision": 0.4, "recall": 0.7, "lead": 50},
     }
-    calendar = Simulation(alike(1, 1e5, 1, 50), EASY, effects=effects)._effects["failures"].calendar
+    calendar = Simulation(alike(1, 1e5, 1, 50), EASY, effects=effects).effects["failures"].calendar
     alarms, failures = set(), set()
     for _ in range(15):
         calendar.extend()

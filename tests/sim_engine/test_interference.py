@@ -24,7 +24,7 @@ def replay(workload, policy=EASY, others=(), **keys):
 
 
 def neighbors_of(simulation):
-    return simulation._effects["interference"].neighbors
+    return simulation.effects["interference"].neighbors
 
 
 def test_without_communication_it_is_the_plain_replay():
@@ -74,7 +74,7 @@ def test_at_any_time_the_rates_are_those_of_the_nodes_held(policy, others, keys,
     log = generate_workload(60, 24, load=0.9, seed=3)
     keys = {"topology": "dragonfly:p=2,a=3,h=1", "fraction": 0.5, "patterns": "uniform,stencil,ring,bisection"} | keys
     simulation, seen = replay(log, policy, others, **keys), []
-    effect, state, neighbors = simulation._effects["interference"], simulation.state, neighbors_of(simulation)
+    effect, state, neighbors = simulation.effects["interference"], simulation.state, neighbors_of(simulation)
     for time in np.linspace(log.submit[0], log.submit[-1], 40):
         simulation.run(until=time)
         held = {job: np.flatnonzero(neighbors.nodes.owner == job) for job in state.running[: state.running_count]}

@@ -84,7 +84,7 @@ def test_agrees_with_the_slow_model(policy, grid, wiring):
 def check_ownership(simulation, grid, shapes, wiring):
     """Run it instant by instant."""
     boxes, state = list_boxes(grid, read_shapes(grid, shapes), wiring), simulation.state
-    box_of, forms = simulation._effects["midplanes"].box, np.repeat(WIRINGS[wiring], len(boxes) // len(WIRINGS[wiring]))
+    box_of, forms = simulation.effects["midplanes"].box, np.repeat(WIRINGS[wiring], len(boxes) // len(WIRINGS[wiring]))
     parts = [owned(grid, box.corner, box.sides, form) for box, form in zip(boxes, forms, strict=True)]
     for time in np.unique(simulation.copy().result().attempts["start"]):
         simulation.run(until=time)

@@ -8,9 +8,9 @@ HELD = ("useful_work", "replica_overhead", "lost_work", "checkpoint_overhead", "
 
 def outages_of(simulation):
     """The times at which the processors out of service changed, and their number from then on."""
-    if "failures" not in simulation._effects:
+    if "failures" not in simulation.effects:
         return np.zeros(0), np.zeros(0, int)
-    record = simulation._effects["failures"].outages
+    record = simulation.effects["failures"].outages
     return record.time[: record.count], record.down[: record.count]
 
 

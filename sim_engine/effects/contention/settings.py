@@ -80,9 +80,7 @@ class Contention(EffectSection):
         if self.model == "table":
             if not is_given:
                 raise BadKeyError(("model",), "it is table, but there is no table. Set contention.measurements=FILE.")
-            if key := self.first_changed("pressure", "sensitivity", "noise"):
-                problem = f"it is {getattr(self, key):g}, but the model table has no such trait. Drop it."
-                raise BadKeyError((key,), problem)
+            self.refuse_changed(("pressure", "sensitivity", "noise"), "the model table has no such trait")
         elif is_given and not self.pretrain:
             raise BadKeyError(("pretrain",), "it is false, so nothing reads the measurements. Set model to table.")
         for column in (*PRESSURES, *SENSITIVITIES):

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from sim_engine.base.documents import BadKeyError, Number, Seconds, Share
+from sim_engine.base.documents import Number, Seconds, Share
 from sim_engine.effects.draws import job_draws
 from sim_engine.effects.resilience.volumes import Io, phases_of
 from sim_engine.effects.section import ActiveEffects, EffectSection, check_column
@@ -42,9 +42,7 @@ class Malleability(EffectSection):
         stated = ["shrink", "grow"] if has_any(workload, _RANGE) else []
         if has_any(workload, _CURVE) and not workload.has_workflows:
             stated.append("efficiency")
-        if key := self.first_changed(*stated):
-            problem = f"it is {getattr(self, key):g}, but the columns of {workload.name} already decide that. Drop it."
-            raise BadKeyError((key,), problem)
+        self.refuse_changed(stated, f"the columns of {workload.name} already decide that")
         least, most, serial = map(workload.amounts, (*_RANGE, "serial"))
         check_column(workload, "min_size", least > workload.size, "at most its size")
         check_column(workload, "max_size", (most != 0) & (most < workload.size), "at least its size")
