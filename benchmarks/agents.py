@@ -5,8 +5,8 @@ import tempfile
 from benchmarks.measuring import CONF, SCHEDLAB, best_time, run_process, show
 from policies.common.demands import PROCESSORS
 from policies.learning.algorithms import AGENTS
-from policies.learning.design import untrained
 from policies.learning.episodes import episode_at
+from policies.learning.learners.learner import untrained
 from policies.learning.rollouts import RolloutPolicy, roll_out
 from sim_engine import Workload, read_workload
 from sweeps.loading import open_folder

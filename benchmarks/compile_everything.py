@@ -3,7 +3,8 @@
 from pathlib import Path
 
 import policies
-from policies.learning.design import Design, untrained
+from policies.learning.design import Design
+from policies.learning.learners.learner import untrained
 from policies.learning.observations import ENCODINGS, ObservationSpec
 from policies.learning.rollouts import RolloutPolicy, roll_out
 from policies.registry import STAGES

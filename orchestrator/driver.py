@@ -13,15 +13,18 @@ from orchestrator.execution.executor import Executor, InProcess, drive
 from orchestrator.interrupts import STOP_SIGNALS, abandon_task, saving_if_stuck
 from orchestrator.processes import handling
 from orchestrator.progress import ProgressDisplay
+from orchestrator.store.checkpoints import Checkpoints
 from orchestrator.store.store import Store, is_done, writing
-from orchestrator.training import train
 from sweeps.evaluation.campaign import Campaign, TrainedAgent
 from sweeps.loading import open_folder
+from sweeps.report.table import metric_cell
 from sweeps.stored.folder import StudyFolder
 from sweeps.study.plan import Plan
 from sweeps.study.workload_plan import WorkloadPlan
+from sweeps.training.trainer import AgentRun, Trainer
 
 _DRAIN_SECONDS = 3.0  # for batches that are under way when a run stops
+_FEW_RUNS = 3  # with up to this many training runs, every validation is shown
 
 
 def executor_for(plan: Plan, workers: int | None, address: str | None) -> AbstractContextManager[Executor]:
@@ -86,16 +89,34 @@ class _StudyRun:
         self._store.finish(campaign)
 
     def _train(self, executor: Executor) -> list[TrainedAgent]:
-        trainer = train(cast(WorkloadPlan, self._plan), self._store, executor, lambda: self._signal)
+        """The learners run in this process. After a signal or a failed rollout, every whole update is saved."""
+
+        def on_step(item: AgentRun) -> None:
+            checkpoints.save(trainer.runs.values())
+            if item.run.finished or (len(trainer.runs) <= _FEW_RUNS and "validation" in item.run.curve[-1]):
+                display.say(_validation_line(item))
+            display.update(trainer.updates, rollouts, executor.workers)
+
+        checkpoints, rollouts = Checkpoints(self._store.path), 0
+        trainer = Trainer(cast(WorkloadPlan, self._plan), checkpoints.read, on_step)
+        with ProgressDisplay(trainer.expected_updates, "updates", "rollouts") as display:
+            if trainer.updates:
+                display.say(f"Resuming with {trainer.updates:,} stored updates.")
+            for outcomes in drive(trainer, executor, lambda: self._signal):
+                self._store.keep_records()
+                rollouts += len(outcomes)
+                if errors := [outcome.error for outcome in outcomes if outcome.error]:
+                    checkpoints.save(trainer.runs.values(), now=True)
+                    raise RunError(f"a rollout failed: {errors[0]} The updates so far are saved.")
+            checkpoints.save(trainer.runs.values(), now=True)
         if self._signal:
             raise StoppedError(self._signal, trainer.updates, "updates")
         return self._store.add_training(trainer)
 
     def _search(self, campaign: Campaign, executor: Executor, display: ProgressDisplay) -> None:
         supply, simulations, warned = self._plan.simulations_in_flight, 0, False
-        for outcomes in drive(
-            campaign, executor, lambda: self._signal or self._failure or self._store.full, _DRAIN_SECONDS
-        ):
+        exchanges = drive(campaign, executor, lambda: self._signal or self._failure or self._store.full, _DRAIN_SECONDS)
+        for outcomes in exchanges:
             self._store.add(outcomes)
             for outcome in (outcome for outcome in outcomes if outcome.error):
                 candidate = campaign.waiting_for(outcome.task_id)
@@ -122,3 +143,14 @@ class _StudyRun:
         is_main = threading.current_thread() is threading.main_thread()
         wanted = [number for number in STOP_SIGNALS if is_main and signal.getsignal(number) != signal.SIG_IGN]
         return handling(wanted, note)
+
+
+def _validation_line(item: AgentRun) -> str:
+    run = item.run
+    point = run.best_point if run.finished else run.curve[-1]
+    metrics = {key.removeprefix("validation_"): value for key, value in point.items() if key.startswith("validation_")}
+    figures = ", ".join(f"{name} {metric_cell(name, value).text}" for name, value in metrics.items())
+    return (
+        f"{item.label} {'keeps' if run.finished else 'at'} update {point['update']} of {run.total}; "
+        f"on the validation period: {figures}, fitness {point['validation']:.4g}"
+    )

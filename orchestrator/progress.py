@@ -32,8 +32,7 @@ class ProgressDisplay:
         self._failed: set[str] = set()
 
     def __enter__(self) -> Self:
-        if self._live:
-            self._bar.start()
+        self._bar.start()
         return self
 
     def __exit__(self, *_: object) -> None:

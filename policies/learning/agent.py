@@ -113,7 +113,7 @@ def _act(agent: Agent, view: View) -> int:
 
 
 def new_agent(window: int, starvation: float, spec: ObservationSpec | None = None) -> Agent:
-    """It takes the first job in the window, until it is given a `network`, a `teacher` or an `epsilon`."""
+    """An agent that takes the first job in the window, until it is given a `network`, a `teacher` or an `epsilon`."""
     offer = Batch(job=ints(window), key=floats(window))
     agent = Agent(
         function=address_of(_act),

@@ -7,16 +7,22 @@ import itertools
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Annotated, Literal
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
-from policies.learning.observations import ObservationSpec
-from policies.learning.seeds import Purpose, random_for
+from policies.learning.observations import MAX_INPUTS, ObservationSpec
+from sim_engine.base.documents import BadKeyError, Number, Whole, lower_case
 
 HORIZONS = (1, 2, 4, 8, 16, 32)  # how many steps ahead the network `future` predicts
 HORIZON_WEIGHTS = (1, 0.5, 0.25, 0, 0, 0)  # the default weight of each horizon in a score
+MAX_PARAMETERS = 50_000_000
 
+NetworkName = Annotated[Literal["window", "kernel", "future"], lower_case]
+Widths = Annotated[tuple[Annotated[Whole, Field(ge=1, le=100_000)], ...], Field(min_length=1, max_length=16)]
+HorizonWeights = Annotated[tuple[Annotated[Number, Field(ge=0)], ...], Field(max_length=len(HORIZONS))]
 Vector = NDArray[np.float32]
 Shapes = dict[str, tuple[int, ...]]
 
@@ -36,6 +42,20 @@ class Design:
     pair_filter: bool = False  # DRAS's: one filter merges each pair of inputs, and hidden layers have no bias
     objectives: tuple[str, ...] = ()  # if several, the context ends with a weight for each
     horizon_weights: tuple[float, ...] = ()
+
+    def __post_init__(self) -> None:
+        predicts = self.network == "future"
+        if self.pair_filter and (self.spec.observation != "nodes" or self.objectives or predicts):
+            raise BadKeyError(("pair_filter",), "it needs the observation nodes and one reward. Set it to false.")
+        if predicts and (self.spec.observation != "resources" or self.objectives):
+            raise BadKeyError(("network",), "future needs the observation resources and one reward.")
+        if predicts and (len(self.horizon_weights) != len(HORIZONS) or not any(self.horizon_weights)):
+            raise BadKeyError(("horizon_weights",), f"give {len(HORIZONS)} weights, of which at least one is above 0.")
+        if self.horizon_weights and not predicts:
+            raise BadKeyError(("horizon_weights",), "only the network future has horizons.")
+        if self.inputs > MAX_INPUTS or self.size > MAX_PARAMETERS:
+            problem = f"the network has {self.inputs:,} inputs and {self.size:,} parameters"
+            raise BadKeyError(("hidden",), f"{problem}; the most are {MAX_INPUTS:,} and {MAX_PARAMETERS:,}.")
 
     @property
     def per_job(self) -> int:
@@ -100,22 +120,3 @@ def split(vector: NDArray, shapes: Shapes) -> dict[str, NDArray]:
         name: vector[end - math.prod(shape) : end].reshape(shape)
         for (name, shape), end in zip(shapes.items(), ends, strict=True)
     }
-
-
-def initial(shapes: Shapes, random: np.random.Generator, outputs: tuple[str, ...]) -> Vector:
-    """He's initialisation. The last layers of the stacks `outputs` are small, so that all actions start out alike."""
-    pieces = []
-    for name, shape in shapes.items():
-        stack, layer = name.split(".")[:2]
-        if name == "filter.weight":
-            pieces.append(np.array([1.0, -1.0]))
-        elif name.endswith("bias"):
-            pieces.append(np.zeros(shape))
-        else:
-            is_last = stack in outputs and f"{stack}.{int(layer) + 1}.weight" not in shapes
-            pieces.append(random.normal(0, math.sqrt(2 / shape[0]) * (0.1 if is_last else 1), shape).ravel())
-    return np.concatenate(pieces).astype(np.float32)
-
-
-def untrained(design: Design, seed: int) -> Vector:
-    return initial(design.shapes, random_for(seed, Purpose.POLICY_START), ("scores", "expectation", "action"))

@@ -1,8 +1,10 @@
-"""A replay as a Gymnasium environment."""
+"""A replay as a Gymnasium environment, alone or with several episodes side by side."""
 
+import functools
 import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from os import PathLike
 from typing import Annotated, Any
 
 import gymnasium
@@ -27,7 +29,6 @@ from sim_engine.effects.settings import read_effects
 
 MAX_OBSERVATION = 10_000_000  # numbers
 
-_NO_GOAL = new_resource_goal(None)
 _COLUMNS = {"nodes": 2, "jobs": 8}  # of the observations that are matrices
 
 _Count = Annotated[Whole, Field(ge=1)]
@@ -35,7 +36,7 @@ _Count = Annotated[Whole, Field(ge=1)]
 Array = NDArray[np.float32]
 
 
-def open_workload(workload: Workload | str | os.PathLike[str]) -> Workload:
+def _open_workload(workload: Workload | str | PathLike[str]) -> Workload:
     if isinstance(workload, Workload):
         return workload
     return generate_workload() if workload == "generated" and not os.path.exists(workload) else read_workload(workload)
@@ -68,7 +69,7 @@ class SchedulingEnv(gymnasium.Env[Array, Any]):
 
     def __init__(
         self,
-        workload: Workload | str | os.PathLike[str] = "generated",
+        workload: Workload | str | PathLike[str] = "generated",
         *,
         observation: str = "running",
         reward: str | Sequence[str] = "capability",
@@ -93,7 +94,7 @@ class SchedulingEnv(gymnasium.Env[Array, Any]):
         self._settings = complete_settings(flatten(settings or {}))
         self._window, slots = checked("window", _Count, window), checked("slots", _Count, slots)
         self._starvation = checked("starvation", Duration, starvation)
-        self.workload = open_workload(workload).released
+        self.workload = _open_workload(workload).released
         episode_jobs = len(self.workload) if episode_jobs is None else episode_jobs
         self._episode_jobs = checked("episode_jobs", _Count, episode_jobs)
         if self._episode_jobs > len(self.workload):
@@ -130,7 +131,7 @@ class SchedulingEnv(gymnasium.Env[Array, Any]):
         episode = simulation.workload  # without the jobs that an effect refuses
         self._observer = self._spec.observer(episode)
         self._observer.connect(simulation.effects)
-        self._goal = new_resource_goal(episode) if "goal" in self._rewards else _NO_GOAL
+        self._goal = new_resource_goal(episode if "goal" in self._rewards else None)
         tallies = (new_tally(name, episode, simulation.effects) for name in self._rewards)
         self._tallies = {place: tally for place, tally in enumerate(tallies) if tally.function}
         self._paid = [0.0] * len(self._rewards)
@@ -164,8 +165,7 @@ class SchedulingEnv(gymnasium.Env[Array, Any]):
             else 0.0
             for name in self._rewards
         ]
-        simulation.run()
-        observation, info = self._observe(simulation)
+        observation, info = self._observe(simulation.run())
         info["masked"] = masked
         if terminated := not simulation.needs_decision:
             self._simulation, self.result = None, simulation.result()
@@ -189,3 +189,56 @@ class SchedulingEnv(gymnasium.Env[Array, Any]):
         self._fill(self._observer, self._choices, simulation.state)
         info = {"time": simulation.now, "backfilling": self._choices.backfilling, "action_mask": self.action_masks()}
         return self._observer.values.astype(np.float32).reshape(self._shape), info
+
+
+class _Member(SchedulingEnv):
+    """An environment that keeps its reward in `last_reward`, because `SyncVectorEnv` cannot carry a vector."""
+
+    def reset(self, **arguments: Any) -> Any:
+        self.last_reward = np.zeros(self.reward_space.shape)
+        return super().reset(**arguments)
+
+    def step(self, action: int) -> Any:
+        observation, self.last_reward, *others = super().step(action)
+        return observation, 0.0, *others
+
+
+class SchedulingVectorEnv(gymnasium.vector.SyncVectorEnv):
+    """Several `SchedulingEnv`s on one copy of the workload. After an episode ends, the next step resets it.
+
+    Args:
+        num_envs: The number of environments.
+        workload: A path, the name of a public log, `generated`, or a `Workload`.
+        **options: The other arguments of `SchedulingEnv`.
+
+    Example:
+        >>> import gymnasium
+        >>> envs = gymnasium.make_vec("policies:schedlab/Scheduling-v0", 3, reward=["capability", "max_wait"])
+        >>> observations, infos = envs.reset(seed=0)
+        >>> observations, rewards, terminated, truncated, infos = envs.step([0, 0, 0])
+        >>> rewards.shape
+        (3, 2)
+    """
+
+    envs: list[Any]
+
+    def __init__(self, num_envs: int, workload: Workload | str | PathLike[str] = "generated", **options: Any) -> None:
+        if num_envs < 1:
+            raise InputError(f"num_envs is {num_envs}; it must be at least 1.")
+        super().__init__([functools.partial(_Member, _open_workload(workload), **options)] * num_envs)
+
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        """One seed n stands for n, n + 1 and so on."""
+        if isinstance(seed, Sequence) and len(seed) != self.num_envs:
+            raise InputError(f"there are {len(seed)} seeds; give one, or one for each of {self.num_envs} episodes.")
+        return super().reset(seed=seed, options=options)
+
+    def step(self, actions: Any) -> Any:
+        actions = np.asarray(actions)
+        if actions.dtype.kind not in "iu" or actions not in self.action_space:  # before any episode has moved
+            raise InputError(f"give {self.num_envs} whole numbers, each a place in the window.")
+        observations, _, *others = super().step(actions)
+        return observations, np.array([env.last_reward for env in self.envs]), *others
+
+    def action_masks(self) -> NDArray[np.bool_]:
+        return np.stack([env.action_masks() for env in self.envs])

@@ -23,11 +23,6 @@ def episode_at(workload: Workload, first: int, jobs: int) -> Workload:
     return workload.part(workload.jobs.slice(first, jobs))
 
 
-def _on_the_clock_of(log: Workload, made: Workload) -> Workload:
-    """Shift a fitted workload to the log's times, because the files that effects read use those times."""
-    return replace(with_column(made, "submit", made.submit + log.submit[0]), local_epoch=log.local_epoch)
-
-
 def _independent(log: Workload, drawn: Workload) -> Workload:
     """Remove the dependencies of jobs that were drawn one by one, if the machine would obey them."""
     obeys = log.machine and log.machine.dependencies
@@ -56,9 +51,8 @@ class Episodes:
         """RLScheduler's filter: segments whose slowdown under SJF lies from the median to twice the mean."""
         starts = np.unique(np.linspace(0, len(self._log) - jobs, _FILTERED_FROM).astype(np.int64))
         sjf = StageSettings(complete_settings({"order": "sjf"}))
-        results = (
-            simulate(episode_at(self._log, first, jobs), sjf, effects=self._effects) for first in starts.tolist()
-        )
+        episodes = (episode_at(self._log, first, jobs) for first in starts.tolist())
+        results = (simulate(episode, sjf, effects=self._effects) for episode in episodes)
         scores = np.array([result.metrics["mean_bounded_slowdown"] for result in results])
         return starts[(scores >= np.quantile(scores, 0.5, method="lower")) & (scores <= 2 * scores.mean())]
 
@@ -73,7 +67,8 @@ class Episodes:
     def _make_synthetic(self, seed: int) -> Workload:
         from sim_engine import fit_workload
 
-        made = _independent(self._log, fit_workload(self._log).generate(seed=seed))
-        if self._effects:
-            made = _on_the_clock_of(self._log, made)
-        return made.on(self._log.machine) if self._log.machine else made
+        log = self._log
+        made = _independent(log, fit_workload(log).generate(seed=seed))
+        if self._effects:  # the files that effects read use the log's times
+            made = replace(with_column(made, "submit", made.submit + log.submit[0]), local_epoch=log.local_epoch)
+        return made.on(log.machine) if log.machine else made

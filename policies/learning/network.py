@@ -6,7 +6,7 @@ import math
 import numpy as np
 
 from policies.learning.design import Design, Vector, split
-from policies.learning.observations.observer import Observation
+from policies.learning.observations.observer import Observer
 from sim_engine.native import Floats, Ints, Stage, address_of, compiled, floats
 from sim_engine.native.vectors import LANES, add_product
 
@@ -16,7 +16,7 @@ _ENTRIES = 7
 
 
 class CompiledNetwork(Stage):
-    """`function(network, observation, offered)` sets the first `offered` of `scores`."""
+    """`function(network, observer, offered)` sets the first `offered` of `scores`."""
 
     scores: Floats
     memory: Floats  # the inputs, then each layer's bias and outputs
@@ -24,11 +24,11 @@ class CompiledNetwork(Stage):
     layers: Ints
     shared: int  # layers that run once; the others run per job, the first of them on that job's row
     per_job: int
-    context: int  # where the inputs hold it
+    context: int  # where the context begins in the inputs
     output: int  # where the last layer writes
     pair_filter: Floats  # two weights and a bias, if there is one
     heads: int  # resources or objectives, if a place has outputs for each, by horizon
-    goal: int  # where the inputs hold their weights
+    goal: int  # where the weights of the heads begin in the inputs
     horizon_weights: Floats
 
 
@@ -45,7 +45,7 @@ def _run(network: CompiledNetwork, first: int, stop: int, shift: int) -> None:
 
 
 @compiled
-def evaluate(network: CompiledNetwork, observer: Observation, offered: int) -> int:
+def evaluate(network: CompiledNetwork, observer: Observer, offered: int) -> int:
     observation = observer.values
     memory, pair, layers = network.memory, network.pair_filter, len(network.layers) // _ENTRIES
     if len(pair):

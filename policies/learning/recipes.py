@@ -1,15 +1,13 @@
 """The hyperparameters that all algorithms share. Each algorithm's file adds its own in a subclass."""
 
-import math
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from policies.common.demands import PROCESSORS
-from policies.learning.design import HORIZON_WEIGHTS, Design
-from policies.learning.header import NetworkName, ObservationName, Slots, Widths, WindowSize, check_design
-from policies.learning.observations import ObservationSpec
+from policies.learning.design import HORIZON_WEIGHTS, Design, NetworkName, Widths
+from policies.learning.observations import ObservationName, ObservationSpec, Slots, WindowSize
 from policies.learning.rewards import check_reward
 from sim_engine.base.documents import BadKeyError, Number, Seconds, Section, Share, Whole, listed, lower_case
 from sim_engine.base.overrides import flatten
@@ -114,10 +112,6 @@ class Recipe(Section):
         return {key: field.default for key, field in cls.model_fields.items() if key not in Recipe.model_fields}
 
     @property
-    def guard(self) -> float:
-        return math.inf if self.starvation is None else self.starvation
-
-    @property
     def total_updates(self) -> int:
         return self.updates + (self.imitation_updates if self.imitate else 0)
 
@@ -137,4 +131,4 @@ class Recipe(Section):
         spec = ObservationSpec(self.observation, self.window, self.slots, observed)
         objectives = self.reward if len(self.reward) > 1 else ()
         horizons = (getattr(self, "horizon_weights", ()) or HORIZON_WEIGHTS) if self.network == "future" else ()
-        return check_design(Design(self.network, self.hidden, spec, self.pair_filter, objectives, horizons))
+        return Design(self.network, self.hidden, spec, self.pair_filter, objectives, horizons)

@@ -18,20 +18,7 @@ from sim_engine import Result, Simulation, Workload
 from sim_engine.core.state import View
 from sim_engine.effects.reporting import Tally, new_tally
 from sim_engine.metrics.definitions import SLOWDOWN_BOUND
-from sim_engine.native import (
-    Block,
-    Floats,
-    Ints,
-    Stage,
-    Stages,
-    address_of,
-    call_python,
-    call_stage,
-    cast,
-    compiled,
-    floats,
-    inlined,
-)
+from sim_engine.native import Block, Floats, Ints, Stage, Stages, address_of, call_python, call_stage, cast, compiled
 
 ACCRUING = ("mean_wait", "mean_response", "mean_bounded_slowdown")
 
@@ -86,7 +73,7 @@ class _Recorder(Stage):
     keeps_observations: bool
 
 
-@inlined
+@compiled
 def _extend(tape: _Tape, length: int) -> int:
     while tape.count + length > len(tape.values):
         call_python(tape, "grow")
@@ -134,7 +121,9 @@ def roll_out(
     room = 16 * min(len(workload), 4096)
     agent.recorder = recorder = _Recorder(
         function=address_of(_record),
-        **{name: _Tape(values=floats(room if keep or name == "steps" else 0)) for name in ("steps", "rows", "context")},
+        steps=_Tape(values=np.zeros(room)),
+        rows=_Tape(values=np.zeros(room if keep else 0)),
+        context=_Tape(values=np.zeros(room if keep else 0)),
         rewards=[STEP_REWARDS.index(name) if name in STEP_REWARDS else -1 for name in rewards],
         tallies=tuple(new_tally(name, workload, simulation.effects if keep else {}) for name in rewards),
         goal=new_resource_goal(workload if "goal" in rewards else None),

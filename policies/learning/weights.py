@@ -12,12 +12,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import Field
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
-from policies.learning.design import Design, Vector, split
-from policies.learning.header import WeightsHeader
-from sim_engine.base.documents import validate
+from policies.learning.design import Design, HorizonWeights, NetworkName, Vector, Widths, split
+from policies.learning.observations import ObservationName, ObservationSpec, Slots, WindowSize
+from sim_engine.base.documents import Section, Whole, validate
 from sim_engine.base.errors import InputError, excerpt
 from sim_engine.base.files import DataFile, hold_file, open_file, split_reference
 
@@ -25,6 +26,30 @@ WEIGHTS_VERSION = 1
 SUFFIX = ".safetensors"
 
 _KEY = "schedlab"  # the only key of the metadata, because the library writes several keys in any order
+
+
+class WeightsHeader(Section):
+    version: Whole
+    """The version of the format."""
+    agent: str = Field(max_length=100)
+    """The name of the agent that was trained."""
+    network: NetworkName
+    hidden: Widths
+    pair_filter: bool
+    observation: ObservationName
+    window: WindowSize
+    slots: Slots
+    resources: tuple[str, ...] = Field(min_length=1)
+    objectives: tuple[str, ...]
+    horizon_weights: HorizonWeights
+    settings: dict[str, str | bool | int | float]
+    """The settings of the policy in which the agent was trained."""
+    trained: dict[str, Any]
+    """The workloads, rewards, seed and update that the weights come from. Only people read this."""
+
+    def design(self) -> Design:
+        spec = ObservationSpec(self.observation, self.window, self.slots, self.resources)
+        return Design(self.network, self.hidden, spec, self.pair_filter, self.objectives, self.horizon_weights)
 
 
 class Weights:
@@ -43,10 +68,8 @@ class Weights:
         metadata = json.loads(content[8 : 8 + struct.unpack_from("<Q", content)[0]]).get("__metadata__") or {}
         if _KEY not in metadata:
             raise InputError("it holds no agent of schedlab's")
-        if isinstance(keys := json.loads(metadata[_KEY]), dict) and keys.get("version") != WEIGHTS_VERSION:
-            raise InputError(
-                f"it has version {excerpt(keys.get('version'))}, and this schedlab reads {WEIGHTS_VERSION}"
-            )
+        if isinstance(keys := json.loads(metadata[_KEY]), dict) and (version := keys.get("version")) != WEIGHTS_VERSION:
+            raise InputError(f"it has version {excerpt(version)}, and this schedlab reads {WEIGHTS_VERSION}")
         header = validate(WeightsHeader, keys)
         self.agent, self.design, self.settings = header.agent, header.design(), header.settings
         if {name: tensor.shape for name, tensor in tensors.items()} != self.design.shapes:

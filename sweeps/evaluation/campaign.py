@@ -78,7 +78,7 @@ class Campaign:
         self.outcomes = {outcome.task_id: outcome for outcome in known}
         self.ready: deque[Task] = deque()
         self.trials: list[Candidate] = []
-        self.scored = 0  # trials whose training is over, told or not
+        self.scored = 0  # trials that have finished the training period, whether or not the sampler knows
 
         study = plan.study
         self.scenarios: dict[tuple[Phase, bool], list[int]] = {}  # by phase, and by whether the candidate draws

@@ -18,7 +18,7 @@ class NotRun(NamedTuple):
     jobs_not_run: float
 
     def excess(self, other: "NotRun") -> float:
-        """How far it is beyond leaving out materially more than `other`; zero if it is not."""
+        """How much more this run left out than `other`, beyond the margin `MATERIAL`; zero within that margin."""
         gaps = (own - theirs - MATERIAL for own, theirs in zip(self, other, strict=True))
         return max((gap for gap in gaps if gap > 0), default=0.0)
 

@@ -34,9 +34,8 @@ class _GaussianProcess:
 
     def __init__(self, features: int) -> None:
         smooth = kernels.Matern(np.ones(features), (0.1, 30), nu=2.5)
-        self._kernel = self._prior = kernels.ConstantKernel(1, (0.1, 100)) * smooth + kernels.WhiteKernel(
-            1e-2, (1e-6, 0.5)
-        )
+        noise = kernels.WhiteKernel(1e-2, (1e-6, 0.5))
+        self._kernel = self._prior = kernels.ConstantKernel(1, (0.1, 100)) * smooth + noise
         self._fitted_on = 0
 
     def predict(self, known: Floats, values: Floats, pending: Floats, points: Floats) -> tuple[Floats, Floats]:
@@ -55,17 +54,17 @@ class _GaussianProcess:
 
 
 def _logarithm(values: Floats) -> Floats:
-    """Increasing, and as near to a logarithm as zeros and mixed signs allow."""
+    """An increasing transform that is as near to a logarithm as zeros and mixed signs allow."""
     if (values > 0).all() or (values < 0).all():
         return np.sign(values) * np.log(np.abs(values))
     return np.arcsinh(values / np.abs(values[values != 0]).min()) if values.any() else values
 
 
 def _compress_tail(values: Floats) -> Floats:
-    """With the worse half compressed, so that one disaster does not set the scale."""
+    """Compress the worse half of the values, so that one outlier does not set the scale."""
     middle = np.median(values)
-    reach = middle - values.min() or 1.0
-    return np.minimum(values, middle) + reach * np.log1p(np.maximum(values - middle, 0) / reach)
+    scale = middle - values.min() or 1.0
+    return np.minimum(values, middle) + scale * np.log1p(np.maximum(values - middle, 0) / scale)
 
 
 def _margin(points: Floats, rivals: Floats) -> Floats:

@@ -50,16 +50,11 @@ class _LibrarySampler:
     """A sampler of Optuna or Rustuna, which share an interface. Its arguments are the problem's seed and `fields`."""
 
     def __init__(self, class_name: str, fields: Sequence[str], problem: _Problem) -> None:
-        options = {name: getattr(problem, name) for name in ("seed", *fields)}
-        directions = ["minimize"] * problem.objectives
-        self._study: Any
         library: Any
         if problem.backend == "rustuna":
             import rustuna as library
 
-            self._study = library.create_study(
-                directions=directions, sampler=getattr(library.samplers, class_name)(**options)
-            )
+            create_study, samplers = library.create_study, library.samplers
         else:
             import optuna as library
 
@@ -67,7 +62,9 @@ class _LibrarySampler:
 
             library.logging.set_verbosity(library.logging.ERROR)
             warnings.filterwarnings("ignore", category=library.exceptions.ExperimentalWarning)
-            self._study = optuna_samplers.QuickStudy(directions, getattr(optuna_samplers, class_name)(**options))
+            create_study, samplers = optuna_samplers.QuickStudy, optuna_samplers
+        sampler = getattr(samplers, class_name)(**{name: getattr(problem, name) for name in ("seed", *fields)})
+        self._study = create_study(directions=["minimize"] * problem.objectives, sampler=sampler)
         self._states, self._space = library.trial.TrialState, problem.space
         self._open: deque[Any] = deque()
 

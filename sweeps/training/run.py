@@ -10,25 +10,27 @@ import numpy as np
 
 from policies.common.demands import resource_names
 from policies.learning.algorithms import ALGORITHMS
-from policies.learning.design import Vector, untrained
+from policies.learning.design import Vector
 from policies.learning.episodes import Source
-from policies.learning.learners.learner import Learner
+from policies.learning.learners.learner import Learner, Purpose, untrained
 from policies.learning.recipes import Recipe
 from policies.learning.rewards import STEP_REWARDS
-from policies.learning.rollouts import Experience, RolloutPolicy
-from policies.learning.seeds import Purpose, random_for
+from policies.learning.rollouts import EpisodeResult, Experience, RolloutPolicy
 from policies.learning.weights import Weights, new_weights
 from sim_engine.native import Floats
 from sweeps.study.plan import digest_of
-from sweeps.study.policies import make_policy
+from sweeps.study.policies import baseline_label, make_policy
 from sweeps.study.workload_plan import WorkloadPlan
-from sweeps.training.fitness import Fitness
 from sweeps.training.rollouts import Rollout, RolloutReport
 
 Routine = Generator[list[Rollout], list[RolloutReport], None]
 Checkpoint = tuple[dict[str, Any], str]  # arrays, and JSON
 
 _CURRICULUM: dict[Source, float] = {"sampled": 0.09, "real": 0.18, "synthetic": 1.0}  # the share at which each ends
+
+
+def _log(value: float) -> float:
+    return math.copysign(math.log1p(abs(value)), value)
 
 
 class TrainingRun:
@@ -38,7 +40,10 @@ class TrainingRun:
         self._plan, self.recipe, self.seed = plan, recipe, seed
         self.id = digest_of([plan.fingerprint, recipe.identity(), seed])[:16]
         self.design = recipe.design(resource_names(plan.workloads[0]))
-        self._fitness = Fitness(plan.study, recipe.reward, recipe.penalty)
+        self._constraints = plan.study.constraints if recipe.penalty else ()
+        needed = {constraint.relative_to for constraint in self._constraints}
+        baselines = {label: entry for entry in plan.study.baselines if (label := baseline_label(entry)) in needed}
+        self._reference_labels, self._references = list(baselines), tuple(map(make_policy, baselines.values()))
         self.total, self._imitations = recipe.total_updates, recipe.total_updates - recipe.updates
         self._arrays: dict[str, Any] = {}  # the learner's state
         self.best: Vector = untrained(self.design, seed)
@@ -76,7 +81,8 @@ class TrainingRun:
         return new_weights(self.recipe.name, self.design, self.best, settings, trained)
 
     def policy(self, vector: Vector | None, preference: Sequence[float], **options: Any) -> RolloutPolicy:
-        return RolloutPolicy(self.design, vector, self.recipe.settings, self.recipe.guard, tuple(preference), **options)
+        starvation = math.inf if self.recipe.starvation is None else self.recipe.starvation
+        return RolloutPolicy(self.design, vector, self.recipe.settings, starvation, tuple(preference), **options)
 
     def preferences(self, steps: int) -> list[tuple[float, ...]]:
         """Weights of the objectives: even ones first, and then `steps` steps from those to each objective alone."""
@@ -107,8 +113,8 @@ class TrainingRun:
 
     def _rollouts(self, learner: Learner[Any], update: int) -> list[Rollout]:
         """The rollouts for the learner's update, whose number is negative during imitation."""
-        recipe, random = self.recipe, random_for(self.seed, Purpose.EPISODES, self.updates)
-        keep, references = update < 0 or learner.needs_experience, self._fitness.references
+        recipe, random = self.recipe, learner.random(self.updates, Purpose.EPISODES)
+        keep, references = update < 0 or learner.needs_experience, self._references
         if keep and any(name not in STEP_REWARDS for name in recipe.reward):
             references += (make_policy({"name": "sjf"}),)  # for `_experiences`
         options: dict[str, Any] = {"teacher": recipe.imitate}
@@ -149,18 +155,33 @@ class TrainingRun:
         experiences: list[Any] = [result.experience for result in report.results]
         return [own._replace(rewards=own.rewards / np.array(scales, np.float32)) for own in experiences]
 
+    def _fitness(self, result: EpisodeResult, preference: Sequence[float], report: RolloutReport) -> float:
+        """One number for how well an agent did, which can be averaged over episodes and logs that differ in scale.
+
+        A step reward counts as it is. A metric, and the factor by which a constraint is broken, count by logarithm.
+        """
+        parts = zip(self.recipe.reward, result.scores.tolist(), preference or (1.0,), strict=True)
+        total = sum(share * (score if name in STEP_REWARDS else _log(score)) for name, score, share in parts)
+        for constraint in self._constraints:
+            metric, label = constraint.metric, constraint.relative_to
+            scale = 1.0 if label is None else report.references[self._reference_labels.index(label)][metric]
+            for sign, bound in ((-1, constraint.min), (1, constraint.max)):
+                if bound is not None and (excess := sign * (_log(result.metrics[metric]) - _log(bound * scale))) > 0:
+                    total -= self.recipe.penalty * excess
+        return total
+
     def _fitness_of(self, rollouts: list[Rollout], reports: list[RolloutReport]) -> Floats:
         """The fitness per rollout and policy. This also counts the rollouts' processor time."""
         rows = []
         for rollout, report in zip(rollouts, reports, strict=True):
             self.seconds += report.seconds
             pairs = zip(rollout.policies, report.results, strict=True)
-            rows.append([self._fitness(result, policy.preference, report.references) for policy, result in pairs])
+            rows.append([self._fitness(result, policy.preference, report) for policy, result in pairs])
         return np.array(rows)
 
     def _validate(self, vector: Vector) -> Routine:
         policies = tuple(self.policy(vector, preference) for preference in self.preferences(1))
-        name, references = f"{self.id}-v{self.updates}", self._fitness.references
+        name, references = f"{self.id}-v{self.updates}", self._references
         rollouts = [
             Rollout(f"{name}-{at}", at, "validation", 0, self.seed, policies, self.recipe.reward, references=references)
             for at in range(len(self._plan.workloads))

@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from policies.learning.design import untrained
+from policies.learning.learners.learner import untrained
 from sweeps.evaluation.tasks import Outcome
 from sweeps.search.samplers import OrderedSearch
 from sweeps.study.schema import AgentEntry
@@ -54,9 +54,7 @@ class Trainer:
         self._active: dict[Routine, list[str]] = {}  # each with the ids of the rollouts that it waits for
         self._owners: dict[Routine, AgentRun] = {}
         self._reports: dict[str, RolloutReport] = {}
-        self._awaited: dict[Iterator[TrainingRun], TrainingRun | None] = dict.fromkeys(
-            map(self._train, training.agents)
-        )
+        self._unfinished = [self._train(entry) for entry in training.agents]
         self._start_next_runs()
 
     @property
@@ -100,11 +98,9 @@ class Trainer:
         return True
 
     def _start_next_runs(self) -> None:
-        """Resume `_train` for each agent whose awaited run has finished. Once all agents are trained, test them."""
-        for runs, awaited in list(self._awaited.items()):
-            if awaited is None or awaited.finished:
-                self._awaited[runs] = next((run for run in runs if not run.finished), None)
-        if not any(self._awaited.values()) and not self.done:
+        """Resume `_train` for each agent. Once all agents are trained, test them."""
+        self._unfinished = [agent for agent in self._unfinished if next(agent, False)]
+        if not self._unfinished and not self.done:
             self._unstarted.append(self._test())
 
     def _add(self, entry: AgentEntry, trial: int | None, params: Mapping[str, Any], seed: int) -> AgentRun:
@@ -120,8 +116,8 @@ class Trainer:
                 self._owners[routine] = item
         return item
 
-    def _train(self, entry: AgentEntry) -> Iterator[TrainingRun]:
-        """Start an agent's runs, and yield each one that must finish before the next step."""
+    def _train(self, entry: AgentEntry) -> Iterator[bool]:
+        """Start an agent's runs, and yield True for as long as one must finish before the next step."""
         trials: list[AgentRun] = []
         self.expected_updates += entry.total_updates * len(self._seeds)
         if entry.space:
@@ -131,10 +127,13 @@ class Trainer:
             while not search.done:
                 while search.can_ask:
                     trials.append(self._add(entry, len(trials), search.ask(), self._seeds[0]))
-                yield (run := trials[search.told].run)
+                while not (run := trials[search.told].run).finished:
+                    yield True
                 search.tell([-run.best_point["validation"]], [], pruned=False)
         best = max(trials, key=lambda trial: trial.run.best_point["validation"]).params if trials else {}
-        yield from [self._add(entry, None, best, seed).run for seed in self._seeds]
+        finals = [self._add(entry, None, best, seed).run for seed in self._seeds]
+        while not all(run.finished for run in finals):
+            yield True
 
     def _test(self) -> Routine:
         """Score each agent on its own reward, beside its untrained network and random actions, in that order."""

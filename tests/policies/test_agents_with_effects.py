@@ -14,7 +14,7 @@ from policies.learning.episodes import Episodes
 from policies.learning.network import evaluate, new_network
 from policies.learning.observations import effects as layout
 from policies.learning.observations import history
-from policies.learning.observations.observer import Observation
+from policies.learning.observations.observer import Observer
 from policies.learning.rollouts import RolloutPolicy, roll_out
 from sim_engine import InputError, generate_workload, simulate
 from sim_engine.effects.settings import read_effects
@@ -95,7 +95,7 @@ def test_compiled_rollouts_see_choose_and_earn_as_the_environment():
     env = gymnasium.make(NAME, workload=LOG, observation="effects", window=8, reward=rewards, effects=WORLD)
 
     def best(observation, offered):
-        evaluate(network, Observation(values=env._observer.values), offered)
+        evaluate(network, env._observer._as(Observer), offered)
         return int(network.scores[:offered].argmax())
 
     seen, _, paid = episode(env, best)

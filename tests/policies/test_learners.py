@@ -19,9 +19,10 @@ from policies.learning.learners.returns import (
     scaled_rewards,
 )
 from policies.learning.network import evaluate, new_network
-from policies.learning.observations.observer import Observation
+from policies.learning.observations.observer import Observer
 from policies.learning.rollouts import Experience, RolloutPolicy, roll_out
 from sim_engine import generate_workload
+from sim_engine.core.state import Batch
 from tests.support.agents import design_of, noise, recipe
 from tests.support.machines import MACHINES, demanding, on
 
@@ -40,7 +41,8 @@ def compiled_scores(design, vector, rows, context):
     network = new_network(design, vector, tuple(context[own:]))
     window = np.zeros((design.spec.window, design.spec.per_job))
     window[: len(rows)] = rows
-    evaluate(network, Observation(values=np.concatenate([window.ravel(), context[:own]])), len(rows))
+    values = np.concatenate([window.ravel(), context[:own]])
+    evaluate(network, Observer(values=values, running=Batch(job=(), key=())), len(rows))
     return network.scores[: len(rows)]
 
 

@@ -5,13 +5,11 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from policies.learning.design import HORIZON_WEIGHTS, HORIZONS, Design
-from policies.learning.header import HorizonWeights
+from policies.learning.design import HORIZON_WEIGHTS, HORIZONS, Design, HorizonWeights
 from policies.learning.learners.lazy_jax import loss_and_gradient
 from policies.learning.learners.learner import Algorithm, Learner, NamedAgent
-from policies.learning.learners.minibatches import Dataset, Minibatch, joined
+from policies.learning.learners.minibatches import Dataset, Minibatch, add_to_buffer, joined
 from policies.learning.learners.models import predictions, taken
-from policies.learning.learners.replay import add_to_buffer, decayed_epsilon
 from policies.learning.observations.resources import FITS
 from policies.learning.recipes import BatchSize, Recipe, comma_separated
 from policies.learning.rollouts import Experience
@@ -61,7 +59,7 @@ def prediction_loss(design: Design, vector: Any, batch: Minibatch, changes: Any,
 
 class DFPLearner(Learner[DFP]):
     def epsilon(self, update: int) -> float:
-        return decayed_epsilon(update, self.recipe.epsilon_decay, self.recipe.epsilon_end, bool(self.recipe.imitate))
+        return self.decayed_epsilon(update, self.recipe.epsilon_decay, self.recipe.epsilon_end)
 
     def learn(self, update: int, rollouts: list[Experience], fitness: Floats) -> dict[str, float]:
         recipe, random, losses = self.recipe, self.random(update), []

@@ -8,9 +8,8 @@ from pydantic import Field
 from policies.learning.design import Design
 from policies.learning.learners.lazy_jax import jit, loss_and_gradient, optax
 from policies.learning.learners.learner import Algorithm, Learner, NamedAgent
-from policies.learning.learners.minibatches import Dataset, Minibatch, joined
+from policies.learning.learners.minibatches import Dataset, Minibatch, add_to_buffer, joined
 from policies.learning.learners.models import scores, taken
-from policies.learning.learners.replay import add_to_buffer, decayed_epsilon
 from policies.learning.learners.returns import scaled_rewards
 from policies.learning.recipes import BatchSize, Recipe
 from policies.learning.rollouts import Experience
@@ -54,7 +53,7 @@ def _max_q_values(design: Design, vector: Any, batch: Minibatch) -> Any:
 
 class DQNLearner(Learner[DQN]):
     def epsilon(self, update: int) -> float:
-        return decayed_epsilon(update, self.recipe.epsilon_decay, self.recipe.epsilon_end, bool(self.recipe.imitate))
+        return self.decayed_epsilon(update, self.recipe.epsilon_decay, self.recipe.epsilon_end)
 
     def learn(self, update: int, rollouts: list[Experience], fitness: Floats) -> dict[str, float]:
         recipe, state, new = self.recipe, self.state, joined(rollouts)

@@ -1,25 +1,58 @@
-"""The base class of learners: parameters under Adam, a state that can be stored, and imitation."""
+"""The base class of learners: initial parameters, steps of Adam, a state that can be stored, and imitation."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from enum import IntEnum
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from policies.learning.design import Design, Vector, untrained
+from policies.learning.design import Design, Shapes, Vector
 from policies.learning.learners.lazy_jax import jax, jit, jnp, loss_and_gradient, optax
 from policies.learning.learners.minibatches import Dataset, Minibatch, joined
 from policies.learning.learners.models import scores, taken
 from policies.learning.recipes import Recipe
 from policies.learning.rollouts import Experience
-from policies.learning.seeds import Purpose, random_for
 from sim_engine.native import Floats
 
 _IMITATION_RATE = 0.01
 _IMITATION_BATCH = 256
 _IMITATION_STEPS = 24  # per update
+_EPSILON_AFTER_IMITATION = 0.2  # more exploration would waste what was imitated
 
 AnyRecipe = TypeVar("AnyRecipe", bound=Recipe)
+
+
+class Purpose(IntEnum):
+    """Each purpose of random numbers has its own stream. Renumbering one changes the weights that every seed gives."""
+
+    POLICY_START = 0
+    IMITATION = 1
+    UPDATE = 2
+    CRITIC_START = 3
+    CRITIC_UPDATE = 4
+    EPISODES = 5
+
+
+def initial(shapes: Shapes, random: np.random.Generator, outputs: tuple[str, ...]) -> Vector:
+    """He's initialisation. The last layers of the stacks `outputs` are small, so that all actions start out alike."""
+    pieces = []
+    for name, shape in shapes.items():
+        stack, layer = name.split(".")[:2]
+        if name == "filter.weight":
+            pieces.append(np.array([1.0, -1.0]))
+        elif name.endswith("bias"):
+            pieces.append(np.zeros(shape))
+        else:
+            is_last = stack in outputs and f"{stack}.{int(layer) + 1}.weight" not in shapes
+            pieces.append(random.normal(0, math.sqrt(2 / shape[0]) * (0.1 if is_last else 1), shape).ravel())
+    return np.concatenate(pieces).astype(np.float32)
+
+
+def untrained(design: Design, seed: int) -> Vector:
+    random = np.random.default_rng([seed, Purpose.POLICY_START, 0])
+    return initial(design.shapes, random, ("scores", "expectation", "action"))
 
 
 def _adam(vector: Any, moments: Any, gradient: Any, rate: float, max_norm: float, decay: float) -> Any:
@@ -81,11 +114,14 @@ class Learner(ABC, Generic[AnyRecipe]):
         return {"loss": float(np.mean(losses))} if losses else {}
 
     def random(self, update: int, purpose: Purpose = Purpose.UPDATE) -> np.random.Generator:
-        return random_for(self.seed, purpose, update)
+        return np.random.default_rng([self.seed, purpose, update])
 
     def annealed(self, rate: float, update: int) -> float:
         """A learning rate at this update. It falls linearly to the share `final_rate` of its first value."""
         return rate * (1 - (1 - self.recipe.final_rate) * update / max(self.recipe.updates - 1, 1))
+
+    def decayed_epsilon(self, update: int, decay: float, least: float) -> float:
+        return max(least, (_EPSILON_AFTER_IMITATION if self.recipe.imitate else 1.0) * decay**update)
 
     def descend(
         self, name: str, gradient: Any, rate: float, max_norm: float = 0.0, decay: float = 0.0, optimizer: str = "adam"

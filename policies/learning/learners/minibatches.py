@@ -1,15 +1,17 @@
-"""Experience in the fixed shapes that JAX compiles for."""
+"""Experience as learners hold it: joined, in a replay buffer, and in the fixed shapes that JAX compiles for."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.random import Generator
 
 from policies.learning.design import Design
 from policies.learning.rollouts import Experience
 from sim_engine.native import Floats, Ints
 
 CHUNK = 1024  # steps per call, when a function is applied to all of them
+_BUFFER_KEYS = [f"memory.{name}" for name in Experience._fields]
 
 
 class Minibatch(NamedTuple):
@@ -30,6 +32,15 @@ class Minibatch(NamedTuple):
 
 def joined(parts: Sequence[Experience]) -> Experience:
     return Experience(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def add_to_buffer(state: dict[str, Any], new: Experience, capacity: int) -> Experience:
+    """Append to the replay buffer in a learner's state, drop the oldest steps beyond its capacity, and return it."""
+    both = joined([Experience(*(state[key] for key in _BUFFER_KEYS)), new]) if _BUFFER_KEYS[0] in state else new
+    buffer = Experience._make(column[-capacity:] for column in both)
+    buffer = buffer._replace(rows=both.rows[len(both.rows) - buffer.offered.sum() :])
+    state.update(zip(_BUFFER_KEYS, buffer, strict=True))
+    return buffer
 
 
 def padded(values: Any, size: int) -> Any:
@@ -68,9 +79,7 @@ class Dataset:
         context, offered, action, weight = (padded(column, size) for column in columns)
         return Minibatch(*jobs, context, np.maximum(offered, 1), action, weight)
 
-    def minibatches(
-        self, size: int = CHUNK, random: np.random.Generator | None = None
-    ) -> Iterator[tuple[Ints, Minibatch]]:
+    def minibatches(self, size: int = CHUNK, random: Generator | None = None) -> Iterator[tuple[Ints, Minibatch]]:
         """Every step once, in order unless `random` is given."""
         order = random.permutation(len(self)) if random else np.arange(len(self))
         for first in range(0, len(order), size):

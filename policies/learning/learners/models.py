@@ -1,6 +1,5 @@
 """The networks of `Design` in JAX, and the critics that only learning needs."""
 
-import functools
 from typing import Any
 
 from policies.learning.design import HORIZONS, Design, Shapes, shapes_of, split
@@ -48,12 +47,9 @@ def predictions(design: Design, vector: Any, batch: Minibatch) -> Any:
     """Per step, place, resource and horizon: the change of use. Over the offered places, action heads sum to 0."""
     parameters, resources = split(vector, design.shapes), len(design.spec.resources)
     inputs = jnp.concatenate([batch.rows, batch.context], axis=1)
-    parts = zip(
-        ("state", "use", "goal"),
-        jnp.split(inputs, [design.inputs - 2 * resources, design.inputs - resources], axis=1),
-        strict=True,
-    )
-    joint = jax.nn.relu(jnp.concatenate([_stack(parameters, name, part) for name, part in parts], axis=1))
+    use_at, goal_at = design.inputs - 2 * resources, design.inputs - resources
+    parts = {"state": inputs[:, :use_at], "use": inputs[:, use_at:goal_at], "goal": inputs[:, goal_at:]}
+    joint = jax.nn.relu(jnp.concatenate([_stack(parameters, name, part) for name, part in parts.items()], axis=1))
     expectation, actions = (
         _stack(parameters, name, joint).reshape(len(joint), -1, resources, len(HORIZONS))
         for name in ("expectation", "action")
@@ -82,16 +78,14 @@ def taken(values: Any, batch: Minibatch) -> Any:
     return values[jnp.arange(len(values)), batch.action]
 
 
-@functools.cache
 def critic_shapes(design: Design) -> Shapes:
     """For a kernel network, RLScheduler's critic: a second kernel, then layers over its window of outputs."""
     spec = design.spec
     context = spec.context + len(design.objectives)
     if design.network != "kernel":
         return shapes_of({"value": (spec.window * spec.per_job + context, *design.hidden, 1)})
-    return shapes_of(
-        {"job": (spec.per_job + context, *design.hidden, 1), "value": (spec.window + context, *_CRITIC_WIDTHS)}
-    )
+    per_job = (spec.per_job + context, *design.hidden, 1)
+    return shapes_of({"job": per_job, "value": (spec.window + context, *_CRITIC_WIDTHS)})
 
 
 def state_values(design: Design, critic: Any, batch: Minibatch) -> Any:

@@ -4,12 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from policies.learning.design import Design, initial
+from policies.learning.design import Design
 from policies.learning.learners.lazy_jax import jax, jit, jnp, loss_and_gradient
-from policies.learning.learners.learner import AnyRecipe, Learner
+from policies.learning.learners.learner import AnyRecipe, Learner, Purpose, initial
 from policies.learning.learners.minibatches import CHUNK, Dataset, Minibatch, padded
 from policies.learning.learners.models import critic_shapes, scores, state_values, taken
-from policies.learning.seeds import Purpose
 from sim_engine.native import Floats
 
 _CRITIC_BATCH = 512
@@ -58,7 +57,7 @@ def _value_loss(design: Design, critic: Any, batch: Minibatch, targets: Any) -> 
 
 
 class LearnerWithCritic(Learner[AnyRecipe]):
-    """It has a second network, `state["critic"]`, which estimates the return from each step."""
+    """A learner with a second network, `state["critic"]`, which estimates the return from each step."""
 
     samples = True
 

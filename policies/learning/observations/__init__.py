@@ -1,17 +1,21 @@
 """What an agent can observe before an action, as numbers from 0 to 1. The manual gives the layouts."""
 
 from collections.abc import Collection
-from typing import NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
+
+from pydantic import Field
 
 from policies.common.demands import PROCESSORS, resource_names
 from policies.learning.observations import effects, history, processors, resources
 from policies.learning.observations.observer import Observer
+from sim_engine.base.documents import Whole, lower_case
 from sim_engine.base.errors import InputError
 from sim_engine.core.state import Batch
 from sim_engine.native import floats, ints
 from sim_engine.workloads.workload import Workload
 
 MAX_WINDOW = 4096
+MAX_INPUTS = 1_000_000  # of a network
 
 ENCODINGS = {
     "running": processors.RUNNING,
@@ -21,13 +25,15 @@ ENCODINGS = {
     "history": history.HISTORY,
     "effects": effects.EFFECTS,
 }
+ObservationName: Any = Annotated[Literal[*ENCODINGS], lower_case]
+WindowSize = Annotated[Whole, Field(ge=2, le=MAX_WINDOW)]
+Slots = Annotated[Whole, Field(ge=1, le=MAX_INPUTS)]
 
 
 def check_observation(name: str, effects_on: Collection[str]) -> None:
     if name == "effects" and not set(effects_on) & set(effects.SHOWN):
-        raise InputError(
-            f"the observation effects needs one of {', '.join(effects.SHOWN)}. Turn one on, or use history."
-        )
+        shown = ", ".join(effects.SHOWN)
+        raise InputError(f"the observation effects needs one of {shown}. Turn one on, or use history.")
 
 
 class ObservationSpec(NamedTuple):

@@ -114,17 +114,15 @@ def _show_power(observer: EffectsObserver, meter: Meter, choices: Choices, view:
 
 
 @inlined
-def _show_failures(
-    observer: EffectsObserver, failures: FailureEffect, choices: Choices, view: View, first: int
-) -> None:
-    values, health, alarms = observer.values, failures.health, 0
+def _show_failures(observer: EffectsObserver, choices: Choices, view: View, first: int) -> None:
+    values, health, alarms = observer.values, cast(observer.failures, FailureEffect).health, 0
     for at in range(health.suspect_count):
         alarms += health.suspect_until[health.suspects[at]] >= view.now
     values[first + DOWN], values[first + ALARMS] = view.down / view.machine_size, _share(alarms, 1.0)
     rate = health.failures / (view.machine_size * max(view.now - view.origin, DAY))
     for place in range(choices.offered):
         job = choices.offer[place]
-        observer.values[PER_JOB * place + RISK] = -math.expm1(-rate * view.size[job] * view.estimate[job])
+        values[PER_JOB * place + RISK] = -math.expm1(-rate * view.size[job] * view.estimate[job])
 
 
 @inlined
@@ -154,7 +152,7 @@ def observe_effects(observer: EffectsObserver, choices: Choices, view: View) -> 
     if observer.carbon.is_on:
         _show_tariff(observer, observer.carbon, choices, view, first + CARBON)
     if observer.failures.function:
-        _show_failures(observer, cast(observer.failures, FailureEffect), choices, view, first)
+        _show_failures(observer, choices, view, first)
     if len(observer.slowdown):
         _show_network(observer, choices, view, first)
     if observer.activities.function:

@@ -56,10 +56,8 @@ def _count_finished_jobs(observer: HistoryObserver, view: View) -> None:
             group = observer.group[2 * job + side]
             rate = observer.mean_rate[group]
             observer.mean_rate[group] = rate + (_SMOOTHING if rate else 1.0) * (1 / seconds - rate)
-            observer.typical[group], observer.last[group] = (
-                _log_scale(1 / observer.mean_rate[group]),
-                _log_scale(seconds),
-            )
+            observer.typical[group] = _log_scale(1 / observer.mean_rate[group])
+            observer.last[group] = _log_scale(seconds)
     observer.seen = view.finished_count
 
 
@@ -77,11 +75,8 @@ def observe_history(observer: HistoryObserver, choices: Choices, view: View) -> 
         values[row], values[row + 1], values[row + 2] = _log_scale(wait), wait / (wait + DAY), wait / max(longest, 1.0)
         values[row + 3], values[row + 4] = observer.width[job], size / view.machine_size
         values[row + 5], values[row + 6] = fits(view, job), _log_scale(time_when_free(view, size) - view.now)
-        length, user, known = (
-            _log_scale(view.estimate[job]),
-            observer.group[2 * job + 1],
-            observer.mean_rate[application] > 0,
-        )
+        length, user = _log_scale(view.estimate[job]), observer.group[2 * job + 1]
+        known = observer.mean_rate[application] > 0
         nearest = application if known else user
         values[row + 7], values[row + 8], values[row + 9] = length, known, min(length, observer.last[nearest])
         values[row + 10], values[row + 11] = min(length, observer.typical[nearest]), min(length, observer.typical[user])

@@ -12,15 +12,12 @@ from sim_engine.workloads.workload import Workload
 TIME_SCALE = 6 * HOUR
 
 
-class Observation(Stage):
-    values: Floats  # a row per place in the window, then the context
-
-
-class Observer(Observation):
+class Observer(Stage):
     """`function(observer, choices, view)` fills `values`."""
 
+    values: Floats  # a row per place in the window, then the context
     per_job: int  # the length of a row
-    filled: int  # rows
+    filled: int  # how many rows the last observation wrote
     slots: int  # how finely the machine is described
     running: Batch  # scratch
 
