@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field
 
 from policies.common.draws import AGENT_DRAWS
 from policies.learning.choices import Choices, new_choices
-from policies.learning.network import CompiledNetwork, new_network, no_network
+from policies.learning.network import CompiledNetwork, new_network
 from policies.learning.observations import ENCODINGS, MAX_WINDOW, ObservationSpec
 from policies.learning.observations.effects import SHOWN
 from policies.learning.observations.observer import Observer
@@ -26,7 +26,7 @@ from sim_engine.combinations.rules import Caution, Combination, Part, Trait
 from sim_engine.core.batches import score
 from sim_engine.core.loop import NEED_DECISION, PASS_OVER
 from sim_engine.core.state import Batch, Effect, Scorer, Selector, View
-from sim_engine.native import Floats, Stage, address_of, call_stage, compiled, floats, inlined, ints
+from sim_engine.native import Floats, Stage, address_of, call_stage, compiled, inlined
 from sim_engine.streams import uniform
 from sim_engine.workloads.workload import Workload
 
@@ -114,12 +114,12 @@ def _act(agent: Agent, view: View) -> int:
 
 def new_agent(window: int, starvation: float, spec: ObservationSpec | None = None) -> Agent:
     """An agent that takes the first job in the window, until it is given a `network`, a `teacher` or an `epsilon`."""
-    offer = Batch(job=ints(window), key=floats(window))
+    offer = Batch.zeros(window)
     agent = Agent(
         function=address_of(_act),
         choices=new_choices(window, starvation),
         observer=Observer(values=(), running=offer),
-        network=no_network(),
+        network=CompiledNetwork.zeros(0),
         teacher=Scorer(),
         offer=offer,
         recorder=Stage(),

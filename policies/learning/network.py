@@ -148,7 +148,3 @@ def new_network(design: Design, vector: Vector, preference: tuple[float, ...] = 
         goal=design.inputs - heads,
         horizon_weights=design.horizon_weights or (1.0,),
     )
-
-
-def no_network() -> CompiledNetwork:
-    return CompiledNetwork(scores=(), memory=(), matrices=(), layers=(), pair_filter=(), horizon_weights=())

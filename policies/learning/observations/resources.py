@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from policies.common.demands import Demands, count_use, demands_of, no_demands, share_of
+from policies.common.demands import Demands, count_use, demands_of, share_of
 from policies.common.waiting import waited
 from policies.learning.choices import Choices
 from policies.learning.observations.observer import Encoding, Observer, clear_rest, describe_units, list_running, squash
@@ -10,7 +10,7 @@ from sim_engine.core.batches import sort
 from sim_engine.core.jobs import fits
 from sim_engine.core.queue import GAP
 from sim_engine.core.state import View
-from sim_engine.native import Block, Floats, compiled, floats
+from sim_engine.native import Block, Floats, compiled
 from sim_engine.workloads.workload import Workload
 
 FITS = 2  # in a job's row, after its wait and estimate and before its demands
@@ -30,8 +30,8 @@ class ResourceObserver(Observer):
 
 def new_resource_goal(workload: Workload | None, resources: tuple[str, ...] | None = None) -> ResourceGoal:
     """Without a workload it is empty, for a run that does not need it."""
-    demands = no_demands() if workload is None else demands_of(workload, resources)
-    return ResourceGoal(demands=demands, use=floats(len(demands.used)), weights=floats(len(demands.used)))
+    demands = Demands.zeros(0) if workload is None else demands_of(workload, resources)
+    return ResourceGoal.zeros(len(demands.used), demands=demands)
 
 
 def _fields(workload: Workload, resources: tuple[str, ...]) -> dict[str, Any]:
