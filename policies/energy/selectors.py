@@ -15,7 +15,7 @@ from sim_engine.effects.energy.cap import SLACK, Cap, headroom, no_cap, planned_
 from sim_engine.effects.energy.model import nodes_for
 from sim_engine.effects.energy.profiles import Profiles, expected_watts
 from sim_engine.effects.energy.steps import Steps, step_at, value_of
-from sim_engine.native import Block, Floats, Ints, address_of, call_python, compiled, floats, ints
+from sim_engine.native import ROOM, Block, Floats, Ints, address_of, call_python, compiled
 
 MAX_SUMS = 1 << 20  # as many as 20 candidates can have; once there are this many, later candidates are left out
 
@@ -118,10 +118,6 @@ def _by_price(search: ByPrice, view: View, window: Window) -> int:
     return 0
 
 
-def _scratch(window: int) -> dict[str, Any]:
-    return {"sums": SubsetSums(processors=ints(), power=floats(), subset=ints()), "power": floats(window)}
-
-
 _NEEDS_POWER = needs_power("it chooses jobs by the power that they draw")
 _NEEDS_CAP = Needs("a power cap", "it fills that cap", "Give the machine's watts, as with --set power.cap=1e6.")
 _BY_PRICE = (
@@ -133,7 +129,7 @@ _BY_PRICE = (
 @register_stage(Role.BACKFILL, "power-cap", rules=(_NEEDS_POWER, _NEEDS_CAP))
 def _power_cap(window: SubsetWindowLength = 20, patience: Patience = 20.0) -> Windowed:
     """Of the first `window` jobs, start the subset with the most processors within the power cap; then EASY."""
-    search = WithinCap(function=address_of(_most_within_cap), cap=no_cap(), **_scratch(window))
+    search = WithinCap.zeros(window, function=address_of(_most_within_cap), sums=SubsetSums.zeros(ROOM), cap=no_cap())
     return windowed(search, window, patience)
 
 
@@ -145,13 +141,14 @@ def _price_aware(
     carbon: ByCarbon = False,
 ) -> Windowed:
     """Of the first `window` jobs, start those that draw least in expensive hours and most in others; then EASY."""
-    search = ByPrice(
+    search = ByPrice.zeros(
+        window,
         function=address_of(_by_price),
         greedy=greedy,
         carbon=carbon,
         profiles=no_cap().profiles,
         expensive=Steps.flat(0),
-        ranking=Batch(job=ints(window), key=floats(window)),
-        **_scratch(window),
+        ranking=Batch.zeros(window),
+        sums=SubsetSums.zeros(ROOM),
     )
     return windowed(search, window, patience)

@@ -10,7 +10,7 @@ from sim_engine.core.batches import add_job, sort
 from sim_engine.core.state import Batch, Sharer, View
 from sim_engine.effects.resilience.activities import Activities
 from sim_engine.effects.resilience.transfers import TOLERANCE, Transfers, fill
-from sim_engine.native import address_of, compiled, floats, inlined, ints
+from sim_engine.native import ROOM, address_of, compiled, inlined
 
 _STEPS = 4096  # per transfer, into which `max-util` divides the bandwidth, unless one node's demand is a larger step
 
@@ -144,7 +144,7 @@ _RULES = (
 def _register(name: str, summary: str, function: Callable[..., Any]) -> None:
     @register_stage(Role.SHARE, name, summary, rules=_RULES)
     def build() -> Arbiter:
-        return Arbiter(function=address_of(function), ranked=Batch(job=ints(), key=floats()), items=new_items())
+        return Arbiter(function=address_of(function), ranked=Batch.zeros(ROOM), items=new_items())
 
 
 _register("fair", "Every transfer goes on, with its demand or an equal share, whichever is less.", _fair)

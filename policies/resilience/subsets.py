@@ -2,7 +2,7 @@
 
 import math
 
-from sim_engine.native import Block, Floats, Ints, call_python, compiled, floats, ints
+from sim_engine.native import ROOM, Block, Floats, Ints, call_python, compiled
 
 
 class ValueTable(Block):
@@ -21,7 +21,7 @@ class Items(Block):
 
 
 def new_items() -> Items:
-    return Items(name=ints(), weight=ints(), value=floats(), chosen=ints(), table=ValueTable(best=floats()))
+    return Items.zeros(ROOM, table=ValueTable.zeros(ROOM))
 
 
 @compiled

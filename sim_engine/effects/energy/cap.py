@@ -17,7 +17,7 @@ from sim_engine.core.timelines import RealTimelines, add_real, restart, timeline
 from sim_engine.effects.energy.model import CAP_CHANGES, Consumption, PowerModel, claim_of, slowdown
 from sim_engine.effects.energy.profiles import Profiles, new_profiles, safe_watts
 from sim_engine.effects.energy.steps import Steps, highest_for, start_of, step_at, value_of
-from sim_engine.native import ROOM, Floats, Ints, Stage, address_of, cast, compiled, floats, inlined, ints, shared
+from sim_engine.native import ROOM, Floats, Ints, Stage, address_of, cast, compiled, floats, inlined, shared
 
 SLACK = 1e-10  # the share of a cap that rounding may take
 
@@ -224,7 +224,8 @@ def _guard(cap: Cap, state: State, effect: Effect, event: int, job: int) -> int:
 def new_cap(profiles: Profiles, consumption: Consumption, budget: Steps, announced: bool, max_stretch: Floats) -> Cap:
     """If `max_stretch` is empty, the run has no cap, and the stage gets no function."""
     jobs = len(max_stretch)
-    return Cap(
+    return Cap.zeros(
+        jobs,
         function=address_of(_guard) if jobs else 0,
         model=profiles.model,
         consumption=consumption,
@@ -235,14 +236,11 @@ def new_cap(profiles: Profiles, consumption: Consumption, budget: Steps, announc
         max_stretch=max_stretch,
         claimed=RealTimelines(**timeline_fields([0.0], ROOM)),
         instant=-1,
-        ends=Batch(job=ints(jobs), key=floats(jobs)),
-        **{name: floats(jobs) for name in ("begin", "end", "watts")},
-        **{name: ints(jobs) for name in ("listed", "reserved")},
+        ends=Batch.zeros(jobs),
     )
 
 
 def no_cap() -> Cap:
     """A stand-in, which a policy's stage holds until it is connected to the run's cap."""
-    none = floats(0)
-    profiles = new_profiles(PowerModel(nodes=none, size=ints(0)), 0, None)
-    return new_cap(profiles, Consumption(watts=none, drawn=none, held=none), Steps.flat(math.inf), True, none)
+    profiles = new_profiles(PowerModel.zeros(0), 0, None)
+    return new_cap(profiles, Consumption.zeros(0), Steps.flat(math.inf), True, floats(0))

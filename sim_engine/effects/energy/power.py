@@ -206,7 +206,7 @@ class Power(EffectSection):
             nodes=jobs.nodes_of(workload),
             size=workload.size,
         )
-        consumption = Consumption(watts=watts, drawn=np.zeros(count), held=np.zeros(count))
+        consumption = Consumption.zeros(count, watts=watts)
         profiles = new_profiles(model, self.margin, watts if self.profiles == "exact" else None)
         budget = self._budget(workload, caps or Steps.flat(math.inf))
         stretch = jobs.max_stretch(workload) if caps else np.zeros(0)
@@ -219,7 +219,7 @@ class Power(EffectSection):
             profiles=profiles,
             cap=new_cap(profiles, consumption, budget, self.cap_announced, stretch),
             sleep=new_sleep(model, self.off_after),
-            readings=PowerReadings(time=np.empty(2 * count + 1), watts=np.empty(2 * count + 1)),
+            readings=PowerReadings.zeros(2 * count + 1),
             guessed=np.zeros(0),
         )
         alike = self.max_watts == self.node_watts and (watts == self.node_watts).all()  # then there is nothing to learn

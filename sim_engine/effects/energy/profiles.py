@@ -116,8 +116,7 @@ def _learn(profiles: Profiles, state: State, consumption: Consumption, job: int)
 
 def new_profiles(model: PowerModel, margin: float, declared: Floats | None) -> Profiles:
     """Profiles that assume each node's peak power, unless watts are `declared` or `begin_learning` is called."""
-    empty = {"profile": ints(0), "count": ints(0), "mean": floats(0), "squares": floats(0)}
-    return Profiles(model=model, margin=margin, declared=floats(0) if declared is None else declared, **empty)
+    return Profiles.zeros(0, model=model, margin=margin, declared=floats(0) if declared is None else declared)
 
 
 def begin_learning(profiles: Profiles, workload: Workload) -> None:

@@ -3,7 +3,7 @@
 from sim_engine.core.effects import pause, set_effect_timer
 from sim_engine.core.state import Effect, State
 from sim_engine.effects.energy.model import BOOTED, FALLS_ASLEEP, PowerModel
-from sim_engine.native import Block, Floats, Stage, address_of, call_python, compiled, floats
+from sim_engine.native import ROOM, Block, Floats, Stage, address_of, call_python, compiled
 
 _ROUNDING = 1e-6  # the fraction of a node that rounding may leave
 
@@ -62,12 +62,7 @@ def _follow(sleep: Sleep, state: State, effect: Effect, free: float, job: int) -
 
 
 def new_sleep(model: PowerModel, after: float | None) -> Sleep:
-    jobs = len(model.nodes) if after else 0
-    return Sleep(
-        function=address_of(_follow) if after else 0,
-        model=model,
-        after=after or 0.0,
-        awake=Awake(until=floats(), nodes=floats()),
-        booting=floats(jobs),
-        booted=floats(jobs),
-    )
+    if not after:
+        return Sleep.zeros(0, model=model, awake=Awake.zeros(0))
+    jobs = len(model.nodes)
+    return Sleep.zeros(jobs, function=address_of(_follow), model=model, after=after, awake=Awake.zeros(ROOM))

@@ -17,7 +17,7 @@ from sim_engine.effects.resilience.settings import LEAST_INTERVAL, REPLICAS, Ala
 from sim_engine.effects.resilience.transfers import FileSystem, Transfers
 from sim_engine.effects.resilience.volumes import Io, demands, phases_of
 from sim_engine.effects.section import ActiveEffects, EffectContext
-from sim_engine.native import Floats, address_of, floats, ints
+from sim_engine.native import ROOM, Floats, address_of, floats, ints
 from sim_engine.reliability import daly_interval, young_interval
 from sim_engine.workloads.arrays import span_of
 from sim_engine.workloads.nodes import node_count, nodes_per_job
@@ -64,7 +64,7 @@ def _level(jobs: int, interval: float | str, cost: ArrayLike, restart: ArrayLike
         intervals = np.maximum(best, LEAST_INTERVAL)
     else:
         intervals = np.full(jobs, math.inf if interval == "never" else interval)
-    return Level(interval=intervals, cost=cost, restart=restart, left=floats(jobs), worked=floats(jobs))
+    return Level.zeros(jobs, interval=intervals, cost=cost, restart=restart)
 
 
 def _levels(workload: Workload, effects: ActiveEffects, plan: Checkpoint) -> tuple[Level, Level]:
@@ -82,13 +82,14 @@ def _levels(workload: Workload, effects: ActiveEffects, plan: Checkpoint) -> tup
 
 
 def _file_system(workload: Workload, io: Io | None) -> FileSystem:
-    lists = {name: floats() for name in ("demand", "left", "length", "asked_at", "age", "delay", "share")}
-    return FileSystem(
-        transfers=Transfers(job=ints(), **lists, bandwidth=io.bandwidth if io else 0),
+    if not io:
+        return FileSystem.zeros(0, transfers=Transfers.zeros(0), sharer=Sharer())
+    return FileSystem.zeros(
+        len(workload),
+        transfers=Transfers.zeros(ROOM, bandwidth=io.bandwidth),
         sharer=Sharer(),
-        node_demand=min(io.node_bandwidth, io.bandwidth) if io else 0,
-        demand=demands(io, workload) if io else floats(0),
-        **{name: floats(len(workload) if io else 0) for name in ("ends", "granted", "delay", "moved")},
+        node_demand=min(io.node_bandwidth, io.bandwidth),
+        demand=demands(io, workload),
     )
 
 
@@ -99,18 +100,16 @@ def new_activities(context: EffectContext) -> Activities:
     shared, local = _levels(workload, effects, plan)
     counts, io_fraction = phases_of(io, workload, seed) if io else (ints(jobs), floats(jobs))
     stops = counts.sum() + sum((workload.runtime / level.interval).sum() for level in (shared, local))
-    times = {name: floats(jobs) for name in ("worked", "lost", "saving", "recovering", "since")}
-    activities = Activities(
+    activities = Activities.zeros(
+        jobs,
         function=address_of(phases.follow),
         timers=min(int(100 * stops), _MOST_EXTRA_TIMERS + int(4 * stops)),  # work is redone, and timers go stale
         activity=np.full(jobs, MOVING),
         furthest=np.full(jobs, math.inf),
-        **{name: floats(jobs) for name in ("due", "whole", "saved_at")},
-        **{name: ints(jobs) for name in ("recovery", "repeats", "waiting", "is_waiting")},
         shared=shared,
         local=local,
         give_up=given.give_up if given else GIVE_UP,
-        account=TimeAccount(size=ints(jobs), **times),
+        account=TimeAccount.zeros(jobs),
         phases=counts,
         io_fraction=io_fraction,
         has_files=io is not None,
@@ -135,7 +134,8 @@ def new_failures(given: Failures, context: EffectContext) -> FailureEffect:
         false = Renewals(nodes, 1, 1 / false_rate, 1, 0, first, seed, "false alarms") if false_rate else None
         predictor, rate = AlarmPredictor(alarms.recall, alarms.lead, false, seed), 2 * rate + false_rate
     stride = min(_INCIDENTS_AT_ONCE / (nodes * rate), last - first)
-    return FailureEffect(
+    return FailureEffect.zeros(
+        nodes,
         function=address_of(failures.follow),
         timers=int(10 * nodes * rate * (last - first)) + min(100 * given.give_up * jobs, _MOST_EXTRA_TIMERS),
         calendar=new_calendar(sources, predictor, first, stride, process.covered),
@@ -145,13 +145,11 @@ def new_failures(given: Failures, context: EffectContext) -> FailureEffect:
             precision=alarms.precision if alarms else 0,
             spares=given.spares,
         ),
-        outages=Outages(time=floats(), down=ints()),
+        outages=Outages.zeros(ROOM),
         nodes=built["nodes"],
         jobs=built["activities"],
         usual_repair=process.usual_repair,
         saves_on_alarm=(effects.get(Checkpoint) or _NO_CHECKPOINTS).on_alarm,
-        **{name: ints(nodes) for name in ("condition", "twin", "leaver", "broken")},
-        **{name: floats(nodes) for name in ("back_at", "expected", "due", "leaves_at")},
         replicas=_replicas(workload, effects),
         partner=contention.monitor.partner if isinstance(contention, Contending) else ints(0),
         struck=ints(jobs),
@@ -163,7 +161,8 @@ def new_failures(given: Failures, context: EffectContext) -> FailureEffect:
 def new_corruptions(given: Corruption, context: EffectContext) -> corruption.Corruptions:
     workload, seed, effects, built = context
     jobs, (rate, missed) = len(workload), _corruption_rates(workload, effects)
-    return corruption.Corruptions(
+    return corruption.Corruptions.zeros(
+        jobs,
         function=address_of(corruption.follow),
         timers=min(int(100 * (rate @ workload.runtime)) + 10 * GIVE_UP * jobs, _MOST_EXTRA_TIMERS),
         jobs=built["activities"],
@@ -171,6 +170,4 @@ def new_corruptions(given: Corruption, context: EffectContext) -> corruption.Cor
         rate=rate,
         missed=missed / rate,
         stream=job_draws(workload, seed, "corruption") * 2.0**62,
-        draws=ints(jobs),
-        **{name: floats(jobs) for name in ("next", "due", "tainted")},
     )
