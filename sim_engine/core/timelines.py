@@ -32,11 +32,11 @@ class RealTimelines(StepTimes):
 
 def timeline_fields(values: Ints | Floats | list[Any], room: int) -> dict[str, Any]:
     """The fields of a block with one constant timeline for each value. Each has `room` entries to begin with."""
-    base, length = np.arange(len(values)) * room, 2 * room * len(values)
-    time, value = np.zeros(length), np.zeros(length, np.asarray(values).dtype)
-    time[base], time[base + 1], value[base] = -math.inf, math.inf, values
+    used, values = room * len(values), np.asarray(values)
+    base, time, value = np.arange(0, used, room), np.zeros(2 * used), np.zeros(2 * used, values.dtype)
+    time[:used:room], time[1:used:room], value[:used:room] = -math.inf, math.inf, values
     places = {"first": base.copy(), "stop": base + 1, "base": base, "top": base + room}
-    return {"time": time, "value": value, "used": length // 2, **places}
+    return {"time": time, "value": value, "used": used, **places}
 
 
 @inlined
