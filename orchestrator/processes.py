@@ -1,21 +1,21 @@
-"""Signal handlers, and child processes that end with their parent. Only schedlab's own children are signalled."""
+"""Signal handlers, variables, and child processes that end with their parent. No other process is signalled."""
 
 import ctypes
 import os
 import signal
 import subprocess
 import sys
-import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any, NoReturn
 
 _PR_SET_PDEATHSIG = 1
+_GRACE = 10.0  # seconds between SIGTERM and SIGKILL
 
 
 @contextmanager
 def child_process(
-    command: Sequence[str], environment: Mapping[str, str], grace: float = 10.0, **options: Any
+    command: Sequence[str], environment: Mapping[str, str], **options: Any
 ) -> Iterator[subprocess.Popen[bytes]]:
     """Run a command in a process group of its own, and end the whole group on leaving.
 
@@ -33,14 +33,25 @@ def child_process(
     try:
         yield child
     finally:
-        deadline = time.monotonic() + grace
         with suppress(ProcessLookupError):
             os.killpg(child.pid, signal.SIGTERM)
-        while child.poll() is None and time.monotonic() < deadline:
-            time.sleep(0.05)
+        with suppress(subprocess.TimeoutExpired):
+            child.wait(_GRACE)
         with suppress(ProcessLookupError):
             os.killpg(child.pid, signal.SIGKILL)
         child.wait()
+
+
+@contextmanager
+def setting_variables(values: Mapping[str, str]) -> Iterator[None]:
+    """Set these environment variables inside the block, and restore the whole environment afterwards."""
+    before = dict(os.environ)
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        os.environ.clear()
+        os.environ.update(before)
 
 
 @contextmanager

@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 import sys
 import time
 from collections.abc import Callable
@@ -13,12 +12,12 @@ from typing import Any
 from orchestrator.driver import run_study
 from orchestrator.errors import FAILED, RunError
 from orchestrator.execution.executor import Executor
-from orchestrator.store.lock import LOCK, only_writer
-from orchestrator.store.store import default_folder
+from orchestrator.store.lock import only_writer
+from orchestrator.store.store import default_folder, is_occupied
 from sim_engine import InputError
-from sim_engine.base.atomic import PARTIAL, to_json, write_file
+from sim_engine.base.atomic import to_json, write_file
 from sim_engine.base.documents import BadKeyError, Document, below_key
-from sim_engine.base.errors import MissingDataError
+from sim_engine.base.errors import MissingDataError, newer_format
 from sweeps.loading import load_plan
 from sweeps.reproduction import table
 from sweeps.reproduction.claims import ClaimGroup, PublishedClaims, Row
@@ -73,18 +72,13 @@ class Reproduction:
     def _read(self) -> dict[str, Any]:
         path, remedy = self.path / RECORD, "Choose another folder with --out."
         if not path.exists():
-            if self.path.exists() and (
-                not self.path.is_dir()
-                or any(name != LOCK and not name.startswith(PARTIAL) for name in os.listdir(self.path))
-            ):
+            if is_occupied(self.path):
                 raise InputError(f"{self.path} exists and holds no {RECORD}. {remedy}")
             return {}
         try:
             record = json.loads(path.read_bytes())
             if (version := record["format_version"]) > FORMAT_VERSION:
-                raise InputError(
-                    f"{path} has format version {version}; this schedlab reads {FORMAT_VERSION}. Upgrade it."
-                )
+                raise newer_format(path, version, FORMAT_VERSION)
             if record["budget"] != self._budget:
                 raise InputError(f"{self.path} holds results at the {record['budget']} budget. {remedy}")
             return {
@@ -98,7 +92,7 @@ class Reproduction:
             raise InputError(f"{path} is damaged ({error!r}). Restore it from a copy. Or: {remedy}") from None
 
     def prepare(self, comparison: ClaimGroup) -> None:
-        """Load its study and check its rows. Data that is not there is noted, and any other mistake raised."""
+        """Load the comparison's study and check its rows. Missing data is noted; any other mistake is raised."""
         meter: ProbeMeter | StudyMeter
         with self.claims.document.blame(), below_key(*self._place(comparison)):
             if comparison.probe:
@@ -173,9 +167,9 @@ class Reproduction:
         found = self._stored.get(comparison.name, {}).get("rows", {}).get(key)
         if found and comparison.name not in self._outdated:
             return found
-        if found and comparison.name not in self.missing:
-            return "Not run since the code or its libraries changed."
-        return f"Data missing: {self.missing[comparison.name]}" if comparison.name in self.missing else "Not run yet."
+        if comparison.name in self.missing:
+            return f"Data missing: {self.missing[comparison.name]}"
+        return "Not run since the code or its libraries changed." if found else "Not run yet."
 
     def from_other_code(self) -> list[str]:
         now = [versions()]

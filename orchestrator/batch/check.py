@@ -12,7 +12,7 @@ from typing import Any
 from orchestrator.driver import run_study
 from orchestrator.errors import RunError
 from orchestrator.execution.actor import SimulationActor
-from orchestrator.output.study_report import present_study
+from orchestrator.output.study_summary import present_study
 from orchestrator.provenance import code_digest
 from sim_engine import SchedlabError
 from sweeps.evaluation.tasks import Evaluator, Task

@@ -56,9 +56,8 @@ def serve_as_worker(cluster: str, cpus: int, workload_bytes: int, token: Path) -
     host, _, port = cluster.rpartition(":")
     for _attempt in range(_STARTS):
         try:
-            with ray_node(
-                ray_setup.address_towards(host), cpus, workload_bytes, token, [f"--address={cluster}"]
-            ) as node:
+            address = ray_setup.address_towards(host)
+            with ray_node(address, cpus, workload_bytes, token, [f"--address={cluster}"]) as node:
                 print(f"{socket.gethostname()} has joined with {cpus} CPUs.", flush=True)
                 node.process.wait()
         except ClusterLostError as error:

@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from orchestrator.batch.site import SiteProfile
@@ -16,18 +17,15 @@ from sim_engine.base.units import parse_duration
 _MIN_SECONDS = 120
 
 
-def _seconds_in(text: str) -> float | None:
-    if match := re.fullmatch(r"(?:(\d{1,4})-)?(\d{1,6}):([0-5]\d):([0-5]\d)", text):
-        return sum(int(part or 0) * unit for part, unit in zip(match.groups(), (86400, 3600, 60, 1), strict=True))
-    try:
-        return parse_duration(text) if text[-1:].isalpha() else None
-    except InputError:
-        return None
-
-
 def parse_time_limit(text: str) -> int:
     """Seconds from `2h`, or from `HH:MM:SS` or `D-HH:MM:SS`. A bare number is refused: Slurm would read minutes."""
-    if (seconds := _seconds_in(text.strip())) is None:
+    seconds: float | None = None
+    if match := re.fullmatch(r"(?:(\d{1,4})-)?(\d{1,6}):([0-5]\d):([0-5]\d)", text.strip()):
+        seconds = sum(int(part or 0) * unit for part, unit in zip(match.groups(), (86400, 3600, 60, 1), strict=True))
+    elif text.strip()[-1:].isalpha():
+        with suppress(InputError):
+            seconds = parse_duration(text.strip())
+    if seconds is None:
         raise InputError(f"--time is {excerpt(text)}; give it a unit, as in 90m or 2h, or write HH:MM:SS.")
     if not _MIN_SECONDS <= seconds < math.inf:
         raise InputError(f"--time is {excerpt(text)}; it must be finite, and at least 2m for Ray to start and stop.")

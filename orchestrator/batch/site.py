@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from orchestrator.shipped import CONF
+from orchestrator.places import CONF
 from sim_engine.base.documents import Document, Seconds, Section, Whole, listed, lower_case, only_version, validate
 from sim_engine.base.errors import InputError, excerpt
 

@@ -22,6 +22,9 @@ class JobRequest(NamedTuple):
 
 
 class BatchSystem(Protocol):
+    id_variable: str  # the environment variables that hold a job's id, and how often it has been requeued
+    restarts_variable: str
+
     def directives(self, request: JobRequest) -> list[str]: ...
 
     def submit(self, script: Path, wait: bool = False) -> str:
@@ -29,9 +32,11 @@ class BatchSystem(Protocol):
 
     # Inside a job
 
-    def job_id(self) -> str: ...
+    def job_id(self) -> str:
+        return os.environ[self.id_variable]
 
-    def restarts(self) -> int: ...
+    def restarts(self) -> int:
+        return int(os.environ.get(self.restarts_variable, "0"))
 
     def other_nodes(self) -> list[str]: ...
 
@@ -61,7 +66,9 @@ def _clock(seconds: int) -> str:
     return f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
 
 
-class Slurm:
+class Slurm(BatchSystem):
+    id_variable, restarts_variable = "SLURM_JOB_ID", "SLURM_RESTART_COUNT"
+
     def directives(self, request: JobRequest) -> list[str]:
         site = request.site
         options = [
@@ -84,23 +91,14 @@ class Slurm:
         answer = _run("sbatch", "--parsable", *(["--wait"] if wait else []), script.name, cwd=script.parent, waits=wait)
         return answer.splitlines()[-1].partition(";")[0]
 
-    def job_id(self) -> str:
-        return os.environ["SLURM_JOB_ID"]
-
-    def restarts(self) -> int:
-        return int(os.environ.get("SLURM_RESTART_COUNT", "0"))
-
     def _field(self, kind: str, name: str, field: str) -> str:
         match = re.search(rf"(?:^|\s){field}=(\S+)", _run("scontrol", "show", kind, name))
         return match[1] if match else ""
 
     def other_nodes(self) -> list[str]:
         nodes = self._field("job", self.job_id(), "NodeList")  # unlike SLURM_JOB_NODELIST, this omits failed nodes
-        return [
-            node
-            for node in _run("scontrol", "show", "hostnames", nodes).split()
-            if node != os.environ["SLURMD_NODENAME"]
-        ]
+        names = _run("scontrol", "show", "hostnames", nodes).split()
+        return [name for name in names if name != os.environ["SLURMD_NODENAME"]]
 
     def host_of(self, node: str) -> str:
         return self._field("node", node, "NodeAddr") or node
@@ -117,7 +115,9 @@ class Slurm:
         _run("scontrol", "requeue", self.job_id())
 
 
-class Pbs:
+class Pbs(BatchSystem):
+    id_variable, restarts_variable = "PBS_JOBID", "SCHEDLAB_RESTARTS"
+
     def directives(self, request: JobRequest) -> list[str]:
         site = request.site
         if site.cpus is None:
@@ -138,12 +138,6 @@ class Pbs:
 
     def submit(self, script: Path, wait: bool = False) -> str:
         return _run("qsub", *(["-W", "block=true"] if wait else []), script.name, cwd=script.parent, waits=wait)
-
-    def job_id(self) -> str:
-        return os.environ["PBS_JOBID"]
-
-    def restarts(self) -> int:
-        return int(os.environ.get("SCHEDLAB_RESTARTS", "0"))
 
     def _chunks(self) -> list[str]:
         return Path(os.environ["PBS_NODEFILE"]).read_text().split()

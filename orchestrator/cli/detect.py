@@ -1,11 +1,11 @@
 """`schedlab detect`."""
 
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
+import sim_engine
 from orchestrator.cli.options import Changes, Force, Json, changed_keys
 from orchestrator.cli.overwrite_guard import check_output_path
 from orchestrator.output.files import FIGURE_FORMATS, write_figure, write_table, writing_to
@@ -27,13 +27,12 @@ def faults(
 
     Example: `schedlab detect faults readings.csv --out alarms.csv`
     """
-    from sim_engine import find_faults
     from sim_engine.base.atomic import write_file
     from sim_engine.base.errors import excerpt
     from sweeps.report.table import to_csv
 
     check_output_path(out, (".csv",), force)
-    found = find_faults(table, changed_keys(changes))
+    found = sim_engine.find_faults(table, changed_keys(changes))
     warn(f"the column {excerpt(name)} holds no numbers, and is ignored" for name in found.readings.ignored)
     if out:
         with writing_to(out):
@@ -87,9 +86,7 @@ def corruption(
 
     Example: `schedlab detect corruption series.npy`
     """
-    from sim_engine import find_corruption
-
-    found = find_corruption(series, changed_keys(changes))
+    found = sim_engine.find_corruption(series, changed_keys(changes))
     if as_json:
         print_json(found)
         return
@@ -98,7 +95,8 @@ def corruption(
         print("step {step}, process {process}, index {index}: error {error:.3g}, radius {radius:.3g}".format_map(alarm))
     if len(found["alarms"]) > _ALARMS_SHOWN:
         print("Use --json to see them all.")
-    for latest in found["replicas"][-1:]:
+    if found["replicas"]:
+        latest = found["replicas"][-1]
         print(f"From step {latest['step']}, replicate the processes {', '.join(map(str, latest['processes']))}.")
 
 
@@ -122,7 +120,7 @@ def bit_flips(
     if plot:
         from sweeps.oneoff.recall_figure import recall_figure
 
-        write_figure(partial(recall_figure, found["detectors"]), plot)
+        write_figure(lambda: recall_figure(found["detectors"]), plot)
     if as_json:
         print_json(found)
         return

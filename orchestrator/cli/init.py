@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument
 
 from orchestrator.output.files import writing_to
-from orchestrator.shipped import CONF, shipped_files
+from orchestrator.places import CONF, shipped_files
 
 
 def init(

@@ -13,7 +13,6 @@ def list_everything(plugins: Plugins = None, as_json: Json = False) -> None:
 
     Example: `schedlab list --json`
     """
-    import policies
     from policies.learning.algorithms import AGENTS, ALGORITHMS
     from policies.orders.formula import VARIABLES
     from policies.registry import PRESETS, STAGES, Role
@@ -27,9 +26,8 @@ def list_everything(plugins: Plugins = None, as_json: Json = False) -> None:
     from sim_engine.models.flits.results import NETWORK_METRICS
     from sweeps.report.table import Table
 
-    with running_users_code():
-        for path in plugins or ():
-            policies.load(path)
+    with running_users_code(plugins):
+        pass  # loading a file registers its stages
     stages: dict[str, dict[str, Any]] = {
         role: {
             name: {
@@ -46,23 +44,20 @@ def list_everything(plugins: Plugins = None, as_json: Json = False) -> None:
         return {name: {"unit": item.unit, "formula": item.formula} for name, item in metrics.items()}
 
     if as_json:
-        print_json(
-            {
-                "policies": {
-                    name: {"summary": item.summary, "settings": item.settings} for name, item in PRESETS.items()
-                },
-                "agents": {
-                    name: {"summary": kind.summary, "parameters": kind.recipe.model_dump(mode="json")}
-                    for name, kind in AGENTS.items()
-                },
-                "stages": stages,
-                "effects": described_effects(),
-                "metrics": defined(METRICS),
-                "network": described_network() | {"metrics": defined(NETWORK_METRICS)},
-                "mix": {"skeleton": described_skeletons(), "metrics": defined(MIX_METRICS)},
-                "logs": {name: {"file": entry.file, "credit": entry.credit} for name, entry in CATALOGUE.items()},
-            }
-        )
+        listed = {
+            "policies": {name: {"summary": item.summary, "settings": item.settings} for name, item in PRESETS.items()},
+            "agents": {
+                name: {"summary": kind.summary, "parameters": kind.recipe.model_dump(mode="json")}
+                for name, kind in AGENTS.items()
+            },
+            "stages": stages,
+            "effects": described_effects(),
+            "metrics": defined(METRICS),
+            "network": described_network() | {"metrics": defined(NETWORK_METRICS)},
+            "mix": {"skeleton": described_skeletons(), "metrics": defined(MIX_METRICS)},
+            "logs": {name: {"file": entry.file, "credit": entry.credit} for name, entry in CATALOGUE.items()},
+        }
+        print_json(listed)
         return
 
     agents = [[name, kind.summary] for name, kind in AGENTS.items()]

@@ -12,21 +12,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 from typer.core import TyperGroup
 
-from orchestrator.cli import (
-    detect,
-    init,
-    listing,
-    network,
-    petri,
-    reproduce,
-    simulate,
-    speedup,
-    submit,
-    sweep,
-    trace,
-    tune,
-    workflow,
-)
+from orchestrator.cli import detect, init, listing, models, network, replays, reproduce, submit, sweep, trace, tune
 from orchestrator.cli import finished_studies as finished
 from orchestrator.cli.command import add_commands
 from orchestrator.cli.overwrite_guard import guarding_outputs
@@ -55,13 +41,13 @@ To begin, run `schedlab simulate generated`. Then `schedlab init` copies example
 _group = partial(typer.Typer, no_args_is_help=True, rich_markup_mode=None)
 app = _group(cls=_Commands, help=_HELP, add_completion=False, pretty_exceptions_enable=False)
 add_commands(app, listing.list_everything, name="list")
-add_commands(app, simulate.simulate, keys="sweeps.oneoff.replay:Options")
+add_commands(app, replays.simulate, keys="sweeps.oneoff.replay:Options")
 add_commands(app, init.init, sweep.sweep, sweep.train, tune.tune, submit.submit, reproduce.reproduce)
 add_commands(app, finished.report, finished.compare, finished.rerun, finished.track, finished.ui)
-add_commands(app, workflow.workflow, keys="sim_engine.workflows.options:Submission")
+add_commands(app, replays.workflow, keys="sim_engine.workflows.options:Submission")
 add_commands(app, network.network, keys="sim_engine.interconnect.settings:NetworkSettings")
-add_commands(app, petri.petri, keys="sim_engine.models.petri.settings:NetSettings")
-add_commands(app, speedup.speedup, keys="sim_engine.models.speedup:Scaling")
+add_commands(app, models.petri, keys="sim_engine.models.petri.settings:NetSettings")
+add_commands(app, models.speedup, keys="sim_engine.models.speedup:Scaling")
 
 app.add_typer(logs := _group(help="Inspect, convert, download, forecast or imitate a log."), name="trace")
 add_commands(logs, trace.inspect, trace.convert, trace.get, trace.generate, trace.learn)

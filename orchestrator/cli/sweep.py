@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from orchestrator.cli.options import Address, Changes, Out, Trials, Workers, changed_keys
 from orchestrator.output.terminal import marked, warn
-from orchestrator.shipped import shipped_files
+from orchestrator.places import shipped_files
 from sim_engine.base.errors import InputError
 
 if TYPE_CHECKING:
@@ -66,7 +66,7 @@ class SweepOptions(StudyOptions):
         _print_plan(plan, path)
         if not self.dry_run:
             folder = run_study(plan, path, lambda: executor_for(plan, self.workers, self.address), self.fail_fast)
-            from orchestrator.output.study_report import present_study
+            from orchestrator.output.study_summary import present_study
 
             present_study(folder)
 

@@ -6,11 +6,12 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from orchestrator.cli.log_options import LogOptions
-from orchestrator.cli.options import POLICY_HELP, Changes, Force, Json, Log, MachineFile, Plugins, UserNames
+import sim_engine
+from orchestrator.cli.options import POLICY_HELP, Changes, Force, Json, Log, LogOptions, MachineFile, Plugins, UserNames
 from orchestrator.cli.overwrite_guard import check_output_path
 from orchestrator.output.files import writing_to
 from orchestrator.output.terminal import marked, print_json, print_table, running_users_code, warn
+from sim_engine.base.atomic import write_file
 from sim_engine.base.errors import InputError, excerpt, suggest
 
 _TERMINAL_ROWS = 5
@@ -74,19 +75,17 @@ def generate(
 
     Example: `schedlab trace generate kth-sp2 like-kth.swf --load 0.85`
     """
-    from sim_engine import fit_workload, write_workload
-    from sim_engine.logs.writing import check_output
+    from sim_engine.logs.writing import check_output, write_workload
     from sim_engine.synthetic.fitting.closeness import distances, traits
     from sweeps.oneoff.workload_tables import closeness_tables
 
     check_output(out, force=True)
     check_output_path(out.expanduser(), None, force)
     real = log_options.read(log)
-    synthetic = fit_workload(real).generate(jobs, load, seed)
+    synthetic = sim_engine.fit_workload(real).generate(jobs, load, seed)
     warn(write_workload(synthetic, out, force=force))
-    print(
-        f"Wrote {out}: {len(synthetic):,} synthetic jobs for {synthetic.machine_size:,} processors ({synthetic.name})"
-    )
+    made = f"{len(synthetic):,} synthetic jobs for {synthetic.machine_size:,} processors"
+    print(f"Wrote {out}: {made} ({synthetic.name})")
     for table in closeness_tables(distances(real, synthetic), traits(real), traits(synthetic)):
         print()
         print_table(table)
@@ -111,11 +110,9 @@ def convert(
     from sim_engine.logs.writing import check_output, write_workload
     from sweeps.oneoff.workload_tables import set_aside_text
 
-    site = log_options.site(log)
     check_output(out, force=True, batsim_version=batsim_version)
     check_output_path(out.expanduser(), None, force)
-    workload = site.read()
-    warn(workload.warnings)
+    workload = log_options.read(log)
     notes = write_workload(workload, out, anonymize=anonymize, batsim_version=batsim_version, force=force)
     aside = set_aside_text(workload.set_aside)
     labelled = marked(str(out), workload.synthetic) + (" (anonymised)" if anonymize else "")
@@ -207,11 +204,8 @@ def learn(
     """
     import yaml
 
-    from sim_engine import learn_workflow
-    from sim_engine.base.atomic import write_file
-
     check_output_path(out, (".yaml", ".yml"), force)
-    model = learn_workflow(runs)
+    model = sim_engine.learn_workflow(runs)
     with writing_to(out):
         write_file(out, yaml.safe_dump(model, default_flow_style=None, sort_keys=False, width=120))
     print(f"Wrote {out}: {len(model['tasks']):,} types of task, from {len(runs):,} runs.")

@@ -2,23 +2,14 @@
 
 import sys
 from contextlib import redirect_stdout
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
 from orchestrator.cli import options
-from orchestrator.cli.log_options import LogOptions
+from orchestrator.cli.options import LogOptions
 from orchestrator.output.files import writing_to
-from orchestrator.output.terminal import marked, print_json, print_table, warn
-
-if TYPE_CHECKING:
-    from sweeps.sites.site import Site
-    from sweeps.tuning.advice import Advice
-    from sweeps.tuning.diff_file import DiffFile
-    from sweeps.tuning.record import TuningRecord
-
-_GROUPS_SHOWN = 20
+from orchestrator.output.terminal import marked, print_json, warn
 
 
 def tune(
@@ -50,12 +41,15 @@ def tune(
     Example: `schedlab tune jobs.sacct --slurm-conf slurm.conf`
     """
     from orchestrator.driver import executor_for, run_study
-    from orchestrator.output.study_report import report_and_track
+    from orchestrator.output.advice_summary import print_advice, print_match
+    from orchestrator.output.study_summary import report_and_track
     from orchestrator.store.store import check_folder, default_folder
+    from policies.slurm.patching import NoDiffError
     from sim_engine.base.overrides import split_keys
     from sweeps.oneoff.workload_tables import set_aside_text
     from sweeps.report.entries import Results
     from sweeps.tuning.advice import Advice
+    from sweeps.tuning.diff_file import save_diff
     from sweeps.tuning.search import prepare_search
 
     of_machine, given = split_keys(options.changed_keys(changes, trials), {"machine"})
@@ -65,11 +59,11 @@ def tune(
         plan, record = prepare_search(site, given)
         path, workload = out or default_folder(plan), plan.workloads[0]
         check_folder(path, plan)
-        warnings = [*workload.warnings, *site.warnings]
+        warnings = [*workload.warnings, *site.machine.warnings]
         warn(warnings)
         aside = set_aside_text(workload.set_aside)
         print(f"{marked(workload.name, workload.synthetic)}: {len(workload):,} of {workload.jobs_read:,} jobs{aside}")
-        _print_match(record)
+        print_match(record)
         content = record.content()
         if not dry_run:
             print(f"\nSearching with {plan.trials:,} trials. Results go to {path}", flush=True)
@@ -78,58 +72,15 @@ def tune(
                 record.write(path)
             links = report_and_track(folder, user_names)
             advice = Advice(Results(folder), user_names)
-            diff = _diff_for(advice, site, path)
-            _print_advice(advice, diff)
+            try:
+                diff = save_diff(advice, site, path)
+            except (NoDiffError, OSError) as error:  # the advice is useful without the diff
+                warn([f"the diff was not written ({error})"])
+                diff = None
+            print_advice(advice, diff)
             print("", *links, sep="\n")
             content = advice.content() | {"folder": str(path), "diff": diff and diff.content()}
     if as_json:
         about = {"workload": workload.name, "synthetic": workload.synthetic, "machine_size": workload.machine_size}
         account = {"jobs_read": workload.jobs_read, "jobs_simulated": len(workload), "set_aside": workload.set_aside}
         print_json({**about, **account, "warnings": warnings, **content})
-
-
-def _print_match(record: "TuningRecord") -> None:
-    from sweeps.tuning.report import findings, group_match_table, match_table, match_verdict
-
-    if record.steps:
-        print_table(match_table(record), "How well a replay of today's settings matches the recorded waits")
-    if record.groups:
-        print_table(group_match_table(record, _GROUPS_SHOWN), "The same comparison for each group of jobs")
-        if len(record.groups) > _GROUPS_SHOWN:
-            print(f"Use --json to see all {len(record.groups):,} groups.")
-    print("", *findings(record), match_verdict(record), sep="\n", flush=True)
-
-
-def _diff_for(advice: "Advice", site: "Site", folder: Path) -> "DiffFile | None":
-    """Write the diff for slurm.conf. The advice is useful without it, so a failure only warns."""
-    from policies.slurm.patching import NoDiffError
-    from sweeps.tuning.diff_file import save_diff
-
-    try:
-        return save_diff(advice, site, folder)
-    except (NoDiffError, OSError) as error:
-        warn([f"the diff was not written ({error})"])
-        return None
-
-
-def _print_advice(advice: "Advice", diff: "DiffFile | None") -> None:
-    from sweeps.tuning.report import cautions, changes_of, group_table, option_table, tallies
-
-    if advice.options:
-        title = f"The best settings against today's, on the held-out period ({advice.level:.1%} confidence intervals)"
-        print_table(option_table(advice), title)
-    if option := advice.featured:
-        print_table(group_table(option), f"Who gains and who loses with {option.label}")
-        print("", *tallies(option), sep="\n")
-    if option := advice.recommended:
-        if diff:
-            print(f"\nFor {option.label}, change slurm.conf as this diff does:\n\n{diff.shown}")
-            print(f"To apply it: {diff.command}")
-        else:
-            if advice.record.site_settings and advice.record.no_diff:
-                print(f"\nThere is no diff, since {advice.record.no_diff}.")
-            text, changes = changes_of(advice, option)
-            print(f"\n{text}\n", *changes, sep="\n    ")
-        for caution in cautions(option):
-            print(caution)
-    print(f"\n{advice.conclusion}")

@@ -51,9 +51,8 @@ class SimulationActor:
     def _update_records(self, additions: Sequence[Answers]) -> None:
         """Update the records. A program that was given a wrong guess may have kept it, so it is loaded again."""
         was_wrong = False
-        for program, confirmed, (answers, contents) in zip(
-            self._plan.programs, self._confirmed, additions, strict=True
-        ):
+        programs = self._plan.programs
+        for program, confirmed, (answers, contents) in zip(programs, self._confirmed, additions, strict=True):
             record = program.record
             confirmed |= answers
             record.contents |= contents
@@ -74,14 +73,12 @@ class SimulationActor:
                     program.require_library(question.subject)
 
     def _prepare(self) -> Evaluator:
+        node, remedy = os.uname().nodename, "Install the same on both."
         if code_digest() != self._drivers_code:
-            raise InputError(
-                f"{os.uname().nodename} has other schedlab code than the driver. Install the same on both."
-            )
-        here = deciding_code(trains=self._plan.study.agent_training is not None)
-        if name := next((name for name, version in here.items() if version != self._plan.code[name]), None):
-            problem = f"{os.uname().nodename} has {name} {here[name]}, and the driver {self._plan.code[name]}."
-            raise InputError(f"{problem} Install the same on both.")
+            raise InputError(f"{node} has other schedlab code than the driver. {remedy}")
+        for name, version in deciding_code(trains=self._plan.study.agent_training is not None).items():
+            if version != self._plan.code[name]:
+                raise InputError(f"{node} has {name} {version}, and the driver {self._plan.code[name]}. {remedy}")
         self._check_libraries()
         evaluator = Evaluator(self._plan)
         _warm_up_once_per_node(evaluator, digest_of([self._drivers_code, self._plan.fingerprint, str(cache_folder())]))

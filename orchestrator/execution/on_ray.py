@@ -15,6 +15,7 @@ from orchestrator.execution import ray_patches, ray_setup
 from orchestrator.execution.actor import SimulationActor
 from orchestrator.execution.pool import OtherFilesError, Pool, WorkerLostError
 from orchestrator.offline import RAY_RESOURCES, go_offline
+from orchestrator.processes import setting_variables
 from orchestrator.provenance import code_digest
 from sim_engine import InputError
 from sweeps.evaluation.tasks import Evaluator, Outcome, Work
@@ -46,27 +47,16 @@ def pool_on_current_ray(plan: Plan, workers: int | None) -> Iterator[Pool]:
 
 
 @contextmanager
-def _environment(values: dict[str, str]) -> Iterator[None]:
-    before = dict(os.environ)
-    os.environ.update(values)
-    try:
-        yield
-    finally:
-        os.environ.clear()
-        os.environ.update(before)
-
-
-@contextmanager
 def local_ray(cpus: int, room: int = 0) -> Iterator[None]:
     """A Ray on loopback with a token of its own and `room` bytes for shared data. Its processes end with this one."""
     with ExitStack() as stack:
         folder = stack.enter_context(ray_setup.short_folder())
-        stack.enter_context(_environment(ray_setup.new_token(folder / "token")))
+        stack.enter_context(setting_variables(ray_setup.new_token(folder / "token")))
         stack.callback(ray.shutdown)
         ray_patches.forget_token()
         for attempts_left in reversed(range(_START_ATTEMPTS)):
             try:
-                with _environment(ray_setup.node_environment(folder)), ray_patches.bare_ray():
+                with setting_variables(ray_setup.node_environment(folder)), ray_patches.bare_ray():
                     ray.init(
                         address="local",
                         num_cpus=cpus,
@@ -109,10 +99,10 @@ def join_ray(address: str) -> Iterator[None]:
 
 
 class RayTransport:
-    """Calls that need Ray's head block for a minute if it has died, so a thread makes them, and the driver can save."""
+    """A call to a dead Ray head blocks for a minute. A thread makes such calls, so that the driver can still save."""
 
     def __init__(self, plan: Plan) -> None:
-        _ = plan.code  # so that the driver's travels
+        _ = plan.code  # computed here, so that the plan carries the driver's versions to the actors
         self._plan = ray.put(plan)  # with the workloads, and the user's programs and their records so far
         self._records = [program.record for program in plan.programs]
         self._in_plan = [len(record.answers) for record in self._records]
@@ -154,9 +144,8 @@ class RayTransport:
         if sent == known:
             return handle.run.remote(tasks)
         self._answers_sent[handle] = known
-        return handle.run.remote(
-            tasks, [record.after(count) for record, count in zip(self._records, sent, strict=True)]
-        )
+        additions = [record.after(count) for record, count in zip(self._records, sent, strict=True)]
+        return handle.run.remote(tasks, additions)
 
     def wait(self, calls: list[Any], timeout: float) -> list[Any]:
         if not calls:
@@ -175,6 +164,6 @@ class RayTransport:
         except ray.exceptions.RayError as error:
             raise WorkerLostError(str(error)) from error
         for record, own in zip(self._records, guesses, strict=True):
-            if any(record.differences(own)):  # what it asked after a wrong guess may be beside the point
+            if any(record.differences(own)):  # stop at the first, since later reads may follow from a wrong guess
                 raise OtherFilesError
         return outcomes, seconds

@@ -28,10 +28,9 @@ def usable_cpus() -> int:
 def short_folder() -> Iterator[Path]:
     """A private temporary folder whose path is short enough for Ray's sockets."""
     parent = tempfile.gettempdir()
-    fits = len(os.fsencode(parent)) + len("/sl-12345678") <= _LONGEST_FOLDER
-    with tempfile.TemporaryDirectory(
-        prefix="sl-", dir=parent if fits else "/tmp", ignore_cleanup_errors=True
-    ) as folder:
+    if len(os.fsencode(parent)) + len("/sl-12345678") > _LONGEST_FOLDER:
+        parent = "/tmp"
+    with tempfile.TemporaryDirectory(prefix="sl-", dir=parent, ignore_cleanup_errors=True) as folder:
         yield Path(folder)
 
 

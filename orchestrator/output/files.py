@@ -10,6 +10,7 @@ from sim_engine.base.errors import InputError
 
 if TYPE_CHECKING:
     import pyarrow as pa
+    from matplotlib.figure import Figure
 
 TABLE_FORMATS = (".csv", ".parquet")
 FIGURE_FORMATS = (".png", ".pdf", ".svg")
@@ -41,16 +42,16 @@ def _escaped(table: "pa.Table") -> "pa.Table":
 
     from sim_engine.tables.formulas import escape_column
 
-    def column(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    for place, values in enumerate(table.columns):
         kind = values.type.value_type if pa.types.is_dictionary(values.type) else values.type
-        return escape_column(values.cast(kind)) if kind in (pa.string(), pa.large_string()) else values
+        if kind in (pa.string(), pa.large_string()):
+            table = table.set_column(place, table.column_names[place], escape_column(values.cast(kind)))
+    return table
 
-    return pa.table([column(values) for values in table.columns], table.column_names)
 
-
-def write_figure(draw: Callable[[str], bytes], path: Path) -> None:
-    """Write the bytes that `draw` returns when it is called with the file's format, such as "png"."""
-    from sweeps.report.style import house_style
+def write_figure(draw: "Callable[[], Figure]", path: Path) -> None:
+    """Call `draw` in the house style, and write its figure in the format that the file's suffix names."""
+    from sweeps.report.style import house_style, render
 
     with house_style(), writing_to(path):
-        write_file(path, draw(path.suffix[1:].lower()))
+        write_file(path, render(draw(), path.suffix[1:].lower()))

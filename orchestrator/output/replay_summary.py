@@ -22,9 +22,8 @@ def print_replay(title: str, account: Mapping[str, Any], result: Result) -> None
     rows: Any = [
         [item.name, *(metric_cell(item.name, metrics[item.name + end]) for end in suffixes)] for item in OVERALL
     ]
-    print_table(
-        Table(["metric", "all jobs", *SIZE_CLASSES], rows), "Metrics by job size (`schedlab list` defines them)"
-    )
+    heading = "Metrics by job size (`schedlab list` defines them)"
+    print_table(Table(["metric", "all jobs", *SIZE_CLASSES], rows), heading)
     if "eligible" in result.jobs.column_names:
         names = ("mean_eligible_wait", "p99_eligible_wait", "max_eligible_wait")
         mean, p99, longest = (metric_cell(name, metrics[name]).text for name in names)

@@ -1,13 +1,11 @@
 """Resuming a study after the code has changed. The old results move to a subfolder, and the study runs again."""
 
-import shlex
 import sys
 from contextlib import closing
 from pathlib import Path
 
 from orchestrator.store.checkpoints import CHECKPOINTS
 from orchestrator.store.journal import JOURNAL, Journal
-from sim_engine import InputError
 from sim_engine.base.atomic import write_file
 from sim_engine.base.inputs import note_read
 from sweeps.stored import folder as layout
@@ -18,14 +16,6 @@ _RESULTS = (
     *(layout.TRAINING_RUNS, layout.WEIGHTS, CHECKPOINTS),
     *(layout.ADVICE, layout.REPORT, layout.FIGURES, layout.TABLES, layout.RERUNS),
 )
-
-
-def nothing_to_add(folder: StudyFolder, changes: list[str]) -> InputError:
-    quoted = shlex.quote(str(folder.path))
-    return InputError(
-        f"{folder.path} holds finished results of other code: {'; '.join(changes)}. `schedlab report {quoted}` shows "
-        f"them as they are, and `schedlab sweep {quoted} --out NEW` runs the study afresh in a new folder."
-    )
 
 
 def set_aside(folder: StudyFolder, changes: list[str]) -> None:

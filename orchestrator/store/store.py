@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
@@ -12,17 +13,17 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from orchestrator.execution.pool import KILLED
 from orchestrator.places import BATCH, RUNS
 from orchestrator.store.journal import JOURNAL, Journal, outcomes_in
 from orchestrator.store.lock import LOCK, only_writer
 from orchestrator.store.manifest import check_same_study, new_manifest
-from orchestrator.store.renewal import nothing_to_add, set_aside
-from orchestrator.store.retries import may_be_a_system_fault, met_a_smaller_limit
+from orchestrator.store.renewal import set_aside
 from sim_engine import InputError
 from sim_engine.base.atomic import PARTIAL, replacing, write_file
 from sim_engine.base.privacy import private_folder
 from sweeps.evaluation.campaign import Campaign, TrainedAgent
-from sweeps.evaluation.tasks import Outcome
+from sweeps.evaluation.tasks import Outcome, memory_message
 from sweeps.loading import open_folder
 from sweeps.stored import folder as layout
 from sweeps.stored.folder import StudyFolder
@@ -34,13 +35,15 @@ from sweeps.training.trainer import Trainer
 
 _FLUSH_SECONDS = 0.5
 _FLUSH_OUTCOMES = 2000
+_TIMED_OUT = re.compile(r"it did not finish within (\S+) s \(limits\.timeout\)\.")
+_OUT_OF_MEMORY = re.compile(r"it ran out of memory \(limits\.memory is ([\d,]+) bytes\)\.")
 
 
 def default_folder(plan: Plan, parent: Path = RUNS) -> Path:
     """The same study finds its folder again, and a changed one gets another.
 
-    What its programs read only when they are called is known to a folder alone. If that has changed, its new state
-    leads on to the next folder.
+    Only a folder records which files the study's programs read as they ran. If those or schedlab's code have changed
+    since, the changes are hashed into the name of the next folder to try.
     """
     name, digest = re.sub(r"[^A-Za-z0-9_]+", "-", plan.study.name).strip("-")[:60] or "study", plan.fingerprint
     while (path := parent / f"{name}-{digest[:8]}").joinpath(layout.MANIFEST).exists():
@@ -56,14 +59,23 @@ def check_folder(path: Path, plan: Plan) -> StudyFolder | None:
     if (path / layout.MANIFEST).exists():
         check_same_study(earlier := open_folder(path), plan)
         if (changes := earlier.changed_code(plan)) and is_done(earlier, plan):
-            raise nothing_to_add(earlier, changes)
+            quoted = shlex.quote(str(earlier.path))
+            raise InputError(
+                f"{earlier.path} holds finished results of other code: {'; '.join(changes)}. "
+                f"`schedlab report {quoted}` shows them as they are, and `schedlab sweep {quoted} --out NEW` runs the "
+                "study afresh in a new folder."
+            )
         return earlier
-    if path.exists() and (
-        not path.is_dir()
-        or any(not name.startswith(PARTIAL) and name not in (LOCK, BATCH) for name in os.listdir(path))
-    ):
+    if is_occupied(path, BATCH):
         raise InputError(f"{path} exists and is not a study's folder. Choose a new or empty one with --out.")
     return None
+
+
+def is_occupied(path: Path, *ignored: str) -> bool:
+    """Whether the path is a file, or a folder that holds more than a lock, partial files and the `ignored` names."""
+    if not path.is_dir():
+        return path.exists()
+    return any(not name.startswith(PARTIAL) and name not in (LOCK, *ignored) for name in os.listdir(path))
 
 
 def _write_table(path: Path, table: pa.Table) -> None:
@@ -199,7 +211,13 @@ def is_done(earlier: StudyFolder | None, plan: Plan) -> bool:
 
 
 def _deserves_retry(error: str, plan: Plan, retry_crashes: bool = True) -> bool:
-    return met_a_smaller_limit(error, plan.study.limits) or (retry_crashes and may_be_a_system_fault(error))
+    """Whether the failure met a limit that has since been raised, or may have been the system's fault."""
+    limits = plan.study.limits
+    if found := _TIMED_OUT.fullmatch(error):
+        return float(found[1]) < float(f"{limits.timeout:g}")
+    if found := _OUT_OF_MEMORY.fullmatch(error):
+        return limits.memory is None or int(found[1].replace(",", "")) < limits.memory
+    return retry_crashes and error in (KILLED, memory_message(None))  # another process may have been the cause
 
 
 def enrol(path: Path, plan: Plan) -> bool:

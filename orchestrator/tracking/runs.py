@@ -40,11 +40,10 @@ class StudyRuns:
         parent = max(parents, key=_precedence, default=None)
         children = [run for run in runs if parent and run.data.tags.get(_PARENT) == parent.info.run_id]
         if parent is None:
-            experiment = (
-                named.experiment_id
-                if named
-                else client.create_experiment(view.experiment, self._location, _EXPERIMENT_KIND)
-            )
+            if named:
+                experiment = named.experiment_id
+            else:
+                experiment = client.create_experiment(view.experiment, self._location, _EXPERIMENT_KIND)
             self._revive(experiment)
             parent = self._create(experiment, view.parent, {})
         elif not _is_active(parent):
@@ -138,10 +137,9 @@ def _match(runs: Sequence[Run], views: Mapping[str, RunView]) -> tuple[dict[str,
     for run in [run for run in left if ENTRY not in run.data.tags]:
         is_baseline = run.data.tags.get("kind") == "baseline"
         for view in views.values():
-            is_alike = (
-                view.tags["kind"] == "baseline"
-            ) == is_baseline and view.params.items() <= run.data.params.items()
-            if is_alike and found.setdefault(view.entry, run) is run:
+            is_same_kind = (view.tags["kind"] == "baseline") == is_baseline
+            has_its_params = view.params.items() <= run.data.params.items()
+            if is_same_kind and has_its_params and found.setdefault(view.entry, run) is run:
                 left.remove(run)
                 break
     return found, left

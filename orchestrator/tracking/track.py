@@ -6,8 +6,6 @@ import os
 import shutil
 import stat
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from mlflow import MlflowClient
@@ -15,6 +13,7 @@ from mlflow.entities import Run
 
 from orchestrator.errors import RunError
 from orchestrator.places import ARTIFACTS, DATABASE, MLFLOW, mlflow_store
+from orchestrator.processes import setting_variables
 from orchestrator.tracking import database
 from orchestrator.tracking.runs import StudyRuns
 from orchestrator.tracking.views import StudyView
@@ -89,22 +88,9 @@ def _on_server(view: StudyView, address: str, restore: bool) -> bool:
     def save(run: Run, file: Path, folder: str) -> None:
         client.log_artifact(run.info.run_id, str(file), folder or None)
 
-    with _logged_in(address):
+    with setting_variables(login_at(address).variables):  # not in the address, which MLflow's messages quote
         client = MlflowClient(address)
         return StudyRuns(client, view, save).update(restore)
-
-
-@contextmanager
-def _logged_in(address: str) -> Iterator[None]:
-    """MLflow gets the login through its variables, since its messages quote the address."""
-    earlier = dict(os.environ)
-    os.environ.update(login_at(address).variables)
-    try:
-        yield
-    finally:
-        for name in login_at(address).variables:
-            del os.environ[name]
-        os.environ.update(earlier)
 
 
 def _in_store(view: StudyView, store: Path, restore: bool) -> bool:

@@ -16,6 +16,7 @@ from sweeps.report.table import to_csv
 from sweeps.stored import folder as layout
 
 NOTE = "mlflow.note.content"
+Values = Mapping[str, Any]
 
 _CURVE_POINTS = 100  # per run, beside its validations; the study's folder has all
 _CURVE_NAMES = {"train": "fitness", "validation": "validation_fitness"}
@@ -57,15 +58,7 @@ class StudyView:
         """A view of every trial, because a run is kept up to date after its trial has left the front."""
         return [self._policy(entry) for entry in self._results.trials]
 
-    def _view(
-        self,
-        entry: str,
-        name: str,
-        params: Mapping[str, Any],
-        metrics: Mapping[str, float],
-        tags: Mapping[str, Any],
-        **more: Any,
-    ) -> RunView:
+    def _view(self, entry: str, name: str, params: Values, metrics: Values, tags: Values, **more: Any) -> RunView:
         most = sys.float_info.max  # as MLflow stores infinity
         finite = {key: min(max(value, -most), most) for key, value in metrics.items() if not math.isnan(value)}
         given = {key: value for key, value in tags.items() if value not in (None, "", [])}
@@ -102,7 +95,7 @@ class StudyView:
         return {f"{period}_{name}": entry.score(period, name) for period in ("train", "held_out") for name in names}
 
     def _training(self) -> Iterator[RunView]:
-        """One per training run, with its curves by update, and its scores and weights if it is an agent's seed."""
+        """A view of each training run with its learning curves. An agent's final runs also have scores and weights."""
         results = self._results
         points: dict[str, list[dict[str, Any]]] = {}
         for point in results.folder.read(layout.CURVES).to_pylist() if results.runs else ():
@@ -118,16 +111,12 @@ class StudyView:
                 for name, value in point.items()
                 if name != "update" and value is not None
             ]
-            yield self._view(
-                f"training {run}",
-                run,
-                json.loads(row["recipe"]) | {"seed": row["seed"]},
-                {name: row[name] for name in ("best_update", "seconds")}
-                | (self._scores(agents[run]) if weights else {}),
-                {"kind": "agent" if weights else "hyperparameters", "agent": row["agent"]},
-                curves=curves,
-                artifacts=[(results.folder.path / weights, "")] if weights else [],
-            )
+            params = json.loads(row["recipe"]) | {"seed": row["seed"]}
+            metrics = {name: row[name] for name in ("best_update", "seconds")}
+            metrics |= self._scores(agents[run]) if weights else {}
+            tags = {"kind": "agent" if weights else "hyperparameters", "agent": row["agent"]}
+            artifacts = [(results.folder.path / weights, "")] if weights else []
+            yield self._view(f"training {run}", run, params, metrics, tags, curves=curves, artifacts=artifacts)
 
     def _artifacts(self) -> list[tuple[Path, str]]:
         folder, reported = self._results.folder, self._reported
@@ -152,5 +141,5 @@ class StudyView:
         return self._results.study.model_dump(mode="json", exclude_defaults=True, exclude=personal).get("machine", {})
 
 
-def _texts(values: Mapping[str, Any]) -> dict[str, str]:
+def _texts(values: Values) -> dict[str, str]:
     return {key: (item if isinstance(item, str) else json.dumps(item))[:_LONGEST_VALUE] for key, item in values.items()}

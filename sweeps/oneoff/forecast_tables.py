@@ -15,21 +15,17 @@ _METHODS = ("holt_winters", "seasonal_naive", "running_mean", "last_value")
 def _cell(value: float | None, kind: str = "") -> Cell:
     if value is None:
         return Cell(math.nan, "-")
-    return Cell(
-        value, f"{value:.0%}" if "share" in kind else (format_duration if kind == "runtime" else format_number)(value)
-    )
+    if "share" in kind:
+        return Cell(value, f"{value:.0%}")
+    return Cell(value, format_duration(value) if kind == "runtime" else format_number(value))
 
 
 def _users(users: list[Summary]) -> Table:
     figures = [(kind, key) for kind in ("size", "runtime") for key in ("mean", "median", "p90")]
-    rows: Any = [
-        [
-            printable(user["name"]),
-            _cell(user["share"], "share"),
-            *(_cell(user[kind] and user[kind][key], kind) for kind, key in figures),
-        ]
-        for user in users[:_USERS]
-    ]
+    rows: Any = []
+    for user in users[:_USERS]:
+        cells = [_cell(user[kind] and user[kind][key], kind) for kind, key in figures]
+        rows.append([printable(user["name"]), _cell(user["share"], "share"), *cells])
     return Table(["user", "share", *(f"{key} {kind}" for kind, key in figures)], rows)
 
 
@@ -39,14 +35,11 @@ def _clusters(clusters: list[Summary]) -> Table:
 
 
 def _drifts(drifts: list[Summary]) -> Table:
-    rows = [
-        [
-            drift["signal"],
-            *(_cell(drift[key] / DAY) for key in ("time", "since")),
-            *(_cell(drift[key], drift["signal"]) for key in ("before", "after")),
-        ]
-        for drift in drifts
-    ]
+    rows = []
+    for drift in drifts:
+        days = [_cell(drift[key] / DAY) for key in ("time", "since")]
+        levels = [_cell(drift[key], drift["signal"]) for key in ("before", "after")]
+        rows.append([drift["signal"], *days, *levels])
     return Table(["signal", "seen on day", "since day", "before", "after"], rows)
 
 

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import Field
 
@@ -12,11 +12,10 @@ import policies
 from policies.registry import ROLES
 from policies.stage_settings import knows_the_future
 from sim_engine import InputError, Result, simulate
-from sim_engine.base.documents import Number, Seconds, Whole, below_key, validate
+from sim_engine.base.documents import Number, Seconds, Whole, below_key, parse_assignments, validate
 from sim_engine.base.errors import excerpt, suggest
 from sim_engine.base.overrides import flatten, nested, override, split_keys
 from sim_engine.effects.settings import Effects, read_effects
-from sweeps.oneoff.assignments import split_assignments
 from sweeps.sites.site import Site
 from sweeps.study.schema.workloads import ReplayRules
 
@@ -34,6 +33,22 @@ class Options(ReplayRules):
     """Measure only the jobs that were submitted less than this long after the first job. If absent, there is no end."""
     warmup: Seconds = 0
     """Jobs submitted up to this long before `start` are simulated, but not measured."""
+
+
+class Assignments(NamedTuple):
+    """The dotted keys of `--set KEY=VALUE`, grouped by what they change."""
+
+    policy: dict[str, Any]
+    effects: dict[str, Any]
+    machine: dict[str, Any]
+    others: dict[str, Any]
+
+
+def split_assignments(assignments: Sequence[str]) -> Assignments:
+    changes = {key.removeprefix("policy."): value for key, value in parse_assignments(assignments).items()}
+    policy, changes = split_keys(changes, ROLES)
+    effects, changes = split_keys(changes, Effects.model_fields)
+    return Assignments(policy, effects, *split_keys(changes, {"machine"}))
 
 
 class SingleReplay:
@@ -63,7 +78,7 @@ class SingleReplay:
                 log = add_demands(log, additions)
         overrun = effects.rule_on_overruns(options.overrun)
         self._log = site.place(log).under(overrun, options.unknown_limit)
-        self.warnings = [*self._log.warnings, *site.warnings]
+        self.warnings = [*self._log.warnings, *site.machine.warnings]
         if knows_the_future(self.policy.settings):
             self.warnings.append(FORESIGHT)
         self.workload = self._log.at_load(options.load) if options.load else self._log
@@ -74,15 +89,8 @@ class SingleReplay:
         self.warnings += self.policy.warnings(self.workload, self._effects)
 
     def run(self) -> Result:
-        options = self._options
-        return simulate(
-            self.workload,
-            self.policy,
-            seed=options.seed,
-            overrun=options.overrun,
-            max_events=options.max_events,
-            effects=self._effects,
-        )
+        settings = self._options.model_dump(include={"seed", "overrun", "max_events"})
+        return simulate(self.workload, self.policy, effects=self._effects, **settings)
 
     def account(self, result: Result | None = None) -> dict[str, Any]:
         """What was replayed, and what became of every row of the log."""

@@ -1,4 +1,4 @@
-"""One replay over time: utilisation, queue length, power and a Gantt chart."""
+"""One replay over time: utilisation, queue length, power and a Gantt chart. Draw it inside `house_style`."""
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +10,7 @@ from sim_engine import Result
 from sim_engine.metrics.occupancy import mean_level
 from sim_engine.native import Floats
 from sim_engine.replay.processors import lay_out
-from sweeps.report.style import BLUE, ORANGE, RED, render, time_unit
+from sweeps.report.style import BLUE, ORANGE, RED, time_unit
 
 GANTT_JOBS = 50_000  # beyond this, jobs are thinner than a pixel anyway
 _BINS = 600
@@ -26,8 +26,7 @@ def _draw_power(axes: Axes, power: pa.Table, edges: Floats, clock: Floats) -> No
     axes.set(ylabel="kW" if np.isnan(cap).all() else "kW, and cap", ylim=(0, None))
 
 
-def schedule_figure(result: Result, title: str, kind: str) -> bytes:
-    """The figure as a file of the given kind, such as "png". Call it inside `house_style`."""
+def schedule_figure(result: Result, title: str) -> Figure:
     machine_size = result.workload.machine_size
     submit, job_end = (result.jobs[name].to_numpy() for name in ("submit", "end"))
     start, end, size = (result.attempts[name].to_numpy() for name in ("start", "end", "size"))
@@ -44,30 +43,20 @@ def schedule_figure(result: Result, title: str, kind: str) -> bytes:
     top.stairs(mean_level(start, end, size / machine_size, edges), clock, fill=True, color=BLUE)
     top.set(ylabel="utilisation", ylim=(0, 1), title=title)
     queued = result.jobs["eligible"].to_numpy() if "eligible" in result.jobs.column_names else submit
-    waiting = mean_level(queued, job_end, np.ones(len(submit)), edges) - mean_level(
-        start, end, np.ones(len(size)), edges
-    )
-    middle.stairs(waiting, clock, fill=True, color=RED)
+    present = mean_level(queued, job_end, np.ones(len(submit)), edges)
+    running = mean_level(start, end, np.ones(len(size)), edges)
+    middle.stairs(present - running, clock, fill=True, color=RED)
     middle.set(ylabel="jobs waiting", ylim=(0, None))
 
     drawn = np.sort(np.argsort(start, kind="stable")[:GANTT_JOBS])
     job, low, high = np.array(list(lay_out(start[drawn], end[drawn], size[drawn], machine_size))).T
     left, right = ((times[drawn][job] - edges[0]) / unit for times in (start, end))
     corners = np.stack([[left, low], [right, low], [right, high], [left, high]]).transpose(2, 0, 1)
-    boxes = PolyCollection(
-        list(corners),
-        array=result.attempt_rows[drawn][job] * 7 % 20,
-        cmap="tab20",
-        linewidths=0,
-        rasterized=len(job) > 5000,
-    )
+    colours = result.attempt_rows[drawn][job] * 7 % 20  # so that consecutive jobs look different
+    boxes = PolyCollection(list(corners), array=colours, cmap="tab20", linewidths=0, rasterized=len(job) > 5000)
     bottom.add_collection(boxes)
     cut = f"; the chart shows the first {GANTT_JOBS:,} jobs" if len(start) > GANTT_JOBS else ""
-    bottom.set(
-        ylabel="processors",
-        xlabel=f"{unit_name} from the first submit{cut}",
-        xlim=(0, clock[-1]),
-        ylim=(0, machine_size),
-    )
+    bottom.set(xlabel=f"{unit_name} from the first submit{cut}", xlim=(0, clock[-1]))
+    bottom.set(ylabel="processors", ylim=(0, machine_size))
     bottom.grid(False)
-    return render(figure, kind)
+    return figure

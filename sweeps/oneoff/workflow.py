@@ -10,18 +10,25 @@ import numpy as np
 import policies
 from policies.registry import ROLES
 from policies.stage_settings import knows_the_future
-from sim_engine import InputError, Machine, Result, Workload, lower_bounds, simulate
+from sim_engine import InputError, Machine, Result, Workload, lower_bounds, read_machine, simulate
 from sim_engine.base.documents import validate
 from sim_engine.base.errors import excerpt, suggest
 from sim_engine.base.overrides import flatten, nested
 from sim_engine.effects.settings import read_effects
 from sim_engine.workflows.options import Submission
 from sim_engine.workflows.submission import submit
-from sweeps.oneoff.assignments import Assignments
-
-GRAPH, RUN_TIMES, MODEL = "graph", "run_times", "model"
+from sweeps.oneoff.replay import Assignments
+from sweeps.sites.site import Site
 
 _ROUNDING = 1e-9
+
+
+def own_machine(site: Site) -> Machine:
+    """The machine of a workflow that runs without a log."""
+    machine, size = site.machine.for_log(None) or read_machine({}), site.machine_size
+    if size and machine.processors not in (None, size):
+        raise InputError(f"--machine-size is {size:,}, but the machine has {machine.processors:,}. Omit it.")
+    return machine if machine.processors else read_machine(machine.model_dump(exclude_defaults=True) | {"size": size})
 
 
 class WorkflowReplay:
@@ -69,9 +76,9 @@ class WorkflowReplay:
         stages = {value for value in self.policy.settings.values() if isinstance(value, str)}
         expects, dynamic = "expected-rank" in stages, bool(tasks.amounts("expected_rank").any())
         given = {
-            GRAPH: bool(stages & {"rank", "oracle-rank", "time-area"}) or (expects and not dynamic),
-            RUN_TIMES: knows_the_future(self.policy.settings) or bool((tasks.limit == tasks.runtime).all()),
-            MODEL: expects and dynamic and not self._options.history,
+            "graph": bool(stages & {"rank", "oracle-rank", "time-area"}) or (expects and not dynamic),
+            "run_times": knows_the_future(self.policy.settings) or bool((tasks.limit == tasks.runtime).all()),
+            "model": expects and dynamic and not self._options.history,
         }
         return [name for name, is_given in given.items() if is_given]
 

@@ -42,10 +42,8 @@ def load_lines(summary: Summary) -> list[str]:
         lines.append(f"Offered load {summary['load']:.2f}{varies}.")
     if recorded and recorded["peak"]:
         above = ", which is more than the machine has" if recorded["peak"] > summary["machine_size"] else ""
-        lines.append(
-            f"Recorded utilisation {recorded['utilization']:.2f}, "
-            f"with up to {recorded['peak']:,} processors in use{above}."
-        )
+        peak = f"with up to {recorded['peak']:,} processors in use{above}"
+        lines.append(f"Recorded utilisation {recorded['utilization']:.2f}, {peak}.")
     else:
         lines.append(f"The log records {'too few' if recorded else 'no'} waits, so its utilisation is unknown.")
     return lines

@@ -163,13 +163,11 @@ class ClaimFile(Section):
 
     @classmethod
     def expand(cls, value: Any) -> Any:
-        """The version first, since a later one may have other keys."""
+        """Check the version before anything else, since a later version may have other keys."""
         version = next((item for key, item in value.items() if str(key).lower() == "version"), None)
         if version not in (None, CLAIMS_VERSION, str(CLAIMS_VERSION)):
-            problem = (
-                f"this schedlab reads version {CLAIMS_VERSION}, not {excerpt(version)}. Upgrade it, or mend the key."
-            )
-            raise BadKeyError(("version",), problem)
+            problem = f"this schedlab reads version {CLAIMS_VERSION}, not {excerpt(version)}."
+            raise BadKeyError(("version",), f"{problem} Upgrade it, or mend the key.")
         return value
 
 
@@ -184,7 +182,7 @@ class PublishedClaims:
                     raise BadKeyError(("comparisons", place, "name"), f"'{name}' appears twice. Rename one.")
 
     def chosen(self, names: list[str]) -> list[ClaimGroup]:
-        """Those with these names, or all."""
+        """The comparisons with these names, or all of them if there are no names."""
         for name in names:
             if name not in self.names:
                 raise InputError(f"{self.document.path} has no comparison {excerpt(name)}. {suggest(name, self.names)}")

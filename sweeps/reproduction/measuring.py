@@ -130,10 +130,10 @@ class StudyMeter:
                 _check_choice(key, who, [*agents, *labels], "the study")
             else:
                 self._check_trial(key, who)
-        if row.workload or (len(self._names) > 1 and row.over != "workloads" and not timed):
-            if not row.workload:
-                raise BadKeyError(("workload",), f"name one of {', '.join(self._names)}, or write 'over: workloads'.")
+        if row.workload:
             _check_choice("workload", row.workload, self._names, "the study")
+        elif len(self._names) > 1 and row.over != "workloads" and not timed:
+            raise BadKeyError(("workload",), f"name one of {', '.join(self._names)}, or write 'over: workloads'.")
         if row.over != "seeds" and (timed or not self._names):
             raise BadKeyError(("over",), "there are only seeds here. Write 'over: seeds'.")
         if row.over == "blocks" and row.metric not in self.plan.per_job_metrics:
@@ -148,9 +148,8 @@ class StudyMeter:
             raise BadKeyError((key,), "trials can be named only where the space holds lists of choices.")
         found = {tuple(params.items()) for params in corners(self._study) if _matches(params, wanted)}
         if len(found) != 1:
-            raise BadKeyError(
-                (key,), f"{len(found)} trials match {wanted}. Give a value for each of {', '.join(space)}."
-            )
+            remedy = f"Give a value for each of {', '.join(space)}."
+            raise BadKeyError((key,), f"{len(found)} trials match {wanted}. {remedy}")
 
     def read(self, folder: layout.StudyFolder) -> None:
         """Take the finished study's results."""
@@ -221,9 +220,8 @@ class StudyMeter:
         try:
             for name, wanted in (row.among or {}).items():
                 column = pc.field(name)
-                jobs = jobs.filter(
-                    column == wanted if isinstance(wanted, str) else (column > wanted[0]) & (column <= wanted[1])
-                )
+                chosen = column == wanted if isinstance(wanted, str) else (column > wanted[0]) & (column <= wanted[1])
+                jobs = jobs.filter(chosen)
             return pc.mean(jobs[row.metric]).as_py() if len(jobs) else np.nan
         except pa.ArrowException:
             raise NoValueError("'among' takes a name for a column of text, and a range for one of numbers.") from None
@@ -242,12 +240,8 @@ class StudyMeter:
         other = other if theirs else np.ones_like(mine)
         block = time_blocks(tables[0]["submit"].to_numpy())
         if share := QUANTILES.get(row.metric):
-            interval = quantile_ratio(
-                np.tile(mine.ravel(), len(other)),
-                np.tile(other.ravel(), len(mine)),
-                np.tile(block, len(mine) * len(other)),
-                share,
-            )
+            paired = np.tile(mine.ravel(), len(other)), np.tile(other.ravel(), len(mine))
+            interval = quantile_ratio(*paired, np.tile(block, len(mine) * len(other)), share)
         else:
             interval = seeded_ratio(mine, other if len(other) == len(mine) else other.mean(axis=0), block)
         seeds = f", {len(mine)} seeds" if len(mine) > 1 else ""

@@ -6,11 +6,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow.csv
 
 import policies
 import sim_engine
 from sim_engine.base.inputs import unnoted
 from sim_engine.base.units import DAY, HOUR
+from sim_engine.models.detection.bit_flips import flip_bits
+from sim_engine.models.detection.synthetic import generate_readings
 from sim_engine.native import Floats
 
 DISTRIBUTIONS: dict[str, dict[str, Any]] = {
@@ -42,7 +45,7 @@ def expected_cost(
     checkpoint: float = 0,
     restart: float = 0,
 ) -> float:
-    """Summed attempt by attempt, with no code in common with the dynamic programme."""
+    """The expected cost of a sequence of requests, summed attempt by attempt and not by the dynamic programme."""
     total, saved, unfinished = 0.0, 0.0, np.ones(len(values), bool)
     for milestone, saving in zip(milestones, saves, strict=True):
         loading = restart if saved else 0
@@ -55,7 +58,7 @@ def expected_cost(
 
 
 def excess_from_samples(keys: dict[str, Any], runs: int, repeats: int) -> Floats:
-    """Per draw of so many runs, the share by which planning on their fit, and on their histogram, costs more."""
+    """The excess cost of planning from a sample of `runs` run times: by a fit (row 0), and by a histogram (row 1)."""
     law, random, costs = sim_engine.make_law(keys), np.random.default_rng(0), []
     values, chances = law.discretized(2000)
     best = policies.optimal_requests(law, points=2000)
@@ -90,10 +93,6 @@ def _one_long_job(interval: str, seeds: int) -> list[list[float]]:
 
 
 def _sensors(method: str, seeds: int) -> list[list[float]]:
-    import pyarrow.csv
-
-    from sim_engine.models.detection.synthetic import generate_readings
-
     rows = []
     with tempfile.TemporaryDirectory() as folder, unnoted():
         for seed in range(1, 1 + seeds):
@@ -104,8 +103,6 @@ def _sensors(method: str, seeds: int) -> list[list[float]]:
 
 
 def _bit_flips(_: str, seeds: int) -> list[list[float]]:
-    from sim_engine.models.detection.bit_flips import flip_bits
-
     runs = (
         flip_bits({"seed": seed, "replica_share": 0.5})["detectors"]["with chosen replicas"] for seed in range(seeds)
     )

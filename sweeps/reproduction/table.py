@@ -1,4 +1,4 @@
-"""The one table: each claim beside our result, with a verdict that follows from the two."""
+"""The table of each claim beside our result, with a verdict that follows from the two."""
 
 import math
 from collections.abc import Iterable
@@ -20,7 +20,7 @@ class Line(NamedTuple):
 
 
 def verdict(row: Row, found: Finding) -> str:
-    """An interval that holds no change confirms no claim of a change, however wide it is."""
+    """Judge a claim by our interval. An interval that includes zero change never confirms a claimed change."""
     low, high = found.low, found.high
     if found.doubt:
         return no_verdict(found.doubt)
@@ -58,7 +58,7 @@ def _number(row: Row, value: float, digits: int) -> str:
 
 
 def _name(who: Subject) -> str:
-    """A trial goes by its choices, which need their keys unless they are names."""
+    """A trial is named by its choices. A choice that is not text is shown with its key."""
     if isinstance(who, str):
         return who
     return " ".join(value if isinstance(value, str) else f"{key}={value}".lower() for key, value in who.items())
@@ -95,7 +95,8 @@ def result_text(row: Row, found: Finding | str) -> str:
     estimate, low, high = (_number(row, value, digits) for value in found[:3])
     interval = "" if math.isnan(found.low) else f"{low} to {high}; "
     worst = f", at worst {format_number(found.largest)}" if row.claim and row.claim.guarantee is not None else ""
-    return f"{estimate} ({interval}{found.over}){worst}" + (f"; {not_run}" if not_run else "")
+    over = found.over.replace("window", "segment")  # stored results keep the spelling of the key `over: windows`
+    return f"{estimate} ({interval}{over}){worst}" + (f"; {not_run}" if not_run else "")
 
 
 def verdict_text(line: Line) -> str:

@@ -3,31 +3,27 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
-from sim_engine import InputError, Workload
+from policies.slurm.site import SlurmSite
+from sim_engine import InputError, Machine, Workload, read_machine
+from sim_engine.base.documents import Document, below_key
 from sim_engine.base.errors import excerpt, suggest
-
-if TYPE_CHECKING:
-    from policies.slurm.site import SlurmSite
-    from sim_engine import Machine
 
 
 @dataclass(frozen=True)
 class SiteMachine:
     """Each of the user's `own` keys replaces Slurm's whole. Each dotted key of `changes` then changes one value."""
 
-    slurm: "SlurmSite | None"
+    slurm: SlurmSite | None
     own: Mapping[str, Any] = field(default_factory=dict)  # unchecked, since they may name what only Slurm's files have
     changes: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, slurm: "SlurmSite | None", file: Path | None, changes: Mapping[str, Any]) -> Self:
-        """From `--machine` and `--set`."""
+    def of(cls, slurm: SlurmSite | None, file: Path | None, changes: Mapping[str, Any]) -> Self:
+        """Combine Slurm's files with the file of `--machine` and the keys of `--set`, and check the result."""
         if not (file or changes):
             return cls(slurm)
-        from sim_engine.base.documents import Document, below_key
-
         own: Mapping[str, Any] = {}
         if file:
             document = Document(file)
@@ -40,14 +36,10 @@ class SiteMachine:
             site.for_log(None)
         return site
 
-    def for_log(self, log: Workload | None) -> "Machine | None":
-        machine = None
-        if self.slurm:
-            machine = self.slurm.machine_for(log)
+    def for_log(self, log: Workload | None) -> Machine | None:
+        machine = self.slurm.machine_for(log) if self.slurm else None
         if not (self.own or self.changes):
             return machine
-        from sim_engine import read_machine
-
         given = {str(key).lower() for key, value in self.own.items() if value}
         replaced = {str(key).lower() for key in self.own}
         if given & {"size", "nodes"}:  # Slurm's partitions name its own nodes
@@ -62,15 +54,15 @@ class SiteMachine:
             self._check_new_names(machine, changed, log)
         return changed
 
-    def _check_new_names(self, before: "Machine", after: "Machine", log: Workload) -> None:
+    def _check_new_names(self, before: Machine, after: Machine, log: Workload) -> None:
         """A misspelt account or QOS would be added, and change nothing."""
         parents = {"root", *(account.parent for account in after.accounts.values())}
         for key, column, used in (("accounts", "account", parents), ("qos", "qos", set())):
             known = dict.fromkeys([*getattr(before, key), *filter(None, log.texts(column)[0])])
-            if key not in map(str.lower, self.own) and (strange := getattr(after, key).keys() - {*known, *used}):
+            if key not in map(str.lower, self.own) and (unknown := getattr(after, key).keys() - {*known, *used}):
                 raise InputError(
                     f"--set machine.{key}: neither Slurm's files nor the log has the {column} "
-                    f"{excerpt(min(strange))}. {suggest(min(strange), known)}"
+                    f"{excerpt(min(unknown))}. {suggest(min(unknown), known)}"
                 )
 
     def place(self, log: Workload) -> Workload:
@@ -84,7 +76,7 @@ class SiteMachine:
         return [f"not modelled: {'; '.join(left)}"] if left else []
 
 
-def _with_partitions_qos(keys: Mapping[str, Any], machine: "Machine") -> dict[str, Any]:
+def _with_partitions_qos(keys: Mapping[str, Any], machine: Machine) -> dict[str, Any]:
     """A QOS that one of Slurm's partitions names stays, unless the user's own has that name."""
     named = {own.qos: machine.qos[own.qos].model_dump() for own in machine.partitions.values() if own.qos}
     return {
@@ -94,7 +86,7 @@ def _with_partitions_qos(keys: Mapping[str, Any], machine: "Machine") -> dict[st
 
 
 def split_inner_keys(changes: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The other changes, and those inside a key of the machine, which have to wait for what Slurm's files say."""
+    """Separate the changes inside a key of the machine (second), which apply only after Slurm's files are read."""
     others: dict[str, Any] = {}
     inner: dict[str, Any] = {}
     for dotted, value in changes.items():

@@ -5,16 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from policies import read_slurm
 from policies.registry import PRESETS
+from policies.slurm.site import SlurmSite, read_slurm
 from sim_engine import InputError, Workload, generate_workload, read_workload
 from sweeps.sites.machine import SiteMachine
-
-if TYPE_CHECKING:
-    from policies.slurm.site import SlurmSite
-    from sim_engine import Machine
 
 GENERATED = "generated"
 SLURM = "slurm"  # the preset
@@ -32,11 +28,11 @@ class Site:
     machine_changes: Mapping[str, Any] = field(default_factory=dict)
 
     @cached_property
-    def slurm(self) -> "SlurmSite | None":
+    def slurm(self) -> SlurmSite | None:
         return read_slurm(self.slurm_conf, self.slurm_dumps) if self.slurm_conf or self.slurm_dumps else None
 
     @cached_property
-    def _machine(self) -> SiteMachine:
+    def machine(self) -> SiteMachine:
         return SiteMachine.of(self.slurm, self.machine_file, self.machine_changes)
 
     @property
@@ -46,27 +42,16 @@ class Site:
             return SLURM, {**PRESETS[SLURM].settings, **self.slurm.settings}
         return (self.policy_name, {}) if self.policy_name else None
 
-    @property
-    def warnings(self) -> list[str]:
-        return self._machine.warnings
-
-    def machine_for(self, log: Workload | None) -> "Machine | None":
-        return self._machine.for_log(log)
-
-    @property
-    def _is_generated(self) -> bool:
-        return self.log == GENERATED and not os.path.exists(self.log)
-
     def read(self, seed: int = 0) -> Workload:
         """The log, not yet on its machine."""
-        machine = self.machine_for(None)
+        machine = self.machine.for_log(None)
         size = (machine and machine.processors) or self.machine_size
         if self.machine_size not in (None, size):
             problem = f"--machine-size is {self.machine_size:,}, but the machine has {size:,} processors."
             raise InputError(f"{problem} Omit --machine-size.")
-        if self._is_generated:
+        if self.log == GENERATED and not os.path.exists(self.log):
             return generate_workload(machine_size=size or 256, seed=seed)
         return read_workload(self.log, size, **self.reading)
 
     def place(self, log: Workload) -> Workload:
-        return self._machine.place(log)
+        return self.machine.place(log)

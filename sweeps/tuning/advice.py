@@ -15,7 +15,6 @@ from sim_engine import Workload
 from sim_engine.metrics.definitions import SIZE_CLASSES
 from sim_engine.metrics.harm import PROTECTED, harm_by_group
 from sim_engine.metrics.measure import size_classes
-from sim_engine.native import Ints
 from sweeps.evaluation.equal_work import share_text
 from sweeps.report.entries import Entry, Results
 from sweeps.report.job_analysis import Contrast, JobComparison
@@ -70,7 +69,7 @@ class Advice:
         )
 
     def _edits(self, pick: Entry) -> Edits:
-        """Where the site's settings are unknown, each that was searched is stated, also if it is Slurm's default."""
+        """If the site's settings are unknown, every searched setting is stated, even where it is Slurm's default."""
         record, defaults = self.record, policies.make("slurm").settings
         if not record.is_slurm:
             return Edits([], [])
@@ -85,14 +84,12 @@ class Advice:
     def _groups(self, pick: Entry) -> Iterator[tuple[str, list[GroupChange]]]:
         """Held-out mean waits by each way of grouping jobs that tells some apart. People are named by rank."""
         log, tables = self._log, self._jobs.side_by_side([self._today, pick])
-        rows, job = np.unique(self._rows_of(tables[0]), return_inverse=True)  # each seed has its own row of a job
+        row_of = {job: row for row, job in enumerate(_identities(log.jobs))}
+        logged = np.array([row_of[job] for job in _identities(tables[0])], np.int64)
+        rows, job = np.unique(logged, return_inverse=True)  # each seed has its own row of a job
         today, new = (np.bincount(job, table["wait"].to_numpy()) / np.bincount(job) for table in tables)
-        ways = {
-            "size": (
-                list(zip(SIZE_CLASSES, range(len(SIZE_CLASSES)), strict=True)),
-                size_classes(log.size, log.machine_size),
-            )
-        }
+        sizes = [(name, code) for code, name in enumerate(SIZE_CLASSES)]
+        ways = {"size": (sizes, size_classes(log.size, log.machine_size))}
         for kind in ("partition", "qos", "account", "user"):
             column = "user_name" if kind == "user" and log.texts("user_name")[0] != [""] else kind
             if len(names := ranked(log, column, kind in ("account", "user") and not self._user_names)) > 1:
@@ -107,13 +104,6 @@ class Advice:
                 if jobs[at]
             ]
             yield kind, changes
-
-    @cached_property
-    def _places(self) -> dict[tuple[Any, ...], int]:
-        return {job: row for row, job in enumerate(_identities(self._log.jobs))}
-
-    def _rows_of(self, jobs: pa.Table) -> Ints:
-        return np.array([self._places[job] for job in _identities(jobs)], np.int64)
 
     @property
     def recommended(self) -> Option | None:
@@ -170,9 +160,8 @@ class Advice:
         if self.options:
             shown = self.featured or self.options[0]
             today, own = map(share_text, (self.work_not_run, shown.work_not_run))
-            sentences.append(
-                f"Work not run: {today}." if today == own else f"Work not run: {today} today, {own} with {shown.label}."
-            )
+            shares = today if today == own else f"{today} today, {own} with {shown.label}"
+            sentences.append(f"Work not run: {shares}.")
         if self.record.doubts:
             sentences.append(f"This advice is UNRELIABLE: {some_of(self.record.doubts, '; ')}.")
         return " ".join(sentences)

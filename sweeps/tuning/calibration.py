@@ -47,12 +47,8 @@ class CalibratedReplay:
     groups: list[GroupMatch] = field(default_factory=list)
 
     @property
-    def _later(self) -> Members:
-        return self.workload.submit >= self.workload.time_at(self.train)
-
-    @property
     def held_out(self) -> Match | None:
-        return self.waits and Match.of(*(waits[self._later] for waits in self.waits))
+        return self.waits and Match.of(*(waits[_is_held_out(self.workload, self.train)] for waits in self.waits))
 
     @property
     def doubts(self) -> list[str]:
@@ -62,7 +58,7 @@ class CalibratedReplay:
             for name, share in self.refused.items()
             if share > _MOST_REFUSED
         ]
-        known = np.count_nonzero(self.waits[0][self._later] >= 0) if self.waits else 0
+        known = np.count_nonzero(self.waits[0][_is_held_out(self.workload, self.train)] >= 0) if self.waits else 0
         if known < _FEWEST_WAITS:
             doubts.append("the log records too few waits to check the replay against")
         if (held_out := self.held_out) is None:
@@ -104,9 +100,8 @@ def calibrate(
         in_full = _waits(exact, policy)
         if group := _changed_by_pooling(exact, train, *in_full, last[1]):
             model, last = exact, in_full
-            remarks.append(
-                f"each shared node is modelled, which is slow, since pools would change the waits of {group}"
-            )
+            why = f"pools would change the waits of {group}"
+            remarks.append(f"each shared node is modelled, which is slow, since {why}")
         else:
             remarks.append("shared nodes count as pools of cores, memory and GPUs, which is quicker and fits as well")
     if not is_checked:
@@ -115,25 +110,26 @@ def calibrate(
     found[0] = found[0][0], "; ".join(filter(None, remarks)), found[0][2]
     waits = [*(_waits(own if model is exact else pooled(own), policy) for _, _, own in found[:-1]), last]
     steps = [Step(name, finding, Match.of(*own)) for (name, finding, _), own in zip(found, waits, strict=True)]
-    later = exact.submit >= exact.time_at(train)
-    groups = [
-        GroupMatch(
-            name, int(members.sum()), *(Match.of(last[0][own], last[1][own]) for own in (members, members & later))
-        )
-        for name, members in groups_of(exact, accounts=not knows_weights)
-    ]
+    groups, later = [], _is_held_out(exact, train)
+    for name, members in groups_of(exact, accounts=not knows_weights):
+        whole, held_out = (Match.of(last[0][own], last[1][own]) for own in (members, members & later))
+        groups.append(GroupMatch(name, int(members.sum()), whole, held_out))
     return CalibratedReplay(model, policy, train, refused, steps, last, groups)
 
 
+def _is_held_out(workload: Workload, train: float) -> Members:
+    return workload.submit >= workload.time_at(train)
+
+
 def _waits(workload: Workload, policy: NamedPolicy) -> tuple[Floats, Floats]:
-    """Recorded and replayed. Jobs run as long as they really did, also where that is past their limit."""
+    """The recorded and the replayed waits. Jobs run as long as they really did, even past their limit."""
     result = simulate(workload, policies.make(*policy), overrun=True)
     return numbers(workload, "recorded_wait"), result.jobs["wait"].to_numpy()
 
 
 def _changed_by_pooling(workload: Workload, train: float, recorded: Floats, exact: Floats, quick: Floats) -> str:
-    """A group whose waits pools change, unless that brings them no further from the recorded ones."""
-    later = workload.submit >= workload.time_at(train)
+    """The name of a group whose waits match the recorded ones worse when shared nodes are pooled, if there is one."""
+    later = _is_held_out(workload, train)
     for name, members in (*groups_of(workload), ("all jobs", np.ones(len(workload), bool))):
         for own in (members, members & later):
             with_pools, without = (Match.of(recorded[own], waits[own]).distance for waits in (quick, exact))
@@ -162,7 +158,7 @@ def _as_run(log: Workload, machine: Machine) -> Workload:
 
 
 def _refused(log: Workload, placed: Workload) -> dict[str, float]:
-    """A small partition may be lost whole, and then has no waits that could be off."""
+    """The share of each group's work that the machine sets aside. A group that is lost whole has no waits to check."""
 
     def work(workload: Workload) -> dict[str, float]:
         each, codes = workload.size * workload.runtime, workload.texts("partition")[1]
@@ -208,12 +204,10 @@ def _findings(workload: Workload, states_release: bool) -> Iterator[tuple[str, s
 def _with_downtimes(machine: Machine, workload: Workload, downtimes: list[Downtime]) -> Machine:
     """The origin is the start of the machine's first maintenance period, and moves if a downtime lies before that."""
     origin = machine.origin or 0.0
-    periods = [
-        Maintenance(start=0, duration=end - start, announced=announced).model_copy(
-            update={"start": float(start - origin)}
-        )
-        for start, end, announced in downtimes
-    ]
+    periods = []
+    for start, end, announced in downtimes:
+        period = Maintenance(start=0, duration=end - start, announced=announced)
+        periods.append(period.model_copy(update={"start": float(start - origin)}))  # unchecked, as it may be negative
     machine = machine.model_copy(update={"origin": origin, "maintenance": (*machine.maintenance, *periods)})
     return on_the_logs_clock(machine, workload) if downtimes[0].start < origin else machine
 

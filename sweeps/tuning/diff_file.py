@@ -26,7 +26,7 @@ class DiffFile(NamedTuple):
 
     @property
     def shown(self) -> str:
-        """A comment in the site's file cannot steer the terminal."""
+        """The text without control characters, so that a comment in the site's file cannot control the terminal."""
         return re.sub(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]", "\ufffd", self.text)
 
     @property
@@ -38,7 +38,7 @@ class DiffFile(NamedTuple):
 
 
 def save_diff(advice: Advice, site: Site, folder: Path) -> DiffFile | None:
-    """If there is none to give, an earlier one of this folder goes, so that nobody applies advice that is withdrawn."""
+    """Write the diff, if there is one. An earlier diff is always removed, so that nobody applies withdrawn advice."""
     folder = folder.resolve() if folder.name in ("", "..") else folder
     path = folder.with_name(f"{folder.name}.diff")
     is_ours = path.is_file() and path.read_bytes().startswith(_MARK)

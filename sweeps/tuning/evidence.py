@@ -24,13 +24,11 @@ class RecordedSchedule:
     """The jobs whose start is known, and the processors in use: `use[i]` from `time[i]` to `time[i + 1]`."""
 
     def __init__(self, workload: Workload) -> None:
-        self.known = workload.jobs["recorded_wait"].to_numpy() >= 0
-        self.submit, self.size, self.limit = (
-            own[self.known] for own in (workload.submit, workload.size, workload.limit)
-        )
-        self.start = self.submit + workload.jobs["recorded_wait"].to_numpy()[self.known]
-        self.end = self.start + workload.runtime[self.known]
-        self.time, steps = np.unique([self.start, self.end], return_inverse=True)
+        waits = workload.jobs["recorded_wait"].to_numpy()
+        self.known = known = waits >= 0
+        self.submit, self.size, self.limit = workload.submit[known], workload.size[known], workload.limit[known]
+        self.start = self.submit + waits[known]
+        self.time, steps = np.unique([self.start, self.start + workload.runtime[known]], return_inverse=True)
         self.use = np.bincount(steps.ravel(), np.concatenate([self.size, -self.size])).cumsum().astype(np.int64)
 
     def overfull(self, machine_size: int) -> float:

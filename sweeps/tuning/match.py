@@ -39,7 +39,7 @@ class Match:
 
     @property
     def errors(self) -> tuple[float, float]:
-        """Of the mean and the 90th percentile, as shares of the recorded value."""
+        """The errors of the mean and the 90th percentile, as shares of the recorded value."""
         pairs = (self.recorded_mean, self.replayed_mean), (self.recorded_p90, self.replayed_p90)
         mean, p90 = (
             0.0 if abs(ours - theirs) <= NEGLIGIBLE else (ours - theirs) / max(theirs, 1) for theirs, ours in pairs

@@ -75,7 +75,7 @@ class Option:
         if any(item.verdict == "worse" and item.metric in self.losses for item in self.contrasts):
             return ""
         for item in self.contrasts:
-            low = item.interval.low
+            _, low, high = item.interval
             if not noticeable(item, 1 if math.isnan(low) else 1 - low):
                 continue
             if item.doubt == LONG_WAITS:
@@ -83,13 +83,10 @@ class Option:
             if item.doubt:
                 return f"the replays cannot be compared ({item.doubt})"
             if math.isnan(low):
-                return (
-                    f"too few jobs wait in it, or in fewer than {MIN_BLOCKS} of its blocks of time, to give an interval"
-                )
+                blocks = f"{MIN_BLOCKS} of its blocks of time"
+                return f"too few jobs wait in it, or in fewer than {blocks}, to give an interval"
             if low < 1 - SIZEABLE:
-                return (
-                    f"its intervals are too wide, as {low - 1:+.0%} to {item.interval.high - 1:+.0%} for {item.metric}"
-                )
+                return f"its intervals are too wide, as {low - 1:+.0%} to {high - 1:+.0%} for {item.metric}"
         return ""
 
     @property

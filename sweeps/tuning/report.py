@@ -54,7 +54,7 @@ def match_verdict(record: TuningRecord) -> str:
 
 
 def changes_of(advice: Advice, option: Option) -> tuple[str, list[str]]:
-    """A sentence that leads in, and each single setting to change."""
+    """An introductory sentence, and each setting to change."""
     record = advice.record
     if not record.is_slurm:
         text = "Nothing shows that the site runs Slurm, so these are settings of the preset 'slurm', not of slurm.conf."
@@ -72,36 +72,26 @@ def changes_of(advice: Advice, option: Option) -> tuple[str, list[str]]:
 def cautions(option: Option) -> list[str]:
     """What the changes do in Slurm that no replay shows."""
     names = {edit.item or edit.key for edit in option.edits}
-    return [
-        text
-        for keys, text in (
-            (
-                {"PriorityType", "SchedulerType"},
-                "If PriorityType or SchedulerType changes, restart slurmctld.",
-            ),
-            (
-                {"bf_window", "bf_max_job_test"},
-                "A backfill cycle costs the replay no time. Afterwards, check with sdiag that real ones still finish.",
-            ),
-        )
-        if keys & names
-    ]
+    texts = []
+    if names & {"PriorityType", "SchedulerType"}:
+        texts.append("If PriorityType or SchedulerType changes, restart slurmctld.")
+    if names & {"bf_window", "bf_max_job_test"}:
+        advice = "Afterwards, check with sdiag that real ones still finish."
+        texts.append(f"A backfill cycle costs the replay no time. {advice}")
+    return texts
 
 
 def option_table(advice: Advice) -> Table:
-    def change(low: float, estimate: float, high: float) -> Cell:
+    def change(estimate: float, low: float, high: float) -> Cell:
         cell = percent_cell(estimate - 1)
         bounds = f" ({low - 1:+.0%} to {high - 1:+.0%})" if math.isfinite(low) else ""
         return cell._replace(text=cell.text + bounds)
 
     first = advice.options[0]
-    today = [
-        *(metric_cell(item.metric, item.theirs) for item in first.contrasts),
-        metric_cell("max_wait", first.max_wait[0]),
-    ]
-    rows: list[list[str | Cell]] = [["today", *today, ""]]
+    today = [metric_cell(item.metric, item.theirs) for item in first.contrasts]
+    rows: list[list[str | Cell]] = [["today", *today, metric_cell("max_wait", first.max_wait[0]), ""]]
     for option in advice.options:
-        cells = [change(item.interval.low, item.interval.estimate, item.interval.high) for item in option.contrasts]
+        cells = [change(*item.interval) for item in option.contrasts]
         longest = percent_cell(option.max_wait[1] / option.max_wait[0] - 1 if option.max_wait[0] else math.nan)
         rows.append([option.label, *cells, longest, option.verdict])
     return Table(["settings", *(item.metric for item in first.contrasts), "max_wait", "verdict"], rows)
@@ -113,13 +103,10 @@ def group_table(option: Option, most: int = _GROUPS_SHOWN) -> Table:
     for kind, groups in option.groups.items():
         worst = max(groups, key=lambda group: group.new - group.today)
         for group in dict.fromkeys([*groups[:most], *[group for group in groups if group.harmed][:most], worst]):
-            waits = [
-                metric_cell("mean_wait", group.today),
-                metric_cell("mean_wait", group.new),
-                metric_cell("mean_wait", group.new - group.today, True),
-            ]
+            waits = [metric_cell("mean_wait", wait) for wait in (group.today, group.new)]
+            change = metric_cell("mean_wait", group.new - group.today, signed=True)
             name = f"{kind} {group.name}, clearly worse" if group.harmed else f"{kind} {group.name}"
-            rows.append([name, count_cell(group.jobs), *waits])
+            rows.append([name, count_cell(group.jobs), *waits, change])
     return Table(["mean wait of", "jobs", "today", option.label, "change"], rows)
 
 
@@ -152,11 +139,8 @@ def advice_sections(advice: Advice, train: float) -> list[ReportSection]:
         f"Changes against today's settings on the held-out period. The {advice.level:.1%} intervals resample blocks of "
         "time. The replay keeps the logged submit times, so it does not show how users would react."
     )
-    sections = [
-        ReportSection(
-            "advice", "Advice", [advice.conclusion, intervals], table=option_table(advice) if advice.options else None
-        )
-    ]
+    table = option_table(advice) if advice.options else None
+    sections = [ReportSection("advice", "Advice", [advice.conclusion, intervals], table=table)]
     if option := advice.featured:
         lead, changes = changes_of(advice, option)
         title = f"What to change for {option.label}"
@@ -166,19 +150,16 @@ def advice_sections(advice: Advice, train: float) -> list[ReportSection]:
             lead += " The command 'schedlab tune' also gives them as a diff."
         table = Table(["setting"], [[change] for change in changes])
         sections.append(ReportSection("slurm-conf", title, [lead, *cautions(option)], table=table))
-        table = group_table(option, most=15)
-        sections.append(
-            ReportSection("groups", f"Who gains and who loses with {option.label}", tallies(option), table=table)
-        )
+        title = f"Who gains and who loses with {option.label}"
+        sections.append(ReportSection("groups", title, tallies(option), table=group_table(option, most=15)))
     text = [match_verdict(record), *findings(record)]
     text += ["Each row includes the corrections above it. Time on hold does not count as wait."]
     figure = _course_figure(record, train) if record.course else None
     sections.append(ReportSection("calibration", "The replay against the log", text, figure, match_table(record)))
     if record.groups:
         text = [f"The advice is unreliable if a group's replayed wait is off by over {TOLERANCE:.0%} and a minute."]
-        sections.append(
-            ReportSection("group-matches", "Each group against the log", text, table=group_match_table(record))
-        )
+        table = group_match_table(record)
+        sections.append(ReportSection("group-matches", "Each group against the log", text, table=table))
     if record.not_modelled:
         table = Table(["setting"], [[item] for item in record.not_modelled])
         sections.append(ReportSection("not-modelled", "Settings that are not modelled", table=table))

@@ -44,7 +44,7 @@ def prepare_search(site: Site, changes: Mapping[str, Any]) -> tuple[ReplayPlan, 
     if site.policy and site.policy[0].endswith(".py"):
         raise InputError("today's policy must be a preset. To compare with a policy file, write a study.")
     log = site.slurm.checked(site.read()) if site.slurm else site.read()
-    calibration = calibrate(log, site.machine_for(log), site.policy, train, knows_weights=bool(site.slurm_conf))
+    calibration = calibrate(log, site.machine.for_log(log), site.policy, train, knows_weights=bool(site.slurm_conf))
     workload, study = calibration.workload, _study(calibration, site)
     if any(len(workload.texts(column)[0]) > 1 for column in PROTECTED):
         workload = _with_todays_waits(workload, study, changes)

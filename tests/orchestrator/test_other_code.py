@@ -25,7 +25,7 @@ def other_code(monkeypatch):
 
 
 def test_results_of_other_code_are_neither_served_nor_added_to(project, other_code, schedlab, monkeypatch):
-    monkeypatch.setattr("orchestrator.output.study_report.present_study", lambda folder: None)
+    monkeypatch.setattr("orchestrator.output.study_summary.present_study", lambda folder: None)
     study = write_study(project, **TINY, search={"trials": 2})
     old = run(load_plan(study))
     before, waits = contents(old.path), old.trials["train_mean_wait"].to_pylist()

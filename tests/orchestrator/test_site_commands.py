@@ -40,10 +40,9 @@ def test_a_replay_tells_holds_from_waiting_in_the_queue(schedlab, held_log):
     assert "as held" not in schedlab("simulate", held_log).out
 
 
-def test_the_plotted_queue_leaves_out_held_jobs(held_log, monkeypatch):
-    monkeypatch.setattr(schedule_figure, "render", lambda figure, kind: figure)
+def test_the_plotted_queue_leaves_out_held_jobs(held_log):
     result = simulate(read_workload(held_log), policies.make("easy"))
-    waiting = schedule_figure.schedule_figure(result, "", "png").axes[1].patches[0].get_data().values
+    waiting = schedule_figure.schedule_figure(result, "").axes[1].patches[0].get_data().values
     assert np.mean(waiting) == pytest.approx(600 / 4200)
 
 
