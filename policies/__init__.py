@@ -2,7 +2,7 @@
 
 from policies.forecasting.character import characterize
 from policies.forecasting.scoring import forecast
-from policies.learning import agent, registration  # noqa: F401
+from policies.learning import agent, registration
 from policies.parameters import Duration
 from policies.plugins import load
 from policies.policy import Policy, make
@@ -15,8 +15,8 @@ from policies.stages.job import Job
 from policies.stages.scoring import estimate, order
 
 # The built-in stages
-from policies import backfilling, estimates, lookahead, orders, placement, prediction  # noqa: F401  # isort: skip
-from policies import energy, network, resilience, sharing, windows, workflows  # noqa: F401  # isort: skip
+from policies import backfilling, estimates, lookahead, orders, placement, prediction  # isort: skip
+from policies import energy, network, resilience, sharing, windows, workflows  # isort: skip
 
 __all__ = [
     "Cluster",

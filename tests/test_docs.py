@@ -13,8 +13,7 @@ from orchestrator.output.key_descriptions import keys_of
 from orchestrator.reference.keys import study_keys
 from orchestrator.reference.pages import OTHER_KEYS, pages
 from policies.learning.algorithms import AGENTS, ALGORITHMS
-from policies.learning.environment import SchedulingEnv
-from policies.learning.vector import SchedulingVectorEnv
+from policies.learning.environment import SchedulingEnv, SchedulingVectorEnv
 from policies.registry import PRESETS, STAGES
 from sim_engine.effects.registry import EFFECTS
 from sweeps.loading import load_plan

@@ -1,5 +1,3 @@
 """The built-in ways of choosing which waiting jobs start."""
 
 from policies.backfilling import conservative, easy, greedy, preemptive, round_robin, slurm
-
-__all__ = ["conservative", "easy", "greedy", "preemptive", "round_robin", "slurm"]

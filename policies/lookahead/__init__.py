@@ -1,5 +1,3 @@
 """Ways of choosing that try decisions out on the engine's look-ahead copy."""
 
 from policies.lookahead import mcts, predictive
-
-__all__ = ["mcts", "predictive"]

@@ -1,5 +1,3 @@
 """Decisions about the network: which of its nodes a job gets, and whether it should wait for better ones."""
 
 from policies.network import placement
-
-__all__ = ["placement"]

@@ -1,3 +1,3 @@
 """Estimates that learn from the jobs that have finished, and what is expected of a job that outlives its own."""
 
-from policies.prediction import corrections, oracle, predictor, quantile, regression, trip, trust  # noqa: F401
+from policies.prediction import corrections, oracle, predictor, quantile, regression, trip, trust

@@ -1,3 +1,3 @@
 """Schedulers for the tasks of workflows."""
 
-from policies.workflows import allocators, batch_list, catbatch, task_order, time_area  # noqa: F401
+from policies.workflows import allocators, batch_list, catbatch, task_order, time_area

@@ -15,10 +15,20 @@ Ints: TypeAlias = NDArray[np.int64]
 Floats: TypeAlias = NDArray[np.float64]
 Stages: TypeAlias = tuple["Stage", ...]
 
+ROOM = 256  # the first length of arrays that grow on demand; a multiple of the queue's GROUP
+
 AnyBlock = TypeVar("AnyBlock", bound="Block")
 
 _word_at = ctypes.c_size_t.from_address
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
+
+
+def ints(length: int = ROOM) -> Ints:
+    return np.zeros(length, np.int64)
+
+
+def floats(length: int = ROOM) -> Floats:
+    return np.zeros(length, np.float64)
 
 
 def _data_address(array: NDArray[Any]) -> int:

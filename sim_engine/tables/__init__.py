@@ -2,5 +2,3 @@
 
 from sim_engine.tables.numbers import NumberTable
 from sim_engine.tables.reading import as_name, read_cells, read_columns
-
-__all__ = ["NumberTable", "as_name", "read_cells", "read_columns"]

@@ -4,5 +4,3 @@ from sweeps.search.samplers import Search
 from sweeps.study.schema.study import STUDY_VERSION, Period, Settings, Study
 from sweeps.study.schema.training import AgentEntry
 from sweeps.study.schema.workloads import Periods, WorkloadStudy
-
-__all__ = ["STUDY_VERSION", "AgentEntry", "Period", "Periods", "Search", "Settings", "Study", "WorkloadStudy"]
