@@ -21,11 +21,6 @@ def resource_names(workload: Workload) -> tuple[str, ...]:
     return PROCESSORS, *(workload.machine.pools if workload.machine else ())
 
 
-def no_demands() -> Demands:
-    """A stand-in until a stage's `prepare`."""
-    return Demands.zeros(0)
-
-
 def demands_of(workload: Workload, names: tuple[str, ...] | None = None) -> Demands:
     """For the resources named, which the machine must have; by default for all."""
     capacity, amount = np.array([workload.machine_size]), workload.size[:, None]

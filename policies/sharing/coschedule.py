@@ -11,7 +11,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from policies.backfilling.easy import Easy, new_easy
-from policies.common.demands import Demands, amount_of, demands_of, no_demands
+from policies.common.demands import Demands, amount_of, demands_of
 from policies.parameters import NumberOrInf, Order
 from policies.registry import Role, register_stage
 from policies.rules import MOVES_PROCESSORS
@@ -192,7 +192,7 @@ def _build(
         head=Head(),
         matching=Matching.zeros(ROOM),
         guests=ints(window),
-        demands=no_demands(),
+        demands=Demands.zeros(0),
         tolerance=tolerance,
         explore=explore,
     )

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from policies.backfilling.easy import Easy, new_easy
 from policies.backfilling.greedy import worth_a_pass
-from policies.common.demands import no_demands
+from policies.common.demands import Demands
 from policies.common.draws import WINDOW_DRAWS
 from policies.parameters import NumberOrInf
 from policies.windows.window import MAX_SUBSET, Window, WindowSearch, measure_room
@@ -126,7 +126,7 @@ def windowed(search: WindowSearch, window: int, patience: float = math.inf) -> W
     return Windowed(
         function=address_of(_windowed),
         books_many=search.reserves,
-        window=Window.zeros(window, demands=no_demands(), draws=WINDOW_DRAWS, node_type=()),
+        window=Window.zeros(window, demands=Demands.zeros(0), draws=WINDOW_DRAWS, node_type=()),
         search=search,
         plan=new_plan(holds_many=True),
         patience=patience,
