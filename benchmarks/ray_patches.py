@@ -33,7 +33,7 @@ def start_head(without: str) -> tuple[float, float]:
     with ray_setup.short_folder() as folder:
         environment = os.environ | ray_setup.new_token(folder / "token") | ray_setup.node_environment(folder)
         command = [sys.executable, "-m", __name__, without, ray_setup.LOOPBACK, *node.HEAD]
-        command += node.start_options(folder, cpus=1, room=0)
+        command += node.start_options(folder, cpus=1, workload_bytes=0)
         with child_process(command, environment, stdout=subprocess.DEVNULL) as process:
             while not (folder / "ray_current_cluster").exists():
                 if process.poll() is not None:
