@@ -67,7 +67,7 @@ def excerpt(value: object, width: int = 60) -> str:
 
 def check_count(name: str, value: object, low: int, high: int) -> None:
     """Refuse an argument that is not a whole number from `low` to `high`."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not low <= int(value) <= high:
+    if isinstance(value, bool) or not isinstance(value, (int, numbers.Integral)) or not low <= int(value) <= high:
         raise InputError(f"{name} is {excerpt(value)}; give a whole number from {low} to {high:,}.")
 
 

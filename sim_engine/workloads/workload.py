@@ -83,8 +83,8 @@ class Workload(JobTable):
             "user": np.full(count, -1) if user is None else user,
         }
         try:
-            table = pa.table({key: np.array(values) for key, values in given.items()})
-            table = set_columns(table, {key: table[key].chunk(0).cast(kind) for key, kind in TYPES.items()})
+            columns = {key: pa.array(np.array(values)) for key, values in given.items()}
+            table = pa.table(columns | {key: columns[key].cast(kind) for key, kind in TYPES.items()})
         except (pa.ArrowException, ValueError) as error:
             raise InputError(f"{name}: give one number per job in each column, and whole sizes ({error}).") from None
         return explained(cls(_in_submit_order(table), machine_size, name))
