@@ -15,7 +15,7 @@ from policies.registry import PRESETS, STAGES, Preset, forget
 from policies.stages.function import allow_compiled_calls
 from sim_engine.base.errors import InputError
 from sim_engine.base.files import digest_of, split_reference
-from sim_engine.base.inputs import note_read
+from sim_engine.base.privacy import note_read
 from sim_engine.programs.program import UserProgram
 from sim_engine.programs.record import Record
 

@@ -19,7 +19,7 @@ from orchestrator.cli.overwrite_guard import guarding_outputs
 from orchestrator.errors import BAD_INPUT, RunError
 from orchestrator.interrupts import watchdog
 from sim_engine.base.errors import InputError, SchedlabError, describe_failure
-from sim_engine.base.inputs import forget_reads
+from sim_engine.base.privacy import forget_reads
 
 
 class _Commands(TyperGroup):

@@ -40,7 +40,7 @@ def write_table(table: "pa.Table", path: Path | None, is_escaped: bool = False) 
 def _escaped(table: "pa.Table") -> "pa.Table":
     import pyarrow as pa
 
-    from sim_engine.tables.formulas import escape_column
+    from sim_engine.tables.spellings import escape_column
 
     for place, values in enumerate(table.columns):
         kind = values.type.value_type if pa.types.is_dictionary(values.type) else values.type

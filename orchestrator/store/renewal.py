@@ -7,7 +7,7 @@ from pathlib import Path
 from orchestrator.store.checkpoints import CHECKPOINTS
 from orchestrator.store.journal import JOURNAL, Journal
 from sim_engine.base.atomic import write_file
-from sim_engine.base.inputs import note_read
+from sim_engine.base.privacy import note_read
 from sweeps.stored import folder as layout
 from sweeps.stored.folder import StudyFolder
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from sim_engine.base.errors import InputError
-from sim_engine.base.inputs import note_read
+from sim_engine.base.privacy import note_read
 
 
 def read_bytes(path: Path, max_bytes: int, remedy: str = "Is it the right file?") -> bytes:

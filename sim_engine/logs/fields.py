@@ -202,22 +202,16 @@ def read_fields(cells: Cells, fields: Mapping[str, MappedColumn]) -> dict[str, A
         if _is_text(key):
             batch[key] = first_word(cells.text(column)) if key == "state" else cells.text(column)
         elif key in MOMENTS and not certain:
-            batch[key] = moments(cells, key, column, unit)
+            batch[key] = times = cells.numbers(column, spellings.MOMENT, unit)
+            refuse_milliseconds(cells, column, times, f"give --map {key}={column}:ms")
+            if key == "submit" and len(cells) and cells.lines[0] <= _FIRST_LINES:
+                refuse_spreadsheet_days(cells, column, times, f"give --map {key}={column}:s if it is in seconds")
         else:
             batch[key] = cells.numbers(column, _spelling(key), unit)
     if "job_id" in batch:
         is_sum = flags(pc.is_in(batch["job_id"], _SUMS))
         cells.refuse_any(is_sum, fields["job_id"].column, "so the row is not a job", "Remove it.")
     return batch
-
-
-def moments(cells: Cells, key: str, column: str, unit: float = 1.0) -> NDArray[np.float64]:
-    """Read a column of times, and refuse it if their size shows that they are not seconds."""
-    times = cells.numbers(column, spellings.MOMENT, unit)
-    refuse_milliseconds(cells, column, times, f"give --map {key}={column}:ms")
-    if key == "submit" and len(cells) and cells.lines[0] <= _FIRST_LINES:
-        refuse_spreadsheet_days(cells, column, times, f"give --map {key}={column}:s if it is in seconds")
-    return times
 
 
 def refuse_milliseconds(cells: Cells, column: str, times: NDArray[np.float64], remedy: str) -> None:

@@ -1,19 +1,23 @@
-"""Detecting a log's format from its content, and handing it to that format's reader."""
+"""Detecting a log's format from its content, and handing it to that format's reader.
 
+A file that is often mistaken for a job log is refused with what it is, and with the way to get a log.
+"""
+
+import itertools
 import re
 from pathlib import Path
+from typing import Any
 
 from sim_engine.base.errors import InputError
 from sim_engine.logs import fields
-from sim_engine.logs.foreign import refuse_foreign_json, refuse_foreign_text
 from sim_engine.logs.formats import alcf, alibaba, batsim, own_csv, pbs, philly, sacct, sacct_json, swf, table
 from sim_engine.logs.formats.parquet import ParquetLog
-from sim_engine.logs.json_logs import is_json, read_json
+from sim_engine.logs.formats.sacct import REMEDY
 from sim_engine.logs.rows import ReadOptions, Rows
 from sim_engine.tables.cells import Sheet
 from sim_engine.tables.delimited import MAX_TITLE_LINES, TableHeader, TextTable
 from sim_engine.tables.headers import find_header, given_header
-from sim_engine.tables.lines import InputFile, open_log
+from sim_engine.tables.lines import InputFile, is_json, open_log, read_json
 from sim_engine.tables.spellings import plain
 from sim_engine.workloads.workload import Workload
 
@@ -28,6 +32,48 @@ _TABLES = {
 }
 _HEADINGS = {plain(name) for name in (*alcf.HEADINGS, *alibaba.HEADINGS)}
 
+_FIRST_LINES = 5
+_AS_TABLE = "Save the finished jobs as CSV with the columns submit, start, end and size, and if known limit and user."
+_OF_PBS = "Give the server's accounting files, or their folder, server_priv/accounting."
+_AS_SETTINGS = f"Give it with --slurm-conf, beside a log. {REMEDY}"
+_NOW = "shows the jobs of one moment and not those that have ended"
+
+_SQUEUE = f"the output of squeue or scontrol show job, which {_NOW}. {REMEDY}"
+_QSTAT = f"the output of PBS's qstat, which is not read. {_OF_PBS}"
+_BJOBS = f"the output of LSF's bjobs, bhist or bacct, and LSF is not read. {_AS_TABLE}"
+_ACCOUNTING = f"a Grid Engine accounting file, and Grid Engine is not read. {_AS_TABLE}"
+_SINFO = f"a list of Slurm's nodes or partitions, not of jobs. {REMEDY}"
+
+_BY_LINE = {
+    r'"(JOB|MBD|EVENT)_[A-Z_2]+" +"\d': f"LSF's lsb.acct or lsb.events, and LSF is not read. {_AS_TABLE}",
+    r"JOBID\s+(\w+\s+)*STAT(\s|$)|Job <\d+(\[\d+\])?>, ": _BJOBS,
+    r"Accounting information about jobs|Summary of time in seconds": _BJOBS,
+    r'([^:|]*:){5}\d+:([^:]*:){2}(\d+:){3}([^:]*:){25}|\{"job_number": ?\d+, ?"task_number"': _ACCOUNTING,
+    r"qname {2,}\S+$|(OWNER +)?WALLCLOCK +UTIME +STIME": (
+        f"the output of Grid Engine's qacct, and Grid Engine is not read. {_AS_TABLE}"
+    ),
+    r"job-ID +prior +name": f"the output of Grid Engine's qstat, which {_NOW}. {_AS_TABLE}",
+    r"Job Id: \d|Job [Ii][dD] +(Name +User|Username +Queue) ": _QSTAT,
+    r"JobId=\d+ UserId=": f"Slurm's job completion log, which is not read. {REMEDY}",
+    r"JobId=\d+ (JobName|Name|ArrayJobId|HetJobId)=": _SQUEUE,
+    r"(?=[A-Z_\W]+$)(?=.*\bJOBID\b).*(\bST\b|\bTIME_LEFT\b|NODELIST\(REASON\))": _SQUEUE,
+    r"(?!.*ELAPSED)JOBID +(\w+ +)*(PARTITION|TIME_LIMIT|SUBMIT_TIME|NODELIST)\b(?!.*[,;|\t])": _SQUEUE,
+    r"(?!.*(?i:job_?id|\bsubmit\b|submit_))(?=.*\b(Account|Name)\b)"
+    r".*\b(Share|Fairshare|RawShares|GrpTRES|MaxTRES\w*|MaxWall)\b": (
+        f"the output of sacctmgr or sshare: Slurm's accounts or QOS, not its jobs. Give it with --slurm-dump. {REMEDY}"
+    ),
+    r"Configuration data as of |Accounting(Storage\w+) {2,}= ": (
+        f"the output of scontrol show config: Slurm's settings, not its jobs. {_AS_SETTINGS}"
+    ),
+    r"(?i:(Cluster|Node|Partition)Name|(Slurm|Control|Scheduler|Priority|Select|Accounting|Auth|Mpi|Gres)\w+) *=": (
+        f"a slurm.conf, or what scontrol shows of one: Slurm's settings, not its jobs. {_AS_SETTINGS}"
+    ),
+    r"PARTITION +AVAIL +TIMELIMIT|NODELIST +NODES +PARTITION": _SINFO,
+    r"\[\d{4}-\d\d-\d\dT[\d:.+-]+\] ": f"the log of one of Slurm's daemons, not its accounting. {REMEDY}",
+    r"%YAML |(meta|jobs):$": f"YAML, as sacct --yaml prints, which is not read. {REMEDY}",
+    r"(?i:<!doctype html|<html)": "a web page. Download the log itself.",
+}
+
 
 def read_log(path: Path, format: str | None, options: ReadOptions) -> Rows | Workload:
     """A log's rows, or the workload itself where schedlab has stored one."""
@@ -40,7 +86,7 @@ def read_log(path: Path, format: str | None, options: ReadOptions) -> Rows | Wor
         if not source.start:
             raise InputError(f"{path} holds no jobs: it is empty. Check the command or the export that wrote it.")
         if not (format or options.columns or options.mapping):
-            refuse_foreign_text(source)
+            _refuse_foreign_text(source)
         if format == "pbs" or (format is None and pbs.is_pbs(source)):
             _refuse_unused(path, "PBS accounting", options)
             return pbs.read_pbs(source)
@@ -64,7 +110,7 @@ def read_log(path: Path, format: str | None, options: ReadOptions) -> Rows | Wor
             raise InputError(f"{path} has no header. {remedy}")
         kind = format or _kind(header.names, header.delimiter in ("", "|"))
         if kind == "sacct":
-            sheet = TextTable(source, header, sacct.free_text(header.names, header.delimiter), sacct.REMEDY).sheet()
+            sheet = TextTable(source, header, sacct.free_text(header.names, header.delimiter), REMEDY).sheet()
         else:
             sheet = TextTable(source, header).sheet(strict=True)
         return _read_sheet(sheet, kind, options)
@@ -77,7 +123,7 @@ def _refuse_unused(path: Path, kind: str, options: ReadOptions) -> None:
 
 def _read_document(source: InputFile, format: str | None, options: ReadOptions) -> Rows:
     content = read_json(source)
-    refuse_foreign_json(source, content)
+    _refuse_foreign_json(source, content)
     if format == "sacct" or (format is None and sacct_json.is_sacct_json(content)):
         return sacct.read_sacct(sacct_json.sacct_sheet(source.path, content), options)
     if format == "philly" or (format is None and isinstance(content, list)):
@@ -147,3 +193,30 @@ def _read_sheet(sheet: Sheet, kind: str, options: ReadOptions) -> Rows:
     if kind == "table" and own_csv.is_own_csv(sheet.names):
         return own_csv.read_own_csv(sheet, options)
     return _TABLES[kind](sheet, options)
+
+
+def _refuse_foreign_text(source: InputFile) -> None:
+    if source.start.startswith(b"PK\x03\x04"):
+        raise InputError(f"{source.path} is a workbook or a zip archive. Save the sheet as CSV, or unpack the log.")
+    lines = (line[:4096].strip() for _, line in source.look_ahead() if not line.startswith(("#", ";")))
+    for line in itertools.islice(lines, _FIRST_LINES):
+        if kind := next((kind for pattern, kind in _BY_LINE.items() if re.match(pattern, line)), None):
+            raise InputError(f"{source.path} is {kind}")
+        if line.count("|") > 1:  # the lines below a table's first may be anybody's text
+            return
+
+
+def _refuse_foreign_json(source: InputFile, content: Any) -> None:
+    if not isinstance(content, dict):
+        return
+    jobs = content.get("jobs")
+    first = jobs[0] if isinstance(jobs, list) and jobs and isinstance(jobs[0], dict) else {}
+    kinds = {
+        _SQUEUE: "job_state" in first and "profiles" not in content,
+        _QSTAT: "pbs_version" in content,
+        _BJOBS: "COMMAND" in content and "RECORDS" in content,
+        _SINFO: "meta" in content and jobs is None and bool(content.keys() & {"sinfo", "nodes", "partitions"}),
+        "a workflow in WfFormat, not a log of jobs. Run it with schedlab workflow.": "workflow" in content and not jobs,
+    }
+    if kind := next((kind for kind, applies in kinds.items() if applies), None):
+        raise InputError(f"{source.path} is {kind}")

@@ -17,7 +17,7 @@ from sim_engine.logs.anonymizing import anonymized
 from sim_engine.logs.formats.batsim import DELAY_TYPES, write_batsim
 from sim_engine.logs.formats.own_csv import write_csv
 from sim_engine.logs.formats.parquet import write_parquet
-from sim_engine.logs.formats.swf_writer import write_swf
+from sim_engine.logs.formats.swf import write_swf
 from sim_engine.workloads.holds import without_holds
 from sim_engine.workloads.workload import Workload
 

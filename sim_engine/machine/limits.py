@@ -41,10 +41,6 @@ class RunningLimits(Section):
             found |= {(scope, name): most for name, most in keys.get(f"{prefix}max_resources", {}).items()}
         return {key: most for key, most in found.items() if most}
 
-    @property
-    def is_capped(self) -> bool:
-        return bool(self.limits())
-
 
 class Partition(RunningLimits):
     nodes: Names = ()

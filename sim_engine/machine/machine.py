@@ -43,8 +43,7 @@ class Machine(RunningLimits):
 
     Example:
         >>> import schedlab
-        >>> machine = schedlab.read_machine({"nodes": {"cpu": {"count": 4, "cores": 32}}})
-        >>> machine.nodes["cpu"].cores
+        >>> schedlab.read_machine({"nodes": {"cpu": {"count": 4, "cores": 32}}}).nodes["cpu"].cores
         32
     """
 

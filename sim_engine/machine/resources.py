@@ -1,4 +1,4 @@
-"""The names and bounds of resources, which machines and jobs share. This module does not import pydantic."""
+"""The names and bounds of resources, which machines and jobs share."""
 
 MAX_MACHINE_SIZE = 10**9
 MAX_AMOUNT = 2.0**60

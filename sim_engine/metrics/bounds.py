@@ -10,6 +10,7 @@ import numpy as np
 from sim_engine.native import Block, Floats, compiled
 from sim_engine.workflows.paths import earliest_starts, edges_in
 from sim_engine.workflows.speedup import Curves, pool_laws
+from sim_engine.workloads.on_machine.amounts import units
 from sim_engine.workloads.on_machine.dependencies import Edges
 from sim_engine.workloads.workload import Workload
 
@@ -59,8 +60,6 @@ def least_needs(workload: Workload) -> tuple[Floats, list[Floats]]:
 def _pools(workload: Workload) -> Iterator[tuple[str, float]]:
     """Each pool's name, and its capacity as a replay counts it, which is rounded up."""
     if workload.machine:
-        from sim_engine.workloads.on_machine.amounts import units  # a plain machine never imports pydantic
-
         for name, capacity in workload.machine.pools.items():
             if capacity:
                 yield name, float(units(capacity, capacity) / units(1, capacity)) or capacity

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple, NoReturn
 
 from sim_engine.base.errors import InputError
 from sim_engine.base.files import MAX_BYTES
-from sim_engine.base.inputs import note_read
+from sim_engine.base.privacy import note_read
 from sim_engine.programs import disk, places
 
 MAX_TOTAL_BYTES = 1 << 30

@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import Any
 
-from sim_engine.base.inputs import note_read
+from sim_engine.base.privacy import note_read
 from sim_engine.programs import places
 from sim_engine.programs.disk import copies_folder, is_copy, stamp_of, thread, unwatched
 from sim_engine.programs.record import Question, Record

@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 
 from sim_engine.replay.processors import lay_out
 from sim_engine.replay.result import Result
-from sim_engine.tables.formulas import escape_column
+from sim_engine.tables.spellings import escape_column
 
 
 def evalys_table(result: Result) -> pa.Table:

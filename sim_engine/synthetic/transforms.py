@@ -230,9 +230,7 @@ def add_demands(workload: Workload, additions: Additions | Mapping[str, Any]) ->
         workload = replace(workload, synthetic=True, warnings=(*workload.warnings, warning))
     if additions.classes:
         found = classify(workload)
-        lacks = [
-            f"no job is classed as {name}, which needs {either(columns)}" for name, columns in found.missing.items()
-        ]
+        lacks = [f"no job is classed as {name}, which needs {either(needs)}" for name, needs in found.missing.items()]
         workload = _with_class(workload, _unclassed(workload), found.names)
         workload = replace(workload, warnings=(*workload.warnings, *lacks))
     return workload

@@ -121,9 +121,6 @@ class RowRepairer:
         cells = line.split(self._delimiter, columns)
         return len(cells) > columns and all(map(self._fits, range(columns), cells))
 
-    def _is_anchored(self, line: str) -> bool:
-        return self._anchor is not None and self._begins_row(line, self._anchor + 1)
-
     def _fits(self, place: int, cell: str) -> object:
         return self._shapes[place](cell)
 
@@ -133,7 +130,8 @@ class RowRepairer:
     def _mend(self, first: int, lines: list[str], rows: list[tuple[int, int, int]]) -> str:
         """Mend the `rows`, each given as its first line and the earliest and the latest line that may follow it."""
         for begin, least, most in rows:
-            most = next((at for at in range(least, most) if self._is_anchored(lines[at])), most)
+            if self._anchor is not None:
+                most = next((at for at in range(least, most) if self._begins_row(lines[at], self._anchor + 1)), most)
             goes_on = any(map(_has_text, lines[least:most]))
             for end in (most, least) if goes_on else (least,):
                 text = "\n".join(lines[begin:end]).rstrip("\n")

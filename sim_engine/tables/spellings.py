@@ -1,4 +1,4 @@
-"""How logs spell times, counts and amounts. Texts are parsed one by one, or in bulk if they have the commonest form."""
+"""How tables spell times, counts, amounts and text. Cells are parsed one by one, or in bulk in the commonest form."""
 
 import math
 import re
@@ -22,6 +22,8 @@ _CLOCK = re.compile(r"(?:(\d+)(?:-| days?,? ))?(\d+)(?::([0-5]?\d))?(?::([0-5]?\
 _YEAR_FIRST = re.compile(r"(\d{4})/(\d\d)/(\d\d)")
 _DAY_FIRST = re.compile(r"(\d\d)\.(\d\d)\.(\d{4})")
 _WITH_UNIT = re.compile(r"(\d+\.?\d*)\s*([a-z]+)", re.ASCII | re.IGNORECASE)
+
+_FORMULA_STARTS = r"=+\-@\t\r"
 
 
 class Spelling(NamedTuple):
@@ -72,10 +74,6 @@ def _with_unit(text: str) -> tuple[str, str]:
     return match[1], match[2].lower()
 
 
-def _amount(text: str) -> float:
-    return parse_amount("".join(_with_unit(text)))
-
-
 def _duration(text: str, two_parts: bool = False) -> float:
     if _NO_LIMIT.fullmatch(text):
         return math.nan
@@ -107,7 +105,7 @@ _COMMON_DURATION = r"^(\d{1,6}-)?\d{1,9}:[0-5]\d:[0-5]\d$"
 NUMBER = Spelling("a number, written with a decimal point and no grouping", _refuse, MAX_AMOUNT)
 WHOLE = Spelling("a whole number", _refuse, whole=True)
 COUNT = Spelling("a whole number", count, whole=True)
-BYTES = Spelling("an amount such as 4096 or 16G", _amount, MAX_AMOUNT)
+BYTES = Spelling("an amount such as 4096 or 16G", lambda text: parse_amount("".join(_with_unit(text))), MAX_AMOUNT)
 JOULES = Spelling("an energy such as 5200 or 5.2K", lambda text: parse_prefixed(text, 1000), MAX_AMOUNT)
 MOMENT = Spelling(
     "a time in seconds or as YYYY-MM-DD HH:MM:SS",
@@ -123,3 +121,17 @@ BATCH_DURATION = DURATION._replace(parse=lambda text: _duration(text, two_parts=
 def plain(name: str) -> str:
     """A heading without letter case, spaces and punctuation, so that `Submit Time` is `submit_time`."""
     return re.sub(r"[\W_]+", "", name.lower())
+
+
+def escape_cell(text: str) -> str:
+    """Put an apostrophe before a text that a spreadsheet would run as a formula when it opens a CSV file."""
+    return re.sub(f"^[{_FORMULA_STARTS}]", r"'\g<0>", text)
+
+
+def escape_column(texts: Any) -> Any:
+    """As `escape_cell`. A leading apostrophe is doubled too, so that `unescape_column` restores every text."""
+    return pc.replace_substring_regex(texts, f"^[{_FORMULA_STARTS}']", r"'\0", max_replacements=1)
+
+
+def unescape_column(texts: Any) -> Any:
+    return pc.replace_substring_regex(texts, f"^'([{_FORMULA_STARTS}'])", r"\1", max_replacements=1)

@@ -11,10 +11,9 @@ import numpy as np
 
 from sim_engine.base.errors import InputError, excerpt
 from sim_engine.base.units import MAX_TIME
-from sim_engine.logs.json_logs import is_json, read_json
 from sim_engine.machine.resources import MAX_AMOUNT, MAX_MACHINE_SIZE
 from sim_engine.native import Floats, Ints
-from sim_engine.tables.lines import open_log
+from sim_engine.tables.lines import is_json, open_log, read_json
 from sim_engine.workflows.graph import LEAST_RUNTIME, MAX_TASKS, Graph
 from sim_engine.workloads.job_table import KNOWS_THE_FUTURE
 

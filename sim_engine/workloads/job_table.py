@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -12,11 +12,9 @@ from numpy.typing import NDArray
 
 from sim_engine.base.errors import InputError, check_count
 from sim_engine.base.units import MAX_TIME
+from sim_engine.machine.machine import Machine
 from sim_engine.machine.resources import MAX_MACHINE_SIZE
 from sim_engine.workloads.columns import HELD, LOG_ROW
-
-if TYPE_CHECKING:
-    from sim_engine.machine.machine import Machine
 
 ON_DEMAND = "on-demand"  # as a `job_class`
 _MAX_CUT = 0.02  # of a log's work. If more lies past the jobs' limits, its site did not enforce them.
@@ -40,7 +38,7 @@ class JobTable:
     warmup_jobs: int = 0
     cooldown_jobs: int = 0
     local_epoch: float | None = None  # time 0 of the log, in seconds since 1970 by the site's wall clock; if known
-    machine: "Machine | None" = None  # set by `on`; without one, the machine is a count of processors
+    machine: Machine | None = None  # set by `on`; without one, the machine is a count of processors
     among_users: bool = False  # whether it is cut from a log that tells users apart
     log_users: NDArray[np.int64] | None = None  # the users of the log that it is cut from, by first appearance
     overrun: bool | None = None  # whether jobs run past their limits; None leaves that to its own jobs
@@ -65,8 +63,6 @@ class JobTable:
         if (self.submit[1:] < self.submit[:-1]).any():
             raise InputError(f"{self.name}: jobs must be in submit order; Workload.from_arrays sorts them.")
         if self.has_workflows and not (self.machine and self.machine.dependencies):
-            from sim_engine.machine.machine import Machine  # here, to spare plain logs the import of pydantic
-
             object.__setattr__(self, "machine", (self.machine or Machine()).model_copy(update={"dependencies": True}))
 
     def __len__(self) -> int:

@@ -11,14 +11,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from sim_engine.base.errors import InputError
 from sim_engine.base.units import format_duration
+from sim_engine.machine.machine import Machine
 from sim_engine.workloads.columns import TYPES, set_columns
 from sim_engine.workloads.digest import workload_digest
 from sim_engine.workloads.holds import release
 from sim_engine.workloads.job_table import JobTable
 from sim_engine.workloads.time_limits import explained, under_rules
 
-if TYPE_CHECKING:  # machines need pydantic, so the methods that use them import them late
-    from sim_engine.machine.machine import Machine
+if TYPE_CHECKING:  # `on_machine` imports Numba, which the commands that only read or convert a log do not need
     from sim_engine.workloads.on_machine.requests import ResourceRequests
 
 
@@ -122,7 +122,7 @@ class Workload(JobTable):
 
         return ResourceRequests(self)
 
-    def on(self, machine: "Machine") -> "Workload":
+    def on(self, machine: Machine) -> "Workload":
         """Put the jobs on a described machine. Jobs that could never start there are set aside.
 
         Args:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from sim_engine.base.units import format_duration
 from sim_engine.metrics.definitions import Metric
-from sim_engine.tables.formulas import escape_cell
+from sim_engine.tables.spellings import escape_cell
 from sweeps.evaluation.equal_work import NotRun, share_text
 from sweeps.study.metrics import metric_named
 

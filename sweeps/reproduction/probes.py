@@ -10,7 +10,7 @@ import pyarrow.csv
 
 import policies
 import sim_engine
-from sim_engine.base.inputs import unnoted
+from sim_engine.base.privacy import unnoted
 from sim_engine.base.units import DAY, HOUR
 from sim_engine.models.detection.bit_flips import flip_bits
 from sim_engine.models.detection.synthetic import generate_readings

@@ -17,7 +17,7 @@ from sim_engine import InputError, Machine, Workload
 from sim_engine.base.documents import BadKeyError, validate
 from sim_engine.base.errors import newer_format
 from sim_engine.base.files import DataFile, open_file, split_reference
-from sim_engine.base.inputs import note_read
+from sim_engine.base.privacy import note_read
 from sim_engine.programs.program import UserProgram
 from sim_engine.programs.record import Question, Record
 from sim_engine.workloads.on_machine.admission import with_machine_limits

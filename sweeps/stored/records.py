@@ -7,7 +7,7 @@ from typing import Any
 
 from sim_engine import InputError
 from sim_engine.base.atomic import write_file
-from sim_engine.base.inputs import note_read
+from sim_engine.base.privacy import note_read
 from sim_engine.programs.record import Question, Record, digests_in
 
 

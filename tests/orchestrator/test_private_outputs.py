@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from sim_engine import read_workload, write_workload
 from sim_engine.base.atomic import replacing, write_file
-from sim_engine.base.inputs import forget_reads, note_read, unnoted
+from sim_engine.base.privacy import forget_reads, note_read, unnoted
 from tests.support.studies import write_study
 
 NOBODY, STAFF, GUESTS = 65534, 64001, 64002

@@ -12,12 +12,11 @@ from sim_engine.base.files import DataFile
 from sim_engine.base.units import DAY, WEEK
 from sim_engine.effects.resilience.calendar import FAILURE, WIDE_FAILURE, Incidents
 from sim_engine.logs.fields import refuse_spreadsheet_days
-from sim_engine.logs.json_logs import is_json, read_json
 from sim_engine.native import Floats, Ints
 from sim_engine.tables import as_name, read_columns
 from sim_engine.tables.cells import Cells
 from sim_engine.tables.dates import read_moments
-from sim_engine.tables.lines import open_log
+from sim_engine.tables.lines import is_json, open_log, read_json
 from sim_engine.tables.spellings import DURATION, WHOLE, Spelling
 from sim_engine.workloads.workload import Workload
 

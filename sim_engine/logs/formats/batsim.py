@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from sim_engine.base.errors import InputError, excerpt
 from sim_engine.base.units import MAX_TIME
-from sim_engine.logs.formats.losses import left_out
+from sim_engine.logs.formats import left_out
 from sim_engine.logs.row_collector import RowCollector
 from sim_engine.logs.rows import UNIX_TIMES, ReadOptions, Rows
 from sim_engine.machine.resources import MAX_MACHINE_SIZE

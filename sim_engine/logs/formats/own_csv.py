@@ -9,12 +9,11 @@ import pyarrow.csv
 
 from sim_engine.base.errors import excerpt, newer_format
 from sim_engine.logs import fields
-from sim_engine.logs.formats.losses import left_out
+from sim_engine.logs.formats import left_out
 from sim_engine.logs.row_collector import RowCollector
 from sim_engine.logs.rows import ReadOptions, Rows
 from sim_engine.tables.cells import Cells, Sheet, flags, matches
-from sim_engine.tables.formulas import escape_column, unescape_column
-from sim_engine.tables.spellings import BARE_NUMBER, DURATION, WHOLE, plain
+from sim_engine.tables.spellings import BARE_NUMBER, DURATION, WHOLE, escape_column, plain, unescape_column
 from sim_engine.workloads.columns import ALWAYS, KNOWN, TEXTS
 from sim_engine.workloads.workload import Workload
 

@@ -9,14 +9,16 @@ from scipy.special import ndtri
 
 from sim_engine.base.errors import InputError, check_count
 from sim_engine.base.units import DAY
+from sim_engine.machine.resources import IN_BYTES, LICENSE
 from sim_engine.native import Floats, Ints
 from sim_engine.streams import stream
 from sim_engine.synthetic.fitting.histograms import COMMON, Histograms, ranks
-from sim_engine.synthetic.fitting.requests import distinct_requests
 from sim_engine.synthetic.fitting.sessions import Activity, Drawn, Grouping, changes
 from sim_engine.synthetic.generator import GOLDEN_STEP, check_load
-from sim_engine.workloads.arrays import applications, groups, has_limit, work
+from sim_engine.workloads.arrays import applications, demand_names, groups, has_limit, numbers, requested_limit, work
+from sim_engine.workloads.classes import CLASSES
 from sim_engine.workloads.cycles import MONDAY, Cycle, week_clock
+from sim_engine.workloads.job_table import ON_DEMAND
 from sim_engine.workloads.time_limits import with_longest_limit
 from sim_engine.workloads.workload import Workload
 
@@ -26,6 +28,9 @@ _PERIOD = 3 * DAY
 _WORK_SHARES = (0.1, 0.5)  # of light, and of light and medium sessions; heavy work comes at other hours than tests do
 _TILTS = 5
 _MAX_TILT = 0.5  # per round, in standard deviations
+
+_STEPS_PER_OCTAVE = 8
+_OUR_NAMES = ("", ON_DEMAND, *CLASSES)
 
 
 def fit_workload(workload: Workload) -> "WorkloadModel":
@@ -51,7 +56,7 @@ class WorkloadModel:
         self._name, self._machine_size, self._jobs, self._load = log.name, log.machine_size, len(log), log.load
         self._overruns = log.overruns
         self._whole_seconds = not ((log.submit % 1).any() or (log.runtime % 1).any())
-        self._requests, request = distinct_requests(log)
+        self._requests, request = _distinct_requests(log)
         _, example = np.unique(request, return_index=True)
         application = applications(log)
         self._owner = groups(log.user_number[example] if log.has_users else application[example])
@@ -192,3 +197,39 @@ def _likeness(pool: Ints, values: Floats, run: Ints) -> float:
     this, before = score[follows], score[follows - 1]
     spread = math.sqrt((this @ this) * (before @ before))
     return float(np.clip(this @ before / spread, 0, 1)) if spread else 0.0
+
+
+def _distinct_requests(workload: Workload) -> tuple[pa.Table, Ints]:
+    """A table of the requests without names or one-off amounts, and each job's row in it. A limit of 0 is none."""
+    present = workload.jobs.column_names
+    users = workload.user_number if workload.has_users else np.full(len(workload), -1)
+    columns = {
+        "size": workload.size,
+        "limit": _coarse(requested_limit(workload)),
+        "user": np.where(users < 0, -1, users + 1),
+    }
+    columns |= {name: numbers(workload, name).astype(np.int64) for name in ("nodes", "queue") if name in present}
+    for name in demand_names(workload):
+        amounts = workload.amounts(name)
+        columns[name] = _coarse(amounts) if name in (*IN_BYTES, "power") else amounts
+    texts = {name: workload.texts(name) for name in ("account", "partition", "qos", "job_class") if name in present}
+
+    request = groups(*columns.values(), *(index for _, index in texts.values()))
+    _, example = np.unique(request, return_index=True)
+    licenses = [name for name in columns if name.startswith(LICENSE)]
+    renamed = {name: f"{LICENSE}{number}" for number, name in enumerate(licenses, 1)}
+    table = {renamed.get(name, name): values[example] for name, values in columns.items()}
+    for column, (names, index) in texts.items():
+        kept = _OUR_NAMES if column == "job_class" else ("",)
+        new = [name if name in kept else f"{column}-{number}" for number, name in enumerate(names, 1)]
+        table[column] = pa.array(new, pa.string()).take(index[example])
+    return pa.table(table), request
+
+
+def _coarse(amounts: Floats) -> Floats:
+    """Amounts that few jobs share, rounded to a grid within the range of the log."""
+    values, index, counts = np.unique(amounts, return_inverse=True, return_counts=True)
+    rare = (counts < COMMON) & (values > 0)
+    grid = np.exp2(np.rint(_STEPS_PER_OCTAVE * np.log2(values[rare])) / _STEPS_PER_OCTAVE)
+    values[rare] = np.minimum(grid if (values % 1).any() else np.rint(grid), values[-1])
+    return values[index]

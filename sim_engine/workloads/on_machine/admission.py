@@ -137,7 +137,7 @@ def _warnings(requests: ResourceRequests[Any]) -> Iterator[str]:
     if count := np.count_nonzero((workload.limit > requests.max_time) & ~requests.lifts_max_time):
         yield f"{count:,} jobs request more time than their QOS or account allows today; they are replayed as logged"
     for column, sections in (("qos", machine.qos), ("account", machine.accounts)):
-        capped = [name for name, section in sections.items() if section.is_capped and name != ROOT]
+        capped = [name for name, section in sections.items() if section.limits() and name != ROOT]
         if capped and workload.texts(column)[0] == [""]:
             yield f"no job states its {column}, so the limits of '{capped[0]}' hold none back"
     for number, (name, reservation) in enumerate(machine.reservations.items()):
