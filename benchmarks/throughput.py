@@ -28,6 +28,7 @@ from sweeps.report.entries import Entry
 from sweeps.stored.folder import StudyFolder
 from sweeps.study.plan import Plan
 from sweeps.study.policies import make_policy
+from sweeps.study.schema import WorkloadStudy
 
 CORES = 2
 
@@ -101,6 +102,7 @@ _evaluators: list[Evaluator] = []  # one per Tune actor, which is reused
 def _tune_trial(config: dict[str, Any], plan: Plan) -> dict[str, float]:
     if not _evaluators:
         _evaluators.append(Evaluator(plan))
+    assert isinstance(plan.study, WorkloadStudy)
     values = _evaluators[0].run(Task("", make_policy(plan.study.policy, config).settings, 0)).values
     assert values is not None
     return dict(zip("ab", objective_values(plan.study, values).tolist(), strict=True))

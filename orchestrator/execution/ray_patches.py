@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
-from unittest.mock import patch
+from unittest.mock import Mock, patch
 
 _AGENT = "--dashboard_agent_command="
 _AGENT_PORTS = ("METRICS_AGENT_PORT_NAME", "METRICS_EXPORT_PORT_NAME", "DASHBOARD_AGENT_LISTEN_PORT_NAME")
@@ -69,8 +69,8 @@ def no_monitors() -> AbstractContextManager[Any]:
 
     Ray starts that server even with the dashboard off, to gather usage statistics.
     """
-    names = ("start_api_server", "start_monitor", "start_log_monitor")
-    return patch.multiple("ray._private.node.Node", **dict.fromkeys(names, lambda *_, **__: None))
+    skip = Mock(return_value=None)
+    return patch.multiple("ray._private.node.Node", start_api_server=skip, start_monitor=skip, start_log_monitor=skip)
 
 
 def no_dashboard_imports() -> AbstractContextManager[Any]:
@@ -87,7 +87,7 @@ def no_dashboard_agent() -> AbstractContextManager[Any]:
     import ray
     from ray._private import services
 
-    start, native = services.start_ray_process, vars(ray._raylet)  # type: ignore[attr-defined]
+    start, native = services.start_ray_process, vars(ray._raylet)
 
     def start_without_agent(command: list[str], *arguments: Any, **options: Any) -> Any:
         if any(word.startswith(_AGENT) for word in command):

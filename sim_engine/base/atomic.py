@@ -15,7 +15,7 @@ PARTIAL = ".partial-"  # Arrow's data sets skip names that start with a dot
 
 
 @contextmanager
-def replacing(path: Path, *sources: Path, public: bool = False) -> Iterator[Path]:
+def replacing(path: Path, *sources: Path, public: bool = False, durable: bool = True) -> Iterator[Path]:
     """Yield an empty file beside `path`, which takes its place if the block succeeds.
 
     Unless it is `public`, the file is never more readable than `sources` and the files that have been read so far.
@@ -26,8 +26,9 @@ def replacing(path: Path, *sources: Path, public: bool = False) -> Iterator[Path
         partial.touch(0o666 & ~denied, exist_ok=False)
     try:
         yield partial
-        with partial.open("rb") as file:
-            os.fsync(file.fileno())
+        if durable:
+            with partial.open("rb") as file:
+                os.fsync(file.fileno())
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

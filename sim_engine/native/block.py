@@ -91,8 +91,8 @@ class Block:
     @classmethod
     def zeros(cls, length: int, /, **values: Any) -> Self:
         """A block in which each array that `values` does not give is `length` zeros."""
-        blank = {name: np.zeros(length, item) for name, item in cls._arrays.items() if name not in values}
-        return cls(**values, **blank)
+        blank = ((name, item) for name, item in cls._arrays.items() if name not in values)
+        return cls(**values, **{name: np.zeros(length, item) for name, item in blank})
 
     def _adopt(self, table: Ints) -> None:
         table[0] = id(self)  # lets compiled code call this object's methods

@@ -2,7 +2,6 @@
 
 import hashlib
 import pickle
-import secrets
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,6 +11,8 @@ from typing import Any
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
+
+from sim_engine.base.atomic import replacing
 
 _SEAL = 4  # bytes
 
@@ -43,12 +44,8 @@ class _SealedFiles:
 
     def save(self, key: Any, code: Any) -> None:
         path, content = self._path(key), dumps(code)
-        partial = path.with_name(f".partial-{secrets.token_hex(8)}")
-        try:
+        with replacing(path, public=True, durable=False) as partial:  # the checksum catches what a crash leaves
             partial.write_bytes(_seal(path, content) + content)
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
 
 
 class CodeCache(FunctionCache):

@@ -37,7 +37,7 @@ def _generalization_section(results: Results, difference: str) -> ReportSection:
         points = np.hstack([scores(entries, period, [metric]) for period in results.folder.periods])
         metric_axis(axes, "x", metric, points, f"{names['train']} ")
         points /= metric_axis(axes, "y", metric, points, f"{names['held_out']} ")
-        axes.scatter(*points[:count].T, s=20, color=BLUE, label="front", zorder=3)
+        axes.scatter(points[:count, 0], points[:count, 1], s=20, color=BLUE, label="front", zorder=3)
         draw_baselines(axes, results.baselines, results.period, points[count:])
         ends = [np.nanmin(points), np.nanmax(points)]
         axes.plot(ends, ends, color=GREY, linestyle="--", label="equal")

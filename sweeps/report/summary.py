@@ -102,7 +102,7 @@ def _count_wins(results: Results, baseline: Entry, wins: NDArray[np.bool_]) -> s
 def verdict(results: Results) -> str:
     """One sentence on how the front fares against the baselines in the reported period, if there are both."""
     ours, theirs = (results.costs(some, results.period) for some in (results.front, results.baselines))
-    wins = (ours[:, None] <= theirs).all(axis=2) & (ours[:, None] < theirs).any(axis=2)
+    wins = np.asarray((ours[:, None] <= theirs).all(axis=2) & (ours[:, None] < theirs).any(axis=2))
     counts = [
         f"{baseline.label}: {_count_wins(results, baseline, won)}"
         for baseline, won, point in zip(results.baselines, wins.T, theirs, strict=True)
@@ -128,7 +128,7 @@ def draw_baselines(axes: Axes, baselines: list[Entry], period: Period, points: F
     for baseline, marker, point in zip(baselines, itertools.cycle(MARKERS), points):
         share = baseline.score(period, "work_not_run")
         label = f"{baseline.label[:16]} ({share_text(share)} not run)" if share > MATERIAL else baseline.label
-        axes.scatter(*point, marker=marker, s=42, color=ORANGE, edgecolor="black", lw=0.6, label=label, zorder=4)
+        axes.scatter(point[0], point[1], 42, ORANGE, marker=marker, edgecolor="black", lw=0.6, label=label, zorder=4)
 
 
 def _pareto_figure(results: Results) -> Figure:
@@ -153,9 +153,11 @@ def _draw_front(axes: Axes, results: Results, pair: tuple[str, str], period: Per
         (results.feasible, "other trials", GREY),
     ):
         if (some := others & members).any():
-            axes.scatter(*(trials[some] / units).T, s=7, color=colour, lw=0, label=label, rasterized=True)
+            x, y = (trials[some] / units).T
+            axes.scatter(x, y, s=7, color=colour, lw=0, label=label, rasterized=True)
     label = f"front of the {results.phrase('train')}" if results.front else "closest to the constraints"
-    axes.scatter(*(front / units).T, s=20, color=BLUE, label=label, zorder=3)
+    x, y = (front / units).T
+    axes.scatter(x, y, s=20, color=BLUE, label=label, zorder=3)
     draw_baselines(axes, results.baselines, results.period, baselines / units)
     names = np.array([entry.row["agent"].partition("@")[0] for entry in results.agents])
     for name, marker in zip(dict.fromkeys(names), itertools.cycle(MARKERS)):
