@@ -16,8 +16,8 @@ from sim_engine.core.profile import CATCH_UP, HAS_ROOM, OCCUPY, PLACE, REBUILD, 
 from sim_engine.core.queue import GAP, find_within
 from sim_engine.core.releases import add_release, drop_release, free_at, time_when_free
 from sim_engine.core.state import View
-from sim_engine.core.timelines import Timelines, timeline_fields
-from sim_engine.native import ROOM, Block, address_of, call_stage, inlined
+from sim_engine.core.timelines import Timelines
+from sim_engine.native import ROOM, Block, address_of, call_stage, floats, inlined, ints
 
 
 class BackfillPlan(Block):
@@ -32,7 +32,9 @@ class BackfillPlan(Block):
 
 
 def _new_profile(function: int) -> Profile:
-    return Profile(function=function, free=Timelines(**timeline_fields([0], ROOM)))
+    free = Timelines.zeros(1, time=floats(2 * ROOM), value=ints(2 * ROOM))
+    free.time[0] = -math.inf  # REBUILD comes before any other request, and fills in the rest
+    return Profile(function=function, free=free)
 
 
 _NO_PROFILE = _new_profile(0)  # a stand-in that nothing reads, shared by all plans of a single reservation
