@@ -26,7 +26,7 @@ from sim_engine.core.loop import PASS_OVER
 from sim_engine.core.queue import GAP
 from sim_engine.core.resizing import would_fit
 from sim_engine.core.state import Scorer, Selector, View
-from sim_engine.effects.contention.models import Truth
+from sim_engine.effects.contention.models import TrueSlowdowns
 from sim_engine.effects.contention.monitor import ALONE, Monitor, hand_over, join, new_monitor
 from sim_engine.native import ROOM, Ints, address_of, call_python, call_stage, compiled, inlined, ints
 from sim_engine.workloads.workload import Workload
@@ -48,7 +48,7 @@ class Coschedule(Selector):
     guests: Ints  # per row; as long as the window
     hosts: Ints  # per column
 
-    _new_forecast: Callable[[Monitor, Truth], Forecast]
+    _new_forecast: Callable[[Monitor, TrueSlowdowns], Forecast]
 
     def prepare(self, workload: Workload) -> None:
         self.easy.prepare(workload)
@@ -181,7 +181,11 @@ def _coschedule(stage: Coschedule, view: View) -> int:
 
 
 def _build(
-    forecast: Callable[[Monitor, Truth], Forecast], window: int, order: Scorer, tolerance: float, explore: float = 0.0
+    forecast: Callable[[Monitor, TrueSlowdowns], Forecast],
+    window: int,
+    order: Scorer,
+    tolerance: float,
+    explore: float = 0.0,
 ) -> Coschedule:
     stage = Coschedule.zeros(
         0,

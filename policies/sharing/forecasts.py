@@ -3,7 +3,7 @@
 import math
 from statistics import NormalDist
 
-from sim_engine.effects.contention.models import Truth, pair_slowdown
+from sim_engine.effects.contention.models import TrueSlowdowns, pair_slowdown
 from sim_engine.effects.contention.monitor import RESOURCES, Monitor
 from sim_engine.native import Floats, Ints, Stage, address_of, compiled, floats, inlined, ints
 
@@ -45,7 +45,7 @@ class PairLearner(Forecast):
 
 
 class Oracle(Forecast):
-    truth: Truth
+    truth: TrueSlowdowns
 
 
 @inlined
@@ -124,7 +124,7 @@ def new_learner(monitor: Monitor, risk: float) -> PairLearner:
     )
 
 
-def new_oracle(truth: Truth) -> Oracle:
+def new_oracle(truth: TrueSlowdowns) -> Oracle:
     return Oracle(function=address_of(_foresee), truth=truth)
 
 

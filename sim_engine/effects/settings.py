@@ -82,7 +82,7 @@ class Effects(Section):
         """A copy with dotted or nested keys changed. A key turns its effect on, and `NAME: false` turns one off."""
         return validate(Effects, override_sections(self.model_dump(), changes, SECTIONS))
 
-    def rule_on_overruns(self, overrun: bool | None) -> bool | None:
+    def overrun_option(self, overrun: bool | None) -> bool | None:
         """The option `overrun` to use. With `delays=kill`, time limits are enforced whatever the log suggests."""
         return False if overrun is None and self.delays == "kill" else overrun
 

@@ -74,7 +74,7 @@ class Simulation:
             from sim_engine.effects.settings import read_effects  # a replay without effects never imports their keys
 
             settings = read_effects(effects)
-            overrun, parts = settings.rule_on_overruns(overrun), [*settings.parts, *parts]
+            overrun, parts = settings.overrun_option(overrun), [*settings.parts, *parts]
         self._log = workload.under(overrun, unknown_limit)
         self._stated = workload = self._log.released  # for the lower bounds, which all policies share
         Combination(parts, workload).check()

@@ -79,7 +79,7 @@ def _with_workflow(study: WorkloadStudy, place: int, folder: Path, log: Workload
 
 def under_rules(study: WorkloadStudy, log: Workload) -> Workload:
     """The log with the study's rules for time limits."""
-    return log.under(study.effects.rule_on_overruns(study.replay.overrun), study.replay.unknown_limit)
+    return log.under(study.effects.overrun_option(study.replay.overrun), study.replay.unknown_limit)
 
 
 def _read_all(study: WorkloadStudy, folder: Path, site: SiteMachine) -> tuple[Workload, ...]:

@@ -76,7 +76,7 @@ class SingleReplay:
 
             with below_key("add"):
                 log = add_demands(log, additions)
-        overrun = effects.rule_on_overruns(options.overrun)
+        overrun = effects.overrun_option(options.overrun)
         self._log = site.place(log).under(overrun, options.unknown_limit)
         self.warnings = [*self._log.warnings, *site.machine.warnings]
         if knows_the_future(self.policy.settings):

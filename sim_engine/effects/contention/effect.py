@@ -8,7 +8,7 @@ from sim_engine.core.effects import set_pace
 from sim_engine.core.hooks import BEGIN, STARTED, STOPPED
 from sim_engine.core.resizing import resize
 from sim_engine.core.state import State
-from sim_engine.effects.contention.models import MODELS, Truth, pair_slowdown, pressure_of
+from sim_engine.effects.contention.models import MODELS, TrueSlowdowns, pair_slowdown, pressure_of
 from sim_engine.effects.contention.monitor import ALONE, RESOURCES, Monitor, new_monitor
 from sim_engine.effects.contention.nodes import END, Tenants, move_in, move_out, on_shared_nodes, worst_slowdown
 from sim_engine.effects.contention.settings import Contention, Measurements
@@ -27,7 +27,7 @@ _NO_TABLE = Measurements((), ints(0), ints(0), floats(0))
 
 class Contending(ReportingEffect):
     monitor: Monitor  # the part that policies may keep
-    truth: Truth
+    truth: TrueSlowdowns
     tenants: Tenants
     has_shared_nodes: bool
     changes: int  # of tenants, so far
@@ -155,7 +155,7 @@ def _contend(effect: Contending, state: State, event: int, job: int) -> int:
     return 0
 
 
-def _truth(keys: Contention, workload: Workload, seed: int, application: Ints, count: int) -> Truth:
+def _truth(keys: Contention, workload: Workload, seed: int, application: Ints, count: int) -> TrueSlowdowns:
     table = (keys.table() if keys.model == "table" else None) or _NO_TABLE
     pair, row = np.unique(table.application * count + table.partner, return_inverse=True)
     measured = np.bincount(row, table.slowdown) / np.bincount(row)
@@ -165,7 +165,7 @@ def _truth(keys: Contention, workload: Workload, seed: int, application: Ints, c
         else factor * traits(workload, columns, keys.application, keys.noise, seed).ravel()
         for factor, columns in ((keys.pressure, PRESSURES), (keys.sensitivity, SENSITIVITIES))
     )
-    return Truth(
+    return TrueSlowdowns(
         model=MODELS.index(keys.model),
         pressure=pressure,
         sensitivity=sensitivity,

@@ -9,7 +9,7 @@ _THRESHOLD, _SMOOTH, _QUEUEING, _TABLE = range(len(MODELS))
 _BUSIEST = 0.95  # a queue's utilisation stops here
 
 
-class Truth(Block):
+class TrueSlowdowns(Block):
     """A slowdown is found by `forget_others`, then `add_other` for each other job on the node, then `slowdown_of`."""
 
     model: int
@@ -27,19 +27,19 @@ class Truth(Block):
 
 
 @inlined
-def pressure_of(truth: Truth, job: int, resource: int, scale: float) -> float:
+def pressure_of(truth: TrueSlowdowns, job: int, resource: int, scale: float) -> float:
     return min(1.0, truth.pressure[job * RESOURCES + resource] * scale)
 
 
 @inlined
-def forget_others(truth: Truth) -> None:
+def forget_others(truth: TrueSlowdowns) -> None:
     truth.excess = 0.0
     for resource in range(RESOURCES):
         truth.others[resource] = 0.0
 
 
 @compiled
-def add_other(truth: Truth, job: int, other: int, scale: float) -> None:
+def add_other(truth: TrueSlowdowns, job: int, other: int, scale: float) -> None:
     if truth.model == _TABLE:
         pair = 1.0 * truth.application[job] * truth.applications + truth.application[other]
         at = count_below(truth.pair, len(truth.pair), pair)
@@ -51,7 +51,7 @@ def add_other(truth: Truth, job: int, other: int, scale: float) -> None:
 
 
 @compiled
-def slowdown_of(truth: Truth, job: int, scale: float) -> float:
+def slowdown_of(truth: TrueSlowdowns, job: int, scale: float) -> float:
     slowdown = 1 + truth.excess
     for resource in range(RESOURCES):
         own, others = pressure_of(truth, job, resource, scale), truth.others[resource]
@@ -66,7 +66,7 @@ def slowdown_of(truth: Truth, job: int, scale: float) -> float:
 
 
 @compiled
-def pair_slowdown(truth: Truth, job: int, partner: int) -> float:
+def pair_slowdown(truth: TrueSlowdowns, job: int, partner: int) -> float:
     forget_others(truth)
     add_other(truth, job, partner, 1.0)
     return slowdown_of(truth, job, 1.0)

@@ -1,6 +1,6 @@
 """Who runs on each shared node of a described machine."""
 
-from sim_engine.effects.contention.models import Truth, add_other, forget_others, slowdown_of
+from sim_engine.effects.contention.models import TrueSlowdowns, add_other, forget_others, slowdown_of
 from sim_engine.ledgers.layout import Planner
 from sim_engine.native import Block, Floats, Ints, compiled, inlined
 
@@ -45,7 +45,7 @@ def move_out(tenants: Tenants, planner: Planner, job: int) -> None:
 
 
 @compiled
-def worst_slowdown(tenants: Tenants, planner: Planner, truth: Truth, job: int) -> float:
+def worst_slowdown(tenants: Tenants, planner: Planner, truth: TrueSlowdowns, job: int) -> float:
     """The job's highest slowdown over its nodes, or 0 if it shares none of them."""
     worst = 0.0
     for claim in range(planner.claims.first[job], planner.claims.stop[job]):
