@@ -19,9 +19,8 @@ def print_replay(title: str, account: Mapping[str, Any], result: Result) -> None
     print(f"{account['jobs_read']:,} jobs read: {account['jobs_simulated']:,} simulated{set_aside}")
     print(not_run_sentence(metrics))
     suffixes = ["", *(f"_{name}" for name in SIZE_CLASSES)]
-    rows: Any = [
-        [item.name, *(metric_cell(item.name, metrics[item.name + end]) for end in suffixes)] for item in OVERALL
-    ]
+    overall = [item.name for item in OVERALL]
+    rows: Any = [[name, *(metric_cell(name, metrics[name + end]) for end in suffixes)] for name in overall]
     heading = "Metrics by job size (`schedlab list` defines them)"
     print_table(Table(["metric", "all jobs", *SIZE_CLASSES], rows), heading)
     if "eligible" in result.jobs.column_names:

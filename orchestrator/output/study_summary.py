@@ -55,10 +55,8 @@ def _print_agents(results: Results) -> list[str]:
     print_table(own_objective_table(results), "Each agent on the objective that it was trained for")
     finals = sorted((row for row in results.runs if row["weights"]), key=lambda row: row["validation"])
     best = {row["agent"]: row["weights"] for row in finals}  # each agent's best seed on the validation period
-    return [
-        f"Weights of {agent}, for --policy: {results.folder.path / best[agent]}"
-        for agent in dict.fromkeys(row["agent"] for row in results.runs)
-    ]
+    agents = dict.fromkeys(row["agent"] for row in results.runs)
+    return [f"Weights of {agent}, for --policy: {results.folder.path / best[agent]}" for agent in agents]
 
 
 def report_and_track(folder: StudyFolder, user_names: bool = False) -> list[str]:

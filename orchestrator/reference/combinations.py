@@ -1,8 +1,9 @@
 """The page of what combines with what, from the rules that the built-in stages and effects declare."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import policies
 from orchestrator.output.markdown import code
@@ -26,11 +27,15 @@ effect is unused only if no trial, baseline or agent uses it, and a setting that
 is not named."""
 
 
+def built_in(registry: Mapping[str, Any]) -> list[tuple[str, Any]]:
+    """The stages or presets that come with schedlab, sorted by name."""
+    home = Path(policies.__file__).parent
+    return [(name, item) for name, item in sorted(registry.items()) if Path(item.source).is_relative_to(home)]
+
+
 def declared_rules() -> dict[str, tuple[Rule, ...]]:
     """The rules of each effect, of each built-in stage as `role=name`, and of each role as a whole."""
-    home = Path(policies.__file__).parent
-    kinds = ((role, kind) for role in STAGES for _, kind in sorted(STAGES[role].items()))
-    stages = {f"{role}={kind.name}": kind.rules for role, kind in kinds if Path(kind.source).is_relative_to(home)}
+    stages = {f"{role}={kind.name}": kind.rules for role in STAGES for _, kind in built_in(STAGES[role])}
     return {name: kind.rules for name, kind in EFFECTS.items()} | stages | ROLE_RULES
 
 
@@ -38,11 +43,8 @@ def combinations_page() -> Iterator[str]:
     effects = [name for name in EFFECTS if any(_cell(rules, name) for rules in declared_rules().values())]
     cells = ((part, tuple(_cell(rules, name) for name in effects)) for part, rules in declared_rules().items())
     yield from (_INTRODUCTION, "## Stages and effects", _MATRIX, _table([*map(code, effects)], cells))
-    yield from ("## Needs", _rule_table(["Needs", "Depending on", "Because"], Needs, _requirement))
-    yield from (
-        "## Conflicts",
-        _rule_table(["Cannot be used with", "Depending on", "Because"], Conflicts, _requirement),
-    )
+    for kind, verb in ((Needs, "Needs"), (Conflicts, "Cannot be used with")):
+        yield from (f"## {kind.__name__}", _rule_table([verb, "Depending on", "Because"], kind, _requirement))
     yield from ("## Warnings", _WARNINGS, _rule_table(["Warning", "Only with", "Not with"], Caution, _caution))
     yield from ("## Traits", "The tables above refer to some stages and effects by these traits.")
     yield _rule_table(["Trait"], Trait, lambda rule, _: (rule.name + (", with some settings" if rule.when else ""),))

@@ -1,8 +1,12 @@
 """What each page holds."""
 
+import inspect
+import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from pathlib import Path
+from typing import Any
+
+import typer
 
 import policies
 import sim_engine
@@ -10,8 +14,7 @@ from orchestrator.batch.site import SiteProfile
 from orchestrator.cli.main import app
 from orchestrator.output.key_descriptions import Key, keys_of
 from orchestrator.output.markdown import bounded, code, literal
-from orchestrator.reference.combinations import combinations_page
-from orchestrator.reference.interfaces import commands, members
+from orchestrator.reference.combinations import built_in, combinations_page
 from orchestrator.reference.keys import study_keys
 from policies.learning.algorithms import AGENTS, ALGORITHMS
 from policies.parameters import StageParameter
@@ -54,7 +57,7 @@ def pages() -> dict[str, str]:
         "policies.md": _policies(),
         "combinations.md": ["# Combinations", _NOTE, *combinations_page()],
         "metrics.md": _metrics(),
-        "commands.md": ["# Commands", _NOTE, *commands(app)],
+        "commands.md": ["# Commands", _NOTE, *_command("schedlab", typer.main.get_command(app))],
         "python.md": _python(),
     }
     return {name: "\n\n".join(blocks) + "\n" for name, blocks in parts.items()}
@@ -101,10 +104,6 @@ def _algorithms() -> Iterator[str]:
         yield from (f"### {name}", str(recipe.__doc__), _key_table(own_keys))
 
 
-def _is_built_in(source: str) -> bool:
-    return Path(source).is_relative_to(Path(policies.__file__).parent)
-
-
 def _settings(values: dict[str, object]) -> str:
     return ", ".join(code(f"{key}={literal(value)}") for key, value in values.items())
 
@@ -117,15 +116,12 @@ def _parameter(parameter: StageParameter) -> str:
 
 def _policies() -> Iterator[str]:
     yield from ("# Policies", f"{_NOTE} [Policies](../guide/policies.md) explains them, and leads to each one's page.")
-    presets = {name: item for name, item in sorted(PRESETS.items()) if _is_built_in(item.source)}
     yield "## Presets"
-    rows = [[code(name), item.summary, _settings(dict(item.settings))] for name, item in presets.items()]
+    rows = [[code(name), item.summary, _settings(dict(item.settings))] for name, item in built_in(PRESETS)]
     yield to_markdown(["Name", "Does", "Settings"], rows)
     for role, kinds in STAGES.items():
-        stages = {name: kind for name, kind in sorted(kinds.items()) if _is_built_in(kind.source)}
-        rows = [
-            [code(name), kind.summary, "<br>".join(map(_parameter, kind.parameters))] for name, kind in stages.items()
-        ]
+        stages = built_in(kinds)
+        rows = [[code(name), kind.summary, "<br>".join(map(_parameter, kind.parameters))] for name, kind in stages]
         yield from (f"## {role}", to_markdown(["Stage", "Does", "Parameters, with their defaults"], rows))
     rows = [[code(name), kind.summary, _settings(kind.recipe.model_dump(mode="json"))] for name, kind in AGENTS.items()]
     yield from ("## Agents", to_markdown(["Name", "Is", "Hyperparameters"], rows))
@@ -159,7 +155,44 @@ def _metrics() -> Iterator[str]:
         yield from (f"## In a {study.kind} study", _metric_table(tuple(study.metrics.values()), of_replay=False))
 
 
+def _command(name: str, command: Any) -> Iterator[str]:
+    if not hasattr(command, "commands"):
+        rows = [[code(_usage(item)), _meaning(item)] for item in command.params if not item.hidden]
+        yield from (f"## {name}", inspect.cleandoc(command.help), to_markdown(["Argument", "Meaning"], rows))
+    for word, inner in getattr(command, "commands", {}).items():
+        yield from _command(f"{name} {word}", inner) if not inner.hidden else ()
+
+
+def _usage(parameter: Any) -> str:
+    value = parameter.metavar or parameter.name.upper()
+    if parameter.param_type_name == "argument":
+        return value
+    names = ", ".join([*parameter.opts, *parameter.secondary_opts])
+    return names if parameter.is_flag else f"{names} {value}"
+
+
+def _meaning(parameter: Any) -> str:
+    takes_value = parameter.param_type_name == "option" and not parameter.is_flag
+    default = f" Default: {code(parameter.default)}." if takes_value and parameter.default is not None else ""
+    return (parameter.help or "") + default
+
+
 def _python() -> Iterator[str]:
     yield from ("# Python", f"{_NOTE} [What keeps working](../compatibility.md) says what is promised of these names.")
     yield "`import schedlab` provides them all, and `help(schedlab.NAME)` shows the arguments of each, with an example."
-    yield members(sim_engine, policies)
+    public = {name: getattr(package, name) for package in (sim_engine, policies) for name in package.__all__}
+    named = {name: item for name, item in sorted(public.items()) if inspect.isfunction(item) or inspect.isclass(item)}
+    rows = [[code(name + _arguments(item)), _summary(item)] for name, item in named.items()]
+    yield to_markdown(["Name", "Does"], rows)
+
+
+def _arguments(member: Any) -> str:
+    if inspect.isclass(member):
+        return ""
+    signature = inspect.signature(member)
+    bare = [item.replace(annotation=item.empty) for item in signature.parameters.values()]
+    return re.sub("=<[^>]*>", "=...", str(signature.replace(parameters=bare, return_annotation=signature.empty)))
+
+
+def _summary(member: Any) -> str:
+    return " ".join((member.__doc__ or "").partition("\n\n")[0].split())

@@ -153,10 +153,8 @@ class Store:
 
     def add_training(self, trainer: Trainer) -> list[TrainedAgent]:
         """Write the weights and tables of finished training, and return the agents as policies."""
-        for candidate in trainer.finals:
-            write_file(
-                self.path / layout.trained_file(candidate.agent, candidate.run.seed), candidate.run.weights().content
-            )
+        for final in trainer.finals:
+            write_file(self.path / layout.trained_file(final.agent, final.run.seed), final.run.weights().content)
         for name, table in training_tables(trainer).items():
             _write_table(self.path / name, table)
         return [agent for final in trainer.finals for agent in as_policies(final)]

@@ -8,7 +8,7 @@ import shutil
 import sqlite3
 import tempfile
 from collections.abc import Callable
-from contextlib import AbstractContextManager, closing
+from contextlib import AbstractContextManager, closing, suppress
 from pathlib import Path
 from typing import TypeVar
 from urllib.parse import quote
@@ -58,15 +58,13 @@ def change(store: Path, make_change: Callable[[str], Answer]) -> Answer:
                 if earlier:
                     with replacing(store / f"{DATABASE}.{earlier}", database) as backup:
                         shutil.copyfile(database, backup)
-                try:
+                with suppress(InterruptedError):
                     with replacing(database) as partial:
                         shutil.copyfile(whole, partial)
                         _recover(database)
                         if _header(database) != before:
                             raise InterruptedError
-                except InterruptedError:
-                    continue
-                return answer
+                    return answer
     raise RunError(f"another program keeps writing to {database}. Try again once it has ended.")
 
 

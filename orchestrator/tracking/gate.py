@@ -40,7 +40,8 @@ class TokenGate:
             return await self._app(scope, receive, send)
         request = HTTPConnection(scope)
         host = request.headers.get("host", "")
-        cookie = f"schedlab-{_port_of(host)}"  # a browser keeps cookies by host alone
+        port = re.search(r":([0-9]+)$", host)
+        cookie = f"schedlab-{port[1] if port else 80}"  # a browser keeps cookies by host alone
         is_link = self._is_token(request.query_params.get("token", ""))
         scheme, _, given = request.headers.get("authorization", "").partition(" ")
         is_script = scheme.lower() in ("bearer", "token") and self._is_token(given.strip())
@@ -63,11 +64,6 @@ class TokenGate:
 
     def _is_token(self, text: str) -> bool:
         return secrets.compare_digest(text.encode(errors="replace"), self._token.encode())
-
-
-def _port_of(host: str) -> str:
-    match = re.search(r":([0-9]+)$", host)
-    return match[1] if match else "80"
 
 
 def _for_own_pages(send: Send) -> Send:

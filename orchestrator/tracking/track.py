@@ -61,12 +61,11 @@ def _store_for(folder: StudyFolder) -> Path:
 
 def _reason(error: Exception, address: str | None) -> str:
     text = str(error)
-    if address is None:
-        return text.partition("\n")[0][:300]
-    if any(mark in text for mark in ("code 401", "code 403", "UNAUTHENTICATED", "PERMISSION_DENIED")):
-        return f"it refused the login. {LOGIN_ADVICE}"
-    for secret in login_at(address).secrets:  # a server may quote the request
-        text = text.replace(secret, "***")
+    if address is not None:
+        if any(mark in text for mark in ("code 401", "code 403", "UNAUTHENTICATED", "PERMISSION_DENIED")):
+            return f"it refused the login. {LOGIN_ADVICE}"
+        for secret in login_at(address).secrets:  # a server may quote the request
+            text = text.replace(secret, "***")
     return text.partition("\n")[0][:300]
 
 

@@ -48,12 +48,11 @@ def _current_database(store: Path, scratch: Path) -> Path:
     """The store's database, migrated if an older MLflow wrote it. A read-only store is migrated in a copy."""
     from orchestrator.tracking import database
 
-    if not database.older_revision(store / DATABASE):
-        return store / DATABASE
-    if os.access(store, os.W_OK):
+    if database.older_revision(store / DATABASE):
+        if not os.access(store, os.W_OK):
+            return database.read_only_copy(store / DATABASE, scratch)
         database.change(store, lambda _: None)
-        return store / DATABASE
-    return database.read_only_copy(store / DATABASE, scratch)
+    return store / DATABASE
 
 
 def _application(store: Path, database: Path, token: str) -> "ASGIApp":

@@ -82,8 +82,7 @@ class Block:
         self._adopt(np.zeros(self._numba_type_.words, np.int64))
         self._held: dict[str, Any] = {}
         self._retired: list[Any] = []
-        missing = [name for name in self._required if name not in values]
-        if missing:
+        if missing := [name for name in self._required if name not in values]:
             raise TypeError(f"{type(self).__name__} needs {', '.join(missing)}")
         for name, value in values.items():
             getattr(type(self), name).fset(self, value)

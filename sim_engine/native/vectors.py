@@ -52,11 +52,8 @@ def add_product(
             term = builder.fmul(value, row)
             builder.store(builder.fadd(builder.load(total), term), total)
         result, floor = builder.load(total), _spread(builder, floor)
-        builder.store(
-            builder.select(builder.fcmp_ordered(">", result, floor), result, floor),
-            vectors(memory, target, WORD(1)),
-            align=8,
-        )
+        larger = builder.select(builder.fcmp_ordered(">", result, floor), result, floor)
+        builder.store(larger, vectors(memory, target, WORD(1)), align=8)
         return context.get_dummy_value()
 
     return types.void(memory, *[types.int64] * 4, matrix, types.int64, types.float64), generate

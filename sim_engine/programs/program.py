@@ -64,9 +64,9 @@ class UserProgram(RecordedView):
         self._note_files_in_place()
         if self.record.is_kept:
             start_auditing()
-        if _FINDER not in sys.meta_path:
+        if _Finder not in sys.meta_path:
             places.installed_folders()  # now, since finding them asks what `watching` answers with their help
-            sys.meta_path.insert(0, _FINDER)
+            sys.meta_path.insert(0, _Finder)
             importlib.import_module = _import_by_name
         module = sys.modules[name] = types.ModuleType(name)
         module.__file__ = self.path
@@ -190,7 +190,9 @@ class UserProgram(RecordedView):
         self.prepare_import(name)
         if (found := self._find(name)) is None:
             if name == top and self.record.is_kept:
-                self._check_library(name)
+                self.require_library(name)
+                if ordinary_spec(name) and not is_library(name):  # only this computer has it
+                    raise ModuleNotFoundError(f"No module named '{name}'", name=name)
             return None
         origin, folders = found
         if origin and origin.endswith(tuple(EXTENSION_SUFFIXES)):
@@ -202,12 +204,6 @@ class UserProgram(RecordedView):
             spec.submodule_search_locations = folders and list(map(self.record.path, folders))
         self.modules[name] = types.ModuleType(name)  # until it has been made
         return spec
-
-    def _check_library(self, name: str) -> None:
-        """What this computer alone has under the name must not be imported."""
-        self.require_library(name)
-        if ordinary_spec(name) and not is_library(name):
-            raise ModuleNotFoundError(f"No module named '{name}'", name=name)
 
     def require_library(self, name: str) -> None:
         wanted, found = self.record.ask("library", name), self.record.look(Question("library", name))
@@ -255,14 +251,12 @@ class _RecordedLoader(SourceFileLoader):
 
 
 class _Finder:
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+    @staticmethod
+    def find_spec(name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         if not isinstance(program := caller(), UserProgram):
             return None
         with unwatched():
             return program.find_spec(name)
-
-
-_FINDER = _Finder()
 
 
 def _open(*arguments: Any, **options: Any) -> Any:

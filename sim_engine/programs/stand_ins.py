@@ -191,9 +191,8 @@ def _get_variable(view: RecordedView, real: Any, environment: Any, name: Any) ->
     frame: Any = sys._getframe(1)
     while frame.f_globals.get("__name__") in _ENVIRONMENT_MODULES:
         frame = frame.f_back
-    if MARK not in frame.f_builtins or not isinstance(name, str):
-        return real(environment, name)
-    if not view.is_input(name, view.record.look(Question("variable", name)) or ""):
+    is_from_program = MARK in frame.f_builtins and isinstance(name, str)
+    if not (is_from_program and view.is_input(name, view.record.look(Question("variable", name)) or "")):
         return real(environment, name)
     if (value := view.record.ask("variable", name)) is None:
         raise KeyError(name)
