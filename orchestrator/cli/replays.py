@@ -91,8 +91,7 @@ def workflow(
     Example: `schedlab workflow montage.json --machine-size 48`
     """
     from orchestrator.output.replay_summary import not_run_sentence
-    from sweeps.oneoff.replay import split_assignments
-    from sweeps.oneoff.workflow import WorkflowReplay, own_machine
+    from sweeps.oneoff.replay import WorkflowReplay, own_machine, split_assignments
 
     check_output_path(jobs_out, TABLE_FORMATS, force)
     if among is None and log_options != options.LogOptions(log_options.machine_size):

@@ -1,3 +1,4 @@
 """The built-in orders. The job with the lowest value goes first."""
 
-from policies.orders import alignment, class_aware, classic, multifactor, weighted
+# `schedlab list` shows the orders in the sequence of these imports.
+from policies.orders import demand_aware, classic, multifactor  # isort: skip

@@ -1,4 +1,4 @@
-"""Slurm's multifactor priority."""
+"""Orders that weigh several factors: Slurm's multifactor priority, and a simpler score to tune."""
 
 import math
 from typing import Annotated, NamedTuple
@@ -11,6 +11,8 @@ from policies.parameters import Duration
 from policies.registry import Role, register_stage
 from policies.rules import unused_at_zero
 from policies.slurm.fair_share import Associations, ShareTree, associations_of, classic, fair_tree, new_share_tree
+from policies.stages.job import Job
+from policies.stages.scoring import order
 from sim_engine.base.documents import Seconds, Whole
 from sim_engine.base.units import DAY, MINUTE
 from sim_engine.combinations.features import PARTITIONS, QOS, feature
@@ -157,3 +159,18 @@ def _new_multifactor(settings: PrioritySettings) -> Multifactor:
     )
     stage._settings = settings
     return stage
+
+
+# The terms are logarithms, so the same weights mean the same on any machine and in any unit.
+@order
+def weighted(
+    job: Job,
+    wait: Annotated[float, "The exponent w."] = 1.0,
+    estimate: Annotated[float, "The exponent e. Below 0, it favours short jobs."] = 0.0,
+    size: Annotated[float, "The exponent s. Above 0, it favours wide jobs."] = 0.0,
+    starvation: Annotated[Duration, "The wait after which a job goes ahead of all that have waited less."] = math.inf,
+) -> float:
+    """Highest (1 + wait)^w * estimate^e * size^s first; after waiting `starvation`, ahead of all, oldest first."""
+    if job.wait >= starvation:
+        return -math.inf
+    return -(wait * math.log(1 + job.wait) + estimate * math.log(job.estimate) + size * math.log(job.size))

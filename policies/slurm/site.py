@@ -10,10 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from policies.slurm.clusters import Candidates, clusters_in
 from policies.slurm.conf import ABSENT, SlurmConf, parse_conf
 from policies.slurm.doubts import hidden_gpus, hidden_jobs
-from policies.slurm.dumps import COMMANDS, AssociationTree, merged, read_dump
+from policies.slurm.dumps import COMMANDS, AssociationTree, Candidates, clusters_in, merged, read_dump
 from policies.slurm.hardware import take_hardware
 from policies.slurm.settings import take_settings
 from sim_engine.base.errors import InputError

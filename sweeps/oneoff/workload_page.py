@@ -53,7 +53,6 @@ def load_figure(workload: Workload, summary: Summary) -> Figure | None:
         axes.stairs(mean / wait_unit, edges / unit, fill=True, color=ORANGE)
         axes.set(ylabel=f"mean recorded\nwait ({wait_name})", ylim=(0, None))
     figure.axes[-1].set_xlabel(f"{unit_name} from the first submit, in steps of {format_duration(edges[1])}")
-    add_legend(figure)
     return figure
 
 
@@ -75,7 +74,6 @@ def cycle_figure(workload: Workload, summary: Summary) -> Figure | None:
             axes.set_xlabel("hour of the day" if dated else "hour of the day, from the first submit")
         axes.axhline(1, color="black", lw=0.7, ls=":")
     places[0].set_ylabel("submitted, over the mean rate")
-    add_legend(figure)
     return figure
 
 
@@ -96,7 +94,6 @@ def size_figure(workload: Workload, summary: Summary) -> Figure:
         _power_ticks(axis, format_number)
     _time_ticks(times.xaxis)
     _time_ticks(both.yaxis)
-    add_legend(figure)
     return figure
 
 
@@ -115,7 +112,6 @@ def limit_figure(workload: Workload, summary: Summary) -> Figure | None:
     accuracy.set_xticks([*np.arange(-0.5, 9, 2), 10], [*map(str, range(0, 100, 20)), "reached"])
     accuracy.set(xlabel="percent of the limit used", ylabel="share")
     accuracy.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    add_legend(figure)
     return figure
 
 
@@ -129,7 +125,6 @@ def demand_figure(workload: Workload, summary: Summary) -> Figure | None:
         _cumulative(axes, amounts[amounts > 0], work(workload)[amounts > 0], label)
         _power_ticks(axes.xaxis, tables.amount_format(name))
     places[0].set_ylabel("share at or below")
-    add_legend(figure)
     return figure
 
 
@@ -143,7 +138,6 @@ def class_figure(workload: Workload, summary: Summary) -> Figure:
             axes.text(place, 0.02, "unknown" if row["missing"] else "none", ha="center", color="dimgrey")
     axes.set(ylabel="share", ylim=(0, 1))
     axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    add_legend(figure)
     return figure
 
 
@@ -222,8 +216,9 @@ def write_workload_page(folder: Path, workload: Workload, summary: Summary) -> P
     lead = [" ".join(tables.account_lines(summary)), "Work is processors times run time, up to the limit."]
     with house_style():
         for section in sections:
-            if section.name in _FIGURES:
-                section.figure = _FIGURES[section.name](workload, summary)
+            if section.name in _FIGURES and (figure := _FIGURES[section.name](workload, summary)):
+                add_legend(figure)
+                section.figure = figure
         for path in page_files(folder):
             path.unlink(missing_ok=True)
         return write_page(folder, tables.title(summary), lead, summary["warnings"], sections)

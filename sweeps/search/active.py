@@ -30,8 +30,6 @@ Params = dict[str, Any]
 
 
 class _GaussianProcess:
-    """A Gaussian process on one quantity."""
-
     def __init__(self, features: int) -> None:
         smooth = kernels.Matern(np.ones(features), (0.1, 30), nu=2.5)
         noise = kernels.WhiteKernel(1e-2, (1e-6, 0.5))

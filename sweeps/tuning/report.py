@@ -15,7 +15,6 @@ from sweeps.tuning.match import TOLERANCE, Match
 from sweeps.tuning.option import Option
 from sweeps.tuning.record import TuningRecord
 
-_GROUPS_SHOWN = 5
 _MATCH_COLUMNS = ("recorded mean", "replayed mean", "error", "recorded p90", "replayed p90", "error")
 
 
@@ -97,7 +96,7 @@ def option_table(advice: Advice) -> Table:
     return Table(["settings", *(item.metric for item in first.contrasts), "max_wait", "verdict"], rows)
 
 
-def group_table(option: Option, most: int = _GROUPS_SHOWN) -> Table:
+def group_table(option: Option, most: int = 5) -> Table:
     """The busiest groups of each kind, those that it harms, and the one that loses most."""
     rows: list[list[str | Cell]] = []
     for kind, groups in option.groups.items():
