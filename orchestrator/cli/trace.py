@@ -110,9 +110,11 @@ def convert(
     from sim_engine.logs.writing import check_output, write_workload
     from sweeps.oneoff.workload_tables import set_aside_text
 
+    site = log_options.site(log)  # a wrong option is reported before a wrong output
     check_output(out, force=True, batsim_version=batsim_version)
     check_output_path(out.expanduser(), None, force)
-    workload = log_options.read(log)
+    workload = site.read()
+    warn(workload.warnings)
     notes = write_workload(workload, out, anonymize=anonymize, batsim_version=batsim_version, force=force)
     aside = set_aside_text(workload.set_aside)
     labelled = marked(str(out), workload.synthetic) + (" (anonymised)" if anonymize else "")
