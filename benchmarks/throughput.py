@@ -23,12 +23,12 @@ from sweeps.evaluation.campaign import Campaign
 from sweeps.evaluation.scores import objective_values
 from sweeps.evaluation.tasks import Evaluator, Task
 from sweeps.finished.report import write_report
+from sweeps.kinds.replay.schema import ReplayStudy
 from sweeps.loading import load_plan
 from sweeps.report.entries import Entry
 from sweeps.stored.folder import StudyFolder
 from sweeps.study.plan import Plan
 from sweeps.study.policies import make_policy
-from sweeps.study.schema import WorkloadStudy
 
 CORES = 2
 
@@ -102,7 +102,7 @@ _evaluators: list[Evaluator] = []  # one per Tune actor, which is reused
 def _tune_trial(config: dict[str, Any], plan: Plan) -> dict[str, float]:
     if not _evaluators:
         _evaluators.append(Evaluator(plan))
-    assert isinstance(plan.study, WorkloadStudy)
+    assert isinstance(plan.study, ReplayStudy)
     values = _evaluators[0].run(Task("", make_policy(plan.study.policy, config).settings, 0)).values
     assert values is not None
     return dict(zip("ab", objective_values(plan.study, values).tolist(), strict=True))
