@@ -246,6 +246,22 @@ def _build(
         "0 means `bf_max_job_test`.",
     ] = 0,
     bf_resolution: Annotated[Duration, "The step to which times are rounded for `bf_node_space_size`."] = MINUTE,
+    bf_max_job_part: _Count = 0,
+    bf_max_job_user_part: _Count = 0,
+    bf_max_job_assoc: _Count = 0,
+    bf_max_job_start: _Count = 0,
+    bf_job_part_count_reserve: _Count = 0,
+    bf_min_age_reserve: Duration = 0.0,
+    bf_min_prio_reserve: _Count = 0,
+    bf_one_resv_per_job: bool = False,
+    bf_licenses: bool = False,
+    bf_continue: bool = False,
+    bf_max_time: Duration = 0.0,
+    bf_yield_interval: Duration = 2.0,
+    bf_yield_sleep: Duration = 0.5,
+    test_time: Duration = 0.0,
+    partition_job_depth: _Count = 0,
+    assoc_limit_stop: bool = False,
 ) -> SlurmSelector:
     """Start jobs in order at each event. Every `bf_interval`, plan `bf_max_job_test` jobs up to `bf_window` ahead."""
     if not 1 <= bf_resolution < math.inf:

@@ -4,10 +4,16 @@ import math
 
 from sim_engine.core.events import ELIGIBLE, push
 from sim_engine.core.queue import enqueue, open_gaps
-from sim_engine.core.state import HELD, QUEUED, State
+from sim_engine.core.state import HELD, QUEUED, State, View
 from sim_engine.native import call_python, call_stage, compiled, inlined, shared
 
 _LONG_QUEUE = 1024  # a queue longer than this gets new gaps each time that this many jobs have joined it
+
+
+@inlined
+def ages_from(view: View, job: int) -> float:
+    """The time from which a waiting job gains priority from its age. It is infinite while a limit prevents that."""
+    return view.eligible[job] if view.has_dependencies else view.submit[job]
 
 
 @inlined

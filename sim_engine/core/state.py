@@ -149,6 +149,8 @@ class Selector(PolicyStage):
     """One scheduling pass: `function(stage, view)` starts jobs and returns PASS_OVER or NEED_DECISION."""
 
     books_many: bool  # it may hold more than one reservation at a time
+    books_whole_nodes: bool  # on shared nodes it chooses nodes as Slurm does, and its reservations hold them whole
+    ignores_licenses: bool  # it reserves no licences, so they hold a job back in the way that a usage limit does
 
 
 class Placer(PolicyStage):

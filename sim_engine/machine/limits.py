@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from sim_engine.base.documents import Seconds, Section, Whole
+from sim_engine.base.documents import Number, Seconds, Section, Whole
 from sim_engine.machine.node_types import Capacity, Count, Names
 
 ROOT = "root"  # the account above all others
@@ -12,6 +12,8 @@ ROOT = "root"  # the account above all others
 Priority = Annotated[Whole, Field(ge=0, lt=2**32)]
 Shares = Priority | Literal["parent"]
 Amounts = dict[str, Annotated[Capacity, Field(gt=0)]]
+Weight = Annotated[Number, Field(ge=0)]
+PreemptMode = Literal["never", "requeue", "cancel", "suspend"]
 
 
 class RunningLimits(Section):
@@ -30,6 +32,18 @@ class RunningLimits(Section):
     8`."""
     user_max_resources: Amounts = Field(default_factory=dict)
     """As `max_resources`, for each user."""
+    max_run_minutes: Amounts = Field(default_factory=dict)
+    """A limit on what its running jobs hold, times the minutes that are left of their time limits, as `cores: 6000`."""
+    user_max_run_minutes: Amounts = Field(default_factory=dict)
+    """As `max_run_minutes`, for each user."""
+    max_submitted: Count | None = None
+    """The most of its jobs that may wait or run at once. A further job is submitted when one of them ends."""
+    user_max_submitted: Count | None = None
+    """As `max_submitted`, for each user."""
+    max_accruing: Count | None = None
+    """The most of its waiting jobs that gain priority from their age at once. Absent: all."""
+    user_max_accruing: Count | None = None
+    """As `max_accruing`, for each user."""
 
     def limits(self) -> dict[tuple[str, str], float]:
         """The limits that are set, by scope ("" for all jobs, "user" or "account") and by what they count."""
@@ -58,6 +72,23 @@ class Partition(RunningLimits):
     """In the `multifactor` order, the jobs of a higher tier go first."""
     qos: str | None = None
     """A QOS whose limits cover its jobs too. Partitions that name the same one share its counts."""
+    billing: dict[str, Weight] = Field(default_factory=dict)
+    """What fair share charges for a second of each resource, as `{cores: 1, gpus: 8}`. Memory is charged by the
+    gigabyte. Absent: 1 for each processor."""
+    memory_per_core: Capacity = 0
+    """The memory, for each processor, of its jobs that state none."""
+    memory_per_gpu: Capacity = 0
+    """As `memory_per_core`, for each GPU. It takes precedence for jobs that have GPUs."""
+    memory_per_node: Capacity = 0
+    """As `memory_per_core`, for each node."""
+    exclusive: bool = False
+    """Whether the backfill stage `slurm` gives its jobs whole nodes, even where the nodes are shared."""
+    least_loaded: bool = False
+    """Whether the backfill stage `slurm` puts its jobs on the shared nodes that have the most free cores."""
+    preempt_mode: PreemptMode | None = None
+    """What happens to its jobs when they are preempted by partition. Absent: `preemption.mode`."""
+    grace: Seconds = 0
+    """How long its jobs run on after they have been chosen for preemption by partition."""
 
 
 class UsageLimits(RunningLimits):
@@ -74,6 +105,24 @@ class Qos(UsageLimits):
     """As `max_in_use`, for each account."""
     account_max_resources: Amounts = Field(default_factory=dict)
     """As `max_resources`, for each account."""
+    account_max_run_minutes: Amounts = Field(default_factory=dict)
+    """As `max_run_minutes`, for each account."""
+    account_max_submitted: Count | None = None
+    """As `max_submitted`, for each account."""
+    account_max_accruing: Count | None = None
+    """As `max_accruing`, for each account."""
+    usage_factor: Weight = 1
+    """The factor by which its jobs' usage is multiplied, for fair share and for `max_run_minutes`."""
+    preempts: Names = ()
+    """The QOS whose jobs its jobs may preempt, under `preemption.by: qos`."""
+    preempt_mode: PreemptMode | None = None
+    """What happens to its jobs when they are preempted by QOS. Absent: `preemption.mode`."""
+    grace: Seconds = 0
+    """How long its jobs run on after they have been chosen for preemption by QOS."""
+    exempt: Seconds | None = None
+    """How long its jobs run before they may be preempted. Absent: `preemption.exempt`."""
+    no_reserve: bool = False
+    """Whether the backfill stage `slurm` makes no reservations for its jobs."""
     before_partition: bool = False
     """Whether, under `limit_rule: first`, its limits take precedence over those of the partition's QOS."""
     lifts_max_time: bool = False
@@ -93,3 +142,5 @@ class MachineAccount(UsageLimits):
     """Each user's shares, or `parent` to use the account's own. A user who is not listed has one share."""
     user_limits: dict[str, UsageLimits] = Field(default_factory=dict)
     """The limits of one user's jobs in this account."""
+    usage: dict[str, Weight] = Field(default_factory=dict)
+    """Each user's fair-share usage from before the log, in billed seconds, as it stood at `usage_time`."""

@@ -20,7 +20,7 @@ from sim_engine.base.documents import (
     validate,
 )
 from sim_engine.base.errors import excerpt, suggest
-from sim_engine.machine.limits import ROOT, MachineAccount, Partition, Qos, RunningLimits
+from sim_engine.machine.limits import ROOT, MachineAccount, Partition, PreemptMode, Qos, RunningLimits, Weight
 from sim_engine.machine.node_types import Capacity, Count, NodeType, check_node_types, host_numbers
 from sim_engine.machine.periods import Maintenance, Reservation, ReservedPeriod
 from sim_engine.machine.resources import DEMANDS, LICENSE, TYPED_GPUS
@@ -34,6 +34,15 @@ class Preemption(Section):
     """Run time between the points from which a preempted job can resume; 0 for any point. Absent: it starts again."""
     restart: Seconds = 0
     """The extra run time that a job needs each time that it restarts after a preemption."""
+    by: Literal["qos", "partition"] | None = None
+    """Under the backfill stage `slurm`, a job preempts the jobs of the QOS that its own `preempts`, or those of the
+    partitions of a lower tier. Absent: it preempts none."""
+    mode: PreemptMode = "requeue"
+    """What happens to a job that `slurm` preempts, unless its QOS or partition has a `preempt_mode`."""
+    exempt: Seconds = 0
+    """How long a job runs before `slurm` may preempt it."""
+    youngest_first: bool = False
+    """Whether `slurm` preempts the jobs that started last, and not those of the lowest QOS priority or tier."""
 
 
 class Machine(RunningLimits):
@@ -67,6 +76,14 @@ class Machine(RunningLimits):
     Slurm."""
     only_listed_users: bool = False
     """Whether a user whom `accounts` does not list has the [fair-share factor](../models/slurm.md#priority) 0."""
+    billing_rule: Literal["sum", "max"] = "sum"
+    """Whether a job is charged the sum of the terms of its partition's `billing`, or the largest term among the nodes'
+    resources plus the terms of the others."""
+    resource_priority: dict[str, Weight] = Field(default_factory=dict)
+    """Weights in the [`multifactor` order](../models/slurm.md#priority) for a job's share of a type of GPU, another
+    generic resource or a licence, as `gpus:a100: 1000`."""
+    usage_time: Number | None = None
+    """The log's time, in seconds, at which the accounts' `usage` was measured. Absent: the first submit."""
     maintenance: Annotated[tuple[Maintenance, ...], listed] = ()
     """A [maintenance period](../models/machines.md#maintenance-periods-and-reservations), in which nodes run no job."""
     reservations: dict[str, Reservation] = Field(default_factory=dict)

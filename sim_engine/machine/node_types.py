@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from sim_engine.base.documents import BadKeyError, Number, Quantity, Section, Whole, listed
 from sim_engine.machine.hostlist import expand_hosts
-from sim_engine.machine.resources import MAX_AMOUNT, MAX_MACHINE_SIZE, TYPED_GPUS
+from sim_engine.machine.resources import GRES, MAX_AMOUNT, MAX_MACHINE_SIZE, TYPED_GPUS
 
 MAX_SHARED_NODES = 100_000
 
@@ -47,6 +47,12 @@ class NodeType(Section):
     """How many of its `gpus` are of each type, as `a100: 4`, for the jobs that name one in the column `gpu_type`."""
     ssd: Capacity = 0
     """Bytes of local storage per node."""
+    gres: dict[str, Capacity] = Field(default_factory=dict)
+    """Other generic resources per node, as `nvme: 2`. A job's demand for `nvme` is in the column `gres_nvme`."""
+    features: Names = ()
+    """The features of these nodes, which jobs ask for in the column `constraint`."""
+    weight: Annotated[Whole, Field(ge=0, lt=2**32)] = 1
+    """The backfill stage `slurm` gives a job the nodes of the lowest weight that have room."""
     speed: Number = Field(default=1, ge=1e-3, le=1e3)
     """The speed of these nodes, relative to those on which the log's run times were measured."""
     shared: bool = False
@@ -56,6 +62,8 @@ class NodeType(Section):
 
     def amount_of(self, resource: str) -> float:
         """The amount of a resource per node. `gpus:a100` stands for the GPUs of that type."""
+        if resource.startswith(GRES):
+            return sum(count for name, count in self.gres.items() if GRES + name.lower() == resource)
         if not resource.startswith(TYPED_GPUS):
             return float(getattr(self, resource))
         return sum(count for kind, count in self.gpu_types.items() if TYPED_GPUS + kind.lower() == resource)

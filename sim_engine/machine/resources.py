@@ -8,3 +8,5 @@ DEMANDS = (*IN_BYTES, "gpus", "power")  # what jobs may ask for besides processo
 BESIDE_CORES = ("memory", "gpus", "ssd")  # what a node has besides cores
 LICENSE = "license_"  # the prefix of a licence's name
 TYPED_GPUS = "gpus:"  # the prefix of a type of GPU, as in `gpus:a100`
+GRES = "gres_"  # the prefix of a generic resource of nodes other than GPUs, as in `gres_nvme`
+SITE_NAMED = (TYPED_GPUS, GRES, LICENSE)  # the prefixes of the resources that each site names itself

@@ -23,6 +23,10 @@ TEXTS = (
     "gpu_type",
     "partitions",
     "cluster",
+    "constraint",  # the features that its nodes must have, in Slurm's syntax
+    "background",  # why the job takes part in a replay but not in its results; empty for an ordinary job
+    "recorded_hosts",  # the nodes on which it really ran
+    "recorded_reason",
 )
 SHARE, STEP = "speedup_share_", "speedup_step_"  # prefixes of the name of a pool in which tasks are moldable
 HELD, LOG_ROW = "held_for", "log_row"  # of a released log: the seconds that a job was held, and its row before
@@ -30,7 +34,7 @@ INHERITED = "limit_inherited"  # whether a job's limit is that of its partition 
 COMM_PATTERNS = ("uniform", "many-to-many", "stencil", "ring", "bisection")  # the values of `comm_pattern`
 COMM_CLASSES = ("light", "heavy")  # the values of `comm_class`
 SWF_CODES = ("group", "executable", "queue")
-WHOLES = ("size", "user", "nodes", "nice", "array", *SWF_CODES)
+WHOLES = ("size", "user", "nodes", "nice", "array", "array_throttle", "task_cores", *SWF_CODES)
 KNOWN = (
     *ALWAYS,
     "recorded_wait",
@@ -46,10 +50,27 @@ KNOWN = (
     "nice",
     "comm_fraction",
     "array",
+    "array_throttle",  # the most tasks of its array that may run at once
+    "task_cores",  # if not 0, its nodes may get unequal numbers of cores, in multiples of this
+    "any_nodes",  # whether it accepts another number of nodes than `nodes`
+    "exclusive",  # whether it shares no node
+    "cancelled_after",  # the seconds from its submit until it was cancelled in the queue
+    "runtime_guessed",  # whether the log does not show how long it would have run
+    "recorded_priority",
     *SWF_CODES,
 )
 
-_MINUS_ONE = (*TYPES, "recorded_wait", "eligible", "nodes", "comm_fraction", "array", *SWF_CODES)
+_MINUS_ONE = (
+    *TYPES,
+    "recorded_wait",
+    "recorded_priority",
+    "eligible",
+    "cancelled_after",
+    "nodes",
+    "comm_fraction",
+    "array",
+    *SWF_CODES,
+)
 
 
 def blank(name: str) -> Any:

@@ -4,11 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sim_engine.machine.resources import MAX_AMOUNT, TYPED_GPUS
+from sim_engine.machine.resources import GRES, MAX_AMOUNT, TYPED_GPUS
 from sim_engine.native import Floats, Ints
 from sim_engine.workloads.job_table import JobTable
 
 _FINE = 1000  # parts into which one unit of a small resource, such as a GPU, can be divided
+
+
+_GIGABYTE = 1 << 30
 
 
 class Shapes(NamedTuple):
@@ -32,3 +35,23 @@ def demand_for(workload: JobTable, resource: str) -> Floats:
     kinds, codes = workload.texts("gpu_type")
     asks = np.array([TYPED_GPUS + kind.lower() == resource.lower() for kind in kinds])
     return workload.amounts("gpus") * asks[codes]
+
+
+def billing_of(workload: JobTable, partition: Ints, nodes: Ints) -> Floats:
+    """What each job is charged for a second in this partition and on this many nodes, before its QOS's factor."""
+    assert workload.machine
+    billed = workload.amounts("size")
+    for at, section in enumerate(workload.machine.partitions.values()):
+        if not (section.billing and (members := partition == at).any()):
+            continue
+        of_nodes, others = np.zeros((2, np.count_nonzero(members)))
+        for name, weight in section.billing.items():
+            amount = (nodes if name == "nodes" else demand_for(workload, name))[members]
+            term = weight * amount / (_GIGABYTE if name in ("memory", "burst_buffer") else 1)
+            is_on_nodes = name in ("cores", "memory", "nodes", "gpus") or name.startswith((TYPED_GPUS, GRES))
+            if is_on_nodes and workload.machine.billing_rule == "max":
+                of_nodes = np.maximum(of_nodes, term)
+            else:
+                others += term
+        billed[members] = of_nodes + others
+    return billed
