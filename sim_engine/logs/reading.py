@@ -4,9 +4,12 @@ import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from sim_engine.base.errors import InputError, excerpt, suggest
 from sim_engine.logs.catalogue import entry_of, locate
+from sim_engine.logs.folders import JOBS_FILE, find_jobs_file
+from sim_engine.logs.formats.sacct import REMEDY
 from sim_engine.logs.recognition import FORMATS, read_log
 from sim_engine.logs.rows import UNSTATED_SIZE, ReadOptions, to_workload, with_machine_size
 from sim_engine.workloads.job_table import check_machine_size
@@ -22,16 +25,19 @@ def read_workload(
     columns: Sequence[str] | str | None = None,
     mapping: Mapping[str, str] | None = None,
     flops: float | None = None,
+    whole_queue: bool = False,
 ) -> Workload:
     """Read a job log. Rows that cannot be replayed are counted in the workload's `set_aside`.
 
     Args:
-        log: The path of a log, or the name of a public one, such as `kth-sp2`.
+        log: The path of a log or of a site's folder, or the name of a public log, such as `kth-sp2`.
         machine_size: The number of processors, in place of the number that the log states.
         format: The log's format, such as `swf` or `sacct`. By default it is detected from the file.
         columns: The names of the columns, in order, for a log without a header.
         mapping: Which column of a table holds what, and in which unit, as in `{"limit": "wall:min"}`.
         flops: The speed of one processor in flop/s, for Batsim's parallel profiles.
+        whole_queue: Also keep the jobs that never started, still run or took no time, and read Slurm's dependencies
+            and array throttles as rules. A replay of a Slurm site needs them.
 
     Example:
         >>> import schedlab
@@ -44,10 +50,12 @@ def read_workload(
     kind = None if format is None else str(format).lower()
     if kind is not None and kind not in FORMATS:
         raise InputError(f"{excerpt(format)} is not a format of log. {suggest(format, FORMATS)}")
-    options = _options(columns, mapping, flops)
+    options = _options(columns, mapping, flops)._replace(machine_size=machine_size, whole_queue=bool(whole_queue))
     path = locate(log)
-    name, entry = os.path.basename(os.path.normpath(log)), entry_of(path)
-    rows = read_log(path, kind, options._replace(machine_size=machine_size))
+    name, entry = os.path.basename(os.path.abspath(log) if path.is_dir() else os.path.normpath(log)), entry_of(path)
+    if path.is_dir() and kind != "pbs":
+        path = find_jobs_file(path) or path
+    rows = read_log(path, kind, options)
     if isinstance(rows, Workload):
         stored = with_longest_limit(replace(rows, name=name))
         return stored if machine_size is None else with_machine_size(stored, machine_size)
@@ -56,6 +64,13 @@ def read_workload(
         rows = rows._replace(machine_size=entry.machine_size, warnings=[*rows.warnings, note])
     workload = to_workload(rows, name, machine_size)
     return replace(workload, synthetic=True) if entry and entry.synthetic else workload
+
+
+def jobs_file(folder: str | os.PathLike[str]) -> Path:
+    """The file that holds the jobs of a site's folder: `jobs.sacct`, or else the only dump of sacct in it."""
+    if (found := find_jobs_file(Path(os.path.expanduser(folder)))) is None:
+        raise InputError(f"{folder} has no {JOBS_FILE}, and no other output of sacct. {REMEDY}")
+    return found
 
 
 def _options(

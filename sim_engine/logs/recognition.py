@@ -116,6 +116,20 @@ def read_log(path: Path, format: str | None, options: ReadOptions) -> Rows | Wor
         return _read_sheet(sheet, kind, options)
 
 
+def is_sacct_dump(source: InputFile) -> bool:
+    """Whether a file begins as one of sacct's dumps that can be replayed."""
+    if b"\0" in source.start and not source.start.startswith((b"\xff\xfe", b"\xfe\xff")):
+        return False
+    if is_json(source):
+        return any('"submission"' in line for _, line in source.look_ahead())
+    try:
+        _refuse_foreign_text(source)
+        header = _header(source, ReadOptions())
+    except InputError:
+        return False
+    return bool(header and sacct.is_sacct(header.names, True) and not sacct.missing_fields(header.names))
+
+
 def _refuse_unused(path: Path, kind: str, options: ReadOptions) -> None:
     if options.columns or options.mapping:
         raise InputError(f"{path} is read as {kind}, which has no columns to name. Leave out --columns and --map.")

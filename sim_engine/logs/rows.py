@@ -29,6 +29,7 @@ class ReadOptions(NamedTuple):
     mapping: Mapping[str, str] = {}
     flops: float | None = None
     machine_size: int | None = None
+    whole_queue: bool = False
 
 
 class Rows(NamedTuple):

@@ -27,9 +27,11 @@ TEXTS = (
     "background",  # why the job takes part in a replay but not in its results; empty for an ordinary job
     "recorded_hosts",  # the nodes on which it really ran
     "recorded_reason",
+    "other_options",  # the names of the scheduling options that it used and that no replay models, with commas
 )
 SHARE, STEP = "speedup_share_", "speedup_step_"  # prefixes of the name of a pool in which tasks are moldable
 HELD, LOG_ROW = "held_for", "log_row"  # of a released log: the seconds that a job was held, and its row before
+NEVER_STARTED = "never_started"  # as a `background`
 INHERITED = "limit_inherited"  # whether a job's limit is that of its partition or QOS
 COMM_PATTERNS = ("uniform", "many-to-many", "stencil", "ring", "bisection")  # the values of `comm_pattern`
 COMM_CLASSES = ("light", "heavy")  # the values of `comm_class`
@@ -57,6 +59,7 @@ KNOWN = (
     "cancelled_after",  # the seconds from its submit until it was cancelled in the queue
     "runtime_guessed",  # whether the log does not show how long it would have run
     "recorded_priority",
+    "recorded_lost",  # the seconds that it really ran before its last preemption
     *SWF_CODES,
 )
 

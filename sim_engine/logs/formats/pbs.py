@@ -71,7 +71,10 @@ def read_pbs_folder(folder: Path) -> Rows:
             else:
                 others.append(path.name)
     if not found:
-        raise InputError(f"{folder} cannot be read: it is a folder without PBS accounting files. Name one log in it.")
+        raise InputError(
+            f"{folder} cannot be read: it is a folder without PBS accounting files, "
+            "a jobs.sacct or another dump of sacct. Name one log in it."
+        )
     if others:
         skipped = excerpt(", ".join(others))
         reader.collector.warnings.append(f"files that are not PBS accounting were skipped: {skipped}")

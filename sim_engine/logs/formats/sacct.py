@@ -136,6 +136,11 @@ def free_text(names: list[str], delimiter: str) -> FreeText:
     )
 
 
+def missing_fields(names: list[str]) -> list[str]:
+    """The fields that a dump with these headings lacks for a replay."""
+    return _missing({_field(plain(name)) for name in names})
+
+
 def _missing(present: set[str]) -> list[str]:
     needs = {
         "JobID": {"jobid", "jobidraw"},
