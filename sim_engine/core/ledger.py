@@ -24,6 +24,8 @@ RESTORE = 11  # undo RELEASE, with nothing started since
 REPLAN = 12  # the running job has a new planned end
 RESIZE = 13  # the job has a new size; only where each processor is a node
 ROUTE = 14  # given a route of a waiting job, answer for that partition from now on; only where jobs have routes
+ROUTE_OF = 15  # return the route on which the job is tried or runs; only where jobs have routes
+IS_SHUT_OUT = 16  # return 1 if periods take so many named nodes that the job could not start even on an idle machine
 
 EVERY_TYPE = -1  # as a mask of node types
 

@@ -149,7 +149,9 @@ class Selector(PolicyStage):
     """One scheduling pass: `function(stage, view)` starts jobs and returns PASS_OVER or NEED_DECISION."""
 
     books_many: bool  # it may hold more than one reservation at a time
-    books_whole_nodes: bool  # on shared nodes it chooses nodes as Slurm does, and its reservations hold them whole
+    books_whole_nodes: bool  # it chooses nodes as Slurm does, and its reservations hold them whole
+    booking_resolution: float  # then they begin and end at multiples of this time
+    booking_window: float  # and none begins further ahead than this
     ignores_licenses: bool  # it reserves no licences, so they hold a job back in the way that a usage limit does
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from sim_engine.combinations.features import needs_node_plan
 from sim_engine.core.ledger import EVERY_TYPE
 from sim_engine.core.reruns import rerun_if_failed
-from sim_engine.core.state import Batch, Dependencies, Ledger, Placer, UsageCounters
+from sim_engine.core.state import Batch, Dependencies, Ledger, Placer, Selector, UsageCounters
 from sim_engine.core.timelines import Timelines, timeline_fields
 from sim_engine.ledgers import layout
 from sim_engine.ledgers.maintenance import downtime_changes, shares_of, slots_of
@@ -20,7 +20,7 @@ from sim_engine.workloads.on_machine.requests import ResourceRequests
 from sim_engine.workloads.workload import Workload
 
 
-def machine_parts(workload: Workload, books_many: bool, placer: Placer) -> dict[str, Any]:
+def machine_parts(workload: Workload, selector: Selector, placer: Placer) -> dict[str, Any]:
     """The fields of `State` that describe the machine. Where both ledgers would serve, the faster one is chosen."""
     machine, counters = workload.requests.machine, workload.requests.counters
     if workload.requests.routes:  # the run swaps rows
@@ -45,7 +45,7 @@ def machine_parts(workload: Workload, books_many: bool, placer: Placer) -> dict[
     has_node_plan = needs_node_plan(workload)
     if not (has_node_plan or machine.pools or machine.dependencies or parts["has_limits"]):
         return parts
-    if has_node_plan or books_many:
+    if has_node_plan or selector.books_many:
         ledger: Ledger = _planner(workload, limits, placer)
     else:
         ledger = PoolLedger(**pool_ledger_fields(workload, limits))

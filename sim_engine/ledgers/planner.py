@@ -258,6 +258,8 @@ def serve_plan(planner: Planner, view: View, request: int, job: int) -> int:
         _replan(planner, view, job)
     elif request == ledger.ROUTE:
         choose_route(planner, job)
+    elif request == ledger.ROUTE_OF:
+        return planner.routes.in_row[job]
     elif request == ledger.TICK:
         _apply_downtime(planner, view)
     return 0

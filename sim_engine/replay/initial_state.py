@@ -103,7 +103,7 @@ def _machine_parts(workload: Workload, stages: PolicyStages) -> dict[str, Any]:
         return {}
     from sim_engine.ledgers.building import machine_parts
 
-    return machine_parts(workload, stages.backfill.books_many, stages.place or Placer())
+    return machine_parts(workload, stages.backfill, stages.place or Placer())
 
 
 def new_state(workload: Workload, stages: PolicyStages, effects: Mapping[str, Effect], seed: int) -> State:
