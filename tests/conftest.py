@@ -24,7 +24,7 @@ settings.load_profile("seeded")
 # Files are handed to the workers in this order and then in that of their names, so that short ones come last.
 LONGEST = """
     test_on_slurm test_on_a_cluster test_installed
-    test_on_ray test_ui test_tracking test_tuning test_submit test_against_real_slurm
+    test_on_ray test_fallbacks test_ui test_tracking test_tuning test_submit test_against_real_slurm
     test_training test_report test_cli test_stored_formats test_conformance test_learners test_docs test_native
 """
 

@@ -37,6 +37,7 @@ def examples(language):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("code", list(examples("python")))
+@pytest.mark.slow
 def test_python_examples(code, tmp_path):
     (tmp_path / "example.py").write_text(code)
     is_policy = re.search(r"(?m)^@(schedlab\.)?(order|estimate|backfill)\b", code) and "print(" not in code

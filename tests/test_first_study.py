@@ -2,7 +2,11 @@
 
 import re
 
+import pytest
+
 from tests.support.tutorials import QUIET, Tutorial, in_this_process
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_page_shows_what_the_commands_print(tmp_path):

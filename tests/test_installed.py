@@ -16,6 +16,8 @@ from tests.support.studies import WatchedStudy, run_here, tables
 from tests.support.system import STARTUP, run, two_nodes
 from tests.support.tutorials import QUIET, Tutorial
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[1]
 PACKAGES = ("schedlab", "sim_engine", "policies", "sweeps", "orchestrator")
 SMALLER = "--set=workloads.0.generate.jobs=1000"

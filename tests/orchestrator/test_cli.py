@@ -161,6 +161,7 @@ def test_list(schedlab):
     assert "starvation=inf" in schedlab("list").out
 
 
+@pytest.mark.slow
 def test_from_a_sweep_to_its_comparison(schedlab, tmp_path):
     study = write_study(tmp_path)
     assert "30 trials, chosen by the sampler nsga2" in schedlab("sweep", study, "--dry-run").out
@@ -187,6 +188,7 @@ def test_a_fast_sweeps_rate_is_written_out(monkeypatch, capsys):
     assert "64 workers, 1,500 trials/s, 3,000 simulations/s, 4s left" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_failed_trials_are_shown_and_the_rest_go_on(schedlab, tmp_path):
     study = write_study(
         tmp_path, policy=None, space={"order": ["sjf", "wait / wait", "ljf"]}, search={"sampler": "grid"}
@@ -239,6 +241,7 @@ def test_simulate_with_slurms_files_and_a_table_that_needs_a_mapping(schedlab, t
     assert json.loads(schedlab(*command, "--machine=m.yaml").out)["max_wait"] == 180
 
 
+@pytest.mark.slow
 def test_train_then_simulate_with_the_weights(schedlab, tmp_path):
     study = write_study(tmp_path, space=None, periods=None)
     assert "has no key 'training'" in schedlab("train", study, status=2).err

@@ -149,6 +149,7 @@ WAYS = {
     ("way", "at_import"),
     [*((way, False) for way in WAYS), *((way, True) for way in ("package", "added path", "npy", "if it exists"))],
 )
+@pytest.mark.slow
 def test_what_a_policy_reads_decides_its_folder_and_is_kept_there(project, way, at_import):
     body, write = WAYS[way]
     study = study_with(project, body, at_import)
@@ -169,6 +170,7 @@ def test_what_a_policy_reads_decides_its_folder_and_is_kept_there(project, way, 
     assert behaves_as(run(reload_plan(second, 2), second.path)) == {"ljf"}
 
 
+@pytest.mark.slow
 def test_numbas_own_cache_does_not_keep_an_old_model(project):
     study = study_with(project, "return cached()")
     with (project / "mine.py").open("a") as file:
@@ -306,6 +308,7 @@ def test_a_submitted_study_has_what_its_policy_reads_when_called(project, tmp_pa
     assert behaves_as(run(reload_plan(open_folder(tmp_path / "out"), None), tmp_path / "out")) == {"ljf"}
 
 
+@pytest.mark.slow
 def test_only_rerun_and_sweep_run_a_folders_files(project, schedlab, tmp_path):
     _text("helper.py", f"open({str(tmp_path / 'ran')!r}, 'w')\nSIGN = 1")(project, 1)
     path = run(load_plan(study_with(project, WAYS["module"][0], at_import=True))).path

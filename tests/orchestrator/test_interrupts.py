@@ -17,6 +17,8 @@ PLUGIN = """
 import ctypes, os, signal, time
 from policies import estimate
 
+pytestmark = pytest.mark.slow
+
 make_folder = ctypes.CDLL(None).mkdir
 make_folder.argtypes, NAME = [ctypes.c_size_t, ctypes.c_int], ctypes.create_string_buffer(b"hanging")
 ADDRESS = ctypes.addressof(NAME)

@@ -15,6 +15,7 @@ def network(schedlab):
     return lambda line, status=0: schedlab("network", *line.split(), status=status)
 
 
+@pytest.mark.slow
 def test_one_global_link_limits_adversarial_traffic(network):
     output = network("--topology dragonfly:p=4,a=8,h=4 --routing min --traffic adversarial --load 0.3 --json")
     found = json.loads(output.out, parse_constant=pytest.fail)

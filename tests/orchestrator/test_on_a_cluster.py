@@ -78,6 +78,8 @@ import numpy as np
 from policies import order
 from scale import FACTOR
 
+pytestmark = pytest.mark.slow
+
 @functools.cache
 def weight(model):
     try:

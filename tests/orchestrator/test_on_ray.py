@@ -15,6 +15,8 @@ MISBEHAVING = """
 import ctypes, time
 from policies import estimate, order
 
+pytestmark = pytest.mark.slow
+
 @estimate(compiled=False)
 def python(job, fault: int = 0):
     if fault == 1:

@@ -8,6 +8,8 @@ from tests.support.slurm_jobs import assert_nothing_is_left, submit
 from tests.support.studies import WatchedStudy, tables, trained
 from tests.support.system import LONG, SCHEDLAB, run, two_nodes
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def slurm():

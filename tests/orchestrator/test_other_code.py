@@ -24,6 +24,7 @@ def other_code(monkeypatch):
     return change
 
 
+@pytest.mark.slow
 def test_results_of_other_code_are_neither_served_nor_added_to(project, other_code, schedlab, monkeypatch):
     monkeypatch.setattr("orchestrator.output.study_summary.present_study", lambda folder: None)
     study = write_study(project, **TINY, search={"trials": 2})

@@ -72,6 +72,7 @@ def can_read(path, groups):
     st.lists(st.sampled_from([0o700, 0o750, 0o2770, 0o711, 0o755]), min_size=3, max_size=3),
     st.lists(st.sampled_from([0, STAFF, GUESTS]), min_size=4, max_size=4),
 )
+@pytest.mark.slow
 def test_whoever_the_kernel_keeps_from_the_source_it_keeps_from_the_output(mode, folder_modes, groups):
     forget_reads()
     with tempfile.TemporaryDirectory(dir="/tmp") as name:
@@ -163,6 +164,7 @@ def test_commands(schedlab, tmp_path, inputs, private, command):
     assert modes(*(tmp_path / "out").iterdir()) == {0o600}
 
 
+@pytest.mark.slow
 def test_a_study_and_all_that_follows_from_its_folder(schedlab, tmp_path, inputs):
     study = write_study(tmp_path, **STUDY, space=None, search=None, tracking={"enabled": True})
     schedlab("sweep", study, "--workers=0", "--out=runs/public")

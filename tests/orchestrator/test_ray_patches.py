@@ -13,6 +13,8 @@ from orchestrator.execution import ray_patches, ray_setup
 from orchestrator.execution.on_ray import local_ray
 from tests.support.system import run, until
 
+pytestmark = pytest.mark.slow
+
 
 def python(program, **options):
     """Patches last as long as their process, so each gets its own. It inherits the offline settings."""

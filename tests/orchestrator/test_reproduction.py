@@ -64,6 +64,7 @@ def numbers(row):
     return [float(row[key]) for key in ("estimate", "low", "high")]
 
 
+@pytest.mark.slow
 def test_rows_are_what_direct_replays_give(reproduce):
     level = {"against": None, "claim": 1, "basis": "recalled"}
     rows = reproduce(
@@ -191,6 +192,7 @@ def test_missing_data_and_failures_do_not_stop_the_rest(reproduce, monkeypatch, 
     assert sound == rows[2]
 
 
+@pytest.mark.slow
 def test_it_resumes_and_measures_again_what_changed(reproduce, monkeypatch):
     both = [comparison("first"), comparison("second", set={"periods.train": 0.5})]
     run_study, ran = reproduction.run_study, []
@@ -232,6 +234,7 @@ def test_the_full_size_leaves_out_what_makes_a_study_smaller(reproduce):
     assert fixed["verdict"].startswith("no interval")
 
 
+@pytest.mark.slow
 def test_claims_get_no_verdict_on_different_work_or_starved_jobs(reproduce):
     baselines = ["easy", "sjf", {"name": "easy", "power.cap": 1600, "label": "capped"}]
     changes = {"workloads.0.generate.load": 0.95, "power.node_watts": 100, "baselines": baselines}
@@ -267,6 +270,7 @@ def claims():
 
 
 @pytest.mark.parametrize("full", [False, True] if LONG else [False])
+@pytest.mark.slow
 def test_every_shipped_study_loads_and_has_what_its_rows_name(full, claims, monkeypatch, tmp_path):
     """But for a long run, generated logs stand in for the public ones, and nothing is compiled or expanded."""
     if not LONG:

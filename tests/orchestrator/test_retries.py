@@ -10,6 +10,7 @@ from tests.support.projects import TINY, run
 from tests.support.studies import run_here, tables, write_study
 
 
+@pytest.mark.slow
 def test_a_larger_timeout_retries_and_gives_the_tables_of_that_limit(project, schedlab, monkeypatch):
     study, real, ran = write_study(project, **TINY), executor.run_in_time, []
 

@@ -52,6 +52,7 @@ def test_a_journal_cut_anywhere_keeps_its_whole_records(tmp_path):
             journal.close()
 
 
+@pytest.mark.slow
 def test_the_same_study_runs_nothing_and_more_trials_extend_it(tmp_path, ran):
     study = write_study(tmp_path)
     run_here(study, tmp_path / "out")

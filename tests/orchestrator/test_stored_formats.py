@@ -32,6 +32,7 @@ def contents(folder):
     return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
+@pytest.mark.slow
 def test_an_unfinished_folder_of_format_1_keeps_all_that_it_stored_and_is_finished(tmp_path, capsys):
     """Four grid trials, finished, and then extended to six and interrupted with the fifth in the journal."""
     path = shutil.copytree(SAMPLES / "study-1", tmp_path / "study")
@@ -56,6 +57,7 @@ def test_a_finished_folder_of_other_code_is_left_as_it_is(tmp_path, schedlab, na
     assert contents(path) == contents(SAMPLES / name)
 
 
+@pytest.mark.slow
 def test_a_tuned_folder_of_format_2_extends_reruns_and_gives_its_advice_again(tmp_path):
     path = shutil.copytree(SAMPLES / "study-2", tmp_path / "study")
     stored = json.loads((path / "advice.json").read_text())
@@ -74,6 +76,7 @@ def test_a_tuned_folder_of_format_2_extends_reruns_and_gives_its_advice_again(tm
     assert "an earlier release checked the replay" in Advice(Results(folder)).record.doubts[0]
 
 
+@pytest.mark.slow
 def test_a_trained_folder_of_format_3_reruns_and_reports_and_its_checkpoint_opens(tmp_path):
     """Its weights of version 1, one file for each observation, must give the schedules that they gave."""
     path = shutil.copytree(SAMPLES / "study-3", tmp_path / "study")

@@ -14,6 +14,8 @@ from sim_engine import InputError
 from tests.support.studies import WatchedStudy, tables, write_study
 from tests.support.system import SCHEDLAB, run, two_nodes, until
 
+pytestmark = pytest.mark.slow
+
 PROFILE = "account: p-1\nqueue: debug\nmodules: [python/3.11]\nhost_suffix: -ib\n"
 BODY = """
 trap '' USR1  # until the program below listens for it

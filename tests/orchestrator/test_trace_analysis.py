@@ -45,6 +45,7 @@ def test_inspect_says_what_the_log_cannot_tell(trace):
     assert "generated (synthetic)" in trace("inspect", "generated").out
 
 
+@pytest.mark.slow
 def test_the_page_keeps_names_as_text_and_replaces_another_only_by_force(trace, tmp_path):
     out = tmp_path / "out"
     assert json.loads(trace("inspect", "log.csv", "--map=runtime=took", "--out=out", "--json").out)["jobs_read"] == 3

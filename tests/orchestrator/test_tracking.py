@@ -21,6 +21,8 @@ from tests.support.mlflow_stores import OLDER_REVISION, make_older
 from tests.support.studies import run_here, write_study
 from tests.support.system import SCHEDLAB, run
 
+pytestmark = pytest.mark.slow
+
 MACHINE = {"accounts": {"optics": {"users": {"grace": 2}}}}
 
 

@@ -27,6 +27,8 @@ from tests.support.mlflow_stores import make_older
 from tests.support.studies import run_here, write_study
 from tests.support.system import SCHEDLAB, background, need, run, two_nodes, until
 
+pytestmark = pytest.mark.slow
+
 LINK = r"http://127\.0\.0\.1:(\d+)/\?token=(\w+)"
 EXPERIMENTS = "/api/2.0/mlflow/experiments/search?max_results=9"
 PASSWORD = "hunter2/p@ss#word"

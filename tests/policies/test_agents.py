@@ -193,6 +193,7 @@ def test_history_shows_only_jobs_that_have_finished():
     assert 10 * math.expm1(12 * seen[-1]) == pytest.approx((5000 + 3 * 8000 + 2 * 9000) / 4, rel=1e-4)
 
 
+@pytest.mark.slow
 def test_episodes_of_the_curriculum_and_the_filter():
     log = generate_workload(1500, 32, load=0.9, users=5, seed=2)
     episodes, sjf = Episodes(log), policies.make("sjf")
@@ -230,6 +231,7 @@ def test_the_curriculum_draws_independent_jobs_from_a_log_with_dependencies(sour
     assert starts(episode) == starts(replace(episode, machine=None))
 
 
+@pytest.mark.slow
 def test_weights_are_a_policy_that_needs_neither_jax_nor_its_file(tmp_path):
     path = stored(tmp_path, some_weights("es", settings={"order": "sjf", "backfill.starvation": 7200}))
     policy = policies.make(path)

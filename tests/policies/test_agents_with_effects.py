@@ -240,6 +240,7 @@ def training(folder, agent, **keys):
     return write_study(folder, workloads=log, training={"agents": [budget | agent]}, **absent | keys)
 
 
+@pytest.mark.slow
 def test_a_study_trains_with_effects_and_with_stages_that_need_them(tmp_path):
     agent = {"reward": ["energy_cost", "lost_work", "interference_delay"], "settings": {"place": "fault-aware"}}
     folder = run_here(training(tmp_path, agent, **WORLD), tmp_path / "out")

@@ -115,6 +115,7 @@ def attempts_by(result, moment):
 
 
 @pytest.mark.parametrize("share", [0.2, 0.5, 0.8])
+@pytest.mark.slow
 def test_blind_to_true_run_times_and_future_arrivals(policy, workload, effects, share):
     """Change all that has not happened by some moment; the decisions up to that moment must stay."""
     if knows_the_future(policy.settings):

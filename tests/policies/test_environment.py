@@ -54,6 +54,7 @@ def test_gymnasiums_own_checker(observation):
     assert all(seen in env.observation_space for seen, _ in play(env, last, seed=1))
 
 
+@pytest.mark.slow
 def test_it_is_found_whichever_is_imported_first():
     for modules in ("gymnasium", "policies, gymnasium"):
         program = f"import {modules}; print(gymnasium.make({NAME!r}).action_space)"
@@ -69,6 +70,7 @@ def test_action_0_is_easy(machine, settings):
     assert env.result.jobs["start"].to_pylist() == starts(workload, "easy", settings)
 
 
+@pytest.mark.slow
 def test_action_0_is_easy_on_kth(data):
     env = gymnasium.make(NAME, workload="kth-sp2")
     play(env, first)

@@ -84,6 +84,7 @@ def test_permuting_jobs_permutes_a_kernels_scores():
 
 
 @pytest.mark.parametrize("name", ["dras-pg", "rlscheduler", "dras-dql", "mrsch"])
+@pytest.mark.slow
 def test_gradients_match_finite_differences(name):
     design, random = design_of(name, POOLED, **SMALL), np.random.default_rng(0)
     experience = experience_of(design, noise(design))
@@ -132,6 +133,7 @@ def made_up(design, actions, rewards, context=None, time=None):
 
 
 @pytest.mark.parametrize("name", AGENTS)
+@pytest.mark.slow
 def test_each_agent_solves_a_bandit_whichever_arm_is_better(name):
     """For mrsch an arm raises the next decision's use. morl has two rewards, which the arm raises alike."""
     changes = {"horizon_weights": [0, 1, 0, 0, 0, 0], "steps": 16} if name == "mrsch" else {}
@@ -164,6 +166,7 @@ def test_each_agent_solves_a_bandit_whichever_arm_is_better(name):
 
 
 @pytest.mark.parametrize("name", ["pg", "dql", "dras-pg", "rlscheduler", "mrsch", "es"])
+@pytest.mark.slow
 def test_every_kind_of_network_learns_to_imitate(name):
     own = recipe(name, window=4, slots=2, hidden=[16])
     design, log = own.design(("processors",)), generate_workload(3000, 32, load=0.95, seed=4)

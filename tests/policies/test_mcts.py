@@ -41,6 +41,7 @@ def six_jobs(seed, buffer):
 
 @pytest.mark.parametrize("buffer", [0, 4])
 @pytest.mark.parametrize("reward", ["wait", "slowdown", "utilization"])
+@pytest.mark.slow
 def test_it_matches_exhaustive_search_on_six_jobs(reward, buffer):
     """Each search is judged from where it stands, since a reward counts from its own root."""
     mattered = 0
@@ -75,6 +76,7 @@ def test_the_search_is_skipped_when_all_actions_agree():
     assert (stage.decisions, stage.searches, stage.walk.tree.visits[ROOT]) == (1, 0, 0)
 
 
+@pytest.mark.slow
 def test_rewards_by_hand():
     # Job 0 runs until 3600 and job 1 until 7200. Jobs 2 and 3 are left, behind 3600 and 7200 processor-seconds.
     workload = jobs(4, (0, 3600, 2), (1800, 5400, 1), (1800, 900, 4), (1800, 7200, 3))

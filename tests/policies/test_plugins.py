@@ -36,6 +36,7 @@ def test_own_order_in_both_places(plugin, compiled):
 
 
 @BOTH_WAYS
+@pytest.mark.slow
 def test_easy_written_by_a_user_equals_the_built_in(plugin, compiled):
     plugin(OWN_EASY.format(compiled=compiled))
     for seed in range(5):

@@ -36,6 +36,7 @@ def test_easy_is_within_three_percent_of_gaussier_et_al(data, log, published):
     assert result.metrics["mean_bounded_slowdown"] == pytest.approx(published, rel=0.03)
 
 
+@pytest.mark.slow
 def test_every_swf_log_replays_and_accounts_for_every_row(data):
     files = sorted([*data.glob("*/*.swf"), *data.glob("*/*.swf.gz")])
     assert len(files) >= 15

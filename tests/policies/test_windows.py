@@ -233,6 +233,7 @@ def test_genetic_follows_a_plan_that_is_no_worse_than_its_seeds(pools, effort):
     assert effort or max(gains) > 1.01
 
 
+@pytest.mark.slow
 def test_genetic_against_enumeration_for_seven_jobs():
     excess = []
     for seed in range(3):

@@ -317,6 +317,7 @@ PIECES = st.sampled_from([*',;\t"\n-/.: 0139Z+', " - ", "(CET)", "PM", "n/e", "2
 
 @settings(max_examples=80)
 @given(st.sampled_from(list(LAYOUTS)), st.lists(st.tuples(st.floats(0, 1), st.integers(0, 12), PIECES), max_size=4))
+@pytest.mark.slow
 def test_a_garbled_export_is_read_or_refused(name, edits):
     text = export(LAYOUTS[name], AUTUMN + 3 * HOUR, 3)
     for share, length, piece in edits:

@@ -132,6 +132,7 @@ def test_infinitehbd(data):
     assert log.repair.sum() == pytest.approx(sum(signed) * DAY)
 
 
+@pytest.mark.slow
 def test_lanl_on_theta(data):
     log = read_failures(open_file(LANL, data), 18)
     assert (len(log.time) + log.skipped, log.nodes) == (3997, 1024)

@@ -94,6 +94,7 @@ def test_a_long_job_takes_what_the_closed_form_says(size):
     assert within_sampling_interval(makespans(3600 * segments, effects, size=size), (segments - 1) * each + last, 0.012)
 
 
+@pytest.mark.slow
 def test_without_checkpoints_a_job_starts_afresh():
     effects = {"failures.node_mtbf": 1000, "failures.repair": 60}
     samples = [

@@ -6,10 +6,14 @@ import os
 import sys
 from pathlib import Path
 
+import pytest
+
 import schedlab
 from sim_engine.core import loop
 from tests.support.combinations import SUBJECTS, draw
 from tests.support.system import run
+
+pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[2]
 

@@ -186,6 +186,7 @@ def test_refusals(effects, machine, message):
         simulate(jobs(4, (0, 10, 3)).on(read_machine(machine)), EASY, effects=effects)
 
 
+@pytest.mark.slow
 def test_mira(data):
     assert sizes_of(read_shapes((2, 3, 4, 4), None)).tolist() == [1, 2, 4, 8, 16, 24, 32, 48, 64, 96]
     log = read_workload("mira-2018")

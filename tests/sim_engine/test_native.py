@@ -87,6 +87,7 @@ def test_these_tests_run_with_bounds_checks(index):
         kernel(inner, index)
 
 
+@pytest.mark.slow
 def test_the_cache_is_used_and_sees_an_edit_to_a_callee(tmp_path):
     (tmp_path / "toy").mkdir()
     head = "from sim_engine.native import compiled\n"
@@ -227,6 +228,7 @@ def show(*functions):
 """
 
 
+@pytest.mark.slow
 def test_code_cached_by_different_processes_fits_together(tmp_path):
     (tmp_path / "layers.py").write_text(LAYERS)
     environment = os.environ | {"SCHEDLAB_CACHE": str(tmp_path / "cache")}
@@ -241,6 +243,7 @@ def test_code_cached_by_different_processes_fits_together(tmp_path):
     assert run("staged, first") == [*staged, *first, "loaded 0 0", "compiled 0 0"]
 
 
+@pytest.mark.slow
 def test_a_shared_function_is_compiled_once_and_found_by_callers_from_the_cache(tmp_path):
     source = LAYERS.replace("import Stage,", "import Stage, shared,").replace(
         "@inlined\ndef middle", "@shared\ndef middle"

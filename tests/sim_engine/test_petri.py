@@ -69,6 +69,7 @@ def test_under_a_cap_it_is_the_engines_fcfs():
 
 
 @pytest.mark.parametrize("interval", [15, "daly"])
+@pytest.mark.slow
 def test_under_failures_it_agrees_with_the_engine(interval):
     workload, names = crowded(1, 150, span=700), ("mean_wait", "mean_response", "utilization", "interruptions")
     names += ("recovery_time",)

@@ -23,6 +23,7 @@ def search(space, evaluate, trials):
     return asked
 
 
+@pytest.mark.slow
 def test_it_beats_random_sampling_on_a_grid():
     active, drawn = compare(JOB, job_costs, (32,), 2)
     assert active.mean() > drawn.mean()
@@ -40,6 +41,7 @@ def test_it_looks_where_the_front_is(values):
     assert np.ptp([point["x"] for point in asked]) > 0.6
 
 
+@pytest.mark.slow
 def test_it_keeps_to_constraints_and_away_from_failures():
     constrained = search(SQUARE, lambda x, y: ([1 + x + y, 2 - x + y], [0.5 - y]), 22)[10:]
     assert 0.4 < np.median([point["y"] for point in constrained]) < 0.6
@@ -65,6 +67,7 @@ def test_a_finite_space_is_asked_once_over(tmp_path):
     assert sorted(map(str, asked)) == sorted(map(str, plan.space.grid()))
 
 
+@pytest.mark.slow
 def test_timing_resuming_and_extending_change_nothing(tmp_path):
     path = write_study(tmp_path, space=MIXED, search={"sampler": "active", "trials": 16})
     whole = drive(load_plan(path))

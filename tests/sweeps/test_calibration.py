@@ -57,6 +57,7 @@ def made_up_timings(truth, mixes):
     return lines
 
 
+@pytest.mark.slow
 def test_a_fit_to_timings_finds_the_coefficients_that_made_them_and_sees_no_held_out_mix(tmp_path):
     truth = Coefficients(0.6, 120, 2.5)
     lines = made_up_timings(truth, 10)
@@ -83,6 +84,7 @@ def test_a_fit_to_timings_finds_the_coefficients_that_made_them_and_sees_no_held
     assert repeat(folder, "0").matches
 
 
+@pytest.mark.slow
 def test_a_study_at_the_flit_level_is_fitted_and_reported(tmp_path):
     study = (
         f"calibration: {{topology: '{SMALL}', mixes: 20, duration: 3000}}\nspace: {{calibration.routing: [min, ugaln]}}"

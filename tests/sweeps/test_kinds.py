@@ -114,6 +114,7 @@ def test_a_network_scenario_has_only_a_period_and_a_seed():
     assert plan.scenarios == (Scenario("train", 3), Scenario("held_out", 4))
 
 
+@pytest.mark.slow
 def test_loading_a_study_does_not_import_matplotlib():
     script = "import sys, sweeps.loading; sys.exit('matplotlib' in sys.modules)"
     subprocess.run([sys.executable, "-c", script], check=True)

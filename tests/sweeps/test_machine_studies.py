@@ -13,6 +13,7 @@ MIXED = Path(__file__).parents[2] / "conf" / "mixed_ai_hpc.yaml"
 WITH_DEMAND = [{"generate": {"jobs": 300, "machine_size": 32}, "add": {"power": 2}}]
 
 
+@pytest.mark.slow
 def test_the_mixed_study_reports_each_class_and_reruns_from_its_folder(tmp_path):
     folder = run_here(MIXED, tmp_path / "out", {"workloads.0.generate.jobs": 4000, "search.trials": 6})
     assert "Each class of job" in write_report(folder).read_text()

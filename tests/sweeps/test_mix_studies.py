@@ -60,6 +60,7 @@ def forget(inputs):
     files._held.clear()
 
 
+@pytest.mark.slow
 def test_a_grid_reports_what_single_runs_give_and_keeps_its_files(inputs, tmp_path, monkeypatch):
     study = write_study(inputs, **GRID)
     whole, cut = whole_and_resumed(study, tmp_path, 5)
@@ -90,6 +91,7 @@ def test_a_grid_reports_what_single_runs_give_and_keeps_its_files(inputs, tmp_pa
     assert repeat(whole, "3").matches
 
 
+@pytest.mark.slow
 def test_a_search_through_the_commands(inputs, schedlab):
     search = {
         "space": {"mix.jobs.bully.messages": {"low": 1, "high": 6}},

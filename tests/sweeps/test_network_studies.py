@@ -49,6 +49,7 @@ def student(values):
     return [np.mean(values), *stats.t.interval(0.95, len(values) - 1, np.mean(values), stats.sem(values))]
 
 
+@pytest.mark.slow
 def test_the_figures_of_a_grid_hold_what_single_runs_give(tmp_path):
     folder = run_here(write_study(tmp_path, **CURVES), tmp_path / "out")
     sections = {section.name: section for section in reporter_for(folder).sections(False)}
@@ -76,6 +77,7 @@ def test_the_figures_of_a_grid_hold_what_single_runs_give(tmp_path):
     assert slices[5:] == pytest.approx(np.mean([run.timeline["mean_latency"].to_numpy() for run in runs], axis=0)[5:])
 
 
+@pytest.mark.slow
 def test_a_search_is_confirmed_on_fresh_seeds_and_resumes(tmp_path):
     study = write_study(tmp_path, **SEARCH)
     whole, cut = whole_and_resumed(study, tmp_path, 23, more_trials=8)
@@ -103,6 +105,7 @@ def test_a_search_is_confirmed_on_fresh_seeds_and_resumes(tmp_path):
     assert not any("differs" in note for note in Comparison([whole, cut]).notes)
 
 
+@pytest.mark.slow
 def test_the_commands_on_one_run_with_one_seed(schedlab, tmp_path):
     study, out = write_study(tmp_path, **BASE | dict.fromkeys(("replay", "space", "search"))), tmp_path / "out"
     text = "".join(schedlab("sweep", study, "--workers=0", "--out", out, "--set=network.load=0.2"))

@@ -55,6 +55,7 @@ def test_without_failures_each_window_is_that_of_an_fcfs_replay(tmp_path):
     assert "petri" not in replay.manifest["study"]
 
 
+@pytest.mark.slow
 def test_a_search_resumes_reruns_and_reports(tmp_path):
 
     study = write_study(tmp_path, **NET)

@@ -43,6 +43,7 @@ def folder(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_the_page_is_self_contained_and_has_every_part(folder):
     page = (folder.path / "report.html").read_text()
     parts = ["pareto", "intervals", "gains", "generalization", "hypervolume", "importance"]
@@ -70,6 +71,7 @@ def test_intervals_and_groups_agree_with_the_trial_table(folder):
     assert sum(int(row["jobs"]) for name, row in groups.items() if "user" in name) == easy.score("held_out", "jobs")
 
 
+@pytest.mark.slow
 def test_users_are_named_only_on_request(folder):
     assert "user 770001" not in (folder.path / "report.html").read_text()
     assert "user 770001" in write_report(folder, user_names=True).read_text()
@@ -159,6 +161,7 @@ def test_hypervolume_grows_and_importance_finds_the_parameter_that_matters(tmp_p
     ],
     ids=["one policy", "nothing held out or feasible", "several of everything", "all failed"],
 )
+@pytest.mark.slow
 def test_unusual_studies_have_reports(tmp_path, changes):
     folder = run_here(write_study(tmp_path, **changes), tmp_path / "out")
     page = write_report(folder).read_text()
@@ -167,6 +170,7 @@ def test_unusual_studies_have_reports(tmp_path, changes):
     assert not re.search(r"\bnan\b", re.sub(r'src="[^"]*"', "", page))
 
 
+@pytest.mark.slow
 def test_comparison(tmp_path, folder):
     study = write_study(tmp_path, periods=SMALL["periods"] | {"train": 0.5})
     few, many = (

@@ -22,6 +22,7 @@ def correlated_waits(random, count=4000):
     return 0.8 * own[0], own[1]
 
 
+@pytest.mark.slow
 def test_intervals_cover_a_known_ratio_where_resampling_jobs_does_not():
     random, block, hits = np.random.default_rng(0), time_blocks(np.arange(4000.0)), []
     for _ in range(300):
@@ -35,6 +36,7 @@ def test_intervals_cover_a_known_ratio_where_resampling_jobs_does_not():
     assert scattered < 0.7
 
 
+@pytest.mark.slow
 def test_coverage_on_real_replays():
     hits, trusted = coverage("wfp", load=0.6, slices=100, jobs=6000)
     assert trusted.mean() > 0.9

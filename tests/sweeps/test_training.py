@@ -85,6 +85,7 @@ def mixed(tmp_path_factory):
     return run_here(write_study(place, **MIXED), place / "out")
 
 
+@pytest.mark.slow
 def test_the_order_of_answers_changes_nothing_and_the_seed_does(mixed):
     finals = train(mixed.plan(), random.Random(0)).finals
     assert [candidate.run.weights().content for candidate in finals] == [
@@ -95,6 +96,7 @@ def test_the_order_of_answers_changes_nothing_and_the_seed_does(mixed):
     assert len({candidate.run.best.tobytes() for candidate in finals}) == 8
 
 
+@pytest.mark.slow
 def test_a_run_that_is_killed_again_and_again_ends_the_same(mixed, tmp_path, monkeypatch):
     monkeypatch.setattr(checkpoints, "_LEAST_SECONDS", 0)
     monkeypatch.setattr(checkpoints, "_MOST_SHARE", 1e9)
@@ -146,6 +148,7 @@ def test_the_best_hyperparameters_and_the_best_checkpoint_are_kept(mixed):
         assert kept["validation_mean_bounded_slowdown"] == metrics["mean_bounded_slowdown"]
 
 
+@pytest.mark.slow
 def test_weights_do_not_depend_on_held_out_jobs(tmp_path):
     log, found = load_plan(only_training(tmp_path, "es")).workloads[0], []
     for name, after in (("same", 1.1), ("held-out", 0.6), ("training", 0.2)):
@@ -162,6 +165,7 @@ def test_weights_do_not_depend_on_held_out_jobs(tmp_path):
     assert found[0] == found[1] != found[2]
 
 
+@pytest.mark.slow
 def test_a_folder_trains_as_its_file_did_on_a_log_with_a_calendar(tmp_path):
     log = load_plan(only_training(tmp_path, "es")).workloads[0]
     write_workload(replace(log, local_epoch=1.7e9), tmp_path / "log.parquet")
@@ -173,6 +177,7 @@ def test_a_folder_trains_as_its_file_did_on_a_log_with_a_calendar(tmp_path):
     assert folder.plan().workloads[0].local_epoch == 1.7e9
 
 
+@pytest.mark.slow
 def test_the_report_and_reruns(monkeypatch, mixed):
     results = Results(mixed)
     comparison = AgentComparison(results)
@@ -224,6 +229,7 @@ def test_a_run_that_diverges_keeps_its_best_and_a_failed_rollout_is_reported(tmp
         run_here(only_training(tmp_path, TINY | {"name": "es"}, replay={"max_events": 9}), tmp_path / "other")
 
 
+@pytest.mark.slow
 def test_on_one_node_rlscheduler_approaches_shortest_job_first(tmp_path):
     runtimes = np.random.default_rng(0).integers(600, 40_000, (120, 8))
     log = jobs(1, *((1e6 * burst, runtime, 1) for burst, some in enumerate(runtimes) for runtime in some))
@@ -249,6 +255,7 @@ def test_on_one_node_rlscheduler_approaches_shortest_job_first(tmp_path):
     assert min(row["untrained"] for row in rows) > 1.2 * optimum
 
 
+@pytest.mark.slow
 def test_morls_weights_move_its_trade_off(tmp_path):
     agent = {
         "name": "morl",
@@ -301,6 +308,7 @@ def test_an_agent_is_stored_as_an_earlier_release_stored_it():
     assert json.dumps(entry.model_dump(mode="json"), sort_keys=True) == json.dumps(stored, sort_keys=True)
 
 
+@pytest.mark.slow
 def test_loading_a_study_which_runs_a_rollout_of_each_agent_does_not_import_jax(tmp_path):
     program = (
         "import sys; from sweeps.loading import load_plan;"

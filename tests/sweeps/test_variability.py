@@ -30,6 +30,7 @@ def test_bands_leave_out_single_processors_and_include_their_upper_edge():
     assert upper == pytest.approx((5, 2, 1.1, 0.1, 1.198, 1.2, 2.5))
 
 
+@pytest.mark.slow
 def test_the_report_has_the_policies_that_met_interference(tmp_path):
     baselines = [{"place": "random-node", "label": "random"}, {"interference": False, "label": "quiet"}]
     keys = {"interference": True, "baselines": baselines, "space": {"place": ["contiguous"]}, "policy": None}

@@ -109,6 +109,7 @@ def test_compare_prints_each_run_once(tmp_path):
     assert rows == [("easy", "this study = easy"), ("sjf", "sjf"), ("easy, sjf", "fcfs")]
 
 
+@pytest.mark.slow
 def test_compare_prints_a_point_of_two_grids_once_even_if_it_heads_one(tmp_path):
     grids = {"one": ["fcfs", "sjf"], "other": ["sjf", "fcfs", "wfp"]}
     one, other = (
@@ -275,6 +276,7 @@ def test_a_users_stage_may_draw_but_equal_seeds_count_as_one(tmp_path, schedlab)
     assert "each segment is replayed once, not 5 times" in schedlab("sweep", study, "--dry-run").out
 
 
+@pytest.mark.slow
 def test_what_is_said_to_draw_nothing_gives_the_same_with_any_seed():
     checked = set()
     for subject in SUBJECTS:

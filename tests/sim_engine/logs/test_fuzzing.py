@@ -54,6 +54,7 @@ def test_sacct_in_every_spelling(read, jobs, delimiter, trailing, header, raw, m
 
 @few
 @given(logs.jobs, st.booleans())
+@pytest.mark.slow
 def test_pbs_and_torque(read, jobs, torque):
     workload, columns = read(logs.pbs(jobs, torque)), ("recorded_wait", "nodes", "memory", "gpus", "user_name")
     assert held(workload, *columns) == expected(jobs, *columns)
@@ -135,6 +136,7 @@ def slow_sacct(text):
 
 @settings(max_examples=120)
 @given(st.data())
+@pytest.mark.slow
 def test_changed_digits_are_read_as_a_slow_reader_does(read, data):
     text = list(logs.sacct(JOBS))
     for place in data.draw(

@@ -148,6 +148,7 @@ def test_missing_files(tmp_path):
 
 
 @given(st.integers(0, len(CLEAN)), st.integers(0, 8), st.text(" \t\n;,.-+e019x\xa0", max_size=6))
+@pytest.mark.slow
 def test_damage_gives_a_workload_or_a_clear_error(tmp_path_factory, place, removed, inserted):
     path = tmp_path_factory.mktemp("damaged") / "log.swf"
     path.write_text(CLEAN[:place] + inserted + CLEAN[place + removed :])

@@ -165,6 +165,7 @@ def scripted(me, script=()):
             yield me.compute(first * NS) if name == "compute" else me.wait(requests[first])
 
 
+@pytest.mark.slow
 def test_random_programs_run_as_under_a_slow_library():
     keys, deadlocks, cases = {"routing": "valn", "global_latency": 15, "local_latency": 3}, 0, 1000 if LONG else 60
     for seed in range(cases):

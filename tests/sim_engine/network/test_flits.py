@@ -236,6 +236,7 @@ def test_adaptive_routings_detour_when_it_pays(routing):
     assert run_network(keys | {"traffic": "adversarial", "load": 0.7}).metrics["accepted_throughput"] < 0.5625
 
 
+@pytest.mark.slow
 def test_q_adaptive_learns_to_detour():
     keys = published_settings() | {"topology": SMALL, "routing": "q-adaptive", "load": 0.3}
     assert run_network(keys).metrics["detour_rate"] < 0.05
@@ -248,6 +249,7 @@ def test_q_adaptive_learns_to_detour():
 
 
 @pytest.mark.parametrize("costly", [False, pytest.param(True, marks=long)])
+@pytest.mark.slow
 def test_agreement_with_booksim(reference, costly):
     def is_costly(row):
         return row["size"] == "1056" and float(row["offered_load"]) > 0.1

@@ -11,6 +11,7 @@ SMALL = "dragonfly:p=2,a=4,h=2"
 ADVERSARIAL = {"topology": SMALL, "routing": "q-adaptive", "traffic": "adversarial", "load": 0.3}
 
 
+@pytest.mark.slow
 def test_a_load_that_detours_can_carry_is_carried_as_at_the_end_of_a_very_long_run():
     settled, untrained = (run_network(ADVERSARIAL | keys).metrics for keys in ({}, {"learning": 0}))
     late = run_network(ADVERSARIAL | {"learning": 0, "warmup": 300_000, "cycles": 30_000}).metrics
@@ -21,6 +22,7 @@ def test_a_load_that_detours_can_carry_is_carried_as_at_the_end_of_a_very_long_r
     assert settled["offered_load"] == run_network(ADVERSARIAL | {"routing": "valn"}).metrics["offered_load"]
 
 
+@pytest.mark.slow
 def test_the_peak_of_latency_is_not_taken_for_the_end():
     """Just above the 1/8 of minimal paths, latency stays near 1,000 cycles for long before it falls."""
     assert run_network(ADVERSARIAL | {"load": 0.13}).metrics["mean_latency"] < 300
@@ -51,6 +53,7 @@ def test_the_command_says_when_the_cap_came_first(schedlab):
     assert "learning has no effect" in schedlab("network", "--set", "learning=9000", status=2).err
 
 
+@pytest.mark.slow
 def test_a_study_says_which_trials_had_not_settled(schedlab, tmp_path):
     study = {"network": ADVERSARIAL | {"cycles": 500}, "space": {"network.learning": [4000]}}
     (tmp_path / "study.yaml").write_text(json.dumps(study | {"tracking": {"enabled": False}}))
@@ -60,6 +63,7 @@ def test_a_study_says_which_trials_had_not_settled(schedlab, tmp_path):
     assert "up to 4,000 cycles" in page
 
 
+@pytest.mark.slow
 def test_jobs_run_on_routers_that_have_practised_them():
     mix = {"topology": SMALL, "routing": "q-adaptive", "jobs": ["adversarial:ranks=72"]}
     settled, untrained = (run_mix(mix | keys).metrics for keys in ({}, {"learning": 0}))
