@@ -43,7 +43,7 @@ train: $(READY) ## Train agents: [CONF=file] [AGENT=name] [TRACE=log] [WORKERS=n
 flagship: CONF = conf/flagship.yaml
 flagship: sweep ## Every effect at once on the Theta year; needs SCHEDLAB_DATA: [WORKERS=n] [OUT=dir]
 
-tune: $(READY) ## Advise on Slurm's settings: TRACE=log [SLURMCONF=file] [DUMPS='files'] [TRIALS=n] [OUT=dir]
+tune: $(READY) ## Advise on Slurm's settings: TRACE=log-or-folder [SLURMCONF=file] [DUMPS='files'] [TRIALS=n] [OUT=dir]
 	@test -n $(call quote,$(value TRACE)) || { echo 'Name the log: make tune TRACE=jobs.txt' >&2; exit 2; }
 	$(BIN)/schedlab tune $(call flag,,TRACE) $(call flag,--slurm-conf,SLURMCONF) \
 		$(foreach DUMP,$(value DUMPS),$(call flag,--slurm-dump,DUMP)) $(call flag,--trials,TRIALS) \

@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING
 import policies
 import sim_engine
 from policies import *  # noqa: F403
+from sweeps.sites.site import read_site as read_site
 
 if TYPE_CHECKING:
     from sim_engine import *  # noqa: F403
 else:  # the engine's names are imported on first use
-    __all__ = sorted([*policies.__all__, *sim_engine.__all__])
+    __all__ = sorted([*policies.__all__, *sim_engine.__all__, "read_site"])
     __getattr__, __dir__ = sim_engine.__getattr__, __all__.copy

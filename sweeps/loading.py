@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,6 +13,7 @@ from sim_engine.base.documents import Document, at_key
 from sim_engine.base.overrides import top_key
 from sim_engine.programs.program import running
 from sweeps.kinds.registry import KINDS, read_study
+from sweeps.kinds.replay.inputs import site_folder
 from sweeps.kinds.workloads import is_local_log
 from sweeps.sites.machine import split_inner_keys
 from sweeps.stored.folder import StudyFolder
@@ -36,7 +39,7 @@ def make_plan(content: Mapping[str, Any], changes: Mapping[str, Any], document: 
     folder = document.path.parent if document else Path()
     if document:
         keys.setdefault("name", document.path.stem)
-    has_site = any(changes.get(key, keys.get(key)) for key in ("slurm_conf", "slurm_dumps"))
+    has_site = _has_site(keys, changes, folder)
     _read_machine_file(keys, folder, has_site)
     changes, inside_machine = split_inner_keys(changes) if has_site else (changes, {})
     for dotted, value in changes.items():
@@ -51,6 +54,25 @@ def make_plan(content: Mapping[str, Any], changes: Mapping[str, Any], document: 
     with running(plan.programs):
         plan.check()
     return plan
+
+
+def _has_site(keys: Mapping[str, Any], changes: Mapping[str, Any], folder: Path) -> bool:
+    """Whether a study that has not been checked yet will get its machine from Slurm's files."""
+    if any(changes.get(key, keys.get(key)) for key in ("slurm_conf", "slurm_dumps")):
+        return True
+    if any(keys.get(kind) for kind in KINDS) or any(top_key(dotted) in KINDS for dotted in changes):
+        return False  # the other kinds of study take only the jobs of a site folder
+    content = {"workloads": deepcopy(keys.get("workloads"))}
+    with suppress(InputError):  # it is reported later, at its key
+        for dotted in (dotted for dotted in changes if top_key(dotted) == "workloads"):
+            change_study(content, dotted, deepcopy(changes[dotted]))
+        entries = content["workloads"] if isinstance(content["workloads"], list | tuple) else [content["workloads"]]
+        entries = [
+            {str(key).lower(): it for key, it in own.items()} if isinstance(own, dict) else {"trace": own}
+            for own in entries
+        ]
+        return any(site_folder([entry.get("trace")], folder) for entry in entries)
+    return False
 
 
 def _read_machine_file(content: dict[str, Any], folder: Path, has_site: bool) -> None:

@@ -12,7 +12,20 @@ from typing import Annotated, Any, NoReturn
 import typer
 from typer.core import TyperGroup
 
-from orchestrator.cli import detect, init, listing, models, network, replays, reproduce, submit, sweep, trace, tune
+from orchestrator.cli import (
+    detect,
+    init,
+    listing,
+    models,
+    network,
+    replays,
+    reproduce,
+    site,
+    submit,
+    sweep,
+    trace,
+    tune,
+)
 from orchestrator.cli import finished_studies as finished
 from orchestrator.cli.command import add_commands
 from orchestrator.cli.overwrite_guard import guarding_outputs
@@ -48,6 +61,9 @@ add_commands(app, replays.workflow, keys="sim_engine.workflows.options:Submissio
 add_commands(app, network.network, keys="sim_engine.interconnect.settings:NetworkSettings")
 add_commands(app, models.petri, keys="sim_engine.models.petri.settings:NetSettings")
 add_commands(app, models.speedup, keys="sim_engine.models.speedup:Scaling")
+
+app.add_typer(sites := _group(help="Collect, show or check the folder that describes a Slurm site."), name="site")
+site.add_site_commands(sites)
 
 app.add_typer(logs := _group(help="Inspect, convert, download, forecast or imitate a log."), name="trace")
 add_commands(logs, trace.inspect, trace.convert, trace.get, trace.generate, trace.learn)

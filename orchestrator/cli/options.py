@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 
 Folder = Annotated[Path, Argument(metavar="DIR", help="The folder of a finished study.")]
 Log = Annotated[
-    str, Argument(metavar="LOG", help="A log file, the name of a public log, or 'generated' for a synthetic workload.")
+    str,
+    Argument(metavar="LOG", help="A log file, a site folder, a public log's name, or 'generated' for synthetic jobs."),
 ]
 Trials = Annotated[int | None, Option(min=1, metavar="N", help="The number of trials (the key search.trials).")]
 Out = Annotated[Path | None, Option(metavar="DIR", help="The folder for the results. Default: runs/NAME-HASH.")]
@@ -27,10 +28,17 @@ Plugins = Annotated[
 ]
 Force = Annotated[bool, Option("--force", help="Overwrite existing output files.")]
 MachineFile = Annotated[Path | None, Option("--machine", metavar="FILE", help="A YAML file describing the machine.")]
-SlurmConf = Annotated[Path | None, Option(metavar="FILE", help="Take the machine and the policy from a slurm.conf.")]
+SlurmConf = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="Take the machine and the policy from this slurm.conf, and not from a site folder's."),
+]
+_DUMP = (
+    "Accounts, QOS, node events or reservations, as printed by sacctmgr or sshare. The file replaces a site folder's "
+    "file of that kind; may be repeated."
+)
 SlurmDumps = Annotated[
     list[Path] | None,
-    Option("--slurm-dump", metavar="FILE", help="Shares or QOS, as printed by sacctmgr or sshare; may be repeated."),
+    Option("--slurm-dump", metavar="FILE", help=_DUMP),
 ]
 WORKERS_HELP = "The number of worker processes. With 0, the simulations run in this process."
 Workers = Annotated[int | None, Option(min=0, max=100_000, metavar="N", help=f"{WORKERS_HELP} Default: one per CPU.")]
@@ -78,6 +86,6 @@ class LogOptions:
 
     def read(self, log: str) -> "Workload":
         """Read the log, and print its warnings."""
-        workload = self.site(log).read()
+        workload = self.site(log).finished_jobs()
         warn(workload.warnings)
         return workload

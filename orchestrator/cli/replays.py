@@ -12,7 +12,7 @@ from orchestrator.output.files import FIGURE_FORMATS, TABLE_FORMATS, write_figur
 from orchestrator.output.terminal import marked, print_json, running_users_code, warn
 from sim_engine import InputError
 
-_POLICY_HELP = f"{options.POLICY_HELP} Default: easy, or slurm if Slurm's files are given."
+_POLICY_HELP = f"{options.POLICY_HELP} Default: easy, or slurm with a site folder or Slurm's files."
 _KNOWLEDGE = {"graph": "the whole graph", "run_times": "true run times", "model": "the true model"}
 
 
@@ -74,7 +74,9 @@ def workflow(
     log_options: options.LogOptions,
     policy: Annotated[str, Option(metavar="NAME", help=options.POLICY_HELP)] = "expected-rank",
     machine: options.MachineFile = None,
-    among: Annotated[str | None, Option(metavar="LOG", help="Share the machine with the jobs of this log.")] = None,
+    among: Annotated[
+        str | None, Option(metavar="LOG", help="Share the machine with this log's or site's jobs.")
+    ] = None,
     changes: options.Changes = None,
     plugins: options.Plugins = None,
     jobs_out: options.JobsOut = None,

@@ -26,7 +26,9 @@ Agents = Annotated[
 class StudyOptions:
     """The options of every command that runs a study, whether here or in a batch job."""
 
-    trace: Annotated[str | None, Option(metavar="LOG", help="Use this log instead of the study's workloads.")] = None
+    trace: Annotated[
+        str | None, Option(metavar="LOG", help="Use this log or site folder instead of the study's workloads.")
+    ] = None
     trials: Trials = None
     out: Out = None
     changes: Changes = None

@@ -113,7 +113,7 @@ def convert(
     site = log_options.site(log)  # a wrong option is reported before a wrong output
     check_output(out, force=True, batsim_version=batsim_version)
     check_output_path(out.expanduser(), None, force)
-    workload = site.read()
+    workload = site.finished_jobs()
     warn(workload.warnings)
     notes = write_workload(workload, out, anonymize=anonymize, batsim_version=batsim_version, force=force)
     aside = set_aside_text(workload.set_aside)

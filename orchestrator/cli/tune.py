@@ -59,7 +59,7 @@ def tune(
         plan, record = prepare_search(site, given)
         path, workload = out or default_folder(plan), plan.workloads[0]
         check_folder(path, plan)
-        warnings = [*workload.warnings, *site.machine.warnings]
+        warnings = list(workload.warnings)
         warn(warnings)
         aside = set_aside_text(workload.set_aside)
         print(f"{marked(workload.name, workload.synthetic)}: {len(workload):,} of {workload.jobs_read:,} jobs{aside}")

@@ -5,12 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from sim_engine import InputError, Workload, generate_workload, read_workload
+from sim_engine import InputError, Workload, generate_workload
 from sim_engine.base.documents import at_key, below_key
 from sim_engine.base.errors import excerpt
 from sim_engine.logs.catalogue import CATALOGUE
 from sim_engine.synthetic.transforms import add_demands
 from sweeps.sites.machine import SiteMachine
+from sweeps.sites.model import SiteModel
 from sweeps.study.schema import WorkloadStudy
 from sweeps.study.schema.study import Constraint
 from sweeps.study.schema.workloads import Generator
@@ -19,10 +20,11 @@ from sweeps.study.workload_plan import WorkloadPlan
 AnyPlan = TypeVar("AnyPlan", bound=WorkloadPlan)
 
 
-def with_workloads(plan: AnyPlan, folder: Path, site: SiteMachine | None = None) -> AnyPlan:
+def with_workloads(plan: AnyPlan, folder: Path, site: SiteModel | None = None) -> AnyPlan:
     """Read the workloads, put them on the machine, and fill in the keys that depend on them."""
     study, search = plan.study, plan.study.search
-    workloads = _read_all(study, folder, site or SiteMachine(None, study.machine.model_dump(exclude_unset=True)))
+    site = site or SiteModel(SiteMachine(None, study.machine.model_dump(exclude_unset=True)))
+    workloads = _read_all(study, folder, site)
     if any(workload.held is not None for workload in workloads):
         study = study.model_copy(update={"constraints": (*study.constraints, *_bounds_since_release(study))})
     if search.is_grid and "held_out" not in search.model_fields_set:  # a grid's table shows every point
@@ -49,7 +51,13 @@ def is_local_log(log: str, path: Path) -> bool:
     return os.path.isfile(path) or (os.path.isdir(path) and log.lower() not in CATALOGUE)
 
 
-def _log(study: WorkloadStudy, place: int, folder: Path) -> Workload:
+def log_named(trace: str, folder: Path) -> Path | str:
+    """The path that a study's `trace` stands for, or else the name of a public log."""
+    beside = folder / os.path.expanduser(trace)
+    return beside if is_local_log(trace, beside) or "." in trace or "/" in trace else trace
+
+
+def _log(study: WorkloadStudy, place: int, folder: Path, site: SiteModel) -> Workload:
     entry, processors = study.workloads[place], study.machine.processors
     if entry.trace is None:
         generator = entry.generate or Generator()
@@ -57,9 +65,7 @@ def _log(study: WorkloadStudy, place: int, folder: Path) -> Workload:
         size = {"machine_size": processors} if processors and not keeps_own else {}
         source = generate_workload(**generator.model_dump() | size)
     else:
-        beside = folder / os.path.expanduser(entry.trace)
-        is_path = is_local_log(entry.trace, beside) or "." in entry.trace or "/" in entry.trace
-        source = read_workload(beside if is_path else entry.trace, processors, **entry.reading)
+        source = site.read(log_named(entry.trace, folder), processors, entry.reading)
     if entry.add:
         with below_key("workloads", place, "add"):
             source = add_demands(source, entry.add)
@@ -82,16 +88,18 @@ def under_rules(study: WorkloadStudy, log: Workload) -> Workload:
     return log.under(study.effects.overrun_option(study.replay.overrun), study.replay.unknown_limit)
 
 
-def _read_all(study: WorkloadStudy, folder: Path, site: SiteMachine) -> tuple[Workload, ...]:
+def _read_all(study: WorkloadStudy, folder: Path, site: SiteModel) -> tuple[Workload, ...]:
     workloads: dict[str, Workload] = {}
     for place, entry in enumerate(study.workloads):
         with at_key("workloads", place):
-            log = None if entry.is_workflow_alone else under_rules(study, site.place(_log(study, place, folder)))
+            log = None
+            if not entry.is_workflow_alone:
+                log = under_rules(study, site.place(_log(study, place, folder, site)).from_start)
             source = _with_workflow(study, place, folder, log) if log is None or entry.workflow else log
             name = entry.name or source.name
             scaled = [(f"{name}@{load:g}", source.at_load(load)) for load in entry.load]
             for label, workload in scaled or [(name, source)]:
                 if label in workloads:
                     raise InputError(f"two workloads are called {excerpt(label)}. Give each a 'name'.")
-                workloads[label] = replace(workload.released, name=label, warnings=(*workload.warnings, *site.warnings))
+                workloads[label] = replace(workload.released, name=label)
     return tuple(workloads.values())

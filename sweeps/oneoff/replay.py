@@ -82,7 +82,7 @@ class SingleReplay:
                 log = add_demands(log, additions)
         overrun = effects.overrun_option(options.overrun)
         self._log = site.place(log).under(overrun, options.unknown_limit)
-        self.warnings = [*self._log.warnings, *site.machine.warnings]
+        self.warnings = list(self._log.warnings)
         if knows_the_future(self.policy.settings):
             self.warnings.append(FORESIGHT)
         self.workload = self._log.at_load(options.load) if options.load else self._log

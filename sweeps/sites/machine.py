@@ -1,19 +1,33 @@
-"""One machine from its three sources: Slurm's files, the user's own keys, and `--set machine.KEY`."""
+"""One machine from its sources: Slurm's files, what the site recorded, the user's own keys and `--set machine.KEY`."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
+from policies.slurm.calendar import Calendar
+from policies.slurm.past_usage import Usage
 from policies.slurm.site import SlurmSite
 from sim_engine import InputError, Machine, Workload, read_machine
 from sim_engine.base.documents import Document, below_key
 from sim_engine.base.errors import excerpt, suggest
 
+_PERIODS = ("maintenance", "reservations")
+
+
+class History(NamedTuple):
+    """What a site's records add to its machine for one log."""
+
+    calendar: Calendar | None
+    usage: Usage
+
 
 @dataclass(frozen=True)
 class SiteMachine:
-    """Each of the user's `own` keys replaces Slurm's whole. Each dotted key of `changes` then changes one value."""
+    """Each of the user's `own` keys replaces Slurm's whole. Each dotted key of `changes` then changes one value.
+
+    Maintenance periods and reservations are the exception: the user's own are added to those of the site.
+    """
 
     slurm: SlurmSite | None
     own: Mapping[str, Any] = field(default_factory=dict)  # unchecked, since they may name what only Slurm's files have
@@ -36,23 +50,42 @@ class SiteMachine:
             site.for_log(None)
         return site
 
-    def for_log(self, log: Workload | None) -> Machine | None:
+    def for_log(self, log: Workload | None, history: History | None = None) -> Machine | None:
+        """Without a log, the changes to periods wait, since they may be to those that the site recorded."""
         machine = self.slurm.machine_for(log) if self.slurm else None
-        if not (self.own or self.changes):
+        if machine and log is not None:
+            machine = _with_rules_of(log, machine, history.usage if history else {})
+        calendar = history and history.calendar
+        if not (self.own or self.changes or calendar):
             return machine
+        later = {key: value for key, value in self.changes.items() if key.lower().split(".")[1] in _PERIODS}
+        later = later if self.slurm else {}
+        keys = _assigned(
+            self._replaced(machine), {key: value for key, value in self.changes.items() if key not in later}
+        )
+        changed = read_machine(keys)
+        if log is not None and (calendar or later):
+            with below_key("machine"):
+                changed = read_machine(_assigned(_with_periods(keys, changed, calendar), later))
+        if machine and log is not None:
+            self._check_new_names(machine, changed, log)
+        return changed
+
+    def place(self, log: Workload, history: History | None = None) -> Workload:
+        machine = self.for_log(log, history)
+        return log if machine is None else log.on(machine)
+
+    def _replaced(self, machine: Machine | None) -> Mapping[str, Any]:
         given = {str(key).lower() for key, value in self.own.items() if value}
         replaced = {str(key).lower() for key in self.own}
         if given & {"size", "nodes"}:  # Slurm's partitions name its own nodes
             replaced |= {"nodes", "partitions"}
         if "accounts" in replaced:
-            replaced.add("only_listed_users")
+            replaced |= {"only_listed_users", "usage_time"}
         keys = (machine.model_dump(exclude_defaults=True, exclude=replaced) if machine else {}) | dict(self.own)
         if machine and "qos" in replaced and "partitions" not in replaced:
             keys = _with_partitions_qos(keys, machine)
-        changed = read_machine(_assigned(keys, self.changes))
-        if machine and log is not None:
-            self._check_new_names(machine, changed, log)
-        return changed
+        return keys
 
     def _check_new_names(self, before: Machine, after: Machine, log: Workload) -> None:
         """A misspelt account or QOS would be added, and change nothing."""
@@ -65,15 +98,39 @@ class SiteMachine:
                     f"{excerpt(min(unknown))}. {suggest(min(unknown), known)}"
                 )
 
-    def place(self, log: Workload) -> Workload:
-        log = self.slurm.checked(log) if self.slurm else log
-        machine = self.for_log(log)
-        return log if machine is None else log.on(machine)
 
-    @property
-    def warnings(self) -> list[str]:
-        left = self.slurm.not_modelled if self.slurm else ()
-        return [f"not modelled: {'; '.join(left)}"] if left else []
+def _with_rules_of(log: Workload, machine: Machine, usage: Usage) -> Machine:
+    """Slurm obeys dependencies and array throttles, and remembers the usage from before the log."""
+    changes: dict[str, Any] = {"dependencies": bool(log.column_names & {"depends_on", "array_throttle"})}
+    by_account: dict[str, dict[str, float]] = {}
+    for (account, user), amount in usage.items():
+        by_account.setdefault(account, {})[user] = amount
+    if any(name.lower() in by_account for name in machine.accounts):
+        changes["usage_time"] = float(log.submit[0])
+        changes["accounts"] = {
+            name: account.model_copy(update={"usage": by_account.get(name.lower(), {})})
+            for name, account in machine.accounts.items()
+        }
+    return machine.model_copy(update=changes)
+
+
+def _with_periods(keys: Mapping[str, Any], machine: Machine, calendar: Calendar | None) -> Mapping[str, Any]:
+    """Add the site's periods to the user's. A key that the user has left empty removes the site's."""
+    if not calendar:
+        return keys
+    stated, recorded = {str(key).lower() for key in keys}, calendar.keys_for(machine)
+    own = machine.model_dump(include=set(_PERIODS), exclude_unset=True)
+    both = {
+        "maintenance": [*own.get("maintenance", ()), *recorded["maintenance"]],
+        "reservations": recorded["reservations"] | own.get("reservations", {}),
+    }
+    if "reservations" in stated and not machine.reservations:  # those that no job uses have become maintenance
+        both["maintenance"] = [
+            *own.get("maintenance", ()),
+            *calendar._replace(bookings={}).keys_for(machine)["maintenance"],
+        ]
+    both = {key: value for key, value in both.items() if key not in stated or getattr(machine, key)}
+    return {key: value for key, value in keys.items() if str(key).lower() not in _PERIODS} | both
 
 
 def _with_partitions_qos(keys: Mapping[str, Any], machine: Machine) -> dict[str, Any]:

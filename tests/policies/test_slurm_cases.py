@@ -54,7 +54,7 @@ def test_types_on_one_node_are_counted_apart(tmp_path):
 )
 def test_a_log_that_hides_gpus_is_called_out(tmp_path, conf, fields, doubt):
     log = log_of(tmp_path, [job(**fields)])
-    warnings = SiteMachine(site_with(tmp_path, conf + GPUS)).place(log).warnings[len(log.warnings) :]
+    warnings = site_with(tmp_path, conf + GPUS).checked(log).warnings[len(log.warnings) :]
     assert [warning[: len(doubt or "")] for warning in warnings] == ([doubt] if doubt else [])
 
 

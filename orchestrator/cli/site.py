@@ -1,0 +1,10 @@
+"""`schedlab site`: the commands that work on a Slurm site's folder."""
+
+from typer import Typer
+
+from orchestrator.cli.command import add_commands
+from orchestrator.cli.site_show import show
+
+
+def add_site_commands(group: Typer) -> None:
+    add_commands(group, show)

@@ -1,0 +1,66 @@
+"""The one way in which every command reads a site's log and puts it on its machine."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from policies.slurm.calendar import Calendar
+from sim_engine import Workload, read_workload
+from sim_engine.logs.attempts import merge_preempted
+from sweeps.sites.machine import History, SiteMachine
+from sweeps.sites.records import SiteRecords
+
+_MOST_OMISSIONS = 3  # in a warning
+
+
+class Omission(NamedTuple):
+    text: str
+    jobs: int
+
+
+@dataclass(frozen=True)
+class Placed:
+    """A log on its machine."""
+
+    whole: Workload  # with the jobs from before `start` as ordinary jobs
+    start: float | None = None  # of the period that was dumped
+    calendar: Calendar | None = None
+    omissions: list[Omission] = field(default_factory=list)
+
+    @property
+    def from_start(self) -> Workload:
+        return self.whole
+
+
+@dataclass(frozen=True)
+class SiteModel:
+    machine: SiteMachine
+    records: SiteRecords | None = None
+
+    def read(self, log: str | os.PathLike[str], size: int | None, reading: Mapping[str, Any]) -> Workload:
+        """With Slurm's files, the log keeps all that was in the queue, and its dependencies are rules."""
+        return read_workload(log, size, whole_queue=bool(self.records), **reading)
+
+    def place(self, log: Workload) -> Placed:
+        if not (records := self.records):
+            return Placed(self.machine.place(log))
+        log = records.slurm.checked(log)
+        usage, doubts = records.usage(log), records.doubts(log)
+        if (without_log := self.machine.for_log(None)) and without_log.preemption.by:
+            log = merge_preempted(log)
+        calendar = records.calendar(log)
+        omissions = [Omission(*item) for item in records.omissions(log, calendar)]
+        log = (calendar.named_in(log) if calendar else log).under(overrun=False)
+        log = replace(log, overrun=True)  # Slurm has ended the jobs that it would not let run on
+        log = self.machine.place(log, History(calendar, usage))
+        log = replace(log, warnings=(*log.warnings, *doubts, *_warning_of(omissions)))
+        return Placed(log, records.files.start(log), calendar, omissions)
+
+
+def _warning_of(omissions: list[Omission]) -> list[str]:
+    if not (touching := [item for item in omissions if item.jobs]):
+        return []
+    listed = [f"{text} ({jobs:,} {'job' if jobs == 1 else 'jobs'})" for text, jobs in touching[:_MOST_OMISSIONS]]
+    more = len(touching) - len(listed)
+    return [f"not modelled: {'; '.join(listed)}{f'; and {more:,} more' * bool(more)}. `schedlab site show` lists all"]
