@@ -13,7 +13,7 @@ from policies.rules import unused_at_zero
 from policies.slurm.fair_share import Associations, ShareTree, associations_of, classic, fair_tree, new_share_tree
 from policies.stages.job import Job
 from policies.stages.scoring import order
-from sim_engine.base.documents import Seconds, Whole
+from sim_engine.base.documents import Number, Seconds, Whole
 from sim_engine.base.units import DAY, MINUTE
 from sim_engine.combinations.features import PARTITIONS, QOS, feature
 from sim_engine.combinations.rules import Needs, Trait, Unused
@@ -27,6 +27,7 @@ _TIER = 2.0**32  # above every priority
 _trees: WeakKeyDictionary[Workload, Associations] = WeakKeyDictionary()
 
 Weight = Annotated[Whole, Field(ge=0)]
+RealWeight = Annotated[Number, Field(ge=0)]
 
 
 class PrioritySettings(NamedTuple):
@@ -35,10 +36,10 @@ class PrioritySettings(NamedTuple):
     fairshare: Annotated[Weight, "The weight of the user's [fair-share factor](../models/slurm.md#priority)."] = 0
     partition: Annotated[Weight, "The weight of the partition's priority divided by the highest one."] = 0
     qos: Annotated[Weight, "The weight of the QOS's priority divided by the highest one."] = 0
-    cpus: Annotated[Weight, "The weight of the job's share of its partition's processors."] = 0
-    memory: Annotated[Weight, "The weight of the job's share of its partition's memory."] = 0
-    nodes: Annotated[Weight, "The weight of the job's share of its partition's nodes."] = 0
-    gpus: Annotated[Weight, "The weight of the job's share of its partition's GPUs."] = 0
+    cpus: Annotated[RealWeight, "The weight of the job's share of its partition's processors."] = 0
+    memory: Annotated[RealWeight, "The weight of the job's share of its partition's memory."] = 0
+    nodes: Annotated[RealWeight, "The weight of the job's share of its partition's nodes."] = 0
+    gpus: Annotated[RealWeight, "The weight of the job's share of its partition's GPUs."] = 0
     raw_partition: Annotated[bool, "Do not divide a partition's priority by the highest one."] = False
     raw_qos: Annotated[bool, "Do not divide a QOS's priority by the highest one."] = False
     raw_resources: Annotated[bool, "Weigh a job's amounts of resources, and not its shares of the partition's."] = False

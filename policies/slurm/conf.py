@@ -1,28 +1,25 @@
 """The syntax of slurm.conf. Values are taken one by one, so that those which nobody took can be listed."""
 
+import itertools
 import math
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
+from policies.slurm.printed import SHOWN, as_conf
 from sim_engine.base.errors import InputError, excerpt
-from sim_engine.base.text import decode_text, read_bytes
+from sim_engine.base.text import read_bytes
 from sim_engine.base.units import DAY, HOUR, MINUTE
+from sim_engine.tables.lines import open_log
 
 MAX_BYTES = 16 << 20
 MAX_FILES = 200
 
 RECORDS = ("nodename", "partitionname", "nodeset", "downnodes", "frontendname")
 _PAIR = re.compile(r'\s*([A-Za-z][\w.]*)\s*=\s?("[^"]*"|(?![A-Za-z]\w*\s*=)\S*|(?<==)\S*|)')
-SHOWN = re.compile(r"^\s*(Configuration data as of|(SLURM_VERSION|BOOT_TIME|HASH_VAL)\s*=)|  = \(null\)", re.MULTILINE)
-"""The marks of what `scontrol show config` prints."""
-_SHOWN_PAIR = re.compile(
-    r"\s*((?:Priority|FairShare|SelectType|Preempt(?!Exempt)|AccountingStorage(?:Enforce|TRES))\w*|"
-    r"Scheduler(?:Type|Parameters)|ClusterName|Licenses|PrivateData)\s*=\s*(?!\(null\)|NONE\s*$)(\S+)\s*"
-)
 _TIME = re.compile(r"(?:(\d{1,6})-)?(\d{1,9})(?::(\d{1,9}))?(?::(\d{1,9}))?")
 
 
@@ -71,10 +68,6 @@ class KeyValues(dict[str, Value]):
     def take(self, key: str) -> Value | None:
         return self.pop(key.lower(), None)
 
-    def untaken(self) -> list[str]:
-        """The values that nobody has taken, as they were written."""
-        return [f"{value.key}={value.text}" if value.text else value.key for value in self.values()]
-
 
 @dataclass
 class SlurmConf:
@@ -84,41 +77,42 @@ class SlurmConf:
 
 
 def read_text(path: Path) -> str:
-    return decode_text(read_bytes(path, MAX_BYTES), path)
+    """The text of a file, which may be compressed."""
+    with open_log(path, read_bytes(path, MAX_BYTES)) as source:
+        return source.text(MAX_BYTES)
 
 
-def included_file(name: str, folder: Path) -> Path | None:
+def included_file(name: str, folder: Path, also_in: Sequence[Path] = ()) -> Path | None:
     """An absolute path refers to the cluster, so a copy beside the including file is preferred to it."""
-    beside, named = folder / Path(name).name, folder / name
-    places = (beside, named) if Path(name).is_absolute() else (named, beside)
-    return next((place for place in places if os.path.isfile(place)), None)
+    copies = [own / Path(name).name for own in (folder, *also_in)]
+    named = [own / name for own in (folder, *also_in)]
+    places = [*copies, named[0]] if Path(name).is_absolute() else [*itertools.chain(*zip(named, copies, strict=True))]
+    return next((Path(own) for place in places for own in (f"{place}", f"{place}.gz") if os.path.isfile(own)), None)
 
 
-def _lines(path: Path, opened: list[Path], unread: list[str]) -> Iterator[tuple[str, str]]:
+def _lines(path: Path, also_in: Sequence[Path], opened: list[Path], unread: list[str]) -> Iterator[tuple[str, str]]:
     """Each statement with its place, through included files."""
     opened.append(path)
     if len(opened) > MAX_FILES:
         raise InputError(f"{opened[0]} includes over {MAX_FILES} files. Does {path.name} include itself?")
     pending, text = "", read_text(path)
-    if SHOWN.search(re.sub("#.*", "", text)):  # it has every default, some in forms that no slurm.conf may have
-        pairs = (_SHOWN_PAIR.fullmatch(line) for line in text.split("\n"))
-        text = "\n".join(f"{pair[1]}={pair[2]}" if pair else "" for pair in pairs)
+    if SHOWN.search(re.sub("#.*", "", text)):
+        text = as_conf(text)
     for number, raw in enumerate([*text.split("\n"), ""], 1):
         line = (pending + re.split(r"(?<!\\)#", raw, maxsplit=1)[0]).strip()
         line, pending = ("", line[:-1]) if line.endswith("\\") else (line, "")
         if match := re.fullmatch(r"include\s+(\S.*)", line, re.IGNORECASE):
-            if found := included_file(match[1], path.parent):
-                yield from _lines(found, opened, unread)
+            if found := included_file(match[1], path.parent, also_in):
+                yield from _lines(found, also_in, opened, unread)
             else:
                 unread.append(match[1])
         elif line:
             yield f"{path}, line {number}", line
 
 
-def parse_conf(path: Path) -> SlurmConf:
-    conf = SlurmConf()
-    defaults: dict[str, dict[str, Value]] = {kind: {} for kind in RECORDS}
-    for where, line in _lines(path, [], conf.unread):
+def statements(path: Path, unread: list[str], also_in: Sequence[Path] = ()) -> Iterator[dict[str, Value]]:
+    """The values of each line by their key in lower case. Included files that are not there are added to `unread`."""
+    for where, line in _lines(path, also_in, [], unread):
         values, at = {}, 0
         while at < len(line):
             if not (match := _PAIR.match(line, at)):
@@ -126,6 +120,14 @@ def parse_conf(path: Path) -> SlurmConf:
                     f"{where}: {excerpt(line[at:].strip())} is not KEY=VALUE. Mend it, or put # before it."
                 )
             values[match[1].lower()], at = Value(match[1], match[2].strip('"'), where), match.end()
+        yield values
+
+
+def parse_conf(path: Path, also_in: Sequence[Path] = ()) -> SlurmConf:
+    """Included files that are not where the file says, nor beside it, are looked for in the folders `also_in`."""
+    conf = SlurmConf()
+    defaults: dict[str, dict[str, Value]] = {kind: {} for kind in RECORDS}
+    for values in statements(path, conf.unread, also_in):
         if doubled := values.get("schedulerparameters"):  # Slurm searches this text, so a second = does no harm
             values["schedulerparameters"] = doubled._replace(text=doubled.text.lstrip("="))
         kind = next(iter(values))

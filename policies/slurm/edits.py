@@ -4,16 +4,16 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from policies.slurm.settings import FLAGS, SCHEDULER, TIMES, WEIGHTS
+from policies.slurm.settings import FLAGS, RAW, SCHEDULER, SWITCHES, TIMES, TRES_WEIGHTS, WEIGHTS
 from sim_engine.base.units import MINUTE
 
 MULTIFACTOR = "priority/multifactor"
-LISTS = ("priorityflags", "schedulerparameters")
+LISTS = ("priorityflags", "schedulerparameters", "priorityweighttres")
 
 _MOST_PRIORITY = 2**32 - 3  # the two above it mean "infinite" and "not set"
 _MOST_SECONDS = 2**31 - 1
 _MOST_DAMPENING = 2**16 - 3
-NO_FLAGS = "FAIR_TREE"  # the default, for a line that must have a value: slurmctld does not start on an empty one
+_DEFAULT_ITEMS = {"priorityflags": "FAIR_TREE", "schedulerparameters": "bf_interval=30", "priorityweighttres": "CPU=0"}
 
 
 class Edit(NamedTuple):
@@ -43,6 +43,11 @@ class Edits(NamedTuple):
     impossible: list[str]  # the settings, with their values, that slurm.conf cannot state
 
 
+def stand_in(key: str) -> str:
+    """A value that changes nothing, for an emptied list that must stay: slurmctld does not start on an empty one."""
+    return _DEFAULT_ITEMS[key.lower()]
+
+
 def edits_between(old: Mapping[str, Any], new: Mapping[str, Any], written: Mapping[str, str]) -> Edits:
     """The edits that turn the settings `old` into `new`. A setting that `old` lacks is always written.
 
@@ -57,6 +62,7 @@ def edits_between(old: Mapping[str, Any], new: Mapping[str, Any], written: Mappi
             changed |= {key: value for key, value in new.items() if key.startswith("order.")}
             unmodelled = ("PriorityWeightAssoc", "PriorityWeightTRES")
             edits += [Edit(key, None) for key in unmodelled if key.lower() in written]
+            changed = {key: value for key, value in changed.items() if value or key not in TRES_WEIGHTS}
     if changed.get("backfill.bf_max_job_test") == 0:
         edits.append(Edit("SchedulerType", "sched/builtin"))
         del changed["backfill.bf_max_job_test"]
@@ -65,11 +71,19 @@ def edits_between(old: Mapping[str, Any], new: Mapping[str, Any], written: Mappi
         changed["backfill.bf_interval"] = new["backfill.bf_interval"]  # it may have been -1
     if changed.get("order.half_life") == 0 and "priorityusageresetperiod" not in written:
         edits.append(Edit("PriorityUsageResetPeriod", "NONE"))  # slurmctld does not start without it
+    if "no_normal_all" in written.get("priorityflags", "").lower() and not all(changed.get(key, True) for key in RAW):
+        edits += [Edit("PriorityFlags", None, "NO_NORMAL_ALL"), Edit("PriorityFlags", "", "NO_NORMAL_ASSOC")]
+        changed = {key: new.get(key, True) for key in RAW} | changed
 
-    overflows = sum(new.get(key, 0) for key in WEIGHTS) > _MOST_PRIORITY
+    overflows = sum(new.get(key, 0) for key in (*WEIGHTS, *TRES_WEIGHTS)) > _MOST_PRIORITY
+    tracked = written.get("accountingstoragetres", "").lower().split(",")
     impossible = []
     for key, value in changed.items():
-        own = [] if overflows and key in WEIGHTS else list(_edits_for(key, value))
+        is_untracked = key == "order.gpus" and "gres/gpu" not in tracked  # slurmctld would not start
+        if is_untracked and not (value or old.get(key)):
+            continue
+        is_too_heavy = overflows and (key in WEIGHTS or key in TRES_WEIGHTS)
+        own = [] if is_too_heavy or (is_untracked and value) else list(_edits_for(key, value))
         edits += own
         if not own:
             impossible.append(f"{key}={value:g}" if isinstance(value, float) else f"{key}={value}")
@@ -80,6 +94,10 @@ def _edits_for(key: str, value: Any) -> Iterator[Edit]:
     """There are no edits for a value that Slurm would refuse or replace by its default."""
     if key in WEIGHTS:
         yield Edit(WEIGHTS[key], str(value))
+    elif key in TRES_WEIGHTS:
+        yield Edit("PriorityWeightTRES", f"{value:.15g}", TRES_WEIGHTS[key])
+    elif key in SWITCHES:
+        yield Edit("SchedulerParameters", "" if value else None, SWITCHES[key])
     elif key in TIMES:
         if MINUTE <= value <= _MOST_SECONDS or (value == 0 and key != "order.calc_period"):
             hours, minutes = divmod(round(value / MINUTE), 60)  # Slurm keeps whole minutes
@@ -90,8 +108,11 @@ def _edits_for(key: str, value: Any) -> Iterator[Edit]:
         if key == "order.fair_tree" and value:
             yield Edit("PriorityFlags", None, "DEPTH_OBLIVIOUS")  # it turns Fair Tree off too
     elif parameter := SCHEDULER.get(key):
-        if parameter.least <= value / parameter.unit <= min(parameter.most, _MOST_SECONDS):
-            yield Edit("SchedulerParameters", str(round(value / parameter.unit)), parameter.name)
+        number = round(value / parameter.unit, 6)
+        if value == 0 and parameter.zero_is_absent:
+            yield Edit("SchedulerParameters", None, parameter.name)
+        elif parameter.least <= number <= parameter.most:
+            yield Edit("SchedulerParameters", str(round(number)), parameter.name)
     elif key == "order.favor_small":
         yield Edit("PriorityFavorSmall", "YES" if value else "NO")
     elif key == "order.dampening" and value <= _MOST_DAMPENING:
@@ -104,7 +125,7 @@ def edited_value(value: str, edits: Iterable[Edit]) -> str:
         if not edit.item:
             value = edit.value or ""
             continue
-        pattern = rf"(?<!\w){edit.item}(?:=[^,\s]*)?(?!\w)"
+        pattern = rf"(?<![\w/:]){edit.item}(?:=[^,\s]*)?(?![\w/:])"
         if edit.value is None:
             while (shorter := re.sub(rf"{pattern},|,{pattern}|{pattern}", "", value, count=1, flags=re.I)) != value:
                 value = shorter
@@ -135,5 +156,5 @@ def conf_lines(edits: Iterable[Edit], written: Mapping[str, str] | None) -> list
         if (written is None and own[0].item) or not (new or own[0].item):
             lines += [f"# {edit.instruction}" for edit in own]
         elif new != old:
-            lines.append(f'{key}="{new}"' if " " in new else f"{key}={new or NO_FLAGS}")
+            lines.append(f'{key}="{new}"' if " " in new else f"{key}={new or stand_in(key)}")
     return lines

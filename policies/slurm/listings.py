@@ -7,7 +7,7 @@ from pathlib import Path
 from policies.slurm.conf import KeyValues, Value, read_text
 from sim_engine.base.errors import InputError
 from sim_engine.machine.limits import ROOT
-from sim_engine.tables.delimited import MAX_TITLE_LINES, split_line
+from sim_engine.tables.delimited import MAX_TITLE_LINES, TableHeader, split_line
 from sim_engine.tables.headers import find_header
 
 _TITLE = re.compile(r"CLUSTER: (\S+)\s*")  # of `sshare -M`
@@ -15,23 +15,31 @@ _SHARES = {"share", "rawshares", "fairshare"}
 _HEADINGS = {"name", "priority", "account", *_SHARES}
 
 
-def read_rows(path: Path) -> list[KeyValues]:
+def read_rows(path: Path) -> list[KeyValues] | None:
+    """The rows, or None if the file has no header of associations or QOS."""
     lines = [item for item in enumerate(read_text(path).split("\n"), 1) if item[1].strip()[:1] not in ("", "#")]
     if any(re.match(r"(Cluster|Parent|QOS) - ", line) for _, line in lines):
         return list(_flat_file(path, lines))
-    return list(_table(path, lines))
+    header = find_header(lines[: MAX_TITLE_LINES + 1], lambda name: _key(name) in _HEADINGS)
+    keys = set(map(_key, header.names if header else ()))
+    if header and ({"name", "priority"} <= keys or ("account" in keys and keys & _SHARES)):
+        return list(_table(path, header, lines))
+    return None
+
+
+def name_in(value: Value) -> str:
+    if not value.text.strip() or value.text.endswith("+"):
+        value.refuse("a whole name. Run the command again with -P")
+    return value.text.strip()
 
 
 def _key(heading: str) -> str:
     return re.sub(r"\W", "", heading).lower()
 
 
-def _table(path: Path, lines: list[tuple[int, str]]) -> Iterator[KeyValues]:
+def _table(path: Path, header: TableHeader, lines: list[tuple[int, str]]) -> Iterator[KeyValues]:
     """Parsable output, or fixed width above a dashed line. Titles may precede the header."""
-    header = find_header(lines[: MAX_TITLE_LINES + 1], lambda name: _key(name) in _HEADINGS)
-    keys = set(map(_key, header.names if header else ()))
-    if not (header and ({"name", "priority"} <= keys or ("account" in keys and keys & _SHARES))):
-        return
+    keys = [_key(name) for name in header.names]
     repeated = (header.text, dict(lines)[header.line])  # the header and its dashes come again for each cluster
     cluster: dict[str, Value] = {}
     for number, line in lines:
@@ -45,9 +53,9 @@ def _table(path: Path, lines: list[tuple[int, str]]) -> Iterator[KeyValues]:
         if len(cells) != (width := len(header.names) + header.trailing):
             raise InputError(f"{where}: it has {len(cells)} fields, and the header has {width}.")
         row = dict(cluster)
-        for name, cell in zip(header.names, cells, strict=False):
-            indented = _key(name) == "account" and (not header.spans or cell.endswith(" "))  # not aligned to the right
-            row[_key(name)] = Value(name, cell.rstrip() if indented else cell.strip(), where)
+        for key, name, cell in zip(keys, header.names, cells, strict=False):
+            indented = key == "account" and (not header.spans or cell.endswith(" "))  # not aligned to the right
+            row[key] = Value(name, cell.rstrip() if indented else cell.strip(), where)
         yield KeyValues(row)
 
 

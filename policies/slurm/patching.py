@@ -13,8 +13,9 @@ from difflib import SequenceMatcher
 from pathlib import Path
 from typing import NamedTuple
 
-from policies.slurm.conf import MAX_BYTES, MAX_FILES, RECORDS, SHOWN, included_file
-from policies.slurm.edits import NO_FLAGS, Edit, by_key, edited_value
+from policies.slurm.conf import MAX_BYTES, MAX_FILES, RECORDS, included_file
+from policies.slurm.edits import Edit, by_key, edited_value, stand_in
+from policies.slurm.printed import SHOWN
 
 _BOM = codecs.BOM_UTF8.decode("latin-1")
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
@@ -133,7 +134,7 @@ class SiteFiles:
             values = [edited_value(pair[pair.lastindex or 0], own) for _, pair in found]
             for (statement, pair), value in zip(found, values, strict=True):
                 if value or any(values):  # an emptied list must go on hiding the others
-                    statement.rewrite(*pair.span(pair.lastindex or 0), value or NO_FLAGS)
+                    statement.rewrite(*pair.span(pair.lastindex or 0), value or stand_in(key))
                 else:
                     statement.rewrite(pair.start(1), pair.end(), "")
                     statement.drop_if_empty()

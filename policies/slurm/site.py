@@ -1,55 +1,77 @@
 """A Slurm site as a machine and a policy, with a list of all that the model leaves out."""
 
 import os
-import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from policies.slurm.conf import ABSENT, SlurmConf, parse_conf
+from policies.slurm.conf import ABSENT, SlurmConf, included_file, parse_conf
 from policies.slurm.doubts import hidden_gpus, hidden_jobs
 from policies.slurm.dumps import COMMANDS, AssociationTree, Candidates, clusters_in, merged, read_dump
-from policies.slurm.hardware import take_hardware
+from policies.slurm.hardware import Cluster, take_hardware
+from policies.slurm.measures import wanted_features
+from policies.slurm.nodes import GpuTypes, read_gpu_types
+from policies.slurm.notes import Note, Notes, Scope, Subject, by_text, jobs_with, partition_named, shortened
+from policies.slurm.omissions import Omission, ranked_omissions
+from policies.slurm.preemption import cancel_instead_of_requeue, take_preemption
+from policies.slurm.qos import merged_qos
 from policies.slurm.settings import take_settings
+from policies.slurm.unread import note_unread
 from sim_engine.base.errors import InputError
+from sim_engine.machine.limits import ROOT
 from sim_engine.machine.machine import Machine, read_machine
 from sim_engine.workloads.set_aside import without
 from sim_engine.workloads.workload import Workload
 
-# Keys that have no bearing on when a job starts. Any other that the model does not take is listed.
-_PLUMBING = re.compile(
-    r"(slurm|auth|cred|crypto|acctgather|jobacct|jobcomp|accountingstor(?!ageenforce)|control|backup|mail|mpi|task|"
-    r"srun|proctrack|plug|log|debug|state|switch|cluster|communication|launch|propagate|tmpfs|tree|usepam|gres|"
-    r"healthcheck|unkillable|x11|scron|cli|bcast|corespec|jobcontainer|jobcredential|extsensors|keepalive|cachegroups|"
-    r"firstjobid|maxjobid|minjobage|maxstep|privatedata|returntoservice|reboot|route|interactive|disableroot).*|"
-    r".*(prolog|epilog|timeout).*|inactivelimit|killwait|waittime|killonbadexit|fastschedule"
-)
-_IDLE = re.compile(r".*=(0|no|none|off|.*/none)", re.IGNORECASE)
-_SECRET = re.compile(
-    r"[^=]*(pass|secret|token|key|cert|tls|program|ur[il]).*|.*(://|pass|secret|token).*", re.IGNORECASE
-)
 _ENFORCES_LIMITS = {"limits", "safe", "all", "2"}
 _ENFORCES_ASSOCIATIONS = {*_ENFORCES_LIMITS, "associations", "qos", "wckeys", "1"}
+
+_File = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
 class SlurmSite:
     """What `read_slurm` has found in a site's files."""
 
-    keys: Mapping[str, Any]  # of the machine, except its accounts
+    cluster: Cluster
+    keys: Mapping[str, Any]  # of the machine, except its accounts and those of `cluster`
     candidates: tuple[Candidates, ...]  # per dump of associations
     settings: Mapping[str, Any]  # changes to the preset `slurm`
-    not_modelled: tuple[str, ...]
+    notes: tuple[Note, ...]  # of what is not modelled, except in the associations
     written: Mapping[str, str]  # the file's own settings, by key in lower case
 
     @cached_property
     def machine(self) -> Machine:
         """The site's machine. If a dump holds several clusters and nothing says which is meant, use `machine_for`."""
         return self._with([own.trees[0] if len(own.trees) == 1 else own.refuse() for own in self.candidates])
+
+    @cached_property
+    def not_modelled(self) -> tuple[str, ...]:
+        """What the files set and the model leaves out, if it can affect when some job starts."""
+        return tuple(by_text(self._notes([tree for own in self.candidates for tree in own.trees])))
+
+    def omissions(self, workload: Workload) -> list[Omission]:
+        """Return what the model leaves out, with how many of a log's jobs each item touches, the most first.
+
+        Items that touch no job are left out. The jobs' own options that are not modelled are included.
+
+        Args:
+            workload: The log.
+
+        Example:
+            >>> import pathlib, schedlab
+            >>> _ = pathlib.Path("slurm.conf").write_text("NodeName=n[1-4] CPUs=8\\nCompleteWait=30")
+            >>> log = schedlab.Workload.from_arrays(submit=[0], runtime=[60], size=[1], machine_size=32)
+            >>> schedlab.read_slurm("slurm.conf").omissions(log)
+            [Omission(text='CompleteWait=30 (no job starts while another is completing)', jobs=1)]
+        """
+        trees, features = [own.for_log(workload) for own in self.candidates], wanted_features(workload)
+        machine = self._with(trees, workload.texts("account")[0], features)
+        return ranked_omissions(self._notes(trees, features), workload, machine)
 
     def machine_for(self, workload: Workload | None) -> Machine:
         """Return the machine with the accounts of a log's cluster, and only the licences that the log mentions.
@@ -66,7 +88,8 @@ class SlurmSite:
         """
         if workload is None:
             return self.machine if all(len(own.trees) == 1 for own in self.candidates) else self._with([])
-        machine = self._with([own.for_log(workload) for own in self.candidates], workload.texts("account")[0])
+        trees = [own.for_log(workload) for own in self.candidates]
+        machine = self._with(trees, workload.texts("account")[0], wanted_features(workload))
         pools = {name: count for name, count in machine.pools.items() if name in workload.jobs.column_names}
         only_listed = machine.only_listed_users and "user_name" in workload.jobs.column_names
         return machine.model_copy(update={"pools": pools, "only_listed_users": only_listed})
@@ -87,20 +110,35 @@ class SlurmSite:
             log = replace(log, warnings=tuple(item for item in log.warnings if not item.startswith("the log mixes")))
         return replace(log, warnings=tuple(dict.fromkeys((*log.warnings, *self.doubts(log)))))
 
-    def _with(self, trees: list[AssociationTree], logged_accounts: Iterable[str] = ()) -> Machine:
-        return read_machine({**self.keys, "accounts": merged(trees, logged_accounts)})
+    def _with(self, trees: list[AssociationTree], logged: Iterable[str] = (), features: Sequence[str] = ()) -> Machine:
+        return read_machine({**self.keys, **self.cluster.keys(features)[0], "accounts": merged(trees, logged)})
+
+    def _notes(self, trees: list[AssociationTree], features: Sequence[str] = ()) -> Notes:
+        notes = Notes([*self.notes, *self.cluster.keys(features)[1], *(note for tree in trees for note in tree.notes)])
+        accounts = merged(trees)
+        for name, keys in accounts.items() if len(accounts) > 2 else ():
+            if name != ROOT and "parent" not in keys:
+                item = "the tree of accounts, since the dumps have no column ParentName"
+                notes.add(item, Subject(Scope(account=name)), "accounts count as children of root")
+        return notes
 
 
-def read_slurm(conf: str | os.PathLike[str] | None, dumps: Iterable[str | os.PathLike[str]] = ()) -> SlurmSite:
+def read_slurm(
+    conf: _File | None, dumps: Iterable[_File] = (), gres: _File | None = None, *, also_in: _File | None = None
+) -> SlurmSite:
     """Read the machine and the scheduler's settings of a Slurm site.
 
     Args:
         conf: The path of a slurm.conf or of the output of `scontrol show config`, or None.
         dumps: The paths of files that hold the output of `sacctmgr` or `sshare`.
+        gres: The path of a gres.conf, which gives the types of the GPUs that slurm.conf leaves without one. By default
+            it is the one beside `conf`, if there is any.
+        also_in: A folder in which to look for gres.conf and for included files that are not beside `conf`.
 
     Returns:
-        A site with `machine`, `machine_for(workload)`, the `settings` for `make("slurm", settings)`, and
-        `not_modelled`, which lists what the files set and the model leaves out.
+        A site with `machine`, `machine_for(workload)`, the `settings` for `make("slurm", settings)`,
+        `not_modelled`, which lists what the files set and the model leaves out, and `omissions(workload)`, which ranks
+        that by the jobs that it touches.
 
     Example:
         >>> import pathlib, schedlab
@@ -108,45 +146,46 @@ def read_slurm(conf: str | os.PathLike[str] | None, dumps: Iterable[str | os.Pat
         >>> schedlab.read_slurm("slurm.conf").settings
         {'order.age': 1000}
     """
-    parsed = SlurmConf() if conf is None else parse_conf(Path(conf))
+    folders = [] if also_in is None else [Path(also_in)]
+    parsed, notes = SlurmConf() if conf is None else parse_conf(Path(conf), folders), Notes()
     written = {key: value.text for key, value in parsed.settings.items()}
-    settings, not_modelled = take_settings(parsed.settings)
-    hardware = take_hardware(parsed)
+    settings, keys = take_settings(parsed.settings, notes)
+    cluster = take_hardware(parsed, _gpu_types(conf, gres, folders, notes), notes)
+    preemption = take_preemption(parsed.settings, notes)
     enforce = parsed.settings.take("AccountingStorageEnforce") or ABSENT
     enforced = {"all"} if conf is None else set(enforce.text.lower().split(","))
 
-    qos, candidates = dict[str, Any](), []
+    all_qos, candidates = [], []
     for path in [dumps] if isinstance(dumps, str | os.PathLike) else dumps:
-        own_qos, own_trees, left_out = read_dump(Path(path), bool(enforced & _ENFORCES_LIMITS))
-        qos |= own_qos
-        not_modelled += left_out
+        own_qos, own_trees = read_dump(Path(path), bool(enforced & _ENFORCES_LIMITS), notes)
+        all_qos.append(own_qos)
         if own_trees:
             candidates.append(Candidates(Path(path).name, tuple(own_trees)).named(written.get("clustername", "")))
-    trees = [tree for own in candidates for tree in own.trees]
-    for name, shared in hardware.partition_qos.items():
-        found = next((own for own in qos if own.lower() == shared.lower()), None)
-        if found and name in hardware.keys["partitions"]:
-            hardware.keys["partitions"][name]["qos"] = found
-        else:
-            not_modelled.append(f"PartitionName={name}: QOS={shared}")
-    keys = hardware.keys | {
+    qos, trees = merged_qos(all_qos), [tree for own in candidates for tree in own.trees]
+    _link_partitions(cluster, qos, notes)
+    if written.get("jobrequeue") == "0":
+        cancel_instead_of_requeue(preemption, [*cluster.partitions.values(), *qos.values()])
+    keys |= {
         "qos": qos,
+        "preemption": preemption,
         "limit_rule": "first" if qos or trees else "all",
         "only_listed_users": any(tree.pairs for tree in trees) and not enforced & _ENFORCES_ASSOCIATIONS,
     }
 
     if settings.get("order.qos") and not qos:
-        not_modelled.append(f"the priorities of QOS; give the output of '{COMMANDS[1]}'")
+        notes.add(f"the priorities of QOS; give the output of '{COMMANDS[1]}'")
+    if preemption.get("by") == "qos" and not qos:
+        notes.add(f"which QOS may preempt which; give the output of '{COMMANDS[1]}'")
     if settings.get("order.fairshare") and not trees:
-        not_modelled.append(f"the shares of accounts, which all get 1; give the output of '{COMMANDS[0]}'")
+        notes.add(f"the shares of accounts, which all get 1; give the output of '{COMMANDS[0]}'")
     if conf is not None and enforced & _ENFORCES_LIMITS and not (qos and trees):
         missing = " and ".join(f"'{text}'" for text, given in zip(COMMANDS, (trees, qos), strict=True) if not given)
-        not_modelled.append(f"the limits that AccountingStorageEnforce turns on; give the output of {missing}")
-    others = [item for item in parsed.settings.untaken() if not _PLUMBING.fullmatch(item.partition("=")[0].lower())]
-    not_modelled += [_without_secret(item) for item in others if not _IDLE.fullmatch(item)] + hardware.not_modelled
-    not_modelled += [item for tree in trees for item in tree.not_modelled]
-    not_modelled += [f"Include {name}, which is not there" for name in parsed.unread]
-    site = SlurmSite(keys, tuple(candidates), settings, tuple(dict.fromkeys(not_modelled)), written)
+        notes.add(f"the limits that AccountingStorageEnforce turns on; give the output of {missing}")
+    uses = {"priority": written.get("prioritytype", "").lower() != "priority/basic", "preemption": bool(preemption)}
+    note_unread(parsed, cluster.nodes, [name for name, is_used in uses.items() if is_used], notes)
+    for name in parsed.unread:
+        notes.add(f"Include {name}, which is not there")
+    site = SlurmSite(cluster, keys, tuple(candidates), settings, tuple(notes), written)
     try:
         site.machine_for(None)
     except InputError as error:
@@ -154,6 +193,30 @@ def read_slurm(conf: str | os.PathLike[str] | None, dumps: Iterable[str | os.Pat
     return site
 
 
-def _without_secret(setting: str) -> str:
-    """What is not modelled goes into reports, so a value that may be a password stays out."""
-    return setting.partition("=")[0] if _SECRET.fullmatch(setting) else setting
+def _gpu_types(conf: _File | None, gres: _File | None, folders: list[Path], notes: Notes) -> Callable[[], GpuTypes]:
+    """A gres.conf that nobody has named is read only if it is needed, and is no reason to refuse the site."""
+
+    @cache
+    def read() -> GpuTypes:
+        if gres is not None:
+            return read_gpu_types(Path(gres), folders)
+        if conf is not None and (found := included_file("gres.conf", Path(conf).parent, folders)):
+            try:
+                return read_gpu_types(found, folders)
+            except InputError:
+                notes.add("gres.conf, which cannot be read", jobs_with("has gpu_type"), "its GPUs have no type")
+        return {}
+
+    if gres is not None:
+        read()
+    return read
+
+
+def _link_partitions(cluster: Cluster, qos: Mapping[str, Any], notes: Notes) -> None:
+    """Spell each partition's QOS as the dumps do, or drop it if they lack it."""
+    spelling = {name.lower(): name for name in qos}
+    for name, keys in cluster.partitions.items():
+        if stated := keys.get("qos"):
+            keys["qos"] = spelling.get(stated.lower())
+            if not keys["qos"]:
+                notes.add(f"QOS={shortened(stated)}", partition_named(name), "no dump lists this QOS")

@@ -1,10 +1,12 @@
 """A machine file as a whole, and the checks between its sections."""
 
+import itertools
 import json
 import math
 import os
-from collections.abc import Collection, Iterator, Mapping
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import cached_property
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
@@ -20,13 +22,20 @@ from sim_engine.base.documents import (
     validate,
 )
 from sim_engine.base.errors import excerpt, suggest
+from sim_engine.machine.hostlist import expand_hosts
 from sim_engine.machine.limits import ROOT, MachineAccount, Partition, PreemptMode, Qos, RunningLimits, Weight
 from sim_engine.machine.node_types import Capacity, Count, NodeType, check_node_types, host_numbers
 from sim_engine.machine.periods import Maintenance, Reservation, ReservedPeriod
-from sim_engine.machine.resources import DEMANDS, LICENSE, TYPED_GPUS
+from sim_engine.machine.resources import DEMANDS, SITE_NAMED
 
 MACHINE_VERSION = 1
 MAX_NODE_TYPES = 62
+
+
+class _Hosts(NamedTuple):
+    nodes: dict[str, NodeType]  # from which it was made
+    order: dict[str, int]  # of the types
+    places: dict[str, list[tuple[str, int]]]  # each host's type, and its number within that
 
 
 class Preemption(Section):
@@ -133,21 +142,32 @@ class Machine(RunningLimits):
         if period.size:
             return {"": period.size}
         named = self.named_by(period)
-        counts = {kind: period.nodes.get(kind, 0) + len(named.get(kind, ())) for kind in self.nodes}
-        return {kind: count for kind, count in counts.items() if count}
+        kinds = sorted({*named, *filter(self.nodes.__contains__, period.nodes)}, key=self._hosts().order.__getitem__)
+        return {kind: period.nodes.get(kind, 0) + len(named.get(kind, ())) for kind in kinds}
 
     def named_by(self, period: ReservedPeriod) -> dict[str, list[int]]:
-        """The nodes that a period takes by name, as their numbers within each type."""
-        hosts = self._hosts_of(period)
-        numbers = {name: host_numbers(kind.hosts) for name, kind in self.nodes.items() if hosts}
-        return {
-            name: [own[host] for host in hosts if own.get(host, math.inf) < self.nodes[name].count]
-            for name, own in numbers.items()
-        }
+        """The nodes that a period takes by name, as their numbers within each type that has some of them."""
+        places, named = self._hosts().places, dict[str, list[int]]()
+        for kind, number in (place for host in self._hosts_of(period) for place in places.get(host, ())):
+            named.setdefault(kind, []).append(number)
+        return named
+
+    @cached_property
+    def _kept_hosts(self) -> _Hosts:
+        places: dict[str, list[tuple[str, int]]] = {}
+        for name, kind in self.nodes.items():
+            for host, number in itertools.islice(host_numbers(kind.hosts).items(), kind.count):
+                places.setdefault(host, []).append((name, number))
+        return _Hosts(self.nodes, {name: at for at, name in enumerate(self.nodes)}, places)
+
+    def _hosts(self) -> _Hosts:
+        if self._kept_hosts.nodes is not self.nodes:  # `model_copy` copies what is cached
+            del vars(self)["_kept_hosts"]
+        return self._kept_hosts
 
     def _hosts_of(self, period: ReservedPeriod) -> list[str]:
         """Slurm's files name a type after its first node, so the other nodes' names may stand under `nodes` too."""
-        hosts = [*host_numbers(period.hosts), *(name for name in period.nodes if name not in self.nodes)]
+        hosts = [*expand_hosts(period.hosts), *(name for name in period.nodes if name not in self.nodes)]
         return list(dict.fromkeys(hosts))
 
     @model_validator(mode="after")
@@ -183,25 +203,33 @@ class Machine(RunningLimits):
             raise BadKeyError((*key, "size"), "this machine has nodes; say how many of each type under 'nodes'.")
         if period.size and period.size > (self.size or math.inf):
             raise BadKeyError((*key, "size"), f"it is {period.size:,}, and the machine has {self.size:,}.")
-        if self._hosts_of(period):
-            known = {host: None for own in self.nodes.values() for host in [*host_numbers(own.hosts)][: own.count]}
-            for host in host_numbers(period.hosts):
-                if host not in known:
-                    raise BadKeyError((*key, "hosts"), f"no node is named {excerpt(host)}. {suggest(host, known)}")
-            for name, count in period.nodes.items():
-                if not (name in known and count == 1):
-                    _require((*key, "nodes"), "type of node", name, self.nodes)
+        known = self._hosts().places
+        for host in expand_hosts(period.hosts):
+            if host not in known:
+                raise BadKeyError((*key, "hosts"), f"no node is named {excerpt(host)}. {suggest(host, known)}")
+        for name, count in period.nodes.items():
+            if not (name in known and count == 1):
+                _require((*key, "nodes"), "type of node", name, self.nodes)
         for kind, count in self.taken_by(period).items():
             if kind and count > self.nodes[kind].count:
                 raise BadKeyError((*key, "nodes", kind), f"it is {count:,}, and there are {self.nodes[kind].count:,}.")
 
     def _check_limits(self) -> None:
-        known = ["nodes", *DEMANDS, *self.pools]
+        counted = ["nodes", "billing", *DEMANDS, *self.pools]
         for key, section in self._sections_with_limits():
-            for field in ("max_resources", "user_max_resources", "account_max_resources"):
-                for name in vars(section).get(field, ()):
-                    if not name.startswith((TYPED_GPUS, LICENSE)):
-                        _require((*key, field, name), "resource", name, known)
+            for field, amounts in vars(section).items():
+                if field.endswith(("max_resources", "max_run_minutes")):
+                    _require_resources((*key, field), amounts, counted + ["cores"] * field.endswith("minutes"))
+        for name, partition in self.partitions.items():
+            _require_resources(("partitions", name, "billing"), partition.billing, ["cores", "nodes", *counted[2:]])
+        for name in self.resource_priority:
+            if name in ("cores", "cpus", "memory", "nodes", "gpus"):
+                setting = f"order.{'cpus' if name == 'cores' else name}"
+                raise BadKeyError(("resource_priority", name), f"this weight is the policy's setting {setting}.")
+        _require_resources(("resource_priority",), self.resource_priority, counted[2:])
+        for name, qos in self.qos.items():
+            for other in qos.preempts:
+                _require(("qos", name, "preempts"), "QOS", other, self.qos)
 
     def lineage(self, account: str) -> list[str]:
         """The account and those above it, without the root."""
@@ -220,6 +248,13 @@ class Machine(RunningLimits):
 def _require(key: tuple[str | int, ...], noun: str, name: str, known: Collection[str]) -> None:
     if name not in known:
         raise BadKeyError(key, f"there is no {noun} {excerpt(name)}. {suggest(name, known)}")
+
+
+def _require_resources(key: tuple[str, ...], names: Iterable[str], known: Collection[str]) -> None:
+    """A site's limits may name a type of GPU, a generic resource or a licence that no node or job has."""
+    for name in names:
+        if not name.startswith(SITE_NAMED):
+            _require((*key, name), "resource", name, known)
 
 
 def read_machine(source: str | os.PathLike[str] | Mapping[str, Any]) -> Machine:

@@ -58,9 +58,11 @@ class InputFile:
             elif len(parts := text.split("\n", after - first + 1)) > after - first + 1:
                 yield after + 1, parts[-1]
 
-    def text(self) -> str:
-        pieces = list(itertools.islice(itertools.chain(self._ahead, self._pieces), MAX_DOCUMENT // _PIECE + 1))
-        self._check_whole(sum(map(len, pieces)))
+    def text(self, most: int | None = None) -> str:
+        """The whole text. One of over `most` characters, or else over the limit for documents, is refused."""
+        most = most or MAX_DOCUMENT
+        pieces = list(itertools.islice(itertools.chain(self._ahead, self._pieces), most // _PIECE + 1))
+        self._check_whole(sum(map(len, pieces)), most)
         return "".join(pieces)
 
     def binary(self) -> Any:
@@ -70,12 +72,12 @@ class InputFile:
         content = io.BytesIO()
         while piece := self._stream.read(_PIECE):
             content.write(piece)
-            self._check_whole(content.tell())
+            self._check_whole(content.tell(), MAX_DOCUMENT)
         return content
 
-    def _check_whole(self, length: int) -> None:
-        if length > MAX_DOCUMENT:
-            raise InputError(f"{self.path} exceeds {MAX_DOCUMENT >> 20:,} MiB, the limit for its format. Split it.")
+    def _check_whole(self, length: int, most: int) -> None:
+        if length > most:
+            raise InputError(f"{self.path} exceeds {most >> 20:,} MiB, the limit for its format. Split it.")
 
     def _runs(self) -> Iterator[Run]:
         first, number, length, unfinished = 1, 1, 0, 0

@@ -66,26 +66,28 @@ def test_settings(tmp_path):
         **{"order.age": 1000, "order.fairshare": 10_000, "order.qos": 2000, "order.favor_small": True},
         **{"order.max_age": 129_600, "order.half_life": 1_209_600, "order.calc_period": 600, "order.fair_tree": False},
         **{"backfill.bf_interval": 60, "backfill.bf_window": 172_800, "backfill.bf_max_job_test": 200},
-        "backfill.queue_depth": 50,
+        **{"backfill.queue_depth": 50, "backfill.bf_continue": True, "order.cpus": 1000},
     }
 
 
 def test_machine(tmp_path):
     usual = {"cores": 32, "memory": 64_000 * 2**20, "shared": True}
+    special = {"gpus": 4, "gpu_types": {"a100": 2}, "gres": {"nvme": 1}, "features": ("volta", "ib")}
     machine = site_of(tmp_path).machine.model_dump(exclude_defaults=True)
     assert list(machine["nodes"].items()) == [
         ("cn001", usual | {"count": 2, "hosts": "cn[001-002]"}),
         ("cn003", usual | {"count": 3, "hosts": "cn[003-004],cn010"}),
-        ("g1", usual | {"count": 2, "gpus": 4, "gpu_types": {"a100": 2}, "hosts": "g[1-2]"}),
-        ("big1", {"count": 1, "cores": 64, "memory": 10**6 * 2**20, "shared": True, "hosts": "big1"}),
+        ("g1", usual | special | {"count": 2, "hosts": "g[1-2]"}),
+        ("big1", {"count": 1, "cores": 64, "memory": 10**6 * 2**20, "weight": 10, "shared": True, "hosts": "big1"}),
     ]
     assert list(machine["partitions"].items()) == [
-        ("batch", {"nodes": ("cn001", "cn003", "big1"), "max_time": 86_400, "priority": 5}),
-        ("gpu", {"nodes": ("g1",), "max_time": 86_400, "tier": 2, "qos": "gpu"}),
-        ("long", {"nodes": ("cn001",)}),
+        ("batch", {"nodes": ("cn001", "cn003", "big1"), "max_time": 86_400, "priority": 5, "least_loaded": True}),
+        ("gpu", {"nodes": ("g1",), "max_time": 86_400, "tier": 2, "qos": "gpu", "least_loaded": True}),
+        ("long", {"nodes": ("cn001",), "least_loaded": True}),
     ]
-    limits = {"max_in_use": 40, "user_max_running": 2, "max_resources": {"memory": 2**40}, "max_time": 3600}
-    assert machine["qos"] == {"normal": {}, "gpu": limits | {"priority": 50}}
+    limits = {"max_in_use": 40, "user_max_running": 2, "max_resources": {"memory": 2**40, "billing": 9}}
+    assert machine["qos"] == {"normal": {}, "gpu": limits | {"priority": 50, "max_time": 3600}}
+    assert machine["billing_rule"] == "max"
     assert machine["pools"] == {"license_ansys": 4, "license_matlab": 1}
     assert machine["accounts"] == {
         "root": {},
@@ -97,9 +99,8 @@ def test_machine(tmp_path):
 
 def test_all_that_bears_on_scheduling_and_is_not_modelled_is_listed(tmp_path):
     assert set(site_of(tmp_path).not_modelled) == {
-        *("PriorityFlags=MAX_TRES", "SchedulerParameters=bf_continue", "SelectTypeParameters=CR_LLN"),
-        *("PriorityWeightTRES=CPU=1000", "PreemptType=preempt/qos", "NodeName: Gres=nvme:1", "NodeName: Features"),
-        *("PartitionName: AllowAccounts=physics", "QOS: GrpTRES"),
+        "PartitionName=batch: AllowAccounts=physics",
+        "QOS gpu: MaxWall, for longer requests",
     }
     without = " ".join(site_of(tmp_path, CONF + "Include gone.conf", dumps=()).not_modelled)
     for part in ("sacctmgr -P show qos", "sacctmgr -P show assoc", "QOS=gpu", "gone.conf, which is not there"):
@@ -145,7 +146,7 @@ def test_gpus_of_any_type(tmp_path, gres, gpus):
 
 def test_nodes_that_are_out_of_service_are_listed(tmp_path):
     site = site_of(tmp_path, "NodeName=n1 State=idle\nNodeName=n2 State=DRAIN Reason=fan", dumps=())
-    assert site.not_modelled == ("NodeName: State=DRAIN",)
+    assert site.not_modelled == ("NodeName=n2: State=DRAIN",)
 
 
 @pytest.mark.parametrize(
@@ -204,8 +205,8 @@ def test_a_parameter_out_of_range_has_its_default(tmp_path):
 
 
 def test_no_secret_is_listed(tmp_path):
-    site = site_of(tmp_path, "HttpParameters=password=abc\nResumeProgram=/bin/up\nOther=https://a:abc@b", dumps=())
-    assert site.not_modelled == ("HttpParameters", "ResumeProgram", "Other")
+    conf = "HttpParameters=password=abc\nOther=https://a:abc@b\nPowerPlugin=https://a:abc@b\nPriorityWeightAg=abc"
+    assert site_of(tmp_path, conf, dumps=()).not_modelled == ("PowerPlugin", "PriorityWeightAg")
 
 
 EDITS = st.lists(

@@ -1,0 +1,102 @@
+"""From single nodes to the types of node of a machine, of which there can be only a few."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from policies.slurm.nodes import Node
+from policies.slurm.notes import Notes, Scope, Subject
+from sim_engine.base.errors import InputError
+from sim_engine.machine.hostlist import fold_hosts
+from sim_engine.machine.machine import MAX_NODE_TYPES
+
+
+class Placed(NamedTuple):
+    node: Node
+    partitions: frozenset[str]
+    shared: bool
+
+
+class NodeTypes(NamedTuple):
+    keys: dict[str, dict[str, Any]]  # of each type, by the name of its first node
+    of_partition: dict[str, list[str]]
+    notes: Notes
+
+
+def group_nodes(nodes: Mapping[str, Placed], wanted: Sequence[str] = ()) -> NodeTypes:
+    """Nodes that are alike and lie in the same partitions form a type. Types are in order of weight.
+
+    If that gives too many types, differences are given up in this order: in features that are not `wanted`, between
+    neighbouring weights, in the last of the `wanted` features, and in the details of the hardware.
+    """
+    notes, distinct = Notes(), list(dict.fromkeys(nodes.values()))
+
+    def kinds(features: Sequence[str] | None, coarse: bool = False) -> dict[Placed, Hashable]:
+        kept = None if features is None else set(features)
+        return {
+            own: (
+                own.node.coarse if coarse else own.node.hardware,
+                own.partitions,
+                frozenset(own.node.features if kept is None else kept.intersection(own.node.features)),
+            )
+            for own in distinct
+        }
+
+    def count(features: Sequence[str], coarse: bool = False) -> int:
+        return len(set(kinds(features, coarse).values()))
+
+    kind, coarse = kinds(None), False
+    if len({(kind[own], own.node.weight) for own in distinct}) > MAX_NODE_TYPES:
+        if coarse := count([]) > MAX_NODE_TYPES:
+            notes.add(_too_many("generic resources besides GPUs, specialised cores and the GPU types of gres.conf"))
+        if (least := count([], coarse)) > MAX_NODE_TYPES:
+            raise InputError(f"the nodes are of {least} kinds, and at most {MAX_NODE_TYPES} are modelled. Merge some.")
+        kept, present = list[str](), {name for own in distinct for name in own.node.features}
+        for feature in (name for name in wanted if name in present):
+            if count([*kept, feature], coarse) <= MAX_NODE_TYPES:
+                kept.append(feature)
+            else:
+                subject = Subject(Scope(measure=f"feature {feature}"), "Features=", feature)
+                notes.add(_too_many("exactly which nodes have them"), subject)
+        kind = kinds(kept, coarse)
+
+    weight = _merged_weights(kind, notes)
+    alike: dict[Hashable, list[str]] = {}
+    for host in sorted(nodes, key=lambda host: nodes[host].node.weight):
+        alike.setdefault((kind[nodes[host]], weight[nodes[host]]), []).append(host)
+    types = NodeTypes({}, {}, notes)
+    for hosts in alike.values():
+        node, partitions, shared = nodes[hosts[0]]
+        hardware = node.coarse if coarse else node.hardware
+        types.keys[hosts[0]] = hardware._asdict() | {
+            "count": len(hosts),
+            "gpu_types": dict(hardware.gpu_types),
+            "gres": dict(hardware.gres),
+            "features": list(dict.fromkeys(name for host in hosts for name in nodes[host].node.features)),
+            "weight": node.weight,
+            "shared": shared,
+            "hosts": fold_hosts(hosts),
+        }
+        for name in partitions:
+            types.of_partition.setdefault(name, []).append(hosts[0])
+    return types
+
+
+def _too_many(what: str) -> str:
+    return f"{what}, since the nodes would be of over {MAX_NODE_TYPES} kinds"
+
+
+def _merged_weights(kind: Mapping[Placed, Hashable], notes: Notes) -> dict[Placed, int]:
+    """The weight that each node counts with. Weights with the fewest others between them are merged first."""
+    weights: dict[Hashable, set[int]] = {}
+    for own, key in kind.items():
+        weights.setdefault(key, set()).add(own.node.weight)
+    rank = {weight: at for at, weight in enumerate(sorted(set().union(*weights.values())))}
+    steps = [(key, low, high) for key, own in weights.items() for low, high in pairwise(sorted(own))]
+    steps.sort(key=lambda step: (rank[step[1]] - rank[step[2]], step[1] - step[2]))
+    merged: dict[tuple[Hashable, int], int] = {}
+    for key, low, high in sorted(steps[MAX_NODE_TYPES - len(weights) :], key=lambda step: step[1]):
+        merged[key, high] = merged.get((key, low), low)
+    if merged:
+        notes.add(_too_many("small differences between the weights of nodes"))
+    return {own: merged.get((key, own.node.weight), own.node.weight) for own, key in kind.items()}

@@ -1,0 +1,130 @@
+"""What the model leaves out, ranked by how many of a log's jobs it touches."""
+
+import math
+from collections.abc import Iterable, Iterator
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from policies.slurm.measures import measured, options_in
+from policies.slurm.notes import Note, Notes, Scope, by_text, jobs_with, shortened
+from sim_engine.machine.limits import ROOT
+from sim_engine.machine.machine import Machine
+from sim_engine.machine.node_types import host_numbers
+from sim_engine.native import Ints
+from sim_engine.workloads.workload import Workload
+
+_MOST_OPTIONS = 100
+
+_Level = tuple[str, ...]  # a QOS, an association, an account, a partition or the whole site
+
+
+class Omission(NamedTuple):
+    """Something that Slurm does and the model does not, with the number of a log's jobs that it touches."""
+
+    text: str
+    jobs: int
+
+
+class _Group(NamedTuple):
+    """Jobs that the same levels cover."""
+
+    partitions: list[str]
+    qos: str
+    accounts: list[str]  # its own, and those above it
+    levels: list[_Level]  # in Slurm's order of precedence
+
+
+def ranked_omissions(notes: Iterable[Note], log: Workload, machine: Machine) -> list[Omission]:
+    """The cost grows with the jobs times the texts, however many accounts and users a text stands for."""
+    texts = by_text([*notes, *_notes_of(log)])
+    scopes: dict[_Level, list[tuple[str, Scope]]] = {}
+    for text, own in texts.items():
+        for scope in dict.fromkeys(note.subject.scope for note in own):
+            scopes.setdefault(_level_of(scope), []).append((text, scope))
+    groups, group = _groups(log, machine)
+    found = []
+    for text, measures in _bounds(groups, scopes, machine).items():
+        touched = np.zeros(len(log), bool)
+        for measure, bounds in measures.items():
+            least, most = np.full(len(groups), -math.inf), np.full(len(groups), math.inf)
+            least[list(bounds)], most[list(bounds)] = np.transpose(list(bounds.values()))
+            values = measured(log, measure) if measure else 1
+            touched |= (values < least[group]) | (values > most[group] * (1 + 1e-9))
+        effect = texts[text][0].effect
+        found.append(Omission(f"{text} ({effect})" if effect else text, int(touched.sum())))
+    return sorted((item for item in found if item.jobs), key=lambda item: (-item.jobs, item.text))
+
+
+def _notes_of(log: Workload) -> Notes:
+    """What jobs asked for and the model does not give them."""
+    notes = Notes()
+    names = dict.fromkeys(name for text in log.texts("other_options")[0] for name in sorted(options_in(text)))
+    for name in list(names)[:_MOST_OPTIONS]:
+        notes.add(f"the option --{shortened(name)} of jobs", jobs_with(f"option {name}"))
+    effect = "the replay only approximates which nodes they allow"
+    notes.add("constraints with counts or brackets", jobs_with("counted features"), effect)
+    return notes
+
+
+def _level_of(scope: Scope) -> _Level:
+    if scope.qos:
+        return ("qos", scope.qos.lower())
+    if scope.account:
+        return ("account", scope.account.lower(), scope.user)
+    return ("partition", scope.partition) if scope.partition else ()
+
+
+def _groups(log: Workload, machine: Machine) -> tuple[list[_Group], Ints]:
+    """The groups, and each job's place among them."""
+    columns = [log.texts(name) for name in ("partition", "partitions", "qos", "account", "user_name")]
+    group = np.zeros(len(log), np.int64)
+    for names, codes in columns:
+        _, first, group = np.unique(group * len(names) + codes, return_index=True, return_inverse=True)
+    default, groups = next(iter(machine.partitions), ""), []
+    for job in first:
+        partition, several, qos, account, user = (names[codes[job]] for names, codes in columns)
+        partitions = (several or partition or default).split(",")
+        shared = [own.qos for name in partitions if (own := machine.partitions.get(name)) and own.qos]
+        all_qos = [qos, *shared] if qos in machine.qos and machine.qos[qos].before_partition else [*shared, qos]
+        accounts = [name.lower() for name in (*machine.lineage(account), ROOT)]
+        levels: list[_Level] = [("qos", name.lower()) for name in all_qos]
+        levels += [("account", accounts[0], user), *(("account", name, "") for name in accounts)]
+        levels += [*(("partition", name) for name in partitions), ()]
+        groups.append(_Group(partitions, qos.lower(), accounts, list(dict.fromkeys(levels))))
+    return groups, group
+
+
+def _bounds(
+    groups: list[_Group], scopes: dict[_Level, list[tuple[str, Scope]]], machine: Machine
+) -> dict[str, dict[str, dict[int, tuple[float, float]]]]:
+    """By text, measure and group, the range outside which a job is touched."""
+
+    @cache
+    def has_any(partition: str, hosts: frozenset[str]) -> bool:
+        kinds = machine.partitions[partition].nodes if partition in machine.partitions else ()
+        return any(not hosts.isdisjoint(host_numbers(machine.nodes[kind].hosts)) for kind in kinds or machine.nodes)
+
+    def covering(group: _Group) -> Iterator[tuple[str, Scope]]:
+        decided = set()
+        for text, scope in (item for level in group.levels for item in scopes.get(level, ())):
+            own = [name for name in group.partitions if scope.partition in ("", name)]
+            if not own or (scope.hosts and not any(has_any(name, scope.hosts) for name in own)):
+                continue
+            names = group.accounts if scope.column == "account" else [group.qos]
+            if scope.column and (not names[0] or scope.names.isdisjoint(names) != scope.others):
+                continue
+            if scope.first_decides:
+                if (limit := (scope.measure, scope.most < math.inf, not scope.qos and not scope.account)) in decided:
+                    continue
+                decided.add(limit)
+            yield text, scope
+
+    found: dict[str, dict[str, dict[int, tuple[float, float]]]] = {}
+    for at, group in enumerate(groups):
+        for text, scope in covering(group):
+            bounds = found.setdefault(text, {}).setdefault(scope.measure, {})
+            least, most = bounds.get(at, (-math.inf, math.inf))
+            bounds[at] = (max(least, scope.least), min(most, scope.most))
+    return found

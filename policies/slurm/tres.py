@@ -1,0 +1,51 @@
+"""Slurm's trackable resources (TRES), by the names that a machine file gives them."""
+
+import re
+
+from policies.slurm.conf import Value
+from policies.slurm.notes import SITE, Notes, Subject, shown
+from sim_engine.base.units import prefix_factor
+from sim_engine.machine.resources import GRES, LICENSE, TYPED_GPUS
+
+MEGABYTE = 1 << 20
+IN_MEGABYTES = ("memory", "burst_buffer")
+
+_FIXED = {"cpu": "cores", "mem": "memory", "node": "nodes", "gres/gpu": "gpus", "billing": "billing"}
+
+
+def resource_named(tres: str) -> str | None:
+    """The resource that a name such as `gres/gpu:a100` stands for, or None if the model has no such resource."""
+    kind, _, name = tres.strip().partition("/")
+    if fixed := _FIXED.get(tres.strip().lower()):
+        return fixed
+    if not name:
+        return None
+    if kind.lower() == "gres" and name.lower().startswith("gpu:"):
+        return TYPED_GPUS + name[4:].lower()
+    if kind.lower() == "gres" and ":" not in name:
+        return GRES + name.lower()
+    return {"license": LICENSE + name, "bb": "burst_buffer"}.get(kind.lower())
+
+
+def amount_of(value: Value, resource: str) -> int:
+    """Suffixes are powers of 1,024, and memory without one is in megabytes."""
+    if not (match := re.fullmatch(r"([0-9]{1,18}(?:\.[0-9]{1,6})?)([KMGTP]?)", value.text.upper())):
+        value.refuse("an amount such as 4 or 500G. If it is cut short, run the command again with -P")
+    return round(float(match[1]) * prefix_factor(match[2] or ("M" if resource in IN_MEGABYTES else "")))
+
+
+def weights_in(listed: Value, notes: Notes, subject: Subject = SITE) -> dict[str, float]:
+    """From a list such as `CPU=1,Mem=0.25G`, the weight of one unit of each resource. Memory's unit is the megabyte."""
+    weights = {}
+    for key, _, text in (item.strip().partition("=") for item in listed.text.split(",") if item.strip()):
+        whole = listed._replace(text=f"{key}={text}")
+        with notes.unless_readable(whole, subject):
+            if not (match := re.fullmatch(r"((?:\d{1,12}\.?\d*|\.\d+)(?:E[-+]?\d)?)(?:([KMGTP])\w*)?", text.upper())):
+                whole.refuse("a weight")
+            resource = resource_named(key)
+            if resource and resource != "billing":
+                units = prefix_factor(match[2] or "") / (MEGABYTE if resource in IN_MEGABYTES else 1)
+                weights[resource] = float(match[1]) / max(units, 1)
+            elif float(match[1]):
+                notes.add(shown(whole), subject, "the model has no such resource")
+    return weights
