@@ -45,7 +45,13 @@ def numbered_lines(path: Path) -> Lines:
 
 
 def header_of(lines: Lines) -> TableHeader | None:
-    return find_header(lines[: MAX_TITLE_LINES + 1], lambda name: plain(name) in _HEADINGS)
+    head = lines[: MAX_TITLE_LINES + 1]
+    for (number, line), (_, below) in zip(head, [*head[1:], (0, "")], strict=False):
+        names = line.split()
+        if sum(name.lower() in _HEADINGS for name in names) > 1 and line.isupper() and not re.search("[|,;\t]", line):
+            if not below.lstrip().startswith("--"):
+                return TableHeader(names, " ", number, line)  # sinfo and squeue line their columns up with spaces
+    return find_header(head, lambda name: plain(name) in _HEADINGS)
 
 
 def headings(header: TableHeader | None) -> list[str]:

@@ -27,9 +27,9 @@ class ReplayStudy(WorkloadStudy):
     # Loading turns the next two into `machine`, `policy` and `baselines`, so they are not stored.
     slurm_conf: str | None = Field(default=None, exclude=True)
     """A site's [`slurm.conf`](../models/slurm.md#in-a-study), which gives the machine and the settings of the preset
-    `slurm`."""
+    `slurm`. It replaces that of a site folder."""
     slurm_dumps: Annotated[tuple[str, ...], listed] = Field(default=(), exclude=True)
-    """Files with the output of `sacctmgr` and `sshare` at that site."""
+    """Files with the output of `sacctmgr` and `sshare` at that site. Each replaces a site folder's of its kind."""
     policy: PolicyEntry = Field(default_factory=lambda: {"name": "easy"})
     """The [policy](../guide/policies.md) that the trials change. A file of
     [weights](../guide/training.md#use-the-weights-as-a-policy) may take the place of a preset."""

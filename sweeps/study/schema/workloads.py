@@ -41,7 +41,8 @@ class WorkloadEntry(Section):
     shorthand = "trace"
 
     trace: str | None = None
-    """A log's path or [catalogue name](../guide/logs.md#public-logs), which may stand in place of these keys."""
+    """The path of a log or of a [site folder](../guide/sites.md), or a [catalogue name](../guide/logs.md#public-logs).
+    It may stand in place of these keys."""
     generate: Generator | None = None
     """A [generated workload](../guide/workloads.md#generated-workloads). It is the default without `trace` and
     `workflow`."""
@@ -86,7 +87,8 @@ class ReplayRules(Section):
     """The keys that a study's `replay` shares with `schedlab simulate`."""
 
     overrun: bool | None = None
-    """Whether jobs run past their limits. If absent, they do where cutting them would remove over 2% of the work."""
+    """Whether jobs run past their limits. If absent, they do with Slurm's files, and where cutting them would
+    remove over 2% of the work."""
     unknown_limit: Literal["longest", "runtime"] = "longest"
     """How to plan a job that requests no time. `longest`: with the limit of its partition or QOS, else the log's
     longest limit, else its longest run. `runtime`: with its true run time, which makes the result an oracle's."""
