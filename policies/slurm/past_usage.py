@@ -24,7 +24,7 @@ _MOST_HALF_LIVES = 10  # after so many, a thousandth of the earlier usage is lef
 def read_usage(path: Path, cluster: str) -> Usage:
     """The RawUsage of each user's association. A user's associations for single partitions are added up."""
     usage: Usage = {}
-    for row in read_rows(path):
+    for row in read_rows(path) or ():
         account, user, own = (row.get(key, ABSENT).text.strip() for key in ("account", "user", "cluster"))
         if user and (raw := row.get("rawusage", ABSENT)).text and own.lower() in ("", cluster or own.lower()):
             if not re.fullmatch(r"\d{1,20}(\.\d*)?(e\+?\d\d?)?", raw.text, re.IGNORECASE):

@@ -47,10 +47,9 @@ def numbered_lines(path: Path) -> Lines:
 def header_of(lines: Lines) -> TableHeader | None:
     head = lines[: MAX_TITLE_LINES + 1]
     for (number, line), (_, below) in zip(head, [*head[1:], (0, "")], strict=False):
-        names = line.split()
-        if sum(name.lower() in _HEADINGS for name in names) > 1 and line.isupper() and not re.search("[|,;\t]", line):
-            if not below.lstrip().startswith("--"):
-                return TableHeader(names, " ", number, line)  # sinfo and squeue line their columns up with spaces
+        names, is_bare = line.split(), line.isupper() and not re.search("[|,;\t]", line) and "--" not in below
+        if is_bare and sum(name.lower() in _HEADINGS for name in names) > 1:
+            return TableHeader(names, " ", number, line)  # sinfo and squeue line their columns up with spaces
     return find_header(head, lambda name: plain(name) in _HEADINGS)
 
 

@@ -135,7 +135,12 @@ def _with_periods(keys: Mapping[str, Any], machine: Machine, calendar: Calendar 
 
 def _with_partitions_qos(keys: Mapping[str, Any], machine: Machine) -> dict[str, Any]:
     """A QOS that one of Slurm's partitions names stays, unless the user's own has that name."""
+    stated = next((value for key, value in keys.items() if str(key).lower() == "qos"), None)
     named = {own.qos: machine.qos[own.qos].model_dump() for own in machine.partitions.values() if own.qos}
+    for qos in named.values():
+        qos["preempts"] = [
+            name for name in qos["preempts"] if name in named or (isinstance(stated, Mapping) and name in stated)
+        ]
     return {
         key: {**named, **(value or {})} if str(key).lower() == "qos" and isinstance(value, Mapping | None) else value
         for key, value in keys.items()

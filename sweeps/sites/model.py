@@ -3,20 +3,18 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from policies.slurm.calendar import Calendar
+from policies.slurm.folder import SQUEUE
+from policies.slurm.live_queue import with_live_facts
+from policies.slurm.omissions import Omission
 from sim_engine import Workload, read_workload
 from sim_engine.logs.attempts import merge_preempted
 from sweeps.sites.machine import History, SiteMachine
 from sweeps.sites.records import SiteRecords
 
 _MOST_OMISSIONS = 3  # in a warning
-
-
-class Omission(NamedTuple):
-    text: str
-    jobs: int
 
 
 @dataclass(frozen=True)
@@ -40,7 +38,8 @@ class SiteModel:
 
     def read(self, log: str | os.PathLike[str], size: int | None, reading: Mapping[str, Any]) -> Workload:
         """With Slurm's files, the log keeps all that was in the queue, and its dependencies are rules."""
-        return read_workload(log, size, whole_queue=bool(self.records), **reading)
+        jobs = read_workload(log, size, whole_queue=bool(self.records), **reading)
+        return with_live_facts(jobs, path) if self.records and (path := self.records.files.file(SQUEUE)) else jobs
 
     def place(self, log: Workload) -> Placed:
         if not (records := self.records):
@@ -50,7 +49,7 @@ class SiteModel:
         if (without_log := self.machine.for_log(None)) and without_log.preemption.by:
             log = merge_preempted(log)
         calendar = records.calendar(log)
-        omissions = [Omission(*item) for item in records.omissions(log, calendar)]
+        omissions = records.omissions(log, calendar)
         log = (calendar.named_in(log) if calendar else log).under(overrun=False)
         log = replace(log, overrun=True)  # Slurm has ended the jobs that it would not let run on
         log = self.machine.place(log, History(calendar, usage))
@@ -59,8 +58,8 @@ class SiteModel:
 
 
 def _warning_of(omissions: list[Omission]) -> list[str]:
-    if not (touching := [item for item in omissions if item.jobs]):
+    if not omissions:
         return []
-    listed = [f"{text} ({jobs:,} {'job' if jobs == 1 else 'jobs'})" for text, jobs in touching[:_MOST_OMISSIONS]]
-    more = len(touching) - len(listed)
+    listed = [f"{text}, for {jobs:,} {'job' if jobs == 1 else 'jobs'}" for text, jobs in omissions[:_MOST_OMISSIONS]]
+    more = len(omissions) - len(listed)
     return [f"not modelled: {'; '.join(listed)}{f'; and {more:,} more' * bool(more)}. `schedlab site show` lists all"]

@@ -9,6 +9,7 @@ from typing import Any, Self
 import policies
 from policies.slurm.calendar import Calendar, make_calendar
 from policies.slurm.folder import CONF, EVENTS, RESERVATIONS, SDIAG, SINFO, SSHARE, SiteFolder
+from policies.slurm.omissions import Omission
 from policies.slurm.past_usage import Usage, read_usage, usage_before
 from policies.slurm.periods import read_events, read_nodes_out, read_reservations
 from policies.slurm.site import SlurmSite, read_slurm
@@ -37,14 +38,14 @@ class SiteRecords:
 
     @cached_property
     def slurm(self) -> SlurmSite:
-        return read_slurm(self.files.file(CONF), self.files.dumps)
+        return _read(self.files)
 
     @cached_property
     def _as_recorded(self) -> SlurmSite:
         """The settings under which the records were made, as far as they are known."""
         files = replace(self.own, files={**self.files.files, **self.own.files})
         is_same = all(paths == self.files.files[name] for name, paths in self.own.files.items())
-        return self.slurm if is_same else read_slurm(files.file(CONF), files.dumps)
+        return self.slurm if is_same else _read(files)
 
     @cached_property
     def settings(self) -> dict[str, Any]:
@@ -86,10 +87,11 @@ class SiteRecords:
         half_life = policies.make(SLURM, self._as_recorded.settings).settings["order.half_life"]
         return usage_before(log, self._as_recorded.machine_for(log), at_dump, self.files.time(log), half_life)
 
-    def omissions(self, log: Workload, calendar: Calendar | None) -> list[tuple[str, int]]:
+    def omissions(self, log: Workload, calendar: Calendar | None) -> list[Omission]:
         """What is not modelled, with the number of jobs that it can touch. The largest number comes first."""
-        found = [
-            *((text, len(log)) for text in self.slurm.not_modelled),
-            *(calendar.omissions.items() if calendar else ()),
-        ]
-        return sorted(found, key=lambda item: -item[1])
+        of_periods = [Omission(text, jobs) for text, jobs in (calendar.omissions.items() if calendar else ()) if jobs]
+        return sorted([*self.slurm.omissions(log), *of_periods], key=lambda item: -item.jobs)
+
+
+def _read(files: SiteFolder) -> SlurmSite:
+    return read_slurm(files.file(CONF), files.dumps, also_in=files.jobs and files.jobs.parent)

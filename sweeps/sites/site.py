@@ -11,10 +11,11 @@ import policies
 from policies import Policy
 from policies.registry import PRESETS
 from policies.slurm.folder import CONF, SiteFolder
+from policies.slurm.omissions import Omission
 from policies.slurm.site import SlurmSite
 from sim_engine import InputError, Workload, generate_workload, read_workload
 from sweeps.sites.machine import SiteMachine
-from sweeps.sites.model import Omission, SiteModel
+from sweeps.sites.model import SiteModel
 from sweeps.sites.records import SLURM, SiteRecords
 
 __all__ = ["GENERATED", "SLURM", "Site", "SiteReplay", "read_site"]

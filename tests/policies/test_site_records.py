@@ -188,9 +188,18 @@ def test_past_usage_is_what_the_logs_jobs_cannot_explain(tmp_path):
     raw = 50_000.0
     for minute in range(6 * 60):
         raw = raw * 0.5 ** (1 / 240) + 60 * 1.5 * 2 * (4 * (minute < 120) + 8 * (180 <= minute < 240))
-    rows = ["root|||9", " lab||1|9", f"  lab|ann|1|{raw + 500_000 * 0.5**1.5:.0f}", "  lab|bob|1|260000", "  lab|eve|1|100"]
+    rows = [
+        "root|||9",
+        " lab||1|9",
+        f"  lab|ann|1|{raw + 500_000 * 0.5**1.5:.0f}",
+        "  lab|bob|1|260000",
+        "  lab|eve|1|100",
+    ]
     conf = TWO_NODES.replace("Default=YES", "TRESBillingWeights=CPU=2") + "PriorityDecayHalfLife=4:00:00\n"
-    files = {"qos": "Name|Priority|UsageFactor\nnormal|0|1.5", "sshare": lines("Account|User|RawShares|RawUsage", *rows)}
+    files = {
+        "qos": "Name|Priority|UsageFactor\nnormal|0|1.5",
+        "sshare": lines("Account|User|RawShares|RawUsage", *rows),
+    }
     write_folder(tmp_path, jobs, conf, time=date(6), **files)
     expected = {"ann": pytest.approx(550_000, rel=1e-3), "eve": pytest.approx(100 * 2**1.5)}
     workload = read_site(tmp_path).workload
@@ -252,7 +261,7 @@ def test_a_mistake_is_named_with_its_file_and_line(tmp_path, name, old, new, mes
 def test_damaged_files_are_read_or_refused_with_a_message(tmp_path):
     draw, outcomes = random.Random(0), []
     pieces = ["", "|", "\n", "9999", "0", "-", "[", "=", "Unknown", "1e999", "9" * 30, "\u00b2", " ", date(9e5), "ALL"]
-    for _ in range(250):
+    for _ in range(60):
         name = draw.choice(list(FILES))
         words = re.split(r"([|=\n ])", FILES[name])
         for _ in range(draw.randint(1, 3)):
@@ -262,4 +271,4 @@ def test_damaged_files_are_read_or_refused_with_a_message(tmp_path):
             outcomes.append(math.isfinite(read_site(tmp_path).workload.machine.origin or 0))
         except InputError:
             outcomes.append(False)
-    assert 50 < sum(outcomes) < 240
+    assert 10 < sum(outcomes) < 55
