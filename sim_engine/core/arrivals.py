@@ -1,23 +1,32 @@
-"""How a job reaches the queue: the scheduler learns of it, and it waits for any jobs that it depends on."""
+"""How a job reaches the queue: the scheduler learns of it, and `core.holding` may keep it outside for a while."""
 
 import math
 
-from sim_engine.core.events import ELIGIBLE, push
-from sim_engine.core.queue import enqueue, open_gaps
-from sim_engine.core.state import HELD, QUEUED, State, View
-from sim_engine.native import call_python, call_stage, compiled, inlined, shared
+from sim_engine.core.queue import enqueue
+from sim_engine.core.state import QUEUED, State, View
+from sim_engine.native import call_python, call_stage, inlined
 
-_LONG_QUEUE = 1024  # a queue longer than this gets new gaps each time that this many jobs have joined it
+# What `State.dependencies` is told about a job
+ARRIVES = 0
+JOINS = 1  # its event ELIGIBLE is due; the answer is 0 if it is not held any more
+STARTS = 2
+ENDS = 3
+IS_CANCELLED = 4  # its event CANCELLATION is due; the answer is 0 if it has ended already
 
 
 @inlined
 def ages_from(view: View, job: int) -> float:
     """The time from which a waiting job gains priority from its age. It is infinite while a limit prevents that."""
-    return view.eligible[job] if view.has_dependencies else view.submit[job]
+    return view.accrues_from[job] if view.has_dependencies else view.submit[job]
 
 
 @inlined
-def _reveal(state: State, job: int) -> None:
+def tell_dependencies(state: State, news: int, job: int) -> int:
+    return call_stage(state.dependencies, state, news, job) if state.has_dependencies else 0
+
+
+@inlined
+def reveal(state: State, job: int) -> None:
     """Fill in the job's visible entries."""
     state.submit[job], state.size[job] = state.log_submit[job], state.log_size[job]
     state.user[job] = state.log_user[job]
@@ -30,51 +39,14 @@ def _reveal(state: State, job: int) -> None:
             call_python(state, "refuse_estimate", job, estimate)
 
 
-@shared
-def make_eligible(state: State, job: int) -> None:
-    if state.dependencies.hidden[job]:
-        _reveal(state, job)
-    state.status[job], state.eligible[job] = QUEUED, state.now
-    state.dependencies.queued += 1
-    if state.dependencies.queued % _LONG_QUEUE == 0 and state.queue.count > _LONG_QUEUE:
-        open_gaps(state)
-    enqueue(state, job)
-
-
-@compiled
-def _arrive(state: State, job: int) -> None:
-    """Queue a job that has just arrived, or hold it."""
-    graph = state.dependencies
-    if not graph.hidden[job]:
-        _reveal(state, job)
-    state.status[job] = HELD
-    if graph.unfinished[job] == 0:
-        if state.eligible[job] > state.now:
-            push(state.events, state.eligible[job], ELIGIBLE, job)
-        else:
-            make_eligible(state, job)
-
-
 @inlined
 def admit(state: State) -> None:
     """Reveal the next job of the log and queue it."""
     job = state.arrived
     state.arrived += 1
     if state.has_dependencies:
-        _arrive(state, job)
+        tell_dependencies(state, ARRIVES, job)
     else:
-        _reveal(state, job)
+        reveal(state, job)
         state.status[job] = QUEUED
         enqueue(state, job)
-
-
-@compiled
-def release_successors(state: State, job: int) -> None:
-    graph = state.dependencies
-    for edge in range(graph.first[job], graph.first[job + 1]):
-        successor = graph.successor[edge]
-        graph.unfinished[successor] -= 1
-        if graph.unfinished[successor] == 0:
-            state.eligible[successor] = state.now + graph.think_time[successor]
-            if successor < state.arrived:
-                push(state.events, state.eligible[successor], ELIGIBLE, successor)

@@ -7,9 +7,11 @@ from sim_engine.native import call_python, cast, compiled, inlined, shared
 COMPLETION = 0  # a running job ends
 EXPIRY = 1  # a running job reaches its planned end without having finished
 WAKE_UP = 2  # a policy has asked for a pass at this time
-ELIGIBLE = 3  # a job's dependencies let it join the queue
-LEDGER_TIMER = 4  # a maintenance period or an advance reservation begins or ends
-EFFECT_TIMER = 5  # a timer is due; those of effect number n have the kind EFFECT_TIMER + n
+CANCELLATION = 3  # a job leaves, wherever it is
+ELIGIBLE = 4  # a held job may join the queue
+MINUTES_TIMER = 5  # the running minutes that usage limits count are brought up to date
+LEDGER_TIMER = 6  # a maintenance period or an advance reservation begins or ends
+EFFECT_TIMER = 7  # a timer is due; those of effect number n have the kind EFFECT_TIMER + n
 
 KIND_SHIFT = 40  # an event's code holds its kind above these bits, and its subject (usually a job) in them
 SUBJECT_MASK = (1 << KIND_SHIFT) - 1

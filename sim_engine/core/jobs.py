@@ -2,7 +2,7 @@
 
 import math
 
-from sim_engine.core.arrivals import release_successors
+from sim_engine.core.arrivals import ENDS, STARTS, tell_dependencies
 from sim_engine.core.events import COMPLETION, EXPIRY, push
 from sim_engine.core.hooks import STARTED, STOPPED, UNDONE, notify, permitted
 from sim_engine.core.ledger import EARLIEST, FITS, RELEASE, REPLAN, TAKE, ask, record, tell, within_limits
@@ -79,11 +79,14 @@ def start(view: View, job: int) -> None:
         speed = state.rate[job] = state.ledger.speed
         work, estimate = work / speed, estimate / speed
         state.stretch[job] = state.limit[job] / speed - state.limit[job]
+        if state.has_limits and state.ledger.limits.needs_timer:
+            call_stage(state.ledger.limits, state)
     elif state.has_effects:
         state.rate[job], state.stretch[job] = 1.0, 0.0
     state.end[job] = state.now + work
     push(state.events, state.end[job], COMPLETION, job)
     plan_end(state, job, state.now + estimate)
+    tell_dependencies(state, STARTS, job)
     if state.has_effects:
         _begin_progress(state, job)
 
@@ -100,13 +103,18 @@ def vacate(state: State, job: int) -> None:
 
 
 @inlined
-def finish(state: State, job: int) -> None:
-    vacate(state, job)
+def mark_finished(state: State, job: int) -> None:
+    """The job, which is neither on the machine nor in the queue, has ended."""
     state.status[job] = FINISHED
     state.finished[state.finished_count] = job
     state.finished_count += 1
-    if state.has_dependencies:
-        release_successors(state, job)
+    tell_dependencies(state, ENDS, job)
+
+
+@inlined
+def finish(state: State, job: int) -> None:
+    vacate(state, job)
+    mark_finished(state, job)
     if state.has_effects:
         notify(state, STOPPED, job)
 

@@ -5,8 +5,20 @@ Selectors make no requests themselves: they use `core.plan` and `core.jobs`.
 """
 
 from sim_engine.core.batches import score
-from sim_engine.core.state import Batch, View
+from sim_engine.core.state import RUNNING, Batch, UsageCounters, View
 from sim_engine.native import call_stage, compiled, inlined
+from sim_engine.workloads.on_machine.limits import (
+    AMOUNTS,
+    COUNTS,
+    GROUP,
+    HOLDING_MINUTES,
+    MOST_SECONDS,
+    OTHER_MINUTES,
+    OTHERS,
+    SECTIONS,
+    SIZE,
+    THROTTLE,
+)
 
 # A booking is a reservation as the ledger holds it. Each request comes with a job, unless it says otherwise.
 TICK = 0  # the run begins, or a timer of the ledger's is due; no job
@@ -57,17 +69,44 @@ def score_route(view: View, route: int, single: Batch) -> None:
 
 
 @inlined
-def _takes(view: View, job: int, column: int) -> int:
+def _list_of(limits: UsageCounters, row: int) -> int:
+    """Where the bounds of the sections of the row's list of counters begin in `limits.first`."""
+    return limits.rows[row + GROUP] * SECTIONS
+
+
+@inlined
+def _takes(view: View, job: int, row: int, entry: int) -> int:
     limits = view.ledger.limits
-    return limits.takes[job * len(limits.by_size) + column] * (view.size[job] if limits.by_size[column] else 1)
+    return view.size[job] if limits.field[entry] == SIZE else limits.rows[row + limits.field[entry]]
+
+
+@inlined
+def _unit_seconds(limits: UsageCounters, row: int, entry: int, seconds: float) -> int:
+    return int(min(limits.rows[row + limits.field[entry]] * seconds, 4 * MOST_SECONDS))
+
+
+@inlined
+def _has_count(limits: UsageCounters, row: int) -> bool:
+    at = _list_of(limits, row)
+    for entry in range(limits.first[at + COUNTS], limits.first[at + AMOUNTS]):
+        if limits.left[limits.counter[entry]] <= 0:
+            return False
+    return limits.left[limits.rows[row + THROTTLE]] > 0
 
 
 @compiled
 def _has_quota(view: View, job: int) -> bool:
     limits = view.ledger.limits
-    for column in range(len(limits.by_size)):
-        takes = _takes(view, job, column)
-        if takes > 0 and limits.left[limits.counter[job * len(limits.by_size) + column]] < takes:
+    row = limits.row[job]
+    if not _has_count(limits, row):
+        return False
+    at = _list_of(limits, row)
+    for entry in range(limits.first[at + AMOUNTS], limits.first[at + HOLDING_MINUTES]):
+        if _takes(view, job, row, entry) > max(limits.left[limits.counter[entry]], 0):
+            return False
+    for entry in range(limits.first[at + HOLDING_MINUTES], limits.first[at + OTHER_MINUTES]):
+        # As in Slurm, the usage factor weighs what running jobs hold, but not the request that is tested.
+        if _unit_seconds(limits, row, entry, view.limit[job]) > max(limits.left[limits.counter[entry]], 0):
             return False
     return True
 
@@ -78,22 +117,56 @@ def within_limits(view: View, job: int) -> bool:
     return not view.has_limits or _has_quota(view, job)
 
 
+@inlined
+def within_job_counts(view: View, job: int) -> bool:
+    """As `within_limits`, for the limits on numbers of jobs and the throttles alone. Slurm checks these first."""
+    return not view.has_limits or _has_count(view.ledger.limits, view.ledger.limits.row[job])
+
+
+@inlined
+def count_minutes(view: View, job: int, sign: int) -> None:
+    """Take, or with the sign -1 give back, what was left of the job's time limit at the last update."""
+    limits = view.ledger.limits
+    row = limits.row[job]
+    at = _list_of(limits, row)
+    for entry in range(limits.first[at + HOLDING_MINUTES], limits.first[at + OTHERS]):
+        passed = max(limits.updated - view.start[job], 0.0) if view.status[job] == RUNNING else 0.0
+        seconds = max(view.limit[job] - passed, 0.0) * limits.factor[limits.rows[row + GROUP]]
+        limits.left[limits.counter[entry]] -= sign * _unit_seconds(limits, row, entry, seconds)
+
+
 @compiled
 def count_towards_limits(view: View, job: int, sign: int) -> None:
     limits = view.ledger.limits
-    for column in range(len(limits.by_size)):
-        counter = limits.counter[job * len(limits.by_size) + column]
-        limits.left[counter] -= sign * abs(_takes(view, job, column))
+    row = limits.row[job]
+    at = _list_of(limits, row)
+    limits.left[limits.rows[row + THROTTLE]] -= sign
+    for entry in range(limits.first[at], limits.first[at + SECTIONS]):
+        if not limits.first[at + HOLDING_MINUTES] <= entry < limits.first[at + OTHERS]:
+            limits.left[limits.counter[entry]] -= sign * _takes(view, job, row, entry)
+    count_minutes(view, job, sign)
 
 
 @compiled
 def growth_within_limits(view: View, job: int, most: int) -> int:
     """Up to `most`, the processors that the usage limits let a running job add."""
-    limits = view.ledger.limits
-    for column in range(len(limits.by_size)):
-        if limits.by_size[column] and limits.takes[job * len(limits.by_size) + column] > 0:
-            most = min(most, limits.left[limits.counter[job * len(limits.by_size) + column]])
+    if view.has_limits:
+        limits = view.ledger.limits
+        at = _list_of(limits, limits.row[job])
+        for entry in range(limits.first[at + AMOUNTS], limits.first[at + HOLDING_MINUTES]):
+            most = min(most, limits.left[limits.counter[entry]]) if limits.field[entry] == SIZE else most
     return most
+
+
+@inlined
+def copy_limits(view: View, job: int, copy: UsageCounters, as_job: int) -> None:
+    """Give a job of a look-ahead copy the limits of a live job, and what those have left."""
+    limits = view.ledger.limits
+    row = copy.row[as_job] = limits.row[job]
+    at, throttle = _list_of(limits, row), limits.rows[row + THROTTLE]
+    copy.left[throttle], copy.updated = limits.left[throttle], limits.updated
+    for entry in range(limits.first[at], limits.first[at + SECTIONS]):
+        copy.left[limits.counter[entry]] = limits.left[limits.counter[entry]]
 
 
 @inlined

@@ -2,14 +2,16 @@
 
 import math
 
-from sim_engine.core.arrivals import admit, make_eligible
+from sim_engine.core.arrivals import IS_CANCELLED, JOINS, admit, tell_dependencies
 from sim_engine.core.events import (
+    CANCELLATION,
     COMPLETION,
     EFFECT_TIMER,
     ELIGIBLE,
     EXPIRY,
     KIND_SHIFT,
     LEDGER_TIMER,
+    MINUTES_TIMER,
     SUBJECT_MASK,
     WAKE_UP,
     pop,
@@ -56,11 +58,14 @@ def _handle_event(state: State) -> bool:
         return True
     if kind >= EFFECT_TIMER and call_stage(state.effects[kind - EFFECT_TIMER], state, TIMER, subject) == QUIET:
         return False
+    if kind == ELIGIBLE or kind == CANCELLATION:
+        if not tell_dependencies(state, JOINS if kind == ELIGIBLE else IS_CANCELLED, subject):
+            return False
+    elif kind == MINUTES_TIMER and not call_stage(state.ledger.limits, state):
+        return False
     state.timers += kind != WAKE_UP
     if kind == EXPIRY:
         expire(state, subject)
-    elif kind == ELIGIBLE:
-        make_eligible(state, subject)
     elif kind == LEDGER_TIMER:
         ask(state, TICK, 0)
     return kind != EXPIRY or not state.corrector.quiet

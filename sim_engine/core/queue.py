@@ -3,7 +3,7 @@
 import math
 
 from sim_engine.core.batches import precedes, score, sort
-from sim_engine.core.state import Queue, State, View
+from sim_engine.core.state import QUEUED, Queue, State, View
 from sim_engine.native import call_python, compiled, inlined, shared
 
 GAP = 1 << 62  # the size of an empty slot, which therefore never fits
@@ -127,7 +127,11 @@ def _resort(view: View) -> None:
     queue = view.queue
     if queue.stop - queue.first > queue.count:
         _close_gaps(view, queue.first)
-    score(view.order, view, queue)
+    if view.order.function:
+        score(view.order, view, queue)
+    for at in range(len(view.displaced)):
+        if view.status[view.displaced[at]] == QUEUED and view.ran_before[view.displaced[at]] == 0:
+            queue.key[view.place[view.displaced[at]]] = -math.inf
     moved = sort(queue)
     queue.reorders += moved < queue.stop
     for slot in range(moved, queue.stop):

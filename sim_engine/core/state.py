@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, NoReturn
 import pyarrow as pa
 
 from sim_engine.base.errors import PolicyError
+from sim_engine.core.places import Places
 from sim_engine.native import Block, Floats, Ints, Stage, Stages
+from sim_engine.workloads.on_machine.limits import GROUP, HOLDING_MINUTES, OTHER_MINUTES, SECTIONS, SIZE, THROTTLE
 
 if TYPE_CHECKING:
     from sim_engine.workloads.workload import Workload
@@ -19,7 +21,7 @@ FUTURE = 0  # the job has not arrived
 QUEUED = 1
 RUNNING = 2
 FINISHED = 3
-HELD = 4  # it has arrived, but waits outside the queue for the jobs that it depends on
+HELD = 4  # it has arrived, but waits outside the queue for the jobs that it depends on, or for its submission
 
 
 class Batch(Block):
@@ -86,37 +88,64 @@ class Resizes(Block):
 
 
 class Progress(Block):
-    """Per job, what effects have done to its current attempt. The arrays are empty if there are no effects."""
+    """Per job, what effects have done to its current attempt. Without effects, at most `unfinished` is kept."""
 
     pace: Floats  # the factors of its rate: one for each effect, and a last one for the speed of its nodes
     resumes: Floats  # the end of its current pause
     saved: Floats  # seconds of work that checkpoints have saved
     asked: Ints  # its size in the queue, if it now holds another number of processors; else 0
-    unfinished: Floats  # seconds of work that were left when it was killed or given up on
+    unfinished: Floats  # seconds of work that were left when it was killed, cancelled or given up on
     undone: float  # the effects' answer to UNDONE
     kills_delayed: bool  # a delay does not stretch a job's limit
 
 
-class Dependencies(Block):
-    """Each job's successors are `successor[first[job] : first[job + 1]]`."""
+class Dependencies(Stage):
+    """What holds jobs outside the queue: `function(stage, state, news, job)`; `core.arrivals` lists the news.
+
+    A node is a job or, past the last job, the tasks of an array. Its successors are `successor[first[node] :
+    first[node + 1]]`.
+    """
 
     first: Ints
     successor: Ints
-    unfinished: Ints  # per job: its predecessors that have not finished
+    unfinished: Ints  # per node: its predecessors that have not finished, and 1 while a limit keeps it from submission
+    unsubmitted: Ints  # per node: its predecessors that are not submitted, and 1 until it arrives; then negative
     think_time: Floats  # per job: the pause between the end of its last predecessor and its joining the queue
+    cancelled_at: Floats  # per job; empty if no job is cancelled
+    submitted: Places
+    accruing: Places
     hidden: Ints  # per job: 1 for a workflow's task, which is revealed only as it joins the queue
     failures: Ints  # per job: the attempts that are still to fail
     whole_work: Floats  # per job: what an attempt after a failure has to do
     queued: int  # how many jobs have joined the queue
 
 
-class UsageCounters(Block):
-    """Caps on what may run at once. A column is one kind of cap, and each job counts towards one counter in it."""
+class UsageCounters(Stage):
+    """Caps on what may run at once, laid out as in `JobCounters`. `function(stage, state)` updates running minutes."""
 
-    by_size: Ints  # per column: whether `takes` is for each processor
-    counter: Ints  # per job and column
-    takes: Ints  # per job and column; negated where the job counts towards the cap, but is not held by it
+    row: Ints  # per job. It alone ties a job to its limits, so swapping two entries swaps two routes.
+    rows: Ints
+    factor: Floats
+    first: Ints
+    counter: Ints
+    field: Ints
     left: Ints  # per counter: what the cap still allows
+    updated: float  # the time from which running jobs hold their minutes
+    needs_timer: bool  # some cap is on running minutes, and their timer is not set
+
+    def shortage(self, job: int, size: int, limit: float) -> str | None:
+        """Which kind of cap holds a waiting job, if any does."""
+        row = self.rows[self.row[job] :]
+        first = self.first[row[GROUP] * SECTIONS :]
+        if self.left[row[THROTTLE]] < 1:
+            return "as many tasks of its array run as its throttle allows"
+        for at in range(first[0], first[OTHER_MINUTES]):
+            left, field = self.left[self.counter[at]], self.field[at]
+            if field == SIZE and left < size:
+                return f"it needs {size} processors and a limit on those in use leaves it {max(left, 0)}"
+            if field != SIZE and max(left, 0) < int(row[field] * (limit if at >= first[HOLDING_MINUTES] else 1)):
+                return "a limit on the number of running jobs, or on what they hold, is reached"
+        return None
 
 
 class PolicyStage(Stage):
@@ -203,14 +232,9 @@ class Ledger(Stage):
         raise NotImplementedError
 
     def _limit_or_pool_shortage(self, state: "State", job: int, free: Ints) -> str | None:
-        limits, requests = self.limits, self._workload.requests
-        for column, by_size in enumerate(limits.by_size):
-            at = job * len(limits.by_size) + column
-            left, takes = limits.left[limits.counter[at]], limits.takes[at]
-            if takes > 0 and by_size and left < state.size[job]:
-                return f"it needs {state.size[job]} processors and a limit on those in use leaves it {max(left, 0)}"
-            if takes > 0 and left < takes:
-                return "a limit on the number of running jobs, or on what they hold, is reached"
+        requests = self._workload.requests
+        if state.has_limits and (reason := self.limits.shortage(job, state.size[job], state.limit[job])):
+            return reason
         for pool, (name, capacity) in enumerate(requests.machine.pools.items()):
             if requests.pool_demand[job, pool] > free[pool]:
                 left = capacity * free[pool] / requests.pool_capacity[pool]
@@ -248,10 +272,12 @@ class View(Block):
     is_gated: bool  # an effect limits what may start
     has_ledger: bool  # the machine is more than a count of processors
     has_limits: bool
-    has_dependencies: bool
+    has_dependencies: bool  # jobs may be held outside the queue or cancelled, or may not age in it
 
     ledger: Ledger
     eligible: Floats  # per job, with dependencies: when it joins the queue, once that is known
+    accrues_from: Floats  # per job, with dependencies: see `core.arrivals.ages_from`
+    displaced: Ints  # the jobs that ran in a recorded state, but found no room; they go first in any order
     queue: Queue
     releases: Releases
     order: Scorer  # without a function, first come is first served
@@ -284,6 +310,7 @@ class State(View):
     log_limit: Floats
     work: Floats  # seconds at full speed that the current or next attempt needs
 
+    began: float  # the first submit, or the time of a recorded state
     done_before: Floats  # per job: seconds at full speed that its interrupted attempts have taken off `work`
     end: Floats  # per job; recomputed only when its rate changes
     rate: Floats  # per job: work done per second; kept only when there are effects or a ledger
@@ -319,7 +346,7 @@ class State(View):
         if not 0 <= job < self.arrived:
             raise PolicyError(f"the policy started job number {job}, but only {self.arrived} have arrived.")
         if self.status[job] == HELD:
-            reason = "it waits for the jobs that it depends on"
+            reason = "it waits for the jobs that it depends on, or for a limit on submitted jobs"
         elif self.status[job] != QUEUED:
             reason = "it is already running" if self.status[job] == RUNNING else "it has finished"
         elif self.size[job] > self.free:

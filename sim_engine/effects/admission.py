@@ -37,7 +37,9 @@ def without_refused(workload: Workload, reasons: Reasons) -> tuple[Workload, Ref
     rest, keep = without(workload, reasons, "effect")
     if rest is workload:
         return workload, None
-    measured = workload.measured
+    measured = workload.counted
     refused = ~keep[measured]
     rest = replace(rest, log_users=workload.users_in_order)
+    if workload.background is not None and not refused.any():
+        return rest, None
     return rest, Refused(workload.size[measured][refused], workload.runtime[measured][refused])

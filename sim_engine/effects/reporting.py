@@ -58,7 +58,7 @@ def _count_jobs(tally: _JobTally, view: View) -> int:
 def job_tally(workload: Workload, booked: Floats, *, times_size: bool) -> Tally:
     """The sum over the measured jobs of an array that an effect adds to while a job runs or as it stops."""
     weight = np.zeros(len(workload))
-    weight[workload.measured] = workload.size[workload.measured] if times_size else 1
+    weight[workload.counted] = workload.size[workload.counted] if times_size else 1
     return _JobTally(function=address_of(_count_jobs), booked=booked, weight=weight, counted=floats(len(workload)))
 
 

@@ -7,13 +7,14 @@ import numpy as np
 
 from sim_engine.combinations.features import needs_node_plan
 from sim_engine.core.ledger import EVERY_TYPE
-from sim_engine.core.reruns import rerun_if_failed
-from sim_engine.core.state import Batch, Dependencies, Ledger, Placer, Selector, UsageCounters
+from sim_engine.core.state import Batch, Ledger, Placer, Selector, UsageCounters
 from sim_engine.core.timelines import Timelines, timeline_fields
 from sim_engine.ledgers import layout
+from sim_engine.ledgers.dependencies import dependency_parts
 from sim_engine.ledgers.maintenance import downtime_changes, shares_of, slots_of
 from sim_engine.ledgers.planner import serve_plan
 from sim_engine.ledgers.pools import PoolLedger, pool_ledger_fields
+from sim_engine.ledgers.usage_counters import usage_counters
 from sim_engine.machine.resources import TYPED_GPUS
 from sim_engine.native import Ints, address_of, floats, ints
 from sim_engine.workloads.on_machine.requests import ResourceRequests
@@ -22,28 +23,16 @@ from sim_engine.workloads.workload import Workload
 
 def machine_parts(workload: Workload, selector: Selector, placer: Placer) -> dict[str, Any]:
     """The fields of `State` that describe the machine. Where both ledgers would serve, the faster one is chosen."""
-    machine, counters = workload.requests.machine, workload.requests.counters
-    if workload.requests.routes:  # the run swaps rows
-        counters = counters._replace(counter=counters.counter.copy(), takes=counters.takes.copy())
-    limits = UsageCounters(
-        by_size=counters.by_size,
-        counter=counters.counter.ravel(),
-        takes=counters.takes.ravel(),
-        left=counters.capacity.copy(),
-    )
+    machine, limits = workload.requests.machine, usage_counters(workload, selector.ignores_licenses)
     saves_every = machine.preemption.saves_every
     parts: dict[str, Any] = {
         "saves_every": math.inf if saves_every is None else saves_every,
         "restart_cost": machine.preemption.restart,
-        "has_limits": len(limits.by_size) > 0,
-        "has_dependencies": machine.dependencies,
+        "has_limits": len(limits.left) > 1,
+        **dependency_parts(workload),
     }
-    if machine.dependencies:
-        parts["dependencies"] = graph = _dependencies(workload)
-        parts["eligible"] = floats(len(workload))
-        parts["rerun_if_failed"] = address_of(rerun_if_failed) if graph.failures.any() else 0
     has_node_plan = needs_node_plan(workload)
-    if not (has_node_plan or machine.pools or machine.dependencies or parts["has_limits"]):
+    if not (has_node_plan or machine.pools or parts["has_dependencies"] or parts["has_limits"]):
         return parts
     if has_node_plan or selector.books_many:
         ledger: Ledger = _planner(workload, limits, placer)
@@ -51,20 +40,6 @@ def machine_parts(workload: Workload, selector: Selector, placer: Placer) -> dic
         ledger = PoolLedger(**pool_ledger_fields(workload, limits))
     ledger._workload = workload
     return parts | {"ledger": ledger, "has_ledger": True}
-
-
-def _dependencies(workload: Workload) -> Dependencies:
-    edges = workload.requests.edges
-    order = np.lexsort((edges.after, edges.before))
-    return Dependencies(
-        first=np.searchsorted(edges.before[order], np.arange(len(workload) + 1)),
-        successor=edges.after[order],
-        unfinished=np.bincount(edges.after, minlength=len(workload)),
-        think_time=workload.amounts("think_time"),
-        hidden=workload.is_task,
-        failures=workload.amounts("failures") * workload.is_task,
-        whole_work=floats(0),
-    )
 
 
 def _planner(workload: Workload, limits: UsageCounters, placer: Placer) -> layout.Planner:

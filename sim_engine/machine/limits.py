@@ -8,6 +8,9 @@ from sim_engine.base.documents import Number, Seconds, Section, Whole
 from sim_engine.machine.node_types import Capacity, Count, Names
 
 ROOT = "root"  # the account above all others
+# What a limit may count, besides running "jobs", their "size" and other resources
+SUBMITTED, ACCRUING = "submitted", "accruing"
+MINUTES = "minutes:"  # the prefix of a resource's running minutes
 
 Priority = Annotated[Whole, Field(ge=0, lt=2**32)]
 Shares = Priority | Literal["parent"]
@@ -52,7 +55,10 @@ class RunningLimits(Section):
             keys = vars(self)
             found[scope, "jobs"] = keys.get(f"{prefix}max_running")
             found[scope, "size"] = keys.get(f"{prefix}max_in_use")
-            found |= {(scope, name): most for name, most in keys.get(f"{prefix}max_resources", {}).items()}
+            found[scope, SUBMITTED] = keys.get(f"{prefix}max_submitted")
+            found[scope, ACCRUING] = keys.get(f"{prefix}max_accruing")
+            for kind, key in (("", "max_resources"), (MINUTES, "max_run_minutes")):
+                found |= {(scope, kind + name): most for name, most in keys.get(prefix + key, {}).items()}
         return {key: most for key, most in found.items() if most}
 
 

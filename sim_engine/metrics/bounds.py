@@ -82,6 +82,7 @@ def lower_bounds(workload: Workload, *, overrun: bool | None = None) -> dict[str
         {'makespan': 40.0, 'mean_response': 25.0}
     """
     workload = workload.under(overrun).released
+    workload.check_has_measured_jobs()
     if workload not in _known:
         _known[workload] = _bounds_for(workload, *least_needs(workload))
     return dict(_known[workload])
@@ -98,13 +99,15 @@ def ratio_metrics(bounds: Mapping[str, float], metrics: Mapping[str, float]) -> 
 
 def _bounds_for(workload: Workload, times: Floats, areas: list[Floats]) -> dict[str, float]:
     """The bounds count only the measured jobs, since the other jobs can only delay them."""
-    measured = workload.measured
-    time, release = times[measured], workload.submit[measured] - workload.submit[measured.start]
+    measured = workload.counted
+    time, release = times[measured], workload.submit[measured] - workload.submit[measured][0]
     response = time
     if workload.machine and workload.machine.dependencies:
-        before, after, _ = edges_in(workload)
-        inside = (np.minimum(before, after) >= measured.start) & (np.maximum(before, after) < measured.stop)
-        edges = Edges(before[inside] - measured.start, after[inside] - measured.start, 0)
+        number = np.full(len(workload), -1)
+        number[measured] = np.arange(len(time))
+        before, after = number[edges_in(workload).before], number[edges_in(workload).after]
+        inside = np.minimum(before, after) >= 0
+        edges = Edges(before[inside], after[inside], 0)
         response = earliest_starts(edges, time, release) - release + time
     makespan, responses = (release + response).max(), response.sum()
     for area in (area[measured] for area in areas):

@@ -36,6 +36,9 @@ def group_harm(workload: Workload, wait: Floats) -> float:
     if REFERENCE_WAIT not in workload.jobs.column_names:
         return math.nan
     measured = workload.measured
-    waits = wait[measured], workload.amounts(REFERENCE_WAIT)[measured]
+    held = (
+        0 if workload.held is None else workload.held[measured]
+    )  # no setting changes it, so it is no part of the scale
+    waits = wait[measured] - held, workload.amounts(REFERENCE_WAIT)[measured] - held
     groups = (codes[measured] for names, codes in map(workload.texts, PROTECTED) if len(names) > 1)
     return max((float(harm_by_group(*waits, group).max()) for group in groups), default=0.0)

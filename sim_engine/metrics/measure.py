@@ -40,6 +40,7 @@ _FOR_ALL_JOBS = (
         "column reference_wait",
         "max",
     ),
+    Metric("mean_eligible_slowdown", "", "mean bounded slowdown, less any hold that the log shows"),
 )
 _NAMES = {size: {metric.name: f"{metric.name}_{size}" for metric in OVERALL} for size in SIZE_CLASSES}
 _BY_SIZE_CLASS = (replace(item, name=_NAMES[size][item.name], size_class=size) for size in _NAMES for item in OVERALL)
@@ -64,7 +65,7 @@ def measure(
     """The value of each of `CORE_METRICS`. `estimates` are the jobs' first ones, and `bounds` the lower bounds."""
     size_class = size_classes(workload.size, workload.machine_size)
     *parts, values = job_metrics(workload, schedule, size_class)
-    busy, lost = (shares.tolist() for shares in occupancy(workload, size_class, schedule.stays, schedule.period))
+    busy, lost = (shares.tolist() for shares in occupancy(workload, size_class, schedule))
     values |= {"utilization": sum(busy), "loss_of_capacity": sum(lost)}
     for number, names in enumerate(_NAMES.values()):
         part = parts[number] | {"utilization": busy[number], "loss_of_capacity": lost[number]}
@@ -89,11 +90,15 @@ def _pool_utilization(workload: Workload, schedule: Schedule) -> float:
 
 
 def _eligible_waits(workload: Workload, schedule: Schedule, metrics: dict[str, float]) -> dict[str, float]:
-    values = metrics["mean_wait"], metrics["p99_wait"], metrics["max_wait"]
+    values = metrics["mean_wait"], metrics["p99_wait"], metrics["max_wait"], metrics["mean_bounded_slowdown"]
     if workload.held is not None:
-        waits = np.sort(schedule.eligible_wait[workload.measured])
-        values = float(waits.mean()), quantile(waits, 0.99), waits.item(-1)
-    return dict(zip(("mean_eligible_wait", "p99_eligible_wait", "max_eligible_wait"), values, strict=True))
+        waits, response = (
+            own[workload.measured] for own in (schedule.eligible_wait, schedule.end - workload.queued_at)
+        )
+        slowdown, waits = float(bounded_slowdown(response, waits).mean()), np.sort(waits)
+        values = float(waits.mean()), quantile(waits, 0.99), waits.item(-1), slowdown
+    names = "mean_eligible_wait", "p99_eligible_wait", "max_eligible_wait", "mean_eligible_slowdown"
+    return dict(zip(names, values, strict=True))
 
 
 def not_run(workload: Workload, metrics: dict[str, float]) -> dict[str, float]:

@@ -20,7 +20,7 @@ class _Occupancy(Block):
     submit: Floats  # per job
     size: Ints
     size_class: Ints
-    job: Ints  # per stay; the last `len(submit)` are the jobs' final ones
+    job: Ints  # per stay; the last `len(submit)` are the jobs' final ones; -1 for a background job's
     start: Floats
     end: Floats
     held: Ints
@@ -54,24 +54,34 @@ def _integrate(sums: _Occupancy) -> None:
         elif now == next_start:
             stay = sums.by_start[started]
             job = sums.job[stay]
-            change = -sums.size[job]
             idle -= sums.held[stay]
+            started += 1
+            if job < 0:
+                continue
+            change = -sums.size[job]
             inside = min(sums.end[stay], sums.until) - max(now, sums.begin)
             sums.busy[sums.size_class[job]] += sums.held[stay] * max(inside, 0.0)
-            started += 1
         else:
             stay = sums.by_end[ended]
             job = sums.job[stay]
-            change = sums.size[job] if stay < stays - jobs else 0  # an interrupted job queues again
             idle += sums.held[stay]
             ended += 1
+            if job < 0:
+                continue
+            change = sums.size[job] if stay < stays - jobs else 0  # an interrupted job queues again
         wanted += change
         sums.wanted[sums.size_class[job]] += change
 
 
-def occupancy(workload: Workload, size_class: Ints, stays: Stays, period: tuple[float, float]) -> tuple[Floats, Floats]:
-    """Utilisation and loss of capacity per class over `period`. Loss is shared out by queued processors."""
-    job, start, end, held = stays
+def occupancy(workload: Workload, size_class: Ints, schedule: Schedule) -> tuple[Floats, Floats]:
+    """Utilisation and loss of capacity per class. Loss is shared out by queued processors.
+
+    The processors that background jobs hold count as neither used nor lost.
+    """
+    (job, start, end, held), period = schedule.stays, schedule.period
+    if (others := schedule.background) is not None:
+        others = others._replace(job=np.full(len(others.job), -1))
+        job, start, end, held = map(np.concatenate, zip(others, schedule.stays, strict=True))
     sums = _Occupancy.zeros(
         _CLASSES,
         machine_size=workload.machine_size,

@@ -1,7 +1,7 @@
 """What happened to each job of a finished run."""
 
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -29,6 +29,8 @@ class Refused(NamedTuple):
 class Schedule:
     """The starts, ends and interruptions of a run. It keeps only those arrays of the state that results need."""
 
+    background: Stays | None = None  # the stays of the jobs that `of_foreground` has left out
+
     def __init__(self, workload: Workload, state: State) -> None:
         self._workload = workload
         self.start, self.end, self._ran_before = state.start, state.end, state.ran_before  # of each last attempt
@@ -40,15 +42,35 @@ class Schedule:
         changes, count = state.resizes, state.resizes.count
         self.resizes = Stays(changes.job[:count], changes.start[:count], changes.time[:count], changes.size[:count])
 
+    def of_foreground(self) -> Self:
+        """The schedule of `workload.foreground`."""
+        if (background := self._workload.background) is None:
+            return self
+        keep, part = ~background, object.__new__(type(self))
+        number = np.cumsum(keep) - 1
+
+        def kept(stays: Stays) -> Stays:
+            own = Stays._make(column[keep[stays.job]] for column in stays)
+            return own._replace(job=number[own.job])
+
+        part._workload, part.lost = self._workload.foreground, self.lost[keep[self.interrupted.job]]
+        part.start, part.end, part._ran_before = self.start[keep], self.end[keep], self._ran_before[keep]
+        part._size, part._denied = self._size[keep], self._denied[keep] if len(self._denied) else self._denied
+        part.interrupted, part.resizes = kept(self.interrupted), kept(self.resizes)
+        part.background = Stays._make(column[background[self.stays.job]] for column in self.stays)
+        return part
+
     @cached_property
     def eligible_wait(self) -> Floats:
         """The wait that the scheduler caused, which begins after any hold that the log shows."""
-        return self.start - self._workload.submit - self._ran_before
+        return self.start - self._workload.queued_at - self._ran_before
 
     @cached_property
     def wait(self) -> Floats:
-        held = self._workload.held
-        return self.eligible_wait if held is None else self.eligible_wait + held
+        workload = self._workload
+        if workload.held is None:
+            return self.eligible_wait
+        return self.start - workload.submit - self._ran_before + workload.held
 
     @cached_property
     def cut(self) -> Floats:
@@ -59,14 +81,14 @@ class Schedule:
 
     @property
     def is_cut_short(self) -> bool:
-        """Whether an effect has denied some job a part of its work."""
+        """Whether an effect or a cancellation has denied some job a part of its work."""
         return bool(self._denied.any())
 
     @cached_property
     def period(self) -> tuple[float, float]:
         """From the first measured submit to the last measured end."""
-        measured = self._workload.measured
-        return float(self._workload.submit[measured.start]), float(self.end[measured].max())
+        counted = self._workload.counted
+        return float(self._workload.submit[counted][0]), float(self.end[counted].max())
 
     @cached_property
     def stays(self) -> Stays:

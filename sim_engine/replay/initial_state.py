@@ -8,6 +8,7 @@ import numpy as np
 
 from sim_engine.base.errors import InputError
 from sim_engine.core.ledger import TICK, ask
+from sim_engine.core.places import Places
 from sim_engine.core.queue import GROUP
 from sim_engine.core.state import (
     Allocator,
@@ -61,8 +62,10 @@ _ABSENT_PARTS = {
     "controllers": (),
     "corrector": Corrector(),
     "ledger": Ledger(limits=UsageCounters.zeros(0)),
-    "dependencies": Dependencies.zeros(0),
+    "dependencies": Dependencies.zeros(0, submitted=Places.zeros(0), accruing=Places.zeros(0)),
     "eligible": floats(0),
+    "accrues_from": floats(0),
+    "displaced": ints(0),
     "saves_every": math.inf,
 }
 
@@ -90,7 +93,7 @@ def blank_parts(jobs: int) -> dict[str, Any]:
 
 def _log_arrays(workload: Workload) -> dict[str, Any]:
     return {
-        "log_submit": workload.submit,
+        "log_submit": workload.queued_at,
         "log_size": workload.size,
         "log_user": workload.log_user_number,
         "log_limit": workload.limit,
@@ -115,7 +118,8 @@ def new_state(workload: Workload, stages: PolicyStages, effects: Mapping[str, Ef
         stage.connect(effects)
     state = State(
         now=workload.submit[0],
-        origin=workload.submit[0],
+        began=workload.submit[0],
+        origin=workload.queued_at[0],
         machine_size=workload.machine_size,
         free=workload.machine_size,
         policy_stream=stream(seed, "policy"),
@@ -136,6 +140,10 @@ def new_state(workload: Workload, stages: PolicyStages, effects: Mapping[str, Ef
     state._job_ids = workload.jobs["job_id"]
     if state.rerun_if_failed:
         state.dependencies.whole_work = state.work.copy()
+    if state.origin < state.began:
+        from sim_engine.replay.history import recall_history
+
+        recall_history(state, workload)
     if state.has_ledger:
         ask(state, TICK, 0)
     return state

@@ -7,7 +7,7 @@
 
 The copy holds the queued and running jobs, numbered from 0 in arrival order. A running job ends at its planned end, and
 a waiting one runs for its estimate. Processors, pools and limits on running jobs are carried. Nodes and their speeds,
-downtime, effects, timers, and jobs that wait for predecessors are not, so a real start must still go through `fits`.
+downtime, effects, timers, cancellations and jobs that are held are not, so a real start must still go through `fits`.
 """
 
 import math
@@ -16,12 +16,13 @@ import numpy as np
 
 from sim_engine.core.batches import sort
 from sim_engine.core.events import COMPLETION, push
-from sim_engine.core.ledger import RESTORE, ask
+from sim_engine.core.ledger import RESTORE, ask, copy_limits
 from sim_engine.core.loop import DONE, advance
 from sim_engine.core.queue import GAP, append
 from sim_engine.core.releases import add_release, count_below
-from sim_engine.core.state import FUTURE, RUNNING, Batch, Scorer, Selector, State, UsageCounters, View
+from sim_engine.core.state import FUTURE, RUNNING, Batch, Scorer, Selector, State, View
 from sim_engine.ledgers.pools import PoolLedger, pool_ledger_fields
+from sim_engine.ledgers.usage_counters import usage_counters
 from sim_engine.native import ROOM, Ints, address_of, call_address, call_python, cast, floats, inlined, ints, shared
 from sim_engine.replay.initial_state import blank_parts
 from sim_engine.streams import uniform
@@ -39,7 +40,7 @@ class CopyLedger(PoolLedger):
 
     def make_room(self, jobs: int) -> None:
         self.demand, self.until = ints(jobs * len(self.capacity)), floats(jobs)
-        self.limits.counter, self.limits.takes = (ints(jobs * len(self.limits.by_size)) for _ in range(2))
+        self.limits.row = ints(jobs)
 
 
 class Lookahead(State):
@@ -61,7 +62,8 @@ class Lookahead(State):
         self.has_limits = len(counters.by_size) > 0
         self.has_ledger = self.has_limits or pools > 0
         if self.has_ledger:
-            limits = UsageCounters.zeros(0, by_size=counters.by_size, left=ints(len(counters.capacity)))
+            limits = usage_counters(workload)
+            limits.needs_timer = False
             fields = pool_ledger_fields(workload, limits) | {"reach": np.full(pools, math.inf)}  # sizes may change
             self.ledger = ledger = CopyLedger(**fields, stated=fields["demand"], capacity=requests.pool_capacity)
             ledger.make_room(len(self.status))
@@ -144,8 +146,7 @@ def expect(copy: Lookahead, like: int, submit: float, size: int, user: int, esti
 @inlined
 def _rewind_ledger(copy: Lookahead, view: View) -> None:
     ledger = cast(copy.ledger, CopyLedger)
-    limits, real = ledger.limits, view.ledger.limits
-    pools, columns = len(ledger.capacity), len(limits.by_size)
+    pools = len(ledger.capacity)
     ledger.holders.count = ledger.holders.cursor = 0
     ledger.shadow = math.inf
     for pool in range(pools):
@@ -154,10 +155,8 @@ def _rewind_ledger(copy: Lookahead, view: View) -> None:
         live = copy.source.job[job]
         for pool in range(pools):
             ledger.demand[job * pools + pool] = ledger.stated[live * pools + pool]
-        for column in range(columns):
-            counter = limits.counter[job * columns + column] = real.counter[live * columns + column]
-            limits.takes[job * columns + column] = real.takes[live * columns + column]
-            limits.left[counter] = real.left[counter]
+        if copy.has_limits:
+            copy_limits(view, live, ledger.limits, job)
         if copy.status[job] == RUNNING:
             ask(copy, RESTORE, job)
 

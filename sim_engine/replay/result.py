@@ -36,7 +36,8 @@ def _first_estimates(state: State) -> Floats:
 class Result:
     """The outcome of a replay: `metrics`, `jobs` and more. Each part is computed when first asked for.
 
-    `simulate` and `Simulation.result` return one.
+    `simulate` and `Simulation.result` return one. It leaves out the background jobs, so join its tables with its own
+    `workload`.
 
     Example:
         >>> import schedlab
@@ -57,14 +58,16 @@ class Result:
         was_released: bool = False,
     ) -> None:
         """`workload` has the order of the state. If held jobs were moved, the tables go back to the log's order."""
-        self.workload = self._replayed = workload
+        self._whole = workload, Schedule(workload, state)  # with the background jobs, which effects know too
+        self._kept = slice(None) if workload.background is None else ~workload.background
+        self.workload = self._replayed = workload.foreground
         self._rows: Ints | slice = slice(None)
         if was_released:
-            self.workload, self._rows = as_logged(workload)
+            self.workload, self._rows = as_logged(self._replayed)
         self._bounds = bounds
-        self._schedule = Schedule(workload, state)
+        self._schedule = self._whole[1].of_foreground()
         self._effects, self._effect_names, self._refused = effects, effect_names, refused
-        self._estimates = _first_estimates(state)
+        self._estimates = _first_estimates(state)[self._kept]
         self.estimates = self._estimates[self._rows]  # per job: the run time that planning assumed on its arrival
         for effect in effects.values():
             effect.close(state)
@@ -76,7 +79,7 @@ class Result:
         of_core = measure(self._replayed, self._schedule, self._estimates, bounds, self._refused)
         of_effects: dict[str, float] = {}
         for effect in reporting(self._effects):
-            of_effects |= effect.metrics(self._replayed, self._schedule)
+            of_effects |= effect.metrics(*self._whole)
         declared = [metric.name for name in self._effect_names for metric in EFFECTS[name].metrics]
         check_values(declared, of_effects, METRICS)
         return {**dict.fromkeys(METRICS, math.nan), **of_core, **of_effects}
@@ -93,10 +96,11 @@ class Result:
 
     @cached_property
     def jobs(self) -> pa.Table:
-        """One row per job, in the order of `workload.jobs`. `start` is that of the last attempt."""
+        """One row per job, in the order of this result's `workload.jobs`. `start` is that of the last attempt."""
         log, schedule = self._replayed.jobs, self._schedule
         measured = np.zeros(len(log), bool)
         measured[self._replayed.measured] = True
+        of_effects = {name: column for effect in reporting(self._effects) for name, column in effect.columns().items()}
         classes = {}
         if "job_class" in log.column_names:
             interruptions = np.bincount(schedule.interrupted.job, minlength=len(log))
@@ -113,9 +117,9 @@ class Result:
                 "wait": schedule.wait,
                 "killed": schedule.cut > 0,
                 "measured": measured,
-                **({} if self._replayed.held is None else {"eligible": log["submit"]}),
+                **({} if self._replayed.held is None else {"eligible": self._replayed.queued_at}),
                 **classes,
-                **{name: column for effect in reporting(self._effects) for name, column in effect.columns().items()},
+                **{name: column[self._kept] for name, column in of_effects.items()},
             }
         )
         return table if isinstance(self._rows, slice) else table.take(self._rows)

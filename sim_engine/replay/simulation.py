@@ -14,6 +14,7 @@ from sim_engine.base.errors import InputError, PolicyError, SchedlabError
 from sim_engine.combinations.rules import Combination, Part
 from sim_engine.core import loop
 from sim_engine.core.hooks import BEGIN, notify
+from sim_engine.core.run_minutes import UPDATE_PERIOD
 from sim_engine.core.state import Effect, State
 from sim_engine.metrics.bounds import BoundFactors, lower_bounds
 from sim_engine.metrics.schedule import Refused
@@ -77,6 +78,7 @@ class Simulation:
             overrun, parts = settings.overrun_option(overrun), [*settings.parts, *parts]
         self._log = workload.under(overrun, unknown_limit)
         self._stated = workload = self._log.released  # for the lower bounds, which all policies share
+        workload.check_has_measured_jobs()
         Combination(parts, workload).check()
         if stages.allocate:
             workload = resized(workload, *stages.allocate.choose(workload))
@@ -97,6 +99,12 @@ class Simulation:
         if self.effects:
             self.state.progress.kills_delayed = settings is not None and settings.delays == "kill"
             notify(self.state, BEGIN, 0)
+        if self.state.ledger.limits.function:
+            self._timers += int(workload.replayed_runtime.sum() / UPDATE_PERIOD)
+        if self.state.origin < self.state.began:
+            from sim_engine.replay.history import resume_running
+
+            resume_running(self.state)
 
     @property
     def now(self) -> float:

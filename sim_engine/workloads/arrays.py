@@ -65,6 +65,24 @@ def groups(*columns: NDArray[Any]) -> NDArray[np.int64]:
     return group
 
 
+def alike(columns: Iterable[NDArray[Any]]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Number the distinct rows of the columns by first appearance, without sorting. Also return the first of each."""
+
+    def numbered(values: NDArray[Any]) -> tuple[NDArray[np.int64], int]:
+        coded = pa.array(values).dictionary_encode()
+        return coded.indices.to_numpy().astype(np.int64), len(coded.dictionary)
+
+    key: Any = 0
+    span = 1
+    for column in columns:
+        codes, count = numbered(column)
+        if span * count >= 1 << 62:
+            key, span = numbered(key)
+        key, span = key * count + codes, span * count
+    group, _ = numbered(key)
+    return group, np.flatnonzero(np.diff(np.maximum.accumulate(group), prepend=-1))
+
+
 def applications(workload: JobTable) -> NDArray[np.int64]:
     """Few logs name programs, so an application is one user's jobs of one size and one requested limit."""
     return groups(workload.user_number, workload.size, requested_limit(workload))

@@ -7,30 +7,62 @@ from numpy.typing import NDArray
 
 from sim_engine.workloads.arrays import numbers
 from sim_engine.workloads.columns import HELD, LOG_ROW, set_columns
-from sim_engine.workloads.job_table import AnyJobs, JobTable
+from sim_engine.workloads.job_table import STARTED_AT, AnyJobs, JobTable
 
 
 def holds_in(log: JobTable) -> NDArray[np.float64]:
-    """Per job, the seconds from its submit until it was eligible. No hold outlasts the job's recorded start."""
-    wait = numbers(log, "recorded_wait")
-    return np.clip(numbers(log, "eligible") - log.submit, 0, np.where(wait >= 0, wait, np.inf))
+    """Per job, the seconds from its submit until it was eligible. No hold outlasts its recorded start or its job."""
+    wait, life = (numbers(log, name) for name in ("recorded_wait", "cancelled_after"))
+    longest = np.minimum(np.where(wait >= 0, wait, np.inf), np.where(life >= 0, life, np.inf))
+    return np.clip(numbers(log, "eligible") - log.submit, 0, longest)
+
+
+def cancellation_times(log: JobTable) -> NDArray[np.float64] | None:
+    """Per job, when it is cancelled, or infinity. None if no job is. A recorded start overrules an earlier time."""
+    if "cancelled_after" not in log.column_names or not ((life := numbers(log, "cancelled_after")) >= 0).any():
+        return None
+    time = log.logged_submit + life
+    return np.where((life >= 0) & (time > numbers(log, STARTED_AT)), time, np.inf)
 
 
 def release(log: AnyJobs) -> AnyJobs | None:
-    """The log with each held job moved to the time of its release, or None if there is nothing to move."""
+    """The log with each job moved to the time at which it arrives in a replay, or None if there is nothing to move.
+
+    That is the end of its hold, or the time of the recorded state from which the replay begins.
+    """
+    if log.resumed_at <= log.submit[0] or log.held is not None:
+        return _after_holds(log)
+    return arriving_from(_after_holds(log) or _moved(log, np.zeros(len(log))), log.resumed_at)
+
+
+def _after_holds(log: AnyJobs) -> AnyJobs | None:
     names = log.column_names
     if "eligible" not in names or HELD in names or not (held := holds_in(log)).any():
         return None
+    return _moved(log, held)
+
+
+def _moved(log: AnyJobs, held: NDArray[np.float64]) -> AnyJobs:
     arrival = log.submit + held
     columns = {"submit": arrival, "eligible": arrival, HELD: held, LOG_ROW: np.arange(len(log))}
-    return replace(log, jobs=set_columns(log.jobs, columns).take(np.argsort(arrival, kind="stable")))
+    jobs = set_columns(log.jobs, columns)
+    return replace(log, jobs=jobs.take(np.argsort(arrival, kind="stable")) if held.any() else jobs)
+
+
+def arriving_from(released: AnyJobs, time: float) -> AnyJobs:
+    """A released log in which the jobs that were queued before `time` arrive then. `eligible` keeps the real times."""
+    submit = np.maximum(released.queued_at, time)
+    held = released.amounts(HELD) + (submit - released.submit)
+    return replace(released, jobs=set_columns(released.jobs, {"submit": submit, HELD: held}))
 
 
 def without_holds(log: AnyJobs) -> AnyJobs:
     """The log as if each held job had been submitted at its release. Recorded and replayed starts do not change."""
-    released = release(log) or log
-    if (held := released.held) is None:
+    released = _after_holds(log) or log
+    if released.held is None:
         return log
+    released = arriving_from(released, 0.0) if released.resumed_at else released
+    held = released.amounts(HELD)
     jobs = released.jobs.drop_columns([HELD, LOG_ROW])
     if "recorded_wait" in jobs.column_names:
         wait = numbers(released, "recorded_wait")

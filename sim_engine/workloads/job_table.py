@@ -16,6 +16,8 @@ from sim_engine.machine.machine import Machine
 from sim_engine.machine.resources import MAX_MACHINE_SIZE
 from sim_engine.workloads.columns import HELD, LOG_ROW
 
+STARTED_AT, RESUMED_AT = "started_at", "resumed_at"  # of a recorded state: when a job had started, and the state's time
+QUEUE_COLUMNS = ("cancelled_after", "array_throttle")  # these are obeyed on any machine
 ON_DEMAND = "on-demand"  # as a `job_class`
 _MAX_CUT = 0.02  # of a log's work. If more lies past the jobs' limits, its site did not enforce them.
 KNOWS_THE_FUTURE = "the scheduler knows the future"  # in the warning of a workload whose run times stand in for limits
@@ -64,6 +66,8 @@ class JobTable:
             raise InputError(f"{self.name}: jobs must be in submit order; Workload.from_arrays sorts them.")
         if self.has_workflows and not (self.machine and self.machine.dependencies):
             object.__setattr__(self, "machine", (self.machine or Machine()).model_copy(update={"dependencies": True}))
+        if self.machine is None and not self.column_names.isdisjoint(QUEUE_COLUMNS):
+            object.__setattr__(self, "machine", Machine())
 
     def __len__(self) -> int:
         return self.jobs.num_rows
@@ -147,6 +151,38 @@ class JobTable:
         """When each job was submitted, which its wait counts from."""
         return self.submit if self.held is None else self.submit - self.held
 
+    @cached_property
+    def resumed_at(self) -> float:
+        """The time of the recorded state from which a replay begins, or 0."""
+        return float(self.amounts(RESUMED_AT).max()) if RESUMED_AT in self.column_names else 0.0
+
+    @cached_property
+    def queued_at(self) -> NDArray[np.float64]:
+        """In a released log, when each job arrived. Only in a recorded state is that earlier than its `submit`."""
+        if self.held is None or self.submit[0] > self.resumed_at or RESUMED_AT not in self.column_names:
+            return self.submit
+        earlier = np.minimum(self.amounts("eligible"), self.submit)
+        return np.maximum.accumulate(np.where(self.submit == self.resumed_at, earlier, self.submit))
+
+    @cached_property
+    def background(self) -> NDArray[np.bool_] | None:
+        """Per job, whether it takes part in a replay but not in its results; None if no job is such."""
+        if "background" not in self.column_names:
+            return None
+        names, codes = self.texts("background")
+        return np.array([name != "" for name in names])[codes] if any(names) else None
+
+    @cached_property
+    def counted(self) -> slice | NDArray[np.int64]:
+        """The rows that metrics cover: the measured ones, less the background jobs."""
+        if self.background is None:
+            return self.measured
+        return np.flatnonzero(~self.background[self.measured]) + self.warmup_jobs
+
+    def check_has_measured_jobs(self) -> None:
+        if self.background is not None and self.background[self.measured].all():
+            raise InputError(f"{self.name} has no jobs to measure, only background jobs. Give a log of jobs that ran.")
+
     def __getstate__(self) -> dict[str, Any]:
         return {item.name: getattr(self, item.name) for item in fields(self)}
 
@@ -186,7 +222,7 @@ class JobTable:
     @cached_property
     def logged_work(self) -> float:
         """The processor-seconds that the log gives for the measured jobs."""
-        return float((self.runtime[self.measured] * self.size[self.measured]).sum())
+        return float((self.runtime[self.counted] * self.size[self.counted]).sum())
 
     @cached_property
     def share_past_limits(self) -> float:
@@ -230,8 +266,9 @@ class JobTable:
     @property
     def load(self) -> float:
         """Offered load: the work that a replay runs, over what the machine can do from the first to the last submit."""
-        span = self.submit[-1] - self.submit[0]
-        work = (self.replayed_runtime * self.size).sum()
+        own = slice(None) if self.background is None else ~self.background
+        submit, work = self.submit[own], (self.replayed_runtime * self.size)[own].sum()
+        span = max(submit[-1], self.resumed_at) - max(submit[0], self.resumed_at) if len(submit) else 0
         return float(work / (self.machine_size * span)) if span else math.inf
 
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -35,24 +36,49 @@ def nothing_left(name: object, set_aside: Mapping[str, int]) -> InputError:
 def without(workload: AnyJobs, reasons: Reasons, cause: str) -> tuple[AnyJobs, NDArray[np.bool_]]:
     """The workload less the jobs that could never start, and which jobs are kept. `cause` is "machine" or "effect"."""
     refuse_tasks(workload, reasons, cause)
-    keep, measured = np.ones(len(workload), bool), workload.measured
+    keep, counted = np.ones(len(workload), bool), workload.counted
     if not (counts := sift(keep, reasons)):
         return workload, keep
-    if not keep[measured].any():
+    if workload.background is not None:
+        counts = sift(~workload.background, reasons) + _by_background(workload, ~keep)
+    if not keep[counted if len(keep[counted]) else workload.measured].any():
         raise InputError(
             f"{workload.name}: no job can ever start ({_account(counts)}). Check the {cause}'s values and units."
         )
-    refused = workload.jobs.select(REFUSED_COLUMNS)[measured].filter(~keep[measured])
-    rest = replace(
+    lost = np.zeros(len(workload), bool)
+    lost[counted] = ~keep[counted]
+    refused = workload.jobs.select(REFUSED_COLUMNS).filter(lost)
+    refused = pa.concat_tables([workload.refused, refused]) if workload.refused else refused
+    return _keeping(workload, keep, counts, refused=refused), keep
+
+
+def without_background(workload: AnyJobs) -> AnyJobs:
+    """The jobs that results cover. The background jobs count as set aside, under the text of their column."""
+    if (background := workload.background) is None:
+        return workload
+    workload.check_has_measured_jobs()
+    return _keeping(workload, ~background, _by_background(workload, background), overrun=workload.overruns)
+
+
+def _by_background(workload: JobTable, rows: NDArray[np.bool_]) -> Counter[str]:
+    names, codes = workload.texts("background")
+    counts: Counter[str] = Counter()
+    for name, count in zip(names, np.bincount(codes[rows], minlength=len(names)).tolist(), strict=True):
+        counts[name] += count if name else 0
+    return +counts
+
+
+def _keeping(workload: AnyJobs, keep: NDArray[np.bool_], counts: Counter[str], **changes: Any) -> AnyJobs:
+    measured = workload.measured
+    return replace(
         workload,
         jobs=workload.jobs.filter(keep),
         set_aside=dict(Counter(workload.set_aside) + counts),
         warmup_jobs=int(keep[: measured.start].sum()),
         cooldown_jobs=int(keep[measured.stop :].sum()),
         among_users=workload.has_users,
-        refused=pa.concat_tables([workload.refused, refused]) if workload.refused else refused,
+        **changes,
     )
-    return rest, keep
 
 
 def refuse_tasks(workload: JobTable, reasons: Reasons, cause: str) -> None:

@@ -16,6 +16,8 @@ from sim_engine.workloads.columns import TYPES, set_columns
 from sim_engine.workloads.digest import workload_digest
 from sim_engine.workloads.holds import release
 from sim_engine.workloads.job_table import JobTable
+from sim_engine.workloads.recorded_state import with_recorded_state, without_recorded_state
+from sim_engine.workloads.set_aside import without_background
 from sim_engine.workloads.time_limits import explained, under_rules
 
 if TYPE_CHECKING:  # `on_machine` imports Numba, which the commands that only read or convert a log do not need
@@ -115,6 +117,34 @@ class Workload(JobTable):
     def _released(self) -> "Workload | None":
         return release(self)
 
+    @property
+    def foreground(self) -> "Workload":
+        """The jobs that results cover: all but the background jobs, which count as set aside."""
+        return self if self.background is None else self._foreground
+
+    @cached_property
+    def _foreground(self) -> "Workload":
+        return without_background(self)
+
+    def from_recorded_state(self, time: float) -> Self:
+        """Let a replay begin at `time`, with the jobs that the log shows as running and waiting then.
+
+        The jobs that had started by then become background jobs, which results leave out. If no job is submitted after
+        `time`, all that still wait are measured, even those that never started in the log.
+
+        Args:
+            time: A time in seconds on the log's clock. The log needs the column `recorded_wait`.
+
+        Example:
+            >>> import dataclasses, schedlab
+            >>> log = schedlab.Workload.from_arrays(submit=[0, 10], runtime=[60, 30], size=[4, 2], machine_size=4)
+            >>> log = dataclasses.replace(log, jobs=log.jobs.append_column("recorded_wait", [[20.0, 70.0]]))
+            >>> result = schedlab.simulate(log.from_recorded_state(50), schedlab.make("easy"))
+            >>> result.jobs["start"].to_pylist(), result.workload.set_aside
+            ([80.0], {'started_before': 1})
+        """
+        return with_recorded_state(self, time)
+
     @cached_property
     def requests(self) -> "ResourceRequests[Workload]":
         """What the jobs ask of `machine`."""
@@ -165,7 +195,7 @@ class Workload(JobTable):
         if not (start < end and warmup >= 0 and cooldown >= 0):
             raise InputError("a segment must start before it ends, and its warm-up and cool-down cannot be negative.")
         first, begin, stop, last = map(int, np.searchsorted(self.submit, [start - warmup, start, end, end + cooldown]))
-        if begin == stop:
+        if begin == stop or (self.background is not None and self.background[begin:stop].all()):
             raise InputError(
                 f"{self.name} has no jobs from {start:.15g} s to {end:.15g} s. Its jobs were submitted from "
                 f"{self.submit[0]:.15g} s to {self.submit[-1]:.15g} s, over {format_duration(np.ptp(self.submit))}."
@@ -218,6 +248,8 @@ class Workload(JobTable):
     def at_load(self, load: float) -> Self:
         """Scale all the gaps between submits by one factor, to reach a given load. Whole seconds stay whole.
 
+        A recorded state does not hold at another load, so the result is replayed from its beginning.
+
         Args:
             load: The offered load to reach, such as 0.9.
 
@@ -228,6 +260,8 @@ class Workload(JobTable):
         """
         if not 0 < load < math.inf:
             raise InputError(f"the load is {load}; it must be positive, such as 0.9.")
+        if (whole := without_recorded_state(self)) is not self:
+            return whole.at_load(load)
         if self.load == math.inf:
             raise InputError(f"{self.name}: all jobs are submitted at once, so there is no load to scale.")
         whole_seconds = not (self.submit % 1).any()

@@ -141,7 +141,7 @@ def test_a_long_log_takes_no_more_room_and_no_call_into_python(monkeypatch):
     state, copy = Simulation(workload, policies.make("easy")).run(until=90_000).state, copy_for(workload)
     monkeypatch.setattr(Lookahead, "grow", None)
     assert foresee(copy, state) == {45_000 + at: 90_000 + at for at in range(5)}
-    assert max(map(len, (copy.status, copy.queue.job, copy.ledger.until, copy.ledger.limits.counter))) == ROOM
+    assert max(map(len, (copy.status, copy.queue.job, copy.ledger.until, copy.ledger.limits.row))) == ROOM
 
 
 def test_an_impossible_start_names_the_job_of_the_live_run(plugin):

@@ -56,7 +56,7 @@ class Contending(ReportingEffect):
             self.has_shared_nodes = True
 
     def metrics(self, workload: Workload, schedule: Schedule) -> dict[str, float]:
-        measured = workload.measured
+        measured = workload.counted
         run, worst = (schedule.end - workload.submit - schedule.wait)[measured], self.worst[measured]
         delay, predictions = self.delay[measured], self.predictions[measured].sum()
         return {

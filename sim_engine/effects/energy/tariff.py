@@ -29,7 +29,7 @@ class Tariff(ReportingEffect):
         self._meter = effects["power"]
 
     def close(self, state: State) -> None:
-        self._check(state.origin, state.now)
+        self._check(state.began, state.now)
 
     def metrics(self, workload: Workload, schedule: Schedule) -> dict[str, float]:
         edges, watts, values = self._meter.aligned_with(self._steps, schedule.period)

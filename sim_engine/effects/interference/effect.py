@@ -53,7 +53,7 @@ class Interfering(ReportingEffect):
         }
 
     def metrics(self, workload: Workload, schedule: Schedule) -> dict[str, float]:
-        slowdown, crowding, groups, heavy = (column[workload.measured] for column in self.columns().values())
+        slowdown, crowding, groups, heavy = (column[workload.counted] for column in self.columns().values())
         return {
             "mean_interference_slowdown": float(slowdown.mean()),
             "p99_interference_slowdown": float(np.percentile(slowdown, 99)),
@@ -61,9 +61,9 @@ class Interfering(ReportingEffect):
             "heavy_interference_slowdown": float(slowdown[heavy].mean()) if heavy.any() else np.nan,
             "light_interference_slowdown": np.nan if heavy.all() else float(slowdown[~heavy].mean()),
             "mean_neighbor_slowdown": float(crowding.mean()),
-            "interference_delay": float(self.delay[workload.measured] @ workload.size[workload.measured]),
+            "interference_delay": float(self.delay[workload.counted] @ workload.size[workload.counted]),
             "mean_groups": float(groups[groups > 0].mean()) if groups.any() else np.nan,
-            "jobs_overrun": int(self.overran[workload.measured].sum()),
+            "jobs_overrun": int(self.overran[workload.counted].sum()),
         }
 
     def tally(self, metric: str, workload: Workload) -> Tally | None:

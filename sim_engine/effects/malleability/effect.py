@@ -32,7 +32,7 @@ class Resizing(ReportingEffect):
     resizes: Ints  # per job
 
     def metrics(self, workload: Workload, schedule: Schedule) -> dict[str, float]:
-        return {"resizes": int(self.resizes[workload.measured].sum())}
+        return {"resizes": int(self.resizes[workload.counted].sum())}
 
 
 @inlined

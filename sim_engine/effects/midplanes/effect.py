@@ -45,7 +45,7 @@ class BoxGate(ReportingEffect):
         return {
             "stranded_capacity": stranded_share(workload, schedule.stays, schedule.period),
             "rounding_waste": float(held @ workload.amounts(ROUNDED_BY)[job] / capacity),
-            "mesh_slowed_rate": float((self.slowdown[workload.measured] > 1).mean()),
+            "mesh_slowed_rate": float((self.slowdown[workload.counted] > 1).mean()),
         }
 
 

@@ -5,13 +5,11 @@ A point in a job is named by the seconds of work that are left there.
 
 import numpy as np
 
-from sim_engine.core.arrivals import release_successors
+from sim_engine.core.cancellation import end_now
 from sim_engine.core.effects import requeue
 from sim_engine.core.jobs import fits, start
-from sim_engine.core.ledger import UNBOOK, tell
 from sim_engine.core.preemption import LEAST_ESTIMATE
-from sim_engine.core.queue import dequeue
-from sim_engine.core.state import FINISHED, QUEUED, State
+from sim_engine.core.state import QUEUED, State
 from sim_engine.effects.reporting import ReportingEffect, Tally, job_tally
 from sim_engine.effects.resilience.transfers import FileSystem
 from sim_engine.metrics.schedule import Schedule
@@ -54,6 +52,7 @@ class Activities(ReportingEffect):
     furthest: Floats  # the furthest point that it has been rolled back to
     repeats: Ints  # its rollbacks since then, none of which got further
     give_up: int
+    is_abandoned: Ints
     account: TimeAccount
 
     phases: Ints  # of I/O, evenly spaced
@@ -68,16 +67,12 @@ class Activities(ReportingEffect):
     is_waiting: Ints
 
     _replica_share: Floats
-    _abandoned: Ints
-
-    def close(self, state: State) -> None:
-        self._abandoned = np.flatnonzero((state.progress.unfinished > 0) & (state.start == state.end))
 
     def metrics(self, workload: Workload, schedule: Schedule) -> dict[str, float]:
-        account, measured = self.account, workload.measured
-        worked, lost = account.worked.copy(), account.lost.copy()
-        lost[self._abandoned] += worked[self._abandoned]
-        worked[self._abandoned] = 0
+        account, measured = self.account, workload.counted
+        worked, lost, abandoned = account.worked.copy(), account.lost.copy(), self.is_abandoned > 0
+        lost[abandoned] += worked[abandoned]
+        worked[abandoned] = 0
         _, start, end, size = schedule.stays
         first, last = schedule.period
         busy = size @ (np.clip(end, first, last) - np.clip(start, first, last))
@@ -89,7 +84,7 @@ class Activities(ReportingEffect):
             "recovery_time": account.recovering[measured].sum(),
             "down_time": 0.0,
             "idle_time": workload.machine_size * (last - first) - busy,
-            "jobs_abandoned": ((self._abandoned >= measured.start) & (self._abandoned < measured.stop)).sum(),
+            "jobs_abandoned": abandoned[measured].sum(),
         }
         if self.has_files:
             values["io_bytes"] = self.files.moved[measured].sum()
@@ -149,15 +144,8 @@ def book_loss(jobs: Activities, state: State, job: int, reached: float) -> None:
 @compiled
 def abandon(jobs: Activities, state: State, job: int) -> None:
     """End a waiting job now. None of its work counts as done, and its last attempt has no length."""
-    tell(state, UNBOOK, job)
-    dequeue(state, job)
-    state.status[job], state.progress.unfinished[job] = FINISHED, max(jobs.whole[job], state.work[job])
-    state.start[job] = state.end[job] = state.planned_end[job] = state.now
-    state.finished[state.finished_count] = job
-    state.finished_count += 1
-    state.disruptions += 1
-    if state.has_dependencies:
-        release_successors(state, job)
+    end_now(state, job)
+    jobs.is_abandoned[job], state.progress.unfinished[job] = 1, max(jobs.whole[job], state.work[job])
 
 
 @compiled

@@ -30,7 +30,7 @@ class Corruptions(ReportingEffect):
 
     def metrics(self, workload: Workload, schedule: Schedule) -> dict[str, float]:
         wrong = (self.tainted > 0) & (schedule.end > schedule.start)
-        return {"wrong_results": int(wrong[workload.measured].sum())}
+        return {"wrong_results": int(wrong[workload.counted].sum())}
 
 
 @inlined

@@ -88,7 +88,7 @@ class FailureEffect(ReportingEffect):
             "down_time": down,
             "idle_time": self.jobs.metrics(workload, schedule)["idle_time"] - down,
             "node_failures": self.calendar.failures_between(first, last),
-            "migrations": int(self.migrations[workload.measured].sum()),
+            "migrations": int(self.migrations[workload.counted].sum()),
         }
 
 

@@ -1,91 +1,136 @@
-"""Limits on running jobs, as counters that jobs draw on."""
+"""Usage limits and the throttles of arrays, as counters that jobs draw on.
 
-from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple
+The tables stay small because jobs share them. A *group* is the jobs that the same limits cover, and has a list of
+counters. A *row* is the jobs of a group that also ask for the same, and has their amounts.
+"""
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sim_engine.base.errors import InputError
-from sim_engine.machine.limits import ROOT, RunningLimits, UsageLimits
-from sim_engine.machine.machine import Machine
+from sim_engine.base.units import MINUTE
+from sim_engine.machine.limits import ACCRUING, MINUTES, SUBMITTED, UsageLimits
 from sim_engine.native import Floats, Ints
-from sim_engine.workloads.arrays import places_in, user_column
-from sim_engine.workloads.job_table import JobTable
-from sim_engine.workloads.on_machine.amounts import Shapes, demand_for, units
+from sim_engine.workloads.arrays import alike, numbers, places_in, user_column
+from sim_engine.workloads.job_table import STARTED_AT, JobTable
+from sim_engine.workloads.on_machine.amounts import Shapes, billing_of, demand_for, units
+from sim_engine.workloads.on_machine.limit_levels import Cover, covers_of, job_groups, levels, limited
+
+# The fields of a row, which its amounts of resources follow
+GROUP, THROTTLE, ONE, _FIRST_AMOUNT = range(4)
+SIZE = 0  # as the field that a counter draws on: the processors that the job has at the time
+
+# The sections of a group's list. The first three may hold its jobs back, and the others only count them.
+COUNTS, AMOUNTS, HOLDING_MINUTES, OTHER_MINUTES, OTHERS, SECTIONS = range(6)
+
+MOST_SECONDS = 2.0**44  # a limit on running minutes is counted in units so large that it has no more unit-seconds
 
 _ENDLESS = 1 << 60
 _NODE = 1 << 20  # the units of one node
+_COUNTED = {"size": SIZE, "jobs": ONE, SUBMITTED: ONE, ACCRUING: ONE}  # the field of each
 
-_Key = tuple[str, str]  # as in `RunningLimits.limits`
+
+class CounterLists(NamedTuple):
+    """Section s of group g has the entries from `first[g * SECTIONS + s]` up to the next. Counter 0 has no limit."""
+
+    first: Ints
+    counter: Ints  # per entry
+    field: Ints  # per entry: where a row says how much a job takes
+    capacity: Ints  # per counter
 
 
 class JobCounters(NamedTuple):
-    """The arrays from which `core.state.LimitCounters` is made. Counter 0 has no limit."""
+    """The arrays from which `core.state.UsageCounters` and `core.places.Places` are made."""
 
-    by_size: Ints
-    counter: Ints
-    takes: Ints
-    capacity: Ints
+    row: Ints  # per job: where its row begins in `rows`
+    widest: Ints  # per job: the most processors that its limits allow; 0 if it exceeds another limit
+    rows: Ints
+    factor: Floats  # per group: the weight of its running minutes
+    by_size: NDArray[np.bool_]  # per counter of running jobs but counter 0: whether it counts processors
+    has_minutes: bool
+    running: CounterLists
+    submitted: CounterLists | None = None
+    accruing: CounterLists | None = None
+
+    @property
+    def group(self) -> Ints:
+        """Per job."""
+        return self.rows[self.row + GROUP]
 
     def too_large(self, size: Ints) -> NDArray[np.bool_]:
         """The jobs that a limit would hold on an empty machine."""
-        takes = self.takes[: len(size)] * np.where(self.by_size, size[:, None], 1)
-        return np.asarray((takes > self.capacity[self.counter[: len(size)]]).any(axis=1))
+        return size > self.widest[: len(size)]
+
+    def of_rows(self, rows: Ints) -> "JobCounters":
+        """The same counters for these rows of the workload."""
+        return self._replace(row=self.row[rows], widest=self.widest[rows])
 
 
-class _LimitLevel(NamedTuple):
-    kind: Literal["machine", "qos", "association"]
-    sections: Sequence[RunningLimits]
-    places: Ints  # a row for each section that may cover a job, by precedence: the job's place in `sections`, or -1
-
-
-def _levels(workload: JobTable, partition: Ints) -> Iterator[_LimitLevel]:
-    """The sections whose limits may cover each job, in order of precedence."""
-    machine, everyone = workload.machine, np.zeros((1, len(workload)), np.int64)
+def counters_of(workload: JobTable, partition: Ints, shapes: Shapes, pools: Sequence[str] = ()) -> JobCounters:
+    """The counters of the machine's limits and the log's throttles, and one for each of the named `pools`."""
+    machine = workload.machine
     assert machine
-    yield _LimitLevel("machine", [machine], everyone)
-    yield _LimitLevel("machine", list(machine.partitions.values()), partition[None])
-    qos = _qos_places(machine, partition, places_in(workload, "qos", machine.qos))
-    yield _LimitLevel("qos", list(machine.qos.values()), qos)
+    throttle, throttles = _throttles(workload)
+    if not (pools or len(throttles) or limited(machine)):
+        nothing = _lists([], {}, 1, throttles)
+        endless, row = np.broadcast_to(_ENDLESS, len(workload)), np.array([0, 0, 1])
+        return JobCounters(throttle, endless, row, np.ones(1), np.zeros(0, bool), False, nothing)
+    has_started, is_guessed = numbers(workload, STARTED_AT) >= 0, workload.flags("limit_unknown")
+    group, first, sample = job_groups(workload, partition, has_started, is_guessed)
+    factors = np.array([qos.usage_factor for qos in machine.qos.values()] + [1.0])
+    factor = factors[places_in(sample, "qos", machine.qos)] * ~is_guessed[first]
+    covers = [_exempting(cover, has_started[first], factor) for cover in covers_of(sample, partition[first])]
+    everyone = np.arange(len(first))
+    covers += [Cover(name, everyone, 0 * everyone, everyone >= 0, np.array([machine.pools[name]])) for name in pools]
+    covers = [cover for cover in covers if len(cover.job)]
 
-    names, codes = workload.texts("account")
-    users = {
-        (name, user): own for name, account in machine.accounts.items() for user, own in account.user_limits.items()
-    }
-    if users:
-        user_names, user_codes = workload.texts(user_column(workload))
-        pairs, job_pairs = np.unique(codes * len(user_names) + user_codes, return_inverse=True)
-        numbers = {pair: at for at, pair in enumerate(users)}
-        named = ((names[pair // len(user_names)], user_names[pair % len(user_names)]) for pair in pairs)
-        found = [numbers.get(pair, -1) for pair in named]
-        yield _LimitLevel("association", list(users.values()), np.array(found)[job_pairs][None])
-    places = {name: at for at, name in enumerate(machine.accounts)}
-    lines = [[places[own] for own in (*machine.lineage(name), ROOT)[::-1] if own in places] for name in names]
-    for depth in reversed(range(max(map(len, lines)))):
-        present, chosen = np.unique([line[depth] if depth < len(line) else -1 for line in lines], return_inverse=True)
-        accounts = [*machine.accounts.values(), UsageLimits()]
-        yield _LimitLevel("association", [accounts[at] for at in present], chosen[codes][None])
+    most: dict[str, float] = {}
+    for cover in covers:
+        most[cover.name] = max(most.get(cover.name, 0), cover.most.max())
+    resources = [name for name in most if name not in _COUNTED]
+    fields = _COUNTED | {name: _FIRST_AMOUNT + at for at, name in enumerate(resources)}
+
+    def amounts(name: str) -> Ints:  # they are computed twice, so that only one such column exists at a time
+        return _in_units(name, _demand(workload, partition, shapes, name.removeprefix(MINUTES)), most[name])
+
+    row, sample_jobs = alike(itertools.chain([group, throttle], map(amounts, resources)))
+    columns = [group[sample_jobs], throttle[sample_jobs], np.ones_like(sample_jobs)]
+    rows = np.column_stack(columns + [amounts(name)[sample_jobs] for name in resources])
+    uses = {name: np.bincount(rows[:, GROUP], rows[:, fields[name]] > 0) > 0 for name in resources}
+    covers = [_needed(cover, uses.get(cover.name, everyone >= 0), most[cover.name]) for cover in covers]
+
+    def lists(names: Sequence[str], before: Ints) -> CounterLists:
+        return _lists([cover for cover in covers if cover.name in names], fields, len(first), before)
+
+    running = lists(["size", "jobs", *resources], throttles)
+    submitted, accruing = (lists([name], throttles[:0]) for name in (SUBMITTED, ACCRUING))
+    by_size = np.zeros(len(running.capacity), bool)
+    by_size[running.counter[running.field == SIZE]] = True
+    start, widest = row * rows.shape[1], _widest(workload, covers, fields, rows, row)
+    for shared in (start, rows, factor, *running, *submitted, *accruing):
+        shared.flags.writeable = False  # so that copies of a run share them
+    has_minutes = any(cover.name.startswith(MINUTES) and len(cover.job) for cover in covers)
+    places = [own if len(own.counter) else None for own in (submitted, accruing)]
+    return JobCounters(start, widest, rows.ravel(), factor, by_size[1:], has_minutes, running, *places)
 
 
-def _qos_places(machine: Machine, partition: Ints, own: Ints) -> Ints:
-    names = list(machine.qos)
-    shared = [-1 if section.qos is None else names.index(section.qos) for section in machine.partitions.values()]
-    of_partition = np.array([*shared, -1])[partition]
-    places = np.array([np.where(of_partition == own, -1, of_partition), own])
-    is_own_first = np.array([qos.before_partition for qos in machine.qos.values()] + [False])[own]
-    return np.where(is_own_first, places[::-1], places)
+def _exempting(cover: Cover, has_started: NDArray[np.bool_], factor: Floats) -> Cover:
+    """No limit holds back a job that a recorded state shows as running, or the minutes of one that weighs nothing."""
+    if cover.name in (SUBMITTED, ACCRUING):
+        return cover
+    is_exempt = has_started | ((factor == 0) & cover.name.startswith(MINUTES))
+    return cover._replace(holds=cover.holds & ~is_exempt[cover.job])
 
 
-def max_time_of(workload: JobTable, partition: Ints) -> Floats:
-    """Per job, the `max_time` that its QOS and its account give it; infinite if none does."""
-    assert workload.machine
-    time = np.full(len(workload), np.inf)
-    for level in _levels(workload, partition):
-        times = [section.max_time if isinstance(section, UsageLimits) else None for section in level.sections]
-        for own in np.array([most or np.inf for most in (*times, None)])[level.places]:
-            time = np.minimum(time, own) if workload.machine.limit_rule == "all" else np.where(time < np.inf, time, own)
-    return time
+def _demand(workload: JobTable, partition: Ints, shapes: Shapes, resource: str) -> Floats:
+    if resource == "billing":
+        return np.floor(billing_of(workload, partition, shapes.nodes) + 1e-9)
+    return _nodes_held(workload, shapes) / _NODE if resource == "nodes" else demand_for(workload, resource)
 
 
 def _nodes_held(workload: JobTable, shapes: Shapes) -> Ints:
@@ -97,77 +142,86 @@ def _nodes_held(workload: JobTable, shapes: Shapes) -> Ints:
     return np.where(cores > 0, shapes.nodes * (shapes.part[:, 0] * _NODE // np.maximum(cores, 1)), 0)
 
 
-def _in_units(workload: JobTable, shapes: Shapes, resource: str, caps: Floats) -> tuple[Ints, Ints]:
-    """What each job takes of the resource, and the caps, both in whole units."""
-    if resource in ("jobs", "size"):
-        return np.ones(len(workload), np.int64), caps.astype(np.int64)
-    if resource == "nodes":
-        return _nodes_held(workload, shapes), np.minimum(caps * _NODE, _ENDLESS).astype(np.int64)
-    return units(demand_for(workload, resource), caps.max()), units(caps, caps.max())
+def _in_units(name: str, amounts: Floats, most: float) -> Ints:
+    """Amounts in the whole units of the counters of this name, whose highest limit is `most`."""
+    if name.startswith(MINUTES):
+        scale = min(1024.0, 2.0 ** math.floor(math.log2(MOST_SECONDS / (most * MINUTE))))
+        return np.ceil(np.minimum(amounts * scale, _ENDLESS) - 1e-6).astype(np.int64)
+    if name == "nodes":
+        return np.minimum(amounts * _NODE, _ENDLESS).astype(np.int64)
+    return amounts.astype(np.int64) if name in _COUNTED else units(amounts, most)
 
 
-def _owners(workload: JobTable, scope: str, by_association: bool) -> Ints:
-    """A number that the jobs share which a limit counts together; -1 for those whose user or account is unknown."""
-    if not scope:
-        return np.zeros(len(workload), np.int64)
-    if scope == "user" and not by_association:
-        return workload.user_number
-    names, accounts = workload.texts("account")
-    if scope == "account":
-        return np.where(np.array(names)[accounts] == "", -1, accounts)
-    return np.where(workload.user_number < 0, -1, workload.user_number * len(names) + accounts)
+def _throttles(workload: JobTable) -> tuple[Ints, Ints]:
+    """Per job, the counter of its array's throttle, or 0; and the throttles, which are the counters from 1 on."""
+    stated, array = workload.amounts("array_throttle").astype(np.int64), numbers(workload, "array")
+    if not (stated := stated * (array >= 0)).any():
+        return stated, stated[:0]
+    array, first = alike([array])
+    throttle = np.zeros(len(first), np.int64)
+    np.maximum.at(throttle, array, stated)
+    return (np.cumsum(throttle > 0) * (throttle > 0))[array], throttle[throttle > 0]
 
 
-def counters_of(workload: JobTable, partition: Ints, shapes: Shapes) -> JobCounters:
-    """A job counts towards every limit that covers it, even one that an earlier limit overrides."""
+def _needed(cover: Cover, uses: NDArray[np.bool_], most: float) -> Cover:
+    """Only the groups that use the resource and the counters that can hold one back, with their limits in units."""
+    can_hold = np.bincount(cover.counter, cover.holds & uses[cover.job], len(cover.most)) > 0
+    kept, number = can_hold[cover.counter] & uses[cover.job], np.cumsum(can_hold) - 1
+    capacity = _in_units(cover.name, cover.most[can_hold] * (MINUTE if cover.name.startswith(MINUTES) else 1), most)
+    return Cover(cover.name, cover.job[kept], number[cover.counter[kept]], cover.holds[kept], capacity)
+
+
+def _lists(covers: Sequence[Cover], fields: Mapping[str, int], groups: int, before: Ints) -> CounterLists:
+    """`before` has the capacities of the counters that come first, after counter 0."""
+    entries, capacity = [np.zeros((3, 0), np.int64)], [np.array([_ENDLESS]), before]
+    for cover in covers:
+        field = fields[cover.name]
+        if cover.name.startswith(MINUTES):
+            section = np.where(cover.holds, HOLDING_MINUTES, OTHER_MINUTES)
+        else:
+            section = np.where(cover.holds, COUNTS if field == ONE else AMOUNTS, OTHERS)
+        counter = cover.counter + sum(map(len, capacity))
+        entries.append(np.array([cover.job * SECTIONS + section, counter, np.full_like(counter, field)]))
+        capacity.append(cover.most)
+    section, counter, field_of = np.concatenate(entries, axis=1)
+    order = np.argsort(section, kind="stable")
+    first = np.concatenate([[0], np.bincount(section, minlength=groups * SECTIONS).cumsum()])
+    return CounterLists(first, counter[order], field_of[order], np.concatenate(capacity))
+
+
+def _widest(workload: JobTable, covers: Sequence[Cover], fields: Mapping[str, int], rows: Ints, row: Ints) -> Ints:
+    widest, group = np.full(len(workload), _ENDLESS), rows[:, GROUP]
+    for name in {cover.name for cover in covers if fields[cover.name] != ONE}:
+        least = np.full(group.max() + 1, np.iinfo(np.int64).max)
+        for cover in (cover for cover in covers if cover.name == name):
+            np.minimum.at(least, cover.job[cover.holds], cover.most[cover.counter[cover.holds]])
+        if name == "size":
+            widest = np.minimum(widest, least[group][row])
+        else:
+            takes = rows[:, fields[name]][row]
+            if name.startswith(MINUTES):
+                takes = np.floor(np.minimum(takes * workload.limit, _ENDLESS))
+            widest[takes > least[group][row]] = 0
+    return widest
+
+
+def max_time_of(workload: JobTable, partition: Ints) -> Floats:
+    """Per job, the `max_time` that its QOS and its account give it; infinite if none does."""
     assert workload.machine
-    by_size, columns, amounts, capacity = [], [], [], [np.array([_ENDLESS])]
-    nobody, decided = np.zeros(len(workload), bool), dict[_Key, NDArray[np.bool_]]()
-    for level in _levels(workload, partition):
-        ranked = workload.machine.limit_rule == "first" and level.kind != "machine"
-        limits = [section.limits() for section in level.sections]
-        for key in dict.fromkeys(key for own in limits for key in own):
-            stated = np.array([own.get(key, 0) for own in limits] + [0], np.float64)
-            takes, caps = _in_units(workload, shapes, key[1], stated)
-            owner = _owners(workload, key[0], ranked and level.kind == "association")
-            covered = (caps[level.places] > 0) & (owner >= 0)
-            holds = _holding(level, key, covered, decided) if ranked else covered
-            group = level.places * (owner.max() + 1) + owner
-            groups = np.unique(group[holds & (takes > 0)])
-            draws = covered & np.isin(group, groups)
-            counter = np.searchsorted(groups, group) + sum(map(len, capacity))
-            capacity.append(caps[groups // (owner.max() + 1)])
-            for row in np.flatnonzero(draws.any(axis=1)):
-                by_size.append(key[1] == "size")
-                columns.append(counter[row] * draws[row])
-                amounts.append(np.where(holds[row], takes, -takes) * draws[row])
-        if level.kind == "qos" and ("account", "jobs") in decided:  # it too stands in for an association's MaxJobs
-            decided["user", "jobs"] = decided.get(("user", "jobs"), nobody) | decided["account", "jobs"]
-
-    def table(parts: list[Ints]) -> Ints:
-        return np.array(parts, np.int64).reshape(len(parts), len(workload)).T.copy()
-
-    return JobCounters(np.array(by_size, np.int64), table(columns), table(amounts), np.concatenate(capacity))
-
-
-def _holding(
-    level: _LimitLevel, key: _Key, covered: NDArray[np.bool_], decided: dict[_Key, NDArray[np.bool_]]
-) -> NDArray[np.bool_]:
-    """The covered jobs for which no earlier level has set this limit. Limits on accounts' totals always all apply."""
-    holds = covered.copy()
-    for row in holds:
-        earlier = decided.get(key, np.zeros_like(row))
-        row &= ~earlier
-        if level.kind == "qos" or key[0] == "user":
-            decided[key] = earlier | row
-    return holds
+    group, first, sample = job_groups(workload, partition)
+    time = np.full(len(first), np.inf)
+    for level in levels(sample, partition[first]):
+        times = [section.max_time if isinstance(section, UsageLimits) else None for section in level.sections]
+        for own in np.array([most or np.inf for most in (*times, None)])[level.places]:
+            time = np.minimum(time, own) if workload.machine.limit_rule == "all" else np.where(time < np.inf, time, own)
+    return time[group]
 
 
 def check_users_are_known(workload: JobTable, partition: Ints) -> None:
     """Refuse limits per user on a log without users. A log of one user will do if it names that user."""
     if workload.has_users or user_column(workload) == "user_name":
         return
-    sections = (section for level in _levels(workload, partition) for section in level.sections)
+    sections = (section for level in levels(workload, partition) for section in level.sections)
     if any(scope == "user" for section in sections for scope, _ in section.limits()):
         raise InputError(
             f"limits per user need the column 'user', and {workload.name} does not tell users apart. Remove them."

@@ -170,8 +170,7 @@ class ResourceRequests(Generic[AnyJobs]):
         """The limits on running jobs, with a row for each route."""
         if not self.routes:
             return counters_of(self.workload, self.partition, self.shapes)
-        apart = self.routes.requests.counters
-        return apart._replace(counter=apart.counter[self.routes.row], takes=apart.takes[self.routes.row])
+        return self.routes.requests.counters.of_rows(self.routes.row)
 
     @cached_property
     def edges(self) -> Edges:
