@@ -7,7 +7,6 @@ from typing import Any
 import policies
 from benchmarks.measuring import best_time, show
 from sim_engine import Workload, add_demands, generate_workload, read_machine, read_workload, simulate
-from sim_engine.workloads.pooling import pooled
 
 _POOLS = ("burst_buffer", "gpus", "power")
 _FAIR_SHARE = {"order.age": 1000, "order.fairshare": 1000}
@@ -40,7 +39,6 @@ def main() -> None:
         ),
         "kth-sp2 on 25 shared nodes": kth.on(read_machine({"nodes": {"n": {"count": 25, "cores": 4, "shared": True}}})),
         "500 shared nodes": shared,
-        "500 shared nodes, pooled": pooled(shared),
     }
     for label, workload in cases.items():
         for name, policy, settings in (("easy", "easy", None), ("slurm with fair share", "slurm", _FAIR_SHARE)):

@@ -9,17 +9,17 @@ from typer import Argument, Option
 from orchestrator.cli import options
 from orchestrator.cli.options import LogOptions
 from orchestrator.output.files import writing_to
-from orchestrator.output.terminal import marked, print_json, warn
+from orchestrator.output.terminal import print_json, warn
 
 
 def tune(
-    log: Annotated[str, Argument(metavar="LOG", help="The site's log file, or the name of a public log.")],
+    log: Annotated[str, Argument(metavar="SITE", help="A site folder, a log file, or the name of a public log.")],
     log_options: LogOptions,
     slurm_conf: options.SlurmConf = None,
     slurm_dumps: options.SlurmDumps = None,
     machine: options.MachineFile = None,
     policy: Annotated[
-        str | None, Option(metavar="NAME", help="The site's policy, if not Slurm's. Default: the best-fitting preset.")
+        str | None, Option(metavar="NAME", help="The site's policy, if not Slurm's. Default: as in `site check`.")
     ] = None,
     trials: options.Trials = None,
     workers: options.Workers = None,
@@ -32,21 +32,21 @@ def tune(
 ) -> None:
     """Find Slurm settings that would shorten a site's waits.
 
-    Which change to slurm.conf would have served this log's users better? The command first checks that a replay of
-    today's settings matches the recorded waits, and then searches for better settings.
+    Which change to slurm.conf would have served this log's users better? The command first makes the check of
+    `schedlab site check`, and then searches for better settings on that model.
 
     --set takes the keys of a study file, such as objectives or machine.user_max_running. space.order.qos=null leaves a
     setting out of the search. The manual's page reference/keys.md lists the keys.
 
-    Example: `schedlab tune jobs.sacct --slurm-conf slurm.conf`
+    Example: `schedlab tune mysite --out runs/mysite`
     """
     from orchestrator.driver import executor_for, run_study
-    from orchestrator.output.advice_summary import print_advice, print_match
+    from orchestrator.output.advice_summary import print_advice
+    from orchestrator.output.check_summary import account_of, print_check
     from orchestrator.output.study_summary import report_and_track
     from orchestrator.store.store import check_folder, default_folder
     from policies.slurm.patching import NoDiffError
     from sim_engine.base.overrides import split_keys
-    from sweeps.oneoff.workload_tables import set_aside_text
     from sweeps.report.entries import Results
     from sweeps.tuning.advice import Advice
     from sweeps.tuning.diff_file import save_diff
@@ -56,14 +56,10 @@ def tune(
     slurm = {"slurm_conf": slurm_conf, "slurm_dumps": slurm_dumps or ()}
     site = log_options.site(log, machine_file=machine, machine_changes=of_machine, policy_name=policy, **slurm)
     with redirect_stdout(sys.stderr if as_json else sys.stdout):
-        plan, record = prepare_search(site, given)
+        plan, record = prepare_search(site, given, user_names)
         path, workload = out or default_folder(plan), plan.workloads[0]
         check_folder(path, plan)
-        warnings = list(workload.warnings)
-        warn(warnings)
-        aside = set_aside_text(workload.set_aside)
-        print(f"{marked(workload.name, workload.synthetic)}: {len(workload):,} of {workload.jobs_read:,} jobs{aside}")
-        print_match(record)
+        print_check(workload, record)
         content = record.content()
         if not dry_run:
             print(f"\nSearching with {plan.trials:,} trials. Results go to {path}", flush=True)
@@ -81,6 +77,4 @@ def tune(
             print("", *links, sep="\n")
             content = advice.content() | {"folder": str(path), "diff": diff and diff.content()}
     if as_json:
-        about = {"workload": workload.name, "synthetic": workload.synthetic, "machine_size": workload.machine_size}
-        account = {"jobs_read": workload.jobs_read, "jobs_simulated": len(workload), "set_aside": workload.set_aside}
-        print_json({**about, **account, "warnings": warnings, **content})
+        print_json({**account_of(workload), **content})

@@ -4,25 +4,14 @@ from orchestrator.output.terminal import print_table
 from sweeps.tuning import report
 from sweeps.tuning.advice import Advice
 from sweeps.tuning.diff_file import DiffFile
-from sweeps.tuning.record import TuningRecord
-
-_GROUPS_SHOWN = 20
-
-
-def print_match(record: TuningRecord) -> None:
-    if record.steps:
-        print_table(report.match_table(record), "How well a replay of today's settings matches the recorded waits")
-    if record.groups:
-        print_table(report.group_match_table(record, _GROUPS_SHOWN), "The same comparison for each group of jobs")
-        if len(record.groups) > _GROUPS_SHOWN:
-            print(f"Use --json to see all {len(record.groups):,} groups.")
-    print("", *report.findings(record), report.match_verdict(record), sep="\n", flush=True)
 
 
 def print_advice(advice: Advice, diff: DiffFile | None) -> None:
     if advice.options:
         title = f"The best settings against today's, on the held-out period ({advice.level:.1%} confidence intervals)"
         print_table(report.option_table(advice), title)
+        if advice.has_holds:
+            print(f"\n{report.ON_HOLDS}")
     if option := advice.featured:
         print_table(report.group_table(option), f"Who gains and who loses with {option.label}")
         print("", *report.tallies(option), sep="\n")

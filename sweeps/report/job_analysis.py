@@ -23,13 +23,18 @@ from sweeps.study.metrics import metric_named
 
 USERS_SHOWN = 15
 JOB_MEANS = ("mean_bounded_slowdown", "mean_wait", "mean_response")  # that every table of jobs gives
-QUANTILES = {"median_wait": 0.5, "p99_wait": 0.99, "p99_interference_slowdown": 0.99}
+QUANTILES = {"median_wait": 0.5, "p99_wait": 0.99, "p99_eligible_wait": 0.99, "p99_interference_slowdown": 0.99}
 
 _COLUMNS = {  # of the jobs, by the metric that is its mean or a quantile
     **dict.fromkeys(("mean_wait", "median_wait", "p99_wait"), "wait"),
     **dict.fromkeys(("mean_interference_slowdown", "p99_interference_slowdown"), "interference_slowdown"),
     "mean_neighbor_slowdown": "neighbor_slowdown",
     "mean_groups": "groups",
+}
+_WITH_HOLDS = {
+    "mean_eligible_wait": "mean_wait",
+    "p99_eligible_wait": "p99_wait",
+    "mean_eligible_slowdown": "mean_bounded_slowdown",
 }
 _STANDARD = ("mean_bounded_slowdown", "mean_wait", "p99_wait")
 
@@ -55,6 +60,11 @@ class Group(NamedTuple):
 
 def per_job(jobs: pa.Table, metric: str) -> Floats:
     """The values of which a metric is the mean or a quantile. They may be a column of its name."""
+    if metric in _WITH_HOLDS:
+        if "eligible" in jobs.column_names:
+            held = jobs["eligible"].to_numpy() - jobs["submit"].to_numpy()
+            jobs = pa.table({"submit": jobs["eligible"], "end": jobs["end"], "wait": jobs["wait"].to_numpy() - held})
+        return per_job(jobs, _WITH_HOLDS[metric])
     if metric == "mean_response":
         return jobs["end"].to_numpy() - jobs["submit"].to_numpy()
     if metric == "mean_bounded_slowdown":
@@ -63,7 +73,7 @@ def per_job(jobs: pa.Table, metric: str) -> Floats:
 
 
 def _has_per_job(jobs: pa.Table, metric: str) -> bool:
-    return metric in JOB_MEANS or _COLUMNS.get(metric) in jobs.column_names
+    return metric in (*JOB_MEANS, *_WITH_HOLDS) or _COLUMNS.get(metric) in jobs.column_names
 
 
 def in_common(runs: Mapping[str, list[pa.Table]]) -> dict[str, pa.Table]:

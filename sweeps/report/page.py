@@ -24,18 +24,28 @@ class ReportSection:
 
 
 def write_page(folder: Path, title: str, lead: list[str], notes: list[str], sections: list[ReportSection]) -> Path:
-    images = {}
+    images = _images(sections)
     for section in sections:
         if section.figure:
-            png = render(section.figure, "png")
-            images[section.name] = base64.b64encode(png).decode()
-            write_file(folder / FIGURES / f"{section.name}.png", png)
+            write_file(folder / FIGURES / f"{section.name}.png", images[section.name])
             section.figure.set_layout_engine("none")  # it is laid out now, and doing so again takes as long as drawing
             write_file(folder / FIGURES / f"{section.name}.pdf", render(section.figure, "pdf"))
         if section.table:
             write_file(folder / TABLES / f"{section.name}.csv", section.table.csv())
             write_file(folder / TABLES / f"{section.name}.tex", section.table.latex())
+    write_file(folder / REPORT, page_text(title, lead, notes, sections, images))
+    return folder / REPORT
+
+
+def page_text(
+    title: str, lead: list[str], notes: list[str], sections: list[ReportSection], images: dict[str, bytes] | None = None
+) -> str:
+    """The page's HTML. `images` are its figures as PNG, if they have been drawn already."""
+    coded = {name: base64.b64encode(png).decode() for name, png in (images or _images(sections)).items()}
     source = Path(__file__).with_name("page.html").read_text(encoding="utf-8")
     template = jinja2.Environment(autoescape=True, trim_blocks=True).from_string(source)
-    write_file(folder / REPORT, template.render(title=title, lead=lead, notes=notes, sections=sections, images=images))
-    return folder / REPORT
+    return template.render(title=title, lead=lead, notes=notes, sections=sections, images=coded)
+
+
+def _images(sections: list[ReportSection]) -> dict[str, bytes]:
+    return {section.name: render(section.figure, "png") for section in sections if section.figure}

@@ -15,17 +15,18 @@ from sim_engine import Workload
 from sim_engine.metrics.definitions import SIZE_CLASSES
 from sim_engine.metrics.harm import PROTECTED, harm_by_group
 from sim_engine.metrics.measure import size_classes
+from sim_engine.workloads.columns import set_columns
+from sweeps.checking.groups import ranked
 from sweeps.evaluation.equal_work import share_text
 from sweeps.report.entries import Entry, Results
 from sweeps.report.job_analysis import Contrast, JobComparison
 from sweeps.report.statistics import LEVEL
 from sweeps.report.table import some_of
-from sweeps.tuning.match import ranked
 from sweeps.tuning.option import GroupChange, Option, noticeable
 from sweeps.tuning.record import TuningRecord
-from sweeps.tuning.search import MOST_HARM
+from sweeps.tuning.search import MOST_HARM, WITHOUT_HOLDS
 
-ADVICE_VERSION = 2
+ADVICE_VERSION = 3
 PROMISING = 0.25
 
 _CHECKED_EARLIER = "an earlier release checked the replay against the log, so run 'schedlab tune' with a new --out"
@@ -51,6 +52,15 @@ class Advice:
     def _log(self) -> Workload:
         return self._results.folder.plan().workloads[0]
 
+    @property
+    def has_holds(self) -> bool:
+        return self._log.held is not None
+
+    @property
+    def longest(self) -> str:
+        """The metric of the longest wait. One long hold would be the longest under any settings."""
+        return WITHOUT_HOLDS["max_wait"] if self.has_holds else "max_wait"
+
     @cached_property
     def options(self) -> list[Option]:
         contrasts = list(self._jobs.contrasts(self.level)) if self._picks else []
@@ -61,7 +71,7 @@ class Advice:
             pick.label,
             pick.settings,
             [item for item in contrasts if (item.trial, item.baseline) == (pick.label, self._today.label)],
-            (self._today.score("held_out", "max_wait"), pick.score("held_out", "max_wait")),
+            (self._today.score("held_out", self.longest), pick.score("held_out", self.longest)),
             dict(self._groups(pick)),
             pick.score("train", "group_harm") > MOST_HARM,
             *self._edits(pick),
@@ -84,10 +94,11 @@ class Advice:
     def _groups(self, pick: Entry) -> Iterator[tuple[str, list[GroupChange]]]:
         """Held-out mean waits by each way of grouping jobs that tells some apart. People are named by rank."""
         log, tables = self._log, self._jobs.side_by_side([self._today, pick])
-        row_of = {job: row for row, job in enumerate(_identities(log.jobs))}
+        row_of = {job: row for row, job in enumerate(_identities(set_columns(log.jobs, {"submit": log.logged_submit})))}
         logged = np.array([row_of[job] for job in _identities(tables[0])], np.int64)
         rows, job = np.unique(logged, return_inverse=True)  # each seed has its own row of a job
         today, new = (np.bincount(job, table["wait"].to_numpy()) / np.bincount(job) for table in tables)
+        held = 0 if log.held is None else log.held[rows]
         sizes = [(name, code) for code, name in enumerate(SIZE_CLASSES)]
         ways = {"size": (sizes, size_classes(log.size, log.machine_size))}
         for kind in ("partition", "qos", "account", "user"):
@@ -97,7 +108,7 @@ class Advice:
         for kind, (names, codes) in ways.items():
             group = codes[rows]
             jobs, before, after = (np.bincount(group, own, len(names)).tolist() for own in (None, today, new))
-            harmed = (harm_by_group(new, today, group) > MOST_HARM) & (kind in PROTECTED)
+            harmed = (harm_by_group(new - held, today - held, group) > MOST_HARM) & (kind in PROTECTED)
             changes = [
                 GroupChange(name, jobs[at], before[at] / jobs[at], after[at] / jobs[at], bool(harmed[at]))
                 for name, at in names
@@ -180,11 +191,14 @@ class Advice:
         }
 
     def _describe(self, option: Option) -> dict[str, Any]:
-        changes = {
+        changes: dict[str, Any] = {
             item.metric: {"today": item.theirs, **dict(zip(("ratio", "low", "high"), item.interval, strict=True))}
             for item in option.contrasts
         }
-        today, own = option.max_wait
+        pick = next(pick for pick in self._picks if pick.label == option.label)
+        for metric in dict.fromkeys(("max_wait", self.longest)):
+            today, own = (entry.score("held_out", metric) for entry in (self._today, pick))
+            changes[metric] = {"today": today, "ratio": own / today if today else None}
         lines = conf_lines(option.edits, None if self.record.no_diff else self.record.written)
         return {
             "label": option.label,
@@ -193,7 +207,7 @@ class Advice:
             "edits": [edit.instruction for edit in option.edits],
             "slurm_conf": lines + [f"# Slurm has no setting for {item}" for item in option.impossible],
             "settings": option.settings,
-            "changes": changes | {"max_wait": {"today": today, "ratio": own / today if today else None}},
+            "changes": changes,
             "work_not_run": option.work_not_run,
             "mean_wait_by": {kind: [group._asdict() for group in some] for kind, some in option.groups.items()},
         }

@@ -44,10 +44,10 @@ def save_diff(advice: Advice, site: Site, folder: Path) -> DiffFile | None:
     is_ours = path.is_file() and path.read_bytes().startswith(_MARK)
     if is_ours:
         path.unlink()
-    if not (advice.recommended and site.slurm and site.slurm_conf) or advice.record.no_diff:
+    if not (advice.recommended and site.slurm and site.conf) or advice.record.no_diff:
         return None
     if path.exists():
         raise NoDiffError(f"{path} exists, and is not schedlab's")
-    patch = SiteFiles(site.slurm_conf, site.slurm.written).patch(advice.recommended.edits)
+    patch = SiteFiles(site.conf, site.slurm.written).patch(advice.recommended.edits)
     write_file(path, _MARK + f" {advice.conclusion}\n\n".encode() + patch.content)
     return DiffFile(path, patch)

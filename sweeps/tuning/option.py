@@ -7,10 +7,10 @@ from typing import Any, Literal, NamedTuple
 from policies.slurm.edits import Edit
 from sim_engine.base.units import format_duration
 from sim_engine.effects.registry import METRICS
+from sweeps.checking.match import NEGLIGIBLE
 from sweeps.report.accounts import LONG_WAITS
 from sweeps.report.job_analysis import Contrast
 from sweeps.report.statistics import MIN_BLOCKS
-from sweeps.tuning.match import NEGLIGIBLE
 from sweeps.tuning.search import MOST_MAX_WAIT_RATIO, MOST_RATIO
 
 WORTHWHILE = 0.05  # the least gain, as a share of today's value
@@ -32,7 +32,7 @@ class Option:
     label: str
     settings: dict[str, Any]
     contrasts: list[Contrast]
-    max_wait: tuple[float, float]  # today's and its own
+    max_wait: tuple[float, float]  # today's and its own, less any hold
     groups: dict[str, list[GroupChange]] = field(default_factory=dict)  # by the way of grouping jobs
     harms_in_training: bool = False
     edits: list[Edit] = field(default_factory=list)  # of slurm.conf

@@ -2,54 +2,15 @@
 
 import math
 
-import numpy as np
-from matplotlib.figure import Figure
-
-from sim_engine.base.units import DAY
 from sim_engine.metrics.harm import PROTECTED
+from sweeps.checking.report import check_sections
 from sweeps.report.page import ReportSection
-from sweeps.report.style import BLUE, ORANGE, add_legend, panels, time_unit
-from sweeps.report.table import Cell, Table, count_cell, metric_cell, percent_cell, some_of
+from sweeps.report.table import Cell, Table, count_cell, metric_cell, percent_cell
 from sweeps.tuning.advice import Advice
-from sweeps.tuning.match import TOLERANCE, Match
 from sweeps.tuning.option import Option
-from sweeps.tuning.record import TuningRecord
+from sweeps.tuning.search import WITHOUT_HOLDS
 
-_MATCH_COLUMNS = ("recorded mean", "replayed mean", "error", "recorded p90", "replayed p90", "error")
-
-
-def _match_cells(match: Match) -> list[Cell]:
-    waits = [metric_cell("mean_wait", wait) for wait in vars(match).values()]
-    mean, p90 = (percent_cell(error) if error else Cell(0, "none") for error in match.errors)
-    return [*waits[:2], mean, *waits[2:], p90]
-
-
-def match_table(record: TuningRecord) -> Table:
-    matches = [(f"+ {step.name}" if at else step.name, step.match) for at, step in enumerate(record.steps)]
-    matches += [("held-out period", record.held_out)] if record.held_out else []
-    return Table(["model", *_MATCH_COLUMNS], [[name, *_match_cells(match)] for name, match in matches])
-
-
-def group_match_table(record: TuningRecord, most: int | None = None) -> Table:
-    """Groups that match badly come first. One that does so only in the held-out period gets a second row."""
-    rows: list[list[str | Cell]] = []
-    for group in sorted(record.groups, key=lambda group: not group.doubt)[:most]:
-        rows.append([group.name, count_cell(group.jobs), *_match_cells(group.whole)])
-        if group.doubt and max(map(abs, group.whole.errors)) <= TOLERANCE:
-            rows.append([f"{group.name}, held out", "", *_match_cells(group.held_out)])
-    return Table(["group", "jobs", *_MATCH_COLUMNS], rows)
-
-
-def findings(record: TuningRecord) -> list[str]:
-    clauses = [clause for step in record.steps for clause in step.finding.split("; ") if clause]
-    return [f"{clause[0].upper()}{clause[1:]}." for clause in clauses]
-
-
-def match_verdict(record: TuningRecord) -> str:
-    if record.doubts:
-        return f"Advice from this replay is UNRELIABLE: {some_of(record.doubts, '; ')}."
-    scope = ", over all jobs and in each group" if record.groups else ""
-    return f"The replay is within {TOLERANCE:.0%} of the recorded mean and 90th-percentile wait{scope}."
+ON_HOLDS = "The metrics with 'eligible' in their names leave out the time on hold, which no setting shortens."
 
 
 def changes_of(advice: Advice, option: Option) -> tuple[str, list[str]]:
@@ -87,13 +48,15 @@ def option_table(advice: Advice) -> Table:
         return cell._replace(text=cell.text + bounds)
 
     first = advice.options[0]
-    today = [metric_cell(item.metric, item.theirs) for item in first.contrasts]
+    metrics = [item.metric for item in first.contrasts]
+    shown = [name for name in metrics if name == "mean_wait" or WITHOUT_HOLDS.get(name) not in metrics]
+    today = [metric_cell(item.metric, item.theirs) for item in first.contrasts if item.metric in shown]
     rows: list[list[str | Cell]] = [["today", *today, metric_cell("max_wait", first.max_wait[0]), ""]]
     for option in advice.options:
-        cells = [change(*item.interval) for item in option.contrasts]
+        cells = [change(*item.interval) for item in option.contrasts if item.metric in shown]
         longest = percent_cell(option.max_wait[1] / option.max_wait[0] - 1 if option.max_wait[0] else math.nan)
         rows.append([option.label, *cells, longest, option.verdict])
-    return Table(["settings", *(item.metric for item in first.contrasts), "max_wait", "verdict"], rows)
+    return Table(["settings", *shown, advice.longest, "verdict"], rows)
 
 
 def group_table(option: Option, most: int = 5) -> Table:
@@ -120,18 +83,6 @@ def tallies(option: Option) -> list[str]:
     return sentences
 
 
-def _course_figure(record: TuningRecord, train: float) -> Figure:
-    time, *waits = np.array(record.course).T
-    figure, (axes,) = panels(1, width=8, height=2.8)
-    unit, name = time_unit(np.max(waits))
-    for label, own, colour in zip(("recorded", "replayed"), waits, (ORANGE, BLUE), strict=True):
-        axes.plot(time / DAY, own / unit, marker=".", color=colour, label=label)
-    axes.axvspan(train * time[-1] / DAY, time[-1] / DAY, color="#F2F2F2", zorder=0, label="held out")
-    axes.set(xlabel="days since the first submit", ylabel=f"mean wait ({name})", ylim=(0, None))
-    add_legend(figure)
-    return figure
-
-
 def advice_sections(advice: Advice, train: float) -> list[ReportSection]:
     record = advice.record
     intervals = (
@@ -139,7 +90,8 @@ def advice_sections(advice: Advice, train: float) -> list[ReportSection]:
         "time. The replay keeps the logged submit times, so it does not show how users would react."
     )
     table = option_table(advice) if advice.options else None
-    sections = [ReportSection("advice", "Advice", [advice.conclusion, intervals], table=table)]
+    text = [advice.conclusion, intervals, ON_HOLDS * advice.has_holds]
+    sections = [ReportSection("advice", "Advice", text, table=table)]
     if option := advice.featured:
         lead, changes = changes_of(advice, option)
         title = f"What to change for {option.label}"
@@ -151,15 +103,4 @@ def advice_sections(advice: Advice, train: float) -> list[ReportSection]:
         sections.append(ReportSection("slurm-conf", title, [lead, *cautions(option)], table=table))
         title = f"Who gains and who loses with {option.label}"
         sections.append(ReportSection("groups", title, tallies(option), table=group_table(option, most=15)))
-    text = [match_verdict(record), *findings(record)]
-    text += ["Each row includes the corrections above it. Time on hold does not count as wait."]
-    figure = _course_figure(record, train) if record.course else None
-    sections.append(ReportSection("calibration", "The replay against the log", text, figure, match_table(record)))
-    if record.groups:
-        text = [f"The advice is unreliable if a group's replayed wait is off by over {TOLERANCE:.0%} and a minute."]
-        table = group_match_table(record)
-        sections.append(ReportSection("group-matches", "Each group against the log", text, table=table))
-    if record.not_modelled:
-        table = Table(["setting"], [[item] for item in record.not_modelled])
-        sections.append(ReportSection("not-modelled", "Settings that are not modelled", table=table))
-    return sections
+    return [*sections, *check_sections(record, train)]

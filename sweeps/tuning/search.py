@@ -10,10 +10,12 @@ import policies
 from policies.slurm.settings import WEIGHTS
 from sim_engine import InputError, Workload
 from sim_engine.base.documents import validate
-from sim_engine.base.overrides import flatten, top_key, unprefixed
+from sim_engine.base.overrides import flatten, split_keys, top_key, unprefixed
 from sim_engine.base.units import DAY
+from sim_engine.effects.settings import Effects
 from sim_engine.metrics.harm import PROTECTED, REFERENCE_WAIT
 from sim_engine.workloads.arrays import with_column
+from sweeps.checking.site import SiteCheck
 from sweeps.evaluation.tasks import Evaluator
 from sweeps.kinds.registry import read_study
 from sweeps.kinds.replay.run import ReplayPlan
@@ -21,7 +23,7 @@ from sweeps.kinds.replay.schema import ReplayStudy
 from sweeps.sites.site import Site
 from sweeps.study.changes import change_study
 from sweeps.study.schema import Periods
-from sweeps.tuning.calibration import CalibratedReplay, calibrate
+from sweeps.study.schema.workloads import ReplayRules
 from sweeps.tuning.record import TuningRecord
 
 TODAY = "today"
@@ -29,34 +31,51 @@ OBJECTIVES = ("mean_wait", "mean_bounded_slowdown", "p99_wait")
 MOST_RATIO = 1.1  # the most that a trial's score on each objective may be, as a multiple of today's
 MOST_MAX_WAIT_RATIO = 1.25
 MOST_HARM = 0.05  # to any account, partition or QOS, as the metric `group_harm` has it
-TRIALS = 300
-PROMISES = ("order.fairshare", "order.partition", "order.qos")
+WITHOUT_HOLDS = {
+    "mean_wait": "mean_eligible_wait",
+    "mean_bounded_slowdown": "mean_eligible_slowdown",
+    "p99_wait": "p99_eligible_wait",
+    "max_wait": "max_eligible_wait",
+}
+TRIALS, FEWEST_TRIALS = 300, 100
+TRAINING_JOBS = 9_000_000  # over all trials; a larger log gets fewer trials
+PROMISES = tuple(f"order.{name}" for name in ("fairshare", "partition", "qos", "cpus", "memory", "nodes", "gpus"))
 
 _HEAVIEST = 100_000
 _SPAN = 10_000  # from the lightest weight that is tried to the heaviest
 
 
-def prepare_search(site: Site, changes: Mapping[str, Any]) -> tuple[ReplayPlan, TuningRecord]:
-    """Calibrate, and make the study. `changes` are to its keys."""
-    train = validate(Periods, unprefixed("periods", flatten(changes))).train
-    if train == 1:
+def check_site(site: Site, changes: Mapping[str, Any], user_names: bool = False) -> SiteCheck:
+    """The check of the model that the study will replay. `changes` are to the study's keys."""
+    flat = flatten(changes)
+    if validate(Periods, unprefixed("periods", flat)).train == 1:
         raise InputError("periods.train is 1, but advice is judged on a held-out period. Leave some, as with 0.6.")
     if site.policy and site.policy[0].endswith(".py"):
         raise InputError("today's policy must be a preset. To compare with a policy file, write a study.")
-    log = site.slurm.checked(site.read()) if site.slurm else site.read()
-    calibration = calibrate(log, site.machine.for_log(log), site.policy, train, knows_weights=bool(site.slurm_conf))
-    workload, study = calibration.workload, _study(calibration, site)
+    for dotted in changes:
+        if top_key(dotted) in ("workloads", "machine", "slurm_conf", "slurm_dumps", "plugins"):
+            raise InputError(f"--set {dotted}: this command has options of its own for the log and the machine.")
+    shared = ("periods.train", "seed", *(f"replay.{key}" for key in ReplayRules.model_fields))
+    of_effects = split_keys(changes, Effects.model_fields)[0]
+    return SiteCheck(
+        site, of_effects | {key: value for key, value in flat.items() if key.lower() in shared}, user_names
+    )
+
+
+def prepare_search(site: Site, changes: Mapping[str, Any], user_names: bool = False) -> tuple[ReplayPlan, TuningRecord]:
+    """Check the model, and make the study. `changes` are to its keys."""
+    check = check_site(site, changes, user_names)
+    workload = check.model.workload
+    study = _study(workload, check, site, has_windows="periods.window" in map(str.lower, flatten(changes)))
     if any(len(workload.texts(column)[0]) > 1 for column in PROTECTED):
         workload = _with_todays_waits(workload, study, changes)
         study["constraints"].append({"metric": "group_harm", "max": MOST_HARM})
-    return _plan(workload, study, changes), TuningRecord.of(calibration, site, log)
+    return _plan(workload, study, changes), TuningRecord.of(check, site)
 
 
 def _plan(workload: Workload, content: Mapping[str, Any], changes: Mapping[str, Any]) -> ReplayPlan:
     content = dict(content)
     for dotted, value in changes.items():
-        if top_key(dotted) in ("workloads", "machine", "slurm_conf", "slurm_dumps", "plugins"):
-            raise InputError(f"--set {dotted}: this command has options of its own for the log and the machine.")
         change_study(content, dotted, value)
     if not isinstance(study := read_study(content), ReplayStudy):
         raise InputError(f"--set {study.kind}: this command replays the log. Write a study for `schedlab sweep`.")
@@ -81,24 +100,30 @@ def _with_todays_waits(workload: Workload, study: Mapping[str, Any], changes: Ma
     return with_column(workload, REFERENCE_WAIT, total / np.maximum(count, 1))
 
 
-def _study(calibration: CalibratedReplay, site: Site) -> dict[str, Any]:
-    """The content of a study file, but for the workload."""
-    workload, (name, settings) = calibration.workload, calibration.policy
-    start = policies.make("slurm", site.slurm.settings if site.slurm else {}).settings
+def _study(workload: Workload, check: SiteCheck, site: Site, has_windows: bool) -> dict[str, Any]:
+    """The content of a study file, but for the workload. No setting shortens a hold, so the metrics leave holds out.
+
+    The held-out period follows all that came before it, as in the check. For many segments that would cost too much.
+    """
+    (name, settings), train, released = check.model.policy, check.options.periods.train, workload.released
+    start = policies.make("slurm", site.settings).settings
+    *objectives, longest = (
+        metric if released.held is None else WITHOUT_HOLDS[metric] for metric in (*OBJECTIVES, "max_wait")
+    )
+    training_jobs = max(1, np.count_nonzero(released.submit < released.time_at(train)))
     return {
         "name": f"tune-{workload.name.partition('.')[0]}",
         "workloads": [{"trace": workload.name}],
-        "replay": {"overrun": True},
-        "periods": {"train": calibration.train, "warmup": 30 * DAY},
+        "periods": {"train": train, "warmup": 30 * DAY if has_windows else float(np.ptp(released.submit))},
         "policy": {"name": "slurm", **start},
         "space": _space(workload, start, site),
-        "objectives": list(OBJECTIVES),
+        "objectives": objectives,
         "constraints": [
-            *({"metric": metric, "max": MOST_RATIO, "relative_to": TODAY} for metric in OBJECTIVES),
-            {"metric": "max_wait", "max": MOST_MAX_WAIT_RATIO, "relative_to": TODAY},
+            *({"metric": metric, "max": MOST_RATIO, "relative_to": TODAY} for metric in objectives),
+            {"metric": longest, "max": MOST_MAX_WAIT_RATIO, "relative_to": TODAY},
         ],
         "baselines": [{"name": "easy", **policies.make(name, settings).settings, "label": TODAY}],
-        "search": {"sampler": "tpe", "trials": TRIALS},
+        "search": {"sampler": "tpe", "trials": int(np.clip(TRAINING_JOBS // training_jobs, FEWEST_TRIALS, TRIALS))},
     }
 
 
@@ -113,7 +138,9 @@ def _space(workload: Workload, start: Mapping[str, Any], site: Site) -> dict[str
     promised = [key for key in PROMISES if start[key]]
     texts = [written.get(key, "") for key in ("priorityweightassoc", "priorityweighttres")]  # promises too
     others = [int(weight) for text in texts for weight in re.findall(r"(?:^|=)(\d{1,10})", text)]
-    heaviest = max(100, *others, *(start[key] for key in WEIGHTS)) if promised or any(others) else _HEAVIEST
+    heaviest = (
+        max(100, *others, *(start[key] for key in (*WEIGHTS, *PROMISES))) if promised or any(others) else _HEAVIEST
+    )
     weight = {"low": max(1, heaviest // _SPAN), "high": heaviest, "log": True}
     space: dict[str, Any] = {
         key: weight for key in _weights(workload, bool(site.slurm) or workload.from_slurm) if key not in promised
@@ -122,8 +149,8 @@ def _space(workload: Workload, start: Mapping[str, Any], site: Site) -> dict[str
     space |= around("order.max_age", DAY, 3 * DAY, 7 * DAY, 14 * DAY, 28 * DAY)
     window = max(DAY, min(-(-workload.limit.max() // DAY) * DAY, 30 * DAY))  # Slurm's manual advises the longest limit
     # Slurm wants each of its limits per user, association and partition within bf_max_job_test.
-    inner = re.findall(r"bf_max_job_(?:user|assoc|part)\w*=(\d{1,7})", written.get("schedulerparameters", "").lower())
-    depths = [depth for depth in (30, 100, 500) if depth >= max(map(int, inner), default=0)]
+    inner = max(start[f"backfill.bf_max_job_{name}"] for name in ("user", "user_part", "assoc", "part"))
+    depths = [depth for depth in (30, 100, 500) if depth >= inner]
     return space | around("backfill.bf_window", DAY, window) | around("backfill.bf_max_job_test", *depths)
 
 

@@ -10,9 +10,8 @@ import pytest
 
 import policies
 from policies.slurm.dumps import COMMANDS
-from sim_engine import InputError, generate_workload, read_machine, simulate, write_workload
+from sim_engine import InputError, generate_workload, write_workload
 from sim_engine.logs.formats import sacct
-from sim_engine.workloads.pooling import pooled
 from sweeps.finished.report import write_report
 from sweeps.loading import open_folder
 from sweeps.report.accounts import DIFFERENT_WORK, LONG_WAITS
@@ -20,105 +19,19 @@ from sweeps.report.entries import Results
 from sweeps.report.job_analysis import Contrast
 from sweeps.report.statistics import Interval
 from sweeps.tuning.advice import Advice
-from sweeps.tuning.calibration import calibrate
-from sweeps.tuning.evidence import Downtime, RecordedSchedule
-from sweeps.tuning.match import Match
 from sweeps.tuning.option import GroupChange, Option
 from sweeps.tuning.record import TuningRecord
 from tests.support.generated_site import write_site
-from tests.support.machines import with_columns
 from tests.support.system import SCHEDLAB, run
 from tests.support.tutorials import QUIET, Tutorial, in_this_process
-from tests.support.workloads import jobs, starts
 
 HOUR, DAY, NAN = 3600, 86_400, float("nan")
-
-
-def recorded_under(policy, machine=None, workload=None, release=None):
-    """A log of what a policy did on a machine, which the log does not mention. Jobs were held until `release`."""
-    workload = workload or generate_workload(4000, 64, load=0.75, seed=2)
-    real = workload if machine is None else workload.on(read_machine(machine))
-    if release is not None:
-        table = real.jobs.set_column(1, "submit", [release])
-        real = replace(real, jobs=table.take(np.argsort(release, kind="stable")))
-    start = simulate(real, policies.make(policy)).jobs.sort_by("job_id")["start"].to_numpy()
-    return with_columns(workload, recorded_wait=start - workload.submit)
-
-
-def test_downtime_is_found_and_told_from_a_surprise():
-    windows = [{"start": "9d", "duration": "12h"}, {"start": "20d", "duration": "3d", "announced": False}]
-    found = RecordedSchedule(recorded_under("easy", {"maintenance": windows})).downtimes()
-    announced, surprise = ([span for span in found if span.end == end] for end in (9.5 * DAY, 23 * DAY))
-    assert [(span.announced, span.start <= 9 * DAY) for span in announced] == [(True, True)]
-    assert [span.start >= 20 * DAY for span in surprise] == [True]
-    assert RecordedSchedule(recorded_under("easy")).downtimes() == []
-    crash = with_columns(jobs(2, (0, 100, 2, 9 * HOUR), (1, 5, 1), (2, 5, 1)), recorded_wait=[0.0, HOUR - 1, HOUR])
-    assert RecordedSchedule(crash).downtimes() == [Downtime(100, HOUR, False)]
-
-
-def test_the_usable_size_is_lowered_only_on_evidence():
-    assert RecordedSchedule(recorded_under("easy")).usable_size(80) == 64
-    assert RecordedSchedule(recorded_under("easy")).usable_size(64) == 64
-    light = replace(generate_workload(2000, 64, load=0.5), machine_size=10_000)
-    assert RecordedSchedule(recorded_under("easy", workload=light)).usable_size(10_000) == 10_000
-
-
-@pytest.mark.parametrize("policy", ["easy", "wfp", "conservative", "first-fit"])
-def test_no_job_counts_as_held_that_only_waited_its_turn(policy):
-    log = recorded_under(policy)
-    assert np.mean(RecordedSchedule(log).releases(64, []) > log.submit) < 0.005
-
-
-def test_held_jobs_are_found_and_never_overstated():
-    workload = generate_workload(4000, 64, load=0.5, seed=2)
-    release = workload.submit + (np.arange(4000) % 10 == 0) * 2.0 * DAY
-    log = recorded_under("first-fit", workload=workload, release=release)
-    found = RecordedSchedule(log).releases(64, [])
-    assert (found <= np.maximum(release, log.submit)).mean() > 0.995
-    assert (found - log.submit).sum() > 0.75 * (release - log.submit).sum()
-
-
-def test_calibration_recovers_the_policy_the_downtime_and_the_size():
-    log = recorded_under("wfp", {"maintenance": {"start": "5d", "duration": "1d", "every": "2w"}})
-    calibration = calibrate(replace(log, machine_size=80), None, None, 0.6)
-    assert (calibration.policy[0], calibration.workload.machine_size, calibration.doubts) == ("wfp", 64, [])
-    assert calibration.steps[0].match.errors[0] < -0.5
-
-
-def test_downtime_counts_before_the_machines_own_first_window():
-    log = recorded_under("easy", {"maintenance": {"start": "5d", "duration": "2d"}})
-    later = read_machine({"maintenance": {"start": "1y", "duration": "1h"}})
-    before, after = calibrate(log, later, ("easy", {}), 0.6).steps[:2]
-    assert (before.match.errors[0] < -0.25, after.name, abs(after.match.errors[0]) < 0.1) == (True, "downtime", True)
 
 
 def test_a_damaged_record_is_named(tmp_path):
     (tmp_path / "tuning.json").write_text('{"version": 1, "steps": [["as logged"]]}')
     with pytest.raises(InputError, match=r"tuning\.json is damaged"):
         TuningRecord.read(tmp_path)
-
-
-def test_a_replay_that_is_off_or_cannot_be_checked_is_unreliable():
-    assert "mean wait is off by -" in calibrate(recorded_under("fcfs"), None, ("first-fit", {}), 0.6).doubts[0]
-    assert "too few waits" in calibrate(generate_workload(500), None, None, 0.6).doubts[0]
-    short = recorded_under("easy", workload=generate_workload(30, 64))
-    assert calibrate(short, None, ("easy", {}), 0.6).doubts == [
-        "the log records too few waits to check the replay against"
-    ]
-    narrow = read_machine({"max_in_use": 16})
-    assert "cannot run on the machine" in calibrate(recorded_under("easy"), narrow, None, 0.6).doubts[0]
-    impossible = calibrate(with_columns(generate_workload(2000), recorded_wait=np.zeros(2000)), None, None, 0.6)
-    assert "overfill the machine" in impossible.steps[-1].finding
-    assert [Match(1000, mean, 5000, 5000).errors for mean in (1250, 1050)] == [(0.25, 0), (0, 0)]
-    with pytest.raises(InputError, match="come at once"):
-        calibrate(jobs(1, (0, 1, 1)), None, None, 0.6)
-
-
-def test_pooling_ignores_packing_and_keeps_the_totals():
-    machine = read_machine({"nodes": {"n": {"count": 2, "cores": 4, "gpus": 1, "shared": True}}})
-    workload = with_columns(jobs(8, (0, 10, 3), (0, 10, 3), (0, 10, 2)), gpus=[0, 0, 0]).on(machine)
-    assert (starts(workload), starts(pooled(workload))) == ([0, 0, 10], [0, 0, 0])
-    assert starts(pooled(with_columns(jobs(8, *[(0, 10, 1)] * 3), gpus=[1, 1, 1]).on(machine))) == [0, 0, 10]
 
 
 @pytest.mark.parametrize(
@@ -182,13 +95,14 @@ def test_a_year_with_poor_weights_is_reproduced_and_improved(tuned):
     assert advice["reliable"]
     assert match["replayed_mean"] == pytest.approx(match["recorded_mean"], rel=0.1)
     assert match["replayed_p90"] == pytest.approx(match["recorded_p90"], rel=0.1)
-    assert [step["step"] for step in advice["calibration"]] == ["as logged", "downtime"]
-    assert "jobs were held" in advice["calibration"][0]["finding"]
-    assert advice["not_modelled"] == ["SchedulerParameters=bf_continue"]
+    assert [step["step"] for step in advice["calibration"]] == ["as described", "downtime"]
+    assert advice["agreement"]["share_of_holds"] > 0.1
+    assert advice["not_modelled"] == []
 
     best = next(option for option in advice["options"] if option["label"] == advice["recommended"])
-    assert best["changes"]["mean_wait"]["ratio"] < 0.85
-    assert min(change["high"] for name, change in best["changes"].items() if name != "max_wait") < 1
+    assert best["changes"]["mean_eligible_wait"]["ratio"] < min(0.85, best["changes"]["mean_wait"]["ratio"])
+    assert min(change["high"] for name, change in best["changes"].items() if not name.startswith("max_")) < 1
+    assert best["changes"]["mean_wait"]["today"] == pytest.approx(advice["held_out_match"]["replayed_mean"])
     assert list(best["mean_wait_by"]) == ["size", "partition", "qos", "account", "user"]
     for groups in best["mean_wait_by"].values():
         mean = np.average([group["today"] for group in groups], weights=[group["jobs"] for group in groups])
@@ -198,12 +112,14 @@ def test_a_year_with_poor_weights_is_reproduced_and_improved(tuned):
     run("patch", "-p0", "-d", advice["diff"]["directory"], "-i", advice["diff"]["file"], "-o", edited)
     assert policies.make("slurm", policies.read_slurm(edited).settings).settings == best["settings"]
     waits = [
-        json.loads(in_this_process("simulate", log, "--slurm-conf", conf, *dumps, "--json", cwd=folder).stdout)[
-            "mean_eligible_wait"
-        ]
-        for conf in (folder / "slurm.conf", edited)
+        json.loads(in_this_process("simulate", log, "--slurm-conf", conf, *dumps, "--json", cwd=folder).stdout)[name]
+        for conf, name in (
+            (folder / "slurm.conf", "mean_wait"),
+            *((own, "mean_eligible_wait") for own in (folder / "slurm.conf", edited)),
+        )
     ]
-    assert waits[1] < 0.9 * waits[0]
+    assert waits[0] == pytest.approx(advice["calibration"][0]["replayed_mean"])
+    assert waits[2] < 0.9 * waits[1]
 
 
 def test_the_tutorial_prints_the_stored_advice_and_names_nobody(tuned):
@@ -213,10 +129,10 @@ def test_the_tutorial_prints_the_stored_advice_and_names_nobody(tuned):
     runs = tutorial.follow(in_this_process, tune=[*QUIET, "--trials=40"], sweep=QUIET)
     check, printed, idea = (done.stdout for done in runs)
     assert tutorial.missing_results() == []
-    assert "The replay is within 25%" in check.splitlines()[-1]
+    assert "The model can be trusted" in check.splitlines()[2]
     assert re.search(r"^slurm ", idea, re.M)
     assert (
-        printed.index("matches the recorded waits")
+        printed.index("The model can be trusted")
         < printed.index(advice["diff"]["text"])
         < printed.index(advice["conclusion"])
     )
@@ -231,7 +147,7 @@ def test_the_tutorial_prints_the_stored_advice_and_names_nobody(tuned):
 
 def test_where_no_setting_matters_there_is_no_advice(tmp_path):
     printed = run(*SCHEDLAB, "tune", *write_site(tmp_path, 0.8, alike=True), *QUIET, "--trials=30", cwd=tmp_path).stdout
-    assert "The replay is within 25%" in printed
+    assert "The model can be trusted" in printed
     assert "No setting that was tried is reliably better" in printed
     assert "Change nothing." in printed
     assert "slurm.conf" not in printed

@@ -14,18 +14,16 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import policies
-from sim_engine import Workload, read_machine, read_workload, simulate
+from sim_engine import Workload, read_workload, simulate
+from sim_engine.base.atomic import to_json
 from sim_engine.metrics.harm import harm_by_group
-from sim_engine.workloads.pooling import pooled
+from sweeps.checking.report import check_page, verdict
 from sweeps.sites.site import Site
-from sweeps.tuning.calibration import calibrate
 from sweeps.tuning.record import TuningRecord
-from sweeps.tuning.report import match_verdict
 from sweeps.tuning.search import prepare_search
 from tests.support.machines import with_columns
 from tests.support.system import run
 from tests.support.tutorials import QUIET, in_this_process
-from tests.support.workloads import jobs, starts
 
 HOUR, DAY, BEGIN = 3600, 86_400, 1_704_067_200
 GPU_CONF = """\
@@ -66,10 +64,14 @@ def gpu_days(wait=2 * HOUR):
 
 
 def test_the_gpus_of_one_partition_are_not_lent_to_another(tmp_path):
-    plan, record = prepared(tmp_path, gpu_days(), GPU_CONF)
-    waits = {group.name: (group.whole.replayed_mean, group.whole.replayed_p90) for group in record.groups}
+    _, record = prepared(tmp_path, gpu_days(), GPU_CONF)
+    waits = {
+        group.name: (group.whole.replayed_mean, group.whole.replayed_p90)
+        for group in record.groups
+        if group.kind in ("partition", "gpu")
+    }
     assert waits == {"partition cpu": (0, 0), "partition a100": (HOUR, 2 * HOUR), "GPU jobs": (HOUR, 2 * HOUR)}
-    assert (record.doubts, plan.workloads[0].machine.nodes["a1"].shared) == ([], False)
+    assert record.doubts == []
 
 
 def test_a_small_group_that_is_off_makes_the_advice_unreliable_by_name(tmp_path):
@@ -79,7 +81,7 @@ def test_a_small_group_that_is_off_makes_the_advice_unreliable_by_name(tmp_path)
         "the mean wait of partition a100",
         "the mean wait of GPU jobs",
     ]
-    assert "within" not in match_verdict(record)
+    assert "UNRELIABLE" in verdict(record)
 
 
 def test_a_small_partition_that_cannot_run_makes_the_advice_unreliable(tmp_path):
@@ -89,59 +91,14 @@ def test_a_small_partition_that_cannot_run_makes_the_advice_unreliable(tmp_path)
     ]
 
 
-@pytest.mark.parametrize("has_waits", [True, False])
-def test_pools_do_not_stand_in_where_packing_decides(has_waits):
-    machine = read_machine({"nodes": {"n": {"count": 2, "cores": 4, "shared": True}}})
-    log = jobs(8, *[(day * DAY, HOUR, size) for day in range(5) for size in (3, 3, 2)])
-    log = with_columns(log, recorded_wait=[0.0, 0.0, HOUR] * 5) if has_waits else log
-    assert starts(calibrate(log, machine, ("slurm", {}), 0.6).workload)[:3] == [0, 0, HOUR]
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_pools_run_every_job_and_never_overfill_the_nodes_that_it_can_use(seed):
-    random, node = np.random.default_rng(seed), {"count": 2, "cores": 8, "memory": 64, "shared": True}
-    nodes = {"cpu": node, "big": node | {"memory": 256}, "a": node | {"gpus": 4}, "v": node | {"gpus": 2}}
-    partitions = {"all": {}, "a": {"nodes": ["a"]}, "v": {"nodes": ["v"]}}
-    partition, gpus, memory = (random.choice(own, 300) for own in (list(partitions), [0, 1, 2], [8, 32, 200]))
-    memory = np.where((partition == "all") & (gpus == 0), memory, 8)
-    log = jobs(64, *[(at, random.integers(10, 200), random.integers(1, 7)) for at in range(300)])
-    log = with_columns(log, partition=partition, gpus=gpus, memory=memory * 1.0, nodes=[1] * 300)
-    quick = pooled(log.on(read_machine({"nodes": nodes, "partitions": partitions})))
-    start = np.array(starts(quick))
-    running = (start <= start[:, None]) & (start[:, None] < start + log.runtime)
-    assert (running @ (gpus * (partition == "a"))).max() <= 8
-    assert (running @ (gpus * (partition == "v"))).max() == 4
-    assert (running @ (log.size * (gpus > 0))).max() <= 32
-    assert (running @ (memory * (memory > 64))).max() <= 512
-
-
-@pytest.mark.parametrize(
-    "keys", [{"max_resources": {"nodes": 1}}, {"maintenance": {"start": 0, "duration": 9, "hosts": "n2"}}]
-)
-def test_a_machine_whose_rules_need_its_nodes_is_not_pooled(keys):
-    machine = read_machine({"nodes": {"n": {"count": 2, "cores": 4, "shared": True, "hosts": "n[1-2]"}}} | keys)
-    workload = jobs(8, (0, 5, 3)).on(machine)
-    assert pooled(workload) is workload
-
-
-def test_pooling_keeps_the_size_factor_of_the_real_nodes():
-    """Slurm gives one core of two nodes of 64 for 10 minutes the priority 5,000, and 64 cores for an hour 833."""
-    machine = read_machine({"nodes": {"n": {"count": 2, "cores": 64, "shared": True}}})
-    workload = pooled(jobs(128, (0, 300, 1, 600), (5, 300, 64, HOUR)).on(machine))
-    order = policies.make("slurm", {"order.size": 100_000, "order.small_relative_to_time": True}).build().order
-    order.prepare(workload)
-    assert (workload.machine.nodes["n"].cores, order.fixed.round().tolist()) == (1, [5000, 833])
-
-
 def test_a_job_without_a_limit_gets_its_partitions_and_no_longer_one(tmp_path):
     conf = "NodeName=n[1-2] CPUs=4\nPartitionName=cpu Nodes=n1 MaxTime=60\nPartitionName=long Nodes=n2\n"
     rows = [
         (0, 0, 60, {"TimelimitRaw": "Partition_Limit"}),
-        (DAY, 0, 60, {"TimelimitRaw": 90}),  # as an administrator may allow
         (2 * DAY, 0, 60, {"TimelimitRaw": 6000, "Partition": "long"}),
     ]
     (workload,) = prepared(tmp_path, rows, conf)[0].workloads
-    assert (workload.limit.tolist(), workload.machine.partitions["cpu"].max_time) == ([HOUR, 5400, 360_000], 5400)
+    assert (workload.limit.tolist(), workload.machine.partitions["cpu"].max_time) == ([HOUR, 360_000], HOUR)
 
 
 @pytest.mark.parametrize(
@@ -261,8 +218,11 @@ def test_without_the_file_each_searched_setting_is_stated_alone(fair, tmp_path):
         }
 
 
-def test_the_kept_record_of_version_2_opens_whole():
-    sample = Path(__file__).parents[1] / "samples" / "tuned-2"
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_kept_record_opens_whole_and_reports(version):
+    sample = Path(__file__).parents[1] / "samples" / f"tuned-{version}"
     record, advice = TuningRecord.read(sample), json.loads((sample / "advice.json").read_text())
     assert record.groups
-    assert record.content() == {key: advice[key] for key in record.content()}
+    assert json.loads(to_json(record.content())) == {key: advice[key] for key in record.content()}
+    page = check_page(record, "", [])
+    assert (record.groups[0].name in page, "An earlier release" in page) == (True, version == 2)

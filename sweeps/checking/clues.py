@@ -1,0 +1,149 @@
+"""Signs in the log of what a model lacks. They use what really happened, which no replay may."""
+
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+import policies
+from policies.orders.multifactor import Multifactor
+from sim_engine.machine.hostlist import fold_hosts
+from sim_engine.native import Ints
+from sim_engine.workloads.arrays import numbers
+from sweeps.checking.groups import moment
+from sweeps.checking.idle_nodes import IdleSpan, idle_spans
+from sweeps.checking.match import TOLERANCE, Match, Members
+from sweeps.checking.model import Model
+from sweeps.checking.plateaus import FEWEST_BLOCKED, plateaus
+from sweeps.checking.reasons import DRAIN, recorded_rules
+from sweeps.checking.schedule import ObservedSchedule
+from sweeps.checking.waits import RecordedWaits
+from sweeps.report.table import printable, some_of
+
+_FEWEST_JOBS = 3
+_MOST_OF_A_KIND = 3
+_LEAST_SHARE = 0.25  # of a group's error that the jobs of a clue must account for
+_ODD_PRIORITIES = 0.1  # the share of the jobs from which they are a clue
+_PRIORITY_SLACK = 0.02  # of the highest recorded priority
+
+
+class Clue(NamedTuple):
+    text: str
+    jobs: Members
+    is_strong: bool = True  # it is worth telling even if no group is off
+
+
+class Diagnosis:
+    """The clues to what `model` lacks. It must have the rows of `recorded`."""
+
+    def __init__(self, model: Model, recorded: RecordedWaits) -> None:
+        self._model, self._recorded, self._replayed = model, recorded, model.waits()
+        self._workload = workload = recorded.workload
+        if len(model.numbered) == len(workload):  # else a step has set background jobs aside
+            self._workload = workload = model.numbered
+        self._real = ObservedSchedule(workload)
+        self._replay = ObservedSchedule(workload, np.where(np.isnan(self._replayed), recorded.waits, self._replayed))
+
+    @cached_property
+    def clues(self) -> list[Clue]:
+        """The most specific come first."""
+        found = [*self._reasons(), *self._features(), *self._plateaus()]
+        ruled = (jobs for _, kind, jobs, _ in recorded_rules(self._workload) if kind != DRAIN)
+        explained = np.any([~self._recorded.judged, *ruled, *(clue.jobs for clue in found)], axis=0)
+        return [*found, *self._idle_nodes(~explained), *self._priorities()]
+
+    def causes(self, members: Members) -> list[str]:
+        """The clues whose jobs account for much of the error in this group's waits."""
+        gap = np.where(members & self._recorded.judged, self._recorded.waits - self._replayed, 0)
+        gap = np.maximum(gap * np.sign(gap.sum()), 0)
+        likely = [clue for clue in self.clues if gap[clue.jobs].sum() >= _LEAST_SHARE * gap.sum() > 0]
+        texts = [clue.text for clue in sorted(likely, key=lambda clue: not clue.is_strong)]
+        return texts[:_MOST_OF_A_KIND] or list(self._room(members))
+
+    def _wait_too_little(self, jobs: Members) -> bool:
+        jobs = jobs & self._recorded.judged
+        waits = (own[jobs] - self._recorded.holds[jobs] for own in (self._recorded.waits, self._replayed))
+        return np.count_nonzero(jobs) >= _FEWEST_JOBS and Match.of(*waits).errors[0] < -TOLERANCE
+
+    def _mask(self, jobs: Ints) -> Members:
+        return np.bincount(jobs, minlength=len(self._workload)) > 0
+
+    def _reasons(self) -> Iterator[Clue]:
+        for reason, kind, jobs, known in recorded_rules(self._workload):
+            lacking = jobs & ~known & self._recorded.judged
+            said = f"jobs waited for the recorded reason {printable(reason)}"
+            if self._wait_too_little(lacking):
+                yield Clue(f"{lacking.sum():,} {said}, and the model has no such {kind} for them", lacking)
+            elif self._wait_too_little(jobs):
+                yield Clue(f"{jobs.sum():,} {said}, so the real {kind} may differ from the model's", jobs, False)
+
+    def _features(self) -> Iterator[Clue]:
+        machine, (texts, codes) = self._workload.machine, self._workload.texts("constraint")
+        known = {name for kind in machine.nodes.values() for name in kind.features} if machine else set()
+        lacking = [set(re.findall(r"[^][()&|,*\s]+", re.sub(r"\*\d+", "", text))) - known for text in texts]
+        if (jobs := np.array([bool(own) for own in lacking])[codes]).any():
+            names = some_of([printable(name) for name in sorted(set().union(*lacking))])
+            yield Clue(f"{jobs.sum():,} jobs ask for features that no node of the model has ({names})", jobs)
+
+    def _plateaus(self) -> Iterator[Clue]:
+        explained, told = np.zeros(len(self._workload), bool), 0
+        for plateau in plateaus(self._real):
+            jobs = self._mask(plateau.blocked)
+            if told == _MOST_OF_A_KIND or explained[jobs].mean() > 0.5 or not self._wait_too_little(jobs):
+                continue
+            if plateau.passed_in(self._replay) >= FEWEST_BLOCKED:
+                text = f"{len(plateau.blocked):,} jobs waited beside room at a plateau of {plateau}"
+                setting = f"machine.{'.'.join(map(printable, plateau.key))}={plateau.level:.10g}"
+                yield Clue(f"{text}, which the replay passes, so a cap such as {setting} may be missing", jobs)
+                explained, told = explained | jobs, told + 1
+
+    def _idle_nodes(self, suspects: Members) -> Iterator[Clue]:
+        """Only jobs that the replay starts much sooner count, since a node may well be idle for a reservation."""
+        holds = self._recorded.holds
+        suspects = suspects & (self._replayed - holds < (self._recorded.waits - holds) / 2)
+        spans = list(idle_spans(self._real, suspects))
+        if never := [span for span in spans if span.is_whole_log]:
+            hosts = printable(fold_hosts(sorted(span.host for span in never)))
+            yield self._idle_clue(never, f"the log never shows {hosts} in use", "the site may lack these nodes")
+        if some := sorted((span for span in spans if not span.is_whole_log), key=lambda span: -len(span.jobs)):
+            host, start, end, *_ = some[0]
+            text = (
+                f"node {printable(host)} was idle from {moment(self._workload, start)} to {moment(self._workload, end)}"
+            )
+            text += f", and nodes in {len(some) - 1:,} more such spans" * (len(some) > 1)
+            yield self._idle_clue(some, text, "a drain or a reservation may be missing")
+
+    def _idle_clue(self, spans: list[IdleSpan], sign: str, cause: str) -> Clue:
+        jobs = self._mask(np.concatenate([span.jobs for span in spans]))
+        return Clue(f"{sign}, while {jobs.sum():,} jobs waited that would have fitted there, so {cause}", jobs)
+
+    def _priorities(self) -> Iterator[Clue]:
+        """A priority lies between its fixed terms, and those plus the most that age and fair share can add."""
+        workload, recorded = self._workload, numbers(self._workload, "recorded_priority")
+        lists, codes = workload.texts("partitions")
+        known = self._recorded.judged & (recorded > 1) & np.array(["," not in text for text in lists])[codes]
+        if not known.any() or not isinstance(order := policies.make(*self._model.policy).build().order, Multifactor):
+            return
+        if recorded[known].min() >= 2**31:  # priority/basic counts down from the top
+            return
+        order.prepare(workload)
+        least, slack = order.fixed[: len(workload)], _PRIORITY_SLACK * recorded[known].max() + 2
+        most = least + order.age * np.minimum(self._recorded.waits / max(order.max_age, 1), 1) + order.fairshare
+        odd = known & ((recorded < least - slack) | (recorded > most + slack))
+        if odd.sum() >= _FEWEST_JOBS:
+            text = f"{odd.sum():,} jobs have a recorded priority that the model's weights cannot give"
+            cause = "a term of the priority may be missing, or the weights may have changed"
+            yield Clue(f"{text}, so {cause}", odd, bool(odd.sum() >= _ODD_PRIORITIES * known.sum()))
+
+    def _room(self, members: Members) -> Iterator[str]:
+        """Reservations make jobs wait beside room in any schedule, so only an excess over the replay's counts."""
+        waiting, beside_room = [], []
+        for schedule in (self._real, self._replay):
+            own = schedule.looks.seconds * (members & self._recorded.judged)[schedule.looks.job]
+            waiting.append(own.sum())
+            beside_room.append(own[schedule.had_room].sum())
+        if beside_room[0] - beside_room[1] >= (waiting[0] - waiting[1]) / 2 > 0:
+            share = f"{beside_room[0] / waiting[0]:.0%} of their recorded waiting"
+            yield f"there was room for these jobs during {share}, so a limit, a hold or a drain may be missing"
