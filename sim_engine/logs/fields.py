@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 
 from sim_engine.base.errors import InputError, excerpt, suggest
 from sim_engine.base.units import HOUR, MINUTE, PREFIXES, TIME_UNITS, prefix_factor
-from sim_engine.machine.resources import IN_BYTES, LICENSE
+from sim_engine.machine.resources import GRES, IN_BYTES, LICENSE
 from sim_engine.tables import spellings
-from sim_engine.tables.cells import Cells, flags
+from sim_engine.tables.cells import Cells, flags, matches
 from sim_engine.tables.spellings import plain
-from sim_engine.workloads.columns import TEXTS, WHOLES
+from sim_engine.workloads.columns import FLAGS, TEXTS, WHOLES
 
 MOMENTS = ("submit", "eligible", "start", "end")
 DURATIONS = ("runtime", "limit", "recorded_wait", "think_time")
@@ -95,6 +95,7 @@ _OTHER_UNITS = {"power": {"w": 1.0, "kw": 1e3}, "energy": {"j": 1.0, "kj": 1e3, 
 _OWN_UNITS = {"memreq": _BYTE_UNITS["mb"], "timelimitraw": MINUTE}  # as in NREL's Eagle data set, and in sacct
 _SUMS = pa.array([spell(word) for word in ("total", "totals", "sum") for spell in (str.lower, str.title, str.upper)])
 YEAR_5000 = 1e11  # in seconds; as milliseconds it is 1973
+_NO_GRES = re.compile(r"gpu.*|(alloc|req|used|detail|per_node).*|")  # headings of lists of GRES, and of GPUs
 _FIRST_LINES = 200
 _MISTAKEN_KEYS = {"wait": "recorded_wait", "user_name": "user"}  # as extra columns, they would lose the waits or users
 
@@ -113,7 +114,7 @@ def _is_text(key: str) -> bool:
 def _units(key: str) -> Mapping[str, float]:
     if key in MOMENTS or key in DURATIONS:
         return TIME_UNITS
-    if _is_text(key) or key in WHOLES:
+    if _is_text(key) or key in (*WHOLES, *FLAGS):
         return {}
     return _OTHER_UNITS.get(key, {"milli": 1e-3} if key == "gpus" else _BYTE_UNITS)
 
@@ -149,6 +150,8 @@ def by_name(path: Path, names: Sequence[str], taken: Mapping[str, MappedColumn])
     for name in names:
         if name.lower().startswith(LICENSE) and name not in used:
             found[LICENSE + name[len(LICENSE) :]] = 0, MappedColumn(name)
+        if name.lower().startswith(GRES) and name not in used and not _NO_GRES.fullmatch(name.lower()[len(GRES) :]):
+            found[name.lower()] = 0, MappedColumn(name, named=True)
         for key, rank, unit in _HEADINGS.get(plain(name), ()):
             if key in taken or (name in used and not {key, used[name]} <= {"size", "nodes", "gpus"}):
                 continue
@@ -160,6 +163,19 @@ def by_name(path: Path, names: Sequence[str], taken: Mapping[str, MappedColumn])
             if key not in found or rank < found[key][0]:
                 found[key] = rank, MappedColumn(name, unit, named=_names_unit(key, name))
     return {key: field for key, (_, field) in found.items()}
+
+
+def without_named_gres(cells: Cells, fields: Mapping[str, MappedColumn]) -> dict[str, MappedColumn]:
+    """The fields less those, such as `gres_type`, that only their heading has made a resource, and that hold text."""
+
+    def holds_text(column: str) -> bool:
+        texts = cells.distinct(column)[0]
+        is_unknown = flags(pc.is_in(pc.ascii_lower(texts), pa.array(list(spellings.UNKNOWN))))
+        return not (is_unknown | matches(texts, spellings.BARE_NUMBER)).all()
+
+    return {
+        key: own for key, own in fields.items() if not (key.startswith(GRES) and own.named and holds_text(own.column))
+    }
 
 
 def by_mapping(path: Path, names: Sequence[str], mapping: Mapping[str, str]) -> dict[str, MappedColumn]:
@@ -228,6 +244,6 @@ def refuse_spreadsheet_days(cells: Cells, column: str, times: NDArray[np.float64
 
 
 def _spelling(key: str) -> spellings.Spelling:
-    kinds = {MOMENTS: spellings.MOMENT, DURATIONS: spellings.DURATION, WHOLES: spellings.WHOLE}
+    kinds = {MOMENTS: spellings.MOMENT, DURATIONS: spellings.DURATION, WHOLES: spellings.WHOLE, FLAGS: spellings.TRUTH}
     other = spellings.BYTES if key in IN_BYTES else spellings.NUMBER
     return next((spelling for keys, spelling in kinds.items() if key in keys), other)

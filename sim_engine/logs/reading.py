@@ -62,7 +62,7 @@ def read_workload(
     if entry and entry.machine_size and not (machine_size or rows.machine_size or "size" in options.mapping):
         note = f"{UNSTATED_SIZE}; using {entry.machine_size:,}, which the catalogue gives"
         rows = rows._replace(machine_size=entry.machine_size, warnings=[*rows.warnings, note])
-    workload = to_workload(rows, name, machine_size)
+    workload = to_workload(rows, name, machine_size, options.whole_queue)
     return replace(workload, synthetic=True) if entry and entry.synthetic else workload
 
 

@@ -16,7 +16,7 @@ from sim_engine.logs.rows import Rows
 from sim_engine.tables.cells import MAX_RESOURCES, flags, matches
 from sim_engine.tables.lines import MAX_LINES
 from sim_engine.tables.spellings import UNKNOWN
-from sim_engine.workloads.columns import ALWAYS, KNOWN, WHOLES, blank
+from sim_engine.workloads.columns import ALWAYS, FLAGS, KNOWN, WHOLES, blank
 from sim_engine.workloads.set_aside import Reasons, nothing_left, sift
 
 _WHOLE_TEXT = r"^(0|-?[1-9]\d{0,17})(\.0+)?$"
@@ -118,6 +118,8 @@ class RowCollector:
             [np.full(size, np.nan) if part is None else part for part, size in zip(parts, lengths, strict=True)]
         )
         values[np.isnan(values) if name == "nice" else ~(values >= 0)] = blank(name)
+        if name in FLAGS:
+            return values > 0
         return values.clip(-MAX_TIME, MAX_TIME).astype(np.int64) if name in WHOLES else values
 
 

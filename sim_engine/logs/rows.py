@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from sim_engine.base.errors import InputError
-from sim_engine.machine.resources import LICENSE, MAX_MACHINE_SIZE
+from sim_engine.machine.resources import GRES, LICENSE, MAX_MACHINE_SIZE
 from sim_engine.workloads.arrays import peak_use
 from sim_engine.workloads.columns import ALWAYS, KNOWN, SWF_CODES, blank
 from sim_engine.workloads.set_aside import REFUSED_COLUMNS, Reasons, nothing_left, sift, without
@@ -19,6 +19,7 @@ from sim_engine.workloads.time_limits import explained, with_longest_limit
 from sim_engine.workloads.workload import Workload
 
 UNSTATED_SIZE = "the log does not state the machine's size"
+REPEATED_IDS = "rows repeat the job number of another row"
 UNIX_TIMES = 3e8  # seconds; no log is 9 years old at its first job, and none dates from before 1980
 
 
@@ -44,7 +45,7 @@ class Rows(NamedTuple):
     facts: Mapping[str, Any] = {}  # further fields of the workload, such as `synthetic` and `local_epoch`
 
 
-def to_workload(rows: Rows, name: str, machine_size: int | None) -> Workload:
+def to_workload(rows: Rows, name: str, machine_size: int | None, whole_queue: bool = False) -> Workload:
     """Set aside the rows that cannot be replayed, each under its first reason. This empties `rows.columns`."""
     columns, warnings = rows.columns, list(rows.warnings)
     keep = np.ones(len(columns["submit"]), bool)
@@ -56,6 +57,11 @@ def to_workload(rows: Rows, name: str, machine_size: int | None) -> Workload:
             raise nothing_left(name, set_aside)
 
     drop(rows.reasons)
+    if whole_queue and "recorded_wait" in columns:
+        started = columns["recorded_wait"] >= 0
+        if "state" in columns:  # some logs give a job that was cancelled in the queue a start
+            started &= np.asarray(pc.not_equal(columns["state"], "CANCELLED"))
+        columns["runtime"] = np.where(started & (columns["runtime"] == 0), 1, columns["runtime"])
     drop({"no_runtime": columns["runtime"] <= 0, "no_size": columns["size"] <= 0})
     drop({"negative_submit": columns["submit"] < 0})
     machine_size = machine_size or rows.machine_size
@@ -84,13 +90,16 @@ def to_workload(rows: Rows, name: str, machine_size: int | None) -> Workload:
     taken = {key: columns.pop(key) if in_order else columns.pop(key).take(kept) for key in list(columns)}
     table = pa.table({key: column for key, column in taken.items() if not _is_empty(key, column)})
     ids = np.sort(taken["job_id"] if rows.id_codes is None else rows.id_codes[kept], stable=True)
-    if count := int(np.count_nonzero(ids[1:] == ids[:-1])):
-        warnings.append(f"{count:,} rows repeat the job number of another row; each is replayed as a job of its own")
+    warnings += repeated_ids(int(np.count_nonzero(ids[1:] == ids[:-1])))
     facts = dict(rows.facts)
     if facts.get("local_epoch") is None and taken["submit"][0] >= UNIX_TIMES:
         facts["local_epoch"] = 0.0
     workload = Workload(table, machine_size, name, dict(set_aside), tuple(warnings), refused=refused, **facts)
     return with_longest_limit(workload)
+
+
+def repeated_ids(count: int) -> list[str]:
+    return [f"{count:,} {REPEATED_IDS}; each is replayed as a job of its own"] if count else []
 
 
 def with_machine_size(workload: Workload, machine_size: int) -> Workload:
@@ -102,7 +111,7 @@ def with_machine_size(workload: Workload, machine_size: int) -> Workload:
 
 def _is_empty(name: str, column: Any) -> bool:
     """Whether an optional column says nothing. Those of SWF and those that the user names always stay."""
-    if name in (*ALWAYS, *SWF_CODES, "recorded_wait") or not (name in KNOWN or name.startswith(LICENSE)):
+    if name in (*ALWAYS, *SWF_CODES, "recorded_wait") or not (name in KNOWN or name.startswith((LICENSE, GRES))):
         return False
     if isinstance(column, np.ndarray):
         return bool((column == blank(name)).all())

@@ -18,7 +18,10 @@ from sim_engine.logs.formats.batsim import DELAY_TYPES, write_batsim
 from sim_engine.logs.formats.own_csv import write_csv
 from sim_engine.logs.formats.parquet import write_parquet
 from sim_engine.logs.formats.swf import write_swf
+from sim_engine.workloads.arrays import places_in
+from sim_engine.workloads.columns import NEVER_STARTED
 from sim_engine.workloads.holds import without_holds
+from sim_engine.workloads.set_aside import without
 from sim_engine.workloads.workload import Workload
 
 _WRITERS: dict[str, Any] = {".parquet": write_parquet, ".swf": write_swf, ".json": write_batsim, ".csv": write_csv}
@@ -69,6 +72,12 @@ def write_workload(
     """
     target, notes = Path(os.path.expanduser(path)), []
     write = check_output(target, force, batsim_version)
+    if (
+        _format_of(target) in _WITHOUT_HOLDS
+        and (never := places_in(workload, "background", [NEVER_STARTED]) == 0).any()
+    ):
+        workload = without(workload, {NEVER_STARTED: never}, "log")[0]
+        notes.append(f"the format cannot mark the {never.sum():,} jobs that never started, so they are left out")
     if anonymize:
         workload, dropped = anonymized(workload)
         if dropped:

@@ -35,6 +35,12 @@ def captured_numbers(texts: pa.Array, pattern: str) -> NDArray[np.float64]:
     return pc.struct_field(pc.extract_regex(texts, pattern), "number").cast(pa.float64()).to_numpy(zero_copy_only=False)
 
 
+def whole_numbers(texts: pa.Array) -> NDArray[np.float64]:
+    """The texts that are up to 15 digits as numbers, and the others as NaN."""
+    is_number = pc.and_(pc.ascii_is_decimal(texts), pc.less_equal(pc.binary_length(texts), 15))
+    return pc.if_else(is_number, texts, None).cast(pa.float64()).to_numpy(zero_copy_only=False, writable=True)
+
+
 @dataclass(frozen=True)
 class Cells:
     path: Path

@@ -100,10 +100,15 @@ def count(text: str) -> float:
     return float(np.rint(parse_prefixed(text)))
 
 
+def _truth(text: str) -> float:
+    return ("false", "true", "no", "yes").index(text.lower()) % 2
+
+
 _COMMON_DURATION = r"^(\d{1,6}-)?\d{1,9}:[0-5]\d:[0-5]\d$"
 
 NUMBER = Spelling("a number, written with a decimal point and no grouping", _refuse, MAX_AMOUNT)
 WHOLE = Spelling("a whole number", _refuse, whole=True)
+TRUTH = Spelling("true or false", _truth, whole=True)
 COUNT = Spelling("a whole number", count, whole=True)
 BYTES = Spelling("an amount such as 4096 or 16G", lambda text: parse_amount("".join(_with_unit(text))), MAX_AMOUNT)
 JOULES = Spelling("an energy such as 5200 or 5.2K", lambda text: parse_prefixed(text, 1000), MAX_AMOUNT)

@@ -37,6 +37,7 @@ COMM_PATTERNS = ("uniform", "many-to-many", "stencil", "ring", "bisection")  # t
 COMM_CLASSES = ("light", "heavy")  # the values of `comm_class`
 SWF_CODES = ("group", "executable", "queue")
 WHOLES = ("size", "user", "nodes", "nice", "array", "array_throttle", "task_cores", *SWF_CODES)
+FLAGS = ("any_nodes", "exclusive", "runtime_guessed")  # they hold truth values
 KNOWN = (
     *ALWAYS,
     "recorded_wait",
@@ -59,6 +60,8 @@ KNOWN = (
     "cancelled_after",  # the seconds from its submit until it was cancelled in the queue
     "runtime_guessed",  # whether the log does not show how long it would have run
     "recorded_priority",
+    "started_at",  # when a job of a recorded state had started
+    "resumed_at",  # the time of that state
     "recorded_lost",  # the seconds that it really ran before its last preemption
     *SWF_CODES,
 )
@@ -69,6 +72,8 @@ _MINUS_ONE = (
     "recorded_priority",
     "eligible",
     "cancelled_after",
+    "started_at",
+    "resumed_at",
     "nodes",
     "comm_fraction",
     "array",

@@ -5,14 +5,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sim_engine.logs.formats.slurm_requests import with_requests
+from sim_engine.logs.formats.submit_lines import SubmitLines
 
 
 def asked(tracked=np.nan, **fields):
     """Of a job on three nodes, beside one that says nothing."""
     batch = {"job_id": pa.array(["7_2", "8"]), "nodes": np.array([3.0, 1.0]), "gpus": np.array([tracked, np.nan])}
-    batch = with_requests(batch, lambda name: pa.array([fields[name], ""]) if name in fields else None)
-    assert batch["array"][0] == 7
-    assert np.isnan(batch["array"][1])
+    lines = SubmitLines(pa.array([fields["submitline"], ""])) if "submitline" in fields else None
+    batch["size"] = np.array([6.0, 1.0])
+    batch = with_requests(batch, lambda name: pa.array([fields[name], ""]) if name in fields else None, lines)
     assert not batch["gpus"][1] > 0
     return np.nan_to_num(batch["gpus"][0]), *(batch[key][0].as_py() if key in batch else "" for key in TEXTS)
 

@@ -14,7 +14,7 @@ from sim_engine.logs.row_collector import RowCollector
 from sim_engine.logs.rows import ReadOptions, Rows
 from sim_engine.tables.cells import Cells, Sheet, flags, matches
 from sim_engine.tables.spellings import BARE_NUMBER, DURATION, WHOLE, escape_column, plain, unescape_column
-from sim_engine.workloads.columns import ALWAYS, KNOWN, TEXTS
+from sim_engine.workloads.columns import ALWAYS, FLAGS, KNOWN, TEXTS
 from sim_engine.workloads.workload import Workload
 
 VERSION = 1
@@ -80,7 +80,7 @@ def write_csv(workload: Workload, path: Path) -> list[str]:
         column = workload.jobs[name]
         if name in (*TEXTS, "job_id") and pa.types.is_string(column.type):
             columns[name] = escape_column(column)
-        elif name == "limit_unknown" or pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
+        elif name in ("limit_unknown", *FLAGS) or pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
             columns[name] = column
     held = [name for name in columns if name not in _FACTS and name[:1].isalpha()]
     facts = {

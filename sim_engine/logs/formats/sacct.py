@@ -1,10 +1,9 @@
 """What Slurm's sacct prints. Sizes are the CPUs that a job was given."""
 
-import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,37 +12,37 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from sim_engine.base.errors import InputError
-from sim_engine.base.units import HOUR, MINUTE, parse_prefixed
+from sim_engine.base.units import HOUR, MINUTE
 from sim_engine.logs import fields
-from sim_engine.logs.formats import slurm_requests
+from sim_engine.logs.formats import sacct_queue, slurm_ids, slurm_requests
+from sim_engine.logs.formats.slurm_amounts import TYPED, license_item, requested_memory, tres_item
+from sim_engine.logs.formats.slurm_queue import with_whole_queue
+from sim_engine.logs.formats.submit_lines import SubmitLines, own_parts
 from sim_engine.logs.formats.table import clock_offset
 from sim_engine.logs.row_collector import RowCollector, first_known
 from sim_engine.logs.rows import ReadOptions, Rows
 from sim_engine.logs.time_units import settled
-from sim_engine.machine.resources import LICENSE
 from sim_engine.tables.cells import Cells, Sheet, flags, matches
 from sim_engine.tables.free_text import FreeText
-from sim_engine.tables.spellings import BATCH_DURATION, COUNT, DURATION, JOULES, Spelling, count, plain
+from sim_engine.tables.spellings import BATCH_DURATION, COUNT, DURATION, JOULES, Spelling, plain
+from sim_engine.workloads.columns import NEVER_STARTED
 
 COMMAND = (
     "SLURM_TIME_FORMAT=standard sacct -a -X -D -P --noconvert -S now-365days -E now -o JobID,JobIDRaw,Cluster,User,"
     "Account,Partition,QOS,Reservation,Submit,Eligible,Start,End,ElapsedRaw,Suspended,TimelimitRaw,State,NNodes,NCPUS,"
     "ReqTRES,AllocTRES,ConsumedEnergyRaw > jobs.sacct"
 )
-REMEDY = f"Export the log with: {COMMAND}"
-MAX_EXPANDED = 4_000_000  # jobs that rows of several array tasks may stand for
+REMEDY = f"Export the log with 'schedlab site dump DIR', which also collects Slurm's settings, or with: {COMMAND}"
 
-_MEBIBYTE = 1 << 20
-_PER_CPU = (1 << 31) * _MEBIBYTE  # a flag that some versions print as part of the amount
 _NAMES = ("user", "account", "partition", "qos", "reservation")
 _CPUS = ("alloccpus", "ncpus", "reqcpus")
 _NODES = ("nnodes", "allocnodes", "reqnodes")
 _TRES = ("alloctres", "reqtres")
 _OTHERS = (
     "jobid jobidraw cluster uid submit eligible start end elapsed elapsedraw suspended timelimit timelimitraw state "
-    "reqmem nodelist licenses consumedenergy consumedenergyraw"
+    "reqmem nodelist licenses constraints consumedenergy consumedenergyraw"
 )
-_READ = {*_NAMES, *_CPUS, *_NODES, *_TRES, *_OTHERS.split(), *slurm_requests.FIELDS}
+_READ = {*_NAMES, *_CPUS, *_NODES, *_TRES, *_OTHERS.split(), *slurm_requests.FIELDS, *sacct_queue.FIELDS}
 _ITS_OWN = {"jobidraw", "elapsedraw", "timelimitraw", "reqmem", *_TRES, *slurm_requests.FIELDS}  # no other table's
 _FREE_TEXT = (
     "jobname submitline workdir constraints comment admincomment systemcomment extra stdout stderr stdin container "
@@ -51,9 +50,10 @@ _FREE_TEXT = (
 )
 _LISTS = "alloctres reqtres allocgres reqgres nodelist licenses flags"
 _UNREAD = (
-    "exitcode derivedexitcode group gid priority cputime cputimeraw usercpu systemcpu totalcpu maxrss maxvmsize "
-    "averss avecpu ntasks maxdiskread maxdiskwrite maxpages wckey reason planned reserved flags"
+    "exitcode derivedexitcode group gid cputime cputimeraw usercpu systemcpu totalcpu maxrss maxvmsize "
+    "averss avecpu ntasks maxdiskread maxdiskwrite maxpages wckey planned reserved flags"
 )
+_HINTS = ("submitline", "constraints", *sacct_queue.FIELDS)  # where their bounds are in doubt, a row is still read
 _HEADINGS = _READ | set(f"{_FREE_TEXT} {_UNREAD}".split())
 _CUT_STATES = (
     "BOOT_FAIL CANCELLED COMPLETED DEADLINE NODE_FAIL OUT_OF_MEMORY PENDING PREEMPTED REQUEUED RUNNING TIMEOUT"
@@ -85,6 +85,7 @@ _SHAPES = {
         "exitcode derivedexitcode": r"(\d+:\d+)?",
         "alloctres reqtres": r"((billing|cpu|energy|mem|node|\w+/[^=]+)=\S*)?",
         "user account partition qos cluster": r"[\w.@$,+\\-]*",
+        "submitline": r"(?s:|.*[\s/].*|sbatch|salloc|srun)",  # which no feature of a constraint is
         "workdir": "(?s:/.*)?",
     }.items()
     for name in names.split()
@@ -131,7 +132,7 @@ def free_text(names: list[str], delimiter: str) -> FreeText:
         [name for name in names if plain(name) in risky],
         {name: _SHAPES[plain(name)] for name in names if plain(name) in _SHAPES},
         anchors=[name for name in names if plain(name) in ("jobid", "jobidraw", "submit")],
-        guessed=[name for name in names if plain(name) == "submitline"],
+        guessed=[name for name in names if plain(name) in _HINTS],
         landmark=r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d|[12]\d{9}",
     )
 
@@ -165,20 +166,23 @@ def read_sacct(sheet: Sheet, options: ReadOptions) -> Rows:
     mapped |= _added(sheet, mapped)
     known = mapped.keys() & fields.NAMES.keys()  # the other keys name columns of the user's own
     replaced = {name for key in known for name in _REPLACED.get(key, (key,))}
+    replaced |= set() if options.whole_queue else set(sacct_queue.FIELDS)
     names = {field: name for name in reversed(sheet.names) if (field := _field(plain(name))) in _READ - replaced}
     if missing := _missing({*names, *known}):
         raise InputError(f"{sheet.path}: this sacct output cannot be replayed without {', '.join(missing)}. {REMEDY}")
-    reader = _SacctReader(RowCollector(sheet.path), names, mapped)
+    reader = _SacctReader(RowCollector(sheet.path), names, mapped, options.whole_queue)
     for cells in sheet.batches({*names.values(), *(field.column for field in mapped.values())}):
         reader.read(cells)
     reader.collector.warnings += sheet.warnings + reader.warnings()
     clock: dict[str, Any] = {"local_epoch": reader.offset, "utc_offset": reader.offset}
-    return reader.collector.rows(named_users="user" in names, drop_duplicates=True, from_slurm=True, **clock)
+    rows = reader.collector.rows(named_users="user" in names, drop_duplicates=True, from_slurm=True, **clock)
+    return with_whole_queue(rows) if options.whole_queue else rows
 
 
 class _SacctReader:
-    def __init__(self, collector: RowCollector, names: Mapping[str, str], mapped: _Fields) -> None:
-        self.collector, self.names, self.mapped = collector, names, mapped
+    def __init__(self, collector: RowCollector, names: Mapping[str, str], mapped: _Fields, whole_queue: bool) -> None:
+        self.collector, self.names, self.mapped, self._whole_queue = collector, names, mapped, whole_queue
+        self._spare_tasks = slurm_ids.SPARE_TASKS
         self._has_cpus = bool({*_CPUS, *_TRES} & names.keys()) or "size" in mapped
         self._id_column = names.get("jobid") or names["jobidraw"]
         self.offset: float | None = None
@@ -222,24 +226,36 @@ class _SacctReader:
                 self._cut.add(self.names[name])
         if batch["user"] is None:
             batch["user"] = self._text(cells, "uid")
+        if self._times_in is None:
+            self.mapped = fields.without_named_gres(cells, self.mapped)
         mapped = fields.read_fields(cells, {key: own for key, own in self.mapped.items() if key not in _TIMES})
-        batch |= self._times(cells) | self._resources(cells)
-        batch = slurm_requests.with_requests(batch, lambda name: self._text(cells, name)) | mapped
+        batch |= self._times(cells) | self._resources(cells) | {"array": slurm_ids.arrays_of(batch["job_id"])}
+        text, lines = partial(self._text, cells), self._text(cells, "submitline")
+        lines = None if lines is None else SubmitLines(own_parts(lines, batch["job_id"]))
+        batch = slurm_requests.with_requests(batch, text, lines) | mapped
 
         nothing = np.zeros(len(cells), bool)
-        never = nothing if batch["start"] is None else ~(batch["start"] > 0)
-        running = nothing if batch["end"] is None else ~(batch["end"] > 0)
-        if batch["state"] is not None:
+        never = ~(batch["start"] > 0) if "start" in batch else nothing
+        running = ~(batch["end"] > 0) if "end" in batch else nothing
+        if "state" in batch:
             never = never | flags(pc.is_in(batch["state"], _NOT_STARTED))
             running = running | flags(pc.is_in(batch["state"], _NOT_ENDED))
         if "nodelist" in self.names:
             never = never | flags(pc.starts_with(self._text(cells, "nodelist"), "None assi"))
-        ran = ~never & ~running & (batch["runtime"] > 0)
-        if (several := flags(pc.match_substring(batch["job_id"], "[")) & ran).any():
-            rows, ids = self._tasks_of(cells, batch["job_id"], several)
-            batch = {key: column.take(rows) for key, column in batch.items() if column is not None} | {"job_id": ids}
-            never, running = never[rows], running[rows]
-        self.collector.add(batch, {"never_started": never, "still_running": running})
+        if self._whole_queue:
+            never = sacct_queue.never_started(batch, text, never)
+            batch = sacct_queue.with_queue(batch, text, lines, never, running)
+            reasons = {NEVER_STARTED: never & _is_no_part_of_the_queue(batch)}
+            wanted, ran = ~reasons[NEVER_STARTED], ~never
+        else:
+            reasons = {NEVER_STARTED: never, "still_running": running}
+            wanted = ran = ~never & ~running & (batch["runtime"] > 0)
+        if (several := flags(pc.match_substring(batch["job_id"], "[")) & wanted).any():
+            rows, ids = slurm_ids.expanded(batch["job_id"], self._tasks_of(cells, batch, several, ran))
+            batch = {key: column.take(rows) for key, column in batch.items()} | {"job_id": ids}
+            reasons = {reason: applies[rows] for reason, applies in reasons.items()}
+        self._spare_tasks += len(cells)
+        self.collector.add(batch, reasons)
 
     def _with_whole_ids(self, cells: Cells) -> Cells:
         """Ids that all end in .0 have been saved as decimals, since no dump begins with nothing but steps."""
@@ -324,14 +340,15 @@ class _SacctReader:
             if name == "reqtres" and "memory" in found and "cut" not in found:  # it adds nothing to a full AllocTRES
                 rows = np.isnan(found["memory"])
             if name in self.names and rows.any():
-                parse, wanted = _license if name == "licenses" else _resource, "a list such as cpu=4,mem=8G"
+                parse, wanted = license_item if name == "licenses" else tres_item, "a list such as cpu=4,mem=8G"
                 for key, values in cells.only(rows).records(self.names[name], parse, wanted, ",").items():
                     column = np.full(len(cells), np.nan)
                     column[rows] = values
                     found[key] = first_known(found.get(key), column)
         if found.pop("cut", None) is not None:
             self._cut.add("TRES")
-        found["gpus"] = first_known(found.get("gpus"), found.pop("typed_gpus", None))  # the plain count includes them
+        for name in [key.removeprefix(TYPED) for key in found if key.startswith(TYPED)]:
+            found[name] = first_known(found.get(name), found.pop(TYPED + name))
         cpus = [self._numbers(cells, [name], COUNT) for name in _CPUS]
         nodes = [self._numbers(cells, [name], COUNT) for name in _NODES]
         found["nodes"] = first_known(found.get("nodes"), *nodes, positive=True)  # NNodes may be rounded, as 1.07K
@@ -339,7 +356,7 @@ class _SacctReader:
         if found["size"] is None:
             found["size"] = np.full(len(cells), np.nan) if self._has_cpus else found["nodes"]
         if "reqmem" in self.names:
-            asked = cells.records(self.names["reqmem"], _requested_memory, "an amount such as 4000M, 2Gc or 64Gn")
+            asked = cells.records(self.names["reqmem"], requested_memory, "an amount such as 4000M, 2Gc or 64Gn")
             counts = {
                 "": 1,
                 "c": found["size"] if self._has_cpus else np.nan,
@@ -352,73 +369,37 @@ class _SacctReader:
             found["energy"] = np.where(energy < 1e18, energy, np.nan)  # Slurm's "no value" is nearly 2^64
         return found
 
-    def _tasks_of(self, cells: Cells, ids: pa.Array, several: NDArray[np.bool_]) -> tuple[NDArray[np.int64], pa.Array]:
-        """Expand rows such as `12_[4-9]` into a row per task. Returns each new row's original row, and its id."""
-        rows, names = [], []
-        for row, text in enumerate(ids.to_pylist()):
-            tasks = [text]
-            if several[row]:
-                ranges = _task_ranges(text)
-                self._array_rows, self._tasks = self._array_rows + 1, self._tasks + sum(map(len, ranges))
-                if not all(ranges) or not ranges or self._tasks > MAX_EXPANDED:
-                    problem = f"which is no whole list of tasks, or brings such tasks above {MAX_EXPANDED:,}"
+    def _tasks_of(
+        self, cells: Cells, batch: Mapping[str, Any], several: NDArray[np.bool_], ran: NDArray[np.bool_]
+    ) -> dict[int, list[str]]:
+        """The ids of the tasks in rows such as `12_[4-9]`. Of those that never started, some are only counted."""
+        tasks = {}
+        for row in np.flatnonzero(several).tolist():
+            ranges = slurm_ids.task_ranges(text := batch["job_id"][row].as_py())
+            count = kept = sum(map(len, ranges))
+            if ran[row]:
+                self._array_rows, self._tasks = self._array_rows + 1, self._tasks + count
+                if not all(ranges) or self._tasks > slurm_ids.MAX_EXPANDED:
+                    problem = f"which is no whole list of tasks, or brings such tasks above {slurm_ids.MAX_EXPANDED:,}"
                     cells.refuse(row, self._id_column, problem)
-                tasks = [f"{text.partition('_')[0]}_{task}" for part in ranges for task in part]
-            rows += [row] * len(tasks)
-            names += tasks
-        return np.array(rows), pa.array(names, pa.string())
+            else:
+                most = slurm_ids.MOST_CANCELLED if batch["cancelled_after"][row] >= 0 else slurm_ids.MOST_PENDING
+                kept = min(count, most, max(self._spare_tasks + row, 1))
+                self._spare_tasks -= kept
+                self.collector.count(NEVER_STARTED, count - kept)
+            tasks[row] = slurm_ids.task_ids(text, kept) or [text]
+        return tasks
 
 
-def _task_ranges(text: str) -> list[range]:
-    if not (match := re.fullmatch(r"\d+_\[(.*?)(?:%\d+)?\]", text)):
-        return []
-    parts = [re.fullmatch(r"(\d{1,9})(?:-(\d{1,9})(?::([1-9]\d{0,8}))?)?", part) for part in match[1].split(",")]
-    return [range(int(part[1]), int(part[2] or part[1]) + 1, int(part[3] or 1)) if part else range(0) for part in parts]
+def _is_no_part_of_the_queue(batch: Mapping[str, Any]) -> NDArray[np.bool_]:
+    """Of the rows that never started, those that ran on another cluster, or left the queue at an unknown time."""
+    if "state" not in batch:
+        return np.zeros(len(batch["submit"]), bool)
+    is_known = flags(pc.equal(batch["state"], "PENDING")) | (batch["cancelled_after"] >= 0)
+    return ~is_known | flags(pc.equal(batch["state"], "REVOKED"))
 
 
 def _state(text: str) -> str:
     word = "".join(text.upper().split()[:1])
     whole = [state for state in _CUT_STATES.split() if word.endswith("+") and state.startswith(word[:-1])]
     return whole[0] if len(whole) == 1 else word.rstrip("+")
-
-
-@lru_cache(1 << 16)
-def _resource(item: str) -> dict[str, float]:
-    """Parse one item of a list such as `cpu=12,gres/gpu=2,mem=62.50G,node=1`."""
-    if item.endswith("+"):
-        return {"cut": 1}
-    key, value = item.split("=")
-    kind, _, name = key.partition("/")
-    kind = kind.lower()
-    if kind in ("cpu", "node"):
-        return {"size" if kind == "cpu" else "nodes": count(value)}
-    if kind in ("mem", "bb"):
-        return {"memory" if kind == "mem" else "burst_buffer": _without_flag(parse_prefixed(value, bare=_MEBIBYTE))}
-    if kind == "energy":
-        return {"energy": parse_prefixed(value, 1000)}
-    if kind == "license":
-        return {LICENSE + name: count(value)}
-    if kind == "gres" and name.lower().partition(":")[0] == "gpu":
-        return {"typed_gpus" if ":" in name else "gpus": count(value)}
-    return {}
-
-
-def _license(item: str) -> dict[str, float]:
-    name, _, number = item.partition(":")
-    return {"cut": 1} if item.endswith("+") else {LICENSE + name: count(number or "1")}
-
-
-def _without_flag(amount: float) -> float:
-    return amount if amount < _PER_CPU else math.nan
-
-
-def _requested_memory(text: str) -> dict[str, float]:
-    """The amount, under `c` if it is per CPU, `n` if per node, and the empty key if it is the job's total."""
-    if text.endswith("?"):
-        return {}
-    per = text[-1].lower() if text[-1] in "cnCN" else ""
-    number = text[: -1 if per else None]
-    amount = parse_prefixed(number, bare=_MEBIBYTE)
-    if amount >= _PER_CPU and number[-1] in "Mm":
-        return {"c": _without_flag(amount - _PER_CPU)}
-    return {per: _without_flag(amount)}

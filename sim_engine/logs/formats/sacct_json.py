@@ -1,5 +1,6 @@
 """What `sacct --json` prints, from Slurm 21.08 on, as the table that sacct prints without that option."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -67,6 +68,8 @@ def _row(job: dict[str, Any]) -> dict[str, Any]:
     per_cpu, per_node = (_number(required.get(key)) for key in ("memory_per_cpu", "memory_per_node"))
     return {
         "JobID": _id(job),
+        "JobIDRaw": _number(job["job_id"]),
+        "JobName": job.get("name"),
         "Cluster": job.get("cluster"),
         "User": job.get("user") or owner.get("user"),
         "Account": job.get("account") or owner.get("account"),
@@ -83,7 +86,11 @@ def _row(job: dict[str, Any]) -> dict[str, Any]:
         "TimelimitRaw": time["limit"],
         "State": _state(job.get("state")),
         "NNodes": _number(job.get("allocation_nodes")),
-        "NodeList": str(job.get("nodes"))[:20],
+        "NodeList": job.get("nodes"),
+        "Constraints": job.get("constraints"),
+        "Priority": _number(job.get("priority")),
+        "Reason": state.get("reason") if isinstance(state := job.get("state"), dict) else None,
+        "SubmitLine": job.get("submit_line"),
         "ReqCPUS": _number(required.get("CPUs")),
         "ReqMem": f"{per_cpu}Mc" if per_cpu else f"{per_node}Mn" if per_node else None,
         "ReqTRES": _tres(tres.get("requested")),
@@ -97,12 +104,22 @@ def _id(job: dict[str, Any]) -> Any:
     array, parts = job.get("array") or {}, job.get("het") or {}
     if whole := _number(array.get("job_id")):
         if array.get("task"):
-            return f"{whole}_[{array['task']}]"
+            return f"{whole}_[{_tasks(array)}]"
         if (task := _number(array.get("task_id"))) is not None:
             return f"{whole}_{task}"
     if (whole := _number(parts.get("job_id"))) and (part := _number(parts.get("job_offset"))) is not None:
         return f"{whole}+{part}"
     return _number(job["job_id"])
+
+
+def _tasks(array: dict[str, Any]) -> str:
+    """The tasks that share a record, with their throttle. Some versions print them as a mask of bits."""
+    tasks = str(array["task"])
+    if re.fullmatch(r"0x[\da-fA-F]+", tasks):
+        runs = re.finditer("1+", f"{int(tasks, 16):b}"[::-1])
+        tasks = ",".join(f"{run.start()}-{run.end() - 1}" for run in runs)
+    most = _number((((array.get("limits") or {}).get("max") or {}).get("running") or {}).get("tasks"))
+    return f"{tasks}%{most}" if most and "%" not in tasks else tasks
 
 
 def _state(state: Any) -> Any:

@@ -1,123 +1,178 @@
-"""What a Slurm job asked for beyond its counts: its array, its kind of GPU, and the partitions that it offered."""
+"""What a Slurm job asked for beyond its counts: partitions, features, GRES, licences, and how it may be spread.
+
+Most users give their options in `#SBATCH` lines, which SubmitLine does not show. An option that is absent there
+therefore proves little.
+"""
 
 import re
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from sim_engine.tables.cells import captured_numbers
+from sim_engine.logs.formats.slurm_amounts import TYPED, gres_list, requested_licenses, tres_item
+from sim_engine.logs.formats.submit_lines import SubmitLines
+from sim_engine.machine.resources import GRES, LICENSE
+from sim_engine.tables.cells import MAX_RESOURCES, captured_numbers, flags, matches
 
 FIELDS = ("submitline", "reqgres", "allocgres")  # those that only this module reads
 
-_SHORT = {"-p": "--partition", "-G": "--gpus", "-n": "--ntasks"}
-_SWITCHES = re.compile(  # the options of sbatch, salloc and srun that take no separate value
-    r"-[EhHIkKlOQsuvVWX]+|--(bell|contiguous|exact|exclusive|get-user-env|hold|ignore-pbs|immediate|kill-on-bad-exit|"
-    r"label|multi-prog|nice|no-[\w-]+|overcommit|overlap|oversubscribe|parsable|preserve-env|propagate|pty|quiet|"
-    r"reboot|requeue|spread-job|test-only|unbuffered|use-min-nodes|verbose|wait|x11)"
-)
-_TELLING = r"gpu|\s-G|\s(-p|--partition)[=\s]*\S+,"
-_GPUS = re.compile(r"(?:(?:gres[:/])?gpu|7696487)(?::([^:]+?))??(?::(\d{1,6}))?", re.IGNORECASE)
-_GRES = "gpu|7696487"  # some versions print the plugin's number
+_DEFAULT_NICE = 100  # of --nice without a value
+_MOST_THREADS = 2  # a job that got more CPUs than this for each that it asked for was given whole nodes
+
+_Floats = NDArray[np.float64]
+_Amounts = dict[str, _Floats]
+_Text = Callable[[str], pa.Array | None]
 
 
-class _Asked(NamedTuple):
-    gpus: float = 0  # in all
-    gpus_per_node: float = 0
-    gpu_type: str = ""
-    partitions: str = ""
-
-
-def with_requests(batch: dict[str, Any], text: Callable[[str], pa.Array | None]) -> dict[str, Any]:
-    """A batch of sacct's rows with `array`, `gpu_type`, `partitions`, and the `gpus` that TRES does not count.
+def with_requests(batch: dict[str, Any], text: _Text, lines: SubmitLines | None) -> dict[str, Any]:
+    """A batch of sacct's rows with the columns that its fields and its submit lines add to the TRES.
 
     `text` gives a field by its name in lower case, or None if the dump lacks it.
     """
-    nodes = 1 if batch.get("nodes") is None else np.fmax(batch["nodes"], 1)
-    found = {"array": _arrays(batch["job_id"]), "gpus": batch.get("gpus")}
-    for field, telling, parse in (
-        ("reqtres", "gres/gpu:", _from_tres),
-        ("allocgres", _GRES, lambda gres: _Asked(gpus=_gpus(gres)[0])),
-        ("reqgres", _GRES, _from_gres),
-        ("submitline", _TELLING, _from_line),
+    found = {name: column for name, column in batch.items() if column is not None}
+    nodes = np.fmax(found.get("nodes", np.ones(len(found["job_id"]))), 1)
+    asked = _requested_tres(found, text, nodes)
+    for name in [name for name in found if name.startswith(GRES)]:  # an exclusive job gets all that its nodes have
+        found[name] = np.where(asked["parsed"] > asked.get(name, 0) + asked.get(TYPED + name, 0), 0, found[name])
+    if (tres := text("reqtres")) is not None and (typed := flags(pc.match_substring(tres, "gres/gpu:"))).any():
+        found["gpu_type"] = _each(pc.if_else(typed, tres, ""), _type_in_tres)[1]
+    for field in ("allocgres", "reqgres"):
+        if (gres := text(field)) is not None:
+            amounts, kind = _each(gres, gres_list)
+            _add(found, amounts, kind if field == "reqgres" else None)
+    if (features := text("constraints")) is not None:
+        found["constraint"] = pc.if_else(pc.equal(features, "(null)"), "", features)
+    if lines:
+        _add_options(found, lines, nodes)
+    if "constraint" in found:  # part of a constraint would admit the wrong nodes
+        found["constraint"] = pc.if_else(pc.ends_with(found["constraint"], "+"), "", found["constraint"])
+    return found | _spread(found, asked, text, lines, nodes)
+
+
+def _each(texts: pa.Array, parse: Callable[[str], tuple[Mapping[str, float], str]]) -> tuple[_Amounts, pa.Array]:
+    """Parse each distinct text into amounts and a type of GPU. An amount that a text lacks is 0."""
+    coded = texts.dictionary_encode()
+    parsed, places = [parse(own) for own in coded.dictionary.to_pylist()], coded.indices.to_numpy()
+    names = list(dict.fromkeys(name for amounts, _ in parsed for name in amounts))[: 2 * MAX_RESOURCES]
+    columns = {name: np.array([amounts.get(name, 0) for amounts, _ in parsed], float)[places] for name in names}
+    return columns, pa.array([kind for _, kind in parsed], pa.string()).take(places)
+
+
+def _add(found: dict[str, Any], amounts: _Amounts, kind: pa.Array | None = None) -> None:
+    """Fill in what the better sources have left open."""
+    spelt = {name.lower(): name for name in found if name.startswith(LICENSE)}
+    for name, values in amounts.items():
+        name = spelt.setdefault(name.lower(), name)
+        found[name] = np.where(found[name] > 0, found[name], values) if name in found else values
+    if kind is not None:
+        _add_text(found, "gpu_type", kind)
+
+
+def _add_text(found: dict[str, Any], name: str, texts: pa.Array) -> None:
+    found[name] = pc.if_else(pc.equal(found[name], ""), texts, found[name]) if name in found else texts
+
+
+def _type_in_tres(tres: str) -> tuple[dict[str, float], str]:
+    kinds = set(re.findall(r"gres/gpu:([^=,]+)=", tres))
+    return {}, kinds.pop().lower() if len(kinds) == 1 else ""
+
+
+def _tres_list(tres: str) -> tuple[dict[str, float], str]:
+    found = {"parsed": float(bool(tres))}
+    for item in tres.split(","):
+        with suppress(ValueError, OverflowError):
+            found |= tres_item(item)
+    return ({"parsed": 0} if "cut" in found else found), ""
+
+
+def _requested_tres(found: Mapping[str, Any], text: _Text, nodes: _Floats) -> _Amounts:
+    """The amounts in ReqTRES, and whether a row is `parsed`. That is done only where they can add to the allocation."""
+    asked, given = text("reqtres"), text("alloctres")
+    if asked is not None:
+        rows = np.logical_or.reduce([nodes > 1, *(found[name] > 0 for name in found if name.startswith(GRES))])
+        if given is not None and rows.any():
+            rows &= flags(pc.not_equal(asked, given))
+        if rows.any():
+            return _each(pc.if_else(rows, asked, ""), _tres_list)[0]
+    return {"parsed": np.zeros(len(nodes))}
+
+
+def _add_options(found: dict[str, Any], lines: SubmitLines, nodes: _Floats) -> None:
+    def gpus(value: str) -> tuple[dict[str, float], str]:
+        return gres_list(",".join(f"gpu:{item}" for item in value.split(",") if item))
+
+    def tres(value: str) -> tuple[dict[str, float], str]:
+        return gres_list(",".join(item for item in value.split(",") if item.startswith("gres")))
+
+    tasks = lines.number("ntasks")
+    tasks = np.where(tasks > 0, tasks, np.fmax(lines.number("ntasks-per-node"), 1) * nodes)
+    for option, parse, copies in (
+        ("gpus", gpus, 1),
+        ("gpus-per-task", gpus, tasks),
+        ("tres-per-task", tres, tasks),
+        ("gpus-per-node", gpus, nodes),
+        ("gres", gres_list, nodes),
+        ("licenses", lambda value: (requested_licenses(value), ""), 1),
     ):
-        if (asked := _parsed(text(field), telling, parse)) is None:
-            continue
-        gpus = asked["gpus"].to_numpy() + asked["gpus_per_node"].to_numpy() * nodes
-        found["gpus"] = gpus if found["gpus"] is None else np.where(found["gpus"] > 0, found["gpus"], gpus)
-        for name in ("gpu_type", "partitions"):
-            own = asked[name].combine_chunks()
-            found[name] = pc.if_else(pc.equal(found[name], ""), own, found[name]) if name in found else own
-    return batch | {name: column for name, column in found.items() if column is not None}
+        if option in lines.names:
+            amounts, kind = _each(lines.text(option), parse)
+            _add(found, {name: values * copies for name, values in amounts.items()}, kind)
+    if "partition" in lines.names:
+        listed = lines.text("partition")
+        found["partitions"] = pc.if_else(pc.match_substring(listed, ","), listed, "")
+    if "prefer" in lines.names and "constraint" in found:  # Slurm records a preference that it met as the constraint
+        found["constraint"] = pc.if_else(pc.equal(found["constraint"], lines.text("prefer")), "", found["constraint"])
+    if "constraint" in lines.names:
+        _add_text(found, "constraint", lines.text("constraint"))
+    if "exclusive" in lines.names:
+        found["exclusive"] = lines.has("exclusive") & ~matches(lines.text("exclusive"), "(?i)^(user|mcs|no)")
+    if "nice" in lines.names:
+        is_bare = lines.has("nice") & flags(pc.equal(value := lines.text("nice"), ""))
+        found["nice"] = np.where(is_bare, _DEFAULT_NICE, captured_numbers(value, r"^\+?(?P<number>-?\d{1,10})$"))
 
 
-def _arrays(ids: pa.Array) -> NDArray[np.float64] | None:
-    """The number before the `_` of a task's id."""
-    if not pc.any(pc.match_substring(ids, "_")).as_py():
-        return None
-    return captured_numbers(ids, r"^(?P<number>\d{1,15})_")
+def _spread(
+    found: Mapping[str, Any], asked: _Amounts, text: _Text, lines: SubmitLines | None, nodes: _Floats
+) -> dict[str, Any]:
+    """The columns `task_cores` and `any_nodes`."""
+    if "nodes" not in found:
+        return {}
+    size = np.nan_to_num(found["size"])
+    wanted_nodes = np.where(asked.get("nodes", 0) > 0, asked.get("nodes", 0), nodes)
+    wanted_cpus = np.where(asked.get("size", 0) > 0, asked.get("size", 0), size)
+    whole_nodes = found.get("exclusive", False) | (size > _MOST_THREADS * wanted_cpus)
+    is_uneven, is_free = size % nodes > 0, nodes > wanted_nodes
+    cores, by_tasks = np.where(is_uneven, 1, size // nodes), np.zeros(len(size), bool)
+    if lines:
+        tasks, each, per_node = lines.number("ntasks"), lines.number("cpus-per-task"), lines.has("ntasks-per-node")
+        whole_nodes |= size > _MOST_THREADS * tasks * each
+        by_tasks = (tasks > 1) & ~per_node
+        cores = np.where(by_tasks, np.where(size % np.fmax(tasks, 1) > 0, 1, size // np.fmax(tasks, 1)), cores)
+        cores = np.where((each > 0) & (size % np.fmax(each, 1) == 0) & (by_tasks | (cores == 1)), each, cores)
+        counts = lines.text("nodes")
+        is_range = captured_numbers(counts, r"^(?P<number>\d{1,9})-") < captured_numbers(
+            counts, r"-(?P<number>\d{1,9})$"
+        )
+        is_free |= is_range | (by_tasks & ~lines.has("nodes") & (wanted_nodes == 1))  # or else the script gave -N
+        is_free &= ~per_node & ~lines.has("mem")
+    if is_free.any():
+        is_free &= ~whole_nodes & ~_asks_per_node(found, asked, text, wanted_cpus)
+    varies = (is_uneven | is_free | (by_tasks & (nodes > 1))) & ~whole_nodes & (size > 0)
+    columns = {"task_cores": np.where(varies, cores, 0), "any_nodes": is_free & varies}
+    return {name: column for name, column in columns.items() if column.any()}
 
 
-def _parsed(texts: pa.Array | None, telling: str, parse: Callable[[str], _Asked]) -> pa.Table | None:
-    """A row for each text. Only those that match `telling` are parsed, and None says that there are none."""
-    if texts is None or not pc.any(tells := pc.match_substring_regex(texts, telling)).as_py():
-        return None
-    coded = pc.if_else(tells, texts, "").dictionary_encode()
-    distinct = [parse(own) for own in coded.dictionary.to_pylist()]
-    return pa.table(dict(zip(_Asked._fields, zip(*distinct, strict=True), strict=True))).take(coded.indices)
-
-
-def _only(kinds: set[str]) -> str:
-    return kinds.pop().lower() if len(kinds) == 1 else ""
-
-
-def _from_tres(tres: str) -> _Asked:
-    return _Asked(gpu_type=_only(set(re.findall(r"gres/gpu:([^=,]+)=", tres))))
-
-
-def _gpus(gres: str) -> tuple[float, str]:
-    """The count and the type in a list such as `gpu:a100:2,nvme:1`."""
-    items = [match for item in re.sub(r"\([^()]*\)", "", gres).split(",") if (match := _GPUS.fullmatch(item))]
-    return float(sum(int(match[2] or 1) for match in items)), _only({match[1] or "" for match in items})
-
-
-def _from_gres(gres: str) -> _Asked:
-    count, kind = _gpus(gres)
-    return _Asked(gpus=count, gpu_type=kind)
-
-
-def _options(line: str) -> dict[str, str]:
-    """The options before the script. What follows the script, or `--wrap`, belongs to the user's program."""
-    options, words = {}, iter(line.split()[1:])
-    for word in words:
-        if not word.startswith("-") or word.startswith("--wrap"):
-            break
-        if not _SWITCHES.fullmatch(word):
-            name, _, value = word.partition("=") if word.startswith("--") else (word[:2], "", word[2:])
-            options[_SHORT.get(name, name)] = value if word != name else next(words, "")
-    return options
-
-
-def _from_line(line: str) -> _Asked:
-    options = _options(line)
-    listed = options.get("--partition", "")
-    asked = _Asked(partitions=listed if "," in listed else "")
-
-    def gpus(option: str) -> tuple[float, str]:
-        return _gpus(",".join(f"gpu:{item}" for item in options[option].split(",")))
-
-    def tasks(option: str) -> int:
-        return int(options[option]) if re.fullmatch(r"[0-9]{1,6}", options.get(option, "")) else 0
-
-    if "--gpus" in options:
-        count, kind = gpus("--gpus")
-        return asked._replace(gpus=count, gpu_type=kind)
-    if "--gpus-per-task" in options:
-        count, kind = gpus("--gpus-per-task")
-        per_node = 0 if tasks("--ntasks") else tasks("--ntasks-per-node") or 1
-        return asked._replace(gpus=count * tasks("--ntasks"), gpus_per_node=count * per_node, gpu_type=kind)
-    count, kind = gpus("--gpus-per-node") if "--gpus-per-node" in options else _gpus(options.get("--gres", ""))
-    return asked._replace(gpus_per_node=count, gpu_type=kind)
+def _asks_per_node(found: Mapping[str, Any], asked: _Amounts, text: _Text, wanted_cpus: _Floats) -> NDArray[np.bool_]:
+    """Whether a job's demands would change with its number of nodes."""
+    signs = [found[name] > 0 for name in found if name == "gpus" or name.startswith(GRES)]
+    if "memory" in found and "memory" in asked:  # it has grown with the nodes, and not with the CPUs
+        same_per_cpu = np.isclose(found["memory"] * wanted_cpus, asked["memory"] * found["size"], rtol=0.01)
+        signs.append((asked["memory"] > 0) & ~same_per_cpu)
+    if (memory := text("reqmem")) is not None:
+        signs.append(flags(pc.ends_with(memory, "n")))
+    return np.logical_or.reduce([np.zeros(len(wanted_cpus), bool), *signs])

@@ -115,6 +115,8 @@ def _columns(table: NDArray[np.float64]) -> dict[str, NDArray[Any]]:
     columns: dict[str, NDArray[Any]] = {name: table[:, field].astype(np.int64) for name, field in _WHOLE.items()}
     columns |= {name: table[:, field].copy() for name, field in _TIMES.items()}
     columns["size"] = np.where(table[:, _REQUESTED] > 0, table[:, _REQUESTED], table[:, _ALLOCATED]).astype(np.int64)
+    never_started = (table[:, _STATUS] == _STATUS_OF["CANCELLED"]) | (table[:, _ALLOCATED] <= 0)
+    columns["runtime"][never_started & (columns["runtime"] == 0)] = -1  # unlike a job that ended at once
     used, asked, partition, preceding, think = (
         np.where(np.abs(values := table[:, field]) <= MAX_TIME, values, -1) for field in _OPTIONAL_FIELDS
     )

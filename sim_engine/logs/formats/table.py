@@ -12,7 +12,16 @@ from numpy.typing import NDArray
 
 from sim_engine.base.errors import InputError, excerpt
 from sim_engine.base.units import TIME_UNITS
-from sim_engine.logs.fields import DURATIONS, MOMENTS, NAMES, MappedColumn, by_mapping, by_name, read_fields
+from sim_engine.logs.fields import (
+    DURATIONS,
+    MOMENTS,
+    NAMES,
+    MappedColumn,
+    by_mapping,
+    by_name,
+    read_fields,
+    without_named_gres,
+)
 from sim_engine.logs.row_collector import RowCollector, first_known
 from sim_engine.logs.rows import UNIX_TIMES, ReadOptions, Rows
 from sim_engine.logs.time_units import settled
@@ -138,7 +147,7 @@ def _confirmed_by_values(
     cells: Cells, fields: dict[str, MappedColumn], options: ReadOptions, warnings: list[str]
 ) -> dict[str, MappedColumn]:
     """The fields less those whose values are not what their headings suggest."""
-    kept = dict(fields)
+    kept = without_named_gres(cells, fields)
     for key in ("nodes", "gpus"):
         is_guess = key in fields and key not in options.mapping and fields[key] != fields["size"]
         if is_guess and not _holds_numbers(cells, fields[key].column):
