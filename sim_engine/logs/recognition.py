@@ -110,7 +110,8 @@ def read_log(path: Path, format: str | None, options: ReadOptions) -> Rows | Wor
             raise InputError(f"{path} has no header. {remedy}")
         kind = format or _kind(header.names, header.delimiter in ("", "|"))
         if kind == "sacct":
-            sheet = TextTable(source, header, sacct.free_text(header.names, header.delimiter), REMEDY).sheet()
+            free_text = sacct.free_text(header.names, header.delimiter, options.mapping)
+            sheet = TextTable(source, header, free_text, REMEDY).sheet()
         else:
             sheet = TextTable(source, header).sheet(strict=True)
         return _read_sheet(sheet, kind, options)

@@ -15,8 +15,9 @@ from numpy.typing import NDArray
 
 from sim_engine.base.errors import InputError, excerpt
 from sim_engine.tables.cells import Cells, Sheet, flags, matches
-from sim_engine.tables.free_text import STAND_IN, FreeText, RowRepairer
+from sim_engine.tables.free_text import FreeText, RowRepairer
 from sim_engine.tables.lines import MAX_LINE, InputFile, Run
+from sim_engine.tables.surplus import STAND_IN
 
 MAX_TITLE_LINES = 20
 MAX_COLUMNS = 4096

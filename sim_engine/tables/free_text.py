@@ -7,8 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from sim_engine.tables.lines import MAX_LINE, Run
-
-STAND_IN = "\uffff"  # for the delimiter inside a cell
+from sim_engine.tables.surplus import STAND_IN, RowLayout
 
 _MOST_LINES = 2000  # of one row
 _BREAKS = re.compile(f"[\n{STAND_IN}]")
@@ -42,6 +41,7 @@ class RowRepairer:
         self._shapes = [re.compile(f" *(?:{shape}) *").fullmatch for shape in shapes]
         self._anchor = next((at for at, name in enumerate(names[: self._free[0]]) if name in text.anchors), None)
         self._landmark, self._has_landmark = re.compile(text.landmark).fullmatch, re.compile(text.landmark).search
+        self._layout = RowLayout(delimiter, shapes, self._free, self._wanted, text.landmark)
         self._sound: list[str] = []  # recent lines that needed no mending
         self._seen: dict[int, set[str]] = {}
 
@@ -129,7 +129,13 @@ class RowRepairer:
 
     def _mend(self, first: int, lines: list[str], rows: list[tuple[int, int, int]]) -> str:
         """Mend the `rows`, each given as its first line and the earliest and the latest line that may follow it."""
+        alone = [begin for begin, _, most in rows if most == begin + 1]
+        alone = [begin for begin in alone if lines[begin].count(self._delimiter) > self._marks]
+        quick = dict(zip(alone, self._layout.mended([lines[begin] for begin in alone]), strict=True))
         for begin, least, most in rows:
+            if line := quick.get(begin):
+                lines[begin] = line
+                continue
             if self._anchor is not None:
                 most = next((at for at in range(least, most) if self._begins_row(lines[at], self._anchor + 1)), most)
             goes_on = any(map(_has_text, lines[least:most]))

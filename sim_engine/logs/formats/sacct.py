@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -85,7 +86,7 @@ _SHAPES = {
         "exitcode derivedexitcode": r"(\d+:\d+)?",
         "alloctres reqtres": r"((billing|cpu|energy|mem|node|\w+/[^=]+)=\S*)?",
         "user account partition qos cluster": r"[\w.@$,+\\-]*",
-        "submitline": r"(?s:|.*[\s/].*|sbatch|salloc|srun)",  # which no feature of a constraint is
+        "reason flags": r"(\D.*)?",
         "workdir": "(?s:/.*)?",
     }.items()
     for name in names.split()
@@ -125,14 +126,15 @@ def is_row(line: str) -> bool:
     return line.count("|") >= 2 and bool(_ROW_TRES.search(line) or (_ROW_STATE.search(line) and _ROW_TIME.search(line)))
 
 
-def free_text(names: list[str], delimiter: str) -> FreeText:
+def free_text(names: list[str], delimiter: str, mapping: Mapping[str, str]) -> FreeText:
     """Describe the columns that may hold the delimiter, since sacct escapes nothing."""
     risky = _FREE_TEXT.split() + (_LISTS.split() if delimiter == "," else [])
+    hints = set(_HINTS) - {plain(text.partition(":")[0]) for text in mapping.values()}
     return FreeText(
         [name for name in names if plain(name) in risky],
         {name: _SHAPES[plain(name)] for name in names if plain(name) in _SHAPES},
         anchors=[name for name in names if plain(name) in ("jobid", "jobidraw", "submit")],
-        guessed=[name for name in names if plain(name) in _HINTS],
+        guessed=[name for name in names if plain(name) in hints],
         landmark=r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d|[12]\d{9}",
     )
 
@@ -171,12 +173,22 @@ def read_sacct(sheet: Sheet, options: ReadOptions) -> Rows:
     if missing := _missing({*names, *known}):
         raise InputError(f"{sheet.path}: this sacct output cannot be replayed without {', '.join(missing)}. {REMEDY}")
     reader = _SacctReader(RowCollector(sheet.path), names, mapped, options.whole_queue)
+    pair = names.get("constraints", ""), names.get("submitline", "")
     for cells in sheet.batches({*names.values(), *(field.column for field in mapped.values())}):
-        reader.read(cells)
+        reader.read(_with_whole_constraints(cells, *pair) if all(pair) and pair in pairwise(sheet.names) else cells)
     reader.collector.warnings += sheet.warnings + reader.warnings()
     clock: dict[str, Any] = {"local_epoch": reader.offset, "utc_offset": reader.offset}
     rows = reader.collector.rows(named_users="user" in names, drop_duplicates=True, from_slurm=True, **clock)
     return with_whole_queue(rows) if options.whole_queue else rows
+
+
+def _with_whole_constraints(cells: Cells, constraints: str, line: str) -> Cells:
+    """Where SubmitLine follows `intel|amd` directly, only the name of its command shows where it begins."""
+    found = pc.extract_regex(cells.text(line), r"(?s)^(?P<rest>[^\s/]+)\|(?P<line>[^\s|]*s(?:batch|alloc|run)\b.*)")
+    whole = pc.binary_join_element_wise(cells.text(constraints), pc.struct_field(found, "rest"), "|")
+    mended = {constraints: whole, line: pc.struct_field(found, "line")}
+    columns = {name: pc.coalesce(column, cells.text(name)) for name, column in mended.items()}
+    return replace(cells, columns={**cells.columns, **columns})
 
 
 class _SacctReader:

@@ -4,7 +4,6 @@ Most users give their options in `#SBATCH` lines, which SubmitLine does not show
 therefore proves little.
 """
 
-import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
@@ -38,9 +37,10 @@ def with_requests(batch: dict[str, Any], text: _Text, lines: SubmitLines | None)
     nodes = np.fmax(found.get("nodes", np.ones(len(found["job_id"]))), 1)
     asked = _requested_tres(found, text, nodes)
     for name in [name for name in found if name.startswith(GRES)]:  # an exclusive job gets all that its nodes have
-        found[name] = np.where(asked["parsed"] > asked.get(name, 0) + asked.get(TYPED + name, 0), 0, found[name])
+        is_unasked = asked["parsed"] & (asked.get(name, 0) + asked.get(TYPED + name, 0) == 0)
+        found[name] = np.where(is_unasked, 0, found[name])
     if (tres := text("reqtres")) is not None and (typed := flags(pc.match_substring(tres, "gres/gpu:"))).any():
-        found["gpu_type"] = _each(pc.if_else(typed, tres, ""), _type_in_tres)[1]
+        found["gpu_type"] = _type_in_tres(pc.if_else(typed, tres, ""))
     for field in ("allocgres", "reqgres"):
         if (gres := text(field)) is not None:
             amounts, kind = _each(gres, gres_list)
@@ -77,29 +77,29 @@ def _add_text(found: dict[str, Any], name: str, texts: pa.Array) -> None:
     found[name] = pc.if_else(pc.equal(found[name], ""), texts, found[name]) if name in found else texts
 
 
-def _type_in_tres(tres: str) -> tuple[dict[str, float], str]:
-    kinds = set(re.findall(r"gres/gpu:([^=,]+)=", tres))
-    return {}, kinds.pop().lower() if len(kinds) == 1 else ""
+def _type_in_tres(tres: pa.Array) -> pa.Array:
+    kind = pc.struct_field(pc.extract_regex(tres, "gres/gpu:(?P<kind>[^=,]+)="), "kind")
+    return pc.if_else(pc.equal(pc.count_substring(tres, "gres/gpu:"), 1), pc.utf8_lower(kind).fill_null(""), "")
 
 
-def _tres_list(tres: str) -> tuple[dict[str, float], str]:
-    found = {"parsed": float(bool(tres))}
-    for item in tres.split(","):
-        with suppress(ValueError, OverflowError):
-            found |= tres_item(item)
-    return ({"parsed": 0} if "cut" in found else found), ""
+def _tres_or_nothing(item: str) -> tuple[dict[str, float], str]:
+    with suppress(ValueError, OverflowError):
+        return {"parsed": 1, **tres_item(item)}, ""
+    return {}, ""
 
 
-def _requested_tres(found: Mapping[str, Any], text: _Text, nodes: _Floats) -> _Amounts:
+def _requested_tres(found: Mapping[str, Any], text: _Text, nodes: _Floats) -> dict[str, Any]:
     """The amounts in ReqTRES, and whether a row is `parsed`. That is done only where they can add to the allocation."""
-    asked, given = text("reqtres"), text("alloctres")
-    if asked is not None:
-        rows = np.logical_or.reduce([nodes > 1, *(found[name] > 0 for name in found if name.startswith(GRES))])
-        if given is not None and rows.any():
-            rows &= flags(pc.not_equal(asked, given))
-        if rows.any():
-            return _each(pc.if_else(rows, asked, ""), _tres_list)[0]
-    return {"parsed": np.zeros(len(nodes))}
+    asked, given, sums = text("reqtres"), text("alloctres"), {"parsed": np.zeros(len(nodes))}
+    rows = np.logical_or.reduce([nodes > 1, *(found[name] > 0 for name in found if name.startswith(GRES))])
+    if asked is not None and given is not None:
+        rows &= flags(pc.not_equal(asked, given))
+    if asked is not None and rows.any():
+        coded = pc.if_else(rows, asked, "").dictionary_encode()
+        items = pc.split_pattern(coded.dictionary, ",")
+        for name, amounts in _each(items.flatten(), _tres_or_nothing)[0].items():
+            sums[name] = np.add.reduceat(amounts, items.offsets.to_numpy()[:-1])[coded.indices.to_numpy()]
+    return sums | {"parsed": (sums["parsed"] > 0) & (sums.get("cut", 0) == 0)}
 
 
 def _add_options(found: dict[str, Any], lines: SubmitLines, nodes: _Floats) -> None:
