@@ -19,6 +19,7 @@ MAX_BYTES = 16 << 20
 MAX_FILES = 200
 
 RECORDS = ("nodename", "partitionname", "nodeset", "downnodes", "frontendname")
+_NODE_SYNONYMS = {"feature": "features", "procs": "cpus"}
 _PAIR = re.compile(r'\s*([A-Za-z][\w.]*)\s*=\s?("[^"]*"|(?![A-Za-z]\w*\s*=)\S*|(?<==)\S*|)')
 _TIME = re.compile(r"(?:(\d{1,6})-)?(\d{1,9})(?::(\d{1,9}))?(?::(\d{1,9}))?")
 
@@ -131,6 +132,8 @@ def parse_conf(path: Path, also_in: Sequence[Path] = ()) -> SlurmConf:
         if doubled := values.get("schedulerparameters"):  # Slurm searches this text, so a second = does no harm
             values["schedulerparameters"] = doubled._replace(text=doubled.text.lstrip("="))
         kind = next(iter(values))
+        if kind == "nodename":  # so that a node's own value replaces a default under the other name
+            values = {_NODE_SYNONYMS.get(key, key): value for key, value in values.items()}
         if kind not in RECORDS:
             conf.settings |= values
         elif values[kind].text.upper() == "DEFAULT":

@@ -1,13 +1,13 @@
 """The limits in a row of associations or QOS, as keys of a machine file."""
 
 import math
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
 from policies.slurm.conf import KeyValues, Value
-from policies.slurm.notes import NOT_HELD, Notes, Scope, Subject, shown
+from policies.slurm.notes import NOT_HELD, Notes, Scope, Subject, shortened, shown
 from policies.slurm.tres import amount_of, resource_named
-from sim_engine.base.errors import InputError
-from sim_engine.machine.resources import MAX_AMOUNT, MAX_MACHINE_SIZE
+from sim_engine.machine.resources import GRES, MAX_AMOUNT, MAX_MACHINE_SIZE
 
 Keys = dict[str, Any]
 
@@ -34,7 +34,7 @@ def _on_jobs(prefix: str, first: str, *endings: str) -> dict[str, list[str]]:
 
 
 def _on_resources(prefix: str, first: str, *endings: str) -> dict[str, list[str]]:
-    stems = {"resources": f"{first}*", "run_minutes": f"{first}*runmins"}
+    stems = {"resources": f"{first}*", "run_minutes": f"{first}*runmins {first}*runmin"}  # cut to its column
     return {f"{prefix}max_{key}": _each(own, *endings) for key, own in stems.items()}
 
 
@@ -67,7 +67,7 @@ def _spelt(pattern: str) -> list[tuple[str, str]]:
 
 
 class LimitReader:
-    """Reads the rows of one kind. A site may have 100,000 rows, so each stated value is looked up once."""
+    """Reads the limits in rows of one kind, and notes those that are not modelled."""
 
     def __init__(self, headings: Headings, notes: Notes) -> None:
         self._notes = notes
@@ -86,14 +86,12 @@ class LimitReader:
         for heading, value in row.items():
             if value.text.lower() in _NO_LIMIT:
                 continue
-            try:
+            with self._unless_readable(value, subject, self._is_essential(heading)):
                 keys |= self._limit(heading, value, subject)
-            except InputError:
-                if self._is_essential(heading):
-                    raise
-                with self._notes.unless_readable(value, subject):
-                    raise
         return {key: limit for key, limit in keys.items() if limit}
+
+    def _unless_readable(self, value: Value, subject: Subject, is_essential: bool) -> AbstractContextManager[None]:
+        return nullcontext() if is_essential else self._notes.unless_readable(value, subject)
 
     def _is_essential(self, heading: str) -> bool:
         """Whether a replay without the limit would be too wrong to be of use."""
@@ -117,7 +115,7 @@ class LimitReader:
             return {"max_time": value.seconds()}
         if heading in self._per_job:
             measure, side, name = self._per_job[heading]
-            for resource, amount in self._amounts(value, name, None).items():
+            for resource, amount in self._amounts(value, name, subject).items():
                 least, most = (amount, math.inf) if side == "least" else (-math.inf, amount)
                 broken = Scope(measure=measure.format(resource), least=least, most=most, first_decides=True)
                 self._notes.add(value.key, subject.where(broken), NOT_HELD)
@@ -125,14 +123,19 @@ class LimitReader:
             self._notes.add(value.key, subject, _OTHERS[heading])
         return {}
 
-    def _amounts(self, listed: Value, only: str, subject: Subject | None) -> dict[str, int]:
-        """From a list such as `cpu=100,mem=1T`. With a subject, resources that the model lacks are noted."""
+    def _amounts(self, listed: Value, only: str, subject: Subject) -> dict[str, int]:
+        """From a list such as `cpu=100,mem=1T`, or from the amount of `only` that resource."""
         amounts = {}
         for value in [listed._replace(key=only)] if only else listed.options().values():
             if value.text.lower() in _NO_LIMIT and not value.key.endswith("+"):
                 continue
-            if resource := resource_named(value.key) if value.text else None:
-                amounts[resource] = min(amount_of(value, resource), int(MAX_AMOUNT))
-            elif subject:
-                self._notes.add(f"{listed.key} on {shown(value._replace(text=''))}", subject, "no job waits for it")
+            if not value.text:
+                self._notes.add(
+                    f"the end of {listed.key}, which is cut short", subject, "run the command again with -P"
+                )
+            elif resource := resource_named(value.key):
+                with self._unless_readable(listed, subject, not resource.startswith(("billing", "burst_buffer", GRES))):
+                    amounts[resource] = min(amount_of(value, resource), int(MAX_AMOUNT))
+            else:
+                self._notes.add(f"{listed.key} on {shortened(value.key)}", subject, "the model has no such resource")
         return amounts

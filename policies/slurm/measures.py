@@ -55,7 +55,7 @@ def measured(log: Workload, measure: str) -> Floats:
         case ["counted", "features"]:
             return where("constraint", re.compile(r"[*\[]").search)
         case ["heterogeneous"]:
-            return where("id", lambda text: "+" in text)
+            return where("job_id", lambda text: "+" in text)
         case ["held"]:
             return np.maximum(where("depends_on", bool), log.amounts("eligible") > log.logged_submit)
         case ["overrun"]:  # a job that is killed at its limit takes up to a minute more to end

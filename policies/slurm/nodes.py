@@ -99,22 +99,23 @@ def members(record: KeyValues, groups: dict[str, list[str]]) -> list[str]:
 
 
 def _node(record: KeyValues, counts_memory: bool, notes: Notes) -> Node:
-    def number(*keys: str, low: int = 1, default: int | None = None) -> int:
-        values = [value.whole(low) for key in keys if (value := record.take(key))]
-        return values[0] if values else low if default is None else default
+    def number(key: str, low: int = 1) -> int:
+        return value.whole(low) if (value := record.take(key)) else low
 
     boards, per_board, per_core = number("Boards"), number("SocketsPerBoard"), number("ThreadsPerCore")
     real_cores = max(number("Sockets"), boards * per_board) * number("CoresPerSocket")
-    cpus = number("CPUs", "Procs", low=0) or real_cores * per_core
+    cpus = number("CPUs", low=0) or real_cores * per_core
     memory = max(number("RealMemory") - number("MemSpecLimit", low=0), 1) * MEGABYTE
     gpus, others = _gres(record.take("Gres") or ABSENT, notes)
     typed = tuple(sorted((kind, count) for kind, count in gpus.items() if kind and count))
     coarse = Hardware(cpus, memory * counts_memory, gpus.total(), typed)
     usable = cpus - _specialised(record, 1 if cpus == real_cores else per_core, notes)
-    stated = [value for key in ("ActiveFeatures", "Features", "Feature") if (value := record.take(key))]
-    features = dict.fromkeys(name.strip() for name in (stated[0] if stated else ABSENT).text.split(","))
+    listed = record.take("ActiveFeatures") or record.take("Features") or ABSENT
+    features = dict.fromkeys(name.strip() for name in listed.text.split(","))
+    stated = record.take("Weight")
+    weight = 1 if not stated else 2**32 - 1 if stated.text.upper() in ("INFINITE", "UNLIMITED") else stated.whole()
     hardware = coarse._replace(cores=max(usable, 1), gres=tuple(sorted((+others).items())))
-    return Node(hardware, coarse, number("Weight", low=0, default=1), tuple(filter(None, features)))
+    return Node(hardware, coarse, weight, tuple(filter(None, features)))
 
 
 def _specialised(record: KeyValues, per_core: int, notes: Notes) -> int:
@@ -140,13 +141,15 @@ def _gres(gres: Value, notes: Notes) -> tuple[Counter[str], Counter[str]]:
             parts.pop()
         asking = jobs_with("gpus" if name == "gpu" else GRES + name)
         if "no_consume" in parts:
-            notes.add(f"Gres={name} with no_consume", asking, "jobs that ask for it may run on nodes that lack it")
+            notes.add(f"Gres={name} with no_consume", asking, "it does not restrict jobs to these nodes")
         elif name == "gpu" and count < 10**6 and len(parts) < 2:
             gpus["".join(parts)] += count
         elif name == "gpu" or not name or others[name] + count > MAX_AMOUNT:
             notes.add(f"Gres={shortened(item)}, which cannot be read", asking)
         else:
             others[name] += count
+            if parts:
+                notes.add(f"the types of Gres={name}", asking, "jobs get any of them")
             if name in _SHARING_GPUS:
                 notes.add(f"Gres={name}", asking, "in the replay, a GPU that jobs share stays free for others")
     return gpus, others

@@ -12,6 +12,7 @@ from policies.slurm.notes import Note, Notes, Scope, by_text, jobs_with, shorten
 from sim_engine.machine.limits import ROOT
 from sim_engine.machine.machine import Machine
 from sim_engine.machine.node_types import host_numbers
+from sim_engine.machine.resources import GRES, LICENSE
 from sim_engine.native import Ints
 from sim_engine.workloads.workload import Workload
 
@@ -38,7 +39,7 @@ class _Group(NamedTuple):
 
 def ranked_omissions(notes: Iterable[Note], log: Workload, machine: Machine) -> list[Omission]:
     """The cost grows with the jobs times the texts, however many accounts and users a text stands for."""
-    texts = by_text([*notes, *_notes_of(log)])
+    texts = by_text([*notes, *_notes_of(log, machine)])
     scopes: dict[_Level, list[tuple[str, Scope]]] = {}
     for text, own in texts.items():
         for scope in dict.fromkeys(note.subject.scope for note in own):
@@ -57,12 +58,18 @@ def ranked_omissions(notes: Iterable[Note], log: Workload, machine: Machine) -> 
     return sorted((item for item in found if item.jobs), key=lambda item: (-item.jobs, item.text))
 
 
-def _notes_of(log: Workload) -> Notes:
+def _notes_of(log: Workload, machine: Machine) -> Notes:
     """What jobs asked for and the model does not give them."""
     notes = Notes()
     names = dict.fromkeys(name for text in log.texts("other_options")[0] for name in sorted(options_in(text)))
     for name in list(names)[:_MOST_OPTIONS]:
         notes.add(f"the option --{shortened(name)} of jobs", jobs_with(f"option {name}"))
+    known = {*machine.pools, *(GRES + name.lower() for kind in machine.nodes.values() for name in kind.gres)}
+    for column in sorted(log.column_names - known) if machine.nodes else ():
+        for prefix, noun in ((LICENSE, "licence"), (GRES, "generic resource")):
+            if column.startswith(prefix):
+                item = f"the {noun} {shortened(column.removeprefix(prefix))}, of which slurm.conf gives no amount"
+                notes.add(item, jobs_with(column), "no job waits for it")
     effect = "the replay only approximates which nodes they allow"
     notes.add("constraints with counts or brackets", jobs_with("counted features"), effect)
     return notes

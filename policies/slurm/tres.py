@@ -40,7 +40,9 @@ def weights_in(listed: Value, notes: Notes, subject: Subject = SITE) -> dict[str
     for key, _, text in (item.strip().partition("=") for item in listed.text.split(",") if item.strip()):
         whole = listed._replace(text=f"{key}={text}")
         with notes.unless_readable(whole, subject):
-            if not (match := re.fullmatch(r"((?:\d{1,12}\.?\d*|\.\d+)(?:E[-+]?\d)?)(?:([KMGTP])\w*)?", text.upper())):
+            if not (
+                match := re.fullmatch(r"((?:\d{1,12}(?:\.\d*)?|\.\d+)(?:E[-+]?\d)?)(?:([KMGTP])\w*)?", text.upper())
+            ):
                 whole.refuse("a weight")
             resource = resource_named(key)
             if resource and resource != "billing":
