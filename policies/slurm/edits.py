@@ -153,7 +153,7 @@ def conf_lines(edits: Iterable[Edit], written: Mapping[str, str] | None) -> list
     for key, own in by_key(edits).items():
         old = (written or {}).get(key.lower(), "")
         new = edited_value(old, own)
-        if (written is None and own[0].item) or not (new or own[0].item):
+        if (written is None and key.lower() in LISTS) or not (new or key.lower() in LISTS):
             lines += [f"# {edit.instruction}" for edit in own]
         elif new != old:
             lines.append(f'{key}="{new}"' if " " in new else f"{key}={new or stand_in(key)}")

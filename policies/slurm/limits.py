@@ -57,6 +57,7 @@ _OTHERS = {
     **dict.fromkeys(("grptresmins", "grpcpumins", "grpwall"), _BUDGET),
     **dict.fromkeys(_each("minpriothres", "", "h", "hold"), "jobs of a lower priority get no reservation"),
     **dict.fromkeys(_each("usagethres", "", "hold"), "jobs wait while their account's usage is too high"),
+    "maxtresrunminsp": "the heading is cut short; run the command again with -P",
     "limitfactor": "it scales the limits of associations",
 }
 
@@ -87,7 +88,8 @@ class LimitReader:
             if value.text.lower() in _NO_LIMIT:
                 continue
             with self._unless_readable(value, subject, self._is_essential(heading)):
-                keys |= self._limit(heading, value, subject)
+                for key, limit in self._limit(heading, value, subject).items():
+                    keys[key] = keys.get(key, {}) | limit if isinstance(limit, dict) else limit
         return {key: limit for key, limit in keys.items() if limit}
 
     def _unless_readable(self, value: Value, subject: Subject, is_essential: bool) -> AbstractContextManager[None]:

@@ -67,7 +67,7 @@ def _flat_file(path: Path, lines: list[tuple[int, str]]) -> Iterator[KeyValues]:
         if not (match := re.fullmatch(r"(Cluster|Parent|Account|User|QOS) - ('[^']*'|[^:]*)(.*)", line.strip())):
             raise InputError(f"{where}: a line of 'sacctmgr dump' starts with Cluster, Parent, Account, User or QOS.")
         kind, name = match[1], Value(match[1], match[2].strip("'"), where)
-        pairs = re.findall(r":(\w+)=('[^']*'|[^:]*(?::(?!\w+=)[^:]*)*)", match[3])
+        pairs = re.findall(r":(\w+)=('[^']*'|(?:gres/[\w-]{1,64}:|[^:]|:(?!\w+=))*+)", match[3])
         row = {key.lower(): Value(key, text.strip("'"), where) for key, text in pairs}
         if kind == "Cluster":
             parent, cluster = ROOT, {"cluster": name}

@@ -12,7 +12,7 @@ SHOWN = re.compile(
 _SETTING = re.compile(
     r"\s*((?:Priority|FairShare|SelectType|Preempt|(?:Def|Max)MemPer|AccountingStorage(?:Enforce|TRES))\w*|"
     r"Scheduler(?:Type|Parameters)|ClusterName|Licenses|PrivateData|JobRequeue|JobSubmitPlugins|TopologyPlugin|"
-    r"Suspend(?:Time|Program|Exc\w+)|CompleteWait|OverTimeLimit|ResvOverRun|MCSPlugin|JobDefaults)"
+    r"Suspend(?:Time|Program|Exc\w+)|CompleteWait|OverTimeLimit|ResvOverRun|MCSPlugin|JobDefaults|SLURM_VERSION)"
     r"\s*=\s*(?!\(null\)|NONE\s*$)([^\s\"#\\]+)(?: sec| min)?\s*"
 )
 _OF_NODES = re.compile(

@@ -92,6 +92,9 @@ def take_settings(conf: KeyValues, notes: Notes) -> tuple[dict[str, Any], dict[s
         settings["order.fair_tree"] = False
     if "no_normal_all" in flags:
         settings |= dict.fromkeys(RAW, True)
+        if "" < conf.get("slurm_version", ABSENT).text < "25.11":
+            effect = "scontrol may show it for any one of the NO_NORMAL flags; give slurm.conf itself"
+            notes.add("which factors PriorityFlags=NO_NORMAL_ALL stands for", effect=effect)
     settings |= {key: meaning for key, (name, meaning) in FLAGS.items() if name.lower() in flags}
     keys: dict[str, Any] = {"billing_rule": "max" if flags.keys() & {"max_tres", "max_tres_gres"} else "sum"}
     listed = conf.take("PriorityWeightTRES") or ABSENT

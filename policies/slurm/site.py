@@ -20,10 +20,12 @@ from policies.slurm.omissions import Omission, ranked_omissions
 from policies.slurm.preemption import cancel_instead_of_requeue, take_preemption
 from policies.slurm.qos import merged_qos
 from policies.slurm.settings import take_settings
+from policies.slurm.tres import respelt
 from policies.slurm.unread import note_unread
 from sim_engine.base.errors import InputError
 from sim_engine.machine.limits import ROOT
 from sim_engine.machine.machine import Machine, read_machine
+from sim_engine.machine.resources import LICENSE
 from sim_engine.workloads.set_aside import without
 from sim_engine.workloads.workload import Workload
 
@@ -69,9 +71,8 @@ class SlurmSite:
             >>> schedlab.read_slurm("slurm.conf").omissions(log)
             [Omission(text='CompleteWait=30 (no job starts while another is completing)', jobs=1)]
         """
-        trees, features = [own.for_log(workload) for own in self.candidates], wanted_features(workload)
-        machine = self._with(trees, workload.texts("account")[0], features)
-        return ranked_omissions(self._notes(trees, features), workload, machine)
+        trees = [own.for_log(workload) for own in self.candidates]
+        return ranked_omissions(self._notes(trees, wanted_features(workload)), workload, self._with(trees, workload))
 
     def machine_for(self, workload: Workload | None) -> Machine:
         """Return the machine with the accounts of a log's cluster, and only the licences that the log mentions.
@@ -88,8 +89,7 @@ class SlurmSite:
         """
         if workload is None:
             return self.machine if all(len(own.trees) == 1 for own in self.candidates) else self._with([])
-        trees = [own.for_log(workload) for own in self.candidates]
-        machine = self._with(trees, workload.texts("account")[0], wanted_features(workload))
+        machine = self._with([own.for_log(workload) for own in self.candidates], workload)
         pools = {name: count for name, count in machine.pools.items() if name in workload.jobs.column_names}
         only_listed = machine.only_listed_users and "user_name" in workload.jobs.column_names
         return machine.model_copy(update={"pools": pools, "only_listed_users": only_listed})
@@ -110,8 +110,12 @@ class SlurmSite:
             log = replace(log, warnings=tuple(item for item in log.warnings if not item.startswith("the log mixes")))
         return replace(log, warnings=tuple(dict.fromkeys((*log.warnings, *self.doubts(log)))))
 
-    def _with(self, trees: list[AssociationTree], logged: Iterable[str] = (), features: Sequence[str] = ()) -> Machine:
-        return read_machine({**self.keys, **self.cluster.keys(features)[0], "accounts": merged(trees, logged)})
+    def _with(self, trees: list[AssociationTree], log: Workload | None = None) -> Machine:
+        """Accounts and licences take the letter case that they have in the log."""
+        features, logged = ((), ()) if log is None else (wanted_features(log), log.texts("account")[0])
+        keys = {**self.keys, **self.cluster.keys(features)[0], "accounts": merged(trees, logged)}
+        names = (*self.cluster.pools, *(() if log is None else sorted(log.column_names)))
+        return read_machine(respelt(keys, {name.lower(): name for name in names if name.startswith(LICENSE)}))
 
     def _notes(self, trees: list[AssociationTree], features: Sequence[str] = ()) -> Notes:
         notes = Notes([*self.notes, *self.cluster.keys(features)[1], *(note for tree in trees for note in tree.notes)])

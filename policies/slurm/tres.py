@@ -1,6 +1,8 @@
 """Slurm's trackable resources (TRES), by the names that a machine file gives them."""
 
 import re
+from collections.abc import Mapping
+from typing import Any
 
 from policies.slurm.conf import Value
 from policies.slurm.notes import SITE, Notes, Subject, shown
@@ -10,6 +12,7 @@ from sim_engine.machine.resources import GRES, LICENSE, TYPED_GPUS
 MEGABYTE = 1 << 20
 IN_MEGABYTES = ("memory", "burst_buffer")
 
+_BY_RESOURCE = ("pools", "billing", "resource_priority", "max_resources", "max_run_minutes")
 _FIXED = {"cpu": "cores", "mem": "memory", "node": "nodes", "gres/gpu": "gpus", "billing": "billing"}
 
 
@@ -51,3 +54,13 @@ def weights_in(listed: Value, notes: Notes, subject: Subject = SITE) -> dict[str
             elif float(match[1]):
                 notes.add(shown(whole), subject, "the model has no such resource")
     return weights
+
+
+def respelt(keys: Mapping[str, Any], licences: Mapping[str, str], of_resources: bool = False) -> dict[str, Any]:
+    """A machine's keys with each licence as `licences` spells its name in lower case, in which Slurm's TRES have it."""
+    return {
+        licences.get(key.lower(), key) if of_resources else key: (
+            respelt(value, licences, key.endswith(_BY_RESOURCE)) if isinstance(value, dict) else value
+        )
+        for key, value in keys.items()
+    }

@@ -124,7 +124,7 @@ class Machine(RunningLimits):
     def limited_resources(self) -> list[str]:
         """The resources that some limit counts, besides jobs and processors."""
         counted = {name for _, section in self._sections_with_limits() for _, name in section.limits()}
-        return sorted(counted - {"jobs", "size"})
+        return sorted({name.removeprefix("minutes:") for name in counted} - {"jobs", "size", "submitted", "accruing"})
 
     def _sections_with_limits(self) -> Iterator[tuple[tuple[str, ...], RunningLimits]]:
         yield (), self

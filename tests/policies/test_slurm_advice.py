@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 import policies
 from policies.slurm.edits import conf_lines, edits_between
 from policies.slurm.patching import NoDiffError, SiteFiles
+from policies.slurm.settings import RAW, SCHEDULER, SWITCHES
 from sim_engine import InputError
 from tests.support.controller import controller
 from tests.support.system import need
@@ -41,6 +42,10 @@ FILES = {
         "SchedulerType=sched/builtin\nPriorityFlags=DEPTH_OBLIVIOUS,MAX_TRES,\\\nNO_FAIR_TREE\n"
     },
     "crowded": {"slurm.conf": "PriorityFlags=NO_FAIR_TREE PriorityWeightAge=7 \\\nSchedulerParameters=defer\n"},
+    "weighted": {
+        "slurm.conf": "AccountingStorageTRES=gres/gpu,gres/gpu:a100\nPriorityFlags=NO_NORMAL_ALL\n"
+        "PriorityWeightTRES=GRES/gpu:a100=7,gres/gpu=5,Mem=1G\nSchedulerParameters=bf_max_time=9,bf_max_job_user_part=2\n"
+    },
     "bare": {"slurm.conf": ""},
 }
 CHANGES = st.fixed_dictionaries(
@@ -53,6 +58,16 @@ CHANGES = st.fixed_dictionaries(
         ),
         "backfill.bf_max_job_test": st.integers(0, 1000),
         "backfill.bf_interval": st.integers(1, 1000),
+        **dict.fromkeys([*RAW, *SWITCHES], st.booleans()),
+        **dict.fromkeys(("order.cpus", "order.memory", "order.nodes"), st.integers(0, 10**6).map(lambda n: n / 100)),
+        **dict.fromkeys(
+            ("backfill.bf_yield_interval", "backfill.bf_yield_sleep"), st.integers(1, 10**7).map(lambda n: n / 10**6)
+        ),
+        **{
+            key: st.sampled_from([0, 2, 1000])
+            for key, parameter in SCHEDULER.items()
+            if parameter.zero_is_absent or not parameter.least
+        },
     },
 )
 
@@ -156,6 +171,12 @@ def test_there_is_no_diff_of_what_is_not_the_whole_file(tmp_path, content, reaso
         SiteFiles(tmp_path / "slurm.conf", {"priorityweightage": "1"})
 
 
+def test_the_weight_of_gpus_leaves_that_of_one_type(tmp_path):
+    conf = write(tmp_path, FILES["weighted"])
+    patched(conf, {"order.gpus": 0.5})
+    assert "PriorityWeightTRES=GRES/gpu:a100=7,GRES/gpu=0.5,Mem=1G\n" in conf.read_text()
+
+
 def test_without_the_file_no_line_replaces_a_list():
     new = {"order.age": 5, "order.small_relative_to_time": False, "backfill.bf_window": DAY}
     assert conf_lines(edits_between({}, new, {}).edits, None) == [
@@ -177,6 +198,12 @@ def test_without_the_file_no_line_replaces_a_list():
         ("order.calc_period", 0),
         ("order.age", 2**32),
         ("order.dampening", 2**16),
+        ("order.gpus", 5),  # unless GPUs are tracked
+        ("order.cpus", 2.0**32),
+        ("backfill.bf_max_job_start", 10_001),
+        ("backfill.bf_max_time", 0.5),
+        ("backfill.bf_yield_sleep", 0),
+        ("backfill.test_time", 1),
         ("place", "best-fit"),
     ],
 )
@@ -238,6 +265,23 @@ def test_slurmctld_loads_the_patched_files_and_shows_the_advised_values(slurmctl
     }
     assert {key: shown[key] for key in wanted} == wanted
     assert set(shown["SchedulerParameters"].split(",")) == {*kept.split(","), "bf_window=43200", "bf_max_job_test=100"}
+
+
+def test_slurmctld_takes_every_parameter_at_its_highest_value(slurmctld, tmp_path):
+    conf = write(tmp_path, FILES["bare"], slurmctld.plumbing + NODES)
+    highest = {key: own.most * own.unit for key, own in SCHEDULER.items() if own.name != "bf_max_job_user"}
+    changes = {key: float(value) if "yield" in key else value for key, value in highest.items()}
+    changes |= dict.fromkeys([*RAW, *SWITCHES], True) | {"order.cpus": 3, "order.memory": 0.03}
+    changes["backfill.bf_max_job_part"] -= 1  # Slurm complains unless it is below bf_max_job_test
+    patched(conf, changes)
+    shown = shown_by(slurmctld, conf)
+    assert shown["PriorityWeightTRES"] == "CPU=3,Mem=0.03"
+    (tmp_path / "shown").write_text(slurmctld.load(conf)[0])
+    site = policies.read_slurm(tmp_path / "shown")
+    assert site.settings.items() >= changes.items()
+    assert any("NO_NORMAL_ALL" in text for text in site.not_modelled) == ("NO_NORMAL_ALL" in shown["PriorityFlags"])
+    conf.write_text(conf.read_text().replace("bf_max_job_start=10000", "bf_max_job_start=10001"))
+    assert "Invalid SchedulerParameters bf_max_job_start" in slurmctld.load(conf)[1]
 
 
 def test_slurmctld_loads_the_whole_lines_where_an_empty_one_would_stop_it(slurmctld, tmp_path):
