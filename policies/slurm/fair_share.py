@@ -25,6 +25,7 @@ class Associations(NamedTuple):
     parent: Ints
     shares: Floats
     payer: Ints  # per job: its user's node, or the root if it has no association
+    earlier_usage: Floats  # per node: what it had used before the log
 
 
 def _is_closed(machine: Machine, account: str) -> bool:
@@ -67,6 +68,7 @@ def associations_of(workload: Workload) -> Associations:
         np.array(parent),
         np.array([AS_PARENT if amount == "parent" else amount for amount in amounts], np.float64),
         np.array([node.get(pair, 0) for pair in logged])[job_pairs],
+        np.array([0 if user is None else accounts[name].usage.get(user, 0) for name, user in names], np.float64),
     )
 
 

@@ -3,9 +3,11 @@
 import math
 
 from sim_engine.core.effects import requeue
-from sim_engine.core.jobs import fits, work_left, work_undone
-from sim_engine.core.ledger import RELEASE, RESTORE, record
-from sim_engine.core.state import RUNNING, Batch, State, View
+from sim_engine.core.events import ELIGIBLE, push
+from sim_engine.core.jobs import finish, fits, work_left, work_undone
+from sim_engine.core.ledger import RELEASE, RESTORE, record, tell
+from sim_engine.core.queue import dequeue
+from sim_engine.core.state import HELD, RUNNING, Batch, State, View
 from sim_engine.native import cast, compiled, inlined, shared
 
 LEAST_ESTIMATE = 1.0  # seconds
@@ -28,14 +30,26 @@ def _count_as_held(view: View, job: int) -> None:
 
 
 @compiled
+def count_as_free(jobs: Batch, view: View, sign: int) -> None:
+    """Treat the nodes and pools of running jobs as free, or undo that if the sign is -1. Limits stay."""
+    for at in range(jobs.stop):
+        view.free += sign * view.size[jobs.job[at]]
+        tell(view, RELEASE if sign > 0 else RESTORE, jobs.job[at])
+
+
+@compiled
+def _work_done(state: State, job: int) -> float:
+    """Seconds at full speed that a running job has done in this attempt."""
+    if state.has_effects:  # the rate may have changed on the way
+        return state.work[job] - work_left(state, job) - work_undone(state, job)
+    return (state.now - state.start[job]) * (state.rate[job] if state.has_ledger else 1.0)
+
+
+@compiled
 def _progress_kept(state: State, job: int) -> float:
     """By how much a running job's work would shrink if it were preempted now. Restarting can make that negative."""
-    rate = state.rate[job] if state.has_effects or state.has_ledger else 1.0
     restarting = state.restart_cost if state.ran_before[job] > 0 else 0.0
-    done = (state.now - state.start[job]) * rate
-    if state.has_effects:  # the rate may have changed on the way
-        done = state.work[job] - work_left(state, job) - work_undone(state, job)
-    saved = max(done - restarting, 0.0)
+    saved = max(_work_done(state, job) - restarting, 0.0)
     if state.saves_every > 0:
         saves = math.floor((saved + _JUST_DUE) / state.saves_every)
         saved = min(saved, saves * state.saves_every) if saves else 0.0
@@ -56,22 +70,52 @@ def is_late_to_save(view: View, job: int) -> bool:
 
 
 @compiled
-def preempt(view: View, job: int) -> None:
-    """Queue a running job again, with its priority and the work that it has saved. Other jobs may change slots."""
-    state = cast(view, State)
-    if not (0 <= job < state.arrived and state.status[job] == RUNNING):
-        raise ValueError("preempt needs a running job")
-    progress = _progress_kept(state, job)
+def _queue_again(state: State, job: int, progress: float) -> None:
     if state.has_effects:  # so that they see how far it got
         state.end[job] += work_undone(state, job) / state.rate[job]
     requeue(state, job, progress, max(state.estimate[job] - progress, LEAST_ESTIMATE))
 
 
-@shared
-def make_room(victims: Batch, view: View, job: int) -> int:
-    """Preempt just enough running jobs for this one to fit, or none. The last of `victims` go first.
+@compiled
+def preempt(view: View, job: int) -> None:
+    """Queue a running job again, with its priority and the work that it has saved. Other jobs may change slots."""
+    state = cast(view, State)
+    if not (0 <= job < state.arrived and state.status[job] == RUNNING):
+        raise ValueError("preempt needs a running job")
+    _queue_again(state, job, _progress_kept(state, job))
 
-    Return how many were preempted. They are then the first of `victims`, whose other entries are void.
+
+@compiled
+def preempt_and_hold(view: View, job: int, delay: float) -> None:
+    """As `preempt`, but the job joins the queue only after a delay, and ages afresh. It needs `has_dependencies`."""
+    state = cast(view, State)
+    preempt(state, job)
+    dequeue(state, job)
+    state.status[job] = HELD
+    push(state.events, state.now + delay, ELIGIBLE, job)
+
+
+@compiled
+def suspend(view: View, job: int) -> None:
+    """As `preempt`, but the job keeps all the work that it has done."""
+    state = cast(view, State)
+    _queue_again(state, job, _work_done(state, job))
+
+
+@compiled
+def cancel(view: View, job: int) -> None:
+    """End a running job now. The rest of its work counts as unfinished."""
+    state = cast(view, State)
+    state.progress.unfinished[job], state.end[job] = state.work[job] - _work_done(state, job), state.now
+    state.disruptions += 1
+    finish(state, job)
+
+
+@shared
+def choose_victims(victims: Batch, view: View, job: int) -> int:
+    """Choose just enough running jobs for this one to fit without them, or none. The last of `victims` go first.
+
+    Return how many were chosen. They are then the first of `victims`, whose other entries are void.
     """
     first = victims.stop
     while first > 0 and not fits(view, job):
@@ -88,6 +132,13 @@ def make_room(victims: Batch, view: View, job: int) -> int:
             chosen += 1
     for at in range(chosen):
         _count_as_held(view, victims.job[at])
+    return chosen
+
+
+@compiled
+def make_room(victims: Batch, view: View, job: int) -> int:
+    """Preempt the jobs that `choose_victims` chooses, and return their number."""
+    chosen = choose_victims(victims, view, job)
     for at in range(chosen):  # only now, since an effect may answer one preemption by moving another victim's end
         preempt(view, victims.job[at])
     return chosen

@@ -10,6 +10,7 @@ class Usage(Block):
     """Processor-seconds per payer up to the time `until`, halved every `half_life`."""
 
     payer: Ints  # per job
+    charge: Floats  # per job: what each of its processor-seconds counts for; empty if that is 1 for all
     amount: Floats  # per payer
     half_life: float  # infinite: nothing is forgotten
     until: float
@@ -19,13 +20,22 @@ class Usage(Block):
 
 
 @inlined
+def _add(usage: Usage, job: int, seconds: float) -> None:
+    usage.amount[usage.payer[job]] += seconds * usage.charge[job] if len(usage.charge) else seconds
+
+
+@inlined
+def _seconds(usage: Usage, start: float, end: float, until: float) -> float:
+    """What is left at the time `until` of the seconds from `start` to `end`."""
+    seconds, decay = end - start, math.log(2.0) / usage.half_life
+    return -math.expm1(-decay * seconds) / decay * math.exp(decay * (end - until)) if decay > 0 else seconds
+
+
+@inlined
 def _charge(usage: Usage, job: int, size: int, start: float, end: float, until: float) -> None:
     start, end = max(start, usage.until), min(end, until)
     if start < end:
-        seconds, decay = end - start, math.log(2.0) / usage.half_life
-        if decay > 0:
-            seconds = -math.expm1(-decay * seconds) / decay * math.exp(decay * (end - until))
-        usage.amount[usage.payer[job]] += size * seconds
+        _add(usage, job, size * _seconds(usage, start, end, until))
 
 
 @compiled
@@ -37,9 +47,13 @@ def update_usage(usage: Usage, view: View, until: float) -> None:
     kept = 0.5 ** ((until - usage.until) / usage.half_life)
     for payer in range(len(usage.amount)):
         usage.amount[payer] *= kept
+    throughout = _seconds(usage, usage.until, until, until)
     for at in range(view.running_count):
         job = view.running[at]
-        _charge(usage, job, view.size[job], view.start[job], until, until)
+        if view.start[job] <= usage.until:
+            _add(usage, job, view.size[job] * throughout)
+        else:
+            _charge(usage, job, view.size[job], view.start[job], until, until)
     for at in range(usage.finished, view.finished_count):
         job = view.finished[at]
         _charge(usage, job, view.size[job], view.start[job], state.end[job], until)

@@ -129,6 +129,7 @@ class Planner(Ledger):
     ranked: Floats  # scratch for selecting among those
     fitted: int  # the job whose claims FITS has just written, or -1
     hidden_at: int  # `view.disruptions` at the last HIDE
+    has_lost_capacity: bool  # an effect has changed a counter, and a `NodeMap` has not yet looked at it
 
     def shortage(self, state: State, job: int) -> str:
         now, end = state.now, state.now + state.estimate[job]

@@ -1,9 +1,10 @@
 """Maintenance periods and advance reservations, as changes to the planner's counters. Both are periods here."""
 
+import functools
 import itertools
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,27 +26,38 @@ class DowntimeShare(NamedTuple):
     nodes: int
 
 
-def shares_of(requests: ResourceRequests) -> list[DowntimeShare]:
-    """What each period takes.
+def shares_of(requests: ResourceRequests[Any], by_name: bool = False) -> list[DowntimeShare]:
+    """What each period takes. With `by_name`, whole nodes are listed one by one, as shared nodes always are.
 
-    Where periods give only a number of shared nodes, they take them in turn from the last node down. Nodes that some
+    Where periods give only a number of such nodes, they take them in turn from the last node down. Nodes that some
     period names are taken last.
     """
     machine, shares = requests.machine, []
     named = [machine.named_by(period) for period in machine.periods]
-    for kind, (name, own) in enumerate(requests.types.items()):
+    places = {name: kind for kind, name in enumerate(requests.types)}
+
+    @functools.cache
+    def turns(name: str) -> Iterator[int]:
         named_nodes = {node for nodes in named for node in nodes.get(name, ())}
-        downwards = range(own.count - 1, -1, -1) if own.shared and named else ()
-        turns = itertools.cycle(sorted(downwards, key=named_nodes.__contains__))
-        for number, period in enumerate(machine.periods):
-            count, nodes = machine.taken_by(period).get(name, 0), set(named[number].get(name, ()))
-            while own.shared and len(nodes) < count:
-                nodes.add(next(turns))
-            if own.shared:
-                shares += [DowntimeShare(number, kind, node, 1) for node in sorted(nodes)]
-            elif count:
-                shares.append(DowntimeShare(number, kind, -1, count))
+        return itertools.cycle(sorted(range(requests.types[name].count - 1, -1, -1), key=named_nodes.__contains__))
+
+    for number, period in enumerate(machine.periods):
+        for name, count in machine.taken_by(period).items():
+            if by_name or requests.types[name].shared:
+                nodes = set(named[number].get(name, ()))
+                while len(nodes) < count:
+                    nodes.add(next(turns(name)))
+                shares += [DowntimeShare(number, places[name], node, 1) for node in nodes]
+            else:
+                shares.append(DowntimeShare(number, places[name], -1, count))
     return sorted(shares)
+
+
+def period_edges(workload: Workload, times: Floats) -> tuple[Floats, float]:
+    """The times at which a ledger must act, and the last for which repeating periods are laid out, or infinity."""
+    repeats = any(period.every for period in workload.requests.machine.periods)
+    horizon = horizon_of(workload) if repeats else math.inf
+    return np.unique(np.append(times, [horizon] if repeats else [])), horizon
 
 
 def slots_of(shares: list[DowntimeShare], machine: Machine, counters: list[int], backing: list[int]) -> ReservedSlots:
@@ -85,9 +97,7 @@ def downtime_changes(
     steps = np.concatenate([np.empty((0, 2), np.int64), *(np.tile(change, (len(own), 1)) for own, change in pieces)])
     order = np.lexsort((times[:, 1], times[:, 0]))
     (known_at, begin, end), (counter, amount) = times[order].T, steps[order].T
-    repeats = any(period.every for period in machine.periods)
-    horizon = horizon_of(workload) if repeats else math.inf
-    edges = np.unique(np.concatenate([begin, end, [horizon] if repeats else []]))
+    edges, horizon = period_edges(workload, np.concatenate([begin, end]))
     return DowntimeChanges(
         known_at=known_at, begin=begin, end=end, counter=counter, amount=amount, edges=edges, horizon=horizon
     )

@@ -141,7 +141,7 @@ def _apply(planner: Planner, job: int, now: float, sign: int) -> None:
 def change_capacity(planner: Planner, counter: int, now: float, until: float, amount: int) -> None:
     """Add to a counter from now until a later time, or take from it, as when a node fails."""
     add(planner.lines, counter, now, now, until, amount)
-    planner.fitted = -1
+    planner.fitted, planner.has_lost_capacity = -1, True
     planner.memo.version += 1
 
 
@@ -199,7 +199,7 @@ def _replan(planner: Planner, view: View, job: int) -> None:
 
 
 @compiled
-def _apply_downtime(planner: Planner, view: View) -> None:
+def apply_downtime(planner: Planner, view: View) -> None:
     downtime = planner.downtime
     if view.now >= downtime.horizon and view.queue.count:
         call_python(planner, "refuse_horizon", view, view.queue.job[view.queue.first])
@@ -261,5 +261,5 @@ def serve_plan(planner: Planner, view: View, request: int, job: int) -> int:
     elif request == ledger.ROUTE_OF:
         return planner.routes.in_row[job]
     elif request == ledger.TICK:
-        _apply_downtime(planner, view)
+        apply_downtime(planner, view)
     return 0

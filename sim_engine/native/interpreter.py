@@ -110,6 +110,14 @@ def record(column: Ints, index: int, kind: Any) -> Any:
     return _structure(kind).from_buffer(column, index * ctypes.sizeof(_structure(kind)))
 
 
+def count_bits(word: int) -> int:
+    return int(word).bit_count()
+
+
+def lowest_bit(word: int) -> int:
+    return int(word & -word).bit_length() - 1
+
+
 def prefetch(column: Ints, index: int) -> None:
     """It is only a hint to the processor."""
 

@@ -116,7 +116,7 @@ def test_random_scripts_keep_the_books(policy):
     actions = random.choice([PACE, PAUSE, RESIZE_IF_FREE, INTERRUPT], count, p=[0.3, 0.2, 0.45, 0.05])
     steps = np.column_stack([random.integers(1001, 2500, count), random.integers(0, 50, count), actions])
     run = simulation(workload, np.column_stack([steps, random.integers(1, 5, count)]), policy=policy)
-    usage = Usage(payer=np.arange(50), amount=np.zeros(50), half_life=np.inf)
+    usage = Usage.zeros(0, payer=np.arange(50), amount=np.zeros(50), half_life=np.inf)
     for time in (1100, 1333, 1800, np.inf):
         update_usage(usage, run.run(until=time).state, run.now)
     result = run.result()

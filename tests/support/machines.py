@@ -181,6 +181,6 @@ def factors_of(accounts, usage, fair_tree=True):
     workload = with_columns(jobs(1, (0, 1, 1)), user_name=[first]).on(read_machine({"accounts": accounts}))
     associations = fair_share.associations_of(workload)
     tree = fair_share.new_share_tree(associations)
-    used = Usage(payer=[], amount=[usage.get(user, 0) for _, user in associations.names])
+    used = Usage.zeros(0, amount=[usage.get(user, 0) for _, user in associations.names])
     fair_share.fair_tree(tree, used) if fair_tree else fair_share.classic(tree, used, 1.0)
     return {user: factor for (_, user), factor in zip(associations.names, tree.factor.tolist(), strict=True) if user}

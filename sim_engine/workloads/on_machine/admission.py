@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sim_engine.base.errors import InputError
+from sim_engine.base.errors import InputError, excerpt
 from sim_engine.machine.limits import ROOT
 from sim_engine.machine.machine import Machine
 from sim_engine.machine.periods import ReservedPeriod
-from sim_engine.machine.resources import BESIDE_CORES
+from sim_engine.machine.resources import BESIDE_CORES, GRES
 from sim_engine.workloads.arrays import with_column
 from sim_engine.workloads.job_table import AnyJobs, JobTable
 from sim_engine.workloads.on_machine.calendar import on_the_logs_clock, starts_of
+from sim_engine.workloads.on_machine.constraints import masks_by_feature, needs_unknown_feature
 from sim_engine.workloads.on_machine.limits import check_users_are_known
 from sim_engine.workloads.on_machine.requests import ResourceRequests
 from sim_engine.workloads.set_aside import without
@@ -47,7 +48,7 @@ def admit_to(machine: Machine, workload: AnyJobs) -> AnyJobs:
             )
     requests = ResourceRequests(workload)
     check_users_are_known(workload, requests.named_partition)
-    requests = _requests_of(with_machine_limits(workload, machine), requests)
+    requests = _requests_of(with_machine_limits(_with_default_memory(requests), machine), requests)
     workload, _ = without(requests.workload, dict(reasons_never_to_start(requests)), "machine")
     return explained(replace(workload, warnings=(*workload.warnings, *_warnings(_requests_of(workload, requests)))))
 
@@ -55,6 +56,21 @@ def admit_to(machine: Machine, workload: AnyJobs) -> AnyJobs:
 def _requests_of(workload: AnyJobs, earlier: ResourceRequests[AnyJobs]) -> ResourceRequests[AnyJobs]:
     """Reuse what has been computed if the jobs have not changed."""
     return earlier if earlier.workload is workload else ResourceRequests(workload)
+
+
+def _with_default_memory(requests: ResourceRequests[AnyJobs]) -> AnyJobs:
+    """Give the jobs that state no memory the amount that their partition has for them."""
+    workload, partitions = requests.workload, requests.machine.partitions.values()
+    amounts = [(own.memory_per_gpu, own.memory_per_core, own.memory_per_node) for own in partitions]
+    defaults = np.array([*amounts, (0, 0, 0)])
+    if "memory" not in requests.resources or not defaults.any() or (memory := workload.amounts("memory")).all():
+        return workload
+    stated, counts = memory, (workload.amounts("gpus"), workload.size, requests.shapes.nodes)
+    for per_unit, count in zip(defaults.T, counts, strict=True):
+        memory = np.where(memory > 0, memory, per_unit[requests.partition] * count)
+    with_memory = with_column(workload, "memory", memory)
+    fits = ResourceRequests(with_memory).shapes.types > 0  # a default must not set aside a job that ran
+    return with_memory if fits.all() else with_column(workload, "memory", np.where(fits, memory, stated))
 
 
 def exceeds_machine(workload: JobTable) -> bool:
@@ -132,6 +148,15 @@ def _warnings(requests: ResourceRequests[Any]) -> Iterator[str]:
     if lacking and "gpus" in requests.resources:
         count = np.count_nonzero(np.isin(codes, lacking))
         yield f"{count:,} jobs ask for a type of GPU that no node states, such as '{kinds[lacking[0]]}'; they take any"
+    constraints, codes = workload.texts("constraint")
+    features = masks_by_feature(machine.nodes)
+    lacking = [at for at, text in enumerate(constraints) if machine.nodes and needs_unknown_feature(text, features)]
+    if lacking:
+        count, example = np.count_nonzero(np.isin(codes, lacking)), excerpt(constraints[lacking[0]])
+        yield f"{count:,} jobs ask for a feature that no node states, as in {example}; that feature is ignored"
+    for name in sorted(workload.column_names - {*requests.resources, *machine.pools}):
+        if machine.nodes and name.startswith(GRES) and (count := np.count_nonzero(workload.amounts(name))):
+            yield f"{count:,} jobs ask for {excerpt(name)}, which no node states, so that demand is ignored"
     if "nodes" in machine.limited_resources and not machine.nodes:
         yield "the machine does not state its nodes, so the limits on nodes are ignored"
     if count := np.count_nonzero((workload.limit > requests.max_time) & ~requests.lifts_max_time):

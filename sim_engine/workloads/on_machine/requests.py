@@ -11,14 +11,16 @@ from numpy.typing import NDArray
 
 from sim_engine.machine.limits import Partition
 from sim_engine.machine.node_types import NodeType
-from sim_engine.machine.resources import BESIDE_CORES, TYPED_GPUS
+from sim_engine.machine.resources import BESIDE_CORES, GRES, TYPED_GPUS
 from sim_engine.native import Floats, Ints
 from sim_engine.workloads.arrays import groups, places_in, user_column
 from sim_engine.workloads.columns import set_columns
 from sim_engine.workloads.job_table import AnyJobs
 from sim_engine.workloads.on_machine.amounts import Shapes, demand_for, units
+from sim_engine.workloads.on_machine.constraints import types_meeting_constraints
 from sim_engine.workloads.on_machine.dependencies import Edges, edges_of
 from sim_engine.workloads.on_machine.limits import JobCounters, counters_of, max_time_of
+from sim_engine.workloads.on_machine.uneven import UnevenJobs, is_enough, tasks_per_node
 
 
 class PartitionRoutes(NamedTuple):
@@ -42,7 +44,8 @@ class ResourceRequests(Generic[AnyJobs]):
         typed = [TYPED_GPUS + name for name in self.gpu_types if "gpu_type" in workload.jobs.column_names]
         # Where a node's GPUs are all of one type, the type only decides which nodes suit a job, and needs no count.
         alone = [name for name in typed if all(kind.amount_of(name) in (0, kind.gpus) for kind in kinds)]
-        names = ("cores", *BESIDE_CORES, *(name for name in typed if name not in alone), *alone)
+        gres = sorted({GRES + name.lower() for kind in kinds for name in kind.gres} & workload.column_names)
+        names = ("cores", *BESIDE_CORES, *gres, *(name for name in typed if name not in alone), *alone)
         self._largest = {name: most for name in names if (most := max(kind.amount_of(name) for kind in kinds))}
         self._capacity = np.array(
             [[self._count(name, kind.amount_of(name)) for name in self._largest] for kind in kinds]
@@ -117,6 +120,10 @@ class ResourceRequests(Generic[AnyJobs]):
         return places_in(self.workload, "qos", self.machine.qos)
 
     @cached_property
+    def names_reservation(self) -> NDArray[np.bool_]:
+        return places_in(self.workload, "reservation", self.machine.reservations) >= 0
+
+    @cached_property
     def reservation(self) -> Ints:
         """Per job, the reservation that it names, else the first for its user or account; -1 if there is none."""
         chosen = places_in(self.workload, "reservation", self.machine.reservations)
@@ -145,6 +152,42 @@ class ResourceRequests(Generic[AnyJobs]):
     @cached_property
     def shapes(self) -> Shapes:
         return self._shapes(np.arange(len(self.workload)), self.partition_types)
+
+    @cached_property
+    def _constrained_types(self) -> Ints:
+        return types_meeting_constraints(self.workload, self.types)
+
+    @cached_property
+    def uneven(self) -> UnevenJobs:
+        """The jobs whose tasks may be spread unevenly, and that an idle machine can hold in that way."""
+        workload, task = self.workload, self.workload.amounts("task_cores").astype(np.int64)
+        jobs = np.flatnonzero((task > 0) & (workload.size > task))
+        size = workload.size[jobs]
+        tasks = np.where(size % task[jobs] == 0, size // task[jobs], size)
+        nodes = np.where(workload.flags("any_nodes")[jobs], 0, self.shapes.nodes[jobs])
+        totals, scaled = self._totals(jobs), self._scaled
+        nodes = np.where(totals[:, scaled:].any(axis=1), self.shapes.nodes[jobs], nodes)  # GPUs come by the node
+        is_scaled = np.arange(totals.shape[1]) < scaled
+        part = -(-totals // np.where(is_scaled, tasks[:, None], np.maximum(nodes, 1)[:, None]))
+
+        allowed = (self.partition_types & self._constrained_types)[jobs]
+        _, example, alike = np.unique(groups(allowed, nodes, tasks, *part.T), return_index=True, return_inverse=True)
+        room = self._room(allowed[example], part[example], self._capacity)
+        types = (room > 0) @ (1 << np.arange(len(self.types)))
+        kept = is_enough(room, self.counts, nodes[example], tasks[example])[alike] & (nodes < tasks)
+        return UnevenJobs(jobs[kept], nodes[kept], tasks[kept], part[kept, : len(self.resources)], types[alike][kept])
+
+    @property
+    def _scaled(self) -> int:
+        """How many of the first resources a job needs for each task, and not for each node."""
+        return 1 + ("memory" in self.resources)
+
+    def _room(self, types: Ints, part: Ints, capacity: Ints) -> Ints:
+        return tasks_per_node(part, capacity, self._scaled) * (types[:, None] >> np.arange(len(self.types)) & 1)
+
+    def can_hold(self, counts: Ints, types: Ints, nodes: Ints, tasks: Ints, part: Ints) -> NDArray[np.bool_]:
+        """Per row, whether `counts` idle nodes of each type hold a job that is described as in `UnevenJobs`."""
+        return is_enough(self._room(types, part, self.capacity), counts, nodes, tasks)
 
     @cached_property
     def group(self) -> Ints:
@@ -185,12 +228,27 @@ class ResourceRequests(Generic[AnyJobs]):
             kept |= np.where(enough, types & sum(1 << at for at in places), 0)
         return kept
 
+    def _totals(self, jobs: Ints) -> Ints:
+        return np.column_stack([self._count(name, demand_for(self.workload, name)[jobs]) for name in self._largest])
+
     def _shapes(self, jobs: Ints, allowed: Ints) -> Shapes:
-        """Split each job over the nodes that it states or, if it does not, over the fewest that can hold it."""
+        """Split each job over the nodes that it states or, if it does not, over the fewest that can hold it.
+
+        A job whose tasks may be spread unevenly gets the fewest nodes too, if equal parts would fit nowhere.
+        """
         workload = self.workload
-        totals = np.column_stack([self._count(name, demand_for(workload, name)[jobs]) for name in self._largest])
-        stated = workload.amounts("nodes")[jobs].astype(np.int64) if self.machine.nodes else 0
-        best = Shapes(np.zeros(len(jobs), np.int64), np.zeros_like(totals), np.zeros(len(jobs), np.int64))
+        is_free = workload.flags("any_nodes") | (not self.machine.nodes)
+        stated = np.where(is_free, 0, workload.amounts("nodes"))[jobs].astype(np.int64)
+        totals, allowed = self._totals(jobs), allowed & self._constrained_types[jobs]
+        _, example, alike = np.unique(groups(allowed, stated, *totals.T), return_index=True, return_inverse=True)
+        shapes = Shapes(*(own[alike] for own in self._split(totals[example], stated[example], allowed[example])))
+        if len(again := np.flatnonzero((shapes.types == 0) & (workload.amounts("task_cores")[jobs] > 0))):
+            for own, other in zip(shapes, self._split(totals[again], 0 * again, allowed[again]), strict=True):
+                own[again] = other
+        return shapes
+
+    def _split(self, totals: Ints, stated: Ints, allowed: Ints) -> Shapes:
+        best = Shapes(np.zeros(len(totals), np.int64), np.zeros_like(totals), np.zeros(len(totals), np.int64))
         for capacity in np.unique(self._capacity, axis=0):
             nodes = np.where(stated > 0, stated, (-(-totals // np.maximum(capacity, 1))).max(axis=1))
             part = -(-totals // nodes[:, None])
