@@ -1,15 +1,14 @@
 # Copy the slurm.conf SOURCE, the gres.conf beside it and all that they include into the folder STAGE, without comments,
-# secrets and paths. Lines keep their numbers. The exit status is 3 if the files lack nodes or partitions, or belong to
-# a cluster other than CLUSTER.
+# secrets and paths. Lines keep their numbers. The exit status is 3 unless the files describe the whole of CLUSTER.
 BEGIN {
-    count = split("slurm.conf gres.conf jobs.sacct", own, " ")
-    for (i = 1; i <= count; i++) is_taken[own[i]]
+    is_taken["slurm.conf"] = is_taken["gres.conf"] = 1
     source = ENVIRON["SOURCE"]
     copy(source, copy_of[source] = "slurm.conf")
+    if (lacks_files || !("nodename" in given) || !("partitionname" in given)) exit 3
+    gsub(/"/, "", given["clustername"])
+    if (given["clustername"] != "" && tolower(given["clustername"]) != tolower(ENVIRON["CLUSTER"])) exit 3
     gres = folder_of(source) "gres.conf"
-    if (is_readable(gres)) copy(gres, "gres.conf")
-    if (!has["nodename"] || !has["partitionname"]) exit 3
-    if (unread != "") printf "%s", unread | "cat >&2"
+    if (matches(gres, "") != "") copy(gres, "gres.conf")
     exit
 }
 
@@ -17,8 +16,6 @@ function folder_of(path) {
     sub(/[^\/]*$/, "", path)
     return path
 }
-
-function is_readable(path) { return matches(path, "") != "" }
 
 # The readable files that a path names, one on each line. The characters in `wild` keep their meaning for the shell.
 function matches(path, wild,    i, character, quoted, command, line, found) {
@@ -59,10 +56,7 @@ function include(line, folder,    count, paths, i, name, lines) {
     gsub(/"/, "", line)
     gsub(/%c/, ENVIRON["CLUSTER"], line)
     count = split(matches((line ~ /^\// ? "" : folder) line, "*?[]-"), paths, "\n")
-    if (!count && line !~ /[*?]/) {
-        unread = unread "Warning: the included file " line " cannot be read, so its settings are missing.\n"
-        return "Include " new_name(line)
-    }
+    if (!count && line !~ /[*?]/) lacks_files = 1
     for (i = 1; i <= count; i++) {
         if (!(paths[i] in copy_of)) {
             if (++copies > 200) exit 3
@@ -92,8 +86,7 @@ function public_part(line,    key, value, kept) {
         else value = match(line, /^("[^"]*"|[^ \t]*)/) ? substr(line, 1, RLENGTH) : ""
         line = substr(line, length(value) + 1)
         gsub(/[ \t=]/, "", key)
-        has[tolower(key)] = 1
-        if (tolower(key) == "clustername" && !index("\"" tolower(value) "\"", "\"" tolower(ENVIRON["CLUSTER"]) "\"")) exit 3
+        given[tolower(key)] = value
         if (!is_private(tolower(key), tolower(value))) kept = kept (kept == "" ? "" : " ") key "=" value
     }
     return kept
@@ -101,7 +94,8 @@ function public_part(line,    key, value, kept) {
 
 function is_private(key, value) {
     if (key ~ /^(file|multiplefiles)$/) return 0 # gres.conf counts devices by their files
+    if (key ~ /tres/) return 0 # a licence may be called a token
     if (key ~ /pass|secret|token|key$|^auth|^cert|^tls|^jobcomp|^mail|storage(backup|external)?host/) return 1
-    if (key ~ /storage(user|loc|param)|^(reason|comment|extra)$|prog(ram)?$|^(task|srun|resv)?(pro|epi)log(slurmctld)?$/) return 1
+    if (key ~ /storage(user|loc|param)|^(reason|comment|extra)$|prog(ram)?$|(pro|epi)log(slurmctld)?$/) return 1
     return value ~ /(^|[=,:" ])\// || value ~ /(pass|passwd|password|secret|token|key)=/
 }

@@ -11,7 +11,7 @@ umask 077
 for name in $(env | sed -n 's/^\(S[A-Z]*_[A-Z0-9_]*\)=.*/\1/p'); do # these would change what Slurm prints
     case $name in SACCT_* | SACCTMGR_* | SCONTROL_* | SDIAG_* | SINFO_* | SQUEUE_* | SSHARE_*) unset "$name" ;; esac
 done
-unset SLURM_TIME_FORMAT SLURM_CLUSTERS SLURM_JSON SLURM_YAML SLURM_DEBUG_FLAGS POSIXLY_CORRECT CDPATH
+unset SLURM_TIME_FORMAT SLURM_CLUSTERS SLURM_JSON SLURM_YAML SLURM_DEBUG_FLAGS POSIXLY_CORRECT GREP_OPTIONS QUOTING_STYLE
 export LC_ALL=C SLURM_BITSTR_LEN=0 # the latter prints the tasks of a waiting array in full
 
 . ./basics.sh

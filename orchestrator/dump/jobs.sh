@@ -57,7 +57,7 @@ collect_jobs() {
         case $name in *.txt) ;; *) cat "$stage/$name" ;; esac
     done >"$work/settings"
     all_jobs_in_pieces | SETTINGS=$work/settings awk -v "mark=$mark" -v "fields=$fields" \
-        "$SUBMIT_LINE_FILTER$JOBS_FILTER" >"$work/jobs" || fail "cannot write the jobs to $dir. Nothing was changed."
+        "$SUBMIT_LINE_FILTER$JOBS_FILTER" >"$work/jobs" || fail "the jobs could not be filtered into $dir. Nothing was changed."
     [ -e "$work/whole" ] || fail "sacct failed ($(complaint)). Nothing was changed."
     # An attempt is known by its submit time and id. Of its copies, the one that was read last stays.
     TMPDIR=$work sort -t '|' -k 1,1 -k 2,2n -k 3,3nr -o "$work/jobs" "$work/jobs" &&

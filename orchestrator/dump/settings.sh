@@ -32,17 +32,17 @@ copy_conf() { SOURCE=$1 STAGE=$stage CLUSTER=$cluster awk "$CONF_FILTER"; }
 
 collect_conf() {
     conf_source=file
-    # The last but one is where slurmd and sackd keep the files of a cluster without a shared slurm.conf.
+    # The last two are where slurmd and sackd keep the files of a cluster without a shared slurm.conf.
     [ -n "$remote" ] || for path in "${SLURM_CONF-}" "$(setting SLURM_CONF)" /etc/slurm/slurm.conf \
         /run/slurm/conf/slurm.conf "$(setting SlurmdSpoolDir)/conf-cache/slurm.conf"; do
         [ -f "$path" ] && [ -r "$path" ] || continue
         copy_conf "$path"
         case $? in 0) return ;; 3) ;; *) fail "cannot copy $path to $dir. Is the disk full?" ;; esac
-        for name in $(ls "$stage"); do [ "$name" = gres.conf ] || rm -f "$stage/$name"; done
+        for name in $(ls "$stage"); do rm -f "$stage/$name"; done
     done
     conf_source=scontrol
     if save slurm.conf as_conf show_conf; then
-        warn "no slurm.conf with the cluster's nodes and partitions can be read here, so it was rebuilt from scontrol."
+        warn "the cluster's whole slurm.conf cannot be read here, so it was rebuilt from what scontrol shows."
     else
         conf_source=none
         left_out slurm.conf "no copy can be read here and scontrol failed ($(complaint))"

@@ -2,7 +2,7 @@
 #
 # Slurm joins the arguments with spaces and quotes nothing. So reading ends at the first word that may be the script,
 # and at --wrap. After an option with free text, such as --comment, what looks like an option may be more of that text.
-# From there on an option is kept only if each word of its value is one of Slurm, of the site or of the job record.
+# From there on, a value that holds names is kept only if the site's settings or the job's other fields have them too.
 
 # A name ends in = if the option needs a value, and in ? if it may have one. Its letter follows a colon.
 function learn_options() {
@@ -12,14 +12,15 @@ function learn_options() {
         "sockets-per-node= cores-per-socket= threads-per-core= core-spec=:S thread-spec= segment= priority=")
     declare("^[-+]?[0-9]*$", "nice?")
     declare("^[][0-9,:%@*-]+$", "array=:a switches= extra-node-info=:B")
-    declare("^((after[a-z]*(:[0-9_+*]+)+|singleton|[0-9_]+)[,?]?)+$", "dependency=:d")
-    declare("^[A-Za-z0-9:+/.-]+$", "begin=:b deadline=")
+    declare("^((after(any|ok|notok|corr|burstbuffer)?(:[0-9_+*]+)+|singleton|[0-9_]+)[,?]?)+$", "dependency=:d")
+    declare("^([0-9:+/.T-]|now|today|tomorrow|midnight|noon|teatime|[AP]M|[ap]m|(second|minute|hour|day|week)s?)+$",
+        "begin=:b deadline=")
     declare("^[][A-Za-z0-9_.,:@*&|()+=-]+$",
         "partition=:p account=:A qos=:q reservation= constraint=:C prefer= licenses=:L nodelist=:w exclude=:x " \
-        "distribution=:m hint= gres-flags= kill-on-invalid-dep=")
+        "distribution=:m hint= gres-flags= kill-on-invalid-dep=", "names")
     declare("^((gres/|license/)?[A-Za-z0-9_.:=+-]+,?)+$",
-        "gres= gpus=:G gpus-per-node= gpus-per-task= gpus-per-socket= tres-per-task=")
-    declare("^[a-z]*$",
+        "gres= gpus=:G gpus-per-node= gpus-per-task= gpus-per-socket= tres-per-task=", "names")
+    declare("^(user|mcs|topo|off|expedite|[0-9]*)$",
         "exclusive? oversubscribe:s overcommit:O contiguous spread-job use-min-nodes hold:H requeue? no-requeue " \
         "no-kill?:k immediate?:I")
     declare("",
@@ -30,14 +31,12 @@ function learn_options() {
         "task-prolog= task-epilog= parsable quiet:Q verbose:v wait:W reboot ignore-pbs get-user-env? propagate? " \
         "pty? x11? label:l unbuffered:u preserve-env:E kill-on-bad-exit?:K no-shell bell no-bell exact overlap? " \
         "multi-prog quit-on-interrupt disable-status:X bcast? stepmgr")
-    learn_words("after afterany afterok afternotok aftercorr afterburstbuffer singleton now today tomorrow midnight " \
-        "noon teatime am pm second seconds minute minutes hour hours day days week weeks k m g t kb mb gb tb user " \
-        "mcs topo yes no gpu gres license cpu block cyclic plane pack nopack multithread nomultithread compute " \
-        "memory bound enforce disable binding", site_words)
+    learn_words("yes no gpu gres license cpu block cyclic plane pack nopack multithread nomultithread compute memory " \
+        "bound enforce disable binding", site_words)
 }
 
 # `pattern` is what a value must look like to be kept. It is empty for the options that are dropped.
-function declare(pattern, list,    count, entry, i, name, part) {
+function declare(pattern, list, kind,    count, entry, i, name, part) {
     count = split(list, entry, " ")
     for (i = 1; i <= count; i++) {
         if (split(entry[i], part, ":") == 1) part[2] = ""
@@ -45,20 +44,29 @@ function declare(pattern, list,    count, entry, i, name, part) {
         sub(/[=?]$/, "", name)
         takes[name] = substr(part[1], length(name) + 1)
         shape[name] = pattern
+        holds[name] = kind
         if (part[2] != "") name_of_letter[part[2]] = name
     }
 }
 
 function learn_words(text, known,    count, word) {
-    for (count = split(tolower(text), word, /[^a-z]+/); count > 0; count--) known[word[count]]
+    for (count = split(tolower(text), word, /[^a-z0-9]+/); count > 0; count--) known[word[count]]
 }
 
-function has_only_known_words(text, record,    count, word) {
-    for (count = split(tolower(text), word, /[^a-z]+/); count > 0; count--) {
-        if (word[count] == "" || word[count] in site_words) continue
-        if (tolower(record) "|" !~ "[^a-z]" word[count] "[^a-z]") return 0
+# A short number may follow a known word, as in a node's name, or stand for an amount.
+function has_only_known_words(text, record,    count, word, stem) {
+    for (count = split(tolower(text), word, /[^a-z0-9]+/); count > 0; count--) {
+        stem = word[count]
+        sub(/[0-9][0-9]?[0-9]?[0-9]?[kmgt]?$/, "", stem)
+        if (stem == "" || stem in site_words || word[count] in site_words) continue
+        if ((tolower(record) "|") !~ ("[^a-z0-9]" word[count] "[^a-z0-9]")) return 0
     }
     return 1
+}
+
+function is_kept(name, text, in_doubt, record) {
+    if (shape[name] == "" || text !~ shape[name]) return 0
+    return !in_doubt || holds[name] != "names" || has_only_known_words(text, record)
 }
 
 # Slurm accepts any start of a name that fits only one option. The result is "" for none, and "?" for several.
@@ -104,9 +112,8 @@ function scheduling_options(line, record,    count, word, i, kept, name, spelt, 
             spelt = spelt " "
             text = word[++i]
         }
-        if (shape[name] != "" && text ~ shape[name] && (!in_doubt || has_only_known_words(text, record))) {
-            kept = kept " " spelt text
-        } else if (takes[name] == "=" || is_joined) in_doubt = 1
+        if (is_kept(name, text, in_doubt, record)) kept = kept " " spelt text
+        else if (takes[name] == "=" || is_joined) in_doubt = 1
         if (rest ~ /^[A-Za-z]/) word[i--] = "-" rest
         else if (rest != "") break
     }

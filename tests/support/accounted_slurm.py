@@ -46,18 +46,21 @@ class AccountedSlurm:
 
 
 @contextmanager
-def accounted_slurm(conf, users, accounts, files=None):
+def accounted_slurm(conf, users, accounts, files=None, database=""):
     """Every process in the namespaces ends with their process 1.
 
     `conf` has the nodes and partitions, and settings that add to or replace the defaults. Each node gets a slurmd.
     `users` exist inside only. `accounts` are sacctmgr commands, such as "add account physics fairshare=3", that run
     before slurmctld starts. `files` maps names to texts that are put beside slurm.conf, such as gres.conf.
+    `database` has further lines of slurmdbd.conf.
     """
     daemons = ("slurmctld", "slurmd", "slurmdbd", "munged", "mariadbd", "mariadb-install-db")
     need(*daemons, "sacct", "ip", "ss", "nsenter", "setpriv", namespaces=True)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        _write_files(folder, conf, users, accounts, files or {})
+        _write_files(
+            folder, conf, users, accounts, {"slurmdbd.conf": _DATABASE.format(folder=folder) + database} | (files or {})
+        )
         with namespaces(Path(__file__).with_suffix(".sh"), folder) as init:
             yield AccountedSlurm(folder, init)
 
@@ -66,7 +69,6 @@ def _write_files(folder, conf, users, accounts, files):
     ids = {user: FIRST_UID + place for place, user in enumerate(users)}
     texts = {
         "slurm.conf": slurm_conf(folder, _ACCOUNTING.format(folder=folder), conf),
-        "slurmdbd.conf": _DATABASE.format(folder=folder),
         "passwd": "root:x:0:0::/root:/bin/bash\nnobody:x:65534:65534::/:/bin/false\n"
         + "".join(f"{user}:x:{uid}:{uid}::{folder}/work:/bin/bash\n" for user, uid in ids.items()),
         "group": "root:x:0:\nnogroup:x:65534:\n" + "".join(f"{user}:x:{uid}:\n" for user, uid in ids.items()),
