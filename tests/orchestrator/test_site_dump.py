@@ -40,7 +40,7 @@ ACCOUNTS = [
     "modify user eve set AdminLevel=Operator",
     "modify qos normal set MaxSubmitJobsPerAccount=90",
 ]
-WRAP = ["--wrap", "sleep 2 # SECRET|\n-p SECRET"]
+WRAP = ["--wrap", "sleep 2 # SECRET|\n# -p SECRET"]
 JOBS = {  # by the id that sacct shows: the user, the options, and the state at the end
     "1": ("ann", ["-J", "SECRET|\n1", "--comment", "SECRET", "-C", "intel|amd", "--gres=gpu:1"], "COMPLETED"),
     "2": ("bob", ["-H"], "PENDING"),
