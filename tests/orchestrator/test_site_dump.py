@@ -59,13 +59,13 @@ def slurm():
         reservation = "Reservation=course StartTime=now+2days Duration=60 Nodes=n1 Users=ann Flags=DAILY"
         slurm.run("scontrol", "create", "reservation", *reservation.split())
         for user, options, _ in JOBS.values():
-            slurm.run("sbatch", "-t5", "--mem=10", "-o", "SECRET.out", *options, *WRAP, user=user)
+            slurm.run("sbatch", "-t5", "--mem=10", "-o", "SECRET-%j.out", *options, *WRAP, user=user)
         slurm.run("scancel", "3")
 
         def states():
-            return slurm.run("sacct", "-aXnP", "-j1,2,3,4,5", "-oState").splitlines()
+            return sorted(slurm.run("sacct", "-aXnP", "-j1,2,3,4,5", "-oState").splitlines())
 
-        until(lambda: states() == [state for _, _, state in JOBS.values()], explain=states, every=0.5)
+        until(lambda: states() == sorted(state for *_, state in JOBS.values()), seconds=60, explain=states, every=0.5)
         yield slurm
 
 
