@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from sim_engine.tables.cells import flags, matches
 
-STAND_IN = "\uffff"  # for the delimiter inside a cell
+STAND_IN = "\0"  # for the delimiter inside a cell. No text file holds it, and it keeps ASCII text narrow.
 
 _MOST_SURPLUS = 16
 _LEAST_LINES = 20  # fewer are quicker one by one

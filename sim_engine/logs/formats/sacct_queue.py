@@ -49,7 +49,9 @@ def with_queue(
     if start is not None or "recorded_wait" in batch or not np.isnan(end).all():
         wait = batch.get("recorded_wait", (end - batch["runtime"] if start is None else start) - batch["submit"])
         batch["recorded_wait"] = np.where(never, np.nan, wait)
-    if "partition" in batch and (several := matches(batch["partition"], ",")).any():  # until the job starts
+    if (
+        "partition" in batch and (several := flags(pc.match_substring(batch["partition"], ","))).any()
+    ):  # until the job starts
         batch["partitions"] = pc.if_else(several, batch["partition"], batch.get("partitions", ""))
         batch["partition"] = pc.replace_substring_regex(batch["partition"], ",.*", "")
 
@@ -73,7 +75,7 @@ def with_queue(
             timed=lines.has("begin") | lines.has("hold"),
         )
         if "array" in lines.names:
-            batch["array_throttle"] = captured_numbers(lines.text("array"), _THROTTLE)
+            batch["array_throttle"] = lines.number("array", _THROTTLE)
     return {name: column for name, column in (batch | notes.columns()).items() if column is not None}
 
 

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from sim_engine.logs.formats.slurm_amounts import TYPED, gres_list, requested_licenses, tres_item
 from sim_engine.logs.formats.submit_lines import SubmitLines
 from sim_engine.machine.resources import GRES, LICENSE
-from sim_engine.tables.cells import MAX_RESOURCES, captured_numbers, flags, matches
+from sim_engine.tables.cells import MAX_RESOURCES, flags, matches
 
 FIELDS = ("submitline", "reqgres", "allocgres")  # those that only this module reads
 
@@ -39,7 +39,7 @@ def with_requests(batch: dict[str, Any], text: _Text, lines: SubmitLines | None)
     for name in [name for name in found if name.startswith(GRES)]:  # an exclusive job gets all that its nodes have
         is_unasked = asked["parsed"] & (asked.get(name, 0) + asked.get(TYPED + name, 0) == 0)
         found[name] = np.where(is_unasked, 0, found[name])
-    if (tres := text("reqtres")) is not None and (typed := flags(pc.match_substring(tres, "gres/gpu:"))).any():
+    if (tres := text("reqtres")) is not None and (typed := matches(tres, "gres/gpu:")).any():
         found["gpu_type"] = _type_in_tres(pc.if_else(typed, tres, ""))
     for field in ("allocgres", "reqgres"):
         if (gres := text(field)) is not None:
@@ -132,8 +132,8 @@ def _add_options(found: dict[str, Any], lines: SubmitLines, nodes: _Floats) -> N
     if "exclusive" in lines.names:
         found["exclusive"] = lines.has("exclusive") & ~matches(lines.text("exclusive"), "(?i)^(user|mcs|no)")
     if "nice" in lines.names:
-        is_bare = lines.has("nice") & flags(pc.equal(value := lines.text("nice"), ""))
-        found["nice"] = np.where(is_bare, _DEFAULT_NICE, captured_numbers(value, r"^\+?(?P<number>-?\d{1,10})$"))
+        is_bare = lines.has("nice") & flags(pc.equal(lines.text("nice"), ""))
+        found["nice"] = np.where(is_bare, _DEFAULT_NICE, lines.number("nice", r"^\+?(?P<number>-?\d{1,10})$"))
 
 
 def _spread(
@@ -146,18 +146,16 @@ def _spread(
     wanted_nodes = np.where(asked.get("nodes", 0) > 0, asked.get("nodes", 0), nodes)
     wanted_cpus = np.where(asked.get("size", 0) > 0, asked.get("size", 0), size)
     whole_nodes = found.get("exclusive", False) | (size > _MOST_THREADS * wanted_cpus)
-    is_uneven, is_free = size % nodes > 0, nodes > wanted_nodes
-    cores, by_tasks = np.where(is_uneven, 1, size // nodes), np.zeros(len(size), bool)
+    cores, is_free = np.floor(size / nodes), nodes > wanted_nodes
+    is_uneven = cores * nodes < size
+    cores, by_tasks = np.where(is_uneven, 1, cores), np.zeros(len(size), bool)
     if lines:
         tasks, each, per_node = lines.number("ntasks"), lines.number("cpus-per-task"), lines.has("ntasks-per-node")
         whole_nodes |= size > _MOST_THREADS * tasks * each
         by_tasks = (tasks > 1) & ~per_node
         cores = np.where(by_tasks, np.where(size % np.fmax(tasks, 1) > 0, 1, size // np.fmax(tasks, 1)), cores)
         cores = np.where((each > 0) & (size % np.fmax(each, 1) == 0) & (by_tasks | (cores == 1)), each, cores)
-        counts = lines.text("nodes")
-        is_range = captured_numbers(counts, r"^(?P<number>\d{1,9})-") < captured_numbers(
-            counts, r"-(?P<number>\d{1,9})$"
-        )
+        is_range = lines.number("nodes", r"^(?P<number>\d{1,9})-") < lines.number("nodes", r"-(?P<number>\d{1,9})$")
         is_free |= is_range | (by_tasks & ~lines.has("nodes") & (wanted_nodes == 1))  # or else the script gave -N
         is_free &= ~per_node & ~lines.has("mem")
     if is_free.any():

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from sim_engine.tables.cells import flags, whole_numbers
+from sim_engine.tables.cells import captured_numbers, flags
 
 _UNMODELLED = (
     "nodelist nodefile exclude contiguous switches deadline time-min prefer oversubscribe overcommit spread-job "
@@ -87,9 +87,12 @@ class SubmitLines:
     def text(self, name: str) -> pa.Array:
         return self._values.take(self._found(name)[self._places])
 
-    def number(self, name: str) -> NDArray[np.float64]:
-        """An option's value, or NaN where a line lacks it or gives no whole number."""
-        return whole_numbers(self._values.take(self._found(name)))[self._places]
+    def number(self, name: str, pattern: str = r"^(?P<number>\d{1,9})$") -> NDArray[np.float64]:
+        """What the pattern captures in an option's value, or NaN where a line lacks that."""
+        if name not in self.names:
+            return np.full(len(self._places), np.nan)
+        coded = self._values.take(self._found(name)).dictionary_encode()
+        return captured_numbers(coded.dictionary, pattern)[coded.indices.to_numpy()][self._places]
 
 
 def _options(lines: pa.Array) -> tuple[NDArray[np.int64], NDArray[np.int64], pa.Array]:
