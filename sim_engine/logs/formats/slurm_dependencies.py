@@ -112,7 +112,8 @@ def _latest(values: pa.Array, wanted: pa.Array, after: _Rows, clusters: _Rows) -
 def _singletons(rows: _Rows, jobs: Jobs) -> Edges:
     """A singleton waits for all earlier jobs of its user and name.
 
-    The last singleton that started has waited for those before it, so that one stands for them all.
+    The last singleton that started has waited for those before it, so that one stands for them all. That keeps the
+    edges few. Only a singleton that never started may miss some jobs, those before another such singleton.
     """
     after = before = np.zeros(0, np.int64)
     if len(rows) and jobs.names is not None:

@@ -156,7 +156,8 @@ def _spread(
         cores = np.where(by_tasks, np.where(size % np.fmax(tasks, 1) > 0, 1, size // np.fmax(tasks, 1)), cores)
         cores = np.where((each > 0) & (size % np.fmax(each, 1) == 0) & (by_tasks | (cores == 1)), each, cores)
         is_range = lines.number("nodes", r"^(?P<number>\d{1,9})-") < lines.number("nodes", r"-(?P<number>\d{1,9})$")
-        is_free |= is_range | (by_tasks & ~lines.has("nodes") & (wanted_nodes == 1))  # or else the script gave -N
+        has_count = lines.has("nodes") | ((wanted_nodes > 1) & (text("reqtres") is not None))  # as from a script's -N
+        is_free |= is_range | (by_tasks & ~has_count)
         is_free &= ~per_node & ~lines.has("mem")
     if is_free.any():
         is_free &= ~whole_nodes & ~_asks_per_node(found, asked, text, wanted_cpus)

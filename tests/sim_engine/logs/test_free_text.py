@@ -5,7 +5,9 @@ import random
 import pytest
 
 from sim_engine import InputError
+from sim_engine.logs.formats import sacct
 from sim_engine.tables import lines
+from sim_engine.tables.free_text import RowRepairer
 from tests.support import logs
 
 TEXTS = ["JobName", "Constraints", "SubmitLine", "Comment", "AdminComment", "WorkDir"]
@@ -68,3 +70,19 @@ def test_a_name_between_two_texts_is_known_from_other_rows_or_left_empty(read):
 def test_free_text_swallows_no_job(read, rows):
     with pytest.raises(InputError, match=r"line 2: .* fields, and the header has 7"):
         read(HEADER + rows)
+
+
+def test_mending_in_bulk_gives_what_mending_one_by_one_does():
+    jobs, in_bulk = [logs.job(number, user=["ada", "bo"][number % 2]) for number in range(11, 41)], 0
+    for seed in range(30):
+        draw = random.Random(seed)
+        header, *rows = dump(draw, jobs, ["|"]).replace(b"|\n", b"\n").decode("ascii", "ignore").split("\n")
+        names, rows = header.split("|"), [row.replace("|x=1|", "|2024-03-01T10:00:00|") for row in rows]
+        wanted = draw.sample(names, draw.randint(1, 4))
+        repairer = RowRepairer(names, "|", sacct.free_text(names, "|", {}), wanted, may_lack_last=False)
+        rows = [row for row in rows if row.count("|") >= len(names)] * 2
+        for row, mended in zip(rows, repairer._layout.mended(rows), strict=True):
+            if mended is not None:
+                assert (mended.split("|"), repairer.doubtful_lines) == (repairer._cells(0, row), [])
+                in_bulk += 1
+    assert in_bulk > 200

@@ -3,6 +3,7 @@
 import pytest
 
 from sim_engine import InputError, read_workload
+from sim_engine.logs.attempts import merge_preempted
 from sim_engine.logs.formats.sacct import COMMAND
 from tests.support.accounted_slurm import accounted_slurm
 from tests.support.system import until
@@ -14,9 +15,12 @@ GresTypes=gpu
 Licenses=matlab:4
 AccountingStorageTRES=gres/gpu,license/matlab
 AccountingStorageEnforce=associations,qos
-NodeName=n[1-2] CPUs=8 RealMemory=4000 Gres=gpu:2
+PreemptType=preempt/partition_prio
+PreemptMode=REQUEUE
+NodeName=n[1-2] Features=ib CPUs=8 RealMemory=4000 Gres=gpu:2
 PartitionName=normal Nodes=ALL Default=YES
 PartitionName=short Nodes=ALL MaxTime=20
+PartitionName=urgent Nodes=ALL PriorityTier=2
 """
 ACCOUNTS = ["add qos high", "add account physics", "add user ada,bo account=physics qos=normal,high defaultqos=normal"]
 GRES = {"gres.conf": "Name=gpu File=/dev/null\nName=gpu File=/dev/zero\n"}
@@ -39,7 +43,39 @@ OTHER_OUTPUTS = {
     "sacct -anP -o JobID,Submit,Elapsed,AllocTRES": "sacct output without a header",
 }
 FIELDS = "JobID,User,Partition,Submit,Start,End,Elapsed,Timelimit,State,NNodes,NCPUS,ReqMem"
+WHOLE_QUEUE = f"{FIELDS},JobIDRaw,Eligible,ReqTRES,AllocTRES,NodeList,Constraints,Priority,Reason"
 WIDE_TIMES = FIELDS.replace("Submit,Start,End", "Submit%24,Start%24,End%24")
+
+
+def whole_queue_of(slurm, path):
+    """Cancel the waiting array, preempt the running job, and submit jobs that wait for different reasons."""
+    slurm.run("scancel", "--state=PENDING", "--user=ada")
+
+    def submit(options):
+        return slurm.run("bash", "-c", f"sbatch --parsable -t 9 {options} --wrap 'sleep 600'", user="bo").strip()
+
+    urgent = submit("-p urgent -n16 -C 'ib|ib'")
+    for options in (f"--depend=afterok:{urgent} --array=1-3%2", "-H", "-d afterok:2", "-p normal,short -N2 -c8"):
+        last = submit(options)
+
+    def has_all():
+        jobs, fields = ",".join(map(str, range(1, int(last) + 1))), f"{WHOLE_QUEUE},SubmitLine"
+        path.write_text(text := slurm.run("sacct", "-aXDP", "--noconvert", "-j", jobs, "-o", fields))
+        return all(sign in text for sign in ("PREEMPTED", "CANCELLED", "RUNNING")) and text.count("PENDING") == 5
+
+    until(has_all, 60, path.read_text)
+    return merge_preempted(read_workload(path, 16, whole_queue=True))
+
+
+def check_whole_queue(workload):
+    assert workload.set_aside == {"never_started": 2, "preempted_attempt": 1}
+    preempted, *cancelled, urgent, task, _, _, offered = workload.jobs.slice(4).to_pylist()
+    assert (preempted["recorded_lost"] > 0, preempted["background"]) == (True, "never_started")
+    assert [(job["cancelled_after"] > 0, job["exclusive"], job["nodes"]) for job in cancelled] == [(True, True, 2)] * 5
+    expected = {"nodes": 2, "task_cores": 1, "any_nodes": True, "constraint": "ib|ib", "recorded_hosts": "n[1-2]"}
+    assert urgent | expected | {"runtime_guessed": True} == urgent
+    assert (task["depends_on"], task["eligible"], task["array_throttle"]) == (urgent["job_id"], -1, 2)
+    assert (offered["partitions"], offered["size"], offered["cancelled_after"]) == ("normal,short", 16, -1)
 
 
 def test_what_a_real_sacct_prints(tmp_path):
@@ -74,7 +110,9 @@ def test_what_a_real_sacct_prints(tmp_path):
                 read_workload(tmp_path / "other")
         with pytest.raises(InputError, match=r"cannot be replayed without Submit, Elapsed\. Export the log with"):
             export("sacct")
+        queue = whole_queue_of(slurm, tmp_path / "queue")
 
+    check_whole_queue(queue)
     assert workload.set_aside == {"never_started": 1, "still_running": 1}
     jobs = workload.jobs.sort_by("job_id").to_pydict()
     assert all(2 <= runtime < 30 for runtime in jobs["runtime"])

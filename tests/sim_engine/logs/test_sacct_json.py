@@ -100,3 +100,23 @@ def test_damage_is_refused_with_its_job_or_harms_no_other(read):
         except InputError as error:
             outcome = str(error)
         assert "my.log, job 2" in outcome or any(job | {"job_id": 11} == sound for job in outcome), (key, outcome)
+
+
+@pytest.mark.parametrize("tasks", ["1-2,5", "0x26"])
+def test_the_whole_queue(read, tasks):
+    content = document((25, 11), [logs.job(11), logs.job(12, state="PENDING")])
+    first, array = content["jobs"]
+    first |= {"constraints": "a|b", "priority": {"set": True, "number": 7}, "submit_line": "sbatch --exclusive x"}
+    array |= {"nodes": "None assigned", "submit_line": "sbatch -d afterok:11 x"}
+    array["array"] = {"job_id": 12, "task": tasks, "limits": {"max": {"running": {"tasks": 2}}}}
+    array["time"] |= {"start": 0, "end": 0, "elapsed": 0}
+    expected = {
+        "job_id": ["11", "12_1", "12_2", "12_5"],
+        "constraint": ["a|b", "", "", ""],
+        "exclusive": [True, False, False, False],
+        "recorded_priority": [7, -1, -1, -1],
+        "recorded_hosts": ["n[1-2]", "", "", ""],
+        "depends_on": ["", "11", "11", "11"],
+        "array_throttle": [0, 2, 2, 2],
+    }
+    assert read(json.dumps(content), whole_queue=True).jobs.select(expected).to_pydict() == expected
