@@ -25,16 +25,17 @@ _Text = Callable[[str], pa.Array | None]
 
 def never_started(batch: dict[str, Any], text: _Text, seems_so: _Bools) -> _Bools:
     """Old versions give a job that was cancelled in the queue a start, so a job of no length needs a closer look."""
-    never = seems_so | flags(pc.match_substring(batch["job_id"], "["))
+    no_length, is_list = ~(batch["runtime"] > 0), flags(pc.match_substring(batch["job_id"], "["))
     if (state := batch.get("state")) is None:
-        return never & ~(batch["runtime"] > 0)
+        return no_length & (seems_so | is_list)
     cancelled, given = flags(pc.equal(state, "CANCELLED")), text("alloctres")
+    never = seems_so & ~flags(pc.is_in(state, _STARTED))
     if given is not None:
-        never |= cancelled & flags(pc.equal(given, ""))
+        never |= (cancelled | seems_so) & flags(pc.equal(given, ""))
     elif text("nodelist") is None:
         never |= cancelled
-    never &= ~(batch["runtime"] > 0) & ~flags(pc.is_in(state, _STARTED))
-    return never | flags(pc.equal(state, "PENDING"))
+    # The row of an array's waiting tasks can outlive them, and then gets the state of the last.
+    return (no_length & (never | is_list)) | flags(pc.equal(state, "PENDING"))
 
 
 def with_queue(

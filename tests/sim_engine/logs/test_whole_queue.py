@@ -115,6 +115,8 @@ def test_huge_arrays_are_counted_and_only_partly_kept(queue, monkeypatch):
 def test_a_job_that_started_between_two_dumps_counts_once(queue):
     workload = queue(waiting("1_[1-3]", 0), ran("1_1", 0), waiting("1_[2-3]", 0))
     assert (column(workload, "state"), workload.set_aside) == (["COMPLETED", "PENDING", "PENDING"], {"duplicate": 3})
+    stale = queue(ran("1_1", 0), waiting("1_[1-2]", 0, State="COMPLETED", End=500))
+    assert (column(stale, "background"), stale.set_aside) == (["", "never_started"], {"duplicate": 1})
 
 
 EARLIER = [
