@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from sim_engine.machine.resources import DEMANDS, LICENSE
+from sim_engine.machine.resources import DEMANDS, GRES, LICENSE
 from sim_engine.workloads.columns import set_columns
 from sim_engine.workloads.job_table import AnyJobs, JobTable
 
@@ -26,7 +26,7 @@ def numbers(workload: JobTable, name: str, unknown: float = -1.0) -> NDArray[np.
 
 def demand_names(workload: JobTable) -> list[str]:
     """The columns of resources beside processors that some job asks for."""
-    names = [name for name in workload.jobs.column_names if name in DEMANDS or name.startswith(LICENSE)]
+    names = [name for name in workload.jobs.column_names if name in DEMANDS or name.startswith((LICENSE, GRES))]
     return [name for name in names if workload.amounts(name).any()]
 
 

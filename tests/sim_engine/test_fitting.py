@@ -78,6 +78,7 @@ def test_demands_and_partitions_stay_with_their_jobs_but_no_name_or_row_is_copie
         account=[f"secret{user % 3}" for user in LOG.user_number],
         partition=np.where(log.jobs["gpus"].to_numpy() > 0, "secret-gpu", "secret-cpu"),
         license_secret=1.0 * (LOG.size == 1),
+        gres_secret=2.0 * (LOG.size == 2),
     )
     model = fit_workload(log)
     fitted = model.generate()
@@ -90,6 +91,7 @@ def test_demands_and_partitions_stay_with_their_jobs_but_no_name_or_row_is_copie
     assert set(gpus / fitted.size) == {0, 2}
     assert len(set(zip(gpus > 0, fitted.jobs["partition"].to_pylist(), strict=True))) == 2
     assert (fitted.jobs["license_1"].to_numpy() == (fitted.size == 1)).all()
+    assert (fitted.jobs["gres_1"].to_numpy() == 2 * (fitted.size == 2)).all()
     assert fitted.jobs["job_class"].to_pylist().count("on-demand") == 800
     assert distances(log, fitted)["ssd"] < 0.03
 

@@ -61,7 +61,7 @@ def with_queue(
     if (reason := text("reason")) is not None:
         batch["recorded_reason"] = pc.if_else(pc.equal(reason, "None"), "", reason)
     if (priority := text("priority")) is not None:
-        batch["recorded_priority"] = whole_numbers(priority)
+        batch["recorded_priority"] = whole_numbers(pc.replace_substring_regex(priority, r"\.0$", ""))
     batch["other_options"] = _other_options(ids, lines)
 
     notes = Notes(never, running & ~never, leading_numbers(ids), eligible=batch.pop("eligible", None))

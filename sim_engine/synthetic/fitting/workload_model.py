@@ -9,7 +9,7 @@ from scipy.special import ndtri
 
 from sim_engine.base.errors import InputError, check_count
 from sim_engine.base.units import DAY
-from sim_engine.machine.resources import IN_BYTES, LICENSE
+from sim_engine.machine.resources import GRES, IN_BYTES, LICENSE
 from sim_engine.native import Floats, Ints
 from sim_engine.streams import stream
 from sim_engine.synthetic.fitting.histograms import COMMON, Histograms, ranks
@@ -216,8 +216,11 @@ def _distinct_requests(workload: Workload) -> tuple[pa.Table, Ints]:
 
     request = groups(*columns.values(), *(index for _, index in texts.values()))
     _, example = np.unique(request, return_index=True)
-    licenses = [name for name in columns if name.startswith(LICENSE)]
-    renamed = {name: f"{LICENSE}{number}" for number, name in enumerate(licenses, 1)}
+    renamed = {
+        name: f"{prefix}{number}"
+        for prefix in (LICENSE, GRES)
+        for number, name in enumerate((name for name in columns if name.startswith(prefix)), 1)
+    }
     table = {renamed.get(name, name): values[example] for name, values in columns.items()}
     for column, (names, index) in texts.items():
         kept = _OUR_NAMES if column == "job_class" else ("",)
