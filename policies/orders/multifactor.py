@@ -67,7 +67,8 @@ class Multifactor(Scorer):
         if machine and workload.requests.routes and (charge != charge[workload.requests.routes.job]).any():
             self.route_charge = charge
         self.earlier_usage = associations.earlier_usage
-        self.earlier_time = workload.submit[0] if not machine or machine.usage_time is None else machine.usage_time
+        measured_at = machine.usage_time if machine else None
+        self.earlier_time = workload.logged_submit.min() if measured_at is None else measured_at
 
 
 @inlined

@@ -10,6 +10,7 @@ from policies.slurm.preemption_rules import preemption_rules
 from policies.slurm.priority_keys import TIER
 from sim_engine.base.documents import Number, Seconds, Whole
 from sim_engine.base.units import DAY, MINUTE
+from sim_engine.machine.resources import IN_BYTES
 from sim_engine.native import Floats, floats
 from sim_engine.workloads.on_machine.amounts import billing_of, demand_for
 from sim_engine.workloads.workload import Workload
@@ -84,7 +85,7 @@ def _resource_factor(workload: Workload, resource: str, is_raw: bool) -> Floats:
     else:
         amount = demand_for(workload, resource)
     if is_raw:
-        return amount / (_MEGABYTE if resource == "memory" else 1)
+        return amount / (_MEGABYTE if resource in IN_BYTES else 1)
     if not machine:
         return amount / workload.machine_size * (resource in ("cores", "nodes"))
     if resource in machine.pools:

@@ -4,7 +4,7 @@ import math
 
 from sim_engine.core.effects import requeue
 from sim_engine.core.events import ELIGIBLE, push
-from sim_engine.core.jobs import finish, fits, work_left, work_undone
+from sim_engine.core.jobs import fits, work_left, work_undone
 from sim_engine.core.ledger import RELEASE, RESTORE, record, tell
 from sim_engine.core.queue import dequeue
 from sim_engine.core.state import HELD, RUNNING, Batch, State, View
@@ -100,15 +100,6 @@ def suspend(view: View, job: int) -> None:
     """As `preempt`, but the job keeps all the work that it has done."""
     state = cast(view, State)
     _queue_again(state, job, _work_done(state, job))
-
-
-@compiled
-def cancel(view: View, job: int) -> None:
-    """End a running job now. The rest of its work counts as unfinished."""
-    state = cast(view, State)
-    state.progress.unfinished[job], state.end[job] = state.work[job] - _work_done(state, job), state.now
-    state.disruptions += 1
-    finish(state, job)
 
 
 @shared

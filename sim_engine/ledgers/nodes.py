@@ -121,7 +121,7 @@ def _earliest_on_node(planner: Planner, job: int, counter: int, begin: float, le
 
 
 @compiled
-def select(values: Floats, count: int, rank: int) -> float:
+def _select(values: Floats, count: int, rank: int) -> float:
     """The value that sorting would put at `rank`, by Hoare's method. The values are reordered."""
     low, high = 0, count - 1
     while low < high:
@@ -163,7 +163,7 @@ def earliest_on_shared(planner: Planner, job: int, types: int, begin: float, len
                 count += 1
                 if found == wanted:
                     return begin
-        begin, first_round = select(planner.ranked, count, wanted - 1) if count >= wanted else math.inf, False
+        begin, first_round = _select(planner.ranked, count, wanted - 1) if count >= wanted else math.inf, False
     return begin
 
 

@@ -118,6 +118,14 @@ def lowest_bit(word: int) -> int:
     return int(word & -word).bit_length() - 1
 
 
+def bits_at_most(column: Floats, first: int, bound: float) -> int:
+    return sum(1 << int(bit) for bit in np.flatnonzero(column[first : first + 63] <= bound))
+
+
+def bits_below(column: Floats, first: int, bound: float) -> int:
+    return sum(1 << int(bit) for bit in np.flatnonzero(column[first : first + 63] < bound))
+
+
 def prefetch(column: Ints, index: int) -> None:
     """It is only a hint to the processor."""
 

@@ -6,11 +6,12 @@ import numpy as np
 
 from policies.slurm.preemption_rules import MODES, preemption_rules
 from sim_engine.core.batches import add_job, sort
+from sim_engine.core.cancellation import end_now
 from sim_engine.core.events import wake_at
 from sim_engine.core.jobs import fits
-from sim_engine.core.preemption import cancel, choose_victims, count_as_free, preempt_and_hold, suspend
-from sim_engine.core.state import Batch, View
-from sim_engine.native import ROOM, Block, Floats, Ints, compiled, floats, inlined, ints
+from sim_engine.core.preemption import choose_victims, count_as_free, preempt_and_hold, suspend
+from sim_engine.core.state import Batch, State, View
+from sim_engine.native import ROOM, Block, Floats, Ints, cast, compiled, floats, inlined, ints
 from sim_engine.workloads.workload import Workload
 
 REQUEUE_DELAY = 121.0  # Slurm holds a requeued job until its credential has expired, which takes two minutes
@@ -134,7 +135,7 @@ def _preempt_for(preempting: Preempting, view: View, job: int) -> bool:
         victim = victims.job[at]
         mode = preempting.mode[_kind_of(preempting, victim)]
         if mode == _CANCEL:
-            cancel(view, victim)
+            end_now(cast(view, State), victim)
         elif mode == _SUSPEND:
             suspend(view, victim)
         else:

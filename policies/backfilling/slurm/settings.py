@@ -31,7 +31,7 @@ class SchedulerSettings(NamedTuple):
     bf_resolution: Annotated[Duration, "The step to which the times of a reservation of nodes are rounded."] = MINUTE
     bf_max_job_part: Annotated[_Count, "How many jobs of one partition a cycle tests. 0 means all."] = 0
     bf_max_job_user_part: Annotated[_Count, "The same for one user's jobs in one partition."] = 0
-    bf_max_job_assoc: Annotated[_Count, "The same for one user's jobs in one account."] = 0
+    bf_max_job_assoc: Annotated[_Count, "The same per user and account, in place of `bf_max_job_user`."] = 0
     bf_max_job_start: Annotated[_Count, "A cycle ends once it has started this many jobs. 0 means never."] = 0
     bf_job_part_count_reserve: Annotated[_Count, "How many jobs of one partition get a reservation. 0 means all."] = 0
     bf_min_age_reserve: Annotated[Duration, "A job that has waited for less holds no other job back."] = 0.0

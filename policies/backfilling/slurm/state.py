@@ -81,7 +81,7 @@ class SlurmSelector(Selector):
         self.array_in_main = allowance(has_arrays, _arrays)
         self.array_in_cycle = allowance(has_arrays and max(settings.bf_max_job_array_resv, 1), _arrays)
         self.partition_in_main = allowance(settings.partition_job_depth, _partitions)
-        self.user_tests = allowance(settings.bf_max_job_user, _users)
+        self.user_tests = allowance(0 if settings.bf_max_job_assoc else settings.bf_max_job_user, _users)
         self.partition_tests = allowance(settings.bf_max_job_part, _partitions)
         self.user_partition_tests = allowance(settings.bf_max_job_user_part, _users_in_partitions)
         self.association_tests = allowance(settings.bf_max_job_assoc, _associations)

@@ -6,27 +6,10 @@ import numpy as np
 
 from sim_engine.core.releases import count_below
 from sim_engine.core.timelines import least
-from sim_engine.ledgers.node_map.layout import BITS, END, NodeMap, Periods
-from sim_engine.native import Ints, call_python, compiled, inlined, move
-from sim_engine.native.bits import count_bits, lowest_bit
-
-
-@inlined
-def _remove(nodes: Ints, others: Ints, first: int) -> bool:
-    """Remove the set that begins at `first` in `others`, and return whether that has changed anything."""
-    common = 0
-    for word in range(len(nodes)):
-        common |= nodes[word] & others[first + word]
-        nodes[word] &= ~others[first + word]
-    return common != 0
-
-
-@inlined
-def count_nodes(nodes: Ints) -> int:
-    count = 0
-    for word in range(len(nodes)):
-        count += count_bits(nodes[word])
-    return count
+from sim_engine.ledgers.node_map.layout import END, BookingTable, NodeMap, Periods
+from sim_engine.ledgers.node_map.sets import clear, count_nodes, put, remove
+from sim_engine.native import call_python, compiled, inlined, move
+from sim_engine.native.bits import lowest_bit
 
 
 @inlined
@@ -59,7 +42,7 @@ def find_in_service(ledger: NodeMap, begin: float, end: float, inside: bool) -> 
         later = _keep_to_reservation(ledger, begin, end)
     elif shapes.confined[group] and begin < periods.last_end[own]:
         later = periods.last_end[own]
-        _remove(usable, usable, 0)
+        clear(usable)
     for at in range(periods.first, len(periods.period)):
         if periods.begin[at] >= end:
             break
@@ -76,13 +59,14 @@ def find_in_service(ledger: NodeMap, begin: float, end: float, inside: bool) -> 
 def keep_to_types(ledger: NodeMap, types: int) -> None:
     others = ledger.shapes.types[ledger.request.group] & ~types
     while others:
-        _remove(ledger.usable, ledger.facts.of_type, lowest_bit(others) * ledger.words)
+        remove(ledger.usable, ledger.facts.of_type, lowest_bit(others) * ledger.words)
         others &= others - 1
 
 
 @inlined
-def _step_at(ledger: NodeMap, time: float) -> int:
-    return count_below(ledger.table.time, ledger.table.steps, np.nextafter(time, math.inf)) - 1
+def _step_at(table: BookingTable, time: float) -> int:
+    later = count_below(table.time, table.steps, time)
+    return later - (table.time[later] != time)
 
 
 @compiled
@@ -93,8 +77,8 @@ def remove_booked(ledger: NodeMap, begin: float, end: float) -> float:
     backwards, so that a search can leap past the last one that leaves too few.
     """
     table, later, needed = ledger.table, math.inf, max(ledger.request.nodes, 1)
-    for step in range(_step_at(ledger, end), _step_at(ledger, begin) - 1, -1):
-        if _remove(ledger.usable, table.booked, step * ledger.words):
+    for step in range(_step_at(table, end), _step_at(table, begin) - 1, -1):
+        if remove(ledger.usable, table.booked, step * ledger.words):
             later = table.time[step + 1]
             if count_nodes(ledger.usable) < needed:
                 break
@@ -104,7 +88,7 @@ def remove_booked(ledger: NodeMap, begin: float, end: float) -> float:
 @inlined
 def _split_at(ledger: NodeMap, time: float) -> int:
     """The step that begins at this time, which is made if need be."""
-    table, words, step = ledger.table, ledger.words, _step_at(ledger, time)
+    table, words, step = ledger.table, ledger.words, _step_at(ledger.table, time)
     if table.time[step] == time:
         return step
     if table.steps + 2 > len(table.time):
@@ -119,33 +103,18 @@ def _split_at(ledger: NodeMap, time: float) -> int:
 @compiled
 def book_chosen(ledger: NodeMap, begin: float, end: float) -> None:
     """Book the chosen nodes whole, for a span that is widened to multiples of the resolution."""
-    offers, usable = ledger.offers, ledger.usable
-    begin = np.floor(begin / ledger.resolution) * ledger.resolution
-    end = np.ceil(end / ledger.resolution) * ledger.resolution
-    _remove(usable, usable, 0)
-    for at in range(offers.chosen_count):
-        node = offers.node[offers.chosen[at]]
-        usable[node // BITS] |= 1 << node % BITS
-        ledger.booked_from[node] = min(ledger.booked_from[node], begin)
-    for word in range(ledger.words):
-        ledger.has_bookings[word] |= usable[word]
-    first = _split_at(ledger, begin)
-    stop = _split_at(ledger, end)
-    booked = ledger.table.booked
+    table, chosen = ledger.table, ledger.choice.chosen
+    first = _split_at(ledger, np.floor(begin / ledger.resolution) * ledger.resolution)
+    stop = _split_at(ledger, np.ceil(end / ledger.resolution) * ledger.resolution)
     for step in range(first, stop):
-        for word in range(ledger.words):
-            booked[step * ledger.words + word] |= usable[word]
+        for word in range(len(chosen)):
+            table.booked[step * len(chosen) + word] |= chosen[word]
 
 
 @inlined
 def clear_bookings(ledger: NodeMap) -> None:
     """The first step lies before every booking, and so is always empty."""
     ledger.table.steps, ledger.table.time[1] = 1, math.inf
-    for word in range(ledger.words):
-        bits, ledger.has_bookings[word] = ledger.has_bookings[word], 0
-        while bits:
-            ledger.booked_from[word * BITS + lowest_bit(bits)] = math.inf
-            bits &= bits - 1
 
 
 @compiled
@@ -167,7 +136,7 @@ def follow_periods(ledger: NodeMap, now: float) -> None:
     drains = ledger.unannounced
     _advance(ledger.announced, now)
     _advance(drains, now)
-    _remove(ledger.drained, ledger.drained, 0)
+    clear(ledger.drained)
     for at in range(drains.first, drains.begun):
         for word in range(ledger.words):
             ledger.drained[word] |= drains.nodes[drains.period[at] * ledger.words + word]
@@ -177,7 +146,7 @@ def follow_periods(ledger: NodeMap, now: float) -> None:
 def follow_failures(ledger: NodeMap, now: float) -> None:
     """Note the nodes that effects have taken from the planner's counters. Of a whole type, any idle nodes will do."""
     facts, missing = ledger.facts, 0
-    _remove(ledger.failed, ledger.failed, 0)
+    clear(ledger.failed)
     for node in range(len(facts.kind)):
         left = least(ledger.lines, facts.counter[node], now, now)
         if not facts.is_whole[node]:
@@ -185,6 +154,6 @@ def follow_failures(ledger: NodeMap, now: float) -> None:
         elif node == 0 or facts.kind[node] != facts.kind[node - 1]:
             missing = ledger.hardware.count[facts.kind[node]] - left
         if missing > 0 and not (facts.is_whole[node] and ledger.tenancies.head[node] != END):
-            ledger.failed[node // BITS] |= 1 << node % BITS
+            put(ledger.failed, node, True)
             missing -= 1
     ledger.has_lost_capacity = False

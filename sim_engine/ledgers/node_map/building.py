@@ -12,14 +12,16 @@ from sim_engine.core.timelines import Timelines, timeline_fields
 from sim_engine.ledgers import layout as planner
 from sim_engine.ledgers.maintenance import period_edges, shares_of
 from sim_engine.ledgers.node_map import layout
-from sim_engine.ledgers.node_map.layout import BITS, END
+from sim_engine.ledgers.node_map.layout import END
 from sim_engine.ledgers.node_map.serving import serve_map
+from sim_engine.ledgers.node_map.sets import BITS
 from sim_engine.ledgers.node_map.shapes import task_shapes
 from sim_engine.ledgers.planner_fields import demands_of, hardware_of
 from sim_engine.machine.hostlist import expand_hosts
 from sim_engine.machine.node_types import MAX_SHARED_NODES, host_numbers
 from sim_engine.machine.periods import Maintenance
 from sim_engine.native import ROOM, Floats, Ints, address_of, floats, ints
+from sim_engine.native.bits import COMPARED
 from sim_engine.workloads.arrays import numbers
 from sim_engine.workloads.on_machine.calendar import starts_of
 from sim_engine.workloads.workload import Workload
@@ -58,19 +60,21 @@ class _Tables:
         requests = workload.requests
         counts, kinds = requests.counts, list(requests.types.values())
         self.first = np.cumsum(counts) - counts  # per type
-        self.words = -(-_nodes(workload) // BITS)
+        self.words = _nodes(workload) // BITS + 1
         self.hardware, self.capacity = hardware_of(requests)
         kind = np.repeat(np.arange(len(kinds)), counts)
         is_shared = np.array([own.shared for own in kinds])[kind]
         of_type = _sets(np.split(np.arange(len(kind)), self.first[1:]), self.words)
         offset = (np.arange(len(kind)) - self.first[kind]) * len(requests.resources)
+        weight = np.unique([own.weight for own in kinds], return_inverse=True)[1][kind]
         self.facts = layout.NodeFacts(
             kind=kind,
-            weight=np.array([own.weight for own in kinds])[kind],
+            weight=weight,
             cores=requests.capacity[kind, 0],
             is_whole=~is_shared,
             counter=self.hardware.counter[kind] + is_shared * offset,
             of_type=of_type.ravel(),
+            starts_weight=_sets([1 + np.flatnonzero(np.diff(weight))], self.words)[0],
         )
         self.free = requests.capacity[kind].ravel()
         self.all_nodes = np.bitwise_or.reduce(of_type)
@@ -138,6 +142,7 @@ def node_map_fields(workload: Workload, selector: Selector) -> dict[str, Any]:
         _tables[workload] = _Tables(workload)
     tables, requests = _tables[workload], workload.requests
     nodes, words, resources = _nodes(workload), tables.words, len(requests.resources)
+    padded = words * BITS + COMPARED
     table = layout.BookingTable(time=floats(ROOM), booked=ints(ROOM * words), steps=1)
     table.time[:2] = -math.inf, math.inf
     per_claim = {"counter": ints(tables.claims), "charged": ints(0), "nodes": ints(tables.claims)}
@@ -153,7 +158,7 @@ def node_map_fields(workload: Workload, selector: Selector) -> dict[str, Any]:
         "downtime": planner.DowntimeChanges.zeros(0, edges=tables.edges, horizon=tables.horizon),
         "candidates": Batch.zeros(0),
         "ready": floats(len(tables.capacity)),
-        "ranked": floats(nodes + 1),
+        "ranked": floats(0),
         "words": words,
         "scaled": 1 + ("memory" in requests.resources),
         "resolution": selector.booking_resolution,
@@ -164,12 +169,15 @@ def node_map_fields(workload: Workload, selector: Selector) -> dict[str, Any]:
             tables.claims,
             free=tables.free.copy(),
             head=np.full(nodes, END),
+            free_cores=np.pad(tables.facts.cores, (0, padded - nodes)),
+            times=np.full(2 * padded, -math.inf),
+            is_idle=tables.all_nodes.copy(),
+            is_crowded=ints(words),
             has_free_core=tables.all_nodes.copy(),
             amount=ints(tables.claims * resources),
             vacant=np.full(nodes.bit_length() + 1, END),
         ),
         "table": table,
-        "booked_from": np.full(nodes, math.inf),
         "pool_bookings": layout.PoolBookings.zeros(ROOM),
         "announced": tables.periods(tables.announced),
         "unannounced": tables.periods(tables.unannounced),
@@ -177,7 +185,8 @@ def node_map_fields(workload: Workload, selector: Selector) -> dict[str, Any]:
         "pins": tables.pins,
         "request": layout.Request(group=-1, part=ints(resources)),
         "future": ints(resources),
-        "offers": layout.Offers.zeros(nodes + 1, ranked=Batch.zeros(nodes)),
+        "choice": layout.Choice.zeros(nodes, chosen=ints(words), ranked=Batch.zeros(nodes)),
+        "ready_group": -1,
         "planned": -1,
-        **{name: ints(words) for name in ("has_bookings", "drained", "failed", "usable")},
+        **{name: ints(words) for name in ("drained", "failed", "usable", "room")},
     }

@@ -4,7 +4,6 @@ from sim_engine.core.state import Batch
 from sim_engine.ledgers.layout import Planner
 from sim_engine.native import Block, Floats, Ints
 
-BITS = 63  # nodes per word; the sign is left clear
 END = -1  # of a linked list
 
 
@@ -12,11 +11,12 @@ class NodeFacts(Block):
     """What never changes."""
 
     kind: Ints  # per node
-    weight: Ints
+    weight: Ints  # its place among the distinct weights
     cores: Ints
     is_whole: Ints  # 1 if no two jobs may share it
     counter: Ints  # the planner's counter for it, by which effects know it
     of_type: Ints  # per type: a set
+    starts_weight: Ints  # a set: the nodes whose weight is not that of the one before
 
 
 class Shapes(Block):
@@ -29,6 +29,7 @@ class Shapes(Block):
     allowed: Ints  # where the set of these types' nodes begins in `sets`
     sets: Ints
     exclusive: Ints
+    needs_idle: Ints  # 1 if a task fits beside no other job
     least_loaded: Ints
     reservation: Ints  # the advance reservation that it may use, or -1
     confined: Ints  # 1 if it stays in that reservation for as long as that lasts
@@ -41,7 +42,8 @@ class Request(Block):
     nodes: int
     tasks: int
     is_rigid: bool  # each node takes exactly one task
-    exclusive: bool
+    needs_idle: bool
+    allowed: int
     part: Ints
 
 
@@ -53,6 +55,10 @@ class Tenancies(Block):
 
     free: Ints  # per node and resource
     head: Ints  # per node
+    free_cores: Floats  # per node, once more, for comparing many at once
+    times: Floats  # per node: when it is idle. The second half is scratch for the ready times of one request.
+    is_idle: Ints  # a set
+    is_crowded: Ints  # a set: the nodes that have several claims
     has_free_core: Ints  # a set
 
     # Per claim
@@ -96,23 +102,22 @@ class Periods(Block):
     begun: int  # those before this one have begun
 
 
-class Offers(Block):
-    """The nodes that have room for a job, in order, and the choice among them."""
+class Choice(Block):
+    """The nodes that a job gets, and scratch for choosing them."""
 
-    node: Ints
-    tasks: Ints  # how many of the job's tasks it has room for
-    count: int
-    ranked: Batch  # scratch: places in this list
-
-    # Per run of consecutive nodes that have the same weight
-    run_first: Ints  # and one more
-    run_tasks: Ints  # 0 once it has been used
-
-    chosen: Ints  # places in this list
-    chosen_tasks: Ints
-    chosen_count: int
+    chosen: Ints  # a set
+    tasks: Ints  # per chosen node, unless the request is rigid
     nodes_left: int
     tasks_left: int
+
+    room_for: Ints  # per node with room: how many tasks it can take
+    ranked: Batch
+
+    # Per run of consecutive nodes that have room and the same weight
+    run_first: Ints
+    run_stop: Ints
+    run_tasks: Ints
+    run_key: Ints
 
 
 class NodeMap(Planner):
@@ -127,8 +132,6 @@ class NodeMap(Planner):
     shapes: Shapes
     tenancies: Tenancies
     table: BookingTable
-    booked_from: Floats  # per node: the begin of its first booking
-    has_bookings: Ints  # a set
     pool_bookings: PoolBookings
     announced: Periods
     unannounced: Periods
@@ -139,8 +142,11 @@ class NodeMap(Planner):
 
     # Scratch
     request: Request
-    usable: Ints  # a set
+    usable: Ints  # a set: the nodes that nothing but running jobs keeps from the request
+    room: Ints  # a set: those of them that have room
+    ready_group: int  # the group whose ready times are known, or -1
+    ready_first: int  # where they begin in `Tenancies.times`
     future: Ints  # per resource
-    offers: Offers
+    choice: Choice
     planned: int  # the job for which EARLIEST has just been answered, or -1
     planned_inside: bool  # whether that start is inside its reservation

@@ -5,19 +5,25 @@ import math
 from sim_engine.core import ledger as requests
 from sim_engine.core.hooks import permitted
 from sim_engine.core.releases import count_below
-from sim_engine.core.state import View
+from sim_engine.core.state import State, View
 from sim_engine.core.timelines import add, first_room, has_room
 from sim_engine.ledgers.layout import FIRST_POOL
 from sim_engine.ledgers.node_map import availability
-from sim_engine.ledgers.node_map.availability import count_nodes, find_in_service
-from sim_engine.ledgers.node_map.layout import BITS, NodeMap
-from sim_engine.ledgers.node_map.selection import choose, list_offers
-from sim_engine.ledgers.node_map.tenancies import give_up_claims, occupy, ready_time, vacate, write_claims
-from sim_engine.ledgers.nodes import select
+from sim_engine.ledgers.node_map.availability import find_in_service, remove_booked
+from sim_engine.ledgers.node_map.layout import NodeMap
+from sim_engine.ledgers.node_map.room import (
+    find_ready_times,
+    find_room_at,
+    find_room_now,
+    is_enough,
+    when_enough_are_ready,
+)
+from sim_engine.ledgers.node_map.selection import choose
+from sim_engine.ledgers.node_map.sets import count_nodes
+from sim_engine.ledgers.node_map.tenancies import give_up_claims, occupy, vacate, write_claims
 from sim_engine.ledgers.planner import apply_downtime
 from sim_engine.ledgers.routes import choose_route
-from sim_engine.native import call_python, compiled, inlined
-from sim_engine.native.bits import lowest_bit
+from sim_engine.native import call_python, cast, compiled, inlined
 
 
 @inlined
@@ -25,7 +31,8 @@ def _load_request(ledger: NodeMap, job: int) -> None:
     request, shapes, group = ledger.request, ledger.shapes, ledger.demands.group[job]
     if request.group != group:
         request.group, request.nodes, request.tasks = group, shapes.nodes[group], shapes.tasks[group]
-        request.is_rigid, request.exclusive = request.nodes == request.tasks, shapes.exclusive[group] == 1
+        request.is_rigid, request.needs_idle = request.nodes == request.tasks, shapes.needs_idle[group] == 1
+        request.allowed = shapes.allowed[group]
         for resource in range(len(request.part)):
             request.part[resource] = shapes.part[group * len(request.part) + resource]
 
@@ -54,24 +61,28 @@ def _pools_have_room(ledger: NodeMap, job: int, begin: float, end: float) -> boo
 
 
 @compiled
-def _find_offers_now(ledger: NodeMap, view: View, job: int) -> bool:
+def _find_nodes_now(ledger: NodeMap, view: View, job: int) -> bool:
     end, usable = view.now + view.estimate[job] / ledger.speed, ledger.usable
     if not _pools_have_room(ledger, job, view.now, end):
         return False
     _load_request(ledger, job)
-    if len(ledger.pin) and ledger.pin[job] >= 0 and view.now == view.origin:
-        allowed = ledger.shapes.allowed[ledger.request.group]
+    if len(ledger.pin) and ledger.pin[job] >= 0 and view.now == cast(view, State).began:
         for word in range(ledger.words):
-            usable[word] = ledger.pins[ledger.pin[job] + word] & ledger.shapes.sets[allowed + word]
-        if list_offers(ledger, view.now, end):
+            usable[word] = ledger.pins[ledger.pin[job] + word] & ledger.shapes.sets[ledger.request.allowed + word]
+        find_room_now(ledger)
+        if is_enough(ledger, view.now):
             return True
+    candidates = ledger.tenancies.is_idle if ledger.request.needs_idle else ledger.tenancies.has_free_core
     for option in range(_options(ledger) - 1, -1, -1):
         find_in_service(ledger, view.now, end, option == 1)
         availability.keep_to_types(ledger, ledger.usable_types)
         for word in range(ledger.words):
-            usable[word] &= ledger.tenancies.has_free_core[word]
-        if count_nodes(usable) >= ledger.request.nodes and list_offers(ledger, view.now, end):
-            return True
+            usable[word] &= candidates[word]
+        if count_nodes(usable) >= ledger.request.nodes:
+            remove_booked(ledger, view.now, end)
+            find_room_now(ledger)
+            if is_enough(ledger, view.now):
+                return True
     return False
 
 
@@ -82,61 +93,51 @@ def _fits(ledger: NodeMap, view: View, job: int) -> bool:
         return True
     if memo.failed_version[group] == memo.version and estimate >= memo.failed_estimate[group]:
         return False
-    ledger.fitted = job if _find_offers_now(ledger, view, job) else -1
+    ledger.fitted = job if _find_nodes_now(ledger, view, job) else -1
     if ledger.fitted < 0 and len(ledger.pin) == 0:
         memo.failed_version[group], memo.failed_estimate[group] = memo.version, estimate
     return ledger.fitted == job
 
 
-@compiled
-def _when_rigid_fits(ledger: NodeMap, begin: float) -> float:
-    """A job of k nodes fits from the k-th smallest of the nodes' own times on."""
-    count = ready = 0
-    for word in range(ledger.words):
-        bits = ledger.usable[word]
-        while bits:
-            time = ready_time(ledger, word * BITS + lowest_bit(bits))
-            bits &= bits - 1
-            ledger.ranked[count] = time
-            count, ready = count + (time > begin), ready + (time <= begin)
-        if ready >= ledger.request.nodes:
-            return begin
-    return select(ledger.ranked, count, ledger.request.nodes - ready - 1)
+@inlined
+def _suffices_at(ledger: NodeMap, time: float) -> bool:
+    find_room_at(ledger, time)
+    return is_enough(ledger, time)
 
 
 @compiled
-def _when_tasks_fit(ledger: NodeMap, view: View, begin: float, before: float) -> float:
-    """Search the planned ends by halving. A time that is not earlier than `before` stands for all of those."""
-    if list_offers(ledger, begin, -math.inf):
+def _when_usable_suffice(ledger: NodeMap, view: View, begin: float, latest: float) -> float:
+    """The first time from `begin` on at which the usable nodes hold the request, or `latest` if that comes first."""
+    if _suffices_at(ledger, begin):
         return begin
+    if not _suffices_at(ledger, latest):
+        return latest
+    if ledger.request.is_rigid:
+        return when_enough_are_ready(ledger)
     ends = view.releases
-    low, high = count_below(ends.time, ends.count, begin), count_below(ends.time, ends.count, before) - 1
-    if high < low or not list_offers(ledger, ends.time[high], -math.inf):
-        return math.inf
+    low, high = count_below(ends.time, ends.count, begin), count_below(ends.time, ends.count, latest)
     while low < high:
         middle = (low + high) >> 1
-        if list_offers(ledger, ends.time[middle], -math.inf):
+        if _suffices_at(ledger, ends.time[middle]):
             high = middle
         else:
             low = middle + 1
-    return ends.time[high]
+    return min(ends.time[high], latest) if high < ends.count else latest
 
 
 @compiled
 def _find_usable(ledger: NodeMap, begin: float, end: float, inside: bool) -> float:
     later = find_in_service(ledger, begin, end, inside)
-    return min(later, availability.remove_booked(ledger, begin, end))
+    return min(later, remove_booked(ledger, begin, end))
 
 
 @compiled
 def _earliest_with(ledger: NodeMap, view: View, job: int, inside: bool, begin: float, latest: float) -> float:
     length, pools = view.estimate[job] / ledger.speed, ledger.hardware.pools
     while begin <= latest and begin < math.inf:
-        later, time = _find_usable(ledger, begin, begin + length, inside), math.inf
+        time = later = _find_usable(ledger, begin, begin + length, inside)
         if count_nodes(ledger.usable) >= max(ledger.request.nodes, 1):
-            is_rigid = ledger.request.is_rigid
-            time = _when_rigid_fits(ledger, begin) if is_rigid else _when_tasks_fit(ledger, view, begin, later)
-        time = min(time, later)
+            time = _when_usable_suffice(ledger, view, begin, later)
         for pool in range(pools):
             amount = ledger.demands.pool[job * pools + pool]
             time = first_room(ledger.lines, FIRST_POOL + pool, time, length, amount, math.inf) if amount else time
@@ -157,6 +158,8 @@ def _find_earliest(ledger: NodeMap, view: View, job: int) -> None:
         begin = memo.found_time[group]
     _load_request(ledger, job)
     ledger.time, ledger.planned, ledger.fitted = math.inf, job, -1
+    if ledger.ready_group != group and begin < math.inf:
+        find_ready_times(ledger)
     for option in range(_options(ledger) - 1, -1, -1):
         time = _earliest_with(ledger, view, job, option == 1, begin, min(ledger.time, view.now + ledger.window))
         if time < ledger.time:
@@ -168,8 +171,9 @@ def _find_earliest(ledger: NodeMap, view: View, job: int) -> None:
 @compiled
 def _book(ledger: NodeMap, view: View, job: int) -> None:
     begin, end, bookings = ledger.time, ledger.time + view.estimate[job] / ledger.speed, ledger.pool_bookings
-    _find_usable(ledger, begin, end, ledger.planned_inside)
-    list_offers(ledger, begin, -math.inf)
+    if _options(ledger) > 1:  # else the search has ended with these nodes
+        _find_usable(ledger, begin, end, ledger.planned_inside)
+        find_room_at(ledger, begin)
     choose(ledger, begin)
     availability.book_chosen(ledger, begin, end)
     if ledger.hardware.pools:
@@ -191,13 +195,14 @@ def _clear(ledger: NodeMap, now: float) -> None:
 
 @inlined
 def _hold(ledger: NodeMap, job: int, now: float, end: float) -> None:
-    ledger.claims.end[job] = end
+    ledger.claims.end[job], ledger.ready_group = end, -1
     occupy(ledger, job, end)
     _add_to_pools(ledger, job, now, now, end, -1)
 
 
 @inlined
 def _let_go(ledger: NodeMap, job: int, now: float) -> None:
+    ledger.ready_group = -1
     vacate(ledger, job)
     _add_to_pools(ledger, job, now, now, ledger.claims.end[job], 1)
 
@@ -249,7 +254,7 @@ def serve_map(ledger: NodeMap, view: View, request: int, job: int) -> int:
         if view.now >= ledger.downtime.horizon:  # it was not in the queue when the horizon passed
             call_python(ledger, "refuse_horizon", view, job)
         if ledger.fitted != job:
-            _find_offers_now(ledger, view, job)
+            _find_nodes_now(ledger, view, job)
         choose(ledger, view.now)
         write_claims(ledger, job)
         _hold(ledger, job, view.now, view.now + view.estimate[job] / ledger.speed)

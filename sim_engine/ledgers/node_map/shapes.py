@@ -45,6 +45,9 @@ def task_shapes(requests: ResourceRequests[Any], of_type: Ints, reserved: Sequen
         holds = requests.can_hold(counts, *(fields[name][own] for name in ("types", "nodes", "tasks")), part[own])
         fields["reservation"][own[~holds]], fields["confined"][own[~holds]] = -1, 0
 
+    most_cores = ((fields["types"][:, None] >> np.arange(len(of_type)) & 1) * requests.capacity[:, 0]).max(axis=1)
+    shared = sum(kind.shared << at for at, kind in enumerate(requests.types.values()))
+    fields["needs_idle"] = fields["exclusive"] | (part[:, 0] == most_cores) | (fields["types"] & shared == 0)
     masks, which = np.unique(fields["types"], return_inverse=True)
     sets = [np.bitwise_or.reduce(of_type[mask >> np.arange(len(of_type)) & 1 == 1]) for mask in masks]
     return Shapes(**fields, part=part.ravel(), allowed=which * of_type.shape[1], sets=np.concatenate(sets)), group

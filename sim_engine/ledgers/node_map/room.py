@@ -1,0 +1,183 @@
+"""Which of the usable nodes have room for the request, now or when running jobs have kept to their planned ends."""
+
+import math
+
+from sim_engine.core.batches import sort
+from sim_engine.ledgers.node_map.layout import END, NodeMap, Request
+from sim_engine.ledgers.node_map.sets import BITS, count_nodes
+from sim_engine.native import Ints, compiled, inlined, move
+from sim_engine.native.bits import bits_at_most, bits_below, count_bits, lowest_bit
+
+
+@inlined
+def _holds_a_task(request: Request, free: Ints, base: int) -> bool:
+    enough = True
+    for resource in range(len(request.part)):
+        enough &= free[base + resource] >= request.part[resource]
+    return enough
+
+
+@inlined
+def _tasks_in(ledger: NodeMap, free: Ints, base: int) -> int:
+    part = ledger.request.part
+    tasks = int(free[base] / part[0])  # exact for counts of cores, and quicker than whole division
+    if ledger.scaled > 1 and free[base + 1] < 1.0 * tasks * part[1]:
+        return free[base + 1] // part[1]
+    return tasks
+
+
+@inlined
+def _look_ahead(ledger: NodeMap, node: int) -> None:
+    for resource in range(len(ledger.future)):
+        ledger.future[resource] = ledger.tenancies.free[node * len(ledger.future) + resource]
+
+
+@inlined
+def _pass_end(ledger: NodeMap, claim: int) -> None:
+    for resource in range(len(ledger.future)):
+        ledger.future[resource] += ledger.tenancies.amount[claim * len(ledger.future) + resource]
+
+
+@inlined
+def look_ahead_to(ledger: NodeMap, node: int, time: float) -> None:
+    """Set `future` to what the node has free at a time."""
+    tenancies = ledger.tenancies
+    claim = tenancies.head[node]
+    _look_ahead(ledger, node)
+    while claim != END and tenancies.end[claim] <= time:
+        _pass_end(ledger, claim)
+        claim = tenancies.following[claim]
+
+
+@inlined
+def _ready_time(ledger: NodeMap, node: int) -> float:
+    """When a node that is in use has room for one task. It must be of a type that can hold one."""
+    tenancies = ledger.tenancies
+    claim, time = tenancies.head[node], -math.inf
+    _look_ahead(ledger, node)
+    while not _holds_a_task(ledger.request, ledger.future, 0):
+        _pass_end(ledger, claim)
+        claim, time = tenancies.following[claim], tenancies.end[claim]
+    return time
+
+
+@compiled
+def find_ready_times(ledger: NodeMap) -> None:
+    """Note when each node has room for one task of the request. For most nodes, that is when they are idle."""
+    tenancies, request, times = ledger.tenancies, ledger.request, ledger.tenancies.times
+    ledger.ready_group, ledger.ready_first = request.group, 0
+    if request.needs_idle:
+        return
+    ledger.ready_first = first = len(times) // 2
+    move(times, first, 0, first)
+    for word in range(ledger.words):
+        bits = tenancies.is_crowded[word] | ~bits_below(tenancies.free_cores, word * BITS, request.part[0])
+        bits &= ledger.shapes.sets[request.allowed + word] & ~tenancies.is_idle[word]
+        while bits:
+            node = word * BITS + lowest_bit(bits)
+            bits &= bits - 1
+            times[first + node] = _ready_time(ledger, node)
+
+
+@inlined
+def find_room_at(ledger: NodeMap, time: float) -> None:
+    """Set `room` from `usable` and the ready times."""
+    for word in range(ledger.words):
+        bits = ledger.usable[word]
+        ledger.room[word] = bits and bits & bits_at_most(ledger.tenancies.times, ledger.ready_first + word * BITS, time)
+
+
+@inlined
+def find_room_now(ledger: NodeMap) -> None:
+    """Set `room` from `usable`. This needs no ready times."""
+    tenancies, request = ledger.tenancies, ledger.request
+    for word in range(ledger.words):
+        room = ledger.usable[word] & tenancies.is_idle[word]
+        bits = 0 if request.needs_idle else ledger.usable[word] & ~room
+        bits = bits and bits & ~bits_below(tenancies.free_cores, word * BITS, request.part[0])
+        while bits:
+            bit = lowest_bit(bits)
+            bits &= bits - 1
+            room |= _holds_a_task(request, tenancies.free, (word * BITS + bit) * len(request.part)) << bit
+        ledger.room[word] = room
+
+
+@compiled
+def count_tasks(ledger: NodeMap, time: float) -> int:
+    """Note how many tasks each node with room can take, and return their sum."""
+    tenancies, total = ledger.tenancies, 0
+    for word in range(ledger.words):
+        bits = ledger.room[word]
+        while bits:
+            node = word * BITS + lowest_bit(bits)
+            bits &= bits - 1
+            claim = tenancies.head[node]
+            if claim == END or tenancies.end[claim] > time:
+                tasks = _tasks_in(ledger, tenancies.free, node * len(ledger.future))
+            else:
+                look_ahead_to(ledger, node, time)
+                tasks = _tasks_in(ledger, ledger.future, 0)
+            ledger.choice.room_for[node] = tasks
+            total += tasks
+    return total
+
+
+@compiled
+def rank_by_room(ledger: NodeMap, weight: float) -> None:
+    """List the nodes with room in `ranked`, those that can take most tasks first. `weight` multiplies their weights."""
+    choice, ranked, count = ledger.choice, ledger.choice.ranked, 0
+    for word in range(ledger.words):
+        bits = ledger.room[word]
+        while bits:
+            node = word * BITS + lowest_bit(bits)
+            bits &= bits - 1
+            ranked.job[count], ranked.key[count] = node, weight * ledger.facts.weight[node] - choice.room_for[node]
+            count += 1
+    ranked.stop = count
+    sort(ranked)
+
+
+@compiled
+def _takes_all_tasks(ledger: NodeMap, time: float) -> bool:
+    request, total = ledger.request, count_tasks(ledger, time)
+    if request.nodes and total >= request.tasks:
+        rank_by_room(ledger, 0.0)
+        total = 0
+        for at in range(request.nodes):
+            total += ledger.choice.room_for[ledger.choice.ranked.job[at]]
+    return total >= request.tasks
+
+
+@inlined
+def is_enough(ledger: NodeMap, time: float) -> bool:
+    """Whether the nodes in `room` hold the whole request at a time."""
+    request = ledger.request
+    return count_nodes(ledger.room) >= request.nodes and (request.is_rigid or _takes_all_tasks(ledger, time))
+
+
+@compiled
+def when_enough_are_ready(ledger: NodeMap) -> float:
+    """The time from which a rigid request has its nodes among those in `room`, which must be enough. It empties `room`.
+
+    This is Hoare's selection, with a set of nodes in place of a list. The pivot is a node from the middle.
+    """
+    times, first, room, needed = ledger.tenancies.times, ledger.ready_first, ledger.room, ledger.request.nodes
+    earlier, left = ledger.choice.chosen, count_nodes(room)
+    while True:
+        word, passed = 0, count_bits(room[0])
+        while 2 * passed < left:
+            word += 1
+            passed += count_bits(room[word])
+        pivot = times[first + word * BITS + lowest_bit(room[word])]
+        for word in range(ledger.words):
+            earlier[word] = room[word] and room[word] & bits_below(times, first + word * BITS, pivot)
+        if count_nodes(earlier) >= needed:
+            for word in range(ledger.words):
+                room[word] = earlier[word]
+            left = count_nodes(room)
+            continue
+        for word in range(ledger.words):
+            room[word] = room[word] and room[word] & ~bits_at_most(times, first + word * BITS, pivot)
+        needed, left = needed - left + count_nodes(room), count_nodes(room)
+        if needed <= 0:
+            return pivot
