@@ -6,6 +6,7 @@ from pathlib import Path
 from orchestrator import reproduction
 from orchestrator.batch.site import load_site
 from policies.learning.weights import WEIGHTS_VERSION
+from schedlab import read_site
 from sim_engine import read_machine, read_workflow
 from sim_engine.logs.formats import batsim, own_csv, parquet, swf
 from sim_engine.machine.machine import MACHINE_VERSION
@@ -76,3 +77,10 @@ def test_results_of_claims_of_version_2_keep_their_doubts():
     )
     assert (capped.doubt, starved.doubt) == ("different work", "waits too long for the period")
     assert (round(capped.work_not_run, 3), starved.work_not_run) == (0.097, 0)
+
+
+def test_a_site_folder_of_version_1_opens_with_its_queue_drain_and_reservation():
+    workload = read_site(SAMPLES / "site-folder-1").workload
+    machine = workload.machine
+    assert (workload.jobs_read, machine.processors, list(machine.accounts["a"].users)) == (19, 4, ["ann", "bob"])
+    assert len(machine.maintenance) == 2  # the reservation is for maintenance too

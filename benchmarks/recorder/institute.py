@@ -85,7 +85,7 @@ def _submissions(seed: int, hours: float, demand: float) -> Iterator[Submission]
         options = {
             "mpi": pick(["-n 12", "-n 20", "-n 28", "-n 44", "-n 10 -c 2", "-N 3 -n 26"]),
             "threads": pick(["-c 4", "-c 6", "-c 8", "-c 4 --mem=40000"]),
-            "array": f"-c {pick([2, 4])} --array=1-{draw.randint(8, 24)}",
+            "array": f"-c {pick([2, 3])} --array=1-{draw.randint(8, 24)}",
             "burst": "-c 2 --gres=nvme:1",
             "solver": f"-c 4 -L solver:{pick([1, 1, 2, 3])}",
             "gpu": f"-p gpu -c 3 --gres=gpu:{pick([1, 1, 1, 2, 2, 4])}",
@@ -93,8 +93,11 @@ def _submissions(seed: int, hours: float, demand: float) -> Iterator[Submission]
             "spot": f"-p spare --qos=spot -c {pick([4, 8])}",
             "small": f"-c {pick([1, 2])}",
         }[kind]
+        longest = 1500 if kind == "array" else 6000  # one task must fit in the running minutes
+        if kind == "scavenger" and "gpu" in options:
+            median //= 5  # longer ones are preempted for hours on end, by chance, and drown every other wait
         for number in range(draw.randint(8, 16) if kind == "burst" else 1):
-            runtime = min(int(draw.lognormvariate(math.log(median), 0.6)) + 5, 6000)
+            runtime = min(int(draw.lognormvariate(math.log(median), 0.6)) + 5, longest)
             wanted = runtime * pick([1.2, 2, 3]) + 60
             limit = next((minutes for minutes in (15, 30, 45, 60, 90, 120) if minutes * 60 > wanted), 180)
             patience = draw.expovariate(1 / 1500) if draw.random() < 0.03 else None
@@ -118,13 +121,13 @@ SITE = RecordedSite(
     limits=[
         "modify qos normal set priority=10 Preempt=scavenger,spot MaxJobsAccruePerUser=3",
         "modify account physics set GrpTRES=cpu=72",
-        "modify account genomics set GrpTRESRunMins=cpu=500",
+        "modify account genomics set GrpTRESRunMins=cpu=300",
         "modify user imaging1,imaging2 set MaxSubmitJobs=10",
     ],
     variants={
         "no-preemption": Variant("PreemptType=preempt/none\nPreemptMode=OFF"),
         "loose-minutes": Variant(limits=["modify account genomics set GrpTRESRunMins=cpu=3000"]),
-        "tiers-few-licenses": Variant("PreemptType=preempt/partition_prio\nLicenses=solver:6"),
+        "tiers-few-licenses": Variant("PreemptType=preempt/partition_prio\nLicenses=solver:4"),
     },
     submissions=_submissions,
     operations=_operations,

@@ -167,7 +167,7 @@ def test_an_older_slurm_without_a_readable_conf_gives_what_it_can(slurm, dumped,
     assert table(folder / "qos.txt")[0].keys() == table(dumped / "qos.txt")[0].keys() - {"LimitFactor"}
     assert b"SECRET" not in b"".join(contents(folder).values())
     rebuilt, copied = read_site(folder), read_site(dumped)
-    assert rebuilt.workload.machine.node_types == copied.workload.machine.node_types
+    assert rebuilt.workload.machine.nodes == copied.workload.machine.nodes
     assert rebuilt.workload.machine.partitions == copied.workload.machine.partitions
     assert rebuilt.policy.settings == copied.policy.settings
 
