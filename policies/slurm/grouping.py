@@ -1,6 +1,6 @@
 """From single nodes to the types of node of a machine, of which there can be only a few."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -30,36 +30,27 @@ def group_nodes(nodes: Mapping[str, Placed], wanted: Sequence[str] = ()) -> Node
     neighbouring weights, in the last of the `wanted` features, and in the details of the hardware.
     """
     notes, distinct = Notes(), list(dict.fromkeys(nodes.values()))
+    unweighted = list({own._replace(node=own.node._replace(weight=0)) for own in distinct})
 
-    def kinds(features: Sequence[str] | None, coarse: bool = False) -> dict[Placed, Hashable]:
-        kept = None if features is None else set(features)
-        return {
-            own: (
-                own.node.coarse if coarse else own.node.hardware,
-                own.partitions,
-                frozenset(own.node.features if kept is None else kept.intersection(own.node.features)),
-            )
-            for own in distinct
-        }
+    def count(features: Collection[str], coarse: bool = False) -> int:
+        return len({_kind_of(own, features, coarse) for own in unweighted})
 
-    def count(features: Sequence[str], coarse: bool = False) -> int:
-        return len(set(kinds(features, coarse).values()))
-
-    kind, coarse = kinds(None), False
-    if len({(kind[own], own.node.weight) for own in distinct}) > MAX_NODE_TYPES:
-        if coarse := count([]) > MAX_NODE_TYPES:
+    kept, coarse = {name for own in distinct for name in own.node.features}, False
+    if len({(_kind_of(own, kept, coarse), own.node.weight) for own in distinct}) > MAX_NODE_TYPES:
+        if coarse := count(()) > MAX_NODE_TYPES:
             notes.add(_too_many("generic resources besides GPUs, specialised cores and the GPU types of gres.conf"))
-        if (least := count([], coarse)) > MAX_NODE_TYPES:
+        if (least := count((), coarse)) > MAX_NODE_TYPES:
             raise InputError(f"the nodes are of {least} kinds, and at most {MAX_NODE_TYPES} are modelled. Merge some.")
-        kept, present = list[str](), {name for own in distinct for name in own.node.features}
-        for feature in (name for name in wanted if name in present):
-            if count([*kept, feature], coarse) <= MAX_NODE_TYPES:
-                kept.append(feature)
-            else:
-                subject = Subject(Scope(measure=f"feature {feature}"), "Features=", feature)
-                notes.add(_too_many("exactly which nodes have them"), subject)
-        kind = kinds(kept, coarse)
+        wanted, kept = [name for name in wanted if name in kept], set()
+        for feature in wanted:
+            if count(kept | {feature}, coarse) <= MAX_NODE_TYPES:
+                kept.add(feature)
+        lost = [name for name in wanted if name not in kept]
+        scope = Scope(measure=f"features {','.join(lost)}")
+        for feature in lost:
+            notes.add(_too_many("exactly which nodes have them"), Subject(scope, "Features=", feature))
 
+    kind = {own: _kind_of(own, kept, coarse) for own in distinct}
     weight = _merged_weights(kind, notes)
     alike: dict[Hashable, list[str]] = {}
     for host in sorted(nodes, key=lambda host: nodes[host].node.weight):
@@ -80,6 +71,11 @@ def group_nodes(nodes: Mapping[str, Placed], wanted: Sequence[str] = ()) -> Node
         for name in partitions:
             types.of_partition.setdefault(name, []).append(hosts[0])
     return types
+
+
+def _kind_of(own: Placed, features: Collection[str], coarse: bool) -> Hashable:
+    kept = frozenset(name for name in own.node.features if name in features)
+    return own.node.coarse if coarse else own.node.hardware, own.partitions, kept
 
 
 def _too_many(what: str) -> str:

@@ -37,7 +37,7 @@ def measured(log: Workload, measure: str) -> Floats:
     """A number for each job, which is NaN where the log does not show it.
 
     A measure is a resource, as `gpus`, which may be followed by `per node`, `per core` or `minutes`. Or it is a trait
-    that a job has (1) or lacks (0), as `has reservation`, `option switches` or `feature amd`.
+    that a job has (1) or lacks (0), as `has reservation`, `option switches` or `features amd,ib`.
     """
 
     def where(column: str, test: Callable[[str], object]) -> Floats:
@@ -50,8 +50,8 @@ def measured(log: Workload, measure: str) -> Floats:
             return where(column, bool)
         case ["option", name]:
             return where("other_options", lambda text: name in options_in(text))
-        case ["feature", name]:
-            return where("constraint", lambda text: name in features_in(text))
+        case ["features", names]:
+            return where("constraint", lambda text: features_in(text) & features_in(names))
         case ["counted", "features"]:
             return where("constraint", re.compile(r"[*\[]").search)
         case ["heterogeneous"]:

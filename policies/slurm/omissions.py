@@ -6,6 +6,7 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from policies.slurm.measures import measured, options_in
 from policies.slurm.notes import Note, Notes, Scope, by_text, jobs_with, shortened
@@ -17,6 +18,7 @@ from sim_engine.native import Ints
 from sim_engine.workloads.workload import Workload
 
 _MOST_OPTIONS = 100
+_EVERY_GROUP = -1
 
 _Level = tuple[str, ...]  # a QOS, an association, an account, a partition or the whole site
 
@@ -41,18 +43,23 @@ def ranked_omissions(notes: Iterable[Note], log: Workload, machine: Machine) -> 
     """The cost grows with the jobs times the texts, however many accounts and users a text stands for."""
     texts = by_text([*notes, *_notes_of(log, machine)])
     scopes: dict[_Level, list[tuple[str, Scope]]] = {}
-    for text, own in texts.items():
-        for scope in dict.fromkeys(note.subject.scope for note in own):
+    for text, alike in texts.items():
+        for scope in dict.fromkeys(note.subject.scope for note in alike):
             scopes.setdefault(_level_of(scope), []).append((text, scope))
-    groups, group = _groups(log, machine)
+    everywhere = [item for item in scopes.get((), ()) if not (item[1].hosts or item[1].first_decides)]
+    scopes[()] = [item for item in scopes.get((), ()) if item[1].hosts or item[1].first_decides]
+    groups, group = _groups(log, machine, any(scope.user for own in scopes.values() for _, scope in own))
+    bounds = _bounds(groups, scopes, machine)
+    for text, scope in everywhere:
+        bounds.setdefault(text, {}).setdefault(scope.measure, {})[_EVERY_GROUP] = (scope.least, scope.most)
     found = []
-    for text, measures in _bounds(groups, scopes, machine).items():
+    for text, measures in bounds.items():
         touched = np.zeros(len(log), bool)
-        for measure, bounds in measures.items():
-            least, most = np.full(len(groups), -math.inf), np.full(len(groups), math.inf)
-            least[list(bounds)], most[list(bounds)] = np.transpose(list(bounds.values()))
+        for measure, own in measures.items():
+            ranges = np.tile(own.pop(_EVERY_GROUP, (-math.inf, math.inf)), (len(groups), 1))
+            ranges[list(own)] = np.reshape(list(own.values()), (-1, 2))
             values = measured(log, measure) if measure else 1
-            touched |= (values < least[group]) | (values > most[group] * (1 + 1e-9))
+            touched |= (values < ranges[group, 0]) | (values > ranges[group, 1] * (1 + 1e-9))
         effect = texts[text][0].effect
         found.append(Omission(f"{text} ({effect})" if effect else text, int(touched.sum())))
     return sorted((item for item in found if item.jobs), key=lambda item: (-item.jobs, item.text))
@@ -83,15 +90,18 @@ def _level_of(scope: Scope) -> _Level:
     return ("partition", scope.partition) if scope.partition else ()
 
 
-def _groups(log: Workload, machine: Machine) -> tuple[list[_Group], Ints]:
+def _groups(log: Workload, machine: Machine, by_user: bool) -> tuple[list[_Group], Ints]:
     """The groups, and each job's place among them."""
-    columns = [log.texts(name) for name in ("partition", "partitions", "qos", "account", "user_name")]
+    columns = [log.texts(name) for name in ("partition", "partitions", "qos", "account")]
+    columns.append(log.texts("user_name") if by_user else ([""], np.zeros(len(log), np.int64)))
     group = np.zeros(len(log), np.int64)
     for names, codes in columns:
-        _, first, group = np.unique(group * len(names) + codes, return_index=True, return_inverse=True)
+        group = pa.array(group * len(names) + codes).dictionary_encode().indices.to_numpy().astype(np.int64)
+    member = np.zeros(group.max() + 1, np.int64)
+    member[group] = np.arange(len(log))
     default, groups = next(iter(machine.partitions), ""), []
-    for job in first:
-        partition, several, qos, account, user = (names[codes[job]] for names, codes in columns)
+    for row in zip(*([names[code] for code in codes[member].tolist()] for names, codes in columns), strict=True):
+        partition, several, qos, account, user = row
         partitions = (several or partition or default).split(",")
         shared = [own.qos for name in partitions if (own := machine.partitions.get(name)) and own.qos]
         all_qos = [qos, *shared] if qos in machine.qos and machine.qos[qos].before_partition else [*shared, qos]
@@ -116,9 +126,10 @@ def _bounds(
     def covering(group: _Group) -> Iterator[tuple[str, Scope]]:
         decided = set()
         for text, scope in (item for level in group.levels for item in scopes.get(level, ())):
-            own = [name for name in group.partitions if scope.partition in ("", name)]
-            if not own or (scope.hosts and not any(has_any(name, scope.hosts) for name in own)):
-                continue
+            if scope.partition or scope.hosts:
+                own = [name for name in group.partitions if scope.partition in ("", name)]
+                if not any(has_any(name, scope.hosts) if scope.hosts else True for name in own):
+                    continue
             names = group.accounts if scope.column == "account" else [group.qos]
             if scope.column and (not names[0] or scope.names.isdisjoint(names) != scope.others):
                 continue
