@@ -49,6 +49,9 @@ def read_dump(path: Path, with_limits: bool, notes: Notes) -> tuple[dict[str, Ke
             f"'{COMMANDS[0]}' or '{COMMANDS[1]}'."
         )
     of_qos, associations = ([row for row in rows if ("account" in row) == wanted] for wanted in (False, True))
+    for name in (row["name"] for row in of_qos[-1:]):
+        if _TOTAL.fullmatch(name.text) and not (name.text.isalpha() and name.text.islower()):  # as Slurm's names are
+            raise InputError(f"{name.where}: {excerpt(name.text)} is a row of totals and not a QOS. Remove it.")
     _refuse_total_rows(associations)
     _unify_letter_case(associations)
     trees = [_tree(cluster, own, with_limits) for cluster, own in _by_cluster(associations)]

@@ -89,7 +89,7 @@ class LimitReader:
                 continue
             with self._unless_readable(value, subject, self._is_essential(heading)):
                 for key, limit in self._limit(heading, value, subject).items():
-                    keys[key] = keys.get(key, {}) | limit if isinstance(limit, dict) else limit
+                    keys[key] = dict(sorted((keys.get(key, {}) | limit).items())) if isinstance(limit, dict) else limit
         return {key: limit for key, limit in keys.items() if limit}
 
     def _unless_readable(self, value: Value, subject: Subject, is_essential: bool) -> AbstractContextManager[None]:

@@ -27,9 +27,9 @@ def read_qos(rows: Iterable[KeyValues], with_limits: bool, notes: Notes) -> dict
             keys["priority"] = value.whole()
         if (value := row.take("usagefactor")) and value.text:
             with notes.unless_readable(value, subject):
-                if not re.fullmatch(r"[0-9]{1,12}(\.[0-9]*)?", value.text):
+                if not re.fullmatch(r"[0-9]{1,12}(\.[0-9]*|,[0-9]{1,2}|,[0-9]{4,})?([Ee][-+]?0?[0-9])?", value.text):
                     value.refuse("a number")
-                keys["usage_factor"] = float(value.text)
+                keys["usage_factor"] = float(value.text.replace(",", "."))
         if row.get("flags", ABSENT).text.endswith("+"):
             notes.add("Flags, which are cut short", subject, "run the command again with -P")
         if "requiresreservation" in flags:

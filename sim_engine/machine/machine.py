@@ -23,7 +23,7 @@ from sim_engine.base.documents import (
 )
 from sim_engine.base.errors import excerpt, suggest
 from sim_engine.machine.hostlist import expand_hosts
-from sim_engine.machine.limits import ROOT, MachineAccount, Partition, PreemptMode, Qos, RunningLimits, Weight
+from sim_engine.machine.limits import MINUTES, ROOT, MachineAccount, Partition, PreemptMode, Qos, RunningLimits, Weight
 from sim_engine.machine.node_types import Capacity, Count, NodeType, check_node_types, host_numbers
 from sim_engine.machine.periods import Maintenance, Reservation, ReservedPeriod
 from sim_engine.machine.resources import DEMANDS, SITE_NAMED
@@ -124,7 +124,7 @@ class Machine(RunningLimits):
     def limited_resources(self) -> list[str]:
         """The resources that some limit counts, besides jobs and processors."""
         counted = {name for _, section in self._sections_with_limits() for _, name in section.limits()}
-        return sorted({name.removeprefix("minutes:") for name in counted} - {"jobs", "size", "submitted", "accruing"})
+        return sorted({name.removeprefix(MINUTES) for name in counted} - {"jobs", "size", "submitted", "accruing"})
 
     def _sections_with_limits(self) -> Iterator[tuple[tuple[str, ...], RunningLimits]]:
         yield (), self
@@ -239,7 +239,7 @@ class Machine(RunningLimits):
                 problem = "the chain of parents leads back to this account. Change one of them."
                 raise BadKeyError(("accounts", account, "parent"), problem)
             if line and account not in self.accounts:
-                _require(("accounts", line[-1], "parent"), "account", account, [ROOT, *self.accounts])
+                _require(("accounts", line[-1], "parent"), "account", account, {ROOT: None} | self.accounts)
             line.append(account)
             account = self.accounts[account].parent if account in self.accounts else ROOT
         return line

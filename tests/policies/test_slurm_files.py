@@ -169,6 +169,7 @@ def test_files_as_people_save_them(tmp_path, change):
         ("Include slurm.conf", QOS, "include itself"),
         ("# nothing", QOS, "holds no settings"),
         (CONF, "JobID|State\n1|COMPLETED", "lists neither shares nor QOS"),
+        (CONF, QOS + "Total|50||2||", "line 4: 'Total' is a row of totals and not a QOS"),
         (CONF, "Name|Priority\nnormal", "line 2: it has 1 fields, and the header has 2"),
         (CONF, "      Name   Priority\n---------- ----------\ninteracti+          5", "Run the command again with -P"),
         (

@@ -154,6 +154,12 @@ def test_headings_for_one_resource(tmp_path):
     }
 
 
+@pytest.mark.parametrize(("text", "factor"), [("0,500000", 0.5), ("5.0E-01", 0.5), ("1,500", 1), ("nan", 1)])
+def test_a_usage_factor_that_a_spreadsheet_has_saved(tmp_path, text, factor):
+    site = site_with(tmp_path, SIX_NODES, table("Name|Priority|UsageFactor", f"a|0|{text}"))
+    assert (site.machine.qos["a"].usage_factor, bool(site.not_modelled)) == (factor, factor == 1)
+
+
 def test_a_licence_is_spelt_as_in_the_log(tmp_path):
     site = site_with(tmp_path, ENFORCED + "Licenses=Matlab:4", table("Name|Priority|GrpTRES", "a|0|license/matlab=2"))
     for name in ("license_matlab", "license_MATLAB"):
