@@ -54,8 +54,6 @@ def measured(log: Workload, measure: str) -> Floats:
             return where("constraint", lambda text: features_in(text) & features_in(names))
         case ["counted", "features"]:
             return where("constraint", re.compile(r"[*\[]").search)
-        case ["heterogeneous"]:
-            return where("job_id", lambda text: "+" in text)
         case ["held"]:
             return np.maximum(where("depends_on", bool), log.amounts("eligible") > log.logged_submit)
         case ["overrun"]:  # a job that is killed at its limit takes up to a minute more to end

@@ -70,7 +70,8 @@ def _notes_of(log: Workload, machine: Machine) -> Notes:
     notes = Notes()
     names = dict.fromkeys(name for text in log.texts("other_options")[0] for name in sorted(options_in(text)))
     for name in list(names)[:_MOST_OPTIONS]:
-        notes.add(f"the option --{shortened(name)} of jobs", jobs_with(f"option {name}"))
+        item = "heterogeneous jobs" if name == "hetjob" else f"the option --{shortened(name)} of jobs"
+        notes.add(item, jobs_with(f"option {name}"))
     known = {*machine.pools, *(GRES + name.lower() for kind in machine.nodes.values() for name in kind.gres)}
     for column in sorted(log.column_names - known) if machine.nodes else ():
         for prefix, noun in ((LICENSE, "licence"), (GRES, "generic resource")):

@@ -25,7 +25,7 @@ class _Rule(NamedTuple):
 
 _WIDE, _GPUS = Scope(measure="nodes", most=1), Scope(measure="gpus")
 _CONSTRAINED, _RESERVED = Scope(measure="has constraint"), Scope(measure="has reservation")
-_HETEROGENEOUS = _Rule("the parts of a heterogeneous job start together", Scope(measure="heterogeneous"))
+_HETEROGENEOUS = _Rule("the parts of a heterogeneous job start together", Scope(measure="option hetjob"))
 _OVERTIME = _Rule("the scheduler allows jobs to overrun their limits", Scope(measure="overrun"))
 _LATER = _Rule("new jobs wait for the next periodic pass of the scheduler")
 _VICTIMS = _Rule("it changes which jobs are preempted", needs="preemption")

@@ -68,6 +68,7 @@ def touched_by(job):
         "QOS small: MinTRES": job["qos"] == "small" and not job["gpus"],
         "QOS ofb: GrpWall": in_b,
         "the option --switches of jobs": "switches" in job["other_options"],
+        "heterogeneous jobs": job["other_options"] == "hetjob",
         "the option --tmp of jobs": "tmp" in job["other_options"],
         "constraints with counts or brackets": job["constraint"] in ("x*2", "[x|y]"),
         "the licence remote, of which slurm.conf gives no amount": job["license_remote"] > 0,
@@ -82,7 +83,7 @@ def test_each_item_counts_the_jobs_that_it_touches(tmp_path, seed):
         **{"size": range(1, 9), "nodes": [1, 1, 2], "gpus": [0.0, 1.0], "license_remote": [0.0, 0.0, 2.0]},
         **{"partition": ["", "a", "b"], "qos": ["normal", "small"], "user_name": ["ann", "bob"]},
         **{"account": ["dept", "lab", "other", "new"], "constraint": ["", "x&y", "x*2", "[x|y]"]},
-        "other_options": ["", "tmp", "switches tmp"],
+        "other_options": ["", "tmp", "switches,tmp", "hetjob"],
     }
     log = log_with(count, **{name: random.choice(own, count).tolist() for name, own in choices.items()})
     site = site_with(tmp_path, CONF, ASSOC, QOS)
