@@ -107,8 +107,8 @@ def _print_plan(plan: "Plan", path: Path) -> None:
 
     for item in plan.workloads:
         print(
-            f"Workload {marked(item.name, item.synthetic)}: {len(item):,} of {item.jobs_read:,} jobs on "
-            f"{item.machine_size:,} processors, offered load {item.load:.2f}"
+            f"Workload {marked(item.name, item.synthetic)}: {len(item.foreground):,} of {item.jobs_read:,} jobs "
+            f"on {item.machine_size:,} processors, offered load {item.load:.2f}"
         )
     study, is_random = plan.study, set(map(plan.draws, sample_settings(plan.study)))
     if training := study.agent_training:

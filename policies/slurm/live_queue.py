@@ -12,10 +12,9 @@ from numpy.typing import NDArray
 
 from policies.slurm.status_tables import numbered_lines, read_table
 from sim_engine.workloads.arrays import numbers, places_in
-from sim_engine.workloads.columns import set_columns
+from sim_engine.workloads.columns import NEVER_STARTED, set_columns
 from sim_engine.workloads.workload import Workload
 
-_NEVER_STARTED = "never_started"
 _HELD = re.compile(r"\(?(JobHeld|DependencyNeverSatisfied|.*requeued.held)", re.IGNORECASE)
 _COLUMNS = ("jobid", "arrayjobid", "arraytaskid", "partition", "dependency", "reason", "nodelistreason")
 
@@ -27,19 +26,19 @@ class _Waiting(NamedTuple):
     is_throttled: bool
 
 
-def still_waiting(log: Workload) -> NDArray[np.bool_]:
+def _still_waiting(log: Workload) -> NDArray[np.bool_]:
     """The jobs that were in the queue when the log was dumped."""
-    return (places_in(log, "background", [_NEVER_STARTED]) == 0) & (numbers(log, "cancelled_after") < 0)
+    return (places_in(log, "background", [NEVER_STARTED]) == 0) & (numbers(log, "cancelled_after") < 0)
 
 
 def with_live_facts(log: Workload, path: Path) -> Workload:
     """Give the waiting jobs the partitions, dependencies and throttles that squeue shows, and set the held aside."""
-    if not len(rows := np.flatnonzero(still_waiting(log))) or not (live := _read_queue(path)):
+    if not len(rows := np.flatnonzero(_still_waiting(log))) or not (live := _read_queue(path)):
         return log
     guessed = np.flatnonzero(log.flags("runtime_guessed"))  # the others have ended, so nothing waits for them
     unfinished = dict(zip(guessed.tolist(), map(str, log.jobs["job_id"].take(guessed).to_pylist()), strict=True))
     first_rows = {name: row for row, own in reversed(unfinished.items()) for name in (own, own.partition("_")[0])}
-    is_running = places_in(log, "background", [_NEVER_STARTED]) < 0
+    is_running = places_in(log, "background", [NEVER_STARTED]) < 0
     running = Counter(own.partition("_")[0] for row, own in unfinished.items() if is_running[row])
 
     texts = {name: log.texts(name) for name in ("partitions", "depends_on")}
@@ -63,7 +62,7 @@ def with_live_facts(log: Workload, path: Path) -> Workload:
 
     columns = {name: pa.array(values).take(codes) for name, (values, codes) in texts.items() if any(values)}
     jobs = set_columns(log.jobs, columns | ({"array_throttle": throttles} if throttles.any() else {}))
-    set_aside = Counter(log.set_aside) + Counter({_NEVER_STARTED: int(np.count_nonzero(~keep))})
+    set_aside = Counter(log.set_aside) + Counter({NEVER_STARTED: int(np.count_nonzero(~keep))})
     return replace(log, jobs=jobs if keep.all() else jobs.filter(keep), set_aside=dict(set_aside))
 
 

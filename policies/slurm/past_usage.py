@@ -12,6 +12,7 @@ from policies.slurm.conf import ABSENT
 from policies.slurm.listings import read_rows
 from sim_engine.machine.machine import Machine
 from sim_engine.workloads.arrays import places_in
+from sim_engine.workloads.columns import NEVER_STARTED
 from sim_engine.workloads.on_machine.amounts import billing_of
 from sim_engine.workloads.workload import Workload
 
@@ -43,7 +44,7 @@ def usage_before(log: Workload, machine: Machine, at_dump: Usage, time: float, h
     span = max(time - float(log.submit[0]), 0.0)
     if rate * span > _MOST_HALF_LIVES * math.log(2) or not {"account", "user_name"} <= log.column_names:
         return {}
-    ran = np.clip(time - log.submit, 0, log.runtime) * (places_in(log, "background", ["never_started"]) < 0)
+    ran = np.clip(time - log.submit, 0, log.runtime) * (places_in(log, "background", [NEVER_STARTED]) < 0)
     left = np.exp(-rate * (time - log.submit - ran).clip(0)) * -np.expm1(-rate * ran) / rate if rate else ran
     billed = _billed(log, machine)
     (accounts, account_codes), (users, user_codes) = log.texts("account"), log.texts("user_name")

@@ -11,7 +11,7 @@ from sim_engine.base.errors import excerpt
 from sim_engine.logs.catalogue import CATALOGUE
 from sim_engine.synthetic.transforms import add_demands
 from sweeps.sites.machine import SiteMachine
-from sweeps.sites.model import SiteModel
+from sweeps.sites.model import SiteModel, at_load
 from sweeps.study.schema import WorkloadStudy
 from sweeps.study.schema.study import Constraint
 from sweeps.study.schema.workloads import Generator
@@ -97,7 +97,7 @@ def _read_all(study: WorkloadStudy, folder: Path, site: SiteModel) -> tuple[Work
                 log = under_rules(study, site.place(_log(study, place, folder, site)).from_start)
             source = _with_workflow(study, place, folder, log) if log is None or entry.workflow else log
             name = entry.name or source.name
-            scaled = [(f"{name}@{load:g}", source.at_load(load)) for load in entry.load]
+            scaled = [(f"{name}@{load:g}", at_load(source, load)) for load in entry.load]
             for label, workload in scaled or [(name, source)]:
                 if label in workloads:
                     raise InputError(f"two workloads are called {excerpt(label)}. Give each a 'name'.")

@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 import policies
 from policies.registry import ROLES
@@ -17,13 +17,25 @@ from sim_engine import InputError, Machine, Result, Workload, lower_bounds, read
 from sim_engine.base.documents import Number, Seconds, Whole, below_key, parse_assignments, validate
 from sim_engine.base.errors import excerpt, suggest
 from sim_engine.base.overrides import flatten, nested, override, split_keys
+from sim_engine.base.units import parse_duration
 from sim_engine.effects.settings import Effects, read_effects
 from sim_engine.workflows.options import Submission
 from sim_engine.workflows.submission import submit
+from sweeps.sites.model import Placed, at_load
 from sweeps.sites.site import Site
 from sweeps.study.schema.workloads import ReplayRules
 
 FORESIGHT = "the policy has an oracle: it knows what no real scheduler does, such as true run times"
+
+_DUMP = "dump"
+
+
+def _start(value: object) -> float | str:
+    if str(value).lower() == _DUMP:
+        return _DUMP
+    if (seconds := parse_duration(value)) == math.inf:
+        raise ValueError("it must be finite.")
+    return seconds
 
 
 class Options(ReplayRules):
@@ -31,10 +43,15 @@ class Options(ReplayRules):
     """The seed of the policy's and the effects' random numbers, and of the log `generated`."""
     load: Number | None = Field(default=None, gt=0)
     """Scale the gaps between submits to this offered load."""
-    start: Seconds = 0
-    """Measure the jobs that were submitted at least this long after the first job."""
+    start: Annotated[float | Literal["dump"], BeforeValidator(_start), Field(description="duration or `dump`")] = 0
+    """Measure the jobs that were submitted at least this long after the first job, or after the start of a site
+    folder's period. `dump` begins with the jobs that were running and waiting when the log was dumped."""
     end: Seconds | None = None
-    """Measure only the jobs that were submitted less than this long after the first job. If absent, there is no end."""
+    """Measure only the jobs that were submitted before this time, which counts like `start`. If absent, there is no
+    end."""
+    recorded_state: bool | None = None
+    """Whether the replay begins with the jobs that the log shows as running and waiting at `start`, less `warmup`. If
+    absent, it does for a folder from `site dump`, and with `start=dump`."""
     warmup: Seconds = 0
     """Jobs submitted up to this long before `start` are simulated, but not measured."""
 
@@ -81,14 +98,12 @@ class SingleReplay:
             with below_key("add"):
                 log = add_demands(log, additions)
         overrun = effects.overrun_option(options.overrun)
-        self._log = site.place(log).under(overrun, options.unknown_limit)
+        placed = site.model.place(log)
+        self._log = placed.whole.under(overrun, options.unknown_limit)
         self.warnings = list(self._log.warnings)
         if knows_the_future(self.policy.settings):
             self.warnings.append(FORESIGHT)
-        self.workload = self._log.at_load(options.load) if options.load else self._log
-        if options.start or options.end is not None:
-            first, end = self.workload.submit[0], math.inf if options.end is None else options.end
-            self.workload = self.workload.window(first + options.start, first + end, options.warmup)
+        self.workload = _part_to_replay(replace(placed, whole=self._log), site, options)
         self._effects = effects.settled(self.workload.released, options.overrun)
         self.warnings += self.policy.warnings(self.workload, self._effects)
 
@@ -99,8 +114,10 @@ class SingleReplay:
     def account(self, result: Result | None = None) -> dict[str, Any]:
         """What was replayed, and what became of every row of the log."""
         outside = len(self._log) - len(self.workload)
-        simulated = result.workload if result else self.workload
-        refused = Counter(simulated.set_aside) - Counter(self.workload.set_aside)
+        simulated = result.workload if result else self.workload.foreground
+        later = Counter(simulated.set_aside) - Counter(
+            self.workload.set_aside
+        )  # background jobs, and effects' refusals
         return {
             "workload": self.workload.name,
             "synthetic": self.workload.synthetic,
@@ -113,9 +130,37 @@ class SingleReplay:
             "overrun": self.workload.overruns,
             "jobs_read": self._log.jobs_read,
             "jobs_simulated": len(simulated),
-            "set_aside": dict(self._log.set_aside) | dict(refused) | ({"outside_window": outside} if outside else {}),
+            "set_aside": dict(Counter(self._log.set_aside) + later + Counter(outside_window=outside)),
             "warnings": self.warnings,
         }
+
+
+def _part_to_replay(placed: Placed, site: Site, options: Options) -> Workload:
+    """Apply `load`, `start`, `end`, `warmup` and `recorded_state`."""
+    log, is_asked = placed.whole, options.recorded_state or options.start == _DUMP
+    if is_asked and options.load:
+        raise InputError("a recorded state does not hold at another load. Drop load, or recorded_state and start=dump.")
+    if options.start == _DUMP:
+        if options.recorded_state is False or options.end is not None or options.warmup:
+            raise InputError("start=dump replays the queue as it was dumped. Drop end, warmup and recorded_state.")
+        return log.from_recorded_state(site.dump_time(log))
+    assert not isinstance(options.start, str)
+    first = float(log.submit[0])
+    origin = first if placed.start is None else placed.start
+    has_state = is_asked or (placed.start is not None and options.recorded_state is None)
+    if options.load:
+        log = at_load(placed.from_start if has_state else log, options.load)
+        origin = first + (origin - first) * float(np.ptp(log.submit) / np.ptp(placed.whole.submit))
+    start, end = origin + options.start, origin + (math.inf if options.end is None else options.end)
+    if not has_state or (options.load and options.start):
+        if placed.start is not None:  # all that comes before is the warm-up
+            return log.window(start, end, math.inf)
+        return log.window(start, end, options.warmup) if options.start or options.end is not None else log
+    if not options.load and start - options.warmup > first:
+        log = log.from_recorded_state(start - options.warmup)
+    if options.warmup or options.end is not None:
+        return log.window(start if options.warmup else -math.inf, end, math.inf)
+    return log
 
 
 def own_machine(site: Site) -> Machine:

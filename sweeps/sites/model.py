@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from policies.slurm.calendar import Calendar
@@ -11,6 +12,7 @@ from policies.slurm.live_queue import with_live_facts
 from policies.slurm.omissions import Omission
 from sim_engine import Workload, read_workload
 from sim_engine.logs.attempts import merge_preempted
+from sim_engine.workloads.job_table import RESUMED_AT, STARTED_AT
 from sweeps.sites.machine import History, SiteMachine
 from sweeps.sites.records import SiteRecords
 
@@ -26,9 +28,11 @@ class Placed:
     calendar: Calendar | None = None
     omissions: list[Omission] = field(default_factory=list)
 
-    @property
+    @cached_property
     def from_start(self) -> Workload:
-        return self.whole
+        """As every command replays it: from the recorded state at `start`, if the log has a history before that."""
+        has_history = self.start is not None and self.start > self.whole.submit[0]
+        return self.whole.from_recorded_state(self.start or 0) if has_history else self.whole
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,12 @@ class SiteModel:
         log = self.machine.place(log, History(calendar, usage))
         log = replace(log, warnings=(*log.warnings, *doubts, *_warning_of(omissions)))
         return Placed(log, records.files.start(log), calendar, omissions)
+
+
+def at_load(log: Workload, load: float) -> Workload:
+    """A recorded state does not hold at another load. Its history is replayed instead, and is still not measured."""
+    state = [name for name in (STARTED_AT, RESUMED_AT) if name in log.column_names]
+    return (replace(log, jobs=log.jobs.drop_columns(state)) if state else log).at_load(load)
 
 
 def _warning_of(omissions: list[Omission]) -> list[str]:

@@ -7,6 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import policies
 from policies import Policy
 from policies.registry import PRESETS
@@ -14,6 +16,7 @@ from policies.slurm.folder import CONF, SiteFolder
 from policies.slurm.omissions import Omission
 from policies.slurm.site import SlurmSite
 from sim_engine import InputError, Workload, generate_workload, read_workload
+from sim_engine.workloads.arrays import numbers
 from sweeps.sites.machine import SiteMachine
 from sweeps.sites.model import SiteModel
 from sweeps.sites.records import SLURM, SiteRecords
@@ -106,6 +109,14 @@ class Site:
     @cached_property
     def workload(self) -> Workload:
         return self.place(self.read())
+
+    def dump_time(self, log: Workload) -> float:
+        """When the log was dumped, for a replay from that state. If no file says, it is the last time in the log."""
+        if self.records and (stated := self.records.files.stated_time(log)) is not None:
+            return max(stated, float(log.submit[-1]))  # the commands of a dump run one after the other
+        wait = numbers(log, "recorded_wait")
+        ran = np.where(log.flags("runtime_guessed"), 1, log.runtime)
+        return float(np.where(wait < 0, log.submit, log.submit + wait + ran).max())
 
     def doubts(self, log: Workload) -> list[str]:
         """Why a replay of this log may not show the site."""

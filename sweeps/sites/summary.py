@@ -1,6 +1,5 @@
 """What was understood of a site, as the object that `schedlab site show --json` prints."""
 
-from collections import Counter
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -12,6 +11,7 @@ from policies.slurm.folder import FACTS, NAMES, TIME
 from sim_engine import Machine, Workload
 from sim_engine.base.overrides import unprefixed
 from sim_engine.machine.hostlist import fold_hosts
+from sim_engine.workloads.holds import holds_in
 from sweeps.sites.records import SLURM
 from sweeps.sites.site import Site
 
@@ -35,8 +35,7 @@ def summarize_site(site: Site) -> dict[str, Any]:
     placed = site.model.place(log)
     workload, files = placed.from_start, records.files
     machine, doubts = workload.machine or Machine(), site.doubts(log)
-    settings = policies.make(SLURM, site.settings).settings
-    background = _counts(workload, "background")
+    measured, settings = workload.foreground, policies.make(SLURM, site.settings).settings
     times = {"first_submit": log.submit[0], "last_submit": log.submit[-1], "start": placed.start}
     found = {name: [str(path) for path in paths] for name, paths in files.files.items()}
     return {
@@ -49,20 +48,20 @@ def summarize_site(site: Site) -> dict[str, Any]:
         **{key: _date(log, time) for key, time in (times | {"dumped": files.stated_time(log)}).items()},
         "machine_size": workload.machine_size,
         "jobs_read": workload.jobs_read,
-        "jobs_simulated": len(workload) - sum(background.values()),
-        "set_aside": dict(Counter(workload.set_aside) + Counter(background)),
+        "jobs_simulated": len(measured),
+        "set_aside": dict(measured.set_aside),
         "nodes": {name: kind.model_dump(mode="json") for name, kind in machine.nodes.items()},
         "pools": machine.pools,
-        "partitions": _with_jobs(machine.partitions, _counts(workload, "partition")),
-        "qos": _with_jobs(machine.qos, _counts(workload, "qos")),
-        "accounts": _accounts(machine, _counts(workload, "account")),
+        "partitions": _with_jobs(machine.partitions, _counts(measured, "partition")),
+        "qos": _with_jobs(machine.qos, _counts(measured, "qos")),
+        "accounts": _accounts(machine, _counts(measured, "account")),
         "priority": unprefixed("order", settings) | machine.resource_priority,
         "backfill": unprefixed("backfill", settings),
         "stated_settings": list(site.settings),
         "preemption": machine.preemption.model_dump(mode="json"),
         **_periods(placed.calendar, log),
         "associations_with_past_usage": sum(len(account.usage) for account in machine.accounts.values()),
-        "rules": _rules(workload),
+        "rules": _rules(measured),
         "doubts": doubts,
         "warnings": [text for text in workload.warnings if text not in doubts and not text.startswith("not modelled")],
         "omissions": [item._asdict() for item in placed.omissions],
@@ -122,6 +121,5 @@ def _rules(workload: Workload) -> dict[str, int]:
         counts = _counts(workload, column)
         wanted = [text for text in counts if ("," in text if column == "partitions" else text not in ("0", "false"))]
         rules[name] = sum(counts[text] for text in wanted)
-    held = workload.released.held
-    rules["holds"] = 0 if held is None else int(np.count_nonzero(held))
+    rules["holds"] = int(np.count_nonzero(holds_in(workload)))
     return rules

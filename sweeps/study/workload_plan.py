@@ -46,7 +46,8 @@ class WorkloadPlan(Plan):
         for number, workload in enumerate(self.workloads):
             first, stop = workload.time_at(0), math.nextafter(workload.submit[-1], math.inf)
             split = workload.time_at(periods.train) if periods.train < 1 else stop
-            if split <= first:
+            arrivals = workload.foreground.submit
+            if split <= arrivals[0] or arrivals[-1] < split < stop:
                 raise BadKeyError(("periods", "train"), f"all jobs of {workload.name} come at once. Set it to 1.")
             spans: dict[Period, tuple[float, float]] = {"train": (first, split), "held_out": (split, stop)}
             for period, (begin, end) in spans.items():
@@ -55,7 +56,7 @@ class WorkloadPlan(Plan):
                     problem = f"it cuts {workload.name} into over {MAX_SEGMENTS:,} segments. Choose a longer one."
                     raise BadKeyError(("periods", "window"), problem)
                 edges = np.linspace(begin, end, count + 1).tolist()
-                for window, at in enumerate(np.flatnonzero(np.diff(np.searchsorted(workload.submit, edges)))):
+                for window, at in enumerate(np.flatnonzero(np.diff(np.searchsorted(arrivals, edges)))):
                     cooldown = min(periods.cooldown, end - edges[at + 1])  # training never sees a held-out job
                     times = edges[at], edges[at + 1], periods.warmup, cooldown
                     seeds = range(study.seed, study.seed + study.seeds)
@@ -106,8 +107,8 @@ class WorkloadPlan(Plan):
                 "local_epoch": workload.local_epoch,
                 "has_machine": workload.machine is not None,
                 "jobs_read": workload.jobs_read,
-                "jobs_simulated": len(workload),
-                "set_aside": dict(workload.set_aside),
+                "jobs_simulated": len(workload.foreground),
+                "set_aside": dict(workload.foreground.set_aside),
                 "synthetic": workload.synthetic,
                 "utc_offset": workload.utc_offset,
                 "overrun": workload.overruns,
