@@ -58,7 +58,8 @@ class BatchJob:
         self._preempted = False
         self.cpus = min(ray_setup.usable_cpus(), arguments.cpus or sys.maxsize)
         workloads = json.loads((arguments.folder / _MANIFEST).read_bytes())["workloads"]
-        self.workload_bytes = _BYTES_PER_JOB * sum(workload["jobs_simulated"] for workload in workloads)
+        jobs = sum(own["jobs_simulated"] + sum(own.get("background", {}).values()) for own in workloads)
+        self.workload_bytes = _BYTES_PER_JOB * jobs
 
     def _record_signal(self, number: int, frame: Any) -> None:
         self._signal = signal.SIGTERM if signal.SIGTERM in (self._signal, number) else number

@@ -50,7 +50,8 @@ class SiteModel:
             return Placed(self.machine.place(log))
         log = records.slurm.checked(log)
         usage, doubts = records.usage(log), records.doubts(log)
-        if (without_log := self.machine.for_log(None)) and without_log.preemption.by:
+        machines = (records.as_recorded.machine_for(None), self.machine.for_log(None))
+        if any(machine and machine.preemption.by for machine in machines):
             log = merge_preempted(log)
         calendar = records.calendar(log)
         omissions = records.omissions(log, calendar)

@@ -41,7 +41,7 @@ class SiteRecords:
         return _read(self.files)
 
     @cached_property
-    def _as_recorded(self) -> SlurmSite:
+    def as_recorded(self) -> SlurmSite:
         """The settings under which the records were made, as far as they are known."""
         files = replace(self.own, files={**self.files.files, **self.own.files})
         is_same = all(paths == self.files.files[name] for name, paths in self.own.files.items())
@@ -56,7 +56,7 @@ class SiteRecords:
     def cluster(self, log: Workload) -> str:
         """The site's name in lower case; empty if nothing says."""
         logged = [name for name in log.texts("cluster")[0] if name]
-        stated = self._as_recorded.written.get("clustername") or self.files.fact("cluster")
+        stated = self.as_recorded.written.get("clustername") or self.files.fact("cluster")
         return (stated or (logged[0] if len(logged) == 1 else "")).lower()
 
     def doubts(self, log: Workload) -> list[str]:
@@ -78,14 +78,14 @@ class SiteRecords:
         outages = [item for path in files.get(EVENTS, ()) for item in read_events(path, clock, cluster)]
         outages += [item for path in files.get(SINFO, ()) for item in read_nodes_out(path, time)]
         bookings = [item for path in files.get(RESERVATIONS, ()) for item in read_reservations(path, clock, cluster)]
-        return make_calendar(outages, bookings, log, self._as_recorded.machine_for(None), clock, time)
+        return make_calendar(outages, bookings, log, self.as_recorded.machine_for(None), clock, time)
 
     def usage(self, log: Workload) -> Usage:
         """The fair-share usage at the log's first submit."""
         if not ((path := self.files.file(SSHARE)) and (at_dump := read_usage(path, self.cluster(log)))):
             return {}
-        half_life = policies.make(SLURM, self._as_recorded.settings).settings["order.half_life"]
-        return usage_before(log, self._as_recorded.machine_for(log), at_dump, self.files.time(log), half_life)
+        half_life = policies.make(SLURM, self.as_recorded.settings).settings["order.half_life"]
+        return usage_before(log, self.as_recorded.machine_for(log), at_dump, self.files.time(log), half_life)
 
     def omissions(self, log: Workload, calendar: Calendar | None) -> list[Omission]:
         """What is not modelled, with the number of jobs that it can touch. The largest number comes first."""

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -142,7 +143,7 @@ class StudyFolder:
                 self.read(workload_file(number)),
                 entry["machine_size"],
                 entry["name"],
-                entry["set_aside"],
+                dict(Counter(entry["set_aside"]) - Counter(entry.get("background"))),  # those are among its jobs
                 tuple(entry["warnings"]),
                 entry["synthetic"],
                 local_epoch=entry.get("local_epoch"),  # fitted episodes keep the log's hours and weekdays

@@ -1,6 +1,7 @@
 """The plan of a study that runs on workloads, each cut into segments of time."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -109,6 +110,7 @@ class WorkloadPlan(Plan):
                 "jobs_read": workload.jobs_read,
                 "jobs_simulated": len(workload.foreground),
                 "set_aside": dict(workload.foreground.set_aside),
+                "background": dict(Counter(workload.foreground.set_aside) - Counter(workload.set_aside)),
                 "synthetic": workload.synthetic,
                 "utc_offset": workload.utc_offset,
                 "overrun": workload.overruns,

@@ -75,6 +75,7 @@ def part_of(plan: WorkloadPlan, number: int, part: Part) -> Workload:
     workload, periods = plan.workloads[number], plan.study.periods
     cut = workload.time_at(periods.train * (1 - plan.study.agent_training.validation))
     split = workload.time_at(periods.train) if periods.train < 1 else math.inf
+    workload = workload.foreground  # an episode is cut anywhere, and must have jobs to measure
     if part == "fit":
         return workload.window(-math.inf, cut)
     return workload.window(*((cut, split) if part == "validation" else (split, math.inf)), periods.warmup)
@@ -84,7 +85,10 @@ def warm_up(plan: WorkloadPlan, recipe: Recipe) -> None:
     """Compile or load the code of an agent's rollouts. This also raises if a log lacks a column that they need."""
     for number, workload in enumerate(plan.workloads):
         effects, design = plan.effects(number), recipe.design(resource_names(workload))
-        episode, preference = episode_at(workload, 0, _WARM_UP_JOBS if effects else 2), (1.0,) * len(design.objectives)
+        episode, preference = (
+            episode_at(workload.foreground, 0, _WARM_UP_JOBS if effects else 2),
+            (1.0,) * len(design.objectives),
+        )
         teacher = RolloutPolicy(design, None, recipe.settings, preference=preference, teacher=recipe.imitate or "sjf")
         for policy in (teacher, teacher._replace(vector=np.zeros(design.size, np.float32))):
             roll_out(episode, policy, STEP_REWARDS[:1], keep=True, seed=plan.study.seed, effects=effects)

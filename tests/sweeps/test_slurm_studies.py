@@ -13,7 +13,7 @@ CONF = """NodeName=n[1-4] CPUs=2
 PriorityWeightJobSize=1000
 PriorityWeightQOS=400
 Licenses=unused:3
-TopologyPlugin=topology/tree
+CompleteWait=30
 """
 KEYS = {"workloads": "jobs.csv", "slurm_conf": "slurm.conf", "slurm_dumps": "qos.txt", "periods": {"train": 1}}
 KEYS |= dict.fromkeys(("policy", "baselines", "space", "search"))
@@ -44,7 +44,7 @@ def test_trials_and_baselines_have_the_sites_settings_and_the_folder_needs_no_fi
     assert [*folder.trials["train_mean_wait"].to_pylist(), *folder.baselines["train_mean_wait"].to_pylist()] == waits
     assert folder.baselines["baseline"].to_pylist() == ["slurm", "slurm order.size=0", "easy"]
     warnings = folder.manifest["workloads"][0]["warnings"]
-    assert [text for text in warnings if text.startswith("not modelled: TopologyPlugin=topology/tree")]
+    assert [text for text in warnings if text.startswith("not modelled: CompleteWait=30")]
 
     (tmp_path / "slurm.conf").write_text(CONF.replace("=1000", "=999"))
     with pytest.raises(InputError, match=r"policy.order.size was 1000\S* and is now 999"):
