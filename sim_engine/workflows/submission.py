@@ -71,7 +71,7 @@ def submit(source: WorkflowSource, options: Submission, on: Machine | Workload) 
     if log is not None and (log.warmup_jobs or log.cooldown_jobs):
         raise InputError("add the workflow to the whole log, and cut segments from the result.")
 
-    origin = options.at + (0.0 if log is None else log.submit[0])
+    origin = options.at + (0.0 if log is None else max(log.submit[0], log.resumed_at))
     first = 1 if log is None else 1 + len(set(log.texts("workflow")[0]) - {""})
     tables, tasks = [], 0
     for run, graph in enumerate(itertools.chain([first_run], runs)):

@@ -17,7 +17,7 @@ from sim_engine import InputError, Machine, Result, Workload, lower_bounds, read
 from sim_engine.base.documents import Number, Seconds, Whole, below_key, parse_assignments, validate
 from sim_engine.base.errors import excerpt, suggest
 from sim_engine.base.overrides import flatten, nested, override, split_keys
-from sim_engine.base.units import parse_duration
+from sim_engine.base.units import format_duration, parse_duration
 from sim_engine.effects.settings import Effects, read_effects
 from sim_engine.workflows.options import Submission
 from sim_engine.workflows.submission import submit
@@ -157,6 +157,9 @@ def _part_to_replay(placed: Placed, site: Site, options: Options) -> Workload:
             return log.window(start, end, math.inf)
         return log.window(start, end, options.warmup) if options.start or options.end is not None else log
     if not options.load and start - options.warmup > first:
+        if options.start and start > (last := site.dump_time(log)):
+            span = format_duration(last - origin)
+            raise InputError(f"start lies after the end of {log.name}, which is at {span}. Give less, or start=dump.")
         log = log.from_recorded_state(start - options.warmup)
     if options.warmup or options.end is not None:
         return log.window(start if options.warmup else -math.inf, end, math.inf)

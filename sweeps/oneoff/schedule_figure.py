@@ -31,9 +31,10 @@ def schedule_figure(result: Result, title: str) -> Figure:
     submit, job_end = (result.jobs[name].to_numpy() for name in ("submit", "end"))
     start, end, size = (result.attempts[name].to_numpy() for name in ("start", "end", "size"))
     measured = result.workload.measured
-    edges = np.linspace(submit[measured][0], job_end[measured].max(), _BINS + 1)
+    first = max(submit[measured][0], result.workload.resumed_at)
+    edges = np.linspace(first, job_end[measured].max(), _BINS + 1)
     unit, unit_name = time_unit((edges[-1] - edges[0]) / 2)
-    clock = (edges - result.workload.submit[measured][0]) / unit
+    clock = (edges - first) / unit
 
     figure = Figure(figsize=(11, 7), layout="constrained")
     heights = (1, 1, 3) if result.power is None else (1, 1, 1, 3)
@@ -56,7 +57,8 @@ def schedule_figure(result: Result, title: str) -> Figure:
     boxes = PolyCollection(list(corners), array=colours, cmap="tab20", linewidths=0, rasterized=len(job) > 5000)
     bottom.add_collection(boxes)
     cut = f"; the chart shows the first {GANTT_JOBS:,} jobs" if len(start) > GANTT_JOBS else ""
-    bottom.set(xlabel=f"{unit_name} from the first submit{cut}", xlim=(0, clock[-1]))
+    origin = "the first submit" if first == submit[measured][0] else "the recorded state, without the jobs running then"
+    bottom.set(xlabel=f"{unit_name} from {origin}{cut}", xlim=(0, clock[-1]))
     bottom.set(ylabel="processors", ylim=(0, machine_size))
     bottom.grid(False)
     return figure

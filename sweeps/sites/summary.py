@@ -17,6 +17,7 @@ from sweeps.sites.site import Site
 
 SUMMARY_VERSION = 1
 
+_SHORTEST_HOLD = 60  # seconds. Slurm itself may take a moment to make a job eligible.
 _RULES = {
     "depends_on": "dependencies",
     "array_throttle": "array_throttles",
@@ -121,5 +122,5 @@ def _rules(workload: Workload) -> dict[str, int]:
         counts = _counts(workload, column)
         wanted = [text for text in counts if ("," in text if column == "partitions" else text not in ("0", "false"))]
         rules[name] = sum(counts[text] for text in wanted)
-    rules["holds"] = int(np.count_nonzero(holds_in(workload)))
+    rules["holds"] = int(np.count_nonzero(holds_in(workload) > _SHORTEST_HOLD))
     return rules

@@ -97,6 +97,15 @@ def test_any_log_can_begin_from_its_recorded_state(schedlab, tmp_path):
         for more in ([], ["--set=warmup=9h"], ["--set=recorded_state=true"])
     ]
     assert waits == [0, 0, HOUR]
+    for changes, message in (("start=8h", "start lies after the end"), ("load=0.5", "does not hold at another load")):
+        assert message in schedlab("simulate", "site", "--set=recorded_state=true", f"--set={changes}", status=2).err
+
+
+def test_a_workflow_joins_a_site_at_the_start_of_its_period(schedlab, tmp_path):
+    write_folder(tmp_path / "site", [ran(0, 2, 2, start=4), ran(9)], site=f"start={date(5)}")
+    (tmp_path / "flow.yaml").write_text("start: only\ntasks: {only: {runtime: 600}}")
+    found = json.loads(schedlab("workflow", "flow.yaml", "--among=site", "--json").out)
+    assert (found["makespan"], found["batch_jobs"], found["set_aside"]) == (HOUR + 600, 1, {"started_before": 1})
 
 
 def test_a_snapshot_is_replayed_from_its_own_time_with_what_squeue_knows(schedlab, tmp_path):
