@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from sim_engine.logs.attempts import PREEMPTED, earlier_attempts, first_attempts
+from sim_engine.logs.formats import codes
 from sim_engine.logs.formats.sacct_queue import OTHER_OPTIONS
 from sim_engine.machine.resources import GRES, LICENSE
 from sim_engine.tables.spellings import plain
@@ -28,13 +29,6 @@ _STATES = (
     "BOOT_FAIL CANCELLED COMPLETED DEADLINE FAILED KILLED NODE_FAIL OUT_OF_MEMORY PASS PENDING PREEMPTED REQUEUED "
     "RESIZING RUNNING SUCCEEDED TIMEOUT"
 )
-
-
-def codes(column: pa.ChunkedArray) -> NDArray[np.int64]:
-    """Numbers from 1 by first appearance, and -1 for an empty text or a negative number."""
-    known = pc.not_equal(column, "") if pa.types.is_string(column.type) else pc.greater_equal(column, 0)
-    places = pc.index_in(column, column.filter(known).unique()).fill_null(-2)
-    return places.to_numpy().astype(np.int64) + 1
 
 
 def anonymized(workload: Workload) -> tuple[Workload, list[str]]:

@@ -127,11 +127,14 @@ class TextTable:
         names, content = [str(place) for place in range(self._width)], text.encode()
         checked = {0, self._width - 1} if self.header.trailing else {0}  # the columns that show a bad row
         read = [names[place] for place in {*checked, *self._wanted.values()}]
+        has_gaps = bool(self._free)  # the lines of a mended row leave them
         try:
             table = pyarrow.csv.read_csv(
                 pa.py_buffer(content),
                 pyarrow.csv.ReadOptions(use_threads=False, block_size=len(content) + 1, column_names=names),
-                pyarrow.csv.ParseOptions(delimiter=self.header.delimiter, quote_char=False, ignore_empty_lines=False),
+                pyarrow.csv.ParseOptions(
+                    delimiter=self.header.delimiter, quote_char=False, ignore_empty_lines=has_gaps
+                ),
                 pyarrow.csv.ConvertOptions(
                     check_utf8=False, column_types=dict.fromkeys(read, pa.string()), include_columns=read
                 ),
@@ -147,6 +150,9 @@ class TextTable:
         if self.header.trailing and pc.any(pc.not_equal(columns[self._width - 1], "")).as_py():
             return None
         numbers = np.arange(first, first + len(table))
+        if has_gaps:
+            breaks = np.flatnonzero(np.frombuffer(content, np.uint8) == ord("\n"))
+            numbers = first + np.flatnonzero(np.diff(breaks, prepend=-1, append=len(content)) > 1)
         return self._cells(numbers, {name: columns[at] for name, at in self._wanted.items()})
 
     def _is_data(self, lines: pa.Array) -> NDArray[np.bool_]:

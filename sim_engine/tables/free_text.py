@@ -6,6 +6,10 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+import pyarrow as pa
+
+from sim_engine.tables.cells import matches
 from sim_engine.tables.lines import MAX_LINE, Run
 from sim_engine.tables.surplus import STAND_IN, RowLayout
 
@@ -60,6 +64,7 @@ class RowRepairer:
                 found = [*self._rows(lines, counts), (len(lines), 0)]
                 rows = [(*row, below) for row, (below, _) in itertools.pairwise(found)]
                 stop = rows[-1][0] if rows else 0
+                rows = [row for row in rows if row[2] > row[0] + 1 or counts[row[0]] > self._marks]
             if not following[0] or sum(map(len, lines[stop:])) > 2 * MAX_LINE:
                 stop = len(lines)
             lines, held = lines[:stop], lines[stop:]
@@ -68,11 +73,8 @@ class RowRepairer:
 
     def _rows(self, lines: list[str], counts: list[int]) -> list[tuple[int, int]]:
         """The first line of each row, and the line after that which first makes it whole."""
-        alone = [
-            count >= self._least_marks and bool(self._has_landmark(line))
-            for line, count in zip(lines, counts, strict=True)
-        ]
-        alone.append(True)
+        has_landmark = matches(pa.array(lines, pa.string()), self._layout.landmark)
+        alone = [*(has_landmark & (np.array(counts) >= self._least_marks)).tolist(), True]
         rows, begin = [], 0
         while begin < len(lines):
             end, is_row = begin + 1, alone[begin]
@@ -130,7 +132,6 @@ class RowRepairer:
     def _mend(self, first: int, lines: list[str], rows: list[tuple[int, int, int]]) -> str:
         """Mend the `rows`, each given as its first line and the earliest and the latest line that may follow it."""
         alone = [begin for begin, _, most in rows if most == begin + 1]
-        alone = [begin for begin in alone if lines[begin].count(self._delimiter) > self._marks]
         quick = dict(zip(alone, self._layout.mended([lines[begin] for begin in alone]), strict=True))
         for begin, least, most in rows:
             if line := quick.get(begin):

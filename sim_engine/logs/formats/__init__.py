@@ -2,8 +2,20 @@
 
 from collections.abc import Collection
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
 from sim_engine.workloads.columns import ALWAYS
 from sim_engine.workloads.workload import Workload
+
+
+def codes(column: pa.ChunkedArray) -> NDArray[np.int64]:
+    """Numbers from 1 by first appearance, and -1 for an empty text or a negative number."""
+    known = pc.not_equal(column, "") if pa.types.is_string(column.type) else pc.greater_equal(column, 0)
+    places = pc.index_in(column, column.filter(known).unique()).fill_null(-2)
+    return places.to_numpy().astype(np.int64) + 1
 
 
 def left_out(workload: Workload, format: str, held: Collection[str]) -> list[str]:

@@ -44,7 +44,7 @@ class Edges(NamedTuple):
     kind: _Rows
 
     def only(self, which: _Bools | _Rows) -> "Edges":
-        return Edges(*(column[which] for column in self))
+        return Edges._make(column[which] for column in self)
 
 
 def edges_from(texts: pa.Array, rows: _Rows, jobs: Jobs) -> tuple[Edges, _Rows]:
@@ -58,7 +58,7 @@ def edges_from(texts: pa.Array, rows: _Rows, jobs: Jobs) -> tuple[Edges, _Rows]:
     named, lacking = _named(clauses.filter(names_jobs), owner[names_jobs], jobs)
     namesakes = _singletons(np.unique(owner[is_singleton]), jobs)
     alone = np.setdiff1d(owner[is_singleton], namesakes.after)  # what they waited for is older than the log
-    edges = Edges(*map(np.concatenate, zip(named, namesakes, strict=True)))
+    edges = Edges._make(np.concatenate(pair) for pair in zip(named, namesakes, strict=True))
     unknown = np.concatenate([owner[~names_jobs & ~is_singleton], lacking, alone])
     return edges.only(np.argsort(edges.after, kind="stable")), unknown
 

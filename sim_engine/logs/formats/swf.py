@@ -17,8 +17,7 @@ from numpy.typing import NDArray
 
 from sim_engine.base.errors import InputError, excerpt, newer_format
 from sim_engine.base.units import MAX_TIME
-from sim_engine.logs.anonymizing import codes
-from sim_engine.logs.formats import left_out
+from sim_engine.logs.formats import codes, left_out
 from sim_engine.logs.rows import UNIX_TIMES, Rows
 from sim_engine.tables.delimited import MAX_TITLE_LINES
 from sim_engine.tables.lines import InputFile
