@@ -56,7 +56,8 @@ def learn(stage: Forecaster, view: View) -> int:
     stage.this_hour += _newcomers(stage, view)
     for at in range(stage.finished, view.finished_count):
         job = view.finished[at]
-        join(stage.clusters, job, end_of(view, job), view.size[job], run_time(view, job), 0.0)
+        if run_time(view, job) > 0:  # a job may be cancelled before it starts
+            join(stage.clusters, job, end_of(view, job), view.size[job], run_time(view, job), 0.0)
     stage.arrived, stage.finished = view.arrived, view.finished_count
     return 0
 
@@ -66,7 +67,7 @@ def draw_forecast(stage: Forecaster, view: View, copy: Lookahead, scenario: int)
     """A Poisson stream at each hour's forecast rate. Each job copies a finished one, drawn from the clusters."""
     stream, draw = copy.policy_stream, (1 + scenario) << 32  # below lie the draws of the copy's jobs
     time, until = view.now, view.now + stage.horizon
-    for ahead in range(1, int(stage.horizon // HOUR) + 3 if stage.finished else 0):
+    for ahead in range(1, int(stage.horizon // HOUR) + 3 if stage.clusters.time else 0):
         rate = stage.weight * predict(stage.arrivals, ahead) / HOUR
         end = min(view.origin + (stage.arrivals.hours + ahead) * HOUR, until)
         while rate > 0 and copy.expected < MOST_PLACEHOLDERS:

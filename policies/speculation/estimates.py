@@ -146,8 +146,9 @@ def time_to_save(stage: Speculation, job: int) -> float:
 @compiled
 def _first_request(stage: Speculation, view: View, batch: Batch) -> int:
     for at in range(stage.seen, view.finished_count):
-        if stage.user[view.finished[at]] >= 0:
-            remember(stage.run_times, stage.user[view.finished[at]], stage.whole[view.finished[at]])
+        job, cut = view.finished[at], cast(view, State).progress.unfinished
+        if stage.user[job] >= 0 and not (view.has_dependencies and cut[job]):  # a cancelled job hides its run time
+            remember(stage.run_times, stage.user[job], stage.whole[job])
     stage.seen = view.finished_count
     job, work = batch.job[0], cast(view, State).work
     if stage.stop[job] == 0:

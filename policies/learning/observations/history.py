@@ -52,7 +52,7 @@ def _count_finished_jobs(observer: HistoryObserver, view: View) -> None:
     for at in range(observer.seen, view.finished_count):
         job = view.finished[at]
         seconds = max(run_time(view, job), SLOWDOWN_BOUND)
-        for side in range(2):
+        for side in range(2 if run_time(view, job) > 0 else 0):  # a job may be cancelled before it starts
             group = observer.group[2 * job + side]
             rate = observer.mean_rate[group]
             observer.mean_rate[group] = rate + (_SMOOTHING if rate else 1.0) * (1 / seconds - rate)

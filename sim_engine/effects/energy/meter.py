@@ -106,7 +106,7 @@ class Meter(ReportingEffect):
             above = watts > caps * (1 + 10 * SLACK)
             values["time_above_cap"] = float(np.diff(edges)[above].sum())
             values["cap_excess_watts"] = float((watts - caps)[above].max(initial=0))
-        if len(started := np.flatnonzero(self.guessed[workload.counted])):
+        if len(self.guessed) and len(started := np.flatnonzero(self.guessed[workload.counted])):
             guess, truth = self.guessed[workload.counted][started], self.consumption.watts[workload.counted][started]
             values["power_accuracy"] = float((np.minimum(guess, truth) / np.maximum(guess, truth)).mean())
         return values
