@@ -93,7 +93,10 @@ def check_jobs(case, result):
     if workload.machine and workload.machine.dependencies:
         edges, first = workload.requests.edges, np.full(len(workload), np.inf)
         np.minimum.at(first, rows, start)
-        assert (last[edges.before] <= first[edges.after]).all()
+        assert ((last[edges.before] <= first[edges.after]) | (ran[edges.after] == 0)).all()  # or it was cancelled
+    if "cancelled_after" in workload.column_names:
+        life = workload.jobs["cancelled_after"].to_numpy()
+        assert (last <= workload.submit + life)[life >= 0].all()
     assert not metrics["makespan_ratio"] < 1 - ROUNDING
     assert not metrics["response_ratio"] < 1 - ROUNDING
 
@@ -227,6 +230,22 @@ def test_invariants_hold(subject):
         check_unless_hopeless(case, simulation)
         checked += 1
     assert checked == EACH, "too few combinations run; see tests/support/effects.py"
+
+
+@pytest.mark.parametrize("subject", SUBJECTS)
+def test_a_replay_from_a_recorded_state_has_the_same_jobs_and_metrics(subject):
+    for case, simulation in itertools.islice(accepted(subject, range(400 * EACH), begin), max(1, EACH // 10)):
+        print(case)
+        log, time = case.workload, case.workload.time_at(0.6) + 5
+        record = np.random.default_rng(case.seed).choice([0.0, 0, 30, 500], len(log))
+        record[-1] = 500
+        resumed = begin(case._replace(workload=with_columns(log, recorded_wait=record).from_recorded_state(time)))
+        twin, result, whole = resumed.copy(), resumed.result(), simulation.result().metrics
+        assert (result.workload.jobs_read, twin.result().attempts) == (log.jobs_read, result.attempts)
+        assert result.attempts["start"].to_numpy().min() >= time
+        assert not any(np.isinf(value) for value in result.metrics.values())
+        for name in ("mean_wait", "utilization", "energy_joules", "useful_work", "idle_time", "lost_work"):
+            assert np.isnan(whole[name]) or result.metrics[name] >= -ROUNDING, name
 
 
 @pytest.mark.parametrize(

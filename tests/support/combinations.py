@@ -26,6 +26,7 @@ ON_MACHINES = MACHINES | {
     "equal nodes": {"nodes": {"a": {"count": 16}}},
     "maintenance": {"maintenance": [{"start": 150, "duration": 40, "every": 700}], "pools": {"burst_buffer": 10}},
     "preemption": {"preemption": {"saves_every": 20, "restart": 5}, "max_running": 6},
+    "queue limits": {"dependencies": True, "max_submitted": 9, "max_accruing": 2, "max_run_minutes": {"cores": 90}},
 }
 SUSPENSIONS = [{"saves_every": 0}, {"saves_every": 0, "restart": 2}, {"saves_every": 3}]  # which round robin needs
 
@@ -155,6 +156,8 @@ def _workload(random, machine, has_tasks, suspends):
             failures=random.choice([0, 0, 1, 2], len(log)) * (random.random() < 0.3),
         )
     keys = ON_MACHINES.get(machine, {}) | ({"preemption": _one_of(random, SUSPENSIONS)} if suspends else {})
+    if random.random() < 0.35:
+        log = with_column(log, "cancelled_after", random.choice([-1.0] * 8 + [0, 10, 35, 100, 300], len(log)))
     return log.on(read_machine({"origin": float(log.submit[0])} | keys)) if keys else log
 
 

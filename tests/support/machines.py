@@ -4,7 +4,7 @@ import numpy as np
 
 import policies
 from policies.slurm import fair_share
-from sim_engine import read_machine, simulate
+from sim_engine import Simulation, read_machine, simulate
 from sim_engine.core.usage import Usage
 from sim_engine.workloads.arrays import with_column
 from tests.support.workloads import crowded, jobs
@@ -36,6 +36,23 @@ LIMITS = {
         "top": {"max_running": 2, "user_max_running": 1, "max_resources": {"license_a": 2, "nodes": 2}},
         "x": {"parent": "top", "user_max_running": 3, "user_limits": {"1": {"user_max_running": 1}}},
         "y": {"parent": "top", "user_limits": {"2": {"max_in_use": 4}}},
+    },
+}
+QUEUE_LIMITS = {
+    "nodes": SHARED,
+    "dependencies": True,
+    "max_submitted": 12,
+    "partitions": {"a": {"qos": "shared", "billing": {"cores": 0.75, "gpus": 2}}, "b": {"max_accruing": 2}, "c": {}},
+    "qos": {
+        "shared": {"user_max_submitted": 3, "max_accruing": 1, "max_resources": {"billing": 6}},
+        "high": {"account_max_submitted": 3, "user_max_accruing": 1, "account_max_accruing": 2, "usage_factor": 2},
+        "low": {"max_submitted": 5, "user_max_run_minutes": {"cores": 12, "memory": 60}, "usage_factor": 0.5},
+    },
+    "accounts": {
+        "root": {"max_run_minutes": {"cores": 25}, "max_accruing": 4},
+        "top": {"max_submitted": 6, "user_max_submitted": 2, "user_max_run_minutes": {"gpus": 4}},
+        "x": {"parent": "top", "max_accruing": 1, "user_limits": {"1": {"max_accruing": 2, "max_submitted": 1}}},
+        "y": {"parent": "top", "user_max_accruing": 1, "max_accruing": 2},
     },
 }
 MACHINES = {
@@ -159,6 +176,27 @@ def submitted(seed, count):
     workload, random = demanding(seed, count), np.random.default_rng(seed + 2)
     lists = random.choice(["", "a,b", "b,a", "c,b,a", "a,c"], count).tolist()
     return with_columns(workload, array=random.choice([-1, 1, 1, 2], count), partitions=lists)
+
+
+def queued(seed, count, span=None):
+    """With throttled arrays, jobs that wait for whole arrays, and cancellations."""
+    workload, random = demanding(seed, count, span), np.random.default_rng(seed + 3)
+    array = np.where(random.random(count) < 0.6, 1000 + np.arange(count) // 6, -1)
+    earlier = np.where(random.random(count) < 0.25, 999 + np.arange(count) // 6, 1999)
+    return with_columns(
+        workload,
+        array=array,
+        array_throttle=np.where(array < 0, 0, array % 3),
+        depends_on=[f"{ids} {own}" for ids, own in zip(workload.jobs["depends_on"].to_pylist(), earlier, strict=True)],
+        cancelled_after=random.choice([-1.0] * 12 + [0, 10, 35, 100, 300], count),
+        partitions=random.choice(["", "a,b", "c,b,a"], count).tolist(),
+    )
+
+
+def with_record(workload, replayed, policy):
+    """With the waits that the same jobs have in a replay. A job that is cancelled before it starts has none."""
+    state = Simulation(replayed, policy).run().state
+    return with_columns(workload, recorded_wait=np.where(state.start < state.end, state.start - workload.submit, -1))
 
 
 def on(workload, machine):

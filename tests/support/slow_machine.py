@@ -5,13 +5,14 @@ Every question is answered from the list of all stays, booked or running, by try
 
 import math
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import partial, reduce
 from itertools import cycle
 from typing import NamedTuple
 
 from tests.support.slow_model import ORDERS
 
 RESOURCES = ("cores", "memory", "gpus", "ssd")
+WAITING = ("submitted", "accruing")  # limits that `SlowQueue` applies
 
 
 @dataclass(eq=False)
@@ -61,7 +62,7 @@ class Reserved(NamedTuple):
 class SlowMachine:
     def __init__(self, workload, machine, order="fcfs", place="first-fit", overrun=False, factor=1):
         """`machine` is the mapping of a machine file, with plain numbers, and times counted from the first submit."""
-        self.machine, self.order, self.place = machine, order, place
+        self.machine, self.order, self.place, self.known_sections = machine, order, place, {}
         self.types = machine.get("nodes") or {"": {"count": workload.machine_size}}
         self.types = {name: {"cores": 1, "speed": 1, "shared": False} | kind for name, kind in self.types.items()}
         self.largest = {r: most for r in RESOURCES if (most := max(kind.get(r, 0) for kind in self.types.values()))}
@@ -228,6 +229,11 @@ class SlowMachine:
 
     def sections(self, job):
         """Those that cover a job, by their path in the machine, in the order in which Slurm asks them."""
+        if (key := (job, job.partition)) not in self.known_sections:
+            self.known_sections[key] = self.find_sections(job)
+        return self.known_sections[key]
+
+    def find_sections(self, job):
         qos = [self.machine.get("partitions", {}).get(job.partition, {}).get("qos"), job.qos]
         if self.machine.get("qos", {}).get(job.qos, {}).get("before_partition"):
             qos.reverse()
@@ -238,17 +244,30 @@ class SlowMachine:
         return {path: reduce(lambda keys, key: keys.get(key, {}), path, self.machine) for path in paths}
 
     def holds(self, job, what):
+        if what.startswith("minutes:"):
+            minutes = job.limit / 60
+            if job in self.running:
+                minutes = max(0, minutes - max(0, self.now // 300 * 300 - job.attempts[-1]) / 60) * self.factor(job)
+            return minutes * self.holds(job, what.partition(":")[2]) if self.factor(job) else 0
+        if what == "billing":
+            weights = self.machine.get("partitions", {}).get(job.partition, {}).get("billing", {"cores": 1})
+            return math.floor(sum(weight * job.demand(name) for name, weight in weights.items()))
         if what == "nodes":
             kinds = [self.types[name] for name in job.types]
             return job.nodes * min(job.part["cores"] / kind["cores"] if kind["shared"] else 1 for kind in kinds)
         return 1 if what == "running" else job.size if what == "in_use" else job.demand(what)
 
-    def within_limits(self, job):
+    def factor(self, job):
+        return self.machine.get("qos", {}).get(job.qos, {}).get("usage_factor", 1)
+
+    def caps(self, job):
+        """Each limit that may hold the job: what it counts, its value, and a test for the jobs that it counts."""
         set_by_qos, set_by_account = set(), set()
         for path, rules in self.sections(job).items():
             kind = path[0] if path and self.machine.get("limit_rule") == "first" else None
             for prefix in ("", "user_", "account_"):
-                limits = {what: rules.get(f"{prefix}max_{what}") for what in ("running", "in_use")}
+                limits = {what: rules.get(f"{prefix}max_{what}") for what in ("running", "in_use", *WAITING)}
+                limits |= {f"minutes:{what}": most for what, most in rules.get(f"{prefix}max_run_minutes", {}).items()}
                 for what, most in (limits | rules.get(f"{prefix}max_resources", {})).items():
                     if most is None or (kind in ("qos", "accounts") and (prefix, what) in set_by_qos):
                         continue
@@ -256,15 +275,22 @@ class SlowMachine:
                     if kind == "qos":
                         set_by_qos.add((prefix, what))
                     elif kind == "accounts" and prefix:
-                        if what in set_by_account or (what == "running" and ("account_", what) in set_by_qos):
+                        is_count = what in ("running", "submitted")
+                        if what in set_by_account or (is_count and ("account_", what) in set_by_qos):
                             continue
                         set_by_account.add(what)
                         same = ["user", "account"]
-                    peers = [j for j in (*self.running, job) if all(j.facts[key] == job.facts[key] for key in same)]
-                    held = sum(self.holds(peer, what) for peer in peers if path in self.sections(peer))
-                    if self.holds(job, what) and held > most + 1e-9:
-                        return False
-        return True
+                    yield what, most, partial(self.is_counted_with, job, same, path)
+
+    def is_counted_with(self, job, same, path, peer):
+        return all(peer.facts[key] == job.facts[key] for key in same) and path in self.sections(peer)
+
+    def within_limits(self, job):
+        return all(
+            sum(self.holds(peer, what) for peer in (*self.running, job) if counts(peer)) <= most + 1e-9
+            for what, most, counts in self.caps(job)
+            if what not in WAITING and self.holds(job, what)
+        )
 
     def try_start(self, job, usable=None):
         stay = self.within_limits(job) and self.stay_at(job, self.now, usable)
