@@ -81,7 +81,7 @@ def occupancy(workload: Workload, size_class: Ints, schedule: Schedule) -> tuple
     (job, start, end, held), period = schedule.stays, schedule.period
     if (others := schedule.background) is not None:
         others = others._replace(job=np.full(len(others.job), -1))
-        job, start, end, held = map(np.concatenate, zip(others, schedule.stays, strict=True))
+        job, start, end, held = Stays._make(map(np.concatenate, zip(others, schedule.stays, strict=True)))
     sums = _Occupancy.zeros(
         _CLASSES,
         machine_size=workload.machine_size,

@@ -11,9 +11,12 @@ from sim_engine.workloads.job_table import STARTED_AT, AnyJobs, JobTable
 
 
 def holds_in(log: JobTable) -> NDArray[np.float64]:
-    """Per job, the seconds from its submit until it was eligible. No hold outlasts its recorded start or its job."""
-    wait, life = (numbers(log, name) for name in ("recorded_wait", "cancelled_after"))
-    longest = np.minimum(np.where(wait >= 0, wait, np.inf), np.where(life >= 0, life, np.inf))
+    """Per job, the seconds from its submit until it was eligible. No hold outlasts the job's cancellation or start.
+
+    In Slurm's accounting the reader has judged each hold, and the recorded start must not influence a replay.
+    """
+    start = numbers(log, STARTED_AT) - log.submit if log.from_slurm else numbers(log, "recorded_wait")
+    longest = np.minimum(*(np.where(end >= 0, end, np.inf) for end in (start, numbers(log, "cancelled_after"))))
     return np.clip(numbers(log, "eligible") - log.submit, 0, longest)
 
 
@@ -66,7 +69,7 @@ def without_holds(log: AnyJobs) -> AnyJobs:
     jobs = released.jobs.drop_columns([HELD, LOG_ROW])
     if "recorded_wait" in jobs.column_names:
         wait = numbers(released, "recorded_wait")
-        jobs = set_columns(jobs, {"recorded_wait": np.where(wait >= 0, wait - held, wait)})
+        jobs = set_columns(jobs, {"recorded_wait": np.where(wait >= 0, np.maximum(wait - held, 0), wait)})
     return replace(released, jobs=jobs)
 
 

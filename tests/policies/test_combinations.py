@@ -39,7 +39,7 @@ REASONS = {
 BAD_VALUES = re.compile(
     r"are all 0|half_life is 0|bf_resolution is 0|backfill\.cycle|estimate\.restart is|backfill\.then is an order"
     r"|predicted needs `by`|gives requests, not predictions|backfill\.preference is|the task \S+ of size \d+, can never"
-    r"|some jobs exceed|it has no effect with|limits per user need"
+    r"|some jobs exceed|it has no effect with|limits per user need|bf_yield_interval must be"
 )
 
 

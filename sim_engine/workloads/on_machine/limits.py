@@ -157,10 +157,10 @@ def _throttles(workload: JobTable) -> tuple[Ints, Ints]:
     stated, array = workload.amounts("array_throttle").astype(np.int64), numbers(workload, "array")
     if not (stated := stated * (array >= 0)).any():
         return stated, stated[:0]
-    array, first = alike([array])
+    number, first = alike([array])
     throttle = np.zeros(len(first), np.int64)
-    np.maximum.at(throttle, array, stated)
-    return (np.cumsum(throttle > 0) * (throttle > 0))[array], throttle[throttle > 0]
+    np.maximum.at(throttle, number, stated)
+    return (np.cumsum(throttle > 0) * (throttle > 0))[number], throttle[throttle > 0]
 
 
 def _needed(cover: Cover, uses: NDArray[np.bool_], most: float) -> Cover:
