@@ -1,5 +1,6 @@
 """From single nodes to the types of node of a machine, of which there can be only a few."""
 
+import re
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -18,13 +19,13 @@ class Placed(NamedTuple):
 
 
 class NodeTypes(NamedTuple):
-    keys: dict[str, dict[str, Any]]  # of each type, by the name of its first node
+    keys: dict[str, dict[str, Any]]  # of each type, by the name of its first node in the file
     of_partition: dict[str, list[str]]
     notes: Notes
 
 
 def group_nodes(nodes: Mapping[str, Placed], wanted: Sequence[str] = ()) -> NodeTypes:
-    """Nodes that are alike and lie in the same partitions form a type. Types are in order of weight.
+    """Nodes that are alike and lie in the same partitions form a type. Types are in order of weight, then of name.
 
     If that gives too many types, differences are given up in this order: in features that are not `wanted`, between
     neighbouring weights, in the last of the `wanted` features, and in the details of the hardware.
@@ -56,10 +57,12 @@ def group_nodes(nodes: Mapping[str, Placed], wanted: Sequence[str] = ()) -> Node
     for host in sorted(nodes, key=lambda host: nodes[host].node.weight):
         alike.setdefault((kind[nodes[host]], weight[nodes[host]]), []).append(host)
     types = NodeTypes({}, {}, notes)
-    for hosts in alike.values():
+    rank = {host: (own.node.weight, _natural(host)) for host, own in nodes.items()}
+    named = {hosts[0]: sorted(hosts, key=rank.__getitem__) for hosts in alike.values()}
+    for first, hosts in sorted(named.items(), key=lambda item: rank[item[1][0]]):
         node, partitions, shared = nodes[hosts[0]]
         hardware = node.coarse if coarse else node.hardware
-        types.keys[hosts[0]] = hardware._asdict() | {
+        types.keys[first] = hardware._asdict() | {
             "count": len(hosts),
             "gpu_types": dict(hardware.gpu_types),
             "gres": dict(hardware.gres),
@@ -69,8 +72,14 @@ def group_nodes(nodes: Mapping[str, Placed], wanted: Sequence[str] = ()) -> Node
             "hosts": fold_hosts(hosts),
         }
         for name in partitions:
-            types.of_partition.setdefault(name, []).append(hosts[0])
+            types.of_partition.setdefault(name, []).append(first)
     return types
+
+
+def _natural(host: str) -> list[tuple[str, int, str]]:
+    """The order of slurmctld's table of nodes: numbers go by value, but those with a leading zero go first, as text."""
+    parts = re.findall(r"([0-9]+)|(.)", host)
+    return [(letter or "0", 0 if number.startswith("0") else len(number), number) for number, letter in parts]
 
 
 def _kind_of(own: Placed, features: Collection[str], coarse: bool) -> Hashable:

@@ -1,6 +1,7 @@
 """Nodes, partitions and weights, from slurm.conf and gres.conf to the keys of a machine."""
 
 import gzip
+import re
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import policies
 from sim_engine import InputError, read_machine
 from sim_engine.machine.hostlist import expand_hosts
 from sim_engine.machine.machine import MAX_NODE_TYPES
+from tests.support.controller import controller
 from tests.support.machines import with_columns
 from tests.support.slurm_sites import site_with
 from tests.support.workloads import jobs
@@ -29,10 +31,22 @@ def test_types_are_split_by_features_and_weight_and_sorted_by_weight(tmp_path):
     nodes = site_with(tmp_path, conf + "NodeName=y2 Features=b,a\nNodeName=w1 Weight=0").machine.nodes
     assert [(kind.hosts, kind.weight, kind.features) for kind in nodes.values()] == [
         ("w1", 0, ("old",)),
-        ("y[1-2]", 1, ("a", "b")),
         ("x1", 1, ("old",)),
+        ("y[1-2]", 1, ("a", "b")),
         ("z1", 5, ("old",)),
     ]
+
+
+@pytest.mark.slow
+def test_nodes_are_in_the_order_of_slurmctld(tmp_path):
+    names = "n10,n9,n09,n010,n1a,n1,n-2,N3,a10b2,a2b10,a2b9,n"
+    with controller() as slurmctld:
+        lines = "".join(
+            f"NodeName={name} NodeAddr=127.0.0.1 Port={7000 + at}\n" for at, name in enumerate(names.split(","))
+        )
+        site = site_with(tmp_path, slurmctld.plumbing + lines + "PartitionName=p Nodes=ALL\n")
+        shown, log = slurmctld.load(tmp_path / "slurm.conf", "nodes")
+    assert expand_hosts(site.machine.nodes["n10"].hosts) == re.findall(r"^NodeName=(\S+)", shown, re.M), log
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ _LOAD = """
 slurmctld -D -c -i >&2 &
 daemon=$!
 until [ -n "$(ss -Hltn 'sport = 6817')" ]; do kill -0 $daemon || exit 1; sleep 0.02; done
-scontrol show config
+scontrol show "$0"
 status=$?
 kill $daemon
 wait $daemon
@@ -32,9 +32,9 @@ class Controller:
     def __init__(self, folder, init):
         self.plumbing, self._init = _PLUMBING.format(folder=folder), init
 
-    def load(self, conf):
-        """The output of `scontrol show config`, or None if slurmctld did not start, and its log."""
-        command = [*entering(self._init), "env", f"SLURM_CONF={conf}", "bash", "-c", _LOAD]
+    def load(self, conf, what="config"):
+        """The output of `scontrol show WHAT`, or None if slurmctld did not start, and its log."""
+        command = [*entering(self._init), "env", f"SLURM_CONF={conf}", "bash", "-c", _LOAD, what]
         done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=120)
         return None if done.returncode else done.stdout, done.stderr
 
