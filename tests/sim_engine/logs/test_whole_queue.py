@@ -12,6 +12,7 @@ from sim_engine import InputError, read_workload, write_workload
 from sim_engine.base.units import DAY
 from sim_engine.logs.attempts import merge_preempted
 from sim_engine.logs.formats import slurm_ids
+from sim_engine.logs.formats.slurm_queue import Notes
 from sim_engine.logs.guesses import guessed_runtimes
 from sim_engine.logs.reading import jobs_file
 from sim_engine.workloads.arrays import numbers
@@ -20,6 +21,7 @@ from tests.support.dumps import EPOCH, column, dump, ran, waiting
 
 pytestmark = pytest.mark.filterwarnings("error")
 NEVER = {"Eligible": "Unknown"}
+ROUNDS = 40
 RUNNING = {"State": "RUNNING", "End": "Unknown"}
 
 
@@ -350,3 +352,29 @@ def test_a_folder_stands_for_its_jobs(tmp_path):
     assert len(read_workload(tmp_path)) == len(logs.JOBS)
     (tmp_path / "jobs.sacct.gz").write_bytes(gzip.compress(dump({}, {"JobID": 2}).encode()))
     assert column(read_workload(tmp_path), "job_id") == [1, 2]
+
+
+@pytest.mark.slow
+def test_any_fields_and_any_damage_give_a_queue_or_a_message(read):
+    junk = ["", "0", "Unknown", "None", "20_[1-3]", "2", "1+1", "9" * 18, "PENDING", "PREEMPTED", "a,b", "20_1+"]
+    rows = [{"JobIDRaw": 30 + number, "Cluster": "a", "JobName": "x"} | row for number, row in enumerate(EVERYTHING)]
+    table, draw, loaded = (
+        [line.split("|") for line in dump(*rows).replace("a|s", "a&s").split("\n")],
+        random.Random(5),
+        0,
+    )
+    for _ in range(ROUNDS):
+        kept = [place for place in range(len(table[0])) if draw.random() < 0.9]
+        lines = [
+            table[0],
+            *([draw.choice(junk) if draw.random() < 0.004 else cell for cell in row] for row in table[1:]),
+        ]
+        text = "\n".join("|".join(row[place] for place in kept) for row in lines)
+        try:
+            workload = merge_preempted(read(text, format="sacct", whole_queue=True))
+        except InputError:
+            continue
+        loaded += 1
+        assert workload.jobs_read >= len(rows)
+        assert not workload.column_names & {"start", "end", *(f"_{name}" for name in Notes._fields)}
+    assert loaded > ROUNDS / 4
