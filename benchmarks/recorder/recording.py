@@ -68,7 +68,7 @@ class Recording:
         for number, submission in enumerate(self._submissions):
             self._agenda.enterabs(submission.at, 0, self._arrive, (number,))
         for at, command in operations:
-            self._agenda.enterabs(at, 0, self._slurm.run, command.split())
+            self._agenda.enterabs(at, 0, self._slurm.run, tuple(command.split()))
         self._agenda.run()
         end = self._now() + _DRAIN
         while self._slurm.run("squeue", "-h").strip() and self._now() < end:

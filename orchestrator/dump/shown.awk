@@ -1,6 +1,8 @@
 # Write a slurm.conf from what scontrol shows of the settings, the nodes and the partitions.
 BEGIN { print "# Rebuilt from scontrol, which also shows the defaults." }
 
+$1 == "PreemptMode" { cluster_mode = $3 }
+
 $2 == "=" && NF >= 3 && is_set($3) {
     if ($1 ~ /^(Priority|FairShare|SelectType|Preempt|AccountingStorage(Enforce|TRES)|(Def|Max)MemPer)/ ||
         $1 ~ /^(Scheduler(Type|Parameters)|ClusterName|Licenses|PrivateData|GresTypes|JobRequeue|JobDefaults)$/ ||
@@ -30,6 +32,7 @@ function spaced(list) {
 # Each of `wanted` is a key, and after a colon its name in slurm.conf. Free text comes last, so the first value counts.
 function pairs(wanted,    shown, count, key, i, names, name, value, kept) {
     for (i = NF; i > 0; i--) shown[substr($i, 1, index($i, "=") - 1)] = substr($i, index($i, "=") + 1)
+    if (shown["PreemptMode"] == cluster_mode) shown["PreemptMode"] = "" # the partition has none of its own
     if (shown["Boards"] == 1) shown["Boards"] = ""
     count = split(wanted, key, " ")
     for (i = 1; i <= count; i++) {

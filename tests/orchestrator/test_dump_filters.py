@@ -1,6 +1,7 @@
 """What the dump's awk programs keep and remove, under every awk that is installed."""
 
 import random
+import re
 import shutil
 import subprocess
 from datetime import datetime, timedelta
@@ -9,6 +10,7 @@ from importlib.resources import files
 import pytest
 
 from policies.slurm.conf import parse_conf
+from policies.slurm.site import read_slurm
 from tests.support.system import LONG, run
 
 pytestmark = pytest.mark.slow
@@ -190,3 +192,14 @@ def test_the_shell_counts_dates_as_python_does():
     wrong = ["2025-02-29T00:00:00", "2025-13-01T00:00:00", "2025-00-10T00:00:00", "2025-01-01T24:00:00", "soon"]
     printed = run("sh", "-c", part("basics.sh") + loop, "sh", *(time.isoformat() for time in times), *wrong).stdout
     assert printed.split() == [(time + timedelta(seconds=90000)).isoformat() for time in times] + ["no"] * len(wrong)
+
+
+def test_public_confs_describe_the_same_site_after_filtering(data, tmp_path):
+    confs = [*data.glob("sites/confs/*.conf"), *data.glob("sites/*/slurm.conf")]
+    if not confs:
+        pytest.skip("needs sites/ in SCHEDLAB_DATA")
+    for number, path in enumerate(confs):
+        text = re.sub(r"(?im)^\s*(include\s|clustername\s*=).*", "", path.read_text())
+        stage = copy_conf(["awk"], tmp_path / str(number), {"slurm.conf": text})
+        copied, original = read_slurm(stage / "slurm.conf"), read_slurm(stage.parent / "e t'c/slurm.conf")
+        assert (copied.machine, copied.settings) == (original.machine, original.settings), path.name

@@ -39,6 +39,7 @@ ACCOUNTS = [
     "add user ann,bob,eve account=physics",
     "modify user eve set AdminLevel=Operator",
     "modify qos normal set MaxSubmitJobsPerAccount=90",
+    "add cluster retired",
 ]
 WRAP = ["--wrap", "sleep 2 # SECRET|\n# -p SECRET"]
 JOBS = {  # by the id that sacct shows: the user, the options, and the state at the end
@@ -172,6 +173,13 @@ def test_an_older_slurm_without_a_readable_conf_gives_what_it_can(slurm, dumped,
     assert rebuilt.policy.settings == copied.policy.settings
 
 
+def test_another_cluster_gets_neither_the_jobs_nor_the_settings_of_this_one(slurm, dumped):
+    assert "slurm.conf is left out" in script(slurm, "retired", "--cluster", "retired", "--days=1").stderr
+    assert table(slurm.work / "retired/jobs.sacct") == []
+    for folder, cluster in ((slurm.work / "retired", "retired"), (dumped, "test")):
+        assert {row["Cluster"] for row in table(folder / "assoc.txt")} == {cluster}
+
+
 def test_an_earlier_dump_is_replaced_only_by_a_whole_one_and_only_if_forced(slurm, dumped, tmp_path):
     folder = Path(shutil.copytree(dumped, slurm.work / "earlier"))
     (folder / "notes").write_text("mine")
@@ -201,7 +209,7 @@ def test_a_stopped_dump_leaves_nothing(slurm, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("new --cluster other", "has no cluster other. Give --cluster one of these: test"),
+        ("new --cluster other", "has no cluster other. Give --cluster one of these: retired test"),
         ("new --days 0", "--days is 0"),
         ("new --days", "--days needs a value"),
         ("new --start 2025-02-30", "--start is 2025-02-30"),
