@@ -1,9 +1,6 @@
 """The check of a site on the terminal."""
 
-from collections import Counter
 from typing import Any
-
-import numpy as np
 
 from orchestrator.output.terminal import marked, print_table, warn
 from sim_engine import Workload
@@ -17,15 +14,14 @@ _GROUPS_SHOWN = 30
 
 def account_of(workload: Workload) -> dict[str, Any]:
     """What became of every row of the log, as `simulate` counts them: background jobs are set aside."""
-    names, codes = workload.texts("background")
-    background = Counter({name: count for name, count in zip(names, np.bincount(codes).tolist(), strict=True) if name})
+    counted = workload.foreground
     return {
         "workload": workload.name,
         "synthetic": workload.synthetic,
         "machine_size": workload.machine_size,
         "jobs_read": workload.jobs_read,
-        "jobs_simulated": len(workload) - background.total(),
-        "set_aside": dict(Counter(workload.set_aside) + background),
+        "jobs_simulated": len(counted),
+        "set_aside": dict(counted.set_aside),
         "warnings": list(workload.warnings),
     }
 

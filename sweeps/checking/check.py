@@ -10,16 +10,15 @@ from sim_engine.native import Floats
 from sweeps.checking.calibration import KINDS, Calibration
 from sweeps.checking.clues import Diagnosis
 from sweeps.checking.groups import TIME, Group, by_column, by_resources, by_size, by_time
-from sweeps.checking.match import HELD_OUT, WHOLE, Members, MovingMean, correlation, misses, noise_of
+from sweeps.checking.match import HELD_OUT, WHOLE, Members, MovingMean, Reading, correlation, misses
 from sweeps.checking.model import Model
 from sweeps.checking.record import Agreement, CheckRecord, GroupMatch
 from sweeps.checking.waits import RecordedWaits
 from sweeps.report.table import some_of
 
-FEWEST_IN_GROUP = 10
-FEWEST_SHAKES, MOST_SHAKES = 3, 12
+FEWEST_SHAKES, MOST_SHAKES = 3, 20
 
-_SHAKEN_JOBS = 400_000  # over all shaken replays
+_SHAKEN_JOBS = 150_000  # over all shaken replays
 _LEAST_KNOWN = 0.5
 _FEWEST_WAITS = 30  # in the held-out period
 _MOST_DIAGNOSED = 30  # groups
@@ -60,7 +59,7 @@ class ModelCheck:
         if not self._is_checked:
             left = list(not_modelled)
             return CheckRecord(today=today, steps=[], held_out=None, doubts=doubts, not_modelled=left, course=[])
-        groups, missed = list(self._groups()), misses(recorded.readings(self._replays, recorded.judged))
+        groups, missed = list(self._groups()), list(misses(recorded.readings(self._replays, recorded.judged)))
         for miss in [miss for miss in missed if miss.scope in (WHOLE, HELD_OUT)] or missed:
             doubt = f"the replay's {miss.figure} wait is off by {miss.error:+.0%} {miss.scope}"
             doubts.append(doubt if miss.is_beyond_noise else f"{doubt}, though chance alone could do that in this log")
@@ -87,7 +86,7 @@ class ModelCheck:
 
     @cached_property
     def _moving(self) -> MovingMean:
-        return MovingMean(self._recorded.workload.submit[self._recorded.judged])
+        return MovingMean(self._recorded.submit[self._recorded.judged])
 
     def _all_groups(self) -> Iterator[Group]:
         workload = self._recorded.workload
@@ -105,9 +104,9 @@ class ModelCheck:
                 continue
             readings = list(recorded.readings(self._replays, members))
             whole, held_out = readings[:2]
-            if kind == TIME or np.count_nonzero(members & recorded.held_out) < FEWEST_IN_GROUP:
+            if kind == TIME or np.count_nonzero(members & recorded.held_out) < _FEWEST_WAITS:
                 readings = readings[::2]
-            off = [miss for miss in misses(readings) if miss.is_beyond_noise and jobs >= FEWEST_IN_GROUP]
+            off = [miss for miss in misses(readings) if miss.is_beyond_noise]
             clause = off[0].clause(f"the jobs {name}" if kind == TIME else name) if off else ""
             diagnosed += bool(off)
             causes = self._causes(members) if off and diagnosed <= _MOST_DIAGNOSED else []
@@ -125,7 +124,7 @@ class ModelCheck:
         return Agreement(
             jobs=len(real),
             shaken_replays=len(shaken),
-            mean_noise=noise_of([plain, *shaken])[0],
+            mean_noise=Reading.of(WHOLE, real, [plain, *shaken]).noise[0],
             correlation=correlation(real, plain),
             correlation_noise=float(np.mean([correlation(waits, plain) for waits in shaken])),
             moving_span=moving.span,
@@ -133,12 +132,12 @@ class ModelCheck:
             moving_error_held_out=moving.error(real, plain, since=recorded.split),
             moving_error_noise=float(np.mean([moving.error(plain, waits) for waits in shaken])),
             share_of_holds=float(recorded.holds[own].sum() / max(real.sum(), 1)),
-            held_out_from=float(recorded.split - recorded.workload.submit[own][0]),
+            held_out_from=float(recorded.split - recorded.submit[own][0]),
         )
 
     def _course(self) -> list[list[float]]:
         recorded, moving = self._recorded, self._moving
         real, *replayed = (moving.of(waits[recorded.judged]) for waits in (recorded.waits, *self._replays))
-        middle = moving.begin + moving.span / 2 - recorded.workload.submit[recorded.judged][0]
+        middle = moving.begin + moving.span / 2 - recorded.submit[recorded.judged][0]
         points = np.column_stack([middle, real, replayed[0], np.min(replayed, axis=0), np.max(replayed, axis=0)])
         return points[:: len(points) // _POINTS + 1].round(1).tolist()

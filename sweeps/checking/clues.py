@@ -13,18 +13,18 @@ from sim_engine.machine.hostlist import fold_hosts
 from sim_engine.native import Ints
 from sim_engine.workloads.arrays import numbers
 from sweeps.checking.groups import moment
-from sweeps.checking.idle_nodes import IdleSpan, idle_spans
-from sweeps.checking.match import TOLERANCE, Match, Members
+from sweeps.checking.idle_nodes import FEWEST_JOBS, IdleSpan, idle_spans
+from sweeps.checking.match import NEGLIGIBLE, TOLERANCE, Match, Members
 from sweeps.checking.model import Model
 from sweeps.checking.plateaus import FEWEST_BLOCKED, plateaus
-from sweeps.checking.reasons import DRAIN, recorded_rules
+from sweeps.checking.reasons import DRAIN, LIMIT, recorded_rules
 from sweeps.checking.schedule import ObservedSchedule
 from sweeps.checking.waits import RecordedWaits
 from sweeps.report.table import printable, some_of
 
 _FEWEST_JOBS = 3
 _MOST_OF_A_KIND = 3
-_LEAST_SHARE = 0.25  # of a group's error that the jobs of a clue must account for
+_LEAST_SHARE, _LEAST_WEAK_SHARE = 0.1, 0.5  # of a group's errors that the jobs of a clue must have
 _ODD_PRIORITIES = 0.1  # the share of the jobs from which they are a clue
 _PRIORITY_SLACK = 0.02  # of the highest recorded priority
 
@@ -43,24 +43,33 @@ class Diagnosis:
         self._workload = workload = recorded.workload
         if len(model.numbered) == len(workload):  # else a step has set background jobs aside
             self._workload = workload = model.numbered
+        self._rules = list(recorded_rules(workload))
         self._real = ObservedSchedule(workload)
         self._replay = ObservedSchedule(workload, np.where(np.isnan(self._replayed), recorded.waits, self._replayed))
 
     @cached_property
     def clues(self) -> list[Clue]:
         """The most specific come first."""
-        found = [*self._reasons(), *self._features(), *self._plateaus()]
-        ruled = (jobs for _, kind, jobs, _ in recorded_rules(self._workload) if kind != DRAIN)
-        explained = np.any([~self._recorded.judged, *ruled, *(clue.jobs for clue in found)], axis=0)
-        return [*found, *self._idle_nodes(~explained), *self._priorities()]
+        found = [*self._reasons(), *self._features()]
+        ruled = (jobs for _, kind, jobs, _ in self._rules if kind != DRAIN)
+        suspects = ~np.any([~self._recorded.judged, *ruled, *(clue.jobs for clue in found if clue.is_strong)], axis=0)
+        spans = list(idle_spans(self._real, suspects))
+        unused = list(self._unused_nodes([span for span in spans if span.is_whole_log]))
+        capped = list(self._plateaus(per_user_only=bool(unused)))  # missing nodes put a plateau on their partition
+        for clue in capped:
+            suspects &= ~clue.jobs
+        idle = self._idle_nodes([span for span in spans if not span.is_whole_log], suspects)
+        return [*found, *unused, *capped, *idle, *self._priorities()]
 
     def causes(self, members: Members) -> list[str]:
-        """The clues whose jobs account for much of the error in this group's waits."""
-        gap = np.where(members & self._recorded.judged, self._recorded.waits - self._replayed, 0)
-        gap = np.maximum(gap * np.sign(gap.sum()), 0)
-        likely = [clue for clue in self.clues if gap[clue.jobs].sum() >= _LEAST_SHARE * gap.sum() > 0]
-        texts = [clue.text for clue in sorted(likely, key=lambda clue: not clue.is_strong)]
-        return texts[:_MOST_OF_A_KIND] or list(self._room(members))
+        """The strong clues whose jobs have a good part of this group's errors, or else the weaker signs."""
+        error = np.abs(np.where(members & self._recorded.judged, self._recorded.waits - self._replayed, 0))
+        shares = [error[clue.jobs].sum() / max(error.sum(), 1) for clue in self.clues]
+        for is_strong, least in ((True, _LEAST_SHARE), (False, _LEAST_WEAK_SHARE)):
+            pairs = zip(self.clues, shares, strict=True)
+            if texts := [clue.text for clue, share in pairs if clue.is_strong == is_strong and share >= least]:
+                return texts[:_MOST_OF_A_KIND]
+        return list(self._room(members))
 
     def _wait_too_little(self, jobs: Members) -> bool:
         jobs = jobs & self._recorded.judged
@@ -71,10 +80,10 @@ class Diagnosis:
         return np.bincount(jobs, minlength=len(self._workload)) > 0
 
     def _reasons(self) -> Iterator[Clue]:
-        for reason, kind, jobs, known in recorded_rules(self._workload):
+        for reason, kind, jobs, known in self._rules:
             lacking = jobs & ~known & self._recorded.judged
             said = f"jobs waited for the recorded reason {printable(reason)}"
-            if self._wait_too_little(lacking):
+            if lacking.sum() >= _FEWEST_JOBS:
                 yield Clue(f"{lacking.sum():,} {said}, and the model has no such {kind} for them", lacking)
             elif self._wait_too_little(jobs):
                 yield Clue(f"{jobs.sum():,} {said}, so the real {kind} may differ from the model's", jobs, False)
@@ -87,11 +96,16 @@ class Diagnosis:
             names = some_of([printable(name) for name in sorted(set().union(*lacking))])
             yield Clue(f"{jobs.sum():,} jobs ask for features that no node of the model has ({names})", jobs)
 
-    def _plateaus(self) -> Iterator[Clue]:
-        explained, told = np.zeros(len(self._workload), bool), 0
+    def _plateaus(self, per_user_only: bool) -> Iterator[Clue]:
+        limited = (jobs & known for _, kind, jobs, known in self._rules if kind == LIMIT)
+        explained, told = np.any([~self._recorded.judged, *limited], axis=0), 0
         for plateau in plateaus(self._real):
             jobs = self._mask(plateau.blocked)
-            if told == _MOST_OF_A_KIND or explained[jobs].mean() > 0.5 or not self._wait_too_little(jobs):
+            if (
+                told == _MOST_OF_A_KIND
+                or explained[jobs].mean() > 0.5
+                or (per_user_only and not plateau.scope.per_user)
+            ):
                 continue
             if plateau.passed_in(self._replay) >= FEWEST_BLOCKED:
                 text = f"{len(plateau.blocked):,} jobs waited beside room at a plateau of {plateau}"
@@ -99,21 +113,20 @@ class Diagnosis:
                 yield Clue(f"{text}, which the replay passes, so a cap such as {setting} may be missing", jobs)
                 explained, told = explained | jobs, told + 1
 
-    def _idle_nodes(self, suspects: Members) -> Iterator[Clue]:
-        """Only jobs that the replay starts much sooner count, since a node may well be idle for a reservation."""
-        holds = self._recorded.holds
-        suspects = suspects & (self._replayed - holds < (self._recorded.waits - holds) / 2)
-        spans = list(idle_spans(self._real, suspects))
-        if never := [span for span in spans if span.is_whole_log]:
-            hosts = printable(fold_hosts(sorted(span.host for span in never)))
-            yield self._idle_clue(never, f"the log never shows {hosts} in use", "the site may lack these nodes")
-        if some := sorted((span for span in spans if not span.is_whole_log), key=lambda span: -len(span.jobs)):
-            host, start, end, *_ = some[0]
-            text = (
-                f"node {printable(host)} was idle from {moment(self._workload, start)} to {moment(self._workload, end)}"
-            )
-            text += f", and nodes in {len(some) - 1:,} more such spans" * (len(some) > 1)
-            yield self._idle_clue(some, text, "a drain or a reservation may be missing")
+    def _unused_nodes(self, spans: list[IdleSpan]) -> Iterator[Clue]:
+        if spans:
+            hosts = printable(fold_hosts(sorted(span.host for span in spans)))
+            yield self._idle_clue(spans, f"the log never shows {hosts} in use", "the site may lack these nodes")
+
+    def _idle_nodes(self, spans: list[IdleSpan], suspects: Members) -> Iterator[Clue]:
+        """Only jobs that the replay starts sooner count, since a node may well be idle for a job's reservation."""
+        suspects = suspects & (self._replayed <= self._recorded.waits - NEGLIGIBLE)
+        spans = [span._replace(jobs=span.jobs[suspects[span.jobs]]) for span in spans]
+        if spans := [span for span in spans if len(span.jobs) >= FEWEST_JOBS]:
+            host, *times, _, _ = max(spans, key=lambda span: len(span.jobs))
+            text = "node {} was idle from {} to {}".format(printable(host), *(moment(self._workload, t) for t in times))
+            text += f", and nodes in {len(spans) - 1:,} more such spans" * (len(spans) > 1)
+            yield self._idle_clue(spans, text, "a drain or a reservation may be missing")
 
     def _idle_clue(self, spans: list[IdleSpan], sign: str, cause: str) -> Clue:
         jobs = self._mask(np.concatenate([span.jobs for span in spans]))

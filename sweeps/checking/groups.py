@@ -66,9 +66,10 @@ def by_size(workload: Workload) -> Iterator[Group]:
 
 def by_time(workload: Workload, members: Members) -> Iterator[Group]:
     """Equal spans from the first submit of these jobs to their last."""
-    first, last = workload.submit[members][[0, -1]].tolist()
+    submit = np.maximum(workload.submit, workload.resumed_at)
+    first, last = submit[members][[0, -1]].tolist()
     length = max((last - first) / _SPANS, 1)
-    place = np.minimum((workload.submit - first) // length, _SPANS - 1)
+    place = np.minimum((submit - first) // length, _SPANS - 1)
     for at in range(_SPANS):
         yield Group(TIME, f"from {moment(workload, first + at * length, length < 2 * DAY)}", place == at)
 

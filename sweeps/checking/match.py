@@ -1,7 +1,7 @@
 """Measures of how well a replay's waits match the recorded ones."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ TOLERANCE = 0.25
 NEGLIGIBLE = MINUTE  # a difference in wait that a scheduler's own delays explain
 WHOLE, HELD_OUT = "over the whole log", "in the held-out period"
 MOVING_SPAN = 2 * WEEK
+FEWEST_JOBS = {"mean": 10, "90th-percentile": 100}  # for each figure to be judged, so that it rests on ten jobs
 
 _DEVIATIONS = 3 * math.sqrt(2)  # three standard deviations of the difference between two runs
 _LEAST_FOR_MOVING_SPAN = 60 * DAY
@@ -54,18 +55,22 @@ def figures(waits: Floats) -> tuple[float, float]:
     return (float(waits.mean()), float(np.quantile(waits, 0.9))) if len(waits) else (math.nan, math.nan)
 
 
-def noise_of(replays: Sequence[Floats]) -> tuple[float, float]:
-    """The seconds by which chance alone may set two runs apart, in the mean and in the 90th percentile."""
-    mean, p90 = (_DEVIATIONS * np.std([figures(waits) for waits in replays], axis=0, ddof=1)).tolist()
-    return mean, p90
-
-
 class Reading(NamedTuple):
-    """A match, with its noise and the words for what it covers."""
+    """A match of the plain replay, with the words for what it covers."""
 
     scope: str
     match: Match
     noise: tuple[float, float] = (0.0, 0.0)
+    usual: Match | None = None  # with the mean figures of all replays, shaken or not
+    jobs: float = math.inf
+
+    @classmethod
+    def of(cls, scope: str, recorded: Floats, replays: Sequence[Floats]) -> "Reading":
+        """The plain replay comes first. The noise is how far chance alone may set two runs apart, in seconds."""
+        (mean, p90), each = figures(recorded), np.array([figures(waits) for waits in replays])
+        plain, usual = (Match(mean, own[0], p90, own[1]) for own in (each[0].tolist(), each.mean(axis=0).tolist()))
+        mean_noise, p90_noise = (_DEVIATIONS * each.std(axis=0, ddof=1)).tolist()
+        return cls(scope, plain, (mean_noise, p90_noise), usual, len(recorded))
 
 
 class Miss(NamedTuple):
@@ -87,15 +92,12 @@ class Miss(NamedTuple):
         return f"the {self.figure} wait of {name} is {recorded} {self.scope}, and {replayed} in the replay"
 
 
-def misses(readings: Iterable[Reading]) -> list[Miss]:
-    return [
-        Miss(figure, scope, error, *pair, noise)
-        for scope, match, noises in readings
-        for figure, error, pair, noise in zip(
-            ("mean", "90th-percentile"), match.errors, match.pairs, noises, strict=True
-        )
-        if abs(error) > TOLERANCE
-    ]
+def misses(readings: Iterable[Reading]) -> Iterator[Miss]:
+    """The figures on which both the plain replay and the mean of all replays fail, if they rest on enough jobs."""
+    for scope, match, noise, usual, jobs in readings:
+        for at, (figure, fewest) in enumerate(FEWEST_JOBS.items()):
+            if jobs >= fewest and all(abs(own.errors[at]) > TOLERANCE for own in (match, usual or match)):
+                yield Miss(figure, scope, match.errors[at], *match.pairs[at], noise[at])
 
 
 def correlation(one: Floats, other: Floats) -> float:

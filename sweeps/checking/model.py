@@ -58,7 +58,7 @@ def shaken(workload: Workload, seed: int) -> Workload:
     """Move each submit time by up to a minute, in either direction.
 
     The jobs keep their order, and those that came together stay together, so arrays and dependencies stay intact. A
-    hold keeps its length. The jobs up to the last one that a recorded state shows as started stay where they are.
+    hold keeps its length. The jobs of a recorded state stay where they are.
 
     Args:
         workload: The jobs.
@@ -72,8 +72,8 @@ def shaken(workload: Workload, seed: int) -> Workload:
     """
     times, place = np.unique(workload.submit, return_inverse=True)
     shifts = np.random.default_rng(stream(seed, "shaking")).integers(-MOST_SHIFT, MOST_SHIFT, len(times), endpoint=True)
-    fixed = workload.submit[numbers(workload, "started_at") >= 0].max(initial=-1)
-    moved = np.sort(np.where(times <= fixed, times, np.maximum(times + shifts, max(fixed, 0))))[place]
+    begin = workload.resumed_at
+    moved = np.sort(np.where(times < begin, times, np.maximum(times + shifts, begin)))[place]
     columns = {"submit": moved}
     if "eligible" in workload.column_names:
         eligible = numbers(workload, "eligible")

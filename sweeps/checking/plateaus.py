@@ -17,6 +17,7 @@ from sweeps.report.table import printable
 LEAST_BLOCKED = 10 * MINUTE  # the wait at a plateau from which a job counts
 FEWEST_BLOCKED = 10  # jobs
 LEAST_SHARE = 0.25  # of the waiting beside room among the jobs that the plateau covers
+LEAST_COMMON_SHARE = 0.03  # if several users were stopped at the same level, which chance rarely does
 
 _KEYS = {"jobs": "max_running", "processors": "max_in_use", "GPUs": "max_resources"}
 _SECTIONS = {"partition": "partitions", "qos": "qos"}  # a machine's key for each column
@@ -112,7 +113,9 @@ def plateaus(schedule: ObservedSchedule) -> list[Plateau]:
         is_blocked = usage.at(job[own], step[own]) + usage.amounts[job[own]] > level
         waited = np.bincount(job[own], seconds[own] * is_blocked)
         blocked = np.flatnonzero(waited >= LEAST_BLOCKED)
-        if len(blocked) >= FEWEST_BLOCKED and waited.sum() >= LEAST_SHARE * seconds[own].sum():
+        is_common = scope.per_user and len(np.unique(schedule.workload.user_number[blocked])) > 1
+        least = (LEAST_COMMON_SHARE if is_common else LEAST_SHARE) * seconds[own].sum()
+        if len(blocked) >= FEWEST_BLOCKED and waited.sum() >= least:
             found.append(Plateau(scope, level, blocked, float(waited.sum())))
     return sorted(found, key=lambda plateau: -plateau.seconds)
 

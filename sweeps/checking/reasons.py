@@ -11,9 +11,9 @@ from sim_engine.workloads.arrays import numbers
 from sim_engine.workloads.holds import holds_in
 from sweeps.checking.match import Members
 
-DRAIN = "drain or reservation"
+DRAIN, LIMIT = "drain or reservation", "limit"
 
-_LIMIT = re.compile(r"(QOS|Assoc|Max)\w*")
+_OF_A_LIMIT = re.compile(r"(QOS|Assoc|Max)\w*")
 _KEYS = (  # a word of a reason, the key of the limit without its scope, and the resources that the key may then name
     ("RunMinutes", "max_run_minutes", ("",)),
     ("Minutes|Wall|PerJob|PerNode|Min[A-Z]", "", ()),  # budgets and limits on one job, which the model never has
@@ -34,8 +34,8 @@ def recorded_rules(workload: Workload) -> Iterator[tuple[str, str, Members, Memb
     names, codes = workload.texts("recorded_reason")
     machine, is_held = workload.machine or Machine(), holds_in(workload) > 0
     for code, reason in enumerate(names):
-        if _LIMIT.fullmatch(reason):
-            kind, known = "limit", _has_limit(workload, machine, reason)
+        if _OF_A_LIMIT.fullmatch(reason):
+            kind, known = LIMIT, _has_limit(workload, machine, reason)
         elif reason.startswith(("JobHeld", "JobHold", "BeginTime")):
             kind, known = "hold", is_held
         elif reason == "Dependency":

@@ -43,9 +43,8 @@ def verdict(record: CheckRecord) -> str:
     """One sentence on whether the model can be trusted."""
     if record.doubts:
         return f"The model is UNRELIABLE: {some_of(record.doubts, '; ', 3)}."
-    within = f"the replay is within {TOLERANCE:.0%} of the recorded mean and 90th-percentile wait"
-    scope = ", and no group of jobs is clearly off" if record.groups else ""
-    return f"The model can be trusted: {within}{scope}."
+    scope = ", over all jobs or in any kind of job" if any(group.kind != TIME for group in record.groups) else ""
+    return f"The model can be trusted: no mean or 90th-percentile wait is clearly off by over {TOLERANCE:.0%}{scope}."
 
 
 def diagnosis(record: CheckRecord) -> list[str]:
@@ -56,7 +55,8 @@ def diagnosis(record: CheckRecord) -> list[str]:
     for group in lasting:
         for cause in group.causes:
             names.setdefault(cause, []).append(f"the jobs {group.name}" if group.kind == TIME else group.name)
-    sentences = [f"The replay is off for {some_of(_briefs(lasting), most=_GROUPS_NAMED)}."] if lasting else []
+    opening = "The replay is off" if any(group.kind != TIME for group in off) else "For a time, the replay is off"
+    sentences = [f"{opening} for {some_of(_briefs(lasting), most=_GROUPS_NAMED)}."] if lasting else []
     told = sorted(names, key=lambda cause: cause not in record.clues)[: 2 * _GROUPS_NAMED]
     sentences += [f"A likely cause for {some_of(names[cause], most=3)}: {cause}." for cause in told]
     if lasting and not names:
@@ -117,7 +117,7 @@ def findings(record: CheckRecord) -> Iterator[str]:
         yield "An earlier release made this check. Its waits leave out the time on hold."
     elif len(record.kept) > 1:
         before, after = (step.held_out.errors[0] for step in (record.kept[0], record.kept[-1]) if step.held_out)
-        if abs(after) > abs(before):
+        if abs(after) > abs(before) + 0.005:  # or the two would read alike
             yield f"Calibration made the held-out mean wait worse, from an error of {before:+.0%} to {after:+.0%}."
         yield (
             "Only 'site check' and 'tune' add the kept steps. Other commands replay the model as described, unless you "

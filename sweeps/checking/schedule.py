@@ -42,10 +42,11 @@ class ObservedSchedule:
     """
 
     def __init__(self, workload: Workload, waits: Floats | None = None, until: float = math.inf) -> None:
+        lost = workload.amounts("recorded_lost") if waits is None else 0  # in attempts that were preempted
         waits = numbers(workload, "recorded_wait") if waits is None else waits
         self.workload, self.ready = workload, workload.submit + holds_in(workload)
         self.known = known = (waits >= 0) & (self.ready < until)
-        self.start = np.minimum(np.where(known, workload.submit + waits, self.ready), until)
+        self.start = np.minimum(np.where(known, workload.submit + waits + lost, self.ready), until)
         self.end = np.minimum(self.start + workload.runtime * known, until)
         self.time, steps = np.unique([self.start, self.end], return_inverse=True)
         self.first, self.stop = steps.reshape(2, -1)  # per job: its first step, and the one after its last

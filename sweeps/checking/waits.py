@@ -8,16 +8,21 @@ from sim_engine import Workload
 from sim_engine.native import Floats
 from sim_engine.workloads.arrays import numbers
 from sim_engine.workloads.holds import holds_in
-from sweeps.checking.match import HELD_OUT, NEGLIGIBLE, WHOLE, Match, Members, Reading, noise_of
+from sweeps.checking.match import HELD_OUT, NEGLIGIBLE, WHOLE, Match, Members, Reading
 
 _SPANS = 8  # of the training period; each half has four
 
 
 class RecordedWaits:
-    """Waits count from submission. The periods are those of a study with this share for training."""
+    """Waits count from submission. The periods are those of a study with this share for training.
+
+    `holds` are the parts of the waits that a replay takes as logged, which includes any time before it begins.
+    """
 
     def __init__(self, workload: Workload, measured: Members, train: float) -> None:
-        self.workload, self.waits, self.holds = workload, numbers(workload, "recorded_wait"), holds_in(workload)
+        self.workload, self.waits = workload, numbers(workload, "recorded_wait")
+        self.submit = np.maximum(workload.submit, workload.resumed_at)
+        self.holds = np.maximum(holds_in(workload), self.submit - workload.submit)
         self.judged = measured & (self.waits >= 0)
         self.split, arrival = workload.released.time_at(train), workload.submit + self.holds
         self.is_later = arrival >= self.split
@@ -36,7 +41,7 @@ class RecordedWaits:
             for period, own in ((WHOLE, members & self.judged), (HELD_OUT, members & self.held_out)):
                 rows = np.flatnonzero(own)
                 recorded, *replayed = (waits[rows] - less * self.holds[rows] for waits in (self.waits, *replays))
-                yield Reading(period + words, Match.of(recorded, replayed[0]), noise_of(replayed))
+                yield Reading.of(period + words, recorded, replayed)
 
     def training_errors(self, replayed: Floats) -> Floats:
         """Errors in the training period: of its course, of the course of each half, and of its mean.

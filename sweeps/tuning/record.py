@@ -20,7 +20,7 @@ from sweeps.stored.folder import TUNING
 TUNING_VERSION = 3
 
 _EDITED = (
-    *("prioritytype", "priorityflags", "schedulerparameters"),
+    *("prioritytype", "accountingstoragetres", "priorityflags", "schedulerparameters"),
     *("priorityweightassoc", "priorityweighttres", "priorityusageresetperiod"),
 )
 
@@ -66,8 +66,8 @@ class TuningRecord(CheckRecord):
 
 
 def _judged_without_noise(group: GroupMatch) -> GroupMatch:
-    missed = misses([Reading(WHOLE, group.whole), Reading(HELD_OUT, group.held_out)])
-    return group._replace(off=missed[0].clause(group.name)) if missed else group
+    miss = next(misses([Reading(WHOLE, group.whole), Reading(HELD_OUT, group.held_out)]), None)
+    return group._replace(off=miss.clause(group.name)) if miss else group
 
 
 def _why_no_diff(site: Site) -> str:

@@ -135,7 +135,7 @@ def test_a_plateau_needs_jobs_that_wait_beside_room():
 def test_shaking_keeps_the_order_the_ties_the_holds_and_a_recorded_state():
     submit = np.sort(np.random.default_rng(0).integers(0, 20_000, 500)).astype(float)
     log = jobs(1, *[(time, 5, 1) for time in submit])
-    log = with_columns(log, eligible=submit + 7, started_at=np.where(np.arange(500) == 50, 9e3, -1))
+    log = with_columns(log, eligible=submit + 7, recorded_wait=[9.0] * 500).from_recorded_state(submit[50] + 0.5)
     moved = shaken(log, 3)
     assert (moved.submit[:51] == submit[:51]).all()
     assert 30 < np.abs(moved.submit - submit).max() <= 60

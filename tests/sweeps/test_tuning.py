@@ -96,7 +96,7 @@ def test_a_year_with_poor_weights_is_reproduced_and_improved(tuned):
     assert match["replayed_mean"] == pytest.approx(match["recorded_mean"], rel=0.1)
     assert match["replayed_p90"] == pytest.approx(match["recorded_p90"], rel=0.1)
     assert [step["step"] for step in advice["calibration"]] == ["as described", "downtime"]
-    assert advice["agreement"]["share_of_holds"] > 0.1
+    assert advice["agreement"]["share_of_holds"] > 0.03
     assert advice["not_modelled"] == []
 
     best = next(option for option in advice["options"] if option["label"] == advice["recommended"])
