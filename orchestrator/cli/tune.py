@@ -56,9 +56,10 @@ def tune(
     slurm = {"slurm_conf": slurm_conf, "slurm_dumps": slurm_dumps or ()}
     site = log_options.site(log, machine_file=machine, machine_changes=of_machine, policy_name=policy, **slurm)
     with redirect_stdout(sys.stderr if as_json else sys.stdout):
-        plan, record = prepare_search(site, given, user_names)
+        plan, record = prepare_search(site, given, user_names, will_run=not dry_run)
         path, workload = out or default_folder(plan), plan.workloads[0]
-        check_folder(path, plan)
+        if not dry_run:
+            check_folder(path, plan)
         print_check(workload, record)
         content = record.content()
         if not dry_run:

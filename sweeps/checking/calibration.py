@@ -15,7 +15,7 @@ from sim_engine.machine.periods import Maintenance
 from sim_engine.workloads.on_machine.calendar import on_the_logs_clock
 from sweeps.checking.match import Match
 from sweeps.checking.model import Model
-from sweeps.checking.plateaus import FEWEST_BLOCKED, plateaus
+from sweeps.checking.plateaus import plateaus
 from sweeps.checking.schedule import ObservedSchedule
 from sweeps.checking.waits import RecordedWaits
 
@@ -113,7 +113,7 @@ class Calibration:
             before = self.model
             if explained[plateau.blocked].mean() > 0.5:
                 continue
-            if plateau.passed_in(ObservedSchedule(workload, before.waits(), self._recorded.split)) < FEWEST_BLOCKED:
+            if not plateau.is_missing(ObservedSchedule(workload, before.waits(), self._recorded.split), early):
                 continue
             finding = (
                 f"in the training period, {len(plateau.blocked):,} jobs waited beside room at a plateau of {plateau}"

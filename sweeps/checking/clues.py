@@ -16,7 +16,7 @@ from sweeps.checking.groups import moment
 from sweeps.checking.idle_nodes import FEWEST_JOBS, IdleSpan, idle_spans
 from sweeps.checking.match import NEGLIGIBLE, TOLERANCE, Match, Members
 from sweeps.checking.model import Model
-from sweeps.checking.plateaus import FEWEST_BLOCKED, plateaus
+from sweeps.checking.plateaus import plateaus
 from sweeps.checking.reasons import DRAIN, LIMIT, recorded_rules
 from sweeps.checking.schedule import ObservedSchedule
 from sweeps.checking.waits import RecordedWaits
@@ -107,7 +107,7 @@ class Diagnosis:
                 or (per_user_only and not plateau.scope.per_user)
             ):
                 continue
-            if plateau.passed_in(self._replay) >= FEWEST_BLOCKED:
+            if plateau.is_missing(self._replay, self._real):
                 text = f"{len(plateau.blocked):,} jobs waited beside room at a plateau of {plateau}"
                 setting = f"machine.{'.'.join(map(printable, plateau.key))}={plateau.level:.10g}"
                 yield Clue(f"{text}, which the replay passes, so a cap such as {setting} may be missing", jobs)

@@ -81,8 +81,12 @@ class Plateau:
         parents = [_SECTIONS[column], section] if column else []
         return [*parents, "user_" * per_user + _KEYS[resource], *["gpus"] * (resource == "GPUs")]
 
-    def passed_in(self, schedule: ObservedSchedule) -> int:
-        """How many jobs take their owner above this level in another schedule."""
+    def is_missing(self, replay: ObservedSchedule, real: ObservedSchedule) -> bool:
+        """Whether a replay passes this level far more often than the real schedule, which may do so briefly."""
+        return self._passes(replay) >= FEWEST_BLOCKED + 2 * self._passes(real)
+
+    def _passes(self, schedule: ObservedSchedule) -> int:
+        """How many jobs take their owner above this level."""
         usage = _Usage(schedule, _members(schedule.workload, self.scope), self.scope)
         jobs = np.flatnonzero(usage.members & (schedule.start < schedule.end))
         return int(np.count_nonzero(usage.at(jobs, schedule.first[jobs]) > self.level))

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from sim_engine.base.units import HOUR, format_duration
 from sweeps.checking.groups import TIME
-from sweeps.checking.match import MOVING_SPAN, NEGLIGIBLE, TOLERANCE, Match
+from sweeps.checking.match import FEWEST_JOBS, MOVING_SPAN, NEGLIGIBLE, TOLERANCE, Match
 from sweeps.checking.record import Agreement, CheckRecord, GroupMatch
 from sweeps.report.page import ReportSection, page_text
 from sweeps.report.style import BLUE, ORANGE, RED, add_legend, house_style, panels, time_unit
@@ -116,9 +116,10 @@ def findings(record: CheckRecord) -> Iterator[str]:
     if not record.agreement:
         yield "An earlier release made this check. Its waits leave out the time on hold."
     elif len(record.kept) > 1:
-        before, after = (step.held_out.errors[0] for step in (record.kept[0], record.kept[-1]) if step.held_out)
-        if abs(after) > abs(before) + 0.005:  # or the two would read alike
-            yield f"Calibration made the held-out mean wait worse, from an error of {before:+.0%} to {after:+.0%}."
+        first, last = (step.held_out.errors for step in (record.kept[0], record.kept[-1]) if step.held_out)
+        for figure, before, after in zip(FEWEST_JOBS, first, last, strict=True):
+            if abs(after) > abs(before) + 0.005:  # or the two would read alike
+                yield f"Calibration made the held-out {figure} wait worse: {after:+.0%} against {before:+.0%}."
         yield (
             "Only 'site check' and 'tune' add the kept steps. Other commands replay the model as described, unless you "
             "give them the file that 'schedlab site check --machine-out FILE' writes."

@@ -38,14 +38,14 @@ WITHOUT_HOLDS = {
     "max_wait": "max_eligible_wait",
 }
 TRIALS, FEWEST_TRIALS = 300, 100
-TRAINING_JOBS = 9_000_000  # over all trials; a larger log gets fewer trials
+TRAINING_JOBS = 7_500_000  # over all trials; a larger log gets fewer trials
 PROMISES = tuple(f"order.{name}" for name in ("fairshare", "partition", "qos", "cpus", "memory", "nodes", "gpus"))
 
 _HEAVIEST = 100_000
 _SPAN = 10_000  # from the lightest weight that is tried to the heaviest
 
 
-def check_site(site: Site, changes: Mapping[str, Any], user_names: bool = False) -> SiteCheck:
+def _check_site(site: Site, changes: Mapping[str, Any], user_names: bool = False) -> SiteCheck:
     """The check of the model that the study will replay. `changes` are to the study's keys."""
     flat = flatten(changes)
     if validate(Periods, unprefixed("periods", flat)).train == 1:
@@ -62,12 +62,14 @@ def check_site(site: Site, changes: Mapping[str, Any], user_names: bool = False)
     )
 
 
-def prepare_search(site: Site, changes: Mapping[str, Any], user_names: bool = False) -> tuple[ReplayPlan, TuningRecord]:
-    """Check the model, and make the study. `changes` are to its keys."""
-    check = check_site(site, changes, user_names)
+def prepare_search(
+    site: Site, changes: Mapping[str, Any], user_names: bool = False, will_run: bool = True
+) -> tuple[ReplayPlan, TuningRecord]:
+    """Check the model, and make the study. `changes` are to its keys. One that will not run costs no further replay."""
+    check = _check_site(site, changes, user_names)
     workload = check.model.workload
     study = _study(workload, check, site, has_windows="periods.window" in map(str.lower, flatten(changes)))
-    if any(len(workload.texts(column)[0]) > 1 for column in PROTECTED):
+    if will_run and any(len(workload.texts(column)[0]) > 1 for column in PROTECTED):
         workload = _with_todays_waits(workload, study, changes)
         study["constraints"].append({"metric": "group_harm", "max": MOST_HARM})
     return _plan(workload, study, changes), TuningRecord.of(check, site)

@@ -103,7 +103,12 @@ def test_a_job_without_a_limit_gets_its_partitions_and_no_longer_one(tmp_path):
 
 @pytest.mark.parametrize(
     ("line", "heaviest"),
-    [("", 100_000), ("PriorityWeightQOS=3000", 3000), ("PriorityWeightTRES=CPU=500,GRES/gpu:a100=4000", 4000)],
+    [
+        ("", 100_000),
+        ("PriorityWeightQOS=3000", 3000),
+        ("PriorityWeightTRES=CPU=500,GRES/gpu:a100=4000", 4000),
+        ("PriorityWeightTRES=Mem=700", 700),
+    ],
 )
 def test_no_searched_weight_drowns_one_that_the_site_has_promised(tmp_path, line, heaviest):
     space = prepared(tmp_path, gpu_days(), GPU_CONF + line)[0].study.space
@@ -226,3 +231,13 @@ def test_a_kept_record_opens_whole_and_reports(version):
     assert json.loads(to_json(record.content())) == {key: advice[key] for key in record.content()}
     page = check_page(record, "", [])
     assert (record.groups[0].name in page, "An earlier release" in page) == (True, version == 2)
+
+
+def test_the_search_keeps_within_the_sites_backfill_limits_and_leaves_holds_out(tmp_path):
+    rows = [(0, DAY, 60, {"Eligible": "2024-01-02T00:00:00"}), *gpu_days()]
+    rows = [(*times, {"Eligible": "Unknown"} | own) for *times, own in rows]
+    study = prepared(tmp_path, rows, GPU_CONF + "SchedulerParameters=bf_max_job_part=50")[0].study
+    assert study.space["backfill.bf_max_job_test"].choices == (100, 500)
+    assert {bound.metric for bound in study.constraints if "wait" in bound.metric} == {
+        f"{name}_eligible_wait" for name in ("mean", "p99", "max")
+    }
