@@ -22,7 +22,7 @@ _SHAKEN_JOBS = 150_000  # over all shaken replays
 _LEAST_KNOWN = 0.5
 _FEWEST_WAITS = 30  # in the held-out period
 _MOST_DIAGNOSED = 30  # groups
-_POINTS = 200  # of the course that is kept
+_POINTS = 150  # of the course that is kept
 _TOO_FEW = "the log records too few waits to check the replay against"
 
 
@@ -60,7 +60,8 @@ class ModelCheck:
             left = list(not_modelled)
             return CheckRecord(today=today, steps=[], held_out=None, doubts=doubts, not_modelled=left, course=[])
         groups, missed = list(self._groups()), list(misses(recorded.readings(self._replays, recorded.judged)))
-        for miss in [miss for miss in missed if miss.scope in (WHOLE, HELD_OUT)] or missed:
+        first = {miss.scope: miss for miss in sorted(missed, key=lambda miss: not miss.is_beyond_noise)[::-1]}
+        for miss in [first[scope] for scope in (WHOLE, HELD_OUT) if scope in first] or missed[:1]:
             doubt = f"the replay's {miss.figure} wait is off by {miss.error:+.0%} {miss.scope}"
             doubts.append(doubt if miss.is_beyond_noise else f"{doubt}, though chance alone could do that in this log")
         return CheckRecord(

@@ -113,7 +113,7 @@ def findings(record: CheckRecord) -> Iterator[str]:
                 if step is record.steps[0]
                 else f"{'Dropped' if step.dropped else 'Kept'}: {step.finding}."
             )
-    if not record.agreement:
+    if record.steps and not record.agreement:
         yield "An earlier release made this check. Its waits leave out the time on hold."
     elif len(record.kept) > 1:
         first, last = (step.held_out.errors for step in (record.kept[0], record.kept[-1]) if step.held_out)

@@ -90,7 +90,8 @@ def _jobs(load, alike, random):
 
 
 def write_site(folder, load=0.65, weights=POOR, alike=False):
-    """Return the arguments of `schedlab tune`. With `alike`, all jobs have one size and length."""
+    """Write a site folder, and return it. With `alike`, all jobs have one size and length."""
+    folder.mkdir()
     random, everything = np.random.default_rng(0), []
     for jobs, capacity in _jobs(load, alike, random):
         _schedule(jobs, capacity, weights, random)
@@ -115,6 +116,5 @@ def write_site(folder, load=0.65, weights=POOR, alike=False):
     (folder / "qos.txt").write_text("Name|Priority\n" + "".join(f"{name}|{own}\n" for name, own in QOS.items()))
     shares = ["Account|User|Par Name|Share", "root|||1", *(f"project{number}||root|1" for number in range(3))]
     shares += [f"project{user % 3}|person{user}||1" for user in sorted({job["user"] for job in everything})]
-    (folder / "shares.txt").write_text("\n".join(shares) + "\n")
-    dumps = ["--slurm-dump", folder / "shares.txt", "--slurm-dump", folder / "qos.txt"]
-    return [folder / "jobs.sacct", "--slurm-conf", folder / "slurm.conf", *dumps]
+    (folder / "assoc.txt").write_text("\n".join(shares) + "\n")
+    return folder

@@ -1,6 +1,7 @@
 """Calibration, the noise floor and the measures of `schedlab site check`, on logs whose true rules are known."""
 
 import json
+import re
 import statistics
 from dataclasses import replace
 
@@ -239,3 +240,32 @@ def test_bad_input(schedlab, tmp_path, option, message):
 def test_calibration_does_not_make_the_held_out_error_of_a_real_log_worse(data, name):
     first, *_, last = checked(read_workload(name).under()).record().kept
     assert abs(last.held_out.errors[0]) <= abs(first.held_out.errors[0])
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_small_log_can_be_checked_and_described(seed):
+    random = np.random.default_rng(seed)
+    count, span = int(random.choice([2, 5, 60])), int(random.choice([2, HOUR, 400 * DAY]))
+    submit = np.sort([0, span, *random.integers(0, span, count - 2)])
+    log = jobs(8, *zip(submit, random.choice([1, HOUR], count), random.integers(1, 5, count), strict=True))
+    columns = {
+        "recorded_wait": random.choice([-1.0, 0, 0, DAY][seed % 2 :], count),
+        "eligible": submit + random.choice([0.0, 0, 2 * DAY], count),
+        "partition": random.choice(["", "a", "a,b"], count),
+        "user": random.integers(-1, 3, count),
+        "gpus": random.integers(0, 2, count) * 1.0,
+        "recorded_hosts": random.choice(["n1", "n[1-2]", ""], count),
+        "recorded_reason": random.choice(["None", "Dependency", "QOSGrpGRES"], count),
+    }
+    nodes = {"n": {"count": 2, "cores": 4, "gpus": 1, "hosts": "n[1-2]", "shared": seed % 3 == 1}}
+    log = with_columns(log, **columns).on(read_machine({"nodes": nodes} if seed % 3 else {}))
+    record = checked(log, "slurm").record()
+    texts = [
+        report.verdict(record),
+        *report.diagnosis(record),
+        *report.agreement_text(record),
+        *report.findings(record),
+    ]
+    assert not re.search(r"\b(nan|inf|earlier release)\b", " ".join(texts))
+    assert len(report.step_table(record).texts) == len(record.steps)
+    assert all(group.jobs <= count for group in record.groups)

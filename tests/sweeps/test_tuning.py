@@ -9,9 +9,7 @@ import numpy as np
 import pytest
 
 import policies
-from policies.slurm.dumps import COMMANDS
 from sim_engine import InputError, generate_workload, write_workload
-from sim_engine.logs.formats import sacct
 from sweeps.finished.report import write_report
 from sweeps.loading import open_folder
 from sweeps.report.accounts import DIFFERENT_WORK, LONG_WAITS
@@ -84,13 +82,13 @@ def test_the_conclusion_says_why_nothing_is_recommended(interval, doubt, more, w
 @pytest.fixture(scope="module")
 def tuned(tmp_path_factory):
     folder = tmp_path_factory.mktemp("site")
-    files = write_site(folder)
-    command = [*SCHEDLAB, "tune", *files, *QUIET, "--trials=40", "--out", folder / "runs/site", "--json"]
-    return folder, files, json.loads(run(*command).stdout)
+    site = write_site(folder / "mysite")
+    command = [*SCHEDLAB, "tune", site, *QUIET, "--trials=40", "--out", folder / "runs/site", "--json"]
+    return folder, site, json.loads(run(*command).stdout)
 
 
 def test_a_year_with_poor_weights_is_reproduced_and_improved(tuned):
-    folder, (log, _, _, *dumps), advice = tuned
+    folder, site, advice = tuned
     match = advice["calibration"][-1]
     assert advice["reliable"]
     assert match["replayed_mean"] == pytest.approx(match["recorded_mean"], rel=0.1)
@@ -111,21 +109,17 @@ def test_a_year_with_poor_weights_is_reproduced_and_improved(tuned):
     edited = folder / "edited.conf"
     run("patch", "-p0", "-d", advice["diff"]["directory"], "-i", advice["diff"]["file"], "-o", edited)
     assert policies.make("slurm", policies.read_slurm(edited).settings).settings == best["settings"]
-    waits = [
-        json.loads(in_this_process("simulate", log, "--slurm-conf", conf, *dumps, "--json", cwd=folder).stdout)[name]
-        for conf, name in (
-            (folder / "slurm.conf", "mean_wait"),
-            *((own, "mean_eligible_wait") for own in (folder / "slurm.conf", edited)),
-        )
-    ]
-    assert waits[0] == pytest.approx(advice["calibration"][0]["replayed_mean"])
-    assert waits[2] < 0.9 * waits[1]
+    today, new = (
+        json.loads(in_this_process("simulate", site, *conf, "--json", cwd=folder).stdout)
+        for conf in ((), ("--slurm-conf", edited))
+    )
+    assert today["mean_wait"] == pytest.approx(advice["calibration"][0]["replayed_mean"])
+    assert new["mean_eligible_wait"] < 0.9 * today["mean_eligible_wait"]
 
 
 def test_the_tutorial_prints_the_stored_advice_and_names_nobody(tuned):
     folder, _, advice = tuned
     tutorial = Tutorial("tune-a-site", folder)
-    assert "\n".join([sacct.COMMAND, f"{COMMANDS[0]} > shares.txt", f"{COMMANDS[1]} > qos.txt"]) in tutorial.text
     runs = tutorial.follow(in_this_process, tune=[*QUIET, "--trials=40"], sweep=QUIET)
     check, printed, idea = (done.stdout for done in runs)
     assert tutorial.missing_results() == []
@@ -139,6 +133,7 @@ def test_the_tutorial_prints_the_stored_advice_and_names_nobody(tuned):
     shown = [
         printed,
         *((folder / "runs/site" / name).read_text() for name in ("report.html", "advice.json", "manifest.json")),
+        (folder / "check.html").read_text(),
     ]
     assert not any(re.search(r"(person|project)\d", text) for text in shown)
     copy = open_folder(shutil.copytree(folder / "runs/site", folder / "copy"))
@@ -146,7 +141,9 @@ def test_the_tutorial_prints_the_stored_advice_and_names_nobody(tuned):
 
 
 def test_where_no_setting_matters_there_is_no_advice(tmp_path):
-    printed = run(*SCHEDLAB, "tune", *write_site(tmp_path, 0.8, alike=True), *QUIET, "--trials=30", cwd=tmp_path).stdout
+    printed = run(
+        *SCHEDLAB, "tune", write_site(tmp_path / "site", 0.8, alike=True), *QUIET, "--trials=30", cwd=tmp_path
+    ).stdout
     assert "The model can be trusted" in printed
     assert "No setting that was tried is reliably better" in printed
     assert "Change nothing." in printed
