@@ -12,6 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from sim_engine.base.errors import InputError
+from sim_engine.logs.rows import UNIX_TIMES
 from sim_engine.tables.cells import Cells
 from sim_engine.tables.dates import read_moments
 from sim_engine.tables.delimited import MAX_TITLE_LINES, TableHeader, split_line
@@ -38,7 +39,7 @@ def numbered_lines(path: Path) -> Lines:
     with open_log(path) as source:
         for first, text in source.runs():
             numbered = enumerate(text.split("\n"), first)
-            lines += [item for item in numbered if item[1].strip(" \t|,;")[:1] not in ("", "#")]
+            lines += [item for item in numbered if item[1].strip(" \t|,;")[:1] not in ("", "#", "`")]
             if len(lines) > MAX_ROWS:
                 raise InputError(f"{path} has over {MAX_ROWS:,} lines. Dump a shorter period.")
     return lines
@@ -115,6 +116,7 @@ class Clock(NamedTuple):
             return np.zeros(0)
         wall, offset, is_bare = read_moments(cells, name)
         wall = np.where(is_bare & (wall == 0), math.nan, wall)
+        cells.refuse_any(is_bare & (wall < UNIX_TIMES), name, "which is neither a date nor a Unix time")
         if self.log_offset is None:
             return wall + is_bare * (self.site_offset or 0) - self.epoch
         assumed = self.log_offset if self.site_offset is None else self.site_offset

@@ -122,10 +122,6 @@ class Site:
         """Why a replay of this log may not show the site."""
         return [*self.records.slurm.doubts(log), *self.records.doubts(log)] if self.records else []
 
-    def omissions(self, log: Workload) -> list[Omission]:
-        """What is not modelled, ranked by the jobs that it can touch. `log` is not yet on its machine."""
-        return self.model.place(log).omissions
-
 
 @dataclass(frozen=True)
 class SiteReplay:

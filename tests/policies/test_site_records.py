@@ -243,6 +243,7 @@ def test_files_as_people_save_them_read_like_clean_ones(tmp_path):
     ("name", "old", "new", "message"),
     [
         ("events", date(1), "soon", r"events.txt, line 2: start is 'soon'"),
+        ("events", date(1), "45691.04", r"line 2: start is '45691.04', which is neither a date nor a Unix time"),
         ("events", "n[1-2]", "n[1-", r"events.txt, line 2: nodename is 'n\[1-', which is not a list"),
         ("events", "|disk|root(0)", "", r"events.txt, line 2: it has 5 fields, and the header has 7"),
         ("events", "State", "Mood", r"events.txt has no column state. Give the output of 'sacctmgr -P show events'"),
