@@ -66,13 +66,15 @@ def _has_site(keys: Mapping[str, Any], changes: Mapping[str, Any], folder: Path)
     with suppress(InputError):  # it is reported later, at its key
         for dotted in (dotted for dotted in changes if top_key(dotted) == "workloads"):
             change_study(content, dotted, deepcopy(changes[dotted]))
-        entries = content["workloads"] if isinstance(content["workloads"], list | tuple) else [content["workloads"]]
-        entries = [
-            {str(key).lower(): it for key, it in own.items()} if isinstance(own, dict) else {"trace": own}
-            for own in entries
-        ]
-        return any(site_folder([entry.get("trace")], folder) for entry in entries)
+        entries = content["workloads"]
+        return any(
+            site_folder([_trace_of(own)], folder) for own in (entries if isinstance(entries, list) else [entries])
+        )
     return False
+
+
+def _trace_of(entry: Any) -> Any:
+    return {str(key).lower(): value for key, value in entry.items()}.get("trace") if isinstance(entry, dict) else entry
 
 
 def _read_machine_file(content: dict[str, Any], folder: Path, has_site: bool) -> None:

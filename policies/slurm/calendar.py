@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -11,12 +11,14 @@ from numpy.typing import NDArray
 
 from policies.slurm.periods import Booking, Outage, joined
 from policies.slurm.status_tables import Clock
-from sim_engine.base.units import DAY, HOUR, WEEK
+from sim_engine.base.units import DAY, HOUR, WEEK, YEAR
 from sim_engine.machine.hostlist import fold_hosts
 from sim_engine.machine.machine import Machine
 from sim_engine.machine.node_types import NodeType, host_numbers
 from sim_engine.workloads.arrays import numbers, with_column
 from sim_engine.workloads.workload import Workload
+
+_Span = TypeVar("_Span", Outage, Booking)
 
 _MOST_REPEATS = 10_000
 _WHOLE = 0.9  # of its nodes' processors. With fewer, a reservation is one of cores.
@@ -50,8 +52,8 @@ class Calendar(NamedTuple):
     def keys_for(self, machine: Machine) -> dict[str, Any]:
         """The keys `maintenance` and `reservations`, for the nodes that this machine has."""
         nodes, spans = hosts_of(machine), dict[tuple[float, float], list[str]]()
-        for host, *span in self.outages:
-            spans.setdefault((span[0], span[1]), []).extend([host] * (host in nodes))
+        for host, start, end in self.outages:
+            spans.setdefault((start, end), []).extend([host] * (host in nodes))
         maintenance = [
             self._period(*span, hosts) | {"announced": False} for span, hosts in sorted(spans.items()) if hosts
         ]
@@ -77,44 +79,48 @@ def make_calendar(
     outages: Iterable[Outage], bookings: Collection[Booking], log: Workload, machine: Machine, clock: Clock, time: float
 ) -> Calendar:
     """`machine` is the site's as it was recorded, and `time` is that of the dump."""
-    nodes, omissions = hosts_of(machine), dict[str, int]()
+    nodes, omissions = hosts_of(machine), Counter[str]()
     first, last = float(log.submit[0]), max(time, float(log.submit[-1])) + float(log.limit.max())
-
-    def clipped(start: float, end: float) -> dict[str, float]:
-        return {"start": max(start, first - WEEK), "end": last if end == math.inf else min(end, last + 52 * WEEK)}
-
-    current = [own._replace(**clipped(own.start, own.end)) for own in joined(outages) if own.end > first]
-    current = [own for own in current if own.start < own.end]
+    current = [own for own in _during(joined(outages), first, last) if not nodes or own.host in nodes]
     if (current or bookings) and not nodes:
         omissions["node events and reservations, since no slurm.conf names the nodes"] = len(log)
-    names, codes = log.texts("reservation")
-    by_name, named = np.argsort(codes, kind="stable"), {name: code for code, name in enumerate(names) if name}
-    edges = np.searchsorted(codes[by_name], np.arange(len(names) + 1))
-    eligible, partitions = np.fmax(log.submit, numbers(log, "eligible")), log.texts("partition")
-    kept: dict[str, Booking] = {}
-    rows, series = np.full(len(log), -1), dict[str, list[Booking]]()
-    for booking in bookings if nodes else ():
+        return Calendar(clock, [], {}, np.full(len(log), -1), omissions, 0)
+
+    series: dict[str, list[Booking]] = {}
+    for booking in bookings:
         series.setdefault(booking.name, []).append(booking)
+    naming, (partitions, partition_codes) = _jobs_by_reservation(log), log.texts("partition")
+    eligible, rows, kept = np.fmax(log.submit, numbers(log, "eligible")), np.full(len(log), -1), dict[str, Booking]()
     for name, own in series.items():
-        jobs = by_name[edges[named[name]] : edges[named[name] + 1]] if name in named else by_name[:0]
-        partition = partitions[0][partitions[1][jobs[0]]] if len(jobs) else ""
-        since = eligible[jobs].min(initial=time)
-        own = [row._replace(**clipped(row.start, row.end)) for row in _all_rows(own, since, last, clock)]
-        placed = []
-        for row in (row for row in own if first < row.end > row.start):
+        jobs, placed = naming.get(name, rows[:0]), []
+        partition = partitions[partition_codes[jobs[0]]] if len(jobs) else ""
+        for row in _during(_all_rows(own, eligible[jobs].min(initial=time), last, clock), first, last):
             hosts, problem = _nodes_of(row, machine, nodes, partition)
             placed += [row._replace(hosts=hosts)] if hosts else []
-            if problem:
-                arrivals = np.diff(np.searchsorted(log.submit, [row.start, row.end]))[0]
-                text = f"reservation {name}: {problem}"
-                omissions[text] = min(len(log), omissions.get(text, 0) + int(arrivals))
+            if problem:  # it touches the jobs that arrive while it lasts
+                begin, stop = np.searchsorted(log.submit, [row.start, row.end])
+                omissions[f"reservation {name}: {problem}"] += int(stop - begin)
         if placed := _stretches(placed):
-            ends = np.array([row.end for row in placed])
+            ends = [row.end for row in placed]
             rows[jobs] = len(kept) + np.searchsorted(ends, eligible[jobs], "right").clip(max=len(ends) - 1)
             kept |= {f"{name}#{number}" if number > 1 else name: row for number, row in enumerate(placed, 1)}
-    if lacking := int(np.count_nonzero((rows < 0) & np.isin(codes, list(named.values())))):
-        omissions["the reservations that jobs name and no dump of reservations places"] = lacking
-    return Calendar(clock, [own for own in current if own.host in nodes], kept, rows, omissions, len(nodes))
+    lacking = sum(np.count_nonzero(rows[jobs] < 0) for jobs in naming.values())
+    omissions["the reservations that jobs name and no dump of reservations places"] = int(lacking)
+    return Calendar(clock, current, kept, rows, omissions, len(nodes))
+
+
+def _during(spans: Iterable[_Span], first: float, last: float) -> Iterator[_Span]:
+    """The spans that bear on the time from `first` to `last`. One that has no end gets `last`."""
+    for span in spans:
+        start, end = max(span.start, first - WEEK), last if span.end == math.inf else min(span.end, last + YEAR)
+        if end > max(start, first):
+            yield span._replace(start=start, end=end)
+
+
+def _jobs_by_reservation(log: Workload) -> dict[str, NDArray[np.int64]]:
+    names, codes = log.texts("reservation")
+    groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+    return {name: jobs for name, jobs in zip(names, groups, strict=True) if name}
 
 
 def _all_rows(rows: list[Booking], since: float, until: float, clock: Clock) -> Iterator[Booking]:

@@ -89,7 +89,11 @@ class SiteRecords:
 
     def omissions(self, log: Workload, calendar: Calendar | None) -> list[Omission]:
         """What is not modelled, with the number of jobs that it can touch. The largest number comes first."""
-        of_periods = [Omission(text, jobs) for text, jobs in (calendar.omissions.items() if calendar else ()) if jobs]
+        of_periods = [
+            Omission(text, min(jobs, len(log)))
+            for text, jobs in (calendar.omissions.items() if calendar else ())
+            if jobs
+        ]
         return sorted([*self.slurm.omissions(log), *of_periods], key=lambda item: -item.jobs)
 
 
