@@ -101,6 +101,7 @@ def test_any_log_can_begin_from_its_recorded_state(schedlab, tmp_path):
         assert message in schedlab("simulate", "site", "--set=recorded_state=true", f"--set={changes}", status=2).err
 
 
+@pytest.mark.slow
 def test_a_workflow_joins_a_site_at_the_start_of_its_period(schedlab, tmp_path):
     write_folder(tmp_path / "site", [ran(0, 2, 2, start=4), ran(9)], site=f"start={date(5)}")
     (tmp_path / "flow.yaml").write_text("start: only\ntasks: {only: {runtime: 600}}")
