@@ -33,7 +33,7 @@ SETTINGS = [
 def test_against_the_slow_model(machine, settings):
     seed = 10 + SETTINGS.index(settings)
     workload, machine = on(demanding(seed, 20 if machine else 40), (MACHINES | SITES).get(machine, {}))
-    slow = slow_slurm.SlowSlurm(workload, machine, policies.make("slurm", settings).settings)
+    slow = slow_slurm.model_of(workload, machine, policies.make("slurm", settings).settings)
     assert attempt_starts(workload, "slurm", settings) == slow.run(slow.select)
 
 
@@ -50,7 +50,7 @@ def test_against_the_slow_model(machine, settings):
 def test_arrays_routes_and_the_table_against_the_slow_model(machine, settings):
     for seed in range(3):
         workload, keys = on(submitted(seed, 35), SITES.get(machine, {}))
-        slow = slow_slurm.SlowSlurm(workload, keys, policies.make("slurm", settings).settings)
+        slow = slow_slurm.model_of(workload, keys, policies.make("slurm", settings).settings)
         assert attempt_starts(workload, "slurm", settings) == slow.run(slow.select), f"seed {seed}"
 
 

@@ -65,7 +65,10 @@ class SlowMachine:
         self.machine, self.order, self.place, self.known_sections = machine, order, place, {}
         self.types = machine.get("nodes") or {"": {"count": workload.machine_size}}
         self.types = {name: {"cores": 1, "speed": 1, "shared": False} | kind for name, kind in self.types.items()}
-        self.largest = {r: most for r in RESOURCES if (most := max(kind.get(r, 0) for kind in self.types.values()))}
+        for kind in self.types.values():
+            kind |= {f"gres_{name}": count for name, count in kind.get("gres", {}).items()}
+        counted = [*RESOURCES, *{r for kind in self.types.values() for r in kind if r.startswith("gres_")}]
+        self.largest = {r: most for r in counted if (most := max(kind.get(r, 0) for kind in self.types.values()))}
         for kind in self.types.values():
             kind |= {f"gpus:{name}": count for name, count in kind.get("gpu_types", {}).items()}
         self.resources = [*self.largest, *{r for kind in self.types.values() for r in kind if ":" in r}]
@@ -97,17 +100,25 @@ class SlowMachine:
         assert job.routes, f"{job} should have been set aside"
         job.take(next((route for route in job.routes if route[0] == named), job.routes[0]))
 
+    def may_use(self, job, name, rules):
+        """Constraints are written with brackets here, so Python's own operators can evaluate them."""
+        stated = {feature for kind in self.types.values() for feature in kind.get("features", ())}
+        features = {feature: feature in self.types[name].get("features", ()) for feature in stated}
+        return name in rules.get("nodes", self.types) and (
+            not (stated and job.constraint) or eval(job.constraint, features)
+        )
+
     def split(self, job, rules):
         totals = {r: job.demand(r) for r in self.resources}
         counts = [max(math.ceil(totals[r] / max(kind.get(r, 0), 1e-3)) for r in totals) for kind in self.types.values()]
-        stated = job.facts.get("nodes", 0) > 0 and "nodes" in self.machine
-        for nodes in [job.facts["nodes"]] if stated else sorted(counts):
+        stated = job.facts.get("nodes", 0) > 0 and "nodes" in self.machine and not job.any_nodes
+        for nodes in [*[job.facts.get("nodes")] * stated, *(sorted(counts) if job.task_cores or not stated else ())]:
             part = {
                 r: -(-total // nodes) if r == "cores" else math.ceil(1000 * total / nodes) / 1000
                 for r, total in totals.items()
             }
             job.nodes, job.part, job.types = nodes, part, []
-            able = {name: kind for name, kind in self.types.items() if name in rules.get("nodes", self.types)}
+            able = {name: kind for name, kind in self.types.items() if self.may_use(job, name, rules)}
             able = {name: kind for name, kind in able.items() if all(part[r] <= kind.get(r, 0) for r in part)}
             for name, kind in able.items():
                 if sum(other["count"] for other in able.values() if other["shared"] == kind["shared"]) >= nodes:

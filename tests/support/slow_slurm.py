@@ -1,8 +1,11 @@
 """Slurm's priorities and schedulers, and preemption, as docs/ states them, on the slow machine."""
 
 import math
+from collections import Counter
 
 from tests.support.slow_machine import SlowMachine
+from tests.support.slow_nodes import SlowNamedNodes
+from tests.support.slow_slurm_preemption import SlowSlurmPreemption
 
 
 def fair_tree(children, shares, usage):
@@ -52,8 +55,11 @@ class SlowSlurm(SlowMachine):
     """A cycle follows each event, start and change of order, whether or not it can do anything."""
 
     def __init__(self, workload, machine, settings, **options):
-        super().__init__(workload, machine, **options)
         self.settings = {key.partition(".")[2]: value for key, value in settings.items()}
+        pools = machine.get("pools", {})
+        self.licenses = {name: pools[name] for name in pools if "license" in name and not self.settings["bf_licenses"]}
+        machine = machine | {"pools": {name: pools[name] for name in pools.keys() - self.licenses}}
+        super().__init__(workload, machine, place=settings.get("place", "first-fit"), **options)
         self.cycles, self.last_seen = set(), None
         listed = machine.get("accounts", {})
         members = {(name, int(user)): own for name in listed for user, own in listed[name].get("users", {}).items()}
@@ -82,18 +88,55 @@ class SlowSlurm(SlowMachine):
         for factor, key, own, default in (("partition", "partitions", job.partition, 1), ("qos", "qos", job.qos, 0)):
             priorities = {name: rules.get("priority", default) for name, rules in machine.get(key, {}).items()}
             factors[factor] = priorities.get(own, 0) / max([1, *priorities.values()])
-        priority = max(1, math.floor(sum(values[name] * factor for name, factor in factors.items()) + 1e-6))
-        return -machine.get("partitions", {}).get(job.partition, {}).get("tier", 1), -priority
+        kinds = [self.types[name] for name in self.partition_of(job).get("nodes", self.types)]
+        weights = {"cores": values["cpus"], "memory": values["memory"], "gpus": values["gpus"]}
+        terms = [values[name] * factor for name, factor in factors.items()]
+        for name, weight in (weights | machine.get("resource_priority", {})).items():
+            total = (machine["pools"] | self.licenses).get(name) or sum(kind["count"] * kind.get(name, 0) for kind in kinds)
+            terms.append(total and weight * job.demand(name) / total)
+        terms.append(values["nodes"] * job.nodes / sum(kind["count"] for kind in kinds))
+        tier = self.partition_of(job).get("tier", 1)
+        return self.depth(job), not self.names_reservation(job), -tier, -max(1, math.floor(sum(terms) + 1e-6))
+
+    def depth(self, job):
+        return 0
+
+    def partition_of(self, job):
+        return self.machine.get("partitions", {}).get(job.partition, {})
+
+    def names_reservation(self, job):
+        return job.reservation in self.machine.get("reservations", {})
+
+    def charge(self, job):
+        weights = self.partition_of(job).get("billing", {"cores": 1})
+        terms = {
+            name: weight * job.demand(name) / (2**30 if name == "memory" else 1) for name, weight in weights.items()
+        }
+        if self.machine.get("billing_rule") == "max":
+            licenses = sum(terms.pop(name) for name in list(terms) if "license" in name)
+            return (max(terms.values()) + licenses) * self.factor(job)
+        return sum(terms.values()) * self.factor(job)
+
+    def runs(self, job):
+        """The start and the end of each attempt."""
+        return [(start, job.end) for start in job.attempts]
 
     def fair_shares(self, time):
-        usage, life = {}, self.settings["half_life"]
-        for job in (job for job in self.jobs if job.attempts and job.attempts[0] < time):
-            seconds = (
-                life
-                / math.log(2)
-                * (0.5 ** ((time - min(job.end, time)) / life) - 0.5 ** ((time - job.attempts[0]) / life))
-            )
-            usage[job.account, job.user] = usage.get((job.account, job.user), 0) + job.size * seconds
+        life, accounts = self.settings["half_life"], self.machine.get("accounts", {})
+        kept = 0.5 ** (max(0, time - self.jobs[0].submit) / life)
+        usage = Counter(
+            {
+                (name, int(user)): kept * used
+                for name in accounts
+                for user, used in accounts[name].get("usage", {}).items()
+            }
+        )
+        for job in self.jobs:
+            for start, end in (run for run in self.runs(job) if run[0] < time):
+                seconds = (
+                    life / math.log(2) * (0.5 ** ((time - min(end, time)) / life) - 0.5 ** ((time - start) / life))
+                )
+                usage[job.account, job.user] += self.charge(job) * seconds
         return (fair_tree if self.settings["fair_tree"] else classic)(self.children, self.shares, usage)
 
     def alarms(self):
@@ -105,62 +148,121 @@ class SlowSlurm(SlowMachine):
         return self.cycles | {math.ceil(time / interval) * interval for time in (latest, latest + period)}
 
     def select(self):
-        values, waiting = self.settings, len(self.queue)
+        values, attempts = self.settings, sum(len(job.attempts) for job in self.jobs)
         interval = values["bf_interval"]
         is_cycle = not interval or self.now % interval == 0
         if is_cycle and not self.at_event and self.queue == self.last_seen:
             return
         homes = {job: job.route for job in self.queue}
         tries = [(job, route) for job in self.queue for route in job.routes]
-        tries.sort(key=lambda own: (own[0].take(own[1]), self.key(own[0]), own[0].row))
+        keys = {(job, route[0]): (job.take(route), self.key(job))[1] for job, route in tries}
+        tries = [(job, route, -keys[job, route[0]][-1]) for job, route in tries]
+        tries.sort(key=lambda own: (keys[own[0], own[1][0]], own[0].row))
         self.start_in_order(tries, math.inf if is_cycle else values["queue_depth"])
+        is_hurried = is_cycle and self.tests_in_time() < self.tests_in_time(is_quiet=True)
         if is_cycle:
             self.cycle(tries)
         for job in self.queue:
-            job.take(homes[job])
+            job.take(homes.get(job, job.route))
         self.booked = {}
-        self.last_seen = list(self.queue) if is_cycle and len(self.queue) == waiting else None
-        if interval and (not is_cycle or len(self.queue) < waiting):
+        is_settled = is_cycle and not is_hurried and attempts == sum(len(job.attempts) for job in self.jobs)
+        self.last_seen = list(self.queue) if is_settled else None
+        if interval and not is_settled:
             self.cycles.add((self.now // interval + 1) * interval)
 
     def waiting(self, tries):
-        """Each job that limits let start, with its array in this partition."""
-        for job, route in tries:
+        """Each job that still waits, with its array in this partition, and whether it may hold others back."""
+        for job, route, priority in tries:
             if job in self.queue:
                 job.take(route)
-                if self.within_limits(job):
-                    yield job, (job.array, job.partition) if job.array > 0 else object()
+                is_old = self.now - job.eligible >= self.settings["bf_min_age_reserve"]
+                array = (job.array, job.partition) if job.array > 0 else object()
+                yield job, array, is_old and priority >= self.settings["bf_min_prio_reserve"]
+
+    def within_limits(self, job):
+        held = {name: sum(own.facts[name] for own in (*self.running, job)) for name in self.licenses if job.facts[name]}
+        return all(held[name] <= self.licenses[name] for name in held) and super().within_limits(job)
+
+    def is_shut_out(self, job):
+        return False
 
     def start_in_order(self, tries, left):
-        usable, failed = set(self.types), set()
-        for job, array in self.waiting(tries):
-            if left and array not in failed:
+        values, usable, failed, tried = self.settings, set(self.types), set(), Counter()
+        for job, array, holds_back in self.waiting(tries):
+            if left and array not in failed and tried[job.partition] < (values["partition_job_depth"] or math.inf):
                 left -= 1
-                own = set(self.machine.get("partitions", {}).get(job.partition, {}).get("nodes", self.types))
+                tried[job.partition] += 1
+                own = set(self.partition_of(job).get("nodes", self.types))
                 if not (own & usable and self.try_start(job, usable)):
-                    usable -= own
                     failed.add(array)
+                    is_blocking = holds_back and (values["assoc_limit_stop"] or self.within_limits(job))
+                    if is_blocking and not (self.names_reservation(job) or self.is_shut_out(job)):
+                        usable -= own
+
+    def tests_in_time(self, is_quiet=False):
+        values = self.settings
+        tests, work, pause = values["bf_max_job_test"], values["bf_yield_interval"], values["bf_yield_sleep"]
+        if not values["test_time"]:
+            return tests
+        seconds = (values["bf_max_time"] or values["bf_interval"]) * work / (work + pause)
+        times = [time for job in self.jobs for time in (job.submit, job.end)]
+        events = sum(self.now - values["bf_interval"] < time <= self.now for time in times)
+        if events and not (is_quiet or values["bf_continue"]):
+            seconds = min(seconds, work * math.ceil(values["bf_interval"] / pause / events))
+        return min(tests, int(seconds / values["test_time"]))
+
+    def takes_turn(self, job, tested):
+        values = self.settings
+        counts = (cap for cap in self.caps(job) if cap[0] == "running")
+        if any(sum(map(is_counted, self.running)) >= most for _, most, is_counted in counts):
+            return False
+        owners = {"part": job.partition, "user_part": (job.user, job.partition), "assoc": (job.user, job.account)}
+        owners |= {} if values["bf_max_job_assoc"] else {"user": job.user}
+        if any(tested[name, owner] >= (values[f"bf_max_job_{name}"] or math.inf) for name, owner in owners.items()):
+            return False
+        tested.update(owners.items())
+        return True
 
     def cycle(self, tries):
-        values, tested, planned, too_late, times = self.settings, [], [], [], set()
+        values, tested, planned, rejected, times = self.settings, Counter(), Counter(), set(), set()
         step, window_end = values["bf_resolution"], self.now + values["bf_window"]
-        for job, array in self.waiting(tries):
-            if array in too_late or (job.array > 0 and planned.count(array) >= values["bf_max_job_array_resv"]):
+        tests, starts = self.tests_in_time(), values["bf_max_job_start"] or math.inf
+        for job, array, holds_back in self.waiting(tries):
+            if not (tests and starts):
+                return
+            if array in rejected or planned[array] >= max(1, values["bf_max_job_array_resv"]):
                 continue
-            has_turns = tested.count(job.user) < (values["bf_max_job_user"] or math.inf)
-            if len(tested) < values["bf_max_job_test"] and has_turns:
-                tested.append(job.user)
-                if self.try_start(job):
-                    continue
-                if (stay := self.earliest(job)).begin > window_end:
-                    too_late.append(array)
-                    continue
-                if 1 + len(times) >= (values["bf_node_space_size"] or values["bf_max_job_test"]):
-                    return
-                self.booked[job, job.partition] = stay
-                planned.append(array)
-                edges = (stay.begin // step, math.ceil((stay.begin + job.estimate) / step))
-                times |= {edge for edge in edges if (edge + 1) * step <= window_end}
+            rejected.add(array)
+            if not self.takes_turn(job, tested):
+                continue
+            tests -= 1
+            if self.try_start(job):
+                starts -= 1
+                rejected.remove(array)
+                continue
+            has_enough = planned[job.partition] >= (values["bf_job_part_count_reserve"] or math.inf)
+            has_enough |= values["bf_one_resv_per_job"] and planned[job] > 0
+            never = self.machine.get("qos", {}).get(job.qos, {}).get("no_reserve")
+            if has_enough or never or not (holds_back and self.within_limits(job)):
+                continue
+            if (stay := self.earliest(job)).begin > window_end:
+                continue
+            if 1 + len(times) >= (values["bf_node_space_size"] or values["bf_max_job_test"]):
+                return
+            self.booked[job, job.partition] = stay
+            rejected.remove(array)
+            planned.update([array, job.partition, job])
+            edges = (stay.begin // step, math.ceil((stay.begin + job.estimate) / step))
+            times |= {edge for edge in edges if (edge + 1) * step <= window_end}
+
+
+def model_of(workload, machine, settings, **options):
+    """The slow model with the parts that this machine calls for."""
+    kinds = machine.get("nodes", {}).values()
+    is_named = any(kind.get("shared") or kind.get("hosts") for kind in kinds)
+    parts = [SlowSlurmPreemption] if "by" in machine.get("preemption", {}) else []
+    parts += [SlowNamedNodes] if is_named and len({kind.get("speed", 1) for kind in kinds}) == 1 else []
+    return type("Model", (*parts, SlowSlurm), {})(workload, machine, settings, **options)
 
 
 class SlowPreemptive(SlowMachine):

@@ -102,10 +102,11 @@ def _split_at(ledger: NodeMap, time: float) -> int:
 
 @compiled
 def book_chosen(ledger: NodeMap, begin: float, end: float) -> None:
-    """Book the chosen nodes whole, for a span that is widened to multiples of the resolution."""
+    """Book the chosen nodes whole, with both times rounded down to the resolution, for at least one step of it."""
     table, chosen = ledger.table, ledger.choice.chosen
-    first = _split_at(ledger, np.floor(begin / ledger.resolution) * ledger.resolution)
-    stop = _split_at(ledger, np.ceil(end / ledger.resolution) * ledger.resolution)
+    begin, end = np.floor(begin / ledger.resolution), np.floor(end / ledger.resolution)
+    first = _split_at(ledger, begin * ledger.resolution)
+    stop = _split_at(ledger, max(end, begin + 1) * ledger.resolution)
     for step in range(first, stop):
         for word in range(len(chosen)):
             table.booked[step * len(chosen) + word] |= chosen[word]
