@@ -81,7 +81,8 @@ class SlowNamedNodes:
             yield free_of_periods(None)
 
     def is_shut_out(self, job):
-        needed = max(self.request(job)[0], 1)
+        nodes, tasks, part, suited = self.request(job)
+        needed = max(nodes, math.ceil(tasks / max(self.types[name]["cores"] // part["cores"] for name, _ in suited)))
         return all(len(nodes) < needed for nodes in self.in_service(job, self.now, self.now + job.estimate))
 
     def booked_span(self, stay):

@@ -7,9 +7,9 @@ import numpy as np
 from sim_engine.core.releases import count_below
 from sim_engine.core.timelines import least
 from sim_engine.ledgers.node_map.layout import END, BookingTable, NodeMap, Periods
-from sim_engine.ledgers.node_map.sets import clear, count_nodes, put, remove
+from sim_engine.ledgers.node_map.sets import clear, put, remove
 from sim_engine.native import call_python, compiled, inlined, move
-from sim_engine.native.bits import lowest_bit
+from sim_engine.native.bits import count_bits, lowest_bit
 
 
 @inlined
@@ -74,14 +74,24 @@ def remove_booked(ledger: NodeMap, begin: float, end: float) -> float:
     """Remove from `usable` the nodes that are booked at any time from `begin` up to and including `end`.
 
     Return a later time, before which a span of the same length gains no node, or has too few. The steps are visited
-    backwards, so that a search can leap past the last one that leaves too few.
+    backwards, so that what is left after each one is a bound for all spans that begin before that step ends.
     """
-    table, later, needed = ledger.table, math.inf, max(ledger.request.nodes, 1)
+    table, usable, words = ledger.table, ledger.usable, len(ledger.usable)
+    booked, bound, bounds, later = table.booked, table.bound, 0, math.inf
     for step in range(_step_at(table, end), _step_at(table, begin) - 1, -1):
-        if remove(ledger.usable, table.booked, step * ledger.words):
-            later = table.time[step + 1]
-            if count_nodes(ledger.usable) < needed:
+        common = 0
+        for word in range(words):
+            common |= usable[word] & booked[step * words + word]
+        if common:
+            left = 0
+            for word in range(words):
+                usable[word] = bound[bounds * words + word] = usable[word] & ~booked[step * words + word]
+                left += count_bits(usable[word])
+            later = table.bound_until[bounds] = table.time[step + 1]
+            bounds += 1
+            if left < ledger.request.fewest:
                 break
+    table.bounds = bounds
     return later
 
 

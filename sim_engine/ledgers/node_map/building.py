@@ -143,7 +143,7 @@ def node_map_fields(workload: Workload, selector: Selector) -> dict[str, Any]:
     tables, requests = _tables[workload], workload.requests
     nodes, words, resources = _nodes(workload), tables.words, len(requests.resources)
     padded = words * BITS + COMPARED
-    table = layout.BookingTable(time=floats(ROOM), booked=ints(ROOM * words), steps=1)
+    table = layout.BookingTable.zeros(ROOM, booked=ints(ROOM * words), bound=ints(ROOM * words), steps=1)
     table.time[:2] = -math.inf, math.inf
     per_claim = {"counter": ints(tables.claims), "charged": ints(0), "nodes": ints(tables.claims)}
     return {

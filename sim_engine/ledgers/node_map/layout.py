@@ -23,6 +23,7 @@ class Shapes(Block):
     """What the jobs of each group ask for. A job is made of equal tasks, and a node takes one or more of them."""
 
     nodes: Ints  # how many it needs; 0 for any number
+    fewest: Ints  # no fewer nodes can hold it
     tasks: Ints
     part: Ints  # per group and resource. Cores and memory are for each task, and the others for each node.
     types: Ints  # a mask
@@ -40,6 +41,7 @@ class Request(Block):
 
     group: int
     nodes: int
+    fewest: int
     tasks: int
     is_rigid: bool  # each node takes exactly one task
     needs_idle: bool
@@ -77,6 +79,11 @@ class BookingTable(Block):
     time: Floats
     booked: Ints  # per step: a set
     steps: int
+
+    # What `remove_booked` has learnt: a span that begins before `bound_until[i]` gets at most the set `bound[i]`.
+    bound: Ints
+    bound_until: Floats  # descending
+    bounds: int
 
 
 class PoolBookings(Block):

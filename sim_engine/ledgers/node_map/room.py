@@ -87,6 +87,25 @@ def find_room_at(ledger: NodeMap, time: float) -> None:
         ledger.room[word] = bits and bits & bits_at_most(ledger.tenancies.times, ledger.ready_first + word * BITS, time)
 
 
+@compiled
+def leap(ledger: NodeMap) -> float:
+    """The latest of the table's bounds before which too few nodes are ready. The earliest must be such a bound."""
+    table, times = ledger.table, ledger.tenancies.times
+    low, high = 0, table.bounds - 1
+    while low < high:
+        middle, ready = (low + high) >> 1, 0
+        until = table.bound_until[middle]
+        for word in range(ledger.words):
+            bits = table.bound[middle * ledger.words + word]
+            if bits:
+                ready += count_bits(bits & bits_below(times, ledger.ready_first + word * BITS, until))
+        if ready < ledger.request.fewest:
+            high = middle
+        else:
+            low = middle + 1
+    return table.bound_until[high]
+
+
 @inlined
 def find_room_now(ledger: NodeMap) -> None:
     """Set `room` from `usable`. This needs no ready times."""
@@ -152,7 +171,7 @@ def _takes_all_tasks(ledger: NodeMap, time: float) -> bool:
 def is_enough(ledger: NodeMap, time: float) -> bool:
     """Whether the nodes in `room` hold the whole request at a time."""
     request = ledger.request
-    return count_nodes(ledger.room) >= request.nodes and (request.is_rigid or _takes_all_tasks(ledger, time))
+    return count_nodes(ledger.room) >= request.fewest and (request.is_rigid or _takes_all_tasks(ledger, time))
 
 
 @compiled

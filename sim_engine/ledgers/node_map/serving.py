@@ -16,6 +16,7 @@ from sim_engine.ledgers.node_map.room import (
     find_room_at,
     find_room_now,
     is_enough,
+    leap,
     when_enough_are_ready,
 )
 from sim_engine.ledgers.node_map.selection import choose
@@ -32,7 +33,7 @@ def _load_request(ledger: NodeMap, job: int) -> None:
     if request.group != group:
         request.group, request.nodes, request.tasks = group, shapes.nodes[group], shapes.tasks[group]
         request.is_rigid, request.needs_idle = request.nodes == request.tasks, shapes.needs_idle[group] == 1
-        request.allowed = shapes.allowed[group]
+        request.allowed, request.fewest = shapes.allowed[group], shapes.fewest[group]
         for resource in range(len(request.part)):
             request.part[resource] = shapes.part[group * len(request.part) + resource]
 
@@ -78,7 +79,7 @@ def _find_nodes_now(ledger: NodeMap, view: View, job: int) -> bool:
         availability.keep_to_types(ledger, ledger.usable_types)
         for word in range(ledger.words):
             usable[word] &= candidates[word]
-        if count_nodes(usable) >= ledger.request.nodes:
+        if count_nodes(usable) >= ledger.request.fewest:
             remove_booked(ledger, view.now, end)
             find_room_now(ledger)
             if is_enough(ledger, view.now):
@@ -107,11 +108,7 @@ def _suffices_at(ledger: NodeMap, time: float) -> bool:
 
 @compiled
 def _when_usable_suffice(ledger: NodeMap, view: View, begin: float, latest: float) -> float:
-    """The first time from `begin` on at which the usable nodes hold the request, or `latest` if that comes first."""
-    if _suffices_at(ledger, begin):
-        return begin
-    if not _suffices_at(ledger, latest):
-        return latest
+    """The first time after `begin` at which the usable nodes hold the request. `room` says that they do at `latest`."""
     if ledger.request.is_rigid:
         return when_enough_are_ready(ledger)
     ends = view.releases
@@ -126,18 +123,23 @@ def _when_usable_suffice(ledger: NodeMap, view: View, begin: float, latest: floa
 
 
 @compiled
-def _find_usable(ledger: NodeMap, begin: float, end: float, inside: bool) -> float:
-    later = find_in_service(ledger, begin, end, inside)
-    return min(later, remove_booked(ledger, begin, end))
+def _try_nodes(ledger: NodeMap, view: View, begin: float, end: float, inside: bool) -> float:
+    """`begin` if the request has its nodes for this span, which are then in `room`. Else the next start worth a try."""
+    next_period = find_in_service(ledger, begin, end, inside)
+    later = min(next_period, remove_booked(ledger, begin, end))
+    if count_nodes(ledger.usable) >= ledger.request.fewest:
+        if _suffices_at(ledger, begin):
+            return begin
+        if _suffices_at(ledger, later):
+            return _when_usable_suffice(ledger, view, begin, later)
+    return later if later == next_period else min(next_period, leap(ledger))
 
 
 @compiled
 def _earliest_with(ledger: NodeMap, view: View, job: int, inside: bool, begin: float, latest: float) -> float:
     length, pools = view.estimate[job] / ledger.speed, ledger.hardware.pools
     while begin <= latest and begin < math.inf:
-        time = later = _find_usable(ledger, begin, begin + length, inside)
-        if count_nodes(ledger.usable) >= max(ledger.request.nodes, 1):
-            time = _when_usable_suffice(ledger, view, begin, later)
+        time = _try_nodes(ledger, view, begin, begin + length, inside)
         for pool in range(pools):
             amount = ledger.demands.pool[job * pools + pool]
             time = first_room(ledger.lines, FIRST_POOL + pool, time, length, amount, math.inf) if amount else time
@@ -172,8 +174,7 @@ def _find_earliest(ledger: NodeMap, view: View, job: int) -> None:
 def _book(ledger: NodeMap, view: View, job: int) -> None:
     begin, end, bookings = ledger.time, ledger.time + view.estimate[job] / ledger.speed, ledger.pool_bookings
     if _options(ledger) > 1:  # else the search has ended with these nodes
-        _find_usable(ledger, begin, end, ledger.planned_inside)
-        find_room_at(ledger, begin)
+        _try_nodes(ledger, view, begin, end, ledger.planned_inside)
     choose(ledger, begin)
     availability.book_chosen(ledger, begin, end)
     if ledger.hardware.pools:
@@ -212,7 +213,7 @@ def _is_shut_out(ledger: NodeMap, view: View, job: int) -> bool:
     _load_request(ledger, job)
     for option in range(_options(ledger)):
         find_in_service(ledger, view.now, view.now + view.estimate[job] / ledger.speed, option == 1)
-        if count_nodes(ledger.usable) >= max(ledger.request.nodes, 1):
+        if count_nodes(ledger.usable) >= ledger.request.fewest:
             return False
     return True
 

@@ -46,6 +46,7 @@ def task_shapes(requests: ResourceRequests[Any], of_type: Ints, reserved: Sequen
         fields["reservation"][own[~holds]], fields["confined"][own[~holds]] = -1, 0
 
     most_cores = ((fields["types"][:, None] >> np.arange(len(of_type)) & 1) * requests.capacity[:, 0]).max(axis=1)
+    fields["fewest"] = np.maximum(fields["nodes"], -(-fields["tasks"] // (most_cores // part[:, 0])))
     shared = sum(kind.shared << at for at, kind in enumerate(requests.types.values()))
     fields["needs_idle"] = fields["exclusive"] | (part[:, 0] == most_cores) | (fields["types"] & shared == 0)
     masks, which = np.unique(fields["types"], return_inverse=True)
