@@ -9,6 +9,7 @@ from sim_engine import SchedlabError
 SUITES = (
     "engine",
     "machines",
+    "sites",
     "windows",
     "reading",
     "tune",

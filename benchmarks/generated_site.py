@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 import schedlab
 from sim_engine.base.units import DAY, HOUR, YEAR
 
-USERS, ACCOUNTS, LOAD = 400, 40, 0.85
+USERS, ACCOUNTS = 400, 40
 JOBS_PER_YEAR = 2_000_000
 
 _EPOCH = 1_767_225_600  # 2026-01-01
@@ -39,7 +39,7 @@ PartitionName=gpu Nodes=a[01-24],v[01-16] MaxTime=3-0 TRESBillingWeights="CPU=1,
 _LIMITS = np.array([0.25, 1, 2, 4, 8, 12, 24, 48, 72]) * HOUR
 
 
-def _jobs(count: int, seed: int) -> dict[str, Any]:
+def _jobs(count: int, load: float, seed: int) -> dict[str, Any]:
     """Submissions are arrays, jobs on a part of a node, parallel jobs on whole nodes, and GPU jobs."""
     random = np.random.default_rng(seed)
     kind = random.choice(4, count, p=[0.03, 0.62, 0.2, 0.15])
@@ -60,7 +60,7 @@ def _jobs(count: int, seed: int) -> dict[str, Any]:
     span, usual = count / JOBS_PER_YEAR * YEAR, jobs.pop("usual")
     for members, held, capacity in ((jobs["gpus"] == 0, jobs["size"], _CORES), (jobs["gpus"] > 0, jobs["gpus"], _GPUS)):
         for _ in range(3):  # the longest runs are cut, so the load needs a second look
-            usual[members] = np.minimum(usual * LOAD * capacity * span / (usual * held)[members].sum(), 2.5 * DAY)[
+            usual[members] = np.minimum(usual * load * capacity * span / (usual * held)[members].sum(), 2.5 * DAY)[
                 members
             ]
     limit = _LIMITS[np.minimum(np.searchsorted(_LIMITS, usual * jobs.pop("margin")), len(_LIMITS) - 1)]
@@ -106,7 +106,7 @@ def _write_jobs(path: Path, jobs: dict[str, Any], ids: pa.Array, start: np.ndarr
         print("|".join(columns), *pc.binary_join_element_wise(*columns.values(), "|").to_pylist(), sep="\n", file=file)
 
 
-def write_site(folder: Path, jobs: int, seed: int = 0) -> Path:
+def write_site(folder: Path, jobs: int, load: float = 0.85, seed: int = 0) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "slurm.conf").write_text(_CONF)
     (folder / "qos.txt").write_text("Name|Priority|MaxTRESPU|MaxJobsPU\nnormal|0|cpu=4096,gres/gpu=48|1000\n")
@@ -115,7 +115,7 @@ def write_site(folder: Path, jobs: int, seed: int = 0) -> Path:
     rows += [f"campus|a{user % ACCOUNTS}|u{user}||1|" for user in range(USERS)]
     (folder / "assoc.txt").write_text("\n".join(rows) + "\n")
 
-    table = _jobs(jobs, seed)
+    table = _jobs(jobs, load, seed)
     ids = pc.if_else(table["is_array"], _text(table["id"], "_", table["task"]), _text(table["id"]))
     _write_jobs(folder / "jobs.sacct", table, ids, table["submit"])
     site = schedlab.read_site(folder)

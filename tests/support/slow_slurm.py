@@ -92,9 +92,8 @@ class SlowSlurm(SlowMachine):
         weights = {"cores": values["cpus"], "memory": values["memory"], "gpus": values["gpus"]}
         terms = [values[name] * factor for name, factor in factors.items()]
         for name, weight in (weights | machine.get("resource_priority", {})).items():
-            total = (machine["pools"] | self.licenses).get(name) or sum(
-                kind["count"] * kind.get(name, 0) for kind in kinds
-            )
+            total = sum(kind["count"] * kind.get(name, 0) for kind in kinds)
+            total = (machine["pools"] | self.licenses).get(name, total)
             terms.append(total and weight * job.demand(name) / total)
         terms.append(values["nodes"] * job.nodes / sum(kind["count"] for kind in kinds))
         tier = self.partition_of(job).get("tier", 1)

@@ -19,7 +19,10 @@ class Tenants(Block):
 
 @inlined
 def on_shared_nodes(planner: Planner, job: int) -> bool:
-    return planner.claims.counter[planner.claims.first[job]] >= planner.hardware.first_shared
+    is_shared = False
+    for claim in range(planner.claims.first[job], planner.claims.stop[job]):
+        is_shared |= planner.claims.counter[claim] >= planner.hardware.first_shared
+    return is_shared
 
 
 @compiled
@@ -27,6 +30,8 @@ def move_in(tenants: Tenants, planner: Planner, job: int) -> None:
     cores = planner.demands.part[job * planner.hardware.resources]
     for claim in range(planner.claims.first[job], planner.claims.stop[job]):
         node = planner.claims.counter[claim]
+        if node < planner.hardware.first_shared:  # under `slurm`, a job may have whole nodes beside shared ones
+            continue
         tenants.job[claim], tenants.following[claim], tenants.first[node] = job, tenants.first[node], claim
         tenants.scale[claim] = cores * tenants.per_core[node] if tenants.per_core[node] else 1.0
 
@@ -35,6 +40,8 @@ def move_in(tenants: Tenants, planner: Planner, job: int) -> None:
 def move_out(tenants: Tenants, planner: Planner, job: int) -> None:
     for claim in range(planner.claims.first[job], planner.claims.stop[job]):
         node = planner.claims.counter[claim]
+        if node < planner.hardware.first_shared:
+            continue
         before = tenants.first[node]
         if before == claim:
             tenants.first[node] = tenants.following[claim]
@@ -50,7 +57,7 @@ def worst_slowdown(tenants: Tenants, planner: Planner, truth: TrueSlowdowns, job
     worst = 0.0
     for claim in range(planner.claims.first[job], planner.claims.stop[job]):
         other = tenants.first[planner.claims.counter[claim]]
-        if tenants.following[other] != END:
+        if other != END and tenants.following[other] != END:
             forget_others(truth)
             while other != END:
                 if other != claim:
