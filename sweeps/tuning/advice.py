@@ -76,6 +76,7 @@ class Advice:
             pick.score("train", "group_harm") > MOST_HARM,
             *self._edits(pick),
             self._results.not_run(pick).work_not_run,
+            self.longest,
         )
 
     def _edits(self, pick: Entry) -> Edits:

@@ -38,6 +38,7 @@ class Option:
     edits: list[Edit] = field(default_factory=list)  # of slurm.conf
     impossible: list[str] = field(default_factory=list)  # its settings that slurm.conf cannot state
     work_not_run: float = 0.0
+    longest: str = "max_wait"  # the metric that `max_wait` holds
 
     @property
     def gains(self) -> list[Contrast]:
@@ -64,7 +65,7 @@ class Option:
             and (not item.theirs or noticeable(item, item.interval.estimate - 1))
         ]
         if self.max_wait[1] > MOST_MAX_WAIT_RATIO * self.max_wait[0] + NEGLIGIBLE:
-            worse.append("max_wait")
+            worse.append(self.longest)
         if self.harms_in_training and not self.harmed:
             worse.append("an account, partition or QOS in the training period")
         return worse + self.harmed

@@ -89,7 +89,7 @@ def _jobs(load, alike, random):
         yield jobs, capacity
 
 
-def write_site(folder, load=0.65, weights=POOR, alike=False):
+def write_site(folder, load=0.5, weights=POOR, alike=False):
     """Write a site folder, and return it. With `alike`, all jobs have one size and length."""
     folder.mkdir()
     random, everything = np.random.default_rng(0), []

@@ -1,5 +1,6 @@
 """`schedlab site check` must name the rule that a model lacks, and name none if it lacks none."""
 
+import json
 import re
 import shutil
 
@@ -15,6 +16,7 @@ from sweeps.checking.reasons import recorded_rules
 from sweeps.checking.site import SiteCheck
 from sweeps.sites.site import Site
 from tests.support.machines import with_columns
+from tests.support.tutorials import QUIET, in_this_process
 from tests.support.workloads import jobs
 
 HOUR, DAY = 3600, 86_400
@@ -124,3 +126,18 @@ def test_a_reason_is_known_only_where_the_model_has_its_rule(reason, keys, known
     columns = {"qos": ["q", "r"], "partition": ["a"] * 2, "user": [0, 1], "eligible": [5.0, -1]}
     log = with_columns(jobs(1, (0, 5, 1), (0, 5, 1)), recorded_reason=[reason] * 2, **columns).on(read_machine(keys))
     assert [own.tolist() for *_, own in recorded_rules(log)] == [known]
+
+
+@pytest.mark.slow
+def test_a_dump_with_a_lead_in_is_checked_and_tuned_from_its_recorded_state(recording, tmp_path):
+    recording()
+    (tmp_path / "site.txt").write_text("version=1\nstart=2026-12-29T20:00:00\n")
+    replay, advice = (
+        json.loads(in_this_process(verb, tmp_path, *more, "--json", cwd=tmp_path).stdout)
+        for verb, more in (("simulate", ()), ("tune", (*QUIET, "--trials=2")))
+    )
+    assert replay["set_aside"]["started_before"] > 100
+    assert (advice["jobs_simulated"], advice["set_aside"]) == (replay["jobs_simulated"], replay["set_aside"])
+    assert advice["calibration"][0]["replayed_mean"] == pytest.approx(replay["mean_wait"])
+    today = advice["options"][0]["changes"]["mean_wait"]["today"]
+    assert today == pytest.approx(advice["held_out_match"]["replayed_mean"])
