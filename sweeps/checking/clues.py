@@ -74,7 +74,7 @@ class Diagnosis:
     def _wait_too_little(self, jobs: Members) -> bool:
         jobs = jobs & self._recorded.judged
         waits = (own[jobs] - self._recorded.holds[jobs] for own in (self._recorded.waits, self._replayed))
-        return np.count_nonzero(jobs) >= _FEWEST_JOBS and Match.of(*waits).errors[0] < -TOLERANCE
+        return int(jobs.sum()) >= _FEWEST_JOBS and Match.of(*waits).errors[0] < -TOLERANCE
 
     def _mask(self, jobs: Ints) -> Members:
         return np.bincount(jobs, minlength=len(self._workload)) > 0

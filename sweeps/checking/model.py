@@ -16,7 +16,7 @@ from sim_engine.workloads.columns import set_columns
 
 NamedPolicy = tuple[str, Mapping[str, Any]]
 
-MOST_SHIFT = MINUTE
+MOST_SHIFT = int(MINUTE)
 
 _ROW = "checked_row"  # a column, since results leave some jobs out and ids may repeat
 

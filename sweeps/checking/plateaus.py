@@ -59,7 +59,9 @@ class _Usage:
     def peak(self, seconds: float) -> float:
         """The highest level that was reached for this long in all, so that brief overlaps do not count."""
         order = np.argsort(-self.level, kind="stable")
-        return float(self.level[order[min(np.searchsorted(self.lengths[order].cumsum(), seconds), len(order) - 1)]])
+        return float(
+            self.level[order[min(int(np.searchsorted(self.lengths[order].cumsum(), seconds)), len(order) - 1)]]
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +109,8 @@ class Plateau:
 
 def plateaus(schedule: ObservedSchedule) -> list[Plateau]:
     """The plateaus of a schedule. The one that explains the most waiting comes first."""
-    job, step, seconds = (values[schedule.had_room] for values in schedule.looks)
+    looks, room = schedule.looks, schedule.had_room
+    job, step, seconds = looks.job[room], looks.step[room], looks.seconds[room]
     brief, found = min(HOUR, schedule.lengths.sum() / 100), []
     for scope in _scopes(schedule.workload, job, seconds):
         usage = _Usage(schedule, _members(schedule.workload, scope), scope)

@@ -97,7 +97,7 @@ class ObservedSchedule:
         kinds, requests = list(machine.nodes.values()), workload.requests
         masks, place = np.unique(requests.partition_types, return_inverse=True)
         includes = masks[:, None] >> np.arange(len(kinds)) & 1
-        demands = {"nodes": requests.shapes.nodes * 1.0}
+        demands = {"nodes": requests.shapes.nodes.astype(np.float64)}
         if any(kind.shared for kind in kinds):
             demands = {
                 "cores": workload.amounts("size"),

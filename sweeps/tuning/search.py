@@ -112,7 +112,7 @@ def _study(workload: Workload, check: SiteCheck, site: Site, has_windows: bool) 
     *objectives, longest = (
         metric if released.held is None else WITHOUT_HOLDS[metric] for metric in (*OBJECTIVES, "max_wait")
     )
-    training_jobs = max(1, np.count_nonzero(released.submit < released.time_at(train)))
+    training_jobs = max(1, int(np.sum(released.submit < released.time_at(train))))
     return {
         "name": f"tune-{workload.name.partition('.')[0]}",
         "workloads": [{"trace": workload.name}],

@@ -141,3 +141,20 @@ def test_a_dump_with_a_lead_in_is_checked_and_tuned_from_its_recorded_state(reco
     assert advice["calibration"][0]["replayed_mean"] == pytest.approx(replay["mean_wait"])
     today = advice["options"][0]["changes"]["mean_wait"]["today"]
     assert today == pytest.approx(advice["held_out_match"]["replayed_mean"])
+
+
+@pytest.mark.slow
+def test_without_limits_a_cap_is_tried_and_the_machine_file_gives_the_same_model(recording, tmp_path):
+    recording()
+    for name in ("qos.txt", "assoc.txt"):
+        (tmp_path / name).unlink()
+    own = (
+        "--set=machine.maintenance=[{start: 11h, duration: 5m, hosts: c4}]",
+        "--set=machine.partitions.cpu.max_running=99",
+    )
+    check, replay = (
+        json.loads(in_this_process(*words, tmp_path, "--json", cwd=tmp_path).stdout)
+        for words in (("site", "check", *own, "--machine-out=fit.yaml"), ("simulate", "--machine=fit.yaml"))
+    )
+    assert any("6 running GPUs per user" in step["step"] for step in (*check["calibration"], *check["dropped_steps"]))
+    assert check["calibration"][-1]["replayed_mean"] == pytest.approx(replay["mean_wait"])
