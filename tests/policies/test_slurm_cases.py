@@ -38,8 +38,10 @@ def test_a_typed_request_needs_that_type(tmp_path, fields, expected):
 
 
 def test_types_on_one_node_are_counted_apart(tmp_path):
-    jobs = [job(tres=f"gres/gpu{kind}=1") for kind in (":big", ":big", ":slice", "", "")]
-    assert waits(tmp_path, jobs, "NodeName=g1 CPUs=8 Gres=gpu:big:1,gpu:slice:2") == [0, 60, 0, 0, 60]
+    jobs = [job(tres=f"gres/gpu{kind}=1") for kind in (":big", ":slice", ":big", "", "")]
+    conf = "NodeName=g1 CPUs=8 Gres=gpu:big:1,gpu:slice:2"
+    assert waits(tmp_path, jobs, conf) == [0, 0, 60, 60, 60]  # the third job's reservation holds the whole node
+    assert waits(tmp_path, [jobs[at] for at in (0, 1, 3, 4, 2)], conf) == [0, 0, 0, 60, 60]
 
 
 @pytest.mark.parametrize(

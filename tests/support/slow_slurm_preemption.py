@@ -66,7 +66,7 @@ class SlowSlurmPreemption:
         def rank(victim):
             worth = self.section(victim).get(*(("priority", 0) if self.rules["by"] == "qos" else ("tier", 1)))
             usual = victim.attempts[-1] if self.rules.get("youngest_first") else (-worth, -victim.nodes)
-            return (1, 0, victim.row) if victim in self.grace_ends else (0, usual, victim.row)
+            return (1, 0, -victim.row) if victim in self.grace_ends else (0, usual, -victim.row)
 
         victims = sorted(self.victims_of(job), key=rank)
         if not (self.within_limits(job) and self.without(victims, self.stay_at, job, self.now, usable)):

@@ -18,7 +18,7 @@ REQUEUE_DELAY = 121.0  # Slurm holds a requeued job until its credential has exp
 
 _CANCEL, _SUSPEND = MODES.index("cancel"), MODES.index("suspend")
 _NOBODY = -1
-_CHOSEN_BEFORE = 2.0**52  # as a victim's key
+_CHOSEN_BEFORE = -(2.0**52)  # as a victim's key
 
 
 class Preempting(Block):
@@ -118,11 +118,14 @@ def restore_victims(preempting: Preempting, view: View) -> None:
 def _preempt_for(preempting: Preempting, view: View, job: int) -> bool:
     """Choose victims, and stop them if the grace of all of them is over. Return whether they were stopped."""
     victims, is_due = preempting.victims, True
-    for at in range(victims.stop):  # those with the highest keys go first
+    for at in range(victims.stop):  # the lowest key goes first, and among equals the job that was submitted first
         victim = victims.job[at]
-        key = view.start[victim] if preempting.youngest_first else -preempting.worth[preempting.route[victim] or victim]
+        key = -view.start[victim] if preempting.youngest_first else preempting.worth[preempting.route[victim] or victim]
         victims.key[at] = _CHOSEN_BEFORE if preempting.grace_end[victim] else key
     sort(victims)
+    for at in range(victims.stop // 2):  # `choose_victims` takes them from the end
+        opposite = victims.stop - 1 - at
+        victims.job[at], victims.job[opposite] = victims.job[opposite], victims.job[at]
     chosen = choose_victims(victims, view, job)
     for at in range(chosen):
         victim = victims.job[at]
