@@ -103,7 +103,7 @@ def _submit_jobs(state: State) -> None:
 @inlined
 def _arrive(graph: Dependencies, state: State, job: int) -> None:
     cancelled_at = graph.cancelled_at[job] if len(graph.cancelled_at) else math.inf
-    if not graph.hidden[job] or cancelled_at <= state.now:
+    if not graph.hidden[job]:
         _reveal_once(state, job)
     if cancelled_at <= state.now:
         state.status[job] = HELD
@@ -144,12 +144,12 @@ def serve_dependencies(graph: Dependencies, state: State, news: int, job: int) -
     if news == ARRIVES:
         _arrive(graph, state, job)
     elif news == STARTS or news == ENDS:
+        _reveal_once(state, job)  # a task may be cancelled, or have a recorded start, before it is ready
         _leave_queue(graph, state, job, news == ENDS)
     elif state.status[job] == FINISHED or (news == JOINS and state.status[job] != HELD):
         return 0
     elif news == JOINS:
         make_eligible(state, job)
     else:
-        _reveal_once(state, job)
         end_now(state, job)
     return 1

@@ -78,7 +78,6 @@ def test_a_replay_resumes_from_its_own_record(machine, settings):
         if machine:  # this record does not say which nodes and which partition a job had
             keys = {key: value for key, value in (MACHINES | RULES)[machine].items() if key != "nodes"}
             log = on(with_columns(log, partitions=[""] * len(log)), keys)[0]
-        log = with_columns(log, limit=log.runtime) if "estimate" in settings else log
         whole, recorded = simulate(log, policy), with_record(log, log, policy)
         for time in np.unique(log.submit)[[5, 20, -2]]:  # a run has a pass at these times in any case
             resumed = simulate(recorded.from_recorded_state(time), policy)

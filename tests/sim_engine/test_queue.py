@@ -9,13 +9,10 @@ import pytest
 
 import policies
 from sim_engine import InputError, PolicyError, Simulation, Workload, read_machine, read_workload, simulate
-from sim_engine.core.events import ELIGIBLE, push
-from sim_engine.core.jobs import vacate
-from sim_engine.core.state import HELD, State
+from sim_engine.core.preemption import preempt_and_hold
 from sim_engine.ledgers.usage_counters import usage_counters
 from sim_engine.logs.writing import write_workload
 from sim_engine.metrics.bounds import lower_bounds
-from sim_engine.native import compiled
 from sim_engine.workloads.digest import _as_list
 from tests.support.machines import QUEUE_LIMITS, on, queued, with_columns
 from tests.support.workloads import crowded, jobs, starts
@@ -152,18 +149,17 @@ def test_a_job_ages_once_it_has_a_place():
     assert simulation.run(until=150).state.accrues_from.tolist() == [0, 1, 100, math.inf]
 
 
-@compiled
-def hold_until(state: State, job: int, time: float) -> None:
-    vacate(state, job)
-    state.status[job] = HELD
-    state.disruptions += 1
-    push(state.events, time, ELIGIBLE, job)
+def test_a_job_without_a_place_is_overtaken_by_a_later_one_that_ages():
+    log = jobs(1, (0, 100, 1, 100, 1), (1, 10, 1, 10, 1), (2, 10, 1, 10, 1), (30, 10, 1, 10, 2))
+    by_age = {"order": "multifactor", "order.age": 1000, "order.max_age": 1000, "order.calc_period": 0}
+    assert starts(log, "easy", by_age) == [0, 100, 110, 120]
+    assert starts(placed(log, {"user_max_accruing": 1}), "easy", by_age) == [0, 100, 120, 110]
 
 
 def test_a_job_that_is_put_back_joins_the_queue_and_ages_afresh():
     workload = placed(jobs(1, (0, 100, 1), (5, 50, 1), (6, 50, 1)), {"max_accruing": 2, "max_submitted": 3})
     simulation = Simulation(workload, EASY).run(until=5)
-    hold_until(simulation.state, 0, 20.0)
+    preempt_and_hold(simulation.state, 0, 15.0)
     assert simulation.run().state.start.tolist() == [56, 6, 156]
     assert simulation.state.accrues_from.tolist() == [20, 5, 6]
 
