@@ -1,5 +1,7 @@
 """After CatBatch (Perotin, Sun and Raghavan): the tasks of a workflow run in batches, one category at a time."""
 
+import math
+
 from policies.backfilling.greedy import worth_a_pass
 from policies.registry import Role, register_stage
 from policies.workflows.task_order import NEEDS_WORKFLOWS, submissions
@@ -32,7 +34,7 @@ def _first_slot(stage: CatBatch, queue: Queue, submission: int) -> int:
     low, high = queue.first, queue.stop
     while low < high:
         middle = (low + high) >> 1
-        if stage.submission[queue.job[middle]] < submission:
+        if queue.key[middle] == -math.inf or stage.submission[queue.job[middle]] < submission:
             low = middle + 1
         else:
             high = middle
@@ -52,6 +54,11 @@ def _catbatch(stage: CatBatch, view: View) -> int:
             break
         job = queue.job[slot]
         own = stage.submission[job]
+        if queue.key[slot] == -math.inf:  # it ran in a recorded state, and stands before all submissions
+            if fits(view, job):
+                start(view, job)
+            slot += 1
+            continue
         if stage.unfinished[own] == 0:
             lowest = _first_slot(stage, queue, own)
             while queue.size[lowest] == GAP:

@@ -225,6 +225,12 @@ def test_a_running_job_that_the_machine_cannot_hold_goes_first_under_any_order()
     assert starts(log.from_recorded_state(50), "sjf") == [101 + 52, 60]
 
 
+def test_catbatch_finds_its_batches_behind_a_running_task_that_the_machine_cannot_hold():
+    log = jobs(4, (0, 10, 1), (1, 100, 3), (2, 100, 2), (3, 10, 1), (3, 50, 1), (60, 1, 1))
+    log = with_columns(log, workflow=list("abcdde"), depends_on=[""] * 6, recorded_wait=[99.0, 0, 0, 99, 99, 0])
+    assert starts(log.from_recorded_state(50), "catbatch") == [50, 60, 70, 101]
+
+
 def test_the_digest_covers_what_a_sites_rules_read():
     workload = placed(crowded(0, 4), {"max_running": 2})
     names = ["cancelled_after", "array_throttle", "task_cores", "any_nodes", "exclusive", "gres_nvme", "resumed_at"]
