@@ -101,8 +101,14 @@ class SlowNamedNodes:
             offered = [node for node in offered if node not in booked and (usable is None or node[0] in usable)]
             room = {node: count for node in offered if (count := self.room(job, part, node, begin))}
             if holds(room, nodes, tasks):
+                for ready in sorted(
+                    {self.now, begin} | {own.stay.end for own in self.running if own.stay.end > self.now}
+                ):
+                    room = {node: count for node in offered if (count := self.room(job, part, node, ready))}
+                    if holds(room, nodes, tasks):
+                        break
                 takes = dict(pools)
-                for node, count in self.choose(job, room, nodes, tasks, part, begin).items():
+                for node, count in self.choose(job, room, nodes, tasks, part, ready).items():
                     for r in part:
                         amount = part[r] * (count if r in ("cores", "memory") else 1)
                         takes[*node, r] = self.types[node[0]].get(r, 0) if self.takes_whole(job, node) else amount

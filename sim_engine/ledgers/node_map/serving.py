@@ -170,12 +170,22 @@ def _find_earliest(ledger: NodeMap, view: View, job: int) -> None:
     memo.found_time[group] = ledger.time
 
 
+@inlined
+def _when_first_ready(ledger: NodeMap, view: View, begin: float) -> float:
+    """Narrow `room` to the time from which the usable nodes hold the request, which they do at `begin`."""
+    ready = max(view.now, _when_usable_suffice(ledger, view, view.now, begin))
+    if not ledger.request.is_rigid and _suffices_at(ledger, view.now):
+        return view.now
+    _suffices_at(ledger, ready)
+    return ready
+
+
 @compiled
 def _book(ledger: NodeMap, view: View, job: int) -> None:
     begin, end, bookings = ledger.time, ledger.time + view.estimate[job] / ledger.speed, ledger.pool_bookings
     if _options(ledger) > 1:  # else the search has ended with these nodes
         _try_nodes(ledger, view, begin, end, ledger.planned_inside)
-    choose(ledger, begin)
+    choose(ledger, _when_first_ready(ledger, view, begin))
     availability.book_chosen(ledger, begin, end)
     if ledger.hardware.pools:
         if bookings.count == len(bookings.job):
