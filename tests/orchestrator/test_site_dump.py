@@ -126,16 +126,14 @@ def test_nothing_private_is_written_and_others_cannot_read_it(slurm, dumped):
         assert bytes(slurm.folder) not in content, name
 
 
-def test_the_folder_replays_with_its_includes_limits_drains_and_reservations(dumped):
-    site = read_site(dumped)
-    machine = site.workload.machine
+def test_the_folder_is_read_with_its_includes_limits_drains_and_reservations(dumped):
+    machine = read_site(dumped).workload.machine
     assert machine.partitions["main"].billing == {"cores": 1, "gpus": 4}
     assert (machine.accounts["physics"].parent, machine.accounts["physics"].max_accruing) == ("science", 7)
     assert machine.qos["normal"].account_max_submitted == 90
     assert [(event["NodeName"], event["State"]) for event in table(dumped / "events.txt")] == [("n2", "DRAIN")]
     assert [(row["Name"], row["NodeName"]) for row in table(dumped / "reservations.txt")] == [("course", "n1")]
     assert "DAILY" in (dumped / "reservations-live.txt").read_text()
-    assert sorted(map(str, simulate(site.workload, site.policy).jobs["job_id"].to_pylist())) == ["1", "5"]
 
 
 def test_an_ordinary_user_is_told_that_jobs_are_hidden_and_gets_shorter_pieces(slurm):
@@ -144,10 +142,12 @@ def test_an_ordinary_user_is_told_that_jobs_are_hidden_and_gets_shorter_pieces(s
     assert facts(slurm.work / "by-ann")["all_jobs"] == "no"
 
 
-def test_an_operator_sees_every_job(slurm, dumped):
+def test_an_operator_sees_every_job_and_those_that_ran_are_replayed(slurm, dumped):
     assert "Warning" not in script(slurm, "by-eve", "--days=1", user="eve").stderr
     assert table(slurm.work / "by-eve/jobs.sacct") == table(dumped / "jobs.sacct")
     assert facts(slurm.work / "by-eve")["all_jobs"] == "yes"
+    site = read_site(slurm.work / "by-eve")
+    assert sorted(map(str, simulate(site.workload, site.policy).jobs["job_id"].to_pylist())) == ["1", "5"]
 
 
 def test_an_older_slurm_without_a_readable_conf_gives_what_it_can(slurm, dumped, tmp_path):
