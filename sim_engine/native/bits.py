@@ -9,6 +9,7 @@ from sim_engine.native.intrinsics import intrinsic
 from sim_engine.native.layout import WORD, item_pointer
 
 COMPARED = 64  # how many numbers `bits_at_most` and `bits_below` read
+_LANES = 4  # how many of them one instruction compares; LLVM gathers the bits of wider vectors more slowly
 
 
 @intrinsic
@@ -25,12 +26,16 @@ def lowest_bit(typing_context: Any, word: Any) -> Any:
 
 def _comparison(operator: str) -> Any:
     def generate(context: Any, builder: Any, call: Any, args: Any) -> Any:
-        vector = ir.VectorType(ir.DoubleType(), COMPARED)
+        vector = ir.VectorType(ir.DoubleType(), _LANES)
         first = item_pointer(context, builder, args[0], args[1], WORD(COMPARED))
-        values = builder.load(builder.bitcast(first, vector.as_pointer()), align=8)
         bound = builder.insert_element(vector(None), args[2], WORD(0))
-        bounds = builder.shuffle_vector(bound, bound, ir.Constant(ir.VectorType(ir.IntType(32), COMPARED), None))
-        return builder.and_(builder.bitcast(builder.fcmp_ordered(operator, values, bounds), WORD), WORD(2**63 - 1))
+        bounds = builder.shuffle_vector(bound, bound, ir.Constant(ir.VectorType(ir.IntType(32), _LANES), None))
+        vectors, word = builder.bitcast(first, vector.as_pointer()), WORD(0)
+        for at in range(COMPARED // _LANES):
+            values = builder.load(builder.gep(vectors, [WORD(at)]), align=8)
+            bits = builder.bitcast(builder.fcmp_ordered(operator, values, bounds), ir.IntType(_LANES))
+            word = builder.or_(word, builder.shl(builder.zext(bits, WORD), WORD(at * _LANES)))
+        return builder.and_(word, WORD(2**63 - 1))
 
     return generate
 

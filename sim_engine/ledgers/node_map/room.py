@@ -4,7 +4,7 @@ import math
 
 from sim_engine.core.batches import sort
 from sim_engine.ledgers.node_map.layout import END, NodeMap, Request
-from sim_engine.ledgers.node_map.sets import BITS, count_nodes
+from sim_engine.ledgers.node_map.sets import BITS, copy_nodes, count_nodes
 from sim_engine.native import Ints, compiled, inlined, move
 from sim_engine.native.bits import bits_at_most, bits_below, count_bits, lowest_bit
 
@@ -82,9 +82,22 @@ def find_ready_times(ledger: NodeMap) -> None:
 @inlined
 def find_room_at(ledger: NodeMap, time: float) -> None:
     """Set `room` from `usable` and the ready times."""
+    usable, room, times, first = ledger.usable, ledger.room, ledger.tenancies.times, ledger.ready_first
+    if time == math.inf:
+        copy_nodes(room, usable)
+        return
+    for word in range(len(usable)):
+        room[word] = usable[word] and usable[word] & bits_at_most(times, first + word * BITS, time)
+
+
+@inlined
+def count_ready_before(ledger: NodeMap, time: float) -> int:
+    """How many of the nodes in `room` have room before a time."""
+    count = 0
     for word in range(ledger.words):
-        bits = ledger.usable[word]
-        ledger.room[word] = bits and bits & bits_at_most(ledger.tenancies.times, ledger.ready_first + word * BITS, time)
+        bits = ledger.room[word]
+        count += bits and count_bits(bits & bits_below(ledger.tenancies.times, ledger.ready_first + word * BITS, time))
+    return count
 
 
 @compiled
@@ -176,11 +189,12 @@ def is_enough(ledger: NodeMap, time: float) -> bool:
 
 @compiled
 def when_enough_are_ready(ledger: NodeMap) -> float:
-    """The time from which a rigid request has its nodes among those in `room`, which must be enough. It empties `room`.
+    """The time from which a rigid request has its nodes among the usable ones, which must be enough. It spoils `room`.
 
     This is Hoare's selection, with a set of nodes in place of a list. The pivot is a node from the middle.
     """
     times, first, room, needed = ledger.tenancies.times, ledger.ready_first, ledger.room, ledger.request.nodes
+    copy_nodes(room, ledger.usable)
     earlier, left = ledger.choice.chosen, count_nodes(room)
     while True:
         word, passed = 0, count_bits(room[0])
@@ -191,8 +205,7 @@ def when_enough_are_ready(ledger: NodeMap) -> float:
         for word in range(ledger.words):
             earlier[word] = room[word] and room[word] & bits_below(times, first + word * BITS, pivot)
         if count_nodes(earlier) >= needed:
-            for word in range(ledger.words):
-                room[word] = earlier[word]
+            copy_nodes(room, earlier)
             left = count_nodes(room)
             continue
         for word in range(ledger.words):

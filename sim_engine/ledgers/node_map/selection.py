@@ -6,7 +6,7 @@ that is enough, or else the largest, and goes on until the job has all that it n
 
 from sim_engine.ledgers.node_map.layout import Choice, NodeMap, Request
 from sim_engine.ledgers.node_map.room import count_tasks, look_ahead_to, rank_by_room
-from sim_engine.ledgers.node_map.sets import BITS, clear, count_nodes, put
+from sim_engine.ledgers.node_map.sets import BITS, clear, copy_nodes, count_nodes, put
 from sim_engine.native import call_stage, compiled, inlined
 from sim_engine.native.bits import lowest_bit
 
@@ -60,10 +60,11 @@ def _find_runs(ledger: NodeMap) -> int:
 @inlined
 def _best_run(choice: Choice, runs: int) -> int:
     best, lowest, tasks_left, nodes_left = 0, _USED, choice.tasks_left, choice.nodes_left
+    run_tasks, run_first, run_stop, run_key = choice.run_tasks, choice.run_first, choice.run_stop, choice.run_key
     for run in range(runs):
-        tasks = choice.run_tasks[run]
-        is_enough = (tasks >= tasks_left) & (choice.run_stop[run] - choice.run_first[run] >= nodes_left)
-        key = choice.run_key[run] + (tasks if is_enough else 2 * _TASKS - 1 - tasks)
+        tasks = run_tasks[run]
+        is_enough = (tasks >= tasks_left) & (run_stop[run] - run_first[run] >= nodes_left)
+        key = run_key[run] + (tasks if is_enough else 2 * _TASKS - 1 - tasks)
         best, lowest = run if key < lowest else best, min(key, lowest)
     return best
 
@@ -136,8 +137,7 @@ def choose(ledger: NodeMap, time: float) -> None:
     """Choose among nodes that are enough. If the usual choice leaves tasks over, take the nodes with most room."""
     choice, request = ledger.choice, ledger.request
     if request.is_rigid and count_nodes(ledger.room) == request.nodes:
-        for word in range(ledger.words):
-            choice.chosen[word] = ledger.room[word]
+        copy_nodes(choice.chosen, ledger.room)
         return
     is_ranked = ledger.placer.function != 0 or ledger.shapes.least_loaded[request.group] == 1
     is_one_each = request.is_rigid and request.nodes > 1 and not is_ranked

@@ -12,6 +12,7 @@ from sim_engine.ledgers.node_map import availability
 from sim_engine.ledgers.node_map.availability import find_in_service, remove_booked
 from sim_engine.ledgers.node_map.layout import NodeMap
 from sim_engine.ledgers.node_map.room import (
+    count_ready_before,
     find_ready_times,
     find_room_at,
     find_room_now,
@@ -20,11 +21,13 @@ from sim_engine.ledgers.node_map.room import (
     when_enough_are_ready,
 )
 from sim_engine.ledgers.node_map.selection import choose
-from sim_engine.ledgers.node_map.sets import count_nodes
+from sim_engine.ledgers.node_map.sets import copy_nodes, count_nodes
 from sim_engine.ledgers.node_map.tenancies import give_up_claims, occupy, vacate, write_claims
 from sim_engine.ledgers.planner import apply_downtime
 from sim_engine.ledgers.routes import choose_route
 from sim_engine.native import call_python, cast, compiled, inlined
+
+_FEW_ENDS = 64  # up to this many, a bisection of the running jobs' ends is quicker than a selection among the nodes
 
 
 @inlined
@@ -102,17 +105,21 @@ def _fits(ledger: NodeMap, view: View, job: int) -> bool:
 
 @inlined
 def _suffices_at(ledger: NodeMap, time: float) -> bool:
+    """If the usable nodes hold the request at a time, keep only those that have room then, which are also in `room`."""
     find_room_at(ledger, time)
-    return is_enough(ledger, time)
+    if not is_enough(ledger, time):
+        return False
+    copy_nodes(ledger.usable, ledger.room)
+    return True
 
 
 @compiled
 def _when_usable_suffice(ledger: NodeMap, view: View, begin: float, latest: float) -> float:
-    """The first time after `begin` at which the usable nodes hold the request. `room` says that they do at `latest`."""
-    if ledger.request.is_rigid:
-        return when_enough_are_ready(ledger)
+    """The first time after `begin` at which the usable nodes hold the request. All of them have room at `latest`."""
     ends = view.releases
     low, high = count_below(ends.time, ends.count, begin), count_below(ends.time, ends.count, latest)
+    if ledger.request.is_rigid and high - low > _FEW_ENDS:
+        return when_enough_are_ready(ledger)
     while low < high:
         middle = (low + high) >> 1
         if _suffices_at(ledger, ends.time[middle]):
@@ -127,11 +134,8 @@ def _try_nodes(ledger: NodeMap, view: View, begin: float, end: float, inside: bo
     """`begin` if the request has its nodes for this span, which are then in `room`. Else the next start worth a try."""
     next_period = find_in_service(ledger, begin, end, inside)
     later = min(next_period, remove_booked(ledger, begin, end))
-    if count_nodes(ledger.usable) >= ledger.request.fewest:
-        if _suffices_at(ledger, begin):
-            return begin
-        if _suffices_at(ledger, later):
-            return _when_usable_suffice(ledger, view, begin, later)
+    if count_nodes(ledger.usable) >= ledger.request.fewest and _suffices_at(ledger, later):
+        return begin if _suffices_at(ledger, begin) else _when_usable_suffice(ledger, view, begin, later)
     return later if later == next_period else min(next_period, leap(ledger))
 
 
@@ -173,9 +177,12 @@ def _find_earliest(ledger: NodeMap, view: View, job: int) -> None:
 @inlined
 def _when_first_ready(ledger: NodeMap, view: View, begin: float) -> float:
     """Narrow `room` to the time from which the usable nodes hold the request, which they do at `begin`."""
-    ready = max(view.now, _when_usable_suffice(ledger, view, view.now, begin))
-    if not ledger.request.is_rigid and _suffices_at(ledger, view.now):
+    needed = ledger.request.nodes
+    if ledger.request.is_rigid and (count_nodes(ledger.room) == needed or count_ready_before(ledger, begin) < needed):
+        return begin
+    if _suffices_at(ledger, view.now):
         return view.now
+    ready = _when_usable_suffice(ledger, view, view.now, begin)
     _suffices_at(ledger, ready)
     return ready
 

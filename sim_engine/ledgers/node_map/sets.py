@@ -21,6 +21,12 @@ def clear(nodes: Ints) -> None:
 
 
 @inlined
+def copy_nodes(target: Ints, source: Ints) -> None:
+    for word in range(len(target)):
+        target[word] = source[word]
+
+
+@inlined
 def remove(nodes: Ints, others: Ints, first: int) -> bool:
     """Remove the set that begins at `first` in `others`, and return whether that has changed anything."""
     common = 0
