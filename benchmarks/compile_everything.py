@@ -21,6 +21,8 @@ if __name__ == "__main__":
     workload = add_demands(generate_workload(10), {"classes": True, "power": 1})
     for machine in ({"pools": {"power": 999}}, {"maintenance": {"start": 0, "duration": 1}}):
         simulate(workload.on(read_machine(machine)), policies.make("easy"))
+    shared = {"nodes": {"n": {"count": 16, "cores": workload.machine_size, "shared": True}}, "user_max_submitted": 9}
+    simulate(workload.on(read_machine(shared)), policies.make("slurm"))
     simulate(workload, policies.make("easy"), effects={"interference": True})
     small = {"topology": "dragonfly:p=1,a=2,h=1"}
     run_network(small | {"warmup": 0, "cycles": 10})
