@@ -5,7 +5,7 @@ import math
 from sim_engine.core.batches import sort
 from sim_engine.ledgers.node_map.layout import END, NodeMap, Request
 from sim_engine.ledgers.node_map.sets import BITS, copy_nodes, count_nodes
-from sim_engine.native import Ints, compiled, inlined, move
+from sim_engine.native import Floats, Ints, compiled, inlined, move
 from sim_engine.native.bits import bits_at_most, bits_below, count_bits, lowest_bit
 
 
@@ -187,29 +187,23 @@ def is_enough(ledger: NodeMap, time: float) -> bool:
     return count_nodes(ledger.room) >= request.fewest and (request.is_rigid or _takes_all_tasks(ledger, time))
 
 
-@compiled
-def when_enough_are_ready(ledger: NodeMap) -> float:
-    """The time from which a rigid request has its nodes among the usable ones, which must be enough. It spoils `room`.
+@inlined
+def first_with_enough_ready(ledger: NodeMap, moments: Floats, low: int, high: int) -> int:
+    """The first of the moments from `low` on at which a rigid request has its nodes, or `high`. It spoils `room`.
 
-    This is Hoare's selection, with a set of nodes in place of a list. The pivot is a node from the middle.
+    This is a bisection that looks only at the usable nodes that become ready between its bounds.
     """
-    times, first, room, needed = ledger.tenancies.times, ledger.ready_first, ledger.room, ledger.request.nodes
-    copy_nodes(room, ledger.usable)
-    earlier, left = ledger.choice.chosen, count_nodes(room)
-    while True:
-        word, passed = 0, count_bits(room[0])
-        while 2 * passed < left:
-            word += 1
-            passed += count_bits(room[word])
-        pivot = times[first + word * BITS + lowest_bit(room[word])]
-        for word in range(ledger.words):
-            earlier[word] = room[word] and room[word] & bits_below(times, first + word * BITS, pivot)
-        if count_nodes(earlier) >= needed:
-            copy_nodes(room, earlier)
-            left = count_nodes(room)
-            continue
-        for word in range(ledger.words):
-            room[word] = room[word] and room[word] & ~bits_at_most(times, first + word * BITS, pivot)
-        needed, left = needed - left + count_nodes(room), count_nodes(room)
-        if needed <= 0:
-            return pivot
+    times, first, needed = ledger.tenancies.times, ledger.ready_first, ledger.request.nodes
+    undecided, earlier = ledger.room, ledger.choice.chosen
+    copy_nodes(undecided, ledger.usable)
+    while low < high:
+        middle, count = (low + high) >> 1, 0
+        for word in range(len(undecided)):
+            bits = undecided[word]
+            earlier[word] = bits and bits & bits_at_most(times, first + word * BITS, moments[middle])
+            count += count_bits(earlier[word])
+        is_late = count >= needed
+        for word in range(len(undecided)):
+            undecided[word] = earlier[word] if is_late else undecided[word] & ~earlier[word]
+        low, high, needed = (low, middle, needed) if is_late else (middle + 1, high, needed - count)
+    return high

@@ -16,9 +16,9 @@ from sim_engine.ledgers.node_map.room import (
     find_ready_times,
     find_room_at,
     find_room_now,
+    first_with_enough_ready,
     is_enough,
     leap,
-    when_enough_are_ready,
 )
 from sim_engine.ledgers.node_map.selection import choose
 from sim_engine.ledgers.node_map.sets import copy_nodes, count_nodes
@@ -26,8 +26,6 @@ from sim_engine.ledgers.node_map.tenancies import give_up_claims, occupy, vacate
 from sim_engine.ledgers.planner import apply_downtime
 from sim_engine.ledgers.routes import choose_route
 from sim_engine.native import call_python, cast, compiled, inlined
-
-_FEW_ENDS = 64  # up to this many, a bisection of the running jobs' ends is quicker than a selection among the nodes
 
 
 @inlined
@@ -77,6 +75,8 @@ def _find_nodes_now(ledger: NodeMap, view: View, job: int) -> bool:
         if is_enough(ledger, view.now):
             return True
     candidates = ledger.tenancies.is_idle if ledger.request.needs_idle else ledger.tenancies.has_free_core
+    if count_nodes(candidates) < ledger.request.fewest:
+        return False
     for option in range(_options(ledger) - 1, -1, -1):
         find_in_service(ledger, view.now, end, option == 1)
         availability.keep_to_types(ledger, ledger.usable_types)
@@ -118,8 +118,8 @@ def _when_usable_suffice(ledger: NodeMap, view: View, begin: float, latest: floa
     """The first time after `begin` at which the usable nodes hold the request. All of them have room at `latest`."""
     ends = view.releases
     low, high = count_below(ends.time, ends.count, begin), count_below(ends.time, ends.count, latest)
-    if ledger.request.is_rigid and high - low > _FEW_ENDS:
-        return when_enough_are_ready(ledger)
+    if ledger.request.is_rigid:
+        low = high = first_with_enough_ready(ledger, ends.time, low, high)
     while low < high:
         middle = (low + high) >> 1
         if _suffices_at(ledger, ends.time[middle]):
