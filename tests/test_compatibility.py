@@ -6,6 +6,7 @@ from pathlib import Path
 from orchestrator import reproduction
 from orchestrator.batch.site import load_site
 from policies.learning.weights import WEIGHTS_VERSION
+from policies.slurm.folder import FOLDER_VERSION
 from schedlab import read_site
 from sim_engine import read_machine, read_workflow
 from sim_engine.logs.formats import batsim, own_csv, parquet, swf
@@ -48,6 +49,7 @@ def test_the_manual_gives_each_format_its_version_and_a_sample():
         "tuned-3/tuning.json": TUNING_VERSION,
         "tuned-3/advice.json": ADVICE_VERSION,
         "study-3/weights": WEIGHTS_VERSION,
+        "site-folder-1": FOLDER_VERSION,
     }
     assert in_code.items() <= stated.items()
 
