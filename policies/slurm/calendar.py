@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
+from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -22,6 +23,7 @@ _Span = TypeVar("_Span", Outage, Booking)
 
 _MOST_REPEATS = 10_000
 _WHOLE = 0.9  # of its nodes' processors. With fewer, a reservation is one of cores.
+_TAKING = {"MAINT", "OVERLAP"}  # the flags that let a reservation share nodes with another
 _PERIODS = {"HOURLY": HOUR, "DAILY": DAY, "WEEKDAY": DAY, "WEEKEND": DAY, "WEEKLY": WEEK}
 _DAYS = {"WEEKDAY": range(5), "WEEKEND": range(5, 7)}
 
@@ -58,6 +60,7 @@ class Calendar(NamedTuple):
             self._period(*span, hosts) | {"announced": False} for span, hosts in sorted(spans.items()) if hosts
         ]
         reservations, used = {}, set(np.unique(self.rows).tolist())
+        served = [own for place, own in enumerate(self.bookings.values()) if place in used and own.flags & _TAKING]
         for place, (name, booking) in enumerate(self.bookings.items()):
             hosts, span = [host for host in booking.hosts or () if host in nodes], (booking.start, booking.end)
             owners = {"users": booking.users, "accounts": booking.accounts} if "MAGNETIC" in booking.flags else {}
@@ -65,6 +68,9 @@ class Calendar(NamedTuple):
                 usable = _alike(hosts, nodes)
                 reservations[name] = self._period(*span, usable) | owners
                 hosts = [*dict.fromkeys(hosts).keys() - usable]
+            elif takers := [own for own in served if _takes_nodes_of(own, booking)]:
+                maintenance += [self._period(*piece) for piece in _left_by(takers, *span, hosts)]
+                continue
             elif len(booking.hosts or ()) == self.size and hosts:
                 maintenance.append(self._period(*span, ()))
                 continue
@@ -101,12 +107,48 @@ def make_calendar(
                 begin, stop = np.searchsorted(log.submit, [row.start, row.end])
                 omissions[f"reservation {name}: {problem}"] += int(stop - begin)
         if placed := _stretches(placed):
-            ends = [row.end for row in placed]
-            rows[jobs] = len(kept) + np.searchsorted(ends, eligible[jobs], "right").clip(max=len(ends) - 1)
+            rows[jobs] = len(kept) + _row_of_each(placed, eligible[jobs], log.limit[jobs])
+            if any("FLEX" in row.flags for row in placed):
+                omissions[f"reservation {name}: the flag FLEX, which lets its jobs start outside it too"] = len(jobs)
             kept |= {f"{name}#{number}" if number > 1 else name: row for number, row in enumerate(placed, 1)}
+    counts = np.bincount(rows[rows >= 0], minlength=len(kept))
+    served = [(row, int(count)) for row, count in zip(kept.values(), counts, strict=True) if count]
+    for row, count in served:
+        if row.flags & _TAKING and any(_takes_nodes_of(row, other) for other, _ in served):
+            omissions[f"reservation {row.name}: its jobs cannot use the nodes that it shares with another"] += count
     lacking = sum(np.count_nonzero(rows[jobs] < 0) for jobs in naming.values())
     omissions["the reservations that jobs name and no dump of reservations places"] = int(lacking)
     return Calendar(clock, current, kept, rows, omissions, len(nodes))
+
+
+def _row_of_each(rows: list[Booking], eligible: NDArray[np.float64], limit: NDArray[np.float64]) -> NDArray[np.int64]:
+    """Per job, the first row of its reservation that ends after it became eligible.
+
+    If the reservation then grows, the next row holds all those nodes, so a job that would run into it belongs there.
+    """
+    places = np.searchsorted([row.end for row in rows], eligible, "right").clip(max=len(rows) - 1)
+    for place, (row, following) in enumerate(pairwise(rows)):
+        if following.start == row.end and set(row.hosts or ()) <= set(following.hosts or ()):
+            places[(places == place) & (np.maximum(eligible, row.start) + limit > row.end)] += 1
+    return places
+
+
+def _takes_nodes_of(own: Booking, other: Booking) -> bool:
+    """Whether the jobs of one reservation may use some nodes that another holds at the same time."""
+    may = "MAINT" in own.flags or ("OVERLAP" in own.flags and "MAINT" not in other.flags)
+    meet = own.name != other.name and own.start < other.end and other.start < own.end
+    return may and meet and not set(own.hosts or ()).isdisjoint(other.hosts or ())
+
+
+def _left_by(
+    takers: list[Booking], start: float, end: float, hosts: list[str]
+) -> Iterator[tuple[float, float, list[str]]]:
+    """The pieces of a span of time, each with those of its nodes that none of the takers has then."""
+    times = {start, end, *(time for own in takers for time in (own.start, own.end) if start < time < end)}
+    for begin, stop in pairwise(sorted(times)):
+        taken = {host for own in takers if own.start <= begin < own.end for host in own.hosts or ()}
+        if left := sorted(set(hosts) - taken):
+            yield begin, stop, left
 
 
 def _during(spans: Iterable[_Span], first: float, last: float) -> Iterator[_Span]:

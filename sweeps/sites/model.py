@@ -7,8 +7,9 @@ from functools import cached_property
 from typing import Any
 
 from policies.slurm.calendar import Calendar
-from policies.slurm.folder import SQUEUE
+from policies.slurm.folder import CONF, SQUEUE
 from policies.slurm.live_queue import with_live_facts
+from policies.slurm.misfits import in_equal_parts, within_max_time
 from policies.slurm.omissions import Omission
 from sim_engine import Workload, read_workload
 from sim_engine.logs.attempts import merge_preempted
@@ -50,9 +51,12 @@ class SiteModel:
             return Placed(self.machine.place(log))
         log = records.slurm.checked(log)
         usage, doubts = records.usage(log), records.doubts(log)
-        machines = (records.as_recorded.machine_for(None), self.machine.for_log(None))
-        if any(machine and machine.preemption.by for machine in machines):
+        recorded = records.as_recorded.machine_for(None)
+        if any(machine and machine.preemption.by for machine in (recorded, self.machine.for_log(None))):
             log = merge_preempted(log)
+        if records.own.file(CONF):  # one that is named beside a log may be a proposal
+            log = within_max_time(log, recorded)
+        log = in_equal_parts(log, recorded)
         calendar = records.calendar(log)
         omissions = records.omissions(log, calendar)
         log = (calendar.named_in(log) if calendar else log).under(overrun=False)

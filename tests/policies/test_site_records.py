@@ -113,6 +113,30 @@ def test_each_row_of_a_reservation_serves_the_jobs_of_its_time(tmp_path):
     assert hours_waited(tmp_path) == [0, 1.5, 0, 1.5]
 
 
+def test_a_job_stays_in_a_reservation_that_grows(tmp_path):
+    rows = lines(RESERVATIONS, booking("n1", 1, 2), booking("n[1-2]", 2, 9, 8))
+    jobs = [ran(1, hours=0.5, Reservation="course"), ran(1.5, hours=3, Reservation="course")]
+    assert hours_waited(write_folder(tmp_path, jobs, reservations=rows)) == [0, 0.5]
+
+
+@pytest.mark.parametrize(
+    ("outer", "inner", "wait"), [("", "OVERLAP", 0), ("MAINT", "MAINT", 0), ("MAINT", "OVERLAP", 7)]
+)
+def test_which_of_two_overlapping_reservations_has_the_nodes(tmp_path, outer, inner, wait):
+    rows = [f"one|wide|cpu=8|{date(1)}|{date(9)}|n[1-2]|{outer}", f"one|own|cpu=4|{date(2)}|{date(4)}|n2|{inner}"]
+    jobs = [ran(1.5, hours=0.25), ran(2, Reservation="own")]
+    write_folder(tmp_path, jobs, reservations=lines(RESERVATIONS, *rows))
+    assert hours_waited(tmp_path) == [7.5, wait]
+
+
+def test_flex_and_an_overlap_of_two_used_reservations_are_omissions(tmp_path):
+    rows = [f"one|wide|cpu=8|{date(1)}|{date(9)}|n[1-2]|FLEX", f"one|own|cpu=4|{date(2)}|{date(4)}|n2|OVERLAP"]
+    jobs = [ran(1, Reservation="wide"), ran(1, Reservation="wide"), ran(2, Reservation="own")]
+    write_folder(tmp_path, jobs, reservations=lines(RESERVATIONS, *rows))
+    listed = [(text[:25], jobs) for text, jobs in read_site(tmp_path).omissions]
+    assert listed == [("reservation wide: the fla", 2), ("reservation own: its jobs", 1)]
+
+
 def test_a_reservation_without_nodes_takes_the_first_of_the_default_partition(tmp_path):
     conf = "NodeName=g1,n[1-3] CPUs=4\nPartitionName=gpu Nodes=g1\nPartitionName=plain Nodes=n[1-3] Default=YES\n"
     table = lines("Cluster|Name|TRES|TimeStart|TimeEnd|UnusedWall", f"one|course|cpu=8|{date(1)}|{date(2)}|3600.0")

@@ -87,3 +87,12 @@ def test_a_machine_file_takes_slurms_shared_nodes_by_name(tmp_path, key, which):
     jobs = [job(0, tres="gres/gpu:fast=1"), job(7200, tres="gres/gpu:fast=1"), job(7200)]
     result = simulate(site.place(log_of(tmp_path, jobs)), policies.make("slurm"))
     assert result.jobs["wait"].to_pylist() == [0, 7 * 3600, 0]
+
+
+@pytest.mark.parametrize(("nice", "expected"), [(4166, [0, 59, 69]), (4168, [0, 119, 59])])
+def test_size_relative_to_time_counts_cores_on_shared_nodes(tmp_path, nice, expected):
+    """One core for ten minutes has the priority 5,000, and a whole node for an hour has 833."""
+    conf = "PriorityWeightJobSize=100000\nPriorityFlags=SMALL_RELATIVE_TO_TIME\nNodeName=n[1-2] CPUs=64\n"
+    conf += "PartitionName=plain Nodes=ALL"
+    jobs = [job(0, 600, 64), job(0, 60, 64), job(60, 10, SubmitLine=f"sbatch --nice={nice}"), job(60, 60, 64)]
+    assert waits(tmp_path, jobs, conf)[1:] == expected
