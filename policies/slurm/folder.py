@@ -176,7 +176,13 @@ def kind_of(path: Path) -> str:
     if lines and all(line.startswith("QOS - ") for _, line in lines):
         return QOS
     names = set(headings(header_of(lines)))
-    if "start" in names and "jobid" not in names:
+    if names & {"jobid", "jobidraw"}:
+        if names & {"submit", "elapsed", "elapsedraw"} or not names & {"reason", "nodelistreason", "dependency"}:
+            raise InputError(f"{path} lists jobs, but is not the output of squeue. Leave it out of the dumps.")
+        return SQUEUE
+    if {"nodelist", "state"} <= names and "start" not in names:
+        return SINFO
+    if "start" in names:
         return EVENTS if "state" in names else RESERVATIONS
     if "account" not in names and {"name", "priority"} <= names:
         return QOS

@@ -297,3 +297,13 @@ def test_damaged_files_are_read_or_refused_with_a_message(tmp_path):
         except InputError:
             outcomes.append(False)
     assert 10 < sum(outcomes) < 55
+
+
+def test_a_listing_of_jobs_or_nodes_never_replaces_the_associations(tmp_path):
+    conf, assoc = TWO_NODES + "AccountingStorageEnforce=limits", "Account|User|Share|GrpJobs\nlab||1|1\nlab|ann|1|\n"
+    folder, dump = write_folder(tmp_path / "site", [ran(), ran()], conf, assoc=assoc), tmp_path / "dump"
+    for text in ("JOBID|USER|ACCOUNT|STATE|REASON\n9|ann|lab|PENDING|Priority", "NODELIST PARTITION STATE\nn1 p idle"):
+        dump.write_text(text)
+        assert hours_waited(folder, None, [dump]) == [0, 1]
+    with pytest.raises(InputError, match="lists jobs, but is not the output of squeue"):
+        read_site(folder, None, [folder / "jobs.sacct"])
