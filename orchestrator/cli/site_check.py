@@ -10,7 +10,7 @@ from typer import Argument, Option
 from orchestrator.cli import options
 from orchestrator.cli.overwrite_guard import check_output_path
 from orchestrator.output.files import writing_to
-from orchestrator.output.terminal import marked, print_json
+from orchestrator.output.terminal import marked, print_json, warn
 from sim_engine.base.atomic import write_file
 
 _POLICY = "The site's policy, if not Slurm's. Default: easy, or a preset that fits clearly better."
@@ -52,7 +52,10 @@ def check(
     with redirect_stdout(sys.stderr if as_json else sys.stdout):
         checked = SiteCheck(named, given, user_names)
         workload, record = checked.model.workload, checked.record
-        print_check(workload, record)
+        if as_json:
+            warn(workload.warnings)
+        else:
+            print_check(workload, record)
         if out:
             from sweeps.checking.report import check_page
 

@@ -38,8 +38,10 @@ def print_check(workload: Workload, record: CheckRecord) -> None:
     shown = [*report.foremost(groups, _GROUPS_SHOWN), *(group for group in record.groups if group.kind == TIME)]
     if shown:
         print_table(report.group_table(shown), "Recorded and replayed waits, from submission")
+        print("", *report.GROUP_LEGEND, sep="\n")
     if len(groups) > _GROUPS_SHOWN:
         print(f"Use --json to see all {len(record.groups):,} groups.")
     if record.steps:
-        print_table(report.step_table(record), "All jobs, with each step of calibration that was tried")
+        steps = ", with each step of calibration that was tried" * (len(record.steps) > 1)
+        print_table(report.step_table(record), f"All jobs{steps}")
     print("", *report.findings(record), sep="\n", flush=True)

@@ -23,9 +23,12 @@ def print_replay(title: str, account: Mapping[str, Any], result: Result) -> None
     rows: Any = [[name, *(metric_cell(name, metrics[name + end]) for end in suffixes)] for name in overall]
     heading = "Metrics by job size (`schedlab list` defines them)"
     print_table(Table(["metric", "all jobs", *SIZE_CLASSES], rows), heading)
-    if "eligible" in result.jobs.column_names:
-        names = ("mean_eligible_wait", "p99_eligible_wait", "max_eligible_wait")
-        mean, p99, longest = (metric_cell(name, metrics[name]).text for name in names)
+    with_holds, without = (
+        [metric_cell("mean_wait", metrics[f"{figure}_{wait}"]).text for figure in ("mean", "p99", "max")]
+        for wait in ("wait", "eligible_wait")
+    )
+    if "eligible" in result.jobs.column_names and without != with_holds:
+        mean, p99, longest = without
         print(
             "\nThese waits include the time for which the log shows jobs as held. Without that time, "
             f"the mean wait is {mean}, the 99th percentile {p99} and the longest {longest}."

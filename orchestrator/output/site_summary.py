@@ -39,6 +39,7 @@ def print_site(site: Summary) -> None:
     _print_machine(site)
     print()
     for label, text in (
+        *([("Licences", _keys(site["pools"]).replace("license_", ""))] if site["pools"] else []),
         ("Priority", _priority(site)),
         ("Backfill", _keys(_stated(site, "backfill", "backfill", "bf_interval", "bf_window", "bf_max_job_test"))),
         ("Preemption", _preemption(site["preemption"])),
@@ -59,7 +60,8 @@ def print_site(site: Summary) -> None:
 
 
 def _print_jobs(site: Summary) -> None:
-    about = [f"the cluster {site['cluster']}" * bool(site["cluster"]), site["slurm_version"]]
+    about = [f"the cluster {site['cluster']}" * bool(site["cluster"])]
+    about += [f"Slurm {site['slurm_version']}" * bool(site["slurm_version"])]
     _say("Site", ", ".join(filter(None, [site["workload"], *about])))
     home = Path(site["files"]["jobs.sacct"][0]).parent
     paths = [Path(path) for own in site["files"].values() for path in own]
@@ -68,7 +70,8 @@ def _print_jobs(site: Summary) -> None:
         _say("Missing", ", ".join(site["missing_files"]))
     if site["first_submit"]:
         period = f"submitted from {_time(site['first_submit'])} to {_time(site['last_submit'])}"
-        period += f", replayed from the recorded state of {_time(site['start'])}" if site["start"] else ""
+        if site["start"] and site["start"] > site["first_submit"]:
+            period += f", replayed from the recorded state of {_time(site['start'])}"
         _say("Period", period + (f", dumped on {_time(site['dumped'])}" if site["dumped"] else ""))
     _say("Jobs", f"{site['jobs_read']:,} read: {site['jobs_simulated']:,} simulated{set_aside_text(site['set_aside'])}")
 
@@ -92,8 +95,6 @@ def _print_machine(site: Summary) -> None:
     _table(title, ["hosts", "nodes", "cores", "weight", "memory", "use", "GRES", "features"], rows)
     if not nodes:
         _say("Machine", f"{site['machine_size']:,} processors, since no slurm.conf describes the nodes")
-    if site["pools"]:
-        _say("Licences", _keys(site["pools"]).replace("license_", ""))
 
     def node_count(keys: Mapping[str, Any]) -> int:
         return sum(nodes[name]["count"] for name in keys.get("nodes", nodes))

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sim_engine.base.errors import InputError
-from sim_engine.base.units import MAX_TIME
+from sim_engine.base.units import MAX_TIME, format_duration
 from sim_engine.workloads.arrays import numbers
 from sim_engine.workloads.columns import set_columns
 from sim_engine.workloads.holds import arriving_from
@@ -38,7 +38,8 @@ def with_recorded_state(log: AnyJobs, time: float) -> AnyJobs:
         if "cancelled_after" in log.column_names:
             columns["cancelled_after"] = np.where(has_started | is_gone, cancelled_after, -1.0)
     if not np.asarray(pc.equal(texts, ""))[log.measured].any():
-        raise InputError(f"{log.name} has no jobs that wait at {time:.15g} s or come later. Give an earlier time.")
+        when = f"{format_duration(time - submit.min())} after its first submit"
+        raise InputError(f"{log.name} has no jobs that still wait {when}, or that come later. Give an earlier time.")
     refused = log.refused.filter(log.refused["submit"].to_numpy() >= time) if log.refused else None
     log = replace(log, jobs=set_columns(log.jobs, columns | {"background": texts}), refused=refused)
     return log if log.held is None else arriving_from(log, time)

@@ -36,7 +36,9 @@ def recorded_rules(workload: Workload) -> Iterator[tuple[str, str, Members, Memb
     for code, reason in enumerate(names):
         if _OF_A_LIMIT.fullmatch(reason):
             kind, known = LIMIT, _has_limit(workload, machine, reason)
-        elif reason.startswith(("JobHeld", "JobHold", "BeginTime")):
+        elif reason == "BeginTime":  # Slurm also gives this reason to a job that it has just requeued
+            kind, known = "hold", is_held | (workload.amounts("recorded_lost") > 0)
+        elif reason.startswith(("JobHeld", "JobHold")):
             kind, known = "hold", is_held
         elif reason == "Dependency":
             lists, own = workload.texts("depends_on")

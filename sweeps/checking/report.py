@@ -17,6 +17,14 @@ from sweeps.report.table import Cell, Table, count_cell, metric_cell, percent_ce
 _MATCH_COLUMNS = ("recorded mean", "replayed mean", "error", "recorded p90", "replayed p90", "error")
 _GROUPS_NAMED = 4
 _GROUPS_DRAWN = 30
+_NEGLIGIBLE = Cell(0, "<1m")
+
+GROUP_LEGEND = (
+    f"Errors and noise are shares of the recorded wait, and {_NEGLIGIBLE.text} means that they are within a minute.",
+    "The noise is how far chance alone can move the mean. The held-out period is the last part of the log.",
+    f"A group is OFF if its mean or p90 is off by over {TOLERANCE:.0%} and by more than chance explains. A mean is "
+    f"judged from {FEWEST_JOBS['mean']} jobs on, and a p90 from {FEWEST_JOBS['90th-percentile']}.",
+)
 
 
 def _sentence(clause: str) -> str:
@@ -28,7 +36,7 @@ def _share(value: float) -> str:
 
 
 def _error_cell(error: float) -> Cell:
-    return percent_cell(error) if error else Cell(0, "none")
+    return percent_cell(error) if error else _NEGLIGIBLE
 
 
 def _match_cells(match: Match) -> list[Cell]:
@@ -78,12 +86,12 @@ def agreement_text(record: CheckRecord) -> list[str]:
     match, span = record.kept[-1].match, _span_name(own)
     recorded, replayed, noise = map(format_duration, (match.recorded_mean, match.replayed_mean, own.mean_noise))
     texts = [
-        f"The {own.jobs:,} jobs waited {recorded} on average, and wait {replayed} in the replay. By "
-        f"{own.shaken_replays} replays with shaken submit times, chance alone explains a difference of {noise}."
+        f"The {own.jobs:,} jobs waited {recorded} on average, and wait {replayed} in the replay. Chance alone could "
+        f"make a difference of {noise}, as {own.shaken_replays} replays with shaken submit times show."
     ]
     if math.isfinite(own.correlation):
-        ceiling = f", where a shaken replay reaches {own.correlation_noise:.2f} with the plain one"
-        texts.append(f"The per-job correlation is {own.correlation:.2f}{ceiling * (own.correlation_noise >= -1)}.")
+        ceiling = f" Two replays that differ only by shaking reach {own.correlation_noise:.2f}."
+        texts.append(f"The per-job correlation is {own.correlation:.2f}.{ceiling * (own.correlation_noise >= -1)}")
     if math.isfinite(own.moving_error):
         texts.append(
             f"The {span} is off by {_share(own.moving_error)} on average, and by {_share(own.moving_error_held_out)} "
@@ -147,8 +155,9 @@ def group_table(groups: Sequence[GroupMatch]) -> Table:
     """The noise is that of the mean, as a share of the recorded mean."""
     rows: list[list[str | Cell]] = []
     for group in groups:
-        cells, share = _match_cells(group.whole), (group.noise or 0) / max(group.whole.recorded_mean, NEGLIGIBLE)
-        noise = Cell(math.nan, "-") if group.noise is None else Cell(100 * share, f"{share:,.0%}")
+        cells, share = _match_cells(group.whole), (group.noise or 0) / max(group.whole.recorded_mean, 1)
+        noise = Cell(100 * share, f"{share:,.0%}") if (group.noise or 0) > NEGLIGIBLE else _NEGLIGIBLE
+        noise = Cell(math.nan, "-") if group.noise is None else noise
         later = _error_cell(group.held_out.errors[0])
         rows.append([group.name, count_cell(group.jobs), *cells[:3], noise, *cells[3:], later, "OFF" * bool(group.off)])
     return Table(["group", "jobs", *_MATCH_COLUMNS[:3], "noise", *_MATCH_COLUMNS[3:], "held-out error", ""], rows)
@@ -195,7 +204,7 @@ def check_sections(record: CheckRecord, train: float) -> list[ReportSection]:
     text = [verdict(record), *diagnosis(record), *agreement_text(record)]
     figure = _course_figure(record, train) if record.course else None
     sections = [ReportSection("course", "The replay against the log", text, figure)]
-    rule = f"A group is off if a wait differs by over {TOLERANCE:.0%}, by over a minute, and by more than its noise."
+    rule = " ".join(GROUP_LEGEND)
     for name, title, is_time in (("group-matches", "Each group of jobs", False), ("times", "Each span of time", True)):
         if groups := [group for group in record.groups if (group.kind == TIME) == is_time]:
             text = [] if is_time else [rule, *(_sentence(group.off) for group in foremost(groups, 10) if group.off)]

@@ -88,7 +88,7 @@ class SiteCheck:
 
     def _refusals(self) -> Iterator[str]:
         """A group that the machine sets aside whole has no waits to check, so its work is counted instead."""
-        before, after = map(_work, (self._log, self._placed.whole))
+        before, after = map(_work, (self._placed.offered, self._placed.whole))
         for name, work in before.items():
             if work and (share := 1 - after.get(name, 0) / work) > _MOST_REFUSED:
                 yield f"{share:.0%} of the work of {name} cannot run on the machine as described"

@@ -51,7 +51,7 @@ class Options(ReplayRules):
     end."""
     recorded_state: bool | None = None
     """Whether the replay begins with the jobs that the log shows as running and waiting at `start`, less `warmup`. If
-    absent, it does for a folder from `site dump`, and with `start=dump`."""
+    absent, it does for a site folder, and with `start=dump`."""
     warmup: Seconds = 0
     """Jobs submitted up to this long before `start` are simulated, but not measured."""
 
@@ -147,7 +147,8 @@ def _part_to_replay(placed: Placed, site: Site, options: Options) -> Workload:
     assert not isinstance(options.start, str)
     first = float(log.submit[0])
     origin = first if placed.start is None else placed.start
-    has_state = is_asked or (placed.start is not None and options.recorded_state is None)
+    is_usual = placed.start is not None or bool(site.folder and options.start and "recorded_wait" in log.column_names)
+    has_state = is_asked or (is_usual and options.recorded_state is None)
     if options.load:
         log = at_load(placed.from_start if has_state else log, options.load)
         origin = first + (origin - first) * float(np.ptp(log.submit) / np.ptp(placed.whole.submit))

@@ -11,6 +11,7 @@ from policies.slurm.site import SlurmSite
 from sim_engine import InputError, Machine, Workload, read_machine
 from sim_engine.base.documents import Document, below_key
 from sim_engine.base.errors import excerpt, suggest
+from sim_engine.machine.node_types import host_numbers
 
 _PERIODS = ("maintenance", "reservations")
 
@@ -53,6 +54,8 @@ class SiteMachine:
     def for_log(self, log: Workload | None, history: History | None = None) -> Machine | None:
         """Without a log, the changes to periods wait, since they may be to those that the site recorded."""
         machine = self.slurm.machine_for(log) if self.slurm else None
+        if machine and self._has_slurms_nodes:
+            self._check_node_types(machine)
         if machine and log is not None:
             machine = _with_rules_of(log, machine, history.usage if history else {})
         calendar = history and history.calendar
@@ -75,10 +78,13 @@ class SiteMachine:
         machine = self.for_log(log, history)
         return log if machine is None else log.on(machine)
 
+    @property
+    def _has_slurms_nodes(self) -> bool:
+        return not {str(key).lower() for key, value in self.own.items() if value} & {"size", "nodes"}
+
     def _replaced(self, machine: Machine | None) -> Mapping[str, Any]:
-        given = {str(key).lower() for key, value in self.own.items() if value}
         replaced = {str(key).lower() for key in self.own}
-        if given & {"size", "nodes"}:  # Slurm's partitions name its own nodes
+        if not self._has_slurms_nodes:  # Slurm's partitions name its own nodes
             replaced |= {"nodes", "partitions"}
         if "accounts" in replaced:
             replaced |= {"only_listed_users", "usage_time"}
@@ -87,10 +93,23 @@ class SiteMachine:
             keys = _with_partitions_qos(keys, machine)
         return keys
 
+    def _check_node_types(self, machine: Machine) -> None:
+        """A count for an unknown name would add a type of node that has one core and lies in no partition."""
+        paths = [key.split(".")[2:] for key in self.changes if key.lower().startswith("machine.nodes.")]
+        described = {name for name, *rest in paths if not rest or rest[0].lower() == "cores"}
+        if machine.nodes and (unknown := {name for name, *_ in paths} - {*described, *machine.nodes}):
+            name = min(unknown)
+            homes = [own for own, kind in machine.nodes.items() if kind.hosts and name in host_numbers(kind.hosts)]
+            hint = f"That node is of the type {excerpt(homes[0])}." if homes else suggest(name, machine.nodes)
+            raise InputError(f"--set machine.nodes: no type of node is called {excerpt(name)}. {hint}")
+
     def _check_new_names(self, before: Machine, after: Machine, log: Workload) -> None:
-        """A misspelt account or QOS would be added, and change nothing."""
+        """A misspelt account, QOS or partition would be added, and change nothing."""
         parents = {"root", *(account.parent for account in after.accounts.values())}
-        for key, column, used in (("accounts", "account", parents), ("qos", "qos", set())):
+        kinds = [("accounts", "account", parents), ("qos", "qos", set())]
+        if before.partitions and self._has_slurms_nodes:
+            kinds.append(("partitions", "partition", {name for name, own in after.partitions.items() if own.nodes}))
+        for key, column, used in kinds:
             known = dict.fromkeys([*getattr(before, key), *filter(None, log.texts(column)[0])])
             if key not in map(str.lower, self.own) and (unknown := getattr(after, key).keys() - {*known, *used}):
                 raise InputError(

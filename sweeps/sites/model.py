@@ -6,24 +6,29 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from policies.slurm.calendar import Calendar
 from policies.slurm.folder import CONF, SQUEUE
 from policies.slurm.live_queue import with_live_facts
 from policies.slurm.misfits import in_equal_parts, within_max_time
 from policies.slurm.omissions import Omission
 from sim_engine import Workload, read_workload
+from sim_engine.base.units import DAY
 from sim_engine.logs.attempts import merge_preempted
 from sim_engine.workloads.job_table import RESUMED_AT, STARTED_AT
 from sweeps.sites.machine import History, SiteMachine
 from sweeps.sites.records import SiteRecords
 
 _MOST_OMISSIONS = 3  # in a warning
+_SEGMENT_WARMUP = 30 * DAY
 
 
 @dataclass(frozen=True)
 class Placed:
     """A log on its machine."""
 
+    offered: Workload  # the site's jobs, each once, with those that the machine refuses
     whole: Workload  # with the jobs from before `start` as ordinary jobs
     start: float | None = None  # of the period that was dumped
     calendar: Calendar | None = None
@@ -48,7 +53,7 @@ class SiteModel:
 
     def place(self, log: Workload) -> Placed:
         if not (records := self.records):
-            return Placed(self.machine.place(log))
+            return Placed(log, self.machine.place(log))
         log = records.slurm.checked(log)
         usage, doubts = records.usage(log), records.doubts(log)
         recorded = records.as_recorded.machine_for(None)
@@ -61,9 +66,17 @@ class SiteModel:
         omissions = records.omissions(log, calendar)
         log = (calendar.named_in(log) if calendar else log).under(overrun=False)
         log = replace(log, overrun=True)  # Slurm has ended the jobs that it would not let run on
-        log = self.machine.place(log, History(calendar, usage))
-        log = replace(log, warnings=(*log.warnings, *doubts, *_warning_of(omissions)))
-        return Placed(log, records.files.start(log), calendar, omissions)
+        whole = self.machine.place(log, History(calendar, usage))
+        whole = replace(whole, warnings=(*whole.warnings, *doubts, *_warning_of(omissions)))
+        return Placed(log, whole, records.files.start(whole), calendar, omissions)
+
+
+def site_warmup(log: Workload, has_windows: bool) -> float:
+    """The warm-up with which a study's periods meet the queue and the usage that a replay of the whole log has there.
+
+    For each of many segments, all that came before it would cost too much.
+    """
+    return _SEGMENT_WARMUP if has_windows else float(np.ptp(log.released.submit))
 
 
 def at_load(log: Workload, load: float) -> Workload:
@@ -75,6 +88,7 @@ def at_load(log: Workload, load: float) -> Workload:
 def _warning_of(omissions: list[Omission]) -> list[str]:
     if not omissions:
         return []
-    listed = [f"{text}, for {jobs:,} {'job' if jobs == 1 else 'jobs'}" for text, jobs in omissions[:_MOST_OMISSIONS]]
-    more = len(omissions) - len(listed)
-    return [f"not modelled: {'; '.join(listed)}{f'; and {more:,} more' * bool(more)}. `schedlab site show` lists all"]
+    listed = [f"{text} [{jobs:,} {'job' if jobs == 1 else 'jobs'}]" for text, jobs in omissions[:_MOST_OMISSIONS]]
+    if more := len(omissions) - len(listed):
+        listed.append(f"and {more:,} more, which 'schedlab site show' lists")
+    return [f"not modelled: {'; '.join(listed)}"]

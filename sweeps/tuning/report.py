@@ -36,8 +36,9 @@ def cautions(option: Option) -> list[str]:
     if names & {"PriorityType", "SchedulerType"}:
         texts.append("If PriorityType or SchedulerType changes, restart slurmctld.")
     if names & {"bf_window", "bf_max_job_test"}:
-        advice = "Afterwards, check with sdiag that real ones still finish."
-        texts.append(f"A backfill cycle costs the replay no time. {advice}")
+        texts.append(
+            "These settings change how long a backfill cycle takes. Check with sdiag that cycles still finish."
+        )
     return texts
 
 
@@ -74,7 +75,9 @@ def group_table(option: Option, most: int = 5) -> Table:
 
 def tallies(option: Option) -> list[str]:
     sentences = [
-        "Of {} {}s, {} wait less and {} wait longer.".format(len(option.groups[kind]), kind, *option.tally(kind))
+        "Of {} {}s, {} wait noticeably less and {} noticeably longer.".format(
+            len(option.groups[kind]), kind, *option.tally(kind)
+        )
         for kind in ("user", "account")
         if kind in option.groups
     ]

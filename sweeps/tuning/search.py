@@ -20,6 +20,7 @@ from sweeps.evaluation.tasks import Evaluator
 from sweeps.kinds.registry import read_study
 from sweeps.kinds.replay.run import ReplayPlan
 from sweeps.kinds.replay.schema import ReplayStudy
+from sweeps.sites.model import site_warmup
 from sweeps.sites.site import Site
 from sweeps.study.changes import change_study
 from sweeps.study.schema import Periods
@@ -103,10 +104,7 @@ def _with_todays_waits(workload: Workload, study: Mapping[str, Any], changes: Ma
 
 
 def _study(workload: Workload, check: SiteCheck, site: Site, has_windows: bool) -> dict[str, Any]:
-    """The content of a study file, but for the workload. No setting shortens a hold, so the metrics leave holds out.
-
-    The held-out period follows all that came before it, as in the check. For many segments that would cost too much.
-    """
+    """The content of a study file, but for the workload. No setting shortens a hold, so metrics leave holds out."""
     (name, settings), train, released = check.model.policy, check.options.periods.train, workload.released
     start = policies.make("slurm", site.settings).settings
     *objectives, longest = (
@@ -116,7 +114,7 @@ def _study(workload: Workload, check: SiteCheck, site: Site, has_windows: bool) 
     return {
         "name": f"tune-{workload.name.partition('.')[0]}",
         "workloads": [{"trace": workload.name}],
-        "periods": {"train": train, "warmup": 30 * DAY if has_windows else float(np.ptp(released.submit))},
+        "periods": {"train": train, "warmup": site_warmup(workload, has_windows)},
         "policy": {"name": "slurm", **start},
         "space": _space(workload, start, site),
         "objectives": objectives,

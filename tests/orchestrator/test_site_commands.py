@@ -36,8 +36,9 @@ def test_a_converted_log_starts_held_jobs_at_the_same_times(schedlab, held_log, 
 
 def test_a_replay_tells_holds_from_waiting_in_the_queue(schedlab, held_log):
     assert "the mean wait is 3.33m, the 99th percentile 9.8m and the longest 10m." in schedlab("simulate", held_log).out
-    held_log.write_text(HELD.replace("2,600,3000", "2,600,600"))
-    assert "as held" not in schedlab("simulate", held_log).out
+    for eligible in (600, 600.01):  # the second hold is too short to change a figure
+        held_log.write_text(HELD.replace("2,600,3000", f"2,600,{eligible}"))
+        assert "as held" not in schedlab("simulate", held_log).out
 
 
 def test_the_plotted_queue_leaves_out_held_jobs(held_log):

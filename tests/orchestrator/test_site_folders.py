@@ -77,6 +77,35 @@ def test_the_command_python_and_a_study_give_the_same_waits(schedlab, site, tmp_
         assert (records[0]["jobs_simulated"], records[0]["set_aside"]) == (29, found["set_aside"])
 
 
+@pytest.mark.slow
+def test_a_studys_held_out_period_begins_with_the_queue_that_the_command_has_there(tmp_path):
+    """Each hour brings two hours of work, so the job of hour N waits N hours."""
+    write_folder(tmp_path / "site", [ran(hour, 2, 2) for hour in range(10)])
+    waits = {}
+    for name, periods in {"default": "{train: 0.5}", "cold": "{train: 0.5, warmup: 0}"}.items():
+        (tmp_path / "study.yaml").write_text(STUDY.replace("{train: 1}", periods))
+        waits[name] = run_here(tmp_path / "study.yaml", tmp_path / name).baselines["held_out_mean_wait"].to_pylist()
+    assert hours_waited(tmp_path / "site")[5:] == [5, 6, 7, 8, 9]
+    assert waits == {"default": [pytest.approx(7 * HOUR)], "cold": [pytest.approx(2 * HOUR)]}
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ("nodes.n2.count=4", "no type of node is called 'n2'. That node is of the type 'n1'."),
+        ("nodes.nn1.count=4", "no type of node is called 'nn1'. Did you mean 'n1'?"),
+        ("partitions.plian.user_max_running=1", "has the partition 'plian'. Did you mean 'plain'?"),
+    ],
+)
+def test_a_misspelt_part_of_the_machine_is_refused(schedlab, site, change, message):
+    assert message in schedlab("simulate", site, f"--set=machine.{change}", status=2).err
+
+
+def test_a_type_of_node_and_a_partition_can_be_added(schedlab, site):
+    changes = "nodes.big.cores=16", "nodes.big.count=2", "partitions.new.nodes=[big]"
+    assert replayed(schedlab, site, *(f"--set=machine.{change}" for change in changes))["machine_size"] == 40
+
+
 @pytest.mark.parametrize(
     "changes", ["load=0.5", "start=3h", "end=6h", "start=4h warmup=2h", "recorded_state=false", "load=0.5 start=3h"]
 )
@@ -97,6 +126,7 @@ def test_any_log_can_begin_from_its_recorded_state(schedlab, tmp_path):
         for more in ([], ["--set=warmup=9h"], ["--set=recorded_state=true"])
     ]
     assert waits == [0, 0, HOUR]
+    assert replayed(schedlab, "site", "--set=start=5h")["mean_wait"] == HOUR  # a folder does so by default
     for changes, message in (("start=8h", "start lies after the end"), ("load=0.5", "does not hold at another load")):
         assert message in schedlab("simulate", "site", "--set=recorded_state=true", f"--set={changes}", status=2).err
 
@@ -173,6 +203,12 @@ def test_show_says_what_was_understood_and_names_no_user(schedlab, site):
     assert [part for part in ("n[1-2]", "course on n2", "n1 for 2h", "CompleteWait=30") if part not in text] == []
     assert "bob" not in text + json.dumps(found)
     assert "is not a site folder" in schedlab("site", "show", site / "jobs.sacct", status=2).err
+
+
+def test_show_claims_no_recorded_state_before_the_first_job(schedlab, site):
+    assert "from the recorded state" in " ".join(schedlab("site", "show", site).out.split())
+    (site / "site.txt").write_text(lines("version=1", f"start={date(-5)}"))
+    assert "recorded" not in schedlab("site", "show", site).out
 
 
 def test_the_trace_commands_take_only_the_jobs_that_ended(schedlab, site):

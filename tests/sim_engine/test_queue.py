@@ -212,7 +212,7 @@ def test_a_recorded_state_survives_files_machines_and_cuts(tmp_path):
 def test_in_a_snapshot_every_waiting_job_is_measured():
     result = simulate(RECORD.from_recorded_state(75), EASY)
     assert result.jobs.select(["job_id", "start"]).to_pydict() == {"job_id": [3, 5], "start": [120, 80]}
-    with pytest.raises(InputError, match="no jobs that wait at 900 s or come later"):
+    with pytest.raises(InputError, match="no jobs that still wait 15m after its first submit"):
         RECORD.from_recorded_state(900)
     with pytest.raises(InputError, match="has no recorded waits"):
         crowded(0).from_recorded_state(1010)

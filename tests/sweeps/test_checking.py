@@ -15,6 +15,7 @@ from sweeps.checking.check import ModelCheck
 from sweeps.checking.match import Match, MovingMean
 from sweeps.checking.model import Model, shaken
 from sweeps.checking.plateaus import plateaus
+from sweeps.checking.record import GroupMatch
 from sweeps.checking.schedule import Downtime, ObservedSchedule
 from tests.support.machines import with_columns
 from tests.support.tutorials import in_this_process
@@ -189,6 +190,12 @@ def test_a_group_is_off_only_beyond_its_noise(gap, is_off):
     record = checked(with_columns(log, recorded_wait=waits), "first-fit", kinds=()).record()
     group = next(group for group in record.groups if group.name == "partition b")
     assert (group.whole.errors[0] < -0.25, bool(group.off)) == (True, is_off)
+
+
+def test_the_table_gives_the_error_and_the_noise_as_shares_of_one_figure():
+    match = Match(10, 100, 20, 30)
+    table = report.group_table([GroupMatch("g", 20, match, match, "qos", noise, "", ()) for noise in (120, 30)])
+    assert [row[4:6] for row in table.texts] == [["+900%", "1,200%"], ["+900%", "<1m"]]
 
 
 def test_simulate_gives_the_first_row_and_with_the_machine_file_the_last(tmp_path):

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -158,3 +159,11 @@ def test_without_limits_a_cap_is_tried_and_the_machine_file_gives_the_same_model
     )
     assert any("6 running GPUs per user" in step["step"] for step in (*check["calibration"], *check["dropped_steps"]))
     assert check["calibration"][-1]["replayed_mean"] == pytest.approx(replay["mean_wait"])
+
+
+@pytest.mark.slow
+def test_preempted_attempts_are_neither_refused_work_nor_a_missing_hold():
+    check = SiteCheck(Site(str(Path(__file__).parents[2] / "benchmarks/recordings/institute/today"), {}), {})
+    assert check.described.set_aside["preempted_attempt"] > 50
+    assert [text for text in check.record.doubts if "cannot run" in text] == []
+    assert [text for text in check.record.clues if "BeginTime" in text] == []

@@ -19,6 +19,7 @@ from sweeps.kinds.replay.inputs import at_site, pin_weights
 from sweeps.kinds.replay.schema import ReplayStudy
 from sweeps.kinds.replay.seeds import replay_draws
 from sweeps.kinds.workloads import under_rules, with_workloads
+from sweeps.sites.model import site_warmup
 from sweeps.stored.folder import JOBS
 from sweeps.study.plan import Origin
 from sweeps.study.schema import Settings
@@ -36,7 +37,12 @@ class ReplayPlan(WorkloadPlan):
 
     def load(self, origin: Origin) -> Self:
         study, site = at_site(self.study, origin)
-        return with_workloads(replace(self, study=study)._with_files(origin), origin.folder, site)
+        plan = with_workloads(replace(self, study=study)._with_files(origin), origin.folder, site)
+        if not site or "warmup" in study.periods.model_fields_set:
+            return plan
+        warmup = max(site_warmup(workload, study.periods.window is not None) for workload in plan.workloads)
+        periods = study.periods.model_copy(update={"warmup": warmup})
+        return replace(plan, study=plan.study.model_copy(update={"periods": periods}))
 
     def load_on(self, workload: Workload) -> Self:
         """Like `load`, for a workload that has been read and put on its machine already."""

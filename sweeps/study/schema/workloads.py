@@ -108,7 +108,8 @@ class Periods(Section):
     window: Seconds | None = Field(default=None, gt=0)
     """Each period is cut into equal segments of about this length. If absent, a period is one segment."""
     warmup: Seconds = 0
-    """Jobs submitted up to this long before a segment are simulated, but not measured."""
+    """Jobs submitted up to this long before a segment are simulated, but not measured. With a site folder or Slurm's
+    files, the default is the whole log, or 30 days if there is a `window`."""
     cooldown: Seconds = 0
     """Jobs submitted up to this long after a segment are simulated, but not measured. The cool-down stops at the end
     of the period, so that training sees no held-out job."""
