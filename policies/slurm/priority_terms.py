@@ -111,7 +111,7 @@ def tiers(workload: Workload) -> Floats:
     if machine.preemption.by == "qos":
         depth = preemption_rules(machine).depth
         rank += 2 * len(levels) * (depth.max() - depth)[workload.requests.qos]
-    return TIER * rank
+    return TIER * rank.astype(np.float64)
 
 
 def charges(workload: Workload) -> Floats:

@@ -42,7 +42,7 @@ def task_shapes(requests: ResourceRequests[Any], of_type: Ints, reserved: Sequen
 
     for number, counts in enumerate(reserved):  # a job that its reservation could never hold does not wait for it
         own = np.flatnonzero(fields["reservation"] == number)
-        holds = requests.can_hold(counts, *(fields[name][own] for name in ("types", "nodes", "tasks")), part[own])
+        holds = requests.can_hold(counts, fields["types"][own], fields["nodes"][own], fields["tasks"][own], part[own])
         fields["reservation"][own[~holds]], fields["confined"][own[~holds]] = -1, 0
 
     most_cores = ((fields["types"][:, None] >> np.arange(len(of_type)) & 1) * requests.capacity[:, 0]).max(axis=1)

@@ -155,12 +155,13 @@ def _in_units(name: str, amounts: Floats, most: float) -> Ints:
 def _throttles(workload: JobTable) -> tuple[Ints, Ints]:
     """Per job, the counter of its array's throttle, or 0; and the throttles, which are the counters from 1 on."""
     stated, array = workload.amounts("array_throttle").astype(np.int64), numbers(workload, "array")
-    if not (stated := stated * (array >= 0)).any():
+    stated = np.where(array >= 0, stated, 0)
+    if not stated.any():
         return stated, stated[:0]
     number, first = alike([array])
     throttle = np.zeros(len(first), np.int64)
     np.maximum.at(throttle, number, stated)
-    return (np.cumsum(throttle > 0) * (throttle > 0))[number], throttle[throttle > 0]
+    return np.where(throttle > 0, np.cumsum(throttle > 0), 0)[number], throttle[throttle > 0]
 
 
 def _needed(cover: Cover, uses: NDArray[np.bool_], most: float) -> Cover:
