@@ -25,7 +25,8 @@ settings.load_profile("seeded")
 LONGEST = """
     test_on_slurm test_on_a_cluster test_installed
     test_on_ray test_fallbacks test_ui test_tracking test_tuning test_submit test_against_real_slurm
-    test_training test_report test_cli test_stored_formats test_conformance test_learners test_docs test_native
+    test_training test_combinations test_site_dump test_identity test_tuning_safety test_diagnosis
+    test_report test_cli test_stored_formats test_conformance test_learners test_docs test_native
 """
 
 

@@ -59,6 +59,9 @@ def ranked_omissions(notes: Iterable[Note], log: Workload, machine: Machine) -> 
             ranges = np.tile(own.pop(_EVERY_GROUP, (-math.inf, math.inf)), (len(groups), 1))
             ranges[list(own)] = np.reshape(list(own.values()), (-1, 2))
             values = measured(log, measure) if measure else 1
+            if measure == "nodes" and machine.nodes:  # a log that does not count nodes gets as few as hold each job
+                fewest = np.ceil(log.size / max(kind.cores for kind in machine.nodes.values()))
+                values = np.where(np.isnan(values), fewest, values)
             touched |= (values < ranges[group, 0]) | (values > ranges[group, 1] * (1 + 1e-9))
         effect = texts[text][0].effect
         found.append(Omission(f"{text} ({effect})" if effect else text, int(touched.sum())))

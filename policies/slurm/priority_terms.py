@@ -27,10 +27,10 @@ class PrioritySettings(NamedTuple):
     fairshare: Annotated[Weight, "The weight of the user's [fair-share factor](../models/slurm.md#priority)."] = 0
     partition: Annotated[Weight, "The weight of the partition's priority divided by the highest one."] = 0
     qos: Annotated[Weight, "The weight of the QOS's priority divided by the highest one."] = 0
-    cpus: Annotated[RealWeight, "The weight of the job's share of its partition's processors."] = 0
-    memory: Annotated[RealWeight, "The weight of the job's share of its partition's memory."] = 0
-    nodes: Annotated[RealWeight, "The weight of the job's share of its partition's nodes."] = 0
-    gpus: Annotated[RealWeight, "The weight of the job's share of its partition's GPUs."] = 0
+    cpus: Annotated[RealWeight, "The weight of the job's share of its partition's processors."] = 0.0
+    memory: Annotated[RealWeight, "The weight of the job's share of its partition's memory."] = 0.0
+    nodes: Annotated[RealWeight, "The weight of the job's share of its partition's nodes."] = 0.0
+    gpus: Annotated[RealWeight, "The weight of the job's share of its partition's GPUs."] = 0.0
     raw_partition: Annotated[bool, "Do not divide a partition's priority by the highest one."] = False
     raw_qos: Annotated[bool, "Do not divide a QOS's priority by the highest one."] = False
     raw_resources: Annotated[bool, "Weigh a job's amounts of resources, and not its shares of the partition's."] = False

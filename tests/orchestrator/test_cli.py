@@ -1,4 +1,5 @@
 import json
+import re
 import sys
 from types import SimpleNamespace
 
@@ -236,7 +237,7 @@ def test_simulate_with_slurms_files_and_a_table_that_needs_a_mapping(schedlab, t
     command = ["simulate", "jobs.csv", "--map=submit=at", "--map=runtime=took:min", "--slurm-conf=slurm.conf", "--json"]
     answer = json.loads(schedlab(*command).out)
     assert (answer["policy"], answer["machine_size"], answer["max_wait"]) == ("slurm", 4, 179)
-    assert "not modelled: TopologyPlugin=topology/tree" in answer["warnings"]
+    assert re.search(r"not modelled: TopologyPlugin=topology/tree \(.*\) \[2 jobs\]", answer["warnings"][-1])
     assert json.loads(schedlab(*command, "--set=order.size=0").out)["max_wait"] == 178
     assert json.loads(schedlab(*command, "--machine=m.yaml").out)["max_wait"] == 180
 

@@ -12,12 +12,12 @@ from orchestrator.store.journal import JOURNAL, Journal
 from tests.support.studies import write_study
 from tests.support.system import background, until
 
+pytestmark = pytest.mark.slow
+
 # They hang in a study's second trial. The first signals itself, and the others make the folder `hanging`.
 PLUGIN = """
 import ctypes, os, signal, time
 from policies import estimate
-
-pytestmark = pytest.mark.slow
 
 make_folder = ctypes.CDLL(None).mkdir
 make_folder.argtypes, NAME = [ctypes.c_size_t, ctypes.c_int], ctypes.create_string_buffer(b"hanging")

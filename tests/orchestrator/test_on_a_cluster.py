@@ -15,6 +15,8 @@ from orchestrator.execution.ray_setup import new_token
 from tests.support.studies import WatchedStudy, tables
 from tests.support.system import LONG, SCHEDLAB, background, run, two_nodes, until
 
+pytestmark = pytest.mark.slow
+
 KILLS = 20 if LONG else 2
 NODE = Path(__file__).parents[1] / "support" / "ray_node.py"
 
@@ -77,8 +79,6 @@ import functools, os
 import numpy as np
 from policies import order
 from scale import FACTOR
-
-pytestmark = pytest.mark.slow
 
 @functools.cache
 def weight(model):

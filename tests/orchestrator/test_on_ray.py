@@ -11,11 +11,11 @@ import pytest
 from tests.support.studies import SMALL, WatchedStudy, tables, trained, write_study
 from tests.support.system import SCHEDLAB, background, need, run, until
 
+pytestmark = pytest.mark.slow
+
 MISBEHAVING = """
 import ctypes, time
 from policies import estimate, order
-
-pytestmark = pytest.mark.slow
 
 @estimate(compiled=False)
 def python(job, fault: int = 0):

@@ -19,7 +19,6 @@ from orchestrator.errors import StoppedError
 from orchestrator.reproduction import Reproduction
 from sim_engine import generate_workload, simulate
 from sweeps import loading
-from sweeps.kinds import workloads
 from sweeps.kinds.replay import run as replay
 from sweeps.report.entries import Entry
 from sweeps.report.statistics import mean_ratio, time_blocks
@@ -27,6 +26,7 @@ from sweeps.reproduction import table
 from sweeps.reproduction.claims import PublishedClaims, Row
 from sweeps.reproduction.measuring import Finding, ProbeMeter, StudyMeter
 from sweeps.reproduction.probes import Probe
+from sweeps.sites import model
 from tests.support.studies import run_here, write_study
 from tests.support.system import LONG
 
@@ -276,7 +276,7 @@ def test_every_shipped_study_loads_and_has_what_its_rows_name(full, claims, monk
     if not LONG:
         log = functools.cache(lambda size: generate_workload(200, size))
         sizes = {"mira-2018": 49_152, "theta-2022": 4360}
-        monkeypatch.setattr(workloads, "read_workload", lambda name, _: replace(log(sizes.get(name, 128)), name=name))
+        monkeypatch.setattr(model, "read_workload", lambda name, _, **__: replace(log(sizes.get(name, 128)), name=name))
         monkeypatch.setattr(replay.ReplayPlan, "_compile", lambda plan: None)
         monkeypatch.setattr("sweeps.kinds.mix.run._MOST_REHEARSED", 0)
     work = Reproduction(claims, tmp_path, full)

@@ -93,6 +93,7 @@ def submit(slurm, job):
     slurm.run("sbatch", *(f"--{key}={value}" for key, value in options.items()), script, user=job["user_name"])
 
 
+@pytest.mark.slow
 def test_jobs_start_in_the_predicted_order(slurm):
     """The test ends each job in its turn, and after each end compares what runs."""
     site = read_slurm(slurm.folder / "slurm.conf", [dump(slurm, "sacctmgr", "-P", "show", "qos")])
@@ -170,6 +171,7 @@ def limited(slurm):
         ["di plain bold"] * 2 + ["ed left normal", "ed right normal", "ann left normal"],  # GrpTRES holds beside them
     ],
 )
+@pytest.mark.slow
 def test_the_same_limits_hold_the_same_jobs(slurm, limited, rows):
     users, partitions, qos = zip(*map(str.split, rows), strict=True)
     numbers = [list(MEMBERS).index(user) for user in users]
@@ -209,6 +211,7 @@ def used(slurm):
 
 
 @pytest.mark.parametrize("fair_tree", [True, False])
+@pytest.mark.slow
 def test_fair_share_equals_sshare(slurm, used, fair_tree):
     """A controller calculates shares when it starts."""
     slurm.run("scontrol", "shutdown", "slurmctld")

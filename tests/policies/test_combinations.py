@@ -214,6 +214,7 @@ def test_rules_name_only_what_exists():
     }  # two warnings ask for these in code
 
 
+@pytest.mark.slow
 def test_the_checker_refuses_the_listed_combinations_and_no_others():
     def check_rules(case):
         combination_of(policies.make("easy", case.settings).settings, case.workload, read_effects(case.effects)).check()
@@ -223,6 +224,7 @@ def test_the_checker_refuses_the_listed_combinations_and_no_others():
 
 
 @pytest.mark.parametrize("subject", SUBJECTS)
+@pytest.mark.slow
 def test_invariants_hold(subject):
     checked = 0
     for case, simulation in itertools.islice(accepted(subject, range(400 * EACH), begin), EACH):

@@ -34,6 +34,7 @@ def compare(machine, backfill, seed, count, order="fcfs", place="first-fit", ove
 
 @pytest.mark.parametrize("backfill", BACKFILLS)
 @pytest.mark.parametrize("machine", MACHINES | SITES)
+@pytest.mark.slow
 def test_every_machine_with_every_backfill(machine, backfill):
     for seed, variant in enumerate(VARIANTS):
         compare(machine, backfill, seed, 20 if backfill in ("replan", "conservative") else 30, **variant)

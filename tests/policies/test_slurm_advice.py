@@ -103,6 +103,7 @@ def left_out(site):
 
 
 @given(CHANGES, st.sampled_from(list(FILES)))
+@pytest.mark.slow
 def test_patched_files_read_back_as_the_advice_and_keep_the_rest(tmp_path_factory, changes, kind):
     conf = write(tmp_path_factory.mktemp("site"), FILES[kind])
     site, new, _ = advise(conf, changes)

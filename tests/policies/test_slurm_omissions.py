@@ -146,6 +146,7 @@ DAMAGE = st.lists(st.tuples(st.floats(0, 1), st.integers(0, 4), st.text("=[]-+,.
 
 
 @given(DAMAGE, st.sampled_from(range(4)))
+@pytest.mark.slow
 def test_damaged_files_give_omissions_or_a_clear_error(tmp_path_factory, damage, which):
     folder = tmp_path_factory.mktemp("site")
     texts = ["NodeName=g1 Name=gpu Type=t File=/dev/g[0-1] Count=2\n", RICH, ASSOC, RICH_QOS]

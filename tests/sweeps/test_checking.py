@@ -198,6 +198,7 @@ def test_the_table_gives_the_error_and_the_noise_as_shares_of_one_figure():
     assert [row[4:6] for row in table.texts] == [["+900%", "1,200%"], ["+900%", "<1m"]]
 
 
+@pytest.mark.slow
 def test_simulate_gives_the_first_row_and_with_the_machine_file_the_last(tmp_path):
     keys = {"user_max_running": 3, "maintenance": {"start": "3d", "duration": "1d"}}
     write_workload(recorded_under("first-fit", keys, small_jobs()), tmp_path / "log.parquet")

@@ -118,6 +118,7 @@ def test_a_run_that_is_killed_again_and_again_ends_the_same(mixed, tmp_path, mon
     assert trained(tmp_path / "out") == trained(mixed.path)
 
 
+@pytest.mark.slow
 def test_more_trials_train_nothing_again_and_a_damaged_checkpoint_is_named(mixed, tmp_path, monkeypatch):
     path, sources, run = shutil.copytree(mixed.path, tmp_path / "moved"), set(), Evaluator.run
     monkeypatch.setattr(

@@ -87,6 +87,7 @@ def tuned(tmp_path_factory):
     return folder, site, json.loads(run(*command).stdout)
 
 
+@pytest.mark.slow
 def test_a_year_with_poor_weights_is_reproduced_and_improved(tuned):
     folder, site, advice = tuned
     match = advice["calibration"][-1]
@@ -117,6 +118,7 @@ def test_a_year_with_poor_weights_is_reproduced_and_improved(tuned):
     assert new["mean_eligible_wait"] < 0.9 * today["mean_eligible_wait"]
 
 
+@pytest.mark.slow
 def test_the_tutorial_prints_the_stored_advice_and_names_nobody(tuned):
     folder, _, advice = tuned
     tutorial = Tutorial("tune-a-site", folder)
@@ -140,6 +142,7 @@ def test_the_tutorial_prints_the_stored_advice_and_names_nobody(tuned):
     assert ">user person1<" in write_report(copy, user_names=True).read_text()
 
 
+@pytest.mark.slow
 def test_where_no_setting_matters_there_is_no_advice(tmp_path):
     printed = run(
         *SCHEDLAB, "tune", write_site(tmp_path / "site", 0.8, alike=True), *QUIET, "--trials=30", cwd=tmp_path
@@ -150,6 +153,7 @@ def test_where_no_setting_matters_there_is_no_advice(tmp_path):
     assert "slurm.conf" not in printed
 
 
+@pytest.mark.slow
 def test_advice_is_given_although_an_effect_refuses_jobs(tmp_path):
     write_workload(generate_workload(200, 16, users=3), tmp_path / "log.swf")
     changes = ["power.node_watts=100", "power.cap=750", "constraints=[]", "search.sampler=random"]
@@ -186,6 +190,7 @@ def test_make_passes_every_file():
         (["--slurm-conf=missing.conf"], "missing.conf cannot be read"),
     ],
 )
+@pytest.mark.slow
 def test_bad_input(tmp_path, options, message):
     assert message in run(*SCHEDLAB, "tune", "generated", *options, status=2, cwd=tmp_path).stderr
     assert not list(tmp_path.iterdir())

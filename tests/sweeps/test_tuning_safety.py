@@ -168,6 +168,7 @@ def fair(tmp_path_factory):
     return folder, words, json.loads(in_this_process(*words, cwd=folder).stdout)
 
 
+@pytest.mark.slow
 def test_the_recommended_settings_keep_fair_share_and_spare_every_account(fair, tmp_path):
     folder, _, advice = fair
     run("patch", "-p0", "-d", folder, "-i", folder / advice["diff"]["file"], "-o", tmp_path / "new.conf")
@@ -203,6 +204,7 @@ def test_the_folder_holds_no_text_of_the_sites_file(fair):
     assert not [file for file in (folder / "out").rglob("*") if file.is_file() and b"hunter" in file.read_bytes()]
 
 
+@pytest.mark.slow
 def test_a_file_in_the_place_of_the_diff_is_kept_and_single_settings_are_printed(fair, tmp_path):
     folder = shutil.copytree(fair[0], tmp_path / "copy")
     (folder / "out.diff").write_text("mine")
@@ -211,6 +213,7 @@ def test_a_file_in_the_place_of_the_diff_is_kept_and_single_settings_are_printed
     assert "\n    set PriorityWeightAge=" in done.stdout
 
 
+@pytest.mark.slow
 def test_without_the_file_each_searched_setting_is_stated_alone(fair, tmp_path):
     words = ["tune", fair[0] / "jobs.sacct", "--machine-size=32", "--policy=slurm", *QUIET, "--trials=2", "--json"]
     advice = json.loads(in_this_process(*words, cwd=tmp_path).stdout)

@@ -78,6 +78,7 @@ def check_whole_queue(workload):
     assert (offered["partitions"], offered["size"], offered["cancelled_after"]) == ("normal,short", 16, -1)
 
 
+@pytest.mark.slow
 def test_what_a_real_sacct_prints(tmp_path):
     with accounted_slurm(CONF, ["ada", "bo"], ACCOUNTS, GRES) as slurm:
         for user, options in SUBMISSIONS:

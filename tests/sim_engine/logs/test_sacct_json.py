@@ -87,6 +87,7 @@ def test_jobs_that_did_not_run_or_end(read):
         read(json.dumps(document((23, 11), [])))
 
 
+@pytest.mark.slow
 def test_damage_is_refused_with_its_job_or_harms_no_other(read):
     draw, sound = random.Random(0), logs.held(read(json.dumps(document((23, 11), JOBS[:1]))))[0]
     for _ in range(150):
