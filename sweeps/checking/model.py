@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 import policies
-from sim_engine import Workload, simulate
+from sim_engine import Result, Workload, simulate
 from sim_engine.base.units import MINUTE
 from sim_engine.native import Floats
 from sim_engine.streams import stream
@@ -45,13 +45,25 @@ class Model:
             workload = shaken(self.numbered, shake) if shake else self.numbered
             result = simulate(workload, policies.make(*self.policy), **self.options)
             measured, waits = result.jobs["measured"].to_numpy(), np.full(self.rows, np.nan)
-            waits[result.workload.jobs[_ROW].to_numpy()[measured]] = result.jobs["wait"].to_numpy()[measured]
+            waits[result.workload.jobs[_ROW].to_numpy()[measured]] = _waits_as_recorded(result)[measured]
             self._waits[shake] = waits
         return self._waits[shake]
 
     def replays(self, shakes: int) -> list[Floats]:
         """The waits of the plain replay, followed by those of this many shaken ones."""
         return [self.waits(shake) for shake in range(shakes + 1)]
+
+
+def _waits_as_recorded(result: Result) -> Floats:
+    """A log ends the wait of a suspended job at its first start. Such a job is one that stopped and lost no work."""
+    waits, machine = result.jobs["wait"].to_numpy(), result.workload.machine
+    if not (machine and machine.preemption.by):
+        return waits
+    rows, first_start = result.attempt_rows, np.full(len(waits), np.inf)
+    start, end = (result.attempts[name].to_numpy() for name in ("start", "end"))
+    np.minimum.at(first_start, rows, start)
+    lost_no_work = np.isclose(np.bincount(rows, end - start), result.workload.runtime, rtol=0, atol=1e-3)
+    return np.where(lost_no_work, first_start - result.jobs["submit"].to_numpy(), waits)
 
 
 def shaken(workload: Workload, seed: int) -> Workload:

@@ -46,6 +46,14 @@ def checked(log, policy="easy", **options):
     return ModelCheck(Model.of(log, (policy, {})), **options)
 
 
+@pytest.mark.parametrize(("mode", "pause"), [("suspend", 0), ("requeue", 140)])
+def test_the_check_counts_the_wait_after_a_requeue_but_not_a_suspension(mode, pause):
+    machine = {"qos": {"low": {}, "high": {"preempts": ["low"]}}, "preemption": {"by": "qos", "mode": mode}}
+    log = with_columns(jobs(1, (0, 900, 1), (100, 50, 1)), qos=["low", "high"]).on(read_machine(machine))
+    assert simulate(log, policies.make("slurm")).jobs["wait"][0].as_py() >= 50
+    assert Model.of(log, ("slurm", {})).waits() == pytest.approx([pause, 0], abs=20)
+
+
 def test_downtime_is_found_and_told_from_a_surprise():
     windows = [{"start": "9d", "duration": "12h"}, {"start": "20d", "duration": "3d", "announced": False}]
     found = ObservedSchedule(recorded_under("easy", {"maintenance": windows})).downtimes()
