@@ -141,6 +141,7 @@ def test_jobs_start_in_the_predicted_order(slurm):
         "sacctmgr dump test",
     ],
 )
+@pytest.mark.slow
 def test_every_dump_gives_the_tree(slurm, command):
     accounts = read_slurm(None, [dump(slurm, *command.split())]).machine.accounts
     assert {name: (own.parent, own.shares, own.users) for name, own in accounts.items() if name != "root"} == {

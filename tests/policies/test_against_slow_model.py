@@ -29,6 +29,7 @@ def test_easy_with_depth_and_its_own_order(order, backfill_order, depth):
 
 @pytest.mark.parametrize("backfill", BACKFILLS)
 @pytest.mark.parametrize(("overrun", "factor"), [(True, 1), (False, 0.5), (True, 0.5), (False, 2)])
+@pytest.mark.slow
 def test_jobs_that_outlive_their_plans(backfill, overrun, factor):
     settings = {"backfill": backfill, "estimate": "scaled", "estimate.factor": factor}
     for seed in range(200, 215):
@@ -39,6 +40,7 @@ def test_jobs_that_outlive_their_plans(backfill, overrun, factor):
 
 @pytest.mark.parametrize("order", ["fcfs", "sjf", "f3", "wfp3", "size * (wait % 70) - estimate"])
 @pytest.mark.parametrize(("backfill", "depth"), [("first-fit", None), ("easy", 1), ("easy", 3)])
+@pytest.mark.slow
 def test_queues_long_enough_to_use_the_index_and_grow(order, backfill, depth):
     workload = crowded(7, count=700, machine_size=16, span=250)
     settings = {"order": order, "backfill": backfill} | ({"backfill.depth": depth} if depth else {})

@@ -235,6 +235,7 @@ def test_invariants_hold(subject):
 
 
 @pytest.mark.parametrize("subject", SUBJECTS)
+@pytest.mark.slow
 def test_a_replay_from_a_recorded_state_has_the_same_jobs_and_metrics(subject):
     for case, simulation in itertools.islice(accepted(subject, range(400 * EACH), begin), max(1, EACH // 10)):
         print(case)

@@ -92,11 +92,13 @@ def test_schedule_is_possible_and_complete(policy, workload, effects, overrun):
         assert ran == pytest.approx(sized.runtime if overrun else np.minimum(sized.runtime, sized.limit))
 
 
+@pytest.mark.slow
 def test_repeatable_also_after_pickling(policy, workload, effects):
     again = simulate(pickle.loads(pickle.dumps(workload)), pickle.loads(pickle.dumps(policy)), effects=effects, seed=5)
     assert simulate(workload, policy, effects=effects, seed=5).jobs == again.jobs
 
 
+@pytest.mark.slow
 def test_pausing_and_copying_change_nothing(policy, workload, effects):
     expected = simulate(workload, policy, effects=effects).jobs
     first = Simulation(workload, policy, effects=effects).run(until=workload.time_at(0.3))

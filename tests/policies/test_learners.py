@@ -59,6 +59,7 @@ def experience_of(design, vector):
         ("morl", {"network": "window", "hidden": [1], "window": 7}),
     ],
 )
+@pytest.mark.slow
 def test_compiled_and_jax_networks_give_the_same_outputs(name, changes):
     design = design_of(name, POOLED, **changes)
     experience = experience_of(design, vector := noise(design))

@@ -48,6 +48,7 @@ class SlowLastTwo(SlowModel):
 @pytest.mark.parametrize("correction", ["limit", "stepwise", "doubling"])
 @pytest.mark.parametrize(("backfill", "reschedule"), [("easy", False), ("easy", True), ("conservative", True)])
 @pytest.mark.parametrize("overrun", [False, True])
+@pytest.mark.slow
 def test_last_two_with_corrections_against_the_slow_model(correction, backfill, reschedule, overrun):
     settings = {"estimate": "last-two", "correct": correction, "correct.reschedule": reschedule, "backfill": backfill}
     settings |= {"backfill.order": "sjf"} if backfill == "easy" else {}

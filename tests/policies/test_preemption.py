@@ -15,6 +15,7 @@ CASES = [
 
 @pytest.mark.parametrize(("settings", "costs"), CASES)
 @pytest.mark.parametrize("machine", [None, *MACHINES])
+@pytest.mark.slow
 def test_against_the_slow_model(machine, settings, costs):
     preempted = 0
     for seed, span in ((20, 120), (21, 60), (22, 30), (23, 10)):

@@ -41,6 +41,7 @@ def compare(workload, machine, backfill, order, overrun=False):
 
 @pytest.mark.parametrize("backfill", BACKFILLS)
 @pytest.mark.parametrize("rules", RULES)
+@pytest.mark.slow
 def test_the_slow_model_agrees(rules, backfill):
     for seed, order in enumerate(["fcfs", "wfp3", "sjf"]):
         compare(*on(queued(seed + 10 * len(backfill), 22), RULES[rules]), backfill, order, overrun=seed == 2)

@@ -90,6 +90,7 @@ def test_short_cycles_approach_the_proven_case():
     ],
 )
 @pytest.mark.parametrize("machine", [None, *MACHINES])
+@pytest.mark.slow
 def test_against_the_slow_model(machine, order, trust, cycle, costs):
     preempted = 0
     for seed, span in ((20, 100), (21, 20)):

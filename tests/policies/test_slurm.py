@@ -30,6 +30,7 @@ SETTINGS = [
 
 @pytest.mark.parametrize("settings", SETTINGS)
 @pytest.mark.parametrize("machine", [None, *MACHINES, *SITES])
+@pytest.mark.slow
 def test_against_the_slow_model(machine, settings):
     seed = 10 + SETTINGS.index(settings)
     workload, machine = on(demanding(seed, 20 if machine else 40), (MACHINES | SITES).get(machine, {}))

@@ -80,6 +80,7 @@ def compare(keys, settings, seed):
 
 @pytest.mark.parametrize("number", range(len(SETTINGS)))
 @pytest.mark.parametrize("machine", SITE_MACHINES)
+@pytest.mark.slow
 def test_named_nodes_and_backfill_limits(machine, number):
     for seed in SEEDS:
         compare(SITE_MACHINES[machine], SETTINGS[number], 100 * number + seed)
@@ -100,6 +101,7 @@ PREEMPTION = {
 
 @pytest.mark.parametrize("rules", PREEMPTION)
 @pytest.mark.parametrize("hardware", [{"nodes": NODES, "pools": {"burst_buffer": 12}}, MACHINES["whole nodes"], {}])
+@pytest.mark.slow
 def test_preemption(hardware, rules):
     preempted = 0
     for seed in SEEDS:

@@ -160,6 +160,7 @@ def on_any(machine, seed, count):
 
 @pytest.mark.parametrize("name", NAMES[:3])
 @pytest.mark.parametrize("machine", ["plain", "ssd", *MACHINES])
+@pytest.mark.slow
 def test_whole_replays_against_the_slow_model(machine, name):
     options = {"bbsched": {"release_rule": True}, "knapsack": {"pool_weight": 3}, "binpack": {}}[name]
     variants = [("fcfs", 5, math.inf, {}), ("wfp3", 6, 2, {}), ("sjf", 4, 1, options)]

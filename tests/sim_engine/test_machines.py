@@ -203,6 +203,7 @@ def test_a_job_without_a_limit_gets_its_partitions():
 
 @pytest.mark.parametrize("policy", ["easy", "conservative", "slurm", "class-aware"])
 @pytest.mark.parametrize("machine", MACHINES)
+@pytest.mark.slow
 def test_pausing_copying_and_pickling_change_nothing(machine, policy):
     workload = demanding(2, 400).on(read_machine(MACHINES[machine]))
     expected = simulate(pickle.loads(pickle.dumps(workload)), policies.make(policy)).attempts

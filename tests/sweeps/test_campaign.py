@@ -61,6 +61,7 @@ def plan(tmp_path):
 
 
 @pytest.mark.parametrize(("backend", "sampler"), SAMPLERS)
+@pytest.mark.slow
 def test_results_depend_on_neither_timing_nor_interruption(plan, backend, sampler):
     search = {"backend": backend, "sampler": sampler, "trials": 60, "prune": {"windows": 1}}
     study = plan(search, space=MIXED, constraints={"metric": "max_wait", "max": 1.5})

@@ -24,6 +24,7 @@ def load(tmp_path):
 
 
 @pytest.mark.parametrize("path", sorted(CONF.glob("*.yaml")), ids=lambda path: path.name)
+@pytest.mark.slow
 def test_shipped_studies_load(path, request):
     if re.search(rf"^[^#\n]*({'|'.join(CATALOGUE)}|comm/)", path.read_text(), re.MULTILINE):
         request.getfixturevalue("data")

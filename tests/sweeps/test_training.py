@@ -133,6 +133,7 @@ def test_more_trials_train_nothing_again_and_a_damaged_checkpoint_is_named(mixed
         run_study(reload_plan(open_folder(path), 9), path, lambda: nullcontext(InProcess(plan)))
 
 
+@pytest.mark.slow
 def test_the_best_hyperparameters_and_the_best_checkpoint_are_kept(mixed):
     runs, curves = {row["run"]: row for row in mixed.read(TRAINING_RUNS).to_pylist()}, mixed.read(CURVES).to_pylist()
     trials = [runs[f"es trial {number}"] for number in range(4)]

@@ -167,7 +167,7 @@ def test_advice_is_given_although_an_effect_refuses_jobs(tmp_path):
 
 
 def test_make_passes_every_file():
-    variables = ["TRACE=my log", "SLURMCONF=s.conf", "DUMPS=a b", "TRIALS=5"]
+    variables = ["TRACE=my log", "SLURMCONF=s.conf", "DUMPS=a b", "TRIALS=5", "ARGS="]  # not that of `make test`
     printed = run(
         "make",
         "--dry-run",

@@ -185,6 +185,7 @@ def test_the_recommended_settings_keep_fair_share_and_spare_every_account(fair, 
     assert (np.bincount(account, after) < 1.25 * np.bincount(account, before)).all()
 
 
+@pytest.mark.slow
 def test_the_search_refuses_trials_that_gain_at_an_accounts_cost(fair):
     folder, _, _ = fair
     trials, (today,) = (

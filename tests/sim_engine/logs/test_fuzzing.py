@@ -93,6 +93,7 @@ def test_a_log_in_many_runs(read, monkeypatch, name):
 @pytest.mark.parametrize("name", WRITERS)
 @settings(max_examples=80)
 @given(st.floats(0, 1), st.integers(0, 6), JUNK)
+@pytest.mark.slow
 def test_damage_is_refused_or_harms_only_its_own_job(read, name, share, removed, inserted):
     text = WRITERS[name](JOBS)
     place = int(share * len(text))

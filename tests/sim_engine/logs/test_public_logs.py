@@ -54,6 +54,7 @@ def load(data, name):
 
 
 @pytest.mark.parametrize("name", ROWS)
+@pytest.mark.slow
 def test_loads_and_survives_conversion(data, tmp_path, name):
     whole = load(data, name)
     assert whole.jobs_read == ROWS[name]
