@@ -138,8 +138,10 @@ def agreement() -> None:
     for row in reference_rows(folder):
         case, found = compare(row)
         judged += [item for item in found if item.tolerance]
-        cells = (f"{item.name} {item.ours:.4g} / {item.theirs:.4g}{'*' * bool(item.tolerance)}" for item in found)
-        print(f"{case:40}{''.join(f'{cell:32}' for cell in cells)}{'MISSED' * any(not i.agrees for i in found)}")
+        cells = (f"{item.name} {item.ours:.4g} / {item.theirs:.4g}{'*' if item.tolerance else ''}" for item in found)
+        print(
+            f"{case:40}{''.join(f'{cell:32}' for cell in cells)}{'MISSED' if any(not i.agrees for i in found) else ''}"
+        )
     for name in ("throughput", "latency", "routers"):
         items = [item for item in judged if item.name == name]
         worst = 100 * max(abs(item.error) for item in items)

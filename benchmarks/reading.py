@@ -176,7 +176,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder, "log")
         for name, (_, _, target) in FORMATS.items():
-            for rows, repeats in [(ROWS, 3), *[(MANY_ROWS, 1)] * bool(target)]:
+            for rows, repeats in [(ROWS, 3), *([(MANY_ROWS, 1)] if target else [])]:
                 write_log(log, name, rows)
                 seconds, peak, table = min(_read(log, rows) for _ in range(repeats))
                 show(f"{name}, {rows:,} rows, {log.stat().st_size / 1e6:,.0f} MB", rows / seconds, "rows/CPU s", target)

@@ -42,6 +42,6 @@ def print_check(workload: Workload, record: CheckRecord) -> None:
     if len(groups) > _GROUPS_SHOWN:
         print(f"Use --json to see all {len(record.groups):,} groups.")
     if record.steps:
-        steps = ", with each step of calibration that was tried" * (len(record.steps) > 1)
+        steps = ", with each step of calibration that was tried" if len(record.steps) > 1 else ""
         print_table(report.step_table(record), f"All jobs{steps}")
     print("", *report.findings(record), sep="\n", flush=True)

@@ -50,7 +50,8 @@ def print_site(site: Summary) -> None:
     ):
         _say(label, text or "none")
     for label, texts in (("Doubt", site["doubts"]), ("Note", site["warnings"])):
-        print(end="\n" * bool(texts))
+        if texts:
+            print()
         for text in texts:
             _say(label, text)
     rows: list[Row] = [[count_cell(item["jobs"]), _safe(item["text"])] for item in site["omissions"]]
@@ -60,8 +61,8 @@ def print_site(site: Summary) -> None:
 
 
 def _print_jobs(site: Summary) -> None:
-    about = [f"the cluster {site['cluster']}" * bool(site["cluster"])]
-    about += [f"Slurm {site['slurm_version']}" * bool(site["slurm_version"])]
+    about = [f"the cluster {site['cluster']}" if site["cluster"] else ""]
+    about += [f"Slurm {site['slurm_version']}" if site["slurm_version"] else ""]
     _say("Site", ", ".join(filter(None, [site["workload"], *about])))
     home = Path(site["files"]["jobs.sacct"][0]).parent
     paths = [Path(path) for own in site["files"].values() for path in own]
@@ -167,7 +168,7 @@ def _priority(site: Summary) -> str:
     weights = {
         key: it for key, it in site["priority"].items() if it and (key in _WEIGHTS or re.search("[:]|^(gres|lic)", key))
     }
-    always = ["max_age"] * ("age" in weights) + ["half_life", "fair_tree"] * ("fairshare" in weights)
+    always = (["max_age"] if "age" in weights else []) + (["half_life", "fair_tree"] if "fairshare" in weights else [])
     others = {key: it for key, it in _stated(site, "priority", "order", *always).items() if key not in _WEIGHTS}
     return "; ".join(filter(None, [_keys(weights) or "no weights, so first come, first served", _keys(others)]))
 
@@ -179,7 +180,9 @@ def _preemption(keys: Mapping[str, Any]) -> str:
 
 def _past_usage(site: Summary) -> str:
     count = site["associations_with_past_usage"]
-    return f"sshare shows fair-share usage from before the log for {count:,} of the users' associations" * bool(count)
+    return (
+        f"sshare shows fair-share usage from before the log for {count:,} of the users' associations" if count else ""
+    )
 
 
 def _drains(drains: Sequence[Mapping[str, Any]]) -> str:
@@ -187,7 +190,7 @@ def _drains(drains: Sequence[Mapping[str, Any]]) -> str:
     for drain in drains:
         lost[drain["host"]] += drain["duration"]
     longest = _listed(f"{host} for {format_duration(seconds)}" for host, seconds in lost.most_common())
-    return f"{len(drains):,} in all, with {lost.total() / 3600:,.1f} node-hours: {longest}" * bool(drains)
+    return f"{len(drains):,} in all, with {lost.total() / 3600:,.1f} node-hours: {longest}" if drains else ""
 
 
 def _reservations(rows: Sequence[Mapping[str, Any]]) -> str:
@@ -197,7 +200,7 @@ def _reservations(rows: Sequence[Mapping[str, Any]]) -> str:
     return _listed(
         f"{name} on {_cut(own[0]['hosts'], 28)} "
         + (f"{len(own):,} times" if own[1:] else f"from {_time(own[0]['start'])}")
-        + f" for {format_duration(sum(row['duration'] for row in own))}{' in all' * bool(own[1:])}"
+        + f" for {format_duration(sum(row['duration'] for row in own))}{' in all' if own[1:] else ''}"
         + f", with {sum(row['jobs'] for row in own):,} jobs"
         for name, own in by_name.items()
     )

@@ -55,7 +55,7 @@ class Calendar(NamedTuple):
         """The keys `maintenance` and `reservations`, for the nodes that this machine has."""
         nodes, spans = hosts_of(machine), dict[tuple[float, float], list[str]]()
         for host, start, end in self.outages:
-            spans.setdefault((start, end), []).extend([host] * (host in nodes))
+            spans.setdefault((start, end), []).extend([host] if host in nodes else [])
         maintenance = [
             self._period(*span, hosts) | {"announced": False} for span, hosts in sorted(spans.items()) if hosts
         ]
@@ -233,7 +233,7 @@ def _stretches(rows: list[Booking]) -> list[Booking]:
             longest = max(longest, length)
             continue
         if last and row.start < last.end:
-            stretches[-1:] = [last._replace(end=row.start)] * (last.start < row.start)
+            stretches[-1:] = [last._replace(end=row.start)] if last.start < row.start else []
         stretches.append(row)
         longest = length
     return stretches

@@ -78,7 +78,9 @@ class Notes(list[Note]):
             yield
         except InputError:
             is_cut = value.text.endswith("+")
-            self.add(f"{shown(value)}, which cannot be read", subject, "run the command again with -P" * is_cut)
+            self.add(
+                f"{shown(value)}, which cannot be read", subject, "run the command again with -P" if is_cut else ""
+            )
 
 
 def shown(value: Value) -> str:

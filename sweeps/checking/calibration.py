@@ -100,7 +100,7 @@ class Calibration:
         machine = machine.model_copy(update={"origin": origin, "maintenance": (*machine.maintenance, *periods)})
         total, later = sum(end - start for start, end, _ in spans), sum(s.end > self._recorded.split for s in spans)
         finding = (
-            f"nothing ran although jobs waited in {len(spans):,} period{'s' * (len(spans) > 1)}, "
+            f"nothing ran although jobs waited in {len(spans):,} period{'s' if len(spans) > 1 else ''}, "
             f"{format_duration(total)} in all. They are read from the whole log, and {later:,} are held out"
         )
         yield DOWNTIME, finding, on_the_logs_clock(machine, workload)

@@ -125,7 +125,8 @@ class Diagnosis:
         if spans := [span for span in spans if len(span.jobs) >= FEWEST_JOBS]:
             host, *times, _, _ = max(spans, key=lambda span: len(span.jobs))
             text = "node {} was idle from {} to {}".format(printable(host), *(moment(self._workload, t) for t in times))
-            text += f", and nodes in {len(spans) - 1:,} more such spans" * (len(spans) > 1)
+            if len(spans) > 1:
+                text += f", and nodes in {len(spans) - 1:,} more such spans"
             yield self._idle_clue(spans, text, "a drain or a reservation may be missing")
 
     def _idle_clue(self, spans: list[IdleSpan], sign: str, cause: str) -> Clue:

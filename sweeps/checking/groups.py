@@ -60,7 +60,7 @@ def by_size(workload: Workload) -> Iterator[Group]:
     place, least = size_classes(workload.size, workload.machine_size), 1
     for at, share in enumerate(SIZE_CLASSES.values() if np.ptp(place) else ()):
         most = int(share * workload.machine_size)
-        yield Group("size", f"size {least:,}" + f" to {most:,}" * (most > least), place == at)
+        yield Group("size", f"size {least:,}" + (f" to {most:,}" if most > least else ""), place == at)
         least = most + 1
 
 

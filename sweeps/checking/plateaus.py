@@ -74,14 +74,14 @@ class Plateau:
     def __str__(self) -> str:
         column, section, per_user, resource = self.scope
         where = f" in {'QOS' if column == 'qos' else column} {printable(section)}" if column else ""
-        return f"{self.level:,.10g} running {resource}{' per user' * per_user}{where}"
+        return f"{self.level:,.10g} running {resource}{' per user' if per_user else ''}{where}"
 
     @property
     def key(self) -> list[str]:
         """The parts of the machine's key that would set it as a cap."""
         column, section, per_user, resource = self.scope
         parents = [_SECTIONS[column], section] if column else []
-        return [*parents, "user_" * per_user + _KEYS[resource], *["gpus"] * (resource == "GPUs")]
+        return [*parents, ("user_" if per_user else "") + _KEYS[resource], *(["gpus"] if resource == "GPUs" else [])]
 
     def is_missing(self, replay: ObservedSchedule, real: ObservedSchedule) -> bool:
         """Whether a replay passes this level far more often than the real schedule, which may do so briefly."""

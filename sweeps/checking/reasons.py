@@ -60,7 +60,7 @@ def recorded_rules(workload: Workload) -> Iterator[tuple[str, str, Members, Memb
 def _has_limit(workload: Workload, machine: Machine, reason: str) -> Members:
     """A limit of the machine or of a partition counts too, since a user may describe Slurm's in that way."""
     key, resources = next((key, resources) for word, key, resources in _KEYS if re.search(word, reason))
-    scopes = ["user_" * ("PerUser" in reason) + "account_" * ("PerAccount" in reason)]
+    scopes = [("user_" if "PerUser" in reason else "") + ("account_" if "PerAccount" in reason else "")]
 
     def is_in(sections: Iterable[RunningLimits]) -> bool:
         values = (vars(section).get(scope + key) for section in sections for scope in scopes)

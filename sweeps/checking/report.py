@@ -74,7 +74,7 @@ def diagnosis(record: CheckRecord) -> list[str]:
 
 def _briefs(groups: Iterable[GroupMatch]) -> list[str]:
     return [
-        f"{'the jobs ' * (group.kind == TIME)}{group.name}"
+        f"{'the jobs ' if group.kind == TIME else ''}{group.name}"
         + (f" (mean wait {error:+.0%})" if abs(error := group.whole.errors[0]) > TOLERANCE else "")
         for group in groups
     ]
@@ -96,8 +96,7 @@ def agreement_text(record: CheckRecord) -> list[str]:
         texts.append(
             f"The {span} is off by {_share(own.moving_error)} on average, and by {_share(own.moving_error_held_out)} "
             f"in the held-out period. Shaking alone gives {_share(own.moving_error_noise)}."
-            + " The log is too short for the usual span of two weeks."
-            * (own.moving_span < MOVING_SPAN)
+            + (" The log is too short for the usual span of two weeks." if own.moving_span < MOVING_SPAN else "")
         )
     if own.share_of_holds >= 0.005:
         texts.append(f"Holds are {own.share_of_holds:.0%} of the recorded waiting. The replay takes them as logged.")
@@ -159,7 +158,9 @@ def group_table(groups: Sequence[GroupMatch]) -> Table:
         noise = Cell(100 * share, f"{share:,.0%}") if (group.noise or 0) > NEGLIGIBLE else _NEGLIGIBLE
         noise = Cell(math.nan, "-") if group.noise is None else noise
         later = _error_cell(group.held_out.errors[0])
-        rows.append([group.name, count_cell(group.jobs), *cells[:3], noise, *cells[3:], later, "OFF" * bool(group.off)])
+        rows.append(
+            [group.name, count_cell(group.jobs), *cells[:3], noise, *cells[3:], later, "OFF" if group.off else ""]
+        )
     return Table(["group", "jobs", *_MATCH_COLUMNS[:3], "noise", *_MATCH_COLUMNS[3:], "held-out error", ""], rows)
 
 
@@ -191,7 +192,7 @@ def _group_figure(groups: Sequence[GroupMatch]) -> Figure:
     spread = np.array([np.minimum(noise, replayed), noise]) / unit
     axes.errorbar(replayed / unit, rows, xerr=spread, fmt="o", color=BLUE, label="replayed, with its noise")
     axes.plot(recorded / unit, rows, "D", color=ORANGE, ms=5, zorder=3, label="recorded")
-    axes.set_yticks(rows, [group.name + " (off)" * bool(group.off) for group in groups])
+    axes.set_yticks(rows, [group.name + (" (off)" if group.off else "") for group in groups])
     for label, group in zip(axes.get_yticklabels(), groups, strict=True):
         label.set_color(RED if group.off else "black")
     axes.set(xlabel=f"mean wait ({name})", xlim=(0, None), ylim=(len(groups) - 0.5, -0.5))
