@@ -160,7 +160,10 @@ def _part_to_replay(placed: Placed, site: Site, options: Options) -> Workload:
     if not options.load and start - options.warmup > first:
         if options.start and start > (last := site.dump_time(log)):
             span = format_duration(last - origin)
-            raise InputError(f"start lies after the end of {log.name}, which is at {span}. Give less, or start=dump.")
+            raise InputError(
+                f"start lies after the end of the log, which covers only {span}. "
+                "Give an earlier time, or start=dump to begin where the log ends."
+            )
         log = log.from_recorded_state(start - options.warmup)
     if options.warmup or options.end is not None:
         return log.window(start if options.warmup else -math.inf, end, math.inf)
