@@ -72,8 +72,8 @@ def read_pbs_folder(folder: Path) -> Rows:
                 others.append(path.name)
     if not found:
         raise InputError(
-            f"{folder} cannot be read: it is a folder without PBS accounting files or a dump of sacct. "
-            "Name a log file, or collect a Slurm site's folder with `schedlab site dump`."
+            f"{folder} cannot be read: it is a folder without PBS accounting files, a jobs.sacct or another dump of "
+            "sacct. Name a log file, or collect a Slurm site's folder with `schedlab site dump`."
         )
     if others:
         skipped = excerpt(", ".join(others))
