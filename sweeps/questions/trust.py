@@ -10,7 +10,7 @@ from sim_engine import Workload
 from sim_engine.base.units import MINUTE
 from sim_engine.native import Floats
 from sim_engine.workloads.arrays import numbers
-from sweeps.questions.breakdown import Grouping, all_jobs, submission_weights
+from sweeps.questions.breakdown import PARTITION, SIZE, Grouping, all_jobs, submission_weights
 from sweeps.questions.words import duration_words, listed
 
 TOLERANCE = 0.25
@@ -69,6 +69,8 @@ class Trust:
     def off(self) -> list[Difference]:
         """The groups whose replayed wait is steadily off by over a quarter, by falling total error."""
         groups = [group for group in self.groups if group.is_off]
+        inside = tuple(f" in {group.name}" for group in groups if group.kind == PARTITION)  # which cover their sizes
+        groups = [group for group in groups if not (group.kind == SIZE and group.name.endswith(inside))]
         return sorted(groups, key=lambda group: -abs(group.replayed - group.recorded) * group.submissions)
 
     @property
