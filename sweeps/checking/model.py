@@ -8,15 +8,11 @@ import numpy as np
 
 import policies
 from sim_engine import Result, Workload, simulate
-from sim_engine.base.units import MINUTE
 from sim_engine.native import Floats
-from sim_engine.streams import stream
-from sim_engine.workloads.arrays import numbers, with_column
-from sim_engine.workloads.columns import set_columns
+from sim_engine.workloads.arrays import with_column
+from sweeps.sites.shaking import shaken
 
 NamedPolicy = tuple[str, Mapping[str, Any]]
-
-MOST_SHIFT = int(MINUTE)
 
 _ROW = "checked_row"  # a column, since results leave some jobs out and ids may repeat
 
@@ -64,30 +60,3 @@ def _waits_as_recorded(result: Result) -> Floats:
     np.minimum.at(first_start, rows, start)
     lost_no_work = np.isclose(np.bincount(rows, end - start), result.workload.runtime, rtol=0, atol=1e-3)
     return np.where(lost_no_work, first_start - result.jobs["submit"].to_numpy(), waits)
-
-
-def shaken(workload: Workload, seed: int) -> Workload:
-    """Move each submit time by up to a minute, in either direction.
-
-    The jobs keep their order, and those that came together stay together, so arrays and dependencies stay intact. A
-    hold keeps its length. The jobs of a recorded state stay where they are.
-
-    Args:
-        workload: The jobs.
-        seed: The same seed gives the same times.
-
-    Example:
-        >>> jobs = Workload.from_arrays(submit=[500, 500, 900], runtime=[9] * 3, size=[1] * 3, machine_size=1)
-        >>> first, second, third = shaken(jobs, 1).submit.tolist()
-        >>> first == second, abs(third - 900) <= 60
-        (True, True)
-    """
-    times, place = np.unique(workload.submit, return_inverse=True)
-    shifts = np.random.default_rng(stream(seed, "shaking")).integers(-MOST_SHIFT, MOST_SHIFT, len(times), endpoint=True)
-    begin = workload.resumed_at
-    moved = np.sort(np.where(times < begin, times, np.maximum(times + shifts, begin)))[place]
-    columns = {"submit": moved}
-    if "eligible" in workload.column_names:
-        eligible = numbers(workload, "eligible")
-        columns["eligible"] = np.where(eligible >= 0, np.maximum(eligible + moved - workload.submit, 0), -1)
-    return replace(workload, jobs=set_columns(workload.jobs, columns))

@@ -13,7 +13,14 @@ _PACKAGES = ("sim_engine", "policies", "sweeps")
 # This code only shows, stores or judges results, or makes a study whose keys and workload are hashed themselves.
 _NOT_DECIDING = (
     *("sweeps/report/*", "sweeps/kinds/*/report*", "sweeps/finished/*"),
-    *("sweeps/reproduction/*", "sweeps/checking/*", "sweeps/tuning/*", "sweeps/oneoff/*"),
+    *(
+        "sweeps/reproduction/*",
+        "sweeps/checking/*",
+        "sweeps/tuning/*",
+        "sweeps/oneoff/*",
+        "sweeps/why/*",
+        "sweeps/when/*",
+    ),
     *("sweeps/study/logins.py", "sim_engine/base/atomic.py"),
 )
 _LIBRARIES = ("numba", "llvmlite", "numpy", "pyarrow", "scipy", "scikit-learn", "moocore", "optuna", "rustuna")

@@ -140,6 +140,10 @@ class Plan(ABC):
         """The columns that tell a scenario's rows from those of others."""
         return {"period": self.scenarios[number].period, "seed": self.scenarios[number].seed}
 
+    def columns_of(self, number: int) -> dict[str, Any]:
+        """What the table of simulations says of a scenario."""
+        return self.keys_of(number) | self.scenarios[number].time_columns
+
     def workload_records(self) -> list[dict[str, Any]]:
         """What the manifest records of each workload."""
         return []

@@ -100,6 +100,7 @@ class Study(Section):
     """The content of a study file, and the settings that it gives to each candidate: a trial or a baseline."""
 
     kind: ClassVar[str]  # a file that has a key of this name is a study of this kind
+    also_chosen_by: ClassVar[tuple[str, ...]] = ()  # and so is a file that has one of these keys
     is_default: ClassVar[bool] = False  # true for the kind of a file that has no such key
     defaults: ClassVar[Settings] = {}  # the kind's own defaults for the keys below
     why_no_other_keys: ClassVar[str] = ""  # ends the message that refuses a key of another kind
@@ -202,6 +203,10 @@ class Study(Section):
         """The keys that decide results, defaults included. Input files are left out, since their content is hashed."""
         ignored: Any = {"version": True, "name": True, "limits": True, "tracking": True, "search": {"trials"}}
         return self.model_dump(mode="json", exclude=ignored) | {"order_of_space": " ".join(self.space)}
+
+    def parts(self) -> dict[str, Any]:
+        """What a folder's study may gain more of without becoming another study, by dotted key."""
+        return {}
 
     @cached_property
     def metric_index(self) -> dict[str, int]:
