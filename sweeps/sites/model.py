@@ -13,7 +13,7 @@ from policies.slurm.folder import CONF, SQUEUE
 from policies.slurm.live_queue import with_live_facts
 from policies.slurm.misfits import in_equal_parts, within_max_time
 from policies.slurm.omissions import Omission
-from sim_engine import Workload, read_workload
+from sim_engine import Machine, Workload, read_workload
 from sim_engine.base.units import DAY
 from sim_engine.logs.attempts import merge_preempted
 from sim_engine.workloads.job_table import RESUMED_AT, STARTED_AT
@@ -33,6 +33,8 @@ class Placed:
     start: float | None = None  # of the period that was dumped
     calendar: Calendar | None = None
     omissions: list[Omission] = field(default_factory=list)
+    machine: Machine | None = None  # as it is described, before its periods are put on the log's clock
+    history: History | None = None
 
     @cached_property
     def from_start(self) -> Workload:
@@ -53,7 +55,8 @@ class SiteModel:
 
     def place(self, log: Workload) -> Placed:
         if not (records := self.records):
-            return Placed(log, self.machine.place(log))
+            machine = self.machine.for_log(log)
+            return Placed(log, log.on(machine) if machine else log, machine=machine)
         log = records.slurm.checked(log)
         usage, doubts = records.usage(log), records.doubts(log)
         recorded = records.as_recorded.machine_for(None)
@@ -66,9 +69,10 @@ class SiteModel:
         omissions = records.omissions(log, calendar)
         log = (calendar.named_in(log) if calendar else log).under(overrun=False)
         log = replace(log, overrun=True)  # Slurm has ended the jobs that it would not let run on
-        whole = self.machine.place(log, History(calendar, usage))
+        machine = self.machine.for_log(log, history := History(calendar, usage))
+        whole = log.on(machine) if machine else log
         whole = replace(whole, warnings=(*whole.warnings, *doubts, *_warning_of(omissions)))
-        return Placed(log, whole, records.files.start(whole), calendar, omissions)
+        return Placed(log, whole, records.files.start(whole), calendar, omissions, machine, history)
 
 
 def site_warmup(log: Workload, has_windows: bool) -> float:
