@@ -9,7 +9,8 @@ from sim_engine.native import Floats, Ints
 from sim_engine.workloads.workload import Workload
 
 REFERENCE_WAIT = "reference_wait"  # the column that holds each job's wait under those settings
-PROTECTED = ("account", "partition", "qos")
+USER_CLASS = "user_class"  # a column that sets light users apart from heavy ones, where limits may change
+PROTECTED = ("account", "partition", "qos", USER_CLASS)
 
 _LEAST_SCALE = 20 * MINUTE  # so that seconds more on a wait of seconds are no harm
 _MANY_JOBS = 20
@@ -32,7 +33,7 @@ def harm_by_group(wait: Floats, reference: Floats, group: Ints) -> Floats:
 
 
 def group_harm(workload: Workload, wait: Floats) -> float:
-    """The harm to the account, partition or QOS that loses most, over the measured jobs."""
+    """The harm to the account, partition, QOS or class of users that loses most, over the measured jobs."""
     if REFERENCE_WAIT not in workload.jobs.column_names:
         return math.nan
     measured = workload.measured

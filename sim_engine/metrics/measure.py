@@ -36,8 +36,8 @@ _FOR_ALL_JOBS = (
     Metric(
         "group_harm",
         "",
-        "the largest clear rise in the mean wait of an account, partition or QOS, as a share of its mean in the "
-        "column reference_wait",
+        "the largest clear rise in the mean wait of an account, partition, QOS or user_class, as a share of its mean "
+        "in the column reference_wait",
         "max",
     ),
     Metric("mean_eligible_slowdown", "", "mean bounded slowdown, less any hold that the log shows"),

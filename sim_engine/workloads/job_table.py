@@ -47,6 +47,7 @@ class JobTable:
     refused: pa.Table | None = None  # `submit`, `size` and `runtime` of the jobs that cannot run on its machine
     utc_offset: float | None = None  # seconds by which the clock of `local_epoch` is ahead of UTC; None if unknown
     from_slurm: bool = False  # it was read from a dump of Slurm's accounting
+    from_pbs: bool = False  # the log shows that its site runs PBS
 
     def __post_init__(self) -> None:
         check_machine_size(self.machine_size)

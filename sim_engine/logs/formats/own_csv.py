@@ -21,7 +21,7 @@ VERSION = 1
 
 _MARK = "schedlab_format"
 _REQUIRED = {_MARK: WHOLE, "machine_size": WHOLE, "synthetic": WHOLE, "local_epoch": DURATION}
-_FACTS = _REQUIRED | {"utc_offset": DURATION, "from_slurm": WHOLE}  # the constant columns
+_FACTS = _REQUIRED | {"utc_offset": DURATION, "from_slurm": WHOLE, "from_pbs": WHOLE}  # the constant columns
 
 
 def is_own_csv(names: list[str]) -> bool:
@@ -62,6 +62,7 @@ def read_own_csv(sheet: Sheet, options: ReadOptions) -> Rows:
         local_epoch=None if np.isnan(epoch) else epoch,
         utc_offset=None if np.isnan(offset) else offset,
         from_slurm=facts.get("from_slurm", 0) > 0,
+        from_pbs=facts.get("from_pbs", 0) > 0,
         synthetic=facts.get("synthetic", 0) > 0,
     )
 
@@ -91,8 +92,7 @@ def write_csv(workload: Workload, path: Path) -> list[str]:
     }
     if workload.utc_offset is not None:
         facts["utc_offset"] = pa.scalar(workload.utc_offset, pa.float64())
-    if workload.from_slurm:
-        facts["from_slurm"] = pa.scalar(1)
+    facts |= {name: pa.scalar(1) for name in ("from_slurm", "from_pbs") if getattr(workload, name)}
     constants = {name: pa.repeat(value, len(workload)) for name, value in facts.items()}
     pyarrow.csv.write_csv(pa.table({name: columns[name] for name in held} | constants), path)
     return left_out(workload, "CSV", held)

@@ -32,9 +32,12 @@ _FACTS: dict[str, Any] = {
     "overrun": bool | None,
     "utc_offset": float | None,
     "from_slurm": bool,
+    "from_pbs": bool,
     "refused": dict | None,
 }
-_OPTIONAL = {"among_users": False, "overrun": None, "utc_offset": None, "from_slurm": False, "refused": None}
+_OPTIONAL = dict.fromkeys(("overrun", "utc_offset", "refused")) | dict.fromkeys(
+    ("among_users", "from_slurm", "from_pbs"), False
+)
 _REFUSED = pa.schema({name: TYPES[name] for name in REFUSED_COLUMNS})
 _BATCH = 1 << 17
 

@@ -95,7 +95,8 @@ class _PbsReader:
         for (job, reason), has_ended in zip(self._open.items(), closed, strict=True):
             self.collector.count("array_parent" if "[]" in job else reason, int(not has_ended))
         zone = self._zone or 0.0
-        return self.collector.rows(named_users=True, drop_duplicates=True, local_epoch=zone, utc_offset=zone)
+        facts = {"local_epoch": zone, "utc_offset": zone, "from_pbs": True}
+        return self.collector.rows(None, named_users=True, drop_duplicates=True, **facts)
 
     def read(self, source: InputFile) -> None:
         for first, text in source.runs():
