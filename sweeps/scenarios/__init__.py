@@ -1,0 +1,1 @@
+"""What a scenario changes about a site: its machine, its rules and its demand."""
