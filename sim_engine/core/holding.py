@@ -44,6 +44,8 @@ def make_eligible(state: State, job: int) -> None:
         state.accrues_from[job] = math.inf
         ask_for_place(graph.accruing, job)
         _let_jobs_age(state)
+    if len(graph.joined):
+        graph.joined[graph.queued % len(graph.joined)] = job
     graph.queued += 1
     if graph.queued % _LONG_QUEUE == 0 and state.queue.count > _LONG_QUEUE:
         open_gaps(state)

@@ -118,6 +118,7 @@ class Dependencies(Stage):
     failures: Ints  # per job: the attempts that are still to fail
     whole_work: Floats  # per job: what an attempt after a failure has to do
     queued: int  # how many jobs have joined the queue
+    joined: Ints  # empty, unless an observer wants those jobs: the nth is at n modulo the length
 
 
 class UsageCounters(Stage):

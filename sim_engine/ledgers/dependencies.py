@@ -39,6 +39,7 @@ def dependency_parts(workload: Workload) -> dict[str, Any]:
         hidden=workload.is_task,
         failures=workload.amounts("failures") * workload.is_task,
         whole_work=floats(0),
+        joined=ints(0),
     )
     return {
         "has_dependencies": True,

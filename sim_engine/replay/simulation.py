@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol, Self
@@ -130,11 +130,15 @@ class Simulation:
         Returns:
             This simulation, so that calls can be chained.
         """
+        return self.run_with(loop.advance, until)
+
+    def run_with(self, advance: Callable[[State, float, int], int], until: float) -> Self:
+        """As `run`, with a function that stands in for `loop.advance`."""
         state = self.state
         budget = 1_000_000 + 100 * len(self.workload) + self._timers if self._max_events is None else self._max_events
         while True:
             try:
-                stop = loop.advance(state, float(until), min(_STEPS_PER_CALL, max(0, budget - state.instants)))
+                stop = advance(state, float(until), min(_STEPS_PER_CALL, max(0, budget - state.instants)))
             except (SchedlabError, MemoryError):
                 raise
             except Exception as error:

@@ -33,6 +33,17 @@ class LimitLevel(NamedTuple):
     kind: Literal["machine", "qos", "user", "account"]
     sections: Sequence[RunningLimits]
     places: Ints  # a row for each section that may cover a job, by precedence: the job's place in `sections`, or -1
+    keys: Sequence[tuple[str, ...]]  # per section: its path in a machine file
+
+
+class CounterSource(NamedTuple):
+    """Where the limits of some counters are set."""
+
+    name: str  # what they count
+    scope: str
+    keys: Sequence[tuple[str, ...]]  # as in `LimitLevel`
+    section: Ints  # per counter: its place in `keys`
+    most: NDArray[Any]  # per counter: the limit as it is stated
 
 
 class Cover(NamedTuple):
@@ -43,6 +54,7 @@ class Cover(NamedTuple):
     counter: Ints  # for each of `job`
     holds: Mask  # for each of `job`: whether it may hold the job back, and does not only count it
     most: NDArray[Any]  # per counter
+    source: CounterSource
 
 
 def limited(machine: Machine) -> set[str]:
@@ -64,10 +76,11 @@ def levels(workload: JobTable, partition: Ints) -> Iterator[LimitLevel]:
     """The sections whose limits may cover each job, in order of precedence."""
     machine, everyone = workload.machine, np.zeros((1, len(workload)), np.int64)
     assert machine
-    yield LimitLevel("machine", [machine], everyone)
-    yield LimitLevel("machine", list(machine.partitions.values()), partition[None])
+    yield LimitLevel("machine", [machine], everyone, [()])
+    keys = [("partitions", name) for name in machine.partitions]
+    yield LimitLevel("machine", list(machine.partitions.values()), partition[None], keys)
     qos = _qos_places(machine, partition, places_in(workload, "qos", machine.qos))
-    yield LimitLevel("qos", list(machine.qos.values()), qos)
+    yield LimitLevel("qos", list(machine.qos.values()), qos, [("qos", name) for name in machine.qos])
 
     names, codes = workload.texts("account")
     users = {
@@ -79,13 +92,15 @@ def levels(workload: JobTable, partition: Ints) -> Iterator[LimitLevel]:
         numbers = {pair: at for at, pair in enumerate(users)}
         named = ((names[pair // len(user_names)], user_names[pair % len(user_names)]) for pair in pairs)
         found = [numbers.get(pair, -1) for pair in named]
-        yield LimitLevel("user", list(users.values()), np.array(found)[job_pairs][None])
+        paths = [("accounts", name, "user_limits", user) for name, user in users]
+        yield LimitLevel("user", list(users.values()), np.array(found)[job_pairs][None], paths)
     places = {name: at for at, name in enumerate(machine.accounts)}
     lines = [[places[own] for own in (*machine.lineage(name), ROOT)[::-1] if own in places] for name in names]
     for depth in reversed(range(max(map(len, lines)))):
         present, chosen = np.unique([line[depth] if depth < len(line) else -1 for line in lines], return_inverse=True)
         accounts = [*machine.accounts.values(), UsageLimits()]
-        yield LimitLevel("account", [accounts[at] for at in present], chosen[codes][None])
+        keys = [("accounts", name) for name in (*machine.accounts, "")]
+        yield LimitLevel("account", [accounts[at] for at in present], chosen[codes][None], [keys[at] for at in present])
 
 
 def _qos_places(machine: Machine, partition: Ints, own: Ints) -> Ints:
@@ -115,7 +130,8 @@ def covers_of(workload: JobTable, partition: Ints) -> list[Cover]:
             holds = _holding(level, key, covered, decided) if ranked and name != ACCRUING else covered
             span = max(owner.max(), 0) + 1
             counters, counter = np.unique((places * span + owner)[covered], return_inverse=True)
-            covers.append(Cover(name, covered.nonzero()[1], counter, holds[covered], stated[counters // span]))
+            source = CounterSource(name, scope, level.keys, counters // span, stated[counters // span])
+            covers.append(Cover(name, covered.nonzero()[1], counter, holds[covered], source.most, source))
             if ranked and name == ACCRUING:
                 accruals.append((_ACCRUAL_ORDER.index((level.kind, scope)), covers[-1]))
         for name in ("jobs", SUBMITTED):  # a QOS's limit for each account also overrides a user's own

@@ -19,7 +19,7 @@ from sim_engine.native import Floats, Ints
 from sim_engine.workloads.arrays import alike, numbers, places_in, user_column
 from sim_engine.workloads.job_table import STARTED_AT, JobTable
 from sim_engine.workloads.on_machine.amounts import Shapes, billing_of, demand_for, units
-from sim_engine.workloads.on_machine.limit_levels import Cover, covers_of, job_groups, levels, limited
+from sim_engine.workloads.on_machine.limit_levels import CounterSource, Cover, covers_of, job_groups, levels, limited
 
 # The fields of a row, which its amounts of resources follow
 GROUP, THROTTLE, ONE, _FIRST_AMOUNT = range(4)
@@ -42,6 +42,7 @@ class CounterLists(NamedTuple):
     counter: Ints  # per entry
     field: Ints  # per entry: where a row says how much a job takes
     capacity: Ints  # per counter
+    sources: tuple[CounterSource, ...]  # of the last counters, which follow counter 0 and the throttles
 
 
 class JobCounters(NamedTuple):
@@ -86,7 +87,9 @@ def counters_of(workload: JobTable, partition: Ints, shapes: Shapes, pools: Sequ
     factor = factors[places_in(sample, "qos", machine.qos)] * ~is_guessed[first]
     covers = [_exempting(cover, has_started[first], factor) for cover in covers_of(sample, partition[first])]
     everyone = np.arange(len(first))
-    covers += [Cover(name, everyone, 0 * everyone, everyone >= 0, np.array([machine.pools[name]])) for name in pools]
+    for name in pools:
+        source = CounterSource(name, "", [("pools",)], np.zeros(1, np.int64), np.array([machine.pools[name]]))
+        covers.append(Cover(name, everyone, 0 * everyone, everyone >= 0, source.most, source))
     covers = [cover for cover in covers if len(cover.job)]
 
     most: dict[str, float] = {}
@@ -112,7 +115,7 @@ def counters_of(workload: JobTable, partition: Ints, shapes: Shapes, pools: Sequ
     by_size = np.zeros(len(running.capacity), bool)
     by_size[running.counter[running.field == SIZE]] = True
     start, widest = row * rows.shape[1], _widest(workload, covers, fields, rows, row)
-    for shared in (start, rows, factor, *running, *submitted, *accruing):
+    for shared in (start, rows, factor, *running[:-1], *submitted[:-1], *accruing[:-1]):
         shared.flags.writeable = False  # so that copies of a run share them
     has_minutes = any(cover.name.startswith(MINUTES) and len(cover.job) for cover in covers)
     places = [own if len(own.counter) else None for own in (submitted, accruing)]
@@ -169,7 +172,8 @@ def _needed(cover: Cover, uses: NDArray[np.bool_], most: float) -> Cover:
     can_hold = np.bincount(cover.counter, cover.holds & uses[cover.job], len(cover.most)) > 0
     kept, number = can_hold[cover.counter] & uses[cover.job], np.cumsum(can_hold) - 1
     capacity = _in_units(cover.name, cover.most[can_hold] * (MINUTE if cover.name.startswith(MINUTES) else 1), most)
-    return Cover(cover.name, cover.job[kept], number[cover.counter[kept]], cover.holds[kept], capacity)
+    source = cover.source._replace(section=cover.source.section[can_hold], most=cover.source.most[can_hold])
+    return Cover(cover.name, cover.job[kept], number[cover.counter[kept]], cover.holds[kept], capacity, source)
 
 
 def _lists(covers: Sequence[Cover], fields: Mapping[str, int], groups: int, before: Ints) -> CounterLists:
@@ -187,7 +191,8 @@ def _lists(covers: Sequence[Cover], fields: Mapping[str, int], groups: int, befo
     section, counter, field_of = np.concatenate(entries, axis=1)
     order = np.argsort(section, kind="stable")
     first = np.concatenate([[0], np.bincount(section, minlength=groups * SECTIONS).cumsum()])
-    return CounterLists(first, counter[order], field_of[order], np.concatenate(capacity))
+    sources = tuple(cover.source for cover in covers)
+    return CounterLists(first, counter[order], field_of[order], np.concatenate(capacity), sources)
 
 
 def _widest(workload: JobTable, covers: Sequence[Cover], fields: Mapping[str, int], rows: Ints, row: Ints) -> Ints:
