@@ -14,7 +14,7 @@ _with_licenses: WeakKeyDictionary[Workload, JobCounters] = WeakKeyDictionary()
 
 def usage_counters(workload: Workload, ignores_licenses: bool = False) -> UsageCounters:
     """The counters for an empty machine. With `ignores_licenses`, each pool of licences is a counter too."""
-    counters = _job_counters(workload, ignores_licenses)
+    counters = job_counters(workload, ignores_licenses)
     return UsageCounters(
         function=address_of(serve_minutes) if counters.has_minutes else 0,
         needs_timer=counters.has_minutes,
@@ -28,7 +28,7 @@ def usage_counters(workload: Workload, ignores_licenses: bool = False) -> UsageC
     )
 
 
-def _job_counters(workload: Workload, ignores_licenses: bool) -> JobCounters:
+def job_counters(workload: Workload, ignores_licenses: bool) -> JobCounters:
     requests = workload.requests
     licenses = [name for name in requests.machine.pools if ignores_licenses and name.startswith(LICENSE)]
     if not licenses:

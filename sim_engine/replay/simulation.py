@@ -18,10 +18,11 @@ from sim_engine.core.run_minutes import UPDATE_PERIOD
 from sim_engine.core.state import Effect, State
 from sim_engine.metrics.bounds import BoundFactors, lower_bounds
 from sim_engine.metrics.schedule import Refused
+from sim_engine.native import Ints
 from sim_engine.replay.initial_state import PolicyStages, extend_state, new_state
 from sim_engine.replay.result import Result
 from sim_engine.workflows.speedup import resized
-from sim_engine.workloads.columns import set_columns
+from sim_engine.workloads.columns import LOG_ROW, set_columns
 from sim_engine.workloads.workload import Workload
 
 if TYPE_CHECKING:
@@ -120,6 +121,17 @@ class Simulation:
     def needs_decision(self) -> bool:
         """Whether the selector has paused in mid-pass. Write the answer into `state.selector`, then `run` again."""
         return self.state.in_pass
+
+    @property
+    def result_rows(self) -> Ints:
+        """For each job of `workload`, its row in the result's `jobs`; -1 for a background job."""
+        workload = self.workload
+        jobs = np.arange(len(workload)) if workload.background is None else np.flatnonzero(~workload.background)
+        if self._stated is not self._log:
+            jobs = jobs[np.argsort(workload.jobs[LOG_ROW].to_numpy()[jobs])]
+        rows = np.full(len(workload), -1)
+        rows[jobs] = np.arange(len(jobs))
+        return rows
 
     def run(self, until: float = math.inf) -> Self:
         """Go on to the end, to the last instant up to `until`, or to the next decision.

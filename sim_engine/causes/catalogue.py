@@ -1,0 +1,104 @@
+"""The numbers by which compiled code knows the causes of one run, and the `Cause` that each stands for."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from sim_engine.causes.kinds import Cause, Kind
+from sim_engine.causes.layout import FIRST_GATE, Numbering
+from sim_engine.machine.machine import Machine
+from sim_engine.machine.node_types import NodeType
+from sim_engine.machine.periods import Maintenance
+from sim_engine.machine.resources import TYPED_GPUS
+from sim_engine.native import Ints
+from sim_engine.workloads.on_machine.limits import CounterLists, JobCounters
+
+MOST_NAMED = 20  # a machine with more different drains, or maintenance periods, has one cause for all of them
+
+_FIXED = Kind.BEFORE_REPLAY, Kind.HELD, Kind.REQUEUE, Kind.DEPENDENCY, Kind.THROTTLE, Kind.PRIORITY, Kind.SCHEDULER
+_ROW_NUMBER = re.compile(r"#\d+$")  # a site's reservation has a row for each repeat
+
+
+def _causes_of_periods(machine: Machine) -> list[Cause]:
+    def nodes_of(period: Maintenance) -> str:
+        counted = (f"{count} {name}" for name, count in period.nodes.items())
+        return ", ".join(filter(None, [period.hosts, *counted, f"{period.size} processors" if period.size else ""]))
+
+    causes = [Cause(Kind.RESERVATION, _ROW_NUMBER.sub("", name)) for name in machine.reservations]
+    named = [Cause(Kind.MAINTENANCE if own.announced else Kind.DRAIN, nodes_of(own)) for own in machine.maintenance]
+    too_many = {kind for kind in Kind if len({cause for cause in named if cause.kind == kind}) > MOST_NAMED}
+    return [*causes, *(Cause(cause.kind) if cause.kind in too_many else cause for cause in named), Cause(Kind.FAILURE)]
+
+
+def _limit(lists: CounterLists, counter: int) -> Cause:
+    for source in reversed(lists.sources):
+        counter += len(source.most)
+        if counter >= len(lists.capacity):
+            at = counter - len(lists.capacity)
+            section, name, *rest = source.keys[source.section[at]] or ("machine", "")
+            owner = {"account": name} if section == "accounts" else {"name": name}
+            owner |= {"section": "user_limits", "user": rest[1]} if rest else {"section": section}
+            return Cause(Kind.LIMIT, resource=source.name, scope=source.scope, most=float(source.most[at]), **owner)  # type: ignore[arg-type]
+    raise ValueError("this counter is no limit")
+
+
+class Catalogue:
+    """`masks` are the sets of node types that jobs may use, and `running` has the counters that the run really has."""
+
+    def __init__(
+        self,
+        machine: Machine,
+        types: dict[str, NodeType],
+        resources: Sequence[str],
+        masks: Ints,
+        gates: Sequence[str],
+        counters: JobCounters | None,
+    ) -> None:
+        self._types, self._resources, self._masks, self.counters = types, resources, masks, counters
+        periods = _causes_of_periods(machine)
+        numbers = {cause: FIRST_GATE + len(gates) + at for at, cause in enumerate(dict.fromkeys(periods))}
+        self._listed = [*map(Cause, _FIXED), *(Cause(Kind.GATE, name) for name in gates), *numbers]
+        first_pool = len(self._listed)
+        self._listed += [Cause(Kind.RESOURCE, resource=name) for name in machine.pools]
+        running = len(counters.running.capacity) if counters else 0
+        licenses = sum(source.keys == [("pools",)] for source in counters.running.sources) if counters else 0
+        first_limit = len(self._listed) + len(masks) * (len(resources) + 1)
+        self.numbering = Numbering(
+            of_period=np.array([numbers[cause] for cause in periods]),
+            first_pool=first_pool,
+            first_shortage=len(self._listed),
+            first_limit=first_limit,
+            first_license=running - licenses,
+            first_submit_limit=first_limit + running,
+        )
+        submitted = len(counters.submitted.capacity) if counters and counters.submitted else 0
+        self.size = first_limit + running + submitted
+        self._known: dict[int, Cause] = {}
+
+    def __getitem__(self, number: int) -> Cause:
+        if number not in self._known:
+            self._known[number] = self._cause(number)
+        return self._known[number]
+
+    def _cause(self, number: int) -> Cause:
+        numbering, counters = self.numbering, self.counters
+        if number < len(self._listed):
+            return self._listed[number]
+        if counters and counters.submitted and number >= numbering.first_submit_limit:
+            return _limit(counters.submitted, number - numbering.first_submit_limit)
+        if counters and number >= numbering.first_limit:
+            return _limit(counters.running, number - numbering.first_limit)
+        mask, resource = divmod(number - numbering.first_shortage, len(self._resources) + 1)
+        names = tuple(name for at, name in enumerate(self._types) if self._masks[mask] >> at & 1 and name)
+        if resource == len(self._resources):
+            return Cause(Kind.FRAGMENTED, node_types=names)
+        return Cause(Kind.RESOURCE, resource=self._with_gpu_type(self._resources[resource], names), node_types=names)
+
+    def _with_gpu_type(self, resource: str, names: Sequence[str]) -> str:
+        """GPUs are named by their type if the nodes have only one."""
+        kinds = [self._types[name] for name in names]
+        typed = {TYPED_GPUS + name.lower() for kind in kinds for name in kind.gpu_types}
+        if resource == "gpus" and len(typed) == 1 and all(sum(kind.gpu_types.values()) == kind.gpus for kind in kinds):
+            return typed.pop()
+        return resource
