@@ -85,7 +85,7 @@ def _follow_jobs(seen: Observation, state: State) -> None:
 
 
 @compiled
-def look(seen: Observation, state: State) -> None:
+def _look(seen: Observation, state: State) -> None:
     """Catch up with the run, which stands at the end of an instant."""
     pass_time(seen, state.now)
     seen.looks += 1
@@ -110,6 +110,8 @@ def look(seen: Observation, state: State) -> None:
 @compiled
 def observe(seen: Observation, state: State, until: float, steps: int) -> int:
     """As `loop.advance`, but it also returns OUT_OF_STEPS as soon as there is news of a watched job."""
+    if seen.looks == 0:  # a recorded state has jobs before the first instant
+        _look(seen, state)
     while not seen.has_news:
         hold = seen.hold_begin[seen.holds] if seen.holds < len(seen.hold_begin) else math.inf
         instants, was_in_pass = state.instants, state.in_pass
@@ -118,7 +120,7 @@ def observe(seen: Observation, state: State, until: float, steps: int) -> int:
             return stop
         if was_in_pass or state.instants != instants:
             steps -= state.instants - instants
-            look(seen, state)
+            _look(seen, state)
         elif (
             stop == REACHED and hold <= until and hold < math.inf
         ):  # the loop knows nothing of a job until its hold ends

@@ -16,7 +16,8 @@ def add_demand(seen: Observation, cohort: int, members: int) -> None:
     cohorts, shapes, idleness, resources = seen.cohorts, seen.shapes, seen.idleness, seen.shapes.resources
     shape, short = cohorts.shape[cohort], cohorts.short[cohort]
     for resource in range(resources):
-        if need := shapes.need[shape * resources + resource]:
+        need = shapes.need[shape * resources + resource]
+        if need:
             is_short = short in (NOTHING, resource) or (short < resources and shapes.takes_whole[shape] == 1)
             at = (cohorts.use[cohort] if is_short else STRANDED) * len(shapes.types) + shapes.mask[shape]
             idleness.demand[at * resources + resource] += need * cohorts.size[cohort] * members
@@ -60,10 +61,11 @@ def pass_time(seen: Observation, time: float) -> None:
     for use in range(RESERVED, UNWANTED):
         for mask in range(masks):
             for resource in range(resources if idleness.askers[use * masks + mask] else 0):
-                if (demand := idleness.demand[(use * masks + mask) * resources + resource]) > 0:
+                demand = idleness.demand[(use * masks + mask) * resources + resource]
+                if demand > 0:
                     _meet_demand(seen, use, seen.shapes.types[mask], resource, demand, seconds)
     for kind in range(len(occupancy.is_shared)):
         for resource in range(resources):
-            at, is_wanted = kind * resources + resource, idleness.wanted[resource] >> kind & 1
+            at, use = kind * resources + resource, STRANDED if idleness.wanted[resource] >> kind & 1 else UNWANTED
             spent[at * USES + UNWANTED] += idleness.left[at] * seconds
-            spent[at * USES + (STRANDED if is_wanted else UNWANTED)] += occupancy.total_stranded[at] * seconds
+            spent[at * USES + use] += occupancy.total_stranded[at] * seconds

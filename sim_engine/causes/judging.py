@@ -119,7 +119,8 @@ def _judge_processors(seen: Observation, state: State, cohort: int, route: int) 
 @inlined
 def _judge_route(seen: Observation, state: State, cohort: int, route: int) -> int:
     job = seen.cohorts.member[cohort]
-    if state.has_limits and (counter := full_counter(seen, state, job, route)):
+    counter = full_counter(seen, state, job, route) if state.has_limits else 0
+    if counter:
         cause = THROTTLE if counter < 0 else seen.numbering.first_limit + counter
         return _note(seen, cohort, route, AT_LIMIT, cause, abs(counter))
     if seen.occupancy.counts_nodes:

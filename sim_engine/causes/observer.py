@@ -11,7 +11,7 @@ from sim_engine.base.errors import InputError
 from sim_engine.causes import layout
 from sim_engine.causes.building import new_observation
 from sim_engine.causes.cohorts import settle_all
-from sim_engine.causes.following import look, observe
+from sim_engine.causes.following import observe
 from sim_engine.causes.hardware import Hardware
 from sim_engine.causes.idleness import USES, pass_time
 from sim_engine.causes.kinds import Cause
@@ -81,7 +81,7 @@ class Observer:
         ):
             self._spans[job].append(Span(float(start), float(end), self._catalogue[cause], Obstacle()))
         self._stops_after_watched = False
-        look(self._seen, state)
+        self._advance(state, -math.inf, 0)
 
     def _waits_before_beginning(self) -> tuple[Ints, Ints, Floats, Floats]:
         """The job, cause, start and end of each."""

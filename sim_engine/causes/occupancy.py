@@ -45,7 +45,8 @@ def _tasks_on(occupancy: Occupancy, shapes: Shapes, shape: int, place: int) -> i
 
 @inlined
 def _add_room(occupancy: Occupancy, shapes: Shapes, shape: int, place: int, times: int) -> None:
-    if tasks := _tasks_on(occupancy, shapes, shape, place):
+    tasks = _tasks_on(occupancy, shapes, shape, place)
+    if tasks:
         nodes, room = times * occupancy.idle[place], shapes.room
         in_service = nodes - times * occupancy.out[place]
         room[shape * ROOMS + NODES] += nodes
