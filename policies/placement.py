@@ -4,12 +4,12 @@ from policies.registry import Role, register_stage
 from sim_engine.combinations.features import NODE_TYPES, SHARED_NODES
 from sim_engine.combinations.rules import Unused
 from sim_engine.core.batches import sort
-from sim_engine.core.state import Batch, Placer
+from sim_engine.core.state import Batch, Placer, View
 from sim_engine.native import address_of, compiled
 
 
 @compiled
-def _best_fit(stage: Placer, candidates: Batch) -> int:
+def _best_fit(stage: Placer, view: View, job: int, candidates: Batch) -> int:
     return sort(candidates)
 
 

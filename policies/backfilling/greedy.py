@@ -5,7 +5,7 @@ from sim_engine.combinations.rules import Trait
 from sim_engine.core.jobs import fits, start
 from sim_engine.core.ledger import within_limits
 from sim_engine.core.loop import PASS_OVER
-from sim_engine.core.queue import GAP, find_small, order_queue
+from sim_engine.core.queue import GAP, find_small, order_queue, reorder_after_starts
 from sim_engine.core.state import Selector, View
 from sim_engine.native import address_of, compiled, inlined
 
@@ -25,6 +25,7 @@ def start_heads(view: View) -> None:
     queue = view.queue
     while queue.count and fits(view, queue.job[queue.first]):
         start(view, queue.job[queue.first])
+        reorder_after_starts(view)
 
 
 @compiled

@@ -2,6 +2,7 @@
 
 import math
 
+from sim_engine.core.listeners import SUBMIT, tell_listeners
 from sim_engine.core.queue import enqueue
 from sim_engine.core.state import QUEUED, State, View
 from sim_engine.native import call_python, call_stage, inlined
@@ -37,6 +38,7 @@ def reveal(state: State, job: int) -> None:
         estimate = state.estimate[job] = state.single.key[0]
         if not 0 < estimate < math.inf:
             call_python(state, "refuse_estimate", job, estimate)
+    tell_listeners(state, SUBMIT, job)
 
 
 @inlined

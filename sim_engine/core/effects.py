@@ -8,6 +8,7 @@ from sim_engine.core.events import COMPLETION, EFFECT_TIMER, push, set_timer
 from sim_engine.core.hooks import RETIMED, STOPPED, notify
 from sim_engine.core.jobs import replan_end, vacate
 from sim_engine.core.ledger import RESIZE, tell
+from sim_engine.core.listeners import INTERRUPT, tell_listeners
 from sim_engine.core.queue import enqueue
 from sim_engine.core.state import QUEUED, RUNNING, Effect, State
 from sim_engine.native import call_python, compiled, shared
@@ -70,6 +71,7 @@ def pause(state: State, job: int, seconds: float) -> None:
 @shared
 def requeue(state: State, job: int, progress: float, estimate: float) -> None:
     """End a running job's attempt and queue it again. Its work shrinks by `progress`, which may be negative."""
+    tell_listeners(state, INTERRUPT, job)
     record, rate = state.interruptions, state.rate[job] if state.has_effects or state.has_ledger else 1.0
     if record.count == len(record.job):
         call_python(record, "grow")

@@ -6,6 +6,7 @@ from sim_engine.core.arrivals import ENDS, STARTS, tell_dependencies
 from sim_engine.core.events import COMPLETION, EXPIRY, push
 from sim_engine.core.hooks import STARTED, STOPPED, UNDONE, notify, permitted
 from sim_engine.core.ledger import EARLIEST, FITS, RELEASE, REPLAN, TAKE, ask, record, tell, within_limits
+from sim_engine.core.listeners import CANCEL, END, START, tell_listeners
 from sim_engine.core.queue import dequeue
 from sim_engine.core.releases import add_release, drop_release, time_when_free
 from sim_engine.core.state import FINISHED, QUEUED, RUNNING, State, View
@@ -89,6 +90,7 @@ def start(view: View, job: int) -> None:
     tell_dependencies(state, STARTS, job)
     if state.has_effects:
         _begin_progress(state, job)
+    tell_listeners(state, START, job)
 
 
 @inlined
@@ -105,10 +107,12 @@ def vacate(state: State, job: int) -> None:
 @inlined
 def mark_finished(state: State, job: int) -> None:
     """The job, which is neither on the machine nor in the queue, has ended."""
+    news = END if state.status[job] == RUNNING else CANCEL
     state.status[job] = FINISHED
     state.finished[state.finished_count] = job
     state.finished_count += 1
     tell_dependencies(state, ENDS, job)
+    tell_listeners(state, news, job)
 
 
 @inlined

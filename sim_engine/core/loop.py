@@ -112,4 +112,6 @@ def advance(state: State, until: float, steps: int) -> int:
             calls_for_pass = True
         if len(state.controllers) and calls_for_pass:
             _control(state, False)
+        if state.queue.outdated:
+            state.queue.stale, state.queue.outdated = True, False
         state.in_pass = calls_for_pass and state.queue.count > 0

@@ -137,13 +137,20 @@ def _resort(view: View) -> None:
     for slot in range(moved, queue.stop):
         if view.place[queue.job[slot]] != slot:
             _put(view, slot, queue.job[slot], queue.key[slot])
-    queue.stale = False
+    queue.stale = queue.outdated = False
 
 
 @inlined
 def order_queue(view: View) -> None:
     """Bring the queue's order up to date. A selector calls this before it relies on the order, and only then."""
     if view.queue.stale:
+        _resort(view)
+
+
+@inlined
+def reorder_after_starts(view: View) -> None:
+    """As `order_queue`, in the middle of a pass, for an order that has heard of starts. Jobs may change slots."""
+    if view.queue.outdated and view.free:
         _resort(view)
 
 

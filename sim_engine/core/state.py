@@ -43,6 +43,7 @@ class Queue(Batch):
     loose: Ints  # per group: 1 if its bounds may be lower than they need to be
     count: int  # waiting jobs
     stale: bool  # keys have changed with time since the last sort
+    outdated: bool  # the order's own state has changed, so the queue becomes stale before the next pass
     reorders: int  # counts the sorts that have moved a job
 
 
@@ -149,7 +150,19 @@ class UsageCounters(Stage):
         return None
 
 
+class Listener(Stage):
+    """The part of a stage that runs a user's code. If it has a function, `core.listeners` calls that with news."""
+
+    is_active: bool  # the user's code is running, so that an exception comes from there
+
+    def explain(self, error: Exception) -> str:
+        """An exception from that code, with its place."""
+        raise NotImplementedError
+
+
 class PolicyStage(Stage):
+    _listeners: tuple[Listener, ...] = ()  # its own, and those of the stages inside it
+
     def prepare(self, workload: "Workload") -> None:
         """Called before the run. A stage may take what jobs state on submission, and what the machine says."""
 
@@ -186,11 +199,15 @@ class Selector(PolicyStage):
 
 
 class Placer(PolicyStage):
-    """Which nodes a job gets: `function(stage, batch)` moves those that it prefers to the front.
+    """Which nodes a job gets: `function(stage, view, job, batch)` moves those that it prefers to the front.
 
     The batch lists the nodes, or types of whole nodes, that have room, keyed by what the job would leave unused there.
     Without a placer, a job gets the nodes with the lowest numbers.
     """
+
+    may_choose_slower: bool  # it is offered slower nodes even if enough faster ones have room
+    begin: float  # during a call: the span for which the nodes have room
+    end: float
 
 
 class Allocator(PolicyStage):
@@ -330,6 +347,7 @@ class State(View):
     selector: Selector
     controllers: Stages
     effects: Stages
+    listeners: Stages
     proposed_start: float  # during PERMIT: when the job would start; an effect that objects moves it later
     reserved_start: float  # during RESERVED: when the job is to start
     in_pass: bool  # the selector is waiting for a decision
@@ -339,6 +357,13 @@ class State(View):
     restart_cost: float  # seconds of work that each attempt after a preemption adds
 
     _job_ids: pa.ChunkedArray
+    _listeners: tuple[Listener, ...] = ()  # including those without a function
+
+    def explain(self, error: Exception) -> str:
+        """An exception that has come out of the event loop, as a message."""
+        if active := next((listener for listener in self._listeners if listener.is_active), None):
+            return f"at time {self.now:.15g}, {active.explain(error)}"
+        return f"at time {self.now:.15g} a stage raised {type(error).__name__}: {error}"
 
     def name_of(self, job: int) -> str:
         return f"job {self._job_ids[job].as_py()}"

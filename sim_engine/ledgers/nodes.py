@@ -26,6 +26,16 @@ def _has_type(types: int, kind: int) -> bool:
 
 
 @inlined
+def type_of_counter(planner: Planner, counter: int) -> int:
+    """The type of node to which the counter of a type of whole nodes, or the first one of a shared node, belongs."""
+    first, kind = planner.hardware.counter, -1
+    for other in range(len(first)):
+        if first[other] <= counter and (kind < 0 or first[other] > first[kind]):
+            kind = other
+    return kind
+
+
+@inlined
 def _node_has_room(planner: Planner, job: int, counter: int, begin: float, end: float) -> bool:
     for resource in range(planner.hardware.resources):
         amount = part_of(planner, job, resource)
@@ -47,7 +57,7 @@ def _left_over(planner: Planner, job: int, kind: int, counter: int, begin: float
 
 
 @compiled
-def choose(planner: Planner, job: int, types: int, begin: float, end: float) -> bool:
+def choose(planner: Planner, view: View, job: int, types: int, begin: float, end: float) -> bool:
     """Write the job's claims for a span of time, if enough nodes have room. Nothing is taken yet.
 
     A placer sorts a `Batch`, so the candidates' counters stand in its field `job`.
@@ -73,7 +83,8 @@ def choose(planner: Planner, job: int, types: int, begin: float, end: float) -> 
     if found < wanted:
         return False
     if ranks:
-        call_stage(planner.placer, candidates)
+        planner.placer.begin, planner.placer.end = begin, end
+        call_stage(planner.placer, view, job, candidates)
 
     claims.stop[job] = claims.first[job]
     for at in range(candidates.stop):

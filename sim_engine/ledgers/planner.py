@@ -33,11 +33,11 @@ def _speed_of(planner: Planner, job: int, option: int, usable: int) -> float:
 
 
 @compiled
-def _try_option(planner: Planner, job: int, option: int, usable: int, begin: float, estimate: float) -> bool:
+def _try_option(planner: Planner, view: View, job: int, option: int, usable: int, begin: float) -> bool:
     """Write the job's claims for an option and a start, if there is room."""
     hardware, claims, lines = planner.hardware, planner.claims, planner.lines
     speed = _speed_of(planner, job, option, usable)
-    end = begin + estimate / speed
+    end = begin + view.estimate[job] / speed
     if speed == 0 or (hardware.has_full_downtime and not has_room(lines, OPEN, begin, end, 0)):
         return False
     for pool in range(hardware.pools):
@@ -47,10 +47,37 @@ def _try_option(planner: Planner, job: int, option: int, usable: int, begin: flo
     if option == IN_RESERVATION:
         if not nodes.choose_reserved(planner, job, begin, end):
             return False
-    elif not nodes.choose(planner, job, planner.demands.types[job] & usable & hardware.tier_types[option], begin, end):
-        return False
+    else:
+        types = planner.demands.types[job] & usable & hardware.tier_types[option]
+        if not nodes.choose(planner, view, job, types, begin, end):
+            return False
     claims.begin[job], claims.end[job], claims.speed[job] = begin, end, speed
     return True
+
+
+@compiled
+def _offer_slower(planner: Planner, view: View, job: int, option: int, usable: int) -> None:
+    """Let the placer choose again, for a job that has claims, in the widest later tier that has room."""
+    hardware, claims = planner.hardware, planner.claims
+    for tier in range(len(hardware.tier_speed) - 1, option if option != IN_RESERVATION else len(hardware.count), -1):
+        is_alike = hardware.tier_shared[tier] == hardware.tier_shared[option]
+        if is_alike and _try_option(planner, view, job, tier, usable, claims.begin[job]):
+            types = 0
+            for at in range(claims.first[job], claims.stop[job]):
+                types |= 1 << nodes.type_of_counter(planner, claims.counter[at])
+            for other in range(tier + 1):
+                if hardware.tier_slowest[other] & types:
+                    claims.speed[job] = hardware.tier_speed[other]
+            claims.end[job] = claims.begin[job] + view.estimate[job] / claims.speed[job]
+            return
+
+
+@inlined
+def _claim(planner: Planner, view: View, job: int, option: int, usable: int, begin: float) -> bool:
+    is_claimed = _try_option(planner, view, job, option, usable, begin)
+    if is_claimed and planner.placer.may_choose_slower:
+        _offer_slower(planner, view, job, option, usable)
+    return is_claimed
 
 
 @compiled
@@ -112,7 +139,7 @@ def _fits(planner: Planner, view: View, job: int) -> bool:
     if memo.failed_version[group] == memo.version and estimate >= memo.failed_estimate[group]:
         return False
     for option in range(IN_RESERVATION, len(planner.hardware.tier_speed)):
-        if _try_option(planner, job, option, planner.usable_types, view.now, estimate):
+        if _claim(planner, view, job, option, planner.usable_types, view.now):
             planner.fitted = job
             return True
     memo.failed_version[group], memo.failed_estimate[group] = memo.version, estimate
@@ -228,9 +255,7 @@ def serve_plan(planner: Planner, view: View, request: int, job: int) -> int:
     elif request == ledger.BOOK:
         _unbook(planner, job, view.now)
         option = _find_earliest(planner, view, job)
-        if planner.time < math.inf and _try_option(
-            planner, job, option, ledger.EVERY_TYPE, planner.time, view.estimate[job]
-        ):
+        if planner.time < math.inf and _claim(planner, view, job, option, ledger.EVERY_TYPE, planner.time):
             _apply(planner, job, view.now, -1)
             claims.booked[claims.booked_count] = job
             claims.booked_count += 1

@@ -11,6 +11,7 @@ from sim_engine.core.arrivals import IS_CANCELLED, JOINS, STARTS, admit, tell_de
 from sim_engine.core.events import ELIGIBLE, KIND_SHIFT, SUBJECT_MASK, WAKE_UP, pop, push
 from sim_engine.core.jobs import expire, fits, mark_finished, replan_end, start
 from sim_engine.core.ledger import count_towards_limits
+from sim_engine.core.listeners import INTERRUPT, START, tell_listeners
 from sim_engine.core.queue import dequeue, enqueue
 from sim_engine.core.state import QUEUED, RUNNING, Scorer, State
 from sim_engine.native import Block, Floats, Ints, call_stage, compiled, inlined
@@ -64,6 +65,7 @@ def _recall(record: _Record, state: State, until: float) -> None:
                 dequeue(state, job)
             state.status[job], state.start[job] = RUNNING, state.now
             tell_dependencies(state, STARTS, job)
+            tell_listeners(state, START, job)
         else:
             state.end[job] = state.planned_end[job] = state.now
             mark_finished(state, job)
@@ -129,7 +131,9 @@ def resume_running(state: State) -> None:
     jobs = np.flatnonzero(state.status == RUNNING)
     jobs = jobs[np.argsort(-state.size[jobs], kind="stable")]
     state.status[jobs] = QUEUED
-    with _changed(state, order=Scorer()):
+    with _changed(state, order=Scorer(), listeners=()):  # they have heard of these starts
         _resume_all(_Record.zeros(0, job=jobs), state)
     state.displaced = jobs[state.status[jobs] == QUEUED]
+    for job in state.displaced.tolist() if state.listeners else ():
+        tell_listeners(state, INTERRUPT, job)
     state.queue.stale = True

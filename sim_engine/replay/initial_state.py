@@ -60,6 +60,7 @@ _ABSENT_PARTS = {
     "resizes": Resizes.zeros(0),
     "progress": Progress.zeros(0),
     "controllers": (),
+    "listeners": (),
     "corrector": Corrector(),
     "ledger": Ledger(limits=UsageCounters.zeros(0)),
     "dependencies": Dependencies.zeros(0, submitted=Places.zeros(0), accruing=Places.zeros(0)),
@@ -137,6 +138,8 @@ def new_state(workload: Workload, stages: PolicyStages, effects: Mapping[str, Ef
         state.resizes = Resizes.zeros(ROOM)
     if controllers := tuple(stage for stage in stages if isinstance(stage, Controller)):
         state.controllers = controllers
+    if listeners := tuple(listener for stage in stages if stage for listener in stage._listeners):
+        state._listeners, state.listeners = listeners, tuple(item for item in listeners if item.function)
     state._job_ids = workload.jobs["job_id"]
     if state.rerun_if_failed:
         state.dependencies.whole_work = state.work.copy()

@@ -4,6 +4,7 @@ Slurm looks at runs of consecutive nodes that have room. Among the runs of the l
 that is enough, or else the largest, and goes on until the job has all that it needs.
 """
 
+from sim_engine.core.state import View
 from sim_engine.ledgers.node_map.layout import Choice, NodeMap, Request
 from sim_engine.ledgers.node_map.room import count_tasks, look_ahead_to, rank_by_room
 from sim_engine.ledgers.node_map.sets import BITS, clear, copy_nodes, count_nodes, put
@@ -117,7 +118,7 @@ def _take_runs(ledger: NodeMap, is_one_each: bool) -> None:
 
 
 @compiled
-def _rank_by_placer(ledger: NodeMap, time: float) -> None:
+def _rank_by_placer(ledger: NodeMap, view: View, job: int, time: float) -> None:
     """The key is what a node would have left beside one task, as in `nodes.choose`."""
     ranked, part = ledger.choice.ranked, ledger.request.part
     ranked.stop = 0
@@ -129,11 +130,12 @@ def _rank_by_placer(ledger: NodeMap, time: float) -> None:
                 left += (ledger.future[resource] - part[resource]) * ledger.hardware.weight[resource]
             ranked.job[ranked.stop], ranked.key[ranked.stop] = node, left
             ranked.stop += 1
-    call_stage(ledger.placer, ranked)
+    ledger.placer.begin = ledger.placer.end = time
+    call_stage(ledger.placer, view, job, ranked)
 
 
 @compiled
-def choose(ledger: NodeMap, time: float) -> None:
+def choose(ledger: NodeMap, view: View, job: int, time: float) -> None:
     """Choose among nodes that are enough. If the usual choice leaves tasks over, take the nodes with most room."""
     choice, request = ledger.choice, ledger.request
     if request.is_rigid and count_nodes(ledger.room) == request.nodes:
@@ -144,7 +146,7 @@ def choose(ledger: NodeMap, time: float) -> None:
     if not is_one_each:
         count_tasks(ledger, time)
     if ledger.placer.function:
-        _rank_by_placer(ledger, time)
+        _rank_by_placer(ledger, view, job, time)
     elif is_ranked:
         rank_by_room(ledger, 1.0 * _TASKS)
     if is_ranked:

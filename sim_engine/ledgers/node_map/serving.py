@@ -192,7 +192,7 @@ def _book(ledger: NodeMap, view: View, job: int) -> None:
     begin, end, bookings = ledger.time, ledger.time + view.estimate[job] / ledger.speed, ledger.pool_bookings
     if _options(ledger) > 1:  # else the search has ended with these nodes
         _try_nodes(ledger, view, begin, end, ledger.planned_inside)
-    choose(ledger, _when_first_ready(ledger, view, begin))
+    choose(ledger, view, job, _when_first_ready(ledger, view, begin))
     availability.book_chosen(ledger, begin, end)
     if ledger.hardware.pools:
         if bookings.count == len(bookings.job):
@@ -273,7 +273,7 @@ def serve_map(ledger: NodeMap, view: View, request: int, job: int) -> int:
             call_python(ledger, "refuse_horizon", view, job)
         if ledger.fitted != job:
             _find_nodes_now(ledger, view, job)
-        choose(ledger, view.now)
+        choose(ledger, view, job, view.now)
         write_claims(ledger, job)
         _hold(ledger, job, view.now, view.now + view.estimate[job] / ledger.speed)
         ledger.fitted = -1
