@@ -76,6 +76,11 @@ class SlurmConf:
     records: dict[str, list[KeyValues]] = field(default_factory=lambda: {kind: [] for kind in RECORDS})
     unread: list[str] = field(default_factory=list)  # included files that are not there
 
+    def copy(self) -> "SlurmConf":
+        """A copy whose values can be taken or changed."""
+        records = {kind: [*map(KeyValues, own)] for kind, own in self.records.items()}
+        return SlurmConf(KeyValues(self.settings), records, self.unread)
+
 
 def read_text(path: Path) -> str:
     """The text of a file, which may be compressed."""

@@ -41,14 +41,20 @@ class AssociationTree(NamedTuple):
         return {(name.lower(), user) for name, account in self.accounts.items() for user in account["users"]}
 
 
-def read_dump(path: Path, with_limits: bool, notes: Notes) -> tuple[dict[str, Keys], list[AssociationTree]]:
-    """The QOS by name, and one tree per cluster. What the QOS set and the model leaves out is added to `notes`."""
+def dump_rows(path: Path) -> list[KeyValues]:
     if (rows := read_rows(path)) is None:
         raise InputError(
             f"{path} lists neither shares nor QOS under a header. Give the output of 'sshare -a -P', "
             f"'{COMMANDS[0]}' or '{COMMANDS[1]}'."
         )
-    of_qos, associations = ([row for row in rows if ("account" in row) == wanted] for wanted in (False, True))
+    return rows
+
+
+def read_dump(rows: list[KeyValues], with_limits: bool, notes: Notes) -> tuple[dict[str, Keys], list[AssociationTree]]:
+    """The QOS by name, and one tree per cluster. What the QOS set and the model leaves out is added to `notes`."""
+    of_qos, associations = (
+        [KeyValues(row) for row in rows if ("account" in row) == wanted] for wanted in (False, True)
+    )
     for name in (row["name"] for row in of_qos[-1:]):
         if _TOTAL.fullmatch(name.text) and not (name.text.isalpha() and name.text.islower()):  # as Slurm's names are
             raise InputError(f"{name.where}: {excerpt(name.text)} is a row of totals and not a QOS. Remove it.")

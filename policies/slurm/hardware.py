@@ -43,7 +43,7 @@ def take_hardware(conf: SlurmConf, gpu_types: Callable[[], GpuTypes], notes: Not
             if key in record and record[key].text.upper() == "EXCLUSIVE":
                 exclusive.add(name)
                 record.take(key)
-        own = {name: _partition(record, memory, least_loaded, notes)} if hosts else {}
+        own = {name: partition_keys(record, memory, least_loaded, notes)} if hosts else {}
         partitions = own | partitions if default and default.yes() else partitions | own
 
     placed = {
@@ -68,7 +68,7 @@ def _take_selection(conf: SlurmConf) -> tuple[bool, bool, bool]:
     return linear, all("realmemory" in record for record in conf.records["nodename"]), False
 
 
-def _partition(record: KeyValues, memory: Keys, least_loaded: bool, notes: Notes) -> Keys:
+def partition_keys(record: KeyValues, memory: Keys, least_loaded: bool, notes: Notes) -> Keys:
     subject = partition_named(record["partitionname"].text)
     both = record.take("Priority")
     factor, tier = record.take("PriorityJobFactor") or both, record.take("PriorityTier") or both
@@ -81,6 +81,8 @@ def _partition(record: KeyValues, memory: Keys, least_loaded: bool, notes: Notes
     }
     if (value := record.take("QOS")) and value.text:
         keys["qos"] = value.text
+    if (nodes := record.get("maxnodes", ABSENT).text).isdecimal() and len(nodes) < 10:  # `unread.py` notes it too
+        keys["max_nodes"] = int(nodes) or None
     if value := record.take("LLN"):
         with notes.unless_readable(value, subject):
             keys["least_loaded"] |= value.yes()

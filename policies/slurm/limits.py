@@ -5,15 +5,17 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
 from policies.slurm.conf import KeyValues, Value
-from policies.slurm.notes import NOT_HELD, Notes, Scope, Subject, shortened, shown
+from policies.slurm.notes import HELD_IF_LOWERED, NOT_HELD, Notes, Scope, Subject, shortened, shown
 from policies.slurm.tres import amount_of, resource_named
+from sim_engine.machine.limits import JOB_LIMITS
 from sim_engine.machine.resources import GRES, MAX_AMOUNT, MAX_MACHINE_SIZE
 
 Keys = dict[str, Any]
 
-INHERITED = ("user_max_running", "user_max_submitted", "user_max_accruing", "max_time")
+INHERITED = ("user_max_running", "user_max_submitted", "user_max_accruing", "max_time", *JOB_LIMITS)
 
-_NO_LIMIT = ("", "-1", "unlimited")
+NO_LIMIT = ("", "-1", "unlimited")
+_MAX_WALL = ("maxwall", "maxwalldurationperjob")
 _OLD_RESOURCES = {"cpus": "cpu", "cpu": "cpu", "nodes": "node", "mem": "mem", "memory": "mem"}
 
 
@@ -45,12 +47,13 @@ OF_QOS = Headings(
     _on_resources("", "grp") | _on_resources(*_USER) | _on_resources(*_ACCOUNT),
 )
 
-# Limits on single jobs decide only which jobs Slurm accepts. Each has its measure, in which {} is the resource.
+# Limits on single jobs decide only which jobs Slurm accepts. Each has its key, if the machine has one, and its
+# measure, in which {} is the resource.
 _PER_JOB = {
-    **dict.fromkeys(_each("max*", "", "perjob"), ("{}", "most")),
-    **dict.fromkeys(_each("min*", "", "perjob"), ("{}", "least")),
-    **dict.fromkeys(_each("max*mins", "", "perjob"), ("{} minutes", "most")),
-    "max*pernode": ("{} per node", "most"),
+    **dict.fromkeys(_each("max*", "", "perjob"), ("job_max_resources", "{}")),
+    **dict.fromkeys(_each("min*", "", "perjob"), ("", "{}")),
+    **dict.fromkeys(_each("max*mins", "", "perjob"), ("job_max_minutes", "{} minutes")),
+    "max*pernode": ("job_max_per_node", "{} per node"),
 }
 _BUDGET = "jobs wait once this budget is spent"
 _OTHERS = {
@@ -85,12 +88,19 @@ class LimitReader:
         """A limit of 0 closes an account or a QOS today. The log's jobs ran all the same, so it counts as none."""
         keys: Keys = {}
         for heading, value in row.items():
-            if value.text.lower() in _NO_LIMIT:
+            if value.text.lower() in NO_LIMIT:
                 continue
             with self._unless_readable(value, subject, self._is_essential(heading)):
                 for key, limit in self._limit(heading, value, subject).items():
                     keys[key] = dict(sorted((keys.get(key, {}) | limit).items())) if isinstance(limit, dict) else limit
         return {key: limit for key, limit in keys.items() if limit}
+
+    def key_of(self, heading: str) -> tuple[str, str | None] | None:
+        """The key that a heading sets, with the one resource that it counts: "" for a list, and None for no amounts."""
+        if heading in self._jobs or heading in _MAX_WALL:
+            return self._jobs.get(heading, "max_time"), None
+        key, _, name = self._per_job.get(heading, ("", "", ""))
+        return (key, name) if key else self._resources.get(heading)
 
     def _unless_readable(self, value: Value, subject: Subject, is_essential: bool) -> AbstractContextManager[None]:
         return nullcontext() if is_essential else self._notes.unless_readable(value, subject)
@@ -111,17 +121,18 @@ class LimitReader:
             if key.endswith("_minutes") or "cores" not in amounts:
                 return {key: amounts}
             return {key.replace("resources", "in_use"): min(amounts.pop("cores"), MAX_MACHINE_SIZE), key: amounts}
-        if heading in ("maxwall", "maxwalldurationperjob") and 0 < value.seconds() < math.inf:
+        if heading in _MAX_WALL and 0 < value.seconds() < math.inf:
             broken = Scope(measure="requested time", most=value.seconds(), first_decides=True)
-            self._notes.add("MaxWall, for longer requests", subject.where(broken), NOT_HELD)
+            self._notes.add("MaxWall, for longer requests", subject.where(broken), HELD_IF_LOWERED)
             return {"max_time": value.seconds()}
         if heading in self._per_job:
-            measure, side, name = self._per_job[heading]
-            for resource, amount in self._amounts(value, name, subject).items():
-                least, most = (amount, math.inf) if side == "least" else (-math.inf, amount)
+            key, measure, name = self._per_job[heading]
+            for resource, amount in (amounts := self._amounts(value, name, subject)).items():
+                least, most = (-math.inf, amount) if key else (amount, math.inf)
                 broken = Scope(measure=measure.format(resource), least=least, most=most, first_decides=True)
-                self._notes.add(value.key, subject.where(broken), NOT_HELD)
-        elif heading in _OTHERS and value.text.strip("0.") and (heading, value.text) != ("limitfactor", "1.000000"):
+                self._notes.add(value.key, subject.where(broken), HELD_IF_LOWERED if key else NOT_HELD)
+            return {key: amounts} if key else {}
+        if heading in _OTHERS and value.text.strip("0.") and (heading, value.text) != ("limitfactor", "1.000000"):
             self._notes.add(value.key, subject, _OTHERS[heading])
         return {}
 
@@ -129,7 +140,7 @@ class LimitReader:
         """From a list such as `cpu=100,mem=1T`, or from the amount of `only` that resource."""
         amounts = {}
         for value in [listed._replace(key=only)] if only else listed.options().values():
-            if value.text.lower() in _NO_LIMIT and not value.key.endswith("+"):
+            if value.text.lower() in NO_LIMIT and not value.key.endswith("+"):
                 continue
             if not value.text:
                 self._notes.add(

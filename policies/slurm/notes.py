@@ -11,6 +11,7 @@ from sim_engine.base.errors import InputError
 
 NODES, PARTITIONS, QOS, ACCOUNTS = "NodeName=", "PartitionName=", "QOS ", "associations in "
 NOT_HELD = "the replay runs the jobs that break this limit"
+HELD_IF_LOWERED = f"{NOT_HELD}, except in a what-if that lowers it"
 
 _MOST_NAMES = 3
 _MOST_CHARACTERS = 60

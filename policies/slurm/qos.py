@@ -13,7 +13,12 @@ from policies.slurm.preemption import take_qos_preemption
 
 Keys = dict[str, Any]
 
-_FLAGS = {"overpartqos": "before_partition", "partitiontimelimit": "lifts_max_time", "noreserve": "no_reserve"}
+FLAGS = {
+    "partitionmaxnodes": "lifts_max_nodes",
+    "overpartqos": "before_partition",
+    "partitiontimelimit": "lifts_max_time",
+    "noreserve": "no_reserve",
+}
 
 
 def read_qos(rows: Iterable[KeyValues], with_limits: bool, notes: Notes) -> dict[str, Keys]:
@@ -22,7 +27,7 @@ def read_qos(rows: Iterable[KeyValues], with_limits: bool, notes: Notes) -> dict
     for row in rows:
         name, flags = name_in(row["name"]), row.get("flags", ABSENT).options()
         subject = Subject(Scope(qos=name), QOS, name)
-        keys: Keys = {key: True for flag, key in _FLAGS.items() if flag in flags}
+        keys: Keys = {key: True for flag, key in FLAGS.items() if flag in flags}
         if (value := row.take("priority")) and value.text:
             keys["priority"] = value.whole()
         if (value := row.take("usagefactor")) and value.text:

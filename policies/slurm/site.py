@@ -1,27 +1,23 @@
 """A Slurm site as a machine and a policy, with a list of all that the model leaves out."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
-from pathlib import Path
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from policies.slurm.conf import ABSENT, SlurmConf, included_file, parse_conf
 from policies.slurm.doubts import hidden_gpus, hidden_jobs
 from policies.slurm.dumps import COMMANDS, AssociationTree, Candidates, clusters_in, merged, read_dump
-from policies.slurm.hardware import Cluster, take_hardware
+from policies.slurm.files import ENFORCES_LIMITS, SlurmFiles, read_files
+from policies.slurm.hardware import Cluster
 from policies.slurm.measures import wanted_features
-from policies.slurm.nodes import GpuTypes, read_gpu_types
-from policies.slurm.notes import Note, Notes, Scope, Subject, by_text, jobs_with, partition_named, shortened
+from policies.slurm.notes import Note, Notes, Scope, Subject, by_text, partition_named, shortened
 from policies.slurm.omissions import Omission, ranked_omissions
-from policies.slurm.preemption import cancel_instead_of_requeue, take_preemption
+from policies.slurm.preemption import cancel_instead_of_requeue
 from policies.slurm.qos import merged_qos
-from policies.slurm.settings import take_settings
 from policies.slurm.tres import respelt
-from policies.slurm.unread import note_unread
 from sim_engine.base.errors import InputError
 from sim_engine.machine.limits import ROOT
 from sim_engine.machine.machine import Machine, read_machine
@@ -29,8 +25,7 @@ from sim_engine.machine.resources import LICENSE
 from sim_engine.workloads.set_aside import without
 from sim_engine.workloads.workload import Workload
 
-_ENFORCES_LIMITS = {"limits", "safe", "all", "2"}
-_ENFORCES_ASSOCIATIONS = {*_ENFORCES_LIMITS, "associations", "qos", "wckeys", "1"}
+_ENFORCES_ASSOCIATIONS = {*ENFORCES_LIMITS, "associations", "qos", "wckeys", "1"}
 
 _File = str | os.PathLike[str]
 
@@ -150,21 +145,21 @@ def read_slurm(
         >>> schedlab.read_slurm("slurm.conf").settings
         {'order.age': 1000}
     """
-    folders = [] if also_in is None else [Path(also_in)]
-    parsed, notes = SlurmConf() if conf is None else parse_conf(Path(conf), folders), Notes()
-    written = {key: value.text for key, value in parsed.settings.items()}
-    settings, keys = take_settings(parsed.settings, notes)
-    cluster = take_hardware(parsed, _gpu_types(conf, gres, folders, notes), notes)
-    preemption = take_preemption(parsed.settings, notes)
-    enforce = parsed.settings.take("AccountingStorageEnforce") or ABSENT
-    enforced = {"all"} if conf is None else set(enforce.text.lower().split(","))
+    return site_of(read_files(conf, dumps, gres, also_in))
+
+
+def site_of(files: SlurmFiles) -> SlurmSite:
+    """The site that the files describe."""
+    reading = files.read_conf()
+    written, settings, keys, cluster, preemption = reading[:5]
+    notes, enforced = reading.notes, reading.enforced
 
     all_qos, candidates = [], []
-    for path in [dumps] if isinstance(dumps, str | os.PathLike) else dumps:
-        own_qos, own_trees = read_dump(Path(path), bool(enforced & _ENFORCES_LIMITS), notes)
+    for dump in files.dumps:
+        own_qos, own_trees = read_dump(dump.rows, bool(enforced & ENFORCES_LIMITS), notes)
         all_qos.append(own_qos)
         if own_trees:
-            candidates.append(Candidates(Path(path).name, tuple(own_trees)).named(written.get("clustername", "")))
+            candidates.append(Candidates(dump.name, tuple(own_trees)).named(written.get("clustername", "")))
     qos, trees = merged_qos(all_qos), [tree for own in candidates for tree in own.trees]
     _link_partitions(cluster, qos, notes)
     if written.get("jobrequeue") == "0":
@@ -182,38 +177,16 @@ def read_slurm(
         notes.add(f"which QOS may preempt which; give the output of '{COMMANDS[1]}'")
     if settings.get("order.fairshare") and not trees:
         notes.add(f"the shares of accounts, which all get 1; give the output of '{COMMANDS[0]}'")
-    if conf is not None and enforced & _ENFORCES_LIMITS and not (qos and trees):
+    if files.conf and enforced & ENFORCES_LIMITS and not (qos and trees):
         missing = " and ".join(f"'{text}'" for text, given in zip(COMMANDS, (trees, qos), strict=True) if not given)
         notes.add(f"the limits that AccountingStorageEnforce turns on; give the output of {missing}")
-    uses = {"priority": written.get("prioritytype", "").lower() != "priority/basic", "preemption": bool(preemption)}
-    note_unread(parsed, cluster.nodes, [name for name, is_used in uses.items() if is_used], notes)
-    for name in parsed.unread:
-        notes.add(f"Include {name}, which is not there")
+    notes += reading.unread
     site = SlurmSite(cluster, keys, tuple(candidates), settings, tuple(notes), written)
     try:
         site.machine_for(None)
     except InputError as error:
-        raise InputError(f"{conf or 'the dumps'} cannot be modelled: {error}") from None
+        raise InputError(f"{files.name} cannot be modelled: {error}") from None
     return site
-
-
-def _gpu_types(conf: _File | None, gres: _File | None, folders: list[Path], notes: Notes) -> Callable[[], GpuTypes]:
-    """A gres.conf that nobody has named is read only if it is needed, and is no reason to refuse the site."""
-
-    @cache
-    def read() -> GpuTypes:
-        if gres is not None:
-            return read_gpu_types(Path(gres), folders)
-        if conf is not None and (found := included_file("gres.conf", Path(conf).parent, folders)):
-            try:
-                return read_gpu_types(found, folders)
-            except InputError:
-                notes.add("gres.conf, which cannot be read", jobs_with("has gpu_type"), "its GPUs have no type")
-        return {}
-
-    if gres is not None:
-        read()
-    return read
 
 
 def _link_partitions(cluster: Cluster, qos: Mapping[str, Any], notes: Notes) -> None:

@@ -7,12 +7,13 @@ from typing import Any
 from policies.slurm.conf import Value
 from policies.slurm.notes import SITE, Notes, Subject, shown
 from sim_engine.base.units import prefix_factor
+from sim_engine.machine.limits import JOB_LIMITS
 from sim_engine.machine.resources import GRES, LICENSE, TYPED_GPUS
 
 MEGABYTE = 1 << 20
 IN_MEGABYTES = ("memory", "burst_buffer")
 
-_BY_RESOURCE = ("pools", "billing", "resource_priority", "max_resources", "max_run_minutes")
+_BY_RESOURCE = ("pools", "billing", "resource_priority", "max_resources", "max_run_minutes", *JOB_LIMITS)
 _FIXED = {"cpu": "cores", "mem": "memory", "node": "nodes", "gres/gpu": "gpus", "billing": "billing"}
 
 

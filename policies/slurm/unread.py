@@ -11,7 +11,17 @@ from typing import NamedTuple
 
 from policies.slurm.conf import ABSENT, KeyValues, SlurmConf, Value
 from policies.slurm.nodes import hosts_in, nodes_named
-from policies.slurm.notes import ALL_JOBS, NOT_HELD, SITE, Notes, Scope, Subject, partition_named, shown
+from policies.slurm.notes import (
+    ALL_JOBS,
+    HELD_IF_LOWERED,
+    NOT_HELD,
+    SITE,
+    Notes,
+    Scope,
+    Subject,
+    partition_named,
+    shown,
+)
 from policies.slurm.settings import FLAGS, SCHEDULER, SWITCHES, TIMES, WEIGHTS
 from policies.slurm.tres import MEGABYTE
 
@@ -115,7 +125,7 @@ _BOUNDS = {  # on single jobs: the measure, and the unit of the value
 _ACCESS = {"AllowAccounts": "account", "DenyAccounts": "account", "AllowQos": "qos", "DenyQos": "qos"}
 
 # What the model takes, and what only resembles it, to tell a misspelt name from one that does not matter
-_MODELLED = {
+MODELLED = {
     "": [
         *WEIGHTS.values(),
         *TIMES.values(),
@@ -145,9 +155,9 @@ def note_unread(conf: SlurmConf, hosts: Collection[str], active: Collection[str]
     for key, rules in _LISTS.items():
         items = conf.settings.get(key.lower(), ABSENT).options()
         apply(rules, items, before=f"{key}=")
-        _note_misspelt(items, [*_MODELLED[key], *rules], f"{key}=", notes)
+        _note_misspelt(items, [*MODELLED[key], *rules], f"{key}=", notes)
     apply(_SETTINGS, conf.settings)
-    _note_misspelt(conf.settings, [*_MODELLED[""], *_SETTINGS], "", notes)
+    _note_misspelt(conf.settings, [*MODELLED[""], *_SETTINGS], "", notes)
     _note_bounds(conf.settings, SITE, notes)
     _note_power_saving(conf, hosts, notes)
     for record in conf.records["partitionname"]:
@@ -179,7 +189,7 @@ def _note_bounds(values: KeyValues, subject: Subject, notes: Notes) -> None:
         if re.fullmatch("[0-9]{1,15}", value.text) and (bound := int(value.text) * unit) > (key == "MinNodes"):
             least, most = (bound, math.inf) if key == "MinNodes" else (-math.inf, bound)
             broken = Scope(measure=measure, least=least, most=most, first_decides=unit > 1)
-            notes.add(shown(value), subject.where(broken), NOT_HELD)
+            notes.add(shown(value), subject.where(broken), HELD_IF_LOWERED if key == "MaxNodes" else NOT_HELD)
 
 
 def _note_access(record: KeyValues, subject: Subject, notes: Notes) -> None:

@@ -11,10 +11,12 @@ ROOT = "root"  # the account above all others
 # What a limit may count, besides running "jobs", their "size" and other resources
 SUBMITTED, ACCRUING = "submitted", "accruing"
 MINUTES = "minutes:"  # the prefix of a resource's running minutes
+JOB_LIMITS = ("job_max_resources", "job_max_per_node", "job_max_minutes")
 
 Priority = Annotated[Whole, Field(ge=0, lt=2**32)]
 Shares = Priority | Literal["parent"]
 Amounts = dict[str, Annotated[Capacity, Field(gt=0)]]
+JobAmounts = dict[str, Capacity]
 Weight = Annotated[Number, Field(ge=0)]
 PreemptMode = Literal["never", "requeue", "cancel", "suspend"]
 
@@ -69,6 +71,9 @@ class Partition(RunningLimits):
     """The smallest job that it accepts, in processors."""
     max_size: Count | None = None
     """The largest job that it accepts, in processors. Absent: any size."""
+    max_nodes: Count | None = None
+    """The most nodes for one job. It is a [limit on single jobs](../models/machines.md#limits-on-single-jobs), which
+    binds only in a what-if."""
     max_time: Seconds | None = Field(default=None, gt=0)
     """The longest time that a job may request, and the limit of its jobs that request none. Absent: any time."""
     priority: Priority = 1
@@ -101,7 +106,15 @@ class UsageLimits(RunningLimits):
     """What a QOS, an account or one user of an account may do."""
 
     max_time: Seconds | None = Field(default=None, gt=0)
-    """The limit of its jobs that request no time, unless their partition's is shorter. Longer requests still run."""
+    """The limit of its jobs that request no time, unless their partition's is shorter. Longer requests still run,
+    except in a what-if that lowers it."""
+    job_max_resources: JobAmounts = Field(default_factory=dict)
+    """The most that one job may ask for, as `{cores: 64, gpus: 4}`. It is a
+    [limit on single jobs](../models/machines.md#limits-on-single-jobs), which binds only in a what-if."""
+    job_max_per_node: JobAmounts = Field(default_factory=dict)
+    """As `job_max_resources`, on each of the job's nodes."""
+    job_max_minutes: JobAmounts = Field(default_factory=dict)
+    """As `job_max_resources`, times the minutes of the job's time limit."""
 
 
 class Qos(UsageLimits):
@@ -133,6 +146,8 @@ class Qos(UsageLimits):
     """Whether, under `limit_rule: first`, its limits take precedence over those of the partition's QOS."""
     lifts_max_time: bool = False
     """Whether its jobs may request more than their partition's `max_time`."""
+    lifts_max_nodes: bool = False
+    """Whether its jobs may have more than their partition's `max_nodes`."""
     priority: Priority = 0
     """Its priority in the [`multifactor` order](../models/slurm.md#priority), which divides it by the highest
     priority."""

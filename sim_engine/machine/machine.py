@@ -23,7 +23,17 @@ from sim_engine.base.documents import (
 )
 from sim_engine.base.errors import excerpt, suggest
 from sim_engine.machine.hostlist import expand_hosts
-from sim_engine.machine.limits import MINUTES, ROOT, MachineAccount, Partition, PreemptMode, Qos, RunningLimits, Weight
+from sim_engine.machine.limits import (
+    JOB_LIMITS,
+    MINUTES,
+    ROOT,
+    MachineAccount,
+    Partition,
+    PreemptMode,
+    Qos,
+    RunningLimits,
+    Weight,
+)
 from sim_engine.machine.node_types import Capacity, Count, NodeType, check_node_types, host_numbers
 from sim_engine.machine.periods import Maintenance, Reservation, ReservedPeriod
 from sim_engine.machine.resources import DEMANDS, SITE_NAMED
@@ -137,6 +147,11 @@ class Machine(RunningLimits):
         """The keys that differ from their defaults, so that keys added later change no hash."""
         return json.dumps(self.model_dump(mode="json", exclude_defaults=True))
 
+    @property
+    def hosts(self) -> Mapping[str, list[tuple[str, int]]]:
+        """The type of each named node, and its number within that type."""
+        return self._hosts().places
+
     def taken_by(self, period: ReservedPeriod) -> dict[str, int]:
         """The nodes of each type that a period takes, or none if it closes the machine. Type "" is processors."""
         if period.size:
@@ -218,7 +233,9 @@ class Machine(RunningLimits):
         counted = ["nodes", "billing", *DEMANDS, *self.pools]
         for key, section in self._sections_with_limits():
             for field, amounts in vars(section).items():
-                if field.endswith(("max_resources", "max_run_minutes")):
+                if field in JOB_LIMITS:
+                    _require_resources((*key, field), amounts, [*counted, "cores"])
+                elif field.endswith(("max_resources", "max_run_minutes")):
                     _require_resources((*key, field), amounts, counted + ["cores"] * field.endswith("minutes"))
         for name, partition in self.partitions.items():
             _require_resources(("partitions", name, "billing"), partition.billing, ["cores", "nodes", *counted[2:]])

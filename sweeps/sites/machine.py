@@ -1,6 +1,6 @@
 """One machine from its sources: Slurm's files, what the site recorded, the user's own keys and `--set machine.KEY`."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -46,7 +46,7 @@ class SiteMachine:
             with document.blame():
                 cls(slurm, own).for_log(None)
         whole, inner = split_inner_keys(changes)
-        site = cls(slurm, _assigned(own, whole), inner)
+        site = cls(slurm, assigned(own, whole), inner)
         with below_key("machine"):
             site.for_log(None)
         return site
@@ -55,7 +55,7 @@ class SiteMachine:
         """Without a log, the changes to periods wait, since they may be to those that the site recorded."""
         machine = self.slurm.machine_for(log) if self.slurm else None
         if machine and self._has_slurms_nodes:
-            self._check_node_types(machine)
+            check_node_types(machine, self.changes)
         if machine and log is not None:
             machine = _with_rules_of(log, machine, history.usage if history else {})
         calendar = history and history.calendar
@@ -63,15 +63,16 @@ class SiteMachine:
             return machine
         later = {key: value for key, value in self.changes.items() if key.lower().split(".")[1] in _PERIODS}
         later = later if self.slurm else {}
-        keys = _assigned(
+        keys = assigned(
             self._replaced(machine), {key: value for key, value in self.changes.items() if key not in later}
         )
         changed = read_machine(keys)
         if log is not None and (calendar or later):
             with below_key("machine"):
-                changed = read_machine(_assigned(_with_periods(keys, changed, calendar), later))
+                changed = read_machine(assigned(_with_periods(keys, changed, calendar), later))
         if machine and log is not None:
-            self._check_new_names(machine, changed, log)
+            replaced = [*map(str.lower, self.own), *([] if self._has_slurms_nodes else ["partitions"])]
+            check_new_names(machine, changed, log, replaced)
         return changed
 
     def place(self, log: Workload, history: History | None = None) -> Workload:
@@ -93,29 +94,31 @@ class SiteMachine:
             keys = _with_partitions_qos(keys, machine)
         return keys
 
-    def _check_node_types(self, machine: Machine) -> None:
-        """A count for an unknown name would add a type of node that has one core and lies in no partition."""
-        paths = [key.split(".")[2:] for key in self.changes if key.lower().startswith("machine.nodes.")]
-        described = {name for name, *rest in paths if not rest or rest[0].lower() == "cores"}
-        if machine.nodes and (unknown := {name for name, *_ in paths} - {*described, *machine.nodes}):
-            name = min(unknown)
-            homes = [own for own, kind in machine.nodes.items() if kind.hosts and name in host_numbers(kind.hosts)]
-            hint = f"That node is of the type {excerpt(homes[0])}." if homes else suggest(name, machine.nodes)
-            raise InputError(f"--set machine.nodes: no type of node is called {excerpt(name)}. {hint}")
 
-    def _check_new_names(self, before: Machine, after: Machine, log: Workload) -> None:
-        """A misspelt account, QOS or partition would be added, and change nothing."""
-        parents = {"root", *(account.parent for account in after.accounts.values())}
-        kinds = [("accounts", "account", parents), ("qos", "qos", set())]
-        if before.partitions and self._has_slurms_nodes:
-            kinds.append(("partitions", "partition", {name for name, own in after.partitions.items() if own.nodes}))
-        for key, column, used in kinds:
-            known = dict.fromkeys([*getattr(before, key), *filter(None, log.texts(column)[0])])
-            if key not in map(str.lower, self.own) and (unknown := getattr(after, key).keys() - {*known, *used}):
-                raise InputError(
-                    f"--set machine.{key}: neither Slurm's files nor the log has the {column} "
-                    f"{excerpt(min(unknown))}. {suggest(min(unknown), known)}"
-                )
+def check_node_types(machine: Machine, changes: Mapping[str, Any]) -> None:
+    """A count for an unknown name would add a type of node that has one core and lies in no partition."""
+    paths = [key.split(".")[2:] for key in changes if key.lower().startswith("machine.nodes.")]
+    described = {name for name, *rest in paths if not rest or rest[0].lower() == "cores"}
+    if machine.nodes and (unknown := {name for name, *_ in paths} - {*described, *machine.nodes}):
+        name = min(unknown)
+        homes = [own for own, kind in machine.nodes.items() if kind.hosts and name in host_numbers(kind.hosts)]
+        hint = f"That node is of the type {excerpt(homes[0])}." if homes else suggest(name, machine.nodes)
+        raise InputError(f"--set machine.nodes: no type of node is called {excerpt(name)}. {hint}")
+
+
+def check_new_names(before: Machine, after: Machine, log: Workload, replaced: Collection[str] = ()) -> None:
+    """A misspelt account, QOS or partition would be added, and change nothing. Keys in `replaced` are new."""
+    parents = {"root", *(account.parent for account in after.accounts.values())}
+    kinds = [("accounts", "account", parents), ("qos", "qos", set())]
+    if before.partitions:
+        kinds.append(("partitions", "partition", {name for name, own in after.partitions.items() if own.nodes}))
+    for key, column, used in kinds:
+        known = dict.fromkeys([*getattr(before, key), *filter(None, log.texts(column)[0])])
+        if key not in replaced and (unknown := getattr(after, key).keys() - {*known, *used}):
+            raise InputError(
+                f"--set machine.{key}: neither Slurm's files nor the log has the {column} "
+                f"{excerpt(min(unknown))}. {suggest(min(unknown), known)}"
+            )
 
 
 def _with_rules_of(log: Workload, machine: Machine, usage: Usage) -> Machine:
@@ -179,7 +182,7 @@ def split_inner_keys(changes: Mapping[str, Any]) -> tuple[dict[str, Any], dict[s
     return others, inner
 
 
-def _assigned(keys: Mapping[str, Any], changes: Mapping[str, Any]) -> Mapping[str, Any]:
+def assigned(keys: Mapping[str, Any], changes: Mapping[str, Any]) -> Mapping[str, Any]:
     if not changes:
         return keys
     from sweeps.study.changes import change_study

@@ -8,11 +8,12 @@ from typing import Any, Self
 
 import policies
 from policies.slurm.calendar import Calendar, make_calendar
+from policies.slurm.files import SlurmFiles, read_files
 from policies.slurm.folder import CONF, EVENTS, RESERVATIONS, SDIAG, SINFO, SSHARE, SiteFolder
 from policies.slurm.omissions import Omission
 from policies.slurm.past_usage import Usage, read_usage, usage_before
 from policies.slurm.periods import read_events, read_nodes_out, read_reservations
-from policies.slurm.site import SlurmSite, read_slurm
+from policies.slurm.site import SlurmSite, site_of
 from sim_engine import Workload
 
 SLURM = "slurm"  # the preset
@@ -37,15 +38,19 @@ class SiteRecords:
         return cls(folder or SiteFolder(), files) if folder or files.files else None
 
     @cached_property
+    def parsed(self) -> SlurmFiles:
+        return parsed_files(self.files)
+
+    @cached_property
     def slurm(self) -> SlurmSite:
-        return _read(self.files)
+        return site_of(self.parsed)
 
     @cached_property
     def as_recorded(self) -> SlurmSite:
         """The settings under which the records were made, as far as they are known."""
         files = replace(self.own, files={**self.files.files, **self.own.files})
         is_same = all(paths == self.files.files[name] for name, paths in self.own.files.items())
-        return self.slurm if is_same else _read(files)
+        return self.slurm if is_same else site_of(parsed_files(files))
 
     @cached_property
     def settings(self) -> dict[str, Any]:
@@ -97,5 +102,5 @@ class SiteRecords:
         return sorted([*self.slurm.omissions(log), *of_periods], key=lambda item: -item.jobs)
 
 
-def _read(files: SiteFolder) -> SlurmSite:
-    return read_slurm(files.file(CONF), files.dumps, also_in=files.jobs and files.jobs.parent)
+def parsed_files(files: SiteFolder) -> SlurmFiles:
+    return read_files(files.file(CONF), files.dumps, None, files.jobs and files.jobs.parent)

@@ -32,8 +32,13 @@ def admit_to(machine: Machine, workload: AnyJobs) -> AnyJobs:
     machine = on_the_logs_clock(machine, workload)
     workload, _ = without(workload, {"larger_than_machine": workload.size > size}, "machine")
     workload = replace(workload, machine_size=size, machine=None if machine.is_plain else machine)
-    if workload.machine is None:
-        return explained(workload)
+    return explained(workload) if workload.machine is None else admitted(with_defaults(workload))
+
+
+def with_defaults(workload: AnyJobs) -> ResourceRequests[AnyJobs]:
+    """Check the jobs against their machine, and give them its memory and time limits where they state none."""
+    machine, size = workload.machine, workload.machine_size
+    assert machine
     for name in machine.pools:
         if name not in workload.jobs.column_names:
             raise InputError(
@@ -48,7 +53,11 @@ def admit_to(machine: Machine, workload: AnyJobs) -> AnyJobs:
             )
     requests = ResourceRequests(workload)
     check_users_are_known(workload, requests.named_partition)
-    requests = _requests_of(with_machine_limits(_with_default_memory(requests), machine), requests)
+    return _requests_of(with_machine_limits(_with_default_memory(requests), machine), requests)
+
+
+def admitted(requests: ResourceRequests[AnyJobs]) -> AnyJobs:
+    """The jobs that can start on their machine, with warnings of what it lacks."""
     workload, _ = without(requests.workload, dict(reasons_never_to_start(requests)), "machine")
     return explained(replace(workload, warnings=(*workload.warnings, *_warnings(_requests_of(workload, requests)))))
 
@@ -110,7 +119,7 @@ def reasons_never_to_start(requests: ResourceRequests[Any]) -> Iterator[tuple[st
     for number, reservation in enumerate(machine.reservations.values()):
         runs_inside = (requests.reservation == number) & _fits_inside(requests, reservation)
         squeezed |= _too_long_for_gaps(requests, reservation) & ~runs_inside
-    yield "between_windows", squeezed
+    yield "between_windows", squeezed & ~requests.has_started
 
 
 def _too_long_for_gaps(requests: ResourceRequests[Any], period: ReservedPeriod) -> JobMask:

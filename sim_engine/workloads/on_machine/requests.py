@@ -13,9 +13,9 @@ from sim_engine.machine.limits import Partition
 from sim_engine.machine.node_types import NodeType
 from sim_engine.machine.resources import BESIDE_CORES, GRES, TYPED_GPUS
 from sim_engine.native import Floats, Ints
-from sim_engine.workloads.arrays import groups, places_in, user_column
+from sim_engine.workloads.arrays import groups, numbers, places_in, user_column
 from sim_engine.workloads.columns import set_columns
-from sim_engine.workloads.job_table import AnyJobs
+from sim_engine.workloads.job_table import STARTED_AT, AnyJobs
 from sim_engine.workloads.on_machine.amounts import Shapes, demand_for, units
 from sim_engine.workloads.on_machine.constraints import types_meeting_constraints
 from sim_engine.workloads.on_machine.dependencies import Edges, edges_of
@@ -34,8 +34,10 @@ class PartitionRoutes(NamedTuple):
 class ResourceRequests(Generic[AnyJobs]):
     """What a table's jobs ask of its machine. A machine without `nodes` counts as one type of node with one core."""
 
-    def __init__(self, workload: AnyJobs) -> None:
+    def __init__(self, workload: AnyJobs, is_own: NDArray[np.bool_] | bool = True) -> None:
+        """In a table with a row for each partition that a job lists, `is_own` marks the one that the log gives it."""
         assert workload.machine
+        self._is_own = is_own
         self.workload, self.machine = workload, workload.machine
         self.types = self.machine.nodes or {"": NodeType(count=workload.machine_size)}
         self.counts = np.array([kind.count for kind in self.types.values()])
@@ -65,7 +67,7 @@ class ResourceRequests(Generic[AnyJobs]):
         if not (listed := _listed_partitions(self.workload)):
             return None
         table, job, is_named = listed
-        apart = ResourceRequests(table)
+        apart = ResourceRequests(table, is_named)
         can_run = (apart.partition >= 0) & (apart.shapes.types > 0) & ~apart.counters.too_large(table.size)
         own = np.lexsort((~is_named, ~can_run, job))[np.searchsorted(job, np.arange(len(self.workload)))]
         can_run[own] = False
@@ -86,17 +88,31 @@ class ResourceRequests(Generic[AnyJobs]):
         return places_in(self.workload, "partition", self.machine.partitions)
 
     @cached_property
+    def has_started(self) -> NDArray[np.bool_]:
+        """Per job, whether a recorded state shows that it has started."""
+        return numbers(self.workload, STARTED_AT) >= 0
+
+    @cached_property
     def partition(self) -> Ints:
-        """Per job, the partition that it names, else the first that accepts it; -1 if none does, or there are none."""
+        """Per job, the partition that it names, else the first that accepts it; -1 if none does, or there are none.
+
+        A job that has started is never refused for its size or its time.
+        """
         workload, named = self.workload, self.named_partition
         chosen = np.full(len(workload), -1)
-        for at, partition in enumerate(self.machine.partitions.values()):
-            allowed = (workload.size >= partition.min_size) & (workload.size <= (partition.max_size or np.inf))
-            allowed &= (workload.limit <= (partition.max_time or np.inf)) | self.lifts_max_time
+
+        def offer(at: int, partition: Partition, allowed: NDArray[np.bool_]) -> None:
             chosen[allowed & (named == at)] = at
             if len(open_ := np.flatnonzero(allowed & (named < 0) & (chosen < 0))):
                 shapes = self._shapes(open_, np.full(len(open_), self.mask_of(partition)))
                 chosen[open_[shapes.types > 0]] = at
+
+        for at, partition in enumerate(self.machine.partitions.values()):
+            allowed = (workload.size >= partition.min_size) & (workload.size <= (partition.max_size or np.inf))
+            offer(at, partition, allowed & ((workload.limit <= (partition.max_time or np.inf)) | self.lifts_max_time))
+        if (is_past := self.has_started & self._is_own & (chosen < 0)).any():
+            for at, partition in enumerate(self.machine.partitions.values()):
+                offer(at, partition, is_past)
         return chosen
 
     @cached_property
