@@ -1,1 +1,1 @@
-"""What a scenario changes about a site: its machine, its rules and its demand."""
+"""What one scenario of a what-if changes, and how it turns today's site into another workload, machine and policy."""

@@ -54,7 +54,7 @@ class SiteMachine:
     def for_log(self, log: Workload | None, history: History | None = None) -> Machine | None:
         """Without a log, the changes to periods wait, since they may be to those that the site recorded."""
         machine = self.slurm.machine_for(log) if self.slurm else None
-        if machine and self._has_slurms_nodes:
+        if machine and self.has_slurms_nodes:
             check_node_types(machine, self.changes)
         if machine and log is not None:
             machine = _with_rules_of(log, machine, history.usage if history else {})
@@ -71,7 +71,7 @@ class SiteMachine:
             with below_key("machine"):
                 changed = read_machine(assigned(_with_periods(keys, changed, calendar), later))
         if machine and log is not None:
-            replaced = [*map(str.lower, self.own), *([] if self._has_slurms_nodes else ["partitions"])]
+            replaced = [*map(str.lower, self.own), *([] if self.has_slurms_nodes else ["partitions"])]
             check_new_names(machine, changed, log, replaced)
         return changed
 
@@ -80,12 +80,12 @@ class SiteMachine:
         return log if machine is None else log.on(machine)
 
     @property
-    def _has_slurms_nodes(self) -> bool:
+    def has_slurms_nodes(self) -> bool:
         return not {str(key).lower() for key, value in self.own.items() if value} & {"size", "nodes"}
 
     def _replaced(self, machine: Machine | None) -> Mapping[str, Any]:
         replaced = {str(key).lower() for key in self.own}
-        if not self._has_slurms_nodes:  # Slurm's partitions name its own nodes
+        if not self.has_slurms_nodes:  # Slurm's partitions name its own nodes
             replaced |= {"nodes", "partitions"}
         if "accounts" in replaced:
             replaced |= {"only_listed_users", "usage_time"}

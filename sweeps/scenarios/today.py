@@ -1,0 +1,306 @@
+"""A site as it is replayed today, from which each scenario's replay is made without reading any file again."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+
+import policies
+from policies import Policy
+from policies.registry import PRESETS, ROLES
+from sim_engine import InputError, Machine, Result, Workload, simulate
+from sim_engine.base.documents import BadKeyError, Key, at_key, below_key
+from sim_engine.base.errors import suggest
+from sim_engine.base.overrides import flatten, override, prefixed, split_keys
+from sim_engine.effects.settings import Effects
+from sim_engine.workloads.arrays import with_column
+from sweeps.scenarios.affected import Affected
+from sweeps.scenarios.building import Built, build
+from sweeps.scenarios.change import Change
+from sweeps.scenarios.demand import scale_demand
+from sweeps.scenarios.refitting import refit
+from sweeps.scenarios.review import idle_sentences, machine_remarks
+from sweeps.scenarios.slurm_files import EditedSlurm, SlurmSources
+from sweeps.scenarios.waits import COPY, ROW
+from sweeps.sites.machine import History, SiteMachine
+from sweeps.sites.records import SLURM
+from sweeps.sites.replay import Options, SingleReplay
+from sweeps.sites.site import Site
+
+SAME_AS_TODAY = "This scenario changes nothing that the model uses, so its replay is exactly today's."
+
+
+@dataclass(frozen=True, eq=False)
+class Variant:
+    """What a scenario replays. Its jobs have the columns of `sweeps.scenarios.waits`."""
+
+    workload: Workload
+    policy: Policy
+    effects: Effects
+    rules: Mapping[str, Any]  # `seed`, `overrun` and `max_events`
+    affected: Affected  # of today's jobs, before demand is scaled
+    notes: tuple[str, ...] = ()
+    reached: tuple[float, ...] = ()  # for each entry of `demand`, the factor that was really reached
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The keyword arguments of `simulate` and `Simulation`."""
+        return {"effects": self.effects, **self.rules}
+
+    def run(self, seed: int | None = None) -> Result:
+        return simulate(self.workload, self.policy, **self.options | ({} if seed is None else {"seed": seed}))
+
+
+class _Keys(NamedTuple):
+    """The keys under a scenario's `set`, by what they change."""
+
+    policy: dict[str, Any]
+    effects: dict[str, Any]
+    machine: dict[str, Any]
+
+    @classmethod
+    def of(cls, change: Change) -> Self:
+        keys: dict[str, Any] = {}
+        for key, value in change.set.items():
+            is_section = key.lower() == "machine" and isinstance(value, dict)
+            keys |= prefixed("machine", value) if is_section else {key.removeprefix("policy."): value}
+        policy, keys = split_keys(keys, ROLES)
+        effects, keys = split_keys(keys, Effects.model_fields)
+        machine = {key: keys.pop(key) for key in [*keys] if key.lower().startswith("machine.")}
+        for key in keys:
+            hint = suggest(key.partition(".")[0], [*ROLES, "machine", *Effects.model_fields])
+            if key.lower().partition(".")[0] in (*Options.model_fields, "add"):
+                hint = "It must be the same for today and for every scenario, so give it with --set."
+            elif key.lower() == "policy":
+                hint = "Write 'policy' beside 'set', and not under it."
+            raise BadKeyError(("set", key), f"a scenario cannot set this key. {hint}")
+        return cls(flatten(policy), effects, machine)
+
+
+@dataclass(frozen=True, eq=False)
+class Today:
+    """A site with all of its files read. It can be pickled. Make one with `of`.
+
+    Attributes:
+        workload: What `simulate` replays, with the column `ROW`.
+        machine: Its machine as it is described. Without a description, it has only defaults.
+    """
+
+    workload: Workload
+    machine: Machine
+    policy: Policy
+    effects: Effects
+    warnings: tuple[str, ...]
+    _options: Options
+    _given_settings: Mapping[str, Any]
+    _given_effects: Effects
+    _sources: SlurmSources
+    _site_machine: SiteMachine  # without Slurm's part
+    _history: History | None
+    _lead: float  # the seconds from the machine's origin to the beginning of the replayed period
+    _held: dict[str, Any] = field(default_factory=dict)  # the files of effects and agents, which travel with it
+    _pinned: dict[str, Effects] = field(default_factory=dict)
+    _latest: dict[str, Variant] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls, site: Site, assignments: Sequence[str] = (), changes: Iterable[Change] = (), folder: Path = Path()
+    ) -> Self:
+        """Read a site as `simulate` does.
+
+        Args:
+            site: The site.
+            assignments: The `KEY=VALUE` texts of `--set`.
+            changes: Scenarios whose files are read at once. Those of any other are read when it is first applied.
+            folder: Where the scenarios' relative paths begin.
+
+        Example:
+            >>> today = Today.of(Site("generated", {}))
+            >>> today.apply(Change.model_validate({"add_nodes": 64})).workload.machine_size
+            320
+        """
+        replay = SingleReplay(site, assignments)
+        log, placed, machine = replay.workload, replay.placed, replay.placed.machine or Machine()
+        is_measured = np.ones(len(log), bool) if log.background is None else ~log.background
+        log = with_column(log, ROW, np.where(is_measured, is_measured.cumsum() - 1, -1))
+        origin = float(placed.offered.submit[0]) if machine.origin is None else machine.origin
+        begin = max(log.resumed_at, placed.start or 0) or float(log.submit[log.measured][0])
+        begin = max(begin, float(log.submit[log.measured][0])) if log.warmup_jobs else begin
+        given, files = replay.given_effects.pinned(Path())
+        today = cls(
+            log,
+            machine.model_copy(update={"origin": origin}),
+            replay.policy,
+            given.settled(log.released, replay.options.overrun) if files else replay.effects,
+            tuple(replay.warnings),
+            replay.options,
+            replay.given_settings,
+            given,
+            SlurmSources.of(replay.site, folder),
+            replace(replay.site.machine, slurm=None),
+            placed.history,
+            max(begin - origin, 0),
+            {file.digest: file for file in files},
+        )
+        for change in changes:
+            today.digest_of(change)
+        return today
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "jobs"} | {"_latest": {}}
+
+    @cached_property
+    def jobs(self) -> Workload:
+        """The jobs of today's result, whose rows the column `ROW` names."""
+        return self.workload.foreground
+
+    @cached_property
+    def digest(self) -> str:
+        """A hash of all that decides today's result and, together with a scenario, that scenario's."""
+        log, own = self.workload, self._site_machine
+        digest = hashlib.sha256(log.digest.encode())
+        for name in sorted(log.column_names):
+            kind = log.jobs[name].type
+            is_number = pa.types.is_integer(kind) or pa.types.is_floating(kind)
+            texts, values = ([], log.jobs[name].to_numpy()) if is_number else log.texts(name)
+            digest.update(repr((name, texts)).encode() + values.tobytes())
+        parts = [self.machine.canonical(), self._sources.today.cells(), own.own, own.changes, self._lead, log.overruns]
+        parts += [
+            self.policy.settings,
+            self._given_settings,
+            self._given_effects.digest(log),
+            self._options.model_dump(),
+        ]
+        digest.update(repr([*parts, log.knows_run_times]).encode())
+        return digest.hexdigest()
+
+    def digest_of(self, change: Change) -> str:
+        """A hash of all that decides a scenario's result. Its files count by their content, and not by their paths."""
+        keys = change.model_dump(mode="json", exclude_defaults=True, exclude={"slurm_conf", "slurm_dumps"})
+        files = self._sources.named(change).cells() if change.files else None
+        effects = self._effects_of(_Keys.of(change).effects).model_dump(mode="json", exclude_defaults=True)
+        return hashlib.sha256(json.dumps([self.digest, keys, files, effects]).encode()).hexdigest()
+
+    def apply(self, change: Change, replica: int = 0) -> Variant:
+        """What a scenario replays. A mistake in it is a BadKeyError, whose key counts from the scenario.
+
+        Args:
+            change: The scenario.
+            replica: The seed with which its `demand` is drawn. Without that key, it makes no difference.
+        """
+        key = change.model_dump_json(exclude_defaults=True, exclude={"demand"})
+        if key not in self._latest:  # one scenario is applied with several replicas and factors in a row
+            self._latest.clear()
+            self._latest[key] = self._variant(change)[0]
+        variant = self._latest[key]
+        if not change.demand:
+            return variant
+        scaled = scale_demand(variant.workload, change.demand, replica)
+        workload = with_column(scaled.workload, COPY, scaled.copy) if scaled.copy.any() else scaled.workload
+        return replace(variant, workload=workload, notes=(*variant.notes, *scaled.notes), reached=scaled.reached)
+
+    def review(self, change: Change) -> list[str]:
+        """Check a scenario, and return what a reader of its result must be told, without any user or account.
+
+        The account of the jobs that it would refuse is not among them: see `Variant.affected`.
+        """
+        variant, built, has_slurms_nodes = *self._variant(change), self._site_machine.has_slurms_nodes
+        idle = [*self._sources.idle(change, has_slurms_nodes), *built.idle, *self._idle_keys(change, variant, built)]
+        sentences = [*idle_sentences(idle), *self._sources.remarks(change, self.workload)]
+        sentences += machine_remarks(change, self.workload, built, variant.workload, variant.policy)
+        known = set(self.policy.warnings(self.workload, self.effects))
+        with at_key():
+            new = [text for text in variant.policy.warnings(variant.workload, variant.effects) if text not in known]
+        sentences += [f"{text[:1].upper()}{text[1:].rstrip('.')}." for text in new]
+        variant = self.apply(change) if change.demand else variant
+        is_same = variant.workload.digest == self.workload.digest and variant.policy.settings == self.policy.settings
+        is_same = is_same and variant.effects == self.effects and change != Change()
+        return [*([SAME_AS_TODAY] if is_same else []), *dict.fromkeys([*sentences, *variant.notes])]
+
+    def _idle_keys(self, change: Change, variant: Variant, built: Built) -> list[Key]:
+        """The keys under `set` whose values are today's."""
+        keys, before, after = _Keys.of(change), self.effects.flat(), variant.effects.flat()
+        before, after = before | dict(self.policy.settings), after | dict(variant.policy.settings)
+        idle = [
+            key
+            for key in (*keys.policy, *keys.effects)
+            if key.lower() in before and before[key.lower()] == after.get(key.lower())
+        ]
+        for key in [*keys.machine][:20]:
+            rest = {own: value for own, value in keys.machine.items() if own != key}
+            try:
+                idle += [key] if self._built(change, self._edited(change), rest).machine == built.machine else []
+            except InputError:  # the other keys need it
+                continue
+        return [("set", key) for key in idle]
+
+    def _edited(self, change: Change) -> EditedSlurm:
+        return self._sources.edited(change, self._site_machine.has_slurms_nodes)
+
+    def _built(self, change: Change, slurm: EditedSlurm, keys: Mapping[str, Any]) -> Built:
+        machine = self.machine
+        if slurm.site:
+            with at_key("slurm_conf" if change.slurm_conf else "slurm_dumps" if change.slurm_dumps else "slurm"):
+                read = replace(self._site_machine, slurm=slurm.site).for_log(self.workload, self._history) or Machine()
+            kept = {"origin": machine.origin, "usage_time": machine.usage_time, "dependencies": machine.dependencies}
+            machine = read.model_copy(update=kept)
+        return build(change, machine, self.workload, keys, slurm.enforces_limits, self._lead)
+
+    def _variant(self, change: Change) -> tuple[Variant, Built]:
+        keys, slurm, log = _Keys.of(change), self._edited(change), self.workload
+        policy, given = self._policy_of(change, slurm, keys.policy), self._effects_of(keys.effects)
+        built, affected, notes = self._built(change, slurm, keys.machine), None, ()
+        if built.jobs is not log or not (built.machine is self.machine or _is_same(built.machine, self.machine)):
+            machine = built.machine if built.machine.periods else built.machine.model_copy(update={"origin": None})
+            with at_key():
+                log, _, _, affected, warnings = refit(log, machine, change.refused, built.jobs.jobs)
+            notes = tuple(f"{text[:1].upper()}{text[1:]}." for text in warnings)
+        effects = self.effects
+        if keys.effects or (effects and log is not self.workload):
+            with below_key("set") if keys.effects else below_key(), at_key():
+                log = log.under(given.overrun_option(self._options.overrun))
+                effects = given.settled(log.released, self._options.overrun)
+        if change.preemptible and policy.settings["backfill"] != SLURM:
+            raise BadKeyError(
+                ("preemptible",), "only the policy slurm preempts by QOS. Replay the site with --policy slurm."
+            )
+        rules = self._options.model_dump(include={"seed", "overrun", "max_events"})
+        return Variant(log, policy, effects, rules, affected or Affected.none_of(log), notes), built
+
+    def _policy_of(self, change: Change, slurm: EditedSlurm, keys: Mapping[str, Any]) -> Policy:
+        name, settings = change.policy or self.policy.name, self._given_settings
+        if name.lower() != self.policy.name.lower():
+            if name.lower() not in PRESETS:
+                raise BadKeyError(("policy",), f"there is no such preset. {suggest(name, PRESETS)}")
+            settings = self._sources.today.read_conf().settings if name.lower() == SLURM else {}
+        elif not (slurm.settings or keys):
+            return self.policy
+        if slurm.settings and name.lower() != SLURM:
+            key = "slurm" if change.slurm else "slurm_conf"
+            problem = f"it changes Slurm's scheduler, but the site is replayed with the policy {name}"
+            raise BadKeyError((key,), f"{problem}. Replay it with --policy slurm, or use the keys of 'set'.")
+        if name.lower() not in PRESETS:  # a file, which a worker may lack
+            name, settings = "easy", self.policy.settings
+        with at_key("set" if keys else "slurm"):
+            policy = policies.make(name, override(override(settings, slurm.settings), keys))
+        return policy if change.policy else replace(policy, name=self.policy.name)
+
+    def _effects_of(self, keys: Mapping[str, Any]) -> Effects:
+        if not keys:
+            return self._given_effects
+        if (text := json.dumps(keys)) not in self._pinned:
+            with below_key("set"):
+                self._pinned[text], files = self._given_effects.changed(keys).pinned(self._sources.folder)
+            self._held.update({file.digest: file for file in files})
+        return self._pinned[text]
+
+
+def _is_same(one: Machine, other: Machine) -> bool:
+    """The order of partitions and of types of node matters."""
+    return dict(one) == dict(other) and [*one.partitions, *one.nodes] == [*other.partitions, *other.nodes]
