@@ -5,7 +5,6 @@ from pathlib import Path
 
 from sim_engine.machine.node_types import host_numbers
 from sweeps.questions.words import duration_words, listed
-from sweeps.report.table import printable
 from sweeps.scenarios.change import Change
 from sweeps.scenarios.demand import describe_demand
 from sweeps.scenarios.nodes import AddedNodes
@@ -30,7 +29,8 @@ def describe(change: Change, user_names: bool = False, unit: str = "node") -> st
     """
     parts = [*_parts(change, user_names, unit), *describe_demand(change.demand, user_names)]
     more = [f"and {len(parts) - _MOST_PARTS:,} more changes"] if len(parts) > _MOST_PARTS + 1 else parts[_MOST_PARTS:]
-    return printable("; ".join([*parts[:_MOST_PARTS], *more]) or "no change")
+    text = "; ".join([*parts[:_MOST_PARTS], *more]) or "no change"
+    return text if text.isprintable() else repr(text)[1:-1]
 
 
 def _parts(change: Change, user_names: bool, unit: str) -> Iterator[str]:
