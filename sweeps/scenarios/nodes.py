@@ -192,7 +192,7 @@ def without_removed(machine: Machine, size: int, removed: RemovedNodes) -> Machi
         if removed.count > kind.count:
             raise BadKeyError(("count",), f"it is {removed.count:,}, and there are {kind.count:,} such nodes.")
         reserved = {host for own in machine.reservations.values() for host in expand_hosts(own.hosts)}
-        last = sorted(_hosts(kind)[::-1], key=reserved.__contains__)
+        last = sorted(_hosts(kind), key=lambda host: host not in reserved)[::-1]
         nodes[name] = _less(kind, set(last[: max(removed.count - kind.count + len(last), 0)]), removed.count)
     else:
         with at_key("like"):
