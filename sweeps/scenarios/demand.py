@@ -32,6 +32,8 @@ _WITHOUT_USERS = {
 class Jobs(Section):
     """Some of a site's jobs: those that meet every key that is given."""
 
+    shorthand = "jobs"
+
     jobs: Annotated[Literal["all", "gpu", "cpu"], lower_case] = "all"
     """`gpu` for the jobs that ask for GPUs, and `cpu` for the others."""
     gpu_type: str | None = None

@@ -1,0 +1,191 @@
+"""Whether resampling, `headroom` and `purchase` give the right answers, where those are known."""
+
+import math
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import yaml
+from scipy.optimize import brentq
+from scipy.stats import poisson
+
+import policies
+from benchmarks.measuring import CONF, show, with_cpu_time
+from sim_engine import Workload, generate_workload, simulate
+from sim_engine.base.documents import validate
+from sim_engine.base.errors import MissingDataError
+from sim_engine.base.units import HOUR
+from sim_engine.workloads.resampling import Resampler
+from sweeps.kinds.whatif.capacity.answers import sentences
+from sweeps.kinds.whatif.capacity.baskets import Basket, Shop
+from sweeps.kinds.whatif.capacity.choosing import Chooser
+from sweeps.kinds.whatif.capacity.goal import BLOCKS, STOPPED, Goal, Reading
+from sweeps.kinds.whatif.capacity.probes import Answer, Finding, Probe, Rounds
+from sweeps.kinds.whatif.capacity.schema import Headroom, Purchase
+from sweeps.kinds.whatif.capacity.searches import searches_of
+from sweeps.scenarios.change import Change
+from sweeps.scenarios.today import Today
+from sweeps.sites.site import Site
+
+Queues = Mapping[str, tuple[int, float]]  # by partition: its nodes, and how many of them its jobs keep busy
+
+
+def erlang_wait(servers: int, busy: float) -> float:
+    """The mean wait of an M/M/c queue whose jobs run for an hour on average, by Erlang's formula C."""
+    if busy >= servers:
+        return math.inf
+    all_busy = poisson.pmf(servers, busy) * servers / (servers - busy)
+    return HOUR * all_busy / (all_busy + poisson.cdf(servers - 1, busy)) / (servers - busy)
+
+
+def overall_wait(queues: Queues, added: Sequence[int]) -> float:
+    """The mean wait over several such queues, each with so many more nodes."""
+    waits = [erlang_wait(nodes + more, busy) for (nodes, busy), more in zip(queues.values(), added, strict=True)]
+    return float(np.average(waits, weights=[busy for _, busy in queues.values()]))
+
+
+def erlang_site(folder: Path, queues: Queues, jobs: int, seed: int = 0) -> Today:
+    """A site at which each partition is an M/M/c queue with 500 users. One that is called `gpu` has GPUs."""
+    random, busy = np.random.default_rng(seed), np.array([own for _, own in queues.values()])
+    partition = np.array([*queues])[random.choice(len(busy), jobs, p=busy / busy.sum())]
+    columns = {
+        "job_id": np.arange(jobs),
+        "submit": random.exponential(HOUR / busy.sum(), jobs).cumsum().round(),
+        "runtime": np.ceil(random.exponential(HOUR, jobs)),
+        "size": np.ones(jobs, int),
+        "limit": np.full(jobs, 24 * HOUR),
+        "user": random.integers(500, size=jobs),
+        "partition": partition,
+        "gpus": 1 * (partition == "gpu"),
+    }
+    pyarrow.csv.write_csv(pa.table(columns), log := folder / "erlang.csv")
+    nodes = {name: {"count": count, "gpus": int(name == "gpu")} for name, (count, _) in queues.items()}
+    machine = {"nodes": nodes, "partitions": {name: {"nodes": name} for name in queues}}
+    (path := folder / "machine.yaml").write_text(yaml.safe_dump(machine))
+    return Today.of(Site(str(log), {}, machine_file=path, policy_name="easy"))
+
+
+def completed(rounds: Rounds[Answer], read: Callable[[Any], Reading | None]) -> Answer:
+    """Run a search to its end in this process."""
+    try:
+        probes = next(rounds)
+        while True:
+            probes = rounds.send([*map(read, probes)])
+    except StopIteration as end:
+        return end.value
+
+
+def replayed(today: Today, probe: Probe) -> Reading:
+    result = today.apply(probe.change, probe.replica).run()
+    return probe.goal.read(result.workload, result.jobs["wait"].to_numpy())
+
+
+def find(today: Today, headroom: Any = None, purchase: Any = None, **scenarios: Change) -> Finding:
+    """The answer to one question, which has the keys that it has in a file."""
+    asked = [validate(Headroom, headroom)] if headroom else [], purchase and validate(Purchase, purchase)
+    (search,) = searches_of(*asked, scenarios, today.workload)
+    return completed(search.run(), lambda probe: replayed(today, probe))
+
+
+def noisy_choice(
+    queues: Queues, shop: Shop, budget: float, noise: float, seed: int, replays: int = 240
+) -> tuple[Basket, Basket, int]:
+    """What the search chooses, and its replays, if each gives Erlang's wait with this much noise in its logarithm."""
+
+    def read(probe: tuple[Basket, int]) -> Reading:
+        basket, replica = probe
+        wait = overall_wait(queues, basket) * np.random.default_rng([seed, replica, *basket]).lognormal(0, noise)
+        return Reading(wait, 0, 0, 1, *[wait] * BLOCKS) if wait < math.inf else STOPPED
+
+    chooser = Chooser(shop, budget, 0.1, replays, lambda *probe: probe)  # type: ignore[arg-type, return-value]
+    return *completed(chooser.choose(), read), chooser.used
+
+
+def least_waits(queues: Queues, prices: Sequence[int], budget: int) -> list[float]:
+    """For each whole amount up to the budget, the least wait that it can buy, by dynamic programming."""
+    least, total = np.zeros(budget + 1), sum(busy for _, busy in queues.values())
+    for (nodes, busy), price in zip(queues.values(), prices, strict=True):
+        own = np.array([erlang_wait(nodes + more, busy) * busy / total for more in range(budget // price + 1)])
+        least = np.array([(least[money::-price] + own[: money // price + 1]).min() for money in range(budget + 1)])
+    return least.tolist()
+
+
+LARGE_SITE = {"a": (900, 899.5), "b": (400, 399.7), "c": (60, 59.6), "d": (300, 240.0)}
+LARGE_SHOP, LARGE_BUDGET = Shop((1, 2, 9, 1), (math.inf,) * 4), 200
+
+
+def _mean_wait(jobs: Workload) -> float:
+    return simulate(jobs, policies.make("easy")).metrics["mean_wait"]
+
+
+def _regrowing(name: str, draws: int = 20) -> None:
+    """Drop a quarter of the demand, and bring it back from what is left. The whole log has the right answer."""
+    log, resampled, squeezed = Site(name, {}).workload, [], []
+    for seed in range(draws):
+        part = Resampler(log).draw(0.75, seed).workload
+        resampled.append(_mean_wait(Resampler(part).draw(1 / 0.75, draws + seed).workload))
+        squeezed.append(_mean_wait(part.at_load(log.load)))
+    for method, waits in (("resampling", resampled), ("squeezing time", squeezed)):
+        low, middle, high = np.quantile(waits, [0.1, 0.5, 0.9]) / _mean_wait(log)
+        show(f"{name}: wait regrown by {method}", middle, f"of the true one, 80% within {low:.2f} to {high:.2f}")
+
+
+def _headroom(folder: Path, logs: int = 40) -> None:
+    queues, limit = {"cpu": (16, 10.0)}, 600
+    truth = brentq(lambda factor: erlang_wait(16, 10 * factor) - limit, 1, 1.59)
+    sites = (erlang_site(folder, queues, 20_000, seed) for seed in range(logs))
+    records, saturated = zip(*((find(own, limit).record, find(own, "1y").record) for own in sites), strict=True)
+    found = [record["factor"] for record in records]
+    show(f"M/M/16: headroom, which is {truth:.3f}", float(np.mean(found)), f"from {min(found)} to {max(found)}")
+    show("  intervals that hold it", sum(own["low"] <= truth <= own["high"] for own in records), f"of {logs}")
+    show("  replays", float(np.mean([record["replays"] for record in records])), "")
+    found = [record["factor"] for record in saturated]
+    show("  with a limit of a year, where it is 1.6", float(np.mean(found)), f"from {min(found)} to {max(found)}")
+
+
+def _large_purchase(searches: int = 40) -> None:
+    least = least_waits(LARGE_SITE, [*map(int, LARGE_SHOP.prices)], LARGE_BUDGET)
+    show("4 types: purchases within the budget", sum(1 for _ in LARGE_SHOP.all_within(LARGE_BUDGET)), "")
+    for noise in (0, 0.05, 0.15):
+        found = [noisy_choice(LARGE_SITE, LARGE_SHOP, LARGE_BUDGET, noise, seed) for seed in range(searches)]
+        excess = [100 * (overall_wait(LARGE_SITE, best) / least[-1] - 1) for best, _, _ in found]
+        replays = np.mean([used for _, _, used in found])
+        unit = f"%, at most {max(excess):.1f}%, in {replays:.0f} replays"
+        show(f"  noise {noise:.0%}: true wait of the best, over the least", float(np.median(excess)), unit)
+
+
+def _example_site() -> None:
+    """The search, with too few replays to try every purchase, against trying them all on replicas of their own."""
+    today = Today.of(Site(str(CONF / "example-site"), {}))
+    keys = {"budget": 400_000, "nodes": {"a100": 90_000, "v100": 40_000, "c01": 20_000}}
+    seconds, (_, record) = with_cpu_time(find, today, None, keys | {"demand": 1.1})
+    print(*sentences(record))
+    show("example site: search", seconds, f"CPU-seconds for {record['replays']} replays")
+    (search,) = searches_of([], validate(Purchase, keys | {"demand": 1.1}), {}, today.workload)
+    shop, waits = search.shop, {}  # type: ignore[attr-defined]
+    for basket in shop.all_within(keys["budget"]):
+        change = search.change(basket)  # type: ignore[attr-defined]
+        waits[basket] = np.mean([replayed(today, Probe(change, 2000 + at, Goal())).wait for at in range(4)])
+    best = tuple(record["best"]["nodes"].get(name, 0) for name in record["prices"])
+    rank = 1 + sum(wait < waits[best] for wait in waits.values())
+    unit = f"%, rank {rank} of {len(waits)}"
+    show("  wait of its best, over the least of all", 100 * (waits[best] / min(waits.values()) - 1), unit)
+
+
+def main() -> None:
+    resampler_seconds, resampler = with_cpu_time(Resampler, generate_workload(jobs=2_000_000))
+    show("2,000,000 jobs: finding the sessions", resampler_seconds, "CPU-seconds")
+    show("  one draw at 1.2", with_cpu_time(resampler.draw, 1.2, 0)[0], "CPU-seconds")
+    for name in ("kth-sp2", "sdsc-sp2", "ctc-sp2", "mira-2018", "theta-2022"):
+        try:
+            _regrowing(name)
+        except MissingDataError:
+            print(f"{name} is not on this computer")
+    with tempfile.TemporaryDirectory() as folder:
+        _headroom(Path(folder))
+    _large_purchase()
+    _example_site()

@@ -1,0 +1,91 @@
+"""What a search asks of the study that runs it, and what it hands back.
+
+A search is a generator. It yields a round of probes, and is sent their readings. It keeps no other state and draws no
+random numbers, so it depends on neither the number of workers nor their timing, and resuming it is running it again.
+"""
+
+import math
+from collections.abc import Generator, Sequence
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from sim_engine import Workload
+from sweeps.kinds.whatif.capacity.goal import BLOCKS, Goal, Reading
+from sweeps.questions.breakdown import account_column, ranked
+from sweeps.scenarios.change import Change
+from sweeps.scenarios.demand import Jobs
+
+FLOOR = 1.0  # seconds added to each wait, so that a wait of 0 has a logarithm
+FEWEST_REPLICAS, MOST_REPLICAS = 4, 8  # behind an answer
+
+Answer = TypeVar("Answer")
+
+
+class Probe(NamedTuple):
+    """One replay."""
+
+    change: Change
+    replica: int
+    goal: Goal
+
+
+Rounds = Generator[list[Probe], Sequence[Reading | None], Answer]  # None stands for a replay that failed
+
+
+class Finding(NamedTuple):
+    rows: dict[str, Change]  # for the study's table
+    record: dict[str, Any]  # as JSON holds it
+
+
+class Search(Protocol):
+    key: str  # in the file of scenarios
+
+    @property
+    def changes_to_check(self) -> list[Change]: ...
+
+    def run(self) -> Rounds[Finding]: ...
+
+
+def log_wait(wait: Any) -> Any:
+    """Where there are no such jobs, none waits."""
+    return np.log(np.nan_to_num(wait, posinf=np.inf) + FLOOR)
+
+
+def mean_wait(readings: Sequence[Reading]) -> float:
+    """The mean over the replicas that have such jobs."""
+    waits = [reading.wait for reading in readings if not math.isnan(reading.wait)]
+    return sum(waits) / len(waits) if waits else math.nan
+
+
+def logs_left_out(readings: Sequence[Reading]) -> Any:
+    """For each block of the period, the logarithm of the replicas' mean wait without it."""
+    return log_wait(np.mean([reading.left_out for reading in readings], axis=0))
+
+
+def jackknife_variance(left_out: Any) -> float:
+    """The variance that a figure has because only this period was seen."""
+    return float(np.var(left_out) * (BLOCKS - 1))
+
+
+def reach_of(variance: float) -> float:
+    """How far a 95% interval reaches to either side."""
+    from scipy.special import stdtrit
+
+    return float(stdtrit(BLOCKS - 1, 0.975) * math.sqrt(variance))
+
+
+def finite(value: float) -> float | None:
+    """A number as JSON holds it."""
+    return float(value) if math.isfinite(value) else None
+
+
+def names_of(jobs: Jobs, today: Workload) -> dict[str, str]:
+    """The words for some jobs, with an account under its pseudonym and under its name."""
+    if not jobs.account:
+        return dict.fromkeys(("hidden", "shown"), jobs.words())
+    measured, column = today.foreground, account_column(today)
+    names = measured.texts(column)[0]
+    ranks = {names[code].lower(): rank for rank, code in ranked(measured, column, hidden=True)}
+    hidden = jobs.model_copy(update={"account": ranks.get(jobs.account.lower(), jobs.account)})
+    return {"hidden": hidden.words(), "shown": jobs.words(show_names=True)}

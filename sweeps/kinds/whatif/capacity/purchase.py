@@ -1,0 +1,114 @@
+"""The search for a purchase: choose on some replicas, and measure the choice on others."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from sweeps.kinds.whatif.capacity.baskets import Basket, Shop
+from sweeps.kinds.whatif.capacity.choosing import Chooser
+from sweeps.kinds.whatif.capacity.goal import STOPPED, Goal, Reading
+from sweeps.kinds.whatif.capacity.probes import (
+    FLOOR,
+    Finding,
+    Probe,
+    Rounds,
+    finite,
+    jackknife_variance,
+    log_wait,
+    logs_left_out,
+    mean_wait,
+    reach_of,
+)
+from sweeps.kinds.whatif.capacity.schema import Purchase
+from sweeps.scenarios.change import Change
+
+NOTHING, BEST, CHEAPEST = "no purchase", "best purchase", "cheaper purchase"  # rows of the study's table
+
+
+@dataclass(frozen=True)
+class PurchaseSearch:
+    keys: Purchase
+    base: Change  # with the demand to buy for
+    goal: Goal
+    replicas: int
+    about: dict[str, Any]  # the question, for the record
+    key = "purchase"
+
+    @cached_property
+    def shop(self) -> Shop:
+        offers = self.keys.nodes.values()
+        return Shop(tuple(own.price for own in offers), tuple(own.most or math.inf for own in offers))
+
+    @property
+    def changes_to_check(self) -> list[Change]:
+        """Every type at once, each in the largest number that the budget pays for."""
+        kinds = range(len(self.keys.nodes))
+        return [self.change(tuple(max(1, self.shop.affordable(kind, self.keys.budget)) for kind in kinds))]
+
+    def change(self, basket: Basket) -> Change:
+        offers = zip(self.keys.nodes.values(), basket, strict=True)
+        bought = [offer.nodes(count) for offer, count in offers if count]
+        return self.base.model_copy(update={"add_nodes": (*self.base.add_nodes, *bought)}) if bought else self.base
+
+    def run(self) -> Rounds[Finding]:
+        def probe(basket: Basket, replica: int) -> Probe:
+            return Probe(self.change(basket), replica, self.goal)
+
+        chooser = Chooser(self.shop, self.keys.budget, self.keys.tolerance, self.keys.replays, probe)
+        best, cheapest = yield from chooser.choose()
+        nothing = self.shop.nothing
+        changes: dict[Basket | None, Change] = {own: self.change(own) for own in (nothing, best, cheapest)}
+        changes |= {} if self.base == Change() else {None: Change()}
+        flat = yield [Probe(change, at, self.goal) for change in changes.values() for at in range(self.replicas)]
+        parts = (flat[at : at + self.replicas] for at in range(0, len(flat), self.replicas))
+        fresh = {own: [reading or STOPPED for reading in part] for own, part in zip(changes, parts, strict=True)}
+
+        def measured(basket: Basket) -> dict[str, Any]:
+            behind = 2 * sum(reading.falls_behind for reading in fresh[basket]) >= self.replicas
+            return self._described(basket) | {"wait": finite(mean_wait(fresh[basket])), "falls_behind": behind}
+
+        front = set(chooser.front())
+        record = self.about | {
+            "today_wait": finite(mean_wait(fresh.get(None, fresh[nothing]))),
+            "base": measured(nothing),
+            "best": measured(best) | _interval(fresh[best], fresh[nothing]),
+            "cheapest": measured(cheapest)
+            | _interval(fresh[cheapest], fresh[nothing])
+            | {"against_best": _interval(fresh[cheapest], fresh[best])},
+            "is_exhaustive": chooser.is_exhaustive,
+            "replays": chooser.used + len(flat),
+            "failed_replays": chooser.failed + sum(reading is None for reading in flat),
+            "tried": [
+                self._described(own)
+                | {
+                    "wait": finite(chooser.wait(own)),
+                    "falls_behind": chooser.falls_behind(own),
+                    "on_front": own in front,
+                }
+                for own in sorted(chooser.readings, key=lambda own: (self.shop.cost(own), own))
+            ],
+        }
+        rows = {NOTHING: self.base} if self.keys.demand else {}
+        rows |= {BEST: changes[best]} if any(best) else {}
+        rows |= {CHEAPEST: changes[cheapest]} if cheapest not in (best, nothing) else {}
+        return Finding(rows, record)
+
+    def _described(self, basket: Basket) -> dict[str, Any]:
+        nodes = {name: count for name, count in zip(self.keys.nodes, basket, strict=True) if count}
+        return {"nodes": nodes, "cost": self.shop.cost(basket)}
+
+
+def _interval(ours: Sequence[Reading], theirs: Sequence[Reading]) -> dict[str, float | None]:
+    """The 95% interval of our wait, given theirs on the same replicas, as the study's table has it."""
+    wait = mean_wait(ours)
+    if not math.isfinite(wait + mean_wait(theirs)):
+        return {"low": None, "high": None}
+    by_replica = log_wait([own.wait for own in ours]) - log_wait([own.wait for own in theirs])
+    of_period = jackknife_variance(logs_left_out(ours) - logs_left_out(theirs))
+    reach = min(reach_of(of_period + np.var(by_replica, ddof=1) / len(by_replica)), 100)
+    low, high = (max((wait + FLOOR) * math.exp(sign * reach) - FLOOR, 0.0) if reach else wait for sign in (-1, 1))
+    return {"low": low, "high": high}
