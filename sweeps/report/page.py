@@ -21,6 +21,7 @@ class ReportSection:
     figure: Figure | None = None
     table: Table | None = None
     folded: bool = False  # the table opens on a click
+    code: str = ""  # the text of a file, shown as it is
 
 
 def write_page(folder: Path, title: str, lead: list[str], notes: list[str], sections: list[ReportSection]) -> Path:
