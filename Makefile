@@ -15,7 +15,7 @@ STUDY = $(call quote,$(value CONF)) $(call flag,--trace,TRACE) $(call flag,--tri
 # Only the command line sets these: shells export names such as TIME and PORT for other ends.
 $(foreach name,AGENT TRACE SLURMCONF DUMPS TRIALS OUT WORKERS NODES TIME SITE DIR PORT ONLY CQSIM BOOKSIM ARGS,$(eval $(name) =))
 
-.PHONY: help setup sweep train flagship tune submit reproduce report ui test test-quick lint reference bench wheel bundle lock
+.PHONY: help setup sweep train flagship tune whatif submit reproduce report ui test test-quick lint reference bench wheel bundle lock
 
 help: ## Show this list
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' Makefile
@@ -49,7 +49,12 @@ tune: $(READY) ## Advise on Slurm's settings: TRACE=log-or-folder [SLURMCONF=fil
 		$(foreach DUMP,$(value DUMPS),$(call flag,--slurm-dump,DUMP)) $(call flag,--trials,TRIALS) \
 		$(call flag,--workers,WORKERS) $(call flag,--out,OUT) $(ARGS)
 
-submit: $(READY) ## Run it as a Slurm or PBS job: CONF=file NODES=n TIME=2h [SITE=profile]
+whatif: CONF =
+whatif: $(READY) ## Compare scenarios with today: CONF=file [TRACE=log-or-folder] [WORKERS=n] [OUT=dir] [ARGS=...]
+	@test -n $(call quote,$(value CONF)) || { echo 'Name the file: make whatif TRACE=mysite CONF=scenarios.yaml' >&2; exit 2; }
+	$(BIN)/schedlab whatif $(call flag,,TRACE) $(call flag,,CONF) $(call flag,--workers,WORKERS) $(call flag,--out,OUT) $(ARGS)
+
+submit: $(READY) ## Run it as a Slurm or PBS job: CONF=file NODES=n TIME=2h [TRACE=log] [SITE=profile]
 	$(BIN)/schedlab submit $(STUDY) $(call flag,--nodes,NODES) $(call flag,--time,TIME) $(call flag,--site,SITE) \
 		$(call flag,--agent,AGENT) $(ARGS)
 

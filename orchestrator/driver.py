@@ -1,6 +1,7 @@
 """Running a study in its folder: training its agents, then its campaign, while storing results and heeding signals."""
 
 import functools
+import math
 import signal
 import threading
 from collections.abc import Callable
@@ -15,7 +16,9 @@ from orchestrator.processes import handling
 from orchestrator.progress import ProgressDisplay
 from orchestrator.store.checkpoints import Checkpoints
 from orchestrator.store.store import Store, is_done, writing
-from sweeps.evaluation.campaign import Campaign, TrainedAgent
+from sweeps.evaluation.campaign import TrainedAgent
+from sweeps.evaluation.course import Course
+from sweeps.kinds.registry import campaign_for
 from sweeps.loading import open_folder
 from sweeps.report.table import metric_cell
 from sweeps.stored.folder import StudyFolder
@@ -72,11 +75,11 @@ class _StudyRun:
 
             known = list(self._store.stored(retry_crashes=not self._fail_fast))
             agents = self._train(executor()) if self._plan.study.agent_training else []
-            campaign = Campaign(self._plan, known, self._store.has_tables, agents)
-            with ProgressDisplay(self._plan.trials) as display:
+            campaign = campaign_for(self._plan, known, self._store.has_tables, agents)
+            with ProgressDisplay(*campaign.progress[1:]) as display:
                 if campaign.outcomes:
                     display.say(f"Resuming with {len(campaign.outcomes):,} stored simulations.")
-                while campaign.advance() and not campaign.ready:
+                while campaign.advance(1) and not campaign.ready:
                     pass
                 if not campaign.done:
                     self._search(campaign, executor(), display)
@@ -113,8 +116,8 @@ class _StudyRun:
             raise StoppedError(self._signal, trainer.updates, "updates")
         return self._store.add_training(trainer)
 
-    def _search(self, campaign: Campaign, executor: Executor, display: ProgressDisplay) -> None:
-        supply, simulations, warned = self._plan.simulations_in_flight, 0, False
+    def _search(self, campaign: Course, executor: Executor, display: ProgressDisplay) -> None:
+        simulations, warned = 0, False
         exchanges = drive(campaign, executor, lambda: self._signal or self._failure or self._store.full, _DRAIN_SECONDS)
         for outcomes in exchanges:
             self._store.add(outcomes)
@@ -125,11 +128,13 @@ class _StudyRun:
                 if self._fail_fast:
                     self._failure = f"{who} failed, and --fail-fast is on. The same command goes on from here."
             simulations, workers = simulations + len(outcomes), executor.workers
-            display.update(campaign.scored, simulations, workers)
-            if workers > 1 and 2 * workers > supply and not warned and campaign.search.total > len(campaign.trials):
+            done, display.total, _ = campaign.progress
+            display.update(done, simulations, workers)
+            if workers > 1 and not warned and 2 * workers > (supply := campaign.most_in_flight or math.inf):
                 warned = True
                 display.say(f"Warning: only {supply} simulations can be in flight. Raise search.in_flight.")
-        display.update(campaign.scored, simulations, executor.workers, last=True)
+        done, display.total, _ = campaign.progress
+        display.update(done, simulations, executor.workers, last=True)
 
     def _catching_signals(self) -> AbstractContextManager[None]:
         """Stop in good order at the first signal, and at once at the second Ctrl-C."""

@@ -25,7 +25,7 @@ class ProgressDisplay:
         columns = (TextColumn(steps), BarColumn(), MofNCompleteColumn(), TextColumn("{task.description}"))
         self._bar = Progress(*columns, console=self._console, disable=not self._live, auto_refresh=False)
         self._task = self._bar.add_task("starting", total=trials)
-        self._trials = trials
+        self.total = trials
         self._began = self._next_update = time.monotonic()
         self._next_line = self._began + 10
         self._history: deque[tuple[float, int, int]] = deque()
@@ -61,12 +61,12 @@ class ProgressDisplay:
         then, trials_then, simulations_then = self._history[0]
         status = "1 worker" if workers == 1 else f"{workers} workers"
         if trials > trials_then and simulations > simulations_then:
-            rate, left = (trials - trials_then) / (now - then), max(0, self._trials - trials)
+            rate, left = (trials - trials_then) / (now - then), max(0, self.total - trials)
             status += f", {format_number(rate)} {self._steps}/s"
             status += f", {format_number((simulations - simulations_then) / (now - then))} {self._tasks}/s"
             status += f", {format_duration(round(left / rate))} left"
         status += f", {len(self._failed)} failed" if self._failed else ""
-        self._bar.update(self._task, completed=trials, description=status, refresh=self._live)
+        self._bar.update(self._task, total=self.total, completed=trials, description=status, refresh=self._live)
         if not self._live and (last or now >= self._next_line):
             self._next_line = now + max(10, min(300, (now - self._began) / 5))
-            self.say(f"{self._steps} {trials}/{self._trials}: {status}")
+            self.say(f"{self._steps} {trials}/{self.total}: {status}")

@@ -3,12 +3,11 @@
 import time
 
 from orchestrator.execution.executor import run_in_time
-from sweeps.evaluation.campaign import Campaign
 from sweeps.evaluation.tasks import Evaluator
+from sweeps.kinds.registry import campaign_for
 from sweeps.study.plan import Plan
 
 _SECONDS = 5.0
-_MOST_TRIALS = 16
 
 
 def rehearse(plan: Plan) -> None:
@@ -17,9 +16,8 @@ def rehearse(plan: Plan) -> None:
     evaluator.warm_up()
     if not plan.plugins:
         return
-    campaign = Campaign(plan)
-    for _ in range(_MOST_TRIALS):
-        campaign.step()
+    campaign = campaign_for(plan)
+    campaign.advance(1)
     tasks = [task for task in campaign.ready if task.scenario == campaign.ready[0].scenario]
     deadline = time.monotonic() + _SECONDS
     for left, task in zip(range(len(tasks), 0, -1), tasks, strict=True):

@@ -14,6 +14,7 @@ from sim_engine.base.overrides import top_key
 from sim_engine.programs.program import running
 from sweeps.kinds.registry import KINDS, read_study
 from sweeps.kinds.replay.inputs import site_folder
+from sweeps.kinds.whatif.overrides import is_what_if, with_changes
 from sweeps.kinds.workloads import is_local_log
 from sweeps.sites.machine import split_inner_keys
 from sweeps.stored.folder import StudyFolder
@@ -24,7 +25,9 @@ from sweeps.study.plan import Origin, Plan
 def load_plan(path: str | os.PathLike[str], changes: Mapping[str, Any] | None = None, trace: str | None = None) -> Plan:
     """Read a study file with all its inputs. `changes` are dotted keys to set, and `trace` replaces its workloads."""
     document, changes = Document(path), changes or {}
-    if trace is not None:
+    if trace is not None and is_what_if(document.content):
+        changes = {"site.log": trace, **changes}
+    elif trace is not None:
         log = os.path.abspath(trace) if is_local_log(trace, Path(trace)) else trace
         changes = {"workloads": [{"trace": log}], **changes}
     with document.blame():
@@ -39,6 +42,8 @@ def make_plan(content: Mapping[str, Any], changes: Mapping[str, Any], document: 
     folder = document.path.parent if document else Path()
     if document:
         keys.setdefault("name", document.path.stem)
+    if is_what_if([*keys, *map(top_key, changes)]):
+        return _checked(keys, Origin(folder, with_changes(keys, changes, document)))
     has_site = _has_site(keys, changes, folder)
     _read_machine_file(keys, folder, has_site)
     changes, inside_machine = split_inner_keys(changes) if has_site else (changes, {})
@@ -48,9 +53,13 @@ def make_plan(content: Mapping[str, Any], changes: Mapping[str, Any], document: 
             document.forget_line(key)
         _read_machine_file(keys, Path(), has_site)
     own_machine = keys.pop("machine") if has_site and isinstance(keys.get("machine"), dict) else {}
+    return _checked(keys, Origin(folder, changes.keys(), own_machine, inside_machine))
+
+
+def _checked(keys: Mapping[str, Any], origin: Origin) -> Plan:
     study = read_study(keys)
     study.check_keys()
-    plan = KINDS[study.kind].plan(study).load(Origin(folder, changes.keys(), own_machine, inside_machine))
+    plan = KINDS[study.kind].plan(study).load(origin)
     with running(plan.programs):
         plan.check()
     return plan

@@ -19,6 +19,9 @@ from sim_engine.base.errors import InputError
 def submit(
     options: StudyOptions,
     study: Annotated[Path | None, Argument(metavar="STUDY", help=STUDY_HELP)] = None,
+    scenarios: Annotated[
+        Path | None, Argument(metavar="SCENARIOS", help="A file of scenarios; STUDY is then the site, as for `whatif`.")
+    ] = None,
     nodes: Annotated[int, Option(min=1, max=10_000, metavar="N", help="The number of nodes to request.")] = 1,
     time_limit: Annotated[
         str | None,
@@ -58,7 +61,7 @@ def submit(
     seconds = parse_time_limit(time_limit or ("4m" if check else "1h"))
     if study:
         with running_users_code():
-            plan, path = options.load(study, agents)
+            plan, path = options.load(scenarios or study, agents, {"site.log": str(study)} if scenarios else None)
     else:
         if options.trace or options.trials or options.changes or agents:
             warn(["--check runs a study of its own, and ignores --trace, --trials, --set and --agent"])
@@ -74,7 +77,8 @@ def submit(
     script, log = path / BATCH / SCRIPT, path / BATCH / LOG
     with writing_to(path):
         if not enrol(path, plan) and not check:
-            print(f"The study in {path} has finished already. Raise --trials to extend it.")
+            more = "Add a scenario" if plan.study.parts() else "Raise --trials"
+            print(f"The study in {path} has finished already. {more} to extend it.")
             return
         write_file(script, text)
     if not check:

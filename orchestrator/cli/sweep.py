@@ -1,8 +1,9 @@
 """`schedlab sweep` and `schedlab train`."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 STUDY_HELP = "The study's YAML file, or the folder of an earlier run to resume or extend."
 StudyFile = Annotated[Path, Argument(metavar="STUDY", help=STUDY_HELP)]
+DryRun = Annotated[bool, Option("--dry-run", help="Check the study and say what it would run.")]
 Agents = Annotated[
     list[str] | None,
     Option("--agent", metavar="NAME", help="Train this agent instead of those in the study; may be repeated."),
@@ -34,21 +36,25 @@ class StudyOptions:
     changes: Changes = None
     fail_fast: Annotated[bool, Option("--fail-fast", help="Stop at the first simulation that fails.")] = False
 
-    def load(self, study: Path, agents: list[str] | None = None) -> "tuple[Plan, Path]":
-        """Return the study's checked plan, and the folder for its results."""
+    def load(
+        self, study: Path, agents: list[str] | None = None, keys: Mapping[str, Any] | None = None
+    ) -> "tuple[Plan, Path]":
+        """Return the study's checked plan, and the folder for its results. `keys` come from further options."""
         from orchestrator.store.store import check_folder, default_folder
         from sweeps.loading import load_plan, open_folder, reload_plan
 
         if study.is_dir():
-            if self.trace or agents:
-                raise InputError(f"--trace and --agent cannot change the stored study in {study}. Name its YAML file.")
+            if self.trace or agents or keys:
+                given = "the site's options" if keys else "--trace and --agent"
+                raise InputError(f"{given} cannot change the stored study in {study}. Name its YAML file.")
             plan, path = reload_plan(open_folder(study), self.trials, changed_keys(self.changes)), self.out or study
         elif study.suffix == ".py":
             raise InputError(f"{study} is a Python file, but a study is YAML. List it under a study's 'plugins'.")
         elif not study.exists() and study in shipped_files():
             raise InputError(f"{study} is an example study that is not in this folder yet. `schedlab init` copies it.")
         else:
-            changes = ({"training.agents": agents} if agents else {}) | changed_keys(self.changes, self.trials)
+            changes = ({"training.agents": agents} if agents else {}) | dict(keys or {})
+            changes |= changed_keys(self.changes, self.trials)
             plan = load_plan(study, changes, self.trace)
             path = self.out or default_folder(plan)
         warn(f"{item['name']}: {warning}" for item in plan.workload_records() for warning in item["warnings"])
@@ -60,12 +66,12 @@ class StudyOptions:
 class SweepOptions(StudyOptions):
     workers: Workers = None
     address: Address = None
-    dry_run: Annotated[bool, Option("--dry-run", help="Check the study and say what it would run.")] = False
+    dry_run: DryRun = False
 
     def run(self, plan: "Plan", path: Path) -> None:
         from orchestrator.driver import executor_for, run_study
 
-        _print_plan(plan, path)
+        print_plan(plan, path)
         if not self.dry_run:
             folder = run_study(plan, path, lambda: executor_for(plan, self.workers, self.address), self.fail_fast)
             from orchestrator.output.study_summary import present_study
@@ -102,9 +108,13 @@ def train(study: StudyFile, options: SweepOptions, agents: Agents = None) -> Non
     options.run(plan, path)
 
 
-def _print_plan(plan: "Plan", path: Path) -> None:
+def print_plan(plan: "Plan", path: Path) -> None:
+    from sweeps.kinds.whatif.run import WhatIfPlan
     from sweeps.study.checks import sample_settings
 
+    if isinstance(plan, WhatIfPlan):
+        print(*plan.outline(), f"Results go to {path}", sep="\n", flush=True)
+        return
     for item in plan.workloads:
         print(
             f"Workload {marked(item.name, item.synthetic)}: {len(item.foreground):,} of {item.jobs_read:,} jobs "

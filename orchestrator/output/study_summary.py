@@ -4,10 +4,13 @@ import shlex
 
 from orchestrator.errors import RunError
 from orchestrator.output.terminal import print_table, warn
+from orchestrator.output.whatif_summary import check_none_failed, print_answer
 from orchestrator.places import MLFLOW, RUNS
 from sim_engine.base.errors import InputError
 from sweeps.finished.report import write_report
 from sweeps.kinds.registry import reporter_for
+from sweeps.kinds.whatif.report.answer import Answer
+from sweeps.kinds.whatif.schema import WhatIfStudy
 from sweeps.report.agents import AgentComparison, own_objective_table
 from sweeps.report.entries import Results
 from sweeps.report.reporter import Reporter
@@ -83,8 +86,21 @@ def report_and_track(folder: StudyFolder, user_names: bool = False) -> list[str]
     return links
 
 
+def present_answer(folder: StudyFolder, user_names: bool = False, is_printed: bool = True) -> tuple[Answer, list[str]]:
+    """The last steps of a what-if study. Return its answer, and the lines of `report_and_track`."""
+    answer, links = Answer(folder, user_names), report_and_track(folder, user_names)
+    if is_printed:
+        print_answer(answer)
+    print(*links, sep="\n")
+    return answer, links
+
+
 def present_study(folder: StudyFolder) -> bool:
     """Write the report, update MLflow and print the summary. Return whether the first two steps both worked."""
+    if isinstance(folder.study, WhatIfStudy):
+        answer, links = present_answer(folder)
+        check_none_failed(answer)
+        return len(links) == 1 + folder.study.tracking.enabled
     reporter, links = reporter_for(folder), report_and_track(folder)
     print_results(reporter)
     print(*links, sep="\n")

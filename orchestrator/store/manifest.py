@@ -13,6 +13,7 @@ from sim_engine import InputError
 from sim_engine.base.errors import excerpt
 from sweeps.stored.folder import FORMAT_VERSION, StudyFolder
 from sweeps.study.plan import Plan
+from sweeps.study.schema import Study
 
 
 def new_manifest(plan: Plan, earlier: dict[str, Any] | None) -> dict[str, Any]:
@@ -37,11 +38,12 @@ def new_manifest(plan: Plan, earlier: dict[str, Any] | None) -> dict[str, Any]:
 
 
 def check_same_study(folder: StudyFolder, plan: Plan) -> None:
-    """Refuse a plan that differs from the folder's in anything but more trials, its limits or schedlab's code."""
+    """Refuse a plan that differs from the folder's in anything but more trials or parts, its limits or schedlab's code."""
     old, new = folder.manifest, new_manifest(plan, None)
     if folder.is_of_earlier_release:
         old = old | {"workloads": folder.plan_to_run().workload_records()}
     differences = list(_differences(folder.study.identity(), plan.study.identity()))
+    differences += changed_parts(folder.study, plan.study)
     for key, noun in (("workloads", "the workload"), ("plugins", "the policy file")):
         for before, after in itertools.zip_longest(old[key], new[key]):
             if before is None or after is None:
@@ -69,6 +71,14 @@ def check_same_study(folder: StudyFolder, plan: Plan) -> None:
             f"{folder.path} is a study of {old['trials']:,} trials, which can grow but not shrink to {plan.trials:,}. "
             f"Ask for at least {old['trials']}, or choose another folder with --out."
         )
+
+
+def changed_parts(old: Study, new: Study) -> Iterator[str]:
+    """A study may gain parts, but the results of one that is changed or removed would be lost."""
+    parts = new.parts()
+    for key, part in old.parts().items():
+        if key not in parts or parts[key] != part:
+            yield f"{key} {'has changed' if key in parts else 'was removed'}"
 
 
 def _differences(old: Any, new: Any, key: str = "") -> Iterator[str]:

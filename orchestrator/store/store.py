@@ -17,12 +17,13 @@ from orchestrator.execution.pool import KILLED
 from orchestrator.places import BATCH, RUNS
 from orchestrator.store.journal import JOURNAL, Journal, outcomes_in
 from orchestrator.store.lock import LOCK, only_writer
-from orchestrator.store.manifest import check_same_study, new_manifest
+from orchestrator.store.manifest import changed_parts, check_same_study, new_manifest
 from orchestrator.store.renewal import set_aside
 from sim_engine import InputError
 from sim_engine.base.atomic import PARTIAL, replacing, write_file
 from sim_engine.base.privacy import private_folder
-from sweeps.evaluation.campaign import Campaign, TrainedAgent
+from sweeps.evaluation.campaign import TrainedAgent
+from sweeps.evaluation.course import Course
 from sweeps.evaluation.tasks import Outcome, memory_message
 from sweeps.loading import open_folder
 from sweeps.stored import folder as layout
@@ -43,12 +44,14 @@ def default_folder(plan: Plan, parent: Path = RUNS) -> Path:
     """The same study finds its folder again, and a changed one gets another.
 
     Only a folder records which files the study's programs read as they ran. If those or schedlab's code have changed
-    since, the changes are hashed into the name of the next folder to try.
+    since, or a part of the study such as a scenario, the changes are hashed into the name of the next folder to try.
     """
     name, digest = re.sub(r"[^A-Za-z0-9_]+", "-", plan.study.name).strip("-")[:60] or "study", plan.fingerprint
     while (path := parent / f"{name}-{digest[:8]}").joinpath(layout.MANIFEST).exists():
         there = open_folder(path)
-        if not any(changes := (there.changed_reads(plan), there.changed_code(plan))):
+        changes: list[Any] = [there.changed_reads(plan), there.changed_code(plan)]
+        changes += [True] if any(changed_parts(there.study, plan.study)) else []
+        if not any(changes):
             break
         digest = digest_of([digest, changes])
     return path
@@ -164,7 +167,7 @@ class Store:
             self._journal.append(self._unsaved)
         self._unsaved, self._last_flush = [], time.monotonic()
 
-    def finish(self, campaign: Campaign) -> None:
+    def finish(self, campaign: Course) -> None:
         """Write the tables, which then replace the journal."""
         self.flush()
         pieces = simulation_tables(campaign)
@@ -176,6 +179,8 @@ class Store:
                     writer.write_table(piece)
         _write_table(self.path / layout.TRIALS, trial_table(campaign.plan, campaign.trials))
         _write_table(self.path / layout.BASELINES, baseline_table(campaign.plan, campaign.baselines))
+        for name, text in campaign.files().items():
+            write_file(self.path / name, text)
         self.manifest["finished"] = True
         self._write_manifest()
         (self.path / JOURNAL).unlink()
@@ -203,6 +208,8 @@ def writing(path: Path, plan: Plan) -> Iterator[StudyFolder | None]:
 
 def is_done(earlier: StudyFolder | None, plan: Plan) -> bool:
     if earlier is None or not earlier.manifest["finished"] or earlier.manifest["trials"] != plan.trials:
+        return False
+    if earlier.study.parts() != plan.study.parts():
         return False
     errors = earlier.read(layout.SIMULATIONS, ["error"])["error"].drop_null().unique().to_pylist()
     return not any(_deserves_retry(error, plan) for error in errors)

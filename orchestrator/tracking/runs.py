@@ -79,7 +79,7 @@ class StudyRuns:
             if entry in found and _is_active(found[entry]):
                 self._update(found[entry], view)
         for run in filter(_is_active, superseded):
-            if run.data.tags.get("kind") in ("baseline", "front", "trial", "agent", "hyperparameters"):
+            if run.data.tags.get("kind") in ("baseline", "front", "trial", "agent", "hyperparameters", "scenario"):
                 self._client.set_tag(run.info.run_id, "kind", "superseded")
 
     def _create(self, experiment: str, view: RunView, tags: Mapping[str, str]) -> Run:

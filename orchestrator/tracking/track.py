@@ -17,16 +17,18 @@ from orchestrator.processes import setting_variables
 from orchestrator.tracking import database
 from orchestrator.tracking.runs import StudyRuns
 from orchestrator.tracking.views import StudyView
+from orchestrator.tracking.whatif_view import WhatIfView
 from sim_engine import SchedlabError
 from sim_engine.base.atomic import replacing
 from sim_engine.base.privacy import denied_rights, private_folder
 from sweeps.kinds.registry import reporter_for
+from sweeps.kinds.whatif.schema import WhatIfStudy
 from sweeps.stored import folder as layout
 from sweeps.stored.folder import StudyFolder
 from sweeps.study.logins import LOGIN_ADVICE, login_at, without_login
 
 _IN_STORE = "mlflow-artifacts:/"  # under this scheme a server finds artifacts relative to the store, which can so move
-_REPORTED = (layout.REPORT, layout.ADVICE, layout.FIGURES, layout.TABLES)
+_REPORTED = (layout.REPORT, layout.ADVICE, layout.ANSWER, layout.FIGURES, layout.TABLES)
 
 
 def track(folder: StudyFolder, uri: str | None = None, restore: bool = True, may_name: bool = True) -> str | None:
@@ -42,7 +44,8 @@ def track(folder: StudyFolder, uri: str | None = None, restore: bool = True, may
             scratch, reported = Path(name), folder.path
             if address and may_name and denied_rights(Path("/")) & stat.S_IROTH:
                 reported = _report_with_pseudonyms(folder, scratch / "study")
-            view = StudyView(reporter_for(folder), reported, scratch)
+            kind = WhatIfView if isinstance(folder.study, WhatIfStudy) else StudyView
+            view = kind(reporter_for(folder), reported, scratch)
             is_shown = _on_server(view, address, restore) if address else _in_store(view, Path(where), restore)
     except SchedlabError:
         raise

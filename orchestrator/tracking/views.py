@@ -132,8 +132,11 @@ class StudyView:
 
         files = [reported / layout.REPORT, reported / layout.ADVICE, trials, manifest]
         files += [folder.path / layout.TRIALS, folder.path / layout.BASELINES]
-        parts = sorted([*reported.glob(f"{layout.FIGURES}/*.png"), *reported.glob(f"{layout.TABLES}/*.csv")])
-        return [(file, "") for file in files if file.exists()] + [(file, file.parent.name) for file in parts]
+        return [(file, "") for file in files if file.exists()] + self._figures_and_tables()
+
+    def _figures_and_tables(self) -> list[tuple[Path, str]]:
+        parts = [*self._reported.glob(f"{layout.FIGURES}/*.png"), *self._reported.glob(f"{layout.TABLES}/*.csv")]
+        return [(file, file.parent.name) for file in sorted(parts)]
 
     def _machine(self) -> dict[str, Any]:
         """The study's machine, without the keys that name people."""

@@ -5,7 +5,7 @@ number of workers nor their timing, and resuming it is running it again with som
 """
 
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -109,6 +109,17 @@ class Campaign:
     def done(self) -> bool:
         return not self._searching and not self._waiting
 
+    @property
+    def progress(self) -> tuple[int, int, str]:
+        return self.scored, self.search.total, "trials"
+
+    @property
+    def most_in_flight(self) -> int | None:
+        return self.plan.simulations_in_flight if self.search.total > len(self.trials) else None
+
+    def files(self) -> Mapping[str, str]:
+        return {}
+
     def waiting_for(self, task_id: str) -> Candidate:
         return self._waiting[task_id][0]
 
@@ -167,6 +178,11 @@ class Campaign:
     def outcomes_of(self, candidate: Candidate, phase: Phase) -> list[Outcome[Floats]]:
         scenarios = self.scenarios[phase, candidate.draws]
         return [self.outcomes[self.plan.task_id(candidate.digest, scenario)] for scenario in scenarios]
+
+    def simulations_of(self, candidate: Candidate) -> Iterator[tuple[int, Outcome[Floats]]]:
+        phases: list[Phase] = ["train", "held_out"] if candidate.phase == "held_out" else [candidate.phase]
+        for phase in phases:
+            yield from zip(self.scenarios[phase, candidate.draws], self.outcomes_of(candidate, phase), strict=True)
 
     def _finish_phase(self, candidate: Candidate) -> None:
         phase = candidate.phase

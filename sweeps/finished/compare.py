@@ -13,6 +13,7 @@ from sim_engine.effects.settings import Effects
 from sim_engine.metrics.definitions import RATIOS
 from sweeps.evaluation.equal_work import NotRun, least_of, share_text
 from sweeps.kinds.registry import reporter_for
+from sweeps.kinds.whatif.schema import WhatIfStudy
 from sweeps.report.entries import Entry, Results, scores
 from sweeps.report.page import ReportSection, write_page
 from sweeps.report.search_analysis import hypervolume_box
@@ -40,6 +41,11 @@ class Comparison:
     def __init__(self, folders: Sequence[StudyFolder]) -> None:
         if len({folder.path.resolve() for folder in folders}) < max(2, len(folders)):
             raise InputError("give two or more different study folders to compare.")
+        if paths := [folder.path for folder in folders if isinstance(folder.study, WhatIfStudy)]:
+            raise InputError(
+                f"{paths[0]} is a what-if study, which has no trials to compare. Put the scenarios into one file, and "
+                "`schedlab whatif` compares them all on the same replays."
+            )
         names = [folder.path.resolve().name for folder in folders]
         if len(set(names)) < len(names):
             names = [str(folder.path) for folder in folders]

@@ -16,13 +16,14 @@ from sweeps.tuning.report import advice_sections
 def write_report(folder: StudyFolder, user_names: bool = False) -> Path:
     """Write `report.html`, `figures/` and `tables/` in the study's folder, and return the path of the first."""
     reporter, sections = reporter_for(folder), []
+    reporter.write_data(user_names)
     with house_style():
         if (folder.path / TUNING).exists():
             advice = Advice(reporter.results, user_names)
             write_file(folder.path / ADVICE, to_json(advice.content()) + "\n")
             sections = advice_sections(advice, folder.manifest["study"]["periods"]["train"])
         sections += [*reporter.sections(user_names), _inputs_section(reporter.results)]
-        return write_page(folder.path, folder.study.name, [" ".join(reporter.lead())], reporter.notes(), sections)
+        return write_page(folder.path, *reporter.opening(user_names), sections)
 
 
 def _inputs_section(results: Results) -> ReportSection:

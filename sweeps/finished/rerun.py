@@ -6,12 +6,13 @@ import numpy as np
 import pyarrow as pa
 
 from sim_engine import InputError
-from sim_engine.base.errors import excerpt
+from sim_engine.base.errors import excerpt, suggest
 from sim_engine.metrics.definitions import RATIOS
 from sweeps.evaluation.scores import Pooling
 from sweeps.evaluation.tasks import Evaluator
+from sweeps.kinds.whatif.schema import WhatIfStudy
 from sweeps.report.entries import Entry, Results
-from sweeps.stored.folder import StudyFolder
+from sweeps.stored.folder import JOBS, StudyFolder
 
 
 class Repetition(NamedTuple):
@@ -49,8 +50,29 @@ def _joined(tables: list[pa.Table]) -> pa.Table:
     return pa.concat_tables(tables, promote_options="default")
 
 
+def _repeat_scenario(folder: StudyFolder, name: str) -> Repetition:
+    """Replay today or a scenario of a what-if study on the log itself."""
+    results = Results(folder)
+    entries = {row["baseline"]: Entry(row) for row in folder.baselines.to_pylist()}
+    if name not in entries:
+        raise InputError(f"{folder.path} has no scenario {excerpt(name)}. {suggest(name, entries)}")
+    entry, plan = entries[name], folder.plan()
+    stored = results.simulations(entry, "train")[0]
+    if stored["stopped_at"] is not None:
+        problem = f"the replay of {excerpt(name)} was stopped, because the site cannot keep up"
+        raise InputError(f"{problem}, so it has no table of jobs. Rerun a scenario with less load.")
+    run = Evaluator(plan).replay(entry.settings, 0)
+    scores, metrics = dict(run.metrics), list(plan.study.headline)
+    pairs = np.array([[scores[metric] for metric in metrics], [stored[metric] for metric in metrics]], float)
+    matches = bool((np.isclose(*pairs, rtol=1e-12, atol=0) | np.isnan(pairs[1])).all())
+    file_name, by_period = f"scenario-{list(entries).index(name)}", {"log_replay": scores}
+    return Repetition(entry, file_name, metrics, by_period, JOBS, plan.job_table(run), matches, folder.changed_code(plan))
+
+
 def repeat(folder: StudyFolder, name: str) -> Repetition:
     """Run a policy on every segment of both periods. A simulation that fails raises its error."""
+    if isinstance(folder.study, WhatIfStudy):
+        return _repeat_scenario(folder, name)
     results = Results(folder)
     entry, file_name = _find(results, name)
     plan = folder.plan()

@@ -1,11 +1,14 @@
 """The list of kinds, and choosing among them by the keys of a study file."""
 
 import pkgutil
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sim_engine.base.documents import BadKeyError, validate
 from sim_engine.base.errors import suggest
+from sweeps.evaluation.campaign import Campaign, TrainedAgent
+from sweeps.evaluation.course import Course
+from sweeps.evaluation.tasks import Outcome
 from sweeps.kinds.calibration.run import CalibrationPlan
 from sweeps.kinds.calibration.schema import CalibrationStudy
 from sweeps.kinds.mix.run import MixPlan
@@ -16,6 +19,9 @@ from sweeps.kinds.petri.run import PetriPlan
 from sweeps.kinds.petri.schema import PetriStudy
 from sweeps.kinds.replay.run import ReplayPlan
 from sweeps.kinds.replay.schema import ReplayStudy
+from sweeps.kinds.whatif.campaign import WhatIfCampaign
+from sweeps.kinds.whatif.run import WhatIfPlan
+from sweeps.kinds.whatif.schema import WhatIfStudy
 from sweeps.stored.folder import StudyFolder
 from sweeps.study.plan import Plan
 from sweeps.study.schema import Study
@@ -28,6 +34,7 @@ class Kind(NamedTuple):
     study: type[Study]
     plan: type[Plan]
     reporter: str  # as MODULE:CLASS. It is imported on demand, so that workers never load Matplotlib.
+    campaign: Callable[..., Course] = Campaign
 
 
 _KINDS = (
@@ -36,6 +43,7 @@ _KINDS = (
     Kind(NetworkStudy, NetworkPlan, "sweeps.kinds.network.report:NetworkReporter"),
     Kind(MixStudy, MixPlan, "sweeps.kinds.mix.report:MixReporter"),
     Kind(CalibrationStudy, CalibrationPlan, "sweeps.kinds.calibration.report:CalibrationReporter"),
+    Kind(WhatIfStudy, WhatIfPlan, "sweeps.kinds.whatif.report.reporter:WhatIfReporter", WhatIfCampaign),
 )
 KINDS = {kind.study.kind: kind for kind in _KINDS}
 
@@ -44,20 +52,31 @@ def read_study(content: Mapping[str, Any]) -> Study:
     """Validate a study as the kind that its keys choose. A key of another kind is ignored if it is null or false."""
     given = [str(key).lower() for key, value in content.items() if value is not None and value is not False]
     schemas = [kind.study for kind in KINDS.values()]
-    named = [schema for schema in schemas if schema.kind in given and not schema.is_default]
+    chosen = {schema: key for schema in schemas for key in given[::-1] if key in (schema.kind, *schema.also_chosen_by)}
+    named = [schema for schema in chosen if not schema.is_default]
     schema, *others = named or [schema for schema in schemas if schema.is_default]
     own, known = schema.top_keys(), dict.fromkeys(key for other in schemas for key in other.top_keys())
     if unknown := [str(key).lower() for key in content if str(key).lower() not in known]:
         raise BadKeyError((unknown[0],), f"unknown key. {suggest(unknown[0], known)}")
-    if foreign := [other.kind for other in others] or [key for key in known if key in given and key not in own]:
+    if foreign := [chosen[other] for other in others] or [key for key in known if key in given and key not in own]:
         why = "a study is of one kind" if others else schema.why_not(foreign[0])
-        raise BadKeyError((foreign[0],), f"it does not go with '{schema.kind}': {why}. Drop one of the two.")
+        raise BadKeyError((foreign[0],), f"it does not go with '{chosen.get(schema, schema.kind)}': {why}. Drop one of the two.")
     try:
         return validate(schema, {key: value for key, value in content.items() if str(key).lower() in own})
     except BadKeyError as error:
         if error.key[:1] == ("effects",):  # a file has these keys at its top level
             raise BadKeyError(error.key[1:], error.problem) from None
         raise
+
+
+def campaign_for(
+    plan: Plan,
+    known: Iterable[Outcome[Any]] = (),
+    has_tables: Callable[[str], bool] = lambda task_id: False,
+    agents: Iterable[TrainedAgent] = (),
+) -> Course:
+    """What hands out the simulations of a plan, other than those whose outcomes are `known`."""
+    return KINDS[plan.study.kind].campaign(plan, known, has_tables, agents)
 
 
 def reporter_for(folder: StudyFolder) -> "Reporter":

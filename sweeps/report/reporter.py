@@ -1,11 +1,20 @@
 """What a kind of study says about its results, in the report, on the terminal and in MLflow."""
 
 from abc import ABC, abstractmethod
+from typing import NamedTuple
 
 from sweeps.report.entries import MOST_GRID_POINTS, Results
 from sweeps.report.page import ReportSection
 from sweeps.report.work_report import work_notes
 from sweeps.stored.folder import TRIALS, StudyFolder
+
+
+class Opening(NamedTuple):
+    """The top of a report."""
+
+    title: str
+    paragraphs: list[str]
+    notes: list[str]
 
 
 class Reporter(ABC):
@@ -41,6 +50,12 @@ class Reporter(ABC):
     def caveats(self) -> list[str]:
         """The notes that only this kind has."""
         return []
+
+    def opening(self, user_names: bool) -> Opening:
+        return Opening(self.study.name, [" ".join(self.lead())], self.notes())
+
+    def write_data(self, user_names: bool) -> None:  # noqa: B027
+        """Write any files for programs that go with the report."""
 
     def lead(self) -> list[str]:
         """The sentences that open the report."""

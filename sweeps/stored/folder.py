@@ -38,12 +38,15 @@ SIMULATIONS = "simulations/part-0.parquet"
 JOBS = "jobs"
 LINKS = "links"
 TIMELINE = "timeline"
+TALLIES = "tallies"
 INPUTS = "inputs"
 TRAINING_RUNS = "training/runs.parquet"
 CURVES = "training/curves.parquet"
 OWN_OBJECTIVES = "training/objectives.parquet"
 TUNING = "tuning.json"
 ADVICE = "advice.json"
+FINDINGS = "findings.json"
+ANSWER = "answer.json"
 REPORT = "report.html"
 FIGURES = "figures"
 TABLES = "tables"
@@ -149,8 +152,10 @@ class StudyFolder:
                 local_epoch=entry.get("local_epoch"),  # fitted episodes keep the log's hours and weekdays
                 machine=self._machine(number) if entry.get("has_machine") else None,
                 utc_offset=entry.get("utc_offset"),
-                overrun=entry.get("overrun", self.manifest["study"]["replay"].get("overrun")),
+                overrun=entry.get("overrun", self.manifest["study"].get("replay", {}).get("overrun")),
                 refused=self.read(refused_file(number)) if entry.get("has_refused") else None,
+                from_slurm=entry.get("from_slurm", False),
+                among_users=entry.get("among_users", False),
             )
             for number, entry in enumerate(self.manifest["workloads"])
         )

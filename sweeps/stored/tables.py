@@ -1,5 +1,6 @@
 """A finished study's Arrow tables. docs/guide/results.md describes the columns."""
 
+import functools
 import json
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -9,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from sim_engine.native import Floats
-from sweeps.evaluation.campaign import Campaign, Candidate, Phase
+from sweeps.evaluation.campaign import Candidate
+from sweeps.evaluation.course import Course
 from sweeps.search.space import Axis
 from sweeps.study.plan import Plan
 
@@ -22,6 +24,7 @@ _SIMULATION_KEYS = {
     "period": pa.string(),
     "window": pa.int64(),
     "seed": pa.int64(),
+    "copy": pa.int64(),
     "window_start": pa.float64(),
     "window_end": pa.float64(),
     "error": pa.string(),
@@ -80,21 +83,18 @@ def baseline_table(plan: Plan, baselines: Sequence[Candidate]) -> pa.Table:
     return pa.table(columns)
 
 
-def simulation_tables(campaign: Campaign) -> Iterator[pa.Table]:
+def simulation_tables(campaign: Course) -> Iterator[pa.Table]:
     """One row per candidate and simulation, baselines first, in pieces of bounded size."""
     plan, candidates = campaign.plan, [*campaign.baselines, *campaign.trials]
-    where = [plan.keys_of(number) | item.time_columns for number, item in enumerate(plan.scenarios)]
-    names = ["trial", "baseline", "task_id", *where[0], "error"]
+    where = functools.cache(plan.columns_of)
+    names = ["trial", "baseline", "task_id", *where(0), "error"]
     for first in range(0, len(candidates), _CANDIDATES_PER_PIECE):
         keys, values = [], []
         for candidate in candidates[first : first + _CANDIDATES_PER_PIECE]:
             who = (candidate.trial, candidate.label if candidate.trial is None else None)
-            phases: list[Phase] = ["train", "held_out"] if candidate.phase == "held_out" else [candidate.phase]
-            for phase in phases:
-                numbers = campaign.scenarios[phase, candidate.draws]
-                for number, outcome in zip(numbers, campaign.outcomes_of(candidate, phase), strict=True):
-                    keys.append((*who, outcome.task_id, *where[number].values(), outcome.error))
-                    values.append(outcome.values)
+            for number, outcome in campaign.simulations_of(candidate):
+                keys.append((*who, outcome.task_id, *where(number).values(), outcome.error))
+                values.append(outcome.values)
         columns = zip(names, zip(*keys, strict=True), strict=True)
         arrays = {name: pa.array(column, _SIMULATION_KEYS[name]) for name, column in columns}
         yield pa.table(arrays | metric_columns(values, plan.study.metrics))

@@ -13,8 +13,8 @@ from sim_engine.metrics.occupancy import mean_level
 from sim_engine.native import Floats, Ints
 from sweeps.questions.breakdown import Grouping, breakdown, submission_weights
 
-TALLIES = "tallies"  # the subfolder of a study
 BLOCKS = 48  # with equal numbers of submissions; intervals join them into a few long ones
+FEWEST_SUBMISSIONS = 50  # a shorter log gets neither shaken copies nor intervals
 STEPS = 96  # equal spans of time, in which the backlog is followed
 WAIT_EDGES = np.concatenate([[0], 2 ** np.arange(0, 30, 1 / 8)])  # of the bins in which waits are counted, in seconds
 

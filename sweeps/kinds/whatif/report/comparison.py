@@ -1,0 +1,209 @@
+"""One scenario beside today: its figures with their intervals, and what they amount to."""
+
+import math
+from enum import StrEnum
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from sim_engine.native import Floats
+from sweeps.kinds.whatif.metrics import HIGH_SHARE
+from sweeps.kinds.whatif.report import backlog
+from sweeps.kinds.whatif.report.intervals import Contrast, of_means, of_quantiles, reach_of_differences
+from sweeps.kinds.whatif.report.replays import Replays
+from sweeps.kinds.whatif.tally import FEWEST_SUBMISSIONS
+from sweeps.report.statistics import LEVEL
+
+_LOST = 0.001  # of the work or the jobs, beyond what today loses
+_LESS_DEMAND = 0.02  # of the work
+_PUT_OFF = 0.02  # of the work, beyond what today has left at the last submit
+
+
+class Verdict(StrEnum):
+    FAILED = "failed"
+    SAME = "same as today"
+    OVERLOADED = "cannot keep up"
+    LOSES_WORK = "loses work"
+    LESS_DEMAND = "runs less work"
+    PUTS_OFF = "puts off work"
+    SHORTER = "shorter waits"
+    LONGER = "longer waits"
+    SHORTER_HERE = "shorter in this log"
+    LONGER_HERE = "longer in this log"
+    UNCLEAR = "no clear change"
+
+
+class Estimate(NamedTuple):
+    """A scenario's figure with its interval, beside today's. What is not known is NaN."""
+
+    today: float
+    value: float = math.nan
+    low: float = math.nan
+    high: float = math.nan
+
+    @property
+    def changes(self) -> list[float]:
+        """The value and the ends of its interval, as changes relative to today's."""
+        return [own / self.today - 1 if self.today else 0.0 if own == 0 else math.nan for own in self[1:]]
+
+    def content(self) -> dict[str, float]:
+        keys = ("value", "low", "high", "change", "change_low", "change_high")
+        return dict(zip(keys, (*self[1:], *self.changes), strict=True))
+
+
+def from_today(of_log: float, of_copies: float, *figures: float) -> Estimate:
+    """Carry a scenario's figures over from today's mean over the copies to today's replay of the log itself.
+
+    A fall keeps its ratio and a rise keeps its amount, so no wait becomes negative, and no large rise is scaled.
+
+    Example:
+        >>> from_today(90, 100, 50, 40, 300)
+        Estimate(today=90, value=45.0, low=36.0, high=290)
+    """
+
+    def carried(figure: float) -> float:
+        if math.isclose(figure, of_copies, rel_tol=1e-12):
+            return of_log
+        return of_log * figure / of_copies if figure < of_copies else of_log + figure - of_copies
+
+    return Estimate(of_log, *map(carried, figures))
+
+
+def direction(is_shorter: bool, is_lasting: bool, is_in_period: bool) -> Verdict:
+    if is_lasting:
+        return Verdict.SHORTER if is_shorter else Verdict.LONGER
+    if is_in_period:
+        return Verdict.SHORTER_HERE if is_shorter else Verdict.LONGER_HERE
+    return Verdict.UNCLEAR
+
+
+class Comparison:
+    """Today may be compared with itself. Of a scenario that failed or was stopped, all estimates are NaN."""
+
+    def __init__(self, today: Replays, own: Replays) -> None:
+        self.today, self.own, self.name = today, own, own.name
+
+    def _both(self, name: str) -> Floats:
+        return np.array([self.today.stacked(name), self.own.stacked(name)])
+
+    @cached_property
+    def by_group(self) -> Contrast:
+        """The mean waits of all jobs, followed by those of each group."""
+        return of_means(self._both("waited"), self._both("submissions"))
+
+    @cached_property
+    def _of_long_waits(self) -> Contrast:
+        return of_quantiles(self._both("spread"), HIGH_SHARE)
+
+    @cached_property
+    def has_intervals(self) -> bool:
+        """Where the backlog grows, the waits depend on the length of the log, and no interval holds."""
+        is_long_enough = self.today.tallies[0].submissions[0].sum() >= FEWEST_SUBMISSIONS
+        return bool(self.own.is_complete and is_long_enough and not self.falls_behind)
+
+    def _estimate(self, metric: str, contrast: str) -> Estimate:
+        if not self.own.is_complete:
+            return Estimate(self.today.of_log(metric))
+        if len(self.own.rows) == 1 and not self.has_intervals:
+            return Estimate(self.today.of_log(metric), self.own.of_log(metric))
+        figures = [float(column[0]) for column in getattr(self, contrast)[: 4 if self.has_intervals else 2]]
+        return from_today(self.today.of_log(metric), *figures)
+
+    @cached_property
+    def mean_wait(self) -> Estimate:
+        return self._estimate("mean_submission_wait", "by_group")
+
+    @cached_property
+    def long_wait(self) -> Estimate:
+        return self._estimate("p95_submission_wait", "_of_long_waits")
+
+    @cached_property
+    def longest_wait(self) -> Estimate:
+        """That of the log's own replay. `low` and `high` are the least and the most in any replay."""
+        waits = self.own.values("max_wait") if self.own.is_complete else np.full(1, np.nan)
+        return Estimate(self.today.of_log("max_wait"), float(waits[0]), float(waits.min()), float(waits.max()))
+
+    def in_use(self, metric: str) -> Estimate:
+        """`metric` is processors_in_use or gpus_in_use."""
+        today = self.today.of_log(metric)
+        if not self.own.is_complete:
+            return Estimate(today)
+        ours, theirs = (own.stacked("in_use")[..., int(metric == "gpus_in_use")] for own in (self.own, self.today))
+        value = today + self._more(metric)
+        reach = reach_of_differences(ours - theirs) if self.has_intervals else math.nan
+        return Estimate(today, *np.clip([value, value - reach, value + reach], 0, 1).tolist())
+
+    def _more(self, metric: str) -> float:
+        return self.own.mean(metric) - self.today.mean(metric)
+
+    @cached_property
+    def is_same(self) -> bool:
+        """Whether every job waited exactly as today, in every replay, and ran as it does today."""
+        digests = [[tally.facts.get("digest_of_waits") for tally in own.tallies] for own in (self.today, self.own)]
+        is_whole = not (self.own.mean("jobs_affected") or self._more("work_lost"))
+        return self.own.is_complete and is_whole and digests[0] == digests[1]
+
+    @cached_property
+    def backlog(self) -> Floats:
+        return self.own.stacked("backlog").mean(axis=0)
+
+    @cached_property
+    def falls_behind(self) -> bool:
+        """Whether the backlog grows, and is clearly longer than today's."""
+        if not self.own.is_complete:
+            return bool(self.own.stop)
+        is_long_enough = self.today.tallies[0].submissions[0].sum() >= FEWEST_SUBMISSIONS
+        return bool(is_long_enough) and backlog.falls_behind(self.backlog, self.today.stacked("backlog").mean(axis=0))
+
+    @property
+    def keeps_up(self) -> bool:
+        """Whether the backlog does not grow through the period, whatever today's does."""
+        if not self.own.is_complete:
+            return False
+        return not (self.falls_behind or (self.has_intervals and backlog.grows(self.backlog).any()))
+
+    @property
+    def loses_work(self) -> bool:
+        """A single rejected job counts, however small."""
+        return self.own.mean("jobs_rejected") > 0 or any(self._more(m) > _LOST for m in ("work_lost", "gpu_work_lost"))
+
+    @property
+    def work_change(self) -> float:
+        """By which share the work that the scenario runs differs from today's."""
+        return self.own.mean("work_offered") / self.today.mean("work_offered") - 1
+
+    @property
+    def put_off(self) -> str | None:
+        """The metric by which clearly more work is left at the last submit than today, if there is one."""
+        return next((metric for metric in ("work_left", "gpu_work_left") if self._more(metric) > _PUT_OFF), None)
+
+    def _direction(self, contrast: Contrast) -> Verdict:
+        is_shorter, is_different = contrast.scenario[0] < contrast.today[0], contrast.scenario[0] != contrast.today[0]
+        is_exact = len(self.own.rows) == 1 and not self.has_intervals
+        is_in_period = is_different if is_exact else contrast.chance_in_period[0] < 1 - LEVEL
+        return direction(is_shorter, self.has_intervals and contrast.chance[0] < 1 - LEVEL, is_in_period)
+
+    @cached_property
+    def of_mean(self) -> Verdict:
+        """What becomes of the mean wait, whatever becomes of the work."""
+        return self._direction(self.by_group)
+
+    @cached_property
+    def of_long_waits(self) -> Verdict:
+        return self._direction(self._of_long_waits)
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        """Waits are called shorter only if the scenario does all of today's work, and about as soon."""
+        if not self.own.is_complete:
+            return Verdict.FAILED if self.own.error else Verdict.OVERLOADED
+        is_longer = self.of_mean in (Verdict.LONGER, Verdict.LONGER_HERE)
+        cases = {
+            Verdict.SAME: self.is_same,
+            Verdict.OVERLOADED: self.falls_behind,
+            Verdict.LOSES_WORK: self.loses_work,
+            Verdict.LESS_DEMAND: self.work_change < -_LESS_DEMAND and not is_longer,
+            Verdict.PUTS_OFF: self.put_off and not is_longer,
+        }
+        return next((verdict for verdict, holds in cases.items() if holds), self.of_mean)

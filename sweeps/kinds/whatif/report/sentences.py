@@ -1,0 +1,159 @@
+"""The answer in words that can be forwarded."""
+
+import math
+from collections.abc import Sequence
+
+from sweeps.kinds.whatif.report.comparison import Comparison, Verdict
+from sweeps.kinds.whatif.report.groups import Fate, Group, most_affected
+from sweeps.questions.words import duration_words, listed, share_words
+from sweeps.report.table import printable
+
+_MOST_IN_FULL = 3  # with more scenarios, the opening gives only the best one its own sentences
+_MOST_NAMED = 6
+_IN_SHORT = {  # what follows the names of scenarios
+    Verdict.SHORTER: "would shorten waits",
+    Verdict.SHORTER_HERE: "would have shortened waits in this period, but may not in another",
+    Verdict.LONGER: "would lengthen waits",
+    Verdict.LONGER_HERE: "would have lengthened waits in this period, but may not in another",
+    Verdict.OVERLOADED: "would leave the site unable to keep up with its jobs",
+    Verdict.LOSES_WORK: "would reject or cut off work, so shorter waits there are no plain gain",
+    Verdict.LESS_DEMAND: "would run less work than today, so shorter waits there are no plain gain",
+    Verdict.PUTS_OFF: "would put off work until after the period, so shorter waits there are no plain gain",
+    Verdict.UNCLEAR: "would make no clear difference to the mean wait",
+    Verdict.SAME: "would change nothing at all",
+    Verdict.FAILED: "could not be replayed",
+}
+_SHORTER, _LONGER = (Verdict.SHORTER, Verdict.SHORTER_HERE), (Verdict.LONGER, Verdict.LONGER_HERE)
+
+
+def quoted(name: str) -> str:
+    return f"'{printable(name)}'"
+
+
+def of_today(today: Comparison, site: str) -> list[str]:
+    mean, long = map(duration_words, (today.mean_wait.today, today.long_wait.today))
+    has_arrays = today.today.facts(False)["has_arrays"]
+    counting = ", counting a job array as one submission" if has_arrays else ""
+    subject = "a submission" if has_arrays else "a job"
+    tail = f", and one in twenty waits over {long}" if today.long_wait.today >= 1 else ""
+    found = [f"Today {subject} at {site} waits {mean} on average{tail}{counting}."]
+    if not today.keeps_up:
+        found.append("Even today the backlog grows through the period, so a longer period may show longer waits.")
+    return found
+
+
+def _of_waits(compared: Comparison) -> str:
+    wait, verdict, name = compared.mean_wait, compared.of_mean, quoted(compared.name)
+    value, change = duration_words(wait.value), wait.changes[0]
+    span = "" if math.isnan(wait.low) else f"between {duration_words(wait.low)} and {duration_words(wait.high)}"
+    if verdict == Verdict.UNCLEAR:
+        likely = f" it would probably lie {span}" if span else f" it was {value} in the replay"
+        return f"With {name}, the mean wait would not clearly change:{likely}."
+    amount = "" if math.isnan(change) or change >= 1 else f" by {share_words(abs(change))}"
+    factor = f", {1 + change:,.{int(change < 9)}f} times today's" if 1 <= change < 99 else ""
+    if verdict in (Verdict.SHORTER, Verdict.LONGER):
+        verb = "fall" if verdict == Verdict.SHORTER else "rise"
+        return f"With {name}, the mean wait would {verb}{amount} to {value}{factor} (probably {span})."
+    verb = "fallen" if verdict == Verdict.SHORTER_HERE else "risen"
+    doubt = f"in another period it could lie anywhere {span}" if span else "the log is too short to say more"
+    return f"With {name}, this period's mean wait would have {verb}{amount} to {value}{factor}, but {doubt}."
+
+
+def _of_overload(compared: Comparison) -> str:
+    opening = f"With {quoted(compared.name)}, the site cannot keep up"
+    if stop := compared.own.stop:
+        when = "after the period's end" if stop["stopped_at"] >= 1 else f"{share_words(stop['stopped_at'])} of the way in"
+        ours, theirs = stop["longest_queue"], compared.today.of_log("longest_queue")
+        return (
+            f"{opening}: its queue reached {ours:,.0f} jobs, against about {theirs:,.0f} today, so its replay was "
+            f"stopped {when}."
+        )
+    return (
+        f"{opening}: its backlog grows through the period. The mean wait in this period would be "
+        f"{duration_words(compared.mean_wait.value)}, and it would go on rising."
+    )
+
+
+def _of_work(compared: Comparison) -> list[str]:
+    own, today, found = compared.own, compared.today, []
+    is_flattered = compared.of_mean not in _LONGER and not compared.falls_behind
+    no_gain = "That is no plain gain, because it" if is_flattered and compared.of_mean in _SHORTER else "It"
+    if compared.loses_work:
+        shares = {"of the work": "work_lost", "of the GPU work": "gpu_work_lost"}
+        lost = {what: own.mean(metric) - today.mean(metric) for what, metric in shares.items()}
+        parts = [f"loses {listed(each)}"] if (each := [f"{share_words(x)} {k}" for k, x in lost.items() if x > 0]) else []
+        parts += [f"rejects {share_words(jobs)} of the jobs"] if (jobs := own.mean("jobs_rejected")) else []
+        found.append(f"{no_gain} {' and '.join(parts[::-1])}; the waits are those of the jobs that remain.")
+    elif compared.verdict == Verdict.LESS_DEMAND:
+        found.append(f"{no_gain} runs {share_words(-compared.work_change)} less work than today.")
+    elif affected := own.mean("jobs_affected"):
+        found.append(f"It affects the requests of {share_words(affected)} of the jobs, and loses no work.")
+    if metric := compared.put_off:
+        work, ours, theirs = "GPU work" if "gpu" in metric else "work", own.mean(metric), today.mean(metric)
+        opening = no_gain if compared.verdict == Verdict.PUTS_OFF else "It"
+        found.append(
+            f"{opening} leaves {share_words(ours)} of the {work} undone at the end of the period, against "
+            f"{share_words(theirs)} today."
+        )
+    return found
+
+
+def of_scenario(compared: Comparison) -> list[str]:
+    """What a scenario does to the site as a whole."""
+    name = quoted(compared.name)
+    if compared.own.error:
+        return [f"The scenario {name} could not be replayed: {compared.own.error}"]
+    if compared.own.stop:
+        return [_of_overload(compared)]
+    if compared.is_same:
+        return [f"With {name}, nothing changes: every job waits exactly as long as it does today."]
+    found = [_of_overload(compared) if compared.falls_behind else _of_waits(compared), *_of_work(compared)]
+    if compared.of_long_waits in _LONGER and compared.of_mean not in _LONGER and not compared.falls_behind:
+        long = duration_words(compared.long_wait.value)
+        found.append(f"The long waits would grow, however: one submission in twenty would wait over {long}.")
+    if not (compared.keeps_up or compared.falls_behind):
+        found.append("Its backlog would still grow through the period.")
+    return found
+
+
+def _with_waits(group: Group) -> str:
+    before, after = map(duration_words, (group.wait.today, group.wait.value))
+    doubt = "; today's replay is off for them" if group.is_off else ""
+    return f"{group.phrase} ({after} instead of {before}{doubt})"
+
+
+def of_groups(groups: list[Group], most: int = 3, with_gains: bool = True) -> list[str]:
+    """Who gains and who loses most."""
+    found = []
+    if rejected := most_affected(groups, Fate.REJECTED, most=most):
+        shares = listed([f"{share_words(group.rejected)} of {_definite(group.phrase)}" for group in rejected])
+        found.append(f"It rejects {shares}.")
+    sides = [(Fate.GAINS, Fate.GAINS_HERE, "fall", "fallen")] * with_gains
+    for lasting, in_period, verb, done in [*sides, (Fate.LOSES, Fate.LOSES_HERE, "rise", "risen")]:
+        if chosen := most_affected(groups, lasting, in_period, most=most):
+            opening = f"Waits would {verb}" if chosen[0].fate == lasting else f"In this period, waits would have {done}"
+            found.append(f"{opening} for {listed([*map(_with_waits, chosen)])}.")
+    return found
+
+
+def _definite(phrase: str) -> str:
+    return phrase if phrase.startswith("the ") else f"the {phrase}"
+
+
+def opening(scenarios: Sequence[Comparison], groups: dict[str, list[Group]]) -> list[str]:
+    """A few sentences on all scenarios. The best is the plain gain with the shortest mean wait."""
+    gains = next((own for verdict in _SHORTER if (own := [item for item in scenarios if item.verdict == verdict])), [])
+    best = sorted(gains, key=lambda item: item.mean_wait.value)[:1]
+    in_full, found = scenarios if len(scenarios) <= _MOST_IN_FULL else best, []
+    for item in in_full:
+        found += of_scenario(item)
+        if item.verdict not in (Verdict.OVERLOADED, Verdict.LONGER, Verdict.LOSES_WORK):
+            found += of_groups(groups[item.name], most=1, with_gains=item.verdict == Verdict.UNCLEAR)
+    for verdict, outcome in _IN_SHORT.items():
+        others = [item for item in scenarios if item.verdict == verdict and item not in in_full]
+        if names := [quoted(item.name) for item in others]:
+            more = [f"{len(names) - _MOST_NAMED:,} more"] if len(names) > _MOST_NAMED else []
+            also = best and best[0].verdict == verdict
+            outcome = outcome.replace("would ", "would also ", 1) if also else outcome
+            found.append(f"The scenario{'s' * (len(names) > 1)} {listed([*names[:_MOST_NAMED], *more])} {outcome}.")
+    return found
