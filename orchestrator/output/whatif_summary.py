@@ -54,7 +54,7 @@ def print_answer(answer: Answer) -> None:
     _print_main_table(main_table(answer.today, answer.scenarios))
     _print_paragraph(answer.method())
     for _, record in answer.searches:
-        for title, table in capacity.tables(record):
+        for title, table in capacity.tables(record, answer.user_names).items():
             print_table(table, title)
     if answer.scenarios:
         print("\nWho gains and who loses")

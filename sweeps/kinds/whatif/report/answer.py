@@ -54,11 +54,12 @@ class Answer:
 
     def paragraphs(self) -> list[list[str]]:
         """The sentences that open the answer."""
-        found = [sentences.of_today(self.today, self.site)]
-        found += [capacity.sentences(record) for _, record in self.searches]
+        found = [capacity.sentences(record, self.user_names) for _, record in self.searches]
         named = [item for item in self.scenarios if item.name in self.folder.study.changes]  # type: ignore[attr-defined]
-        found.append(sentences.opening(named, self.groups))
+        found.append([*sentences.of_today(self.today, self.site), *sentences.opening(named, self.groups)])
         made_up = ["The jobs are made up, so this answer describes no real site."] * self.workload["synthetic"]
+        for place, own in enumerate(found[:-1]):  # searches repeat each other's remarks on the demand
+            found[place] = [text for text in own if not any(text in earlier for earlier in found[:place])]
         return [own for own in (*found, [*self.trust.sentences(), *made_up]) if own]
 
     def description(self, item: Comparison) -> str:
@@ -116,6 +117,7 @@ class Answer:
 
     def content(self) -> dict[str, Any]:
         """What `--json` prints."""
+        found = [(key, capacity.content(record, self.user_names)) for key, record in self.searches]
         return {
             "version": ANSWER_VERSION,
             "summary": [sentence for paragraph in self.paragraphs() for sentence in paragraph],
@@ -126,8 +128,8 @@ class Answer:
             "copies": len(self.today.own.rows),
             "today": self.figures_of(self.today),
             "scenarios": [*map(self.content_of, self.scenarios)],
-            "headroom": [record for key, record in self.searches if key == "headroom"],
-            "purchase": next((record for key, record in self.searches if key == "purchase"), None),
+            "headroom": [record for key, record in found if key == "headroom"],
+            "purchase": next((record for key, record in found if key == "purchase"), None),
             "trust": self.trust.content(),
             "warnings": self.workload["warnings"],
         }

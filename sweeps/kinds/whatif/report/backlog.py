@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from sim_engine.native import Floats
 
-GROWTH = 0.02  # of all that is submitted in the log's period
+GROWTH = 0.03  # of all that is submitted in the log's period
 
 
 def troughs(backlog: Floats) -> Floats:
@@ -25,7 +25,8 @@ def grows(backlog: Floats) -> NDArray[np.bool_]:
         [True, False]
     """
     _, second, third, last = troughs(backlog)
-    return (second < third) & (third < last) & (last - second >= GROWTH) & (backlog[-1] >= last + GROWTH / 4)
+    is_steady = (np.diff([second, third, last, backlog[-1]], axis=0) >= GROWTH / 4).all(axis=0)
+    return is_steady & (last - second >= GROWTH)
 
 
 def falls_behind(backlog: Floats, today: Floats) -> bool:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sim_engine.native import Floats
+from sweeps.kinds.whatif.carrying import carried
 from sweeps.kinds.whatif.metrics import HIGH_SHARE
 from sweeps.kinds.whatif.report import backlog
 from sweeps.kinds.whatif.report.intervals import Contrast, of_means, of_quantiles, reach_of_differences
@@ -53,21 +54,8 @@ class Estimate(NamedTuple):
 
 
 def from_today(of_log: float, of_copies: float, *figures: float) -> Estimate:
-    """Carry a scenario's figures over from today's mean over the copies to today's replay of the log itself.
-
-    A fall keeps its ratio and a rise keeps its amount, so no wait becomes negative, and no large rise is scaled.
-
-    Example:
-        >>> from_today(90, 100, 50, 40, 300)
-        Estimate(today=90, value=45.0, low=36.0, high=290)
-    """
-
-    def carried(figure: float) -> float:
-        if math.isclose(figure, of_copies, rel_tol=1e-12):
-            return of_log
-        return of_log * figure / of_copies if figure < of_copies else of_log + figure - of_copies
-
-    return Estimate(of_log, *map(carried, figures))
+    """The estimate of a scenario whose `figures` are means over the copies, as today's `of_copies` is."""
+    return Estimate(of_log, *(carried(figure, of_copies, of_log) for figure in figures))
 
 
 def direction(is_shorter: bool, is_lasting: bool, is_in_period: bool) -> Verdict:
@@ -84,17 +72,18 @@ class Comparison:
     def __init__(self, today: Replays, own: Replays) -> None:
         self.today, self.own, self.name = today, own, own.name
 
-    def _both(self, name: str) -> Floats:
+    def both(self, name: str) -> Floats:
+        """An array of the tallies, whose first two axes are today or the scenario, and the copy."""
         return np.array([self.today.stacked(name), self.own.stacked(name)])
 
     @cached_property
     def by_group(self) -> Contrast:
         """The mean waits of all jobs, followed by those of each group."""
-        return of_means(self._both("waited"), self._both("submissions"))
+        return of_means(self.both("waited"), self.both("submissions"))
 
     @cached_property
     def _of_long_waits(self) -> Contrast:
-        return of_quantiles(self._both("spread"), HIGH_SHARE)
+        return of_quantiles(self.both("spread"), HIGH_SHARE)
 
     @cached_property
     def has_intervals(self) -> bool:

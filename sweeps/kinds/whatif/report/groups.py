@@ -8,8 +8,9 @@ import numpy as np
 
 from sim_engine.base.units import MINUTE
 from sweeps.kinds.whatif.report.comparison import Comparison, Estimate, from_today
-from sweeps.kinds.whatif.report.intervals import discoveries
+from sweeps.kinds.whatif.report.intervals import Contrast, discoveries, steadiness
 from sweeps.questions.trust import Trust
+from sweeps.report.statistics import LEVEL
 
 FEWEST_SUBMISSIONS = 20  # for a group to be judged
 LEAST_CHANGE, LEAST_SHARE = MINUTE, 0.1  # a smaller difference is nobody's gain or loss
@@ -61,11 +62,13 @@ def groups_of(compared: Comparison, user_names: bool = False) -> list[Group]:
         return []
     facts, log = compared.today.facts(user_names), compared.today.tallies[0]
     off = {(group.kind, group.name) for group in Trust.from_content(facts["trust"]).off}
-    contrast = type(compared.by_group)._make(column[1:] for column in compared.by_group)
+    contrast = Contrast._make(column[1:] for column in compared.by_group)
     counts, waited = log.submissions[1:].sum(axis=1), log.waited[1:].sum(axis=1)
     is_judged = counts >= FEWEST_SUBMISSIONS
     has_interval = is_judged & compared.has_intervals
-    is_lasting = discoveries(np.where(has_interval, contrast.chance, np.nan))
+    sign, chance = (column[1:] for column in steadiness(compared.both("waited"), compared.both("submissions")))
+    is_lasting = discoveries(np.where(has_interval, chance, np.nan)) & (contrast.chance < 1 - LEVEL)
+    is_lasting &= sign == np.sign(contrast.scenario - contrast.today)
     is_in_period = discoveries(np.where(is_judged, contrast.chance_in_period, np.nan))
     groups = []
     for at in np.flatnonzero(counts):

@@ -11,11 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtr, stdtrit
 
+from sim_engine.base.units import MINUTE
 from sim_engine.native import Floats
 from sweeps.kinds.whatif.tally import WAIT_EDGES
 from sweeps.report.statistics import LEVEL
 
-BLOCKS = 8
+BLOCKS = 6
+SPANS = 16  # the shorter blocks, over which a group's change must be steady
 FEWEST_BLOCKS = 4  # that hold jobs of a group; with fewer it has no interval
 FLOOR = 1.0  # seconds added to each mean, so that a wait of 0 has a logarithm
 
@@ -31,10 +33,10 @@ class Contrast(NamedTuple):
     chance_in_period: Floats  # the same for these very jobs, where only the scheduler's chaos is chance
 
 
-def joined(by_block: Floats, axis: int = -1) -> Floats:
-    """Join neighbouring blocks along an axis, so that `BLOCKS` are left."""
+def joined(by_block: Floats, axis: int = -1, count: int = BLOCKS) -> Floats:
+    """Join neighbouring blocks along an axis, so that `count` are left."""
     moved = np.moveaxis(by_block, axis, -1)
-    return np.moveaxis(moved.reshape(*moved.shape[:-1], BLOCKS, -1).sum(axis=-1), -1, axis)
+    return np.moveaxis(moved.reshape(*moved.shape[:-1], count, -1).sum(axis=-1), -1, axis)
 
 
 def _chance(change: Floats, error: Floats, freedom: Floats | int) -> Floats:
@@ -42,8 +44,13 @@ def _chance(change: Floats, error: Floats, freedom: Floats | int) -> Floats:
         return 2 * stdtr(freedom, -np.where(change == 0, 0, np.abs(change) / error))
 
 
-def _contrast(whole: Floats, by_copy: Floats, left_out: Floats, has_jobs: NDArray[np.bool_]) -> Contrast:
-    """The first axis of the figures is today and the scenario. Their last is the copy, or the block left out."""
+def _contrast(whole: Floats, by_copy: Floats, left_out: Floats, waited: Floats) -> Contrast:
+    """The first axis of each array is today or the scenario, and the second is the group.
+
+    A third is the copy, the block left out, or the block whose waits are summed. Where one or two blocks hold most of
+    the waiting, there are hardly more observations than that, and so there are as few degrees of freedom.
+    """
+    has_jobs = (waited > 0).all(axis=0)
 
     def log_ratio(both: Floats) -> Floats:
         return np.log(both[1] + FLOOR) - np.log(both[0] + FLOOR)
@@ -53,11 +60,12 @@ def _contrast(whole: Floats, by_copy: Floats, left_out: Floats, has_jobs: NDArra
         others = np.where(has_jobs, log_ratio(left_out), 0)
         deviations = np.where(has_jobs, others - (others.sum(axis=-1) / blocks)[:, None], 0)
         of_period = (deviations**2).sum(axis=-1) * (blocks - 1) / blocks
+        shares = (waited / waited.sum(axis=-1, keepdims=True)).mean(axis=0)
+        freedom = np.fmin(1 / (shares**2).sum(axis=-1), blocks - 1).clip(1)
     of_copy = log_ratio(by_copy)
     of_copy = np.where(np.isnan(of_copy), change[:, None], of_copy)  # a copy with less demand may lack a small group
     of_chaos = of_copy.var(axis=-1, ddof=1) / copies if copies > 1 else np.zeros(len(change))
     error = np.where(blocks >= FEWEST_BLOCKS, np.sqrt(of_period + of_chaos), np.nan)
-    freedom = np.maximum(blocks - 1, 1)
     reach = stdtrit(freedom, (1 + LEVEL) / 2) * error
     low, high = (np.maximum((whole[1] + FLOOR) * np.exp(sign * reach) - FLOOR, 0) for sign in (-1, 1))
     low, high = (np.where(reach == 0, whole[1], bound) for bound in (low, high))
@@ -74,10 +82,10 @@ def of_means(waited: Floats, submissions: Floats) -> Contrast:
         submissions: How many waits each sum has.
 
     Example:
-        >>> today = np.full((2, 1, 8), 600.0)
-        >>> contrast = of_means(np.array([today, today * np.tile([0.4, 0.6], 4)]), np.ones((2, 2, 1, 8)))
+        >>> today = np.full((2, 1, 6), 600.0)
+        >>> contrast = of_means(np.array([today, today * np.tile([0.4, 0.6], 3)]), np.ones((2, 2, 1, 6)))
         >>> [round(float(value[0])) for value in contrast[:4]]
-        [600, 300, 251, 359]
+        [600, 300, 238, 378]
     """
     sums, counts = joined(waited), joined(submissions)
     with np.errstate(invalid="ignore", divide="ignore"):
@@ -85,7 +93,7 @@ def of_means(waited: Floats, submissions: Floats) -> Contrast:
         sums, counts = sums.sum(axis=1), counts.sum(axis=1)
         total, count = sums.sum(axis=-1, keepdims=True), counts.sum(axis=-1, keepdims=True)
         whole, left_out = (total / count)[..., 0], (total - sums).clip(0) / (count - counts)
-    return _contrast(whole, by_copy, left_out, (counts > 0).all(axis=0))
+    return _contrast(whole, by_copy, left_out, sums + FLOOR * counts)
 
 
 def of_quantiles(spread: Floats, share: float) -> Contrast:
@@ -94,7 +102,7 @@ def of_quantiles(spread: Floats, share: float) -> Contrast:
     pooled = counts.sum(axis=1)
     total = pooled.sum(axis=1, keepdims=True)
     whole, by_copy, left_out = (_quantiles(part, share) for part in (total, counts.sum(axis=2), total - pooled))
-    return _contrast(whole, by_copy[:, None], left_out[:, None], (pooled.sum(axis=-1) > 0).all(axis=0)[None])
+    return _contrast(whole, by_copy[:, None], left_out[:, None], (pooled @ (WAIT_EDGES + FLOOR))[:, None])
 
 
 def _quantiles(counts: Floats, share: float) -> Floats:
@@ -106,6 +114,20 @@ def _quantiles(counts: Floats, share: float) -> Floats:
         above = (np.take_along_axis(passed, place, -1) - wanted) / np.take_along_axis(counts, place, -1)
     value = WAIT_EDGES[place + 1] - above * np.diff(WAIT_EDGES)[place]
     return np.where(place == 0, 0, value)[..., 0]
+
+
+def steadiness(waited: Floats, submissions: Floats) -> tuple[Floats, Floats]:
+    """Per group, the direction in which its wait changes in a typical span of time, and the p-value of that.
+
+    The arguments are those of `of_means`. Each span counts alike, so one congested spell cannot decide the test.
+    """
+    with np.errstate(invalid="ignore", divide="ignore"):
+        means = joined(waited.sum(axis=1), count=SPANS) / joined(submissions.sum(axis=1), count=SPANS)
+        changes = np.log((means[1] + MINUTE) / (means[0] + MINUTE))
+        spans = np.isfinite(changes).sum(axis=-1)
+        mean = np.nansum(changes, axis=-1) / spans
+        error = np.sqrt(np.nansum((changes - mean[:, None]) ** 2, axis=-1) / (spans - 1) / spans)
+    return np.sign(mean), np.where(spans >= FEWEST_BLOCKS, _chance(mean, error, np.maximum(spans - 1, 1)), np.nan)
 
 
 def reach_of_differences(differences: Floats) -> float:

@@ -62,9 +62,7 @@ class WhatIfReporter(Reporter):
         text = [" ".join(answer.method()), _COLUMNS]
         found = [ReportSection("scenarios", "The scenarios beside today", text, figure, tables.main_table(*rows))]
         for number, (_, record) in enumerate(answer.searches):
-            for section in capacity.sections(record):
-                section.name += f"-{number + 1}" * any(section.name == other.name for other in found)
-                found.append(section)
+            found += capacity.sections(record, user_names, number)
         changed = {item.name: answer.groups[item.name] for item in scenarios if not item.is_same}
         if figure := figures.groups_figure(changed):
             found.append(ReportSection("groups", "Who gains and who loses", [_GROUPS], figure))
