@@ -157,7 +157,7 @@ class StudyFolder:
                 from_slurm=entry.get("from_slurm", False),
                 among_users=entry.get("among_users", False),
             )
-            for number, entry in enumerate(self.manifest["workloads"])
+            for number, entry in enumerate(own | own.get("as_read", {}) for own in self.manifest["workloads"])
         )
         plugins = tuple(map(self._plugin, range(len(self.manifest["plugins"]))))
         recorded = [entry["sha256"] for entry in (*self.manifest["workloads"], *self.manifest["plugins"])]

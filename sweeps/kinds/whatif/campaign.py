@@ -135,7 +135,7 @@ class WhatIfCampaign:
         """Today's replay of the log comes first, since its effort sets the budget of all others."""
         yield [(self._today, 0)]
         scores = self._checked_today()
-        self._budget = {"today": {name: scores[name] for name in ("effort", "longest_queue", "jobs")}}
+        self._budget = {"today": {name: scores[name] for name in ("effort", "longest_queue")}}
         self._due += [*map(self._replay, self._named), *map(self._search, range(len(self._searches)))]
         self._today.state = "running"
         yield [(self._today, copy) for copy in range(1, len(self.plan.scenarios))]

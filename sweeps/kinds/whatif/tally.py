@@ -47,6 +47,12 @@ class Tally:
         return pa.table(columns | {"facts": [json.dumps(self.facts)]})
 
     @classmethod
+    def of_nothing(cls, facts: dict[str, Any]) -> Self:
+        """For a replay that was stopped."""
+        empty = np.zeros(0)
+        return cls(empty, empty, empty, empty, empty, empty, facts)
+
+    @classmethod
     def from_table(cls, table: pa.Table) -> Self:
         row = table.to_pylist()[0]
         return cls(*(np.array(row[item.name], float) for item in fields(cls)[:-1]), json.loads(row["facts"]))

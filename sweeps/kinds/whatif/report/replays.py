@@ -53,7 +53,7 @@ class Replays:
     def facts(self, user_names: bool) -> dict[str, Any]:
         """What the replay of the log itself found besides its sums."""
         facts = self.tallies[0].facts if self.tallies else {}
-        return facts | facts.get("named" if user_names else "pseudonymised", {})
+        return {key: facts.get(f"{key}_named", value) if user_names else value for key, value in facts.items()}
 
 
 def stored_replays(folder: StudyFolder) -> list[Replays]:
