@@ -38,7 +38,7 @@ def new_manifest(plan: Plan, earlier: dict[str, Any] | None) -> dict[str, Any]:
 
 
 def check_same_study(folder: StudyFolder, plan: Plan) -> None:
-    """Refuse a plan that differs from the folder's in anything but more trials or parts, its limits or schedlab's code."""
+    """Refuse a plan that differs from the folder's in anything but more trials or parts, its limits or the code."""
     old, new = folder.manifest, new_manifest(plan, None)
     if folder.is_of_earlier_release:
         old = old | {"workloads": folder.plan_to_run().workload_records()}

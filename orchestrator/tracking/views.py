@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ _CURVE_POINTS = 100  # per run, beside its validations; the study's folder has a
 _CURVE_NAMES = {"train": "fitness", "validation": "validation_fitness"}
 _STATUSES = {"failed": "FAILED", "pruned": "KILLED"}
 _LONGEST_NAME, _LONGEST_VALUE = 250, 6000
+_REFUSED_IN_KEYS = re.compile(r"[^\w .:/-]")
 
 # A folder's study may change in these, and a run's parameters cannot. So they are tags.
 _CHANGING = ("name", "plugins", "limits.", "search.trials")
@@ -145,4 +147,5 @@ class StudyView:
 
 
 def _texts(values: Values) -> dict[str, str]:
-    return {key: (item if isinstance(item, str) else json.dumps(item))[:_LONGEST_VALUE] for key, item in values.items()}
+    texts = {key: item if isinstance(item, str) else json.dumps(item) for key, item in values.items()}
+    return {_REFUSED_IN_KEYS.sub("_", key)[:_LONGEST_NAME]: text[:_LONGEST_VALUE] for key, text in texts.items()}

@@ -116,6 +116,13 @@ def _lines(path: Path, also_in: Sequence[Path], opened: list[Path], unread: list
             yield f"{path}, line {number}", line
 
 
+def self_contained(path: Path, also_in: Sequence[Path] = ()) -> str:
+    """The statements of a file and of those that it includes. An include that is not there stays."""
+    unread: list[str] = []
+    lines = [line for _, line in _lines(path, also_in, [], unread)]
+    return "\n".join([*lines, *(f"include {name}" for name in unread), ""])
+
+
 def statements(path: Path, unread: list[str], also_in: Sequence[Path] = ()) -> Iterator[dict[str, Value]]:
     """The values of each line by their key in lower case. Included files that are not there are added to `unread`."""
     for where, line in _lines(path, also_in, [], unread):

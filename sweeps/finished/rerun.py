@@ -66,7 +66,9 @@ def _repeat_scenario(folder: StudyFolder, name: str) -> Repetition:
     pairs = np.array([[scores[metric] for metric in metrics], [stored[metric] for metric in metrics]], float)
     matches = bool((np.isclose(*pairs, rtol=1e-12, atol=0) | np.isnan(pairs[1])).all())
     file_name, by_period = f"scenario-{list(entries).index(name)}", {"log_replay": scores}
-    return Repetition(entry, file_name, metrics, by_period, JOBS, plan.job_table(run), matches, folder.changed_code(plan))
+    return Repetition(
+        entry, file_name, metrics, by_period, JOBS, plan.job_table(run), matches, folder.changed_code(plan)
+    )
 
 
 def repeat(folder: StudyFolder, name: str) -> Repetition:

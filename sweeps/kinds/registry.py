@@ -60,7 +60,9 @@ def read_study(content: Mapping[str, Any]) -> Study:
         raise BadKeyError((unknown[0],), f"unknown key. {suggest(unknown[0], known)}")
     if foreign := [chosen[other] for other in others] or [key for key in known if key in given and key not in own]:
         why = "a study is of one kind" if others else schema.why_not(foreign[0])
-        raise BadKeyError((foreign[0],), f"it does not go with '{chosen.get(schema, schema.kind)}': {why}. Drop one of the two.")
+        raise BadKeyError(
+            (foreign[0],), f"it does not go with '{chosen.get(schema, schema.kind)}': {why}. Drop one of the two."
+        )
     try:
         return validate(schema, {key: value for key, value in content.items() if str(key).lower() in own})
     except BadKeyError as error:

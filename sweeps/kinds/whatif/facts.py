@@ -22,7 +22,7 @@ def facts_of_scenario(today: Today, change: Change) -> dict[str, Any]:
     return {"notes": notes, **_both_ways("description", lambda named: describe(change, named, unit))}
 
 
-def facts_of_today(today: Today, waits: JobWaits, period: float) -> dict[str, Any]:
+def facts_of_today(today: Today, doubts: list[str], waits: JobWaits, period: float) -> dict[str, Any]:
     jobs, by_row = today.jobs, waits.by_row(len(today.jobs))
     groupings = {named: breakdown(jobs, named) for named in (False, True)}
 
@@ -34,5 +34,5 @@ def facts_of_today(today: Today, waits: JobWaits, period: float) -> dict[str, An
         "period": period,
         "has_arrays": bool((submission_weights(jobs) < 1).any()),
         **_both_ways("groups", groups),
-        **_both_ways("trust", lambda named: Trust.of(jobs, by_row, groupings[named], today.doubts).content()),
+        **_both_ways("trust", lambda named: Trust.of(jobs, by_row, groupings[named], doubts).content()),
     }

@@ -132,8 +132,8 @@ def unpacked(change: Change) -> Change:
     return change.model_copy(update={"slurm_conf": conf, "slurm_dumps": dumps})
 
 
-def today_of(study: WhatIfStudy, log: Workload) -> Today:
-    """Make the site from the copies of its files, which this process must hold."""
+def today_of(study: WhatIfStudy, log: Workload) -> tuple[Today, list[str]]:
+    """Make the site from the copies of its files, which this process must hold. It comes with `Site.doubts`."""
     with tempfile.TemporaryDirectory(prefix="schedlab-") as name:
         scratch, keys = Path(name), study.site
         paths: dict[str, Any] = {
@@ -145,4 +145,5 @@ def today_of(study: WhatIfStudy, log: Workload) -> Today:
         for reference in {reference for change in study.scenarios.values() for reference in change.files}:
             unpack(reference, scratch)
         site = site_of(keys.model_copy(update=paths), log)
-        return Today.of(site, assignments_of(keys, study.seed), map(unpacked, study.scenarios.values()), scratch)
+        today = Today.of(site, assignments_of(keys, study.seed), map(unpacked, study.scenarios.values()), scratch)
+        return today, site.doubts(today.workload)

@@ -59,8 +59,12 @@ class WhatIfPlan(Plan):
         return {name: value for name, value in vars(self).items() if name in names}
 
     @cached_property
-    def today(self) -> Today:
+    def _site(self) -> tuple[Today, list[str]]:
         return today_of(self.study, self.workloads[0])
+
+    @property
+    def today(self) -> Today:
+        return self._site[0]
 
     @cached_property
     def _frame(self) -> Frame:
@@ -117,7 +121,7 @@ class WhatIfPlan(Plan):
         if measured.is_stopped:
             return {TALLIES: Tally.of_nothing(facts).table()}
         if not run.copy and run.change == Change():
-            facts |= facts_of_today(self.today, measured.jobs, float(np.ptp(self._frame.step_edges)))
+            facts |= facts_of_today(*self._site, measured.jobs, float(np.ptp(self._frame.step_edges)))
         return {TALLIES: self._frame.tally(measured.waits, self._rejected(run), measured.in_use, facts).table()}
 
     def _rejected(self, run: Run) -> Ints:

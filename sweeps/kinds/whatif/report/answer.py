@@ -81,7 +81,9 @@ class Answer:
         shaken = f", and on {copies} {'copy' if copies == 1 else 'copies'} with slightly moved submit times"
         found = [f"Each scenario was replayed on the log's {jobs}{shaken if copies else ''}."]
         if self.today.has_intervals:
-            found.append("An interval holds, 19 times in 20, the change to expect in such a period with similar demand.")
+            found.append(
+                "An interval holds, 19 times in 20, the change to expect in such a period with similar demand."
+            )
         else:
             found.append("The log is too short for intervals.")
         return [*found, "Users are assumed to submit the same jobs whatever the waits."]

@@ -72,7 +72,9 @@ class WhatIfReporter(Reporter):
         trust = [" ".join(answer.trust.sentences())]
         return [
             *found,
-            ReportSection("trust", "Today's replay and the record", trust, None, tables.trust_table(answer.trust), True),
+            ReportSection(
+                "trust", "Today's replay and the record", trust, None, tables.trust_table(answer.trust), True
+            ),
             ReportSection("intervals", "All intervals", [_INTERVALS], None, tables.interval_table(*rows), True),
             ReportSection("log-replays", "Replays of the log itself", [_LOG], None, tables.log_table(*rows), True),
         ]

@@ -62,7 +62,9 @@ def _of_waits(compared: Comparison) -> str:
 def _of_overload(compared: Comparison) -> str:
     opening = f"With {quoted(compared.name)}, the site cannot keep up"
     if stop := compared.own.stop:
-        when = "after the period's end" if stop["stopped_at"] >= 1 else f"{share_words(stop['stopped_at'])} of the way in"
+        when = (
+            "after the period's end" if stop["stopped_at"] >= 1 else f"{share_words(stop['stopped_at'])} of the way in"
+        )
         ours, theirs = stop["longest_queue"], compared.today.of_log("longest_queue")
         return (
             f"{opening}: its queue reached {ours:,.0f} jobs, against about {theirs:,.0f} today, so its replay was "
@@ -81,7 +83,9 @@ def _of_work(compared: Comparison) -> list[str]:
     if compared.loses_work:
         shares = {"of the work": "work_lost", "of the GPU work": "gpu_work_lost"}
         lost = {what: own.mean(metric) - today.mean(metric) for what, metric in shares.items()}
-        parts = [f"loses {listed(each)}"] if (each := [f"{share_words(x)} {k}" for k, x in lost.items() if x > 0]) else []
+        parts = (
+            [f"loses {listed(each)}"] if (each := [f"{share_words(x)} {k}" for k, x in lost.items() if x > 0]) else []
+        )
         parts += [f"rejects {share_words(jobs)} of the jobs"] if (jobs := own.mean("jobs_rejected")) else []
         found.append(f"{no_gain} {' and '.join(parts[::-1])}; the waits are those of the jobs that remain.")
     elif compared.verdict == Verdict.LESS_DEMAND:

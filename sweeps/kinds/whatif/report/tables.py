@@ -89,7 +89,18 @@ def log_table(today: Comparison, scenarios: Sequence[Comparison]) -> Table:
 
 
 def group_table(groups: Sequence[Group]) -> Table:
-    header = ["by", "group", "submissions", "today", "scenario", "change", "95% interval", "rejected", "verdict", "note"]
+    header = [
+        "by",
+        "group",
+        "submissions",
+        "today",
+        "scenario",
+        "change",
+        "95% interval",
+        "rejected",
+        "verdict",
+        "note",
+    ]
     rows: list[Row] = [
         [
             NOUNS[group.kind],
@@ -117,4 +128,6 @@ def trust_table(trust: Trust) -> Table | None:
         ]
         for row in ([trust.overall, *trust.groups] if trust.overall else [])
     ]
-    return _without_empty_columns(["by", "group", "submissions", "recorded", "replayed", "note"], rows) if rows else None
+    return (
+        _without_empty_columns(["by", "group", "submissions", "recorded", "replayed", "note"], rows) if rows else None
+    )
