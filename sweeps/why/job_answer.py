@@ -1,0 +1,286 @@
+"""The answer for one job."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from sim_engine.workloads.arrays import demand_names
+from sweeps.questions.trust import NEGLIGIBLE, TOLERANCE
+from sweeps.questions.words import duration_words, listed, moment
+from sweeps.report.table import Cell, Table, printable
+from sweeps.sites.replay import SingleReplay
+from sweeps.why.answer import Answer, Part, draw, due_to, duration_cell, share_cell
+from sweeps.why.job_case import NOTHING, RECORD, REPLAY, JobCase
+from sweeps.why.labels import KINDS, UNEXPLAINED, label_of
+from sweeps.why.lookup import TASKS
+from sweeps.why.names import Names, counted
+from sweeps.why.set_aside import REFUSALS
+from sweeps.why.timeline import Timeline, iso_date
+from sweeps.why.waits import CANCELLED, STARTED, UNKNOWN, WAITING
+
+_PHASES_PRINTED, _PHASES_ON_PAGE = 12, 200
+_MEMBERS_PRINTED, _MEMBERS_ON_PAGE = 6, 1000
+_NOTABLE = 0.05  # of the wait
+
+
+class JobAnswer:
+    def __init__(self, replay: SingleReplay, case: JobCase, names: Names) -> None:
+        self.replay, self.case, self.names, self.job = replay, case, names, case.job
+        self.log, self.row = case.log, int(case.found.rows[case.place])
+        self.submit, self.id = float(self.log.logged_submit[self.row]), printable(str(self.job["job_id"]))
+        self.timeline, self.replayed = (
+            Timeline(stretches, self.job, self.log, names) for stretches in (case.wait.stretches, case.wait.replayed)
+        )
+        self.recorded = float(case.recorded.waits[case.place])
+
+    def answer(self) -> Answer:
+        title = f"Why job {printable(self.case.found.name)} waited on {self.log.name}"
+        return Answer(title, self._content(), list(self._parts()), self._job_table)
+
+    def _content(self) -> dict[str, Any]:
+        case, wait = self.case, self.case.wait
+        start = wait.replayed_start if case.basis == REPLAY else float(case.recorded.left[case.place])
+        start = start if case.basis == REPLAY or case.outcome == STARTED else None
+        return {
+            "summary": [sentence for sentence in self._summary() if sentence],
+            "workload": self.log.name,
+            "synthetic": self.log.synthetic,
+            "policy": self.replay.policy.name,
+            "job_id": str(self.job["job_id"]),
+            "request": self._request(),
+            "outcome": case.outcome,
+            "basis": case.basis,
+            "set_aside": (case.refusal.reason if case.refusal else "never_started") if case.basis == NOTHING else None,
+            "submit": self.submit,
+            "submit_date": iso_date(self.log, self.submit),
+            "start": start,
+            "start_date": iso_date(self.log, start),
+            "wait": None if case.basis == NOTHING else float(self.timeline.wait),
+            "causes": self.timeline.causes(),
+            "timeline": self.timeline.content(),
+            "recorded_wait": self.recorded,
+            "recorded_reason": self.job.get("recorded_reason") or None,
+            "squeue_reason": case.live_reason or None,
+            "recorded_states": wait.states,
+            "replayed_wait": None if case.basis == NOTHING else float(self.replayed.wait),
+            "replayed_started": wait.replayed_start is not None,
+            "replayed_causes": self.replayed.causes(),
+            "members": self._members(),
+            "warnings": self.replay.warnings,
+        }
+
+    def _request(self) -> dict[str, Any]:
+        job, names = self.job, self.names
+        one = self.log.part(self.log.jobs.slice(self.row, 1))
+        user, account = (one.texts(column)[0][0] for column in (names.user_column, names.account_column))
+        return {
+            "size": job["size"],
+            "nodes": job["nodes"] if (job.get("nodes") or 0) > 0 else None,
+            "limit": None if job.get("limit_unknown") else job["limit"],
+            "resources": {name: job[name] for name in demand_names(one)},
+            "partition": job.get("partitions") or job.get("partition") or None,
+            **{key: job.get(key) or None for key in ("gpu_type", "qos", "constraint", "reservation", "depends_on")},
+            "account": names.account(account) if account else None,
+            "user": names.user(user) if user else None,
+        }
+
+    def _request_words(self) -> str:
+        own, names = self._request(), self.names
+        nodes = own["nodes"] and (names.machine.nodes or own["nodes"] != own["size"])
+        amounts = [names.amount("cores", own["size"])]
+        for name, amount in own["resources"].items():
+            amounts.append(
+                names.amount(f"gpus:{own['gpu_type']}" if name == "gpus" and own["gpu_type"] else name, amount)
+            )
+        words = [
+            listed(amounts),
+            nodes and f"on {counted(own['nodes'], 'nodes')}",
+            own["constraint"] and f"with the feature {printable(own['constraint'])}",
+            own["limit"] and f"for up to {duration_words(own['limit'])}",
+        ]
+        places = [
+            f"{noun} {printable(str(own[key]).replace(',', ' or '))}"
+            for key, noun in (("partition", "partition"), ("qos", "QOS"), ("reservation", "reservation"))
+            if own[key]
+        ]
+        return f"It asked for {' '.join(filter(None, words))}{f', in {listed(places)}' if places else ''}."
+
+    def _summary(self) -> Iterator[str]:
+        case = self.case
+        yield " ".join(filter(None, [self._members_words(), self._opening(), self._request_words()]))
+        if case.basis == NOTHING:
+            yield self._why_left_out()
+        elif self.timeline.wait:
+            main = next(iter(self.timeline.totals))
+            shares = {label: seconds / self.timeline.wait for label, seconds in self.timeline.totals.items()}
+            longest = self.timeline.longest_of(main)
+            obstacle = self.timeline.in_the_way(longest) if main != UNEXPLAINED else ""
+            time = f"At {moment(self.log, longest.start)}" if self.log.local_epoch is not None else "At one point"
+            example = f" {time}, {obstacle[0].lower()}{obstacle[1:]}" if obstacle else ""
+            yield due_to(shares, "that wait") + example
+        if case.live_reason:
+            yield f"At the time of the dump, Slurm gave the reason {printable(case.live_reason)}."
+        if case.basis != NOTHING:
+            yield " ".join(self._trust())
+        if case.basis == RECORD and case.outcome == WAITING:
+            yield "`schedlab when` forecasts its start."
+        if case.found.uses > (len(case.found.rows) if case.found.members != TASKS else 1):
+            name = printable(case.found.name)
+            yield f"The log has the id {name} {case.found.uses:,} times. Ask for {name}@1 to see the first, and so on."
+
+    def _members_words(self) -> str:
+        found, waits = self.case.found, self.case.waits
+        if not found.members:
+            return ""
+        name, known = printable(found.name), waits[~np.isnan(waits)]
+        if found.members != TASKS:
+            total = duration_words(known.sum())
+            return f"Job {name} was queued {len(waits):,} times, and waited {total} in all. This is its longest wait."
+        spread = f"from {duration_words(known.min())} to {duration_words(known.max())}" if np.ptp(known) else ""
+        mean = duration_words(known.mean())
+        waited = f"{spread}, and {mean} on average" if spread else f"{mean} each"
+        which = "This is the one that waited longest." if spread else "This is the last."
+        return f"Job {name} has {counted(len(waits), 'tasks')}, which waited {waited}. {which}"
+
+    def _opening(self) -> str:
+        case, submitted = self.case, moment(self.log, self.submit)
+        if case.basis == REPLAY:
+            end = "" if case.wait.replayed_start is not None else ", until it is cancelled"
+            waits = f"waits {duration_words(self.timeline.wait)}{end}" if self.timeline.wait else "starts at once"
+            return f"In the replay, job {self.id} {waits}. It was submitted at {submitted}."
+        if case.outcome == UNKNOWN:
+            return f"Job {self.id} was submitted at {submitted}."
+        wait, left = duration_words(self.recorded), moment(self.log, float(case.recorded.left[case.place]))
+        if case.outcome == STARTED and not self.recorded:
+            return f"Job {self.id} did not wait: it started when it was submitted, at {submitted}."
+        if case.outcome == WAITING:
+            return f"Job {self.id} was submitted at {submitted}, and still waited at the dump, {wait} later."
+        span = f", from {submitted} to {left}" if self.log.local_epoch is not None else f", from {submitted}"
+        if case.outcome == CANCELLED:
+            return f"Job {self.id} waited {wait}{span}, and was then cancelled without having started."
+        lost = self.job.get("recorded_lost")
+        return f"Job {self.id} waited {wait}{span}." + (
+            f" In between, it ran for {duration_words(lost)} and was preempted." if lost else ""
+        )
+
+    def _why_left_out(self) -> str:
+        if not (refusal := self.case.refusal):
+            return "It is held, or waits for a job that is held, so the scheduler does not consider it."
+        words = REFUSALS[refusal.reason]
+        words = f"it asks for more than {label_of(refusal.limit, self.names).phrase}" if refusal.limit else words
+        if self.case.outcome in (STARTED, UNKNOWN):
+            return (
+                f"Its wait cannot be explained, since the model would never start it: {words}. "
+                "The settings may have changed since it ran."
+            )
+        return f"It could never have started, because {words}."
+
+    def _trust(self) -> Iterator[str]:
+        case, wait, policy = self.case, self.case.wait, self.replay.policy.name
+        if case.basis == REPLAY:
+            if math.isnan(self.recorded):
+                yield "The log does not show how long it really waited, so this could not be checked."
+            else:
+                yield f"It really waited {duration_words(self.recorded)}. A replay often moves a single job a long way."
+        elif self.timeline.wait:
+            unexplained = self.timeline.totals.get(UNEXPLAINED, 0)
+            if unexplained > _NOTABLE * self.timeline.wait:
+                yield (
+                    f"For {duration_words(unexplained)} the model would have started the job, but the real scheduler "
+                    "did not. The site may have had a limit, a hold or downtime that the model lacks, or have ranked "
+                    "the jobs differently."
+                )
+            else:
+                yield "These causes come from the jobs that were really running and waiting then."
+            if case.outcome == STARTED and not wait.agrees_on_start:
+                yield "In the end, it started sooner than the model would have let it."
+        if case.basis == RECORD and (self.timeline.wait or self.replayed.wait):
+            yield self._replayed_words()
+        if not self.replay.site.slurm and (self.timeline.wait or self.replayed.wait):
+            yield f"The log does not say how its site schedules, so the model is the policy {policy}."
+
+    def _replayed_words(self) -> str:
+        opening, wait = "Left to itself from the job's submission on, the model", self.replayed.wait
+        if self.case.wait.replayed_start is None:
+            either = "" if self.case.outcome == STARTED else " either"
+            return f"{opening} has not started it after {duration_words(wait)}{either}."
+        starts = f"starts it after {duration_words(wait)}" if wait else "starts it at once"
+        is_near = (
+            abs(wait - self.recorded) <= max(TOLERANCE * self.recorded, NEGLIGIBLE) and self.case.outcome == STARTED
+        )
+        return f"{opening} {starts}{', which is close to the record' if is_near else ''}."
+
+    def _members(self) -> list[dict[str, Any]]:
+        case = self.case
+        ids = self.log.jobs["job_id"].take(case.found.rows).cast(pa.string()).to_pylist()
+        columns = ids, self.log.logged_submit[case.found.rows].tolist(), case.recorded.outcomes, case.waits.tolist()
+        return [
+            dict(zip(("job_id", "submit", "outcome", "wait"), own, strict=True)) for own in zip(*columns, strict=True)
+        ]
+
+    def _members_table(self, most: int) -> Table:
+        members = self._members()
+        places = np.unique([*np.linspace(0, len(members) - 1, min(most, len(members))).round(), self.case.place])
+        rows: list[list[str | Cell]] = [
+            [printable(own["job_id"]), moment(self.log, own["submit"]), duration_cell(own["wait"]), own["outcome"]]
+            for own in (members[int(at)] for at in places)
+        ]
+        return Table(["job", "submitted", "wait", "outcome"], rows)
+
+    def _parts(self) -> Iterator[Part]:
+        case, timeline = self.case, self.timeline
+        if timeline.wait:
+            lanes = (
+                {"recorded": timeline, "replayed": self.replayed} if case.basis == RECORD else {"replayed": timeline}
+            )
+            labels = dict.fromkeys(label for own in lanes.values() for label in own.totals)
+            rows: list[list[str | Cell]] = [
+                [
+                    label.name,
+                    share_cell(timeline.totals.get(label, 0) / timeline.wait),
+                    *(duration_cell(own.totals.get(label, 0)) for own in lanes.values()),
+                ]
+                for label in labels
+            ]
+            table = Table(["cause", "share", *lanes], rows)
+            legend = [_TWO_COLUMNS] if case.basis == RECORD else []
+            yield Part("causes", "The wait by cause", legend, table, draw("timeline_figure", lanes), table, legend)
+            text = ["Each row describes the moment at which the longest stretch of its cause began."]
+            tables = timeline.table(_PHASES_ON_PAGE), timeline.table(_PHASES_PRINTED)
+            yield Part("timeline", "Timeline", text, tables[0], brief=tables[1])
+        if case.found.members:
+            count, noun = len(case.found.rows), case.found.members
+            page, brief = map(self._members_table, (_MEMBERS_ON_PAGE, _MEMBERS_PRINTED))
+            legend = [f"Use --json to see all {count:,} {noun}."] if len(brief.rows) < count else []
+            yield Part(noun, f"Its {noun}", legend if len(page.rows) < count else [], page, None, brief, legend)
+
+    def _job_table(self) -> pa.Table:
+        timeline = self.timeline
+        main = next(iter(timeline.totals.items()), (None, 0.0))
+        row = {"job_id": self.job["job_id"], "submit": self.submit, "wait": float(timeline.wait), "measured": True}
+        row |= {"main_cause": main[0] and main[0].name, "main_cause_seconds": main[1]} | dict.fromkeys(KINDS, 0.0)
+        for label, seconds in timeline.totals.items():
+            row[label.kind] += seconds
+        return pa.Table.from_pylist([row]).slice(0, int(self.case.basis != NOTHING))
+
+
+_TWO_COLUMNS = (
+    "The recorded wait is split by following what really happened. The replayed one is that of the model, left to "
+    "itself from the job's submission on."
+)
+
+
+def only_in_the_queue(replay: SingleReplay, name: str, reason: str) -> Answer:
+    """For a job that has never been eligible. Only `squeue` shows it."""
+    summary = [
+        f"Job {printable(name)} still waited at the dump, and Slurm gave the reason {printable(reason)}.",
+        "It takes no part in a replay, since it had not become eligible to start, or is missing from the accounting.",
+    ]
+    log = replay.workload
+    content = {"summary": summary, "workload": log.name, "synthetic": log.synthetic, "policy": replay.policy.name}
+    content |= {"job_id": name, "outcome": WAITING, "basis": NOTHING, "set_aside": "never_started", "wait": None}
+    content |= {"causes": [], "timeline": [], "squeue_reason": reason, "warnings": replay.warnings}
+    return Answer(f"Why job {printable(name)} waited on {log.name}", content, [], lambda: pa.table({"job_id": [name]}))

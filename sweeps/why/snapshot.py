@@ -1,0 +1,115 @@
+"""The jobs that waited when a site was dumped, each with the model's cause beside the reason that `squeue` gave."""
+
+import math
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from sim_engine.causes.kinds import Kind
+from sim_engine.causes.observer import Observer
+from sweeps.questions.words import moment, share_words
+from sweeps.report.table import Cell, Table, count_cell, printable
+from sweeps.sites.replay import SingleReplay
+from sweeps.why.answer import Part, duration_cell
+from sweeps.why.excerpt import excerpt, recorded_schedule
+from sweeps.why.following import simulation_of
+from sweeps.why.labels import Label, site_labels
+from sweeps.why.names import Names, counted
+from sweeps.why.reasons import agrees, reason_of
+from sweeps.why.set_aside import live_reasons
+from sweeps.why.timeline import iso_date
+
+_STARTS = Label(Kind.SCHEDULER.value, "none: the model starts it", "")
+_LEFT_OUT = Label("set_aside", "none: it is not in the replay", "")
+_ROWS_PRINTED, _JOBS_ON_PAGE = 10, 200
+
+
+class Queue:
+    """`jobs` is empty unless the log shows jobs that still wait."""
+
+    def __init__(self, replay: SingleReplay, names: Names) -> None:
+        self.log = log = replay.placed.whole.under(replay.workload.overruns, replay.options.unknown_limit)
+        self.jobs: list[dict[str, Any]] = []
+        if not replay.site.records:
+            return
+        self.time, reasons = replay.site.dump_time(log), live_reasons(replay.site)
+        ours = self._causes(replay, names) if (recorded_schedule(log).end == math.inf).any() else []
+        known = {name for job, *_ in ours for name in (job, job.partition("_")[0])}
+        for job, waited, label in [*ours, *((job, math.nan, _LEFT_OUT) for job in reasons if job not in known)]:
+            reason = reason_of(job, reasons)
+            is_same = None if label == _LEFT_OUT else agrees(reason, label.kind)
+            is_same = False if label == _STARTS and is_same else is_same
+            row = {"job_id": job, "waited": waited, "cause": label.name, "kind": label.kind}
+            self.jobs.append(row | {"squeue_reason": reason or None, "agrees": is_same})
+
+    def _causes(self, replay: SingleReplay, names: Names) -> list[tuple[str, float, Label]]:
+        state = excerpt(self.log, replay.policy, self.time, self.time).from_recorded_state(self.time)
+        simulation = simulation_of(replay, state)
+        waiting, jobs = Observer(simulation, edges=()).run(self.time).waiting(), simulation.workload
+        distinct = list(dict.fromkeys(waiting.causes))
+        labels = dict(zip(distinct, site_labels(distinct, names), strict=True))
+        started = waiting.started if jobs.background is None else waiting.started[~jobs.background[waiting.started]]
+        rows = np.concatenate([waiting.job, started])
+        own = [*(labels[cause] for cause in waiting.causes), *[_STARTS] * len(started)]
+        ids, waited = jobs.jobs["job_id"].take(rows).cast(pa.string()).to_pylist(), self.time - jobs.logged_submit[rows]
+        return sorted(zip(ids, waited.tolist(), own, strict=True), key=lambda job: -job[1])
+
+    def _agreement(self) -> tuple[int, int]:
+        verdicts = [job["agrees"] for job in self.jobs if job["agrees"] is not None]
+        return sum(verdicts), len(verdicts)
+
+    def content(self) -> dict[str, Any] | None:
+        if not self.jobs:
+            return None
+        agreeing, compared = self._agreement()
+        times = {"time": self.time, "date": iso_date(self.log, self.time)}
+        return times | {"compared": compared, "agreeing": agreeing, "jobs": self.jobs}
+
+    def sentence(self) -> str:
+        if not self.jobs:
+            return ""
+        agreeing, compared = self._agreement()
+        count = f"{counted(len(self.jobs), 'jobs')} {'was' if len(self.jobs) == 1 else 'were'}"
+        text = f"When the site was dumped, at {moment(self.log, self.time)}, {count} waiting."
+        if not compared:
+            return text
+        among = "them" if compared == len(self.jobs) else f"the {compared:,} that can be compared"
+        share = share_words(agreeing / compared)
+        return f"{text} The model's cause fits the reason that Slurm gave for {share} of {among}."
+
+    def parts(self) -> list[Part]:
+        if not self.jobs:
+            return []
+        verdicts = {True: "yes", False: "NO", None: ""}
+        pairs = Counter((job["cause"], job["squeue_reason"], job["agrees"]) for job in self.jobs).most_common()
+        rows: list[list[str | Cell]] = [
+            [cause, printable(reason or ""), count_cell(count), verdicts[fits]]
+            for (cause, reason, fits), count in pairs
+        ]
+        header = ["the model's cause", "squeue's reason", "jobs", "fits"]
+        legend = [
+            "Slurm says Resources of the first job in a partition's line and Priority of the others, so both fit any "
+            "lack of room."
+        ]
+        more = [f"Use --json to see all {len(self.jobs):,} jobs."] if len(rows) > _ROWS_PRINTED else []
+        title, brief = "The queue at the time of the dump", Table(header, rows[:_ROWS_PRINTED])
+        each: list[list[str | Cell]] = [
+            [
+                printable(job["job_id"]),
+                duration_cell(job["waited"]),
+                job["cause"],
+                printable(job["squeue_reason"] or ""),
+            ]
+            for job in self.jobs[:_JOBS_ON_PAGE]
+        ]
+        which = "The jobs" if len(each) == len(self.jobs) else f"The {len(each)} jobs"
+        return [
+            Part("queue", title, [self.sentence(), *legend], Table(header, rows), None, brief, [*legend, *more]),
+            Part(
+                "waiting-jobs",
+                f"{which} that had waited longest at the dump",
+                table=Table(["job", "waited", *header[:2]], each),
+            ),
+        ]
