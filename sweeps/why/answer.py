@@ -92,7 +92,7 @@ class Answer:
                     part.text,
                     part.draw and part.draw(),
                     part.table,
-                    folded=bool(part.draw and part.table and len(part.table.rows) > 30),
+                    folded=bool(part.table and len(part.table.rows) > 30),
                     code=part.code,
                 )
                 for part in self.parts

@@ -8,7 +8,7 @@ import numpy as np
 from sim_engine.causes.kinds import Use
 from sim_engine.causes.results import Idle
 from sim_engine.native import Floats
-from sweeps.questions.words import listed, share_words
+from sweeps.questions.words import share_words
 from sweeps.report.table import printable
 from sweeps.why.names import Names
 
@@ -100,12 +100,12 @@ def idle_sentences(stocks: list[Stock]) -> list[str]:
         return ["Next to nothing stands idle while jobs wait."]
     sentences = []
     for own in told:
-        chief = [(use, share) for use, share in own.reasons[:2] if share >= own.reasons[0][1] / 2]
-        reasons = listed([f"{share_words(share)} because {USES[use][1]}" for use, share in chief])
+        chief = [(use, share) for use, share in own.reasons[:2] if share > 2 * _NOTABLE] or own.reasons[:1]
+        reasons = ", and ".join(f"{share_words(share)} because {USES[use][1]}" for use, share in chief)
         opening = "So do" if sentences else "On average,"
         subject = f"{share_words(own.idle_share)} of the {own.name}"
         verb = "" if sentences else " stand idle while jobs wait"
         is_all = len(chief) == 1 and chief[0][1] > 0.95 * own.idle_share
-        ending = f", because {USES[chief[0][0]][1]}" if is_all else f", including {reasons}"
+        ending = f", because {USES[chief[0][0]][1]}" if is_all else f": {reasons}"
         sentences.append(f"{opening} {subject}{verb}{ending}.")
     return [" ".join(sentences)]

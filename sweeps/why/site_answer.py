@@ -87,20 +87,17 @@ class SiteAnswer:
         }
 
     def _summary(self) -> Iterator[str]:
-        split = self.split
-        if split.labels:
-            shares = dict(zip(split.labels, split.shares.tolist(), strict=True))
-            yield " ".join([self._how_long(), due_to(shares, "the waiting"), *self._choices()])
-            yield from self.groups.sentences()
-            yield from idle_sentences(self.stocks)
-            yield self.remedies.sentence()
-        else:
-            yield f"In the replay of {self.log.name}, no job waits."
-        policy = self.replay.policy.name
-        assumed = (
-            f"The replay assumes the policy {policy}, and can show only the limits and downtime that it is told of."
-        )
-        yield " ".join([*self.trust.sentences(), *([] if self.replay.site.slurm else [assumed])])
+        """A replay that may not show the site says so before it gives advice."""
+        split, policy = self.split, self.replay.policy.name
+        assumed = f"It assumes the policy {policy}, and knows only the limits and the downtime that it is told of."
+        trust = " ".join([*self.trust.sentences(), *([] if self.replay.site.slurm else [assumed])])
+        if not split.labels:
+            yield from (f"In a replay of {self.log.name}, no job waits.", trust, self.queue.sentence())
+            return
+        shares = dict(zip(split.labels, split.shares.tolist(), strict=True))
+        yield " ".join([self._how_long(), due_to(shares, "the waiting"), *self._choices()])
+        details = [*self.groups.sentences(), *idle_sentences(self.stocks), self.remedies.sentence()]
+        yield from [*details, trust] if self.trust.is_reliable else [trust, *details]
         yield self.queue.sentence()
 
     def _how_long(self) -> str:
@@ -109,7 +106,8 @@ class SiteAnswer:
         arrays = f", counting an array as one submission ({per_job} if each of its tasks counts)" if has_arrays else ""
         half = f"Half start within {duration_words(self.median)}" if self.median else "Most start at once"
         tenth = f", and one in ten waits {duration_words(self.p90)} or more" if self.p90 > self.median else ""
-        return f"Jobs on {self.log.name} wait {mean} on average{arrays}. {half}{tenth}."
+        jobs = f"Jobs on {self.log.name}" if self.trust.is_reliable else f"In a replay of {self.log.name}, jobs"
+        return f"{jobs} wait {mean} on average{arrays}. {half}{tenth}."
 
     def _choices(self) -> list[str]:
         pairs = [

@@ -10,7 +10,7 @@ import pyarrow as pa
 from sim_engine.causes.kinds import Kind
 from sim_engine.causes.observer import Observer
 from sweeps.questions.words import moment, share_words
-from sweeps.report.table import Cell, Table, count_cell, printable
+from sweeps.report.table import Row, Table, count_cell, printable
 from sweeps.sites.replay import SingleReplay
 from sweeps.why.answer import Part, duration_cell
 from sweeps.why.excerpt import excerpt, recorded_schedule
@@ -24,6 +24,7 @@ from sweeps.why.timeline import iso_date
 _STARTS = Label(Kind.SCHEDULER.value, "none: the model starts it", "")
 _LEFT_OUT = Label("set_aside", "none: it is not in the replay", "")
 _ROWS_PRINTED, _JOBS_ON_PAGE = 10, 200
+_LEGEND = "Slurm says Resources of a partition's first job and Priority of the others, so both fit any lack of room."
 
 
 class Queue:
@@ -80,22 +81,26 @@ class Queue:
         return f"{text} The model's cause fits the reason that Slurm gave for {share} of {among}."
 
     def parts(self) -> list[Part]:
+        """Without the output of squeue, the tables lack its columns."""
         if not self.jobs:
             return []
-        verdicts = {True: "yes", False: "NO", None: ""}
-        pairs = Counter((job["cause"], job["squeue_reason"], job["agrees"]) for job in self.jobs).most_common()
-        rows: list[list[str | Cell]] = [
-            [cause, printable(reason or ""), count_cell(count), verdicts[fits]]
-            for (cause, reason, fits), count in pairs
+        has_reasons, verdicts = any(job["squeue_reason"] for job in self.jobs), {True: "yes", False: "NO", None: ""}
+
+        def table(header: list[str], rows: list[Row], of_squeue: int) -> Table:
+            width = len(header) - (0 if has_reasons else of_squeue)
+            return Table(header[:width], [row[:width] for row in rows])
+
+        pairs = Counter((job["cause"], job["squeue_reason"] or "", job["agrees"]) for job in self.jobs).most_common()
+        rows: list[Row] = [
+            [cause, count_cell(count), printable(reason), verdicts[fits]] for (cause, reason, fits), count in pairs
         ]
-        header = ["the model's cause", "squeue's reason", "jobs", "fits"]
-        legend = [
-            "Slurm says Resources of the first job in a partition's line and Priority of the others, so both fit any "
-            "lack of room."
-        ]
+        whole, brief = (
+            table(["the model's cause", "jobs", "squeue's reason", "fits"], own, 2)
+            for own in (rows, rows[:_ROWS_PRINTED])
+        )
+        legend = [_LEGEND] if has_reasons else []
         more = [f"Use --json to see all {len(self.jobs):,} jobs."] if len(rows) > _ROWS_PRINTED else []
-        title, brief = "The queue at the time of the dump", Table(header, rows[:_ROWS_PRINTED])
-        each: list[list[str | Cell]] = [
+        rows = [
             [
                 printable(job["job_id"]),
                 duration_cell(job["waited"]),
@@ -104,12 +109,17 @@ class Queue:
             ]
             for job in self.jobs[:_JOBS_ON_PAGE]
         ]
-        which = "The jobs" if len(each) == len(self.jobs) else f"The {len(each)} jobs"
+        title = "Each waiting job" if len(rows) == len(self.jobs) else f"The {len(rows)} jobs that had waited longest"
+        each = table(["job", "waited", "the model's cause", "squeue's reason"], rows, 1)
         return [
-            Part("queue", title, [self.sentence(), *legend], Table(header, rows), None, brief, [*legend, *more]),
             Part(
-                "waiting-jobs",
-                f"{which} that had waited longest at the dump",
-                table=Table(["job", "waited", *header[:2]], each),
+                "queue",
+                "The queue at the time of the dump",
+                [self.sentence(), *legend],
+                whole,
+                None,
+                brief,
+                legend + more,
             ),
+            Part("waiting-jobs", title, table=each),
         ]

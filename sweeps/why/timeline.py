@@ -149,7 +149,8 @@ class Timeline:
             return f"It needed {needed}, and the limit left {free}." + (f" The rest went to {jobs}." if jobs else "")
         if stretch.period:
             nodes = f" ({printable(cause.name)})" if cause.name and cause.kind != Kind.RESERVATION else ""
-            return f"Nodes{nodes} were out of general use from {' to '.join(moment(self._log, time) for time in stretch.period)}."
+            begin, end = (moment(self._log, time) for time in stretch.period)
+            return f"Nodes{nodes} were out of general use from {begin} to {end}."
         patterns = {
             Kind.LIMIT: "The limit was taken up by {}.",
             Kind.THROTTLE: "The throttle was taken up by {}.",
