@@ -99,7 +99,7 @@ def noisy_choice(
     def read(probe: tuple[Basket, int]) -> Reading:
         basket, replica = probe
         wait = overall_wait(queues, basket) * np.random.default_rng([seed, replica, *basket]).lognormal(0, noise)
-        return Reading(wait, 0, 0, 1, *[wait] * BLOCKS) if wait < math.inf else STOPPED
+        return Reading(wait, 0, 0, 1, BLOCKS, *[wait] * BLOCKS) if wait < math.inf else STOPPED
 
     chooser = Chooser(shop, budget, 0.1, replays, lambda *probe: probe)  # type: ignore[arg-type, return-value]
     return *completed(chooser.choose(), read), chooser.used

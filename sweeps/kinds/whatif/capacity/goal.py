@@ -17,7 +17,7 @@ from sweeps.scenarios.demand import Jobs
 
 Mask = NDArray[np.bool_]
 
-BLOCKS = 8
+BLOCKS = 6
 GROWTH = 0.02  # of a group's work. A backlog that rises by this much in half the period grows without end.
 
 _STEPS = 96  # in which the backlog is followed
@@ -26,20 +26,19 @@ _MOST_GROUPS = 20
 
 
 class Reading(NamedTuple):
-    """The figures of one replay. The last ones are the wait without each eighth of the submissions in turn."""
+    """The figures of one replay. The last ones are the wait without each sixth of the submissions in turn."""
 
     wait: float  # NaN if there are no such jobs
     growth: float  # the steady rise of the worst group's backlog in half the period, as a share of its work
     load: float  # the work that is submitted, over what the processors or the GPUs can do in the period
     work: float  # of the jobs whose demand is varied
+    spells: float  # over how many of those sixths the waiting is in effect spread
     without_1: float
     without_2: float
     without_3: float
     without_4: float
     without_5: float
     without_6: float
-    without_7: float
-    without_8: float
 
     @property
     def left_out(self) -> tuple[float, ...]:
@@ -51,7 +50,7 @@ class Reading(NamedTuple):
         return self.load >= 1 or self.growth >= GROWTH
 
 
-STOPPED = Reading(math.inf, math.inf, math.nan, math.nan, *[math.inf] * BLOCKS)
+STOPPED = Reading(math.inf, math.inf, math.nan, math.nan, math.nan, *[math.inf] * BLOCKS)
 """Stands for a replay that was stopped because its queue had grown too long."""
 
 
@@ -85,6 +84,7 @@ class Goal(Section):
         rows = rows if self.percentile is None else rows[np.argsort(waits[rows])]  # so that each sort is quick
         own_waits, own_weights, block = waits[rows], weights[rows], block[rows]
         left_out = [self._statistic(own_waits, own_weights * (block != at)) for at in range(BLOCKS)]
+        waited = np.bincount(block.astype(np.int64), own_weights * (own_waits + 1))
         concerned = (counted | varied) & in_period
         groups = [own & in_period for own in (counted, varied, *_kinds_of(workload, concerned))]
         groups = [own for own in groups if weights[own].sum() >= _FEWEST_SUBMISSIONS]
@@ -93,6 +93,7 @@ class Goal(Section):
             max((_growth(workload, waits, own, period) for own in groups), default=0.0),
             _load(workload, concerned, period),
             float(_work(workload, varied & (submit >= workload.resumed_at)).sum()),
+            float(waited.sum() ** 2 / (waited @ waited)) if len(rows) else math.nan,
             *left_out,
         )
 

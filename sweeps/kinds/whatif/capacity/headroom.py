@@ -1,6 +1,7 @@
 """The search for the most demand that a site can take. docs/models/capacity.md describes it."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -8,10 +9,10 @@ import numpy as np
 
 from sweeps.kinds.whatif.capacity.goal import GROWTH, STOPPED, Goal, Reading
 from sweeps.kinds.whatif.capacity.probes import (
+    Anchor,
     Finding,
     Probe,
     Rounds,
-    finite,
     jackknife_variance,
     log_wait,
     logs_left_out,
@@ -155,7 +156,12 @@ class HeadroomSearch:
         if failed or all(math.isnan(curve.readings[1].wait) for curve in curves):
             outcome = "failed" if failed else "no_jobs"
             return Finding({}, self.about | {"outcome": outcome, "factor": None, "replays": len(curves), "curve": []})
-        scouts = curves[:_SCOUTS]
+        today: Sequence[Reading | None] = [curve.readings[1] for curve in curves]
+        if extra := [Probe(Change(), at, self.goal) for at in range(len(curves)) if self.base != Change()]:
+            today = yield extra
+        anchor, scouts = Anchor.of([reading or STOPPED for reading in today]), curves[:_SCOUTS]
+        for curve in curves:
+            curve.limit = anchor.on_replicas(self.limit)
         while wanted := [(at, rung) for at, own in enumerate(scouts) if (rung := own.next_rung(ladder))]:
             yield from replay(wanted)
         first = min(own.bracket()[0] or 0 for own in scouts)
@@ -163,19 +169,20 @@ class HeadroomSearch:
             yield from replay(wanted)
         if wanted := [(at, _CONTEXT) for at, own in enumerate(scouts) if own.is_fine(1)]:
             yield from replay(wanted)
-        answer = _answer(curves)
-        record = self.about | answer | {"failed_replays": len(failed), **_curve_records(curves)}
+        answer = _answer(curves, anchor)
+        counts = {"replays": sum(len(own.readings) for own in curves) + len(extra), "failed_replays": len(failed)}
+        record = self.about | answer | counts | _curve_records(curves, anchor)
         factor = answer["factor"]
         if answer["outcome"] not in ("wait", "backlog") or factor == 1:
             return Finding({}, record)
         return Finding({f"headroom: {change_words(factor)}": self._at(factor)}, record)
 
 
-def _answer(curves: list[_Curve]) -> dict[str, Any]:
+def _answer(curves: list[_Curve], anchor: Anchor) -> dict[str, Any]:
     crossings, base = [curve.crossing() for curve in curves], [curve.readings[1] for curve in curves]
     bounds, logs = [own.bound for own in crossings], np.log([own.factor for own in crossings])
     is_behind, wait = any(reading.falls_behind for reading in base), mean_wait(base)
-    found = {"base_wait": finite(wait), "base_falls_behind": is_behind, "low": None, "high": None}
+    found = {"base_wait": anchor.shown(wait), "base_falls_behind": is_behind, "low": None, "high": None}
     if 2 * bounds.count("always") >= len(curves):
         return found | {"outcome": "always", "factor": None}
     if set(bounds) == {"none"}:
@@ -184,7 +191,9 @@ def _answer(curves: list[_Curve]) -> dict[str, Any]:
     is_met = wait <= curves[0].limit and not is_behind
     factor = min(max(centre, 1) if is_met else min(centre, 0.99), ceiling)
     is_backlog = 2 * bounds.count("backlog") >= len(curves) or factor < centre / _FINE
-    reach = reach_of(logs.var(ddof=1) + (0 if is_backlog else _variance_of_period(curves, centre)))
+    nearest = [curve.readings[own] for curve in curves for own in _by_distance(curve, centre)[:1]]
+    of_period = 0.0 if is_backlog else jackknife_variance(logs_left_out(nearest)) * _flatness(curves, centre) ** 2
+    reach = reach_of(logs.var(ddof=1) + of_period, nearest)
     if reach <= _WIDEST:
         low, high = min(centre * math.exp(-reach), factor), min(max(centre * math.exp(reach), factor), ceiling)
         found |= {"low": _rounded_down(low), "high": _rounded_down(high)}
@@ -199,18 +208,20 @@ def _last_to_keep_up(curve: _Curve) -> float:
     return curve.reached(max(below)) if below else math.inf
 
 
-def _variance_of_period(curves: list[_Curve], centre: float) -> float:
-    """That of the logarithm of the wait at the answer, divided by the square of the curve's slope there."""
-    nearest, rise, run = [], 0.0, 0.0
+def _by_distance(curve: _Curve, centre: float) -> list[float]:
+    usable = [own for own, reading in curve.readings.items() if math.isfinite(reading.wait)]
+    return sorted(usable, key=lambda own: abs(math.log(own / centre)))
+
+
+def _flatness(curves: list[_Curve], centre: float) -> float:
+    """Near the answer, the change in the logarithm of the factor for each unit of that of the wait."""
+    rise, run = 0.0, 0.0
     for curve in curves:
-        usable = [own for own, reading in curve.readings.items() if math.isfinite(reading.wait)]
-        by_distance = sorted(usable, key=lambda own: abs(math.log(own / centre)))
-        nearest += [curve.readings[own] for own in by_distance[:1]]
-        near = [own for at, own in enumerate(by_distance) if at < 2 or abs(math.log(own / centre)) <= 0.2]
-        if len(near) > 1:
+        factors = _by_distance(curve, centre)
+        if len(near := [own for at, own in enumerate(factors) if at < 2 or abs(math.log(own / centre)) <= 0.2]) > 1:
             x, y = np.log([*map(curve.reached, near)]), log_wait([curve.readings[own].wait for own in near])
             rise, run = rise + (x - x.mean()) @ (y - y.mean()), run + x.var() * len(x)
-    return jackknife_variance(logs_left_out(nearest)) * (run / rise) ** 2 if rise > 0 else math.inf
+    return float(run / rise) if rise > 0 else math.inf
 
 
 def _rounded_down(factor: float) -> float:
@@ -219,7 +230,7 @@ def _rounded_down(factor: float) -> float:
     return max(math.floor(factor * scale + 0.05), 1) / scale
 
 
-def _curve_records(curves: list[_Curve]) -> dict[str, Any]:
+def _curve_records(curves: list[_Curve], anchor: Anchor) -> dict[str, Any]:
     points = []
     for factor in sorted({factor for curve in curves for factor in curve.readings}):
         having = [curve for curve in curves if factor in curve.readings]
@@ -228,10 +239,10 @@ def _curve_records(curves: list[_Curve]) -> dict[str, Any]:
             {
                 "factor": factor,
                 "reached": float(np.mean([curve.reached(factor) for curve in having])),
-                "wait": finite(mean_wait(readings)),
-                "waits": [finite(reading.wait) for reading in readings],
+                "wait": anchor.shown(mean_wait(readings)),
+                "waits": [anchor.shown(reading.wait) for reading in readings],
                 "falls_behind": [curve.is_behind(factor) for curve in having],
             }
         )
     by_replica = [curve.crossing().factor for curve in curves]
-    return {"factor_by_replica": by_replica, "replays": sum(len(own.readings) for own in curves), "curve": points}
+    return {"factor_by_replica": by_replica, "curve": points}

@@ -12,12 +12,12 @@ import numpy as np
 
 from sim_engine import Workload
 from sweeps.kinds.whatif.capacity.goal import BLOCKS, Goal, Reading
+from sweeps.kinds.whatif.carrying import carried
 from sweeps.questions.breakdown import account_column, ranked
 from sweeps.scenarios.change import Change
 from sweeps.scenarios.demand import Jobs
 
 FLOOR = 1.0  # seconds added to each wait, so that a wait of 0 has a logarithm
-FEWEST_REPLICAS, MOST_REPLICAS = 4, 8  # behind an answer
 
 Answer = TypeVar("Answer")
 
@@ -68,16 +68,31 @@ def jackknife_variance(left_out: Any) -> float:
     return float(np.var(left_out) * (BLOCKS - 1))
 
 
-def reach_of(variance: float) -> float:
-    """How far a 95% interval reaches to either side."""
+def reach_of(variance: float, readings: Sequence[Reading]) -> float:
+    """How far a 95% interval reaches to either side. A few busy spells are only as many observations."""
     from scipy.special import stdtrit
 
-    return float(stdtrit(BLOCKS - 1, 0.975) * math.sqrt(variance))
+    freedom = np.clip(np.nan_to_num([reading.spells for reading in readings], nan=1).mean(), 1, BLOCKS - 1)
+    return float(stdtrit(freedom, 0.975) * math.sqrt(variance))
 
 
-def finite(value: float) -> float | None:
-    """A number as JSON holds it."""
-    return float(value) if math.isfinite(value) else None
+class Anchor(NamedTuple):
+    """Today's wait over the replicas and on the log itself. Answers give waits as the study's table does."""
+
+    of_replicas: float
+    of_log: float
+
+    @classmethod
+    def of(cls, today: Sequence[Reading]) -> "Anchor":
+        waits = mean_wait(today), today[0].wait
+        return cls(*waits) if math.isfinite(sum(waits)) and all(waits) else cls(0.0, 0.0)
+
+    def shown(self, wait: float) -> float | None:
+        """A wait over replicas as an answer has it, or None if there is no such figure."""
+        return float(carried(wait, *self)) if math.isfinite(wait) else None
+
+    def on_replicas(self, shown: float) -> float:
+        return carried(shown, self.of_log, self.of_replicas)
 
 
 def names_of(jobs: Jobs, today: Workload) -> dict[str, str]:

@@ -13,10 +13,10 @@ from sweeps.kinds.whatif.capacity.choosing import Chooser
 from sweeps.kinds.whatif.capacity.goal import STOPPED, Goal, Reading
 from sweeps.kinds.whatif.capacity.probes import (
     FLOOR,
+    Anchor,
     Finding,
     Probe,
     Rounds,
-    finite,
     jackknife_variance,
     log_wait,
     logs_left_out,
@@ -67,25 +67,27 @@ class PurchaseSearch:
         parts = (flat[at : at + self.replicas] for at in range(0, len(flat), self.replicas))
         fresh = {own: [reading or STOPPED for reading in part] for own, part in zip(changes, parts, strict=True)}
 
+        anchor = Anchor.of(today := fresh.get(None, fresh[nothing]))
+
         def measured(basket: Basket) -> dict[str, Any]:
             behind = 2 * sum(reading.falls_behind for reading in fresh[basket]) >= self.replicas
-            return self._described(basket) | {"wait": finite(mean_wait(fresh[basket])), "falls_behind": behind}
+            return self._described(basket) | {"wait": anchor.shown(mean_wait(fresh[basket])), "falls_behind": behind}
 
         front = set(chooser.front())
         record = self.about | {
-            "today_wait": finite(mean_wait(fresh.get(None, fresh[nothing]))),
+            "today_wait": anchor.shown(mean_wait(today)),
             "base": measured(nothing),
-            "best": measured(best) | _interval(fresh[best], fresh[nothing]),
+            "best": measured(best) | _interval(fresh[best], fresh[nothing], anchor),
             "cheapest": measured(cheapest)
-            | _interval(fresh[cheapest], fresh[nothing])
-            | {"against_best": _interval(fresh[cheapest], fresh[best])},
+            | _interval(fresh[cheapest], fresh[nothing], anchor)
+            | {"against_best": _interval(fresh[cheapest], fresh[best], anchor)},
             "is_exhaustive": chooser.is_exhaustive,
             "replays": chooser.used + len(flat),
             "failed_replays": chooser.failed + sum(reading is None for reading in flat),
             "tried": [
                 self._described(own)
                 | {
-                    "wait": finite(chooser.wait(own)),
+                    "wait": anchor.shown(chooser.wait(own)),
                     "falls_behind": chooser.falls_behind(own),
                     "on_front": own in front,
                 }
@@ -102,13 +104,14 @@ class PurchaseSearch:
         return {"nodes": nodes, "cost": self.shop.cost(basket)}
 
 
-def _interval(ours: Sequence[Reading], theirs: Sequence[Reading]) -> dict[str, float | None]:
+def _interval(ours: Sequence[Reading], theirs: Sequence[Reading], anchor: Anchor) -> dict[str, float | None]:
     """The 95% interval of our wait, given theirs on the same replicas, as the study's table has it."""
     wait = mean_wait(ours)
     if not math.isfinite(wait + mean_wait(theirs)):
         return {"low": None, "high": None}
     by_replica = log_wait([own.wait for own in ours]) - log_wait([own.wait for own in theirs])
     of_period = jackknife_variance(logs_left_out(ours) - logs_left_out(theirs))
-    reach = min(reach_of(of_period + np.var(by_replica, ddof=1) / len(by_replica)), 100)
+    of_chance = np.var(by_replica, ddof=1) / len(by_replica) if len(by_replica) > 1 else 0
+    reach = min(reach_of(of_period + of_chance, [*ours, *theirs]), 100)
     low, high = (max((wait + FLOOR) * math.exp(sign * reach) - FLOOR, 0.0) if reach else wait for sign in (-1, 1))
-    return {"low": low, "high": high}
+    return {"low": anchor.shown(low), "high": anchor.shown(high)}

@@ -94,4 +94,4 @@ class Purchase(_Question):
     tolerance: Share = 0.1
     """A purchase is about as good as the best if its wait is at most this share longer, or at most a minute."""
     replays: Whole = Field(default=240, ge=40, le=100_000)
-    """The most replays that the search may use to choose. Measuring what it has chosen takes up to 32 more."""
+    """The most replays that the search may use to choose. Measuring what it has chosen takes some more."""

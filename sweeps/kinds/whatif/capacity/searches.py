@@ -9,7 +9,7 @@ from sim_engine.base.documents import BadKeyError, at_key, below_key
 from sim_engine.base.errors import excerpt, suggest
 from sweeps.kinds.whatif.capacity.goal import Goal
 from sweeps.kinds.whatif.capacity.headroom import HeadroomSearch
-from sweeps.kinds.whatif.capacity.probes import FEWEST_REPLICAS, MOST_REPLICAS, Search, names_of
+from sweeps.kinds.whatif.capacity.probes import Search, names_of
 from sweeps.kinds.whatif.capacity.purchase import PurchaseSearch
 from sweeps.kinds.whatif.capacity.schema import Headroom, Offer, Purchase
 from sweeps.questions.words import listed
@@ -17,6 +17,7 @@ from sweeps.scenarios.change import Change
 from sweeps.scenarios.demand import Jobs, demand_notes, describe_demand, resampler_of, scale_demand
 from sweeps.scenarios.nodes import with_added
 
+_FEWEST_REPLICAS, _MOST_REPLICAS = 4, 8  # for headroom
 _MOST_NODES = 100_000  # of one type in a purchase
 
 
@@ -32,7 +33,7 @@ def searches_of(
     Args:
         headrooms, purchase, scenarios: The keys of the file.
         today: The jobs as `simulate` replays them.
-        replicas: How many the study's table has. An answer is measured on the same, but on 4 to 8.
+        replicas: How many the study's table has. A purchase is measured on the same, and headroom on 4 to 8.
 
     Example:
         >>> import schedlab
@@ -40,7 +41,7 @@ def searches_of(
         >>> [probe.replica for probe in next(search.run())]
         [0, 1, 2, 3, 4, 5]
     """
-    searches, replicas = list[Search](), min(max(replicas, FEWEST_REPLICAS), MOST_REPLICAS)
+    searches: list[Search] = []
     for place, keys in enumerate(headrooms):
         with below_key("headroom", *([place] if len(headrooms) > 1 else [])):
             searches.append(_headroom(keys, _base(keys.under, scenarios), today, replicas))
@@ -71,6 +72,7 @@ def _about(keys: Headroom | Purchase, goal: Goal, today: Workload, replicas: int
 
 def _headroom(keys: Headroom, base: Change, today: Workload, replicas: int) -> HeadroomSearch:
     wait_of, demand_of = _checked("wait_of", keys.wait_of, today), _checked("demand_of", keys.demand_of, today)
+    replicas = min(max(replicas, _FEWEST_REPLICAS), _MOST_REPLICAS)
     goal = Goal(percentile=keys.percentile, wait_of=wait_of, demand_of=demand_of)
     with at_key("demand_of"):
         resampler = resampler_of(today, demand_of)
