@@ -1,5 +1,6 @@
 """Whether resampling, `headroom` and `purchase` give the right answers, where those are known."""
 
+import functools
 import math
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
@@ -33,7 +34,10 @@ from sweeps.sites.site import Site
 
 Queues = Mapping[str, tuple[int, float]]  # by partition: its nodes, and how many of them its jobs keep busy
 
+_LONGER = 100  # stretches the waits of a large queue, so that they differ by more than a minute
 
+
+@functools.cache
 def erlang_wait(servers: int, busy: float) -> float:
     """The mean wait of an M/M/c queue whose jobs run for an hour on average, by Erlang's formula C."""
     if busy >= servers:
@@ -98,7 +102,9 @@ def noisy_choice(
 
     def read(probe: tuple[Basket, int]) -> Reading:
         basket, replica = probe
-        wait = overall_wait(queues, basket) * np.random.default_rng([seed, replica, *basket]).lognormal(0, noise)
+        wait = (
+            _LONGER * overall_wait(queues, basket) * np.random.default_rng([seed, replica, *basket]).lognormal(0, noise)
+        )
         return Reading(wait, 0, 0, 1, BLOCKS, *[wait] * BLOCKS) if wait < math.inf else STOPPED
 
     chooser = Chooser(shop, budget, 0.1, replays, lambda *probe: probe)  # type: ignore[arg-type, return-value]
@@ -122,29 +128,34 @@ def _mean_wait(jobs: Workload) -> float:
     return simulate(jobs, policies.make("easy")).metrics["mean_wait"]
 
 
-def _regrowing(name: str, draws: int = 20) -> None:
+def _regrowing(name: str, draws: int = 12) -> None:
     """Drop a quarter of the demand, and bring it back from what is left. The whole log has the right answer."""
-    log, resampled, squeezed = Site(name, {}).workload, [], []
-    for seed in range(draws):
-        part = Resampler(log).draw(0.75, seed).workload
-        resampled.append(_mean_wait(Resampler(part).draw(1 / 0.75, draws + seed).workload))
-        squeezed.append(_mean_wait(part.at_load(log.load)))
-    for method, waits in (("resampling", resampled), ("squeezing time", squeezed)):
-        low, middle, high = np.quantile(waits, [0.1, 0.5, 0.9]) / _mean_wait(log)
-        show(f"{name}: wait regrown by {method}", middle, f"of the true one, 80% within {low:.2f} to {high:.2f}")
+    log = Site(name, {}).workload
+    truth, factors = _mean_wait(log), np.linspace(0.8, 1.1, 7)
+    parts = [Resampler(log).draw(0.75, seed).workload for seed in range(draws)]
+    methods = {
+        "resampling": lambda part, factor, seed: Resampler(part).draw(factor / 0.75, draws + seed).workload,
+        "squeezing time": lambda part, factor, seed: part.at_load(factor * log.load),
+    }
+    for method, grown in methods.items():
+        waits = [np.median([_mean_wait(grown(own, it, at)) for at, own in enumerate(parts)]) for it in factors]
+        met = np.interp(np.log(truth), np.log(np.maximum.accumulate(waits)), factors, np.nan, np.nan)
+        unit = f"times the true one, which it meets at {met:.0%} of the demand"
+        show(f"{name}: wait regrown by {method}", float(np.interp(1, factors, waits) / truth), unit)
 
 
-def _headroom(folder: Path, logs: int = 40) -> None:
+def _headroom(folder: Path, logs: int = 20) -> None:
     queues, limit = {"cpu": (16, 10.0)}, 600
     truth = brentq(lambda factor: erlang_wait(16, 10 * factor) - limit, 1, 1.59)
-    sites = (erlang_site(folder, queues, 20_000, seed) for seed in range(logs))
-    records, saturated = zip(*((find(own, limit).record, find(own, "1y").record) for own in sites), strict=True)
+    records, loads = [], []
+    for today in (erlang_site(folder, queues, 20_000, seed) for seed in range(logs)):
+        records.append(find(today, limit).record)
+        loads.append(find(today, "1y").record["factor"] * today.workload.load)
     found = [record["factor"] for record in records]
     show(f"M/M/16: headroom, which is {truth:.3f}", float(np.mean(found)), f"from {min(found)} to {max(found)}")
     show("  intervals that hold it", sum(own["low"] <= truth <= own["high"] for own in records), f"of {logs}")
     show("  replays", float(np.mean([record["replays"] for record in records])), "")
-    found = [record["factor"] for record in saturated]
-    show("  with a limit of a year, where it is 1.6", float(np.mean(found)), f"from {min(found)} to {max(found)}")
+    show("  with a limit of a year: load", float(np.mean(loads)), f"from {min(loads):.3f} to {max(loads):.3f}")
 
 
 def _large_purchase(searches: int = 40) -> None:
@@ -180,7 +191,7 @@ def main() -> None:
     resampler_seconds, resampler = with_cpu_time(Resampler, generate_workload(jobs=2_000_000))
     show("2,000,000 jobs: finding the sessions", resampler_seconds, "CPU-seconds")
     show("  one draw at 1.2", with_cpu_time(resampler.draw, 1.2, 0)[0], "CPU-seconds")
-    for name in ("kth-sp2", "sdsc-sp2", "ctc-sp2", "mira-2018", "theta-2022"):
+    for name in ("generated", "kth-sp2", "sdsc-sp2", "ctc-sp2", "mira-2018", "theta-2022"):
         try:
             _regrowing(name)
         except MissingDataError:

@@ -12,6 +12,7 @@ from sweeps.scenarios.demand import change_words
 
 Record = Mapping[str, Any]
 
+_ASSUMPTION = "This assumes that new users work as today's do, and that nobody submits less when waits grow."
 _ASK_WHY = "`schedlab why` shows what jobs wait for."
 _NOUN = re.compile(r"(.*?)[ _-]*(?:(node|processor|server)s?)?")  # with which the name of an offer may end
 _MOST_ROWS = 12  # of the front, in the terminal
@@ -38,7 +39,8 @@ def sentences(record: Record, user_names: bool = False) -> list[str]:
     found = _purchase_sentences(record) if is_purchase(record) else _headroom_sentences(record)
     if failed := record.get("failed_replays"):
         found.append(f"{failed:,} of the search's replays failed, and counted as if the site had not kept up.")
-    return [*found, *record["notes"]]
+    assumed = [_ASSUMPTION] if (record.get("factor") or 0) > 1 or record.get("demand") else []
+    return [*found, *assumed, *record["notes"]]
 
 
 def goal_words(record: Record) -> str:

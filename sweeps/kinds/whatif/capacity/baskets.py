@@ -85,6 +85,10 @@ class Shop:
             if (count := min(max(count, 0), self.affordable(kind, money))) != basket[kind]:
                 yield self.with_count(basket, kind, count, money)
 
+    def between(self, baskets: Sequence[Basket], money: float) -> Basket:
+        """Divide the money as these purchases do on average."""
+        return self.filled(self.nothing, money, [*map(sum, zip(*map(self._spending, baskets), strict=True))])
+
     def trimmed(self, basket: Basket, money: float) -> Iterator[Basket]:
         """Ways to come down to this cost: by saving on each type in turn, and on all alike."""
         for kind in (kind for kind, count in enumerate(basket) if count):

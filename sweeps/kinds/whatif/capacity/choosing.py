@@ -14,10 +14,10 @@ FIRST_REPLICA = 1000  # the study's table has those from 0 on, which must have n
 SCOUTING, RACING = 2, 6  # the replicas on which every purchase is tried, and those on which the contenders are
 
 _FOR_RACES = 0.2  # of the replays
-_FOR_THE_BEST = 0.5  # of the other replays
+_FOR_THE_BEST = 0.6  # of the other replays
 _LEVELS = (0.85, 0.7, 0.55, 0.4, 0.25, 0.12)  # shares of the budget at which the front is sought
 _FINEST_STEP = 1 / 32
-_WORTHWHILE = 0.99  # a move that shortens the wait by less is no reason to look further
+_WORTHWHILE = 0.9  # after a round that has not cut the wait to this share, the step is halved
 _CONTENDERS = 5
 
 
@@ -106,9 +106,11 @@ class Chooser:
             yield from self._improve(money, 1 / 4, 1 / 4, until)
 
     def _improve(self, money: float, step: float, finest: float, until: float) -> Rounds[None]:
-        """A pattern search over the ways to spend this much."""
+        """A pattern search over the ways to spend this much. The best way often lies between the leaders."""
         while step >= finest and self.wait(best := self._best_within(money)) < math.inf:
             yield from self._replay(self.shop.neighbours(best, money, step), until)
+            leaders = self._ranked(basket for basket in self.readings if self.shop.is_within(basket, money))
+            yield from self._replay((self.shop.between(leaders[:count], money) for count in (2, 3)), until)
             if not self.wait(self._best_within(money)) < _WORTHWHILE * self.wait(best):
                 step /= 2
 
