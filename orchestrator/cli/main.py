@@ -25,6 +25,7 @@ from orchestrator.cli import (
     sweep,
     trace,
     tune,
+    whatif,
     why,
 )
 from orchestrator.cli import finished_studies as finished
@@ -56,7 +57,7 @@ _group = partial(typer.Typer, no_args_is_help=True, rich_markup_mode=None)
 app = _group(cls=_Commands, help=_HELP, add_completion=False, pretty_exceptions_enable=False)
 add_commands(app, listing.list_everything, name="list")
 add_commands(app, replays.simulate, why.why, keys="sweeps.oneoff.replay:Options")
-add_commands(app, init.init, sweep.sweep, sweep.train, tune.tune, submit.submit, reproduce.reproduce)
+add_commands(app, init.init, sweep.sweep, sweep.train, tune.tune, whatif.whatif, submit.submit, reproduce.reproduce)
 add_commands(app, finished.report, finished.compare, finished.rerun, finished.track, finished.ui)
 add_commands(app, replays.workflow, keys="sim_engine.workflows.options:Submission")
 add_commands(app, network.network, keys="sim_engine.interconnect.settings:NetworkSettings")
