@@ -13,10 +13,11 @@ import policies
 import sim_engine
 from policies import *  # noqa: F403
 from sweeps.sites.site import read_site as read_site
+from sweeps.when.question import when as when
 from sweeps.why.asking import why as why
 
 if TYPE_CHECKING:
     from sim_engine import *  # noqa: F403
 else:  # the engine's names are imported on first use
-    __all__ = sorted([*policies.__all__, *sim_engine.__all__, "read_site", "why"])
+    __all__ = sorted([*policies.__all__, *sim_engine.__all__, "read_site", "when", "why"])
     __getattr__, __dir__ = sim_engine.__getattr__, __all__.copy

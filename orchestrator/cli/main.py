@@ -26,6 +26,7 @@ from orchestrator.cli import (
     trace,
     tune,
     whatif,
+    when,
     why,
 )
 from orchestrator.cli import finished_studies as finished
@@ -58,6 +59,8 @@ app = _group(cls=_Commands, help=_HELP, add_completion=False, pretty_exceptions_
 add_commands(app, listing.list_everything, name="list")
 add_commands(app, replays.simulate, why.why, keys="sweeps.oneoff.replay:Options")
 add_commands(app, init.init, sweep.sweep, sweep.train, tune.tune, whatif.whatif, submit.submit, reproduce.reproduce)
+add_commands(app, when.when, keys="sweeps.when.forecaster:ForecastOptions")
+add_commands(app, init.init, sweep.sweep, sweep.train, tune.tune, submit.submit, reproduce.reproduce)
 add_commands(app, finished.report, finished.compare, finished.rerun, finished.track, finished.ui)
 add_commands(app, replays.workflow, keys="sim_engine.workflows.options:Submission")
 add_commands(app, network.network, keys="sim_engine.interconnect.settings:NetworkSettings")

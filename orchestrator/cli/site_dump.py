@@ -42,12 +42,13 @@ def dump(
     elif folder is None:
         raise InputError("name the folder to write, as in `schedlab site dump mysite`, or give --script.")
     else:
-        raise Exit(_run_script([f"./{folder}" if str(folder).startswith("-") else str(folder), *options]))
+        raise Exit(run_script([f"./{folder}" if str(folder).startswith("-") else str(folder), *options]))
 
 
-def _run_script(arguments: list[str]) -> int:
+def run_script(arguments: list[str], is_quiet: bool = False) -> int:
     """A signal to this process goes on to the script and to the command that it waits for, so that it cleans up."""
-    with subprocess.Popen(["/bin/sh", "-c", dump_script(), "dump.sh", *arguments], start_new_session=True) as shell:
+    command = ["/bin/sh", "-c", dump_script(), "dump.sh", *arguments]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL if is_quiet else None, start_new_session=True) as shell:
 
         def pass_on(number: int, _: object) -> None:
             with suppress(ProcessLookupError):

@@ -1,6 +1,6 @@
 # ---- Messages, dates, and running a command through a filter
 
-USAGE='Usage: sh dump.sh DIR [--days N | --start YYYY-MM-DD] [--cluster NAME] [--force]'
+USAGE='Usage: sh dump.sh DIR [--days N | --start YYYY-MM-DD] [--cluster NAME] [--no-lead-in] [--force]'
 DAY=86400
 
 say() { printf '%s\n' "$*"; }

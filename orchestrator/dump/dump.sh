@@ -1,7 +1,7 @@
 #!/bin/sh
 # Collect a Slurm site in one folder, for schedlab. Every Slurm command here only reads.
 #
-#   sh dump.sh DIR [--days N | --start YYYY-MM-DD] [--cluster NAME] [--force]
+#   sh dump.sh DIR [--days N | --start YYYY-MM-DD] [--cluster NAME] [--no-lead-in] [--force]
 #
 # The folder holds the names of users, accounts and nodes. Scripts, their arguments, paths, comments, job names and
 # passwords are removed before anything is written.
@@ -21,7 +21,7 @@ export LC_ALL=C SLURM_BITSTR_LEN=0 # the latter prints the tasks of a waiting ar
 . ./jobs.sh
 
 read_arguments() {
-    dir='' days='' start='' cluster='' force=''
+    dir='' days='' start='' cluster='' lead_in='' force=''
     while [ $# -gt 0 ]; do
         case $1 in
         --days=* | --start=* | --cluster=*)
@@ -33,6 +33,7 @@ read_arguments() {
             case $1 in --days) days=$2 ;; --start) start=$2 ;; *) cluster=$2 ;; esac
             shift
             ;;
+        --no-lead-in) lead_in=0 ;;
         --force) force=yes ;;
         -h | --help) say "$USAGE" && exit ;;
         -*) refuse "there is no option $1. $USAGE" ;;
@@ -114,7 +115,7 @@ main() {
     prepare_folder
     failed=''
     identify_cluster
-    since=$((first - $(lead_in_days) * DAY))
+    since=$((first - ${lead_in:-$(lead_in_days)} * DAY))
     say "Collecting the cluster $cluster from $(date_of "$first"), and its history from $(date_of $since)." >&2
     collect_conf
     collect_accounting

@@ -6,12 +6,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import pyarrow.compute as pc
+
 from sim_engine.base.errors import InputError, excerpt, suggest
 from sim_engine.logs.catalogue import entry_of, locate
 from sim_engine.logs.folders import JOBS_FILE, find_jobs_file
 from sim_engine.logs.formats.sacct import REMEDY
 from sim_engine.logs.recognition import FORMATS, read_log
 from sim_engine.logs.rows import UNSTATED_SIZE, ReadOptions, to_workload, with_machine_size
+from sim_engine.workloads.columns import NEVER_STARTED
 from sim_engine.workloads.job_table import check_machine_size
 from sim_engine.workloads.time_limits import with_longest_limit
 from sim_engine.workloads.workload import Workload
@@ -47,9 +50,7 @@ def read_workload(
     """
     if machine_size is not None:
         check_machine_size(machine_size)
-    kind = None if format is None else str(format).lower()
-    if kind is not None and kind not in FORMATS:
-        raise InputError(f"{excerpt(format)} is not a format of log. {suggest(format, FORMATS)}")
+    kind = _format(format)
     options = _options(columns, mapping, flops)._replace(machine_size=machine_size, whole_queue=bool(whole_queue))
     path = locate(log)
     name, entry = os.path.basename(os.path.abspath(log) if path.is_dir() else os.path.normpath(log)), entry_of(path)
@@ -64,6 +65,30 @@ def read_workload(
         rows = rows._replace(machine_size=entry.machine_size, warnings=[*rows.warnings, note])
     workload = to_workload(rows, name, machine_size, options.whole_queue)
     return replace(workload, synthetic=True) if entry and entry.synthetic else workload
+
+
+def held_jobs(
+    log: str | os.PathLike[str],
+    *,
+    format: str | None = None,
+    columns: Sequence[str] | str | None = None,
+    mapping: Mapping[str, str] | None = None,
+    flops: float | None = None,
+) -> list[str]:
+    """The ids of a dump's pending jobs that `read_workload` sets aside, since they never became eligible."""
+    path = locate(log)
+    path = (find_jobs_file(path) if path.is_dir() else None) or path
+    rows = read_log(path, _format(format), _options(columns, mapping, flops)._replace(whole_queue=True))
+    if isinstance(rows, Workload) or NEVER_STARTED not in rows.reasons or "state" not in rows.columns:
+        return []
+    is_held = pc.and_(pc.equal(rows.columns["state"], "PENDING"), rows.reasons[NEVER_STARTED])
+    return [str(name) for name in pc.filter(rows.columns["job_id"], is_held).to_pylist()]
+
+
+def _format(name: str | None) -> str | None:
+    if name is not None and str(name).lower() not in FORMATS:
+        raise InputError(f"{excerpt(name)} is not a format of log. {suggest(name, FORMATS)}")
+    return None if name is None else str(name).lower()
 
 
 def jobs_file(folder: str | os.PathLike[str]) -> Path:

@@ -1,0 +1,1 @@
+"""Forecasts of when waiting jobs start, and backtests of those forecasts."""
