@@ -31,6 +31,14 @@ def resource_named(tres: str) -> str | None:
     return {"license": LICENSE + name, "bb": "burst_buffer"}.get(kind.lower())
 
 
+def tres_named(resource: str) -> str:
+    """The opposite of `resource_named`."""
+    for prefix, kind in ((TYPED_GPUS, "gres/gpu:"), (GRES, "gres/"), (LICENSE, "license/")):
+        if resource.startswith(prefix):
+            return kind + resource.removeprefix(prefix)
+    return next((tres for tres, name in _FIXED.items() if name == resource), "bb/lua")
+
+
 def amount_of(value: Value, resource: str) -> int:
     """Suffixes are powers of 1,024, and memory without one is in megabytes."""
     if not (match := re.fullmatch(r"([0-9]{1,18}(?:\.[0-9]{1,6})?)([KMGTP]?)", value.text.upper())):

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from sim_engine import Workload
 from sim_engine.base.documents import Seconds, Section, lower_case
 from sim_engine.native import Floats
-from sweeps.questions.words import listed, share_words
+from sweeps.questions.words import duration_words, listed, share_words
 
 Treatment = Annotated[Literal["split", "clamp", "reject"], lower_case]
 
@@ -60,10 +60,13 @@ class Affected:
     lost_gpu_work: float = 0
     added_work: float = 0  # by restarts, and by narrowing a job whose processors and GPUs do not divide alike
     added_gpu_work: float = 0
+    added_time: float = 0  # the mean of the seconds by which a narrowed job runs longer
 
     @classmethod
-    def of(cls, log: Workload, fates: Mapping[str, NDArray[np.bool_]], work: Floats, gpu_work: Floats) -> Self:
-        """`work` and `gpu_work` are what each job of `log` does in the scenario."""
+    def of(
+        cls, log: Workload, fates: Mapping[str, NDArray[np.bool_]], time: Floats, work: Floats, gpu_work: Floats
+    ) -> Self:
+        """`time`, `work` and `gpu_work` are what each job of `log` takes in the scenario."""
         counted = np.zeros(len(log), bool)
         counted[log.counted] = True
         before = log.replayed_runtime * log.size * counted, log.replayed_runtime * log.amounts("gpus") * counted
@@ -75,6 +78,7 @@ class Affected:
         for old, new in zip(before, (work, gpu_work), strict=True):
             change = np.where(np.isclose(new, old, rtol=1e-9, atol=0), 0, new - old)[touched]
             changes.append((float(np.maximum(-change, 0).sum()), float(np.maximum(change, 0).sum())))
+        longer = (time - log.replayed_runtime)[counted & fates.get("narrowed", False)]
         return cls(
             int(counted.sum()),
             *(float(own.sum()) for own in before),
@@ -85,11 +89,12 @@ class Affected:
             lost_gpu_work=changes[1][0],
             added_work=changes[0][1],
             added_gpu_work=changes[1][1],
+            added_time=float(longer.mean()) if len(longer) else 0.0,
         )
 
     @classmethod
     def none_of(cls, log: Workload) -> Self:
-        return cls.of(log, {}, np.zeros(len(log)), np.zeros(len(log)))
+        return cls.of(log, {}, *np.zeros((3, len(log))))
 
     @property
     def affected_jobs(self) -> int:
@@ -117,7 +122,7 @@ class Affected:
         return figures | {name: getattr(self, name) for name in names} | dict.fromkeys(FATES, 0) | dict(self.counts)
 
     def sentences(self) -> list[str]:
-        """How many jobs are affected and how, what that assumes, and how much work is lost. None if no job is."""
+        """How many jobs are affected and how, what that assumes, and how much work is lost. Empty if no job is."""
         if not (count := self.affected_jobs):
             return []
         fates = listed([f"{number:,} {FATES[fate]}" for fate, number in reversed([*self.counts.items()])])
@@ -127,6 +132,9 @@ class Affected:
         ]
         if self.assumed:
             sentences.append(f"This assumes that such a job {listed([_ASSUMPTIONS[fate] for fate in self.assumed])}.")
+        if self.added_time > 0:
+            longer = duration_words(self.added_time)
+            sentences.append(f"A narrower job runs {longer} longer on average, which does not count as waiting.")
         if lost := self._shares(self.lost_work, self.lost_gpu_work):
             sentences.append(f"The site would lose {lost}, which by itself shortens the waits of the other jobs.")
         else:

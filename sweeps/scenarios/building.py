@@ -24,6 +24,7 @@ class Built(NamedTuple):
     machine: Machine  # the very one that was given, if no key concerns it
     jobs: Workload  # today's, with the partitions and QOS that they name on that machine
     idle: list[Key]  # the keys that changed nothing
+    limits: list[tuple[Key, Machine, Machine]]  # the keys that set a limit, with the machine before and after each
 
 
 def entries(key: str, items: tuple[Any, ...]) -> Iterator[tuple[Key, Any]]:
@@ -44,15 +45,15 @@ def build(
         enforces_limits: Whether Slurm enforces the limits of QOS and associations.
         lead: The seconds from the machine's origin to the beginning of the replayed period.
     """
-    given, jobs = machine, log
+    given, jobs, of_today = machine, log, [*machine.nodes]
+    new_partitions = change.partitions.keys() - {EVERY}
     for key, added in entries("add_nodes", change.add_nodes):
         with below_key(*key), at_key():
-            machine = with_added(
-                machine, machine.processors or log.machine_size, added, change.partitions.keys() - {EVERY}
-            )
+            size = machine.processors or log.machine_size
+            machine = with_added(machine, size, added, of_today, new_partitions, is_apart=bool(change.remove_nodes))
     for key, removed in entries("remove_nodes", change.remove_nodes):
         with below_key(*key), at_key():
-            machine = without_removed(machine, machine.processors or log.machine_size, removed)
+            machine = without_removed(machine, machine.processors or log.machine_size, removed, of_today)
     with below_key("merge"):
         jobs, machine = merged(jobs, machine, change.merge)
     machine = _with_periods(change, machine, log, lead)
@@ -83,7 +84,7 @@ def build(
     for key, move in entries("move", change.move):
         with below_key(*key), at_key():
             jobs = moved(log, jobs, machine, move)
-    return Built(machine, jobs, editor.idle)
+    return Built(machine, jobs, editor.idle, editor.limits)
 
 
 def _with_periods(change: Change, machine: Machine, log: Workload, lead: float) -> Machine:
@@ -126,7 +127,9 @@ def _placed(period: _Period, machine: Machine, log: Workload, lead: float) -> _P
             on_the_logs_clock(Machine.model_construct(maintenance=(period,), origin=machine.origin), log).origin or 0
         )
         first, last = max(log.submit[log.measured][0], log.resumed_at), max(log.submit[-1], log.resumed_at)
-        if start > last + log.limit.max() or (start + period.duration <= first and not period.every):
-            side = "after the last job has been submitted" if start > last else "before the replay begins"
+        backlog = (log.replayed_runtime * log.size)[::-1].cumsum()[::-1] / log.machine_size
+        end = max(last, (log.submit + backlog).max()) + log.limit.max()
+        if start > end or (start + period.duration <= first and not period.every):
+            side = "after the last job" if start > last else "before the replay begins"
             raise InputError(f"the period lies {side}, so it would change nothing. Give a time such as 2d.")
     return period

@@ -7,8 +7,8 @@ from sim_engine.machine.node_types import host_numbers
 from sweeps.questions.words import duration_words, listed
 from sweeps.scenarios.change import Change
 from sweeps.scenarios.demand import describe_demand
+from sweeps.scenarios.idle import key_words
 from sweeps.scenarios.nodes import AddedNodes
-from sweeps.scenarios.review import key_words
 from sweeps.scenarios.words import as_text
 
 _MOST_PARTS = 8

@@ -21,7 +21,8 @@ _HARDWARE = ("cores", "memory", "gpus", "features", "speed", "weight")
 
 class _SomeNodes(Section):
     like: Name | None = None
-    """One of today's types of node, by its name, one of its hosts, its type of GPU, a feature or a partition."""
+    """One of today's types of node, by its name, one of its hosts, its type of GPU, a feature or a partition. If
+    that stands for several types, `count` concerns the one with most nodes."""
     count: Count | None = None
     """How many nodes. On a machine without nodes, how many processors."""
     hosts: Hosts = ""
@@ -69,34 +70,37 @@ class RemovedNodes(_SomeNodes):
         )
 
 
-def types_like(machine: Machine, like: str | None) -> list[str]:
-    """The types of node that a name stands for. None stands for all."""
+def types_like(machine: Machine, like: str | None, among: Collection[str] | None = None) -> list[str]:
+    """The types of node that a name stands for. None stands for all. Only a type's own name reaches beyond `among`."""
+    nodes = {name: kind for name, kind in machine.nodes.items() if among is None or name in among}
     if like is None or like in machine.nodes:
-        return [*machine.nodes] if like is None else [like]
+        return [*nodes] if like is None else [like]
     meanings: list[dict[str, list[str]]] = [{host: [own[0][0]] for host, own in machine.hosts.items()}, {}, {}]
-    for name, kind in machine.nodes.items():
+    for name, kind in nodes.items():
         for found, words in zip(meanings[1:], (kind.gpu_types, kind.features), strict=True):
             for word in words:
                 found.setdefault(word, []).append(name)
-    meanings.append({name: [*(own.nodes or machine.nodes)] for name, own in machine.partitions.items()})
+    meanings.append(
+        {name: [it for it in own.nodes or nodes if it in nodes] for name, own in machine.partitions.items()}
+    )
     for found in meanings:
         if kinds := found.get(like) or found.get(like.lower()):
             return kinds
-    known = dict.fromkeys(itertools.chain(machine.nodes, *meanings[::-1]))
+    known = dict.fromkeys(itertools.chain(nodes, *meanings[::-1]))
     raise InputError(f"no node, type of GPU, feature or partition is called {excerpt(like)}. {suggest(like, known)}")
 
 
-def _one_type(machine: Machine, like: str | None) -> str:
+def _one_type(machine: Machine, like: str | None, among: Collection[str]) -> str:
+    """Of the types that a name stands for, the one with most nodes."""
     with at_key("like"):
-        if len(kinds := types_like(machine, like)) > 1:
-            problem = f"{excerpt(like)} stands for" if like else "the machine has"
-            raise InputError(f"{problem} {len(kinds)} types of node. {suggest('', kinds)}")
-    return kinds[0]
+        if len(kinds := types_like(machine, like, among)) != 1 and like is None:
+            raise InputError(f"say which nodes are meant, since the machine has several types. {suggest('', kinds)}")
+    return max(kinds, key=lambda name: machine.nodes[name].count)
 
 
 def _processors(nodes: _SomeNodes) -> int:
     """On a machine that is only a number of processors."""
-    for key in (key for key in (*AddedNodes.model_fields,) if getattr(nodes, key, None) not in (None, "", ())):
+    for key in (key for key in AddedNodes.model_fields if getattr(nodes, key, None) not in (None, "", ())):
         if key not in ("count", "cores", "name"):
             problem = "the log does not describe its nodes, so give only 'count', in processors"
             raise BadKeyError((key,), f"{problem}. Or describe them with --machine or --slurm-conf.")
@@ -105,8 +109,25 @@ def _processors(nodes: _SomeNodes) -> int:
     return nodes.count * (getattr(nodes, "cores", None) or 1)
 
 
-def with_added(machine: Machine, size: int, added: AddedNodes, new_partitions: Collection[str] = ()) -> Machine:
-    """Add nodes to a machine of `size` processors. They may be the first of one of the `new_partitions`."""
+def with_added(
+    machine: Machine,
+    size: int,
+    added: AddedNodes,
+    among: Collection[str] | None = None,
+    new_partitions: Collection[str] = (),
+    is_apart: bool = False,
+) -> Machine:
+    """Add nodes to a machine.
+
+    Args:
+        machine: The machine.
+        size: Its processors.
+        added: The nodes.
+        among: The types of node that they may be like. By default, all.
+        new_partitions: The partitions that they may be the first nodes of.
+        is_apart: Whether they form a type of their own even if they differ in nothing, so that no removal takes them.
+    """
+    among = machine.nodes if among is None else among
     if not machine.nodes:
         return on_nodes(machine.model_copy(update={"size": size}), {}, size + _processors(added))
     if not (count := added.count or len(host_numbers(added.hosts))):
@@ -117,17 +138,18 @@ def with_added(machine: Machine, size: int, added: AddedNodes, new_partitions: C
         if name not in (*machine.partitions, *new_partitions):
             hint = f"{suggest(name, machine.partitions)} To make a new one, give its settings under 'partitions'."
             raise BadKeyError(("partitions",), f"there is no partition {excerpt(name)}. {hint}")
-    is_described = added.like is None and added.cores and len(machine.nodes) > 1
+    is_described = added.like is None and added.cores and len(among) > 1
     if is_described and machine.partitions and not added.partitions:
         raise BadKeyError(("partitions",), "say which partitions these nodes belong to, or which they are 'like'.")
-    like = next(iter(machine.nodes)) if is_described else _one_type(machine, added.like)
+    like = next(iter(among)) if is_described else _one_type(machine, added.like, among)
     old = machine.nodes[like]
     new = _differing(NodeType(count=1, shared=old.shared, weight=old.weight) if is_described else old, added)
     usual = {name for name, own in machine.partitions.items() if like in (own.nodes or machine.nodes)}
     homes = set(added.partitions) or usual
     old_hosts = [*host_numbers(old.hosts)][: old.count]
     hosts = [*host_numbers(added.hosts)] or (_new_hosts(machine, added.name or like, count) if old_hosts else [])
-    if new == old and homes == usual and not added.name and len(old_hosts) == (old.count if hosts else 0):
+    is_apart = is_apart or new != old or homes != usual or bool(added.name)
+    if not is_apart and len(old_hosts) == (old.count if hosts else 0):
         more = old.model_copy(update={"count": old.count + count, "hosts": fold_hosts([*old_hosts, *hosts])})
         return on_nodes(machine, machine.nodes | {like: more})
 
@@ -169,7 +191,7 @@ def _new_hosts(machine: Machine, like: str, count: int) -> list[str]:
     return [*itertools.islice((it for it in names if it not in machine.hosts and it not in machine.nodes), count)]
 
 
-def without_removed(machine: Machine, size: int, removed: RemovedNodes) -> Machine:
+def without_removed(machine: Machine, size: int, removed: RemovedNodes, among: Collection[str]) -> Machine:
     """Take nodes from a machine of `size` processors. By count, the last go that no reservation names."""
     if not machine.nodes:
         if (count := _processors(removed)) >= size:
@@ -188,7 +210,7 @@ def without_removed(machine: Machine, size: int, removed: RemovedNodes) -> Machi
         gone = set(hosts)
         nodes = {name: _less(kind, gone, len(gone.intersection(_hosts(kind)))) for name, kind in nodes.items()}
     elif removed.count:
-        kind = nodes[name := _one_type(machine, like)]
+        kind = nodes[name := _one_type(machine, like, among)]
         if removed.count > kind.count:
             raise BadKeyError(("count",), f"it is {removed.count:,}, and there are {kind.count:,} such nodes.")
         reserved = {host for own in machine.reservations.values() for host in expand_hosts(own.hosts)}
@@ -196,7 +218,8 @@ def without_removed(machine: Machine, size: int, removed: RemovedNodes) -> Machi
         nodes[name] = _less(kind, set(last[: max(removed.count - kind.count + len(last), 0)]), removed.count)
     else:
         with at_key("like"):
-            nodes = {name: kind for name, kind in nodes.items() if name not in types_like(machine, like)}
+            kinds = types_like(machine, like, among)
+        nodes = {name: kind for name, kind in nodes.items() if name not in kinds}
     return on_nodes(machine, {name: kind for name, kind in nodes.items() if kind.count})
 
 

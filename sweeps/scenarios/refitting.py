@@ -59,6 +59,8 @@ def refit(log: Workload, machine: Machine, refusal: Refusal = _LOSES_NO_WORK, jo
     need = log.replayed_runtime
     allowed = np.where(is_guessed, need, np.minimum(need, log.limit))  # Slurm lets a job overrun its limit a little
     asked = np.where(is_unstated, allowed, log.limit)
+    if not machine.periods:  # so that a machine that is only a size stays so
+        machine = machine.model_copy(update={"origin": log.machine.origin if log.machine else None})
     rules = Acceptance.of(log, on_the_logs_clock(machine, log), machine.processors or log.machine_size, asked)
     table = log.jobs if jobs is None else jobs
     requests = _with_new_defaults(log, table, rules, is_unstated)
@@ -99,7 +101,7 @@ def refit(log: Workload, machine: Machine, refusal: Refusal = _LOSES_NO_WORK, jo
     source, ran = workload.jobs[SOURCE].to_numpy(), workload.replayed_runtime
     pieces = np.bincount(source, minlength=len(log))
     fates |= {"rejected": pieces == 0, "split": pieces > 1, "shortened": is_refused}
-    work = (np.bincount(source, ran * amount, len(log)) for amount in (workload.size, workload.amounts("gpus")))
+    work = (np.bincount(source, ran * amount, len(log)) for amount in (1, workload.size, workload.amounts("gpus")))
     return Refitted(workload, source, is_refused | (pieces == 0), Affected.of(log, fates, *work), warnings)
 
 

@@ -123,7 +123,7 @@ class SlurmSources:
         words = self.words(change, has_slurms_nodes)
         return [word.key for word in idle_words(self.named(change), words, preset_settings({}))] if words else []
 
-    def remarks(self, change: Change, log: Workload) -> Iterator[str]:
+    def remarks(self, change: Change, log: Workload, edited: EditedSlurm) -> Iterator[str]:
         """What a reader must know about the named files, and about lists that the words replace."""
         files = self.named(change)
         for word in conf_words(change.slurm, ("slurm",)):
@@ -137,11 +137,12 @@ class SlurmSources:
                 yield f"{name} differs from today's slurm.conf in nothing that the model uses."
         old = {tuple(row) for dump in self.today.dumps for row in _rows(dump)}
         for dump in files.dumps[len(files.dumps) - len(change.slurm_dumps) :]:
-            yield from self._dump_remarks(dump, old, _enforces_limits(files))
+            yield from self._dump_remarks(dump, old, edited.enforces_limits)
         known = {text for text, _ in site_of(self.today).omissions(log)}
-        for text, jobs in site_of(files).omissions(log):
+        for text, jobs in (edited.site or site_of(files)).omissions(log):
             if text not in known and HELD_IF_LOWERED not in text:
                 shown = text.partition(": ")[2] if text.startswith("associations in") else text
+                shown = re.sub(r"Accounts=\S+", "Accounts", shown)
                 yield f"The model leaves out what the edited files say here, which can touch {jobs:,} jobs: {shown}."
 
     def _dump_remarks(self, dump: Dump, old: set[tuple[Any, ...]], is_enforced: bool) -> Iterator[str]:

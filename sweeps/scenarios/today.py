@@ -6,26 +6,24 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 
-import policies
 from policies import Policy
-from policies.registry import PRESETS, ROLES
 from sim_engine import InputError, Machine, Result, Workload, simulate
 from sim_engine.base.documents import BadKeyError, Key, at_key, below_key
-from sim_engine.base.errors import suggest
-from sim_engine.base.overrides import flatten, override, prefixed, split_keys
 from sim_engine.effects.settings import Effects
 from sim_engine.workloads.arrays import with_column
 from sweeps.scenarios.affected import Affected
 from sweeps.scenarios.building import Built, build
 from sweeps.scenarios.change import Change
 from sweeps.scenarios.demand import scale_demand
+from sweeps.scenarios.idle import MOST_CHECKED, idle_sentences, without_effect
 from sweeps.scenarios.refitting import refit
-from sweeps.scenarios.review import idle_sentences, machine_remarks
+from sweeps.scenarios.remarks import assumptions
+from sweeps.scenarios.settings import DottedKeys, GivenSettings
 from sweeps.scenarios.slurm_files import EditedSlurm, SlurmSources
 from sweeps.scenarios.waits import COPY, ROW
 from sweeps.sites.machine import History, SiteMachine
@@ -57,32 +55,6 @@ class Variant:
         return simulate(self.workload, self.policy, **self.options | ({} if seed is None else {"seed": seed}))
 
 
-class _Keys(NamedTuple):
-    """The keys under a scenario's `set`, by what they change."""
-
-    policy: dict[str, Any]
-    effects: dict[str, Any]
-    machine: dict[str, Any]
-
-    @classmethod
-    def of(cls, change: Change) -> Self:
-        keys: dict[str, Any] = {}
-        for key, value in change.set.items():
-            is_section = key.lower() == "machine" and isinstance(value, dict)
-            keys |= prefixed("machine", value) if is_section else {key.removeprefix("policy."): value}
-        policy, keys = split_keys(keys, ROLES)
-        effects, keys = split_keys(keys, Effects.model_fields)
-        machine = {key: keys.pop(key) for key in [*keys] if key.lower().startswith("machine.")}
-        for key in keys:
-            hint = suggest(key.partition(".")[0], [*ROLES, "machine", *Effects.model_fields])
-            if key.lower().partition(".")[0] in (*Options.model_fields, "add"):
-                hint = "It must be the same for today and for every scenario, so give it with --set."
-            elif key.lower() == "policy":
-                hint = "Write 'policy' beside 'set', and not under it."
-            raise BadKeyError(("set", key), f"a scenario cannot set this key. {hint}")
-        return cls(flatten(policy), effects, machine)
-
-
 @dataclass(frozen=True, eq=False)
 class Today:
     """A site with all of its files read. It can be pickled. Make one with `of`.
@@ -98,15 +70,12 @@ class Today:
     effects: Effects
     warnings: tuple[str, ...]
     _options: Options
-    _given_settings: Mapping[str, Any]
-    _given_effects: Effects
+    _given: GivenSettings
     _sources: SlurmSources
     _site_machine: SiteMachine  # without Slurm's part
     _history: History | None
     _lead: float  # the seconds from the machine's origin to the beginning of the replayed period
-    _held: dict[str, Any] = field(default_factory=dict)  # the files of effects and agents, which travel with it
-    _pinned: dict[str, Effects] = field(default_factory=dict)
-    _latest: dict[str, Variant] = field(default_factory=dict)
+    _latest: dict[str, tuple[Variant, Built]] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -132,21 +101,19 @@ class Today:
         origin = float(placed.offered.submit[0]) if machine.origin is None else machine.origin
         begin = max(log.resumed_at, placed.start or 0) or float(log.submit[log.measured][0])
         begin = max(begin, float(log.submit[log.measured][0])) if log.warmup_jobs else begin
-        given, files = replay.given_effects.pinned(Path())
+        given = GivenSettings.of(replay, folder)
         today = cls(
             log,
             machine.model_copy(update={"origin": origin}),
             replay.policy,
-            given.settled(log.released, replay.options.overrun) if files else replay.effects,
+            given.effects.settled(log.released, replay.options.overrun) if given.files else replay.effects,
             tuple(replay.warnings),
             replay.options,
-            replay.given_settings,
             given,
             SlurmSources.of(replay.site, folder),
             replace(replay.site.machine, slurm=None),
             placed.history,
             max(begin - origin, 0),
-            {file.digest: file for file in files},
         )
         for change in changes:
             today.digest_of(change)
@@ -171,12 +138,7 @@ class Today:
             texts, values = ([], log.jobs[name].to_numpy()) if is_number else log.texts(name)
             digest.update(repr((name, texts)).encode() + values.tobytes())
         parts = [self.machine.canonical(), self._sources.today.cells(), own.own, own.changes, self._lead, log.overruns]
-        parts += [
-            self.policy.settings,
-            self._given_settings,
-            self._given_effects.digest(log),
-            self._options.model_dump(),
-        ]
+        parts += [self.policy.settings, self._given.settings, self._given.effects.digest(log), dict(self._options)]
         digest.update(repr([*parts, log.knows_run_times]).encode())
         return digest.hexdigest()
 
@@ -184,7 +146,7 @@ class Today:
         """A hash of all that decides a scenario's result. Its files count by their content, and not by their paths."""
         keys = change.model_dump(mode="json", exclude_defaults=True, exclude={"slurm_conf", "slurm_dumps"})
         files = self._sources.named(change).cells() if change.files else None
-        effects = self._effects_of(_Keys.of(change).effects).model_dump(mode="json", exclude_defaults=True)
+        effects = self._given.effects_for(change).model_dump(mode="json", exclude_defaults=True)
         return hashlib.sha256(json.dumps([self.digest, keys, files, effects]).encode()).hexdigest()
 
     def apply(self, change: Change, replica: int = 0) -> Variant:
@@ -194,11 +156,7 @@ class Today:
             change: The scenario.
             replica: The seed with which its `demand` is drawn. Without that key, it makes no difference.
         """
-        key = change.model_dump_json(exclude_defaults=True, exclude={"demand"})
-        if key not in self._latest:  # one scenario is applied with several replicas and factors in a row
-            self._latest.clear()
-            self._latest[key] = self._variant(change)[0]
-        variant = self._latest[key]
+        variant, _ = self._before_demand(change)
         if not change.demand:
             return variant
         scaled = scale_demand(variant.workload, change.demand, replica)
@@ -210,10 +168,12 @@ class Today:
 
         The account of the jobs that it would refuse is not among them: see `Variant.affected`.
         """
-        variant, built, has_slurms_nodes = *self._variant(change), self._site_machine.has_slurms_nodes
-        idle = [*self._sources.idle(change, has_slurms_nodes), *built.idle, *self._idle_keys(change, variant, built)]
-        sentences = [*idle_sentences(idle), *self._sources.remarks(change, self.workload)]
-        sentences += machine_remarks(change, self.workload, built, variant.workload, variant.policy)
+        variant, built = self._before_demand(change)
+        idle = self._sources.idle(change, self._site_machine.has_slurms_nodes)
+        idle += [*built.idle, *self._idle_keys(change, variant, built)]
+        sentences = [*idle_sentences(idle), *self._sources.remarks(change, self.workload, self._edited(change))]
+        sentences += without_effect(change, self.workload, built, variant.policy, variant.affected.affected_jobs)
+        sentences += assumptions(change, self.workload, built, variant.workload, variant.policy)
         known = set(self.policy.warnings(self.workload, self.effects))
         with at_key():
             new = [text for text in variant.policy.warnings(variant.workload, variant.effects) if text not in known]
@@ -223,16 +183,24 @@ class Today:
         is_same = is_same and variant.effects == self.effects and change != Change()
         return [*([SAME_AS_TODAY] if is_same else []), *dict.fromkeys([*sentences, *variant.notes])]
 
+    def _before_demand(self, change: Change) -> tuple[Variant, Built]:
+        """The latest is kept, since one scenario is applied with several replicas and factors in a row."""
+        key = change.model_dump_json(exclude_defaults=True, exclude={"demand"})
+        if key not in self._latest:
+            self._latest.clear()
+            self._latest[key] = self._variant(change)
+        return self._latest[key]
+
     def _idle_keys(self, change: Change, variant: Variant, built: Built) -> list[Key]:
         """The keys under `set` whose values are today's."""
-        keys, before, after = _Keys.of(change), self.effects.flat(), variant.effects.flat()
+        keys, before, after = DottedKeys.of(change), self.effects.flat(), variant.effects.flat()
         before, after = before | dict(self.policy.settings), after | dict(variant.policy.settings)
         idle = [
             key
             for key in (*keys.policy, *keys.effects)
             if key.lower() in before and before[key.lower()] == after.get(key.lower())
         ]
-        for key in [*keys.machine][:20]:
+        for key in [*keys.machine][:MOST_CHECKED]:
             rest = {own: value for own, value in keys.machine.items() if own != key}
             try:
                 idle += [key] if self._built(change, self._edited(change), rest).machine == built.machine else []
@@ -248,18 +216,19 @@ class Today:
         if slurm.site:
             with at_key("slurm_conf" if change.slurm_conf else "slurm_dumps" if change.slurm_dumps else "slurm"):
                 read = replace(self._site_machine, slurm=slurm.site).for_log(self.workload, self._history) or Machine()
+            if machine.nodes and not read.nodes:
+                raise BadKeyError(("slurm_conf",), "it describes no nodes. Edit a copy of the whole of today's file.")
             kept = {"origin": machine.origin, "usage_time": machine.usage_time, "dependencies": machine.dependencies}
             machine = read.model_copy(update=kept)
         return build(change, machine, self.workload, keys, slurm.enforces_limits, self._lead)
 
     def _variant(self, change: Change) -> tuple[Variant, Built]:
-        keys, slurm, log = _Keys.of(change), self._edited(change), self.workload
-        policy, given = self._policy_of(change, slurm, keys.policy), self._effects_of(keys.effects)
+        keys, slurm, log = DottedKeys.of(change), self._edited(change), self.workload
+        policy, given = self._given.policy_for(change, slurm.settings), self._given.effects_for(change)
         built, affected, notes = self._built(change, slurm, keys.machine), None, ()
         if built.jobs is not log or not (built.machine is self.machine or _is_same(built.machine, self.machine)):
-            machine = built.machine if built.machine.periods else built.machine.model_copy(update={"origin": None})
             with at_key():
-                log, _, _, affected, warnings = refit(log, machine, change.refused, built.jobs.jobs)
+                log, _, _, affected, warnings = refit(log, built.machine, change.refused, built.jobs.jobs)
             notes = tuple(f"{text[:1].upper()}{text[1:]}." for text in warnings)
         effects = self.effects
         if keys.effects or (effects and log is not self.workload):
@@ -272,33 +241,6 @@ class Today:
             )
         rules = self._options.model_dump(include={"seed", "overrun", "max_events"})
         return Variant(log, policy, effects, rules, affected or Affected.none_of(log), notes), built
-
-    def _policy_of(self, change: Change, slurm: EditedSlurm, keys: Mapping[str, Any]) -> Policy:
-        name, settings = change.policy or self.policy.name, self._given_settings
-        if name.lower() != self.policy.name.lower():
-            if name.lower() not in PRESETS:
-                raise BadKeyError(("policy",), f"there is no such preset. {suggest(name, PRESETS)}")
-            settings = self._sources.today.read_conf().settings if name.lower() == SLURM else {}
-        elif not (slurm.settings or keys):
-            return self.policy
-        if slurm.settings and name.lower() != SLURM:
-            key = "slurm" if change.slurm else "slurm_conf"
-            problem = f"it changes Slurm's scheduler, but the site is replayed with the policy {name}"
-            raise BadKeyError((key,), f"{problem}. Replay it with --policy slurm, or use the keys of 'set'.")
-        if name.lower() not in PRESETS:  # a file, which a worker may lack
-            name, settings = "easy", self.policy.settings
-        with at_key("set" if keys else "slurm"):
-            policy = policies.make(name, override(override(settings, slurm.settings), keys))
-        return policy if change.policy else replace(policy, name=self.policy.name)
-
-    def _effects_of(self, keys: Mapping[str, Any]) -> Effects:
-        if not keys:
-            return self._given_effects
-        if (text := json.dumps(keys)) not in self._pinned:
-            with below_key("set"):
-                self._pinned[text], files = self._given_effects.changed(keys).pinned(self._sources.folder)
-            self._held.update({file.digest: file for file in files})
-        return self._pinned[text]
 
 
 def _is_same(one: Machine, other: Machine) -> bool:

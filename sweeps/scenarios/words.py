@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import BeforeValidator
 
+from policies.slurm.tres import tres_named
 from policies.slurm.words import (
     OF_NODES_IN_PARTITIONS,
     KeyEdits,
@@ -20,6 +21,7 @@ from sim_engine import InputError, Machine, Workload
 from sim_engine.base.documents import AnySection, BadKeyError, Key, at_key, validate
 from sim_engine.base.errors import excerpt
 from sim_engine.machine.limits import ROOT, MachineAccount, Partition, Qos, UsageLimits
+from sim_engine.machine.resources import GRES, LICENSE
 from sim_engine.workloads.arrays import user_column
 from sweeps.scenarios.moves import named
 
@@ -68,6 +70,7 @@ class Editor:
     jobs: Workload
     enforces_limits: bool
     idle: list[Key] = field(default_factory=list)
+    limits: list[tuple[Key, Machine, Machine]] = field(default_factory=list)  # with the machine before and after each
 
     def _set(self, key: str, name: str, section: Any) -> None:
         self.machine = self.machine.model_copy(update={key: getattr(self.machine, key) | {name: section}})
@@ -83,7 +86,10 @@ class Editor:
                         "this limit would have no effect, since AccountingStorageEnforce in slurm.conf lacks 'limits'. "
                         "To enforce all limits of the dumps, add 'slurm: {AccountingStorageEnforce: limits}'."
                     )
-                yield (*key, word), self._respelt(edits)
+                before, edits = self.machine, self._respelt(edits)
+            yield (*key, word), edits
+            if key[0] != "partitions" and is_limit(word) and (*key, word) not in self.idle:
+                self.limits.append(((*key, word), before, self.machine))
 
     def _respelt(self, edits: KeyEdits) -> KeyEdits:
         """Check the QOS and the resources that the edits name, and spell them as the site does."""
@@ -94,16 +100,22 @@ class Editor:
             if key == "preempts" and value:
                 value = [named(name, self.machine.qos, "QOS") for name in value]
             if resource and value is not None:
-                resource = [named(resource[0], self._resources, "resource that jobs ask for called")]
+                known = self._resources
+                resource = [known[named(tres_named(resource[0]), known, "resource here called")]]
             found[key, *resource] = value
         return found
 
     @property
-    def _resources(self) -> list[str]:
+    def _resources(self) -> dict[str, str]:
+        """Those that jobs or nodes have, by Slurm's names."""
         typed = [f"gpus:{name.lower()}" for name in self.jobs.texts("gpu_type")[0] if name]
         typed += [f"gpus:{name.lower()}" for kind in self.machine.nodes.values() for name in kind.gpu_types]
-        stated = [name for name in self.jobs.jobs.column_names if name.startswith(("gpus", "gres_", "lic", "burst"))]
-        return ["cores", "memory", "nodes", "billing", *stated, *typed]
+        stated = [
+            name
+            for name in self.jobs.jobs.column_names
+            if name == "gpus" or name.startswith((GRES, LICENSE, "burst_buffer"))
+        ]
+        return {tres_named(name): name for name in ("cores", "memory", "nodes", "billing", *stated, *typed)}
 
     def _applied(self, sections: list[AnySection], key: Key, edits: KeyEdits) -> list[AnySection]:
         try:
