@@ -1,9 +1,11 @@
 """Whether resampling, `headroom` and `purchase` give the right answers, where those are known."""
 
 import functools
+import itertools
 import math
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +20,9 @@ import policies
 from benchmarks.measuring import CONF, show, with_cpu_time
 from sim_engine import Workload, generate_workload, simulate
 from sim_engine.base.documents import validate
-from sim_engine.base.errors import MissingDataError
 from sim_engine.base.units import HOUR
+from sim_engine.workloads.arrays import work
+from sim_engine.workloads.columns import set_columns
 from sim_engine.workloads.resampling import Resampler
 from sweeps.kinds.whatif.capacity.answers import sentences
 from sweeps.kinds.whatif.capacity.baskets import Basket, Shop
@@ -144,6 +147,23 @@ def _regrowing(name: str, draws: int = 12) -> None:
         show(f"{name}: wait regrown by {method}", float(np.interp(1, factors, waits) / truth), unit)
 
 
+def _keeping_up(names: Sequence[str]) -> None:
+    """The verdict on one period, against whether the backlog goes on growing when that period is repeated."""
+    verdicts = []
+    for log in (Site(name, {}).workload for name in names):
+        span = np.ptp(log.submit) + 1
+        for load, seed in itertools.product((0.9, 0.93, 0.96, 0.975, 0.99), range(100, 104)):
+            once = Resampler(log).draw(load / log.load, seed).workload
+            parts = [set_columns(once.jobs, {"submit": once.submit + at * span}) for at in range(3)]
+            thrice = replace(once, jobs=pa.concat_tables(parts))
+            waits = [simulate(own, policies.make("easy")).jobs["wait"].to_numpy() for own in (once, thrice)]
+            _, second, third = waits[1].reshape(3, -1) @ work(once) / work(once).sum() / span
+            verdicts.append((third - second > 0.002, Goal().read(once, waits[0]).falls_behind))
+    grows, is_flagged = np.transpose(verdicts)
+    show("backlogs that grow by over 0.2% a period: found", int(is_flagged[grows].sum()), f"of {grows.sum()}")
+    show("other backlogs: taken to grow", int(is_flagged[~grows].sum()), f"of {(~grows).sum()}")
+
+
 def _headroom(folder: Path, logs: int = 20) -> None:
     queues, limit = {"cpu": (16, 10.0)}, 600
     truth = brentq(lambda factor: erlang_wait(16, 10 * factor) - limit, 1, 1.59)
@@ -192,10 +212,8 @@ def main() -> None:
     show("2,000,000 jobs: finding the sessions", resampler_seconds, "CPU-seconds")
     show("  one draw at 1.2", with_cpu_time(resampler.draw, 1.2, 0)[0], "CPU-seconds")
     for name in ("generated", "kth-sp2", "sdsc-sp2", "ctc-sp2", "mira-2018", "theta-2022"):
-        try:
-            _regrowing(name)
-        except MissingDataError:
-            print(f"{name} is not on this computer")
+        _regrowing(name)
+    _keeping_up(("ctc-sp2", "theta-2023"))  # the rule was made on other logs
     with tempfile.TemporaryDirectory() as folder:
         _headroom(Path(folder))
     _large_purchase()

@@ -6,11 +6,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from sweeps.kinds.whatif.capacity.choosing import is_about_as_good
+from sweeps.kinds.whatif.capacity.headroom import LADDER
 from sweeps.questions.words import duration_words, listed, share_words
 from sweeps.report.table import Cell, Row, Table, count_cell, metric_cell, printable
 from sweeps.scenarios.demand import change_words
 
 Record = Mapping[str, Any]
+
+CHOICES = {"best": "best", "cheapest": "cheaper", "as_today": "smallest"}  # by their keys in a record
 
 _ASSUMPTION = "This assumes that new users work as today's do, and that nobody submits less when waits grow."
 _ASK_WHY = "`schedlab why` shows what jobs wait for."
@@ -76,7 +79,7 @@ def _headroom_sentences(record: Record) -> list[str]:
     if factor is None or factor < 1:
         state = f"{goal} is already {duration_words(wait or 0)}, which exceeds {limit}."
         if record["base_falls_behind"]:
-            state = "the site already fails to keep up: its queue grows for as long as the log lasts."
+            state = "the site already fails to keep up: some of its work piles up faster than it is done."
         if factor is None:
             least = change_words(round(record["curve"][0]["reached"], 2))
             remedy = f"Even {least} {demand} would not keep {goal} within {limit}, so the cause lies elsewhere."
@@ -102,7 +105,8 @@ def _range(record: Record) -> str:
     if low == high:
         return ""
     ends = ["no change" if end == 1 else change_words(end) for end in ((high, low) if high <= 1 else (low, high))]
-    return f" (likely range: {ends[0]} to {ends[1]})"
+    first = ends[0].removesuffix(" as much") if low >= 2 else ends[0]
+    return f" (probably between {first} and {ends[1]})"
 
 
 def money_words(amount: float) -> str:
@@ -125,7 +129,7 @@ def basket_words(purchase: Record) -> str:
 
 def _wait_words(purchase: Record) -> str:
     low, high = (end if end is None else duration_words(end) for end in (purchase["low"], purchase["high"]))
-    ends = f" (likely range: {low} to {high})" if low != high else ""
+    ends = f" (probably between {low} and {high})" if low != high else ""
     return f"{duration_words(purchase['wait'])}{ends}"
 
 
@@ -150,9 +154,13 @@ def _purchase_sentences(record: Record) -> list[str]:
         said.append("Even so the site does not keep up: its queue grows, so waits would lengthen beyond these figures.")
     elif base["falls_behind"]:
         said.append("Without a purchase the site does not keep up, and its queue grows without end.")
-    if before is not None and (best["high"] or 0) >= before:
+    if before is not None and (best["against_base"]["high"] or 0) >= before:
         said.append("That gain is not certain: it may be due to chance, or to a single busy spell in the log.")
-    return [*said, _cheapest_sentence(record)]
+    said.append(_cheapest_sentence(record))
+    if (least := record["as_today"]) and least["wait"] is not None:
+        text = f"The least that keeps the wait near today's is {basket_words(least)}, for {money_words(least['cost'])}"
+        said.append(f"{text}, which makes it {_wait_words(least)}.")
+    return said
 
 
 def _cheapest_sentence(record: Record) -> str:
@@ -176,10 +184,10 @@ def _queue_words(behind: int, replays: int = 1) -> str:
     return "keeps up" if not behind else "grows" if behind == replays else f"grows in {behind} of {replays}"
 
 
-def curve_table(record: Record) -> Table:
-    """The wait at each factor that was replayed."""
+def curve_table(record: Record, is_short: bool = False) -> Table:
+    """The wait at each factor that was replayed, or only at the round ones."""
     rows: list[Row] = []
-    for point in record["curve"]:
+    for point in (own for own in record["curve"] if own["factor"] in LADDER or not is_short):
         waits = [wait for wait in point["waits"] if wait is not None] or [None]
         factors = [Cell(point[key], f"{point[key]:.3g}") for key in ("factor", "reached")]
         queue = _queue_words(sum(point["falls_behind"]), len(point["waits"]))
@@ -190,7 +198,7 @@ def curve_table(record: Record) -> Table:
 
 def front_table(record: Record, most: int | None = None) -> Table:
     """The purchases whose wait in the search was shorter than that of every cheaper one, and those that it chose."""
-    chosen = [record["best"]["nodes"], record["cheapest"]["nodes"]]
+    chosen = [record[key]["nodes"] for key in CHOICES if record[key]]
     front = [own for own in record["tried"] if own["on_front"]]
     shown = front[:: math.ceil(len(front) / (most or len(front)))]
     rows: list[Row] = [
@@ -199,7 +207,7 @@ def front_table(record: Record, most: int | None = None) -> Table:
             *(count_cell(own["nodes"].get(name, 0)) for name in record["prices"]),
             _wait_cell(own["wait"]),
             _queue_words(own["falls_behind"]),
-            ("best", "cheapest as good")[chosen.index(own["nodes"])] if own["nodes"] in chosen else "",
+            [*CHOICES.values()][chosen.index(own["nodes"])] if own["nodes"] in chosen else "",
         ]
         for own in record["tried"]
         if own in shown or own["nodes"] in chosen
@@ -216,4 +224,5 @@ def tables(record: Record, user_names: bool = False) -> dict[str, Table]:
     record = _named(record, user_names)
     if is_purchase(record):
         return {f"{title_of(record)}: {goal_words(record)} in the search's replays": front_table(record, _MOST_ROWS)}
-    return {f"{title_of(record)}: {goal_words(record)}": curve_table(record)} if record["curve"] else {}
+    title = f"{title_of(record)}: {goal_words(record)}, whose limit is {duration_words(record['limit'])}"
+    return {title: curve_table(record, is_short=True)} if record["curve"] else {}

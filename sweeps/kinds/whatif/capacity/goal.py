@@ -18,18 +18,18 @@ from sweeps.scenarios.demand import Jobs
 Mask = NDArray[np.bool_]
 
 BLOCKS = 6
-GROWTH = 0.02  # of a group's work. A backlog that rises by this much in half the period grows without end.
 
 _STEPS = 96  # in which the backlog is followed
-_FEWEST_SUBMISSIONS = 30  # for a group's backlog to be judged
-_MOST_GROUPS = 20
+_STANDING = 0.0025  # of a group's work. A backlog that stays above this for a quarter of the period never clears.
+_STEADY = 0.015  # of a group's work. A backlog that rises by this much from each quarter to the next is growing.
+_FEWEST_SUBMISSIONS, _LEAST_SHARE = 50, 0.02  # of the processor or GPU time, for a group's backlog to be judged
 
 
 class Reading(NamedTuple):
     """The figures of one replay. The last ones are the wait without each sixth of the submissions in turn."""
 
     wait: float  # NaN if there are no such jobs
-    growth: float  # the steady rise of the worst group's backlog in half the period, as a share of its work
+    growth: float  # the share of the worst group's work that the site lastingly fails to do; 0 if it keeps up
     load: float  # the work that is submitted, over what the processors or the GPUs can do in the period
     work: float  # of the jobs whose demand is varied
     spells: float  # over how many of those sixths the waiting is in effect spread
@@ -47,7 +47,7 @@ class Reading(NamedTuple):
     @property
     def falls_behind(self) -> bool:
         """Whether the backlog grows without end, so that the waits depend on the length of the log."""
-        return self.load >= 1 or self.growth >= GROWTH
+        return self.load >= 1 or self.growth > 0
 
 
 STOPPED = Reading(math.inf, math.inf, math.nan, math.nan, math.nan, *[math.inf] * BLOCKS)
@@ -85,13 +85,12 @@ class Goal(Section):
         own_waits, own_weights, block = waits[rows], weights[rows], block[rows]
         left_out = [self._statistic(own_waits, own_weights * (block != at)) for at in range(BLOCKS)]
         waited = np.bincount(block.astype(np.int64), own_weights * (own_waits + 1))
-        concerned = (counted | varied) & in_period
-        groups = [own & in_period for own in (counted, varied, *_kinds_of(workload, concerned))]
-        groups = [own for own in groups if weights[own].sum() >= _FEWEST_SUBMISSIONS]
+        groups = [counted, *([] if varied is counted else [varied]), *_kinds_of(workload, counted | varied)]
+        groups = [own for own in groups if weights[own & in_period].sum() >= _FEWEST_SUBMISSIONS]
         return Reading(
             self._statistic(own_waits, own_weights),
             max((_growth(workload, waits, own, period) for own in groups), default=0.0),
-            _load(workload, concerned, period),
+            _load(workload, (counted | varied) & in_period, period),
             float(_work(workload, varied & (submit >= workload.resumed_at)).sum()),
             float(waited.sum() ** 2 / (waited @ waited)) if len(rows) else math.nan,
             *left_out,
@@ -106,8 +105,10 @@ class Goal(Section):
 def _kinds_of(workload: Workload, jobs: Mask) -> list[Mask]:
     """These jobs by partition and by whether they have GPUs, since one kind may fall behind while most keep up."""
     kind, _ = alike([workload.texts("partition")[1], workload.amounts("gpus") > 0])
-    busiest = np.argsort(-np.bincount(kind, jobs), kind="stable")[:_MOST_GROUPS]
-    return [jobs & (kind == code) for code in busiest]
+    amounts = (workload.size, workload.amounts("gpus"))
+    times = [np.bincount(kind, jobs * workload.replayed_runtime * amount) for amount in amounts]
+    is_large = np.any([time > _LEAST_SHARE * time.sum() for time in times], axis=0)
+    return [jobs & (kind == code) for code in np.flatnonzero(is_large)]
 
 
 def _work(workload: Workload, jobs: Mask) -> Floats:
@@ -117,13 +118,20 @@ def _work(workload: Workload, jobs: Mask) -> Floats:
 
 
 def _growth(workload: Workload, waits: Floats, jobs: Mask, period: Period) -> float:
-    """A queue that is merely busy falls back now and then, so this goes by its lowest point in each quarter."""
+    """A backlog at the end of a log may come from a busy spell. It grows without end only if the site, while it has
+    a backlog, does less work than it gets on average."""
     (begin, end, _), submit, work = period, workload.logged_submit[jobs], _work(workload, jobs)
     if end <= begin:
         return 0.0
-    backlog = mean_level(submit, submit + waits[jobs], work / work.sum(), np.linspace(begin, end, _STEPS + 1))
-    _, second, third, last = backlog.reshape(4, -1).min(axis=1).round(9)
-    return float(last - second) if second < third < last else 0.0
+    start, runtime = submit + waits[jobs], workload.replayed_runtime[jobs]
+    share = work / work[(begin <= submit) & (submit <= end)].sum()
+    troughs = mean_level(submit, start, share, np.linspace(begin, end, _STEPS + 1)).reshape(4, -1).min(axis=1)
+    if troughs[-1] < _STANDING:
+        return 0.0
+    done = mean_level(start, start + runtime, share / runtime, np.linspace(begin, end, 5)) * (end - begin)
+    first = max([1, *(np.flatnonzero(troughs < _STANDING) + 1)])  # of the quarters from which the backlog stands
+    rise = np.diff(troughs[1:]).min()
+    return float(max(1 - max(done[first:].mean(), done[:first].max()), 4 * rise if rise >= _STEADY else 0, 0))
 
 
 def _load(workload: Workload, jobs: Mask, period: Period) -> float:

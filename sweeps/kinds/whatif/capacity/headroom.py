@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from sweeps.kinds.whatif.capacity.goal import GROWTH, STOPPED, Goal, Reading
+from sweeps.kinds.whatif.capacity.goal import STOPPED, Goal, Reading
 from sweeps.kinds.whatif.capacity.probes import (
     Anchor,
     Finding,
@@ -22,33 +22,8 @@ from sweeps.kinds.whatif.capacity.probes import (
 from sweeps.scenarios.change import Change
 from sweeps.scenarios.demand import Demand, change_words
 
-LADDER = (
-    0.1,
-    0.2,
-    0.35,
-    0.5,
-    0.6,
-    0.7,
-    0.8,
-    0.9,
-    1,
-    1.1,
-    1.2,
-    1.35,
-    1.5,
-    1.75,
-    2,
-    2.5,
-    3,
-    4,
-    5,
-    7,
-    10,
-    15,
-    25,
-    50,
-    100,
-)
+_BELOW = (0.1, 0.2, 0.35, 0.5, 0.6, 0.7, 0.8, 0.9)
+LADDER = (*_BELOW, 1, 1.1, 1.2, 1.35, 1.5, 1.75, 2, 2.5, 3, 4, 5, 7, 10, 15, 25, 50, 100)
 
 _SCOUTS = 2  # replicas that climb the ladder from its foot; the others begin where these have stopped
 _CONTEXT = 0.8  # a factor that is replayed only for the figure
@@ -71,9 +46,7 @@ class _Curve:
     readings: dict[float, Reading] = field(default_factory=dict)
 
     def is_behind(self, factor: float) -> bool:
-        """Against the replay without more demand, a far smaller growth stands out than in a replay by itself."""
-        reading = self.readings[factor]
-        return reading.falls_behind or (factor > 1 and reading.growth >= self.readings[1].growth + GROWTH / 4)
+        return self.readings[factor].falls_behind
 
     def is_fine(self, factor: float) -> bool:
         return not (self.readings[factor].wait > self.limit or self.is_behind(factor))
@@ -133,7 +106,7 @@ class HeadroomSearch:
 
     @property
     def changes_to_check(self) -> list[Change]:
-        return [self._at(LADDER[LADDER.index(1) - 1])]
+        return [self._at(_BELOW[-1])]
 
     def _at(self, factor: float) -> Change:
         assert self.goal.demand_of
@@ -196,6 +169,7 @@ def _answer(curves: list[_Curve], anchor: Anchor) -> dict[str, Any]:
     reach = reach_of(logs.var(ddof=1) + of_period, nearest)
     if reach <= _WIDEST:
         low, high = min(centre * math.exp(-reach), factor), min(max(centre * math.exp(reach), factor), ceiling)
+        high = high if is_met else min(high, 1)
         found |= {"low": _rounded_down(low), "high": _rounded_down(high)}
     return found | {"outcome": "backlog" if is_backlog else "wait", "factor": _rounded_down(factor)}
 

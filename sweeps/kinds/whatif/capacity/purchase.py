@@ -26,7 +26,8 @@ from sweeps.kinds.whatif.capacity.probes import (
 from sweeps.kinds.whatif.capacity.schema import Purchase
 from sweeps.scenarios.change import Change
 
-NOTHING, BEST, CHEAPEST = "no purchase", "best purchase", "cheaper purchase"  # rows of the study's table
+# Rows of the study's table
+NOTHING, BEST, CHEAPEST, HOLDING = "no purchase", "best purchase", "cheaper purchase", "smallest purchase"
 
 
 @dataclass(frozen=True)
@@ -60,44 +61,53 @@ class PurchaseSearch:
 
         chooser = Chooser(self.shop, self.keys.budget, self.keys.tolerance, self.keys.replays, probe)
         best, cheapest = yield from chooser.choose()
-        nothing = self.shop.nothing
-        changes: dict[Basket | None, Change] = {own: self.change(own) for own in (nothing, best, cheapest)}
-        changes |= {} if self.base == Change() else {None: Change()}
-        flat = yield [Probe(change, at, self.goal) for change in changes.values() for at in range(self.replicas)]
-        parts = (flat[at : at + self.replicas] for at in range(0, len(flat), self.replicas))
-        fresh = {own: [reading or STOPPED for reading in part] for own, part in zip(changes, parts, strict=True)}
+        nothing, fresh = self.shop.nothing, dict[Basket | None, list[Reading]]()
+        is_today, failed = self.base == Change(), []
 
-        anchor = Anchor.of(today := fresh.get(None, fresh[nothing]))
+        def measure(*baskets: Basket | None) -> Rounds[None]:
+            """On the replicas of the study's table. None stands for today."""
+            changes = {own: Change() if own is None else self.change(own) for own in baskets if own not in fresh}
+            wanted = [(own, at) for own in changes for at in range(self.replicas)]
+            readings = (yield [Probe(changes[own], at, self.goal) for own, at in wanted]) if wanted else []
+            for (own, _), reading in zip(wanted, readings, strict=True):
+                fresh.setdefault(own, []).append(reading or STOPPED)
+                failed.append(reading is None)
+
+        yield from measure(nothing, best, cheapest, nothing if is_today else None)
+        today, front = fresh.get(None, fresh[nothing]), chooser.front()
+        anchor = Anchor.of(today)
+        as_today = (own for own in front if chooser.wait(own) <= mean_wait(today) and not chooser.falls_behind(own))
+        holding = None if is_today else next(as_today, None)
+        holding = holding if holding and 0 < self.shop.cost(holding) < self.shop.cost(cheapest) else None
+        yield from measure(holding or nothing)
 
         def measured(basket: Basket) -> dict[str, Any]:
-            behind = 2 * sum(reading.falls_behind for reading in fresh[basket]) >= self.replicas
-            return self._described(basket) | {"wait": anchor.shown(mean_wait(fresh[basket])), "falls_behind": behind}
+            behind = 2 * sum(reading.falls_behind for reading in fresh[basket]) > self.replicas
+            found: dict[str, Any] = {"wait": anchor.shown(mean_wait(fresh[basket]))}
+            found |= _interval(fresh[basket], today, anchor)
+            against = {"against_base": nothing, "against_best": best}
+            found |= {key: _interval(fresh[basket], fresh[other], anchor) for key, other in against.items()}
+            return self._described(basket) | found | {"falls_behind": behind}
 
-        front = set(chooser.front())
+        def tried(basket: Basket) -> dict[str, Any]:
+            found = {"wait": anchor.shown(chooser.wait(basket)), "falls_behind": chooser.falls_behind(basket)}
+            return self._described(basket) | found | {"on_front": basket in front}
+
         record = self.about | {
             "today_wait": anchor.shown(mean_wait(today)),
             "base": measured(nothing),
-            "best": measured(best) | _interval(fresh[best], fresh[nothing], anchor),
-            "cheapest": measured(cheapest)
-            | _interval(fresh[cheapest], fresh[nothing], anchor)
-            | {"against_best": _interval(fresh[cheapest], fresh[best], anchor)},
+            "best": measured(best),
+            "cheapest": measured(cheapest),
+            "as_today": holding and measured(holding),
             "is_exhaustive": chooser.is_exhaustive,
-            "replays": chooser.used + len(flat),
-            "failed_replays": chooser.failed + sum(reading is None for reading in flat),
-            "tried": [
-                self._described(own)
-                | {
-                    "wait": anchor.shown(chooser.wait(own)),
-                    "falls_behind": chooser.falls_behind(own),
-                    "on_front": own in front,
-                }
-                for own in sorted(chooser.readings, key=lambda own: (self.shop.cost(own), own))
-            ],
+            "replays": chooser.used + len(failed),
+            "failed_replays": chooser.failed + sum(failed),
+            "tried": [*map(tried, sorted(chooser.readings, key=lambda own: (self.shop.cost(own), own)))],
         }
         rows = {NOTHING: self.base} if self.keys.demand else {}
-        rows |= {BEST: changes[best]} if any(best) else {}
-        rows |= {CHEAPEST: changes[cheapest]} if cheapest not in (best, nothing) else {}
-        return Finding(rows, record)
+        rows |= {BEST: self.change(best)} if any(best) else {}
+        rows |= {CHEAPEST: self.change(cheapest)} if cheapest not in (best, nothing) else {}
+        return Finding(rows | ({HOLDING: self.change(holding)} if holding else {}), record)
 
     def _described(self, basket: Basket) -> dict[str, Any]:
         nodes = {name: count for name, count in zip(self.keys.nodes, basket, strict=True) if count}
@@ -105,7 +115,7 @@ class PurchaseSearch:
 
 
 def _interval(ours: Sequence[Reading], theirs: Sequence[Reading], anchor: Anchor) -> dict[str, float | None]:
-    """The 95% interval of our wait, given theirs on the same replicas, as the study's table has it."""
+    """The 95% interval of our wait, given theirs on the same replicas."""
     wait = mean_wait(ours)
     if not math.isfinite(wait + mean_wait(theirs)):
         return {"low": None, "high": None}

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from sweeps.kinds.whatif.capacity.answers import (
+    CHOICES,
     Record,
     basket_words,
     content,
@@ -22,7 +23,7 @@ from sweeps.kinds.whatif.capacity.choosing import RACING, SCOUTING
 from sweeps.kinds.whatif.capacity.headroom import LADDER
 from sweeps.questions.words import duration_words
 from sweeps.report.page import ReportSection
-from sweeps.report.style import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, add_legend, panels, time_unit
+from sweeps.report.style import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, SKY, add_legend, panels, time_unit
 from sweeps.scenarios.demand import change_words
 
 _WIDTH, _HEIGHT = 8.0, 4.0
@@ -54,7 +55,7 @@ def _on_the_search(record: Record) -> str:
     return (
         f"{tried} were replayed on {SCOUTING} replicas each, and the contenders on {RACING}. The lowest of many waits "
         f"is partly luck, so the chosen ones were measured again on {record['replicas']} other replicas. The large "
-        "marks and the sentences have those figures, with 95% intervals for the change that the purchase makes. The "
+        "marks and the sentences have those figures, with 95% intervals for the change from today. The "
         "dots, the line and the table have the search's own."
     )
 
@@ -65,7 +66,7 @@ def _wait_axis(axes: Axes, record: Record, waits: Sequence[float | None]) -> flo
     unit, name = time_unit(float(np.median(known)))
     goal = "mean wait" if record["percentile"] is None else f"percentile {record['percentile']:g} of the wait"
     axes.set(ylabel=f"{goal} ({name})", title=goal_words(record)[0].upper() + goal_words(record)[1:])
-    if known.min() > 0 and known.max() > 8 * known.min():
+    if known.min() > 0 and known.max() > 15 * known.min():
         axes.set_yscale("log")
         axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if known.max() < 300 * known.min() else (1,)))
         axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
@@ -104,7 +105,7 @@ def _demand_figure(record: Record) -> Figure:
     if record["outcome"] in ("wait", "backlog"):
         axes.axvline(100 * record["factor"], color=GREEN, label=f"{change_words(record['factor'])} demand")
         if record["low"] is not None:
-            axes.axvspan(100 * record["low"], 100 * record["high"], color=GREEN, alpha=0.12, lw=0, label="likely range")
+            axes.axvspan(100 * record["low"], 100 * record["high"], color=GREEN, alpha=0.12, lw=0, label="95% interval")
     if points[-1][0] > 10 * points[0][0]:
         axes.set_xscale("log")
         axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
@@ -118,9 +119,9 @@ def _demand_figure(record: Record) -> Figure:
 
 def _cost_figure(record: Record) -> Figure:
     figure, (axes,) = panels(1, width=_WIDTH, height=_HEIGHT + 0.3)
-    base, best, cheapest, today = record["base"], record["best"], record["cheapest"], record["today_wait"]
+    base, best, today = record["base"], record["best"], record["today_wait"]
     points = [(own["cost"], own["wait"], own["falls_behind"]) for own in record["tried"]]
-    ends = [own[key] for own in (best, cheapest) for key in ("wait", "low", "high")]
+    ends = [record[own][key] for own in CHOICES if record[own] for key in ("wait", "low", "high")]
     unit = _wait_axis(axes, record, [today, base["wait"], *ends, *(wait for _, wait, _ in points)])
     _dots(axes, points, unit, "a purchase that was tried")
     if front := [
@@ -133,9 +134,9 @@ def _cost_figure(record: Record) -> Figure:
         axes.plot(0, base["wait"] / unit, "s", color=ORANGE, markersize=8, label="today" if is_today else "no purchase")
     if today is not None and not is_today:
         axes.axhline(today / unit, color=ORANGE, linestyle="--", linewidth=1, label="today")
-    marks = [("best", best, GREEN, "D"), ("cheaper", cheapest, PURPLE, "o")][: 1 + (cheapest["nodes"] != best["nodes"])]
-    for name, own, colour, marker in marks:
-        if own["nodes"] and (wait := own["wait"]) is not None:
+    for (key, name), colour, marker in zip(CHOICES.items(), (GREEN, PURPLE, SKY), "Do^", strict=True):
+        is_new = (own := record[key]) and own["nodes"] and (own is best or own["nodes"] != best["nodes"])
+        if is_new and (wait := own["wait"]) is not None:
             errors = None if own["low"] is None else np.abs([[wait - own["low"]], [own["high"] - wait]]) / unit
             label = f"{name}: {basket_words(own)}"
             axes.errorbar(own["cost"], wait / unit, errors, fmt=marker, color=colour, ms=7, capsize=3, label=label)
