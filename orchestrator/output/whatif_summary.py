@@ -13,7 +13,8 @@ from sweeps.kinds.whatif.report.tables import main_table
 from sweeps.report.table import Table, printable
 
 _WIDEST = 120
-_TWO_LINES = ("per job, log itself", "95th percentile", "longest wait", "CPUs in use", "GPUs in use", "jobs affected")
+_IN_TWO_LINES = ("mean\nwait", "per job\nin log", "1 in 20\nwaits", "longest\nwait", "CPUs\nin use", "GPUs\nin use")
+_HEADINGS = {text.replace("\n", " "): text for text in (*_IN_TWO_LINES, "jobs\naffected", "work\nlost")}
 
 
 def _print_paragraph(sentences: Iterable[str], indent: str = "") -> None:
@@ -25,7 +26,7 @@ def _print_paragraph(sentences: Iterable[str], indent: str = "") -> None:
 
 def _print_main_table(table: Table) -> None:
     """In a terminal that is too narrow, the columns after the verdict form a second table."""
-    header = [_in_two_lines(text) if text in (*_TWO_LINES, "work lost", "mean wait") else text for text in table.header]
+    header = [_HEADINGS.get(text, text) for text in table.header]
     width = sum(2 + max(map(len, "\n".join(column).split("\n"))) for column in zip(header, *table.texts, strict=True))
     parts = [range(len(header))]
     if sys.stdout.isatty() and width > shutil.get_terminal_size().columns and "verdict" in header:
@@ -34,10 +35,6 @@ def _print_main_table(table: Table) -> None:
     for columns in parts:
         print_table(Table([header[at] for at in columns], [[row[at] for at in columns] for row in table.rows]))
         print()
-
-
-def _in_two_lines(heading: str) -> str:
-    return heading.replace(", ", ",\n") if "," in heading else heading.replace(" ", "\n", 1)
 
 
 def check_none_failed(answer: Answer) -> None:

@@ -12,6 +12,7 @@ from sim_engine import PolicyError
 from sim_engine.native import Floats
 from sweeps.evaluation.campaign import Candidate
 from sweeps.evaluation.tasks import Outcome, Task
+from sweeps.kinds.whatif.bounded import copies_of_scenario, copies_of_today
 from sweeps.kinds.whatif.capacity.goal import STOPPED, Reading
 from sweeps.kinds.whatif.run import WhatIfPlan
 from sweeps.kinds.whatif.schema import TODAY, settings_of
@@ -45,6 +46,7 @@ class WhatIfCampaign:
         self._due: deque[Routine] = deque()
         self._copies: dict[Candidate, list[int]] = {}
         self._budget: dict[str, Any] = {}
+        self._most_copies = len(plan.scenarios)
         self._named = [self._candidate(name, settings_of(change)) for name, change in plan.study.changes.items()]
         self._today = self._candidate(TODAY, settings_of(Change()))
         self._searches = plan.searches()
@@ -67,10 +69,10 @@ class WhatIfCampaign:
 
     @property
     def progress(self) -> tuple[int, int, str]:
-        named, probes, copies = self.baselines, self.trials, len(self.plan.scenarios)
+        named, probes, copies = self.baselines, self.trials, self._most_copies
         total = sum(copies if item.state == "running" else len(self._copies[item]) for item in named) + len(probes)
         begun = sum(map(len, self._copies.values()))
-        return max(begun - sum(self._pending.values()), 0), total, "replays"
+        return max(begun - sum(self._pending.values()), 0), total, "simulations"
 
     def waiting_for(self, task_id: str) -> Candidate:
         return self._waiting[task_id][0]
@@ -136,9 +138,11 @@ class WhatIfCampaign:
         yield [(self._today, 0)]
         scores = self._checked_today()
         self._budget = {"today": {name: scores[name] for name in ("effort", "longest_queue")}}
+        if not self.plan.study.copies:
+            self._most_copies = copies_of_today(scores["effort"], self._most_copies)
         self._due += [*map(self._replay, self._named), *map(self._search, range(len(self._searches)))]
         self._today.state = "running"
-        yield [(self._today, copy) for copy in range(1, len(self.plan.scenarios))]
+        yield [(self._today, copy) for copy in range(1, self._most_copies)]
         self._checked_today()
 
     def _checked_today(self) -> dict[str, float]:
@@ -150,10 +154,11 @@ class WhatIfCampaign:
     def _replay(self, scenario: Candidate) -> Routine:
         """A scenario that fails or is stopped on the log itself is not tried on the copies."""
         yield [(scenario, 0)]
-        self._score(scenario)
+        scores = self._score(scenario)
         if scenario.state == "complete":
             scenario.state = "running"
-            yield [(scenario, copy) for copy in range(1, len(self.plan.scenarios))]
+            copies = copies_of_scenario(scores["effort"], self._budget["today"]["effort"], self._most_copies)
+            yield [(scenario, copy) for copy in range(1, copies)]
             self._score(scenario)
 
     def _search(self, number: int) -> Routine:

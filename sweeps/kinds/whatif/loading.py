@@ -70,10 +70,9 @@ def load(study: WhatIfStudy, origin: Origin) -> Loaded:
         with _of_scenario("scenarios", name):
             today.review(own)
             packed[name] = own.model_copy(update=inputs.packed(own, site))
-    copies = study.copies or default_copies(today.jobs)
-    for search in searches_of(study.headroom, study.purchase, located, today.workload, copies):
+    for search in searches_of(study.headroom, study.purchase, located, today.workload):
         for change in search.changes_to_check:
             with _of_site((search.key,)):
                 today.apply(change)
-    study = study.model_copy(update={"site": keys, "scenarios": packed, "copies": copies})
+    study = study.model_copy(update={"site": keys, "scenarios": packed})
     return Loaded(study, log, inputs, tuple(plugins), today)

@@ -21,7 +21,7 @@ _METRICS = (
     Metric("work_left", "", "share of the work that was still to do at the last submit"),
     Metric("gpu_work_left", "", "the same for the work on GPUs"),
     Metric("longest_queue", "jobs", "most jobs seen in the queue, which is looked at 400 times in the period", "max"),
-    Metric("effort", "", "sum over the instants of 100 + the jobs in the queue", "sum"),
+    Metric("effort", "", "sum over the instants of 20 + the jobs in the queue", "sum"),
     Metric("stopped_at", "", "if the replay was stopped for its effort, the share of the period that had passed"),
     *(Metric(f"reading_{name}", "", "a figure that `headroom` or `purchase` goes by") for name in Reading._fields),
 )

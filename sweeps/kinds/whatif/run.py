@@ -72,7 +72,8 @@ class WhatIfPlan(Plan):
 
     @cached_property
     def scenarios(self) -> tuple[Scenario, ...]:
-        return tuple(Scenario("train", self.study.seed + copy) for copy in range(self.study.copies or 1))
+        copies = self.study.copies or loading.default_copies(self.today.jobs)
+        return tuple(Scenario("train", self.study.seed + copy) for copy in range(copies))
 
     def searches(self) -> list[Search]:
         study = self.study
@@ -84,7 +85,9 @@ class WhatIfPlan(Plan):
         """What the study will run, in a line or two."""
         study, record = self.study, self._record
         count, copies = len(study.scenarios), len(self.scenarios)
-        where = "the log" + (f" and {copies - 1} shaken {'copy' if copies == 2 else 'copies'}" if copies > 1 else "")
+        where = "the log" + (
+            f" and up to {copies - 1} shaken {'copy' if copies == 2 else 'copies'}" if copies > 1 else ""
+        )
         others = f" and {count} scenario{'s' * (count > 1)}" if count else ""
         searches = [key for key in ("headroom", "purchase") if getattr(study, key)]
         return [

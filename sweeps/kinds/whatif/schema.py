@@ -99,7 +99,7 @@ class WhatIfStudy(Study):
     """The site as it is today. `schedlab whatif SITE` and `--trace` replace its `log`."""
     copies: Whole | None = Field(default=None, ge=1, le=200)
     """How many times each scenario is replayed: on the log itself, and on [shaken copies](../models/what-if.md#copies)
-    of it. If absent, it is from 16 for a short log down to 2 for a very long one."""
+    of it. If absent, it is from 16 for a short log down to 2 for a very long or slow one."""
     headroom: Headrooms = ()
     """Asks [how much more demand](../guide/capacity.md) the site can take before a stated wait is exceeded."""
     purchase: Purchase | None = None

@@ -56,7 +56,9 @@ class Answer:
         """The sentences that open the answer."""
         found = [capacity.sentences(record, self.user_names) for _, record in self.searches]
         named = [item for item in self.scenarios if item.name in self.folder.study.changes]  # type: ignore[attr-defined]
-        found.append([*sentences.of_today(self.today, self.site), *sentences.opening(named, self.groups)])
+        found.append(
+            [*sentences.of_today(self.today, self.site), *sentences.opening(named, self.groups, self.user_names)]
+        )
         made_up = ["The jobs are made up, so this answer describes no real site."] * self.workload["synthetic"]
         for place, own in enumerate(found[:-1]):  # searches repeat each other's remarks on the demand
             found[place] = [text for text in own if not any(text in earlier for earlier in found[:place])]
@@ -80,6 +82,8 @@ class Answer:
         jobs = f"{self.today.own.of_log('jobs'):,.0f} jobs of {period}"
         shaken = f", and on {copies} {'copy' if copies == 1 else 'copies'} with slightly moved submit times"
         found = [f"Each scenario was replayed on the log's {jobs}{shaken if copies else ''}."]
+        if any(item.own.is_complete and len(item.own.rows) <= copies for item in self.scenarios):
+            found.append("A scenario with a very long queue had fewer copies.")
         if self.today.has_intervals:
             found.append(
                 "An interval holds, 19 times in 20, the change to expect in such a period with similar demand."
@@ -112,6 +116,7 @@ class Answer:
             "notes": self.notes_on(item),
             "error": item.own.error,
             "stopped_at": item.own.stop and item.own.stop["stopped_at"],
+            "copies": len(item.own.rows),
             "same_as_today": item.is_same,
             **self.figures_of(item),
             "groups": [group.content() for group in self.groups[item.name]],

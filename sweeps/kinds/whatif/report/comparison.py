@@ -16,6 +16,7 @@ from sweeps.kinds.whatif.report.replays import Replays
 from sweeps.kinds.whatif.tally import FEWEST_SUBMISSIONS
 from sweeps.report.statistics import LEVEL
 
+_LEAST_SHARE = 0.05  # of the wait; a smaller change that may not last is not worth a verdict
 _LOST = 0.001  # of the work or the jobs, beyond what today loses
 _LESS_DEMAND = 0.02  # of the work
 _PUT_OFF = 0.02  # of the work, beyond what today has left at the last submit
@@ -58,19 +59,11 @@ def from_today(of_log: float, of_copies: float, *figures: float) -> Estimate:
     return Estimate(of_log, *(carried(figure, of_copies, of_log) for figure in figures))
 
 
-def direction(is_shorter: bool, is_lasting: bool, is_in_period: bool) -> Verdict:
-    if is_lasting:
-        return Verdict.SHORTER if is_shorter else Verdict.LONGER
-    if is_in_period:
-        return Verdict.SHORTER_HERE if is_shorter else Verdict.LONGER_HERE
-    return Verdict.UNCLEAR
-
-
 class Comparison:
     """Today may be compared with itself. Of a scenario that failed or was stopped, all estimates are NaN."""
 
     def __init__(self, today: Replays, own: Replays) -> None:
-        self.today, self.own, self.name = today, own, own.name
+        self.today, self.own, self.name = today.first(len(own.rows)), own, own.name
 
     def both(self, name: str) -> Floats:
         """An array of the tallies, whose first two axes are today or the scenario, and the copy."""
@@ -88,8 +81,11 @@ class Comparison:
     @cached_property
     def has_intervals(self) -> bool:
         """Where the backlog grows, the waits depend on the length of the log, and no interval holds."""
-        is_long_enough = self.today.tallies[0].submissions[0].sum() >= FEWEST_SUBMISSIONS
-        return bool(self.own.is_complete and is_long_enough and not self.falls_behind)
+        return self.own.is_complete and self._is_long_enough and not self.falls_behind
+
+    @property
+    def _is_long_enough(self) -> bool:
+        return bool(self.today.tallies[0].submissions[0].sum() >= FEWEST_SUBMISSIONS)
 
     def _estimate(self, metric: str, contrast: str) -> Estimate:
         if not self.own.is_complete:
@@ -142,8 +138,7 @@ class Comparison:
         """Whether the backlog grows, and is clearly longer than today's."""
         if not self.own.is_complete:
             return bool(self.own.stop)
-        is_long_enough = self.today.tallies[0].submissions[0].sum() >= FEWEST_SUBMISSIONS
-        return bool(is_long_enough) and backlog.falls_behind(self.backlog, self.today.stacked("backlog").mean(axis=0))
+        return self._is_long_enough and backlog.falls_behind(self.backlog, self.today.stacked("backlog").mean(axis=0))
 
     @property
     def keeps_up(self) -> bool:
@@ -168,10 +163,13 @@ class Comparison:
         return next((metric for metric in ("work_left", "gpu_work_left") if self._more(metric) > _PUT_OFF), None)
 
     def _direction(self, contrast: Contrast) -> Verdict:
-        is_shorter, is_different = contrast.scenario[0] < contrast.today[0], contrast.scenario[0] != contrast.today[0]
+        rise = contrast.scenario[0] - contrast.today[0]
+        if self.has_intervals and contrast.chance[0] < 1 - LEVEL:
+            return Verdict.SHORTER if rise < 0 else Verdict.LONGER
         is_exact = len(self.own.rows) == 1 and not self.has_intervals
-        is_in_period = is_different if is_exact else contrast.chance_in_period[0] < 1 - LEVEL
-        return direction(is_shorter, self.has_intervals and contrast.chance[0] < 1 - LEVEL, is_in_period)
+        if abs(rise) > _LEAST_SHARE * contrast.today[0] and (is_exact or contrast.chance_in_period[0] < 1 - LEVEL):
+            return Verdict.SHORTER_HERE if rise < 0 else Verdict.LONGER_HERE
+        return Verdict.UNCLEAR
 
     @cached_property
     def of_mean(self) -> Verdict:

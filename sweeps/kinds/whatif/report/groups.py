@@ -15,6 +15,8 @@ from sweeps.report.statistics import LEVEL
 FEWEST_SUBMISSIONS = 20  # for a group to be judged
 LEAST_CHANGE, LEAST_SHARE = MINUTE, 0.1  # a smaller difference is nobody's gain or loss
 
+_NEARLY_ALL = 0.8  # of the submissions
+
 
 class Fate(StrEnum):
     REJECTED = "jobs rejected"
@@ -92,11 +94,15 @@ def _fate(wait: Estimate, is_lasting: bool, is_in_period: bool) -> Fate:
 
 
 def most_affected(groups: list[Group], *fates: Fate, most: int = 3) -> list[Group]:
-    """The groups with the first of these fates that any has. Each kind of group gives one before any gives two."""
+    """The groups with the first of these fates that any has, those that matter most first.
+
+    Each kind gives one group before any gives two. A group that holds nearly all jobs says nothing new, and comes last.
+    """
     chosen = next((own for fate in fates if (own := [group for group in groups if group.fate == fate])), [])
-    ranked, seen = [], list[str]()
+    everyone = sum(group.submissions for group in groups if group.kind == groups[0].kind)
+    places: dict[Group, tuple[bool, int]] = {}
     for group in sorted(chosen, key=lambda group: -group.weight):
-        if not any(other.submissions == group.submissions and other.wait == group.wait for _, other in ranked):
-            ranked.append((seen.count(group.kind), group))
-            seen.append(group.kind)
-    return [group for _, group in sorted(ranked, key=lambda item: item[0])[:most]]
+        if not any((other.submissions, other.wait.today) == (group.submissions, group.wait.today) for other in places):
+            is_large = group.submissions > _NEARLY_ALL * everyone
+            places[group] = is_large, sum(other.kind == group.kind for other in places)
+    return sorted(places, key=places.__getitem__)[:most]

@@ -2,9 +2,9 @@
 
 import json
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -34,6 +34,9 @@ class Replays:
     @property
     def is_complete(self) -> bool:
         return not (self.error or self.stop)
+
+    def first(self, count: int) -> Self:
+        return replace(self, rows=self.rows[:count], tallies=self.tallies[:count])
 
     def values(self, metric: str) -> Floats:
         """A metric in each replay."""

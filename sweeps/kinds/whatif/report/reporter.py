@@ -13,8 +13,9 @@ from sweeps.report.table import printable
 from sweeps.stored.folder import ANSWER, StudyFolder
 
 _COLUMNS = (
-    "The mean wait and the 95th percentile count an array as one submission. The column 'per job, log itself' and the "
-    "longest wait are what a single replay of the log gives. The shares in use end at the log's last submit."
+    "The mean wait counts an array as one submission, and so does '1 in 20 waits', which is the 95th percentile. The "
+    "mean 'per job in log' and the longest wait come from the one replay of the log itself. The shares in use are "
+    "those up to the log's last submit."
 )
 _GROUPS = (
     "The change of each group's mean wait. Dark cells are clear gains (blue) and losses (orange). Pale ones are clear "

@@ -10,6 +10,7 @@ from sweeps.report.table import printable
 
 _MOST_IN_FULL = 3  # with more scenarios, the opening gives only the best one its own sentences
 _MOST_NAMED = 6
+_LONGEST_DESCRIPTION = 100
 _IN_SHORT = {  # what follows the names of scenarios
     Verdict.SHORTER: "would shorten waits",
     Verdict.SHORTER_HERE: "would have shortened waits in this period, but may not in another",
@@ -42,8 +43,8 @@ def of_today(today: Comparison, site: str) -> list[str]:
     return found
 
 
-def _of_waits(compared: Comparison) -> str:
-    wait, verdict, name = compared.mean_wait, compared.of_mean, quoted(compared.name)
+def _of_waits(compared: Comparison, name: str) -> str:
+    wait, verdict = compared.mean_wait, compared.of_mean
     value, change = duration_words(wait.value), wait.changes[0]
     span = "" if math.isnan(wait.low) else f"between {duration_words(wait.low)} and {duration_words(wait.high)}"
     if verdict == Verdict.UNCLEAR:
@@ -59,8 +60,8 @@ def _of_waits(compared: Comparison) -> str:
     return f"With {name}, this period's mean wait would have {verb}{amount} to {value}{factor}, but {doubt}."
 
 
-def _of_overload(compared: Comparison) -> str:
-    opening = f"With {quoted(compared.name)}, the site cannot keep up"
+def _of_overload(compared: Comparison, name: str) -> str:
+    opening = f"With {name}, the site cannot keep up"
     if stop := compared.own.stop:
         when = (
             "after the period's end" if stop["stopped_at"] >= 1 else f"{share_words(stop['stopped_at'])} of the way in"
@@ -102,16 +103,16 @@ def _of_work(compared: Comparison) -> list[str]:
     return found
 
 
-def of_scenario(compared: Comparison) -> list[str]:
-    """What a scenario does to the site as a whole."""
-    name = quoted(compared.name)
+def of_scenario(compared: Comparison, description: str = "") -> list[str]:
+    """What a scenario does to the site as a whole. A short description follows its name."""
+    name = quoted(compared.name) + (f" ({description})" if 0 < len(description) <= _LONGEST_DESCRIPTION else "")
     if compared.own.error:
         return [f"The scenario {name} could not be replayed: {compared.own.error}"]
     if compared.own.stop:
-        return [_of_overload(compared)]
+        return [_of_overload(compared, name)]
     if compared.is_same:
         return [f"With {name}, nothing changes: every job waits exactly as long as it does today."]
-    found = [_of_overload(compared) if compared.falls_behind else _of_waits(compared), *_of_work(compared)]
+    found = [(_of_overload if compared.falls_behind else _of_waits)(compared, name), *_of_work(compared)]
     if compared.of_long_waits in _LONGER and compared.of_mean not in _LONGER and not compared.falls_behind:
         long = duration_words(compared.long_wait.value)
         found.append(f"The long waits would grow, however: one submission in twenty would wait over {long}.")
@@ -144,13 +145,13 @@ def _definite(phrase: str) -> str:
     return phrase if phrase.startswith("the ") else f"the {phrase}"
 
 
-def opening(scenarios: Sequence[Comparison], groups: dict[str, list[Group]]) -> list[str]:
+def opening(scenarios: Sequence[Comparison], groups: dict[str, list[Group]], user_names: bool) -> list[str]:
     """A few sentences on all scenarios. The best is the plain gain with the shortest mean wait."""
     gains = next((own for verdict in _SHORTER if (own := [item for item in scenarios if item.verdict == verdict])), [])
     best = sorted(gains, key=lambda item: item.mean_wait.value)[:1]
     in_full, found = scenarios if len(scenarios) <= _MOST_IN_FULL else best, []
     for item in in_full:
-        found += of_scenario(item)
+        found += of_scenario(item, "" if item.is_same else item.own.facts(user_names).get("description", ""))
         if item.verdict not in (Verdict.OVERLOADED, Verdict.LONGER, Verdict.LOSES_WORK):
             found += of_groups(groups[item.name], most=1, with_gains=item.verdict == Verdict.UNCLEAR)
     for verdict, outcome in _IN_SHORT.items():

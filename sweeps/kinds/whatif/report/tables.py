@@ -44,7 +44,7 @@ def _without_empty_columns(header: Sequence[str], rows: list[Row]) -> Table:
 
 def main_table(today: Comparison, scenarios: Sequence[Comparison]) -> Table:
     """Its first column has the names, and the columns up to `verdict` are about the mean wait."""
-    header = ["scenario", "mean wait", "change", "95% interval", "verdict", "per job, log itself", "95th percentile"]
+    header = ["scenario", "mean wait", "change", "95% interval", "verdict", "per job in log", "1 in 20 waits"]
     header += ["longest wait", "CPUs in use", "GPUs in use", "jobs affected", "work lost"]
     rows: list[Row] = []
     for item in (today, *scenarios):
