@@ -29,7 +29,7 @@ from sweeps.study.code import code_changes
 from sweeps.study.plan import Plan
 from sweeps.study.schema import Period, Study
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 
 MANIFEST = "manifest.json"
 TRIALS = "trials.parquet"

@@ -9,6 +9,7 @@ HIGH_SHARE = 0.95  # of the submissions, for the long wait in the table
 _METRICS = (
     Metric("mean_submission_wait", "s", "mean of wait, where an array counts once, and so does a split job"),
     Metric("p95_submission_wait", "s", "95th percentile of that wait"),
+    Metric("mean_submission_runtime", "s", "mean time on the machine, with the same weights"),
     *(CORE_METRICS[name] for name in ("jobs", "mean_wait", "max_wait", "utilization")),
     Metric("processors_in_use", "", "share of the processors that jobs held, up to the last submit", maximize=True),
     Metric("gpus_in_use", "", "the same for GPUs", maximize=True),
@@ -16,6 +17,7 @@ _METRICS = (
     Metric("jobs_rejected", "", "share of the jobs that it rejected"),
     Metric("work_offered", "processor-s", "sum of size * run time over the measured jobs", "sum"),
     Metric("work_lost", "", "share of the work that the scenario rejected or cut off, or that the replay killed"),
+    Metric("work_killed", "", "the part of work_lost that the replay killed, as by preemption"),
     Metric("gpu_work_lost", "", "share of the work on GPUs that the scenario rejected or cut off"),
     Metric("work_repeated", "", "work that interruptions added, as a share of the work"),
     Metric("work_left", "", "share of the work that was still to do at the last submit"),

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sim_engine.base.units import MINUTE
 from sim_engine.native import Floats
 from sweeps.kinds.whatif.carrying import carried
 from sweeps.kinds.whatif.metrics import HIGH_SHARE
@@ -17,7 +18,7 @@ from sweeps.kinds.whatif.tally import FEWEST_SUBMISSIONS
 from sweeps.report.statistics import LEVEL
 
 _LEAST_SHARE = 0.05  # of the wait; a smaller change that may not last is not worth a verdict
-_LOST = 0.001  # of the work or the jobs, beyond what today loses
+_KILLED = 0.005  # of the work, beyond what is killed today
 _LESS_DEMAND = 0.02  # of the work
 _PUT_OFF = 0.02  # of the work, beyond what today has left at the last submit
 
@@ -29,6 +30,7 @@ class Verdict(StrEnum):
     LOSES_WORK = "loses work"
     LESS_DEMAND = "runs less work"
     PUTS_OFF = "puts off work"
+    SLOWER = "jobs run longer"
     SHORTER = "shorter waits"
     LONGER = "longer waits"
     SHORTER_HERE = "shorter in this log"
@@ -82,6 +84,11 @@ class Comparison:
     def has_intervals(self) -> bool:
         """Where the backlog grows, the waits depend on the length of the log, and no interval holds."""
         return self.own.is_complete and self._is_long_enough and not self.falls_behind
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether there is only the replay of a very short log, whose figures are taken as they are."""
+        return len(self.own.rows) == 1 and not self._is_long_enough
 
     @property
     def _is_long_enough(self) -> bool:
@@ -149,8 +156,16 @@ class Comparison:
 
     @property
     def loses_work(self) -> bool:
-        """A single rejected job counts, however small."""
-        return self.own.mean("jobs_rejected") > 0 or any(self._more(m) > _LOST for m in ("work_lost", "gpu_work_lost"))
+        """A single job that is rejected or cut off counts. What preemption kills varies by chance."""
+        own = self.own
+        is_refused = own.of_log("jobs_rejected") > 0 or own.of_log("work_lost") > own.of_log("work_killed")
+        return is_refused or own.of_log("gpu_work_lost") > 0 or self._more("work_killed") > _KILLED
+
+    @property
+    def slowing(self) -> float:
+        """The seconds by which a submission runs longer than today, if that matters beside its wait. Otherwise 0."""
+        more, has_other_jobs = self._more("mean_submission_runtime"), self.loses_work or "demand" in self.own.change
+        return more if abs(more) > max(_LEAST_SHARE * self.mean_wait.today, MINUTE) and not has_other_jobs else 0.0
 
     @property
     def work_change(self) -> float:
@@ -166,8 +181,7 @@ class Comparison:
         rise = contrast.scenario[0] - contrast.today[0]
         if self.has_intervals and contrast.chance[0] < 1 - LEVEL:
             return Verdict.SHORTER if rise < 0 else Verdict.LONGER
-        is_exact = len(self.own.rows) == 1 and not self.has_intervals
-        if abs(rise) > _LEAST_SHARE * contrast.today[0] and (is_exact or contrast.chance_in_period[0] < 1 - LEVEL):
+        if abs(rise) > _LEAST_SHARE * contrast.today[0] and (self.is_exact or contrast.chance_in_period[0] < 1 - LEVEL):
             return Verdict.SHORTER_HERE if rise < 0 else Verdict.LONGER_HERE
         return Verdict.UNCLEAR
 
@@ -191,6 +205,7 @@ class Comparison:
             Verdict.OVERLOADED: self.falls_behind,
             Verdict.LOSES_WORK: self.loses_work,
             Verdict.LESS_DEMAND: self.work_change < -_LESS_DEMAND and not is_longer,
+            Verdict.SLOWER: self.slowing > max(self.mean_wait.today - self.mean_wait.value, 0) / 2 and not is_longer,
             Verdict.PUTS_OFF: self.put_off and not is_longer,
         }
         return next((verdict for verdict, holds in cases.items() if holds), self.of_mean)

@@ -15,6 +15,7 @@ from sweeps.report.statistics import LEVEL
 FEWEST_SUBMISSIONS = 20  # for a group to be judged
 LEAST_CHANGE, LEAST_SHARE = MINUTE, 0.1  # a smaller difference is nobody's gain or loss
 
+_BEYOND_CHAOS = 3  # times today's wait
 _NEARLY_ALL = 0.8  # of the submissions
 
 
@@ -66,12 +67,14 @@ def groups_of(compared: Comparison, user_names: bool = False) -> list[Group]:
     off = {(group.kind, group.name) for group in Trust.from_content(facts["trust"]).off}
     contrast = Contrast._make(column[1:] for column in compared.by_group)
     counts, waited = log.submissions[1:].sum(axis=1), log.waited[1:].sum(axis=1)
-    is_judged = counts >= FEWEST_SUBMISSIONS
+    is_judged = (counts >= FEWEST_SUBMISSIONS) | compared.is_exact
     has_interval = is_judged & compared.has_intervals
     sign, chance = (column[1:] for column in steadiness(compared.both("waited"), compared.both("submissions")))
     is_lasting = discoveries(np.where(has_interval, chance, np.nan)) & (contrast.chance < 1 - LEVEL)
     is_lasting &= sign == np.sign(contrast.scenario - contrast.today)
     is_in_period = discoveries(np.where(is_judged, contrast.chance_in_period, np.nan))
+    if len(compared.own.rows) == 1:  # there is no measure of chaos
+        is_in_period = is_judged & (compared.is_exact | (contrast.scenario > _BEYOND_CHAOS * contrast.today))
     groups = []
     for at in np.flatnonzero(counts):
         figures = [float(column[at]) for column in contrast[: 4 if has_interval[at] else 2]]

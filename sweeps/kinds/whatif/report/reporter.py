@@ -87,6 +87,7 @@ def section_name(number: int, name: str) -> str:
 
 
 def _section_on(answer: Answer, item: Comparison, number: int) -> ReportSection:
-    text = [answer.description(item), " ".join(answer.sentences_on(item)), " ".join(answer.notes_on(item))]
+    change = f"What changes: {answer.description(item)}." if item.own.change and answer.description(item) else ""
+    text = [change, " ".join(answer.sentences_on(item)), " ".join(answer.notes_on(item))]
     table = tables.group_table(groups) if (groups := answer.groups[item.name]) and not item.is_same else None
     return ReportSection(section_name(number, item.name), f"Scenario: {printable(item.name)}", text, None, table, True)

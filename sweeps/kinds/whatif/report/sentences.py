@@ -19,6 +19,7 @@ _IN_SHORT = {  # what follows the names of scenarios
     Verdict.OVERLOADED: "would leave the site unable to keep up with its jobs",
     Verdict.LOSES_WORK: "would reject or cut off work, so shorter waits there are no plain gain",
     Verdict.LESS_DEMAND: "would run less work than today, so shorter waits there are no plain gain",
+    Verdict.SLOWER: "would make jobs run longer, so shorter waits there are no plain gain",
     Verdict.PUTS_OFF: "would put off work until after the period, so shorter waits there are no plain gain",
     Verdict.UNCLEAR: "would make no clear difference to the mean wait",
     Verdict.SAME: "would change nothing at all",
@@ -92,7 +93,11 @@ def _of_work(compared: Comparison) -> list[str]:
     elif compared.verdict == Verdict.LESS_DEMAND:
         found.append(f"{no_gain} runs {share_words(-compared.work_change)} less work than today.")
     elif affected := own.mean("jobs_affected"):
-        found.append(f"It affects the requests of {share_words(affected)} of the jobs, and loses no work.")
+        found.append(f"It affects the requests of {share_words(affected)} of the jobs, but all their work is done.")
+    if slowing := compared.slowing:
+        opening = no_gain if compared.verdict == Verdict.SLOWER else "It"
+        more = f"{duration_words(abs(slowing))} {'longer' if slowing > 0 else 'less'}"
+        found.append(f"{opening} makes jobs run {more} on average, which does not count as waiting.")
     if metric := compared.put_off:
         work, ours, theirs = "GPU work" if "gpu" in metric else "work", own.mean(metric), today.mean(metric)
         opening = no_gain if compared.verdict == Verdict.PUTS_OFF else "It"
@@ -145,6 +150,10 @@ def _definite(phrase: str) -> str:
     return phrase if phrase.startswith("the ") else f"the {phrase}"
 
 
+def _mean_in_short(item: Comparison) -> str:
+    return f" (mean wait {duration_words(item.mean_wait.value)})" if item.verdict in (*_SHORTER, *_LONGER) else ""
+
+
 def opening(scenarios: Sequence[Comparison], groups: dict[str, list[Group]], user_names: bool) -> list[str]:
     """A few sentences on all scenarios. The best is the plain gain with the shortest mean wait."""
     gains = next((own for verdict in _SHORTER if (own := [item for item in scenarios if item.verdict == verdict])), [])
@@ -156,7 +165,7 @@ def opening(scenarios: Sequence[Comparison], groups: dict[str, list[Group]], use
             found += of_groups(groups[item.name], most=1, with_gains=item.verdict == Verdict.UNCLEAR)
     for verdict, outcome in _IN_SHORT.items():
         others = [item for item in scenarios if item.verdict == verdict and item not in in_full]
-        if names := [quoted(item.name) for item in others]:
+        if names := [quoted(item.name) + _mean_in_short(item) for item in others]:
             more = [f"{len(names) - _MOST_NAMED:,} more"] if len(names) > _MOST_NAMED else []
             also = best and best[0].verdict == verdict
             outcome = outcome.replace("would ", "would also ", 1) if also else outcome

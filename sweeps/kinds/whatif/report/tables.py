@@ -16,10 +16,12 @@ def duration_cell(seconds: float) -> Cell:
 
 
 def change_text(change: float) -> str:
-    """A relative change as a percentage, or from ten times today's on as a factor."""
+    """A relative change as a percentage, or from three times today's on as a factor."""
     if math.isnan(change):
         return "-"
-    return f"x{1 + change:,.0f}" if change >= 9 else "0%" if abs(change) < 0.005 else f"{change:+.0%}"
+    if change >= 2:
+        return f"x{1 + change:,.{int(change < 9)}f}"
+    return "0%" if abs(change) < 0.005 else f"{change:+.0%}"
 
 
 def _change_cells(estimate: Estimate) -> Row:
