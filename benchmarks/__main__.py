@@ -14,6 +14,7 @@ SUITES = (
     "reading",
     "tune",
     "fidelity",
+    "why",
     "environment",
     "agents",
     "predictions",

@@ -69,12 +69,12 @@ class Calendar(NamedTuple):
                 reservations[name] = self._period(*span, usable) | owners
                 hosts = [*dict.fromkeys(hosts).keys() - usable]
             elif takers := [own for own in served if _takes_nodes_of(own, booking)]:
-                maintenance += [self._period(*piece) for piece in _left_by(takers, *span, hosts)]
+                maintenance += [self._period(*piece) | {"name": name} for piece in _left_by(takers, *span, hosts)]
                 continue
             elif len(booking.hosts or ()) == self.size and hosts:
-                maintenance.append(self._period(*span, ()))
+                maintenance.append(self._period(*span, ()) | {"name": name})
                 continue
-            maintenance += [self._period(*span, sorted(hosts))] if hosts else []
+            maintenance += [self._period(*span, sorted(hosts)) | {"name": name}] if hosts else []
         return {"maintenance": maintenance, "reservations": reservations}
 
     def _period(self, start: float, end: float, hosts: Iterable[str]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The numbers by which compiled code knows the causes of one run, and the `Cause` that each stands for."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -20,15 +21,28 @@ _FIXED = Kind.BEFORE_REPLAY, Kind.HELD, Kind.REQUEUE, Kind.DEPENDENCY, Kind.THRO
 _ROW_NUMBER = re.compile(r"#\d+$")  # a site's reservation has a row for each repeat
 
 
-def _causes_of_periods(machine: Machine) -> list[Cause]:
-    def nodes_of(period: Maintenance) -> str:
-        counted = (f"{count} {name}" for name, count in period.nodes.items())
-        return ", ".join(filter(None, [period.hosts, *counted, f"{period.size} processors" if period.size else ""]))
+def _nodes_of(period: Maintenance) -> str:
+    counted = (f"{count} {name}" for name, count in period.nodes.items())
+    return ", ".join(filter(None, [period.hosts, *counted, f"{period.size} processors" if period.size else ""]))
 
+
+def _causes_of_periods(machine: Machine) -> list[Cause]:
+    """For each period, and then for failures. A period without a name is called by its nodes."""
+    kinds = [Kind.MAINTENANCE if period.announced else Kind.DRAIN for period in machine.maintenance]
+    nodes = [_nodes_of(period) for period in machine.maintenance]
+    unnamed = {
+        (kind, own) for kind, own, period in zip(kinds, nodes, machine.maintenance, strict=True) if not period.name
+    }
+    counts = Counter(kind for kind, _ in unnamed)
     causes = [Cause(Kind.RESERVATION, _ROW_NUMBER.sub("", name)) for name in machine.reservations]
-    named = [Cause(Kind.MAINTENANCE if own.announced else Kind.DRAIN, nodes_of(own)) for own in machine.maintenance]
-    too_many = {kind for kind in Kind if len({cause for cause in named if cause.kind == kind}) > MOST_NAMED}
-    return [*causes, *(Cause(cause.kind) if cause.kind in too_many else cause for cause in named), Cause(Kind.FAILURE)]
+    for kind, own, period in zip(kinds, nodes, machine.maintenance, strict=True):
+        if period.name:
+            causes.append(
+                Cause(Kind.RESERVATION if own and period.announced else kind, _ROW_NUMBER.sub("", period.name))
+            )
+        else:
+            causes.append(Cause(kind, own if counts[kind] <= MOST_NAMED else ""))
+    return [*causes, Cause(Kind.FAILURE)]
 
 
 def _limit(lists: CounterLists, counter: int) -> Cause:
@@ -37,14 +51,16 @@ def _limit(lists: CounterLists, counter: int) -> Cause:
         if counter >= len(lists.capacity):
             at = counter - len(lists.capacity)
             section, name, *rest = source.keys[source.section[at]] or ("machine", "")
-            owner = {"account": name} if section == "accounts" else {"name": name}
-            owner |= {"section": "user_limits", "user": rest[1]} if rest else {"section": section}
-            return Cause(Kind.LIMIT, resource=source.name, scope=source.scope, most=float(source.most[at]), **owner)  # type: ignore[arg-type]
+            account, name = (name, "") if section == "accounts" else ("", name)
+            section, user = rest or (section, "")
+            return Cause(
+                Kind.LIMIT, name, source.name, (), section, source.scope, account, user, float(source.most[at])
+            )
     raise ValueError("this counter is no limit")
 
 
 class Catalogue:
-    """`masks` are the sets of node types that jobs may use, and `running` has the counters that the run really has."""
+    """`masks` are the sets of node types that jobs may use, and `counters` are those of the run's limits."""
 
     def __init__(
         self,

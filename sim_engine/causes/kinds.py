@@ -21,7 +21,7 @@ class Kind(StrEnum):
     THROTTLE = "throttle"  # of its array
     LIMIT = "limit"
     RESERVATION = "reservation"
-    MAINTENANCE = "maintenance"  # an announced period, or a site's reservation that no job uses
+    MAINTENANCE = "maintenance"  # also a site's reservation of all nodes that no job uses
     DRAIN = "drain"  # a period that was not announced
     FAILURE = "failure"  # nodes are under repair
     RESOURCE = "resource"  # the nodes that it may use have too little free in total, or a pool has

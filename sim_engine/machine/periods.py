@@ -54,6 +54,8 @@ class ReservedPeriod(Section):
 class Maintenance(ReservedPeriod):
     announced: bool = True
     """Whether the scheduler knows of it ahead. If not, it finds out when it begins, and running jobs continue."""
+    name: str = ""
+    """The name of the reservation that it stands for, if any. `schedlab why` calls it by that name."""
 
 
 class Reservation(ReservedPeriod):
