@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sim_engine.causes.kinds import Cause, Kind
-from sim_engine.causes.layout import FIRST_GATE, Numbering
+from sim_engine.causes.layout import FIRST_GATE, THROTTLE_WITHOUT_ROOM, Numbering
 from sim_engine.machine.machine import Machine
 from sim_engine.machine.node_types import NodeType
 from sim_engine.machine.periods import Maintenance
@@ -17,7 +18,15 @@ from sim_engine.workloads.on_machine.limits import CounterLists, JobCounters
 
 MOST_NAMED = 20  # a machine with more different drains, or maintenance periods, has one cause for all of them
 
-_FIXED = Kind.BEFORE_REPLAY, Kind.HELD, Kind.REQUEUE, Kind.DEPENDENCY, Kind.THROTTLE, Kind.PRIORITY, Kind.SCHEDULER
+_FIXED = (
+    Kind.BEFORE_REPLAY,
+    Kind.HELD,
+    Kind.REQUEUE,
+    Kind.DEPENDENCY,
+    *[Kind.THROTTLE] * 2,
+    Kind.PRIORITY,
+    Kind.SCHEDULER,
+)
 _ROW_NUMBER = re.compile(r"#\d+$")  # a site's reservation has a row for each repeat
 
 
@@ -86,16 +95,23 @@ class Catalogue:
             first_shortage=len(self._listed),
             first_limit=first_limit,
             first_license=running - licenses,
-            first_submit_limit=first_limit + running,
+            first_submit_limit=first_limit + 2 * running,
         )
         submitted = len(counters.submitted.capacity) if counters and counters.submitted else 0
-        self.size = first_limit + running + submitted
+        self.size = first_limit + 2 * running + submitted
         self._known: dict[int, Cause] = {}
 
     def __getitem__(self, number: int) -> Cause:
         if number not in self._known:
             self._known[number] = self._cause(number)
         return self._known[number]
+
+    def lacks_room(self, numbers: Ints) -> NDArray[np.bool_]:
+        """For each number, whether it is that of a limit or a throttle which holds a job that has no room either."""
+        first, stop = self.numbering.first_limit, self.numbering.first_submit_limit
+        return (numbers == THROTTLE_WITHOUT_ROOM) | (
+            (first <= numbers) & (numbers < stop) & ((numbers - first) % 2 == 1)
+        )
 
     def _cause(self, number: int) -> Cause:
         numbering, counters = self.numbering, self.counters
@@ -104,7 +120,7 @@ class Catalogue:
         if counters and counters.submitted and number >= numbering.first_submit_limit:
             return _limit(counters.submitted, number - numbering.first_submit_limit)
         if counters and number >= numbering.first_limit:
-            return _limit(counters.running, number - numbering.first_limit)
+            return _limit(counters.running, (number - numbering.first_limit) // 2)
         mask, resource = divmod(number - numbering.first_shortage, len(self._resources) + 1)
         names = tuple(name for at, name in enumerate(self._types) if self._masks[mask] >> at & 1 and name)
         if resource == len(self._resources):

@@ -70,7 +70,7 @@ def change_cause(seen: Observation, cohort: int, cause: int, shape: int, use: in
     cohorts = seen.cohorts
     settle(seen, cohort)
     add_demand(seen, cohort, -cohorts.members[cohort])
-    seen.has_news |= cohorts.watched[cohort] > 0
+    seen.has_news |= cohorts.watched[cohort] > 0 and cause != cohorts.cause[cohort]
     cohorts.cause[cohort], cohorts.entry[cohort] = cause, END
     cohorts.shape[cohort], cohorts.use[cohort], cohorts.short[cohort] = shape, use, short
     add_demand(seen, cohort, cohorts.members[cohort])

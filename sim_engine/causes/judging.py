@@ -26,12 +26,13 @@ from sim_engine.core.state import State
 from sim_engine.native import compiled, inlined
 
 # How near a job is to a start on one route
-AT_LIMIT = 0
-SHUT_OUT = 1  # periods leave it too few nodes, even on an idle machine
-NO_ROOM = 2
-TAKEN = 3  # it would have room but for periods
-REFUSED = 4  # by a gate
-HAS_ROOM = 5
+AT_LIMIT_WITHOUT_ROOM = 0
+AT_LIMIT = 1
+SHUT_OUT = 2  # periods leave it too few nodes, even on an idle machine
+NO_ROOM = 3
+TAKEN = 4  # it would have room but for periods
+REFUSED = 5  # by a gate
+HAS_ROOM = 6
 
 MOST_CROWD = 2 + 1e-9  # the nodes that periods take must have room for half of the jobs that would fit there
 
@@ -58,16 +59,27 @@ def _end_of(seen: Observation, state: State, cohort: int, mask: int) -> float:
     return state.now + seen.cohorts.estimate[cohort] / seen.calendar.slowest[mask]
 
 
-@compiled
-def _has_room(seen: Observation, state: State, job: int, route: int, end: float) -> bool:
-    """For a shape that `may_fit` on all nodes. The ledger is asked only where the observer's sums leave a doubt."""
+@inlined
+def _has_pools(seen: Observation, shape: int) -> bool:
+    return not len(seen.occupancy.pool_free) or _short_of(seen, shape) < seen.shapes.resources
+
+
+@inlined
+def _has_room(seen: Observation, state: State, cohort: int, route: int) -> bool:
+    """The ledger is asked only where the observer's own sums leave a doubt."""
     shapes, shape = seen.shapes, seen.jobs.shape[route]
-    if shapes.reservation[shape] < 0:
-        if not may_fit(shapes, shape, NODES_IN_SERVICE):
-            return False
-        if shapes.is_simple[shape] and end <= seen.calendar.next_begin[shapes.mask[shape]]:
-            return True
-    return ledger_has_room(seen, state, job, route)
+    if not seen.occupancy.counts_nodes:
+        return seen.cohorts.size[cohort] <= state.free and _has_pools(seen, shape)
+    mask, has_reservation = shapes.mask[shape], shapes.reservation[shape] >= 0
+    if not (may_fit(shapes, shape, NODES if has_reservation else NODES_IN_SERVICE) and _has_pools(seen, shape)):
+        return False
+    if (
+        shapes.is_simple[shape]
+        and not has_reservation
+        and _end_of(seen, state, cohort, mask) <= seen.calendar.next_begin[mask]
+    ):
+        return True
+    return ledger_has_room(seen, state, seen.cohorts.member[cohort], route)
 
 
 @inlined
@@ -76,61 +88,54 @@ def _note_period(seen: Observation, cohort: int, route: int, rank: int, period: 
 
 
 @compiled
-def _judge_nodes(seen: Observation, state: State, cohort: int, route: int) -> int:
+def _judge_periods(seen: Observation, state: State, cohort: int, route: int) -> int:
+    """For a job without room, on a machine that has periods or failures."""
     shapes, calendar, shape = seen.shapes, seen.calendar, seen.jobs.shape[route]
     mask, own = shapes.mask[shape], shapes.reservation[shape]
-    end = _end_of(seen, state, cohort, mask)
-    might_fit = may_fit(shapes, shape, NODES) and _short_of(seen, shape) < shapes.resources
-    if might_fit and _has_room(seen, state, seen.cohorts.member[cohort], route, end):
-        return HAS_ROOM
-    if not calendar.is_used:
-        return _note(seen, cohort, route, NO_ROOM, 0, -1)
+    end, types, fewest = _end_of(seen, state, cohort, mask), shapes.types[mask], shapes.fewest[shape]
+    might_fit = may_fit(shapes, shape, NODES) and _has_pools(seen, shape)
     if shapes.confined[shape] and own >= 0 and state.now < calendar.last_end[own]:
         is_live = False
         for at in range(calendar.live_count):
             is_live |= calendar.period[calendar.live[at]] == own
         if not is_live or (might_fit and fits_without_periods(seen.occupancy, shapes, shape)):
             return _note_period(seen, cohort, route, SHUT_OUT, own)
-    elif own < 0 and open_until(calendar, mask, end) < shapes.fewest[shape]:
-        period = largest_period(
-            calendar, mask, shapes.types[mask], end, calendar.open_now[mask] >= shapes.fewest[shape]
-        )
+    elif own < 0 and open_until(calendar, mask, end) < fewest:
+        period = largest_period(calendar, mask, types, end, calendar.open_now[mask] >= fewest)
         return _note_period(seen, cohort, route, SHUT_OUT, period)
     elif might_fit:
-        period = largest_period(calendar, mask, shapes.types[mask], end, may_fit(shapes, shape, NODES_IN_SERVICE))
+        period = largest_period(calendar, mask, types, end, may_fit(shapes, shape, NODES_IN_SERVICE))
         if period >= 0 and fits_without_periods(seen.occupancy, shapes, shape):
             return _note_period(seen, cohort, route, TAKEN, period)
     return _note(seen, cohort, route, NO_ROOM, 0, -1)
 
 
 @inlined
-def _judge_processors(seen: Observation, state: State, cohort: int, route: int) -> int:
-    size = seen.cohorts.size[cohort]
-    has_pools = not len(seen.occupancy.pool_free) or _short_of(seen, seen.jobs.shape[route]) == NOTHING
-    if has_pools and size <= state.free:
-        return HAS_ROOM
+def _judge_failures(seen: Observation, state: State, cohort: int, route: int) -> int:
+    """For a job without room, on a machine whose processors are only counted."""
+    size, failures = seen.cohorts.size[cohort], len(seen.calendar.last_end)
     if size > state.machine_size - state.down:
-        return _note_period(seen, cohort, route, SHUT_OUT, len(seen.calendar.last_end))
-    if has_pools and size <= state.free + state.down:
-        return _note_period(seen, cohort, route, TAKEN, len(seen.calendar.last_end))
+        return _note_period(seen, cohort, route, SHUT_OUT, failures)
+    if size <= state.free + state.down and _has_pools(seen, seen.jobs.shape[route]):
+        return _note_period(seen, cohort, route, TAKEN, failures)
     return _note(seen, cohort, route, NO_ROOM, 0, -1)
 
 
 @inlined
 def _judge_route(seen: Observation, state: State, cohort: int, route: int) -> int:
-    job = seen.cohorts.member[cohort]
+    job, has_room = seen.cohorts.member[cohort], _has_room(seen, state, cohort, route)
     counter = full_counter(seen, state, job, route) if state.has_limits else 0
     if counter:
-        cause = THROTTLE if counter < 0 else seen.numbering.first_limit + counter
-        return _note(seen, cohort, route, AT_LIMIT, cause, abs(counter))
-    if seen.occupancy.counts_nodes:
-        rank = _judge_nodes(seen, state, cohort, route)
-    else:
-        rank = _judge_processors(seen, state, cohort, route)
-    if rank != HAS_ROOM:
-        return rank
-    gate = refusing_gate(seen, state, job) if len(seen.gates) else -1
-    return _note(seen, cohort, route, REFUSED if gate >= 0 else HAS_ROOM, FIRST_GATE + gate, -1)
+        cause = (THROTTLE if counter < 0 else seen.numbering.first_limit + 2 * counter) + (not has_room)
+        return _note(seen, cohort, route, AT_LIMIT if has_room else AT_LIMIT_WITHOUT_ROOM, cause, abs(counter))
+    if has_room:
+        gate = refusing_gate(seen, state, job) if len(seen.gates) else -1
+        return _note(seen, cohort, route, REFUSED if gate >= 0 else HAS_ROOM, FIRST_GATE + gate, -1)
+    if seen.calendar.is_used:
+        return _judge_periods(seen, state, cohort, route)
+    if state.down:
+        return _judge_failures(seen, state, cohort, route)
+    return _note(seen, cohort, route, NO_ROOM, 0, -1)
 
 
 @inlined
@@ -179,15 +184,18 @@ def _conclude(seen: Observation, state: State, cohort: int, closed: int) -> None
     if rank == HAS_ROOM:
         cause, use = (PRIORITY, KEPT) if shapes.types[mask] & closed else (SCHEDULER, OVERLOOKED)
     elif rank == NO_ROOM or (rank == TAKEN and _is_crowded(seen, state, cohort, mask)):
-        short, cohorts.detail[cohort] = _lacking(seen, shape), -1
+        short = _lacking(seen, shape)
         use, cause = TOO_FEW, numbering.first_shortage + mask * (shapes.resources + 1) + short
         if short == NOTHING:
             use, cause = IN_PIECES, cause + shapes.resources + 1
         elif short >= shapes.resources:
             cause = numbering.first_pool + short - shapes.resources
+    elif rank == AT_LIMIT_WITHOUT_ROOM:  # it could not use what is idle even without the limit
+        short = _lacking(seen, shape)
+        use = IN_PIECES if short == NOTHING else TOO_FEW
     else:
         use = LIMITED if rank == AT_LIMIT else GATED if rank == REFUSED else RESERVED
-    if cause != cohorts.cause[cohort] or shape != cohorts.shape[cohort]:
+    if cause != cohorts.cause[cohort] or shape != cohorts.shape[cohort] or short != cohorts.short[cohort]:
         change_cause(seen, cohort, cause, shape, use, short)
 
 

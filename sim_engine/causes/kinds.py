@@ -43,7 +43,7 @@ class Use(IntEnum):
     TOO_FEW = 6  # the jobs that want it need more of it than is free
     FRAGMENTED = 7  # it is spread over the nodes in pieces that the jobs cannot use
     STRANDED = 8  # the jobs that want it lack another resource
-    LIMIT = 9  # the jobs that want it are at a limit or a throttle
+    LIMIT = 9  # the jobs that want it have room on it, but are at a limit or a throttle
     HELD = 10  # the jobs that want it are held, or wait for other jobs
     UNWANTED = 11  # no waiting job can use it, or it is more than they ask for
 

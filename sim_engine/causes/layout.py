@@ -14,7 +14,7 @@ END = -1  # of a linked list
 IN_QUEUE, ON_HOLD, REQUEUED, DEPENDENT, UNSUBMITTED, STANCES = range(6)
 
 # The first numbers of causes. `Numbering` says where the others begin.
-BEFORE_REPLAY, HELD, REQUEUE, DEPENDENCY, THROTTLE, PRIORITY, SCHEDULER, FIRST_GATE = range(8)
+BEFORE_REPLAY, HELD, REQUEUE, DEPENDENCY, THROTTLE, THROTTLE_WITHOUT_ROOM, PRIORITY, SCHEDULER, FIRST_GATE = range(9)
 
 # The values of `Shapes.short`, besides the number of a resource or, after those, of a pool
 NOTHING = -1
@@ -29,7 +29,7 @@ class Numbering(Block):
     of_period: Ints  # per period, and one more for failures: its cause
     first_pool: int
     first_shortage: int  # each mask has a cause for each resource, and then one for fragmentation
-    first_limit: int  # by counter of running jobs
+    first_limit: int  # each counter of running jobs has two: the second is for a job that has no room either
     first_license: int  # the counters from this one on stand for pools, and are no limits
     first_submit_limit: int  # by counter of submitted jobs
 

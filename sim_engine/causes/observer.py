@@ -184,8 +184,12 @@ class Observer:
             job: [span._replace(end=min(span.end, seen.now)) for span in spans if span.start < seen.now]
             for job, spans in self._spans.items()
         }
-        sums = np.bincount(pair, seconds).astype(np.float64)
-        return Causes(tuple(places), job, cause, sums, np.array(edges), OverTime(plain, weighted), idle, timelines)
+        sums, no_room = (
+            np.bincount(pair, own).astype(np.float64) for own in (seconds, seconds * self._catalogue.lacks_room(number))
+        )
+        return Causes(
+            tuple(places), job, cause, sums, no_room, np.array(edges), OverTime(plain, weighted), idle, timelines
+        )
 
     def waiting(self) -> Waiting:
         """The jobs that wait at present. For a recorded state, first call `run(until=simulation.now)`."""

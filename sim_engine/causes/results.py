@@ -84,6 +84,8 @@ class Causes:
         causes: The causes that occur, each once.
         job, cause, seconds: One entry for each job and each cause for which it waited, sorted by job. `job` is a row of
             `Result.jobs`, and `cause` a place in `causes`. At the end of a replay, a job's seconds sum to its `wait`.
+        also_no_room: For each of those entries, the part of its seconds in which a job at a limit or a throttle had no
+            room either, so that lifting the limit would not have let it start.
         edges: The edges of the bins of time, from the replay's beginning to where it stands.
         over_time: The waiting in each bin. What jobs waited before the replay's beginning is in none.
         idle: What stood idle in each bin, and why.
@@ -94,6 +96,7 @@ class Causes:
     job: Ints
     cause: Ints
     seconds: Floats
+    also_no_room: Floats
     edges: Floats
     over_time: OverTime
     idle: Idle
