@@ -28,6 +28,9 @@ class _PythonScorer(Scorer):
     _code: StageFunction
     _values: dict[str, Any]
 
+    def keeps_own_memory(self) -> bool:
+        return False
+
     def score(self, state: State, batch: Batch) -> None:
         view, describe = state._as(View), describe_waiting if self.changes_with_time else describe_timeless
         for at, job in enumerate(batch.job[batch.first : batch.stop].tolist(), batch.first):

@@ -54,15 +54,20 @@ class Scene:
         """The jobs in the queue that no limit holds and no period shuts out, in the order of their priority."""
         state, queue = self._state, self._state.queue
         jobs = queue.job[queue.first : queue.stop][queue.size[queue.first : queue.stop] != GAP]
-        if queue.stale and state.order.function:  # the run's own order must not be called at other times than it is
+        if queue.stale and state.order.function and state.order.keeps_own_memory():
             batch = Batch.zeros(len(jobs), job=jobs, stop=len(jobs))
             score(copy.deepcopy(state.order), state, batch)
             jobs = jobs[np.lexsort((jobs, batch.key))]
         return jobs[self._seen.cohorts.rank[self._seen.jobs.cohort[jobs]] >= NO_ROOM]
 
     @cached_property
-    def _places(self) -> dict[int, int]:
-        return {job: place for place, job in enumerate(self._line.tolist())}
+    def _by_slot(self) -> Ints:
+        places = np.zeros(self._state.queue.stop, np.int64)
+        places[self._state.place[self._line]] = np.arange(len(self._line))
+        return places
+
+    def _place_of(self, job: int) -> int:
+        return int(self._by_slot[self._state.place[job]])
 
     @cached_property
     def firsts(self) -> set[int]:
@@ -89,7 +94,7 @@ class Scene:
         seen, types = self._seen, int(self._types_of(self._seen.jobs.cohort[job]))
         if types not in self._rivals:
             self._rivals[types] = np.flatnonzero(self._types_of(seen.jobs.cohort[self._line]) & types)
-        return self._rivals[types][: np.searchsorted(self._rivals[types], self._places[job])]
+        return self._rivals[types][: np.searchsorted(self._rivals[types], self._place_of(job))]
 
     def obstacle(self, job: int) -> Obstacle:
         seen, cohort = self._seen, int(self._seen.jobs.cohort[job])
@@ -103,7 +108,7 @@ class Scene:
             return obstacle
         ahead = self._ahead_of(job)
         if cause.kind == Kind.PRIORITY:  # with no rival ahead, a job on other nodes has stopped the queue
-            before = self._line[ahead[:MOST_LISTED]] if len(ahead) else self._line[: self._places[job]]
+            before = self._line[ahead[:MOST_LISTED]] if len(ahead) else self._line[: self._place_of(job)]
             obstacle = _listing(before)._replace(job_count=len(ahead) or len(before))
         return obstacle._replace(ahead=len(ahead), is_first=job in self.firsts)
 

@@ -181,6 +181,10 @@ class Scorer(PolicyStage):
     valid_until: float  # an order that changes only now and then sets this to the time of its next change
     is_sequence: bool  # an estimate that has further requests for a job that outlives its first
 
+    def keeps_own_memory(self) -> bool:
+        """Whether all that it remembers lies in the stage, so that a copy can be called without affecting the run."""
+        return True
+
 
 class Corrector(Scorer):
     """Replaces an estimate that its job has outlived, or requeues the job. Without one, the limit is the estimate."""

@@ -16,7 +16,7 @@ from tests.support.slow_causes import PERIOD, SlowCauses
 from tests.support.slow_queue import SlowQueue
 from tests.support.slow_slurm import model_of
 
-SEEDS = range(8 if os.environ.get("SCHEDLAB_TEST_LONG") else 1)
+SEEDS = range(30 if os.environ.get("SCHEDLAB_TEST_LONG") else 1)
 ALL = MACHINES | SITES | {"plain": {}}
 BACKFILLS = {"none": SlowQueue.none, "easy": SlowQueue.easy, "conservative": SlowQueue.conservative}
 

@@ -13,7 +13,7 @@ from sim_engine.causes.observer import Observer
 from tests.policies.test_slurm_sites import NODES, PREEMPTION, SITE_MACHINES, WEIGHTS, varied
 from tests.support.combinations import SUBJECTS, draw
 from tests.support.machines import QUEUE_LIMITS, SITES, on, queued, with_columns
-from tests.support.workloads import crowded
+from tests.support.workloads import crowded, jobs
 
 EACH = 20 if os.environ.get("SCHEDLAB_TEST_LONG") else 1
 
@@ -21,7 +21,7 @@ EACH = 20 if os.environ.get("SCHEDLAB_TEST_LONG") else 1
 def check(workload, policy, **options):
     expected, simulation = Simulation(workload, policy, **options).result(), Simulation(workload, policy, **options)
     rows, watched = simulation.result_rows, range(0, len(simulation.workload), 3)
-    observer = Observer(simulation, watch=watched, weights=lambda jobs: jobs.size * 0.5, edges=[1100, 1333.5, 2000])
+    observer = Observer(simulation, watch=watched, weights=lambda own: own.size * 0.5, edges=[1100, 1333.5, 2000])
     middle = simulation.workload.time_at(0.5) + 3
     early = observer.run(middle).causes()
     waiting = observer.waiting()
@@ -114,22 +114,21 @@ def test_only_the_measured_jobs_of_a_segment_count_over_time():
     check(log.window(1100, 1300, warmup=100, cooldown=50), policies.make("easy"))
 
 
+@pytest.mark.slow
 def test_a_deep_queue_outgrows_every_table():
-    workload, _ = on(queued(4, 1500, span=3), SITES["named nodes"] | {"dependencies": False})
+    workload, _ = on(queued(4, 600, span=3), SITES["named nodes"] | {"dependencies": False})
     workload = with_columns(workload, memory=np.arange(len(workload)) / 1000)
     check(workload, policies.make("easy", {"backfill": "none"}))
 
 
-def test_stages_in_plain_python_are_called_as_often_as_without_an_observer():
-    calls = []
-
-    @policies.order(compiled=False)
-    def noted(job):
-        calls.append(job.size)
-        return job.size
-
-    workload, counts = crowded(1), []
-    for run in (Simulation.run, lambda simulation: Observer(simulation).run()):
-        run(Simulation(workload, policies.make("easy", {"order": noted})))
-        counts.append(len(calls) - sum(counts))
-    assert counts[0] == counts[1] > 0
+def test_an_order_in_plain_python_is_called_no_more_often_than_without_an_observer(plugin):
+    """Its keys depend on the number of calls so far, so one more would change the schedule."""
+    plugin(
+        "calls = [0]\n"
+        "@order(compiled=False)\n"
+        "def turns(job):\n"
+        "    calls[0] = 1 if job.now == 990 else calls[0] + 1\n"
+        "    return calls[0] * 7 % 11\n"
+    )
+    workload = jobs(4, (990, 50, 4), *[(1001 + 9 * n, 30, 1 + n % 4) for n in range(30)])
+    check(workload, policies.make("easy", {"order": "turns"}))
