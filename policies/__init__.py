@@ -10,18 +10,23 @@ from policies.prediction.processor_sharing import preferential_round_robin
 from policies.presets import preset
 from policies.slurm.site import read_slurm
 from policies.speculation.sequences import optimal_requests
+from policies.stages.batches import Jobs
 from policies.stages.cluster import Cluster, backfill
 from policies.stages.job import Job
+from policies.stages.node import Node
+from policies.stages.placement import placement
 from policies.stages.scoring import estimate, order
 
 # The built-in stages
-from policies import backfilling, estimates, lookahead, orders, placement, prediction  # isort: skip
+from policies import backfilling, estimates, lookahead, orders, placers, prediction  # isort: skip
 from policies import energy, network, resilience, sharing, windows, workflows  # isort: skip
 
 __all__ = [
     "Cluster",
     "Duration",
     "Job",
+    "Jobs",
+    "Node",
     "Policy",
     "backfill",
     "characterize",
@@ -31,6 +36,7 @@ __all__ = [
     "make",
     "optimal_requests",
     "order",
+    "placement",
     "preferential_round_robin",
     "preset",
     "read_slurm",

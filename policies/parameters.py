@@ -12,7 +12,7 @@ import functools
 import inspect
 import math
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from numbers import Real
 from typing import Annotated, Any, NamedTuple
 
@@ -133,16 +133,16 @@ def declared_parameters(function: Callable[..., Any]) -> list[StageParameter]:
     return parameters
 
 
-def users_parameters(function: Callable[..., Any]) -> tuple[StageParameter, ...]:
-    """The parameters of a function of a job or a cluster. Their types are limited to what compiled code can take."""
-    arguments = inspect.signature(function).parameters.values()
-    if not arguments or any(item.kind != item.POSITIONAL_OR_KEYWORD for item in arguments):
-        raise InputError(f"{function.__name__} must take a job or a cluster, then plain parameters (no * or **).")
+def users_parameters(function: Callable[..., Any], given: Sequence[str]) -> tuple[StageParameter, ...]:
+    """The arguments that follow those which the engine has `given`. They must suit compiled code."""
+    arguments, title = inspect.signature(function).parameters.values(), function.__qualname__.rpartition("<locals>.")[2]
+    if len(arguments) < len(given) or any(item.kind != item.POSITIONAL_OR_KEYWORD for item in arguments):
+        raise InputError(f"{title} must take {' and '.join(given)}, then plain parameters (no * or **).")
     parameters = []
-    for item in declared_parameters(function)[1:]:
+    for item in declared_parameters(function)[len(given) :]:
         if item.kind not in _USERS_TYPES or item.name.startswith("_"):
             raise InputError(
-                f"{function.__name__}: parameter '{item.name}' must be a float, int, bool or Duration, "
+                f"{title}: parameter '{item.name}' must be a float, int, bool or Duration, "
                 "and its name cannot start with an underscore."
             )
         annotation: Any = _USERS_TYPES[item.kind]

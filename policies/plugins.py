@@ -12,10 +12,10 @@ from typing import Any
 
 from policies.learning.weights import Weights, weights_in
 from policies.registry import PRESETS, STAGES, Preset, forget
-from policies.stages.function import allow_compiled_calls
 from sim_engine.base.errors import InputError
 from sim_engine.base.files import digest_of, split_reference
 from sim_engine.base.privacy import note_read
+from sim_engine.native.objects.functions import allow_compiled_calls
 from sim_engine.programs.program import UserProgram
 from sim_engine.programs.record import Record
 
@@ -132,7 +132,8 @@ def policy_in(path: str) -> Mapping[str, Any]:
     if not presets and stages and len(dict(stages)) == len(stages):
         return dict(stages)
     if not presets and not stages:
-        raise InputError(f"{path} defines no stage. Put @order, @estimate or @backfill, from schedlab, on a function.")
+        decorators = "@order, @estimate, @backfill or @placement"
+        raise InputError(f"{path} defines no stage. Put {decorators}, from schedlab, on a function or a class.")
     names = ", ".join([preset.name for preset in presets] or [name for _, name in stages])
     raise InputError(
         f"{path} must define one preset, or one stage per role, to serve as a policy; it defines {names}. "

@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from policies.orders.formula import FORMULA, formula_kind, looks_like_formula
+from policies.orders.formula import formula_kind, looks_like_formula
 from policies.parameters import SAME_ORDER
 from policies.registry import ORACLE, ROLES, STAGES, Role, StageKind
 from policies.rules import stage_parts
+from policies.stages.function import FORMULA
 from sim_engine.base.errors import InputError, excerpt, suggest
 from sim_engine.combinations.rules import Combination, Part
 from sim_engine.core.state import Selector
@@ -14,7 +15,7 @@ from sim_engine.replay.initial_state import PolicyStages
 
 WEIGHTS = "backfill.weights"
 DEFAULT_STAGES = {"estimate": "limit", "order": "fcfs", "backfill": "easy"}  # other roles are absent unless chosen
-_USERS_ROLES = (Role.ESTIMATE, Role.ORDER, Role.BACKFILL)  # those that a user's function can fill
+_USERS_ROLES = (Role.ESTIMATE, Role.ORDER, Role.BACKFILL, Role.PLACE)  # those that a user's function can fill
 
 
 class StageSettings(NamedTuple):
@@ -38,22 +39,26 @@ class StageSettings(NamedTuple):
         return PolicyStages(**stages)
 
     def _build(self, key: str, role: str) -> Any:
-        kind = _kind(key, role, self.settings[key])
-        values = {}
+        kind = _kind(key, role, self.settings[key], self.settings)
+        values, listeners = {}, ()
         for parameter in kind.parameters:
             inner = f"{key}.{parameter.name}"
             value = self.settings[inner]
             if parameter.kind in ROLES:
                 is_same_order = parameter.kind == Role.ORDER and value == SAME_ORDER
                 value = None if is_same_order else self._build(inner, parameter.kind)
+                listeners += value._listeners if value else ()
             values[parameter.name] = value
-        return kind.build(**values)
+        stage: Any = kind.build(**values)
+        if listeners:
+            stage._listeners += listeners
+        return stage
 
 
 def complete_settings(changes: Mapping[str, Any]) -> dict[str, Any]:
     """Check flat changes to the policy `easy`, and return every stage's name and every parameter's value."""
     given = DEFAULT_STAGES | dict(changes)
-    if correction := _kind(Role.ESTIMATE, Role.ESTIMATE, given[Role.ESTIMATE]).needed_stage(Role.CORRECT):
+    if correction := _kind(Role.ESTIMATE, Role.ESTIMATE, given[Role.ESTIMATE], given).needed_stage(Role.CORRECT):
         given.setdefault(Role.CORRECT, correction)
     complete: dict[str, Any] = {}
     for role in ROLES:
@@ -72,12 +77,14 @@ def knows_the_future(settings: Mapping[str, Any]) -> bool:
     )
 
 
-def _kind(key: str, role: str, name: Any) -> StageKind:
+def _kind(key: str, role: str, name: Any, given: Mapping[str, Any]) -> StageKind:
     if isinstance(name, str) and name.lower() in STAGES[role]:
         return STAGES[role][name.lower()]
     if role == Role.ORDER and isinstance(name, str) and looks_like_formula(name):
         try:
-            return formula_kind(name)
+            return formula_kind(
+                name, frozenset(other[len(key) + 1 :] for other in given if other.startswith(f"{key}."))
+            )
         except InputError as error:
             raise InputError(f"{key}: {error}") from None
     own = " For one of your own, name its file in 'plugins' or --plugin." if role in _USERS_ROLES else ""
@@ -86,7 +93,7 @@ def _kind(key: str, role: str, name: Any) -> StageKind:
 
 def _resolve(key: str, role: str, name: Any, given: Mapping[str, Any], complete: dict[str, Any]) -> None:
     """Add the stage at `key` and its parameters to `complete`. A parameter may itself be a stage."""
-    kind = _kind(key, role, name)
+    kind = _kind(key, role, name, given)
     complete[key] = kind.name
     for parameter in kind.parameters:
         inner = f"{key}.{parameter.name}"

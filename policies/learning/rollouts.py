@@ -114,6 +114,7 @@ def roll_out(
     agent.epsilon, agent.samples, agent.draws = policy.epsilon, policy.samples, policy.number << 32
     if vector is None:
         agent.teacher = StageSettings(complete_settings({"order": policy.teacher})).build().order
+        agent._listeners = agent.teacher._listeners
     else:
         agent.network = new_network(design, vector, policy.preference)
     simulation = Simulation(workload, StageSettings(complete_settings(policy.settings), agent), **options)

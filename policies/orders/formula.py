@@ -1,7 +1,7 @@
 """An order typed as arithmetic, such as `-(wait/estimate)**a * size`.
 
 The text is never run. It is parsed, and a new function is written from the few kinds of node allowed here, using
-only names and numbers that this module chooses.
+only names and numbers that this module chooses, and the names of a job's public attributes.
 """
 
 import ast
@@ -15,13 +15,15 @@ import numpy as np
 
 from policies.parameters import StageParameter
 from policies.registry import StageKind
-from policies.stages.function import StageFunction
-from policies.stages.scoring import scorer_builder
+from policies.stages.columns import STATED
+from policies.stages.function import FORMULA, UserCode
+from policies.stages.scorers import ARGUMENTS, scorer_builder
 from sim_engine.base.documents import Number
 from sim_engine.base.errors import InputError, excerpt, suggest
+from sim_engine.machine.resources import GRES, LICENSE
 
 VARIABLES = ("wait", "estimate", "limit", "size", "submit", "now", "user", "random", "machine_size")
-FORMULA = "formula"  # stands for the source file of an order that is a formula
+COLUMNS = ("gpus", "memory", "nodes", "ssd", "burst_buffer", "pooled_memory", "nice")  # unless they are given values
 MAX_LENGTH = 1000
 MAX_DEPTH = 50
 
@@ -35,13 +37,20 @@ _COMPARISONS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: 
 
 def looks_like_formula(text: str) -> bool:
     """Whether text that names no order is meant as a formula, rather than a misspelt name."""
-    return any(variable in text for variable in VARIABLES) or any(mark in text for mark in "(*/+^")
+    is_column = any(map(_is_column, text.replace("-", " ").split())) or "job." in text
+    return is_column or any(variable in text for variable in VARIABLES) or any(mark in text for mark in "(*/+^=")
+
+
+def _is_column(name: str) -> bool:
+    return name in COLUMNS or name.startswith((LICENSE, GRES))
 
 
 class _Translator:
     """Writes each node as an expression whose value is a float."""
 
-    def __init__(self) -> None:
+    def __init__(self, given: frozenset[str]) -> None:
+        self.given = given  # the names that have values, and so are parameters
+        self.texts: list[str] = []
         self.constants: list[str] = []
         self.variables: set[str] = set()
 
@@ -54,6 +63,17 @@ class _Translator:
                 return repr(float(number))
             case ast.Name(id=name):
                 return self._name(name)
+            case ast.Attribute(value=ast.Name(id="job"), attr=name):
+                if STATED.get(name) is str:
+                    raise InputError(f"job.{name} is a text, so compare it, as in (job.{name} == 'name')")
+                return f"(1.0 * {self._attribute(name)})"
+            case ast.Compare(
+                left=ast.Name(id=name) | ast.Attribute(value=ast.Name(id="job"), attr=name),
+                ops=[ast.Eq() | ast.NotEq() as op],
+                comparators=[ast.Constant(value=str() as text)],
+            ):
+                self.texts.append(text)
+                return f"(1.0 * ({self._attribute(name)} {_COMPARISONS[type(op)]} text_{len(self.texts) - 1}))"
             case ast.UnaryOp(op=ast.USub() | ast.UAdd() as sign, operand=operand):
                 return f"({'-' if isinstance(sign, ast.USub) else '+'}{write(operand)})"
             case ast.UnaryOp(op=ast.Not(), operand=operand):
@@ -76,12 +96,17 @@ class _Translator:
                 return _call(name, [write(argument) for argument in arguments])
         raise InputError(f"{excerpt(ast.unparse(node))} is not arithmetic")
 
+    def _attribute(self, name: str) -> str:
+        if name.startswith("_"):
+            raise InputError(f"a job has no attribute {excerpt(name)}")
+        self.variables.add(name)
+        return f"job.{name}"
+
     def _name(self, name: str) -> str:
         if name == "inf":
             return name
-        if name in VARIABLES:
-            self.variables.add(name)
-            return f"(1.0 * job.{name})"
+        if name in VARIABLES or (_is_column(name) and name not in self.given):
+            return f"(1.0 * {self._attribute(name)})"
         if name in _FUNCTIONS:
             raise InputError(f"{name} is a function, as in {name}(size)")
         if name in ("runtime", "run_time"):
@@ -101,10 +126,14 @@ def _call(name: str, arguments: list[str]) -> str:
     raise InputError(f"{name} takes {'one argument' if name in _OF_ONE else '2 to 10 arguments'}")
 
 
+def formula_kind(text: str, given: frozenset[str] = frozenset()) -> StageKind:
+    """The order that a formula describes. Its parameters are the names other than variables, and columns in `given`."""
+    return _formula_kind(text, frozenset(filter(_is_column, given)))
+
+
 @functools.cache
-def formula_kind(text: str) -> StageKind:
-    """The order that a formula describes. Names other than the variables become its parameters."""
-    translator = _Translator()
+def _formula_kind(text: str, given: frozenset[str]) -> StageKind:
+    translator = _Translator(given)
     try:
         if len(text) > MAX_LENGTH:
             raise InputError(f"it is longer than {MAX_LENGTH} characters")
@@ -119,8 +148,14 @@ def formula_kind(text: str) -> StageKind:
         raise InputError(f"cannot use the formula {excerpt(text)}: {reason}{stop}") from None
 
     names: dict[str, Any] = _FUNCTIONS | {"power": np.power, "inf": math.inf, "__name__": __name__, "__builtins__": {}}
+    names |= {f"text_{place}": own for place, own in enumerate(translator.texts)}
     exec(code, names)
     parameters = tuple(StageParameter(name, Number) for name in translator.constants)
-    function = StageFunction(names["formula"], hashlib.sha256(source.encode()).hexdigest()[:24], parameters)
+    is_for_any_process = not translator.texts and all(
+        name in VARIABLES or _is_column(name) for name in translator.variables
+    )
+    label = hashlib.sha256(source.encode()).hexdigest()[:24] if is_for_any_process else None
+    function = UserCode(names["formula"], ARGUMENTS, name=text, label=label, parameters=parameters)
     builder = scorer_builder(function, changes_with_time=bool(translator.variables & {"wait", "now"}))
-    return StageKind(text, f"the variables are {', '.join(VARIABLES)}.", parameters, builder, FORMULA)
+    summary = f"the variables are {', '.join(VARIABLES + COLUMNS)}, and job.NAME for any column."
+    return StageKind(text, summary, parameters, builder, FORMULA)

@@ -1,14 +1,165 @@
-"""A job as the author of a stage sees it."""
+"""A job as the author of a stage sees it, in Python and in compiled code."""
 
-from typing import NamedTuple
+import functools
+import math
+from typing import Any, NamedTuple, Self
 
-from sim_engine.core.state import View
-from sim_engine.native import inlined
+from policies.stages.columns import HiddenError, Knowledge, column, kind_in, known_kind
+from sim_engine.core.jobs import end_of, run_time
+from sim_engine.core.state import FINISHED, RUNNING, Listener, View
+from sim_engine.native import Ints, compiled, inlined
+from sim_engine.native.objects.handles import Getter
 from sim_engine.streams import uniform
+from sim_engine.workloads.workload import Workload
 
 
-class Job(NamedTuple):
+class Sight(NamedTuple):
+    """What some code may see of the jobs that it is given."""
+
+    has_time: bool = True  # `wait`, `now` and `start`
+    has_ended: bool = False  # `end`, `runtime` and the other outcomes
+    sees_log: bool = False  # every column at any time, as an oracle or an effect may
+
+    @property
+    def knowledge(self) -> Knowledge:
+        return Knowledge.LOG if self.sees_log else Knowledge.OUTCOME if self.has_ended else Knowledge.REQUEST
+
+    def getter(self, name: str) -> Any:
+        """The kernel for an attribute that the engine knows, or None for a column."""
+        if name in _OF_TIME and not self.has_time:
+            raise HiddenError(
+                f"job.{name} is not known here: wait, now and start need changes_with_time=True, and an estimate has "
+                "none of them. It is made when the job arrives, at job.submit."
+            )
+        return _TIMELESS.get(name) or _OF_TIME.get(name) or (_OF_ENDED.get(name) if self.has_ended else None)
+
+
+class JobSource(Listener):
+    """The columns that some compiled code reads, one after another."""
+
+    cells: Ints
+    jobs: int
+
+
+@inlined
+def _number(view: View, source: JobSource, job: int, _: int) -> int:
+    return job
+
+
+@inlined
+def _submit(view: View, source: JobSource, job: int, _: int) -> float:
+    return view.submit[job] - view.origin
+
+
+@inlined
+def _size(view: View, source: JobSource, job: int, _: int) -> int:
+    return view.size[job]
+
+
+@inlined
+def _limit(view: View, source: JobSource, job: int, _: int) -> float:
+    return view.limit[job]
+
+
+@inlined
+def _estimate(view: View, source: JobSource, job: int, _: int) -> float:
+    return view.estimate[job]
+
+
+@inlined
+def _user(view: View, source: JobSource, job: int, _: int) -> int:
+    return view.user[job]
+
+
+@inlined
+def _random(view: View, source: JobSource, job: int, _: int) -> float:
+    return uniform(view.policy_stream, job)
+
+
+@inlined
+def machine_size(view: View, source: JobSource, job: int, _: int) -> int:
+    return view.machine_size
+
+
+@inlined
+def _wait_so_far(view: View, source: JobSource, job: int, until: float) -> float:
+    return until - view.submit[job] - (view.ran_before[job] if view.disruptions else 0.0)
+
+
+@inlined
+def _wait_in_queue(view: View, source: JobSource, job: int, _: int) -> float:
+    return _wait_so_far(view, source, job, view.now)
+
+
+@inlined
+def _wait(view: View, source: JobSource, job: int, _: int) -> float:
+    return _wait_so_far(view, source, job, view.start[job] if RUNNING <= view.status[job] <= FINISHED else view.now)
+
+
+@inlined
+def now(view: View, source: JobSource, job: int, _: int) -> float:
+    return view.now - view.origin
+
+
+@inlined
+def _start(view: View, source: JobSource, job: int, _: int) -> float:
+    return view.start[job] - view.origin if RUNNING <= view.status[job] <= FINISHED else math.nan
+
+
+@inlined
+def _end(view: View, source: JobSource, job: int, _: int) -> float:
+    return end_of(view, job) - view.origin
+
+
+@inlined
+def _runtime(view: View, source: JobSource, job: int, _: int) -> float:
+    return run_time(view, job)
+
+
+@inlined
+def _cell(view: View, source: JobSource, job: int, place: int) -> int:
+    return source.cells[place * source.jobs + job]
+
+
+_TIMELESS = {"number": _number, "submit": _submit, "size": _size, "limit": _limit, "estimate": _estimate}
+_TIMELESS |= {"user": _user, "random": _random, "machine_size": machine_size}
+_OF_TIME = {"wait": _wait, "now": now, "start": _start}
+_OF_ENDED = {"end": _end, "runtime": _runtime}
+
+
+class NeedsLogError(Exception):
+    """The code reads a column of the user's own, so it can be compiled only when a log says what that holds."""
+
+
+class ColumnReads:
+    """The columns that some compiled code reads, which are found as it is compiled."""
+
+    def __init__(self, workload: Workload | None) -> None:
+        self.workload = workload  # only while compiling
+        self.knowledge: dict[str, Knowledge] = {}  # per column: the least with which it is read
+        self.own_kinds: dict[str, type] = {}
+
+    def getter(self, sight: Sight, only_waiting: bool, name: str) -> Getter:
+        if kernel := sight.getter(name):
+            return Getter(_wait_in_queue if only_waiting and kernel is _wait else kernel)
+        if (kind := known_kind(name, sight.knowledge)) is None:
+            if self.workload is None:
+                raise NeedsLogError
+            column(self.workload, name, sight.knowledge)
+            kind = self.own_kinds[name] = kind_in(self.workload, name)
+        self.knowledge[name] = min(sight.knowledge, self.knowledge.get(name, Knowledge.LOG))
+        return Getter(_cell, list(self.knowledge).index(name), kind)
+
+    def suits(self, workload: Workload) -> bool:
+        return all(kind_in(workload, name) is kind for name, kind in self.own_kinds.items())
+
+
+@functools.total_ordering
+class Job:
     """What a stage may know of a job. Times are seconds since the first submit of the replay.
+
+    Besides these attributes, it has one for each column that a job states on submission: `gpus`, `memory`, `nodes`,
+    `partition`, `qos`, `account`, `license_NAME` and others, and the log's own columns.
 
     Attributes:
         number: 0 for the first job to arrive, and so on.
@@ -21,12 +172,13 @@ class Job(NamedTuple):
         machine_size: The number of processors of the machine.
         wait: The time that the job has spent in the queue so far.
         now: The current time.
+        start: When it started, or NaN while it waits.
 
     Example:
         >>> import schedlab
         >>> @schedlab.order
-        ... def widest(job: schedlab.Job) -> float:
-        ...     return -job.size
+        ... def most_gpus(job: schedlab.Job) -> float:
+        ...     return -job.gpus
     """
 
     number: int
@@ -39,11 +191,42 @@ class Job(NamedTuple):
     machine_size: int
     wait: float
     now: float
+    start: float
+
+    _sight = Sight()
+    _workload: Workload | None = None
+
+    def __init__(self, *values: Any, **attributes: Any) -> None:
+        vars(self).update(zip(_Facts._fields, values, strict=False), **attributes)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return column_for(self._workload, self._sight, name).item(self.number)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Job) and self.number == other.number
+
+    def __lt__(self, other: Self) -> bool:
+        return self.number < other.number
+
+    def __hash__(self) -> int:
+        return self.number
+
+    def __repr__(self) -> str:
+        return f"Job({', '.join(f'{name}={value}' for name, value in vars(self).items() if name[0] != '_')})"
 
 
-class TimelessJob(NamedTuple):
-    """A `Job` without what changes with time, so that a stage which promises not to look at it cannot."""
+def column_for(workload: Workload | None, sight: Sight, name: str) -> Any:
+    """The values of a column for code in Python, which asks for it while it runs."""
+    sight.getter(name)
+    if workload is None:
+        known_kind(name, sight.knowledge)
+        raise HiddenError(f"job.{name} is not known for a forecast job, or after jobs have been added to a replay.")
+    return column(workload, name, sight.knowledge).values
 
+
+class _Facts(NamedTuple):
     number: int
     submit: float
     size: int
@@ -52,29 +235,33 @@ class TimelessJob(NamedTuple):
     user: int
     random: float
     machine_size: int
+    wait: float
+    now: float
+    start: float
+    end: float
+    runtime: float
 
 
-@inlined
-def describe_timeless(view: View, job: int) -> TimelessJob:
-    return TimelessJob(
+@compiled
+def _facts(view: View, source: JobSource, job: int) -> _Facts:
+    return _Facts(
         job,
-        view.submit[job] - view.origin,
+        _submit(view, source, job, 0),
         view.size[job],
         view.limit[job],
         view.estimate[job],
         view.user[job],
-        uniform(view.policy_stream, job),
+        _random(view, source, job, 0),
         view.machine_size,
+        _wait(view, source, job, 0),
+        now(view, source, job, 0),
+        _start(view, source, job, 0),
+        _end(view, source, job, 0),
+        _runtime(view, source, job, 0),
     )
 
 
-@inlined
-def describe(view: View, job: int, queued_until: float) -> Job:
-    wait = queued_until - view.submit[job] - (view.ran_before[job] if view.disruptions else 0.0)
-    number, submit, size, limit, estimate, user, random, machine_size = describe_timeless(view, job)
-    return Job(number, submit, size, limit, estimate, user, random, machine_size, wait, view.now - view.origin)
-
-
-@inlined
-def describe_waiting(view: View, job: int) -> Job:
-    return describe(view, job, view.now)
+def describe(view: View, source: JobSource, number: int, sight: Sight, workload: Workload | None) -> Job:
+    """A job for code in Python. It stays as it is now, if that code keeps it."""
+    shown = len(_TIMELESS) + len(_OF_TIME) * sight.has_time + len(_OF_ENDED) * sight.has_ended
+    return Job(*_facts(view, source, number)[:shown], _sight=sight, _workload=workload)

@@ -1,101 +1,65 @@
-"""Orders and estimates: plain functions of a job."""
+"""The decorators of orders and estimates, which take a function of a job, or a class that keeps state."""
 
-import functools
-from collections.abc import Callable
-from numbers import Real
 from typing import Any
 
 from policies.registry import Role
-from policies.stages.function import StageFunction, register_function
-from policies.stages.job import describe_timeless, describe_waiting
-from sim_engine.base.errors import PolicyError, excerpt
-from sim_engine.core.state import Batch, Scorer, State, View
-from sim_engine.native import address_of, call_python, compiled, parameters
-
-# Filled in for each copy of the template below.
-_function: Any = None
-_describe: Any = None
-
-
-def _score(stage: Any, view: View, batch: Batch) -> int:
-    values = parameters(stage.values)
-    for at in range(batch.first, batch.stop):
-        batch.key[at] = 1.0 * _function(_describe(view, batch.job[at]), *values)
-    return 0
-
-
-class _PythonScorer(Scorer):
-    _code: StageFunction
-    _values: dict[str, Any]
-
-    def keeps_own_memory(self) -> bool:
-        return False
-
-    def score(self, state: State, batch: Batch) -> None:
-        view, describe = state._as(View), describe_waiting if self.changes_with_time else describe_timeless
-        for at, job in enumerate(batch.job[batch.first : batch.stop].tolist(), batch.first):
-            key = self._code.call(describe(view, job), self._values)
-            if not isinstance(key, Real):
-                name = self._code.function.__name__
-                raise PolicyError(f"{self._code.source}: '{name}' returned {excerpt(key)}; it must return a number.")
-            batch.key[at] = key
-
-
-@compiled
-def _score_in_python(stage: _PythonScorer, view: View, batch: Batch) -> int:
-    call_python(stage, "score", view, batch)
-    return 0
-
-
-def scorer_builder(code: StageFunction, changes_with_time: bool, compiled: bool = True) -> Callable[..., Scorer]:
-    """Return the stage's build function. The code is compiled once, since the values of its parameters are data."""
-    describe = describe_waiting if changes_with_time else describe_timeless
-    machine_code = functools.cache(lambda: code.compile(_score, Scorer, _describe=describe))
-
-    def build(**values: Any) -> Scorer:
-        if compiled:
-            stage, address = machine_code()
-            return stage(function=address, changes_with_time=changes_with_time, values=code.values(values))
-        scorer = _PythonScorer(function=address_of(_score_in_python), changes_with_time=changes_with_time)
-        scorer._code, scorer._values = code, values
-        return scorer
-
-    return build
+from policies.stages.batches import batch_builder, every_parameter
+from policies.stages.function import UserCode, decorator, register_code
+from policies.stages.scorers import ARGUMENTS, scorer_builder
 
 
 def order(
-    function: Callable[..., float] | None = None,
-    *,
-    name: str | None = None,
-    changes_with_time: bool = True,
-    compiled: bool = True,
+    function: Any = None, *, name: str | None = None, changes_with_time: bool = True, compiled: bool = True
 ) -> Any:
     """Register a function of a job as an order. The job with the lowest value goes first.
 
+    A class is an order with state. It is made once for each replay, its `__init__` takes the parameters, and its
+    `__call__` scores a job. It hears of jobs in `on_submit`, `on_start`, `on_interrupt`, `on_end` and `on_cancel`.
+
     Args:
-        function: It takes a `Job`, then any parameters of type `float`, `int`, `bool` or `Duration`.
-        name: The order's name in settings. The default is the function's name.
-        changes_with_time: With False each job is scored only once, which is faster, and has no `wait` or `now`.
-        compiled: With False the function runs as plain Python, which is slow but allows any library or debugger.
+        function: It takes a `Job`, then any parameters of type `float`, `int`, `bool` or `Duration`. Or a class.
+        name: The order's name in settings. The default is the function's name, or the class's in snake case.
+        changes_with_time: With False the job has no `wait` or `now`, and is scored again only when a class has heard
+            of a job. That is faster.
+        compiled: With False the code runs as plain Python, which is slow but allows any library or debugger.
 
     Example:
-        >>> import schedlab
+        >>> import collections, schedlab
         >>> @schedlab.order
         ... def aging(job, half_life: schedlab.Duration = 3600):
         ...     return job.estimate * 0.5 ** (job.wait / half_life)
         >>> schedlab.make("easy", {"order": "aging", "order.half_life": "2h"}).settings["order.half_life"]
         7200.0
+        >>> @schedlab.order(changes_with_time=False)
+        ... class LeastUsed:
+        ...     def __init__(self):
+        ...         self.used = collections.defaultdict(float)
+        ...     def on_end(self, job):
+        ...         self.used[job.user] += job.size * job.runtime
+        ...     def __call__(self, job):
+        ...         return self.used[job.user]
+        >>> policy = schedlab.make("easy", order="least_used")
     """
-    return register_function(Role.ORDER, function, name, lambda code: scorer_builder(code, changes_with_time, compiled))
+
+    def declare(target: Any) -> None:
+        code = UserCode(target, ARGUMENTS, name=name, compiled=compiled)
+        register_code(Role.ORDER, code, scorer_builder(code, changes_with_time, reorders=True))
+
+    return decorator(function, declare)
 
 
-def estimate(function: Callable[..., float] | None = None, *, name: str | None = None, compiled: bool = True) -> Any:
+def estimate(
+    function: Any = None, *, name: str | None = None, compiled: bool = True, batch: bool | float | str = False
+) -> Any:
     """Register a function of a job as an estimate: the run time in seconds that the scheduler plans with.
 
     Args:
-        function: It is called when a job arrives. It takes a `Job` without `wait` and `now`, then any parameters.
+        function: It is called when a job arrives. It takes a `Job` without `wait` and `now`, then any parameters. It
+            may be a class, as for `order`.
         name: The estimate's name in settings. The default is the function's name.
-        compiled: With False the function runs as plain Python.
+        compiled: With False the code runs as plain Python.
+        batch: With True it runs as Python, takes the `Jobs` that arrive at one instant, and returns a number for each.
+            With a duration, it is called at most once in that time, and jobs are planned with their limits until then.
 
     Example:
         >>> import schedlab
@@ -104,4 +68,12 @@ def estimate(function: Callable[..., float] | None = None, *, name: str | None =
         ...     return job.limit / 2
         >>> policy = schedlab.make("easy", estimate="half_limit")
     """
-    return register_function(Role.ESTIMATE, function, name, lambda code: scorer_builder(code, False, compiled))
+
+    def declare(target: Any) -> None:
+        code = UserCode(target, ARGUMENTS, name=name, compiled=compiled and batch is False)
+        if batch is False:
+            register_code(Role.ESTIMATE, code, scorer_builder(code, changes_with_time=False))
+        else:
+            register_code(Role.ESTIMATE, code, batch_builder(code), parameters=(every_parameter(batch),))
+
+    return decorator(function, declare)

@@ -96,10 +96,6 @@ def move(column: Ints | Floats, target: int, source: int, count: int) -> None:
     column[target : target + count] = column[source : source + count]
 
 
-def parameters(block: Block) -> tuple[Any, ...]:
-    return tuple(getattr(block, field.name) for field in block._numba_type_.fields)
-
-
 @functools.cache
 def _structure(kind: type[Block]) -> Any:
     fields = [(field.name, ctypes.c_int64) for field in kind._numba_type_.fields]

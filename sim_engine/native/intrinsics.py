@@ -10,7 +10,7 @@ from numba.extending import typeof_impl
 
 import sim_engine.native.interpreter as interpreter
 from sim_engine.native.block import Block, Stage
-from sim_engine.native.layout import TABLE, WORD, BlockType, item_pointer, load_word, read_field
+from sim_engine.native.layout import TABLE, WORD, BlockType, item_pointer, load_word
 
 _FUNCTION_WORD = Stage._numba_type_.fields[0].word
 
@@ -122,15 +122,3 @@ def move(typing_context: Any, column: Any, target: Any, source: Any, count: Any)
         return context.get_dummy_value()
 
     return types.void(column, types.int64, types.int64, types.int64), generate
-
-
-@intrinsic
-def parameters(typing_context: Any, block: Any) -> Any:
-    """`parameters(block)`: a tuple of all the block's fields, in order."""
-    result = types.Tuple([field.type for field in block.fields])
-
-    def generate(context: Any, builder: Any, call: Any, args: Any) -> Any:
-        values = [read_field(context, builder, block, args[0], field.name) for field in block.fields]
-        return context.make_tuple(builder, result, values)
-
-    return result(block), generate

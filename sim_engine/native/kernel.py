@@ -17,14 +17,12 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core.compiler import Compiler
 from numba.core.registry import CPUDispatcher
-from numba.extending import overload_method
 
 from sim_engine.base.folders import cache_folder
 from sim_engine.base.garbage_collection import collector_paused
 from sim_engine.native.block import Block, numba_type
 from sim_engine.native.cache import CodeCache
 from sim_engine.native.interpreter import interpret, new_address
-from sim_engine.native.layout import BlockType
 from sim_engine.native.linking import Shared
 
 STOCK_NUMBA = os.environ.get("SCHEDLAB_STOCK_NUMBA") == "1"
@@ -159,24 +157,6 @@ def shared(function: Function) -> Function:
 def allocating(function: Function) -> Function:
     """Like `compiled`, for a function off the hot path that makes lists or arrays."""
     return cast(Function, Kernel(function, cache=True))
-
-
-def methods(block: type[Block]) -> None:
-    """Let compiled code call the block's compiled methods, as Python can. They are merged into their callers."""
-    for name, member in vars(block).items():
-        if isinstance(member, Kernel):
-            member.targetoptions["forceinline"] = True
-            overload_method(BlockType, name)(_forward(block, member))
-
-
-def _forward(block: type[Block], method: Kernel) -> Callable[..., Any]:
-    def call(self: Any, *arguments: Any) -> Any:
-        return method(self, *arguments)
-
-    def choose(self: Any, *arguments: Any) -> Any:
-        return call if self == block._numba_type_ else None
-
-    return choose
 
 
 def specialize(template: Callable[..., Any], label: str, names: dict[str, Any], cache: bool, **kinds: Any) -> Kernel:

@@ -154,7 +154,7 @@ class Simulation:
             except (SchedlabError, MemoryError):
                 raise
             except Exception as error:
-                raise PolicyError(f"at time {state.now:.15g} a stage raised {type(error).__name__}: {error}") from error
+                raise PolicyError(state.explain(error)) from error
             if stop == loop.STALLED:
                 first = state.name_of(state.queue.job[state.queue.first])
                 raise PolicyError(

@@ -98,7 +98,8 @@ def test_the_engine_checks_what_a_policy_proposes(plugin, compiled, body, words)
 @pytest.mark.parametrize(
     ("options", "body", "error", "words"),
     [
-        ("", "return job.runtime", InputError, r"mine.py, line 5: Numba cannot compile 'mine'.*'runtime'.*=False"),
+        ("", "return job.runtime", InputError, "mine.py, line 5: job.runtime is hidden, since no scheduler knows"),
+        ("", "return job.size.digits", InputError, r"mine.py, line 5: Numba cannot compile 'mine'.*'digits'.*=False"),
         ("changes_with_time=False", "return job.wait", InputError, "need changes_with_time=True"),
         ("", "return 'first'", InputError, "cannot compile 'mine'"),
         ("", "assert job.size < 0, 'no'; return 1", PolicyError, "AssertionError: no"),
