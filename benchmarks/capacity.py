@@ -29,6 +29,7 @@ from sweeps.kinds.whatif.capacity.baskets import Basket, Shop
 from sweeps.kinds.whatif.capacity.choosing import Chooser
 from sweeps.kinds.whatif.capacity.goal import BLOCKS, STOPPED, Goal, Reading
 from sweeps.kinds.whatif.capacity.probes import Answer, Finding, Probe, Rounds
+from sweeps.kinds.whatif.capacity.purchase import PurchaseSearch
 from sweeps.kinds.whatif.capacity.schema import Headroom, Purchase
 from sweeps.kinds.whatif.capacity.searches import searches_of
 from sweeps.scenarios.change import Change
@@ -94,7 +95,7 @@ def replayed(today: Today, probe: Probe) -> Reading:
 def find(today: Today, headroom: Any = None, purchase: Any = None, **scenarios: Change) -> Finding:
     """The answer to one question, which has the keys that it has in a file."""
     asked = [validate(Headroom, headroom)] if headroom else [], purchase and validate(Purchase, purchase)
-    (search,) = searches_of(*asked, scenarios, today.workload)
+    (search,) = searches_of(*asked, scenarios, today.workload, replicas=4)
     return completed(search.run(), lambda probe: replayed(today, probe))
 
 
@@ -190,21 +191,22 @@ def _large_purchase(searches: int = 40) -> None:
 
 
 def _example_site() -> None:
-    """The search, with too few replays to try every purchase, against trying them all on replicas of their own."""
+    """The search, against trying every way to spend the whole budget on replicas of their own."""
     today = Today.of(Site(str(CONF / "example-site"), {}))
-    keys = {"budget": 400_000, "nodes": {"a100": 90_000, "v100": 40_000, "c01": 20_000}}
-    seconds, (_, record) = with_cpu_time(find, today, None, keys | {"demand": 1.1})
+    keys = {"budget": 400_000, "demand": 1.1, "nodes": {"a100": 90_000, "v100": 40_000, "c01": 20_000}}
+    seconds, (_, record) = with_cpu_time(find, today, None, keys)
     print(*sentences(record))
     show("example site: search", seconds, f"CPU-seconds for {record['replays']} replays")
-    (search,) = searches_of([], validate(Purchase, keys | {"demand": 1.1}), {}, today.workload)
-    shop, waits = search.shop, {}  # type: ignore[attr-defined]
-    for basket in shop.all_within(keys["budget"]):
-        change = search.change(basket)  # type: ignore[attr-defined]
-        waits[basket] = np.mean([replayed(today, Probe(change, 2000 + at, Goal())).wait for at in range(4)])
+    (search,) = searches_of([], validate(Purchase, keys), {}, today.workload)
+    assert isinstance(search, PurchaseSearch)
     best = tuple(record["best"]["nodes"].get(name, 0) for name in record["prices"])
-    rank = 1 + sum(wait < waits[best] for wait in waits.values())
-    unit = f"%, rank {rank} of {len(waits)}"
-    show("  wait of its best, over the least of all", 100 * (waits[best] / min(waits.values()) - 1), unit)
+    rivals = [own for own in search.shop.all_within(400_000) if search.shop.cost(own) > 380_000 or own == best]
+    waits = {
+        own: np.mean([replayed(today, Probe(search.change(own), 2000 + at, Goal())).wait for at in range(6)])
+        for own in rivals
+    }
+    unit = f"%, rank {1 + sum(wait < waits[best] for wait in waits.values())} of {len(waits)}"
+    show("  wait of its best, over the least", 100 * (waits[best] / min(waits.values()) - 1), unit)
 
 
 def main() -> None:

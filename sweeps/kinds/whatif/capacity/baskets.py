@@ -85,6 +85,12 @@ class Shop:
             if (count := min(max(count, 0), self.affordable(kind, money))) != basket[kind]:
                 yield self.with_count(basket, kind, count, money)
 
+    def exchanged(self, basket: Basket, money: float) -> Iterator[Basket]:
+        """Ways to come down to this cost with one more node of some type."""
+        for kind in (kind for kind, count in enumerate(basket) if count < self.most[kind]):
+            more = tuple(count + (other == kind) for other, count in enumerate(basket))
+            yield from (own for own in self.trimmed(more, money) if own[kind] > basket[kind])
+
     def between(self, baskets: Sequence[Basket], money: float) -> Basket:
         """Divide the money as these purchases do on average."""
         return self.filled(self.nothing, money, [*map(sum, zip(*map(self._spending, baskets), strict=True))])

@@ -126,6 +126,8 @@ class Chooser:
             yield from self._replay(self.shop.trimmed(cheapest, money), until)
             if saving == 1 / 8:
                 yield from self._improve(money, saving, saving, until)
+            if saving == 1 / 16 and self._cheapest_like(best) == cheapest:
+                yield from self._replay(self.shop.exchanged(cheapest, money), until)
             if self._cheapest_like(best) == cheapest:
                 saving /= 2
 
