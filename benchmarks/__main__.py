@@ -14,6 +14,7 @@ SUITES = (
     "reading",
     "tune",
     "fidelity",
+    "capacity",
     "why",
     "environment",
     "agents",
