@@ -22,6 +22,8 @@ from sweeps.report.table import printable
 
 Mask = NDArray[np.bool_]
 
+_CLOSE = 0.1  # of the change that was asked for. An answer says so if resampling misses it by more.
+
 _WITHOUT_USERS = {
     "accounts": "The log does not tell users apart, so demand was changed by copying or dropping accounts' work.",
     "blocks": "The log tells neither users nor accounts apart, so demand was changed by copying or dropping blocks of "
@@ -136,13 +138,14 @@ class Scaled(NamedTuple):
         return self.copy > 0
 
 
-def scale_demand(workload: Workload, demands: Sequence[Demand], seed: int) -> Scaled:
+def scale_demand(workload: Workload, demands: Sequence[Demand], seed: int, today: Workload | None = None) -> Scaled:
     """Apply each entry of `demand` in turn.
 
     Args:
         workload: The jobs as they would be replayed, on their machine.
         demands: The entries. With none, or with factors of 1, the result has the very workload that was given.
         seed: The replica. Use the same for all scenarios, so that they meet the same new users.
+        today: The jobs by which accounts are numbered, if a scenario has made `workload` from them.
 
     Example:
         >>> import schedlab
@@ -150,17 +153,20 @@ def scale_demand(workload: Workload, demands: Sequence[Demand], seed: int) -> Sc
         >>> len(scaled.workload), scaled.reached
         (1000, (2.0,))
     """
-    rows, copy, reached, given = np.arange(len(workload)), np.zeros(len(workload), np.int64), [], workload
-    notes: tuple[str, ...] = ()
+    rows, copy, reached, given = np.arange(len(workload)), np.zeros(len(workload), np.int64), [], today or workload
+    notes: list[str] = []
     for place, demand in enumerate(demands):
         with below_key("demand", *([place] if len(demands) > 1 else [])), at_key():
             resampler = resampler_of(workload, Jobs(**demand.resolved(given)))
             drawn = resampler.draw(demand.factor, seed, f"demand.{place}")
-        notes = notes or (demand_notes(resampler) if demand.factor != 1 else ())
+        notes += demand_notes(resampler) if demand.factor != 1 else ()
+        if abs(drawn.reached - demand.factor) > _CLOSE * abs(demand.factor - 1) + 1e-9:
+            missed = f"{drawn.reached:.3g} in place of {demand.factor:g}"
+            notes.append(f"Demand changed by a factor of {missed}, since the log has few jobs, and each stays whole.")
         workload, rows = drawn.workload, rows[drawn.rows]
         copy = copy[drawn.rows] + drawn.copy * (copy.max() + 1)
         reached.append(drawn.reached)
-    return Scaled(workload, rows, copy, tuple(reached), notes)
+    return Scaled(workload, rows, copy, tuple(reached), tuple(dict.fromkeys(notes)))
 
 
 @lru_cache(2)

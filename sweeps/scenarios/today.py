@@ -159,7 +159,7 @@ class Today:
         variant, _ = self._before_demand(change)
         if not change.demand:
             return variant
-        scaled = scale_demand(variant.workload, change.demand, replica)
+        scaled = scale_demand(variant.workload, change.demand, replica, self.workload)
         workload = with_column(scaled.workload, COPY, scaled.copy) if scaled.copy.any() else scaled.workload
         return replace(variant, workload=workload, notes=(*variant.notes, *scaled.notes), reached=scaled.reached)
 

@@ -88,3 +88,16 @@ def test_an_account_is_described_by_name_only_on_request():
     demand = validate(Keys, {"demand": {"factor": 0.5, "account": "bio"}}).demand
     assert describe_demand(demand) == ["50% less demand from jobs of one account"]
     assert describe_demand(demand, show_names=True) == ["50% less demand from jobs of the account bio"]
+
+
+def test_the_answer_says_when_a_factor_is_missed():
+    log = Workload.from_arrays(submit=[0, 9, 99, 999], runtime=[9] * 4, size=[1] * 4, machine_size=1)
+    assert "a factor of 1.25 in place of 1.2," in scaled(1.2, log).notes[-1]
+    assert not any("in place of" in note for note in scaled(1.5, log).notes)
+
+
+def test_accounts_keep_todays_numbers_in_a_scenario_that_has_other_jobs():
+    demand = validate(Keys, {"demand": {"factor": 2, "account": "#2"}}).demand
+    others = scaled({"factor": 5, "account": "#3"}).workload
+    results = scale_demand(today(), demand, 0), scale_demand(others, demand, 0, today=today())
+    assert len({name for own in results for name in own.workload.jobs["account"].filter(own.is_copy).to_pylist()}) == 1
