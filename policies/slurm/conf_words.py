@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from policies.slurm.conf import ABSENT, KeyValues, SlurmConf
-from policies.slurm.files import ConfReading, SlurmFiles
+from policies.slurm.files import SlurmFiles
 from policies.slurm.unread import MODELLED
 from policies.slurm.words import as_words, refuse_unmodelled, spelt, value_of
 from sim_engine.base.documents import BadKeyError, Key, at_key
@@ -119,18 +119,25 @@ def with_words(files: SlurmFiles, words: Sequence[ConfWord]) -> SlurmFiles:
     return _with(files, words)
 
 
-def meaning(reading: ConfReading, defaults: Mapping[str, Any]) -> tuple[Any, ...]:
-    """All that the model takes from a slurm.conf. `defaults` are the settings of the preset."""
+class Meaning(NamedTuple):
+    """All that the model takes from a slurm.conf."""
+
+    settings: dict[str, Any]
+    machine: tuple[Any, ...]
+    enforced: set[str]
+
+
+def meaning(files: SlurmFiles, defaults: Mapping[str, Any]) -> Meaning:
+    """`defaults` are the settings of the preset, which hold where the file has none."""
+    reading = files.read_conf()
     cancels = bool(reading.preemption) and reading.written.get("jobrequeue") == "0"
-    of_machine = reading.keys, reading.cluster, [*reading.cluster.partitions], reading.preemption, reading.enforced
-    return {**defaults, **reading.settings}, *of_machine, cancels
+    of_machine = reading.keys, reading.cluster, [*reading.cluster.partitions], reading.preemption, cancels
+    return Meaning({**defaults, **reading.settings}, of_machine, reading.enforced)
 
 
 def idle_words(files: SlurmFiles, words: Sequence[ConfWord], defaults: Mapping[str, Any]) -> list[ConfWord]:
     """The words without which the model would be the same."""
-    whole = meaning(_with(files, words).read_conf(), defaults)
+    whole = meaning(_with(files, words), defaults)
     return [
-        word
-        for word in words
-        if meaning(_with(files, [own for own in words if own is not word]).read_conf(), defaults) == whole
+        word for word in words if meaning(_with(files, [own for own in words if own is not word]), defaults) == whole
     ]

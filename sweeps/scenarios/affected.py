@@ -61,6 +61,7 @@ class Affected:
     added_work: float = 0  # by restarts, and by narrowing a job whose processors and GPUs do not divide alike
     added_gpu_work: float = 0
     added_time: float = 0  # the mean of the seconds by which a narrowed job runs longer
+    added_time_per_job: float = 0  # the same over all jobs, to set against a change in the mean wait
 
     @classmethod
     def of(
@@ -90,6 +91,7 @@ class Affected:
             added_work=changes[0][1],
             added_gpu_work=changes[1][1],
             added_time=float(longer.mean()) if len(longer) else 0.0,
+            added_time_per_job=float(longer.sum() / max(counted.sum(), 1)),
         )
 
     @classmethod
@@ -133,8 +135,10 @@ class Affected:
         if self.assumed:
             sentences.append(f"This assumes that such a job {listed([_ASSUMPTIONS[fate] for fate in self.assumed])}.")
         if self.added_time > 0:
-            longer = duration_words(self.added_time)
-            sentences.append(f"A narrower job runs {longer} longer on average, which does not count as waiting.")
+            sentences.append(
+                f"A narrower job runs {duration_words(self.added_time)} longer on average. That does not count as "
+                f"waiting, and over all jobs it comes to {duration_words(self.added_time_per_job)} each."
+            )
         if lost := self._shares(self.lost_work, self.lost_gpu_work):
             sentences.append(f"The site would lose {lost}, which by itself shortens the waits of the other jobs.")
         else:

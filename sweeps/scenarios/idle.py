@@ -23,6 +23,7 @@ from sweeps.scenarios.words import EVERY
 MOST_CHECKED = 20  # keys of one scenario, where the check of each has to go through the machine
 
 _OWNERS = {"partitions": "the partition {}", "qos": "the QOS {}", "accounts": "an account", "users": "a user"}
+_NO_VICTIMS = {"qos": "no QOS lists another under Preempt", "partition": "all partitions are of one tier"}
 _COVERED_BY = ("partition", "qos", "account", "user_name")
 _WEIGHED = (  # the keys of the machine that count only through a weight of the policy
     ("accounts", ("shares", "users"), "order.fairshare", "shares"),
@@ -65,6 +66,10 @@ def without_effect(change: Change, today: Workload, built: Built, policy: Policy
     is_preemption_set = differs("qos", "preempts", "preempt_mode") or differs("partitions", "preempt_mode")
     if not after.preemption.by and (is_preemption_set or differs("qos", "grace") or differs("partitions", "grace")):
         yield "The settings for preemption have no effect, since PreemptType and PreemptMode do not switch it on."
+    if after.preemption.by != before.preemption.by and after.preemption.by and not _has_victims(after):
+        yield f"No job can preempt another, since {_NO_VICTIMS[after.preemption.by]}."
+    if not after.nodes and "nodes" not in today.column_names and differs("partitions", "max_nodes"):
+        yield "The log does not say how many nodes a job had, so each processor counts as a node."
     if differs("partitions", "memory_per_core", "memory_per_node", "memory_per_gpu"):
         count = np.count_nonzero(today.amounts("memory") == 0)
         yield f"Jobs keep the memory that they have today, so the default of memory applies to only {count:,} jobs."
@@ -73,6 +78,12 @@ def without_effect(change: Change, today: Workload, built: Built, policy: Policy
         yield "Jobs ask for what they do today, so none grows or runs longer where a limit on single jobs is raised."
     if any(new < old for old, new in steps) and not affected:
         yield "Every job already keeps to the lower limit on single jobs, in at least one of its partitions."
+
+
+def _has_victims(machine: Machine) -> bool:
+    if machine.preemption.by == "qos":
+        return any(own.preempts for own in machine.qos.values())
+    return len({own.tier for own in machine.partitions.values()}) > 1
 
 
 def _pairs(before: Machine, after: Machine, key: str) -> Iterator[tuple[Any, Any]]:
@@ -120,7 +131,7 @@ def _without_jobs(change: Change, before: Machine, after: Machine, workload: Wor
     partitions = {
         name.lower() for it in ("partition", "partitions") for text in workload.texts(it)[0] for name in text.split(",")
     }
-    if "" not in map(str.lower, workload.texts("partition")[0]):
+    if all(text.split(",")[0] in after.partitions for text in workload.texts("partition")[0]):  # others go anywhere
         named = {name.lower() for name in change.partitions}
         for name in after.partitions:
             if name.lower() not in partitions and (name.lower() in named or name not in before.partitions):

@@ -7,6 +7,7 @@ from sim_engine import InputError, Machine, Workload, read_machine
 from sim_engine.base.documents import BadKeyError, below_key, validate
 from sim_engine.base.errors import excerpt
 from sim_engine.machine.hostlist import expand_hosts, fold_hosts
+from sim_engine.machine.limits import Partition
 from sim_engine.machine.node_types import NodeType
 from sim_engine.machine.periods import Maintenance, ReservedPeriod
 from sweeps.sites.machine import assigned, check_new_names, check_node_types
@@ -17,6 +18,13 @@ _Period = TypeVar("_Period", bound=ReservedPeriod)
 def checked(machine: Machine) -> Machine:
     """Check a machine that `model_copy` has made."""
     return read_machine(dict(machine))
+
+
+def with_logged_partitions(machine: Machine, log: Workload) -> Machine:
+    """A machine without partitions gets those of the log, each with all nodes. Jobs that name none are in `all`."""
+    logged = [name for text in log.texts("partition")[0] for name in text.split(",")]
+    partitions = dict.fromkeys(["all", *filter(None, logged)] if "" in logged else logged, Partition())
+    return machine if machine.partitions else machine.model_copy(update={"partitions": partitions})
 
 
 def changed_machine(machine: Machine, changes: Mapping[str, Any], log: Workload | None = None) -> Machine:
@@ -35,6 +43,10 @@ def changed_machine(machine: Machine, changes: Mapping[str, Any], log: Workload 
         return machine
     check_node_types(machine, changes)
     tops = {key.split(".")[1].lower() for key in changes}
+    if log is not None:
+        logged = tuple(f"machine.partitions.{name}.".lower() for name in log.texts("partition")[0] if name)
+        if any(key.lower().startswith(logged) for key in changes):  # or else that one would take all jobs
+            machine = with_logged_partitions(machine, log)
     keys = dict(assigned(machine.model_dump(mode="json", exclude_defaults=True, include=tops), changes))
     keys = {str(key).lower(): value for key, value in keys.items()}
     with below_key("machine"):

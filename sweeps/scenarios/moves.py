@@ -80,7 +80,7 @@ class Move(ChosenJobs):
 
 
 def _by_name(value: Any) -> Any:
-    return {value[0]: value[1:]} if isinstance(value, list | tuple) and value and isinstance(value[0], str) else value
+    return {value[0]: value} if isinstance(value, list | tuple) and value and isinstance(value[0], str) else value
 
 
 Merges = Annotated[dict[Name, Annotated[Names, Field(min_length=1)]], BeforeValidator(_by_name)]

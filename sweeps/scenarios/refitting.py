@@ -25,7 +25,7 @@ from sweeps.scenarios.waits import SOURCE
 REJECTED = "rejected_by_scenario"  # in `set_aside`
 
 _LOSES_NO_WORK = Refusal()
-_OF_NO_USE = re.compile("request no time|request more time|dependencies name|name a partition")  # in warnings
+_OF_NO_USE = re.compile("request no time|request more time|dependencies name")  # in warnings
 
 
 class Refitted(NamedTuple):

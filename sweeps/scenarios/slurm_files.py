@@ -25,6 +25,7 @@ from sweeps.sites.records import SLURM
 from sweeps.sites.site import Site
 
 _NO_FILES = SlurmFiles("the scenario", None, {}, ())
+_NEEDS_CONF = "this setting needs the site's slurm.conf. Name it with --slurm-conf."
 _ON_SINGLE_JOBS = ("maxtres", "maxtresperjob", "maxtrespernode", "maxtresmins", "maxtresminsperjob")
 
 
@@ -92,7 +93,7 @@ class SlurmSources:
             for word in filter(needs_the_file, own):
                 key, spelling = ("partitions", name, word), spelt(word, OF_NODES_IN_PARTITIONS, "")
                 if not (conf and has_slurms_nodes):
-                    raise BadKeyError(key, "this setting needs the site's slurm.conf. Name it with --slurm-conf.")
+                    raise BadKeyError(key, _NEEDS_CONF)
                 if name not in known and (name == EVERY or "nodes" not in map(str.lower, own)):
                     raise BadKeyError(key, f"slurm.conf has no partition {excerpt(name)}. A new one needs 'Nodes'.")
                 words.append(ConfWord(key, spelling, own[word], partition=name))
@@ -104,16 +105,17 @@ class SlurmSources:
             return EditedSlurm(files, None, {}, _enforces_limits(files))
         changed = with_words(files, words) if words else files
         with at_key("slurm_conf" if change.slurm_conf else "slurm"):
-            old, new = (meaning(own.read_conf(), {}) for own in (self.today, changed))
-            before, after = preset_settings(old[0]), preset_settings(new[0])
+            old, new = (meaning(own, {}) for own in (self.today, changed))
+            before, after = preset_settings(old.settings), preset_settings(new.settings)
         settings = {key: value for key, value in after.items() if before.get(key) != value}
         if not files.conf and words:
             for word in words:
-                if meaning(with_words(files, [word]).read_conf(), {})[1:-2] != meaning(files.read_conf(), {})[1:-2]:
-                    raise BadKeyError(word.key, "this setting needs the site's slurm.conf. Name it with --slurm-conf.")
+                is_of_machine = meaning(with_words(files, [word]), {}).machine != old.machine
+                if is_of_machine or word.word == "AccountingStorageEnforce":
+                    raise BadKeyError(word.key, _NEEDS_CONF)
             changed, new = files, old
         site = None
-        if old[1:] != new[1:] or change.slurm_dumps:
+        if (old.machine, old.enforced) != (new.machine, new.enforced) or change.slurm_dumps:
             with at_key("slurm_conf" if change.slurm_conf else "slurm_dumps" if change.slurm_dumps else "slurm"):
                 site = site_of(changed)
         return EditedSlurm(changed, site, settings, _enforces_limits(changed))
@@ -133,7 +135,7 @@ class SlurmSources:
             return
         if change.slurm_conf:
             name, defaults = Path(change.slurm_conf).name, preset_settings({})
-            if meaning(files.read_conf(), defaults) == meaning(self.today.read_conf(), defaults):
+            if meaning(files, defaults) == meaning(self.today, defaults):
                 yield f"{name} differs from today's slurm.conf in nothing that the model uses."
         old = {tuple(row) for dump in self.today.dumps for row in _rows(dump)}
         for dump in files.dumps[len(files.dumps) - len(change.slurm_dumps) :]:

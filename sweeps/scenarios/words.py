@@ -20,9 +20,10 @@ from policies.slurm.words import (
 from sim_engine import InputError, Machine, Workload
 from sim_engine.base.documents import AnySection, BadKeyError, Key, at_key, validate
 from sim_engine.base.errors import excerpt
-from sim_engine.machine.limits import ROOT, MachineAccount, Partition, Qos, UsageLimits
+from sim_engine.machine.limits import ROOT, MachineAccount, Qos, UsageLimits
 from sim_engine.machine.resources import GRES, LICENSE
 from sim_engine.workloads.arrays import user_column
+from sweeps.scenarios.machines import with_logged_partitions
 from sweeps.scenarios.moves import named
 
 EVERY = "DEFAULT"  # as the name of a partition
@@ -128,11 +129,8 @@ class Editor:
         return edited
 
     def partitions(self, entries: Mapping[str, Mapping[str, str]]) -> None:
-        """A machine without partitions gets those of the log, each with all nodes."""
-        if entries and not self.machine.partitions:
-            logged = [name for text in self.jobs.texts("partition")[0] for name in text.split(",")]
-            logged = ["all", *filter(None, logged)] if "" in logged else logged
-            self.machine = self.machine.model_copy(update={"partitions": dict.fromkeys(logged, Partition())})
+        if entries:
+            self.machine = with_logged_partitions(self.machine, self.jobs)
         for name, words in sorted(entries.items(), key=lambda entry: entry[0] != EVERY):
             with at_key("partitions", name):
                 names = [*self.machine.partitions] if name == EVERY else [self._partition_named(name)]

@@ -1,14 +1,18 @@
 """What a scenario's keys mean: against `simulate` on edited files, and in cases that can be worked out by hand."""
 
 import pickle
+import re
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from benchmarks.fidelity import OWN_RECORDINGS
 from sim_engine import InputError
+from sim_engine.base.documents import parse_yaml, validate
+from sweeps.scenarios.change import Change
 from sweeps.scenarios.description import describe
 from sweeps.scenarios.refitting import refit
 from sweeps.scenarios.today import SAME_AS_TODAY
@@ -173,6 +177,7 @@ def test_each_rule_for_a_job_that_is_too_wide_and_then_too_long(site, rule, hour
     assert ((variant.workload.runtime / HOUR).tolist(), variant.workload.size.tolist()) == (hours, sizes)
     assert variant.affected.lost_share == pytest.approx(lost)
     assert ("No work is lost." in variant.affected.sentences()) == (not lost)
+    assert variant.affected.added_time_per_job == (sum(hours) - 6) * HOUR / 2 or lost
     assert variant.affected.added_work == (24 * HOUR if "restart" in rule else 0)
 
 
@@ -310,6 +315,12 @@ def test_copies_of_a_split_job_are_folded_apart(site):
     assert (waits.turnaround - waits.wait).tolist() == [3 * HOUR] * 12
 
 
+@pytest.mark.parametrize("text", ["partitions: {p: {MaxNodes: 1}}", "set: {machine.partitions.p.max_nodes: 1}"])
+def test_a_log_without_slurms_files_keeps_its_partitions_and_its_counts_of_nodes(tmp_path, text):
+    folder = write_folder(tmp_path / "site", [ran(0, 1, 2, Partition="q"), ran(0, 1, 2, Partition="p")], conf=None)
+    assert today_of(folder / "jobs.sacct").apply(change(text)).workload.size.tolist() == [8, 4]
+
+
 @pytest.fixture
 def bare(tmp_path):
     """Two jobs of 4 processors for 100 s, which request no time, on a machine of 4."""
@@ -383,6 +394,7 @@ def test_what_a_log_without_a_machine_cannot_answer(bare, text, message):
         ("remove_nodes: {like: a1, count: 2}", "there are 1 such nodes"),
         ("remove_nodes: 'c[1-2],a1,v1'", "no node would be left"),
         ("merge: [plain, gpus]", "Did you mean 'gpu'"),
+        ("merge: [plan, plain, gpu]", "there is no partition 'plan'"),
         ("maintenance: {start: 900d, duration: 1h}", "would change nothing"),
         ("maintenance: {start: 0, duration: 1h, hosts: x}", "maintenance.0.hosts: no node is named 'x'"),
         ("reservations: {x: {start: 0, duration: 1h, hosts: c1, users: anne}}", "Did you mean 'ann'"),
@@ -415,6 +427,7 @@ def test_a_key_that_could_only_look_like_no_change_is_refused(site, text, messag
         ("qos: {normal: {Preempt: spare}}", "do not switch it on"),
         ("partitions: {gpu: {MaxTime: 7-0}}", "none grows or runs longer"),
         ("partitions: {gpu: {MaxNodes: 7}}", "Every job already keeps to the lower limit"),
+        ("slurm: {PreemptType: preempt/qos, PreemptMode: REQUEUE}", "No job can preempt another"),
         ("partitions: {new: {Nodes: c1}}", "No job uses the partition new"),
         ("slurm_conf: comment.conf", "in nothing that the model uses"),
         ("slurm_conf: comment.conf", "can touch 2 jobs: CompleteWait=30"),
@@ -437,6 +450,18 @@ def test_keys_that_work_get_no_such_statement(site):
     assert today.review(change(text)) == []
 
 
+@pytest.mark.slow
+def test_each_example_of_the_reference_changes_the_example_site():
+    root = Path(__file__).parents[2]
+    today = today_of(root / "conf/example-site", "start=25d", "end=32d")
+    blocks = re.findall(r"```text\n(.*?)```", (root / "docs/reference/scenarios.md").read_text(), re.S)
+    scenarios = parse_yaml("".join(blocks).replace("start: 10d", "start: 1d"))
+    assert len(scenarios) > 15
+    for name, keys in scenarios.items():
+        sentences = " ".join(today.review(validate(Change, keys)))
+        assert not re.search("changes nothing|no effect|No job uses", sentences), name
+
+
 def test_a_description_hides_users_and_accounts_unless_asked():
     scenario = change("{users: {ann: {MaxJobs: 2}}, accounts: {lab: {GrpTRES: -1}}, set: {machine.accounts.lab: 1}}")
     assert describe(scenario) == "no GrpTRES of an account; MaxJobs of a user at 2; a change to the machine's accounts"
@@ -446,9 +471,5 @@ def test_a_description_hides_users_and_accounts_unless_asked():
 def test_a_split_never_depends_on_how_jobs_are_named(bare):
     log = replace(bare.workload, jobs=bare.workload.jobs.set_column(0, "job_id", [["a b", ""]]))
     machine = bare.machine.model_validate({"size": 8, "partitions": {"all": {"max_time": 60}}})
-    assert replace(bare.apply(change("{}")), workload=refit(log, machine).workload).run().jobs["end"].to_pylist() == [
-        60,
-        100,
-        60,
-        100,
-    ]
+    result = replace(bare.apply(change("{}")), workload=refit(log, machine).workload).run()
+    assert result.jobs["end"].to_pylist() == [60, 100, 60, 100]

@@ -59,6 +59,9 @@ def asked_of(requests: ResourceRequests[Any], limit: JobLimit, time: Floats) -> 
     if limit == _TIME:
         return time
     (key, resource), nodes = limit, np.maximum(requests.shapes.nodes, 1)
+    if not requests.machine.nodes:  # each processor is a node, unless the log says how many nodes a job had
+        stated = requests.workload.amounts("nodes").astype(np.int64)
+        nodes = np.where(stated > 0, stated, nodes)
     if resource == "billing":
         amount = np.floor(billing_of(requests.workload, requests.partition, nodes) + 1e-9)
     else:
