@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 import pyarrow as pa
+from pydantic import Field
 
 from sim_engine import InputError, Machine, Workload
 from sim_engine.base.documents import BadKeyError, Seconds, at_key, lower_case
@@ -21,7 +22,7 @@ _NEVER_REACHED = 10_000  # times the highest limit of today's
 class Preemptible(ChosenJobs):
     """A QOS whose jobs may be preempted, and the jobs that would use it. Its limits go under the scenario's `qos`."""
 
-    name: Name = "preemptible"
+    name: Annotated[Name, Field(pattern=r"^\w")] = "preemptible"
     """The name of the QOS. It is made if the site lacks it, with priority 0 and no limits."""
     lifts: Annotated[Literal["qos", "all"], lower_case] = "qos"
     """Its jobs are free of the limits of their own QOS. With `all`, they are also free of the usage limits of their
