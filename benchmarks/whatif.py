@@ -52,9 +52,11 @@ _CLAIMS = (Fate.GAINS, Fate.LOSES), (Fate.GAINS_HERE, Fate.LOSES_HERE)
 
 
 class Prediction(NamedTuple):
-    """Changes of the mean wait per submission, as shares of today's."""
+    """Changes of the mean wait, per job and then per submission, as shares of today's."""
 
     variant: str
+    real_per_job: float
+    per_job: float  # in the replay of the log itself
     real: float
     of_log: float
     change: float
@@ -90,7 +92,9 @@ def predictions(recording: Path, out: Path, copies: int | None = None) -> Iterat
         expected = np.mean([*replayed_waits(today.folder, folder).values()])
         change, low, high = item.mean_wait.changes
         off = abs(item.own.of_log("mean_wait") - float(expected))
-        yield Prediction(item.name, real, of_log, change, low, high, item.verdict, off)
+        real_per_job = float(np.mean([*waits.values()]) / np.mean([*today.waits.values()])) - 1
+        per_job = item.own.of_log("mean_wait") / item.today.of_log("mean_wait") - 1
+        yield Prediction(item.name, real_per_job, per_job, real, of_log, change, low, high, item.verdict, off)
 
 
 def _replays(plan: WhatIfPlan, name: str, change: Change) -> Replays:
@@ -137,19 +141,24 @@ def claims(compared: list[Comparison]) -> list[float]:
 def _show_predictions(scratch: Path) -> None:
     data = Path(os.environ.get("SCHEDLAB_DATA", ".")).resolve()
     found = [path.parent for root in (data.parent / "real_slurm", OWN_RECORDINGS) for path in root.glob(f"*/{TODAY}")]
-    print("Change of the mean wait per submission: real, on the log, estimated (interval); seconds off `simulate`")
+    print("Change of the mean wait per job: real, on the log. Per submission: real, on the log, estimate and interval.")
+    print("The last figure is the seconds by which the log's replay differs from that of `simulate`.")
     for recording in sorted(found, key=lambda path: path.name):
         for row in predictions(recording, scratch / recording.name):
-            figures = f"{row.real:+6.0%}{row.of_log:+6.0%}{row.change:+6.0%} ({row.low:+.0%} to {row.high:+.0%})"
+            figures = "".join(f"{change:+6.0%}" for change in row[1:6]) + f" ({row.low:+.0%} to {row.high:+.0%})"
             place = "inside" if row.low <= row.real <= row.high else "OUTSIDE"
-            print(f"{recording.name:10}{row.variant:19}{figures:36}{place:8}{row.verdict:20}{row.from_simulate:.2g}")
+            print(f"{recording.name:10}{row.variant:19}{figures:48}{place:8}{row.verdict:20}{row.from_simulate:.2g}")
 
 
 def _show_coverage(scratch: Path, count: int = 80) -> None:
     print(f"\nOf {count} periods: cannot keep up; coverage of the mean and of the 95th percentile;")
     print("lasting verdicts, verdicts for the log, and the same two for any group")
     for load in (0.65, 0.8):
-        for name, compared in periods(load, count, scratch).items():
+        found = periods(load, count, scratch)
+        found["the same, without copies"] = [
+            Comparison(own.today, own.own.first(1)) for own in found["the same policy"]
+        ]
+        for name, compared in found.items():
             shares = [float(np.mean([item.falls_behind for item in compared]))]
             shares += [coverage(compared, "mean_wait", "mean_submission_wait")]
             shares += [coverage(compared, "long_wait", "p95_submission_wait"), *claims(compared)]

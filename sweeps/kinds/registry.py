@@ -57,7 +57,9 @@ def read_study(content: Mapping[str, Any]) -> Study:
     schema, *others = named or [schema for schema in schemas if schema.is_default]
     own, known = schema.top_keys(), dict.fromkeys(key for other in schemas for key in other.top_keys())
     if unknown := [str(key).lower() for key in content if str(key).lower() not in known]:
-        raise BadKeyError((unknown[0],), f"unknown key. {suggest(unknown[0], known)}")
+        hint = suggest(unknown[0], own if schema is WhatIfStudy else known)
+        hint += " Scenarios go under the key 'scenarios'." if schema is WhatIfStudy and schema.kind not in given else ""
+        raise BadKeyError((unknown[0],), f"unknown key. {hint}")
     if foreign := [chosen[other] for other in others] or [key for key in known if key in given and key not in own]:
         why = "a study is of one kind" if others else schema.why_not(foreign[0])
         raise BadKeyError(

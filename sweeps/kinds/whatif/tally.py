@@ -104,6 +104,6 @@ class Frame:
             rejected=self._by_group(rejected, np.zeros_like(rejected), self.weights[rejected])[:, 0],
             spread=np.bincount(block * bins + place, weights, BLOCKS * bins).reshape(BLOCKS, bins),
             backlog=np.transpose(backlog).clip(0),
-            in_use=in_use,
+            in_use=np.nan_to_num(in_use),
             facts=facts | {"digest_of_waits": digest},
         )

@@ -10,7 +10,7 @@ from sweeps.kinds.whatif.report.comparison import Comparison
 from sweeps.report.page import ReportSection
 from sweeps.report.reporter import Opening, Reporter
 from sweeps.report.table import printable
-from sweeps.stored.folder import ANSWER, StudyFolder
+from sweeps.stored.folder import ANSWER, TABLES, StudyFolder
 
 _COLUMNS = (
     "The mean wait counts an array as one submission, and so does '1 in 20 waits', which is the 95th percentile. The "
@@ -54,6 +54,9 @@ class WhatIfReporter(Reporter):
         return Opening(f"What if? Scenarios for {answer.site}", [*map(" ".join, answer.paragraphs())], self.notes())
 
     def write_data(self, user_names: bool) -> None:
+        """A scenario's table is named by its place in the file, which may have changed since the last report."""
+        for stale in self.results.folder.path.glob(f"{TABLES}/scenario-[0-9]*"):
+            stale.unlink()
         write_file(self.results.folder.path / ANSWER, to_json(self.answer(user_names).content()) + "\n")
 
     def sections(self, user_names: bool) -> list[ReportSection]:
