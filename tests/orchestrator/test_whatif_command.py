@@ -12,6 +12,7 @@ import yaml
 
 from orchestrator.batch.systems import SYSTEMS
 from sim_engine import generate_workload, write_workload
+from sim_engine.workloads.arrays import with_column
 from sweeps.evaluation.tasks import Evaluator
 from sweeps.loading import open_folder
 from tests.support.site_folders import TWO_NODES, ran, write_folder
@@ -163,7 +164,10 @@ def test_a_scenario_that_fails_leaves_the_others_their_answer(schedlab, tmp_path
 def test_on_ray_after_a_kill_the_tables_are_the_same_and_mlflow_has_a_run_for_each_scenario(tmp_path):
     from mlflow import MlflowClient
 
-    write_workload(generate_workload(300, 32, load=0.9), tmp_path / "log.parquet")
+    write_workload(
+        with_column(generate_workload(300, 32, load=0.9), "account", ["optics", "geology"] * 150),
+        tmp_path / "log.parquet",
+    )
     (tmp_path / "witness.py").write_text(WITNESS.format(folder=str(tmp_path)))
     site = {"log": "log.parquet", "plugins": "witness.py", "set": {"estimate": "witness"}}
     scenarios = {"larger": {"add_nodes": 8}, "busier": {"demand": 1.1, "set": {"machine.accounts.optics.shares": 2}}}

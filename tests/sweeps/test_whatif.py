@@ -96,6 +96,7 @@ def test_shortest_first_helps_the_account_with_the_short_jobs(answer):
     named = Answer(answer.folder, user_names=True).groups["short-first"]
     changes = {group.name: (group.fate, group.wait.changes[0]) for group in named if group.kind == "account"}
     assert changes["optics"][0] == "gains"
+    assert "The longest wait would grow" in " ".join(by_name(answer)["short-first"]["summary"])
     assert changes["optics"][1] < changes["geology"][1]
 
 

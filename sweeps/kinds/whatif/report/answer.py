@@ -33,6 +33,7 @@ class Answer:
         self.scenarios = [Comparison(today, own) for own in others]
         self.facts = today.facts(user_names)
         self.trust = Trust.from_content(self.facts["trust"])
+        self._warns = not (self.trust.overall and self.trust.overall.is_off)  # else one warning covers all groups
         self.workload = folder.manifest["workloads"][0]
         self.site = printable(self.workload["name"])
 
@@ -57,7 +58,10 @@ class Answer:
         found = [capacity.sentences(record, self.user_names) for _, record in self.searches]
         named = [item for item in self.scenarios if item.name in self.folder.study.changes]  # type: ignore[attr-defined]
         found.append(
-            [*sentences.of_today(self.today, self.site), *sentences.opening(named, self.groups, self.user_names)]
+            [
+                *sentences.of_today(self.today, self.site),
+                *sentences.opening(named, self.groups, self.user_names, self._warns),
+            ]
         )
         made_up = ["The jobs are made up, so this answer describes no real site."] * self.workload["synthetic"]
         for place, own in enumerate(found[:-1]):  # searches repeat each other's remarks on the demand
@@ -74,7 +78,7 @@ class Answer:
 
     def sentences_on(self, item: Comparison) -> list[str]:
         groups = [] if item.is_same else self.groups[item.name]
-        return [*sentences.of_scenario(item), *sentences.of_groups(groups)]
+        return [*sentences.of_scenario(item), *sentences.of_groups(groups, self._warns)]
 
     def method(self) -> list[str]:
         """How to read the main table."""

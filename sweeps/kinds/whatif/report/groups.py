@@ -9,6 +9,7 @@ import numpy as np
 from sim_engine.base.units import MINUTE
 from sweeps.kinds.whatif.report.comparison import Comparison, Estimate, from_today
 from sweeps.kinds.whatif.report.intervals import Contrast, discoveries, steadiness
+from sweeps.questions.breakdown import ACCOUNT
 from sweeps.questions.trust import Trust
 from sweeps.report.statistics import LEVEL
 
@@ -16,6 +17,7 @@ FEWEST_SUBMISSIONS = 20  # for a group to be judged
 LEAST_CHANGE, LEAST_SHARE = MINUTE, 0.1  # a smaller difference is nobody's gain or loss
 
 _BEYOND_CHAOS = 3  # times today's wait
+_SMALL_ACCOUNT = 0.05  # of the submissions; any change makes some of these lucky in one period, and others unlucky
 _NEARLY_ALL = 0.8  # of the submissions
 
 
@@ -72,7 +74,9 @@ def groups_of(compared: Comparison, user_names: bool = False) -> list[Group]:
     sign, chance = (column[1:] for column in steadiness(compared.both("waited"), compared.both("submissions")))
     is_lasting = discoveries(np.where(has_interval, chance, np.nan)) & (contrast.chance < 1 - LEVEL)
     is_lasting &= sign == np.sign(contrast.scenario - contrast.today)
-    is_in_period = discoveries(np.where(is_judged, contrast.chance_in_period, np.nan))
+    is_account = np.array([kind == ACCOUNT for kind, *_ in facts["groups"]], bool)
+    is_small = is_account & (counts < _SMALL_ACCOUNT * log.submissions[0].sum())
+    is_in_period = discoveries(np.where(is_judged & ~is_small, contrast.chance_in_period, np.nan))
     if len(compared.own.rows) == 1:  # there is no measure of chaos
         is_in_period = is_judged & (compared.is_exact | (contrast.scenario > _BEYOND_CHAOS * contrast.today))
     groups = []

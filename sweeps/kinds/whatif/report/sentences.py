@@ -10,6 +10,7 @@ from sweeps.report.table import printable
 
 _MOST_IN_FULL = 3  # with more scenarios, the opening gives only the best one its own sentences
 _MOST_NAMED = 6
+_STARVING = 1.5  # times today's longest wait
 _LONGEST_DESCRIPTION = 100
 _IN_SHORT = {  # what follows the names of scenarios
     Verdict.SHORTER: "would shorten waits",
@@ -121,19 +122,23 @@ def of_scenario(compared: Comparison, description: str = "") -> list[str]:
     if compared.of_long_waits in _LONGER and compared.of_mean not in _LONGER and not compared.falls_behind:
         long = duration_words(compared.long_wait.value)
         found.append(f"The long waits would grow, however: one submission in twenty would wait over {long}.")
+    longest = compared.longest_wait
+    if longest.low > _STARVING * compared.today.values("max_wait").max() and compared.of_mean not in _LONGER:
+        before, after = map(duration_words, longest[:2])
+        found.append(f"The longest wait would grow from {before} to {after}.")
     if not (compared.keeps_up or compared.falls_behind):
         found.append("Its backlog would still grow through the period.")
     return found
 
 
-def _with_waits(group: Group) -> str:
+def _with_waits(group: Group, warns: bool) -> str:
     before, after = map(duration_words, (group.wait.today, group.wait.value))
-    doubt = "; today's replay is off for them" if group.is_off else ""
+    doubt = "; today's replay is off for them" if warns and group.is_off else ""
     return f"{group.phrase} ({after} instead of {before}{doubt})"
 
 
-def of_groups(groups: list[Group], most: int = 3, with_gains: bool = True) -> list[str]:
-    """Who gains and who loses most."""
+def of_groups(groups: list[Group], warns: bool, most: int = 3, with_gains: bool = True) -> list[str]:
+    """Who gains and who loses most. With `warns`, it names the groups whose recorded waits the replay misses."""
     found = []
     if rejected := most_affected(groups, Fate.REJECTED, most=most):
         shares = listed([f"{share_words(group.rejected)} of {_definite(group.phrase)}" for group in rejected])
@@ -142,7 +147,7 @@ def of_groups(groups: list[Group], most: int = 3, with_gains: bool = True) -> li
     for lasting, in_period, verb, done in [*sides, (Fate.LOSES, Fate.LOSES_HERE, "rise", "risen")]:
         if chosen := most_affected(groups, lasting, in_period, most=most):
             opening = f"Waits would {verb}" if chosen[0].fate == lasting else f"In this period, waits would have {done}"
-            found.append(f"{opening} for {listed([*map(_with_waits, chosen)])}.")
+            found.append(f"{opening} for {listed([_with_waits(group, warns) for group in chosen])}.")
     return found
 
 
@@ -154,7 +159,9 @@ def _mean_in_short(item: Comparison) -> str:
     return f" (mean wait {duration_words(item.mean_wait.value)})" if item.verdict in (*_SHORTER, *_LONGER) else ""
 
 
-def opening(scenarios: Sequence[Comparison], groups: dict[str, list[Group]], user_names: bool) -> list[str]:
+def opening(
+    scenarios: Sequence[Comparison], groups: dict[str, list[Group]], user_names: bool, warns: bool
+) -> list[str]:
     """A few sentences on all scenarios. The best is the plain gain with the shortest mean wait."""
     gains = next((own for verdict in _SHORTER if (own := [item for item in scenarios if item.verdict == verdict])), [])
     best = sorted(gains, key=lambda item: item.mean_wait.value)[:1]
@@ -162,7 +169,7 @@ def opening(scenarios: Sequence[Comparison], groups: dict[str, list[Group]], use
     for item in in_full:
         found += of_scenario(item, "" if item.is_same else item.own.facts(user_names).get("description", ""))
         if item.verdict not in (Verdict.OVERLOADED, Verdict.LONGER, Verdict.LOSES_WORK):
-            found += of_groups(groups[item.name], most=1, with_gains=item.verdict == Verdict.UNCLEAR)
+            found += of_groups(groups[item.name], warns, most=1, with_gains=item.verdict == Verdict.UNCLEAR)
     for verdict, outcome in _IN_SHORT.items():
         others = [item for item in scenarios if item.verdict == verdict and item not in in_full]
         if names := [quoted(item.name) + _mean_in_short(item) for item in others]:
