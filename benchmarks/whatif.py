@@ -146,7 +146,7 @@ def _show_predictions(scratch: Path) -> None:
     for recording in sorted(found, key=lambda path: path.name):
         for row in predictions(recording, scratch / recording.name):
             figures = "".join(f"{change:+6.0%}" for change in row[1:6]) + f" ({row.low:+.0%} to {row.high:+.0%})"
-            place = "inside" if row.low <= row.real <= row.high else "OUTSIDE"
+            place = "none" if math.isnan(row.low) else "inside" if row.low <= row.real <= row.high else "OUTSIDE"
             print(f"{recording.name:10}{row.variant:19}{figures:48}{place:8}{row.verdict:20}{row.from_simulate:.2g}")
 
 

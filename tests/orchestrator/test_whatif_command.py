@@ -180,13 +180,14 @@ def test_on_ray_after_a_kill_the_tables_are_the_same_and_mlflow_has_a_run_for_ea
         driver.send_signal(signal.SIGKILL)
     assert not open_folder(out).manifest["finished"]
     (tmp_path / "slow").unlink()
-    assert "Resuming with" in (done := run(*command, HERE, "--json")).stderr
+    done = run(*command, HERE, "--json")
+    assert "Resuming with" in done.stderr
     assert results(out) == expected
 
     client = MlflowClient(f"sqlite:///{shutil.copyfile(out / 'mlflow/mlflow.db', tmp_path / 'copy.db')}")
     found = client.search_runs([client.get_experiment_by_name("schedlab").experiment_id])
     runs, larger = {own.info.run_name: own.data for own in found}, json.loads(done.stdout)["scenarios"][0]
-    assert runs.keys() == {"s on log", "today", *scenarios}
+    assert runs.keys() == {"s on log.parquet", "today", *scenarios}
     assert runs["larger"].metrics["mean_submission_wait"] == larger["mean_submission_wait"]["value"]
     assert runs["larger"].tags["verdict"] == larger["verdict"]
     assert list(out.glob("mlflow/**/artifacts/scenario-*-larger.csv"))

@@ -96,7 +96,6 @@ def test_shortest_first_helps_the_account_with_the_short_jobs(answer):
     named = Answer(answer.folder, user_names=True).groups["short-first"]
     changes = {group.name: (group.fate, group.wait.changes[0]) for group in named if group.kind == "account"}
     assert changes["optics"][0] == "gains"
-    assert "The longest wait would grow" in " ".join(by_name(answer)["short-first"]["summary"])
     assert changes["optics"][1] < changes["geology"][1]
 
 
@@ -157,6 +156,15 @@ def test_an_overloaded_replay_is_stopped_once_and_reported(tmp_path, monkeypatch
     assert "cannot keep up" in write_report(answer.folder).read_text()
 
 
+def test_a_policy_that_starves_jobs_is_said_to(tmp_path):
+    """One wide job waits until a stream of small ones has ended, unless it gets a reservation."""
+    submit, size = [*range(0, 24_000, 600), 700], [1] * 40 + [2]
+    log = Workload.from_arrays(submit=submit, runtime=[900] * 41, size=size, machine_size=2)
+    (item,) = by_name(answer_to(tmp_path, saved(tmp_path, log), {"greedy": {"policy": "first-fit"}})).values()
+    assert item["max_wait"]["value"] == 24_300 - 700
+    assert "to 6.6 hours." in " ".join(item["summary"])
+
+
 def test_a_replay_that_misses_the_record_is_said_to(tmp_path):
     log = generate_workload(500, 64, load=0.5)
     log = saved(tmp_path, with_column(log, "recorded_wait", np.full(len(log), 50.0 * HOUR)))
@@ -172,4 +180,5 @@ def test_the_variants_of_a_real_slurm_are_replayed_as_simulate_replays_them(data
     rows = list(benchmark.predictions(recording, tmp_path, copies=2))
     assert len(rows) >= 3
     assert [row.from_simulate for row in rows] == pytest.approx([0] * len(rows), abs=1e-9)
+    assert min(row.per_job for row in rows) < -0.15  # small jobs first, which helps the tasks of arrays
     assert [row.variant for row in rows if row.verdict == "loses work"] == ["tight-caps"]

@@ -9,7 +9,6 @@ from benchmarks import whatif as benchmark
 from sim_engine import Simulation, generate_workload, simulate
 from sweeps.kinds.whatif.bounded import Budget, run_within
 from sweeps.kinds.whatif.carrying import carried
-from sweeps.kinds.whatif.report import backlog
 from sweeps.kinds.whatif.report.intervals import discoveries, of_means, of_quantiles, steadiness
 from sweeps.kinds.whatif.tally import BLOCKS, STEPS, Frame, Tally, Waits
 from sweeps.questions.breakdown import breakdown
@@ -96,14 +95,6 @@ def test_carrying_keeps_the_order_of_waits_and_makes_none_negative():
         assert values == sorted(values)
         assert values[0] >= 0
         assert values[of_copies] == of_log
-
-
-@pytest.mark.parametrize(("load", "grows"), [(0.6, False), (1.3, True)])
-def test_the_backlog_grows_only_on_an_overloaded_machine(load, grows):
-    for seed in range(3):
-        log = generate_workload(4000, 64, load=load, seed=seed)
-        tally = tally_of(log, simulate(log, policies.make("easy")).jobs["wait"].to_numpy())[1]
-        assert backlog.grows(tally.backlog).any() == grows
 
 
 def test_a_replay_in_steps_is_the_whole_one_and_stops_only_beyond_both_bounds():

@@ -19,7 +19,8 @@ def facts_of_scenario(today: Today, change: Change) -> dict[str, Any]:
     unit = "node" if today.machine.nodes else "processor"
     remarks = [text for text in today.review(change) if text != SAME_AS_TODAY]
     notes = [*today.apply(change).affected.sentences(), *remarks]
-    return {"notes": notes, **_both_ways("description", lambda named: describe(change, named, unit))}
+    description = _both_ways("description", lambda named: describe(change, named, unit))
+    return {"notes": notes, "demand_reached": list(today.apply(change).reached), **description}
 
 
 def facts_of_today(today: Today, doubts: list[str], waits: JobWaits, period: float) -> dict[str, Any]:

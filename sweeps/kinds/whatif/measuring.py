@@ -89,6 +89,7 @@ class Measured:
             "jobs_affected": affected.job_share,
             "jobs_rejected": affected.counts.get("rejected", 0) / max(affected.jobs, 1),
             "work_lost": affected.lost_share,
+            "added_runtime": affected.added_time * affected.counts.get("narrowed", 0) / max(affected.jobs, 1),
             "gpu_work_lost": affected.lost_gpu_share,
         }
         values |= {} if self.is_stopped else self._of_the_jobs()
@@ -99,7 +100,7 @@ class Measured:
         weights, work = self._frame.weights_of(waits.row), float(waits.work.sum())
         past_limits = (log.runtime - log.replayed_runtime)[log.measured] @ log.size[log.measured]
         killed = round(max(of_engine["unfinished_work"] - past_limits, 0) / work, 9)
-        reading = self._goal.read(self._workload, waits.wait)._asdict() if self._goal else {}
+        reading = (self._goal or Goal()).read(self._workload, waits.wait)
         is_whole, is_plain = len(weights) == of_engine["jobs"], (weights == 1).all()
         per_job = of_engine["mean_wait"] if is_whole else waits.wait.mean()
         return {
@@ -116,5 +117,7 @@ class Measured:
             "work_killed": killed,
             "work_repeated": of_engine["lost_work"] / work,
             **dict(zip(("work_left", "gpu_work_left"), self._work_left(), strict=True)),
-            **{f"reading_{name}": value for name, value in reading.items()},
+            "offered_load": reading.load,
+            "shortfall": max(reading.growth, 1 - 1 / max(reading.load, 1)),
+            **{f"reading_{name}": value for name, value in reading._asdict().items() if self._goal},
         }

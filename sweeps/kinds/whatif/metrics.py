@@ -22,6 +22,11 @@ _METRICS = (
     Metric("work_repeated", "", "work that interruptions added, as a share of the work"),
     Metric("work_left", "", "share of the work that was still to do at the last submit"),
     Metric("gpu_work_left", "", "the same for the work on GPUs"),
+    Metric(
+        "shortfall", "", "share of the work of some kind of job that the site lastingly fails to do; 0 if it keeps up"
+    ),
+    Metric("offered_load", "", "work over what the processors or the GPUs can do in the period, whichever is higher"),
+    Metric("added_runtime", "s", "mean time by which the scenario's narrowing makes a job run longer"),
     Metric("longest_queue", "jobs", "most jobs seen in the queue, which is looked at 400 times in the period", "max"),
     Metric("effort", "", "sum over the instants of 20 + the jobs in the queue", "sum"),
     Metric("stopped_at", "", "if the replay was stopped for its effort, the share of the period that had passed"),

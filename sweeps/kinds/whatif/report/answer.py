@@ -121,6 +121,7 @@ class Answer:
             "error": item.own.error,
             "stopped_at": item.own.stop and item.own.stop["stopped_at"],
             "copies": len(item.own.rows),
+            "demand_reached": item.own.facts(False).get("demand_reached", []),
             "same_as_today": item.is_same,
             **self.figures_of(item),
             "groups": [group.content() for group in self.groups[item.name]],

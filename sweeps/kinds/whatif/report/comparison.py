@@ -11,7 +11,6 @@ from sim_engine.base.units import MINUTE
 from sim_engine.native import Floats
 from sweeps.kinds.whatif.carrying import carried
 from sweeps.kinds.whatif.metrics import HIGH_SHARE
-from sweeps.kinds.whatif.report import backlog
 from sweeps.kinds.whatif.report.intervals import Contrast, of_means, of_quantiles, reach_of_differences
 from sweeps.kinds.whatif.report.replays import Replays
 from sweeps.kinds.whatif.tally import FEWEST_SUBMISSIONS
@@ -19,6 +18,7 @@ from sweeps.report.statistics import LEVEL
 
 _LEAST_SHARE = 0.05  # of the wait; a smaller change that may not last is not worth a verdict
 _KILLED = 0.005  # of the work, beyond what is killed today
+_SHORTFALL, _MORE_SHORTFALL = 0.05, 0.02  # of the work; one period cannot tell less from a busy spell
 _LESS_DEMAND = 0.02  # of the work
 _PUT_OFF = 0.02  # of the work, beyond what today has left at the last submit
 
@@ -140,19 +140,21 @@ class Comparison:
     def backlog(self) -> Floats:
         return self.own.stacked("backlog").mean(axis=0)
 
-    @cached_property
-    def falls_behind(self) -> bool:
-        """Whether the backlog grows, and is clearly longer than today's."""
-        if not self.own.is_complete:
-            return bool(self.own.stop)
-        return self._is_long_enough and backlog.falls_behind(self.backlog, self.today.stacked("backlog").mean(axis=0))
-
     @property
     def keeps_up(self) -> bool:
-        """Whether the backlog does not grow through the period, whatever today's does."""
+        """Whether the backlog does not grow in most replays, whatever today's does."""
         if not self.own.is_complete:
             return False
-        return not (self.falls_behind or (self.has_intervals and backlog.grows(self.backlog).any()))
+        is_short = np.median(self.own.values("shortfall")) > _SHORTFALL or self.own.mean("offered_load") > 1
+        return not (self._is_long_enough and is_short)
+
+    @cached_property
+    def falls_behind(self) -> bool:
+        """Whether the backlog grows, and clearly faster than today's."""
+        if not self.own.is_complete:
+            return bool(self.own.stop)
+        is_newly_full = self.today.mean("offered_load") <= 1 < self.own.mean("offered_load")
+        return not self.keeps_up and (is_newly_full or self._more("shortfall") > _MORE_SHORTFALL)
 
     @property
     def loses_work(self) -> bool:
@@ -164,8 +166,9 @@ class Comparison:
     @property
     def slowing(self) -> float:
         """The seconds by which a submission runs longer than today, if that matters beside its wait. Otherwise 0."""
-        more, has_other_jobs = self._more("mean_submission_runtime"), self.loses_work or "demand" in self.own.change
-        return more if abs(more) > max(_LEAST_SHARE * self.mean_wait.today, MINUTE) and not has_other_jobs else 0.0
+        has_other_jobs = self.loses_work or "demand" in self.own.change
+        more = self._more("added_runtime" if has_other_jobs else "mean_submission_runtime")
+        return more if abs(more) > max(_LEAST_SHARE * self.mean_wait.today, MINUTE) else 0.0
 
     @property
     def work_change(self) -> float:

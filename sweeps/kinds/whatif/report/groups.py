@@ -78,7 +78,8 @@ def groups_of(compared: Comparison, user_names: bool = False) -> list[Group]:
     is_small = is_account & (counts < _SMALL_ACCOUNT * log.submissions[0].sum())
     is_in_period = discoveries(np.where(is_judged & ~is_small, contrast.chance_in_period, np.nan))
     if len(compared.own.rows) == 1:  # there is no measure of chaos
-        is_in_period = is_judged & (compared.is_exact | (contrast.scenario > _BEYOND_CHAOS * contrast.today))
+        is_swamped = compared.falls_behind & (contrast.scenario > _BEYOND_CHAOS * contrast.today)
+        is_in_period = is_judged & (compared.is_exact | is_swamped)
     groups = []
     for at in np.flatnonzero(counts):
         figures = [float(column[at]) for column in contrast[: 4 if has_interval[at] else 2]]

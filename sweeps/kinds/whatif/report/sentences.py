@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from sim_engine.base.units import MINUTE
 from sweeps.kinds.whatif.report.comparison import Comparison, Verdict
 from sweeps.kinds.whatif.report.groups import Fate, Group, most_affected
 from sweeps.questions.words import duration_words, listed, share_words
@@ -10,6 +11,7 @@ from sweeps.report.table import printable
 
 _MOST_IN_FULL = 3  # with more scenarios, the opening gives only the best one its own sentences
 _MOST_NAMED = 6
+_ARRAYS_DIFFER = 0.15
 _STARVING = 1.5  # times today's longest wait
 _LONGEST_DESCRIPTION = 100
 _IN_SHORT = {  # what follows the names of scenarios
@@ -109,6 +111,15 @@ def _of_work(compared: Comparison) -> list[str]:
     return found
 
 
+def _arrays_differ(compared: Comparison) -> bool:
+    """Whether the mean per job tells another story than the mean per submission."""
+    per_job, per_submission = (
+        (compared.own.mean(metric) + MINUTE) / (compared.today.mean(metric) + MINUTE)
+        for metric in ("mean_wait", "mean_submission_wait")
+    )
+    return abs(per_job / per_submission - 1) > _ARRAYS_DIFFER and not compared.falls_behind
+
+
 def of_scenario(compared: Comparison, description: str = "") -> list[str]:
     """What a scenario does to the site as a whole. A short description follows its name."""
     name = quoted(compared.name) + (f" ({description})" if 0 < len(description) <= _LONGEST_DESCRIPTION else "")
@@ -122,8 +133,11 @@ def of_scenario(compared: Comparison, description: str = "") -> list[str]:
     if compared.of_long_waits in _LONGER and compared.of_mean not in _LONGER and not compared.falls_behind:
         long = duration_words(compared.long_wait.value)
         found.append(f"The long waits would grow, however: one submission in twenty would wait over {long}.")
+    if _arrays_differ(compared):
+        before, after = (duration_words(own.of_log("mean_wait")) for own in (compared.today, compared.own))
+        found.append(f"If every task of an array counts as a job, the mean wait goes from {before} to {after}.")
     longest = compared.longest_wait
-    if longest.low > _STARVING * compared.today.values("max_wait").max() and compared.of_mean not in _LONGER:
+    if longest.low > _STARVING * compared.today.values("max_wait").max() and not compared.falls_behind:
         before, after = map(duration_words, longest[:2])
         found.append(f"The longest wait would grow from {before} to {after}.")
     if not (compared.keeps_up or compared.falls_behind):
@@ -156,6 +170,8 @@ def _definite(phrase: str) -> str:
 
 
 def _mean_in_short(item: Comparison) -> str:
+    if item.verdict == Verdict.UNCLEAR and _arrays_differ(item):
+        return " (except for the tasks of arrays)"
     return f" (mean wait {duration_words(item.mean_wait.value)})" if item.verdict in (*_SHORTER, *_LONGER) else ""
 
 
