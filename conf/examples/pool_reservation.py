@@ -1,5 +1,7 @@
 """A backfill that reserves a pool: EASY, with further reservations for the jobs that wait for the burst buffer."""
 
+import math
+
 from schedlab import Cluster, backfill
 
 
@@ -11,8 +13,7 @@ def reserve_pool(cluster: Cluster, extra: int = 1) -> None:
         if cluster.fits(job):  # it also delays no reservation
             cluster.start(job)
         elif not has_reservation:
-            cluster.reserve(job)
-            has_reservation = True
+            has_reservation = cluster.reserve(job) < math.inf  # a job that a usage limit holds gets none
         elif extra > 0 and job.burst_buffer > cluster.free_of("burst_buffer"):
             cluster.reserve(job)
             extra -= 1

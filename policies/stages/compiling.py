@@ -14,7 +14,7 @@ from sim_engine.core.state import View
 from sim_engine.native import Block, specialize
 from sim_engine.native.objects.calls import objection_in
 from sim_engine.native.objects.fields import Layout
-from sim_engine.native.objects.functions import CompileError, allow_compiled_calls, caller
+from sim_engine.native.objects.functions import CompileError, allow_compiled_calls, caller, checking_indices
 from sim_engine.native.objects.handles import Facade, HandleType
 from sim_engine.native.objects.words import TypesChangedError
 from sim_engine.workloads.workload import Workload
@@ -39,13 +39,15 @@ class Compilation:
         """`build` compiles the templates. Without a workload, it may raise a NeedsLogError."""
         self.code, self.kinds, self.layout, self.columns = code, kinds, Layout(kinds), ColumnReads(workload)
         self.reads: set[tuple[str, str]] = set()  # the attributes that the code reads, each with its handle's label
+        self._files = {own.__code__.co_filename for own in code.functions}
         if not code.label:
             for namespace in {id(own.__globals__): own.__globals__ for own in code.functions}.values():
                 allow_compiled_calls(namespace)
         while True:
             self._own = self.layout.new_type(code.methods if code.is_class else {})
             try:
-                self.addresses = build(self)
+                with checking_indices(self._files):
+                    self.addresses = build(self)
                 break
             except TypesChangedError:
                 continue
@@ -89,7 +91,7 @@ class Compilation:
         message = re.sub(r"\x1b\[[0-9;]*m", "", message)
         objection = objection_in(message)
         innermost = message[objection.start() if objection else max(message.rfind(_STEP), 0) :]
-        files = "|".join(re.escape(own.__code__.co_filename) for own in self.code.functions)
+        files = "|".join(map(re.escape, self._files))
         found = re.search(rf"({files}) \((\d+)\)", innermost + message)
         file, line = found.groups() if found else (self.code.source, function.__code__.co_firstlineno)
         place = f"{self.code.place_of()}: " if file == FORMULA else f"{file}, line {line}: "

@@ -16,7 +16,7 @@ from sim_engine.machine.resources import GRES, IN_BYTES, LICENSE
 from sim_engine.tables import spellings
 from sim_engine.tables.cells import Cells, flags, matches
 from sim_engine.tables.spellings import plain
-from sim_engine.workloads.columns import FLAGS, TEXTS, WHOLES
+from sim_engine.workloads.columns import FLAGS, KNOWN, TEXTS, WHOLES
 
 MOMENTS = ("submit", "eligible", "start", "end")
 DURATIONS = ("runtime", "limit", "recorded_wait", "think_time")
@@ -105,6 +105,7 @@ class MappedColumn(NamedTuple):
     unit: float = 1.0
     certain: bool = False  # the user has given the unit
     named: bool = False  # the heading has given the unit
+    is_text: bool = False  # it is a column of the user's own, who has given the unit `text`
 
 
 def _is_text(key: str) -> bool:
@@ -195,6 +196,9 @@ def by_mapping(path: Path, names: Sequence[str], mapping: Mapping[str, str]) -> 
             problem = "several columns are" if found else "no column is"
             hint = "Rename one." if found else suggest(column, names)
             raise InputError(f"{path}: for --map {key}, {problem} called {excerpt(column)}. {hint}")
+        if unit.lower() == "text" and key not in (*KNOWN, *NAMES) and not key.startswith((LICENSE, GRES)):
+            fields[key] = MappedColumn(found[0], certain=True, is_text=True)
+            continue
         if unit and unit.lower() not in _units(key):
             hint = suggest(unit, _units(key)) if _units(key) else "It takes none."
             raise InputError(f"{excerpt(unit)} is not a unit of {key}. {hint}")
@@ -214,8 +218,8 @@ def first_word(texts: pa.Array) -> pa.Array:
 def read_fields(cells: Cells, fields: Mapping[str, MappedColumn]) -> dict[str, Any]:
     """Read the mapped columns as a batch for a `RowCollector`."""
     batch = {}
-    for key, (column, unit, certain, _) in fields.items():
-        if _is_text(key):
+    for key, (column, unit, certain, _, is_text) in fields.items():
+        if is_text or _is_text(key):
             batch[key] = first_word(cells.text(column)) if key == "state" else cells.text(column)
         elif key in MOMENTS and not certain:
             batch[key] = times = cells.numbers(column, spellings.MOMENT, unit)

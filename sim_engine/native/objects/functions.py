@@ -1,13 +1,12 @@
 """Compiling a user's function or method for the arguments that the engine gives it."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, event
 from numba.core.errors import NumbaError, UnsupportedBytecodeError
-from numba.core.registry import CPUDispatcher
 from numba.extending import intrinsic, register_jitable
 
 from sim_engine.native.layout import WORD
@@ -20,12 +19,27 @@ class CompileError(Exception):
 
 
 def allow_compiled_calls(namespace: dict[str, Any]) -> None:
-    """Let compiled stages call the functions that a user's module defines. Their indices are checked too."""
+    """Let compiled stages call the plain functions that a user's module defines."""
     for helper in list(namespace.values()):
         if inspect.isfunction(helper) and helper.__globals__ is namespace:
             register_jitable(**USERS_OPTIONS)(helper)
-        elif isinstance(helper, CPUDispatcher) and helper.py_func.__globals__ is namespace:
-            helper.targetoptions["boundscheck"] = True
+
+
+class _IndexChecker(event.Listener):
+    def __init__(self, files: Collection[str]) -> None:
+        self._files = files
+
+    def on_start(self, news: Any) -> None:
+        if (function := news.data["dispatcher"]).py_func.__code__.co_filename in self._files:
+            function.targetoptions["boundscheck"] = True
+
+    def on_end(self, news: Any) -> None:
+        pass
+
+
+def checking_indices(files: Collection[str]) -> Any:
+    """A context in which all code from these files is compiled with checks, even lambdas and functions under `njit`."""
+    return event.install_listener("numba:compile", _IndexChecker(files))
 
 
 def is_number(kind: Any) -> bool:
