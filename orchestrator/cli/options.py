@@ -46,6 +46,10 @@ Address = Annotated[
     str | None, Option(metavar="RAY", envvar="RAY_ADDRESS", help="Run on the Ray cluster at HOST:PORT, or 'auto'.")
 ]
 UserNames = Annotated[bool, Option("--user-names", help="Show the real names of users and accounts, not pseudonyms.")]
+Scheduler = Annotated[
+    str,
+    Option(metavar="NAME", show_default=False, help="The site's scheduler, slurm or pbs, if the log does not tell."),
+]
 POLICY_HELP = "A preset from `schedlab list`, a Python file, or an agent's weights."
 _FORMAT = "The log's format: swf, sacct, pbs, alcf, batsim, philly, alibaba or table. Default: detected from the file."
 _MAP = "Read a job's KEY from this column of the log, with an optional unit, as in limit=wall:min; may be repeated."

@@ -24,6 +24,7 @@ def check(
     slurm_dumps: options.SlurmDumps = None,
     machine: options.MachineFile = None,
     policy: Annotated[str | None, Option(metavar="NAME", help=_POLICY)] = None,
+    scheduler: options.Scheduler = "",
     changes: options.Changes = None,
     out: Annotated[Path | None, Option(metavar="FILE", help="Write a page with figures, as .html.")] = None,
     machine_out: Annotated[Path | None, Option(metavar="FILE", help=_MACHINE_OUT)] = None,
@@ -50,7 +51,7 @@ def check(
     slurm = {"slurm_conf": slurm_conf, "slurm_dumps": slurm_dumps or ()}
     named = log_options.site(site, machine_file=machine, machine_changes=of_machine, policy_name=policy, **slurm)
     with redirect_stdout(sys.stderr if as_json else sys.stdout):
-        checked = SiteCheck(named, given, user_names)
+        checked = SiteCheck(named, given, user_names, scheduler)
         workload, record = checked.model.workload, checked.record
         if as_json:
             warn(workload.warnings)
@@ -69,4 +70,5 @@ def check(
             also = "" if named.policy else f" --policy {record.today}"
             print(f"To replay the calibrated model, use: --machine {machine_out}{also}")
     if as_json:
-        print_json({**account_of(workload), "policy": record.today, **record.content()})
+        about = {"policy": record.today, "scheduler": checked.scheduler or None}
+        print_json({**account_of(workload), **about, **record.content()})

@@ -51,7 +51,7 @@ def check_same_study(folder: StudyFolder, plan: Plan) -> None:
             elif before["sha256"] != after["sha256"]:
                 differences.append(f"{noun} {after['name']} has changed")
             elif not differences and before.get("effects_sha256", []) != after.get("effects_sha256", []):
-                differences.append(f"what effects read of {after['name']} has changed")
+                differences.append(f"what effects or the trials' machines read of {after['name']} has changed")
     differences = differences or [f"{subject} has changed" for subject in folder.changed_reads(plan)]
     if not differences and old.get("programs", new["programs"]) != new["programs"]:
         differences.append("its Python files read other files as they load")

@@ -1,7 +1,7 @@
 """From settings of the preset `slurm` to the single changes of slurm.conf that bring them about."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from policies.slurm.settings import FLAGS, RAW, SCHEDULER, SWITCHES, TIMES, TRES_WEIGHTS, WEIGHTS
@@ -22,6 +22,7 @@ class Edit(NamedTuple):
     key: str
     value: str | None
     item: str = ""
+    partition: str = ""  # in whose line the key stands
 
     @property
     def written(self) -> str:
@@ -31,6 +32,8 @@ class Edit(NamedTuple):
 
     @property
     def instruction(self) -> str:
+        if self.partition:
+            return f"in the line PartitionName={self.partition} set {self.written}"
         if not self.item:
             return f"remove {self.key}" if self.value is None else f"set {self.written}"
         if self.value is None:
@@ -46,6 +49,12 @@ class Edits(NamedTuple):
 def stand_in(key: str) -> str:
     """A value that changes nothing, for an emptied list that must stay: slurmctld does not start on an empty one."""
     return _DEFAULT_ITEMS[key.lower()]
+
+
+def slurm_time(seconds: float) -> str:
+    """A duration in the whole minutes that Slurm keeps."""
+    hours, minutes = divmod(round(seconds / MINUTE), 60)
+    return f"{hours // 24}-{hours % 24:02}:{minutes:02}:00"
 
 
 def edits_between(old: Mapping[str, Any], new: Mapping[str, Any], written: Mapping[str, str]) -> Edits:
@@ -100,8 +109,7 @@ def _edits_for(key: str, value: Any) -> Iterator[Edit]:
         yield Edit("SchedulerParameters", "" if value else None, SWITCHES[key])
     elif key in TIMES:
         if MINUTE <= value <= _MOST_SECONDS or (value == 0 and key != "order.calc_period"):
-            hours, minutes = divmod(round(value / MINUTE), 60)  # Slurm keeps whole minutes
-            yield Edit(TIMES[key], f"{hours // 24}-{hours % 24:02}:{minutes:02}:00")
+            yield Edit(TIMES[key], slurm_time(value))
     elif key in FLAGS:
         flag, meaning = FLAGS[key]
         yield Edit("PriorityFlags", "" if value == meaning else None, flag)
@@ -138,13 +146,15 @@ def edited_value(value: str, edits: Iterable[Edit]) -> str:
 
 
 def by_key(edits: Iterable[Edit]) -> dict[str, list[Edit]]:
+    """The edits outside the lines of partitions."""
     keys: dict[str, list[Edit]] = {}
     for edit in edits:
-        keys.setdefault(edit.key, []).append(edit)
+        if not edit.partition:
+            keys.setdefault(edit.key, []).append(edit)
     return keys
 
 
-def conf_lines(edits: Iterable[Edit], written: Mapping[str, str] | None) -> list[str]:
+def conf_lines(edits: Sequence[Edit], written: Mapping[str, str] | None) -> list[str]:
     """Lines that replace those with the same keys. What no line can say is a comment.
 
     So is each change to a list if the file is not known, since a line would replace the items that the site has.
@@ -157,4 +167,4 @@ def conf_lines(edits: Iterable[Edit], written: Mapping[str, str] | None) -> list
             lines += [f"# {edit.instruction}" for edit in own]
         elif new != old:
             lines.append(f'{key}="{new}"' if " " in new else f"{key}={new or stand_in(key)}")
-    return lines
+    return lines + [f"# {edit.instruction}" for edit in edits if edit.partition]

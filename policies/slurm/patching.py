@@ -5,6 +5,7 @@ since those may hold passwords.
 """
 
 import codecs
+import itertools
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -21,7 +22,6 @@ _BOM = codecs.BOM_UTF8.decode("latin-1")
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 _CODE = re.compile(r"(?:\\.|[^#\n])*")  # up to a comment
 _PAIR = re.compile(r'\s*([A-Za-z][\w.]*)\s*=\s*(?:"([^"]*)"|(\S+))', re.ASCII)
-_RECORD = re.compile(rf"\s*({'|'.join(RECORDS)})\s*=", re.IGNORECASE)
 _SCHEDULING = ("priority", "scheduler", "fairshare")
 
 
@@ -51,8 +51,12 @@ class _Statement:
     lines: slice  # of the file's characters
 
     def pairs(self) -> Iterator[re.Match[str]]:
+        """Those before any record, such as a node or a partition."""
+        return itertools.takewhile(lambda pair: pair[1].lower() not in RECORDS, self.all_pairs())
+
+    def all_pairs(self) -> Iterator[re.Match[str]]:
         at = 0
-        while not _RECORD.match(self.text, at) and (match := _PAIR.match(self.text, at)):
+        while match := _PAIR.match(self.text, at):
             yield match
             at = match.end()
 
@@ -89,6 +93,7 @@ class SiteFiles:
         self._opened = 0
         statements = list(self._read(conf))  # those of a file that is included twice come twice
         distinct = {(own.file.path, own.lines.start): own for own in statements}
+        self._statements = list(distinct.values())
         self._pairs = [(own, pair) for own in distinct.values() for pair in own.pairs()]
         found = {pair[1].lower(): pair[pair.lastindex or 0] for own in statements for pair in own.pairs()}
         for key, value in written.items():
@@ -138,10 +143,25 @@ class SiteFiles:
                 else:
                     statement.rewrite(pair.start(1), pair.end(), "")
                     statement.drop_if_empty()
+        for edit in (edit for edit in edits if edit.partition):
+            self._edit_partition(edit)
         self._add(added)
         changed = [file for file in self._files.values() if "".join(file.new) != file.old]
         folder = Path(os.path.commonpath([file.path.parent for file in (self._files[self._conf.resolve()], *changed)]))
         return Patch(folder, "".join(_diff(file, folder) for file in changed).encode("latin-1"))
+
+    def _edit_partition(self, edit: Edit) -> None:
+        """The partition's own line gets the value, which there overrides that of PartitionName=DEFAULT."""
+        opening = "partitionname", edit.partition.encode().decode("latin-1")
+        for statement in self._statements:
+            pairs = list(itertools.dropwhile(lambda pair: pair[1].lower() not in RECORDS, statement.all_pairs()))
+            if pairs and (pairs[0][1].lower(), pairs[0][pairs[0].lastindex or 0]) == opening:
+                if not (found := [pair for pair in pairs if pair[1].lower() == edit.key.lower()]):
+                    statement.file.new[statement.places[pairs[-1].end() - 1]] += f" {edit.written}"
+                for pair in found:
+                    statement.rewrite(*pair.span(pair.lastindex or 0), edit.value or "")
+                return
+        raise NoDiffError(f"{self._conf.name} has no line for the partition {edit.partition}")
 
     def _add(self, lines: list[str]) -> None:
         """In the main file, after its last setting of the scheduler, or else its last setting of any kind."""

@@ -60,6 +60,22 @@ class Schedule:
         part.background = Stays._make(column[background[self.stays.job]] for column in self.stays)
         return part
 
+    def of_whole_jobs(self, workload: Workload, job: Ints) -> Self:
+        """The schedule of the jobs of `workload`, whose pieces this one has. `job` is the job of each piece.
+
+        A job's pieces are neighbours, in order. Each but the last counts as an attempt that ended and lost no work.
+        """
+        is_last, whole = np.append(job[1:] != job[:-1], True), object.__new__(type(self))
+        earlier = Stays._make(column[~is_last] for column in (job, self.start, self.end, self._size))
+        whole._workload, whole.background = workload, self.background
+        whole.start, whole.end, whole._size = self.start[is_last], self.end[is_last], self._size[is_last]
+        whole._ran_before = np.bincount(job, self._ran_before + (self.end - self.start) * ~is_last)
+        whole._denied = np.bincount(job, self._denied) if len(self._denied) else self._denied
+        interrupted, whole.resizes = (own._replace(job=job[own.job]) for own in (self.interrupted, self.resizes))
+        whole.interrupted = Stays._make(map(np.concatenate, zip(interrupted, earlier, strict=True)))
+        whole.lost = np.append(self.lost, np.zeros(len(earlier.job)))
+        return whole
+
     @cached_property
     def eligible_wait(self) -> Floats:
         """The wait that the scheduler caused, which begins after any hold that the log shows."""

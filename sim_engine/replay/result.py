@@ -1,12 +1,15 @@
 """The outcome of a replay: per-job tables, and the metrics that follow from them."""
 
+import copy
 import math
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from sim_engine.core.state import Effect, State
 from sim_engine.effects.registry import EFFECTS, METRICS
@@ -17,6 +20,7 @@ from sim_engine.metrics.measure import measure
 from sim_engine.metrics.occupancy import area_until, by_resource
 from sim_engine.metrics.schedule import Refused, Schedule
 from sim_engine.native import Floats, Ints
+from sim_engine.workloads.columns import set_columns
 from sim_engine.workloads.holds import as_logged
 from sim_engine.workloads.workload import Workload
 
@@ -59,7 +63,7 @@ class Result:
     ) -> None:
         """`workload` has the order of the state. If held jobs were moved, the tables go back to the log's order."""
         self._whole = workload, Schedule(workload, state)  # with the background jobs, which effects know too
-        self._kept = slice(None) if workload.background is None else ~workload.background
+        self._kept: NDArray[Any] | slice = slice(None) if workload.background is None else ~workload.background
         self.workload = self._replayed = workload.foreground
         self._rows: Ints | slice = slice(None)
         if was_released:
@@ -150,3 +154,29 @@ class Result:
         """For each row of `attempts`, the row of its job in `jobs`. A join on `job_id` fails where ids repeat."""
         job = self._schedule.stays.job
         return job if isinstance(self._rows, slice) else np.argsort(self._rows)[job]
+
+
+def with_pieces_joined(result: Result, column: str) -> Result:
+    """The result with one job for each run of rows that share a value of a column, as the pieces of a split job do.
+
+    Such a job waits whenever none of its pieces runs. The columns of effects are those of its first piece, and the
+    lower bounds are unknown. Call this before anything is asked of `result`, whose workload must be a released one.
+    """
+    pieces = result._replayed
+    source = pieces.jobs[column].to_numpy()
+    if (is_first := np.append(True, source[1:] != source[:-1])).all():
+        return result
+    job, measured, whole = is_first.cumsum() - 1, pieces.measured, copy.copy(result)
+    times = {"runtime": np.bincount(job, pieces.runtime), "limit": np.bincount(job, pieces.limit)}
+    whole.workload = whole._replayed = replace(
+        pieces,
+        jobs=set_columns(pieces.jobs.filter(is_first), times),
+        warmup_jobs=int(is_first[: measured.start].sum()),
+        cooldown_jobs=int(is_first[measured.stop :].sum()),
+        overrun=pieces.overruns,
+    )
+    whole._schedule = result._schedule.of_whole_jobs(whole.workload, job)
+    whole._kept = np.arange(len(result._whole[0]))[result._kept][is_first]
+    whole.estimates = whole._estimates = np.bincount(job, result._estimates)
+    whole._bounds = lambda: dict.fromkeys(result._bounds(), math.nan)
+    return whole

@@ -3,7 +3,7 @@
 Every step is a key of the machine or the name of a policy. None changes a job, or the waits that it is judged on.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -42,7 +42,14 @@ class Step(NamedTuple):
 class Calibration:
     """`model` has the steps that were kept, and `steps` all that were tried. Only steps of the `kinds` are tried."""
 
-    def __init__(self, described: Model, recorded: RecordedWaits, kinds: Collection[str] = KINDS) -> None:
+    def __init__(
+        self,
+        described: Model,
+        recorded: RecordedWaits,
+        kinds: Collection[str] = KINDS,
+        guesses: Sequence[str] = GUESSES,
+    ) -> None:
+        self._guesses = guesses
         self.model, self._recorded, self.steps = described, recorded, list[Step]()
         self._usable = described.numbered.machine_size
         self._note(AS_DESCRIBED, "", described, "")
@@ -57,7 +64,7 @@ class Calibration:
                 self._guess_policy(f"{USABLE_SIZE} and {POLICY}", replace(self.model, numbered=smaller))
 
     def _guess_policy(self, step: str, model: Model) -> None:
-        names = [name for name in GUESSES if name != model.policy[0]]
+        names = [name for name in self._guesses if name != model.policy[0]]
         others = (replace(model, policy=(name, {})) for name in names)
         best = min(others, key=lambda other: self._recorded.training_errors(other.waits())[0])
         finding = f"nothing names the site's policy, and of {', '.join(names)}, {best.policy[0]} fits best"

@@ -7,7 +7,7 @@ import numpy as np
 
 from sim_engine import Workload
 from sim_engine.native import Floats
-from sweeps.checking.calibration import KINDS, Calibration
+from sweeps.checking.calibration import GUESSES, KINDS, Calibration
 from sweeps.checking.clues import Diagnosis
 from sweeps.checking.groups import TIME, Group, by_column, by_resources, by_size, by_time
 from sweeps.checking.match import HELD_OUT, WHOLE, Members, MovingMean, Reading, correlation, misses
@@ -35,6 +35,7 @@ class ModelCheck:
         kinds: The kinds of steps that calibration may try.
         accounts: None, or whether to use real names in checking each account as a group.
         omissions: What the model leaves out of the site's files for some of its jobs.
+        guesses: The presets among which calibration may look for the site's policy.
     """
 
     def __init__(
@@ -44,11 +45,12 @@ class ModelCheck:
         kinds: Collection[str] = KINDS,
         accounts: bool | None = None,
         omissions: Callable[[Workload], Sequence[str]] = lambda jobs: (),
+        guesses: Sequence[str] = GUESSES,
     ) -> None:
         self._accounts, self._omissions, measured = accounts, omissions, ~np.isnan(described.waits())
         self._recorded = recorded = RecordedWaits(described.numbered, measured, train)
         self._is_checked = np.count_nonzero(recorded.judged) >= _LEAST_KNOWN * np.count_nonzero(measured)
-        self._calibration = Calibration(described, recorded, kinds if self._is_checked else ())
+        self._calibration = Calibration(described, recorded, kinds if self._is_checked else (), guesses)
         self.model = self._calibration.model
 
     def record(self, doubts: Sequence[str] = (), not_modelled: Sequence[str] = ()) -> CheckRecord:

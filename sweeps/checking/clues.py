@@ -12,7 +12,6 @@ from policies.orders.multifactor import Multifactor
 from sim_engine.machine.hostlist import fold_hosts
 from sim_engine.native import Ints
 from sim_engine.workloads.arrays import numbers
-from sweeps.checking.groups import moment
 from sweeps.checking.idle_nodes import FEWEST_JOBS, IdleSpan, idle_spans
 from sweeps.checking.match import NEGLIGIBLE, TOLERANCE, Match, Members
 from sweeps.checking.model import Model
@@ -20,6 +19,7 @@ from sweeps.checking.plateaus import plateaus
 from sweeps.checking.reasons import DRAIN, LIMIT, recorded_rules
 from sweeps.checking.schedule import ObservedSchedule
 from sweeps.checking.waits import RecordedWaits
+from sweeps.questions.words import moment
 from sweeps.report.table import printable, some_of
 
 _FEWEST_JOBS = 3

@@ -1,22 +1,22 @@
 """The groups of jobs whose waits are checked, and their names."""
 
 from collections.abc import Iterator
-from datetime import datetime, timedelta
 from typing import NamedTuple
 
 import numpy as np
 
 from sim_engine import Workload
-from sim_engine.base.units import DAY, YEAR, format_duration
+from sim_engine.base.units import DAY
 from sim_engine.metrics.definitions import SIZE_CLASSES
 from sim_engine.metrics.measure import size_classes
 from sweeps.checking.match import Members
+from sweeps.questions.breakdown import MOST_GROUPS, ranked
+from sweeps.questions.words import moment
 from sweeps.report.table import printable
 
 GPU_JOBS = "GPU jobs"
 TIME = "time"
 
-_MOST_OF_A_KIND = 200  # the busiest
 _SPANS = 8
 
 
@@ -26,20 +26,10 @@ class Group(NamedTuple):
     members: Members
 
 
-def ranked(workload: Workload, column: str, hidden: bool) -> list[tuple[str, int]]:
-    """A column's values by falling number of jobs, each with its code. `hidden` ones are named by that rank."""
-    names, codes = workload.texts(column)
-    order = np.argsort(-np.bincount(codes), kind="stable").tolist()
-    return [
-        (f"#{rank}" if hidden and names[code] else printable(names[code]) or "unknown", code)
-        for rank, code in enumerate(order, 1)
-    ]
-
-
 def by_column(workload: Workload, column: str, noun: str, hidden: bool = False) -> Iterator[Group]:
     """A group for each value, unless all jobs have the same."""
     names, codes = workload.texts(column)
-    for name, code in ranked(workload, column, hidden)[:_MOST_OF_A_KIND] if len(names) > 1 else ():
+    for name, code in ranked(workload, column, hidden)[:MOST_GROUPS] if len(names) > 1 else ():
         yield Group(column, f"{noun} {name}", codes == code)
 
 
@@ -52,7 +42,7 @@ def by_resources(workload: Workload) -> Iterator[Group]:
     if (asks := workload.amounts("gpus") > 0).any() and not asks.all():
         yield Group("gpu", GPU_JOBS, asks)
     kinds, codes = workload.texts("gpu_type")
-    for name, code in ranked(workload, "gpu_type", False)[:_MOST_OF_A_KIND] if len(kinds) > 1 else ():
+    for name, code in ranked(workload, "gpu_type", False)[:MOST_GROUPS] if len(kinds) > 1 else ():
         yield Group("gpu", f"GPU type {name}" if kinds[code] else "GPUs of any type", asks & (codes == code))
 
 
@@ -72,11 +62,3 @@ def by_time(workload: Workload, members: Members) -> Iterator[Group]:
     place = np.minimum((submit - first) // length, _SPANS - 1)
     for at in range(_SPANS):
         yield Group(TIME, f"from {moment(workload, first + at * length, length < 2 * DAY)}", place == at)
-
-
-def moment(workload: Workload, time: float, to_the_minute: bool = True) -> str:
-    """A time of the log as a date, if the log has dates, and else as the time since its first submit."""
-    if workload.local_epoch is None or not 0 <= workload.local_epoch + time < 1000 * YEAR:
-        return f"{format_duration(time - workload.submit[0])} into the log"
-    date = datetime(1970, 1, 1) + timedelta(seconds=workload.local_epoch + time)
-    return date.strftime("%Y-%m-%d %H:%M" if to_the_minute else "%Y-%m-%d")

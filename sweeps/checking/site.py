@@ -11,15 +11,19 @@ from pydantic import Field
 from policies.slurm.folder import ASSOC, EVENTS, QOS
 from sim_engine import InputError, Machine, Workload
 from sim_engine.base.documents import Number, Section, Whole, validate
+from sim_engine.base.errors import excerpt
 from sim_engine.base.overrides import nested, split_keys, top_key
 from sim_engine.effects.settings import Effects, read_effects
-from sweeps.checking.calibration import CAP, DOWNTIME, KINDS, POLICY, USABLE_SIZE
+from sweeps.checking.calibration import CAP, DOWNTIME, GUESSES, KINDS, POLICY, USABLE_SIZE
 from sweeps.checking.check import ModelCheck
-from sweeps.checking.groups import GPU_JOBS, ranked
+from sweeps.checking.groups import GPU_JOBS
 from sweeps.checking.model import Model
 from sweeps.checking.record import CheckRecord
-from sweeps.sites.site import Site
+from sweeps.questions.breakdown import ranked
+from sweeps.sites.site import SLURM, Site
 from sweeps.study.schema.workloads import ReplayRules
+
+PBS = "pbs"
 
 _MOST_REFUSED = 0.05
 _MAPPINGS = ("pools", "partitions", "qos", "accounts")  # the keys that remove Slurm's if they are empty
@@ -43,13 +47,15 @@ class CheckOptions(Section):
 class SiteCheck:
     """`described` is the workload that `simulate` replays, and `model` has the steps that calibration has kept.
 
-    `changes` are dotted keys of `CheckOptions` and of effects.
+    `changes` are dotted keys of `CheckOptions` and of effects. `scheduler` is that of the site, as stated or as its
+    files show it; it is empty if nothing tells.
     """
 
-    def __init__(self, site: Site, changes: Mapping[str, Any], user_names: bool = False) -> None:
+    def __init__(self, site: Site, changes: Mapping[str, Any], user_names: bool = False, scheduler: str = "") -> None:
         of_effects, others = split_keys(changes, Effects.model_fields)
         self.options = options = validate(CheckOptions, nested(others, last_wins=True))
         self._site, self._log, effects, rules = site, site.read(), read_effects(of_effects), options.replay
+        self.scheduler = _scheduler_of(site, self._log, scheduler.lower())
         self._placed = site.model.place(self._log)
         self.described = self._placed.from_start.under(effects.overrun_option(rules.overrun), rules.unknown_limit)
         if not np.ptp(self.described.released.submit):
@@ -65,7 +71,8 @@ class SiteCheck:
             max_events=rules.max_events,
         )
         accounts = None if site.conf else user_names  # without its weights, a site may favour some accounts
-        self._check = ModelCheck(model, options.periods.train, self._unstated, accounts, self._omissions)
+        guesses = [name for name in GUESSES if (name, self.scheduler) != (SLURM, PBS)]
+        self._check = ModelCheck(model, options.periods.train, self._unstated, accounts, self._omissions, guesses)
         self.model = self._check.model
 
     @property
@@ -119,6 +126,20 @@ class SiteCheck:
         if not self._site.policy:
             head += f"\n# The policy of the calibrated model is --policy {self.model.policy[0]}."
         return f"{head}\n{yaml.safe_dump({'version': calibrated.version} | keys, sort_keys=False)}"
+
+
+def _scheduler_of(site: Site, log: Workload, stated: str) -> str:
+    """What the user gives counts for more than the log, which may be from before a move to another scheduler."""
+    if stated not in ("", SLURM, PBS):
+        raise InputError(f"--scheduler is {excerpt(stated)}. Give {SLURM} or {PBS}.")
+    has_slurm = bool(site.slurm) or (site.policy_name or "").lower() == SLURM
+    if stated == PBS and has_slurm:
+        raise InputError(
+            "--scheduler is pbs, but Slurm's files or --policy slurm are given too. Leave out one of them."
+        )
+    if stated or has_slurm:
+        return stated or SLURM
+    return PBS if log.from_pbs else SLURM if log.from_slurm and not site.policy_name else ""
 
 
 def _work(workload: Workload) -> dict[str, float]:

@@ -50,7 +50,7 @@ def param_cell(entry: Entry, key: str) -> str | Cell:
     owner, _, name = key.rpartition(".")
     stage = STAGES.get(owner.rpartition(".")[2], {}).get(entry.settings.get(owner, ""))
     is_duration = stage and any(item.name == name and item.kind == "duration" for item in stage.parameters)
-    is_duration = is_duration or name in duration_keys(owner)
+    is_duration = is_duration or name == "max_time" or name in duration_keys(owner)
     return Cell(value, format_duration(value) if is_duration else format_number(value))
 
 

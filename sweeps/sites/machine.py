@@ -98,6 +98,7 @@ class SiteMachine:
 def check_node_types(machine: Machine, changes: Mapping[str, Any]) -> None:
     """A count for an unknown name would add a type of node that has one core and lies in no partition."""
     paths = [key.split(".")[2:] for key in changes if key.lower().startswith("machine.nodes.")]
+    paths = [path for path in paths if ".".join(path[:-1]) not in machine.nodes]  # a name may contain dots
     described = {name for name, *rest in paths if not rest or rest[0].lower() == "cores"}
     if machine.nodes and (unknown := {name for name, *_ in paths} - {*described, *machine.nodes}):
         name = min(unknown)

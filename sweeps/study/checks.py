@@ -9,6 +9,7 @@ import numpy as np
 from sim_engine import InputError
 from sim_engine.base.documents import BadKeyError, at_key
 from sim_engine.base.errors import excerpt, suggest
+from sim_engine.base.overrides import top_key
 from sim_engine.effects.settings import effect_keys
 from sweeps.search.space import MAX_TRIALS, Axis, Dimension, Space
 from sweeps.study.schema import Settings, Study
@@ -18,8 +19,11 @@ _MAX_CORNERS = 2000
 SettingsOf = Callable[[Settings], Settings]  # from a trial's parameters to its checked settings
 
 
-def check_candidates(study: Study) -> Space:
-    """Check the baselines and the corners of the space, and return the typed space."""
+def check_candidates(study: Study, settings_of: SettingsOf | None = None) -> Space:
+    """Check the baselines and the corners of the space, and return the typed space.
+
+    `settings_of` takes the place of `Study.check_trial`, where a check needs the study's inputs.
+    """
     labels = [study.label(entry) for entry in study.baselines]
     for place in range(len(labels)):
         with at_key("baselines", place):
@@ -30,7 +34,7 @@ def check_candidates(study: Study) -> Space:
         if (label := constraint.relative_to) is not None and label not in labels:
             problem = f"there is no baseline {excerpt(label)}. {suggest(label, labels)}"
             raise BadKeyError(("constraints", place, "relative_to"), problem)
-    return typed_space(study, study.check_trial)
+    return typed_space(study, settings_of or study.check_trial)
 
 
 def typed_space(study: Study, settings_of: SettingsOf) -> Space:
@@ -68,7 +72,8 @@ def _check_durations(key: str, dimension: Dimension, params: Settings, settings_
             own_reading = settings_of({**params, key: text}).get(key)
             is_time = not isinstance(own_reading, int | float) or own_reading == getattr(dimension, end)
         except InputError:
-            is_time = not effect_keys({key: text})  # a formula's constant may be a time, though it takes no unit
+            # A formula's constant may be a time, though it takes no unit.
+            is_time = not (effect_keys({key: text}) or top_key(key) == "machine")
         if not is_time:
             problem = f"{excerpt(text)} reads as a duration, but {key} is not a time. Write it without the unit."
             raise BadKeyError(("space", key, end), problem)

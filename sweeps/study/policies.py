@@ -7,20 +7,21 @@ import policies
 from policies.learning.weights import path_in
 from sim_engine import InputError
 from sim_engine.base.errors import excerpt
-from sim_engine.base.overrides import override
+from sim_engine.base.overrides import override, split_keys
 from sim_engine.effects.settings import effect_keys
 
 
 class PolicyAndEffects(NamedTuple):
-    """A trial or baseline of a replay study. It may change the study's effects as well as its policy."""
+    """A trial or baseline of a replay study. It may change the study's effects and machine as well as its policy."""
 
     policy: policies.Policy
     effect_changes: Mapping[str, Any]
+    machine_changes: Mapping[str, Any]
 
     @property
     def settings(self) -> dict[str, Any]:
-        """Both parts under dotted keys. This form is hashed, sent to workers and stored."""
-        return {**self.policy.settings, **self.effect_changes}
+        """All parts under dotted keys. This form is hashed, sent to workers and stored."""
+        return {**self.policy.settings, **self.effect_changes, **self.machine_changes}
 
 
 def make_policy(entry: Mapping[str, Any], params: Mapping[str, Any] | None = None) -> PolicyAndEffects:
@@ -29,9 +30,15 @@ def make_policy(entry: Mapping[str, Any], params: Mapping[str, Any] | None = Non
     name = str(settings.pop("policy", entry.get("name", "easy")))
     if name.endswith(".py"):
         raise InputError(f"list {excerpt(name)} under 'plugins', and choose its stages by name.")
+    of_machine, settings = split_machine_keys(settings)
     changes = effect_keys(settings)
     policy = policies.make(name, {key: value for key, value in settings.items() if key not in changes})
-    return PolicyAndEffects(policy, changes)
+    return PolicyAndEffects(policy, changes, of_machine)
+
+
+def split_machine_keys(settings: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The keys that change the machine, and the others."""
+    return split_keys(settings, {"machine"})
 
 
 def baseline_label(entry: Mapping[str, Any]) -> str:

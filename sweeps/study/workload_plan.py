@@ -1,5 +1,6 @@
 """The plan of a study that runs on workloads, each cut into segments of time."""
 
+import hashlib
 import math
 from collections import Counter
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from sim_engine import Workload
 from sim_engine.base.documents import BadKeyError
@@ -124,11 +126,14 @@ class WorkloadPlan(Plan):
 
     @cached_property
     def effect_digests(self) -> list[list[str]]:
-        """Per workload, a hash of the effects and of all that they may read of it. Without effects it is empty."""
-        if not (self.study.effects or effect_keys(dict.fromkeys(self.study.changed_keys))):
-            return [[] for _ in self.workloads]
-        offsets = [[] if item.utc_offset is None else [str(item.utc_offset)] for item in self.workloads]
-        return [[self.study.effects.digest(item), *more] for item, more in zip(self.workloads, offsets, strict=True)]
+        """Per workload, hashes of the effects, and of all that they or the machines of trials may read of it."""
+        study, digests = self.study, [list[str]() for _ in self.workloads]
+        for item, own in zip(self.workloads, digests, strict=True):
+            if study.effects or effect_keys(dict.fromkeys(study.changed_keys)):
+                own += [study.effects.digest(item), *([] if item.utc_offset is None else [str(item.utc_offset)])]
+            if study.changes_machine:
+                own.append(_digest_of_columns(item))
+        return digests
 
     def _input_digests(self) -> list[str]:
         return [item.digest for item in self.workloads] + [digest for some in self.effect_digests for digest in some]
@@ -142,3 +147,14 @@ class WorkloadPlan(Plan):
             *self.effect_digests[number],
             [scenario.seed, scenario.start, scenario.end, scenario.warmup, scenario.cooldown],
         ]
+
+
+def _digest_of_columns(workload: Workload) -> str:
+    digest = hashlib.sha256()
+    for name in sorted(workload.column_names):
+        if pa.types.is_floating(workload.jobs[name].type):
+            names, values = [], workload.jobs[name].to_numpy()
+        else:
+            names, values = workload.texts(name)
+        digest.update(repr((name, names)).encode() + values.tobytes())
+    return digest.hexdigest()

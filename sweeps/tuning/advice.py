@@ -1,32 +1,32 @@
 """Judging the picks of a search against today's settings on the held-out period."""
 
 import json
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
-
 import policies
 from policies.slurm.edits import Edits, conf_lines, edits_between
 from sim_engine import Workload
-from sim_engine.metrics.definitions import SIZE_CLASSES
-from sim_engine.metrics.harm import PROTECTED, harm_by_group
-from sim_engine.metrics.measure import size_classes
-from sim_engine.workloads.columns import set_columns
-from sweeps.checking.groups import ranked
+from sim_engine.base.overrides import top_key
+from sweeps.checking.site import PBS
 from sweeps.evaluation.equal_work import share_text
+from sweeps.kinds.replay.changed_machine import ChangedMachines
 from sweeps.report.entries import Entry, Results
 from sweeps.report.job_analysis import Contrast, JobComparison
 from sweeps.report.statistics import LEVEL
 from sweeps.report.table import some_of
-from sweeps.tuning.option import GroupChange, Option, noticeable
+from sweeps.sites.site import SLURM
+from sweeps.study.policies import split_machine_keys
+from sweeps.study.schema import Settings
+from sweeps.tuning.groups import GroupChanges
+from sweeps.tuning.limit_changes import limit_changes
+from sweeps.tuning.option import Option, noticeable
+from sweeps.tuning.pbs import UNTESTED, pbs_settings
 from sweeps.tuning.record import TuningRecord
 from sweeps.tuning.search import MOST_HARM, WITHOUT_HOLDS
 
-ADVICE_VERSION = 3
+ADVICE_VERSION = 4
 PROMISING = 0.25
 
 _CHECKED_EARLIER = "an earlier release checked the replay against the log, so run 'schedlab tune' with a new --out"
@@ -49,12 +49,12 @@ class Advice:
         return JobComparison(self._results, 0)
 
     @cached_property
-    def _log(self) -> Workload:
+    def log(self) -> Workload:
         return self._results.folder.plan().workloads[0]
 
     @property
     def has_holds(self) -> bool:
-        return self._log.held is not None
+        return self.log.held is not None
 
     @property
     def longest(self) -> str:
@@ -66,56 +66,51 @@ class Advice:
         contrasts = list(self._jobs.contrasts(self.level)) if self._picks else []
         return [self._option(pick, contrasts) for pick in self._picks]
 
+    @property
+    def scheduler_name(self) -> str:
+        return "PBS" if self.record.scheduler == PBS else "Slurm"
+
+    @cached_property
+    def _groups(self) -> GroupChanges:
+        return GroupChanges(self.log, self._user_names)
+
     def _option(self, pick: Entry, contrasts: list[Contrast]) -> Option:
+        record, (of_machine, settings) = self.record, split_machine_keys(pick.settings)
+        limits = list(limit_changes(of_machine, self.log, record.scheduler, record.cluster, self._user_names))
+        edits, impossible = self._edits(settings, pick.params)
+        pbs = pbs_settings(settings, self.log) if record.scheduler == PBS and self._is_policy_new(settings) else None
         return Option(
             pick.label,
             pick.settings,
             [item for item in contrasts if (item.trial, item.baseline) == (pick.label, self._today.label)],
             (self._today.score("held_out", self.longest), pick.score("held_out", self.longest)),
-            dict(self._groups(pick)),
+            dict(self._groups.between(self._jobs.side_by_side([self._today, pick]))),
             pick.score("train", "group_harm") > MOST_HARM,
-            *self._edits(pick),
+            [*edits, *(change.edit for change in limits if change.edit)],
+            pbs.impossible if pbs else impossible,
             self._results.not_run(pick).work_not_run,
             self.longest,
+            pbs,
+            limits,
+            ChangedMachines(self.log).refitted(of_machine).affected if limits else None,
         )
 
-    def _edits(self, pick: Entry) -> Edits:
+    def _is_policy_new(self, settings: Settings) -> bool:
+        """A search of the limits alone leaves today's policy as it is, even where that is only a guess."""
+        return settings != self._today.settings or not all(map(_is_of_machine, self._results.study.space))
+
+    def _edits(self, settings: Settings, params: Settings) -> Edits:
         """If the site's settings are unknown, every searched setting is stated, even where it is Slurm's default."""
-        record, defaults = self.record, policies.make("slurm").settings
-        if not record.is_slurm:
+        record, defaults = self.record, policies.make(SLURM).settings
+        if record.scheduler != SLURM or not self._is_policy_new(settings):
             return Edits([], [])
         known = record.site_settings
         if known is None and record.today == "slurm" and not record.no_diff:
             known = self._today.settings
         if known:
-            return edits_between(known, pick.settings, record.written)
-        own = {key: value for key, value in pick.settings.items() if key in pick.params or value != defaults.get(key)}
+            return edits_between(known, settings, record.written)
+        own = {key: value for key, value in settings.items() if key in params or value != defaults.get(key)}
         return edits_between({}, own, record.written)
-
-    def _groups(self, pick: Entry) -> Iterator[tuple[str, list[GroupChange]]]:
-        """Held-out mean waits by each way of grouping jobs that tells some apart. People are named by rank."""
-        log, tables = self._log, self._jobs.side_by_side([self._today, pick])
-        row_of = {job: row for row, job in enumerate(_identities(set_columns(log.jobs, {"submit": log.logged_submit})))}
-        logged = np.array([row_of[job] for job in _identities(tables[0])], np.int64)
-        rows, job = np.unique(logged, return_inverse=True)  # each seed has its own row of a job
-        today, new = (np.bincount(job, table["wait"].to_numpy()) / np.bincount(job) for table in tables)
-        held = 0 if log.held is None else log.held[rows]
-        sizes = [(name, code) for code, name in enumerate(SIZE_CLASSES)]
-        ways = {"size": (sizes, size_classes(log.size, log.machine_size))}
-        for kind in ("partition", "qos", "account", "user"):
-            column = "user_name" if kind == "user" and log.texts("user_name")[0] != [""] else kind
-            if len(names := ranked(log, column, kind in ("account", "user") and not self._user_names)) > 1:
-                ways[kind] = names, log.texts(column)[1]
-        for kind, (names, codes) in ways.items():
-            group = codes[rows]
-            jobs, before, after = (np.bincount(group, own, len(names)).tolist() for own in (None, today, new))
-            harmed = (harm_by_group(new - held, today - held, group) > MOST_HARM) & (kind in PROTECTED)
-            changes = [
-                GroupChange(name, jobs[at], before[at] / jobs[at], after[at] / jobs[at], bool(harmed[at]))
-                for name, at in names
-                if jobs[at]
-            ]
-            yield kind, changes
 
     @property
     def recommended(self) -> Option | None:
@@ -127,8 +122,8 @@ class Advice:
         return self.recommended or next((option for option in self.options if option.gains), None)
 
     def searched(self, option: Option) -> list[str]:
-        """The values that the search chose, as settings of the preset `slurm`."""
-        keys = [key for key in self._results.study.space if key in option.settings]
+        """The values that the search chose, as settings of the policy."""
+        keys = [key for key in self._results.study.space if key in option.settings and not _is_of_machine(key)]
         return [f"{key}={json.dumps(option.settings[key])}" for key in keys]
 
     @property
@@ -150,10 +145,12 @@ class Advice:
     @property
     def _finding(self) -> str:
         if option := self.featured:
-            gains = ", ".join(f"{item.metric} {item.interval.estimate - 1:+.0%}" for item in option.gains)
+            gains = ", ".join(
+                f"{item.metric} {item.interval.estimate - 1:+.0%}" for item in option.distinct(option.gains)
+            )
             if option is self.recommended:
                 return f"Replayed on the held-out period, the settings of {option.label} clearly beat today's: {gains}."
-            catch = f"Slurm has no setting for {some_of(option.impossible)}"
+            catch = f"{self.scheduler_name} has no setting for {some_of(option.impossible)}"
             if option.losses:
                 catch = f"are worse for {some_of(option.losses)}"
             return f"No setting that was tried can be recommended. Those of {option.label} gain ({gains}), but {catch}."
@@ -173,7 +170,10 @@ class Advice:
             shown = self.featured or self.options[0]
             today, own = map(share_text, (self.work_not_run, shown.work_not_run))
             shares = today if today == own else f"{today} today, {own} with {shown.label}"
+            sentences += self.featured.about_limits() if self.featured else []
             sentences.append(f"Work not run: {shares}.")
+        if self.record.scheduler == PBS:
+            sentences.append(UNTESTED)
         if self.record.doubts:
             sentences.append(f"This advice is UNRELIABLE: {some_of(self.record.doubts, '; ')}.")
         return " ".join(sentences)
@@ -187,6 +187,7 @@ class Advice:
             "recommended": self.recommended and self.recommended.label,
             **self.record.content(),
             "today": today,
+            **self.record.about_the_search(),
             "level": self.level,
             "options": [self._describe(option) for option in self.options],
         }
@@ -201,12 +202,16 @@ class Advice:
             today, own = (entry.score("held_out", metric) for entry in (self._today, pick))
             changes[metric] = {"today": today, "ratio": own / today if today else None}
         lines = conf_lines(option.edits, None if self.record.no_diff else self.record.written)
+        lacking = option.impossible if self.record.scheduler == SLURM else []
         return {
             "label": option.label,
             "verdict": option.verdict,
             "losses": option.losses,
             "edits": [edit.instruction for edit in option.edits],
-            "slurm_conf": lines + [f"# Slurm has no setting for {item}" for item in option.impossible],
+            "slurm_conf": lines + [f"# Slurm has no setting for {item}" for item in lacking],
+            "pbs": option.pbs and option.pbs.content(),
+            "limits": [change.content() for change in option.limits],
+            "affected": option.affected and option.affected.as_dict(),
             "settings": option.settings,
             "changes": changes,
             "work_not_run": option.work_not_run,
@@ -214,5 +219,5 @@ class Advice:
         }
 
 
-def _identities(jobs: pa.Table) -> Iterator[tuple[Any, ...]]:
-    return zip(*(jobs[name].to_pylist() for name in ("job_id", "submit", "user")), strict=True)
+def _is_of_machine(key: str) -> bool:
+    return top_key(key) == "machine"

@@ -7,11 +7,18 @@ from typing import Any, Literal, NamedTuple
 from policies.slurm.edits import Edit
 from sim_engine.base.units import format_duration
 from sim_engine.effects.registry import METRICS
+from sim_engine.metrics.harm import USER_CLASS
 from sweeps.checking.match import NEGLIGIBLE
+from sweeps.questions.breakdown import GPU_TYPE
+from sweeps.questions.words import duration_words, listed
 from sweeps.report.accounts import LONG_WAITS
 from sweeps.report.job_analysis import Contrast
 from sweeps.report.statistics import MIN_BLOCKS
-from sweeps.tuning.search import MOST_MAX_WAIT_RATIO, MOST_RATIO
+from sweeps.scenarios.affected import Affected
+from sweeps.tuning.limit_changes import LimitChange
+from sweeps.tuning.limits import LIGHT
+from sweeps.tuning.pbs import PbsSettings
+from sweeps.tuning.search import MOST_MAX_WAIT_RATIO, MOST_RATIO, WITHOUT_HOLDS
 
 WORTHWHILE = 0.05  # the least gain, as a share of today's value
 SIZEABLE = 0.15  # a gain that an interval must rule out, for the finding that there is none
@@ -26,6 +33,9 @@ class GroupChange(NamedTuple):
     new: float
     harmed: bool  # it is one that advice must spare, and waits clearly longer
 
+    def label(self, kind: str) -> str:
+        return self.name if kind == USER_CLASS else f"{'GPU type' if kind == GPU_TYPE else kind} {self.name}"
+
 
 @dataclass(frozen=True)
 class Option:
@@ -36,9 +46,12 @@ class Option:
     groups: dict[str, list[GroupChange]] = field(default_factory=dict)  # by the way of grouping jobs
     harms_in_training: bool = False
     edits: list[Edit] = field(default_factory=list)  # of slurm.conf
-    impossible: list[str] = field(default_factory=list)  # its settings that slurm.conf cannot state
+    impossible: list[str] = field(default_factory=list)  # its settings that the site's scheduler cannot follow
     work_not_run: float = 0.0
     longest: str = "max_wait"  # the metric that `max_wait` holds
+    pbs: PbsSettings | None = None  # if the site runs PBS and the order was searched
+    limits: list[LimitChange] = field(default_factory=list)
+    affected: Affected | None = None  # the jobs of the whole log that would not be accepted as they are
 
     @property
     def gains(self) -> list[Contrast]:
@@ -51,9 +64,22 @@ class Option:
             and noticeable(item, 1 - item.interval.estimate)
         ]
 
+    def distinct(self, contrasts: list[Contrast]) -> list[Contrast]:
+        """These contrasts, less those that only repeat one without holds. The mean wait stays if holds add to it."""
+        today = {item.metric: item.theirs for item in self.contrasts}
+        holds = today.get("mean_wait", 0) - today.get(WITHOUT_HOLDS["mean_wait"], 0)
+        kept = ["mean_wait"] if holds > max(NEGLIGIBLE, WORTHWHILE * today.get("mean_wait", 0)) else []
+        given = {item.metric for item in contrasts}
+        return [item for item in contrasts if item.metric in kept or WITHOUT_HOLDS.get(item.metric) not in given]
+
     @property
     def harmed(self) -> list[str]:
-        return [f"{kind} {group.name}" for kind, some in self.groups.items() for group in some if group.harmed]
+        return [group.label(kind) for kind, some in self.groups.items() for group in some if group.harmed]
+
+    @property
+    def protected(self) -> str:
+        """The kinds of groups that it must spare."""
+        return "account, partition, QOS or class of users" if USER_CLASS in self.groups else "account, partition or QOS"
 
     @property
     def losses(self) -> list[str]:
@@ -67,7 +93,7 @@ class Option:
         if self.max_wait[1] > MOST_MAX_WAIT_RATIO * self.max_wait[0] + NEGLIGIBLE:
             worse.append(self.longest)
         if self.harms_in_training and not self.harmed:
-            worse.append("an account, partition or QOS in the training period")
+            worse.append(f"an {self.protected} in the training period")
         return worse + self.harmed
 
     @property
@@ -95,6 +121,18 @@ class Option:
         if self.gains:
             return "trade-off" if self.losses else "better"
         return "cannot tell" if self.uncertainty else "no reliable gain"
+
+    def about_limits(self) -> list[str]:
+        """Sentences on the limits that it changes, the jobs that those would not accept, and the light users."""
+        if not self.limits:
+            return []
+        sentences = [f"They change {listed([change.words for change in self.limits])}."]
+        sentences += (self.affected and self.affected.sentences()) or ["Every job of the log would still be accepted."]
+        if light := [group for group in self.groups.get(USER_CLASS, ()) if group.name.startswith(LIGHT)]:
+            name, _, today, new, _ = max(light, key=lambda group: group.new - group.today)
+            loss = f"On average, {name} would wait {duration_words(new)} instead of {duration_words(today)}."
+            sentences.append(loss if new - today > NEGLIGIBLE else "Light users would not wait noticeably longer.")
+        return sentences
 
     def tally(self, kind: str) -> tuple[int, int]:
         """How many groups wait noticeably less, and longer."""

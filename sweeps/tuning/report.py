@@ -5,41 +5,14 @@ import math
 from sim_engine.metrics.harm import PROTECTED
 from sweeps.checking.report import check_sections
 from sweeps.report.page import ReportSection
-from sweeps.report.table import Cell, Table, count_cell, metric_cell, percent_cell
+from sweeps.report.table import Cell, Row, Table, count_cell, metric_cell, percent_cell, share_cell
 from sweeps.tuning.advice import Advice
+from sweeps.tuning.limits import NONE_BINDS, BindingLimit
 from sweeps.tuning.option import Option
-from sweeps.tuning.search import WITHOUT_HOLDS
+from sweeps.tuning.record import TuningRecord
+from sweeps.tuning.steps import CONF, cautions, steps_of
 
 ON_HOLDS = "The metrics with 'eligible' in their names leave out the time on hold, which no setting shortens."
-
-
-def changes_of(advice: Advice, option: Option) -> tuple[str, list[str]]:
-    """An introductory sentence, and each setting to change."""
-    record = advice.record
-    if not record.is_slurm:
-        text = "Nothing shows that the site runs Slurm, so these are settings of the preset 'slurm', not of slurm.conf."
-        return text, advice.searched(option)
-    text = "Change these single settings in slurm.conf, and keep all others."
-    if record.site_settings == {}:
-        text = (
-            "The replay had Slurm's defaults for all but these settings, and 0 for any other weight. If the site's "
-            "differ, run tune with --slurm-conf instead. Otherwise change these single settings in slurm.conf."
-        )
-    impossible = [f"Slurm has no setting for {item}" for item in option.impossible]
-    return text, [*(edit.instruction for edit in option.edits), *impossible]
-
-
-def cautions(option: Option) -> list[str]:
-    """What the changes do in Slurm that no replay shows."""
-    names = {edit.item or edit.key for edit in option.edits}
-    texts = []
-    if names & {"PriorityType", "SchedulerType"}:
-        texts.append("If PriorityType or SchedulerType changes, restart slurmctld.")
-    if names & {"bf_window", "bf_max_job_test"}:
-        texts.append(
-            "These settings change how long a backfill cycle takes. Check with sdiag that cycles still finish."
-        )
-    return texts
 
 
 def option_table(advice: Advice) -> Table:
@@ -49,8 +22,7 @@ def option_table(advice: Advice) -> Table:
         return cell._replace(text=cell.text + bounds)
 
     first = advice.options[0]
-    metrics = [item.metric for item in first.contrasts]
-    shown = [name for name in metrics if name == "mean_wait" or WITHOUT_HOLDS.get(name) not in metrics]
+    shown = [item.metric for item in first.distinct(first.contrasts)]
     today = [metric_cell(item.metric, item.theirs) for item in first.contrasts if item.metric in shown]
     rows: list[list[str | Cell]] = [["today", *today, metric_cell("max_wait", first.max_wait[0]), ""]]
     for option in advice.options:
@@ -64,11 +36,13 @@ def group_table(option: Option, most: int = 5) -> Table:
     """The busiest groups of each kind, those that it harms, and the one that loses most."""
     rows: list[list[str | Cell]] = []
     for kind, groups in option.groups.items():
+        if len(groups) == 1 and not groups[0].harmed:
+            continue
         worst = max(groups, key=lambda group: group.new - group.today)
         for group in dict.fromkeys([*groups[:most], *[group for group in groups if group.harmed][:most], worst]):
             waits = [metric_cell("mean_wait", wait) for wait in (group.today, group.new)]
             change = metric_cell("mean_wait", group.new - group.today, signed=True)
-            name = f"{kind} {group.name}, clearly worse" if group.harmed else f"{kind} {group.name}"
+            name = f"{group.label(kind)}, clearly worse" if group.harmed else group.label(kind)
             rows.append([name, count_cell(group.jobs), *waits, change])
     return Table(["mean wait of", "jobs", "today", option.label, "change"], rows)
 
@@ -82,8 +56,39 @@ def tallies(option: Option) -> list[str]:
         if kind in option.groups
     ]
     if option.groups.keys() & set(PROTECTED) and not option.harmed:
-        sentences.append("No account, partition or QOS waits clearly longer.")
+        sentences.append(f"No {option.protected} waits clearly longer.")
     return sentences
+
+
+def binding_text(record: TuningRecord) -> str:
+    """One sentence on the limits that were searched, if the search was to include any."""
+    if record.limits:
+        return "Jobs waited for these limits in the training period, under today's settings, so they are searched."
+    return "" if record.limits is None else NONE_BINDS
+
+
+def binding_table(limits: list[BindingLimit]) -> Table:
+    rows: list[Row] = [
+        [
+            own.name.removeprefix("the limit on "),
+            own.today,
+            own.tried,
+            share_cell(own.share_of_waiting),
+            share_cell(own.share_of_jobs),
+        ]
+        for own in limits
+    ]
+    return Table(["limit on", "today", "tried", "of the waiting", "of the jobs"], rows)
+
+
+def setting_table(advice: Advice) -> Table | None:
+    """The formula and the limits of each option, which are short enough to show even if none is recommended."""
+    rows: list[Row] = []
+    for option in advice.options:
+        formula = [f"job_sort_formula = {option.pbs.formula}"] if option.pbs and option.pbs.formula else []
+        depth = [f"backfill_depth = {option.settings['backfill.depth']}"] if formula else []
+        rows += [[option.label, text] for text in (*formula, *depth, *(change.words for change in option.limits))]
+    return Table(["settings", "change"], rows) if rows else None
 
 
 def advice_sections(advice: Advice, train: float) -> list[ReportSection]:
@@ -93,17 +98,29 @@ def advice_sections(advice: Advice, train: float) -> list[ReportSection]:
         "time. The replay keeps the logged submit times, so it does not show how users would react."
     )
     table = option_table(advice) if advice.options else None
-    text = [advice.conclusion, intervals, ON_HOLDS * advice.has_holds]
+    text = [advice.conclusion, intervals, ON_HOLDS if advice.has_holds else ""]
     sections = [ReportSection("advice", "Advice", text, table=table)]
+    if table := setting_table(advice):
+        sections.append(ReportSection("settings", "What these settings are", table=table))
     if option := advice.featured:
-        lead, changes = changes_of(advice, option)
-        title = f"What to change for {option.label}"
-        if option is not advice.recommended:
-            title = f"The settings of {option.label}, which are not recommended"
-        elif option.edits and not record.no_diff:
-            lead += " The command 'schedlab tune' also gives them as a diff."
-        table = Table(["setting"], [[change] for change in changes])
-        sections.append(ReportSection("slurm-conf", title, [lead, *cautions(option)], table=table))
+        sections += _step_sections(advice, option)
         title = f"Who gains and who loses with {option.label}"
         sections.append(ReportSection("groups", title, tallies(option), table=group_table(option, most=15)))
+    if record.limits is not None:
+        table = binding_table(record.limits) if record.limits else None
+        sections.append(ReportSection("limits", "The limits that bind", [binding_text(record)], table=table))
     return [*sections, *check_sections(record, train)]
+
+
+def _step_sections(advice: Advice, option: Option) -> list[ReportSection]:
+    sections = []
+    for step in steps_of(advice, option):
+        title, text = f"{step.title} for {option.label}", [step.text]
+        if option is not advice.recommended:
+            title += ", which is not recommended"
+        elif step.name == CONF and option.edits and not advice.record.no_diff:
+            text.append("The command 'schedlab tune' also gives them as a diff.")
+        sections.append(ReportSection(step.name, title, text, table=Table(["setting"], [[own] for own in step.lines])))
+    if sections:
+        sections[0].text += cautions(advice, option)
+    return sections

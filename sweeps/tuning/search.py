@@ -1,31 +1,33 @@
-"""The study that looks for better settings of Slurm."""
+"""The study that looks for better settings of a site's scheduler, and better limits."""
 
-import re
 from collections.abc import Mapping
-from typing import Any
+from copy import deepcopy
+from typing import Any, Literal
 
 import numpy as np
 
 import policies
-from policies.slurm.settings import WEIGHTS
-from sim_engine import InputError, Workload
+from sim_engine import InputError, Simulation, Workload
 from sim_engine.base.documents import validate
 from sim_engine.base.overrides import flatten, split_keys, top_key, unprefixed
-from sim_engine.base.units import DAY
 from sim_engine.effects.settings import Effects
 from sim_engine.metrics.harm import PROTECTED, REFERENCE_WAIT
 from sim_engine.workloads.arrays import with_column
-from sweeps.checking.site import SiteCheck
+from sweeps.checking.site import PBS, SiteCheck
 from sweeps.evaluation.tasks import Evaluator
 from sweeps.kinds.registry import read_study
 from sweeps.kinds.replay.run import ReplayPlan
 from sweeps.kinds.replay.schema import ReplayStudy
 from sweeps.sites.model import site_warmup
-from sweeps.sites.site import Site
+from sweeps.sites.site import SLURM, Site
 from sweeps.study.changes import change_study
+from sweeps.study.policies import make_policy
 from sweeps.study.schema import Periods
 from sweeps.study.schema.workloads import ReplayRules
+from sweeps.tuning import pbs
+from sweeps.tuning.limits import NONE_BINDS, BindingLimit, binding_limits, with_user_classes
 from sweeps.tuning.record import TuningRecord
+from sweeps.tuning.slurm_space import slurm_space
 
 TODAY = "today"
 OBJECTIVES = ("mean_wait", "mean_bounded_slowdown", "p99_wait")
@@ -40,13 +42,13 @@ WITHOUT_HOLDS = {
 }
 TRIALS, FEWEST_TRIALS = 300, 100
 TRAINING_JOBS = 7_500_000  # over all trials; a larger log gets fewer trials
-PROMISES = tuple(f"order.{name}" for name in ("fairshare", "partition", "qos", "cpus", "memory", "nodes", "gpus"))
 
-_HEAVIEST = 100_000
-_SPAN = 10_000  # from the lightest weight that is tried to the heaviest
+Scope = Literal["order", "limits", "both"]
+
+_EXAMPLE = "space.machine.user_max_running=[10,20,unlimited]"
 
 
-def _check_site(site: Site, changes: Mapping[str, Any], user_names: bool = False) -> SiteCheck:
+def _check_site(site: Site, changes: Mapping[str, Any], user_names: bool, scheduler: str) -> SiteCheck:
     """The check of the model that the study will replay. `changes` are to the study's keys."""
     flat = flatten(changes)
     if validate(Periods, unprefixed("periods", flat)).train == 1:
@@ -58,22 +60,56 @@ def _check_site(site: Site, changes: Mapping[str, Any], user_names: bool = False
             raise InputError(f"--set {dotted}: this command has options of its own for the log and the machine.")
     shared = ("periods.train", "seed", *(f"replay.{key}" for key in ReplayRules.model_fields))
     of_effects = split_keys(changes, Effects.model_fields)[0]
-    return SiteCheck(
-        site, of_effects | {key: value for key, value in flat.items() if key.lower() in shared}, user_names
-    )
+    of_check = of_effects | {key: value for key, value in flat.items() if key.lower() in shared}
+    return SiteCheck(site, of_check, user_names, scheduler)
 
 
 def prepare_search(
-    site: Site, changes: Mapping[str, Any], user_names: bool = False, will_run: bool = True
+    site: Site,
+    changes: Mapping[str, Any],
+    user_names: bool = False,
+    will_run: bool = True,
+    scheduler: str = "",
+    scope: Scope = "order",
 ) -> tuple[ReplayPlan, TuningRecord]:
-    """Check the model, and make the study. `changes` are to its keys. One that will not run costs no further replay."""
-    check = _check_site(site, changes, user_names)
-    workload = check.model.workload
+    """Check the model, and make the study.
+
+    Args:
+        site: The site.
+        changes: Dotted keys of the study, with their values.
+        user_names: Whether the check shows the names of accounts.
+        will_run: If not, today's waits are not replayed for the guard against harm.
+        scheduler: `slurm` or `pbs`, if the user has said which the site runs.
+        scope: Whether to search the order of the queue, the limits for which jobs wait, or both.
+    """
+    check = _check_site(site, changes, user_names, scheduler)
+    workload, limits = check.model.workload, None
     study = _study(workload, check, site, has_windows="periods.window" in map(str.lower, flatten(changes)))
+    if scope != "order":
+        limits = _binding_limits(_plan(workload, study, changes))
+        if scope == "limits":
+            study |= {"policy": {key: own for key, own in study["baselines"][0].items() if key != "label"}, "space": {}}
+        study["space"] |= {limit.key: limit.choices for limit in limits if len(limit.choices) > 1}
+    plan = _plan(workload, study, changes)
+    if scope == "limits":
+        if not plan.study.space:
+            raise InputError(f"--only-limits: {NONE_BINDS} Name one to try, as in --set '{_EXAMPLE}'.")
+        is_finite = all(axis.dimension.choices for axis in plan.space.axes)
+        if is_finite and plan.space.grid_size() <= plan.trials and "search.sampler" not in flatten(changes):
+            study["search"] = {"sampler": "grid"}
+    if plan.study.changes_machine and workload.has_users:
+        workload = with_user_classes(workload, check.options.periods.train)
     if will_run and any(len(workload.texts(column)[0]) > 1 for column in PROTECTED):
         workload = _with_todays_waits(workload, study, changes)
         study["constraints"].append({"metric": "group_harm", "max": MOST_HARM})
-    return _plan(workload, study, changes), TuningRecord.of(check, site)
+    return _plan(workload, study, changes), TuningRecord.of(check, site, limits)
+
+
+def _binding_limits(plan: ReplayPlan) -> list[BindingLimit]:
+    study, (log,) = plan.study, plan.workloads
+    today, rules = make_policy(study.baselines[0]).policy, study.replay
+    options = {"seed": study.seed, "overrun": rules.overrun, "max_events": rules.max_events, "effects": plan.effects(0)}
+    return binding_limits(Simulation(log.split(study.periods.train)[0], today, **options), log)
 
 
 def _plan(workload: Workload, content: Mapping[str, Any], changes: Mapping[str, Any]) -> ReplayPlan:
@@ -106,7 +142,7 @@ def _with_todays_waits(workload: Workload, study: Mapping[str, Any], changes: Ma
 def _study(workload: Workload, check: SiteCheck, site: Site, has_windows: bool) -> dict[str, Any]:
     """The content of a study file, but for the workload. No setting shortens a hold, so metrics leave holds out."""
     (name, settings), train, released = check.model.policy, check.options.periods.train, workload.released
-    start = policies.make("slurm", site.settings).settings
+    start = policies.make(SLURM, site.settings).settings
     *objectives, longest = (
         metric if released.held is None else WITHOUT_HOLDS[metric] for metric in (*OBJECTIVES, "max_wait")
     )
@@ -115,8 +151,8 @@ def _study(workload: Workload, check: SiteCheck, site: Site, has_windows: bool) 
         "name": f"tune-{workload.name.partition('.')[0]}",
         "workloads": [{"trace": workload.name}],
         "periods": {"train": train, "warmup": site_warmup(workload, has_windows)},
-        "policy": {"name": "slurm", **start},
-        "space": _space(workload, start, site),
+        "policy": dict(pbs.POLICY) if check.scheduler == PBS else {"name": SLURM, **start},
+        "space": deepcopy(pbs.SPACE) if check.scheduler == PBS else slurm_space(workload, start, site),
         "objectives": objectives,
         "constraints": [
             *({"metric": metric, "max": MOST_RATIO, "relative_to": TODAY} for metric in objectives),
@@ -125,47 +161,3 @@ def _study(workload: Workload, check: SiteCheck, site: Site, has_windows: bool) 
         "baselines": [{"name": "easy", **policies.make(name, settings).settings, "label": TODAY}],
         "search": {"sampler": "tpe", "trials": int(np.clip(TRAINING_JOBS // training_jobs, FEWEST_TRIALS, TRIALS))},
     }
-
-
-def _space(workload: Workload, start: Mapping[str, Any], site: Site) -> dict[str, Any]:
-    """The weights that the site has promised its users stay fixed, and no other weight may exceed its heaviest."""
-
-    def around(key: str, *choices: float) -> dict[str, list[float]]:
-        values = sorted({start[key], *map(type(start[key]), choices)} - {0})
-        return {key: values} if values != [start[key]] else {}
-
-    written = site.slurm.written if site.slurm else {}
-    promised = [key for key in PROMISES if start[key]]
-    texts = [written.get(key, "") for key in ("priorityweightassoc", "priorityweighttres")]  # promises too
-    others = [int(weight) for text in texts for weight in re.findall(r"(?:^|=)(\d{1,10})", text)]
-    heaviest = (
-        max(100, *others, *(start[key] for key in (*WEIGHTS, *PROMISES))) if promised or any(others) else _HEAVIEST
-    )
-    weight = {"low": max(1, heaviest // _SPAN), "high": heaviest, "log": True}
-    space: dict[str, Any] = {
-        key: weight for key in _weights(workload, bool(site.slurm) or workload.from_slurm) if key not in promised
-    }
-    space |= {"order.favor_small": [False, True], "order.small_relative_to_time": [False, True]}
-    space |= around("order.max_age", DAY, 3 * DAY, 7 * DAY, 14 * DAY, 28 * DAY)
-    window = max(DAY, min(-(-workload.limit.max() // DAY) * DAY, 30 * DAY))  # Slurm's manual advises the longest limit
-    # Slurm wants each of its limits per user, association and partition within bf_max_job_test.
-    inner = max(start[f"backfill.bf_max_job_{name}"] for name in ("user", "user_part", "assoc", "part"))
-    depths = [depth for depth in (30, 100, 500) if depth >= inner]
-    return space | around("backfill.bf_window", DAY, window) | around("backfill.bf_max_job_test", *depths)
-
-
-def _weights(workload: Workload, is_slurm: bool) -> list[str]:
-    """The weights that can matter for this log. At a Slurm site, fair share is tried only if its shares are known."""
-    keys, machine = ["order.age", "order.size"], workload.machine
-    if workload.has_users and (not is_slurm or (machine and machine.accounts)):
-        keys.append("order.fairshare")
-    if machine:
-        requests = workload.requests
-        for key, sections, places in (
-            ("order.partition", machine.partitions, requests.partition),
-            ("order.qos", machine.qos, requests.qos),
-        ):
-            priorities = [*(section.priority for section in sections.values()), 0]
-            if len({priorities[place] for place in set(places.tolist())}) > 1:
-                keys.append(key)
-    return keys

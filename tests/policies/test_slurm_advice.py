@@ -4,6 +4,7 @@ import contextlib
 import math
 import os
 import re
+import shlex
 import subprocess
 
 import pytest
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 
 import policies
 from policies.slurm.edits import conf_lines, edits_between
+from policies.slurm.limit_commands import limit_command, partition_edit
 from policies.slurm.patching import NoDiffError, SiteFiles
 from policies.slurm.settings import RAW, SCHEDULER, SWITCHES
 from sim_engine import InputError
@@ -111,6 +113,35 @@ def test_patched_files_read_back_as_the_advice_and_keep_the_rest(tmp_path_factor
     edited = policies.read_slurm(conf)
     assert policies.make("slurm", edited.settings).settings == new
     assert left_out(edited) == left_out(site)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "PartitionName=gpu Nodes=n1\n",
+        "partitionname=gpu MAXTIME=60 Nodes=n1 maxtime=90 # ours\r\n",
+        'PartitionName="gpu" Nodes=n1 \\ # more\n  MaxTime=1-0 TRESBillingWeights="CPU=1"\n',
+        "PartitionName=gpu Nodes=n1   # MaxTime=5",
+    ],
+)
+@pytest.mark.slow
+def test_an_edit_of_a_partition_changes_that_partition_alone(tmp_path, line):
+    need("patch")
+    conf = write(tmp_path, {"slurm.conf": f"PartitionName=DEFAULT MaxTime=10\nPartitionName=gpu2 Nodes=n1\n{line}"})
+    site = policies.read_slurm(conf)
+    edits = [partition_edit(("partitions", "gpu", key), value) for key, value in (("max_time", 7200), ("tier", 3))]
+    folder, diff = SiteFiles(conf, site.written).patch(edits)
+    subprocess.run(["patch", "-p0", "--batch", "--binary", "-d", folder], input=diff, check=True)
+    wanted = site.machine.partitions["gpu"].model_copy(update={"max_time": 7200, "tier": 3})
+    assert policies.read_slurm(conf).machine.partitions == site.machine.partitions | {"gpu": wanted}
+
+
+def test_commands_keep_odd_names_as_text():
+    name = "a b;$(x)`y`*"
+    command = limit_command(("accounts", name, "max_running"), 1, 2, name)
+    assert shlex.split(command.do)[5:] == [f"name={name}", f"cluster={name}", "set", "GrpJobs=2"]
+    assert limit_command(("qos", "a,b", "max_running"), 1, 2) is None  # it would change two QOS
+    assert limit_command(("qos", "a\nb", "max_running"), 1, 2) is None
 
 
 @given(CHANGES, st.sampled_from(list(FILES)))

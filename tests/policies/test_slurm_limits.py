@@ -1,10 +1,13 @@
 """Limits and preemption, from the dumps of `sacctmgr` to the keys of a machine."""
 
 import itertools
+from dataclasses import replace
 
 import pytest
 
 import policies
+from policies.slurm.limit_commands import limit_command
+from sweeps.kinds.replay.machine_keys import MachineKeys, key_of, value_at
 from tests.support.accounted_slurm import accounted_slurm
 from tests.support.machines import with_columns
 from tests.support.slurm_sites import ENFORCED, SIX_NODES, site_with, table
@@ -122,6 +125,59 @@ def test_what_scontrol_shows_gives_the_machine_of_the_file(slurm, option):
     assert (stated(shown.machine), shown.not_modelled) == (stated(file.machine), file.not_modelled)
     assert shown.settings.items() >= file.settings.items()
     assert f"TRES=cpu={file.machine.processors}," in slurm.run("scontrol", "show", "partition", "gpu")
+
+
+ADVISED = {
+    ("qos", "high", "user_max_in_use"): 24,
+    ("qos", "high", "max_resources", "memory"): 30 * GB,
+    ("qos", "high", "max_resources", "gpus:a100"): 2,
+    ("qos", "high", "max_resources", "gres_nvme"): None,
+    ("qos", "high", "max_resources", "license_Matlab"): 3,
+    ("qos", "high", "max_run_minutes", "memory"): 1000 * GB,
+    ("qos", "high", "user_max_run_minutes", "gpus"): 30,
+    ("qos", "high", "user_max_running"): None,
+    ("qos", "high", "account_max_submitted"): 90,
+    ("qos", "high", "user_max_accruing"): 1,
+    ("qos", "low", "user_max_resources", "gpus"): 1,
+    ("qos", "low", "max_time"): 90_000,
+    ("qos", "low", "job_max_resources", "nodes"): 1,
+    ("qos", "low", "job_max_per_node", "cores"): 4,
+    ("qos", "low", "job_max_minutes", "cores"): 400,
+    ("accounts", "lab", "user_max_submitted"): 7,
+    ("accounts", "sub", "max_in_use"): 8,
+    ("accounts", "sub", "shares"): 4,
+    ("accounts", "sub", "user_limits", "ann", "user_max_running"): 2,
+    ("partitions", "cpu", "max_time"): 1800,
+    ("partitions", "gpu", "max_nodes"): 1,
+}
+
+
+@pytest.mark.slow
+def test_the_commands_of_advice_make_its_changes_and_undo_them(slurm):
+    per_job = "MaxWall,MaxTRESPerJob,MaxTRESPerNode,MaxTRESMinsPerJob"
+    commands = {
+        "conf": "scontrol show config; scontrol -o show nodes; scontrol -o show partitions",
+        "qos": f"sacctmgr -P show qos format=Name,Priority,{per_job},{','.join(LIMITS)}",
+        "assoc": "sacctmgr -P show assoc format=Account,User,ParentName,Share,GrpTRES,MaxJobs,MaxSubmit",
+    }
+
+    def machine():
+        conf, *dumps = (printed(slurm, own).rename(slurm.work / name) for name, own in commands.items())
+        return policies.read_slurm(conf, dumps).machine
+
+    today = machine()
+    advice = [
+        limit_command(path, value_at(today, path), value, "" if "shares" in path else "test")
+        for path, value in ADVISED.items()
+    ]
+    log = with_columns(jobs(1, (0, 1, 1)), user_name=["ann"], account=["sub"])
+    wanted = MachineKeys(replace(log, machine=today)).changed(
+        {key_of(path): "unlimited" if value is None else value for path, value in ADVISED.items()}
+    )
+    slurm.run("sh", "-ec", "\n".join(command.do for command in advice))
+    assert stated(machine()) == stated(wanted) != stated(today)
+    slurm.run("sh", "-ec", "\n".join(command.undo for command in advice))
+    assert stated(machine()) == stated(today)
 
 
 @pytest.mark.slow

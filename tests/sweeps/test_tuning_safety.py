@@ -227,7 +227,7 @@ def test_without_the_file_each_searched_setting_is_stated_alone(fair, tmp_path):
         }
 
 
-@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize("version", [2, 3, 4])
 def test_a_kept_record_opens_whole_and_reports(version):
     sample = Path(__file__).parents[1] / "samples" / f"tuned-{version}"
     record, advice = TuningRecord.read(sample), json.loads((sample / "advice.json").read_text())

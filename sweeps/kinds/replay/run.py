@@ -14,14 +14,19 @@ from sim_engine.base.documents import at_key
 from sim_engine.base.overrides import split_keys
 from sim_engine.effects.settings import Effects
 from sim_engine.metrics.measure import estimate_scores
+from sim_engine.programs.program import running
+from sim_engine.replay.result import with_pieces_joined
 from sweeps.kinds.replay import checks
+from sweeps.kinds.replay.changed_machine import ChangedMachines
 from sweeps.kinds.replay.inputs import at_site, pin_weights
 from sweeps.kinds.replay.schema import ReplayStudy
 from sweeps.kinds.replay.seeds import replay_draws
 from sweeps.kinds.workloads import under_rules, with_workloads
+from sweeps.scenarios.waits import SOURCE
 from sweeps.sites.model import site_warmup
 from sweeps.stored.folder import JOBS
 from sweeps.study.plan import Origin
+from sweeps.study.policies import split_machine_keys
 from sweeps.study.schema import Settings
 from sweeps.study.workload_plan import WorkloadPlan
 from sweeps.training.checks import check_training, warm_up_training
@@ -38,6 +43,7 @@ class ReplayPlan(WorkloadPlan):
     def load(self, origin: Origin) -> Self:
         study, site = at_site(self.study, origin)
         plan = with_workloads(replace(self, study=study)._with_files(origin), origin.folder, site)
+        plan = plan._with_machine_keys()
         if not site or "warmup" in study.periods.model_fields_set:
             return plan
         warmup = max(site_warmup(workload, study.periods.window is not None) for workload in plan.workloads)
@@ -46,7 +52,8 @@ class ReplayPlan(WorkloadPlan):
 
     def load_on(self, workload: Workload) -> Self:
         """Like `load`, for a workload that has been read and put on its machine already."""
-        return replace(self._with_files(Origin()), workloads=(under_rules(self.study, workload).released,))
+        plan = replace(self._with_files(Origin()), workloads=(under_rules(self.study, workload).released,))
+        return plan._with_machine_keys()
 
     def _with_files(self, origin: Origin) -> Self:
         study, weights = pin_weights(self.study, origin.folder)
@@ -57,7 +64,20 @@ class ReplayPlan(WorkloadPlan):
                 plugins.append(Plugin.read(origin.folder / os.path.expanduser(name), for_study=True))
                 plugins[-1].install()
         study = study.model_copy(update={"effects": effects})
-        return replace(self, study=study, weights=weights, files=files, plugins=tuple(plugins)).with_space()
+        plan = replace(self, study=study, weights=weights, files=files, plugins=tuple(plugins))
+        return plan if study.changes_machine else plan.with_space()
+
+    def _with_machine_keys(self) -> Self:
+        """Keys of the machine can be checked only once the workloads are on it."""
+        if not self.study.changes_machine:
+            return self
+        with running(self.programs):
+            return replace(self, space=checks.check_with_machines(self.study, self.machines))
+
+    @cached_property
+    def machines(self) -> list[ChangedMachines]:
+        """Per workload."""
+        return [ChangedMachines(workload) for workload in self.workloads]
 
     def check(self) -> None:
         super().check()
@@ -68,7 +88,7 @@ class ReplayPlan(WorkloadPlan):
         checks.check_metric(name, self.study, self.workloads)
 
     def _compile(self) -> None:
-        checks.compile_stages(self.study, self)
+        checks.compile_stages(self.study, self, self.machines)
         warm_up_training(self)
 
     def warm_up(self) -> None:
@@ -97,15 +117,26 @@ class ReplayPlan(WorkloadPlan):
 
     def simulate(self, settings: Settings, number: int) -> Result:
         scenario, replay = self.scenarios[number], self.study.replay
-        of_effects, of_policy = split_keys(settings, Effects.model_fields)
-        return simulate(
-            self.segment(number),
+        of_machine, others = split_machine_keys(settings)
+        of_effects, of_policy = split_keys(others, Effects.model_fields)
+        jobs, effects = self.segment(number), self.effects(scenario.workload, of_effects)
+        if of_machine:
+            jobs = self.machines[scenario.workload].with_all_work(of_machine, jobs)
+            effects = effects and self._effects_on(scenario.workload, of_effects, of_machine)
+        result = simulate(
+            jobs,
             policies.Policy("trial", of_policy),
             seed=scenario.seed,
             overrun=replay.overrun,
             max_events=replay.max_events,
-            effects=self.effects(scenario.workload, of_effects),
+            effects=effects,
         )
+        return with_pieces_joined(result, SOURCE) if SOURCE in jobs.column_names else result
+
+    def _effects_on(self, workload: int, changes: Settings, of_machine: Settings) -> Effects:
+        """Effects take some of their defaults from the whole log and its machine."""
+        whole = self.machines[workload].refitted(of_machine).workload
+        return self.study.effects.changed(changes).settled(whole, self.study.replay.overrun)
 
     def tables_of(self, run: Result) -> dict[str, pa.Table]:
         jobs = run.jobs

@@ -119,8 +119,8 @@ class Study(Section):
     seed: Whole = Field(default=0, ge=0, lt=2**32)
     """The seed of the sampler, and of the first replay of each segment of a workload."""
     space: dict[str, Dimension] = Field(default_factory=dict, max_length=100)
-    """[What the trials vary](../guide/studies.md#the-search-space): settings of the policy or of effects, or `policy`
-    itself."""
+    """[What the trials vary](../guide/studies.md#the-search-space): settings of the policy or of effects, keys of the
+    machine as `machine.KEY`, or `policy` itself."""
     objectives: Annotated[tuple[Objective, ...], listed, Field(min_length=1, max_length=8)] = (
         Objective(metric="mean_bounded_slowdown"),
         Objective(metric="max_wait"),

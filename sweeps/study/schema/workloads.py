@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, SerializeAsAny, model_validator
 
 from sim_engine.base.documents import Number, Seconds, Section, Whole, listed, validate
+from sim_engine.base.overrides import top_key
 from sim_engine.effects.settings import Effects
 from sim_engine.machine.machine import Machine
 from sim_engine.synthetic.transforms import Additions
@@ -166,3 +167,8 @@ class WorkloadStudy(Study):
     def changed_keys(self) -> list[str]:
         """The dotted keys that some trial or baseline sets."""
         return [*self.space, *(key for entry in self.baselines for key in entry)]
+
+    @property
+    def changes_machine(self) -> bool:
+        """Whether some trial or baseline sets a key of the machine."""
+        return any(top_key(key) == "machine" for key in self.changed_keys)
