@@ -39,7 +39,8 @@ def associations_of(workload: Workload) -> Associations:
     An account with the shares `parent` is left out, and its children count as its parent's.
     """
     machine = workload.machine or Machine()
-    accounts = {ROOT: MachineAccount(), **machine.accounts}
+    unlisted = MachineAccount()
+    accounts = {ROOT: unlisted, **machine.accounts}
     shares = {(name, user): own for name, account in accounts.items() for user, own in account.users.items()}
     home = {user: name for name, user in reversed(shares)}
     account_names, account_codes = workload.texts("account")
@@ -50,7 +51,7 @@ def associations_of(workload: Workload) -> Associations:
         user = user_names[user_code]
         logged.append((account_names[account_code] or home.get(user, ROOT), user))
         if logged[-1] in shares or not _is_closed(machine, logged[-1][0]):
-            accounts.setdefault(logged[-1][0], MachineAccount())
+            accounts.setdefault(logged[-1][0], unlisted)
             shares.setdefault(logged[-1], 1)
 
     def ranked_line(account: str) -> list[str]:

@@ -82,7 +82,8 @@ class Affected:
         longer = (time - log.replayed_runtime)[counted & fates.get("narrowed", False)]
         return cls(
             int(counted.sum()),
-            *(float(own.sum()) for own in before),
+            float(before[0].sum()),
+            float(before[1].sum()),
             counts={fate: count for fate, count in counts.items() if count},
             assumed=tuple(fate for fate in _ASSUMPTIONS if fate in fates and (fates[fate] & counted).any()),
             affected_work=float(before[0][touched].sum()),

@@ -99,7 +99,10 @@ def _with_periods(change: Change, machine: Machine, log: Workload, lead: float) 
         raise BadKeyError(("reservations", name), "the site already has a reservation of this name. Choose another.")
     maintenance = [placed(key, period) for key, period in entries("maintenance", change.maintenance)]
     reservations = {name: placed(("reservations", name), own) for name, own in change.reservations.items()}
-    hardware = {"nodes": machine.nodes, "size": None if machine.nodes else machine.size or log.machine_size}
+    hardware: dict[str, Any] = {
+        "nodes": machine.nodes,
+        "size": None if machine.nodes else machine.size or log.machine_size,
+    }
     checked(Machine.model_construct(**hardware, maintenance=tuple(maintenance), reservations=reservations))
     periods = {"maintenance": (*machine.maintenance, *maintenance), "reservations": machine.reservations | reservations}
     return machine.model_copy(update=periods)

@@ -37,7 +37,9 @@ class Forms(NamedTuple):
 def accepted_forms(jobs: Workload, rules: Acceptance, wanted: Floats) -> Forms:
     """`wanted` is the time limit that each job would like in its present form."""
     demands = _demands(jobs, rules)
-    keys = [jobs.texts(name)[1] for name in _TEXTS] + [jobs.amounts(name) for name in (*_SHAPE, *demands)]
+    keys: list[np.ndarray] = [jobs.texts(name)[1] for name in _TEXTS] + [
+        jobs.amounts(name) for name in (*_SHAPE, *demands)
+    ]
     keys += [jobs.flags("any_nodes"), numbers(jobs, STARTED_AT) >= 0, *rules.broken.values()]
     group, first = alike(keys)
     times = {"limit": np.full(len(first), _INSTANT), "limit_unknown": np.zeros(len(first), bool)}
@@ -55,9 +57,9 @@ def accepted_forms(jobs: Workload, rules: Acceptance, wanted: Floats) -> Forms:
     stretch = np.maximum(
         sample.size / new.size, np.divide(gpus, new.amounts("gpus"), np.ones_like(gpus), where=gpus > 0)
     )
-    most = np.zeros(len(first))
-    np.maximum.at(most, group, wanted * stretch[group])
-    most = np.where(fits, np.ceil(most), 0).astype(np.int64)
+    needed = np.zeros(len(first))
+    np.maximum.at(needed, group, wanted * stretch[group])
+    most = np.where(fits, np.ceil(needed), 0).astype(np.int64)
 
     def accepts_time(time: Ints) -> Mask:
         return rules.accepts(sample, set_columns(table, {"limit": np.maximum(time, _INSTANT)}))

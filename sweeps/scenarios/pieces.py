@@ -20,7 +20,7 @@ MOST_PIECES = 5_000_000  # that a scenario may add
 class Chains(NamedTuple):
     """An entry for each job. All pieces of a job but the last have `longest` as their run time and their limit."""
 
-    count: Ints
+    pieces: Ints
     longest: Floats
     last_runtime: Floats
     last_limit: Floats
@@ -38,7 +38,7 @@ def chains_of(runtime: Floats, allowed: Floats, limit: Floats, longest: Floats, 
 
     Example:
         >>> chains = chains_of(*np.array([[150.0], [150], [240], [60]]), restart=0)
-        >>> chains.count.tolist(), chains.last_runtime.tolist(), chains.last_limit.tolist()
+        >>> chains.pieces.tolist(), chains.last_runtime.tolist(), chains.last_limit.tolist()
         ([3], [30.0], [60.0])
     """
     is_split = allowed > longest * (1 + 1e-9)
@@ -65,10 +65,10 @@ def in_pieces(log: Workload, chains: Chains) -> Workload:
     A dependency means the latest earlier row with an id. So each piece names its own id to wait for the piece before
     it, and the job's successors wait for its last piece.
     """
-    job = np.repeat(np.arange(len(log)), chains.count)
-    ends = np.concatenate([[0], chains.count.cumsum()])
+    job = np.repeat(np.arange(len(log)), chains.pieces)
+    ends = np.concatenate([[0], chains.pieces.cumsum()])
     piece = np.arange(len(job)) - ends[job]
-    is_last, is_later = piece == chains.count[job] - 1, piece > 0
+    is_last, is_later = piece == chains.pieces[job] - 1, piece > 0
     table = log.jobs.take(job) if is_later.any() else log.jobs
     columns = {
         "runtime": np.where(is_last, chains.last_runtime[job], chains.longest[job]),

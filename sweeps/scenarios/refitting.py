@@ -92,7 +92,8 @@ def refit(log: Workload, machine: Machine, refusal: Refusal = _LOSES_NO_WORK, jo
     kept, _ = without(replace(log, jobs=table, overrun=log.overruns), {REJECTED: ~is_kept}, "scenario")
     limit = spread(wanted[rows] * plan.stretch, requests.workload.limit)
     times = spread(plan.runtime, log.runtime), spread(plan.allowed, 0), limit, spread(forms.longest, np.inf)
-    chains = chains_of(*(own[is_kept] for own in times), refusal.restart)
+    runtime, allowed, limit, longest = (own[is_kept] for own in times)
+    chains = chains_of(runtime, allowed, limit, longest, refusal.restart)
     workload = in_pieces(rules.placed(kept, kept.jobs), chains)
 
     source = workload.jobs[SOURCE].to_numpy()
@@ -101,7 +102,9 @@ def refit(log: Workload, machine: Machine, refusal: Refusal = _LOSES_NO_WORK, jo
     source, ran = workload.jobs[SOURCE].to_numpy(), workload.replayed_runtime
     pieces = np.bincount(source, minlength=len(log))
     fates |= {"rejected": pieces == 0, "split": pieces > 1, "shortened": is_refused}
-    work = (np.bincount(source, ran * amount, len(log)) for amount in (1, workload.size, workload.amounts("gpus")))
+    work: list[np.ndarray] = [
+        np.bincount(source, ran * amount, len(log)) for amount in (1, workload.size, workload.amounts("gpus"))
+    ]
     return Refitted(workload, source, is_refused | (pieces == 0), Affected.of(log, fates, *work), warnings)
 
 

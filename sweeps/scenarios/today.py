@@ -52,7 +52,8 @@ class Variant:
         return {"effects": self.effects, **self.rules}
 
     def run(self, seed: int | None = None) -> Result:
-        return simulate(self.workload, self.policy, **self.options | ({} if seed is None else {"seed": seed}))
+        options: dict[str, Any] = self.options | ({} if seed is None else {"seed": seed})
+        return simulate(self.workload, self.policy, **options)
 
 
 @dataclass(frozen=True, eq=False)
@@ -225,11 +226,11 @@ class Today:
     def _variant(self, change: Change) -> tuple[Variant, Built]:
         keys, slurm, log = DottedKeys.of(change), self._edited(change), self.workload
         policy, given = self._given.policy_for(change, slurm.settings), self._given.effects_for(change)
-        built, affected, notes = self._built(change, slurm, keys.machine), None, ()
+        built, affected, notes = self._built(change, slurm, keys.machine), None, list[str]()
         if built.jobs is not log or not (built.machine is self.machine or _is_same(built.machine, self.machine)):
             with at_key():
                 log, _, _, affected, warnings = refit(log, built.machine, change.refused, built.jobs.jobs)
-            notes = tuple(f"{text[:1].upper()}{text[1:]}." for text in warnings)
+            notes = [f"{text[:1].upper()}{text[1:]}." for text in warnings]
         effects = self.effects
         if keys.effects or (effects and log is not self.workload):
             with below_key("set") if keys.effects else below_key(), at_key():
@@ -240,7 +241,7 @@ class Today:
                 ("preemptible",), "only the policy slurm preempts by QOS. Replay the site with --policy slurm."
             )
         rules = self._options.model_dump(include={"seed", "overrun", "max_events"})
-        return Variant(log, policy, effects, rules, affected or Affected.none_of(log), notes), built
+        return Variant(log, policy, effects, rules, affected or Affected.none_of(log), tuple(notes)), built
 
 
 def _is_same(one: Machine, other: Machine) -> bool:
