@@ -14,6 +14,7 @@ SUITES = (
     "reading",
     "tune",
     "fidelity",
+    "when",
     "capacity",
     "why",
     "environment",

@@ -81,7 +81,8 @@ class Site:
             raise InputError(f"{self.log} {problem}. Name a folder from `schedlab site dump`, or add a slurm.conf.")
         return self.records
 
-    def _size(self) -> int | None:
+    def size(self) -> int | None:
+        """The processors with which to read the log, if the machine or an option gives them."""
         machine = self.machine.for_log(None)
         size = (machine and machine.processors) or self.machine_size
         if self.machine_size not in (None, size):
@@ -92,15 +93,15 @@ class Site:
     def read(self, seed: int = 0) -> Workload:
         """The log as a replay needs it, not yet on its machine."""
         if self.log == GENERATED and not os.path.exists(self.log):
-            return generate_workload(machine_size=self._size() or 256, seed=seed)
-        return self.model.read(self.log, self._size(), self.reading)
+            return generate_workload(machine_size=self.size() or 256, seed=seed)
+        return self.model.read(self.log, self.size(), self.reading)
 
     def finished_jobs(self) -> Workload:
         """The jobs that ran and ended, for the commands that describe or convert a log. None of them is guessed."""
         if not self.folder:
             return self.read()
         assert self.slurm
-        return self.slurm.checked(read_workload(self.log, self.machine_size or self._size(), **self.reading))
+        return self.slurm.checked(read_workload(self.log, self.machine_size or self.size(), **self.reading))
 
     def place(self, log: Workload) -> Workload:
         """The log as every command replays it."""

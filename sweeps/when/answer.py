@@ -16,6 +16,8 @@ from sweeps.when.situation import Situation
 
 AT_ONCE = 90  # seconds
 
+_MOST_GROUPS = 8  # of one kind, in a table
+
 
 class Listing(NamedTuple):
     name: str
@@ -86,6 +88,16 @@ def groups_of(situation: Situation, rows: Ints, user_names: bool) -> Iterator[tu
         order = np.argsort(codes, kind="stable")
         for places in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1) if len(rows) else ():
             yield grouping, int(codes[places[0]]), places
+
+
+def largest(groups: list[dict[str, Any]], key: str) -> tuple[list[dict[str, Any]], str]:
+    """For a table, the groups of each kind that have most of `key`, with a sentence if that leaves some out."""
+    kept: list[dict[str, Any]] = []
+    for kind in dict.fromkeys(own["kind"] for own in groups):
+        alike = [own for own in groups if own["kind"] == kind]
+        places = sorted(range(len(alike)), key=lambda place: -alike[place][key])[:_MOST_GROUPS]
+        kept += [alike[place] for place in sorted(places)]
+    return kept, f"These are the largest of {len(groups):,} groups. --json has all." if len(kept) < len(groups) else ""
 
 
 def counted(count: float, noun: str) -> str:

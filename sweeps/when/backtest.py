@@ -11,7 +11,7 @@ from sweeps.questions.words import duration_words, listed, share_words
 from sweeps.report.table import Cell, Row, Table, count_cell, printable
 from sweeps.when import answer
 from sweeps.when.answer import Answer, Listing, duration_cell
-from sweeps.when.checks import Cases, Checks, Past
+from sweeps.when.checks import Cases, Checks
 from sweeps.when.correction import Correction
 from sweeps.when.draws import SHARES
 from sweeps.when.forecaster import Forecaster
@@ -53,7 +53,7 @@ def try_forecasts(
     record: Record, forecaster: Forecaster, since: float, until: float, moments: int, is_of_new_jobs: bool
 ) -> Tried:
     """Each forecast is corrected by the same checks that it would have had at its moment."""
-    past = Past(record, forecaster.policy, forecaster.options.seed, is_of_new_jobs, with_plans=True)
+    past = forecaster.past(record, is_of_new_jobs, with_plans=True)
     parts, methods = list[Cases](), {name: [np.zeros((0, 3))] for name in METHODS}
     for moment in sorted(past.moments(since, until, 2 * moments)[:moments]):
         if not len((cases := past.forecast_at(moment)[0]).row):
@@ -176,5 +176,10 @@ def _method_listing(name: str, title: str, tried: Tried) -> Listing:
 
 
 def _group_listings(groups: list[dict[str, Any]]) -> list[Listing]:
+    groups, more = answer.largest(groups, "forecasts")
     rows: list[Row] = [[NOUNS[own["kind"]], own["name"], count_cell(own["forecasts"]), *_cells(own)] for own in groups]
-    return [Listing("groups", "Waiting jobs by group", Table(["by", "group", "tried", *_HEADER], rows))] if rows else []
+    return (
+        [Listing("groups", "Waiting jobs by group", Table(["by", "group", "tried", *_HEADER], rows), more)]
+        if rows
+        else []
+    )

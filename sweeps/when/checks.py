@@ -19,7 +19,7 @@ from sweeps.when.record import Bools, Record
 _STEP = 317.0  # seconds. No multiple of it by a power of two keeps to one time of day.
 _LOOKBACK = 120 * DAY
 _MOST_MOMENTS = {False: 64, True: 128}  # by whether the checks are of new jobs, of which a moment has only one
-_FEWEST_MOMENTS = 6
+_FEWEST_MOMENTS, _OVERDRAFT = 10, 2.0
 _MOST_JOBS = 60  # at one moment
 _EFFORT = Effort(most_draws=16, fewest_draws=6, work=60_000)
 _WORK = 700_000  # for all the checks of one forecast
@@ -83,11 +83,11 @@ class Past:
     """Makes each earlier forecast once. With `is_of_new_jobs`, each is for a job at the moment of its submission."""
 
     def __init__(
-        self, record: Record, policy: Policy, seed: int, is_of_new_jobs: bool, with_plans: bool = False
+        self, record: Record, policy: Policy, seed: int, effort: int, is_of_new_jobs: bool, with_plans: bool = False
     ) -> None:
         self.record, self._policy, self._seed, self._is_of_new_jobs = record, policy, seed, is_of_new_jobs
         self._made: dict[float, tuple[Cases, float]] = {}
-        self._with_plans = with_plans
+        self._effort, self._with_plans = effort, with_plans
         self.plans: dict[float, Floats] = {}  # by moment: the waits if all jobs ran up to their limits
         requests, rows = record.requests, np.arange(len(record))
         self._submits = record.submit[(requests.submissions[rows] == rows) & ~requests.depends[rows]]
@@ -108,12 +108,12 @@ class Past:
     def checks_at(self, known: Record) -> Checks:
         """What a forecast learns from, if it is made at the time of `known`."""
         since, parts = max(known.began, known.time - _LOOKBACK), list[Cases]()
-        work = _WORK * scale_of(known)
+        work, spent = _WORK * scale_of(known) * self._effort, 0.0
         for moment in self.moments(since, known.time, _MOST_MOMENTS[self._is_of_new_jobs]):
-            if work < 0 and len(parts) >= _FEWEST_MOMENTS:
-                break
+            if spent > (work if len(parts) >= _FEWEST_MOMENTS else _OVERDRAFT * work * len(parts) / _FEWEST_MOMENTS):
+                break  # the work is done, or will not suffice for enough moments to learn from
             cases, cost = self.forecast_at(moment)
-            parts, work = [*parts, cases], work - cost
+            parts, spent = [*parts, cases], spent + cost
         return Checks.of(Cases.joined(parts), self.record, known.time)
 
     def forecast_at(self, moment: float) -> tuple[Cases, float]:
@@ -125,7 +125,10 @@ class Past:
     def _forecast(self, record: Record) -> tuple[Cases, float]:
         if not len(which := self._sample(record)):
             return Cases.joined([]), 200 + 0.05 * len(record)
-        draws, effort = Draws(record, self._policy, self._seed), _EFFORT._replace(work=_EFFORT.work * scale_of(record))
+        draws, effort = (
+            Draws(record, self._policy, self._seed),
+            _EFFORT._replace(work=_EFFORT.work * scale_of(record) * self._effort),
+        )
         waits = draws.of_queued(which, effort)
         is_forecast, work = ~waits.open_quantiles()[:, 1], draws.work
         if self._with_plans:

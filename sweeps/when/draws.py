@@ -9,13 +9,14 @@ import numpy as np
 from policies import Policy
 from sim_engine import Simulation
 from sim_engine.base.units import DAY, MINUTE, WEEK
-from sim_engine.core.events import COMPLETION, KIND_SHIFT, SUBJECT_MASK
+from sim_engine.core.events import COMPLETION, EXPIRY, KIND_SHIFT, SUBJECT_MASK
 from sim_engine.core.state import FINISHED, RUNNING, State
 from sim_engine.ledgers.node_map.layout import NodeMap
 from sim_engine.native import Floats, Ints, ints
 from sim_engine.streams import stream
 from sweeps.when.arrivals import Arrivals
 from sweeps.when.opening import SOON, open_replay
+from sweeps.when.pacing import Costs, stretches
 from sweeps.when.record import Bools, Record
 from sweeps.when.rewinding import Rewinder
 from sweeps.when.run_times import RunTimes
@@ -24,9 +25,12 @@ HORIZON = 90 * DAY
 SHARES = np.array([0.1, 0.5, 0.9])  # of the starts that come before the low end, the median and the high end
 
 _NONE = np.zeros(0, np.int64)
+_LONG_QUEUE = 3000  # divided by the waiting jobs, the most replays for which they are cut short
 _FAR, _NEAR_DRAWS = 0.75, 50  # the share of the work for the replays that look far, and the number of the others
+_STUDENT = {3: 1.886, 4: 1.638, 5: 1.533, 6: 1.476, 7: 1.440, 8: 1.415}  # the 90% quantile, by the number of draws
+_BLUR = 30 * MINUTE  # so that a few draws near 0 do not look like a wide spread
 _BATCH = 20_000  # run times that are drawn at once
-_GROWTH = 1.4  # from one look at a replay to the next
+_GAPS_PER_RUN = 4  # the fewest passes of the scheduler during a job of the usual length, by processor time
 
 
 class Effort(NamedTuple):
@@ -47,10 +51,7 @@ class Waits(NamedTuple):
 
     def quantiles(self) -> Floats:
         """Per job, one for each of `SHARES`. A further draw would fall below each with just that probability."""
-        of_all, of_far = (
-            np.quantile(seconds, SHARES, axis=0, method="weibull").T
-            for seconds in (self.seconds, self.seconds[: self.far])
-        )
+        of_all, of_far = _quantiles(self.seconds), _quantiles(self.seconds[: self.far])
         is_later = _lie_above(self.seconds >= self.near)
         return np.maximum.accumulate(np.where(is_later, np.maximum(of_far, of_all), of_all), axis=1)
 
@@ -59,20 +60,18 @@ class Waits(NamedTuple):
         return _lie_above(self.is_open) & _lie_above(self.is_open[: self.far])
 
 
+def _quantiles(seconds: Floats) -> Floats:
+    """Under nine draws do not reach to the ends of the range, so those come from Student's t on a logarithmic scale."""
+    if (draws := len(seconds)) not in _STUDENT:
+        return np.quantile(seconds, SHARES, axis=0, method="weibull").T
+    spread = _STUDENT[draws] * np.log(seconds + _BLUR).std(axis=0, ddof=1) * np.sqrt(1 + 1 / draws)
+    ends = (np.median(seconds, axis=0) + _BLUR)[:, None] * np.exp(spread[:, None] * [-1, 0, 1]) - _BLUR
+    return ends.clip(0, HORIZON)
+
+
 def _lie_above(is_above: Bools) -> Bools:
     """Per job and quantile, whether it is among the draws that have this property, if those are the highest."""
     return is_above.mean(axis=0)[:, None] > 1 - SHARES + 1e-9
-
-
-class _Costs(NamedTuple):
-    """Units of work: to set a replay up, to copy it, and for each instant. Each has a fixed part and one per job."""
-
-    setup: tuple[float, float]
-    copy: tuple[float, float]
-    instant: tuple[float, float]
-
-
-_PLAIN, _DESCRIBED = _Costs((5000, 1.5), (200, 0.02), (0.2, 0.002)), _Costs((15_000, 5.0), (400, 0.08), (2.0, 0.05))
 
 
 class Draws:
@@ -92,17 +91,15 @@ class Draws:
         run_time = np.minimum(record.end, record.time) - np.minimum(record.start, record.time)
         run_time[unfinished] += self._run_times.draw(self._random("arrivals' run times"), 1)[0]
         state.work[self.opening.first_arrival :] = np.maximum(run_time[copied], 1)
+        run_time, size = state.work[self.opening.first_arrival :], record.requests.log.size[copied]
+        self._longest_gap = max(float(size @ run_time**2 / max(size @ run_time, 1)) / _GAPS_PER_RUN, MINUTE)
         self._rewinder = Rewinder(self.opening.simulation)
         self._near_work, self._reach = 0.0, list[float]()  # per replay: how far ahead that much work has brought it
-        self._costs = _DESCRIBED if state.ledger.plans else _PLAIN
-        self.work = self._cost(self._costs.setup, len(state.work)) + 0.1 * len(record)
+        self._costs = Costs(state)
+        self.work = self._costs.setup + 0.1 * len(record)
 
     def _random(self, name: str) -> np.random.Generator:
         return np.random.default_rng(stream(self._seed, f"{name} at {self.record.time!r}"))
-
-    @staticmethod
-    def _cost(parts: tuple[float, float], jobs: int) -> float:
-        return parts[0] + parts[1] * jobs
 
     def of_queued(self, which: Ints, effort: Effort) -> Waits:
         """The waits of these of the record's `queued` jobs."""
@@ -125,12 +122,13 @@ class Draws:
 
     def _waits(self, cases: list[tuple[int | None, Ints]], effort: Effort) -> Waits:
         """Most of the work goes to replays that look as far as they can. The rest goes to many that stop early."""
-        allowed, before = _FAR * effort.work / effort.fewest_draws / len(cases), self.work
+        fewest = int(np.clip(_LONG_QUEUE / max(len(self.record.queued), 1), min(_STUDENT), effort.fewest_draws))
+        allowed, before = _FAR * effort.work / fewest / len(cases), self.work
         rows: list[list[Any]] = []
         self._near_work = (1 - _FAR) * effort.work / min(effort.most_draws, _NEAR_DRAWS) / len(cases)
         near, far = HORIZON, effort.most_draws
         for left, offset in itertools.islice(self._futures(), effort.most_draws):
-            if effort.fewest_draws <= len(rows) < far and self.work - before > _FAR * effort.work:
+            if fewest <= len(rows) < far and self.work - before > _FAR * effort.work:
                 near, far = float(np.median(self._reach)), len(rows)
             if len(rows) > far and self.work - before > effort.work:
                 break
@@ -151,18 +149,13 @@ class Draws:
     ) -> tuple[Floats, Bools]:
         """The waits of `jobs` in one future, which ends early if it has used the work that it is `allowed`."""
         simulation, time = self.future(proposed, left, offset), self.record.time
-        state, work, ahead, reach = simulation.state, 0.0, MINUTE, MINUTE
-        while True:
-            instants, queue = state.instants, state.queue.count
-            status = simulation.run(until=time + ahead).state.status[jobs]
-            work += 10 + (state.instants - instants) * self._cost(self._costs.instant, max(queue, state.queue.count))
+        state, reach = simulation.state, MINUTE
+        for ahead, work in stretches(simulation, time, horizon, allowed, self._longest_gap):
             reach = ahead if work <= self._near_work else reach
-            has_started = (status == RUNNING) | (status == FINISHED)
-            if has_started.all() or ahead >= horizon or work > allowed:
+            if (has_started := (state.status[jobs] == RUNNING) | (state.status[jobs] == FINISHED)).all():
                 break
-            ahead = min(ahead * _GROWTH, horizon)
         self._reach.append(reach)
-        self.work += work + self._cost(self._costs.copy, len(state.work)) + len(left)
+        self.work += work + self._costs.rewind + len(left)
         start = np.where(has_started, state.start[jobs], np.inf)
         if stopped := state.interruptions.count:  # a job that was preempted has started before
             earliest = np.full(len(state.work), np.inf)
@@ -212,9 +205,10 @@ def _set_run_times(state: State, places: Ints, left: Floats, elapsed: Floats, ti
     speed = np.where(elapsed[runs] == 0, state.rate[running], 1) if state.has_ledger else 1
     state.end[running] = time + left[runs] / speed
     times, codes = events.time[: events.count], events.code[: events.count]
-    ends = np.flatnonzero(codes >> KIND_SHIFT == COMPLETION)
-    ends = ends[state.status[codes[ends] & SUBJECT_MASK] == RUNNING]
-    times[ends] = state.end[codes[ends] & SUBJECT_MASK]
-    order = np.lexsort((codes, times))  # a sorted array is a heap
-    times[:], codes[:] = times[order], codes[order]
-    state.disruptions += 1  # so that the loop drops the events that were to come before the old ends
+    kind = codes >> KIND_SHIFT
+    job = np.where(kind <= EXPIRY, codes & SUBJECT_MASK, 0)
+    of_running = (kind <= EXPIRY) & (state.status[job] == RUNNING)
+    times = np.where(of_running & (kind == COMPLETION), state.end[job], times)
+    kept = np.flatnonzero(~(of_running & (kind == EXPIRY) & (state.end[job] <= times)))
+    kept = kept[np.lexsort((codes[kept], times[kept]))]  # a sorted array is a heap
+    events.time[: len(kept)], events.code[: len(kept)], events.count = times[kept], codes[kept], len(kept)

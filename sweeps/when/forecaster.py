@@ -31,10 +31,10 @@ class ForecastOptions(Section):
     seed: Whole = Field(default=0, ge=0)
     """The seed of the run times and the arrivals that are drawn."""
     draws: Whole = Field(default=200, ge=_FEWEST_DRAWS, le=10_000)
-    """The most replays. Where they are slow there are fewer, down to 9."""
+    """The most replays. Where they are slow there are fewer."""
     effort: Whole = Field(default=1, ge=1, le=1000)
     """Multiplies the work that the replays may take, so that they are more and look further ahead."""
-    correct: bool = True
+    calibrate: bool = True
     """Whether the replays' times are corrected by how far off they were in the site's past."""
     start: str | float | None = Field(default=None, description="duration, date or `dump`")
     """The moment of the forecast, as `--at` gives it."""
@@ -79,10 +79,10 @@ class Forecaster:
         return self._corrected(record, rows, waits, record.begins[rows - len(record)], is_of_new_jobs=True)
 
     def _effort(self, record: Record, factor: float) -> Effort:
-        return Effort(self.options.draws, _FEWEST_DRAWS, _WORK * factor * scale_of(record) ** 1.5 * self.options.effort)
+        return Effort(self.options.draws, _FEWEST_DRAWS, _WORK * factor * scale_of(record) * self.options.effort)
 
     def _corrected(self, record: Record, rows: Ints, waits: Waits, begins: Floats, is_of_new_jobs: bool) -> Starts:
-        checks = Past(record, self.policy, self.options.seed, is_of_new_jobs).checks_at(record)
+        checks = self.past(record, is_of_new_jobs).checks_at(record)
         correct = self.correction(is_of_new_jobs)
         correction, delay = correct(checks), np.maximum(begins - record.time, 0)[:, None]
         cases = Cases.of(record, rows, np.maximum(waits.quantiles() - delay, 0))  # a begin time is exact
@@ -91,6 +91,9 @@ class Forecaster:
             waits, seconds, waits.open_quantiles(), correction.moves_median, rolling_score(checks, record, correct)
         )
 
+    def past(self, record: Record, is_of_new_jobs: bool, with_plans: bool = False) -> Past:
+        return Past(record, self.policy, self.options.seed, self.options.effort, is_of_new_jobs, with_plans)
+
     def correction(self, is_of_new_jobs: bool) -> Callable[[Checks], Correction]:
         """The function that makes a `Correction` from checks."""
-        return lambda checks: Correction.of(checks, not is_of_new_jobs) if self.options.correct else Correction()
+        return lambda checks: Correction.of(checks, not is_of_new_jobs) if self.options.calibrate else Correction()

@@ -60,7 +60,7 @@ class Score(NamedTuple):
     def sentences(self, tried: str) -> list[str]:
         """`tried` says on what the forecasts were tried, and begins a sentence."""
         if self.verdict == UNCHECKED:
-            return ["The log has too little history to check such forecasts on, so do not rely on the ranges."]
+            return ["Too few such forecasts could be checked against this site's past, so do not rely on the ranges."]
         held = f"{tried}, the 80% ranges held {share_words(self.coverage)} of the starts"
         verdicts = {
             GOOD: ", so they can be trusted.",

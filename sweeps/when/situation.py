@@ -173,7 +173,7 @@ def _read(site: Site) -> Workload:
     if site.log == GENERATED and not os.path.exists(site.log):
         log = site.read()
     else:
-        log = read_workload(site.log, site._size(), whole_queue=True, **site.reading)
+        log = read_workload(site.log, site.size(), whole_queue=True, **site.reading)
     if not (numbers(log, "recorded_wait") >= 0).any():
         raise InputError(
             f"{log.name} does not record when its jobs started, so nothing says what ran and what waited. "

@@ -211,12 +211,12 @@ def _stuck_listings(stuck: list[Unforecast]) -> list[Listing]:
 
 
 def _group_listings(groups: list[dict[str, Any]]) -> list[Listing]:
-    keys = ("waited", "starts_in", "starts_in_low", "starts_in_high")
+    (groups, more), keys = answer.largest(groups, "jobs"), ("waited", "starts_in", "starts_in_low", "starts_in_high")
     rows: list[Row] = [
         [NOUNS[own["kind"]], own["name"], count_cell(own["jobs"]), *(duration_cell(own[key]) for key in keys)]
         for own in groups
     ]
-    legend = "Each time is the median over the group's submissions, where an array counts as one."
+    legend = f"Each time is the median over the group's submissions, where an array counts as one. {more}".strip()
     return (
         [Listing("groups", "By group", Table(["by", "group", "jobs", "waited", "in", "from", "to"], rows), legend)]
         if rows

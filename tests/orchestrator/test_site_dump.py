@@ -1,7 +1,9 @@
 """`schedlab site dump` and its script, on a real Slurm."""
 
 import csv
+import json
 import os
+import shlex
 import shutil
 import signal
 import subprocess
@@ -143,7 +145,8 @@ def test_an_ordinary_user_is_told_that_jobs_are_hidden_and_gets_shorter_pieces(s
 
 
 def test_an_operator_sees_every_job_and_those_that_ran_are_replayed(slurm, dumped):
-    assert "Warning" not in script(slurm, "by-eve", "--days=1", user="eve").stderr
+    assert "Warning" not in script(slurm, "by-eve", "--days=1", "--no-lead-in", user="eve").stderr
+    assert facts(slurm.work / "by-eve")["history"] == facts(slurm.work / "by-eve")["start"]
     assert table(slurm.work / "by-eve/jobs.sacct") == table(dumped / "jobs.sacct")
     assert facts(slurm.work / "by-eve")["all_jobs"] == "yes"
     site = read_site(slurm.work / "by-eve")
@@ -232,3 +235,23 @@ def test_the_command_prints_its_script_and_says_when_slurm_is_missing(schedlab, 
     for name in ("env", "sed", "date"):
         (tmp_path / name).symlink_to(shutil.which(name))
     assert "login node" in run("/bin/sh", "dump.sh", "here", status=2, env={"PATH": str(tmp_path)}).stderr
+
+
+@pytest.mark.parametrize("user", ["eve", "bob"])
+def test_a_live_forecast_leaves_nothing_behind_and_tells_an_ordinary_user_that_jobs_are_hidden(
+    slurm, schedlab, tmp_path, monkeypatch, user
+):
+    (scratch := tmp_path / "scratch").mkdir()
+    for name in ("sacct", "sacctmgr", "scontrol", "squeue", "sinfo", "sshare", "sdiag", "id"):
+        (tmp_path / name).write_text(f'#!/bin/sh\nexec {shlex.join([*slurm.prefix(user), shutil.which(name)])} "$@"\n')
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    monkeypatch.setattr("tempfile.tempdir", str(scratch))
+    answer = json.loads(schedlab("when", "--json", "--days=1", "--set=draws=9").out)
+    assert [(job["job_id"], job["reason"]) for job in answer["not_forecast"]] == [("2", "held")]
+    assert [job["job_id"] for job in answer["jobs"]] == (
+        [f"4_{task}" for task in range(1, 10)] if user == "eve" else []
+    )
+    assert all(job["starts_in_low"] > 29 * 86_400 for job in answer["jobs"])
+    assert ("This forecast cannot be trusted" in " ".join(answer["summary"])) == (user == "bob")
+    assert list(scratch.iterdir()) == []
