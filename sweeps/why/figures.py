@@ -21,13 +21,14 @@ from sweeps.why.timeline import Timeline
 _WIDTH = 9
 _OTHERS, _USERS = "other causes", "chosen by users (holds, dependencies, throttles)"
 _GREYS = {_OTHERS: "#666666", _USERS: GREY}
+_COLOURS = (*COLOURS, "#F0E442", "#8C564B", "#332288", "#99DDBB")
 _USE_COLOURS = ("#8C564B", RED, "#F0E442", "#000000", BLUE, PURPLE, SKY, ORANGE, GREEN, "#777777")
 
 
 def _series(labels: Sequence[Label], values: Floats) -> list[tuple[str, str, Floats]]:
     """A name, a colour and a column for each of the centre's largest causes, for the others, and for the users' own."""
-    own = [label for label in labels if not label.is_users_choice][: len(COLOURS)]
-    colours = {label.name: colour for label, colour in zip(own, COLOURS, strict=False)} | _GREYS
+    own = [label for label in labels if not label.is_users_choice][: len(_COLOURS)]
+    colours = {label.name: colour for label, colour in zip(own, _COLOURS, strict=False)} | _GREYS
     names = np.array([label.name if label in own else _USERS if label.is_users_choice else _OTHERS for label in labels])
     return [(name, colour, values[:, names == name].sum(axis=1)) for name, colour in colours.items() if name in names]
 
@@ -38,7 +39,7 @@ def _stacked_bars(axes: Axes, names: Sequence[str], series: Sequence[tuple[str, 
         axes.barh(np.arange(len(names)), values, 0.7, left, color=colour, label=name)
         left = left + values
     axes.set_yticks(np.arange(len(names)), names)
-    axes.set_ylim(len(names) - 0.5, -0.5)
+    axes.set(xlim=(0, None), ylim=(len(names) - 0.5, -0.5))
     axes.grid(axis="y", visible=False)
 
 
@@ -73,7 +74,7 @@ def over_time_figure(log: Workload, edges: Floats, labels: Sequence[Label], queu
 
 
 def group_figure(names: Sequence[str], labels: Sequence[Label], means: Floats) -> Figure:
-    figure, (axes,) = panels(1, width=_WIDTH, height=1.2 + 0.26 * len(names))
+    figure, (axes,) = panels(1, width=_WIDTH, height=1.5 + 0.26 * len(names))
     unit, name = time_unit(float(means.sum(axis=1).max()))
     _stacked_bars(axes, names, _series(labels, means / unit))
     axes.set_xlabel(f"mean wait ({name})")
@@ -83,6 +84,7 @@ def group_figure(names: Sequence[str], labels: Sequence[Label], means: Floats) -
 
 def _use_series(shares: Floats) -> list[tuple[str, str, Floats]]:
     colours = {Use.USED: "#DDDDDD"} | dict(zip(WHILE_WAITING, _USE_COLOURS, strict=True))
+    colours[Use.NO_JOBS] = "#F6F1DC"
     return [(USES[use][0], colour, shares[:, use]) for use, colour in colours.items() if shares[:, use].max() > 0.002]
 
 
@@ -110,7 +112,7 @@ def timeline_figure(lanes: Mapping[str, Timeline]) -> Figure:
     first, last = min(own.start for own in phases), max(own.end for own in phases)
     unit, name = time_unit(last - first)
     labels = dict.fromkeys(label for own in lanes.values() for label in own.totals)
-    colours = dict(zip((label for label in labels if label != UNEXPLAINED), COLOURS, strict=False))
+    colours = dict(zip((label for label in labels if label != UNEXPLAINED), _COLOURS, strict=False))
     for row, own in enumerate(lanes.values()):
         for label in own.totals:
             spans = [

@@ -132,7 +132,7 @@ def follow(replay: SingleReplay, log: Workload, first: float, last: float) -> Fo
             else:  # it may have parted from the record, so look again
                 stop = reached
         time = stop
-    return Followed(_with_delays(stretches), states, agrees)
+    return Followed(_with_delays(stretches, np.sort(starts)), states, agrees)
 
 
 def _after(times: Floats, time: Any, last: float) -> Any:
@@ -146,15 +146,22 @@ def _filled(stretches: list[Stretch], first: float, last: float) -> list[Stretch
     return [*stretches, Stretch(end, last, None)] if end < last else stretches
 
 
-def _with_delays(stretches: list[Stretch]) -> list[Stretch]:
-    """A real scheduler takes some seconds to react, so a short time without a cause is its delay."""
+def _with_delays(stretches: list[Stretch], starts: Floats) -> list[Stretch]:
+    """A real scheduler takes some seconds to react, so a short time without a cause is its delay.
+
+    For a longer time, the obstacle counts the jobs that really started meanwhile.
+    """
+
+    def judged(own: Stretch) -> Stretch:
+        if own.seconds <= NEGLIGIBLE:
+            return Stretch(own.start, own.end, Cause(Kind.SCHEDULER))
+        count = np.ptp(np.searchsorted(starts, [own.start, own.end]))
+        return own._replace(obstacle=own.obstacle._replace(job_count=int(count)))
+
     result: list[Stretch] = []
     for own in stretches:
         if own.cause is None and result and result[-1].cause is None:
             result[-1] = result[-1]._replace(end=own.end)
         else:
             result.append(own)
-    return [
-        Stretch(own.start, own.end, Cause(Kind.SCHEDULER)) if own.cause is None and own.seconds <= NEGLIGIBLE else own
-        for own in result
-    ]
+    return [own if own.cause else judged(own) for own in result]

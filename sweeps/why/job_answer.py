@@ -117,7 +117,7 @@ class JobAnswer:
             main = next(iter(self.timeline.totals))
             shares = {label: seconds / self.timeline.wait for label, seconds in self.timeline.totals.items()}
             longest = self.timeline.longest_of(main)
-            obstacle = self.timeline.in_the_way(longest) if main != UNEXPLAINED else ""
+            obstacle = self.timeline.in_the_way(longest)
             time = f"At {moment(self.log, longest.start)}" if self.log.local_epoch is not None else "At one point"
             example = f" {time}, {obstacle[0].lower()}{obstacle[1:]}" if obstacle else ""
             yield due_to(shares, "that wait") + example
@@ -126,7 +126,7 @@ class JobAnswer:
         if case.basis != NOTHING:
             yield " ".join(self._trust())
         if case.basis == RECORD and case.outcome == WAITING:
-            yield "`schedlab when` forecasts its start."
+            yield "The command schedlab when forecasts its start."
         if case.found.uses > (len(case.found.rows) if case.found.members != TASKS else 1):
             name = printable(case.found.name)
             yield f"The log has the id {name} {case.found.uses:,} times. Ask for {name}@1 to see the first, and so on."

@@ -55,13 +55,15 @@ class Remedies:
             return ""
         tries = listed([own.words for *_, own in self._found], "or")
         return (
-            f"Next, try {tries}. When one cause is lifted, jobs often meet the next, so have `schedlab whatif` measure "
-            "the gain before you act."
+            f"Next, try {tries}. When one cause is lifted, jobs often meet the next, so measure the gain with "
+            "schedlab whatif before you act."
         )
 
     def parts(self) -> list[Part]:
         text = (
-            ["Save this with --scenarios-out next.yaml, and run `schedlab whatif SITE next.yaml`."] if self.text else []
+            ["Save this with --scenarios-out next.yaml, and then run: schedlab whatif SITE next.yaml"]
+            if self.text
+            else []
         )
         if any(not own.change for *_, own in self._found):
             text.append("A scenario for the limits of accounts or users must name them, so it needs --user-names.")

@@ -198,7 +198,7 @@ class SiteAnswer:
                 ]
                 for own in off
             ]
-            header, text = ["group", "replayed", "recorded"], ["`schedlab site check` looks for the reason."]
+            header, text = ["group", "replayed", "recorded"], ["The command schedlab site check looks for the reason."]
             title = "Where the replay and the record differ"
             yield Part("record", title, text, Table(header, rows), None, Table(header, rows[:_CAUSES_PRINTED]), text)
         if self.reasons:

@@ -131,7 +131,8 @@ class Timeline:
         cause, obstacle, names, jobs = stretch.cause, stretch.obstacle, self._names, self._jobs_words(stretch)
         if cause is None:
             free = "" if math.isnan(obstacle.free) else f", with {names.amount('cores', obstacle.free)} free"
-            return f"The model would have started it{free}."
+            started = counted(obstacle.job_count, "other jobs") if obstacle.job_count else "no job at all"
+            return f"The model would have started it{free}. The real scheduler started {started} in this time."
         ahead = f" {counted(obstacle.ahead, 'jobs')} stood before it in the queue." if obstacle.ahead else ""
         if cause.kind == Kind.RESOURCE:
             needed, free = names.amount(cause.resource, obstacle.needed), names.number(cause.resource, obstacle.free)
