@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from sim_engine import InputError, Simulation, Workload
+from sim_engine import InputError, Machine, Simulation, Workload
 from sim_engine.causes.kinds import Cause, Kind
 from sim_engine.causes.observer import Observer
 from sim_engine.causes.results import Obstacle
@@ -115,7 +115,7 @@ def follow(replay: SingleReplay, log: Workload, first: float, last: float) -> Fo
     """
     starts = recorded_schedule(log).start
     renewals = np.unique(starts[(starts >= first) & (starts + _MOMENT < last)]) + _MOMENT
-    spare = int(np.clip(_WORK // len(log), _FEWEST_STATES, _MOST_STATES))
+    spare = _states_for(log)
     planned = renewals if len(renewals) <= spare else _after(renewals, np.linspace(first, last, spare + 1)[1:-1], last)
     stretches, time, states, agrees = list[Stretch](), first, 0, True
     while time < last:
@@ -133,6 +133,14 @@ def follow(replay: SingleReplay, log: Workload, first: float, last: float) -> Fo
                 stop = reached
         time = stop
     return Followed(_with_delays(stretches, np.sort(starts)), states, agrees)
+
+
+def _states_for(log: Workload) -> int:
+    """Setting up a replay takes about as long for a user or a shared node as for a few jobs."""
+    machine = log.machine or Machine()
+    users = sum(len(account.users) for account in machine.accounts.values())
+    nodes = sum(kind.count for kind in machine.nodes.values() if kind.shared)
+    return int(np.clip(_WORK // (len(log) + 3 * (users + nodes)), _FEWEST_STATES, _MOST_STATES))
 
 
 def _after(times: Floats, time: Any, last: float) -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 from sim_engine.causes.kinds import Use
 from sim_engine.causes.results import Idle
 from sim_engine.native import Floats
-from sweeps.questions.words import share_words
+from sweeps.questions.words import listed, share_words
 from sweeps.report.table import printable
 from sweeps.why.names import Names
 
@@ -101,7 +101,8 @@ def idle_sentences(stocks: list[Stock]) -> list[str]:
     sentences = []
     for own in told:
         chief = [(use, share) for use, share in own.reasons[:2] if share > 2 * _NOTABLE] or own.reasons[:1]
-        reasons = ", and ".join(f"{share_words(share)} because {USES[use][1]}" for use, share in chief)
+        rest = ["the rest for other reasons"] if sum(share for _, share in chief) < 0.8 * own.idle_share else []
+        reasons = listed([*(f"{share_words(share)} because {USES[use][1]}" for use, share in chief), *rest])
         opening = "So do" if sentences else "On average,"
         subject = f"{share_words(own.idle_share)} of the {own.name}"
         verb = "" if sentences else " stand idle while jobs wait"

@@ -7,16 +7,17 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from sim_engine.workloads.arrays import demand_names
 from sweeps.questions.trust import NEGLIGIBLE, TOLERANCE
-from sweeps.questions.words import duration_words, listed, moment
+from sweeps.questions.words import duration_words, moment
 from sweeps.report.table import Cell, Table, printable
+from sweeps.sites.records import SLURM
 from sweeps.sites.replay import SingleReplay
 from sweeps.why.answer import Answer, Part, draw, due_to, duration_cell, share_cell
 from sweeps.why.job_case import NOTHING, RECORD, REPLAY, JobCase
 from sweeps.why.labels import KINDS, UNEXPLAINED, label_of
 from sweeps.why.lookup import TASKS
 from sweeps.why.names import Names, counted
+from sweeps.why.request import request_of, request_words
 from sweeps.why.set_aside import REFUSALS
 from sweeps.why.timeline import Timeline, iso_date
 from sweeps.why.waits import CANCELLED, STARTED, UNKNOWN, WAITING
@@ -50,7 +51,7 @@ class JobAnswer:
             "synthetic": self.log.synthetic,
             "policy": self.replay.policy.name,
             "job_id": str(self.job["job_id"]),
-            "request": self._request(),
+            "request": request_of(self.log, self.row, self.names),
             "outcome": case.outcome,
             "basis": case.basis,
             "set_aside": (case.refusal.reason if case.refusal else "never_started") if case.basis == NOTHING else None,
@@ -72,45 +73,18 @@ class JobAnswer:
             "warnings": self.replay.warnings,
         }
 
-    def _request(self) -> dict[str, Any]:
-        job, names = self.job, self.names
-        one = self.log.part(self.log.jobs.slice(self.row, 1))
-        user, account = (one.texts(column)[0][0] for column in (names.user_column, names.account_column))
-        return {
-            "size": job["size"],
-            "nodes": job["nodes"] if (job.get("nodes") or 0) > 0 else None,
-            "limit": None if job.get("limit_unknown") else job["limit"],
-            "resources": {name: job[name] for name in demand_names(one)},
-            "partition": job.get("partitions") or job.get("partition") or None,
-            **{key: job.get(key) or None for key in ("gpu_type", "qos", "constraint", "reservation", "depends_on")},
-            "account": names.account(account) if account else None,
-            "user": names.user(user) if user else None,
-        }
-
-    def _request_words(self) -> str:
-        own, names = self._request(), self.names
-        nodes = own["nodes"] and (names.machine.nodes or own["nodes"] != own["size"])
-        amounts = [names.amount("cores", own["size"])]
-        for name, amount in own["resources"].items():
-            amounts.append(
-                names.amount(f"gpus:{own['gpu_type']}" if name == "gpus" and own["gpu_type"] else name, amount)
-            )
-        words = [
-            listed(amounts),
-            nodes and f"on {counted(own['nodes'], 'nodes')}",
-            own["constraint"] and f"with the feature {printable(own['constraint'])}",
-            own["limit"] and f"for up to {duration_words(own['limit'])}",
-        ]
-        places = [
-            f"{noun} {printable(str(own[key]).replace(',', ' or '))}"
-            for key, noun in (("partition", "partition"), ("qos", "QOS"), ("reservation", "reservation"))
-            if own[key]
-        ]
-        return f"It asked for {' '.join(filter(None, words))}{f', in {listed(places)}' if places else ''}."
-
     def _summary(self) -> Iterator[str]:
         case = self.case
-        yield " ".join(filter(None, [self._members_words(), self._opening(), self._request_words()]))
+        yield " ".join(
+            filter(
+                None,
+                [
+                    self._members_words(),
+                    self._opening(),
+                    request_words(request_of(self.log, self.row, self.names), self.names),
+                ],
+            )
+        )
         if case.basis == NOTHING:
             yield self._why_left_out()
         elif self.timeline.wait:
@@ -201,6 +175,8 @@ class JobAnswer:
             yield self._replayed_words()
         if not self.replay.site.slurm and (self.timeline.wait or self.replayed.wait):
             yield f"The log does not say how its site schedules, so the model is the policy {policy}."
+        elif self.replay.site.slurm and policy.lower() != SLURM:
+            yield f"The model is the policy {policy}, and not the site's own."
 
     def _replayed_words(self) -> str:
         opening, wait = "Left to itself from the job's submission on, the model", self.replayed.wait

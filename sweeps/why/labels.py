@@ -59,7 +59,7 @@ def label_of(cause: Cause, names: Names) -> Label:
     if cause.kind in _PLAIN:
         return Label(kind, *_PLAIN[cause.kind])
     if cause.kind == Kind.RESERVATION:
-        name = printable(cause.name.partition("#")[0])  # its later rows are NAME#2 and so on
+        name = names.reservation(cause.name)
         return Label(kind, f"reservation {name}", f"the reservation {name}")
     if cause.kind == Kind.GATE:
         return Label(kind, f"refused by the effect {cause.name}", f"refusals by the effect {cause.name}")

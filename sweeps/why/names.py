@@ -61,6 +61,16 @@ class Names:
     def user(self, name: str) -> str:
         return printable(name) if self.shown else self._users.setdefault(name, f"#{len(self._users) + 1}")
 
+    def reservation(self, name: str) -> str:
+        """Slurm names a reservation that was given no name after its first user or account, as `ann_12`."""
+        owner, _, number = name.rpartition("_")
+        if not self.shown and number.isdecimal():
+            if owner in self._users:
+                return f"{number} of user {self.user(owner)}"
+            if owner in self._accounts:
+                return f"{number} of account {self.account(owner)}"
+        return printable(name)
+
     def resource(self, resource: str) -> str:
         """In the plural, as "a100 GPUs"."""
         if resource.startswith(MINUTES):

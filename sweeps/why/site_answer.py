@@ -11,6 +11,7 @@ from sweeps.questions.breakdown import breakdown, submission_weights, weighted_q
 from sweeps.questions.trust import TOLERANCE, Trust
 from sweeps.questions.words import duration_words, listed, moment, share_words
 from sweeps.report.table import Cell, Table, count_cell
+from sweeps.sites.records import SLURM
 from sweeps.sites.replay import SingleReplay
 from sweeps.why.answer import Answer, Part, draw, due_to, duration_cell, share_cell
 from sweeps.why.following import simulation_of
@@ -21,9 +22,11 @@ from sweeps.why.names import Names, counted
 from sweeps.why.period import Period
 from sweeps.why.reasons import recorded_reasons
 from sweeps.why.remedies import Remedies
+from sweeps.why.set_aside import REFUSALS
 from sweeps.why.snapshot import Queue
 from sweeps.why.split import Split
 from sweeps.why.timeline import iso_date
+from sweeps.why.waits import has_waits
 
 _CAUSES_PRINTED, _STOCKS_PRINTED = 12, 10
 _CHOICES = {Kind.HELD: "holds", Kind.DEPENDENCY: "dependencies", Kind.THROTTLE: "array throttles"}
@@ -43,7 +46,7 @@ class SiteAnswer:
         self.trust = Trust.of(split.workload, waits, groupings, replay.site.doubts(replay.placed.offered))
         self.groups, self.stocks = Groups(split, groupings, self.trust), stocks_of(self.causes.idle, bins, names)
         self.queue, self.reasons = Queue(replay, names), recorded_reasons(split)
-        self.remedies = Remedies(replay, split, names)
+        self.remedies, self.account = Remedies(replay, split, names), replay.account(split.result)
         self.mean, self.mean_per_job = float(split.means.sum()), float(split.waits[split.is_measured].mean())
         self.median, self.p90 = (weighted_quantile(split.waits, split.weights, share) for share in (0.5, 0.9))
 
@@ -68,7 +71,7 @@ class SiteAnswer:
         }
         return {
             "summary": [text for text in self._summary() if text],
-            **self.replay.account(split.result),
+            **self.account,
             "jobs": int(split.is_measured.sum()),
             "submissions": float(split.weights.sum()),
             "mean_wait": self.mean_per_job,
@@ -88,9 +91,7 @@ class SiteAnswer:
 
     def _summary(self) -> Iterator[str]:
         """A replay that may not show the site says so before it gives advice."""
-        split, policy = self.split, self.replay.policy.name
-        assumed = f"It assumes the policy {policy}, and knows only the limits and the downtime that it is told of."
-        trust = " ".join([*self.trust.sentences(), *([] if self.replay.site.slurm else [assumed])])
+        split, trust = self.split, " ".join(self._trust())
         if not split.labels:
             yield from (f"In a replay of {self.log.name}, no job waits.", trust, self.queue.sentence())
             return
@@ -99,6 +100,19 @@ class SiteAnswer:
         details = [*self.groups.sentences(), *idle_sentences(self.stocks), self.remedies.sentence()]
         yield from [*details, trust] if self.trust.is_reliable else [trust, *details]
         yield self.queue.sentence()
+
+    def _trust(self) -> Iterator[str]:
+        policy = self.replay.policy.name
+        if not self.trust.overall and has_waits(self.log) and not self.trust.doubts:
+            yield "The replay could not be checked, since the log shows no wait for any of these jobs."
+        else:
+            yield from self.trust.sentences()
+        if not self.replay.site.slurm:
+            yield f"It assumes the policy {policy}, and knows only the limits and the downtime that it is told of."
+        elif policy.lower() != SLURM:
+            yield f"It uses the policy {policy}, and not the site's own."
+        if refused := sum(count for reason, count in self.account["set_aside"].items() if reason in REFUSALS):
+            yield f"It leaves out {counted(refused, 'jobs')} that the machine or its limits would never let start."
 
     def _how_long(self) -> str:
         split, mean, per_job = self.split, duration_words(self.mean), duration_words(self.mean_per_job)
@@ -157,6 +171,8 @@ class SiteAnswer:
             share = float(self.split.shares[-rest:].sum())
             brief.append([f"{counted(rest, 'other causes')}", share_cell(share), duration_cell(share * self.mean), ""])
         text = [f"{_WAITS} The column jobs counts those that met the cause at some time."]
+        if aside := [f"{count:,} as {reason}" for reason, count in self.account["set_aside"].items()]:
+            text.append(f"Some of the log's jobs are set aside: {listed(aside)}.")
         if self.trust.off:
             text.append(f"Below, a ! marks a recorded wait that the replay misses by over {TOLERANCE:.0%}.")
         return Part("causes", "The waiting by cause", text, table, None, Table(header[:4], brief), text)
