@@ -21,15 +21,15 @@ def explain(replay: "SingleReplay", job: str | None, user_names: bool, replayed:
     from sweeps.why import job_answer, job_case, set_aside
     from sweeps.why.names import Names
     from sweeps.why.site_answer import SiteAnswer
+    from sweeps.why.snapshot import Queue
 
     names = Names(replay.workload, user_names)
     if job is None:
         return SiteAnswer(replay, names).answer()
     if case := job_case.examine(replay, job, replayed):
         return job_answer.JobAnswer(replay, case, names).answer()
-    reasons = set_aside.live_reasons(replay.site)
-    if reason := reasons.get(job.strip()):
-        return job_answer.only_in_the_queue(replay, job.strip(), reason)
+    if answer := Queue(replay, names).answer_for(job, replay):
+        return answer
     raise set_aside.not_found(replay.placed.whole, job)
 
 

@@ -91,7 +91,7 @@ def _period(workload: Workload, span: Any) -> tuple[float, float] | None:
     if not (workload.machine and 0 <= span.obstacle.period < len(periods)):
         return None
     period = periods[span.obstacle.period]
-    start = (workload.machine.origin or 0.0) + float(period.start)  # type: ignore[arg-type]
+    start = (workload.machine.origin or 0.0) + float(period.start)
     if period.every:
         start += period.every * max(0, math.floor((span.start - start - period.duration) / period.every) + 1)
     return start, start + period.duration

@@ -72,9 +72,9 @@ class Groups:
         imposed = np.array([not label.is_users_choice for label in split.labels])
         least = max(_FEWEST_SUBMISSIONS, _LEAST_SHARE * everyone)
         worst = [
-            max(own, key=lambda group: group.means[imposed].sum())
+            max(large, key=lambda group: group.means[imposed].sum())
             for groups in self.by_kind.values()
-            if (own := [group for group in groups if group.submissions >= least])
+            if (large := [group for group in groups if group.submissions >= least])
         ]
         worst = [own for own in worst if own.means[imposed].sum() > _WORSE * split.means[imposed].sum()]
         worst.sort(key=lambda group: -group.means[imposed].sum())

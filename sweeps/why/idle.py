@@ -98,7 +98,7 @@ def idle_sentences(stocks: list[Stock]) -> list[str]:
     told = [own for own in (*stocks[:1], *gpus)[:_MOST_TOLD] if own.idle_share > _NOTABLE]
     if not told:
         return ["Next to nothing stands idle while jobs wait."]
-    sentences = []
+    sentences: list[str] = []
     for own in told:
         chief = [(use, share) for use, share in own.reasons[:2] if share > 2 * _NOTABLE] or own.reasons[:1]
         rest = ["the rest for other reasons"] if sum(share for _, share in chief) < 0.8 * own.idle_share else []

@@ -247,16 +247,3 @@ _TWO_COLUMNS = (
     "The recorded wait is split by following what really happened. The replayed one is that of the model, left to "
     "itself from the job's submission on."
 )
-
-
-def only_in_the_queue(replay: SingleReplay, name: str, reason: str) -> Answer:
-    """For a job that has never been eligible. Only `squeue` shows it."""
-    summary = [
-        f"Job {printable(name)} still waited at the dump, and Slurm gave the reason {printable(reason)}.",
-        "It takes no part in a replay, since it had not become eligible to start, or is missing from the accounting.",
-    ]
-    log = replay.workload
-    content = {"summary": summary, "workload": log.name, "synthetic": log.synthetic, "policy": replay.policy.name}
-    content |= {"job_id": name, "outcome": WAITING, "basis": NOTHING, "set_aside": "never_started", "wait": None}
-    content |= {"causes": [], "timeline": [], "squeue_reason": reason, "warnings": replay.warnings}
-    return Answer(f"Why job {printable(name)} waited on {log.name}", content, [], lambda: pa.table({"job_id": [name]}))

@@ -1,9 +1,10 @@
 """What to try next: scenarios for `schedlab whatif` that would lift the largest causes that users do not choose."""
 
 import math
-from collections import Counter
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import yaml
 
 from sim_engine.causes.kinds import Cause, Kind
@@ -19,6 +20,8 @@ from sweeps.why.split import Split
 _MOST_SCENARIOS, _LEAST_SHARE = 3, 0.05
 _GROWTH = 0.2  # of the nodes, or of a pool, that a scenario adds
 _MOST_LIMITS = 50  # that one scenario raises
+_MOSTLY = 0.5  # if the nodes were full for more of a limit's time, raising it alone does little
+_SAMPLE = 1000  # jobs
 _MEGABYTE = 1 << 20
 
 
@@ -40,6 +43,10 @@ class Remedies:
             if share < _LEAST_SHARE or len(self._found) == _MOST_SCENARIOS:
                 break
             remedy = self._remedy(label, split.causes_of(place))
+            if remedy and split.no_room_shares[place] > _MOSTLY:
+                more = self._more_nodes(self._types_wanted(place))
+                change = remedy.change and remedy.change | more.change
+                remedy = Remedy(f"{remedy.name}-and-{more.name}", f"{remedy.words} together with {more.words}", change)
             if not remedy or remedy.change in self.scenarios.values():
                 continue
             self._found.append((label, share, remedy))
@@ -78,7 +85,8 @@ class Remedies:
             change = {"set": {f"machine.pools.{cause.resource}": _whole(machine.pools[cause.resource] + more)}}
             return Remedy("larger-pool", f"adding {self._names.amount(cause.resource, more)}", change)
         if cause.kind in (Kind.RESOURCE, Kind.FRAGMENTED):
-            return self._more_nodes(causes)
+            seconds = self._split.causes.totals(self._split.weights)
+            return self._more_nodes([(own.node_types, seconds.get(own, 0)) for own in causes])
         if cause.kind == Kind.RESERVATION and machine.reservations:
             return Remedy("no-reservations", "doing without reservations", {"set": {"machine.reservations": {}}})
         if cause.kind in (Kind.RESERVATION, Kind.MAINTENANCE, Kind.DRAIN):
@@ -94,18 +102,27 @@ class Remedies:
             return Remedy("quicker-backfill", "backfilling twice as often and twice as deep", {"set": keys})
         return None
 
-    def _more_nodes(self, causes: list[Cause]) -> Remedy:
-        """Of a common type that much of this waiting could use."""
-        nodes, names = self._machine.nodes, self._names
+    def _types_wanted(self, place: int) -> list[tuple[Sequence[str], float]]:
+        """The types of node that each of the jobs may use that waited longest for a label, with its seconds."""
+        split, nodes = self._split, self._machine.nodes
+        own = np.flatnonzero(split.label == place)
+        own = np.sort(own[np.argsort(-split.seconds[own], kind="stable")[:_SAMPLE]])
+        jobs = split.workload.part(split.workload.jobs.take(split.job[own]))
+        masks = jobs.requests.shapes.types.tolist() if nodes else [0] * len(own)
+        types = ([name for at, name in enumerate(nodes) if mask >> at & 1] for mask in masks)
+        return sorted(zip(types, split.seconds[own].tolist(), strict=True), key=lambda pair: -pair[1])
+
+    def _more_nodes(self, wanted: list[tuple[Sequence[str], float]]) -> Remedy:
+        """Of a common type that much of the waiting could use. `wanted` has types with seconds, most first."""
+        nodes, totals = self._machine.nodes, dict[str, float]()
         if not nodes:
             count = math.ceil(self._replay.workload.machine_size * _GROWTH)
-            return Remedy("more-processors", f"adding {names.amount('cores', count)}", {"add_nodes": count})
-        seconds, wanted = self._split.causes.totals(self._split.weights), Counter[str]()
-        for cause in causes:
-            for name in cause.node_types or nodes:
-                wanted[name] += seconds.get(cause, 0)  # type: ignore[assignment]
-        like = max(wanted, key=lambda name: wanted[name] * nodes[name].count)
-        count = math.ceil(_GROWTH * sum(nodes[name].count for name in causes[0].node_types or nodes))
+            return Remedy("more-processors", f"adding {self._names.amount('cores', count)}", {"add_nodes": count})
+        for types, seconds in wanted:
+            for name in types or nodes:
+                totals[name] = totals.get(name, 0) + seconds
+        like = max(totals, key=lambda name: totals[name] * nodes[name].count)
+        count = math.ceil(_GROWTH * sum(nodes[name].count for name in wanted[0][0] or nodes))
         words = f"adding {counted(count, 'nodes')} like {printable(like)}"
         return Remedy("more-nodes", words, {"add_nodes": {"like": like, "count": count}})
 

@@ -29,6 +29,7 @@ from sweeps.why.timeline import iso_date
 from sweeps.why.waits import has_waits
 
 _CAUSES_PRINTED, _STOCKS_PRINTED = 12, 10
+_NOTABLE = 0.1
 _CHOICES = {Kind.HELD: "holds", Kind.DEPENDENCY: "dependencies", Kind.THROTTLE: "array throttles"}
 _WAITS = "A wait is the mean per submission, so an array counts once."
 
@@ -96,7 +97,7 @@ class SiteAnswer:
             yield from (f"In a replay of {self.log.name}, no job waits.", trust, self.queue.sentence())
             return
         shares = dict(zip(split.labels, split.shares.tolist(), strict=True))
-        yield " ".join([self._how_long(), due_to(shares, "the waiting"), *self._choices()])
+        yield " ".join([self._how_long(), due_to(shares, "the waiting"), *self._full_as_well(), *self._choices()])
         details = [*self.groups.sentences(), *idle_sentences(self.stocks), self.remedies.sentence()]
         yield from [*details, trust] if self.trust.is_reliable else [trust, *details]
         yield self.queue.sentence()
@@ -122,6 +123,16 @@ class SiteAnswer:
         tenth = f", and one in ten waits {duration_words(self.p90)} or more" if self.p90 > self.median else ""
         jobs = f"Jobs on {self.log.name}" if self.trust.is_reliable else f"In a replay of {self.log.name}, jobs"
         return f"{jobs} wait {mean} on average{arrays}. {half}{tenth}."
+
+    def _full_as_well(self) -> list[str]:
+        """Of the largest limit among the leading causes. Its share alone would promise too much."""
+        leading = zip(self.split.labels[:3], self.split.shares, self.split.no_room_shares, strict=False)
+        return [
+            f"For {share_words(no_room)} of the time at {label.phrase}, the nodes were full as well, so lifting it "
+            "alone would not have helped then."
+            for label, share, no_room in leading
+            if label.kind == Kind.LIMIT and min(share, no_room) >= _NOTABLE
+        ][:1]
 
     def _choices(self) -> list[str]:
         pairs = [

@@ -7,12 +7,17 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from policies.slurm.folder import SQUEUE
+from policies.slurm.live_queue import with_live_facts
+from sim_engine import Machine, Workload
 from sim_engine.causes.kinds import Kind
 from sim_engine.causes.observer import Observer
-from sweeps.questions.words import moment, share_words
+from sweeps.questions.words import duration_words, moment, share_words
 from sweeps.report.table import Row, Table, count_cell, printable
 from sweeps.sites.replay import SingleReplay
-from sweeps.why.answer import Part, duration_cell
+from sweeps.sites.site import Site
+from sweeps.when.live_queue import read_listing, with_listing
+from sweeps.why.answer import Answer, Part, duration_cell
 from sweeps.why.excerpt import excerpt, recorded_schedule
 from sweeps.why.following import simulation_of
 from sweeps.why.labels import Label, site_labels
@@ -27,6 +32,16 @@ _ROWS_PRINTED, _JOBS_ON_PAGE = 10, 200
 _LEGEND = "Slurm says Resources of a partition's first job and Priority of the others, so both fit any lack of room."
 
 
+def _with_squeue(log: Workload, site: Site, time: float) -> Workload:
+    """Add the jobs that only squeue shows. sacct leaves out those that have never been eligible, unless it is asked."""
+    if not (site.records and (path := site.records.files.file(SQUEUE)) and log.local_epoch is not None):
+        return log
+    listing = read_listing(path, site.records.files.clock(log))
+    whole = with_live_facts(with_listing(log, listing, log.machine, time), path)
+    machine = (log.machine or Machine()).model_copy(update={"dependencies": "depends_on" in whole.column_names})
+    return whole.on(machine)
+
+
 class Queue:
     """`jobs` is empty unless the log shows jobs that still wait."""
 
@@ -36,7 +51,7 @@ class Queue:
         if not replay.site.records:
             return
         self.time, reasons = replay.site.dump_time(log), live_reasons(replay.site)
-        ours = self._causes(replay, names) if (recorded_schedule(log).end == math.inf).any() else []
+        ours = self._causes(replay, names) if reasons or (recorded_schedule(log).end == math.inf).any() else []
         known = {name for job, *_ in ours for name in (job, job.partition("_")[0])}
         for job, waited, label in [*ours, *((job, math.nan, _LEFT_OUT) for job in reasons if job not in known)]:
             reason = reason_of(job, reasons)
@@ -46,8 +61,10 @@ class Queue:
             self.jobs.append(row | {"squeue_reason": reason or None, "agrees": is_same})
 
     def _causes(self, replay: SingleReplay, names: Names) -> list[tuple[str, float, Label]]:
-        state = excerpt(self.log, replay.policy, self.time, self.time).from_recorded_state(self.time)
-        simulation = simulation_of(replay, state)
+        log = _with_squeue(excerpt(self.log, replay.policy, self.time, self.time), replay.site, self.time)
+        if not (recorded_schedule(log).end == math.inf).any():
+            return []
+        simulation = simulation_of(replay, log.from_recorded_state(self.time))
         waiting, jobs = Observer(simulation, edges=()).run(self.time).waiting(), simulation.workload
         distinct = list(dict.fromkeys(waiting.causes))
         labels = dict(zip(distinct, site_labels(distinct, names), strict=True))
@@ -56,6 +73,27 @@ class Queue:
         own = [*(labels[cause] for cause in waiting.causes), *[_STARTS] * len(started)]
         ids, waited = jobs.jobs["job_id"].take(rows).cast(pa.string()).to_pylist(), self.time - jobs.logged_submit[rows]
         return sorted(zip(ids, waited.tolist(), own, strict=True), key=lambda job: -job[1])
+
+    def answer_for(self, typed: str, replay: SingleReplay) -> Answer | None:
+        """For a job or an array that only squeue shows, the cause at the dump is all that can be known."""
+        name = typed.strip().partition("_[")[0]
+        if not (
+            job := next((own for own in self.jobs if name in (own["job_id"], own["job_id"].partition("_")[0])), None)
+        ):
+            return None
+        name, reason, log = printable(job["job_id"]), job["squeue_reason"], self.log
+        waited = "" if math.isnan(job["waited"]) else f" after {duration_words(job['waited'])}"
+        cause = "" if job["kind"] == _LEFT_OUT.kind else f" The model's cause was: {job['cause']}."
+        summary = [
+            f"Job {name} still waited{waited} when the site was dumped, at {moment(log, self.time)}. Slurm gave the "
+            f"reason {printable(reason or 'None')}.{cause}",
+            "Only squeue shows this job, so it has no timeline. The accounting lists a job once it is eligible.",
+        ]
+        content = {"summary": summary, "workload": log.name, "synthetic": log.synthetic, "policy": replay.policy.name}
+        content |= {"job_id": job["job_id"], "outcome": "waiting", "basis": "none", "set_aside": "never_started"}
+        content |= {"wait": None, "causes": [], "timeline": [], "recorded_wait": job["waited"], "squeue_reason": reason}
+        title = f"Why job {name} waited on {log.name}"
+        return Answer(title, content | {"warnings": replay.warnings}, [], lambda: pa.table({"job_id": [job["job_id"]]}))
 
     def _agreement(self) -> tuple[int, int]:
         verdicts = [job["agrees"] for job in self.jobs if job["agrees"] is not None]

@@ -49,6 +49,13 @@ class Split:
     def shares(self) -> Floats:
         return self.means / self.means.sum() if self.labels else self.means
 
+    @cached_property
+    def no_room_shares(self) -> Floats:
+        """Per label, the share of its time in which a job at a limit or a throttle had no room either."""
+        seconds = self.causes.also_no_room * self.weights[self.causes.job]
+        sums = np.bincount(self._place[self.causes.cause], seconds, len(self._all_labels))[: len(self.labels)]
+        return np.minimum(sums / self.weights.sum() / self.means, 1)
+
     def means_by(self, grouping: Grouping) -> Floats:
         """Per group and label, the seconds of the group's mean wait per submission."""
         sums = self._per_label(self.seconds * self.weights[self.job], grouping.codes[self.job], len(grouping.names))
@@ -71,8 +78,10 @@ class Split:
         seconds, jobs = (self._per_label(own * is_counted)[0] for own in (self.seconds, self.seconds > 0))
         columns = zip(self.labels, self.shares.tolist(), self.means.tolist(), seconds.tolist(), jobs, strict=True)
         return [
-            label.content() | {"share": share, "mean_wait_per_submission": mean, "seconds": total, "jobs": int(count)}
-            for label, share, mean, total, count in columns
+            label.content()
+            | {"share": share, "mean_wait_per_submission": mean, "seconds": total, "jobs": int(count)}
+            | {"also_no_room": no_room}
+            for (label, share, mean, total, count), no_room in zip(columns, self.no_room_shares.tolist(), strict=True)
         ]
 
     def has_kind(self, kind: str) -> Any:

@@ -124,6 +124,7 @@ def test_the_first_scenario_lowers_the_wait(case, tmp_path):
     [
         ({"pools": {"license_x": 1}}, {}, "easy", "larger-pool"),
         ({"max_running": 1}, {}, "easy", "double-the-limit"),
+        ({"max_running": 1, "size": 2}, {}, "easy", "double-the-limit-and-more-processors"),
         ({"size": 2}, {}, "easy", "more-processors"),
         ({"maintenance": [{"start": 300, "duration": 5000}]}, {}, "easy", "no-downtime"),
         ({"reservations": {"x": {"start": 0, "duration": 5000, "size": 4}}}, {}, "easy", "no-reservations"),
@@ -164,6 +165,15 @@ def test_idle_cores_get_the_cause_of_the_jobs_that_want_them(tmp_path):
     (queue,) = over_time["jobs"].values()
     assert queue == pytest.approx([1] * 25 + [0] * 75)
     assert (over_time["dates"][0], over_time["dates"][-1]) == (date(0), date(4))
+
+
+def test_a_limit_on_a_full_machine_is_not_to_be_raised_alone(tmp_path):
+    answer = why(write_folder(tmp_path, [ran(nodes=2), ran(start=1)], LIMITED, qos=ONE_JOB_EACH))
+    assert (answer.content["causes"][0]["kind"], answer.content["causes"][0]["also_no_room"]) == ("limit", 1)
+    assert "For 100% of the time at the limit of 1 running job per user in QOS normal, the nodes" in answer.summary[0]
+    assert [*answer.content["scenarios"].values()] == [
+        {"qos": {"normal": {"MaxJobsPerUser": 2}}, "add_nodes": {"like": "n1", "count": 1}}
+    ]
 
 
 def test_many_accounts_limits_are_one_cause(tmp_path):
@@ -250,6 +260,17 @@ def test_the_queue_at_the_dump_stands_beside_squeue(tmp_path):
     ]
     assert (queue["date"], queue["jobs"][0]["waited"]) == (date(0.5), pytest.approx(0.4 * HOUR))
     assert answer.summary[-1].endswith("fits the reason that Slurm gave for 67% of the 3 that can be compared.")
+
+
+def test_a_job_that_only_squeue_shows_has_a_cause_too(tmp_path):
+    header = "JOBID|STATE|REASON|USER|CPUS|TIME_LIMIT|DEPENDENCY|SUBMIT_TIME"
+    squeue = lines(
+        header, f"1|RUNNING|None|ann|4|1:00:00||{date(0)}", f"2|PENDING|Dependency|ann|4|5:00|afterany:1|{date(0.25)}"
+    )
+    folder = write_folder(tmp_path, [running()], squeue=squeue, time=date(0.5))
+    (job,) = why(folder).content["queue"]["jobs"]
+    assert (job["job_id"], job["kind"], job["agrees"]) == ("2", "dependency", True)
+    assert why(folder, 2).summary[0].startswith("Job 2 still waited after 15 minutes when the site was dumped")
 
 
 def test_what_the_replay_leaves_out_or_changes_is_said(tmp_path):
