@@ -7,14 +7,14 @@ import numpy as np
 from sim_engine.causes.kinds import Cause, Kind
 from sim_engine.causes.observer import Observer
 from sim_engine.causes.results import Obstacle
+from sweeps.questions.labels import label_of
+from sweeps.questions.names import Names
 from sweeps.questions.words import listed
 from sweeps.report.table import printable
 from sweeps.when.arrivals import Arrivals
 from sweeps.when.forecaster import Forecaster
 from sweeps.when.opening import SOON, open_replay
 from sweeps.when.situation import Situation
-from sweeps.why.labels import label_of
-from sweeps.why.names import Names
 
 _MOST_NAMED = 3
 

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from sim_engine.base.units import format_duration
+from sweeps.questions.labels import Label
 from sweeps.questions.words import listed, share_words
 from sweeps.report.table import Cell, Table
-from sweeps.why.labels import Label
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -18,8 +18,8 @@ _Path = str | os.PathLike[str]
 
 
 def explain(replay: "SingleReplay", job: str | None, user_names: bool, replayed: bool) -> "Answer":
+    from sweeps.questions.names import Names
     from sweeps.why import job_answer, job_case, set_aside
-    from sweeps.why.names import Names
     from sweeps.why.site_answer import SiteAnswer
     from sweeps.why.snapshot import Queue
 

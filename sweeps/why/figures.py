@@ -12,10 +12,10 @@ from sim_engine import Workload
 from sim_engine.base.units import DAY
 from sim_engine.causes.kinds import Use
 from sim_engine.native import Floats
+from sweeps.questions.labels import UNEXPLAINED, Label
 from sweeps.questions.words import date_of
 from sweeps.report.style import BLUE, COLOURS, GREEN, GREY, ORANGE, PURPLE, RED, SKY, add_legend, panels, time_unit
 from sweeps.why.idle import USES, WHILE_WAITING, Stock
-from sweeps.why.labels import UNEXPLAINED, Label
 from sweeps.why.timeline import Timeline
 
 _WIDTH = 9

@@ -8,9 +8,9 @@ import numpy as np
 from sim_engine.causes.kinds import Use
 from sim_engine.causes.results import Idle
 from sim_engine.native import Floats
+from sweeps.questions.names import Names
 from sweeps.questions.words import listed, share_words
 from sweeps.report.table import printable
-from sweeps.why.names import Names
 
 WHILE_WAITING = [use for use in Use if use > Use.NO_JOBS]
 USES = {  # a name for tables, and a clause that can follow "because"

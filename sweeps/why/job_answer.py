@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from sweeps.questions.labels import KINDS, UNEXPLAINED, label_of
+from sweeps.questions.names import Names, counted
 from sweeps.questions.trust import NEGLIGIBLE, TOLERANCE
 from sweeps.questions.words import duration_words, moment
 from sweeps.report.table import Cell, Table, printable
@@ -14,9 +16,7 @@ from sweeps.sites.records import SLURM
 from sweeps.sites.replay import SingleReplay
 from sweeps.why.answer import Answer, Part, draw, due_to, duration_cell, share_cell
 from sweeps.why.job_case import NOTHING, RECORD, REPLAY, JobCase
-from sweeps.why.labels import KINDS, UNEXPLAINED, label_of
 from sweeps.why.lookup import TASKS
-from sweeps.why.names import Names, counted
 from sweeps.why.request import request_of, request_words
 from sweeps.why.set_aside import REFUSALS
 from sweeps.why.timeline import Timeline, iso_date

@@ -9,12 +9,12 @@ import yaml
 
 from sim_engine.causes.kinds import Cause, Kind
 from sim_engine.machine.limits import ROOT
+from sweeps.questions.labels import Label
+from sweeps.questions.names import Names, counted
 from sweeps.questions.words import listed, share_words
 from sweeps.report.table import printable
 from sweeps.sites.replay import SingleReplay
 from sweeps.why.answer import Part
-from sweeps.why.labels import Label
-from sweeps.why.names import Names, counted
 from sweeps.why.split import Split
 
 _MOST_SCENARIOS, _LEAST_SHARE = 3, 0.05

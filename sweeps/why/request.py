@@ -4,9 +4,9 @@ from typing import Any
 
 from sim_engine import Workload
 from sim_engine.workloads.arrays import demand_names
+from sweeps.questions.names import Names, counted
 from sweeps.questions.words import duration_words, listed
 from sweeps.report.table import printable
-from sweeps.why.names import Names, counted
 
 
 def request_of(log: Workload, row: int, names: Names) -> dict[str, Any]:

@@ -8,6 +8,8 @@ import numpy as np
 from sim_engine.causes.kinds import Kind, Use
 from sim_engine.causes.observer import Observer
 from sweeps.questions.breakdown import breakdown, submission_weights, weighted_quantile
+from sweeps.questions.labels import KINDS
+from sweeps.questions.names import Names, counted
 from sweeps.questions.trust import TOLERANCE, Trust
 from sweeps.questions.words import duration_words, listed, moment, share_words
 from sweeps.report.table import Cell, Table, count_cell
@@ -17,8 +19,6 @@ from sweeps.why.answer import Answer, Part, draw, due_to, duration_cell, share_c
 from sweeps.why.following import simulation_of
 from sweeps.why.groups import Groups
 from sweeps.why.idle import USES, idle_sentences, stocks_of
-from sweeps.why.labels import KINDS
-from sweeps.why.names import Names, counted
 from sweeps.why.period import Period
 from sweeps.why.reasons import recorded_reasons
 from sweeps.why.remedies import Remedies

@@ -12,6 +12,8 @@ from policies.slurm.live_queue import with_live_facts
 from sim_engine import Machine, Workload
 from sim_engine.causes.kinds import Kind
 from sim_engine.causes.observer import Observer
+from sweeps.questions.labels import Label, site_labels
+from sweeps.questions.names import Names, counted
 from sweeps.questions.words import duration_words, moment, share_words
 from sweeps.report.table import Row, Table, count_cell, printable
 from sweeps.sites.replay import SingleReplay
@@ -20,8 +22,6 @@ from sweeps.when.live_queue import read_listing, with_listing
 from sweeps.why.answer import Answer, Part, duration_cell
 from sweeps.why.excerpt import excerpt, recorded_schedule
 from sweeps.why.following import simulation_of
-from sweeps.why.labels import Label, site_labels
-from sweeps.why.names import Names, counted
 from sweeps.why.reasons import agrees, reason_of
 from sweeps.why.set_aside import live_reasons
 from sweeps.why.timeline import iso_date

@@ -11,8 +11,8 @@ from sim_engine.causes.kinds import Cause
 from sim_engine.causes.results import Causes
 from sim_engine.native import Floats, Ints
 from sweeps.questions.breakdown import Grouping, submission_weights
-from sweeps.why.labels import KINDS, Label, site_labels
-from sweeps.why.names import Names
+from sweeps.questions.labels import KINDS, Label, site_labels
+from sweeps.questions.names import Names
 
 
 class Split:

@@ -8,11 +8,11 @@ from sim_engine import Workload
 from sim_engine.base.units import format_duration
 from sim_engine.causes.kinds import Kind
 from sim_engine.machine.limits import SUBMITTED
+from sweeps.questions.labels import UNEXPLAINED, Label, label_of
+from sweeps.questions.names import Names, counted
 from sweeps.questions.words import date_of, listed, moment
 from sweeps.report.table import Cell, Table, printable
 from sweeps.why.following import Stretch
-from sweeps.why.labels import UNEXPLAINED, Label, label_of
-from sweeps.why.names import Names, counted
 
 _MOST_NAMED = 3  # of the jobs in the way
 

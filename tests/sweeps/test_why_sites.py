@@ -11,10 +11,10 @@ import pytest
 import yaml
 
 from schedlab import InputError, why
+from sweeps.questions.labels import KINDS
 from sweeps.scenarios.change import Change
 from sweeps.scenarios.today import Today
 from sweeps.sites.site import Site
-from sweeps.why.labels import KINDS
 from sweeps.why.reasons import read_reasons
 from tests.support import logs
 from tests.support.site_folders import (

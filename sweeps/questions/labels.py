@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from sim_engine.causes.kinds import Cause, Kind
 from sim_engine.machine.limits import ROOT
+from sweeps.questions.names import Names
 from sweeps.report.table import printable
-from sweeps.why.names import Names
 
 USERS_CHOICE = (Kind.HELD, Kind.DEPENDENCY, Kind.THROTTLE)
 
