@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from policies import Policy
 from sim_engine import Machine, Workload
 from sim_engine.base.units import format_bytes
 from sim_engine.machine.hostlist import fold_hosts
@@ -12,15 +11,14 @@ from sim_engine.workloads.arrays import places_in
 from sweeps.questions.words import duration_words, listed, share_words
 from sweeps.scenarios.building import Built
 from sweeps.scenarios.change import Change
-from sweeps.sites.records import SLURM
 
 _REFUSED_TODAY = ("no_such_nodes", "no_partition", "larger_than_pool", "larger_than_limit", "larger_than_machine")
 
 
-def assumptions(change: Change, today: Workload, built: Built, workload: Workload, policy: Policy) -> Iterator[str]:
+def assumptions(change: Change, today: Workload, built: Built, workload: Workload) -> Iterator[str]:
     """`workload` has the jobs as the scenario replays them."""
     before, after = today.machine or Machine(), built.machine
-    yield from _of_nodes(before, after, workload, policy)
+    yield from _of_nodes(before, after, workload)
     for name in change.merge:
         if own := after.partitions.get(name):
             time = f"jobs of up to {duration_words(own.max_time)}" if own.max_time else "jobs of any length"
@@ -38,7 +36,7 @@ def assumptions(change: Change, today: Workload, built: Built, workload: Workloa
         yield f"The {count:,} jobs that today's machine cannot run stay out of this scenario too."
 
 
-def _of_nodes(before: Machine, after: Machine, workload: Workload, policy: Policy) -> Iterator[str]:
+def _of_nodes(before: Machine, after: Machine, workload: Workload) -> Iterator[str]:
     if gone := [host for host in before.hosts if host not in after.hosts]:
         hosts = fold_hosts(gone)
         yield f"It removes {hosts if len(hosts) < 100 else f'{len(gone):,} nodes'}."
@@ -58,12 +56,6 @@ def _of_nodes(before: Machine, after: Machine, workload: Workload, policy: Polic
                     f"{share} of the GPU jobs ask for another type by name, and cannot use the {new[0]} GPUs. "
                     "The key 'move' lets them ask for that type, or for any."
                 )
-    speeds = [len({kind.speed for kind in own.nodes.values()}) > 1 for own in (before, after)]
-    if policy.settings["backfill"] == SLURM and speeds[0] != speeds[1] and (after.hosts or before.hosts):
-        yield (
-            "On nodes of several speeds the model plans more tightly than Slurm does, so a part of the difference to "
-            "today comes from that and not from the nodes."
-        )
 
 
 def _hardware(machine: Machine, name: str) -> str:

@@ -174,7 +174,7 @@ class Today:
         idle += [*built.idle, *self._idle_keys(change, variant, built)]
         sentences = [*idle_sentences(idle), *self._sources.remarks(change, self.workload, self._edited(change))]
         sentences += without_effect(change, self.workload, built, variant.policy, variant.affected.affected_jobs)
-        sentences += assumptions(change, self.workload, built, variant.workload, variant.policy)
+        sentences += assumptions(change, self.workload, built, variant.workload)
         known = set(self.policy.warnings(self.workload, self.effects))
         with at_key():
             new = [text for text in variant.policy.warnings(variant.workload, variant.effects) if text not in known]

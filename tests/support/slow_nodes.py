@@ -36,6 +36,9 @@ class SlowNamedNodes:
                 return nodes, tasks, part, [node for node in suited if room[node]]
         return job.nodes, job.nodes, job.part, [node for node in self.nodes if node[0] in job.types]
 
+    def length(self, job):
+        return job.estimate / min(self.types[name].get("speed", 1) for name, _ in self.request(job)[3])
+
     def left(self, node, resource, time):
         held = sum(job.stay.takes.get((*node, resource), 0) for job in self.running if job.stay.end > time)
         return round(self.types[node[0]].get(resource, 0) - held, 6)
@@ -83,14 +86,14 @@ class SlowNamedNodes:
     def is_shut_out(self, job):
         nodes, tasks, part, suited = self.request(job)
         needed = max(nodes, math.ceil(tasks / max(self.types[name]["cores"] // part["cores"] for name, _ in suited)))
-        return all(len(nodes) < needed for nodes in self.in_service(job, self.now, self.now + job.estimate))
+        return all(len(nodes) < needed for nodes in self.in_service(job, self.now, self.now + self.length(job)))
 
     def booked_span(self, stay):
         step = self.settings["bf_resolution"]
         return stay.begin // step * step, max(stay.end // step, stay.begin // step + 1) * step
 
     def stay_at(self, job, begin, usable=None):
-        end = begin + job.estimate
+        end = begin + self.length(job)
         pools = {name: job.facts[name] for name in self.machine.get("pools", {}) if job.facts[name]}
         if any(self.free(pool, begin, end, self.stays()) < amount for pool, amount in pools.items()):
             return None
@@ -112,7 +115,8 @@ class SlowNamedNodes:
                     for r in part:
                         amount = part[r] * (count if r in ("cores", "memory") else 1)
                         takes[*node, r] = self.types[node[0]].get(r, 0) if self.takes_whole(job, node) else amount
-                return Stay(begin, end, takes)
+                speed = min(self.types[place[0]].get("speed", 1) for place in takes if place not in pools)
+                return Stay(begin, begin + job.estimate / speed if begin == self.now else end, takes, speed=speed)
         return None
 
     def earliest(self, job):

@@ -262,7 +262,7 @@ def model_of(workload, machine, settings, **options):
     kinds = machine.get("nodes", {}).values()
     is_named = any(kind.get("shared") or kind.get("hosts") for kind in kinds)
     parts = [SlowSlurmPreemption] if "by" in machine.get("preemption", {}) else []
-    parts += [SlowNamedNodes] if is_named and len({kind.get("speed", 1) for kind in kinds}) == 1 else []
+    parts += [SlowNamedNodes] if is_named else []
     return type("Model", (*parts, SlowSlurm), {})(workload, machine, settings, **options)
 
 

@@ -473,3 +473,12 @@ def test_a_split_never_depends_on_how_jobs_are_named(bare):
     machine = bare.machine.model_validate({"size": 8, "partitions": {"all": {"max_time": 60}}})
     result = replace(bare.apply(change("{}")), workload=refit(log, machine).workload).run()
     assert result.jobs["end"].to_pylist() == [60, 100, 60, 100]
+
+
+def test_nodes_of_almost_the_same_speed_give_almost_the_same_waits():
+    today = today_of(Path(__file__).parents[2] / "conf" / "example-site", "end=10d")
+    same, faster = (
+        today.apply(change(f"add_nodes: {{like: a01, count: 1, speed: {speed}}}")).run().metrics["mean_wait"]
+        for speed in ("1", "1.000000001")
+    )
+    assert faster == pytest.approx(same, rel=1e-3)

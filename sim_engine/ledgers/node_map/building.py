@@ -28,10 +28,9 @@ from sim_engine.workloads.workload import Workload
 
 
 def can_be_mapped(workload: Workload) -> bool:
-    """Whether the machine's nodes are shared or named, and have one speed. Slurm knows nothing of nodes' speeds."""
+    """Whether the machine's nodes are shared or named."""
     kinds = workload.requests.types.values()
-    is_alike = len({kind.speed for kind in kinds}) == 1
-    return is_alike and any(kind.shared or kind.hosts for kind in kinds) and _nodes(workload) <= MAX_SHARED_NODES
+    return any(kind.shared or kind.hosts for kind in kinds) and _nodes(workload) <= MAX_SHARED_NODES
 
 
 def _nodes(workload: Workload) -> int:
@@ -71,6 +70,7 @@ class _Tables:
             kind=kind,
             weight=weight,
             cores=requests.capacity[kind, 0],
+            speed=np.array([own.speed for own in kinds], float)[kind],
             is_whole=~is_shared,
             counter=self.hardware.counter[kind] + is_shared * offset,
             of_type=of_type.ravel(),
@@ -148,7 +148,6 @@ def node_map_fields(workload: Workload, selector: Selector) -> dict[str, Any]:
     per_claim = {"counter": ints(tables.claims), "charged": ints(0), "nodes": ints(tables.claims)}
     return {
         "function": address_of(serve_map),
-        "speed": tables.hardware.tier_speed[0],
         "lines": Timelines(**timeline_fields(tables.capacity, room=4)),
         "hardware": tables.hardware,
         "slots": planner.ReservedSlots.zeros(0),

@@ -13,6 +13,7 @@ class NodeFacts(Block):
     kind: Ints  # per node
     weight: Ints  # its place among the distinct weights
     cores: Ints
+    speed: Floats
     is_whole: Ints  # 1 if no two jobs may share it
     counter: Ints  # the planner's counter for it, by which effects know it
     of_type: Ints  # per type: a set
@@ -27,6 +28,7 @@ class Shapes(Block):
     tasks: Ints
     part: Ints  # per group and resource. Cores and memory are for each task, and the others for each node.
     types: Ints  # a mask
+    slowest: Floats  # the least speed of these types
     allowed: Ints  # where the set of these types' nodes begins in `sets`
     sets: Ints
     exclusive: Ints

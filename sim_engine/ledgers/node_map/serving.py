@@ -40,6 +40,12 @@ def _load_request(ledger: NodeMap, job: int) -> None:
 
 
 @inlined
+def _length(ledger: NodeMap, view: View, job: int) -> float:
+    """Slurm does not choose nodes by their speed, so a job is planned for the slowest that it may get."""
+    return view.estimate[job] / ledger.shapes.slowest[ledger.demands.group[job]]
+
+
+@inlined
 def _options(ledger: NodeMap) -> int:
     """Option 1 is inside the job's advance reservation, and is tried first. Option 0 is outside."""
     return 1 + (ledger.shapes.reservation[ledger.request.group] >= 0)
@@ -64,7 +70,7 @@ def _pools_have_room(ledger: NodeMap, job: int, begin: float, end: float) -> boo
 
 @compiled
 def _find_nodes_now(ledger: NodeMap, view: View, job: int) -> bool:
-    end, usable = view.now + view.estimate[job] / ledger.speed, ledger.usable
+    end, usable = view.now + _length(ledger, view, job), ledger.usable
     if not _pools_have_room(ledger, job, view.now, end):
         return False
     _load_request(ledger, job)
@@ -141,7 +147,7 @@ def _try_nodes(ledger: NodeMap, view: View, begin: float, end: float, inside: bo
 
 @compiled
 def _earliest_with(ledger: NodeMap, view: View, job: int, inside: bool, begin: float, latest: float) -> float:
-    length, pools = view.estimate[job] / ledger.speed, ledger.hardware.pools
+    length, pools = _length(ledger, view, job), ledger.hardware.pools
     while begin <= latest and begin < math.inf:
         time = _try_nodes(ledger, view, begin, begin + length, inside)
         for pool in range(pools):
@@ -189,7 +195,7 @@ def _when_first_ready(ledger: NodeMap, view: View, begin: float) -> float:
 
 @compiled
 def _book(ledger: NodeMap, view: View, job: int) -> None:
-    begin, end, bookings = ledger.time, ledger.time + view.estimate[job] / ledger.speed, ledger.pool_bookings
+    begin, end, bookings = ledger.time, ledger.time + _length(ledger, view, job), ledger.pool_bookings
     if _options(ledger) > 1:  # else the search has ended with these nodes
         _try_nodes(ledger, view, begin, end, ledger.planned_inside)
     choose(ledger, view, job, _when_first_ready(ledger, view, begin))
@@ -229,7 +235,7 @@ def _let_go(ledger: NodeMap, job: int, now: float) -> None:
 def _is_shut_out(ledger: NodeMap, view: View, job: int) -> bool:
     _load_request(ledger, job)
     for option in range(_options(ledger)):
-        find_in_service(ledger, view.now, view.now + view.estimate[job] / ledger.speed, option == 1)
+        find_in_service(ledger, view.now, view.now + _length(ledger, view, job), option == 1)
         if count_nodes(ledger.usable) >= ledger.request.fewest:
             return False
     return True

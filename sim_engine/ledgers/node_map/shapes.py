@@ -45,7 +45,9 @@ def task_shapes(requests: ResourceRequests[Any], of_type: Ints, reserved: Sequen
         holds = requests.can_hold(counts, fields["types"][own], fields["nodes"][own], fields["tasks"][own], part[own])
         fields["reservation"][own[~holds]], fields["confined"][own[~holds]] = -1, 0
 
-    most_cores = ((fields["types"][:, None] >> np.arange(len(of_type)) & 1) * requests.capacity[:, 0]).max(axis=1)
+    suits = fields["types"][:, None] >> np.arange(len(of_type)) & 1
+    most_cores = (suits * requests.capacity[:, 0]).max(axis=1)
+    fields["slowest"] = np.where(suits, [kind.speed for kind in requests.types.values()], np.inf).min(axis=1)
     fields["fewest"] = np.maximum(fields["nodes"], -(-fields["tasks"] // (most_cores // part[:, 0])))
     shared = sum(kind.shared << at for at, kind in enumerate(requests.types.values()))
     fields["needs_idle"] = fields["exclusive"] | (part[:, 0] == most_cores) | (fields["types"] & shared == 0)

@@ -67,7 +67,7 @@ def _power_for(count: int) -> int:
 @inlined
 def _write_claim(ledger: NodeMap, claim: int, node: int) -> None:
     tenancies, request, resources = ledger.tenancies, ledger.request, len(ledger.future)
-    tenancies.node[claim] = node
+    tenancies.node[claim], ledger.speed = node, min(ledger.speed, ledger.facts.speed[node])
     ledger.claims.counter[claim], ledger.claims.nodes[claim] = ledger.facts.counter[node], 1
     tasks = 1 if request.is_rigid else ledger.choice.tasks[node]
     takes_all = ledger.shapes.exclusive[request.group] or ledger.facts.is_whole[node]
@@ -79,7 +79,8 @@ def _write_claim(ledger: NodeMap, claim: int, node: int) -> None:
 
 @compiled
 def write_claims(ledger: NodeMap, job: int) -> None:
-    """Give a job a claim on each of the chosen nodes."""
+    """Give a job a claim on each of the chosen nodes, and set `speed` to that of the slowest."""
+    ledger.speed = ledger.top_speed
     tenancies, count = ledger.tenancies, count_nodes(ledger.choice.chosen)
     power = _power_for(count)
     claim = tenancies.vacant[power]
