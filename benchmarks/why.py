@@ -2,26 +2,29 @@
 
 import csv
 import functools
+import math
 import os
 import re
+import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import schedlab
 from benchmarks.fidelity import OWN_RECORDINGS, TODAY
 from benchmarks.generated_site import write_site
-from benchmarks.measuring import cpu_time, show
+from benchmarks.measuring import cpu_time, run_process, show
 from sim_engine.causes.kinds import Cause, Kind
 from sim_engine.causes.observer import Observer
 from sim_engine.workloads.arrays import with_column
-from sweeps.sites.replay import SingleReplay
+from sweeps.sites.shaking import shaken
 from sweeps.sites.site import Site
+from sweeps.when.situation import Moment
 
 _SLURM_LIMITS = {"MaxTRESPerUser gres/gpu": "QOSMaxGRESPerUser", "MaxTRESPerUser cpu": "QOSMaxCpuPerUserLimit"}
 _SLURM_KINDS = {Kind.DEPENDENCY: "Dependency", Kind.THROTTLE: "JobArrayTaskLimit", Kind.HELD: "held"}
@@ -56,8 +59,10 @@ def confusion(folder: Path) -> Counter[tuple[str, str, str]]:
     """The jobs that wait in a snapshot, by Slurm's reason, the replay's kind of cause, and that cause as a reason."""
     if not (reasons := _recorded_reasons(folder)):
         return Counter()
-    replay = SingleReplay(Site(str(folder), {}), ["start=dump"])
-    observer = _observer(replay.workload, replay.policy)
+    site = Site(str(folder), {})
+    moment = Moment(site)  # which adds the jobs that squeue has and sacct has not
+    workload = site.model.place(moment.log).whole.from_recorded_state(moment.time)
+    observer = _observer(workload, schedlab.make("slurm", site.settings))
     waiting = observer.run(observer.simulation.now).waiting()
     ids = [str(name) for name in observer.simulation.workload.jobs["job_id"].to_pylist()]
     found = {ids[job]: (_STARTED, _STARTED) for job in waiting.started}
@@ -106,16 +111,30 @@ def without(cause: Cause, workload: schedlab.Workload) -> schedlab.Workload | No
     return replace(workload, machine=machine, machine_size=machine.processors or workload.machine_size)
 
 
-def removals(folder: Path, most: int = 3) -> Iterator[tuple[Cause, float, float]]:
-    """The largest causes that can be removed, each with its share of the wait and the mean wait's change without it."""
+class Removal(NamedTuple):
+    cause: Cause
+    share: float  # of the wait
+    without_room: float  # the share of its time in which the jobs had no room either
+    change: float  # of the mean wait, without the cause
+    error: float  # the standard error of that
+
+
+def removals(folder: Path, most: int = 3, copies: int = 40) -> Iterator[Removal]:
+    """The largest causes that can be removed. Schedules are chaotic, so changes are means over shaken copies."""
     site = schedlab.read_site(folder)
-    observer = _observer(site.workload, site.policy).run()
-    totals, wait = observer.causes().totals(), observer.simulation.result().metrics["mean_wait"]
-    for cause, seconds in totals.items():
+
+    def mean_waits(workload: schedlab.Workload) -> np.ndarray:
+        results = (schedlab.simulate(shaken(workload, seed), site.policy) for seed in range(copies))
+        return np.array([result.metrics["mean_wait"] for result in results])
+
+    causes, today = _observer(site.workload, site.policy).run().causes(), mean_waits(site.workload)
+    for cause, seconds in causes.totals().items():
         if most and (changed := without(cause, site.workload)):
             most -= 1
-            after = schedlab.simulate(changed, site.policy).metrics["mean_wait"]
-            yield cause, seconds / sum(totals.values()), after / wait - 1
+            changes = (mean_waits(changed) - today) / today.mean()
+            without_room = causes.also_no_room[causes.cause == causes.causes.index(cause)].sum() / seconds
+            error = changes.std(ddof=1) / math.sqrt(copies)
+            yield Removal(cause, seconds / causes.seconds.sum(), without_room, changes.mean(), error)
 
 
 def _cost(label: str, workload: schedlab.Workload, policy: schedlab.Policy) -> None:
@@ -129,6 +148,26 @@ def _varied(workload: schedlab.Workload) -> schedlab.Workload:
     """Nearly every job asks for its own amount of memory, so that few are alike."""
     factors = np.random.default_rng(0).uniform(0.5, 1, len(workload))
     return with_column(workload, "memory", np.floor(workload.amounts("memory") * factors))
+
+
+def _large_site() -> schedlab.Workload:
+    """5,000 shared nodes with 20,000 drains, under more work than they can do."""
+    random, log = np.random.default_rng(0), schedlab.generate_workload(20_000, 5000 * 32, load=1.1)
+    log = with_column(log, "memory", log.size * random.integers(1, 9, len(log)))
+    starts, hosts = random.uniform(0, np.ptp(log.submit), 20_000), random.integers(1, 5001, 20_000)
+    drains = [
+        {"start": round(start), "duration": 7200, "hosts": f"n{host}", "announced": False}
+        for start, host in zip(starts, hosts, strict=True)
+    ]
+    nodes = {"n": {"count": 5000, "cores": 32, "memory": 256, "shared": True, "hosts": "n[1-5000]"}}
+    return log.on(schedlab.read_machine({"nodes": nodes, "maintenance": drains}))
+
+
+def _memory() -> None:
+    replay = "import schedlab as s; run = s.Simulation(s.generate_workload(2_000_000, 4096, load=0.9), s.make('easy'))"
+    observed = "from sim_engine.causes.observer import Observer; Observer(run).run().causes()"
+    for label, code in (("2 million jobs: peak memory", "run.run()"), ("  with causes", observed)):
+        show(label, run_process([sys.executable, "-c", f"{replay}; {code}"]).gigabytes, "GB")
 
 
 def _costs() -> None:
@@ -145,6 +184,8 @@ def _costs() -> None:
         site = schedlab.read_site(write_site(Path(scratch, "overloaded"), 30_000, 1.1))
         _cost("overloaded campus", site.workload, site.policy)
         _cost("the same, with no two requests alike", _varied(site.workload), site.policy)
+    _cost("5,000 nodes and 20,000 drains", _large_site(), schedlab.make("slurm"))
+    _memory()
 
 
 def main() -> None:
@@ -156,9 +197,11 @@ def main() -> None:
         show("  with Slurm's reason", 100 * agreement(counts, False), "%")
         show("  if Priority and Resources count as one", 100 * agreement(counts, True), "%")
     for folder in sorted(path for root in (recordings, OWN_RECORDINGS) for path in root.glob(f"*/{TODAY}")):
-        for cause, share, change in removals(folder):
+        for cause, share, without_room, change, error in removals(folder):
             words = cause.kind, cause.slurm_limit or cause.resource, cause.name or cause.account, *cause.node_types
             print(f"{folder.parent.name}: {' '.join(filter(None, words))}")
             show("  share of the wait", 100 * share, "%")
+            show("  the part of it at a limit, with no room either", 100 * without_room, "%")
             show("  change of the mean wait without it", 100 * change, "%")
+            show("  its standard error", 100 * error, "%")
     _costs()

@@ -127,7 +127,7 @@ def test_an_order_in_plain_python_is_called_no_more_often_than_without_an_observ
         "calls = [0]\n"
         "@order(compiled=False)\n"
         "def turns(job):\n"
-        "    calls[0] = 1 if job.now == 990 else calls[0] + 1\n"
+        "    calls[0] = 1 if job.now == 0 else calls[0] + 1\n"
         "    return calls[0] * 7 % 11\n"
     )
     workload = jobs(4, (990, 50, 4), *[(1001 + 9 * n, 30, 1 + n % 4) for n in range(30)])
