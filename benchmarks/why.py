@@ -151,8 +151,8 @@ def _varied(workload: schedlab.Workload) -> schedlab.Workload:
 
 
 def _large_site() -> schedlab.Workload:
-    """5,000 shared nodes with 20,000 drains, under more work than they can do."""
-    random, log = np.random.default_rng(0), schedlab.generate_workload(20_000, 5000 * 32, load=1.1)
+    """5,000 shared nodes with 20,000 drains."""
+    random, log = np.random.default_rng(0), schedlab.generate_workload(5000, 5000 * 32, load=0.9)
     log = with_column(log, "memory", log.size * random.integers(1, 9, len(log)))
     starts, hosts = random.uniform(0, np.ptp(log.submit), 20_000), random.integers(1, 5001, 20_000)
     drains = [

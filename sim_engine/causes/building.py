@@ -1,14 +1,16 @@
 """Setting up an `Observation` for a run that has not begun."""
 
 from collections.abc import Mapping
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sim_engine.causes.catalogue import Catalogue
 from sim_engine.causes.hardware import Hardware
 from sim_engine.causes.idleness import USES
-from sim_engine.causes.layout import END, STANCES, Cohorts, Entries, Idleness, Jobs, Observation, Waited
+from sim_engine.causes.layout import STANCES, Cohorts, Entries, Idleness, Jobs, Observation, Waited
+from sim_engine.causes.picture import END
 from sim_engine.core.loop import advance
 from sim_engine.core.state import Effect, State
 from sim_engine.effects.nodes import Nodes
@@ -38,7 +40,7 @@ def _closed_by(workload: Workload, state: State, routes: int) -> Ints:
         return np.full(routes, -1)
     requests = workload.requests
     reserved = [not (selector.ignores_licenses and name.startswith(LICENSE)) for name in requests.machine.pools]
-    has_pools = requests.per_route(lambda jobs: jobs.requests.pool_demand[:, reserved].any(axis=1))
+    has_pools = requests.per_route(lambda jobs: jobs.requests.pool_demand)[:, reserved].any(axis=1)
     return np.where(has_pools, -1, requests.per_route(lambda jobs: jobs.requests.partition_types))
 
 
@@ -47,7 +49,8 @@ def _jobs(workload: Workload, state: State, shape: Ints, weights: Floats, watche
     following, closes = _next_routes(workload, state, routes), _closed_by(workload, state, routes)
     limit_row = limits.row.copy() if state.has_ledger else ints(routes)
     of_route, _ = alike([shape, closes, limit_row])
-    columns, route = [of_route[:jobs]], following[:jobs]
+    columns: list[NDArray[Any]] = [of_route[:jobs]]
+    route = following[:jobs]
     while (route != END).any():
         columns.append(np.where(route == END, END, of_route[route]))
         route = np.where(route == END, END, following[route])

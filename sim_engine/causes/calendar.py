@@ -2,8 +2,9 @@
 
 import math
 
-from sim_engine.causes.layout import Calendar, Observation
+from sim_engine.causes.layout import Observation
 from sim_engine.causes.occupancy import set_place
+from sim_engine.causes.picture import Calendar
 from sim_engine.core.state import State
 from sim_engine.core.timelines import least
 from sim_engine.effects.resilience.outages import DOWN

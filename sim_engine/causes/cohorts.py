@@ -6,10 +6,8 @@ A cohort sums its own time by cause. A job copies those sums as it joins, and is
 from sim_engine.causes.idleness import HELD_UP, add_demand
 from sim_engine.causes.layout import (
     DEPENDENCY,
-    END,
     HELD,
     IN_QUEUE,
-    NOTHING,
     ON_HOLD,
     REQUEUE,
     REQUEUED,
@@ -18,6 +16,7 @@ from sim_engine.causes.layout import (
     Observation,
 )
 from sim_engine.causes.occupancy import use_shape
+from sim_engine.causes.picture import END, NOTHING
 from sim_engine.core.state import State
 from sim_engine.native import call_python, compiled, inlined
 

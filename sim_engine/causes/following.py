@@ -6,8 +6,9 @@ from sim_engine.causes.calendar import follow_calendar
 from sim_engine.causes.cohorts import join, leave
 from sim_engine.causes.idleness import pass_time
 from sim_engine.causes.judging import judge
-from sim_engine.causes.layout import DEPENDENT, END, IN_QUEUE, ON_HOLD, REQUEUED, STANCES, UNSUBMITTED, Observation
+from sim_engine.causes.layout import DEPENDENT, IN_QUEUE, ON_HOLD, REQUEUED, STANCES, UNSUBMITTED, Observation
 from sim_engine.causes.occupancy import note_start, note_stop, set_place
+from sim_engine.causes.picture import END
 from sim_engine.core.ledger import HIDE, SHOW, ask
 from sim_engine.core.loop import NEED_DECISION, OUT_OF_STEPS, REACHED
 from sim_engine.core.places import HOLDS

@@ -6,7 +6,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from sim_engine.causes.layout import END, ROOMS, Calendar, Claims, Occupancy, Shapes, Upcoming
+from sim_engine.causes.picture import END, ROOMS, Calendar, Claims, Occupancy, Shapes, Upcoming
 from sim_engine.core.state import Effect, State
 from sim_engine.effects.resilience.outages import FailureEffect, Outages
 from sim_engine.ledgers.layout import Planner

@@ -1,7 +1,8 @@
 """Why free resources stand idle. They are set against what the waiting jobs ask for, and take those jobs' causes."""
 
 from sim_engine.causes.kinds import Use
-from sim_engine.causes.layout import NOTHING, Observation
+from sim_engine.causes.layout import Observation
+from sim_engine.causes.picture import NOTHING
 from sim_engine.native import compiled, inlined
 from sim_engine.native.bits import lowest_bit
 

@@ -5,22 +5,17 @@ from sim_engine.causes.cohorts import change_cause
 from sim_engine.causes.idleness import GATED, HELD_UP, IN_PIECES, KEPT, LIMITED, OVERLOOKED, RESERVED, TOO_FEW
 from sim_engine.causes.layout import (
     DEPENDENCY,
-    END,
     FIRST_GATE,
     IN_QUEUE,
-    NODES,
-    NODES_IN_SERVICE,
-    NOTHING,
     PRIORITY,
-    ROOMS,
     SCHEDULER,
     STANCES,
-    TASKS,
     THROTTLE,
     UNSUBMITTED,
     Observation,
 )
 from sim_engine.causes.occupancy import find_short, fits_without_periods, may_fit
+from sim_engine.causes.picture import END, NODES, NODES_IN_SERVICE, NOTHING, ROOMS, TASKS
 from sim_engine.causes.probes import full_counter, full_submit_counter, ledger_has_room, refusing_gate
 from sim_engine.core.state import State
 from sim_engine.native import compiled, inlined

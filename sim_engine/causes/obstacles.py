@@ -12,8 +12,9 @@ from sim_engine.causes.catalogue import Catalogue
 from sim_engine.causes.hardware import Hardware
 from sim_engine.causes.judging import NO_ROOM
 from sim_engine.causes.kinds import Cause, Kind
-from sim_engine.causes.layout import END, NODES_IN_SERVICE, ROOMS, TASKS_IN_SERVICE, Observation
+from sim_engine.causes.layout import Observation
 from sim_engine.causes.occupancy import free_for, held_on
+from sim_engine.causes.picture import END, NODES_IN_SERVICE, ROOMS, TASKS_IN_SERVICE
 from sim_engine.causes.results import Obstacle
 from sim_engine.core.batches import score
 from sim_engine.core.places import HOLDS

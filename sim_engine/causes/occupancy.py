@@ -3,7 +3,8 @@
 The sums per shape change only with the places that change, so no look has to go through all the nodes.
 """
 
-from sim_engine.causes.layout import (
+from sim_engine.causes.layout import Observation
+from sim_engine.causes.picture import (
     END,
     NODES,
     NODES_IN_SERVICE,
@@ -12,7 +13,6 @@ from sim_engine.causes.layout import (
     TASKS,
     TASKS_IN_SERVICE,
     Claims,
-    Observation,
     Occupancy,
     Shapes,
 )

@@ -1,6 +1,7 @@
 """Questions to the run's limits, ledger and effects. Each leaves them as it found them."""
 
-from sim_engine.causes.layout import END, Observation
+from sim_engine.causes.layout import Observation
+from sim_engine.causes.picture import END
 from sim_engine.core.hooks import PERMIT
 from sim_engine.core.ledger import FITS, ROUTE, ask
 from sim_engine.core.state import State
