@@ -9,7 +9,7 @@ from sim_engine.causes.kinds import Use
 from sim_engine.causes.results import Idle
 from sim_engine.native import Floats
 from sweeps.questions.names import Names
-from sweeps.questions.words import listed, share_words
+from sweeps.questions.words import share_words
 from sweeps.report.table import printable
 
 WHILE_WAITING = [use for use in Use if use > Use.NO_JOBS]
@@ -100,13 +100,8 @@ def idle_sentences(stocks: list[Stock]) -> list[str]:
         return ["Next to nothing stands idle while jobs wait."]
     sentences: list[str] = []
     for own in told:
-        chief = [(use, share) for use, share in own.reasons[:2] if share > 2 * _NOTABLE] or own.reasons[:1]
-        rest = ["the rest for other reasons"] if sum(share for _, share in chief) < 0.8 * own.idle_share else []
-        reasons = listed([*(f"{share_words(share)} because {USES[use][1]}" for use, share in chief), *rest])
-        opening = "So do" if sentences else "On average,"
-        subject = f"{share_words(own.idle_share)} of the {own.name}"
-        verb = "" if sentences else " stand idle while jobs wait"
-        is_all = len(chief) == 1 and chief[0][1] > 0.95 * own.idle_share
-        ending = f", because {USES[chief[0][0]][1]}" if is_all else f": {reasons}"
-        sentences.append(f"{opening} {subject}{verb}{ending}.")
+        (use, share), subject = own.reasons[0], f"{share_words(own.idle_share)} of the {own.name}"
+        opening = f"So do {subject}" if sentences else f"On average, {subject} stand idle while jobs wait"
+        extent = "" if share > 0.95 * own.idle_share else "mostly " if share > own.idle_share / 2 else "above all "
+        sentences.append(f"{opening}, {extent}because {USES[use][1]}.")
     return [" ".join(sentences)]

@@ -11,7 +11,7 @@ from sim_engine.causes.kinds import Cause, Kind
 from sim_engine.machine.limits import ROOT
 from sweeps.questions.labels import Label
 from sweeps.questions.names import Names, counted
-from sweeps.questions.words import listed, share_words
+from sweeps.questions.words import share_words
 from sweeps.report.table import printable
 from sweeps.sites.replay import SingleReplay
 from sweeps.why.answer import Part
@@ -60,18 +60,15 @@ class Remedies:
     def sentence(self) -> str:
         if not self._found:
             return ""
-        tries = listed([own.words for *_, own in self._found], "or")
+        first, *others = (own.words for *_, own in self._found)
+        second = f" After that, try {others[0]}." if others else ""
         return (
-            f"Next, try {tries}. When one cause is lifted, jobs often meet the next, so measure the gain with "
+            f"First try {first}.{second} When one cause is lifted, jobs often meet the next, so measure the gain with "
             "schedlab whatif before you act."
         )
 
     def parts(self) -> list[Part]:
-        text = (
-            ["Save this with --scenarios-out next.yaml, and then run: schedlab whatif SITE next.yaml"]
-            if self.text
-            else []
-        )
+        text = ["The option --scenarios-out FILE saves these scenarios for schedlab whatif."] if self.text else []
         if any(not own.change for *_, own in self._found):
             text.append("A scenario for the limits of accounts or users must name them, so it needs --user-names.")
         return [Part("next", "What to try next", text, legend=text, code=self.text)] if text else []

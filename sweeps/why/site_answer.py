@@ -150,7 +150,7 @@ class SiteAnswer:
         split, edges = self.split, self.edges
         if split.labels:
             yield self._causes_part()
-            text = ["The mean number of submissions that wait, by cause."]
+            text = ["The mean number of submissions that wait, by cause. Jobs that never started are not counted."]
             yield Part(
                 "over-time",
                 "Over time",
