@@ -213,7 +213,7 @@ def main() -> None:
     resampler_seconds, resampler = with_cpu_time(Resampler, generate_workload(jobs=2_000_000))
     show("2,000,000 jobs: finding the sessions", resampler_seconds, "CPU-seconds")
     show("  one draw at 1.2", with_cpu_time(resampler.draw, 1.2, 0)[0], "CPU-seconds")
-    for name in ("generated", "kth-sp2", "sdsc-sp2", "ctc-sp2", "mira-2018", "theta-2022"):
+    for name in ("kth-sp2", "sdsc-sp2", "ctc-sp2", "mira-2018", "theta-2022"):
         _regrowing(name)
     _keeping_up(("ctc-sp2", "theta-2023"))  # the rule was made on other logs
     with tempfile.TemporaryDirectory() as folder:

@@ -32,7 +32,7 @@ Mask = NDArray[np.bool_]
 LEAST_FACTOR, MOST_FACTOR = 0.01, 100.0
 MOST_JOBS = 20_000_000  # in a resampled workload
 
-_PIECE = 0.02  # a user who has more than this share of the work and the submissions is drawn in pieces of that size
+_PIECE = 0.005  # a user whose shares of the work and of the submissions add up to more is drawn in pieces of this size
 _GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples spread evenly between 0 and 1
 _DRAWS = 1 << 14  # users whose numbers differ by a multiple of this share their random numbers
 

@@ -155,6 +155,13 @@ def test_every_outcome_of_headroom_has_its_answer(two_queues, read, outcome, fac
     assert (sections(record)[0].figure is None) == (not record["curve"])
 
 
+@pytest.mark.slow
+def test_a_tiny_log_gives_no_range(tmp_path):
+    record = find(erlang_site(tmp_path, {"cpu": (8, 3.0)}, 20), "1h").record
+    assert (record["low"], record["high"]) == (None, None)
+    assert "a rough figure" in said(record)
+
+
 @settings(max_examples=60)
 @given(
     offers=st.lists(st.tuples(st.floats(0.1, 50), st.sampled_from([1, 3, math.inf])), min_size=1, max_size=4),

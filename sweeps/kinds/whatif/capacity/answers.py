@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from sim_engine.base.units import MINUTE
 from sweeps.kinds.whatif.capacity.choosing import is_about_as_good
 from sweeps.kinds.whatif.capacity.headroom import LADDER
 from sweeps.questions.words import duration_words, listed, share_words
@@ -16,6 +17,8 @@ Record = Mapping[str, Any]
 CHOICES = {"best": "best", "cheapest": "cheaper", "as_today": "smallest"}  # by their keys in a record
 
 _ASSUMPTION = "This assumes that new users work as today's do, and that nobody submits less when waits grow."
+_ROUGH = "a rough figure, since the log is too short or too uneven to give a range"
+_WIDEST = 10  # times the wait; an interval that reaches further says nothing
 _ASK_WHY = "`schedlab why` shows what jobs wait for."
 _NOUN = re.compile(r"(.*?)[ _-]*(?:(node|processor|server)s?)?")  # with which the name of an offer may end
 _MOST_ROWS = 12  # of the front, in the terminal
@@ -101,11 +104,11 @@ def _demand_words(record: Record) -> str:
 def _range(record: Record) -> str:
     low, high = record["low"], record["high"]
     if low is None:
-        return " (a rough figure, since the log is too short or too uneven to give a range)"
+        return f" ({_ROUGH})"
     if low == high:
         return ""
     ends = ["no change" if end == 1 else change_words(end) for end in ((high, low) if high <= 1 else (low, high))]
-    first = ends[0].removesuffix(" as much") if low >= 2 else ends[0]
+    first = ends[0].removesuffix(" times as much").removesuffix(" as much") if low >= 2 else ends[0]
     return f" (probably between {first} and {ends[1]})"
 
 
@@ -128,9 +131,12 @@ def basket_words(purchase: Record) -> str:
 
 
 def _wait_words(purchase: Record) -> str:
-    low, high = (end if end is None else duration_words(end) for end in (purchase["low"], purchase["high"]))
-    ends = f" (probably between {low} and {high})" if low != high else ""
-    return f"{duration_words(purchase['wait'])}{ends}"
+    if purchase["low"] is None:
+        return duration_words(purchase["wait"])
+    wait, low, high = (duration_words(purchase[key]) for key in ("wait", "low", "high"))
+    if purchase["high"] > _WIDEST * (purchase["wait"] + MINUTE):
+        return f"{wait} ({_ROUGH})"
+    return wait if low == high else f"{wait} (probably between {low} and {high})"
 
 
 def _purchase_sentences(record: Record) -> list[str]:

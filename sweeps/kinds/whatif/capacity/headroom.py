@@ -102,6 +102,7 @@ class HeadroomSearch:
     replicas: int
     most_factor: float
     about: dict[str, Any]  # the question, for the record
+    has_range: bool  # whether the log has enough jobs for an interval
     key = "headroom"
 
     @property
@@ -142,7 +143,7 @@ class HeadroomSearch:
             yield from replay(wanted)
         if wanted := [(at, _CONTEXT) for at, own in enumerate(scouts) if own.is_fine(1)]:
             yield from replay(wanted)
-        answer = _answer(curves, anchor)
+        answer = _answer(curves, anchor) | ({} if self.has_range else {"low": None, "high": None})
         counts = {"replays": sum(len(own.readings) for own in curves) + len(extra), "failed_replays": len(failed)}
         record = self.about | answer | counts | _curve_records(curves, anchor)
         factor = answer["factor"]

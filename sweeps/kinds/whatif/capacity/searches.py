@@ -18,6 +18,7 @@ from sweeps.scenarios.demand import Jobs, demand_notes, describe_demand, resampl
 from sweeps.scenarios.nodes import with_added
 
 _FEWEST_REPLICAS, _MOST_REPLICAS = 4, 8  # for headroom
+_FEWEST_JOBS = 200  # for an interval of the headroom
 _MOST_NODES = 100_000  # of one type in a purchase
 
 
@@ -85,7 +86,7 @@ def _headroom(keys: Headroom, base: Change, today: Workload, replicas: int) -> H
     most = resampler.most_factor
     for demand in base.demand:
         most /= max(demand.factor, 1)
-    return HeadroomSearch(base, goal, keys.wait, replicas, max(most, 1), about)
+    return HeadroomSearch(base, goal, keys.wait, replicas, max(most, 1), about, len(today.foreground) >= _FEWEST_JOBS)
 
 
 def _offer(name: str, keys: Purchase, today: Workload) -> Offer:
