@@ -125,7 +125,7 @@ def test_a_stray_early_job_does_not_stretch_the_period():
 def test_all_sessions_but_the_last_drawn_stay_whole(factor):
     drawn = Resampler(office()).draw(factor, seed=2).workload
     sessions = Counter(zip(drawn.jobs["user"].to_pylist(), (drawn.submit // DAY).tolist(), strict=True))
-    assert sum(count != 5 for count in sessions.values()) <= 1
+    assert sum(count % 5 > 0 for count in sessions.values()) <= 1  # two may fall on one day
 
 
 @pytest.mark.parametrize("factor", [0.5, 2.5])

@@ -3,6 +3,8 @@
 import itertools
 import json
 import math
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -25,6 +27,7 @@ from sweeps.kinds.whatif.capacity.report import sections
 from sweeps.kinds.whatif.capacity.schema import Headroom, Purchase
 from sweeps.kinds.whatif.capacity.searches import searches_of
 from sweeps.kinds.whatif.report.answer import Answer
+from sweeps.loading import load_plan
 from sweeps.report.style import house_style, render
 from sweeps.scenarios.change import Change
 from tests.support.studies import run_here, run_interrupted
@@ -302,3 +305,16 @@ def test_a_study_resumes_to_the_same_answer_whose_waits_are_those_of_its_table(t
     (row,) = (own["mean_submission_wait"] for own in whole["scenarios"] if own["name"] == "best purchase")
     assert whole["purchase"]["best"]["wait"] == pytest.approx(row["value"], rel=0.02)
     assert whole["summary"][0] == whole["headroom"][0]["summary"][0]
+
+
+@pytest.mark.slow
+def test_the_files_of_the_guide_suit_the_example_site(tmp_path):
+    root = Path(__file__).parents[2]
+    blocks = re.findall(
+        r"(?ms)^```\n((?:scenarios|headroom|purchase):.*?)^```", (root / "docs/guide/capacity.md").read_text()
+    )
+    keys = [*map(yaml.safe_load, blocks)]
+    merged = {key: value for own in keys for key, value in own.items()}
+    merged["scenarios"] = {name: change for own in keys for name, change in own.get("scenarios", {}).items()}
+    (path := tmp_path / "questions.yaml").write_text(yaml.safe_dump(merged | {"site": str(root / "conf/example-site")}))
+    assert [search.key for search in load_plan(path).searches()] == ["headroom", "headroom", "purchase"]
