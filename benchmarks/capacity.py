@@ -111,7 +111,7 @@ def noisy_choice(
         )
         return Reading(wait, 0, 0, 1, BLOCKS, *[wait] * BLOCKS) if wait < math.inf else STOPPED
 
-    chooser = Chooser(shop, budget, 0.1, replays, lambda *probe: probe)  # type: ignore[arg-type, return-value]
+    chooser = Chooser(shop, budget, 0.1, replays, lambda *probe: probe)  # type: ignore[arg-type]
     return *completed(chooser.choose(), read), chooser.used
 
 

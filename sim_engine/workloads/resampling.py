@@ -6,7 +6,7 @@ work, and 1.3 adds copies of the first 30%. So the jobs at one factor are among 
 
 import math
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -96,7 +96,7 @@ class Resampler:
         self._begin, self._length = begin[self._bundle], (end - begin)[self._bundle]
         self._piece = self._pieces()
 
-    def _shares(self, amounts: Floats) -> Floats:
+    def _shares(self, amounts: NDArray[Any]) -> Floats:
         return amounts / np.bincount(self._stratum, amounts)[self._stratum]
 
     def _pieces(self) -> Ints:
@@ -182,8 +182,7 @@ class Resampler:
         if not keep[log.counted].any():  # something must be left to measure
             kept[np.where(self._is_counted, self._share, np.inf).argmin()] = True
             keep[self._rows] = kept[self._pipeline]
-        of_the_log = {"among_users": log.has_users, "overrun": log.overruns}
-        workload = replace(log, jobs=log.jobs.filter(keep), **of_the_log)
+        workload = replace(log, jobs=log.jobs.filter(keep), among_users=log.has_users, overrun=log.overruns)
         reached = float(self._work[kept[self._pipeline]].sum() / self._work.sum())
         return Resampled(workload, np.flatnonzero(keep), np.zeros(len(workload), np.int64), reached)
 

@@ -92,7 +92,8 @@ class Dependencies(NamedTuple):
 def dependencies_of(log: JobTable) -> Dependencies:
     """What the names in `depends_on` stand for, by the rules of a replay."""
     if "depends_on" not in log.column_names:
-        return Dependencies(pa.array([], pa.string()), *np.zeros((2, 0), np.int64), np.zeros(0, bool))
+        none = np.zeros(0, np.int64)
+        return Dependencies(pa.array([], pa.string()), none, none, none < 0)
     lists = pc.utf8_split_whitespace(log.jobs["depends_on"].cast(pa.string()).fill_null("").combine_chunks())
     named = pc.not_equal(lists.flatten(), "")
     names, after = lists.flatten().filter(named), np.asarray(pc.list_parent_indices(lists).filter(named), np.int64)

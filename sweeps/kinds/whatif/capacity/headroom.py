@@ -146,7 +146,7 @@ class HeadroomSearch:
         answer = _answer(curves, anchor) | ({} if self.has_range else {"low": None, "high": None})
         counts = {"replays": sum(len(own.readings) for own in curves) + len(extra), "failed_replays": len(failed)}
         record = self.about | answer | counts | _curve_records(curves, anchor)
-        factor = answer["factor"]
+        factor = answer["factor"] or 1
         if answer["outcome"] not in ("wait", "backlog") or factor == 1:
             return Finding({}, record)
         return Finding({f"headroom: {change_words(factor)}": self._at(factor)}, record)

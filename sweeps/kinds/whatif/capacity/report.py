@@ -1,6 +1,7 @@
 """The sections of a report on headroom and on a purchase, with their figures."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -27,7 +28,7 @@ from sweeps.report.style import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, SKY, add
 from sweeps.scenarios.demand import change_words
 
 _WIDTH, _HEIGHT = 8.0, 4.0
-_BEHIND = {"marker": "x", "color": RED, "s": 22, "linewidths": 1, "label": "the queue grows without end"}
+_BEHIND: Any = {"marker": "x", "color": RED, "s": 22, "linewidths": 1, "label": "the queue grows without end"}
 
 
 def sections(record: Record, user_names: bool = False, place: int = 0) -> list[ReportSection]:
@@ -78,7 +79,8 @@ def _wait_axis(axes: Axes, record: Record, waits: Sequence[float | None]) -> flo
 
 def _dots(axes: Axes, points: Sequence[tuple[float, float | None, bool]], unit: float, label: str) -> None:
     """A replay that was stopped has no wait, and stands at the upper edge."""
-    for is_behind, style in ((False, {"color": GREY, "s": 14, "label": label}), (True, _BEHIND)):
+    plain: Any = {"color": GREY, "s": 14, "label": label}
+    for is_behind, style in ((False, plain), (True, _BEHIND)):
         if own := [(x, wait / unit) for x, wait, behind in points if wait is not None and behind == is_behind]:
             axes.scatter(*np.transpose(own), **style)
     if stopped := [x for x, wait, behind in points if wait is None and behind]:

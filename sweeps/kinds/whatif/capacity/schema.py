@@ -68,7 +68,7 @@ class Offer(AddedNodes):
     def nodes(self, count: int) -> AddedNodes:
         """So many of these, as a scenario adds them."""
         keys = self.model_dump(exclude_defaults=True, exclude={"price", "most"})
-        return AddedNodes(**keys | {"count": count})
+        return AddedNodes.model_validate(keys | {"count": count})
 
 
 def _by_name(value: Any) -> Any:

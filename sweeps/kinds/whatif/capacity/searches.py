@@ -53,7 +53,7 @@ def searches_of(
 
 
 def _base(name: str | None, scenarios: Mapping[str, Change]) -> Change:
-    if name in scenarios:
+    if name is not None and name in scenarios:
         return scenarios[name]
     if name is None or name.lower() == "today":
         return Change()
