@@ -1,13 +1,14 @@
 """Names for combinations of stages."""
 
 import math
-import sys
 from collections.abc import Mapping
 from typing import Any
 
 from policies.registry import PRESETS, Preset, register
+from sim_engine.programs.declarations import declares, declaring_file
 
 
+@declares
 def preset(name: str, settings: Mapping[str, Any], summary: str = "") -> None:
     """Give a policy a name, which `make`, `--policy` and studies then accept.
 
@@ -22,7 +23,7 @@ def preset(name: str, settings: Mapping[str, Any], summary: str = "") -> None:
         >>> schedlab.make("deep-sjf").settings["backfill.depth"]
         4
     """
-    register(PRESETS, Preset(name, summary, dict(settings), sys._getframe(1).f_code.co_filename))
+    register(PRESETS, Preset(name, summary, dict(settings), declaring_file()))
 
 
 preset("fcfs", {"backfill": "none"}, "First come, first served, with no backfilling.")

@@ -11,6 +11,7 @@ from policies.parameters import StageParameter, declared_parameters
 from sim_engine.base.errors import InputError
 from sim_engine.combinations.rules import Needs, Rule
 from sim_engine.native import Stage
+from sim_engine.programs.declarations import claim, forget_declarations
 
 ORACLE = "oracle"  # how the name of a stage that knows the future begins
 
@@ -94,16 +95,17 @@ def register_stage(role: Role, name: str, summary: str = "", rules: tuple[Rule, 
 
 
 def register(table: dict[str, Any], entry: StageKind | Preset) -> None:
-    """Add an entry. A file may replace its own entries, as when it is edited and loaded again, but no other's."""
+    """Add an entry, or replace one where `claim` allows that."""
     if not re.fullmatch(r"[a-z][a-z0-9_+-]*", entry.name):
         raise InputError(f"'{entry.name}' cannot be a name; use lower-case letters, digits, '_', '+' and '-'.")
-    if entry.name in table and table[entry.name].source != entry.source:
-        raise InputError(f"the name '{entry.name}' is already taken by {table[entry.name].source}; choose another.")
+    kind = next((role for role, stages in STAGES.items() if stages is table), "preset")
+    claim(kind, entry.name, entry.source, table[entry.name].source if entry.name in table else None)
     table[entry.name] = entry
 
 
 def forget(source: str) -> None:
     """Remove all that one file has registered."""
+    forget_declarations(source)
     tables: list[dict[str, Any]] = [*STAGES.values(), PRESETS]
     for table in tables:
         for name in [name for name, entry in table.items() if entry.source == source]:

@@ -21,6 +21,7 @@ from sim_engine.core.state import Batch, Selector, State, View
 from sim_engine.native import ROOM, address_of, call_python, compiled, inlined, ints
 from sim_engine.native.objects.handles import Getter
 from sim_engine.native.objects.texts import text_word
+from sim_engine.programs.declarations import declares
 from sim_engine.workloads.workload import Workload
 
 ARGUMENTS = {CALL: ("cluster",), **HOOKS}
@@ -194,6 +195,7 @@ def _builder(code: UserCode) -> Callable[..., Selector]:
     return build
 
 
+@declares
 def backfill(function: Any = None, *, name: str | None = None, compiled: bool = True) -> Any:
     """Register a function that starts jobs. It is called once in each scheduling pass in which jobs wait.
 

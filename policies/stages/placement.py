@@ -6,6 +6,7 @@ from policies.registry import Role
 from policies.stages.function import CALL, HOOKS, UserCode, decorator, register_code
 from sim_engine.combinations.features import NODE_PLAN, NODE_TYPES, SHARED_NODES
 from sim_engine.combinations.rules import Combination, Needs, Part
+from sim_engine.programs.declarations import declares
 
 
 def _has_no_node_map(own: Part, run: Combination) -> bool:
@@ -22,6 +23,7 @@ _NEEDS_CHOICE = Needs(
 )
 
 
+@declares
 def placement(function: Any = None, *, name: str | None = None, chooses: bool = False, compiled: bool = True) -> Any:
     """Register a function of a job and a node as a stage in the role `place`. The job gets the lowest-scoring nodes.
 

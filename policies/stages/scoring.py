@@ -6,8 +6,10 @@ from policies.registry import Role
 from policies.stages.batches import batch_builder, every_parameter
 from policies.stages.function import UserCode, decorator, register_code
 from policies.stages.scorers import ARGUMENTS, scorer_builder
+from sim_engine.programs.declarations import declares
 
 
+@declares
 def order(
     function: Any = None, *, name: str | None = None, changes_with_time: bool = True, compiled: bool = True
 ) -> Any:
@@ -48,6 +50,7 @@ def order(
     return decorator(function, declare)
 
 
+@declares
 def estimate(
     function: Any = None, *, name: str | None = None, compiled: bool = True, batch: bool | float | str = False
 ) -> Any:
