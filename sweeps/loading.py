@@ -119,6 +119,8 @@ def reload_plan(folder: StudyFolder, trials: int | None, changes: Mapping[str, A
                 f"--set {dotted} cannot change the study that is stored in {folder.path}. Only --trials and the keys "
                 "under limits can. To change other keys, name the study's YAML file."
             )
+    if "search.trials" in map(str.lower, changes) and "search" not in folder.study.top_keys():
+        raise InputError(f"the study in {folder.path} has no trials. Drop --trials.")
     plan = folder.plan_to_run()
     plan.install()
     if not changes:

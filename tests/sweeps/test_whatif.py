@@ -165,6 +165,15 @@ def test_a_policy_that_starves_jobs_is_said_to(tmp_path):
     assert "to 6.6 hours." in " ".join(item["summary"])
 
 
+def test_jobs_that_an_effect_never_lets_start_count_as_rejected(tmp_path):
+    log = Workload.from_arrays(submit=[0, 10, 20], runtime=[100] * 3, size=[4, 1, 1], machine_size=4)
+    cap = {"set": {"power.node_watts": 100, "power.idle_watts": 0, "power.cap": 250}}
+    (item,) = by_name(answer_to(tmp_path, saved(tmp_path, log), {"cap": cap})).values()
+    assert (item["verdict"], item["jobs_rejected"]) == ("loses work", pytest.approx(1 / 3))
+    assert item["work_lost"] == pytest.approx(4 / 6)
+    assert [group["verdict"] for group in item["groups"]] == ["gains in this log", "jobs rejected"]
+
+
 def test_a_replay_that_misses_the_record_is_said_to(tmp_path):
     log = generate_workload(500, 64, load=0.5)
     log = saved(tmp_path, with_column(log, "recorded_wait", np.full(len(log), 50.0 * HOUR)))

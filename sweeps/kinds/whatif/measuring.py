@@ -82,12 +82,16 @@ class Measured:
         whole, left = ((end - np.maximum(start, time)).clip(0) for time in (first, last))
         return [float(left @ amount / (whole @ amount or math.nan)) for amount in amounts]
 
+    @property
+    def _rejected(self) -> float:
+        return self._affected.counts.get("rejected", 0) / max(self._affected.jobs, 1)
+
     @cached_property
     def metrics(self) -> dict[str, float]:
         affected = self._affected
         values: dict[str, Any] = self.progress._asdict() | {
             "jobs_affected": affected.job_share,
-            "jobs_rejected": affected.counts.get("rejected", 0) / max(affected.jobs, 1),
+            "jobs_rejected": self._rejected,
             "work_lost": affected.lost_share,
             "added_runtime": affected.added_time * affected.counts.get("narrowed", 0) / max(affected.jobs, 1),
             "gpu_work_lost": affected.lost_gpu_share,
@@ -99,7 +103,7 @@ class Measured:
         waits, of_engine, log = self.waits, self.result.metrics, self.result.workload
         weights, work = self._frame.weights_of(waits.row), float(waits.work.sum())
         past_limits = (log.runtime - log.replayed_runtime)[log.measured] @ log.size[log.measured]
-        killed = round(max(of_engine["unfinished_work"] - past_limits, 0) / work, 9)
+        killed = round(max(of_engine["unfinished_work"] - past_limits, 0) / max(work, self._affected.work), 9)
         reading = (self._goal or Goal()).read(self._workload, waits.wait)
         is_whole, is_plain = len(weights) == of_engine["jobs"], (weights == 1).all()
         per_job = of_engine["mean_wait"] if is_whole else waits.wait.mean()
@@ -115,6 +119,7 @@ class Measured:
             "work_offered": work,
             "work_lost": self._affected.lost_share + killed,
             "work_killed": killed,
+            "jobs_rejected": self._rejected + of_engine["jobs_refused"] / max(len(weights), self._affected.jobs),
             "work_repeated": of_engine["lost_work"] / work,
             **dict(zip(("work_left", "gpu_work_left"), self._work_left(), strict=True)),
             "offered_load": reading.load,

@@ -14,7 +14,7 @@ _METRICS = (
     Metric("processors_in_use", "", "share of the processors that jobs held, up to the last submit", maximize=True),
     Metric("gpus_in_use", "", "the same for GPUs", maximize=True),
     Metric("jobs_affected", "", "share of the jobs that a scenario shortened, split, narrowed, moved or rejected"),
-    Metric("jobs_rejected", "", "share of the jobs that it rejected"),
+    Metric("jobs_rejected", "", "share of the jobs that it rejected, or that an effect would never let start"),
     Metric("work_offered", "processor-s", "sum of size * run time over the measured jobs", "sum"),
     Metric("work_lost", "", "share of the work that the scenario rejected or cut off, or that the replay killed"),
     Metric("work_killed", "", "the part of work_lost that the replay killed, as by preemption"),

@@ -22,6 +22,7 @@ from sweeps.kinds.whatif.inputs import today_of, unpacked
 from sweeps.kinds.whatif.measuring import Measured
 from sweeps.kinds.whatif.schema import WhatIfStudy
 from sweeps.kinds.whatif.tally import Frame, Tally
+from sweeps.report.table import printable
 from sweeps.scenarios.change import Change
 from sweeps.scenarios.today import Today
 from sweeps.scenarios.waits import ROW
@@ -90,8 +91,9 @@ class WhatIfPlan(Plan):
         )
         others = f" and {count} scenario{'s' * (count > 1)}" if count else ""
         searches = [key for key in ("headroom", "purchase") if getattr(study, key)]
+        jobs = f"{record['jobs_simulated']:,} job{'s' * (record['jobs_simulated'] > 1)}"
         return [
-            f"Replaying today{others} at {record['name']} ({record['jobs_simulated']:,} jobs) on {where}.",
+            f"Replaying today{others} at {printable(record['name'])} ({jobs}) on {where}.",
             *([f"The search for {' and '.join(searches)} adds further replays."] if searches else []),
         ]
 
@@ -128,10 +130,12 @@ class WhatIfPlan(Plan):
         return {TALLIES: self._frame.tally(measured.waits, self._rejected(run), measured.in_use, facts).table()}
 
     def _rejected(self, run: Run) -> Ints:
-        """The rows of today's jobs that a scenario does not run, other than for its lower demand."""
+        """The rows of today's jobs that the log's own replay does not run, other than for a lower demand."""
         is_absent = np.zeros(len(self.today.jobs), bool)
         if not run.copy:
-            rows = self.today.apply(run.change.model_copy(update={"demand": ()})).workload.jobs[ROW].to_numpy()
+            rows = run.measured.jobs.row
+            if run.change.demand:
+                rows = self.today.apply(run.change.model_copy(update={"demand": ()})).workload.jobs[ROW].to_numpy()
             is_absent[self.today.jobs.measured] = True
             is_absent[rows[rows >= 0]] = False
         return np.flatnonzero(is_absent)

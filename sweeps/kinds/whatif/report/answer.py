@@ -83,7 +83,8 @@ class Answer:
     def method(self) -> list[str]:
         """How to read the main table."""
         copies, period = len(self.today.own.rows) - 1, duration_words(self.facts["period"])
-        jobs = f"{self.today.own.of_log('jobs'):,.0f} jobs of {period}"
+        count = self.today.own.of_log("jobs")
+        jobs = f"{count:,.0f} job{'s' * (count > 1)} of {period}"
         shaken = f", and on {copies} {'copy' if copies == 1 else 'copies'} with slightly moved submit times"
         found = [f"Each scenario was replayed on the log's {jobs}{shaken if copies else ''}."]
         if any(item.own.is_complete and len(item.own.rows) <= copies for item in self.scenarios):

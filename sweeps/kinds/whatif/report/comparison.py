@@ -154,13 +154,15 @@ class Comparison:
         if not self.own.is_complete:
             return bool(self.own.stop)
         is_newly_full = self.today.mean("offered_load") <= 1 < self.own.mean("offered_load")
-        return not self.keeps_up and (is_newly_full or self._more("shortfall") > _MORE_SHORTFALL)
+        is_worse = self._more("shortfall") > max(_MORE_SHORTFALL, self.today.mean("shortfall") / 2)
+        return not self.keeps_up and (is_newly_full or is_worse)
 
     @property
     def loses_work(self) -> bool:
         """A single job that is rejected or cut off counts. What preemption kills varies by chance."""
         own = self.own
-        is_refused = own.of_log("jobs_rejected") > 0 or own.of_log("work_lost") > own.of_log("work_killed")
+        is_refused = own.of_log("work_lost") > own.of_log("work_killed")
+        is_refused |= own.of_log("jobs_rejected") > self.today.of_log("jobs_rejected") and "demand" not in own.change
         return is_refused or own.of_log("gpu_work_lost") > 0 or self._more("work_killed") > _KILLED
 
     @property

@@ -84,7 +84,7 @@ def groups_of(compared: Comparison, user_names: bool = False) -> list[Group]:
     for at in np.flatnonzero(counts):
         figures = [float(column[at]) for column in contrast[: 4 if has_interval[at] else 2]]
         wait = from_today(float(waited[at] / counts[at]), *figures)
-        rejected = min(float(compared.own.tallies[0].rejected[1 + at] / counts[at]), 1.0)
+        rejected = float(np.clip((compared.own.tallies[0].rejected - log.rejected)[1 + at] / counts[at], 0, 1))
         fate = Fate.REJECTED if rejected else _fate(wait, is_lasting[at], is_in_period[at])
         fate = Fate.TOO_FEW if fate == Fate.UNCLEAR and not is_judged[at] else fate
         kind, name, phrase = facts["groups"][at]

@@ -25,7 +25,7 @@ _IN_SHORT = {  # what follows the names of scenarios
     Verdict.SLOWER: "would make jobs run longer, so shorter waits there are no plain gain",
     Verdict.PUTS_OFF: "would put off work until after the period, so shorter waits there are no plain gain",
     Verdict.UNCLEAR: "would make no clear difference to the mean wait",
-    Verdict.SAME: "would change nothing at all",
+    Verdict.SAME: "would change no wait at all",
     Verdict.FAILED: "could not be replayed",
 }
 _SHORTER, _LONGER = (Verdict.SHORTER, Verdict.SHORTER_HERE), (Verdict.LONGER, Verdict.LONGER_HERE)
@@ -128,7 +128,8 @@ def of_scenario(compared: Comparison, description: str = "") -> list[str]:
     if compared.own.stop:
         return [_of_overload(compared, name)]
     if compared.is_same:
-        return [f"With {name}, nothing changes: every job waits exactly as long as it does today."]
+        is_as_full = compared.own.of_log("processors_in_use") == compared.today.of_log("processors_in_use")
+        return [f"With {name}, {'nothing changes: ' * is_as_full}every job waits exactly as long as it does today."]
     found = [(_of_overload if compared.falls_behind else _of_waits)(compared, name), *_of_work(compared)]
     if compared.of_long_waits in _LONGER and compared.of_mean not in _LONGER and not compared.falls_behind:
         long = duration_words(compared.long_wait.value)
