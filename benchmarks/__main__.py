@@ -17,6 +17,7 @@ SUITES = (
     "when",
     "capacity",
     "why",
+    "whatif",
     "environment",
     "agents",
     "predictions",

@@ -12,6 +12,8 @@ from sim_engine import read_machine, read_workflow
 from sim_engine.logs.formats import batsim, own_csv, parquet, swf
 from sim_engine.machine.machine import MACHINE_VERSION
 from sim_engine.workflows.dynamic import MODEL_VERSION
+from sweeps.kinds.whatif.campaign import FINDINGS_VERSION
+from sweeps.kinds.whatif.report.answer import ANSWER_VERSION
 from sweeps.loading import load_plan
 from sweeps.reproduction.claims import CLAIMS_VERSION, PublishedClaims
 from sweeps.stored.folder import FORMAT_VERSION
@@ -37,6 +39,9 @@ def test_the_manual_gives_each_format_its_version_and_a_sample():
     stated = {names[-1]: version for version, names in rows}
     in_code = {
         "study-file-1.yaml": STUDY_VERSION,
+        "scenarios-1.yaml": STUDY_VERSION,
+        "study-6/answer.json": ANSWER_VERSION,
+        "study-6/findings.json": FINDINGS_VERSION,
         "machine-1.yaml": MACHINE_VERSION,
         "workflow-1.yaml": MODEL_VERSION,
         "claims-1.yaml": CLAIMS_VERSION,
@@ -57,6 +62,7 @@ def test_the_manual_gives_each_format_its_version_and_a_sample():
 def test_files_of_version_1_that_people_wrote_open():
     plan = load_plan(SAMPLES / "study-file-1.yaml")
     assert (plan.trials, len(plan.study.space), plan.study.search.sampler) == (500, 6, "nsga2")
+    assert len(load_plan(SAMPLES / "scenarios-1.yaml").study.scenarios) == 5
     machine = read_machine(SAMPLES / "machine-1.yaml")
     assert (machine.nodes["gpu"].ssd, machine.partitions["gpu"].max_time) == (2 * 1024**4, 2 * 86400)
     assert read_workflow(SAMPLES / "workflow-1.yaml", 64).digest[:8] == "2ac04d30"

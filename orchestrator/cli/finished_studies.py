@@ -60,7 +60,7 @@ def compare(
 
 def rerun(
     folder: Folder,
-    trial: Annotated[str, Argument(metavar="TRIAL", help="A trial's number, or a baseline's name.")],
+    trial: Annotated[str, Argument(metavar="TRIAL", help="A trial's number, or a baseline's or a scenario's name.")],
     jobs_out: JobsOut = None,
     force: Force = False,
     as_json: Json = False,

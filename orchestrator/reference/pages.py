@@ -38,6 +38,8 @@ from sweeps.sites.site import read_site
 
 _NOTE = "`make reference` writes this page from the code."
 _GUIDES = {"machine": "guide/machines.md", "training": "guide/training.md"}  # other keys are in studies.md
+_GUIDES |= {"scenarios": "reference/scenarios.md", "site": "models/what-if.md"}
+_GUIDES |= dict.fromkeys(("headroom", "purchase"), "guide/capacity.md")
 OTHER_KEYS: dict[str, tuple[str, type[Section]]] = {  # of other files, and of commands' --set; each with its page
     "Site profiles": ("guide/clusters.md", SiteProfile),
     "A workflow": ("models/workflows.md", DynamicWorkflow),

@@ -36,7 +36,8 @@ class WhatIfView(StudyView):
             notes = [content.get("description"), *(" ".join(content.get(key, ())) for key in ("summary", "notes"))]
             tags |= {"error": item.own.error, NOTE: "\n\n".join(filter(None, notes))}
             groups = self._reported / layout.TABLES / f"{section_name(number, item.name)}.csv"
-            more = {"status": "FAILED" if item.own.error else "FINISHED", "artifacts": [(groups, "")] * groups.exists()}
+            artifacts = [(groups, "")] if groups.exists() else []
+            more = {"status": "FAILED" if item.own.error else "FINISHED", "artifacts": artifacts}
             views.append(self._view(f"scenario {item.name}", item.name, params, _metrics(content), tags, **more))
         return views
 

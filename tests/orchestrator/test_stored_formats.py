@@ -136,3 +136,16 @@ def test_a_folder_of_format_5_keeps_what_its_policy_imports_and_reads(tmp_path):
     assert all(repeat(before, name).matches for name in ("0", "1", "easy"))
     folder = extended(path, 3)
     assert (folder.trials["train_mean_wait"][:2], folder.trials["error"].null_count) == (waits, 3)
+
+
+@pytest.mark.slow
+def test_a_what_if_folder_of_format_6_gives_its_answer_again_and_reruns(tmp_path):
+    """It has an edited slurm.conf, rejected jobs, and a search for headroom and one for a purchase."""
+    path = shutil.copytree(SAMPLES / "study-6", tmp_path / "study")
+    stored = json.loads((path / "answer.json").read_text())
+    assert "best purchase" in write_report(open_folder(path)).read_text()
+    again = json.loads((path / "answer.json").read_text())
+    for old, new in zip(stored["scenarios"], again["scenarios"], strict=True):
+        assert (new["name"], new["verdict"], len(new["groups"])) == (old["name"], old["verdict"], len(old["groups"]))
+        assert new["mean_submission_wait"] == pytest.approx(old["mean_submission_wait"])
+    assert all(repeat(open_folder(path), name).matches for name in ("today", "three-nodes", "one-hour"))

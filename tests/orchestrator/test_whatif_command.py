@@ -1,6 +1,7 @@
 """`schedlab whatif`, and the other commands on its studies."""
 
 import json
+import re
 import shutil
 import signal
 from pathlib import Path
@@ -142,6 +143,13 @@ def test_a_mistake_is_named_before_anything_is_written(schedlab, site, tmp_path,
     (tmp_path / "s.yaml").write_text(text)
     assert message in schedlab("whatif", "site", "s.yaml", *options, status=2).err
     assert not (tmp_path / "runs").exists()
+
+
+def test_the_scenarios_of_the_guide_are_valid_on_the_example_site(schedlab, tmp_path):
+    root = Path(__file__).parents[2]
+    (text,) = re.findall(r"```text\n(.*?)```", (root / "docs/guide/what-if.md").read_text(), re.S)
+    (tmp_path / "s.yaml").write_text(text)
+    assert "today and 4 scenarios" in schedlab("whatif", root / "conf/example-site", "s.yaml", "--dry-run").out
 
 
 def test_the_arguments_in_another_order_get_a_hint(schedlab, site, tmp_path):

@@ -89,9 +89,9 @@ class WhatIfPlan(Plan):
         where = "the log" + (
             f" and up to {copies - 1} shaken {'copy' if copies == 2 else 'copies'}" if copies > 1 else ""
         )
-        others = f" and {count} scenario{'s' * (count > 1)}" if count else ""
+        others = f" and {count} scenario{'s' if count > 1 else ''}" if count else ""
         searches = [key for key in ("headroom", "purchase") if getattr(study, key)]
-        jobs = f"{record['jobs_simulated']:,} job{'s' * (record['jobs_simulated'] > 1)}"
+        jobs = f"{record['jobs_simulated']:,} job{'s' if record['jobs_simulated'] > 1 else ''}"
         return [
             f"Replaying today{others} at {printable(record['name'])} ({jobs}) on {where}.",
             *([f"The search for {' and '.join(searches)} adds further replays."] if searches else []),

@@ -63,7 +63,7 @@ class Answer:
                 *sentences.opening(named, self.groups, self.user_names, self._warns),
             ]
         )
-        made_up = ["The jobs are made up, so this answer describes no real site."] * self.workload["synthetic"]
+        made_up = ["The jobs are made up, so this answer describes no real site."] if self.workload["synthetic"] else []
         for place, own in enumerate(found[:-1]):  # searches repeat each other's remarks on the demand
             found[place] = [text for text in own if not any(text in earlier for earlier in found[:place])]
         return [own for own in (*found, [*self.trust.sentences(), *made_up]) if own]
@@ -84,7 +84,7 @@ class Answer:
         """How to read the main table."""
         copies, period = len(self.today.own.rows) - 1, duration_words(self.facts["period"])
         count = self.today.own.of_log("jobs")
-        jobs = f"{count:,.0f} job{'s' * (count > 1)} of {period}"
+        jobs = f"{count:,.0f} job{'s' if count > 1 else ''} of {period}"
         shaken = f", and on {copies} {'copy' if copies == 1 else 'copies'} with slightly moved submit times"
         found = [f"Each scenario was replayed on the log's {jobs}{shaken if copies else ''}."]
         if any(item.own.is_complete and len(item.own.rows) <= copies for item in self.scenarios):

@@ -57,8 +57,9 @@ def _of_waits(compared: Comparison, name: str) -> str:
     amount = "" if math.isnan(change) or change >= 1 else f" by {share_words(abs(change))}"
     factor = f", {1 + change:,.{int(change < 9)}f} times today's" if 1 <= change < 99 else ""
     if verdict in (Verdict.SHORTER, Verdict.LONGER):
+        likely = f" (probably {span})" if duration_words(wait.low) != duration_words(wait.high) else ""
         verb = "fall" if verdict == Verdict.SHORTER else "rise"
-        return f"With {name}, the mean wait would {verb}{amount} to {value}{factor} (probably {span})."
+        return f"With {name}, the mean wait would {verb}{amount} to {value}{factor}{likely}."
     verb = "fallen" if verdict == Verdict.SHORTER_HERE else "risen"
     doubt = f"in another period it could lie anywhere {span}" if span else "the log is too short to say more"
     return f"With {name}, this period's mean wait would have {verb}{amount} to {value}{factor}, but {doubt}."
@@ -129,7 +130,9 @@ def of_scenario(compared: Comparison, description: str = "") -> list[str]:
         return [_of_overload(compared, name)]
     if compared.is_same:
         is_as_full = compared.own.of_log("processors_in_use") == compared.today.of_log("processors_in_use")
-        return [f"With {name}, {'nothing changes: ' * is_as_full}every job waits exactly as long as it does today."]
+        return [
+            f"With {name}, {'nothing changes: ' if is_as_full else ''}every job waits exactly as long as it does today."
+        ]
     found = [(_of_overload if compared.falls_behind else _of_waits)(compared, name), *_of_work(compared)]
     if compared.of_long_waits in _LONGER and compared.of_mean not in _LONGER and not compared.falls_behind:
         long = duration_words(compared.long_wait.value)
@@ -158,7 +161,7 @@ def of_groups(groups: list[Group], warns: bool, most: int = 3, with_gains: bool 
     if rejected := most_affected(groups, Fate.REJECTED, most=most):
         shares = listed([f"{share_words(group.rejected)} of {_definite(group.phrase)}" for group in rejected])
         found.append(f"It rejects {shares}.")
-    sides = [(Fate.GAINS, Fate.GAINS_HERE, "fall", "fallen")] * with_gains
+    sides = [(Fate.GAINS, Fate.GAINS_HERE, "fall", "fallen")] if with_gains else []
     for lasting, in_period, verb, done in [*sides, (Fate.LOSES, Fate.LOSES_HERE, "rise", "risen")]:
         if chosen := most_affected(groups, lasting, in_period, most=most):
             opening = f"Waits would {verb}" if chosen[0].fate == lasting else f"In this period, waits would have {done}"
@@ -193,5 +196,7 @@ def opening(
             more = [f"{len(names) - _MOST_NAMED:,} more"] if len(names) > _MOST_NAMED else []
             also = best and best[0].verdict == verdict
             outcome = outcome.replace("would ", "would also ", 1) if also else outcome
-            found.append(f"The scenario{'s' * (len(names) > 1)} {listed([*names[:_MOST_NAMED], *more])} {outcome}.")
+            found.append(
+                f"The scenario{'s' if len(names) > 1 else ''} {listed([*names[:_MOST_NAMED], *more])} {outcome}."
+            )
     return found
