@@ -177,6 +177,6 @@ def with_pieces_joined(result: Result, column: str) -> Result:
     )
     whole._schedule = result._schedule.of_whole_jobs(whole.workload, job)
     whole._kept = np.arange(len(result._whole[0]))[result._kept][is_first]
-    whole.estimates = whole._estimates = np.bincount(job, result._estimates)
+    whole.estimates = whole._estimates = np.add.reduceat(result._estimates, np.flatnonzero(is_first))
     whole._bounds = lambda: dict.fromkeys(result._bounds(), math.nan)
     return whole

@@ -153,7 +153,7 @@ def _digest_of_columns(workload: Workload) -> str:
     digest = hashlib.sha256()
     for name in sorted(workload.column_names):
         if pa.types.is_floating(workload.jobs[name].type):
-            names, values = [], workload.jobs[name].to_numpy()
+            names, values = list[str](), workload.jobs[name].to_numpy()
         else:
             names, values = workload.texts(name)
         digest.update(repr((name, names)).encode() + values.tobytes())

@@ -56,7 +56,7 @@ def binding_limits(training: Simulation, log: Workload) -> list[BindingLimit]:
     for cause, seconds in totals.items():
         if cause.kind == Kind.LIMIT and cause.resource != SUBMITTED and seconds >= LEAST_SHARE * waiting:
             path = keys.hidden(cause.key)
-            share = np.count_nonzero(causes.cause == causes.causes.index(cause)) / len(jobs)
+            share = int(np.count_nonzero(causes.cause == causes.causes.index(cause))) / len(jobs)
             choices = _choices(cause.most, cause.resource, cause.key, keys, training.workload)
             today, least, most = (value_words(path, value) for value in (cause.most, min(choices), max(choices)))
             words = limit_words(path), today, f"{least} to {most}"

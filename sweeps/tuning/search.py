@@ -16,12 +16,13 @@ from sim_engine.workloads.arrays import with_column
 from sweeps.checking.site import PBS, SiteCheck
 from sweeps.evaluation.tasks import Evaluator
 from sweeps.kinds.registry import read_study
+from sweeps.kinds.replay.machine_keys import MachineKeys
 from sweeps.kinds.replay.run import ReplayPlan
 from sweeps.kinds.replay.schema import ReplayStudy
 from sweeps.sites.model import site_warmup
 from sweeps.sites.site import SLURM, Site
 from sweeps.study.changes import change_study
-from sweeps.study.policies import make_policy
+from sweeps.study.policies import make_policy, split_machine_keys
 from sweeps.study.schema import Periods
 from sweeps.study.schema.workloads import ReplayRules
 from sweeps.tuning import pbs
@@ -86,10 +87,14 @@ def prepare_search(
     workload, limits = check.model.workload, None
     study = _study(workload, check, site, has_windows="periods.window" in map(str.lower, flatten(changes)))
     if scope != "order":
-        limits = _binding_limits(_plan(workload, study, changes))
+        plan = _plan(workload, study, changes)
+        limits = _binding_limits(plan)
         if scope == "limits":
             study |= {"policy": {key: own for key, own in study["baselines"][0].items() if key != "label"}, "space": {}}
-        study["space"] |= {limit.key: limit.choices for limit in limits if len(limit.choices) > 1}
+        keys = MachineKeys(plan.workloads[0])  # the user's own key for a limit may be spelt differently
+        given = {keys.path(key) for key in split_machine_keys(plan.study.space)[0]}
+        added = [own for own in limits if len(own.choices) > 1 and keys.path(own.key) not in given]
+        study["space"] |= {own.key: own.choices for own in added}
     plan = _plan(workload, study, changes)
     if scope == "limits":
         if not plan.study.space:
@@ -107,9 +112,15 @@ def prepare_search(
 
 def _binding_limits(plan: ReplayPlan) -> list[BindingLimit]:
     study, (log,) = plan.study, plan.workloads
-    today, rules = make_policy(study.baselines[0]).policy, study.replay
-    options = {"seed": study.seed, "overrun": rules.overrun, "max_events": rules.max_events, "effects": plan.effects(0)}
-    return binding_limits(Simulation(log.split(study.periods.train)[0], today, **options), log)
+    training = Simulation(
+        log.split(study.periods.train)[0],
+        make_policy(study.baselines[0]).policy,
+        seed=study.seed,
+        overrun=study.replay.overrun,
+        max_events=study.replay.max_events,
+        effects=plan.effects(0),
+    )
+    return binding_limits(training, log)
 
 
 def _plan(workload: Workload, content: Mapping[str, Any], changes: Mapping[str, Any]) -> ReplayPlan:

@@ -80,7 +80,7 @@ def test_a_needlessly_tight_cap_is_found_and_its_account_stays_unnamed(tmp_path,
 def test_a_cap_that_shields_light_users_is_not_lifted(tmp_path):
     """All users share one account, partition and QOS, so only the classes of users can show the harm."""
     site = write_capped_site(tmp_path / "site", cap=48, heavy_jobs=64, days=20)
-    advice = advised(Site(str(site), {}), {f"space.{CAP}": [48, "unlimited"]}, tmp_path / "out")
+    advice = advised(Site(str(site), {}), {f"space.{CAP.upper()}": [48, "unlimited"]}, tmp_path / "out")
     capped, lifted = pq.read_table(tmp_path / "out/trials.parquet").to_pylist()
     assert lifted["train_mean_wait"] < 0.85 * capped["train_mean_wait"]
     assert (lifted["train_group_harm"] > 0.5, lifted["feasible"], capped["train_group_harm"]) == (True, False, 0)
