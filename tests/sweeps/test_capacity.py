@@ -158,6 +158,13 @@ def test_every_outcome_of_headroom_has_its_answer(two_queues, read, outcome, fac
     assert (sections(record)[0].figure is None) == (not record["curve"])
 
 
+def test_one_replica_alone_does_not_make_today_fall_behind(two_queues):
+    def read(factor, _, replica):
+        return reading(100 * factor**4, growth=(factor, replica) == (1, 3), work=factor)
+
+    assert with_waits(two_queues, read, headroom=600).record["factor"] == 1.56
+
+
 @pytest.mark.slow
 def test_a_tiny_log_gives_no_range(tmp_path):
     record = find(erlang_site(tmp_path, {"cpu": (8, 3.0)}, 20), "1h").record

@@ -82,7 +82,7 @@ def _headroom_sentences(record: Record) -> list[str]:
     if factor is None or factor < 1:
         state = f"{goal} is already {duration_words(wait or 0)}, which exceeds {limit}."
         if record["base_falls_behind"]:
-            state = "the site already fails to keep up: some of its work piles up faster than it is done."
+            state = "in the period of the log, the site already fails to keep up, and work piles up."
         if factor is None:
             least = change_words(round(record["curve"][0]["reached"], 2))
             remedy = f"Even {least} {demand} would not keep {goal} within {limit}, so the cause lies elsewhere."
@@ -178,7 +178,8 @@ def _cheapest_sentence(record: Record) -> str:
     holds = is_about_as_good(cheapest["wait"], best["wait"], record["tolerance"])
     if holds and cheapest["falls_behind"] <= best["falls_behind"]:
         return f"The cheapest that is about as good is {text} and makes that wait {_wait_words(cheapest)}."
-    fate = "its queue grows without end" if holds else f"that wait is {_wait_words(cheapest)}"
+    longer = f"{duration_words(max(cheapest['wait'] - best['wait'], 0))} longer than with the best"
+    fate = "its queue grows without end" if holds else f"that wait is {_wait_words(cheapest)}, {longer}"
     return f"A cheaper choice is {text}. It seemed about as good in the search, but in the final check {fate}."
 
 

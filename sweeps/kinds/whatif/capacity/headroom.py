@@ -130,6 +130,9 @@ class HeadroomSearch:
         if failed or all(math.isnan(curve.readings[1].wait) for curve in curves):
             outcome = "failed" if failed else "no_jobs"
             return Finding({}, self.about | {"outcome": outcome, "factor": None, "replays": len(curves), "curve": []})
+        if 2 * sum(curve.readings[1].falls_behind for curve in curves) <= len(curves):  # chance alone flags a few
+            for curve in (own for own in curves if math.isfinite(own.readings[1].wait)):
+                curve.readings[1] = curve.readings[1]._replace(growth=0.0, load=0.0)
         today: Sequence[Reading | None] = [curve.readings[1] for curve in curves]
         if extra := [Probe(Change(), at, self.goal) for at in range(len(curves)) if self.base != Change()]:
             today = yield extra
