@@ -50,7 +50,7 @@ def test_with_counted_nodes(machine):
         seed += len(machine)
         backfill = list(BACKFILLS)[seed % 3]
         try:
-            workload, keys = on(queued(seed, 20, span=15), ALL.get(machine, QUEUE_LIMITS))
+            workload, keys = on(queued(seed, 20, span=5), ALL.get(machine, QUEUE_LIMITS))
         except InputError:  # a cycle through an array
             continue
         model = SlowQueue(workload, keys)
