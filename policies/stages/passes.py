@@ -2,7 +2,7 @@
 
 import math
 
-from policies.stages.resources import CORES, NODES, Resources, place_of
+from policies.stages.resources import CORES, NODES, Resources, check_absent, place_of
 from policies.stages.scope import Scope
 from sim_engine.base.errors import PolicyError
 from sim_engine.core import jobs, plan
@@ -177,7 +177,7 @@ def _free_on_nodes(resources: Resources, planner: Planner, now: float, place: in
 def free_of(scope: PassScope, view: View, name: int) -> float:
     resources, place = scope.resources, place_of(scope.resources, name)
     if place < 0:
-        call_python(resources, "refuse_unless_optional", name)
+        check_absent(resources, name)
         return 0.0
     pool, planner = resources.pool[place], cast(view.ledger, Planner)
     if pool >= 0 and view.ledger.plans:
@@ -193,6 +193,6 @@ def free_of(scope: PassScope, view: View, name: int) -> float:
 def total_of(scope: PassScope, name: int) -> float:
     place = place_of(scope.resources, name)
     if place < 0:
-        call_python(scope.resources, "refuse_unless_optional", name)
+        check_absent(scope.resources, name)
         return 0.0
     return scope.resources.total[place]

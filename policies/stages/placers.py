@@ -11,7 +11,8 @@ from typing import Any, NoReturn
 from policies.stages.columns import HiddenError
 from policies.stages.compiling import Compilation
 from policies.stages.function import CALL, UserCode
-from policies.stages.node import Node, NodeScope, check_node_attribute, counter_of, node_getter
+from policies.stages.node import Node
+from policies.stages.node_facts import NodeScope, counter_of, node_getter
 from policies.stages.resources import Resources, resources_of
 from policies.stages.scope import enter
 from policies.stages.scorers import as_number, must_be_number
@@ -67,7 +68,7 @@ class PlacementScope(NodeScope):
 
     def rank(self, state: State, number: int, batch: Batch) -> None:
         job = self.job(state, number, self.sight(CALL))
-        nodes = [Node(state, self, node) for node in batch.job[: batch.stop].tolist()]
+        nodes = self.nodes(state, batch.job[: batch.stop].tolist())
         if not self.chooses:
             batch.key[: batch.stop] = [as_number(self._code, self.call(CALL, job, node)) for node in nodes]
             return
@@ -78,7 +79,7 @@ class PlacementScope(NodeScope):
             _prefer(batch, node.number, rank)
 
     def tell_node(self, state: State, job: int, node: int) -> None:
-        self.call(ON_PLACE, self.job(state, job, self.sight(ON_PLACE)), Node(state, self, node))
+        self.call(ON_PLACE, self.job(state, job, self.sight(ON_PLACE)), *self.nodes(state, [node]))
 
     def refuse(self, state: State, job: int, problem: str = "gave NaN for a node") -> NoReturn:
         raise PolicyError(f"{self._code.source}: for {state.name_of(job)}, '{self._code.name}' {problem}.")
@@ -97,7 +98,7 @@ class PlacementScope(NodeScope):
             names = [read.attribute for _, read in self._code.reads_from("node")]
         for name in names:
             try:
-                check_node_attribute(self, name)
+                self.getter(name)
             except HiddenError as error:
                 raise InputError(f"{self._code.place_of(name)}: {error}") from None
 

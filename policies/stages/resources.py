@@ -1,14 +1,12 @@
 """A machine's resources by name, for code that asks how much of one there is."""
 
-from typing import NoReturn
-
 import numpy as np
 
 from policies.stages.columns import is_optional
 from sim_engine.base.errors import PolicyError, suggest
 from sim_engine.machine.node_types import NodeType
 from sim_engine.machine.resources import BESIDE_CORES
-from sim_engine.native import Block, Floats, Ints, inlined
+from sim_engine.native import Block, Floats, Ints, call_python, inlined
 from sim_engine.native.objects.texts import text_at, text_word
 from sim_engine.workloads.on_machine.amounts import units
 from sim_engine.workloads.workload import Workload
@@ -31,13 +29,14 @@ class Resources(Block):
     speed: Floats
     type_names: Ints  # as words
 
-    def refuse_unless_optional(self, word: int) -> None:
-        name = text_at(word)
-        if not (is_optional(name) or name in BESIDE_CORES):
-            self._refuse(name)
+    absent: Ints  # the words of the resources that code has asked about, and of which the machine has none
 
-    def _refuse(self, name: str) -> NoReturn:
-        raise PolicyError(f"the machine has no resource '{name}'. {suggest(name, map(text_at, self.names.tolist()))}")
+    def note_absent(self, word: int) -> None:
+        """Any machine may be asked about GPUs and the like. Another name is a mistake."""
+        name, known = text_at(word), map(text_at, self.names.tolist())
+        if not (is_optional(name) or name in BESIDE_CORES):
+            raise PolicyError(f"the machine has no resource '{name}'. {suggest(name, known)}")
+        self.absent = np.append(self.absent, word)
 
 
 def resources_of(workload: Workload) -> Resources:
@@ -58,6 +57,7 @@ def resources_of(workload: Workload) -> Resources:
         shared=[kind.shared for kind in types.values()],
         speed=[kind.speed for kind in types.values()],
         type_names=list(map(text_word, types)),
+        absent=(),
     )
 
 
@@ -68,3 +68,12 @@ def place_of(resources: Resources, name: int) -> int:
         if resources.names[place] == name:
             return place
     return -1
+
+
+@inlined
+def check_absent(resources: Resources, name: int) -> None:
+    """Refuse the name of a resource that the machine lacks, unless it may count as 0."""
+    for at in range(len(resources.absent)):
+        if resources.absent[at] == name:
+            return
+    call_python(resources, "note_absent", name)

@@ -12,9 +12,9 @@ from numba.extending import intrinsic, overload, register_model
 from sim_engine.native.intrinsics import cast
 from sim_engine.native.layout import TABLE, WORD
 from sim_engine.native.objects.calls import TypeWithMethods, call_kernel, objection
-from sim_engine.native.objects.tables import KEY_PARTS, VALUE, Table, locate, next_place, remove
+from sim_engine.native.objects.tables import VALUE, Table, locate, next_place, remove
 from sim_engine.native.objects.texts import WordModel
-from sim_engine.native.objects.words import Guess, kept_as, read, to_word, write
+from sim_engine.native.objects.words import KEY_PARTS, Guess, kept_as, read, to_word, write
 
 _METHODS: dict[str, Any] = {}
 

@@ -14,16 +14,14 @@ from sim_engine.base.errors import suggest
 from sim_engine.native.block import ints
 from sim_engine.native.layout import WORD
 from sim_engine.native.objects.calls import TypeWithMethods, objection
-from sim_engine.native.objects.dictionaries import TableType
-from sim_engine.native.objects.tables import KEY_PARTS, new_table
 from sim_engine.native.objects.texts import WordModel
-from sim_engine.native.objects.words import Guess, Words, kept_as, kind_of, new_discards, read, wider, write
+from sim_engine.native.objects.words import KEY_PARTS, Guess, Words, kept_as, kind_of, new_discards, read, wider, write
 
 
 class ObjectType(TypeWithMethods):
     """Its value is the address of the `Words` that hold the fields, in order."""
 
-    def __init__(self, fields: Mapping[str, Guess | TableType], methods: Mapping[str, Callable[..., Any]]) -> None:
+    def __init__(self, fields: Mapping[str, Guess | types.Type], methods: Mapping[str, Callable[..., Any]]) -> None:
         self.fields = fields
         super().__init__("self", methods)
 
@@ -112,7 +110,11 @@ class Layout:
     def new_type(self, methods: Mapping[str, Callable[..., Any]]) -> ObjectType:
         if methods:
             _watch_assignments()
-        fields = {name: self._scalars.get(name) or TableType(*self._tables[name]) for name in self._names}
+        fields: dict[str, Any] = {name: self._scalars.get(name) for name in self._names}
+        for name, about in self._tables.items():
+            from sim_engine.native.objects.dictionaries import TableType  # most runs need no tables
+
+            fields[name] = TableType(*about)
         return ObjectType(fields, methods)
 
     def words(self, values: Mapping[str, Any]) -> Words:
@@ -120,6 +122,8 @@ class Layout:
         block = blank_words(len(values))
         for place, name in enumerate(self._names):
             if name in self._tables:
+                from sim_engine.native.objects.tables import new_table
+
                 keys, items, _ = self._tables[name]
                 block.put(place, new_table(values[name], keys.kind, items.kind, block.discards), None)
             else:

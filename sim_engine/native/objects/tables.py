@@ -9,9 +9,9 @@ from numba import types
 from sim_engine.native.block import Ints, ints
 from sim_engine.native.intrinsics import call_python
 from sim_engine.native.kernel import compiled, inlined
-from sim_engine.native.objects.words import Discards, Words, kind_of, word_for
+from sim_engine.native.objects.words import KEY_PARTS, Discards, Words, kind_of, word_for
 
-KEY_PARTS = 4  # an entry has this many words for its key, then one that is 1 until it is removed, and then its value
+# An entry has the words of its key, then one that is 1 until it is removed, and then its value.
 IS_LIVE, VALUE, ENTRY = range(KEY_PARTS, KEY_PARTS + 3)
 
 _FIRST_ENTRIES = 64

@@ -18,6 +18,7 @@ from sim_engine.native.objects.calls import call_kernel, objection
 from sim_engine.native.objects.texts import STRINGS, TEXT, text_word
 
 NUMBERS = (types.boolean, types.int64, types.float64)  # each can hold those before it
+KEY_PARTS = 4  # the most values that a tuple may have to serve as a key
 
 _DATA, _SHAPE, _STRIDES = (object.__basicsize__ // 8 + word for word in (0, 2, 3))  # of NumPy's array object
 

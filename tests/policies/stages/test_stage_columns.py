@@ -93,13 +93,13 @@ def seen(workload, *names, prefix=""):
 
 
 def test_nodes_and_partitions_are_those_that_the_machine_gives():
-    log = with_columns(jobs(16, (0, 5, 8), (0, 5, 1)), gpus=[0, 1], nodes=[-1, 1])
+    log = with_columns(jobs(16, (0, 5, 8, 5, 1), (0, 5, 1, 5, 2)), gpus=[0, 1], nodes=[-1, 1])
     assert seen(log, "nodes", "array", "gres_x", "exclusive", "job_id") == [
         (8, -1, 0, False, "1"),
         (1, -1, 0, False, "2"),
     ]
     placed = log.on(read_machine(MACHINES["partitions"]))
-    assert seen(placed, "nodes", "partition", "memory") == [(2, "a", 0), (1, "b", 0)]
+    assert seen(placed, "nodes", "partition", "memory") == [(2, "all", 0), (1, "b", 0)]
 
 
 def test_every_column_of_schedlab_is_stated_or_hidden():

@@ -9,7 +9,7 @@ import pytest
 import policies
 from policies import placement
 from sim_engine import InputError, PolicyError, Simulation, generate_workload, read_machine, simulate
-from tests.support.machines import MACHINES, SHARED, SITES, attempt_starts, demanding, on, submitted
+from tests.support.machines import MACHINES, SHARED, SITES, attempt_starts, demanding, on
 from tests.support.slow_machine import SlowMachine
 from tests.support.stages import BOTH_WAYS, BOTH_WAYS_IF_LONG, example, named
 from tests.support.workloads import jobs, starts, untied
@@ -34,10 +34,8 @@ def test_best_fit_by_a_user_equals_the_built_in(compiled, preset):
         named(placement, best_of_all, chooses=True, compiled=compiled),
     )
     differs = False
-    for machine, seed in [
-        (name, seed) for name in ("whole nodes", "shared nodes", "named nodes") for seed in (1, 2, 3, 4)
-    ]:
-        workload = on(submitted(seed, 30), (MACHINES | SITES)[machine])[0]
+    for machine, seed in [(name, seed) for name in ("whole nodes", "shared nodes", "named nodes") for seed in (0, 1)]:
+        workload = on(demanding(seed, 40), (MACHINES | SITES)[machine])[0]
         expected = attempt_starts(workload, preset, {"place": "best-fit"})
         assert [attempt_starts(workload, preset, {"place": name}) for name in (scoring, choosing)] == [expected] * 2
         differs |= expected != attempt_starts(workload, preset)
