@@ -14,3 +14,5 @@ space:
 objectives: [mean_bounded_slowdown, max_wait]
 
 baselines: [easy]
+
+search: {sampler: grid}

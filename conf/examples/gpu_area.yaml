@@ -5,7 +5,7 @@ plugins: [gpu_area.py]
 
 workloads:
   - generate: {jobs: 2000, machine_size: 256, load: 0.7}
-    add: {gpus: {amount: [1, 8], share: 0.4}}
+    add: {gpus: {amount: [1, 8], share: 0.4, per: job}}
 
 machine:
   pools: {gpus: 16}
@@ -18,3 +18,5 @@ space:
 objectives: [mean_bounded_slowdown, max_wait]
 
 baselines: [easy, sjf]
+
+search: {sampler: grid}

@@ -5,12 +5,12 @@ plugins: [gpu_placement.py]
 
 workloads:
   - generate: {jobs: 1500, machine_size: 128, load: 0.7}
-    add: {gpus: {amount: 1, share: 0.4}}
+    add: {gpus: {amount: 1, share: 0.4, per: job}}
 
 machine:
   nodes:
-    gpu: {count: 2, cores: 16, gpus: 4, shared: true}
-    cpu: {count: 6, cores: 16, shared: true}
+    gpu: {count: 4, cores: 16, gpus: 4, shared: true}
+    cpu: {count: 4, cores: 16, shared: true}
 
 policy: {name: easy, place: keep_gpus_usable}
 
@@ -20,3 +20,5 @@ space:
 objectives: [mean_bounded_slowdown]
 
 baselines: [easy, {name: easy, place: best-fit}]
+
+search: {sampler: grid}

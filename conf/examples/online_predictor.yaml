@@ -14,3 +14,5 @@ space:
 objectives: [mean_bounded_slowdown]
 
 baselines: [easy, sjf]
+
+search: {sampler: grid}

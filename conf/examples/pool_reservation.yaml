@@ -18,3 +18,5 @@ space:
 objectives: [mean_wait, max_wait]
 
 baselines: [easy]
+
+search: {sampler: grid}

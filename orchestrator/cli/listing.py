@@ -14,7 +14,7 @@ def list_everything(plugins: Plugins = None, as_json: Json = False) -> None:
     Example: `schedlab list --json`
     """
     from policies.learning.algorithms import AGENTS, ALGORITHMS
-    from policies.orders.formula import VARIABLES
+    from policies.orders.formula import COLUMNS, VARIABLES
     from policies.registry import PRESETS, STAGES, Role
     from sim_engine.effects.registry import METRICS, UNDIVIDED
     from sim_engine.effects.settings import described_effects
@@ -38,7 +38,10 @@ def list_everything(plugins: Plugins = None, as_json: Json = False) -> None:
         }
         for role, kinds in STAGES.items()
     }
-    stages[Role.ORDER]["(a formula)"] = {"summary": f"Arithmetic on {', '.join(VARIABLES)}.", "parameters": {}}
+    stages[Role.ORDER]["(a formula)"] = {
+        "summary": f"Arithmetic on {', '.join(VARIABLES + COLUMNS)}.",
+        "parameters": {},
+    }
 
     def defined(metrics: dict[str, Any]) -> dict[str, Any]:
         return {name: {"unit": item.unit, "formula": item.formula} for name, item in metrics.items()}

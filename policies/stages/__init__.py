@@ -4,5 +4,5 @@
 - `scope.Scope` is that code in one replay, with its state and the columns that it reads. Each role has a subclass,
   which names the templates that call the code when it is compiled, and the kernels that call it as Python.
 - `compiling.Compilation` fills those templates in, once for each set of types.
-- `job.Sight` says what a method may see of a job, and `columns` which columns of a log that allows.
+- `job_facts.Sight` says what a method may see of a job, and `columns` which columns of a log that allows.
 """

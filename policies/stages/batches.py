@@ -8,7 +8,8 @@ import numpy as np
 
 from policies.parameters import Duration, StageParameter, checked
 from policies.stages.function import CALL, UserCode
-from policies.stages.job import Sight, column_for
+from policies.stages.job import column_for
+from policies.stages.job_facts import Sight
 from policies.stages.scorers import ScoringScope, UserScorer
 from sim_engine.base.errors import PolicyError, excerpt
 from sim_engine.core.jobs import replan_end

@@ -9,7 +9,8 @@ from policies.stages import passes
 from policies.stages.columns import HiddenError
 from policies.stages.compiling import Compilation
 from policies.stages.function import CALL, HOOKS, UserCode, decorator, register_code
-from policies.stages.job import Job, JobSource, machine_size, now
+from policies.stages.job import Job
+from policies.stages.job_facts import JobSource, machine_size, now
 from policies.stages.passes import PassScope, end_pass
 from policies.stages.resources import Resources, resources_of
 from policies.stages.scope import ScopedStage, enter
@@ -70,18 +71,18 @@ class Cluster:
         """A dictionary that lasts for one replay. Plain Python only."""
         return self._scope._dictionary
 
-    def _job(self, number: int) -> Job:
-        return self._scope.job(self._view, number, self._sight)
+    def _jobs(self, numbers: list[int]) -> list[Job]:
+        return self._scope.described(self._view, numbers, self._sight)
 
-    # Numba compiles the public methods below for a handle, which has `_view`, `_scope` and `_job` too.
+    # Numba compiles the public methods below for a handle, which has `_view`, `_scope` and `_jobs` too.
 
     def queue(self) -> list[Job]:
         """The waiting jobs, in the policy's order."""
-        return [self._job(number) for number in passes.waiting(self._view)]
+        return self._jobs(passes.waiting(self._view))
 
     def running(self) -> list[Job]:
         """The running jobs, in no particular order."""
-        return [self._job(number) for number in passes.running(self._view)]
+        return self._jobs(passes.running(self._view))
 
     def fits(self, job: Job) -> bool:
         """Whether a job is waiting, and can start now without delaying a reservation."""
@@ -149,7 +150,7 @@ class BackfillScope(PassScope):
 
     def compile(self, compilation: Compilation) -> dict[str, int]:
         hooks, job = super().compile(compilation), compilation.job(self.sight(CALL))
-        methods = _METHODS | {"_job": lambda self, number: job(self._view, self._scope, number)}
+        methods = _METHODS | {"_jobs": lambda self, numbers: [job(self._view, self._scope, own) for own in numbers]}
         cluster = compilation.handle("cluster", PassScope, _attribute, methods)
         return hooks | {"entry": compilation.address(_select, _call=compilation.call(CALL), _cluster=cluster)}
 

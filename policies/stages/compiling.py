@@ -8,7 +8,7 @@ from typing import Any
 from numba.core.errors import NumbaError
 
 from policies.stages.function import FORMULA, UserCode
-from policies.stages.job import ColumnReads, JobSource, Sight
+from policies.stages.job_facts import ColumnReads, JobSource, Sight
 from sim_engine.base.errors import InputError
 from sim_engine.core.state import View
 from sim_engine.native import Block, specialize
@@ -97,7 +97,9 @@ class Compilation:
         place = f"{self.code.place_of()}: " if file == FORMULA else f"{file}, line {line}: "
         if objection:
             return f"{place}{objection[1]}{'' if objection[1].endswith('?') else '.'}"
-        lines = [line.strip(" >") for line in innermost.splitlines() if line.strip() and "pipeline" not in line]
+        lines = [
+            line.strip().lstrip("> ") for line in innermost.splitlines() if line.strip() and "pipeline" not in line
+        ]
         reason, detail, *_ = [*lines, "", ""]
         if reason.endswith(":"):
             reason = f"no compiled form of {detail}"

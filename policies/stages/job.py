@@ -1,157 +1,15 @@
-"""A job as the author of a stage sees it, in Python and in compiled code."""
+"""A job as the author of a stage sees it."""
 
 import functools
-import math
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
-from policies.stages.columns import HiddenError, Knowledge, column, kind_in, known_kind
-from sim_engine.core.jobs import end_of, run_time
-from sim_engine.core.state import FINISHED, RUNNING, Listener, View
-from sim_engine.native import Ints, compiled, inlined
-from sim_engine.native.objects.handles import Getter
-from sim_engine.streams import uniform
+from policies.stages.columns import HiddenError, column, known_kind
+from policies.stages.job_facts import FACTS, JobSource, Sight, list_facts
+from sim_engine.core.state import Batch, View
+from sim_engine.native import Floats, floats, ints
 from sim_engine.workloads.workload import Workload
 
-
-class Sight(NamedTuple):
-    """What some code may see of the jobs that it is given."""
-
-    has_time: bool = True  # `wait`, `now` and `start`
-    has_ended: bool = False  # `end`, `runtime` and the other outcomes
-    sees_log: bool = False  # every column at any time, as an oracle or an effect may
-
-    @property
-    def knowledge(self) -> Knowledge:
-        return Knowledge.LOG if self.sees_log else Knowledge.OUTCOME if self.has_ended else Knowledge.REQUEST
-
-    def getter(self, name: str) -> Any:
-        """The kernel for an attribute that the engine knows, or None for a column."""
-        if name in _OF_TIME and not self.has_time:
-            raise HiddenError(
-                f"job.{name} is not known here: wait, now and start need changes_with_time=True, and an estimate has "
-                "none of them. It is made when the job arrives, at job.submit."
-            )
-        return _TIMELESS.get(name) or _OF_TIME.get(name) or (_OF_ENDED.get(name) if self.has_ended else None)
-
-
-class JobSource(Listener):
-    """The columns that some compiled code reads, one after another."""
-
-    cells: Ints
-    jobs: int
-
-
-@inlined
-def _number(view: View, source: JobSource, job: int, _: int) -> int:
-    return job
-
-
-@inlined
-def _submit(view: View, source: JobSource, job: int, _: int) -> float:
-    return view.submit[job] - view.origin
-
-
-@inlined
-def _size(view: View, source: JobSource, job: int, _: int) -> int:
-    return view.size[job]
-
-
-@inlined
-def _limit(view: View, source: JobSource, job: int, _: int) -> float:
-    return view.limit[job]
-
-
-@inlined
-def _estimate(view: View, source: JobSource, job: int, _: int) -> float:
-    return view.estimate[job]
-
-
-@inlined
-def _user(view: View, source: JobSource, job: int, _: int) -> int:
-    return view.user[job]
-
-
-@inlined
-def _random(view: View, source: JobSource, job: int, _: int) -> float:
-    return uniform(view.policy_stream, job)
-
-
-@inlined
-def machine_size(view: View, source: JobSource, job: int, _: int) -> int:
-    return view.machine_size
-
-
-@inlined
-def _wait_so_far(view: View, source: JobSource, job: int, until: float) -> float:
-    return until - view.submit[job] - (view.ran_before[job] if view.disruptions else 0.0)
-
-
-@inlined
-def _wait_in_queue(view: View, source: JobSource, job: int, _: int) -> float:
-    return _wait_so_far(view, source, job, view.now)
-
-
-@inlined
-def _wait(view: View, source: JobSource, job: int, _: int) -> float:
-    return _wait_so_far(view, source, job, view.start[job] if RUNNING <= view.status[job] <= FINISHED else view.now)
-
-
-@inlined
-def now(view: View, source: JobSource, job: int, _: int) -> float:
-    return view.now - view.origin
-
-
-@inlined
-def _start(view: View, source: JobSource, job: int, _: int) -> float:
-    return view.start[job] - view.origin if RUNNING <= view.status[job] <= FINISHED else math.nan
-
-
-@inlined
-def _end(view: View, source: JobSource, job: int, _: int) -> float:
-    return end_of(view, job) - view.origin
-
-
-@inlined
-def _runtime(view: View, source: JobSource, job: int, _: int) -> float:
-    return run_time(view, job)
-
-
-@inlined
-def _cell(view: View, source: JobSource, job: int, place: int) -> int:
-    return source.cells[place * source.jobs + job]
-
-
-_TIMELESS = {"number": _number, "submit": _submit, "size": _size, "limit": _limit, "estimate": _estimate}
-_TIMELESS |= {"user": _user, "random": _random, "machine_size": machine_size}
-_OF_TIME = {"wait": _wait, "now": now, "start": _start}
-_OF_ENDED = {"end": _end, "runtime": _runtime}
-
-
-class NeedsLogError(Exception):
-    """The code reads a column of the user's own, so it can be compiled only when a log says what that holds."""
-
-
-class ColumnReads:
-    """The columns that some compiled code reads, which are found as it is compiled."""
-
-    def __init__(self, workload: Workload | None) -> None:
-        self.workload = workload  # only while compiling
-        self.knowledge: dict[str, Knowledge] = {}  # per column: the least with which it is read
-        self.own_kinds: dict[str, type] = {}
-
-    def getter(self, sight: Sight, only_waiting: bool, name: str) -> Getter:
-        if kernel := sight.getter(name):
-            return Getter(_wait_in_queue if only_waiting and kernel is _wait else kernel)
-        if (kind := known_kind(name, sight.knowledge)) is None:
-            if self.workload is None:
-                raise NeedsLogError
-            column(self.workload, name, sight.knowledge)
-            kind = self.own_kinds[name] = kind_in(self.workload, name)
-        self.knowledge[name] = min(sight.knowledge, self.knowledge.get(name, Knowledge.LOG))
-        return Getter(_cell, list(self.knowledge).index(name), kind)
-
-    def suits(self, workload: Workload) -> bool:
-        return all(kind_in(workload, name) is kind for name, kind in self.own_kinds.items())
+_WHOLE = ("number", "size", "user", "machine_size")
 
 
 @functools.total_ordering
@@ -193,16 +51,29 @@ class Job:
     now: float
     start: float
 
+    # Most jobs of a long queue are never looked at, so their attributes are filled in on first use.
+    _facts: "Floats | None" = None
+    _row = 0
     _sight = Sight()
     _workload: Workload | None = None
 
     def __init__(self, *values: Any, **attributes: Any) -> None:
-        vars(self).update(zip(_Facts._fields, values, strict=False), **attributes)
+        vars(self).update(zip(FACTS, values, strict=False), **attributes)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
+        if self._facts is not None:
+            self._unpack()
+            return getattr(self, name)
         return column_for(self._workload, self._sight, name).item(self.number)
+
+    def _unpack(self) -> None:
+        if self._facts is not None:
+            own = vars(self)
+            own.update(zip(FACTS[: self._sight.shown], self._facts[self._row].tolist(), strict=False), _facts=None)
+            for name in _WHOLE:
+                own[name] = int(own[name])
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Job) and self.number == other.number
@@ -214,6 +85,7 @@ class Job:
         return self.number
 
     def __repr__(self) -> str:
+        self._unpack()
         return f"Job({', '.join(f'{name}={value}' for name, value in vars(self).items() if name[0] != '_')})"
 
 
@@ -226,42 +98,16 @@ def column_for(workload: Workload | None, sight: Sight, name: str) -> Any:
     return column(workload, name, sight.knowledge).values
 
 
-class _Facts(NamedTuple):
-    number: int
-    submit: float
-    size: int
-    limit: float
-    estimate: float
-    user: int
-    random: float
-    machine_size: int
-    wait: float
-    now: float
-    start: float
-    end: float
-    runtime: float
-
-
-@compiled
-def _facts(view: View, source: JobSource, job: int) -> _Facts:
-    return _Facts(
-        job,
-        _submit(view, source, job, 0),
-        view.size[job],
-        view.limit[job],
-        view.estimate[job],
-        view.user[job],
-        _random(view, source, job, 0),
-        view.machine_size,
-        _wait(view, source, job, 0),
-        now(view, source, job, 0),
-        _start(view, source, job, 0),
-        _end(view, source, job, 0),
-        _runtime(view, source, job, 0),
-    )
-
-
-def describe(view: View, source: JobSource, number: int, sight: Sight, workload: Workload | None) -> Job:
-    """A job for code in Python. It stays as it is now, if that code keeps it."""
-    shown = len(_TIMELESS) + len(_OF_TIME) * sight.has_time + len(_OF_ENDED) * sight.has_ended
-    return Job(*_facts(view, source, number)[:shown], _sight=sight, _workload=workload)
+def describe(view: View, source: JobSource, numbers: Any, sight: Sight, workload: Workload | None) -> list[Job]:
+    """Jobs for code in Python. They stay as they are now, if that code keeps them."""
+    listed, count = source.listed, len(numbers)
+    if len(listed.job) < count:
+        listed = source.listed = Batch(job=ints(2 * count), key=floats(2 * count * len(FACTS)))
+    listed.job[:count], listed.stop = numbers, count
+    list_facts(view, source, listed)
+    facts, jobs = listed.key[: count * len(FACTS)].reshape(count, len(FACTS)).copy(), []
+    for row in range(count):
+        job = object.__new__(Job)
+        job._facts, job._row, job._sight, job._workload = facts, row, sight, workload
+        jobs.append(job)
+    return jobs

@@ -7,11 +7,12 @@ from typing import Any, Self
 from policies.stages.columns import HiddenError, cells, column
 from policies.stages.compiling import Compilation
 from policies.stages.function import CALL, HOOKS, UserCode
-from policies.stages.job import Job, JobSource, NeedsLogError, Sight, describe
-from sim_engine.base.errors import InputError
+from policies.stages.job import Job, describe
+from policies.stages.job_facts import JobSource, NeedsLogError, Sight
+from sim_engine.base.errors import InputError, excerpt
 from sim_engine.core.listeners import CANCEL, END, INTERRUPT, START, SUBMIT
-from sim_engine.core.state import PolicyStage, State, View
-from sim_engine.native import address_of, call_python, compiled, inlined, ints
+from sim_engine.core.state import Batch, PolicyStage, State, View
+from sim_engine.native import Ints, address_of, call_python, compiled, inlined, ints
 from sim_engine.native.objects.fields import UnfitValueError, blank_words, kinds_in
 from sim_engine.native.objects.words import Words
 from sim_engine.workloads.workload import Workload
@@ -19,7 +20,7 @@ from sim_engine.workloads.workload import Workload
 # Filled in for each copy of the template `_hear`.
 _on_submit = _on_start = _on_interrupt = _on_end = _on_cancel = _job = _ended_job = None  # type: Any
 
-_NO_MEMORY = blank_words()
+_NO_MEMORY, _NO_CELLS, _NO_JOBS = blank_words(), ints(0), Batch.zeros(0)  # stand-ins, which all scopes share
 
 
 class Scope(JobSource):
@@ -39,7 +40,7 @@ class Scope(JobSource):
     @classmethod
     def of(cls, code: UserCode, values: Mapping[str, Any], /, **fields: Any) -> Self:
         """The code with fresh state. It is compiled at once, unless that has to wait for a log."""
-        scope = cls(memory=_NO_MEMORY, cells=ints(0), **fields)
+        scope = cls(memory=_NO_MEMORY, cells=_NO_CELLS, listed=_NO_JOBS, **fields)
         scope._code, scope._values, scope._instance, scope._compilation, scope._workload = (
             code,
             values,
@@ -83,9 +84,9 @@ class Scope(JobSource):
         except UnfitValueError as error:
             name = error.args[0]
             raise InputError(
-                f"{code.place_of(name)}: compiled code cannot keep the {type(self._values[name]).__name__} in "
-                f"self.{name}. It can keep numbers, texts, NumPy arrays, and a dict or defaultdict of one of those. "
-                "Use them, or pass compiled=False to keep any object."
+                f"{code.place_of(name)}: compiled code cannot keep self.{name}, which is "
+                f"{excerpt(self._values[name])}. It can keep a number, a text, a NumPy array, and a dict or "
+                "defaultdict whose values are all one of those. With compiled=False it can keep any object."
             ) from None
         found = [known for known in code.compilations if known.kinds == kinds]
         if found and found[0].columns.own_kinds:
@@ -138,10 +139,13 @@ class Scope(JobSource):
             "With compiled=False, the message names the line."
         )
 
-    def job(self, view: View, number: int, sight: Sight) -> Job:
-        """A job for code that runs as Python."""
+    def described(self, view: View, numbers: list[int] | Ints, sight: Sight) -> list[Job]:
+        """Jobs for code that runs as Python."""
         is_current = self._workload is not None and len(self._workload) == len(view.status)
-        return describe(view, self, number, sight, self._workload if is_current else None)
+        return describe(view, self, numbers, sight, self._workload if is_current else None)
+
+    def job(self, view: View, number: int, sight: Sight) -> Job:
+        return self.described(view, [number], sight)[0]
 
     def call(self, method: str, *subjects: Any) -> Any:
         """Run a method, or with CALL the function, as Python."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from policies.stages.compiling import Compilation
 from policies.stages.function import CALL, HOOKS, UserCode
-from policies.stages.job import Sight
+from policies.stages.job_facts import Sight
 from policies.stages.scope import Scope, ScopedStage, enter
 from sim_engine.base.errors import PolicyError, excerpt
 from sim_engine.core.state import Batch, Scorer, State, View
@@ -28,7 +28,7 @@ def must_be_number(kind: Any) -> str | None:
 
 def as_number(code: UserCode, value: Any) -> Any:
     """The result of code that has run as Python."""
-    if not isinstance(value, Real | np.bool_):
+    if type(value) is not float and not isinstance(value, Real | np.bool_):
         raise PolicyError(f"{code.source}: '{code.name}' returned {excerpt(value)}; it must return a number.")
     return value
 
@@ -55,9 +55,9 @@ class UserScorer(ScopedStage, Scorer):
         return self.scope._code.is_compiled
 
     def score(self, state: State, batch: Batch) -> None:
-        scope, sight = self.scope, self.scope.sight(CALL)
-        for at, job in enumerate(batch.job[batch.first : batch.stop].tolist(), batch.first):
-            batch.key[at] = as_number(scope._code, scope.call(CALL, scope.job(state, job, sight)))
+        scope, places = self.scope, slice(batch.first, batch.stop)
+        jobs = scope.described(state, batch.job[places], scope.sight(CALL))
+        batch.key[places] = [as_number(scope._code, scope.call(CALL, job)) for job in jobs]
 
 
 def _score(stage: UserScorer, view: View, batch: Batch) -> int:

@@ -1,14 +1,14 @@
 """What can be told of a user's code without running it: the names that it uses, and the lines on which it does."""
 
+import contextlib
 import dis
 import functools
 import inspect
-import sys
+import sysconfig
 from collections.abc import Callable, Iterable, Iterator
 from types import CodeType
 from typing import Any, NamedTuple
 
-_LIBRARIES = (sys.prefix, sys.base_prefix)
 _OUR_PACKAGES = ("schedlab", "policies", "sim_engine")
 _PROBES = {"hasattr", "AttributeError"}  # code with these may read an attribute that it knows to be missing
 
@@ -59,9 +59,15 @@ def certain_reads(function: Callable[..., Any], variable: str) -> list[Read]:
     return [read for read in reads if read.variable == variable and not read.attribute.startswith("_")]
 
 
-def _is_users(function: Any) -> bool:
-    package = (function.__module__ or "").partition(".")[0]
-    return package not in _OUR_PACKAGES and not function.__code__.co_filename.startswith(_LIBRARIES)
+@functools.cache
+def _libraries() -> tuple[str, ...]:
+    return tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+
+
+def _is_users(function: Any, caller: Any) -> bool:
+    is_ours = (function.__module__ or "").partition(".")[0] in _OUR_PACKAGES
+    is_installed = function.__code__.co_filename.startswith(_libraries())
+    return not is_ours and (function.__globals__ is caller.__globals__ or not is_installed)
 
 
 def reachable(functions: Iterable[Callable[..., Any]]) -> list[Callable[..., Any]]:
@@ -70,12 +76,14 @@ def reachable(functions: Iterable[Callable[..., Any]]) -> list[Callable[..., Any
     for function in found:
         names = names_in(function)
         named = [function.__globals__.get(name) for name in sorted(names)]
-        named += inspect.getclosurevars(function).nonlocals.values()
+        for cell in function.__closure__ or ():
+            with contextlib.suppress(ValueError):  # it has no value yet
+                named.append(cell.cell_contents)
         for item in named[:]:
             if inspect.ismodule(item) or inspect.isclass(item):
                 named += [member for name, member in vars(item).items() if name in names or inspect.isclass(item)]
         for item in named:
             item = vars(item).get("py_func", item) if callable(item) and hasattr(item, "__dict__") else item
-            if inspect.isfunction(item) and item not in found and _is_users(item):
+            if inspect.isfunction(item) and item not in found and _is_users(item, function):
                 found.append(item)
     return found

@@ -2,7 +2,9 @@
 
 import hashlib
 import math
+import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,6 +15,7 @@ import pyarrow as pa
 from sim_engine import Workload
 from sim_engine.base.documents import BadKeyError
 from sim_engine.effects.settings import Effects, effect_keys
+from sim_engine.workloads.columns import ALWAYS
 from sweeps.study.plan import Plan, Scenario
 from sweeps.study.schema import Period, Settings, WorkloadStudy
 
@@ -132,11 +135,20 @@ class WorkloadPlan(Plan):
             if study.effects or effect_keys(dict.fromkeys(study.changed_keys)):
                 own += [study.effects.digest(item), *([] if item.utc_offset is None else [str(item.utc_offset)])]
             if study.changes_machine:
-                own.append(_digest_of_columns(item))
+                own.append(_digest_of_columns(item, item.column_names))
         return digests
 
+    @cached_property
+    def _column_digests(self) -> list[list[str]]:
+        """Per workload, a hash of the further columns that users' stages or formulas may read, if there are any."""
+        settings = self.study.model_dump_json(include={"policy", "baselines", "space", "training"})
+        words = set(re.findall(r"\w+", settings)) - set(ALWAYS[1:])
+        read = [item.column_names if self.plugins else item.column_names & words for item in self.workloads]
+        return [[_digest_of_columns(*pair)] if pair[1] else [] for pair in zip(self.workloads, read, strict=True)]
+
     def _input_digests(self) -> list[str]:
-        return [item.digest for item in self.workloads] + [digest for some in self.effect_digests for digest in some]
+        more = (digest for some in (*self.effect_digests, *self._column_digests) for digest in some)
+        return [*(item.digest for item in self.workloads), *more]
 
     def _scenario_identity(self, scenario: SegmentScenario) -> list[Any]:
         study, number = self.study, scenario.workload
@@ -145,13 +157,14 @@ class WorkloadPlan(Plan):
             [study.replay.overrun, study.replay.max_events, self._all_code, *kind],
             self.workloads[number].digest,
             *self.effect_digests[number],
+            *self._column_digests[number],
             [scenario.seed, scenario.start, scenario.end, scenario.warmup, scenario.cooldown],
         ]
 
 
-def _digest_of_columns(workload: Workload) -> str:
+def _digest_of_columns(workload: Workload, columns: Iterable[str]) -> str:
     digest = hashlib.sha256()
-    for name in sorted(workload.column_names):
+    for name in sorted(columns):
         if pa.types.is_floating(workload.jobs[name].type):
             names, values = list[str](), workload.jobs[name].to_numpy()
         else:

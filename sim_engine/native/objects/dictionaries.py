@@ -78,7 +78,7 @@ def _store(typing_context: Any, table: Any, place: Any, value: Any) -> Any:
     table.values.admit(kept_as(value), value)
 
     def generate(context: Any, builder: Any, call: Any, args: Any) -> Any:
-        write(context, builder, table.values.kind, *args, value)
+        write(context, builder, table.values.kind, args[0], args[1], args[2], value)
         return context.get_dummy_value()
 
     return types.void(table, types.int64, value), generate

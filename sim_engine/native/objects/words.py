@@ -78,7 +78,7 @@ def kind_of(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         is_plain = type(value) is np.ndarray and value.ndim and value.dtype.kind in "biuf" and value.dtype.isnative
         return types.Array(from_dtype(value.dtype), value.ndim, "C") if is_plain and value.dtype != np.half else None
-    classes = (bool, np.bool_), (int, np.integer), (float, np.floating), str
+    classes: Any = (bool, np.bool_), (int, np.integer), (float, np.floating), str
     return next((kind for kind, own in zip((*NUMBERS, TEXT), classes, strict=True) if isinstance(value, own)), None)
 
 

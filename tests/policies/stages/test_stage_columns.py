@@ -13,6 +13,7 @@ from policies.stages.columns import OUTCOMES, STATED
 from policies.stages.outcomes import copied_outcome, is_named_like_outcome
 from sim_engine import InputError, PolicyError, Simulation, generate_workload, read_machine, read_workload
 from sim_engine.workloads.columns import KNOWN
+from sweeps.loading import load_plan
 from tests.support.machines import MACHINES, demanding, with_columns
 from tests.support.slow_model import SlowModel
 from tests.support.stages import BOTH_WAYS, BOTH_WAYS_IF_LONG, example, named
@@ -200,3 +201,19 @@ def test_a_job_is_never_confused_with_one_that_is_added_later():
     simulation.add_jobs(log.jobs.slice(18))
     with pytest.raises(PolicyError, match="after jobs have been added"):
         simulation.result()
+
+
+@pytest.mark.parametrize("keys", ["policy: {order: job.tapes * 2}", "plugins: [mine.py]\npolicy: {order: mine}"])
+def test_a_study_is_another_when_a_column_that_a_stage_may_read_changes(tmp_path, keys):
+    (tmp_path / "mine.py").write_text(
+        "import schedlab\n@schedlab.order(compiled=False)\ndef mine(job): return job.tapes"
+    )
+    log = "{trace: log.csv, mapping: {tapes: n}}"
+    (tmp_path / "study.yaml").write_text(f"workloads: [{log}]\nmachine: {{size: 2}}\nbaselines: []\n{keys}\n")
+    ids = []
+    for tapes in (1, 2, 1):
+        (tmp_path / "log.csv").write_text(f"submit,runtime,size,n\n0,5,1,{tapes}\n9,5,1,3\n")
+        plan = load_plan(tmp_path / "study.yaml")
+        ids.append((plan.fingerprint, plan.task_id("", 0)))
+    assert ids[0] == ids[2]
+    assert set(ids[0]).isdisjoint(ids[1])

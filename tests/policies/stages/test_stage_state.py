@@ -230,7 +230,7 @@ def test_indices_are_checked_in_a_helper_that_the_user_has_compiled(plugin, monk
         ("__call__ = None", r"Mine needs the method __call__\(self, job\)"),
         ("def __init__(self, mode='a'): pass", "'mode' must be a float, int, bool or Duration"),
         ("def __init__(self): 1 / 0", "mine.py, line 6: ZeroDivisionError"),
-        ("def __init__(self): self.past = []", "cannot keep the list in self.past.* compiled=False"),
+        ("def __init__(self): self.past = []", r"cannot keep self.past, which is \[\].* compiled=False"),
         ("def on_end(self, job): self.past = 1", "mine.py, line 6: __init__ does not set self.past"),
         ("def on_start(self, job): return job.runtime", "mine.py, line 6: job.runtime is hidden"),
         (
