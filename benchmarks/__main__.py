@@ -20,6 +20,7 @@ SUITES = (
     "whatif",
     "environment",
     "agents",
+    "plugins",
     "predictions",
     "speculation",
     "lookahead",
