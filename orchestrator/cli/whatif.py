@@ -41,7 +41,8 @@ def whatif(
     adding a scenario, which runs only the new one.
 
     --set takes the keys of `schedlab simulate`, which then hold today and in every scenario, and the file's own keys,
-    such as copies=4. The manual's page guide/what-if.md shows how to write the file.
+    such as copies=4. The manual's page guide/what-if.md shows how to write the file, and reference/keys.md lists
+    its keys.
 
     Example: `schedlab whatif mysite scenarios.yaml --out runs/next-year`
     """

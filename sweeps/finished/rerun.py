@@ -63,8 +63,8 @@ def _repeat_scenario(folder: StudyFolder, name: str) -> Repetition:
         raise InputError(f"{problem}, so it has no table of jobs. Rerun a scenario with less load.")
     run = Evaluator(plan).replay(entry.settings, 0)
     scores, metrics = dict(run.metrics), list(plan.study.headline)
-    pairs = np.array([[scores[metric] for metric in metrics], [stored[metric] for metric in metrics]], float)
-    matches = bool((np.isclose(*pairs, rtol=1e-12, atol=0) | np.isnan(pairs[1])).all())
+    ours, theirs = (np.array([own.get(metric) for metric in metrics], float) for own in (scores, stored))
+    matches = bool((np.isclose(ours, theirs, rtol=1e-12, atol=0) | np.isnan(theirs)).all())
     file_name, by_period = f"scenario-{list(entries).index(name)}", {"log_replay": scores}
     return Repetition(
         entry, file_name, metrics, by_period, JOBS, plan.job_table(run), matches, folder.changed_code(plan)

@@ -162,21 +162,21 @@ class WhatIfCampaign:
             self._score(scenario)
 
     def _search(self, number: int) -> Routine:
-        rounds, readings = self._searches[number].run(), None
+        rounds = self._searches[number].run()
         try:
+            probes = next(rounds)
             while True:
-                probes = rounds.send(readings)
                 settings = [settings_of(own.change) | {"goal": own.goal.model_dump(mode="json")} for own in probes]
                 candidates = [self._candidate(f"a probe of {self._searches[number].key}", own) for own in settings]
                 self._probes[number] += candidates
                 yield [(candidate, probe.replica) for candidate, probe in zip(candidates, probes, strict=True)]
-                readings = [*map(self._reading, candidates)]
+                probes = rounds.send([*map(self._reading, candidates)])
         except StopIteration as end:
             finding = end.value
         self._records[number], known = finding.record, {item.digest: item.label for item in (self._today, *self._named)}
         for label, change in finding.rows.items():
-            if known.get(digest_of(settings := settings_of(change))) != label:
-                self._found[number].append(self._candidate(label, settings))
+            if known.get(digest_of(settings_of(change))) != label:
+                self._found[number].append(self._candidate(label, settings_of(change)))
         self._due += map(self._replay, self._found[number])
 
     def _reading(self, probe: Candidate) -> Reading | None:

@@ -102,7 +102,7 @@ class Measured:
     def _of_the_jobs(self) -> dict[str, float]:
         waits, of_engine, log = self.waits, self.result.metrics, self.result.workload
         weights, work = self._frame.weights_of(waits.row), float(waits.work.sum())
-        past_limits = (log.runtime - log.replayed_runtime)[log.measured] @ log.size[log.measured]
+        past_limits = float((log.runtime - log.replayed_runtime)[log.measured] @ log.size[log.measured])
         killed = round(max(of_engine["unfinished_work"] - past_limits, 0) / max(work, self._affected.work), 9)
         reading = (self._goal or Goal()).read(self._workload, waits.wait)
         is_whole, is_plain = len(weights) == of_engine["jobs"], (weights == 1).all()

@@ -55,7 +55,8 @@ class Tally:
     @classmethod
     def from_table(cls, table: pa.Table) -> Self:
         row = table.to_pylist()[0]
-        return cls(*(np.array(row[item.name], float) for item in fields(cls)[:-1]), json.loads(row["facts"]))
+        arrays = {item.name: np.array(row[item.name], float) for item in fields(cls)[:-1]}
+        return cls(**arrays, facts=json.loads(row["facts"]))
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,7 @@ class Frame:
             submissions=self._by_group(waits.row, block, weights),
             waited=self._by_group(waits.row, block, weights * waits.wait),
             rejected=self._by_group(rejected, np.zeros_like(rejected), self.weights[rejected])[:, 0],
-            spread=np.bincount(block * bins + place, weights, BLOCKS * bins).reshape(BLOCKS, bins),
+            spread=np.bincount(block * bins + place, weights, BLOCKS * bins).reshape(BLOCKS, bins).astype(float),
             backlog=np.transpose(backlog).clip(0),
             in_use=np.nan_to_num(in_use),
             facts=facts | {"digest_of_waits": digest},

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -105,7 +106,7 @@ def groups_figure(groups: Mapping[str, list[Group]]) -> Figure | None:
     return figure
 
 
-def _cell(group: Group) -> tuple[float, str, dict[str, str]]:
+def _cell(group: Group) -> tuple[float, str, dict[str, Any]]:
     """The shade from -1 to 1, the text and its style."""
     if group.fate == Fate.REJECTED:
         return 1.0, "rejects", {"fontweight": "bold"}
