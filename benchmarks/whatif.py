@@ -36,7 +36,7 @@ TEN_SCENARIOS = {
     "one-day": {"partitions": {"cpu": {"MaxTime": "1-0"}}},
     "gpu-cap": {"qos": {"normal": {"MaxTRESPU": "gres/gpu=8"}}},
     "by-age": {"slurm": {"PriorityWeightAge": 50_000}},
-    "maintenance": {"maintenance": {"start": "7d", "duration": "12h"}},
+    "maintenance": {"maintenance": {"start": "2d", "duration": "12h"}},
     "busier": {"demand": 1.1},
     "more-gpu-jobs": {"demand": {"factor": 1.3, "jobs": "gpu"}},
     "overload": {"demand": 1.6},
