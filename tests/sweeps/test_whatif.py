@@ -174,6 +174,15 @@ def test_jobs_that_an_effect_never_lets_start_count_as_rejected(tmp_path):
     assert [group["verdict"] for group in item["groups"]] == ["gains in this log", "jobs rejected"]
 
 
+def test_one_long_outage_is_no_overload_but_its_backlog_is_reported(tmp_path):
+    log = generate_workload(1500, 64, load=0.7)
+    span = float(np.ptp(log.submit))
+    outage = {"maintenance": {"start": round(0.6 * span), "duration": round(0.3 * span)}}
+    (item,) = by_name(answer_to(tmp_path, saved(tmp_path, log), {"outage": outage}, copies=3)).values()
+    assert item["verdict"].startswith("longer")
+    assert "undone at the end of the period" in " ".join(item["summary"])
+
+
 def test_a_replay_that_misses_the_record_is_said_to(tmp_path):
     log = generate_workload(500, 64, load=0.5)
     log = saved(tmp_path, with_column(log, "recorded_wait", np.full(len(log), 50.0 * HOUR)))

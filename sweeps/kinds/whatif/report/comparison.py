@@ -145,7 +145,8 @@ class Comparison:
         """Whether the backlog does not grow in most replays, whatever today's does."""
         if not self.own.is_complete:
             return False
-        is_short = np.median(self.own.values("shortfall")) > _SHORTFALL or self.own.mean("offered_load") > 1
+        own = self.today if self._passes else self.own
+        is_short = np.median(own.values("shortfall")) > _SHORTFALL or own.mean("offered_load") > 1
         return not (self._is_long_enough and is_short)
 
     @cached_property
@@ -155,7 +156,14 @@ class Comparison:
             return bool(self.own.stop)
         is_newly_full = self.today.mean("offered_load") <= 1 < self.own.mean("offered_load")
         is_worse = self._more("shortfall") > max(_MORE_SHORTFALL, self.today.mean("shortfall") / 2)
-        return not self.keeps_up and (is_newly_full or is_worse)
+        return not (self.keeps_up or self._passes) and (is_newly_full or is_worse)
+
+    @property
+    def _passes(self) -> bool:
+        """Whether it only takes nodes away once. The site then catches up, even if not by the end of the log."""
+        change = self.own.change
+        periods = [*change.get("maintenance", ()), *change.get("reservations", {}).values()]
+        return change.keys() <= {"maintenance", "reservations"} and not any(own.get("every") for own in periods)
 
     @property
     def loses_work(self) -> bool:

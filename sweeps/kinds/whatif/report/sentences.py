@@ -78,7 +78,7 @@ def _of_overload(compared: Comparison, name: str) -> str:
         )
     return (
         f"{opening}: its backlog grows through the period. The mean wait in this period would be "
-        f"{duration_words(compared.mean_wait.value)}, and it would go on rising."
+        f"{duration_words(compared.mean_wait.value)}, and a longer period would probably show more."
     )
 
 
