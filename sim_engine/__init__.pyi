@@ -13,6 +13,7 @@ from .models.detection.faults import find_faults as find_faults
 from .models.flits.run import run_network as run_network
 from .models.petri.run import run_petri as run_petri
 from .models.speedup import reliable_speedup as reliable_speedup
+from .replay.declaring_metrics import metric as metric
 from .replay.evalys import evalys_table as evalys_table
 from .replay.result import Result as Result
 from .replay.simulation import Simulation as Simulation

@@ -128,4 +128,4 @@ def reload_plan(folder: StudyFolder, trials: int | None, changes: Mapping[str, A
     content = plan.study.model_dump(mode="json")
     for dotted, value in changes.items():
         change_study(content, dotted, value)
-    return replace(plan, study=read_study(content))
+    return replace(plan, study=read_study(content).with_metrics(plan.study.own_metrics))

@@ -91,7 +91,8 @@ def rerun(
         print_json(head | {"matches_stored": again.matches, "other_code": again.other_code, **again.scores})
     else:
         print(f"Settings of {again.entry.label}:", *(f"{key}={value}" for key, value in again.entry.settings.items()))
-        rows = [[name, *(metric_cell(name, own[name]) for own in again.scores.values())] for name in again.metrics]
+        metrics = [study.study.metrics[name] for name in again.metrics]
+        rows = [[item.name, *(metric_cell(item, own[item.name]) for own in again.scores.values())] for item in metrics]
         print_table(Table(["metric", *again.scores], rows), "Scores in each period")  # type: ignore[arg-type]
         if (count := len(study.manifest["workloads"])) > 1:
             print(f"\nScores are means over the {count} workloads, so a count of jobs is not their total.")

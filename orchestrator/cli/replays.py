@@ -1,5 +1,6 @@
 """`schedlab simulate` and `schedlab workflow`, which each run one replay."""
 
+import math
 from pathlib import Path
 from typing import Annotated
 
@@ -42,6 +43,7 @@ def simulate(
     Example: `schedlab simulate generated --policy sjf --set load=0.9`
     """
     from orchestrator.output.replay_summary import print_replay
+    from sim_engine.metrics.custom import CUSTOM_METRICS
     from sweeps.oneoff.replay import SingleReplay
 
     check_output_path(jobs_out, TABLE_FORMATS, force)
@@ -53,6 +55,8 @@ def simulate(
         replay = SingleReplay(site, changes or ())
         warn(replay.warnings)
         result = replay.run()
+        lacking = [metric for name, metric in CUSTOM_METRICS.items() if math.isnan(result.metrics[name])]
+        warn(f"{metric.subject} returned NaN, so it has no value for these jobs" for metric in lacking)
     title = f"{replay.policy.name} on {marked(replay.workload.name, replay.workload.synthetic)}"
     if jobs_out:
         write_table(result.jobs, jobs_out)

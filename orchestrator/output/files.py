@@ -40,13 +40,13 @@ def write_table(table: "pa.Table", path: Path | None, is_escaped: bool = False) 
 def _escaped(table: "pa.Table") -> "pa.Table":
     import pyarrow as pa
 
-    from sim_engine.tables.spellings import escape_column
+    from sim_engine.tables.spellings import escape_cell, escape_column
 
     for place, values in enumerate(table.columns):
         kind = values.type.value_type if pa.types.is_dictionary(values.type) else values.type
         if kind in (pa.string(), pa.large_string()):
             table = table.set_column(place, table.column_names[place], escape_column(values.cast(kind)))
-    return table
+    return table.rename_columns(list(map(escape_cell, table.column_names)))
 
 
 def write_figure(draw: "Callable[[], Figure]", path: Path) -> None:

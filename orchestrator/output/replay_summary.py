@@ -7,6 +7,7 @@ from typing import Any
 from orchestrator.output.terminal import print_table
 from sim_engine import Result
 from sim_engine.effects.registry import METRICS
+from sim_engine.metrics.custom import CUSTOM_METRICS
 from sim_engine.metrics.definitions import BOUNDS, OVERALL, SIZE_CLASSES
 from sweeps.evaluation.equal_work import NotRun, share_text
 from sweeps.oneoff.workload_tables import set_aside_text
@@ -38,6 +39,9 @@ def print_replay(title: str, account: Mapping[str, Any], result: Result) -> None
     if of_effects:
         rows = [[name, metric_cell(name, metrics[name])] for name in of_effects]
         print_table(Table(["metric", "value"], rows), "Metrics of the effects")
+    if CUSTOM_METRICS:
+        rows = [[name, metric_cell(item.definition, metrics[name])] for name, item in CUSTOM_METRICS.items()]
+        print_table(Table(["metric", "value"], rows), "Your metrics")
     if result.classes:
         rows = [[name, *(metric_cell(*item) for item in own.items())] for name, own in result.classes.items()]
         print_table(Table(["class", *next(iter(result.classes.values()))], rows), "Metrics by class of job")

@@ -12,6 +12,7 @@ from orchestrator.provenance import recorded_command, versions
 from sim_engine import InputError
 from sim_engine.base.errors import excerpt
 from sweeps.stored.folder import FORMAT_VERSION, StudyFolder
+from sweeps.study.metrics import metric_records
 from sweeps.study.plan import Plan
 from sweeps.study.schema import Study
 
@@ -27,6 +28,7 @@ def new_manifest(plan: Plan, earlier: dict[str, Any] | None) -> dict[str, Any]:
         "versions": used if versions() in used else [*used, versions()],
         "code": plan.code,
         "study": plan.study.model_dump(mode="json"),
+        "metrics": metric_records(plan.study.own_metrics),
         "trials": plan.trials,
         "integer_parameters": [axis.key for axis in plan.space.axes if axis.whole],
         "workloads": plan.workload_records(),

@@ -14,7 +14,7 @@ from sweeps.stored.folder import StudyFolder
 _RESULTS = (
     *(layout.TRIALS, layout.BASELINES, layout.SIMULATIONS, layout.JOBS, layout.LINKS, layout.TIMELINE, JOURNAL),
     *(layout.TRAINING_RUNS, layout.WEIGHTS, CHECKPOINTS),
-    *(layout.TALLIES, layout.FINDINGS, layout.ANSWER),
+    *(layout.TALLIES, layout.FINDINGS, layout.ANSWER, layout.RESAMPLED),
     *(layout.ADVICE, layout.REPORT, layout.FIGURES, layout.TABLES, layout.RERUNS),
 )
 

@@ -22,10 +22,12 @@ from orchestrator.store.renewal import set_aside
 from sim_engine import InputError
 from sim_engine.base.atomic import PARTIAL, replacing, write_file
 from sim_engine.base.privacy import private_folder
+from sim_engine.programs.program import running
 from sweeps.evaluation.campaign import TrainedAgent
 from sweeps.evaluation.course import Course
 from sweeps.evaluation.tasks import Outcome, memory_message
 from sweeps.loading import open_folder
+from sweeps.report.resampled import resampled_table
 from sweeps.stored import folder as layout
 from sweeps.stored.folder import StudyFolder
 from sweeps.stored.records import write_record
@@ -181,6 +183,12 @@ class Store:
         _write_table(self.path / layout.BASELINES, baseline_table(campaign.plan, campaign.baselines))
         for name, text in campaign.files().items():
             write_file(self.path / name, text)
+        if self._plan.study.custom_metrics:
+            self._plan.install()
+            with running(self._plan.programs):
+                resampled = resampled_table(open_folder(self.path))
+            self.keep_records()
+            _write_table(self.path / layout.RESAMPLED, resampled)
         self.manifest["finished"] = True
         self._write_manifest()
         (self.path / JOURNAL).unlink()

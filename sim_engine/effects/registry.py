@@ -1,13 +1,16 @@
 """Every effect by name, and every metric of a replay. A new effect is one line in `_BUILT_IN`."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 
-from sim_engine.base.errors import InputError
+from sim_engine.base.errors import InputError, excerpt
 from sim_engine.effects import contention, energy, interference, malleability, midplanes, resilience
 from sim_engine.effects.kind import EffectKind
+from sim_engine.metrics.custom import CUSTOM_METRICS, CustomMetric
 from sim_engine.metrics.definitions import OVERALL, Metric
 from sim_engine.metrics.measure import CORE_METRICS
+from sim_engine.programs.declarations import claim
 
 # Each line has an effect, and the metric before which its own stand in stored tables. None puts them last.
 _BUILT_IN = (
@@ -31,10 +34,17 @@ EFFECTS = {kind.name: kind for kind, _ in _BUILT_IN}
 """At an event, the effects are called in this order."""
 
 METRICS: dict[str, Metric] = {}
-"""The core's metrics and those of the effects, in the order of stored tables."""
+"""Every metric that this process knows: the core's, the effects' and the users'. A study has only some of the last."""
 
 UNDIVIDED: list[Metric] = []
 """The metrics that are not also given by size class."""
+
+# Metrics share a namespace with the columns of stored simulations, the keys of `simulate --json`, and the rewards.
+_RESERVED = {
+    *("trial", "baseline", "task_id", "workload", "period", "window", "seed", "copy", "window_start", "window_end"),
+    *("error", "synthetic", "machine_size", "load", "policy", "settings", "effects", "oracle", "overrun", "jobs_read"),
+    *("jobs_simulated", "set_aside", "warnings", "classes", "resources", "capability", "capacity", "goal"),
+}
 
 
 def collect_metrics(kinds: Iterable[EffectKind]) -> None:
@@ -44,6 +54,8 @@ def collect_metrics(kinds: Iterable[EffectKind]) -> None:
     for kind in kinds:
         for metric in kind.metrics:
             known = metrics.get(metric.name)
+            if metric.name in CUSTOM_METRICS:
+                raise InputError(f"the metric {metric.name} of the effect '{kind.name}' exists already. Rename it.")
             if known is None:
                 before = places.get(kind.name)
                 names.insert(names.index(before) if before else len(names), metric.name)
@@ -52,7 +64,39 @@ def collect_metrics(kinds: Iterable[EffectKind]) -> None:
             metrics[metric.name] = replace(metric, needs=(*(known.needs if known else ()), kind.name))
     METRICS.clear()
     METRICS.update((name, metrics[name]) for name in names)
+    METRICS.update((name, custom.definition) for name, custom in CUSTOM_METRICS.items())
     UNDIVIDED[:] = [metric for metric in METRICS.values() if not metric.size_class and metric not in OVERALL]
 
 
 collect_metrics(EFFECTS.values())
+
+BUILT_IN_METRICS = dict(METRICS)
+"""The metrics that every replay study has, in the order of its tables."""
+
+
+def check_metric_name(name: str) -> None:
+    """Refuse a name that a user's metric, or one of a user's effect, cannot have."""
+    if not (isinstance(name, str) and re.fullmatch(r"[a-z][a-z0-9_]{0,59}", name)):
+        raise InputError(
+            f"a metric cannot be called {excerpt(name)}. Give it a name= of up to 60 lower-case letters, digits and "
+            "'_', with a letter first."
+        )
+    if name in BUILT_IN_METRICS or name in _RESERVED:
+        holder = "a built-in metric" if name in BUILT_IN_METRICS else "a column of the results, or a reward"
+        raise InputError(f"'{name}' is the name of {holder}. Give your metric another, such as my_{name}.")
+
+
+def register_metric(metric: CustomMetric) -> None:
+    check_metric_name(name := metric.definition.name)
+    if name in METRICS and (effects := METRICS[name].needs):
+        raise InputError(f"'{name}' is the name of a metric of the effect '{effects[0]}'. Give your metric another.")
+    claim("metric", name, metric.source, CUSTOM_METRICS[name].source if name in CUSTOM_METRICS else None)
+    CUSTOM_METRICS[name] = metric
+    collect_metrics(EFFECTS.values())
+
+
+def forget_metrics(source: str) -> None:
+    """Remove the metrics that one file has declared."""
+    for name in [name for name, metric in CUSTOM_METRICS.items() if metric.source == source]:
+        del CUSTOM_METRICS[name]
+        collect_metrics(EFFECTS.values())

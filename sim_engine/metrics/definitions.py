@@ -1,6 +1,7 @@
 """What a metric is, and the metrics that reports treat as groups.
 
-`measure.py` declares the other metrics of the core, and each effect its own. `effects/registry.py` lists them all.
+`measure.py` declares the other metrics of the core, and each effect its own. Users' are in `custom.py`, and
+`effects/registry.py` lists them all.
 """
 
 from collections.abc import Collection, Mapping
@@ -14,25 +15,29 @@ SLOWDOWN_BOUND = 10.0  # seconds
 SIZE_CLASSES = {"tiny": 1 / 64, "small": 1 / 16, "medium": 1 / 4, "large": 1.0}
 """Each class holds the jobs above the one before it, up to this share of the machine."""
 
+PoolingRule = Literal["per job", "per second", "max", "sum"]
+
 
 @dataclass(frozen=True)
 class Metric:
     name: str
     unit: str
     formula: str
-    pooling: Literal["per job", "per second", "max", "sum"] = "per job"  # how the values of segments combine
+    pooling: PoolingRule = "per job"  # how the values of segments combine
     maximize: bool = False
     needs_users: bool = False
     size_class: str | None = None
     needs: tuple[str, ...] = ()  # the effects that declare it, which the registry fills in
     over: str | None = None  # for a ratio, the metric that it divides by; it pools as the ratio of the pooled values
+    is_custom: bool = False  # whether it is a user's function of the measured jobs
+    digest: str = ""  # in a study, a hash of that function's text
 
     @property
     def weight(self) -> str:
         """The metric that weighs a segment's value in a pooled mean."""
         if self.pooling == "per second":
             return "makespan"
-        if self.name.endswith("_on_demand"):
+        if self.name.endswith("_on_demand") and not self.is_custom:
             return "jobs_on_demand"
         return f"jobs_{self.size_class}" if self.size_class else "jobs"
 

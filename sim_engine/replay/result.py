@@ -15,11 +15,13 @@ from sim_engine.core.state import Effect, State
 from sim_engine.effects.registry import EFFECTS, METRICS
 from sim_engine.effects.reporting import reporting
 from sim_engine.metrics.breakdown import by_class
+from sim_engine.metrics.custom import CUSTOM_METRICS, CustomMetric, LazyMetrics
 from sim_engine.metrics.definitions import check_values
-from sim_engine.metrics.measure import measure
+from sim_engine.metrics.measure import bounded_slowdown, measure
 from sim_engine.metrics.occupancy import area_until, by_resource
 from sim_engine.metrics.schedule import Refused, Schedule
 from sim_engine.native import Floats, Ints
+from sim_engine.replay.job_columns import Partitions, request_columns, with_logged_columns
 from sim_engine.workloads.columns import set_columns
 from sim_engine.workloads.holds import as_logged
 from sim_engine.workloads.workload import Workload
@@ -73,12 +75,27 @@ class Result:
         self._effects, self._effect_names, self._refused = effects, effect_names, refused
         self._estimates = _first_estimates(state)[self._kept]
         self.estimates = self._estimates[self._rows]  # per job: the run time that planning assumed on its arrival
+        self._partitions = Partitions.of(workload, state)
+        self._custom_values: dict[CustomMetric, float] = {}
         for effect in effects.values():
             effect.close(state)
 
-    @cached_property
+    @property
     def metrics(self) -> Mapping[str, float]:
-        """Every metric by name, over the measured jobs. One that has no meaning here is NaN."""
+        """Every metric by name, over the measured jobs. One that has no meaning here is NaN.
+
+        A function that `metric` has registered is called when its value is first read.
+        """
+        return LazyMetrics(self._declared_metrics, self._value_of) if CUSTOM_METRICS else self._declared_metrics
+
+    def _value_of(self, metric: CustomMetric) -> float:
+        if metric not in self._custom_values:
+            self._custom_values[metric] = metric(self.measured_jobs)
+        return self._custom_values[metric]
+
+    @cached_property
+    def _declared_metrics(self) -> dict[str, float]:
+        """Those of the core and of the effects."""
         bounds = self._bounds()  # first, so that their memory is free again
         of_core = measure(self._replayed, self._schedule, self._estimates, bounds, self._refused)
         of_effects: dict[str, float] = {}
@@ -86,7 +103,10 @@ class Result:
             of_effects |= effect.metrics(*self._whole)
         declared = [metric.name for name in self._effect_names for metric in EFFECTS[name].metrics]
         check_values(declared, of_effects, METRICS)
-        return {**dict.fromkeys(METRICS, math.nan), **of_core, **of_effects}
+        values = {**dict.fromkeys(METRICS, math.nan), **of_core, **of_effects}
+        for name in CUSTOM_METRICS:
+            del values[name]
+        return values
 
     @cached_property
     def classes(self) -> Mapping[str, Mapping[str, float]]:
@@ -124,9 +144,28 @@ class Result:
                 **({} if self._replayed.held is None else {"eligible": self._replayed.queued_at}),
                 **classes,
                 **{name: column[self._kept] for name, column in of_effects.items()},
+                **request_columns(self._replayed, self._partitions and self._partitions.names(self._kept)),
             }
         )
         return table if isinstance(self._rows, slice) else table.take(self._rows)
+
+    @cached_property
+    def measured_jobs(self) -> pa.Table:
+        """The table that a user's metric gets: the measured rows of `jobs`, with every column of the log.
+
+        It also has each job's `estimate`, `response`, `bounded_slowdown` and `interruptions`, and the `machine_size`.
+        """
+        jobs = self.jobs
+        response = jobs["end"].to_numpy() - jobs["submit"].to_numpy()
+        derived = {
+            "estimate": self.estimates,
+            "response": response,
+            "bounded_slowdown": bounded_slowdown(response, jobs["wait"].to_numpy()),
+            "interruptions": np.bincount(self._schedule.interrupted.job, minlength=len(jobs))[self._rows],
+            "machine_size": np.full(len(jobs), self.workload.machine_size),
+        }
+        table = with_logged_columns(set_columns(jobs, derived), self.workload.jobs).drop_columns("measured")
+        return table.filter(jobs["measured"]) if self._replayed.measured != slice(0, len(jobs)) else table
 
     @cached_property
     def attempts(self) -> pa.Table:

@@ -63,7 +63,7 @@ class Task(NamedTuple):
     def run(self, evaluator: "Evaluator") -> Outcome[Floats]:
         result = evaluator.replay(self.settings, self.scenario)
         tables = evaluator.plan.tables_of(result) if self.keep_tables else None
-        return Outcome(self.id, np.fromiter(result.metrics.values(), float), tables=tables)
+        return Outcome(self.id, evaluator.values_of(result), tables=tables)
 
 
 def memory_message(limit: int | None) -> str:
@@ -87,6 +87,11 @@ class Evaluator:
         """The whole result of one simulation, whose type depends on the kind of study."""
         with running(self._programs):
             return self.plan.simulate(settings, number)
+
+    def values_of(self, result: Any) -> Floats:
+        """The study's metrics of a result, in order. The result may offer others, which are not computed."""
+        with running(self._programs):
+            return np.fromiter(map(result.metrics.__getitem__, self.plan.study.metrics), float)
 
     def run(self, task: Work) -> Outcome[Any]:
         """An error fails only this task. But if a user's program reads what a study cannot store, this raises."""

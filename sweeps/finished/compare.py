@@ -56,8 +56,13 @@ class Comparison:
         self.phrase = self._first.phrase(self.period)
         for name, results in self.studies.items():
             if missing := [metric for metric in self._first.objectives if metric not in results.study.metrics]:
+                lacks = (
+                    "has no"
+                    if results.study.kind == folders[0].study.kind
+                    else f"is a {results.study.kind} study, and has no"
+                )
                 raise InputError(
-                    f"{name} is a {results.study.kind} study, and has no {missing[0]}, by which {names[0]} is judged. "
+                    f"{name} {lacks} {missing[0]}, by which {names[0]} is judged. "
                     "Put first a study whose objectives all of them have."
                 )
         conditions = {name: {"kind": own.study.kind, **own.conditions()} for name, own in reporters.items()}
@@ -68,7 +73,10 @@ class Comparison:
             if value != conditions[names[0]].get(what)
         ]
         self.notes += self._notes_on_work()
+        self._metrics = {name: item for folder in folders[::-1] for name, item in folder.study.metrics.items()}
+        self.notes += self._notes_on_definitions(self._first.objectives)
         self._comparable = not self.notes
+        self.notes += self._notes_on_definitions(sorted(self._metrics.keys() - self._first.objectives))
         self.notes += [
             f"{name} differs from {names[0]} in its effects, and so may its baselines: {', '.join(keys)}."
             for name, folder in zip(names, folders, strict=True)
@@ -84,6 +92,15 @@ class Comparison:
             for note in reporter.notes():
                 owners.setdefault(note, []).append(name)
         self.notes += [note if own == names else f"In {', '.join(own)}: {note}" for note, own in owners.items()]
+
+    def _notes_on_definitions(self, metrics: Sequence[str]) -> list[str]:
+        """Users may give one name to different metrics."""
+        return [
+            f"{name} has another definition of the metric {metric.name}, so its values may not be comparable."
+            for name, results in self.studies.items()
+            for metric in results.study.own_metrics
+            if metric.name in metrics and metric != self._metrics[metric.name]
+        ]
 
     def _notes_on_work(self) -> list[str]:
         """A note on each of the studies whose fronts left out materially more than some front did."""
@@ -109,13 +126,15 @@ class Comparison:
     def table(self) -> Table:
         """Each study's picks, or its whole grid, and then the baselines. A run that several share has one row."""
         shown = {name for results in self.studies.values() for name in results.with_ratios}
-        metrics = list(dict.fromkeys([*self._first.metrics, *filter(shown.__contains__, (*NotRun._fields, *RATIOS))]))
+        own = [metric.name for results in self.studies.values() for metric in results.study.own_metrics]
+        further = filter(shown.__contains__, (*own, *NotRun._fields, *RATIOS))
+        metrics = list(dict.fromkeys([*self._first.metrics, *further]))
         heads, lines = {}, dict[str, _SharedRow]()
         for (name, results), volume in zip(self.studies.items(), self._hypervolumes(), strict=True):
             heads[name] = count_cell(len(results.folder.trials)), decimal_cell(volume)
 
         def cells_of(entry: Entry) -> list[Cell]:
-            return [metric_cell(metric, entry.score(self.period, metric)) for metric in metrics]
+            return [metric_cell(self._metrics[metric], entry.score(self.period, metric)) for metric in metrics]
 
         def run_of(entry: Entry) -> str:
             return repr([sorted(entry.settings.items()), cells_of(entry)])
@@ -147,7 +166,7 @@ class Comparison:
         figure, grid = panels(len(pairs), width=4.8, height=3.8)
         everyone = [*baselines, *(entry for results in self.studies.values() for entry in results.chosen)]
         for axes, pair in zip(grid, pairs, strict=True):
-            units = metric_axes(axes, pair, scores(everyone, self.period, pair))
+            units = metric_axes(axes, [self._metrics[name] for name in pair], scores(everyone, self.period, pair))
             for (name, results), colour in zip(self.studies.items(), itertools.cycle(COLOURS[:1] + COLOURS[2:])):
                 x, y = (scores(results.chosen, self.period, pair) / units).T
                 axes.scatter(x, y, s=20, color=colour, alpha=0.8, label=self._legend(name))

@@ -41,12 +41,16 @@ def _find(results: Results, name: str) -> tuple[Entry, str]:
 
 
 def _joined(tables: list[pa.Table]) -> pa.Table:
-    """Concatenate the tables. Workloads may differ in their columns, and in whether their ids are numbers or text."""
-    if len({table["job_id"].type for table in tables if "job_id" in table.column_names}) > 1:
-        tables = [
-            table.set_column(table.column_names.index("job_id"), "job_id", table["job_id"].cast(pa.string()))
-            for table in tables
-        ]
+    """Concatenate the tables. Workloads may differ in their columns, and in whether one holds numbers or text."""
+    kinds: dict[str, set[pa.DataType]] = {}
+    for column in (column for table in tables for column in table.schema):
+        kinds.setdefault(column.name, set()).add(column.type)
+    common = {
+        name: pa.float64() if all(map(pa.types.is_primitive, own)) else pa.string()
+        for name, own in kinds.items()
+        if len(own) > 1
+    }
+    tables = [own.cast(pa.schema((at.name, common.get(at.name, at.type)) for at in own.schema)) for own in tables]
     return pa.concat_tables(tables, promote_options="default")
 
 
@@ -87,7 +91,7 @@ def repeat(folder: StudyFolder, name: str) -> Repetition:
         numbers, rows = plan.in_period(period, plan.draws(settings)), []
         for number in numbers:
             result = evaluator.replay(settings, number)
-            rows.append(list(result.metrics.values()))
+            rows.append(evaluator.values_of(result))
             jobs = plan.tables_of(result)[plan.tables[0]]
             for key, value in plan.keys_of(number).items():
                 jobs = jobs.append_column(key, pa.repeat(value, len(jobs)))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from sim_engine.effects.registry import METRICS
+from sim_engine.metrics.definitions import Metric
 from sim_engine.native import Floats
 from sweeps.evaluation.equal_work import NotRun
 from sweeps.evaluation.scores import stored_scores
@@ -31,8 +31,10 @@ class Standing(NamedTuple):
 
 class AgentComparison:
     def __init__(self, results: Results) -> None:
-        self._results = results
-        self.metric = next((name for name in results.objectives if name in JOB_MEANS), JOB_MEANS[0])
+        self._results, self.definitions = results, results.study.metrics
+        custom = [name for name in results.study.custom_metrics if self.definitions[name].pooling != "max"]
+        self.metric = next((name for name in results.objectives if name in (*JOB_MEANS, *custom)), JOB_MEANS[0])
+        self._maximize = self.metric in custom and results.study.maximizes(self.metric)
         self.metrics = list(dict.fromkeys([self.metric, *results.with_ratios]))
         groups: dict[str, list[Entry]] = {}
         for entry in results.agents:
@@ -58,8 +60,8 @@ class AgentComparison:
             against = [self._against(jobs, entries, self._groups[other][0]) for other in self.references if jobs]
             of_all_workloads = (results.simulations(entry, results.period) for entry in entries)
             own_rows = ([row for row in rows if row["workload"] == workload] for rows in of_all_workloads)
-            scores = np.array([stored_scores(rows, METRICS) for rows in own_rows])
-            by_metric = dict(zip(METRICS, scores.T, strict=True))
+            scores = np.array([stored_scores(rows, self.definitions) for rows in own_rows])
+            by_metric = dict(zip(self.definitions, scores.T, strict=True))
             if not (results.accounts.is_stored or workload in results.accounts.unrecorded):
                 shares = np.array([results.accounts_of(entry)[workload].not_run for entry in entries])
                 by_metric |= dict(zip(NotRun._fields, shares.T, strict=True))
@@ -69,6 +71,8 @@ class AgentComparison:
     def _against(self, jobs: JobComparison, entries: list[Entry], reference: Entry) -> tuple[Interval, str]:
         doubts = {self._results.doubt(entry, reference, jobs.name) for entry in entries}
         doubt = DIFFERENT_WORK if DIFFERENT_WORK in doubts else max(doubts)
+        if self.metric not in JOB_MEANS:
+            return trusted(jobs.custom_ratio(self.metric, entries, reference)[1], doubt), doubt
         *ours, theirs = jobs.side_by_side([*([reference] if doubt == DIFFERENT_WORK else entries), reference])
         values = np.array([per_job(table, self.metric) for table in ours])
         interval = seeded_ratio(values, per_job(theirs, self.metric), time_blocks(theirs["submit"].to_numpy()))
@@ -79,21 +83,23 @@ class AgentComparison:
         for name, _, scores, ratios, doubts in self.standings[workload]:
             own = scores[self.metric]
             ends = (own.min(), own.max()) if len(own) > 1 else ()
-            spread = " to ".join(metric_cell(self.metric, end).text for end in ends)
-            first, *rest = (metric_cell(metric, _pooled(metric, scores[metric])) for metric in self.metrics)
+            spread = " to ".join(metric_cell(self.definitions[self.metric], end).text for end in ends)
+            shown = (self.definitions[metric] for metric in self.metrics)
+            first, *rest = (metric_cell(metric, _pooled(metric, scores[metric.name])) for metric in shown)
             changes: Row = []
             for reference, interval, doubt in zip(self.references, ratios, doubts, strict=True):
                 changes += [percent_cell(ratio - 1) for ratio in (interval if intervals else interval[:1])]
-                changes.append("" if name == reference else no_verdict(doubt) if doubt else interval.verdict(1))
+                verdict = no_verdict(doubt) if doubt else interval.verdict(1, self._maximize)
+                changes.append("" if name == reference else verdict)
             rows.append([name, first, spread, *rest, *changes])
         parts = (" %", " low %", " high %", ": verdict") if intervals else (" %", ": verdict")
         against = [f"against {name}{part}" for name in self.references for part in parts]
         return Table(["policy", self.metric, "over seeds", *self.metrics[1:], *against], rows)
 
 
-def _pooled(metric: str, by_seed: Floats) -> float:
+def _pooled(metric: Metric, by_seed: Floats) -> float:
     """A maximum is that of the worst seed, and every other score is the mean over seeds."""
-    return float(by_seed.max() if METRICS[metric].pooling == "max" else by_seed.mean())
+    return float(by_seed.max() if metric.pooling == "max" else by_seed.mean())
 
 
 def own_objective_table(results: Results) -> Table:
@@ -105,7 +111,8 @@ def own_objective_table(results: Results) -> Table:
     players, rows = ("untrained", "random", "trained"), []
     for key, own in groups.items():
         means = [float(np.mean([row[player] for row in own])) for player in players]
-        cells = [metric_cell(key[2], mean) if key[2] in METRICS else number_cell(mean) for mean in means]
+        metric = results.study.metrics.get(key[2])
+        cells = [metric_cell(metric, mean) if metric else number_cell(mean) for mean in means]
         rows.append([*key, *cells, f"{sum(row['beats_random'] for row in own)} of {len(own)}"])
     return Table(["agent", "workload", "objective", "episodes of", *players, "seeds that beat random"], rows)  # type: ignore[arg-type]
 
@@ -152,7 +159,7 @@ def _standing_figure(comparison: AgentComparison, workload: str, objectives: lis
     figure, grid = panels(len(metrics), columns=2, width=4.6, height=0.9 + 0.24 * len(standings))
     for place, (axes, metric) in enumerate(zip(grid, metrics, strict=True)):
         values = [standing.scores[metric] for standing in standings]
-        unit = metric_axis(axes, "x", metric, np.concatenate(values))
+        unit = metric_axis(axes, "x", comparison.definitions[metric], np.concatenate(values))
         for row, (standing, own) in enumerate(zip(standings, values, strict=True)):
             axes.scatter(own / unit, np.full(len(own), row), s=18, color=BLUE if standing.is_agent else ORANGE)
             if standing.name in comparison.references:

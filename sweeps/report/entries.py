@@ -100,7 +100,7 @@ class Results:
     @cached_property
     def _asked_for(self) -> list[str]:
         constrained = [constraint.metric for constraint in self.study.constraints]
-        return list(dict.fromkeys([*self.objectives, *constrained, *self.study.always_shown]))
+        return list(dict.fromkeys([*self.objectives, *constrained, *self.study.shown_metrics]))
 
     @cached_property
     def metrics(self) -> list[str]:

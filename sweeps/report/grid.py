@@ -52,7 +52,8 @@ def _figure(results: Results, lines: dict[str, list[Entry]], key: str, period: P
     trials = [trial for line in lines.values() for trial in line]
     figure, grid = panels(len(results.objectives), columns=2, width=4.8, height=3.7)
     for axes, metric in zip(grid, results.objectives, strict=True):
-        unit = metric_axis(axes, "y", metric, scores([*trials, *results.baselines], period, [metric]))
+        values = scores([*trials, *results.baselines], period, [metric])
+        unit = metric_axis(axes, "y", results.study.metrics[metric], values)
         axes.set_xlabel(key)
         if results.study.space[key].log:
             axes.set_xscale("log")

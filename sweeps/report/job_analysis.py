@@ -3,7 +3,8 @@
 import itertools
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -16,10 +17,17 @@ from sim_engine.native import Floats, Ints
 from sim_engine.workloads.job_table import ON_DEMAND
 from sweeps.report.accounts import DIFFERENT_WORK, LONGER_RUNS, no_verdict, trusted
 from sweeps.report.entries import Entry, Results, successful
-from sweeps.report.statistics import LEVEL, Interval, mean_ratio, quantile_ratio, time_blocks
+from sweeps.report.statistics import (
+    LEVEL,
+    Interval,
+    left_out_ratio,
+    mean_ratio,
+    quantile_ratio,
+    time_blocks,
+    widened_by_seeds,
+)
 from sweeps.report.table import printable
 from sweeps.stored import folder as layout
-from sweeps.study.metrics import metric_named
 
 USERS_SHOWN = 15
 JOB_MEANS = ("mean_bounded_slowdown", "mean_wait", "mean_response")  # that every table of jobs gives
@@ -46,10 +54,11 @@ class Contrast(NamedTuple):
     theirs: float  # the baseline's value
     interval: Interval  # of the trial's value over that
     doubt: str = ""  # why there is no verdict, and no interval
+    maximize: bool = False
 
     @property
     def verdict(self) -> str:
-        return no_verdict(self.doubt) if self.doubt else self.interval.verdict(1)
+        return no_verdict(self.doubt) if self.doubt else self.interval.verdict(1, self.maximize)
 
 
 class Group(NamedTuple):
@@ -143,7 +152,7 @@ class JobComparison:
 
     def _metric_and_members(self, name: str, jobs: pa.Table) -> tuple[str, NDArray[np.bool_]]:
         """A metric's name without the suffix of a class, and the jobs that it covers."""
-        if size_class := metric_named(name).size_class:
+        if size_class := self._results.study.metrics[name].size_class:
             place = list(SIZE_CLASSES).index(size_class)
             members = size_classes(jobs["size"].to_numpy(), self._machine_size) == place
             return name.removesuffix(f"_{size_class}"), members
@@ -151,8 +160,31 @@ class JobComparison:
             return name.removesuffix("_on_demand"), _classes(jobs) == ON_DEMAND
         return name, np.ones(len(jobs), bool)
 
+    @cached_property
+    def _resampled(self) -> dict[tuple[str, str, str], dict[str, Any]]:
+        rows = self._results.folder.read(layout.RESAMPLED).to_pylist()
+        return {(row["metric"], row["policy"], row["against"]): row for row in rows if row["workload"] == self.name}
+
+    def custom_ratio(
+        self, metric: str, ours: Sequence[Entry], theirs: Entry, level: float = LEVEL
+    ) -> tuple[float, Interval]:
+        """A user's metric: its value under `theirs`, and the ratio to that of a policy, or of an agent's seeds."""
+        rows = [row for entry in ours if (row := self._resampled.get((metric, entry.label, theirs.label)))]
+        if len(rows) < len(ours) or len({len(row["jobs"]) for row in rows}) > 1:
+            return np.nan, Interval(np.nan, np.nan, np.nan)
+        own, other, jobs = (np.array([row[key] for row in rows]) for key in ("ours", "theirs", "jobs"))
+        interval = left_out_ratio(own.mean(axis=0), other.mean(axis=0), jobs.sum(axis=0), level)
+        return float(other[:, 0].mean()), widened_by_seeds(interval, own[:, 0], other[:, 0])
+
+    def _custom_contrast(self, name: str, pick: Entry, baseline: Entry, doubt: str, level: float) -> Contrast:
+        study = self._results.study
+        value, interval = self.custom_ratio(name, [pick], baseline, level)
+        value = np.nan if doubt == DIFFERENT_WORK else value  # it is of the jobs in common only
+        return Contrast(pick.label, baseline.label, name, value, trusted(interval, doubt), doubt, study.maximizes(name))
+
     def contrasts(self, level: float = LEVEL) -> Iterator[Contrast]:
-        """For the standard metrics, and for each objective that is a mean or a quantile of what the jobs store."""
+        """For the standard metrics, the user's, and each objective that is a mean or a quantile of what jobs store."""
+        study = self._results.study
         pairs = []
         for pick, baseline in itertools.product(self.picks, self.baselines):
             doubt = self._results.doubt(pick, baseline, self.name)
@@ -160,8 +192,13 @@ class JobComparison:
             tables = self.side_by_side([baseline if doubt == DIFFERENT_WORK else pick, baseline])
             pairs.append((pick, baseline, doubt, tables))
         runs_differ = not all(np.allclose(_run_times(a), _run_times(b), atol=1e-3) for *_, (a, b) in pairs)
-        for name in dict.fromkeys([*self._results.objectives, *_STANDARD, *(["mean_response"] if runs_differ else [])]):
+        names = [*self._results.objectives, *study.custom_metrics, *_STANDARD]
+        for name in dict.fromkeys([*names, "mean_response"] if runs_differ else names):
             for pick, baseline, doubt, tables in pairs:
+                if study.metrics[name].is_custom:
+                    if study.metrics[name].pooling != "max":
+                        yield self._custom_contrast(name, pick, baseline, doubt, level)
+                    continue
                 metric, members = self._metric_and_members(name, tables[1])
                 if not (members.any() and all(_has_per_job(table, metric) for table in tables)):
                     continue

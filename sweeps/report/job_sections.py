@@ -42,11 +42,14 @@ def _interval_section(results: Results, jobs: JobComparison) -> ReportSection:
         f"The {LEVEL:.0%} intervals come from resampling {BLOCKS} blocks of time, and are not adjusted for the number "
         "of comparisons. A maximum, such as max_wait, has no such interval."
     )
+    if higher := dict.fromkeys(item.metric for item in contrasts if item.maximize):
+        text += f" Higher is better for {', '.join(higher)}, so there a ratio above 1 favours the pick."
     doubts = dict.fromkeys(DOUBTS[item.doubt] for item in contrasts if item.doubt)
     shares = {item.label: results.accounts_of(item)[jobs.name].not_run for item in (*jobs.picks, *jobs.baselines)}
     rows: list[Row] = []
     for item in contrasts:
-        figures = [metric_cell(item.metric, item.theirs), *(percent_cell(ratio - 1) for ratio in item.interval)]
+        figures = [metric_cell(results.study.metrics[item.metric], item.theirs)]
+        figures += [percent_cell(ratio - 1) for ratio in item.interval]
         not_run = [share_cell(shares[label].work_not_run) for label in (item.trial, item.baseline)]
         rows.append([item.trial, item.baseline, item.metric, *figures, item.verdict, *not_run])
     header = ["trial", "baseline", "metric", "baseline value", "change %", "low %", "high %", "verdict"]

@@ -35,8 +35,8 @@ def _generalization_section(results: Results, difference: str) -> ReportSection:
     entries, count, names = [*results.chosen, *results.baselines], len(results.chosen), results.study.period_names
     for axes, metric in zip(grid, results.objectives, strict=True):
         points = np.hstack([scores(entries, period, [metric]) for period in results.folder.periods])
-        metric_axis(axes, "x", metric, points, f"{names['train']} ")
-        points /= metric_axis(axes, "y", metric, points, f"{names['held_out']} ")
+        metric_axis(axes, "x", results.study.metrics[metric], points, f"{names['train']} ")
+        points /= metric_axis(axes, "y", results.study.metrics[metric], points, f"{names['held_out']} ")
         axes.scatter(points[:count, 0], points[:count, 1], s=20, color=BLUE, label="front", zorder=3)
         draw_baselines(axes, results.baselines, results.period, points[count:])
         ends = [np.nanmin(points), np.nanmax(points)]

@@ -76,7 +76,10 @@ def _around(ours: float, theirs: float, reach: float) -> Interval:
 
 def mean_ratio(ours: Floats, theirs: Floats, block: Ints, level: float = LEVEL) -> Interval:
     """The ratio of two means, with a symmetric studentised bootstrap interval on its logarithm."""
-    our_sums, their_sums = np.bincount(block, ours), np.bincount(block, theirs)
+    return _sum_ratio(np.bincount(block, ours), np.bincount(block, theirs), level)
+
+
+def _sum_ratio(our_sums: Floats, their_sums: Floats, level: float) -> Interval:
     draws = np.vstack([np.ones(len(our_sums)), _draws(len(our_sums))])  # row 0 is the sample itself
     our_total, their_total = draws @ our_sums, draws @ their_sums
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -88,6 +91,32 @@ def mean_ratio(ours: Floats, theirs: Floats, block: Ints, level: float = LEVEL) 
     return _around(our_total[0], their_total[0], reach if len(our_sums) >= MIN_BLOCKS else np.nan)
 
 
+def left_out_ratio(ours: Floats, theirs: Floats, jobs: Ints, level: float = LEVEL) -> Interval:
+    """The ratio of any statistic of the jobs, from its values on all of them and then without each block.
+
+    The jackknife's pseudo-values say what each block contributes, as if the statistic were a mean. For a mean they are
+    the blocks' sums, so the interval is that of `mean_ratio`. `jobs` has the number of jobs in each block.
+
+    A ratio misleads if a value is not above 0. The result is then 1 plus the difference over the size of `theirs`.
+    """
+    values, blocks = np.array([ours, theirs]), len(jobs)
+    change = 0.0 if ours[0] == theirs[0] else ours[0] - theirs[0]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        estimate = float(1 + (change and change / abs(theirs[0])))
+    if blocks < MIN_BLOCKS or not (theirs[0] and np.isfinite(values).all()):
+        return Interval(estimate, np.nan, np.nan)
+    if (values <= 0).any():
+        reach = float(_student(blocks, level) * np.std(ours[1:] - theirs[1:]) * np.sqrt(blocks - 1) / abs(theirs[0]))
+        return Interval(estimate, estimate - reach, estimate + reach)
+    rest = values[:, 1:] * (jobs.sum() - jobs)
+    sums = rest.sum(axis=1, keepdims=True) / (blocks - 1) - rest
+    interval = _sum_ratio(sums[0], sums[1], level)
+    reach = np.log(interval.high / interval.estimate)
+    if np.isnan(reach):  # negative pseudo-values have left too many resamples without a ratio
+        reach = _student(blocks, level) * np.std(np.log(ours[1:] / theirs[1:])) * np.sqrt(blocks - 1)
+    return _around(ours[0], theirs[0], float(reach))
+
+
 def seeded_ratio(ours: Floats, theirs: Floats, block: Ints) -> Interval:
     """As `mean_ratio`, where `ours` has a row per seed, and `theirs` may have one for each of those.
 
@@ -95,11 +124,20 @@ def seeded_ratio(ours: Floats, theirs: Floats, block: Ints) -> Interval:
     """
     theirs = np.atleast_2d(theirs)
     interval = mean_ratio(ours.mean(axis=0), theirs.mean(axis=0), block)
+    return widened_by_seeds(interval, ours.mean(axis=1), theirs.mean(axis=1))
+
+
+def widened_by_seeds(interval: Interval, ours: Floats, theirs: Floats) -> Interval:
+    """Add the spread of a statistic's values under some seeds to the interval for the ratio of their means."""
     if len(ours) == 1 or np.isnan(interval.low):
         return interval
-    ratios = ours.mean(axis=1) / theirs.mean(axis=1)
-    between = _student(len(ours), LEVEL) * ratios.std(ddof=1) / ratios.mean() / np.sqrt(len(ours))
-    return _around(ours.mean(), theirs.mean(), float(np.hypot(np.log(interval.high / interval.estimate), between)))
+    ratios = 1 + (ours - theirs) / np.abs(theirs)
+    between = _student(len(ours), LEVEL) * ratios.std(ddof=1) / np.sqrt(len(ours))
+    if min(interval.low, ours.min(), theirs.min()) <= 0:
+        reach = float(np.hypot(interval.high - interval.estimate, between))
+        return Interval(interval.estimate, interval.estimate - reach, interval.estimate + reach)
+    reach = float(np.hypot(np.log(interval.high / interval.estimate), between / ratios.mean()))
+    return _around(interval.estimate, 1.0, reach)
 
 
 def over_seeds(values: Floats) -> Interval:

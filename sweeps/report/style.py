@@ -13,7 +13,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from sim_engine.base.units import DAY, HOUR, MINUTE
-from sim_engine.effects.registry import METRICS
+from sim_engine.effects.registry import BUILT_IN_METRICS
+from sim_engine.metrics.definitions import Metric
 from sim_engine.native import Floats
 from sweeps.study.metrics import metric_named
 
@@ -65,14 +66,17 @@ def time_unit(seconds: float) -> tuple[float, str]:
     return next(((size, name) for size, name in units if seconds >= 3 * size), (1.0, "s"))
 
 
-def metric_axis(axes: Axes, side: str, metric: str, values: Floats, prefix: str = "", ratio: bool = False) -> float:
+def metric_axis(
+    axes: Axes, side: str, metric: Metric | str, values: Floats, prefix: str = "", ratio: bool = False
+) -> float:
     """Label an axis for a metric and return the unit to divide by. A wide range of values gets a log scale."""
     values = values[np.isfinite(values)]
-    unit, name = time_unit(np.median(values) if len(values) else 0) if metric_named(metric).unit == "s" else (1.0, "")
-    name = name if metric in METRICS else name or metric_named(metric).unit
+    metric = metric_named(metric) if isinstance(metric, str) else metric
+    unit, name = time_unit(np.median(values) if len(values) else 0) if metric.unit == "s" else (1.0, "")
+    name = name if metric.name in BUILT_IN_METRICS else name or metric.unit
     unit, name = (1.0, "ratio") if ratio else (unit, name)
     axis = axes.xaxis if side == "x" else axes.yaxis
-    axis.set_label_text(f"{prefix}{metric} ({name})" if name else f"{prefix}{metric}")
+    axis.set_label_text(f"{prefix}{metric.name} ({name})" if name else f"{prefix}{metric.name}")
     if len(values) and values.min() > 0 and (ratio or values.max() > 6 * values.min()):
         axes.set(**{f"{side}scale": "log"})
         axis.set_major_locator(LogLocator(subs=(1, 2, 5) if values.max() < 300 * values.min() else (1,)))
@@ -81,7 +85,7 @@ def metric_axis(axes: Axes, side: str, metric: str, values: Floats, prefix: str 
     return unit
 
 
-def metric_axes(axes: Axes, metrics: Sequence[str], points: Floats) -> Floats:
+def metric_axes(axes: Axes, metrics: Sequence[Metric], points: Floats) -> Floats:
     """Like `metric_axis`, for the x and the y axis. `points` has a column for each."""
     return np.array([metric_axis(axes, side, metrics[at], points[:, at]) for at, side in enumerate("xy")])
 

@@ -72,7 +72,7 @@ def front_table(results: Results, trials: list[Entry], periods: list[Period], ra
     header = [f"{results.study.period_names[period]} {name}" if len(periods) > 1 else name for period, name in columns]
     is_grid, rows = trials is results.grid, list[Row]()
     for entry in (*trials, *results.baselines):
-        values = [metric_cell(name, entry.score(period, name)) for period, name in columns]
+        values = [metric_cell(results.study.metrics[name], entry.score(period, name)) for period, name in columns]
         params = [param_cell(entry, key) for key in keys]
         rows.append([entry.label, *([*params, _standing(results, entry), *values] if is_grid else [*values, *params])])
     keys = ["preset" if key == "policy" else key for key in keys]  # the first column has that name
@@ -145,7 +145,9 @@ def _draw_front(axes: Axes, results: Results, pair: tuple[str, str], period: Per
     front, baselines, agents = (
         scores(some, period, pair) for some in (results.chosen, results.baselines, results.agents)
     )
-    units = metric_axes(axes, pair, np.vstack([trials, front, baselines, agents]))
+    units = metric_axes(
+        axes, [results.study.metrics[name] for name in pair], np.vstack([trials, front, baselines, agents])
+    )
     others = ~results.folder.trials["on_front"].to_numpy(zero_copy_only=False) & np.isfinite(trials[:, 0])
     for members, label, colour in (
         (results.ran_less, "runs less work", "#C9B6E4"),

@@ -26,16 +26,18 @@ from sim_engine.workloads.time_limits import with_longest_limit
 from sweeps.search.space import Axis, Space
 from sweeps.stored.records import read_record, restore_record
 from sweeps.study.code import code_changes
+from sweeps.study.metrics import read_metrics
 from sweeps.study.plan import Plan
 from sweeps.study.schema import Period, Study
 
-FORMAT_VERSION = 6
+FORMAT_VERSION = 7
 
 MANIFEST = "manifest.json"
 TRIALS = "trials.parquet"
 BASELINES = "baselines.parquet"
 SIMULATIONS = "simulations/part-0.parquet"
 JOBS = "jobs"
+RESAMPLED = "resampled.parquet"
 LINKS = "links"
 TIMELINE = "timeline"
 TALLIES = "tallies"
@@ -101,7 +103,7 @@ class StudyFolder:
             version = self.manifest["format_version"]
             if version > FORMAT_VERSION:
                 raise newer_format(path, version, FORMAT_VERSION)
-            self.study = read_study(self.manifest["study"])
+            self.study = read_study(self.manifest["study"]).with_metrics(read_metrics(self.manifest.get("metrics", ())))
         except OSError as error:
             problem = f"{path} is not a study's folder: {MANIFEST} cannot be read ({error.strerror})."
             raise InputError(f"{problem} Name the folder that `schedlab sweep` printed.") from None

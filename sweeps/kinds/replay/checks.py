@@ -9,7 +9,6 @@ from policies.rules import combination_of
 from sim_engine import InputError, Simulation, Workload
 from sim_engine.base.documents import BadKeyError, at_key, below_key
 from sim_engine.combinations.rules import Combination
-from sim_engine.effects.registry import METRICS
 from sim_engine.effects.settings import Effects, effect_keys
 from sim_engine.metrics.definitions import SIZE_CLASSES
 from sim_engine.metrics.measure import size_classes
@@ -106,7 +105,8 @@ def _in_all(combinations: Iterable[Combination], of_effects: bool) -> list[str]:
 
 def check_metric(name: str, study: ReplayStudy, workloads: Iterable[Workload]) -> None:
     """Refuse a metric that needs an effect, a column or a class of jobs which the study lacks."""
-    metric = METRICS[name]
+    if (metric := study.metrics[name]).is_custom:
+        return
     named = {key.partition(".")[0] for key in (*study.space, *study.policy, *study.effects.flat())}
     if metric.needs and not named & set(metric.needs):
         raise InputError(f"{name} needs the effect {' or '.join(metric.needs)}, and the study has no such key.")

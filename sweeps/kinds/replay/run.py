@@ -16,9 +16,11 @@ from sim_engine.effects.settings import Effects
 from sim_engine.metrics.measure import estimate_scores
 from sim_engine.programs.program import running
 from sim_engine.replay.result import with_pieces_joined
+from sim_engine.workloads.columns import set_columns
 from sweeps.kinds.replay import checks
 from sweeps.kinds.replay.changed_machine import ChangedMachines
 from sweeps.kinds.replay.inputs import at_site, pin_weights
+from sweeps.kinds.replay.own_metrics import own_metrics, try_metrics
 from sweeps.kinds.replay.schema import ReplayStudy
 from sweeps.kinds.replay.seeds import replay_draws
 from sweeps.kinds.workloads import under_rules, with_workloads
@@ -64,6 +66,7 @@ class ReplayPlan(WorkloadPlan):
                 plugins.append(Plugin.read(origin.folder / os.path.expanduser(name), for_study=True))
                 plugins[-1].install()
         study = study.model_copy(update={"effects": effects})
+        study = study.with_metrics(own_metrics(study, plugins))
         plan = replace(self, study=study, weights=weights, files=files, plugins=tuple(plugins))
         return plan if study.changes_machine else plan.with_space()
 
@@ -83,6 +86,7 @@ class ReplayPlan(WorkloadPlan):
         super().check()
         check_training(self, self.check_metric)
         self._compile()  # this shows the mistakes in users' stages
+        try_metrics(self, self.study, self._replay)
 
     def check_metric(self, name: str) -> None:
         checks.check_metric(name, self.study, self.workloads)
@@ -116,10 +120,13 @@ class ReplayPlan(WorkloadPlan):
         return [*log.warnings, *self.effects(workload).notes(log), *checks.remarks(self.study, log)]
 
     def simulate(self, settings: Settings, number: int) -> Result:
+        return self._replay(settings, number, self.segment(number))
+
+    def _replay(self, settings: Settings, number: int, jobs: Workload) -> Result:
         scenario, replay = self.scenarios[number], self.study.replay
         of_machine, others = split_machine_keys(settings)
         of_effects, of_policy = split_keys(others, Effects.model_fields)
-        jobs, effects = self.segment(number), self.effects(scenario.workload, of_effects)
+        effects = self.effects(scenario.workload, of_effects)
         if of_machine:
             jobs = self.machines[scenario.workload].with_all_work(of_machine, jobs)
             effects = effects and self._effects_on(scenario.workload, of_effects, of_machine)
@@ -139,10 +146,12 @@ class ReplayPlan(WorkloadPlan):
         return self.study.effects.changed(changes).settled(whole, self.study.replay.overrun)
 
     def tables_of(self, run: Result) -> dict[str, pa.Table]:
-        jobs = run.jobs
+        """The intervals of users' metrics are computed from the stored jobs, which then need every column."""
+        measured = run.jobs["measured"]
+        jobs = run.measured_jobs if self.study.custom_metrics else run.jobs.filter(measured).drop_columns("measured")
         if "neighbor_slowdown" in jobs.column_names:
-            jobs = jobs.append_column("utilization", [run.utilization_during_jobs()])
-        return {JOBS: jobs.filter(jobs["measured"]).drop_columns("measured")}
+            jobs = set_columns(jobs, {"utilization": run.utilization_during_jobs()[measured.to_numpy()]})
+        return {JOBS: jobs}
 
     def job_table(self, run: Result) -> pa.Table:
         jobs = super().job_table(run)

@@ -1,6 +1,6 @@
 """The keys of a replay study, and the policy and effects that they give each trial and baseline."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field
 
@@ -8,22 +8,26 @@ from policies.learning.weights import Weights
 from sim_engine import InputError
 from sim_engine.base.documents import BadKeyError, at_key, below_key, listed
 from sim_engine.base.errors import excerpt
-from sim_engine.effects.registry import METRICS
+from sim_engine.effects.registry import BUILT_IN_METRICS
 from sim_engine.metrics.definitions import OVERALL
 from sweeps.study.policies import PolicyAndEffects, baseline_label, make_policy
 from sweeps.study.schema import Settings, WorkloadStudy
-from sweeps.study.schema.study import PolicyEntry
+from sweeps.study.schema.study import MetricName, PolicyEntry
 from sweeps.study.schema.training import Training
 
 
 class ReplayStudy(WorkloadStudy):
     kind = "replay"
     is_default = True
-    metrics = METRICS
+    metrics = BUILT_IN_METRICS
+    takes_own_metrics = True
     headline = tuple(metric.name for metric in OVERALL)
 
     plugins: Annotated[tuple[str, ...], listed] = ()
-    """[Policy files](../guide/policies.md#write-a-policy-in-python) to load, whose stages the study may then name."""
+    """[Policy files](../guide/policies.md#write-a-policy-in-python) to load, whose stages and metrics the study may
+    then name."""
+    extra_metrics: Annotated[tuple[MetricName, ...], listed] = ()
+    """Further [metrics](../guide/metrics.md) to show in every table. Those of the `plugins` are shown in any case."""
     # Loading turns the next two into `machine`, `policy` and `baselines`, so they are not stored.
     slurm_conf: str | None = Field(default=None, exclude=True)
     """A site's [`slurm.conf`](../models/slurm.md#in-a-study), which gives the machine and the settings of the preset
@@ -39,6 +43,28 @@ class ReplayStudy(WorkloadStudy):
     @property
     def agent_training(self) -> Training | None:
         return self.training
+
+    @property
+    def named_metrics(self) -> set[str]:
+        rewards = (name for entry in (self.training.agents if self.training else ()) for name in entry.reward)
+        return {*(entry.metric for entry in (*self.objectives, *self.constraints)), *self.extra_metrics, *rewards}
+
+    @property
+    def named_effects(self) -> set[str]:
+        """The first part of each key that it sets, among which are the names of all its effects."""
+        return {key.partition(".")[0] for key in (*self.changed_keys, *self.effects.flat(), *self.effects.names)}
+
+    @property
+    def shown_metrics(self) -> list[str]:
+        return [*self.extra_metrics, *super().shown_metrics]
+
+    def check_metrics(self) -> None:
+        super().check_metrics()
+        for place, name in enumerate(self.extra_metrics):
+            self.check_has_metric(name, "extra_metrics", place)
+
+    def identity(self) -> dict[str, Any]:
+        return {key: value for key, value in super().identity().items() if key != "extra_metrics"}
 
     @property
     def changed_keys(self) -> list[str]:

@@ -1,7 +1,7 @@
 """The keys that every study file has. Each kind of study adds its own in a subclass of `Study`."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -105,11 +105,12 @@ class Study(Section):
     defaults: ClassVar[Settings] = {}  # the kind's own defaults for the keys below
     why_no_other_keys: ClassVar[str] = ""  # ends the message that refuses a key of another kind
 
-    metrics: ClassVar[Mapping[str, Metric]]
+    metrics: ClassVar[Mapping[str, Metric]]  # the built-in ones; `with_metrics` gives one study more
     headline: ClassVar[tuple[str, ...]]  # the metrics for MLflow and `rerun`
     always_shown: ClassVar[tuple[str, ...]]  # the metrics that every table shows beside the objectives
     period_names: ClassVar[Mapping[Period, str]] = {"train": "training", "held_out": "held-out"}
     period_noun: ClassVar[str] = "period"
+    takes_own_metrics: ClassVar[bool] = False  # if so, names of metrics are checked once the plugins are loaded
     has_front: ClassVar[bool] = True  # false if the trials do not compete with each other
 
     version: Annotated[Whole, only_version(STUDY_VERSION)] = STUDY_VERSION
@@ -169,16 +170,64 @@ class Study(Section):
 
     @model_validator(mode="after")
     def _has_metrics(self) -> Self:
-        for section in ("objectives", "constraints"):
-            for place, entry in enumerate(getattr(self, section)):
-                if entry.metric not in self.metrics:
-                    where = "" if self.is_default else f" in a {self.kind} study"
-                    problem = f"there is no metric {excerpt(entry.metric)}{where}."
-                    raise BadKeyError((section, place, "metric"), f"{problem} {suggest(entry.metric, self.metrics)}")
+        if not self.takes_own_metrics:
+            self.check_metrics()
         return self
 
-    @model_validator(mode="after")
-    def _bounds_are_times(self) -> Self:
+    def with_metrics(self, own: Iterable[Metric]) -> Self:
+        """The study with these metrics of its user's beside the built-in ones, and with its keys checked against all.
+
+        An objective among them gets its direction written out, since that is part of what the study is.
+        """
+        added = {metric.name: metric for metric in own}
+
+        def directed(item: Objective) -> Objective:
+            if item.direction or item.metric not in added:
+                return item
+            return item.model_copy(update={"direction": "maximize" if added[item.metric].maximize else "minimize"})
+
+        study = self.model_copy(update={"objectives": tuple(map(directed, self.objectives))} if added else {})
+        vars(study)["metrics"] = {**type(self).metrics, **added}
+        vars(study).pop("metric_index", None)
+        study.check_metrics()
+        return study
+
+    @property
+    def own_metrics(self) -> list[Metric]:
+        """The metrics that are not built in: those of `@metric`, and those of users' effects."""
+        return [metric for name, metric in self.metrics.items() if name not in type(self).metrics]
+
+    @property
+    def custom_metrics(self) -> list[str]:
+        """The names of those that are functions of the measured jobs."""
+        return [metric.name for metric in self.own_metrics if metric.is_custom]
+
+    @property
+    def shown_metrics(self) -> list[str]:
+        """The metrics that every table shows beside the objectives and the constraints."""
+        return [*(metric.name for metric in self.own_metrics), *self.always_shown]
+
+    def maximizes(self, metric: str) -> bool:
+        """Whether more of it is better. An objective's direction overrules the metric's own."""
+        signs = (item.sign < 0 for item in self.objectives if item.metric == metric)
+        return next(signs, self.metrics[metric].maximize)
+
+    def check_metrics(self) -> None:
+        """Refuse a metric that the study lacks, and a bound that does not suit its metric."""
+        for section in ("objectives", "constraints"):
+            for place, entry in enumerate(getattr(self, section)):
+                self.check_has_metric(entry.metric, section, place, "metric")
+        self._check_durations()
+
+    def check_has_metric(self, name: str, *key: str | int) -> None:
+        if name not in self.metrics:
+            where = "" if self.is_default else f" in a {self.kind} study"
+            hint = suggest(name, [*(metric.name for metric in self.own_metrics), *type(self).metrics])
+            if self.takes_own_metrics and not hint.startswith("Did you mean"):
+                hint += " If it is one of your own, list its file under 'plugins'."
+            raise BadKeyError(key, f"there is no metric {excerpt(name)}{where}. {hint}")
+
+    def _check_durations(self) -> None:
         for place, constraint in enumerate(self.constraints):
             unit = self.metrics[constraint.metric].unit
             for key, text in constraint.durations("min", "max").items():
@@ -189,7 +238,6 @@ class Study(Section):
                 if unit not in ("s", "processor-s"):
                     problem += f" {constraint.metric} is not a time. Write a plain number"
                     raise BadKeyError(("constraints", place, key), f"{problem} of {unit}." if unit else f"{problem}.")
-        return self
 
     @model_serializer(mode="wrap")
     def _serialize(self, dump: Any) -> dict[str, Any]:
