@@ -54,12 +54,16 @@ def reference(data):
 
 @pytest.fixture(autouse=True)
 def _forget_policy_files():
-    from policies import plugins
+    from policies import plugins, registry
+    from sim_engine.metrics.custom import CUSTOM_METRICS
 
+    metrics = set(CUSTOM_METRICS)
     before = set(plugins._installed)
     yield
     for path in plugins._installed.keys() - before:
         plugins._installed[path].uninstall()
+    for source in {CUSTOM_METRICS[name].source for name in CUSTOM_METRICS.keys() - metrics}:  # as of a doctest
+        registry.forget(source)
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """What earlier releases stored must open. The samples are never regenerated; a new format adds one."""
 
+import csv
 import json
 import shutil
 from contextlib import closing, nullcontext, suppress
@@ -11,6 +12,7 @@ from orchestrator.driver import run_study
 from orchestrator.execution.executor import InProcess
 from orchestrator.store.checkpoints import Checkpoints
 from orchestrator.store.journal import JOURNAL, Journal
+from sim_engine.effects.registry import METRICS
 from sweeps.evaluation.tasks import Evaluator
 from sweeps.finished.report import write_report
 from sweeps.finished.rerun import repeat
@@ -149,3 +151,18 @@ def test_a_what_if_folder_of_format_6_gives_its_answer_again_and_reruns(tmp_path
         assert (new["name"], new["verdict"], len(new["groups"])) == (old["name"], old["verdict"], len(old["groups"]))
         assert new["mean_submission_wait"] == pytest.approx(old["mean_submission_wait"])
     assert all(repeat(open_folder(path), name).matches for name in ("today", "three-nodes", "one-hour"))
+
+
+@pytest.mark.slow
+def test_a_folder_of_format_7_reports_on_its_users_metric_without_running_the_code(tmp_path):
+    path = shutil.copytree(SAMPLES / "study-7", tmp_path / "study")
+    folder = open_folder(path)
+    before = folder.trials["train_gini"]
+    write_report(folder)
+    assert "gini" not in METRICS
+    assert folder.study.metrics["gini"].formula.startswith("The Gini coefficient")
+    row = next(csv.DictReader((path / "tables/intervals.csv").read_text().splitlines()))
+    assert float(row["baseline value"]) == pytest.approx(folder.baselines["held_out_gini"][0].as_py())
+    assert float(row["low %"]) < float(row["change %"]) < float(row["high %"])
+    assert repeat(folder, "0").matches
+    assert extended(path, 3).trials["train_gini"][:2] == before
