@@ -69,6 +69,8 @@ def start_words(situation: Situation, job: dict[str, Any]) -> str:
     when = "at once" if median < AT_ONCE else f"in about {duration_words(median)}{date}"
     later = " or more" if job["high_is_open"] else ""
     first = "now" if low < AT_ONCE else duration_words(low)
+    if first == duration_words(high) and not later:
+        return f"{when}. The 80% range is only {duration_words(high - low)} wide"
     return f"{when}. The 80% range is from {first} to {duration_words(high)}{later} from now"
 
 

@@ -22,7 +22,7 @@ _MOST_MOMENTS = {False: 64, True: 128}  # by whether the checks are of new jobs,
 _FEWEST_MOMENTS, _OVERDRAFT = 10, 2.0
 _MOST_JOBS = 60  # at one moment
 _EFFORT = Effort(most_draws=16, fewest_draws=6, work=60_000)
-_WORK = 700_000  # for all the checks of one forecast
+_WORK = {False: 700_000, True: 1_600_000}  # for all the checks of one forecast
 
 
 class Cases(NamedTuple):
@@ -108,7 +108,10 @@ class Past:
     def checks_at(self, known: Record) -> Checks:
         """What a forecast learns from, if it is made at the time of `known`."""
         since, parts = max(known.began, known.time - _LOOKBACK), list[Cases]()
-        work, spent = _WORK * scale_of(known) * self._effort, 0.0
+        work, spent = (
+            _WORK[self._is_of_new_jobs] * scale_of(known) ** (0.5 if self._is_of_new_jobs else 1) * self._effort,
+            0.0,
+        )
         for moment in self.moments(since, known.time, _MOST_MOMENTS[self._is_of_new_jobs]):
             if spent > (work if len(parts) >= _FEWEST_MOMENTS else _OVERDRAFT * work * len(parts) / _FEWEST_MOMENTS):
                 break  # the work is done, or will not suffice for enough moments to learn from

@@ -150,7 +150,7 @@ class Draws:
         """The waits of `jobs` in one future, which ends early if it has used the work that it is `allowed`."""
         simulation, time = self.future(proposed, left, offset), self.record.time
         state, reach = simulation.state, MINUTE
-        for ahead, work in stretches(simulation, time, horizon, allowed, self._longest_gap):
+        for ahead, work in stretches(simulation, self._costs, time, horizon, allowed, self._longest_gap):
             reach = ahead if work <= self._near_work else reach
             if (has_started := (state.status[jobs] == RUNNING) | (state.status[jobs] == FINISHED)).all():
                 break

@@ -71,15 +71,15 @@ class Forecaster:
 
     def of_queued(self, record: Record) -> Starts:
         draws, rows = Draws(record, self.policy, self.options.seed), record.queued
-        waits = draws.of_queued(np.arange(len(rows)), self._effort(record, 1))
+        waits = draws.of_queued(np.arange(len(rows)), self._effort(record))
         return self._corrected(record, rows, waits, record.ready[rows], is_of_new_jobs=False)
 
     def of_proposed(self, record: Record, rows: Ints) -> Starts:
-        waits = Draws(record, self.policy, self.options.seed, rows).of_proposed(self._effort(record, 2))
+        waits = Draws(record, self.policy, self.options.seed, rows).of_proposed(self._effort(record))
         return self._corrected(record, rows, waits, record.begins[rows - len(record)], is_of_new_jobs=True)
 
-    def _effort(self, record: Record, factor: float) -> Effort:
-        return Effort(self.options.draws, _FEWEST_DRAWS, _WORK * factor * scale_of(record) * self.options.effort)
+    def _effort(self, record: Record) -> Effort:
+        return Effort(self.options.draws, _FEWEST_DRAWS, _WORK * scale_of(record) * self.options.effort)
 
     def _corrected(self, record: Record, rows: Ints, waits: Waits, begins: Floats, is_of_new_jobs: bool) -> Starts:
         checks = self.past(record, is_of_new_jobs).checks_at(record)

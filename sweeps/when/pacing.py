@@ -17,6 +17,7 @@ from sim_engine.core.loop import PASS_OVER
 from sim_engine.core.state import FINISHED, RUNNING, Selector, State, View
 from sim_engine.ledgers.node_map.layout import NodeMap
 from sim_engine.native import address_of, compiled
+from sweeps.when.rewinding import is_in_arrays
 
 _GROWTH = 1.4  # from one stretch of a replay to the next
 _EXACT_SHARE, _THINNED_SHARE = (
@@ -24,6 +25,7 @@ _EXACT_SHARE, _THINNED_SHARE = (
     1 / 25,
 )  # of the allowed work: the most for a stretch with all passes, or with few
 _FEWEST_PASSES = 4  # in a stretch
+_IN_PYTHON = 20  # the work of a pass for each waiting job
 _CALL = 10  # the work of a call into compiled code
 
 
@@ -37,6 +39,8 @@ class Costs:
         self._each = 0.1 + (len(ledger.facts.kind) / 300 if isinstance(ledger, NodeMap) else 0)  # job that is planned
         self._most = state.selector.max_job_test if isinstance(state.selector, SlurmSelector) else math.inf
         self._plans = ledger.plans or state.selector.books_many
+        if not is_in_arrays(state):  # a stage in plain Python
+            self.rewind, self._each, self._plans = 2000 + 0.3 * rows, _IN_PYTHON, True
 
     def of_pass(self, queue: int) -> float:
         """A pass that has much to do, with so many jobs in the queue."""
@@ -47,10 +51,10 @@ class Costs:
 
 
 def stretches(
-    simulation: Simulation, time: float, horizon: float, allowed: float, longest_gap: float
+    simulation: Simulation, costs: Costs, time: float, horizon: float, allowed: float, longest_gap: float
 ) -> Iterator[tuple[float, float]]:
     """Run ever longer stretches from `time` on. After each, yield how far ahead the replay is, and all work so far."""
-    state, costs = simulation.state, Costs(simulation.state)
+    state = simulation.state
     reached, ahead, work, last, gap = 0.0, MINUTE, 0.0, 0.0, 0.0
     while reached < horizon and work <= allowed:
         instants, queue = state.instants, state.queue.count

@@ -21,6 +21,14 @@ def _blocks(block: Block, seen: set[int]) -> Iterator[Block]:
                 yield from _blocks(inner, seen) if isinstance(inner, Block) else ()
 
 
+def is_in_arrays(state: Block) -> bool:
+    """Whether no stage keeps anything in Python that may change, as one that is written in plain Python does."""
+    others = (
+        value for block in _blocks(state, set()) for name, value in vars(block).items() if name not in _OF_EVERY_BLOCK
+    )
+    return all(isinstance(value, _CONSTANT) for value in others)
+
+
 class Rewinder:
     """Each call of `rewound` gives the replay as it was paused, and ends the use of the one that it gave before.
 
@@ -29,8 +37,7 @@ class Rewinder:
 
     def __init__(self, paused: Simulation) -> None:
         self._paused, blocks = paused, list(_blocks(paused.state, set()))
-        others = [value for block in blocks for name, value in vars(block).items() if name not in _OF_EVERY_BLOCK]
-        self._is_in_arrays = all(isinstance(value, _CONSTANT) for value in others)
+        self._is_in_arrays = is_in_arrays(paused.state)
         self._fields = [(block, dict(block._held), len(block._retired)) for block in blocks]
         arrays = [value for block in blocks for value in (block._table, *block._held.values())]
         self._saved = [

@@ -13,7 +13,7 @@ from policies.slurm.folder import SINFO, SQUEUE, SSHARE
 from policies.slurm.live_queue import with_live_facts
 from sim_engine import InputError, Machine, Workload, read_workload
 from sim_engine.base.errors import excerpt
-from sim_engine.base.units import MINUTE, format_duration, parse_duration
+from sim_engine.base.units import MAX_TIME, MINUTE, format_duration, parse_duration
 from sim_engine.logs.reading import held_jobs
 from sim_engine.workloads.arrays import numbers
 from sim_engine.workloads.columns import NEVER_STARTED
@@ -53,15 +53,16 @@ class Moment:
             self._lost |= set(held_jobs(site.log, **site.reading))
 
     def time_of(self, text: str | float, option: str) -> float:
-        """A date, or a duration since the start of the folder's period or else since the first submit."""
+        """A date, or a duration since the first submit or since the start of the folder's period, if that is later."""
         if str(text).lower() == DUMP:
             return self.dumped
         first, records = float(self.log.submit[0]), self.site.records
         try:
             start = records.files.start(self.log) if records else None
-            time = parse_duration(text) + (first if start is None else start)
+            time = parse_duration(text) + max(first, start or 0)
+            meaning = f", which is {self.words(time)}" if self.has_dates and time < MAX_TIME else ""
         except InputError:
-            time = self._time_of_date(str(text), option)
+            time, meaning = self._time_of_date(str(text), option), ""
         if not first <= time <= self.dumped:
             span = (
                 f"{self.words(first)} to {self.words(self.dumped)}"
@@ -69,7 +70,7 @@ class Moment:
                 else format_duration(self.dumped - first)
             )
             raise InputError(
-                f"{option} is {excerpt(text)}, but {self.log.name} covers {span}. Give a time within that."
+                f"{option} is {excerpt(text)}{meaning}, but {self.log.name} covers {span}. Give a time in that."
             )
         return time
 
@@ -107,8 +108,11 @@ class Moment:
         site, knows_dump = self.site, self.is_dump and not is_for_backtest
         model, records = site.model, site.records
         if records and not knows_dump and SINFO in records.files.files:
-            files = replace(records.files, files={key: own for key, own in records.files.files.items() if key != SINFO})
-            model = replace(model, records=replace(records, files=files))
+            own, files = (
+                replace(folder, files={name: paths for name, paths in folder.files.items() if name != SINFO})
+                for folder in (records.own, records.files)
+            )
+            model = replace(model, records=replace(records, own=own, files=files))
         placed = model.place(with_rows(self.log, proposals))
         log = placed.whole
         if log.machine and records and records.files.file(SSHARE) and not knows_dump:

@@ -116,7 +116,8 @@ def _of_all(
         half, most = (duration_words(max(weighted_quantile(medians, weights, share), 60)) for share in (0.5, 0.9))
         arrays = "Counting an array as one, half" if weights.min() < 1 else "Half"
         whom = "of those that can be forecast" if stuck else "of them"
-        found.append(f"{arrays} {whom} should start within {half}, and nine in ten within {most}.")
+        both = f"{arrays} {whom} should start within {half}, and nine in ten within {most}."
+        found.append(f"Nearly all {whom} should start within {most}." if half == most else both)
     named = [own for own in groups if own["kind"] == PARTITION and own["submissions"] >= _FEWEST_NAMED]
     if len(named) > 1 and (slowest := max(named, key=lambda own: own["starts_in"]))["starts_in"] > answer.AT_ONCE:
         found.append(

@@ -305,6 +305,7 @@ def test_nothing_after_the_moment_is_read(tmp_path):
             "events": "NodeName|TimeStart|TimeEnd|State\n"
             + "".join(f"n1|{date(a)}|{date(b)}|DRAIN\n" for a, b in drains),
             "sshare": f"Account|User|RawShares|RawUsage\nlab||1|0\n lab|u0|1|{usage}\n lab|u1|1|0\n lab|u2|1|0\n",
+            "sinfo": "NODELIST STATE\n" + ("n2 down\n" if usage else "n2 idle\n"),
         }
         (tmp_path / name).mkdir()
         site = write_snapshot(tmp_path / name / "site", change(rows), conf, **files)
