@@ -11,10 +11,8 @@ from sweeps.questions.breakdown import Grouping, breakdown
 from sweeps.questions.words import duration_words
 from sweeps.report.table import Cell, Table
 from sweeps.when.forecaster import Forecaster, Starts
-from sweeps.when.scores import GOOD, trust_sentences
+from sweeps.when.scores import AT_ONCE, GOOD, trust_sentences
 from sweeps.when.situation import Situation
-
-AT_ONCE = 90  # seconds
 
 _MOST_GROUPS = 8  # of one kind, in a table
 

@@ -48,7 +48,7 @@ class Cases(NamedTuple):
         return cls(*map(np.concatenate, zip(empty, *parts, strict=True)))
 
     def only(self, which: Bools | Ints) -> Self:
-        return type(self)(*(column[which] for column in self))
+        return self._make(column[which] for column in self)
 
 
 class Checks(NamedTuple):

@@ -12,6 +12,7 @@ from sim_engine.base.units import MINUTE
 from sim_engine.native import Floats
 from sweeps.when.checks import Cases, Checks
 from sweeps.when.draws import HORIZON, SHARES
+from sweeps.when.record import Bools
 
 SLACK = np.array([-MINUTE / 2, 0, MINUTE])  # a real scheduler reacts a little sooner or later than its model
 
@@ -100,9 +101,9 @@ def _regression(features: Floats, errors: Floats, watched: Floats, weights: Floa
     return slopes
 
 
-def _quantile(values: Floats, is_exact: np.ndarray, weights: Floats, share: float) -> float:
+def _quantile(values: Floats, is_exact: Bools, weights: Floats, share: float) -> float:
     """By Kaplan and Meier, where a value that is not exact is a lower bound."""
     order = np.lexsort((~is_exact, values))
     values, is_exact, weights = values[order], is_exact[order], weights[order]
     above = np.cumprod(1 - weights * is_exact / weights[::-1].cumsum()[::-1])
-    return float(values[min(np.searchsorted(-above, share - 1), len(values) - 1)])
+    return float(values[min(int(np.searchsorted(-above, share - 1)), len(values) - 1)])

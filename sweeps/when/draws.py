@@ -92,7 +92,7 @@ class Draws:
         run_time[unfinished] += self._run_times.draw(self._random("arrivals' run times"), 1)[0]
         state.work[self.opening.first_arrival :] = np.maximum(run_time[copied], 1)
         run_time, size = state.work[self.opening.first_arrival :], record.requests.log.size[copied]
-        self._longest_gap = max(float(size @ run_time**2 / max(size @ run_time, 1)) / _GAPS_PER_RUN, MINUTE)
+        self._longest_gap = max(float(size @ run_time**2 / max(float(size @ run_time), 1)) / _GAPS_PER_RUN, MINUTE)
         self._rewinder = Rewinder(self.opening.simulation)
         self._near_work, self._reach = 0.0, list[float]()  # per replay: how far ahead that much work has brought it
         self._costs = Costs(state)

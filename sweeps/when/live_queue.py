@@ -81,7 +81,7 @@ def read_listing(path: Path, clock: Clock) -> dict[str, Listed]:
         submits = clock.times(cells, "submittime").tolist()
     except InputError:  # as under SLURM_TIME_FORMAT=relative
         submits = [math.nan] * len(cells)
-    listing = {}
+    listing: dict[str, Listed] = {}
     for submit, *texts in zip(submits, *(cells.text(name).to_pylist() for name in names), strict=True):
         fields = {name: "" if text in _NOTHING else text for name, text in zip(names, texts, strict=True)}
         own, tasks = fields["jobid"], fields["arraytaskid"]

@@ -16,6 +16,7 @@ from sweeps.when.answer import Answer, Listing
 from sweeps.when.forecaster import Forecaster, Starts
 from sweeps.when.proposal import NEW, Proposal, slurm_time
 from sweeps.when.sbatch import Options, refused
+from sweeps.when.scores import AT_ONCE
 from sweeps.when.situation import Moment, Situation
 from sweeps.when.unforecast import PHRASES
 
@@ -37,8 +38,8 @@ def new_job_answer(moment: Moment, forecaster: Forecaster, options: Options, use
         name for name in changes if name in ids and not _above_job_limits(situation, len(record) + ids.index(name))
     ]
     if NEW not in accepted:
-        others = [changes[name] for name in accepted[:3]]
-        remedy = f"It would be accepted with {listed(others, 'or')}." if others else "Ask for less."
+        instead = [changes[name] for name in accepted[:3]]
+        remedy = f"It would be accepted with {listed(instead, 'or')}." if instead else "Ask for less."
         raise refused(f"{_problem(situation, proposal, ids)}. {remedy}")
     _check_names(situation, proposal, options)
 
@@ -148,7 +149,7 @@ def _advice(own: dict[str, Any], others: list[dict[str, Any]]) -> list[str]:
     advised += [better[0]] if not same_time or better[0]["starts_in"] < same_time["starts_in"] - _LEAST_GAIN else []
     return [
         f"With {printable(other['options'])} it should start "
-        + ("at once" if other["starts_in"] < answer.AT_ONCE else f"in about {duration_words(other['starts_in'])}")
+        + ("at once" if other["starts_in"] < AT_ONCE else f"in about {duration_words(other['starts_in'])}")
         + ("." if other is same_time else ", if that is long enough for it.")
         for other in advised
     ]

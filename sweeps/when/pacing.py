@@ -83,6 +83,7 @@ def _no_pass(stage: Selector, view: View) -> int:
 def _run_with_gaps(simulation: Simulation, since: float, passes: int, gap: float) -> float:
     """Let the scheduler act only at the next multiples of `gap`, which are times of its cycles. Returns the last."""
     state, selector = simulation.state, simulation.state.selector
+    assert isinstance(selector, SlurmSelector)
     function, time = selector.function, since // selector.interval * selector.interval if selector.interval else since
     for _ in range(passes):
         time += gap

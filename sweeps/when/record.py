@@ -92,7 +92,7 @@ class Requests:
     @cached_property
     def billed(self) -> Floats:
         """What fair share charges each job for a second."""
-        return self.log.size * (charges(self.log) if self.log.machine else 1.0)
+        return np.asarray(self.log.size * (charges(self.log) if self.log.machine else 1.0), np.float64)
 
 
 @dataclass(frozen=True, eq=False)

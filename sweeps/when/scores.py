@@ -13,6 +13,7 @@ from sweeps.when.correction import Correction
 from sweeps.when.record import Bools, Record
 
 GOOD, WIDE, POOR, UNCHECKED = "good", "too_wide", "too_narrow", "unchecked"
+AT_ONCE = 90  # seconds
 LEAST_COVERAGE, MOST_COVERAGE = 0.7, 0.9
 
 _FEWEST_JOBS, _FEWEST_MOMENTS = 20, 5
@@ -69,6 +70,11 @@ class Score(NamedTuple):
         }
         error, wait = duration_words(self.error), duration_words(self.wait)
         off = f"The median forecast was typically off by {error}, where jobs had {wait} left to wait"
+        if self.wait < AT_ONCE:
+            return [
+                held + verdicts[self.verdict],
+                "Most of those jobs started at once, which says little of long waits.",
+            ]
         is_rough = self.error > max(_ROUGH * self.wait, 120)
         return [held + verdicts[self.verdict], f"{off}, so go by the range." if is_rough else f"{off}."]
 

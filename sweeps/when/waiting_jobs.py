@@ -14,7 +14,7 @@ from sweeps.report.table import Row, Table, count_cell, printable
 from sweeps.when import answer
 from sweeps.when.answer import Answer, Listing, counted, duration_cell
 from sweeps.when.forecaster import Forecaster
-from sweeps.when.scores import trust_sentences
+from sweeps.when.scores import AT_ONCE, trust_sentences
 from sweeps.when.situation import Situation
 from sweeps.when.unforecast import BEYOND, PHRASES, Unforecast
 
@@ -119,7 +119,7 @@ def _of_all(
         both = f"{arrays} {whom} should start within {half}, and nine in ten within {most}."
         found.append(f"Nearly all {whom} should start within {most}." if half == most else both)
     named = [own for own in groups if own["kind"] == PARTITION and own["submissions"] >= _FEWEST_NAMED]
-    if len(named) > 1 and (slowest := max(named, key=lambda own: own["starts_in"]))["starts_in"] > answer.AT_ONCE:
+    if len(named) > 1 and (slowest := max(named, key=lambda own: own["starts_in"]))["starts_in"] > AT_ONCE:
         found.append(
             f"The {slowest['phrase']} have the longest to go, typically {duration_words(slowest['starts_in'])}."
         )
