@@ -75,7 +75,8 @@ def snapshots(recordings: Path, scratch: str) -> None:
         show(label := f"{folder.parent.name} {folder.name}", seconds, "s", at_most=5)
         _show_errors(label, errors[folder])
     for label, numbers in (("snapshots 1 and 3", "13"), ("held out, 2 and 4", "24"), ("all", "1234")):
-        _show_errors(label, [row for folder in folders if folder.name[-1] in numbers for row in errors[folder]], 0.5)
+        rows = [row for folder in folders if folder.name[-1] in numbers for row in errors[folder]]
+        _show_errors(label, rows, at_most=0.5)
 
 
 def backtest(name: str) -> None:
