@@ -79,7 +79,9 @@ def _directives(path: Path) -> Iterator[tuple[str, list[str]]]:
     """The words of each `#SBATCH` line before the first command, with its place."""
     if not path.is_file():
         raise InputError(f"{excerpt(str(path))} is neither an option of sbatch nor a script. Check its spelling.")
-    for number, line in enumerate(decode_text(read_bytes(path, _MAX_BYTES), path).splitlines(), 1):
+    if not (text := decode_text(read_bytes(path, _MAX_BYTES), path)).strip():
+        raise refused(f"the script {path} is empty. Name another.")
+    for number, line in enumerate(text.splitlines(), 1):
         where = f"{path}, line {number}: "
         if line.strip() and not line.lstrip().startswith("#"):
             return

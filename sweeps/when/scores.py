@@ -62,7 +62,9 @@ class Score(NamedTuple):
         """`tried` says on what the forecasts were tried, and begins a sentence."""
         if self.verdict == UNCHECKED:
             return ["Too few such forecasts could be checked against this site's past, so do not rely on the ranges."]
-        held = f"{tried}, the 80% ranges held {share_words(self.coverage)} of the starts"
+        is_close = self.verdict != GOOD and LEAST_COVERAGE <= round(self.coverage, 2) <= MOST_COVERAGE
+        share = f"{self.coverage:.1%}" if is_close else share_words(self.coverage)
+        held = f"{tried}, the 80% ranges held {share} of the starts"
         verdicts = {
             GOOD: ", so they can be trusted.",
             WIDE: ". They are wider than they need to be, so they cannot be trusted as 80% ranges.",

@@ -45,7 +45,7 @@ def test_the_correction_restores_the_coverage_even_if_many_starts_are_still_to_c
     [
         (0.7, 99, "can be trusted"),
         (0.69, 99, "cannot be trusted"),
-        (0.91, 99, "cannot be trusted"),
+        (0.903, 99, "90.3% of the starts. They are wider"),
         (0.8, 9, "not rely"),
     ],
 )

@@ -153,6 +153,8 @@ def test_a_script_gives_its_options_and_the_command_line_overrules_them(schedlab
     }
     answer = json.loads(schedlab("when", site, "--json", "--set=draws=9", "--", "job").out)
     assert [(own["partition"], own["start_low"]) for own in answer["jobs"]] == [("spare", date(1 / 60))]
+    (tmp_path / "empty.sh").touch()
+    assert "is empty" in schedlab("when", site, "--", "empty.sh", status=2).err
     assert "as asked" in schedlab("when", site, "--set=draws=9", "--", "-c8", "-t120").out
 
 
