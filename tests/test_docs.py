@@ -23,7 +23,8 @@ ROOT = Path(__file__).parents[1]
 PAGES = {
     str(path.relative_to(ROOT)): path.read_text() for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 }
-TUTORIALS = ("write-a-policy.md", "train-an-agent.md", "tune-a-site.md")  # other tests follow these from start to end
+# Other tests follow these from start to end.
+TUTORIALS = ("write-a-policy.md", "train-an-agent.md", "tune-a-site.md", "decide-a-purchase.md")
 MODEL_HEADINGS = ["Example", "How it works", "Settings", "Outputs", "Limits", "Sources"]
 PUBLIC = {name: getattr(schedlab, name) for name in schedlab.__all__}
 PUBLIC = {name: item for name, item in PUBLIC.items() if inspect.isfunction(item) or inspect.isclass(item)}

@@ -17,7 +17,8 @@ def init(
 ) -> None:
     """Copy the example studies into your project.
 
-    This puts studies, machine files and site profiles into DIR/conf. It never overwrites a file.
+    This puts studies, policies, machine files, site profiles and a generated Slurm site into DIR/conf. It never
+    overwrites a file.
 
     Example: `schedlab init my-project`
     """
@@ -34,6 +35,7 @@ def init(
     print(f"Copied {copied} of {len(files)} example files to {folder / CONF}{others}.")
     enter = "" if folder.samefile(".") else f"cd {shlex.quote(str(folder))} && "
     print(f"Try: {enter}schedlab sweep {CONF / 'quickstart.yaml'}")
+    print(f"Or, if you run a cluster: {enter}schedlab why {CONF / 'example-site'}")
 
 
 def _create(path: Path, content: bytes) -> bool:

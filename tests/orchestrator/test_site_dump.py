@@ -15,6 +15,7 @@ from orchestrator.dump import dump_script
 from schedlab import read_site, simulate
 from tests.support.accounted_slurm import accounted_slurm
 from tests.support.system import SCHEDLAB, background, run, until
+from tests.support.tutorials import Tutorial, in_this_process
 
 pytestmark = pytest.mark.slow
 
@@ -255,3 +256,11 @@ def test_a_live_forecast_leaves_nothing_behind_and_tells_an_ordinary_user_that_j
     assert all(job["starts_in_low"] > 29 * 86_400 for job in answer["jobs"])
     assert ("This forecast cannot be trusted" in " ".join(answer["summary"])) == (user == "bob")
     assert list(scratch.iterdir()) == []
+
+
+def test_the_first_step_of_the_tutorial_on_purchases(slurm):
+    def schedlab(*words, cwd):
+        return run(*slurm.prefix(), f"PYTHONPATH={Path(__file__).parents[2]}", *SCHEDLAB, *words)
+
+    Tutorial("decide-a-purchase", slurm.work).follow(schedlab, "Collect the data")
+    assert in_this_process("why", "mysite", cwd=slurm.work).stdout.startswith("Jobs on mysite ")
