@@ -6,6 +6,7 @@ import signal
 import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
@@ -15,9 +16,10 @@ from orchestrator.interrupts import STOP_SIGNALS, abandon_task, saving_if_stuck
 from orchestrator.processes import handling
 from orchestrator.progress import ProgressDisplay
 from orchestrator.store.checkpoints import Checkpoints
-from orchestrator.store.store import Store, is_done, writing
+from orchestrator.store.store import Store, check_has_sampler, is_done, writing
 from sweeps.evaluation.campaign import TrainedAgent
 from sweeps.evaluation.course import Course
+from sweeps.evaluation.remeasuring import Remeasuring
 from sweeps.kinds.registry import campaign_for
 from sweeps.loading import open_folder
 from sweeps.report.table import metric_cell
@@ -40,14 +42,23 @@ def executor_for(plan: Plan, workers: int | None, address: str | None) -> Abstra
 
 
 def run_study(
-    plan: Plan, path: Path, open_executor: Callable[[], AbstractContextManager[Executor]], fail_fast: bool = False
+    plan: Plan,
+    path: Path,
+    open_executor: Callable[[], AbstractContextManager[Executor]],
+    fail_fast: bool = False,
+    sampler: Any = None,
 ) -> StudyFolder:
-    """Run, resume or extend a study in its folder. The executor is opened only if there is something to run."""
+    """Run, resume or extend a study in its folder. The executor is opened only if there is something to run.
+
+    `sampler` is the object for which the study's `search.sampler` stands, if the user has made one.
+    """
+    if sampler is None:
+        check_has_sampler(path, plan)
     try:
         with writing(path, plan) as earlier:
             if not is_done(earlier, plan):
                 with closing(Store(path, plan, earlier)) as store:
-                    _StudyRun(plan, store, fail_fast).to_the_end(open_executor)
+                    _StudyRun(plan, store, fail_fast, sampler).to_the_end(open_executor)
     except OSError as error:
         raise RunError(
             f"{path} cannot be written: {error.strerror or error}. What was stored is safe; "
@@ -57,7 +68,8 @@ def run_study(
 
 
 class _StudyRun:
-    def __init__(self, plan: Plan, store: Store, fail_fast: bool) -> None:
+    def __init__(self, plan: Plan, store: Store, fail_fast: bool, sampler: Any) -> None:
+        self._past = replace(store.past, sampler=sampler)
         self._plan, self._store, self._fail_fast = plan, store, fail_fast
         self._signal: int | None = None
         self._failure: str | None = None
@@ -75,7 +87,7 @@ class _StudyRun:
 
             known = list(self._store.stored(retry_crashes=not self._fail_fast))
             agents = self._train(executor()) if self._plan.study.agent_training else []
-            campaign = campaign_for(self._plan, known, self._store.has_tables, agents)
+            campaign = campaign_for(self._plan, known, self._store.has_tables, agents, self._past)
             with ProgressDisplay(*campaign.progress[1:]) as display:
                 if campaign.outcomes:
                     display.say(f"Resuming with {len(campaign.outcomes):,} stored simulations.")
@@ -83,6 +95,13 @@ class _StudyRun:
                     pass
                 if not campaign.done:
                     self._search(campaign, executor(), display)
+            if not self._must_stop() and (missing := Remeasuring(campaign, self._store.has_tables)).total:
+                self._remeasure(missing, executor())
+                campaign = campaign_for(
+                    self._plan, missing.outcomes.values(), self._store.has_tables, agents, self._past
+                )
+                while campaign.advance(1):
+                    pass
         if self._store.full:
             raise self._store.full
         if self._failure:
@@ -90,6 +109,22 @@ class _StudyRun:
         if self._signal:
             raise StoppedError(self._signal, len(campaign.outcomes))
         self._store.finish(campaign)
+
+    def _must_stop(self) -> object:
+        return self._signal or self._failure or self._store.full
+
+    def _remeasure(self, missing: Remeasuring, executor: Executor) -> None:
+        with ProgressDisplay(missing.total, "simulations") as display:
+            display.say(f"Replaying {missing.total:,} simulations for the new metrics.")
+            for outcomes in drive(missing, executor, self._must_stop, _DRAIN_SECONDS):
+                self._store.add([missing.completed(outcome) for outcome in outcomes if not outcome.error])
+                if errors := [outcome.error for outcome in outcomes if outcome.error]:
+                    raise RunError(
+                        f"a replay for a new metric failed: {str(errors[0]).rstrip('.')}. "
+                        "The earlier results are safe. Mend or remove the metric, and run the study again."
+                    )
+                display.update(missing.recorded, missing.recorded, executor.workers)
+            display.update(missing.recorded, missing.recorded, executor.workers, last=True)
 
     def _train(self, executor: Executor) -> list[TrainedAgent]:
         """The learners run in this process. After a signal or a failed rollout, every whole update is saved."""
@@ -118,7 +153,7 @@ class _StudyRun:
 
     def _search(self, campaign: Course, executor: Executor, display: ProgressDisplay) -> None:
         simulations, warned = 0, False
-        exchanges = drive(campaign, executor, lambda: self._signal or self._failure or self._store.full, _DRAIN_SECONDS)
+        exchanges = drive(campaign, executor, self._must_stop, _DRAIN_SECONDS)
         for outcomes in exchanges:
             self._store.add(outcomes)
             for outcome in (outcome for outcome in outcomes if outcome.error):

@@ -27,4 +27,4 @@ class StoppedError(RunError):
     def __init__(self, number: int, saved: int, things: str = "simulations") -> None:
         name = signal.Signals(number).name
         super().__init__(f"stopped by {name} with {saved:,} {things} saved. The same command resumes the study.")
-        self.status = 128 + number
+        self.number, self.status = number, 128 + number

@@ -15,11 +15,23 @@ OFFLINE = {
     "MLFLOW_ENABLE_AI_GATEWAY": "false",
 }
 
+FOR_MLFLOW = {
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",  # by default a dead server is retried for minutes
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "30",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_LOGGING_LEVEL": "ERROR",
+}
+
 RAY_RESOURCES = {"TPU": 0}  # looking for a TPU asks Google's metadata server
 
 
 def go_offline() -> None:
     os.environ.update(OFFLINE)
+
+
+def set_defaults(variables: dict[str, str]) -> None:
+    os.environ.update({name: value for name, value in variables.items() if name not in os.environ})
 
 
 def private_home(folder: Path) -> str:

@@ -50,7 +50,8 @@ def setting_variables(values: Mapping[str, str]) -> Iterator[None]:
     try:
         yield
     finally:
-        os.environ.clear()
+        for name in os.environ.keys() - before.keys():  # other threads never see it empty
+            del os.environ[name]
         os.environ.update(before)
 
 

@@ -3,16 +3,31 @@
 import sys
 import time
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Self
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
+from policies.plugins import with_own_places
 from sim_engine.base.units import format_duration
 from sweeps.report.table import format_number
 
 _FAILURES_SHOWN = 20
 _RATE_SECONDS = 10.0  # the rate is taken over about this long
+
+_silences = [False]
+
+
+@contextmanager
+def silenced(is_silent: bool) -> Iterator[None]:
+    """Show only failures inside the block, if `is_silent`."""
+    _silences.append(is_silent)
+    try:
+        yield
+    finally:
+        _silences.pop()
 
 
 class ProgressDisplay:
@@ -20,8 +35,11 @@ class ProgressDisplay:
 
     def __init__(self, trials: int, steps: str = "trials", tasks: str = "simulations") -> None:
         self._steps, self._tasks = steps, tasks
-        self._console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
-        self._live = sys.stderr.isatty()
+        self._console = Console(
+            stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True, force_jupyter=False
+        )
+        self._is_silent = _silences[-1]
+        self._live = sys.stderr.isatty() and not self._is_silent
         columns = (TextColumn(steps), BarColumn(), MofNCompleteColumn(), TextColumn("{task.description}"))
         self._bar = Progress(*columns, console=self._console, disable=not self._live, auto_refresh=False)
         self._task = self._bar.add_task("starting", total=trials)
@@ -40,13 +58,14 @@ class ProgressDisplay:
             self._bar.stop()
 
     def say(self, message: str) -> None:
-        self._console.print(message)
+        if not self._is_silent:
+            self._console.print(message)
 
     def failure(self, who: str, error: str) -> None:
         if who not in self._failed:
             self._failed.add(who)
             if len(self._failed) <= _FAILURES_SHOWN:
-                self.say(f"{who} failed: {error}")
+                self._console.print(f"{who} failed: {with_own_places(error)}")
             elif len(self._failed) == _FAILURES_SHOWN + 1:
                 self.say("More trials have failed; the column 'error' of the trial table gives each reason.")
 

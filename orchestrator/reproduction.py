@@ -127,7 +127,7 @@ class Reproduction:
     def _run(self, comparison: ClaimGroup, open_executor: Opener) -> None:
         meter, keys = self.meters.pop(comparison.name), self._keys[comparison.name]
         plan = meter.plan if isinstance(meter, StudyMeter) else None
-        inputs, earlier = plan and plan.fingerprint, self._stored.get(comparison.name)
+        inputs, earlier = plan and digest_of([plan.fingerprint, plan.parts]), self._stored.get(comparison.name)
         study = plan and f"{STUDIES}/{default_folder(plan, self.path / STUDIES).name}"
         is_same = earlier and (earlier["inputs"], earlier["study"]) == (inputs, study)
         if earlier and is_same and comparison.name not in self._outdated and earlier["rows"].keys() >= set(keys):

@@ -3,12 +3,15 @@
 import hashlib
 import io
 import os
+import re
 import tokenize
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import cached_property
 from importlib.util import decode_source
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from policies.learning.weights import Weights, weights_in
 from policies.registry import PRESETS, STAGES, Preset, forget
@@ -16,8 +19,13 @@ from sim_engine.base.errors import InputError
 from sim_engine.base.files import digest_of, split_reference
 from sim_engine.base.privacy import note_read
 from sim_engine.native.objects.functions import allow_compiled_calls
+from sim_engine.programs.declarations import DECLARED, PartName, is_session, lending_names
 from sim_engine.programs.program import UserProgram
 from sim_engine.programs.record import Record
+from sim_engine.programs.slices import Slices
+
+if TYPE_CHECKING:
+    from sim_engine.programs.session.script import Script
 
 
 class Plugin:
@@ -27,12 +35,17 @@ class Plugin:
         encoding, _ = tokenize.detect_encoding(io.BytesIO(text.encode()).readline)  # UTF-8, or what the file declares
         self.path, self.text, self.program = path, text, UserProgram(path, text.encode(encoding), record)
         self._weights: list[Weights] = []  # that its presets name
+        self._lines: dict[PartName, int | None] = {}  # that declare its parts; None if that is not known
+        self._modules: dict[str, bytes] = {}  # the sources of the user's own that it has loaded
 
     def __reduce__(self) -> Any:
         return Plugin, (self.path, self.text, self.program.record)
 
     @classmethod
     def read(cls, path: str | os.PathLike[str], for_study: bool = False) -> "Plugin":
+        if is_session(path) and _sessions:
+            file, script = _sessions[-1]
+            return cls(file, script.text, Record(file) if for_study else None)
         try:
             file, text = str(Path(path).resolve()), decode_source(Path(path).read_bytes())
         except OSError as error:
@@ -59,6 +72,28 @@ class Plugin:
         except InputError:
             self.uninstall()
             raise
+        own = ((part, item) for part, item in DECLARED.items() if item.program is self.program)
+        self._lines = {part: item.line if item.function else None for part, item in own}
+        sources, modules = self.program.sources, self.program.modules
+        self._modules = {name: sources.get(getattr(item, "__file__", ""), b"") for name, item in modules.items()}
+
+    @cached_property
+    def part_digests(self) -> dict[PartName, str]:
+        """Once it has been installed: for each part, a hash of all the code and data that can bear on that part.
+
+        It is empty if the file declares nothing, or registers anything in another way. All of it then counts.
+        """
+        lines = {part: line for part, line in self._lines.items() if line}
+        if not lines or len(lines) < len(self._lines):
+            return {}
+        slices = Slices(self.text, set(lines.values()), self._modules, is_session(self.path))
+        digests, libraries = {}, self.program.libraries
+        for part, line in lines.items():
+            text = slices.text_for(line).encode()
+            words = set(re.findall(rb"\w+", b" ".join([text, *self._modules.values()])))
+            versions = [item for item in libraries.items() if item[0].encode() in words]
+            digests[part] = digest_of(text + repr([self.program.record.digest, versions]).encode())
+        return digests
 
     def _finish(self) -> None:
         for module in self.program.modules.values():  # a compiled stage may call their plain functions
@@ -90,6 +125,36 @@ class Plugin:
 
 
 _installed: dict[str, Plugin] = {}
+_sessions: list[tuple[str, "Script"]] = []  # the path and the text for which a session's name stands
+
+
+@contextmanager
+def session_file(path: Path, script: "Script") -> Iterator[None]:
+    """Inside the block, a session's name stands for a policy file with this text, as if it were at the path."""
+    _sessions.append((str(path), script))
+    try:
+        yield
+    finally:
+        _sessions.pop()
+
+
+def with_own_places(message: str) -> str:
+    """A message that names lines of a session's file, with the user's cells or files from which they came."""
+    return _sessions[-1][1].with_own_places(message, _sessions[-1][0]) if _sessions else message
+
+
+@contextmanager
+def keeping_parts() -> Iterator[None]:
+    """Let the block install policy files. Afterwards this process has the parts that it had before, and no others."""
+    before = dict(_installed)
+    with lending_names():
+        try:
+            yield
+        finally:
+            for plugin in [item for path, item in _installed.items() if before.get(path) is not item]:
+                plugin.uninstall()
+            for plugin in before.values():
+                plugin.install()
 
 
 def load(path: str | os.PathLike[str]) -> Plugin:

@@ -11,6 +11,9 @@ from typing import TYPE_CHECKING
 
 import policies
 import sim_engine
+from orchestrator.api.front import open_study as open_study
+from orchestrator.api.front import sweep as sweep
+from orchestrator.api.study import StudyResult as StudyResult
 from policies import *  # noqa: F403
 from sweeps.sites.site import read_site as read_site
 from sweeps.when.question import when as when
@@ -19,5 +22,7 @@ from sweeps.why.asking import why as why
 if TYPE_CHECKING:
     from sim_engine import *  # noqa: F403
 else:  # the engine's names are imported on first use
-    __all__ = sorted([*policies.__all__, *sim_engine.__all__, "read_site", "when", "why"])
+    __all__ = sorted(
+        [*policies.__all__, *sim_engine.__all__, "StudyResult", "open_study", "read_site", "sweep", "when", "why"]
+    )
     __getattr__, __dir__ = sim_engine.__getattr__, __all__.copy

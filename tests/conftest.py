@@ -4,6 +4,7 @@ os.environ["NUMBA_BOUNDSCHECK"] = "1"  # read when Numba is first imported
 os.environ["SCHEDLAB_ARCHIVE"] = "file:///no-downloads-in-tests"
 
 import runpy
+import sys
 from pathlib import Path
 
 import pytest
@@ -97,3 +98,16 @@ def schedlab(tmp_path, monkeypatch, capsys):
         return output
 
     return call
+
+
+@pytest.fixture
+def notebook(tmp_path, monkeypatch):
+    """Run cells in this process and in `tmp_path`, as a notebook that has imported schedlab would."""
+    from tests.support.notebooks import Notebook
+
+    book = Notebook()
+    monkeypatch.setitem(sys.modules, "__main__", book.main)
+    monkeypatch.chdir(tmp_path)
+    book.run("import schedlab")
+    yield book
+    book.close()

@@ -77,7 +77,7 @@ def submit(
     script, log = path / BATCH / SCRIPT, path / BATCH / LOG
     with writing_to(path):
         if not enrol(path, plan) and not check:
-            more = "Add a scenario" if plan.study.parts() else "Raise --trials"
+            more = "Raise --trials" if "search" in plan.study.top_keys() else "Add a scenario"
             print(f"The study in {path} has finished already. {more} to extend it.")
             return
         write_file(script, text)

@@ -7,7 +7,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
 from typing import Any
 
 from orchestrator.errors import ClusterLostError, RunError
@@ -35,15 +35,22 @@ _QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False
 def ray_pool(plan: Plan, workers: int | None, address: str | None) -> Iterator[Pool]:
     Evaluator(plan).warm_up()  # the actors then find the machine code in the disk cache
     room = sum(workload.jobs.nbytes for workload in plan.workloads)
-    cluster = join_ray(address) if address else local_ray(workers or ray_setup.usable_cpus(), room)
-    with cluster, pool_on_current_ray(plan, workers) as pool:
+    cluster: AbstractContextManager[None] = nullcontext()  # a Ray that this process has started is used as it is
+    if not ray.is_initialized():
+        cluster = join_ray(address) if address else local_ray(workers or ray_setup.usable_cpus(), room)
+    with cluster, pool_on_current_ray(plan, workers, frees_cpus=isinstance(cluster, nullcontext)) as pool:
         yield pool
 
 
 @contextmanager
-def pool_on_current_ray(plan: Plan, workers: int | None) -> Iterator[Pool]:
+def pool_on_current_ray(plan: Plan, workers: int | None, frees_cpus: bool = False) -> Iterator[Pool]:
+    """`frees_cpus` ends the actors on leaving, for a Ray that stays connected."""
     with closing(RayTransport(plan)) as transport:
-        yield Pool(transport, workers, plan.study.limits.timeout)
+        try:
+            yield Pool(transport, workers, plan.study.limits.timeout)
+        finally:
+            if frees_cpus:
+                transport.stop_all()
 
 
 @contextmanager
@@ -52,6 +59,8 @@ def local_ray(cpus: int, room: int = 0) -> Iterator[None]:
     with ExitStack() as stack:
         folder = stack.enter_context(ray_setup.short_folder())
         stack.enter_context(setting_variables(ray_setup.new_token(folder / "token")))
+        stack.enter_context(ray_patches.on_loopback())
+        stack.callback(ray_patches.forget_token)
         stack.callback(ray.shutdown)
         ray_patches.forget_token()
         for attempts_left in reversed(range(_START_ATTEMPTS)):
@@ -111,6 +120,7 @@ class RayTransport:
         self._cpus = int(ray.cluster_resources().get("CPU", 0))
         self._asked = time.monotonic()
         self._head_thread: threading.Thread | None = None
+        self._handles: list[Any] = []
         self._to_kill: deque[Any] = deque()
 
     def capacity(self) -> int:
@@ -133,7 +143,13 @@ class RayTransport:
             self._head_thread.join(2)
 
     def start(self) -> Any:
-        return self._actor.remote(self._plan, code_digest())
+        self._handles.append(self._actor.remote(self._plan, code_digest()))
+        return self._handles[-1]
+
+    def stop_all(self) -> None:
+        with suppress(ray.exceptions.RayError, ValueError):
+            while self._handles:
+                ray.kill(self._handles.pop())
 
     def stop(self, handle: Any) -> None:
         self._to_kill.append(handle)

@@ -24,6 +24,11 @@ def use_address(address: str) -> None:
     patch.object(services, "node_ip_address_from_perspective", lambda _=None: address).start()
 
 
+def on_loopback() -> AbstractContextManager[Any]:
+    """Offline: Ray reads these settings when it is imported, which a notebook may have done before a study."""
+    return patch.multiple("ray._private.ray_constants", ENABLE_RAY_CLUSTER=False, RAY_ENABLE_UV_RUN_RUNTIME_ENV=False)
+
+
 def running_cluster() -> str:
     """Offline: the HOST:PORT that `auto` stands for, which `use_address` needs before Ray connects."""
     from ray._private import services

@@ -104,6 +104,12 @@ def present_study(folder: StudyFolder) -> bool:
     reporter, links = reporter_for(folder), report_and_track(folder)
     print_results(reporter)
     print(*links, sep="\n")
-    if not reporter.results.counts["complete"]:
-        raise RunError(f"every trial failed. The first error was: {folder.trials['error'][0].as_py()}")
+    check_has_results(folder)
     return len(links) == 1 + folder.study.tracking.enabled
+
+
+def check_has_results(folder: StudyFolder) -> None:
+    if isinstance(folder.study, WhatIfStudy):
+        check_none_failed(Answer(folder, False))
+    elif "complete" not in folder.trials["state"].to_pylist():
+        raise RunError(f"every trial failed. The first error was: {folder.trials['error'][0].as_py()}")

@@ -32,8 +32,17 @@ def outcomes_in(table: pa.Table, metrics: Collection[str]) -> Iterator[Outcome]:
     for place, name in enumerate(metrics):
         if name in table.schema.names:
             values[:, place] = table[name].to_numpy()
+    unmeasured = tuple(place for place, name in enumerate(metrics) if name not in table.schema.names)
     for task_id, error, row in zip(table["task_id"].to_pylist(), table["error"].to_pylist(), values, strict=True):
-        yield Outcome(task_id, None if error else row, error)
+        yield Outcome(task_id, None if error else row, error, unmeasured=unmeasured)
+
+
+def _record(table: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    payload = sink.getvalue().to_pybytes()
+    return _HEAD.pack(len(payload), zlib.crc32(payload)) + payload
 
 
 class Journal:
@@ -51,6 +60,15 @@ class Journal:
 
     def read(self) -> Iterator[Outcome]:
         """Every outcome so far. This must be read to its end before anything is appended."""
+        for table in self._tables():
+            yield from outcomes_in(table, self._metrics)
+
+    def without(self, metrics: Collection[str]) -> bytes:
+        """The content of a journal with the same records, less the columns of these metrics. This reads to the end."""
+        tables = (table.drop_columns([*set(metrics).intersection(table.schema.names)]) for table in self._tables())
+        return b"".join([_MAGIC, *map(_record, tables)])
+
+    def _tables(self) -> Iterator[pa.Table]:
         size = os.fstat(self._file.fileno()).st_size
         while self._end + _HEAD.size <= size:
             length, checksum = _HEAD.unpack(os.pread(self._file.fileno(), _HEAD.size, self._end))
@@ -58,7 +76,7 @@ class Journal:
             if not payload or zlib.crc32(payload) != checksum:
                 return
             self._end += _HEAD.size + length
-            yield from outcomes_in(pa.ipc.open_stream(payload).read_all(), self._metrics)
+            yield pa.ipc.open_stream(payload).read_all()
 
     def append(self, outcomes: Sequence[Outcome]) -> None:
         table = pa.table(
@@ -68,12 +86,8 @@ class Journal:
                 **metric_columns([outcome.values for outcome in outcomes], self._metrics),
             }
         )
-        sink = pa.BufferOutputStream()
-        with pa.ipc.new_stream(sink, table.schema) as writer:
-            writer.write_table(table)
-        payload = sink.getvalue().to_pybytes()
-        self._write(_HEAD.pack(len(payload), zlib.crc32(payload)) + payload, self._end)
-        self._end += _HEAD.size + len(payload)
+        self._write(record := _record(table), self._end)
+        self._end += len(record)
 
     def reserve(self) -> None:
         """Keep room ahead of the records. This is where a full disk shows, as an OSError."""

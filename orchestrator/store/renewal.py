@@ -4,6 +4,7 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
+from orchestrator.store.asked import ASKED
 from orchestrator.store.checkpoints import CHECKPOINTS
 from orchestrator.store.journal import JOURNAL, Journal
 from sim_engine.base.atomic import write_file
@@ -13,8 +14,8 @@ from sweeps.stored.folder import StudyFolder
 
 _RESULTS = (
     *(layout.TRIALS, layout.BASELINES, layout.SIMULATIONS, layout.JOBS, layout.LINKS, layout.TIMELINE, JOURNAL),
-    *(layout.TRAINING_RUNS, layout.WEIGHTS, CHECKPOINTS),
     *(layout.TALLIES, layout.FINDINGS, layout.ANSWER, layout.RESAMPLED),
+    *(layout.TRAINING_RUNS, layout.WEIGHTS, CHECKPOINTS, ASKED),
     *(layout.ADVICE, layout.REPORT, layout.FIGURES, layout.TABLES, layout.RERUNS),
 )
 

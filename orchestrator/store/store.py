@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 
 from orchestrator.execution.pool import KILLED
 from orchestrator.places import BATCH, RUNS
+from orchestrator.store.asked import AskedFile, read_asked
 from orchestrator.store.journal import JOURNAL, Journal, outcomes_in
 from orchestrator.store.lock import LOCK, only_writer
 from orchestrator.store.manifest import changed_parts, check_same_study, new_manifest
@@ -28,6 +29,7 @@ from sweeps.evaluation.course import Course
 from sweeps.evaluation.tasks import Outcome, memory_message
 from sweeps.loading import open_folder
 from sweeps.report.resampled import resampled_table
+from sweeps.search.past import SearchPast
 from sweeps.stored import folder as layout
 from sweeps.stored.folder import StudyFolder
 from sweeps.stored.records import write_record
@@ -52,7 +54,7 @@ def default_folder(plan: Plan, parent: Path = RUNS) -> Path:
     while (path := parent / f"{name}-{digest[:8]}").joinpath(layout.MANIFEST).exists():
         there = open_folder(path)
         changes: list[Any] = [there.changed_reads(plan), there.changed_code(plan)]
-        changes += [True] if any(changed_parts(there.study, plan.study)) else []
+        changes += [True] if any(changed_parts(there, plan)) else []
         if not any(changes):
             break
         digest = digest_of([digest, changes])
@@ -100,9 +102,14 @@ class Store:
 
         for leftover in [*path.glob(f"{PARTIAL}*"), *path.glob(f"*/{PARTIAL}*")]:
             leftover.unlink()
+        if earlier:
+            self._drop_other_metrics(earlier)
+        asked = _trials_to_repeat(earlier, plan)
+        self.past = SearchPast(asked, self.manifest["first_baselines"])
         self._write_manifest()
+        self._asked = AskedFile(path, asked)
         for number, workload in enumerate(plan.workloads):
-            if not (earlier and (path / layout.workload_file(number)).exists()):
+            if self.manifest["new_parts"] or not (earlier and (path / layout.workload_file(number)).exists()):
                 _write_table(path / layout.workload_file(number), workload.jobs)
             if workload.refused:
                 _write_table(path / layout.refused_file(number), workload.refused)
@@ -116,6 +123,19 @@ class Store:
             write_file(path / layout.data_file(file.digest), file.content)
         self.keep_records()
         self._journal = Journal(path / JOURNAL, plan.simulations_in_flight + _FLUSH_OUTCOMES, plan.study.metrics)
+
+    def _drop_other_metrics(self, earlier: StudyFolder) -> None:
+        """A metric that an unfinished run had added may have been changed or removed since."""
+        changed = [key for key, own in earlier.manifest.get("parts", {}).items() if self._plan.parts.get(key) != own]
+        if not (names := [key.removeprefix("metrics.") for key in changed if key.startswith("metrics.")]):
+            return
+        if (self.path / JOURNAL).exists():
+            with closing(Journal(self.path / JOURNAL, 0, ())) as journal:
+                write_file(self.path / JOURNAL, journal.without(names))
+        if (self.path / layout.SIMULATIONS).exists():  # that run may have ended while it wrote the tables
+            table = earlier.read(layout.SIMULATIONS)
+            if stale := [name for name in names if name in table.column_names]:
+                _write_table(self.path / layout.SIMULATIONS, table.drop_columns(stale))
 
     def _write_manifest(self) -> None:
         write_file(self.path / layout.MANIFEST, json.dumps(self.manifest, indent=2) + "\n")
@@ -168,6 +188,8 @@ class Store:
         if self._unsaved:
             self._journal.append(self._unsaved)
         self._unsaved, self._last_flush = [], time.monotonic()
+        if not self.full:
+            self._asked.flush()
 
     def finish(self, campaign: Course) -> None:
         """Write the tables, which then replace the journal."""
@@ -217,10 +239,40 @@ def writing(path: Path, plan: Plan) -> Iterator[StudyFolder | None]:
 def is_done(earlier: StudyFolder | None, plan: Plan) -> bool:
     if earlier is None or not earlier.manifest["finished"] or earlier.manifest["trials"] != plan.trials:
         return False
-    if earlier.study.parts() != plan.study.parts():
+    then, now = ([*study.parts().items(), *sorted(study.shown_metrics)] for study in (earlier.study, plan.study))
+    if then != now:
         return False
+    has_same_parts = earlier.manifest.get("parts", plan.parts) == plan.parts or earlier.changed_code(plan)
+    return bool(has_same_parts) and not _has_retries(earlier, plan)
+
+
+def _has_retries(earlier: StudyFolder, plan: Plan) -> bool:
     errors = earlier.read(layout.SIMULATIONS, ["error"])["error"].drop_null().unique().to_pylist()
-    return not any(_deserves_retry(error, plan) for error in errors)
+    return any(_deserves_retry(error, plan) for error in errors)
+
+
+def _trials_to_repeat(earlier: StudyFolder | None, plan: Plan) -> list[dict[str, Any]]:
+    """A sampler of ours chooses its trials again from the seed, unless its search has ended and stays as it is."""
+    if earlier is None:
+        return []
+    has_ended = earlier.manifest["finished"] or earlier.manifest.get("new_parts")
+    stays = has_ended and (earlier.path / layout.SIMULATIONS).exists() and not _has_retries(earlier, plan)
+    asked = read_asked(earlier.path) if stays or plan.study.search.is_own else []
+    return asked if plan.study.search.is_own or len(asked) == plan.trials else []
+
+
+def check_has_sampler(path: Path, plan: Plan) -> None:
+    """For a run without the user's sampler: refuse if there are trials to choose, since no folder keeps a sampler."""
+    if plan.study.search.is_own and plan.space.axes:
+        earlier = check_folder(path, plan)
+        known = len(read_asked(path)) if earlier and not earlier.changed_code(plan) else 0
+        if known < plan.trials:
+            kind = plan.study.search.sampler.partition("#")[0]
+            raise InputError(
+                f"{plan.trials - known:,} trials remain to be chosen by a {kind} "
+                "that was made in Python, and a folder keeps no sampler. Call schedlab.sweep with that sampler, made "
+                "in the same way, as sampler=."
+            )
 
 
 def _deserves_retry(error: str, plan: Plan, retry_crashes: bool = True) -> bool:
@@ -238,6 +290,7 @@ def enrol(path: Path, plan: Plan) -> bool:
 
     Return False if the study has been run already.
     """
+    check_has_sampler(path, plan)
     with writing(path, plan) as earlier:
         if is_done(earlier, plan):
             return False

@@ -6,6 +6,7 @@ all that a kind of part needs in order to be redefined in a notebook, and to tra
 
 import copy
 import functools
+import os
 import sys
 import threading
 import traceback
@@ -17,6 +18,8 @@ from typing import Any, NamedTuple, TypeVar, cast
 from sim_engine.base.errors import InputError
 from sim_engine.programs.places import PACKAGES
 from sim_engine.programs.recorded_view import MARK
+
+SESSION = "<session>"  # the name of the policy file that stands for a notebook or a script
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -107,6 +110,10 @@ def declares(function: Function) -> Function:
 
 def _as_it_is_now(value: Any) -> Any:
     return copy.copy(value) if isinstance(value, dict | list) else value
+
+
+def is_session(path: str | os.PathLike[str]) -> bool:
+    return os.path.basename(path).startswith(SESSION[:-1])
 
 
 def declaring_file() -> str:

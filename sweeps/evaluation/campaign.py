@@ -18,6 +18,7 @@ from sweeps.evaluation.equal_work import NotRun, WorkStandard, needs_equal_work
 from sweeps.evaluation.scores import Pooling, objective_values, violations
 from sweeps.evaluation.tasks import Outcome, Task
 from sweeps.search.front import front_of, picks_of
+from sweeps.search.past import SearchPast
 from sweeps.search.pruning import Pruner
 from sweeps.search.samplers import OrderedSearch
 from sweeps.study.plan import Plan, digest_of
@@ -73,8 +74,9 @@ class Campaign:
         known: Iterable[Outcome[Floats]] = (),
         has_tables: Callable[[str], bool] = lambda task_id: False,
         agents: Iterable[TrainedAgent] = (),
+        past: SearchPast | None = None,
     ) -> None:
-        self.plan = plan
+        self.plan, self._first_baselines = plan, past.first_baselines if past else None
         self.outcomes = {outcome.task_id: outcome for outcome in known}
         self.ready: deque[Task] = deque()
         self.trials: list[Candidate] = []
@@ -92,7 +94,9 @@ class Campaign:
         }
         self._standard: WorkStandard | None = None
         self._pruner = Pruner(study.search.prune.share) if study.search.prune else None
-        self.search = OrderedSearch(study.search, plan.space, study.seed, len(study.objectives))
+        self.search = OrderedSearch(
+            study.search, plan.space, study.seed, [item.sign for item in study.objectives], past
+        )
         self._has_tables = has_tables
         self._waiting: dict[str, list[Candidate]] = {}
         self._searching = True
@@ -152,7 +156,8 @@ class Campaign:
         self, label: str, trial: int | None, entry: Mapping[str, Any] | None, params: Mapping[str, Any]
     ) -> Candidate:
         settings, weights = self.plan.study.candidate(entry, params)
-        return Candidate(label, trial, params, settings, digest_of(settings), weights, self.plan.draws(settings))
+        digest = digest_of(settings) if entry is None else self.plan.baseline_digest(entry, settings)
+        return Candidate(label, trial, params, settings, digest, weights, self.plan.draws(settings))
 
     def _ask(self) -> None:
         number = len(self.trials)
@@ -215,7 +220,9 @@ class Campaign:
             for baseline in self.baselines:
                 self._judge(baseline)
             if needs_equal_work(self.plan.study):
-                self._standard = WorkStandard(map(self._not_run, self._baseline_scores.values()))
+                first = self._first_baselines  # one that was added later must not change the search
+                judges = (item for item in self.baselines if first is None or item.label in first or item.trained)
+                self._standard = WorkStandard(self._not_run(item.train) for item in judges if item.train is not None)
         return self._baseline_scores is not None
 
     def _judge(self, candidate: Candidate) -> tuple[list[float] | None, list[float]]:

@@ -23,6 +23,7 @@ class Outcome(NamedTuple, Generic[Values]):
     values: Values | None
     error: str | None = None
     tables: Mapping[str, Any] | None = None  # Arrow tables, such as that of the measured jobs, if the task asked
+    unmeasured: tuple[int, ...] = ()  # of a stored simulation: the places of the metrics that were added later
 
 
 class Work(Protocol):

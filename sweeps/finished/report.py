@@ -6,6 +6,7 @@ from sim_engine.base.atomic import to_json, write_file
 from sweeps.kinds.registry import reporter_for
 from sweeps.report.entries import Results
 from sweeps.report.page import ReportSection, write_page
+from sweeps.report.reporter import Reporter
 from sweeps.report.style import house_style
 from sweeps.report.table import Table, count_cell
 from sweeps.stored.folder import ADVICE, TUNING, StudyFolder
@@ -15,15 +16,23 @@ from sweeps.tuning.report import advice_sections
 
 def write_report(folder: StudyFolder, user_names: bool = False) -> Path:
     """Write `report.html`, `figures/` and `tables/` in the study's folder, and return the path of the first."""
-    reporter, sections = reporter_for(folder), []
+    reporter = reporter_for(folder)
     reporter.write_data(user_names)
+    advice = Advice(reporter.results, user_names) if (folder.path / TUNING).exists() else None
+    if advice:
+        write_file(folder.path / ADVICE, to_json(advice.content()) + "\n")
     with house_style():
-        if (folder.path / TUNING).exists():
-            advice = Advice(reporter.results, user_names)
-            write_file(folder.path / ADVICE, to_json(advice.content()) + "\n")
-            sections = advice_sections(advice, folder.manifest["study"]["periods"]["train"])
-        sections += [*reporter.sections(user_names), _inputs_section(reporter.results)]
+        sections = report_sections(reporter, user_names, advice)
         return write_page(folder.path, *reporter.opening(user_names), sections)
+
+
+def report_sections(reporter: Reporter, user_names: bool = False, advice: Advice | None = None) -> list[ReportSection]:
+    """The body of the report, without writing anything. Call it inside `house_style`."""
+    folder, sections = reporter.results.folder, []
+    if (folder.path / TUNING).exists():
+        advice = advice or Advice(reporter.results, user_names)
+        sections = advice_sections(advice, folder.manifest["study"]["periods"]["train"])
+    return [*sections, *reporter.sections(user_names), _inputs_section(reporter.results)]
 
 
 def _inputs_section(results: Results) -> ReportSection:

@@ -22,6 +22,7 @@ from sweeps.kinds.replay.schema import ReplayStudy
 from sweeps.kinds.whatif.campaign import WhatIfCampaign
 from sweeps.kinds.whatif.run import WhatIfPlan
 from sweeps.kinds.whatif.schema import WhatIfStudy
+from sweeps.search.past import SearchPast
 from sweeps.stored.folder import StudyFolder
 from sweeps.study.plan import Plan
 from sweeps.study.schema import Study
@@ -78,9 +79,11 @@ def campaign_for(
     known: Iterable[Outcome[Any]] = (),
     has_tables: Callable[[str], bool] = lambda task_id: False,
     agents: Iterable[TrainedAgent] = (),
+    past: SearchPast | None = None,
 ) -> Course:
     """What hands out the simulations of a plan, other than those whose outcomes are `known`."""
-    return KINDS[plan.study.kind].campaign(plan, known, has_tables, agents)
+    course = KINDS[plan.study.kind].campaign
+    return course(plan, known, has_tables, agents, *([past] if course is Campaign else []))
 
 
 def reporter_for(folder: StudyFolder) -> "Reporter":

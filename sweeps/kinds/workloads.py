@@ -1,6 +1,8 @@
 """Reading the workloads that a study names, for the kinds that schedule jobs."""
 
 import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
@@ -18,6 +20,18 @@ from sweeps.study.schema.workloads import Generator
 from sweeps.study.workload_plan import WorkloadPlan
 
 AnyPlan = TypeVar("AnyPlan", bound=WorkloadPlan)
+
+_given: list[Mapping[str, Workload]] = [{}]
+
+
+@contextmanager
+def given_workloads(workloads: Mapping[str, Workload]) -> Iterator[None]:
+    """Inside the block, a `trace` with one of these names stands for the workload itself."""
+    _given.append(workloads)
+    try:
+        yield
+    finally:
+        _given.pop()
 
 
 def with_workloads(plan: AnyPlan, folder: Path, site: SiteModel | None = None) -> AnyPlan:
@@ -64,6 +78,12 @@ def _log(study: WorkloadStudy, place: int, folder: Path, site: SiteModel) -> Wor
         keeps_own = study.machine.nodes and "machine_size" in generator.model_fields_set
         size = {"machine_size": processors} if processors and not keeps_own else {}
         source = generate_workload(**generator.model_dump() | size)
+    elif (given := _given[-1].get(entry.trace)) is not None:
+        if entry.reading:
+            raise InputError(f"'{next(iter(entry.reading))}' says how to read a log, and {given!r} has been read.")
+        if given.warmup_jobs or given.cooldown_jobs:
+            raise InputError(f"{given!r} has a warm-up or a cool-down. A study takes those from the key 'periods'.")
+        source = replace(given, log_users=None, among_users=False)  # as a log of its own, which the folder can keep
     else:
         source = site.read(log_named(entry.trace, folder), processors, entry.reading)
     if entry.add:

@@ -3,18 +3,21 @@
 Samplers live in memory only. A study resumes by replaying its stored results.
 """
 
+import re
 import warnings
 from collections import deque
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Annotated, Any, Literal, NamedTuple, Protocol, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, PlainSerializer, WrapValidator, model_validator
 
 from sim_engine.base.documents import BadKeyError, Number, Section, Whole, lower_case
+from sweeps.search.past import SearchPast
 from sweeps.search.space import MAX_TRIALS, Space
 
 _UNADAPTIVE_IN_FLIGHT = 4096
+_OWN_NAME = re.compile(r"\w+#[0-9a-f]{12}")  # the class of a user's sampler, and a hash of its state
 
 
 class Sampler(Protocol):
@@ -30,9 +33,10 @@ class _Problem(NamedTuple):
 
     space: Space
     seed: int
-    objectives: int
     population_size: int
     backend: str
+    signs: Sequence[float]
+    past: SearchPast
 
 
 class _GridSampler:
@@ -46,6 +50,16 @@ class _GridSampler:
         """A grid has nothing to learn."""
 
 
+class _RecordedSampler:
+    """Repeats a search whose trials are all known."""
+
+    def __init__(self, problem: _Problem) -> None:
+        self.ask = iter(problem.past.asked).__next__
+
+    def tell(self, values: Sequence[float] | None, violations: Sequence[float], pruned: bool) -> None:
+        """There is nothing left to choose."""
+
+
 class _LibrarySampler:
     """A sampler of Optuna or Rustuna, which share an interface. Its arguments are the problem's seed and `fields`."""
 
@@ -56,15 +70,12 @@ class _LibrarySampler:
 
             create_study, samplers = library.create_study, library.samplers
         else:
-            import optuna as library
-
+            library = _quiet_optuna()
             from sweeps.search import optuna_samplers
 
-            library.logging.set_verbosity(library.logging.ERROR)
-            warnings.filterwarnings("ignore", category=library.exceptions.ExperimentalWarning)
             create_study, samplers = optuna_samplers.QuickStudy, optuna_samplers
         sampler = getattr(samplers, class_name)(**{name: getattr(problem, name) for name in ("seed", *fields)})
-        self._study = create_study(directions=["minimize"] * problem.objectives, sampler=sampler)
+        self._study = create_study(directions=["minimize"] * len(problem.signs), sampler=sampler)
         self._states, self._space = library.trial.TrialState, problem.space
         self._open: deque[Any] = deque()
 
@@ -80,6 +91,21 @@ class _LibrarySampler:
         for number, violation in enumerate(violations):
             trial.set_constraint(str(number), violation)
         self._study.tell(trial.number, list(values))
+
+
+def _quiet_optuna() -> Any:
+    import optuna
+
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    warnings.filterwarnings("ignore", category=optuna.exceptions.ExperimentalWarning)
+    return optuna
+
+
+def _own(problem: _Problem) -> Sampler:
+    from sweeps.search.own_sampler import OwnSampler
+
+    _quiet_optuna()
+    return OwnSampler(problem.past.sampler, problem.space, problem.signs, problem.past.asked)
 
 
 def _library(class_name: str, *fields: str) -> Callable[[_Problem], Sampler]:
@@ -115,6 +141,11 @@ SAMPLERS = {
 }
 SamplerName: Any = Literal[*SAMPLERS]
 AgentSamplerName: Any = Literal[*(name for name, kind in SAMPLERS.items() if kind.for_agents)]
+_OWN = SamplerKind(_own, in_flight=16)
+
+
+def _or_own(name: Any, check: Callable[[Any], Any]) -> Any:
+    return name if isinstance(name, str) and _OWN_NAME.fullmatch(name) else check(name)
 
 
 class Pruning(Section):
@@ -125,8 +156,9 @@ class Pruning(Section):
 
 
 class Search(Section):
-    sampler: Annotated[SamplerName, lower_case] = "nsga2"
-    """What chooses the trials. [`active`](searches.md#active-learning) is for tens of costly ones."""
+    sampler: Annotated[SamplerName, lower_case, WrapValidator(_or_own), PlainSerializer(str)] = "nsga2"
+    """What chooses the trials. [`active`](searches.md#active-learning) is for tens of costly ones. Python may
+    also pass [any of Optuna's samplers](searches.md#samplers-from-python)."""
     backend: Annotated[Literal["optuna", "rustuna"], lower_case] = "optuna"
     """The sampler's library. Rustuna is faster, and has `nsga2`, `tpe` and `random`."""
     trials: Whole | None = Field(default=None, ge=1, le=MAX_TRIALS)
@@ -153,7 +185,12 @@ class Search(Section):
 
     @property
     def kind(self) -> SamplerKind:
-        return SAMPLERS[self.sampler]
+        return SAMPLERS.get(self.sampler, _OWN)
+
+    @property
+    def is_own(self) -> bool:
+        """Whether the sampler is an object that the user has made."""
+        return self.kind is _OWN
 
     @property
     def is_grid(self) -> bool:
@@ -177,11 +214,21 @@ class OrderedSearch:
     i - K, whenever their results arrive.
     """
 
-    def __init__(self, search: Search, space: Space, seed: int, objectives: int) -> None:
-        build = search.kind.build if space.axes else _GridSampler
-        self._sampler = build(_Problem(space, seed, objectives, search.population, search.backend))
-        self._in_flight = search.trials_in_flight
+    def __init__(
+        self,
+        search: Search,
+        space: Space,
+        seed: int,
+        objectives: int | Sequence[float],
+        past: SearchPast | None = None,
+    ) -> None:
+        """`objectives` are the signs that turn them into values to minimise, or their number."""
+        self._in_flight, self._past = search.trials_in_flight, past or SearchPast()
         self.total, self.asked, self.told = search.trial_count(space), 0, 0
+        build = search.kind.build if space.axes else _GridSampler
+        signs = [1.0] * objectives if isinstance(objectives, int) else objectives
+        problem = _Problem(space, seed, search.population, search.backend, signs, self._past)
+        self._sampler: Any = (_RecordedSampler if len(self._past.asked) >= self.total else build)(problem)
 
     @property
     def can_ask(self) -> bool:
@@ -192,8 +239,11 @@ class OrderedSearch:
         return self.told == self.total
 
     def ask(self) -> dict[str, Any]:
+        params, known = self._sampler.ask(), self._past.asked
+        if self.asked == len(known):
+            known.append(params)
         self.asked += 1
-        return self._sampler.ask()
+        return known[self.asked - 1]
 
     def tell(self, values: Sequence[float] | None, violations: Sequence[float], pruned: bool) -> None:
         self.told += 1

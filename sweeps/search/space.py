@@ -83,13 +83,15 @@ class Axis:
             return {"low": int(low), "high": int(high), "step": int(step or 1), "log": self.dimension.log}
         return {"low": low, "high": high, "step": step, "log": self.dimension.log}
 
-    def suggest(self, trial: Any) -> Any:
-        """Draw from a trial of Optuna or Rustuna. They see a choice as its position."""
+    def suggest(self, trial: Any, by_value: bool = False) -> Any:
+        """Draw from a trial of Optuna or Rustuna. They see a choice as its position, unless it is asked `by_value`."""
         if choices := self.dimension.choices:
+            if by_value:
+                return choices[choices.index(trial.suggest_categorical(self.key, choices))]
             return choices[trial.suggest_categorical(self.key, list(range(len(choices))))]
         if self.whole:
             return trial.suggest_int(self.key, **self.range)
-        value = trial.suggest_float(self.key, **self.range)
+        value = float(trial.suggest_float(self.key, **self.range))
         return _tidy(value) if self.dimension.step else value
 
     def at(self, share: float) -> Any:
@@ -109,11 +111,11 @@ class Axis:
         low, high, _, log = self.range.values()
         return math.log(value / low) / math.log(high / low) if log else (value - low) / (high - low)
 
-    def distribution(self) -> Any:
+    def distribution(self, by_value: bool = False) -> Any:
         from optuna import distributions
 
         if choices := self.dimension.choices:
-            return distributions.CategoricalDistribution(range(len(choices)))
+            return distributions.CategoricalDistribution(choices if by_value else range(len(choices)))
         return (distributions.IntDistribution if self.whole else distributions.FloatDistribution)(**self.range)
 
     @cached_property
@@ -144,8 +146,8 @@ class Space:
             axis.whole or axis.dimension.choices or axis.dimension.step or axis.dimension.points for axis in self.axes
         )
 
-    def suggest(self, trial: Any) -> dict[str, Any]:
-        return self._point(lambda place, axis: axis.suggest(trial))
+    def suggest(self, trial: Any, by_value: bool = False) -> dict[str, Any]:
+        return self._point(lambda place, axis: axis.suggest(trial, by_value))
 
     def at(self, shares: Floats) -> dict[str, Any]:
         """The point for one share in [0, 1] per axis."""

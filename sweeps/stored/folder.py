@@ -207,9 +207,22 @@ class StudyFolder:
 
     def _answers_that_differ(self, plan: Plan) -> Iterator[tuple[UserProgram, Question, Any]]:
         """Each read whose answer has changed, with the old answer. The plan's programs keep the answer of today."""
-        for number, program in enumerate(plan.programs[: len(self.manifest.get("programs", ()))]):
-            then = read_record(self.path / INPUTS, number).answers
-            yield from ((program, question, then[question]) for question in program.record.differences(then))
+        successors = {number: plugin.program for number, plugin in self.successors(plan).items()}
+        successors |= dict(enumerate(plan.skeletons.values(), len(self.manifest["plugins"])))
+        for number, program in successors.items():
+            if number < len(self.manifest.get("programs", ())):
+                then = read_record(self.path / INPUTS, number).answers
+                yield from ((program, question, then[question]) for question in program.record.differences(then))
+
+    def successors(self, plan: Plan) -> dict[int, Plugin]:
+        """For each of the folder's policy files, by number, the plan's with the same text or else the same name."""
+        found: dict[int, Plugin] = {}
+        for key, value_of in (("sha256", lambda own: own.digest), ("name", lambda own: Path(own.path).name)):
+            for number, entry in enumerate(self.manifest["plugins"]):
+                free = (own for own in plan.plugins if own not in found.values() and value_of(own) == entry[key])
+                if number not in found and (plugin := next(free, None)):
+                    found[number] = plugin
+        return found
 
     def changed_reads(self, plan: Plan) -> dict[str, Any]:
         """What the study's programs read that has changed since the folder was written, with its new state."""

@@ -16,10 +16,12 @@ from policies.plugins import Plugin
 from sim_engine import Workload
 from sim_engine.base.documents import BadKeyError, at_key
 from sim_engine.base.files import DataFile
+from sim_engine.programs.declarations import PartName
 from sim_engine.programs.program import UserProgram, running
 from sweeps.search.space import Space
 from sweeps.study.checks import check_candidates
 from sweeps.study.code import deciding_code
+from sweeps.study.mentions import mentioned_parts
 from sweeps.study.schema import Period, Settings, Study
 
 
@@ -171,9 +173,72 @@ class Plan(ABC):
     def code(self) -> dict[str, str]:
         return deciding_code(trains=self.study.agent_training is not None)
 
+    @cached_property
+    def _part_digests(self) -> dict[PartName, str]:
+        """The users' parts whose code is told apart. In other kinds of study than replays, whole files count."""
+        plugins = self.plugins if self.study.is_default else ()
+        return {part: digest for plugin in plugins for part, digest in plugin.part_digests.items()}
+
+    def _code_named_in(self, keys: Any) -> dict[str, str]:
+        return {str(part): self._part_digests[part] for part in mentioned_parts(keys, self._part_digests)}
+
+    @cached_property
+    def users_code(self) -> dict[str, str]:
+        """Hashes of the user's code that decides the trials: of whole files, and of the parts that the study names."""
+        divided = [plugin.program for plugin in self.plugins if self.study.is_default and plugin.part_digests]
+        whole = [[program.digest, program.libraries] for program in self.programs if program not in divided]
+        return ({"files": digest_of(whole)} if whole else {}) | self._code_named_in(self.study.identity())
+
     @property
     def _all_code(self) -> list[Any]:
-        return [self.code, *([program.digest, program.libraries] for program in self.programs)]
+        return [self.code, *self.users_code.items()]
+
+    @property
+    def own_metrics(self) -> list[str]:
+        """The user's metrics that each simulation is measured by."""
+        return [name for name in self.study.custom_metrics if ("metric", name) in self._part_digests]
+
+    def _with_only(self, baselines: tuple[Settings, ...], runs_users_code: bool) -> Self:
+        """The plan without its other parts, to tell which of its inputs the rest depends on."""
+        plugins = self.plugins if runs_users_code or self.users_code else ()
+        plan = replace(self, study=self.study.model_copy(update={"baselines": baselines}), plugins=plugins)
+        vars(plan).update(code=self.code, users_code=self.users_code)  # these cached values stay the same
+        return plan
+
+    @cached_property
+    def _bare(self) -> Self:
+        return self._with_only((), False) if self.study.is_default else self
+
+    @cached_property
+    def input_digests(self) -> list[str]:
+        """Hashes of the inputs that decide the trials."""
+        return self._bare._input_digests()
+
+    def _beyond_trials(self, baselines: tuple[Settings, ...], keys: Any) -> list[Any]:
+        """The code and the inputs that decide a part with these keys, but not the trials."""
+        code = {part: digest for part, digest in self._code_named_in(keys).items() if part not in self.users_code}
+        inputs = self._with_only(baselines, bool(code))._input_digests() if self._parts_read_more else []
+        return [*code.items(), *(digest for digest in inputs if digest not in self.input_digests)]
+
+    @cached_property
+    def _parts_read_more(self) -> bool:
+        return self._input_digests() != self.input_digests
+
+    def baseline_digest(self, entry: Settings, settings: Settings) -> str:
+        """For `task_id`. A baseline shares its tasks with a trial of the same settings."""
+        more = self._beyond_trials((entry,), settings)
+        return digest_of([settings, more] if more else settings)
+
+    @cached_property
+    def parts(self) -> dict[str, str]:
+        """What the study's folder may gain more of, by dotted key, each with a hash of all that decides only it."""
+        own = {f"baselines.{self.study.label(entry)}": entry for entry in self.study.baselines}
+        decided = {
+            key: [part, *(self._beyond_trials((own[key],), own[key]) if key in own else ())]
+            for key, part in self.study.parts().items()
+        }
+        decided |= {f"metrics.{name}": self._beyond_trials((), name) for name in self.own_metrics}
+        return {key: digest_of(value) for key, value in decided.items()}
 
     @property
     def trials(self) -> int:
@@ -197,7 +262,7 @@ class Plan(ABC):
 
     @cached_property
     def _scenario_digests(self) -> list[str]:
-        return [digest_of(self._scenario_identity(scenario)) for scenario in self.scenarios]
+        return [digest_of(self._bare._scenario_identity(scenario)) for scenario in self.scenarios]
 
     def task_id(self, policy_digest: str, scenario: int) -> str:
         """A hash of everything that decides a simulation's outcome, as far as that is known before it runs.
@@ -208,8 +273,8 @@ class Plan(ABC):
 
     @property
     def fingerprint(self) -> str:
-        """A hash of the study, its inputs and the code. It does not depend on the number of trials."""
+        """A hash of the study, its inputs and the code. It depends on neither the number of trials nor `parts`."""
         changed = self.study.model_dump(mode="json", exclude_defaults=True).keys()
         identity = {key: value for key, value in self.study.identity().items() if key in changed and key != "search"}
         search = self.study.search.model_dump(mode="json", exclude_defaults=True, exclude={"trials"})
-        return digest_of([identity, search, list(self.study.space), self._input_digests(), self._all_code])
+        return digest_of([identity, search, list(self.study.space), self.input_digests, self._all_code])

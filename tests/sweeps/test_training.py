@@ -216,7 +216,7 @@ def test_stored_weights_are_a_baseline_and_a_policy_to_search(tmp_path):
     assert folder.baselines["baseline"].to_pylist() == ["mine.safetensors"]
     assert len(set(folder.trials["train_mean_wait"].to_pylist())) > 1
     (tmp_path / "mine.safetensors").write_bytes(some_weights("morl", hidden=[4]).content)
-    with pytest.raises(InputError, match=r"holds another study: baselines\.0\.name was .*; policy\.name was"):
+    with pytest.raises(InputError, match=r"holds another study: policy\.name was .*; baselines\.mine\.safetensors has"):
         run_here(study, tmp_path / "out")
     (tmp_path / "mine.safetensors").unlink()
     assert repeat(open_folder(tmp_path / "out"), "2").matches

@@ -250,11 +250,13 @@ class Study(Section):
     def identity(self) -> dict[str, Any]:
         """The keys that decide results, defaults included. Input files are left out, since their content is hashed."""
         ignored: Any = {"version": True, "name": True, "limits": True, "tracking": True, "search": {"trials"}}
+        ignored["baselines"] = True  # they are among its parts
         return self.model_dump(mode="json", exclude=ignored) | {"order_of_space": " ".join(self.space)}
 
     def parts(self) -> dict[str, Any]:
         """What a folder's study may gain more of without becoming another study, by dotted key."""
-        return {}
+        entries = self.model_dump(mode="json", include={"baselines"})["baselines"]
+        return {f"baselines.{self.label(own)}": entry for own, entry in zip(self.baselines, entries, strict=True)}
 
     @cached_property
     def metric_index(self) -> dict[str, int]:

@@ -1,0 +1,1 @@
+"""Studies from Python. Importing `schedlab` imports `front`, which leaves everything heavy to the first call."""
