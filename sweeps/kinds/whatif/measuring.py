@@ -122,7 +122,7 @@ class Measured:
             "jobs_rejected": self._rejected + of_engine["jobs_refused"] / max(len(weights), self._affected.jobs),
             "work_repeated": of_engine["lost_work"] / work,
             **dict(zip(("work_left", "gpu_work_left"), self._work_left(), strict=True)),
-            "offered_load": reading.load,
+            "resource_load": reading.load,
             "shortfall": max(reading.growth, 1 - 1 / max(reading.load, 1)),
             **{f"reading_{name}": value for name, value in reading._asdict().items() if self._goal},
         }

@@ -25,7 +25,7 @@ _METRICS = (
     Metric(
         "shortfall", "", "share of the work of some kind of job that the site lastingly fails to do; 0 if it keeps up"
     ),
-    Metric("offered_load", "", "work over what the processors or the GPUs can do in the period, whichever is higher"),
+    Metric("resource_load", "", "work over what the processors or the GPUs can do in the period, whichever is higher"),
     Metric("added_runtime", "s", "mean time by which the scenario's narrowing makes a job run longer"),
     Metric("longest_queue", "jobs", "most jobs seen in the queue, which is looked at 400 times in the period", "max"),
     Metric("effort", "", "sum over the instants of 20 + the jobs in the queue", "sum"),

@@ -146,7 +146,7 @@ class Comparison:
         if not self.own.is_complete:
             return False
         own = self.today if self._passes else self.own
-        is_short = np.median(own.values("shortfall")) > _SHORTFALL or own.mean("offered_load") > 1
+        is_short = np.median(own.values("shortfall")) > _SHORTFALL or own.mean("resource_load") > 1
         return not (self._is_long_enough and is_short)
 
     @cached_property
@@ -154,7 +154,7 @@ class Comparison:
         """Whether the backlog grows, and clearly faster than today's."""
         if not self.own.is_complete:
             return bool(self.own.stop)
-        is_newly_full = self.today.mean("offered_load") <= 1 < self.own.mean("offered_load")
+        is_newly_full = self.today.mean("resource_load") <= 1 < self.own.mean("resource_load")
         is_worse = self._more("shortfall") > max(_MORE_SHORTFALL, self.today.mean("shortfall") / 2)
         return not (self.keeps_up or self._passes) and (is_newly_full or is_worse)
 
