@@ -41,6 +41,7 @@ SUITES = (
     "throughput",
     "search",
     "coverage",
+    "metrics",
     "fitting",
     "energy",
 )

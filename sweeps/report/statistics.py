@@ -97,7 +97,8 @@ def left_out_ratio(ours: Floats, theirs: Floats, jobs: Ints, level: float = LEVE
     The jackknife's pseudo-values say what each block contributes, as if the statistic were a mean. For a mean they are
     the blocks' sums, so the interval is that of `mean_ratio`. `jobs` has the number of jobs in each block.
 
-    A ratio misleads if a value is not above 0. The result is then 1 plus the difference over the size of `theirs`.
+    So that above 1 always means higher, the result is 1 plus the difference over the magnitude of `theirs`. Values of
+    both signs have no ratio to resample, and the difference then gets Student's t times the jackknife's error.
     """
     values, blocks = np.array([ours, theirs]), len(jobs)
     change = 0.0 if ours[0] == theirs[0] else ours[0] - theirs[0]
@@ -105,6 +106,9 @@ def left_out_ratio(ours: Floats, theirs: Floats, jobs: Ints, level: float = LEVE
         estimate = float(1 + (change and change / abs(theirs[0])))
     if blocks < MIN_BLOCKS or not (theirs[0] and np.isfinite(values).all()):
         return Interval(estimate, np.nan, np.nan)
+    if (values < 0).all():
+        _, low, high = left_out_ratio(-ours, -theirs, jobs, level)
+        return Interval(estimate, 2 - high, 2 - low)
     if (values <= 0).any():
         reach = float(_student(blocks, level) * np.std(ours[1:] - theirs[1:]) * np.sqrt(blocks - 1) / abs(theirs[0]))
         return Interval(estimate, estimate - reach, estimate + reach)
@@ -134,8 +138,8 @@ def widened_by_seeds(interval: Interval, ours: Floats, theirs: Floats) -> Interv
     ratios = 1 + (ours - theirs) / np.abs(theirs)
     between = _student(len(ours), LEVEL) * ratios.std(ddof=1) / np.sqrt(len(ours))
     if min(interval.low, ours.min(), theirs.min()) <= 0:
-        reach = float(np.hypot(interval.high - interval.estimate, between))
-        return Interval(interval.estimate, interval.estimate - reach, interval.estimate + reach)
+        below, above = np.hypot(np.diff([interval.low, interval.estimate, interval.high]), between).tolist()
+        return Interval(interval.estimate, interval.estimate - below, interval.estimate + above)
     reach = float(np.hypot(np.log(interval.high / interval.estimate), between / ratios.mean()))
     return _around(interval.estimate, 1.0, reach)
 

@@ -13,6 +13,7 @@ from sim_engine.effects.registry import BUILT_IN_METRICS, METRICS
 from sweeps.finished.compare import Comparison
 from sweeps.finished.report import write_report
 from sweeps.finished.rerun import repeat
+from sweeps.kinds.registry import reporter_for
 from sweeps.loading import load_plan, open_finished
 from sweeps.report.agents import AgentComparison
 from sweeps.report.entries import Results
@@ -89,13 +90,16 @@ def test_twins_of_built_in_metrics_give_the_same_search_scores_and_intervals(tmp
         for pair in {key[:2] for key in found}:
             own, built_in, negated = (found[*pair, name] for name in ("my_wait", "mean_wait", "promptness"))
             assert [own.theirs, *own.interval] == pytest.approx([built_in.theirs, *built_in.interval], nan_ok=True)
-            assert (own.verdict, negated.interval.estimate) == (built_in.verdict, pytest.approx(2 - own.interval[0]))
+            estimate, low, high = built_in.interval
+            assert negated.interval == pytest.approx((2 - estimate, 2 - high, 2 - low), nan_ok=True)
+            assert own.verdict == negated.verdict == built_in.verdict
             intervals += own.interval.low < own.interval.high
     assert intervals >= 2
 
     page = write_report(ours).read_text()
     assert "maximise promptness" in page
     assert "Higher is better for promptness" in page
+    assert "promptness is a metric of this study&#39;s own, and higher is better." in page
     table = Comparison([theirs, ours]).table()
     row = dict(zip(table.header, next(row for row in table.texts if row[0].endswith("own/out")), strict=True))
     assert row["my_wait"] == row["mean_wait"] != "-"  # as a duration
@@ -108,7 +112,6 @@ def test_twins_of_built_in_metrics_give_the_same_search_scores_and_intervals(tmp
 @pytest.mark.slow
 def test_gini_by_its_definition_and_in_mlflow(tmp_path):
     from orchestrator.tracking.views import StudyView
-    from sweeps.kinds.registry import reporter_for
 
     folder = run_here(study(tmp_path, plugins=[str(GINI)], objectives=["gini"]), tmp_path / "out")
     unload()
@@ -191,10 +194,14 @@ def test_a_metric_that_needs_many_jobs_or_later_ones_is_not_refused(tmp_path):
     code = HEAD + "metric(lambda jobs: jobs['wait'][550], name='late')"
     load_plan(study(tmp_path, code, workloads=[steady(tmp_path)], machine={"size": 10}))
     code = HEAD + "metric(lambda jobs: 1 if jobs['job_id'][0].as_py() > 100 else math.nan, name='late')"
+    code += "\nmetric(lambda jobs: math.nan, name='never')"
     path = study(tmp_path, code, objectives=["late"], periods={"window": "2d"}, search={"trials": 1})
     folder = run_here(path, tmp_path / "out")
     assert folder.read(SIMULATIONS)["late"].null_count > 0
     assert folder.trials["train_late"].to_pylist() == [1]
+    assert [note for note in reporter_for(folder).notes() if "NaN" in note] == [
+        "never returned NaN in every replay of training, so it has no score there."
+    ]
 
 
 @pytest.mark.parametrize("seed", range(5))
