@@ -4,6 +4,7 @@ import inspect
 import math
 import numbers
 import re
+import traceback
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +16,7 @@ from sim_engine.base.errors import InputError, describe_failure, suggest
 from sim_engine.metrics.definitions import Metric
 
 _NAMES_OF_PEOPLE = ("user_name", "account")
-_MISSING_COLUMN = re.compile(r"""(?:Field "|Column )?([^"]+?)"?(?: does not exist in .*schema)?""")
+_NOT_IN_SCHEMA = re.compile(r'(?:Field|Column) "?([^"]+)"? does not exist in .*schema')
 _IF_NONE = "Return math.nan where it has no value."
 
 
@@ -64,46 +65,55 @@ class CustomMetric:
         file = self._code.co_filename if self._code else self.source
         place, _, text = describe_failure(error, file).removeprefix(file).partition(": ")
         start = f"{file}{place}: the metric {self.definition.name}"
-        if isinstance(error, KeyError) and (column := _missing_column(error, jobs)):
+        column = _missing_column(error)
+        if column and column not in jobs.column_names and column == _without_people(column, jobs):
             return (
                 f"{start} reads the column '{column}', which these jobs lack. {suggest(column, jobs.column_names)} "
-                f"A log's own column is read with --map {column}=HEADING. If only some replays have it, look in "
+                f"A log's own column of numbers is read with --map {column}=HEADING. If only some replays have it, look in "
                 "jobs.column_names, and return math.nan for the others."
             )
-        for column in set(_NAMES_OF_PEOPLE).intersection(jobs.column_names):
-            for name in sorted(map(str, filter(None, jobs[column].unique().to_pylist())), key=len, reverse=True):
-                text = re.sub(rf"(?<!\w){re.escape(name)}(?!\w)", f"<{column}>", text) if name in text else text
-        return f"{start} failed on {len(jobs):,} jobs: {text}"
+        return f"{start} failed on {len(jobs):,} jobs: {_without_people(text, jobs)}"
 
 
-def _missing_column(error: KeyError, jobs: pa.Table) -> str | None:
-    """Arrow says that the key is a column. For pandas, it is one if the error comes from inside a data frame."""
-    text, step = str(error.args[0]) if error.args else "", error.__traceback__
-    is_column = "does not exist in" in text
-    while step and not is_column:
-        is_column, step = step.tb_frame.f_globals.get("__name__") == "pandas.core.frame", step.tb_next
-    found = _MISSING_COLUMN.fullmatch(text) if is_column else None
-    return found[1] if found and found[1] not in jobs.column_names else None
+def _without_people(text: str, jobs: pa.Table) -> str:
+    for column in filter(jobs.column_names.__contains__, _NAMES_OF_PEOPLE):
+        for name in sorted(map(str, filter(None, jobs[column].unique().to_pylist())), key=len, reverse=True):
+            text = re.sub(rf"(?<![\w<]){re.escape(name)}(?!\w)", f"<{column}>", text) if name in text else text
+    return text
+
+
+def _missing_column(error: BaseException) -> str | None:
+    """The column that Arrow or pandas did not find, if that is the error."""
+    if isinstance(error, AttributeError) and type(error.obj).__name__ == "DataFrame":
+        return error.name
+    if not (isinstance(error, KeyError) and error.args and isinstance(text := error.args[0], str)):
+        return None
+    if found := _NOT_IN_SCHEMA.fullmatch(text):
+        return found[1]
+    modules = [frame.f_globals.get("__name__") for frame, _ in traceback.walk_tb(error.__traceback__)]
+    return text if "pandas.core.frame" in modules and text.isidentifier() else None
 
 
 CUSTOM_METRICS: dict[str, CustomMetric] = {}
 """Those that this process knows. `effects/registry.py` adds and removes them."""
 
 
-class LazyMetrics(Mapping[str, float], dict[str, float]):  # type: ignore[misc]
+class LazyMetrics(dict[str, float]):
     """A replay's metrics, of which a user's is computed only if it is read. It is a dict so that JSON takes it."""
 
     def __init__(self, known: Mapping[str, float], value_of: Callable[[CustomMetric], float]) -> None:
-        dict.__init__(self, known, **dict.fromkeys(CUSTOM_METRICS, math.nan))
+        super().__init__(known, **dict.fromkeys(CUSTOM_METRICS, math.nan))
         self._custom, self._value_of = dict(CUSTOM_METRICS), value_of
 
     def __getitem__(self, name: str) -> float:
-        return self._value_of(self._custom[name]) if name in self._custom else dict.__getitem__(self, name)
+        return self._value_of(self._custom[name]) if name in self._custom else super().__getitem__(name)
 
-    def __iter__(self) -> Iterator[str]:  # defining it also keeps `dict(self)` from copying the placeholders
-        return dict.__iter__(self)
+    def __iter__(self) -> Iterator[str]:
+        """Defining this keeps `dict(self)` and the like from copying the placeholders."""
+        return super().__iter__()
 
-    __len__, __contains__ = dict.__len__, dict.__contains__
+    get, items, values = Mapping.get, Mapping.items, Mapping.values  # type: ignore[assignment]
+    __eq__, __ne__ = Mapping.__eq__, object.__ne__
 
     def __repr__(self) -> str:
         return repr(dict(self))

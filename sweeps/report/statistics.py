@@ -76,7 +76,7 @@ def _around(ours: float, theirs: float, reach: float) -> Interval:
 
 def mean_ratio(ours: Floats, theirs: Floats, block: Ints, level: float = LEVEL) -> Interval:
     """The ratio of two means, with a symmetric studentised bootstrap interval on its logarithm."""
-    return _sum_ratio(np.bincount(block, ours), np.bincount(block, theirs), level)
+    return _sum_ratio(np.bincount(block, ours).astype(float), np.bincount(block, theirs).astype(float), level)
 
 
 def _sum_ratio(our_sums: Floats, their_sums: Floats, level: float) -> Interval:

@@ -65,6 +65,7 @@ def test_a_metric_is_computed_when_it_is_read_and_goes_with_its_file(plugin):
     for copy in (dict(metrics), {**metrics}, metrics | {}, json.loads(json.dumps(metrics)), metrics.copy()):
         assert (copy["mine"], list(copy)) == (5, [*BUILT_IN_METRICS, "mine"])
     assert pickle.loads(pickle.dumps(metrics))["mine"] == metrics.get("mine") == list(metrics.values())[-1] == 5
+    assert (metrics == dict(metrics), metrics != dict(metrics)) == (True, False)
     plugin("")
     assert "mine" not in result.metrics
     assert METRICS == BUILT_IN_METRICS
@@ -95,6 +96,8 @@ def test_numbers_of_any_library_are_taken(plugin, expression, value):
         ("1 / 0", "line 7: the metric mine failed on 1 jobs: ZeroDivisionError"),
         ("jobs['wiat']", "line 7: the metric mine reads the column 'wiat', which these jobs lack. Did you mean 'wait'"),
         ("jobs.to_pandas()['wiat']", "reads the column 'wiat'"),
+        ("jobs.to_pandas().wiat", "reads the column 'wiat'"),
+        ("jobs.to_pandas()[jobs['user_name'][0].as_py()]", "KeyError: '<user_name>'$"),
         ("{}[jobs['user_name'][0].as_py()]", "KeyError: '<user_name>'$"),
         ("float(jobs['account'][0].as_py())", "to float: '<account>'$"),
     ],

@@ -50,8 +50,7 @@ def try_metrics(plan: WorkloadPlan, study: ReplayStudy, replay: Replay) -> None:
     if not metrics:
         return
     candidates = [study.candidate(None, next(corners(study))), *(study.candidate(e, {}) for e in study.baselines[:1])]
-    needed = {entry.metric for entry in (*study.objectives, *study.constraints)}
-    lacking = [metric for metric in metrics if metric.definition.name in needed]
+    lacking = [metric for metric in metrics if metric.definition.name in study.deciding_metrics]
     training = plan.in_period("train", every_seed=False)
     for _, group in itertools.groupby(training, lambda number: plan.scenarios[number].workload):
         numbers = list(group)

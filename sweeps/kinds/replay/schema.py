@@ -45,9 +45,13 @@ class ReplayStudy(WorkloadStudy):
         return self.training
 
     @property
+    def deciding_metrics(self) -> set[str]:
+        return {item.metric for item in self.objectives} | {item.metric for item in self.constraints}
+
+    @property
     def named_metrics(self) -> set[str]:
         rewards = (name for entry in (self.training.agents if self.training else ()) for name in entry.reward)
-        return {*(entry.metric for entry in (*self.objectives, *self.constraints)), *self.extra_metrics, *rewards}
+        return {*self.deciding_metrics, *self.extra_metrics, *rewards}
 
     @property
     def named_effects(self) -> set[str]:
