@@ -69,7 +69,7 @@ class CustomMetric:
         if column and column not in jobs.column_names and column == _without_people(column, jobs):
             return (
                 f"{start} reads the column '{column}', which these jobs lack. {suggest(column, jobs.column_names)} "
-                f"A log's own column of numbers is read with --map {column}=HEADING. If only some replays have it, look in "
+                f"A log's own column is read with --map {column}=HEADING. If only some replays have it, look in "
                 "jobs.column_names, and return math.nan for the others."
             )
         return f"{start} failed on {len(jobs):,} jobs: {_without_people(text, jobs)}"

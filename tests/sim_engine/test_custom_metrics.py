@@ -159,3 +159,11 @@ def test_the_commands_show_a_metric_and_keep_text_as_text(schedlab, tmp_path):
     assert json.loads(schedlab(*command, "--json").out)["gpu_wait"] == 600
     listed = json.loads(schedlab("list", "--plugin", "mine.py", "--json").out)["metrics"]
     assert listed["gpu_wait"] == {"unit": "s", "formula": "The wait for GPUs."}
+
+
+def test_partitions_stay_with_their_jobs_among_held_and_background_jobs():
+    log, random = crowded(0, 60, span=100), np.random.default_rng(0)
+    columns = {"partition": random.choice(["a", "b"], 60), "background": random.choice(["", "", "cancelled"], 60)}
+    log = with_columns(log, eligible=log.submit + random.choice([0, 70], 60), **columns)
+    result = simulate(log.on(read_machine({"partitions": {"a": {}, "b": {}}})), EASY)
+    assert result.jobs["partition"].to_pylist() == columns["partition"][columns["background"] == ""].tolist()
