@@ -53,10 +53,8 @@ def in_pythons_words() -> Iterator[None]:
 @contextmanager
 def _keeping_signals() -> Iterator[None]:
     """Ray takes over SIGTERM and the hook for exceptions, and a simulation's timeout takes the alarm clock."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    handlers, hook = {number: signal.getsignal(number) for number in STOP_SIGNALS}, sys.excepthook
+    is_main = threading.current_thread() is threading.main_thread()  # no other thread can change a handler
+    handlers, hook = {number: signal.getsignal(number) for number in STOP_SIGNALS if is_main}, sys.excepthook
     (left, interval), began = signal.getitimer(signal.ITIMER_REAL), time.monotonic()
     try:
         yield
@@ -65,7 +63,7 @@ def _keeping_signals() -> Iterator[None]:
         for number, handler in handlers.items():
             if handler is not None:
                 signal.signal(number, handler)
-        if left and not signal.getitimer(signal.ITIMER_REAL)[0]:
+        if is_main and left and not signal.getitimer(signal.ITIMER_REAL)[0]:
             signal.setitimer(signal.ITIMER_REAL, max(left - (time.monotonic() - began), 1e-3), interval)
 
 

@@ -95,9 +95,9 @@ def _is_study(folder: Path) -> bool:
 def _reserved_names() -> set[str]:
     """The names at the top of a study's folder that belong to schedlab."""
     from orchestrator import places
-    from orchestrator.store import checkpoints, journal, lock
+    from orchestrator.store import asked, checkpoints, journal, lock
     from sweeps.stored import folder as layout
 
     names = [value for key, value in vars(layout).items() if key.isupper() and isinstance(value, str)]
-    names += [layout.trained_file("", 0), places.BATCH, places.MLFLOW]
+    names += [layout.trained_file("", 0), places.BATCH, places.MLFLOW, asked.ASKED]
     return {name.partition("/")[0] for name in (*names, checkpoints.CHECKPOINTS, journal.JOURNAL, lock.LOCK)}

@@ -10,6 +10,8 @@ import typer
 
 import policies
 import sim_engine
+from orchestrator.api.front import open_study, sweep
+from orchestrator.api.study import StudyResult
 from orchestrator.batch.site import SiteProfile
 from orchestrator.cli.main import app
 from orchestrator.output.key_descriptions import Key, keys_of
@@ -35,6 +37,8 @@ from sweeps.oneoff.replay import Options
 from sweeps.report.table import to_markdown
 from sweeps.reproduction.claims import ClaimFile
 from sweeps.sites.site import read_site
+from sweeps.when.question import when
+from sweeps.why.asking import why
 
 _NOTE = "`make reference` writes this page from the code."
 _GUIDES = {"machine": "guide/machines.md", "training": "guide/training.md"}  # other keys are in studies.md
@@ -184,7 +188,7 @@ def _python() -> Iterator[str]:
     yield from ("# Python", f"{_NOTE} [What keeps working](../compatibility.md) says what is promised of these names.")
     yield "`import schedlab` provides them all, and `help(schedlab.NAME)` shows the arguments of each, with an example."
     public = {name: getattr(package, name) for package in (sim_engine, policies) for name in package.__all__}
-    public["read_site"] = read_site
+    public |= {item.__name__: item for item in (read_site, when, why, sweep, open_study, StudyResult)}
     named = {name: item for name, item in sorted(public.items()) if inspect.isfunction(item) or inspect.isclass(item)}
     rows = [[code(name + _arguments(item)), _summary(item)] for name, item in named.items()]
     yield to_markdown(["Name", "Does"], rows)

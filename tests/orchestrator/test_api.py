@@ -367,7 +367,7 @@ def test_optuna_gets_the_states_the_constraints_and_the_front(notebook):
     space = {"order": ["mine", "weighted"], "order.power": {"low": 1, "high": 4, "when": {"order": "mine"}}}
     space["order.estimate"] = {"low": 0.1, "high": 2, "log": True, "when": {"order": "weighted"}}
     bound = {"metric": "max_wait", "max": 2, "relative_to": "easy"}
-    search = {"sampler": "random", "trials": 50, "in_flight": 1, "prune": {"windows": 3, "share": 0.05}}
+    search = {"sampler": "random", "trials": 50, "in_flight": 1, "prune": {"windows": 2, "share": 0.05}}
     keys = {"policy": "easy", "space": space, "constraints": [bound], "search": search, "periods": {"window": "4h"}}
     study = sweep(KEYS | keys | {"objectives": ["mean_wait", "mean_response"]})
     own, rows = study.to_optuna(), study.trials.to_pylist()

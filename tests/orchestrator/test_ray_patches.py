@@ -117,3 +117,13 @@ def test_bare_ray(programs):
     assert len([program for program in programs if "IDLE" not in program and "default_worker" not in program]) == 5, (
         programs
     )
+
+
+def test_on_loopback():
+    """As if Ray had been imported before the offline settings. The look-up that this spares is replaced."""
+    program = """from ray._private import ray_constants, services
+ray_constants.ENABLE_RAY_CLUSTER, services.node_ip_address_from_perspective = True, lambda _=None: "looked-up"
+with on_loopback():
+    print(services.get_node_ip_address())
+print(services.get_node_ip_address())"""
+    assert python(program).split() == ["127.0.0.1", "looked-up"]
