@@ -1,5 +1,7 @@
 """Decisions: a policy is an estimate, an order, a way of backfilling and a placement, each swappable and tunable."""
 
+from policies.effects.declaration import effect
+from policies.effects.world import World
 from policies.forecasting.character import characterize
 from policies.forecasting.scoring import forecast
 from policies.learning import agent, registration
@@ -28,8 +30,10 @@ __all__ = [
     "Jobs",
     "Node",
     "Policy",
+    "World",
     "backfill",
     "characterize",
+    "effect",
     "estimate",
     "forecast",
     "load",

@@ -158,7 +158,7 @@ def keeping_parts() -> Iterator[None]:
 
 
 def load(path: str | os.PathLike[str]) -> Plugin:
-    """Run a Python file, and make the stages and presets that it defines available by name.
+    """Run a Python file, and make the stages, presets, effects and metrics that it defines available by name.
 
     Args:
         path: The file. Loading it again replaces what it defined before.
@@ -198,7 +198,10 @@ def policy_in(path: str) -> Mapping[str, Any]:
         return dict(stages)
     if not presets and not stages:
         decorators = "@order, @estimate, @backfill or @placement"
-        raise InputError(f"{path} defines no stage. Put {decorators}, from schedlab, on a function or a class.")
+        raise InputError(
+            f"{path} defines no stage. Put {decorators}, from schedlab, on a function or a class. "
+            "A file of effects or metrics is loaded as a plugin."
+        )
     names = ", ".join([preset.name for preset in presets] or [name for _, name in stages])
     raise InputError(
         f"{path} must define one preset, or one stage per role, to serve as a policy; it defines {names}. "

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from policies.parameters import StageParameter, declared_parameters
 from sim_engine.base.errors import InputError
 from sim_engine.combinations.rules import Needs, Rule
-from sim_engine.effects.registry import forget_metrics
+from sim_engine.effects.registry import forget_parts
 from sim_engine.native import Stage
 from sim_engine.programs.declarations import claim, forget_declarations
 
@@ -107,7 +107,7 @@ def register(table: dict[str, Any], entry: StageKind | Preset) -> None:
 def forget(source: str) -> None:
     """Remove all that one file has registered."""
     forget_declarations(source)
-    forget_metrics(source)
+    forget_parts(source)
     tables: list[dict[str, Any]] = [*STAGES.values(), PRESETS]
     for table in tables:
         for name in [name for name, entry in table.items() if entry.source == source]:

@@ -10,7 +10,7 @@ import sim_engine
 from orchestrator.cli import options
 from orchestrator.cli.overwrite_guard import check_output_path
 from orchestrator.output.files import FIGURE_FORMATS, TABLE_FORMATS, write_figure, write_table
-from orchestrator.output.terminal import marked, print_json, running_users_code, warn
+from orchestrator.output.terminal import marked, print_json, replaying_with, warn
 from sim_engine import InputError
 
 _POLICY_HELP = f"{options.POLICY_HELP} Default: easy, or slurm with a site folder or Slurm's files."
@@ -51,7 +51,7 @@ def simulate(
     check_output_path(plot, FIGURE_FORMATS, force)
     dumps = slurm_dumps or ()
     site = log_options.site(log, machine_file=machine, slurm_conf=slurm_conf, slurm_dumps=dumps, policy_name=policy)
-    with running_users_code(plugins):
+    with replaying_with(plugins, policy, changes):
         replay = SingleReplay(site, changes or ())
         warn(replay.warnings)
         result = replay.run()
@@ -102,7 +102,7 @@ def workflow(
     check_output_path(jobs_out, TABLE_FORMATS, force)
     if among is None and log_options != options.LogOptions(log_options.machine_size):
         raise InputError("--format, --columns, --map and --flops say how to read the log of --among, which is missing.")
-    with running_users_code(plugins):
+    with replaying_with(plugins, policy, changes):
         assignments = split_assignments(changes or ())
         site = log_options.site(among or "", machine_file=machine, machine_changes=assignments.machine)
         on = own_machine(site) if among is None else site.place(site.read())

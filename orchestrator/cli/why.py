@@ -9,7 +9,7 @@ from typer import Argument, Option
 from orchestrator.cli import options
 from orchestrator.cli.overwrite_guard import check_output_path
 from orchestrator.output.files import TABLE_FORMATS, write_table, writing_to
-from orchestrator.output.terminal import print_json, running_users_code, warn
+from orchestrator.output.terminal import print_json, replaying_with, warn
 from sim_engine.base.atomic import write_file
 from sim_engine.base.errors import InputError
 
@@ -57,7 +57,7 @@ def why(
     check_output_path(scenarios_out, (".yaml", ".yml"), force)
     dumps = slurm_dumps or ()
     named = log_options.site(site, machine_file=machine, slurm_conf=slurm_conf, slurm_dumps=dumps, policy_name=policy)
-    with running_users_code(plugins):
+    with replaying_with(plugins, policy, changes):
         replay = SingleReplay(named, changes or ())
         warn(replay.warnings)
         answer = explain(replay, job, user_names, replayed)

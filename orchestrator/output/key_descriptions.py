@@ -48,6 +48,8 @@ def _meanings(section: type) -> dict[str, str]:
     """The text that follows each field. Pydantic can collect it too, but would then read the source at every start."""
     if not issubclass(section, Section) or section.__pydantic_generic_metadata__["origin"]:
         return {}
+    if getattr(inspect.getmodule(section), section.__name__, None) is not section:  # it has no source of its own
+        return {}
     (definition,) = ast.parse(inspect.getsource(section)).body
     assert isinstance(definition, ast.ClassDef)
     return {

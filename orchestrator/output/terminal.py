@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sim_engine.base.atomic import to_json
+from sim_engine.base.errors import InputError
 
 if TYPE_CHECKING:
     from sweeps.report.table import Table
@@ -30,6 +31,23 @@ def running_users_code(plugins: Iterable[Path] | None = None) -> Iterator[None]:
             import policies
 
             policies.load(path)
+        yield
+
+
+@contextmanager
+def replaying_with(plugins: Iterable[Path] | None, policy: str | None, changes: list[str] | None) -> Iterator[None]:
+    """As `running_users_code`, for a replay. Its `--set` must turn each effect of the user's files on or off."""
+    from policies.plugins import load
+    from sim_engine.base.documents import parse_assignments
+    from sim_engine.base.overrides import top_key
+    from sim_engine.effects.switches import effects_in, unswitched_message
+
+    with running_users_code():
+        loaded = [load(path) for path in (*(plugins or ()), *([policy] if policy and policy.endswith(".py") else ()))]
+        named = {top_key(key.removeprefix("policy.")) for key in parse_assignments(changes or ())}
+        for name in effects_in({source for plugin in loaded for source in plugin.program.sources}):
+            if name not in named:
+                raise InputError(unswitched_message(name, f"--set {name}=true", f"--set {name}=false"))
         yield
 
 

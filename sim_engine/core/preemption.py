@@ -38,7 +38,7 @@ def count_as_free(jobs: Batch, view: View, sign: int) -> None:
 
 
 @compiled
-def _work_done(state: State, job: int) -> float:
+def work_done(state: State, job: int) -> float:
     """Seconds at full speed that a running job has done in this attempt."""
     if state.has_effects:  # the rate may have changed on the way
         return state.work[job] - work_left(state, job) - work_undone(state, job)
@@ -49,7 +49,7 @@ def _work_done(state: State, job: int) -> float:
 def _progress_kept(state: State, job: int) -> float:
     """By how much a running job's work would shrink if it were preempted now. Restarting can make that negative."""
     restarting = state.restart_cost if state.ran_before[job] > 0 else 0.0
-    saved = max(_work_done(state, job) - restarting, 0.0)
+    saved = max(work_done(state, job) - restarting, 0.0)
     if state.saves_every > 0:
         saves = math.floor((saved + _JUST_DUE) / state.saves_every)
         saved = min(saved, saves * state.saves_every) if saves else 0.0
@@ -99,7 +99,14 @@ def preempt_and_hold(view: View, job: int, delay: float) -> None:
 def suspend(view: View, job: int) -> None:
     """As `preempt`, but the job keeps all the work that it has done."""
     state = cast(view, State)
-    _queue_again(state, job, _work_done(state, job))
+    _queue_again(state, job, work_done(state, job))
+
+
+@compiled
+def interrupt(state: State, job: int, saved: float) -> None:
+    """As `preempt`, but the job keeps at least `saved` seconds of this attempt's work, as far as it has done them."""
+    kept = _progress_kept(state, job)
+    _queue_again(state, job, max(kept, min(saved, work_done(state, job))) if saved else kept)
 
 
 @shared

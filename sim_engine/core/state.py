@@ -271,6 +271,8 @@ class Effect(Stage):
     gates: bool  # it answers PERMIT
     timers: int  # about how many it may set, which the run's budget of events allows for
 
+    _listeners: tuple[Listener, ...] = ()  # the part that runs a user's code
+
     def connect(self, effects: "Mapping[str, Effect]") -> None:
         """Called before the run, with all of its effects by name."""
 

@@ -25,6 +25,7 @@ class EffectKind:
     rules: tuple[Rule, ...] = ()
     shared: Mapping[str, Any] = field(default_factory=dict)
     """By name, `make(context)` for each compiled effect that several kinds use. One is made, and is called first."""
+    source: str = ""  # the user's file that defines it
 
 
 @functools.cache

@@ -10,7 +10,7 @@ from sim_engine.effects.kind import EffectKind
 from sim_engine.metrics.custom import CUSTOM_METRICS, CustomMetric
 from sim_engine.metrics.definitions import OVERALL, Metric
 from sim_engine.metrics.measure import CORE_METRICS
-from sim_engine.programs.declarations import claim
+from sim_engine.programs.declarations import DECLARED, PartName, claim
 
 # Each line has an effect, and the metric before which its own stand in stored tables. None puts them last.
 _BUILT_IN = (
@@ -30,8 +30,14 @@ _BUILT_IN = (
 )
 DELAYS_BEFORE = energy.POWER.name  # the place of the key `delays` among the effects, in a stored study
 
-EFFECTS = {kind.name: kind for kind, _ in _BUILT_IN}
-"""At an event, the effects are called in this order."""
+BUILT_IN_EFFECTS = {kind.name: kind for kind, _ in _BUILT_IN}
+"""At an event, the effects are called in this order. Users' effects follow, in the order of their names."""
+
+EFFECTS = dict(BUILT_IN_EFFECTS)
+"""Every effect that this process knows. A study has only those of the users' that its own files define."""
+
+UNSWITCHED: set[str] = set()
+"""The users' effects that no settings have named since they were first defined."""
 
 METRICS: dict[str, Metric] = {}
 """Every metric that this process knows: the core's, the effects' and the users'. A study has only some of the last."""
@@ -44,6 +50,15 @@ _RESERVED = {
     *("trial", "baseline", "task_id", "workload", "period", "window", "seed", "copy", "window_start", "window_end"),
     *("error", "synthetic", "machine_size", "load", "policy", "settings", "effects", "oracle", "overrun", "jobs_read"),
     *("jobs_simulated", "set_aside", "warnings", "classes", "resources", "capability", "capacity", "goal"),
+}
+# Effects share one with the keys of study files, of their candidates, and of `simulate --set`.
+_RESERVED_KEYS = {
+    *("estimate", "order", "backfill", "place", "correct", "allocate", "resize", "migrate", "share", "throttle"),
+    *("version", "name", "label", "seed", "space", "objectives", "constraints", "baselines", "search", "limits"),
+    *("tracking", "workloads", "workload", "machine", "replay", "periods", "effects", "delays", "plugins", "policy"),
+    *("extra_metrics", "slurm_conf", "slurm_dumps", "training", "petri", "network", "mix", "calibration", "site"),
+    *("scenarios", "overrun", "unknown_limit", "max_events", "load", "start", "end", "recorded_state", "warmup", "add"),
+    *("copies", "headroom", "purchase"),
 }
 
 
@@ -95,8 +110,30 @@ def register_metric(metric: CustomMetric) -> None:
     collect_metrics(EFFECTS.values())
 
 
-def forget_metrics(source: str) -> None:
-    """Remove the metrics that one file has declared."""
+def register_effect(kind: EffectKind) -> None:
+    """Add an effect from outside `_BUILT_IN`, or replace one where `claim` allows that."""
+    if not re.fullmatch(r"[a-z][a-z0-9_]{0,59}", name := kind.name):
+        raise InputError(f"an effect cannot be called {excerpt(name)}. Use lower-case letters, digits and '_'.")
+    if name in BUILT_IN_EFFECTS or name in _RESERVED_KEYS:
+        raise InputError(f"the name '{name}' is already a key of schedlab's. Choose another, as in name=\"my_{name}\".")
+    for metric in kind.metrics:
+        check_metric_name(metric.name)
+    try:
+        collect_metrics((EFFECTS | {name: kind}).values())
+        claim("effect", name, kind.source, EFFECTS[name].source if name in EFFECTS else None)
+        program = getattr(DECLARED.get(PartName("effect", name)), "program", None)
+        if kind.source and name not in EFFECTS and not (program and program.record.is_kept):  # a study insists itself
+            UNSWITCHED.add(name)
+        EFFECTS[name] = kind
+    finally:
+        collect_metrics(EFFECTS.values())
+
+
+def forget_parts(source: str) -> None:
+    """Remove the metrics and the effects that one file has declared."""
     for name in [name for name, metric in CUSTOM_METRICS.items() if metric.source == source]:
         del CUSTOM_METRICS[name]
-        collect_metrics(EFFECTS.values())
+    for name in [name for name, kind in EFFECTS.items() if kind.source == source and name not in BUILT_IN_EFFECTS]:
+        del EFFECTS[name]
+        UNSWITCHED.discard(name)
+    collect_metrics(EFFECTS.values())

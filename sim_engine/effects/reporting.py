@@ -75,6 +75,10 @@ class ReportingEffect(Effect):
         """A running total of this metric, if the effect can keep one. It is asked before the run begins."""
         return None
 
+    def explain_stall(self, state: State) -> str | None:
+        """A message, if the effect is why jobs wait on an idle machine while nothing more will happen."""
+        return None
+
 
 def reporting(effects: Mapping[str, Effect]) -> Iterator[ReportingEffect]:
     return (effect for effect in effects.values() if isinstance(effect, ReportingEffect))

@@ -2,41 +2,52 @@
 
 import functools
 import hashlib
+import itertools
 import json
 import math
 import os
 from collections.abc import Collection, Iterator, Mapping
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import ValidationInfo, field_validator
-from pydantic.fields import FieldInfo
+from pydantic import ConfigDict, ValidationInfo, create_model, field_validator
 
 from sim_engine.base.documents import BadKeyError, Section, at_key, below_key, lower_case, validate
-from sim_engine.base.errors import InputError, excerpt
+from sim_engine.base.errors import InputError, excerpt, suggest
 from sim_engine.base.files import DataFile, open_file
 from sim_engine.base.overrides import override_sections, prefixed, split_keys
 from sim_engine.base.units import parse_duration
 from sim_engine.combinations.rules import Combination, Part
 from sim_engine.core.state import Effect
 from sim_engine.effects.admission import without_refused
-from sim_engine.effects.kind import EffectKind, resolve
-from sim_engine.effects.registry import DELAYS_BEFORE, EFFECTS, collect_metrics
+from sim_engine.effects.kind import resolve
+from sim_engine.effects.registry import BUILT_IN_EFFECTS, DELAYS_BEFORE, EFFECTS, UNSWITCHED
 from sim_engine.effects.section import ActiveEffects, EffectContext, EffectSection
 from sim_engine.metrics.bounds import BoundFactors
 from sim_engine.metrics.schedule import Refused
 from sim_engine.workloads.workload import Workload
 
+SECTIONS: dict[str, type[EffectSection]] = {name: resolve(kind.keys) for name, kind in BUILT_IN_EFFECTS.items()}
+"""The class of each built-in effect's keys."""
 
-class Effects(Section):
-    """The key `delays`, and one key for each effect in the registry. An effect is off unless its key is given."""
+
+def _built_in_keys() -> Any:
+    fields: list[tuple[str, Any]] = [(name, (keys | None, None)) for name, keys in SECTIONS.items()]
+    fields.insert(list(SECTIONS).index(DELAYS_BEFORE), ("delays", str))
+    return create_model("BuiltInKeys", __base__=Section, **dict(fields))
+
+
+class Effects(_built_in_keys()):  # type: ignore[misc]
+    """The key `delays`, and one key for each effect. An effect is off unless its key is given.
+
+    The keys of users' effects are extra fields that hold plain data, so they can be stored, read and sent to workers
+    without the code. `changed` checks them against it.
+    """
+
+    model_config = ConfigDict(extra="allow")
 
     delays: Annotated[Literal["stretch", "kill"], lower_case] = "stretch"
     """What [an effect's delay](../guide/effects.md) does to a job's limit: `stretch` lengthens it by as much, and
     `kill` cuts the job there."""
-
-    if TYPE_CHECKING:  # the effects' fields are added below
-
-        def __getattr__(self, name: str) -> Any: ...
 
     @field_validator("*", mode="before")
     @classmethod
@@ -44,19 +55,32 @@ class Effects(Section):
         is_switch = isinstance(value, bool) and info.field_name in SECTIONS
         return ({} if value else None) if is_switch else value
 
+    @property
+    def own(self) -> dict[str, Any]:
+        """The keys of users' effects, by name. One that is off has None."""
+        return self.model_extra or {}
+
+    def _keys_of(self, name: str) -> Any:
+        return self.own[name] if name in self.own else getattr(self, name)
+
     def _sections(self) -> Iterator[tuple[str, EffectSection]]:
-        return ((name, section) for name, section in vars(self).items() if isinstance(section, EffectSection))
+        for name in self.names:
+            yield name, _own_section(name, self.own[name]) if name in self.own else getattr(self, name)
+
+    def _with(self, sections: Mapping[str, EffectSection]) -> Self:
+        own = {name: _plain(section) for name, section in sections.items() if name not in SECTIONS}
+        return self.model_copy(update={**sections, **own})  # type: ignore[no-any-return]
 
     def _active(self) -> ActiveEffects:
         return ActiveEffects(dict(self._sections()), self.delays == "kill")
 
     def __bool__(self) -> bool:
-        return self.delays != "stretch" or any(self._sections())
+        return self.delays != "stretch" or bool(self.names)
 
     @property
     def names(self) -> tuple[str, ...]:
         """The names of the effects that are on."""
-        return tuple(name for name, _ in self._sections())
+        return tuple(name for name in (*SECTIONS, *sorted(self.own)) if self._keys_of(name) is not None)
 
     @property
     def parts(self) -> list[Part]:
@@ -74,13 +98,20 @@ class Effects(Section):
     def flat(self) -> dict[str, Any]:
         """Every setting of the effects that are on, under dotted keys."""
         settings: dict[str, Any] = {}
-        for name, section in self._sections():
-            settings |= prefixed(name, section.model_dump(mode="json"))
+        for name in self.names:
+            keys = self._keys_of(name)
+            settings |= prefixed(name, keys.model_dump(mode="json") if name in SECTIONS else keys) or {name: True}
         return settings | ({"delays": self.delays} if self else {})
 
     def changed(self, changes: Mapping[str, Any]) -> "Effects":
         """A copy with dotted or nested keys changed. A key turns its effect on, and `NAME: false` turns one off."""
-        return validate(Effects, override_sections(self.model_dump(), changes, SECTIONS))
+        content = override_sections(self.model_dump(), changes, EFFECTS)
+        for name in sorted(content.keys() - Effects.model_fields.keys()):
+            _keys_class(name)
+            keys = {True: {}, False: None}[content[name]] if isinstance(content[name], bool) else content[name]
+            content[name] = None if keys is None else _plain(_own_section(name, keys))
+            UNSWITCHED.discard(name)
+        return validate(Effects, content)
 
     def overrun_option(self, overrun: bool | None) -> bool | None:
         """The option `overrun` to use. With `delays=kill`, time limits are enforced whatever the log suggests."""
@@ -96,7 +127,11 @@ class Effects(Section):
             combination.check([combination.parts[name]])
             with below_key(name):
                 settled[name] = section.settled(workload, others)
-        return self.model_copy(update=settled)
+        own = [(name, metric.name) for name in self.names if name in self.own for metric in EFFECTS[name].metrics]
+        for (name, metric), (other, same) in itertools.combinations(own, 2):
+            if metric == same:
+                raise BadKeyError((other,), f"it has the metric {metric}, as '{name}' does. Rename one of the two.")
+        return self._with(settled)
 
     def notes(self, workload: Workload) -> list[str]:
         workload = self._active().enlarged(workload)
@@ -142,7 +177,7 @@ class Effects(Section):
                     file = open_file(getattr(section, key), "" if {name, f"{name}.{key}"} & {*as_given} else folder)
                 found[file.digest] = file
                 section = section.model_copy(update={key: file.reference(getattr(section, key))})
-                pinned = pinned.model_copy(update={name: section})
+                pinned = pinned._with({name: section})
         return pinned, tuple(found[digest] for digest in sorted(found))
 
     def digest(self, workload: Workload) -> str:
@@ -150,39 +185,35 @@ class Effects(Section):
         settings = self.model_dump(mode="json", exclude_defaults=True)
         calendar = [workload.local_epoch] + ([] if workload.utc_offset is None else [workload.utc_offset])
         digest = hashlib.sha256(json.dumps([settings, *calendar], sort_keys=True).encode())
-        read = {"job_id", *(column for kind in SECTIONS.values() for column in kind.columns)}
+        kinds = [*SECTIONS.values(), *(_keys_class(name) for name in self.own if name in EFFECTS)]
+        read = {"job_id", *(column for kind in kinds for column in kind.columns)}
         for column in sorted(read & set(workload.jobs.column_names)):
             digest.update(repr((column, workload.jobs[column].to_pylist())).encode())
         return digest.hexdigest()
 
 
-SECTIONS: dict[str, type[EffectSection]] = {}
-"""The class of each effect's keys."""
+def effect_names() -> list[str]:
+    """The first parts of all the keys that belong to effects."""
+    return [*Effects.model_fields, *(name for name in EFFECTS if name not in SECTIONS)]
 
 
-def declare_keys() -> None:
-    """Give `Effects` a field for each effect in the registry."""
-    SECTIONS.clear()
-    SECTIONS.update({name: resolve(kind.keys) for name, kind in EFFECTS.items()})
-    fields = Effects.model_fields
-    optional: dict[str, Any] = {name: keys | None for name, keys in SECTIONS.items()}
-    declared = [(name, FieldInfo.from_annotated_attribute(kind, None)) for name, kind in optional.items()]
-    declared.insert(list(SECTIONS).index(DELAYS_BEFORE), ("delays", fields["delays"]))
-    fields.clear()
-    fields.update(declared)
-    Effects.model_rebuild(force=True)
+def _keys_class(name: str) -> type[EffectSection]:
+    if name not in EFFECTS:
+        hint = suggest(name, effect_names())
+        hint += "" if hint.startswith("Did you mean") else " For an effect of your own, load its file first."
+        raise BadKeyError((name,), f"unknown key. {hint}")
+    return resolve(EFFECTS[name].keys)  # type: ignore[no-any-return]
 
 
-declare_keys()
+def _own_section(name: str, keys: Any) -> EffectSection:
+    kind = _keys_class(name)
+    with below_key(name):
+        return validate(kind, keys)
 
 
-def register_effect(kind: EffectKind) -> None:
-    """Add an effect from outside the registry's list. It is called after all others, and its metrics come last."""
-    if kind.name in Effects.model_fields:
-        raise InputError(f"the name '{kind.name}' is already a key of the effects; choose another.")
-    collect_metrics([*EFFECTS.values(), kind])
-    EFFECTS[kind.name] = kind
-    declare_keys()
+def _plain(section: EffectSection) -> dict[str, Any]:
+    """An infinite number becomes text, since pydantic would store it as null in a field that has no type."""
+    return {key: str(value) if value in (math.inf, -math.inf) else value for key, value in section.model_dump().items()}
 
 
 @functools.cache
@@ -192,7 +223,7 @@ def _defaults(section: type[EffectSection]) -> dict[str, Any]:
 
 def effect_keys(settings: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that belong to effects."""
-    return split_keys(settings, Effects.model_fields)[0]
+    return split_keys(settings, effect_names())[0]
 
 
 def duration_keys(effect: str) -> set[str]:
@@ -201,7 +232,7 @@ def duration_keys(effect: str) -> set[str]:
     def holds_seconds(kind: Any) -> bool:
         return getattr(kind, "func", None) is parse_duration or any(map(holds_seconds, get_args(kind)))
 
-    fields = SECTIONS[effect].model_fields if effect in SECTIONS else {}
+    fields = _keys_class(effect).model_fields if effect in EFFECTS else {}
     return {key for key, field in fields.items() if any(map(holds_seconds, (field.annotation, *field.metadata)))}
 
 
@@ -217,5 +248,5 @@ def described_effects() -> dict[str, dict[str, Any]]:
             "summary": (kind.__doc__ or "").partition("\n")[0],
             "parameters": {key: {"default": default} for key, default in _defaults(kind).items()},
         }
-        for name, kind in SECTIONS.items()
+        for name, kind in ((name, _keys_class(name)) for name in EFFECTS)
     }

@@ -3,6 +3,7 @@
 import inspect
 import typing
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from sim_engine.base.errors import InputError, excerpt, suggest
@@ -47,22 +48,28 @@ def metric(
         >>> schedlab.simulate(jobs, schedlab.make("easy")).metrics["started_at_once"]
         0.5
     """
-    for key, value, known in (("better", better, ("lower", "higher")), ("pooling", pooling, _RULES)):
-        if value not in known:
-            raise InputError(f"a metric cannot have {key}={excerpt(value)}. {suggest(value, known)}")
-    if not (isinstance(unit, str) and unit.isprintable() and len(unit) <= _LONGEST_UNIT):
-        raise InputError(f"a metric cannot have unit={excerpt(unit)}. Give up to {_LONGEST_UNIT} characters of text.")
+    blank = defined_metric("", unit, "", better, pooling)
 
     def declare(function: Callable[..., Any]) -> Callable[..., Any]:
         _check_arguments(function)
         documented = inspect.getdoc(function) if inspect.isroutine(function) else None
         text = " ".join(str(meaning or (documented or "").partition("\n\n")[0]).split())
         title = name or getattr(function, "__name__", "")
-        definition = Metric(title, unit, text, typing.cast(PoolingRule, pooling), better == "higher", is_custom=True)
+        definition = replace(blank, name=title, formula=text, is_custom=True)
         register_metric(CustomMetric(definition, function, declaring_file()))
         return function
 
     return declare if function is None else declare(function)
+
+
+def defined_metric(name: str, unit: str = "", meaning: str = "", better: str = "lower", pooling: str = "") -> Metric:
+    """A metric from the options that a user has given, which are checked."""
+    for key, value, known in (("better", better, ("lower", "higher")), ("pooling", pooling, _RULES)):
+        if value not in known:
+            raise InputError(f"a metric cannot have {key}={excerpt(value)}. {suggest(value, known)}")
+    if not (isinstance(unit, str) and unit.isprintable() and len(unit) <= _LONGEST_UNIT):
+        raise InputError(f"a metric cannot have unit={excerpt(unit)}. Give up to {_LONGEST_UNIT} characters of text.")
+    return Metric(name, unit, " ".join(str(meaning).split()), typing.cast(PoolingRule, pooling), better == "higher")
 
 
 def _check_arguments(function: Any) -> None:

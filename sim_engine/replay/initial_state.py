@@ -138,7 +138,8 @@ def new_state(workload: Workload, stages: PolicyStages, effects: Mapping[str, Ef
         state.resizes = Resizes.zeros(ROOM)
     if controllers := tuple(stage for stage in stages if isinstance(stage, Controller)):
         state.controllers = controllers
-    if listeners := tuple(listener for stage in stages if stage for listener in stage._listeners):
+    parts: tuple[Any, ...] = (*effects.values(), *stages)
+    if listeners := tuple(listener for part in parts if part for listener in part._listeners):
         listeners = tuple(sorted(listeners, key=lambda item: item in stages.backfill._listeners))  # it calls the others
         state._listeners, state.listeners = listeners, tuple(item for item in listeners if item.function)
     state._job_ids = workload.jobs["job_id"]

@@ -63,7 +63,7 @@ class Result:
         refused: Refused | None = None,
         was_released: bool = False,
     ) -> None:
-        """`workload` has the order of the state. If held jobs were moved, the tables go back to the log's order."""
+        """`workload` has the order of the state, whose effects are closed. The tables have the order of the log."""
         self._whole = workload, Schedule(workload, state)  # with the background jobs, which effects know too
         self._kept: NDArray[Any] | slice = slice(None) if workload.background is None else ~workload.background
         self.workload = self._replayed = workload.foreground
@@ -72,13 +72,12 @@ class Result:
             self.workload, self._rows = as_logged(self._replayed)
         self._bounds = bounds
         self._schedule = self._whole[1].of_foreground()
-        self._effects, self._effect_names, self._refused = effects, effect_names, refused
+        self._effects, self._refused = effects, refused
+        self._effect_metrics = [metric.name for name in effect_names for metric in EFFECTS[name].metrics]
         self._estimates = _first_estimates(state)[self._kept]
         self.estimates = self._estimates[self._rows]  # per job: the run time that planning assumed on its arrival
         self._partitions = Partitions.of(workload, state)
         self._custom_values: dict[CustomMetric, float] = {}
-        for effect in effects.values():
-            effect.close(state)
 
     @property
     def metrics(self) -> Mapping[str, float]:
@@ -101,8 +100,7 @@ class Result:
         of_effects: dict[str, float] = {}
         for effect in reporting(self._effects):
             of_effects |= effect.metrics(*self._whole)
-        declared = [metric.name for name in self._effect_names for metric in EFFECTS[name].metrics]
-        check_values(declared, of_effects, METRICS)
+        check_values(self._effect_metrics, of_effects, {*METRICS, *self._effect_metrics})
         values = {**dict.fromkeys(METRICS, math.nan), **of_core, **of_effects}
         for name in CUSTOM_METRICS:
             del values[name]

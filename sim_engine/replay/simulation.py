@@ -16,6 +16,8 @@ from sim_engine.core import loop
 from sim_engine.core.hooks import BEGIN, notify
 from sim_engine.core.run_minutes import UPDATE_PERIOD
 from sim_engine.core.state import Effect, State
+from sim_engine.effects.reporting import reporting
+from sim_engine.effects.switches import warn_of_unswitched
 from sim_engine.metrics.bounds import BoundFactors, lower_bounds
 from sim_engine.metrics.schedule import Refused
 from sim_engine.native import Ints
@@ -77,6 +79,7 @@ class Simulation:
 
             settings = read_effects(effects)
             overrun, parts = settings.overrun_option(overrun), [*settings.parts, *parts]
+        warn_of_unswitched()
         self._log = workload.under(overrun, unknown_limit)
         self._stated = workload = self._log.released  # for the lower bounds, which all policies share
         workload.check_has_measured_jobs()
@@ -99,13 +102,22 @@ class Simulation:
         self._timers = sum(effect.timers for effect in self.effects.values())
         if self.effects:
             self.state.progress.kills_delayed = settings is not None and settings.delays == "kill"
-            notify(self.state, BEGIN, 0)
+            self._explained(notify, BEGIN, 0)
         if self.state.ledger.limits.function:
             self._timers += int(workload.replayed_runtime.sum() / UPDATE_PERIOD)
         if self.state.origin < self.state.began:
             from sim_engine.replay.history import resume_running
 
-            resume_running(self.state)
+            self._explained(resume_running)
+
+    def _explained(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Call a function of the state. An exception from a user's compiled code gets its place."""
+        try:
+            return function(self.state, *arguments)
+        except (SchedlabError, MemoryError):
+            raise
+        except Exception as error:
+            raise PolicyError(self.state.explain(error)) from error
 
     @property
     def now(self) -> float:
@@ -149,13 +161,10 @@ class Simulation:
         state = self.state
         budget = 1_000_000 + 100 * len(self.workload) + self._timers if self._max_events is None else self._max_events
         while True:
-            try:
-                stop = advance(state, float(until), min(_STEPS_PER_CALL, max(0, budget - state.instants)))
-            except (SchedlabError, MemoryError):
-                raise
-            except Exception as error:
-                raise PolicyError(state.explain(error)) from error
+            stop = self._explained(advance, float(until), min(_STEPS_PER_CALL, max(0, budget - state.instants)))
             if stop == loop.STALLED:
+                for message in filter(None, (effect.explain_stall(state) for effect in reporting(self.effects))):
+                    raise PolicyError(message)
                 first = state.name_of(state.queue.job[state.queue.first])
                 raise PolicyError(
                     f"the policy never started {first}: at time {state.now:.15g} the machine is idle, "
@@ -203,6 +212,8 @@ class Simulation:
         """Run to the end, if that is still to do, and return the outcome."""
         if not self.run().done:
             raise PolicyError("the policy is waiting for a decision; drive it with Simulation.run.")
+        for effect in self.effects.values():
+            self._explained(effect.close)
         workload = _as_reshaped(self.workload, self.state) if self.state.reshaped else self.workload
         bounds = partial(self._bound_factors.bounds if self._bound_factors else lower_bounds, self._stated)
         was_released = self._stated is not self._log

@@ -203,4 +203,5 @@ def _other_code(one: StudyFolder, other: StudyFolder) -> list[str]:
 def _other_effects(one: StudyFolder, other: StudyFolder) -> list[str]:
     """The effects that only one of the studies has, or that they set differently."""
     ours, theirs = (folder.study.model_dump(exclude_defaults=True) for folder in (one, other))
-    return [name for name in Effects.model_fields if ours.get(name) != theirs.get(name)]
+    own = (name for folder in (one, other) for name in getattr(folder.study, "effects", Effects()).own)
+    return [name for name in dict.fromkeys([*Effects.model_fields, *own]) if ours.get(name) != theirs.get(name)]

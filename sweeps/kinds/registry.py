@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sim_engine.base.documents import BadKeyError, validate
 from sim_engine.base.errors import suggest
+from sim_engine.effects.registry import EFFECTS
 from sweeps.evaluation.campaign import Campaign, TrainedAgent
 from sweeps.evaluation.course import Course
 from sweeps.evaluation.tasks import Outcome
@@ -57,7 +58,10 @@ def read_study(content: Mapping[str, Any]) -> Study:
     named = [schema for schema in chosen if not schema.is_default]
     schema, *others = named or [schema for schema in schemas if schema.is_default]
     own, known = schema.top_keys(), dict.fromkeys(key for other in schemas for key in other.top_keys())
-    if unknown := [str(key).lower() for key in content if str(key).lower() not in known]:
+    unknown = [str(key).lower() for key in content if str(key).lower() not in known]
+    if schema.is_default:  # any of them may be a user's effect, which shows once the plugins are loaded
+        own += [key for key in unknown if key != "effects" and (key in EFFECTS or "plugins" in given)]
+    if unknown := [key for key in unknown if key not in own]:
         hint = suggest(unknown[0], own if schema is WhatIfStudy else known)
         hint += " Scenarios go under the key 'scenarios'." if schema is WhatIfStudy and schema.kind not in given else ""
         raise BadKeyError((unknown[0],), f"unknown key. {hint}")

@@ -13,7 +13,7 @@ from sim_engine.base.documents import BadKeyError, at_key, below_key
 from sim_engine.base.errors import excerpt, suggest
 from sim_engine.base.files import DataFile
 from sim_engine.base.overrides import flatten, override, prefixed, split_keys
-from sim_engine.effects.settings import Effects
+from sim_engine.effects.settings import Effects, effect_names
 from sweeps.scenarios.change import Change
 from sweeps.sites.records import SLURM
 from sweeps.sites.replay import Options, SingleReplay
@@ -33,10 +33,10 @@ class DottedKeys(NamedTuple):
             is_section = key.lower() == "machine" and isinstance(value, dict)
             keys |= prefixed("machine", value) if is_section else {key.removeprefix("policy."): value}
         policy, keys = split_keys(keys, ROLES)
-        effects, keys = split_keys(keys, Effects.model_fields)
+        effects, keys = split_keys(keys, effect_names())
         machine = {key: keys.pop(key) for key in [*keys] if key.lower().startswith("machine.")}
         for key in keys:
-            hint = suggest(key.partition(".")[0], [*ROLES, "machine", *Effects.model_fields])
+            hint = suggest(key.partition(".")[0], [*ROLES, "machine", *effect_names()])
             if key.lower().partition(".")[0] in (*Options.model_fields, "add"):
                 hint = "It must be the same for today and for every scenario, so give it with --set."
             elif key.lower() == "policy":

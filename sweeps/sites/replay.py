@@ -17,7 +17,7 @@ from sim_engine.base.documents import Number, Seconds, Whole, below_key, parse_a
 from sim_engine.base.errors import excerpt, suggest
 from sim_engine.base.overrides import flatten, nested, override, split_keys
 from sim_engine.base.units import format_duration, parse_duration
-from sim_engine.effects.settings import Effects, read_effects
+from sim_engine.effects.settings import effect_names, read_effects
 from sweeps.sites.model import Placed, at_load
 from sweeps.sites.site import Site
 from sweeps.study.schema.workloads import ReplayRules
@@ -65,7 +65,7 @@ class Assignments(NamedTuple):
 def split_assignments(assignments: Sequence[str]) -> Assignments:
     changes = {key.removeprefix("policy."): value for key, value in parse_assignments(assignments).items()}
     policy, changes = split_keys(changes, ROLES)
-    effects, changes = split_keys(changes, Effects.model_fields)
+    effects, changes = split_keys(changes, effect_names())
     return Assignments(policy, effects, *split_keys(changes, {"machine"}))
 
 
@@ -86,7 +86,7 @@ class SingleReplay:
         self.policy = policies.make(name, self.given_settings)
         if unknown := [key for key in changes if key not in Options.model_fields]:
             known = dict.fromkeys(
-                [*ROLES, *Options.model_fields, "add", "machine", *Effects.model_fields, *self.policy.settings]
+                [*ROLES, *Options.model_fields, "add", "machine", *effect_names(), *self.policy.settings]
             )
             hint = "Choose a preset with --policy." if unknown[0] == "policy" else suggest(unknown[0], known)
             raise InputError(f"--set has no key {excerpt(unknown[0])}. {hint}")

@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from sim_engine import Workload
 from sim_engine.base.documents import BadKeyError
-from sim_engine.effects.settings import Effects, effect_keys
+from sim_engine.effects.settings import Effects
 from sim_engine.workloads.columns import ALWAYS
 from sweeps.study.plan import Plan, Scenario
 from sweeps.study.schema import Period, Settings, WorkloadStudy
@@ -132,7 +132,7 @@ class WorkloadPlan(Plan):
         """Per workload, hashes of the effects, and of all that they or the machines of trials may read of it."""
         study, digests = self.study, [list[str]() for _ in self.workloads]
         for item, own in zip(self.workloads, digests, strict=True):
-            if study.effects or effect_keys(dict.fromkeys(study.changed_keys)):
+            if study.has_effects:
                 own += [study.effects.digest(item), *([] if item.utc_offset is None else [str(item.utc_offset)])]
             if study.changes_machine:
                 own.append(_digest_of_columns(item, item.column_names))

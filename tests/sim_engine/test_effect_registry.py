@@ -16,10 +16,10 @@ from sim_engine.core.hooks import STARTED
 from sim_engine.core.state import State
 from sim_engine.effects.admission import added_nodes, enlarged
 from sim_engine.effects.kind import EffectKind
-from sim_engine.effects.registry import EFFECTS, METRICS, collect_metrics
+from sim_engine.effects.registry import METRICS, forget_parts, register_effect
 from sim_engine.effects.reporting import ReportingEffect, job_tally, new_tally
 from sim_engine.effects.section import EffectSection
-from sim_engine.effects.settings import Effects, declare_keys, described_effects, read_effects, register_effect
+from sim_engine.effects.settings import described_effects, effect_names, read_effects
 from sim_engine.metrics import measure
 from sim_engine.metrics.bounds import BoundFactors
 from sim_engine.metrics.definitions import Metric
@@ -74,12 +74,10 @@ LOG, EASY = jobs(4, (0, 100, 2), (0, 100, 2)), policies.make("easy")
 
 @pytest.fixture
 def register():
-    fields, metrics = list(Effects.model_fields), list(METRICS)
+    fields, metrics = effect_names(), list(METRICS)
     yield register_effect
-    if EFFECTS.pop("cooling", None):
-        collect_metrics(EFFECTS.values())
-        declare_keys()
-    assert (list(Effects.model_fields), list(METRICS)) == (fields, metrics)
+    forget_parts(COOLING.source)
+    assert (effect_names(), list(METRICS)) == (fields, metrics)
 
 
 def test_it_runs_and_reports(register):
@@ -137,6 +135,6 @@ def test_so_must_those_of_the_core(monkeypatch):
     "change", [{"name": "power"}, {"name": "delays"}, {"metrics": (Metric("mean_wait", "s", "another"),)}]
 )
 def test_a_name_that_is_taken_is_refused(register, change):
-    with pytest.raises(InputError, match="already"):
+    with pytest.raises(InputError, match=r"already|name of a built-in metric"):
         register(replace(COOLING, **change))
-    assert "cooling" not in Effects.model_fields
+    assert "cooling" not in effect_names()

@@ -15,7 +15,18 @@ from sim_engine.native.block import ints
 from sim_engine.native.layout import WORD
 from sim_engine.native.objects.calls import TypeWithMethods, objection
 from sim_engine.native.objects.texts import WordModel
-from sim_engine.native.objects.words import KEY_PARTS, Guess, Words, kept_as, kind_of, new_discards, read, wider, write
+from sim_engine.native.objects.words import (
+    KEY_PARTS,
+    NUMBERS,
+    Guess,
+    Words,
+    kept_as,
+    kind_of,
+    new_discards,
+    read,
+    wider,
+    write,
+)
 
 
 class ObjectType(TypeWithMethods):
@@ -116,6 +127,12 @@ class Layout:
 
             fields[name] = TableType(*about)
         return ObjectType(fields, methods)
+
+    def number(self, block: Words, name: str) -> float | None:
+        """The value of a field, if there is one of this name that holds a number."""
+        if name not in self._scalars or (kind := self._scalars[name].kind) not in NUMBERS:
+            return None
+        return float((block.words.view(np.float64) if kind == types.float64 else block.words)[self._names.index(name)])
 
     def words(self, values: Mapping[str, Any]) -> Words:
         """The fields of one object. They share its arrays."""

@@ -12,7 +12,7 @@ from policies.plugins import Plugin
 from sim_engine import Result, Workload, lower_bounds, simulate
 from sim_engine.base.documents import at_key
 from sim_engine.base.overrides import split_keys
-from sim_engine.effects.settings import Effects
+from sim_engine.effects.settings import Effects, effect_names
 from sim_engine.metrics.measure import estimate_scores
 from sim_engine.programs.program import running
 from sim_engine.replay.result import with_pieces_joined
@@ -20,6 +20,7 @@ from sim_engine.workloads.columns import set_columns
 from sweeps.kinds.replay import checks
 from sweeps.kinds.replay.changed_machine import ChangedMachines
 from sweeps.kinds.replay.inputs import at_site, pin_weights
+from sweeps.kinds.replay.own_effects import checked_effects
 from sweeps.kinds.replay.own_metrics import own_metrics, try_metrics
 from sweeps.kinds.replay.schema import ReplayStudy
 from sweeps.kinds.replay.seeds import replay_draws
@@ -59,12 +60,12 @@ class ReplayPlan(WorkloadPlan):
 
     def _with_files(self, origin: Origin) -> Self:
         study, weights = pin_weights(self.study, origin.folder)
-        effects, files = study.effects.pinned(origin.folder, origin.overridden)
         plugins = []
         for place, name in enumerate(study.plugins):
             with at_key("plugins", place):
                 plugins.append(Plugin.read(origin.folder / os.path.expanduser(name), for_study=True))
                 plugins[-1].install()
+        effects, files = checked_effects(study, plugins).pinned(origin.folder, origin.overridden)
         study = study.model_copy(update={"effects": effects})
         study = study.with_metrics(own_metrics(study, plugins))
         plan = replace(self, study=study, weights=weights, files=files, plugins=tuple(plugins))
@@ -125,7 +126,7 @@ class ReplayPlan(WorkloadPlan):
     def _replay(self, settings: Settings, number: int, jobs: Workload) -> Result:
         scenario, replay = self.scenarios[number], self.study.replay
         of_machine, others = split_machine_keys(settings)
-        of_effects, of_policy = split_keys(others, Effects.model_fields)
+        of_effects, of_policy = split_keys(others, effect_names())
         effects = self.effects(scenario.workload, of_effects)
         if of_machine:
             jobs = self.machines[scenario.workload].with_all_work(of_machine, jobs)

@@ -8,6 +8,8 @@ from typing import NamedTuple
 from policies.plugins import Plugin
 from sim_engine import InputError, Workload
 from sim_engine.base.documents import BadKeyError, Key, at_key, below_key
+from sim_engine.base.overrides import top_key
+from sim_engine.effects.switches import effects_in, unswitched_message
 from sweeps.kinds.whatif.capacity.searches import searches_of
 from sweeps.kinds.whatif.inputs import Inputs, assignments_of, site_of
 from sweeps.kinds.whatif.schema import WhatIfStudy
@@ -58,6 +60,9 @@ def load(study: WhatIfStudy, origin: Origin) -> Loaded:
         with at_key("site", "plugins", place):
             plugins.append(Plugin.read(inputs.path(name, "site", "plugins"), for_study=True))
             plugins[-1].install()
+    for name in effects_in({source for plugin in plugins for source in plugin.program.sources}):
+        if name not in (top_key(key) for key in study.site.set):
+            raise BadKeyError(("site", "set"), unswitched_message(name, f"'{name}: true'", f"'{name}: false'"))
     with _of_site(None if any(key.startswith("site.") for key in origin.overridden) else ("site",)):
         keys = inputs.located_site(study.site)
         site, assignments = site_of(keys), assignments_of(keys, study.seed)

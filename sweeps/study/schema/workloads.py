@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, SerializeAsAny, model_validator
+from pydantic import Field, model_validator
 
-from sim_engine.base.documents import Number, Seconds, Section, Whole, listed, validate
+from sim_engine.base.documents import Number, Seconds, Section, Whole, listed
 from sim_engine.base.overrides import top_key
 from sim_engine.effects.settings import Effects
 from sim_engine.machine.machine import Machine
@@ -129,8 +129,7 @@ class WorkloadStudy(Study):
     """How each segment is replayed."""
     periods: Periods = Periods()
     """How each workload is cut into a training and a held-out period, and each period into segments."""
-    # Validated and dumped by the class itself, whose fields grow when an effect is registered.
-    effects: Annotated[SerializeAsAny[Effects], BeforeValidator(lambda keys: validate(Effects, keys))] = Effects()
+    effects: Effects = Effects()
 
     @classmethod
     def top_keys(cls) -> list[str]:
@@ -138,13 +137,22 @@ class WorkloadStudy(Study):
 
     @classmethod
     def expand(cls, value: Any) -> Any:
+        """`read_study` lets a key through that the study lacks only if it may be a user's effect."""
         if not isinstance(content := super().expand(value), Mapping):
             return content
-        effects = {key: item for key, item in content.items() if str(key).lower() in Effects.model_fields}
+        effects = {key: item for key, item in content.items() if str(key).lower() not in cls.model_fields}
         return {"effects": effects} | {key: item for key, item in content.items() if key not in effects}
 
     def _as_in_a_file(self, fields: dict[str, Any]) -> dict[str, Any]:
-        return super()._as_in_a_file(fields.get("effects", {}) | fields)
+        effects = fields.get("effects", {})
+        own = {name: keys for name, keys in effects.items() if name in self.effects.own}
+        return super()._as_in_a_file(effects | fields) | own
+
+    @property
+    def has_effects(self) -> bool:
+        """Whether some trial or baseline may run with an effect. This is known without the user's code."""
+        names = {*Effects.model_fields, *self.effects.own}
+        return bool(self.effects) or any(top_key(key) in names for key in self.changed_keys)
 
     def identity(self) -> dict[str, Any]:
         identity = super().identity()
