@@ -13,6 +13,7 @@ import typer
 from typer.core import TyperGroup
 
 from orchestrator.cli import (
+    check,
     detect,
     init,
     listing,
@@ -58,7 +59,9 @@ _group = partial(typer.Typer, no_args_is_help=True, rich_markup_mode=None)
 app = _group(cls=_Commands, help=_HELP, add_completion=False, pretty_exceptions_enable=False)
 add_commands(app, listing.list_everything, name="list")
 add_commands(app, replays.simulate, why.why, keys="sweeps.oneoff.replay:Options")
-add_commands(app, init.init, sweep.sweep, sweep.train, tune.tune, whatif.whatif, submit.submit, reproduce.reproduce)
+add_commands(
+    app, check.check, init.init, sweep.sweep, sweep.train, tune.tune, whatif.whatif, submit.submit, reproduce.reproduce
+)
 add_commands(app, when.when, keys="sweeps.when.forecaster:ForecastOptions")
 add_commands(app, finished.report, finished.compare, finished.rerun, finished.track, finished.ui)
 add_commands(app, replays.workflow, keys="sim_engine.workflows.options:Submission")

@@ -1,6 +1,6 @@
-"""What every policy must satisfy. A stage or preset joins by being registered."""
+"""What every policy must satisfy, by the checks of `schedlab check`. A stage or preset joins by being registered."""
 
-import pickle
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,12 +8,13 @@ import pytest
 
 import policies
 from policies.registry import PRESETS, STAGES
-from policies.stage_settings import knows_the_future
-from sim_engine import Simulation, generate_workload, read_machine, simulate
+from sim_engine import generate_workload, read_machine
+from sweeps.conformance import replays
+from sweeps.conformance.case import Case, NotApplicableError
 from tests.support.agents import some_weights
 from tests.support.effects import effects_for
 from tests.support.machines import with_columns
-from tests.support.workloads import crowded, peak_use
+from tests.support.workloads import crowded
 
 policies.load(Path(__file__).parents[2] / "conf" / "example_policy.py")
 
@@ -73,68 +74,38 @@ def workload(log, policy):
     return with_columns(log, workflow=log.submit.astype(str), **columns)
 
 
+@pytest.fixture
+def replay(workload, policy, effects):
+    return Case(workload, policy, effects)
+
+
 @pytest.mark.parametrize("overrun", [False, True])
-def test_schedule_is_possible_and_complete(policy, workload, effects, overrun):
-    result = simulate(workload, policy, effects=effects, overrun=overrun)
-    start, end = result.jobs["start"].to_numpy(), result.jobs["end"].to_numpy()
-    assert peak_use(result.attempts) <= workload.machine_size
-    assert (start >= workload.submit).all()
+def test_schedule_is_possible_and_complete(replay, policy, workload, effects, overrun):
+    result = replays.check_schedule(replay, overrun)
     assert result.jobs["job_id"] == workload.jobs["job_id"]
     sized = result.workload if sizes_tasks(policy) else workload
     if effects:
         assert result.metrics["jobs_killed"] == (0 if overrun else (sized.runtime > sized.limit).sum())
-    else:
-        ran = (
-            end - workload.submit - result.jobs["wait"].to_numpy()
-            if policy.settings["backfill"] == "round-robin"
-            else end - start
-        )
+    else:  # the suite allows a preempted job any cost of restarting, and these have none
+        start, end, wait = (result.jobs[name].to_numpy() for name in ("start", "end", "wait"))
+        ran = end - workload.submit - wait if policy.settings["backfill"] == "round-robin" else end - start
         assert ran == pytest.approx(sized.runtime if overrun else np.minimum(sized.runtime, sized.limit))
 
 
 @pytest.mark.slow
-def test_repeatable_also_after_pickling(policy, workload, effects):
-    again = simulate(pickle.loads(pickle.dumps(workload)), pickle.loads(pickle.dumps(policy)), effects=effects, seed=5)
-    assert simulate(workload, policy, effects=effects, seed=5).jobs == again.jobs
+def test_repeatable_also_after_pickling(replay):
+    replay = replace(replay, seed=5)
+    replays.check_repeatable(replay, replay.simulation().result())
 
 
 @pytest.mark.slow
-def test_pausing_and_copying_change_nothing(policy, workload, effects):
-    expected = simulate(workload, policy, effects=effects).jobs
-    first = Simulation(workload, policy, effects=effects).run(until=workload.time_at(0.3))
-    second = first.copy().run(until=workload.time_at(0.7))
-    third = second.copy()
-    assert second.result().jobs == expected
-    del second
-    assert third.result().jobs == expected
-    assert first.result().jobs == expected
+def test_pausing_and_copying_change_nothing(replay):
+    replays.check_copies(replay)
 
 
-def attempts_by(result, moment):
-    """Job, start and end of each attempt, as far as they are known at the moment."""
-    rows = zip(*(result.attempts[name].to_pylist() for name in ("job_id", "start", "end")), strict=True)
-    return sorted((job, start, min(end, moment)) for job, start, end in rows if start <= moment)
-
-
-@pytest.mark.parametrize("share", [0.2, 0.5, 0.8])
 @pytest.mark.slow
-def test_blind_to_true_run_times_and_future_arrivals(policy, workload, effects, share):
-    """Change all that has not happened by some moment; the decisions up to that moment must stay."""
-    if knows_the_future(policy.settings):
-        pytest.skip("an oracle says that it is not blind")
-    result = simulate(workload, policy, effects=effects)
-    jobs = result.jobs
-    start, end = jobs["start"].to_numpy(), jobs["end"].to_numpy()
-    moment = np.sort(start)[int(share * len(start))]
-    least, rows = np.full(len(start), 0.5), {name: row for row, name in enumerate(jobs["job_id"].to_pylist())}
-    for name, began, ended in attempts_by(result, moment):  # any run time above `least` is unfinished at the moment
-        least[rows[name]] = max(least[rows[name]], ended - began + 0.5)
-    least *= workload.limit / jobs["limit"].to_numpy()  # at the size that the job states
-    if effects or policy.settings["backfill"] == "round-robin":  # a job may be further than any one attempt says
-        least = workload.runtime
-    others = least + np.random.default_rng(0).random(len(start)) * workload.limit
-    table = workload.jobs.set_column(2, "runtime", [np.where(end > moment, others, workload.runtime)])
-    arrived = int(np.searchsorted(workload.submit, moment, "right"))
-
-    changed = simulate(workload.part(table.slice(0, arrived)), policy, effects=effects)
-    assert attempts_by(changed, moment) == attempts_by(result, moment)
+def test_blind_to_true_run_times_and_future_arrivals(replay):
+    try:
+        replays.check_blind(replay)
+    except NotApplicableError as reason:
+        pytest.skip(str(reason))
