@@ -8,7 +8,17 @@ from policies.learning.learners.learner import untrained
 from policies.learning.observations import ENCODINGS, ObservationSpec
 from policies.learning.rollouts import RolloutPolicy, roll_out
 from policies.registry import STAGES
-from sim_engine import add_demands, generate_workload, read_machine, read_workflow, run_mix, run_network, simulate
+from sim_engine import (
+    Simulation,
+    add_demands,
+    generate_workload,
+    read_machine,
+    read_workflow,
+    run_mix,
+    run_network,
+    simulate,
+)
+from sim_engine.causes.observer import Observer
 
 _EFFECTS: dict[str, dict[str, object]] = {  # that the stages in each folder need
     "sharing": {"contention": True, "malleability": True},
@@ -22,7 +32,7 @@ if __name__ == "__main__":
     for machine in ({"pools": {"power": 999}}, {"maintenance": {"start": 0, "duration": 1}}):
         simulate(workload.on(read_machine(machine)), policies.make("easy"))
     shared = {"nodes": {"n": {"count": 16, "cores": workload.machine_size, "shared": True}}, "user_max_submitted": 9}
-    simulate(workload.on(read_machine(shared)), policies.make("slurm"))
+    Observer(Simulation(workload.on(read_machine(shared)), policies.make("slurm"))).run()
     simulate(workload, policies.make("easy"), effects={"interference": True})
     small = {"topology": "dragonfly:p=1,a=2,h=1"}
     run_network(small | {"warmup": 0, "cycles": 10})

@@ -1,5 +1,6 @@
-"""The wheel in an environment of its own, and two tutorials that begin with it."""
+"""The wheel in an environment of its own, and the examples and two tutorials that begin with it."""
 
+import json
 import re
 import shutil
 import sys
@@ -82,6 +83,25 @@ def test_writing_a_policy(installed, tmp_path):
     assert "mean_bounded_slowdown" in alone.stdout
     assert re.search(r"order.half_life\n.*\ntrial .*^easy .*^sjf .*^wfp .*^f1 ", swept.stdout, re.S | re.M)
     assert tutorial.missing_results() == []
+
+
+EXAMPLES = """
+import json, pathlib, schedlab
+for path in sorted(pathlib.Path("conf/examples").glob("*.yaml")):
+    study = schedlab.sweep(path, workers=2, changes={"tracking.enabled": False}, quiet=True)
+    errors = [error for error in study.simulations["error"].to_pylist() if error]
+    print(json.dumps([path.stem, len(study.simulations) > 1, errors, study.report.exists()]))
+"""
+
+
+def test_every_example_is_short_and_runs_in_a_study_with_two_workers(installed, tmp_path):
+    installed.schedlab("init", cwd=tmp_path)
+    examples = tmp_path / "conf/examples"
+    assert [path.name for path in examples.rglob("*.py") if len(path.read_text().splitlines()) >= 40] == []
+    names = sorted(path.stem for path in examples.glob("*.yaml"))
+    assert {path.stem for path in examples.glob("*.py")} <= set(names)
+    printed = run(*installed.outside, installed.python, "-c", EXAMPLES, cwd=tmp_path, timeout=900).stdout
+    assert [json.loads(line) for line in printed.splitlines()] == [[name, True, [], True] for name in names]
 
 
 @pytest.fixture(scope="module")
