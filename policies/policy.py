@@ -100,6 +100,8 @@ def make(name: str | os.PathLike[str] = "easy", settings: Mapping[str, Any] | No
         weights = open_weights(path := os.fspath(given[WEIGHTS]))
         trained = {**DEFAULT_STAGES, **_AGENT, **weights.settings}
         given = override(trained, override(flatten(base), changes)) | {WEIGHTS: weights.reference(path)}
+    elif (kind := STAGES["backfill"].get(str(given["backfill"]).lower())) and kind.settings:  # so does a wrapped agent
+        given = override({**DEFAULT_STAGES, **kind.settings, "backfill": kind.name}, override(flatten(base), changes))
     return Policy(name, complete_settings(given), weights)
 
 

@@ -35,14 +35,15 @@ class Session(ExitStack):
             with suppress(InputError):  # it is reported later, at its key
                 own.append(Plugin.read(folder / os.path.expanduser(str(name))))
                 own[-1].install()
-        if not (more := self.files_for(keys, own)):
+        if not (more := self.files_for(keys, own, folder)):
             return keys
         holder = {**holder, "plugins": [*listed, *more]}
         return {**keys, "site": holder} if is_scenarios else holder
 
-    def files_for(self, keys: Mapping[str, Any], own: Sequence[Plugin]) -> list[str]:
+    def files_for(self, keys: Mapping[str, Any], own: Sequence[Plugin], folder: Path = Path()) -> list[str]:
         """The files that define what the keys name, other than the study's `own`, which have been installed."""
-        named = mentioned_parts({key: value for key, value in keys.items() if key not in _NAME_NO_PARTS}, DECLARED)
+        naming = {key: value for key, value in keys.items() if key not in _NAME_NO_PARTS}
+        named = mentioned_parts(naming, DECLARED, folder)
         declarations = list(dict.fromkeys(DECLARED[part] for part in named))
         loaded = dict.fromkeys(item.program.path for item in declarations if item.program)
         files = [path for path in loaded if path not in {plugin.path for plugin in own}]

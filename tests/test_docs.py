@@ -13,8 +13,9 @@ from orchestrator.output.key_descriptions import keys_of
 from orchestrator.reference.keys import study_keys
 from orchestrator.reference.pages import OTHER_KEYS, pages
 from policies.learning.algorithms import AGENTS, ALGORITHMS
-from policies.learning.environment import SchedulingEnv, SchedulingVectorEnv
-from policies.registry import PRESETS, STAGES
+from policies.learning.environment import SchedulingEnv
+from policies.learning.vector_environment import SchedulingVectorEnv
+from policies.registry import FEATURES, PRESETS, REWARDS, STAGES
 from sim_engine.effects.registry import EFFECTS
 from sweeps.loading import load_plan
 from tests.support.system import run
@@ -73,7 +74,7 @@ def test_a_public_function_explains_each_argument_and_has_an_example(name):
 )
 def test_the_examples_in_docstrings(item, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    before = [(table, dict(table)) for table in (PRESETS, *STAGES.values())]
+    before = [(table, dict(table)) for table in (PRESETS, FEATURES, REWARDS, *STAGES.values())]
     runner = doctest.DocTestRunner()
     for example in doctest.DocTestFinder().find(item, globs={}):
         runner.run(example)

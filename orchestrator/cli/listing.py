@@ -15,7 +15,7 @@ def list_everything(plugins: Plugins = None, as_json: Json = False) -> None:
     """
     from policies.learning.algorithms import AGENTS, ALGORITHMS
     from policies.orders.formula import COLUMNS, VARIABLES
-    from policies.registry import PRESETS, STAGES, Role
+    from policies.registry import FEATURES, PRESETS, REWARDS, STAGES, Role
     from sim_engine.effects.registry import METRICS, UNDIVIDED
     from sim_engine.effects.settings import described_effects
     from sim_engine.interconnect.settings import described_network
@@ -43,6 +43,11 @@ def list_everything(plugins: Plugins = None, as_json: Json = False) -> None:
         "parameters": {},
     }
 
+    features = {name: {"summary": item.summary} for name, item in FEATURES.items()}
+    rewards = {
+        name: {"summary": item.summary, "per": "job" if item.per_job else "action"} for name, item in REWARDS.items()
+    }
+
     def defined(metrics: dict[str, Any]) -> dict[str, Any]:
         return {name: {"unit": item.unit, "formula": item.formula} for name, item in metrics.items()}
 
@@ -53,6 +58,8 @@ def list_everything(plugins: Plugins = None, as_json: Json = False) -> None:
                 name: {"summary": kind.summary, "parameters": kind.recipe.model_dump(mode="json")}
                 for name, kind in AGENTS.items()
             },
+            "features": features,
+            "rewards": rewards,
             "stages": stages,
             "effects": described_effects(),
             "metrics": defined(METRICS),
@@ -71,6 +78,9 @@ def list_everything(plugins: Plugins = None, as_json: Json = False) -> None:
         for name, (recipe, _, _) in ALGORITHMS.items()
     ]
     tables.append(Table(["algorithm", "what it does", "parameters"], algorithms))
+    for title, own in (("feature", features), ("reward", rewards)):
+        if own:
+            tables.append(Table([title, "what it is"], [[name, item["summary"]] for name, item in own.items()]))
     others = {"effect": described_effects(), **described_network(), "skeleton": described_skeletons()}
     for role, kinds in (stages | others).items():
         rows = [

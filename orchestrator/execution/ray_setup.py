@@ -56,7 +56,8 @@ def node_environment(folder: Path) -> dict[str, str]:
         "RAY_worker_niceness": "0",
         "RAY_enable_pipe_based_agent_to_parent_health_check": "1",  # see ray_patches.no_dashboard_agent
         "RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S": "0",  # a node is ended only once its work is saved or lost
-        **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), "1"),
+        **{f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA")},  # PyTorch prefers MKL's
+        **dict.fromkeys(("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS"), "1"),  # TensorFlow ignores the others
     }
 
 

@@ -2,7 +2,6 @@
 
 import math
 import os
-from collections.abc import Mapping
 from numbers import Real
 from typing import Annotated, Any
 
@@ -10,30 +9,25 @@ import numpy as np
 from pydantic import BeforeValidator, Field
 
 from policies.common.draws import AGENT_DRAWS
-from policies.learning.choices import Choices, new_choices
 from policies.learning.network import CompiledNetwork, new_network
-from policies.learning.observations import ENCODINGS, MAX_WINDOW, ObservationSpec
-from policies.learning.observations.effects import SHOWN
-from policies.learning.observations.observer import Observer
+from policies.learning.observations import MAX_WINDOW, ObservationSpec
+from policies.learning.observing import Observing, Starvation, effects_rules
 from policies.learning.weights import open_weights, path_in
-from policies.parameters import Duration, ValueKind
+from policies.parameters import ValueKind
 from policies.registry import Role, register_stage
-from policies.rules import OBSERVER_TRAITS
 from sim_engine.base.documents import Whole
 from sim_engine.base.errors import InputError
 from sim_engine.base.units import LARGEST, SMALLEST
-from sim_engine.combinations.rules import Caution, Combination, Part, Trait
+from sim_engine.combinations.rules import Combination, Part
 from sim_engine.core.batches import score
 from sim_engine.core.loop import NEED_DECISION, PASS_OVER
-from sim_engine.core.state import Batch, Effect, Scorer, Selector, View
+from sim_engine.core.state import Batch, Scorer, View
 from sim_engine.native import Floats, Stage, address_of, call_stage, compiled, inlined
 from sim_engine.streams import uniform
 from sim_engine.workloads.workload import Workload
 
 
-class Agent(Selector):
-    choices: Choices
-    observer: Observer  # absent if neither a network nor a recorder needs observations
+class Agent(Observing):
     network: CompiledNetwork
     teacher: Scorer  # if present, this order chooses instead of the network
     offer: Batch  # scratch for the teacher
@@ -42,16 +36,9 @@ class Agent(Selector):
     samples: bool  # sample from the softmax of the scores instead of taking the highest
     draws: int
 
-    _spec: ObservationSpec | None
-
     def prepare(self, workload: Workload) -> None:
         self.teacher.prepare(workload)
-        if self._spec:
-            self.observer = self._spec.observer(workload)
-            self.observer.function = address_of(ENCODINGS[self._spec.observation].fill)
-
-    def connect(self, effects: Mapping[str, Effect]) -> None:
-        self.observer.connect(effects)
+        super().prepare(workload)
 
 
 @inlined
@@ -114,14 +101,13 @@ def _act(agent: Agent, view: View) -> int:
 
 def new_agent(window: int, starvation: float, spec: ObservationSpec | None = None) -> Agent:
     """An agent that takes the first job in the window, until it is given a `network`, a `teacher` or an `epsilon`."""
-    offer = Batch.zeros(window)
-    agent = Agent(
+    agent = Agent.over(
+        window,
+        starvation,
         function=address_of(_act),
-        choices=new_choices(window, starvation),
-        observer=Observer(values=(), running=offer),
         network=CompiledNetwork.zeros(0),
         teacher=Scorer(),
-        offer=offer,
+        offer=Batch.zeros(window),
         recorder=Stage(),
     )
     agent._spec = spec
@@ -160,20 +146,13 @@ Preference = Annotated[
     BeforeValidator(_as_preference),
     "For an agent with several rewards: a weight for each, as in `0.2,0.8`, or the share of the first of two.",
 ]
-Starvation = Annotated[Duration, "A job in the window that has waited this long is chosen without asking the agent."]
 
 
 def _weights_observing_effects(own: Part, _: Combination) -> str | None:
     return path_in(own["weights"]) if open_weights(own["weights"]).design.spec.observation == "effects" else None
 
 
-_RULES = (
-    *(Trait(name, when=_weights_observing_effects) for name in OBSERVER_TRAITS),
-    Caution("{found} was trained to observe effects, and none is on", unless=SHOWN, when=_weights_observing_effects),
-)
-
-
-@register_stage(Role.BACKFILL, "agent", rules=_RULES)
+@register_stage(Role.BACKFILL, "agent", rules=effects_rules(_weights_observing_effects))
 def _trained_agent(
     weights: WeightsPath,
     starvation: Starvation = math.inf,
@@ -182,6 +161,7 @@ def _trained_agent(
 ) -> Agent:
     """EASY in which trained `weights` choose each job to start, reserve or backfill."""
     found = open_weights(weights)
+    found.check_features(path_in(weights))
     spec, objectives = found.design.spec, found.design.objectives
     shares = np.ones(len(objectives)) if preference == "even" else np.array(_shares_in(preference))
     if len(shares) != len(objectives):

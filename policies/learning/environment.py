@@ -1,42 +1,66 @@
-"""A replay as a Gymnasium environment, alone or with several episodes side by side."""
+"""A replay as a Gymnasium environment."""
 
-import functools
 import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
-from typing import Annotated, Any
+from typing import Any
 
 import gymnasium
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
 
-from policies.common.demands import PROCESSORS, resource_names
-from policies.learning.choices import new_choices
 from policies.learning.episodes import episode_at
-from policies.learning.observations import ENCODINGS, ObservationSpec, check_observation
-from policies.learning.observations.resources import new_resource_goal
-from policies.learning.rewards import STEP_REWARDS, check_effects_for, check_reward, step_reward, terminal_reward
-from policies.parameters import Duration, checked
+from policies.learning.interface import Count, Interface, place_in, shape_of
+from policies.learning.observations import ObservationSpec, check_observation
+from policies.learning.observing import Observing
+from policies.learning.rewards import Rewards, check_effects_for, check_reward, is_step_reward, pay
+from policies.parameters import checked
 from policies.stage_settings import StageSettings, complete_settings
+from policies.stages.probes import LARGEST_VALUE
 from sim_engine import InputError, Result, Simulation, Workload, generate_workload, read_workload
-from sim_engine.base.documents import Whole
-from sim_engine.base.errors import excerpt, suggest
-from sim_engine.base.overrides import flatten
-from sim_engine.effects.reporting import new_tally
+from sim_engine.base.errors import check_count, excerpt, suggest
+from sim_engine.core.loop import NEED_DECISION
+from sim_engine.core.state import View
 from sim_engine.effects.settings import read_effects
+from sim_engine.metrics.custom import CUSTOM_METRICS
+from sim_engine.native import address_of, call_stage, compiled
 
-MAX_OBSERVATION = 10_000_000  # numbers
-
-_COLUMNS = {"nodes": 2, "jobs": 8}  # of the observations that are matrices
-
-_Count = Annotated[Whole, Field(ge=1)]
+_RESET_OPTIONS = ("first_job", "replay_seed")
 
 Array = NDArray[np.float32]
 
 
-def _open_workload(workload: Workload | str | PathLike[str]) -> Workload:
+class _Pausing(Observing):
+    """The selector that hands each decision to Python."""
+
+    rewards: Rewards
+
+
+@compiled
+def _observe(stage: _Pausing, view: View) -> None:
+    call_stage(stage.observer, stage.choices, view)
+
+
+@compiled
+def _pause(stage: _Pausing, view: View) -> int:
+    if stage.choices.offered:
+        pay(stage.rewards, stage.choices, view)
+    stop = call_stage(stage.choices, view)
+    if stop == NEED_DECISION:
+        _observe(stage, view)
+    return stop
+
+
+def _observation_space(spec: ObservationSpec) -> Any:
+    """Only a user's feature may lie outside the range from 0 to 1."""
+    is_own, first = np.zeros(spec.length, bool), spec._replace(features=()).per_job
+    is_own[: spec.window * spec.per_job].reshape(spec.window, -1)[:, first :: spec.spacing] = True
+    low, high = (np.where(is_own, *ends).astype(np.float32) for ends in ((-LARGEST_VALUE, 0), (LARGEST_VALUE, 1)))
+    return gymnasium.spaces.Box(low.reshape(shape_of(spec)), high.reshape(shape_of(spec)), dtype=np.float32)
+
+
+def open_workload(workload: Workload | str | PathLike[str]) -> Workload:
     if isinstance(workload, Workload):
         return workload
     return generate_workload() if workload == "generated" and not os.path.exists(workload) else read_workload(workload)
@@ -48,9 +72,10 @@ class SchedulingEnv(gymnasium.Env[Array, Any]):
     Args:
         workload: A path, the name of a public log, `generated`, or a `Workload`.
         observation: `running`, `nodes`, `jobs`, `resources`, `history` or `effects`.
-        reward: `capability`, `capacity`, `goal` or a metric. A list of these makes the reward a vector.
+        reward: `capability`, `capacity`, `goal`, a metric or your own `@reward`. A list makes the reward a vector.
         window: The most jobs that the agent chooses among.
         slots: The running jobs that the observation `running` shows, or the rows per resource in `resources`.
+        features: The names of your own features, which end the row of each job in the window.
         episode_jobs: The number of consecutive jobs in an episode; by default the whole workload.
         starvation: A job in the window that has waited this long is chosen without asking the agent.
         settings: The policy's stages other than `backfill`. The order decides which jobs enter the window.
@@ -75,28 +100,22 @@ class SchedulingEnv(gymnasium.Env[Array, Any]):
         reward: str | Sequence[str] = "capability",
         window: int = 50,
         slots: int = 32,
+        features: Sequence[str] = (),
         episode_jobs: int | None = None,
         starvation: float | str = math.inf,
         settings: Mapping[str, Any] | None = None,
         effects: Mapping[str, Any] | None = None,
         render_mode: None = None,
     ) -> None:
-        if observation not in tuple(ENCODINGS):
-            raise InputError(f"there is no observation {excerpt(observation)}. {suggest(observation, ENCODINGS)}")
+        self._interface = interface = Interface.read(observation, window, slots, features, starvation, settings)
         self._is_vector = isinstance(reward, Iterable) and not isinstance(reward, str)
         self._rewards: list[Any] = list(reward) if self._is_vector else [reward]
         for name in self._rewards or [""]:
             check_reward(name)
-        if settings and not isinstance(settings, Mapping):
-            raise InputError(f"settings is {excerpt(settings)}; give keys with values, as in {{'order': 'sjf'}}.")
-        if any(key.partition(".")[0] == "backfill" for key in flatten(settings or {})):
-            raise InputError("settings: the agent takes the place of 'backfill'. Set estimate, order or place.")
-        self._settings = complete_settings(flatten(settings or {}))
-        self._window, slots = checked("window", _Count, window), checked("slots", _Count, slots)
-        self._starvation = checked("starvation", Duration, starvation)
-        self.workload = _open_workload(workload).released
+        self._settings, self._window = complete_settings(interface.settings), interface.window
+        self.workload = open_workload(workload).released
         episode_jobs = len(self.workload) if episode_jobs is None else episode_jobs
-        self._episode_jobs = checked("episode_jobs", _Count, episode_jobs)
+        self._episode_jobs = checked("episode_jobs", Count, episode_jobs)
         if self._episode_jobs > len(self.workload):
             raise InputError(f"episode_jobs is {episode_jobs}, but {self.workload.name} has {len(self.workload):,}.")
 
@@ -105,15 +124,8 @@ class SchedulingEnv(gymnasium.Env[Array, Any]):
         for name in self._rewards:
             check_effects_for(name, self._effects.names)
 
-        slots = self.workload.machine_size if observation == "nodes" else slots
-        resources = resource_names(self.workload) if observation == "resources" else (PROCESSORS,)
-        self._spec = ObservationSpec(observation, self._window, slots, resources)
-        self._fill = ENCODINGS[observation].fill
-        columns = _COLUMNS.get(observation)
-        self._shape = (self._spec.length // columns, columns) if columns else (self._spec.length,)
-        if self._spec.length > MAX_OBSERVATION:
-            raise InputError(f"an observation would have over {MAX_OBSERVATION:,} numbers. Choose a smaller one.")
-        self.observation_space = gymnasium.spaces.Box(0, 1, self._shape, np.float32)
+        self._spec = interface.spec(self.workload)
+        self.observation_space, self._shape = _observation_space(self._spec), shape_of(self._spec)
         self.action_space = gymnasium.spaces.Discrete(self._window)
         reward_shape = (len(self._rewards),) if self._is_vector else ()
         self.reward_space = gymnasium.spaces.Box(-np.inf, np.inf, reward_shape, np.float64)
@@ -122,27 +134,28 @@ class SchedulingEnv(gymnasium.Env[Array, Any]):
         self._simulation: Simulation | None = None
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Array, dict[str, Any]]:
-        """Begin on an empty machine, at the job `options["first_job"]` or else at a random one."""
+        """Begin on an empty machine, at the job `options["first_job"]` or else at a random one.
+
+        `options["replay_seed"]` is the seed that `simulate` would take, for the effects and the other stages.
+        """
         super().reset(seed=seed)
-        episode = self._episode(dict(options or {}))
-        self._choices = new_choices(self._window, self._starvation)
-        policy, seed = StageSettings(self._settings, self._choices), int(self.np_random.integers(2**32))
-        self._simulation = simulation = Simulation(episode, policy, seed=seed, effects=self._effects)
-        episode = simulation.workload  # without the jobs that an effect refuses
-        self._observer = self._spec.observer(episode)
-        self._observer.connect(simulation.effects)
-        self._goal = new_resource_goal(episode if "goal" in self._rewards else None)
-        tallies = (new_tally(name, episode, simulation.effects) for name in self._rewards)
+        given = options or {}
+        if (key := next((key for key in given if key not in _RESET_OPTIONS), None)) is not None:
+            raise InputError(f"reset has no option {excerpt(key)}. {suggest(key, _RESET_OPTIONS)}")
+        episode, drawn = self._episode(given.get("first_job")), int(self.np_random.integers(2**32))
+        check_count("replay_seed", seed := given.get("replay_seed", drawn), 0, 2**32 - 1)
+        rewards, self._simulation = Rewards.named(self._rewards), None
+        stage = _Pausing.over(self._window, self._interface.starvation, function=address_of(_pause), rewards=rewards)
+        stage._spec, stage._rewards = self._spec, rewards
+        simulation = Simulation(episode, StageSettings(self._settings, stage), seed=int(seed), effects=self._effects)
+        self._stage, self._choices, self._observer, self._earned = stage, stage.choices, stage.observer, rewards.paid
+        tallies = rewards.tallies(simulation.workload, simulation.effects)  # without the jobs that an effect refuses
         self._tallies = {place: tally for place, tally in enumerate(tallies) if tally.function}
         self._paid = [0.0] * len(self._rewards)
-        return self._observe(simulation.run())
+        return self._go_on(simulation)
 
-    def _episode(self, options: dict[str, Any]) -> Workload:
+    def _episode(self, first: Any) -> Workload:
         starts = len(self.workload) - self._episode_jobs + 1
-        first = options.pop("first_job", None)
-        if options:
-            key = next(iter(options))
-            raise InputError(f"reset has no option {excerpt(key)}. {suggest(key, ['first_job'])}")
         if first is None:
             first = int(self.np_random.integers(starts))
         elif not isinstance(first, int | np.integer) or not 0 <= first < starts:
@@ -153,25 +166,19 @@ class SchedulingEnv(gymnasium.Env[Array, Any]):
         """Choose the job at this place in the window. A masked action counts as 0, and `info["masked"]` says so."""
         if (simulation := self._simulation) is None:
             raise gymnasium.error.ResetNeeded("no episode is under way; call reset.")
-        place = action if type(action) is int else np.asarray(action).tolist()
-        if type(place) is not int or not 0 <= place < self._window:
+        if (place := place_in(action, self._window)) is None:
             raise InputError(f"action is {excerpt(action)}; it must be a whole number from 0 to {self._window - 1}.")
-        choices, offered = self._choices, self._choices.offered
-        masked = place >= max(offered, 1)
-        choices.action = 0 if masked else place
-        rewards = [
-            step_reward(STEP_REWARDS.index(name), self._goal, choices, simulation.state)
-            if offered and name in STEP_REWARDS
-            else 0.0
-            for name in self._rewards
-        ]
-        observation, info = self._observe(simulation.run())
-        info["masked"] = masked
+        masked = place >= max(self._choices.offered, 1)
+        self._choices.action = 0 if masked else place
+        observation, info = self._go_on(simulation)
+        info["masked"], rewards = masked, self._earned.tolist()
         if terminated := not simulation.needs_decision:
             self._simulation, self.result = None, simulation.result()
-            info["metrics"] = metrics = dict(self.result.metrics)
+            every = self.result.metrics  # reading a user's metric calls it
+            metrics = {name: every[name] for name in every if name not in CUSTOM_METRICS or name in self._rewards}
+            info["metrics"], total = metrics, self._stage.rewards.total
             rewards = [
-                own if name in STEP_REWARDS else terminal_reward(name, metrics) - paid
+                own if is_step_reward(name) else total(name, metrics) - paid
                 for name, own, paid in zip(self._rewards, rewards, self._paid, strict=True)
             ]
         else:
@@ -185,60 +192,11 @@ class SchedulingEnv(gymnasium.Env[Array, Any]):
         """Which places hold a job. An episode in which nothing is left to decide still allows place 0."""
         return self._places < (max(self._choices.offered, 1) if self._simulation else 1)
 
-    def _observe(self, simulation: Simulation) -> tuple[Array, dict[str, Any]]:
-        self._fill(self._observer, self._choices, simulation.state)
+    def _go_on(self, simulation: Simulation) -> tuple[Array, dict[str, Any]]:
+        """Run to the next decision or to the end. If that fails, the episode is over."""
+        self._simulation = None
+        if not simulation.run().needs_decision:
+            _observe(self._stage, simulation.state)
+        self._simulation = simulation
         info = {"time": simulation.now, "backfilling": self._choices.backfilling, "action_mask": self.action_masks()}
         return self._observer.values.astype(np.float32).reshape(self._shape), info
-
-
-class _Member(SchedulingEnv):
-    """An environment that keeps its reward in `last_reward`, because `SyncVectorEnv` cannot carry a vector."""
-
-    def reset(self, **arguments: Any) -> Any:
-        self.last_reward = np.zeros(self.reward_space.shape)
-        return super().reset(**arguments)
-
-    def step(self, action: int) -> Any:
-        observation, self.last_reward, *others = super().step(action)
-        return observation, 0.0, *others
-
-
-class SchedulingVectorEnv(gymnasium.vector.SyncVectorEnv):
-    """Several `SchedulingEnv`s on one copy of the workload. After an episode ends, the next step resets it.
-
-    Args:
-        num_envs: The number of environments.
-        workload: A path, the name of a public log, `generated`, or a `Workload`.
-        **options: The other arguments of `SchedulingEnv`.
-
-    Example:
-        >>> import gymnasium
-        >>> envs = gymnasium.make_vec("policies:schedlab/Scheduling-v0", 3, reward=["capability", "max_wait"])
-        >>> observations, infos = envs.reset(seed=0)
-        >>> observations, rewards, terminated, truncated, infos = envs.step([0, 0, 0])
-        >>> rewards.shape
-        (3, 2)
-    """
-
-    envs: list[Any]
-
-    def __init__(self, num_envs: int, workload: Workload | str | PathLike[str] = "generated", **options: Any) -> None:
-        if num_envs < 1:
-            raise InputError(f"num_envs is {num_envs}; it must be at least 1.")
-        super().__init__([functools.partial(_Member, _open_workload(workload), **options)] * num_envs)
-
-    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        """One seed n stands for n, n + 1 and so on."""
-        if isinstance(seed, Sequence) and len(seed) != self.num_envs:
-            raise InputError(f"there are {len(seed)} seeds; give one, or one for each of {self.num_envs} episodes.")
-        return super().reset(seed=seed, options=options)
-
-    def step(self, actions: Any) -> Any:
-        actions = np.asarray(actions)
-        if actions.dtype.kind not in "iu" or actions not in self.action_space:  # before any episode has moved
-            raise InputError(f"give {self.num_envs} whole numbers, each a place in the window.")
-        observations, _, *others = super().step(actions)
-        return observations, np.array([env.last_reward for env in self.envs]), *others
-
-    def action_masks(self) -> NDArray[np.bool_]:
-        return np.stack([env.action_masks() for env in self.envs])

@@ -3,12 +3,11 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from policies.common.demands import PROCESSORS
 from policies.learning.design import HORIZON_WEIGHTS, Design, NetworkName, Widths
-from policies.learning.observations import ObservationName, ObservationSpec, Slots, WindowSize
-from policies.learning.rewards import check_reward
+from policies.learning.observations import MAX_FEATURES, ObservationName, ObservationSpec, Slots, WindowSize
 from sim_engine.base.documents import BadKeyError, Number, Seconds, Section, Share, Whole, listed, lower_case
 from sim_engine.base.overrides import flatten
 
@@ -23,12 +22,17 @@ SmallCount = Annotated[Whole, Field(ge=1, le=1000)]
 BatchSize = Annotated[Whole, Field(ge=1, le=65_536)]
 Positive = Annotated[Number, Field(gt=0)]
 NonNegative = Annotated[Number, Field(ge=0)]
-RewardName = Annotated[str, lower_case, AfterValidator(check_reward)]
+Name = Annotated[str, lower_case]  # it may be a user's, so it is checked only once the study's plugins are loaded
 
 
 @BeforeValidator
 def comma_separated(value: Any) -> Any:
     return value.split(",") if isinstance(value, str) else value if isinstance(value, list | tuple) else [value]
+
+
+@BeforeValidator
+def _names(value: Any) -> Any:
+    return value.replace(",", " ").split() if isinstance(value, str) else value
 
 
 class Recipe(Section):
@@ -49,14 +53,18 @@ class Recipe(Section):
     `nodes` and a single reward."""
     observation: ObservationName = "running"
     """[What the agent sees](../models/environment.md#observations)."""
+    features: Annotated[tuple[Name, ...], _names, Field(max_length=MAX_FEATURES)] = ()
+    """[Your own features](../models/environment.md#your-own-features), which the agent sees besides. Give a list of
+    names, or text such as `gpus,is_night`."""
     window: WindowSize = 50
     """The most jobs that the agent chooses among."""
     slots: Slots = 32
     """The running jobs that the observation `running` shows. In `nodes` and `resources` it is the number of rows per
     resource, each of which stands for an equal share of the machine."""
 
-    reward: Annotated[tuple[RewardName, ...], listed, Field(min_length=1, max_length=8)] = ("capability",)
-    """The [reward](../models/environment.md#rewards). With several, the network takes their weights as an input."""
+    reward: Annotated[tuple[Name, ...], listed, Field(min_length=1, max_length=8)] = ("capability",)
+    """The [reward](../models/environment.md#rewards), which may be your own. With several, the network takes their
+    weights as an input."""
     settings: Annotated[
         dict[str, str | bool | int | float],
         BeforeValidator(lambda value: flatten(value) if isinstance(value, Mapping) else value),
@@ -101,6 +109,8 @@ class Recipe(Section):
             raise BadKeyError(("filtering",), "it cannot be combined with the curriculum. Turn one off.")
         if len(set(self.reward)) < len(self.reward):
             raise BadKeyError(("reward",), "a reward appears twice.")
+        if len(set(self.features)) < len(self.features):
+            raise BadKeyError(("features",), "a feature appears twice.")
         if any(key.partition(".")[0] == "backfill" for key in self.settings):
             raise BadKeyError(("settings",), "the agent takes the place of 'backfill'. Set estimate, order or place.")
         self.design((PROCESSORS,))
@@ -128,7 +138,7 @@ class Recipe(Section):
     def design(self, resources: tuple[str, ...]) -> Design:
         """The network's shape on a machine with these resources."""
         observed = resources if self.observation == "resources" else (PROCESSORS,)
-        spec = ObservationSpec(self.observation, self.window, self.slots, observed)
+        spec = ObservationSpec(self.observation, self.window, self.slots, observed, self.features)
         objectives = self.reward if len(self.reward) > 1 else ()
         horizons = (getattr(self, "horizon_weights", ()) or HORIZON_WEIGHTS) if self.network == "future" else ()
         return Design(self.network, self.hidden, spec, self.pair_filter, objectives, horizons)

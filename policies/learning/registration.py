@@ -6,7 +6,7 @@ import gymnasium
 gymnasium.register(
     "schedlab/Scheduling-v0",
     entry_point="policies.learning.environment:SchedulingEnv",
-    vector_entry_point="policies.learning.environment:SchedulingVectorEnv",
+    vector_entry_point="policies.learning.vector_environment:SchedulingVectorEnv",
     order_enforce=False,
     disable_env_checker=True,
 )

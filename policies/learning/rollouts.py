@@ -11,12 +11,11 @@ from policies.learning.choices import Choices
 from policies.learning.design import Design, Vector
 from policies.learning.network import new_network
 from policies.learning.observations.observer import Observer
-from policies.learning.observations.resources import ResourceGoal, new_resource_goal
-from policies.learning.rewards import STEP_REWARDS, step_reward, terminal_reward
+from policies.learning.rewards import Rewards, is_step_reward, pay
 from policies.stage_settings import StageSettings, complete_settings
 from sim_engine import Result, Simulation, Workload
 from sim_engine.core.state import View
-from sim_engine.effects.reporting import Tally, new_tally
+from sim_engine.effects.reporting import Tally
 from sim_engine.metrics.definitions import SLOWDOWN_BOUND
 from sim_engine.native import Block, Floats, Ints, Stage, Stages, address_of, call_python, call_stage, cast, compiled
 
@@ -53,7 +52,7 @@ class Experience(NamedTuple):
 
 class EpisodeResult(NamedTuple):
     metrics: Mapping[str, float]
-    scores: Floats  # per reward: its mean per step, or the signed metric
+    scores: Floats  # per reward: its mean per step, or its signed total
     decisions: int
     experience: Experience | None
 
@@ -67,9 +66,8 @@ class _Recorder(Stage):
     steps: _Tape
     rows: _Tape
     context: _Tape
-    rewards: Ints  # indices in STEP_REWARDS; -1 for a metric
+    rewards: Rewards
     tallies: Stages  # per reward; a step then holds the total so far
-    goal: ResourceGoal
     keeps_observations: bool
 
 
@@ -90,13 +88,13 @@ def _copy(tape: _Tape, source: Floats, first: int, stop: int) -> None:
 
 @compiled
 def _record(recorder: _Recorder, observer: Observer, choices: Choices, view: View) -> int:
-    at = _extend(recorder.steps, _REWARDS + len(recorder.rewards))
+    at = _extend(recorder.steps, _REWARDS + len(recorder.tallies))
     step = recorder.steps.values
     step[at + _TIME], step[at + _OFFERED], step[at + _ACTION] = view.now, choices.offered, choices.action
-    for place in range(len(recorder.rewards)):
-        if recorder.rewards[place] >= 0:
-            step[at + _REWARDS + place] = step_reward(recorder.rewards[place], recorder.goal, choices, view)
-        elif cast(recorder.tallies[place], Tally).function:
+    pay(recorder.rewards, choices, view)
+    for place in range(len(recorder.tallies)):
+        step[at + _REWARDS + place] = recorder.rewards.paid[place]
+        if cast(recorder.tallies[place], Tally).function:
             call_stage(recorder.tallies[place], view)
             step[at + _REWARDS + place] = cast(recorder.tallies[place], Tally).total
     if recorder.keeps_observations:
@@ -117,6 +115,7 @@ def roll_out(
         agent._listeners = agent.teacher._listeners
     else:
         agent.network = new_network(design, vector, policy.preference)
+    agent._rewards = paying = Rewards.named(rewards)
     simulation = Simulation(workload, StageSettings(complete_settings(policy.settings), agent), **options)
     workload = simulation.workload  # without the jobs that an effect refuses
     room = 16 * min(len(workload), 4096)
@@ -125,9 +124,8 @@ def roll_out(
         steps=_Tape(values=np.zeros(room)),
         rows=_Tape(values=np.zeros(room if keep else 0)),
         context=_Tape(values=np.zeros(room if keep else 0)),
-        rewards=[STEP_REWARDS.index(name) if name in STEP_REWARDS else -1 for name in rewards],
-        tallies=tuple(new_tally(name, workload, simulation.effects if keep else {}) for name in rewards),
-        goal=new_resource_goal(workload if "goal" in rewards else None),
+        rewards=paying,
+        tallies=paying.tallies(workload, simulation.effects if keep else {}),
         keeps_observations=keep,
     )
     result = simulation.result()
@@ -135,7 +133,7 @@ def roll_out(
     counted = steps[steps[:, _TIME] >= workload.submit[workload.warmup_jobs], _REWARDS:]
     means = counted.sum(axis=0) / max(len(counted), 1)
     scores = [
-        mean if name in STEP_REWARDS else terminal_reward(name, result.metrics)
+        mean if is_step_reward(name) else paying.total(name, result.metrics)
         for name, mean in zip(rewards, means, strict=True)
     ]
     experience = _experience(recorder, steps, policy, rewards, result, bool(simulation.effects)) if keep else None
@@ -150,9 +148,9 @@ def _experience(
         if name in ACCRUING:
             paid[:, place] = -accrued(name, result, steps[:, _TIME], has_effects)
         elif recorder.tallies[place].function:
-            paid[:, place] = -np.diff(paid[1:, place], prepend=0, append=result.metrics[name])
-        elif name not in STEP_REWARDS:
-            paid[-1, place] = terminal_reward(name, result.metrics)
+            paid[:, place] = -np.diff(paid[1:, place], prepend=0, append=-recorder.rewards.total(name, result.metrics))
+        elif not is_step_reward(name):
+            paid[-1, place] = recorder.rewards.total(name, result.metrics)
     context = recorder.context.values[: recorder.context.count].reshape(count, spec.context)
     return Experience(
         recorder.rows.values[: recorder.rows.count].reshape(-1, spec.per_job).astype(np.float32),

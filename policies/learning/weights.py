@@ -17,12 +17,14 @@ from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
 from policies.learning.design import Design, HorizonWeights, NetworkName, Vector, Widths, split
-from policies.learning.observations import ObservationName, ObservationSpec, Slots, WindowSize
+from policies.learning.observations import MAX_FEATURES, ObservationName, ObservationSpec, Slots, WindowSize
+from policies.learning.signals import feature_named
+from policies.registry import FEATURES
 from sim_engine.base.documents import Section, Whole, validate
 from sim_engine.base.errors import InputError, excerpt
 from sim_engine.base.files import DataFile, hold_file, open_file, split_reference
 
-WEIGHTS_VERSION = 1
+WEIGHTS_VERSION = 2  # it adds `features`. Weights without any are written as version 1, which older releases read.
 SUFFIX = ".safetensors"
 
 _KEY = "schedlab"  # the only key of the metadata, because the library writes several keys in any order
@@ -40,6 +42,8 @@ class WeightsHeader(Section):
     window: WindowSize
     slots: Slots
     resources: tuple[str, ...] = Field(min_length=1)
+    features: dict[str, str] = Field(default_factory=dict, max_length=MAX_FEATURES)
+    """The user's features that it observes, in order, each with a hash of its code."""
     objectives: tuple[str, ...]
     horizon_weights: HorizonWeights
     settings: dict[str, str | bool | int | float]
@@ -48,7 +52,7 @@ class WeightsHeader(Section):
     """The workloads, rewards, seed and update that the weights come from. Only people read this."""
 
     def design(self) -> Design:
-        spec = ObservationSpec(self.observation, self.window, self.slots, self.resources)
+        spec = ObservationSpec(self.observation, self.window, self.slots, self.resources, tuple(self.features))
         return Design(self.network, self.hidden, spec, self.pair_filter, self.objectives, self.horizon_weights)
 
 
@@ -68,15 +72,30 @@ class Weights:
         metadata = json.loads(content[8 : 8 + struct.unpack_from("<Q", content)[0]]).get("__metadata__") or {}
         if _KEY not in metadata:
             raise InputError("it holds no agent of schedlab's")
-        if isinstance(keys := json.loads(metadata[_KEY]), dict) and (version := keys.get("version")) != WEIGHTS_VERSION:
-            raise InputError(f"it has version {excerpt(version)}, and this schedlab reads {WEIGHTS_VERSION}")
+        keys = json.loads(metadata[_KEY])
+        if isinstance(keys, dict) and (version := keys.get("version")) not in range(1, WEIGHTS_VERSION + 1):
+            raise InputError(f"it has version {excerpt(version)}, and this schedlab reads up to {WEIGHTS_VERSION}")
         header = validate(WeightsHeader, keys)
         self.agent, self.design, self.settings = header.agent, header.design(), header.settings
+        self.features = header.features
         if {name: tensor.shape for name, tensor in tensors.items()} != self.design.shapes:
             raise InputError("its tensors are not those of the network that it describes")
         self.vector: Vector = np.concatenate([tensors[name].ravel() for name in self.design.shapes], dtype=np.float32)
         if not np.isfinite(self.vector).all():
             raise InputError("some weights are not finite")
+
+    def check_features(self, path: str) -> None:
+        """Refuse to run unless each feature is declared, and computes what it did in training."""
+        for name, digest in self.features.items():
+            start = f"{path} was trained with your feature {excerpt(name)}"
+            if name not in FEATURES:
+                remedy = "Name its file in 'plugins' or --plugin, or load it with schedlab.load."
+                raise InputError(f"{start}, which is not declared here. {remedy}")
+            if (found := feature_named(name)).digest != digest:
+                raise InputError(
+                    f"{start}, but the one at {found.code.place_of()} has other code or data. Use the one from "
+                    "training, of which the study's folder keeps a copy in inputs/, or train again."
+                )
 
     def __reduce__(self) -> Any:
         return weights_in, (self.content, str(self.file.path))
@@ -96,7 +115,10 @@ def new_weights(
 ) -> Weights:
     shape = dataclasses.asdict(design)
     shape |= shape.pop("spec")._asdict()
-    header = {"version": WEIGHTS_VERSION, "agent": agent, **shape, "settings": settings, "trained": trained}
+    if features := {name: feature_named(name).digest for name in shape.pop("features")}:
+        shape["features"] = features
+    version = WEIGHTS_VERSION if features else 1
+    header = {"version": version, "agent": agent, **shape, "settings": settings, "trained": trained}
     return weights_in(save(split(vector, design.shapes), {_KEY: json.dumps(header)}), f"the trained {agent}")
 
 

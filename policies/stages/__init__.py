@@ -5,4 +5,5 @@
   which names the templates that call the code when it is compiled, and the kernels that call it as Python.
 - `compiling.Compilation` fills those templates in, once for each set of types.
 - `job_facts.Sight` says what a method may see of a job, and `columns` which columns of a log that allows.
+- `probes.Probe` is code that only looks, and gives a number: an agent's feature or reward.
 """

@@ -128,7 +128,7 @@ class Cluster:
         events.wake_at(self._view, self._view.origin + time)
 
 
-_METHODS = {name: item for name, item in vars(Cluster).items() if inspect.isfunction(item) and name[0] != "_"}
+METHODS = {name: item for name, item in vars(Cluster).items() if inspect.isfunction(item) and name[0] != "_"}
 
 
 @inlined
@@ -136,12 +136,12 @@ def _free(view: View, source: JobSource, number: int, _: int) -> int:
     return view.free
 
 
-def _attribute(name: str) -> Getter:
+def cluster_attribute(name: str) -> Getter:
     kernels = {"now": now, "free": _free, "machine_size": machine_size}
     if name == "memory":
         raise HiddenError("cluster.memory needs compiled=False. Compiled code keeps its state in the self of a class.")
     if name not in kernels:
-        raise HiddenError(f"the cluster has no attribute '{name}'. {suggest(name, [*kernels, *_METHODS])}")
+        raise HiddenError(f"the cluster has no attribute '{name}'. {suggest(name, [*kernels, *METHODS])}")
     return Getter(kernels[name])
 
 
@@ -150,8 +150,8 @@ class BackfillScope(PassScope):
 
     def compile(self, compilation: Compilation) -> dict[str, int]:
         hooks, job = super().compile(compilation), compilation.job(self.sight(CALL))
-        methods = _METHODS | {"_jobs": lambda self, numbers: [job(self._view, self._scope, own) for own in numbers]}
-        cluster = compilation.handle("cluster", PassScope, _attribute, methods)
+        methods = METHODS | {"_jobs": lambda self, numbers: [job(self._view, self._scope, own) for own in numbers]}
+        cluster = compilation.handle("cluster", PassScope, cluster_attribute, methods)
         return hooks | {"entry": compilation.address(_select, _call=compilation.call(CALL), _cluster=cluster)}
 
     def in_python(self) -> dict[str, int]:

@@ -21,18 +21,18 @@ class Read(NamedTuple):
     place: str
 
 
-def _with_inner(code: CodeType) -> Iterator[CodeType]:
+def with_inner(code: CodeType) -> Iterator[CodeType]:
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _with_inner(constant)
+            yield from with_inner(constant)
 
 
 @functools.lru_cache(1024)
 def _reads_of(code: CodeType, file: str) -> tuple[Read, ...]:
     """Code from different files can be equal, so the file is part of the cache's key."""
     reads = []
-    for part in _with_inner(code):
+    for part in with_inner(code):
         variable = None
         for step in dis.get_instructions(part):
             if step.opname in ("LOAD_ATTR", "LOAD_METHOD"):
@@ -50,7 +50,7 @@ def reads_in(function: Callable[..., Any]) -> tuple[Read, ...]:
 
 def names_in(function: Callable[..., Any]) -> set[str]:
     """The global names and the attributes that a function uses."""
-    return {name for code in _with_inner(function.__code__) for name in code.co_names}
+    return {name for code in with_inner(function.__code__) for name in code.co_names}
 
 
 def certain_reads(function: Callable[..., Any], variable: str) -> list[Read]:

@@ -6,12 +6,13 @@ from typing import Any
 from policies import make
 from policies.learning.algorithms import AGENTS
 from policies.learning.observations import check_observation
-from policies.learning.rewards import check_effects_for
+from policies.learning.rewards import check_effects_for, check_reward
+from policies.learning.signals import feature_named
 from sim_engine.base.documents import BadKeyError, at_key, below_key
 from sim_engine.base.errors import suggest
-from sim_engine.effects.registry import METRICS
 from sweeps.search.space import Space
 from sweeps.study.checks import corners, typed_space
+from sweeps.study.policies import baseline_label, split_machine_keys
 from sweeps.study.schema import AgentEntry, Search, Study
 from sweeps.study.workload_plan import WorkloadPlan
 from sweeps.training.rollouts import part_of, warm_up
@@ -34,6 +35,12 @@ def hyperparameter_search(study: Study, entry: AgentEntry) -> tuple[Study, Space
     return search, typed_space(search, hyperparameters)
 
 
+def _on_another_machine(study: Study) -> str | None:
+    """The label of a baseline that changes the machine, and to which a constraint is relative."""
+    labels = (baseline_label(entry) for entry in study.baselines if split_machine_keys(entry)[0])
+    return next((label for label in labels if any(item.relative_to == label for item in study.constraints)), None)
+
+
 def check_training(plan: WorkloadPlan, check_metric: Callable[[str], None]) -> None:
     if not (training := plan.study.agent_training):
         return
@@ -44,12 +51,17 @@ def check_training(plan: WorkloadPlan, check_metric: Callable[[str], None]) -> N
                 raise BadKeyError((), f"two agents are called '{entry.title}'. Give one a 'label'.")
             if not plan.study.constraints and entry.penalty not in (0, AGENTS[entry.name].recipe.penalty):
                 raise BadKeyError(("penalty",), "the study has no constraints for it to weigh. Add some, or drop it.")
+            if entry.penalty and (label := _on_another_machine(plan.study)):
+                problem = f"a constraint is relative to '{label}', whose machine is not that of the episodes."
+                raise BadKeyError(("penalty",), f"{problem} Choose another baseline for it, or set penalty to 0.")
             with at_key("settings"):
                 make("easy", entry.settings)
             with at_key("imitate"):
                 make(order=entry.imitate or "fcfs")
             with at_key("reward"):
-                for reward in filter(METRICS.__contains__, entry.reward):
+                for reward in entry.reward:
+                    check_reward(reward, plan.study.metrics)
+                for reward in filter(plan.study.metrics.__contains__, entry.reward):
                     check_metric(reward)
                     check_effects_for(reward, plan.study.effects.names)
             with at_key("observation"):
@@ -57,6 +69,11 @@ def check_training(plan: WorkloadPlan, check_metric: Callable[[str], None]) -> N
                 for name in (searched.choices or ()) if searched else [entry.observation]:
                     check_observation(name, plan.study.effects.names)
             hyperparameter_search(plan.study, entry)
+            sets = entry.space["features"].choices if "features" in entry.space else None
+            with at_key(*(("space", "features") if sets else ("features",))):
+                for recipe in [entry.recipe({"features": names}) for names in sets] if sets else [entry]:
+                    for name in recipe.features:
+                        feature_named(name)
     with at_key("training", "validation"):
         for number in range(len(plan.workloads)):
             part_of(plan, number, "fit")

@@ -5,9 +5,7 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-from policies.learning.rewards import STEP_REWARDS
 from policies.stage_settings import WEIGHTS
-from sim_engine.effects.registry import METRICS
 from sweeps.evaluation.campaign import TrainedAgent
 from sweeps.stored.folder import CURVES, OWN_OBJECTIVES, TRAINING_RUNS, trained_file
 from sweeps.training.trainer import AgentRun, Trainer
@@ -64,7 +62,8 @@ def _own_objectives(trainer: Trainer) -> Iterator[dict[str, object]]:
     for item, rollout, report in trainer.tests:
         for place, reward in enumerate(item.run.recipe.reward):
             scores = [float(result.scores[place]) for result in report.results]
-            sign = 1 if reward in STEP_REWARDS or METRICS[reward].maximize else -1
+            metric = trainer.plan.study.metrics.get(reward)
+            sign = -1 if metric and not metric.maximize else 1
             yield {
                 "agent": item.agent,
                 "seed": item.run.seed,

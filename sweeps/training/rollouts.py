@@ -10,9 +10,10 @@ import numpy as np
 from policies.common.demands import resource_names
 from policies.learning.episodes import Episodes, Source, episode_at
 from policies.learning.recipes import Recipe
-from policies.learning.rewards import STEP_REWARDS
 from policies.learning.rollouts import EpisodeResult, RolloutPolicy, roll_out
-from sim_engine import Workload, simulate
+from policies.learning.signals import STEP_REWARDS
+from policies.registry import REWARDS
+from sim_engine import InputError, Workload, simulate
 from sweeps.evaluation.tasks import Evaluator, Outcome
 from sweeps.study.policies import PolicyAndEffects
 from sweeps.study.workload_plan import WorkloadPlan
@@ -43,6 +44,7 @@ class Rollout(NamedTuple):
     rewards: tuple[str, ...]
     keep: bool = False  # whether to return the experience
     references: tuple[PolicyAndEffects, ...] = ()  # heuristics that also run the episode, for comparison
+    metrics: tuple[str, ...] = ()  # those that the report gives; reading one of a user's calls its function
 
     def run(self, evaluator: Evaluator) -> Outcome[RolloutReport]:
         began, plan = time.process_time(), cast(WorkloadPlan, evaluator.plan)
@@ -57,12 +59,15 @@ class Rollout(NamedTuple):
         for policy in self.policies:
             own = [roll_out(one, policy, self.rewards, self.keep, effects=effects, **options) for one in episodes]
             scores = [result.scores for result in own if result.decisions] or [own[0].scores]
-            results.append(own[0]._replace(scores=np.mean(scores, axis=0)))
+            results.append(own[0]._replace(metrics=self._kept(own[0].metrics), scores=np.mean(scores, axis=0)))
         references = [  # a baseline may change the study's effects
-            simulate(episodes[0], policy, effects=plan.effects(self.workload, changes), **options).metrics
-            for policy, changes in self.references
+            self._kept(simulate(episodes[0], policy, effects=plan.effects(self.workload, changes), **options).metrics)
+            for policy, changes, _ in self.references
         ]
         return Outcome(self.id, RolloutReport(results, references, time.process_time() - began))
+
+    def _kept(self, metrics: Mapping[str, float]) -> Mapping[str, float]:
+        return {name: metrics[name] for name in self.metrics}
 
 
 def _training_episodes(plan: WorkloadPlan, number: int) -> Episodes:
@@ -83,6 +88,8 @@ def part_of(plan: WorkloadPlan, number: int, part: Part) -> Workload:
 
 def warm_up(plan: WorkloadPlan, recipe: Recipe) -> None:
     """Compile or load the code of an agent's rollouts. This also raises if a log lacks a column that they need."""
+    own_rewards = [name for name in recipe.reward if name in REWARDS]
+    rewards = [STEP_REWARDS[0], *own_rewards]
     for number, workload in enumerate(plan.workloads):
         effects, design = plan.effects(number), recipe.design(resource_names(workload))
         episode, preference = (
@@ -91,4 +98,11 @@ def warm_up(plan: WorkloadPlan, recipe: Recipe) -> None:
         )
         teacher = RolloutPolicy(design, None, recipe.settings, preference=preference, teacher=recipe.imitate or "sjf")
         for policy in (teacher, teacher._replace(vector=np.zeros(design.size, np.float32))):
-            roll_out(episode, policy, STEP_REWARDS[:1], keep=True, seed=plan.study.seed, effects=effects)
+            roll_out(episode, policy, rewards, keep=True, seed=plan.study.seed, effects=effects)
+        if recipe.curriculum and (recipe.features or own_rewards):
+            fitted = _training_episodes(plan, number).draw("synthetic", len(episode), 0)
+            try:
+                roll_out(fitted, teacher, rewards, keep=True, seed=plan.study.seed, effects=effects)
+            except InputError as error:
+                remedy = "Those are the fitted jobs of the curriculum, so set curriculum to false."
+                raise InputError(f"{error} {remedy}") from None

@@ -14,7 +14,7 @@ from policies.learning.design import Vector
 from policies.learning.episodes import Source
 from policies.learning.learners.learner import Learner, Purpose, untrained
 from policies.learning.recipes import Recipe
-from policies.learning.rewards import STEP_REWARDS
+from policies.learning.rewards import is_step_reward
 from policies.learning.rollouts import EpisodeResult, Experience, RolloutPolicy
 from policies.learning.weights import Weights, new_weights
 from sim_engine.native import Floats
@@ -44,6 +44,8 @@ class TrainingRun:
         needed = {constraint.relative_to for constraint in self._constraints}
         baselines = {label: entry for entry in plan.study.baselines if (label := baseline_label(entry)) in needed}
         self._reference_labels, self._references = list(baselines), tuple(map(make_policy, baselines.values()))
+        self._metric_rewards = [name for name in recipe.reward if name in plan.study.metrics]
+        self._metrics = (*self._metric_rewards, *(constraint.metric for constraint in self._constraints))
         self.total, self._imitations = recipe.total_updates, recipe.total_updates - recipe.updates
         self._arrays: dict[str, Any] = {}  # the learner's state
         self.best: Vector = untrained(self.design, seed)
@@ -115,7 +117,7 @@ class TrainingRun:
         """The rollouts for the learner's update, whose number is negative during imitation."""
         recipe, random = self.recipe, learner.random(self.updates, Purpose.EPISODES)
         keep, references = update < 0 or learner.needs_experience, self._references
-        if keep and any(name not in STEP_REWARDS for name in recipe.reward):
+        if keep and self._metric_rewards:
             references += (make_policy({"name": "sjf"}),)  # for `_experiences`
         options: dict[str, Any] = {"teacher": recipe.imitate}
         networks: Sequence[Sequence[Vector | None]] = [(None,)] * recipe.episodes
@@ -128,9 +130,8 @@ class TrainingRun:
             policies = tuple(self.policy(vector, preference, number=at, **options) for at, vector in enumerate(vectors))
             name, seed = f"{self.id}-{self.updates}-{place}", int(random.integers(2**32))
             workload = (self.updates * recipe.episodes + place) % len(self._plan.workloads)
-            rollouts.append(
-                Rollout(name, workload, source, recipe.episode_jobs, seed, policies, recipe.reward, keep, references)
-            )
+            rollout = Rollout(name, workload, source, recipe.episode_jobs, seed, policies, recipe.reward, keep)
+            rollouts.append(rollout._replace(references=references, metrics=self._metrics))
         return rollouts
 
     def _update(self, learner: Learner[Any]) -> Routine:
@@ -151,17 +152,18 @@ class TrainingRun:
 
     def _experiences(self, report: RolloutReport) -> list[Experience]:
         """A metric is paid as a multiple of SJF's on the same episode, so that congested episodes do not dominate."""
-        scales = [1 if name in STEP_REWARDS else 1 + abs(report.references[-1][name]) for name in self.recipe.reward]
+        of_sjf = {name: np.nan_to_num(report.references[-1][name]) for name in self._metric_rewards}
+        scales = [1 + abs(of_sjf.get(name, 0)) for name in self.recipe.reward]
         experiences: list[Any] = [result.experience for result in report.results]
         return [own._replace(rewards=own.rewards / np.array(scales, np.float32)) for own in experiences]
 
     def _fitness(self, result: EpisodeResult, preference: Sequence[float], report: RolloutReport) -> float:
         """One number for how well an agent did, which can be averaged over episodes and logs that differ in scale.
 
-        A step reward counts as it is. A metric, and the factor by which a constraint is broken, count by logarithm.
+        A step reward counts as it is. A total, and the factor by which a constraint is broken, count by logarithm.
         """
         parts = zip(self.recipe.reward, result.scores.tolist(), preference or (1.0,), strict=True)
-        total = sum(share * (score if name in STEP_REWARDS else _log(score)) for name, score, share in parts)
+        total = sum(share * (score if is_step_reward(name) else _log(score)) for name, score, share in parts)
         for constraint in self._constraints:
             metric, label = constraint.metric, constraint.relative_to
             scale = 1.0 if label is None else report.references[self._reference_labels.index(label)][metric]
@@ -181,15 +183,17 @@ class TrainingRun:
 
     def _validate(self, vector: Vector) -> Routine:
         policies = tuple(self.policy(vector, preference) for preference in self.preferences(1))
-        name, references = f"{self.id}-v{self.updates}", self._references
+        shown = dict.fromkeys([*(objective.metric for objective in self._plan.study.objectives), "max_wait"])
+        name, rewards = f"{self.id}-v{self.updates}", self.recipe.reward
+        further: dict[str, Any] = {"references": self._references, "metrics": (*self._metrics, *shown)}
         rollouts = [
-            Rollout(f"{name}-{at}", at, "validation", 0, self.seed, policies, self.recipe.reward, references=references)
+            Rollout(f"{name}-{at}", at, "validation", 0, self.seed, policies, rewards, **further)
             for at in range(len(self._plan.workloads))
         ]
         reports = yield rollouts
-        study, point = self._plan.study, self.curve[-1]
+        point = self.curve[-1]
         point["validation"] = self._fitness_of(rollouts, reports).mean()
-        for metric in dict.fromkeys([*(objective.metric for objective in study.objectives), "max_wait"]):
+        for metric in shown:
             point[f"validation_{metric}"] = float(np.mean([report.results[0].metrics[metric] for report in reports]))
         if self.best_point is point:
             self.best = vector

@@ -282,7 +282,7 @@ GOOD = some_weights("rlscheduler")
         (GOOD.content[:-9], "cannot be used"),
         (save({"a": np.zeros(2)}), "no agent of schedlab's"),
         (save({"a": np.zeros(2)}, {"schedlab": "[" * 100_000}), "cannot be used"),
-        (altered(GOOD, version=2), "has version 2, and this schedlab reads 1"),
+        (altered(GOOD, version=3), "has version 3, and this schedlab reads up to 2"),
         (altered(GOOD, window=10**9), "window: the value is 1000000000"),
         (altered(GOOD, hidden=[99_999] * 3), "parameters; the most"),
         (altered(GOOD, observation="history"), "tensors are not those"),

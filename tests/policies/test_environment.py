@@ -6,7 +6,9 @@ from dataclasses import replace
 import gymnasium
 import numpy as np
 import pytest
-from gymnasium.utils.env_checker import check_env
+from gymnasium.utils.env_checker import check_env, data_equivalence
+from gymnasium.vector import AutoresetMode, SyncVectorEnv
+from gymnasium.wrappers.vector import RecordEpisodeStatistics
 
 from policies.learning.observations.observer import TIME_SCALE
 from sim_engine import InputError, generate_workload, read_workload
@@ -212,6 +214,48 @@ def test_the_vector_environment_equals_gymnasiums(reward):
         ours.step([0, 0, 4])
     with pytest.raises(InputError, match="there are 2 seeds"):
         ours.reset(seed=[1, 2])
+
+
+@pytest.mark.parametrize("mode", AutoresetMode)
+def test_partial_resets_in_each_mode_equal_gymnasiums(mode):
+    options = {"workload": generate_workload(2000, 16, load=0.95), "episode_jobs": 30, "window": 4}
+    ours = gymnasium.make_vec(NAME, 3, reward=["capability", "mean_wait"], autoreset_mode=mode.value, **options)
+    theirs = SyncVectorEnv([lambda: gymnasium.make(NAME, reward="mean_wait", **options)] * 3, autoreset_mode=mode)
+    assert ours.metadata["autoreset_mode"] is mode
+    assert data_equivalence(ours.reset(seed=5), theirs.reset(seed=5), exact=True)
+    random, paid = np.random.default_rng(0), 0
+    for actions in random.integers(0, 4, (80, 3)):
+        (observations, rewards, *rest), expected = ours.step(actions), theirs.step(actions)
+        assert repr((observations.tolist(), rewards[:, 1], *rest)) == repr((expected[0].tolist(), *expected[1:]))
+        paid += np.count_nonzero(rewards[:, 1])
+        mask = (random.random(3) < 0.03) | (expected[2] & (mode is AutoresetMode.DISABLED))
+        if mask.any():
+            given = {"reset_mask": mask}
+            assert data_equivalence(ours.reset(options=given), theirs.reset(options=dict(given)), exact=True)
+            assert "reset_mask" in given
+    assert paid > 3
+
+
+def test_partial_resets_reach_wrappers_and_mistakes_move_nothing():
+    envs = gymnasium.make_vec(NAME, 2, workload=crowded(1), autoreset_mode=AutoresetMode.DISABLED)
+    with pytest.raises(gymnasium.error.ResetNeeded, match="the first reset must begin every episode"):
+        envs.reset(options={"reset_mask": [True, False]})
+    counted = RecordEpisodeStatistics(envs)
+    counted.reset()
+    counted.step(np.array([0, 0]))
+    for wrong in ([1, 0], [True], [False, False], None):
+        with pytest.raises(InputError, match="give 2 booleans"):
+            envs.reset(options={"reset_mask": wrong})
+    counted.reset(options={"reset_mask": np.array([True, False])})
+    assert counted.episode_lengths.tolist() == [0, 1]
+    while not envs.step([0, 0])[2].any():
+        pass
+    with pytest.raises(gymnasium.error.ResetNeeded, match=r"the episodes \[1\] have ended"):
+        envs.step([0, 0])
+    envs.reset(options={"reset_mask": [False, True]})
+    assert envs.step([0, 0])[2].tolist() == [True, False]
+    with pytest.raises(InputError, match="Did you mean 'SameStep'"):
+        gymnasium.make_vec(NAME, 2, autoreset_mode="same_step")
 
 
 @pytest.mark.parametrize(

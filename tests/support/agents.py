@@ -5,6 +5,8 @@ import numpy as np
 from policies.common.demands import resource_names
 from policies.learning.algorithms import read_recipe
 from policies.learning.weights import new_weights
+from sweeps.evaluation.tasks import Evaluator
+from sweeps.training.trainer import Trainer
 from tests.support.workloads import jobs
 
 HOUR = 3600
@@ -35,3 +37,15 @@ def noise(design, seed=0):
 def some_weights(name, workload=SCENE, settings=None, **changes):
     design = design_of(name, workload, **changes)
     return new_weights(name, design, noise(design), settings or {}, {})
+
+
+def train(plan, order=None):
+    """Run a trainer to its end, with the rollouts that are out answered in the given random order."""
+    trainer, evaluator = Trainer(plan), Evaluator(plan)
+    while not trainer.done:
+        trainer.advance(workers=2)
+        if trainer.ready:
+            trainer.ready.rotate(order.randrange(9) if order else 0)
+            rollout = trainer.ready.popleft()
+            trainer.record(evaluator.run(rollout))
+    return trainer

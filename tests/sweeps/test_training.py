@@ -30,8 +30,7 @@ from sweeps.report.entries import Results
 from sweeps.stored.folder import CURVES, OWN_OBJECTIVES, TRAINING_RUNS
 from sweeps.study.schema import AgentEntry
 from sweeps.training.rollouts import Rollout, part_of
-from sweeps.training.trainer import Trainer
-from tests.support.agents import some_weights
+from tests.support.agents import some_weights, train
 from tests.support.studies import run_here, trained, write_study
 from tests.support.system import run as run_program
 from tests.support.workloads import jobs
@@ -65,18 +64,6 @@ MIXED = {
 def only_training(folder, *agents, **changes):
     content = {"workloads": LOG, "periods": None, "space": None, "policy": None, "training": {"agents": list(agents)}}
     return write_study(folder, **content | changes)
-
-
-def train(plan, order=None):
-    """Run a trainer to its end, with the rollouts that are out answered in the given random order."""
-    trainer, evaluator = Trainer(plan), Evaluator(plan)
-    while not trainer.done:
-        trainer.advance(workers=2)
-        if trainer.ready:
-            trainer.ready.rotate(order.randrange(9) if order else 0)
-            rollout = trainer.ready.popleft()
-            trainer.record(evaluator.run(rollout))
-    return trainer
 
 
 @pytest.fixture(scope="module")

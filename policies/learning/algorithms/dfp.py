@@ -48,7 +48,7 @@ def future_changes(data: Dataset, steps: Ints) -> tuple[Any, Any]:
     known = experience.left[steps, None] >= ahead
     later = steps[:, None] + known * ahead
     chosen_job = experience.rows[data.first_row[later] + experience.action[later]]
-    use_after = use[later] + chosen_job[:, :, FITS, None] * chosen_job[:, :, FITS + 1 :]
+    use_after = use[later] + chosen_job[:, :, FITS, None] * chosen_job[:, :, FITS + 1 : FITS + 1 + resources]
     return use_after.transpose(0, 2, 1) - use[steps, :, None], known[:, None]
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from policies.learning.learners.learner import Learner
 from policies.learning.learners.minibatches import joined
-from policies.learning.rewards import STEP_REWARDS
+from policies.learning.rewards import is_step_reward
 from policies.learning.rollouts import Experience
 from sim_engine.native import Floats
 
@@ -40,13 +40,13 @@ def scaled_rewards(learner: Learner[Any], experience: Experience, gamma: float) 
     seconds = np.maximum(np.diff(experience.time, append=0), 0)
     discounts = gamma * np.exp(-seconds / (learner.recipe.horizon or np.inf)) * (experience.left > 0)
     names, state, rewards = learner.recipe.reward, learner.state, experience.rewards.astype(np.float64)
-    is_step_reward = np.array([name in STEP_REWARDS for name in names])
+    is_per_step = np.array([is_step_reward(name) for name in names])
     if not learner.recipe.accrue:
         totals, is_last = np.zeros_like(rewards), experience.left == 0
         totals[is_last] = np.diff(np.cumsum(rewards, axis=0)[is_last], axis=0, prepend=0)
-        rewards = np.where(is_step_reward, rewards, totals)
+        rewards = np.where(is_per_step, rewards, totals)
     if "reward.centre" not in state:
-        state["reward.centre"] = centre = rewards.mean(axis=0) * is_step_reward
+        state["reward.centre"] = centre = rewards.mean(axis=0) * is_per_step
         spread = np.array([discounted_sums(column, discounts).std() for column in (rewards - centre).T])
         state["reward.scale"] = np.where(spread > 1e-9, spread, 1)
     rewards = (rewards - state["reward.centre"]) / state["reward.scale"]
@@ -60,7 +60,7 @@ def minus_baseline(rollouts: Sequence[Experience], repeats: int, rewards: Sequen
     The baseline is the mean reward of the episode's other rollouts over the same simulated time. It removes the
     variance that is due to arrivals, and it adds no bias, because no action changes the other rollouts.
     """
-    metrics, adjusted = [column for column, name in enumerate(rewards) if name not in STEP_REWARDS], []
+    metrics, adjusted = [column for column, name in enumerate(rewards) if not is_step_reward(name)], []
     for first in range(0, len(rollouts), repeats):
         group = [rollout for rollout in rollouts[first : first + repeats] if len(rollout.time)]
         for rollout in group:

@@ -1,4 +1,4 @@
-"""What an agent can observe before an action, as numbers from 0 to 1. The manual gives the layouts."""
+"""What an agent can observe before an action, as numbers from 0 to 1 and users' features. See the manual."""
 
 from collections.abc import Collection
 from typing import Annotated, Any, Literal, NamedTuple
@@ -7,15 +7,17 @@ from pydantic import Field
 
 from policies.common.demands import PROCESSORS, resource_names
 from policies.learning.observations import effects, history, processors, resources
+from policies.learning.observations.features import with_features
 from policies.learning.observations.observer import Observer
 from sim_engine.base.documents import Whole, lower_case
 from sim_engine.base.errors import InputError
 from sim_engine.core.state import Batch
-from sim_engine.native import floats, ints
+from sim_engine.native import address_of, floats, ints
 from sim_engine.workloads.workload import Workload
 
 MAX_WINDOW = 4096
 MAX_INPUTS = 1_000_000  # of a network
+MAX_FEATURES = 256
 
 ENCODINGS = {
     "running": processors.RUNNING,
@@ -43,10 +45,16 @@ class ObservationSpec(NamedTuple):
     window: int
     slots: int
     resources: tuple[str, ...] = (PROCESSORS,)
+    features: tuple[str, ...] = ()  # users', which end each job's row
+
+    @property
+    def spacing(self) -> int:
+        """The numbers per feature. `nodes` consists of pairs, so there each feature is followed by a 0."""
+        return 2 if self.observation == "nodes" else 1
 
     @property
     def per_job(self) -> int:
-        return ENCODINGS[self.observation].sizes(self.slots, len(self.resources))[0]
+        return ENCODINGS[self.observation].sizes(self.slots, len(self.resources))[0] + self.spacing * len(self.features)
 
     @property
     def context(self) -> int:
@@ -57,7 +65,9 @@ class ObservationSpec(NamedTuple):
         return self.window * self.per_job + self.context
 
     def observer(self, workload: Workload) -> Observer:
-        """A fresh observer. Its `function` must still be set if compiled code is to call it."""
+        if self.features:
+            inner = self._replace(features=()).observer(workload)
+            return with_features(inner, self.features, self.spacing, self.length, workload)
         for name in self.resources:
             if name not in resource_names(workload):
                 raise InputError(
@@ -66,6 +76,7 @@ class ObservationSpec(NamedTuple):
                 )
         encoding = ENCODINGS[self.observation]
         return encoding.block(
+            function=address_of(encoding.fill),
             values=floats(self.length),
             per_job=self.per_job,
             slots=self.slots,

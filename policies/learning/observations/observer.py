@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from policies.learning.choices import Choices
 from sim_engine.base.units import HOUR
-from sim_engine.core.state import Batch, Effect, View
+from sim_engine.core.state import Batch, Effect, Listener, View
 from sim_engine.native import Floats, Stage, call_python, inlined
 from sim_engine.workloads.workload import Workload
 
@@ -20,6 +20,8 @@ class Observer(Stage):
     filled: int  # how many rows the last observation wrote
     slots: int  # how finely the machine is described
     running: Batch  # scratch
+
+    _listeners: tuple[Listener, ...] = ()  # users' features
 
     def connect(self, effects: Mapping[str, Effect]) -> None:
         """Take what is to be observed of the effects, as a policy's stage does."""
