@@ -4,7 +4,10 @@ from policies.effects.declaration import effect
 from policies.effects.world import World
 from policies.forecasting.character import characterize
 from policies.forecasting.scoring import forecast
-from policies.learning import agent, registration
+from policies.learning import agent as _built_in_agents
+from policies.learning import registration
+from policies.learning.signals import feature, reward
+from policies.learning.wrapping import agent
 from policies.parameters import Duration
 from policies.plugins import load
 from policies.policy import Policy, make
@@ -31,10 +34,12 @@ __all__ = [
     "Node",
     "Policy",
     "World",
+    "agent",
     "backfill",
     "characterize",
     "effect",
     "estimate",
+    "feature",
     "forecast",
     "load",
     "make",
@@ -44,4 +49,5 @@ __all__ = [
     "preferential_round_robin",
     "preset",
     "read_slurm",
+    "reward",
 ]

@@ -3,7 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum, auto
 from typing import Any, TypeVar
 
@@ -47,6 +47,7 @@ class StageKind:
     build: Callable[..., Stage]
     source: str  # the file that defines it
     rules: tuple[Rule, ...] = ()  # what it needs, excludes and leaves unused
+    settings: Mapping[str, Any] = field(default_factory=dict)  # of an agent: the other stages that it was trained with
 
     def needed_stage(self, role: str) -> str | None:
         """The only stage in that role with which this one works, if it has such a rule."""
@@ -64,6 +65,10 @@ class Preset:
 
 STAGES: dict[str, dict[str, StageKind]] = {role: {} for role in ROLES}
 PRESETS: dict[str, Preset] = {}
+FEATURES: dict[str, Any] = {}  # this and the next hold what users declare in `learning.signals`
+REWARDS: dict[str, Any] = {}
+
+_TABLES: dict[str, dict[str, Any]] = {**STAGES, "preset": PRESETS, "feature": FEATURES, "reward": REWARDS}
 
 
 def register_stage(role: Role, name: str, summary: str = "", rules: tuple[Rule, ...] = ()) -> Callable[[Build], Build]:
@@ -95,11 +100,11 @@ def register_stage(role: Role, name: str, summary: str = "", rules: tuple[Rule, 
     return decorate
 
 
-def register(table: dict[str, Any], entry: StageKind | Preset) -> None:
-    """Add an entry, or replace one where `claim` allows that."""
+def register(table: dict[str, Any], entry: Any) -> None:
+    """Add an entry, which has a `name` and a `source`, or replace one where `claim` allows that."""
     if not re.fullmatch(r"[a-z][a-z0-9_+-]*", entry.name):
         raise InputError(f"'{entry.name}' cannot be a name; use lower-case letters, digits, '_', '+' and '-'.")
-    kind = next((role for role, stages in STAGES.items() if stages is table), "preset")
+    kind = next(kind for kind, known in _TABLES.items() if known is table)
     claim(kind, entry.name, entry.source, table[entry.name].source if entry.name in table else None)
     table[entry.name] = entry
 
@@ -108,7 +113,6 @@ def forget(source: str) -> None:
     """Remove all that one file has registered."""
     forget_declarations(source)
     forget_parts(source)
-    tables: list[dict[str, Any]] = [*STAGES.values(), PRESETS]
-    for table in tables:
+    for table in _TABLES.values():
         for name in [name for name, entry in table.items() if entry.source == source]:
             del table[name]

@@ -5,7 +5,13 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
+
 import policies
+from policies.learning.design import Design, split
+from policies.learning.observations import ObservationSpec
+from policies.learning.rollouts import RolloutPolicy, roll_out
+from policies.learning.weights import new_weights
 from policies.plugins import Plugin
 from policies.registry import PRESETS, ROLES, STAGES
 from policies.stage_settings import DEFAULT_STAGES
@@ -16,8 +22,11 @@ from sim_engine.base.overrides import flatten, split_keys, top_key
 from sim_engine.effects.registry import EFFECTS
 from sim_engine.effects.settings import Effects
 from sim_engine.programs.declarations import DECLARED, PartName
+from sweeps.conformance.case import Case
 
-EFFECT, METRIC, PRESET = "effect", "metric", "preset"
+EFFECT, FEATURE, METRIC, PRESET, REWARD = "effect", "feature", "metric", "preset", "reward"
+
+_WINDOW = 16  # of the agents that try features and rewards
 
 
 def parts_of(plugin: Plugin) -> list[PartName]:
@@ -64,6 +73,9 @@ class Changes:
         if part.kind == PRESET:
             yield policies.make(part.name, self._settings(flatten(PRESETS[part.name].settings)))
             return
+        if part.kind == FEATURE:
+            yield _following(part.name, self._settings({"backfill": "agent"}))
+            return
         base = {part.kind: part.name} if part.kind in ROLES else {}
         yield policies.make("easy", base | (settings := self._settings(base)))
         if part.kind == EFFECT and "backfill" not in map(top_key, settings):
@@ -80,6 +92,20 @@ class Changes:
             raise InputError(
                 f"--set {excerpt(key)} is no key of an effect, and no parameter of a part that is checked."
             )
+
+
+def _following(feature: str, settings: Mapping[str, Any]) -> policies.Policy:
+    """An agent that chooses the job with the highest value of a feature, so that its schedule shows that feature."""
+    design = Design("kernel", (2,), ObservationSpec("jobs", _WINDOW, 1, features=(feature,)))
+    layers = split(vector := np.zeros(design.size, np.float32), design.shapes)
+    layers["scores.0.weight"][-1] = layers["scores.1.weight"][:, 0] = (1, -1)  # max(x, 0) - max(-x, 0)
+    return policies.make(new_weights(feature, design, vector, {}, {}).reference(f"{feature}.safetensors"), settings)
+
+
+def earn(reward: str, case: Case) -> None:
+    """Pay a reward to an agent that chooses at random. It raises unless each value is a finite number."""
+    agent = RolloutPolicy(Design("kernel", (1,), ObservationSpec("jobs", _WINDOW, 1)), None, {}, epsilon=1.0)
+    roll_out(case.workload, agent, [reward], effects=case.effects)
 
 
 def metrics_of(part: PartName) -> tuple[str, ...]:

@@ -17,7 +17,18 @@ from sim_engine.programs.program import running
 from sweeps.conformance import hindsight, measures, replays
 from sweeps.conformance.benches import OWN, benches
 from sweeps.conformance.case import Case, CheckError, DoubtError, NotApplicableError
-from sweeps.conformance.parts import EFFECT, METRIC, Changes, functions_of, metrics_of, parts_of, words_in
+from sweeps.conformance.parts import (
+    EFFECT,
+    FEATURE,
+    METRIC,
+    REWARD,
+    Changes,
+    earn,
+    functions_of,
+    metrics_of,
+    parts_of,
+    words_in,
+)
 from sweeps.conformance.surroundings import distort_clocks, fingerprints, outer_values
 
 PASS = "pass"
@@ -92,7 +103,7 @@ class Suite:
         if all(cases.values()):
             self._changes.check_all_used()
         results = {part: self._check_part(part, own) for part, own in cases.items() if own}
-        stages = [part for part in results if part.kind in ROLES and part.name.partition("-")[0] != ORACLE]
+        stages = [part for part in results if part.kind in (*ROLES, FEATURE) and part.name.partition("-")[0] != ORACLE]
         for part in stages if any(other.kind == EFFECT for other in results) else ():
             self._record(part, "sealed", lambda part=part: self._check_sealed(part))
         if stages:
@@ -126,6 +137,8 @@ class Suite:
             return []
 
         def replay(case: Case) -> None:
+            if part.kind == REWARD:  # it decides no schedule, so it need only run
+                return earn(part.name, case)
             result = replays.check_schedule(case)
             _ = [result.metrics[name] for name in case.metrics]
             if case.workload not in self._benches.get(OWN, ()) and "delays" not in case.effects:

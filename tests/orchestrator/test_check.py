@@ -176,3 +176,15 @@ def test_a_schedule_that_the_engine_would_never_give_is_refused(columns, message
     result.attempts = set_columns(result.attempts, columns)
     with pytest.raises(CheckError, match=message):
         verify_schedule(case, result)
+
+
+def test_agents_features_and_rewards_are_checked_too(check):
+    text = (
+        "@feature(compiled=False)\ndef sound(job, cluster): return job.size - cluster.free\n"
+        "@feature(compiled=False)\ndef noisy(job): return random.random()\n"
+        "@reward(compiled=False)\ndef broken(job): return math.nan\n"
+        "@reward(compiled=False, per='job')\ndef paid(job): return job.runtime\n"
+        "@agent(features=['sound'])\ndef last(observation, mask): return mask.sum() - 1\n"
+    )
+    check(text)
+    assert {row["name"] for row in check.rows if row["status"] == "fail"} == {"noisy", "broken"}

@@ -1,11 +1,14 @@
 """Whether a replay depends on its seed. If that cannot be known, the answer is yes."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import policies
+from policies.learning.weights import open_weights
 from policies.registry import STAGES
+from policies.stage_settings import WEIGHTS
 from sim_engine import InputError
 from sim_engine.effects.settings import Effects, effect_keys
 
@@ -26,6 +29,9 @@ def replay_draws(settings: Mapping[str, Any], effects: Effects) -> bool:
 def _setting_draws(key: str, value: Any) -> bool:
     if key.endswith(_DRAWING_PARAMETERS):
         return bool(value)
+    if key == WEIGHTS:
+        with suppress(InputError):
+            return bool(open_weights(value).features)  # a user's feature may read job.random
     return isinstance(value, str) and ("random" in value or value in _DRAWING_STAGES or _is_a_users_stage(value))
 
 
