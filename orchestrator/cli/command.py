@@ -11,6 +11,8 @@ from typing import Any
 from typer import Typer
 from typer.core import TyperCommand
 
+_ON_UNKNOWN_OPTIONS = {"when": "Options for sbatch go after `--`, as in `schedlab when mysite -- -p gpu -t 4:00:00`."}
+
 
 def add_commands(app: Typer, *functions: Callable[..., None], name: str | None = None, keys: str | None = None) -> None:
     """Make each function a command of `app`. A function's docstring becomes its help.
@@ -23,6 +25,14 @@ def add_commands(app: Typer, *functions: Callable[..., None], name: str | None =
     """
 
     class Command(TyperCommand):
+        def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+            try:
+                return super().parse_args(ctx, args)
+            except Exception as error:  # Typer does not export the class of an unknown option
+                if self.name in _ON_UNKNOWN_OPTIONS and type(error).__name__ == "NoSuchOption":
+                    vars(error)["message"] += f". {_ON_UNKNOWN_OPTIONS[self.name]}"
+                raise
+
         def format_epilog(self, ctx: Any, formatter: Any) -> None:
             if keys:
                 _write_keys(formatter, keys)

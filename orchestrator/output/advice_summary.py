@@ -1,5 +1,6 @@
 """The results of `schedlab tune` on the terminal."""
 
+from orchestrator.output.fitting import print_in_parts, print_paragraph
 from orchestrator.output.terminal import print_table
 from sweeps.tuning import report
 from sweeps.tuning.advice import Advice
@@ -15,21 +16,22 @@ _OF_COPY = (
 
 def print_binding_limits(record: TuningRecord) -> None:
     if record.limits:
-        print_table(report.binding_table(record.limits), report.binding_text(record), wrap=True)
+        print_in_parts(report.binding_table(record.limits), report.binding_text(record))
     elif record.limits is not None:
-        print(f"\n{report.binding_text(record)}")
+        print()
+        print_paragraph(report.binding_text(record))
 
 
 def print_advice(advice: Advice, diff: DiffFile | None) -> None:
     if advice.options:
         title = f"The best settings against today's, on the held-out period ({advice.level:.1%} confidence intervals)"
-        print_table(report.option_table(advice), title)
+        print_in_parts(report.option_table(advice), title)
         if advice.has_holds:
             print(f"\n{report.ON_HOLDS}")
     if table := report.setting_table(advice):
         print_table(table, "What these settings are", wrap=True)
     if option := advice.featured:
-        print_table(report.group_table(option), f"Who gains and who loses with {option.label}")
+        print_in_parts(report.group_table(option), f"Who gains and who loses with {option.label}")
         print("", *report.tallies(option), sep="\n")
     if option := advice.recommended:
         for step in steps_of(advice, option):

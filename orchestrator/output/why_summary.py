@@ -1,6 +1,5 @@
 """The answer of `schedlab why` on the terminal."""
 
-import shutil
 import sys
 import textwrap
 from collections.abc import Mapping
@@ -8,19 +7,21 @@ from typing import Any
 
 import numpy as np
 
+from orchestrator.output.fitting import line_width, print_paragraph
 from orchestrator.output.terminal import print_table
 from sim_engine.base.units import format_duration
 from sweeps.report.table import Table, format_number
 from sweeps.why.answer import Answer
 
-_WIDEST = 120
 _CURVES = 5
 _BARS, _PLAIN_BARS = " ▁▂▃▄▅▆▇█", " .:-=+*#@"
 
 
 def print_answer(answer: Answer) -> None:
-    width = min(shutil.get_terminal_size((_WIDEST, 24)).columns, _WIDEST)
-    print("\n\n".join(textwrap.fill(text, width, break_on_hyphens=False) for text in answer.summary))
+    width = line_width()
+    for number, text in enumerate(answer.summary):
+        print(end="\n" if number else "")
+        print_paragraph(text)
     for part in answer.parts:
         if part.name == "over-time":
             _print_over_time(answer.content["over_time"], width)
@@ -31,7 +32,8 @@ def print_answer(answer: Answer) -> None:
         elif part.code:
             print(f"\n{part.title}\n\n{textwrap.indent(part.code.rstrip(), '  ')}")
         if part.legend:
-            print("\n" + textwrap.fill(" ".join(part.legend), width, break_on_hyphens=False))
+            print()
+            print_paragraph(*part.legend)
 
 
 def _print_timeline(table: Table, width: int) -> None:

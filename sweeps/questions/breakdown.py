@@ -35,7 +35,7 @@ class Grouping(NamedTuple):
         if self.kind == ALL:
             return "all jobs"
         if self.kind == SIZE:
-            return f"jobs of {name}"
+            return f"jobs of {name.replace(' in ', ' in partition ', 1)}"
         if name == OTHERS and code == MOST_GROUPS:
             return f"the jobs of the smallest {NOUNS[self.kind]} groups"
         return f"jobs {'in' if self.kind == PARTITION else 'of'} {NOUNS[self.kind]} {name}"

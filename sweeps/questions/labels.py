@@ -19,7 +19,7 @@ _PLAIN = {  # a name for tables, and a phrase that can follow "is due to"
     Kind.REQUEUE: ("pause after a preemption", "the pause after a preemption"),
     Kind.DEPENDENCY: ("dependency on other jobs", "dependencies on other jobs"),
     Kind.THROTTLE: ("array throttle", "throttles on arrays"),
-    Kind.MAINTENANCE: ("maintenance or unused reservation", "maintenance and reservations that no job uses"),
+    Kind.MAINTENANCE: ("maintenance", "maintenance"),
     Kind.DRAIN: ("drained nodes", "drained nodes"),
     Kind.FAILURE: ("failed nodes", "failed nodes"),
     Kind.PRIORITY: ("behind higher priority", "room being kept for jobs of higher priority"),
@@ -50,12 +50,16 @@ class Label(NamedTuple):
         }
 
 
+_CLOSURES = Label(Kind.MAINTENANCE.value, "reservations of all nodes", "reservations that close all nodes")
 UNEXPLAINED = Label("unexplained", "not explained", "something that the model lacks")
 KINDS = (*(kind.value for kind in Kind), UNEXPLAINED.kind)
 
 
 def label_of(cause: Cause, names: Names) -> Label:
     kind = cause.kind.value
+    if cause.kind == Kind.MAINTENANCE and cause.name in names.closures:
+        name = names.reservation(cause.name)
+        return Label(kind, f"reservation {name} (all nodes)", f"the reservation {name} of all nodes")
     if cause.kind in _PLAIN:
         return Label(kind, *_PLAIN[cause.kind])
     if cause.kind == Kind.RESERVATION:
@@ -89,14 +93,19 @@ def _limit_words(cause: Cause, names: Names) -> str:
 
 
 def site_labels(causes: Sequence[Cause], names: Names) -> list[Label]:
-    """As `label_of`, but the many limits that accounts or users have on one resource share a label."""
+    """As `label_of`, but the many limits that accounts or users have on one resource share a label.
+
+    So do the reservations of all nodes, if there are many.
+    """
     sorts = [replace(cause, account="", user="", most=0) if cause.account else None for cause in causes]
     owners, labels = Counter(sorts), []
+    closures = {cause for cause in causes if cause.kind == Kind.MAINTENANCE and cause.name in names.closures}
     for cause, sort in zip(causes, sorts, strict=True):
         if sort and owners[sort] > _MOST_OWNERS:
             whose = "users'" if sort.scope or sort.section == "user_limits" else "accounts'"
             words = f"{whose} own limits on {names.resource(sort.resource)}"
             labels.append(Label(sort.kind.value, words, f"the {words}", sort.resource, sort.slurm_limit))
         else:
-            labels.append(label_of(cause, names))
+            is_one_of_many = cause in closures and len(closures) > _MOST_OWNERS
+            labels.append(_CLOSURES if is_one_of_many else label_of(cause, names))
     return labels

@@ -1,5 +1,6 @@
 """What an answer calls a site's resources, nodes, accounts and users."""
 
+import re
 from collections.abc import Iterable
 from functools import cached_property
 
@@ -52,6 +53,11 @@ class Names:
     @cached_property
     def _users(self) -> dict[str, str]:
         return self._numbered(self.user_column)
+
+    @cached_property
+    def closures(self) -> set[str]:
+        """The names of the reservations that stand behind periods of maintenance, without the numbers of repeats."""
+        return {re.sub(r"#\d+$", "", period.name) for period in self.machine.maintenance if period.name}
 
     def account(self, name: str) -> str:
         if self.shown or (name == ROOT and name not in self._accounts):

@@ -11,7 +11,7 @@ from sim_engine.base.units import MINUTE
 from sim_engine.native import Floats
 from sim_engine.workloads.arrays import numbers
 from sweeps.questions.breakdown import PARTITION, SIZE, Grouping, all_jobs, submission_weights
-from sweeps.questions.words import duration_words, listed
+from sweeps.questions.words import comparable_words, listed
 
 TOLERANCE = 0.25
 NEGLIGIBLE = MINUTE  # a difference in wait that a scheduler's own delays explain
@@ -82,7 +82,7 @@ class Trust:
         doubts = [f"The files may not show the whole site: {self.doubts[0].rstrip('.')}."] if self.doubts else []
         if not self.overall:
             return ["The log records no waits, so the replay behind this answer could not be checked.", *doubts]
-        replayed, recorded = map(duration_words, (self.overall.replayed, self.overall.recorded))
+        replayed, recorded = comparable_words(self.overall.replayed, self.overall.recorded)
         figures = f"its mean wait is {replayed}, and the recorded one is {recorded}"
         if self.overall.is_off:
             return [

@@ -7,6 +7,7 @@ from sim_engine import Workload
 from sim_engine.base.units import DAY, HOUR, MINUTE, YEAR, format_duration
 
 _UNITS = (("day", DAY, 2), ("hour", HOUR, 1.5), ("minute", MINUTE, 1.5), ("second", 1, 0))  # and from how many on
+_CLOSE = 3  # times the shortest duration
 
 
 def duration_words(seconds: float) -> str:
@@ -16,9 +17,35 @@ def duration_words(seconds: float) -> str:
         >>> duration_words(45), duration_words(3000), duration_words(9000), duration_words(7200)
         ('45 seconds', '50 minutes', '2.5 hours', '2 hours')
     """
-    unit, length = next(((unit, length) for unit, length, least in _UNITS if seconds >= least * length), _UNITS[-1][:2])
+    return _in_unit_of(seconds, seconds)
+
+
+def _in_unit_of(seconds: float, other: float) -> str:
+    unit, length = next(((unit, length) for unit, length, least in _UNITS if other >= least * length), _UNITS[-1][:2])
     amount = round(seconds / length, 1 if length > 1 and seconds < 10 * length else 0)
     return f"{amount:,.15g} {unit}{'' if amount == 1 else 's'}"
+
+
+def comparable_words(*durations: float) -> list[str]:
+    """Durations that a sentence compares. They share a unit, unless they are too far apart to be confused.
+
+    Example:
+        >>> comparable_words(5400, 4440), comparable_words(36000, 600)
+        (['90 minutes', '74 minutes'], ['10 hours', '10 minutes'])
+    """
+    least = min(durations)
+    return [_in_unit_of(own, least if max(durations) <= _CLOSE * least else own) for own in durations]
+
+
+def range_words(low: str, high: str, joint: str = "and") -> str:
+    """Two amounts, with their unit only once if it is the same.
+
+    Example:
+        >>> range_words("2 hours", "3.6 hours"), range_words("50 minutes", "9 hours", "to")
+        ('2 and 3.6 hours', '50 minutes to 9 hours')
+    """
+    (amount, _, unit), other = low.partition(" "), high.partition(" ")[2]
+    return f"{amount if unit and other in (unit, f'{unit}s') else low} {joint} {high}"
 
 
 def share_words(share: float) -> str:

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from datetime import date
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
-from sim_engine.base.documents import Section, listed
+from sim_engine.base.documents import BadKeyError, Section, listed
 from sim_engine.base.errors import excerpt
 from sim_engine.machine.node_types import Names
 from sim_engine.machine.periods import Maintenance, Reservation
@@ -19,6 +19,12 @@ from sweeps.scenarios.words import Settings, Words
 from sweeps.values import Name
 
 _MOST = 1000  # entries under one key
+_PLACES = {  # by the beginnings of Slurm's words
+    ("maxtime", "defaulttime", "prioritytier"): "`partitions: {cpu: {MaxTime: 1-0}}`",
+    ("max", "grp"): "`qos: {normal: {MaxTRESPerUser: gres/gpu=8}}`, or under 'partitions', 'accounts' or 'users'",
+    ("fairshare", "share"): "`accounts: {physics: {Fairshare: 20}}`",
+    ("priority", "scheduler", "bf_"): "`slurm: {PriorityWeightAge: 10000}`",
+}
 
 
 def _plain(value: Any) -> Any:
@@ -83,6 +89,15 @@ class Change(Section):
     """A factor for the demand of all jobs or of some."""
     refused: Refusal = Refusal()
     """What happens to the jobs that the scenario would refuse: `split`, `clamp` or `reject`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_no_loose_setting(cls, value: Any) -> Any:
+        for key in map(str, value if isinstance(value, Mapping) else ()):
+            for beginnings, example in _PLACES.items():
+                if key.lower().startswith(beginnings) and key.lower() not in cls.model_fields:
+                    raise BadKeyError((key,), f"say what this setting of Slurm's belongs to, as in {example}.")
+        return value
 
     @property
     def files(self) -> tuple[str, ...]:

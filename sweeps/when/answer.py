@@ -8,11 +8,13 @@ import numpy as np
 from sim_engine.base.units import format_duration
 from sim_engine.native import Floats, Ints
 from sweeps.questions.breakdown import Grouping, breakdown
-from sweeps.questions.words import duration_words
-from sweeps.report.table import Cell, Table
+from sweeps.questions.words import comparable_words, duration_words, range_words
+from sweeps.report.table import Cell, Row, Table
 from sweeps.when.forecaster import Forecaster, Starts
 from sweeps.when.scores import AT_ONCE, GOOD, trust_sentences
 from sweeps.when.situation import Situation
+
+STARTS = ("starts in", "80% range")
 
 _MOST_GROUPS = 8  # of one kind, in a table
 
@@ -66,19 +68,25 @@ def start_words(situation: Situation, job: dict[str, Any]) -> str:
     date = f", at {moment.words(moment.time + median)}" if moment.has_dates else ""
     when = "at once" if median < AT_ONCE else f"in about {duration_words(median)}{date}"
     later = " or more" if job["high_is_open"] else ""
-    first = "now" if low < AT_ONCE else duration_words(low)
-    if first == duration_words(high) and not later:
+    first, last = comparable_words(low, high)
+    if first == last and not later:
         return f"{when}. The 80% range is only {duration_words(high - low)} wide"
-    return f"{when}. The 80% range is from {first} to {duration_words(high)}{later} from now"
+    if low < AT_ONCE:
+        return f"{when}. The 80% range is from now to {duration_words(high)}{later} from now"
+    return f"{when}. The 80% range is {range_words(first, last, 'to')}{later} from now"
 
 
 def duration_cell(seconds: float, is_open: bool = False) -> Cell:
     return Cell(seconds, "-" if np.isnan(seconds) else f"{'>' if is_open else ''}{format_duration(seconds)}")
 
 
-def start_cells(job: dict[str, Any]) -> list[Cell]:
-    ends = duration_cell(job["starts_in_low"]), duration_cell(job["starts_in_high"], job["high_is_open"])
-    return [duration_cell(job["starts_in"]), *ends]
+def start_cells(job: dict[str, Any], is_open: bool = False) -> Row:
+    """The columns of `STARTS`. `is_open` says that the median lies beyond the forecast's horizon."""
+    low, high = (
+        duration_cell(job["starts_in_low"]),
+        duration_cell(job["starts_in_high"], job.get("high_is_open", False)),
+    )
+    return [duration_cell(job["starts_in"], is_open), f"{low.text if low.value else 'now'} to {high.text}"]
 
 
 def groups_of(situation: Situation, rows: Ints, user_names: bool) -> Iterator[tuple[Grouping, int, Ints]]:

@@ -43,9 +43,7 @@ def new_job_answer(moment: Moment, forecaster: Forecaster, options: Options, use
         raise refused(f"{_problem(situation, proposal, ids)}. {remedy}")
     _check_names(situation, proposal, options)
 
-    opening = (
-        f"A job that is submitted to {printable(moment.log.name)} at {moment.words(moment.time)} with these options"
-    )
+    opening = f"If it is submitted to {printable(moment.log.name)} at {moment.words(moment.time)}, this job"
     stuck = {name for own in situation.stuck for name in (own.job_id, own.job_id.partition("_")[0])}
     if proposal.is_held or not stuck.isdisjoint(proposal.predecessors):
         reason = unforecast.HELD if proposal.is_held else unforecast.BEHIND
@@ -159,19 +157,15 @@ def _listing(own: dict[str, Any], others: list[dict[str, Any]]) -> Listing:
     rows: list[Row] = [
         [
             printable(job["options"]) or "as asked",
-            answer.duration_cell(job["starts_in"], job["is_beyond_horizon"]),
-            *answer.start_cells(job)[1:],
+            *answer.start_cells(job, job["is_beyond_horizon"]),
             *(share_cell(job[key]) if job["options"] else "" for key in ("sooner", "later")),
         ]
         for job in (own, *others)
     ]
-    legend = (
-        '"in" is the median. "from" and "to" are the ends of the 80% range. "sooner" and "later" are the shares of the '
-        "replays in which the job starts before or after it does as asked."
-    )
+    legend = "The last two columns say in how many of the replays the change starts the job sooner, or later."
     return Listing(
         "alternatives",
         "Other partitions and limits",
-        Table(["options", "in", "from", "to", "sooner", "later"], rows),
+        Table(["options", *answer.STARTS, "sooner", "later"], rows),
         legend,
     )

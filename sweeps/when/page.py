@@ -32,7 +32,7 @@ def when_page(answer: Answer) -> str:
             sections.append(ReportSection(name, title, paragraphs, figure, shown, len(table.rows) > _LONGEST_OPEN))
         site = printable(content["site"]) + (" (synthetic)" if content["synthetic"] else "")
         title = f"How good forecasts are on {site}" if is_backtest else f"When jobs start on {site}"
-        return page_text(title, content["summary"], content["warnings"], sections)
+        return page_text(title, [" ".join(content["summary"])], content["warnings"], sections)
 
 
 def _figure(name: str, content: dict[str, Any]) -> tuple[Figure | None, str]:
@@ -46,12 +46,12 @@ def _figure(name: str, content: dict[str, Any]) -> tuple[Figure | None, str]:
         )
         return _ranges(
             [job["job_id"] for job in shown], shown
-        ), f"A dot is a job's median start, and a bar its 80% range.{which}"
+        ), f"A dot is a job's likely start (the median), and a bar its 80% range.{which}"
     if name == "alternatives":
         jobs = [*content["jobs"], *content["alternatives"]]
         return _ranges(
             [job.get("options", "as asked") for job in jobs], jobs
-        ), "A dot is the median start, and a bar the 80% range."
+        ), "A dot is the likely start (the median), and a bar the 80% range."
     if name in ("waiting", "new"):
         return _errors(content if name == "waiting" else content["new_jobs"], name == "new"), ""
     return None, ""

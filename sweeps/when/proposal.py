@@ -102,7 +102,7 @@ class Proposal:
         if "array" in options:
             yield "The forecast is for the first task of the array."
         if self.owner.is_typical:
-            yield "It is for a typical user. Name yours with --user, since fair share and limits differ among users."
+            yield "This assumes a typical user. Fair share and limits differ among users, so name yours with --user."
 
     def _features(self) -> dict[str, int]:
         """A machine with many kinds of node keeps only the features that its log asks for, so Slurm's count too."""

@@ -1,11 +1,13 @@
 """The question "when?", as the command line and Python ask it."""
 
-import os
+import json
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from sim_engine.base.atomic import to_json
 from sim_engine.base.errors import InputError
+from sweeps.questions.asking import AnyPath, Reply, assignments_of, site_of
 from sweeps.sites.site import Site
 
 if TYPE_CHECKING:  # `import schedlab` imports this module, and should stay quick
@@ -50,17 +52,35 @@ def ask(
     return waiting_answer(moment.placed(), forecaster, job, user_names)
 
 
+class Forecast(Reply):
+    """What `when` returns."""
+
+    def __init__(self, answer: "Answer") -> None:
+        self._answer, self.content = answer, json.loads(to_json(answer.content))
+
+    def page(self) -> str:
+        from sweeps.when.page import when_page
+
+        return when_page(self._answer)
+
+
 def when(
-    site: str | os.PathLike[str],
+    site: AnyPath,
     job: str | int | None = None,
     *,
     at: str | float | None = None,
     sbatch: str | Sequence[str] | None = None,
     user: str | None = None,
-    policy: str | None = None,
+    policy: AnyPath | None = None,
     settings: Mapping[str, Any] | None = None,
-) -> dict[str, Any]:
-    """Forecast when jobs start, as `schedlab when` does, and return the object that its --json prints.
+    machine: AnyPath | None = None,
+    machine_size: int | None = None,
+    slurm_conf: AnyPath | None = None,
+    slurm_dumps: Iterable[AnyPath] = (),
+    reading: Mapping[str, Any] | None = None,
+    user_names: bool = False,
+) -> Forecast:
+    """Forecast when jobs start, as `schedlab when` does.
 
     Args:
         site: A site folder, a log that records waits, or the name of a public log.
@@ -68,8 +88,13 @@ def when(
         at: The moment of the forecast, as a date, or as a time into the log such as `10d`. By default it is the dump's.
         sbatch: The options of a job that is not yet submitted, as `sbatch` takes them.
         user: Who submits that job.
-        policy: The name of the scheduling policy. By default it is the site's, or else `easy`.
+        policy: A preset or a Python file. By default it is the site's, or else `easy`.
         settings: Keys and values as `--set` takes them, such as `{"seed": 1}`.
+        machine, machine_size, slurm_conf, slurm_dumps, reading, user_names: As for `why`.
+
+    Returns:
+        An answer with the keys of `--json`. It also has the sentences of its `summary`, and a method `page` that
+        returns HTML.
 
     Example:
         >>> import pathlib, schedlab
@@ -80,11 +105,9 @@ def when(
         >>> [(job["job_id"], job["start"]) for job in schedlab.when("jobs.sacct")["jobs"]]
         [('3', '2026-03-01T09:00:00')]
     """
-    import json
-
-    from sim_engine.base.atomic import to_json
-
-    assignments = [f"{key}={json.dumps(value)}" for key, value in (settings or {}).items()]
     words = shlex.split(sbatch) if isinstance(sbatch, str) else sbatch
-    named = Site(os.fspath(site), {}, policy_name=policy)
-    return json.loads(to_json(ask(named, assignments, None if job is None else str(job), at, words, user).content))
+    named, name = (
+        site_of(site, policy, machine, machine_size, slurm_conf, slurm_dumps, reading),
+        job if job is None else str(job),
+    )
+    return Forecast(ask(named, assignments_of(settings), name, at, words, user, user_names=user_names))

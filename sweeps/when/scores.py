@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from sim_engine.native import Floats
-from sweeps.questions.words import duration_words, share_words
+from sweeps.questions.words import comparable_words, share_words
 from sweeps.when.checks import Checks
 from sweeps.when.correction import Correction
 from sweeps.when.record import Bools, Record
@@ -70,14 +70,14 @@ class Score(NamedTuple):
             WIDE: ". They are wider than they need to be, so they cannot be trusted as 80% ranges.",
             POOR: f", and {share_words(self.late)} came later. They cannot be trusted here.",
         }
-        error, wait = duration_words(self.error), duration_words(self.wait)
-        off = f"The median forecast was typically off by {error}, where jobs had {wait} left to wait"
+        error, wait = comparable_words(self.error, self.wait)
+        off = f"The likely start was typically off by {error}, for jobs with about {wait} left to wait"
         if self.wait < AT_ONCE:
             return [
                 held + verdicts[self.verdict],
                 "Most of those jobs started at once, which says little of long waits.",
             ]
-        is_rough = self.error > max(_ROUGH * self.wait, 120)
+        is_rough = self.verdict != POOR and self.error > max(_ROUGH * self.wait, 120)
         return [held + verdicts[self.verdict], f"{off}, so go by the range." if is_rough else f"{off}."]
 
 

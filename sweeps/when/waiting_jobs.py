@@ -193,17 +193,10 @@ def _job_listing(situation: Situation, jobs: list[dict[str, Any]]) -> Listing:
         "job",
         *(["partition"] if has_partitions else []),
         "waited",
-        *(["start"] if moment.has_dates else []),
-        "in",
-        "from",
-        "to",
+        *(["likely start"] if moment.has_dates else []),
+        *answer.STARTS,
     ]
-    return Listing(
-        "jobs",
-        "Forecast starts",
-        Table(header, rows),
-        '"in" is the median. "from" and "to" are the ends of the 80% range.',
-    )
+    return Listing("jobs", "Forecast starts", Table(header, rows))
 
 
 def _stuck_listings(stuck: list[Unforecast]) -> list[Listing]:
@@ -212,14 +205,20 @@ def _stuck_listings(stuck: list[Unforecast]) -> list[Listing]:
 
 
 def _group_listings(groups: list[dict[str, Any]]) -> list[Listing]:
-    (groups, more), keys = answer.largest(groups, "jobs"), ("waited", "starts_in", "starts_in_low", "starts_in_high")
+    groups, more = answer.largest(groups, "jobs")
     rows: list[Row] = [
-        [NOUNS[own["kind"]], own["name"], count_cell(own["jobs"]), *(duration_cell(own[key]) for key in keys)]
+        [
+            NOUNS[own["kind"]],
+            own["name"],
+            count_cell(own["jobs"]),
+            duration_cell(own["waited"]),
+            *answer.start_cells(own),
+        ]
         for own in groups
     ]
-    legend = f"Each time is the median over the group's submissions, where an array counts as one. {more}".strip()
+    legend = f"Each time is the median over the group's jobs, where an array counts as one. {more}".strip()
     return (
-        [Listing("groups", "By group", Table(["by", "group", "jobs", "waited", "in", "from", "to"], rows), legend)]
+        [Listing("groups", "By group", Table(["by", "group", "jobs", "waited", *answer.STARTS], rows), legend)]
         if rows
         else []
     )

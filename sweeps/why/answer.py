@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from sim_engine.base.units import format_duration
+from sweeps.questions.asking import Reply
 from sweeps.questions.labels import Label
 from sweeps.questions.words import listed, share_words
 from sweeps.report.table import Cell, Table
@@ -56,8 +57,8 @@ class Part:
     code: str = ""  # a file's text, which both show as it is
 
 
-@dataclass(frozen=True, repr=False)
-class Answer:
+@dataclass(frozen=True, repr=False, eq=False)
+class Answer(Reply):
     """What `why` returns. `content` is what `--json` prints, and `scenarios` is a file for `schedlab whatif`, or ""."""
 
     title: str
@@ -66,21 +67,12 @@ class Answer:
     make_jobs: Callable[[], pa.Table]
     scenarios: str = ""
 
-    def __repr__(self) -> str:
-        return f"<{self.title}>"
-
-    @property
-    def summary(self) -> list[str]:
-        """The opening sentences."""
-        return list(self.content["summary"])
-
     @cached_property
     def jobs(self) -> pa.Table:
         """A row for each job that is explained, with its seconds of waiting by kind of cause."""
         return self.make_jobs()
 
     def page(self) -> str:
-        """One page of HTML that needs no other file."""
         from sweeps.report.page import ReportSection, page_text  # Matplotlib is slow to import
         from sweeps.report.style import house_style
 

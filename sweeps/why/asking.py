@@ -1,20 +1,13 @@
 """Asking why jobs wait, from Python or from the command line. Only the question that is asked imports its code."""
 
-import json
-import os
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sim_engine.base.errors import InputError
-from sim_engine.base.overrides import flatten
-from sweeps.sites.site import Site
+from sweeps.questions.asking import AnyPath, assignments_of, site_of
 
 if TYPE_CHECKING:
     from sweeps.sites.replay import SingleReplay
     from sweeps.why.answer import Answer
-
-_Path = str | os.PathLike[str]
 
 
 def explain(replay: "SingleReplay", job: str | None, user_names: bool, replayed: bool) -> "Answer":
@@ -34,15 +27,15 @@ def explain(replay: "SingleReplay", job: str | None, user_names: bool, replayed:
 
 
 def why(
-    site: _Path,
+    site: AnyPath,
     job: str | int | None = None,
     *,
-    policy: _Path | None = None,
+    policy: AnyPath | None = None,
     settings: Mapping[str, Any] | None = None,
-    machine: _Path | None = None,
+    machine: AnyPath | None = None,
     machine_size: int | None = None,
-    slurm_conf: _Path | None = None,
-    slurm_dumps: Iterable[_Path] = (),
+    slurm_conf: AnyPath | None = None,
+    slurm_dumps: Iterable[AnyPath] = (),
     reading: Mapping[str, Any] | None = None,
     replayed: bool = False,
     user_names: bool = False,
@@ -60,22 +53,18 @@ def why(
         user_names: Whether to show the real names of users and accounts.
 
     Returns:
-        An answer with the sentences of its `summary`, the `content` that `--json` prints, an Arrow table of its `jobs`,
+        An answer with the keys of `--json`. It also has the sentences of its `summary`, an Arrow table of its `jobs`,
         the text of a file of `scenarios` for `schedlab whatif`, and a method `page` that returns HTML.
 
     Example:
         >>> import pathlib, schedlab
         >>> _ = pathlib.Path("jobs.csv").write_text("submit,runtime,size,wait\\n0,600,4,0\\n60,600,2,540\\n")
-        >>> [(cause["name"], cause["seconds"]) for cause in schedlab.why("jobs.csv", 2).content["causes"]]
+        >>> [(cause["name"], cause["seconds"]) for cause in schedlab.why("jobs.csv", 2)["causes"]]
         [('too few free processors', 540.0)]
     """
     from sweeps.sites.replay import SingleReplay
 
-    if not isinstance(site, str | os.PathLike):
-        raise InputError("why takes the path or the name of a log. Save a workload with write_workload first.")
-    dumps = [slurm_dumps] if isinstance(slurm_dumps, str | os.PathLike) else slurm_dumps
-    file, conf = (None if path is None else Path(path) for path in (machine, slurm_conf))
-    name = None if policy is None else os.fspath(policy)
-    named = Site(os.fspath(site), reading or {}, machine_size, file, conf, [Path(path) for path in dumps], name)
-    changes = [f"{key}={json.dumps(value, default=str)}" for key, value in flatten(settings or {}).items()]
-    return explain(SingleReplay(named, changes), None if job is None else str(job), user_names, replayed)
+    named = site_of(site, policy, machine, machine_size, slurm_conf, slurm_dumps, reading)
+    return explain(
+        SingleReplay(named, assignments_of(settings)), None if job is None else str(job), user_names, replayed
+    )

@@ -82,11 +82,11 @@ class Groups:
         for own in worst:
             by_cause.setdefault(int(np.where(imposed, own.means, 0).argmax()), own)
         texts = [
-            f"{own.phrase} wait {duration_words(own.mean)}, {share_words(own.means[place] / own.mean)} of it due to "
-            f"{split.labels[place].phrase}"
+            f"The {own.phrase.removeprefix('the ')} wait {duration_words(own.mean)}, and "
+            f"{share_words(own.means[place] / own.mean)} of that is due to {split.labels[place].phrase}."
             for place, own in list(by_cause.items())[:2]
         ]
-        return [f"Some wait much longer than others: {'; '.join(texts)}."] if texts else []
+        return [" ".join(["Some jobs wait much longer than others.", *texts])] if texts else []
 
     def parts(self) -> list[Part]:
         parts = []

@@ -9,7 +9,7 @@ from sim_engine.causes.kinds import Use
 from sim_engine.causes.results import Idle
 from sim_engine.native import Floats
 from sweeps.questions.names import Names
-from sweeps.questions.words import share_words
+from sweeps.questions.words import listed, share_words
 from sweeps.report.table import printable
 
 WHILE_WAITING = [use for use in Use if use > Use.NO_JOBS]
@@ -20,16 +20,17 @@ USES = {  # a name for tables, and a clause that can follow "because"
     Use.PRIORITY: ("kept for higher priority", "they are kept for a job of higher priority"),
     Use.SCHEDULER: ("scheduler's delay", "the scheduler has not yet come to the jobs that fit"),
     Use.GATE: ("refused by an effect", "an effect refuses the jobs that fit"),
-    Use.TOO_FEW: ("too few for the jobs", "the waiting jobs need more of them at once"),
+    Use.TOO_FEW: ("jobs need more at once", "the waiting jobs need more of them at once"),
     Use.FRAGMENTED: ("fragmented", "they are spread over the nodes in pieces that are too small"),
-    Use.STRANDED: ("another resource lacking", "the waiting jobs lack another resource"),
+    Use.STRANDED: ("jobs lack another resource", "the waiting jobs lack another resource"),
     Use.LIMIT: ("jobs at a limit or throttle", "the jobs that want them are at a limit or a throttle"),
     Use.HELD: ("jobs held or dependent", "the jobs that want them are held or wait for other jobs"),
-    Use.UNWANTED: ("of no use to the jobs", "the waiting jobs have no use for them"),
+    Use.UNWANTED: ("no waiting job asks for it", "no waiting job asks for them"),
 }
 
 _NOTABLE = 0.005  # of the capacity
 _MOST_TOLD = 3
+_ONLY = 0.95  # of what stands idle; a reason with this share is the only one
 
 
 class Stock(NamedTuple):
@@ -98,10 +99,14 @@ def idle_sentences(stocks: list[Stock]) -> list[str]:
     told = [own for own in (*stocks[:1], *gpus)[:_MOST_TOLD] if own.idle_share > _NOTABLE]
     if not told:
         return ["Next to nothing stands idle while jobs wait."]
-    sentences: list[str] = []
+    amounts = listed([f"{share_words(own.idle_share)} of the {own.name}" for own in told])
+    opening, by_reason = f"On average, {amounts} stand idle while jobs wait", dict[Use, list[str]]()
     for own in told:
-        (use, share), subject = own.reasons[0], f"{share_words(own.idle_share)} of the {own.name}"
-        opening = f"So do {subject}" if sentences else f"On average, {subject} stand idle while jobs wait"
-        extent = "" if share > 0.95 * own.idle_share else "mostly " if share > own.idle_share / 2 else "above all "
-        sentences.append(f"{opening}, {extent}because {USES[use][1]}.")
-    return [" ".join(sentences)]
+        by_reason.setdefault(own.reasons[0][0], []).append(f"the {own.name}")
+    if all(own.reasons[0][1] > _ONLY * own.idle_share for own in told) and len(by_reason) == 1:
+        return [f"{opening}, because {USES[told[0].reasons[0][0]][1]}."]
+    reasons = [
+        f"{f'For {listed(names)}, the' if len(by_reason) > 1 else 'The'} main reason is that {USES[use][1]}."
+        for use, names in by_reason.items()
+    ]
+    return [" ".join([f"{opening}.", *reasons])]

@@ -1,6 +1,7 @@
 """What to try next: scenarios for `schedlab whatif` that would lift the largest causes that users do not choose."""
 
 import math
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -23,6 +24,7 @@ _MOST_LIMITS = 50  # that one scenario raises
 _MOSTLY = 0.5  # if the nodes were full for more of a limit's time, raising it alone does little
 _SAMPLE = 1000  # jobs
 _MEGABYTE = 1 << 20
+_IN_PARTITION = "in partition "
 
 
 class Remedy(NamedTuple):
@@ -46,7 +48,7 @@ class Remedies:
             if remedy and split.no_room_shares[place] > _MOSTLY:
                 more = self._more_nodes(self._types_wanted(place))
                 change = remedy.change and remedy.change | more.change
-                remedy = Remedy(f"{remedy.name}-and-{more.name}", f"{remedy.words} together with {more.words}", change)
+                remedy = Remedy(f"{remedy.name}-and-grow", f"{remedy.words} together with {more.words}", change)
             if not remedy or remedy.change in self.scenarios.values():
                 continue
             self._found.append((label, share, remedy))
@@ -76,7 +78,8 @@ class Remedies:
     def _remedy(self, label: Label, causes: list[Cause]) -> Remedy | None:
         cause, machine, settings = causes[0], self._machine, self._replay.policy.settings
         if cause.kind == Kind.LIMIT:
-            return Remedy("double-the-limit", f"doubling {label.phrase}", self._doubled(causes[:_MOST_LIMITS]))
+            name = _name("double", self._names.resource(cause.resource).removesuffix("s"), "limit")
+            return Remedy(name, f"doubling {label.phrase}", self._doubled(causes[:_MOST_LIMITS]))
         if cause.kind == Kind.RESOURCE and cause.resource in machine.pools:
             more = math.ceil(machine.pools[cause.resource] * _GROWTH)
             change = {"set": {f"machine.pools.{cause.resource}": _whole(machine.pools[cause.resource] + more)}}
@@ -87,7 +90,7 @@ class Remedies:
         if cause.kind == Kind.RESERVATION and machine.reservations:
             return Remedy("no-reservations", "doing without reservations", {"set": {"machine.reservations": {}}})
         if cause.kind in (Kind.RESERVATION, Kind.MAINTENANCE, Kind.DRAIN):
-            words = "keeping all nodes in service, to see what drains and idle reservations cost"
+            words = "keeping all nodes in service, to see what drains and closures cost"
             return Remedy("no-downtime", words, {"set": {"machine.maintenance": []}})
         if (effect := "failures" if cause.kind == Kind.FAILURE else cause.name) in self._replay.effects.names:
             return Remedy(f"no-{effect}", f"doing without the effect {effect}", {"set": {effect: False}})
@@ -120,8 +123,16 @@ class Remedies:
                 totals[name] = totals.get(name, 0) + seconds
         like = max(totals, key=lambda name: totals[name] * nodes[name].count)
         count = math.ceil(_GROWTH * sum(nodes[name].count for name in wanted[0][0] or nodes))
-        words = f"adding {counted(count, 'nodes')} like {printable(like)}"
-        return Remedy("more-nodes", words, {"add_nodes": {"like": like, "count": count}})
+        change, added, model = {"add_nodes": {"like": like, "count": count}}, counted(count, "nodes"), printable(like)
+        if nodes[like].gpus:
+            gpus = self._names.resource(self._names.with_gpu_type("gpus", [like]))
+            kind = gpus.removesuffix(" GPUs").removesuffix("s")
+            return Remedy(_name("more", kind, "nodes"), f"adding {added} with {gpus} (like {model})", change)
+        if (place := self._names.place([like])).startswith(_IN_PARTITION):
+            partition = place.removeprefix(_IN_PARTITION)
+            words = f"adding {added} to partition {partition} (like {model})"
+            return Remedy(_name("more", partition, "nodes"), words, change)
+        return Remedy(_name("more nodes like", model), f"adding {added} like {model}", change)
 
     def _doubled(self, causes: list[Cause]) -> dict[str, Any]:
         """In Slurm's words if the limits come from its files."""
@@ -141,6 +152,10 @@ class Remedies:
             words = {"Account": cause.account} if cause.user else {}
             change.setdefault(key, {}).setdefault(name, words | {word: f"{tres}={amount}" if tres else amount})
         return change
+
+
+def _name(*words: str) -> str:
+    return "-".join(re.findall(r"[a-z0-9]+", " ".join(words).lower()))
 
 
 def _whole(amount: float) -> float:

@@ -11,7 +11,7 @@ from sweeps.questions.breakdown import breakdown, submission_weights, weighted_q
 from sweeps.questions.labels import KINDS
 from sweeps.questions.names import Names, counted
 from sweeps.questions.trust import TOLERANCE, Trust
-from sweeps.questions.words import duration_words, listed, moment, share_words
+from sweeps.questions.words import comparable_words, duration_words, listed, moment, share_words
 from sweeps.report.table import Cell, Table, count_cell
 from sweeps.sites.records import SLURM
 from sweeps.sites.replay import SingleReplay
@@ -31,7 +31,16 @@ from sweeps.why.waits import has_waits
 _CAUSES_PRINTED, _STOCKS_PRINTED = 12, 10
 _NOTABLE = 0.1
 _CHOICES = {Kind.HELD: "holds", Kind.DEPENDENCY: "dependencies", Kind.THROTTLE: "array throttles"}
-_WAITS = "A wait is the mean per submission, so an array counts once."
+_COLUMNS = "The column 'wait' is each cause's part of the mean wait, and 'jobs' counts those that met it at some time."
+_SET_ASIDE = {  # each can follow a number of jobs
+    "started_before": "that started before the period",
+    "cancelled_before": "cancelled before the period",
+    "never_started": "that never started",
+    "still_running": "still running at the end of the log",
+    "no_runtime": "without a run time",
+    "no_size": "without a size",
+    "no_submit": "without a submit time",
+}
 
 
 class SiteAnswer:
@@ -109,16 +118,16 @@ class SiteAnswer:
         else:
             yield from self.trust.sentences()
         if not self.replay.site.slurm:
-            yield f"It assumes the policy {policy}, and knows only the limits and the downtime that it is told of."
+            yield f"The replay uses the policy {policy}, and lacks any limits or downtime that it was not given."
         elif policy.lower() != SLURM:
-            yield f"It uses the policy {policy}, and not the site's own."
+            yield f"The replay uses the policy {policy}, and not the site's own."
         if refused := sum(count for reason, count in self.account["set_aside"].items() if reason in REFUSALS):
             yield f"It leaves out {counted(refused, 'jobs')} that the machine or its limits would never let start."
 
     def _how_long(self) -> str:
-        split, mean, per_job = self.split, duration_words(self.mean), duration_words(self.mean_per_job)
-        has_arrays = (split.weights[split.is_measured] < 1).any()
-        arrays = f", counting an array as one submission ({per_job} if each of its tasks counts)" if has_arrays else ""
+        mean, per_job = comparable_words(self.mean, self.mean_per_job)
+        has_arrays = (self.split.weights[self.split.is_measured] < 1).any()
+        arrays = f", counting an array as one job ({per_job} if each of its tasks counts)" if has_arrays else ""
         half = f"Half start within {duration_words(self.median)}" if self.median else "Most start at once"
         tenth = f", and one in ten waits {duration_words(self.p90)} or more" if self.p90 > self.median else ""
         jobs = f"Jobs on {self.log.name}" if self.trust.is_reliable else f"In a replay of {self.log.name}, jobs"
@@ -128,8 +137,8 @@ class SiteAnswer:
         """Of the largest limit among the leading causes. Its share alone would promise too much."""
         leading = zip(self.split.labels[:3], self.split.shares, self.split.no_room_shares, strict=False)
         return [
-            f"For {share_words(no_room)} of the time at {label.phrase}, the nodes were full as well, so lifting it "
-            "alone would not have helped then."
+            f"For {share_words(no_room)} of the waiting at {label.phrase}, the nodes were full as well, so a higher "
+            "limit alone would not have helped."
             for label, share, no_room in leading
             if label.kind == Kind.LIMIT and min(share, no_room) >= _NOTABLE
         ][:1]
@@ -142,9 +151,8 @@ class SiteAnswer:
             return []
         share, kinds = sum(share for _, share in pairs), listed([_CHOICES[Kind(own.kind)] for own, _ in pairs])
         rest = duration_words(max(self.mean * (1 - share), 0))
-        return [
-            f"Users choose {share_words(share)} of it themselves, through {kinds}, which leaves {rest} to the centre."
-        ]
+        others = f" The other causes add up to {rest}." if _NOTABLE <= share < 1 - 1e-9 else ""
+        return [f"Users choose {share_words(share)} of the waiting themselves, through {kinds}.{others}"]
 
     def _parts(self) -> Iterator[Part]:
         split, edges = self.split, self.edges
@@ -181,9 +189,10 @@ class SiteAnswer:
         if rest := len(rows) - len(brief):
             share = float(self.split.shares[-rest:].sum())
             brief.append([f"{counted(rest, 'other causes')}", share_cell(share), duration_cell(share * self.mean), ""])
-        text = [f"{_WAITS} The column jobs counts those that met the cause at some time."]
-        if aside := [f"{count:,} as {reason}" for reason, count in self.account["set_aside"].items()]:
-            text.append(f"Some of the log's jobs are set aside: {listed(aside)}.")
+        text, aside = [_COLUMNS], self.account["set_aside"]
+        if aside:
+            counts = [f"{count:,} {_SET_ASIDE.get(reason, f'as {reason}')}" for reason, count in aside.items()]
+            text.append(f"These of the log's jobs are left out: {listed(counts)}.")
         if self.trust.off:
             text.append(f"Below, a ! marks a recorded wait that the replay misses by over {TOLERANCE:.0%}.")
         return Part("causes", "The waiting by cause", text, table, None, Table(header[:4], brief), text)
@@ -195,22 +204,22 @@ class SiteAnswer:
                     own.name,
                     *map(share_cell, (own.shares[Use.USED], own.shares[Use.NO_JOBS], own.idle_share)),
                     "; ".join(
-                        f"{USES[use][0]} ({share_cell(share).text})"
+                        f"{USES[use][0]} ({share_cell(share / own.idle_share).text})"
                         for use, share in own.reasons[:most]
-                        if share > 0.005
+                        if share > 0.005 * own.idle_share
                     ),
                 ]
                 for own in stocks
             ]
-            return Table(["resource", "in use", "no queue", "idle", "why idle"], rows)
+            return Table(["resource", "in use", "no queue", "idle", "why idle" if most > 1 else "main reason"], rows)
 
         text = [
-            f"The shares are of all that the machine had from {moment(self.log, self.edges[0])} to "
+            f"The first three columns divide all that the machine had from {moment(self.log, self.edges[0])} to "
             f"{moment(self.log, self.edges[-1])}. What stood unused is under 'no queue' if no job was waiting, and "
-            "otherwise under 'idle'."
+            "otherwise under 'idle'. A reason's share is of what stood idle."
         ]
         figure = draw("idle_figure", self.log, self.edges, self.stocks[: 3 * _STOCKS_PRINTED])
-        brief = table(self.stocks[:_STOCKS_PRINTED], 2)
+        brief = table(self.stocks[:_STOCKS_PRINTED], 1)
         return Part(
             "idle", "What stood idle while jobs waited", text, table(self.stocks, len(Use)), figure, brief, text
         )

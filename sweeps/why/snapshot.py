@@ -111,7 +111,7 @@ class Queue:
             return ""
         agreeing, compared = self._agreement()
         count = f"{counted(len(self.jobs), 'jobs')} {'was' if len(self.jobs) == 1 else 'were'}"
-        text = f"When the site was dumped, at {moment(self.log, self.time)}, {count} waiting."
+        text = f"When the site was dumped, at {moment(self.log, self.time)}, {count} still waiting."
         if not compared:
             return text
         among = "them" if compared == len(self.jobs) else f"the {compared:,} that can be compared"

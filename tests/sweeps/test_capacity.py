@@ -239,7 +239,7 @@ def test_the_luck_that_chose_a_purchase_is_not_in_its_figures(two_queues):
         (
             lambda f, gpus, _: reading(f * DAY / (1 + min(gpus, 5))),
             ["no purchase", "best purchase", "smallest purchase"],
-            "The least that keeps the wait near today's is 1 gpu node, for 1, which makes it 24 hours",
+            "The least that keeps the wait near today's is 1 gpu node, for 1. With it, that wait is 24 hours",
         ),
         (
             lambda f, gpus, _: reading(HOUR + DAY / 4**gpus),

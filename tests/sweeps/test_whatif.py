@@ -9,7 +9,7 @@ import pytest
 from benchmarks import whatif as benchmark
 from orchestrator.driver import run_study
 from orchestrator.execution.executor import InProcess
-from sim_engine import Workload, generate_workload, write_workload
+from sim_engine import InputError, Workload, generate_workload, write_workload
 from sim_engine.base.atomic import to_json
 from sim_engine.workloads.arrays import with_column
 from sweeps.finished.report import write_report
@@ -200,3 +200,18 @@ def test_the_variants_of_a_real_slurm_are_replayed_as_simulate_replays_them(data
     assert [row.from_simulate for row in rows] == pytest.approx([0] * len(rows), abs=1e-9)
     assert min(row.per_job for row in rows) < -0.15  # small jobs first, which helps the tasks of arrays
     assert [row.variant for row in rows if row.verdict == "loses work"] == ["tight-caps"]
+
+
+def test_a_scenarios_own_paragraph_does_not_repeat_the_opening(answer):
+    opening = " ".join(answer.content()["summary"])
+    details = {item.name: answer.details_on(item) for item in answer.scenarios}
+    assert (
+        answer.sentences_on(next(own for own in answer.scenarios if own.name == "larger"))[0] not in details["larger"]
+    )
+    assert "no plain gain" in details["less"][1]
+    assert [text for texts in details.values() for text in texts if text in opening] == []
+
+
+def test_a_setting_of_slurms_without_its_owner_gets_an_example():
+    with pytest.raises(InputError, match=r"scenarios\.a\.MaxTime: .*partitions: \{cpu"):
+        make_plan({"site": "generated", "scenarios": {"a": {"MaxTime": "12:00:00"}}}, {})

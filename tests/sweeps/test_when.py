@@ -390,3 +390,9 @@ def test_bad_input_is_refused(schedlab, tmp_path, monkeypatch, arguments, messag
     monkeypatch.setenv("PATH", str(tmp_path))
     write_snapshot(tmp_path / "site", [*BUSY, job(101, -5)])
     assert message in schedlab("when", *arguments.split(), status=2).err
+
+
+def test_an_answer_in_python_has_its_sentences_and_its_page(tmp_path):
+    answer = when(write_snapshot(tmp_path, BUSY), settings=RAW, user_names=True)
+    assert answer.summary == answer["summary"] == dict(answer)["summary"]
+    assert answer.summary[0] in answer.page()

@@ -203,3 +203,7 @@ def test_any_options_give_a_size_or_a_message(words):
     assert size.processors >= size.nodes >= 1
     assert limit >= 60
     assert min(size.memory, delay) >= 0
+
+
+def test_options_for_sbatch_without_the_dashes_get_a_hint(schedlab):
+    assert "Options for sbatch go after `--`" in schedlab("when", "mysite", "-p", "gpu", status=2).err

@@ -96,7 +96,7 @@ def test_a_site_gets_its_known_causes(case, tmp_path):
     answer = why(folder_of(case, tmp_path), user_names=True)
     assert hours(answer.content["causes"]) == CASES[case][2]
     assert answer.content["causes"][0]["chosen_by_users"] == (case in USERS_OWN)
-    assert ("Users choose 100% of it" in answer.summary[0]) == (case in USERS_OWN)
+    assert ("Users choose 100% of the waiting" in answer.summary[0]) == (case in USERS_OWN)
     assert bool(answer.scenarios) == (case not in USERS_OWN)
 
 
@@ -123,8 +123,8 @@ def test_the_first_scenario_lowers_the_wait(case, tmp_path):
     ("machine", "settings", "policy", "name"),
     [
         ({"pools": {"license_x": 1}}, {}, "easy", "larger-pool"),
-        ({"max_running": 1}, {}, "easy", "double-the-limit"),
-        ({"max_running": 1, "size": 2}, {}, "easy", "double-the-limit-and-more-processors"),
+        ({"max_running": 1}, {}, "easy", "double-running-job-limit"),
+        ({"max_running": 1, "size": 2}, {}, "easy", "double-running-job-limit-and-grow"),
         ({"size": 2}, {}, "easy", "more-processors"),
         ({"maintenance": [{"start": 300, "duration": 5000}]}, {}, "easy", "no-downtime"),
         ({"reservations": {"x": {"start": 0, "duration": 5000, "size": 4}}}, {}, "easy", "no-reservations"),
@@ -149,7 +149,7 @@ def test_an_array_counts_as_one_submission(tmp_path):
     assert (answer.content["submissions"], answer.content["jobs"]) == (pytest.approx(2), 6)
     assert answer.content["mean_wait_per_submission"] == pytest.approx(HOUR)
     assert answer.content["mean_wait"] == pytest.approx(10 * HOUR / 6)
-    assert "wait 60 minutes on average, counting an array as one submission (1.7 hours if" in answer.summary[0]
+    assert "wait 60 minutes on average, counting an array as one job (100 minutes if" in answer.summary[0]
 
 
 def test_idle_cores_get_the_cause_of_the_jobs_that_want_them(tmp_path):
@@ -170,7 +170,9 @@ def test_idle_cores_get_the_cause_of_the_jobs_that_want_them(tmp_path):
 def test_a_limit_on_a_full_machine_is_not_to_be_raised_alone(tmp_path):
     answer = why(write_folder(tmp_path, [ran(nodes=2), ran(start=1)], LIMITED, qos=ONE_JOB_EACH))
     assert (answer.content["causes"][0]["kind"], answer.content["causes"][0]["also_no_room"]) == ("limit", 1)
-    assert "For 100% of the time at the limit of 1 running job per user in QOS normal, the nodes" in answer.summary[0]
+    assert (
+        "For 100% of the waiting at the limit of 1 running job per user in QOS normal, the nodes" in answer.summary[0]
+    )
     assert [*answer.content["scenarios"].values()] == [
         {"qos": {"normal": {"MaxJobsPerUser": 2}}, "add_nodes": {"like": "n1", "count": 1}}
     ]
@@ -184,7 +186,7 @@ def test_many_accounts_limits_are_one_cause(tmp_path):
     assoc = lines("Cluster|Account|User|Share|GrpTRES", *(f"one|{name}||1|cpu=4" for name in accounts))
     answer = why(write_folder(tmp_path, jobs, LIMITED, assoc=assoc), user_names=True)
     assert hours(answer.content["causes"]) == {"accounts' own limits on cores": 4}
-    assert answer.content["scenarios"]["double-the-limit"] == {"accounts": {n: {"GrpTRES": "cpu=8"} for n in accounts}}
+    assert answer.content["scenarios"]["double-core-limit"] == {"accounts": {n: {"GrpTRES": "cpu=8"} for n in accounts}}
 
 
 @pytest.mark.parametrize(
@@ -225,7 +227,7 @@ def test_any_kind_of_log_will_do(schedlab, tmp_path, write):
     size = "--machine-size", max(map(logs.cpus, logs.JOBS))
     site = " ".join(schedlab("why", "log", *size).out.split())
     assert "due to a lack of free processors" in site
-    assert "It assumes the policy easy" in site
+    assert "The replay uses the policy easy" in site
     assert json.loads(schedlab("why", "log", 12, *size, "--json").out)["wait"] == logs.JOBS[1]["wait"]
 
 
@@ -276,7 +278,7 @@ def test_a_job_that_only_squeue_shows_has_a_cause_too(tmp_path):
 def test_what_the_replay_leaves_out_or_changes_is_said(tmp_path):
     folder = write_folder(tmp_path, [running(nodes=2), waiting(0.1), waiting(0.2, nodes=3)], time=date(0.5))
     assert why(folder, policy="sjf", settings={"start": "dump"}).summary[1] == (
-        "The replay could not be checked, since the log shows no wait for any of these jobs. It uses the policy sjf, "
+        "The replay could not be checked, since the log shows no wait for any of these jobs. The replay uses the policy sjf, "
         "and not the site's own. It leaves out 1 job that the machine or its limits would never let start."
     )
 
@@ -384,3 +386,18 @@ def test_bad_input(schedlab, tmp_path, arguments, message):
 def test_python_wants_the_name_of_a_log():
     with pytest.raises(InputError, match="the path or the name of a log"):
         why(np.zeros(3))
+
+
+@pytest.mark.parametrize(
+    ("names", "causes"),
+    [
+        ([""], ["maintenance"]),
+        (["upgrade", "upgrade#2"], ["reservation upgrade (all nodes)"]),
+        (["january", "february", "march", "april"], ["reservations of all nodes"]),
+    ],
+)
+def test_a_reservation_of_all_nodes_is_named_unless_there_are_many(names, causes, tmp_path):
+    (log := tmp_path / "jobs.csv").write_text(lines("submit,runtime,size", *(f"{1000 * at},60,1" for at in range(4))))
+    periods = [{"start": 1000 * at, "duration": 500, "name": name} for at, name in enumerate(names)]
+    (file := tmp_path / "machine.yaml").write_text(yaml.safe_dump({"size": 5, "maintenance": periods}))
+    assert [own["name"] for own in why(log, machine=file)["causes"]] == causes

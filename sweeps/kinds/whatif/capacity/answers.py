@@ -8,7 +8,7 @@ from typing import Any
 from sim_engine.base.units import MINUTE
 from sweeps.kinds.whatif.capacity.choosing import is_about_as_good
 from sweeps.kinds.whatif.capacity.headroom import LADDER
-from sweeps.questions.words import duration_words, listed, share_words
+from sweeps.questions.words import comparable_words, duration_words, listed, range_words, share_words
 from sweeps.report.table import Cell, Row, Table, count_cell, metric_cell, printable
 from sweeps.scenarios.demand import change_words
 
@@ -63,13 +63,13 @@ def _opened(conditions: list[str], text: str) -> str:
     return text[0].upper() + text[1:]
 
 
-def _conditions(record: Record) -> list[str]:
-    under = [f'the scenario "{printable(record["under"])}"'] if record["under"] else []
+def conditions_of(record: Record) -> list[str]:
+    under = [f"the scenario '{printable(record['under'])}'"] if record["under"] else []
     return [*under, *filter(None, [record.get("demand")])]
 
 
 def _headroom_sentences(record: Record) -> list[str]:
-    goal, limit, conditions = goal_words(record), duration_words(record["limit"]), _conditions(record)
+    goal, limit, conditions = goal_words(record), duration_words(record["limit"]), conditions_of(record)
     outcome, factor, demand = record["outcome"], record["factor"], _demand_words(record)
     if outcome in ("failed", "no_jobs"):
         problem = "a replay failed" if outcome == "failed" else f"there are no {record['wait_of']}"
@@ -88,10 +88,10 @@ def _headroom_sentences(record: Record) -> list[str]:
             remedy = f"Even {least} {demand} would not keep {goal} within {limit}, so the cause lies elsewhere."
             return [_opened(conditions, state), remedy, _ASK_WHY]
         aim = f"keep up, with {goal} within {limit}" if record["base_falls_behind"] else "meet that limit"
-        return [_opened(conditions, state), f"It would take {change_words(factor)} {demand} to {aim}{_range(record)}."]
+        return [_opened(conditions, state), f"It would take {change_words(factor)} {demand}{_range(record)} to {aim}."]
     amount = "no more" if factor == 1 else f"about {change_words(factor)}"
     if outcome == "wait":
-        text = f"the site can take {amount} {demand} before {goal} exceeds {limit}{_range(record)}."
+        text = f"the site can take {amount} {demand}{_range(record)} before {goal} exceeds {limit}."
         return [_opened(conditions, text), now]
     text = f"the site can take {amount} {demand}{_range(record)}. Beyond that its queue grows without end, "
     return [_opened(conditions, f"{text}so {goal} would exceed {limit} sooner or later."), now]
@@ -109,7 +109,7 @@ def _range(record: Record) -> str:
         return ""
     ends = ["no change" if end == 1 else change_words(end) for end in ((high, low) if high <= 1 else (low, high))]
     first = ends[0].removesuffix(" times as much").removesuffix(" as much") if low >= 2 else ends[0]
-    return f" (probably between {first} and {ends[1]})"
+    return f" (probably between {range_words(first, ends[1])})"
 
 
 def money_words(amount: float) -> str:
@@ -133,15 +133,15 @@ def basket_words(purchase: Record) -> str:
 def _wait_words(purchase: Record) -> str:
     if purchase["low"] is None:
         return duration_words(purchase["wait"])
-    wait, low, high = (duration_words(purchase[key]) for key in ("wait", "low", "high"))
+    wait, low, high = comparable_words(*(purchase[key] for key in ("wait", "low", "high")))
     if purchase["high"] > _WIDEST * (purchase["wait"] + MINUTE):
         return f"{wait} ({_ROUGH})"
-    return wait if low == high else f"{wait} (probably between {low} and {high})"
+    return wait if low == high else f"{wait} (probably between {range_words(low, high)})"
 
 
 def _purchase_sentences(record: Record) -> list[str]:
     base, best, cheapest = record["base"], record["best"], record["cheapest"]
-    goal, conditions, budget = goal_words(record), _conditions(record), money_words(record["budget"])
+    goal, conditions, budget = goal_words(record), conditions_of(record), money_words(record["budget"])
     if best["wait"] is None:
         text = f"no purchase for up to {budget} was found with which the site keeps up and {goal} can be measured."
         return [_opened(conditions, text)]
@@ -165,7 +165,7 @@ def _purchase_sentences(record: Record) -> list[str]:
     said.append(_cheapest_sentence(record))
     if (least := record["as_today"]) and least["wait"] is not None:
         text = f"The least that keeps the wait near today's is {basket_words(least)}, for {money_words(least['cost'])}"
-        said.append(f"{text}, which makes it {_wait_words(least)}.")
+        said.append(f"{text}. With it, that wait is {_wait_words(least)}.")
     return said
 
 
@@ -177,7 +177,7 @@ def _cheapest_sentence(record: Record) -> str:
     text = f"{basket_words(cheapest)}, for {money_words(cheapest['cost'])}, which saves {saving}"
     holds = is_about_as_good(cheapest["wait"], best["wait"], record["tolerance"])
     if holds and cheapest["falls_behind"] <= best["falls_behind"]:
-        return f"The cheapest that is about as good is {text} and makes that wait {_wait_words(cheapest)}."
+        return f"The cheapest that is about as good is {text}. With it, that wait is {_wait_words(cheapest)}."
     longer = f"{duration_words(max(cheapest['wait'] - best['wait'], 0))} longer than with the best"
     fate = "its queue grows without end" if holds else f"that wait is {_wait_words(cheapest)}, {longer}"
     return f"A cheaper choice is {text}. It seemed about as good in the search, but in the final check {fate}."
@@ -200,7 +200,7 @@ def curve_table(record: Record, is_short: bool = False) -> Table:
         queue = _queue_words(sum(point["falls_behind"]), len(point["waits"]))
         cells = map(_wait_cell, (point["wait"], min(waits), max(waits)))
         rows.append([*factors, *cells, count_cell(len(point["waits"])), queue])
-    return Table(["factor", "reached", "wait", "least", "most", "replicas", "queue"], rows)
+    return Table(["factor", "reached", "wait", "least", "most", "replays", "queue"], rows)
 
 
 def front_table(record: Record, most: int | None = None) -> Table:

@@ -20,7 +20,7 @@ from sweeps.kinds.whatif.capacity.probes import (
     reach_of,
 )
 from sweeps.scenarios.change import Change
-from sweeps.scenarios.demand import Demand, change_words
+from sweeps.scenarios.demand import Demand
 
 _BELOW = (0.1, 0.2, 0.35, 0.5, 0.6, 0.7, 0.8, 0.9)
 LADDER = (*_BELOW, 1, 1.1, 1.2, 1.35, 1.5, 1.75, 2, 2.5, 3, 4, 5, 7, 10, 15, 25, 50, 100)
@@ -152,7 +152,7 @@ class HeadroomSearch:
         factor = answer["factor"] or 1
         if answer["outcome"] not in ("wait", "backlog") or factor == 1:
             return Finding({}, record)
-        return Finding({f"headroom: {change_words(factor)}": self._at(factor)}, record)
+        return Finding({f"headroom ({factor - 1:+,.0%})": self._at(factor)}, record)
 
 
 def _answer(curves: list[_Curve], anchor: Anchor) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from sweeps.kinds.whatif.report.groups import Group, groups_of
 from sweeps.kinds.whatif.report.pseudonyms import without_names
 from sweeps.kinds.whatif.report.replays import stored_replays
 from sweeps.questions.trust import Trust
-from sweeps.questions.words import duration_words
+from sweeps.questions.words import duration_words, listed
 from sweeps.report.table import printable
 from sweeps.stored.folder import FINDINGS, StudyFolder
 
@@ -53,14 +53,18 @@ class Answer:
         except (OSError, json.JSONDecodeError, UnicodeError, KeyError, TypeError) as error:
             raise InputError(f"{path} is missing or damaged ({error}). Restore it from a copy.") from None
 
+    @cached_property
+    def _named(self) -> list[Comparison]:
+        """The scenarios of the file, without those that a search has found."""
+        return [item for item in self.scenarios if item.name in self.folder.study.changes]  # type: ignore[attr-defined]
+
     def paragraphs(self) -> list[list[str]]:
         """The sentences that open the answer."""
         found = [capacity.sentences(record, self.user_names) for _, record in self.searches]
-        named = [item for item in self.scenarios if item.name in self.folder.study.changes]  # type: ignore[attr-defined]
         found.append(
             [
                 *sentences.of_today(self.today, self.site),
-                *sentences.opening(named, self.groups, self.user_names, self._warns),
+                *sentences.opening(self._named, self.groups, self.user_names, self._warns),
             ]
         )
         made_up = ["The jobs are made up, so this answer describes no real site."] if self.workload["synthetic"] else []
@@ -80,6 +84,16 @@ class Answer:
         groups = [] if item.is_same else self.groups[item.name]
         return [*sentences.of_scenario(item), *sentences.of_groups(groups, self._warns)]
 
+    def details_on(self, item: Comparison) -> list[str]:
+        """As `sentences_on`, without what the opening and the main table have said."""
+        whole = sentences.of_scenario(item)
+        in_table = (
+            whole[:1] if item.own.is_complete and item.verdict == item.of_mean else []
+        )  # any other verdict needs its explanation
+        said = whole if item in sentences.told_in_full(self._named) else in_table
+        rest = [text for text in self.sentences_on(item) if text not in said or item.own.error]
+        return rest or ["No group clearly gains or loses." if item.own.is_complete else "Its replay did not finish."]
+
     def method(self) -> list[str]:
         """How to read the main table."""
         copies, period = len(self.today.own.rows) - 1, duration_words(self.facts["period"])
@@ -90,11 +104,12 @@ class Answer:
         if any(item.own.is_complete and len(item.own.rows) <= copies for item in self.scenarios):
             found.append("A scenario with a very long queue had fewer copies.")
         if self.today.has_intervals:
-            found.append(
-                "An interval holds, 19 times in 20, the change to expect in such a period with similar demand."
-            )
+            found.append("The 95% interval is the range of the change to expect in such a period with similar demand.")
         else:
             found.append("The log is too short for intervals.")
+        for record in (capacity.content(own, self.user_names) for key, own in self.searches if key == "purchase"):
+            if conditions := capacity.conditions_of(record):
+                found.append(f"The rows of the purchases are with {listed(conditions)}, and are compared with today.")
         return [*found, "Users are assumed to submit the same jobs whatever the waits."]
 
     def figures_of(self, item: Comparison) -> dict[str, Any]:

@@ -140,23 +140,29 @@ class Comparison:
     def backlog(self) -> Floats:
         return self.own.stacked("backlog").mean(axis=0)
 
+    def _is_short(self, replays: Replays, by: float = 0) -> bool:
+        """Whether most of these replays fall behind, as the searches judge it, by more than this share of the work."""
+        shortfalls = replays.values("shortfall")
+        is_short = 2 * (shortfalls > by).sum() > len(shortfalls) or replays.mean("resource_load") > 1
+        return bool(self._is_long_enough and is_short)
+
+    @property
+    def today_keeps_up(self) -> bool:
+        return not self._is_short(self.today)
+
     @property
     def keeps_up(self) -> bool:
         """Whether the backlog does not grow in most replays, whatever today's does."""
-        if not self.own.is_complete:
-            return False
-        own = self.today if self._passes else self.own
-        is_short = np.median(own.values("shortfall")) > _SHORTFALL or own.mean("resource_load") > 1
-        return not (self._is_long_enough and is_short)
+        return self.own.is_complete and not self._is_short(self.today if self._passes else self.own)
 
     @cached_property
     def falls_behind(self) -> bool:
-        """Whether the backlog grows, and clearly faster than today's."""
+        """Whether the backlog grows beyond doubt, and clearly faster than today's."""
         if not self.own.is_complete:
             return bool(self.own.stop)
         is_newly_full = self.today.mean("resource_load") <= 1 < self.own.mean("resource_load")
         is_worse = self._more("shortfall") > max(_MORE_SHORTFALL, self.today.mean("shortfall") / 2)
-        return not (self.keeps_up or self._passes) and (is_newly_full or is_worse)
+        return self._is_short(self.own, _SHORTFALL) and not self._passes and (is_newly_full or is_worse)
 
     @property
     def _passes(self) -> bool:

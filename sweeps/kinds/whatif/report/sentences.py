@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from sim_engine.base.units import MINUTE
 from sweeps.kinds.whatif.report.comparison import Comparison, Verdict
 from sweeps.kinds.whatif.report.groups import Fate, Group, most_affected
-from sweeps.questions.words import duration_words, listed, share_words
+from sweeps.questions.words import comparable_words, duration_words, listed, range_words, share_words
 from sweeps.report.table import printable
 
 _MOST_IN_FULL = 3  # with more scenarios, the opening gives only the best one its own sentences
@@ -38,10 +38,9 @@ def quoted(name: str) -> str:
 def of_today(today: Comparison, site: str) -> list[str]:
     mean, long = map(duration_words, (today.mean_wait.today, today.long_wait.today))
     has_arrays = today.today.facts(False)["has_arrays"]
-    counting = ", counting a job array as one submission" if has_arrays else ""
-    subject = "a submission" if has_arrays else "a job"
-    tail = f", and one in twenty waits over {long}" if today.long_wait.today >= 1 else ""
-    found = [f"Today {subject} at {site} waits {mean} on average{tail}{counting}."]
+    counting = ", counting an array as one job" if has_arrays else ""
+    tail = f" One in twenty waits over {long}." if today.long_wait.today >= 1 else ""
+    found = [f"Today a job at {site} waits {mean} on average{counting}.{tail}"]
     if not today.keeps_up:
         found.append("Even today the backlog grows through the period, so a longer period may show longer waits.")
     return found
@@ -49,15 +48,15 @@ def of_today(today: Comparison, site: str) -> list[str]:
 
 def _of_waits(compared: Comparison, name: str) -> str:
     wait, verdict = compared.mean_wait, compared.of_mean
-    value, change = duration_words(wait.value), wait.changes[0]
-    span = "" if math.isnan(wait.low) else f"between {duration_words(wait.low)} and {duration_words(wait.high)}"
+    value, *ends = comparable_words(*(wait[1:2] if math.isnan(wait.low) else wait[1:]))
+    span, change = f"between {range_words(*ends)}" if ends else "", wait.changes[0]
     if verdict == Verdict.UNCLEAR:
         likely = f" it would probably lie {span}" if span else f" it was {value} in the replay"
         return f"With {name}, the mean wait would not clearly change:{likely}."
     amount = "" if math.isnan(change) or change >= 1 else f" by {share_words(abs(change))}"
     factor = f", {1 + change:,.{int(change < 9)}f} times today's" if 1 <= change < 99 else ""
     if verdict in (Verdict.SHORTER, Verdict.LONGER):
-        likely = f" (probably {span})" if duration_words(wait.low) != duration_words(wait.high) else ""
+        likely = f" (probably {span})" if len(set(ends)) > 1 else ""
         verb = "fall" if verdict == Verdict.SHORTER else "rise"
         return f"With {name}, the mean wait would {verb}{amount} to {value}{factor}{likely}."
     verb = "fallen" if verdict == Verdict.SHORTER_HERE else "risen"
@@ -136,21 +135,22 @@ def of_scenario(compared: Comparison, description: str = "") -> list[str]:
     found = [(_of_overload if compared.falls_behind else _of_waits)(compared, name), *_of_work(compared)]
     if compared.of_long_waits in _LONGER and compared.of_mean not in _LONGER and not compared.falls_behind:
         long = duration_words(compared.long_wait.value)
-        found.append(f"The long waits would grow, however: one submission in twenty would wait over {long}.")
+        found.append(f"The long waits would grow, however: one job in twenty would wait over {long}.")
     if _arrays_differ(compared):
-        before, after = (duration_words(own.of_log("mean_wait")) for own in (compared.today, compared.own))
+        before, after = comparable_words(*(own.of_log("mean_wait") for own in (compared.today, compared.own)))
         found.append(f"If every task of an array counts as a job, the mean wait goes from {before} to {after}.")
     longest = compared.longest_wait
     if longest.low > _STARVING * compared.today.values("max_wait").max() and not compared.falls_behind:
-        before, after = map(duration_words, longest[:2])
+        before, after = comparable_words(*longest[:2])
         found.append(f"The longest wait would grow from {before} to {after}.")
     if not (compared.keeps_up or compared.falls_behind):
-        found.append("Its backlog would still grow through the period.")
+        also = "would still" if not compared.today_keeps_up else "would slowly"
+        found.append(f"Its backlog {also} grow through the period, so a longer period may show longer waits.")
     return found
 
 
 def _with_waits(group: Group, warns: bool) -> str:
-    before, after = map(duration_words, (group.wait.today, group.wait.value))
+    before, after = comparable_words(group.wait.today, group.wait.value)
     doubt = "; today's replay is off for them" if warns and group.is_off else ""
     return f"{group.phrase} ({after} instead of {before}{doubt})"
 
@@ -179,13 +179,22 @@ def _mean_in_short(item: Comparison) -> str:
     return f" (mean wait {duration_words(item.mean_wait.value)})" if item.verdict in (*_SHORTER, *_LONGER) else ""
 
 
+def _best(scenarios: Sequence[Comparison]) -> list[Comparison]:
+    """The plain gain with the shortest mean wait, if there is one."""
+    gains = next((own for verdict in _SHORTER if (own := [item for item in scenarios if item.verdict == verdict])), [])
+    return sorted(gains, key=lambda item: item.mean_wait.value)[:1]
+
+
+def told_in_full(scenarios: Sequence[Comparison]) -> Sequence[Comparison]:
+    """Those that have sentences of their own in the opening."""
+    return scenarios if len(scenarios) <= _MOST_IN_FULL else _best(scenarios)
+
+
 def opening(
     scenarios: Sequence[Comparison], groups: dict[str, list[Group]], user_names: bool, warns: bool
 ) -> list[str]:
-    """A few sentences on all scenarios. The best is the plain gain with the shortest mean wait."""
-    gains = next((own for verdict in _SHORTER if (own := [item for item in scenarios if item.verdict == verdict])), [])
-    best = sorted(gains, key=lambda item: item.mean_wait.value)[:1]
-    in_full, found = scenarios if len(scenarios) <= _MOST_IN_FULL else best, []
+    """A few sentences on all scenarios."""
+    best, in_full, found = _best(scenarios), told_in_full(scenarios), []
     for item in in_full:
         found += of_scenario(item, "" if item.is_same else item.own.facts(user_names).get("description", ""))
         if item.verdict not in (Verdict.OVERLOADED, Verdict.LONGER, Verdict.LOSES_WORK):
