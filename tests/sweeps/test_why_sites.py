@@ -278,8 +278,9 @@ def test_a_job_that_only_squeue_shows_has_a_cause_too(tmp_path):
 def test_what_the_replay_leaves_out_or_changes_is_said(tmp_path):
     folder = write_folder(tmp_path, [running(nodes=2), waiting(0.1), waiting(0.2, nodes=3)], time=date(0.5))
     assert why(folder, policy="sjf", settings={"start": "dump"}).summary[1] == (
-        "The replay could not be checked, since the log shows no wait for any of these jobs. The replay uses the policy sjf, "
-        "and not the site's own. It leaves out 1 job that the machine or its limits would never let start."
+        "The replay could not be checked, since the log shows no wait for any of these jobs. "
+        "The replay uses the policy sjf, and not the site's own. "
+        "It leaves out 1 job that the machine or its limits would never let start."
     )
 
 
