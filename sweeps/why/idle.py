@@ -25,7 +25,7 @@ USES = {  # a name for tables, and a clause that can follow "because"
     Use.STRANDED: ("jobs lack another resource", "the waiting jobs lack another resource"),
     Use.LIMIT: ("jobs at a limit or throttle", "the jobs that want them are at a limit or a throttle"),
     Use.HELD: ("jobs held or dependent", "the jobs that want them are held or wait for other jobs"),
-    Use.UNWANTED: ("no waiting job asks for it", "no waiting job asks for them"),
+    Use.UNWANTED: ("no waiting job asks for it", "the jobs that wait at those times do not ask for them"),
 }
 
 _NOTABLE = 0.005  # of the capacity

@@ -214,7 +214,7 @@ class SiteAnswer:
             return Table(["resource", "in use", "no queue", "idle", "why idle" if most > 1 else "main reason"], rows)
 
         text = [
-            f"The first three columns divide all that the machine had from {moment(self.log, self.edges[0])} to "
+            f"The three columns of shares add up to all that the machine had from {moment(self.log, self.edges[0])} to "
             f"{moment(self.log, self.edges[-1])}. What stood unused is under 'no queue' if no job was waiting, and "
             "otherwise under 'idle'. A reason's share is of what stood idle."
         ]

@@ -144,6 +144,18 @@ def test_shorter_waits_that_come_from_narrower_jobs_are_no_plain_gain(tmp_path):
     assert "run 60 minutes longer" in " ".join(item["summary"])
 
 
+def test_narrowing_one_wide_job_for_many_small_ones_is_no_plain_gain(tmp_path):
+    """The wide job's extra hour, spread over 101 jobs, is far less than what the others gain."""
+    log = Workload.from_arrays(
+        submit=[0] + [60] * 100, runtime=[HOUR] + [10] * 100, size=[4] + [1] * 100, machine_size=4, user=[1] + [2] * 100
+    )
+    (item,) = by_name(
+        answer_to(tmp_path, saved(tmp_path, log), {"cap": {"set": {"machine.user_max_in_use": 2}}})
+    ).values()
+    assert item["verdict"] == "jobs run longer"
+    assert "no plain gain, because it makes the widest jobs run narrower" in " ".join(item["summary"])
+
+
 def test_an_overloaded_replay_is_stopped_once_and_reported(tmp_path, monkeypatch):
     monkeypatch.setattr(bounded, "_LEAST_EFFORT", 0)
     log = saved(tmp_path, generate_workload(3000, 64, load=0.5))

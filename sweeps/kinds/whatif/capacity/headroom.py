@@ -152,7 +152,7 @@ class HeadroomSearch:
         factor = answer["factor"] or 1
         if answer["outcome"] not in ("wait", "backlog") or factor == 1:
             return Finding({}, record)
-        return Finding({f"headroom ({factor - 1:+,.0%})": self._at(factor)}, record)
+        return Finding({f"headroom {factor - 1:+,.0%}": self._at(factor)}, record)
 
 
 def _answer(curves: list[_Curve], anchor: Anchor) -> dict[str, Any]:

@@ -187,6 +187,11 @@ class Comparison:
         return more if abs(more) > max(_LEAST_SHARE * self.mean_wait.today, MINUTE) else 0.0
 
     @property
+    def gains_by_narrowing(self) -> bool:
+        """Whether waits are shorter while some jobs run narrower. A few wide jobs may then pay for everyone's gain."""
+        return self.own.mean("added_runtime") > 0 and self.of_mean in (Verdict.SHORTER, Verdict.SHORTER_HERE)
+
+    @property
     def work_change(self) -> float:
         """By which share the work that the scenario runs differs from today's."""
         return self.own.mean("work_offered") / self.today.mean("work_offered") - 1
@@ -219,12 +224,13 @@ class Comparison:
         if not self.own.is_complete:
             return Verdict.FAILED if self.own.error else Verdict.OVERLOADED
         is_longer = self.of_mean in (Verdict.LONGER, Verdict.LONGER_HERE)
+        takes_back = self.slowing > max(self.mean_wait.today - self.mean_wait.value, 0) / 2
         cases = {
             Verdict.SAME: self.is_same,
             Verdict.OVERLOADED: self.falls_behind,
             Verdict.LOSES_WORK: self.loses_work,
             Verdict.LESS_DEMAND: self.work_change < -_LESS_DEMAND and not is_longer,
-            Verdict.SLOWER: self.slowing > max(self.mean_wait.today - self.mean_wait.value, 0) / 2 and not is_longer,
+            Verdict.SLOWER: (takes_back and not is_longer) or self.gains_by_narrowing,
             Verdict.PUTS_OFF: self.put_off and not is_longer,
         }
         return next((verdict for verdict, holds in cases.items() if holds), self.of_mean)

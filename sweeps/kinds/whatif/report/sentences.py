@@ -101,6 +101,8 @@ def _of_work(compared: Comparison) -> list[str]:
         opening = no_gain if compared.verdict == Verdict.SLOWER else "It"
         more = f"{duration_words(abs(slowing))} {'longer' if slowing > 0 else 'less'}"
         found.append(f"{opening} makes jobs run {more} on average, which does not count as waiting.")
+    elif compared.verdict == Verdict.SLOWER:
+        found.append(f"{no_gain} makes the widest jobs run narrower and for longer, which does not count as waiting.")
     if metric := compared.put_off:
         work, ours, theirs = "GPU work" if "gpu" in metric else "work", own.mean(metric), today.mean(metric)
         opening = no_gain if compared.verdict == Verdict.PUTS_OFF else "It"
