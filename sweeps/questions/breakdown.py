@@ -42,7 +42,7 @@ class Grouping(NamedTuple):
 
     def totals(self, values: Floats) -> Floats:
         """Per group, the sum of a value of each job."""
-        return np.bincount(self.codes, values, len(self.names))
+        return np.bincount(self.codes, values, len(self.names)).astype(np.float64, copy=False)
 
     def means(self, values: Floats, weights: Floats) -> Floats:
         """Per group, the weighted mean of the values that are not NaN. It is NaN where there are none."""
