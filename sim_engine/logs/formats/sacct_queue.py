@@ -49,6 +49,7 @@ def with_queue(
     batch["cancelled_after"] = np.where(never & ~is_pending, np.maximum(end - batch["submit"], 0), np.nan)
     if start is not None or "recorded_wait" in batch or not np.isnan(end).all():
         wait = batch.get("recorded_wait", (end - batch["runtime"] if start is None else start) - batch["submit"])
+        wait = np.where(running, np.maximum(wait, 0), wait)  # if the clocks went back, it would seem to wait still
         batch["recorded_wait"] = np.where(never, np.nan, wait)
     if (
         "partition" in batch and (several := flags(pc.match_substring(batch["partition"], ","))).any()

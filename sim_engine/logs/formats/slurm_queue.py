@@ -17,7 +17,7 @@ from sim_engine.logs import attempts
 from sim_engine.logs.formats.slurm_dependencies import NOT_OK, OK, Edges, Jobs, edges_from
 from sim_engine.logs.guesses import guessed_runtimes
 from sim_engine.logs.rows import Rows
-from sim_engine.tables.cells import matches
+from sim_engine.tables.cells import captured_numbers, matches
 from sim_engine.workloads.arrays import groups, predecessor_rows
 from sim_engine.workloads.columns import KNOWN, NEVER_STARTED
 
@@ -69,11 +69,20 @@ def _in_order(rows: Rows) -> tuple[dict[str, Any], NDArray[Any], Counter[str]]:
         job = groups(codes[alike], columns["submit"][alike], _clusters(columns)[alike])
         keep[alike] = ~never[alike] | (np.bincount(job, ~never[alike]) == 0)[job]  # it started between two dumps
     kept = np.flatnonzero(keep)
-    kept = kept[np.lexsort((columns["_number"][kept], columns["submit"][kept]))]
+    kept = kept[np.lexsort((_task_numbers(columns)[kept], columns["_number"][kept], columns["submit"][kept]))]
     if len(kept) < len(keep) or (np.diff(kept) < 0).any():
         for name, column in columns.items():
             columns[name] = column.take(kept)
     return columns, codes[kept], Counter(rows.set_aside) + Counter(duplicate=len(keep) - len(kept))
+
+
+def _task_numbers(columns: Mapping[str, Any]) -> NDArray[np.float64]:
+    """Slurm starts an array's tasks by their numbers. The last has the array's raw id, so sacct may list it first."""
+    numbers = np.zeros(len(columns["submit"]))
+    if "array" in columns and len(tasks := np.flatnonzero(columns["array"] >= 0)):
+        ids = columns["job_id"].take(tasks).combine_chunks()
+        numbers[tasks] = np.nan_to_num(captured_numbers(ids, r"_(?P<number>\d{1,9})$"))
+    return numbers
 
 
 class _Queue:
