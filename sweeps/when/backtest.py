@@ -90,6 +90,7 @@ def backtest_answer(
     moment: Moment, forecaster: Forecaster, since: str | None, moments: int, user_names: bool
 ) -> Answer:
     """The log counts up to `moment`."""
+    moment = moment.for_backtest()
     situation = moment.placed(is_for_backtest=True)
     record, last = situation.record, float(situation.record.submit[-1])
     first = record.began + _LEAD_IN * (last - record.began) if since is None else moment.time_of(since, "--since")

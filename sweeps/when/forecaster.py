@@ -20,6 +20,7 @@ from sweeps.sites.site import Site
 from sweeps.when.checks import Cases, Checks, Past, scale_of
 from sweeps.when.correction import Correction
 from sweeps.when.draws import Draws, Effort, Waits
+from sweeps.when.possible import made_possible
 from sweeps.when.record import Bools, Record
 from sweeps.when.scores import Score, rolling_score
 
@@ -86,7 +87,7 @@ class Forecaster:
         correct = self.correction(is_of_new_jobs)
         correction, delay = correct(checks), np.maximum(begins - record.time, 0)[:, None]
         cases = Cases.of(record, rows, np.maximum(waits.quantiles() - delay, 0))  # a begin time is exact
-        seconds = correction.applied(cases) + np.ceil(delay)
+        seconds = made_possible(record, rows, correction.applied(cases) + np.ceil(delay), waits)
         return Starts(
             waits, seconds, waits.open_quantiles(), correction.moves_median, rolling_score(checks, record, correct)
         )

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
@@ -27,6 +28,7 @@ from sweeps.when.unforecast import Unforecast
 DUMP = "dump"
 
 _EPOCH = datetime(1970, 1, 1)
+_ASSUMED = "the log has only jobs that have ended, so the forecast is for its last submission; --at names another time"
 _REQUEUE = 3 * MINUTE  # for about so long, a requeued job has the reason BeginTime
 
 
@@ -37,7 +39,12 @@ class Moment:
         self.site, self.log = site, _read(site)
         self.epoch = _wall_epoch(site, self.log)
         self.dumped = site.dump_time(self.log)
-        self.time = self.dumped if at is None else self.time_of(at, "--at")
+        self._is_assumed = at is None and _has_only_ended_jobs(site, self.log)
+        if self._is_assumed:
+            self.time, self.log = float(self.log.submit[-1]), replace(self.log, warnings=(*self.log.warnings, _ASSUMED))
+        else:
+            self.time = self.dumped if at is None else self.time_of(at, "--at")
+        self._gaps = _unfinished_jobs(self.log, self.dumped - self.time)
         self.is_dump = self.time == self.dumped
         self.listing: dict[str, Listed] = {}
         self._lost: set[str] = set()  # the waiting jobs that no replay has
@@ -51,6 +58,14 @@ class Moment:
             self._lost = set(_waiting_ids(whole)) - set(_waiting_ids(self.log))
         if self.is_dump and not self.listing and self.log.from_slurm and self.log.set_aside.get(NEVER_STARTED):
             self._lost |= set(held_jobs(site.log, **site.reading))
+
+    def for_backtest(self) -> "Moment":
+        """Unless a moment is named, a backtest judges its forecasts by all that the log shows."""
+        if not self._is_assumed:
+            return self
+        whole = copy(self)
+        whole.time, whole.is_dump, whole.log = self.dumped, True, replace(self.log, warnings=self.log.warnings[:-1])
+        return whole
 
     def time_of(self, text: str | float, option: str) -> float:
         """A date, or a duration since the first submit or since the start of the folder's period, if that is later."""
@@ -129,7 +144,7 @@ class Moment:
         record, stuck = self._without_stuck(
             record, {name: refused[name] for name in refused.keys() - {row.job_id for row in proposals}}
         )
-        return Situation(self, record, stuck, refused, site.doubts(self.log))
+        return Situation(self, record, stuck, refused, site.doubts(self.log) + ([] if is_for_backtest else self._gaps))
 
     def _without_stuck(self, record: Record, refused: dict[str, str]) -> tuple[Record, list[Unforecast]]:
         """Take the jobs that cannot be forecast out of the queue."""
@@ -184,6 +199,19 @@ def _read(site: Site) -> Workload:
             "Give a site folder, or a log with waits or start times."
         )
     return log
+
+
+def _has_only_ended_jobs(site: Site, log: Workload) -> bool:
+    """Such a log ends with an empty machine, which its site never had. Slurm's accounting lists unfinished jobs too."""
+    return not (site.records or log.from_slurm or log.flags("runtime_guessed").any())
+
+
+def _unfinished_jobs(log: Workload, ago: float) -> list[str]:
+    """A doubt, if the log leaves out its unfinished jobs, and they may have been there so long before its end."""
+    running = 0 if log.from_slurm else log.set_aside.get("still_running", 0)
+    if not running or ago > (numbers(log, "recorded_wait") + log.runtime).max():
+        return []
+    return [f"the log lacks the jobs that had not ended when it was written, of which {running:,} had started"]
 
 
 def _wall_epoch(site: Site, log: Workload) -> float | None:

@@ -12,10 +12,12 @@ from sim_engine import InputError, Machine, Workload, read_workload
 from sim_engine.base.errors import excerpt
 from sim_engine.base.units import MINUTE
 from sim_engine.causes.kinds import Cause, Kind
+from sim_engine.logs.reading import held_jobs
 from sim_engine.machine.limits import MINUTES, RunningLimits
 from sim_engine.machine.resources import MAX_MACHINE_SIZE
 from sim_engine.native import Floats
 from sim_engine.workloads.arrays import user_column
+from sim_engine.workloads.columns import NEVER_STARTED
 from sim_engine.workloads.on_machine.admission import reasons_never_to_start
 from sim_engine.workloads.on_machine.amounts import demand_for
 from sweeps.sites.replay import SingleReplay
@@ -46,6 +48,13 @@ def every_job(site: Site) -> Workload:
 
 def has_set_aside(replay: SingleReplay) -> bool:
     return bool(replay.placed.whole.set_aside) and not (replay.site.log == GENERATED and replay.workload.synthetic)
+
+
+def held_ids(replay: SingleReplay) -> set[str]:
+    """The pending jobs and arrays that have never been eligible, and that the log therefore leaves out."""
+    log, site = replay.placed.whole, replay.site
+    names = held_jobs(site.log, **site.reading) if log.from_slurm and log.set_aside.get(NEVER_STARTED) else []
+    return {own for name in names for own in (name, name.partition("_")[0])}
 
 
 class Refusal(NamedTuple):

@@ -23,7 +23,7 @@ from sweeps.why.answer import Answer, Part, duration_cell
 from sweeps.why.excerpt import excerpt, recorded_schedule
 from sweeps.why.following import simulation_of
 from sweeps.why.reasons import agrees, reason_of
-from sweeps.why.set_aside import live_reasons
+from sweeps.why.set_aside import held_ids, live_reasons
 from sweeps.why.timeline import iso_date
 
 _STARTS = Label(Kind.SCHEDULER.value, "none: the model starts it", "")
@@ -75,25 +75,33 @@ class Queue:
         return sorted(zip(ids, waited.tolist(), own, strict=True), key=lambda job: -job[1])
 
     def answer_for(self, typed: str, replay: SingleReplay) -> Answer | None:
-        """For a job or an array that only squeue shows, the cause at the dump is all that can be known."""
+        """For a job or an array that no replay has, the cause at the dump is all that can be known."""
         name = typed.strip().partition("_[")[0]
-        if not (
-            job := next((own for own in self.jobs if name in (own["job_id"], own["job_id"].partition("_")[0])), None)
-        ):
+        if job := next((own for own in self.jobs if name in (own["job_id"], own["job_id"].partition("_")[0])), None):
+            summary = self._of_listed(job)
+        elif name in held_ids(replay):
+            job = {"job_id": name, "waited": math.nan, "squeue_reason": None}
+            summary = [
+                f"Job {printable(name)} still waited when the log was written, and had never been eligible to start.",
+                "It is held, or it has a begin time or a dependency that is not met, so it does not wait for room.",
+            ]
+        else:
             return None
         name, reason, log = printable(job["job_id"]), job["squeue_reason"], self.log
-        waited = "" if math.isnan(job["waited"]) else f" after {duration_words(job['waited'])}"
-        cause = "" if job["kind"] == _LEFT_OUT.kind else f" The model's cause was: {job['cause']}."
-        summary = [
-            f"Job {name} still waited{waited} when the site was dumped, at {moment(log, self.time)}. Slurm gave the "
-            f"reason {printable(reason or 'None')}.{cause}",
-            "Only squeue shows this job, so it has no timeline. The accounting lists a job once it is eligible.",
-        ]
         content = {"summary": summary, "workload": log.name, "synthetic": log.synthetic, "policy": replay.policy.name}
         content |= {"job_id": job["job_id"], "outcome": "waiting", "basis": "none", "set_aside": "never_started"}
         content |= {"wait": None, "causes": [], "timeline": [], "recorded_wait": job["waited"], "squeue_reason": reason}
         title = f"Why job {name} waited on {log.name}"
         return Answer(title, content | {"warnings": replay.warnings}, [], lambda: pa.table({"job_id": [job["job_id"]]}))
+
+    def _of_listed(self, job: dict[str, Any]) -> list[str]:
+        waited = "" if math.isnan(job["waited"]) else f" after {duration_words(job['waited'])}"
+        cause = "" if job["kind"] == _LEFT_OUT.kind else f" The model's cause was: {job['cause']}."
+        return [
+            f"Job {printable(job['job_id'])} still waited{waited} when the site was dumped, at "
+            f"{moment(self.log, self.time)}. Slurm gave the reason {printable(job['squeue_reason'] or 'None')}.{cause}",
+            "Only squeue shows this job, so it has no timeline. The accounting lists a job once it is eligible.",
+        ]
 
     def _agreement(self) -> tuple[int, int]:
         verdicts = [job["agrees"] for job in self.jobs if job["agrees"] is not None]
