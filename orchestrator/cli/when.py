@@ -26,7 +26,8 @@ _WORDS = (
     "of this login node. JOB is the id of a waiting job or array. After --, give a new job as you would to sbatch."
 )
 _AT = (
-    "The moment of the forecast: a date as 2026-03-01T08:00, or a time into the log as 10d. Default: that of the dump."
+    "The moment of the forecast: a date as 2026-03-01T08:00, or a time into the log as 10d. Default: that of the dump, "
+    "or the last submission if the log has only jobs that have ended."
 )
 _USER = "Who submits the new job. Default: you, if the site knows you, or else a typical user."
 _POLICY = f"{options.POLICY_HELP} Default: easy, or slurm with a site folder or Slurm's files."

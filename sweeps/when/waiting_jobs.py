@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from sim_engine import InputError
+from sim_engine import InputError, Workload
 from sim_engine.base.errors import excerpt
 from sim_engine.native import Floats, Ints
 from sweeps.questions.breakdown import NOUNS, PARTITION, weighted_quantile
+from sweeps.questions.lookup import find_job
 from sweeps.questions.words import duration_words, listed
 from sweeps.report.table import Row, Table, count_cell, printable
 from sweeps.when import answer
@@ -24,12 +25,13 @@ _FEWEST_NAMED = 3  # submissions, for a group to be named in a sentence
 def waiting_answer(situation: Situation, forecaster: Forecaster, job: str | None, user_names: bool) -> Answer:
     """One job gets the times that it has in the forecast for all."""
     record, moment = situation.record, situation.moment
+    job, names = (None, set[str]()) if job is None else _meant(moment.log, job)
     places = (
         np.arange(len(record.queued))
         if job is None
-        else np.flatnonzero(np.isin(record.queued, record.named({job}, record.queued)))
+        else np.flatnonzero(np.isin(record.queued, record.named(names, record.queued)))
     )
-    stuck = [own for own in situation.stuck if job in (None, own.job_id, own.job_id.partition("_")[0])]
+    stuck = [own for own in situation.stuck if job is None or names & {own.job_id, own.job_id.partition("_")[0]}]
     if not len(places):
         summary = [*(_of_one(situation, job, [], stuck) if job else _of_all(situation, [], stuck, []))]
         summary += trust_sentences(None, situation.doubts)
@@ -73,6 +75,14 @@ def waiting_answer(situation: Situation, forecaster: Forecaster, job: str | None
         content,
         [*listings, *_stuck_listings(stuck if len(stuck) > (job is not None) else []), *_group_listings(groups)],
     )
+
+
+def _meant(log: Workload, typed: str) -> tuple[str, set[str]]:
+    """The job's name, and that with the ids of its tasks or parts. The log may lack the job, as it does a held one."""
+    if not (found := find_job(log, typed)):
+        name = typed.strip().partition("_[")[0] or typed
+        return name, {name}
+    return found.name, {found.name, *map(str, log.jobs["job_id"].take(found.rows).to_pylist())}
 
 
 def _groups(
@@ -160,10 +170,10 @@ def _of_task(text: str, task: str) -> str:
 
 def _fate(situation: Situation, job: str) -> str:
     record, moment = situation.record, situation.moment
-    if not len(rows := record.named({job}, np.arange(len(record)))):
+    if not len(rows := record.named(_meant(moment.log, job)[1], np.arange(len(record)))):
         raise InputError(
             f"{moment.log.name} has no job {excerpt(job)} that can be replayed and was submitted by "
-            f"{moment.words(moment.time)}. Give the id as sacct prints it, such as 1234 or 1234_7."
+            f"{moment.words(moment.time)}. Give the id as the log has it, such as 1234 or 1234_7."
         )
     last = rows[-1]
     return f"it started at {moment.words(record.start[last])}" if record.start[last] < np.inf else "it was cancelled"

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from sweeps.questions.labels import KINDS, UNEXPLAINED, label_of
+from sweeps.questions.lookup import TASKS
 from sweeps.questions.names import Names, counted
 from sweeps.questions.trust import NEGLIGIBLE, TOLERANCE
 from sweeps.questions.words import duration_words, moment
@@ -16,7 +17,6 @@ from sweeps.sites.records import SLURM
 from sweeps.sites.replay import SingleReplay
 from sweeps.why.answer import Answer, Part, draw, due_to, duration_cell, share_cell
 from sweeps.why.job_case import NOTHING, RECORD, REPLAY, JobCase
-from sweeps.why.lookup import TASKS
 from sweeps.why.request import request_of, request_words
 from sweeps.why.set_aside import REFUSALS
 from sweeps.why.timeline import Timeline, iso_date

@@ -9,9 +9,9 @@ import numpy as np
 from sim_engine import InputError, Workload
 from sim_engine.base.errors import excerpt
 from sim_engine.native import Floats
+from sweeps.questions.lookup import Found, find_job
 from sweeps.sites.replay import SingleReplay
 from sweeps.why import set_aside
-from sweeps.why.lookup import Found, find_job
 from sweeps.why.reasons import reason_of
 from sweeps.why.waits import UNKNOWN, WAITING, Recorded, Wait, recorded_of, recorded_wait, replayed_wait, replayed_waits
 

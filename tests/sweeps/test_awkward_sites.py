@@ -87,6 +87,23 @@ def test_why_knows_a_held_job_without_squeue(tmp_path, name, typed):
     assert "It is held" in content["summary"][1]
 
 
+@pytest.mark.parametrize(
+    ("typed", "ids"),
+    [
+        ("101_[1-2%2]", {"101_1", "101_2"}),
+        (" 101_2.batch", {"101_2"}),
+        ("101[2]", {"101_2"}),
+        ("103", {"103+0", "103+1"}),
+        ("105_[1-2]", {"105_1", "105_2"}),
+    ],
+)
+def test_when_takes_an_id_in_any_form_that_is_printed(tmp_path, typed, ids):
+    held = job("105_[1-2]", -3, Eligible="Unknown", SubmitLine="sbatch -H")
+    parts = [job(f"103+{part}", -5, cpus=4) for part in (0, 1)]
+    answer = when(write_snapshot(tmp_path, [*BUSY, job("101_[1-2%2]", -9), *parts, held]), typed, settings={"draws": 9})
+    assert {own["job_id"] for own in answer["jobs"] + answer["not_forecast"]} == ids
+
+
 def test_a_log_of_ended_jobs_is_forecast_at_its_last_submission(schedlab, tmp_path):
     rows = [f"{3600 * n},3600,4,3600,0" for n in range(30)] + ["105000,3600,4,3600,3000"]
     (log := tmp_path / "jobs.csv").write_text("\n".join(["submit,runtime,size,limit,wait", *rows]))

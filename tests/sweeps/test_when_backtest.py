@@ -91,7 +91,7 @@ def test_the_backtest_of_a_bare_log(schedlab, log, tmp_path):
 
 def test_a_tiny_log_has_nothing_to_forecast_or_to_judge(schedlab, tmp_path):
     (tmp_path / "log.swf").write_text("; MaxProcs: 4\n1 0 5 10 4 -1 -1 4 20 -1 1 -1 -1 -1 -1 -1 -1 -1\n")
-    assert "No job waits" in schedlab("when", "log.swf").out
+    assert "No job waits" in schedlab("when", "log.swf", "--at=dump").out
     assert "Too few jobs" in schedlab("when", "log.swf", "--backtest").out
     (job,) = json.loads(schedlab("when", "log.swf", "--at=2", "--json").out)["jobs"]
     assert (job["job_id"], job["start"]) == ("1", "1970-01-01T00:00:02")

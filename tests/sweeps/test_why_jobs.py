@@ -10,9 +10,9 @@ import pytest
 import policies
 from schedlab import InputError, Simulation, Workload, generate_workload, read_site, simulate, why, write_workload
 from sim_engine.workloads.arrays import with_column
+from sweeps.questions.lookup import find_job
 from sweeps.why import following
 from sweeps.why.excerpt import excerpt
-from sweeps.why.lookup import find_job
 from tests.support.site_folders import HOUR, TWO_NODES, date, lines, ran, running, waiting, write_folder
 
 ROOT = Path(__file__).parents[2]
