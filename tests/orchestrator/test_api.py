@@ -249,6 +249,24 @@ def test_a_loaded_file_joins_the_study_and_the_studys_own_files_leave_nothing_be
     )
 
 
+def test_a_cells_effect_gives_what_its_file_gives_and_may_come_with_a_new_baseline(notebook, ran):
+    file = Path(__file__).parents[2] / "conf/examples/cooling.py"
+    keys = KEYS | {"cooling": False, "baselines": ["easy", {"name": "easy", "cooling.limit": 30, "label": "hot"}]}
+    first = sweep(trials=2)
+    notebook.run(text := file.read_text().replace("@effect(", "@effect(compiled=False, "))
+    ran.clear()
+    grown = sweep(keys, trials=2)
+    assert (grown.path, set(ran)) == (first.path, own_tasks(grown, "hot"))
+    assert grown.baselines["train_throttled_time"][1].as_py() > 0
+    notebook.run(text.replace("rate: float = 0.6", "rate: float = 0.3"))
+    assert sweep(keys, trials=2).baselines["train_mean_wait"] != grown.baselines["train_mean_wait"]
+    notebook.close()
+    assert repeat(open_folder(first.path), "hot").matches
+    Path("cooling.py").write_text(text)
+    whole = sweep(keys | {"plugins": ["cooling.py"]}, "whole", trials=2)
+    assert (whole.trials, whole.baselines) == (grown.trials, grown.baselines)
+
+
 # Growing
 
 

@@ -170,8 +170,8 @@ class ValueWriter(ABC):
         if kind is list and not name:
             return f"[{self._listed(value, within)}]"
         if kind is dict and not name:
-            pairs = [f"{self._write(key, within)}: {self._write(item, within)}" for key, item in value.items()]
-            return f"{{{', '.join(pairs)}}}"
+            entries = [f"{self._write(key, within)}: {self._write(item, within)}" for key, item in value.items()]
+            return f"{{{', '.join(entries)}}}"
         if kind in (set, frozenset):
             members = sorted(value, key=repr)  # their own order differs from one process to the next
             return named(f"{self.module('builtins')}.{kind.__name__}([{self._listed(members, within)}])")
