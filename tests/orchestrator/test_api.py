@@ -255,16 +255,16 @@ def test_a_cells_effect_gives_what_its_file_gives_and_may_come_with_a_new_baseli
     first = sweep(trials=2)
     notebook.run(text := file.read_text().replace("@effect(", "@effect(compiled=False, "))
     ran.clear()
-    grown = sweep(keys, trials=2)
-    assert (grown.path, set(ran)) == (first.path, own_tasks(grown, "hot"))
+    grown = sweep(keys, first.path, trials=2)
+    assert set(ran) == own_tasks(grown, "hot")
     assert grown.baselines["train_throttled_time"][1].as_py() > 0
     notebook.run(text.replace("rate: float = 0.6", "rate: float = 0.3"))
     assert sweep(keys, trials=2).baselines["train_mean_wait"] != grown.baselines["train_mean_wait"]
     notebook.close()
-    assert repeat(open_folder(first.path), "hot").matches
     Path("cooling.py").write_text(text)
     whole = sweep(keys | {"plugins": ["cooling.py"]}, "whole", trials=2)
     assert (whole.trials, whole.baselines) == (grown.trials, grown.baselines)
+    assert repeat(open_folder(first.path), "hot").matches
 
 
 # Growing
