@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from sim_engine import InputError, read_machine
-from sim_engine.base.documents import Document, at_key
+from sim_engine.base.documents import Document, at_key, below_key
 from sim_engine.base.overrides import top_key
 from sim_engine.programs.program import running
 from sweeps.kinds.registry import KINDS, read_study
@@ -61,13 +61,13 @@ def make_plan(
     if is_what_if([*keys, *map(top_key, changes)]):
         return _checked(keys, Origin(folder, with_changes(keys, changes, document)), session)
     has_site = _has_site(keys, changes, folder)
-    _read_machine_file(keys, folder, has_site)
+    _read_machine_files(keys, folder, has_site)
     changes, inside_machine = split_inner_keys(changes) if has_site else (changes, {})
     for dotted, value in changes.items():
         key = change_study(keys, dotted, value)
         if document:
             document.forget_line(key)
-        _read_machine_file(keys, Path(), has_site)
+        _read_machine_files(keys, Path(), has_site)
     own_machine = keys.pop("machine") if has_site and isinstance(keys.get("machine"), dict) else {}
     return _checked(keys, Origin(folder, changes.keys(), own_machine, inside_machine), session)
 
@@ -101,6 +101,25 @@ def _has_site(keys: Mapping[str, Any], changes: Mapping[str, Any], folder: Path)
 
 def _trace_of(entry: Any) -> Any:
     return {str(key).lower(): value for key, value in entry.items()}.get("trace") if isinstance(entry, dict) else entry
+
+
+def _read_machine_files(content: dict[str, Any], folder: Path, has_site: bool) -> None:
+    """Read the study's machine file, and those of its workloads."""
+    _read_machine_file(content, folder, has_site)
+
+    def with_machine(place: int, entry: Any) -> Any:
+        names = [key for key in entry if str(key).lower() == "machine"] if isinstance(entry, dict) else []
+        if len(names) != 1:
+            return entry
+        own = {"machine": entry[names[0]]}
+        with below_key("workloads", place):
+            _read_machine_file(own, folder, False)
+        return entry | {names[0]: own["machine"]}
+
+    if isinstance(entries := content.get("workloads"), list):
+        content["workloads"] = [with_machine(*item) for item in enumerate(entries)]
+    elif entries:
+        content["workloads"] = with_machine(0, entries)
 
 
 def _read_machine_file(content: dict[str, Any], folder: Path, has_site: bool) -> None:

@@ -41,7 +41,7 @@ def compare(
 
     Example: `schedlab compare runs/first runs/second --out comparison`
     """
-    from sweeps.finished.compare import Comparison
+    from sweeps.finished.compare_points import compared
     from sweeps.loading import open_finished
     from sweeps.stored.folder import FIGURES, MANIFEST, REPORT, TABLES
 
@@ -50,7 +50,7 @@ def compare(
     parts = (FIGURES, "png"), (FIGURES, "pdf"), (TABLES, "csv"), (TABLES, "tex")
     for name in (REPORT, *(f"{place}/comparison.{kind}" for place, kind in parts)):
         check_output_path(out and out / name, None, force)
-    comparison = Comparison([open_finished(folder) for folder in folders])
+    comparison = compared([open_finished(folder) for folder in folders])
     print_table(comparison.table(), f"The best trials of each study and the baselines, on the {comparison.phrase}")
     print("", *comparison.notes, sep="\n")
     if out:
@@ -76,6 +76,7 @@ def rerun(
     from sweeps.finished.rerun import repeat
     from sweeps.loading import open_finished
     from sweeps.report.table import Table, metric_cell
+    from sweeps.report.words import point_words
 
     check_output_path(jobs_out, TABLE_FORMATS, force)
     study = open_finished(folder)
@@ -87,14 +88,17 @@ def rerun(
     path = jobs_out or folder / "reruns" / f"{again.file_name}.parquet"
     write_table(again.jobs, path)
     if as_json:
-        head = {"policy": again.entry.label, "settings": again.entry.settings, table: str(path)}
+        head: dict[str, object] = {"policy": again.entry.label, "settings": again.entry.settings, table: str(path)}
+        head |= {"points": [{"point": point, **scores} for point, scores in again.points]} if again.points else {}
         print_json(head | {"matches_stored": again.matches, "other_code": again.other_code, **again.scores})
     else:
         print(f"Settings of {again.entry.label}:", *(f"{key}={value}" for key, value in again.entry.settings.items()))
         metrics = [study.study.metrics[name] for name in again.metrics]
-        rows = [[item.name, *(metric_cell(item, own[item.name]) for own in again.scores.values())] for item in metrics]
-        print_table(Table(["metric", *again.scores], rows), "Scores in each period")  # type: ignore[arg-type]
-        if (count := len(study.manifest["workloads"])) > 1:
+        for point, scores in again.points or [({}, again.scores)]:
+            rows = [[item.name, *(metric_cell(item, own[item.name]) for own in scores.values())] for item in metrics]
+            where = f" at {point_words(point)}" if again.points else ""
+            print_table(Table(["metric", *scores], rows), f"Scores in each period{where}")  # type: ignore[arg-type]
+        if (count := -(-len(study.manifest["workloads"]) // max(1, len(again.points)))) > 1:
             print(f"\nScores are means over the {count} workloads, so a count of jobs is not their total.")
         print(f"\n{table.capitalize()}: {path}")
         if again.matches:

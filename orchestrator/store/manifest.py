@@ -34,6 +34,7 @@ def new_manifest(plan: Plan, earlier: dict[str, Any] | None) -> dict[str, Any]:
         "metrics": metric_records(plan.study.own_metrics),
         "trials": plan.trials,
         "integer_parameters": [axis.key for axis in plan.space.axes if axis.whole],
+        "parameters": plan.parameter_records(),
         "workloads": plan.workload_records(),
         "plugins": [{"name": Path(plugin.path).name, "sha256": plugin.digest} for plugin in plan.plugins],
         "programs": [program.digest for program in plan.programs],

@@ -9,12 +9,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import pyarrow.compute as pc
+
 from sim_engine.base.overrides import flatten
 from sim_engine.metrics.definitions import BOUNDS
 from sweeps.report.entries import Entry
 from sweeps.report.reporter import Reporter
 from sweeps.report.table import to_csv
 from sweeps.stored import folder as layout
+from sweeps.study.schema import Period
 
 NOTE = "mlflow.note.content"
 Values = Mapping[str, Any]
@@ -71,10 +74,11 @@ class StudyView:
         apart = {"tracking", "training", "workloads", "policy", "space", "machine"}
         params = flatten(study.model_dump(mode="json", exclude=apart, exclude_none=True))
         params |= {f"machine.{key}": value for key, value in self._machine().items()}
+        varied = {**getattr(study, "axes", {}), **study.space}
         params |= {
             "workloads": subject,
             **study.model_dump(include={"policy"}),
-            "space": {key: item.model_dump(exclude_defaults=True) for key, item in study.space.items()},
+            "space": {key: item.model_dump(exclude_defaults=True) for key, item in varied.items()},
         }
         tags = {key: params.pop(key) for key in list(params) if key.startswith(_CHANGING)}
         notes = "\n\n".join(self._reporter.notes())
@@ -94,7 +98,14 @@ class StudyView:
     def _scores(self, entry: Entry) -> dict[str, float]:
         results = self._results
         names = dict.fromkeys([*results.metrics, *results.study.headline, *(metric.name for metric in BOUNDS)])
-        return {f"{period}_{name}": entry.score(period, name) for period in ("train", "held_out") for name in names}
+        periods: tuple[Period, ...] = ("train", "held_out")
+        scores = {f"{period}_{name}": entry.score(period, name) for period in periods for name in names}
+        for own in results.points:
+            table = own.folder.baselines if entry.is_baseline else own.folder.trials
+            there = Entry(table.filter(pc.field(entry.column) == entry.row[entry.column]).to_pylist()[0])
+            place = _REFUSED_IN_KEYS.sub("_", own.where.replace(",", "")).replace("/", "_")[:150]
+            scores |= {f"{place}/{at}_{name}": there.score(at, name) for at in periods for name in results.metrics}
+        return scores
 
     def _training(self) -> Iterator[RunView]:
         """A view of each training run with its learning curves. An agent's final runs also have scores and weights."""

@@ -25,6 +25,7 @@ from sim_engine.base.errors import excerpt
 from sim_engine.base.units import WEEK
 from sim_engine.machine.resources import MAX_AMOUNT, MAX_MACHINE_SIZE
 from sim_engine.streams import stream
+from sim_engine.synthetic.estimates import Estimates, with_estimates
 from sim_engine.workloads.arrays import applications, groups, places_in, requested_limit, with_column
 from sim_engine.workloads.classes import classify, either
 from sim_engine.workloads.columns import set_columns
@@ -174,6 +175,8 @@ class Additions(Section):
     """Make up users. This is done before the other additions."""
     runtimes: Runtimes | None = None
     """Replace every run time by a draw from a distribution, and every limit by its longest value."""
+    estimates: Estimates | None = None
+    """Replace every time limit by a multiple of the job's run time."""
     on_demand: OnDemand | None = None
     """Give some jobs the `job_class` `on-demand`."""
     classes: bool = False
@@ -212,6 +215,9 @@ def add_demands(workload: Workload, additions: Additions | Mapping[str, Any]) ->
     if additions.runtimes:
         workload = _with_runtimes(workload, additions.runtimes, additions.seed)
         made_up.append("every run time and limit")
+    if additions.estimates:
+        workload = with_estimates(workload, additions.estimates, _random(additions.seed, "estimates", "multiples"))
+        made_up.append(f"every limit, as up to {additions.estimates.factor:g} times the run time")
     for name in ("burst_buffer", "ssd", "gpus", "power"):
         if getattr(named, name) and workload.amounts(name).any():
             problem = f"{workload.name} has the column '{name}' already. Give that key instead, with 'replace: true'."

@@ -11,7 +11,7 @@ from sweeps.checking.groups import TIME
 from sweeps.checking.match import FEWEST_JOBS, MOVING_SPAN, NEGLIGIBLE, TOLERANCE, Match
 from sweeps.checking.record import Agreement, CheckRecord, GroupMatch
 from sweeps.report.page import ReportSection, page_text
-from sweeps.report.style import BLUE, ORANGE, RED, add_legend, house_style, panels, time_unit
+from sweeps.report.style import BLUE, ORANGE, PAGE, RED, add_legend, house_style, panels, time_unit
 from sweeps.report.table import Cell, Table, count_cell, metric_cell, percent_cell, some_of
 
 _MATCH_COLUMNS = ("recorded mean", "replayed mean", "error", "recorded p90", "replayed p90", "error")
@@ -172,22 +172,22 @@ def foremost(groups: Sequence[GroupMatch], most: int) -> list[GroupMatch]:
 
 def _course_figure(record: CheckRecord, train: float) -> Figure:
     time, recorded, replayed, *shaken = np.array(record.course).T
-    figure, (axes,) = panels(1, width=8, height=2.8)
+    figure, (axes,) = panels(1, width=PAGE, height=2.8)
     (unit, name), (step, steps) = time_unit(np.max([recorded, replayed])), time_unit(max(time[-1], 3 * HOUR))
-    axes.plot(time / step, recorded / unit, color=ORANGE, label="recorded")
+    axes.plot(time / step, recorded / unit, color=ORANGE, linestyle="--", label="recorded")
     axes.plot(time / step, replayed / unit, color=BLUE, label="replayed")
     if shaken:
         axes.fill_between(time / step, *(np.array(shaken) / unit), color=BLUE, alpha=0.2, lw=0, label="shaken replays")
     split = record.agreement.held_out_from if record.agreement else train * time[-1]
     axes.axvspan(min(split, time[-1]) / step, time[-1] / step, color="#F2F2F2", zorder=0, label="held out")
-    axes.set(xlabel=f"{steps} since the first submit", ylabel=f"mean wait ({name})", ylim=(0, None))
+    axes.set(xlabel=f"Time since the first submit ({steps})", ylabel=f"Mean wait ({name})", ylim=(0, None))
     add_legend(figure)
     return figure
 
 
 def _group_figure(groups: Sequence[GroupMatch]) -> Figure:
     recorded, replayed, noise = np.array([(*group.whole.pairs[0], group.noise or 0) for group in groups]).T
-    figure, (axes,) = panels(1, width=8, height=0.7 + 0.24 * len(groups))
+    figure, (axes,) = panels(1, width=PAGE, height=0.7 + 0.24 * len(groups))
     (unit, name), rows = time_unit(np.max([recorded, replayed])), np.arange(len(groups))
     spread = np.array([np.minimum(noise, replayed), noise]) / unit
     axes.errorbar(replayed / unit, rows, xerr=spread, fmt="o", color=BLUE, label="replayed, with its noise")
@@ -195,7 +195,7 @@ def _group_figure(groups: Sequence[GroupMatch]) -> Figure:
     axes.set_yticks(rows, [group.name + (" (off)" if group.off else "") for group in groups])
     for label, group in zip(axes.get_yticklabels(), groups, strict=True):
         label.set_color(RED if group.off else "black")
-    axes.set(xlabel=f"mean wait ({name})", xlim=(0, None), ylim=(len(groups) - 0.5, -0.5))
+    axes.set(xlabel=f"Mean wait ({name})", xlim=(0, None), ylim=(len(groups) - 0.5, -0.5))
     add_legend(figure)
     return figure
 

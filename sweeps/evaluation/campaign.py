@@ -15,9 +15,9 @@ from policies.learning.weights import Weights
 from sim_engine import PolicyError
 from sim_engine.native import Floats
 from sweeps.evaluation.equal_work import NotRun, WorkStandard, needs_equal_work
-from sweeps.evaluation.scores import Pooling, objective_values, violations
+from sweeps.evaluation.points import PointPooling, front_and_picks, worst_violations
+from sweeps.evaluation.scores import Pooling, objective_values
 from sweeps.evaluation.tasks import Outcome, Task
-from sweeps.search.front import front_of, picks_of
 from sweeps.search.past import SearchPast
 from sweeps.search.pruning import Pruner
 from sweeps.search.samplers import OrderedSearch
@@ -55,6 +55,7 @@ class Candidate:
     first: Floats | None = None  # scores on the segments before pruning, then on each period
     train: Floats | None = None
     held_out: Floats | None = None
+    at_points: Floats | None = None  # the training scores, with a row for each point of the study's axes
     violation: float = 0.0  # the sum over the constraints that it breaks
     shortfall: float = 0.0  # how much less work it ran than the other candidates
     on_front: bool = False
@@ -92,7 +93,10 @@ class Campaign:
             key: Pooling([plan.scenarios[number].series for number in some], study.metrics)
             for key, some in self.scenarios.items()
         }
-        self._standard: WorkStandard | None = None
+        self._by_point = {draws: PointPooling(plan, self.scenarios["train", draws]) for draws in (True, False)}
+        self._standards: list[WorkStandard] = []  # for each point
+        self._reported: Phase = "held_out" if self.scenarios["held_out", True] else "train"
+        self._keeps_all = plan.keeps_all_tables
         self._pruner = Pruner(study.search.prune.share) if study.search.prune else None
         self.search = OrderedSearch(
             study.search, plan.space, study.seed, [item.sign for item in study.objectives], past
@@ -169,6 +173,7 @@ class Campaign:
     def _begin(self, candidate: Candidate, phase: Phase) -> None:
         candidate.phase = phase
         keep_tables = self.plan.keeps_tables(phase == "held_out" and candidate.picked)
+        keep_tables |= self._keeps_all and self._reported == ("held_out" if phase == "held_out" else "train")
         for scenario in self.scenarios[phase, candidate.draws]:
             task_id = self.plan.task_id(candidate.digest, scenario)
             known = self.outcomes.get(task_id)
@@ -195,7 +200,10 @@ class Campaign:
         candidate.error = next((outcome.error for outcome in outcomes if outcome.error), None)
         if not candidate.error:
             pooling = self._pooling[phase, candidate.draws]
-            setattr(candidate, phase, pooling(np.array([outcome.values for outcome in outcomes])))
+            rows = np.array([outcome.values for outcome in outcomes])
+            setattr(candidate, phase, scores := pooling(rows))
+            if phase == "train":
+                candidate.at_points = self._by_point[candidate.draws](rows, scores)
         if phase == "held_out":
             return
         if phase == "first" and self._pruner and candidate.first is not None:
@@ -216,21 +224,23 @@ class Campaign:
                     raise PolicyError(
                         f"a constraint needs the baseline {baseline.label}, which failed: {baseline.error}"
                     )
-            self._baseline_scores = {item.label: item.train for item in self.baselines if item.train is not None}
+            self._baseline_scores = {it.label: it.at_points for it in self.baselines if it.at_points is not None}
             for baseline in self.baselines:
                 self._judge(baseline)
             if needs_equal_work(self.plan.study):
                 first = self._first_baselines  # one that was added later must not change the search
                 judges = (item for item in self.baselines if first is None or item.label in first or item.trained)
-                self._standard = WorkStandard(self._not_run(item.train) for item in judges if item.train is not None)
+                scores = [item.at_points for item in judges if item.at_points is not None]
+                points = range(len(set(map(self.plan.point_of, self.scenarios["train", True]))))
+                self._standards = [WorkStandard(self._not_run(own[point]) for own in scores) for point in points]
         return self._baseline_scores is not None
 
     def _judge(self, candidate: Candidate) -> tuple[list[float] | None, list[float]]:
         """A candidate's objective values and constraint violations."""
-        if candidate.train is None:
+        if candidate.train is None or candidate.at_points is None:
             return None, []
         values = objective_values(self.plan.study, candidate.train).tolist()
-        shares = violations(self.plan.study, candidate.train, self._baseline_scores or {})
+        shares = worst_violations(self.plan.study, candidate.at_points, self._baseline_scores or {})
         if not np.isfinite([*values, *shares]).all():
             if candidate.trial is None:  # a baseline may lack the effect that a metric needs, and has its other scores
                 candidate.violation = np.inf
@@ -244,10 +254,11 @@ class Campaign:
         return NotRun(*(float(scores[self.plan.study.metric_index[name]]) for name in NotRun._fields))
 
     def _check_equal_work(self, trial: Candidate) -> None:
-        if self._standard and trial.state == "complete" and trial.train is not None:
-            trial.shortfall = self._standard.missed_by(not_run := self._not_run(trial.train))
-            if trial.feasible:
-                self._standard.raise_to(not_run)
+        if self._standards and trial.state == "complete" and trial.at_points is not None:
+            pairs = list(zip(self._standards, map(self._not_run, trial.at_points), strict=True))
+            trial.shortfall = max(standard.missed_by(not_run) for standard, not_run in pairs)
+            for standard, not_run in pairs if trial.feasible else ():
+                standard.raise_to(not_run)
 
     def _tell(self, trial: Candidate) -> None:
         """A trial that left work out is told as pruned, because its good scores would mislead the sampler."""
@@ -264,16 +275,18 @@ class Campaign:
         return trial.shortfall, trial.violation, *objective_values(self.plan.study, trial.train)
 
     def _hold_out(self) -> None:
-        """Choose the front from training scores alone, then try it and the baselines on the held-out period."""
+        """Choose each point's front on training scores, then try those and the baselines on the held-out period."""
         study = self.plan.study
         complete = [trial for trial in self.trials if trial.state == "complete"]
         for trial in complete:  # again, since later trials may have run more
             self._check_equal_work(trial)
         feasible = [trial for trial in complete if trial.feasible]
-        points = np.array([objective_values(study, trial.train) for trial in feasible if trial.train is not None])
-        rows = front_of(points)
-        front = [feasible[row] for row in rows]
-        picks = [front[row] for row in picks_of(points[rows])] if front else sorted(complete, key=self._distance)[:1]
+        front, picks = list[Candidate](), list[Candidate]()
+        for scores in zip(*(trial.at_points for trial in feasible if trial.at_points is not None), strict=True):
+            on_front, picked = front_and_picks(np.array([objective_values(study, own) for own in scores]))
+            front += [feasible[row] for row in on_front]
+            picks += [feasible[row] for row in picked]
+        picks = picks or sorted(complete, key=self._distance)[:1]
         picks += [baseline for baseline in self.baselines if baseline.train is not None]
         for candidate in front:
             candidate.on_front = True

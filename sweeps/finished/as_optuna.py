@@ -9,14 +9,16 @@ from typing import Any
 
 import numpy as np
 import optuna
+import pyarrow as pa
 from optuna.trial import FrozenTrial, TrialState
 
 from sim_engine import InputError
 from sim_engine.base.errors import excerpt
 from sim_engine.native import Floats
-from sweeps.evaluation.scores import violations
+from sweeps.evaluation.points import worst_violations
 from sweeps.search.space import Axis
 from sweeps.stored.folder import StudyFolder
+from sweeps.stored.points import at_each_point
 
 EQUAL_WORK = "runs less work than others"
 
@@ -45,7 +47,10 @@ class _Trials:
         self._objectives = [objective.metric for objective in self._study.objectives]
         self._metrics = list(dict.fromkeys([*self._objectives, *(item.metric for item in self._study.constraints)]))
         self._distributions = {axis.key: axis.distribution(by_value=True) for axis in folder.space.axes}
-        self._baselines = {row["baseline"]: self._scores(row) for row in folder.baselines.to_pylist()}
+        points = at_each_point(folder) or [folder]
+        self._at_points = np.stack([self._scores(own.trials) for own in points], axis=1)
+        baselines = np.stack([self._scores(own.baselines) for own in points], axis=1)
+        self._baselines = dict(zip(folder.baselines["baseline"].to_pylist(), baselines, strict=True))
         self._bounds = [
             f"{item.metric} {sign} {bound:g}" + (f" x {item.relative_to}" if item.relative_to else "")
             for item in self._study.constraints
@@ -66,17 +71,18 @@ class _Trials:
                 own[EQUAL_WORK] = float(lacks)
         return [self._trial(row, own) for row, own in zip(rows, constraints, strict=True)]
 
-    def _scores(self, row: Row) -> Floats:
-        scores = np.full(len(self._study.metrics), np.nan)
-        for metric in self._metrics:
-            scores[self._study.metric_index[metric]] = row.get(f"train_{metric}")
+    def _scores(self, table: pa.Table) -> Floats:
+        scores = np.full((len(table), len(self._study.metrics)), np.nan)
+        for metric in (metric for metric in self._metrics if f"train_{metric}" in table.column_names):
+            scores[:, self._study.metric_index[metric]] = table[f"train_{metric}"].to_numpy()
         return scores
 
     def _constraints(self, row: Row) -> dict[str, float] | None:
         """The share by which each bound is broken, as the sampler was told. None if the trial has no scores."""
         if row["state"] != "complete" or any(row.get(f"train_{metric}") is None for metric in self._metrics):
             return None
-        return dict(zip(self._bounds, violations(self._study, self._scores(row), self._baselines), strict=True))
+        shares = worst_violations(self._study, self._at_points[row["trial"]], self._baselines)
+        return dict(zip(self._bounds, shares, strict=True))
 
     def _trial(self, row: Row, constraints: dict[str, float] | None) -> FrozenTrial:
         params: dict[str, Any] = {}

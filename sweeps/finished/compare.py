@@ -20,6 +20,7 @@ from sweeps.report.search_analysis import hypervolume_box
 from sweeps.report.style import COLOURS, add_legend, house_style, metric_axes, panels
 from sweeps.report.summary import draw_baselines, metric_pairs
 from sweeps.report.table import Cell, Table, count_cell, decimal_cell, metric_cell
+from sweeps.report.words import Named, metric_heading, shown
 from sweeps.search.front import hypervolume
 from sweeps.stored.folder import StudyFolder
 from sweeps.study.code import code_changes
@@ -125,9 +126,9 @@ class Comparison:
 
     def table(self) -> Table:
         """Each study's picks, or its whole grid, and then the baselines. A run that several share has one row."""
-        shown = {name for results in self.studies.values() for name in results.with_ratios}
+        present = {name for results in self.studies.values() for name in results.with_ratios}
         own = [metric.name for results in self.studies.values() for metric in results.study.own_metrics]
-        further = filter(shown.__contains__, (*own, *NotRun._fields, *RATIOS))
+        further = filter(present.__contains__, (*own, *NotRun._fields, *RATIOS))
         metrics = list(dict.fromkeys([*self._first.metrics, *further]))
         heads, lines = {}, dict[str, _SharedRow]()
         for (name, results), volume in zip(self.studies.items(), self._hypervolumes(), strict=True):
@@ -150,26 +151,29 @@ class Comparison:
                     lines[key] = _SharedRow([name], heads.pop(name, ("", "")), [], cells_of(entry))
                 if not any((line := lines[key]).head):
                     line.studies.append(name)
-                line.labels.append(label if name in line.studies or label in line.labels else f"{label} of {name}")
+                is_plain = name in line.studies or label in line.labels
+                line.labels.append(label if is_plain else Named(f"{label} of {name}", f"{shown(label)} of {name}"))
+        headings = [metric_heading(self._metrics[name]) for name in metrics]
         rows = [
-            [", ".join(dict.fromkeys(line.studies)), *line.head, " = ".join(dict.fromkeys(line.labels)), *line.cells]
+            [", ".join(dict.fromkeys(line.studies)), *line.head, _joined(line.labels), *line.cells]
             for line in lines.values()
         ]
-        return Table(["study", "trials", "hypervolume", "policy", *metrics], rows)
+        return Table(["study", "trials", "hypervolume", "policy", *headings], rows)
 
     def _trials_of(self, results: Results) -> list[Entry]:
         is_whole = self.period == "train" or results.study.search.held_out == "all"
         return results.grid if is_whole and 0 < len(results.grid) <= _MOST_GRID_POINTS else results.picks
 
-    def _figure(self) -> Figure:
+    def figure(self) -> Figure:
         pairs, baselines = metric_pairs(self._first), self._first.baselines if self._comparable else []
-        figure, grid = panels(len(pairs), width=4.8, height=3.8)
+        figure, grid = panels(len(pairs), height=2.4)
         everyone = [*baselines, *(entry for results in self.studies.values() for entry in results.chosen)]
         for axes, pair in zip(grid, pairs, strict=True):
             units = metric_axes(axes, [self._metrics[name] for name in pair], scores(everyone, self.period, pair))
-            for (name, results), colour in zip(self.studies.items(), itertools.cycle(COLOURS[:1] + COLOURS[2:])):
+            looks = zip(itertools.cycle(COLOURS[:1] + COLOURS[2:]), itertools.cycle("ox+1*"))
+            for (name, results), (colour, marker) in zip(self.studies.items(), looks, strict=False):
                 x, y = (scores(results.chosen, self.period, pair) / units).T
-                axes.scatter(x, y, s=20, color=colour, alpha=0.8, label=self._legend(name))
+                axes.scatter(x, y, s=16, color=colour, marker=marker, label=self._legend(name))
             draw_baselines(axes, baselines, self.period, scores(baselines, self.period, pair) / units)
         add_legend(figure, 3, longest=60)
         return figure
@@ -181,7 +185,7 @@ class Comparison:
     def write(self, folder: Path) -> Path:
         text = f"Each study's front and picks on the {self.phrase}, by the first study's objectives."
         with house_style():
-            section = ReportSection("comparison", "Fronts", [text], self._figure(), self.table())
+            section = ReportSection("comparison", "Fronts", [text], self.figure(), self.table())
             return write_page(folder, "Comparison of studies", [", ".join(self.studies)], self.notes, [section])
 
 
@@ -189,7 +193,14 @@ def _label(entry: Entry) -> str:
     """A trial whose parameters are all names, such as those of policies, is shown with them."""
     values = list(entry.params.values())
     are_names = values and all(isinstance(value, str) for value in values)
-    return f"{entry.label} ({', '.join(values)})" if are_names else entry.label
+    if are_names:
+        return f"{entry.label} ({', '.join(values)})"
+    return entry.label if entry.label in shown(entry.label) else Named(entry.label, f"{entry.label} ({entry.title})")
+
+
+def _joined(labels: list[str]) -> Named:
+    distinct = dict.fromkeys(labels)
+    return Named(" = ".join(distinct), " = ".join(map(shown, distinct)))
 
 
 def _other_code(one: StudyFolder, other: StudyFolder) -> list[str]:

@@ -8,11 +8,13 @@ import pyarrow as pa
 from sim_engine import InputError
 from sim_engine.base.errors import excerpt, suggest
 from sim_engine.metrics.definitions import RATIOS
+from sweeps.evaluation.points import PointPooling
 from sweeps.evaluation.scores import Pooling
 from sweeps.evaluation.tasks import Evaluator
 from sweeps.kinds.whatif.schema import WhatIfStudy
 from sweeps.report.entries import Entry, Results
 from sweeps.stored.folder import JOBS, StudyFolder
+from sweeps.study.schema.axes import Point
 
 
 class Repetition(NamedTuple):
@@ -24,6 +26,7 @@ class Repetition(NamedTuple):
     jobs: pa.Table  # the rows of that table, from all simulations
     matches: bool  # whether every stored score came out again
     other_code: list[str]  # how the code that gave those differs from this
+    points: tuple[tuple[Point, dict[str, dict[str, float]]], ...] = ()  # the scores at each point of the axes
 
 
 def _find(results: Results, name: str) -> tuple[Entry, str]:
@@ -87,6 +90,7 @@ def repeat(folder: StudyFolder, name: str) -> Repetition:
     settings = study.restored(entry.settings)
     scores: dict[str, dict[str, float]] = {}
     tables, matches = [], True
+    at_points: list[dict[str, dict[str, float]]] = [{} for _ in results.points]
     for period in folder.periods:
         numbers, rows = plan.in_period(period, plan.draws(settings)), []
         for number in numbers:
@@ -97,9 +101,12 @@ def repeat(folder: StudyFolder, name: str) -> Repetition:
                 jobs = jobs.append_column(key, pa.repeat(value, len(jobs)))
             tables.append(jobs)
         pooled = Pooling([plan.scenarios[number].series for number in numbers], study.metrics)(np.array(rows, float))
+        for own, row in zip(at_points, PointPooling(plan, numbers)(np.array(rows, float), pooled), strict=False):
+            own[period] = dict(zip(study.metrics, row.tolist(), strict=True))
         stored = np.array([entry.score(period, metric) for metric in study.metrics])
         matches &= bool((np.isclose(pooled, stored, rtol=1e-12, atol=0) | np.isnan(stored)).all())
         scores[period] = dict(zip(study.metrics, pooled.tolist(), strict=True))
     metrics = list(dict.fromkeys([*study.headline, *results.metrics, *filter(study.metrics.__contains__, RATIOS)]))
     other_code = folder.changed_code(plan)
-    return Repetition(entry, file_name, metrics, scores, plan.tables[0], _joined(tables), matches, other_code)
+    points = tuple(zip((own.point for own in results.points), at_points, strict=True))
+    return Repetition(entry, file_name, metrics, scores, plan.tables[0], _joined(tables), matches, other_code, points)

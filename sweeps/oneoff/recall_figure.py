@@ -9,7 +9,7 @@ from sweeps.report.style import COLOURS, add_legend, panels
 
 
 def recall_figure(detectors: Mapping[str, Mapping[str, Any]]) -> Figure:
-    figure, (axes,) = panels(1, width=7)
+    figure, (axes,) = panels(1, width=7, height=3.2)
     for colour, (name, scores) in zip(COLOURS, detectors.items(), strict=False):
         axes.plot(scores["recall_by_bit"], color=colour, label=name, linestyle="--" if "replicas" in name else "-")
     axes.axvspan(51.5, 62.5, color="#F3F3F3", zorder=0)

@@ -130,7 +130,7 @@ def demand_figure(workload: Workload, summary: Summary) -> Figure | None:
 
 def class_figure(workload: Workload, summary: Summary) -> Figure:
     classes = summary["classes"]
-    figure, (axes,) = panels(1, height=2.3)
+    figure, (axes,) = panels(1, width=6, height=2.3)
     shares = (np.array([row[key] or 0 for row in classes.values()]) for key in ("job_share", "work_share"))
     _paired_bars(axes, list(classes), *shares)
     for place, row in enumerate(classes.values()):

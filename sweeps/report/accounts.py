@@ -19,7 +19,8 @@ LONGER_RUNS = "run times differ"
 DOUBTS = {
     DIFFERENT_WORK: (
         "Two policies ran different work if their shares of work or of jobs not run differ by more than "
-        f"{100 * MATERIAL:g} percentage point. Leaving work out shortens the other waits, so no change is given."
+        f"{100 * MATERIAL:g} percentage point. Leaving work out shortens the other waits, so no change is given. "
+        "Nor is one between different workloads or sizes of machine."
     ),
     LONG_WAITS: (
         f"Waits are too long for the period if one lasts over {LONGEST_WAIT:.0%} of a block of time, or of a segment "
@@ -28,7 +29,7 @@ DOUBTS = {
     ),
     LONGER_RUNS: (
         "Slowdown divides by a job's time on the machine, so a policy that lengthens that time lowers it. Where that "
-        "would decide the verdict, none is given. Look at mean_response instead."
+        "would decide the verdict, none is given. Look at the mean response time instead."
     ),
 }
 

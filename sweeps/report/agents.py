@@ -16,9 +16,13 @@ from sweeps.report.entries import Entry, Results
 from sweeps.report.job_analysis import JOB_MEANS, JobComparison, per_job
 from sweeps.report.page import ReportSection
 from sweeps.report.statistics import BLOCKS, LEVEL, Interval, seeded_ratio, time_blocks
-from sweeps.report.style import BLUE, COLOURS, GREY, ORANGE, add_legend, metric_axis, panels
+from sweeps.report.style import BLUE, COLOURS, DASHES, GREY, ORANGE, add_legend, metric_axis, panels
 from sweeps.report.table import Row, Table, metric_cell, number_cell, percent_cell
+from sweeps.report.words import Named, metric_heading, tidied
 from sweeps.stored import folder as layout
+
+_AGENT: Any = {"color": BLUE}
+_OTHER: Any = {"color": ORANGE, "marker": "s", "edgecolor": "black", "linewidth": 0.5}
 
 
 class Standing(NamedTuple):
@@ -94,7 +98,8 @@ class AgentComparison:
             rows.append([name, first, spread, *rest, *changes])
         parts = (" %", " low %", " high %", ": verdict") if intervals else (" %", ": verdict")
         against = [f"against {name}{part}" for name in self.references for part in parts]
-        return Table(["policy", self.metric, "over seeds", *self.metrics[1:], *against], rows)
+        judged, *others = (metric_heading(self.definitions[name]) for name in self.metrics)
+        return Table(["policy", judged, "over seeds", *others, *against], rows)
 
 
 def _pooled(metric: Metric, by_seed: Floats) -> float:
@@ -113,7 +118,15 @@ def own_objective_table(results: Results) -> Table:
         means = [float(np.mean([row[player] for row in own])) for player in players]
         metric = results.study.metrics.get(key[2])
         cells = [metric_cell(metric, mean) if metric else number_cell(mean) for mean in means]
-        rows.append([*key, *cells, f"{sum(row['beats_random'] for row in own)} of {len(own)}"])
+        rows.append(
+            [
+                *key[:2],
+                Named(key[2], tidied(key[2])),
+                key[3],
+                *cells,
+                f"{sum(row['beats_random'] for row in own)} of {len(own)}",
+            ]
+        )
     return Table(["agent", "workload", "objective", "episodes of", *players, "seeds that beat random"], rows)  # type: ignore[arg-type]
 
 
@@ -156,12 +169,12 @@ def agent_sections(results: Results) -> Iterator[ReportSection]:
 def _standing_figure(comparison: AgentComparison, workload: str, objectives: list[str]) -> Figure:
     standings = comparison.standings[workload]
     metrics = list(dict.fromkeys([comparison.metric, "max_wait", *objectives]))
-    figure, grid = panels(len(metrics), columns=2, width=4.6, height=0.9 + 0.24 * len(standings))
+    figure, grid = panels(len(metrics), columns=2, height=0.6 + 0.17 * len(standings))
     for place, (axes, metric) in enumerate(zip(grid, metrics, strict=True)):
         values = [standing.scores[metric] for standing in standings]
         unit = metric_axis(axes, "x", comparison.definitions[metric], np.concatenate(values))
         for row, (standing, own) in enumerate(zip(standings, values, strict=True)):
-            axes.scatter(own / unit, np.full(len(own), row), s=18, color=BLUE if standing.is_agent else ORANGE)
+            axes.scatter(own / unit, np.full(len(own), row), s=14, **(_AGENT if standing.is_agent else _OTHER))
             if standing.name in comparison.references:
                 axes.axvline(own[0] / unit, color=GREY, linewidth=1, zorder=0)
         axes.set_yticks(range(len(standings)), ["" if place % 2 else standing.name[:32] for standing in standings])
@@ -174,13 +187,14 @@ def _curve_figure(results: Results) -> Figure:
     for point in results.folder.read(layout.CURVES, ["run", "update", "validation"]).drop_null().to_pylist():
         curves.setdefault(point["run"], []).append((point["update"], point["validation"]))
     agents = list(dict.fromkeys(row["agent"] for row in results.runs))
-    figure, grid = panels(len(agents), columns=4, width=2.7, height=2.3)
+    figure, grid = panels(len(agents), columns=3, height=1.7)
     for row in results.runs:
         axes, is_trial = grid[agents.index(row["agent"])], row["trial"] is not None
         colour = GREY if is_trial else COLOURS[(row["seed"] - results.study.seed) % len(COLOURS)]
+        dashes = "-" if is_trial else DASHES[(row["seed"] - results.study.seed) % len(DASHES)]
         label = None if is_trial else f"seed {row['seed']}"
-        axes.plot(*zip(*curves[row["run"]], strict=True), color=colour, linewidth=1, label=label)
+        axes.plot(*zip(*curves[row["run"]], strict=True), color=colour, linestyle=dashes, linewidth=1, label=label)
         axes.scatter(row["best_update"], row["validation"], s=14, color=colour, zorder=3)
-        axes.set(title=row["agent"], xlabel="update")
+        axes.set(title=row["agent"], xlabel="Update", ylabel="Validation fitness")
     add_legend(figure)
     return figure

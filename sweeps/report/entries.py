@@ -1,90 +1,48 @@
 """The trials and baselines of a finished study, as reports and MLflow show them."""
 
-import json
-import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from policies.learning.weights import Weights, open_weights
-from policies.stage_settings import WEIGHTS, knows_the_future
 from sim_engine.metrics.definitions import RATIOS
 from sim_engine.native import Floats
 from sim_engine.workloads.job_table import KNOWS_THE_FUTURE
 from sweeps.evaluation.equal_work import NotRun, WorkStandard, least_of, needs_equal_work
-from sweeps.report.accounts import Account, Accounts, doubt_between
-from sweeps.search.front import picks_of
-from sweeps.stored.folder import SIMULATIONS, TRAINING_RUNS, StudyFolder, table_file
+from sweeps.report.accounts import DIFFERENT_WORK, Account, Accounts, doubt_between
+from sweeps.report.entry import Entry as Entry
+from sweeps.report.entry import scores as scores
+from sweeps.report.entry import successful as successful
+from sweeps.report.naming import name_by_params, role_over_points, roles_on
+from sweeps.report.words import Named, key_words, point_words
+from sweeps.stored.folder import JOBS, SIMULATIONS, TRAINING_RUNS, StudyFolder, table_file
+from sweeps.stored.points import PointFolder, at_each_point
 from sweeps.study.schema import Period
+from sweeps.study.schema.axes import is_axis
 
 _LONGEST_NAME = 32  # that a legend shows whole
 MOST_GRID_POINTS = 10_000  # that a report lists
+_MOST_COMPARED = 60  # points of a grid that have a row for each workload
+_MOST_LINES, _MOST_PICKS = 12, 4
+
+Item = TypeVar("Item")
 
 
-@dataclass(frozen=True)
-class Entry:
-    """One row of the trial table or the baseline table."""
-
-    row: Mapping[str, Any]
-    name: str = ""  # in place of a trial's number
-    knows_run_times: bool = False  # true if run times stood in for missing time limits
-
-    @property
-    def is_baseline(self) -> bool:
-        return "baseline" in self.row
-
-    @property
-    def column(self) -> str:
-        """The column that identifies it, both in its own table and in the table of simulations."""
-        return "baseline" if self.is_baseline else "trial"
-
-    @property
-    def label(self) -> str:
-        return self.row["baseline"] if self.is_baseline else self.name or f"trial {self.row['trial']}"
-
-    @property
-    def params(self) -> dict[str, Any]:
-        given = {key: value for key, value in self.row.items() if value is not None}
-        return {key.removeprefix("param_"): value for key, value in given.items() if key.startswith("param_")}
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        return json.loads(self.row["settings"])
-
-    @property
-    def is_oracle(self) -> bool:
-        return self.knows_run_times or knows_the_future(self.settings)
-
-    def open_weights(self, folder: StudyFolder) -> Weights | None:
-        """The weights of an agent that the study trained. Its settings find them only while the caller holds them."""
-        return open_weights(self.settings[WEIGHTS], folder.path) if self.row.get("agent") else None
-
-    def score(self, period: Period, metric: str) -> float:
-        value = self.row.get(f"{period}_{metric}")
-        return math.nan if value is None else value
-
-    def not_run(self, period: Period) -> NotRun:
-        return NotRun(*(self.score(period, name) for name in NotRun._fields))
-
-
-def scores(entries: Sequence[Entry], period: Period, metrics: Sequence[str]) -> Floats:
-    """A row for each entry and a column for each metric."""
-    rows = [[entry.score(period, metric) for metric in metrics] for entry in entries]
-    return np.array(rows, float).reshape(len(entries), len(metrics))
-
-
-def successful(entries: Iterable[Entry]) -> list[Entry]:
-    return [entry for entry in entries if not entry.row["error"]]
+def spread_over(items: Sequence[Item], most: int) -> list[Item]:
+    """All the items, or this many at even steps from the first to the last."""
+    return [items[at] for at in np.unique(np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int))]
 
 
 class Results:
-    """A finished study of any kind, arranged for display."""
+    """A finished study of any kind, arranged for display.
+
+    If it has axes, the scores here are means over their points, and must not be ranked. `points` has those that may.
+    """
 
     def __init__(self, folder: StudyFolder) -> None:
         self.folder = folder
@@ -92,6 +50,30 @@ class Results:
         self.objectives = [objective.metric for objective in self.study.objectives]
         self.signs = np.array([objective.sign for objective in self.study.objectives])
         self.period: Period = folder.periods[-1]  # the one to report on
+
+    @cached_property
+    def points(self) -> list["Results"]:
+        """The study at each point of its axes, if it has any."""
+        return list(map(Results, at_each_point(self.folder)))
+
+    @property
+    def point(self) -> Mapping[str, Any]:
+        return self.folder.point if isinstance(self.folder, PointFolder) else {}
+
+    @property
+    def where(self) -> str:
+        """The point that these results are of, such as "load 0.7". It is empty for a whole study."""
+        return point_words(self.point) if isinstance(self.folder, PointFolder) else ""
+
+    def key_words(self, key: str) -> str:
+        """A key of the space in words. Its declared meaning serves only if no other key has the same."""
+        meanings = [own["meaning"] for own in self._declared.values()]
+        meaning = self._declared.get(key, {}).get("meaning", "")
+        return key_words(key, meaning if meanings.count(meaning) == 1 else "")
+
+    @property
+    def _declared(self) -> Mapping[str, Mapping[str, str]]:
+        return self.folder.manifest.get("parameters", {})
 
     def phrase(self, period: Period) -> str:
         """The name of a period in a sentence, such as "held-out period" or "fresh seeds"."""
@@ -125,7 +107,35 @@ class Results:
         return Accounts(self.folder, self._asked_for)
 
     def _entry(self, row: dict[str, Any], name: str = "") -> Entry:
-        return Entry(self.accounts.with_shares(row), name, self.knows_run_times)
+        entry = Entry(self.accounts.with_shares(row), name, self.knows_run_times, declared=self._declared)
+        if entry.is_baseline or name:
+            return entry
+        own = name_by_params(entry) if self.study.search.is_grid else ""
+        title = f"{own} ({entry.label})" if own in self._baseline_labels else own
+        return replace(entry, title=title or self.numbered(entry).shown)
+
+    @cached_property
+    def _baseline_labels(self) -> list[str]:
+        return self.folder.baselines["baseline"].to_pylist()
+
+    @cached_property
+    def roles(self) -> dict[int, str]:
+        """Why each pick was picked, by its number. The balanced one comes first, and so does the last point's."""
+        if self.points:
+            found: dict[int, list[tuple[Mapping[str, Any], str]]] = {}
+            for own in self.points[::-1]:
+                for number, role in own.roles.items():
+                    found.setdefault(number, []).insert(0, (own.point, role))
+            return {number: role_over_points(own, len(self.points)) for number, own in found.items()}
+        if not (front := self._numbers_of("on_front")):
+            return dict.fromkeys(self._numbers_of("picked"), "closest to the constraints")
+        costs = self.trial_scores("train", self.objectives)[front] * self.signs
+        return {front[row]: role for row, role in roles_on(costs, self.study).items()}
+
+    def numbered(self, entry: Entry) -> Named:
+        """Its label. A pick is shown as in "balanced (trial 7)"."""
+        role = not (entry.is_baseline or entry.name) and self.roles.get(entry.row["trial"])
+        return Named(entry.label[:], f"{role} ({entry.label})" if role else "")
 
     @cached_property
     def knows_run_times(self) -> bool:
@@ -155,8 +165,31 @@ class Results:
     def not_run(self, entry: Entry) -> NotRun:
         return entry.not_run(self.period)
 
+    def has_jobs(self, entry: Entry) -> bool:
+        """Whether the folder has its table of jobs for each simulation of the reported period."""
+        rows = [
+            row for name in self.accounts_of(entry) for row in self.accounts.simulations(entry.row, self.period, name)
+        ]
+        return bool(rows) and all((self.folder.path / table_file(JOBS, row["task_id"])).exists() for row in rows)
+
+    def jobs_of(self, entry: Entry, workload: str) -> list[pa.Table]:
+        """Those tables, for one workload."""
+        rows = self.accounts.simulations(entry.row, self.period, workload)
+        return [self.folder.read(table_file(JOBS, row["task_id"])) for row in rows]
+
+    def conditions(self, entry: Entry) -> dict[str, Any]:
+        """The keys by which it ran on another workload or amount of hardware than the study's."""
+        settings = entry.settings if self.study.is_default and self._changes_conditions else {}
+        return {key.lower(): value for key, value in settings.items() if is_axis(key)}
+
+    @cached_property
+    def _changes_conditions(self) -> bool:
+        return any(map(is_axis, getattr(self.study, "changed_keys", ())))
+
     def doubt(self, one: Entry, other: Entry, workload: str | None = None) -> str:
         """Why the two cannot be ranked on a workload, or on all workloads. It is empty if they can."""
+        if self.conditions(one) != self.conditions(other):
+            return DIFFERENT_WORK
         ours, theirs = self.accounts_of(one), self.accounts_of(other)
         names = [name for name in ours if name in theirs and workload in (None, name)]
         return doubt_between([ours[name] for name in names], [theirs[name] for name in names])
@@ -185,7 +218,7 @@ class Results:
         if self.study.space:
             return list(map(self._entry, trials.to_pylist()))
         name = self.study.sole_trial_label
-        if len(name) > _LONGEST_NAME or name in self.folder.baselines["baseline"].to_pylist():
+        if len(name) > _LONGEST_NAME or name in self._baseline_labels:
             name = "this study"
         return [self._entry(row, name) for row in trials.to_pylist()]
 
@@ -193,22 +226,26 @@ class Results:
     def trials(self) -> list[Entry]:
         return self._entries(self.folder.trials)
 
-    def _marked(self, column: str) -> list[Entry]:
+    def _numbers_of(self, column: str) -> list[int]:
         """The trials marked in a column, in the order of `front_of`, on which ties between picks depend."""
-        entries = self._entries(self.folder.trials.filter(self.folder.trials[column]))
-        return [entries[row] for row in np.lexsort(self.costs(entries, "train").T[::-1])]
+        numbers = np.flatnonzero(self.folder.trials[column].to_numpy(zero_copy_only=False))
+        if not len(numbers):
+            return []
+        costs = self.trial_scores("train", self.objectives)[numbers] * self.signs
+        return numbers[np.lexsort(costs.T[::-1])].tolist()
+
+    def _with_numbers(self, numbers: Iterable[int]) -> list[Entry]:
+        return self._entries(self.folder.trials.take(pa.array(numbers, pa.int64())))
 
     @cached_property
     def front(self) -> list[Entry]:
-        """The Pareto front, sorted by the first objective in training."""
-        return self._marked("on_front")
+        """The Pareto front, sorted by the first objective in training. With axes, the fronts of all points."""
+        return self._with_numbers(self._numbers_of("on_front"))
 
     @cached_property
     def picks(self) -> list[Entry]:
         """The trials that are looked at closely, the balanced one first. They were chosen on training scores."""
-        if not self.front:
-            return self._marked("picked")
-        return [self.front[row] for row in picks_of(self.costs(self.front, "train"))]
+        return self._with_numbers(list(self.roles))
 
     @cached_property
     def chosen(self) -> list[Entry]:
@@ -227,6 +264,33 @@ class Results:
         return [*((self.grid or self.chosen) if self.has_search else ()), *self.baselines, *self.agents]
 
     @cached_property
+    def reference(self) -> Entry | None:
+        """The baseline that others are compared with: the first that ran, under the study's own conditions."""
+        return next((entry for entry in successful(self.baselines) if not self.conditions(entry)), None)
+
+    @cached_property
+    def compared(self) -> list[Entry]:
+        """The policies that are set side by side on each workload, the reference first.
+
+        They are the baselines, the agents, and a small grid or else the picks. A trial that is a baseline is left out.
+        """
+        trials = self.grid if 0 < len(self.grid) <= _MOST_COMPARED else self.picks
+        known = [entry.settings for entry in self.baselines]
+        trials = [entry for entry in trials if self.has_search and entry.settings not in known]
+        baselines = sorted(self.baselines, key=lambda entry: entry != self.reference)
+        return [entry for entry in successful([*baselines, *trials, *self.agents]) if self.accounts_of(entry)]
+
+    @cached_property
+    def drawn(self) -> list[Entry]:
+        """Those of them that get a line in a figure. If the points have many picks together, each has its first."""
+        if self.points and not self.grid and len(self.picks) > _MOST_PICKS:
+            first = [pick.label for own in spread_over(self.points, _MOST_PICKS) for pick in own.picks[:1]]
+            return [entry for entry in self.compared if entry.is_baseline or entry.label in first][:_MOST_LINES]
+        if len(self.compared) <= _MOST_LINES:
+            return self.compared
+        return [entry for entry in self.compared if entry.is_baseline or entry in self.picks][:_MOST_LINES]
+
+    @cached_property
     def least_not_run(self) -> dict[Period, NotRun]:
         """Per period, the least work and the fewest jobs that any listed entry left out."""
         return {period: least_of(entry.not_run(period) for entry in self.listed) for period in self.folder.periods}
@@ -234,6 +298,8 @@ class Results:
     @cached_property
     def ran_less(self) -> NDArray[np.bool_]:
         """For each trial, whether it is kept off the front because it left out too much work in training."""
+        if self.points:
+            return np.logical_or.reduce([own.ran_less for own in self.points])
         if not (self.accounts.is_stored and needs_equal_work(self.study)):
             return np.zeros(len(self.feasible), bool)
         others = [entry for entry in (*self.baselines, *self.agents) if entry.row["state"] == "complete"]

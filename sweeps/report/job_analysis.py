@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -131,20 +131,24 @@ class JobComparison:
     def __init__(self, results: Results, workload: int, others: Sequence[Entry] = ()) -> None:
         entry = results.folder.manifest["workloads"][workload]
         self.name: str = entry["name"]
-        self.picks, self.baselines = successful(results.picks), successful(results.baselines)
+        self.picks = successful(results.picks)
+        self.baselines = sorted(successful(results.baselines), key=lambda item: item != results.reference)
         self._results, self._workload, self._machine_size = results, workload, entry["machine_size"]
-        entries = [*self.picks, *self.baselines, *successful(others)]
-        self.runs = {item.label: self._jobs_of(item) for item in entries}  # by policy: the jobs of each simulation
+        entries = list({item.label: item for item in (*self.picks, *self.baselines, *successful(others))}.values())
+        self.runs = {item.label: results.jobs_of(item, self.name) for item in entries}  # the jobs of each simulation
         self.seeds = {item.label: results.accounts_of(item)[self.name].seeds for item in entries}
         first = (self.baselines or entries)[0]
         self.peers = [item.label for item in entries if results.doubt(item, first, self.name) != DIFFERENT_WORK]
-        self._tables = in_common({label: self.runs[label] for label in self.peers})
-        self._repeats = max(self.seeds[label] for label in self.peers)  # of each job in those tables
-        self._jobs = self._tables[first.label]
+        self._repeats = max(self.seeds[label] for label in self.peers)  # of each job in `_tables`
+        self._first = first.label
 
-    def _jobs_of(self, entry: Entry) -> list[pa.Table]:
-        simulations = self._results.accounts.simulations(entry.row, "held_out", self.name)
-        return [self._results.folder.read(layout.table_file(layout.JOBS, row["task_id"])) for row in simulations]
+    @cached_property
+    def _tables(self) -> dict[str, pa.Table]:
+        return in_common({label: self.runs[label] for label in self.peers})
+
+    @property
+    def _jobs(self) -> pa.Table:
+        return self._tables[self._first]
 
     def side_by_side(self, entries: Sequence[Entry]) -> list[pa.Table]:
         """The jobs that all of these ran, whatever became of them under other policies."""
@@ -184,15 +188,21 @@ class JobComparison:
 
     def contrasts(self, level: float = LEVEL) -> Iterator[Contrast]:
         """For the standard metrics, the user's, and each objective that is a mean or a quantile of what jobs store."""
+        names = [*self._results.objectives, *self._results.study.custom_metrics, *_STANDARD]
+        return self.between(itertools.product(self.picks, self.baselines), names, level)
+
+    def between(
+        self, policies: Iterable[tuple[Entry, Entry]], names: Sequence[str], level: float = LEVEL
+    ) -> Iterator[Contrast]:
+        """For each of these metrics that has intervals, the first of each pair against the second."""
         study = self._results.study
         pairs = []
-        for pick, baseline in itertools.product(self.picks, self.baselines):
+        for pick, baseline in policies:
             doubt = self._results.doubt(pick, baseline, self.name)
             # Between different work only the baseline's own value is shown, and that is of all its jobs.
             tables = self.side_by_side([baseline if doubt == DIFFERENT_WORK else pick, baseline])
             pairs.append((pick, baseline, doubt, tables))
         runs_differ = not all(np.allclose(_run_times(a), _run_times(b), atol=1e-3) for *_, (a, b) in pairs)
-        names = [*self._results.objectives, *study.custom_metrics, *_STANDARD]
         for name in dict.fromkeys([*names, "mean_response"] if runs_differ else names):
             for pick, baseline, doubt, tables in pairs:
                 if study.metrics[name].is_custom:

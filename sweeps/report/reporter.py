@@ -1,10 +1,12 @@
 """What a kind of study says about its results, in the report, on the terminal and in MLflow."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 from sweeps.report.entries import MOST_GRID_POINTS, Results
 from sweeps.report.page import ReportSection
+from sweeps.report.words import metric_words
 from sweeps.report.work_report import work_notes
 from sweeps.stored.folder import TRIALS, StudyFolder
 
@@ -15,6 +17,19 @@ class Opening(NamedTuple):
     title: str
     paragraphs: list[str]
     notes: list[str]
+
+
+def _notes_on_workloads(records: list[dict[str, Any]]) -> Iterator[str]:
+    """What holds of a log at every point of the axes is said once."""
+    logs: dict[str, list[dict[str, Any]]] = {}
+    for record in records:
+        logs.setdefault(record.get("log", record["name"]), []).append(record)
+    for log, own in logs.items():
+        if any(record["synthetic"] for record in own):
+            yield f"The workload {log} is synthetic."
+        shared = [text for text in own[0]["warnings"] if all(text in record["warnings"] for record in own)]
+        yield from (f"{log}: {text}." for text in shared)
+        yield from (f"{it['name']}: {text}." for it in own for text in it["warnings"] if text not in shared)
 
 
 class Reporter(ABC):
@@ -62,7 +77,8 @@ class Reporter(ABC):
         study, counts = self.study, self.results.counts
         if not study.space:
             return [f"One trial, {self.results.trials[0].label}, ran on {self.subject}. Nothing was searched."]
-        goals = [f"{'maximise' if item.sign < 0 else 'minimise'} {item.metric}" for item in study.objectives]
+        named = [(item, metric_words(study.metrics[item.metric])) for item in study.objectives]
+        goals = [f"{'maximise' if item.sign < 0 else 'minimise'} {name}" for item, name in named]
         states = ", ".join(f"{count:,} {state}" for state, count in counts.items() if count)
         trials = f"{sum(counts.values()):,} trials ({states})"
         opening = f"The sampler {study.search.sampler} ran {trials} on {self.subject}, to {' and '.join(goals)}."
@@ -71,10 +87,7 @@ class Reporter(ABC):
     def notes(self) -> list[str]:
         """What a reader must know to interpret the numbers."""
         results, study, notes = self.results, self.study, self.caveats()
-        for workload in results.folder.manifest["workloads"]:
-            if workload["synthetic"]:
-                notes.append(f"The workload {workload['name']} is synthetic.")
-            notes += [f"{workload['name']}: {warning}." for warning in workload["warnings"]]
+        notes += _notes_on_workloads(results.folder.manifest["workloads"])
         if not study.has_held_out:
             notes.append("No period is held out. The search saw these same scores, so they are optimistic.")
         if count := int(results.ran_less.sum()):
@@ -101,8 +114,13 @@ class Reporter(ABC):
             notes.append(f"With an oracle, which knows what no real scheduler does: {', '.join(oracles)}.")
         notes += [f"{entry.label} failed: {entry.row['error']}" for entry in shown if entry.row["error"]]
         notes += work_notes(results)
+        if apart := [entry.label for entry in results.baselines if results.conditions(entry)]:
+            notes.append(
+                f"On another workload or size of machine than the study's: {', '.join(apart)}. Such a baseline is "
+                "shown for reference, and is compared with no policy that ran under other conditions."
+            )
         totals = [name for name in results.metrics if study.metrics[name].pooling == "sum"]
-        if totals and (count := len(results.folder.manifest["workloads"])) > 1:
+        if totals and (count := len((results.points or [results])[0].folder.manifest["workloads"])) > 1:
             names = ", ".join(totals)
             notes.append(f"Scores are means over the {count} workloads, not their totals, also for {names}.")
         return notes

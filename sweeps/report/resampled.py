@@ -45,9 +45,15 @@ def resampled_table(folder: StudyFolder) -> pa.Table:
     picks, baselines, agents = map(successful, (results.picks, results.baselines, results.agents))
     pairs = [(pick, baseline) for pick in picks for baseline in baselines]
     pairs += [(one, other) for one in (*agents, *picks, *baselines) for other in (*baselines[:1], *picks[:1]) if agents]
+    count, reference = len(folder.manifest["workloads"]), results.reference
+    others = list(filter(results.has_jobs, results.compared)) if names and count > 1 and reference else []
+    pairs = [
+        *(pairs if study.has_held_out else ()),
+        *((own, reference) for own in others if reference and own != reference),
+    ]
     rows: list[Mapping[str, Any]] = []
-    for number in range(len(folder.manifest["workloads"]) if names and pairs and study.has_held_out else 0):
-        rows += _Resampler(JobComparison(results, number, agents), names).rows(pairs)
+    for number in range(count if names and pairs else 0):
+        rows += _Resampler(JobComparison(results, number, [*agents, *others]), names).rows(pairs)
     return pa.Table.from_pylist(rows, _SCHEMA)
 
 

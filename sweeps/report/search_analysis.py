@@ -1,5 +1,6 @@
 """The sections on how the search went: whether it overfitted, its progress, and which parameters mattered."""
 
+import textwrap
 import warnings
 from collections.abc import Iterator
 
@@ -11,6 +12,7 @@ from sweeps.report.page import ReportSection
 from sweeps.report.style import BLUE, COLOURS, GREY, add_legend, grouped_bars, metric_axis, panels
 from sweeps.report.summary import draw_baselines
 from sweeps.report.table import Row, Table, count_cell, decimal_cell
+from sweeps.report.words import Named, capital, metric_heading
 from sweeps.search.front import front_of, hypervolume
 
 _CHECKPOINTS = 60
@@ -24,10 +26,10 @@ def search_sections(results: Results, difference: str) -> Iterator[ReportSection
         return
     if results.study.has_held_out and results.chosen:
         yield _generalization_section(results, difference)
-    if results.feasible.any():
+    if results.feasible.any() and not (results.where and results.study.search.is_grid):
         yield _hypervolume_section(results)
     if shares := importances(results):
-        yield _importance_section(list(results.study.space), shares)
+        yield _importance_section(results, shares)
 
 
 def _generalization_section(results: Results, difference: str) -> ReportSection:
@@ -37,7 +39,7 @@ def _generalization_section(results: Results, difference: str) -> ReportSection:
         points = np.hstack([scores(entries, period, [metric]) for period in results.folder.periods])
         metric_axis(axes, "x", results.study.metrics[metric], points, f"{names['train']} ")
         points /= metric_axis(axes, "y", results.study.metrics[metric], points, f"{names['held_out']} ")
-        axes.scatter(points[:count, 0], points[:count, 1], s=20, color=BLUE, label="front", zorder=3)
+        axes.scatter(points[:count, 0], points[:count, 1], s=12, color=BLUE, label="front", zorder=3)
         draw_baselines(axes, results.baselines, results.period, points[count:])
         ends = [np.nanmin(points), np.nanmax(points)]
         axes.plot(ends, ends, color=GREY, linestyle="--", label="equal")
@@ -51,9 +53,9 @@ def _generalization_section(results: Results, difference: str) -> ReportSection:
 
 def _hypervolume_section(results: Results) -> ReportSection:
     counts, volumes = hypervolume_trace(results)
-    figure, (axes,) = panels(1, height=2.4)
+    figure, (axes,) = panels(1, height=1.8)
     axes.plot(counts, volumes, color=BLUE, marker="o" if len(counts) < 3 else "", drawstyle="steps-post")
-    axes.set(xlabel="trials", ylabel="hypervolume (share of the box)", xlim=(0, None))
+    axes.set(xlabel="Trials", ylabel="Hypervolume", xlim=(0, None))
     text = (
         "The hypervolume is the share of a fixed box of training scores that the trials so far have beaten. If it "
         "is still rising at the end, more trials will help. Each study has its own box, so the values cannot be "
@@ -64,14 +66,16 @@ def _hypervolume_section(results: Results) -> ReportSection:
     return ReportSection("hypervolume", "Progress of the search", [text], figure, table, True)
 
 
-def _importance_section(keys: list[str], shares: dict[str, dict[str, float]]) -> ReportSection:
-    figure, (axes,) = panels(1, height=0.8 + 0.17 * len(keys) * (len(shares) + 0.5))
-    grouped_bars(axes, keys, {objective: list(own.values()) for objective, own in shares.items()}, COLOURS)
-    axes.set_xlabel("share of importance")
+def _importance_section(results: Results, shares: dict[str, dict[str, float]]) -> ReportSection:
+    keys = [Named(key, capital(results.key_words(key))) for key in results.study.space]
+    by_metric = {metric_heading(results.study.metrics[name]): list(own.values()) for name, own in shares.items()}
+    figure, (axes,) = panels(1, height=0.5 + 0.1 * len(keys) * (len(shares) + 1))
+    grouped_bars(axes, [textwrap.fill(key.shown, 24) for key in keys], dict(by_metric.items()), COLOURS)
+    axes.set_xlabel("Share of importance")
     add_legend(figure, 3)
     text = "How strongly each parameter separates the best tenth of the trials from the rest, measured by PED-ANOVA."
     rows: list[Row] = [[key, *(decimal_cell(own[key], 2) for own in shares.values())] for key in keys]
-    table = Table(["parameter", *shares], rows)
+    table = Table(["parameter", *by_metric], rows)
     return ReportSection("importance", "Parameter importance", [text], figure, table, True)
 
 

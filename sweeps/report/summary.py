@@ -9,22 +9,27 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from policies.registry import STAGES
 from sim_engine.base.units import format_duration
-from sim_engine.effects.settings import duration_keys
 from sim_engine.native import Floats
 from sweeps.evaluation.equal_work import MATERIAL, needs_equal_work, share_text
 from sweeps.report.accounts import DIFFERENT_WORK
-from sweeps.report.entries import Entry, Results, scores
+from sweeps.report.entries import Entry, Results, scores, spread_over
 from sweeps.report.page import ReportSection
-from sweeps.report.style import BLUE, GREEN, GREY, MARKERS, ORANGE, PICK_COLOURS, add_legend, metric_axes, panels
+from sweeps.report.style import BLUE, GREEN, MARKERS, ORANGE, add_legend, metric_axes, panels, pick_looks
 from sweeps.report.table import Cell, Row, Table, format_number, metric_cell
+from sweeps.report.words import Named, capital, metric_words, shown
 from sweeps.study.schema import Period
 
 RATIOS_EXPLAINED = (
     "The two ratios divide the makespan and the mean response time by lower bounds that no schedule can beat. Even the "
     "best schedule may lie well above its bound, so a ratio overstates what could still be gained."
 )
+_AT_EACH_POINT = (
+    "Each point of the axes has a front and picks of its own. A trial must meet the constraints at every point."
+)
+_MOST_PANELS = 8
+_MOST_NAMED = 6  # points of a grid that are named in the figure
+_NAME: Any = {"fontsize": 7, "color": "#555555", "in_layout": False}
 
 
 def front_section(results: Results) -> ReportSection:
@@ -34,8 +39,9 @@ def front_section(results: Results) -> ReportSection:
         f"A trial is on the Pareto front if it {same_work}meets the constraints, and no other such trial beats it on "
         "every objective in training. The picks are the trials of the front that this report examines closely: the "
         "one that balances the objectives best, and the best one for each objective.",
+        _AT_EACH_POINT if results.points else "",
         "The table has every point of the grid." if results.grid else "",
-        verdict(results),
+        *verdict(results).split("\n"),
         RATIOS_EXPLAINED if "response_ratio" in results.with_ratios else "",
     ]
     table = front_table(results, results.grid or results.chosen, results.folder.periods, ratios=True)
@@ -47,16 +53,16 @@ def param_cell(entry: Entry, key: str) -> str | Cell:
     value: Any = entry.params.get(key, "")
     if isinstance(value, str | bool):
         return str(value)
-    owner, _, name = key.rpartition(".")
-    stage = STAGES.get(owner.rpartition(".")[2], {}).get(entry.settings.get(owner, ""))
-    is_duration = stage and any(item.name == name and item.kind == "duration" for item in stage.parameters)
-    is_duration = is_duration or name == "max_time" or name in duration_keys(owner)
-    return Cell(value, format_duration(value) if is_duration else format_number(value))
+    unit = entry.unit_of(key)
+    return Cell(value, format_duration(value) if unit == "s" else format_number(value), unit)
 
 
 def thinned_front(results: Results, most: int) -> list[Entry]:
-    """The picks, and others spread evenly along the front."""
+    """The picks, and others spread evenly along the front, or along that of each point of the axes."""
     chosen = results.chosen
+    if points := results.points:
+        kept = {entry.label for own in points for entry in thinned_front(own, most // len(points))}
+        return [entry for entry in chosen if entry.label in kept]
     spread = np.linspace(0, len(chosen) - 1, max(0, min(len(chosen), most - len(results.picks)))).round()
     return [entry for at, entry in enumerate(chosen) if len(chosen) <= most or at in spread or entry in results.picks]
 
@@ -64,19 +70,29 @@ def thinned_front(results: Results, most: int) -> list[Entry]:
 def front_table(results: Results, trials: list[Entry], periods: list[Period], ratios: bool = False) -> Table:
     """Trials, then baselines. The last period gets every shown metric, and an earlier one the objectives.
 
-    The points of a whole grid are known by their parameters, so there those come first.
+    The points of a whole grid are known by their parameters, so there those come first. A study with axes has these
+    rows for each point of them.
     """
-    shown = results.with_ratios if ratios else results.metrics
-    columns = [(p, name) for p in periods for name in (shown if p == periods[-1] else results.objectives)]
-    keys = list(results.study.space)
-    header = [f"{results.study.period_names[period]} {name}" if len(periods) > 1 else name for period, name in columns]
-    is_grid, rows = trials is results.grid, list[Row]()
-    for entry in (*trials, *results.baselines):
-        values = [metric_cell(results.study.metrics[name], entry.score(period, name)) for period, name in columns]
-        params = [param_cell(entry, key) for key in keys]
-        rows.append([entry.label, *([*params, _standing(results, entry), *values] if is_grid else [*values, *params])])
-    keys = ["preset" if key == "policy" else key for key in keys]  # the first column has that name
-    return Table(["policy", *([*keys, "standing", *header] if is_grid else [*header, *keys])], rows)
+    metrics, keys = results.study.metrics, list(results.study.space)
+    names = results.with_ratios if ratios else results.metrics
+    columns = [(p, name) for p in periods for name in (names if p == periods[-1] else results.objectives)]
+    is_grid, wanted, rows = trials is results.grid, {entry.label for entry in trials}, list[Row]()
+    for own in results.points or [results]:
+        here = trials if own is results else own.grid if is_grid else [it for it in own.chosen if it.label in wanted]
+        for entry in (*here, *own.baselines):
+            values = [metric_cell(metrics[name], entry.score(period, name)) for period, name in columns]
+            params = [param_cell(entry, key) for key in keys]
+            cells = [*params, _standing(own, entry), *values] if is_grid else [*values, *params]
+            rows.append([*([own.where] if results.points else []), own.numbered(entry), *cells])
+
+    def heading(period: Period, name: str) -> Named:
+        prefix = f"{results.study.period_names[period]} " if len(periods) > 1 else ""
+        return Named(prefix + name, capital(prefix + metric_words(metrics[name])))
+
+    scored = list(itertools.starmap(heading, columns))
+    varied = [Named("preset" if key == "policy" else key, capital(results.key_words(key))) for key in keys]
+    head = ["point", "policy"] if results.points else ["policy"]
+    return Table([*head, *([*varied, "standing", *scored] if is_grid else [*scored, *varied])], rows)
 
 
 def _standing(results: Results, trial: Entry) -> str:
@@ -101,6 +117,8 @@ def _count_wins(results: Results, baseline: Entry, wins: NDArray[np.bool_]) -> s
 
 def verdict(results: Results) -> str:
     """One sentence on how the front fares against the baselines in the reported period, if there are both."""
+    if results.points:
+        return "\n".join(f"At {own.where}: {text}" for own in results.points if (text := verdict(own)))
     ours, theirs = (results.costs(some, results.period) for some in (results.front, results.baselines))
     wins = np.asarray((ours[:, None] <= theirs).all(axis=2) & (ours[:, None] < theirs).any(axis=2))
     counts = [
@@ -128,44 +146,69 @@ def draw_baselines(axes: Axes, baselines: list[Entry], period: Period, points: F
     for baseline, marker, point in zip(baselines, itertools.cycle(MARKERS), points):
         share = baseline.score(period, "work_not_run")
         label = f"{baseline.label[:16]} ({share_text(share)} not run)" if share > MATERIAL else baseline.label
-        axes.scatter(point[0], point[1], 42, ORANGE, marker=marker, edgecolor="black", lw=0.6, label=label, zorder=4)
+        axes.scatter(point[0], point[1], 26, ORANGE, marker=marker, edgecolor="black", lw=0.6, label=label, zorder=4)
 
 
 def _pareto_figure(results: Results) -> Figure:
-    cases = list(itertools.product(metric_pairs(results), results.folder.periods))
-    figure, grid = panels(len(cases), columns=2, width=4.8, height=3.7)
-    for axes, (pair, period) in zip(grid, cases, strict=True):
-        _draw_front(axes, results, pair, period)
+    """With axes, it has the first pair of metrics in the reported period, for some points or all."""
+    cases = list(itertools.product([results], metric_pairs(results), results.folder.periods))
+    if results.points:
+        cases = [(own, metric_pairs(results)[0], results.period) for own in spread_over(results.points, _MOST_PANELS)]
+    figure, grid = panels(len(cases), columns=2, height=2.3)
+    names = {pick.label: shown(pick.label) for pick in results.picks}
+    looks = dict(zip((pick.label for pick in results.picks), pick_looks(), strict=False))
+    for axes, (own, pair, period) in zip(grid, cases, strict=True):
+        peers = np.vstack([scores([*it.chosen, *it.baselines], at, pair) for it, same, at in cases if same == pair])
+        units = _draw_front(axes, own, pair, period, peers)
+        for pick in own.picks:
+            colour, marker = looks[pick.label]
+            point = scores([pick], period, pair)[0] / units
+            label = names[pick.label]
+            axes.scatter(*point, s=60, marker=marker, facecolor="none", edgecolor=colour, lw=1.2, label=label, zorder=5)
     add_legend(figure)
     return figure
 
 
-def _draw_front(axes: Axes, results: Results, pair: tuple[str, str], period: Period) -> None:
+def _name_others(axes: Axes, results: Results, trials: Floats, marked: Floats) -> None:
+    """Write the names of a small grid's other points beside them, where that covers no other name."""
+    if not 0 < len(results.grid) <= _MOST_NAMED or not np.isfinite(trials).all():
+        return
+    everything = np.vstack([trials, marked])
+    low, span = np.nanmin(everything, axis=0), np.nanmax(everything, axis=0) - np.nanmin(everything, axis=0)
+    taken = [trials[pick.row["trial"]] for pick in results.picks]
+    for trial, place in zip(results.grid, trials, strict=True):
+        if not any((abs(place - other) <= span * (0.3, 0.07)).all() for other in taken):
+            taken.append(place)
+            side, shift = ("right", -5) if place[0] > low[0] + span[0] / 2 else ("left", 5)
+            axes.annotate(shown(trial.label), place, (shift, -2), textcoords="offset points", ha=side, **_NAME)
+
+
+def _draw_front(axes: Axes, results: Results, pair: tuple[str, str], period: Period, peers: Floats) -> Floats:
+    """Draw all but the rings of the picks, and return the units of the two axes."""
     trials = results.trial_scores(period, pair)
     front, baselines, agents = (
         scores(some, period, pair) for some in (results.chosen, results.baselines, results.agents)
     )
     units = metric_axes(
-        axes, [results.study.metrics[name] for name in pair], np.vstack([trials, front, baselines, agents])
+        axes, [results.study.metrics[name] for name in pair], np.vstack([trials, front, baselines, agents]), peers
     )
     others = ~results.folder.trials["on_front"].to_numpy(zero_copy_only=False) & np.isfinite(trials[:, 0])
-    for members, label, colour in (
-        (results.ran_less, "runs less work", "#C9B6E4"),
-        (~results.feasible & ~results.ran_less, "breaks a constraint", "#EBCFC4"),
-        (results.feasible, "other trials", GREY),
+    for members, label, colour, marker in (
+        (results.ran_less, "runs less work", "#C9B6E4", "+"),
+        (~results.feasible & ~results.ran_less, "breaks a constraint", "#E0B8A8", "x"),
+        (results.feasible, "other trials", "#A0A0A0", "."),
     ):
         if (some := others & members).any():
             x, y = (trials[some] / units).T
-            axes.scatter(x, y, s=7, color=colour, lw=0, label=label, rasterized=True)
+            axes.scatter(x, y, s=8, color=colour, marker=marker, lw=0.5, label=label, rasterized=len(x) > 2000)
+    _name_others(axes, results, trials / units, np.vstack([front, baselines]) / units)
     label = f"front of the {results.phrase('train')}" if results.front else "closest to the constraints"
     x, y = (front / units).T
-    axes.scatter(x, y, s=20, color=BLUE, label=label, zorder=3)
+    axes.scatter(x, y, s=12, color=BLUE, label=label, zorder=3)
     draw_baselines(axes, results.baselines, results.period, baselines / units)
     names = np.array([entry.row["agent"].partition("@")[0] for entry in results.agents])
     for name, marker in zip(dict.fromkeys(names), itertools.cycle(MARKERS)):
         x, y = (agents[names == name] / units).T
-        axes.scatter(x, y, marker=marker, s=30, color=GREEN, edgecolor="black", lw=0.6, label=name, zorder=4)
-    for pick, colour in zip(results.picks, itertools.cycle(PICK_COLOURS)):
-        x, y = front[results.chosen.index(pick)] / units
-        axes.scatter(x, y, s=90, facecolor="none", edgecolor=colour, lw=1.6, label=f"pick: {pick.label}", zorder=5)
-    axes.set_title(results.phrase(period).capitalize())
+        axes.scatter(x, y, marker=marker, s=20, color=GREEN, edgecolor="black", lw=0.6, label=name, zorder=4)
+    axes.set_title(capital(f"{results.where}, {results.phrase(period)}" if results.where else results.phrase(period)))
+    return units

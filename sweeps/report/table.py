@@ -11,19 +11,10 @@ from sim_engine.base.units import format_duration
 from sim_engine.metrics.definitions import Metric
 from sim_engine.tables.spellings import escape_cell
 from sweeps.evaluation.equal_work import NotRun, share_text
+from sweeps.report.latex import Printed, to_latex
+from sweeps.report.units import aligned, unit_for, with_unit
+from sweeps.report.words import heading_words, shown
 from sweeps.study.metrics import metric_named
-
-_LATEX = {mark: f"\\{mark}" for mark in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "^": r"\textasciicircum{}",
-    "~": r"\textasciitilde{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",
-    "*": "{*}",
-    "\n": " ",
-}
 
 
 class Cell(NamedTuple):
@@ -31,6 +22,10 @@ class Cell(NamedTuple):
 
     value: float
     text: str
+    unit: str | None = None  # if the cells of a column agree on it, they are printed in one multiple of it
+    is_best: bool = False
+    note: str = ""  # printed below it
+    mark: str = ""  # printed behind it
 
 
 Row = list[str | Cell]
@@ -72,7 +67,7 @@ def metric_cell(metric: Metric | str, value: float, signed: bool = False) -> Cel
         power = int(math.log10(abs(value))) // 3
         text = f"{value / 1000**power:.4g} {'kMGTPE'[power - 1]}{unit}"
     text = f"{value:.3f}" if metric.over and value < 10 else text
-    return Cell(value, f"+{text}" if signed and value > 0 else text)
+    return Cell(value, f"+{text}" if signed and value > 0 else text, None if metric.over else unit)
 
 
 def percent_cell(share: float) -> Cell:
@@ -126,12 +121,16 @@ def plain_markdown(text: str) -> str:
 
 @dataclass(frozen=True)
 class Table:
+    """CSV has its exact values. The terminal shows `texts`, and pages and LaTeX show `printed`."""
+
     header: Sequence[str]
     rows: Sequence[Sequence[str | Cell]]
+    layout: "Table | None" = None  # another arrangement of the same figures, to print in its place
+    one_unit: bool = False  # the columns are to be compared, so those of one kind of unit share its multiple
 
     @property
     def texts(self) -> list[list[str]]:
-        return [[item.text if isinstance(item, Cell) else item for item in row] for row in self.rows]
+        return [[item.text if isinstance(item, Cell) else shown(item) for item in row] for row in self.rows]
 
     @property
     def numeric(self) -> list[bool]:
@@ -140,12 +139,36 @@ class Table:
     def csv(self) -> str:
         return to_csv(self.header, self.rows)
 
+    def printed(self) -> tuple[list[str], list[list[Printed]], list[bool]]:
+        """The headings in words and with their units, the rows, and which columns hold numbers."""
+        if self.layout:
+            return self.layout.printed()
+        columns = [[row[at] for row in self.rows] for at in range(len(self.header))]
+        everything = [item for column in columns for item in column] if self.one_unit else None
+        units, cells = zip(*(_printed_column(column, everything or column) for column in columns), strict=True)
+        header = [with_unit(heading_words(text), unit) for text, unit in zip(self.header, units, strict=True)]
+        return header, [list(row) for row in zip(*cells, strict=True)], self.numeric
+
     def latex(self) -> str:
         """A tabular that needs the booktabs package."""
-        head, *body = (
-            " & ".join(text.translate(str.maketrans(_LATEX)) for text in row) + r" \\"
-            for row in (self.header, *self.texts)
-        )
-        columns = "".join("r" if numeric else "l" for numeric in self.numeric)
-        lines = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", head, r"\midrule", *body, r"\bottomrule"]
-        return "\n".join([*lines, r"\end{tabular}", ""])
+        return to_latex(*self.printed())
+
+
+def _printed_column(column: list[str | Cell], peers: list[str | Cell]) -> tuple[str, list[Printed]]:
+    """The name of the column's unit, and its cells in that unit, which suits the `peers`."""
+    numbers = [item for item in column if isinstance(item, Cell) and not math.isnan(item.value)]
+    unit, *others = {item.unit for item in numbers} or {None}
+    name, texts = "", dict[float, str]()
+    if unit is not None and not others:
+        values = [item.value for item in peers if isinstance(item, Cell) and item.unit == unit]
+        size, name = unit_for(unit, values)
+        texts = dict(zip(values, aligned([value / size for value in values]), strict=True))
+
+    def printed(item: str | Cell) -> Printed:
+        if not isinstance(item, Cell):
+            return Printed(shown(item))
+        text = texts.get(item.value, item.text)
+        sign = "+" if item.text.startswith("+") and text[:1].isdigit() else ""
+        return Printed(sign + text + item.mark, item.is_best, item.note)
+
+    return name, list(map(printed, column))

@@ -9,8 +9,9 @@ import pyarrow as pa
 from matplotlib.figure import Figure
 
 from sweeps.report.page import ReportSection
-from sweeps.report.style import COLOURS, MARKERS, add_legend, panels
+from sweeps.report.style import add_legend, label_axis, look, panels
 from sweeps.report.table import Row, Table, count_cell, decimal_cell
+from sweeps.report.words import shown, tidied
 
 _EDGES = (50, 70, 80, 90, 95)  # per cent; a band includes its upper edge
 _BANDS = (f"to {_EDGES[0]}%", *(f"{low}-{high}%" for low, high in itertools.pairwise(_EDGES)), f"over {_EDGES[-1]}%")
@@ -59,12 +60,13 @@ def variability_sections(runs: Mapping[str, Sequence[pa.Table]], seeds: Mapping[
 
 
 def _figure(by_policy: Mapping[str, list[Band]]) -> Figure:
-    figure, grid = panels(2, width=4.8)
+    figure, grid = panels(2)
     for axes, field in zip(grid, ("mean", "p99"), strict=True):
-        for label, colour, marker in zip(by_policy, itertools.cycle(COLOURS), itertools.cycle(MARKERS)):
+        for number, label in enumerate(by_policy):
             places, values = np.transpose([(band.place, getattr(band, field)) for band in by_policy[label]])
-            axes.plot(places, values, color=colour, marker=marker, markersize=4, label=label)
+            axes.plot(places, values, label=shown(label), **look(number))
         axes.set_xticks(range(len(_BANDS)), _BANDS)
-        axes.set(xlabel="utilisation while the job ran", ylabel=f"{field} slowdown by neighbours")
+        axes.set_xlabel("Utilisation while the job ran")
+        label_axis(axes, "y", f"{tidied(field)} slowdown by neighbours")
     add_legend(figure)
     return figure

@@ -1,12 +1,19 @@
 """The report of a study that schedules the jobs of workloads."""
 
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from sweeps.report.curves import workload_sections
+from sweeps.report.distributions import distribution_sections
 from sweeps.report.entries import successful
 from sweeps.report.grid import grid_sections
+from sweeps.report.job_analysis import JobComparison
 from sweeps.report.job_sections import job_sections
 from sweeps.report.page import ReportSection
 from sweeps.report.reporter import Reporter
 from sweeps.report.search_analysis import search_sections
 from sweeps.report.summary import front_section
+from sweeps.report.table import some_of
 from sweeps.report.work_report import work_sections
 from sweeps.stored.folder import StudyFolder
 from sweeps.study.schema import WorkloadStudy
@@ -22,7 +29,7 @@ class WorkloadReporter(Reporter):
 
     @property
     def subject(self) -> str:
-        return ", ".join(workload["name"] for workload in self._workloads)
+        return ", ".join(dict.fromkeys(workload.get("log", workload["name"]) for workload in self._workloads))
 
     @property
     def split(self) -> str:
@@ -36,16 +43,43 @@ class WorkloadReporter(Reporter):
             "periods": self.study.periods,
         }
 
+    def lead(self) -> list[str]:
+        if not (points := self.results.points):
+            return super().lead()
+        sentence = f"Every policy ran at {len(points)} points, and is compared only with others at the same one"
+        sentences = [*super().lead(), f"{sentence}: {some_of([own.where for own in points], '; ', 12)}."]
+        if self.study.space and not self.study.search.is_grid:
+            sentences.append("The sampler was guided by the mean over the points.")
+        return sentences
+
     def sections(self, user_names: bool) -> list[ReportSection]:
-        results, sections = self.results, []
+        results = self.results
+        sections = list(workload_sections(results))
         if results.has_search:
-            sections += [front_section(results), *grid_sections(results)]
-            if self.study.has_held_out and successful(results.picks) and successful(results.baselines):
-                for number, workload in enumerate(self._workloads):
-                    for section in job_sections(results, number, user_names):
-                        if len(self._workloads) > 1:
-                            section.name += f"-{number}"
-                            section.title += f" on {workload['name']}"
-                        sections.append(section)
-            sections += search_sections(results, "The two periods differ in load, which shifts every policy's scores.")
+            sections.append(front_section(results))
+            for number, own in enumerate(results.points or [results]):
+                sections += _placed(grid_sections(own), own.where and f"-{number}", own.where and f" at {own.where}")
+            sections += self._job_sections(user_names)
+        sections += distribution_sections(results)
+        if results.has_search:
+            last = (results.points or [results])[-1]
+            of_search = search_sections(last, "The two periods differ in load, which shifts every policy's scores.")
+            sections += _placed(of_search, "", last.where and f" at {last.where}")
         return [*sections, *work_sections(results)]
+
+    def _job_sections(self, user_names: bool) -> Iterator[ReportSection]:
+        """On each workload, for the picks of its point."""
+        places = {
+            record["name"]: (own, place)
+            for own in self.results.points or [self.results]
+            for place, record in enumerate(own.folder.manifest["workloads"])
+        }
+        for number, name in enumerate(workload["name"] for workload in self._workloads):
+            own, place = places[name]
+            if self.study.has_held_out and successful(own.picks) and successful(own.baselines):
+                sections = job_sections(own, JobComparison(own, place), user_names)
+                yield from _placed(sections, f"-{number}", f" on {name}") if len(places) > 1 else sections
+
+
+def _placed(sections: Iterable[ReportSection], suffix: str, where: str) -> list[ReportSection]:
+    return [replace(section, name=section.name + suffix, title=section.title + where) for section in sections]

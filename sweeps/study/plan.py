@@ -130,6 +130,19 @@ class Plan(ABC):
         """Whether the detailed results of a simulation are stored."""
         return is_held_out_pick
 
+    @property
+    def keeps_all_tables(self) -> bool:
+        """Whether those of every candidate are stored, in the period that is reported."""
+        return False
+
+    def point_of(self, number: int) -> int:
+        """The number of a scenario's point on the study's axes. Without axes there is one point."""
+        return 0
+
+    def parameter_records(self) -> dict[str, dict[str, str]]:
+        """What the manifest records of the keys of the space."""
+        return {}
+
     def tables_of(self, run: Any) -> dict[str, pa.Table]:
         """The detailed results of what `simulate` returned. By default, they are its attributes of those names."""
         return {name: getattr(run, name) for name in self.tables}

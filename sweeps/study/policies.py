@@ -12,16 +12,17 @@ from sim_engine.effects.settings import effect_keys
 
 
 class PolicyAndEffects(NamedTuple):
-    """A trial or baseline of a replay study. It may change the study's effects and machine as well as its policy."""
+    """A trial or baseline of a replay study. Besides its policy, it may change the effects, machine and jobs."""
 
     policy: policies.Policy
     effect_changes: Mapping[str, Any]
     machine_changes: Mapping[str, Any]
+    workload_changes: Mapping[str, Any]  # only a baseline has any
 
     @property
     def settings(self) -> dict[str, Any]:
         """All parts under dotted keys. This form is hashed, sent to workers and stored."""
-        return {**self.policy.settings, **self.effect_changes, **self.machine_changes}
+        return {**self.policy.settings, **self.effect_changes, **self.machine_changes, **self.workload_changes}
 
 
 def make_policy(entry: Mapping[str, Any], params: Mapping[str, Any] | None = None) -> PolicyAndEffects:
@@ -31,9 +32,10 @@ def make_policy(entry: Mapping[str, Any], params: Mapping[str, Any] | None = Non
     if name.endswith(".py"):
         raise InputError(f"list {excerpt(name)} under 'plugins', and choose its stages by name.")
     of_machine, settings = split_machine_keys(settings)
+    of_workload, settings = split_keys(settings, {"workload"})
     changes = effect_keys(settings)
     policy = policies.make(name, {key: value for key, value in settings.items() if key not in changes})
-    return PolicyAndEffects(policy, changes, of_machine)
+    return PolicyAndEffects(policy, changes, of_machine, of_workload)
 
 
 def split_machine_keys(settings: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -18,8 +18,10 @@ from sim_engine.effects.settings import Effects
 from sim_engine.workloads.columns import ALWAYS
 from sweeps.study.plan import Plan, Scenario
 from sweeps.study.schema import Period, Settings, WorkloadStudy
+from sweeps.study.schema.axes import LOAD, Point
 
 MAX_SEGMENTS = 10_000  # per workload and period
+NARROWED = "are too wide for this machine and run narrower, for longer"  # in a warning
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,28 @@ class WorkloadPlan(Plan):
         return tuple(scenarios)
 
     @cached_property
+    def places(self) -> list[tuple[str, Point]]:
+        """Per workload, the name of its log and its point on the axes. It is empty if there is only one point.
+
+        Logs that have one load each are just different logs, whatever those loads are.
+        """
+        if len(variants := self.study.variants) != len(self.workloads):  # the plan was given its workload
+            return []
+        logs = [own.name.removesuffix(variant.suffix) for own, variant in zip(self.workloads, variants, strict=True)]
+        loads = {(log, variant.point.get(LOAD)) for log, variant in zip(logs, variants, strict=True)}
+        has_loads = len(loads) > len(set(logs))
+        points = [{key: at for key, at in own.point.items() if key != LOAD or has_loads} for own in variants]
+        return list(zip(logs, points, strict=True)) if any(point != points[0] for point in points) else []
+
+    @cached_property
+    def _point_numbers(self) -> list[int]:
+        points = [point for _, point in self.places]
+        return [points.index(point) for point in points]
+
+    def point_of(self, number: int) -> int:
+        return self._point_numbers[self.scenarios[number].workload] if self.places else 0
+
+    @cached_property
     def _segments(self) -> dict[tuple[int, str, int], Workload]:
         return {}
 
@@ -108,6 +132,7 @@ class WorkloadPlan(Plan):
         return [
             {
                 "name": workload.name,
+                **(dict(zip(("log", "point"), self.places[number], strict=True)) if self.places else {}),
                 "sha256": workload.digest,
                 "machine_size": int(workload.machine_size),
                 "local_epoch": workload.local_epoch,
@@ -134,7 +159,7 @@ class WorkloadPlan(Plan):
         for item, own in zip(self.workloads, digests, strict=True):
             if study.has_effects:
                 own += [study.effects.digest(item), *([] if item.utc_offset is None else [str(item.utc_offset)])]
-            if study.changes_machine:
+            if study.changes_machine or study.changes_jobs:
                 own.append(_digest_of_columns(item, item.column_names))
         return digests
 

@@ -10,6 +10,7 @@ from sweeps.finished.report import write_report
 from sweeps.finished.rerun import repeat
 from sweeps.loading import load_plan
 from sweeps.scenarios.waits import job_waits
+from sweeps.stored.points import at_each_point
 from tests.support.machines import with_columns
 from tests.support.studies import run_here, write_study
 
@@ -41,10 +42,12 @@ def test_each_point_is_the_replay_on_that_machine_and_reruns(tmp_path):
 
     wanted = [wait(count, user_max_running=most) for count in (4, 6) for most in (3, None)]
     assert len(set(wanted)) == 4
-    assert folder.trials["train_mean_wait"].to_pylist() == pytest.approx(wanted)
-    assert folder.baselines["train_mean_wait"].to_pylist() == pytest.approx([wait(), wait(max_running=2)])
-    assert folder.trials["param_machine.nodes.cn.a.count"].to_pylist() == [4, 4, 6, 6]
-    assert len(set(pq.read_table(folder.path / "simulations")["task_id"].to_pylist())) == 12
+    fewer, own = at_each_point(folder)
+    assert [fewer.point, own.point] == [{"machine.nodes.cn.a.count": count} for count in (4, 6)]
+    assert [it for at in (fewer, own) for it in at.trials["train_mean_wait"].to_pylist()] == pytest.approx(wanted)
+    assert own.baselines["train_mean_wait"].to_pylist() == pytest.approx([wait(), wait(max_running=2)])
+    assert fewer.baselines["train_mean_wait"].to_pylist() == pytest.approx([wait(4), wait(4, max_running=2)])
+    assert len(set(pq.read_table(folder.path / "simulations")["task_id"].to_pylist())) == 16
     assert (repeat(folder, "1").matches, repeat(folder, "easy machine.accounts.#1.max_running=2").matches) == (
         True,
         True,
@@ -95,10 +98,14 @@ def test_narrowed_and_split_jobs_keep_their_work_in_every_segment(tmp_path, effe
 
 def test_a_machine_that_cannot_run_some_job_never_wins(tmp_path):
     log = with_columns(generate_workload(300, 4, users=4), gpus=[1] + [0] * 299)  # too little work to be material
-    folder = run_here(study_of(tmp_path, log, space={"machine.nodes.gpu.count": [0, 1]}), tmp_path / "out")
+    limit = "machine.qos.normal.max_resources.gpus"
+    both = with_columns(log, qos=["normal"] * 300, gpus=[0] * 299 + [1], size=[1] * 300)
+    folder = run_here(study_of(tmp_path, both, space={limit: [0.5, 1]}), tmp_path / "out")
     without, kept = folder.trials.to_pylist()
     assert (without["state"], kept["on_front"]) == ("failed", True)
     assert "1 jobs of log.parquet could not run in any form" in without["error"]
+    with pytest.raises(InputError, match=r"space.machine.nodes.gpu.count: .* 1 jobs of .* could not run in any form"):
+        load_plan(study_of(tmp_path, log, space={"machine.nodes.gpu.count": [0, 1]}))
     with pytest.raises(InputError, match=r"baselines.0: with machine.nodes.gpu.count=0, 1 jobs"):
         load_plan(study_of(tmp_path, log, baselines=[{"machine.nodes.gpu.count": 0}]))
 

@@ -46,7 +46,7 @@ def folder(tmp_path_factory):
 @pytest.mark.slow
 def test_the_page_is_self_contained_and_has_every_part(folder):
     page = (folder.path / "report.html").read_text()
-    parts = ["pareto", "intervals", "gains", "generalization", "hypervolume", "importance"]
+    parts = ["pareto", "intervals", "gains", "distributions", "generalization", "hypervolume", "importance"]
     assert re.findall(r'<h2 id="(\w+)"', page) == [*parts, "inputs"]
     assert re.findall(r'(?:src|href)="(.{14})', page) == ["data:image/png"] * len(parts)
     assert "<script" not in page
@@ -126,7 +126,7 @@ def test_a_rerun_joins_workloads_that_differ_in_their_columns_and_ids(tmp_path):
 def test_users_text_stays_text():
     table = Table(["a_b", "n"], [[HOSTILE, Cell(-1.25, "-1")]])
     assert table.csv() == f"a_b,n\n'{HOSTILE},-1.25\n"
-    assert r"=\textless{}script\textgreater{}\$\textbackslash{}frac\{\_\&\%\} & -1 \\" in table.latex()
+    assert r"=\textless{}script\textgreater{}\$\textbackslash{}frac\{\_\&\%\} & $-$1 \\" in table.latex()
 
 
 def test_hypervolume_grows_and_importance_finds_the_parameter_that_matters(tmp_path):

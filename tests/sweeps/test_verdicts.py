@@ -231,7 +231,7 @@ def test_a_grid_shows_its_dominated_points(tmp_path, capsys, held_out):
     assert all(row["training mean_wait"] for row in rows)
     assert sum(bool(row["held-out mean_wait"]) for row in rows) == (1 if held_out else 4)
     print_results(reporter_for(results.folder))
-    assert sum(line.startswith("trial ") for line in capsys.readouterr().out.splitlines()) == 4
+    assert sum(line.startswith(("trial ", "best (trial ")) for line in capsys.readouterr().out.splitlines()) == 4
 
 
 def test_a_grid_of_numbers_is_one_however_they_are_spelt(tmp_path):

@@ -161,13 +161,13 @@ def _agreement_section(results: Results, period: Period) -> ReportSection:
 
 
 def _scatter(results: Results, fits: list[Fit]) -> ReportSection:
-    figure, grid = panels(min(len(fits), _MOST_PANELS), height=3.6)
+    figure, grid = panels(min(len(fits), _MOST_PANELS), height=2.5)
     for axes, fit in zip(grid, fits, strict=False):
         observed, predictions = fit.last.observed, fit.predictions(fit.last)
         axes.plot([1, observed.max()], [1, observed.max()], color=GREY, ls="--", lw=1)
         for name, colour, marker in (("unfitted", ORANGE, "x"), ("fitted", BLUE, "o")):
             axes.plot(observed, predictions[name], marker, color=colour, markersize=3.5, alpha=0.8, label=name)
-        axes.set(title=fit.label, xlabel="measured slowdown", ylabel="predicted slowdown", xscale="log", yscale="log")
+        axes.set(title=fit.label, xlabel="Measured slowdown", ylabel="Predicted slowdown", xscale="log", yscale="log")
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_formatter("{x:g}")
             axis.set_minor_formatter(LogFormatter(labelOnlyBase=False, minor_thresholds=(2, 0.5)))

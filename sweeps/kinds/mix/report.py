@@ -1,5 +1,6 @@
 """The report of a study of job mixes."""
 
+import textwrap
 from typing import Any
 
 import numpy as np
@@ -77,24 +78,25 @@ def _column(rows: Rows, name: str) -> Floats:
 
 
 def _time_section(jobs: dict[str, dict[str, Rows]], name: str, means: str) -> ReportSection:
+    title = {"comm_time": "Communication time", "message_latency": "Latency of messages", "runtime": "Run time"}[name]
     drawn = list(jobs.items())[:_MOST_PANELS]
-    figure, grid = panels(len(drawn), columns=2, width=5.2, height=1.2 + 0.3 * len(drawn[0][1]))
+    figure, grid = panels(len(drawn), columns=2, height=0.7 + 0.22 * len(drawn[0][1]))
     for axes, (job, cases) in zip(grid, drawn, strict=True):
         y = np.arange(len(cases))
         for end, label, colour, shift in (("_alone", "alone", GREY, -0.2), ("", "in company", BLUE, 0.2)):
             mean, low, high = np.array([over_seeds(_column(rows, name + end)) for rows in cases.values()]).T
             axes.barh(y + shift, mean, 0.4, color=colour, label=label)
             axes.hlines(y + shift, low, high, color="black", lw=0.8)
-        axes.set_yticks(y, [label if len(label) <= 48 else label[:45] + "..." for label in cases])
-        axes.set(title=job, xlabel=f"{name} (us)", xlim=(0, None), ylim=(len(cases) - 0.4, -0.6))
+        axes.set_yticks(y, [textwrap.fill(label, 28, max_lines=2, placeholder="...") for label in cases])
+        axes.set(title=job, xlabel=f"{title} (µs)", xlim=(0, None), ylim=(len(cases) - 0.4, -0.6))
     add_legend(figure)
     lines: list[Row] = []
     for job, cases in jobs.items():
         for label, rows in cases.items():
             ratios = _column(rows, _TIMES[name])
             times = [value for end in ("_alone", "") for value in over_seeds(_column(rows, name + end))]
-            lines.append([job, label, *number_cells(*times), *map(decimal_cell, (*over_seeds(ratios), ratios.max()))])
-    title = {"comm_time": "Communication time", "message_latency": "Latency of messages", "runtime": "Run time"}[name]
+            cells = [cell._replace(unit="us") for cell in number_cells(*times)]
+            lines.append([job, label, *cells, *map(decimal_cell, (*over_seeds(ratios), ratios.max()))])
     text = f"{means} Times are in microseconds. 'Alone' is the job on the same nodes of an empty network."
     table = Table(["job", "case", *interval_columns("alone", "in company", "slowdown"), "worst slowdown"], lines)
     return ReportSection(name, f"{title} of each job", [text], figure, table, folded=name != "comm_time")

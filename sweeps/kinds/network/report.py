@@ -1,12 +1,11 @@
 """The report of a network study."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from matplotlib.figure import Figure
 
 from sim_engine.models.flits.results import UNSETTLED
 from sweeps.kinds.network.report_series import LOAD, TRAFFIC, NetworkSeries, labels_in, load_of
@@ -18,9 +17,11 @@ from sweeps.report.page import ReportSection
 from sweeps.report.reporter import Reporter
 from sweeps.report.search_analysis import search_sections
 from sweeps.report.statistics import LEVEL, Interval, over_seeds
-from sweeps.report.style import COLOURS, GREY, MARKERS, add_legend, metric_axis, offsets, panels
+from sweeps.report.style import GREY, HATCHES, add_legend, look, metric_axis, offsets, panels
 from sweeps.report.summary import front_section
-from sweeps.report.table import Row, Table, interval_columns, number_cells, some_of
+from sweeps.report.table import Row, Table, interval_columns, metric_cell, number_cells, some_of
+from sweeps.report.units import with_unit
+from sweeps.report.words import Named, metric_words
 from sweeps.stored.folder import LINKS, TIMELINE
 from sweeps.study.schema import Period
 
@@ -30,7 +31,7 @@ _CONDITIONS = ("topology", "traffic", "shift", "load", "arrivals", "patience", "
 _CURVES = ("mean_latency", "accepted_throughput")
 _LINK_KINDS = ("injection", "local", "global", "ejection")
 
-Styles = dict[str, dict[str, Any]]  # a line's colour and marker, the same in every figure
+Styles = dict[str, dict[str, Any]]  # a line's colour, marker and dashes, the same in every figure
 
 
 class FlitReporter(Reporter):
@@ -81,8 +82,7 @@ class NetworkReporter(FlitReporter):
 
     def sections(self, user_names: bool) -> list[ReportSection]:
         results, series = self.results, NetworkSeries(self.results)
-        looks = zip(itertools.cycle((*COLOURS, "#555555")), itertools.cycle("o" + MARKERS))
-        styles = {label: dict(zip(("color", "marker"), next(looks), strict=True)) for label in labels_in(series.cases)}
+        styles = {label: look(number) for number, label in enumerate(labels_in(series.cases), 1)}
         seeds = self.means_over(series.period)
         single_points = [_link_use(series, styles, seeds), _convergence(series, styles, seeds)] if series.cases else []
         if series.has_curves:  # the trials are points of curves, and do not compete
@@ -90,13 +90,12 @@ class NetworkReporter(FlitReporter):
         return [*self.comparisons(), *single_points, *search_sections(results, BY_CHANCE)]
 
 
-def _legend(figure: Figure, styles: Styles) -> None:
-    longest = max(map(len, styles))
-    add_legend(figure, 6 if longest <= 12 else 3 if longest <= 32 else 2, longest=60)
+def _cells(latency: Iterable[float], throughput: Iterable[float]) -> Row:
+    return [metric_cell(name, value) for name, own in zip(_CURVES, (latency, throughput), strict=True) for value in own]
 
 
 def _curves(series: NetworkSeries, styles: Styles, seeds: str) -> ReportSection:
-    figure, grid = panels(2 * len(series.cases), columns=2, width=4.8, height=3.3)
+    figure, grid = panels(2 * len(series.cases), columns=2)
     rows: list[Row] = []
     for place, (title, lines) in enumerate(series.cases.items()):
         entries = [entry for line in lines.values() for entry in line]
@@ -104,7 +103,7 @@ def _curves(series: NetworkSeries, styles: Styles, seeds: str) -> ReportSection:
         metric_axis(pair[0], "y", _CURVES[0], np.concatenate([series.values(entry, _CURVES[0]) for entry in entries]))
         metric_axis(pair[1], "y", _CURVES[1], np.zeros(1))  # never on a log scale
         for axes in pair:
-            axes.set(title=title, xlabel="load (flits/node/cycle)")
+            axes.set(title=title, xlabel="Offered load (flits/node/cycle)")
         top = max(map(load_of, entries))
         pair[1].plot([0, top], [0, top], color=GREY, ls="--", lw=1, zorder=1)
         for label, line in lines.items():
@@ -112,15 +111,15 @@ def _curves(series: NetworkSeries, styles: Styles, seeds: str) -> ReportSection:
             points = [np.array([over_seeds(series.values(entry, metric)) for entry in line]) for metric in _CURVES]
             for axes, (mean, low, high) in zip(pair, map(np.transpose, points), strict=True):
                 colour = styles[label]["color"]
-                axes.plot(loads, mean, markersize=5, lw=1.2, label=label, **styles[label])
+                axes.plot(loads, mean, label=label, **styles[label])
                 axes.vlines(loads, np.maximum(low, mean / 10), high, color=colour, lw=1)
-                axes.plot(loads[full], mean[full], ls="", markersize=5, mfc="white", zorder=3, **styles[label])
+                axes.plot(loads[full], mean[full], mfc="white", zorder=3, **styles[label] | {"linestyle": ""})
             rows += [
-                [title, label, *number_cells(load, *latency, *throughput), "yes" if is_full else "no"]
+                [title, label, *number_cells(load), *_cells(latency, throughput), "yes" if is_full else "no"]
                 for load, latency, throughput, is_full in zip(loads, *points, full, strict=True)
             ]
     grid[-1].plot([], [], "o", color="black", mfc="white", markersize=5, label="hollow: saturated")
-    _legend(figure, styles)
+    add_legend(figure)
     text = (
         f"{seeds} A hollow point is saturated with some seed: its queues fill, and unless network.patience is set, its "
         "latency depends on the length of the run. On the dashed line, the network accepts all the offered traffic."
@@ -142,21 +141,22 @@ def _use_by_kind(tables: list[pa.Table]) -> dict[str, tuple[Interval, Interval]]
 
 def _link_use(series: NetworkSeries, styles: Styles, seeds: str) -> ReportSection:
     cases = series.single_points()
-    figure, grid = panels(len(cases), columns=2, width=4.8, height=3.3)
+    figure, grid = panels(len(cases), columns=2)
     rows: list[Row] = []
     for axes, (title, entries) in zip(grid, cases.items(), strict=True):
         for (label, entry), offset in zip(entries.items(), offsets(len(entries)), strict=True):
             use, colour = _use_by_kind(series.results.tables(entry, series.period, LINKS)), styles[label]["color"]
             x = np.arange(len(use)) + offset
             mean, busiest = np.array(list(use.values())).transpose(1, 2, 0)
-            axes.bar(x, mean[0], 0.8 / len(entries), color=colour, label=label)
+            hatch = HATCHES[list(styles).index(label) % len(HATCHES)]
+            axes.bar(x, mean[0], 0.8 / len(entries), color=colour, hatch=hatch, lw=0, label=label)
             axes.plot(x, busiest[0], "v", color=colour, markersize=5)
             axes.vlines([*x, *x], [*mean[1], *busiest[1]], [*mean[2], *busiest[2]], color="black", lw=0.8)
             axes.set_xticks(range(len(use)), list(use))
             rows += [[title, label, kind, *number_cells(*both[0], *both[1])] for kind, both in use.items()]
-        axes.set(title=title, ylabel="utilisation", ylim=(0, 1.05))
+        axes.set(title=title, xlabel="Kind of link", ylabel="Utilisation", ylim=(0, 1.05))
     grid[-1].plot([], [], "v", color="black", markersize=5, label="busiest link")
-    _legend(figure, styles)
+    add_legend(figure)
     text = f"{seeds} A bar shows the mean utilisation of one kind of link, and a triangle that of the busiest link."
     if series.has_curves:
         text += " The load is the highest at which at least half of the curves are not saturated."
@@ -166,7 +166,7 @@ def _link_use(series: NetworkSeries, styles: Styles, seeds: str) -> ReportSectio
 
 def _convergence(series: NetworkSeries, styles: Styles, seeds: str) -> ReportSection:
     cases = series.single_points()
-    figure, grid = panels(len(cases), columns=2, width=4.8, height=3.3)
+    figure, grid = panels(len(cases), columns=2)
     rows: list[Row] = []
     for axes, (title, entries) in zip(grid, cases.items(), strict=True):
         means = []
@@ -177,13 +177,16 @@ def _convergence(series: NetworkSeries, styles: Styles, seeds: str) -> ReportSec
             mean, low, high = np.array([over_seeds(column) for column in latency.T]).T
             axes.plot(cycle, mean, lw=1.2, markersize=4, markevery=0.15, label=label, **styles[label])
             axes.fill_between(cycle, np.maximum(low, mean / 10), high, color=colour, alpha=0.2, lw=0)
-            rows += [[title, label, *number_cells(*point)] for point in zip(cycle, mean, low, high, strict=True)]
+            rows += [
+                [title, label, *number_cells(at), *_cells(own, ())]
+                for at, *own in zip(cycle, mean, low, high, strict=True)
+            ]
             means.append(mean)
         for warmup in {entry.settings["network.warmup"] for entry in entries.values()} - {0}:
             axes.axvline(warmup, color="black", ls=":", lw=1, label="end of the warm-up")
         metric_axis(axes, "y", "mean_latency", np.concatenate(means))
-        axes.set(title=title, xlabel="cycle", xlim=(0, None))
-    _legend(figure, styles)
+        axes.set(title=title, xlabel="Time (cycles)", xlim=(0, None))
+    add_legend(figure)
     text = (
         f"{seeds} Latency is that of the packets that arrive in each slice of the run. A line that still falls after "
         "the warm-up needs a longer one; one that keeps rising is saturated."
@@ -213,7 +216,9 @@ def _differences(results: Results) -> Iterator[ReportSection]:
         verdict = change.verdict(0, maximize=objective.sign < 0)
         if doubt := _doubt(results, (pick, baseline), objective.metric):
             change, verdict = trusted(change, doubt), no_verdict(doubt)
-        rows.append([pick.label, baseline.label, objective.metric, *number_cells(theirs.mean(), *change), verdict])
+        metric = results.study.metrics[objective.metric]
+        name = Named(metric.name, with_unit(metric_words(metric), metric.unit))
+        rows.append([pick.label, baseline.label, name, *number_cells(theirs.mean(), *change), verdict])
     text = (
         f"Each pick's score minus the baseline's, on the same fresh seeds. The {LEVEL:.0%} intervals, by Student's t, "
         "are not adjusted for the number of comparisons."

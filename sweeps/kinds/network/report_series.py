@@ -5,6 +5,7 @@ from collections import Counter
 from sim_engine.native import Floats
 from sweeps.report.entries import Entry, Results, successful
 from sweeps.report.table import settings_text
+from sweeps.report.words import shown
 from sweeps.study.schema import Period
 
 LOAD, ROUTING, TRAFFIC = "network.load", "network.routing", "network.traffic"
@@ -69,6 +70,6 @@ def _arranged(trials: list[Entry], baselines: list[Entry], by_params: bool) -> C
         elif by_params:
             label = settings_text({key: own[key] for key in (ROUTING, *entry.params) if key not in (LOAD, *_CASE_KEYS)})
         else:
-            label = entry.label
+            label = shown(entry.label)
         cases.setdefault(settings_text({key: own[key] for key in named}), {}).setdefault(label, []).append(entry)
     return {title: {label: sorted(line, key=load_of) for label, line in own.items()} for title, own in cases.items()}

@@ -1,14 +1,18 @@
 """A study's jobs on the machine of a trial or a baseline that changes it."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from sim_engine import InputError, Machine, Workload
+from sim_engine.base.documents import BadKeyError
 from sim_engine.machine.resources import IN_BYTES
 from sweeps.kinds.replay.machine_keys import MachineKeys, value_at
 from sweeps.scenarios.refitting import Refitted, refit
+from sweeps.scenarios.waits import SOURCE
+from sweeps.study.workload_plan import NARROWED
 
 _KEPT = 4  # machines; a batch has the simulations of one trial or a few
 
@@ -60,3 +64,26 @@ class ChangedMachines:
                     value = value or 0
                 self._typed[repr(pair)] = int(value) if is_count and value and value % 1 == 0 else value
         return {pair[0]: self._typed[repr(pair)] for pair in changes.items()}
+
+
+def on_hardware(log: Workload, changes: Mapping[str, Any], has_other_machines: bool) -> Workload:
+    """The same jobs on a machine with these keys. One that is too wide there runs narrower, for longer.
+
+    `has_other_machines` says whether trials or baselines will change that machine again.
+    """
+    machines = ChangedMachines(log)
+    try:
+        workload, placed = machines.with_all_work(changes), machines.refitted(changes)
+    except BadKeyError:
+        raise
+    except InputError as error:
+        raise BadKeyError((next(iter(changes)),), str(error)) from None
+    if len(workload) > len(log) and has_other_machines:
+        problem = f"some jobs of {log.name} must be split to run there, so no trial or baseline can change the machine"
+        raise BadKeyError((next(iter(changes)),), f"{problem} as well. Drop their keys of the machine.")
+    if len(workload) == len(log) and SOURCE in workload.column_names:
+        workload = replace(workload, jobs=workload.jobs.drop_columns(SOURCE))
+    warnings = [*log.warnings, *placed.warnings]
+    if count := np.count_nonzero(placed.is_touched):
+        warnings.append(f"{count:,} of {len(log):,} jobs {NARROWED}, so their slowdowns there are of other run times")
+    return replace(workload, warnings=tuple(warnings))

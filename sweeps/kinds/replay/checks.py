@@ -56,12 +56,12 @@ def compile_stages(study: ReplayStudy, plan: WorkloadPlan, machines: Sequence[Ch
     """Check the combinations at the corners of the search space, and compile or load every stage of the study."""
     made = [*map(make_policy, study.baselines), *(make_policy(study.policy, params) for params in corners(study))]
     distinct = {_code_needed(candidate): candidate for candidate in made}
-    for (policy, changes, _), (number, workload) in itertools.product(made, enumerate(plan.workloads)):
+    for (policy, changes, *_), (number, workload) in itertools.product(made, enumerate(plan.workloads)):
         combination_of(policy.settings, workload, plan.effects(number, changes)).check()
-    for (policy, changes, _), (number, workload) in itertools.product(distinct.values(), enumerate(plan.workloads)):
+    for (policy, changes, *_), (number, workload) in itertools.product(distinct.values(), enumerate(plan.workloads)):
         _compile(policy, workload, plan.effects(number, changes))
     on_others = {tuple(own.machine_changes): own for own in made[: len(study.baselines) + 2] if own.machine_changes}
-    for (policy, changes, of_machine), own in itertools.product(on_others.values(), machines):
+    for (policy, changes, of_machine, _), own in itertools.product(on_others.values(), machines):
         workload = own.refitted(of_machine).workload  # a limit may need a ledger that today's machine does not
         effects = study.effects.changed(changes).settled(workload, study.replay.overrun)
         combination_of(policy.settings, workload, effects).check()

@@ -1,5 +1,6 @@
 """Loading and running a replay study."""
 
+import itertools
 import os
 from dataclasses import replace
 from functools import cached_property
@@ -10,7 +11,7 @@ import pyarrow as pa
 import policies
 from policies.plugins import Plugin
 from sim_engine import Result, Workload, lower_bounds, simulate
-from sim_engine.base.documents import at_key
+from sim_engine.base.documents import BadKeyError, at_key, below_key
 from sim_engine.base.overrides import split_keys
 from sim_engine.effects.settings import Effects, effect_names
 from sim_engine.metrics.measure import estimate_scores
@@ -18,10 +19,12 @@ from sim_engine.programs.program import running
 from sim_engine.replay.result import with_pieces_joined
 from sim_engine.workloads.columns import set_columns
 from sweeps.kinds.replay import checks
-from sweeps.kinds.replay.changed_machine import ChangedMachines
+from sweeps.kinds.replay.changed_machine import ChangedMachines, on_hardware
 from sweeps.kinds.replay.inputs import at_site, pin_weights
+from sweeps.kinds.replay.other_jobs import OtherJobs
 from sweeps.kinds.replay.own_effects import checked_effects
 from sweeps.kinds.replay.own_metrics import own_metrics, try_metrics
+from sweeps.kinds.replay.parameters import declared_keys
 from sweeps.kinds.replay.schema import ReplayStudy
 from sweeps.kinds.replay.seeds import replay_draws
 from sweeps.kinds.workloads import under_rules, with_workloads
@@ -33,6 +36,8 @@ from sweeps.study.policies import split_machine_keys
 from sweeps.study.schema import Settings
 from sweeps.study.workload_plan import WorkloadPlan
 from sweeps.training.checks import check_training, warm_up_training
+
+_MOST_WITH_JOBS = 12  # points of a grid whose jobs are all stored
 
 
 class ReplayPlan(WorkloadPlan):
@@ -46,7 +51,7 @@ class ReplayPlan(WorkloadPlan):
     def load(self, origin: Origin) -> Self:
         study, site = at_site(self.study, origin)
         plan = with_workloads(replace(self, study=study)._with_files(origin), origin.folder, site)
-        plan = plan._with_machine_keys()
+        plan = plan._on_hardware()._with_machine_keys()
         if not site or "warmup" in study.periods.model_fields_set:
             return plan
         warmup = max(site_warmup(workload, study.periods.window is not None) for workload in plan.workloads)
@@ -55,6 +60,9 @@ class ReplayPlan(WorkloadPlan):
 
     def load_on(self, workload: Workload) -> Self:
         """Like `load`, for a workload that has been read and put on its machine already."""
+        for key in self.study.axes:
+            problem = "more hardware or less load always wins, so there is nothing to tune."
+            raise BadKeyError(("space", key), f"{problem} To see what it would change, use `schedlab whatif`.")
         plan = replace(self._with_files(Origin()), workloads=(under_rules(self.study, workload).released,))
         return plan._with_machine_keys()
 
@@ -71,6 +79,32 @@ class ReplayPlan(WorkloadPlan):
         plan = replace(self, study=study, weights=weights, files=files, plugins=tuple(plugins))
         return plan if study.changes_machine else plan.with_space()
 
+    def _on_hardware(self) -> Self:
+        """Put each workload on the machine of its point."""
+        workloads = list(self.workloads)
+        for number, variant in enumerate(self.study.variants):
+            if changes := split_machine_keys(variant.point)[0]:
+                with below_key("space"):
+                    workloads[number] = on_hardware(workloads[number], changes, self.study.changes_machine)
+        return replace(self, workloads=tuple(workloads))
+
+    @cached_property
+    def _other_jobs(self) -> dict[str, OtherJobs]:
+        return {}
+
+    def other_jobs(self, workload: int, changes: Settings) -> OtherJobs:
+        if (name := repr((workload, changes))) not in self._other_jobs:
+            self._other_jobs[name] = OtherJobs(self, workload, changes)
+        return self._other_jobs[name]
+
+    @property
+    def keeps_all_tables(self) -> bool:
+        return (self.study.search.is_grid or not self.study.space) and self.trials <= _MOST_WITH_JOBS
+
+    def parameter_records(self) -> dict[str, dict[str, str]]:
+        with running(self.programs):
+            return declared_keys(self.study)
+
     def _with_machine_keys(self) -> Self:
         """Keys of the machine can be checked only once the workloads are on it."""
         if not self.study.changes_machine:
@@ -85,6 +119,10 @@ class ReplayPlan(WorkloadPlan):
 
     def check(self) -> None:
         super().check()
+        for (place, entry), number in itertools.product(enumerate(self.study.baselines), range(len(self.workloads))):
+            if changes := split_keys(entry, {"workload"})[0]:
+                with below_key("baselines", place):
+                    self.other_jobs(number, changes)
         check_training(self, self.check_metric)
         self._compile()  # this shows the mistakes in users' stages
         try_metrics(self, self.study, self._replay)
@@ -126,11 +164,16 @@ class ReplayPlan(WorkloadPlan):
     def _replay(self, settings: Settings, number: int, jobs: Workload) -> Result:
         scenario, replay = self.scenarios[number], self.study.replay
         of_machine, others = split_machine_keys(settings)
+        of_workload, others = split_keys(others, {"workload"})
         of_effects, of_policy = split_keys(others, effect_names())
-        effects = self.effects(scenario.workload, of_effects)
+        effects, machines = self.effects(scenario.workload, of_effects), self.machines[scenario.workload]
+        if of_workload:
+            other = self.other_jobs(scenario.workload, of_workload)
+            jobs, machines = other.segment(scenario), other.machines
+            effects = effects and self._effects_on(other.log, of_effects)
         if of_machine:
-            jobs = self.machines[scenario.workload].with_all_work(of_machine, jobs)
-            effects = effects and self._effects_on(scenario.workload, of_effects, of_machine)
+            jobs = machines.with_all_work(of_machine, jobs)
+            effects = effects and self._effects_on(machines.refitted(of_machine).workload, of_effects)
         result = simulate(
             jobs,
             policies.Policy("trial", of_policy),
@@ -141,9 +184,8 @@ class ReplayPlan(WorkloadPlan):
         )
         return with_pieces_joined(result, SOURCE) if SOURCE in jobs.column_names else result
 
-    def _effects_on(self, workload: int, changes: Settings, of_machine: Settings) -> Effects:
+    def _effects_on(self, whole: Workload, changes: Settings) -> Effects:
         """Effects take some of their defaults from the whole log and its machine."""
-        whole = self.machines[workload].refitted(of_machine).workload
         return self.study.effects.changed(changes).settled(whole, self.study.replay.overrun)
 
     def tables_of(self, run: Result) -> dict[str, pa.Table]:

@@ -1,8 +1,8 @@
 """The keys of a replay study, and the policy and effects that they give each trial and baseline."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from policies.learning.weights import Weights
 from sim_engine import InputError
@@ -12,6 +12,7 @@ from sim_engine.effects.registry import BUILT_IN_METRICS
 from sim_engine.metrics.definitions import OVERALL
 from sweeps.study.policies import PolicyAndEffects, baseline_label, make_policy
 from sweeps.study.schema import Settings, WorkloadStudy
+from sweeps.study.schema.axes import check_workload_key, is_axis, is_workload_key
 from sweeps.study.schema.study import MetricName, PolicyEntry
 from sweeps.study.schema.training import Training
 
@@ -39,6 +40,30 @@ class ReplayStudy(WorkloadStudy):
     [weights](../guide/training.md#use-the-weights-as-a-policy) may take the place of a preset."""
     training: Training | None = None
     """[Agents to train](../guide/training.md), which then run beside the baselines."""
+
+    @model_validator(mode="after")
+    def _with_axes_apart(self) -> Self:
+        if axes := [key for key in self.space if is_axis(key)]:
+            self._axes = {key.lower() if is_workload_key(key) else key: self.space[key] for key in axes}
+            vars(self)["space"] = {key: dimension for key, dimension in self.space.items() if key not in axes}
+        return self
+
+    def check_keys(self) -> None:
+        for key in filter(is_workload_key, self.axes):
+            check_workload_key(key, "space")
+        for key in filter(is_workload_key, self.policy):
+            raise BadKeyError(("policy", key), "it is a key of the workload. Set it under 'workloads' or 'space'.")
+        for place, entry in enumerate(self.baselines):
+            for key in filter(is_workload_key, entry):
+                check_workload_key(key, "baselines", place)
+        own = {key.lower(): value for key, value in self.policy.items() if is_axis(key)}
+        apart = [self.label(it) for it in self.baselines if {k.lower(): it[k] for k in filter(is_axis, it)} != own]
+        for place, constraint in enumerate(self.constraints):
+            if constraint.relative_to in apart:
+                problem = "that baseline runs on another workload or size of machine than the trials."
+                raise BadKeyError(
+                    ("constraints", place, "relative_to"), f"{problem} Name another, or give a plain bound."
+                )
 
     @property
     def agent_training(self) -> Training | None:

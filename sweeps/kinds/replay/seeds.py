@@ -32,9 +32,9 @@ def _setting_draws(key: str, value: Any) -> bool:
     if key == WEIGHTS:
         with suppress(InputError):
             return bool(open_weights(value).features)  # a user's feature may read job.random
-    return isinstance(value, str) and ("random" in value or value in _DRAWING_STAGES or _is_a_users_stage(value))
+    return isinstance(value, str) and ("random" in value or value in _DRAWING_STAGES or is_a_users_stage(value))
 
 
-def _is_a_users_stage(name: str) -> bool:
+def is_a_users_stage(name: str) -> bool:
     built_in = Path(policies.__file__).parent
     return any(not Path(kinds[name].source).is_relative_to(built_in) for kinds in STAGES.values() if name in kinds)

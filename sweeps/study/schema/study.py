@@ -121,7 +121,8 @@ class Study(Section):
     """The seed of the sampler, and of the first replay of each segment of a workload."""
     space: dict[str, Dimension] = Field(default_factory=dict, max_length=100)
     """[What the trials vary](../guide/studies.md#the-search-space): settings of the policy or of effects, keys of the
-    machine as `machine.KEY`, or `policy` itself."""
+    machine as `machine.KEY`, or `policy` itself. Keys of the workload, as `workload.KEY`, and those for the machine's
+    size are [axes](../guide/studies.md#load-and-machine-size), along which every policy runs."""
     objectives: Annotated[tuple[Objective, ...], listed, Field(min_length=1, max_length=8)] = (
         Objective(metric="mean_bounded_slowdown"),
         Objective(metric="max_wait"),

@@ -1,16 +1,19 @@
 """The keys of a study that runs on workloads: which ones, and how they are cut into simulations."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, PrivateAttr, model_validator
 
-from sim_engine.base.documents import Number, Seconds, Section, Whole, listed
+from sim_engine.base.documents import BadKeyError, Number, Seconds, Section, Whole, listed
 from sim_engine.base.overrides import top_key
 from sim_engine.effects.settings import Effects
 from sim_engine.machine.machine import Machine
 from sim_engine.synthetic.transforms import Additions
 from sim_engine.workflows.options import Submission
+from sweeps.search.space import Dimension
+from sweeps.study.schema.axes import LOAD, MAX_WORKLOADS, Variant, axis_values, is_workload_key, points_of
 from sweeps.study.schema.study import Study
 from sweeps.values import Name
 
@@ -48,7 +51,11 @@ class WorkloadEntry(Section):
     """A [generated workload](../guide/workloads.md#generated-workloads). It is the default without `trace` and
     `workflow`."""
     load: Annotated[tuple[Annotated[Number, Field(gt=0)], ...], listed] = ()
-    """Offered loads to scale the whole log to. Each makes a workload, `NAME@LOAD`."""
+    """Offered loads to scale the whole log to. Each makes a workload, `NAME@LOAD`, and several make an
+    [axis](../guide/studies.md#load-and-machine-size)."""
+    # The folder keeps each workload's machine beside its jobs, so the study does not.
+    machine: Machine | None = Field(default=None, exclude=True)
+    """A [machine file](../guide/machines.md), or its keys, in place of the study's `machine` for this workload."""
     name: Name | None = None
     """The workload's name in tables and reports. If absent, it is the name of the log."""
     format: str | None = None
@@ -130,6 +137,27 @@ class WorkloadStudy(Study):
     periods: Periods = Periods()
     """How each workload is cut into a training and a held-out period, and each period into segments."""
     effects: Effects = Effects()
+    _axes: dict[str, Dimension] = PrivateAttr(default_factory=dict)  # a file has them among the keys of `space`
+
+    @property
+    def axes(self) -> dict[str, Dimension]:
+        """The keys along which every policy runs. `space` has only those that trials choose."""
+        return self._axes
+
+    @cached_property
+    def variants(self) -> list[Variant]:
+        """Each entry of `workloads` at each point of the axes. An entry's own `load` is an axis like the others."""
+        axes, variants = {key: axis_values(key, dimension) for key, dimension in self.axes.items()}, []
+        for place, entry in enumerate(self.workloads):
+            if LOAD in axes and entry.load[1:]:
+                raise BadKeyError(("workloads", place, "load"), f"the space has {LOAD} too. Keep one of the two.")
+            variants += [
+                Variant(place, point) for point in points_of(({LOAD: entry.load} if entry.load else {}) | axes)
+            ]
+            if axes and len(variants) > MAX_WORKLOADS:
+                problem = f"the axes make over {MAX_WORKLOADS} workloads. Give fewer values, or fewer logs."
+                raise BadKeyError(("space",), problem)
+        return variants
 
     @classmethod
     def top_keys(cls) -> list[str]:
@@ -144,6 +172,9 @@ class WorkloadStudy(Study):
         return {"effects": effects} | {key: item for key, item in content.items() if key not in effects}
 
     def _as_in_a_file(self, fields: dict[str, Any]) -> dict[str, Any]:
+        if self.axes and "space" in fields:
+            axes = {key: item.model_dump(mode="json", exclude_defaults=True) for key, item in self.axes.items()}
+            fields = fields | {"space": axes | fields["space"]}
         effects = fields.get("effects", {})
         own = {name: keys for name, keys in effects.items() if name in self.effects.own}
         return super()._as_in_a_file(effects | fields) | own
@@ -175,6 +206,11 @@ class WorkloadStudy(Study):
     def changed_keys(self) -> list[str]:
         """The dotted keys that some trial or baseline sets."""
         return [*self.space, *(key for entry in self.baselines for key in entry)]
+
+    @property
+    def changes_jobs(self) -> bool:
+        """Whether some baseline sets a key of the workload."""
+        return any(map(is_workload_key, self.changed_keys))
 
     @property
     def changes_machine(self) -> bool:

@@ -24,10 +24,10 @@ from sweeps.kinds.whatif.capacity.choosing import RACING, SCOUTING
 from sweeps.kinds.whatif.capacity.headroom import LADDER
 from sweeps.questions.words import duration_words
 from sweeps.report.page import ReportSection
-from sweeps.report.style import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, SKY, add_legend, panels, time_unit
+from sweeps.report.style import BLUE, GREEN, GREY, ORANGE, PAGE, PURPLE, RED, SKY, add_legend, panels, time_unit
 from sweeps.scenarios.demand import change_words
 
-_WIDTH, _HEIGHT = 8.0, 4.0
+_WIDTH, _HEIGHT = PAGE, 3.0
 _BEHIND: Any = {"marker": "x", "color": RED, "s": 22, "linewidths": 1, "label": "the queue grows without end"}
 
 
@@ -144,6 +144,6 @@ def _cost_figure(record: Record) -> Figure:
             axes.errorbar(own["cost"], wait / unit, errors, fmt=marker, color=colour, ms=7, capsize=3, label=label)
     axes.axvline(record["budget"], color="black", linestyle=":", linewidth=1, label="the budget")
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: money_words(float(f"{value:.6g}"))))
-    axes.set_xlabel("cost")
+    axes.set_xlabel("Cost")
     add_legend(figure, columns=2, longest=70)
     return figure

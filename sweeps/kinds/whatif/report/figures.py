@@ -14,7 +14,7 @@ from sweeps.kinds.whatif.report.comparison import Comparison, Estimate, Verdict
 from sweeps.kinds.whatif.report.groups import Fate, Group
 from sweeps.kinds.whatif.report.tables import change_text
 from sweeps.questions.breakdown import NOUNS
-from sweeps.report.style import BLUE, COLOURS, ORANGE, RED, SKY, add_legend, panels, time_unit
+from sweeps.report.style import BLUE, ORANGE, PAGE, RED, SKY, add_legend, look, panels, time_unit
 from sweeps.report.table import printable
 
 _DARK = "#555555"
@@ -32,9 +32,9 @@ _WIDEST = 4.0  # times today's wait; what lies beyond is drawn at the edge
 
 def waits_figure(scenarios: Sequence[Comparison]) -> Figure:
     """Each scenario's waits with their intervals. A cross marks one whose waits do not tell the whole story."""
-    figure, (left, right) = panels(2, width=4.6, height=0.75 + 0.3 * len(scenarios))
-    _draw_estimates(left, "mean wait", [item.mean_wait for item in scenarios], scenarios, "of_mean")
-    _draw_estimates(right, "95th percentile", [item.long_wait for item in scenarios], scenarios, "of_long_waits")
+    figure, (left, right) = panels(2, height=0.6 + 0.22 * len(scenarios))
+    _draw_estimates(left, "Mean wait", [item.mean_wait for item in scenarios], scenarios, "of_mean")
+    _draw_estimates(right, "95th-percentile wait", [item.long_wait for item in scenarios], scenarios, "of_long_waits")
     labels = [printable(item.name) + ("" if item.verdict in _COLOURS else f" ({item.verdict})") for item in scenarios]
     left.set_yticks(range(len(labels)), labels)
     right.set_yticks(range(len(labels)), [""] * len(labels))
@@ -66,14 +66,14 @@ def backlog_figure(today: Comparison, scenarios: Sequence[Comparison], period: f
     shown = [item for item in scenarios if item.own.is_complete and not item.is_same]
     shown = sorted(shown, key=lambda item: not item.falls_behind)[:_MOST_LINES]
     names = ["submissions", "work", "GPU work"][: 3 if today.backlog[:, 2].any() else 2]
-    figure, grid = panels(len(names), width=9.2 / len(names), height=3.2)
+    figure, grid = panels(len(names), height=2.2)
     unit, unit_name = time_unit(period)
     times = (np.arange(len(today.backlog)) + 0.5) / len(today.backlog) * period / unit
     for column, (axes, name) in enumerate(zip(grid, names, strict=True)):
         axes.plot(times, today.backlog[:, column], color="black", linewidth=2, label="today", zorder=3)
-        for item, (style, colour) in zip(shown, itertools.product(("-", ":"), COLOURS), strict=False):
-            axes.plot(times, item.backlog[:, column], style, color=colour, linewidth=1.3, label=f" {item.name}")
-        axes.set(title=f"waiting {name}", xlabel=f"{unit_name} into the period", ylim=(0, None))
+        for number, item in enumerate(shown, 1):
+            axes.plot(times, item.backlog[:, column], markevery=0.2, ms=3, label=f" {item.name}", **look(number))
+        axes.set(title=f"Waiting {name}", xlabel=f"Time into the period ({unit_name})", ylim=(0, None))
         axes.yaxis.set_major_formatter(PercentFormatter(1))
     add_legend(figure)
     return figure
@@ -88,11 +88,11 @@ def groups_figure(groups: Mapping[str, list[Group]]) -> Figure | None:
         rows += sorted(sorted(places, key=lambda at: -first[at].submissions)[:_MOST_OF_A_KIND])
     if not rows:
         return None
-    figure = Figure(figsize=(3.6 + 0.62 * max(len(columns), 3), 1.3 + 0.21 * len(rows)), layout="constrained")
+    figure = Figure(figsize=(PAGE, 1.1 + 0.17 * len(rows)), layout="constrained")
     axes, shades = figure.add_subplot(), np.zeros((len(rows), len(columns)))
     for (row, at), (column, own) in itertools.product(enumerate(rows), enumerate(columns.values())):
         shades[row, column], text, style = _cell(own[at])
-        axes.text(column, row, text, ha="center", va="center", fontsize=8, **style)
+        axes.text(column, row, text, ha="center", va="center", fontsize=7, **style)
     colours = LinearSegmentedColormap.from_list("change", [SKY, "white", ORANGE])
     axes.imshow(shades, cmap=colours, vmin=-1, vmax=1, aspect="auto")
     axes.set_yticks(range(len(rows)), [f"{NOUNS[first[at].kind]} {first[at].name}" for at in rows])

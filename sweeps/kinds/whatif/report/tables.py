@@ -12,7 +12,7 @@ from sweeps.report.table import Cell, Row, Table, count_cell, interval_columns, 
 
 
 def duration_cell(seconds: float) -> Cell:
-    return Cell(seconds, "-" if math.isnan(seconds) else format_duration(round(seconds)))
+    return Cell(seconds, "-" if math.isnan(seconds) else format_duration(round(seconds)), "s")
 
 
 def change_text(change: float) -> str:
