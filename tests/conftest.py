@@ -56,14 +56,15 @@ def reference(data):
 @pytest.fixture(autouse=True)
 def _forget_policy_files():
     from policies import plugins, registry
+    from sim_engine.effects.registry import EFFECTS
     from sim_engine.metrics.custom import CUSTOM_METRICS
 
-    metrics = set(CUSTOM_METRICS)
+    tables = [(table, set(table)) for table in (CUSTOM_METRICS, EFFECTS)]
     before = set(plugins._installed)
     yield
     for path in plugins._installed.keys() - before:
         plugins._installed[path].uninstall()
-    for source in {CUSTOM_METRICS[name].source for name in CUSTOM_METRICS.keys() - metrics}:  # as of a doctest
+    for source in {table[name].source for table, names in tables for name in table.keys() - names}:  # as of a doctest
         registry.forget(source)
 
 

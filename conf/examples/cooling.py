@@ -5,7 +5,7 @@ import math
 from schedlab import Duration, Job, World, effect
 
 
-@effect(metrics={"throttled_time": {"pooling": "sum", "unit": "s", "meaning": "time for which jobs were throttled"}})
+@effect(metrics={"throttled_time": {"pooling": "sum", "unit": "s", "meaning": "How long jobs were throttled."}})
 class Cooling:
     """Full power warms the machine from 20 °C by `rise`. At `limit`, jobs slow to `rate` until it is 2 °C cooler."""
 

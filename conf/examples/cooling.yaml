@@ -16,4 +16,6 @@ space:
 
 objectives: [mean_wait, throttled_time]
 
+search: {sampler: grid}
+
 baselines: [easy, {name: easy, cooling.rise: 0, label: ideal cooling}]
