@@ -15,7 +15,7 @@ from sim_engine.workloads.columns import ALWAYS, KNOWN, set_columns
 PLAIN, NODES, POOLS, OWN = "plain", "nodes", "pools", "own-input"
 
 _SIZE = 32
-_OWN_JOBS = 600
+_JOBS, _OWN_JOBS = 300, 600
 _GIB = 2.0**30
 _NODES = {
     "gpu": {"count": 2, "cores": 8, "gpus": 4, "memory": "64G", "shared": True},
@@ -84,7 +84,7 @@ def first_jobs(log: Workload, count: int) -> Workload:
 
 def benches(words: Collection[str], log: Workload | None, machine: Machine | None) -> dict[str, list[Workload]]:
     """By the name of a check, the workloads that it replays. A `log` is on its machine already."""
-    logs = {"crowded": _crowded(), "generated": generate_workload(300, _SIZE, load=0.95, users=12, seed=3)}
+    logs = {"crowded": _crowded(), "generated": generate_workload(_JOBS, _SIZE, load=0.95, users=12, seed=3)}
     pools = _pools(words)
     found: dict[str, list[Workload]] = {}
     for bench, keys in {PLAIN: None, NODES: {"nodes": _NODES}, POOLS: {"pools": pools}}.items():
@@ -93,7 +93,7 @@ def benches(words: Collection[str], log: Workload | None, machine: Machine | Non
     if log:
         found[OWN] = [first_jobs(log, _OWN_JOBS)]
     elif machine:
-        jobs = generate_workload(300, machine.processors or _SIZE, load=0.95, users=12, seed=3)
+        jobs = generate_workload(_JOBS, machine.processors or _SIZE, load=0.95, users=12, seed=3)
         jobs = _filled(jobs, {*words} - {"partition", "qos", "account"}, dict(machine.pools), None)
         found[OWN] = [replace(jobs, name=f"{OWN}-generated").on(machine).under(overrun=False)]
     return found

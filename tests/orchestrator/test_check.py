@@ -26,8 +26,10 @@ LOG = ("--log", "log.parquet")
 
 
 @pytest.fixture
-def check(schedlab, tmp_path):
+def check(schedlab, tmp_path, monkeypatch):
     """Check a file, and return the messages of the checks that have not passed, by check and status."""
+    monkeypatch.setattr("sweeps.conformance.benches._JOBS", 40)  # it saves time, and these faults show at once
+    monkeypatch.setattr("sweeps.conformance.benches._OWN_JOBS", 40)
 
     def call(text, *options, status=1):
         (tmp_path / "mine.py").write_text(HEAD + text)
@@ -131,11 +133,15 @@ def test_each_fault_fails_its_check(check, text, failing, message):
             {"hindsight fail", "inputs warn"},
         ),
         ("@order(name='oracle-mine', compiled=False)\ndef mine(job): return job.runtime", LOG, {"blind skip"}),
-        (f"{EFFECT}{START}world.pause(job, job.runtime)", (), {"blind warn"}),
     ],
 )
 def test_leaks_of_run_times_are_found_and_sound_uses_are_not(check, log, text, options, expected):
     assert check(text, *options, status=int(any("fail" in key for key in expected))).keys() == expected
+
+
+def test_an_effect_that_shows_run_times_is_in_doubt(check, monkeypatch):
+    monkeypatch.setattr("sweeps.conformance.benches._JOBS", 300)  # a planned end decides only a few starts
+    assert check(f"{EFFECT}{START}world.pause(job, job.runtime)", status=0).keys() == {"blind warn"}
 
 
 def test_own_columns_and_pools_need_the_users_input(check, schedlab):
