@@ -194,4 +194,4 @@ def test_the_example_of_maskable_ppo(tmp_path, monkeypatch):
     assert pq.read_table(out / "trials.parquet")["held_out_jobs"].to_pylist() == [len(held_out)]
 
     shutil.rmtree(example)
-    assert json.loads(run(*command, "rerun", out, "--trial", 0, "--json").stdout)
+    assert json.loads(run(*command, "rerun", out, 0, "--json").stdout)
