@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Annotated, Any
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, model_serializer
 
 from policies.learning.algorithms import EMPTY_KEYS, read_recipe
 from policies.learning.recipes import Recipe
@@ -51,6 +51,11 @@ class AgentEntry(Recipe):
             raise BadKeyError((unknown[0],), f"unknown key. {suggest(unknown[0], known)}")
         recipe = read_recipe({key: item for key, item in given.items() if key in _RECIPE_KEYS})
         return given | EMPTY_KEYS | recipe.model_dump()
+
+    @model_serializer(mode="wrap")
+    def _serialize(self, dump: Any) -> dict[str, Any]:
+        """An agent without features is stored as in the releases that had none."""
+        return {key: value for key, value in dump(self).items() if key != "features" or value}
 
     @property
     def title(self) -> str:
