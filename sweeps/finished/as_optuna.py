@@ -100,6 +100,7 @@ class _Trials:
             distributions={key: self._distributions[key] for key in params},
             user_attrs={key: value for key, value in notes.items() if value not in (None, math.inf, -math.inf)},
             constraints=constraints or None,
+            system_attrs={"constraints": [*constraints.values()]} if constraints else None,  # for optuna-dashboard
         )
 
 

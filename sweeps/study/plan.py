@@ -289,5 +289,8 @@ class Plan(ABC):
         """A hash of the study, its inputs and the code. It depends on neither the number of trials nor `parts`."""
         changed = self.study.model_dump(mode="json", exclude_defaults=True).keys()
         identity = {key: value for key, value in self.study.identity().items() if key in changed and key != "search"}
+        for key in identity.keys() - type(self.study).model_fields.keys():
+            if identity[key] is None:  # an effect that is off, though a baseline may turn it on
+                del identity[key]
         search = self.study.search.model_dump(mode="json", exclude_defaults=True, exclude={"trials"})
         return digest_of([identity, search, list(self.study.space), self.input_digests, self._all_code])

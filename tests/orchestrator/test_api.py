@@ -255,8 +255,8 @@ def test_a_cells_effect_gives_what_its_file_gives_and_may_come_with_a_new_baseli
     first = sweep(trials=2)
     notebook.run(text := file.read_text().replace("@effect(", "@effect(compiled=False, "))
     ran.clear()
-    grown = sweep(keys, first.path, trials=2)
-    assert set(ran) == own_tasks(grown, "hot")
+    grown = sweep(keys, trials=2)
+    assert (grown.path, set(ran)) == (first.path, own_tasks(grown, "hot"))
     assert grown.baselines["train_throttled_time"][1].as_py() > 0
     notebook.run(text.replace("rate: float = 0.6", "rate: float = 0.3"))
     assert sweep(keys, trials=2).baselines["train_mean_wait"] != grown.baselines["train_mean_wait"]
@@ -396,6 +396,7 @@ def test_optuna_gets_the_states_the_constraints_and_the_front(notebook):
     for trial, row in zip(own.trials, rows, strict=True):
         assert trial.params == {key: row[f"param_{key}"] for key in space if row[f"param_{key}"] is not None}
         assert row["feasible"] == bool(trial.values and trial.constraints["max_wait <= 2 x easy"] <= 0)
+        assert row["feasible"] == bool(trial.values and max(trial.system_attrs["constraints"]) <= 0)  # the dashboard's
     front = {(row["train_mean_wait"], row["train_mean_response"]) for row in rows if row["on_front"]}
     assert {tuple(trial.values) for trial in own.best_trials} == front
     assert {key: item for trial in own.trials for key, item in trial.distributions.items()} == {
