@@ -62,7 +62,7 @@ class Rollout(NamedTuple):
             results.append(own[0]._replace(metrics=self._kept(own[0].metrics), scores=np.mean(scores, axis=0)))
         references = [  # a baseline may change the study's effects
             self._kept(simulate(episodes[0], policy, effects=plan.effects(self.workload, changes), **options).metrics)
-            for policy, changes, _ in self.references
+            for policy, changes, *_ in self.references
         ]
         return Outcome(self.id, RolloutReport(results, references, time.process_time() - began))
 
