@@ -103,8 +103,8 @@ def _give_back(ledger: PoolLedger, job: int) -> None:
 
 
 @inlined
-def _spare_at(ledger: PoolLedger, job: int, time: float) -> bool:
-    """Set `spare` to what the pools have left at a time if the job starts then, and return whether it can."""
+def _spare_at(ledger: PoolLedger, job: int, time: float, books: bool) -> bool:
+    """Whether the pools let the job start at a time. If it `books`, set `spare` to what they then have left."""
     holders, enough = ledger.holders, True
     while holders.cursor < holders.count and holders.time[holders.cursor] <= time:
         _add(ledger.passed, ledger, holders.job[holders.cursor], 1)
@@ -113,19 +113,20 @@ def _spare_at(ledger: PoolLedger, job: int, time: float) -> bool:
         holders.cursor -= 1
         _add(ledger.passed, ledger, holders.job[holders.cursor], -1)
     for pool in range(len(ledger.free)):
-        ledger.spare[pool] = ledger.free[pool] + ledger.passed[pool] - ledger.demand[job * len(ledger.free) + pool]
-        enough &= ledger.spare[pool] >= 0
+        left = ledger.free[pool] + ledger.passed[pool] - ledger.demand[job * len(ledger.free) + pool]
+        ledger.spare[pool] = left if books else ledger.spare[pool]
+        enough &= left >= 0
     return enough
 
 
 @compiled
-def _find_earliest(ledger: PoolLedger, view: View, job: int) -> None:
+def _find_earliest(ledger: PoolLedger, view: View, job: int, books: bool) -> None:
     time = time_when_free(view, view.size[job])
-    while not _spare_at(ledger, job, time):
+    while not _spare_at(ledger, job, time, books):
         time = ledger.holders.time[ledger.holders.cursor]
     ledger.time = permitted(view, job, time)
     if ledger.time > time:
-        _spare_at(ledger, job, ledger.time)
+        _spare_at(ledger, job, ledger.time, books)
 
 
 @inlined
@@ -171,7 +172,7 @@ def serve_pools(ledger: PoolLedger, view: View, request: int, job: int) -> int:
     elif request == CLEAR:
         ledger.shadow = math.inf
     elif request == BOOK or request == EARLIEST:
-        _find_earliest(ledger, view, job)
+        _find_earliest(ledger, view, job, request == BOOK)
         if request == BOOK:
             ledger.shadow, ledger.spare_size = ledger.time, free_at(view, ledger.time) - view.size[job]
     elif (request == RELEASE or request == RESTORE or request == REPLAN) and _holds_any(ledger, job):

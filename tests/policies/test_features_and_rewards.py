@@ -14,7 +14,7 @@ from policies.learning.rollouts import RolloutPolicy, roll_out
 from policies.registry import FEATURES
 from sim_engine import InputError, PolicyError, generate_workload
 from tests.support.agents import HOUR, SCENE, design_of, noise
-from tests.support.machines import with_columns
+from tests.support.machines import MACHINES, demanding, on, with_columns
 from tests.support.workloads import crowded, starts
 
 NAME = "policies:schedlab/Scheduling-v0"
@@ -93,6 +93,20 @@ def test_compiled_and_python_code_agree_with_each_other_with_rollouts_and_with_t
     assert -paid[:, 1] == pytest.approx(np.bincount(steps, (start - submit) / (end - start), len(times)), abs=1e-6)
     assert (-paid[:, 0] == np.round((seen[:, 0, 8] + 16 * seen[:, 0, 2]) % 100)).all()
     assert seen[:, :, 9].max() > 20
+
+
+@pytest.mark.parametrize("machine", ["pools", "whole nodes", "shared nodes"])
+def test_looking_at_the_cluster_in_mid_pass_changes_no_schedule(plugin, machine):
+    plugin(
+        "@feature(compiled=False)\n"
+        "def curious(cluster):\n"
+        "    waiting = [(cluster.earliest(job), cluster.fits(job)) for job in cluster.queue()]\n"
+        "    return len(waiting) + sum(map(cluster.planned_end, cluster.running())) + cluster.free_of('cores')\n"
+    )
+    for seed in range(6):
+        workload = on(demanding(seed, 60), MACHINES[machine])[0]
+        tuple(episode(env := gymnasium.make(NAME, workload=workload, features=["curious"])))
+        assert env.result.jobs["start"].to_pylist() == starts(workload)
 
 
 def test_a_metric_is_a_reward_and_other_metrics_are_left_alone(plugin):
