@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from sweeps.kinds.whatif.report.comparison import Comparison, Estimate, Verdict
-from sweeps.kinds.whatif.report.groups import Fate, Group
+from sweeps.kinds.whatif.report.groups import LEAST_CHANGE, Fate, Group
 from sweeps.kinds.whatif.report.tables import change_text
 from sweeps.questions.breakdown import NOUNS
 from sweeps.report.style import BLUE, ORANGE, PAGE, RED, SKY, add_legend, look, panels, time_unit
@@ -112,4 +112,5 @@ def _cell(group: Group) -> tuple[float, str, dict[str, Any]]:
         return 1.0, "rejects", {"fontweight": "bold"}
     shade = {Fate.GAINS: -1.0, Fate.GAINS_HERE: -0.35, Fate.LOSES_HERE: 0.35, Fate.LOSES: 1.0}.get(group.fate, 0.0)
     style = {"fontweight": "bold"} if abs(shade) == 1 else {} if shade else {"color": "#888888"}
-    return shade, "" if group.fate == Fate.TOO_FEW else change_text(group.wait.changes[0]), style
+    is_slight = group.fate == Fate.TOO_FEW or abs(group.wait.value - group.wait.today) < LEAST_CHANGE
+    return shade, "" if is_slight else change_text(group.wait.changes[0]), style

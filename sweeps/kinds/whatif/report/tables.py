@@ -16,12 +16,10 @@ def duration_cell(seconds: float) -> Cell:
 
 
 def change_text(change: float) -> str:
-    """A relative change as a percentage, or from three times today's on as a factor."""
+    """A relative change as a percentage."""
     if math.isnan(change):
         return "-"
-    if change >= 2:
-        return f"x{1 + change:,.{int(change < 9)}f}"
-    return "0%" if abs(change) < 0.005 else f"{change:+.0%}"
+    return "0%" if abs(change) < 0.005 else f"{change:+,.0%}"
 
 
 def _change_cells(estimate: Estimate) -> Row:
