@@ -28,7 +28,13 @@ class Key(NamedTuple):
 
 
 def keys_of(section: type[Section], prefix: str = "", listed: dict[type, str] | None = None) -> Iterator[Key]:
-    """The section's keys. If `listed` is given, a nested section is written out only once, and recorded there."""
+    """The section's keys. If `listed` is given, a nested section is written out only once, and recorded there.
+
+    A section that stands both at the top of a file and further down is written out at the top.
+    """
+    for name, field in section.model_fields.items() if not prefix else ():
+        if listed is not None and (inner := _section_in(field.annotation)):
+            listed.setdefault(inner[0], name + inner[1])
     for name, field in section.model_fields.items():
         meaning = next((found for base in section.__mro__ if (found := _meanings(base).get(name))), "")
         if not (inner := _section_in(field.annotation)):

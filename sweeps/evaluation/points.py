@@ -17,7 +17,7 @@ class PointPooling:
     def __init__(self, plan: Plan, scenarios: Sequence[int]) -> None:
         points = np.array([plan.point_of(number) for number in scenarios])
         places = [np.flatnonzero(points == point) for point in np.unique(points)]
-        series = ([plan.scenarios[scenarios[at]].series for at in own] for own in places)
+        series = ([plan.scenarios[scenarios[at]].series for at in own.tolist()] for own in places)
         self._parts = [(own, Pooling(some, plan.study.metrics)) for own, some in zip(places, series, strict=True)]
 
     def __call__(self, rows: Floats, overall: Floats) -> Floats:

@@ -23,6 +23,6 @@ def changed_entry(entry: WorkloadEntry, changes: Mapping[str, Any]) -> WorkloadE
         return validate(WorkloadEntry, content).model_copy(update={"machine": entry.machine})
     except BadKeyError as error:
         inner = ".".join(["workload", *(part for part in error.key if isinstance(part, str))])
-        key = next((key for key in changes if key.lower().startswith(inner)), None)
+        key = next((key for key in changes if key.lower().startswith(inner)), "")
         problem = error.problem if key else f"{inner}: {error.problem}"
         raise BadKeyError((key or next(iter(changes)),), problem) from None

@@ -119,7 +119,7 @@ def _draw_case(
         x, y = np.array([(place[item.point[key]], item.value / unit) for item in line]).T
         hollow = np.array([item.ran_other_work for item in line])
         stack[0].plot(x, y, label=shown(label), **style)
-        stack[0].plot(x[hollow], y[hollow], mfc="white", **style | {"linestyle": ""})
+        stack[0].plot(x[hollow], y[hollow], mfc="white", **look(number, linestyle=""))
         for axes in stack[1:]:
             estimate, low, high = np.array([item.ratio for item in line]).T
             gaps = np.gradient(x) if len(x) > 1 else 0

@@ -33,7 +33,7 @@ def distribution_sections(results: Results) -> Iterator[ReportSection]:
         title = f"{record['log']}, {point_words(record['point'])}" if "point" in record else record["name"]
         logs.setdefault(record.get("log", record["name"]), {})[record["name"]] = title
     for number, (log, titles) in enumerate(logs.items()):
-        drawn, rows = {}, list[Row]()
+        drawn, rows = dict[str, Values](), list[Row]()
         to_draw = spread_over(list(titles), _MOST_POINTS)
         for name, title in titles.items():
             values = _values_on(results, name)
@@ -104,7 +104,7 @@ def _draw_tails(axes: Axes, by_policy: Mapping[str, Floats], numbers: Mapping[st
         x = np.geomspace(least, max(values[-1] * (1 - 1e-9), least), _STEPS)
         share = 1 - np.searchsorted(values, x, "right") / len(values)
         marks = slice(7 * numbers[label] % 25, None, 25)
-        style = look(numbers[label]) | {"markersize": 3, "markevery": marks}
+        style = look(numbers[label], markersize=3, markevery=marks)
         axes.plot(x, np.where(share > 0, share, np.nan), label=shown(label), **style)
     lowest = 0.7 / max(map(len, by_policy.values()))
     axes.set(xlim=(least, 1.2 * most), ylim=(lowest, 1.2))

@@ -77,7 +77,7 @@ def _figure(results: Results, lines: dict[str, list[Entry]], key: str, period: P
             y = np.array([trial.score(period, metric) for trial in line]) / unit
             axes.plot(np.sort(x), y[np.argsort(x)], label=label, **look(number))
             if any(less := [_runs_less(results, trial, period) for trial in line]):
-                axes.plot(x[less], y[less], mfc="white", **look(number) | {"linestyle": ""})
+                axes.plot(x[less], y[less], mfc="white", **look(number, linestyle=""))
         for baseline, dashes in zip(results.baselines, itertools.cycle(DASHES[1:])):
             axes.axhline(baseline.score(period, metric) / unit, color="black", ls=dashes, lw=0.8, label=baseline.label)
     add_legend(figure, longest=80)

@@ -70,11 +70,11 @@ def panels(count: int, columns: int = 3, width: float | None = None, height: flo
     return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
 
 
-def look(number: int) -> dict[str, Any]:
+def look(number: int, **changes: Any) -> dict[str, Any]:
     """The colour, marker and dashes of a line. They differ together, so lines stay apart in grey too."""
     colours, markers = ("black", *COLOURS, "#777777"), "o" + MARKERS
     cycles = {"color": colours, "marker": markers, "linestyle": DASHES}
-    return {name: cycle[number % len(cycle)] for name, cycle in cycles.items()}
+    return {name: cycle[number % len(cycle)] for name, cycle in cycles.items()} | changes
 
 
 def pick_looks() -> Iterator[tuple[str, str]]:

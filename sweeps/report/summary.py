@@ -162,9 +162,9 @@ def _pareto_figure(results: Results) -> Figure:
         units = _draw_front(axes, own, pair, period, peers)
         for pick in own.picks:
             colour, marker = looks[pick.label]
-            point = scores([pick], period, pair)[0] / units
+            x, y = scores([pick], period, pair)[0] / units
             label = names[pick.label]
-            axes.scatter(*point, s=60, marker=marker, facecolor="none", edgecolor=colour, lw=1.2, label=label, zorder=5)
+            axes.scatter(x, y, s=60, marker=marker, facecolor="none", edgecolor=colour, lw=1.2, label=label, zorder=5)
     add_legend(figure)
     return figure
 

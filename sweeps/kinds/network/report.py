@@ -113,7 +113,7 @@ def _curves(series: NetworkSeries, styles: Styles, seeds: str) -> ReportSection:
                 colour = styles[label]["color"]
                 axes.plot(loads, mean, label=label, **styles[label])
                 axes.vlines(loads, np.maximum(low, mean / 10), high, color=colour, lw=1)
-                axes.plot(loads[full], mean[full], mfc="white", zorder=3, **styles[label] | {"linestyle": ""})
+                axes.plot(loads[full], mean[full], mfc="white", zorder=3, **styles[label])[0].set_linestyle("")
             rows += [
                 [title, label, *number_cells(load), *_cells(latency, throughput), "yes" if is_full else "no"]
                 for load, latency, throughput, is_full in zip(loads, *points, full, strict=True)
