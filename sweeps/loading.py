@@ -169,7 +169,7 @@ def reload_plan(
     plan.install()
     if not changes:
         return plan
-    content = plan.study.model_dump(mode="json") | ({"plugins": []} if growing else {})
+    content: dict[str, Any] = plan.study.model_dump(mode="json") | ({"plugins": []} if growing else {})
     for dotted, value in changes.items():
         change_study(content, dotted, value)
     if not (isinstance(plan, ReplayPlan) and any(top_key(dotted) in growing for dotted in changes)):

@@ -69,7 +69,7 @@ class Effects(_built_in_keys()):  # type: ignore[misc]
 
     def _with(self, sections: Mapping[str, EffectSection]) -> Self:
         own = {name: _plain(section) for name, section in sections.items() if name not in SECTIONS}
-        return self.model_copy(update={**sections, **own})  # type: ignore[no-any-return]
+        return self.model_copy(update={**sections, **own})
 
     def _active(self) -> ActiveEffects:
         return ActiveEffects(dict(self._sections()), self.delays == "kill")
@@ -108,7 +108,7 @@ class Effects(_built_in_keys()):  # type: ignore[misc]
         content = override_sections(self.model_dump(), changes, EFFECTS)
         for name in sorted(content.keys() - Effects.model_fields.keys()):
             _keys_class(name)
-            keys = {True: {}, False: None}[content[name]] if isinstance(content[name], bool) else content[name]
+            keys: Any = {True: {}, False: None}[content[name]] if isinstance(content[name], bool) else content[name]
             content[name] = None if keys is None else _plain(_own_section(name, keys))
             UNSWITCHED.discard(name)
         return validate(Effects, content)
@@ -202,7 +202,7 @@ def _keys_class(name: str) -> type[EffectSection]:
         hint = suggest(name, effect_names())
         hint += "" if hint.startswith("Did you mean") else " For an effect of your own, load its file first."
         raise BadKeyError((name,), f"unknown key. {hint}")
-    return resolve(EFFECTS[name].keys)  # type: ignore[no-any-return]
+    return resolve(EFFECTS[name].keys)
 
 
 def _own_section(name: str, keys: Any) -> EffectSection:

@@ -69,8 +69,8 @@ class Schedule:
         earlier = Stays._make(column[~is_last] for column in (job, self.start, self.end, self._size))
         whole._workload, whole.background = workload, self.background
         whole.start, whole.end, whole._size = self.start[is_last], self.end[is_last], self._size[is_last]
-        whole._ran_before = np.bincount(job, self._ran_before + (self.end - self.start) * ~is_last)
-        whole._denied = np.bincount(job, self._denied) if len(self._denied) else self._denied
+        whole._ran_before = np.bincount(job, self._ran_before + (self.end - self.start) * ~is_last).astype(float)
+        whole._denied = np.bincount(job, self._denied).astype(float) if len(self._denied) else self._denied
         interrupted, whole.resizes = (own._replace(job=job[own.job]) for own in (self.interrupted, self.resizes))
         whole.interrupted = Stays._make(map(np.concatenate, zip(interrupted, earlier, strict=True)))
         whole.lost = np.append(self.lost, np.zeros(len(earlier.job)))

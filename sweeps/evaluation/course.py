@@ -11,8 +11,12 @@ from sweeps.study.plan import Plan
 
 class Course(WorkSource[Task], Protocol):
     outcomes: dict[str, Outcome[Floats]]  # by task id
-    baselines: list[Candidate]
-    trials: list[Candidate]
+
+    @property
+    def baselines(self) -> list[Candidate]: ...
+
+    @property
+    def trials(self) -> list[Candidate]: ...
 
     @property
     def plan(self) -> Plan: ...

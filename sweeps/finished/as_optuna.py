@@ -29,7 +29,7 @@ def as_optuna(folder: StudyFolder, storage: Any, name: str) -> optuna.Study:
     trials, objectives = _Trials(folder).all(), folder.study.objectives
     if isinstance(storage, str | os.PathLike) and "://" not in str(storage):
         storage = f"sqlite:///{os.path.abspath(storage)}"
-    directions = ["minimize" if objective.sign > 0 else "maximize" for objective in objectives]
+    directions: list[Any] = ["minimize" if objective.sign > 0 else "maximize" for objective in objectives]
     try:
         study = optuna.create_study(storage=storage, study_name=name, directions=directions)
     except optuna.exceptions.DuplicatedStudyError:
@@ -47,7 +47,7 @@ class _Trials:
         self._objectives = [objective.metric for objective in self._study.objectives]
         self._metrics = list(dict.fromkeys([*self._objectives, *(item.metric for item in self._study.constraints)]))
         self._distributions = {axis.key: axis.distribution(by_value=True) for axis in folder.space.axes}
-        points = at_each_point(folder) or [folder]
+        points: list[StudyFolder] = [*at_each_point(folder)] or [folder]
         self._at_points = np.stack([self._scores(own.trials) for own in points], axis=1)
         baselines = np.stack([self._scores(own.baselines) for own in points], axis=1)
         self._baselines = dict(zip(folder.baselines["baseline"].to_pylist(), baselines, strict=True))

@@ -214,5 +214,6 @@ def _other_code(one: StudyFolder, other: StudyFolder) -> list[str]:
 def _other_effects(one: StudyFolder, other: StudyFolder) -> list[str]:
     """The effects that only one of the studies has, or that they set differently."""
     ours, theirs = (folder.study.model_dump(exclude_defaults=True) for folder in (one, other))
-    own = (name for folder in (one, other) for name in getattr(folder.study, "effects", Effects()).own)
+    effects = (getattr(folder.study, "effects", None) for folder in (one, other))
+    own = (name for each in effects if isinstance(each, Effects) for name in each.own)
     return [name for name in dict.fromkeys([*Effects.model_fields, *own]) if ours.get(name) != theirs.get(name)]

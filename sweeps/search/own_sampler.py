@@ -79,7 +79,7 @@ class OwnSampler:
         self, sampler: BaseSampler, space: Space, signs: Sequence[float], asked: Sequence[dict[str, Any]]
     ) -> None:
         """`signs` turn the objectives into values to minimise. The trials that were `asked` before are repeated."""
-        directions = ["minimize" if sign > 0 else "maximize" for sign in signs]
+        directions: list[Any] = ["minimize" if sign > 0 else "maximize" for sign in signs]
         self._study = optuna.create_study(directions=directions, sampler=_Repeating(copy_of(sampler), asked))
         self._study.stop = lambda: None  # type: ignore[method-assign]  # a sampler that has tried everything calls it
         self._space, self._signs = space, signs

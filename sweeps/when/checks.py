@@ -5,7 +5,7 @@ backtest therefore share most of their checks.
 """
 
 import math
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -48,7 +48,8 @@ class Cases(NamedTuple):
         return cls(*map(np.concatenate, zip(empty, *parts, strict=True)))
 
     def only(self, which: Bools | Ints) -> Self:
-        return self._make(column[which] for column in self)
+        columns: list[Any] = [column[which] for column in self]
+        return type(self)(*columns)
 
 
 class Checks(NamedTuple):

@@ -6,6 +6,7 @@ import pytest
 from sim_engine import InputError
 from sim_engine.base.documents import parse_assignments
 from sim_engine.logs.catalogue import CATALOGUE
+from sweeps.kinds.whatif.schema import WhatIfStudy
 from sweeps.loading import load_plan
 
 CONF = Path(__file__).parents[2] / "conf"
@@ -29,7 +30,8 @@ def test_shipped_studies_load(path, request):
     if re.search(rf"^[^#\n]*({'|'.join(CATALOGUE)}|comm/)", path.read_text(), re.MULTILINE):
         request.getfixturevalue("data")
     plan = load_plan(path)
-    assert plan.trials > 1 or plan.study.agent_training or len(plan.study.baselines) > 1
+    compared = plan.study.changes if plan.study.kind == WhatIfStudy.kind else plan.study.baselines
+    assert plan.trials > 1 or plan.study.agent_training or len(compared) > 1
 
 
 @pytest.mark.parametrize(

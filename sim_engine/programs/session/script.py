@@ -53,7 +53,7 @@ def script_of(declarations: Iterable[Declaration]) -> Script:
 
 def _joined(writer: CodeWriter) -> Script:
     imports = [f"import {module} as {alias}" for module, alias in sorted(writer.imports.items())]
-    pieces, origins, lines = [_HEAD, *imports, ""], {}, len(imports) + 2
+    pieces, origins, lines = [_HEAD, *imports, ""], dict[int, tuple[str, int]](), len(imports) + 2
     for text, own in writer.statements:
         origins |= {lines + line: origin for line, origin in own.items()}
         pieces += [text, ""]
