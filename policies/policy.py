@@ -13,6 +13,7 @@ from policies.stage_settings import DEFAULT_STAGES, WEIGHTS, StageSettings, comp
 from sim_engine.base.errors import InputError, excerpt, suggest
 from sim_engine.base.overrides import flatten, override
 from sim_engine.combinations.rules import Part
+from sim_engine.programs.declarations import DECLARED, PartName, name_for, not_declared
 from sim_engine.replay.initial_state import PolicyStages
 from sim_engine.workloads.workload import Workload
 
@@ -44,6 +45,14 @@ class Policy:
     def parts(self) -> list[Part]:
         """The stages with their rules, for the checker of combinations."""
         return stage_parts(self.settings)
+
+    @property
+    def title(self) -> str:
+        """The name, with the users' stages that were put into a built-in preset, as in `easy with order=mine`."""
+        is_built_in = self.name.lower() in PRESETS and PartName("preset", self.name.lower()) not in DECLARED
+        chosen = [(key, str(value)) for key, value in self.settings.items() if is_built_in]
+        own = [f"{key}={name}" for key, name in chosen if PartName(key.rpartition(".")[2], name) in DECLARED]
+        return f"{self.name} with {' and '.join(own)}" if own else self.name
 
     def build(self) -> PolicyStages:
         """Build fresh stages for one run."""
@@ -77,7 +86,8 @@ def make(name: str | os.PathLike[str] = "easy", settings: Mapping[str, Any] | No
         name: A preset, the path of a `.py` file that defines a policy, or the path of an agent's weights.
         settings: Changes under dotted or nested keys. Choosing another stage for a role drops the parameters that the
             preset gave to its own stage.
-        stages: Further changes, one for each role, such as `order="sjf"`.
+        stages: Further changes, one for each role, such as `order="sjf"`. A function or a class that you have
+            decorated may stand for its name.
 
     Example:
         >>> import schedlab
@@ -85,6 +95,9 @@ def make(name: str | os.PathLike[str] = "easy", settings: Mapping[str, Any] | No
         >>> policy.settings["order"], policy.settings["backfill.depth"]
         ('wfp3', 2)
     """
+    name = _named(name, "the policy")
+    if not isinstance(name, str | os.PathLike):
+        raise InputError(f"the policy is {excerpt(name)}; give the name of a preset, or the path of a file.")
     name = os.fspath(name)
     if name.endswith(".py"):
         base = plugins.policy_in(name)
@@ -94,7 +107,8 @@ def make(name: str | os.PathLike[str] = "easy", settings: Mapping[str, Any] | No
         base = PRESETS[name.lower()].settings
     else:
         raise InputError(f"there is no policy {excerpt(name)}. {_instead_of(name)}")
-    changes, weights = flatten({**(settings or {}), **stages}), None
+    changes = {key: _named(value, key) for key, value in flatten({**(settings or {}), **stages}).items()}
+    weights = None
     given = override(DEFAULT_STAGES | flatten(base), changes)
     if isinstance(given.get(WEIGHTS), str | os.PathLike):  # weights bring the settings that they were trained with
         weights = open_weights(path := os.fspath(given[WEIGHTS]))
@@ -103,6 +117,12 @@ def make(name: str | os.PathLike[str] = "easy", settings: Mapping[str, Any] | No
     elif (kind := STAGES["backfill"].get(str(given["backfill"]).lower())) and kind.settings:  # so does a wrapped agent
         given = override({**DEFAULT_STAGES, **kind.settings, "backfill": kind.name}, override(flatten(base), changes))
     return Policy(name, complete_settings(given), weights)
+
+
+def _named(value: Any, key: str) -> Any:
+    if callable(value := name_for(value, key)):
+        raise InputError(f"{key} is {excerpt(getattr(value, '__name__', value))}. {not_declared(value)}")
+    return value
 
 
 def _instead_of(name: str) -> str:

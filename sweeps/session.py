@@ -9,7 +9,9 @@ from typing import Any
 
 from policies.plugins import Plugin, session_file
 from sim_engine import InputError
+from sim_engine.base.overrides import top_key
 from sim_engine.base.privacy import note_read
+from sim_engine.effects.switches import effects_in, warn_of_left_out
 from sim_engine.programs.declarations import DECLARED, SESSION, is_session
 from sim_engine.programs.session.script import script_of
 from sweeps.kinds.registry import KINDS
@@ -44,6 +46,8 @@ class Session(ExitStack):
         """The files that define what the keys name, other than the study's `own`, which have been installed."""
         naming = {key: value for key, value in keys.items() if key not in _NAME_NO_PARTS}
         named = mentioned_parts(naming, DECLARED, folder)
+        in_files = effects_in({source for plugin in own for source in plugin.program.sources})
+        warn_of_left_out({*in_files, *(part.name for part in named), *map(top_key, naming)})
         declarations = list(dict.fromkeys(DECLARED[part] for part in named))
         loaded = dict.fromkeys(item.program.path for item in declarations if item.program)
         files = [path for path in loaded if path not in {plugin.path for plugin in own}]

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from policies import Policy
 from sim_engine import InputError, Workload
 from sim_engine.base.errors import excerpt
-from sim_engine.programs.declarations import DECLARED
+from sim_engine.programs.declarations import name_for, not_declared
 from sim_engine.programs.session.script import digest_of_value
 
 _DEEPEST = 20  # as in a file
@@ -42,21 +42,19 @@ def plain(value: Any, workloads: dict[str, Workload], key: str = "", depth: int 
         case BaseModel():
             return value.model_dump(mode="json", exclude_unset=True)
         case Mapping():
-            return {name: inner(item, name) for name, item in value.items()}
+            named = {name_for(name, f"a key of {key or 'the study'}"): item for name, item in value.items()}
+            return {name: inner(item, name) for name, item in named.items()}
         case np.ndarray():
             return plain(value.tolist(), workloads, key, depth + 1)
         case list() | tuple() | range():
             return [inner(item, place) for place, item in enumerate(value)]
-    names = {part.name for part, item in DECLARED.items() if any(own is value for own in _arguments(item.calls))}
-    if len(names) == 1:
-        return names.pop()
-    remedy = "Register it with a decorator such as @schedlab.order." if callable(value) else "Use text or numbers."
+    if "plugins" in key.lower().split("."):
+        raise InputError(f"{key} is not a file's path. Leave it out: a study finds the parts that it names by itself.")
+    if isinstance(name := name_for(value, key), str):
+        return name
+    remedy = not_declared(value) if callable(value) else "Use text or numbers."
     remedy = "Pass a sampler as sampler=." if key.lower() == "search.sampler" else remedy
     raise InputError(f"{key} is a {type(value).__name__}, which a study cannot hold. {remedy}")
-
-
-def _arguments(calls: Any) -> list[Any]:
-    return calls[-1].arguments if calls else []
 
 
 def whole(name: str, value: Any, least: int) -> int | None:

@@ -31,7 +31,8 @@ def print_plan(plan: "Plan", path: Path) -> None:
                 f"each update on {agent.episodes:,} episodes of {agent.episode_jobs:,} jobs{search}"
             )
     if study.space or not training:
-        print(f"Search: {plan.trials:,} trials, chosen by the sampler {study.search.sampler}")
+        trials = "1 trial" if plan.trials == 1 else f"{plan.trials:,} trials"
+        print(f"Search: {trials}, chosen by the sampler {study.search.sampler}")
     in_training, held_out = (len(plan.in_period(period, all(is_random))) for period in ("train", "held_out"))
     print(f"Simulations per policy: {in_training:,} in the training period, {held_out:,} in the held-out period")
     if len(is_random) > 1:

@@ -24,6 +24,7 @@ from sim_engine.effects.registry import BUILT_IN_EFFECTS, DELAYS_BEFORE, EFFECTS
 from sim_engine.effects.section import ActiveEffects, EffectContext, EffectSection
 from sim_engine.metrics.bounds import BoundFactors
 from sim_engine.metrics.schedule import Refused
+from sim_engine.programs.declarations import name_for
 from sim_engine.workloads.workload import Workload
 
 SECTIONS: dict[str, type[EffectSection]] = {name: resolve(kind.keys) for name, kind in BUILT_IN_EFFECTS.items()}
@@ -237,9 +238,18 @@ def duration_keys(effect: str) -> set[str]:
 
 
 def read_effects(settings: Effects | Mapping[str, Any]) -> Effects:
-    if not isinstance(settings, Effects | Mapping):
-        raise InputError(f"the effects are {excerpt(settings)}; give a mapping, as in {{'power.node_watts': 300}}.")
-    return settings if isinstance(settings, Effects) else Effects().changed(settings)
+    if isinstance(settings, Effects):
+        return settings
+    if not isinstance(settings, Mapping):
+        items = settings if isinstance(settings, list | tuple) else [settings]
+        given = [name_for(item, "an effect") for item in items]
+        example: dict[str, Any] = {name: True for name in given if isinstance(name, str) and name in EFFECTS}
+        example = example or {"power.node_watts": 300}
+        raise InputError(f"the effects are {excerpt(settings)}; give a mapping, as in {example}.")
+    named = {name_for(key, "an effect"): value for key, value in settings.items()}
+    for key in filter(callable, named):
+        raise InputError(f"{excerpt(key)} is not an effect. Declare it with @schedlab.effect, or give its name.")
+    return Effects().changed({key: name_for(value, str(key)) for key, value in named.items()})
 
 
 def described_effects() -> dict[str, dict[str, Any]]:

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Collection
 
 from sim_engine.effects.registry import EFFECTS, UNSWITCHED
+from sim_engine.programs.declarations import is_session
 
 
 def effects_in(sources: Collection[str]) -> list[str]:
@@ -13,7 +14,16 @@ def effects_in(sources: Collection[str]) -> list[str]:
 
 def unswitched_message(name: str, on: str, off: str) -> str:
     """`on` and `off` say how to switch it."""
-    return f"{EFFECTS[name].source} defines the effect '{name}'. Turn it on with {on}, or leave it off with {off}."
+    source = "Your notebook or script" if is_session(EFFECTS[name].source) else EFFECTS[name].source
+    return f"{source} defines the effect '{name}'. Turn it on with {on}, or leave it off with {off}."
+
+
+def warn_of_left_out(named: Collection[str]) -> None:
+    """The same warning as a replay's, for a study that is given in Python and has only these effects."""
+    for name in sorted(UNSWITCHED.difference(named)):
+        UNSWITCHED.discard(name)
+        how = unswitched_message(name, f"the key '{name}': True", f"'{name}': False")
+        warnings.warn(f"This study runs without an effect of yours. {how}", stacklevel=2)
 
 
 def warn_of_unswitched() -> None:

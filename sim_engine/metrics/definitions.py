@@ -30,7 +30,7 @@ class Metric:
     needs: tuple[str, ...] = ()  # the effects that declare it, which the registry fills in
     over: str | None = None  # for a ratio, the metric that it divides by; it pools as the ratio of the pooled values
     is_custom: bool = False  # whether it is a user's function of the measured jobs
-    digest: str = ""  # in a study, a hash of that function's text
+    digest: str = ""  # in a study, a hash of the user's code and data behind it
 
     @property
     def weight(self) -> str:

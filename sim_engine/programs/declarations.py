@@ -138,6 +138,36 @@ def claim(kind: str, name: str, source: str, holder: str | None) -> None:
         DECLARED[part] = new
 
 
+def name_for(value: Any, where: str) -> Any:
+    """The name of a declared function or class, which may stand for it. Any other value is returned as it is.
+
+    `where` says in a message where the value was given.
+    """
+    if not DECLARED or isinstance(value, str | int | float | dict | list | None):
+        return value
+    if len(names := {part.name for part in _parts_of(value)}) == 1:
+        return names.pop()
+    for part in _parts_of(type(value)):
+        key = part.name if part.kind == "effect" else part.kind
+        raise InputError(
+            f"{where} is an object of the class {type(value).__name__}, but each replay makes its own. Give the name "
+            f"'{part.name}', and each parameter under a key such as '{key}.PARAMETER'."
+        )
+    return value
+
+
+def _parts_of(value: Any) -> list[PartName]:
+    made = {part: item.calls[-1].arguments for part, item in DECLARED.items() if item.calls}
+    return [part for part, arguments in made.items() if any(own is value for own in arguments)]
+
+
+def not_declared(value: Any) -> str:
+    """The remedy for a function or a class that has no name as a part."""
+    if _parts_of(value):
+        return "It is declared under several names, so give one of those."
+    return "Declare it with a decorator such as @schedlab.order or @schedlab.metric, and give its latest definition."
+
+
 def forget_declarations(source: str) -> None:
     for part in [part for part, declaration in DECLARED.items() if declaration.sources[part] == source]:
         del DECLARED[part]

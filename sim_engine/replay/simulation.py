@@ -73,6 +73,9 @@ class Simulation:
     ) -> None:
         if isinstance(policy, str):
             raise InputError(f"the policy is the text {policy!r}; pass schedlab.make({policy!r}).")
+        if not hasattr(policy, "build"):
+            remedy = "pass what schedlab.make returns, as in schedlab.make('easy', order=mine)"
+            raise InputError(f"the policy is {getattr(policy, '__name__', 'a ' + type(policy).__name__)}; {remedy}.")
         stages, parts, settings = policy.build(), policy.parts, None
         if effects:
             from sim_engine.effects.settings import read_effects  # a replay without effects never imports their keys

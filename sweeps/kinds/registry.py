@@ -59,8 +59,15 @@ def read_study(content: Mapping[str, Any]) -> Study:
     schema, *others = named or [schema for schema in schemas if schema.is_default]
     own, known = schema.top_keys(), dict.fromkeys(key for other in schemas for key in other.top_keys())
     unknown = [str(key).lower() for key in content if str(key).lower() not in known]
+    for key in unknown:
+        first, dot, rest = key.partition(".")
+        if dot and (first in known or first in EFFECTS):
+            raise BadKeyError((key,), f"unknown key. Nest it, as in {first}: {{{rest}: ...}}.")
+        if key == "effects" and schema.is_default:
+            remedy = "Each effect is a key of the study itself, as in power: {node_watts: 300}."
+            raise BadKeyError((key,), f"unknown key. {remedy}")
     if schema.is_default:  # any of them may be a user's effect, which shows once the plugins are loaded
-        own += [key for key in unknown if key != "effects" and (key in EFFECTS or "plugins" in given)]
+        own += [key for key in unknown if key in EFFECTS or "plugins" in given]
     if unknown := [key for key in unknown if key not in own]:
         hint = suggest(unknown[0], own if schema is WhatIfStudy else known)
         hint += " Scenarios go under the key 'scenarios'." if schema is WhatIfStudy and schema.kind not in given else ""

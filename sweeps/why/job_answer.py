@@ -153,7 +153,7 @@ class JobAnswer:
         return f"It could never have started, because {words}."
 
     def _trust(self) -> Iterator[str]:
-        case, wait, policy = self.case, self.case.wait, self.replay.policy.name
+        case, wait, policy = self.case, self.case.wait, self.replay.policy.title
         if case.basis == REPLAY:
             if math.isnan(self.recorded):
                 yield "The log does not show how long it really waited, so this could not be checked."

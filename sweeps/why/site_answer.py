@@ -112,7 +112,7 @@ class SiteAnswer:
         yield self.queue.sentence()
 
     def _trust(self) -> Iterator[str]:
-        policy = self.replay.policy.name
+        policy = self.replay.policy.title
         if not self.trust.overall and has_waits(self.log) and not self.trust.doubts:
             yield "The replay could not be checked, since the log shows no wait for any of these jobs."
         else:

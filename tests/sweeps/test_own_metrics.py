@@ -160,14 +160,22 @@ def test_a_study_has_only_its_own_metrics(tmp_path):
     assert (named.custom_metrics, named.shown_metrics[:2]) == (["foreign"], ["foreign", "utilization"])
 
 
-def test_compare_tells_two_metrics_of_one_name_apart(tmp_path):
+@pytest.mark.parametrize(
+    ("template", "differs"),
+    [
+        ("@metric\ndef mine(jobs):\n    return pc.mean(jobs['{column}'])\n", True),
+        ("COLUMN = '{column}'\n@metric\ndef mine(jobs):\n    return pc.mean(jobs[COLUMN])\n", True),
+        ("UNUSED = '{column}'\n@metric\ndef mine(jobs):\n    return pc.mean(jobs['wait'])\n", False),
+    ],
+)
+def test_compare_tells_two_metrics_of_one_name_apart(tmp_path, template, differs):
     folders = []
     for column in ("wait", "response"):
-        code = f"{HEAD}@metric\ndef mine(jobs):\n    return pc.mean(jobs['{column}'])\n"
+        code = HEAD + template.format(column=column)
         path = study(tmp_path / column, code, objectives=["mine"], search={"trials": 1})
         folders.append(run_here(path, tmp_path / f"by-{column}"))
         unload()
-    assert "by-response has another definition of the metric mine" in Comparison(folders).notes[0]
+    assert ("by-response has another definition of the metric mine" in Comparison(folders).notes[0]) == differs
 
 
 @pytest.mark.parametrize(

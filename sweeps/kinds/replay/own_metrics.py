@@ -4,7 +4,7 @@ import hashlib
 import inspect
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from policies.plugins import Plugin
@@ -12,6 +12,7 @@ from sim_engine import PolicyError, Result, Workload
 from sim_engine.effects.registry import BUILT_IN_METRICS, METRICS
 from sim_engine.metrics.custom import CUSTOM_METRICS, CustomMetric, MetricError
 from sim_engine.metrics.definitions import Metric
+from sim_engine.programs.declarations import PartName
 from sweeps.kinds.replay.schema import ReplayStudy
 from sweeps.study.checks import corners
 from sweeps.study.schema import Settings
@@ -22,16 +23,17 @@ _SAMPLE_JOBS = 500
 Replay = Callable[[Settings, int, Workload], Result]  # from a candidate, a scenario's number and some of its jobs
 
 
-def own_metrics(study: ReplayStudy, plugins: Iterable[Plugin]) -> Iterator[Metric]:
+def own_metrics(study: ReplayStudy, plugins: Sequence[Plugin]) -> Iterator[Metric]:
     """Those that its plugins declare, those that it names, and those of its effects. The process may know others."""
     sources = {source for plugin in plugins for source in plugin.program.sources}
     named, effects = study.named_metrics, study.named_effects
+    code = {part: digest for plugin in plugins for part, digest in plugin.part_digests.items()}
     for name, metric in METRICS.items():
         if custom := CUSTOM_METRICS.get(name):
             if custom.source in sources or name in named:
-                yield replace(metric, digest=_digest(custom))
+                yield replace(metric, digest=code.get(PartName("metric", name)) or _digest(custom))
         elif name not in BUILT_IN_METRICS and (name in named or not effects.isdisjoint(metric.needs)):
-            yield metric
+            yield replace(metric, digest="".join(code.get(PartName("effect", own), "") for own in sorted(metric.needs)))
 
 
 def _digest(metric: CustomMetric) -> str:
