@@ -212,8 +212,13 @@ def _other_code(one: StudyFolder, other: StudyFolder) -> list[str]:
 
 
 def _other_effects(one: StudyFolder, other: StudyFolder) -> list[str]:
-    """The effects that only one of the studies has, or that they set differently."""
+    """The effects that only one of the studies has, that they set differently, or whose code differs."""
     ours, theirs = (folder.study.model_dump(exclude_defaults=True) for folder in (one, other))
     effects = (getattr(folder.study, "effects", None) for folder in (one, other))
     own = (name for each in effects if isinstance(each, Effects) for name in each.own)
-    return [name for name in dict.fromkeys([*Effects.model_fields, *own]) if ours.get(name) != theirs.get(name)]
+    codes = [folder.manifest.get("users_code") or {} for folder in (one, other)]
+    return [
+        name
+        for name in dict.fromkeys([*Effects.model_fields, *own])
+        if ours.get(name) != theirs.get(name) or len({code.get(f"effect {name}") for code in codes} - {None}) > 1
+    ]

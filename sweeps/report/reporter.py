@@ -101,7 +101,8 @@ class Reporter(ABC):
         if study.search.is_grid and len(results.folder.trials) > MOST_GRID_POINTS:
             notes.append(f"The grid is too large to list, so tables show its front. {TRIALS} has every point.")
         if results.counts["failed"]:
-            notes.append(f"{results.counts['failed']:,} trials failed; the trial table gives each reason.")
+            failed = results.counts["failed"]
+            notes.append(f"{failed:,} {'trial' if failed == 1 else 'trials'} failed; the trial table says why.")
         for row in results.runs:
             if row["diverged"]:
                 notes.append(f"{row['run']} diverged after {row['updates']} updates; it keeps its best before that.")

@@ -197,7 +197,7 @@ def test_failed_trials_are_shown_and_the_rest_go_on(schedlab, tmp_path):
     output = schedlab("sweep", study, "--workers=0", "--out=out", "--fail-fast", status=1)
     assert "trial 1 failed: the order gave NaN for job" in output.err
     assert not (tmp_path / "out/trials.parquet").exists()
-    assert "1 trials failed" in schedlab("sweep", study, "--workers=0", "--out=out").out
+    assert "1 trial failed" in schedlab("sweep", study, "--workers=0", "--out=out").out
     assert "gave NaN" in schedlab("rerun", "out", "1", status=2).err
     assert "every trial failed" in schedlab("sweep", study, "--workers=0", "--set=space.order=[size/0*0]", status=1).err
 

@@ -98,3 +98,4 @@ def test_compare_notices_that_an_effect_was_edited(notebook, monkeypatch):
         folders.append(open_folder(schedlab.sweep(keys, workers=0, quiet=True).path))
     notes = " ".join(Comparison(folders).notes)
     assert "another definition of the metric boots" in notes
+    assert "in its effects, and so may its baselines: boot." in notes
