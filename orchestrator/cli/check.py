@@ -57,7 +57,8 @@ def check(
     """Check everything that a Python file defines.
 
     Do its results repeat, are its schedules possible, and is it blind to the future? The exit status is 1 if a check
-    fails. --set takes the parameters of the file's stages and effects, and the keys of built-in effects.
+    fails. --set takes the parameters of the file's stages and effects, and the keys of built-in effects. The manual's
+    page reference/keys.md lists those.
 
     Example: `schedlab check mine.py --log jobs.swf`
     """

@@ -11,7 +11,7 @@ import policies
 from policies.registry import ROLES
 from policies.stage_settings import knows_the_future
 from sim_engine import InputError
-from sim_engine.base.documents import Section, Whole, validate
+from sim_engine.base.documents import Number, Section, Whole, validate
 from sim_engine.base.errors import excerpt, suggest
 from sim_engine.base.overrides import flatten, override
 from sim_engine.native import Floats, Ints
@@ -37,7 +37,7 @@ class ForecastOptions(Section):
     """Multiplies the work that the replays may take, so that they are more and look further ahead."""
     calibrate: bool = True
     """Whether the replays' times are corrected by how far off they were in the site's past."""
-    start: str | float | None = Field(default=None, description="duration, date or `dump`")
+    start: str | Number | None = Field(default=None, description="duration, date or `dump`")
     """The moment of the forecast, as `--at` gives it."""
 
 

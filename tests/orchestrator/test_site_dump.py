@@ -263,4 +263,6 @@ def test_the_first_step_of_the_tutorial_on_purchases(slurm):
         return run(*slurm.prefix(), f"PYTHONPATH={Path(__file__).parents[2]}", *SCHEDLAB, *words)
 
     Tutorial("decide-a-purchase", slurm.work).follow(schedlab, "Collect the data")
-    assert in_this_process("why", "mysite", cwd=slurm.work).stdout.startswith("Jobs on mysite ")
+    assert "The queue at the time of the dump" in " ".join(
+        in_this_process("why", "mysite", cwd=slurm.work).stdout.split()
+    )

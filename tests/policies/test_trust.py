@@ -84,8 +84,8 @@ def test_a_grid_is_drawn_with_a_line_per_value_and_level_baselines(tmp_path):
     results = Results(run_here(study, tmp_path / "out"))
     (section,) = grid_sections(results)
     lines = {line.get_label(): line for line in section.figure.axes[0].lines}
-    assert list(lines) == ["order.trust = 0", "order.trust = 1", "easy", "sjf"]
+    assert list(lines) == ["order trust 0", "order trust 1", "easy", "sjf"]
     slowdowns = results.folder.trials["held_out_mean_bounded_slowdown"].to_pylist()
-    assert lines["order.trust = 1"].get_xydata().tolist() == [[0, slowdowns[4]], [1, slowdowns[5]], [2, slowdowns[3]]]
+    assert lines["order trust 1"].get_xydata().tolist() == [[0, slowdowns[4]], [1, slowdowns[5]], [2, slowdowns[3]]]
     assert set(lines["sjf"].get_ydata()) == {results.baselines[1].score("held_out", "mean_bounded_slowdown")}
     assert len(list(csv.reader(section.table.csv().splitlines()))) == 1 + 6 + 2

@@ -92,7 +92,8 @@ class SlowMachine:
         for name in listed or partitions:
             rules, job.partition = partitions[name], name
             fits_size = rules.get("min_size", 1) <= job.size <= rules.get("max_size", math.inf)
-            if fits_size and job.limit <= rules.get("max_time", math.inf) and self.split(job, rules):
+            ran_there = name == named and job.facts.get("started_at", -1) >= 0  # whatever the partition accepts today
+            if (ran_there or (fits_size and job.limit <= rules.get("max_time", math.inf))) and self.split(job, rules):
                 if len(listed) < 2 or self.within_limits(job):
                     job.routes.append(job.route)
                 if not listed:

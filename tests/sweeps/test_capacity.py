@@ -73,7 +73,7 @@ def test_erlangs_formula_gives_the_textbook_waits():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("limit", "words"), [(1200, "% more demand before"), (60, "% less demand to meet")])
+@pytest.mark.parametrize(("limit", "words"), [(1200, "% more demand (probably"), (60, "% less demand (probably")])
 def test_the_headroom_of_one_queue_is_erlangs(one_queue, limit, words):
     truth = brentq(lambda factor: erlang_wait(8, 5 * factor) - limit, 0.1, 1.59)
     rows, record = find(one_queue, limit)
@@ -111,7 +111,7 @@ def test_where_only_gpus_are_scarce_only_they_limit_demand_and_are_bought(two_qu
         for kind, keys in (("gpu", {}), ("cpu", {}), ("gpu", {"under": "more"}))
     )
     assert gpu["factor"] < 1.25 < 2 < min(cpu["factor"], later["factor"])
-    assert said(later).startswith('With the scenario "more", the site can take about 2.')
+    assert said(later).startswith("With the scenario 'more', the site can take about 2.")
 
     rows, record = find(two_queues, purchase={"budget": 7, "nodes": {"cpu": 2, "gpu": 3}})
     assert record["is_exhaustive"]

@@ -138,7 +138,10 @@ def test_parts_from_a_notebook_go_where_weights_and_agents_need_them(notebook, t
 
 
 def test_episodes_cannot_be_weighed_against_a_baseline_on_another_machine(tmp_path):
-    keys = {"baselines": [{"name": "easy", "machine.size": 64, "label": "larger"}], "training": {"agents": ["es"]}}
-    keys["constraints"] = [{"metric": "max_wait", "max": 1, "relative_to": "larger"}]
-    with pytest.raises(InputError, match="penalty: a constraint is relative to 'larger', whose machine is not"):
+    keys = {
+        "baselines": [{"name": "easy", "machine.max_running": 4, "label": "capped"}],
+        "training": {"agents": ["es"]},
+    }
+    keys["constraints"] = [{"metric": "max_wait", "max": 1, "relative_to": "capped"}]
+    with pytest.raises(InputError, match="penalty: a constraint is relative to 'capped', whose machine is not"):
         run_here(write_study(tmp_path, machine={"size": 32}, **keys), tmp_path / "out")

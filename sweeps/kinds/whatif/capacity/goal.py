@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sim_engine import Workload
-from sim_engine.base.documents import Section
+from sim_engine.base.documents import Number, Section
 from sim_engine.metrics.occupancy import mean_level
 from sim_engine.native import Floats
 from sim_engine.workloads.arrays import alike
@@ -57,7 +57,7 @@ STOPPED = Reading(math.inf, math.inf, math.nan, math.nan, math.nan, *[math.inf] 
 class Goal(Section):
     """A statistic of the waits per submission of the jobs `wait_of`, while the demand of `demand_of` is varied."""
 
-    percentile: float | None = None
+    percentile: Number | None = None
     wait_of: Jobs = Jobs()
     demand_of: Jobs | None = None
 
