@@ -24,9 +24,10 @@ settings.load_profile("seeded")
 
 # Files are handed to the workers in this order and then in that of their names, so that short ones come last.
 LONGEST = """
-    test_on_slurm test_on_a_cluster test_installed
+    test_installed test_on_slurm test_on_a_cluster
     test_on_ray test_fallbacks test_ui test_tracking test_tuning test_submit test_against_real_slurm
     test_training test_combinations test_site_dump test_identity test_tuning_safety test_diagnosis
+    test_purchase_tutorial test_whatif_command test_tuning_limits test_api test_training_with_own_parts test_check
     test_report test_cli test_stored_formats test_conformance test_learners test_docs test_native
 """
 

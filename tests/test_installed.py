@@ -81,7 +81,7 @@ def test_writing_a_policy(installed, tmp_path):
     tutorial = Tutorial("write-a-policy", tmp_path)
     alone, swept = tutorial.follow(installed.schedlab, sweep=[*QUIET, SMALLER, "--trials=8"])
     assert "mean_bounded_slowdown" in alone.stdout
-    assert re.search(r"order.half_life\n.*\ntrial .*^easy .*^sjf .*^wfp .*^f1 ", swept.stdout, re.S | re.M)
+    assert re.search(r"order.half_life\n.*trial \d.*^easy .*^sjf .*^wfp .*^f1 ", swept.stdout, re.S | re.M)
     assert tutorial.missing_results() == []
 
 

@@ -2,16 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 import policies
 from policies.registry import ROLES
 from policies.stage_settings import knows_the_future
 from sim_engine import InputError
-from sim_engine.base.documents import Number, Section, Whole, validate
+from sim_engine.base.documents import Section, Whole, validate
 from sim_engine.base.errors import excerpt, suggest
 from sim_engine.base.overrides import flatten, override
 from sim_engine.native import Floats, Ints
@@ -28,6 +28,15 @@ _FEWEST_DRAWS = 9  # the fewest of which a range of 80% can be read off
 _WORK = 800_000
 
 
+def _finite(value: object) -> object:
+    if isinstance(value, float) and not np.isfinite(value):
+        raise ValueError("it must be finite.")
+    return value
+
+
+_Moment = Annotated[str | float | None, BeforeValidator(_finite)]
+
+
 class ForecastOptions(Section):
     seed: Whole = Field(default=0, ge=0)
     """The seed of the run times and the arrivals that are drawn."""
@@ -37,7 +46,7 @@ class ForecastOptions(Section):
     """Multiplies the work that the replays may take, so that they are more and look further ahead."""
     calibrate: bool = True
     """Whether the replays' times are corrected by how far off they were in the site's past."""
-    start: str | Number | None = Field(default=None, description="duration, date or `dump`")
+    start: _Moment = Field(default=None, description="duration, date or `dump`")
     """The moment of the forecast, as `--at` gives it."""
 
 

@@ -68,6 +68,14 @@ def ran(monkeypatch):
     return ids
 
 
+@pytest.fixture(autouse=True)
+def _hearing_ctrl_c():
+    """A shell's background job ignores SIGINT, and so would a study in it."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 def sweep(keys=KEYS, out=None, **options):
     return schedlab.sweep(keys, out, workers=0, quiet=True, **options)
 

@@ -151,6 +151,7 @@ def test_killing_actors_and_nodes_changes_no_table(cluster, tmp_path):
     cluster.finish(study, driver)
 
 
+@pytest.mark.skipif(not LONG, reason="starts Ray many times: set SCHEDLAB_TEST_LONG=1")
 def test_killing_the_driver_changes_no_table(tmp_path):
     """On a local Ray. Half of the kills fall while it works, and half at any time from its start."""
     study, dice = WatchedStudy(tmp_path, trials=80 * KILLS), random.Random(0)

@@ -11,14 +11,14 @@ import pyarrow.parquet as pq
 import pytest
 import yaml
 
-from orchestrator.batch.systems import SYSTEMS
 from sim_engine import generate_workload, write_workload
 from sim_engine.workloads.arrays import with_column
 from sweeps.evaluation.tasks import Evaluator
 from sweeps.loading import open_folder
 from tests.support.site_folders import TWO_NODES, ran, write_folder
+from tests.support.slurm_jobs import Job
 from tests.support.studies import WITNESS, run_here, run_interrupted, tables
-from tests.support.system import SCHEDLAB, background, run, until
+from tests.support.system import SCHEDLAB, background, run, two_nodes, until
 
 pytestmark = pytest.mark.slow
 
@@ -105,14 +105,16 @@ def test_a_submitted_study_needs_none_of_its_files_and_the_other_commands_take_i
     file = write(tmp_path / "s.yaml", {"one-each": {"slurm_dumps": "qos.txt"}})
     expected = results(run_here(file, tmp_path / "here", {"site.log": "site"}).path)
     assert "nothing says which site" in schedlab("submit", file, status=2).err
-    with mock.patch.object(type(SYSTEMS["slurm"]), "submit", return_value="7"):
-        assert "Submitted job 7" in schedlab("submit", "site", file, "--out=out").out
     assert (
         schedlab("submit", file, "--trace=site", "--dry-run").out == schedlab("submit", "site", file, "--dry-run").out
     )
-    shutil.rmtree(site)
-    (tmp_path / "qos.txt").unlink()
-    printed = schedlab("sweep", "out", HERE).out
+    with two_nodes(slurm=True) as slurm:
+        command = [*SCHEDLAB, "submit", "site", file, "--nodes=1", "--cpus=1", "--time=10m", "--out=out"]
+        job = Job(slurm, tmp_path / "out", run(*slurm.on("n1", tmp_path), *command))
+        shutil.rmtree(site)
+        (tmp_path / "qos.txt").unlink()
+        job.finish()
+    printed = job.log()
     assert results(tmp_path / "out") == expected
     assert "Today a job at site waits" in printed
     assert "Who gains and who loses" in printed

@@ -11,7 +11,7 @@ import pytest
 import schedlab
 from sim_engine.core import loop
 from tests.support.combinations import SUBJECTS, draw
-from tests.support.system import run
+from tests.support.system import LONG, run
 
 pytestmark = pytest.mark.slow
 
@@ -47,6 +47,7 @@ def elsewhere(statement, **variables):
     return run(sys.executable, "-c", program, cwd=ROOT, env=os.environ | variables, timeout=600).stdout.splitlines()
 
 
+@pytest.mark.skipif(not LONG, reason="runs every stage as plain Python: set SCHEDLAB_TEST_LONG=1")
 def test_interpreted_kernels_give_the_same_results():
     lines = elsewhere("print(*every_stage_and_effect(), sep='\\n')", NUMBA_DISABLE_JIT="1")
     assert lines == list(every_stage_and_effect())

@@ -164,7 +164,8 @@ def test_a_constraint_must_hold_at_every_point(tmp_path):
     folder = run(tmp_path, space={"policy": ["wfp"], "workload.load": [0.3, 0.9]}, constraints=bound)
     assert on_average < bound["max"]
     assert folder.trials["feasible"].to_pylist() == [False]
-    assert [name[:9] for name in as_optuna(folder, None, "a").trials[0].constraints] == ["mean_wait"]
+    broken = [name for name, excess in as_optuna(folder, None, "a").trials[0].constraints.items() if excess > 0]
+    assert [name[:9] for name in broken if not name.isdigit()] == ["mean_wait"]  # the numbered one is the dashboard's
 
 
 def test_both_ways_to_give_loads_make_the_same_study(tmp_path):
