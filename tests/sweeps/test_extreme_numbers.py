@@ -24,8 +24,10 @@ MAY_BE_INFINITE = {"backfill.patience", "backfill.tolerance", "correct.factor"} 
 
 
 def sections(kind=Section):
+    """But not those of the users' effects that other tests have declared, whose durations may be infinite."""
     for below in kind.__subclasses__():
-        yield below
+        if below.__module__ != "policies.effects.declaration":
+            yield below
         yield from sections(below)
 
 
