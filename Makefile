@@ -70,7 +70,7 @@ ui: $(READY) ## Browse runs in MLflow: [DIR=folder] [PORT=n]
 test: $(READY) ## Run the tests; those of real logs need SCHEDLAB_DATA
 	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
-test-quick: $(READY) ## Run the tests that are not marked slow, in about two minutes
+test-quick: $(READY) ## Run the tests that are not marked slow, in two to three minutes
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder -m 'not slow' $(ARGS)
 
 lint: $(READY) ## Check the code with Ruff, mypy and import-linter
