@@ -34,6 +34,11 @@ preset("replan", {"backfill": "replan"}, "Plan the whole queue afresh at every p
 preset("sjf", {"order": "sjf"}, "Shortest estimate first, with EASY backfilling.")
 preset("wfp", {"order": "wfp3"}, "The WFP3 order with EASY backfilling.")
 preset("f1", {"order": "f1"}, "The F1 order with EASY backfilling.")
+preset(
+    "deadline",
+    {"order": "deadline", "backfill.order": "sjf"},
+    "Earliest virtual deadline first, with EASY backfilling of the shortest jobs first.",
+)
 preset("easy-sjbf", {"backfill.order": "sjf"}, "EASY that backfills the shortest estimate first.")
 preset(
     "easy++",

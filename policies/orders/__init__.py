@@ -1,4 +1,4 @@
 """The built-in orders. The job with the lowest value goes first."""
 
 # `schedlab list` shows the orders in the sequence of these imports.
-from policies.orders import demand_aware, classic, multifactor, pbs  # isort: skip
+from policies.orders import demand_aware, classic, deadline, multifactor, pbs  # isort: skip
