@@ -7,7 +7,6 @@ front. That alone maps the front but hardly improves the trials on it, so the ne
 import warnings
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy.stats import qmc
@@ -17,6 +16,8 @@ from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 from sim_engine.native import Floats
 from sim_engine.streams import stream
 from sweeps.search.front import front_of
+from sweeps.search.problem import Params
+from sweeps.search.ranking import compress_tail, logarithm
 from sweeps.search.space import Space
 
 FIRST_TRIALS = 10  # fill the space, before any model
@@ -25,8 +26,6 @@ ENUMERATED = 4096  # a grid up to this size is considered whole
 _DRAWN = 512  # otherwise, this many points from anywhere and as many from near the front
 _PROBES = 4096  # random points by which a gain in hypervolume is estimated
 _REFIT = 1.25  # length scales are fitted again when the trials have grown by this factor
-
-Params = dict[str, Any]
 
 
 class _GaussianProcess:
@@ -49,20 +48,6 @@ class _GaussianProcess:
             model.fit(np.vstack([known, pending]), np.concatenate([scaled, model.predict(pending)]))
         mean, deviation = model.predict(points, return_std=True)
         return centre + spread * mean, spread * deviation
-
-
-def _logarithm(values: Floats) -> Floats:
-    """An increasing transform that is as near to a logarithm as zeros and mixed signs allow."""
-    if (values > 0).all() or (values < 0).all():
-        return np.sign(values) * np.log(np.abs(values))
-    return np.arcsinh(values / np.abs(values[values != 0]).min()) if values.any() else values
-
-
-def _compress_tail(values: Floats) -> Floats:
-    """Compress the worse half of the values, so that one outlier does not set the scale."""
-    middle = np.median(values)
-    scale = middle - values.min() or 1.0
-    return np.minimum(values, middle) + scale * np.log1p(np.maximum(values - middle, 0) / scale)
 
 
 def _margin(points: Floats, rivals: Floats) -> Floats:
@@ -103,7 +88,7 @@ class ActiveSampler:
         return dict(self._asked[-1])
 
     def tell(self, values: Sequence[float] | None, violations: Sequence[float], pruned: bool) -> None:
-        self._told.append(None if values is None else (values, violations))
+        self._told.append(None if values is None or pruned else (values, violations))
 
     def _fill(self) -> Params:
         for _ in range(100):
@@ -153,7 +138,7 @@ class ActiveSampler:
 
     def _choose(self, complete: list[int]) -> Params:
         values, violations = (np.array(part, float) for part in zip(*filter(None, self._told), strict=True))
-        values = np.column_stack([_compress_tail(_logarithm(column)) for column in values.T])
+        values = np.column_stack([compress_tail(logarithm(column)) for column in values.T])
         values /= np.where(np.ptp(values, axis=0) > 0, values.std(axis=0), 1)
         feasible = np.flatnonzero((violations <= 0).all(axis=1))
         points, features = self._candidates([self._asked[complete[feasible[at]]] for at in front_of(values[feasible])])

@@ -91,7 +91,7 @@ class OwnSampler:
 
     def tell(self, values: Sequence[float] | None, violations: Sequence[float], pruned: bool) -> None:
         trial = self._open.popleft()
-        if values is None:
+        if values is None or pruned:
             self._study.tell(trial, state=TrialState.PRUNED if pruned else TrialState.FAIL)
             return
         for number, violation in enumerate(violations):

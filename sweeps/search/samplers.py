@@ -4,172 +4,126 @@ Samplers live in memory only. A study resumes by replaying its stored results.
 """
 
 import re
-import warnings
-from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Annotated, Any, Literal, NamedTuple, Protocol, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import Field, PlainSerializer, WrapValidator, model_validator
+from pydantic import Field, PlainSerializer, WrapSerializer, WrapValidator, model_validator
 
-from sim_engine.base.documents import BadKeyError, Number, Section, Whole, lower_case
+from sim_engine.base.documents import BadKeyError, Section, Whole, lower_case
+from sweeps.search.genes import every_point
+from sweeps.search.library import LibrarySampler, quiet_optuna
 from sweeps.search.past import SearchPast
+from sweeps.search.problem import Params, Problem, Sampler
+from sweeps.search.racing import MIN_HISTORY, Pruning
 from sweeps.search.space import MAX_TRIALS, Space
 
-_UNADAPTIVE_IN_FLIGHT = 4096
+ENUMERATED = 64  # `auto` tries every point of a space that has no more
+MOST_IN_FLIGHT = 4096  # by default
+GROWTH = 16  # trials asked for each one in flight, where that number grows
 _OWN_NAME = re.compile(r"\w+#[0-9a-f]{12}")  # the class of a user's sampler, and a hash of its state
 
 
-class Sampler(Protocol):
-    def ask(self) -> dict[str, Any]:
-        """The next trial's parameters."""
+class _Listed:
+    """Goes through points that are known beforehand."""
+
+    def __init__(self, points: Iterator[Params]) -> None:
+        self.ask = points.__next__
 
     def tell(self, values: Sequence[float] | None, violations: Sequence[float], pruned: bool) -> None:
-        """Report on the oldest open trial. Values are minimised; None means pruned or failed."""
+        """There is nothing to learn."""
 
 
-class _Problem(NamedTuple):
-    """What a sampler is built for."""
-
-    space: Space
-    seed: int
-    population_size: int
-    backend: str
-    signs: Sequence[float]
-    past: SearchPast
+def _grid(problem: Problem) -> Sampler:
+    return _Listed(problem.space.grid())
 
 
-class _GridSampler:
-    def __init__(self, problem: _Problem) -> None:
-        self._points = problem.space.grid()
-
-    def ask(self) -> dict[str, Any]:
-        return next(self._points)
-
-    def tell(self, values: Sequence[float] | None, violations: Sequence[float], pruned: bool) -> None:
-        """A grid has nothing to learn."""
+def _enumeration(problem: Problem) -> Sampler:
+    return _Listed(every_point(problem))
 
 
-class _RecordedSampler:
-    """Repeats a search whose trials are all known."""
-
-    def __init__(self, problem: _Problem) -> None:
-        self.ask = iter(problem.past.asked).__next__
-
-    def tell(self, values: Sequence[float] | None, violations: Sequence[float], pruned: bool) -> None:
-        """There is nothing left to choose."""
-
-
-class _LibrarySampler:
-    """A sampler of Optuna or Rustuna, which share an interface. Its arguments are the problem's seed and `fields`."""
-
-    def __init__(self, class_name: str, fields: Sequence[str], problem: _Problem) -> None:
-        library: Any
-        if problem.backend == "rustuna":
-            import rustuna as library
-
-            create_study, samplers = library.create_study, library.samplers
-        else:
-            library = _quiet_optuna()
-            from sweeps.search import optuna_samplers
-
-            create_study, samplers = optuna_samplers.QuickStudy, optuna_samplers
-        sampler = getattr(samplers, class_name)(**{name: getattr(problem, name) for name in ("seed", *fields)})
-        self._study = create_study(directions=["minimize"] * len(problem.signs), sampler=sampler)
-        self._states, self._space = library.trial.TrialState, problem.space
-        self._open: deque[Any] = deque()
-
-    def ask(self) -> dict[str, Any]:
-        self._open.append(self._study.ask())
-        return self._space.suggest(self._open[-1])
-
-    def tell(self, values: Sequence[float] | None, violations: Sequence[float], pruned: bool) -> None:
-        trial = self._open.popleft()
-        if values is None:
-            self._study.tell(trial.number, state=self._states.PRUNED if pruned else self._states.FAIL)
-            return
-        for number, violation in enumerate(violations):
-            trial.set_constraint(str(number), violation)
-        self._study.tell(trial.number, list(values))
-
-
-def _quiet_optuna() -> Any:
-    import optuna
-
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    warnings.filterwarnings("ignore", category=optuna.exceptions.ExperimentalWarning)
-    return optuna
-
-
-def _own(problem: _Problem) -> Sampler:
+def _own(problem: Problem) -> Sampler:
     from sweeps.search.own_sampler import OwnSampler
 
-    _quiet_optuna()
+    quiet_optuna()
     return OwnSampler(problem.past.sampler, problem.space, problem.signs, problem.past.asked)
 
 
-def _library(class_name: str, *fields: str) -> Callable[[_Problem], Sampler]:
-    return partial(_LibrarySampler, class_name, fields)
+def _library(class_name: str, *fields: str) -> Callable[[Problem], Sampler]:
+    return partial(LibrarySampler, class_name, fields)
 
 
-def _active(problem: _Problem) -> Sampler:
+def _active(problem: Problem) -> Sampler:
     from sweeps.search.active import ActiveSampler  # scikit-learn is slow to import
 
     return ActiveSampler(problem.space, problem.seed)
 
 
+def _cmaes(problem: Problem) -> Sampler:
+    from sweeps.search.evolution import EvolutionSampler
+
+    return EvolutionSampler(problem)
+
+
 class SamplerKind(NamedTuple):
-    build: Callable[[_Problem], Sampler]
+    build: Callable[[Problem], Sampler]
     trials: int = 200  # by default
     max_trials: int = MAX_TRIALS
     in_flight: int = 64  # by default
+    grows: bool = False  # whether more are in flight as the trials accumulate
+    population: int | None = None  # by default
     adapts: bool = True  # whether results change the later trials
+    races: bool = False  # by default
     enumerates: bool = False  # whether it takes ranges of `points`, and never asks for a point twice
     in_rustuna: bool = False
     for_agents: bool = True  # whether it may search an agent's hyperparameters
 
 
+_GENETIC: dict[str, Any] = {"in_flight": 8, "grows": True, "population": 20, "for_agents": False}
+_CMAES = SamplerKind(_cmaes, in_flight=8, grows=True, races=True, enumerates=True)
 SAMPLERS = {
-    "nsga2": SamplerKind(_library("NSGAIISampler", "population_size"), in_rustuna=True, for_agents=False),
-    "nsga3": SamplerKind(_library("NSGAIIISampler", "population_size"), for_agents=False),
+    "auto": _CMAES._replace(in_rustuna=True),  # `Search.chosen` says what it stands for
+    "cmaes": _CMAES,
+    "nsga2": SamplerKind(_library("NSGAIISampler", "population_size"), in_rustuna=True, **_GENETIC),
+    "nsga3": SamplerKind(_library("NSGAIIISampler", "population_size"), **_GENETIC),
     "tpe": SamplerKind(_library("TPESampler"), in_flight=16, in_rustuna=True),
     # Fitting the models of `active` takes time with the cube of the trials.
     "active": SamplerKind(_active, trials=50, max_trials=1000, in_flight=4, enumerates=True, for_agents=False),
     "qmc": SamplerKind(_library("QMCSampler", "space"), adapts=False),
     "random": SamplerKind(_library("RandomSampler"), adapts=False, in_rustuna=True),
-    "grid": SamplerKind(_GridSampler, trials=MAX_TRIALS, adapts=False, enumerates=True),
+    "grid": SamplerKind(_grid, trials=MAX_TRIALS, adapts=False, enumerates=True),
 }
 SamplerName: Any = Literal[*SAMPLERS]
 AgentSamplerName: Any = Literal[*(name for name, kind in SAMPLERS.items() if kind.for_agents)]
 _OWN = SamplerKind(_own, in_flight=16)
+_ENUMERATION = SamplerKind(_enumeration, adapts=False, enumerates=True)
 
 
 def _or_own(name: Any, check: Callable[[Any], Any]) -> Any:
     return name if isinstance(name, str) and _OWN_NAME.fullmatch(name) else check(name)
 
 
-class Pruning(Section):
-    windows: Whole = Field(default=1, ge=1)
-    """How many of each workload's first segments a trial runs before it may be stopped."""
-    share: Number = Field(default=0.25, gt=0, le=1)
-    """A trial is stopped if this share of the earlier trials beat it on those segments in every objective."""
+def _or_off(value: Any, check: Callable[[Any], Any]) -> Any:
+    return False if value is False else check(value)
 
 
 class Search(Section):
-    sampler: Annotated[SamplerName, lower_case, WrapValidator(_or_own), PlainSerializer(str)] = "nsga2"
-    """What chooses the trials. [`active`](searches.md#active-learning) is for tens of costly ones. Python may
-    also pass [any of Optuna's samplers](searches.md#samplers-from-python)."""
+    sampler: Annotated[SamplerName, lower_case, WrapValidator(_or_own), PlainSerializer(str)] = "auto"
+    """What chooses the trials. [`auto`](searches.md#how-auto-chooses) suits most studies, and
+    [`active`](searches.md#active-learning) is for tens of costly trials. Python may also pass
+    [any of Optuna's samplers](searches.md#samplers-from-python)."""
     backend: Annotated[Literal["optuna", "rustuna"], lower_case] = "optuna"
-    """The sampler's library. Rustuna is faster, and has `nsga2`, `tpe` and `random`."""
+    """The library of `nsga2`, `tpe` and `random`. [Rustuna](searches.md#rustuna) is faster, and an optional extra."""
     trials: Whole | None = Field(default=None, ge=1, le=MAX_TRIALS)
     """The number of trials. If absent, 200; 50 for `active`; or the whole grid. Without a `space` there is one."""
-    population: Whole = Field(default=50, ge=2, le=10_000)
-    """Trials per generation of `nsga2` and `nsga3`."""
+    population: Whole | None = Field(default=None, ge=2, le=10_000)
+    """Trials per generation. If absent, 20 for `nsga2` and `nsga3`, and 6 to 19 for `cmaes`, by the number of keys."""
     in_flight: Whole | None = Field(default=None, ge=1, le=100_000)
-    """[Trials under way at once](searches.md#trials-in-flight). If absent, 64; but 16 for `tpe`, 4 for `active`, and
-    4,096 for `grid`, `qmc` and `random` without pruning."""
-    prune: Pruning | None = None
-    """[Stop poor trials early](searches.md#pruning). `{}` turns it on."""
+    """[Trials under way at once](searches.md#trials-in-flight). If absent, it depends on the sampler. For `auto` it
+    starts at 8, and grows to a sixteenth of the trials so far."""
+    prune: Annotated[Pruning | None, WrapValidator(_or_off), WrapSerializer(_or_off)] = None
+    """[Stop poor trials early](searches.md#racing). `true` turns it on, and `false` off. If absent, it is on for `auto`
+    and `cmaes` in a search that has replicas."""
     held_out: Annotated[Literal["front", "all"], lower_case] = "front"
     """Which complete trials run on the held-out period. For a grid that replays workloads, it is `all` if absent."""
 
@@ -180,12 +134,21 @@ class Search(Section):
             raise BadKeyError(("backend",), f"Rustuna has no {self.sampler}. Use optuna, or one of {others}.")
         if (self.trials or 0) > self.kind.max_trials:
             problem = f"it is {self.trials:,}, and {self.sampler} takes up to {self.kind.max_trials:,}."
-            raise BadKeyError(("trials",), f"{problem} For more, use nsga2.")
+            raise BadKeyError(("trials",), f"{problem} For more, use auto.")
         return self
 
     @property
     def kind(self) -> SamplerKind:
-        return SAMPLERS.get(self.sampler, _OWN)
+        """What is known of the sampler without the space."""
+        return SAMPLERS.get("nsga2" if (self.sampler, self.backend) == ("auto", "rustuna") else self.sampler, _OWN)
+
+    def chosen(self, space: Space) -> tuple[str, SamplerKind]:
+        """The sampler that runs, with its name. It does not depend on `trials`, so that a study can be extended."""
+        if self.sampler != "auto":
+            return self.sampler, self.kind if space.axes else SAMPLERS["grid"]
+        if self.backend == "rustuna" and space.axes:
+            return "nsga2", self.kind
+        return ("enumeration", _ENUMERATION) if space.has_at_most(ENUMERATED) else ("cmaes", _CMAES)
 
     @property
     def is_own(self) -> bool:
@@ -194,24 +157,59 @@ class Search(Section):
 
     @property
     def is_grid(self) -> bool:
-        return self.kind.build is _GridSampler
+        return self.sampler == "grid"
+
+    @property
+    def pruning(self) -> Pruning:
+        """The rule by which trials stop, if there are any `rungs`."""
+        return self.prune or Pruning()
+
+    def rungs(self, space: Space, replicas: int) -> tuple[int, ...]:
+        """After how many of the search's replicas a trial may be stopped. If it has none, after how many windows."""
+        by_default = self.prune is None and replicas > 0 and self.chosen(space)[1].races
+        return self.pruning.rungs(replicas) if self.prune or by_default else ()
+
+    def in_flight_range(self, space: Space) -> tuple[int, int]:
+        """K at the first trial, and the most that it grows to. A sampler that ignores results needs no small K."""
+        kind = self.chosen(space)[1]
+        first = self.in_flight or (kind.in_flight if kind.adapts or self.prune else MOST_IN_FLIGHT)
+        return first, MOST_IN_FLIGHT if kind.grows and not self.in_flight else first
+
+    def most_in_flight(self, space: Space) -> int:
+        total = self.trial_count(space)
+        return min(total, _in_flight(total - 1, *self.in_flight_range(space)))
 
     @property
     def trials_in_flight(self) -> int:
-        """K. Without pruning, a sampler that ignores results gives the same trials for any K, so its K is large."""
-        return self.in_flight or (self.kind.in_flight if self.kind.adapts or self.prune else _UNADAPTIVE_IN_FLIGHT)
+        kind = self.kind
+        return self.in_flight or (kind.in_flight if kind.adapts or self.prune else MOST_IN_FLIGHT)
 
     def trial_count(self, space: Space) -> int:
         """A space without axes is a grid of one point."""
         is_limited = not space.axes or (self.kind.enumerates and space.is_finite)
         return min(self.trials or self.kind.trials, space.grid_size() if is_limited else MAX_TRIALS)
 
+    def record(self, space: Space, replicas: int) -> dict[str, Any]:
+        """How the search runs, for the manifest. Its `summary` goes on from "200 trials, chosen by"."""
+        name, most = self.chosen(space)[0], self.most_in_flight(space)
+        first, rungs = min(most, self.in_flight_range(space)[0]), self.rungs(space, replicas)
+        summary = f"the sampler {self.sampler}" + (f" ({name})" if name != self.sampler else "")
+        summary += f", with {first:,}{f' to {most:,}' if most > first else ''} in flight"
+        if rungs := rungs if self.trial_count(space) >= MIN_HISTORY + first else ():
+            counts = " or ".join(filter(None, [", ".join(map(str, rungs[:-1])), str(rungs[-1])]))
+            summary += f"; poor ones stop after {counts} of the {f'{replicas} replicas' if replicas else 'segments'}"
+        return {"sampler": name, "in_flight": [first, most], "rungs": list(rungs), "summary": summary}
+
+
+def _in_flight(trial: int, first: int, most: int) -> int:
+    return min(max(first, trial // GROWTH), most)
+
 
 class OrderedSearch:
     """Asks a sampler up to K trials ahead, and tells it their results in order.
 
     Callers ask whenever `can_ask`, and tell only otherwise. Trial i is then asked knowing exactly the trials up to
-    i - K, whenever their results arrive.
+    i - K, whenever their results arrive. K may grow with i, but depends on nothing else.
     """
 
     def __init__(
@@ -221,18 +219,23 @@ class OrderedSearch:
         seed: int,
         objectives: int | Sequence[float],
         past: SearchPast | None = None,
+        start: Mapping[str, Any] | None = None,
     ) -> None:
-        """`objectives` are the signs that turn them into values to minimise, or their number."""
-        self._in_flight, self._past = search.trials_in_flight, past or SearchPast()
+        """`objectives` are the signs that turn them into values to minimise, or their number.
+
+        `auto` and `cmaes` begin with the point that is nearest to the settings in `start`.
+        """
+        self._in_flight, self._past = search.in_flight_range(space), past or SearchPast()
         self.total, self.asked, self.told = search.trial_count(space), 0, 0
-        build = search.kind.build if space.axes else _GridSampler
+        kind = search.chosen(space)[1]
         signs = [1.0] * objectives if isinstance(objectives, int) else objectives
-        problem = _Problem(space, seed, search.population, search.backend, signs, self._past)
-        self._sampler: Any = (_RecordedSampler if len(self._past.asked) >= self.total else build)(problem)
+        population = search.population or kind.population
+        problem = Problem(space, seed, signs, population, search.backend, self._past, start or {})
+        self._sampler = _Listed(iter(self._past.asked)) if len(self._past.asked) >= self.total else kind.build(problem)
 
     @property
     def can_ask(self) -> bool:
-        return self.asked < min(self.total, self.told + self._in_flight)
+        return self.asked < min(self.total, self.told + _in_flight(self.asked, *self._in_flight))
 
     @property
     def done(self) -> bool:

@@ -32,7 +32,7 @@ class Dimension(Bounded):
     step: Bound | None = Field(default=None, gt=0)
     """Take only `low` and the values at these steps from it."""
     points: Whole | None = Field(default=None, ge=2, le=10_000)
-    """Take only this many evenly spaced values; for `grid` and `active`."""
+    """Take only this many evenly spaced values; for `grid`, `auto`, `cmaes` and `active`."""
     when: dict[str, Annotated[tuple[Scalar, ...], listed]] = Field(default_factory=dict)
     """Vary this key only where each key named here, an earlier list of choices, has one of the values given."""
 
@@ -146,14 +146,17 @@ class Space:
             axis.whole or axis.dimension.choices or axis.dimension.step or axis.dimension.points for axis in self.axes
         )
 
+    def has_at_most(self, points: int) -> bool:
+        return self.is_finite and next(itertools.islice(self.grid(), points, None), None) is None
+
     def suggest(self, trial: Any, by_value: bool = False) -> dict[str, Any]:
-        return self._point(lambda place, axis: axis.suggest(trial, by_value))
+        return self.point(lambda place, axis: axis.suggest(trial, by_value))
 
     def at(self, shares: Floats) -> dict[str, Any]:
         """The point for one share in [0, 1] per axis."""
-        return self._point(lambda place, axis: axis.at(shares[place]))
+        return self.point(lambda place, axis: axis.at(shares[place]))
 
-    def _point(self, value_of: Callable[[int, Axis], Any]) -> dict[str, Any]:
+    def point(self, value_of: Callable[[int, Axis], Any]) -> dict[str, Any]:
         params: dict[str, Any] = {}
         for place, axis in enumerate(self.axes):
             if axis.applies(params):

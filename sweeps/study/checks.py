@@ -56,7 +56,7 @@ def typed_space(study: Study, settings_of: SettingsOf) -> Space:
         if study.search.is_grid and not (dimension.choices or dimension.step or dimension.points or key in whole):
             raise BadKeyError(("space", key), "a grid needs 'points' or 'step' for a range of floats.")
         if dimension.points and not study.search.kind.enumerates:
-            problem = "only a grid uses it. Remove it, or set search.sampler to grid."
+            problem = f"{study.search.sampler} cannot use it. Remove it, or set search.sampler to auto or grid."
             raise BadKeyError(("space", key, "points"), problem)
         axes.append(Axis(key, dimension, key in whole))
     space = Space(tuple(axes))
