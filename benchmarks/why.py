@@ -22,7 +22,7 @@ from benchmarks.measuring import cpu_time, run_process, show
 from sim_engine.causes.kinds import Cause, Kind
 from sim_engine.causes.observer import Observer
 from sim_engine.workloads.arrays import with_column
-from sweeps.sites.shaking import shaken
+from sim_engine.workloads.shaking import shaken
 from sweeps.sites.site import Site
 from sweeps.when.situation import Moment
 

@@ -31,6 +31,7 @@ TEXTS = (
 )
 SHARE, STEP = "speedup_share_", "speedup_step_"  # prefixes of the name of a pool in which tasks are moldable
 HELD, LOG_ROW = "held_for", "log_row"  # of a released log: the seconds that a job was held, and its row before
+PIECE_OF = "piece_of"  # a number that the pieces of a split job share
 NEVER_STARTED = "never_started"  # as a `background`
 INHERITED = "limit_inherited"  # whether a job's limit is that of its partition or QOS
 COMM_PATTERNS = ("uniform", "many-to-many", "stencil", "ring", "bisection")  # the values of `comm_pattern`

@@ -15,7 +15,8 @@ from sim_engine.base.errors import InputError
 from sim_engine.native import Floats, Ints
 from sim_engine.streams import stream
 from sim_engine.workloads.arrays import alike
-from sim_engine.workloads.copies import Copies, with_copies
+from sim_engine.workloads.copies import with_copies
+from sim_engine.workloads.moving import Copies
 from sim_engine.workloads.sessions import (
     Period,
     components,

@@ -109,14 +109,17 @@ def dependencies_of(log: JobTable) -> Dependencies:
     return Dependencies(names, after, np.where(names_array, first_task[array], before), names_array)
 
 
-def pipelines_of(log: JobTable, dependencies: Dependencies) -> Ints:
-    """Number the sets of jobs that arrays, workflows and dependencies tie together. Any other job is a set."""
+def pipelines_of(log: JobTable, dependencies: Dependencies, even_if_ignored: bool = False) -> Ints:
+    """Number the sets of jobs that arrays, workflows and dependencies tie together. Any other job is a set.
+
+    Dependencies that the log's machine does not obey tie jobs only with `even_if_ignored`.
+    """
     rows, pairs = np.arange(len(log)), []
     for column in ("array", "workflow"):
         names, codes = log.texts(column)
         members = rows[np.array([name != "" for name in names])[codes]]
         pairs.append(np.array([members, np.unique(codes, return_index=True)[1][codes[members]]]))
-    if log.machine and log.machine.dependencies:
+    if even_if_ignored or (log.machine and log.machine.dependencies):
         pairs.append(np.array([dependencies.after, dependencies.before])[:, dependencies.before >= 0])
     return components(len(log), *np.concatenate(pairs, axis=1))
 

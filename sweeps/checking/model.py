@@ -10,7 +10,7 @@ import policies
 from sim_engine import Result, Workload, simulate
 from sim_engine.native import Floats
 from sim_engine.workloads.arrays import with_column
-from sweeps.sites.shaking import shaken
+from sim_engine.workloads.shaking import shaken
 
 NamedPolicy = tuple[str, Mapping[str, Any]]
 

@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 from sim_engine import Result
 from sim_engine.native import Floats, Ints
 from sim_engine.workloads.arrays import alike, numbers
+from sim_engine.workloads.columns import PIECE_OF
 
 ROW = "today_row"  # the job's row among those that today's result has; -1 for a background job
 PIECE = "piece"  # which piece of a split job it is, from 0
-SOURCE = "piece_of"  # a number that the pieces of one job share
+SOURCE = PIECE_OF
 COPY = "copy"  # which copy of today's job it is under more demand; 0 for the job itself
 
 

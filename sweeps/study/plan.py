@@ -18,6 +18,7 @@ from sim_engine.base.documents import BadKeyError, at_key
 from sim_engine.base.files import DataFile
 from sim_engine.programs.declarations import PartName
 from sim_engine.programs.program import UserProgram, running
+from sim_engine.streams import stream
 from sweeps.search.space import Space
 from sweeps.study.checks import check_candidates
 from sweeps.study.code import deciding_code
@@ -44,6 +45,12 @@ class Scenario:
 
     period: Period
     seed: int
+    replica: int = field(default=0, kw_only=True)  # 0 is the real history
+
+    @property
+    def replay_seed(self) -> int:
+        """The seed of the effects and the policy. Each replica has its own, which all candidates share."""
+        return stream(self.seed, f"{self.period}.{self.replica}") % 2**32 if self.replica else self.seed
 
     @property
     def series(self) -> tuple[int, ...]:
@@ -85,7 +92,7 @@ class Plan(ABC):
     @cached_property
     @abstractmethod
     def scenarios(self) -> tuple[Scenario, ...]:
-        """The scenarios of both periods. Tasks refer to a scenario by its number in this tuple."""
+        """The scenarios of all periods. Tasks refer to a scenario by its number in this tuple."""
 
     @abstractmethod
     def simulate(self, settings: Settings, number: int) -> Simulated:
@@ -268,6 +275,10 @@ class Plan(ABC):
             for number, scenario in enumerate(self.scenarios)
             if scenario.period == period and (every_seed or scenario.seed == self.study.seed)
         ]
+
+    def replica_count(self, period: Period) -> int:
+        """The highest number among a period's replicas. It is 0 for a period that has only the real history."""
+        return max((scenario.replica for scenario in self.scenarios if scenario.period == period), default=0)
 
     def draws(self, settings: Settings) -> bool:
         """Whether a candidate must run with every seed."""

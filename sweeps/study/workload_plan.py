@@ -4,8 +4,7 @@ import hashlib
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -15,61 +14,55 @@ import pyarrow as pa
 from sim_engine import Workload
 from sim_engine.base.documents import BadKeyError
 from sim_engine.effects.settings import Effects
+from sim_engine.native import Floats
 from sim_engine.workloads.columns import ALWAYS
-from sweeps.study.plan import Plan, Scenario
+from sweeps.study.plan import Plan
 from sweeps.study.schema import Period, Settings, WorkloadStudy
 from sweeps.study.schema.axes import LOAD, Point
+from sweeps.study.segments import Kept, Segments, SegmentScenario
 
 MAX_SEGMENTS = 10_000  # per workload and period
 NARROWED = "are too wide for this machine and run narrower, for longer"  # in a warning
 
 
-@dataclass(frozen=True)
-class SegmentScenario(Scenario):
-    """One segment of one workload, with one seed. Times are on the log's clock."""
-
-    workload: int
-    window: int  # the number of the segment in its period
-    start: float
-    end: float
-    warmup: float
-    cooldown: float
-
-    @property
-    def series(self) -> tuple[int, ...]:
-        return self.workload, self.seed
-
-    @property
-    def time_columns(self) -> dict[str, float]:
-        return {"window_start": self.start, "window_end": self.end}
-
-
 class WorkloadPlan(Plan):
     study: WorkloadStudy
 
+    def span(self, workload: int, period: Period) -> tuple[float, float]:
+        """When a period of a workload begins and ends. Verdict replicas have the span of the reported period."""
+        log, train = self.workloads[workload], self.study.periods.train
+        first, stop = log.time_at(0), math.nextafter(log.submit[-1], math.inf)
+        split = log.time_at(train) if train < 1 else stop
+        return (first, split) if period == "train" or (period == "replicas" and train == 1) else (split, stop)
+
     @cached_property
     def scenarios(self) -> tuple[SegmentScenario, ...]:
-        """Cut each period into equal segments of about the length asked for. Segments without jobs are left out."""
-        study, periods, scenarios = self.study, self.study.periods, []
+        return tuple(self._history())
+
+    def _history(self) -> Iterator[SegmentScenario]:
         for number, workload in enumerate(self.workloads):
-            first, stop = workload.time_at(0), math.nextafter(workload.submit[-1], math.inf)
-            split = workload.time_at(periods.train) if periods.train < 1 else stop
-            arrivals = workload.foreground.submit
+            arrivals, (split, stop) = workload.foreground.submit, self.span(number, "held_out")
             if split <= arrivals[0] or arrivals[-1] < split < stop:
                 raise BadKeyError(("periods", "train"), f"all jobs of {workload.name} come at once. Set it to 1.")
-            spans: dict[Period, tuple[float, float]] = {"train": (first, split), "held_out": (split, stop)}
-            for period, (begin, end) in spans.items():
-                count = max(1, round(min((end - begin) / periods.window, 1e9))) if periods.window else 1
-                if count > MAX_SEGMENTS:
-                    problem = f"it cuts {workload.name} into over {MAX_SEGMENTS:,} segments. Choose a longer one."
-                    raise BadKeyError(("periods", "window"), problem)
-                edges = np.linspace(begin, end, count + 1).tolist()
-                for window, at in enumerate(np.flatnonzero(np.diff(np.searchsorted(arrivals, edges)))):
-                    cooldown = min(periods.cooldown, end - edges[at + 1])  # training never sees a held-out job
-                    times = edges[at], edges[at + 1], periods.warmup, cooldown
-                    seeds = range(study.seed, study.seed + study.seeds)
-                    scenarios += [SegmentScenario(period, seed, number, window, *times) for seed in seeds]
-        return tuple(scenarios)
+            yield from self._cut(number, "train", arrivals)
+            yield from self._cut(number, "held_out", arrivals)
+
+    def _cut(self, workload: int, period: Period, arrivals: Floats) -> Iterator[SegmentScenario]:
+        """Cut a period into equal segments of about the length asked for. Segments without arrivals are left out."""
+        periods, (begin, end) = self.study.periods, self.span(workload, period)
+        count = max(1, round(min((end - begin) / periods.window, 1e9))) if periods.window else 1
+        if count > MAX_SEGMENTS:
+            problem = f"it cuts {self.workloads[workload].name} into over {MAX_SEGMENTS:,} segments."
+            raise BadKeyError(("periods", "window"), f"{problem} Choose a longer one.")
+        edges = np.linspace(begin, end, count + 1).tolist()
+        for window, at in enumerate(np.flatnonzero(np.diff(np.searchsorted(arrivals, edges)))):
+            cooldown = min(periods.cooldown, end - edges[at + 1])  # training never sees a held-out job
+            times = edges[at], edges[at + 1], periods.warmup, cooldown
+            yield from (SegmentScenario(period, seed, workload, window, *times) for seed in self._seeds)
+
+    @property
+    def _seeds(self) -> range:
+        return range(self.study.seed, self.study.seed + self.study.seeds)
 
     @cached_property
     def places(self) -> list[tuple[str, Point]]:
@@ -94,26 +87,33 @@ class WorkloadPlan(Plan):
         return self._point_numbers[self.scenarios[number].workload] if self.places else 0
 
     @cached_property
-    def _segments(self) -> dict[tuple[int, str, int], Workload]:
-        return {}
+    def _kept(self) -> Kept:
+        return Kept(self.study.limits.memory)
+
+    def segments_of(self, log: Workload) -> Segments:
+        """What cuts the scenarios' jobs from a log. All logs of a plan share one bound on memory."""
+        return Segments(log, self._kept)
+
+    @cached_property
+    def _segments(self) -> list[Segments]:
+        return list(map(self.segments_of, self.workloads))
 
     def segment(self, number: int) -> Workload:
-        """The jobs of a scenario. They are cut from the workload once, and kept."""
-        item = self.scenarios[number]
-        if (key := (item.workload, item.period, item.window)) not in self._segments:
-            self._segments[key] = self.workloads[item.workload].window(item.start, item.end, item.warmup, item.cooldown)
-        return self._segments[key]
+        """The jobs of a scenario. They are made once, and kept while there is room."""
+        return self._segments[self.scenarios[number].workload].of(self.scenarios[number])
 
     def check(self) -> None:
         super().check()
         segments = 1 + max(self.scenarios[number].window for number in self.in_period("train"))
-        if self.study.search.prune and self.study.search.prune.windows >= segments:
+        prune = self.study.search.prune
+        if prune and prune.windows >= segments and not self.replica_count("train"):
             problem = f"it must be below the number of training segments, {segments}. Set a shorter periods.window."
             raise BadKeyError(("search", "prune", "windows"), problem)
 
     def before_pruning(self, every_seed: bool) -> list[int]:
-        count = self.study.search.prune.windows if self.study.search.prune else 0
-        return [number for number in self.in_period("train", every_seed) if self.scenarios[number].window < count]
+        count, items = self.study.search.prune.windows if self.study.search.prune else 0, self.scenarios
+        numbers = self.in_period("train", every_seed)
+        return [number for number in numbers if max(items[number].window, items[number].replica - 1) < count]
 
     def keys_of(self, number: int) -> dict[str, Any]:
         item = self.scenarios[number]
@@ -160,7 +160,7 @@ class WorkloadPlan(Plan):
             if study.has_effects:
                 own += [study.effects.digest(item), *([] if item.utc_offset is None else [str(item.utc_offset)])]
             if study.changes_machine or study.changes_jobs:
-                own.append(_digest_of_columns(item, item.column_names))
+                own.append(digest_of_columns(item, item.column_names))
         return digests
 
     @cached_property
@@ -169,7 +169,7 @@ class WorkloadPlan(Plan):
         settings = self.study.model_dump_json(include={"policy", "baselines", "space", "training"})
         words = set(re.findall(r"\w+", settings)) - set(ALWAYS[1:])
         read = [item.column_names if self.plugins else item.column_names & words for item in self.workloads]
-        return [[_digest_of_columns(*pair)] if pair[1] else [] for pair in zip(self.workloads, read, strict=True)]
+        return [[digest_of_columns(*pair)] if pair[1] else [] for pair in zip(self.workloads, read, strict=True)]
 
     def _input_digests(self) -> list[str]:
         more = (digest for some in (*self.effect_digests, *self._column_digests) for digest in some)
@@ -187,7 +187,7 @@ class WorkloadPlan(Plan):
         ]
 
 
-def _digest_of_columns(workload: Workload, columns: Iterable[str]) -> str:
+def digest_of_columns(workload: Workload, columns: Iterable[str]) -> str:
     digest = hashlib.sha256()
     for name in sorted(columns):
         if pa.types.is_floating(workload.jobs[name].type):

@@ -1,6 +1,8 @@
 """The jobs of a baseline that sets keys of the workload, such as `workload.load`."""
 
+import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from sim_engine import Workload
@@ -11,14 +13,15 @@ from sweeps.kinds.replay.changed_machine import ChangedMachines, on_hardware
 from sweeps.kinds.variants import changed_entry
 from sweeps.kinds.workloads import generated_again, under_rules
 from sweeps.sites.model import at_load
+from sweeps.study.ensemble_plan import EnsemblePlan
 from sweeps.study.schema.workloads import WorkloadEntry
-from sweeps.study.workload_plan import SegmentScenario, WorkloadPlan
+from sweeps.study.segments import SegmentScenario
 
 
 class OtherJobs:
     """One of a plan's workloads with some keys changed. It needs no file, so it can be made from a study's folder."""
 
-    def __init__(self, plan: WorkloadPlan, number: int, changes: Mapping[str, Any]) -> None:
+    def __init__(self, plan: EnsemblePlan, number: int, changes: Mapping[str, Any]) -> None:
         variant, self._own = plan.study.variants[number], plan.workloads[number]
         hardware, keys = split_keys(variant.point, {"machine"})
         before = changed_entry(plan.study.workloads[variant.entry], keys)
@@ -39,7 +42,7 @@ class OtherJobs:
                     self.log = under_rules(plan.study, log)
             except BadKeyError as error:
                 raise BadKeyError((next(iter(changes)),), error.problem) from None
-        self.machines = ChangedMachines(self.log)
+        self.machines, self._segments = ChangedMachines(self.log), plan.segments_of(self.log)
 
     def _with_additions(self, before: WorkloadEntry, entry: WorkloadEntry, names: set[str]) -> Workload:
         """The additions that are named take the place of the workload's own."""
@@ -55,9 +58,18 @@ class OtherJobs:
         return log.on(log.machine) if log.machine else log
 
     def segment(self, scenario: SegmentScenario) -> Workload:
-        """The jobs of the same share of the log's time."""
+        """The jobs of the same share of the log's time. A replica of them is drawn with the same random numbers."""
         first, last = self._own.submit[[0, -1]].tolist()
-        start, end = (self.log.time_at((time - first) / (last - first or 1)) for time in (scenario.start, scenario.end))
-        end = self.log.submit[-1] + 1 if scenario.end > last else end
-        stretch = (self.log.submit[-1] - self.log.submit[0]) / (last - first or 1)
-        return self.log.window(start, end, scenario.warmup, scenario.cooldown * min(1, stretch))
+        stretch = float(self.log.submit[-1] - self.log.submit[0]) / (last - first or 1)
+
+        def moved(time: float) -> float:
+            share = (time - first) / (last - first or 1)
+            return math.nextafter(self.log.submit[-1], math.inf) if time > last else self.log.time_at(share)
+
+        if self.log.submit[0] != first or stretch != 1:
+            if draw := scenario.draw:
+                length = draw.length and draw.length * stretch
+                draw = draw._replace(start=moved(draw.start), end=moved(draw.end), length=length)
+            start, end, cooldown = moved(scenario.start), moved(scenario.end), scenario.cooldown * min(1, stretch)
+            scenario = replace(scenario, start=start, end=end, cooldown=cooldown, draw=draw)
+        return self._segments.of(scenario)

@@ -53,7 +53,7 @@ def try_metrics(plan: WorkloadPlan, study: ReplayStudy, replay: Replay) -> None:
         return
     candidates = [study.candidate(None, next(corners(study))), *(study.candidate(e, {}) for e in study.baselines[:1])]
     lacking = [metric for metric in metrics if metric.definition.name in study.deciding_metrics]
-    training = plan.in_period("train", every_seed=False)
+    training = sorted(plan.in_period("train", every_seed=False), key=lambda number: plan.scenarios[number].workload)
     for _, group in itertools.groupby(training, lambda number: plan.scenarios[number].workload):
         numbers = list(group)
         for settings, _ in candidates:

@@ -25,22 +25,23 @@ from sweeps.kinds.replay.other_jobs import OtherJobs
 from sweeps.kinds.replay.own_effects import checked_effects
 from sweeps.kinds.replay.own_metrics import own_metrics, try_metrics
 from sweeps.kinds.replay.parameters import declared_keys
+from sweeps.kinds.replay.replicas import with_default_counts
 from sweeps.kinds.replay.schema import ReplayStudy
 from sweeps.kinds.replay.seeds import replay_draws
 from sweeps.kinds.workloads import under_rules, with_workloads
 from sweeps.scenarios.waits import SOURCE
 from sweeps.sites.model import site_warmup
 from sweeps.stored.folder import JOBS
+from sweeps.study.ensemble_plan import EnsemblePlan
 from sweeps.study.plan import Origin
 from sweeps.study.policies import split_machine_keys
 from sweeps.study.schema import Settings
-from sweeps.study.workload_plan import WorkloadPlan
 from sweeps.training.checks import check_training, warm_up_training
 
 _MOST_WITH_JOBS = 12  # points of a grid whose jobs are all stored
 
 
-class ReplayPlan(WorkloadPlan):
+class ReplayPlan(EnsemblePlan):
     study: ReplayStudy
     tables = (JOBS,)
     per_job_metrics = (
@@ -51,12 +52,16 @@ class ReplayPlan(WorkloadPlan):
     def load(self, origin: Origin) -> Self:
         study, site = at_site(self.study, origin)
         plan = with_workloads(replace(self, study=study)._with_files(origin), origin.folder, site)
-        plan = plan._on_hardware()._with_machine_keys()
+        plan = plan._on_hardware()._with_machine_keys()._with_counts()
         if not site or "warmup" in study.periods.model_fields_set:
             return plan
         warmup = max(site_warmup(workload, study.periods.window is not None) for workload in plan.workloads)
         periods = study.periods.model_copy(update={"warmup": warmup})
         return replace(plan, study=plan.study.model_copy(update={"periods": periods}))
+
+    def _with_counts(self) -> Self:
+        """The folder keeps the numbers of replicas, so a study that states none has none."""
+        return replace(self, study=self.study.model_copy(update={"ensemble": with_default_counts(self)}))
 
     def load_on(self, workload: Workload) -> Self:
         """Like `load`, for a workload that has been read and put on its machine already."""
@@ -177,7 +182,7 @@ class ReplayPlan(WorkloadPlan):
         result = simulate(
             jobs,
             policies.Policy("trial", of_policy),
-            seed=scenario.seed,
+            seed=scenario.replay_seed,
             overrun=replay.overrun,
             max_events=replay.max_events,
             effects=effects,

@@ -11,13 +11,13 @@ from sim_engine.base.errors import excerpt
 from sim_engine.effects.registry import BUILT_IN_METRICS
 from sim_engine.metrics.definitions import OVERALL
 from sweeps.study.policies import PolicyAndEffects, baseline_label, make_policy
-from sweeps.study.schema import Settings, WorkloadStudy
+from sweeps.study.schema import EnsembleStudy, Settings
 from sweeps.study.schema.axes import check_workload_key, is_axis, is_workload_key
 from sweeps.study.schema.study import MetricName, PolicyEntry
 from sweeps.study.schema.training import Training
 
 
-class ReplayStudy(WorkloadStudy):
+class ReplayStudy(EnsembleStudy):
     kind = "replay"
     is_default = True
     metrics = BUILT_IN_METRICS
@@ -49,6 +49,7 @@ class ReplayStudy(WorkloadStudy):
         return self
 
     def check_keys(self) -> None:
+        super().check_keys()
         for key in filter(is_workload_key, self.axes):
             check_workload_key(key, "space")
         for key in filter(is_workload_key, self.policy):

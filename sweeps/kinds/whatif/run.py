@@ -12,6 +12,7 @@ import pyarrow as pa
 from sim_engine import Simulation, Workload
 from sim_engine.base.documents import validate
 from sim_engine.native import Ints
+from sim_engine.workloads.shaking import MOST_SHIFT, shaken
 from sweeps.kinds.whatif import loading
 from sweeps.kinds.whatif.bounded import Budget, run_within
 from sweeps.kinds.whatif.capacity.goal import Goal
@@ -26,7 +27,6 @@ from sweeps.report.table import printable
 from sweeps.scenarios.change import Change
 from sweeps.scenarios.today import Today
 from sweeps.scenarios.waits import ROW
-from sweeps.sites.shaking import MOST_SHIFT, shaken
 from sweeps.stored.folder import TALLIES
 from sweeps.study.plan import Origin, Plan, Scenario, digest_of
 from sweeps.study.schema import Settings

@@ -22,7 +22,7 @@ from sweeps.values import Bound, Bounded, Name, Scalar
 
 STUDY_VERSION = 1
 
-Period = Literal["train", "held_out"]
+Period = Literal["train", "held_out", "replicas"]
 Settings = Mapping[str, Any]  # under dotted keys
 MetricName = Annotated[str, lower_case]  # `Study` checks it against the metrics of its kind
 

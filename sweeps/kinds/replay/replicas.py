@@ -1,0 +1,27 @@
+"""How many replicas a study has if it does not say."""
+
+import numpy as np
+
+from sweeps.study.ensemble_plan import EnsemblePlan
+from sweeps.study.schema import Period
+from sweeps.study.schema.ensemble import Replicas
+
+ON_BY_DEFAULT = False
+
+_SEARCH = 4, 16, 1_000_000  # the fewest and the most replicas, and their number times the period's jobs in between
+_VERDICT = 8, 32, 1_600_000
+
+
+def with_default_counts(plan: EnsemblePlan) -> Replicas:
+    """The study's `ensemble` with both numbers. They follow from the jobs in the period of its largest workload."""
+    study, keys = plan.study, plan.study.ensemble
+
+    def count(period: Period, fewest: int, most: int, budget: int) -> int:
+        edges = (np.searchsorted(log.submit, plan.span(at, period)) for at, log in enumerate(plan.workloads))
+        jobs = max(1, *(int(stop - first) for first, stop in edges))
+        return max(fewest, min(most, budget // jobs)) if ON_BY_DEFAULT else 0
+
+    learns = study.agent_training is not None or (bool(study.space) and not study.search.is_grid)
+    suits = learns and study.has_held_out and not study.periods.window
+    defaults = {"search": count("train", *_SEARCH) if suits else 0, "verdict": count("replicas", *_VERDICT)}
+    return keys.model_copy(update={key: value for key, value in defaults.items() if getattr(keys, key) is None})
