@@ -25,4 +25,5 @@ from .workflows.from_history import learn_workflow as learn_workflow
 from .workflows.submission import read_workflow as read_workflow
 from .workloads.distributions import fit_law as fit_law
 from .workloads.distributions import make_law as make_law
+from .workloads.ensemble import Ensemble as Ensemble
 from .workloads.workload import Workload as Workload

@@ -17,6 +17,7 @@ from sim_engine.workloads.sessions import dependencies_of, period_of, pipelines_
 from sim_engine.workloads.workload import Workload
 
 FEWEST_SUBMISSIONS = 50  # at distinct times. An array, a workflow or a chain of dependencies is one.
+_SLACK = 0.05  # a longer share of the period without jobs at either end is no part of it
 
 
 class TooFewJobsError(InputError):
@@ -49,9 +50,11 @@ class Source:
         if len(counted := submit if log.background is None else submit[~log.background[first:stop]]) == 0:
             raise TooFewJobsError(log.name, 0)
         period = period_of(counted)
-        is_late, is_early = start < max(log.submit[0], log.resumed_at) or submit[0] < period.start, end == math.inf
-        self.start = period.start if is_late else start
-        self.end = math.nextafter(period.end, math.inf) if is_early or counted[-1] > period.end else end
+        slack = _SLACK * (period.end - period.start)
+        starts_later = start < max(period.start - slack, log.resumed_at) or submit[0] < period.start
+        ends_sooner = end > period.end + slack or counted[-1] > period.end
+        self.start = period.start if starts_later else start
+        self.end = math.nextafter(period.end, math.inf) if ends_sooner else end
         inside = np.searchsorted(submit, [self.start, self.end]) + first
         self._log, self._period, self._inside, self._stop = log, period, slice(*map(int, inside)), stop
         self.jobs = jobs = log.part(log.jobs[self._inside])

@@ -47,10 +47,8 @@ class EnsemblePlan(WorkloadPlan):
         searched = [number for number in logs if keys.search and self.ensemble(number, "train")]
         judged = [number for number in logs if keys.verdict and self.ensemble(number, "replicas")]
         scenarios = [item for item in history if item.period != "train" or item.workload not in searched]
-        for count, workloads, make in (
-            (keys.search, searched, self._of_search),
-            (keys.verdict, judged, self._of_verdict),
-        ):
+        uses = (keys.search, searched, self._of_search), (keys.verdict, judged, self._of_verdict)
+        for count, workloads, make in uses:
             scenarios += [item for at in range(count or 0) for number in workloads for item in make(number, at + 1)]
         return tuple(scenarios)
 
@@ -76,6 +74,8 @@ class EnsemblePlan(WorkloadPlan):
 
     def columns_of(self, number: int) -> dict[str, Any]:
         item = self.scenarios[number]
+        if not self.scenarios[-1].replica:
+            return super().columns_of(number)
         return self.keys_of(number) | {"replica": item.replica} | item.time_columns
 
     def workload_records(self) -> list[dict[str, Any]]:
