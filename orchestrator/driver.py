@@ -17,7 +17,7 @@ from orchestrator.processes import handling
 from orchestrator.progress import ProgressDisplay
 from orchestrator.store.checkpoints import Checkpoints
 from orchestrator.store.store import Store, check_has_sampler, is_done, writing
-from sweeps.evaluation.campaign import TrainedAgent
+from sweeps.evaluation.candidates import TrainedAgent
 from sweeps.evaluation.course import Course
 from sweeps.evaluation.remeasuring import Remeasuring
 from sweeps.kinds.registry import campaign_for
@@ -157,19 +157,17 @@ class _StudyRun:
         for outcomes in exchanges:
             self._store.add(outcomes)
             for outcome in (outcome for outcome in outcomes if outcome.error):
-                candidate = campaign.waiting_for(outcome.task_id)
+                candidate, error = campaign.failure(outcome)
                 who, params = candidate.label, ", ".join(f"{key}={value}" for key, value in candidate.params.items())
-                display.failure(who, f"{outcome.error} ({params})" if params else str(outcome.error))
+                display.failure(who, f"{error} ({params})" if params else error)
                 if self._fail_fast:
                     self._failure = f"{who} failed, and --fail-fast is on. The same command goes on from here."
             simulations, workers = simulations + len(outcomes), executor.workers
-            done, display.total, _ = campaign.progress
-            display.update(done, simulations, workers)
+            display.follow(*campaign.progress, simulations, workers)
             if workers > 1 and not warned and 2 * workers > (supply := campaign.most_in_flight or math.inf):
                 warned = True
                 display.say(f"Warning: only {supply} simulations can be in flight. Raise search.in_flight.")
-        done, display.total, _ = campaign.progress
-        display.update(done, simulations, executor.workers, last=True)
+        display.follow(*campaign.progress, simulations, executor.workers, last=True)
 
     def _catching_signals(self) -> AbstractContextManager[None]:
         """Stop in good order at the first signal, and at once at the second Ctrl-C."""

@@ -40,9 +40,14 @@ class ProgressDisplay:
         )
         self._is_silent = _silences[-1]
         self._live = sys.stderr.isatty() and not self._is_silent
-        columns = (TextColumn(steps), BarColumn(), MofNCompleteColumn(), TextColumn("{task.description}"))
+        columns = (
+            TextColumn("{task.fields[steps]}"),
+            BarColumn(),
+            MofNCompleteColumn(),
+            TextColumn("{task.description}"),
+        )
         self._bar = Progress(*columns, console=self._console, disable=not self._live, auto_refresh=False)
-        self._task = self._bar.add_task("starting", total=trials)
+        self._task = self._bar.add_task("starting", total=trials, steps=steps)
         self.total = trials
         self._began = self._next_update = time.monotonic()
         self._next_line = self._began + 10
@@ -69,6 +74,16 @@ class ProgressDisplay:
             elif len(self._failed) == _FAILURES_SHOWN + 1:
                 self.say("More trials have failed; the column 'error' of the trial table gives each reason.")
 
+    def follow(self, done: int, total: int, steps: str, simulations: int, workers: int, last: bool = False) -> None:
+        """Like `update`, for work whose total may change. Steps of another kind close the bar and begin a new one."""
+        if steps != self._steps:
+            self.update(self.total, simulations, workers, last=True)
+            self._steps, self._next_update = steps, 0.0
+            self._task = self._bar.add_task("starting", total=total, steps=steps)
+            self._history.clear()
+        self.total = total
+        self.update(done, simulations, workers, last)
+
     def update(self, trials: int, simulations: int, workers: int, last: bool = False) -> None:
         now = time.monotonic()
         if now < self._next_update and not last:
@@ -82,7 +97,7 @@ class ProgressDisplay:
         if trials > trials_then and simulations > simulations_then:
             rate, left = (trials - trials_then) / (now - then), max(0, self.total - trials)
             status += f", {format_number(rate)} {self._steps}/s"
-            if self._steps != self._tasks:
+            if not self._steps.endswith(self._tasks):
                 status += f", {format_number((simulations - simulations_then) / (now - then))} {self._tasks}/s"
             status += f", {format_duration(round(left / rate))} left"
         status += f", {len(self._failed)} failed" if self._failed else ""

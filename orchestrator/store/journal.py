@@ -17,7 +17,7 @@ import pyarrow as pa
 from sim_engine import InputError
 from sim_engine.base.atomic import write_file
 from sweeps.evaluation.tasks import Outcome
-from sweeps.stored.tables import metric_columns
+from sweeps.stored.columns import metric_columns
 
 JOURNAL = "journal.bin"
 

@@ -33,6 +33,7 @@ def new_manifest(plan: Plan, earlier: dict[str, Any] | None) -> dict[str, Any]:
         "study": plan.study.model_dump(mode="json"),
         "metrics": metric_records(plan.study.own_metrics),
         "trials": plan.trials,
+        "search": plan.study.search.record(plan.space, plan.replica_count("train")),
         "integer_parameters": [axis.key for axis in plan.space.axes if axis.whole],
         "parameters": plan.parameter_records(),
         "workloads": plan.workload_records(),

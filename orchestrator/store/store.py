@@ -23,12 +23,10 @@ from orchestrator.store.renewal import set_aside
 from sim_engine import InputError
 from sim_engine.base.atomic import PARTIAL, replacing, write_file
 from sim_engine.base.privacy import private_folder
-from sim_engine.programs.program import running
-from sweeps.evaluation.campaign import TrainedAgent
+from sweeps.evaluation.candidates import TrainedAgent
 from sweeps.evaluation.course import Course
 from sweeps.evaluation.tasks import Outcome, memory_message
 from sweeps.loading import open_folder
-from sweeps.report.resampled import resampled_table
 from sweeps.search.past import SearchPast
 from sweeps.stored import folder as layout
 from sweeps.stored.folder import StudyFolder
@@ -201,16 +199,10 @@ class Store:
                 writer.write_table(first)
                 for piece in pieces:
                     writer.write_table(piece)
-        _write_table(self.path / layout.TRIALS, trial_table(campaign.plan, campaign.trials))
-        _write_table(self.path / layout.BASELINES, baseline_table(campaign.plan, campaign.baselines))
+        _write_table(self.path / layout.TRIALS, trial_table(campaign))
+        _write_table(self.path / layout.BASELINES, baseline_table(campaign))
         for name, text in campaign.files().items():
             write_file(self.path / name, text)
-        if self._plan.study.custom_metrics:
-            self._plan.install()
-            with running(self._plan.programs):
-                resampled = resampled_table(open_folder(self.path))
-            self.keep_records()
-            _write_table(self.path / layout.RESAMPLED, resampled)
         self.manifest["finished"] = True
         self._write_manifest()
         (self.path / JOURNAL).unlink()

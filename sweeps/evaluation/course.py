@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Protocol
 
 from sim_engine.native import Floats
-from sweeps.evaluation.campaign import Candidate
+from sweeps.evaluation.candidates import Candidate
 from sweeps.evaluation.tasks import Outcome, Task, WorkSource
 from sweeps.study.plan import Plan
 
@@ -29,7 +29,8 @@ class Course(WorkSource[Task], Protocol):
     def most_in_flight(self) -> int | None:
         """If the study's keys limit how many simulations can be in flight, that number."""
 
-    def waiting_for(self, task_id: str) -> Candidate: ...
+    def failure(self, outcome: Outcome[Floats]) -> tuple[Candidate, str]:
+        """For a failed simulation that has not been recorded yet: who waits for it, and the error to show."""
 
     def simulations_of(self, candidate: Candidate) -> Iterator[tuple[int, Outcome[Floats]]]:
         """The outcomes of a candidate that has finished, each with the number of its scenario."""

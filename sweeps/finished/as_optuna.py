@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 import optuna
-import pyarrow as pa
 from optuna.trial import FrozenTrial, TrialState
 
 from sim_engine import InputError
 from sim_engine.base.errors import excerpt
-from sim_engine.native import Floats
-from sweeps.evaluation.points import worst_violations
+from sweeps.evaluation.points import Scores, worst_violations
 from sweeps.search.space import Axis
+from sweeps.stored.columns import score_matrix
 from sweeps.stored.folder import StudyFolder
 from sweeps.stored.points import at_each_point
+from sweeps.stored.ranking import Who, ranking_scores
 
 EQUAL_WORK = "runs less work than others"
 
@@ -47,10 +47,8 @@ class _Trials:
         self._objectives = [objective.metric for objective in self._study.objectives]
         self._metrics = list(dict.fromkeys([*self._objectives, *(item.metric for item in self._study.constraints)]))
         self._distributions = {axis.key: axis.distribution(by_value=True) for axis in folder.space.axes}
-        points: list[StudyFolder] = [*at_each_point(folder)] or [folder]
-        self._at_points = np.stack([self._scores(own.trials) for own in points], axis=1)
-        baselines = np.stack([self._scores(own.baselines) for own in points], axis=1)
-        self._baselines = dict(zip(folder.baselines["baseline"].to_pylist(), baselines, strict=True))
+        self._trials = self._scores("trial")
+        self._baselines = dict(zip(folder.baselines["baseline"].to_pylist(), self._scores("baseline"), strict=True))
         self._bounds = [
             f"{item.metric} {sign} {bound:g}" + (f" x {item.relative_to}" if item.relative_to else "")
             for item in self._study.constraints
@@ -61,7 +59,8 @@ class _Trials:
     def all(self) -> list[FrozenTrial]:
         table = self._folder.trials
         scores = {f"{period}_{metric}" for period in ("train", "held_out") for metric in self._metrics}
-        names = [name for name in table.column_names if name in scores or not name.startswith(("train_", "held_out_"))]
+        others = ("train_", "held_out_", "ratio_")
+        names = [name for name in table.column_names if name in scores or not name.startswith(others)]
         rows = table.select(names).to_pylist()
         constraints = [self._constraints(row) for row in rows]
         scored = [(row, own) for row, own in zip(rows, constraints, strict=True) if own is not None]
@@ -71,17 +70,19 @@ class _Trials:
                 own[EQUAL_WORK] = float(lacks)
         return [self._trial(row, own) for row, own in zip(rows, constraints, strict=True)]
 
-    def _scores(self, table: pa.Table) -> Floats:
-        scores = np.full((len(table), len(self._study.metrics)), np.nan)
-        for metric in (metric for metric in self._metrics if f"train_{metric}" in table.column_names):
-            scores[:, self._study.metric_index[metric]] = table[f"train_{metric}"].to_numpy()
-        return scores
+    def _scores(self, who: Who) -> list[Scores]:
+        folders = [self._folder, *(at_each_point(self._folder) or [self._folder])]
+        metrics = self._study.metrics
+        tables = (own.trials if who == "trial" else own.baselines for own in folders)
+        pooled = np.stack([score_matrix(table, "train_", metrics) for table in tables], axis=1)
+        ranking = np.stack([ranking_scores(own, who, "train", metrics) for own in folders], axis=1)
+        return [Scores(ours[0], ranked[0], ours[1:], ranked[1:]) for ours, ranked in zip(pooled, ranking, strict=True)]
 
     def _constraints(self, row: Row) -> dict[str, float] | None:
         """The share by which each bound is broken, as the sampler was told. None if the trial has no scores."""
         if row["state"] != "complete" or any(row.get(f"train_{metric}") is None for metric in self._metrics):
             return None
-        shares = worst_violations(self._study, self._at_points[row["trial"]], self._baselines)
+        shares = worst_violations(self._study, self._trials[row["trial"]], self._baselines)
         return dict(zip(self._bounds, shares, strict=True))
 
     def _trial(self, row: Row, constraints: dict[str, float] | None) -> FrozenTrial:
@@ -89,13 +90,14 @@ class _Trials:
         for axis in self._folder.space.axes:
             if axis.applies(params):
                 params[axis.key] = _value_on(axis, row[f"param_{axis.key}"])
-        notes = {key: row.get(key) for key in ("on_front", "picked", "error")}
+        notes = {key: row.get(key) for key in ("on_front", "picked", "recommended", "error")}
         notes["settings"] = json.loads(row["settings"])
         notes |= {key: row.get(key) for key in (f"held_out_{metric}" for metric in self._metrics)}
+        places = [self._study.metric_index[metric] for metric in self._objectives]
         unscored = TrialState.PRUNED if row["state"] == "pruned" else TrialState.FAIL
         return optuna.trial.create_trial(
             state=unscored if constraints is None else TrialState.COMPLETE,
-            values=None if constraints is None else [row[f"train_{metric}"] for metric in self._objectives],
+            values=None if constraints is None else self._trials[row["trial"]].ranking[places].tolist(),
             params=params,
             distributions={key: self._distributions[key] for key in params},
             user_attrs={key: value for key, value in notes.items() if value not in (None, math.inf, -math.inf)},

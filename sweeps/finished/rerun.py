@@ -8,13 +8,14 @@ import pyarrow as pa
 from sim_engine import InputError
 from sim_engine.base.errors import excerpt, suggest
 from sim_engine.metrics.definitions import RATIOS
-from sweeps.evaluation.points import PointPooling
-from sweeps.evaluation.scores import Pooling
+from sweeps.evaluation.points import Scoring
 from sweeps.evaluation.tasks import Evaluator
 from sweeps.kinds.whatif.schema import WhatIfStudy
 from sweeps.report.entries import Entry, Results
 from sweeps.stored.folder import JOBS, StudyFolder
 from sweeps.study.schema.axes import Point
+
+RECOMMENDED = "recommended"
 
 
 class Repetition(NamedTuple):
@@ -30,7 +31,12 @@ class Repetition(NamedTuple):
 
 
 def _find(results: Results, name: str) -> tuple[Entry, str]:
-    trials = results.folder.trials
+    trials, labels = results.folder.trials, [baseline.label for baseline in [*results.baselines, *results.agents]]
+    if name.lower() == RECOMMENDED and name not in labels:
+        if (number := results.folder.recommended) is None:
+            why = "every trial failed" if results.study.has_front else "its trials do not compete"
+            raise InputError(f"{results.folder.path} has no recommended trial, because {why}. Give a trial's number.")
+        name = str(number)
     if name.isascii() and name.isdigit() and len(name) < 10 and int(name) < len(trials):
         return Entry(trials.slice(int(name), 1).to_pylist()[0]), f"trial-{int(name)}"
     if not results.study.space and name == results.trials[0].label:
@@ -38,8 +44,10 @@ def _find(results: Results, name: str) -> tuple[Entry, str]:
     for place, baseline in enumerate([*results.baselines, *results.agents]):
         if baseline.label == name:
             return baseline, f"baseline-{place}"
-    labels = ", ".join(baseline.label for baseline in [*results.baselines, *results.agents[:1]])
-    remedy = f"Give a number from 0 to {len(trials) - 1}" + (f", or a baseline: {labels}." if labels else ".")
+    choices = [f"a number from 0 to {len(trials) - 1}"]
+    choices += [] if results.folder.recommended is None else [f"'{RECOMMENDED}'"]
+    choices += [f"a baseline: {', '.join(labels[: len(results.baselines) + 1])}"] if labels else []
+    remedy = f"Give {', or '.join(choices)}."
     raise InputError(f"{results.folder.path} has no trial {excerpt(name)}. {remedy}")
 
 
@@ -100,8 +108,8 @@ def repeat(folder: StudyFolder, name: str) -> Repetition:
             for key, value in plan.keys_of(number).items():
                 jobs = jobs.append_column(key, pa.repeat(value, len(jobs)))
             tables.append(jobs)
-        pooled = Pooling([plan.scenarios[number].series for number in numbers], study.metrics)(np.array(rows, float))
-        for own, row in zip(at_points, PointPooling(plan, numbers)(np.array(rows, float), pooled), strict=False):
+        pooled, _, pooled_at, _ = Scoring(plan, numbers)(np.array(rows, float))
+        for own, row in zip(at_points, pooled_at, strict=False):
             own[period] = dict(zip(study.metrics, row.tolist(), strict=True))
         stored = np.array([entry.score(period, metric) for metric in study.metrics])
         matches &= bool((np.isclose(pooled, stored, rtol=1e-12, atol=0) | np.isnan(stored)).all())

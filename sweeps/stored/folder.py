@@ -24,20 +24,21 @@ from sim_engine.programs.record import Question, Record
 from sim_engine.workloads.on_machine.admission import with_machine_limits
 from sim_engine.workloads.time_limits import with_longest_limit
 from sweeps.search.space import Axis, Space
+from sweeps.stored.columns import marked, with_recommended
 from sweeps.stored.records import read_record, restore_record
 from sweeps.study.code import code_changes
 from sweeps.study.metrics import read_metrics
 from sweeps.study.plan import Plan
 from sweeps.study.schema import Period, Study
 
-FORMAT_VERSION = 7
+FORMAT_VERSION = 8
 
 MANIFEST = "manifest.json"
 TRIALS = "trials.parquet"
 BASELINES = "baselines.parquet"
 SIMULATIONS = "simulations/part-0.parquet"
 JOBS = "jobs"
-RESAMPLED = "resampled.parquet"
+RESAMPLED = "resampled.parquet"  # only format 7 has it
 LINKS = "links"
 TIMELINE = "timeline"
 TALLIES = "tallies"
@@ -119,7 +120,13 @@ class StudyFolder:
 
     @cached_property
     def trials(self) -> pa.Table:
-        return self.read(TRIALS)
+        table = self.read(TRIALS)
+        return table if "recommended" in table.column_names else with_recommended(self.study, table, self.baselines)
+
+    @property
+    def recommended(self) -> int | None:
+        """The number of the recommended trial. There is none if all failed, or if the trials do not compete."""
+        return next(iter(marked(self.trials, "recommended")), None)
 
     @cached_property
     def baselines(self) -> pa.Table:

@@ -1,25 +1,27 @@
 """A finished study at one point of its axes, as if it had run nowhere else."""
 
-import functools
+import json
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from sim_engine.native import Floats
-from sweeps.evaluation.points import front_and_picks
-from sweeps.evaluation.scores import Pooling
+from sweeps.evaluation.scores import objective_values
+from sweeps.evaluation.selection import select
+from sweeps.stored.columns import marked, metric_columns, ratio_columns, reference_row, with_marks
 from sweeps.stored.folder import SIMULATIONS, StudyFolder, workload_file
-from sweeps.stored.tables import metric_columns
+from sweeps.stored.ranking import Who, pooled_again
+from sweeps.study.schema import Period
 
 
 class PointFolder(StudyFolder):
     """Its tables have the scores, the front and the picks at that point, and its manifest the workloads there.
 
-    It serves to read results. A plan must come from the whole folder.
+    The recommended trial is that of the whole study, and a pick at every point. It serves to read results.
+    A plan must come from the whole folder.
     """
 
     def __init__(self, whole: StudyFolder, point: Mapping[str, Any]) -> None:
@@ -39,23 +41,20 @@ class PointFolder(StudyFolder):
         names = [record["name"] for record in self.manifest["workloads"]]
         return self._whole.read(SIMULATIONS).filter(pc.field("workload").isin(names))
 
-    def _with_scores(self, table: pa.Table, column: str) -> pa.Table:
-        metrics, rows = self.study.metrics, self._simulations
-        values = np.column_stack([rows[name].to_numpy() for name in metrics])
-        series = list(zip(rows["workload"].to_pylist(), rows["seed"].to_pylist(), strict=True))
-        places: dict[tuple[Any, str], list[int]] = {}
-        for place, key in enumerate(zip(rows[column].to_pylist(), rows["period"].to_pylist(), strict=True)):
-            places.setdefault(key, []).append(place)
-        pooling = functools.cache(lambda own: Pooling(own, metrics))
+    @cached_property
+    def _scores(self) -> dict[tuple[Who, Period], tuple[Floats, Floats]]:
+        tables: dict[Who, pa.Table] = {"trial": self._whole.trials, "baseline": self._whole.baselines}
+        return {(who, at): pooled_again(self, table, who, at) for who, table in tables.items() for at in self.periods}
+
+    def _with_scores(self, table: pa.Table, who: Who) -> pa.Table:
+        baselines = self._whole.baselines.select(["settings", "train_jobs"]).to_pylist()
+        row = reference_row(self.study, ((json.loads(own["settings"]), bool(own["train_jobs"])) for own in baselines))
         columns = dict(zip(table.column_names, table.columns, strict=True))
         for period in self.periods:
-            has_score = table[f"{period}_jobs"].is_valid().to_pylist()
-            found = (
-                places[who, period] if has else ()
-                for who, has in zip(table[column].to_pylist(), has_score, strict=True)
-            )
-            scores = [pooling(tuple(series[at] for at in own))(values[own]) if own else None for own in found]
-            columns |= metric_columns(scores, metrics, f"{period}_")
+            pooled, ranking = self._scores[who, period]
+            reference = None if row is None else self._scores["baseline", period][1][row]
+            columns |= metric_columns(pooled, self.study.metrics, f"{period}_")
+            columns |= ratio_columns(self.study, period, ranking, reference)
         return pa.table(columns)
 
     @cached_property
@@ -65,16 +64,11 @@ class PointFolder(StudyFolder):
     @cached_property
     def trials(self) -> pa.Table:
         table = self._with_scores(self._whole.trials, "trial")
-        feasible = np.flatnonzero(table["feasible"].to_numpy(zero_copy_only=False))
-        if not len(feasible):  # the trial that comes closest is the pick at every point
+        if not (feasible := marked(table, "feasible")):  # the trial that comes closest is the pick at every point
             return table
-        costs: Floats = np.column_stack(
-            [it.sign * table[f"train_{it.metric}"].to_numpy() for it in self.study.objectives]
-        )
-        for name, rows in zip(("on_front", "picked"), front_and_picks(costs[feasible]), strict=True):
-            marks = pa.array(np.isin(np.arange(len(table)), feasible[rows]))
-            table = table.set_column(table.column_names.index(name), name, marks)
-        return table
+        selection = select(objective_values(self.study, self._scores["trial", "train"][1]), feasible)
+        picks = selection._replace(recommended=self._whole.recommended).picks
+        return with_marks(with_marks(table, "on_front", selection.front), "picked", picks)
 
 
 def at_each_point(folder: StudyFolder) -> list[PointFolder]:

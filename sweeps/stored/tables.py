@@ -1,43 +1,33 @@
-"""A finished study's Arrow tables. docs/guide/results.md describes the columns."""
+"""A finished study's Arrow tables. docs/reference/study-folder.md describes the columns."""
 
-import functools
+import itertools
 import json
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
-from sim_engine.native import Floats
-from sweeps.evaluation.campaign import Candidate
+from sweeps.evaluation.candidates import Candidate
 from sweeps.evaluation.course import Course
+from sweeps.evaluation.tasks import Outcome
 from sweeps.search.space import Axis
+from sweeps.stored.columns import metric_columns, ratio_columns, reference_row
 from sweeps.study.plan import Plan
+from sweeps.study.schema import Period
 
-_CANDIDATES_PER_PIECE = 2000
-_SIMULATION_KEYS = {
-    "trial": pa.int64(),
-    "baseline": pa.string(),
-    "task_id": pa.string(),
+_ROWS_PER_PIECE = 20_000
+_SCORED: tuple[Period, ...] = ("train", "held_out")
+_SCENARIO_COLUMNS = {
     "workload": pa.string(),
     "period": pa.string(),
+    "replica": pa.int64(),
     "window": pa.int64(),
     "seed": pa.int64(),
     "copy": pa.int64(),
     "window_start": pa.float64(),
     "window_end": pa.float64(),
-    "error": pa.string(),
 }
-
-
-def metric_columns(rows: Sequence[Floats | None], metrics: Collection[str], prefix: str = "") -> dict[str, pa.Array]:
-    """One column per metric, null where there is no value."""
-    nothing = np.full(len(metrics), np.nan)
-    matrix = np.array([nothing if row is None else row for row in rows]).reshape(-1, len(metrics)).T.copy()
-    return {
-        prefix + name: pa.array(column, mask=np.isnan(column)) for name, column in zip(metrics, matrix, strict=True)
-    }
 
 
 def settings_json(settings: Mapping[str, Any]) -> str:
@@ -54,47 +44,64 @@ def _param_column(axis: Axis, candidates: Sequence[Candidate]) -> pa.Array:
     return pa.array([None if value is None else str(value) for value in values], pa.string())
 
 
-def _score_columns(plan: Plan, candidates: Sequence[Candidate]) -> dict[str, pa.Array]:
-    return {
+def _score_columns(plan: Plan, candidates: Sequence[Candidate], baselines: Sequence[Candidate]) -> dict[str, pa.Array]:
+    study = plan.study
+    columns = {
         "state": pa.array([candidate.state for candidate in candidates], pa.string()),
         "feasible": pa.array([candidate.feasible for candidate in candidates], pa.bool_()),
         "error": pa.array([candidate.error for candidate in candidates], pa.string()),
         "settings": pa.array([settings_json(candidate.settings) for candidate in candidates], pa.string()),
-        **metric_columns([candidate.train for candidate in candidates], plan.study.metrics, "train_"),
-        **metric_columns([candidate.held_out for candidate in candidates], plan.study.metrics, "held_out_"),
+        **metric_columns([candidate.train for candidate in candidates], study.metrics, "train_"),
+        **metric_columns([candidate.held_out for candidate in candidates], study.metrics, "held_out_"),
     }
+    row = reference_row(study, ((baseline.settings, bool(baseline.scores)) for baseline in baselines))
+    reference = {} if row is None else baselines[row].scores
+    for period in _SCORED if study.has_front else ():
+        rankings = [own[period].ranking if period in own else None for own in (it.scores for it in candidates)]
+        columns |= ratio_columns(study, period, rankings, reference[period].ranking if period in reference else None)
+    return columns
 
 
-def trial_table(plan: Plan, trials: Sequence[Candidate]) -> pa.Table:
+def trial_table(course: Course) -> pa.Table:
+    plan, trials = course.plan, course.trials
     columns = {
         "trial": pa.array([trial.trial for trial in trials], pa.int64()),
         "on_front": pa.array([trial.on_front for trial in trials], pa.bool_()),
         "picked": pa.array([trial.picked for trial in trials], pa.bool_()),
+        "recommended": pa.array([trial.recommended for trial in trials], pa.bool_()),
         **{f"param_{axis.key}": _param_column(axis, trials) for axis in plan.space.axes},
     }
-    return pa.table(columns | _score_columns(plan, trials))
+    return pa.table(columns | _score_columns(plan, trials, course.baselines))
 
 
-def baseline_table(plan: Plan, baselines: Sequence[Candidate]) -> pa.Table:
-    columns = {"baseline": pa.array([item.label for item in baselines], pa.string()), **_score_columns(plan, baselines)}
+def baseline_table(course: Course) -> pa.Table:
+    baselines = course.baselines
+    columns = {"baseline": pa.array([item.label for item in baselines], pa.string())}
+    columns |= _score_columns(course.plan, baselines, baselines)
     if any(agents := [item.trained for item in baselines]):
         columns["agent"] = pa.array([agent.agent if agent else None for agent in agents], pa.string())
         columns["agent_seed"] = pa.array([agent.seed if agent else None for agent in agents], pa.int64())
     return pa.table(columns)
 
 
-def simulation_tables(campaign: Course) -> Iterator[pa.Table]:
+def simulation_tables(course: Course) -> Iterator[pa.Table]:
     """One row per candidate and simulation, baselines first, in pieces of bounded size."""
-    plan, candidates = campaign.plan, [*campaign.baselines, *campaign.trials]
-    where = functools.cache(plan.columns_of)
-    names = ["trial", "baseline", "task_id", *where(0), "error"]
-    for first in range(0, len(candidates), _CANDIDATES_PER_PIECE):
-        keys, values = [], []
-        for candidate in candidates[first : first + _CANDIDATES_PER_PIECE]:
-            who = (candidate.trial, candidate.label if candidate.trial is None else None)
-            for number, outcome in campaign.simulations_of(candidate):
-                keys.append((*who, outcome.task_id, *where(number).values(), outcome.error))
-                values.append(outcome.values)
-        columns = zip(names, zip(*keys, strict=True), strict=True)
-        arrays = {name: pa.array(column, _SIMULATION_KEYS[name]) for name, column in columns}
-        yield pa.table(arrays | metric_columns(values, plan.study.metrics))
+    plan = course.plan
+    described = [plan.columns_of(number) for number in range(len(plan.scenarios))]
+    scenarios = pa.Table.from_pylist(described, pa.schema((name, _SCENARIO_COLUMNS[name]) for name in described[0]))
+
+    def piece(rows: Sequence[tuple[Candidate, int, Outcome]]) -> pa.Table:
+        owners, numbers, outcomes = zip(*rows, strict=True)
+        where = scenarios.take(pa.array(numbers, pa.int64()))
+        columns = {
+            "trial": pa.array([owner.trial for owner in owners], pa.int64()),
+            "baseline": pa.array([owner.label if owner.trial is None else None for owner in owners], pa.string()),
+            "task_id": pa.array([outcome.task_id for outcome in outcomes], pa.string()),
+            **dict(zip(where.column_names, where.columns, strict=True)),
+            "error": pa.array([outcome.error for outcome in outcomes], pa.string()),
+        }
+        return pa.table(columns | metric_columns([outcome.values for outcome in outcomes], plan.study.metrics))
+
+    every = ((owner, *run) for owner in (*course.baselines, *course.trials) for run in course.simulations_of(owner))
+    while rows := list(itertools.islice(every, _ROWS_PER_PIECE)):
+        yield piece(rows)

@@ -10,7 +10,7 @@ import policies
 from sim_engine import simulate
 from sim_engine.effects.registry import METRICS
 from sweeps.evaluation.campaign import Campaign
-from sweeps.evaluation.scores import Pooling
+from sweeps.evaluation.scores import Pooling, Series
 from sweeps.evaluation.tasks import Evaluator, Outcome
 from sweeps.kinds.replay.schema import ReplayStudy
 from sweeps.loading import load_plan
@@ -68,7 +68,7 @@ def test_results_depend_on_neither_timing_nor_interruption(plan, backend, sample
     first = drive(study)
     some = random.Random(0).sample(list(first.outcomes.values()), len(first.outcomes) // 2)
     for other in (drive(study, shuffle=random.Random(1)), drive(study, shuffle=random.Random(2), known=some)):
-        assert trial_table(study, other.trials) == trial_table(study, first.trials)
+        assert trial_table(other) == trial_table(first)
         assert list(simulation_tables(other)) == list(simulation_tables(first))
     assert other.ran < first.ran
     assert {trial.state for trial in first.trials} == {"complete", "pruned"}
@@ -175,7 +175,7 @@ def test_workloads_weigh_alike_and_undefined_windows_do_not_count():
     for name, values in {"jobs": [1, 3, 1000], "mean_wait": [8, 4, 1], "max_wait": [8, 9, 2]}.items():
         rows[:, COLUMN[name]] = values
     rows[:, COLUMN["jobs_tiny"]], rows[1, COLUMN["mean_wait_tiny"]] = [0, 2, 0], 7
-    pooled = Pooling(["one workload", "one workload", "another"], METRICS)(rows)
+    pooled = Pooling([Series("one workload"), Series("one workload"), Series("another")], METRICS)(rows)
     assert pooled[[COLUMN[name] for name in ("mean_wait", "max_wait", "mean_wait_tiny")]].tolist() == [3, 9, 7]
     assert np.isnan(pooled[COLUMN["mean_wait_large"]])
 

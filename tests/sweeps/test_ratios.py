@@ -7,7 +7,7 @@ import pytest
 
 from sim_engine.effects.registry import METRICS
 from sim_engine.metrics.definitions import BOUNDS, RATIOS
-from sweeps.evaluation.scores import Pooling
+from sweeps.evaluation.scores import Pooling, Series
 from sweeps.finished.compare import Comparison
 from sweeps.loading import open_folder
 from sweeps.report.entries import Results
@@ -35,7 +35,7 @@ def test_a_pooled_ratio_is_the_ratio_of_the_pooled_values_and_can_be_an_objectiv
 def test_a_window_that_was_stored_without_bounds_leaves_the_score_without_them():
     rows, places = np.ones((2, len(METRICS))), [list(METRICS).index(item.name) for item in BOUNDS]
     rows[0, places] = np.nan
-    scores = Pooling([0, 0], METRICS)(rows)
+    scores = Pooling([Series()] * 2, METRICS)(rows)
     assert np.flatnonzero(np.isnan(scores)).tolist() == places
 
 

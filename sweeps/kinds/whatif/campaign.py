@@ -10,7 +10,8 @@ import numpy as np
 
 from sim_engine import PolicyError
 from sim_engine.native import Floats
-from sweeps.evaluation.campaign import Candidate
+from sweeps.evaluation.candidates import Candidate
+from sweeps.evaluation.points import Scores
 from sweeps.evaluation.tasks import Outcome, Task
 from sweeps.kinds.whatif.bounded import copies_of_scenario, copies_of_today
 from sweeps.kinds.whatif.capacity.goal import STOPPED, Reading
@@ -74,8 +75,8 @@ class WhatIfCampaign:
         begun = sum(map(len, self._copies.values()))
         return max(begun - sum(self._pending.values()), 0), total, "simulations"
 
-    def waiting_for(self, task_id: str) -> Candidate:
-        return self._waiting[task_id][0]
+    def failure(self, outcome: Outcome[Floats]) -> tuple[Candidate, str]:
+        return self._waiting[outcome.task_id][0], str(outcome.error)
 
     def simulations_of(self, candidate: Candidate) -> Iterator[tuple[int, Outcome[Floats]]]:
         return ((copy, self.outcomes[self.plan.task_id(candidate.digest, copy)]) for copy in self._copies[candidate])
@@ -125,11 +126,12 @@ class WhatIfCampaign:
         outcomes = [outcome for _, outcome in self.simulations_of(candidate)]
         candidate.error = next((outcome.error for outcome in outcomes if outcome.error), None)
         if candidate.error:
-            candidate.state, candidate.train = "failed", None
+            candidate.state, candidate.scores = "failed", {}
             return {}
         with warnings.catch_warnings(action="ignore"):  # of metrics that have no value in any replay
-            candidate.train = np.nanmean(np.array([outcome.values for outcome in outcomes]), axis=0)
-        scores = dict(zip(self.plan.study.metrics, candidate.train.tolist(), strict=True))
+            means = np.nanmean(np.array([outcome.values for outcome in outcomes]), axis=0)
+        candidate.scores["train"] = Scores.at_one_point(means, means)
+        scores = dict(zip(self.plan.study.metrics, means.tolist(), strict=True))
         candidate.state = "complete" if np.isnan(scores["stopped_at"]) else "pruned"
         return scores
 
