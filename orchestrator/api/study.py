@@ -29,6 +29,7 @@ class StudyResult:
         name: The study's name.
         finished: Whether it has run to its end. If not, it has no tables yet.
         trials: An Arrow table with a row for each trial.
+        recommended: The row of the recommended trial as a dictionary, or None if no trial can be recommended.
         baselines: An Arrow table with a row for each baseline.
         simulations: An Arrow table with a row for each simulation.
         figures: The report's figures by name, as Matplotlib figures.
@@ -62,6 +63,11 @@ class StudyResult:
     @property
     def trials(self) -> pa.Table:
         return self._results.trials
+
+    @property
+    def recommended(self) -> dict[str, Any] | None:
+        number = self._results.recommended
+        return None if number is None else self.trials.slice(number, 1).to_pylist()[0]
 
     @property
     def baselines(self) -> pa.Table:

@@ -60,7 +60,9 @@ def compare(
 
 def rerun(
     folder: Folder,
-    trial: Annotated[str, Argument(metavar="TRIAL", help="A trial's number, or a baseline's or a scenario's name.")],
+    trial: Annotated[
+        str, Argument(metavar="TRIAL", help="A trial's number, 'recommended', or a baseline's or a scenario's name.")
+    ],
     jobs_out: JobsOut = None,
     force: Force = False,
     as_json: Json = False,
@@ -71,7 +73,7 @@ def rerun(
     ones. It runs the Python policy files that are stored in the folder. The table goes to DIR/reruns unless you give
     --jobs-out.
 
-    Example: `schedlab rerun runs/first 60 --jobs-out jobs.csv`
+    Example: `schedlab rerun runs/first recommended --jobs-out jobs.csv`
     """
     from sweeps.finished.rerun import repeat
     from sweeps.loading import open_finished
@@ -89,6 +91,7 @@ def rerun(
     write_table(again.jobs, path)
     if as_json:
         head: dict[str, object] = {"policy": again.entry.label, "settings": again.entry.settings, table: str(path)}
+        head |= {"trial": again.entry.row.get("trial"), "recommended": bool(again.entry.row.get("recommended"))}
         head |= {"points": [{"point": point, **scores} for point, scores in again.points]} if again.points else {}
         print_json(head | {"matches_stored": again.matches, "other_code": again.other_code, **again.scores})
     else:
@@ -100,6 +103,8 @@ def rerun(
             print_table(Table(["metric", *scores], rows), f"Scores in each period{where}")  # type: ignore[arg-type]
         if (count := -(-len(study.manifest["workloads"]) // max(1, len(again.points)))) > 1:
             print(f"\nScores are means over the {count} workloads, so a count of jobs is not their total.")
+        if again.replicas:
+            print(f"\nTraining scores are those of {again.replicas} replicas, told apart by the column 'replica'.")
         print(f"\n{table.capitalize()}: {path}")
         if again.matches:
             print("Every stored score came out the same.")

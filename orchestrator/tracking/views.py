@@ -83,6 +83,8 @@ class StudyView:
         tags = {key: params.pop(key) for key in list(params) if key.startswith(_CHANGING)}
         notes = "\n\n".join(self._reporter.notes())
         tags |= {"kind": "study", "folder": str(results.folder.path.resolve()), NOTE: notes}
+        if results.has_search and (number := results.folder.recommended) is not None:
+            tags["recommended_trial"] = number
         totals = {f"trials_{state}": count for state, count in results.counts.items()}
         totals["front_size"] = len(results.front)
         entry, name = f"study in {self.experiment}", f"{study.name} on {subject}"
@@ -92,6 +94,7 @@ class StudyView:
         row = entry.row
         kind = "baseline" if entry.is_baseline else "front" if row["on_front"] else "trial"
         tags = {"kind": kind, "state": row["state"], "oracle": entry.is_oracle or None, "error": row["error"]}
+        tags["recommended"] = row.get("recommended") or None
         which, status = f"{entry.column} {row[entry.column]}", _STATUSES.get(row["state"], "FINISHED")
         return self._view(which, entry.label, entry.settings | entry.params, self._scores(entry), tags, status=status)
 
@@ -100,6 +103,8 @@ class StudyView:
         names = dict.fromkeys([*results.metrics, *results.study.headline, *(metric.name for metric in BOUNDS)])
         periods: tuple[Period, ...] = ("train", "held_out")
         scores = {f"{period}_{name}": entry.score(period, name) for period in periods for name in names}
+        ratios = (f"ratio_{period}_{name}" for period in periods for name in results.objectives)
+        scores |= {name: entry.row[name] for name in ratios if entry.row.get(name) is not None}
         for own in results.points:
             table = own.folder.baselines if entry.is_baseline else own.folder.trials
             there = Entry(table.filter(pc.field(entry.column) == entry.row[entry.column]).to_pylist()[0])

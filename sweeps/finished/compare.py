@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from sim_engine import InputError
 from sim_engine.effects.settings import Effects
 from sim_engine.metrics.definitions import RATIOS
+from sim_engine.native import Floats
 from sweeps.evaluation.equal_work import NotRun, least_of, share_text
 from sweeps.kinds.registry import reporter_for
 from sweeps.kinds.whatif.schema import WhatIfStudy
@@ -23,6 +24,7 @@ from sweeps.report.table import Cell, Table, count_cell, decimal_cell, metric_ce
 from sweeps.report.words import Named, metric_heading, shown
 from sweeps.search.front import hypervolume
 from sweeps.stored.folder import StudyFolder
+from sweeps.stored.ranking import ranking_scores, ranks_by_ratios
 from sweeps.study.code import code_changes
 from sweeps.study.schema import Period
 
@@ -117,12 +119,20 @@ class Comparison:
 
     def _hypervolumes(self) -> list[float]:
         """The hypervolume of each study's front in the reported period, in one box that holds them all."""
-        fronts = [self._first.costs(results.front, self.period) for results in self.studies.values()]
+        fronts = list(map(self._costs_of_front, self.studies.values()))
         fronts = [front[np.isfinite(front).all(axis=1)] for front in fronts]
         if not self._comparable or not any(map(len, fronts)):
             return [np.nan] * len(fronts)
         box = hypervolume_box(np.vstack(fronts), whole=True)
         return [hypervolume(front, *box) for front in fronts]
+
+    def _costs_of_front(self, results: Results) -> Floats:
+        """By the scores that the studies ranked by. If one is of a format that had only pooled scores, by those."""
+        objectives = self._first.objectives
+        if not all(ranks_by_ratios(own.folder.manifest) for own in self.studies.values()):
+            return scores(results.front, self.period, objectives) * self._first.signs
+        numbers = [entry.row["trial"] for entry in results.front]
+        return ranking_scores(results.folder, "trial", self.period, objectives)[numbers] * self._first.signs
 
     def table(self) -> Table:
         """Each study's picks, or its whole grid, and then the baselines. A run that several share has one row."""
@@ -192,10 +202,13 @@ class Comparison:
 def _label(entry: Entry) -> str:
     """A trial whose parameters are all names, such as those of policies, is shown with them."""
     values = list(entry.params.values())
-    are_names = values and all(isinstance(value, str) for value in values)
-    if are_names:
-        return f"{entry.label} ({', '.join(values)})"
-    return entry.label if entry.label in shown(entry.label) else Named(entry.label, f"{entry.label} ({entry.title})")
+    if values and all(isinstance(value, str) for value in values):
+        name = title = f"{entry.label} ({', '.join(values)})"
+    else:
+        name = entry.label[:]
+        title = shown(entry.label) if name in shown(entry.label) else f"{name} ({entry.title})"
+    is_unmarked = values and entry.row.get("recommended") and "recommended" not in title
+    return Named(name, f"{title}, recommended" if is_unmarked else title)
 
 
 def _joined(labels: list[str]) -> Named:

@@ -28,6 +28,7 @@ class Repetition(NamedTuple):
     matches: bool  # whether every stored score came out again
     other_code: list[str]  # how the code that gave those differs from this
     points: tuple[tuple[Point, dict[str, dict[str, float]]], ...] = ()  # the scores at each point of the axes
+    replicas: int = 0  # of the training period
 
 
 def _find(results: Results, name: str) -> tuple[Entry, str]:
@@ -87,7 +88,7 @@ def _repeat_scenario(folder: StudyFolder, name: str) -> Repetition:
 
 
 def repeat(folder: StudyFolder, name: str) -> Repetition:
-    """Run a policy on every segment of both periods. A simulation that fails raises its error."""
+    """Run a policy on all that its stored scores were made from. A simulation that fails raises its error."""
     if isinstance(folder.study, WhatIfStudy):
         return _repeat_scenario(folder, name)
     results = Results(folder)
@@ -105,7 +106,8 @@ def repeat(folder: StudyFolder, name: str) -> Repetition:
             result = evaluator.replay(settings, number)
             rows.append(evaluator.values_of(result))
             jobs = plan.tables_of(result)[plan.tables[0]]
-            for key, value in plan.keys_of(number).items():
+            replica = {"replica": plan.scenarios[number].replica} if plan.replica_count("train") else {}
+            for key, value in (plan.keys_of(number) | replica).items():
                 jobs = jobs.append_column(key, pa.repeat(value, len(jobs)))
             tables.append(jobs)
         pooled, _, pooled_at, _ = Scoring(plan, numbers)(np.array(rows, float))
@@ -117,4 +119,5 @@ def repeat(folder: StudyFolder, name: str) -> Repetition:
     metrics = list(dict.fromkeys([*study.headline, *results.metrics, *filter(study.metrics.__contains__, RATIOS)]))
     other_code = folder.changed_code(plan)
     points = tuple(zip((own.point for own in results.points), at_points, strict=True))
-    return Repetition(entry, file_name, metrics, scores, plan.tables[0], _joined(tables), matches, other_code, points)
+    jobs, replicas = _joined(tables), plan.replica_count("train")
+    return Repetition(entry, file_name, metrics, scores, plan.tables[0], jobs, matches, other_code, points, replicas)
