@@ -139,7 +139,8 @@ def ratios_to_easy(folder, period, metric, workloads):
 @pytest.mark.slow
 def test_several_logs_are_ranked_by_geometric_means_of_ratios_in_every_view(two_logs):
     plain, with_axis = two_logs
-    assert len(points := at_each_point(with_axis)) == 2
+    points = at_each_point(with_axis)
+    assert len(points) == 2
     for folder in (plain, *points):
         names = [workload["name"] for workload in folder.manifest["workloads"]]
         for period in ("held_out", "train"):
