@@ -67,7 +67,10 @@ def test_a_race_keeps_the_front_and_tells_the_sampler_where_stopped_trials_would
 
 
 def test_a_race_depends_on_neither_timing_nor_interruption(plan):
-    study = plan(search={"trials": 50}, constraints={"metric": "max_wait", "max": 0.1, "relative_to": "easy"})
+    study = plan(
+        search={"trials": 50, "prune": {"share": 0.04}},
+        constraints={"metric": "max_wait", "max": 0.1, "relative_to": "easy"},
+    )
     first = drive(study, congested(study))
     some = random.Random(0).sample(list(first.outcomes.values()), len(first.outcomes) // 2)
     other = drive(study, congested(study), random.Random(1), some)
