@@ -12,9 +12,11 @@ from pathlib import Path
 import numpy as np
 
 import policies
-from benchmarks.measuring import SCHEDLAB, best_time, run_process, show
+from benchmarks.measuring import SCHEDLAB, best_time, cpu_time, run_process, show
 from sim_engine import InputError, Workload, generate_workload, read_workload, simulate
 from sim_engine.logs.catalogue import locate
+from sweeps.evaluation.tasks import Evaluator, Task
+from sweeps.loading import load_plan
 
 RATES = (
     ("kth-sp2", "easy", 4_000_000),
@@ -29,6 +31,21 @@ RATES = (
 def replay_seconds(workload: Workload, policy: str, repeats: int) -> float:
     """Setting up the state and running the loop; neither reading the log nor the metrics."""
     return best_time(functools.partial(simulate, workload, policies.make(policy)), repeats)
+
+
+def trial_costs() -> None:
+    """What a worker spends on one simulation of a study, with all its metrics, against the bare replay."""
+    whole = read_workload("kth-sp2")
+    for jobs, policy in ((len(whole), "easy"), (len(whole), "wfp"), (5000, "easy"), (10, "easy")):
+        with tempfile.NamedTemporaryFile(suffix=".swf") as log:
+            _write_swf(whole.part(whole.jobs.slice(0, jobs)), Path(log.name))
+            plan = load_plan({"version": 1, "workloads": [{"trace": log.name}], "periods": {"train": 1}})
+        made = policies.make(policy)
+        trial = functools.partial(Task("", made.settings, 0).run, Evaluator(plan))
+        replay = functools.partial(simulate, plan.workloads[0], made)
+        own, bare = np.min([(cpu_time(trial, 5), cpu_time(replay, 5)) for _ in range(8)], axis=0)
+        show(f"a trial of {policy} on {jobs:,} jobs of kth-sp2", 1000 * own, "ms")
+        show("that against the bare replay", own / bare, "times", at_most=1.25 if jobs == len(whole) else None)
 
 
 def _write_swf(workload: Workload, path: Path) -> None:
@@ -84,6 +101,7 @@ def _measure(cqsim: Path | None, scratch: Path) -> None:
         show(f"{policy} on {log}", rate, "jobs/s", at_least=target)
     results = [simulate(logs["kth-sp2"], policies.make("easy")) for _ in range(10)]
     show("all metrics of a replay of kth-sp2", 1000 * best_time(lambda: results.pop().metrics, 10), "ms")
+    trial_costs()
     small, large = (replay_seconds(generate_workload(jobs), "easy", 5) for jobs in (200_000, 2_000_000))
     show("2,000,000 generated jobs against 200,000", large / small, "times", at_most=12)
     if cqsim:

@@ -81,7 +81,8 @@ class Effects(_built_in_keys()):  # type: ignore[misc]
     @property
     def names(self) -> tuple[str, ...]:
         """The names of the effects that are on."""
-        return tuple(name for name in (*SECTIONS, *sorted(self.own)) if self._keys_of(name) is not None)
+        keys = vars(self) | (own := self.own)
+        return tuple(name for name in (*SECTIONS, *sorted(own)) if keys[name] is not None)
 
     @property
     def parts(self) -> list[Part]:

@@ -34,7 +34,7 @@ def harm_by_group(wait: Floats, reference: Floats, group: Ints) -> Floats:
 
 def group_harm(workload: Workload, wait: Floats) -> float:
     """The harm to the account, partition, QOS or class of users that loses most, over the measured jobs."""
-    if REFERENCE_WAIT not in workload.jobs.column_names:
+    if REFERENCE_WAIT not in workload.column_names:
         return math.nan
     measured = workload.measured
     held = (

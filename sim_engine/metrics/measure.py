@@ -6,13 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from sim_engine.metrics.backlog import BACKLOG, backlog_metrics
 from sim_engine.metrics.bounds import ratio_metrics
 from sim_engine.metrics.definitions import BOUNDS, OVERALL, RATIOS, SIZE_CLASSES, SLOWDOWN_BOUND, Metric, check_values
 from sim_engine.metrics.harm import group_harm
 from sim_engine.metrics.occupancy import by_resource, occupancy
 from sim_engine.metrics.schedule import Refused, Schedule
-from sim_engine.metrics.totals import job_metrics, quantile
-from sim_engine.native import Floats, Ints
+from sim_engine.metrics.totals import census_of, job_metrics, quantile, size_classes
+from sim_engine.native import Floats
 from sim_engine.workloads.workload import Workload
 
 _FOR_ALL_JOBS = (
@@ -41,18 +42,11 @@ _FOR_ALL_JOBS = (
         "max",
     ),
     Metric("mean_eligible_slowdown", "", "mean bounded slowdown, less any hold that the log shows"),
+    *BACKLOG,
 )
 _NAMES = {size: {metric.name: f"{metric.name}_{size}" for metric in OVERALL} for size in SIZE_CLASSES}
 _BY_SIZE_CLASS = (replace(item, name=_NAMES[size][item.name], size_class=size) for size in _NAMES for item in OVERALL)
 CORE_METRICS = {metric.name: metric for metric in (*OVERALL, *_BY_SIZE_CLASS, *_FOR_ALL_JOBS)}
-
-
-def size_classes(size: Ints, machine_size: int) -> Ints:
-    """Each job's place in SIZE_CLASSES."""
-    size_class = np.zeros(len(size), np.int64)
-    for share in list(SIZE_CLASSES.values())[:-1]:
-        size_class += size > share * machine_size
-    return size_class
 
 
 def bounded_slowdown(response: Floats, wait: Floats) -> Floats:
@@ -63,16 +57,16 @@ def measure(
     workload: Workload, schedule: Schedule, estimates: Floats, bounds: Mapping[str, float], refused: Refused | None
 ) -> dict[str, float]:
     """The value of each of `CORE_METRICS`. `estimates` are the jobs' first ones, and `bounds` the lower bounds."""
-    size_class = size_classes(workload.size, workload.machine_size)
-    *parts, values = job_metrics(workload, schedule, size_class)
-    busy, lost = (shares.tolist() for shares in occupancy(workload, size_class, schedule))
+    values = job_metrics(workload, schedule) | backlog_metrics(workload, schedule)
+    busy, lost = (shares.tolist() for shares in occupancy(workload, census_of(workload).size_class, schedule))
     values |= {"utilization": sum(busy), "loss_of_capacity": sum(lost)}
-    for number, names in enumerate(_NAMES.values()):
-        part = parts[number] | {"utilization": busy[number], "loss_of_capacity": lost[number]}
-        values |= {names[metric]: value for metric, value in part.items()}
+    for names, own_busy, own_lost in zip(_NAMES.values(), busy, lost, strict=True):
+        values[names["utilization"]], values[names["loss_of_capacity"]] = own_busy, own_lost
     values |= _preemption_metrics(workload, schedule) | {"jobs_refused": 0}
     values |= _eligible_waits(workload, schedule, values) | {"group_harm": group_harm(workload, schedule.wait)}
-    values |= {name: float(score.sum()) / len(score) for name, score in estimate_scores(workload, estimates).items()}
+    accuracy, is_short = estimate_scores(workload, estimates).values()
+    values["estimate_accuracy"] = float(accuracy.sum()) / len(accuracy)
+    values["underestimation_rate"] = int(np.count_nonzero(is_short)) / len(is_short)
     values |= not_run(workload, values) | ratio_metrics(bounds, values)
     values["pool_utilization"] = _pool_utilization(workload, schedule)
     if refused or schedule.is_cut_short:  # the bounds hold only if all the work is done
@@ -134,8 +128,8 @@ def estimate_scores(workload: Workload, estimates: Floats) -> dict[str, np.ndarr
 
 def _preemption_metrics(workload: Workload, schedule: Schedule) -> dict[str, float]:
     job, measured = schedule.interrupted.job, workload.measured
-    lost = schedule.lost[(job >= measured.start) & (job < measured.stop)]
-    has_classes = "job_class" in workload.jobs.column_names
+    lost = schedule.lost[(job >= measured.start) & (job < measured.stop)] if len(job) else schedule.lost
+    has_classes = "job_class" in workload.column_names
     wait = np.sort(schedule.wait[measured][workload.on_demand[measured]]) if has_classes else np.zeros(0)
     return {
         "interruptions": len(lost),

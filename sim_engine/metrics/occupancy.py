@@ -6,7 +6,7 @@ import numpy as np
 
 from sim_engine.metrics.definitions import SIZE_CLASSES
 from sim_engine.metrics.schedule import Schedule, Stays
-from sim_engine.native import Block, Floats, Ints, compiled
+from sim_engine.native import Block, Floats, Ints, compiled, inlined
 from sim_engine.workloads.nodes import node_totals
 from sim_engine.workloads.workload import Workload
 
@@ -24,53 +24,68 @@ class _Occupancy(Block):
     start: Floats
     end: Floats
     held: Ints
-    by_start: Ints
+    by_start: Ints  # the stays, less the final ones that began as their job arrived
     by_end: Ints
+    time: Floats  # per change: the arrivals, the starts and the ends, each in order and followed by infinity
+    rank: Ints  # the same memory. Times are not negative, so their bits compare as they do, and sooner.
+    freed: Ints  # processors
+    asked: Ints  # processors, by jobs of the class `asker`
+    asker: Ints
     wanted: Ints  # per class: processors that queued jobs ask for
     busy: Floats  # per class: processor-seconds
     lost: Floats
 
 
+@inlined
+def _note(sums: _Occupancy, at: int, time: float, job: int, freed: int, queued: int) -> None:
+    own = max(job, 0)
+    sums.time[at], sums.freed[at] = abs(min(max(time, sums.begin), sums.until)), freed
+    sums.asked[at], sums.asker[at] = queued * sums.size[own] * (job >= 0), sums.size_class[own]
+
+
+@compiled
+def _list_changes(sums: _Occupancy) -> bool:
+    """Returns whether `by_end` is in order."""
+    jobs, starts, stays = len(sums.submit), len(sums.by_start), len(sums.job)
+    for job in range(jobs):
+        final = stays - jobs + job
+        waits = int(sums.start[final] != sums.submit[job])
+        _note(sums, job, sums.submit[job], job, (waits - 1) * sums.held[final], waits)
+    for place in range(starts):
+        stay = sums.by_start[place]
+        _note(sums, jobs + 1 + place, sums.start[stay], sums.job[stay], -sums.held[stay], -1)
+    first, before, is_in_order = jobs + starts + 2, -math.inf, True
+    for place in range(stays):
+        stay = sums.by_end[place]
+        queues_again = int(stay < stays - jobs)
+        _note(sums, first + place, sums.end[stay], sums.job[stay], sums.held[stay], queues_again)
+        is_in_order &= before <= sums.end[stay]
+        before = sums.end[stay]
+    sums.time[jobs] = sums.time[first - 1] = sums.time[first + stays] = math.inf
+    return is_in_order
+
+
 @compiled
 def _integrate(sums: _Occupancy) -> None:
-    jobs, stays = len(sums.submit), len(sums.job)
-    submitted = started = ended = wanted = 0
-    idle, before = sums.machine_size, sums.begin
-    while ended < stays:
-        next_submit = sums.submit[submitted] if submitted < jobs else math.inf
-        next_start = sums.start[sums.by_start[started]] if started < stays else math.inf
-        now = min(next_submit, next_start, sums.end[sums.by_end[ended]])
-        length = min(now, sums.until) - max(before, sums.begin)
-        if length > 0 and wanted > 0:
-            lost_per_wanted = length * min(idle, wanted) / wanted
-            for size_class in range(_CLASSES):
-                sums.lost[size_class] += lost_per_wanted * sums.wanted[size_class]
-        before = now
-
-        if now == next_submit:
-            job = submitted
-            change = sums.size[job]
-            submitted += 1
-        elif now == next_start:
-            stay = sums.by_start[started]
-            job = sums.job[stay]
-            idle -= sums.held[stay]
-            started += 1
-            if job < 0:
-                continue
-            change = -sums.size[job]
-            inside = min(sums.end[stay], sums.until) - max(now, sums.begin)
-            sums.busy[sums.size_class[job]] += sums.held[stay] * max(inside, 0.0)
-        else:
-            stay = sums.by_end[ended]
-            job = sums.job[stay]
-            idle += sums.held[stay]
-            ended += 1
-            if job < 0:
-                continue
-            change = sums.size[job] if stay < stays - jobs else 0  # an interrupted job queues again
-        wanted += change
-        sums.wanted[sums.size_class[job]] += change
+    """Merge the three lists. No processor can guess which is next, so arithmetic stands in for branches."""
+    jobs, starts, stays = len(sums.submit), len(sums.by_start), len(sums.job)
+    arrival, start, end = 0, jobs + 1, jobs + starts + 2
+    idle, wanted, before = sums.machine_size, 0, sums.begin
+    for _ in range(jobs + starts + stays):
+        one, two, three = sums.rank[arrival], sums.rank[start], sums.rank[end]
+        is_arrival, is_start = int((one <= two) & (one <= three)), int((two < one) & (two <= three))
+        is_end = int((three < one) & (three < two))
+        at = end + (arrival - end) * is_arrival + (start - end) * is_start
+        arrival, start, end = arrival + is_arrival, start + is_start, end + is_end
+        lost_per_wanted = (sums.time[at] - before) * min(idle, wanted) / max(wanted, 1)
+        for size_class in range(_CLASSES):
+            sums.lost[size_class] += lost_per_wanted * sums.wanted[size_class]
+        idle, wanted, before = idle + sums.freed[at], wanted + sums.asked[at], sums.time[at]
+        sums.wanted[sums.asker[at]] += sums.asked[at]
+    for stay in range(stays):
+        if sums.job[stay] >= 0:
+            inside = min(sums.end[stay], sums.until) - max(sums.start[stay], sums.begin)
+            sums.busy[sums.size_class[sums.job[stay]]] += sums.held[stay] * max(inside, 0.0)
 
 
 def occupancy(workload: Workload, size_class: Ints, schedule: Schedule) -> tuple[Floats, Floats]:
@@ -78,10 +93,14 @@ def occupancy(workload: Workload, size_class: Ints, schedule: Schedule) -> tuple
 
     The processors that background jobs hold count as neither used nor lost.
     """
-    (job, start, end, held), period = schedule.stays, schedule.period
+    (job, start, end, held), period, jobs = schedule.stays, schedule.period, len(workload)
     if (others := schedule.background) is not None:
         others = others._replace(job=np.full(len(others.job), -1))
         job, start, end, held = Stays._make(map(np.concatenate, zip(others, schedule.stays, strict=True)))
+    is_listed = np.ones(len(job), bool)
+    np.not_equal(start[-jobs:], workload.submit, out=is_listed[-jobs:])
+    listed = is_listed.nonzero()[0]
+    rank, freed, asked, asker = np.empty((4, jobs + len(listed) + len(job) + 3), np.int64)
     sums = _Occupancy.zeros(
         _CLASSES,
         machine_size=workload.machine_size,
@@ -94,9 +113,17 @@ def occupancy(workload: Workload, size_class: Ints, schedule: Schedule) -> tuple
         start=start,
         end=end,
         held=held,
-        by_start=start.argsort(kind="stable"),
-        by_end=end.argsort(),
+        by_start=listed[start[listed].argsort(kind="stable")],
+        by_end=schedule.by_end if len(schedule.by_end) == len(job) else end.argsort(),
+        time=rank.view(np.float64),
+        rank=rank,
+        freed=freed,
+        asked=asked,
+        asker=asker,
     )
+    if not _list_changes(sums):
+        sums.by_end = end.argsort()
+        _list_changes(sums)
     _integrate(sums)
     capacity = workload.machine_size * (period[1] - period[0])
     return sums.busy / capacity, sums.lost / capacity

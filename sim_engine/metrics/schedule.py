@@ -34,6 +34,8 @@ class Schedule:
     def __init__(self, workload: Workload, state: State) -> None:
         self._workload = workload
         self.start, self.end, self._ran_before = state.start, state.end, state.ran_before  # of each last attempt
+        # The jobs as they finished. If each had one stay, that orders `background` and `stays` without a sort.
+        self.by_end = state.finished[: state.finished_count].copy()
         self._size = state.size.copy() if state.resized else workload.size
         self._denied = state.progress.unfinished
         record, count = state.interruptions, state.interruptions.count
@@ -58,6 +60,7 @@ class Schedule:
         part._size, part._denied = self._size[keep], self._denied[keep] if len(self._denied) else self._denied
         part.interrupted, part.resizes = kept(self.interrupted), kept(self.resizes)
         part.background = Stays._make(column[background[self.stays.job]] for column in self.stays)
+        part.by_end = np.where(keep, number + background.sum(), np.cumsum(background) - 1)[self.by_end]
         return part
 
     def of_whole_jobs(self, workload: Workload, job: Ints) -> Self:
@@ -67,7 +70,7 @@ class Schedule:
         """
         is_last, whole = np.append(job[1:] != job[:-1], True), object.__new__(type(self))
         earlier = Stays._make(column[~is_last] for column in (job, self.start, self.end, self._size))
-        whole._workload, whole.background = workload, self.background
+        whole._workload, whole.background, whole.by_end = workload, self.background, self.by_end[:0]
         whole.start, whole.end, whole._size = self.start[is_last], self.end[is_last], self._size[is_last]
         whole._ran_before = np.bincount(job, self._ran_before + (self.end - self.start) * ~is_last).astype(float)
         whole._denied = np.bincount(job, self._denied).astype(float) if len(self._denied) else self._denied

@@ -100,7 +100,8 @@ class Result:
         of_effects: dict[str, float] = {}
         for effect in reporting(self._effects):
             of_effects |= effect.metrics(*self._whole)
-        check_values(self._effect_metrics, of_effects, {*METRICS, *self._effect_metrics})
+        if of_effects or self._effect_metrics:
+            check_values(self._effect_metrics, of_effects, {*METRICS, *self._effect_metrics})
         values = {**dict.fromkeys(METRICS, math.nan), **of_core, **of_effects}
         for name in CUSTOM_METRICS:
             del values[name]

@@ -8,7 +8,7 @@ import numpy as np
 from sim_engine import Workload
 from sim_engine.base.units import DAY
 from sim_engine.metrics.definitions import SIZE_CLASSES
-from sim_engine.metrics.measure import size_classes
+from sim_engine.metrics.totals import size_classes
 from sweeps.checking.match import Members
 from sweeps.questions.breakdown import MOST_GROUPS, ranked
 from sweeps.questions.words import moment

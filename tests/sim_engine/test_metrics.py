@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import policies
-from sim_engine import Workload, simulate
+from sim_engine import Workload, read_machine, simulate
 from sim_engine.effects.registry import METRICS, UNDIVIDED
 from sim_engine.metrics.definitions import OVERALL, SIZE_CLASSES
 from tests.support.workloads import crowded, jobs
@@ -84,6 +84,28 @@ def test_against_a_count_of_seconds(policy, windowed, machine_size):
         if any(low < size / machine_size <= high for size in workload.size[workload.measured]):
             expected = slow_metrics(result.jobs, machine_size, low, high)
             assert {name: result.metrics[name + suffix] for name in expected} == pytest.approx(expected), suffix
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("policy", ["sjf", "round-robin"])
+def test_the_backlog_is_the_work_of_the_jobs_that_are_off_the_machine_and_unfinished(policy, seed):
+    workload = crowded(seed, count=60, span=80).on(read_machine({"preemption": {"saves_every": 0}}))
+    workload = workload.window(1200, 1600, warmup=150, cooldown=100)
+    result = simulate(workload, policies.make(policy, {"backfill.cycle": 20} if policy == "round-robin" else {}))
+    every, attempts = result.jobs.to_pylist(), result.attempts.to_pylist()
+    work = dict(zip(workload.jobs["job_id"].to_pylist(), workload.size * workload.replayed_runtime / 8, strict=True))
+
+    def waiting(time):
+        running = {attempt["job_id"] for attempt in attempts if attempt["start"] <= time < attempt["end"]}
+        present = {job["job_id"] for job in every if job["submit"] <= time < job["end"]}
+        return [work[job_id] for job_id in present - running]
+
+    first, *_, last = (job["submit"] for job in every if job["measured"])
+    expected = sum(waiting(last)), len(waiting(last)), sum(waiting((first + last) / 2))
+    assert min(expected) > 0
+    assert tuple(result.metrics[name] for name in ("backlog", "backlog_jobs", "backlog_midway")) == pytest.approx(
+        expected
+    )
 
 
 def test_mean_wait_of_an_m_m_c_queue_follows_erlang_c():

@@ -11,7 +11,7 @@ from sim_engine.base.documents import BadKeyError, at_key, below_key
 from sim_engine.combinations.rules import Combination
 from sim_engine.effects.settings import Effects, effect_keys
 from sim_engine.metrics.definitions import SIZE_CLASSES
-from sim_engine.metrics.measure import size_classes
+from sim_engine.metrics.totals import size_classes
 from sim_engine.replay.initial_state import new_state
 from sweeps.kinds.replay.changed_machine import ChangedMachines
 from sweeps.kinds.replay.schema import ReplayStudy
