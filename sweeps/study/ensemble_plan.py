@@ -74,8 +74,6 @@ class EnsemblePlan(WorkloadPlan):
 
     def columns_of(self, number: int) -> dict[str, Any]:
         item = self.scenarios[number]
-        if not self.scenarios[-1].replica:
-            return super().columns_of(number)
         return self.keys_of(number) | {"replica": item.replica} | item.time_columns
 
     def workload_records(self) -> list[dict[str, Any]]:

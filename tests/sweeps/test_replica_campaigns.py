@@ -66,14 +66,17 @@ def test_a_race_keeps_the_front_and_tells_the_sampler_where_stopped_trials_would
         assert told[number][1] == pytest.approx([scores[1] / (0.1 * whole.baselines[0].train[OBJECTIVES[1]]) - 1])
 
 
+@pytest.mark.slow
 def test_a_race_depends_on_neither_timing_nor_interruption(plan):
-    study = plan(
-        search={"trials": 50, "prune": {"share": 0.04}},
-        constraints={"metric": "max_wait", "max": 0.1, "relative_to": "easy"},
-    )
-    first = drive(study, congested(study))
+    def noisy(task):
+        outcome = congested(study)(task)
+        outcome.values[OBJECTIVES] *= random.Random(repr(task.settings)).lognormvariate(0, 0.5)
+        return outcome
+
+    study = plan(search={"trials": 45}, constraints={"metric": "max_wait", "max": 0.3, "relative_to": "easy"})
+    first = drive(study, noisy)
     some = random.Random(0).sample(list(first.outcomes.values()), len(first.outcomes) // 2)
-    other = drive(study, congested(study), random.Random(1), some)
+    other = drive(study, noisy, random.Random(1), some)
     assert "pruned" in {trial.state for trial in first.trials}
     assert (trial_table(other), baseline_table(other)) == (trial_table(first), baseline_table(first))
     assert rows_of(other) == rows_of(first)
