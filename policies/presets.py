@@ -95,6 +95,7 @@ preset(
 )
 
 preset("speculative", {"estimate": "speculative"}, "EASY on the time requests with the least expected cost.")
+preset("easy-test-runs", {"test_runs": "short"}, "EASY with short test runs. It assumes that jobs can be restarted.")
 _LIST_SCHEDULING = {"backfill": "first-fit"}
 preset("rank", _LIST_SCHEDULING | {"order": "rank"}, "List scheduling by the longest path in a known graph.")
 preset("expected-rank", _LIST_SCHEDULING | {"order": "expected-rank"}, "List scheduling by the expected longest path.")

@@ -32,6 +32,7 @@ class Role(StrEnum):
     MIGRATE = auto()
     SHARE = auto()
     THROTTLE = auto()
+    TEST_RUNS = auto()
 
 
 ROLES = tuple(role.value for role in Role)

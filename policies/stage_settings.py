@@ -15,6 +15,10 @@ from sim_engine.replay.initial_state import PolicyStages
 
 WEIGHTS = "backfill.weights"
 DEFAULT_STAGES = {"estimate": "limit", "order": "fcfs", "backfill": "easy"}  # other roles are absent unless chosen
+RESTARTS = (
+    "test runs assume that a job can be stopped and started again from the beginning without harm, and at no cost "
+    "beyond the test unless machine.preemption.restart is set"
+)
 _USERS_ROLES = (Role.ESTIMATE, Role.ORDER, Role.BACKFILL, Role.PLACE)  # those that a user's function can fill
 
 
@@ -75,6 +79,19 @@ def knows_the_future(settings: Mapping[str, Any]) -> bool:
     return any(
         isinstance(name, str) and name.partition("-")[0] == ORACLE for key, name in settings.items() if key != WEIGHTS
     )
+
+
+def assumptions(settings: Mapping[str, Any]) -> list[str]:
+    """What a policy takes for granted about jobs, as clauses that are shown wherever its results are.
+
+    Args:
+        settings: A policy's settings under dotted keys, also those of a stored study.
+
+    Example:
+        >>> len(assumptions({"order": "sjf"})), len(assumptions({"test_runs": "short"}))
+        (0, 1)
+    """
+    return [RESTARTS] if settings.get(Role.TEST_RUNS) else []
 
 
 def _kind(key: str, role: str, name: Any, given: Mapping[str, Any]) -> StageKind:

@@ -1,3 +1,3 @@
-"""Asking for less time than the limit, and for more if that was not enough."""
+"""Giving a job less time than its limit, and more if that was not enough."""
 
-from policies.speculation import estimates, resubmission
+from policies.speculation import estimates, resubmission, short_runs

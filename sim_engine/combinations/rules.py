@@ -59,6 +59,10 @@ class Conflicts(Requirement):
     """The part cannot run if any of `names` is present."""
 
 
+class OnlyEffects(Requirement):
+    """The part cannot run with any effect other than `names`, which includes all users' effects."""
+
+
 @dataclass(frozen=True)
 class Caution(Rule):
     """A warning about a combination that can run, and may be the control of an experiment.
@@ -170,8 +174,10 @@ class Combination:
 
     def _problem(self, rule: Requirement) -> str | None:
         names = as_tuple(rule.names)
+        if isinstance(rule, OnlyEffects):
+            names = tuple(key for key, part in self.parts.items() if part.stage is None and key not in names)
         found = next(filter(None, map(self.find, names)), None)
-        if isinstance(rule, Conflicts):
+        if isinstance(rule, Conflicts | OnlyEffects):
             return found and f"cannot be used with {found}"
         if found or not all(map(self._is_known, names)):
             return None
@@ -201,4 +207,5 @@ class Combination:
                 yield Remark(f"{_setting(dotted, part[key])} changes nothing, since {text}", dotted)
 
     def _fill(self, text: str, part: Part, found: Any = None) -> str:
-        return text.format(**{key: other.stage for key, other in self.parts.items()}, key=part.key, found=found)
+        stages = {"backfill": "agent"} | {key: other.stage for key, other in self.parts.items()}  # as in training
+        return text.format(**stages, key=part.key, found=found)

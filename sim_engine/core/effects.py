@@ -11,7 +11,7 @@ from sim_engine.core.ledger import RESIZE, tell
 from sim_engine.core.listeners import INTERRUPT, tell_listeners
 from sim_engine.core.queue import enqueue
 from sim_engine.core.state import QUEUED, RUNNING, Effect, State
-from sim_engine.native import call_python, compiled, shared
+from sim_engine.native import call_python, compiled, inlined, shared
 
 
 @compiled
@@ -68,9 +68,9 @@ def pause(state: State, job: int, seconds: float) -> None:
         _retime(state, job, 1.0, seconds)
 
 
-@shared
-def requeue(state: State, job: int, progress: float, estimate: float) -> None:
-    """End a running job's attempt and queue it again. Its work shrinks by `progress`, which may be negative."""
+@inlined
+def end_attempt(state: State, job: int, progress: float, estimate: float) -> None:
+    """Take a running job off the machine, to be queued. Its work shrinks by `progress`, which may be negative."""
     tell_listeners(state, INTERRUPT, job)
     record, rate = state.interruptions, state.rate[job] if state.has_effects or state.has_ledger else 1.0
     if record.count == len(record.job):
@@ -87,7 +87,13 @@ def requeue(state: State, job: int, progress: float, estimate: float) -> None:
     state.work[job] -= progress
     state.done_before[job] += progress
     state.estimate[job] = estimate
-    state.ran_before[job] += state.now - state.start[job]
     state.disruptions += 1
+
+
+@shared
+def requeue(state: State, job: int, progress: float, estimate: float) -> None:
+    """End a running job's attempt, which counts as service, and queue it again."""
+    end_attempt(state, job, progress, estimate)
+    state.ran_before[job] += state.now - state.start[job]
     enqueue(state, job)
     notify(state, STOPPED, job)

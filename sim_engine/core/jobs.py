@@ -63,10 +63,9 @@ def _begin_progress(state: State, job: int) -> None:
     notify(state, STARTED, job)
 
 
-@shared
-def start(view: View, job: int) -> None:
-    """Start a waiting job, or raise a PolicyError that says why it cannot start."""
-    state = cast(view, State)
+@inlined
+def begin_attempt(state: State, job: int, is_for_good: bool) -> None:
+    """Put a waiting job on the machine. Unless that `is_for_good`, it keeps its places under the limits on waiting."""
     if not (0 <= job < state.arrived and state.status[job] == QUEUED and fits(state, job)):
         call_python(state, "refuse_start", job)
     dequeue(state, job)
@@ -87,10 +86,17 @@ def start(view: View, job: int) -> None:
     state.end[job] = state.now + work
     push(state.events, state.end[job], COMPLETION, job)
     plan_end(state, job, state.now + estimate)
-    tell_dependencies(state, STARTS, job)
+    if is_for_good:
+        tell_dependencies(state, STARTS, job)
     if state.has_effects:
         _begin_progress(state, job)
-    tell_listeners(state, START, job)
+
+
+@shared
+def start(view: View, job: int) -> None:
+    """Start a waiting job, or raise a PolicyError that says why it cannot start."""
+    begin_attempt(cast(view, State), job, True)
+    tell_listeners(cast(view, State), START, job)
 
 
 @inlined

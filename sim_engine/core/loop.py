@@ -65,6 +65,9 @@ def _handle_event(state: State) -> bool:
         return False
     state.timers += kind != WAKE_UP
     if kind == EXPIRY:
+        if state.tester.function and state.tester.began[subject] == state.start[subject]:
+            call_address(state.tester.stop, state, subject)
+            return True
         expire(state, subject)
     elif kind == LEDGER_TIMER:
         ask(state, TICK, 0)

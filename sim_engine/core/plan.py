@@ -105,7 +105,8 @@ def next_candidate(plan: BackfillPlan, view: View, slot: int) -> int:
 
 
 @inlined
-def _use_spare(plan: BackfillPlan, view: View, job: int) -> None:
+def use_spare(plan: BackfillPlan, view: View, job: int) -> None:
+    """Count a job that is about to start against a single reservation."""
     if view.now + view.estimate[job] > plan.shadow:
         plan.spare -= view.size[job]
 
@@ -113,7 +114,7 @@ def _use_spare(plan: BackfillPlan, view: View, job: int) -> None:
 @inlined
 def start_in_plan(plan: BackfillPlan, view: View, job: int) -> None:
     """Start a job that has passed `fits_plan`."""
-    _use_spare(plan, view, job)
+    use_spare(plan, view, job)
     _ask_profile(plan, view, OCCUPY, job, math.inf)
     start(view, job)
 
@@ -128,7 +129,7 @@ def start_reserved(plan: BackfillPlan, view: View, job: int) -> None:
 @inlined
 def pretend_start(plan: BackfillPlan, view: View, job: int) -> None:
     """In a look-ahead copy with a single reservation, take a job's resources but leave it in the queue."""
-    _use_spare(plan, view, job)
+    use_spare(plan, view, job)
     view.free -= view.size[job]
     add_release(view.releases, view.now + view.estimate[job], view.size[job])
     record(view, TAKE, job)

@@ -76,19 +76,13 @@ def _insert(view: View, job: int, key: float) -> None:
 
 
 @inlined
-def enqueue(state: State, job: int) -> None:
-    """Add a job. Others may change slots."""
-    queue, order, key = state.queue, state.order, 0.0
+def enqueue_at(state: State, job: int, key: float) -> None:
+    """Add a job with this key. Others may change slots."""
+    queue = state.queue
     if queue.stop > 2 * queue.count + 4:
         _close_gaps(state, 0)
     if queue.stop == len(queue.job):
         call_python(queue, "grow")
-    if order.changes_with_time and state.now >= order.valid_until:
-        queue.stale = True
-    elif order.function:
-        state.single.job[0] = job
-        score(order, state, state.single)
-        key = state.single.key[0]
     last = queue.stop - 1
     if queue.count == 0 or queue.stale or precedes(queue.key[last], queue.job[last], key, job):
         _put(state, queue.stop, job, key)
@@ -96,6 +90,26 @@ def enqueue(state: State, job: int) -> None:
     else:
         _insert(state, job, key)
     queue.count += 1
+
+
+@inlined
+def enqueue(state: State, job: int) -> None:
+    """Add a job where the order puts it. Others may change slots."""
+    queue, order, key = state.queue, state.order, 0.0
+    if order.changes_with_time and state.now >= order.valid_until:
+        queue.stale = True
+    elif order.function:
+        state.single.job[0] = job
+        score(order, state, state.single)
+        key = state.single.key[0]
+    enqueue_at(state, job, key)
+
+
+@inlined
+def set_estimate(view: View, job: int, estimate: float) -> None:
+    """Change a waiting job's estimate, but not its key."""
+    view.estimate[job] = estimate
+    _put(view, view.place[job], job, view.queue.key[view.place[job]])
 
 
 @inlined

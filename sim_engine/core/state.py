@@ -23,6 +23,10 @@ RUNNING = 2
 FINISHED = 3
 HELD = 4  # it has arrived, but waits outside the queue for the jobs that it depends on, or for its submission
 
+# The values of `Interruptions.test`, which is 0 for any other attempt
+TEST_STOPPED = 1
+TEST_WENT_ON = 2  # the job started again at once, and kept its work
+
 
 class Batch(Block):
     """Jobs to score: a scorer sets `key[i]` for `job[i]`, for `first <= i < stop`."""
@@ -74,6 +78,7 @@ class Interruptions(Block):
     size: Ints  # processors held at the end
     estimate: Floats  # the estimate that the attempt ran with
     lost: Floats  # processor-seconds that the interruption cost the job
+    test: Ints
     count: int
 
 
@@ -119,7 +124,7 @@ class Dependencies(Stage):
     failures: Ints  # per job: the attempts that are still to fail
     whole_work: Floats  # per job: what an attempt after a failure has to do
     queued: int  # how many jobs have joined the queue
-    joined: Ints  # empty, unless an observer wants those jobs: the nth is at n modulo the length
+    joined: Ints  # empty, unless an observer or a tester wants those jobs: the nth is at n modulo the length
 
 
 class UsageCounters(Stage):
@@ -230,6 +235,20 @@ class Controller(PolicyStage):
     """Acts on running jobs: `function(stage, view, after)`, before and after each pass, even if nothing waits."""
 
 
+class Tester(Controller):
+    """A controller that starts test runs through `core.short_runs`, which keeps these fields."""
+
+    stop: int  # the address of `stop_test`
+    nodes_of: int  # that of `ledgers.fingerprint.nodes_of`; 0 if a job can always get the nodes of its test again
+    stopped: Batch  # the jobs whose tests were stopped at this instant, with their places in `State.interruptions`
+
+    # Per job
+    began: Floats  # the start of its test; minus infinity if it has had none
+    key: Floats  # in the queue
+    credit: Floats  # seconds of work that it saves by going on; 0 unless it is in `stopped`
+    nodes: Ints
+
+
 class Sharer(PolicyStage):
     """Divides the file system's bandwidth when there is too little: `function(stage, view, transfers)`."""
 
@@ -321,7 +340,7 @@ class View(Block):
     start: Floats  # of the current attempt
     planned_end: Floats  # later than `now` while the job runs
     stretch: Floats  # time that effects and slow nodes have added to the limit of the current attempt
-    ran_before: Floats  # time spent in interrupted attempts, which is not wait
+    ran_before: Floats  # time spent in interrupted attempts other than stopped tests, which is not wait
 
 
 class State(View):
@@ -352,6 +371,7 @@ class State(View):
     corrector: Corrector
     selector: Selector
     controllers: Stages
+    tester: Tester  # one of them, if it has a function
     effects: Stages
     listeners: Stages
     proposed_start: float  # during PERMIT: when the job would start; an effect that objects moves it later

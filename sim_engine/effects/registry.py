@@ -54,6 +54,7 @@ _RESERVED = {
 # Effects share one with the keys of study files, of their candidates, and of `simulate --set`.
 _RESERVED_KEYS = {
     *("estimate", "order", "backfill", "place", "correct", "allocate", "resize", "migrate", "share", "throttle"),
+    "test_runs",
     *("version", "name", "label", "seed", "space", "objectives", "constraints", "baselines", "search", "limits"),
     *("tracking", "workloads", "workload", "machine", "replay", "periods", "effects", "delays", "plugins", "policy"),
     *("extra_metrics", "slurm_conf", "slurm_dumps", "training", "petri", "network", "mix", "calibration", "site"),

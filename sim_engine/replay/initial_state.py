@@ -29,6 +29,7 @@ from sim_engine.core.state import (
     Selector,
     Sharer,
     State,
+    Tester,
     UsageCounters,
 )
 from sim_engine.native import ROOM, floats, ints
@@ -53,6 +54,7 @@ class PolicyStages(NamedTuple):
     migrate: Controller | None = None
     share: Sharer | None = None
     throttle: Controller | None = None
+    test_runs: Tester | None = None
 
 
 # Stand-ins for the parts that a run lacks. Nothing writes to them, so all runs share them.
@@ -60,6 +62,7 @@ _ABSENT_PARTS = {
     "resizes": Resizes.zeros(0),
     "progress": Progress.zeros(0),
     "controllers": (),
+    "tester": Tester.zeros(0, stopped=Batch.zeros(0)),
     "listeners": (),
     "corrector": Corrector(),
     "ledger": Ledger(limits=UsageCounters.zeros(0)),
@@ -138,6 +141,10 @@ def new_state(workload: Workload, stages: PolicyStages, effects: Mapping[str, Ef
         state.resizes = Resizes.zeros(ROOM)
     if controllers := tuple(stage for stage in stages if isinstance(stage, Controller)):
         state.controllers = controllers
+    if stages.test_runs:
+        state.tester = stages.test_runs
+        if state.has_dependencies:
+            state.dependencies.joined = ints(len(workload))
     parts: tuple[Any, ...] = (*effects.values(), *stages)
     if listeners := tuple(listener for part in parts if part for listener in part._listeners):
         listeners = tuple(sorted(listeners, key=lambda item: item in stages.backfill._listeners))  # it calls the others
@@ -156,7 +163,7 @@ def new_state(workload: Workload, stages: PolicyStages, effects: Mapping[str, Ef
 
 def extend_state(state: State, workload: Workload) -> None:
     """Switch to a longer workload that agrees with the old one on every job that has arrived."""
-    stages = (state.estimator, state.order, state.selector, state.corrector)
+    stages = (state.estimator, state.order, state.selector, state.corrector, state.tester)
     if workload.machine or state.has_effects or any(stage.knows_every_job() for stage in stages):
         raise InputError("jobs cannot be added to a replay on a described machine, with effects, or with this policy.")
     added = len(workload) - len(state.log_submit)

@@ -15,6 +15,7 @@ from sim_engine.combinations.rules import Combination, Part
 from sim_engine.core import loop
 from sim_engine.core.hooks import BEGIN, notify
 from sim_engine.core.run_minutes import UPDATE_PERIOD
+from sim_engine.core.short_runs import join_continued
 from sim_engine.core.state import Effect, State
 from sim_engine.effects.reporting import reporting
 from sim_engine.effects.switches import warn_of_unswitched
@@ -217,6 +218,8 @@ class Simulation:
             raise PolicyError("the policy is waiting for a decision; drive it with Simulation.run.")
         for effect in self.effects.values():
             self._explained(effect.close)
+        if self.state.tester.function:
+            join_continued(self.state)
         workload = _as_reshaped(self.workload, self.state) if self.state.reshaped else self.workload
         bounds = partial(self._bound_factors.bounds if self._bound_factors else lower_bounds, self._stated)
         was_released = self._stated is not self._log

@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field
 
 import policies
 from policies.registry import ROLES
-from policies.stage_settings import knows_the_future
+from policies.stage_settings import assumptions, knows_the_future
 from sim_engine import InputError, Result, Workload, simulate
 from sim_engine.base.documents import Number, Seconds, Whole, below_key, parse_assignments, validate
 from sim_engine.base.errors import excerpt, suggest
@@ -104,6 +104,7 @@ class SingleReplay:
         self.warnings = list(self._log.warnings)
         if knows_the_future(self.policy.settings):
             self.warnings.append(FORESIGHT)
+        self.warnings += assumptions(self.policy.settings)
         self.workload = _part_to_replay(replace(placed, whole=self._log), site, options)
         self.effects = effects.settled(self.workload.released, options.overrun)
         self.warnings += self.policy.warnings(self.workload, self.effects)
