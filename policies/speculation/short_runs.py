@@ -13,7 +13,7 @@ from pydantic import Field
 from policies.backfilling.greedy import start_heads
 from policies.parameters import Duration
 from policies.registry import Role, register_stage
-from policies.speculation.untested import Untested, catch_up, count_failure, new_untested, next_untested, unlist
+from policies.speculation.untested import Untested, count_outcomes, list_new_jobs, new_untested, next_untested, unlist
 from sim_engine.base.documents import Share, Whole
 from sim_engine.base.units import DAY
 from sim_engine.combinations.features import needs_node_plan
@@ -159,15 +159,15 @@ def _start_heads_that_go_first(stage: ShortRuns, view: View) -> None:
 @compiled
 def _short_runs(stage: ShortRuns, view: View, after: bool) -> int:
     view.queue.stale |= view.queue.outdated
+    if not after:
+        count_outcomes(stage.untested, cast(view, State))
     if stage.stopped.stop and after:
         settle_tests(stage, view)
     elif stage.stopped.stop:
-        for at in range(stage.stopped.stop):
-            count_failure(stage.untested, stage.stopped.job[at])
         offer_to_go_on(stage, view)
     if not after and (not stage.first or _all_have_processors(view)):
         return 0
-    catch_up(stage.untested, cast(view, State))
+    list_new_jobs(stage.untested, cast(view, State))
     if next_untested(stage.untested, view, 0, view.free) < 0:
         return 0
     order_queue(view)

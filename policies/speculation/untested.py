@@ -53,23 +53,26 @@ def unlist(untested: Untested, job: int) -> None:
 
 
 @inlined
-def count_failure(untested: Untested, job: int) -> None:
-    untested.failed[untested.batch[job]] += untested.failed[untested.batch[job]] >= 0
+def count_outcomes(untested: Untested, state: State) -> None:
+    """Before a pass, note the tests in which jobs have finished, and then those that have been stopped."""
+    failed, stopped = untested.failed, state.tester.stopped
+    for at in range(untested.finished, state.finished_count):
+        job = state.finished[at]
+        if state.tester.began[job] == state.start[job] and failed[untested.batch[job]] < untested.give_up:
+            failed[untested.batch[job]] = -1
+    untested.finished = state.finished_count
+    for at in range(stopped.stop):
+        failed[untested.batch[stopped.job[at]]] += failed[untested.batch[stopped.job[at]]] >= 0
 
 
 @inlined
-def catch_up(untested: Untested, state: State) -> None:
-    """List the jobs that have joined the queue, and note the tests in which their jobs have finished."""
+def list_new_jobs(untested: Untested, state: State) -> None:
     joined = state.dependencies.queued if state.has_dependencies else state.arrived
     for at in range(untested.joined, joined):
         job = state.dependencies.joined[at] if state.has_dependencies else at
         if untested.rank[job] >= 0 and state.status[job] == QUEUED:
             _set_size(untested, job, state.size[job])
-    for at in range(untested.finished, state.finished_count):
-        job = state.finished[at]
-        if state.tester.began[job] == state.start[job]:
-            untested.failed[untested.batch[job]] = -1
-    untested.joined, untested.finished = joined, state.finished_count
+    untested.joined = joined
 
 
 @compiled
