@@ -175,7 +175,11 @@ def draw(subject, number, mend=True):
     has_tasks = any(_is_for_workflows(*item) for item in chosen.items()) or random.random() < 0.1
     for role in ROLES:  # test runs are refused with most of the rest, so they come only as the subject
         names = [name for name in _built_in(role) if has_tasks or not _is_for_workflows(role, name)]
-        if names and role != "test_runs" and random.random() < {"order": 0.7, "backfill": 0.9, "estimate": 0.5}.get(role, 0.25):
+        if (
+            names
+            and role != "test_runs"
+            and random.random() < {"order": 0.7, "backfill": 0.9, "estimate": 0.5}.get(role, 0.25)
+        ):
             chosen.setdefault(role, _one_of(random, names))
     if order := STAGES["backfill"][chosen.get("backfill", "easy")].needed_stage("order"):
         chosen["order"] = order
