@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from sim_engine.workloads.arrays import numbers
@@ -79,3 +80,11 @@ def as_logged(released: AnyJobs) -> tuple[AnyJobs, NDArray[np.int64]]:
     submit = np.maximum.accumulate(released.logged_submit[rows].clip(0))  # rounding must not disturb the order
     jobs = set_columns(released.jobs.take(rows), {"submit": submit}).drop_columns([HELD, LOG_ROW])
     return replace(released, jobs=jobs), rows
+
+
+def in_logged_order(jobs: pa.Table, part: NDArray[np.int64]) -> pa.Table:
+    """Number the jobs of several parts of released logs as one log. Those that came together keep their order."""
+    submit = np.round(jobs["submit"].to_numpy() - jobs[HELD].to_numpy(), 5)  # rounding must not part them
+    rows = np.empty(len(jobs), np.int64)
+    rows[np.lexsort((jobs[LOG_ROW].to_numpy(), part, submit))] = np.arange(len(jobs))
+    return set_columns(jobs, {LOG_ROW: rows})

@@ -7,10 +7,11 @@ import numpy as np
 import pyarrow as pa
 
 from sim_engine.base.errors import InputError
-from sim_engine.native import Floats, Ints
+from sim_engine.native import Ints
 from sim_engine.workloads.arrays import numbers
 from sim_engine.workloads.columns import HELD, LOG_ROW, set_columns
 from sim_engine.workloads.draws import Stretches
+from sim_engine.workloads.holds import in_logged_order
 from sim_engine.workloads.job_table import RESUMED_AT, STARTED_AT
 from sim_engine.workloads.moving import Copies, Mover, widened
 from sim_engine.workloads.sessions import dependencies_of, period_of, pipelines_of
@@ -134,7 +135,7 @@ class Source:
         before, after = log.jobs[first : inside.start], log.jobs[inside.stop : self._stop]
         table = pa.concat_tables([widened(before), self._table(copies, 0.0), widened(after)])
         if LOG_ROW in log.column_names and (len(before) or len(after)):
-            table = _in_logged_order(table, np.repeat([0, 1, 2], [len(before), len(copies.row), len(after)]))
+            table = in_logged_order(table, np.repeat([0, 1, 2], [len(before), len(copies.row), len(after)]))
         return self.jobs.part(table)
 
     def _table(self, copies: Copies, on_time: float) -> pa.Table:
@@ -148,7 +149,7 @@ class Source:
         for name in {"cancelled_after", "recorded_wait"} & jobs.column_names if excess.any() else ():
             since_submit = numbers(jobs, name)[copies.row]
             changes[name] = np.where(since_submit >= 0, (since_submit - excess).clip(0), -1)
-        return _in_logged_order(self._mover.moved(copies, changes, on_time), copies.copy)
+        return in_logged_order(self._mover.moved(copies, changes, on_time), copies.copy)
 
 
 def _ranges(begin: Ints, end: Ints) -> tuple[Ints, Ints]:
@@ -156,11 +157,3 @@ def _ranges(begin: Ints, end: Ints) -> tuple[Ints, Ints]:
     counts = (end - begin).clip(0)
     which = np.repeat(np.arange(len(counts)), counts)
     return which, np.arange(len(which)) + (begin - counts.cumsum() + counts)[which]
-
-
-def _in_logged_order(table: pa.Table, part: Ints) -> pa.Table:
-    """Number the rows of a released log by their submits. Ties, also those that rounding hides, keep their order."""
-    submit: Floats = np.round(table["submit"].to_numpy() - table[HELD].to_numpy(), 5)
-    rows = np.empty(len(table), np.int64)
-    rows[np.lexsort((table[LOG_ROW].to_numpy(), part, submit))] = np.arange(len(table))
-    return set_columns(table, {LOG_ROW: rows})

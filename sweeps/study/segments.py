@@ -2,11 +2,15 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import cached_property
+from typing import Literal, NamedTuple
 
 from sim_engine import Workload
 from sim_engine.workloads.ensemble import Ensemble, Method
+from sweeps.study.inheriting import History
 from sweeps.study.plan import Scenario
+
+State = Literal["empty", "recorded", "replayed"]
 
 _MOST_BYTES = 512 << 20  # that a process keeps
 _SHARE_OF_LIMIT = 4  # it keeps at most this part of a worker's `limits.memory`
@@ -19,7 +23,7 @@ class Draw(NamedTuple):
     seed: int
     start: float  # of the period that is resampled
     end: float
-    block: float
+    block: float | None  # None leaves it to the log
     method: Method = "blocks"
     length: float | None = None  # of a search replica. A verdict replica has the period's.
 
@@ -76,15 +80,15 @@ class Kept:
 
 
 class Segments:
-    """Makes the jobs of scenarios from one log."""
+    """Makes the jobs of scenarios from one log. `state` says where the state that they begin with comes from."""
 
-    def __init__(self, log: Workload, kept: Kept) -> None:
-        self._log, self._kept = log, kept
+    def __init__(self, log: Workload, kept: Kept, state: State = "empty") -> None:
+        self._log, self._kept, self.state = log, kept, state
         self._ensembles: dict[tuple[float, float, float | None], Ensemble] = {}
-        self._whole: tuple[Hashable, Workload] | None = None  # the latest replica that has been cut into segments
+        self._latest: tuple[Hashable, Workload, History | None] | None = None  # the replica that was last cut up
 
-    def __reduce__(self) -> tuple[type["Segments"], tuple[Workload, Kept]]:
-        return Segments, (self._log, self._kept)
+    def __reduce__(self) -> tuple[type["Segments"], tuple[Workload, Kept, State]]:
+        return Segments, (self._log, self._kept, self.state)
 
     def ensemble(self, start: float, end: float, block: float | None) -> Ensemble:
         if (start, end, block) not in self._ensembles:
@@ -92,18 +96,35 @@ class Segments:
             self._ensembles |= {(start, end, block): made, (start, end, made.block): made}
         return self._ensembles[start, end, block]
 
+    @cached_property
+    def _history(self) -> History | None:
+        if self.state == "empty":
+            return None
+        return History.recorded(self._log) if self.state == "recorded" else History.replayed(self._log)
+
     def of(self, item: SegmentScenario) -> Workload:
         key = self, item.replica, item.draw, item.start, item.end
         return self._kept.get(item.period, key, lambda: self._made(item))
 
     def _made(self, item: SegmentScenario) -> Workload:
         if not (draw := item.draw):
-            return self._log.window(item.start, item.end, item.warmup, item.cooldown)
+            return _cut(self._log, self._history, item)
         ensemble = self.ensemble(draw.start, draw.end, draw.block)
         if draw.length:
             return ensemble.sample(item.replica, draw.seed, draw.method, draw.length)
-        if (item.start, item.end) == (draw.start, draw.end):
-            return ensemble.replica(item.replica, draw.seed, item.warmup)
-        if not self._whole or self._whole[0] != (item.replica, draw):
-            self._whole = (item.replica, draw), ensemble.replica(item.replica, draw.seed, item.warmup)
-        return self._whole[1].window(item.start, item.end, item.warmup, item.cooldown)
+        if not self._latest or self._latest[0] != (item.replica, draw):
+            whole = ensemble.replica(item.replica, draw.seed, 0 if self._history else item.warmup)
+            self._latest = (item.replica, draw), whole, None
+        key, whole, own = self._latest
+        if not self._history or item.start == draw.start:
+            return _cut(whole, self._history, item)
+        if not own:  # no log records how a replica went on from the real state
+            own = History.replayed(self._history.handed_to(whole, draw.start, item.warmup))
+            self._latest = key, whole, own
+        return _cut(own.log, own, item)
+
+
+def _cut(log: Workload, history: History | None, item: SegmentScenario) -> Workload:
+    if not history:
+        return log.window(item.start, item.end, item.warmup, item.cooldown)
+    return history.handed_to(log.window(item.start, item.end, 0, item.cooldown), item.start, item.warmup)

@@ -16,6 +16,7 @@ from sim_engine.base.documents import BadKeyError
 from sim_engine.effects.settings import Effects
 from sim_engine.native import Floats
 from sim_engine.workloads.columns import ALWAYS
+from sweeps.study.inheriting import RECORD, has_record
 from sweeps.study.plan import Plan
 from sweeps.study.schema import Period, Settings, WorkloadStudy
 from sweeps.study.schema.axes import LOAD, Point
@@ -90,13 +91,24 @@ class WorkloadPlan(Plan):
     def _kept(self) -> Kept:
         return Kept(self.study.limits.memory)
 
-    def segments_of(self, log: Workload) -> Segments:
-        """What cuts the scenarios' jobs from a log. All logs of a plan share one bound on memory."""
-        return Segments(log, self._kept)
+    def segments_of(self, log: Workload, is_as_logged: bool) -> Segments:
+        """What cuts the scenarios' jobs from a log. All logs of a plan share one bound on memory.
+
+        Recorded waits hold only for the jobs as they were logged, at their own load and on their own hardware.
+        """
+        if (start := self.study.periods.start) != "inherited":
+            return Segments(log, self._kept, start)
+        return Segments(log, self._kept, "recorded" if is_as_logged and has_record(log) else "replayed")
+
+    def is_as_logged(self, workload: int) -> bool:
+        if len(variants := self.study.variants) != len(self.workloads):  # the plan was given its workload
+            return True
+        is_changed = any(not key.startswith("workload.add.") for key in variants[workload].point)
+        return not (is_changed or self.study.workloads[variants[workload].entry].workflow)
 
     @cached_property
     def _segments(self) -> list[Segments]:
-        return list(map(self.segments_of, self.workloads))
+        return [self.segments_of(log, self.is_as_logged(number)) for number, log in enumerate(self.workloads)]
 
     def segment(self, number: int) -> Workload:
         """The jobs of a scenario. They are made once, and kept while there is room."""
@@ -148,6 +160,7 @@ class WorkloadPlan(Plan):
                 "warnings": self.warnings(number),
                 "effects": self.effects(number).flat(),
                 "effects_sha256": self.effect_digests[number],
+                "start": self._segments[number].state,
             }
             for number, workload in enumerate(self.workloads)
         ]
@@ -171,8 +184,17 @@ class WorkloadPlan(Plan):
         read = [item.column_names if self.plugins else item.column_names & words for item in self.workloads]
         return [[digest_of_columns(*pair)] if pair[1] else [] for pair in zip(self.workloads, read, strict=True)]
 
+    @cached_property
+    def _state_digests(self) -> list[list[str]]:
+        """Per workload, where the state that its segments begin with comes from, and a hash of what the log records."""
+        if self.study.periods.start == "empty":
+            return [[] for _ in self.workloads]
+        pairs = zip(self._segments, self.workloads, strict=True)
+        return [[own.state, digest_of_columns(log, log.column_names & RECORD)] for own, log in pairs]
+
     def _input_digests(self) -> list[str]:
-        more = (digest for some in (*self.effect_digests, *self._column_digests) for digest in some)
+        groups = (*self.effect_digests, *self._column_digests, *self._state_digests)
+        more = (digest for some in groups for digest in some)
         return [*(item.digest for item in self.workloads), *more]
 
     def _scenario_identity(self, scenario: SegmentScenario) -> list[Any]:
@@ -183,6 +205,7 @@ class WorkloadPlan(Plan):
             self.workloads[number].digest,
             *self.effect_digests[number],
             *self._column_digests[number],
+            *self._state_digests[number],
             [scenario.seed, scenario.start, scenario.end, scenario.warmup, scenario.cooldown],
         ]
 

@@ -62,6 +62,7 @@ class PetriStudy(ModelStudy, WorkloadStudy):
                 problem = f"the net takes only {', '.join(allowed.model_fields)} here. Drop it, or drop 'petri'."
                 raise BadKeyError((name, min(keys)), problem)
         foreign: list[tuple[str | int, ...]] = [("replay", "overrun")] if self.replay.overrun else []
+        foreign += [("periods", "start")] if self.periods.start != "empty" else []
         foreign += [("machine", key) for key in self.machine.model_dump(exclude_defaults=True) if key != "size"]
         for place, entry in enumerate(self.workloads):
             foreign += [("workloads", place, key) for key in ("workflow", "add") if getattr(entry, key)]

@@ -42,7 +42,9 @@ class OtherJobs:
                     self.log = under_rules(plan.study, log)
             except BadKeyError as error:
                 raise BadKeyError((next(iter(changes)),), error.problem) from None
-        self.machines, self._segments = ChangedMachines(self.log), plan.segments_of(self.log)
+        self.machines = ChangedMachines(self.log)
+        is_as_logged = plan.is_as_logged(number) and all(own[0] == "add" for own in parts.values())
+        self._segments = plan.segments_of(self.log, is_as_logged)
 
     def _with_additions(self, before: WorkloadEntry, entry: WorkloadEntry, names: set[str]) -> Workload:
         """The additions that are named take the place of the workload's own."""
@@ -69,7 +71,7 @@ class OtherJobs:
         if self.log.submit[0] != first or stretch != 1:
             if draw := scenario.draw:
                 length = draw.length and draw.length * stretch
-                draw = draw._replace(start=moved(draw.start), end=moved(draw.end), length=length)
+                draw = draw._replace(start=moved(draw.start), end=moved(draw.end), block=None, length=length)
             start, end, cooldown = moved(scenario.start), moved(scenario.end), scenario.cooldown * min(1, stretch)
             scenario = replace(scenario, start=start, end=end, cooldown=cooldown, draw=draw)
         return self._segments.of(scenario)

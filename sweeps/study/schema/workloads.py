@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PrivateAttr, model_validator
 
-from sim_engine.base.documents import BadKeyError, Number, Seconds, Section, Whole, listed
+from sim_engine.base.documents import BadKeyError, Number, Seconds, Section, Whole, listed, lower_case
 from sim_engine.base.overrides import top_key
 from sim_engine.effects.settings import Effects
 from sim_engine.machine.machine import Machine
@@ -115,9 +115,14 @@ class Periods(Section):
     """The share of the time, from the first submit to the last, that the search sees; 1 holds nothing out."""
     window: Seconds | None = Field(default=None, gt=0)
     """Each period is cut into equal segments of about this length. If absent, a period is one segment."""
+    start: Annotated[Literal["empty", "inherited", "replayed"], lower_case] = "empty"
+    """With `inherited`, a segment begins with [the jobs that ran and waited then](../models/ensembles.md#edges), and
+    the waiting ones are measured. They come from the log's recorded waits, or else from a replay under EASY. With
+    `replayed`, they always come from that replay."""
     warmup: Seconds = 0
     """Jobs submitted up to this long before a segment are simulated, but not measured. With a site folder or Slurm's
-    files, the default is the whole log, or 30 days if there is a `window`."""
+    files, the default is the whole log, or 30 days if there is a `window`. If a segment inherits its `start`, the
+    jobs that ended within this time, or within 30 days, count as past usage instead."""
     cooldown: Seconds = 0
     """Jobs submitted up to this long after a segment are simulated, but not measured. The cool-down stops at the end
     of the period, so that training sees no held-out job."""
