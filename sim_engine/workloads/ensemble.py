@@ -22,7 +22,9 @@ from sim_engine.workloads.workload import Workload
 
 Method = Literal["blocks", "users", "shaking"]
 
-EDGE = 0.25  # of a sample's length, for its lead-in and again for its trailing arrivals
+EDGE = 0.25  # of a sample's length, for its lead-in
+TRAIL = 0.5  # and for the arrivals behind it
+TOTAL = EDGE + 1 + TRAIL
 SAMPLE_JOBS = 10_000  # that a sample measures by default, unless its least number of cycles has more
 MOST_JOBS = 20_000_000  # in a sample
 
@@ -83,7 +85,7 @@ class Ensemble:
         circle = self._circle = Circle(span, cycle := cycle_of(self.block), round(block / cycle))
         self._rate = np.count_nonzero(source.is_counted) / span
         wanted = max(_SAMPLE_CYCLES, math.ceil(SAMPLE_JOBS / self._rate / cycle))
-        self.length = float(cycle * max(1, min(wanted, circle.cycles // (1 + 2 * EDGE))))
+        self.length = float(cycle * max(1, min(wanted, circle.cycles // TOTAL)))
 
     def __repr__(self) -> str:
         return f"<Ensemble of {self._log.name}: {self.blocks:.0f} blocks of {format_duration(self.block)}>"
@@ -136,8 +138,8 @@ class Ensemble:
         """A shorter workload like the period, to tune or train a policy on.
 
         A lead-in fills the machine before the measured jobs, and further jobs arrive behind them, so that a starved job
-        is not rescued by an emptying queue. Each lasts a quarter of the length. No job appears twice, unless all this
-        takes longer than the period.
+        is not rescued by an emptying queue. They last a quarter and a half of the length. No job appears twice, unless
+        all this takes longer than the period.
 
         Args:
             number: Which sample, from 1.
@@ -155,7 +157,7 @@ class Ensemble:
         source, circle, length = self._source, self._circle, self.length if length is None else length
         self.check_method(method)
         self.check_length(length)
-        total = (1 + 2 * EDGE) * length
+        total = TOTAL * length
         most = math.ceil(min(_MOST_SHAKE, self.block / 24)) if method == "shaking" else 0
 
         def draw(random: np.random.Generator) -> tuple[Stretches, Copies, float, float]:
@@ -204,7 +206,7 @@ class Ensemble:
             >>> import schedlab
             >>> schedlab.Ensemble(schedlab.generate_workload(jobs=1000)).check_length(7 * 86400)
         """
-        least, most = _FEWEST_JOBS / self._rate, MOST_JOBS / (1 + 2 * EDGE) / self._rate
+        least, most = _FEWEST_JOBS / self._rate, MOST_JOBS / TOTAL / self._rate
         most = min(most, _MOST_BLOCKS * self.block)
         if not least <= length <= most and length != self.length:
             raise InputError(

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sim_engine.base.documents import at_key
-from sim_engine.workloads.ensemble import EDGE, Ensemble
+from sim_engine.workloads.ensemble import EDGE, TRAIL, Ensemble
 from sim_engine.workloads.source import TooFewJobsError
 from sweeps.study.schema import EnsembleStudy, Period
 from sweeps.study.segments import Draw, SegmentScenario
@@ -64,7 +64,7 @@ class EnsemblePlan(WorkloadPlan):
             ensemble.check_method(method)
         with at_key("ensemble", "length"):
             ensemble.check_length(length)
-        draw, times = draw._replace(method=method, length=length), (draw.start, draw.end, EDGE * length, EDGE * length)
+        draw, times = draw._replace(method=method, length=length), (draw.start, draw.end, EDGE * length, TRAIL * length)
         return (SegmentScenario("train", seed, workload, 0, *times, replica=replica, draw=draw) for seed in self._seeds)
 
     def _of_verdict(self, workload: int, replica: int) -> Iterator[SegmentScenario]:
@@ -77,9 +77,11 @@ class EnsemblePlan(WorkloadPlan):
         return self.keys_of(number) | {"replica": item.replica} | item.time_columns
 
     def workload_records(self) -> list[dict[str, Any]]:
-        return [own | {"ensemble": self._record(number)} for number, own in enumerate(super().workload_records())]
+        return [
+            own | {"ensemble": self.ensemble_record(number)} for number, own in enumerate(super().workload_records())
+        ]
 
-    def _record(self, workload: int) -> dict[str, dict[str, Any]]:
+    def ensemble_record(self, workload: int) -> dict[str, dict[str, Any]]:
         """What was chosen for each use of replicas, or why there are none."""
         keys, records = self.study.ensemble, dict[str, dict[str, Any]]()
         uses: list[tuple[str, Period, int | None]] = [("search", "train", keys.search)]
@@ -92,7 +94,8 @@ class EnsemblePlan(WorkloadPlan):
             (start, end), length = self.span(workload, period), keys.length or found.length
             records[use] = {"replicas": count, "block": found.block, "blocks": found.blocks, "length": end - start}
             if use == "search":
-                records[use] |= {"length": length, "edge": EDGE * length, "method": list(keys.method)}
+                records[use] |= {"length": length, "method": list(keys.method)}
+                records[use] |= {"lead_in": EDGE * length, "trail": TRAIL * length}
         return records
 
     @cached_property

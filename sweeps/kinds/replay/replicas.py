@@ -6,8 +6,6 @@ from sweeps.study.ensemble_plan import EnsemblePlan
 from sweeps.study.schema import Period
 from sweeps.study.schema.ensemble import Replicas
 
-ON_BY_DEFAULT = False
-
 _SEARCH = 4, 16, 1_000_000  # the fewest and the most replicas, and their number times the period's jobs in between
 _VERDICT = 8, 32, 1_600_000
 
@@ -19,7 +17,7 @@ def with_default_counts(plan: EnsemblePlan) -> Replicas:
     def count(period: Period, fewest: int, most: int, budget: int) -> int:
         edges = (np.searchsorted(log.submit, plan.span(at, period)) for at, log in enumerate(plan.workloads))
         jobs = max(1, *(int(stop - first) for first, stop in edges))
-        return max(fewest, min(most, budget // jobs)) if ON_BY_DEFAULT else 0
+        return max(fewest, min(most, budget // jobs))
 
     learns = study.agent_training is not None or (bool(study.space) and not study.search.is_grid)
     suits = learns and study.has_held_out and not study.periods.window

@@ -25,7 +25,8 @@ class Replicas(Section):
     of verdicts are always drawn in blocks."""
     length: Seconds | None = Field(default=None, gt=0)
     """The time in which the measured jobs of a search's replica arrive. If absent, it is 12 weeks or the time of
-    10,000 jobs, whichever is longer, but at most two thirds of the training period."""
+    10,000 jobs, whichever is longer, but at most four sevenths of the training period, to leave room
+    for the jobs before and after."""
     block: Seconds | None = Field(default=None, gt=0)
     """The length of a block. If absent, it follows from how long congestion lasts in the period."""
 
