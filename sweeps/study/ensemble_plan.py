@@ -20,19 +20,12 @@ _TYING_COLUMNS = {"depends_on", "workflow"}  # replicas read them on any machine
 class EnsemblePlan(WorkloadPlan):
     study: EnsembleStudy
 
-    @cached_property
-    def _ensembles(self) -> dict[tuple[int, Period], Ensemble | str]:
-        return {}
-
     def _ensemble_or_reason(self, workload: int, period: Period) -> Ensemble | str:
-        if (workload, period) not in self._ensembles:
-            with at_key("ensemble", "block"):
-                try:
-                    span, block = self.span(workload, period), self.study.ensemble.block
-                    self._ensembles[workload, period] = self._segments[workload].ensemble(*span, block)
-                except TooFewJobsError as error:
-                    self._ensembles[workload, period] = error.reason
-        return self._ensembles[workload, period]
+        with at_key("ensemble", "block"):
+            try:
+                return self._segments[workload].ensemble(*self.span(workload, period), self.study.ensemble.block)
+            except TooFewJobsError as error:
+                return error.reason
 
     def ensemble(self, workload: int, period: Period) -> Ensemble | None:
         """What resamples a period of a workload, however many replicas the study has. None if it has too few jobs."""

@@ -58,6 +58,7 @@ def test_searches_score_on_replicas_and_every_study_is_judged_on_them(keys, coun
     assert (plan.replica_count("train"), plan.replica_count("replicas"), plan.replica_count("held_out")) == (*counts, 0)
 
 
+@pytest.mark.slow
 def test_a_huge_log_gets_few_replicas():
     ones = np.ones(500_000)
     log = Workload.from_arrays(submit=ones.cumsum(), runtime=ones, size=ones, machine_size=2)
@@ -111,7 +112,12 @@ def test_without_a_held_out_period_the_whole_log_is_resampled():
 
 def test_a_workload_with_too_few_jobs_keeps_its_history_and_says_why(capsys, tmp_path):
     workloads = [GENERATED, {"generate": {"jobs": 40}, "name": "tiny"}]
-    plan = plan_of(workloads=workloads, search={"trials": 9}, **SEARCH)
+    plan = plan_of(
+        workloads=workloads,
+        search={"trials": 9},
+        space={"order.estimate": {"low": 0, "high": 1}},
+        policy={"order": "weighted"},
+    )
     tiny = [(item.period, item.replica) for item in plan.scenarios if item.workload == 1]
     assert tiny == [("train", 0), ("held_out", 0)]
     assert "resampling needs 50" in plan.workload_records()[1]["ensemble"]["verdict"]["why_not"]
@@ -151,7 +157,8 @@ def test_changing_held_out_jobs_changes_no_training_replica():
 
 
 def test_task_ids_cover_what_decides_a_replica_and_nothing_else():
-    log = replace(pipelines(), machine=None)  # on which no replay of the history reads the dependencies
+    log = pipelines()
+    log = replace(log, jobs=log.jobs.drop_columns("step"), machine=None)  # no replay reads the dependencies there
     plan = plan_of(log)
     more = plan_of(log, ensemble={"search": 5, "verdict": 4}, baselines=["sjf"], search={"sampler": "tpe"}, **SEARCH)
     assert all(task_ids(plan, period) < task_ids(more, period) for period in ("train", "replicas"))
@@ -171,7 +178,7 @@ def test_task_ids_cover_what_decides_a_replica_and_nothing_else():
 
 
 def test_each_replica_has_its_own_failures_which_all_policies_share():
-    plan = plan_of(failures={"mtbf": "30d"}, baselines=["easy", "sjf"])
+    plan = plan_of(failures={"node_mtbf": "30d"}, baselines=["easy", "sjf"])
     number = plan.in_period("replicas")[1]
     for place, name in enumerate(("easy", "sjf")):
         seed, effects = plan.scenarios[number].replay_seed, plan.effects(0)
