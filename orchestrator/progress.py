@@ -96,9 +96,9 @@ class ProgressDisplay:
         status = "1 worker" if workers == 1 else f"{workers} workers"
         if trials > trials_then and simulations > simulations_then:
             rate, left = (trials - trials_then) / (now - then), max(0, self.total - trials)
-            status += f", {format_number(rate)} {self._steps}/s"
             if not self._steps.endswith(self._tasks):
-                status += f", {format_number((simulations - simulations_then) / (now - then))} {self._tasks}/s"
+                status += f", {format_number(rate)} {self._steps}/s"
+            status += f", {format_number((simulations - simulations_then) / (now - then))} {self._tasks}/s"
             status += f", {format_duration(round(left / rate))} left"
         status += f", {len(self._failed)} failed" if self._failed else ""
         self._bar.update(self._task, total=self.total, completed=trials, description=status, refresh=self._live)

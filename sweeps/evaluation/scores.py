@@ -86,14 +86,13 @@ class Pooling:
         weights = np.where(known, np.where(self._unweighted, 1, rows[:, self._weight]), 0)
         ratios, divisors = self._ratios, self._divisors
         weights[:, ratios] = np.where(known[:, ratios], (weights[:, divisors] * rows[:, divisors]), 0)
-        if len(self._starts) == len(rows):
-            pooled = np.where(self._largest | (weights > 0), rows, np.nan)
-        else:
-            weight = np.add.reduceat(weights, self._starts)
-            with np.errstate(invalid="ignore"):
-                totals = np.add.reduceat(np.where(known, rows, 0) * weights, self._starts)
-                pooled = np.where(weight > 0, totals / np.where(self._summed, 1, weight), np.nan)
-            pooled = np.where(self._largest, np.fmax.reduceat(rows, self._starts), pooled)
+        with np.errstate(invalid="ignore"):
+            totals, largest = np.where(known, rows, 0) * weights, rows
+            if len(self._starts) < len(rows):
+                totals, weights = np.add.reduceat(totals, self._starts), np.add.reduceat(weights, self._starts)
+                largest = np.fmax.reduceat(rows, self._starts)
+            pooled = np.where(weights > 0, totals / np.where(self._summed, 1, weights), np.nan)
+        pooled = np.where(self._largest, largest, pooled)
         if self._bounds and not known[:, self._bounds[0]].all():
             pooled[:, self._bounds] = np.nan
         return pooled

@@ -8,6 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from policies.stage_settings import assumptions
 from sweeps.evaluation.candidates import Candidate
 from sweeps.evaluation.course import Course
 from sweeps.evaluation.tasks import Outcome
@@ -51,6 +52,7 @@ def _score_columns(plan: Plan, candidates: Sequence[Candidate], baselines: Seque
         "feasible": pa.array([candidate.feasible for candidate in candidates], pa.bool_()),
         "error": pa.array([candidate.error for candidate in candidates], pa.string()),
         "settings": pa.array([settings_json(candidate.settings) for candidate in candidates], pa.string()),
+        "assumes": pa.array(["; ".join(assumptions(item.settings)) or None for item in candidates], pa.string()),
         **metric_columns([candidate.train for candidate in candidates], study.metrics, "train_"),
         **metric_columns([candidate.held_out for candidate in candidates], study.metrics, "held_out_"),
     }

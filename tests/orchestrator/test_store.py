@@ -143,15 +143,15 @@ def test_a_trial_can_be_repeated_from_a_moved_folder(tmp_path):
     run_here(study, tmp_path / "out")
     moved = open_folder(shutil.move(tmp_path / "out", tmp_path / "moved"))
     (tmp_path / "mine.py").unlink()
-    for name in ("3", "sjf"):
+    for name in ("1", "recommended", "sjf"):
         again = repeat(moved, name)
         assert again.matches
         assert sorted(again.jobs["job_id"].to_pylist()) == list(range(1, 401))
-    with pytest.raises(InputError, match="from 0 to 29, or a baseline: easy, sjf"):
+    with pytest.raises(InputError, match="from 0 to 1, or 'recommended', or a baseline: easy, sjf"):
         repeat(moved, "30")
     (moved.path / "inputs/plugin-0.py").write_text("")
     with pytest.raises(InputError, match="has changed since"):
-        repeat(moved, "3")
+        repeat(moved, "1")
 
 
 def test_a_later_format_is_refused(tmp_path):

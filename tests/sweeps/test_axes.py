@@ -25,6 +25,7 @@ from sweeps.report.standings import standings_of
 from sweeps.report.statistics import mean_ratio, time_blocks
 from sweeps.report.style import house_style
 from sweeps.report.summary import front_table, verdict
+from sweeps.stored.ranking import selection_of
 from tests.support.machines import with_columns
 from tests.support.studies import run_here, run_interrupted, tables, write_study
 
@@ -122,10 +123,12 @@ def test_each_point_has_the_front_and_verdict_of_a_study_at_that_load_alone(tmp_
     for load, point in zip((0.4, 0.9), whole.points, strict=True):
         folder = run(tmp_path / str(load), **SEARCH, space=WEIGHTS, workloads={"generate": GENERATED, "load": load})
         alone = Results(folder)
-        assert point.folder.trials.equals(folder.trials)
+        of_the_whole = ["recommended", "picked"]  # a study recommends one trial for all its points
+        assert point.folder.trials.drop_columns(of_the_whole).equals(folder.trials.drop_columns(of_the_whole))
+        assert selection_of(point.folder) == selection_of(folder)._replace(recommended=along_load.recommended)
         assert point.folder.baselines.equals(folder.baselines)
-        assert (point.roles, verdict(point)) == (alone.roles, verdict(alone))
-        assert all(map(whole.has_jobs, alone.picks))
+        assert verdict(point) == verdict(alone)
+        assert all(map(whole.has_jobs, point.picks))
         fronts.append({entry.label for entry in alone.front})
         table = compared([along_load, folder]).table()
         assert {row[0] for row in table.texts} == {f"load {load}"}

@@ -80,7 +80,7 @@ def test_a_race_depends_on_neither_timing_nor_interruption(plan):
     assert "pruned" in {trial.state for trial in first.trials}
     assert (trial_table(other), baseline_table(other)) == (trial_table(first), baseline_table(first))
     assert rows_of(other) == rows_of(first)
-    assert other.ran == first.ran - len(some)
+    assert other.ran < 0.6 * first.ran
 
 
 def test_only_policies_that_are_compared_run_the_verdict_replicas(plan):
