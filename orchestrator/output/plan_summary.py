@@ -35,7 +35,7 @@ def print_plan(plan: "Plan", path: Path) -> None:
             )
     if study.space or not training:
         trials = "1 trial" if plan.trials == 1 else f"{plan.trials:,} trials"
-        print(f"Search: {trials}, chosen by the sampler {study.search.sampler}")
+        print(f"Search: {trials}, chosen by {study.search.record(plan.space, plan.replica_count('train'))['summary']}")
     in_training, held_out = (len(plan.in_period(period, all(is_random))) for period in ("train", "held_out"))
     print(f"Simulations per policy: {in_training:,} in the training period, {held_out:,} in the held-out period")
     if isinstance(plan, EnsemblePlan):

@@ -32,7 +32,8 @@ _SAMPLE_CYCLES = 12
 _FEWEST_JOBS = 10  # that a sample measures on average
 _FEWEST_BLOCKS, _MOST_BLOCKS = 2, 100_000
 _SHAKEN_SHARE, _MOST_SHAKE = 0.1, 5 * MINUTE
-_ATTEMPTS = 1000  # to draw something that has a job to measure
+_LEAST_SHARE = 0.1  # of its usual number of jobs. A sample with fewer is drawn again, since it would be mostly noise.
+_ATTEMPTS = 1000  # to draw something that has a job to measure. The first tenth of them insist on enough jobs.
 
 
 class Ensemble:
@@ -176,7 +177,8 @@ class Ensemble:
                 copies = copies._replace(shift=moved - submit)
             return stretches, copies, origin + EDGE * length, origin + (1 + EDGE) * length
 
-        stretches, copies, start, end = self._first_with_jobs(draw, f"sample.{method}", number, seed)
+        enough = _LEAST_SHARE * self._rate * length
+        stretches, copies, start, end = self._first_with_jobs(draw, f"sample.{method}", number, seed, enough)
         jobs, refused = source.alone(copies, on_time=most), source.refused(stretches)
         before, stop = map(int, np.searchsorted(jobs.submit, [start, end]))
         return replace(jobs, warmup_jobs=before, cooldown_jobs=len(jobs) - stop, refused=_within(refused, start, end))
@@ -233,14 +235,15 @@ class Ensemble:
         name: str,
         number: int,
         seed: int,
+        enough: float = 0,
     ) -> tuple[Stretches, Copies, float, float]:
         """`draw` also returns when the measured arrivals start and end. It is called until there are some."""
         check_count("the number of a replica", number, 1, 2**63)
         random = np.random.default_rng(stream(seed, f"{name}.{number}"))
-        for _ in range(_ATTEMPTS):
+        for attempt in range(_ATTEMPTS):
             _, copies, start, end = drawn = draw(random)
             arrivals = self._counted_arrivals(copies)
-            if ((start <= arrivals) & (arrivals < end)).any():
+            if np.count_nonzero((start <= arrivals) & (arrivals < end)) > enough * (attempt < _ATTEMPTS / 10):
                 return drawn
         raise InputError(f"the jobs of {self._log.name} come in so few bursts that a replica has none. Lengthen it.")
 

@@ -301,13 +301,13 @@ def test_a_replica_keeps_the_real_warm_up_the_strays_and_a_recorded_state():
     assert ensemble.sample(1).resumed_at == 0 <= column(ensemble.sample(1), "origin").min() - kept
 
 
-def test_a_log_with_long_silences_never_gives_a_sample_without_jobs():
-    submit = np.concatenate([week * WEEK + np.arange(60) for week in (0, 20, 40)])
-    log = Workload.from_arrays(submit=submit, runtime=[1] * 180, size=[1] * 180, machine_size=1)
+def test_a_log_with_long_silences_never_gives_a_sample_of_hardly_any_jobs():
+    submit = np.concatenate([np.arange(0, 40, 5) * WEEK, *(week * WEEK + np.arange(200) for week in (0, 20, 40))])
+    log = Workload.from_arrays(submit=submit, runtime=[1] * 608, size=[1] * 608, machine_size=1)
     ensemble = Ensemble(log)
     for number in range(1, 21):
         assert len(ensemble.replica(number)) > 0
-        assert len((sample := ensemble.sample(number, length=3 * WEEK)).submit[sample.measured]) > 0
+        assert len((sample := ensemble.sample(number, length=3 * WEEK)).submit[sample.measured]) > 4
 
 
 @pytest.mark.parametrize(

@@ -42,7 +42,9 @@ def witness(job):
 
 
 def write_study(folder, **changes):
+    """The study has no replicas, unless `ensemble` asks for some, or is None."""
     path = folder / "study.yaml"
+    changes = changes if changes.get("petri") else {"ensemble": {"search": 0, "verdict": 0}} | changes
     path.write_text(
         yaml.safe_dump({key: value for key, value in (SMALL | changes).items() if value is not None}, sort_keys=False)
     )
