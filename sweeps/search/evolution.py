@@ -7,197 +7,131 @@ date. The strands have in common the front, against which they rank their trials
 import math
 from collections import deque
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 import numpy as np
-from cmaes import CMA
 
 from sim_engine.native import Floats
 from sim_engine.streams import stream
-from sweeps.search.genes import Genes, place_among, starting_point
+from sweeps.search.genes import Genes, starting_point
 from sweeps.search.problem import Params, Problem
 from sweeps.search.ranking import best_first, elites_of, levelled
 from sweeps.search.screening import Screen
+from sweeps.search.strand import Strand
 
-P = {
-    "first": 0.3,
-    "later": 0.15,
-    "screen": 16,
-    "lam": 0,
-    "patience": 6,
-    "least": 0.01,
-    "rate": 0.3,
-    "floor": 0.2,
-    "per": 1.5,
-    "opening": 1,
-    "window": 150,
-    "blind": 0.0,
-}
+WIDE_STEP, NARROW_STEP = 0.25, 0.15  # a new strand's standard deviation, as a share of each range
+FAR = 0.25  # the chance that a later strand begins anywhere, and not on the front
+LAG = 1.5  # the generations that a strand may have in flight
+SCREENED = 32  # draws for each trial
+UNSCREENED = 0.25  # the share of trials that are plain draws, since the model may be wrong
+LATEST = 150  # the trials that the model is fitted to, besides the front
 
 
-class _Normal(CMA):
-    def draw(self, normals: Floats) -> Floats:
-        """By the symmetric root of the covariance, which is unique. Eigenvectors differ between machines."""
-        vectors, roots = self._eigen_decomposition()
-        return self.mean + self._sigma * normals @ (vectors * roots) @ vectors.T
-
-    def within_reach(self, rows: Floats) -> Floats:
-        """Shorten the steps that are too long to be its own draws, as Hansen does for injected solutions."""
-        vectors, roots = self._eigen_decomposition()
-        lengths = np.linalg.norm((rows - self.mean) @ vectors / roots, axis=1, keepdims=True) / self._sigma
-        longest = math.sqrt(self.dim) + 2 * self.dim / (self.dim + 2)
-        return self.mean + (rows - self.mean) * longest / np.maximum(lengths, longest)
-
-    @property
-    def step(self) -> float:
-        return float(self._sigma * self._eigen_decomposition()[1].max())
-
-
-class _Strand:
-    """One run of CMA-ES over the ordered keys, with a probability for each value of the other keys."""
-
-    def __init__(self, genes: Genes, centre: Floats, step: float, size: int, random: np.random.Generator) -> None:
-        self._genes, self._random = genes, random
-        mean = centre[genes.ordered] if len(genes.ordered) else np.zeros(1)
-        self._normal = _Normal(mean, step, seed=0, population_size=size)
-        self._odds = [np.full(count, 1 / count) for count in genes.counts]
-        self._learn(centre[None], np.ones(1))
-        self.generation: list[_Told] = []
-        self.idle = 0  # generations since it last improved
-
-    @property
-    def is_spent(self) -> bool:
-        return self.idle >= P["patience"] or not P["least"] < self._normal.step < 2
-
-    def draw(self, count: int) -> Floats:
-        genes, random = self._genes, self._random
-        rows = np.empty((count, len(genes.space.axes)))
-        if len(genes.ordered):
-            near = self._normal.draw(random.standard_normal((count, len(genes.ordered))))
-            jumps = random.choice([-1, 1], near.shape) * (random.random(near.shape) < P["floor"] / 2)
-            rows[:, genes.ordered] = (near + jumps * genes.widths).clip(0, 1)
-        for place, odds in zip(genes.unordered, self._odds, strict=True):
-            rows[:, place] = (np.searchsorted(odds.cumsum()[:-1], random.random(count)) + 0.5) / len(odds)
-        return rows.round(6)
-
-    def update(self, rows: Floats) -> None:
-        """Learn from a generation, the best row first."""
-        if len(self._genes.ordered):
-            steps = self._normal.within_reach(rows[:, self._genes.ordered])
-            self._normal.tell([(row, place) for place, row in enumerate(steps)])
-        weights = np.log((len(rows) + 1) / 2) - np.log(np.arange(1, len(rows) // 2 + 1))
-        self._learn(rows[: len(weights)], weights / weights.sum())
-
-    def _learn(self, rows: Floats, weights: Floats) -> None:
-        for place, odds in zip(self._genes.unordered, self._odds, strict=True):
-            seen = np.bincount(place_among(rows[:, place], len(odds)), weights, len(odds))
-            floor = P["floor"] / math.sqrt(len(self._odds))
-            odds += P["rate"] * ((1 - floor) * seen + floor / len(odds) - odds)
-
-
-class _Told(NamedTuple):
+@dataclass(eq=False)
+class _Trial:
     row: Floats
-    scores: Floats | None
+    scores: Floats | None = None  # the objectives, and then the violations
+
+
+@dataclass
+class _Lane:
+    strand: Strand
+    generation: list[_Trial] = field(default_factory=list)
 
 
 class EvolutionSampler:
     def __init__(self, problem: Problem) -> None:
         self._space, self._genes, self._objectives = problem.space, Genes(problem.space), len(problem.signs)
         self._random = np.random.default_rng(stream(problem.seed, "cmaes"))
-        self._size = max(4, problem.population_size or P["lam"] or 6 + int(3 * math.log(len(problem.space.axes))))
+        self._size = max(4, problem.population_size or 5 + int(2 * math.log(len(problem.space.axes) + 1)))
         self._start = starting_point(problem.space, problem.start)
-        self._strands: list[_Strand] = []
-        self._open: deque[tuple[Floats, _Strand | None]] = deque()
-        self._asked: set[tuple[object, ...]] = set()
+        self._lanes: list[_Lane] = []
+        self._open: deque[tuple[_Trial, _Lane | None]] = deque()
+        self._seen: set[tuple[tuple[str, object], ...]] = set()
         self._grid = problem.space.grid()
-        self._latest: deque[_Told] = deque(maxlen=P["window"])
-        self._elites: list[_Told] = []
-        self._screen: tuple[Screen, Floats] | None = None
-        self._told = 0
+        self._latest: deque[_Trial] = deque(maxlen=LATEST)
+        self._front: list[_Trial] = []
+        self._screen: tuple[Screen, Floats] | None = None  # with the front in the model's units
+        self._told = self._fitted_at = 0
 
     def ask(self) -> Params:
-        if not self._asked:
-            return self._opened(self._genes.shares_of(self._start), self._start, None)
-        strand = self._next_strand() if len(self._asked) >= P["opening"] * self._size else None
-        for row in self._draws(strand):
-            if tuple((params := self._genes.space.at(row)).items()) not in self._asked:
-                return self._opened(row, params, strand)
-        left = (point for point in self._grid if tuple(point.items()) not in self._asked)
-        params = next(left, params) if self._space.is_finite else params
-        return self._opened(self._genes.shares_of(params), params, strand)
-
-    def tell(self, values: Sequence[float] | None, violations: Sequence[float], pruned: bool) -> None:
-        row, strand = self._open.popleft()
-        told = _Told(row, None if values is None else np.array([*values, *violations], float))
-        self._told += 1
-        self._latest.append(told)
-        if told.scores is not None and not pruned:
-            both = [*self._elites, told]
-            self._elites = [both[at] for at in elites_of(np.array([it.scores for it in both]), self._objectives)]
-        if self._told >= self._size and not self._told % (self._size // 2):
-            self._fit()
-        if strand:
-            strand.generation.append(told)
-            if len(strand.generation) == self._size:
-                self._select(strand)
-
-    def _opened(self, row: Floats, params: Params, strand: _Strand | None) -> Params:
-        self._asked.add(tuple(params.items()))
-        self._open.append((row, strand))
+        lane = self._next_lane() if self._seen else None
+        for row, params in self._proposals(lane):  # noqa: B007
+            if tuple(params.items()) not in self._seen:
+                break
+        self._seen.add(tuple(params.items()))
+        self._open.append((_Trial(row), lane))
         return params
 
-    def _next_strand(self) -> _Strand:
-        if len(self._open) >= P["per"] * self._size * len(self._strands):
-            self._strands.append(self._new_strand())
-        place = len(self._asked) % len(self._strands)
-        if self._strands[place].is_spent:
-            self._strands[place] = self._new_strand()
-        return self._strands[place]
+    def tell(self, values: Sequence[float] | None, violations: Sequence[float], pruned: bool) -> None:
+        trial, lane = self._open.popleft()
+        self._told += 1
+        self._latest.append(trial)
+        if values is not None:
+            trial.scores = np.array([*values, *violations], float)
+        if values is not None and not pruned:
+            both = [*self._front, trial]
+            self._front = [both[at] for at in elites_of(np.array([it.scores for it in both]), self._objectives)]
+        if lane:
+            lane.generation.append(trial)
+            if len(lane.generation) == self._size:
+                self._select(lane)
 
-    def _new_strand(self) -> _Strand:
-        elites = self._elites
-        centre = elites[self._random.integers(len(elites))].row if elites else self._genes.shares_of(self._start)
-        step = P["later"] if self._strands and elites else P["first"]
-        return _Strand(self._genes, centre, step, self._size, self._random)
+    def _next_lane(self) -> _Lane:
+        if len(self._open) >= LAG * self._size * len(self._lanes):
+            self._lanes.append(self._new_lane())
+        place = (self._told + len(self._open)) % len(self._lanes)
+        if self._lanes[place].strand.is_spent:
+            self._lanes[place] = self._new_lane()
+        return self._lanes[place]
 
-    def _draws(self, strand: _Strand | None) -> Iterator[Floats]:
-        """The strand's draws, the most promising first, and then points from anywhere."""
-        if strand:
-            rows = strand.draw(P["screen"])
-            if self._screen and self._random.random() >= P["blind"]:
-                screen, front = self._screen
-                rows = rows[best_first(screen(self._genes.features(rows)), front, self._objectives)]
-            yield from rows
-        for _ in range(8):
-            yield self._random.random(len(self._space.axes)).round(6)
+    def _new_lane(self) -> _Lane:
+        random = self._random
+        if not self._lanes:
+            centre, step = self._genes.shares_of(self._start), WIDE_STEP
+        elif not self._front or random.random() < FAR:
+            centre, step = random.random(len(self._space.axes)), WIDE_STEP
+        else:
+            centre, step = self._front[random.integers(len(self._front))].row, NARROW_STEP
+        return _Lane(Strand(self._genes, centre, step, self._size, random))
 
-    def _levelled(self, trials: Sequence[_Told]) -> Floats:
+    def _proposals(self, lane: _Lane | None) -> Iterator[tuple[Floats, Params]]:
+        """A strand's draws, the most promising first; then points from anywhere; then the rest of a finite space."""
+        if lane is None:
+            yield self._genes.shares_of(self._start), self._start
+            return
+        rows = lane.strand.draw(SCREENED)
+        if self._random.random() >= UNSCREENED and (fitted := self._fitted()):
+            screen, front = fitted
+            rows = rows[best_first(screen(self._genes.features(rows)), front, self._objectives)]
+        yield from ((row, self._genes.space.at(row)) for row in rows)
+        yield from ((row, self._genes.space.at(row)) for row in self._random.random(rows.shape).round(6))
+        if self._space.is_finite:
+            yield from ((self._genes.shares_of(point), point) for point in self._grid)
+
+    def _levelled(self, trials: Sequence[_Trial]) -> Floats:
         """A trial without scores gets worse ones than any other."""
-        has_scores = np.array([trial.scores is not None for trial in trials])
         known = levelled(np.array([trial.scores for trial in trials if trial.scores is not None]), self._objectives)
         scores = np.tile(known.max(axis=0) + 0.1, (len(trials), 1))
-        scores[has_scores] = known
+        scores[[trial.scores is not None for trial in trials]] = known
         return scores
 
-    def _fit(self) -> None:
-        if self._elites:
-            latest = {id(trial) for trial in self._latest}
-            trials = [*self._elites, *self._latest]
-            scores = self._levelled(trials)
-            own = [at for at, trial in enumerate(trials) if at >= len(self._elites) or id(trial) not in latest][
-                -2 * P["window"] :
-            ]
-            features = self._genes.features(np.array([trial.row for trial in trials]))
-            self._screen = Screen(features[own], scores[own]), scores[: len(self._elites)]
+    def _fitted(self) -> tuple[Screen, Floats] | None:
+        """The model. It is fitted again whenever half as many trials have been told as are in flight."""
+        is_due = self._told - self._fitted_at >= min(max(4, len(self._open) // 2), LATEST // 2)
+        if is_due and self._front and self._told >= 8:
+            trials = list(dict.fromkeys([*self._front, *self._latest]))
+            scores, features = self._levelled(trials), self._genes.features(np.array([it.row for it in trials]))
+            self._screen, self._fitted_at = (Screen(features, scores), scores[: len(self._front)]), self._told
+        return self._screen
 
-    def _select(self, strand: _Strand) -> None:
-        generation, strand.generation = strand.generation, []
-        if not self._elites:
-            strand.idle += P["patience"] // 2
+    def _select(self, lane: _Lane) -> None:
+        generation, lane.generation = lane.generation, []
+        if not self._front or all(trial.scores is None for trial in generation):
+            lane.strand.give_up()
             return
-        own = {id(trial) for trial in generation}
-        rivals = [trial for trial in self._elites if id(trial) not in own] or self._elites
+        others = [trial for trial in self._front if trial not in generation]
+        rivals = others or self._front
         scores = self._levelled([*generation, *rivals, *self._latest])
         order = best_first(scores[: self._size], scores[self._size :][: len(rivals)], self._objectives)
-        strand.update(np.array([generation[place].row for place in order]))
-        strand.idle = 0 if any(id(trial) in own for trial in self._elites) else strand.idle + 1
+        lane.strand.update(np.array([generation[place].row for place in order]), len(others) < len(self._front))

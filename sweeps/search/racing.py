@@ -13,7 +13,8 @@ MIN_HISTORY = 20  # the trials that must be known before any is stopped
 HISTORY = 200  # the latest trials that a decision looks at
 FINISHERS = 30  # the latest finished trials, which show how a score moves between a rung and the end
 FEWEST_RIVALS = 5
-CONFIDENCE = 1.0  # standard deviations by which a constraint must be broken
+SURE = 0.9  # the share of a trial's possible ends that must agree
+G = 1
 
 
 class Pruning(Section):
@@ -78,9 +79,17 @@ class Race:
             return False
         theirs = np.array([rival.rows[rung][:count] for rival in rivals])
         beaten_by = (theirs <= row[:count]).all(axis=1) & (theirs < row[:count]).any(axis=1)
-        if len(row) > count and len(ends := _ends(row, rung, rivals)) >= FEWEST_RIVALS:
-            beaten_by |= (np.quantile(ends[:, count:], 0.1, axis=0) > 0).any()
-        return bool((beaten_by & [rival.counts for rival in rivals]).mean() >= self._share)
+        ends = _ends(row, rung, rivals, count)
+        is_infeasible = (ends[:, count:] > 0).any(axis=1)
+        if len(ends) >= FEWEST_RIVALS and is_infeasible.mean() >= SURE:
+            beaten_by[:] = True
+        if (beaten_by & [rival.counts for rival in rivals]).mean() < self._share:
+            return False
+        if rung < G:
+            return True
+        finals = [rival.final[:count] for rival in rivals if rival.counts and rival.final is not None]
+        is_behind = (np.reshape(finals, (1, -1, count)) <= ends[:, None, :count]).all(axis=2).any(axis=1)
+        return len(ends) >= FEWEST_RIVALS and bool((is_infeasible | is_behind).mean() >= SURE)
 
     def remember(self, standings: Sequence[Standing], final: Standing | None) -> Standing | None:
         """Add the next trial, and return its final standing. For one that was stopped, that is an estimate."""
@@ -89,7 +98,7 @@ class Race:
             return final
         rows, count = [*map(_row, standings)], len(standings[0].values)
         end = None if final is None else _row(final)
-        if final is None and len(ends := _ends(rows[-1], len(rows) - 1, self._at(len(rows) - 1, self.known))):
+        if final is None and len(ends := _ends(rows[-1], len(rows) - 1, self._at(len(rows) - 1, self.known), count)):
             middle = np.median(ends, axis=0)
             final = Standing(middle[:count].tolist(), middle[count:].tolist()) if np.isfinite(middle).all() else None
         self._runners.append(_Runner(rows, end, final is None or max(final.violations, default=0) <= 0))
@@ -100,16 +109,15 @@ class Race:
 
 
 def _row(standing: Standing) -> Floats:
-    """Violations count from -1, so that they are in proportion to a score with an upper bound."""
     return np.concatenate([standing.values, standing.violations])
 
 
-def _ends(row: Floats, rung: int, rivals: Sequence[_Runner]) -> Floats:
+def _ends(row: Floats, rung: int, rivals: Sequence[_Runner], objectives: int) -> Floats:
     """Where a trial would end if its scores moved from the rung as those of each of the latest finishers did."""
     finishers = [rival for rival in rivals if rival.final is not None][-FINISHERS:]
     if not finishers:
         return np.empty((0, len(row)))
     before, after = np.array([it.rows[rung] for it in finishers]), np.array([it.final for it in finishers])
-    in_proportion = ((before * row > 0) & (after * row > 0)).all(axis=0)
+    in_proportion = ((before * row > 0) & (after * row > 0)).all(axis=0) & (np.arange(len(row)) < objectives)
     with np.errstate(all="ignore"):
         return np.where(in_proportion, row * after / before, row + after - before)

@@ -7,7 +7,7 @@ import numpy as np
 from sim_engine.native import Floats
 from sweeps.search.front import front_of
 
-MOST_ELITES = 200
+MOST_ELITES = 100
 
 
 def logarithm(values: Floats) -> Floats:

@@ -117,7 +117,7 @@ class Search(Section):
     trials: Whole | None = Field(default=None, ge=1, le=MAX_TRIALS)
     """The number of trials. If absent, 200; 50 for `active`; or the whole grid. Without a `space` there is one."""
     population: Whole | None = Field(default=None, ge=2, le=10_000)
-    """Trials per generation. If absent, 20 for `nsga2` and `nsga3`, and 6 to 19 for `cmaes`, by the number of keys."""
+    """Trials per generation. If absent, 20 for `nsga2` and `nsga3`, and 6 to 14 for `cmaes`, by the number of keys."""
     in_flight: Whole | None = Field(default=None, ge=1, le=100_000)
     """[Trials under way at once](searches.md#trials-in-flight). If absent, it depends on the sampler. For `auto` it
     starts at 8, and grows to a sixteenth of the trials so far."""

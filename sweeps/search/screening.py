@@ -5,7 +5,8 @@ from scipy.spatial.distance import cdist
 
 from sim_engine.native import Floats
 
-Q = {"ridge": 0.1, "reach": 2.0, "ard": 1}
+NOISE = 0.01  # the variance of a score that the model leaves unexplained, as a share of its own
+REACH = 1.5  # the kernel's length, in typical distances from the trials' centre
 
 
 class Screen:
@@ -14,18 +15,17 @@ class Screen:
     def __init__(self, features: Floats, scores: Floats) -> None:
         self._centre, self._level = features.mean(axis=0), scores.mean(axis=0)
         spread = features.std(axis=0)
-        self._scale = 1 / (spread + 0.3 * spread.mean() + 1e-9)
-        for again in range(Q["ard"], -1, -1):
-            known = (features - self._centre) * self._scale
-            self._scale /= np.sqrt((known**2).sum(axis=1).mean()) * Q["reach"] or 1.0
-            self._known = (features - self._centre) * self._scale
-            kernel = self._kernel(self._known)
-            self._weights = np.linalg.solve(kernel + Q["ridge"] ** 2 * np.eye(len(kernel)), scores - self._level)
-            if again:
-                self._scale *= self._relevance(scores)
+        self._fit(features, scores, 1 / (spread + 0.3 * spread.mean() + 1e-9))
+        self._fit(features, scores, self._scale * self._relevance(scores))
 
     def __call__(self, features: Floats) -> Floats:
         return self._level + self._kernel((features - self._centre) * self._scale) @ self._weights
+
+    def _fit(self, features: Floats, scores: Floats, scale: Floats) -> None:
+        typical = np.sqrt((((features - self._centre) * scale) ** 2).sum(axis=1).mean())
+        self._scale = scale / (REACH * typical or 1.0)
+        self._known = (features - self._centre) * self._scale
+        self._weights = np.linalg.solve(self._kernel(self._known) + NOISE * np.eye(len(scores)), scores - self._level)
 
     def _kernel(self, points: Floats) -> Floats:
         """Matérn's, of smoothness 3/2."""
