@@ -13,7 +13,7 @@ from sim_engine.native.kernel import source_digest
 
 _LIBRARIES = (
     *("schedlab", "numba", "numpy", "pyarrow", "scipy", "scikit-learn", "moocore"),
-    *("optuna", "cmaes", "rustuna", "jax", "optax", "ray", "mlflow"),
+    *("optuna", "cmaes", "jax", "optax", "ray", "mlflow"),
 )
 
 

@@ -255,6 +255,7 @@ def _trials_to_repeat(earlier: StudyFolder | None, plan: Plan) -> list[dict[str,
 
 def check_has_sampler(path: Path, plan: Plan) -> None:
     """For a run without the user's sampler: refuse if there are trials to choose, since no folder keeps a sampler."""
+    plan.study.search.check_installed()
     if plan.study.search.is_own and plan.space.axes:
         earlier = check_folder(path, plan)
         known = len(read_asked(path)) if earlier and not earlier.changed_code(plan) else 0

@@ -39,7 +39,7 @@ class Rungs:
         self._study = study = plan.study
         counts = study.search.rungs(plan.space, plan.replica_count("train"))
         self._scoring = [{draws: Scoring(plan, _prefix(plan, n, draws)) for draws in (True, False)} for n in counts]
-        self._race = Race(study.search.pruning) if counts and study.search.pruning else None
+        self._race = Race(study.search.pruning, plan.replica_count("train") > 0) if counts else None
         self._references: list[dict[str, Scores]] = []  # at each rung
         self._entrants: dict[Candidate, _Entrant] = {}
         self._has_finisher = False  # until then none is stopped, so that a study which prunes has a trial to recommend

@@ -81,7 +81,8 @@ class Reporter(ABC):
         goals = [f"{'maximise' if item.sign < 0 else 'minimise'} {name}" for item, name in named]
         states = ", ".join(f"{count:,} {state}" for state, count in counts.items() if count)
         trials = f"{sum(counts.values()):,} trials ({states})"
-        opening = f"The sampler {study.search.sampler} ran {trials} on {self.subject}, to {' and '.join(goals)}."
+        how = self.results.folder.manifest.get("search", {}).get("summary", f"the sampler {study.search.sampler}")
+        opening = f"The search ran {trials} on {self.subject}, to {' and '.join(goals)}. They were chosen by {how}."
         return [opening, self.split] if study.has_held_out else [opening]
 
     def notes(self) -> list[str]:

@@ -12,9 +12,7 @@ from sim_engine.native import Floats
 MIN_HISTORY = 20  # the trials that must be known before any is stopped
 HISTORY = 200  # the latest trials that a decision looks at
 FINISHERS = 30  # the latest finished trials, which show how a score moves between a rung and the end
-FEWEST_RIVALS = 5
-SURE = 0.9  # the share of a trial's possible ends that must agree
-G = 1
+FEWEST_FINISHERS = 10
 
 
 class Pruning(Section):
@@ -23,7 +21,7 @@ class Pruning(Section):
     windows: Whole = Field(default=1, ge=1)
     """In a search without replicas, how many of each workload's first segments it runs before it may be stopped."""
     share: Number = Field(default=0.25, gt=0, le=1)
-    """A trial is stopped if this share of the earlier trials at a rung beat it there in every objective."""
+    """A trial is stopped if this share of the earlier trials beat it in every objective at the first rung."""
 
     @classmethod
     def expand(cls, value: Any) -> Any:
@@ -53,14 +51,17 @@ class Standing(NamedTuple):
 class _Runner(NamedTuple):
     rows: list[Floats]  # the values and then the violations, at each rung that it reached
     final: Floats | None
-    counts: bool  # whether it may be a reason to stop another
+    is_feasible: bool  # as far as is known; only then is it a reason to stop another
 
 
 class Race:
-    """Decides from the first `known` trials only, so that no answer depends on timing."""
+    """Decides from the first `known` trials only, so that no answer depends on timing.
 
-    def __init__(self, pruning: Pruning) -> None:
-        self._share = pruning.share
+    Every comparison is paired: the trials in it have run the same replicas.
+    """
+
+    def __init__(self, pruning: Pruning, on_replicas: bool) -> None:
+        self._share, self._on_replicas = pruning.share, on_replicas
         self._runners: list[_Runner | None] = []
 
     @property
@@ -73,51 +74,61 @@ class Race:
 
     def stops(self, standings: Sequence[Standing], known: int) -> bool:
         """Whether a trial stops at the last of the rungs for which it has `standings`."""
-        rung, row, count = len(standings) - 1, _row(standings[-1]), len(standings[-1].values)
-        rivals = self._at(rung, known)
-        if not self.is_open(known) or len(rivals) < FEWEST_RIVALS:
-            return False
-        theirs = np.array([rival.rows[rung][:count] for rival in rivals])
-        beaten_by = (theirs <= row[:count]).all(axis=1) & (theirs < row[:count]).any(axis=1)
-        ends = _ends(row, rung, rivals, count)
-        is_infeasible = (ends[:, count:] > 0).any(axis=1)
-        if len(ends) >= FEWEST_RIVALS and is_infeasible.mean() >= SURE:
-            beaten_by[:] = True
-        if (beaten_by & [rival.counts for rival in rivals]).mean() < self._share:
-            return False
-        if rung < G:
+        rivals = self._latest(known) if self.is_open(known) else []
+        if rivals and len(standings) == 1 and _share_ahead(standings[0], rivals) >= self._share:
             return True
-        finals = [rival.final[:count] for rival in rivals if rival.counts and rival.final is not None]
-        is_behind = (np.reshape(finals, (1, -1, count)) <= ends[:, None, :count]).all(axis=2).any(axis=1)
-        return len(ends) >= FEWEST_RIVALS and bool((is_infeasible | is_behind).mean() >= SURE)
+        return self._on_replicas and _is_hopeless(standings, rivals)
 
     def remember(self, standings: Sequence[Standing], final: Standing | None) -> Standing | None:
-        """Add the next trial, and return its final standing. For one that was stopped, that is an estimate."""
+        """Add the next trial, and return its final standing. For one that was stopped, that is an estimate.
+
+        A trial from which nothing can be learnt has no `standings`.
+        """
         if not standings:
             self._runners.append(None)
             return final
-        rows, count = [*map(_row, standings)], len(standings[0].values)
-        end = None if final is None else _row(final)
-        if final is None and len(ends := _ends(rows[-1], len(rows) - 1, self._at(len(rows) - 1, self.known), count)):
-            middle = np.median(ends, axis=0)
-            final = Standing(middle[:count].tolist(), middle[count:].tolist()) if np.isfinite(middle).all() else None
-        self._runners.append(_Runner(rows, end, final is None or max(final.violations, default=0) <= 0))
+        end = None if final is None else np.concatenate(final)
+        if final is None and len(ends := _ends(standings, self._latest(self.known))):
+            values, violations = np.split(np.median(ends, axis=0), [len(standings[0].values)])
+            final = Standing(values.tolist(), violations.tolist())
+        is_feasible = final is None or max(final.violations, default=0) <= 0
+        self._runners.append(_Runner([*map(np.concatenate, standings)], end, is_feasible))
         return final
 
-    def _at(self, rung: int, known: int) -> list[_Runner]:
-        return [runner for runner in self._runners[max(0, known - HISTORY) : known] if runner and runner.rows[rung:]]
+    def _latest(self, known: int) -> list[_Runner]:
+        return [runner for runner in self._runners[max(0, known - HISTORY) : known] if runner]
 
 
-def _row(standing: Standing) -> Floats:
-    return np.concatenate([standing.values, standing.violations])
+def _share_ahead(first: Standing, rivals: Sequence[_Runner]) -> float:
+    """The share of the rivals that are feasible, and beat a trial on every objective at the first rung."""
+    theirs = np.array([rival.rows[0] for rival in rivals])[:, : len(first.values)]
+    are_ahead = (theirs <= first.values).all(axis=1) & (theirs < first.values).any(axis=1)
+    return float((are_ahead & [rival.is_feasible for rival in rivals]).mean())
 
 
-def _ends(row: Floats, rung: int, rivals: Sequence[_Runner], objectives: int) -> Floats:
-    """Where a trial would end if its scores moved from the rung as those of each of the latest finishers did."""
+def _is_hopeless(standings: Sequence[Standing], rivals: Sequence[_Runner]) -> bool:
+    """Whether each of a trial's possible ends breaks a bound, or is beaten by a feasible trial that has finished."""
+    finals = [rival.final for rival in rivals if rival.is_feasible and rival.final is not None]
+    if not finals or len(ends := _ends(standings, rivals)) < FEWEST_FINISHERS:
+        return False
+    count = len(standings[0].values)
+    theirs, own = np.array(finals)[None, :, :count], ends[:, None, :count]
+    are_beaten = ((theirs <= own).all(axis=2) & (theirs < own).any(axis=2)).any(axis=1)
+    return bool((are_beaten | (ends[:, count:] > 0).any(axis=1)).all())
+
+
+def _ends(standings: Sequence[Standing], rivals: Sequence[_Runner]) -> Floats:
+    """Where a trial would end if its scores moved on from its rung as those of each of the latest finishers did.
+
+    Objectives move by a factor, unless they change sign. An end that lacks a value is left out.
+    """
+    rung, row = len(standings) - 1, np.concatenate(standings[-1])
     finishers = [rival for rival in rivals if rival.final is not None][-FINISHERS:]
     if not finishers:
         return np.empty((0, len(row)))
     before, after = np.array([it.rows[rung] for it in finishers]), np.array([it.final for it in finishers])
-    in_proportion = ((before * row > 0) & (after * row > 0)).all(axis=0) & (np.arange(len(row)) < objectives)
     with np.errstate(all="ignore"):
-        return np.where(in_proportion, row * after / before, row + after - before)
+        by_factor = ((before * row > 0) & (after * row > 0)).all(axis=0)
+        by_factor[len(standings[-1].values) :] = False
+        ends = np.where(by_factor, row * after / before, row + after - before)
+    return ends[np.isfinite(ends).all(axis=1)]

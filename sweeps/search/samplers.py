@@ -1,20 +1,20 @@
-"""The samplers, behind one ask-and-tell interface, and the keys that choose one. `SAMPLERS` declares each of them.
+"""The keys that choose a sampler, and the order in which it is asked and told.
 
 Samplers live in memory only. A study resumes by replaying its stored results.
 """
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from importlib import metadata
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PlainSerializer, WrapSerializer, WrapValidator, model_validator
 
 from sim_engine.base.documents import BadKeyError, Section, Whole, lower_case
-from sweeps.search.genes import every_point
-from sweeps.search.library import LibrarySampler, quiet_optuna
+from sweeps.search.kinds import ENUMERATION, OWN, SAMPLERS, Listed, SamplerKind
 from sweeps.search.past import SearchPast
-from sweeps.search.problem import Params, Problem, Sampler
+from sweeps.search.problem import Problem
 from sweeps.search.racing import MIN_HISTORY, Pruning
 from sweeps.search.space import MAX_TRIALS, Space
 
@@ -23,80 +23,8 @@ MOST_IN_FLIGHT = 4096  # by default
 GROWTH = 16  # trials asked for each one in flight, where that number grows
 _OWN_NAME = re.compile(r"\w+#[0-9a-f]{12}")  # the class of a user's sampler, and a hash of its state
 
-
-class _Listed:
-    """Goes through points that are known beforehand."""
-
-    def __init__(self, points: Iterator[Params]) -> None:
-        self.ask = points.__next__
-
-    def tell(self, values: Sequence[float] | None, violations: Sequence[float], pruned: bool) -> None:
-        """There is nothing to learn."""
-
-
-def _grid(problem: Problem) -> Sampler:
-    return _Listed(problem.space.grid())
-
-
-def _enumeration(problem: Problem) -> Sampler:
-    return _Listed(every_point(problem))
-
-
-def _own(problem: Problem) -> Sampler:
-    from sweeps.search.own_sampler import OwnSampler
-
-    quiet_optuna()
-    return OwnSampler(problem.past.sampler, problem.space, problem.signs, problem.past.asked)
-
-
-def _library(class_name: str, *fields: str) -> Callable[[Problem], Sampler]:
-    return partial(LibrarySampler, class_name, fields)
-
-
-def _active(problem: Problem) -> Sampler:
-    from sweeps.search.active import ActiveSampler  # scikit-learn is slow to import
-
-    return ActiveSampler(problem.space, problem.seed)
-
-
-def _cmaes(problem: Problem) -> Sampler:
-    from sweeps.search.evolution import EvolutionSampler
-
-    return EvolutionSampler(problem)
-
-
-class SamplerKind(NamedTuple):
-    build: Callable[[Problem], Sampler]
-    trials: int = 200  # by default
-    max_trials: int = MAX_TRIALS
-    in_flight: int = 64  # by default
-    grows: bool = False  # whether more are in flight as the trials accumulate
-    population: int | None = None  # by default
-    adapts: bool = True  # whether results change the later trials
-    races: bool = False  # by default
-    enumerates: bool = False  # whether it takes ranges of `points`, and never asks for a point twice
-    in_rustuna: bool = False
-    for_agents: bool = True  # whether it may search an agent's hyperparameters
-
-
-_GENETIC: dict[str, Any] = {"in_flight": 8, "grows": True, "population": 20, "for_agents": False}
-_CMAES = SamplerKind(_cmaes, in_flight=8, grows=True, races=True, enumerates=True)
-SAMPLERS = {
-    "auto": _CMAES._replace(in_rustuna=True),  # `Search.chosen` says what it stands for
-    "cmaes": _CMAES,
-    "nsga2": SamplerKind(_library("NSGAIISampler", "population_size"), in_rustuna=True, **_GENETIC),
-    "nsga3": SamplerKind(_library("NSGAIIISampler", "population_size"), **_GENETIC),
-    "tpe": SamplerKind(_library("TPESampler"), in_flight=16, in_rustuna=True),
-    # Fitting the models of `active` takes time with the cube of the trials.
-    "active": SamplerKind(_active, trials=50, max_trials=1000, in_flight=4, enumerates=True, for_agents=False),
-    "qmc": SamplerKind(_library("QMCSampler", "space"), adapts=False),
-    "random": SamplerKind(_library("RandomSampler"), adapts=False, in_rustuna=True),
-    "grid": SamplerKind(_grid, trials=MAX_TRIALS, adapts=False, enumerates=True),
-}
 SamplerName: Any = Literal[*SAMPLERS]
 AgentSamplerName: Any = Literal[*(name for name, kind in SAMPLERS.items() if kind.for_agents)]
-_OWN = SamplerKind(_own, in_flight=16)
-_ENUMERATION = SamplerKind(_enumeration, adapts=False, enumerates=True)
 
 
 def _or_own(name: Any, check: Callable[[Any], Any]) -> Any:
@@ -140,7 +68,7 @@ class Search(Section):
     @property
     def kind(self) -> SamplerKind:
         """What is known of the sampler without the space."""
-        return SAMPLERS.get("nsga2" if (self.sampler, self.backend) == ("auto", "rustuna") else self.sampler, _OWN)
+        return SAMPLERS.get("nsga2" if (self.sampler, self.backend) == ("auto", "rustuna") else self.sampler, OWN)
 
     def chosen(self, space: Space) -> tuple[str, SamplerKind]:
         """The sampler that runs, with its name. It does not depend on `trials`, so that a study can be extended."""
@@ -148,12 +76,12 @@ class Search(Section):
             return self.sampler, self.kind if space.axes else SAMPLERS["grid"]
         if self.backend == "rustuna" and space.axes:
             return "nsga2", self.kind
-        return ("enumeration", _ENUMERATION) if space.has_at_most(ENUMERATED) else ("cmaes", _CMAES)
+        return ("enumeration", ENUMERATION) if space.has_at_most(ENUMERATED) else ("cmaes", SAMPLERS["cmaes"])
 
     @property
     def is_own(self) -> bool:
         """Whether the sampler is an object that the user has made."""
-        return self.kind is _OWN
+        return self.kind is OWN
 
     @property
     def is_grid(self) -> bool:
@@ -179,10 +107,17 @@ class Search(Section):
         total = self.trial_count(space)
         return min(total, _in_flight(total - 1, *self.in_flight_range(space)))
 
-    @property
-    def trials_in_flight(self) -> int:
-        kind = self.kind
-        return self.in_flight or (kind.in_flight if kind.adapts or self.prune else MOST_IN_FLIGHT)
+    def extras(self) -> dict[str, str]:
+        """The versions of the optional libraries that it uses, of those that are installed."""
+        with suppress(metadata.PackageNotFoundError):
+            return {"rustuna": metadata.version("rustuna")} if self.backend == "rustuna" else {}
+        return {}
+
+    def check_installed(self) -> None:
+        """This is no part of reading the keys, since a study's folder must open without its sampler."""
+        if self.backend == "rustuna" and not self.extras():
+            problem = "Rustuna is an optional extra, and is not installed. Run `pip install 'rustuna>=0.2,<0.3'`"
+            raise BadKeyError(("search", "backend"), f"{problem}, or drop this key.")
 
     def trial_count(self, space: Space) -> int:
         """A space without axes is a grid of one point."""
@@ -194,7 +129,8 @@ class Search(Section):
         name, most = self.chosen(space)[0], self.most_in_flight(space)
         first, rungs = min(most, self.in_flight_range(space)[0]), self.rungs(space, replicas)
         summary = f"the sampler {self.sampler}" + (f" ({name})" if name != self.sampler else "")
-        summary += f", with {first:,}{f' to {most:,}' if most > first else ''} in flight"
+        if self.chosen(space)[1].adapts:
+            summary += f", with {first:,}{f' to {most:,}' if most > first else ''} in flight"
         if rungs := rungs if self.trial_count(space) >= MIN_HISTORY + first else ():
             counts = " or ".join(filter(None, [", ".join(map(str, rungs[:-1])), str(rungs[-1])]))
             summary += f"; poor ones stop after {counts} of the {f'{replicas} replicas' if replicas else 'segments'}"
@@ -231,7 +167,7 @@ class OrderedSearch:
         signs = [1.0] * objectives if isinstance(objectives, int) else objectives
         population = search.population or kind.population
         problem = Problem(space, seed, signs, population, search.backend, self._past, start or {})
-        self._sampler = _Listed(iter(self._past.asked)) if len(self._past.asked) >= self.total else kind.build(problem)
+        self._sampler = Listed(iter(self._past.asked)) if len(self._past.asked) >= self.total else kind.build(problem)
 
     @property
     def can_ask(self) -> bool:

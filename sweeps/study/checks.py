@@ -24,6 +24,7 @@ def check_candidates(study: Study, settings_of: SettingsOf | None = None) -> Spa
 
     `settings_of` takes the place of `Study.check_trial`, where a check needs the study's inputs.
     """
+    study.search.check_installed()
     labels = [study.label(entry) for entry in study.baselines]
     for place in range(len(labels)):
         with at_key("baselines", place):

@@ -23,7 +23,7 @@ _NOT_DECIDING = (
     ),
     *("sweeps/study/logins.py", "sim_engine/base/atomic.py"),
 )
-_LIBRARIES = ("numba", "llvmlite", "numpy", "pyarrow", "scipy", "scikit-learn", "moocore", "optuna", "cmaes", "rustuna")
+_LIBRARIES = ("numba", "llvmlite", "numpy", "pyarrow", "scipy", "scikit-learn", "moocore", "optuna", "cmaes")
 _FOR_TRAINING = ("jax", "jaxlib", "optax")
 
 

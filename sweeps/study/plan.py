@@ -191,7 +191,7 @@ class Plan(ABC):
 
     @cached_property
     def code(self) -> dict[str, str]:
-        return deciding_code(trains=self.study.agent_training is not None)
+        return deciding_code(trains=self.study.agent_training is not None) | self.study.search.extras()
 
     @cached_property
     def _part_digests(self) -> dict[PartName, str]:
@@ -266,7 +266,7 @@ class Plan(ABC):
 
     @property
     def simulations_in_flight(self) -> int:
-        return min(self.trials, self.study.search.trials_in_flight) * len(self.in_period("train"))
+        return self.study.search.most_in_flight(self.space) * len(self.in_period("train"))
 
     def in_period(self, period: Period, every_seed: bool = True) -> list[int]:
         """The numbers of a period's scenarios, with every seed or with the first only."""
