@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from sim_engine.native import Floats
 from sim_engine.streams import stream
@@ -25,6 +26,9 @@ LAG = 1.5  # the generations that a strand may have in flight
 SCREENED = 32  # draws for each trial
 UNSCREENED = 0.25  # the share of trials that are plain draws, since the model may be wrong
 LATEST = 150  # the trials that the model is fitted to, besides the front
+
+# On matrices this small, threads only take cores from the workers, and their number could change the last digits.
+_on_one_thread = ThreadpoolController().wrap(limits=1, user_api="blas")
 
 
 @dataclass(eq=False)
@@ -54,6 +58,7 @@ class EvolutionSampler:
         self._screen: tuple[Screen, Floats] | None = None  # with the front in the model's units
         self._told = self._fitted_at = 0
 
+    @_on_one_thread
     def ask(self) -> Params:
         lane = self._next_lane() if self._seen else None
         for row, params in self._proposals(lane):  # noqa: B007
@@ -125,6 +130,7 @@ class EvolutionSampler:
             self._screen, self._fitted_at = (Screen(features, scores), scores[: len(self._front)]), self._told
         return self._screen
 
+    @_on_one_thread
     def _select(self, lane: _Lane) -> None:
         generation, lane.generation = lane.generation, []
         if not self._front or all(trial.scores is None for trial in generation):

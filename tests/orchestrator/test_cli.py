@@ -165,7 +165,7 @@ def test_list(schedlab):
 @pytest.mark.slow
 def test_from_a_sweep_to_its_comparison(schedlab, tmp_path):
     study = write_study(tmp_path)
-    assert "30 trials, chosen by the sampler nsga2" in schedlab("sweep", study, "--dry-run").out
+    assert "30 trials, chosen by the sampler auto" in schedlab("sweep", study, "--dry-run").out
     assert not (tmp_path / "runs").exists()
     table = schedlab("sweep", study, "--workers=0").out.partition("held-out period")[2]
     assert all(word in table for word in ("trial ", "easy", "sjf", "max_wait", "p99_wait", "synthetic"))

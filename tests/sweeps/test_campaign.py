@@ -18,7 +18,7 @@ from sweeps.stored.tables import simulation_tables, trial_table
 from tests.support.campaigns import COLUMN, drive, formula
 from tests.support.studies import write_study
 
-SAMPLERS = [("optuna", name) for name in ("nsga2", "nsga3", "tpe", "qmc", "random")]
+SAMPLERS = [("optuna", name) for name in ("auto", "nsga2", "nsga3", "tpe", "qmc", "random")]
 SAMPLERS += [("rustuna", name) for name in ("nsga2", "tpe", "random")]
 
 MIXED = {
@@ -41,6 +41,7 @@ def plan(tmp_path):
 @pytest.mark.slow
 def test_results_depend_on_neither_timing_nor_interruption(plan, backend, sampler):
     search = {"backend": backend, "sampler": sampler, "trials": 60, "prune": {"windows": 1}}
+    search["prune"] |= {"share": 0.05} if sampler == "auto" else {}  # its trials keep beating the earlier ones
     study = plan(search, space=MIXED, constraints={"metric": "max_wait", "max": 1.5})
     first = drive(study)
     some = random.Random(0).sample(list(first.outcomes.values()), len(first.outcomes) // 2)
