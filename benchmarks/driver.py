@@ -82,7 +82,8 @@ def _seconds_per_call() -> float:
 
 
 def _measure(backend: str, windows: int, call_seconds: float) -> None:
-    changes = {"search.backend": backend, "search.trials": SIMULATIONS // windows, "search.in_flight": 1024}
+    changes = {"search.sampler": "nsga2", "search.population": 50, "search.backend": backend}
+    changes |= {"ensemble.verdict": 0, "search.trials": SIMULATIONS // windows, "search.in_flight": 1024}
     span = np.ptp(load_plan(QUICKSTART).workloads[0].submit) * 0.6
     plan = load_plan(QUICKSTART, changes | {"periods.window": float(span / windows)})
     workers = InstantWorkers(call_seconds)

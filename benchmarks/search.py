@@ -1,63 +1,129 @@
-"""The quality of searches at equal trials: samplers, backends, trials in flight and pruning.
+"""The quality of searches at equal trials, what racing saves and costs, and the time that samplers take.
 
-Each runs the quickstart's space on KTH's training period, in 6 windows, with several seeds. Hypervolume is taken in
-one box for all runs, on training scores: it measures the search, and says nothing of held-out results.
+Each search is a real campaign on replicas of KTH's training period. A seed decides the replicas as well as the sampler,
+so searches are compared seed by seed. Hypervolume is taken on training scores, and says nothing of held-out results.
 """
 
-import multiprocessing
-from typing import Any
+import time
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import stats
 
-from benchmarks.measuring import QUICKSTART
+from benchmarks.measuring import show
 from sim_engine.native import Floats
 from sweeps.evaluation.campaign import Campaign
 from sweeps.evaluation.scores import objective_values
 from sweeps.evaluation.tasks import Evaluator
 from sweeps.loading import load_plan
-from sweeps.report.search_analysis import hypervolume_box
 from sweeps.search.front import hypervolume
+from sweeps.search.samplers import OrderedSearch, Search
+from sweeps.search.space import Axis, Dimension, Space
 
-TRIALS = 600
-SEEDS = 5
+BUDGETS = (100, 200, 500)
+SEEDS = range(100, 110)  # no default was chosen on these
+BOX = np.log([0.25, 0.5]), np.log([1.0, 2.0])  # the best and the worst ratios to EASY's slowdown and longest wait
 
+STUDY = {
+    "ensemble": {"search": 8, "verdict": 0, "length": "14d"},
+    "objectives": ["mean_bounded_slowdown", "max_wait"],
+    "constraints": [{"metric": "max_wait", "max": 2, "relative_to": "easy"}],
+}
+PROBLEMS: dict[str, dict[str, Any]] = {
+    "weighted": {
+        "policy": {"order": "weighted"},
+        "space": {
+            "order.wait": {"low": 0, "high": 3},
+            "order.estimate": {"low": -3, "high": 1},
+            "order.size": {"low": -2, "high": 2},
+            "order.starvation": {"low": "2h", "high": "14d", "log": True},
+            "backfill.order": ["queue", "sjf", "smallest-area"],
+            "backfill.depth": {"low": 1, "high": 3},
+        },
+    },
+}
 SEARCHES: dict[str, dict[str, Any]] = {
-    "nsga2": {},
-    "nsga2, rustuna": {"backend": "rustuna"},
-    "nsga2, 1 in flight": {"in_flight": 1},
-    "nsga2, 1 in flight, rustuna": {"in_flight": 1, "backend": "rustuna"},
-    "nsga2, 256 in flight": {"in_flight": 256},
-    "nsga2, pruned after 2 windows": {"prune": {"windows": 2}},
-    "tpe": {"sampler": "tpe"},
-    "tpe, rustuna": {"sampler": "tpe", "backend": "rustuna"},
-    "random": {"sampler": "random"},
+    "random": {"sampler": "random", "trials": 500},
+    "auto": {"trials": 500},
+    "cmaes without racing": {"sampler": "cmaes", "prune": False, "trials": 200},
+    "nsga2": {"sampler": "nsga2", "trials": 200},
+    "tpe of Rustuna": {"sampler": "tpe", "backend": "rustuna", "trials": 200},
 }
 
 
-def _search(name: str, seed: int) -> tuple[Floats, int]:
-    """The feasible trials' objectives, and the number of simulations run."""
-    changes = {
-        "seed": seed,
-        "search": {"trials": TRIALS, **SEARCHES[name]},
-        "periods.window": "33d",
-        "baselines": "easy",
-    }
-    plan = load_plan(QUICKSTART, changes, "kth-sp2")
+class Run(NamedTuple):
+    points: Floats  # for each trial, the logarithms of its ratios to EASY; infinite unless it is feasible
+    simulations: Floats  # by the end of each trial
+
+    def volume(self, trials: int) -> float:
+        """The first trials of a search do not depend on its budget, so one run serves for all smaller budgets."""
+        return hypervolume(self.points[:trials], *BOX)
+
+
+def run_search(problem: dict[str, Any], search: dict[str, Any], seed: int) -> Run:
+    plan = load_plan(STUDY | problem | {"seed": seed, "search": search}, trace="kth-sp2")
     campaign, evaluator = Campaign(plan), Evaluator(plan)
-    while campaign.advance() or campaign.search.told < TRIALS:
-        if campaign.ready:
+    while not campaign.search.done:  # and no further, so that nothing runs on the held-out period
+        if not campaign.step() and campaign.ready:
             campaign.record(evaluator.run(campaign.ready.popleft()))
-    scores = [trial.train for trial in campaign.trials if trial.feasible and trial.train is not None]
-    return np.array([objective_values(plan.study, score) for score in scores]), len(campaign.outcomes)
+    easy = objective_values(plan.study, campaign.baselines[0].scores["train"].ranking)
+    points = np.full((plan.trials, 2), np.inf)
+    for place, trial in enumerate(campaign.trials):
+        if trial.feasible:
+            points[place] = np.log(objective_values(plan.study, trial.scores["train"].ranking) / easy)
+    return Run(points, np.cumsum([len(trial.outcomes) for trial in campaign.trials]))
+
+
+def _paired(own: list[float], other: list[float]) -> str:
+    """The mean difference, its 95% interval, and in how many seeds it is positive."""
+    gains = np.subtract(own, other)
+    low, high = stats.ttest_1samp(gains, 0).confidence_interval()
+    return f"{gains.mean():+.3f} ({low:+.3f} to {high:+.3f}), {(gains > 0).sum()} of {len(gains)}"
+
+
+def print_runs(runs: dict[str, list[Run]]) -> None:
+    print(f"{'':22}trials  hypervolume  simulations  against random, and wins")
+    for name, own in runs.items():
+        for trials in (trials for trials in BUDGETS if trials <= len(own[0].points)):
+            volumes, work = [run.volume(trials) for run in own], np.mean([run.simulations[trials - 1] for run in own])
+            gain = _paired(volumes, [run.volume(trials) for run in runs["random"]]) if name != "random" else ""
+            print(f"{name:22}{trials:6}{np.mean(volumes):13.3f}{work:13,.0f}  {gain}")
+    raced, whole = runs["auto"], runs["cmaes without racing"]
+    trials, volumes = len(whole[0].points), [run.volume(len(run.points)) for run in whole]
+    print(f"racing, at {trials} trials: {_paired([run.volume(trials) for run in raced], volumes)}")
+    afforded = [run.volume(int((run.simulations <= whole[0].simulations[-1]).sum())) for run in raced]
+    print(f"racing, at as many simulations: {_paired(afforded, volumes)}")
+
+
+def milliseconds_per_trial(keys: dict[str, Any]) -> float:
+    """Of the sampler alone, with six ranges and two objectives."""
+    space = Space(tuple(Axis(key, Dimension(low=0, high=1), False) for key in "abcdef"))
+    search, values = OrderedSearch(Search(**keys), space, 0, 2), []
+    began = time.process_time()
+    while not search.done:
+        if search.can_ask:
+            point = np.array([*search.ask().values()])
+            values.append([1 + float(((point - centre) ** 2).sum()) for centre in (0.3, 0.7)])
+        else:
+            search.tell(values[search.told], [], pruned=False)
+    return 1000 * (time.process_time() - began) / search.total
+
+
+def print_speeds() -> None:
+    for sampler, backend, budgets in (
+        ("auto", "optuna", (500, 20_000)),
+        ("nsga2", "optuna", (500,)),
+        ("nsga2", "rustuna", (500,)),
+        ("tpe", "optuna", (500,)),
+        ("tpe", "rustuna", (500, 2000)),
+    ):
+        for trials in budgets:
+            cost = milliseconds_per_trial({"sampler": sampler, "backend": backend, "trials": trials})
+            show(f"{sampler}{' of Rustuna' if backend == 'rustuna' else ''}, {trials:,} trials", cost, "ms per trial")
 
 
 def main() -> None:
-    with multiprocessing.get_context("spawn").Pool(2) as pool:
-        runs = pool.starmap(_search, [(name, seed) for name in SEARCHES for seed in range(SEEDS)], chunksize=1)
-    box = hypervolume_box(np.vstack([points for points, _ in runs]))
-    print(f"{TRIALS} trials, {SEEDS} seeds{'':16}hypervolume (standard error)   simulations")
-    for place, name in enumerate(SEARCHES):
-        own = runs[place * SEEDS : (place + 1) * SEEDS]
-        volumes = [hypervolume(points, *box) for points, _ in own]
-        error, simulations = np.std(volumes, ddof=1) / SEEDS**0.5, np.mean([count for _, count in own])
-        print(f"{name:36}{np.mean(volumes):.3f} ({error:.3f}){simulations:28,.0f}")
+    for title, problem in PROBLEMS.items():
+        print(f"The order {title}, {len(SEEDS)} seeds")
+        print_runs({name: [run_search(problem, keys, seed) for seed in SEEDS] for name, keys in SEARCHES.items()})
+    print_speeds()

@@ -150,8 +150,8 @@ def test_bounds_on_times_may_be_durations(load):
 
 
 def test_windows_cover_each_job_once_and_training_sees_no_held_out_job(load):
-
-    plan = load("workloads: {generate: {jobs: 3000}}\nperiods: {train: 0.7, window: 2d, warmup: 3d, cooldown: 5d}")
+    periods = "periods: {train: 0.7, window: 2d, warmup: 3d, cooldown: 5d}"
+    plan = load(f"workloads: {{generate: {{jobs: 3000}}}}\n{periods}\nensemble: {{verdict: 0}}")
     (workload,), measured = plan.workloads, []
     for number, scenario in enumerate(plan.scenarios):
         window = plan.segment(number)
