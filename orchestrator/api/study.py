@@ -142,7 +142,8 @@ class StudyResult:
         if "_folder" not in vars(self) or not self.finished:
             return head
         reporter = reporter_for(self._folder)
-        (title, paragraphs, notes), results = reporter.opening(False), reporter.results
+        (title, paragraphs, notes, command), results = reporter.opening(False), reporter.results
+        paragraphs = [f"{paragraphs[0]} {command}".strip(), *paragraphs[1:]]
         tables = [section.table for section in reporter.findings() if section.table]
         if not self._folder.study.has_front:
             tables = tables or [section.table for section in self._sections if section.table][:1]

@@ -1,6 +1,9 @@
 """The last steps of a study: writing its report, updating MLflow, and printing the closing summary."""
 
 import shlex
+import shutil
+import sys
+import textwrap
 
 from orchestrator.errors import RunError
 from orchestrator.output.terminal import print_table, warn
@@ -20,10 +23,15 @@ from sweeps.study.logins import LOGIN_ADVICE, login_at
 
 _FRONT_ROWS = 12
 _GRID_ROWS = 200
+_WIDEST = 120  # line of a paragraph
 
 
 def print_results(reporter: Reporter) -> None:
     results = reporter.results
+    if found := reporter.recommendation():
+        width = min(shutil.get_terminal_size().columns, _WIDEST) if sys.stdout.isatty() else sys.maxsize
+        text = textwrap.fill(found.text, width, break_long_words=False, break_on_hyphens=False)
+        print("", text, f"  {found.command}", sep="\n")
     if results.has_search:
         _print_trials(results)
     for section in reporter.findings():
@@ -55,6 +63,9 @@ def _print_agents(results: Results) -> list[str]:
     for workload in comparison.standings:
         title = f"Agents and baselines on the {results.phrase(results.period)} of {workload}"
         print_table(comparison.table(workload, intervals=False), title)
+    if comparison.by_objective:
+        pooled = ", as geometric means over the logs" if len(results.workloads) > 1 else ""
+        print_table((table := comparison.verdict_table()).layout or table, f"Agents on each objective{pooled}")
     print_table(own_objective_table(results), "Each agent on the objective that it was trained for")
     finals = sorted((row for row in results.runs if row["weights"]), key=lambda row: row["validation"])
     best = {row["agent"]: row["weights"] for row in finals}  # each agent's best seed on the validation period

@@ -23,7 +23,8 @@ def write_report(folder: StudyFolder, user_names: bool = False) -> Path:
         write_file(folder.path / ADVICE, to_json(advice.content()) + "\n")
     with house_style():
         sections = report_sections(reporter, user_names, advice)
-        return write_page(folder.path, *reporter.opening(user_names), sections)
+        title, paragraphs, notes, command = reporter.opening(user_names)
+        return write_page(folder.path, title, paragraphs, notes, sections, command)
 
 
 def report_sections(reporter: Reporter, user_names: bool = False, advice: Advice | None = None) -> list[ReportSection]:

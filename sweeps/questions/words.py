@@ -1,10 +1,10 @@
 """Durations, shares, lists and dates as a sentence has them."""
 
-from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from sim_engine import Workload
 from sim_engine.base.units import DAY, HOUR, MINUTE, YEAR, format_duration
+from sweeps.report.words import listed as listed
 
 _UNITS = (("day", DAY, 2), ("hour", HOUR, 1.5), ("minute", MINUTE, 1.5), ("second", 1, 0))  # and from how many on
 _CLOSE = 3  # times the shortest duration
@@ -58,11 +58,6 @@ def share_words(share: float) -> str:
     if 0 < share <= 0.005:
         return "under 1%"
     return "over 99%" if 0.995 <= share < 1 - 1e-9 else f"{share:.0%}"
-
-
-def listed(items: Sequence[str], last: str = "and") -> str:
-    """Items joined as in "a, b and c"."""
-    return f"{', '.join(items[:-1])} {last} {items[-1]}" if len(items) > 1 else "".join(items)
 
 
 def date_of(workload: Workload, time: float) -> datetime | None:

@@ -1,4 +1,4 @@
-"""What became of each workload's jobs under each policy, and which comparisons that allows."""
+"""What became of each workload's jobs under each policy."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -8,30 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from sweeps.evaluation.equal_work import MATERIAL, NotRun
-from sweeps.report.statistics import BLOCKS, LONGEST_WAIT, Interval, outlasts_blocks
+from sweeps.evaluation.equal_work import NotRun
+from sweeps.report.statistics import BLOCKS, outlasts_blocks
 from sweeps.stored import folder as layout
 from sweeps.study.schema import Period
-
-DIFFERENT_WORK = "different work"
-LONG_WAITS = "waits too long for the period"
-LONGER_RUNS = "run times differ"
-DOUBTS = {
-    DIFFERENT_WORK: (
-        "Two policies ran different work if their shares of work or of jobs not run differ by more than "
-        f"{100 * MATERIAL:g} percentage point. Leaving work out shortens the other waits, so no change is given. "
-        "Nor is one between different workloads or sizes of machine."
-    ),
-    LONG_WAITS: (
-        f"Waits are too long for the period if one lasts over {LONGEST_WAIT:.0%} of a block of time, or of a segment "
-        "with its cool-down. A backlog may then be growing, and a longer period could reverse the result, so such a "
-        "comparison gets no interval."
-    ),
-    LONGER_RUNS: (
-        "Slowdown divides by a job's time on the machine, so a policy that lengthens that time lowers it. Where that "
-        "would decide the verdict, none is given. Look at the mean response time instead."
-    ),
-}
 
 StoredRow = Mapping[str, Any]
 
@@ -63,25 +43,6 @@ class Account(NamedTuple):
     def has_long_waits(self) -> bool:
         """If a segment is shorter than a block, its length counts instead, since no job can starve for longer."""
         return outlasts_blocks(self.longest_wait, min(self.length, BLOCKS * self.arrivals))
-
-
-def doubt_between(ours: Iterable[Account], theirs: Iterable[Account]) -> str:
-    """Why two policies cannot be ranked on these workloads. It is empty if they can."""
-    pairs = list(zip(ours, theirs, strict=True))
-    if any(own.not_run.differs_from(other.not_run) for own, other in pairs):
-        return DIFFERENT_WORK
-    return LONG_WAITS if any(account.has_long_waits for pair in pairs for account in pair) else ""
-
-
-def trusted(interval: Interval, doubt: str) -> Interval:
-    """The part of an interval that may be shown. If the work differed, not even the estimate means anything."""
-    if doubt == DIFFERENT_WORK:
-        return Interval(math.nan, math.nan, math.nan)
-    return Interval(interval.estimate, math.nan, math.nan) if doubt else interval
-
-
-def no_verdict(doubt: str) -> str:
-    return f"no verdict: {doubt}"
 
 
 def without_repeats(simulations: Sequence[StoredRow]) -> list[StoredRow]:

@@ -10,15 +10,16 @@ from matplotlib.figure import Figure
 from sim_engine.metrics.definitions import Metric
 from sim_engine.native import Floats
 from sweeps.evaluation.equal_work import NotRun
-from sweeps.evaluation.scores import stored_scores
-from sweeps.report.accounts import DIFFERENT_WORK, DOUBTS, no_verdict, trusted
+from sweeps.report.contrasts import Contrast, contrast
+from sweeps.report.doubts import explained
 from sweeps.report.entries import Entry, Results
-from sweeps.report.job_analysis import JOB_MEANS, JobComparison, per_job
+from sweeps.report.job_tables import JOB_MEANS
 from sweeps.report.page import ReportSection
-from sweeps.report.statistics import BLOCKS, LEVEL, Interval, seeded_ratio, time_blocks
+from sweeps.report.statistics import LEVEL
 from sweeps.report.style import BLUE, COLOURS, DASHES, GREY, ORANGE, add_legend, metric_axis, panels
-from sweeps.report.table import Row, Table, metric_cell, number_cell, percent_cell
-from sweeps.report.words import Named, metric_heading, tidied
+from sweeps.report.table import Cell, Row, Table, metric_cell, number_cell, percent_cell
+from sweeps.report.verdict_words import method_sentence, span_text
+from sweeps.report.words import Named, metric_heading, metric_name, tidied
 from sweeps.stored import folder as layout
 
 _AGENT: Any = {"color": BLUE}
@@ -29,16 +30,14 @@ class Standing(NamedTuple):
     name: str
     is_agent: bool
     scores: dict[str, Floats]  # by metric, one per seed
-    ratios: list[Interval]  # of `AgentComparison.metric`, over each of its references
-    doubts: list[str]  # for each of those, why there is no verdict
+    contrasts: list[Contrast]  # on `AgentComparison.metric`, with each of its references
 
 
 class AgentComparison:
     def __init__(self, results: Results) -> None:
         self._results, self.definitions = results, results.study.metrics
-        custom = [name for name in results.study.custom_metrics if self.definitions[name].pooling != "max"]
-        self.metric = next((name for name in results.objectives if name in (*JOB_MEANS, *custom)), JOB_MEANS[0])
-        self._maximize = self.metric in custom and results.study.maximizes(self.metric)
+        has_replicas = len(results.resampled) == len(results.workloads)
+        self.metric = next((name for name in results.objectives if has_replicas or name in JOB_MEANS), JOB_MEANS[0])
         self.metrics = list(dict.fromkeys([self.metric, *results.with_ratios]))
         groups: dict[str, list[Entry]] = {}
         for entry in results.agents:
@@ -48,58 +47,69 @@ class AgentComparison:
         others = tuned | {entry.label: [entry] for entry in results.baselines}
         groups |= {f"{name} (baseline)" if name in groups else name: entries for name, entries in others.items()}
         self._groups = {name: some for name, some in groups.items() if not any(entry.row["error"] for entry in some)}
-        first = [*results.baselines[:1], *picks[:1]] if results.study.has_held_out else []
+        first = [*results.baselines[:1], *picks[:1]] if results.study.has_held_out or results.resampled else []
         self.references = [name for entry in first for name, some in self._groups.items() if some[0] is entry]
 
     @cached_property
     def standings(self) -> dict[str, list[Standing]]:
         """The lines of each workload's table."""
-        names = [workload["name"] for workload in self._results.folder.manifest["workloads"]]
-        return {name: list(self._on(number, name)) for number, name in enumerate(names)}
+        return {name: list(self._on(name)) for name in self._results.workloads}
 
-    def _on(self, number: int, workload: str) -> Iterator[Standing]:
+    def _on(self, workload: str) -> Iterator[Standing]:
         results = self._results
-        jobs = JobComparison(results, number, results.agents) if self.references else None
         for name, entries in self._groups.items():
-            against = [self._against(jobs, entries, self._groups[other][0]) for other in self.references if jobs]
-            of_all_workloads = (results.simulations(entry, results.period) for entry in entries)
-            own_rows = ([row for row in rows if row["workload"] == workload] for rows in of_all_workloads)
-            scores = np.array([stored_scores(rows, self.definitions) for rows in own_rows])
+            scores = np.array([results.replays(entry, workload).scores[0] for entry in entries])
             by_metric = dict(zip(self.definitions, scores.T, strict=True))
             if not (results.accounts.is_stored or workload in results.accounts.unrecorded):
                 shares = np.array([results.accounts_of(entry)[workload].not_run for entry in entries])
                 by_metric |= dict(zip(NotRun._fields, shares.T, strict=True))
-            ratios, doubts = [ratio for ratio, _ in against], [doubt for _, doubt in against]
-            yield Standing(name, bool(entries[0].row.get("agent")), by_metric, ratios, doubts)
+            against = [contrast(results, entries, self._groups[it], self.metric, workload) for it in self.references]
+            yield Standing(name, bool(entries[0].row.get("agent")), by_metric, against)
 
-    def _against(self, jobs: JobComparison, entries: list[Entry], reference: Entry) -> tuple[Interval, str]:
-        doubts = {self._results.doubt(entry, reference, jobs.name) for entry in entries}
-        doubt = DIFFERENT_WORK if DIFFERENT_WORK in doubts else max(doubts)
-        if self.metric not in JOB_MEANS:
-            return trusted(jobs.custom_ratio(self.metric, entries, reference)[1], doubt), doubt
-        *ours, theirs = jobs.side_by_side([*([reference] if doubt == DIFFERENT_WORK else entries), reference])
-        values = np.array([per_job(table, self.metric) for table in ours])
-        interval = seeded_ratio(values, per_job(theirs, self.metric), time_blocks(theirs["submit"].to_numpy()))
-        return trusted(interval, doubt), doubt
+    @cached_property
+    def by_objective(self) -> list[Contrast]:
+        """Each agent against each reference on every objective and the longest wait, pooled over any several logs."""
+        results = self._results
+        return [
+            contrast(results, entries, self._groups[other], metric)._replace(trial=name, baseline=other)
+            for name, entries in self._groups.items()
+            if entries[0].row.get("agent") and not results.points
+            for other in self.references
+            for metric in dict.fromkeys([*results.objectives, "max_wait"])
+        ]
+
+    def verdict_table(self) -> Table:
+        rows: list[Row] = []
+        for item in self.by_objective:
+            change, span = percent_cell(item.interval.estimate - 1), Cell(item.interval.low, span_text(item.interval))
+            rows.append(
+                [item.trial, item.baseline, metric_name(self.definitions[item.metric]), change, span, item.verdict]
+            )
+        exact: list[Row] = [
+            [*row[:3], *(percent_cell(end - 1) for end in item.interval), item.verdict]
+            for row, item in zip(rows, self.by_objective, strict=True)
+        ]
+        head = ["agent", "against", "metric"]
+        printed = Table([*head, "change", f"{LEVEL:.0%} interval", "verdict"], rows)
+        return Table([*head, "change %", "low %", "high %", "verdict"], exact, printed)
 
     def table(self, workload: str, intervals: bool = True) -> Table:
         rows: list[Row] = []
-        for name, _, scores, ratios, doubts in self.standings[workload]:
+        for name, _, scores, against in self.standings[workload]:
             own = scores[self.metric]
             ends = (own.min(), own.max()) if len(own) > 1 else ()
             spread = " to ".join(metric_cell(self.definitions[self.metric], end).text for end in ends)
             shown = (self.definitions[metric] for metric in self.metrics)
             first, *rest = (metric_cell(metric, _pooled(metric, scores[metric.name])) for metric in shown)
             changes: Row = []
-            for reference, interval, doubt in zip(self.references, ratios, doubts, strict=True):
-                changes += [percent_cell(ratio - 1) for ratio in (interval if intervals else interval[:1])]
-                verdict = no_verdict(doubt) if doubt else interval.verdict(1, self._maximize)
-                changes.append("" if name == reference else verdict)
+            for reference, item in zip(self.references, against, strict=True):
+                changes += [percent_cell(ratio - 1) for ratio in item.interval[: 3 if intervals else 1]]
+                changes.append("" if name == reference else item.verdict)
             rows.append([name, first, spread, *rest, *changes])
         parts = (" %", " low %", " high %", ": verdict") if intervals else (" %", ": verdict")
-        against = [f"against {name}{part}" for name in self.references for part in parts]
+        headings = [f"against {name}{part}" for name in self.references for part in parts]
         judged, *others = (metric_heading(self.definitions[name]) for name in self.metrics)
-        return Table(["policy", judged, "over seeds", *others, *against], rows)
+        return Table(["policy", judged, "over seeds", *others, *headings], rows)
 
 
 def _pooled(metric: Metric, by_seed: Floats) -> float:
@@ -139,19 +149,27 @@ def _run_table(results: Results) -> Table:
     return Table(["run", *numbers, "searched", "weights"], rows)
 
 
+def _on_intervals(found: list[Contrast]) -> str:
+    return (sentence := method_sentence(found)) and f"{sentence} An agent's also include the spread between its seeds."
+
+
 def agent_sections(results: Results) -> Iterator[ReportSection]:
     comparison = AgentComparison(results)
-    for number, workload in enumerate(comparison.standings):
+    for number, (workload, standings) in enumerate(comparison.standings.items()):
+        found = [item for standing in standings for item in standing.contrasts]
         text = (
             f"Scores in the {results.phrase(results.period)}. Each dot is one training seed. In the table, a maximum "
-            f"is that of the worst seed, and other scores are means over seeds. The {LEVEL:.0%} intervals combine "
-            f"{BLOCKS} resampled blocks of time with the spread between seeds, and are not adjusted for the number of "
-            "comparisons."
+            f"is that of the worst seed, and other scores are means over seeds. {_on_intervals(found)}"
         )
         figure, table = _standing_figure(comparison, workload, results.objectives), comparison.table(workload)
-        doubts = dict.fromkeys(DOUBTS[own] for item in comparison.standings[workload] for own in item.doubts if own)
+        doubts = explained(item.doubt for item in found)
         name = f"agents-{number}" if len(comparison.standings) > 1 else "agents"
         yield ReportSection(name, f"Agents and baselines on {workload}", [text, *doubts], figure, table)
+    if found := comparison.by_objective:
+        pooled = ", as the geometric mean over the logs" if len(results.workloads) > 1 else ""
+        text = f"The change of each agent's mean over its seeds{pooled}. {_on_intervals(found)}"
+        paragraphs = [text, *explained(item.doubt for item in found)]
+        yield ReportSection("agent-verdicts", "Agents on each objective", paragraphs, table=comparison.verdict_table())
     period = "held-out" if results.study.has_held_out else "validation"
     text = (
         f"Each agent's score on the reward that it was trained for, in the {period} period. The period is scored once "

@@ -9,12 +9,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from sim_engine.native import Floats
-from sweeps.report.accounts import DOUBTS
+from sweeps.report.contrasts import Contrast, contrast
+from sweeps.report.doubts import explained
 from sweeps.report.entries import Results
 from sweeps.report.page import ReportSection
 from sweeps.report.standings import NOT_ALIKE, Standing, standing_table, standings_of
 from sweeps.report.statistics import LEVEL
 from sweeps.report.style import add_legend, label_axis, log_scale, look, metric_axis, panels
+from sweeps.report.verdict_words import method_sentence
 from sweeps.report.words import capital, key_words, metric_words, point_words, shown, value_words
 from sweeps.study.schema.axes import LOAD
 
@@ -37,23 +39,34 @@ def workload_sections(results: Results) -> Iterator[ReportSection]:
     if len(records) > len(set(map(repr, points))):  # some point has several logs
         for metric, standings in by_metric.items():
             places = [(point_words(item.point), item.log) for item in standings]
-            table = standing_table(results, metric, standings, places, "point")
+            table = standing_table(results, metric, standings, places, "point", pooled := _pooled(results, metric))
             title = f"{capital(metric_words(results.study.metrics[metric]))} on each log"
             text = [f"Scores in the {results.phrase(results.period)}.", *_on_the_table(results, standings)]
+            text[0] += " The last column is the geometric mean of the ratios to the first baseline." if pooled else ""
             yield ReportSection(f"logs-{metric}", title, text, table=table, folded=len(table.printed()[1]) > 30)
+
+
+def _pooled(results: Results, metric: str) -> dict[tuple[str, str], Contrast]:
+    """Each policy against the reference over the logs of each point, by the point and the policy."""
+    return {
+        (point_words(next(iter(own.workloads.values())).get("point", {})), entry.label): contrast(
+            own, entry, results.reference, metric
+        )
+        for own in results.points or [results]
+        if results.reference and len(own.workloads) > 1
+        for entry in results.compared
+        if entry != results.reference
+    }
 
 
 def _on_the_table(results: Results, standings: Sequence[Standing]) -> list[str]:
     text = "In the table, the best of the policies that ran the same workload is bold."
     if results.reference and any(item.contrast for item in standings):
-        text += (
-            f" Below a score is the {LEVEL:.0%} interval of its change against {results.reference.label}, on the same "
-            "jobs. The intervals are not adjusted for the number of comparisons."
-        )
+        text += f" Below a score is the interval of its change against {results.reference.label}. "
+        text += method_sentence(item.contrast for item in standings if item.contrast)
     if not all(item.is_rival for item in standings):
         text += f" A policy with {NOT_ALIKE} ran less work, or under other conditions, and is not ranked."
-    doubts = (item.contrast.doubt for item in standings if item.contrast)
-    return [text, *(DOUBTS[doubt] for doubt in dict.fromkeys(doubts) if doubt)]
+    return [text, *explained(item.contrast.doubt for item in standings if item.contrast)]
 
 
 def _curve_section(results: Results, key: str, metric: str, standings: list[Standing]) -> ReportSection:

@@ -8,9 +8,9 @@ from matplotlib.ticker import FuncFormatter
 
 from sim_engine.base.units import HOUR, MINUTE
 from sim_engine.native import Floats
-from sweeps.report.accounts import DIFFERENT_WORK
+from sweeps.report.doubts import DIFFERENT_WORK
 from sweeps.report.entries import Results, spread_over
-from sweeps.report.job_analysis import per_job
+from sweeps.report.job_tables import per_job
 from sweeps.report.page import ReportSection
 from sweeps.report.style import add_legend, label_axis, log_scale, look, panels
 from sweeps.report.table import Row, Table, count_cell, metric_cell

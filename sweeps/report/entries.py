@@ -14,20 +14,25 @@ from sim_engine.metrics.definitions import RATIOS
 from sim_engine.native import Floats
 from sim_engine.workloads.job_table import KNOWS_THE_FUTURE
 from sweeps.evaluation.equal_work import NotRun, WorkStandard, least_of, needs_equal_work
-from sweeps.report.accounts import DIFFERENT_WORK, Account, Accounts, doubt_between
+from sweeps.evaluation.finals import MOST_COMPARED
+from sweeps.report.accounts import Account, Accounts
+from sweeps.report.doubts import DIFFERENT_WORK, LONG_WAITS, gravest
 from sweeps.report.entry import Entry as Entry
 from sweeps.report.entry import scores as scores
 from sweeps.report.entry import successful as successful
-from sweeps.report.naming import name_by_params, role_over_points, roles_on
+from sweeps.report.job_tables import in_common
+from sweeps.report.naming import name_by_params, role_over_points, roles_in
+from sweeps.report.replica_statistics import Resampling
+from sweeps.report.replicas import Replays, StoredReplays, resampling_of
 from sweeps.report.words import Named, key_words, point_words
 from sweeps.stored.folder import JOBS, SIMULATIONS, TRAINING_RUNS, StudyFolder, table_file
 from sweeps.stored.points import PointFolder, at_each_point
+from sweeps.stored.ranking import ranking_scores, ranks_by_ratios, selection_of
 from sweeps.study.schema import Period
 from sweeps.study.schema.axes import is_axis
 
 _LONGEST_NAME = 32  # that a legend shows whole
 MOST_GRID_POINTS = 10_000  # that a report lists
-_MOST_COMPARED = 60  # points of a grid that have a row for each workload
 _MOST_LINES, _MOST_PICKS = 12, 4
 
 Item = TypeVar("Item")
@@ -50,6 +55,8 @@ class Results:
         self.objectives = [objective.metric for objective in self.study.objectives]
         self.signs = np.array([objective.sign for objective in self.study.objectives])
         self.period: Period = folder.periods[-1]  # the one to report on
+        self.workloads: dict[str, dict[str, Any]] = {own["name"]: own for own in folder.manifest["workloads"]}
+        self._latest: tuple[tuple[str, ...], list[pa.Table]] = (), []
 
     @cached_property
     def points(self) -> list["Results"]:
@@ -93,6 +100,7 @@ class Results:
             "max_eligible_wait": (eligible < longest).any(),
             "work_not_run": "work_not_run" in self.study.metrics,
             "jobs_not_run": (not_run > 0).any(),
+            "lost_to_tests": "lost_to_tests" in self.study.metrics and any(entry.assumptions for entry in self.listed),
         }
         return list(dict.fromkeys([*self._asked_for, *filter(wanted.get, wanted)]))
 
@@ -112,7 +120,7 @@ class Results:
             return entry
         own = name_by_params(entry) if self.study.search.is_grid else ""
         title = f"{own} ({entry.label})" if own in self._baseline_labels else own
-        return replace(entry, title=title or self.numbered(entry).shown)
+        return replace(entry, title=title or self._with_role(entry))
 
     @cached_property
     def _baseline_labels(self) -> list[str]:
@@ -120,22 +128,24 @@ class Results:
 
     @cached_property
     def roles(self) -> dict[int, str]:
-        """Why each pick was picked, by its number. The balanced one comes first, and so does the last point's."""
+        """Why each pick was picked, by its number. The recommended one comes first, and then the last point's."""
         if self.points:
             found: dict[int, list[tuple[Mapping[str, Any], str]]] = {}
             for own in self.points[::-1]:
                 for number, role in own.roles.items():
                     found.setdefault(number, []).insert(0, (own.point, role))
             return {number: role_over_points(own, len(self.points)) for number, own in found.items()}
-        if not (front := self._numbers_of("on_front")):
+        if not self._numbers_of("on_front"):
             return dict.fromkeys(self._numbers_of("picked"), "closest to the constraints")
-        costs = self.trial_scores("train", self.objectives)[front] * self.signs
-        return {front[row]: role for row, role in roles_on(costs, self.study).items()}
+        return roles_in(selection_of(self.folder), self.study)
+
+    def _with_role(self, entry: Entry) -> str:
+        role = not (entry.is_baseline or entry.name) and self.roles.get(entry.row["trial"])
+        return f"{role} ({entry.label})" if role else entry.label[:]
 
     def numbered(self, entry: Entry) -> Named:
         """Its label. A pick is shown as in "balanced (trial 7)"."""
-        role = not (entry.is_baseline or entry.name) and self.roles.get(entry.row["trial"])
-        return Named(entry.label[:], f"{role} ({entry.label})" if role else "")
+        return Named(entry.label[:], entry.marked(self._with_role(entry)))
 
     @cached_property
     def knows_run_times(self) -> bool:
@@ -177,6 +187,27 @@ class Results:
         rows = self.accounts.simulations(entry.row, self.period, workload)
         return [self.folder.read(table_file(JOBS, row["task_id"])) for row in rows]
 
+    def side_by_side(self, entries: Sequence[Entry], workload: str) -> list[pa.Table]:
+        """For each of these, the jobs of a workload that all of them ran. The latest answer is kept."""
+        key = workload, *(f"{entry.column} {entry.label}" for entry in entries)
+        if key != self._latest[0]:
+            runs = {str(at): self.jobs_of(entry, workload) for at, entry in enumerate(entries)}
+            self._latest = key, list(in_common(runs).values())
+        return self._latest[1]
+
+    @cached_property
+    def resampled(self) -> dict[str, Resampling]:
+        """The workloads that have verdict replicas."""
+        return {name: own for name, record in self.workloads.items() if (own := resampling_of(record))}
+
+    @cached_property
+    def _replays(self) -> StoredReplays:
+        return StoredReplays(self.folder, self._simulations)
+
+    def replays(self, entry: Entry, workload: str) -> Replays:
+        """Its scores on the real history of the reported period, and on any verdict replicas."""
+        return self._replays.of(entry.row, workload)
+
     def conditions(self, entry: Entry) -> dict[str, Any]:
         """The keys by which it ran on another workload or amount of hardware than the study's."""
         settings = entry.settings if self.study.is_default and self._changes_conditions else {}
@@ -192,7 +223,16 @@ class Results:
             return DIFFERENT_WORK
         ours, theirs = self.accounts_of(one), self.accounts_of(other)
         names = [name for name in ours if name in theirs and workload in (None, name)]
-        return doubt_between([ours[name] for name in names], [theirs[name] for name in names])
+        if any(ours[name].not_run.differs_from(theirs[name].not_run) for name in names):
+            return DIFFERENT_WORK
+        return gravest(self.own_doubt(entry, name) for name in names for entry in (one, other))
+
+    def own_doubt(self, entry: Entry, workload: str) -> str:
+        """Why no comparison with it on a workload gets a verdict. It is empty if one may."""
+        account = self.accounts_of(entry)[workload]
+        if workload in self.resampled:
+            return self.replays(entry, workload).doubt(account.length, account.arrivals)
+        return LONG_WAITS if account.has_long_waits else ""
 
     @cached_property
     def baselines(self) -> list[Entry]:
@@ -231,7 +271,7 @@ class Results:
         numbers = np.flatnonzero(self.folder.trials[column].to_numpy(zero_copy_only=False))
         if not len(numbers):
             return []
-        costs = self.trial_scores("train", self.objectives)[numbers] * self.signs
+        costs = self.ranked_trials("train", self.objectives)[numbers] * self.signs
         return numbers[np.lexsort(costs.T[::-1])].tolist()
 
     def _with_numbers(self, numbers: Iterable[int]) -> list[Entry]:
@@ -244,8 +284,18 @@ class Results:
 
     @cached_property
     def picks(self) -> list[Entry]:
-        """The trials that are looked at closely, the balanced one first. They were chosen on training scores."""
+        """The trials that are looked at closely, the recommended one first. They were chosen on training scores."""
         return self._with_numbers(list(self.roles))
+
+    @cached_property
+    def recommended(self) -> Entry | None:
+        """The one trial that the study recommends, unless its trials are not worth showing."""
+        number = self.folder.recommended if self.has_search else None
+        return None if number is None else self._with_numbers([number])[0]
+
+    def here(self, trial: Entry) -> Entry:
+        """A trial of the whole study, with its scores at this point."""
+        return self._with_numbers([trial.row["trial"]])[0]
 
     @cached_property
     def chosen(self) -> list[Entry]:
@@ -274,7 +324,7 @@ class Results:
 
         They are the baselines, the agents, and a small grid or else the picks. A trial that is a baseline is left out.
         """
-        trials = self.grid if 0 < len(self.grid) <= _MOST_COMPARED else self.picks
+        trials = self.grid if 0 < len(self.grid) <= MOST_COMPARED else self.picks
         known = [entry.settings for entry in self.baselines]
         trials = [entry for entry in trials if self.has_search and entry.settings not in known]
         baselines = sorted(self.baselines, key=lambda entry: entry != self.reference)
@@ -311,7 +361,27 @@ class Results:
 
     def costs(self, entries: list[Entry], period: Period) -> Floats:
         """The objectives of each entry, signed so that lower is better."""
-        return scores(entries, period, self.objectives) * self.signs
+        return self.ranked(entries, period, self.objectives) * self.signs
+
+    @property
+    def pools_ratios(self) -> bool:
+        """Whether policies are ranked by geometric means over several workloads, and not by their scores."""
+        return ranks_by_ratios(self.folder.manifest)
+
+    def ranked(self, entries: Sequence[Entry], period: Period, metrics: Sequence[str]) -> Floats:
+        """Like `scores`, but those by which policies are ranked."""
+        if not self.pools_ratios:
+            return scores(entries, period, metrics)
+        trials, baselines = (
+            self.ranked_trials(period, metrics),
+            ranking_scores(self.folder, "baseline", period, metrics),
+        )
+        place = self._baseline_labels.index
+        rows = [baselines[place(it.label)] if it.is_baseline else trials[it.row["trial"]] for it in entries]
+        return np.reshape(rows, (len(entries), len(metrics)))
+
+    def ranked_trials(self, period: Period, metrics: Sequence[str]) -> Floats:
+        return ranking_scores(self.folder, "trial", period, metrics)
 
     def trial_scores(self, period: Period, metrics: Sequence[str]) -> Floats:
         """Like `scores`, for every trial. A missing score is NaN."""

@@ -4,13 +4,14 @@ import json
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from policies.learning.weights import Weights, open_weights
 from policies.registry import STAGES
-from policies.stage_settings import WEIGHTS, knows_the_future
+from policies.stage_settings import WEIGHTS, assumptions, knows_the_future
 from sim_engine.effects.settings import duration_keys
 from sim_engine.native import Floats
 from sweeps.evaluation.equal_work import NotRun
@@ -40,9 +41,17 @@ class Entry:
 
     @property
     def label(self) -> str:
-        if self.is_baseline:
-            return self.row["baseline"]
-        return Named(self.name or f"trial {self.row['trial']}", self.title)
+        label = self.row["baseline"] if self.is_baseline else self.name or f"trial {self.row['trial']}"
+        return Named(label, self.marked(self.title or label))
+
+    def marked(self, title: str) -> str:
+        """A title for it that shows if it has test runs, since its scores then rest on an assumption."""
+        return f"{title}, test runs" if self.assumptions and "test" not in title.replace("-", " ").split() else title
+
+    @cached_property
+    def assumptions(self) -> list[str]:
+        """What its policy takes for granted about jobs, as clauses."""
+        return assumptions(self.settings) if "settings" in self.row else []
 
     @property
     def params(self) -> dict[str, Any]:

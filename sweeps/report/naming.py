@@ -4,23 +4,26 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sim_engine.base.units import format_duration
-from sim_engine.native import Floats
+from sweeps.evaluation.selection import Selection
 from sweeps.report.entry import Entry
 from sweeps.report.words import key_words, metric_words, point_words, value_words
-from sweeps.search.front import picks_of
 from sweeps.study.schema import Study
+
+RECOMMENDED = "recommended"
 
 _LONGEST = 48  # name that is made of a trial's parameters
 
 
-def roles_on(front: Floats, study: Study) -> dict[int, str]:
-    """For each row of a front's costs that is a pick, what it is best at. The balanced one comes first."""
-    if len(front) == 1:
-        return {0: "best"}
-    roles = dict.fromkeys(picks_of(front), "balanced")
-    for objective, row in list(zip(study.objectives, front.argmin(axis=0).tolist(), strict=True))[::-1]:
+def roles_in(selection: Selection, study: Study) -> dict[int, str]:
+    """Why each pick was picked, by its number. The recommended one comes first."""
+    roles = dict.fromkeys(selection.picks, "best" if len(selection.front) == 1 else "balanced")
+    for objective, row in (
+        list(zip(study.objectives, selection.best, strict=False))[::-1] if selection.front[1:] else ()
+    ):
         words = metric_words(study.metrics[objective.metric]).replace("mean bounded slowdown", "slowdown")
         roles[row] = f"{'highest' if objective.sign < 0 else 'lowest'} {words}"
+    if selection.recommended is not None:
+        roles[selection.recommended] = RECOMMENDED
     return roles
 
 

@@ -2,13 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from sweeps.report.entries import MOST_GRID_POINTS, Results
 from sweeps.report.page import ReportSection
+from sweeps.report.recommendation import Recommendation, recommendation
 from sweeps.report.words import metric_words
-from sweeps.report.work_report import work_notes
-from sweeps.stored.folder import TRIALS, StudyFolder
+from sweeps.report.work_report import assumption_notes, work_notes
+from sweeps.stored.folder import TRIALS, TUNING, StudyFolder
 
 
 class Opening(NamedTuple):
@@ -17,6 +19,7 @@ class Opening(NamedTuple):
     title: str
     paragraphs: list[str]
     notes: list[str]
+    command: str = ""  # follows the first paragraph
 
 
 def _notes_on_workloads(records: list[dict[str, Any]]) -> Iterator[str]:
@@ -67,7 +70,17 @@ class Reporter(ABC):
         return []
 
     def opening(self, user_names: bool) -> Opening:
-        return Opening(self.study.name, [" ".join(self.lead())], self.notes())
+        if not (found := self.recommendation(self.results.folder.path.resolve())):
+            return Opening(self.study.name, [" ".join(self.lead())], self.notes())
+        return Opening(self.study.name, [found.text, " ".join(self.lead())], self.notes(), found.command)
+
+    def recommendation(self, folder: Path | None = None) -> Recommendation | None:
+        """The paragraph on the recommended trial, whose command may name the folder by another path.
+
+        A folder of `tune` has none, since its advice weighs more than the objectives.
+        """
+        path = self.results.folder.path
+        return None if (path / TUNING).exists() else recommendation(self.results, self.subject, folder or path)
 
     def write_data(self, user_names: bool) -> None:  # noqa: B027
         """Write any files for programs that go with the report."""
@@ -115,7 +128,7 @@ class Reporter(ABC):
             oracles = ["every policy here"] if results.knows_run_times else oracles
             notes.append(f"With an oracle, which knows what no real scheduler does: {', '.join(oracles)}.")
         notes += [f"{entry.label} failed: {entry.row['error']}" for entry in shown if entry.row["error"]]
-        notes += work_notes(results)
+        notes += [*assumption_notes(results, results.listed), *work_notes(results)]
         if apart := [entry.label for entry in results.baselines if results.conditions(entry)]:
             notes.append(
                 f"On another workload or size of machine than the study's: {', '.join(apart)}. Such a baseline is "

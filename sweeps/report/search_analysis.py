@@ -7,9 +7,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from sim_engine.native import Floats, Ints
-from sweeps.report.entries import Results, scores
+from sweeps.report.entries import Results
 from sweeps.report.page import ReportSection
-from sweeps.report.style import BLUE, COLOURS, GREY, add_legend, grouped_bars, metric_axis, panels
+from sweeps.report.scoring_words import searched
+from sweeps.report.style import BLUE, COLOURS, GREY, add_legend, grouped_bars, metric_axis, panels, pick_looks
 from sweeps.report.summary import draw_baselines
 from sweeps.report.table import Row, Table, count_cell, decimal_cell
 from sweeps.report.words import Named, capital, metric_heading
@@ -33,21 +34,40 @@ def search_sections(results: Results, difference: str) -> Iterator[ReportSection
 
 
 def _generalization_section(results: Results, difference: str) -> ReportSection:
+    """Scores on replicas are of shorter, typical periods, so only ratios to a baseline compare with held-out ones."""
     figure, grid = panels(len(results.objectives))
     entries, count, names = [*results.chosen, *results.baselines], len(results.chosen), results.study.period_names
-    for axes, metric in zip(grid, results.objectives, strict=True):
-        points = np.hstack([scores(entries, period, [metric]) for period in results.folder.periods])
-        metric_axis(axes, "x", results.study.metrics[metric], points, f"{names['train']} ")
-        points /= metric_axis(axes, "y", results.study.metrics[metric], points, f"{names['held_out']} ")
+    both = np.stack([results.ranked(entries, period, results.objectives) for period in results.folder.periods], axis=2)
+    reference = results.reference if searched(results) or results.pools_ratios else None
+    divisors = both[count + results.baselines.index(reference)] if reference else np.zeros(1)
+    if is_ratio := bool((divisors > 0).all()):
+        both /= divisors
+    for axes, metric, own in zip(grid, results.objectives, both.transpose(1, 0, 2), strict=True):
+        for side, period in zip("xy", results.folder.periods, strict=True):
+            values = np.append(own, [0.5, 2]) if is_ratio else own
+            unit = metric_axis(axes, side, results.study.metrics[metric], values, f"{names[period]} ", is_ratio)
+        points = own / unit
         axes.scatter(points[:count, 0], points[:count, 1], s=12, color=BLUE, label="front", zorder=3)
+        if results.recommended in results.chosen and results.front:
+            (colour, marker), (x, y) = next(pick_looks()), points[results.chosen.index(results.recommended)]
+            axes.scatter(x, y, 60, marker=marker, facecolor="none", edgecolor=colour, label="recommended", zorder=5)
         draw_baselines(axes, results.baselines, results.period, points[count:])
-        ends = [np.nanmin(points), np.nanmax(points)]
+        known = [*points[np.isfinite(points)], *([0.5, 2] if is_ratio else [])]
+        ends = [min(known, default=0), max(known, default=0)]
         axes.plot(ends, ends, color=GREY, linestyle="--", label="equal")
     add_legend(figure)
     text = (
         f"{difference} If the front leads the baselines in training but not in the {results.phrase('held_out')}, "
         "the search has overfitted."
     )
+    if is_ratio and reference:
+        text = (
+            f"Each score is divided by that of {reference.label} in the same period. If the front lies on the worse "
+            "side of the dashed line and the baselines do not, the search has overfitted. One real history is noisy, "
+            "so some scatter is normal."
+        )
+    if searched(results):
+        text += " Training scores are those on replicas, and held-out scores those on the real history."
     return ReportSection("generalization", "Training against held-out", [text], figure)
 
 
@@ -74,6 +94,7 @@ def _importance_section(results: Results, shares: dict[str, dict[str, float]]) -
     axes.set_xlabel("Share of importance")
     add_legend(figure, 3)
     text = "How strongly each parameter separates the best tenth of the trials from the rest, measured by PED-ANOVA."
+    text += " A pruned trial counts as worse than all others." if results.counts["pruned"] else ""
     rows: list[Row] = [[key, *(decimal_cell(own[key], 2) for own in shares.values())] for key in keys]
     table = Table(["parameter", *by_metric], rows)
     return ReportSection("importance", "Parameter importance", [text], figure, table, True)
@@ -91,7 +112,7 @@ def hypervolume_box(points: Floats, whole: bool = False) -> tuple[Floats, Floats
 
 def hypervolume_trace(results: Results) -> tuple[Ints, Floats]:
     """The hypervolume of the feasible trials' training scores, after growing numbers of trials."""
-    points, feasible = results.trial_scores("train", results.objectives) * results.signs, results.feasible
+    points, feasible = results.ranked_trials("train", results.objectives) * results.signs, results.feasible
     box = hypervolume_box(points[feasible])
     counts = np.unique(np.linspace(1, len(points), _CHECKPOINTS).astype(int))
     front, volumes = points[:0], []
@@ -106,10 +127,14 @@ def importances(results: Results) -> dict[str, dict[str, float]]:
     """Per objective, each parameter's share by Optuna's PED-ANOVA; nothing if there are too few trials for it."""
     import optuna
 
-    axes, points = results.folder.space.axes, results.trial_scores("train", results.objectives) * results.signs
-    rows = np.flatnonzero(np.isfinite(points).all(axis=1))
-    if len(axes) < 2 or len(rows) < _LEAST_TRIALS:
+    axes, points = results.folder.space.axes, results.ranked_trials("train", results.objectives) * results.signs
+    is_scored = np.isfinite(points).all(axis=1)
+    is_pruned = ~is_scored & (results.folder.trials["state"].to_numpy() == "pruned")
+    rows = np.flatnonzero(is_scored | is_pruned)
+    if len(axes) < 2 or len(rows) < _LEAST_TRIALS or not is_scored.any():
         return {}
+    # Left out, the pruned trials would hide the very parameters that got them pruned.
+    points[is_pruned] = points[is_scored].max(axis=0) + np.ptp(points[is_scored], axis=0)
     rows = rows[np.unique(np.linspace(0, len(rows) - 1, _MOST_TRIALS).astype(int))]
     table = results.folder.trials.take(rows)
     params: list[dict[str, float]] = [{} for _ in rows]

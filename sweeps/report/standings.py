@@ -1,21 +1,22 @@
 """How each policy fares on each workload by itself, for the table of logs and the curves along the axes."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from sweeps.evaluation.equal_work import least_of
-from sweeps.evaluation.scores import stored_scores
-from sweeps.report.entries import Entry, Results
-from sweeps.report.job_analysis import Contrast, JobComparison
-from sweeps.report.job_sections import span_text
+from sweeps.report.contrasts import Contrast, contrast
+from sweeps.report.entries import Results
 from sweeps.report.statistics import Interval
 from sweeps.report.table import Cell, Row, Table, metric_cell, number_cell, percent_cell, share_cell
+from sweeps.report.verdict_words import percent_text, span_text
 from sweeps.report.words import Named, shown
 from sweeps.study.schema.axes import Point
 from sweeps.study.workload_plan import NARROWED
 
 NOT_ALIKE = "†"
+
+_POOLED = "Change over all logs"
 
 
 class Standing(NamedTuple):
@@ -54,40 +55,50 @@ def _on_workload(results: Results, number: int, metrics: Sequence[str]) -> Itera
     points = [own["name"] for own in records if own.get("log", own["name"]) == log]
     anywhere = least_of(results.accounts_of(entry)[own].not_run for entry in alike for own in points)
     is_narrowed = any(NARROWED in text for text in record["warnings"])
-    stored = [entry for entry in entries if results.has_jobs(entry)]
-    jobs = JobComparison(results, number, stored) if reference in stored else None
-
-    def scores_of(entry: Entry) -> dict[str, float]:
-        rows = [row for row in results.simulations(entry, results.period) if row["workload"] == name]
-        return dict(zip(study.metrics, stored_scores(rows, study.metrics).tolist(), strict=True))
-
-    scores, not_run = [*map(scores_of, entries)], [results.accounts_of(entry)[name].not_run for entry in entries]
+    not_run = [results.accounts_of(entry)[name].not_run for entry in entries]
     rivals = [entry in alike and not own.excess(least) for entry, own in zip(entries, not_run, strict=True)]
-    pairs = [(entry, reference) for entry in stored if reference and entry != reference]
-    contrasts = {(item.metric, item.trial): item for item in (jobs.between(pairs, metrics) if jobs else ())}
+    found = {
+        (metric, entry.label): item
+        for entry in entries
+        if reference and entry != reference
+        for metric in metrics
+        if (item := contrast(results, entry, reference, metric, name)).method
+    }
     for metric in metrics:
-        values = [own[metric] for own in scores]
+        values = [float(results.replays(entry, name).of(metric)[0]) for entry in entries]
         ranked = [value for value, is_rival in zip(values, rivals, strict=True) if is_rival and not math.isnan(value)]
         best = (max if study.maximizes(metric) else min)(ranked) if len(ranked) > 1 else None
         for entry, value, own, is_rival in zip(entries, values, not_run, rivals, strict=True):
             facts = own.work_not_run, is_rival, is_narrowed or own.excess(anywhere) > 0, is_rival and value == best
-            contrast = contrasts.get((metric, entry.label))
-            yield metric, Standing(log, record.get("point", {}), entry.label, value, contrast, *facts)
+            item = found.get((metric, entry.label))
+            yield metric, Standing(log, record.get("point", {}), entry.label, value, item, *facts)
+
+
+def _note(item: Contrast | None) -> str:
+    if item and item.doubt:
+        return "no verdict"
+    return span_text(item.interval) if item and math.isfinite(item.interval.low) else ""
 
 
 def _cell(results: Results, metric: str, item: Standing) -> Cell:
-    note = "" if math.isnan(item.ratio.low) else span_text(item.ratio)
-    note = "no verdict" if item.contrast and item.contrast.doubt else note
     mark = "" if item.is_rival else NOT_ALIKE
-    return metric_cell(results.study.metrics[metric], item.value)._replace(is_best=item.is_best, note=note, mark=mark)
+    return metric_cell(results.study.metrics[metric], item.value)._replace(
+        is_best=item.is_best, note=_note(item.contrast), mark=mark
+    )
 
 
 def standing_table(
-    results: Results, metric: str, standings: Sequence[Standing], places: Sequence[tuple[str, str]], group: str
+    results: Results,
+    metric: str,
+    standings: Sequence[Standing],
+    places: Sequence[tuple[str, str]],
+    group: str,
+    pooled: Mapping[tuple[str, str], Contrast] | None = None,
 ) -> Table:
     """For CSV, a row for each standing. It is printed with a row for each policy.
 
     Each standing has one of the `places`: the name of its group of rows, under the heading `group`, and of its column.
+    `pooled` fills a last printed column, by the group and the policy.
     """
     keys = list(dict.fromkeys(key for item in standings for key in item.point))
     rows: list[Row] = []
@@ -100,6 +111,11 @@ def standing_table(
         rows[-1].append(share_cell(item.work_not_run))
     header = ["log", *keys, "policy", metric, "change %", "low %", "high %", "verdict", "best", "work_not_run"]
     columns = list(dict.fromkeys(column for _, column in places))
+    for key, over_logs in (pooled or {}).items():
+        ratio = over_logs.interval.estimate
+        text = percent_text(ratio) if math.isfinite(ratio) else "-"
+        cells[key][_POOLED] = Cell(ratio, text, note=_note(over_logs))
+    columns += [_POOLED] if pooled else []
     has_groups = len({block for block, _ in places}) > 1
     lines: list[Row] = [
         [*([block] if has_groups else []), shown(policy), *(own.get(column, "") for column in columns)]

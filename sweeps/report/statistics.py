@@ -1,4 +1,4 @@
-"""Intervals: for the ratio between two policies that ran the same jobs, over seeds, and over groups of jobs.
+"""Intervals from one replay's jobs, over seeds, and over groups of jobs. `replica_statistics` has those from replicas.
 
 Waits are correlated in time, so for a ratio what is resampled is blocks of time, the same ones for both policies. A few
 congested spells decide any difference in seconds, and intervals for that miss too often; they scale both policies
@@ -16,7 +16,7 @@ BLOCKS = 8
 MIN_BLOCKS = 5  # that hold jobs; with fewer there is no interval
 RESAMPLES = 2000
 LEVEL = 0.95
-LONGEST_WAIT = 0.75  # in blocks; benchmarks/coverage.py gives the coverage on either side of it
+LONGEST_WAIT = 0.75  # in blocks
 
 _GROUP_RESAMPLES = 400  # fewer, since each is computed by itself
 
@@ -59,7 +59,7 @@ def _draws(blocks: int) -> Ints:
     return np.random.default_rng(0).multinomial(blocks, np.full(blocks, 1 / blocks), RESAMPLES)
 
 
-def _student(samples: int, level: float) -> float:
+def student(samples: float, level: float) -> float:
     """How many standard errors an interval reaches to either side."""
     from scipy.special import stdtrit
 
@@ -76,10 +76,7 @@ def _around(ours: float, theirs: float, reach: float) -> Interval:
 
 def mean_ratio(ours: Floats, theirs: Floats, block: Ints, level: float = LEVEL) -> Interval:
     """The ratio of two means, with a symmetric studentised bootstrap interval on its logarithm."""
-    return _sum_ratio(np.bincount(block, ours).astype(float), np.bincount(block, theirs).astype(float), level)
-
-
-def _sum_ratio(our_sums: Floats, their_sums: Floats, level: float) -> Interval:
+    our_sums, their_sums = np.bincount(block, ours).astype(float), np.bincount(block, theirs).astype(float)
     draws = np.vstack([np.ones(len(our_sums)), _draws(len(our_sums))])  # row 0 is the sample itself
     our_total, their_total = draws @ our_sums, draws @ their_sums
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -91,52 +88,22 @@ def _sum_ratio(our_sums: Floats, their_sums: Floats, level: float) -> Interval:
     return _around(our_total[0], their_total[0], reach if len(our_sums) >= MIN_BLOCKS else np.nan)
 
 
-def left_out_ratio(ours: Floats, theirs: Floats, jobs: Ints, level: float = LEVEL) -> Interval:
-    """The ratio of any statistic of the jobs, from its values on all of them and then without each block.
-
-    The jackknife's pseudo-values say what each block contributes, as if the statistic were a mean. For a mean they are
-    the blocks' sums, so the interval is that of `mean_ratio`. `jobs` has the number of jobs in each block.
-
-    So that above 1 always means higher, the result is 1 plus the difference over the magnitude of `theirs`. Values of
-    both signs have no ratio to resample, and the difference then gets Student's t times the jackknife's error.
-    """
-    values, blocks = np.array([ours, theirs]), len(jobs)
-    change = 0.0 if ours[0] == theirs[0] else ours[0] - theirs[0]
-    with np.errstate(divide="ignore", invalid="ignore"):
-        estimate = float(1 + (change and change / abs(theirs[0])))
-    if blocks < MIN_BLOCKS or not (theirs[0] and np.isfinite(values).all()):
-        return Interval(estimate, np.nan, np.nan)
-    if (values < 0).all():
-        _, low, high = left_out_ratio(-ours, -theirs, jobs, level)
-        return Interval(estimate, 2 - high, 2 - low)
-    if (values <= 0).any():
-        reach = float(_student(blocks, level) * np.std(ours[1:] - theirs[1:]) * np.sqrt(blocks - 1) / abs(theirs[0]))
-        return Interval(estimate, estimate - reach, estimate + reach)
-    rest = values[:, 1:] * (jobs.sum() - jobs)
-    sums = rest.sum(axis=1, keepdims=True) / (blocks - 1) - rest
-    interval = _sum_ratio(sums[0], sums[1], level)
-    reach = np.log(interval.high / interval.estimate)
-    if np.isnan(reach):  # negative pseudo-values have left too many resamples without a ratio
-        reach = _student(blocks, level) * np.std(np.log(ours[1:] / theirs[1:])) * np.sqrt(blocks - 1)
-    return _around(ours[0], theirs[0], float(reach))
-
-
-def seeded_ratio(ours: Floats, theirs: Floats, block: Ints) -> Interval:
+def seeded_ratio(ours: Floats, theirs: Floats, block: Ints, level: float = LEVEL) -> Interval:
     """As `mean_ratio`, where `ours` has a row per seed, and `theirs` may have one for each of those.
 
     A few seeds are too few to resample, so their spread gets Student's t. The two errors add as independent ones.
     """
     theirs = np.atleast_2d(theirs)
-    interval = mean_ratio(ours.mean(axis=0), theirs.mean(axis=0), block)
-    return widened_by_seeds(interval, ours.mean(axis=1), theirs.mean(axis=1))
+    interval = mean_ratio(ours.mean(axis=0), theirs.mean(axis=0), block, level)
+    return widened_by_seeds(interval, ours.mean(axis=1), theirs.mean(axis=1), level)
 
 
-def widened_by_seeds(interval: Interval, ours: Floats, theirs: Floats) -> Interval:
+def widened_by_seeds(interval: Interval, ours: Floats, theirs: Floats, level: float = LEVEL) -> Interval:
     """Add the spread of a statistic's values under some seeds to the interval for the ratio of their means."""
-    if len(ours) == 1 or np.isnan(interval.low):
+    if len(ours) == 1 or not (np.isfinite([*interval, *ours, *theirs]).all() and theirs.all()):
         return interval
     ratios = 1 + (ours - theirs) / np.abs(theirs)
-    between = _student(len(ours), LEVEL) * ratios.std(ddof=1) / np.sqrt(len(ours))
+    between = student(len(ours), level) * ratios.std(ddof=1) / np.sqrt(len(ours))
     if min(interval.low, ours.min(), theirs.min()) <= 0:
         below, above = np.hypot(np.diff([interval.low, interval.estimate, interval.high]), between).tolist()
         return Interval(interval.estimate, interval.estimate - below, interval.estimate + above)
@@ -150,7 +117,7 @@ def over_seeds(values: Floats) -> Interval:
     if len(values) < 2:
         return Interval(float(values[0]) if len(values) else np.nan, np.nan, np.nan)
     mean, error = float(values.mean()), values.std(ddof=1) / np.sqrt(len(values))
-    reach = float(_student(len(values), LEVEL) * error)
+    reach = float(student(len(values), LEVEL) * error)
     return Interval(mean, mean - reach, mean + reach)
 
 
@@ -174,7 +141,7 @@ def quantile_ratio(ours: Floats, theirs: Floats, block: Ints, share: float, leve
         with np.errstate(divide="ignore", invalid="ignore"):
             logs = np.log(_quantiles(ours, block, draws, share) / _quantiles(theirs, block, draws, share))
             error = np.sqrt(np.mean((logs[1:] - logs[0]) ** 2) * blocks / (blocks - 1))
-        reach = _student(blocks, level) * error
+        reach = student(blocks, level) * error
     return _around(float(np.quantile(ours, share)), float(np.quantile(theirs, share)), reach)
 
 

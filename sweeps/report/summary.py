@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 from sim_engine.base.units import format_duration
 from sim_engine.native import Floats
 from sweeps.evaluation.equal_work import MATERIAL, needs_equal_work, share_text
-from sweeps.report.accounts import DIFFERENT_WORK
-from sweeps.report.entries import Entry, Results, scores, spread_over
+from sweeps.report.doubts import DIFFERENT_WORK
+from sweeps.report.entries import Entry, Results, spread_over
 from sweeps.report.page import ReportSection
+from sweeps.report.scoring_words import searched
 from sweeps.report.style import BLUE, GREEN, MARKERS, ORANGE, add_legend, metric_axes, panels, pick_looks
-from sweeps.report.table import Cell, Row, Table, format_number, metric_cell
+from sweeps.report.table import Cell, Row, Table, decimal_cell, format_number, metric_cell
 from sweeps.report.words import Named, capital, metric_words, shown
 from sweeps.study.schema import Period
 
@@ -27,6 +28,12 @@ RATIOS_EXPLAINED = (
 _AT_EACH_POINT = (
     "Each point of the axes has a front and picks of its own. A trial must meet the constraints at every point."
 )
+_POOLED = (
+    "With several logs, policies are ranked by the geometric means of their scores, which the figure shows, so that "
+    "the most congested log does not decide. The table has the plain means, and the geometric mean of the ratios to "
+    "the first baseline."
+)
+_PRUNED = "Trials that were pruned have no full scores, and are not in the figure."
 _MOST_PANELS = 8
 _MOST_NAMED = 6  # points of a grid that are named in the figure
 _NAME: Any = {"fontsize": 7, "color": "#555555", "in_layout": False}
@@ -38,7 +45,9 @@ def front_section(results: Results) -> ReportSection:
     text = [
         f"A trial is on the Pareto front if it {same_work}meets the constraints, and no other such trial beats it on "
         "every objective in training. The picks are the trials of the front that this report examines closely: the "
-        "one that balances the objectives best, and the best one for each objective.",
+        "recommended one, the one that balances the objectives best, and the best one for each objective.",
+        _POOLED if (results.points or [results])[0].pools_ratios else "",
+        _PRUNED if results.counts["pruned"] else "",
         _AT_EACH_POINT if results.points else "",
         "The table has every point of the grid." if results.grid else "",
         *verdict(results).split("\n"),
@@ -77,10 +86,12 @@ def front_table(results: Results, trials: list[Entry], periods: list[Period], ra
     names = results.with_ratios if ratios else results.metrics
     columns = [(p, name) for p in periods for name in (names if p == periods[-1] else results.objectives)]
     is_grid, wanted, rows = trials is results.grid, {entry.label for entry in trials}, list[Row]()
+    has_ratios = results.reference is not None and any(own.pools_ratios for own in results.points or [results])
     for own in results.points or [results]:
         here = trials if own is results else own.grid if is_grid else [it for it in own.chosen if it.label in wanted]
         for entry in (*here, *own.baselines):
             values = [metric_cell(metrics[name], entry.score(period, name)) for period, name in columns]
+            values += _ratio_cells(own, entry, periods[-1]) if has_ratios else []
             params = [param_cell(entry, key) for key in keys]
             cells = [*params, _standing(own, entry), *values] if is_grid else [*values, *params]
             rows.append([*([own.where] if results.points else []), own.numbered(entry), *cells])
@@ -90,9 +101,20 @@ def front_table(results: Results, trials: list[Entry], periods: list[Period], ra
         return Named(prefix + name, capital(prefix + metric_words(metrics[name])))
 
     scored = list(itertools.starmap(heading, columns))
+    if has_ratios and results.reference:
+        over = f" over {results.reference.label}"
+        named = (heading(periods[-1], name) for name in results.objectives)
+        scored += [Named(own + over, own.shown + over) for own in named]
     varied = [Named("preset" if key == "policy" else key, capital(results.key_words(key))) for key in keys]
     head = ["point", "policy"] if results.points else ["policy"]
     return Table([*head, *([*varied, "standing", *scored] if is_grid else [*scored, *varied])], rows)
+
+
+def _ratio_cells(results: Results, entry: Entry, period: Period) -> list[Cell]:
+    """For each objective, the geometric mean over the logs of its ratios to the reference."""
+    ours, theirs = results.ranked([entry, results.reference or entry], period, results.objectives)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return [decimal_cell(ratio if math.isfinite(ratio) else math.nan, 2) for ratio in ours / theirs]
 
 
 def _standing(results: Results, trial: Entry) -> str:
@@ -107,9 +129,12 @@ def _standing(results: Results, trial: Entry) -> str:
 
 
 def _count_wins(results: Results, baseline: Entry, wins: NDArray[np.bool_]) -> str:
-    """How many trials of the front beat the baseline. Long waits cast doubt only if a period is held out."""
+    """How many trials of the front beat the baseline. A backlog casts doubt only where there are verdicts."""
     doubts = [results.doubt(entry, baseline) for entry in results.front]
-    unsure = np.array([own == DIFFERENT_WORK or bool(own and results.study.has_held_out) for own in doubts], bool)
+    unsure = np.array(
+        [own == DIFFERENT_WORK or bool(own and (results.study.has_held_out or results.resampled)) for own in doubts],
+        bool,
+    )
     if unsure.all():
         return "no verdict"
     return f"{wins[~unsure].sum()}" + (f" (no verdict on {unsure.sum()})" if unsure.any() else "")
@@ -145,7 +170,7 @@ def metric_pairs(results: Results) -> list[tuple[str, str]]:
 def draw_baselines(axes: Axes, baselines: list[Entry], period: Period, points: Floats) -> None:
     for baseline, marker, point in zip(baselines, itertools.cycle(MARKERS), points):
         share = baseline.score(period, "work_not_run")
-        label = f"{baseline.label[:16]} ({share_text(share)} not run)" if share > MATERIAL else baseline.label
+        label = f"{baseline.label[:16]} ({share_text(share)} not run)" if share > MATERIAL else shown(baseline.label)
         axes.scatter(point[0], point[1], 26, ORANGE, marker=marker, edgecolor="black", lw=0.6, label=label, zorder=4)
 
 
@@ -158,11 +183,11 @@ def _pareto_figure(results: Results) -> Figure:
     names = {pick.label: shown(pick.label) for pick in results.picks}
     looks = dict(zip((pick.label for pick in results.picks), pick_looks(), strict=False))
     for axes, (own, pair, period) in zip(grid, cases, strict=True):
-        peers = np.vstack([scores([*it.chosen, *it.baselines], at, pair) for it, same, at in cases if same == pair])
+        peers = np.vstack([it.ranked([*it.chosen, *it.baselines], at, pair) for it, same, at in cases if same == pair])
         units = _draw_front(axes, own, pair, period, peers)
         for pick in own.picks:
             colour, marker = looks[pick.label]
-            x, y = scores([pick], period, pair)[0] / units
+            x, y = own.ranked([pick], period, pair)[0] / units
             label = names[pick.label]
             axes.scatter(x, y, s=60, marker=marker, facecolor="none", edgecolor=colour, lw=1.2, label=label, zorder=5)
     add_legend(figure)
@@ -185,9 +210,9 @@ def _name_others(axes: Axes, results: Results, trials: Floats, marked: Floats) -
 
 def _draw_front(axes: Axes, results: Results, pair: tuple[str, str], period: Period, peers: Floats) -> Floats:
     """Draw all but the rings of the picks, and return the units of the two axes."""
-    trials = results.trial_scores(period, pair)
+    trials = results.ranked_trials(period, pair)
     front, baselines, agents = (
-        scores(some, period, pair) for some in (results.chosen, results.baselines, results.agents)
+        results.ranked(some, period, pair) for some in (results.chosen, results.baselines, results.agents)
     )
     units = metric_axes(
         axes, [results.study.metrics[name] for name in pair], np.vstack([trials, front, baselines, agents]), peers
@@ -210,5 +235,10 @@ def _draw_front(axes: Axes, results: Results, pair: tuple[str, str], period: Per
     for name, marker in zip(dict.fromkeys(names), itertools.cycle(MARKERS)):
         x, y = (agents[names == name] / units).T
         axes.scatter(x, y, marker=marker, s=20, color=GREEN, edgecolor="black", lw=0.6, label=name, zorder=4)
-    axes.set_title(capital(f"{results.where}, {results.phrase(period)}" if results.where else results.phrase(period)))
+    title = (
+        f"replicas of the {results.phrase(period)}"
+        if period == "train" and searched(results)
+        else results.phrase(period)
+    )
+    axes.set_title(capital(f"{results.where}, {title}" if results.where else title))
     return units

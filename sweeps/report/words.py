@@ -1,7 +1,7 @@
 """The words by which figures and printed tables call metrics, settings and trials."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from sim_engine.metrics.definitions import SIZE_CLASSES, Metric
@@ -17,6 +17,7 @@ _METRICS = {
     **{"mean_response": "mean response time", "energy_joules": "energy", "peak_watts": "peak power"},
     **{"cap_excess_watts": "power above the cap", "carbon_kg": "carbon emitted", "io_bytes": "data moved"},
     **{"jobs_on_demand": "on-demand jobs", "mean_groups": "mean number of groups", "mix_time": "time of the mix"},
+    **{"lost_to_tests": "share lost to test runs", "backlog_jobs": "jobs in the backlog"},
     **{"makespan_ratio": "makespan over its bound", "response_ratio": "response over its bound"},
 }
 _KEYS = {
@@ -57,6 +58,11 @@ def shown(text: str) -> str:
 
 def capital(text: str) -> str:
     return text[:1].upper() + text[1:]
+
+
+def listed(items: Sequence[str], last: str = "and") -> str:
+    """Items joined as in "a, b and c"."""
+    return f"{', '.join(items[:-1])} {last} {items[-1]}" if len(items) > 1 else "".join(items)
 
 
 def tidied(name: str) -> str:

@@ -1,13 +1,16 @@
 """What a reader must know of the jobs that were not run, and of the comparisons that get no verdict."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from sim_engine.base.units import format_duration
+from sweeps.evaluation.equal_work import share_text
 from sweeps.report.accounts import Account
-from sweeps.report.entries import Results
+from sweeps.report.doubts import FAILED_REPLICA, GROWING_BACKLOG, LONG_WAITS
+from sweeps.report.entries import Entry, Results
 from sweeps.report.page import ReportSection
 from sweeps.report.statistics import BLOCKS
 from sweeps.report.table import Row, Table, count_cell, share_cell, some_of
+from sweeps.report.words import capital
 
 
 def _by_workload(results: Results) -> dict[str, dict[str, Account]]:
@@ -45,22 +48,51 @@ def work_notes(results: Results) -> Iterator[str]:
     for workload, own in accounts.items():
         if text := _left_out(own):
             yield f"{workload}, {phrase}: {text}"
-        if results.study.has_held_out and (slow := [label for label, item in own.items() if item.has_long_waits]):
-            worst = max(own.values(), key=lambda item: item.longest_wait)
-            span = f"a {phrase} of {format_duration(worst.length)}"
-            if BLOCKS * worst.arrivals < worst.length:
-                span = f"segments whose arrivals end after {format_duration(worst.arrivals)}"
-            yield (
-                f"{workload}: no verdict is given on {some_of(slow, most=8)}, under which jobs wait up to "
-                f"{format_duration(worst.longest_wait)} in {span}. That span is too short to show whether such "
-                "waits would keep growing."
-            )
+        yield from _doubt_notes(results, workload, own)
     if (seeds := results.study.seeds) > 1:
         ran = [entry for entry in results.listed if results.accounts_of(entry)]
         once = [entry.label for entry in ran if all(own.seeds == 1 for own in results.accounts_of(entry).values())]
         if once:
             who = "any policy here" if len(once) == len(ran) else some_of(once, most=8)
             yield f"The seed changes nothing for {who}, so those scores are of one replay, not of {seeds}."
+
+
+def _doubt_notes(results: Results, workload: str, accounts: dict[str, Account]) -> Iterator[str]:
+    """Which policies get no verdict against any other, and why."""
+    if not (results.study.has_held_out or workload in results.resampled):
+        return
+    by_doubt: dict[str, list[Entry]] = {}
+    for entry in (entry for entry in results.listed if entry.label in accounts):
+        by_doubt.setdefault(results.own_doubt(entry, workload), []).append(entry)
+    for doubt, entries in by_doubt.items():
+        head = f"{workload}: no verdict is given on {some_of([entry.label for entry in entries], most=8)}"
+        worst = max((accounts[entry.label] for entry in entries), key=lambda item: item.longest_wait)
+        span = f"a {results.phrase(results.period)} of {format_duration(worst.length)}"
+        if (BLOCKS if doubt == LONG_WAITS else 1.01) * worst.arrivals < worst.length:
+            span = f"segments whose arrivals end after {format_duration(worst.arrivals)}"
+        waits = f"wait up to {format_duration(worst.longest_wait)} in {span}"
+        if doubt == LONG_WAITS:
+            ending = "That span is too short to show whether such waits would keep growing."
+            yield f"{head}, under which jobs {waits}. {ending}"
+        elif doubt == GROWING_BACKLOG:
+            yield f"{head}, under which a backlog grows. Jobs {waits}, and a longer span could be far worse."
+        elif doubt == FAILED_REPLICA:
+            yield f"{head}, which failed on a replica: {results.replays(entries[0], workload).error}"
+        elif doubt:
+            yield f"{head}, under which {doubt} of the replicas. Jobs {waits}."
+
+
+def assumption_notes(results: Results, entries: Sequence[Entry], are_named: bool = True) -> Iterator[str]:
+    """What the policies with test runs take for granted, and the work that they lose."""
+    for clause in dict.fromkeys(clause for entry in entries for clause in entry.assumptions):
+        some = [entry for entry in entries if clause in entry.assumptions]
+        losses = sorted(loss for entry in some if (loss := entry.score(results.period, "lost_to_tests")) >= 0)
+        lost = " to ".join(dict.fromkeys(map(share_text, losses[:1] + losses[-1:])))
+        head = f"With test runs: {some_of([entry.label for entry in some], most=8)}. " if are_named else ""
+        cost = (
+            f" Stopped tests lost {lost} of the machine's time in the {results.phrase(results.period)}." if lost else ""
+        )
+        yield f"{head}{capital(clause)}.{cost}"
 
 
 def _left_out(accounts: dict[str, Account]) -> str:

@@ -7,10 +7,12 @@ from sweeps.report.curves import workload_sections
 from sweeps.report.distributions import distribution_sections
 from sweeps.report.entries import successful
 from sweeps.report.grid import grid_sections
+from sweeps.report.interval_sections import interval_sections, replica_sections
 from sweeps.report.job_analysis import JobComparison
 from sweeps.report.job_sections import job_sections
 from sweeps.report.page import ReportSection
 from sweeps.report.reporter import Reporter
+from sweeps.report.scoring_words import resampling_notes, scoring_sentences
 from sweeps.report.search_analysis import search_sections
 from sweeps.report.summary import front_section
 from sweeps.report.table import some_of
@@ -44,13 +46,18 @@ class WorkloadReporter(Reporter):
         }
 
     def lead(self) -> list[str]:
+        sentences = [*super().lead(), *scoring_sentences(self.results)]
         if not (points := self.results.points):
-            return super().lead()
+            return sentences
         sentence = f"Every policy ran at {len(points)} points, and is compared only with others at the same one"
-        sentences = [*super().lead(), f"{sentence}: {some_of([own.where for own in points], '; ', 12)}."]
+        sentences.append(f"{sentence}: {some_of([own.where for own in points], '; ', 12)}.")
         if self.study.space and not self.study.search.is_grid:
-            sentences.append("The sampler was guided by the mean over the points.")
+            mean = "geometric mean" if self.results.pools_ratios else "mean"
+            sentences.append(f"The sampler was guided by the {mean} over the points.")
         return sentences
+
+    def caveats(self) -> list[str]:
+        return list(resampling_notes(self.results))
 
     def sections(self, user_names: bool) -> list[ReportSection]:
         results = self.results
@@ -58,8 +65,11 @@ class WorkloadReporter(Reporter):
         if results.has_search:
             sections.append(front_section(results))
             for number, own in enumerate(results.points or [results]):
-                sections += _placed(grid_sections(own), own.where and f"-{number}", own.where and f" at {own.where}")
-            sections += self._job_sections(user_names)
+                place = own.where and f"-{number}", own.where and f" at {own.where}"
+                sections += _placed(grid_sections(own), *place)
+                if len(own.workloads) > 1 and (own.study.has_held_out or own.resampled):
+                    sections += _placed(interval_sections(own, None), *place)
+            sections += [*replica_sections(results), *self._on_each_workload(user_names)]
         sections += distribution_sections(results)
         if results.has_search:
             last = (results.points or [results])[-1]
@@ -67,7 +77,7 @@ class WorkloadReporter(Reporter):
             sections += _placed(of_search, "", last.where and f" at {last.where}")
         return [*sections, *work_sections(results)]
 
-    def _job_sections(self, user_names: bool) -> Iterator[ReportSection]:
+    def _on_each_workload(self, user_names: bool) -> Iterator[ReportSection]:
         """On each workload, for the picks of its point."""
         places = {
             record["name"]: (own, place)
@@ -76,9 +86,12 @@ class WorkloadReporter(Reporter):
         }
         for number, name in enumerate(workload["name"] for workload in self._workloads):
             own, place = places[name]
-            if self.study.has_held_out and successful(own.picks) and successful(own.baselines):
-                sections = job_sections(own, JobComparison(own, place), user_names)
-                yield from _placed(sections, f"-{number}", f" on {name}") if len(places) > 1 else sections
+            has_jobs = self.study.has_held_out and successful(own.picks) and successful(own.baselines)
+            sections = [
+                *(interval_sections(own, name) if has_jobs or name in own.resampled else ()),
+                *(job_sections(JobComparison(own, place), user_names) if has_jobs else ()),
+            ]
+            yield from _placed(sections, f"-{number}", f" on {name}") if len(places) > 1 else sections
 
 
 def _placed(sections: Iterable[ReportSection], suffix: str, where: str) -> list[ReportSection]:

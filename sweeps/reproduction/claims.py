@@ -81,8 +81,8 @@ class Measure(Section):
     """Makes `metric` the mean of a column of the jobs' table, over those with a name or in a range, as in `{job: amg}`
     or `{size: [64, 128]}`. A range leaves out its lower end."""
     over: Annotated[Literal["blocks", "seeds", "windows", "workloads"], lower_case] = "blocks"
-    """What [the interval](../findings/published-claims.md#reading-the-table) rests on. `blocks` of time serve means and
-    quantiles over a replay's jobs."""
+    """What [the interval](../findings/published-claims.md#reading-the-table) rests on. `blocks` of time give
+    [the report's interval](comparisons.md#confidence-intervals), from the study's verdict replicas."""
 
 
 class Row(Measure):

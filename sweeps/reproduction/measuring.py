@@ -13,13 +13,16 @@ from sim_engine.base.documents import BadKeyError
 from sim_engine.base.errors import SchedlabError, excerpt, suggest
 from sim_engine.native import Floats
 from sweeps.evaluation.scores import stored_scores
-from sweeps.evaluation.tasks import Evaluator
-from sweeps.report.accounts import LONG_WAITS, doubt_between, trusted, without_repeats
-from sweeps.report.entries import Entry, Results
-from sweeps.report.job_analysis import QUANTILES, in_common, per_job
-from sweeps.report.statistics import Interval, over_seeds, quantile_ratio, seeded_ratio, time_blocks
+from sweeps.report.accounts import without_repeats
+from sweeps.report.contrasts import REPLICAS, contrast
+from sweeps.report.doubts import DIFFERENT_WORK, gravest, trusted
+from sweeps.report.entries import Entry
+from sweeps.report.job_tables import OF_ESTIMATES
+from sweeps.report.replica_statistics import FEWEST_REPLICAS
+from sweeps.report.statistics import Interval, over_seeds
 from sweeps.reproduction.claims import Measure, Subject
 from sweeps.reproduction.probes import Probe
+from sweeps.reproduction.replaying import ReplayingResults
 from sweeps.stored import folder as layout
 from sweeps.study.checks import corners
 from sweeps.study.plan import Plan
@@ -28,7 +31,6 @@ from sweeps.study.schema import Period
 TRAINING_SECONDS = "training_seconds"  # of an agent's run
 
 _DIGITS = 12  # of a change, so that rounding errors do not tell equal schedules apart
-_OF_ESTIMATES = ("estimate_accuracy", "underestimation_rate")
 
 
 class Finding(NamedTuple):
@@ -113,7 +115,6 @@ class StudyMeter:
         self.plan, self._study = plan, plan.study
         self._period: Period = "held_out" if plan.workloads and plan.study.has_held_out else "train"
         self._names = [workload.name for workload in plan.workloads]
-        self._replays: dict[str, pa.Table] = {}
 
     def check(self, row: Measure) -> None:
         """Refuse a row whose mistake can be seen before the study runs."""
@@ -136,9 +137,10 @@ class StudyMeter:
             raise BadKeyError(("workload",), f"name one of {', '.join(self._names)}, or write 'over: workloads'.")
         if row.over != "seeds" and (timed or not self._names):
             raise BadKeyError(("over",), "there are only seeds here. Write 'over: seeds'.")
-        if row.over == "blocks" and row.metric not in self.plan.per_job_metrics:
+        has_replicas = self.plan.replica_count("replicas") >= FEWEST_REPLICAS
+        if row.over == "blocks" and not has_replicas and row.metric not in self.plan.per_job_metrics:
             served = ", ".join(self.plan.per_job_metrics) or "metrics of other kinds of study"
-            raise BadKeyError(("over",), f"blocks of time serve only {served}. Write 'over: seeds'.")
+            raise BadKeyError(("over",), f"without replicas, blocks of time serve only {served}. Write 'over: seeds'.")
 
     def _check_trial(self, key: str, wanted: Mapping[str, Any]) -> None:
         search, space = self._study.search, self._study.space
@@ -153,7 +155,7 @@ class StudyMeter:
 
     def read(self, folder: layout.StudyFolder) -> None:
         """Take the finished study's results."""
-        self._results = Results(folder)
+        self._results, self._with_estimates = (ReplayingResults(folder, self.plan, own) for own in (False, True))
 
     def measure(self, row: Measure) -> Finding:
         ours, *others = (self._entries(who) for who in _subjects(row).values())
@@ -163,20 +165,16 @@ class StudyMeter:
             found = self._over_blocks(row, ours, theirs, maximize)
         else:
             found = _over_runs(row, self._values(row, ours), self._values(row, theirs) if theirs else None, maximize)
-        return self._doubted(found, row, ours, theirs) if self._names and row.metric != TRAINING_SECONDS else found
+        return self._with_work(found, row, ours, theirs) if self._names and row.metric != TRAINING_SECONDS else found
 
-    def _doubted(self, found: Finding, row: Measure, ours: list[Entry], theirs: list[Entry]) -> Finding:
-        """Withhold the verdict where the report would. Long waits only matter for intervals over blocks of time."""
-        names = [row.workload] if row.workload else self._names
-        mine, other = (
-            [[self._results.accounts_of(entry)[name] for name in names] for entry in side] for side in (ours, theirs)
-        )
-        pairs = list(itertools.product(mine, other) if other else zip(mine, mine, strict=True))
-        doubt = doubt_between((own for pair in pairs for own in pair[0]), (own for pair in pairs for own in pair[1]))
-        doubt = "" if doubt == LONG_WAITS and row.over != "blocks" else doubt
+    def _with_work(self, found: Finding, row: Measure, ours: list[Entry], theirs: list[Entry]) -> Finding:
+        """Add the work not run. No kind of interval gives a verdict between different work."""
+        results, names = self._results, [row.workload] if row.workload else self._names
+        is_apart = any(results.doubt(*pair, row.workload) == DIFFERENT_WORK for pair in itertools.product(ours, theirs))
+        doubt = gravest([found.doubt, DIFFERENT_WORK if is_apart else ""])
         estimate, low, high = trusted(Interval(*found[:3]), doubt)
-        share = float(np.mean([own.not_run.work_not_run for accounts in mine for own in accounts]))
-        return found._replace(estimate=estimate, low=low, high=high, work_not_run=share, doubt=doubt)
+        share = np.mean([results.accounts_of(entry)[name].not_run.work_not_run for entry in ours for name in names])
+        return found._replace(estimate=estimate, low=low, high=high, work_not_run=float(share), doubt=doubt)
 
     def _entries(self, who: Subject) -> list[Entry]:
         """The entry that a row names. An agent has one for each training seed."""
@@ -214,7 +212,8 @@ class StudyMeter:
         return scores[:, self._study.metric_index[row.metric]]
 
     def _mean_among(self, row: Measure, simulations: list[Mapping[str, Any]]) -> float:
-        jobs = pa.concat_tables(self._jobs(own, row.metric) for own in simulations)
+        results = self._with_estimates if row.metric in OF_ESTIMATES else self._results
+        jobs = pa.concat_tables(results.jobs_in(own) for own in simulations)
         if absent := [name for name in (row.metric, *(row.among or ())) if name not in jobs.column_names]:
             raise NoValueError(f"the jobs have no column {excerpt(absent[0])}. {suggest(absent[0], jobs.column_names)}")
         try:
@@ -228,38 +227,11 @@ class StudyMeter:
 
     def _over_blocks(self, row: Measure, ours: list[Entry], theirs: list[Entry], maximize: bool) -> Finding:
         """Without `against`, the value is computed as a ratio to 1."""
-        sides = [self._groups(row, entries) for entries in (ours, theirs)]
-        runs = {
-            f"{side} {at}": [self._jobs(own, row.metric) for own in group]
-            for side, groups in enumerate(sides)
-            for at, group in enumerate(groups)
-        }
-        tables = list(in_common(runs).values())
-        values = np.array([per_job(table, row.metric) for table in tables], float)
-        mine, other = np.split(values, [len(sides[0])])
-        other = other if theirs else np.ones_like(mine)
-        block = time_blocks(tables[0]["submit"].to_numpy())
-        if share := QUANTILES.get(row.metric):
-            paired = np.tile(mine.ravel(), len(other)), np.tile(other.ravel(), len(mine))
-            interval = quantile_ratio(*paired, np.tile(block, len(mine) * len(other)), share)
-        else:
-            interval = seeded_ratio(mine, other if len(other) == len(mine) else other.mean(axis=0), block)
-        seeds = f", {len(mine)} seeds" if len(mine) > 1 else ""
-        return _finding(interval, row, np.nan, f"{block.max() + 1} blocks{seeds}", maximize)
-
-    def _jobs(self, simulation: Mapping[str, Any], metric: str) -> pa.Table:
-        """A study stores the jobs of its picks and baselines in the held-out period. Any others are replayed."""
-        folder, task = self._results.folder, simulation["task_id"]
-        if (folder.path / (name := layout.table_file(layout.JOBS, task))).exists() and metric not in _OF_ESTIMATES:
-            return folder.read(name)
-        if task not in self._replays:
-            self._replays[task] = self._replay(simulation)
-        return self._replays[task]
-
-    def _replay(self, simulation: Mapping[str, Any]) -> pa.Table:
-        plan, folder = self.plan, self._results.folder
-        entries = (*self._results.baselines, *self._results.agents, *self._results.trials)
-        entry = next(entry for entry in entries if entry.row[entry.column] == simulation[entry.column])
-        _held = entry.open_weights(folder)  # the settings find them as long as they are held
-        number = next(n for n in plan.in_period(self._period) if plan.keys_of(n).items() <= simulation.items())
-        return plan.job_table(Evaluator(plan).replay(self._study.restored(entry.settings), number))
+        results = self._with_estimates if row.metric in OF_ESTIMATES else self._results
+        found = contrast(results, ours, theirs, row.metric, row.workload or self._names[0])
+        seeds = len(ours) if len(ours) > 1 else results.accounts_of(ours[0])[row.workload or self._names[0]].seeds
+        over = f"{found.count} {'replicas' if found.method == REPLICAS else 'blocks'}" if found.method else "1 replay"
+        over += f", {seeds} seeds" if seeds > 1 else ""
+        if found.doubt == DIFFERENT_WORK:
+            return Finding(*found.interval, np.nan, over, maximize, doubt=found.doubt)
+        return _finding(found.interval, row, np.nan, over, maximize)._replace(doubt=found.doubt)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from sweeps.evaluation.equal_work import share_text
-from sweeps.report.accounts import no_verdict
+from sweeps.report.doubts import no_verdict
 from sweeps.report.table import Cell, format_number, plain_markdown, to_csv, to_markdown
 from sweeps.reproduction.claims import Row, Subject
 from sweeps.reproduction.measuring import Finding

@@ -12,8 +12,8 @@ from sim_engine.base.overrides import top_key
 from sweeps.checking.site import PBS
 from sweeps.evaluation.equal_work import share_text
 from sweeps.kinds.replay.changed_machine import ChangedMachines
+from sweeps.report.contrasts import Contrast, contrasts
 from sweeps.report.entries import Entry, Results
-from sweeps.report.job_analysis import Contrast, JobComparison
 from sweeps.report.statistics import LEVEL
 from sweeps.report.table import some_of
 from sweeps.sites.site import SLURM
@@ -40,13 +40,9 @@ class Advice:
         if self.record.site_settings is None and not results.folder.is_of_earlier_release:  # it has run again since
             self.record = replace(self.record, doubts=[_CHECKED_EARLIER, *self.record.doubts])
         self._results, self._user_names = results, user_names
-        self._today = results.baselines[0]
+        self._today, self._workload = results.baselines[0], next(iter(results.workloads))
         self._picks = [pick for pick in results.picks if not pick.row["error"] and not self._today.row["error"]]
         self.level = 1 - (1 - LEVEL) / max(len(self._picks), 1)
-
-    @cached_property
-    def _jobs(self) -> JobComparison:
-        return JobComparison(self._results, 0)
 
     @cached_property
     def log(self) -> Workload:
@@ -63,8 +59,8 @@ class Advice:
 
     @cached_property
     def options(self) -> list[Option]:
-        contrasts = list(self._jobs.contrasts(self.level)) if self._picks else []
-        return [self._option(pick, contrasts) for pick in self._picks]
+        found = contrasts(self._results, [(pick, self._today) for pick in self._picks], self._workload, self.level)
+        return [self._option(pick, [item for item in found if item.method]) for pick in self._picks]
 
     @property
     def scheduler_name(self) -> str:
@@ -74,7 +70,7 @@ class Advice:
     def _groups(self) -> GroupChanges:
         return GroupChanges(self.log, self._user_names)
 
-    def _option(self, pick: Entry, contrasts: list[Contrast]) -> Option:
+    def _option(self, pick: Entry, found: list[Contrast]) -> Option:
         record, (of_machine, settings) = self.record, split_machine_keys(pick.settings)
         limits = list(limit_changes(of_machine, self.log, record.scheduler, record.cluster, self._user_names))
         edits, impossible = self._edits(settings, pick.params)
@@ -82,9 +78,9 @@ class Advice:
         return Option(
             pick.label,
             pick.settings,
-            [item for item in contrasts if (item.trial, item.baseline) == (pick.label, self._today.label)],
+            [item for item in found if (item.trial, item.baseline) == (pick.label, self._today.label)],
             (self._today.score("held_out", self.longest), pick.score("held_out", self.longest)),
-            dict(self._groups.between(self._jobs.side_by_side([self._today, pick]))),
+            dict(self._groups.between(self._results.side_by_side([self._today, pick], self._workload))),
             pick.score("train", "group_harm") > MOST_HARM,
             [*edits, *(change.edit for change in limits if change.edit)],
             pbs.impossible if pbs else impossible,

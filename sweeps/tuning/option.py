@@ -11,8 +11,8 @@ from sim_engine.metrics.harm import USER_CLASS
 from sweeps.checking.match import NEGLIGIBLE
 from sweeps.questions.breakdown import GPU_TYPE
 from sweeps.questions.words import duration_words, listed
-from sweeps.report.accounts import LONG_WAITS
-from sweeps.report.job_analysis import Contrast
+from sweeps.report.contrasts import Contrast
+from sweeps.report.doubts import LONG_WAITS
 from sweeps.report.statistics import MIN_BLOCKS
 from sweeps.scenarios.affected import Affected
 from sweeps.tuning.limit_changes import LimitChange

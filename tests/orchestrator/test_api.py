@@ -346,7 +346,6 @@ def test_a_new_metric_replays_each_simulation_once_and_asks_no_sampler(notebook,
     assert grown.trials.select(before.column_names) == before
     assert tables(grown.path) == tables(whole.path)
     assert contents(grown.path / "jobs") == contents(whole.path / "jobs")
-    assert (grown.path / "resampled.parquet").read_bytes() == (whole.path / "resampled.parquet").read_bytes()
     notebook.run("POWER = 1")
     with pytest.raises(InputError, match=r"metrics\.spread has changed"):
         sweep(keys, first.path)

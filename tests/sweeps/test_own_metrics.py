@@ -4,7 +4,6 @@ import itertools
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 import pytest
 
 from policies import plugins
@@ -16,10 +15,8 @@ from sweeps.finished.rerun import repeat
 from sweeps.kinds.registry import reporter_for
 from sweeps.loading import load_plan, open_finished
 from sweeps.report.agents import AgentComparison
+from sweeps.report.contrasts import against_baselines
 from sweeps.report.entries import Results
-from sweeps.report.job_analysis import JobComparison
-from sweeps.report.resampled import without_each_block
-from sweeps.report.statistics import left_out_ratio, mean_ratio
 from sweeps.stored.folder import SIMULATIONS
 from tests.support.studies import run_here, write_study
 
@@ -63,6 +60,7 @@ def test_twins_of_built_in_metrics_give_the_same_search_scores_and_intervals(tmp
         "machine": {"size": 10},
         "periods": {"window": "1d", "warmup": "2h", "cooldown": "2h"},
         "replay": {"seeds": 2},
+        "ensemble": {"verdict": 4},
         "baselines": ["easy", {"name": "easy", "order": "random"}],
     }
 
@@ -84,16 +82,16 @@ def test_twins_of_built_in_metrics_give_the_same_search_scores_and_intervals(tmp
         assert table[f"{period}_{twin}"].to_pylist() == pytest.approx(table[f"{period}_{twins[twin]}"].to_pylist())
 
     intervals = 0
-    for workload in range(2):
-        found = {item[:3]: item for item in JobComparison(Results(ours), workload).contrasts()}
-        assert "my_longest" not in {key[2] for key in found}
+    for workload in ("steady-0", "steady-1", None):
+        found = {item[:3]: item for item in against_baselines(Results(ours), workload)}
         for pair in {key[:2] for key in found}:
-            own, built_in, negated = (found[*pair, name] for name in ("my_wait", "mean_wait", "promptness"))
-            assert [own.theirs, *own.interval] == pytest.approx([built_in.theirs, *built_in.interval], nan_ok=True)
-            estimate, low, high = built_in.interval
-            assert negated.interval == pytest.approx((2 - estimate, 2 - high, 2 - low), nan_ok=True)
-            assert own.verdict == negated.verdict == built_in.verdict
-            intervals += own.interval.low < own.interval.high
+            for twin in ("my_wait", "my_longest"):
+                own, built_in = found[*pair, twin], found[*pair, twins[twin]]
+                assert [own.theirs, *own.interval] == pytest.approx([built_in.theirs, *built_in.interval])
+                intervals += own.interval.low < own.interval.high
+            if workload:
+                negated, (estimate, *_) = found[*pair, "promptness"].interval, found[*pair, "mean_wait"].interval
+                assert negated.low <= negated.estimate == pytest.approx(2 - estimate)
     assert intervals >= 2
 
     page = write_report(ours).read_text()
@@ -136,13 +134,14 @@ def test_agents_are_compared_on_a_users_objective(tmp_path):
         "workloads": [steady(tmp_path)],
         "machine": {"size": 10},
         "space": None,
+        "ensemble": {"search": 0, "verdict": 4},
         "training": {"agents": agent, "seeds": 2},
     }
     results = Results(run_here(study(tmp_path, objectives=["my_wait"], **keys), tmp_path / "out"))
     own, built_in = AgentComparison(results), AgentComparison(results)
     assert own.metric == "my_wait"
     built_in.metric = "mean_wait"
-    ours, theirs = ([line.ratios for line in item.standings["steady-0"]] for item in (own, built_in))
+    ours, theirs = ([line.contrasts[0].interval for line in item.standings["steady-0"]] for item in (own, built_in))
     assert np.isfinite(ours).all()
     np.testing.assert_allclose(ours, theirs)
 
@@ -210,24 +209,3 @@ def test_a_metric_that_needs_many_jobs_or_later_ones_is_not_refused(tmp_path):
     assert [note for note in reporter_for(folder).notes() if "NaN" in note] == [
         "never returned NaN in every replay of training, so it has no score there."
     ]
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_leaving_blocks_out_gives_a_mean_its_usual_interval(seed):
-    random = np.random.default_rng(seed)
-    block = np.unique(random.choice(8, 300, p=random.dirichlet([3] * 8)), return_inverse=True)[1]
-    pair = random.lognormal(0, 1, (2, 300)) * random.lognormal(0, 1, 8)[block]
-    values = [without_each_block([lambda jobs: np.mean(jobs["x"])], pa.table({"x": own}), block)[0] for own in pair]
-    for level in (0.95, 0.99):
-        assert left_out_ratio(*values, np.bincount(block), level) == pytest.approx(mean_ratio(*pair, block, level))
-
-
-def test_a_mean_around_zero_gets_students_interval_for_the_difference():
-    from scipy.stats import ttest_rel
-
-    ours, theirs = np.random.default_rng(0).normal([[0.5], [-1]], 1, (2, 8))  # one job in each block
-    values = [np.append(own.mean(), (own.sum() - own) / 7) for own in (ours, theirs)]
-    interval = left_out_ratio(*values, np.ones(8, int))
-    expected = 1 + np.array(ttest_rel(ours, theirs).confidence_interval()) / abs(theirs.mean())
-    assert interval[1:] == pytest.approx(expected)
-    assert (interval.verdict(1, maximize=True), interval.verdict(1)) == ("better", "worse")

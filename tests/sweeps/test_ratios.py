@@ -10,8 +10,8 @@ from sim_engine.metrics.definitions import BOUNDS, RATIOS
 from sweeps.evaluation.scores import Pooling, Series
 from sweeps.finished.compare import Comparison
 from sweeps.loading import open_folder
+from sweeps.report.contrasts import against_baselines
 from sweeps.report.entries import Results
-from sweeps.report.job_analysis import JobComparison
 from sweeps.report.summary import front_section
 from tests.support.studies import run_here, write_study
 
@@ -29,7 +29,7 @@ def test_a_pooled_ratio_is_the_ratio_of_the_pooled_values_and_can_be_an_objectiv
     assert score["response_ratio"] == pytest.approx(score["mean_response"] / score["response_bound"], rel=1e-9)
     assert len(set(score["response_bound"])) == 1
     assert Results(folder).picks[0].row["trial"] == score["mean_response"].argmin()
-    assert not {item.metric for item in JobComparison(Results(folder), 0).contrasts()} & set(RATIOS)
+    assert not {item.metric for item in against_baselines(Results(folder))} & set(RATIOS)
 
 
 def test_a_window_that_was_stored_without_bounds_leaves_the_score_without_them():

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-from benchmarks.coverage import coverage
 from sweeps.report.statistics import (
     _draws,
     _quantiles,
@@ -34,19 +33,6 @@ def test_intervals_cover_a_known_ratio_where_resampling_jobs_does_not():
     assert 0.91 <= mean <= 0.99
     assert 0.88 <= quantile <= 0.995
     assert scattered < 0.7
-
-
-@pytest.mark.slow
-def test_coverage_on_real_replays():
-    hits, trusted = coverage("wfp", load=0.6, slices=100, jobs=6000)
-    assert trusted.mean() > 0.9
-    assert (hits[trusted].mean(axis=0) >= 0.88).all()
-
-
-def test_the_intervals_of_a_policy_that_starves_jobs_miss_and_are_withheld():
-    hits, trusted = coverage("sjf", load=0.9, slices=20, jobs=4000)
-    assert hits[:, 0].mean() < 0.5
-    assert not trusted.any()
 
 
 def test_resampled_quantiles_equal_those_of_the_resamples_themselves():

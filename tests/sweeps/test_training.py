@@ -181,12 +181,12 @@ def test_the_report_and_reruns(monkeypatch, mixed):
     slowdown = (ours["mean_bounded_slowdown"] + other["mean_bounded_slowdown"]) / 2
     row = comparison.table("generated").rows[0]
     assert (row[1].value, row[3].value) == pytest.approx((slowdown, max(ours["max_wait"], other["max_wait"])))
-    ratio = standings["ppo"].ratios[0]
+    ratio = standings["ppo"].contrasts[0].interval
     assert ratio.estimate == pytest.approx(slowdown / easy["mean_bounded_slowdown"])
     assert ours["max_wait"] > (held_out.submit[-1] - held_out.submit[0]) / 8  # so the period is too short to tell
     assert (row[-5], row[-6].text) == ("no verdict: waits too long for the period", "-")
     monkeypatch.setattr("sweeps.report.statistics.LONGEST_WAIT", float("inf"))
-    trusted = AgentComparison(results).standings["generated"][0].ratios[0]
+    trusted = AgentComparison(results).standings["generated"][0].contrasts[0].interval
     assert trusted.low < ratio.estimate < trusted.high
     assert all(repeat(mixed, name).matches for name in ("ppo/1", "morl/0@1,0"))
     page = write_report(mixed).read_text()

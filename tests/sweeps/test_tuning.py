@@ -12,9 +12,9 @@ import policies
 from sim_engine import InputError, generate_workload, write_workload
 from sweeps.finished.report import write_report
 from sweeps.loading import open_folder
-from sweeps.report.accounts import DIFFERENT_WORK, LONG_WAITS
+from sweeps.report.contrasts import Contrast
+from sweeps.report.doubts import DIFFERENT_WORK, LONG_WAITS
 from sweeps.report.entries import Results
-from sweeps.report.job_analysis import Contrast
 from sweeps.report.statistics import Interval
 from sweeps.tuning.advice import Advice
 from sweeps.tuning.option import GroupChange, Option

@@ -10,9 +10,9 @@ import policies
 from sim_engine import simulate
 from sweeps.finished.report import write_report
 from sweeps.loading import open_folder
+from sweeps.report.contrasts import against_baselines
 from sweeps.report.entries import Results
-from sweeps.report.job_analysis import JobComparison
-from sweeps.report.job_sections import interval_figure
+from sweeps.report.interval_sections import interval_figure
 from sweeps.report.variability import bands_of
 from tests.support.studies import run_here, write_study
 from tests.support.workloads import jobs
@@ -46,9 +46,9 @@ def test_intervals_are_of_the_objective_itself_and_only_against_baselines_that_h
     baselines = [{"place": "random-node", "label": "random"}, {"interference": False, "label": "quiet"}]
     keys = {"interference": True, "baselines": baselines, "policy": {"place": "contiguous"}, "periods": None}
     results = Results(run_here(write_study(tmp_path, **keys, space=None, objectives=objectives[:3]), tmp_path / "out"))
-    comparison = JobComparison(results, 0)
+    assert results.picks
     results.objectives = objectives  # the jobs store nothing of the last
-    contrasts = list(comparison.contrasts())
+    contrasts = against_baselines(results)
     ours, theirs = results.picks[0], results.baselines[0]
     found = {(item.baseline, item.metric): item.interval.estimate for item in contrasts if item.metric in objectives}
     assert found == pytest.approx(

@@ -21,7 +21,8 @@ from sweeps.finished.rerun import repeat
 from sweeps.kinds.registry import reporter_for
 from sweeps.kinds.replay.seeds import replay_draws
 from sweeps.loading import load_plan, open_folder
-from sweeps.report.accounts import DIFFERENT_WORK, LONG_WAITS, LONGER_RUNS
+from sweeps.report.contrasts import against_baselines
+from sweeps.report.doubts import DIFFERENT_WORK, GROWING_BACKLOG, LONG_WAITS, LONGER_RUNS
 from sweeps.report.entries import Results
 from sweeps.report.job_analysis import JobComparison
 from sweeps.report.summary import verdict
@@ -62,7 +63,7 @@ def tables_of(results):
 
 
 def contrasts_of(results):
-    return {(item.baseline, item.metric): item for item in JobComparison(results, 0).contrasts()}
+    return {(item.baseline, item.metric): item for item in against_baselines(results)}
 
 
 @pytest.mark.parametrize(
@@ -180,13 +181,16 @@ def test_the_net_counts_the_work_that_it_refuses(tmp_path):
     assert metrics["work_not_run"] == pytest.approx(log.size[wide] @ log.runtime[wide] / (log.size @ log.runtime))
 
 
+@pytest.mark.parametrize(("replicas", "doubt"), [(0, LONG_WAITS), (4, GROWING_BACKLOG)])
 @pytest.mark.parametrize("periods", [None, {"window": "1d"}], ids=["whole", "hidden by short windows"])
-def test_sjf_at_a_load_of_0_9_gets_no_verdict(tmp_path, capsys, periods):
+def test_sjf_at_a_load_of_0_9_gets_no_verdict(tmp_path, capsys, periods, replicas, doubt):
     keys = {"workloads": {"generate": {"jobs": 20000, "load": 0.9}}, "machine": None, "periods": periods}
-    results = results_of(tmp_path, **keys, policy="sjf", objectives="mean_bounded_slowdown")
+    results = results_of(
+        tmp_path, **keys, policy="sjf", objectives="mean_bounded_slowdown", ensemble={"verdict": replicas}
+    )
     slowdown = contrasts_of(results)["easy", "mean_bounded_slowdown"]
     assert slowdown.interval.estimate < 0.8
-    assert (slowdown.verdict, np.isnan(slowdown.interval.high)) == (f"no verdict: {LONG_WAITS}", True)
+    assert (slowdown.verdict, np.isnan(slowdown.interval.high)) == (f"no verdict: {doubt}", True)
     print_results(reporter_for(results.folder))
     printed = capsys.readouterr().out
     assert "easy: no verdict." in printed
@@ -210,11 +214,14 @@ def test_a_hold_is_no_starvation(tmp_path):
     assert "max_eligible_wait" in results.metrics
 
 
-def test_slowing_jobs_down_does_not_pass_for_a_better_slowdown(tmp_path):
+@pytest.mark.parametrize("replicas", [0, 8])
+def test_slowing_jobs_down_does_not_pass_for_a_better_slowdown(tmp_path, replicas):
     """Each burst's last job waits behind short ones. Checkpoints make it end later, and yet its slowdown falls."""
     rows = (f"{1000 * n},{run},{run},8" for n in range(100) for run in (*[14] * 10, 60 + n % 7))
     (tmp_path / "log.csv").write_text("\n".join(["submit,runtime,limit,size", *rows]))
-    results = results_of(tmp_path, policy={"checkpoint.interval": 15, "checkpoint.cost": 10})
+    results = results_of(
+        tmp_path, policy={"checkpoint.interval": 15, "checkpoint.cost": 10}, ensemble={"verdict": replicas}
+    )
     found = contrasts_of(results)
     assert found["easy", "mean_response"].verdict == "worse"
     assert found["easy", "mean_bounded_slowdown"].interval.estimate < 1
@@ -231,7 +238,7 @@ def test_a_grid_shows_its_dominated_points(tmp_path, capsys, held_out):
     assert all(row["training mean_wait"] for row in rows)
     assert sum(bool(row["held-out mean_wait"]) for row in rows) == (1 if held_out else 4)
     print_results(reporter_for(results.folder))
-    assert sum(line.startswith(("trial ", "best (trial ")) for line in capsys.readouterr().out.splitlines()) == 4
+    assert sum(line.startswith(("trial ", "recommended (trial ")) for line in capsys.readouterr().out.splitlines()) == 4
 
 
 def test_a_grid_of_numbers_is_one_however_they_are_spelt(tmp_path):

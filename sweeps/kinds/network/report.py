@@ -10,7 +10,7 @@ import pyarrow as pa
 from sim_engine.models.flits.results import UNSETTLED
 from sweeps.kinds.network.report_series import LOAD, TRAFFIC, NetworkSeries, labels_in, load_of
 from sweeps.kinds.network.schema import FlitStudy, NetworkStudy
-from sweeps.report.accounts import DIFFERENT_WORK, no_verdict, trusted
+from sweeps.report.doubts import DIFFERENT_WORK, no_verdict, trusted
 from sweeps.report.entries import Entry, Results, successful
 from sweeps.report.grid import grid_sections
 from sweeps.report.page import ReportSection

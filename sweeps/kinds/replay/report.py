@@ -3,6 +3,7 @@
 from sweeps.kinds.replay.schema import ReplayStudy
 from sweeps.report.agents import agent_sections
 from sweeps.report.page import ReportSection
+from sweeps.report.scoring_words import scoring_sentences
 from sweeps.report.workload_reporter import WorkloadReporter
 
 
@@ -18,7 +19,7 @@ class ReplayReporter(WorkloadReporter):
             f"{agents}: trained on the first {fitted:.0%} of the time of {self.subject}, with the checkpoint "
             f"chosen on the next {train - fitted:.0%}."
         )
-        return [sentence, *super().lead()] if self.study.space else [sentence]
+        return [sentence, *(super().lead() if self.study.space else scoring_sentences(self.results))]
 
     def caveats(self) -> list[str]:
         """What the user's metrics mean, since a reader cannot look them up."""
@@ -33,10 +34,7 @@ class ReplayReporter(WorkloadReporter):
                 notes.append(f"{metric.name} returned NaN in every replay of training, so it has no score there.")
         averaged = [metric.name for metric in self.study.own_metrics if metric.is_custom and "per" in metric.pooling]
         if averaged and self.study.periods.window:
-            notes.append(
-                f"Scores of {', '.join(averaged)} are weighted means over the segments of a period. The table of "
-                "intervals measures all the held-out jobs together, so its values may differ."
-            )
+            notes.append(f"Scores of {', '.join(averaged)} are weighted means over the segments of a period.")
         return notes
 
     def sections(self, user_names: bool) -> list[ReportSection]:
