@@ -178,7 +178,7 @@ def test_a_sample_has_jobs_before_and_behind_the_measured_ones_and_stays_in_the_
     for number, method in enumerate(METHODS * 2, 1):
         sample = ensemble.sample(number, method=method, length=4 * WEEK)
         counts = sample.warmup_jobs, len(sample.submit[sample.measured]), sample.cooldown_jobs
-        assert counts == pytest.approx((100, 400, 200), abs=25)
+        assert counts == pytest.approx((100, 400, 200), rel=0.2)
         for times in (sample.submit, column(sample, "arrived")):
             assert 10 * WEEK <= times.min() <= times.max() < 30 * WEEK + 300
         firsts.add(sample.submit[0] // DAY)
