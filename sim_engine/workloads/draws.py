@@ -55,12 +55,17 @@ class Circle(NamedTuple):
             shared += (size - np.minimum(apart, cycles - apart)).clip(0).sum(axis=1) / 8**lag
         return ((orders[shared.argmin(), :, None] + np.arange(size)) % cycles).reshape(1, -1)[:, skipped:][:, :slots]
 
-    def without_repeats(self, random: np.random.Generator, slots: int, groups: int = 1) -> Ints:
-        """For each group, all cycles in shuffled blocks. They come round again only when none is left."""
+    def without_repeats(self, random: np.random.Generator, slots: int) -> Ints:
+        """All cycles in shuffled blocks. They come round again only when none is left."""
         cycles, block = self.cycles, np.arange(self.cycles) // self.per_block
-        order = np.argsort(random.random((groups, block[-1] + 1))[:, block], axis=1, kind="stable")
+        order = np.argsort(random.random(block[-1] + 1)[block], kind="stable")
         turned, skipped = int(random.random() * cycles), int(random.integers(self.per_block))
-        return (order[:, (skipped + np.arange(slots)) % cycles] + turned) % cycles
+        return (order[None, (skipped + np.arange(slots)) % cycles] + turned) % cycles
+
+    def for_each(self, random: np.random.Generator, slots: int, groups: int) -> Ints:
+        """For each group, all cycles in an order of its own: one shuffle, which it enters and turns at random."""
+        entered, turned = random.integers(self.cycles, size=(2, groups, 1))
+        return (random.permutation(self.cycles)[(entered + np.arange(slots)) % self.cycles] + turned) % self.cycles
 
     def stretches(self, random: np.random.Generator, drawn: Ints, begin: float, end: float) -> Stretches:
         """Fill the time from `begin` to `end` with the drawn cycles, which are cut at a random hour."""

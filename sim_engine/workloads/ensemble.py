@@ -164,12 +164,13 @@ class Ensemble:
         def draw(random: np.random.Generator) -> tuple[Stretches, Copies, float, float]:
             begin = math.floor(random.random() * max(circle.span - total, 0))  # prices and drains differ by date
             end = begin + total
-            if method == "shaking":
-                stretches = circle.in_place(begin, end)
+            slots = circle.slots(begin, end)
+            if method == "blocks":
+                stretches = circle.stretches(random, circle.without_repeats(random, slots), begin, end)
+            elif method == "users":
+                stretches = circle.stretches(random, circle.for_each(random, slots, source.users), begin, end)
             else:
-                own, groups = (circle._replace(per_block=1), source.users) if method == "users" else (circle, 1)
-                drawn = own.without_repeats(random, circle.slots(begin, end), groups)
-                stretches = circle.stretches(random, drawn, begin, end)
+                stretches = circle.in_place(begin, end)
             copies = source.copies(stretches, circle.cycle, origin := source.start + begin, source.start + end)
             if most:
                 submit = source.jobs.submit[copies.row]

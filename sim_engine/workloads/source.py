@@ -102,7 +102,9 @@ class Source:
         """
         groups, count = stretches.shift.shape
         keys, rows = self._by_user if groups > 1 else self._by_time
-        edges = np.searchsorted(self.offsets, stretches[:2]) + len(self.jobs) * np.arange(groups)[:, None]
+        times = pa.array(np.ravel(stretches[:2])).dictionary_encode()  # all groups are cut at the same few times
+        edges = np.searchsorted(self.offsets, times.dictionary.to_numpy())[times.indices.to_numpy()]
+        edges = edges.reshape(2, groups, count) + len(self.jobs) * np.arange(groups)[:, None]
         stretch, places = _ranges(*np.searchsorted(keys, edges).reshape(2, -1))
         row, shift, submit = rows[places], stretches.shift.ravel()[stretch], self.jobs.submit
         if len(late := np.flatnonzero(self._last[row] + shift >= end)):
