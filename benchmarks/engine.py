@@ -25,6 +25,8 @@ RATES = (
     ("kth-sp2", "replan", None),
     ("ricc", "easy", 1_000_000),
     ("ricc", "wfp", None),
+    ("kth-sp2", "easy-test-runs", 1_000_000),
+    ("ricc", "easy-test-runs", 300_000),
 )
 
 

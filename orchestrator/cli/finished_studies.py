@@ -75,6 +75,7 @@ def rerun(
 
     Example: `schedlab rerun runs/first recommended --jobs-out jobs.csv`
     """
+    from policies.stage_settings import assumptions
     from sweeps.finished.rerun import repeat
     from sweeps.loading import open_finished
     from sweeps.report.table import Table, metric_cell
@@ -86,6 +87,7 @@ def rerun(
         again = repeat(study, trial)
     if again.other_code:
         warn([f"the stored scores come from other code: {'; '.join(again.other_code)}"])
+    warn(assumptions(again.entry.settings))
     table = again.table_name
     path = jobs_out or folder / "reruns" / f"{again.file_name}.parquet"
     write_table(again.jobs, path)

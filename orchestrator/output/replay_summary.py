@@ -1,6 +1,7 @@
 """The results of one replay, on the terminal."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -47,6 +48,8 @@ def print_replay(title: str, account: Mapping[str, Any], result: Result) -> None
         print_table(Table(["class", *next(iter(result.classes.values()))], rows), "Metrics by class of job")
     if count := metrics["interruptions"]:
         print(f"\nJobs were interrupted {count:,} times, and lost {metrics['lost_work']:,.0f} processor-seconds.")
+    if "test_run" in result.jobs.column_names:
+        print(_tests_sentence(result))
     if result.resources:
         print("\nUtilisation: " + ", ".join(f"{name} {share:.1%}" for name, share in result.resources.items()))
 
@@ -58,6 +61,15 @@ def not_run_sentence(metrics: Mapping[str, float]) -> str:
     if shares.differs_from(NotRun(0, 0)):
         text += " The other jobs wait less as a result, so compare this run only with one that leaves out as much work."
     return text
+
+
+def _tests_sentence(result: Result) -> str:
+    outcomes = Counter(result.jobs.filter(result.jobs["measured"])["test_run"].to_pylist())
+    return (
+        f"\nTest runs: {outcomes['ended']:,} jobs ended in theirs, {outcomes['went on']:,} went on running, and "
+        f"{outcomes['stopped']:,} were stopped. Stopped tests took {result.metrics['lost_to_tests']:.2%} of the "
+        "machine's time, which counts as waiting and not as utilisation."
+    )
 
 
 def _bounds_sentence(metrics: Mapping[str, float]) -> str:

@@ -9,7 +9,18 @@ import policies
 from orchestrator.output.markdown import code
 from policies.registry import STAGES
 from policies.rules import ROLE_RULES
-from sim_engine.combinations.rules import Caution, Conflicts, Names, Needs, Requirement, Rule, Trait, Unused, as_tuple
+from sim_engine.combinations.rules import (
+    Caution,
+    Conflicts,
+    Names,
+    Needs,
+    OnlyEffects,
+    Requirement,
+    Rule,
+    Trait,
+    Unused,
+    as_tuple,
+)
 from sim_engine.effects.registry import EFFECTS
 from sweeps.report.table import to_markdown
 
@@ -45,6 +56,10 @@ def combinations_page() -> Iterator[str]:
     yield from (_INTRODUCTION, "## Stages and effects", _MATRIX, _table([*map(code, effects)], cells))
     for kind, verb in ((Needs, "Needs"), (Conflicts, "Cannot be used with")):
         yield from (f"## {kind.__name__}", _rule_table([verb, "Depending on", "Because"], kind, _requirement))
+    yield from (
+        "## Only with some effects",
+        _rule_table(["Effects", "Depending on", "Because"], OnlyEffects, _requirement),
+    )
     yield from ("## Warnings", _WARNINGS, _rule_table(["Warning", "Only with", "Not with"], Caution, _caution))
     yield from ("## Traits", "The tables above refer to some stages and effects by these traits.")
     yield _rule_table(["Trait"], Trait, lambda rule, _: (rule.name + (", with some settings" if rule.when else ""),))
@@ -67,7 +82,9 @@ def _rule_table(header: list[str], kind: type[Rule], cells: Callable[..., tuple[
 def _cell(rules: tuple[Rule, ...], effect: str) -> str:
     answers = {effect, *(rule.name for rule in EFFECTS[effect].rules if isinstance(rule, Trait))}
     for rule in rules:
-        if isinstance(rule, Requirement) and answers & set(names := as_tuple(rule.names)):
+        if isinstance(rule, OnlyEffects) and effect not in rule.names:
+            return "excludes"
+        if isinstance(rule, Needs | Conflicts) and answers & set(names := as_tuple(rule.names)):
             word = "needs" if isinstance(rule, Needs) else "excludes"
             return rf"{word}\*" if rule.key or (word == "needs" and len(names) > 1) else word
     return ""

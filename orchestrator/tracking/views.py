@@ -11,6 +11,7 @@ from typing import Any
 
 import pyarrow.compute as pc
 
+from policies.stage_settings import assumptions
 from sim_engine.base.overrides import flatten
 from sim_engine.metrics.definitions import BOUNDS
 from sweeps.report.entries import Entry
@@ -94,6 +95,7 @@ class StudyView:
         row = entry.row
         kind = "baseline" if entry.is_baseline else "front" if row["on_front"] else "trial"
         tags = {"kind": kind, "state": row["state"], "oracle": entry.is_oracle or None, "error": row["error"]}
+        tags["assumes"] = "; ".join(assumptions(entry.settings)) or None
         tags["recommended"] = row.get("recommended") or None
         which, status = f"{entry.column} {row[entry.column]}", _STATUSES.get(row["state"], "FINISHED")
         return self._view(which, entry.label, entry.settings | entry.params, self._scores(entry), tags, status=status)

@@ -48,7 +48,7 @@ class ShortRuns(Tester):
         self.untested = new_untested(
             workload, np.flatnonzero(restartable(workload, self._share)), self.untested.give_up
         )
-        self.began, self.nodes = np.full(jobs, -math.inf), ints(jobs)
+        self.began, self.nodes, self.went_on = np.full(jobs, -math.inf), ints(jobs), ints(jobs)
         self.key, self.credit = floats(jobs), floats(jobs)
         # A job that is a moment late for the gap before a maintenance period loses the whole gap.
         self.allowance = np.where(workload.on_demand, 0.0, 0.0 if machine and machine.periods else self._delay)
@@ -187,12 +187,14 @@ _RULES = (
     Needs(
         ("backfill=easy", "backfill=replan", "backfill=first-fit", "backfill=none"),
         "backfill={backfill} makes promises or choices of its own, which a test could break",
-        "Choose one of those, or leave out test_runs.",
+        "Choose one of those (replan is the closest to conservative), or leave out test_runs.",
     ),
     Conflicts(("resize", "migrate", "throttle"), "a test could then outlast the time that it was given"),
     Conflicts("correct=resubmit", "both stop jobs in order to learn their run times"),
     Conflicts("a power cap", "the cap plans with whole runs, and does not know that a test will be stopped"),
-    OnlyEffects(("power", "price", "carbon"), "that effect would take a test that goes on for a job that starts anew"),
+    OnlyEffects(
+        ("power", "price", "carbon"), "any other effect would take a test that goes on for a job that starts anew"
+    ),
     Trait("interruptions of jobs"),
     Unused("no job is restartable", when=_tests_nothing),
 )

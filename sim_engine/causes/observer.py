@@ -58,6 +58,11 @@ class Observer:
         self._watched = np.unique(np.asarray(watch, np.int64))
         if state.instants:
             raise InputError("the replay has begun already. Give the observer a fresh Simulation.")
+        if state.tester.function:
+            raise InputError(
+                "waits cannot be split by cause with test_runs, because the time in a test turns out to be waiting "
+                "only when the test is stopped. Leave out test_runs."
+            )
         if len(self._watched) and not 0 <= self._watched[0] <= self._watched[-1] < len(workload):
             raise InputError(f"the jobs to watch must be rows from 0 to {len(workload) - 1:,}.")
         per_job = np.ones(len(workload))

@@ -11,7 +11,7 @@ from sim_engine.core.batches import add_job
 from sim_engine.core.effects import end_attempt
 from sim_engine.core.events import COMPLETION, EXPIRY, push
 from sim_engine.core.hooks import RETIMED, STOPPED, notify
-from sim_engine.core.jobs import begin_attempt
+from sim_engine.core.jobs import GRACE, begin_attempt
 from sim_engine.core.listeners import START, tell_listeners
 from sim_engine.core.preemption import work_done
 from sim_engine.core.queue import enqueue, enqueue_at, order_queue, set_estimate
@@ -58,6 +58,15 @@ def _credit(state: State, job: int, sign: int) -> None:
     state.done_before[job] += sign * state.tester.credit[job]
 
 
+@inlined
+def _time_left(state: State, job: int) -> float:
+    """Until the end of its estimate or, if its test has outlived that, of its limit."""
+    for planned in (state.estimate[job], state.limit[job] + state.restart_cost):
+        if planned > state.tester.credit[job]:
+            return planned - state.tester.credit[job]
+    return GRACE
+
+
 @compiled
 def offer_to_go_on(tester: Tester, view: View) -> None:
     """Before the pass, leave the jobs whose tests have just stopped only the rest of their work."""
@@ -69,9 +78,9 @@ def offer_to_go_on(tester: Tester, view: View) -> None:
             tester.stopped.job[at], tester.credit[job] = -1, 0.0
             continue
         _credit(state, job, 1)
-        tester.key[job], left = state.queue.key[state.place[job]], state.estimate[job] - tester.credit[job]
+        tester.key[job] = state.queue.key[state.place[job]]
         if not tester.nodes_of:  # or else it may get other nodes, and then needs its whole estimate
-            set_estimate(state, job, left if left > 0 else state.limit[job])
+            set_estimate(state, job, _time_left(state, job))
 
 
 @inlined
@@ -95,7 +104,9 @@ def settle_tests(tester: Tester, view: View) -> None:
             continue
         if state.status[job] == RUNNING and _nodes_of(state, job) == tester.nodes[job]:
             record.test[attempt], record.lost[attempt] = TEST_WENT_ON, 0.0
-            state.ran_before[job] += state.now - record.start[attempt]
+            tester.went_on[job], seconds = 1, state.now - record.start[attempt]
+            state.ran_before[job] += seconds
+            state.stretch[job] -= seconds  # its limit counts from the start of its test
         elif state.status[job] == RUNNING:
             _credit(state, job, -1)
             _begin_anew(state, job)

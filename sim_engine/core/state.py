@@ -247,6 +247,7 @@ class Tester(Controller):
     key: Floats  # in the queue
     credit: Floats  # seconds of work that it saves by going on; 0 unless it is in `stopped`
     nodes: Ints
+    went_on: Ints
 
 
 class Sharer(PolicyStage):

@@ -49,7 +49,7 @@ UNDIVIDED: list[Metric] = []
 _RESERVED = {
     *("trial", "baseline", "task_id", "workload", "period", "window", "seed", "copy", "window_start", "window_end"),
     *("error", "synthetic", "machine_size", "load", "policy", "settings", "effects", "oracle", "overrun", "jobs_read"),
-    *("jobs_simulated", "set_aside", "warnings", "classes", "resources", "capability", "capacity", "goal"),
+    *("jobs_simulated", "set_aside", "warnings", "classes", "resources", "capability", "capacity", "goal", "assumes"),
 }
 # Effects share one with the keys of study files, of their candidates, and of `simulate --set`.
 _RESERVED_KEYS = {

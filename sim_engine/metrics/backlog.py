@@ -31,6 +31,8 @@ def _waiting(workload: Workload, schedule: Schedule, time: float) -> Ints:
     job, start, end, _ = schedule.interrupted
     if len(job):
         waits[job[(start <= time) & (time < end)]] = False
+    if schedule.tests:
+        waits[schedule.tests.lost_at(time)] = True
     return waits.nonzero()[0]
 
 

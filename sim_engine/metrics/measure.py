@@ -43,6 +43,12 @@ _FOR_ALL_JOBS = (
     ),
     Metric("mean_eligible_slowdown", "", "mean bounded slowdown, less any hold that the log shows"),
     *BACKLOG,
+    Metric(
+        "lost_to_tests",
+        "",
+        "processor-seconds that stopped test runs added / (machine size * makespan); utilization leaves them out",
+        "per second",
+    ),
 )
 _NAMES = {size: {metric.name: f"{metric.name}_{size}" for metric in OVERALL} for size in SIZE_CLASSES}
 _BY_SIZE_CLASS = (replace(item, name=_NAMES[size][item.name], size_class=size) for size in _NAMES for item in OVERALL)
@@ -68,12 +74,22 @@ def measure(
     values["estimate_accuracy"] = float(accuracy.sum()) / len(accuracy)
     values["underestimation_rate"] = int(np.count_nonzero(is_short)) / len(is_short)
     values |= not_run(workload, values) | ratio_metrics(bounds, values)
+    values["lost_to_tests"] = _lost_to_tests(workload, schedule)
     values["pool_utilization"] = _pool_utilization(workload, schedule)
     if refused or schedule.is_cut_short:  # the bounds hold only if all the work is done
         values |= dict.fromkeys(RATIOS, math.nan)
     if values.keys() != CORE_METRICS.keys():
         check_values(CORE_METRICS, values, CORE_METRICS)
     return _with_refused(values, refused, workload.machine_size) if refused else values
+
+
+def _lost_to_tests(workload: Workload, schedule: Schedule) -> float:
+    if not schedule.tests:
+        return math.nan
+    first, last = schedule.period
+    return float(
+        workload.size @ schedule.tests.lost_seconds(schedule.period) / (workload.machine_size * (last - first))
+    )
 
 
 def _pool_utilization(workload: Workload, schedule: Schedule) -> float:

@@ -91,7 +91,7 @@ def _integrate(sums: _Occupancy) -> None:
 def occupancy(workload: Workload, size_class: Ints, schedule: Schedule) -> tuple[Floats, Floats]:
     """Utilisation and loss of capacity per class. Loss is shared out by queued processors.
 
-    The processors that background jobs hold count as neither used nor lost.
+    The processors that background jobs hold count as neither used nor lost, as do those of stopped test runs.
     """
     (job, start, end, held), period, jobs = schedule.stays, schedule.period, len(workload)
     if (others := schedule.background) is not None:
@@ -126,6 +126,8 @@ def occupancy(workload: Workload, size_class: Ints, schedule: Schedule) -> tuple
         _list_changes(sums)
     _integrate(sums)
     capacity = workload.machine_size * (period[1] - period[0])
+    if schedule.tests:
+        sums.busy -= np.bincount(size_class, workload.size * schedule.tests.lost_seconds(period), _CLASSES)
     return sums.busy / capacity, sums.lost / capacity
 
 
@@ -154,6 +156,8 @@ def by_resource(workload: Workload, schedule: Schedule) -> dict[str, float]:
     first, last = schedule.period
     job, start, end, _ = schedule.stays
     seconds = np.clip(end, first, last) - np.clip(start, first, last)
+    if schedule.tests:
+        seconds[-len(workload) :] -= schedule.tests.lost_seconds(schedule.period)
     return {
         name: float(workload.amounts(name)[job] @ seconds / (capacity * (last - first))) if capacity else 0.0
         for name, capacity in capacities.items()

@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from sim_engine.core.state import State
+from sim_engine.metrics.short_runs import ShortRunTable
 from sim_engine.native import Floats, Ints
 from sim_engine.workloads.workload import Workload
 
@@ -30,6 +31,7 @@ class Schedule:
     """The starts, ends and interruptions of a run. It keeps only those arrays of the state that results need."""
 
     background: Stays | None = None  # the stays of the jobs that `of_foreground` has left out
+    tests: ShortRunTable | None = None  # if the policy has test runs
 
     def __init__(self, workload: Workload, state: State) -> None:
         self._workload = workload
@@ -41,6 +43,7 @@ class Schedule:
         record, count = state.interruptions, state.interruptions.count
         self.interrupted = Stays(record.job[:count], record.start[:count], record.end[:count], record.size[:count])
         self.lost = record.lost[:count]  # per interruption, in processor-seconds
+        self.tests = ShortRunTable.of(state) if state.tester.function else None
         changes, count = state.resizes, state.resizes.count
         self.resizes = Stays(changes.job[:count], changes.start[:count], changes.time[:count], changes.size[:count])
 
@@ -59,6 +62,7 @@ class Schedule:
         part.start, part.end, part._ran_before = self.start[keep], self.end[keep], self._ran_before[keep]
         part._size, part._denied = self._size[keep], self._denied[keep] if len(self._denied) else self._denied
         part.interrupted, part.resizes = kept(self.interrupted), kept(self.resizes)
+        part.tests = self.tests and self.tests.of_jobs(keep)
         part.background = Stays._make(column[background[self.stays.job]] for column in self.stays)
         part.by_end = np.where(keep, number + background.sum(), np.cumsum(background) - 1)[self.by_end]
         return part
@@ -76,6 +80,7 @@ class Schedule:
         whole._denied = np.bincount(job, self._denied).astype(float) if len(self._denied) else self._denied
         interrupted, whole.resizes = (own._replace(job=job[own.job]) for own in (self.interrupted, self.resizes))
         whole.interrupted = Stays._make(map(np.concatenate, zip(interrupted, earlier, strict=True)))
+        whole.tests = self.tests and self.tests._replace(job=job)
         whole.lost = np.append(self.lost, np.zeros(len(earlier.job)))
         return whole
 

@@ -142,6 +142,7 @@ class Result:
                 "measured": measured,
                 **({} if self._replayed.held is None else {"eligible": self._replayed.queued_at}),
                 **classes,
+                **(schedule.tests.columns() if schedule.tests else {}),
                 **{name: column[self._kept] for name, column in of_effects.items()},
                 **request_columns(self._replayed, self._partitions and self._partitions.names(self._kept)),
             }

@@ -18,6 +18,7 @@ _READ_BY_POLICIES = (
     "array",
     "reference_wait",
     "node_share",
+    "restartable",
     HELD,
     LOG_ROW,
     "background",

@@ -35,8 +35,10 @@ def restartable(workload: JobTable, share: float = 1.0) -> NDArray[np.bool_]:
         value = excerpt(values[answers.index(None)])
         raise InputError(f"the column '{RESTARTABLE}' of {workload.name} holds {value}; use yes, no or an empty cell.")
     stated = np.array(answers)[codes]
-    reservations, reservation = workload.texts("reservation")
-    is_spared = workload.on_demand | workload.is_task | np.array([name != "" for name in reservations])[reservation]
+    is_spared = workload.on_demand | workload.is_task
+    if workload.machine:
+        names, codes = workload.texts("reservation")
+        is_spared |= np.array([name != "" for name in names])[codes]
     is_in_share = share >= 1 or np.arange(len(workload)) * _GOLDEN % 1 < share
     has_run = numbers(workload, STARTED_AT) >= 0  # in a recorded state
     return np.where(stated < 0, is_in_share & ~is_spared, stated == 1) & ~has_run

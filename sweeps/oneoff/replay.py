@@ -9,7 +9,7 @@ import numpy as np
 
 import policies
 from policies.registry import ROLES
-from policies.stage_settings import knows_the_future
+from policies.stage_settings import assumptions, knows_the_future
 from sim_engine import InputError, Machine, Result, Workload, lower_bounds, read_machine, simulate
 from sim_engine.base.documents import validate
 from sim_engine.base.errors import excerpt, suggest
@@ -68,7 +68,11 @@ class WorkflowReplay:
             "batch_mean_wait": float(waits.mean()) if len(waits) else None,
             **{name: result.metrics[name] for name in ("work_not_run", "jobs_not_run")},
             "set_aside": dict(result.workload.set_aside),
-            "warnings": [*workload.warnings, *self.policy.warnings(workload, self._effects)],
+            "warnings": [
+                *workload.warnings,
+                *assumptions(self.policy.settings),
+                *self.policy.warnings(workload, self._effects),
+            ],
         }
 
     def _knows(self, tasks: Workload) -> list[str]:

@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
-from policies import Policy
+from policies import Policy, stage_settings
 from sim_engine import InputError, Machine, Result, Workload, simulate
 from sim_engine.base.documents import BadKeyError, Key, at_key, below_key
 from sim_engine.effects.settings import Effects
@@ -175,6 +175,7 @@ class Today:
         sentences = [*idle_sentences(idle), *self._sources.remarks(change, self.workload, self._edited(change))]
         sentences += without_effect(change, self.workload, built, variant.policy, variant.affected.affected_jobs)
         sentences += assumptions(change, self.workload, built, variant.workload)
+        sentences += [f"{clause.capitalize()}." for clause in stage_settings.assumptions(variant.policy.settings)]
         known = set(self.policy.warnings(self.workload, self.effects))
         with at_key():
             new = [text for text in variant.policy.warnings(variant.workload, variant.effects) if text not in known]

@@ -129,6 +129,7 @@ class SingleReplay:
             "settings": dict(self.policy.settings),
             "effects": self.effects.flat(),
             "oracle": knows_the_future(self.policy.settings) or self.workload.knows_run_times,
+            "assumes": assumptions(self.policy.settings),
             "overrun": self.workload.overruns,
             "jobs_read": self._log.jobs_read,
             "jobs_simulated": len(simulated),

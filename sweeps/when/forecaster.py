@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BeforeValidator, Field
 
 import policies
-from policies.registry import ROLES
+from policies.registry import ROLES, Role
 from policies.stage_settings import knows_the_future
 from sim_engine import InputError
 from sim_engine.base.documents import Section, Whole, validate
@@ -69,6 +69,11 @@ class Forecaster:
         if knows_the_future(self.policy.settings):
             raise InputError(
                 "a forecast cannot use an oracle, since nobody knows the run times yet. Choose another stage."
+            )
+        if Role.TEST_RUNS in self.policy.settings:
+            raise InputError(
+                "a forecast cannot use test_runs, since the record does not show which jobs have had their tests. "
+                "Leave out test_runs."
             )
         for key in [*of_effects, *(key for key in others if key not in ForecastOptions.model_fields)]:
             if key in of_effects or key.partition(".")[0] in (*Options.model_fields, "add"):

@@ -17,7 +17,16 @@ from policies.rules import combination_of
 from policies.stage_settings import complete_settings
 from sim_engine import InputError, PolicyError, Simulation, generate_workload, simulate
 from sim_engine.combinations.features import FEATURES
-from sim_engine.combinations.rules import Caution, Combination, Needs, Requirement, Trait, as_tuple
+from sim_engine.combinations.rules import (
+    Caution,
+    Combination,
+    Conflicts,
+    Needs,
+    OnlyEffects,
+    Requirement,
+    Trait,
+    as_tuple,
+)
 from sim_engine.effects.settings import SECTIONS, read_effects
 from tests.support.accounts import check_account, outages_of
 from tests.support.combinations import SUBJECTS, draw
@@ -29,8 +38,9 @@ EACH = 100 if os.environ.get("SCHEDLAB_TEST_LONG") else 3
 ROUNDING = 1e-6
 
 RULES = declared_rules()
+RELATIONS = {Needs: "needs", Conflicts: "conflicts", OnlyEffects: "only"}
 REASONS = {
-    (part, "needs" if isinstance(rule, Needs) else "conflicts", as_tuple(rule.names), rule.key): rule.reason
+    (part, RELATIONS[type(rule)], as_tuple(rule.names), rule.key): rule.reason
     for part, rules in RULES.items()
     for rule in rules
     if isinstance(rule, Requirement)
@@ -82,6 +92,9 @@ def check_jobs(case, result):
     order = np.lexsort((end, start, rows))
     assert (end[order][:-1] <= start[order][1:])[np.diff(rows[order]) == 0].all()  # never in two places
     ran, wait, last = np.bincount(rows, end - start), jobs["wait"].to_numpy(), jobs["end"].to_numpy()
+    if "test_runs" in case.settings:  # a stopped test is no service
+        is_test = (jobs["test_run"].to_numpy() == "stopped")[rows] & (start == jobs["test_start"].to_numpy()[rows])
+        ran = np.bincount(rows, (end - start) * ~is_test)
     assert wait == pytest.approx(last - workload.submit - ran, abs=ROUNDING)
 
     interference = read_effects(case.effects).interference

@@ -32,7 +32,11 @@ OWN = {  # what a policy needs beyond that
 SMALL = {"mcts": {"iterations": 4, "depth": 5}, "genetic": {"generations": 3}, "bbsched": {"generations": 10}}
 AGENT = some_weights("dras-pg")
 POLICIES = [
-    *(name for name, preset in PRESETS.items() if "conf" not in preset.source.split("/")),
+    *(
+        name
+        for name, preset in PRESETS.items()
+        if "conf" not in preset.source.split("/") and "test_runs" not in preset.settings
+    ),
     AGENT.reference("a.safetensors"),
 ]
 

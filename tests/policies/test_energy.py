@@ -44,7 +44,11 @@ def starts(result):
 def keeps_sizes_and_needs_only_energy(preset):
     settings = policies.make(preset).settings
     needs = {key.partition(".")[0] for key in effects_for(policies.make(preset))}
-    return settings.keys().isdisjoint({"allocate", "resize"}) and preset != "batch-list" and needs <= {"power", "price"}
+    return (
+        settings.keys().isdisjoint({"allocate", "resize", "test_runs"})
+        and preset != "batch-list"
+        and needs <= {"power", "price"}
+    )
 
 
 @pytest.mark.parametrize("name", list(filter(keeps_sizes_and_needs_only_energy, PRESETS)))

@@ -97,6 +97,8 @@ def _stage(random, key, role, name):
         inner, default = f"{key}.{parameter.name}", parameter.default
         if parameter.kind == "weights":
             settings[inner] = _one_of(random, AGENTS).reference("a.safetensors")
+        elif inner == "test_runs.length":
+            settings[inner] = _one_of(random, [10, 25, 90])
         elif parameter.name in BUDGETS:
             settings[inner] = _one_of(random, BUDGETS[parameter.name])
         elif random.random() < 0.65 or parameter.kind == "shares":
@@ -173,7 +175,9 @@ def draw(subject, number, mend=True):
     random = np.random.default_rng([number, *subject.encode()])
     chosen = dict([subject.split("=")]) if "=" in subject else {}
     has_tasks = any(_is_for_workflows(*item) for item in chosen.items()) or random.random() < 0.1
-    for role in ROLES:  # test runs are refused with most of the rest, so they come only as the subject
+    if "test_runs" in chosen and random.random() < 0.8:  # they are refused with most of the rest
+        chosen["backfill"] = _one_of(random, ["easy", "easy", "replan", "first-fit", "none"])
+    for role in ROLES:
         names = [name for name in _built_in(role) if has_tasks or not _is_for_workflows(role, name)]
         if (
             names

@@ -8,7 +8,7 @@ from sim_engine.workflows.paths import edges_in
 
 class Refusal(NamedTuple):
     parts: str  # effects, and stages as role=name
-    relation: str  # needs: one of `names` must be present; conflicts: none may be
+    relation: str  # needs: one of `names` must be present; conflicts: none may be; only: no other effect may be
     names: tuple[str, ...]
     key: str = ""  # with a key, it holds only if `applies(value, own settings, workload)`
     applies: Any = None
@@ -110,6 +110,11 @@ REFUSALS = [
     ),
     needs("backfill=catbatch", "order=category"),
     conflicts("backfill=catbatch", "resize"),
+    needs("test_runs=short", *_stages("backfill", "easy replan first-fit none").split()),
+    conflicts("test_runs=short", "resize", "migrate", "throttle"),
+    conflicts("test_runs=short", "correct=resubmit"),
+    conflicts("test_runs=short", "a power cap"),
+    Refusal("test_runs=short", "only", ("power", "price", "carbon")),
 ]
 
 
@@ -146,6 +151,12 @@ def _present(settings, effects, workload):
     return {name for name, holds in facts.items() if holds} | stages | set(effects)
 
 
+def _is_broken(refusal, present, effects):
+    if refusal.relation == "only":
+        return bool(effects.keys() - {*refusal.names, "delays"})
+    return (refusal.relation == "needs") == present.isdisjoint(refusal.names)
+
+
 def violations(settings, effects, workload):
     """Each part with a refusal that it meets. `settings` name every stage and every parameter."""
     parts = [(name, keys) for name, keys in effects.items() if name != "delays"]
@@ -159,6 +170,6 @@ def violations(settings, effects, workload):
         for part, own in parts
         for refusal in REFUSALS
         if part in refusal.parts.split()
-        and (refusal.relation == "needs") == present.isdisjoint(refusal.names)
+        and _is_broken(refusal, present, effects)
         and (not refusal.key or refusal.applies(own.get(refusal.key), own, workload))
     ]
