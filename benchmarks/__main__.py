@@ -23,6 +23,7 @@ SUITES = (
     "plugins",
     "predictions",
     "speculation",
+    "short_runs",
     "lookahead",
     "forecasts",
     "sharing",

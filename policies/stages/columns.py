@@ -34,6 +34,7 @@ class Knowledge(IntEnum):
 OPTIONAL: dict[str, type] = {
     **dict.fromkeys(("gpus", "ssd", "burst_buffer", "pooled_memory"), float),
     **dict.fromkeys(("gpu_type", "constraint", "reservation", "partitions", "depends_on", "workflow"), str),
+    "restartable": str,
     **dict.fromkeys(("nice", "array", "array_throttle", "task_cores"), int),
     **dict.fromkeys(("exclusive", "any_nodes", "limit_unknown"), bool),
 }

@@ -19,6 +19,7 @@ from sim_engine.workloads.arrays import predecessor_rows
 from sim_engine.workloads.classes import CLASSES
 from sim_engine.workloads.columns import COMM_CLASSES, COMM_PATTERNS, KNOWN, NEVER_STARTED, SWF_CODES, TEXTS
 from sim_engine.workloads.job_table import ON_DEMAND
+from sim_engine.workloads.restarts import ANSWERS, RESTARTABLE
 from sim_engine.workloads.time_limits import NO_LIMIT
 from sim_engine.workloads.workload import Workload
 
@@ -55,6 +56,8 @@ def anonymized(workload: Workload) -> tuple[Workload, list[str]]:
             columns[name] = _constraints(jobs[name])
         elif name == "other_options":
             columns[name] = _each(jobs[name], lambda text: ",".join(sorted({*text.split(",")} & {*OTHER_OPTIONS})))
+        elif name == RESTARTABLE:
+            columns[name] = _each(jobs[name], lambda text: text if text.strip().lower() in ANSWERS else "no")
         elif name == "partitions":
             columns[name] = _offered_partitions(jobs)
         elif name in TEXTS:

@@ -53,7 +53,7 @@ _NODES = _counts(
 _GPUS = _counts("gpus ngpus num_gpus num_gpu gpu_num gpu_count num_gpus_alloc gpus_req gpus_requested", "gpu") + " gpu"
 _ONE_HEADING = (
     "qos reservation job_class cluster ssd burst_buffer pooled_memory power energy nice depends_on think_time "
-    "comm_fraction comm_pattern comm_class"
+    "comm_fraction comm_pattern comm_class restartable"
 )
 NAMES = {
     key: list(dict.fromkeys(map(plain, names.split())))

@@ -17,6 +17,7 @@ TEXTS = (
     "state",
     "reservation",
     "job_class",
+    "restartable",  # yes or no: whether it may be stopped and started again
     "depends_on",
     "comm_pattern",
     "comm_class",

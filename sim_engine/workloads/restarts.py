@@ -9,7 +9,7 @@ from sim_engine.workloads.job_table import STARTED_AT, JobTable
 
 RESTARTABLE = "restartable"  # a column
 
-_ANSWERS = {"": -1, "nan": -1} | dict.fromkeys(("true", "yes", "1"), 1) | dict.fromkeys(("false", "no", "0"), 0)
+ANSWERS = {"": -1, "nan": -1} | dict.fromkeys(("true", "yes", "1"), 1) | dict.fromkeys(("false", "no", "0"), 0)
 _GOLDEN = 0.6180339887498949  # the fractions of its multiples are spread evenly over any run of jobs
 
 
@@ -30,7 +30,7 @@ def restartable(workload: JobTable, share: float = 1.0) -> NDArray[np.bool_]:
         [True, False, True]
     """
     values, codes = workload.texts(RESTARTABLE)
-    answers = [_ANSWERS.get(value.strip().lower()) for value in values]
+    answers = [ANSWERS.get(value.strip().lower()) for value in values]
     if None in answers:
         value = excerpt(values[answers.index(None)])
         raise InputError(f"the column '{RESTARTABLE}' of {workload.name} holds {value}; use yes, no or an empty cell.")

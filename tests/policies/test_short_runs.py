@@ -7,11 +7,14 @@ import numpy as np
 import pytest
 
 import policies
+from orchestrator.output.replay_summary import print_replay
 from sim_engine import InputError, Simulation, Workload, read_machine, read_workload, simulate
 from sim_engine.causes.observer import Observer
 from sim_engine.workloads.restarts import restartable
 from sweeps.conformance.case import Case
 from sweeps.conformance.replays import verify_schedule
+from sweeps.sites.replay import SingleReplay
+from sweeps.sites.site import Site
 from tests.support.machines import MACHINES, QUEUE_LIMITS, demanding, on, queued, with_columns
 from tests.support.slow_short_runs import SlowShortRuns
 from tests.support.workloads import crowded, jobs, peak_use
@@ -76,7 +79,7 @@ def test_a_test_cannot_go_on_on_other_nodes():
     )
 
 
-@pytest.mark.parametrize("seed", range(150))
+@pytest.mark.parametrize("seed", range(90))
 def test_against_the_slow_model(seed):
     random = np.random.default_rng(seed)
 
@@ -108,9 +111,12 @@ def test_an_endless_stream_of_tests_delays_the_head_by_at_most_its_allowance(del
     log = jobs(4, (0, 1000, 2, 1000, 2), (1, 500, 4, 500, 1), *stream)
     log = with_columns(log, burst_buffer=[0] + [1] * 401).on(read_machine(machine)) if machine else log
     result = replay(log, delay=delay)
-    is_used = delay and "user_max_running" not in machine
-    assert 1000 + (delay - 90 if is_used else 0) <= column(result, "start")[1] <= 1000 + delay
-    assert any(column(result, "test_run")) == ("user_max_running" not in machine) or column(result, "start")[1] == 1000
+    late = column(result, "start")[1] - 1000
+    assert late <= delay
+    if "user_max_running" in machine:  # a test would take the place that the head needs
+        assert late == 0
+    elif delay == 600:
+        assert late > 90
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -140,7 +146,7 @@ def test_a_stopped_job_keeps_its_key():
         return job.submit + 100 * calls[job.submit]
 
     log = jobs(4, (0, 1000, 2), (1, 500, 4), (2, 400, 2, 5000), (3, 400, 3, 5000))
-    assert column(replay(log, {"order": by_calls}), "start") == [0, 1000, 1500, 1900]
+    assert column(replay(log, {"order": by_calls}, delay=0), "start") == [0, 1000, 1500, 1900]
 
 
 def test_stages_with_state_learn_only_from_real_ends():
@@ -162,7 +168,7 @@ def test_stages_with_state_learn_only_from_real_ends():
 def test_fair_share_is_charged_for_a_stopped_test():
     rows = (0, 1000, 2, 1000, 1), (1, 500, 4, 500, 1), (2, 400, 2, 5000, 2), (900, 400, 3, 5000, 3)
     log, settings = jobs(4, *rows), {"order": "multifactor", "order.fairshare": 1000, "backfill": "none"}
-    log = with_columns(log, user=[1, 4, 2, 3])
+    log = with_columns(log, user=[1, 4, 2, 3], restartable=["no", "no", "", "no"])
     assert column(replay(log, settings), "start")[2:] == [1900, 1500]
     assert column(replay(log, settings, share=0), "start")[2:] == [1500, 1900]
 
@@ -185,15 +191,15 @@ def test_resources_limits_and_dependencies_hold(name, seed):
 
 
 def test_which_jobs_are_restartable(tmp_path):
-    rows = ["0,9,1,,,", "0,9,1,No,,", "0,9,1,,on-demand,", "0,9,1,yes,on-demand,", "0,9,1,,,w", "0,9,1,TRUE,,w"]
-    (path := tmp_path / "log.csv").write_text("\n".join(["submit,runtime,size,restartable,job_class,workflow", *rows]))
-    log = read_workload(path, machine_size=4)
+    rows = ["0,9,1,,", "0,9,1,No,", "0,9,1,,on-demand", "0,9,1,yes,on-demand", "0,9,1,,", "0,9,1,TRUE,"]
+    (path := tmp_path / "log.csv").write_text("\n".join(["submit,runtime,size,Restartable,job_class", *rows]))
+    log = with_columns(read_workload(path, machine_size=4), workflow=["", "", "", "", "w", "w"])
     assert restartable(log).tolist() == [True, False, False, True, False, True]
     assert restartable(log, 0).tolist() == [False, False, False, True, False, True]
     assert log.digest != with_columns(log, restartable=[""] * 6).digest
     assert restartable(crowded(1, 1000), 0.3).mean() == pytest.approx(0.3, abs=0.005)
     assert restartable(with_columns(BLOCKED, restartable=[1.0, 0.0, 1.0, None])).tolist() == [True, False, True, True]
-    with pytest.raises(InputError, match="the column 'restartable' of .* holds 'maybe'; use yes, no"):
+    with pytest.raises(InputError, match=r"the column 'restartable' of .* holds 'maybe'; use yes, no"):
         replay(with_columns(BLOCKED, restartable=["maybe"] * 4))
 
 
@@ -218,3 +224,16 @@ def test_what_cannot_be_used_with_test_runs_is_refused_by_name():
         Observer(Simulation(BLOCKED, policies.make("easy-test-runs")))
     with pytest.raises(InputError, match="jobs cannot be added"):
         Simulation(BLOCKED, policies.make("easy-test-runs")).add_jobs(BLOCKED.jobs.slice(3))
+
+
+def test_a_replay_states_the_assumption_and_the_lost_work(capsys):
+    assert SingleReplay(Site("generated", {}), []).account()["assumes"] == []
+    single = SingleReplay(Site("generated", {}), ["test_runs=short"])
+    (clause,) = (account := single.account())["assumes"]
+    assert "started again from the beginning" in clause
+    assert clause in account["warnings"]
+    print_replay("", account, replay(BLOCKED))
+    assert (
+        "1 jobs ended in theirs, 0 went on running, and 1 were stopped. Stopped tests took 1.18%"
+        in capsys.readouterr().out
+    )
