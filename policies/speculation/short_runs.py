@@ -186,8 +186,8 @@ def _tests_nothing(own: Part, run: Combination) -> bool:
 _RULES = (
     Needs(
         ("backfill=easy", "backfill=replan", "backfill=first-fit", "backfill=none"),
-        "backfill={backfill} makes promises or choices of its own, which a test could break",
-        "Choose one of those (replan is the closest to conservative), or leave out test_runs.",
+        "the others make promises or choices of their own, which a test could break",
+        "Choose one of those in place of backfill={backfill}, or leave out test_runs.",
     ),
     Conflicts(("resize", "migrate", "throttle"), "a test could then outlast the time that it was given"),
     Conflicts("correct=resubmit", "both stop jobs in order to learn their run times"),

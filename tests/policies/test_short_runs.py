@@ -216,7 +216,7 @@ def test_a_long_array_is_not_tested_task_by_task():
 
 
 def test_what_cannot_be_used_with_test_runs_is_refused_by_name():
-    with pytest.raises(InputError, match="because backfill=conservative makes promises"):
+    with pytest.raises(InputError, match="in place of backfill=conservative"):
         policies.make("conservative", test_runs="short")
     with pytest.raises(InputError, match="test_runs=short cannot be used with the effect 'failures'"):
         replay(BLOCKED, effects={"failures.node_mtbf": "1y"})
