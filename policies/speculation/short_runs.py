@@ -185,7 +185,7 @@ def _tests_nothing(own: Part, run: Combination) -> bool:
 
 _RULES = (
     Needs(
-        ("backfill=easy", "backfill=replan", "backfill=first-fit", "backfill=none"),
+        ("backfill=easy", "backfill=deadline", "backfill=replan", "backfill=first-fit", "backfill=none"),
         "the others make promises or choices of their own, which a test could break",
         "Choose one of those in place of backfill={backfill}, or leave out test_runs.",
     ),
