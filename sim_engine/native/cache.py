@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from numba.core.caching import FunctionCache
+from numba.core.caching import CompileResultCacheImpl, FunctionCache, UserProvidedCacheLocator
 from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
@@ -48,10 +48,24 @@ class _SealedFiles:
             partial.write_bytes(_seal(path, content) + content)
 
 
+class _AnyCopy(UserProvidedCacheLocator):
+    """Numba keeps code apart by the path of its source. Our folder is named after the content, so copies can share."""
+
+    @classmethod
+    def get_suitable_cache_subpath(cls, py_file: str) -> str:
+        return Path(py_file).parent.name
+
+
+class _Storage(CompileResultCacheImpl):
+    _locator_classes = (_AnyCopy, *CompileResultCacheImpl._locator_classes)
+
+
 class CodeCache(FunctionCache):
+    _impl_class = _Storage
+
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
-        self._cache_file = _SealedFiles(self._cache_path, self._impl.filename_base)
+        self._cache_file = _SealedFiles(self._cache_path, f"{function.__module__}.{self._impl.filename_base}")
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         """Without importing all of Numba's implementations first, which only compiling needs."""

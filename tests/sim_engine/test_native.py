@@ -1,6 +1,7 @@
 import copy
 import gc
 import os
+import shutil
 import subprocess
 import sys
 
@@ -88,7 +89,7 @@ def test_these_tests_run_with_bounds_checks(index):
 
 
 @pytest.mark.slow
-def test_the_cache_is_used_and_sees_an_edit_to_a_callee(tmp_path):
+def test_the_cache_sees_an_edit_to_a_callee_and_serves_a_copy_of_the_code(tmp_path):
     (tmp_path / "toy").mkdir()
     head = "from sim_engine.native import compiled\n"
     (tmp_path / "toy/__init__.py").write_text(
@@ -101,6 +102,8 @@ def test_the_cache_is_used_and_sees_an_edit_to_a_callee(tmp_path):
         (tmp_path / "toy/callee.py").write_text(head + f"@compiled\ndef inner() -> int:\n    return {value}\n")
         outputs.append(subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, env=environment).split())
     assert outputs == [[b"1", b"0"], [b"1", b"1"], [b"2", b"0"]]
+    copy = shutil.copytree(tmp_path / "toy", tmp_path / "elsewhere/toy").parent
+    assert subprocess.check_output([sys.executable, "-c", program], cwd=copy, env=environment).split() == [b"2", b"1"]
 
 
 def uncached(**options):
