@@ -3,13 +3,13 @@
 import hashlib
 import platform
 import sys
-from importlib import metadata
 
 import policies
 import sim_engine
 import sweeps
 from sim_engine.base.errors import without_secrets
 from sim_engine.native.kernel import source_digest
+from sweeps.study.code import library_version
 
 _LIBRARIES = (
     *("schedlab", "numba", "numpy", "pyarrow", "scipy", "scikit-learn", "moocore"),
@@ -24,7 +24,7 @@ def code_digest() -> str:
 
 
 def versions() -> dict[str, str]:
-    installed = {name: metadata.version(name) for name in _LIBRARIES}
+    installed = {name: library_version(name) for name in _LIBRARIES}
     return {"code": code_digest(), "python": platform.python_version(), **installed}
 
 

@@ -28,6 +28,12 @@ _FOR_TRAINING = ("jax", "jaxlib", "optax")
 
 
 @functools.cache
+def library_version(name: str) -> str:
+    """It is read once, since that parses all of the library's description, and an upgrade needs a new process."""
+    return metadata.version(name)
+
+
+@functools.cache
 def _source_digest(also: tuple[str, ...]) -> str:
     digest = hashlib.sha256()
     for name in sorted(path.relative_to(_ROOT).as_posix() for top in _PACKAGES for path in (_ROOT / top).rglob("*.py")):
@@ -38,7 +44,7 @@ def _source_digest(also: tuple[str, ...]) -> str:
 
 def deciding_code(trains: bool, also: tuple[str, ...] = ()) -> dict[str, str]:
     """A hash of schedlab's sources, and the versions of Python and the libraries. `also` names further sources."""
-    libraries = {name: metadata.version(name) for name in (*_LIBRARIES, *(_FOR_TRAINING if trains else ()))}
+    libraries = {name: library_version(name) for name in (*_LIBRARIES, *(_FOR_TRAINING if trains else ()))}
     return {"code": _source_digest(also), "python": "{}.{}".format(*sys.version_info), **libraries}
 
 

@@ -52,6 +52,7 @@ def test_the_libraries_that_decide_results_are_part_of_a_study(project, monkeypa
     study, version = study_with(project, "import yaml; return 1"), code.metadata.version
     folder = run(load_plan(study))
     monkeypatch.setattr(code.metadata, "version", lambda name: "99" if name == library else version(name))
+    monkeypatch.setattr(code, "library_version", code.library_version.__wrapped__)  # as in a new process
     assert (default_folder(load_plan(study)) != folder.path) == matters
     assert [change.endswith("is now 99") for change in repeat(folder, "0").other_code][:1] == [True] * matters
 
