@@ -5,31 +5,43 @@ os.environ["SCHEDLAB_ARCHIVE"] = "file:///no-downloads-in-tests"
 
 import runpy
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
 from orchestrator.offline import go_offline
-from tests.support.system import STARTUP
+from tests.support.system import LONG, STARTUP
 
 go_offline()
 os.environ.pop("RAY_ADDRESS", None)
 
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(STARTUP)]))
+sys.path.append(str(STARTUP))
 runpy.run_path(str(STARTUP / "sitecustomize.py"))
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
 # Files are handed to the workers in this order and then in that of their names, so that short ones come last.
+# Each line begins with a file that mostly waits for Slurm or Ray. If two such ran together, a core would stand idle.
 LONGEST = """
-    test_installed test_on_slurm test_on_a_cluster
-    test_on_ray test_fallbacks test_ui test_tracking test_tuning test_submit test_against_real_slurm
-    test_training test_combinations test_site_dump test_identity test_tuning_safety test_diagnosis
-    test_purchase_tutorial test_whatif_command test_tuning_limits test_api test_training_with_own_parts test_check
-    test_report test_cli test_stored_formats test_conformance test_learners test_docs test_native
+    test_on_slurm test_installed test_on_ray test_tuning
+    test_against_real_slurm test_docs test_ui test_conformance
+    test_on_a_cluster test_fallbacks test_learners test_combinations test_training test_report test_tracking
+    test_site_dump test_whatif_command test_purchase_tutorial test_tuning_safety
+    test_submit test_against_slow_model test_machines_against_slow_model test_identity
+    test_slurm_limits test_tuning_limits test_training_with_own_parts test_check
+    test_real_sacct test_api test_cli test_stored_formats test_diagnosis test_native
 """
+
+
+def pytest_configure(config):
+    if not LONG and "SCHEDLAB_TEST_DRAWINGS" not in os.environ:  # xdist's workers inherit it; see drawing_once.py
+        drawings = tempfile.TemporaryDirectory(prefix="drawings-")
+        config.add_cleanup(drawings.cleanup)
+        os.environ["SCHEDLAB_TEST_DRAWINGS"] = drawings.name
 
 
 def pytest_collection_modifyitems(items):

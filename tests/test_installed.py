@@ -87,10 +87,20 @@ def test_writing_a_policy(installed, tmp_path):
 
 EXAMPLES = """
 import json, pathlib, schedlab
-for path in sorted(pathlib.Path("conf/examples").glob("*.yaml")):
-    study = schedlab.sweep(path, workers=2, changes={"tracking.enabled": False}, quiet=True)
+
+def sweep(path):
+    study = schedlab.sweep(path, workers=2, changes={"tracking.enabled": False, "ensemble.verdict": 2}, quiet=True)
     errors = [error for error in study.simulations["error"].to_pylist() if error]
     print(json.dumps([path.stem, len(study.simulations) > 1, errors, study.report.exists()]))
+
+first, *others = sorted(pathlib.Path("conf/examples").glob("*.yaml"))
+sweep(first)  # this starts a Ray of its own, and the others share one
+
+from orchestrator.execution.on_ray import local_ray
+
+with local_ray(2):
+    for path in others:
+        sweep(path)
 """
 
 
@@ -108,6 +118,7 @@ def test_every_example_is_short_and_runs_in_a_study_with_two_workers(installed, 
 def trained(installed, tmp_path_factory):
     tutorial = Tutorial("train-an-agent", tmp_path_factory.mktemp("agent"))
     brief = [*QUIET, SMALLER, "--set=training.every_agent={updates: 2, episodes: 2, episode_jobs: 100}"]
+    brief.append("--set=ensemble.verdict=2")
     return tutorial, tutorial.follow(installed.schedlab, "Train", "Describe the evaluation", train=brief)[-1].stdout
 
 
@@ -123,7 +134,7 @@ def test_the_agents_evaluation_shares_two_nodes_with_a_study_and_both_match_one_
 ):
     (tutorial, _), study = trained, WatchedStudy(tmp_path)
     witness = {"plugins": str(study.inputs / "witness.py"), "policy.estimate": "witness"}
-    changes = witness | {"workloads.0.generate.jobs": 400}
+    changes = witness | {"workloads.0.generate.jobs": 400, "ensemble.verdict": 2}
     study.release()
     expected = tables(run_here(tutorial.folder / "evaluate.yaml", tmp_path / "here", changes).path)
     (tmp_path / "slow").touch()

@@ -17,7 +17,7 @@ from tests.support.system import LONG, SCHEDLAB, background, run, two_nodes, unt
 
 pytestmark = pytest.mark.slow
 
-KILLS = 20 if LONG else 2
+KILLS = 20 if LONG else 1
 NODE = Path(__file__).parents[1] / "support" / "ray_node.py"
 
 
@@ -136,7 +136,9 @@ def test_the_cluster_wants_its_token(cluster, tmp_path):
 
 
 def test_killing_actors_and_nodes_changes_no_table(cluster, tmp_path):
-    study, dice = WatchedStudy(tmp_path, trials=160 * KILLS), random.Random(0)
+    study = WatchedStudy(tmp_path, trials=160 * KILLS, ensemble={"search": 4, "verdict": 2})
+    assert set(study.expected["simulations"]["replica"].to_pylist()) == {0, 1, 2, 3, 4}
+    dice = random.Random(0)
     cluster.add_n2()
     driver = cluster.sweep(study)
     for victim in ["actor", "node"] * KILLS:

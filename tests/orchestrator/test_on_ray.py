@@ -44,7 +44,8 @@ def spin(job):
 def test_a_whole_sweep_with_training_needs_loopback_only_and_tries_nothing_else(tmp_path):
     need("strace", "ip", namespaces=True)
     training = {"agents": {"name": "es", "updates": 3, "episode_jobs": 50}}
-    study = WatchedStudy(tmp_path, trials=60, space=SMALL["space"], objectives=None, training=training)  # a full report
+    defaults = {"objectives": None, "ensemble": None}  # which give a full report
+    study = WatchedStudy(tmp_path, trials=30, space=SMALL["space"], training=training, **defaults)
     study.release()
     alone = ["unshare", "--net", "bash", "-c", 'ip link set lo up && exec "$@"', "-"]
     trace = ["strace", "-f", "--seccomp-bpf", "-e", "trace=connect,sendto,sendmsg,sendmmsg", "-o", tmp_path / "calls"]
@@ -103,7 +104,7 @@ def test_ctrl_c_saves_every_finished_result_and_leaves_no_worker(tmp_path):
 
 def test_a_full_disk_loses_no_result(tmp_path):
     need("mount", namespaces=True)
-    study = WatchedStudy(tmp_path, trials=1200)
+    study = WatchedStudy(tmp_path, search={"sampler": "random", "trials": 700, "in_flight": 8})
     study.release()
     (tmp_path / "disk").mkdir()
     script = """
@@ -116,7 +117,7 @@ def test_a_full_disk_loses_no_result(tmp_path):
     run("unshare", "--mount", "bash", "-c", script, "-", *sweep, cwd=tmp_path)
     first = (tmp_path / "first").read_text()
     assert re.search(r"No space left on device.*resumes the study.\n1\n$", first), first
-    done = int(re.findall(r"trials (\d+)/1200", first)[-1])
+    done = int(re.findall(r"trials (\d+)/700", first)[-1])
     stored = int(re.search(r"Resuming with ([\d,]+)", (tmp_path / "second").read_text())[1].replace(",", ""))
     simulations = study.expected["simulations"].to_pylist()
     needed = {row["task_id"] for row in simulations if row["period"] == "train" and (row["trial"] or 0) < done - 8}

@@ -191,6 +191,6 @@ def test_make_passes_every_file():
     ],
 )
 @pytest.mark.slow
-def test_bad_input(tmp_path, options, message):
-    assert message in run(*SCHEDLAB, "tune", "generated", *options, status=2, cwd=tmp_path).stderr
+def test_bad_input(schedlab, tmp_path, options, message):
+    assert message in schedlab("tune", "generated", *options, status=2).err
     assert not list(tmp_path.iterdir())
