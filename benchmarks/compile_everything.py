@@ -46,7 +46,8 @@ if __name__ == "__main__":
         for name, kind in kinds.items():
             folder = Path(kind.source).parent.name
             if name not in ("agent", "round-robin") and folder != "workflows":
-                _ = simulate(workload, policies.make("easy", {role: name}), effects=_EFFECTS.get(folder)).metrics
+                settings = {"order": kind.needed_stage("order") or "fcfs", role: name}
+                _ = simulate(workload, policies.make("easy", settings), effects=_EFFECTS.get(folder)).metrics
     for observation in ENCODINGS:
         design = Design("kernel", (8,), ObservationSpec(observation, 2, 2))
         roll_out(workload, RolloutPolicy(design, untrained(design, 0), {}), ["capability"])

@@ -36,8 +36,8 @@ preset("wfp", {"order": "wfp3"}, "The WFP3 order with EASY backfilling.")
 preset("f1", {"order": "f1"}, "The F1 order with EASY backfilling.")
 preset(
     "deadline",
-    {"order": "deadline", "backfill.order": "sjf"},
-    "Earliest virtual deadline first, with EASY backfilling of the shortest jobs first.",
+    {"order": "deadline", "backfill": "deadline"},
+    "Earliest virtual deadline first: jobs that are likely to be short overtake, but only by a bounded time.",
 )
 preset("easy-sjbf", {"backfill.order": "sjf"}, "EASY that backfills the shortest estimate first.")
 preset(

@@ -1,3 +1,3 @@
 """The built-in ways of choosing which waiting jobs start."""
 
-from policies.backfilling import conservative, easy, greedy, preemptive, round_robin, slurm
+from policies.backfilling import conservative, deadline, easy, greedy, preemptive, round_robin, slurm

@@ -30,6 +30,7 @@ CASES |= {
 CASES["correct=resubmit"] = ("conservative", {"estimate": "last-two", "correct": "resubmit"})
 CASES["formula"] = ("easy", {"order": "-(wait/estimate)**a * size", "order.a": 2, "backfill.order": "random"})
 CASES["weighted"] = ("easy", {"order": "weighted", "order.estimate": -1, "order.starvation": 300, "backfill.depth": 3})
+CASES["backfill=deadline"] = ("deadline", {"order.horizon": 600, "backfill.brief": 100, "backfill.window": 5})
 CASES["backfill=catbatch"] = ("easy", {"backfill": "catbatch", "order": "category"})
 for case, (name, settings) in CASES.items():  # a search keeps the rules whatever its budget
     budget = {"mcts": {"iterations": 4, "depth": 5}, "genetic": {"generations": 3}, "bbsched": {"generations": 10}}

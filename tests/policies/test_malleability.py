@@ -139,7 +139,8 @@ def test_large_steps_end_where_single_processors_would():
 def test_with_every_backfill_work_is_conserved_and_share_0_is_rigid(backfill):
     for seed, order in enumerate(["fcfs", "wfp3", "multifactor", "sjf"]):
         workload = with_columns(crowded(seed, machine_size=16, span=60), job_class=["capacity"] * 40)
-        settings = {"backfill": backfill, "order": order} | {f"backfill.{k}": v for k, v in BACKFILLS[backfill].items()}
+        settings = {"backfill": backfill, "order": STAGES["backfill"][backfill].needed_stage("order") or order}
+        settings |= {f"backfill.{key}": value for key, value in BACKFILLS[backfill].items()}
         assert starts(workload, "malleable", settings, effects={"malleability.share": 0}) == starts(
             workload, "easy", settings
         )

@@ -226,6 +226,8 @@ def test_every_order_and_backfill_gives_each_job_the_same_attempts(role, name):
     if name in ("catbatch", "category", "rank", "expected-rank", "oracle-rank"):
         workload = with_columns(workload, workflow=workload.submit.astype(str), depends_on=[""] * len(workload))
         settings = {"order": "category"} | settings
+    if name == "deadline":
+        settings = {"order": name} | settings
 
     def lengths(others):
         result = simulate(workload, speculative(others, **SAVING))
