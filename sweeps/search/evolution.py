@@ -24,7 +24,8 @@ WIDE_STEP, NARROW_STEP = 0.25, 0.15  # a new strand's standard deviation, as a s
 FAR = 0.25  # the chance that a later strand begins anywhere, and not on the front
 LAG = 1.5  # the generations that a strand may have in flight
 SCREENED = 32  # draws for each trial
-UNSCREENED = 0.25  # the share of trials that are plain draws, since the model may be wrong
+UNSCREENED = 0.25  # the share of a strand's trials that are plain draws, since the model may be wrong
+ANYWHERE, NEAR_FRONT = 0.25, 0.35  # the shares of trials that are not drawn by their strand
 LATEST = 150  # the trials that the model is fitted to, besides the front
 
 # On matrices this small, threads only take cores from the workers, and their number could change the last digits.
@@ -101,18 +102,34 @@ class EvolutionSampler:
         return _Lane(Strand(self._genes, centre, step, self._size, random))
 
     def _proposals(self, lane: _Lane | None) -> Iterator[tuple[Floats, Params]]:
-        """A strand's draws, the most promising first; then points from anywhere; then the rest of a finite space."""
+        """The draws, the most promising first; then points from anywhere; then the rest of a finite space."""
         if lane is None:
             yield self._genes.shares_of(self._start), self._start
             return
-        rows = lane.strand.draw(SCREENED)
-        if self._random.random() >= UNSCREENED and (fitted := self._fitted()):
+        rows, is_screened = self._draws(lane.strand)
+        if is_screened and (fitted := self._fitted()):
             screen, front = fitted
             rows = rows[best_first(screen(self._genes.features(rows)), front, self._objectives)]
         yield from ((row, self._genes.space.at(row)) for row in rows)
         yield from ((row, self._genes.space.at(row)) for row in self._random.random(rows.shape).round(6))
         if self._space.is_finite:
             yield from ((self._genes.shares_of(point), point) for point in self._grid)
+
+    def _draws(self, strand: Strand) -> tuple[Floats, bool]:
+        """Draws for one trial, and whether the model chooses among them.
+
+        Schedules have many local optima, so some come from anywhere, and some from all along the front. The strand
+        learns from those trials too.
+        """
+        random, shape = self._random, (SCREENED, len(self._space.axes))
+        if (lot := random.random()) < ANYWHERE:
+            return random.random(shape).round(6), True
+        if lot < ANYWHERE + NEAR_FRONT and self._front:
+            rows = np.array([trial.row for trial in self._front])[random.integers(len(self._front), size=SCREENED)]
+            near = rows + random.normal(size=shape) * random.uniform(0.03, 0.2, (SCREENED, 1))
+            anew = random.random(shape) < 0.5 / shape[1]
+            return np.where(anew, random.random(shape), near.clip(0, 1)).round(6), True
+        return strand.draw(SCREENED), random.random() >= UNSCREENED
 
     def _levelled(self, trials: Sequence[_Trial]) -> Floats:
         """A trial without scores gets worse ones than any other."""
