@@ -1,14 +1,17 @@
 """`schedlab sweep` and `schedlab train`."""
 
+import sys
 from collections.abc import Mapping
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from orchestrator.cli.options import Address, Changes, Out, Trials, Workers, changed_keys
+from orchestrator.cli.options import Address, Changes, Json, Out, Trials, Workers, changed_keys
 from orchestrator.output.plan_summary import print_plan
+from orchestrator.output.terminal import print_json
 from sim_engine.base.errors import InputError
 
 if TYPE_CHECKING:
@@ -49,16 +52,27 @@ class SweepOptions(StudyOptions):
     workers: Workers = None
     address: Address = None
     dry_run: DryRun = False
+    as_json: Json = False
 
-    def run(self, plan: "Plan", path: Path) -> None:
+    def run(self, study: Path, agents: list[str] | None = None, must_train: bool = False) -> None:
         from orchestrator.driver import executor_for, run_study
 
-        print_plan(plan, path)
-        if not self.dry_run:
-            folder = run_study(plan, path, lambda: executor_for(plan, self.workers, self.address), self.fail_fast)
-            from orchestrator.output.study_summary import present_study
+        recommendation = None
+        with redirect_stdout(sys.stderr if self.as_json else sys.stdout):
+            plan, path = self.load(study, agents)
+            if must_train and not plan.study.agent_training:
+                raise InputError(f"{study} has no key 'training'. Add it, or name an agent, as in --agent ppo.")
+            print_plan(plan, path)
+            if not self.dry_run:
+                folder = run_study(plan, path, lambda: executor_for(plan, self.workers, self.address), self.fail_fast)
+                from orchestrator.output.study_summary import present_study
+                from sweeps.kinds.registry import reporter_for
 
-            present_study(folder)
+                present_study(folder)
+                recommendation = reporter_for(folder).recommendation() if self.as_json else None
+        if self.as_json:
+            recommended = recommendation and recommendation.content()
+            print_json({"folder": str(path), "trials": plan.trials, "recommended": recommended})
 
 
 def sweep(study: StudyFile, options: SweepOptions) -> None:
@@ -71,7 +85,7 @@ def sweep(study: StudyFile, options: SweepOptions) -> None:
 
     Example: `schedlab sweep conf/quickstart.yaml --trials 100`
     """
-    options.run(*options.load(study))
+    options.run(study)
 
 
 def train(study: StudyFile, options: SweepOptions, agents: Agents = None) -> None:
@@ -84,7 +98,4 @@ def train(study: StudyFile, options: SweepOptions, agents: Agents = None) -> Non
 
     Example: `schedlab train conf/train.yaml --agent ppo`
     """
-    plan, path = options.load(study, agents)
-    if not plan.study.agent_training:
-        raise InputError(f"{study} has no key 'training'. Add it, or name an agent, as in --agent ppo.")
-    options.run(plan, path)
+    options.run(study, agents, must_train=True)

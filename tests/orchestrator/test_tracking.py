@@ -73,6 +73,10 @@ def test_a_run_per_study_with_children_for_baselines_and_front(tracked, tmp_path
     assert parent.data.tags["synthetic"] == "true"
     assert set(runs) == {"easy", "sjf", *(entry.label for entry in results.front)}
     assert {run.data.tags["mlflow.parentRunId"] for run in runs.values()} == {parent.info.run_id}
+    row = tracked.trials.to_pylist()[int(parent.data.tags["recommended_trial"])]
+    (marked,) = [run for run in runs.values() if run.data.tags.get("recommended") == "true"]
+    assert (row["recommended"], marked.info.run_name) == (True, f"trial {row['trial']}")
+    assert marked.data.metrics["ratio_held_out_max_wait"] == row["ratio_held_out_max_wait"]
     best = results.front[0]
     assert runs[best.label].data.metrics["held_out_max_wait"] == best.score("held_out", "max_wait")
     assert runs[best.label].data.metrics["held_out_response_ratio"] == best.score("held_out", "response_ratio")

@@ -163,12 +163,14 @@ def test_several_logs_are_ranked_by_geometric_means_of_ratios_in_every_view(two_
 @pytest.mark.slow
 def test_the_recommended_trial_is_reached_by_name(two_logs, schedlab):
     folder = two_logs[0]
+    chosen = json.loads(schedlab("sweep", folder.path, "--json").out)["recommended"]
+    assert chosen["settings"] == json.loads(folder.trials["settings"][folder.recommended].as_py())
     printed = json.loads(schedlab("rerun", folder.path, "recommended", "--json").out)
     assert (printed["trial"], printed["recommended"], printed["matches_stored"]) == (folder.recommended, True, True)
     jobs = repeat(folder, "recommended").jobs.group_by(["period", "replica"]).aggregate([])
     assert {tuple(row.values()) for row in jobs.to_pylist()} == {("train", 1), ("train", 2), ("held_out", 0)}
     labels = [shown(row[3]) for row in Comparison(two_logs).table().rows]
-    assert any("recommended" in label for label in labels)
+    assert sum("recommended" in label for label in labels) == 2
 
 
 @pytest.mark.parametrize("name", ["study-2", "study-3", "study-4", "study-5", "study-6", "study-7"])

@@ -8,15 +8,23 @@ import pyarrow as pa
 import pytest
 
 from sweeps.evaluation.campaign import Campaign
-from sweeps.evaluation.tasks import Outcome
+from sweeps.evaluation.tasks import Evaluator, Outcome
 from sweeps.loading import load_plan
 from sweeps.search.samplers import OrderedSearch
+from sweeps.stored.folder import SIMULATIONS
 from sweeps.stored.tables import baseline_table, simulation_tables, trial_table
 from tests.support.campaigns import COLUMN, drive, formula
-from tests.support.studies import write_study
+from tests.support.studies import run_here, run_interrupted, tables, write_study
 
 OBJECTIVES = [COLUMN["mean_bounded_slowdown"], COLUMN["max_wait"]]
 RACE = {"sampler": "qmc", "trials": 70, "in_flight": 4, "prune": True}
+LATE = """
+from schedlab import metric
+
+@metric(better="lower")
+def late(jobs):
+    return (jobs["wait"].to_numpy() > 3600).mean()
+"""
 
 
 @pytest.fixture
@@ -125,3 +133,24 @@ def test_progress_counts_the_final_simulations_to_the_last(plan):
     finals = [done for done, _, steps in seen if steps != "trials"]
     assert len(finals) == sum(row["period"] != "train" for row in rows_of(campaign)) == campaign.progress[1]
     assert (np.diff([*finals, campaign.progress[0]]) == 1).all()
+
+
+@pytest.mark.slow
+def test_a_study_that_is_killed_and_then_grows_has_the_tables_of_one_that_began_whole(tmp_path):
+    (tmp_path / "late.py").write_text(LATE)
+    keys = {
+        "workloads": [{"generate": {"jobs": 500, "machine_size": 32, "load": 0.8}}],
+        "periods": None,
+        "ensemble": {"search": 3, "verdict": 2},
+        "search": RACE | {"trials": 28, "prune": {"replicas": 1}},
+        "baselines": "easy",
+    }
+    study = write_study(tmp_path, **keys)
+    more = {"search.trials": 32, "baselines": ["easy", "wfp"], "plugins": str(tmp_path / "late.py")}
+    more |= {"extra_metrics": ["late"]}
+    whole = run_here(study, tmp_path / "whole", more)
+    count = len(drive(plan := load_plan(study), Evaluator(plan).run).outcomes)
+    assert run_interrupted(study, tmp_path / "grown", at=count - 1)[1] == count + 1  # among the verdict replicas
+    assert tables(run_here(study, tmp_path / "grown", more).path) == tables(whole.path)
+    assert "pruned" in whole.trials["state"].to_pylist()
+    assert whole.read(SIMULATIONS)["late"].null_count == 0
