@@ -30,6 +30,7 @@ class StudyResult:
         finished: Whether it has run to its end. If not, it has no tables yet.
         trials: An Arrow table with a row for each trial.
         recommended: The row of the recommended trial as a dictionary, or None if no trial can be recommended.
+        recommendation: The paragraph on that trial with which the report opens. It is empty if there is none.
         baselines: An Arrow table with a row for each baseline.
         simulations: An Arrow table with a row for each simulation.
         figures: The report's figures by name, as Matplotlib figures.
@@ -68,6 +69,13 @@ class StudyResult:
     def recommended(self) -> dict[str, Any] | None:
         number = self._results.recommended
         return None if number is None else self.trials.slice(number, 1).to_pylist()[0]
+
+    @cached_property
+    def recommendation(self) -> str:
+        from sweeps.kinds.registry import reporter_for
+
+        found = reporter_for(self._results).recommendation()
+        return found.paragraph if found else ""
 
     @property
     def baselines(self) -> pa.Table:

@@ -16,7 +16,7 @@ from orchestrator.places import RUNS
 from sim_engine.base.errors import InputError
 
 
-def report(folder: Folder, user_names: UserNames = False) -> None:
+def report(folder: Folder, user_names: UserNames = False, as_json: Json = False) -> None:
     """Write a study's HTML report, figures and tables again.
 
     `schedlab sweep` writes them when a study ends. Use this command to restore them, or to show users' real names.
@@ -24,10 +24,16 @@ def report(folder: Folder, user_names: UserNames = False) -> None:
     Example: `schedlab report runs/first`
     """
     from sweeps.finished.report import write_report
+    from sweeps.kinds.registry import reporter_for
     from sweeps.loading import open_finished
 
     with writing_to(folder):
-        print(write_report(open_finished(folder), user_names))
+        page = write_report(study := open_finished(folder), user_names)
+    if as_json:
+        recommendation = reporter_for(study).recommendation()
+        print_json({"report": str(page), "recommended": recommendation and recommendation.content()})
+    else:
+        print(page)
 
 
 def compare(

@@ -82,7 +82,8 @@ class StudyView:
             "space": {key: item.model_dump(exclude_defaults=True) for key, item in varied.items()},
         }
         tags = {key: params.pop(key) for key in list(params) if key.startswith(_CHANGING)}
-        notes = "\n\n".join(self._reporter.notes())
+        opening = self._reporter.recommendation(results.folder.path.resolve())
+        notes = "\n\n".join([*([opening.paragraph] if opening else []), *self._reporter.notes()])
         tags |= {"kind": "study", "folder": str(results.folder.path.resolve()), NOTE: notes}
         if results.has_search and (number := results.folder.recommended) is not None:
             tags["recommended_trial"] = number

@@ -9,6 +9,7 @@ import pytest
 from scipy.stats import gmean
 
 import schedlab
+from schedlab import open_study
 from sim_engine import Workload
 from sweeps.evaluation.selection import recommend
 from sweeps.evaluation.tasks import Evaluator, Outcome
@@ -156,7 +157,7 @@ def test_several_logs_are_ranked_by_geometric_means_of_ratios_in_every_view(two_
         assert sorted(selection_of(folder).picks) == marked(folder.trials, "picked")
     for column in ("on_front", "picked"):
         assert {row for own in points for row in marked(own.trials, column)} == set(marked(with_axis.trials, column))
-    best = schedlab.open_study(plain.path).to_optuna().best_trials
+    best = open_study(plain.path).to_optuna().best_trials
     assert sorted(trial.number for trial in best) == marked(plain.trials, "on_front")
 
 
@@ -165,6 +166,7 @@ def test_the_recommended_trial_is_reached_by_name(two_logs, schedlab):
     folder = two_logs[0]
     chosen = json.loads(schedlab("sweep", folder.path, "--json").out)["recommended"]
     assert chosen["settings"] == json.loads(folder.trials["settings"][folder.recommended].as_py())
+    assert open_study(folder.path).recommendation == f"{chosen['text']} {chosen['command']}"
     printed = json.loads(schedlab("rerun", folder.path, "recommended", "--json").out)
     assert (printed["trial"], printed["recommended"], printed["matches_stored"]) == (folder.recommended, True, True)
     jobs = repeat(folder, "recommended").jobs.group_by(["period", "replica"]).aggregate([])
@@ -175,7 +177,7 @@ def test_the_recommended_trial_is_reached_by_name(two_logs, schedlab):
 
 @pytest.mark.parametrize("name", ["study-2", "study-3", "study-4", "study-5", "study-6", "study-7"])
 def test_an_earlier_folder_has_a_recommended_trial_among_its_picks(name):
-    row, folder = schedlab.open_study(SAMPLES / name).recommended, open_folder(SAMPLES / name)
+    row, folder = open_study(SAMPLES / name).recommended, open_folder(SAMPLES / name)
     if folder.study.has_front:
         assert row["picked"]
         assert marked(folder.trials, "recommended") == [row["trial"]]
