@@ -8,8 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from sim_engine.native import Floats
-from sweeps.evaluation.candidates import Candidate
-from sweeps.evaluation.candidates import TrainedAgent as TrainedAgent
+from sweeps.evaluation.candidates import Candidate, TrainedAgent
 from sweeps.evaluation.dispatch import Dispatcher, score
 from sweeps.evaluation.finals import Finals
 from sweeps.evaluation.judging import Judge

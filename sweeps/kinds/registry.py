@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from sim_engine.base.documents import BadKeyError, validate
 from sim_engine.base.errors import suggest
 from sim_engine.effects.registry import EFFECTS
-from sweeps.evaluation.campaign import Campaign, TrainedAgent
+from sweeps.evaluation.campaign import Campaign
+from sweeps.evaluation.candidates import TrainedAgent
 from sweeps.evaluation.course import Course
 from sweeps.evaluation.tasks import Outcome
 from sweeps.kinds.calibration.run import CalibrationPlan

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import pyarrow as pa
 
 from policies.stage_settings import WEIGHTS
-from sweeps.evaluation.campaign import TrainedAgent
+from sweeps.evaluation.candidates import TrainedAgent
 from sweeps.stored.folder import CURVES, OWN_OBJECTIVES, TRAINING_RUNS, trained_file
 from sweeps.training.trainer import AgentRun, Trainer
 

@@ -9,6 +9,7 @@ import pyarrow.parquet
 import pytest
 
 from orchestrator import progress
+from schedlab import open_study
 from tests.support.studies import write_study
 from tests.support.system import run
 from tests.support.workflows import wfformat
@@ -171,7 +172,10 @@ def test_from_a_sweep_to_its_comparison(schedlab, tmp_path):
     assert all(word in table for word in ("trial ", "easy", "sjf", "max_wait", "p99_wait", "synthetic"))
     (folder,) = (tmp_path / "runs").iterdir()
     assert "Resuming" in schedlab("sweep", folder, "--workers=0", "--trials=35").err
-    schedlab("sweep", study, "--workers=0", "--out=other", "--set=search.sampler=random")
+    printed = schedlab("sweep", study, "--workers=0", "--out=other", "--set=search.sampler=random", "--json").out
+    chosen, other = json.loads(printed)["recommended"], open_study("other")
+    assert chosen["settings"] == json.loads(other.recommended["settings"])
+    assert other.recommendation == f"{chosen['text']} schedlab rerun {other.path} {chosen['trial']}"
     assert "hypervolume" in schedlab("compare", folder, "other", "--out=both").out
     assert "holds a report" in schedlab("compare", folder, "other", "--out=other", "--force", status=2).err
     again = json.loads(schedlab("rerun", folder, "34", "--json").out)

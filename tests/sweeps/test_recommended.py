@@ -1,6 +1,8 @@
 """The recommended trial, and the ranking over several logs, in campaigns and in stored studies."""
 
 import json
+import shutil
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -9,14 +11,17 @@ import pytest
 from scipy.stats import gmean
 
 import schedlab
+from orchestrator.driver import run_study
+from orchestrator.execution.executor import InProcess
 from schedlab import open_study
 from sim_engine import Workload
 from sweeps.evaluation.selection import recommend
 from sweeps.evaluation.tasks import Evaluator, Outcome
 from sweeps.finished.compare import Comparison
+from sweeps.finished.report import write_report
 from sweeps.finished.rerun import repeat
 from sweeps.kinds.replay.schema import ReplayStudy
-from sweeps.loading import load_plan, open_folder
+from sweeps.loading import load_plan, open_folder, reload_plan
 from sweeps.report.words import shown
 from sweeps.search.front import front_of
 from sweeps.stored.columns import marked
@@ -25,7 +30,7 @@ from sweeps.stored.points import at_each_point
 from sweeps.stored.ranking import selection_of
 from sweeps.stored.tables import trial_table
 from tests.support.campaigns import COLUMN, drive, formula
-from tests.support.studies import run_here, write_study
+from tests.support.studies import SMALL, run_here, write_study
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 OBJECTIVES = ["mean_bounded_slowdown", "max_wait"]
@@ -121,11 +126,12 @@ def two_logs(tmp_path_factory):
         "workloads": logs,
         "periods": None,
         "ensemble": {"search": 2, "verdict": 2},
-        "search": {"sampler": "qmc", "trials": 10},
+        "search": {"sampler": "qmc", "trials": 8},
         "constraints": {"metric": "p99_wait", "max": 1.5, "relative_to": "easy"},
     }
     study = write_study(place, **keys)
-    return run_here(study, place / "plain"), run_here(study, place / "axis", {"space": {"machine.size": [32, 40]}})
+    axis = {"space": SMALL["space"] | {"machine.size": [32, 40]}}
+    return run_here(study, place / "plain"), run_here(study, place / "axis", axis)
 
 
 def ratios_to_easy(folder, period, metric, workloads):
@@ -164,9 +170,6 @@ def test_several_logs_are_ranked_by_geometric_means_of_ratios_in_every_view(two_
 @pytest.mark.slow
 def test_the_recommended_trial_is_reached_by_name(two_logs, schedlab):
     folder = two_logs[0]
-    chosen = json.loads(schedlab("sweep", folder.path, "--json").out)["recommended"]
-    assert chosen["settings"] == json.loads(folder.trials["settings"][folder.recommended].as_py())
-    assert open_study(folder.path).recommendation == f"{chosen['text']} {chosen['command']}"
     printed = json.loads(schedlab("rerun", folder.path, "recommended", "--json").out)
     assert (printed["trial"], printed["recommended"], printed["matches_stored"]) == (folder.recommended, True, True)
     jobs = repeat(folder, "recommended").jobs.group_by(["period", "replica"]).aggregate([])
@@ -183,3 +186,17 @@ def test_an_earlier_folder_has_a_recommended_trial_among_its_picks(name):
         assert marked(folder.trials, "recommended") == [row["trial"]]
     else:
         assert row is None
+
+
+@pytest.mark.slow
+def test_a_folder_of_format_8_draws_its_replicas_again_and_keeps_its_recommended_trial(tmp_path):
+    """It has two logs, search and verdict replicas, and a relative constraint."""
+    path = shutil.copytree(SAMPLES / "study-8", tmp_path / "study")
+    folder = open_folder(path)
+    again = repeat(folder, "recommended")
+    assert (again.matches, again.replicas, again.entry.row["recommended"]) == (True, 2, True)
+    assert f"Trial {folder.recommended} is recommended" in write_report(folder).read_text()
+    before, plan = folder.trials, reload_plan(folder, 4)
+    longer = run_study(plan, path, lambda: nullcontext(InProcess(plan)))
+    assert longer.trials["ratio_train_max_wait"][:3] == before["ratio_train_max_wait"]
+    assert longer.read(SIMULATIONS)["period"].unique().to_pylist() == ["train", "held_out", "replicas"]
