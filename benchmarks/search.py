@@ -41,6 +41,19 @@ PROBLEMS: dict[str, dict[str, Any]] = {
             "backfill.depth": {"low": 1, "high": 3},
         },
     },
+    "deadline": {
+        "policy": "deadline",
+        "space": {
+            "order.horizon": {"low": "6h", "high": "7d", "log": True},
+            "order.bias": {"low": -3, "high": 4},
+            "order.limit": {"low": 0, "high": 3},
+            "order.history": {"low": 0, "high": 1},
+            "order.size": {"low": -1, "high": 3},
+            "order.wide": {"low": -15, "high": 0},
+            "backfill.brief": {"low": "1m", "high": "4h", "log": True},
+            "backfill.grace": {"low": 0, "high": 1},
+        },
+    },
 }
 SEARCHES: dict[str, dict[str, Any]] = {
     "random": {"sampler": "random", "trials": 500},
@@ -49,6 +62,7 @@ SEARCHES: dict[str, dict[str, Any]] = {
     "nsga2": {"sampler": "nsga2", "trials": 200},
     "tpe of Rustuna": {"sampler": "tpe", "backend": "rustuna", "trials": 200},
 }
+COMPARED = {"weighted": list(SEARCHES), "deadline": ["random", "auto"]}
 
 
 class Run(NamedTuple):
@@ -88,7 +102,11 @@ def print_runs(runs: dict[str, list[Run]]) -> None:
             volumes, work = [run.volume(trials) for run in own], np.mean([run.simulations[trials - 1] for run in own])
             gain = _paired(volumes, [run.volume(trials) for run in runs["random"]]) if name != "random" else ""
             print(f"{name:22}{trials:6}{np.mean(volumes):13.3f}{work:13,.0f}  {gain}")
-    raced, whole = runs["auto"], runs["cmaes without racing"]
+    if "cmaes without racing" in runs:
+        _print_racing(runs["auto"], runs["cmaes without racing"])
+
+
+def _print_racing(raced: list[Run], whole: list[Run]) -> None:
     trials, volumes = len(whole[0].points), [run.volume(len(run.points)) for run in whole]
     print(f"racing, at {trials} trials: {_paired([run.volume(trials) for run in raced], volumes)}")
     afforded = [run.volume(int((run.simulations <= whole[0].simulations[-1]).sum())) for run in raced]
@@ -125,5 +143,5 @@ def print_speeds() -> None:
 def main() -> None:
     for title, problem in PROBLEMS.items():
         print(f"The order {title}, {len(SEEDS)} seeds")
-        print_runs({name: [run_search(problem, keys, seed) for seed in SEEDS] for name, keys in SEARCHES.items()})
+        print_runs({name: [run_search(problem, SEARCHES[name], seed) for seed in SEEDS] for name in COMPARED[title]})
     print_speeds()
