@@ -31,4 +31,4 @@ baselines:
   - {name: class-aware, backfill: easy, label: on-demand first}
   - class-aware
 
-search: {sampler: tpe, trials: 150}
+search: {trials: 150}
