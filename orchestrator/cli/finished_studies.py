@@ -84,8 +84,10 @@ def rerun(
     from policies.stage_settings import assumptions
     from sweeps.finished.rerun import repeat
     from sweeps.loading import open_finished
+    from sweeps.report.naming import RECOMMENDED
     from sweeps.report.table import Table, metric_cell
     from sweeps.report.words import point_words
+    from sweeps.stored.folder import ADVICE
 
     check_output_path(jobs_out, TABLE_FORMATS, force)
     study = open_finished(folder)
@@ -94,6 +96,8 @@ def rerun(
     if again.other_code:
         warn([f"the stored scores come from other code: {'; '.join(again.other_code)}"])
     warn(assumptions(again.entry.settings))
+    if study.has_advice and trial.lower() == RECOMMENDED:
+        warn([f"this is the search's choice in training. The advice of tune, in {folder / ADVICE}, may turn it down"])
     table = again.table_name
     path = jobs_out or folder / "reruns" / f"{again.file_name}.parquet"
     write_table(again.jobs, path)

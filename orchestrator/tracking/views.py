@@ -85,7 +85,7 @@ class StudyView:
         opening = self._reporter.recommendation(results.folder.path.resolve())
         notes = "\n\n".join([*([opening.paragraph] if opening else []), *self._reporter.notes()])
         tags |= {"kind": "study", "folder": str(results.folder.path.resolve()), NOTE: notes}
-        if results.has_search and (number := results.folder.recommended) is not None:
+        if results.has_search and not results.folder.has_advice and (number := results.folder.recommended) is not None:
             tags["recommended_trial"] = number
         totals = {f"trials_{state}": count for state, count in results.counts.items()}
         totals["front_size"] = len(results.front)
@@ -97,7 +97,7 @@ class StudyView:
         kind = "baseline" if entry.is_baseline else "front" if row["on_front"] else "trial"
         tags = {"kind": kind, "state": row["state"], "oracle": entry.is_oracle or None, "error": row["error"]}
         tags["assumes"] = "; ".join(assumptions(entry.settings)) or None
-        tags["recommended"] = row.get("recommended") or None
+        tags["recommended"] = (row.get("recommended") and not self._results.folder.has_advice) or None
         which, status = f"{entry.column} {row[entry.column]}", _STATUSES.get(row["state"], "FINISHED")
         return self._view(which, entry.label, entry.settings | entry.params, self._scores(entry), tags, status=status)
 

@@ -144,4 +144,5 @@ class Campaign:
         final = judge.standing(trial)
         judge.check_equal_work(trial)
         standing = self._rungs.leave(trial, None if trial.shortfall else final, judge)
-        self.search.tell(*(standing or (None, [])), pruned=trial.state == "pruned" or trial.shortfall > 0)
+        values, violations = standing or (None, [])
+        self.search.tell(values, violations, pruned=trial.state == "pruned" or trial.shortfall > 0)

@@ -47,6 +47,7 @@ class _Trials:
         self._objectives = [objective.metric for objective in self._study.objectives]
         self._metrics = list(dict.fromkeys([*self._objectives, *(item.metric for item in self._study.constraints)]))
         self._distributions = {axis.key: axis.distribution(by_value=True) for axis in folder.space.axes}
+        self._points: list[StudyFolder] = [*at_each_point(folder)] or [folder]
         self._trials = self._scores("trial")
         self._baselines = dict(zip(folder.baselines["baseline"].to_pylist(), self._scores("baseline"), strict=True))
         self._bounds = [
@@ -71,7 +72,7 @@ class _Trials:
         return [self._trial(row, own) for row, own in zip(rows, constraints, strict=True)]
 
     def _scores(self, who: Who) -> list[Scores]:
-        folders = [self._folder, *(at_each_point(self._folder) or [self._folder])]
+        folders = [self._folder, *self._points]
         metrics = self._study.metrics
         tables = (own.trials if who == "trial" else own.baselines for own in folders)
         pooled = np.stack([score_matrix(table, "train_", metrics) for table in tables], axis=1)

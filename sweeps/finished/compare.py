@@ -156,7 +156,10 @@ class Comparison:
             # A study's first new row bears its trials and hypervolume. If it has none, a shared run is repeated.
             has_new = any(run_of(entry) not in lines for entry in entries)
             for entry in entries:
-                key, label = run_of(entry) + (name if name in heads and not has_new else ""), _label(entry)
+                key, label = (
+                    run_of(entry) + (name if name in heads and not has_new else ""),
+                    _label(entry, self.studies[name]),
+                )
                 if key not in lines:
                     lines[key] = _SharedRow([name], heads.pop(name, ("", "")), [], cells_of(entry))
                 if not any((line := lines[key]).head):
@@ -199,7 +202,7 @@ class Comparison:
             return write_page(folder, "Comparison of studies", [", ".join(self.studies)], self.notes, [section])
 
 
-def _label(entry: Entry) -> str:
+def _label(entry: Entry, results: Results) -> str:
     """A trial whose parameters are all names, such as those of policies, is shown with them."""
     values = list(entry.params.values())
     if values and all(isinstance(value, str) for value in values):
@@ -207,7 +210,9 @@ def _label(entry: Entry) -> str:
     else:
         name = entry.label[:]
         title = shown(entry.label) if name in shown(entry.label) else f"{name} ({entry.title})"
-    is_unmarked = values and entry.row.get("recommended") and "recommended" not in title
+    is_unmarked = (
+        values and entry.row.get("recommended") and "recommended" not in title and not results.folder.has_advice
+    )
     return Named(name, f"{title}, recommended" if is_unmarked else title)
 
 

@@ -12,10 +12,9 @@ from sweeps.evaluation.points import Scoring
 from sweeps.evaluation.tasks import Evaluator
 from sweeps.kinds.whatif.schema import WhatIfStudy
 from sweeps.report.entries import Entry, Results
+from sweeps.report.naming import RECOMMENDED
 from sweeps.stored.folder import JOBS, StudyFolder
 from sweeps.study.schema.axes import Point
-
-RECOMMENDED = "recommended"
 
 
 class Repetition(NamedTuple):

@@ -128,6 +128,11 @@ class StudyFolder:
         """The number of the recommended trial. There is none if all failed, or if the trials do not compete."""
         return next(iter(marked(self.trials, "recommended")), None)
 
+    @property
+    def has_advice(self) -> bool:
+        """Whether `tune` wrote it. Its advice then says what is recommended, and may turn down the search's choice."""
+        return (self.path / TUNING).exists()
+
     @cached_property
     def baselines(self) -> pa.Table:
         return self.read(BASELINES)
