@@ -45,6 +45,8 @@ class ByDeadline(Selector):
     window: int
     plan: BackfillPlan
     candidates: Batch  # scratch for sorting them
+    shadow: float  # on a count of processors, the start of the second reservation; else infinite
+    taken: int  # the processors that are reserved at that time
 
 
 @compiled
@@ -96,19 +98,22 @@ def _start_brief_jobs(stage: ByDeadline, view: View, slot: int, until: float) ->
 
 @inlined
 def _choose_head(stage: ByDeadline, view: View, slot: int) -> int:
-    """Of a window of jobs from `slot` on, the one with the least deadline + readiness * time until it could start."""
-    queue, head, least = view.queue, -1, math.inf
+    """Of a window of jobs from `slot` on, the one with the least deadline plus a penalty for not being ready.
+
+    The penalty is `readiness` times the time until the job could start, but at most the horizon.
+    """
+    queue, horizon, head, least = view.queue, cast(view.order, Deadlines).horizon, -1, math.inf
     for _ in range(stage.window):
         slot = _next_allowed(view, slot)
         if slot >= queue.stop or queue.key[slot] >= least:
             break
-        job, cost = queue.job[slot], queue.key[slot]
+        job, due = queue.job[slot], queue.key[slot]
         slot += 1
-        if stage.readiness == 0 or cost == -math.inf or fits(view, job):
+        if stage.readiness == 0 or fits(view, job):
             return job
-        if view.has_ledger and free_at(view, view.now + (least - cost) / stage.readiness) < view.size[job]:
+        if head >= 0 and view.has_ledger and free_at(view, view.now + (least - due) / stage.readiness) < view.size[job]:
             continue  # it cannot win, and asking a ledger is slow
-        cost += stage.readiness * (earliest(view, job) - view.now)
+        cost = due + min(stage.readiness * (earliest(view, job) - view.now), horizon)
         if cost < least:
             head, least = job, cost
     return head
@@ -128,17 +133,47 @@ def _first_wide(stage: ByDeadline, view: View, slot: int, head: int) -> int:
     return -1
 
 
+@compiled
+def _reserve(stage: ByDeadline, view: View, head: int, wide: int) -> None:
+    """Plan afresh, for the head and, unless it is -1, for the wide job."""
+    plan = stage.plan
+    clear_plan(plan, view)
+    plan.holds_many = wide >= 0
+    begin_plan(plan, view)
+    stage.shadow = math.inf
+    end = reserve(plan, view, head) + view.estimate[head]
+    if wide >= 0:
+        begin = reserve(plan, view, wide)
+        if not view.has_ledger:
+            stage.shadow, stage.taken = begin, view.size[wide] + view.size[head] * (plan.shadow <= begin < end)
+
+
+@compiled
+def _next_candidate(stage: ByDeadline, view: View, slot: int) -> int:
+    """As `next_candidate`, but it also skips whole groups of jobs that would delay the second reservation."""
+    plan = stage.plan
+    if stage.shadow == math.inf:
+        return next_candidate(plan, view, slot)
+    spare = free_at(view, stage.shadow) - stage.taken
+    while True:
+        slot = find_within(view, slot, view.free, plan.shadow, plan.spare)
+        found = find_within(view, slot, view.free, stage.shadow, spare) if slot >= 0 else -1
+        if found < 0 or (found == slot and fits_plan(plan, view, view.queue.job[slot])):
+            return found
+        slot = max(found, slot + 1)
+
+
 @inlined
 def _backfill(stage: ByDeadline, view: View, slot: int) -> None:
     """Start the jobs that delay no reservation, a window at a time."""
-    slot = next_candidate(stage.plan, view, slot)
+    slot = _next_candidate(stage, view, slot)
     while slot >= 0:
         while slot >= 0 and stage.candidates.stop < stage.window:
             add_job(stage.candidates, view.queue.job[slot], _squared_length(view, view.queue.job[slot]))
-            slot = next_candidate(stage.plan, view, slot + 1)
+            slot = _next_candidate(stage, view, slot + 1)
         _start_candidates(stage, view)
         if slot >= 0:
-            slot = next_candidate(stage.plan, view, slot)
+            slot = _next_candidate(stage, view, slot)
 
 
 @compiled
@@ -163,14 +198,15 @@ def _by_deadline(stage: ByDeadline, view: View) -> int:
             break
         start(view, head)
 
-    wide = _first_wide(stage, view, first, head) if head >= 0 else -1
-    plan.holds_many = wide >= 0  # a single reservation needs no profile
-    begin_plan(plan, view)
-    for job in (head, wide):
-        if job >= 0:
-            reserve(plan, view, job)
-    _backfill(stage, view, small)
-    clear_plan(plan, view)
+    if head >= 0:
+        _reserve(stage, view, head, -1)  # one reservation is much cheaper than two, and often leaves no candidate
+        small = next_candidate(plan, view, small)
+        wide = _first_wide(stage, view, first, head) if small >= 0 else -1
+        if wide >= 0:
+            _reserve(stage, view, head, wide)
+        if small >= 0:
+            _backfill(stage, view, small)
+        clear_plan(plan, view)
     return PASS_OVER
 
 

@@ -41,8 +41,7 @@ def test_the_slow_model_agrees_and_no_job_overtakes_by_more_than_the_bound(chang
         if seed == 4:
             workload = with_columns(workload, user=np.full(len(workload), -1))
         slow = compare(workload, {}, changes)
-        horizon, grace, readiness = map(slow.settings.get, ("order.horizon", "backfill.grace", "backfill.readiness"))
-        assert 0 < max(slow.overtakings) <= horizon + max(grace * horizon, readiness * workload.limit.max())
+        assert 0 < max(slow.overtakings) <= (1 + max(1, slow.settings["backfill.grace"])) * SMALL["order.horizon"]
 
 
 @pytest.mark.parametrize("machine", MACHINES)

@@ -62,7 +62,8 @@ class SlowDeadlines(SlowMachine):
                 return
 
     def cost(self, job):
-        return self.key(job) + self.settings["backfill.readiness"] * (self.earliest(job).begin - self.now)
+        penalty = self.settings["backfill.readiness"] * (self.earliest(job).begin - self.now)
+        return self.key(job) + min(penalty, self.settings["order.horizon"])
 
     def by_deadline(self):
         own = {key.removeprefix("backfill."): value for key, value in self.settings.items()}
