@@ -24,6 +24,7 @@ FREE = {"malleability": {"pause": 0, "efficiency": 1, "shrink": 1e9, "grow": 1e9
 MALLEABLE = policies.make("malleable")
 BACKFILLS = {name: {} for name in STAGES["backfill"] if name not in NEED_MORE and name != "catbatch"}
 BACKFILLS |= {"mcts": {"iterations": 4, "depth": 5}, "genetic": {"generations": 3}, "bbsched": {"generations": 10}}
+BACKFILLS["deadline"] = {"brief": 0}  # all of these jobs are brief, and would run first-fit
 
 
 def stays(result):
