@@ -40,6 +40,7 @@ class Deadlines(Scorer):
     wide: float
 
     due: Floats  # per job; NaN until it has a deadline
+    user: Ints  # per job, numbered within the workload; -1 if unknown
     application: Ints  # per job
     by_user: Record
     by_application: Record
@@ -52,7 +53,8 @@ class Deadlines(Scorer):
         if workload not in _applications:
             _applications[workload] = applications(workload)
         self.application, self.due = _applications[workload], np.full(len(workload), math.nan)
-        self.by_user = Record.zeros(workload.user_number.max(initial=-1) + 1)
+        self.user = workload.user_number
+        self.by_user = Record.zeros(self.user.max(initial=-1) + 1)
         self.by_application = Record.zeros(self.application.max(initial=-1) + 1)
 
 
@@ -80,8 +82,8 @@ def typical_run(stage: Deadlines, view: View, job: int) -> float:
     Slowdown divides by the run time, so a job's wait costs the more, the shorter this is.
     """
     rate = 1 / max(view.limit[job], SLOWDOWN_BOUND) + 1 / _UNKNOWN_RUN
-    if view.user[job] >= 0:
-        rate = _blend(stage.by_user, view.user[job], rate)
+    if stage.user[job] >= 0:
+        rate = _blend(stage.by_user, stage.user[job], rate)
     return 1 / _blend(stage.by_application, stage.application[job], rate)
 
 
@@ -93,8 +95,8 @@ def _learn(stage: Deadlines, view: View, until: float) -> None:
         if run_time(view, job) > 0:  # a job that was cancelled in the queue has none
             rate = 1 / max(run_time(view, job), SLOWDOWN_BOUND)
             _add(stage.by_application, stage.application[job], rate)
-            if view.user[job] >= 0:
-                _add(stage.by_user, view.user[job], rate)
+            if stage.user[job] >= 0:
+                _add(stage.by_user, stage.user[job], rate)
 
 
 @compiled

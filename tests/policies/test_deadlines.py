@@ -57,6 +57,12 @@ def test_the_order_works_with_other_selectors(backfill):
         compare(crowded(seed, 25, span=50), {}, {}, backfill)
 
 
+def test_a_window_that_has_only_the_last_users_of_its_log():
+    log = crowded(3, 400, span=800)
+    log = with_columns(log, user=np.arange(len(log)) // 8)
+    compare(log.window(log.submit[-30], log.submit[-1]), {}, {})
+
+
 @pytest.mark.slow
 def test_a_queue_long_enough_to_use_the_index():
     compare(crowded(7, 90, machine_size=16, span=20), {}, {"backfill.window": 5})
