@@ -36,7 +36,7 @@ class ShortRunTable(NamedTuple):
 
     def of_jobs(self, keep: NDArray[np.bool_]) -> "ShortRunTable":
         """The table of some jobs, which are numbered anew."""
-        return ShortRunTable(np.arange(keep.sum()), *(column[keep] for column in self[1:]))
+        return ShortRunTable._make(column[keep] for column in self)._replace(job=np.arange(keep.sum()))
 
     def lost_seconds(self, period: tuple[float, float]) -> Floats:
         """Per job, the time within the period for which it held its resources in vain."""

@@ -28,6 +28,7 @@ CASES |= {
     for name in STAGES["correct"]
 }
 CASES["correct=resubmit"] = ("conservative", {"estimate": "last-two", "correct": "resubmit"})
+CASES["deadline with test runs"] = ("deadline", {"test_runs": "short", "test_runs.length": 25})
 CASES["formula"] = ("easy", {"order": "-(wait/estimate)**a * size", "order.a": 2, "backfill.order": "random"})
 CASES["weighted"] = ("easy", {"order": "weighted", "order.estimate": -1, "order.starvation": 300, "backfill.depth": 3})
 CASES["backfill=deadline"] = ("deadline", {"order.horizon": 600, "backfill.brief": 100, "backfill.window": 5})

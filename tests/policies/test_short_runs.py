@@ -178,7 +178,7 @@ def test_fair_share_is_charged_for_a_stopped_test():
 def test_resources_limits_and_dependencies_hold(name, seed):
     log = queued(seed, 80, 40) if name == "queue limits" else demanding(seed, 80, 40)
     log, machine = on(log, MACHINES.get(name, QUEUE_LIMITS))
-    result = replay(log, length=25, delay=60)
+    result = replay(log, {"order": "deadline", "backfill": "deadline"} if seed else {}, length=25, delay=60)
     verify_schedule(Case(log, policies.make("easy-test-runs"), {}), result)
     assert {"ended", "stopped"} <= {*column(result, "test_run")}
     attempts, rows = result.attempts, result.attempt_rows
