@@ -7,33 +7,23 @@ workloads: [kth-sp2, sdsc-sp2, theta-2022]
 periods:
   train: 0.6
 
-replay:
-  seeds: 3 # for the policies that draw random numbers
+ensemble:
+  verdict: 16 # half the default, since each of some 30 policies replays them
 
 training:
-  seeds: 3
+  seeds: 2
+  every_agent: {validations: 5}
   agents:
-    - pg # these six learn the reward capability, as in their papers
+    - pg
     - a2c
     - ppo
     - dql
     - dras-pg
     - dras-dql
-    - mrsch # utilisation
-    - {name: rlscheduler, updates: 100} # the rest learn slowdown
-    - name: ppo
-      label: ppo-slowdown
-      reward: mean_bounded_slowdown
-      network: kernel
-      observation: history
-      hidden: 16
-      discount: 1
-      horizon: 4h
-      repeats: 4
-      learning_rate: 0.003
-      updates: 100
-    - {name: morl, updates: 300}
-    - {name: es, updates: 400, validations: 8}
+    - mrsch # it learns utilisation, and the others slowdown
+    - {name: rlscheduler, episodes: 4}
+    - {name: morl, updates: 80}
+    - {name: es, updates: 100}
 
 # The tuned score, under the constraint that es has too
 policy: {name: easy, order: weighted}
@@ -44,10 +34,10 @@ space:
   order.starvation: {low: 2h, high: 14d, log: true}
   backfill.order: [queue, sjf, smallest-area]
   backfill.depth: {low: 1, high: 3}
-search: {sampler: tpe, trials: 600}
+search: {trials: 100}
 
 objectives: [mean_bounded_slowdown]
 constraints:
   - {metric: max_wait, max: 1, relative_to: wfp}
 
-baselines: [wfp, easy, sjf, f1, random-agent, knapsack, binpack, genetic]
+baselines: [wfp, easy, sjf, f1, random-agent]

@@ -18,10 +18,11 @@ replay:
 
 training:
   seeds: 3
+  every_agent: {overtaking_horizon: inf} # as in the papers
   agents:
     - {name: mrsch, updates: 150}
     - {name: mrsch, label: mrsch-far, updates: 150, horizon_weights: [0, 0, 0, 0.5, 0.5, 1]} # the original horizons
-    - {name: pg, label: scalar-rl, observation: resources, window: 10, slots: 8, reward: goal, updates: 300}
+    - {name: pg, label: scalar-rl, published: true, observation: resources, window: 10, slots: 8, reward: goal, updates: 300}
 
 objectives: [mean_wait, mean_bounded_slowdown, utilization, pool_utilization]
 

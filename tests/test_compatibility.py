@@ -53,7 +53,7 @@ def test_the_manual_gives_each_format_its_version_and_a_sample():
         f"study-{FORMAT_VERSION}": FORMAT_VERSION,
         "tuned-4/tuning.json": TUNING_VERSION,
         "tuned-4/advice.json": ADVICE_VERSION,
-        "weights-2": WEIGHTS_VERSION,
+        "weights-3": WEIGHTS_VERSION,
         "site-folder-1": FOLDER_VERSION,
     }
     assert in_code.items() <= stated.items()

@@ -89,7 +89,10 @@ comparisons:
   - name: agents
     study: ../agents.yaml
     smaller:
-      training.agents: [dras-pg, dras-dql, {name: rlscheduler, updates: 60}]
+      training.agents:
+        - {name: dras-pg, published: true}
+        - {name: dras-dql, published: true}
+        - {name: rlscheduler, updates: 60, overtaking_horizon: inf}
       replay.seeds: 1
       space: null
       search: null
@@ -140,7 +143,7 @@ comparisons:
     smaller:
       training.agents:
         - {name: mrsch, updates: 60}
-        - {name: pg, label: scalar-rl, observation: resources, window: 10, slots: 8, reward: goal, updates: 120}
+        - {name: pg, label: scalar-rl, published: true, observation: resources, window: 10, slots: 8, reward: goal, updates: 120}
       workloads: &two-demands
         - {name: S1, trace: theta-2022, add: {bbsched: S1}}
         - {name: S4, trace: theta-2022, add: {bbsched: S4}}

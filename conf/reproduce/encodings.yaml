@@ -5,7 +5,7 @@ workloads: [{generate: {jobs: 3000, machine_size: 4360}}]
 
 training:
   seeds: 3
-  every_agent: {updates: 60, validations: 1}
+  every_agent: {published: true, updates: 60, validations: 1}
   agents:
     - {name: pg, label: per-job}
     - {name: pg, label: per-node, observation: nodes, slots: 4360}

@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field
 from policies.common.draws import AGENT_DRAWS
 from policies.learning.network import CompiledNetwork, new_network
 from policies.learning.observations import MAX_WINDOW, ObservationSpec
-from policies.learning.observing import Observing, Starvation, effects_rules
+from policies.learning.observing import Horizon, Observing, Starvation, effects_rules
 from policies.learning.weights import open_weights, path_in
 from policies.parameters import ValueKind
 from policies.registry import Role, register_stage
@@ -99,11 +99,12 @@ def _act(agent: Agent, view: View) -> int:
     return PASS_OVER
 
 
-def new_agent(window: int, starvation: float, spec: ObservationSpec | None = None) -> Agent:
+def new_agent(window: int, starvation: float, horizon: float, spec: ObservationSpec | None = None) -> Agent:
     """An agent that takes the first job in the window, until it is given a `network`, a `teacher` or an `epsilon`."""
     agent = Agent.over(
         window,
         starvation,
+        horizon,
         function=address_of(_act),
         network=CompiledNetwork.zeros(0),
         teacher=Scorer(),
@@ -138,7 +139,8 @@ WeightsPath = Annotated[
     Field(strict=True),
     ValueKind("weights", "the path of trained weights"),
     BeforeValidator(lambda value: os.fspath(value) if isinstance(value, os.PathLike) else value),
-    "The [weights](../guide/training.md#use-the-weights-as-a-policy). They also set `starvation` and the other stages.",
+    "The [weights](../guide/training.md#use-the-weights-as-a-policy). They also set `starvation`, `horizon` and the "
+    "other stages.",
 ]
 Preference = Annotated[
     Any,
@@ -158,6 +160,7 @@ def _trained_agent(
     starvation: Starvation = math.inf,
     preference: Preference = "even",
     sample: Annotated[bool, "Sample from the softmax of the scores instead of taking the highest."] = False,
+    horizon: Horizon = math.inf,
 ) -> Agent:
     """EASY in which trained `weights` choose each job to start, reserve or backfill."""
     found = open_weights(weights)
@@ -167,7 +170,7 @@ def _trained_agent(
     if len(shares) != len(objectives):
         trained = f"{', '.join(objectives)}; give a share for each" if objectives else "one objective; leave it out"
         raise InputError(f"backfill.preference is {preference}, but this {found.agent} was trained for {trained}.")
-    agent = new_agent(spec.window, starvation, spec)
+    agent = new_agent(spec.window, starvation, horizon, spec)
     agent.network, agent.samples = new_network(found.design, found.vector, tuple(shares / shares.sum())), sample
     return agent
 
@@ -176,8 +179,9 @@ def _trained_agent(
 def _random_agent(
     window: Annotated[Whole, Field(ge=1, le=MAX_WINDOW), "The most jobs that it chooses among."] = 50,
     starvation: Starvation = math.inf,
+    horizon: Horizon = math.inf,
 ) -> Agent:
     """EASY in which each job to start, reserve or backfill is drawn uniformly from the first `window` candidates."""
-    agent = new_agent(window, starvation)
+    agent = new_agent(window, starvation, horizon)
     agent.epsilon = 1.0
     return agent

@@ -2,6 +2,8 @@
 
 The agent first chooses from the front of the queue. Each chosen job starts, until one cannot and gets the reservation.
 It then chooses among the jobs that would not delay that one, until none is left. Always taking action 0 gives `easy`.
+
+The horizon narrows only the first kind of choice. It takes jobs out of the window, so no agent can get around it.
 """
 
 import math
@@ -20,15 +22,16 @@ from sim_engine.native import Ints, address_of, compiled, inlined, ints
 class Choices(Selector):
     plan: BackfillPlan
     starvation: float  # a job that has waited this long is chosen without asking the agent
+    horizon: float  # until one is reserved, no job is offered that was submitted more than this after the oldest
     offer: Ints  # the window: its first `offered` entries are the jobs to choose from, in queue order
     offered: int  # 0 between passes
     backfilling: bool
     action: int  # a place in `offer`
 
 
-def new_choices(window: int, starvation: float) -> Choices:
+def new_choices(window: int, starvation: float, horizon: float) -> Choices:
     plan = new_plan(holds_many=False, screens=True)
-    return Choices(function=address_of(_choose), plan=plan, starvation=starvation, offer=ints(window))
+    return Choices(function=address_of(_choose), plan=plan, starvation=starvation, horizon=horizon, offer=ints(window))
 
 
 @compiled
@@ -37,6 +40,23 @@ def _anything_fits(view: View) -> bool:
     while slot >= 0 and not fits(view, view.queue.job[slot]):
         slot = find_small(view, slot + 1)
     return slot >= 0
+
+
+@inlined
+def _is_by_submit(view: View) -> bool:
+    return not (view.order.function or len(view.displaced))
+
+
+@compiled
+def _oldest_submit(view: View) -> float:
+    """That of the waiting jobs, without those that a usage limit holds back, since they delay no other job."""
+    queue, oldest = view.queue, math.inf
+    for slot in range(queue.first, queue.stop):
+        if queue.size[slot] != GAP and view.submit[queue.job[slot]] < oldest and within_limits(view, queue.job[slot]):
+            oldest = view.submit[queue.job[slot]]
+            if _is_by_submit(view):
+                break
+    return oldest
 
 
 @compiled
@@ -50,8 +70,14 @@ def _make_offer(stage: Choices, view: View) -> None:
             stage.offered += 1
             slot = next_candidate(stage.plan, view, slot + 1)
     elif _anything_fits(view):
+        latest = _oldest_submit(view) + stage.horizon if stage.horizon < math.inf else math.inf
         for slot in range(queue.first, queue.stop):
-            if queue.size[slot] != GAP and within_limits(view, queue.job[slot]):
+            if queue.size[slot] == GAP:
+                continue
+            if view.submit[queue.job[slot]] > latest:
+                if _is_by_submit(view):
+                    break
+            elif within_limits(view, queue.job[slot]):
                 stage.offer[stage.offered] = queue.job[slot]
                 stage.offered += 1
                 if stage.offered == len(stage.offer):

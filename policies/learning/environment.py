@@ -78,6 +78,7 @@ class SchedulingEnv(gymnasium.Env[Array, Any]):
         features: The names of your own features, which end the row of each job in the window.
         episode_jobs: The number of consecutive jobs in an episode; by default the whole workload.
         starvation: A job in the window that has waited this long is chosen without asking the agent.
+        horizon: Except to backfill, the window holds no job that was submitted more than this after the oldest.
         settings: The policy's stages other than `backfill`. The order decides which jobs enter the window.
         effects: The keys of effects, as for `simulate`.
         render_mode: Only None, because the environment draws nothing.
@@ -103,11 +104,13 @@ class SchedulingEnv(gymnasium.Env[Array, Any]):
         features: Sequence[str] = (),
         episode_jobs: int | None = None,
         starvation: float | str = math.inf,
+        horizon: float | str = math.inf,
         settings: Mapping[str, Any] | None = None,
         effects: Mapping[str, Any] | None = None,
         render_mode: None = None,
     ) -> None:
-        self._interface = interface = Interface.read(observation, window, slots, features, starvation, settings)
+        interface = Interface.read(observation, window, slots, features, starvation, horizon, settings)
+        self._guards = interface.starvation, interface.horizon
         self._is_vector = isinstance(reward, Iterable) and not isinstance(reward, str)
         self._rewards: list[Any] = list(reward) if self._is_vector else [reward]
         for name in self._rewards or [""]:
@@ -145,7 +148,7 @@ class SchedulingEnv(gymnasium.Env[Array, Any]):
         episode, drawn = self._episode(given.get("first_job")), int(self.np_random.integers(2**32))
         check_count("replay_seed", seed := given.get("replay_seed", drawn), 0, 2**32 - 1)
         rewards, self._simulation = Rewards.named(self._rewards), None
-        stage = _Pausing.over(self._window, self._interface.starvation, function=address_of(_pause), rewards=rewards)
+        stage = _Pausing.over(self._window, *self._guards, function=address_of(_pause), rewards=rewards)
         stage._spec, stage._rewards = self._spec, rewards
         simulation = Simulation(episode, StageSettings(self._settings, stage), seed=int(seed), effects=self._effects)
         self._stage, self._choices, self._observer, self._earned = stage, stage.choices, stage.observer, rewards.paid

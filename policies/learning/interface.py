@@ -26,10 +26,13 @@ class Interface(NamedTuple):
     slots: int
     features: tuple[str, ...]
     starvation: float
+    horizon: float
     settings: Mapping[str, Any]  # flat
 
     @classmethod
-    def read(cls, observation: Any, window: Any, slots: Any, features: Any, starvation: Any, settings: Any) -> Self:
+    def read(
+        cls, observation: Any, window: Any, slots: Any, features: Any, starvation: Any, horizon: Any, settings: Any
+    ) -> Self:
         """Check a user's options. The features and stages that they name may still be declared later."""
         if observation not in tuple(ENCODINGS):
             raise InputError(f"there is no observation {excerpt(observation)}. {suggest(observation, ENCODINGS)}")
@@ -45,7 +48,8 @@ class Interface(NamedTuple):
         if isinstance(features, set | frozenset) or len(set(names)) < len(names) or len(names) > MAX_FEATURES:
             raise InputError(f"features is {excerpt(features)}; give a list of up to {MAX_FEATURES} different names.")
         sizes = checked("window", Count, window), checked("slots", Count, slots)
-        return cls(observation, *sizes, names, checked("starvation", Duration, starvation), flatten(settings or {}))
+        guards = checked("starvation", Duration, starvation), checked("horizon", Duration, horizon)
+        return cls(observation, *sizes, names, *guards, flatten(settings or {}))
 
     def spec(self, workload: Workload) -> ObservationSpec:
         for name in self.features:

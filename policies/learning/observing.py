@@ -15,6 +15,7 @@ from sim_engine.core.state import Batch, Effect, Selector
 from sim_engine.workloads.workload import Workload
 
 Starvation = Annotated[Duration, "A job in the window that has waited this long is chosen without asking the agent."]
+Horizon = Annotated[Duration, "Except to backfill, no job is chosen over one submitted more than this earlier."]
 
 _NO_OBSERVER = Observer(values=(), running=Batch.zeros(0))
 
@@ -29,8 +30,8 @@ class Observing(Selector):
     _rewards: Rewards | None = None
 
     @classmethod
-    def over(cls, window: int, starvation: float, **fields: Any) -> Self:
-        return cls(choices=new_choices(window, starvation), observer=_NO_OBSERVER, **fields)
+    def over(cls, window: int, starvation: float, horizon: float, **fields: Any) -> Self:
+        return cls(choices=new_choices(window, starvation, horizon), observer=_NO_OBSERVER, **fields)
 
     def prepare(self, workload: Workload) -> None:
         if self._spec:

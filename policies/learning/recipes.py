@@ -1,7 +1,8 @@
 """The hyperparameters that all algorithms share. Each algorithm's file adds its own in a subclass."""
 
+import math
 from collections.abc import Mapping
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -10,12 +11,9 @@ from policies.learning.design import HORIZON_WEIGHTS, Design, NetworkName, Width
 from policies.learning.observations import MAX_FEATURES, ObservationName, ObservationSpec, Slots, WindowSize
 from sim_engine.base.documents import BadKeyError, Number, Seconds, Section, Share, Whole, listed, lower_case
 from sim_engine.base.overrides import flatten
+from sim_engine.base.units import parse_duration
 
 MAX_UPDATE_JOBS = 100_000_000
-
-# The keys that count towards the id of a training run even at their defaults.
-_ALWAYS_IN_ID = {"algorithm", "network", "hidden", "observation", "window", "reward", "penalty"}
-_ALWAYS_IN_ID |= {"updates", "episodes", "episode_jobs", "learning_rate"}
 
 Count = Annotated[Whole, Field(ge=1, le=1_000_000)]
 SmallCount = Annotated[Whole, Field(ge=1, le=1000)]
@@ -35,6 +33,15 @@ def _names(value: Any) -> Any:
     return value.replace(",", " ").split() if isinstance(value, str) else value
 
 
+@BeforeValidator
+def _finite_or_word(value: Any) -> Any:
+    """Infinity is kept as text, because JSON has no such number."""
+    return "inf" if (seconds := parse_duration(value)) == math.inf else seconds
+
+
+Bound = Annotated[float | Literal["inf"], _finite_or_word, Field(description="duration or `inf`")]
+
+
 class Recipe(Section):
     """How one agent is trained."""
 
@@ -42,6 +49,9 @@ class Recipe(Section):
     """The [agent](../models/agents.md) to train. It [changes some](policies.md#agents) of these defaults."""
     algorithm: str = ""
     """One of the [algorithms](#algorithms), by default the agent's. A key of another algorithm is refused."""
+    published: bool = False
+    """Take [the paper's form](../models/agents.md#sources) of the agent for the keys that you do not set. Overtaking
+    then has no bound, and no further jobs arrive behind an episode."""
 
     network: NetworkName = "window"
     """`window` maps the whole observation to a score for each place. `kernel` applies the same layers to each job's row
@@ -73,6 +83,10 @@ class Recipe(Section):
     starvation: Seconds | None = None
     """The starvation guard: a job in the window that has waited this long is chosen without asking the agent. It is
     stored with the weights. If absent, there is no guard."""
+    overtaking_horizon: Bound | None = None
+    """Except to backfill, the agent never chooses a job over one that was submitted more than this earlier. It is
+    stored with the weights, as `backfill.horizon`. If absent, it [follows from the waits under
+    EASY](../models/agents.md#bounded-overtaking). With `inf` there is no bound."""
     penalty: NonNegative = 0.0
     """How much [fitness](../guide/training.md#episodes-and-fitness) is lost by breaking the study's `constraints`."""
 
@@ -81,7 +95,7 @@ class Recipe(Section):
     episodes: Annotated[Whole, Field(ge=1, le=100_000)] = 8
     """Episodes per update. With `es`, two opposite perturbations run each of them."""
     episode_jobs: Annotated[Whole, Field(ge=2)] = 256
-    """Jobs per episode."""
+    """The jobs that an episode measures. [Further jobs](../models/agents.md#episodes) arrive behind them."""
     validations: Count = 15
     """How many times, evenly spaced, the network is evaluated on the validation period."""
     learning_rate: Positive = 0.003
@@ -127,13 +141,12 @@ class Recipe(Section):
 
     @property
     def rollouts_per_episode(self) -> int:
-        """The key `repeats`, for an algorithm that has it."""
-        return getattr(self, "repeats", 0) or 1
+        return 1
 
-    def identity(self) -> dict[str, Any]:
-        """The keys from which the id of a training run is computed. Those that are off or unchanged are left out."""
-        kept = _ALWAYS_IN_ID.union(self.model_dump(exclude_defaults=True)) & Recipe.model_fields.keys()
-        return self.model_dump(mode="json", include=kept | {key for key in self.own_defaults() if getattr(self, key)})
+    @property
+    def foresight(self) -> float:
+        """For how many seconds after an action its consequences count."""
+        return math.inf
 
     def design(self, resources: tuple[str, ...]) -> Design:
         """The network's shape on a machine with these resources."""

@@ -36,6 +36,7 @@ class RolloutPolicy(NamedTuple):
     epsilon: float = 0.0
     teacher: str = "fcfs"
     number: int = 0  # rollouts of one episode with different numbers draw different actions
+    horizon: float = math.inf  # of overtaking
 
 
 class Experience(NamedTuple):
@@ -108,7 +109,8 @@ def roll_out(
 ) -> EpisodeResult:
     """Replay a workload with `options` as for `simulate`. With `keep`, return the experience too."""
     design, vector = policy.design, policy.vector
-    agent = new_agent(design.spec.window, policy.starvation, design.spec if keep or vector is not None else None)
+    observed = design.spec if keep or vector is not None else None
+    agent = new_agent(design.spec.window, policy.starvation, policy.horizon, observed)
     agent.epsilon, agent.samples, agent.draws = policy.epsilon, policy.samples, policy.number << 32
     if vector is None:
         agent.teacher = StageSettings(complete_settings({"order": policy.teacher})).build().order

@@ -24,7 +24,9 @@ from sim_engine.base.documents import Section, Whole, validate
 from sim_engine.base.errors import InputError, excerpt
 from sim_engine.base.files import DataFile, hold_file, open_file, split_reference
 
-WEIGHTS_VERSION = 2  # it adds `features`. Weights without any are written as version 1, which older releases read.
+# Version 2 adds `features`, and 3 the setting `HORIZON`. Weights get the lowest that holds them, for older releases.
+WEIGHTS_VERSION = 3
+HORIZON = "backfill.horizon"
 SUFFIX = ".safetensors"
 
 _KEY = "schedlab"  # the only key of the metadata, because the library writes several keys in any order
@@ -117,7 +119,7 @@ def new_weights(
     shape |= shape.pop("spec")._asdict()
     if features := {name: feature_named(name).digest for name in shape.pop("features")}:
         shape["features"] = features
-    version = WEIGHTS_VERSION if features else 1
+    version = WEIGHTS_VERSION if HORIZON in settings else 2 if features else 1
     header = {"version": version, "agent": agent, **shape, "settings": settings, "trained": trained}
     return weights_in(save(split(vector, design.shapes), {_KEY: json.dumps(header)}), f"the trained {agent}")
 

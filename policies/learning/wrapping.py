@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from policies.learning.interface import Interface, place_in, shape_of
-from policies.learning.observing import Observing, Starvation, effects_rules
+from policies.learning.observing import Horizon, Observing, Starvation, effects_rules
 from policies.learning.signals import feature_named
 from policies.parameters import StageParameter
 from policies.registry import PRESETS, STAGES, Preset, Role, StageKind, register
@@ -124,11 +124,17 @@ def _code_of(target: Any, name: str | None) -> UserCode:
     return UserCode(target, {CALL: ("observation", "mask", *further)}, name=name, compiled=False)
 
 
+def _has_own_horizon(code: UserCode) -> bool:
+    """Then `backfill.horizon` sets the user's parameter, and only the option of `@agent` bounds overtaking."""
+    return any(item.name == "horizon" for item in code.parameters)
+
+
 def _builder(code: UserCode, interface: Interface, shape: Any, obeys_mask: bool) -> Callable[..., _Wrapped]:
     def build(starvation: float, **values: Any) -> _Wrapped:
+        horizon = interface.horizon if _has_own_horizon(code) else values.pop("horizon")
         for name in interface.features:
             feature_named(name)
-        stage = _Wrapped.over(interface.window, starvation, function=address_of(_ask))
+        stage = _Wrapped.over(interface.window, starvation, horizon, function=address_of(_ask))
         stage._code, stage._interface, stage._shape, stage._obeys_mask = code, interface, shape, obeys_mask
         stage._instance, stage._values = code.new_instance(values) if code.is_class else None, values
         return stage
@@ -146,6 +152,7 @@ def agent(
     slots: int = 32,
     features: Sequence[str] = (),
     starvation: float | str = math.inf,
+    horizon: float | str = math.inf,
     settings: Mapping[str, Any] | None = None,
     shape: Sequence[int] | None = None,
     obeys_mask: bool = True,
@@ -158,7 +165,7 @@ def agent(
         function: It runs as Python, takes an observation and its mask, and returns an action. It may then take `info`,
             a NumPy generator `random`, and parameters. A class is made afresh for each replay, so it can keep state.
         name: The policy's name. The default is the function's name, or the class's in snake case.
-        observation, window, slots, features, starvation, settings: As for the environment in which it was trained.
+        observation, window, slots, features, starvation, horizon, settings: As for the environment of its training.
         shape: The shape of the observations that it expects. A replay that would give another is refused.
         obeys_mask: With False, an action that the mask forbids counts as 0, as in the environment, and is no error.
 
@@ -173,7 +180,7 @@ def agent(
         >>> schedlab.simulate(two, schedlab.make("shortest")).jobs["start"].to_pylist()
         [5.0, 0.0]
     """
-    interface = Interface.read(observation, window, slots, features, starvation, settings)
+    interface = Interface.read(observation, window, slots, features, starvation, horizon, settings)
     if not (shape is None or (isinstance(shape, Sequence) and all(isinstance(size, int) for size in shape))):
         raise InputError(f"shape is {excerpt(shape)}; give whole numbers, such as model.observation_space.shape.")
 
@@ -182,6 +189,7 @@ def agent(
         if any(item.name == "starvation" for item in code.parameters):
             raise InputError(f"every agent has the parameter 'starvation' already. Rename that of '{code.name}'.")
         parameters = (*code.parameters, StageParameter("starvation", Starvation, interface.starvation))
+        parameters += () if _has_own_horizon(code) else (StageParameter("horizon", Horizon, interface.horizon),)
         build = _builder(code, interface, None if shape is None else tuple(shape), obeys_mask)
         rules = effects_rules(lambda *_: code.name if observation == "effects" else None)
         source = declaring_file()

@@ -15,9 +15,11 @@ from sweeps.study.checks import corners, typed_space
 from sweeps.study.policies import baseline_label, split_machine_keys
 from sweeps.study.schema import AgentEntry, Search, Study
 from sweeps.study.workload_plan import WorkloadPlan
-from sweeps.training.rollouts import part_of, warm_up
+from sweeps.training.periods import Histories
+from sweeps.training.rollouts import warm_up
 
-_FIXED = ("name", "algorithm", "reward", "penalty", "settings")  # trials that differ in these cannot be compared
+# Trials that differ in these cannot be compared.
+_FIXED = ("name", "algorithm", "published", "reward", "penalty", "settings")
 
 
 def hyperparameter_search(study: Study, entry: AgentEntry) -> tuple[Study, Space]:
@@ -74,10 +76,12 @@ def check_training(plan: WorkloadPlan, check_metric: Callable[[str], None]) -> N
                 for recipe in [entry.recipe({"features": names}) for names in sets] if sets else [entry]:
                     for name in recipe.features:
                         feature_named(name)
-    with at_key("training", "validation"):
-        for number in range(len(plan.workloads)):
-            part_of(plan, number, "fit")
-            part_of(plan, number, "validation")
+    for number in range(len(plan.workloads)):
+        with at_key("training", "validation"):
+            parts = Histories(plan, number, "fit"), Histories(plan, number, "validation")
+        with at_key("ensemble", "method"):
+            for part in parts:
+                part.check()
 
 
 def warm_up_training(plan: WorkloadPlan) -> None:

@@ -1,14 +1,13 @@
 """Rollouts as units of work."""
 
-import math
 import time
 from collections.abc import Mapping
-from typing import Any, Literal, NamedTuple, cast
+from typing import Any, NamedTuple, cast, get_args
 
 import numpy as np
 
 from policies.common.demands import resource_names
-from policies.learning.episodes import Episodes, Source, episode_at
+from policies.learning.episodes import Source, episode_at, with_tail
 from policies.learning.recipes import Recipe
 from policies.learning.rollouts import EpisodeResult, RolloutPolicy, roll_out
 from policies.learning.signals import STEP_REWARDS
@@ -17,8 +16,7 @@ from sim_engine import InputError, Workload, simulate
 from sweeps.evaluation.tasks import Evaluator, Outcome
 from sweeps.study.policies import PolicyAndEffects
 from sweeps.study.workload_plan import WorkloadPlan
-
-Part = Literal["fit", "validation", "held_out"]
+from sweeps.training.periods import Histories, Part, training_episodes
 
 _WARM_UP_JOBS = 100  # of which an effect may refuse some
 
@@ -30,14 +28,14 @@ class RolloutReport(NamedTuple):
 
 
 class Rollout(NamedTuple):
-    """One episode, run by each of several policies: a segment of the fitting period, or the whole of a later period.
+    """One episode, run by each of several policies: one that is drawn from a `Source`, or the whole of a `Part`.
 
-    If `jobs` is above 0, a later period is cut into episodes of that length, and the scores are means over those.
+    If `jobs` is above 0, a part is cut into episodes of that length, and the scores are means over those.
     """
 
     id: str
     workload: int
-    source: Source | Literal["validation", "held_out"]
+    source: Source | Part
     jobs: int
     seed: int
     policies: tuple[RolloutPolicy, ...]
@@ -45,15 +43,12 @@ class Rollout(NamedTuple):
     keep: bool = False  # whether to return the experience
     references: tuple[PolicyAndEffects, ...] = ()  # heuristics that also run the episode, for comparison
     metrics: tuple[str, ...] = ()  # those that the report gives; reading one of a user's calls its function
+    tail: float = 0.0  # for how many seconds jobs go on arriving behind the measured ones
+    replica: int = 0  # of a part; 0 is its real history
 
     def run(self, evaluator: Evaluator) -> Outcome[RolloutReport]:
         began, plan = time.process_time(), cast(WorkloadPlan, evaluator.plan)
-        if self.source == "validation" or self.source == "held_out":
-            whole = part_of(plan, self.workload, self.source)
-            firsts = range(whole.warmup_jobs, len(whole) - self.jobs + 1, self.jobs) if self.jobs else ()
-            episodes = [episode_at(whole, first, self.jobs) for first in firsts] or [whole]
-        else:
-            episodes = [evaluator.cached(_training_episodes, self.workload).draw(self.source, self.jobs, self.seed)]
+        episodes = self._episodes(evaluator)
         replay, effects, results = plan.study.replay, plan.effects(self.workload), []
         options: dict[str, Any] = {"seed": self.seed, "overrun": replay.overrun, "max_events": replay.max_events}
         for policy in self.policies:
@@ -66,24 +61,16 @@ class Rollout(NamedTuple):
         ]
         return Outcome(self.id, RolloutReport(results, references, time.process_time() - began))
 
+    def _episodes(self, evaluator: Evaluator) -> list[Workload]:
+        if self.source not in get_args(Part):
+            drawing = evaluator.cached(training_episodes, self.workload)
+            return [drawing.draw(self.source, self.jobs, self.seed, self.tail)]
+        whole = evaluator.cached(Histories, self.workload, self.source).numbered(self.replica)
+        firsts = range(whole.warmup_jobs, len(whole) - self.jobs + 1, self.jobs) if self.jobs else ()
+        return [episode_at(whole, first, self.jobs, self.tail) for first in firsts] or [with_tail(whole, self.tail)]
+
     def _kept(self, metrics: Mapping[str, float]) -> Mapping[str, float]:
         return {name: metrics[name] for name in self.metrics}
-
-
-def _training_episodes(plan: WorkloadPlan, number: int) -> Episodes:
-    return Episodes(part_of(plan, number, "fit"), plan.effects(number))
-
-
-def part_of(plan: WorkloadPlan, number: int, part: Part) -> Workload:
-    """The training period is cut into `fit` and `validation`. No part holds any job of a later one."""
-    assert plan.study.agent_training
-    workload, periods = plan.workloads[number], plan.study.periods
-    cut = workload.time_at(periods.train * (1 - plan.study.agent_training.validation))
-    split = workload.time_at(periods.train) if periods.train < 1 else math.inf
-    workload = workload.foreground  # an episode is cut anywhere, and must have jobs to measure
-    if part == "fit":
-        return workload.window(-math.inf, cut)
-    return workload.window(*((cut, split) if part == "validation" else (split, math.inf)), periods.warmup)
 
 
 def warm_up(plan: WorkloadPlan, recipe: Recipe) -> None:
@@ -100,7 +87,7 @@ def warm_up(plan: WorkloadPlan, recipe: Recipe) -> None:
         for policy in (teacher, teacher._replace(vector=np.zeros(design.size, np.float32))):
             roll_out(episode, policy, rewards, keep=True, seed=plan.study.seed, effects=effects)
         if recipe.curriculum and (recipe.features or own_rewards):
-            fitted = _training_episodes(plan, number).draw("synthetic", len(episode), 0)
+            fitted = training_episodes(plan, number).draw("synthetic", len(episode), 0)
             try:
                 roll_out(fitted, teacher, rewards, keep=True, seed=plan.study.seed, effects=effects)
             except InputError as error:

@@ -3,7 +3,8 @@
 import json
 import math
 import time
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,13 +15,15 @@ from policies.learning.design import Vector
 from policies.learning.episodes import Source
 from policies.learning.learners.learner import Learner, Purpose, untrained
 from policies.learning.recipes import Recipe
-from policies.learning.rewards import is_step_reward
-from policies.learning.rollouts import EpisodeResult, Experience, RolloutPolicy
-from policies.learning.weights import Weights, new_weights
+from policies.learning.rollouts import Experience, RolloutPolicy
+from policies.learning.weights import HORIZON, Weights, new_weights
 from sim_engine.native import Floats
 from sweeps.study.plan import digest_of
-from sweeps.study.policies import baseline_label, make_policy
+from sweeps.study.policies import make_policy
 from sweeps.study.workload_plan import WorkloadPlan
+from sweeps.training.fitness import Fitness
+from sweeps.training.horizon import WAITS, default_horizon, tail_for
+from sweeps.training.periods import Histories
 from sweeps.training.rollouts import Rollout, RolloutReport
 
 Routine = Generator[list[Rollout], list[RolloutReport], None]
@@ -29,37 +32,34 @@ Checkpoint = tuple[dict[str, Any], str]  # arrays, and JSON
 _CURRICULUM: dict[Source, float] = {"sampled": 0.09, "real": 0.18, "synthetic": 1.0}  # the share at which each ends
 
 
-def _log(value: float) -> float:
-    return math.copysign(math.log1p(abs(value)), value)
-
-
 class TrainingRun:
     """Whenever `train` is suspended, `checkpoint` returns all that the run needs to continue to the same result."""
 
     def __init__(self, plan: WorkloadPlan, recipe: Recipe, seed: int) -> None:
         self._plan, self.recipe, self.seed = plan, recipe, seed
-        self.id = digest_of([plan.fingerprint, recipe.identity(), seed])[:16]
+        self.id = digest_of([plan.fingerprint, recipe.model_dump(mode="json"), seed])[:16]
         self.design = recipe.design(resource_names(plan.workloads[0]))
-        self._constraints = plan.study.constraints if recipe.penalty else ()
-        needed = {constraint.relative_to for constraint in self._constraints}
-        baselines = {label: entry for entry in plan.study.baselines if (label := baseline_label(entry)) in needed}
-        self._reference_labels, self._references = list(baselines), tuple(map(make_policy, baselines.values()))
+        self._fitness = Fitness(plan.study, recipe)
         self._metric_rewards = [name for name in recipe.reward if name in plan.study.metrics]
-        self._metrics = (*self._metric_rewards, *(constraint.metric for constraint in self._constraints))
+        self._metrics = (*self._metric_rewards, *self._fitness.metrics)
         self.total, self._imitations = recipe.total_updates, recipe.total_updates - recipe.updates
         self._arrays: dict[str, Any] = {}  # the learner's state
         self.best: Vector = untrained(self.design, seed)
         self.curve: list[dict[str, float]] = [{"update": 0, "decisions": 0}]  # a point per update, and the start
+        self.horizon = float(math.nan if recipe.overtaking_horizon is None else recipe.overtaking_horizon)
+        self._baselines: list[list[Mapping[str, float]]] = []  # the references' metrics in each rollout of validation
         self.seconds = 0.0
         self.finished = False
 
     def checkpoint(self) -> Checkpoint:
         arrays = {key: np.asarray(value) for key, value in self._arrays.items()} | {"best": self.best}
+        arrays["horizon"] = np.array([self.horizon])
         return arrays, json.dumps({"curve": self.curve, "seconds": self.seconds, "finished": self.finished})
 
     def restore(self, checkpoint: Checkpoint) -> None:
         self._arrays, facts = dict(checkpoint[0]), json.loads(checkpoint[1])
         self.best = self._arrays.pop("best")
+        self.horizon = float(self._arrays.pop("horizon", [self.horizon])[0])
         self.curve, self.seconds, self.finished = facts["curve"], facts["seconds"], facts["finished"]
 
     @property
@@ -71,9 +71,14 @@ class TrainingRun:
         """The first point of the curve with the highest fitness on the validation period."""
         return max(self.curve, key=lambda point: point.get("validation", -math.inf))
 
+    @property
+    def tail(self) -> float:
+        return tail_for(self._plan.study, self.recipe, self.horizon)
+
     def weights(self) -> Weights:
         settings: dict[str, Any] = dict(self.recipe.settings)
         settings |= {} if self.recipe.starvation is None else {"backfill.starvation": self.recipe.starvation}
+        settings |= {HORIZON: self.horizon} if self.horizon < math.inf else {}
         trained = {
             "workloads": [workload.name for workload in self._plan.workloads],
             "reward": self.recipe.reward,
@@ -84,7 +89,8 @@ class TrainingRun:
 
     def policy(self, vector: Vector | None, preference: Sequence[float], **options: Any) -> RolloutPolicy:
         starvation = math.inf if self.recipe.starvation is None else self.recipe.starvation
-        return RolloutPolicy(self.design, vector, self.recipe.settings, starvation, tuple(preference), **options)
+        options |= {"starvation": starvation, "horizon": self.horizon, "preference": tuple(preference)}
+        return RolloutPolicy(self.design, vector, self.recipe.settings, **options)
 
     def preferences(self, steps: int) -> list[tuple[float, ...]]:
         """Weights of the objectives: even ones first, and then `steps` steps from those to each objective alone."""
@@ -94,6 +100,8 @@ class TrainingRun:
         return [tuple((even + shift).tolist()) for shift in (0 * even, *shifts)]
 
     def train(self) -> Routine:
+        if math.isnan(self.horizon):
+            yield from self._find_horizon()
         learner = ALGORITHMS[self.recipe.algorithm].learner(self.recipe, self.design, self.seed)
         learner.state |= self._arrays
         self._arrays = learner.state
@@ -107,6 +115,12 @@ class TrainingRun:
             yield from self._update(learner)
         self._arrays, self.finished = {}, True
 
+    def _find_horizon(self) -> Routine:
+        easy: dict[str, Any] = {"references": (make_policy({"name": "easy"}),), "metrics": WAITS}
+        numbers, seed = range(len(self._plan.workloads)), self._plan.study.seed  # so all agents get the same
+        reports = yield [Rollout(f"{self.id}-h-{at}", at, "fit", 0, seed, (), (), **easy) for at in numbers]
+        self.horizon = default_horizon(report.references[0] for report in reports)
+
     def _source(self, update: int) -> Source:
         share = update / max(self.recipe.updates, 1)
         if update >= 0 and self.recipe.curriculum:
@@ -116,7 +130,7 @@ class TrainingRun:
     def _rollouts(self, learner: Learner[Any], update: int) -> list[Rollout]:
         """The rollouts for the learner's update, whose number is negative during imitation."""
         recipe, random = self.recipe, learner.random(self.updates, Purpose.EPISODES)
-        keep, references = update < 0 or learner.needs_experience, self._references
+        keep, references = update < 0 or learner.needs_experience, self._fitness.references
         if keep and self._metric_rewards:
             references += (make_policy({"name": "sjf"}),)  # for `_experiences`
         options: dict[str, Any] = {"teacher": recipe.imitate}
@@ -125,13 +139,14 @@ class TrainingRun:
             options = {"samples": learner.samples, "epsilon": learner.epsilon(update)}
             networks = learner.vectors(update)
         rollouts, source, objectives = [], self._source(update), len(self.design.objectives)
+        tail = min(self.tail, recipe.foresight)
         for place, vectors in enumerate(networks):
             preference = random.dirichlet([0.5] * objectives).tolist() if objectives else ()  # it favours the corners
             policies = tuple(self.policy(vector, preference, number=at, **options) for at, vector in enumerate(vectors))
             name, seed = f"{self.id}-{self.updates}-{place}", int(random.integers(2**32))
             workload = (self.updates * recipe.episodes + place) % len(self._plan.workloads)
             rollout = Rollout(name, workload, source, recipe.episode_jobs, seed, policies, recipe.reward, keep)
-            rollouts.append(rollout._replace(references=references, metrics=self._metrics))
+            rollouts.append(rollout._replace(references=references, metrics=self._metrics, tail=tail))
         return rollouts
 
     def _update(self, learner: Learner[Any]) -> Routine:
@@ -157,43 +172,38 @@ class TrainingRun:
         experiences: list[Any] = [result.experience for result in report.results]
         return [own._replace(rewards=own.rewards / np.array(scales, np.float32)) for own in experiences]
 
-    def _fitness(self, result: EpisodeResult, preference: Sequence[float], report: RolloutReport) -> float:
-        """One number for how well an agent did, which can be averaged over episodes and logs that differ in scale.
-
-        A step reward counts as it is. A total, and the factor by which a constraint is broken, count by logarithm.
-        """
-        parts = zip(self.recipe.reward, result.scores.tolist(), preference or (1.0,), strict=True)
-        total = sum(share * (score if is_step_reward(name) else _log(score)) for name, score, share in parts)
-        for constraint in self._constraints:
-            metric, label = constraint.metric, constraint.relative_to
-            scale = 1.0 if label is None else report.references[self._reference_labels.index(label)][metric]
-            for sign, bound in ((-1, constraint.min), (1, constraint.max)):
-                if bound is not None and (excess := sign * (_log(result.metrics[metric]) - _log(bound * scale))) > 0:
-                    total -= self.recipe.penalty * excess
-        return total
-
     def _fitness_of(self, rollouts: list[Rollout], reports: list[RolloutReport]) -> Floats:
         """The fitness per rollout and policy. This also counts the rollouts' processor time."""
         rows = []
         for rollout, report in zip(rollouts, reports, strict=True):
             self.seconds += report.seconds
             pairs = zip(rollout.policies, report.results, strict=True)
-            rows.append([self._fitness(result, policy.preference, report) for policy, result in pairs])
+            rows.append([self._fitness(result, policy.preference, report.references) for policy, result in pairs])
         return np.array(rows)
+
+    @cached_property
+    def _validation_counts(self) -> list[int]:
+        """Per workload, how many histories of the validation period there are, the real one included."""
+        return [1 + Histories(self._plan, at, "validation").replicas for at in range(len(self._plan.workloads))]
 
     def _validate(self, vector: Vector) -> Routine:
         policies = tuple(self.policy(vector, preference) for preference in self.preferences(1))
         shown = dict.fromkeys([*(objective.metric for objective in self._plan.study.objectives), "max_wait"])
-        name, rewards = f"{self.id}-v{self.updates}", self.recipe.reward
-        further: dict[str, Any] = {"references": self._references, "metrics": (*self._metrics, *shown)}
+        references, counts = () if self._baselines else self._fitness.references, self._validation_counts
+        common = Rollout("", 0, "validation", 0, self.seed, policies, self.recipe.reward, references=references)
+        common = common._replace(metrics=(*self._metrics, *shown), tail=self.tail)
         rollouts = [
-            Rollout(f"{name}-{at}", at, "validation", 0, self.seed, policies, rewards, **further)
-            for at in range(len(self._plan.workloads))
+            common._replace(id=f"{self.id}-v{self.updates}-{at}-{own}", workload=at, seed=self.seed + own, replica=own)
+            for at, count in enumerate(counts)
+            for own in range(count)
         ]
         reports = yield rollouts
-        point = self.curve[-1]
-        point["validation"] = self._fitness_of(rollouts, reports).mean()
+        self._baselines = self._baselines or [report.references for report in reports]
+        reports = [report._replace(references=known) for report, known in zip(reports, self._baselines, strict=True)]
+        point, shares = self.curve[-1], np.repeat(1 / np.array(counts), counts)  # every workload counts the same
+        point["validation"] = np.average(self._fitness_of(rollouts, reports).mean(axis=1), weights=shares)
+        real = [report.results[0] for report, own in zip(reports, rollouts, strict=True) if not own.replica]
         for metric in shown:
-            point[f"validation_{metric}"] = float(np.mean([report.results[0].metrics[metric] for report in reports]))
+            point[f"validation_{metric}"] = float(np.mean([result.metrics[metric] for result in real]))
         if self.best_point is point:
             self.best = vector

@@ -145,6 +145,7 @@ class Trainer:
             policies = (*networks, run.policy(None, even, epsilon=1.0))
             for workload, jobs in itertools.product(range(len(self.plan.workloads)), (run.recipe.episode_jobs, 0)):
                 name = f"{item.label}-{workload}-{jobs}"
-                cases.append((item, Rollout(name, workload, period, jobs, run.seed, policies, run.recipe.reward)))
+                rollout = Rollout(name, workload, period, jobs, run.seed, policies, run.recipe.reward)
+                cases.append((item, rollout._replace(tail=run.tail if jobs else 0.0)))
         reports = yield [rollout for _, rollout in cases]
         self.tests = [(*case, report) for case, report in zip(cases, reports, strict=True)]

@@ -88,7 +88,7 @@ def test_a_trained_folder_of_format_3_reruns_and_reports_and_its_checkpoint_open
     assert "response_ratio" not in page
 
     shutil.copytree(path / "halfway", path / "checkpoints", dirs_exist_ok=True)  # that of dql, after two updates
-    run = TrainingRun(folder.plan(), folder.study.training.agents[0].recipe({}), 0)
+    run = TrainingRun(folder.plan(), folder.study.training.agents[0].recipe({"published": True}), 0)
     assert Checkpoints(path).read(run.id) is None  # other code has trained it
     run.restore(Checkpoints(path).read("da378d9f57abac0f"))
     assert (run.updates, run.best.size) == (2, run.design.size)

@@ -43,14 +43,14 @@ def seen_at_the_scene(workload=SCENE, **options):
 
 def test_the_published_networks_have_the_published_sizes():
     assert design_of("rlscheduler").size == 961
-    assert design_of("dras-pg", slots=4360, hidden=[4000, 1000]).size == 21_890_053
+    assert design_of("dras-pg", published=True, slots=4360, hidden=[4000, 1000]).size == 21_890_053
 
 
 @pytest.mark.parametrize("machine", [None, "pools", "everything"])
 @pytest.mark.parametrize("name", ["pg", "dras-dql", "rlscheduler", "mrsch", "es"])
 def test_a_network_that_prefers_nothing_is_easy(name, machine):
     workload, _ = on(demanding(3, 150), MACHINES.get(machine, {}))
-    design = design_of(name, workload)
+    design = design_of(name, workload, published=True)
     weights = new_weights(name, design, np.zeros(design.size, np.float32), {}, {})
     assert starts(workload, weights.reference("zero.safetensors")) == starts(workload)
 
@@ -81,7 +81,7 @@ def test_the_guard_works_for_every_agent(name):
 
 
 def test_sampling_follows_the_softmax_and_never_takes_an_empty_place():
-    design = design_of("pg", window=4)
+    design = design_of("pg", published=True, window=4)
     vector, scores = np.zeros(design.size, np.float32), np.array([1000, 1001, 998.5, 5000])
     split(vector, design.shapes)["scores.2.bias"][:] = scores
     threes = jobs(1, *[(100 * (job // 3), 1, 1) for job in range(9000)])
@@ -282,7 +282,7 @@ GOOD = some_weights("rlscheduler")
         (GOOD.content[:-9], "cannot be used"),
         (save({"a": np.zeros(2)}), "no agent of schedlab's"),
         (save({"a": np.zeros(2)}, {"schedlab": "[" * 100_000}), "cannot be used"),
-        (altered(GOOD, version=3), "has version 3, and this schedlab reads up to 2"),
+        (altered(GOOD, version=4), "has version 4, and this schedlab reads up to 3"),
         (altered(GOOD, window=10**9), "window: the value is 1000000000"),
         (altered(GOOD, hidden=[99_999] * 3), "parameters; the most"),
         (altered(GOOD, observation="history"), "tensors are not those"),

@@ -54,7 +54,10 @@ def experience_of(design, vector):
 @pytest.mark.parametrize(
     ("name", "changes"),
     [
-        *((name, {}) for name in ("pg", "dql", "dras-pg", "dras-dql", "rlscheduler", "mrsch", "morl", "es")),
+        *(
+            (name, {"published": True})
+            for name in ("pg", "dql", "dras-pg", "dras-dql", "rlscheduler", "mrsch", "morl", "es")
+        ),
         ("mrsch", {"hidden": [9, 5, 11], "window": 3}),
         ("morl", {"network": "window", "hidden": [1], "window": 7}),
     ],
@@ -87,7 +90,7 @@ def test_permuting_jobs_permutes_a_kernels_scores():
 @pytest.mark.parametrize("name", ["dras-pg", "rlscheduler", "dras-dql", "mrsch"])
 @pytest.mark.slow
 def test_gradients_match_finite_differences(name):
-    design, random = design_of(name, POOLED, **SMALL), np.random.default_rng(0)
+    design, random = design_of(name, POOLED, published=True, **SMALL), np.random.default_rng(0)
     experience = experience_of(design, noise(design))
     batch = Dataset(design, experience).take(chosen := np.arange(30), 30)
     numbers = random.normal(size=30)
@@ -138,6 +141,7 @@ def made_up(design, actions, rewards, context=None, time=None):
 def test_each_agent_solves_a_bandit_whichever_arm_is_better(name):
     """For mrsch an arm raises the next decision's use. morl has two rewards, which the arm raises alike."""
     changes = {"horizon_weights": [0, 1, 0, 0, 0, 0], "steps": 16} if name == "mrsch" else {}
+    changes["published"] = name not in ("pg", "rlscheduler")  # the others learn a reward per action in that form
     own = recipe(name, **SMALL, **changes, updates=25, learning_rate=0.02)
     design, random = own.design(("processors",)), np.random.default_rng(0)
     shown = made_up(design, [0], [0])
@@ -169,7 +173,7 @@ def test_each_agent_solves_a_bandit_whichever_arm_is_better(name):
 @pytest.mark.parametrize("name", ["pg", "dql", "dras-pg", "rlscheduler", "mrsch", "es"])
 @pytest.mark.slow
 def test_every_kind_of_network_learns_to_imitate(name):
-    own = recipe(name, window=4, slots=2, hidden=[16])
+    own = recipe(name, published=name != "mrsch", window=4, slots=2, hidden=[16])
     design, log = own.design(("processors",)), generate_workload(3000, 32, load=0.95, seed=4)
     lessons, exam = (
         roll_out(part, RolloutPolicy(design, None, {}, teacher="ljf"), ["goal"], True).experience
@@ -187,7 +191,7 @@ def test_every_kind_of_network_learns_to_imitate(name):
 
 
 def test_q_values_reach_the_discounted_sum():
-    own = recipe("dql", **SMALL, discount=0.5, updates=40, learning_rate=0.01, target_every=1, reward="mean_wait")
+    own = recipe("dql", **SMALL, discount=0.5, horizon=0, updates=40, learning_rate=0.01, target_every=1)
     design = own.design(("processors",))
     context = np.eye(4, design.spec.context)
     episodes = [made_up(design, [arm] * 4, [arm] * 4, context) for arm in (0, 1)]
@@ -204,7 +208,7 @@ def test_returns_by_decision_and_by_time():
     own = recipe("pg", discount=0.9, horizon=100, reward="mean_wait", accrue=False)
     design = own.design(("processors",))
     learner, episode = new_learner(own, design, 0), made_up(design, [0] * 3, [1, 2, 3], time=[5, 5, 105])
-    rewards, discounts = scaled_rewards(learner, episode, own.discount)
+    rewards, discounts = scaled_rewards(learner, episode)
     assert discounts == pytest.approx([0.9, 0.9 / np.e, 0])
     assert rewards * learner.state["reward.scale"] == pytest.approx([0, 0, 6])
 

@@ -42,7 +42,8 @@ def test_no_key_takes_them():
     tried = 0
     for section in {item for item in sections() if item.__module__.startswith(("sim_engine", "sweeps", "policies"))}:
         for key in (key for key, field in section.model_fields.items() if is_numeric(field.annotation)):
-            infinite = [] if section is Checkpoint and key.endswith("interval") else [math.inf]  # it means never
+            means_never = (section is Checkpoint and key.endswith("interval")) or key == "overtaking_horizon"
+            infinite = [] if means_never else [math.inf]
             for value in (*(item for item in NEVER if not isinstance(item, str)), *infinite):
                 with pytest.raises(ValidationError) as refusal:
                     section.model_validate({key: value} | ({"name": "ppo"} if issubclass(section, Recipe) else {}))

@@ -9,8 +9,8 @@ import schedlab
 from sim_engine import InputError, simulate
 from sweeps.loading import load_plan
 from sweeps.stored.folder import OWN_OBJECTIVES, TRAINING_RUNS
+from sweeps.training.periods import part_of
 from sweeps.training.records import training_tables
-from sweeps.training.rollouts import part_of
 from tests.support.agents import train
 from tests.support.studies import run_here, write_study
 

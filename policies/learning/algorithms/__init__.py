@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from policies.learning.algorithms import a2c, dfp, dqn, es, ppo, reinforce
+from policies.learning.credit import Credit
 from policies.learning.recipes import Recipe
 from sim_engine.base.documents import BadKeyError, validate
 from sim_engine.base.errors import excerpt, suggest
@@ -18,6 +19,7 @@ AGENTS = {name: _DECLARED[name] for name in _LISTED_FIRST} | _DECLARED
 
 # Every algorithm's own keys, each with the empty value that it has in the stored study of another algorithm.
 EMPTY_KEYS = {key: type(default)() for algorithm in _ALL for key, default in algorithm.recipe.own_defaults().items()}
+EMPTY_KEYS |= Credit(0.0, 0.0, 0)._asdict()
 
 
 def read_recipe(given: Mapping[str, Any]) -> Recipe:
@@ -31,5 +33,8 @@ def read_recipe(given: Mapping[str, Any]) -> Recipe:
     if refused := sorted(key for key in foreign if given.get(key)):
         own = ", ".join(section.own_defaults())
         raise BadKeyError((refused[0],), f"{algorithm} has no such key. Its own are {own}.")
-    keys = {**AGENTS[name].recipe.model_dump(exclude_unset=True), **given}
+    keys = AGENTS[name].recipe.model_dump(exclude_unset=True)
+    if validate(Recipe, {"name": name, "published": given.get("published", False)}).published:
+        keys |= {**AGENTS[name].published, "overtaking_horizon": "inf"}
+    keys |= given
     return validate(section, {key: value for key, value in keys.items() if key not in foreign})

@@ -84,5 +84,5 @@ _MRSCH = DFP(
     updates=100,
     curriculum=True,
 )
-_AGENTS = [NamedAgent("MRSch: direct future prediction of each resource's use, weighted by a dynamic goal.", _MRSCH)]
-ALGORITHM = Algorithm(DFP, DFPLearner, _AGENTS)
+_SUMMARY = "MRSch: direct future prediction of each resource's use, weighted by a dynamic goal."
+ALGORITHM = Algorithm(DFP, DFPLearner, [NamedAgent(_SUMMARY, _MRSCH, {"horizon_weights": (0, 0, 0, 0.5, 0.5, 1)})])

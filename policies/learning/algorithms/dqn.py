@@ -5,28 +5,24 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
+from policies.learning.credit import Discounted
 from policies.learning.design import Design
+from policies.learning.forms import AS_CQGYM, AS_DRAS, DRAS, FOR_SLOWDOWN
 from policies.learning.learners.lazy_jax import jit, loss_and_gradient, optax
 from policies.learning.learners.learner import Algorithm, Learner, NamedAgent
 from policies.learning.learners.minibatches import Dataset, Minibatch, add_to_buffer, joined
 from policies.learning.learners.models import scores, taken
 from policies.learning.learners.returns import scaled_rewards
-from policies.learning.recipes import BatchSize, Recipe
+from policies.learning.recipes import BatchSize
 from policies.learning.rollouts import Experience
-from sim_engine.base.documents import Seconds, Share, Whole
+from sim_engine.base.documents import Share, Whole
 from sim_engine.native import Floats
 
 
-class DQN(Recipe):
+class DQN(Discounted):
     """Deep Q-learning (DQN)."""
 
     algorithm: str = "dql"
-    discount: Share = 0.6
-    """Gamma, the factor by which a reward is discounted for each step that it lies ahead."""
-    horizon: Seconds = 0.0
-    """A reward is also discounted by 1/e for each such span of simulated time that it lies ahead; 0 turns that off."""
-    accrue: bool = True
-    """Pay mean wait, response, slowdown and an effect's costs as they arise, instead of at the end of the episode."""
     minibatch: BatchSize = 256
     """Transitions per gradient step."""
     epsilon_decay: Share = 0.97
@@ -59,7 +55,7 @@ class DQNLearner(Learner[DQN]):
         recipe, state, new = self.recipe, self.state, joined(rollouts)
         if update % recipe.target_every == 0 or "target" not in state:
             state["target"] = state["policy"]
-        rewards, discounts = scaled_rewards(self, new, gamma=recipe.discount)
+        rewards, discounts = scaled_rewards(self, new)
         new = new._replace(rewards=np.column_stack([rewards, discounts]).astype(np.float32))  # the buffer keeps both
         buffer = Dataset(self.design, add_to_buffer(state, new, recipe.memory))
 
@@ -75,12 +71,11 @@ class DQNLearner(Learner[DQN]):
         return {"loss": float(np.mean(losses))}
 
 
-_BOTH: dict[str, Any] = {"network": "kernel", "learning_rate": 0.001, "updates": 100, "episodes": 4}
+_DQL = DQN(name="dql", **FOR_SLOWDOWN)
+_DRAS_DQL = DQN(name="dras-dql", **FOR_SLOWDOWN | DRAS)
+_PUBLISHED = {"network": "kernel", "learning_rate": 0.001, "updates": 100, "episodes": 4}
 _AGENTS = [
-    NamedAgent("Deep Q-learning with replay and a target network, after CQGym.", DQN(name="dql", **_BOTH)),
-    NamedAgent(
-        "DRAS with Q-learning, which scores one job at a time.",
-        DQN(name="dras-dql", observation="nodes", slots=128, pair_filter=True, curriculum=True, **_BOTH),
-    ),
+    NamedAgent("Deep Q-learning with replay and a target network, after CQGym.", _DQL, AS_CQGYM | _PUBLISHED),
+    NamedAgent("DRAS with Q-learning, which scores one job at a time.", _DRAS_DQL, AS_DRAS | _PUBLISHED),
 ]
 ALGORITHM = Algorithm(DQN, DQNLearner, _AGENTS)

@@ -2,29 +2,22 @@
 
 import numpy as np
 
+from policies.learning.credit import Repeated
+from policies.learning.forms import AS_CQGYM, FOR_SLOWDOWN
 from policies.learning.learners.learner import Algorithm, NamedAgent
 from policies.learning.learners.minibatches import Dataset, padded
 from policies.learning.learners.policy_gradient import LearnerWithCritic, action_log_probs, surrogate_gradient
 from policies.learning.learners.returns import generalized_advantages, minus_baseline, scaled_rewards, standardized
-from policies.learning.recipes import BatchSize, NonNegative, Positive, Recipe, SmallCount
+from policies.learning.recipes import BatchSize, NonNegative, Positive, SmallCount
 from policies.learning.rollouts import Experience
-from sim_engine.base.documents import Seconds, Share
-from sim_engine.base.units import HOUR
+from sim_engine.base.documents import Share
 from sim_engine.native import Floats
 
 
-class PPO(Recipe):
+class PPO(Repeated):
     """Proximal policy optimisation (PPO)."""
 
     algorithm: str = "ppo"
-    discount: Share = 0.6
-    """Gamma, the factor by which a reward is discounted for each step that it lies ahead."""
-    horizon: Seconds = 0.0
-    """A reward is also discounted by 1/e for each such span of simulated time that it lies ahead; 0 turns that off."""
-    repeats: SmallCount = 1
-    """Rollouts per episode. The mean reward of the other rollouts is subtracted as a baseline, to reduce variance."""
-    accrue: bool = True
-    """Pay mean wait, response, slowdown and an effect's costs as they arise, instead of at the end of the episode."""
     entropy: NonNegative = 0.001
     """The weight of the entropy bonus."""
     max_gradient: NonNegative = 0.5
@@ -46,8 +39,8 @@ class PPO(Recipe):
 class PPOLearner(LearnerWithCritic[PPO]):
     def learn(self, update: int, rollouts: list[Experience], fitness: Floats) -> dict[str, float]:
         recipe = self.recipe
-        data = Dataset(self.design, minus_baseline(rollouts, recipe.repeats, recipe.reward))
-        rewards, discounts = scaled_rewards(self, data.experience, gamma=recipe.discount)
+        data = Dataset(self.design, minus_baseline(rollouts, recipe.credit.repeats, recipe.reward))
+        rewards, discounts = scaled_rewards(self, data.experience)
         values = self.values(data)
         advantages = generalized_advantages(rewards, values, discounts, gae_lambda=recipe.trace_decay)
         returns, advantages = advantages + values, standardized(advantages)
@@ -77,13 +70,15 @@ _RLSCHEDULER = PPO(
     reward=("mean_bounded_slowdown",),
     updates=60,
     filtering=0.5,
-    discount=1,
-    horizon=4 * HOUR,
-    repeats=4,
     trace_decay=0.97,
 )
+_PPO = PPO(name="ppo", learning_rate=0.01, **FOR_SLOWDOWN | {"updates": 80})
 _AGENTS = [
-    NamedAgent("Proximal policy optimisation, after CQGym.", PPO(name="ppo", learning_rate=0.001, updates=80)),
-    NamedAgent("RLScheduler: a kernel network of 961 parameters, PPO and trajectory filtering.", _RLSCHEDULER),
+    NamedAgent("Proximal policy optimisation, after CQGym.", _PPO, AS_CQGYM | {"learning_rate": 0.001, "updates": 80}),
+    NamedAgent(
+        "RLScheduler: a kernel network of 961 parameters, PPO and trajectory filtering.",
+        _RLSCHEDULER,
+        {"accrue": False, "repeats": 1},
+    ),
 ]
 ALGORITHM = Algorithm(PPO, PPOLearner, _AGENTS)

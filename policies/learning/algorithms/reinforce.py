@@ -1,27 +1,20 @@
 """REINFORCE: one step of the policy gradient per update, with the discounted returns as advantages."""
 
+from policies.learning.credit import Repeated
+from policies.learning.forms import AS_CQGYM, AS_DRAS, DRAS, FOR_SLOWDOWN
 from policies.learning.learners.learner import Algorithm, Learner, NamedAgent
 from policies.learning.learners.minibatches import Dataset
 from policies.learning.learners.policy_gradient import policy_gradient
 from policies.learning.learners.returns import discounted_sums, minus_baseline, scaled_rewards, standardized
-from policies.learning.recipes import NonNegative, Recipe, SmallCount
+from policies.learning.recipes import NonNegative
 from policies.learning.rollouts import Experience
-from sim_engine.base.documents import Seconds, Share
 from sim_engine.native import Floats
 
 
-class Reinforce(Recipe):
+class Reinforce(Repeated):
     """REINFORCE, the plain policy gradient."""
 
     algorithm: str = "pg"
-    discount: Share = 0.6
-    """Gamma, the factor by which a reward is discounted for each step that it lies ahead."""
-    horizon: Seconds = 0.0
-    """A reward is also discounted by 1/e for each such span of simulated time that it lies ahead; 0 turns that off."""
-    repeats: SmallCount = 1
-    """Rollouts per episode. The mean reward of the other rollouts is subtracted as a baseline, to reduce variance."""
-    accrue: bool = True
-    """Pay mean wait, response, slowdown and an effect's costs as they arise, instead of at the end of the episode."""
     entropy: NonNegative = 0.0
     """The weight of the entropy bonus."""
     max_gradient: NonNegative = 0.5
@@ -35,8 +28,8 @@ class ReinforceLearner(Learner[Reinforce]):
 
     def learn(self, update: int, rollouts: list[Experience], fitness: Floats) -> dict[str, float]:
         recipe = self.recipe
-        data = Dataset(self.design, minus_baseline(rollouts, recipe.repeats, recipe.reward))
-        rewards, discounts = scaled_rewards(self, data.experience, gamma=recipe.discount)
+        data = Dataset(self.design, minus_baseline(rollouts, recipe.credit.repeats, recipe.reward))
+        rewards, discounts = scaled_rewards(self, data.experience)
         returns = discounted_sums(rewards, discounts)
         advantages = standardized(returns) if recipe.standardize else returns
 
@@ -45,11 +38,10 @@ class ReinforceLearner(Learner[Reinforce]):
         return {"entropy": entropy}
 
 
+_PG = Reinforce(name="pg", learning_rate=0.03, **FOR_SLOWDOWN)
+_DRAS_PG = Reinforce(name="dras-pg", learning_rate=0.03, **FOR_SLOWDOWN | DRAS)
 _AGENTS = [
-    NamedAgent("REINFORCE, after CQGym.", Reinforce(name="pg")),
-    NamedAgent(
-        "DRAS with policy gradients: a state per node, and the curriculum.",
-        Reinforce(name="dras-pg", observation="nodes", slots=128, pair_filter=True, curriculum=True),
-    ),
+    NamedAgent("REINFORCE, after CQGym.", _PG, AS_CQGYM),
+    NamedAgent("DRAS with policy gradients: a state per node, and the curriculum.", _DRAS_PG, AS_DRAS),
 ]
 ALGORITHM = Algorithm(Reinforce, ReinforceLearner, _AGENTS)

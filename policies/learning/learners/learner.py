@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from enum import IntEnum
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -139,6 +139,7 @@ class NamedAgent(NamedTuple):
 
     summary: str
     recipe: Recipe
+    published: Mapping[str, Any] = {}  # the keys that the key `published` changes, to give the agent of its paper
 
 
 class Algorithm(NamedTuple):

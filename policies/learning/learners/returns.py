@@ -31,14 +31,14 @@ def standardized(numbers: Floats) -> Floats:
     return (numbers - numbers.mean()) / (numbers.std() + 1e-8)
 
 
-def scaled_rewards(learner: Learner[Any], experience: Experience, gamma: float) -> tuple[Floats, Floats]:
-    """Per step, one reward and the discount on all later ones. The learner's recipe must have `horizon` and `accrue`.
+def scaled_rewards(learner: Learner[Any], experience: Experience) -> tuple[Floats, Floats]:
+    """Per step, one reward and the discount on all later ones. The learner's recipe must be `Discounted`.
 
     The first update fixes a scale on which returns have a standard deviation of about 1. Step rewards are also centred.
     Otherwise their sum would grow with the number of steps, which an agent can raise by letting the queue grow.
     """
-    seconds = np.maximum(np.diff(experience.time, append=0), 0)
-    discounts = gamma * np.exp(-seconds / (learner.recipe.horizon or np.inf)) * (experience.left > 0)
+    seconds, credit = np.maximum(np.diff(experience.time, append=0), 0), learner.recipe.credit
+    discounts = credit.discount * np.exp(-seconds / (credit.horizon or np.inf)) * (experience.left > 0)
     names, state, rewards = learner.recipe.reward, learner.state, experience.rewards.astype(np.float64)
     is_per_step = np.array([is_step_reward(name) for name in names])
     if not learner.recipe.accrue:

@@ -15,6 +15,7 @@ from sweeps.search.space import Dimension
 DEFAULT_AGENT = "es"
 
 _RECIPE_KEYS = {*Recipe.model_fields, *EMPTY_KEYS}
+_LATER_KEYS = ("features", "published", "overtaking_horizon")
 
 
 def agent_mappings(agents: Any) -> list[Any]:
@@ -33,7 +34,7 @@ class AgentEntry(Recipe):
     """The name of the agent's runs and files, in lower-case letters, digits, `_`, `+` and `-`; `name` if absent."""
     space: dict[str, Dimension] = Field(default_factory=dict, max_length=30)
     """[Hyperparameters to search](../guide/training.md#search-hyperparameters): any of the agent's but `name`,
-    `algorithm`, `reward`, `penalty` and `settings`."""
+    `algorithm`, `published`, `reward`, `penalty` and `settings`."""
     trials: Whole = Field(default=8, ge=1, le=10_000)
     """The number of runs in that search, all with the first seed."""
     sampler: Annotated[AgentSamplerName, lower_case] = "tpe"
@@ -54,8 +55,9 @@ class AgentEntry(Recipe):
 
     @model_serializer(mode="wrap")
     def _serialize(self, dump: Any) -> dict[str, Any]:
-        """An agent without features is stored as in the releases that had none."""
-        return {key: value for key, value in dump(self).items() if key != "features" or value}
+        """An agent that does not use the later keys is stored as in the releases that lacked them."""
+        unused = [key for key in _LATER_KEYS if getattr(self, key) == Recipe.model_fields[key].default]
+        return {key: value for key, value in dump(self).items() if key not in unused}
 
     @property
     def title(self) -> str:
