@@ -19,6 +19,7 @@ from orchestrator.errors import RunError
 from orchestrator.execution.executor import InProcess
 from orchestrator.store import checkpoints
 from policies.learning.algorithms import AGENTS
+from policies.learning.episodes import with_tail
 from sim_engine import InputError, simulate, write_workload
 from sweeps.evaluation.tasks import Evaluator
 from sweeps.finished.report import write_report
@@ -29,7 +30,8 @@ from sweeps.report.agents import AgentComparison
 from sweeps.report.entries import Results
 from sweeps.stored.folder import CURVES, OWN_OBJECTIVES, TRAINING_RUNS
 from sweeps.study.schema import AgentEntry
-from sweeps.training.rollouts import Rollout, part_of
+from sweeps.training.periods import part_of
+from sweeps.training.rollouts import Rollout
 from tests.support.agents import some_weights, train
 from tests.support.studies import run_here, trained, write_study
 from tests.support.system import run as run_program
@@ -46,13 +48,14 @@ MIXED = {
     "workloads": LOG,
     "search": {"trials": 6},
     "periods": None,
+    "ensemble": {"search": 2, "verdict": 0},
     "objectives": ["mean_bounded_slowdown"],
     "constraints": [{"metric": "max_wait", "max": 3, "relative_to": "easy"}],
     "training": {
         "seeds": 2,
         "every_agent": TINY,
         "agents": [
-            {"name": "ppo", "imitate": "sjf", "imitation_updates": 2},
+            {"name": "ppo", "imitate": "sjf", "imitation_updates": 2, "overtaking_horizon": "inf"},
             {"name": "dql", "memory": 100},
             "morl",
             SEARCHED,
@@ -132,7 +135,8 @@ def test_the_best_hyperparameters_and_the_best_checkpoint_are_kept(mixed):
     for name in ("ppo/0", "dql/1", "es/1"):
         points = [point for point in curves if point["run"] == name and point["validation"] is not None]
         kept = max(points, key=lambda point: point["validation"])
-        metrics = simulate(validation, policies.make(mixed.path / runs[name]["weights"])).metrics
+        policy = policies.make(mixed.path / runs[name]["weights"])
+        metrics = simulate(with_tail(validation, policy.settings["backfill.horizon"]), policy).metrics
         assert (kept["update"], kept["validation_max_wait"]) == (runs[name]["best_update"], metrics["max_wait"])
         assert kept["validation_mean_bounded_slowdown"] == metrics["mean_bounded_slowdown"]
 
@@ -253,6 +257,7 @@ def test_morls_weights_move_its_trade_off(tmp_path):
         "updates": 40,
         "episodes": 12,
         "episode_jobs": 128,
+        "overtaking_horizon": "inf",  # the bound alone would hold the longest wait
     }
     runtimes = np.random.default_rng(0).choice([300, 600, 6000], 4000)
     write_workload(
@@ -273,7 +278,7 @@ def test_set_reaches_an_agents_keys(tmp_path):
 
 def test_another_algorithm_keeps_the_agents_keys_that_it_has_and_its_own_defaults():
     recipe = AgentEntry.model_validate({"name": "rlscheduler", "algorithm": "DQL"}).recipe({})
-    assert (recipe.network, recipe.discount, recipe.horizon) == ("kernel", 1, 4 * 3600)
+    assert (recipe.network, recipe.window, recipe.credit[:2]) == ("kernel", 128, (1, 4 * 3600))
     assert (recipe.minibatch, recipe.memory) == (256, 20_000)
     assert not hasattr(recipe, "trace_decay")
 
@@ -293,8 +298,12 @@ def test_an_agent_is_stored_as_an_earlier_release_stored_it():
         "minibatch",
         "steps",
     )
-    entry = AgentEntry.model_validate({key: stored[key] for key in changed})
-    assert json.dumps(entry.model_dump(mode="json"), sort_keys=True) == json.dumps(stored, sort_keys=True)
+    again = AgentEntry.model_validate(stored).model_dump(mode="json")
+    assert json.dumps(again, sort_keys=True) == json.dumps(stored, sort_keys=True)
+    published = AgentEntry.model_validate({key: stored[key] for key in changed} | {"published": True})
+    of_the_form = {"published": True, "overtaking_horizon": "inf", "discount": None, "horizon": None}
+    assert published.model_dump(mode="json") == stored | of_the_form
+    assert published.recipe({}).credit[:2] == (stored["discount"], stored["horizon"])
 
 
 @pytest.mark.slow

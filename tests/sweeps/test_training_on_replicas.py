@@ -45,7 +45,7 @@ def test_episodes_and_validation_come_from_replicas_of_their_own_time(tmp_path):
 def test_a_short_replica_grows_to_hold_an_episode_and_a_short_part_keeps_its_history(tmp_path):
     plan = plan_for(tmp_path, TINY, ensemble={"search": 4, "length": "1d"})
     assert len(training_episodes(plan, 0).draw("real", 200, 0)) == 200 > len(Histories(plan, 0, "fit").numbered(1))
-    plan = plan_for(tmp_path, TINY, training={"agents": [TINY], "validation": 0.02})
+    plan = plan_for(tmp_path, TINY, training={"agents": [TINY], "validation": 0.005})
     assert [Histories(plan, 0, part).replicas for part in ("fit", "validation")] == [8, 0]
 
 
