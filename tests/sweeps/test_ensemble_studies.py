@@ -2,6 +2,7 @@
 
 import pickle
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,11 +11,13 @@ import policies
 from orchestrator.output.plan_summary import print_plan
 from sim_engine import Ensemble, InputError, Workload, generate_workload, simulate
 from sim_engine.base.units import DAY, HOUR
+from sweeps.finished.rerun import repeat
 from sweeps.kinds.workloads import given_workloads
-from sweeps.loading import load_plan
+from sweeps.loading import load_plan, open_finished, reload_plan
 from sweeps.study.segments import Kept
 from tests.support.histories import office, pipelines, with_columns
 from tests.support.site_folders import EVENTS, date, lines, ran, write_folder
+from tests.support.studies import run_here, write_study
 from tests.support.workloads import jobs as listed
 
 GENERATED = {"generate": {"jobs": 600, "machine_size": 32, "users": 6, "load": 0.9}}
@@ -201,6 +204,12 @@ def test_baselines_with_other_jobs_or_another_machine_run_replicas_of_their_own(
         assert light.load < 0.8 * plain.load
 
 
+def test_a_baseline_at_another_load_has_jobs_in_every_segment_of_a_replica():
+    baselines = ["easy", {"name": "easy", "label": "light", "workload.load": 0.01}]
+    plan = plan_of(office(sessions=400), periods={"window": "1d"}, baselines=baselines, ensemble={"verdict": 1})
+    assert min(result.metrics["jobs"] for result in replays(plan, "replicas", 1)) > 0
+
+
 def test_a_worker_keeps_replicas_within_a_bound_and_is_sent_none():
     made, log = [], generate_workload(100)
     size = log.jobs.nbytes + 150 * len(log)
@@ -214,6 +223,23 @@ def test_a_worker_keeps_replicas_within_a_bound_and_is_sent_none():
     before = len(pickle.dumps(plan))
     assert segments(plan, "train")[0] is segments(plan, "train")[0]
     assert len(pickle.dumps(plan)) == before < 1.5 * len(pickle.dumps(plan.workloads)) + 50_000
+
+
+@pytest.mark.slow
+def test_a_folder_reruns_its_replicas_and_gains_a_baseline(tmp_path):
+    keys = {"ensemble": FEW, "periods": {"start": "inherited"}, "search": {"trials": 2}, "workloads": GENERATED}
+    folder = run_here(write_study(tmp_path, **keys), tmp_path / "out")
+    assert repeat(open_finished(folder.path), "sjf").matches
+    stored, grown = folder.plan(), reload_plan(folder, None, {"baselines": ["easy", "sjf", "wfp"]})
+    first = load_plan(write_study(tmp_path, **keys))
+    for period in ("train", "held_out", "replicas"):
+        assert task_ids(stored, period) == task_ids(grown, period) == task_ids(first, period)
+        assert [own.digest for own in segments(stored, period)] == [own.digest for own in segments(first, period)]
+
+
+def test_a_folder_from_before_ensembles_has_no_replicas():
+    plan = open_finished(Path(__file__).parents[1] / "samples" / "study-7").plan()
+    assert {(item.period, item.replica) for item in plan.scenarios} == {("train", 0), ("held_out", 0)}
 
 
 # The state that a period inherits

@@ -1,13 +1,16 @@
 """The jobs of a baseline that sets keys of the workload, such as `workload.load`."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from sim_engine import Workload
 from sim_engine.base.documents import BadKeyError, at_key, validate
 from sim_engine.base.overrides import split_keys
+from sim_engine.native import Floats
 from sim_engine.synthetic.transforms import Additions, add_demands
 from sweeps.kinds.replay.changed_machine import ChangedMachines, on_hardware
 from sweeps.kinds.variants import changed_entry
@@ -43,6 +46,8 @@ class OtherJobs:
             except BadKeyError as error:
                 raise BadKeyError((next(iter(changes)),), error.problem) from None
         self.machines = ChangedMachines(self.log)
+        self._has_same_times = np.array_equal(self.log.submit, self._own.submit)
+        self._arrivals: tuple[Hashable, Floats] | None = None  # of the latest replica
         is_as_logged = plan.is_as_logged(number) and all(own[0] == "add" for own in parts.values())
         self._segments = plan.segments_of(self.log, is_as_logged)
 
@@ -60,7 +65,7 @@ class OtherJobs:
         return log.on(log.machine) if log.machine else log
 
     def segment(self, scenario: SegmentScenario) -> Workload:
-        """The jobs of the same share of the log's time. A replica of them is drawn with the same random numbers."""
+        """The jobs of the same share of the log's time, or of a replica of it."""
         first, last = self._own.submit[[0, -1]].tolist()
         stretch = float(self.log.submit[-1] - self.log.submit[0]) / (last - first or 1)
 
@@ -74,4 +79,15 @@ class OtherJobs:
                 draw = draw._replace(start=moved(draw.start), end=moved(draw.end), block=None, length=length)
             start, end, cooldown = moved(scenario.start), moved(scenario.end), scenario.cooldown * min(1, stretch)
             scenario = replace(scenario, start=start, end=end, cooldown=cooldown, draw=draw)
-        return self._segments.of(scenario)
+        return self._segments.of(scenario if self._has_same_times else self._with_a_job(scenario))
+
+    def _with_a_job(self, scenario: SegmentScenario) -> SegmentScenario:
+        """A replica of other jobs may have none in a segment of the study's. The nearest ones then stand in."""
+        if not (draw := scenario.draw) or (scenario.start, scenario.end) == (draw.start, draw.end):
+            return scenario
+        if not self._arrivals or self._arrivals[0] != (scenario.replica, draw):
+            ensemble = self._segments.ensemble(draw.start, draw.end, draw.block)
+            self._arrivals = (scenario.replica, draw), ensemble.arrivals(scenario.replica, draw.seed)
+        arrivals = self._arrivals[1]
+        time = float(arrivals.take(np.searchsorted(arrivals, scenario.start), mode="clip"))
+        return replace(scenario, start=min(scenario.start, time), end=max(scenario.end, math.nextafter(time, math.inf)))
