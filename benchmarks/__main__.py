@@ -41,6 +41,7 @@ SUITES = (
     "ray_patches",
     "throughput",
     "search",
+    "replicas",
     "coverage",
     "metrics",
     "fitting",

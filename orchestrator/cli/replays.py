@@ -52,7 +52,7 @@ def simulate(
     dumps = slurm_dumps or ()
     site = log_options.site(log, machine_file=machine, slurm_conf=slurm_conf, slurm_dumps=dumps, policy_name=policy)
     with replaying_with(plugins, policy, changes):
-        replay = SingleReplay(site, changes or ())
+        replay = SingleReplay(site, changes or (), may_resample=True)
         warn(replay.warnings)
         result = replay.run()
         lacking = [metric for name, metric in CUSTOM_METRICS.items() if math.isnan(result.metrics[name])]

@@ -9,6 +9,7 @@ from sim_engine.native import Floats
 
 _FEWEST_CYCLES = 6  # in a period, for its blocks to be whole weeks or whole days
 _BLOCKS = 8  # a period has at least this many, unless they are single cycles
+_MOST_BLOCKS = 10_000  # only a log of centuries would have more
 _SPELLS = 2  # typical congested spells fit in a block
 _HEADROOM = 0.05  # the least share of its capacity that the fluid queue has to spare, so that it empties
 
@@ -34,7 +35,7 @@ def block_length(arrivals: Floats, work: Floats, span: float) -> float:
     cycle = next((cycle for cycle in (WEEK, DAY) if span >= _FEWEST_CYCLES * cycle), None)
     if cycle is None:
         return float(math.floor(span / _BLOCKS)) if span >= 100 * _BLOCKS else span / _BLOCKS
-    wanted = math.ceil(_SPELLS * congested_spell(arrivals, work, span) / cycle)
+    wanted = math.ceil(max(_SPELLS * congested_spell(arrivals, work, span), span / _MOST_BLOCKS) / cycle)
     return float(cycle * max(1, min(wanted, span // (_BLOCKS * cycle))))
 
 

@@ -84,7 +84,7 @@ class Ensemble:
             )
         self.block, self.blocks = float(block), span / block
         circle = self._circle = Circle(span, cycle := cycle_of(self.block), round(block / cycle))
-        self._rate = np.count_nonzero(source.is_counted) / span
+        self._rate = int(np.count_nonzero(source.is_counted)) / span
         wanted = max(_SAMPLE_CYCLES, math.ceil(SAMPLE_JOBS / self._rate / cycle))
         self.length = float(cycle * max(1, min(wanted, circle.cycles // TOTAL)))
 

@@ -99,7 +99,7 @@ class Mover:
 def widened(table: pa.Table) -> pa.Table:
     """The jobs, with room for new numbers in their columns."""
     names = [name for name in ("job_id", "user", *_LABELS) if name in table.column_names]
-    narrow = [name for name in names if pa.types.is_integer(table[name].type) and table[name].type != pa.int64()]
+    narrow = [name for name in names if pa.types.is_integer(table[name].type) and table[name].type.bit_width < 64]
     return set_columns(table, {name: table[name].cast(pa.int64()).combine_chunks() for name in narrow})
 
 

@@ -143,7 +143,7 @@ class Source:
     def _table(self, copies: Copies, on_time: float) -> pa.Table:
         jobs, arrival = self.jobs, self.jobs.submit[copies.row] + copies.shift
         order = np.lexsort((copies.row, copies.copy, arrival)) if (np.diff(arrival) < 0).any() else slice(None)
-        copies, arrival = Copies(*(values[order] for values in copies)), arrival[order]
+        copies, arrival = Copies._make(values[order] for values in copies), arrival[order]
         if jobs.held is None:
             return self._mover.moved(copies, {}, on_time)
         excess = (jobs.held[copies.row] - arrival).clip(0)  # no hold can begin before time 0

@@ -12,7 +12,7 @@ from pydantic import BeforeValidator, Field
 import policies
 from policies.registry import ROLES
 from policies.stage_settings import assumptions, knows_the_future
-from sim_engine import InputError, Result, Workload, simulate
+from sim_engine import Ensemble, InputError, Result, Workload, simulate
 from sim_engine.base.documents import Number, Seconds, Whole, below_key, parse_assignments, validate
 from sim_engine.base.errors import excerpt, suggest
 from sim_engine.base.overrides import flatten, nested, override, split_keys
@@ -51,6 +51,9 @@ class Options(ReplayRules):
     absent, it does for a site folder, and with `start=dump`."""
     warmup: Seconds = 0
     """Jobs submitted up to this long before `start` are simulated, but not measured."""
+    replica: Whole = Field(default=0, ge=0, le=10**9)
+    """In place of the measured jobs, replay their [replica](../models/ensembles.md) of this number, which `seed` draws.
+    0 is the real history. Only `simulate` takes it."""
 
 
 class Assignments(NamedTuple):
@@ -72,7 +75,7 @@ def split_assignments(assignments: Sequence[str]) -> Assignments:
 class SingleReplay:
     """A site's replay under the keys of `--set`. `given_settings` and `given_effects` lack the defaults."""
 
-    def __init__(self, site: Site, assignments: Sequence[str]) -> None:
+    def __init__(self, site: Site, assignments: Sequence[str], may_resample: bool = False) -> None:
         settings, of_effects, of_machine, changes = split_assignments(assignments)
         site = replace(site, machine_changes=of_machine) if of_machine else site
         self.site, self.given_effects = site, read_effects(of_effects)
@@ -91,6 +94,8 @@ class SingleReplay:
             hint = "Choose a preset with --policy." if unknown[0] == "policy" else suggest(unknown[0], known)
             raise InputError(f"--set has no key {excerpt(unknown[0])}. {hint}")
         self.options = options = validate(Options, changes)
+        if options.replica and not may_resample:
+            raise InputError("this answer needs the real jobs. Drop the key replica, or use `schedlab simulate`.")
 
         log = site.read(options.seed)
         if additions is not None:
@@ -107,6 +112,9 @@ class SingleReplay:
         self.warnings += assumptions(self.policy.settings)
         self.workload = _part_to_replay(replace(placed, whole=self._log), site, options)
         self.effects = effects.settled(self.workload.released, options.overrun)
+        if options.replica:
+            self._log = self.workload = Ensemble(self.workload).replica(options.replica, options.seed, math.inf)
+            self.warnings.append(f"this is replica {options.replica} of the log, and not its real history")
         self.warnings += self.policy.warnings(self.workload, self.effects)
 
     def run(self) -> Result:

@@ -38,6 +38,7 @@ STUDY = {
     "workloads": [{"generate": GENERATED}],
     "space": {"order": ["sjf", "random"]},
     "baselines": ["easy", "wfp"],
+    "ensemble": {"verdict": 0},
     "search": {"sampler": "grid", "held_out": "all"},
 }
 ROW = {"method": "M", "metric": "mean_wait", "of": "wfp", "against": "easy", "why": "It differs | a lot."}
@@ -224,6 +225,16 @@ def test_it_resumes_and_measures_again_what_changed(reproduce, monkeypatch):
     assert "Not run since the code" in Path("out/table.csv").read_text()
     Path("out/reproduction.json").write_text("[]")
     assert "is damaged" in reproduce(both, status=2)
+
+
+def test_a_study_with_replicas_gives_a_maximum_an_interval(reproduce):
+    (row,) = reproduce([comparison("a", {"metric": "max_wait"}, set={"ensemble.verdict": 8})])
+    late = generate_workload(**GENERATED).split(0.6)[1]
+    wfp, easy = (simulate(late, policies.make(name)).metrics["max_wait"] for name in ("wfp", "easy"))
+    estimate, low, high = numbers(row)
+    assert row["over"] == "8 replicas"
+    assert low < estimate == pytest.approx(wfp / easy - 1)
+    assert estimate < high
 
 
 def test_the_full_size_leaves_out_what_makes_a_study_smaller(reproduce):

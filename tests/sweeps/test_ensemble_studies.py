@@ -1,5 +1,6 @@
 """Replicas and inherited states in a study: which scenarios there are, what their jobs are, and what decides them."""
 
+import json
 import pickle
 from dataclasses import replace
 from pathlib import Path
@@ -240,6 +241,15 @@ def test_a_folder_reruns_its_replicas_and_gains_a_baseline(tmp_path):
 def test_a_folder_from_before_ensembles_has_no_replicas():
     plan = open_finished(Path(__file__).parents[1] / "samples" / "study-7").plan()
     assert {(item.period, item.replica) for item in plan.scenarios} == {("train", 0), ("held_out", 0)}
+
+
+def test_the_command_replays_one_replica(schedlab):
+    said = schedlab("simulate", "generated", "--set=start=1d", "--set=end=9d", "--set=replica=3", "--json")
+    jobs, found = Ensemble(generate_workload().window(DAY, 9 * DAY)).replica(3), json.loads(said.out)
+    assert found["mean_wait"] == simulate(jobs, policies.make("easy")).metrics["mean_wait"]
+    assert found["jobs_read"] == found["jobs_simulated"] == len(jobs)
+    assert "replica 3" in said.err
+    assert "needs the real jobs" in schedlab("why", "generated", "--set=replica=3", status=2).err
 
 
 # The state that a period inherits
