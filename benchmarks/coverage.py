@@ -138,7 +138,8 @@ def generated(periods: int = 100, cases: Sequence[Case] = CASES) -> None:
             line = f"{title:32}{name:8}{(~cell.given.all(axis=1)).sum():9}   {'   '.join(shares)}"
             print(f"{line}{_long_run(case, name):18.0f} d", flush=True)
             pooled += cell.pooled_hits()
-    print(f"Pooled over {_POOLED} periods, {len(pooled)} intervals: {percents(np.mean(pooled, axis=0))}")
+    if pooled:
+        print(f"Pooled over {_POOLED} periods, {len(pooled)} intervals: {percents(np.mean(pooled, axis=0))}")
 
 
 def public_logs() -> None:

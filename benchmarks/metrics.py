@@ -53,8 +53,8 @@ def main(periods: int = 100) -> None:
         cells = [coverage(case, periods, ["wfp"], _METRICS, plugins=[str(path)])["wfp"] for case in _CASES]
         print("WFP over EASY: the intervals given, and the share of them that hold the expected ratio")
         print(f"{'load':24}" + "".join(f"{case.load:12}" for case in _CASES))
-        for place_of, name in enumerate(_METRICS):
-            figures = ((cell.given[:, place_of].sum(), cell.shares(cell.expected)[[place_of]]) for cell in cells)
+        for column, name in enumerate(_METRICS):
+            figures = ((cell.given[:, column].sum(), cell.shares(cell.expected)[[column]]) for cell in cells)
             print(f"{name:24}" + "".join(f"{count:7} {percents(share)}" for count, share in figures))
         for jobs in (20_000, 200_000):
             _cost(jobs)

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from sim_engine.base.atomic import to_json, write_file
+from sim_engine.base.garbage_collection import collector_paused
 from sweeps.kinds.registry import reporter_for
 from sweeps.report.entries import Results
 from sweeps.report.page import ReportSection, write_page
@@ -21,7 +22,7 @@ def write_report(folder: StudyFolder, user_names: bool = False) -> Path:
     advice = Advice(reporter.results, user_names) if (folder.path / TUNING).exists() else None
     if advice:
         write_file(folder.path / ADVICE, to_json(advice.content()) + "\n")
-    with house_style():
+    with house_style(), collector_paused():
         sections = report_sections(reporter, user_names, advice)
         title, paragraphs, notes, command = reporter.opening(user_names)
         return write_page(folder.path, title, paragraphs, notes, sections, command)

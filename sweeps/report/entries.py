@@ -56,6 +56,7 @@ class Results:
         self.signs = np.array([objective.sign for objective in self.study.objectives])
         self.period: Period = folder.periods[-1]  # the one to report on
         self.workloads: dict[str, dict[str, Any]] = {own["name"]: own for own in folder.manifest["workloads"]}
+        self._doubts: dict[tuple[str, str, str], str] = {}
         self._latest: tuple[tuple[str, ...], list[pa.Table]] = (), []
 
     @cached_property
@@ -229,10 +230,13 @@ class Results:
 
     def own_doubt(self, entry: Entry, workload: str) -> str:
         """Why no comparison with it on a workload gets a verdict. It is empty if one may."""
-        account = self.accounts_of(entry)[workload]
-        if workload in self.resampled:
-            return self.replays(entry, workload).doubt(account.length, account.arrivals)
-        return LONG_WAITS if account.has_long_waits else ""
+        if (key := (entry.column, entry.label, workload)) not in self._doubts:
+            account = self.accounts_of(entry)[workload]
+            if workload in self.resampled:
+                self._doubts[key] = self.replays(entry, workload).doubt(account.length, account.arrivals)
+            else:
+                self._doubts[key] = LONG_WAITS if account.has_long_waits else ""
+        return self._doubts[key]
 
     @cached_property
     def baselines(self) -> list[Entry]:

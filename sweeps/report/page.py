@@ -32,7 +32,6 @@ def write_page(
     for section in sections:
         if section.figure:
             write_file(folder / FIGURES / f"{section.name}.png", images[section.name])
-            section.figure.set_layout_engine("none")  # it is laid out now, and doing so again takes as long as drawing
             write_file(folder / FIGURES / f"{section.name}.pdf", render(section.figure, "pdf"))
         if section.table:
             write_file(folder / TABLES / f"{section.name}.csv", section.table.csv())

@@ -15,7 +15,7 @@ from sim_engine.workloads.block_length import cycle_of
 from sweeps.report.statistics import LEVEL, LONGEST_WAIT, Interval, student
 
 FEWEST_REPLICAS = 3  # that give an interval
-STARVING = 0.25  # of a period: a typical longest wait beyond this allows no verdict
+STARVING = 0.2  # of a period: a typical longest wait beyond this allows no verdict
 
 _ROUNDING = 1e-9  # a smaller relative change is none
 _CALM = 0.11  # a spread below this is taken as up to twice as large, on the side away from no change
@@ -66,7 +66,7 @@ def replica_ratio(ours: Floats, theirs: Floats, resampling: Resampling, level: f
     Example:
         >>> ours, theirs = np.array([50.0, 40, 66, 45, 61, 52]), np.full(6, 100.0)
         >>> [round(end, 2) for end in replica_ratio(ours, theirs, Resampling(5, WEEK, 20))]
-        [0.5, 0.27, 0.91]
+        [0.5, 0.26, 0.91]
     """
     known, estimate = np.isfinite(ours) & np.isfinite(theirs), float(relative(ours[0], theirs[0]))
     if not known[0] or known[1:].sum() < max(FEWEST_REPLICAS, (len(known) - 1) / 2):

@@ -168,11 +168,12 @@ def grouped_bars(axes: Axes, names: Sequence[str], series: Mapping[str, Any], co
 
 
 def render(figure: Figure, kind: str) -> bytes:
-    buffer = io.BytesIO()
-    figure.savefig(
-        buffer,
-        format=kind,
-        dpi=200 if figure.get_figwidth() <= PAGE else 150,
-        metadata={"CreationDate": None} if kind == "pdf" else None,
-    )
+    """The figure is laid out once. While it has any layout engine, Matplotlib draws it twice for each file."""
+    buffer, dpi = io.BytesIO(), 200 if figure.get_figwidth() <= PAGE else 150
+    if engine := figure.get_layout_engine():
+        on_screen, figure.dpi = figure.dpi, dpi
+        engine.execute(figure)
+        figure.dpi = on_screen
+        figure.set_layout_engine(None)
+    figure.savefig(buffer, format=kind, dpi=dpi, metadata={"CreationDate": None} if kind == "pdf" else None)
     return buffer.getvalue()

@@ -27,7 +27,7 @@ _KEYS = {
     **{"workload.add.estimates.factor": "overestimation factor", "workload.add.on_demand": "share of on-demand jobs"},
 }
 _KEY_PATTERNS = {
-    r"machine\.nodes\.(.+)\.count": r"\1 nodes",
+    r"machine\.nodes\.(.+)\.count": r"\1_nodes",
     r"workload\.add\.(\w+)\.share": r"share of jobs with \1",
     r"workload\.generate\.(.+)": r"generated \1",
     r"workload\.(?:add\.)?(.+)": r"\1",

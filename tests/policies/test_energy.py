@@ -18,8 +18,8 @@ from sim_engine import InputError, Simulation, read_machine, write_workload
 from sim_engine.base.units import DAY, HOUR
 from sim_engine.effects.energy.profiles import safe_watts, welch_p
 from sweeps.loading import reload_plan
+from sweeps.report.contrasts import against_baselines
 from sweeps.report.entries import Results
-from sweeps.report.job_analysis import JobComparison
 from tests.policies.test_conformance import CASES
 from tests.support.effects import effects_for
 from tests.support.energy import by_second, drawing, run, write_rows
@@ -293,7 +293,7 @@ def test_a_study_searches_the_cap_and_keeps_its_files(tmp_path):
     assert trials["train_peak_watts"][0] < trials["train_peak_watts"][1]
     assert trials["held_out_jobs_refused"][0] > 0
     assert not math.isnan(folder.manifest["workloads"][0]["effects"]["price.shift_weeks"])
-    contrasts = JobComparison(Results(folder), 0).contrasts()
+    contrasts = against_baselines(Results(folder))
     assert {item.verdict for item in contrasts if item.trial == "trial 0"} == {"no verdict: different work"}
     (tmp_path / "p.csv").unlink()
     plan = reload_plan(folder, None)

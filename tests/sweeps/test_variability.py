@@ -46,7 +46,7 @@ def test_intervals_are_of_the_objective_itself_and_only_against_baselines_that_h
     baselines = [{"place": "random-node", "label": "random"}, {"interference": False, "label": "quiet"}]
     keys = {"interference": True, "baselines": baselines, "policy": {"place": "contiguous"}, "periods": None}
     results = Results(run_here(write_study(tmp_path, **keys, space=None, objectives=objectives[:3]), tmp_path / "out"))
-    assert results.picks
+    assert "max_wait" in results.metrics
     results.objectives = objectives  # the jobs store nothing of the last
     contrasts = against_baselines(results)
     ours, theirs = results.picks[0], results.baselines[0]

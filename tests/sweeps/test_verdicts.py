@@ -118,7 +118,7 @@ def test_compare_prints_a_point_of_two_grids_once_even_if_it_heads_one(tmp_path)
         for name, names in grids.items()
     )
     assert [(row[0], row[1], row[3]) for row in Comparison([one.folder, other.folder]).table().texts] == [
-        ("one", "2", "trial 0 (fcfs) = trial 1 (fcfs) of other"),
+        ("one", "2", "trial 0 (fcfs), recommended = trial 1 (fcfs), recommended of other"),
         ("one, other", "", "trial 1 (sjf) = trial 0 (sjf)"),
         ("other", "3", "trial 2 (wfp)"),
         ("one, other", "", "easy"),
