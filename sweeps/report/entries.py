@@ -138,7 +138,7 @@ class Results:
             return {number: role_over_points(own, len(self.points)) for number, own in found.items()}
         if not self._numbers_of("on_front"):
             return dict.fromkeys(self._numbers_of("picked"), "closest to the constraints")
-        return roles_in(selection_of(self.folder), self.study)
+        return roles_in(selection_of(self.folder), self.study, self.folder.has_advice)
 
     def _with_role(self, entry: Entry) -> str:
         role = not (entry.is_baseline or entry.name) and self.roles.get(entry.row["trial"])

@@ -14,8 +14,8 @@ RECOMMENDED = "recommended"
 _LONGEST = 48  # name that is made of a trial's parameters
 
 
-def roles_in(selection: Selection, study: Study) -> dict[int, str]:
-    """Why each pick was picked, by its number. The recommended one comes first."""
+def roles_in(selection: Selection, study: Study, has_advice: bool) -> dict[int, str]:
+    """Why each pick was picked, by number. The recommended one comes first; `tune` keeps that word for its advice."""
     roles = dict.fromkeys(selection.picks, "best" if len(selection.front) == 1 else "balanced")
     for objective, row in (
         list(zip(study.objectives, selection.best, strict=False))[::-1] if selection.front[1:] else ()
@@ -23,7 +23,7 @@ def roles_in(selection: Selection, study: Study) -> dict[int, str]:
         words = metric_words(study.metrics[objective.metric]).replace("mean bounded slowdown", "slowdown")
         roles[row] = f"{'highest' if objective.sign < 0 else 'lowest'} {words}"
     if selection.recommended is not None:
-        roles[selection.recommended] = RECOMMENDED
+        roles[selection.recommended] = "best trade-off" if has_advice else RECOMMENDED
     return roles
 
 

@@ -22,6 +22,7 @@ from sweeps.finished.report import write_report
 from sweeps.finished.rerun import repeat
 from sweeps.kinds.replay.schema import ReplayStudy
 from sweeps.loading import load_plan, open_folder, reload_plan
+from sweeps.report.entries import Results
 from sweeps.report.words import shown
 from sweeps.search.front import front_of
 from sweeps.stored.columns import marked
@@ -200,3 +201,8 @@ def test_a_folder_of_format_8_draws_its_replicas_again_and_keeps_its_recommended
     longer = run_study(plan, path, lambda: nullcontext(InProcess(plan)))
     assert longer.trials["ratio_train_max_wait"][:3] == before["ratio_train_max_wait"]
     assert longer.read(SIMULATIONS)["period"].unique().to_pylist() == ["train", "held_out", "replicas"]
+
+
+def test_a_folder_of_tune_leaves_the_word_recommended_to_its_advice():
+    tuned, searched = (Results(open_folder(SAMPLES / name)) for name in ("study-2", "study-5"))
+    assert [own.roles[own.folder.recommended] for own in (tuned, searched)] == ["best trade-off", "recommended"]
