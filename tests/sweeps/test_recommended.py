@@ -203,6 +203,8 @@ def test_a_folder_of_format_8_draws_its_replicas_again_and_keeps_its_recommended
     assert longer.read(SIMULATIONS)["period"].unique().to_pylist() == ["train", "held_out", "replicas"]
 
 
-def test_a_folder_of_tune_leaves_the_word_recommended_to_its_advice():
-    tuned, searched = (Results(open_folder(SAMPLES / name)) for name in ("study-2", "study-5"))
-    assert [own.roles[own.folder.recommended] for own in (tuned, searched)] == ["best trade-off", "recommended"]
+def test_a_folder_of_tune_leaves_the_word_recommended_to_its_advice(tmp_path):
+    folder = open_folder(shutil.copytree(SAMPLES / "study-5", tmp_path / "study"))
+    assert Results(folder).roles[folder.recommended] == "recommended"
+    shutil.copy(SAMPLES / "tuned-4/tuning.json", folder.path)
+    assert Results(folder).roles[folder.recommended] == "best trade-off"
