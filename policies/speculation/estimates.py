@@ -14,6 +14,7 @@ from policies.registry import Role, register_stage
 from policies.speculation.sequences import Costs, Programme, best_requests, solve
 from sim_engine.base.documents import Number, Whole
 from sim_engine.combinations.rules import Conflicts, Needs
+from sim_engine.core.jobs import run_time
 from sim_engine.core.state import Batch, Scorer, State, View
 from sim_engine.native import Block, Floats, Ints, address_of, call_python, cast, compiled, floats, inlined, ints
 from sim_engine.workloads.arrays import applications
@@ -147,8 +148,11 @@ def time_to_save(stage: Speculation, job: int) -> float:
 def _first_request(stage: Speculation, view: View, batch: Batch) -> int:
     for at in range(stage.seen, view.finished_count):
         job, cut = view.finished[at], cast(view, State).progress.unfinished
-        if stage.user[job] >= 0 and not (view.has_dependencies and cut[job]):  # a cancelled job hides its run time
-            remember(stage.run_times, stage.user[job], stage.whole[job])
+        # As the predictor of an order, the stage is not asked about a job that starts before it is ranked.
+        seconds = stage.whole[job] if stage.whole[job] else run_time(view, job)
+        is_cancelled = view.has_dependencies and cut[job]  # which hides its run time
+        if stage.user[job] >= 0 and seconds > 0 and not is_cancelled:
+            remember(stage.run_times, stage.user[job], seconds)
     stage.seen = view.finished_count
     job, work = batch.job[0], cast(view, State).work
     if stage.stop[job] == 0:

@@ -7,7 +7,7 @@ import pytest
 
 import policies
 from policies.stage_settings import knows_the_future
-from sim_engine import InputError, simulate
+from sim_engine import InputError, Workload, simulate
 from sweeps.report.entries import Results
 from sweeps.report.grid import grid_sections
 from tests.support.slow_model import ORDERS, SlowModel
@@ -58,6 +58,20 @@ def test_a_backfill_order_on_an_oracle_matches_the_slow_model():
     settings = {"backfill.order": "predicted", "backfill.order.predictor": "oracle"}
     for seed in range(8):
         assert starts(crowded(seed), "easy", settings) == SlowPredicted(crowded(seed), backfill_order="sjf").starts()
+
+
+def test_a_backfill_order_learns_from_jobs_that_started_without_being_ranked():
+    """Jobs 0 and 1 start at once. Of their users' next jobs, 5 and 6, only one can be backfilled at time 1,010."""
+    log = Workload.from_arrays(
+        submit=[0, 0, 1000, 1000, 1001, 1002, 1003],
+        runtime=[500, 50, 1000, 10, 10, 100, 100],
+        size=[1, 1, 2, 1, 3, 1, 1],
+        limit=[600, 600, 1000, 10, 10, 600, 600],
+        user=["slow", "quick", "x", "x", "x", "slow", "quick"],
+        machine_size=3,
+    )
+    settings = {"backfill.order": "predicted", "backfill.order.predictor": "mean"}
+    assert list(starts(log, "easy", settings))[5:] == [1110, 1010]
 
 
 @pytest.mark.parametrize(
