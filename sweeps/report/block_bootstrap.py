@@ -8,7 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from sim_engine.metrics.definitions import SIZE_CLASSES, SLOWDOWN_BOUND
-from sim_engine.metrics.measure import size_classes
+from sim_engine.metrics.totals import size_classes
 from sim_engine.native import Floats, Ints
 from sim_engine.workloads.job_table import ON_DEMAND
 from sweeps.report.entries import Entry, Results

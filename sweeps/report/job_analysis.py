@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from sim_engine.metrics.breakdown import by_group
 from sim_engine.metrics.definitions import SIZE_CLASSES
-from sim_engine.metrics.measure import size_classes
+from sim_engine.metrics.totals import size_classes
 from sim_engine.native import Ints
 from sweeps.report.doubts import DIFFERENT_WORK
 from sweeps.report.entries import Results, successful
