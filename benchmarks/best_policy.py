@@ -1,0 +1,87 @@
+"""Run conf/best_policy.yaml on several logs, and compare each recommended trial with EASY on the held-out period.
+
+    python -m benchmarks.best_policy --out runs/best            # the five logs of docs/findings/best-policy.md
+    python -m benchmarks.best_policy --test-runs kth-sp2        # one log, with test runs
+    python -m benchmarks.best_policy --validate                 # without the last 40% of each log
+"""
+
+import argparse
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import schedlab
+from benchmarks.measuring import CONF, show
+from sweeps.kinds.registry import reporter_for
+from sweeps.loading import open_folder
+from sweeps.report.contrasts import contrast
+from sweeps.report.statistics import Interval
+
+LOGS = ("kth-sp2", "ctc-sp2", "sdsc-sp2", "sdsc-blue", "theta-2022")
+METRICS = ("mean_bounded_slowdown", "max_wait", "mean_wait")
+_TRAIN = 0.6  # as in the studies' files
+
+
+def _against_easy(folder: Path) -> dict[str, list[Interval]]:
+    """The ratios of the recommended trial and of the other baselines, for each of the metrics."""
+    results = reporter_for(open_folder(folder)).results
+    policies: dict[str, Any] = {"recommended": results.recommended}
+    policies |= {entry.label: entry for entry in results.baselines}
+    easy = policies.pop("easy")
+    return {name: [contrast(results, own, easy, key).interval for key in METRICS] for name, own in policies.items()}
+
+
+def _print_row(*cells: str) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def _text(ratio: Interval) -> str:
+    return f"{ratio.estimate:.2f}" + (f" ({ratio.low:.2f} to {ratio.high:.2f})" if ratio.low <= ratio.high else "")
+
+
+def measure(logs: Sequence[str], out: Path, workers: int | None, test_runs: bool, validate: bool) -> None:
+    """Print a table in Markdown, and then the targets. A study that `out` already holds is resumed, or only read."""
+    study = CONF / ("best_policy_test_runs.yaml" if test_runs else "best_policy.yaml")
+    changes = {"tracking.enabled": False} | ({"periods.train": 2 / 3} if validate else {})
+    ratios: dict[str, list[list[Interval]]] = {}
+    seconds = []
+    _print_row("Log", "Policy", *METRICS)
+    _print_row(*["---"] * (2 + len(METRICS)))
+    for log in logs:
+        trace = schedlab.read_workload(log).split(_TRAIN)[0] if validate else log
+        folder, began = out / "-".join([study.stem, Path(log).name, *["validation"] * validate]), time.perf_counter()
+        schedlab.sweep(study, folder, trace=trace, workers=workers, changes=changes, quiet=True)
+        seconds.append(time.perf_counter() - began)
+        for name, own in _against_easy(folder).items():
+            ratios.setdefault(name, []).append(own)
+            _print_row(log, name, *map(_text, own))
+    means = {
+        name: [statistics.geometric_mean(ratio.estimate for ratio in column) for column in zip(*rows, strict=True)]
+        for name, rows in ratios.items()
+    }
+    for name, own in means.items():
+        _print_row("geometric mean", name, *(f"{ratio:.3f}" for ratio in own))
+    slowdown, longest, _ = means["recommended"]
+    show("mean bounded slowdown over EASY's", slowdown, "", at_most=0.25 if test_runs else 0.45)
+    show("maximum wait over EASY's", longest, "", at_most=None if test_runs else 1)
+    show("the longest study", max(seconds), "s", at_most=600)
+
+
+def main(arguments: Sequence[str] = ()) -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("logs", nargs="*", default=LOGS, help="names of public logs, or paths")
+    parser.add_argument("--out", type=Path, help="keep the studies in this folder, so that a second run resumes them")
+    parser.add_argument("--workers", type=int, help="one for each CPU by default; 0 runs without Ray")
+    parser.add_argument("--test-runs", action="store_true", help="run conf/best_policy_test_runs.yaml")
+    parser.add_argument("--validate", action="store_true", help="train on the first 40%%, and report on the next 20%%")
+    options = parser.parse_args(arguments)
+    with tempfile.TemporaryDirectory() as scratch:
+        measure(options.logs, options.out or Path(scratch), options.workers, options.test_runs, options.validate)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
