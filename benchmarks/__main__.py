@@ -37,6 +37,7 @@ SUITES = (
     "interference",
     "active",
     "quickstart",
+    "best_policy",
     "driver",
     "ray_patches",
     "throughput",

@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.measuring import QUICKSTART, peak_gigabytes, run_process, show
+from benchmarks.measuring import TIMED_SEARCH, peak_gigabytes, run_process, show
 from orchestrator.driver import run_study
 from orchestrator.execution.pool import Pool
 from sim_engine.effects.registry import METRICS
@@ -68,7 +68,7 @@ def _seconds_per_call() -> float:
     from orchestrator.execution.on_ray import RayTransport, local_ray
 
     with local_ray(1):
-        transport = RayTransport(load_plan(QUICKSTART))
+        transport = RayTransport(load_plan(TIMED_SEARCH))
         actor = transport.start()
         transport.answer(transport.call(actor, ()))
         began = time.process_time()
@@ -84,8 +84,8 @@ def _seconds_per_call() -> float:
 def _measure(backend: str, windows: int, call_seconds: float) -> None:
     changes = {"search.sampler": "nsga2", "search.population": 50, "search.backend": backend}
     changes |= {"ensemble.verdict": 0, "search.trials": SIMULATIONS // windows, "search.in_flight": 1024}
-    span = np.ptp(load_plan(QUICKSTART).workloads[0].submit) * 0.6
-    plan = load_plan(QUICKSTART, changes | {"periods.window": float(span / windows)})
+    span = np.ptp(load_plan(TIMED_SEARCH).workloads[0].submit) * 0.6
+    plan = load_plan(TIMED_SEARCH, changes | {"periods.window": float(span / windows)})
     workers = InstantWorkers(call_seconds)
     with tempfile.TemporaryDirectory() as scratch:
         began = time.perf_counter()

@@ -16,6 +16,7 @@ Value = TypeVar("Value")
 SCHEDLAB = [sys.executable, "-m", "orchestrator"]
 CONF = Path(__file__).parents[1] / "conf"
 QUICKSTART = CONF / "quickstart.yaml"
+TIMED_SEARCH = Path(__file__).parent / "timed_search.yaml"
 
 _GIGABYTES_PER_UNIT = (1 if sys.platform == "darwin" else 1024) / 1e9  # of ru_maxrss
 _BETWEEN = """

@@ -7,5 +7,5 @@ from benchmarks.measuring import QUICKSTART, SCHEDLAB, run_process, show
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        command = [*SCHEDLAB, "sweep", QUICKSTART, "--trace=kth-sp2", "--trials=2000", "--workers=2", "--out", scratch]
-        show("2,000 trials on kth-sp2 with two workers", run_process(command).seconds, "s", at_most=120)
+        command = [*SCHEDLAB, "sweep", QUICKSTART, "--trace=kth-sp2", "--workers=2", "--out", scratch]
+        show("the quickstart on kth-sp2 with two workers", run_process(command).seconds, "s", at_most=60)

@@ -1,6 +1,6 @@
 """Trials per second on two cores: against Ray Tune with 10 ms trials, and against the bare engine with 50 ms trials.
 
-All run the quickstart's NSGA-II search on a generated workload, sized so that a trial takes that long here.
+All run the NSGA-II search of timed_search.yaml on a generated workload, sized so that a trial takes that long here.
 Imports, starting Ray and its actors, and creating MLflow's database are left out on every side.
 """
 
@@ -14,7 +14,7 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-from benchmarks.measuring import QUICKSTART, best_time, show
+from benchmarks.measuring import TIMED_SEARCH, best_time, show
 from orchestrator.driver import run_study
 from orchestrator.execution.executor import InProcess
 from orchestrator.execution.on_ray import local_ray, pool_on_current_ray
@@ -34,7 +34,7 @@ CORES = 2
 
 
 def _plan(jobs: int, trials: int) -> Plan:
-    return load_plan(QUICKSTART, {"workloads.0.generate": {"jobs": jobs}, "search.trials": trials, "constraints": []})
+    return load_plan(TIMED_SEARCH, {"workloads.0.generate": {"jobs": jobs}, "search.trials": trials, "constraints": []})
 
 
 def _trial_seconds(plan: Plan) -> float:

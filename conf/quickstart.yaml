@@ -1,4 +1,4 @@
-# Tune a priority score and EASY backfilling for slowdown, without letting any job starve.
+# Tune a scheduler for less slowdown and a shorter maximum wait at once.
 # docs/guide/studies.md describes every key. For a real log: schedlab sweep conf/quickstart.yaml --trace kth-sp2
 version: 1
 
@@ -8,17 +8,19 @@ workloads:
 periods:
   train: 0.6 # the search sees the first 60% of the time; results are reported on the rest
 
-policy:
-  name: easy
-  order: weighted # highest (1 + wait)^w * estimate^e * size^s first
+ensemble:
+  search: 16 # resampled copies of the training period, which score each trial
+  verdict: 32 # resampled copies of the held-out period, which show how sure a gain is
+
+policy: deadline # a job ranks as if it had come later, by up to `horizon`; see docs/models/deadlines.md
 
 space:
-  order.wait: {low: 0, high: 3}
-  order.estimate: {low: -3, high: 1}
-  order.size: {low: -2, high: 2}
-  order.starvation: {low: 2h, high: 14d, log: true}
-  backfill.order: [queue, sjf, smallest-area]
-  backfill.depth: {low: 1, high: 3}
+  order.horizon: {low: 4h, high: 8d, log: true}
+  order.limit: {low: 0, high: 2.5} # how much short limits are favoured
+  order.size: {low: 0, high: 2.5} # narrow jobs
+  order.wide: {low: -16, high: -3} # and the widest ones, which would otherwise wait longest
+  backfill: [deadline, easy]
+  backfill.depth: {low: 1, high: 3, when: {backfill: easy}}
 
 objectives: [mean_bounded_slowdown, max_wait]
 
@@ -28,5 +30,4 @@ constraints:
 baselines: [easy, conservative, sjf, wfp, f1]
 
 search:
-  sampler: nsga2
-  trials: 500
+  trials: 150

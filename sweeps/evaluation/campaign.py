@@ -40,7 +40,7 @@ class Campaign:
         self.outcomes, self.ready = self._dispatcher.outcomes, self._dispatcher.ready
         self.trials: list[Candidate] = []
         self.scored = 0  # trials that have finished the training period, whether or not the sampler knows
-        signs = [item.sign for item in study.objectives]
+        signs = [1.0] if study.objective_weights else [item.sign for item in study.objectives]
         self.search = OrderedSearch(study.search, plan.space, study.seed, signs, past, start=own_settings(study))
 
         self._scoring = {draws: Scoring(plan, plan.in_period("train", draws)) for draws in (True, False)}

@@ -9,7 +9,7 @@ from sim_engine.native import Floats
 from sweeps.evaluation.candidates import Candidate
 from sweeps.evaluation.equal_work import NotRun, WorkStandard, needs_equal_work
 from sweeps.evaluation.points import Scores, worst_violations
-from sweeps.evaluation.scores import objective_values
+from sweeps.evaluation.scores import search_values
 from sweeps.search.racing import Standing
 from sweeps.study.plan import Plan
 from sweeps.study.schema import Study
@@ -44,7 +44,7 @@ class Judge:
         """Set how far the candidate breaks the constraints. It has no standing if it lacks a score that is needed."""
         if (scores := candidate.scores.get("train")) is None:
             return None
-        values = objective_values(self._study, scores.ranking).tolist()
+        values = search_values(self._study, scores.ranking).tolist()
         shares = worst_violations(self._study, scores, self._reference_scores)
         if np.isfinite([*values, *shares]).all():
             candidate.violation = sum(max(share, 0.0) for share in shares)

@@ -3,7 +3,7 @@
 Each metric has a floor. Beyond it a value counts by its logarithm, and within it by its size.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -37,6 +37,21 @@ def to_log(values: Floats, floors: Floats) -> Floats:
 def _from_log(logs: Floats, floors: Floats) -> Floats:
     sizes = np.abs(logs)
     return np.copysign(np.minimum(sizes, 1) * np.exp(np.maximum(sizes, 1) - 1), logs) * floors
+
+
+def weighted_mean(values: Floats, floors: Floats, weights: Sequence[float]) -> Floats:
+    """The weighted geometric mean over the last axis, in units of the floors.
+
+    Args:
+        values: Numbers of any sign.
+        floors: One for each place on that axis.
+        weights: Likewise.
+
+    Example:
+        >>> weighted_mean(np.array([[8.0, 1], [1, 8]]), np.ones(2), [1, 2]).round(9).tolist()
+        [2.0, 4.0]
+    """
+    return _from_log(np.average(to_log(values, floors), axis=-1, weights=weights), np.ones(()))
 
 
 def arithmetic_mean(values: Floats) -> Floats:

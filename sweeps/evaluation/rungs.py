@@ -12,7 +12,7 @@ from sweeps.evaluation.candidates import Candidate
 from sweeps.evaluation.dispatch import score
 from sweeps.evaluation.judging import Judge
 from sweeps.evaluation.points import Scores, Scoring, worst_violations
-from sweeps.evaluation.scores import objective_values
+from sweeps.evaluation.scores import search_values
 from sweeps.search.racing import Race, Standing
 from sweeps.study.plan import Plan
 
@@ -80,4 +80,4 @@ class Rungs:
         rung = len(entrant.standings)
         entrant.latest = scores = score(trial, self._scoring[rung][trial.draws])
         violations = worst_violations(self._study, scores, self._references[rung])
-        entrant.standings.append(Standing(objective_values(self._study, scores.ranking), np.array(violations)))
+        entrant.standings.append(Standing(search_values(self._study, scores.ranking), np.array(violations)))

@@ -8,7 +8,7 @@ import numpy as np
 
 from sim_engine.metrics.definitions import BOUNDS, Metric
 from sim_engine.native import Floats
-from sweeps.evaluation.means import arithmetic_mean, floors_of, geometric_mean
+from sweeps.evaluation.means import arithmetic_mean, floors_of, geometric_mean, weighted_mean
 from sweeps.study.schema import Study
 
 _LEAST_PART = 0.01  # of the mean over the replicas. It is their floor, so that an idle replica cannot decide a score.
@@ -125,3 +125,11 @@ def objective_values(study: Study, scores: Floats) -> Floats:
     """The objectives among the scores on the last axis, each signed so that lower is better."""
     columns = [study.metric_index[objective.metric] for objective in study.objectives]
     return scores[..., columns] * [objective.sign for objective in study.objectives]
+
+
+def search_values(study: Study, scores: Floats) -> Floats:
+    """What the sampler and the race minimise for one candidate: its objectives, or their mean if they have weights."""
+    values = objective_values(study, scores)
+    if not (weights := study.objective_weights):
+        return values
+    return weighted_mean(values[None], floors_of(study.metrics[item.metric] for item in study.objectives), weights)

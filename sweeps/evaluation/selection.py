@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sim_engine.native import Floats
-from sweeps.evaluation.means import floors_of, to_log
+from sweeps.evaluation.means import floors_of, to_log, weighted_mean
 from sweeps.search.front import front_of, picks_of
 from sweeps.study.schema import Study
 
@@ -50,6 +50,8 @@ def select(costs: Floats, rows: Sequence[int]) -> Selection:
 def recommend(study: Study, costs: Floats, baselines: Floats, feasible: Sequence[bool]) -> int:
     """The row whose gains over the best baselines are the most even. Without baselines, it is the balanced one.
 
+    If the objectives have weights, it is the row with their least weighted geometric mean.
+
     Args:
         study: It gives the objectives.
         costs: Those of the trials to choose from. Of equal trials the first wins.
@@ -62,12 +64,14 @@ def recommend(study: Study, costs: Floats, baselines: Floats, feasible: Sequence
         >>> recommend(ReplayStudy(), trials, easy_and_wfp, [True, True])
         1
     """
+    floors = floors_of(study.metrics[objective.metric] for objective in study.objectives)
+    if weights := study.objective_weights:
+        return int(weighted_mean(costs, floors, weights).argmin())
     baselines = baselines[np.asarray(feasible)] if any(feasible) else baselines
     if not np.isfinite(baselines).any():
         return picks_of(costs)[0]
     best = np.fmin.reduce(baselines)
     best = np.where(np.isfinite(best), best, np.median(costs, axis=0))
-    floors = floors_of(study.metrics[objective.metric] for objective in study.objectives)
     logs = to_log(costs, floors) - to_log(best, floors)
     beats, dominates = (costs < best).all(axis=1), (costs <= best).all(axis=1) & (costs < best).any(axis=1)
     return int(np.lexsort([logs.max(axis=1) + _MEAN_WEIGHT * logs.mean(axis=1), ~dominates, ~beats])[0])

@@ -84,6 +84,23 @@ def test_exactly_one_trial_is_recommended(tmp_path, changes, baselines_fail):
     assert trial.on_front == trial.feasible == ("constraints" not in changes)
 
 
+@pytest.mark.parametrize("weight", [0.2, 5])
+def test_weights_lead_the_search_to_the_least_product(tmp_path, weight):
+    def evaluate(task):
+        """The logarithms are two bowls, so the product is least at a weighted mean of their bottoms."""
+        return Outcome(task.id, 10 * np.exp(formula(task).values))
+
+    keys = {"objectives": [OBJECTIVES[0], {"metric": "max_wait", "weight": weight}], "search": {"trials": 40}}
+    keys |= {"space": {"order.estimate": {"low": -1.5, "high": 0.5}}, "periods": None}
+    plan = load_plan(write_study(tmp_path, **keys))
+    trials = drive(plan, evaluate).trials
+    places = np.array([trial.settings["order.estimate"] for trial in trials])
+    (chosen,) = places[[trial.recommended for trial in trials]]
+    misses = np.abs(places + weight / (1 + weight))
+    assert abs(chosen + weight / (1 + weight)) == misses.min() < 0.05
+    assert np.median(misses[20:]) < 0.15
+
+
 def test_a_baseline_that_leaves_out_work_sets_no_mark(tmp_path):
     def evaluate(task):
         values = formula(task).values

@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_serializer, model_validator
 
 from policies.learning.weights import Weights
-from sim_engine.base.documents import BadKeyError, Seconds, Section, Whole, listed, lower_case, only_version
+from sim_engine.base.documents import BadKeyError, Number, Seconds, Section, Whole, listed, lower_case, only_version
 from sim_engine.base.errors import excerpt, suggest
 from sim_engine.base.overrides import flatten
 from sim_engine.base.units import parse_amount
@@ -49,6 +49,14 @@ class Objective(Section):
     """A [metric](metrics.md), whose name may stand in place of these keys."""
     direction: Annotated[Literal["minimize", "maximize"], lower_case] | None = None
     """If absent, it is the direction in which the metric gets better."""
+    weight: Number | None = Field(default=None, gt=0)
+    """With 2, a gain of 1% here is worth a loss of 2% in an objective without a weight. If any objective has one, the
+    search aims at [that trade-off](study-folder.md#weights) and recommends by it."""
+
+    @model_serializer(mode="wrap")
+    def _without_absent_weight(self, dump: Any) -> Any:
+        """A study without weights is written, and so identified, as by releases that had none."""
+        return {key: value for key, value in dump(self).items() if key != "weight" or value is not None}
 
     @property
     def sign(self) -> float:
@@ -207,6 +215,12 @@ class Study(Section):
     def shown_metrics(self) -> list[str]:
         """The metrics that every table shows beside the objectives and the constraints."""
         return [*(metric.name for metric in self.own_metrics), *self.always_shown]
+
+    @property
+    def objective_weights(self) -> list[float]:
+        """Each objective's weight, or an empty list if none has one."""
+        weights = [item.weight for item in self.objectives]
+        return [weight or 1.0 for weight in weights] if any(weights) else []
 
     def maximizes(self, metric: str) -> bool:
         """Whether more of it is better. An objective's direction overrules the metric's own."""
