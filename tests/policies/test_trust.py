@@ -67,7 +67,7 @@ def test_a_backfill_order_learns_from_jobs_that_started_without_being_ranked():
         runtime=[500, 50, 1000, 10, 10, 100, 100],
         size=[1, 1, 2, 1, 3, 1, 1],
         limit=[600, 600, 1000, 10, 10, 600, 600],
-        user=["slow", "quick", "x", "x", "x", "slow", "quick"],
+        user=[1, 2, 3, 3, 3, 1, 2],
         machine_size=3,
     )
     settings = {"backfill.order": "predicted", "backfill.order.predictor": "mean"}
