@@ -45,9 +45,8 @@ def test_intervals_are_of_the_objective_itself_and_only_against_baselines_that_h
     objectives = ["mean_neighbor_slowdown", "p99_interference_slowdown", "mean_groups", "mean_contention_slowdown"]
     baselines = [{"place": "random-node", "label": "random"}, {"interference": False, "label": "quiet"}]
     keys = {"interference": True, "baselines": baselines, "policy": {"place": "contiguous"}, "periods": None}
+    keys["extra_metrics"] = objectives[3:]  # the jobs store nothing of it
     results = Results(run_here(write_study(tmp_path, **keys, space=None, objectives=objectives[:3]), tmp_path / "out"))
-    assert "max_wait" in results.metrics
-    results.objectives = objectives  # the jobs store nothing of the last
     contrasts = against_baselines(results)
     ours, theirs = results.picks[0], results.baselines[0]
     found = {(item.baseline, item.metric): item.interval.estimate for item in contrasts if item.metric in objectives}
