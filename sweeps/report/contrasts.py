@@ -10,7 +10,7 @@ import numpy as np
 from sim_engine.metrics.definitions import SIZE_CLASSES
 from sim_engine.native import Floats
 from sweeps.evaluation.equal_work import NotRun
-from sweeps.evaluation.means import floors_of, geometric_mean
+from sweeps.evaluation.means import arithmetic_mean, floors_of, geometric_mean
 from sweeps.report.block_bootstrap import paired_jobs
 from sweeps.report.doubts import DIFFERENT_WORK, LONG_WAITS, LONGER_RUNS, gravest, no_verdict, trusted
 from sweeps.report.entries import Entry, Results, successful
@@ -79,6 +79,9 @@ def contrast(
     names = list(results.workloads) if workload is None else [workload]
     parts = [_on_workload(results, ours, theirs, metric, name, level) for name in names]
     found = parts[0] if len(parts) == 1 else _pooled(results, parts, names)
+    if len(parts) > 1 and theirs and len(ours) + len(theirs) > 2:  # what a seed does on one log, it tends to do on all
+        own, other = (np.array([_typical(results, entry, metric) for entry in side]) for side in (ours, theirs))
+        found = found._replace(interval=_over_seeds(found.interval, own, other, level))
     if metric in _SLOWDOWNS and theirs and not found.doubt and not found.interval.holds(1):
         pairs = zip(names, parts, strict=True)
         fair = [_on_equal_run_times(results, ours, theirs, name, part, level) for name, part in pairs]
@@ -100,10 +103,14 @@ def judged_metrics(results: Results, pairs: Sequence[tuple[Entry, Entry]], workl
 def contrasts(
     results: Results, pairs: Sequence[tuple[Entry, Entry]], workload: str | None = None, level: float = LEVEL
 ) -> list[Contrast]:
-    """The `contrast` of each pair on each of the `judged_metrics` that some method serves, ordered by metric."""
+    """The `contrast` of each pair on each of the `judged_metrics` that some method serves, ordered by metric.
+
+    A user's metric is always there, if only with its estimate.
+    """
     metrics = judged_metrics(results, pairs, workload)
     by_pair = [[contrast(results, *pair, metric, workload, level) for metric in metrics] for pair in pairs]
-    served = (own for own in zip(*by_pair, strict=True) if any(item.method for item in own))
+    custom = results.study.custom_metrics
+    served = (own for own in zip(*by_pair, strict=True) if own[0].metric in custom or any(it.method for it in own))
     return [item for own in served for item in own if item.doubt == DIFFERENT_WORK or not math.isnan(item.interval[0])]
 
 
@@ -148,6 +155,12 @@ def _over_seeds(interval: Interval, ours: Floats, theirs: Floats, level: float) 
         return widened_by_seeds(interval, ours, theirs, level)
     interval = widened_by_seeds(interval, ours, theirs.mean(keepdims=True), level)
     return widened_by_seeds(interval, np.full(len(theirs), ours.mean()), theirs, level)
+
+
+def _typical(results: Results, entry: Entry, metric: str) -> float:
+    """The geometric mean over the workloads of its mean on the history and the replicas."""
+    means = [arithmetic_mean(results.replays(entry, name).of(metric)[:, None]) for name in results.workloads]
+    return float(geometric_mean(np.array(means), floors_of([results.study.metrics[metric]]))[0])
 
 
 def _pooled(results: Results, parts: list[Contrast], names: list[str]) -> Contrast:

@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from sim_engine.metrics.definitions import RATIOS
@@ -15,21 +14,16 @@ from sim_engine.native import Floats
 from sim_engine.workloads.job_table import KNOWS_THE_FUTURE
 from sweeps.evaluation.equal_work import NotRun, WorkStandard, least_of, needs_equal_work
 from sweeps.evaluation.finals import MOST_COMPARED
-from sweeps.report.accounts import Account, Accounts
-from sweeps.report.doubts import DIFFERENT_WORK, LONG_WAITS, gravest
 from sweeps.report.entry import Entry as Entry
 from sweeps.report.entry import scores as scores
 from sweeps.report.entry import successful as successful
-from sweeps.report.job_tables import in_common
+from sweeps.report.evidence import Evidence
 from sweeps.report.naming import name_by_params, role_over_points, roles_in
-from sweeps.report.replica_statistics import Resampling
-from sweeps.report.replicas import Replays, StoredReplays, resampling_of
 from sweeps.report.words import Named, key_words, point_words
-from sweeps.stored.folder import JOBS, SIMULATIONS, TRAINING_RUNS, StudyFolder, table_file
+from sweeps.stored.folder import TRAINING_RUNS, StudyFolder
 from sweeps.stored.points import PointFolder, at_each_point
 from sweeps.stored.ranking import ranking_scores, ranks_by_ratios, selection_of
 from sweeps.study.schema import Period
-from sweeps.study.schema.axes import is_axis
 
 _LONGEST_NAME = 32  # that a legend shows whole
 MOST_GRID_POINTS = 10_000  # that a report lists
@@ -43,21 +37,16 @@ def spread_over(items: Sequence[Item], most: int) -> list[Item]:
     return [items[at] for at in np.unique(np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int))]
 
 
-class Results:
+class Results(Evidence):
     """A finished study of any kind, arranged for display.
 
     If it has axes, the scores here are means over their points, and must not be ranked. `points` has those that may.
     """
 
     def __init__(self, folder: StudyFolder) -> None:
-        self.folder = folder
-        self.study = folder.study
+        super().__init__(folder)
         self.objectives = [objective.metric for objective in self.study.objectives]
         self.signs = np.array([objective.sign for objective in self.study.objectives])
-        self.period: Period = folder.periods[-1]  # the one to report on
-        self.workloads: dict[str, dict[str, Any]] = {own["name"]: own for own in folder.manifest["workloads"]}
-        self._doubts: dict[tuple[str, str, str], str] = {}
-        self._latest: tuple[tuple[str, ...], list[pa.Table]] = (), []
 
     @cached_property
     def points(self) -> list["Results"]:
@@ -88,11 +77,6 @@ class Results:
         return f"{self.study.period_names[period]} {self.study.period_noun}"
 
     @cached_property
-    def _asked_for(self) -> list[str]:
-        constrained = [constraint.metric for constraint in self.study.constraints]
-        return list(dict.fromkeys([*self.objectives, *constrained, *self.study.shown_metrics]))
-
-    @cached_property
     def metrics(self) -> list[str]:
         """The metrics that every table shows."""
         names = ("max_eligible_wait", "max_wait", "jobs_not_run")
@@ -110,10 +94,6 @@ class Results:
         """`metrics`, and the ratios to the lower bounds if the folder has them."""
         stored = [name for name in RATIOS if f"train_{name}" in self.folder.trials.column_names]
         return list(dict.fromkeys([*self.metrics, *stored]))
-
-    @cached_property
-    def accounts(self) -> Accounts:
-        return Accounts(self.folder, self._asked_for)
 
     def _entry(self, row: dict[str, Any], name: str = "") -> Entry:
         entry = Entry(self.accounts.with_shares(row), name, self.knows_run_times, declared=self._declared)
@@ -151,92 +131,6 @@ class Results:
     @cached_property
     def knows_run_times(self) -> bool:
         return any(KNOWS_THE_FUTURE in text for item in self.folder.manifest["workloads"] for text in item["warnings"])
-
-    @cached_property
-    def _simulations(self) -> pa.Table:
-        return self.folder.read(SIMULATIONS)
-
-    def simulations(self, entry: Entry, period: Period) -> list[dict[str, Any]]:
-        """The rows of a trial's or baseline's simulations in a period."""
-        is_own = (pc.field(entry.column) == entry.row[entry.column]) & (pc.field("period") == period)
-        return self._simulations.filter(is_own).to_pylist()
-
-    def values(self, entry: Entry, period: Period, metric: str) -> Floats:
-        """A metric's value in each of those simulations."""
-        return np.array([row[metric] for row in self.simulations(entry, period)], float)
-
-    def tables(self, entry: Entry, period: Period, name: str) -> list[pa.Table]:
-        """The stored table of that name from each of those simulations."""
-        return [self.folder.read(table_file(name, row["task_id"])) for row in self.simulations(entry, period)]
-
-    def accounts_of(self, entry: Entry) -> dict[str, Account]:
-        """What became of the jobs of each workload in the reported period."""
-        return self.accounts.of(entry.row, self.period)
-
-    def not_run(self, entry: Entry) -> NotRun:
-        return entry.not_run(self.period)
-
-    def has_jobs(self, entry: Entry) -> bool:
-        """Whether the folder has its table of jobs for each simulation of the reported period."""
-        rows = [
-            row for name in self.accounts_of(entry) for row in self.accounts.simulations(entry.row, self.period, name)
-        ]
-        return bool(rows) and all((self.folder.path / table_file(JOBS, row["task_id"])).exists() for row in rows)
-
-    def jobs_of(self, entry: Entry, workload: str) -> list[pa.Table]:
-        """Those tables, for one workload."""
-        rows = self.accounts.simulations(entry.row, self.period, workload)
-        return [self.folder.read(table_file(JOBS, row["task_id"])) for row in rows]
-
-    def side_by_side(self, entries: Sequence[Entry], workload: str) -> list[pa.Table]:
-        """For each of these, the jobs of a workload that all of them ran. The latest answer is kept."""
-        key = workload, *(f"{entry.column} {entry.label}" for entry in entries)
-        if key != self._latest[0]:
-            runs = {str(at): self.jobs_of(entry, workload) for at, entry in enumerate(entries)}
-            self._latest = key, list(in_common(runs).values())
-        return self._latest[1]
-
-    @cached_property
-    def resampled(self) -> dict[str, Resampling]:
-        """The workloads that have verdict replicas."""
-        return {name: own for name, record in self.workloads.items() if (own := resampling_of(record))}
-
-    @cached_property
-    def _replays(self) -> StoredReplays:
-        return StoredReplays(self.folder, self._simulations)
-
-    def replays(self, entry: Entry, workload: str) -> Replays:
-        """Its scores on the real history of the reported period, and on any verdict replicas."""
-        return self._replays.of(entry.row, workload)
-
-    def conditions(self, entry: Entry) -> dict[str, Any]:
-        """The keys by which it ran on another workload or amount of hardware than the study's."""
-        settings = entry.settings if self.study.is_default and self._changes_conditions else {}
-        return {key.lower(): value for key, value in settings.items() if is_axis(key)}
-
-    @cached_property
-    def _changes_conditions(self) -> bool:
-        return any(map(is_axis, getattr(self.study, "changed_keys", ())))
-
-    def doubt(self, one: Entry, other: Entry, workload: str | None = None) -> str:
-        """Why the two cannot be ranked on a workload, or on all workloads. It is empty if they can."""
-        if self.conditions(one) != self.conditions(other):
-            return DIFFERENT_WORK
-        ours, theirs = self.accounts_of(one), self.accounts_of(other)
-        names = [name for name in ours if name in theirs and workload in (None, name)]
-        if any(ours[name].not_run.differs_from(theirs[name].not_run) for name in names):
-            return DIFFERENT_WORK
-        return gravest(self.own_doubt(entry, name) for name in names for entry in (one, other))
-
-    def own_doubt(self, entry: Entry, workload: str) -> str:
-        """Why no comparison with it on a workload gets a verdict. It is empty if one may."""
-        if (key := (entry.column, entry.label, workload)) not in self._doubts:
-            account = self.accounts_of(entry)[workload]
-            if workload in self.resampled:
-                self._doubts[key] = self.replays(entry, workload).doubt(account.length, account.arrivals)
-            else:
-                self._doubts[key] = LONG_WAITS if account.has_long_waits else ""
-        return self._doubts[key]
 
     @cached_property
     def baselines(self) -> list[Entry]:

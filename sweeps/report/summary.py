@@ -30,7 +30,7 @@ _AT_EACH_POINT = (
 )
 _POOLED = (
     "With several logs, policies are ranked by the geometric means of their scores, which the figure shows, so that "
-    "the most congested log does not decide. The table has the plain means, and the geometric mean of the ratios to "
+    "the most congested log does not decide. The table has the usual scores, and the geometric mean of the ratios to "
     "the first baseline."
 )
 _PRUNED = "Trials that were pruned have no full scores, and are not in the figure."

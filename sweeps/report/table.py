@@ -59,7 +59,7 @@ def share_cell(share: float) -> Cell:
 
 def metric_cell(metric: Metric | str, value: float, signed: bool = False) -> Cell:
     metric = metric_named(metric) if isinstance(metric, str) else metric
-    if metric.name in NotRun._fields:
+    if metric.name in (*NotRun._fields, "lost_to_tests"):
         return share_cell(value)
     unit = metric.unit
     text = format_duration(value) if unit == "s" and math.isfinite(value) else format_number(value)

@@ -163,6 +163,8 @@ def test_a_folder_of_format_7_reports_on_its_users_metric_without_running_the_co
     assert folder.study.metrics["gini"].formula.startswith("The Gini coefficient")
     row = next(csv.DictReader((path / "tables/intervals.csv").read_text().splitlines()))
     assert float(row["baseline value"]) == pytest.approx(folder.baselines["held_out_gini"][0].as_py())
-    assert float(row["low %"]) < float(row["change %"]) < float(row["high %"])
+    ours = folder.trials["held_out_gini"][folder.recommended].as_py()
+    assert float(row["change %"]) == pytest.approx(100 * (ours / float(row["baseline value"]) - 1))
+    assert row["verdict"] == "no interval"  # it has no replicas
     assert repeat(folder, "0").matches
     assert extended(path, 3).trials["train_gini"][:2] == before

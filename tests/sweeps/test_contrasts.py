@@ -20,6 +20,7 @@ from sweeps.report.contrasts import REPLICAS, STORED_JOBS, Contrast, contrast
 from sweeps.report.doubts import DIFFERENT_WORK, FAILED_REPLICA, GROWING_BACKLOG
 from sweeps.report.entries import Results
 from sweeps.report.page import page_text
+from sweeps.report.replica_statistics import pooled_ratio
 from sweeps.report.statistics import Interval
 from sweeps.report.verdict_words import standing_words
 from tests.support.studies import run_here, write_study
@@ -74,6 +75,14 @@ def test_logs_are_pooled_by_the_geometric_mean_everywhere(two_logs):
     assert rf"$-${100 * (1 - ratio):.0f}\%" in sections[f"logs-{OBJECTIVES[0]}"].table.latex()
     assert [row[0] for row in sections["replicas"].table.rows] == ["log-0", "log-0", "log-1", "log-1"]
     assert f"against fcfs, its mean bounded slowdown is {1 - ratio:.0%} lower" in paragraph(two_logs).text
+
+
+def test_seeds_that_differ_on_every_log_widen_the_pooled_interval(two_logs):
+    """The grid's two policies stand for an agent's two seeds."""
+    seeds, fcfs = two_logs.trials, two_logs.baselines[0]
+    one, other, both = (contrast(two_logs, seeds, fcfs, "mean_wait", name) for name in ("log-0", "log-1", None))
+    independent = pooled_ratio([one.interval, other.interval], "ab")
+    assert both.interval.low < independent.low < both.interval.estimate < independent.high < both.interval.high
 
 
 def test_the_terminal_and_the_page_open_with_the_paragraph(two_logs, capsys):
