@@ -7,8 +7,7 @@ workloads: [kth-sp2, sdsc-sp2, theta-2022]
 periods:
   train: 0.6
 
-ensemble:
-  verdict: 16 # half the default, since each of some 30 policies replays them
+ensemble: {search: 8, verdict: 16} # half the defaults, since each of some 30 policies replays them
 
 training:
   seeds: 2

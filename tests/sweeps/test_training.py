@@ -259,9 +259,9 @@ def test_morls_weights_move_its_trade_off(tmp_path):
         "episode_jobs": 128,
         "overtaking_horizon": "inf",  # the bound alone would hold the longest wait
     }
-    runtimes = np.random.default_rng(0).choice([300, 600, 6000], 4000)
+    runtimes = np.random.default_rng(0).choice([1200] * 4 + [4000], 4000)
     write_workload(
-        jobs(1, *((2400 * job, runtime, 1) for job, runtime in enumerate(runtimes))), tmp_path / "log.parquet"
+        jobs(1, *((1850 * job, runtime, 1) for job, runtime in enumerate(runtimes))), tmp_path / "log.parquet"
     )
     folder = run_here(only_training(tmp_path, agent, workloads="log.parquet"), tmp_path / "out")
     rows = {entry.label: entry.row for entry in Results(folder).agents}
