@@ -1,4 +1,4 @@
-# The strongest agent against a score that is tuned for the same single log. docs/findings/agents.md has the results.
+# The strongest agent against a score that is tuned for the same single log.
 # schedlab train conf/best_agent.yaml --trace sdsc-sp2
 version: 1
 

@@ -1,5 +1,5 @@
 # MRSch and BBSched against their papers' baselines, on Theta with synthetic requests for a burst buffer.
-# schedlab train conf/multi_resource.yaml; docs/findings/agents.md has the results.
+# schedlab train conf/multi_resource.yaml; `schedlab reproduce` runs a part of it.
 version: 1
 
 workloads:

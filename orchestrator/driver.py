@@ -17,6 +17,7 @@ from orchestrator.processes import handling
 from orchestrator.progress import ProgressDisplay
 from orchestrator.store.checkpoints import Checkpoints
 from orchestrator.store.store import Store, check_has_sampler, is_done, writing
+from sim_engine.base.units import format_duration
 from sweeps.evaluation.candidates import TrainedAgent
 from sweeps.evaluation.course import Course
 from sweeps.evaluation.remeasuring import Remeasuring
@@ -188,7 +189,8 @@ def _validation_line(item: AgentRun) -> str:
     point = run.best_point if run.finished else run.curve[-1]
     metrics = {key.removeprefix("validation_"): value for key, value in point.items() if key.startswith("validation_")}
     figures = ", ".join(f"{name} {metric_cell(name, value).text}" for name, value in metrics.items())
+    bound = f", with a horizon of {format_duration(run.horizon)}" if run.finished and run.horizon < math.inf else ""
     return (
-        f"{item.label} {'keeps' if run.finished else 'at'} update {point['update']} of {run.total}; "
+        f"{item.label} {'keeps' if run.finished else 'at'} update {point['update']} of {run.total}{bound}; "
         f"on the validation period: {figures}, fitness {point['validation']:.4g}"
     )

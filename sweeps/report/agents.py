@@ -173,8 +173,8 @@ def agent_sections(results: Results) -> Iterator[ReportSection]:
     period = "held-out" if results.study.has_held_out else "validation"
     text = (
         f"Each agent's score on the reward that it was trained for, in the {period} period. The period is scored once "
-        "in episodes, as in training, and once as a whole. The random agent has the same window, starvation guard and "
-        "backfilling. A reward that is paid per action is given as its mean."
+        "in episodes, as in training, and once as a whole. The random agent has the same window, horizon, starvation "
+        "guard and backfilling. A reward that is paid per action is given as its mean."
     )
     yield ReportSection("objectives", "Each agent's own objective", [text], table=own_objective_table(results))
     text = (

@@ -40,6 +40,7 @@ def training_tables(trainer: Trainer) -> dict[str, pa.Table]:
             "diverged": item.run.updates < item.run.total or "validation" not in item.run.curve[-1],
             "decisions": item.run.curve[-1]["decisions"],
             "seconds": item.run.seconds,
+            "overtaking_horizon": item.run.horizon,
             "best_update": item.run.best_point["update"],
             "untrained_validation": item.run.curve[0]["validation"],
             "validation": item.run.best_point["validation"],

@@ -1,5 +1,7 @@
 """PPO: several epochs of minibatch steps per update, on an objective that keeps the policy near the old one."""
 
+from typing import Any
+
 import numpy as np
 
 from policies.learning.credit import Repeated
@@ -72,7 +74,8 @@ _RLSCHEDULER = PPO(
     filtering=0.5,
     trace_decay=0.97,
 )
-_PPO = PPO(name="ppo", learning_rate=0.01, **FOR_SLOWDOWN | {"updates": 80})
+_BRIEFER: dict[str, Any] = {"updates": 80}  # each of its updates takes several steps
+_PPO = PPO(name="ppo", learning_rate=0.01, **FOR_SLOWDOWN | _BRIEFER)
 _AGENTS = [
     NamedAgent("Proximal policy optimisation, after CQGym.", _PPO, AS_CQGYM | {"learning_rate": 0.001, "updates": 80}),
     NamedAgent(
