@@ -20,6 +20,7 @@ SUITES = (
     "whatif",
     "environment",
     "agents",
+    "learning",
     "plugins",
     "predictions",
     "speculation",
