@@ -33,8 +33,9 @@ MARKDOWN = "table.md"
 CSV = "table.csv"
 STUDIES = "studies"
 MEASURING_CODE = (
-    *("sweeps/reproduction/measuring.py", "sweeps/reproduction/probes.py"),
-    *("sweeps/report/statistics.py", "sweeps/report/entries.py", "sweeps/report/job_analysis.py"),
+    *(f"sweeps/reproduction/{name}.py" for name in ("measuring", "probes", "replaying")),
+    *(f"sweeps/report/{name}.py" for name in ("contrasts", "replicas", "replica_statistics", "block_bootstrap")),
+    *(f"sweeps/report/{name}.py" for name in ("statistics", "doubts", "entries", "accounts", "job_tables")),
 )
 
 Opener = Callable[[Plan], AbstractContextManager[Executor]]

@@ -1,10 +1,12 @@
 # Published claims, and how each is measured here: make reproduce. docs/findings/published-claims.md has the table.
 # No result is written in this file. Each `why` says what differs in the setting, and holds whatever the numbers.
+# Each verdict replica has a seed of its own, so a comparison that has replicas needs only one `replay.seeds`.
 version: 1
 
 comparisons:
   - name: backfilling
     study: whole_logs.yaml
+    smaller: {ensemble.verdict: 16}
     every_row:
       metric: mean_bounded_slowdown
       basis: repository
@@ -39,26 +41,26 @@ comparisons:
       - method: Last two run times (Tsafrir et al., TPDS 2007)
         of: easy with last-two
         against: easy
-        over: workloads
         claim: -0.25
         basis: recalled
         why: >-
-          Our figure is a mean over the four logs above, in the archive's present versions. Estimates are corrected in
-          the steps of Gaussier et al.
+          Our figure is the geometric mean over the four logs above, in the archive's present versions. We recall the
+          paper's as an arithmetic mean. Estimates are corrected in the steps of Gaussier et al.
       - &regression
         method: Regression (Gaussier et al., SC 2015)
         of: easy++ with regression
         against: easy
-        over: workloads
         claim: -0.28
         basis: recalled
         why: >-
-          The paper averages six logs, and chose its loss function among thousands of variants. We use four logs and one
-          loss function, chosen on the first 60% of three of them.
+          The paper averages six logs, arithmetically as we recall, and chose its loss function among thousands of
+          variants. We take the geometric mean over four logs, with one loss function that was chosen on the first 60%
+          of three of them.
       - {<<: *regression, against: easy++, claim: -0.11}
 
   - name: trip
     study: estimates.yaml
+    smaller: {ensemble.verdict: 16, policy: easy++}
     every_row:
       method: TRIP (Cluster 2017)
       basis: recalled
@@ -72,6 +74,7 @@ comparisons:
 
   - name: f1
     study: short_sequences.yaml
+    smaller: {ensemble.verdict: 16}
     every_row:
       method: F1, as RLScheduler's authors ran it
       metric: mean_bounded_slowdown
@@ -88,16 +91,23 @@ comparisons:
 
   - name: agents
     study: ../agents.yaml
+    set: # the agents as published: on the real history, and with no bound on overtaking
+      training.seeds: 3
+      training.agents:
+        - {name: dras-pg, published: true}
+        - {name: dras-dql, published: true}
+        - {name: rlscheduler, overtaking_horizon: inf}
+      ensemble.search: 0
+      space: null
+      search: null
+      policy: wfp
+      baselines: [wfp, easy, f1]
     smaller:
       training.agents:
         - {name: dras-pg, published: true}
         - {name: dras-dql, published: true}
         - {name: rlscheduler, updates: 60, overtaking_horizon: inf}
-      replay.seeds: 1
-      space: null
-      search: null
-      policy: wfp
-      baselines: [wfp, easy, f1]
+      ensemble.verdict: 8
     every_row: {metric: mean_bounded_slowdown, workload: theta-2022, against: easy}
     rows:
       - &dras
@@ -140,7 +150,9 @@ comparisons:
 
   - name: mrsch
     study: ../multi_resource.yaml
+    set: {ensemble.search: 0} # the agents train on the real history, as published
     smaller:
+      ensemble.verdict: 8
       training.agents:
         - {name: mrsch, updates: 60}
         - {name: pg, label: scalar-rl, published: true, observation: resources, window: 10, slots: 8, reward: goal, updates: 120}
@@ -168,8 +180,10 @@ comparisons:
 
   - name: bbsched
     study: ../multi_resource.yaml
+    set: {training: null, ensemble.search: 0}
     smaller:
-      training: null
+      ensemble.verdict: 16
+      replay.seeds: 1
       workloads: *two-demands
       baselines: [easy, bbsched, {name: knapsack, label: knapsack, backfill.patience: 50}]
     every_row:
@@ -190,6 +204,7 @@ comparisons:
   - name: mcts
     study: tree_search.yaml
     smaller:
+      ensemble.verdict: 10
       baselines:
         - wfp
         - {name: mcts-cw, backfill.iterations: 32, label: mcts-cw}
@@ -204,11 +219,11 @@ comparisons:
         completion times, and its policies finish different numbers of jobs. We run the jobs of 2022 with 32 iterations
         (64 at full size). Our search knows only estimates, and all our policies finish the same jobs.
     rows:
-      - {metric: median_wait, of: mcts-cw, claim: -0.9, over: seeds}
+      - {metric: median_wait, of: mcts-cw, claim: -0.9}
       - {metric: mean_wait, of: mcts-cw, claim: 1.18}
-      - {metric: utilization, of: mcts-cw, claim: -0.11, over: seeds}
+      - {metric: utilization, of: mcts-cw, claim: -0.11}
       - {metric: mean_wait, of: mcts-cu, claim: -0.27}
-      - {metric: median_wait, of: random choice, claim: -0.82, over: seeds}
+      - {metric: median_wait, of: random choice, claim: -0.82}
 
   - name: speculative
     study: ../speculative.yaml
@@ -315,13 +330,16 @@ comparisons:
 
   - name: power-capping
     study: ../power_capping.yaml
-    set: {replay.seeds: 5, machine.partitions.all.max_size: 32768} # wider jobs never fit the cap
-    smaller: {space.policy: [power-cap], space.power.profiles: [learned], baselines: [{name: easy, label: no cap}]}
+    set: {machine.partitions.all.max_size: 32768} # wider jobs never fit the cap
+    smaller:
+      ensemble.verdict: 16
+      space.policy: [power-cap]
+      space.power.profiles: [learned]
+      baselines: [{name: easy, label: no cap}]
     every_row:
       method: Power capping (Wallace et al., SC 2016)
       of: {policy: power-cap}
       at: {power.profiles: learned, power.cap: 3500000}
-      over: seeds
       basis: recalled
       why: >-
         The paper uses Mira's measured power. Ours is synthetic, and varies between exactly the applications that the
@@ -344,14 +362,12 @@ comparisons:
       price: {off_peak: 1, peak: 3}
       power: {node_watts: 40, spread: 0.5, idle_watts: 10}
       baselines: [easy]
-      replay.seeds: 5
-    smaller: {space.power.profiles: [exact]}
+    smaller: {space.power.profiles: [exact], ensemble.verdict: 16}
     every_row:
       method: Price-aware scheduling (Yang et al., SC 2013)
       metric: energy_cost
       against: easy
       at: {power.profiles: exact}
-      over: seeds
       claim: {up_to: -0.23}
       basis: abstract
       why: >-
@@ -362,7 +378,7 @@ comparisons:
 
   - name: io-aware
     study: ../io_aware.yaml
-    smaller: {space.io.fraction: [0.1, 0.3], space.share: [fair, max-util, adaptive], baselines: []}
+    smaller: {space.io.fraction: [0.1, 0.3], space.share: [fair, max-util, adaptive], baselines: [], ensemble.verdict: 12}
     every_row:
       method: I/O-aware scheduling (Zhou et al., Cluster 2015)
       metric: mean_response
@@ -397,16 +413,17 @@ comparisons:
     study: ../resilience.yaml
     set: # the policies that the rows need, as baselines
       space: null
+      replay.seeds: 1
       baselines:
         - {label: daly}
         - {label: placement, place: fault-aware, place.memory: 0, alarms.recall: 0.1}
         - {label: fault-aware, name: fault-aware}
+    smaller: {ensemble.verdict: 16}
     every_row: {against: daly, claim: lower, basis: abstract}
     rows:
       - method: Placement by weak predictions (Oliner et al., 2004)
         metric: lost_work
         of: placement
-        over: seeds
         why: >-
           The paper reports gains on Blue Gene/L from a predictor with 10% accuracy, which we take as the recall. We
           replay Theta's jobs with LANL's failures, and Theta's large jobs need nearly every free node.
@@ -456,7 +473,8 @@ comparisons:
 
   - name: coscheduling
     study: ../coscheduling.yaml
-    smaller: {space.contention.model: [threshold], space.backfill: [coschedule, blind-coschedule], replay.seeds: 3}
+    set: {replay.seeds: 1}
+    smaller: {space.contention.model: [threshold], space.backfill: [coschedule, blind-coschedule]}
     every_row:
       method: Co-scheduling
       metric: mean_response
@@ -469,7 +487,8 @@ comparisons:
 
   - name: malleability
     study: ../malleability.yaml
-    smaller: {space.malleability.share: [0.5], space.malleability.pause: [60], space.resize.payback: [30], replay.seeds: 3}
+    set: {replay.seeds: 1}
+    smaller: {space.malleability.share: [0.5], space.malleability.pause: [60], space.resize.payback: [30]}
     rows:
       - method: Malleable jobs
         metric: mean_response
@@ -480,16 +499,16 @@ comparisons:
 
   - name: forecasts
     study: ../forecasts.yaml
-    smaller: {replay.seeds: 1, baselines: []}
+    set: {replay.seeds: 1}
+    smaller: {baselines: [], ensemble.verdict: 10}
     rows:
       - method: Planning with forecasts
         metric: mean_bounded_slowdown
         of: {backfill.forecast: 1}
         against: {backfill.forecast: 0}
-        over: workloads
         why: >-
           The idea was published without an algorithm or a result. This row compares our look-ahead policy with and
-          without its forecasts, on four logs.
+          without its forecasts, by the geometric mean over four logs.
 
   - name: q-adaptive-uniform
     study: ../q_adaptive.yaml
@@ -594,7 +613,7 @@ comparisons:
 
   - name: variability
     study: ../variability.yaml
-    set: {baselines: [{name: wfp, label: first-fit}]}
+    set: {baselines: [{name: wfp, label: first-fit}], ensemble.verdict: 0}
     rows:
       - method: Slowdown on a full Theta
         metric: neighbor_slowdown
@@ -609,7 +628,11 @@ comparisons:
 
   - name: partitions
     study: ../partitions.yaml
-    smaller: {space.midplanes.sensitive: [0.1], space.midplanes.mesh_overhead: {choices: [0.1], when: {midplanes.wiring: mesh}}}
+    set: {replay.seeds: 1}
+    smaller:
+      space.midplanes.sensitive: [0.1]
+      space.midplanes.mesh_overhead: {choices: [0.1], when: {midplanes.wiring: mesh}}
+      baselines: [{name: wfp, label: torus}]
     every_row:
       method: Relaxed Blue Gene/Q partitions (Zhou et al.)
       metric: mean_response
@@ -624,4 +647,4 @@ comparisons:
     rows:
       - {}
       - {of: {midplanes.wiring: mesh}, at: {midplanes.sensitive: 0.1, midplanes.mesh_overhead: 0.1}}
-      - {metric: utilization, over: seeds, claim: {up_to: 0.17}}
+      - {metric: utilization, claim: {up_to: 0.17}}

@@ -3,6 +3,8 @@ version: 1
 
 workloads: [{generate: {jobs: 3000, machine_size: 4360}}]
 
+ensemble: {search: 0, verdict: 0} # only the time of training is compared
+
 training:
   seeds: 3
   every_agent: {published: true, updates: 60, validations: 1}

@@ -10,6 +10,7 @@ workloads:
   - {name: failing, workflow: {file: workflows/fork.yaml, runs: 40, every: 1d, mtbf: 200, speedup: *general}}
 machine: {size: 48}
 periods: {train: 1, window: 12h}
+ensemble: {verdict: 0} # the rows are about single runs
 
 policy: first-fit
 

@@ -3,7 +3,7 @@ version: 1
 
 workloads: [theta-2022]
 
-replay: {seeds: 3}
+ensemble: {verdict: 16} # a replay takes seconds
 
 policy: wfp
 

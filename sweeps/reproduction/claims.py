@@ -76,7 +76,7 @@ class Measure(Section):
     at: Params = Field(default_factory=dict)
     """Parameters that both trials share."""
     workload: Name | None = None
-    """The name of the workload, if the study has several."""
+    """The name of the workload. Without it, the study's workloads are pooled by the geometric mean."""
     among: dict[str, Range | str] | None = None
     """Makes `metric` the mean of a column of the jobs' table, over those with a name or in a range, as in `{job: amg}`
     or `{size: [64, 128]}`. A range leaves out its lower end."""

@@ -14,7 +14,7 @@ from sim_engine.base.errors import SchedlabError, excerpt, suggest
 from sim_engine.native import Floats
 from sweeps.evaluation.scores import stored_scores
 from sweeps.report.accounts import without_repeats
-from sweeps.report.contrasts import REPLICAS, contrast
+from sweeps.report.contrasts import REPLICAS, STORED_JOBS, contrast
 from sweeps.report.doubts import DIFFERENT_WORK, gravest, trusted
 from sweeps.report.entries import Entry
 from sweeps.report.job_tables import OF_ESTIMATES
@@ -27,6 +27,7 @@ from sweeps.stored import folder as layout
 from sweeps.study.checks import corners
 from sweeps.study.plan import Plan
 from sweeps.study.schema import Period
+from sweeps.study.workload_plan import WorkloadPlan
 
 TRAINING_SECONDS = "training_seconds"  # of an agent's run
 
@@ -133,7 +134,7 @@ class StudyMeter:
                 self._check_trial(key, who)
         if row.workload:
             _check_choice("workload", row.workload, self._names, "the study")
-        elif len(self._names) > 1 and row.over != "workloads" and not timed:
+        elif len(self._names) > 1 and row.over != "workloads" and not (timed or self._pools(row)):
             raise BadKeyError(("workload",), f"name one of {', '.join(self._names)}, or write 'over: workloads'.")
         if row.over != "seeds" and (timed or not self._names):
             raise BadKeyError(("over",), "there are only seeds here. Write 'over: seeds'.")
@@ -141,6 +142,10 @@ class StudyMeter:
         if row.over == "blocks" and not has_replicas and row.metric not in self.plan.per_job_metrics:
             served = ", ".join(self.plan.per_job_metrics) or "metrics of other kinds of study"
             raise BadKeyError(("over",), f"without replicas, blocks of time serve only {served}. Write 'over: seeds'.")
+
+    def _pools(self, row: Measure) -> bool:
+        """Whether the row's interval can be pooled over the workloads. The points of a study's axes cannot."""
+        return row.over == "blocks" and not (isinstance(self.plan, WorkloadPlan) and self.plan.places)
 
     def _check_trial(self, key: str, wanted: Mapping[str, Any]) -> None:
         search, space = self._study.search, self._study.space
@@ -228,9 +233,12 @@ class StudyMeter:
     def _over_blocks(self, row: Measure, ours: list[Entry], theirs: list[Entry], maximize: bool) -> Finding:
         """Without `against`, the value is computed as a ratio to 1."""
         results = self._with_estimates if row.metric in OF_ESTIMATES else self._results
-        found = contrast(results, ours, theirs, row.metric, row.workload or self._names[0])
-        seeds = len(ours) if len(ours) > 1 else results.accounts_of(ours[0])[row.workload or self._names[0]].seeds
-        over = f"{found.count} {'replicas' if found.method == REPLICAS else 'blocks'}" if found.method else "1 replay"
+        names = [row.workload] if row.workload else self._names
+        found = contrast(results, ours, theirs, row.metric, names[0] if len(names) == 1 else None)
+        seeds = len(ours) if len(ours) > 1 else results.accounts_of(ours[0])[names[0]].seeds
+        unit = {REPLICAS: "replicas", STORED_JOBS: "blocks"}.get(found.method, "replicas or blocks")
+        over = f"{found.count} {unit}" if found.method else "1 replay"
+        over += f" of each of {len(names)} workloads" if len(names) > 1 else ""
         over += f", {seeds} seeds" if seeds > 1 else ""
         if found.doubt == DIFFERENT_WORK:
             return Finding(*found.interval, np.nan, over, maximize, doubt=found.doubt)
