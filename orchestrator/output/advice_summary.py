@@ -24,7 +24,8 @@ def print_binding_limits(record: TuningRecord) -> None:
 
 def print_advice(advice: Advice, diff: DiffFile | None) -> None:
     if advice.options:
-        title = f"The best settings against today's, on the held-out period ({advice.level:.1%} confidence intervals)"
+        intervals = f"{advice.level:.1%} confidence intervals, from {advice.basis}"
+        title = f"The best settings against today's, on the held-out period ({intervals})"
         print_in_parts(report.option_table(advice), title)
         if advice.has_holds:
             print(f"\n{report.ON_HOLDS}")

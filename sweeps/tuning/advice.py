@@ -12,7 +12,7 @@ from sim_engine.base.overrides import top_key
 from sweeps.checking.site import PBS
 from sweeps.evaluation.equal_work import share_text
 from sweeps.kinds.replay.changed_machine import ChangedMachines
-from sweeps.report.contrasts import Contrast, contrasts
+from sweeps.report.contrasts import REPLICAS, Contrast, contrast, contrasts
 from sweeps.report.entries import Entry, Results
 from sweeps.report.statistics import LEVEL
 from sweeps.report.table import some_of
@@ -21,12 +21,12 @@ from sweeps.study.policies import split_machine_keys
 from sweeps.study.schema import Settings
 from sweeps.tuning.groups import GroupChanges
 from sweeps.tuning.limit_changes import limit_changes
-from sweeps.tuning.option import Option, noticeable
+from sweeps.tuning.option import Option, is_judged, noticeable
 from sweeps.tuning.pbs import UNTESTED, pbs_settings
 from sweeps.tuning.record import TuningRecord
 from sweeps.tuning.search import MOST_HARM, WITHOUT_HOLDS
 
-ADVICE_VERSION = 4
+ADVICE_VERSION = 5
 PROMISING = 0.25
 
 _CHECKED_EARLIER = "an earlier release checked the replay against the log, so run 'schedlab tune' with a new --out"
@@ -60,7 +60,19 @@ class Advice:
     @cached_property
     def options(self) -> list[Option]:
         found = contrasts(self._results, [(pick, self._today) for pick in self._picks], self._workload, self.level)
-        return [self._option(pick, [item for item in found if item.method]) for pick in self._picks]
+        judged = [item for item in found if item.method and is_judged(item.metric)]
+        return [self._option(pick, judged) for pick in self._picks]
+
+    @property
+    def replicas(self) -> int:
+        """How many replicas of the held-out period give the intervals. With 0, blocks of its jobs do."""
+        counts = (item.count for option in self.options for item in option.contrasts if item.method == REPLICAS)
+        return min(counts, default=0)
+
+    @property
+    def basis(self) -> str:
+        """What the intervals come from, in words."""
+        return f"{self.replicas} replayed replicas of it" if self.replicas else "blocks of its jobs"
 
     @property
     def scheduler_name(self) -> str:
@@ -89,7 +101,15 @@ class Advice:
             pbs,
             limits,
             ChangedMachines(self.log).refitted(of_machine).affected if limits else None,
+            self._of_maximum(pick, self.longest),
         )
+
+    def _of_maximum(self, pick: Entry, metric: str) -> Contrast | None:
+        """Only replicas give a maximum an interval."""
+        if self._workload not in self._results.resampled:
+            return None
+        found = contrast(self._results, pick, self._today, metric, self._workload, self.level)
+        return found if found.method else None
 
     def _is_policy_new(self, settings: Settings) -> bool:
         """A search of the limits alone leaves today's policy as it is, even where that is only a guess."""
@@ -185,6 +205,7 @@ class Advice:
             "today": today,
             **self.record.about_the_search(),
             "level": self.level,
+            "replicas": self.replicas,
             "options": [self._describe(option) for option in self.options],
         }
 
@@ -197,6 +218,8 @@ class Advice:
         for metric in dict.fromkeys(("max_wait", self.longest)):
             today, own = (entry.score("held_out", metric) for entry in (self._today, pick))
             changes[metric] = {"today": today, "ratio": own / today if today else None}
+            if found := self._of_maximum(pick, metric):
+                changes[metric] |= {"low": found.interval.low, "high": found.interval.high}
         lines = conf_lines(option.edits, None if self.record.no_diff else self.record.written)
         lacking = option.impossible if self.record.scheduler == SLURM else []
         return {

@@ -1,6 +1,8 @@
 """One pick of the search against today's settings on the held-out period, and the verdict on it."""
 
 import math
+import re
+import statistics
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -11,8 +13,8 @@ from sim_engine.metrics.harm import USER_CLASS
 from sweeps.checking.match import NEGLIGIBLE
 from sweeps.questions.breakdown import GPU_TYPE
 from sweeps.questions.words import duration_words, listed
-from sweeps.report.contrasts import Contrast
-from sweeps.report.doubts import LONG_WAITS
+from sweeps.report.contrasts import REPLICAS, Contrast
+from sweeps.report.doubts import GROWING_BACKLOG, LONG_SPELLS, LONG_WAITS
 from sweeps.report.statistics import MIN_BLOCKS
 from sweeps.scenarios.affected import Affected
 from sweeps.tuning.limit_changes import LimitChange
@@ -22,6 +24,8 @@ from sweeps.tuning.search import MOST_MAX_WAIT_RATIO, MOST_RATIO, WITHOUT_HOLDS
 
 WORTHWHILE = 0.05  # the least gain, as a share of today's value
 SIZEABLE = 0.15  # a gain that an interval must rule out, for the finding that there is none
+
+_JUDGED = re.compile(r"(mean|median|p99)_(\w+_)?(wait|response|slowdown)")
 
 Verdict = Literal["better", "trade-off", "no reliable gain", "cannot tell"]
 
@@ -52,6 +56,7 @@ class Option:
     pbs: PbsSettings | None = None  # if the site runs PBS and the order was searched
     limits: list[LimitChange] = field(default_factory=list)
     affected: Affected | None = None  # the jobs of the whole log that would not be accepted as they are
+    of_max_wait: Contrast | None = None  # on the metric `longest`, if there are replicas
 
     @property
     def gains(self) -> list[Contrast]:
@@ -90,7 +95,10 @@ class Option:
             if item.interval.estimate > (1 + WORTHWHILE if item.verdict == "worse" else MOST_RATIO)
             and (not item.theirs or noticeable(item, item.interval.estimate - 1))
         ]
-        if self.max_wait[1] > MOST_MAX_WAIT_RATIO * self.max_wait[0] + NEGLIGIBLE:
+        today, own = self.max_wait
+        ratios = [ratio for ratio in self.of_max_wait.on_replicas if not math.isnan(ratio)] if self.of_max_wait else []
+        typical = statistics.median(ratios) * today if ratios and today else 0  # one history's maximum may be luck
+        if max(own, typical) > MOST_MAX_WAIT_RATIO * today + NEGLIGIBLE:
             worse.append(self.longest)
         if self.harms_in_training and not self.harmed:
             worse.append(f"an {self.protected} in the training period")
@@ -107,8 +115,13 @@ class Option:
                 continue
             if item.doubt == LONG_WAITS:
                 return f"a job waits {format_duration(max(self.max_wait))}, too long for any interval to be trusted"
+            if item.doubt in (GROWING_BACKLOG, LONG_SPELLS):
+                longest = format_duration(max(self.max_wait))
+                return f"no interval can be trusted, since {item.doubt} (a job waits {longest})"
             if item.doubt:
                 return f"the replays cannot be compared ({item.doubt})"
+            if math.isnan(low) and item.method == REPLICAS:
+                return f"too few of its replicas have a value of {item.metric} to give an interval"
             if math.isnan(low):
                 blocks = f"{MIN_BLOCKS} of its blocks of time"
                 return f"too few jobs wait in it, or in fewer than {blocks}, to give an interval"
@@ -138,6 +151,11 @@ class Option:
         """How many groups wait noticeably less, and longer."""
         changes = [(new - today) / max(NEGLIGIBLE, WORTHWHILE * today) for _, _, today, new, _ in self.groups[kind]]
         return sum(change < -1 for change in changes), sum(change > 1 for change in changes)
+
+
+def is_judged(metric: str) -> bool:
+    """Whether a metric can decide a verdict: a mean or a quantile of the jobs' waits, response times or slowdowns."""
+    return metric in METRICS and bool(_JUDGED.match(metric))
 
 
 def noticeable(contrast: Contrast, share: float) -> bool:

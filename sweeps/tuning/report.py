@@ -28,6 +28,8 @@ def option_table(advice: Advice) -> Table:
     for option in advice.options:
         cells = [change(*item.interval) for item in option.contrasts if item.metric in shown]
         longest = percent_cell(option.max_wait[1] / option.max_wait[0] - 1 if option.max_wait[0] else math.nan)
+        if option.of_max_wait and math.isfinite(option.of_max_wait.interval.low):
+            longest = change(*option.of_max_wait.interval)
         rows.append([option.label, *cells, longest, option.verdict])
     return Table(["settings", *shown, advice.longest, "verdict"], rows)
 
@@ -94,8 +96,8 @@ def setting_table(advice: Advice) -> Table | None:
 def advice_sections(advice: Advice, train: float) -> list[ReportSection]:
     record = advice.record
     intervals = (
-        f"Changes against today's settings on the held-out period. The {advice.level:.1%} intervals resample blocks of "
-        "time. The replay keeps the logged submit times, so it does not show how users would react."
+        f"Changes against today's settings on the held-out period. The {advice.level:.1%} intervals come from "
+        f"{advice.basis}. The replay keeps the logged submit times, so it does not show how users would react."
     )
     table = option_table(advice) if advice.options else None
     text = [advice.conclusion, intervals, ON_HOLDS if advice.has_holds else ""]

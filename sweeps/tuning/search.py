@@ -1,22 +1,22 @@
 """The study that looks for better settings of a site's scheduler, and better limits."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from typing import Any, Literal
 
 import numpy as np
 
 import policies
-from sim_engine import InputError, Simulation, Workload
+from sim_engine import InputError, Result, Simulation, Workload
 from sim_engine.base.documents import validate
 from sim_engine.base.overrides import flatten, split_keys, top_key, unprefixed
 from sim_engine.effects.settings import Effects
-from sim_engine.metrics.harm import PROTECTED, REFERENCE_WAIT
-from sim_engine.workloads.arrays import with_column
+from sim_engine.metrics.harm import PROTECTED
 from sweeps.checking.site import PBS, SiteCheck
 from sweeps.evaluation.tasks import Evaluator
 from sweeps.kinds.registry import read_study
 from sweeps.kinds.replay.machine_keys import MachineKeys
+from sweeps.kinds.replay.reference_waits import with_reference_waits
 from sweeps.kinds.replay.run import ReplayPlan
 from sweeps.kinds.replay.schema import ReplayStudy
 from sweeps.sites.model import site_warmup
@@ -43,6 +43,8 @@ WITHOUT_HOLDS = {
 }
 TRIALS, FEWEST_TRIALS = 300, 100
 TRAINING_JOBS = 7_500_000  # over all trials; a larger log gets fewer trials
+REPLICAS, FEWEST_REPLICAS = 16, 8  # of the held-out period
+REPLICA_JOBS = 800_000  # over all replicas. Each also replays the training period, as its warm-up.
 
 Scope = Literal["order", "limits", "both"]
 
@@ -138,16 +140,13 @@ def _plan(workload: Workload, content: Mapping[str, Any], changes: Mapping[str, 
 
 def _with_todays_waits(workload: Workload, study: Mapping[str, Any], changes: Mapping[str, Any]) -> Workload:
     """Add each job's wait under today's settings, from the same segments that the trials will run."""
-    plan = _plan(with_column(workload, REFERENCE_WAIT, np.arange(len(workload), dtype=float)), study, changes)
-    today, evaluator = plan.study.candidate(plan.study.baselines[0], {})[0], Evaluator(plan)
-    total, count = np.zeros((2, len(workload)))
-    for number in range(len(plan.scenarios)):
-        result = evaluator.replay(today, number)
-        measured = result.workload.measured
-        rows = result.workload.amounts(REFERENCE_WAIT)[measured].astype(int)  # an effect may have refused some
-        total[rows] += result.jobs["wait"].to_numpy()[measured]
-        count[rows] += 1
-    return with_column(workload, REFERENCE_WAIT, total / np.maximum(count, 1))
+
+    def replays(log: Workload) -> Iterator[Result]:
+        plan = _plan(log, study, changes)
+        today, evaluator = plan.study.candidate(plan.study.baselines[0], {})[0], Evaluator(plan)
+        return (evaluator.replay(today, number) for number, own in enumerate(plan.scenarios) if not own.replica)
+
+    return with_reference_waits(workload, replays)
 
 
 def _study(workload: Workload, check: SiteCheck, site: Site, has_windows: bool) -> dict[str, Any]:
@@ -170,5 +169,6 @@ def _study(workload: Workload, check: SiteCheck, site: Site, has_windows: bool) 
             {"metric": longest, "max": MOST_MAX_WAIT_RATIO, "relative_to": TODAY},
         ],
         "baselines": [{"name": "easy", **policies.make(name, settings).settings, "label": TODAY}],
-        "search": {"sampler": "tpe", "trials": int(np.clip(TRAINING_JOBS // training_jobs, FEWEST_TRIALS, TRIALS))},
+        "search": {"trials": int(np.clip(TRAINING_JOBS // training_jobs, FEWEST_TRIALS, TRIALS))},
+        "ensemble": {"search": 0, "verdict": int(np.clip(REPLICA_JOBS // len(workload), FEWEST_REPLICAS, REPLICAS))},
     }

@@ -237,6 +237,16 @@ def test_a_study_with_replicas_gives_a_maximum_an_interval(reproduce):
     assert estimate < high
 
 
+def test_a_row_without_a_workload_pools_the_ratios_of_all(reproduce):
+    logs = [{"name": f"log{seed}", "generate": GENERATED | {"jobs": 1500, "seed": seed}} for seed in (1, 2)]
+    changes = {"workloads": logs, "ensemble.verdict": 6, "space": None, "search": None}
+    *alone, pooled = reproduce([comparison("a", {"workload": "log1"}, {"workload": "log2"}, {}, set=changes)])
+    alone, (estimate, *ends) = np.log1p([numbers(row) for row in alone]), np.log1p(numbers(pooled))
+    assert pooled["over"] == "6 replicas of each of 2 workloads"
+    assert estimate == pytest.approx(alone[:, 0].mean())
+    assert np.abs(ends - estimate) == pytest.approx(np.hypot(*(alone[:, 1:] - alone[:, :1])) / 2)
+
+
 def test_the_full_size_leaves_out_what_makes_a_study_smaller(reproduce):
     sizes = {"set": {"replay.seeds": 3}, "smaller": {"replay.seeds": 2}}
     rows = {"over": "seeds", "of": {"order": "random"}}, {"over": "seeds"}

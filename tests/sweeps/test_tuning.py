@@ -13,7 +13,7 @@ from sim_engine import InputError, generate_workload, write_workload
 from sweeps.finished.report import write_report
 from sweeps.loading import open_folder
 from sweeps.report.contrasts import Contrast
-from sweeps.report.doubts import DIFFERENT_WORK, LONG_WAITS
+from sweeps.report.doubts import DIFFERENT_WORK, GROWING_BACKLOG, LONG_WAITS
 from sweeps.report.entries import Results
 from sweeps.report.statistics import Interval
 from sweeps.tuning.advice import Advice
@@ -54,6 +54,14 @@ def test_verdicts(today, mean, p99, longest, verdict):
 
 
 GAIN = Interval(0.6, 0.5, 0.7)
+
+
+@pytest.mark.parametrize(("on_replicas", "losses"), [((0.9, 1.1, 3), []), ((0.9, 1.4, 1.5, NAN), ["max_wait"])])
+def test_a_longest_wait_that_holds_only_on_the_real_history_is_a_loss(on_replicas, losses):
+    longest = Contrast("", "", "max_wait", DAY, Interval(1, 0.5, 2), on_replicas=on_replicas)
+    assert Option("", {}, [Contrast("", "", "mean_wait", HOUR, GAIN)], (DAY, DAY), of_max_wait=longest).losses == losses
+
+
 HARMED = {"account": [GroupChange("#2", 50, HOUR, 2 * HOUR, True)]}
 
 
@@ -63,6 +71,7 @@ HARMED = {"account": [GroupChange("#2", 50, HOUR, 2 * HOUR, True)]}
         (Interval(0.6, 0.3, 1.2), "", {}, r"This log cannot tell.*too wide.*trial 1 look better \(mean_wait -40%"),
         (Interval(0.6, NAN, NAN), "", {}, "This log cannot tell.*too few jobs wait"),
         (Interval(0.6, NAN, NAN), LONG_WAITS, {}, "This log cannot tell.*a job waits .*too long"),
+        (Interval(0.6, NAN, NAN), GROWING_BACKLOG, {}, "This log cannot tell.*a backlog grows"),
         (Interval(NAN, NAN, NAN), DIFFERENT_WORK, {}, "This log cannot tell.*different work"),
         (Interval(1, 0.95, 1.05), "", {}, "Change nothing. Work not run: 0%"),
         (GAIN, "", {"groups": HARMED}, "can be recommended.*worse for account #2"),
@@ -102,6 +111,9 @@ def test_a_year_with_poor_weights_is_reproduced_and_improved(tuned):
     assert best["changes"]["mean_eligible_wait"]["ratio"] < min(0.85, best["changes"]["mean_wait"]["ratio"])
     assert min(change["high"] for name, change in best["changes"].items() if not name.startswith("max_")) < 1
     assert best["changes"]["mean_wait"]["today"] == pytest.approx(advice["held_out_match"]["replayed_mean"])
+    longest = best["changes"]["max_eligible_wait"]
+    assert longest["low"] < longest["ratio"] < longest["high"]
+    assert (advice["replicas"], advice["level"]) == (16, pytest.approx(1 - 0.05 / len(advice["options"])))
     assert list(best["mean_wait_by"]) == ["size", "partition", "qos", "account", "user"]
     for groups in best["mean_wait_by"].values():
         mean = np.average([group["today"] for group in groups], weights=[group["jobs"] for group in groups])

@@ -199,6 +199,20 @@ def test_the_search_refuses_trials_that_gain_at_an_accounts_cost(fair):
     assert not any(row["feasible"] for row in unfair)
 
 
+@pytest.mark.slow
+def test_harm_on_a_replica_is_measured_against_todays_waits_on_that_replica(tmp_path):
+    write_fair_site(tmp_path, 1500)
+    site = Site(str(tmp_path / "jobs.sacct"), {}, slurm_conf=tmp_path / "slurm.conf")
+    plan, _ = prepare_search(site, {"ensemble.search": 1})
+    today = plan.study.candidate(plan.study.baselines[0], {})[0]
+    (number,), other = plan.in_period("train"), today | {"order.favor_small": True}
+    before, after = (plan.simulate(settings, number) for settings in (today, other))
+    waits = (result.measured_jobs["wait"].to_numpy() for result in (after, before))
+    harm = harm_by_group(*waits, before.workload.texts("account")[1][before.workload.measured]).max()
+    assert before.metrics["group_harm"] == 0 < harm == pytest.approx(after.metrics["group_harm"])
+    assert np.isnan(plan.simulate(other, plan.in_period("replicas")[0]).metrics["group_harm"])
+
+
 def test_the_folder_holds_no_text_of_the_sites_file(fair):
     folder, _, advice = fair
     assert ("hunter3" in advice["diff"]["text"], "hunter2" in json.dumps(advice)) == (True, False)
@@ -217,7 +231,7 @@ def test_a_file_in_the_place_of_the_diff_is_kept_and_single_settings_are_printed
 @pytest.mark.slow
 def test_without_the_file_each_searched_setting_is_stated_alone(fair, tmp_path):
     words = ["tune", fair[0] / "jobs.sacct", "--machine-size=32", "--policy=slurm", *QUIET, "--trials=2", "--json"]
-    advice = json.loads(in_this_process(*words, cwd=tmp_path).stdout)
+    advice = json.loads(in_this_process(*words, "--set=ensemble.verdict=0", cwd=tmp_path).stdout)
     assert any("account #" in doubt for doubt in advice["doubts"])  # the replay lacks the site's fair share
     for option in advice["options"]:
         risky = ("SchedulerParameters", "PriorityFlags", "PriorityWeightFairshare")
@@ -227,7 +241,7 @@ def test_without_the_file_each_searched_setting_is_stated_alone(fair, tmp_path):
         }
 
 
-@pytest.mark.parametrize("version", [2, 3, 4])
+@pytest.mark.parametrize("version", [2, 3, 4, 5])
 def test_a_kept_record_opens_whole_and_reports(version):
     sample = Path(__file__).parents[1] / "samples" / f"tuned-{version}"
     record, advice = TuningRecord.read(sample), json.loads((sample / "advice.json").read_text())

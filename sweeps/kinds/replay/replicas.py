@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from sim_engine.metrics.harm import REFERENCE_WAIT
 from sweeps.study.ensemble_plan import EnsemblePlan
 from sweeps.study.schema import Period
 from sweeps.study.schema.ensemble import Replicas
@@ -21,5 +22,6 @@ def with_default_counts(plan: EnsemblePlan) -> Replicas:
 
     learns = study.agent_training is not None or (bool(study.space) and not study.search.is_grid)
     suits = learns and study.has_held_out and not study.periods.window
+    suits = suits and not any(REFERENCE_WAIT in log.column_names for log in plan.workloads)  # of the real history
     defaults = {"search": count("train", *_SEARCH) if suits else 0, "verdict": count("replicas", *_VERDICT)}
     return keys.model_copy(update={key: value for key, value in defaults.items() if getattr(keys, key) is None})

@@ -3,7 +3,7 @@
 import itertools
 import os
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import pyarrow as pa
@@ -14,6 +14,7 @@ from sim_engine import Result, Workload, lower_bounds, simulate
 from sim_engine.base.documents import BadKeyError, at_key, below_key
 from sim_engine.base.overrides import split_keys
 from sim_engine.effects.settings import Effects, effect_names
+from sim_engine.metrics.harm import REFERENCE_WAIT
 from sim_engine.metrics.measure import estimate_scores
 from sim_engine.programs.program import running
 from sim_engine.replay.result import with_pieces_joined
@@ -25,6 +26,7 @@ from sweeps.kinds.replay.other_jobs import OtherJobs
 from sweeps.kinds.replay.own_effects import checked_effects
 from sweeps.kinds.replay.own_metrics import own_metrics, try_metrics
 from sweeps.kinds.replay.parameters import declared_keys
+from sweeps.kinds.replay.reference_waits import with_reference_waits, without_reference_waits
 from sweeps.kinds.replay.replicas import with_default_counts
 from sweeps.kinds.replay.schema import ReplayStudy
 from sweeps.kinds.replay.seeds import replay_draws
@@ -36,6 +38,7 @@ from sweeps.study.ensemble_plan import EnsemblePlan
 from sweeps.study.plan import Origin
 from sweeps.study.policies import split_machine_keys
 from sweeps.study.schema import Settings
+from sweeps.study.schema.axes import is_axis
 from sweeps.training.checks import check_training, warm_up_training
 
 _MOST_WITH_JOBS = 12  # points of a grid whose jobs are all stored
@@ -164,7 +167,18 @@ class ReplayPlan(EnsemblePlan):
         return [*log.warnings, *self.effects(workload).notes(log), *checks.remarks(self.study, log)]
 
     def simulate(self, settings: Settings, number: int) -> Result:
-        return self._replay(settings, number, self.segment(number))
+        scenario, jobs = self.scenarios[number], self.segment(number)
+        if scenario.replica and REFERENCE_WAIT in jobs.column_names:
+            jobs = self._kept.get(scenario.period, (REFERENCE_WAIT, number), partial(self._paired, number, jobs))
+        return self._replay(settings, number, jobs)
+
+    def _paired(self, number: int, jobs: Workload) -> Workload:
+        """A search replica gets the waits of the first baseline on it as its reference. A verdict replica gets none."""
+        entry = next((own for own in self.study.baselines if not any(map(is_axis, own))), None)
+        if self.scenarios[number].period != "train" or entry is None:
+            return without_reference_waits(jobs)
+        settings = self.study.candidate(entry, {})[0]
+        return with_reference_waits(jobs, lambda own: [self._replay(settings, number, own)])
 
     def _replay(self, settings: Settings, number: int, jobs: Workload) -> Result:
         scenario, replay = self.scenarios[number], self.study.replay
