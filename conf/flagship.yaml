@@ -22,6 +22,8 @@ io: {bandwidth: 210G, node_bandwidth: 128M, fraction: 0.05} # assumed
 interference: # assumed. The coefficients are a fit for ugaln, stated so that a new calibration moves no result.
   {topology: theta, fraction: 0.2, sharing: 0.145, queueing: 23.2, blocking: 1.45}
 
+ensemble: {search: 4, length: 8w, verdict: 10} # few and short, since every effect is on and some policies search
+
 objectives: [mean_wait, energy_cost, lost_work]
 constraints:
   - {metric: max_wait, max: 1.25, relative_to: wfp}
@@ -30,6 +32,7 @@ baselines: # all but the second plan with predicted run times
   - {label: wfp, name: wfp, estimate: quantile}
   - {label: wfp on limits, name: wfp}
   - {label: easy, name: easy, estimate: quantile}
+  - {label: deadline, name: deadline, estimate: quantile}
   - {label: sjf, name: sjf, estimate: quantile}
   - {label: random-agent, name: random-agent, estimate: quantile}
   # These search at every pass, behind WFP's order where they keep one.
@@ -49,11 +52,11 @@ training:
 policy:
   {name: easy, estimate: quantile, throttle: dvfs, power.off_watts: 10, power.boot_time: 5m, power.boot_watts: 200}
 space:
-  order: [wfp3, fcfs, sjf]
+  order: [wfp3, fcfs, sjf, deadline]
   backfill.order: [queue, sjf]
   estimate.risk: {low: 0.01, high: 0.3, log: true}
   place: [first-fit, fault-aware, contiguous]
   throttle.dear: {low: 0.7, high: 1}
   power.off_after: {low: 5m, high: 1d, log: true}
   checkpoint.interval: [daly, 30m, 1h, 2h]
-search: {sampler: tpe, trials: 100, in_flight: 4}
+search: {trials: 150}

@@ -97,7 +97,7 @@ def judged_metrics(results: Results, pairs: Sequence[tuple[Entry, Entry]], workl
     alike = [(pair, name) for name in workloads for pair in pairs if results.doubt(*pair, name) != DIFFERENT_WORK]
     if any(_runs_differ(results, pair, name) for pair, name in alike):
         names.append("mean_response")
-    return [name for name in dict.fromkeys(names) if name not in (*NotRun._fields, "lost_to_tests")]
+    return [name for name in dict.fromkeys(names) if name not in (*NotRun._fields, "lost_to_tests", "group_harm")]
 
 
 def contrasts(

@@ -21,7 +21,7 @@ from sweeps.study.policies import split_machine_keys
 from sweeps.study.schema import Settings
 from sweeps.tuning.groups import GroupChanges
 from sweeps.tuning.limit_changes import limit_changes
-from sweeps.tuning.option import Option, is_judged, noticeable
+from sweeps.tuning.option import WORTHWHILE, Option, is_judged, noticeable
 from sweeps.tuning.pbs import UNTESTED, pbs_settings
 from sweeps.tuning.record import TuningRecord
 from sweeps.tuning.search import MOST_HARM, WITHOUT_HOLDS
@@ -102,7 +102,12 @@ class Advice:
             limits,
             ChangedMachines(self.log).refitted(of_machine).affected if limits else None,
             self._of_maximum(pick, self.longest),
+            self._gained_in_training(pick),
         )
+
+    def _gained_in_training(self, pick: Entry) -> bool:
+        today, own = self._results.costs([self._today, pick], "train")
+        return bool((today - own > WORTHWHILE * abs(today)).any())
 
     def _of_maximum(self, pick: Entry, metric: str) -> Contrast | None:
         """Only replicas give a maximum an interval."""

@@ -57,6 +57,7 @@ class Option:
     limits: list[LimitChange] = field(default_factory=list)
     affected: Affected | None = None  # the jobs of the whole log that would not be accepted as they are
     of_max_wait: Contrast | None = None  # on the metric `longest`, if there are replicas
+    gained_in_training: bool = True  # by a worthwhile share, on some objective
 
     @property
     def gains(self) -> list[Contrast]:
@@ -96,8 +97,7 @@ class Option:
             and (not item.theirs or noticeable(item, item.interval.estimate - 1))
         ]
         today, own = self.max_wait
-        ratios = [ratio for ratio in self.of_max_wait.on_replicas if not math.isnan(ratio)] if self.of_max_wait else []
-        typical = statistics.median(ratios) * today if ratios and today else 0  # one history's maximum may be luck
+        typical = _typical(self.of_max_wait) * today if self.of_max_wait and today else 0  # one maximum may be luck
         if max(own, typical) > MOST_MAX_WAIT_RATIO * today + NEGLIGIBLE:
             worse.append(self.longest)
         if self.harms_in_training and not self.harmed:
@@ -125,9 +125,17 @@ class Option:
             if math.isnan(low):
                 blocks = f"{MIN_BLOCKS} of its blocks of time"
                 return f"too few jobs wait in it, or in fewer than {blocks}, to give an interval"
-            if low < 1 - SIZEABLE:
+            if low < 1 - SIZEABLE and self._hints_at_a_gain:
                 return f"its intervals are too wide, as {low - 1:+.0%} to {high - 1:+.0%} for {item.metric}"
         return ""
+
+    @property
+    def _hints_at_a_gain(self) -> bool:
+        """If neither period nor the typical replica shows a gain, a longer log would have none to confirm."""
+        return self.gained_in_training or any(
+            not item.on_replicas or min(item.interval.estimate, _typical(item)) <= 1 - WORTHWHILE
+            for item in self.contrasts
+        )
 
     @property
     def verdict(self) -> Verdict:
@@ -151,6 +159,11 @@ class Option:
         """How many groups wait noticeably less, and longer."""
         changes = [(new - today) / max(NEGLIGIBLE, WORTHWHILE * today) for _, _, today, new, _ in self.groups[kind]]
         return sum(change < -1 for change in changes), sum(change > 1 for change in changes)
+
+
+def _typical(contrast: Contrast) -> float:
+    """The median ratio over the replicas, or 1 without any."""
+    return statistics.median([ratio for ratio in contrast.on_replicas if not math.isnan(ratio)] or [1])
 
 
 def is_judged(metric: str) -> bool:

@@ -62,6 +62,20 @@ def test_a_longest_wait_that_holds_only_on_the_real_history_is_a_loss(on_replica
     assert Option("", {}, [Contrast("", "", "mean_wait", HOUR, GAIN)], (DAY, DAY), of_max_wait=longest).losses == losses
 
 
+@pytest.mark.parametrize(
+    ("in_training", "on_replicas", "verdict"),
+    [
+        (False, (0.9, 1, 1.1), "no reliable gain"),
+        (True, (0.9, 1, 1.1), "cannot tell"),
+        (False, (0.8, 0.9, 1.1), "cannot tell"),
+        (False, (), "cannot tell"),
+    ],
+)
+def test_a_wide_interval_leaves_open_only_a_gain_that_something_hints_at(in_training, on_replicas, verdict):
+    contrast = Contrast("", "", "p99_wait", HOUR, Interval(1.02, 0.8, 1.3), on_replicas=on_replicas)
+    assert Option("", {}, [contrast], (DAY, DAY), gained_in_training=in_training).verdict == verdict
+
+
 HARMED = {"account": [GroupChange("#2", 50, HOUR, 2 * HOUR, True)]}
 
 
