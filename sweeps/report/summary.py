@@ -42,10 +42,11 @@ _NAME: Any = {"fontsize": 7, "color": "#555555", "in_layout": False}
 def front_section(results: Results) -> ReportSection:
     has_standard = results.accounts.is_stored and needs_equal_work(results.study)
     same_work = "runs as much of the work as the others, " if has_standard else ""
+    first = "best trade-off against today's settings" if results.folder.has_advice else "recommended one"
     text = [
         f"A trial is on the Pareto front if it {same_work}meets the constraints, and no other such trial beats it on "
         "every objective in training. The picks are the trials of the front that this report examines closely: the "
-        "recommended one, the one that balances the objectives best, and the best one for each objective.",
+        f"{first}, the one that balances the objectives best, and the best one for each objective.",
         _POOLED if (results.points or [results])[0].pools_ratios else "",
         _PRUNED if results.counts["pruned"] else "",
         _AT_EACH_POINT if results.points else "",
