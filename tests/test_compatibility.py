@@ -51,7 +51,7 @@ def test_the_manual_gives_each_format_its_version_and_a_sample():
         "workload-1.swf": swf.VERSION,
         "workload-1.json": batsim.VERSION,
         f"study-{FORMAT_VERSION}": FORMAT_VERSION,
-        "tuned-4/tuning.json": TUNING_VERSION,
+        "tuned-5/tuning.json": TUNING_VERSION,
         "tuned-5/advice.json": ADVICE_VERSION,
         "weights-3": WEIGHTS_VERSION,
         "site-folder-1": FOLDER_VERSION,
