@@ -17,3 +17,5 @@ baselines: [first-fit, catbatch, oracle-rank]
 search:
   sampler: grid
   held_out: all
+
+ensemble: {verdict: 0} # the runs are independent, and a replica could put two into one window

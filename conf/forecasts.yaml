@@ -27,3 +27,5 @@ baselines:
 search:
   sampler: grid
   held_out: all
+
+ensemble: {verdict: 0} # each replica would add minutes

@@ -19,3 +19,5 @@ baselines:
   - {name: easy, label: no I/O, io.fraction: 0}
 
 search: {sampler: grid, held_out: all}
+
+ensemble: {verdict: 12} # few, since every point of the grid replays them

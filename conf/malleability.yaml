@@ -25,3 +25,5 @@ baselines: [easy]
 search:
   sampler: grid
   held_out: all
+
+ensemble: {verdict: 8} # few, since each runs with every seed

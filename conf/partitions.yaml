@@ -26,3 +26,5 @@ baselines:
   - {name: wfp, midplanes: false, label: any nodes}
 
 search: {sampler: grid}
+
+ensemble: {verdict: 0} # each replica would cost as much as the whole study

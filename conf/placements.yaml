@@ -31,3 +31,5 @@ baselines:
   - {name: wfp, interference.fraction: 0, label: no communication}
 
 search: {sampler: grid}
+
+ensemble: {verdict: 0} # each replica would cost as much as the whole study

@@ -28,3 +28,4 @@ constraints:
 baselines: [easy, easy-sjbf, easy++, wfp]
 
 search: {sampler: tpe, trials: 300}
+ensemble: {search: 0} # the findings quote a search on the real history

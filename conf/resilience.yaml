@@ -29,3 +29,5 @@ baselines:
   - {label: fault-aware with spares, name: fault-aware, failures.spares: 8}
 
 search: {sampler: grid, held_out: all}
+
+ensemble: {verdict: 8} # few, since each runs with every seed

@@ -30,3 +30,5 @@ baselines:
   - {estimate: mean, label: mean with no stop}
 
 search: {sampler: grid, held_out: all}
+
+ensemble: {verdict: 12} # few, since every point of the grid replays them

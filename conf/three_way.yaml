@@ -30,3 +30,4 @@ objectives: [mean_wait, energy_joules, lost_work]
 baselines: [easy, wfp]
 
 search: {sampler: nsga2, trials: 240, population: 24, in_flight: 24}
+ensemble: {search: 0, verdict: 8} # the findings quote a search on the real history

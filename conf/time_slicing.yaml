@@ -24,4 +24,5 @@ baselines:
   - {name: round-robin, order: fcfs, backfill.trust: 0, backfill.cycle: 2h, label: plain round robin}
   - {name: round-robin, backfill.trust: 1, label: predictions alone}
 
-search: {sampler: nsga2, trials: 100, population: 20}
+search: {sampler: nsga2, trials: 100, population: 20, in_flight: 64}
+ensemble: {search: 0} # the findings quote a search on the real history

@@ -25,3 +25,5 @@ baselines:
   - {name: wfp, place: random-group, label: random-group}
   - {name: wfp, place: hybrid, label: hybrid}
   - {name: wfp, place: interference-aware, label: interference-aware}
+
+ensemble: {verdict: 8} # few, since each runs with every seed

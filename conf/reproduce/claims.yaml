@@ -229,6 +229,7 @@ comparisons:
     study: ../speculative.yaml
     set: # the policies that the rows need, as baselines
       space: null
+      ensemble.verdict: 32
       baselines:
         - easy
         - speculative
@@ -378,7 +379,7 @@ comparisons:
 
   - name: io-aware
     study: ../io_aware.yaml
-    smaller: {space.io.fraction: [0.1, 0.3], space.share: [fair, max-util, adaptive], baselines: [], ensemble.verdict: 12}
+    smaller: {space.io.fraction: [0.1, 0.3], space.share: [fair, max-util, adaptive], baselines: []}
     every_row:
       method: I/O-aware scheduling (Zhou et al., Cluster 2015)
       metric: mean_response
@@ -414,11 +415,11 @@ comparisons:
     set: # the policies that the rows need, as baselines
       space: null
       replay.seeds: 1
+      ensemble.verdict: 16
       baselines:
         - {label: daly}
         - {label: placement, place: fault-aware, place.memory: 0, alarms.recall: 0.1}
         - {label: fault-aware, name: fault-aware}
-    smaller: {ensemble.verdict: 16}
     every_row: {against: daly, claim: lower, basis: abstract}
     rows:
       - method: Placement by weak predictions (Oliner et al., 2004)
@@ -473,7 +474,7 @@ comparisons:
 
   - name: coscheduling
     study: ../coscheduling.yaml
-    set: {replay.seeds: 1}
+    set: {replay.seeds: 1, ensemble.verdict: 32}
     smaller: {space.contention.model: [threshold], space.backfill: [coschedule, blind-coschedule]}
     every_row:
       method: Co-scheduling
@@ -487,7 +488,7 @@ comparisons:
 
   - name: malleability
     study: ../malleability.yaml
-    set: {replay.seeds: 1}
+    set: {replay.seeds: 1, ensemble.verdict: 32}
     smaller: {space.malleability.share: [0.5], space.malleability.pause: [60], space.resize.payback: [30]}
     rows:
       - method: Malleable jobs
@@ -499,8 +500,7 @@ comparisons:
 
   - name: forecasts
     study: ../forecasts.yaml
-    set: {replay.seeds: 1}
-    smaller: {baselines: [], ensemble.verdict: 10}
+    set: {replay.seeds: 1, ensemble.verdict: 10, baselines: []}
     rows:
       - method: Planning with forecasts
         metric: mean_bounded_slowdown
@@ -628,7 +628,7 @@ comparisons:
 
   - name: partitions
     study: ../partitions.yaml
-    set: {replay.seeds: 1}
+    set: {replay.seeds: 1, ensemble.verdict: 32}
     smaller:
       space.midplanes.sensitive: [0.1]
       space.midplanes.mesh_overhead: {choices: [0.1], when: {midplanes.wiring: mesh}}
