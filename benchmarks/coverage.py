@@ -64,7 +64,7 @@ class Coverage(NamedTuple):
     """Of one policy in one case. The arrays have a row for each judged period, and a column for each metric."""
 
     found: list[list[Contrast]]
-    expected: Floats  # the geometric mean of the periods' ratios; their mean if any is not positive
+    expected: Floats  # the geometric mean of the periods' ratios; `of_means` if any value is not positive
     of_means: Floats  # the ratio of the metric's means over the periods
     days: float  # that a period lasts
 

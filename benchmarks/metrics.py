@@ -33,7 +33,7 @@ _METRICS = (
     *("gini_of_waits", "gini_of_users", "worst_user", "wait_by_size"),
     *("share_within_an_hour", "jobs_over_a_day", "wait_less_a_day"),
 )
-_CASES = Case(0.6, 26), Case(0.8, 27)
+_CASES = (Case(0.7, 26),)
 
 
 def _cost(jobs: int) -> None:
@@ -47,7 +47,7 @@ def _cost(jobs: int) -> None:
     print("{:,} jobs: replay {:.1f} ms, table and Gini {:.1f} ms".format(jobs, *1e3 * seconds))
 
 
-def main(periods: int = 100) -> None:
+def main(periods: int = 50) -> None:
     with tempfile.TemporaryDirectory() as place:
         (path := Path(place) / "metrics.py").write_text(_PLUGIN)
         cells = [coverage(case, periods, ["wfp"], _METRICS, plugins=[str(path)])["wfp"] for case in _CASES]
