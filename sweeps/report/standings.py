@@ -70,8 +70,8 @@ def _on_workload(results: Results, number: int, metrics: Sequence[str]) -> Itera
         best = (max if study.maximizes(metric) else min)(ranked) if len(ranked) > 1 else None
         for entry, value, own, is_rival in zip(entries, values, not_run, rivals, strict=True):
             facts = own.work_not_run, is_rival, is_narrowed or own.excess(anywhere) > 0, is_rival and value == best
-            item = found.get((metric, entry.label))
-            yield metric, Standing(log, record.get("point", {}), entry.label, value, item, *facts)
+            against = found.get((metric, entry.label))
+            yield metric, Standing(log, record.get("point", {}), entry.label, value, against, *facts)
 
 
 def _note(item: Contrast | None) -> str:
