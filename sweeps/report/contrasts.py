@@ -37,7 +37,7 @@ class Contrast(NamedTuple):
     doubt: str = ""  # why there is no verdict, and no interval
     maximize: bool = False
     method: str = ""  # that gives the interval, unless there is a doubt; empty if no method serves
-    pieces: int = 0  # how many replicas or blocks; over several workloads, the least
+    count: int = 0  # type: ignore[assignment]  # of the replicas or blocks; over several workloads, the least
     on_replicas: tuple[float, ...] = ()  # the ratio on each
 
     @property
@@ -139,14 +139,14 @@ def _on_workload(
             seeds = [side[:, known].mean(axis=1) if known.any() else side[:, 0] for side in (own, other)]
             interval = _over_seeds(interval, seeds[0], seeds[1], level)
         ratios = tuple(relative(*runs)[1:].tolist())
-        return found._replace(interval=interval, method=REPLICAS, pieces=count - 1, on_replicas=ratios)
+        return found._replace(interval=interval, method=REPLICAS, count=count - 1, on_replicas=ratios)
     # Between different work only the baseline's own value is shown, and that is of all its jobs.
     is_apart = doubt == DIFFERENT_WORK and bool(theirs)
     if not (jobs := paired_jobs(results, theirs if is_apart else ours, theirs, metric, workload)):
         return found
     has_long_waits = any(results.accounts_of(entry)[workload].has_long_waits for entry in (*ours, *theirs))
     found = found._replace(theirs=jobs.their_value, doubt=doubt or (LONG_WAITS if has_long_waits else ""))
-    return found._replace(interval=jobs.ratio(level), method=STORED_JOBS, pieces=int(jobs.block.max()) + 1)
+    return found._replace(interval=jobs.ratio(level), method=STORED_JOBS, count=int(jobs.block.max()) + 1)
 
 
 def _over_seeds(interval: Interval, ours: Floats, theirs: Floats, level: float) -> Interval:
@@ -170,7 +170,7 @@ def _pooled(results: Results, parts: list[Contrast], names: list[str]) -> Contra
         interval=pooled_ratio([part.interval for part in parts], _sources(results, names)),
         doubt=gravest(part.doubt for part in parts),
         method=" and ".join(sorted({part.method for part in parts})) if all(part.method for part in parts) else "",
-        pieces=min(part.pieces for part in parts),
+        count=min(part.count for part in parts),
         on_replicas=(),
     )
 

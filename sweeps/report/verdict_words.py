@@ -34,7 +34,7 @@ def method_words(contrasts: Iterable[Contrast]) -> str:
     for item in (item for item in contrasts if item.doubt != DIFFERENT_WORK):
         for method in (REPLICAS, STORED_JOBS):
             if method in item.method:
-                counts.setdefault(method, set()).update([item.pieces] if method == item.method else [])
+                counts.setdefault(method, set()).update([item.count] if method == item.method else [])
     numbers = {method: f"{min(own)} " if len(own) == 1 else "" for method, own in counts.items()}
     words = {
         REPLICAS: "replays of {}replicas, which resample that period",

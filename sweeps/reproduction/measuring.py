@@ -237,7 +237,7 @@ class StudyMeter:
         found = contrast(results, ours, theirs, row.metric, names[0] if len(names) == 1 else None)
         seeds = len(ours) if len(ours) > 1 else results.accounts_of(ours[0])[names[0]].seeds
         unit = {REPLICAS: "replicas", STORED_JOBS: "blocks"}.get(found.method, "replicas or blocks")
-        over = f"{found.pieces} {unit}" if found.method else "1 replay"
+        over = f"{found.count} {unit}" if found.method else "1 replay"
         over += f" of each of {len(names)} workloads" if len(names) > 1 else ""
         over += f", {seeds} seeds" if seeds > 1 else ""
         if found.doubt == DIFFERENT_WORK:

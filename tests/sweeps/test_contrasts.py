@@ -56,7 +56,7 @@ def test_the_estimate_is_of_the_history_and_the_interval_of_the_replicas(two_log
         np.array([simulate(own, policies.make(name)).metrics[metric] for own in periods]) for name in ("easy", "fcfs")
     )
     found = contrast(two_logs, two_logs.trials[0], two_logs.baselines[0], metric, "log-0")
-    assert (found.method, found.pieces, found.theirs) == (REPLICAS, 6, pytest.approx(theirs[0]))
+    assert (found.method, found.count, found.theirs) == (REPLICAS, 6, pytest.approx(theirs[0]))
     assert [found.interval.estimate, *found.on_replicas] == pytest.approx(ours / theirs)
     reach = np.log(found.interval.high / found.interval.low) / 2
     assert 2.5 <= reach / np.log(ours / theirs)[1:].std(ddof=1) < 8
