@@ -129,11 +129,11 @@ def milliseconds_per_trial(keys: dict[str, Any]) -> float:
 
 def print_speeds() -> None:
     for sampler, backend, budgets in (
-        ("auto", "optuna", (500, 20_000)),
-        ("nsga2", "optuna", (500,)),
-        ("nsga2", "rustuna", (500,)),
-        ("tpe", "optuna", (500,)),
-        ("tpe", "rustuna", (500, 2000)),
+        ("auto", "optuna", (200, 10_000)),
+        ("nsga2", "optuna", (200,)),
+        ("nsga2", "rustuna", (200,)),
+        ("tpe", "optuna", (200,)),
+        ("tpe", "rustuna", (200, 2000)),
     ):
         for trials in budgets:
             cost = milliseconds_per_trial({"sampler": sampler, "backend": backend, "trials": trials})
