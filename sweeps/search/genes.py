@@ -87,7 +87,7 @@ class Genes:
             for key, values in axis.dimension.when.items():
                 allowed = np.array([choice in values for choice in self.space.axes[places[key]].points])
                 applies[:, place] &= applies[:, places[key]] & allowed[place_among(rows[:, places[key]], len(allowed))]
-        for place, width in zip(self.ordered, self.widths, strict=True):
+        for place, width in zip(self.ordered.tolist(), self.widths, strict=True):
             if width > 0.05 and not self.space.axes[place].dimension.log:
                 rows[:, place] = (place_among(rows[:, place], round(1 / width)) + 0.5) * width
         columns = [np.where(applies, rows, 0.5)[:, self.ordered]]

@@ -113,7 +113,7 @@ def _is_hopeless(standings: Sequence[Standing], rivals: Sequence[_Runner]) -> bo
         return False
     count = len(standings[0].values)
     theirs, own = np.array(finals)[None, :, :count], ends[:, None, :count]
-    are_beaten = ((theirs <= own).all(axis=2) & (theirs < own).any(axis=2)).any(axis=1)
+    are_beaten = np.any((theirs <= own).all(axis=2) & (theirs < own).any(axis=2), axis=1)
     return bool((are_beaten | (ends[:, count:] > 0).any(axis=1)).all())
 
 
