@@ -3,6 +3,7 @@
 python -m benchmarks.best_policy --out runs/best            # the five logs of docs/findings/best-policy.md
 python -m benchmarks.best_policy --test-runs kth-sp2        # one log, with test runs
 python -m benchmarks.best_policy --validate                 # without the last 40% of each log
+    python -m benchmarks.best_policy --parts                    # no search: the preset, without each of its parts
 """
 
 import argparse
@@ -14,6 +15,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import schedlab
 from benchmarks.measuring import CONF, show
 from sweeps.kinds.registry import reporter_for
@@ -24,6 +27,15 @@ from sweeps.report.statistics import Interval
 LOGS = ("kth-sp2", "ctc-sp2", "sdsc-sp2", "sdsc-blue", "theta-2022")
 METRICS = ("mean_bounded_slowdown", "max_wait", "mean_wait")
 _TRAIN = 0.6  # as in the studies' files
+_PARTS: tuple[dict[str, Any], ...] = (
+    {},
+    {"order.history": 0},
+    {"order.size": 0, "order.wide": 0},
+    {"backfill.brief": 0},
+    {"backfill.readiness": 0},
+    {"backfill.wide": 2},
+    {"backfill": "easy"},
+)
 
 
 def _against_easy(folder: Path) -> dict[str, list[Interval]]:
@@ -71,6 +83,23 @@ def measure(logs: Sequence[str], out: Path, workers: int | None, test_runs: bool
     show("the longest study", max(seconds), "s", at_most=600)
 
 
+def measure_parts(logs: Sequence[str]) -> None:
+    """Print the slowdown and the maximum wait over EASY's on the real history of each training period."""
+    periods = [schedlab.read_workload(log).split(_TRAIN)[0] for log in logs]
+
+    def figures(policy: schedlab.Policy) -> np.ndarray:
+        results = [schedlab.simulate(period, policy).metrics for period in periods]
+        return np.array([[own[name] for name in METRICS[:2]] for own in results])
+
+    easy = figures(schedlab.make("easy"))
+    _print_row("Policy", *logs, "Geometric mean")
+    _print_row(*["---"] * (2 + len(logs)))
+    for name, changes in [("wfp", {}), *(("deadline", changes) for changes in _PARTS)]:
+        ratios = figures(schedlab.make(name, changes)) / easy
+        cells = (f"{slowdown:.2f}, {longest:.2f}" for slowdown, longest in [*ratios, np.exp(np.log(ratios).mean(0))])
+        _print_row(" ".join([name, *(f"{key}={value}" for key, value in changes.items())]), *cells)
+
+
 def main(arguments: Sequence[str] = ()) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("logs", nargs="*", default=LOGS, help="names of public logs, or paths")
@@ -78,7 +107,11 @@ def main(arguments: Sequence[str] = ()) -> None:
     parser.add_argument("--workers", type=int, help="one for each CPU by default; 0 runs without Ray")
     parser.add_argument("--test-runs", action="store_true", help="run conf/best_policy_test_runs.yaml")
     parser.add_argument("--validate", action="store_true", help="train on the first 40%%, and report on the next 20%%")
+    parser.add_argument("--parts", action="store_true", help="show what each part of the preset deadline gives")
     options = parser.parse_args(arguments)
+    if options.parts:
+        measure_parts(options.logs)
+        return
     with tempfile.TemporaryDirectory() as scratch:
         measure(options.logs, options.out or Path(scratch), options.workers, options.test_runs, options.validate)
 

@@ -16,9 +16,9 @@ policy: deadline # a job ranks as if it had come later, by up to `horizon`; see 
 
 space:
   order.horizon: {low: 4h, high: 8d, log: true}
-  order.limit: {low: 0, high: 2.5} # how much short limits are favoured
-  order.size: {low: 0, high: 2.5} # narrow jobs
-  order.wide: {low: -16, high: -3} # and the widest ones, which would otherwise wait longest
+  order.limit: {low: 0.5, high: 1.5} # how much short limits are favoured
+  order.size: {low: 0.5, high: 2} # narrow jobs
+  order.wide: {low: -14, high: -8} # and the widest ones, which would otherwise wait longest
   backfill: [deadline, easy]
   backfill.depth: {low: 1, high: 3, when: {backfill: easy}}
 
