@@ -7,7 +7,6 @@ python -m benchmarks.best_policy --validate                 # without the last 4
 """
 
 import argparse
-import statistics
 import sys
 import tempfile
 import time
@@ -16,13 +15,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 import schedlab
 from benchmarks.measuring import CONF, show
 from sweeps.kinds.registry import reporter_for
 from sweeps.loading import open_folder
-from sweeps.report.contrasts import contrast
-from sweeps.report.statistics import Interval
+from sweeps.report.contrasts import Contrast, contrast
 
 LOGS = ("kth-sp2", "ctc-sp2", "sdsc-sp2", "sdsc-blue", "theta-2022")
 METRICS = ("mean_bounded_slowdown", "max_wait", "mean_wait")
@@ -38,28 +37,34 @@ _PARTS: tuple[dict[str, Any], ...] = (
 )
 
 
-def _against_easy(folder: Path) -> dict[str, list[Interval]]:
+def _against_easy(folder: Path) -> dict[str, list[Contrast]]:
     """The ratios of the recommended trial and of the other baselines, for each of the metrics."""
     results = reporter_for(open_folder(folder)).results
     policies: dict[str, Any] = {"recommended": results.recommended}
     policies |= {entry.label: entry for entry in results.baselines}
     easy = policies.pop("easy")
-    return {name: [contrast(results, own, easy, key).interval for key in METRICS] for name, own in policies.items()}
+    return {name: [contrast(results, own, easy, key) for key in METRICS] for name, own in policies.items()}
 
 
 def _print_row(*cells: str) -> None:
     print(f"| {' | '.join(cells)} |", flush=True)
 
 
-def _text(ratio: Interval) -> str:
-    return f"{ratio.estimate:.2f}" + (f" ({ratio.low:.2f} to {ratio.high:.2f})" if ratio.low <= ratio.high else "")
+def _text(item: Contrast) -> str:
+    estimate, low, high = item.interval
+    return f"{estimate:.2f}" + (f" ({low:.2f} to {high:.2f})" if low <= high else "")
+
+
+def _mean(ratios: ArrayLike) -> np.ndarray:
+    """The geometric mean over the first axis."""
+    return np.exp(np.log(ratios).mean(axis=0))
 
 
 def measure(logs: Sequence[str], out: Path, workers: int | None, test_runs: bool, validate: bool) -> None:
     """Print a table in Markdown, and then the targets. A study that `out` already holds is resumed, or only read."""
     study = CONF / ("best_policy_test_runs.yaml" if test_runs else "best_policy.yaml")
     changes = {"tracking.enabled": False} | ({"periods.train": 2 / 3} if validate else {})
-    ratios: dict[str, list[list[Interval]]] = {}
+    ratios: dict[str, list[list[Contrast]]] = {}
     seconds = []
     _print_row("Log", "Policy", *METRICS)
     _print_row(*["---"] * (2 + len(METRICS)))
@@ -71,12 +76,12 @@ def measure(logs: Sequence[str], out: Path, workers: int | None, test_runs: bool
         for name, own in _against_easy(folder).items():
             ratios.setdefault(name, []).append(own)
             _print_row(log, name, *map(_text, own))
-    means = {
-        name: [statistics.geometric_mean(ratio.estimate for ratio in column) for column in zip(*rows, strict=True)]
-        for name, rows in ratios.items()
-    }
+    means = {name: _mean([[item.interval.estimate for item in row] for row in rows]) for name, rows in ratios.items()}
     for name, own in means.items():
         _print_row("geometric mean", name, *(f"{ratio:.3f}" for ratio in own))
+    for name, rows in ratios.items():
+        typical = _mean([[_mean(item.on_replicas or [np.nan]) for item in row] for row in rows])
+        _print_row("the same on verdict replicas", name, *(f"{ratio:.3f}" for ratio in typical))
     slowdown, longest, _ = means["recommended"]
     show("mean bounded slowdown over EASY's", slowdown, "", at_most=0.25 if test_runs else 0.45)
     show("maximum wait over EASY's", longest, "", at_most=None if test_runs else 1)
@@ -96,7 +101,7 @@ def measure_parts(logs: Sequence[str]) -> None:
     _print_row(*["---"] * (2 + len(logs)))
     for name, changes in [("wfp", {}), *(("deadline", changes) for changes in _PARTS)]:
         ratios = figures(schedlab.make(name, changes)) / easy
-        cells = (f"{slowdown:.2f}, {longest:.2f}" for slowdown, longest in [*ratios, np.exp(np.log(ratios).mean(0))])
+        cells = (f"{slowdown:.2f}, {longest:.2f}" for slowdown, longest in [*ratios, _mean(ratios)])
         _print_row(" ".join([name, *(f"{key}={value}" for key, value in changes.items())]), *cells)
 
 

@@ -11,16 +11,17 @@ periods:
 
 policy: deadline # the search begins with this preset's settings
 
+# The ranges keep the deadlines of wide jobs early, even if the training period has too few of them to show the need.
 space:
   order.horizon: {low: 4h, high: 16d, log: true}
-  order.bias: {low: -2, high: 2}
+  order.bias: {low: -2, high: 1}
   order.limit: {low: 0.75, high: 1.75}
   order.size: {low: 0.3, high: 2.7}
-  order.wide: {low: -15, high: -8}
+  order.wide: {low: -15, high: -9}
   backfill.brief: {low: 10m, high: 3h, log: true}
 
-# A 1% shorter maximum wait is worth 1.5% more slowdown.
-objectives: [mean_bounded_slowdown, {metric: max_wait, weight: 1.5}]
+# A 1% shorter maximum wait is worth 2% more slowdown.
+objectives: [mean_bounded_slowdown, {metric: max_wait, weight: 2}]
 
 constraints:
   - {metric: max_wait, max: 1.15, relative_to: easy}
