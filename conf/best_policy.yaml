@@ -9,15 +9,18 @@ workloads:
 periods:
   train: 0.6
 
-policy: deadline # the search begins with this preset's settings
+policy: # the search begins with these settings
+  name: deadline
+  order.size: 1.6
+  order.wide: -10.5
 
 # The ranges keep the deadlines of wide jobs early, even if the training period has too few of them to show the need.
 space:
   order.horizon: {low: 4h, high: 16d, log: true}
-  order.bias: {low: -2, high: 1}
+  order.bias: {low: -2, high: 0.8}
   order.limit: {low: 0.75, high: 1.75}
-  order.size: {low: 0.3, high: 2.7}
-  order.wide: {low: -15, high: -9}
+  order.size: {low: 0.8, high: 2.3}
+  order.wide: {low: -15, high: -10.5}
   backfill.brief: {low: 10m, high: 3h, log: true}
 
 # A 1% shorter maximum wait is worth 2% more slowdown.

@@ -15,10 +15,10 @@ ensemble:
 policy: deadline # a job ranks as if it had come later, by up to `horizon`; see docs/models/deadlines.md
 
 space:
-  order.horizon: {low: 4h, high: 8d, log: true}
+  order.horizon: {low: 8h, high: 6d, log: true}
   order.limit: {low: 0.5, high: 1.5} # how much short limits are favoured
-  order.size: {low: 0.5, high: 2} # narrow jobs
-  order.wide: {low: -14, high: -8} # and the widest ones, which would otherwise wait longest
+  order.size: {low: 0.8, high: 1.5} # narrow jobs
+  order.wide: {low: -13, high: -9.5} # and the widest ones, which would otherwise wait longest
   backfill: [deadline, easy]
   backfill.depth: {low: 1, high: 3, when: {backfill: easy}}
 
