@@ -19,9 +19,10 @@ from policies.learning.algorithms import AGENTS, read_recipe
 from policies.learning.environment import SchedulingEnv
 from policies.learning.episodes import episode_at, with_tail
 from policies.learning.learners.learner import untrained
-from policies.learning.observations.observer import TIME_SCALE
+from policies.learning.observations.history import CONTEXT, PER_JOB
 from policies.learning.rollouts import RolloutPolicy, roll_out
 from sim_engine import Workload, read_workload, simulate
+from sim_engine.base.units import DAY, HOUR
 from sweeps.evaluation.tasks import Evaluator
 from sweeps.loading import load_plan
 from sweeps.study.workload_plan import WorkloadPlan
@@ -48,9 +49,9 @@ def _greedy(env: SchedulingEnv, first: int) -> tuple[float, float]:
     """The mean reward if every action earns the most that it can, and the share of those that are EASY's."""
     (seen, info), is_over, rewards, actions = env.reset(options={"first_job": first}), False, [], []
     while not is_over:
-        wait, _, size, *_, fits = seen[info["action_mask"]].astype(float).T
-        wait = TIME_SCALE * wait / (1 - wait)
-        actions.append(int(np.argmax(size * (1 + fits) + wait / max(wait.max(), TIME_SCALE))))
+        rows = seen[:-CONTEXT].reshape(-1, PER_JOB)[info["action_mask"]].astype(float)
+        (_, _, of_longest, _, size, fits, *_), longest = rows.T, DAY * seen[-2] / (1 - seen[-2])
+        actions.append(int(np.argmax(size * (1 + fits) + of_longest * min(1, longest / (6 * HOUR)))))
         seen, reward, is_over, _, info = env.step(actions[-1])
         rewards.append(reward)
     return float(np.mean(rewards)), float(np.mean(np.equal(actions, 0)))
@@ -63,7 +64,7 @@ def _fixed_choices(name: str) -> None:
     for label, policy in (players | {"random": RolloutPolicy(design, None, {}, epsilon=1.0)}).items():
         scores = [roll_out(episode_at(log, first, _JOBS), policy, ["capability"]).scores for first in firsts]
         show(f"{name}: capability of {label}", float(np.mean(scores)), "")
-    env = SchedulingEnv(log, observation="jobs", episode_jobs=_JOBS)
+    env = SchedulingEnv(log, observation="history", episode_jobs=_JOBS)
     reward, agreement = np.mean([_greedy(env, first) for first in firsts], axis=0)
     show(f"{name}: capability of the best of each window", reward, "")
     show(f"{name}: how often that is the oldest job", 100 * agreement, "%")

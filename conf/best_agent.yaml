@@ -1,4 +1,4 @@
-# The strongest agent against a score that is tuned for the same single log.
+# The strongest agent against a score that is tuned for the same single log. docs/findings/agents.md has the results.
 # schedlab train conf/best_agent.yaml --trace sdsc-sp2
 version: 1
 
@@ -8,9 +8,8 @@ periods:
   train: 0.6
 
 training:
-  seeds: 3
   agents:
-    - {name: es, updates: 600, validations: 6} # among many checkpoints, an early and lucky one would win
+    - {name: es, updates: 300, validations: 6} # among many checkpoints, an early and lucky one would win
 
 policy: {name: easy, order: weighted}
 space:
@@ -20,10 +19,10 @@ space:
   order.starvation: {low: 2h, high: 14d, log: true}
   backfill.order: [queue, sjf, smallest-area]
   backfill.depth: {low: 1, high: 3}
-search: {sampler: tpe, trials: 600}
+search: {trials: 100}
 
 objectives: [mean_bounded_slowdown]
 constraints:
   - {metric: max_wait, max: 1, relative_to: wfp}
 
-baselines: [wfp, easy, sjf, f1, random-agent]
+baselines: [wfp, easy, sjf]

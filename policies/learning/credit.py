@@ -1,7 +1,7 @@
 """Credit assignment: how far ahead the rewards lie that an action is credited with. The defaults follow the reward.
 
 A reward per action judges that action, so a short sum over the next actions will do. A metric is a cost that builds up
-over hours, whereas a pass takes many actions at one instant. A discount per action would hide nearly all of that cost.
+over hours, or is paid only at the end, so it is discounted by time or not at all.
 """
 
 import math

@@ -1,7 +1,7 @@
 """The two forms of the agents of CQGym and DRAS: the default one, and that of their papers.
 
 Their reward `capability` is all but highest for choosing the oldest job, so with it they learn EASY. Their dense
-network has weights of its own for each place in the window, and at a small budget learns little but a favourite place.
+network has weights of its own for each place in the window, and learns more slowly than one for all places.
 """
 
 from typing import Any
