@@ -77,8 +77,8 @@ def measure(logs: Sequence[str], out: Path, workers: int | None, test_runs: bool
             ratios.setdefault(name, []).append(own)
             _print_row(log, name, *map(_text, own))
     means = {name: _mean([[item.interval.estimate for item in row] for row in rows]) for name, rows in ratios.items()}
-    for name, own in means.items():
-        _print_row("geometric mean", name, *(f"{ratio:.3f}" for ratio in own))
+    for name, mean in means.items():
+        _print_row("geometric mean", name, *(f"{ratio:.3f}" for ratio in mean))
     for name, rows in ratios.items():
         typical = _mean([[_mean(item.on_replicas or [np.nan]) for item in row] for row in rows])
         _print_row("the same on verdict replicas", name, *(f"{ratio:.3f}" for ratio in typical))
