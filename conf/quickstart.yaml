@@ -8,9 +8,8 @@ workloads:
 periods:
   train: 0.6 # the search sees the first 60% of the time; results are reported on the rest
 
-ensemble:
-  search: 16 # resampled copies of the training period, which score each trial
-  verdict: 32 # resampled copies of the held-out period, which show how sure a gain is
+# Each trial is scored on 16 resampled copies of the training period, and 32 copies of the held-out period show how
+# sure a gain is. A huge log gets fewer. To choose the numbers, write as in: ensemble: {search: 8, verdict: 16}
 
 policy: deadline # a job ranks as if it had come later, by up to `horizon`; see docs/models/deadlines.md
 

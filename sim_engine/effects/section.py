@@ -74,6 +74,17 @@ class EffectSection(Section):
         return None
 
 
+class DatedSection(EffectSection):
+    """The keys of an effect that may follow a file of dated rows. A replay that outlasts the file is refused."""
+
+    _is_open_ended: bool = False  # if so it goes on, and nothing changes after the last row
+
+    def open_ended(self) -> Self:
+        section = self.model_copy()
+        section._is_open_ended = True
+        return section
+
+
 class ActiveEffects(NamedTuple):
     """The settings of all the effects that are on in a run."""
 

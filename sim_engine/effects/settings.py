@@ -21,7 +21,7 @@ from sim_engine.core.state import Effect
 from sim_engine.effects.admission import without_refused
 from sim_engine.effects.kind import resolve
 from sim_engine.effects.registry import BUILT_IN_EFFECTS, DELAYS_BEFORE, EFFECTS, UNSWITCHED
-from sim_engine.effects.section import ActiveEffects, EffectContext, EffectSection
+from sim_engine.effects.section import ActiveEffects, DatedSection, EffectContext, EffectSection
 from sim_engine.metrics.bounds import BoundFactors
 from sim_engine.metrics.schedule import Refused
 from sim_engine.programs.declarations import name_for
@@ -134,6 +134,11 @@ class Effects(_built_in_keys()):  # type: ignore[misc]
             if metric == same:
                 raise BadKeyError((other,), f"it has the metric {metric}, as '{name}' does. Rename one of the two.")
         return self._with(settled)
+
+    def open_ended(self) -> Self:
+        """Settled effects for a replica. Their files must cover the real history, but a replica may drain later."""
+        dated = {name: keys for name in SECTIONS if isinstance(keys := getattr(self, name), DatedSection)}
+        return self._with({name: keys.open_ended() for name, keys in dated.items()}) if dated else self
 
     def notes(self, workload: Workload) -> list[str]:
         workload = self._active().enlarged(workload)

@@ -47,7 +47,13 @@ def scoring_sentences(results: Results) -> Iterator[str]:
 
 
 def resampling_notes(results: Results) -> Iterator[str]:
-    """A note for each reason for which workloads have no replicas."""
+    """A note on totals that were scored on replicas, and one for each reason for which workloads have none."""
+    if (records := searched(results)) and (totals := results.study.totals):
+        yield (
+            f"Training scores of {listed(totals)}, and any bounds on them, are those of a replica that lasts "
+            f"{_range(own['length'] for own in records)} and has unmeasured jobs around it. For those of the whole "
+            "training period, set ensemble.search to 0."
+        )
     for use, consequence in _WITHOUT.items():
         by_reason: dict[str, list[str]] = {}
         for name, record in _records(results, use).items():

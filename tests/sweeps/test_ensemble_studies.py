@@ -13,6 +13,7 @@ from orchestrator.output.plan_summary import print_plan
 from sim_engine import Ensemble, InputError, Workload, generate_workload, simulate
 from sim_engine.base.units import DAY, HOUR
 from sweeps.finished.rerun import repeat
+from sweeps.kinds.registry import reporter_for
 from sweeps.kinds.workloads import given_workloads
 from sweeps.loading import load_plan, open_finished, reload_plan
 from sweeps.study.segments import Kept
@@ -52,6 +53,9 @@ def task_ids(plan, period):
         (SEARCH | {"search": {"sampler": "grid"}}, (0, 32)),
         (SEARCH | {"periods": {"window": "2d"}}, (0, 32)),
         (SEARCH | {"periods": {"train": 1}}, (0, 32)),
+        (SEARCH | {"objectives": ["makespan_ratio"]}, (0, 32)),
+        (SEARCH | {"constraints": {"metric": "makespan", "max": "9d"}}, (0, 32)),
+        (SEARCH | {"constraints": {"metric": "max_wait", "max": "9d"}}, (16, 32)),
         (SEARCH | {"ensemble": {"verdict": 0}}, (16, 0)),
         (SEARCH | {"ensemble": {"search": 0, "verdict": 3}}, (0, 3)),
     ],
@@ -189,6 +193,34 @@ def test_each_replica_has_its_own_failures_which_all_policies_share():
         alone = simulate(plan.segment(number), policies.make(name), seed=seed, effects=effects)
         assert replays(plan, "replicas", place)[1].jobs == alone.jobs
     assert alone.jobs != simulate(plan.segment(number), policies.make(name), effects=effects).jobs
+
+
+@pytest.mark.parametrize("effect", ["price", "failures"])
+def test_a_file_need_cover_only_the_real_history(effect, tmp_path):
+    """One job runs for 20 days. It comes early in the real history, and anywhere in a replica."""
+    runtime = np.where(np.arange(200) == 1, 20 * DAY, 60)
+    log = Workload.from_arrays(submit=np.arange(200) * 3 * HOUR, runtime=runtime, size=np.ones(200), machine_size=4)
+    log, file = replace(log, local_epoch=0), tmp_path / "dated.csv"
+    if effect == "price":
+        file.write_text("time,price\n" + "".join(f"1970-01-{day:02} 00:00,50\n" for day in range(1, 27)))
+        keys = {"power": {"node_watts": 100}, "price": {"file": str(file)}}
+    else:
+        file.write_text(f"time,node\n0,3\n{26 * DAY:.0f},3\n")
+        keys = {"failures": {"log": str(file), "log_nodes": 4}}
+    plan = plan_of(log, periods={"train": 1}, ensemble={"verdict": 4}, **keys)
+    latest = max(replays(plan, "replicas"), key=lambda result: result.metrics["makespan"])
+    assert replays(plan, "train")[0].metrics["makespan"] < 26 * DAY < latest.metrics["makespan"]
+    if effect == "price":
+        assert latest.metrics["energy_cost"] == pytest.approx(50 * latest.metrics["energy_joules"] / 3.6e9)
+    with pytest.raises(InputError, match=r"covers|ends"):
+        simulate(latest.workload, policies.make("easy"), effects=plan.effects(0))
+
+
+def test_totals_that_are_scored_on_replicas_get_a_note(tmp_path):
+    keys = {"periods": None, "objectives": ["makespan", "mean_wait"], "search": {"trials": 1}, "baselines": []}
+    folder = run_here(write_study(tmp_path, ensemble={"search": 2, "verdict": 0}, **keys), tmp_path / "out")
+    notes = reporter_for(open_finished(folder.path)).notes()
+    assert any(note.startswith("Training scores of makespan, and any bounds") for note in notes)
 
 
 def test_baselines_with_other_jobs_or_another_machine_run_replicas_of_their_own():

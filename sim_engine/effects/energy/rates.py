@@ -16,7 +16,7 @@ from sim_engine.effects.energy.series import Series, date_of, on_clock, read_ser
 from sim_engine.effects.energy.steps import NO_CALENDAR, NOON_TO_MIDNIGHT, Hours, Steps, epoch_of
 from sim_engine.effects.energy.tariff import Tariff, ignore_events
 from sim_engine.effects.energy.zones import Clock, is_fixed, zone_named
-from sim_engine.effects.section import ActiveEffects, EffectContext, EffectSection, must_parse
+from sim_engine.effects.section import ActiveEffects, DatedSection, EffectContext, must_parse
 from sim_engine.native import Floats, address_of
 from sim_engine.workloads.workload import Workload
 
@@ -28,7 +28,7 @@ Zone = Annotated[str, must_parse(zone_named)]
 Rate = Annotated[Number, Field(ge=-1e15, le=1e15)]
 
 
-class _EnergyRates(EffectSection):
+class _EnergyRates(DatedSection):
     files: ClassVar = ("file",)
     draws: ClassVar = False
 
@@ -114,10 +114,11 @@ class _EnergyRates(EffectSection):
 
     def _check_cover(self, log: str, epoch: float, span: tuple[float, float], first: float, last: float) -> None:
         (begin, end), shift = span, (self.shift_weeks or 0) * WEEK
-        if self.file and not self.repeat and (epoch + first + shift < begin or epoch + last + shift > end):
+        must_cover = self.file and not (self.repeat or self._is_open_ended)
+        if must_cover and (epoch + first + shift < begin or epoch + last + shift > end):
             moved = f", or {date_of(epoch + first + shift)} to {date_of(epoch + last + shift)} when shifted"
             raise InputError(
-                f"{split_reference(self.file)[0]} covers {date_of(begin)} to {date_of(end)}, but the replay of "
+                f"{split_reference(str(self.file))[0]} covers {date_of(begin)} to {date_of(end)}, but the replay of "
                 f"{log} needs {date_of(epoch + first)} to {date_of(epoch + last)}{moved if shift else ''}. Give a "
                 f"longer series, replay less of the log, or set {self.name}.repeat=true to repeat it by whole weeks."
             )

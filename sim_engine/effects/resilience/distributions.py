@@ -15,7 +15,7 @@ from sim_engine.effects.nodes import check_node_count
 from sim_engine.effects.resilience.calendar import WIDE_FAILURE, Incidents, Listed, Renewals, Source
 from sim_engine.effects.resilience.logs import Overlay, as_incidents, check_calendar, own_nodes, read_failures
 from sim_engine.effects.resilience.settings import Mean, Span
-from sim_engine.effects.section import ActiveEffects, EffectSection
+from sim_engine.effects.section import ActiveEffects, DatedSection
 from sim_engine.workloads.arrays import span_of
 from sim_engine.workloads.nodes import node_count
 from sim_engine.workloads.workload import Workload
@@ -25,7 +25,7 @@ MAX_COPIES = 10_000
 GIVE_UP = 1000
 
 
-class Failures(EffectSection):
+class Failures(DatedSection):
     """Nodes fail, at random or as a log says. Their jobs are queued again, and they are repaired."""
 
     node_mtbf: Mean | None = None
@@ -118,7 +118,7 @@ def _place_log(failures: Failures, workload: Workload) -> dict[str, Any]:
     copies, spare_weeks = Overlay(log_nodes, 0, 0).copies(nodes), math.floor((time.max() - last) / WEEK - shift)
     gap = max(1, spare_weeks // copies) * (copies > 1) if failures.gap_weeks is None else failures.gap_weeks
     begin, end = Overlay(log_nodes, shift, gap).covers(time, nodes)
-    if begin > first or end < last or copies > MAX_COPIES:
+    if ((begin > first or end < last) and not failures._is_open_ended) or copies > MAX_COPIES:
         problem = f"it covers {np.ptp(time) / WEEK:.1f} weeks, and {workload.name} needs {(last - first) / WEEK:.1f}"
         if copies > 1:
             problem += f", and {(copies - 1) * gap:,} more for {copies:,} copies of its {log_nodes:,} nodes"
@@ -185,7 +185,8 @@ def failure_process(failures: Failures, workload: Workload, seed: int) -> Failur
 
     logged, laid = _incidents(failures, workload)
     wide, watched = logged.time[logged.kind == WIDE_FAILURE], _node_seconds(failures, workload, logged)
-    end = _overlay(failures, nodes).covers(logged.time, nodes)[1] if failures.log_nodes else math.inf
+    has_end = failures.log_nodes and not failures._is_open_ended
+    end = _overlay(failures, nodes).covers(logged.time, nodes)[1] if has_end else math.inf
     beyond = (
         f"failures.log ends {format_duration(end - origin)} after the first submit, and jobs still run then. "
         "Replay a shorter period, lower failures.gap_weeks, or use a longer log."

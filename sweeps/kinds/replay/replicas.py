@@ -20,7 +20,10 @@ def with_default_counts(plan: EnsemblePlan) -> Replicas:
         jobs = max(1, *(int(stop - first) for first, stop in edges))
         return max(fewest, min(most, budget // jobs))
 
-    learns = study.agent_training is not None or (bool(study.space) and not study.search.is_grid)
+    # A search replica is shorter than its period, and its energy or makespan includes the jobs that arrive behind it.
+    searches = bool(study.space) and not study.search.is_grid
+    is_bounded = any(item.metric in study.totals and item.relative_to is None for item in study.constraints)
+    learns = not study.totals if searches else study.agent_training is not None and not is_bounded
     suits = learns and study.has_held_out and not study.periods.window
     suits = suits and not any(REFERENCE_WAIT in log.column_names for log in plan.workloads)  # of the real history
     defaults = {"search": count("train", *_SEARCH) if suits else 0, "verdict": count("replicas", *_VERDICT)}

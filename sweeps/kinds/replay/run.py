@@ -199,7 +199,7 @@ class ReplayPlan(EnsemblePlan):
             seed=scenario.replay_seed,
             overrun=replay.overrun,
             max_events=replay.max_events,
-            effects=effects,
+            effects=effects.open_ended() if scenario.replica else effects,
         )
         return with_pieces_joined(result, SOURCE) if SOURCE in jobs.column_names else result
 

@@ -222,6 +222,12 @@ class Study(Section):
         weights = [item.weight for item in self.objectives]
         return [weight or 1.0 for weight in weights] if any(weights) else []
 
+    @property
+    def totals(self) -> list[str]:
+        """The metrics of objectives and constraints that add up over a replay, and so depend on its length and ends."""
+        named = [*(item.metric for item in self.objectives), *(item.metric for item in self.constraints)]
+        return [name for name in dict.fromkeys(named) if self.metrics[self.metrics[name].over or name].pooling == "sum"]
+
     def maximizes(self, metric: str) -> bool:
         """Whether more of it is better. An objective's direction overrules the metric's own."""
         signs = (item.sign < 0 for item in self.objectives if item.metric == metric)
