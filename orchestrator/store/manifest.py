@@ -70,7 +70,7 @@ def check_same_study(folder: StudyFolder, plan: Plan) -> None:
         listed = "; ".join(differences[:5]) + ("; and more" if len(differences) > 5 else "")
         remedy = (
             "An earlier release wrote it, whose defaults and readers differ, so choose another folder with --out."
-            if folder.is_of_earlier_release
+            if old["format_version"] < FORMAT_VERSION
             else "Undo that, or choose another folder with --out."
         )
         raise InputError(

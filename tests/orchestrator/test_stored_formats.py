@@ -59,6 +59,13 @@ def test_a_finished_folder_of_other_code_is_left_as_it_is(tmp_path, schedlab, na
     assert contents(path) == contents(SAMPLES / name)
 
 
+def test_the_user_is_not_asked_to_undo_the_defaults_of_a_later_release(tmp_path, schedlab):
+    path = shutil.copytree(SAMPLES / "study-7", tmp_path / "study")
+    (tmp_path / "study.yaml").write_text("workloads: {generate: {jobs: 20}}")
+    error = schedlab("sweep", "study.yaml", "--out", path, "--dry-run", status=2).err
+    assert "An earlier release wrote it, whose defaults" in error
+
+
 @pytest.mark.slow
 def test_a_tuned_folder_of_format_2_extends_reruns_and_gives_its_advice_again(tmp_path):
     path = shutil.copytree(SAMPLES / "study-2", tmp_path / "study")
