@@ -5,11 +5,10 @@ version: 1
 workloads:
   - generate: {jobs: 20000, machine_size: 256, load: 0.7}
 
+# Trials are scored on resampled copies of the first 60% of the time. Results are reported on the rest, and resampled
+# copies of that show how sure a gain is. The key `ensemble` changes how many copies there are.
 periods:
-  train: 0.6 # the search sees the first 60% of the time; results are reported on the rest
-
-# Each trial is scored on 16 resampled copies of the training period, and 32 copies of the held-out period show how
-# sure a gain is. A huge log gets fewer. To choose the numbers, write as in: ensemble: {search: 8, verdict: 16}
+  train: 0.6
 
 policy: deadline # a job ranks as if it had come later, by up to `horizon`; see docs/models/deadlines.md
 
