@@ -17,4 +17,6 @@ def test_the_page_shows_what_the_commands_print(tmp_path):
         printed = [line.split() for line in command.stdout.splitlines()]
         for shown in map(str.split, table.splitlines()):
             assert shown in [row[: len(shown)] for row in printed]
+    quoted = " ".join(re.findall(r"(?m)^> (.*)", tutorial.text))
+    assert all(part in " ".join(sweep.stdout.split()) for part in quoted.split(" [...] "))
     assert tutorial.missing_results() == []
