@@ -1,9 +1,9 @@
 """Run conf/best_policy.yaml on several logs, and compare each recommended trial with EASY on the held-out period.
 
-    python -m benchmarks.best_policy --out runs/best            # the five logs of docs/findings/best-policy.md
-    python -m benchmarks.best_policy --test-runs kth-sp2        # one log, with test runs
-    python -m benchmarks.best_policy --validate                 # without the last 40% of each log
-    python -m benchmarks.best_policy --parts                    # no search: the preset, without each of its parts
+python -m benchmarks.best_policy --out runs/best            # the five logs of docs/findings/best-policy.md
+python -m benchmarks.best_policy --test-runs kth-sp2        # one log, with test runs
+python -m benchmarks.best_policy --validate                 # without the last 40% of each log
+python -m benchmarks.best_policy --parts                    # no search: the preset, without each of its parts
 """
 
 import argparse
