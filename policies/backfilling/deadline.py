@@ -14,7 +14,7 @@ from policies.common.deadlines import Deadlines, catch_up, typical_run
 from policies.parameters import Duration
 from policies.registry import Role, register_stage
 from policies.rules import unused_at_zero
-from sim_engine.base.documents import Whole
+from sim_engine.base.documents import Number, Whole
 from sim_engine.base.units import MINUTE
 from sim_engine.combinations.rules import Needs
 from sim_engine.core.batches import add_job, sort
@@ -214,7 +214,7 @@ _RULES = (
     Needs("order=deadline", "it weighs that order's deadlines", "Set order=deadline, or choose another backfill."),
     unused_at_zero("brief", "grace"),
 )
-_Factor = Annotated[float, Field(ge=0)]
+_Factor = Annotated[Number, Field(ge=0)]
 
 
 @register_stage(Role.BACKFILL, "deadline", rules=_RULES)

@@ -11,6 +11,7 @@ import yaml
 from orchestrator.driver import run_study
 from orchestrator.execution.executor import InProcess
 from sweeps.evaluation.tasks import Evaluator
+from sweeps.kinds.registry import KINDS
 from sweeps.loading import load_plan
 
 SMALL = {
@@ -44,7 +45,8 @@ def witness(job):
 def write_study(folder, **changes):
     """The study has no replicas, unless `ensemble` asks for some, or is None."""
     path = folder / "study.yaml"
-    changes = changes if changes.get("petri") else {"ensemble": {"search": 0, "verdict": 0}} | changes
+    if not any(changes.get(name) not in (None, False) for name, kind in KINDS.items() if not kind.study.is_default):
+        changes = {"ensemble": {"search": 0, "verdict": 0}} | changes
     path.write_text(
         yaml.safe_dump({key: value for key, value in (SMALL | changes).items() if value is not None}, sort_keys=False)
     )
