@@ -148,7 +148,7 @@ def test_a_year_with_poor_weights_is_reproduced_and_improved(tuned):
 def test_the_tutorial_prints_the_stored_advice_and_names_nobody(tuned):
     folder, _, advice = tuned
     tutorial = Tutorial("tune-a-site", folder)
-    runs = tutorial.follow(in_this_process, tune=[*QUIET, "--trials=40"], sweep=QUIET)
+    runs = tutorial.follow(in_this_process, tune=[*QUIET, "--trials=40"], sweep=[*QUIET, "--set=ensemble.verdict=3"])
     check, printed, idea = (done.stdout for done in runs)
     assert tutorial.missing_results() == []
     assert "The model can be trusted" in check.splitlines()[2]

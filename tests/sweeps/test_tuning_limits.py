@@ -45,7 +45,7 @@ def tune(*words, cwd):
 
 def advised(site, changes, out):
     """The advice on the limits alone, without the time that a report takes."""
-    plan, record = prepare_search(site, changes, scope="limits")
+    plan, record = prepare_search(site, changes | {"ensemble.verdict": 6}, scope="limits")
     folder = run_study(plan, out, lambda: nullcontext(InProcess(plan)))
     record.write(out)
     return Advice(Results(folder))
