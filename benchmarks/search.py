@@ -8,9 +8,10 @@ import time
 from typing import Any, NamedTuple
 
 import numpy as np
+import yaml
 from scipy import stats
 
-from benchmarks.measuring import show
+from benchmarks.measuring import QUICKSTART, show
 from sim_engine.native import Floats
 from sweeps.evaluation.campaign import Campaign
 from sweeps.evaluation.scores import objective_values
@@ -29,6 +30,7 @@ STUDY = {
     "objectives": ["mean_bounded_slowdown", "max_wait"],
     "constraints": [{"metric": "max_wait", "max": 2, "relative_to": "easy"}],
 }
+_OF_PROBLEM = ("policy", "space")
 PROBLEMS: dict[str, dict[str, Any]] = {
     "weighted": {
         "policy": {"order": "weighted"},
@@ -54,6 +56,7 @@ PROBLEMS: dict[str, dict[str, Any]] = {
             "backfill.grace": {"low": 0, "high": 1},
         },
     },
+    "quickstart": {key: own for key, own in yaml.safe_load(QUICKSTART.read_text()).items() if key in _OF_PROBLEM},
 }
 SEARCHES: dict[str, dict[str, Any]] = {
     "random": {"sampler": "random", "trials": 500},
@@ -62,7 +65,7 @@ SEARCHES: dict[str, dict[str, Any]] = {
     "nsga2": {"sampler": "nsga2", "trials": 200},
     "tpe of Rustuna": {"sampler": "tpe", "backend": "rustuna", "trials": 200},
 }
-COMPARED = {"weighted": list(SEARCHES), "deadline": ["random", "auto"]}
+COMPARED = {"weighted": list(SEARCHES), "deadline": ["random", "auto"], "quickstart": ["random", "auto"]}
 
 
 class Run(NamedTuple):
@@ -142,6 +145,6 @@ def print_speeds() -> None:
 
 def main() -> None:
     for title, problem in PROBLEMS.items():
-        print(f"The order {title}, {len(SEEDS)} seeds")
+        print(f"The space {title}, {len(SEEDS)} seeds")
         print_runs({name: [run_search(problem, SEARCHES[name], seed) for seed in SEEDS] for name in COMPARED[title]})
     print_speeds()
