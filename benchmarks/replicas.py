@@ -43,7 +43,7 @@ def _accuracy(log: Workload) -> None:
     groups = [[log], *([draws[name](number) for number in _NUMBERS] for name in ("verdict", "blocks"))]
     for predictor in _PREDICTORS:
         means = [np.mean([_metrics(jobs, estimate=predictor)["estimate_accuracy"] for jobs in own]) for own in groups]
-        print("  accuracy of {}: history {:.3f}, verdict {:.3f}, search {:.3f}".format(predictor, *means))
+        print("  accuracy of {}: history {:.3f}, verdict {:.3f}, search {:.3f}".format(predictor, *map(float, means)))
 
 
 def _starvation(length: float) -> None:

@@ -59,7 +59,7 @@ _RESERVED_KEYS = {
     *("tracking", "workloads", "workload", "machine", "replay", "periods", "effects", "delays", "plugins", "policy"),
     *("extra_metrics", "slurm_conf", "slurm_dumps", "training", "petri", "network", "mix", "calibration", "site"),
     *("scenarios", "overrun", "unknown_limit", "max_events", "load", "start", "end", "recorded_state", "warmup", "add"),
-    *("copies", "headroom", "purchase"),
+    *("copies", "headroom", "purchase", "ensemble", "replica"),
 }
 
 

@@ -10,7 +10,7 @@ from sweeps.report.page import ReportSection
 from sweeps.report.recommendation import Recommendation, recommendation
 from sweeps.report.words import metric_words
 from sweeps.report.work_report import assumption_notes, work_notes
-from sweeps.stored.folder import TRIALS, TUNING, StudyFolder
+from sweeps.stored.folder import MANIFEST, TRIALS, TUNING, StudyFolder
 
 
 class Opening(NamedTuple):
@@ -70,7 +70,8 @@ class Reporter(ABC):
         return []
 
     def opening(self, user_names: bool) -> Opening:
-        if not (found := self.recommendation(self.results.folder.path.resolve())):
+        home = (self.results.folder.path / MANIFEST).resolve().parent  # a report may be written beside links to a study
+        if not (found := self.recommendation(home)):
             return Opening(self.study.name, [" ".join(self.lead())], self.notes())
         return Opening(self.study.name, [found.text, " ".join(self.lead())], self.notes(), found.command)
 

@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from policies.stage_settings import assumptions
@@ -89,12 +90,12 @@ def baseline_table(course: Course) -> pa.Table:
 def simulation_tables(course: Course) -> Iterator[pa.Table]:
     """One row per candidate and simulation, baselines first, in pieces of bounded size."""
     plan = course.plan
-    described = [plan.columns_of(number) for number in range(len(plan.scenarios))]
-    scenarios = pa.Table.from_pylist(described, pa.schema((name, _SCENARIO_COLUMNS[name]) for name in described[0]))
+    schema = pa.schema((name, _SCENARIO_COLUMNS[name]) for name in plan.columns_of(0))
 
     def piece(rows: Sequence[tuple[Candidate, int, Outcome]]) -> pa.Table:
         owners, numbers, outcomes = zip(*rows, strict=True)
-        where = scenarios.take(pa.array(numbers, pa.int64()))
+        distinct, places = np.unique(numbers, return_inverse=True)  # a course may have more than `plan.scenarios`
+        where = pa.Table.from_pylist(list(map(plan.columns_of, distinct.tolist())), schema).take(places)
         columns = {
             "trial": pa.array([owner.trial for owner in owners], pa.int64()),
             "baseline": pa.array([owner.label if owner.trial is None else None for owner in owners], pa.string()),

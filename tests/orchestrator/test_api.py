@@ -293,7 +293,7 @@ def test_a_new_baseline_runs_only_its_own_simulations(notebook, ran, baseline):
     ran.clear()
     grown = sweep(keys, sampler=optuna.samplers.RandomSampler(0))
     assert (grown.path, sorted(ran)) == (first.path, sorted(own_tasks(grown, "new")))
-    assert len(ran) == 2
+    assert len(ran) == (17 if "machine.size" in baseline else 49)  # 16 search replicas, the history, 32 for verdicts
     assert tables(grown.path) == tables(sweep(keys, "whole", sampler=optuna.samplers.RandomSampler(0)).path)
     with pytest.raises(InputError, match=r"baselines\.new was removed"):
         sweep(KEYS, first.path, sampler=optuna.samplers.RandomSampler(0))
@@ -310,7 +310,7 @@ def test_the_command_adds_a_baseline_from_an_edited_file_and_lets_a_failed_one_b
     run("", "easy")
     assert "new failed" in run(OTHER.replace("-job.size", "1 / 0"), "easy", new)
     run(OTHER, "easy", new)
-    assert len(ran) == 2
+    assert len(ran) == 2 + 32  # both periods, and the verdict replicas
     assert "baselines.new has changed" in run(OTHER.replace("-job", "job"), "easy", new, status=2)
     assert "mine.py has changed in the order mine" in run(OTHER + "SIGN = 2", "easy", new, status=2)
     run(OTHER, "easy", new, out="whole")

@@ -24,12 +24,13 @@ from tests.support.system import SCHEDLAB, run
 pytestmark = pytest.mark.slow
 
 MACHINE = {"accounts": {"optics": {"users": {"grace": 2}}}}
+SEARCH = {"sampler": "nsga2", "trials": 30, "population": 6, "in_flight": 8}
 
 
 @pytest.fixture(scope="module")
 def tracked(tmp_path_factory):
     place = tmp_path_factory.mktemp("tracked")
-    folder = run_here(write_study(place, name="watched", machine=MACHINE), place / "out")
+    folder = run_here(write_study(place, name="watched", machine=MACHINE, search=SEARCH), place / "out")
     write_report(folder)
     track(folder)
     return folder
@@ -132,7 +133,9 @@ def test_a_users_edits_outlive_tracking_and_extending(moved, client, tmp_path, r
 
     track(moved)
     assert every_run(client).keys() == set(ids.values())
-    longer = run_here(write_study(tmp_path, name="watched", machine=MACHINE), moved.path, {"search.trials": 60})
+    longer = run_here(
+        write_study(tmp_path, name="watched", machine=MACHINE, search=SEARCH), moved.path, {"search.trials": 60}
+    )
     track(longer)
 
     runs, new_front = every_run(client), {entry.label for entry in Results(longer).front}

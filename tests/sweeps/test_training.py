@@ -190,7 +190,7 @@ def test_the_report_and_reruns(monkeypatch, mixed):
     assert ours["max_wait"] > (held_out.submit[-1] - held_out.submit[0]) / 8  # so the period is too short to tell
     assert (row[-5], row[-6].text) == ("no verdict: waits too long for the period", "-")
     monkeypatch.setattr("sweeps.report.statistics.LONGEST_WAIT", float("inf"))
-    trusted = AgentComparison(results).standings["generated"][0].contrasts[0].interval
+    trusted = AgentComparison(Results(mixed)).standings["generated"][0].contrasts[0].interval
     assert trusted.low < ratio.estimate < trusted.high
     assert all(repeat(mixed, name).matches for name in ("ppo/1", "morl/0@1,0"))
     page = write_report(mixed).read_text()
