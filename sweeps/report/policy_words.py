@@ -20,6 +20,7 @@ _ORDERS = {
 _BACKFILLING = {
     **{"easy": "EASY backfilling", "conservative": "conservative backfilling", "none": "no backfilling"},
     **{"slurm": "Slurm's backfilling", "first-fit": "no reservations", "agent": "a trained agent"},
+    "deadline": "backfilling that lets brief jobs go first",
 }
 
 

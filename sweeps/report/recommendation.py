@@ -12,13 +12,11 @@ from sweeps.report.contrasts import SAME, Contrast, contrast
 from sweeps.report.entries import Entry, Results, successful
 from sweeps.report.policy_words import params_text, policy_words
 from sweeps.report.statistics import LEVEL
-from sweeps.report.table import format_number, metric_cell, some_of
-from sweeps.report.verdict_words import change_words, method_words, standing_words
-from sweeps.report.words import capital, listed, metric_words, shown
+from sweeps.report.table import format_number, metric_cell
+from sweeps.report.verdict_words import change_words, method_words, standing_sentences
+from sweeps.report.words import listed, metric_words, shown
 from sweeps.report.work_report import assumption_notes
 from sweeps.study.schema.study import Constraint
-
-_MOST_NAMED = 6  # baselines in one sentence
 
 
 class Recommendation(NamedTuple):
@@ -73,6 +71,8 @@ def recommendation(results: Results, subject: str, folder: Path) -> Recommendati
         sentences += _how_it_compares(results, subject, found) if found else [_its_scores(results, trial, subject)]
         kept, sentence = _on_constraints(results, trial)
         sentences += [sentence, *assumption_notes(results, [trial], are_named=False)]
+    if results.study.space:
+        sentences.append(f"The search chose {params_text(trial)}.")
     path = f"./{folder}" if str(folder).startswith("-") else str(folder)
     command = shlex.join(["schedlab", "rerun", path, str(trial.row["trial"])])
     return Recommendation(trial, " ".join([*filter(None, sentences), "To replay it:"]), command, found, kept)
@@ -93,7 +93,7 @@ def _what_it_is(results: Results, trial: Entry) -> Iterator[str]:
             f"No trial is feasible. Trial {trial.row['trial']} comes closest, and is recommended only for that: in "
             f"training it {_fault(results, trial)}."
         )
-    yield f"It {words} ({params_text(trial)})." if words else f"It has {params_text(trial)}."
+    yield words and f"It {words}."
 
 
 def _fault(results: Results, trial: Entry) -> str:
@@ -117,23 +117,19 @@ def _its_scores(results: Results, trial: Entry, subject: str) -> str:
 
 
 def _how_it_compares(results: Results, subject: str, found: Sequence[tuple[Results, Contrast]]) -> Iterator[str]:
-    metrics, by_rival = results.study.metrics, dict[str, dict[str, list[Contrast]]]()
-    for own, item in found:
-        by_rival.setdefault(item.baseline, {}).setdefault(own.where, []).append(item)
-    groups: dict[tuple[str, str], list[str]] = {}
-    for rival, at_points in by_rival.items():
-        groups.setdefault(standing_words(list(at_points.values()), metrics), []).append(shown(rival))
+    metrics, items = results.study.metrics, [item for _, item in found]
     history = "real held-out history" if results.study.has_held_out else "real history"
-    logs, (first, at_points) = len(found[0][0].workloads), next(iter(by_rival.items()))
-    where = f"On the {history} of {subject if logs == 1 else f'{logs} logs, by the geometric mean'}"
-    changes = [change_words(own, metrics[own[0].metric]) for own in zip(*at_points.values(), strict=True)]
-    if any(changes):
-        yield f"{where}, against {shown(first)}, {listed([f'its {text}' for text in changes if text])}."
-    for place, ((before, after), names) in enumerate(groups.items()):
-        start = "It" if place or any(changes) else f"{where}, it"
-        yield f"{start} {before} {listed(names) if len(names) <= _MOST_NAMED else some_of(names)}{after}."
-    if given := [item for _, item in found if not math.isnan(item.interval.low) and item.verdict != SAME]:
-        yield f"This rests on {LEVEL:.0%} intervals from {method_words(given)}."
+    logs, first = len(found[0][0].workloads), items[0].baseline
+    where = f"the {history} of {subject if logs == 1 else f'{logs} logs, by the geometric mean'}"
+    changes = (
+        change_words([item for item in items if (item.baseline, item.metric) == (first, metric)], metrics[metric])
+        for metric in results.objectives
+    )
+    figures = listed([f"its {text}" for text in changes if text])
+    yield f"On {where}, against {shown(first)}, {figures}." if figures else f"It was replayed on {where}."
+    if given := [item for item in items if not math.isnan(item.interval.low) and item.verdict != SAME]:
+        yield f"The {LEVEL:.0%} intervals come from {method_words(given)}."
+    yield from standing_sentences(items, metrics)
 
 
 def _on_constraints(results: Results, trial: Entry) -> tuple[bool | None, str]:
@@ -143,10 +139,11 @@ def _on_constraints(results: Results, trial: Entry) -> tuple[bool | None, str]:
     checks = [_checked(results, trial, constraint) for constraint in constraints]
     noun = "the constraint" if len(constraints) == 1 else f"all {len(constraints)} constraints"
     if broken := [text for holds, text in checks if holds is False]:
-        return False, f"It broke {'a constraint' if len(broken) == 1 else 'constraints'} there: {listed(broken)}."
+        noun = "a constraint" if len(broken) == 1 else "constraints"
+        return False, f"It broke {noun} in that period: {listed(broken)}."
     if any(holds is None for holds, _ in checks):
-        return None, "Its constraints cannot be checked there, because a score is missing."
-    return True, capital(f"it kept {noun} there") + (f": {checks[0][1]}." if len(checks) == 1 else ".")
+        return None, "Its constraints cannot be checked in that period, because a score is missing."
+    return True, f"It kept {noun} in that period" + (f": {checks[0][1]}." if len(checks) == 1 else ".")
 
 
 def _checked(results: Results, trial: Entry, constraint: Constraint) -> tuple[bool | None, str]:

@@ -1,15 +1,23 @@
 """Contrasts as the parts of sentences."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from sim_engine.metrics.definitions import Metric
 from sweeps.report.contrasts import REPLICAS, SAME, STORED_JOBS, Contrast
-from sweeps.report.doubts import DIFFERENT_WORK, gravest
+from sweeps.report.doubts import DIFFERENT_WORK
 from sweeps.report.statistics import LEVEL, Interval
-from sweeps.report.words import listed, metric_words
+from sweeps.report.table import some_of
+from sweeps.report.words import listed, metric_words, shown
 
 UNADJUSTED = "They are not adjusted for the number of comparisons."
+
+_MOST_NAMED = 6  # baselines in one clause
+_LOSES, _BEATS, _EQUALS, _UNCLEAR = "clearly loses to", "clearly beats", "equals", "does not clearly differ from"
+_BEHIND, _AHEAD, _UNJUDGED = "is behind", "is ahead of", "has no verdict against"
+_VERBS = _LOSES, _BEATS, _EQUALS, _UNCLEAR, _BEHIND, _AHEAD, _UNJUDGED  # in the order of a sentence
+_COUNTED = {_LOSES: "a clear loss", _BEATS: "a clear win", _UNJUDGED: "no verdict"}  # where the points disagree
 
 
 def percent_text(ratio: float) -> str:
@@ -65,58 +73,64 @@ def change_words(at_points: Sequence[Contrast], metric: Metric) -> str:
     return change if span == "-" else f"{change} ({span})"
 
 
-def standing_words(at_points: Sequence[Sequence[Contrast]], metrics: Mapping[str, Metric]) -> tuple[str, str]:
-    """How a policy stands against a baseline on the objectives, as the words before and after the baseline's name."""
-    first, *others = (_at_one_point(own, metrics) for own in at_points)
-    if all(own == first for own in others):
-        return first[0], first[1] + (", at every point" if others else "")
-    verdicts = [{item.verdict for item in own} - {SAME} for own in at_points]
-    wins, losses = sum(own == {"better"} for own in verdicts), sum("worse" in own for own in verdicts)
-    unsure = sum(any(item.doubt for item in own) for own in at_points)
-    counts = f" at {wins or 'none'} of the {len(at_points)} points"
-    counts += f", and is clearly worse on an objective at {losses}" if losses else ""
-    return "clearly beats", counts + (f", with no verdict at {unsure}" if unsure else "")
+def standing_sentences(contrasts: Iterable[Contrast], metrics: Mapping[str, Metric]) -> Iterator[str]:
+    """How a policy stands against its baselines, objective by objective. Losses come first in each sentence.
+
+    Args:
+        contrasts: One for each baseline, objective and point of the axes.
+        metrics: The study's metrics, by name.
+    """
+    by_rival: dict[str, list[Contrast]] = {}
+    for item in contrasts:
+        by_rival.setdefault(item.baseline, []).append(item)
+    apart = [rival for rival, own in by_rival.items() if all(item.doubt == DIFFERENT_WORK for item in own)]
+    compared = {rival: own for rival, own in by_rival.items() if rival not in apart}
+    objectives = list(dict.fromkeys(item.metric for own in compared.values() for item in own))
+    alike: dict[str, list[str]] = {}
+    for metric in objectives:
+        groups: dict[tuple[str, str], list[str]] = {}
+        for rival, own in compared.items():
+            groups.setdefault(_over_points([item for item in own if item.metric == metric]), []).append(rival)
+        ordered = sorted(groups, key=lambda words: _VERBS.index(words[0]))
+        *first, last = (f"{verb} {_names(groups[verb, after])}{after}" for verb, after in ordered)
+        alike.setdefault(", ".join([*first, f"and {last}"]) if first else last, []).append(metric)
+    for clauses, own_metrics in alike.items():
+        named = listed([metric_words(metrics[metric]) for metric in own_metrics])
+        if len(own_metrics) == len(objectives) > 1:
+            named = "both objectives" if len(objectives) == 2 else "every objective"
+        yield f"On {named}, it {clauses}."
+    if apart:
+        yield f"It cannot be compared with {_names(apart)}, which ran different work."
 
 
-def _at_one_point(contrasts: Sequence[Contrast], metrics: Mapping[str, Metric]) -> tuple[str, str]:
-    def on(some: Sequence[Contrast]) -> str:
-        if len(some) == len(contrasts) > 1:
-            return f" on {'both objectives' if len(some) == 2 else 'every objective'}"
-        return f" on {listed([metric_words(metrics[item.metric]) for item in some])}"
+def _names(baselines: Sequence[str]) -> str:
+    names = [shown(label) for label in baselines]
+    return listed(names) if len(names) <= _MOST_NAMED else some_of(names)
 
-    doubt = gravest(item.doubt for item in contrasts)
-    if doubt == DIFFERENT_WORK:
-        return "cannot be compared with", ", which ran different work"
-    if not (unequal := [item for item in contrasts if item.interval.estimate != 1]):
-        return "has the same scores as", ""
-    better, worse = ([item for item in contrasts if item.verdict == verdict] for verdict in ("better", "worse"))
-    rest = [item for item in unequal if item.verdict not in ("better", "worse")]
-    ahead = [item for item in rest if _is_gain(item)]
-    behind = [item for item in rest if not math.isnan(item.interval.estimate) and not _is_gain(item)]
-    if not (better or worse or doubt or any(math.isnan(item.interval.low) for item in rest)):
-        if not behind:
-            return "is ahead of", f"{on(ahead)}, but not clearly better"
-        return "is not clearly better than", "" if ahead else f", and is behind{on(behind)}"
-    clauses = [
-        (verb, after, on(some))
-        for verb, after, some in (
-            ("clearly loses to", "is clearly worse", worse),
-            ("clearly beats", "is clearly better", better),
-            ("is ahead of", "is ahead", ahead),
-            ("is behind", "is behind", behind),
-        )
-        if some
-    ]
-    if not clauses:
-        return "cannot be compared with", ", because a score is missing"
-    text = ", and ".join([clauses[0][2], *(after + objectives for _, after, objectives in clauses[1:])])
-    if doubt:
-        text += f", with no verdict{' on that' if better or worse else ''} ({doubt})"
-    elif any(math.isnan(item.interval.low) for item in rest):
-        text += f", with no interval to say how sure {'the latter' if better or worse else 'that'} is"
-    elif rest:
-        text += ", though not clearly"
-    return clauses[0][0], text
+
+def _over_points(at_points: Sequence[Contrast]) -> tuple[str, str]:
+    """The standing against one baseline on one objective, as the words before and after the baseline's name."""
+    standings = [_standing(item) for item in at_points]
+    if len(set(standings)) == 1:
+        verb, reason = standings[0]
+        return verb, (" at every point" if len(standings) > 1 else "") + reason
+    counts = Counter(_UNJUDGED if reason else verb for verb, reason in standings)
+    if not (told := [verb for verb in _COUNTED if counts[verb]]):
+        return _UNCLEAR, " at any point"
+    rest = listed([f"{_COUNTED[verb]} at {counts[verb]}" for verb in told[1:]])
+    return told[0], f" at {counts[told[0]]} of the {len(standings)} points" + (rest and f" (with {rest})")
+
+
+def _standing(item: Contrast) -> tuple[str, str]:
+    """A verb, and the reason if there is no verdict."""
+    if verb := {"worse": _LOSES, "better": _BEATS, SAME: _EQUALS}.get(item.verdict):
+        return verb, ""
+    if math.isnan(item.interval.estimate):
+        return _UNJUDGED, f" ({item.doubt or 'a score is missing'})"
+    if not math.isnan(item.interval.low):
+        return _UNCLEAR, ""
+    verb = _EQUALS if item.interval.estimate == 1 else _AHEAD if _is_gain(item) else _BEHIND
+    return verb, f" with no verdict ({item.doubt or 'there is no interval'})"
 
 
 def _is_gain(item: Contrast) -> bool:

@@ -17,12 +17,12 @@ from sim_engine.workloads.ensemble import Ensemble
 from sweeps.evaluation.tasks import Evaluator
 from sweeps.kinds.registry import reporter_for
 from sweeps.report.contrasts import REPLICAS, STORED_JOBS, Contrast, contrast
-from sweeps.report.doubts import DIFFERENT_WORK, FAILED_REPLICA, GROWING_BACKLOG
+from sweeps.report.doubts import DIFFERENT_WORK, FAILED_REPLICA, GROWING_BACKLOG, trusted
 from sweeps.report.entries import Results
 from sweeps.report.page import page_text
 from sweeps.report.replica_statistics import pooled_ratio
 from sweeps.report.statistics import Interval
-from sweeps.report.verdict_words import standing_words
+from sweeps.report.verdict_words import standing_sentences
 from tests.support.studies import run_here, write_study
 
 MADE = {"jobs": 3000, "machine_size": 8, "load": 0.6}
@@ -92,7 +92,7 @@ def test_the_terminal_and_the_page_open_with_the_paragraph(two_logs, capsys):
     title, paragraphs, notes, command = reporter.opening(False)
     page = page_text(title, paragraphs, notes, [], command=command)
     assert page.partition("</h1>\n")[2].startswith(f'<p class="answer">Trial {found.trial.row["trial"]} is recommended')
-    assert "It kept the constraint there" in found.text
+    assert "It kept the constraint in that period" in found.text
     content = json.loads(to_json(found.content()))
     assert [(item["metric"], item["low"] < item["high"]) for item in content["comparisons"]] == [
         (metric, True) for metric in OBJECTIVES
@@ -103,7 +103,7 @@ def test_without_replicas_the_stored_jobs_serve_and_the_text_says_so(tmp_path):
     results = results_of(tmp_path, ensemble={"verdict": 0})
     mean, longest = (contrast(results, results.picks[0], results.baselines[0], metric) for metric in OBJECTIVES)
     assert (mean.method, mean.verdict, longest.method, longest.verdict) == (STORED_JOBS, "better", "", "no interval")
-    assert "intervals from resampling 8 blocks of one replay's jobs" in paragraph(results).text
+    assert "intervals come from resampling 8 blocks of one replay's jobs" in paragraph(results).text
 
 
 def test_a_replica_that_fails_withholds_the_verdict(tmp_path, monkeypatch):
@@ -127,8 +127,8 @@ def test_a_trial_that_loses_and_breaks_its_constraint_is_said_to(tmp_path):
     results = results_of(tmp_path, baselines=["easy"], constraints=bound, **keys)
     found, ratio = paragraph(results), results.recommended.row["ratio_held_out_mean_wait"]
     assert found.text.startswith("No trial is feasible.")
-    assert "It clearly loses to easy on mean wait." in found.text
-    assert f"It broke a constraint there: its mean wait is {ratio:.3g} times that of easy" in found.text
+    assert "On mean wait, it clearly loses to easy." in found.text
+    assert f"It broke a constraint in that period: its mean wait is {ratio:.3g} times that of easy" in found.text
     assert found.keeps_constraints is False
 
 
@@ -136,7 +136,7 @@ def test_each_point_of_an_axis_has_its_own_verdict(tmp_path):
     results = results_of(tmp_path, workloads={"generate": MADE, "load": [0.5, 1.6]}, objectives="mean_wait")
     found = paragraph(results)
     assert [item.verdict for _, item in found.contrasts] == ["better", f"no verdict: {GROWING_BACKLOG}"]
-    assert "It clearly beats fcfs at 1 of the 2 points, with no verdict at 1." in found.text
+    assert "it clearly beats fcfs at 1 of the 2 points (with no verdict at 1)." in found.text
 
 
 @pytest.mark.slow
@@ -168,24 +168,54 @@ def test_the_command_works_when_it_is_pasted(tmp_path, schedlab):
 
 
 BETTER, WORSE, AHEAD, BEHIND = (0.5, 0.4, 0.6), (2, 1.5, 3), (0.9, 0.7, 1.2), (1.1, 0.8, 1.4)
+EQUAL, UNSURE, MISSING = (1, 1, 1), (1.1, math.nan, math.nan), (math.nan,) * 3
+
+
+def compared(baseline, metric, ends, doubt=""):
+    return Contrast("trial", baseline, metric, 1, trusted(Interval(*ends), doubt), doubt)
 
 
 @pytest.mark.parametrize(
-    ("intervals", "doubt", "sentence"),
+    ("intervals", "doubt", "text"),
     [
-        ((BETTER, BETTER), "", "clearly beats X on both objectives"),
-        ((WORSE, WORSE), "", "clearly loses to X on both objectives"),
-        ((BETTER, WORSE), "", "clearly loses to X on maximum wait, and is clearly better on mean wait"),
-        ((BETTER, BEHIND), "", "clearly beats X on mean wait, and is behind on maximum wait, though not clearly"),
-        ((AHEAD, AHEAD), "", "is ahead of X on both objectives, but not clearly better"),
-        ((AHEAD, BEHIND), "", "is not clearly better than X"),
-        ((BEHIND, BEHIND), "", "is not clearly better than X, and is behind on both objectives"),
-        (((1, 1, 1), (1, 1, 1)), "", "has the same scores as X"),
-        ((BETTER, BETTER), GROWING_BACKLOG, "is ahead of X on both objectives, with no verdict (a backlog grows)"),
-        ((BETTER, BETTER), DIFFERENT_WORK, "cannot be compared with X, which ran different work"),
+        ((BETTER, BETTER), "", "On both objectives, it clearly beats X."),
+        ((WORSE, WORSE), "", "On both objectives, it clearly loses to X."),
+        ((BETTER, WORSE), "", "On mean wait, it clearly beats X. On maximum wait, it clearly loses to X."),
+        ((BETTER, BEHIND), "", "On mean wait, it clearly beats X. On maximum wait, it does not clearly differ from X."),
+        ((AHEAD, BEHIND), "", "On both objectives, it does not clearly differ from X."),
+        ((EQUAL, EQUAL), "", "On both objectives, it equals X."),
+        ((UNSURE, UNSURE), "", "On both objectives, it is behind X with no verdict (there is no interval)."),
+        ((MISSING, MISSING), "", "On both objectives, it has no verdict against X (a score is missing)."),
+        ((BETTER, BETTER), GROWING_BACKLOG, "On both objectives, it is ahead of X with no verdict (a backlog grows)."),
+        ((BETTER, BETTER), DIFFERENT_WORK, "It cannot be compared with X, which ran different work."),
     ],
 )
-def test_the_words_for_each_standing(intervals, doubt, sentence):
-    pairs = zip(("mean_wait", "max_wait"), intervals, strict=True)
-    found = [Contrast("trial", "X", metric, 1, Interval(*ends), doubt) for metric, ends in pairs]
-    assert " X".join(standing_words([found], METRICS)) == sentence
+def test_the_words_for_each_standing(intervals, doubt, text):
+    found = [compared("X", *pair, doubt) for pair in zip(("mean_wait", "max_wait"), intervals, strict=True)]
+    assert " ".join(standing_sentences(found, METRICS)) == text
+
+
+def test_baselines_that_stand_alike_share_a_clause_and_losses_come_first():
+    standings = {"A": (BETTER,), "B": (AHEAD,), "C": (BETTER,), "D": (WORSE,), "E": (WORSE, GROWING_BACKLOG)}
+    found = [compared(name, "mean_wait", *own) for name, own in standings.items()]
+    assert list(standing_sentences(found, METRICS)) == [
+        "On mean wait, it clearly loses to D, clearly beats A and C, does not clearly differ from B, and is behind E "
+        "with no verdict (a backlog grows)."
+    ]
+
+
+@pytest.mark.parametrize(
+    ("points", "clause"),
+    [
+        ((BETTER, BETTER), "clearly beats X at every point"),
+        ((AHEAD, EQUAL), "does not clearly differ from X at any point"),
+        ((AHEAD, UNSURE), "has no verdict against X at 1 of the 2 points"),
+        (
+            (BETTER, BETTER, WORSE, UNSURE, AHEAD),
+            "clearly loses to X at 1 of the 5 points (with a clear win at 2 and no verdict at 1)",
+        ),
+    ],
+)
+def test_no_point_hides_a_loss_or_a_missing_verdict(points, clause):
+    found = [compared("X", "mean_wait", ends) for ends in points]
+    assert list(standing_sentences(found, METRICS)) == [f"On mean wait, it {clause}."]
