@@ -188,8 +188,7 @@ def _sources(results: Results, names: list[str]) -> list[str]:
 
 
 def _mean_run_time(results: Results, entries: Sequence[Entry], workload: str) -> float:
-    replays = [results.replays(entry, workload) for entry in entries]
-    return float(np.mean([item.of("mean_response")[0] - item.of("mean_wait")[0] for item in replays]))
+    return float(np.mean([results.replays(entry, workload).mean_run_time for entry in entries]))
 
 
 def _runs_differ(results: Results, entries: Sequence[Entry], workload: str) -> bool:

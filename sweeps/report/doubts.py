@@ -32,9 +32,9 @@ DOUBTS = {  # the gravest first
         "is. A longer held-out period, or a longer ensemble.block, may help."
     ),
     LONG_WAITS: (
-        f"Without replicas, waits are too long for the period if one lasts over {LONGEST_WAIT:.0%} of a block of time, "
-        "or of a segment with its cool-down. A backlog may then be growing, and a longer period could reverse the "
-        "result, so such a comparison gets no interval."
+        f"Waits are too long for the period if some job typically waits for over {STARVING:.0%} of a short one. "
+        f"Without replicas, the bound is {LONGEST_WAIT:.0%} of a block of time, or of a segment with its cool-down. "
+        "Such a period cannot show whether a backlog is growing, and a longer one could reverse the result."
     ),
     LONGER_RUNS: (
         "Slowdown divides by a job's time on the machine, so a policy that lengthens that time lowers it. Where that "

@@ -21,6 +21,7 @@ _ROUNDING = 1e-9  # a smaller relative change is none
 _CALM = 0.11  # a spread below this is taken as up to twice as large, on the side away from no change
 _FEWEST_RUNS = 8  # that can show a steady rise of the backlog
 _RISING, _RISE, _LEAST_GROWTH = 0.9, 1.5, 0.02  # the share of the runs, the factor, and the share of the period
+_SHORT = 50  # mean run times: in a shorter period, a few long jobs can cause any wait
 _UNLIKE = 1.5  # times the most congested replica
 
 
@@ -145,6 +146,11 @@ def waits_outlast(longest: Floats, period: float, segment: float) -> bool:
     """
     typical = max(float(np.nanmedian(longest)), longest[0] / 2)
     return bool(typical > min(STARVING * period, LONGEST_WAIT * segment))
+
+
+def is_short(period: float, run_time: float) -> bool:
+    """Whether a period lasts for so few mean run times that long waits in it are no sign of congestion."""
+    return period < _SHORT * run_time
 
 
 def backlog_rises(midway: Floats, end: Floats, period: float) -> bool:

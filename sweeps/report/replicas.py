@@ -11,11 +11,12 @@ import pyarrow.compute as pc
 
 from sim_engine.native import Floats
 from sweeps.evaluation.scores import Pooling, Series
-from sweeps.report.doubts import FAILED_REPLICA, GROWING_BACKLOG, LONG_SPELLS
+from sweeps.report.doubts import FAILED_REPLICA, GROWING_BACKLOG, LONG_SPELLS, LONG_WAITS
 from sweeps.report.replica_statistics import (
     FEWEST_REPLICAS,
     Resampling,
     backlog_rises,
+    is_short,
     is_unlike_replicas,
     waits_outlast,
 )
@@ -37,14 +38,22 @@ class Replays(NamedTuple):
     def has_replicas(self) -> bool:
         return len(self.scores) > FEWEST_REPLICAS
 
+    @property
+    def mean_run_time(self) -> float:
+        """On the real history."""
+        return float(self.of("mean_response")[0] - self.of("mean_wait")[0])
+
     def doubt(self, period: float, segment: float) -> str:
         """Why these replays of a period allow no verdict, or nothing. In each simulation, jobs arrive for `segment`."""
         if self.error:
             return FAILED_REPLICA
         midway, end = self.of("backlog_midway"), self.of("backlog")
+        rises = segment >= period and backlog_rises(midway, end, period)  # a short segment always begins with less
         if waits_outlast(self.of("max_eligible_wait"), period, segment):
+            if not rises and is_short(period, self.mean_run_time):
+                return LONG_WAITS
             return GROWING_BACKLOG if np.nansum(end) > np.nansum(midway) else LONG_SPELLS
-        if segment >= period and backlog_rises(midway, end, period):  # a short segment always begins with less
+        if rises:
             return GROWING_BACKLOG
         return LONG_SPELLS if is_unlike_replicas(self.of("mean_eligible_wait")) else ""
 

@@ -68,7 +68,7 @@ def _doubt_notes(results: Results, workload: str, accounts: dict[str, Account]) 
         head = f"{workload}: no verdict is given on {some_of([entry.label for entry in entries], most=8)}"
         worst = max((accounts[entry.label] for entry in entries), key=lambda item: item.longest_wait)
         span = f"a {results.phrase(results.period)} of {format_duration(worst.length)}"
-        if (BLOCKS if doubt == LONG_WAITS else 1.01) * worst.arrivals < worst.length:
+        if (1.01 if workload in results.resampled else BLOCKS) * worst.arrivals < worst.length:
             span = f"segments whose arrivals end after {format_duration(worst.arrivals)}"
         waits = f"wait up to {format_duration(worst.longest_wait)} in {span}"
         if doubt == LONG_WAITS:

@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.coverage import Case, coverage
 from sim_engine.base.units import DAY, WEEK
-from sweeps.report.doubts import FAILED_REPLICA, GROWING_BACKLOG, LONG_SPELLS
+from sweeps.report.doubts import FAILED_REPLICA, GROWING_BACKLOG, LONG_SPELLS, LONG_WAITS
 from sweeps.report.replica_statistics import Resampling, pooled_ratio, replica_ratio
 from sweeps.report.replicas import Replays
 from sweeps.report.statistics import Interval
@@ -92,16 +92,18 @@ def test_one_log_at_several_loads_is_no_further_evidence():
         ({"max_eligible_wait": np.where(BASE == 150, 90, 5) * DAY}, ""),
         ({"max_eligible_wait": BASE * 0.3 * DAY}, LONG_SPELLS),
         ({"max_eligible_wait": BASE * 0.3 * DAY, "backlog": BASE * 1100}, GROWING_BACKLOG),
+        ({"max_eligible_wait": BASE * 0.3 * DAY, "backlog": BASE * 1100, "mean_response": BASE * 3000}, LONG_WAITS),
         ({"backlog": BASE * 3000}, GROWING_BACKLOG),
         ({"backlog": BASE * 2000}, ""),
         ({"backlog": np.where(BASE > 100, 90 * DAY, 0)}, ""),
         ({"mean_eligible_wait": np.where(BASE == 100, 9000, 3000)}, LONG_SPELLS),
         ({"error": "it ran away"}, FAILED_REPLICA),
     ],
-    ids=["calm", "one replica", "long", "starving", "overload", "slight rise", "bursts", "unlike", "failed"],
+    ids=["calm", "one replica", "long", "starving", "short", "overload", "slight rise", "bursts", "unlike", "failed"],
 )
 def test_when_replicas_allow_no_verdict(changes, doubt):
     values = {"max_eligible_wait": BASE * 4000, "mean_eligible_wait": BASE * 30}
+    values |= {"mean_wait": BASE * 30, "mean_response": BASE * 60}
     values |= {"backlog_midway": BASE * 1000, "backlog": BASE[::-1] * 950, **changes}
     error = values.pop("error", "")
     replays = Replays(np.column_stack(list(values.values())), {name: at for at, name in enumerate(values)}, error)
