@@ -82,8 +82,7 @@ def _seconds_per_call() -> float:
 
 
 def _measure(backend: str, windows: int, call_seconds: float) -> None:
-    changes = {"search.sampler": "nsga2", "search.population": 50, "search.backend": backend}
-    changes |= {"ensemble.verdict": 0, "search.trials": SIMULATIONS // windows, "search.in_flight": 1024}
+    changes = {"search.backend": backend, "search.trials": SIMULATIONS // windows, "search.in_flight": 1024}
     span = np.ptp(load_plan(TIMED_SEARCH).workloads[0].submit) * 0.6
     plan = load_plan(TIMED_SEARCH, changes | {"periods.window": float(span / windows)})
     workers = InstantWorkers(call_seconds)

@@ -28,6 +28,8 @@ baselines: [easy, conservative, sjf, wfp, f1]
 
 search:
   sampler: nsga2
+  population: 50
+  in_flight: 64
   trials: 500
 
 ensemble: {search: 0, verdict: 0}
