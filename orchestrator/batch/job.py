@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import secrets
+import shutil
 import signal
 import socket
 import subprocess
@@ -14,8 +15,9 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.batch.node import HEAD, ray_node, serve_as_worker
+from orchestrator.batch.roll_call import RollCall
 from orchestrator.batch.systems import SYSTEMS
-from orchestrator.errors import BAD_INPUT, FAILED, TRY_AGAIN, ClusterLostError
+from orchestrator.errors import BAD_INPUT, FAILED, TRY_AGAIN, ClusterLostError, RunError
 from orchestrator.execution import ray_setup
 from orchestrator.places import BATCH, SCRIPT
 from orchestrator.processes import child_process, exit_on_signals
@@ -46,6 +48,11 @@ def _arguments() -> argparse.Namespace:
 
 def _say(message: str) -> None:
     print(f"[{time.strftime('%F %T')}] {message}", flush=True)
+
+
+def _messages(token: Path) -> Path:
+    """The folder for the other nodes' messages, in the attempt that has this token."""
+    return token.with_suffix(".messages")
 
 
 class BatchJob:
@@ -96,7 +103,11 @@ class BatchJob:
             _say("The study is unfinished, and the job has used up its requeues. Submit it again to go on.")
         else:
             _say("The results so far are saved; requeueing.")
-            self._system.requeue(self._script)
+            try:
+                if successor := self._system.requeue(self._script):
+                    _say(f"Job {successor} will go on with the study.")
+            except SchedlabError as error:
+                _say(f"WARNING: the study is unfinished, and the job cannot requeue. Submit it again to go on. {error}")
         return TRY_AGAIN
 
     def _clear_stale_lock(self, patience: float) -> None:
@@ -104,17 +115,24 @@ class BatchJob:
         with only_writer(self._arguments.folder, patience):
             pass
 
+    def _address_towards(self, node: str) -> str:
+        suffix = self._arguments.host_suffix
+        host = node + suffix if suffix else self._system.host_of(node)
+        try:
+            return ray_setup.address_towards(host)
+        except OSError as error:
+            raise RunError(f"{host} cannot be reached ({error}). Check host_suffix in the site profile.") from error
+
     def _attempt(self) -> int:
         """Start Ray everywhere, run the study, and end all of it. Return the study's exit status."""
         arguments, system, others = self._arguments, self._system, self._system.other_nodes()
-        address = ray_setup.LOOPBACK
-        if others:
-            suffix = arguments.host_suffix
-            address = ray_setup.address_towards(others[0] + suffix if suffix else system.host_of(others[0]))
+        address = self._address_towards(others[0]) if others else ray_setup.LOOPBACK
         token = self._script.with_name(f"token-{secrets.token_hex(4)}")
         with ExitStack() as stack:
             access = ray_setup.new_token(token)
             stack.callback(token.unlink, missing_ok=True)
+            _messages(token).mkdir()
+            stack.callback(shutil.rmtree, _messages(token), ignore_errors=True)
             head = stack.enter_context(ray_node(address, self.cpus, self.workload_bytes, token, HEAD))
             _say(f"Job {system.job_id()}: Ray's head is {socket.gethostname()} ({head.cluster}), {self.cpus} CPUs.")
 
@@ -127,16 +145,27 @@ class BatchJob:
             if arguments.check:
                 study = ["orchestrator.batch.check", str(arguments.folder), head.cluster, str(1 + len(others))]
             command = [sys.executable, "-P", "-m", *study, *(["--fail-fast"] if arguments.fail_fast else [])]
-            driver = stack.enter_context(child_process(command, os.environ | access | {"PYTHONUNBUFFERED": "1"}))
-            return self._watch(driver, head.process, launchers)
+            variables = access | {"PYTHONUNBUFFERED": "1", ray_setup.FIXED_NODES: "1"}
+            driver = stack.enter_context(child_process(command, os.environ | variables))
+            roll_call = RollCall(_messages(token), others, _say)
+            status = self._watch(driver, head.process, launchers, roll_call)
+            roll_call.listen()
+            if status == 0:
+                roll_call.warn()  # at the log's end, where it is seen
+            return status
 
     def _watch(
-        self, driver: subprocess.Popen[bytes], head: subprocess.Popen[bytes], launchers: list[subprocess.Popen[bytes]]
+        self,
+        driver: subprocess.Popen[bytes],
+        head: subprocess.Popen[bytes],
+        launchers: list[subprocess.Popen[bytes]],
+        roll_call: RollCall,
     ) -> int:
         while driver.poll() is None and head.poll() is None and not self._must_leave:
             if any(launcher.poll() is not None for launcher in launchers):
                 launchers = [launcher for launcher in launchers if launcher.returncode is None]
                 self._preempted = self._system.is_preempted()  # Slurm signals a preemption only to the job's steps
+            roll_call.listen(more_may_join=bool(launchers) or self._preempted)
             time.sleep(0.2)
         if driver.poll() is None:
             driver.send_signal(signal.SIGUSR1)
@@ -150,8 +179,9 @@ def main() -> None:
     try:
         job = BatchJob(arguments)
         if arguments.join:
+            cluster, token = arguments.join[0], Path(arguments.join[1])
             with exit_on_signals():
-                serve_as_worker(arguments.join[0], job.cpus, job.workload_bytes, Path(arguments.join[1]))
+                serve_as_worker(cluster, job.cpus, job.workload_bytes, token, _messages(token))
         else:
             sys.exit(job.run())
     except (SchedlabError, OSError) as error:

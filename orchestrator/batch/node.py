@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from orchestrator.batch.roll_call import tell
 from orchestrator.errors import ClusterLostError
 from orchestrator.execution import ray_setup
 from orchestrator.offline import RAY_RESOURCES
@@ -51,19 +52,19 @@ def ray_node(address: str, cpus: int, workload_bytes: int, token: Path, options:
             yield RayNode(process, announcement.read_text().strip())
 
 
-def serve_as_worker(cluster: str, cpus: int, workload_bytes: int, token: Path) -> None:
+def serve_as_worker(cluster: str, cpus: int, workload_bytes: int, token: Path, messages: Path) -> None:
     """Lend this node's CPUs to the cluster for as long as its head answers, starting Ray again if it dies."""
     host, _, port = cluster.rpartition(":")
     for _attempt in range(_STARTS):
         try:
             address = ray_setup.address_towards(host)
             with ray_node(address, cpus, workload_bytes, token, [f"--address={cluster}"]) as node:
-                print(f"{socket.gethostname()} has joined with {cpus} CPUs.", flush=True)
+                tell(messages, f"{socket.gethostname()} has joined with {cpus} CPUs.", joined=True)
                 node.process.wait()
         except ClusterLostError as error:
-            print(error, flush=True)
+            tell(messages, str(error))
         try:
             socket.create_connection((host, int(port)), timeout=10).close()
         except OSError:
             return
-        print(f"Ray has died on {socket.gethostname()}; starting it again.", flush=True)
+        tell(messages, f"Ray has died on {socket.gethostname()}; starting it again.")

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from orchestrator.batch.site import SiteProfile
 from orchestrator.batch.systems import SYSTEMS, JobRequest
+from orchestrator.places import BATCH, LOG
 from sim_engine import InputError
 from sim_engine.base.errors import excerpt
 from sim_engine.base.units import parse_duration
@@ -48,6 +49,7 @@ def job_script(folder: Path, site: SiteProfile, nodes: int, seconds: int, flags:
         *SYSTEMS[site.scheduler].directives(request),
         "",
         "trap '' USR1  # until the program below listens for it",
+        *SYSTEMS[site.scheduler].preamble(request, folder.resolve() / BATCH / LOG),
         *(f"module load {module} || exit" for module in site.modules),
         *([f"export SCHEDLAB_CACHE={shlex.quote(os.path.abspath(cache))}"] if cache else []),
         f"cd {shlex.quote(os.getcwd())} || exit",

@@ -81,14 +81,17 @@ def submit(
             print(f"The study in {path} has finished already. {more} to extend it.")
             return
         write_file(script, text)
+        if check:
+            log.unlink(missing_ok=True)  # the job appends to it, and an earlier check in this folder may have passed
+        with as_private_as_inputs(path):  # PBS does not hand the umask on
+            log.touch()
     if not check:
         _pass_login(plan.study.tracking.uri, profile.scheduler, path)
-        with as_private_as_inputs(path):  # Slurm hands the umask on to the job and its log
+        with as_private_as_inputs(path):  # Slurm hands the umask on to the job
             job = SYSTEMS[profile.scheduler].submit(script)
         print(f"Submitted job {job}. Results will be in {path}")
         print(f"Follow it with: tail -F {shlex.quote(str(log))}")
         return
-    log.unlink(missing_ok=True)  # Slurm appends to it, and an earlier check in this folder may have passed
     print("Waiting for the test job, which takes under two minutes once it starts.", file=sys.stderr)
     SYSTEMS[profile.scheduler].submit(script, wait=True)
     print(report := log.read_text(errors="replace") if log.exists() else "", end="")

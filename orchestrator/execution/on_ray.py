@@ -36,18 +36,21 @@ def ray_pool(plan: Plan, workers: int | None, address: str | None) -> Iterator[P
     Evaluator(plan).warm_up()  # the actors then find the machine code in the disk cache
     room = sum(workload.jobs.nbytes for workload in plan.workloads)
     cluster: AbstractContextManager[None] = nullcontext()  # a Ray that this process has started is used as it is
+    may_grow = bool(address or ray.is_initialized()) and ray_setup.FIXED_NODES not in os.environ
     if not ray.is_initialized():
         cluster = join_ray(address) if address else local_ray(workers or ray_setup.usable_cpus(), room)
-    with cluster, pool_on_current_ray(plan, workers, frees_cpus=isinstance(cluster, nullcontext)) as pool:
+    with cluster, pool_on_current_ray(plan, workers, isinstance(cluster, nullcontext), may_grow) as pool:
         yield pool
 
 
 @contextmanager
-def pool_on_current_ray(plan: Plan, workers: int | None, frees_cpus: bool = False) -> Iterator[Pool]:
-    """`frees_cpus` ends the actors on leaving, for a Ray that stays connected."""
+def pool_on_current_ray(
+    plan: Plan, workers: int | None, frees_cpus: bool = False, may_grow: bool = False
+) -> Iterator[Pool]:
+    """`frees_cpus` ends the actors on leaving, for a Ray that stays connected. `may_grow` is as for `Pool`."""
     with closing(RayTransport(plan)) as transport:
         try:
-            yield Pool(transport, workers, plan.study.limits.timeout)
+            yield Pool(transport, workers, plan.study.limits.timeout, may_grow)
         finally:
             if frees_cpus:
                 transport.stop_all()

@@ -16,6 +16,7 @@ SHORTEST_BATCH = 0.02
 CALLS_PER_WORKER = 2  # one running and one waiting, so that a worker never waits for the driver
 MAX_CRASHES = 2  # deaths of a worker that ran a task alone, after which the task has failed
 MAX_IDLE_SECONDS = 600.0  # without any worker, after which the cluster is given up
+FEWEST_EXTRA, MOST_EXTRA = 8, 256  # bounds on the limit of workers that wait for a cluster to grow
 KILLED = "it killed its worker each time it ran: a crash, or out of memory."
 
 
@@ -55,9 +56,15 @@ class _Worker:
 
 
 class Pool:
-    """When a worker dies, any task that it held may be the cause, so each is run again alone."""
+    """When a worker dies, any task that it held may be the cause, so each is run again alone.
 
-    def __init__(self, transport: Transport, most_workers: int | None, timeout: float) -> None:
+    With `may_grow`, waiting tasks make the pool start more workers than there are CPUs, and Ray's autoscaler adds nodes
+    for them. That demand ends with the driver, however it ends. One made with Ray's `request_resources` would outlive
+    a killed driver, and replace the requests of the cluster's other users.
+    """
+
+    def __init__(self, transport: Transport, most_workers: int | None, timeout: float, may_grow: bool = False) -> None:
+        self._may_grow = may_grow
         self._transport = transport
         self._most_workers = most_workers
         self._timeout = timeout
@@ -79,7 +86,7 @@ class Pool:
         return bool(self._suspects) or any(worker.ready and worker.calls for worker in self._workers)
 
     def exchange(self, ready: deque[AnyWork], wait: float) -> list[Outcome[Any]]:
-        self._start_workers()
+        self._start_workers(len(ready))
         self._dispatch(ready)
         outcomes: list[Outcome[Any]] = []
         for call in self._transport.wait(list(self._worker_of), wait):
@@ -103,13 +110,22 @@ class Pool:
         self._dispatch(ready)
         return outcomes
 
-    def _start_workers(self) -> None:
-        """Keep one worker per CPU. The CPUs are counted every second, so that nodes that join late get work."""
+    def _wanted(self, waiting: int) -> int:
+        """One worker per CPU. A cluster that may grow is asked for one per batch of work, up to twice its size."""
+        cpus = self._transport.capacity()
+        if not self._may_grow or (cpus and self._seconds_per_task == math.inf):
+            return cpus
+        batches = int(waiting * min(1.0, self._seconds_per_task / LONGEST_BATCH))
+        at_work = sum(worker.ready and bool(worker.calls) for worker in self._workers)
+        return max(1, cpus, min(at_work + batches, cpus + min(max(cpus, FEWEST_EXTRA), MOST_EXTRA)))
+
+    def _start_workers(self, waiting: int) -> None:
+        """The CPUs are counted every second, so that nodes that join late get work."""
         now = time.monotonic()
         if now < self._next_count:
             return
         self._next_count = now + 1
-        for _ in range(min(self._transport.capacity(), self._most_workers or 1 << 30) - len(self._workers)):
+        for _ in range(min(self._wanted(waiting), self._most_workers or 1 << 30) - len(self._workers)):
             self._workers.append(_Worker(self._transport.start()))
             self._send(self._workers[-1], ())
         if self.workers:

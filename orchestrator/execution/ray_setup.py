@@ -13,6 +13,7 @@ from sim_engine.base.folders import cache_folder
 
 LOOPBACK = "127.0.0.1"
 OBJECT_STORE_BYTES = 256 << 20  # beyond the workloads; Ray would take 30% of the node's memory
+FIXED_NODES = "SCHEDLAB_FIXED_NODES"  # a batch job sets this variable for its driver, whose Ray cannot grow
 
 _LONGEST_FOLDER = 39  # a socket's path holds 107 bytes, and Ray appends about 64
 

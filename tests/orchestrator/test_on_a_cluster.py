@@ -20,6 +20,19 @@ pytestmark = pytest.mark.slow
 KILLS = 20 if LONG else 1
 NODE = Path(__file__).parents[1] / "support" / "ray_node.py"
 
+# It waits until what Ray shows its autoscaler has, or has not, a demand for CPUs.
+DEMAND = """
+import sys, time
+from orchestrator.offline import go_offline
+go_offline()
+from ray.autoscaler.v2.sdk import GcsClient, get_cluster_resource_state
+head, wanted = GcsClient(sys.argv[1]), sys.argv[2] == "True"
+def demands():
+    return get_cluster_resource_state(head).pending_resource_requests
+while any("CPU" in demand.request.resources_bundle for demand in demands()) != wanted:
+    time.sleep(0.1)
+"""
+
 
 class Cluster:
     def __init__(self, nodes, stack):
@@ -55,6 +68,9 @@ class Cluster:
     def wait_for_work(self, study, hosts):
         count = len(study.seen())
         until(lambda: study.hosts_since(count + 2) >= hosts, explain=self.log)
+
+    def wait_for_demand(self, wanted):
+        run(*self.nodes.on("n1"), *self.access, sys.executable, "-c", DEMAND, self.address, wanted, timeout=60)
 
     def finish(self, study, driver):
         study.release()
@@ -109,6 +125,7 @@ def test_a_late_node_with_none_of_the_drivers_files_gets_work(cluster, tmp_path)
     )
     driver = cluster.sweep(study)
     cluster.wait_for_work(study, {"n1"})
+    cluster.wait_for_demand(True)  # for which an autoscaler would add the node
     (tmp_path / "out").mkdir(exist_ok=True)
     hide = 'for name in inputs out models; do mount -t tmpfs tmpfs "$1/$name"; done'
     hide += ' && echo "FACTOR = 0" >"$1/models/scale.py" && shift && exec "$@"'
@@ -117,6 +134,7 @@ def test_a_late_node_with_none_of_the_drivers_files_gets_work(cluster, tmp_path)
         cluster.wait_for_work(study, {"n1", "n2"})
     cluster.finish(study, driver)
     assert len(list((tmp_path / "out/inputs/read").iterdir())) == 201
+    cluster.wait_for_demand(False)
 
 
 @pytest.mark.skipif(not LONG, reason="starts Ray's job server: set SCHEDLAB_TEST_LONG=1")

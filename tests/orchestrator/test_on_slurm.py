@@ -1,14 +1,25 @@
 """Jobs on a real two-node Slurm. In tests/test_installed.py, two share its nodes."""
 
+import os
 import re
+import shutil
 
 import pytest
 
 from tests.support.slurm_jobs import assert_nothing_is_left, submit
 from tests.support.studies import WatchedStudy, tables, trained
-from tests.support.system import LONG, SCHEDLAB, run, two_nodes
+from tests.support.system import LONG, SCHEDLAB, need, run, two_nodes
 
 pytestmark = pytest.mark.slow
+
+# What an outer allocation may leave behind. srun aborts at the first two, and the last would use up the requeues.
+INHERITED = ["SLURM_MEM_PER_CPU=1", "SLURM_MEM_PER_GPU=1", "SLURM_TRES_PER_TASK=cpu=7", "SLURM_RESTART_COUNT=99"]
+
+# PrivateData hides nothing from root, so the job looks at Slurm as an ordinary user.
+SCONTROL = """#!/bin/sh
+[ "$1" = show ] && exec setpriv --reuid=65534 --regid=65534 --clear-groups {real} "$@"
+exec {real} "$@"
+"""
 
 
 @pytest.fixture(scope="module")
@@ -18,8 +29,14 @@ def slurm():
 
 
 def test_a_job_outlives_its_processes_its_time_limit_and_preemption(slurm, tmp_path):
+    need("setpriv")
+    slurm.folder.chmod(0o711)
+    (scontrol := tmp_path / "scontrol").write_text(SCONTROL.format(real=shutil.which("scontrol")))
+    scontrol.chmod(0o755)
+    assert "denied" in run(*slurm.on("n1"), scontrol, "show", "node", "n2", status=1).stderr
     study = WatchedStudy(tmp_path, trials=800)
-    job = submit(slurm, study, tmp_path / "out", "--cpus=1")
+    variables = [*INHERITED, f"PATH={tmp_path}:{os.environ['PATH']}"]
+    job = submit(slurm, study, tmp_path / "out", "--cpus=1", variables=variables)
 
     def both_nodes_work_again():
         count = len(study.seen())
@@ -35,13 +52,16 @@ def test_a_job_outlives_its_processes_its_time_limit_and_preemption(slurm, tmp_p
     both_nodes_work_again()
     assert job.field("Restarts") == "0"
 
+    run(*slurm.on("n1"), "scontrol", "update", f"JobId={job.id}", "Requeue=0")  # as a site's submit filter may
     run(*slurm.on("n1"), "scancel", "--signal=USR1", "--batch", job.id)  # what Slurm sends near the time limit
     job.wait_for(lambda: job.log().count("Resuming") == 2)
     both_nodes_work_again()
-    assert job.field("Restarts") == "1"
+    assert (job.field("Restarts"), job.field("ExitCode")) == ("0", "75:0")
+    (job.id,) = re.findall(r"Job (\d+) will go on", job.log())
+    assert "WARNING" not in job.log()
 
     run(*slurm.on("n1", tmp_path), "sbatch", "--partition=urgent", "--nodes=2", "--exclusive", "--wrap=true")
-    job.wait_for(lambda: job.field("Restarts") == "2")
+    job.wait_for(lambda: job.field("Restarts") == "1")
     study.release()
     job.finish()
     assert tables(job.out) == study.expected

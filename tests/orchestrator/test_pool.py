@@ -131,3 +131,44 @@ def test_one_actor_per_node_compiles_before_the_others_load(tmp_path, monkeypatc
     for thread in threads:
         thread.join()
     assert compilations == [1]
+
+
+class Growing(Mortal):
+    """A cluster without CPUs, whose workers wait for one. Each task takes `seconds`."""
+
+    def __init__(self, seconds):
+        super().__init__(lambda tasks: None, cpus=0)
+        self.seconds, self.worker_of = seconds, {}
+
+    def call(self, worker, tasks):
+        self.worker_of[call := super().call(worker, tasks)] = worker
+        return call
+
+    def wait(self, calls, timeout):
+        placed = sorted(self.alive)[: self.cpus]
+        return [call for call in super().wait(calls, timeout) if self.worker_of[call] in placed]
+
+    def answer(self, call):
+        outcomes, _ = super().answer(call)
+        return outcomes, self.seconds * len(outcomes)
+
+
+@pytest.mark.parametrize(
+    ("may_grow", "most_workers", "seconds", "sizes"),
+    [
+        (True, None, 1, [8, 16, 32, 64]),
+        (True, 20, 1, [8, 16, 20, 20]),
+        (True, None, 1e-5, [8, 8, 8, 8]),  # more nodes would be no faster
+        (False, None, 1, [0, 0, 0, 0]),
+    ],
+)
+def test_a_cluster_is_asked_to_grow_while_work_waits(monkeypatch, may_grow, most_workers, seconds, sizes):
+    transport, ready = Growing(seconds), deque()
+    monkeypatch.setattr("orchestrator.execution.pool.time", SimpleNamespace(monotonic=lambda: transport.now))
+    pool = Pool(transport, most_workers, 60, may_grow)
+    for size in sizes:
+        for _ in range(5):
+            ready.extend(Task("", {}, 0) for _ in range(500 - len(ready)))
+            pool.exchange(ready, 1)
+        transport.cpus = len(transport.alive)  # as an autoscaler would
+        assert transport.cpus == size

@@ -27,9 +27,9 @@ class Job:
         assert not list((self.out / "batch").glob("token*"))
 
 
-def submit(slurm, study, out, *options):
+def submit(slurm, study, out, *options, variables=()):
     command = [*SCHEDLAB, "submit", study.path, "--nodes=2", "--time=10m", "--out", out, *options]
-    return Job(slurm, out, run(*slurm.on("n1", study.folder), *command))
+    return Job(slurm, out, run(*slurm.on("n1", study.folder), *variables, *command))
 
 
 def assert_nothing_is_left(slurm):

@@ -40,6 +40,7 @@ SlurmctldHost=n1
 AuthInfo=socket={folder}/munge.sock,cred_expire=5
 PreemptType=preempt/partition_prio
 PreemptMode=CANCEL
+PrivateData=nodes
 NodeName=n[1-2] CPUs=2
 PartitionName=normal Nodes=ALL Default=YES GraceTime=20
 PartitionName=urgent Nodes=ALL PriorityTier=2
