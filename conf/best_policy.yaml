@@ -1,4 +1,4 @@
-# Find a scheduler with far less slowdown than EASY, and no longer a maximum wait, for any log:
+# Find a scheduler with far less slowdown than EASY, and about the same maximum wait, for any log:
 #     schedlab sweep conf/best_policy.yaml --trace kth-sp2
 # docs/findings/best-policy.md has the results.
 version: 1

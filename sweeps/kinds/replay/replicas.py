@@ -22,9 +22,10 @@ def with_default_counts(plan: EnsemblePlan) -> Replicas:
 
     # A search replica is shorter than its period, and its energy or makespan includes the jobs that arrive behind it.
     searches = bool(study.space) and not study.search.is_grid
-    is_bounded = any(item.metric in study.totals and item.relative_to is None for item in study.constraints)
-    learns = not study.totals if searches else study.agent_training is not None and not is_bounded
-    suits = learns and study.has_held_out and not study.periods.window
+    absolute = [item.metric for item in study.constraints if item.relative_to is None]
+    is_bounded = any(name in study.totals or study.metrics[name].pooling == "max" for name in absolute)
+    learns = not study.totals if searches else study.agent_training is not None
+    suits = learns and not is_bounded and study.has_held_out and not study.periods.window
     suits = suits and not any(REFERENCE_WAIT in log.column_names for log in plan.workloads)  # of the real history
     defaults = {"search": count("train", *_SEARCH) if suits else 0, "verdict": count("replicas", *_VERDICT)}
     return keys.model_copy(update={key: value for key, value in defaults.items() if getattr(keys, key) is None})

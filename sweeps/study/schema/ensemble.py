@@ -16,7 +16,7 @@ class Replicas(Section):
     search: Whole | None = Field(default=None, ge=0, le=MOST_REPLICAS)
     """How many replicas of the training period score a candidate. With 0, its real history does. If absent, a search
     or a training has 16, or as few as 4 on a huge log. A grid has 0, and so has a study with a `periods.window`,
-    without a held-out period, or that optimises or bounds a [total](../models/ensembles.md#totals)."""
+    without a held-out period, or with a [total or an absolute bound on a maximum](../models/ensembles.md#totals)."""
     verdict: Whole | None = Field(default=None, ge=0, le=MOST_REPLICAS)
     """How many replicas of the reported period show how sure a comparison is. If absent, there are 32, or as few as 8
     on a huge log."""
